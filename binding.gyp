@@ -1,0 +1,9 @@
+{
+  'includes': ['native/common.gypi'],
+  'targets': [
+    {
+      'target_name': 'tritium_os',
+      'sources': ['native/os/addon.cc'],
+    },
+  ],
+}

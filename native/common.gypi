@@ -1,0 +1,14 @@
+{
+  'variables': {
+    # CI sets this. A user's newer compiler may know warnings that ours does not.
+    'werror%': '<!(echo ${TRITIUM_WERROR:-0})',
+  },
+  'target_defaults': {
+    'cflags': ['-Wall', '-Wextra', '-Wshadow'],
+    'cflags_cc!': ['-fno-exceptions'],
+    'cflags_cc': ['-std=c++20', '-fexceptions'],
+    'defines': ['NAPI_VERSION=8', 'NAPI_CPP_EXCEPTIONS'],
+    'include_dirs': ["<!(node -p \"require('path').resolve(require('node-addon-api').include_dir)\")"],
+    'conditions': [['werror==1', {'cflags': ['-Werror']}]],
+  },
+}

@@ -1,0 +1,117 @@
+// The system calls that Node lacks: advisory locks, peer credentials, datagram sockets and pidfds.
+#include <napi.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <cstring>
+#include <fstream>
+#include <string>
+
+namespace {
+
+Napi::Error SystemError(Napi::Env env, const char* call) {
+  const int code = errno;
+  Napi::Error error = Napi::Error::New(env, std::string(call) + ": " + std::strerror(code));
+  error.Set("errno", Napi::Number::New(env, -code));
+  return error;
+}
+
+class Descriptor {
+ public:
+  explicit Descriptor(int fd) : fd_(fd) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (fd_ >= 0) close(fd_);
+  }
+  int get() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+int IntegerArgument(const Napi::CallbackInfo& info, size_t index) {
+  return info[index].As<Napi::Number>().Int32Value();
+}
+
+std::string StringArgument(const Napi::CallbackInfo& info, size_t index) {
+  return info[index].As<Napi::String>().Utf8Value();
+}
+
+// tryLock(fd, exclusive): false when another open file holds a conflicting lock.
+Napi::Value TryLock(const Napi::CallbackInfo& info) {
+  const int mode = info[1].As<Napi::Boolean>().Value() ? LOCK_EX : LOCK_SH;
+  const bool taken = flock(IntegerArgument(info, 0), mode | LOCK_NB) == 0;
+  if (!taken && errno != EWOULDBLOCK) throw SystemError(info.Env(), "flock");
+  return Napi::Boolean::New(info.Env(), taken);
+}
+
+// peerUid(fd): the user at the other end of a Unix socket.
+Napi::Value PeerUid(const Napi::CallbackInfo& info) {
+  ucred peer{};
+  socklen_t length = sizeof peer;
+  if (getsockopt(IntegerArgument(info, 0), SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0) {
+    throw SystemError(info.Env(), "getsockopt");
+  }
+  return Napi::Number::New(info.Env(), peer.uid);
+}
+
+// sendDatagram(path, text): a leading '@' names an abstract socket.
+void SendDatagram(const Napi::CallbackInfo& info) {
+  const std::string path = StringArgument(info, 0);
+  const std::string text = StringArgument(info, 1);
+  sockaddr_un address{};
+  if (path.empty() || path.size() >= sizeof address.sun_path) {
+    throw Napi::RangeError::New(info.Env(), "a socket path must have 1 to 107 bytes");
+  }
+  address.sun_family = AF_UNIX;
+  std::memcpy(address.sun_path, path.data(), path.size());
+  if (path[0] == '@') address.sun_path[0] = '\0';
+  const auto length = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size());
+
+  const Descriptor socket_fd(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (socket_fd.get() < 0) throw SystemError(info.Env(), "socket");
+  const auto* target = reinterpret_cast<const sockaddr*>(&address);
+  if (sendto(socket_fd.get(), text.data(), text.size(), MSG_NOSIGNAL, target, length) < 0) {
+    throw SystemError(info.Env(), "sendto");
+  }
+}
+
+bool EnvironmentHolds(int pid, const std::string& wanted) {
+  std::ifstream environment("/proc/" + std::to_string(pid) + "/environ");
+  std::string entry;
+  while (std::getline(environment, entry, '\0')) {
+    if (entry == wanted) return true;
+  }
+  return false;
+}
+
+// signalIfMarked(pid, "NAME=value", signal): signals only a process with that environment entry.
+// The pidfd is opened before the entry is read, so a reused pid cannot receive the signal.
+Napi::Value SignalIfMarked(const Napi::CallbackInfo& info) {
+  const int pid = IntegerArgument(info, 0);
+  const Descriptor process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (process.get() < 0 && errno != ESRCH && errno != EINVAL && errno != ENOENT) {
+    throw SystemError(info.Env(), "pidfd_open");
+  }
+  const bool sent = process.get() >= 0 && EnvironmentHolds(pid, StringArgument(info, 1)) &&
+                    syscall(SYS_pidfd_send_signal, process.get(), IntegerArgument(info, 2), nullptr, 0) == 0;
+  return Napi::Boolean::New(info.Env(), sent);
+}
+
+Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
+  exports["tryLock"] = Napi::Function::New(env, TryLock);
+  exports["peerUid"] = Napi::Function::New(env, PeerUid);
+  exports["sendDatagram"] = Napi::Function::New(env, SendDatagram);
+  exports["signalIfMarked"] = Napi::Function::New(env, SignalIfMarked);
+  return exports;
+}
+
+}  // namespace
+
+NODE_API_MODULE(tritium_os, Initialize)

@@ -1,0 +1,137 @@
+/**
+ * What a campaign asks of whatever does its arithmetic. Calls are coarse and carry file ranges and
+ * digests, never tensors, so that an engine can live in other processes. Every argument is plain JSON.
+ */
+
+/** The geometry and constants of a decoder, as its files store it (before any growth). */
+export interface Architecture {
+  readonly layers: number;
+  readonly hidden: number;
+  readonly intermediate: number;
+  readonly vocab: number;
+  readonly heads: number;
+  readonly kvHeads: number;
+  readonly headDim: number;
+  readonly rmsEpsilon: number;
+  /** Radians a position for each of the `headDim / 2` pairs, in f64, with any scaling applied. */
+  readonly ropeFrequencies: readonly number[];
+  readonly tiedHead: boolean;
+  readonly qkvBias: boolean;
+  readonly qkNorm: boolean;
+}
+
+/** Where some bytes start. Their length follows from the shape. Offsets need no alignment. */
+export interface FilePosition {
+  readonly path: string;
+  readonly offset: number;
+}
+
+export type TensorSource = FilePosition &
+  (
+    | { readonly encoding: 'f32' | 'f16' | 'bf16' }
+    | { readonly encoding: 'salt-rows'; readonly planes: number }
+  );
+
+/** Net2Wider: unit j of every layer copies `sourceIndices[j]`; its `down` column is scaled by `shares[j]`. */
+export interface Widening {
+  readonly sourceIndices: readonly number[];
+  readonly shares: readonly number[];
+}
+
+export interface ModelSource {
+  readonly architecture: Architecture;
+  /** Every matrix, norm and bias, under its Hugging Face name. */
+  readonly tensors: Readonly<Record<string, TensorSource>>;
+  readonly widening?: Widening;
+}
+
+export interface AdamSettings {
+  readonly lr: number;
+  readonly beta1: number;
+  readonly beta2: number;
+  readonly eps: number;
+  readonly weightDecay: number;
+}
+
+export interface TrainingSettings {
+  readonly planes: number;
+  readonly seqLen: number;
+  readonly adam: AdamSettings;
+  readonly compute: 'exact' | 'fast';
+  /** Keep only every ceil(sqrt(layers))-th residual and recompute the rest. The bits are the same. */
+  readonly recomputeActivations: boolean;
+}
+
+/** A run of one state array, in which all matrices are joined in canonical order, stored as f32. */
+export interface StateRange extends FilePosition {
+  readonly array: 'masters' | 'm' | 'v';
+  readonly start: number;
+  readonly count: number;
+}
+
+export interface StepInput {
+  readonly step: number;
+  readonly tokens: readonly number[];
+  /** seqLen x vocab f32 probabilities, and the hex probability-window digest that they must have. */
+  readonly teacher: FilePosition & { readonly digest: string };
+}
+
+export interface StepResult {
+  readonly step: number;
+  /** Mean cross-entropy against the teacher, before the update. */
+  readonly loss: number;
+  readonly elapsedMs: number;
+}
+
+/** What rounding the scales to f16 cost. */
+export interface ExportStatistics {
+  readonly scaleMaxAbsError: number;
+  readonly reconstructionMaxAbsDelta: number;
+  readonly reconstructionSquaredErrorSum: number;
+  readonly reconstructionElementCount: number;
+}
+
+export interface Scorer {
+  /** The f64 negative log likelihood of tokens 1.. of one window. A non-finite logit is an error. */
+  scoreWindow(tokens: readonly number[]): Promise<number>;
+  /** Frees the model's memory now. */
+  close(): Promise<void>;
+}
+
+/** Fixed weights: a source model, its naive quantisation or an artifact. */
+export interface FixedModel extends Scorer {
+  /** Writes the next-token probabilities of each window in turn, as f32, into an existing file. */
+  writeProbabilities(windows: readonly (readonly number[])[], target: FilePosition): Promise<void>;
+}
+
+/** Masters and moments. It scores through the planes that training uses. */
+export interface Student extends Scorer {
+  /** Replaces the state with a checkpoint's. The next step is `step + 1`. */
+  restore(step: number, ranges: readonly StateRange[]): Promise<void>;
+  /**
+   * Takes consecutive steps. It throws before the update when a teacher window has another digest
+   * (kind `altered`) or the loss is not finite (kind `stage`), and names the step.
+   */
+  train(steps: Iterable<StepInput>): AsyncIterable<StepResult>;
+  /** Writes state into existing files. The caller writes the headers and syncs. */
+  save(ranges: readonly StateRange[]): Promise<void>;
+  /** Writes each matrix's ternary rows, in canonical order, into an existing file. */
+  exportPlanes(targets: readonly FilePosition[]): Promise<ExportStatistics>;
+}
+
+export interface EngineIdentity {
+  readonly name: string;
+  /** Raised whenever the same inputs would train to other bits. */
+  readonly numerics: number;
+  readonly instructionSet: string;
+  readonly threads: number;
+}
+
+export interface Engine {
+  identify(): Promise<EngineIdentity>;
+  /** With `naivePlanes`, every matrix is first quantised to that many planes with f32 scales. */
+  loadFixed(model: ModelSource, options?: { readonly naivePlanes?: number }): Promise<FixedModel>;
+  loadStudent(model: ModelSource, settings: TrainingSettings): Promise<Student>;
+  /** The most memory that such a student will hold, in bytes. Nothing is allocated. */
+  studentBytes(model: ModelSource, settings: TrainingSettings): Promise<number>;
+}

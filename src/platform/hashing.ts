@@ -1,0 +1,60 @@
+import { createHash } from 'node:crypto';
+import { closeSync, openSync, readSync } from 'node:fs';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { Blake3Hasher } from '@napi-rs/blake-hash';
+
+const CHUNK_BYTES = 1 << 20;
+const CHUNKS_BETWEEN_YIELDS = 16;
+
+/** Native BLAKE3 for bulk data. A string is hashed as UTF-8. */
+export class BulkHasher {
+  private readonly state: Blake3Hasher;
+
+  /** With a context, it hashes in BLAKE3's derive-key mode. */
+  constructor(deriveKeyContext?: string) {
+    this.state =
+      deriveKeyContext === undefined ? new Blake3Hasher() : Blake3Hasher.newDeriveKey(deriveKeyContext);
+  }
+
+  update(data: string | ArrayBufferView): this {
+    this.state.update(
+      typeof data === 'string' ? data : Buffer.from(data.buffer, data.byteOffset, data.byteLength),
+    );
+    return this;
+  }
+
+  hex(): string {
+    return this.state.digest('hex');
+  }
+}
+
+// One buffer serves every reader, because a chunk is consumed before its reader yields.
+const chunk = Buffer.allocUnsafeSlow(CHUNK_BYTES);
+
+/** Hands a file to `consume` in chunks, which it must not keep, without starving the event loop. */
+export async function readChunks(path: string, consume: (bytes: Buffer) => unknown): Promise<void> {
+  const fd = openSync(path, 'r');
+  try {
+    for (let count = 1; ; count++) {
+      const length = readSync(fd, chunk);
+      if (length === 0) return;
+      consume(chunk.subarray(0, length));
+      if (count % CHUNKS_BETWEEN_YIELDS === 0) await yieldToLoop();
+    }
+  } finally {
+    closeSync(fd);
+  }
+}
+
+export type Algorithm = 'blake3' | 'sha256';
+
+export function algorithmOf(digest: string): Algorithm {
+  return digest.startsWith('sha256:') ? 'sha256' : 'blake3';
+}
+
+/** A file's digest as the ledger names it, such as `blake3:…`. */
+export async function digestFile(path: string, algorithm: Algorithm = 'blake3'): Promise<string> {
+  const hasher = algorithm === 'sha256' ? createHash('sha256') : new BulkHasher();
+  await readChunks(path, (bytes) => hasher.update(bytes));
+  return `${algorithm}:${hasher instanceof BulkHasher ? hasher.hex() : hasher.digest('hex')}`;
+}
