@@ -1,0 +1,102 @@
+/** A plan as the ledger names it: every default filled in, every `each` unrolled, every need explicit. */
+import { z } from 'zod';
+import { count, json, milliseconds, positive, text } from './values.js';
+
+/**
+ * A string runs through `sh -c`; a list runs without a shell. `{{tritium}}`, `{{port}}` and the names
+ * of services are filled in at each launch, and `{{{{` is a literal `{{`.
+ */
+const command = z.union([text, z.array(z.string()).min(1)]);
+export type Command = z.infer<typeof command>;
+
+const environment = z.record(z.string(), z.string());
+
+const frozenStage = z.strictObject({
+  name: text,
+  run: command,
+  check: command.nullable(),
+  env: environment,
+  /** Earlier stages only, so the array is already in an order that can run. */
+  needs: z.array(text),
+  uses: z.array(text),
+  /** Every frozen input that bears on this stage, the plan's own included. */
+  inputs: z.array(text),
+  outputs: z.array(z.strictObject({ path: text, atomic: z.boolean() })),
+  keep: z.array(text),
+  /** How many of its reported checkpoints stay on disk. With null, none is ever pruned. */
+  keep_checkpoints: positive.nullable(),
+  limit_ms: positive.nullable(),
+  reserve_ms: milliseconds,
+  retries: count,
+  gpus: count.nullable(),
+  every_attempt: z.boolean(),
+});
+export type FrozenStage = z.infer<typeof frozenStage>;
+
+const frozenService = z.strictObject({
+  name: text,
+  run: command,
+  env: environment,
+  inherit: z.array(text),
+  ready: text.nullable(),
+  timeout_ms: positive,
+});
+export type FrozenService = z.infer<typeof frozenService>;
+
+export const frozenPlan = z.strictObject({
+  version: z.literal(1),
+  name: text,
+  recipe: text.nullable(),
+  /** A recipe's settings. Stages get them through their resume file; changing them affects every stage. */
+  params: json,
+  budget: z.strictObject({
+    wall_ms: positive.nullable(),
+    grace_ms: milliseconds.nullable(),
+    deadline: count.nullable(),
+  }),
+  amendable: z.boolean(),
+  parallel: positive,
+  /** Relative to the run's folder unless absolute, like every other path here. */
+  inputs: z.array(text),
+  ignore: z.array(text),
+  /** Files that the daemon writes for a recipe, claimed like outputs. */
+  claims: z.array(text),
+  /** Lock files, held for a whole attempt, that keep out other homes and other programs. */
+  locks: z.array(text),
+  services: z.array(frozenService),
+  stages: z.array(frozenStage).min(1),
+});
+export type FrozenPlan = z.infer<typeof frozenPlan>;
+
+/** A stage with every optional key at its default. */
+export function stageOf(stage: Pick<FrozenStage, 'name' | 'run'> & Partial<FrozenStage>): FrozenStage {
+  return {
+    check: null,
+    env: {},
+    needs: [],
+    uses: [],
+    inputs: [],
+    outputs: [],
+    keep: [],
+    keep_checkpoints: null,
+    limit_ms: null,
+    reserve_ms: 0,
+    retries: 0,
+    gpus: null,
+    every_attempt: false,
+    ...stage,
+  };
+}
+
+/** All that the daemon needs to start, resume or amend a run. */
+export const submission = z.strictObject({
+  /** The run's folder: absolute, with symlinks resolved. It must exist. */
+  folder: text,
+  /** Tells apart the runs of one folder: a plan file's name, or a recipe's. */
+  key: z.string().regex(/^[^/\0]+$/),
+  /** The file that the plan was made from, relative to the folder, and what it said. */
+  source: text,
+  source_text: z.string(),
+  plan: frozenPlan,
+});
+export type Submission = z.infer<typeof submission>;

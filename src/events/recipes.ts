@@ -1,0 +1,4 @@
+import type { z } from 'zod';
+
+/** For each recipe, the schema of each kind of record that its stages may report. */
+export const RECIPE_RECORDS: Readonly<Record<string, Readonly<Record<string, z.ZodType>>>> = {};

@@ -1,0 +1,32 @@
+/** The two files through which a stage and the daemon speak: the spool and the resume file. */
+import type { Evidence, FileDigest, Json, Measurement } from './values.js';
+
+export const SPOOL_VERSION = 1;
+
+/** A line that a stage may append to `$TRITIUM_EVENTS`. Paths are relative to the run's folder. */
+export type SpoolLine =
+  | { type: 'progress'; done: number; total?: number; unit?: string }
+  | { type: 'metric'; step?: number; values: Record<string, Measurement> }
+  | { type: 'checkpoint'; step?: number; files: FileDigest[] }
+  | { type: 'record'; kind: string; data: Json }
+  | { type: 'refusal'; kind: 'input' | 'altered'; message: string };
+
+/** What the ledger holds of a stage's launches since it was last reset, oldest first. */
+export interface StageMemory {
+  /** Those that are neither pruned, discarded nor overwritten. */
+  readonly checkpoints: readonly { readonly step: number | null; readonly files: readonly FileDigest[] }[];
+  readonly records: readonly { readonly kind: string; readonly data: Json }[];
+}
+
+/** The JSON file that `$TRITIUM_RESUME` names. */
+export interface ResumeFile extends StageMemory {
+  readonly version: 1;
+  readonly run: string;
+  readonly stage: string;
+  readonly attempt: number;
+  readonly params: Json;
+  /** The frozen inputs that bear on this stage. */
+  readonly inputs: readonly Evidence[];
+  /** The stages that this one names in `needs`. */
+  readonly needs: Readonly<Record<string, StageMemory & { readonly outputs: readonly Evidence[] }>>;
+}

@@ -1,0 +1,142 @@
+/** Every type of event, with the schema of its current version. docs/ledger-format.md explains them. */
+import { z } from 'zod';
+import {
+  budget,
+  count,
+  digest,
+  evidence,
+  failure,
+  fileDigest,
+  instant,
+  json,
+  measurement,
+  milliseconds,
+  positive,
+  runId,
+  runMarks,
+  text,
+} from './values.js';
+
+const object = z.strictObject;
+
+/** Launches count from 1 within a run, stages and services together. */
+const launch = positive;
+const ofStage = { stage: text, launch };
+/** `offset` is where the line ends in the launch's spool, so that no line is read twice. */
+const fromSpool = { ...ofStage, offset: positive };
+
+const frozenBy = { plan: digest, source: text, source_digest: digest, budget, request: text };
+const place = { folder: text, folder_id: text };
+
+const outcome = z.enum(['completed', 'failed', 'exhausted', 'paused', 'cancelled', 'interrupted']);
+export type Outcome = z.infer<typeof outcome>;
+
+/** What sets a launch's allowance. */
+const bound = z.enum(['budget', 'deadline', 'reserve', 'limit']);
+export type Bound = z.infer<typeof bound>;
+
+export const EVENT_DATA = {
+  'ledger.created': object({
+    ledger: text,
+    public_key: text,
+    succeeds: object({ ledger: text.nullable(), reason: text }).nullable(),
+  }),
+  'anchor.superseded': object({ anchor: digest, ledger: text, reason: text, marks: runMarks }),
+
+  'run.created': object({
+    name: text,
+    key: text,
+    ...place,
+    ...frozenBy,
+    carry: object({ id: text, ledger: text, run: runId, spent_ms: milliseconds, note: digest }).nullable(),
+  }),
+  'run.amended': object({ reason: text, changes: z.array(text), ...frozenBy }),
+  'run.moved': object(place),
+  'run.closed': object({ as: z.enum(['cancelled', 'superseded', 'carried']), reason: text }),
+  'input.frozen': evidence,
+  'input.released': object({ path: text }),
+
+  'attempt.started': object({ attempt: positive, host: text, version: text, request: text.nullable() }),
+  'attempt.halting': object({ outcome, failure }),
+  'attempt.ended': object({ attempt: positive, outcome, failure: failure.nullable() }),
+  'budget.tick': object({ spent_ms: milliseconds, clock: instant }),
+
+  'launch.started': object({
+    launch,
+    role: z.enum(['stage', 'service']),
+    name: text,
+    clock: instant,
+    allowance_ms: positive.nullable(),
+    grace_ms: milliseconds,
+    bound: bound.nullable(),
+    gpus: z.array(text),
+    port: positive.nullable(),
+    /** The blob of the inputs' inode numbers and change times, which shows a change that was undone. */
+    stamps: digest.nullable(),
+  }),
+  'launch.adopted': object({ launch }),
+  'launch.stopping': object({ launch, failure: failure.nullable() }),
+  'launch.ended': object({
+    launch,
+    /** `lost` means that the guard left no record. */
+    cause: z.enum(['exit', 'deadline', 'stopped', 'unneeded', 'lost']),
+    phase: z.enum(['run', 'check', 'sync']),
+    code: count.nullable(),
+    signal: positive.nullable(),
+    duration_ms: milliseconds,
+  }),
+  'service.ready': object({ launch, answer: digest.nullable() }),
+
+  'stage.progress': object({
+    ...fromSpool,
+    done: z.number().nonnegative(),
+    total: z.number().positive().nullable(),
+    unit: text,
+  }),
+  'stage.metric': object({ ...fromSpool, step: count.nullable(), values: z.record(text, measurement) }),
+  'stage.record': object({ ...fromSpool, kind: text, data: json }),
+  'stage.refusal': object({ ...fromSpool, kind: z.enum(['input', 'altered']), message: text }),
+  'spool.rejected': object({ ...fromSpool, reason: text }),
+  'checkpoint.saved': object({
+    ...fromSpool,
+    step: count.nullable(),
+    /** The files, or the digest of a blob that lists them when they are too many for an event. */
+    files: z.union([z.array(fileDigest).min(1), digest]),
+  }),
+  /** `checkpoint` is the seq of its `checkpoint.saved`. A pruned one is deleted, a discarded one moved aside. */
+  'checkpoint.dropped': object({ stage: text, checkpoint: positive, as: z.enum(['pruned', 'discarded']) }),
+
+  'evidence.recorded': evidence.extend(ofStage),
+  'stage.sealed': object(ofStage),
+  'stage.failed': object({ ...ofStage, failure }),
+  'stage.interrupted': object({
+    ...ofStage,
+    by: z.enum(['request', 'crash', 'budget']),
+  }),
+  /** An amendment voids all that the stage had sealed, saved or recorded. */
+  'stage.reset': object({ stage: text }),
+
+  'evidence.altered': object({ path: text, expected: digest, found: digest.nullable() }),
+  'evidence.restored': object({ path: text }),
+  'recovery.moved': object({ path: text, to: text }),
+  'report.written': object({ path: text, digest, through: positive }),
+} as const;
+
+export type EventType = keyof typeof EVENT_DATA;
+export type EventData<Type extends EventType> = z.infer<(typeof EVENT_DATA)[Type]>;
+
+/** An event before the ledger has given it a place. */
+export type Draft<Type extends EventType = EventType> = {
+  [T in Type]: { readonly type: T; readonly data: EventData<T> };
+}[Type];
+
+export interface Envelope {
+  readonly seq: number;
+  readonly prev: string;
+  readonly run: string | null;
+  readonly n: number;
+  readonly v: number;
+  readonly at: number;
+}
+
+export type LedgerEvent<Type extends EventType = EventType> = Envelope & Draft<Type>;

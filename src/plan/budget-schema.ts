@@ -1,0 +1,86 @@
+/** Durations and budgets as people write them. */
+import { z } from 'zod';
+import type { FrozenPlan } from '../events/frozen-plan.js';
+
+const UNITS: readonly (readonly [RegExp, number])[] = [
+  [/^ms$/, 1],
+  [/^(s|secs?|seconds?)$/, 1000],
+  [/^(m|mins?|minutes?)$/, 60_000],
+  [/^(h|hrs?|hours?)$/, 3_600_000],
+  [/^(d|days?)$/, 86_400_000],
+];
+const TERM = /(\d+(?:\.\d+)?)\s*([a-z]+)\s*/gy;
+const LONGEST_MS = 3650 * 86_400_000;
+
+/** Milliseconds in text such as `90s`, `1.5h` or `1h 30m`, or undefined for anything else. */
+export function parseDuration(written: string): number | undefined {
+  const text = written.trim();
+  let total = 0;
+  let consumed = 0;
+  for (const [term, amount, unit = ''] of text.matchAll(TERM)) {
+    const scale = UNITS.find(([names]) => names.test(unit))?.[1];
+    if (scale === undefined) return undefined;
+    total += Number(amount) * scale;
+    consumed += term.length;
+  }
+  return consumed > 0 && consumed === text.length ? Math.round(total) : undefined;
+}
+
+function refuse(context: z.RefinementCtx, message: string): never {
+  context.addIssue({ code: 'custom', message });
+  return z.NEVER;
+}
+
+function toMilliseconds(written: unknown, context: z.RefinementCtx): number {
+  if (written === undefined) return refuse(context, 'is missing; write a duration such as 90s, 45m or 8h');
+  const shown = JSON.stringify(written);
+  if (typeof written === 'number' || /^"\d+(\.\d+)?"$/.test(shown)) {
+    const amount = Number(written);
+    return refuse(context, `${amount} has no unit; write ${amount}s, ${amount}m or ${amount}h`);
+  }
+  const milliseconds = typeof written === 'string' ? parseDuration(written) : undefined;
+  if (milliseconds === undefined) {
+    return refuse(context, `${shown} is not a duration; write it like 90s, 45m, 1h30m or 2d`);
+  }
+  return milliseconds > LONGEST_MS ? refuse(context, `${shown} is over ten years; shorten it`) : milliseconds;
+}
+
+export const duration = z.unknown().transform(toMilliseconds);
+export const positiveDuration = duration.refine((ms) => ms > 0, { error: 'must be longer than 0s' });
+
+const ZONED_TIME = z.iso.datetime({ offset: true });
+
+const deadline = z.unknown().transform((written, context) => {
+  const iso =
+    typeof written === 'string' ? written.replace(' ', 'T').replace(/(T\d\d:\d\d)(?=[Z+-])/, '$1:00') : '';
+  if (ZONED_TIME.safeParse(iso).success && Date.parse(iso) > 0) return Date.parse(iso);
+  return refuse(
+    context,
+    `${JSON.stringify(written)} is not a time with a zone; write it like 2027-01-05T18:00:00Z or 2027-01-05T19:00:00+01:00`,
+  );
+});
+
+const longForm = z
+  .strictObject({
+    wall: positiveDuration.optional(),
+    grace: duration.optional(),
+    deadline: deadline.optional(),
+  })
+  .refine(({ wall, grace }) => wall === undefined || grace === undefined || grace < wall, {
+    path: ['grace'],
+    error: 'lies inside the budget, so it must be shorter than `wall`',
+  });
+
+export const NO_BUDGET: FrozenPlan['budget'] = { wall_ms: null, grace_ms: null, deadline: null };
+
+/** `8h`, or `{wall, grace, deadline}`. */
+export const budgetSchema = z.unknown().transform((written, context): FrozenPlan['budget'] => {
+  const isLong = typeof written === 'object' && written !== null && !Array.isArray(written);
+  const parsed = longForm.safeParse(isLong ? written : { wall: written });
+  if (parsed.success) {
+    const { wall = null, grace = null, deadline: at = null } = parsed.data;
+    return { wall_ms: wall, grace_ms: grace, deadline: at };
+  }
+  for (const issue of parsed.error.issues) context.addIssue({ ...issue, path: isLong ? issue.path : [] });
+  return z.NEVER;
+});

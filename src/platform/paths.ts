@@ -1,0 +1,49 @@
+import { lstatSync, readlinkSync, realpathSync } from 'node:fs';
+import { dirname, isAbsolute, join, sep } from 'node:path';
+import { errorCode } from '../events/errors.js';
+
+/** Joins without tidying, since `link/..` is the parent of the link's target and not the link's own. */
+export function joinUntidied(base: string, path: string): string {
+  return isAbsolute(path) ? path : `${base}${sep}${path}`;
+}
+
+function followed(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch (error) {
+    if (errorCode(error) === 'ENOTDIR') return path;
+    if (errorCode(error) !== 'ENOENT') throw error;
+    // Writing through a dangling link creates its target.
+    const dangling = lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink();
+    return dangling ? pathIdentity(readlinkSync(path), dirname(path)) : path;
+  }
+}
+
+/** The absolute path that the kernel would reach, with symlinks resolved. It need not exist yet. */
+export function pathIdentity(path: string, base = process.cwd()): string {
+  const absolute = joinUntidied(joinUntidied(process.cwd(), base), path);
+  try {
+    return realpathSync.native(absolute);
+  } catch {
+    return absolute.split(sep).reduce((reached, name) => followed(join(reached, name)), sep as string);
+  }
+}
+
+/** Whether `inner` is `outer` or lies inside it. Both must be tidy, and of one kind. */
+export function contains(outer: string, inner: string): boolean {
+  return inner === outer || inner.startsWith(outer.endsWith(sep) ? outer : outer + sep);
+}
+
+export function overlap(left: string, right: string): boolean {
+  return contains(left, right) || contains(right, left);
+}
+
+/** Whether anything has this name, a dangling link included. */
+export function entryExists(path: string): boolean {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false }) !== undefined;
+  } catch (error) {
+    if (errorCode(error) === 'ENOTDIR') return false;
+    throw error;
+  }
+}
