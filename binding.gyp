@@ -1,5 +1,5 @@
 {
-  'includes': ['native/common.gypi'],
+  'includes': ['native/common.gypi', 'native/engine/engine.gyp'],
   'targets': [
     {
       'target_name': 'tritium_os',

@@ -1,0 +1,220 @@
+// The functions that src/campaign/engine/addon.ts declares.
+#include <memory>
+#include <mutex>
+
+#include "addon/job.h"
+#include "addon/parse.h"
+#include "model/fixed_model.h"
+#include "model/inference.h"
+#include "training/export.h"
+
+namespace tritium {
+namespace {
+
+using Call = Napi::CallbackInfo;
+
+constexpr napi_type_tag kEngineTag = {0x7472697469756d00, 0x656e67696e650001};
+constexpr napi_type_tag kModelTag = {0x7472697469756d00, 0x6d6f64656c000001};
+constexpr size_t kMostThreads = 1024;
+
+struct Engine {
+  Engine(const std::string& instructionSet, size_t threads) : processor(instructionSet, threads) {}
+
+  Processor processor;
+  // Held for the whole of each job: it guards the pool and every model of this engine.
+  std::mutex turn;
+};
+
+// Holds one of the two until it is closed.
+struct Model {
+  std::shared_ptr<Engine> engine;
+  std::unique_ptr<FixedModel> fixed;
+  std::unique_ptr<Student> training;
+
+  Student& student() const {
+    if (!training) throw std::logic_error("this model is closed, or is no student");
+    return *training;
+  }
+  const Decoder& decoder() const { return fixed ? fixed->decoder() : student().decoder(); }
+};
+
+Job::Reply numberReply(double number) {
+  return [number](Napi::Env env) { return Napi::Number::New(env, number); };
+}
+
+// Starts `load(processor, model)` on the engine in the first argument, and replies with the model.
+template <typename Load>
+Napi::Value startLoad(const Call& call, Load load) {
+  return Job::start(call, [load, engine = Argument(call[0], "engine").handle<Engine>(kEngineTag)] {
+    const std::lock_guard lock(engine->turn);
+    const auto model = std::make_shared<Model>();
+    model->engine = engine;
+    load(engine->processor, *model);
+    return Job::Reply([model](Napi::Env env) { return wrapHandle(env, model, kModelTag); });
+  });
+}
+
+// Starts `work(processor, model)` on the model in the first argument.
+template <typename Work>
+Napi::Value startOnModel(const Call& call, Work work) {
+  return Job::start(call, [work, model = Argument(call[0], "model").handle<Model>(kModelTag)] {
+    const std::lock_guard lock(model->engine->turn);
+    return work(model->engine->processor, *model);
+  });
+}
+
+Napi::Value instructionSets(const Call& call) {
+  Napi::Array names = Napi::Array::New(call.Env());
+  for (const Kernels* kernels : availableKernels()) names[names.Length()] = kernels->name;
+  return names;
+}
+
+Napi::Value createEngine(const Call& call) {
+  const std::string instructionSet = Argument(call[0], "instructionSet").text();
+  const size_t threads = Argument(call[1], "threads").integer(1, kMostThreads);
+  return wrapHandle(call.Env(), std::make_shared<Engine>(instructionSet, threads), kEngineTag);
+}
+
+Napi::Value loadFixed(const Call& call) {
+  const ModelSource source = parseModel({call[1], "model"});
+  const Argument naivePlanes(call[2], "naivePlanes");
+  const size_t planes = naivePlanes.isAbsent() ? 0 : naivePlanes.integer(1, kMaxPlanes);
+  return startLoad(call, [=](Processor& processor, Model& model) {
+    model.fixed = std::make_unique<FixedModel>(processor, source, planes);
+  });
+}
+
+Napi::Value loadStudent(const Call& call) {
+  const ModelSource source = parseModel({call[1], "model"});
+  const TrainingSettings settings = parseSettings({call[2], "settings"});
+  return startLoad(call, [=](Processor& processor, Model& model) {
+    model.training = std::make_unique<Student>(processor, source, settings);
+  });
+}
+
+Napi::Value studentBytes(const Call& call) {
+  const auto engine = Argument(call[0], "engine").handle<Engine>(kEngineTag);
+  const size_t bytes = Student::peakBytes(engine->processor, parseModel({call[1], "model"}).loaded(),
+                                          parseSettings({call[2], "settings"}));
+  return Napi::Number::New(call.Env(), static_cast<double>(bytes));
+}
+
+Napi::Value score(const Call& call) {
+  const auto tokens = parseTokens({call[1], "tokens"});
+  return startOnModel(call, [=](Processor& processor, Model& model) {
+    return numberReply(scoreWindow(processor, model.decoder(), tokens));
+  });
+}
+
+Napi::Value predict(const Call& call) {
+  const auto tokens = parseTokens({call[1], "tokens"});
+  const size_t length = Argument(call[2], "length").integer();
+  const FilePosition target = parsePosition({call[3], "target"});
+  return startOnModel(call, [=](Processor& processor, Model& model) {
+    writeProbabilities(processor, model.decoder(), tokens, length, target);
+    return Job::Reply();
+  });
+}
+
+Napi::Value step(const Call& call) {
+  const size_t number = Argument(call[1], "step").integer();
+  const auto tokens = parseTokens({call[2], "tokens"});
+  const std::span<const float> teacher = Argument(call[3], "teacher").floats();
+  return startOnModel(call, [=](Processor&, Model& model) {
+    return numberReply(model.student().step(number, tokens, teacher));
+  });
+}
+
+Napi::Value save(const Call& call) {
+  const auto ranges = parseRanges({call[1], "ranges"});
+  return startOnModel(call, [=](Processor&, Model& model) {
+    model.student().parameters().save(ranges);
+    return Job::Reply();
+  });
+}
+
+Napi::Value restore(const Call& call) {
+  const size_t completedSteps = Argument(call[1], "step").integer();
+  const auto ranges = parseRanges({call[2], "ranges"});
+  return startOnModel(call, [=](Processor&, Model& model) {
+    model.student().restore(completedSteps, ranges);
+    return Job::Reply();
+  });
+}
+
+Napi::Value exportRows(const Call& call) {
+  const auto targets = Argument(call[1], "targets").list(parsePosition);
+  return startOnModel(call, [=](Processor& processor, Model& model) {
+    const ExportStatistics statistics = exportPlanes(processor.pool, model.student().parameters(), targets);
+    return Job::Reply([statistics](Napi::Env env) {
+      Napi::Object reply = Napi::Object::New(env);
+      reply["scaleMaxAbsError"] = statistics.scaleMaxAbsError;
+      reply["reconstructionMaxAbsDelta"] = statistics.reconstructionMaxAbsDelta;
+      reply["reconstructionSquaredErrorSum"] = statistics.reconstructionSquaredErrorSum;
+      reply["reconstructionElementCount"] = static_cast<double>(statistics.reconstructionElementCount);
+      return reply;
+    });
+  });
+}
+
+Napi::Value closeModel(const Call& call) {
+  return startOnModel(call, [](Processor&, Model& model) {
+    model.fixed.reset();
+    model.training.reset();
+    return Job::Reply();
+  });
+}
+
+// No window yields a chosen gradient, so AdamW's published values can only be checked directly.
+Napi::Value adamw(const Call& call) {
+  const auto engine = Argument(call[0], "engine").handle<Engine>(kEngineTag);
+  const AdamStep constants = parseAdam({call[1], "adam"}).at(Argument(call[2], "step").integer(1));
+  const Argument arrays(call[3], "arrays");
+  const std::span<const float> gradient = arrays["gradient"].floats();
+  const auto array = [&](const char* key) {
+    const std::span<float> values = arrays[key].floats();
+    if (values.size() != gradient.size()) arrays[key].refuse("as long as the gradient");
+    return values.data();
+  };
+  engine->processor.kernels.adamw({array("masters"), array("m"), array("v")}, gradient.data(),
+                                  gradient.size(), constants);
+  return call.Env().Undefined();
+}
+
+Napi::Value power(const Call& call) {
+  const float base = Argument(call[0], "base").single(0, 1);
+  return Napi::Number::New(call.Env(), integerPower(base, Argument(call[1], "exponent").integer()));
+}
+
+Napi::Object initialise(Napi::Env env, Napi::Object exports) {
+  const auto add = [&](const char* name, Napi::Value (*function)(const Call&)) {
+    const auto guarded = [function](const Call& call) {
+      try {
+        return function(call);
+      } catch (...) {
+        throw toError(call.Env(), std::current_exception());
+      }
+    };
+    exports[name] = Napi::Function::New(env, guarded, name);
+  };
+  add("instructionSets", instructionSets);
+  add("createEngine", createEngine);
+  add("loadFixed", loadFixed);
+  add("loadStudent", loadStudent);
+  add("studentBytes", studentBytes);
+  add("score", score);
+  add("predict", predict);
+  add("step", step);
+  add("save", save);
+  add("restore", restore);
+  add("exportRows", exportRows);
+  add("close", closeModel);
+  add("adamw", adamw);
+  add("power", power);
+  return exports;
+}
+
+NODE_API_MODULE(tritium_engine, initialise)
+
+}  // namespace
+}  // namespace tritium

@@ -1,0 +1,103 @@
+#include "addon/parse.h"
+
+#include <cfloat>
+
+namespace tritium {
+namespace {
+
+// With these limits no product of two sizes overflows.
+constexpr size_t kLargestSize = 16'000'000;
+constexpr size_t kMostLayers = 4096;
+
+Architecture parseArchitecture(const Argument& given) {
+  const auto size = [&](const char* key) { return given[key].integer(1, kLargestSize); };
+  const Architecture architecture{
+      .layers = given["layers"].integer(1, kMostLayers),
+      .hidden = size("hidden"),
+      .intermediate = size("intermediate"),
+      .vocab = size("vocab"),
+      .heads = size("heads"),
+      .kvHeads = size("kvHeads"),
+      .headDim = given["headDim"].integer(2, kLargestSize / size("heads")),
+      .rmsEpsilon = given["rmsEpsilon"].single(FLT_TRUE_MIN, FLT_MAX),
+      .ropeFrequencies = given["ropeFrequencies"].list([](const Argument& item) { return item.finite(); }),
+      .tiedHead = given["tiedHead"].boolean(),
+      .qkvBias = given["qkvBias"].boolean(),
+      .qkNorm = given["qkNorm"].boolean(),
+  };
+  if (architecture.heads % architecture.kvHeads != 0) given["kvHeads"].refuse("a divisor of heads");
+  if (architecture.headDim % 2 != 0) given["headDim"].refuse("even");
+  if (architecture.ropeFrequencies.size() != architecture.headDim / 2) {
+    given["ropeFrequencies"].refuse("half as long as headDim");
+  }
+  return architecture;
+}
+
+TensorSource parseTensor(const Argument& tensor) {
+  const auto encoding = static_cast<Encoding>(tensor["encoding"].choice({"f32", "f16", "bf16", "salt-rows"}));
+  const size_t planes = encoding == Encoding::kSaltRows ? tensor["planes"].integer(1, kMaxPlanes) : 0;
+  return {parsePosition(tensor), encoding, planes};
+}
+
+Widening parseWidening(const Argument& given, size_t storedWidth) {
+  const Widening widening{
+      given["sourceIndices"].list(
+          [&](const Argument& item) { return static_cast<uint32_t>(item.integer(0, storedWidth - 1)); }),
+      given["shares"].list([](const Argument& item) { return item.single(0, 1); }),
+  };
+  const size_t width = widening.sourceIndices.size();
+  if (width < storedWidth || width > kLargestSize) {
+    given["sourceIndices"].refuse("from " + std::to_string(storedWidth) + " to " +
+                                  std::to_string(kLargestSize) + " long");
+  }
+  if (widening.shares.size() != width) given["shares"].refuse("as long as sourceIndices");
+  return widening;
+}
+
+}  // namespace
+
+FilePosition parsePosition(const Argument& position) {
+  return {position["path"].text(), position["offset"].integer()};
+}
+
+ModelSource parseModel(const Argument& model) {
+  ModelSource source{parseArchitecture(model["architecture"]), {}, {}};
+  const Argument tensors = model["tensors"];
+  for (const std::string& name : tensors.keys()) source.tensors.emplace(name, parseTensor(tensors[name]));
+  if (!model["widening"].isAbsent()) {
+    source.widening = parseWidening(model["widening"], source.stored.intermediate);
+  }
+  return source;
+}
+
+AdamSettings parseAdam(const Argument& adam) {
+  constexpr float kBelowOne = 1 - FLT_EPSILON / 2;
+  return {.lr = adam["lr"].single(0, FLT_MAX),
+          .beta1 = adam["beta1"].single(0, kBelowOne),
+          .beta2 = adam["beta2"].single(0, kBelowOne),
+          .eps = adam["eps"].single(FLT_TRUE_MIN, FLT_MAX),
+          .weightDecay = adam["weightDecay"].single(0, FLT_MAX)};
+}
+
+TrainingSettings parseSettings(const Argument& settings) {
+  settings["compute"].choice({"exact", "fast"});  // Both run the same kernels.
+  return {.planes = settings["planes"].integer(1, kMaxPlanes),
+          .seqLen = settings["seqLen"].integer(1, kLargestSize),
+          .adam = parseAdam(settings["adam"]),
+          .recomputeActivations = settings["recomputeActivations"].boolean()};
+}
+
+std::vector<uint32_t> parseTokens(const Argument& tokens) {
+  return tokens.list(
+      [](const Argument& token) { return static_cast<uint32_t>(token.integer(0, UINT32_MAX)); });
+}
+
+std::vector<StateRange> parseRanges(const Argument& ranges) {
+  return ranges.list([](const Argument& range) {
+    return StateRange{parsePosition(range),
+                      static_cast<StateArray>(range["array"].choice({"masters", "m", "v"})),
+                      range["start"].integer(), range["count"].integer()};
+  });
+}
+
+}  // namespace tritium

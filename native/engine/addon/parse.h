@@ -1,0 +1,16 @@
+// The types of src/campaign/engine/engine.ts, checked and copied out of JavaScript.
+#pragma once
+
+#include "addon/argument.h"
+#include "training/student.h"
+
+namespace tritium {
+
+FilePosition parsePosition(const Argument& position);
+ModelSource parseModel(const Argument& model);
+AdamSettings parseAdam(const Argument& adam);
+TrainingSettings parseSettings(const Argument& settings);
+std::vector<uint32_t> parseTokens(const Argument& tokens);
+std::vector<StateRange> parseRanges(const Argument& ranges);
+
+}  // namespace tritium

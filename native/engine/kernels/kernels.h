@@ -1,0 +1,100 @@
+// The arithmetic that is worth tuning, as one table for each instruction set.
+// Every table gives the same bits. reference.cc spells out the order of operations that they share.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tritium {
+
+// A sum over a row keeps this many subtotals: element i joins subtotal i mod kLanes.
+constexpr size_t kLanes = 16;
+// Weights reach a product in panels of this many columns, a whole number of vectors on every processor.
+constexpr size_t kPanel = 48;
+constexpr size_t kMaxPlanes = 3;
+
+// out[rows x cols] = left[rows x depth] * right[depth x cols]. Each element is one chain of fused
+// multiply-adds in ascending depth, so no way of cutting the work into blocks changes it.
+struct Product {
+  size_t rows;
+  size_t cols;
+  size_t depth;
+  const float* left;
+  size_t leftRowStride;
+  size_t leftDepthStride;
+  const float* right;
+  size_t rightStride;
+  float* out;
+  size_t outStride;
+  // Start each chain from what `out` holds instead of zero.
+  bool accumulate;
+};
+
+// One word holds a plane's trits for kTritGroup columns: bit j for +1 in column j, bit 16 + j for -1.
+// Words of kTritGroup rows lie side by side, so a matrix expands as cheaply by columns as by rows.
+constexpr size_t kTritGroup = 16;
+
+struct PackedTrits {
+  uint32_t* words;  // [paddedRows / kTritGroup][groups][planes][kTritGroup]
+  float* scales;    // [planes][paddedRows]
+  size_t planes;
+  size_t paddedRows;
+  size_t groups;
+
+  // Forced inline: a shared copy might be the one compiled for an instruction set that is absent.
+  [[gnu::always_inline]] uint32_t& word(size_t plane, size_t row, size_t group) const {
+    return words[((row / kTritGroup * groups + group) * planes + plane) * kTritGroup + row % kTritGroup];
+  }
+  [[gnu::always_inline]] float& scale(size_t plane, size_t row) const {
+    return scales[plane * paddedRows + row];
+  }
+};
+
+// AdamW's constants at one step.
+struct AdamStep {
+  float lr;
+  float beta1;
+  float beta2;
+  float eps;
+  float correction1;
+  float correction2;
+  float keep;
+};
+
+struct AdamState {
+  float* masters;
+  float* m;
+  float* v;
+};
+
+struct Kernels {
+  const char* name;
+
+  void (*multiply)(const Product& product);
+
+  // panel[count x kPanel] = effective weights from (row, col) on. `col` is a multiple of kPanel.
+  void (*expand)(float* panel, const PackedTrits& trits, size_t row, size_t col, size_t count);
+  // The same, transposed: `count` columns of kPanel rows. `row` is a multiple of kPanel, `col` of kTritGroup.
+  void (*expandTransposed)(float* panel, const PackedTrits& trits, size_t row, size_t col, size_t count);
+  // Fits a row's planes to masters[count], with sums in lanes. residual[count] is scratch.
+  void (*requantise)(const PackedTrits& trits, size_t row, const float* masters, float* residual,
+                     size_t count);
+  void (*adamw)(const AdamState& state, const float* gradient, size_t count, const AdamStep& step);
+
+  float (*sum)(const float* values, size_t count);
+  float (*dot)(const float* left, const float* right, size_t count);
+  float (*largest)(const float* values, size_t count);
+  // values = softmax(values * scale) for a positive scale. Returns the sum that it divided by.
+  float (*softmax)(float* values, size_t count, float scale);
+  // gated = silu(gate) * up
+  void (*swiglu)(float* gated, const float* gate, const float* up, size_t count);
+  // Replaces `gate` and `up` with their gradients.
+  void (*swigluBackward)(float* gate, float* up, const float* gatedGradient, size_t count);
+};
+
+extern const Kernels kAvx512Kernels;
+extern const Kernels kAvx2Kernels;
+extern const Kernels kPortableKernels;
+extern const Kernels kReferenceKernels;
+
+}  // namespace tritium

@@ -1,0 +1,32 @@
+#include "kernels/processor.h"
+
+#include "support/failure.h"
+
+namespace tritium {
+namespace {
+
+const Kernels& kernelsNamed(const std::string& name) {
+  for (const Kernels* kernels : availableKernels()) {
+    if (name == kernels->name) return *kernels;
+  }
+  throw Failure::input("this processor has no instruction set \"" + name + "\"; choose one that it has");
+}
+
+}  // namespace
+
+std::vector<const Kernels*> availableKernels() {
+  std::vector<const Kernels*> tables;
+#if defined(__x86_64__)
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  if (avx2 && __builtin_cpu_supports("avx512f")) tables.push_back(&kAvx512Kernels);
+  if (avx2) tables.push_back(&kAvx2Kernels);
+#endif
+  tables.push_back(&kPortableKernels);
+  tables.push_back(&kReferenceKernels);
+  return tables;
+}
+
+Processor::Processor(const std::string& instructionSet, size_t threads)
+    : kernels(kernelsNamed(instructionSet)), pool(threads) {}
+
+}  // namespace tritium

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace tritium {
+
+// A layer's matrices, in canonical order.
+enum Projection : size_t { kQuery, kKey, kValue, kOutput, kGate, kUp, kDown, kProjections };
+
+struct MatrixShape {
+  std::string name;
+  size_t rows;  // outputs
+  size_t cols;  // inputs
+};
+
+struct Architecture {
+  size_t layers;
+  size_t hidden;
+  size_t intermediate;
+  size_t vocab;
+  size_t heads;
+  size_t kvHeads;
+  size_t headDim;
+  float rmsEpsilon;
+  std::vector<double> ropeFrequencies;
+  bool tiedHead;
+  bool qkvBias;
+  bool qkNorm;
+
+  size_t queryWidth() const { return heads * headDim; }
+  size_t keyWidth() const { return kvHeads * headDim; }
+
+  // Canonical order: the embedding, each layer's projections, and the head unless it is tied.
+  static constexpr size_t kEmbedding = 0;
+  static size_t matrixIndex(size_t layer, Projection projection) {
+    return 1 + layer * kProjections + projection;
+  }
+  size_t headIndex() const { return tiedHead ? kEmbedding : 1 + layers * kProjections; }
+  size_t matrixCount() const { return layers * kProjections + (tiedHead ? 1 : 2); }
+
+  // Which of a layer's matrices this is; kProjections for the embedding and the head.
+  Projection projectionAt(size_t index) const;
+  MatrixShape matrixShape(size_t index) const;
+};
+
+std::string layerTensorName(size_t layer, const std::string& suffix);
+
+}  // namespace tritium

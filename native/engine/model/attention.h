@@ -1,0 +1,56 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/processor.h"
+#include "model/architecture.h"
+#include "support/arena.h"
+
+namespace tritium {
+
+// Values or gradients: queries[tokens x queryWidth], keys and values[tokens x keyWidth].
+struct AttentionInputs {
+  Matrix queries;
+  Matrix keys;
+  Matrix values;
+};
+
+// Causal grouped-query attention over consecutive windows of one length. Queries go in blocks, and the
+// backward pass recomputes their weights, so memory grows with the length and not with its square.
+class Attention {
+ public:
+  Attention(Arena& arena, Processor& processor, const Architecture& architecture, size_t length);
+
+  // attended[tokens x queryWidth]
+  void forward(Matrix attended, const AttentionInputs& inputs) const;
+
+  // For one window. Here the gradients of keys and values are [tokens x queryWidth], one for each query
+  // head, so that heads run in parallel. Their sums are left in the first keyWidth columns.
+  void backward(const AttentionInputs& gradients, Matrix attendedGradient,
+                const AttentionInputs& inputs) const;
+
+ private:
+  struct Scratch {
+    Matrix keysTransposed;    // [headDim x length]
+    Matrix valuesTransposed;  // [headDim x length]
+    Matrix weights;           // [block x length]
+    Matrix weightGradients;   // [block x length]
+  };
+
+  Matrix headOf(Matrix matrix, size_t window, size_t head) const;
+  AttentionInputs inputsOf(const AttentionInputs& inputs, size_t window, size_t head) const;
+  Matrix weigh(const Scratch& scratch, Matrix queries, size_t first) const;
+  void backwardHead(const Scratch& scratch, const AttentionInputs& gradients, Matrix attendedGradient,
+                    const AttentionInputs& inputs) const;
+  void sumGroups(float* perQueryHead) const;
+
+  Processor& processor_;
+  size_t heads_;
+  size_t groupSize_;
+  size_t headDim_;
+  size_t length_;
+  float scale_;
+  std::vector<Scratch> scratch_;  // one a thread
+};
+
+}  // namespace tritium

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "model/architecture.h"
+#include "model/rows.h"
+#include "model/source.h"
+#include "model/weights.h"
+
+namespace tritium {
+
+// What training leaves alone. Those that the architecture lacks are empty.
+struct LayerConstants {
+  Norm attentionNorm;
+  Norm mlpNorm;
+  Norm queryNorm;
+  Norm keyNorm;
+  std::span<float> queryBias;
+  std::span<float> keyBias;
+  std::span<float> valueBias;
+};
+
+// All that a forward pass reads. Its owner adds the matrices, in the form that it needs.
+class Decoder {
+ public:
+  Decoder(Arena& arena, Architecture loaded);
+
+  void readConstants(const ModelSource& source);
+
+  // Appends the next matrix in canonical order.
+  template <typename Form, typename... Arguments>
+  Form& addMatrix(Arena& arena, Arguments... arguments) {
+    const MatrixShape shape = architecture.matrixShape(matrices_.size());
+    matrices_.push_back(std::make_unique<Form>(arena, shape.rows, shape.cols, arguments...));
+    return static_cast<Form&>(*matrices_.back());
+  }
+
+  const Weights& embedding() const { return *matrices_[Architecture::kEmbedding]; }
+  const Weights& head() const { return *matrices_[architecture.headIndex()]; }
+  const Weights& matrix(size_t layer, Projection projection) const {
+    return *matrices_[Architecture::matrixIndex(layer, projection)];
+  }
+  const LayerConstants& constants(size_t layer) const { return layers_[layer]; }
+  const Norm& finalNorm() const { return finalNorm_; }
+
+  // Refuses an empty window, and a token that the vocabulary lacks.
+  void checkTokens(std::span<const uint32_t> tokens) const;
+
+  const Architecture architecture;
+
+ private:
+  struct NamedVector {
+    std::string name;
+    float* values;
+    size_t count;
+  };
+
+  std::span<float> addVector(Arena& arena, std::string name, size_t count);
+
+  std::vector<std::unique_ptr<Weights>> matrices_;
+  std::vector<NamedVector> vectors_;
+  std::vector<LayerConstants> layers_;
+  Norm finalNorm_;
+};
+
+}  // namespace tritium

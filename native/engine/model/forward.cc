@@ -1,0 +1,87 @@
+#include "model/forward.h"
+
+#include "model/linear.h"
+
+namespace tritium {
+
+LayerActivations::LayerActivations(Arena& arena, const Architecture& architecture, size_t tokens)
+    : attentionInput(arena.matrix(tokens, architecture.hidden)),
+      heads{arena.matrix(tokens, architecture.queryWidth()), arena.matrix(tokens, architecture.keyWidth()),
+            arena.matrix(tokens, architecture.keyWidth())},
+      rawQueries(architecture.qkNorm ? arena.matrix(tokens, architecture.queryWidth()) : heads.queries),
+      rawKeys(architecture.qkNorm ? arena.matrix(tokens, architecture.keyWidth()) : heads.keys),
+      attended(arena.matrix(tokens, architecture.queryWidth())),
+      middle(arena.matrix(tokens, architecture.hidden)),
+      mlpInput(arena.matrix(tokens, architecture.hidden)),
+      gate(arena.matrix(tokens, architecture.intermediate)),
+      up(arena.matrix(tokens, architecture.intermediate)),
+      gated(arena.matrix(tokens, architecture.intermediate)) {}
+
+ForwardPass::ForwardPass(Arena& arena, Processor& processor, const Decoder& decoder, size_t length)
+    : processor_(processor),
+      decoder_(decoder),
+      length_(length),
+      rope_(arena, length, decoder.architecture.headDim),
+      attention_(arena, processor, decoder.architecture, length) {}
+
+void ForwardPass::embed(Matrix stream, std::span<const uint32_t> tokens) const {
+  processor_.forEachRow(stream.rows, stream.cols, [&](size_t token) {
+    decoder_.embedding().copyRow(processor_.kernels, stream.row(token), tokens[token]);
+  });
+}
+
+void ForwardPass::normalise(const Norm& norm, Matrix output, Matrix input) const {
+  processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
+    norm.forward(processor_.kernels, output.row(token), input.row(token));
+  });
+}
+
+void ForwardPass::runLayer(size_t layer, Matrix output, const LayerActivations& a, Matrix input) const {
+  const Kernels& kernels = processor_.kernels;
+  const LayerConstants& constants = decoder_.constants(layer);
+  const auto weights = [&](Projection which) -> const Weights& { return decoder_.matrix(layer, which); };
+
+  normalise(constants.attentionNorm, a.attentionInput, input);
+  linearForward(
+      processor_,
+      {{weights(kQuery), a.rawQueries}, {weights(kKey), a.rawKeys}, {weights(kValue), a.heads.values}},
+      a.attentionInput);
+  positionHeads(constants, a);
+  attention_.forward(a.attended, a.heads);
+  linearForward(processor_, {{weights(kOutput), a.middle}}, a.attended);
+  processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
+    addRow(a.middle.row(token), input.row(token), input.cols);
+    constants.mlpNorm.forward(kernels, a.mlpInput.row(token), a.middle.row(token));
+  });
+
+  linearForward(processor_, {{weights(kGate), a.gate}, {weights(kUp), a.up}}, a.mlpInput);
+  processor_.forEachRow(a.gate.rows, a.gate.cols, [&](size_t token) {
+    kernels.swiglu(a.gated.row(token), a.gate.row(token), a.up.row(token), a.gate.cols);
+  });
+  linearForward(processor_, {{weights(kDown), output}}, a.gated);
+  processor_.forEachRow(output.rows, output.cols,
+                        [&](size_t token) { addRow(output.row(token), a.middle.row(token), output.cols); });
+}
+
+// Biases, then per-head norms, then rotation.
+void ForwardPass::positionHeads(const LayerConstants& constants, const LayerActivations& a) const {
+  const Architecture& architecture = decoder_.architecture;
+  processor_.forEachRow(a.rawQueries.rows, a.rawQueries.cols, [&](size_t token) {
+    if (architecture.qkvBias) {
+      addRow(a.rawQueries.row(token), constants.queryBias.data(), a.rawQueries.cols);
+      addRow(a.rawKeys.row(token), constants.keyBias.data(), a.rawKeys.cols);
+      addRow(a.heads.values.row(token), constants.valueBias.data(), a.heads.values.cols);
+    }
+    const auto position = [&](Matrix heads, Matrix raw, const Norm& norm) {
+      for (size_t col = 0; col < heads.cols; col += architecture.headDim) {
+        if (architecture.qkNorm)
+          norm.forward(processor_.kernels, heads.row(token) + col, raw.row(token) + col);
+        rope_.forward(heads.row(token) + col, token % length_);
+      }
+    };
+    position(a.heads.queries, a.rawQueries, constants.queryNorm);
+    position(a.heads.keys, a.rawKeys, constants.keyNorm);
+  });
+}
+
+}  // namespace tritium

@@ -1,0 +1,103 @@
+#include "model/inference.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "model/forward.h"
+#include "model/linear.h"
+#include "support/failure.h"
+#include "support/numbers.h"
+
+namespace tritium {
+namespace {
+
+// Logits are by far the widest activation, so only this many tokens have theirs at once.
+constexpr size_t kLogitTokens = 128;
+
+class Inference {
+ public:
+  Inference(Arena& arena, Processor& processor, const Decoder& decoder, size_t tokens, size_t length)
+      : processor_(processor),
+        decoder_(decoder),
+        pass_(arena, processor, decoder, length),
+        activations_(arena, decoder.architecture, tokens),
+        stream_(arena.matrix(tokens, decoder.architecture.hidden)),
+        logits_(arena.matrix(std::min(tokens, kLogitTokens), decoder.architecture.vocab)) {}
+
+  // Calls `consume(token, logits)` in parallel. The logits are finite, and may be overwritten.
+  template <typename Consumer>
+  void run(std::span<const uint32_t> tokens, Consumer consume) {
+    pass_.prepare();
+    pass_.embed(stream_, tokens);
+    for (size_t layer = 0; layer < decoder_.architecture.layers; ++layer) {
+      pass_.runLayer(layer, stream_, activations_, stream_);
+    }
+    pass_.normalise(decoder_.finalNorm(), stream_, stream_);
+
+    for (size_t first = 0; first < tokens.size(); first += kLogitTokens) {
+      const Matrix logits = logits_.rowRange(0, std::min(kLogitTokens, tokens.size() - first));
+      linearForward(processor_, {{decoder_.head(), logits}}, stream_.rowRange(first, logits.rows));
+      processor_.forEachRow(logits.rows, logits.cols, [&](size_t row) {
+        const std::span<float> values(logits.row(row), logits.cols);
+        if (!allFinite(values)) {
+          throw Failure::stage("the model's logits are not finite; check its weights for extreme values");
+        }
+        consume(first + row, values);
+      });
+    }
+  }
+
+ private:
+  Processor& processor_;
+  const Decoder& decoder_;
+  ForwardPass pass_;
+  LayerActivations activations_;
+  Matrix stream_;
+  Matrix logits_;
+};
+
+double negativeLogLikelihood(const Kernels& kernels, std::span<const float> logits, uint32_t target) {
+  const double peak = kernels.largest(logits.data(), logits.size());
+  double total = 0;
+  for (float logit : logits) total += std::exp(logit - peak);
+  return (peak + std::log(total)) - logits[target];
+}
+
+}  // namespace
+
+double scoreWindow(Processor& processor, const Decoder& decoder, std::span<const uint32_t> tokens) {
+  decoder.checkTokens(tokens);
+  if (tokens.size() < 2) throw Failure::input("a window of one token predicts nothing; score at least two");
+  // The last token is only a target.
+  std::vector<double> losses(tokens.size() - 1);
+  Arena arena;
+  Inference(arena, processor, decoder, losses.size(), losses.size())
+      .run(tokens.first(losses.size()), [&](size_t token, std::span<float> logits) {
+        losses[token] = negativeLogLikelihood(processor.kernels, logits, tokens[token + 1]);
+      });
+  return std::accumulate(losses.begin(), losses.end(), 0.0);
+}
+
+size_t scoringBytes(Processor& processor, const Decoder& decoder, size_t length) {
+  Arena arena(Arena::Mode::kMeasure);
+  const Inference measured(arena, processor, decoder, length, length);
+  return arena.bytes();
+}
+
+void writeProbabilities(Processor& processor, const Decoder& decoder, std::span<const uint32_t> tokens,
+                        size_t length, const FilePosition& target) {
+  decoder.checkTokens(tokens);
+  if (length == 0 || tokens.size() % length != 0) {
+    throw Failure::input("the tokens do not make whole windows; pass a multiple of the window length");
+  }
+  const File file(target, File::Access::kWrite, "the teacher's probabilities");
+  Arena arena;
+  Inference(arena, processor, decoder, tokens.size(), length)
+      .run(tokens, [&](size_t token, std::span<float> row) {
+        processor.kernels.softmax(row.data(), row.size(), 1);
+        file.write(token * row.size_bytes(), row.data(), row.size_bytes());
+      });
+}
+
+}  // namespace tritium

@@ -1,0 +1,47 @@
+// Reads a model's tensors from its files, as checked f32 rows.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "model/architecture.h"
+#include "support/file.h"
+#include "support/thread_pool.h"
+
+namespace tritium {
+
+enum class Encoding { kF32, kF16, kBf16, kSaltRows };
+
+struct TensorSource {
+  FilePosition position;
+  Encoding encoding;
+  size_t planes;  // of salt rows
+};
+
+// Net2Wider: unit j of every layer copies sourceIndices[j], and its `down` column is scaled by shares[j].
+struct Widening {
+  std::vector<uint32_t> sourceIndices;
+  std::vector<float> shares;
+};
+
+struct ModelSource {
+  Architecture stored;
+  std::map<std::string, TensorSource> tensors;
+  std::optional<Widening> widening;
+
+  // The architecture after widening.
+  Architecture loaded() const;
+
+  void readVector(const std::string& name, std::span<float> target) const;
+
+  // Hands over a widened matrix in parallel, up to kPanel rows at a time: rows[count x cols].
+  // `consume` returns false when a row is too large to quantise.
+  using RowConsumer = std::function<bool(size_t first, size_t count, const float* rows)>;
+  void readMatrix(size_t index, ThreadPool& pool, const RowConsumer& consume) const;
+};
+
+}  // namespace tritium

@@ -1,0 +1,73 @@
+#include "model/weights.h"
+
+#include <algorithm>
+
+#include "support/numbers.h"
+
+namespace tritium {
+
+DenseWeights::DenseWeights(Arena& arena, size_t rowCount, size_t colCount)
+    : Weights(rowCount, colCount), panels_(arena.take<float>(roundUp(rows, kPanel) * cols)) {}
+
+void DenseWeights::setRows(size_t first, size_t count, const float* values) {
+  for (size_t col = 0; col < cols; ++col) {
+    float* target = at(first, col);
+    for (size_t row = 0; row < count; ++row) target[row] = values[row * cols + col];
+  }
+}
+
+const float* DenseWeights::transposedPanel(const Kernels&, float*, size_t row, size_t col, size_t) const {
+  return at(row, col);
+}
+
+void DenseWeights::copyRow(const Kernels&, float* target, size_t row) const {
+  for (size_t col = 0; col < cols; ++col) target[col] = *at(row, col);
+}
+
+TernaryWeights::TernaryWeights(Arena& arena, size_t rowCount, size_t colCount, size_t planes)
+    : Weights(rowCount, colCount) {
+  // Padding with zero trits to whole panels, both ways, spares the kernels any ragged edge.
+  trits_.planes = planes;
+  trits_.paddedRows = roundUp(rows, kPanel);
+  trits_.groups = roundUp(cols, kPanel) / kTritGroup;
+  trits_.words = arena.take<uint32_t>(trits_.paddedRows * trits_.groups * planes);
+  trits_.scales = arena.take<float>(trits_.paddedRows * planes);
+}
+
+void TernaryWeights::setRow(size_t row, const QuantisedRow& quantised) {
+  for (size_t plane = 0; plane < trits_.planes; ++plane) {
+    trits_.scale(plane, row) = quantised.scales()[plane];
+    const std::span<const int8_t> trits = quantised.trits(plane);
+    for (size_t first = 0; first < cols; first += kTritGroup) {
+      uint32_t word = 0;
+      for (size_t bit = 0; bit < std::min(kTritGroup, cols - first); ++bit) {
+        const int8_t trit = trits[first + bit];
+        word |= (uint32_t{trit > 0} | uint32_t{trit < 0} << kTritGroup) << bit;
+      }
+      trits_.word(plane, row, first / kTritGroup) = word;
+    }
+  }
+}
+
+bool TernaryWeights::hasFiniteScales(size_t first, size_t count) const {
+  for (size_t plane = 0; plane < trits_.planes; ++plane) {
+    if (!allFinite({&trits_.scale(plane, first), count})) return false;
+  }
+  return true;
+}
+
+const float* TernaryWeights::transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
+                                             size_t count) const {
+  kernels.expandTransposed(scratch, trits_, row, col, count);
+  return scratch;
+}
+
+void TernaryWeights::copyRow(const Kernels& kernels, float* target, size_t row) const {
+  float piece[kPanel];
+  for (size_t col = 0; col < cols; col += kPanel) {
+    kernels.expand(piece, trits_, row, col, 1);
+    std::copy_n(piece, std::min(kPanel, cols - col), target + col);
+  }
+}
+
+}  // namespace tritium

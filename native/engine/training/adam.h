@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/kernels.h"
+
+namespace tritium {
+
+// Square-and-multiply in f32, lowest bit first. A rounded pow gives other bits by the tenth step.
+inline float integerPower(float base, uint64_t exponent) {
+  float result = 1;
+  for (exponent = std::min<uint64_t>(exponent, INT32_MAX); exponent > 0; exponent >>= 1, base *= base) {
+    if (exponent & 1) result *= base;
+  }
+  return result;
+}
+
+struct AdamSettings {
+  float lr;
+  float beta1;
+  float beta2;
+  float eps;
+  float weightDecay;
+
+  // Steps count from 1.
+  AdamStep at(uint64_t step) const {
+    return {.lr = lr,
+            .beta1 = beta1,
+            .beta2 = beta2,
+            .eps = eps,
+            .correction1 = 1 - integerPower(beta1, step),
+            .correction2 = 1 - integerPower(beta2, step),
+            .keep = 1 - lr * weightDecay};
+  }
+};
+
+}  // namespace tritium

@@ -1,0 +1,90 @@
+#include "training/export.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "model/salt_rows.h"
+#include "support/failure.h"
+#include "support/numbers.h"
+
+namespace tritium {
+namespace {
+
+// The scales as the artifact will hold them. A master that is not finite shows as such a scale.
+QuantisedRow::Scales roundScales(const QuantisedRow& quantised, const std::string& tensor, size_t row) {
+  QuantisedRow::Scales rounded{};
+  for (size_t plane = 0; plane < quantised.planes(); ++plane) {
+    const float scale = quantised.scales()[plane];
+    rounded[plane] = widenHalf(narrowToHalf(scale));
+    const auto refusal = [&](const char* fault) {
+      return Failure::stage("cannot export " + tensor + ": the scale of row " + std::to_string(row) +
+                            ", plane " + std::to_string(plane) + " " + fault);
+    };
+    if (!std::isfinite(rounded[plane])) throw refusal("is too large for f16; train at a lower learning rate");
+    if (scale != 0 && rounded[plane] == 0) throw refusal("is too small for f16; train with fewer planes");
+  }
+  return rounded;
+}
+
+ExportStatistics measureRow(const QuantisedRow& quantised, const QuantisedRow::Scales& rounded) {
+  ExportStatistics row{.reconstructionElementCount = quantised.cols()};
+  for (size_t plane = 0; plane < quantised.planes(); ++plane) {
+    const double error = double{rounded[plane]} - quantised.scales()[plane];
+    row.scaleMaxAbsError = std::max(row.scaleMaxAbsError, std::abs(error));
+  }
+  for (size_t col = 0; col < quantised.cols(); ++col) {
+    const double delta = double{quantised.weight(col, rounded)} - quantised.weight(col, quantised.scales());
+    row.reconstructionMaxAbsDelta = std::max(row.reconstructionMaxAbsDelta, std::abs(delta));
+    row.reconstructionSquaredErrorSum += delta * delta;
+  }
+  return row;
+}
+
+void include(ExportStatistics& total, const ExportStatistics& row) {
+  total.scaleMaxAbsError = std::max(total.scaleMaxAbsError, row.scaleMaxAbsError);
+  total.reconstructionMaxAbsDelta = std::max(total.reconstructionMaxAbsDelta, row.reconstructionMaxAbsDelta);
+  total.reconstructionSquaredErrorSum += row.reconstructionSquaredErrorSum;
+  total.reconstructionElementCount += row.reconstructionElementCount;
+}
+
+// Returns each row's statistics, so that they can be added in file order whatever the threads did.
+std::vector<ExportStatistics> exportMatrix(ThreadPool& pool, const Parameters& parameters, size_t matrix,
+                                           const FilePosition& target) {
+  const MatrixShape shape = parameters.architecture().matrixShape(matrix);
+  const size_t planes = parameters.weights(matrix).trits().planes;
+  const size_t rowBytes = saltRowBytes(planes, shape.cols);
+  const File file(target, File::Access::kWrite, "tensor " + shape.name);
+  std::vector<ExportStatistics> rows(shape.rows);
+
+  pool.runRanges(shape.rows, kPanel, [&](size_t first, size_t count, size_t) {
+    QuantisedRow quantised(planes, shape.cols);
+    std::vector<uint8_t> bytes(count * rowBytes);
+    for (size_t row = first; row < first + count; ++row) {
+      quantised.fit(parameters.state(matrix, row).masters);
+      rows[row] = measureRow(quantised, roundScales(quantised, shape.name, row));
+      encodeSaltRow(&bytes[(row - first) * rowBytes], quantised);
+    }
+    file.write(first * rowBytes, bytes.data(), bytes.size());
+  });
+  return rows;
+}
+
+}  // namespace
+
+ExportStatistics exportPlanes(ThreadPool& pool, const Parameters& parameters,
+                              std::span<const FilePosition> targets) {
+  const size_t matrices = parameters.architecture().matrixCount();
+  if (targets.size() != matrices) {
+    throw Failure::input("export was given " + std::to_string(targets.size()) + " targets for " +
+                         std::to_string(matrices) + " matrices; give one for each");
+  }
+  ExportStatistics total;
+  for (size_t matrix = 0; matrix < matrices; ++matrix) {
+    for (const ExportStatistics& row : exportMatrix(pool, parameters, matrix, targets[matrix])) {
+      include(total, row);
+    }
+  }
+  return total;
+}
+
+}  // namespace tritium

@@ -1,0 +1,50 @@
+/** The face of native/engine. The addon checks every argument itself. */
+import { type FailureKind, TritiumError } from '../../events/errors.js';
+import { loadAddon } from '../../platform/installation.js';
+import type { ExportStatistics, FilePosition, ModelSource, StateRange, TrainingSettings } from './engine.js';
+
+declare const handle: unique symbol;
+export interface EngineHandle {
+  readonly [handle]: 'engine';
+}
+export interface ModelHandle {
+  readonly [handle]: 'model';
+}
+
+type Tokens = readonly number[];
+
+export interface EngineAddon {
+  /** Those that this processor can run, fastest first. */
+  instructionSets(): [string, ...string[]];
+  createEngine(instructionSet: string, threads: number): EngineHandle;
+  loadFixed(engine: EngineHandle, model: ModelSource, naivePlanes?: number): Promise<ModelHandle>;
+  loadStudent(engine: EngineHandle, model: ModelSource, settings: TrainingSettings): Promise<ModelHandle>;
+  studentBytes(engine: EngineHandle, model: ModelSource, settings: TrainingSettings): number;
+  score(model: ModelHandle, tokens: Tokens): Promise<number>;
+  /** `tokens` holds whole windows of `length`, which pass through the matrices together. */
+  predict(model: ModelHandle, tokens: Tokens, length: number, target: FilePosition): Promise<void>;
+  /** `teacher` is read in place, so it must not change until the loss arrives. */
+  step(model: ModelHandle, step: number, tokens: Tokens, teacher: Float32Array): Promise<number>;
+  save(model: ModelHandle, ranges: readonly StateRange[]): Promise<void>;
+  restore(model: ModelHandle, step: number, ranges: readonly StateRange[]): Promise<void>;
+  exportRows(model: ModelHandle, targets: readonly FilePosition[]): Promise<ExportStatistics>;
+  close(model: ModelHandle): Promise<void>;
+}
+
+let loaded: EngineAddon | undefined;
+
+export function engineAddon(): EngineAddon {
+  return (loaded ??= loadAddon('tritium_engine') as EngineAddon);
+}
+
+/** Calls the addon, and turns a failure that it marked with a kind into a `TritiumError`. */
+export async function callAddon<Result>(
+  call: (addon: EngineAddon) => Result | Promise<Result>,
+): Promise<Result> {
+  try {
+    return await call(engineAddon());
+  } catch (error) {
+    if (error instanceof TritiumError || !(error instanceof Error && 'kind' in error)) throw error;
+    throw new TritiumError(error.kind as FailureKind, error.message);
+  }
+}

@@ -1,0 +1,75 @@
+/** The engine that needs nothing but the processor. See docs/engine.md. */
+import { TritiumError } from '../../events/errors.js';
+import { callAddon, engineAddon, type EngineHandle } from './addon.js';
+import { usableCores } from './cores.js';
+import type { Engine, ModelSource, TrainingSettings } from './engine.js';
+import { NativeFixedModel, NativeStudent } from './native-models.js';
+
+/** Raise this with any change to the order or rounding of the engine's arithmetic. */
+const NUMERICS = 1;
+const MOST_THREADS = 1024;
+
+export interface NativeEngineOptions {
+  /** By default `$TRITIUM_THREADS`, else the cores that the process may use. */
+  readonly threads?: number;
+  /** By default `$TRITIUM_ISA`, else the first of `instructionSets()`. */
+  readonly instructionSet?: string;
+}
+
+/** Those that this processor can run, fastest first. All give the same bits. */
+export function instructionSets(): readonly [string, ...string[]] {
+  return engineAddon().instructionSets();
+}
+
+/** An option if it was given, else a variable if it is not empty, with the name to blame. */
+function setting(option: string, value: number | string | undefined, variable: string): [string, string] {
+  return value === undefined ? [variable, process.env[variable] ?? ''] : [option, String(value)];
+}
+
+function chooseThreads(options: NativeEngineOptions): number {
+  const [name, text] = setting('threads', options.threads, 'TRITIUM_THREADS');
+  if (text === '') return Math.min(usableCores(), MOST_THREADS);
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= MOST_THREADS) return Number(text);
+  throw new TritiumError('input', `${name} is "${text}"; set it to a whole number from 1 to ${MOST_THREADS}`);
+}
+
+function chooseInstructionSet(options: NativeEngineOptions): string {
+  const [name, text] = setting('instructionSet', options.instructionSet, 'TRITIUM_ISA');
+  const available = instructionSets();
+  if (text === '') return available[0];
+  if (available.includes(text)) return text;
+  throw new TritiumError(
+    'input',
+    `${name} is "${text}", which this processor cannot run; set it to one of ${available.join(', ')}`,
+  );
+}
+
+function windowElements(model: ModelSource, settings: TrainingSettings): number {
+  return settings.seqLen * model.architecture.vocab;
+}
+
+export function createNativeEngine(options: NativeEngineOptions = {}): Engine {
+  const threads = chooseThreads(options);
+  const instructionSet = chooseInstructionSet(options);
+  let started: EngineHandle | undefined;
+  const engine = (): EngineHandle => (started ??= engineAddon().createEngine(instructionSet, threads));
+
+  return {
+    identify: () => Promise.resolve({ name: 'native', numerics: NUMERICS, instructionSet, threads }),
+
+    async loadFixed(model, { naivePlanes } = {}) {
+      const handle = await callAddon((addon) => addon.loadFixed(engine(), model, naivePlanes));
+      return new NativeFixedModel(handle, model.architecture.vocab);
+    },
+
+    async loadStudent(model, settings) {
+      const handle = await callAddon((addon) => addon.loadStudent(engine(), model, settings));
+      return new NativeStudent(handle, windowElements(model, settings));
+    },
+
+    async studentBytes(model, settings) {
+      const native = await callAddon((addon) => addon.studentBytes(engine(), model, settings));
+      return native + windowElements(model, settings) * Float32Array.BYTES_PER_ELEMENT;
+    },
+  };
+}

@@ -1,0 +1,45 @@
+import { open } from 'node:fs/promises';
+import { expectedFailure, TritiumError } from '../../events/errors.js';
+import { BulkHasher } from '../../platform/hashing.js';
+import type { StepInput } from './engine.js';
+
+const DIGEST_DOMAIN = 'tritium-teacher-probability-window-v1';
+/** Each piece is hashed while it is still in cache, and the event loop turns between pieces. */
+const PIECE_BYTES = 1 << 21;
+
+/** Returns the digest of the bytes that it read into `window`. */
+async function readAndDigest({ step, teacher }: StepInput, window: Float32Array): Promise<string> {
+  const hasher = new BulkHasher().update(DIGEST_DOMAIN).update(BigUint64Array.of(BigInt(window.length)));
+  const bytes = new Uint8Array(window.buffer, window.byteOffset, window.byteLength);
+  const file = await open(teacher.path, 'r');
+  try {
+    for (let done = 0; done < bytes.length;) {
+      const piece = bytes.subarray(done, done + PIECE_BYTES);
+      const { bytesRead } = await file.read(piece, 0, piece.length, teacher.offset + done);
+      if (bytesRead === 0) {
+        throw new TritiumError(
+          'altered',
+          `${teacher.path} ends inside the teacher window of step ${step}; restore or rebuild the teacher cache`,
+        );
+      }
+      hasher.update(piece.subarray(0, bytesRead));
+      done += bytesRead;
+    }
+  } finally {
+    await file.close();
+  }
+  return hasher.hex();
+}
+
+/** Fills `window` with a step's teacher probabilities, and checks the digest of those very bytes. */
+export async function readTeacherWindow(input: StepInput, window: Float32Array): Promise<void> {
+  const digest = await readAndDigest(input, window).catch((error: unknown) => {
+    const failure = expectedFailure(error);
+    throw failure ? new TritiumError(failure.kind, failure.message, { cause: error }) : error;
+  });
+  if (digest === input.teacher.digest) return;
+  throw new TritiumError(
+    'altered',
+    `${input.teacher.path}: the teacher window of step ${input.step} has changed; restore or rebuild the teacher cache`,
+  );
+}
