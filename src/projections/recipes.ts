@@ -1,5 +1,6 @@
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
+import { campaignProjection } from './campaign/projection.js';
 
 /** One run's events up to a fixed point. */
 export interface RunHistory {
@@ -26,4 +27,6 @@ export interface RecipeProjection {
   validate(history: RunHistory): string[];
 }
 
-export const RECIPE_PROJECTIONS: Readonly<Record<string, RecipeProjection>> = {};
+export const RECIPE_PROJECTIONS: Readonly<Record<string, RecipeProjection>> = {
+  campaign: campaignProjection,
+};

@@ -1,0 +1,83 @@
+/** Where each byte of an artifact goes. The writer fills this layout and the reader demands it. */
+import { stringify } from 'lossless-json';
+import type { Dimensions } from '../../events/campaign/records.js';
+import { F32_BYTES } from '../../formats/bytes.js';
+import { GGUF_ALIGNMENT, layOutGguf, type GgufLayout, type GgufTensor } from '../../formats/gguf.js';
+import { BulkHasher, readChunks } from '../../platform/hashing.js';
+import { BLOCK_CODE_BYTES, BLOCK_TRITS } from '../../projections/campaign/geometry.js';
+import { matricesOf, vectorsOf } from '../../projections/campaign/tensors.js';
+import type { ModelConfig } from '../model/config.js';
+import type { GrowthReceipt } from '../model/growth.js';
+import { canonicalConfig } from './canonical-config.js';
+
+export const KEY_PREFIX = 'tritium.training_salt.';
+export const F32_TYPE = 0;
+export const SALT_ROWS_TYPE = 169;
+const ROW_HEADER_BYTES = 10;
+const SCALE_BYTES = 2;
+
+/** Digests are bare hex. */
+export interface Provenance {
+  readonly fingerprint: string;
+  readonly sourceDigest: string;
+  readonly studentDigest: string;
+  readonly completedStep: number;
+  readonly planes: number;
+  readonly growth: GrowthReceipt;
+}
+
+export type ArtifactLayout = GgufLayout<GgufTensor>;
+
+export function receiptJson(growth: GrowthReceipt): string {
+  return stringify(growth) ?? '';
+}
+
+/** Version 2 adds biases and q/k norms. A reader of version 1 would drop them, so it must refuse the file. */
+function formatTag(student: Dimensions): string {
+  return `${student.tied_head ? 'tied' : 'untied'}-swiglu.v${student.qkv_bias || student.qk_norm ? 2 : 1}`;
+}
+
+function rowBytes(cols: number, planes: number): number {
+  return ROW_HEADER_BYTES + planes * Math.ceil(cols / BLOCK_TRITS) * (BLOCK_CODE_BYTES + SCALE_BYTES);
+}
+
+export function layOutArtifact(
+  config: ModelConfig,
+  source: Dimensions,
+  provenance: Provenance,
+): ArtifactLayout {
+  const student = { ...source, intermediate: provenance.growth.new_width };
+  const metadata = {
+    'general.alignment': GGUF_ALIGNMENT,
+    'general.architecture': config.family,
+    'tritium.salt.format': 'salt-rows.v1',
+    [`${KEY_PREFIX}completed_step`]: BigInt(provenance.completedStep),
+    [`${KEY_PREFIX}format`]: formatTag(student),
+    [`${KEY_PREFIX}growth_receipt_json`]: receiptJson(provenance.growth),
+    [`${KEY_PREFIX}hf_config_json`]: canonicalConfig(config.text, student),
+    [`${KEY_PREFIX}initial_student_digest`]: provenance.studentDigest,
+    [`${KEY_PREFIX}plan_fingerprint`]: provenance.fingerprint,
+    [`${KEY_PREFIX}salt_planes`]: provenance.planes,
+    [`${KEY_PREFIX}source_model_digest`]: provenance.sourceDigest,
+  };
+  return layOutGguf(metadata, [
+    ...matricesOf(student).map(({ name, rows, cols }) => ({
+      name,
+      dimensions: [cols, rows],
+      type: SALT_ROWS_TYPE,
+      bytes: rows * rowBytes(cols, provenance.planes),
+    })),
+    ...vectorsOf(student).map(({ name, length }) => ({
+      name,
+      dimensions: [length],
+      type: F32_TYPE,
+      bytes: length * F32_BYTES,
+    })),
+  ]);
+}
+
+export async function packageId(path: string): Promise<string> {
+  const hasher = new BulkHasher('tritium transport package id v1');
+  await readChunks(path, (bytes) => hasher.update(bytes));
+  return `trp1_${hasher.hex()}`;
+}

@@ -1,0 +1,107 @@
+/** Whether a campaign fits in memory and on disk, decided before it starts. */
+import { existsSync, statfsSync, statSync } from 'node:fs';
+import { freemem } from 'node:os';
+import { dirname } from 'node:path';
+import type { CampaignParams } from '../events/campaign/params.js';
+import type { Dimensions } from '../events/campaign/records.js';
+import { TritiumError } from '../events/errors.js';
+import { layOutCheckpoint } from '../formats/checkpoint.js';
+import { matrixLengths, sum } from '../projections/campaign/tensors.js';
+import { layOutArtifact } from './artifact/layout.js';
+import type { Engine, ModelSource, TrainingSettings } from './engine/engine.js';
+import type { GrowthReceipt } from './model/growth.js';
+import type { Model } from './model/model.js';
+
+/** Node, the tokens and the buffers, beside what the engine holds. */
+const RUNTIME_BYTES = 150e6;
+const UNITS = ['bytes', 'kB', 'MB', 'GB', 'TB', 'PB'];
+
+type Settings = Omit<CampaignParams, 'version' | 'from_config'>;
+
+export function sizeText(bytes: number): string {
+  const unit = Math.min(UNITS.length - 1, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return `${(bytes / 1000 ** unit).toFixed(unit === 0 ? 0 : 2)} ${UNITS[unit] ?? ''}`;
+}
+
+/** What the system can give without swapping, within this process's cgroup limit. */
+export function availableMemory(): number {
+  return Math.min(freemem(), process.constrainedMemory() || Infinity);
+}
+
+/** Activations are recomputed only where that is what makes the student fit, or where the config says. */
+export async function fittingSettings(
+  engine: Engine,
+  model: ModelSource,
+  params: Settings,
+  memory = availableMemory(),
+): Promise<TrainingSettings> {
+  const { weight_decay: weightDecay, ...adam } = params.adam;
+  const choices = { auto: [false, true], always: [true], never: [false] }[params.recompute_activations];
+  let needed = 0;
+  for (const recomputeActivations of choices) {
+    const settings = {
+      planes: params.salt_planes,
+      seqLen: params.seq_len,
+      adam: { ...adam, weightDecay },
+      compute: params.packed_compute,
+      recomputeActivations,
+    };
+    needed = RUNTIME_BYTES + (await engine.studentBytes(model, settings));
+    if (needed <= memory) return settings;
+  }
+  throw new TritiumError(
+    'input',
+    `training needs ${sizeText(needed)} of memory, but ${sizeText(memory)} is available; free some, or lower seq_len, growth or the size of the model`,
+  );
+}
+
+export interface DiskNeed {
+  readonly what: string;
+  readonly path: string;
+  readonly bytes: number;
+}
+
+/** A new checkpoint is whole before the oldest is pruned, so one more than is kept must fit. */
+export function checkpointNeed(student: Dimensions, params: Settings, folder: string): DiskNeed {
+  const { shards } = layOutCheckpoint({
+    step: 1,
+    shards: params.checkpoint_shards,
+    lengths: matrixLengths(student),
+  });
+  const count = Math.min(params.keep_checkpoints + 1, Math.ceil(params.steps / params.checkpoint_every));
+  const what = `${count} checkpoint${count === 1 ? '' : 's'}`;
+  return { what, path: folder, bytes: count * sum(shards.map(({ bytes }) => bytes)) };
+}
+
+export function artifactNeed(model: Model, growth: GrowthReceipt, params: Settings, path: string): DiskNeed {
+  const blank = '0'.repeat(64);
+  const { fileBytes } = layOutArtifact(model.config, model.dimensions, {
+    fingerprint: blank,
+    sourceDigest: blank,
+    studentDigest: blank,
+    completedStep: params.steps,
+    planes: params.salt_planes,
+    growth,
+  });
+  return { what: 'the artifact', path, bytes: fileBytes };
+}
+
+function nearestExisting(path: string): string {
+  return existsSync(path) ? path : nearestExisting(dirname(path));
+}
+
+/** Needs that fall on one file system are added up. */
+export function checkDisk(needs: readonly DiskNeed[], remedy: string): void {
+  const placed = needs.map((need) => ({ ...need, path: nearestExisting(need.path) }));
+  for (const { path } of placed) {
+    const sharing = placed.filter((other) => statSync(other.path).dev === statSync(path).dev);
+    const needed = sum(sharing.map(({ bytes }) => bytes));
+    const { bavail, bsize } = statfsSync(path);
+    if (needed <= bavail * bsize) continue;
+    const parts = sharing.map(({ what, bytes }) => `${sizeText(bytes)} for ${what}`).join(', ');
+    throw new TritiumError(
+      'input',
+      `the disk of ${path} has ${sizeText(bavail * bsize)} free, but ${sizeText(needed)} is needed (${parts}); free some, or ${remedy}`,
+    );
+  }
+}

@@ -1,0 +1,93 @@
+/** The folder that `distill` fills. What is already in it is used if it is the same, and never replaced. */
+import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { TritiumError } from '../../events/errors.js';
+import { cacheMismatch, type CacheHeader } from '../../formats/teacher-cache.js';
+import { makeFolder, readTextIfPresent, writeDurably } from '../../platform/durable-files.js';
+import { entryExists } from '../../platform/paths.js';
+import { readUserText } from '../../platform/text-files.js';
+import { parseCampaignConfig, type CampaignConfig } from '../config.js';
+import type { Split } from './split.js';
+
+export const CONFIG_FILE = 'campaign.json';
+export const WORKSPACE_PATHS = {
+  corpus: 'corpus.json',
+  evaluation_corpus: 'held-out.json',
+  teacher_cache: 'teacher.ttpr',
+  checkpoint_dir: 'checkpoints',
+  report: 'report.json',
+  artifact: 'model.gguf',
+} as const;
+
+export interface Workspace {
+  readonly folder: string;
+  readonly configText: string;
+  readonly config: CampaignConfig;
+  readonly split: Split;
+  readonly cache: CacheHeader;
+}
+
+function corpusFiles({ folder, split }: Workspace): [path: string, text: string][] {
+  return [
+    [join(folder, WORKSPACE_PATHS.corpus), `[${split.training.tokens.join()}]\n`],
+    [join(folder, WORKSPACE_PATHS.evaluation_corpus), `[${split.heldOut.tokens.join()}]\n`],
+  ];
+}
+
+function otherWork(path: string, problem: string): TritiumError {
+  return new TritiumError(
+    'input',
+    `${path} ${problem}; repeat the command that made it, or choose another --output`,
+  );
+}
+
+function checkConfig(path: string, wanted: CampaignConfig): void {
+  const { budget, ...found } = parseCampaignConfig(readUserText(path, 'campaign config'), path);
+  const changed = Object.entries(found).find(
+    ([key, value]) => !isDeepStrictEqual(value, wanted[key as keyof typeof found]),
+  );
+  if (changed)
+    throw otherWork(
+      path,
+      `has ${changed[0]} ${JSON.stringify(changed[1])}, which is not what this command asks for`,
+    );
+  // Without --budget the campaign keeps its own, which may have been amended since.
+  if (wanted.budget && !isDeepStrictEqual(budget, wanted.budget)) {
+    throw new TritiumError(
+      'input',
+      `${path} has another budget; leave out --budget, or edit that file and run \`tritium amend\``,
+    );
+  }
+}
+
+/** Writes nothing. */
+export function refuseOtherWork(workspace: Workspace): void {
+  const at = (name: string) => join(workspace.folder, name);
+  if (entryExists(at(CONFIG_FILE))) {
+    checkConfig(at(CONFIG_FILE), workspace.config);
+  } else {
+    const { checkpoint_dir, report, artifact } = WORKSPACE_PATHS;
+    const result = [checkpoint_dir, report, artifact].map(at).find(entryExists);
+    if (result !== undefined) throw otherWork(result, 'already exists');
+  }
+  for (const [path, text] of corpusFiles(workspace)) {
+    if ((readTextIfPresent(path) ?? text) !== text)
+      throw otherWork(path, 'holds other tokens than this command would use');
+  }
+  const cache = at(WORKSPACE_PATHS.teacher_cache);
+  const mismatch = entryExists(cache) ? cacheMismatch(cache, workspace.cache) : undefined;
+  if (mismatch !== undefined) {
+    throw new TritiumError(
+      'input',
+      `${cache} ${mismatch}; delete it to have it made again, or choose another --output`,
+    );
+  }
+}
+
+export function writeMissingFiles(workspace: Workspace): void {
+  makeFolder(workspace.folder);
+  const config = [join(workspace.folder, CONFIG_FILE), workspace.configText] as const;
+  for (const [path, text] of [...corpusFiles(workspace), config]) {
+    if (!entryExists(path)) writeDurably(path, text);
+  }
+}

@@ -1,0 +1,93 @@
+/** Net2Wider: widens every MLP by copying hidden units and sharing each unit's output among its copies. */
+import { TritiumError } from '../../events/errors.js';
+import type { Widening } from '../engine/engine.js';
+
+const UNCHANGED = 'net2wider.intermediate-swiglu.splitmix64.v1';
+const UNEQUAL_SHARES = 'net2wider.intermediate-swiglu.splitmix64.dyadic-unequal.v2';
+const SHARE_BITS = 24;
+const WHOLE_SHARE = 2 ** SHARE_BITS;
+const MAX_COPIES = 2048;
+
+/** Its keys are in the order in which they are stored. */
+export interface GrowthReceipt {
+  readonly algorithm: string;
+  readonly old_width: number;
+  readonly new_width: number;
+  readonly seed: bigint;
+  readonly source_indices: readonly number[];
+  readonly replication_counts: readonly number[];
+  readonly split_denominator_log2?: number;
+  readonly split_numerators?: readonly number[];
+}
+
+const wrap = (value: bigint) => BigInt.asUintN(64, value);
+
+/** SplitMix64. Each call draws a number below `bound`. */
+function generator(seed: bigint): (bound: number) => number {
+  let state = seed;
+  return (bound) => {
+    state = wrap(state + 0x9e3779b97f4a7c15n);
+    const once = wrap((state ^ (state >> 30n)) * 0xbf58476d1ce4e5b9n);
+    const twice = wrap((once ^ (once >> 27n)) * 0x94d049bb133111ebn);
+    return Number((twice ^ (twice >> 31n)) % BigInt(bound));
+  };
+}
+
+function range(length: number): number[] {
+  return Array.from({ length }, (_, index) => index);
+}
+
+/** Distinct numerators that sum to one whole. Equal shares would keep the copies equal through training. */
+function numeratorsOfUnit(unit: number, copies: number, seed: bigint): number[] {
+  const base = Math.floor(WHOLE_SHARE / copies);
+  const gap = copies === 1 ? 0 : Math.floor(base / (2 * (copies - 1)));
+  const draw = generator(seed ^ 0x4e32575f53504c54n ^ wrap(BigInt(unit) * 0xd6e8feb86659fd93n));
+  const ranks = range(copies);
+  for (let last = copies - 1; last > 0; last--) {
+    const other = draw(last + 1);
+    [ranks[last], ranks[other]] = [ranks[other] ?? 0, ranks[last] ?? 0];
+  }
+  return ranks.map((rank) => base + gap * (2 * rank - (copies - 1)) + (rank < WHOLE_SHARE % copies ? 1 : 0));
+}
+
+export function planGrowth(oldWidth: number, newWidth: number, seed: bigint): GrowthReceipt {
+  const refusal = (problem: string) =>
+    new TritiumError('input', `growth.intermediate_size ${newWidth} ${problem}`);
+  const tooWide = () =>
+    refusal(`would copy one of the model's ${oldWidth} units over ${MAX_COPIES} times; lower it`);
+  if (newWidth < oldWidth) throw refusal(`is below the model's ${oldWidth}; raise it, or remove growth`);
+  if (newWidth > oldWidth * MAX_COPIES) throw tooWide();
+
+  const draw = generator(seed);
+  const sources = range(newWidth).map((unit) => (unit < oldWidth ? unit : draw(oldWidth)));
+  const counts = new Array<number>(oldWidth).fill(0);
+  for (const source of sources) counts[source] = (counts[source] ?? 0) + 1;
+  if (counts.some((copies) => copies > MAX_COPIES)) throw tooWide();
+
+  const receipt = {
+    algorithm: newWidth === oldWidth ? UNCHANGED : UNEQUAL_SHARES,
+    old_width: oldWidth,
+    new_width: newWidth,
+    seed,
+    source_indices: sources,
+    replication_counts: counts,
+  };
+  if (newWidth === oldWidth) return receipt;
+  const unused = counts.map((copies, unit) => numeratorsOfUnit(unit, copies, seed));
+  return {
+    ...receipt,
+    split_denominator_log2: SHARE_BITS,
+    split_numerators: sources.map((source) => unused[source]?.shift() ?? 0),
+  };
+}
+
+/** The same growth as upstream's first algorithm recorded it, with equal shares. It is read, never made. */
+export function withEqualShares(receipt: GrowthReceipt): GrowthReceipt {
+  return { ...receipt, algorithm: UNCHANGED, split_denominator_log2: undefined, split_numerators: undefined };
+}
+
+/** Undefined when nothing grows. */
+export function wideningOf(receipt: GrowthReceipt): Widening | undefined {
+  const shares = receipt.split_numerators?.map((numerator) => numerator / WHOLE_SHARE);
+  return shares && { sourceIndices: receipt.source_indices, shares };
+}

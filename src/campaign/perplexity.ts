@@ -1,0 +1,41 @@
+/** Teacher-forced perplexity, one window at a time, so that scoring can stop and go on. */
+import { TritiumError } from '../events/errors.js';
+import { scoreOf, type Score } from '../projections/campaign/figures.js';
+import { sum } from '../projections/campaign/tensors.js';
+import type { Scorer } from './engine/engine.js';
+import type { Windows } from './windows.js';
+
+export interface Scoring {
+  readonly windows: Windows;
+  /** The losses of the leading windows that an earlier launch scored. */
+  readonly known?: readonly number[];
+  /** Not called when every window is known. */
+  load(): Promise<Scorer>;
+  onWindow(index: number, loss: number): void;
+}
+
+export async function scoreWindows(scoring: Scoring): Promise<Score> {
+  const { windows } = scoring;
+  const losses = [...(scoring.known ?? [])];
+  if (losses.length < windows.count) {
+    const scorer = await scoring.load();
+    try {
+      for (let index = losses.length; index < windows.count; index++) {
+        const loss = await scorer.scoreWindow(windows.at(index));
+        if (!Number.isFinite(loss) || loss < 0) {
+          throw new TritiumError(
+            'stage',
+            `window ${index} has an impossible loss of ${loss}; check the weights`,
+          );
+        }
+        losses.push(loss);
+        scoring.onWindow(index, loss);
+      }
+    } finally {
+      await scorer.close();
+    }
+  }
+  const score = scoreOf(sum(losses), windows.count, windows.seqLen);
+  if (Number.isFinite(score.perplexity)) return score;
+  throw new TritiumError('stage', 'the perplexity is too large to represent; the weights have diverged');
+}

@@ -1,0 +1,91 @@
+/** A worker's whole link to the daemon: the resume file that it reads and the spool that it appends to. */
+import { appendFileSync, readFileSync } from 'node:fs';
+import { campaignParams, type CampaignParams } from '../../events/campaign/params.js';
+import { CAMPAIGN_RECORDS, type CampaignRecord, type RecordKind } from '../../events/campaign/records.js';
+import { TritiumError } from '../../events/errors.js';
+import type { ResumeFile, SpoolLine, StageMemory } from '../../events/spool.js';
+import type { Measurement } from '../../events/values.js';
+import { pathIdentity } from '../../platform/paths.js';
+import type { StageName } from '../../projections/campaign/facts.js';
+import type { Engine } from '../engine/engine.js';
+
+/** Progress is for people. More of it would only swell the ledger. */
+const PROGRESS_INTERVAL_MS = 200;
+
+export function recordsIn<Kind extends RecordKind>(memory: StageMemory, kind: Kind): CampaignRecord<Kind>[] {
+  return memory.records
+    .filter((record) => record.kind === kind)
+    .map(({ data }) => CAMPAIGN_RECORDS[kind].parse(data) as CampaignRecord<Kind>);
+}
+
+export class Launch {
+  /** With absolute paths. */
+  readonly params: CampaignParams;
+  private progressAt = -Infinity;
+
+  constructor(
+    readonly engine: Engine,
+    readonly resume: ResumeFile,
+    private readonly spool: string,
+  ) {
+    const params = campaignParams.parse(resume.params);
+    for (const key of [
+      'model_dir',
+      'corpus',
+      'evaluation_corpus',
+      'teacher_cache',
+      'report',
+      'artifact',
+    ] as const) {
+      params[key] = pathIdentity(params[key]);
+    }
+    this.params = params;
+  }
+
+  static fromEnvironment(engine: Engine): Launch {
+    const { TRITIUM_RESUME: resumePath, TRITIUM_EVENTS: spool } = process.env;
+    if (!resumePath || !spool) {
+      throw new TritiumError(
+        'input',
+        'only the daemon starts a stage; use `tritium campaign run --config FILE`',
+      );
+    }
+    return new Launch(engine, JSON.parse(readFileSync(resumePath, 'utf8')) as ResumeFile, spool);
+  }
+
+  /** What the ledger holds of a stage that this one needs. */
+  need(stage: StageName): ResumeFile['needs'][string] {
+    const memory = this.resume.needs[stage];
+    if (!memory) throw new RangeError(`${this.resume.stage} does not need ${stage}`);
+    return memory;
+  }
+
+  /** The last record of a kind that a needed stage made. */
+  resultOf<Kind extends RecordKind>(stage: StageName, kind: Kind): CampaignRecord<Kind> {
+    const record = recordsIn(this.need(stage), kind).at(-1);
+    if (record) return record;
+    throw new TritiumError(
+      'altered',
+      `the ledger has no ${kind} record from ${stage}; start again with --fresh`,
+    );
+  }
+
+  /** With `flush`, the line is on disk when this returns. */
+  say(line: SpoolLine, options: { readonly flush?: boolean } = {}): void {
+    appendFileSync(this.spool, `${JSON.stringify(line)}\n`, options);
+  }
+
+  record<Kind extends RecordKind>(kind: Kind, data: CampaignRecord<Kind>): void {
+    this.say({ type: 'record', kind, data });
+  }
+
+  metric(step: number, values: Record<string, Measurement>): void {
+    this.say({ type: 'metric', step, values });
+  }
+
+  progress(done: number, total: number, unit: string): void {
+    if (done < total && performance.now() - this.progressAt < PROGRESS_INTERVAL_MS) return;
+    this.progressAt = performance.now();
+    this.say({ type: 'progress', done, total, unit });
+  }
+}

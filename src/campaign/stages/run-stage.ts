@@ -1,0 +1,31 @@
+/** The worker: what the daemon starts for each stage of a campaign. */
+import { expectedFailure, TritiumError } from '../../events/errors.js';
+import type { StageName } from '../../projections/campaign/facts.js';
+import { exportArtifact } from './export.js';
+import type { Launch } from './launch.js';
+import { prepare } from './prepare.js';
+import { scoreArtifact, scoreGrown, scoreNaive, scoreSource } from './score.js';
+import { train } from './train.js';
+
+const STAGES: Readonly<Record<StageName, (launch: Launch) => Promise<void>>> = {
+  prepare,
+  'score-source': scoreSource,
+  'score-grown': scoreGrown,
+  'score-naive': scoreNaive,
+  train,
+  export: exportArtifact,
+  'score-artifact': scoreArtifact,
+};
+
+export async function runStage(name: string, launch: Launch): Promise<void> {
+  if (!Object.hasOwn(STAGES, name)) throw new TritiumError('input', `a campaign has no stage ${name}`);
+  try {
+    await STAGES[name as StageName](launch);
+  } catch (error) {
+    const failure = expectedFailure(error);
+    if (failure?.kind === 'input' || failure?.kind === 'altered') {
+      launch.say({ type: 'refusal', kind: failure.kind, message: failure.message });
+    }
+    throw error;
+  }
+}

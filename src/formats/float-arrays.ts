@@ -1,0 +1,65 @@
+/** Runs of floats in files, widened exactly to f32. */
+import { TritiumError } from '../events/errors.js';
+import { readInto } from './bytes.js';
+
+export const FLOAT_BYTES = { f32: 4, f16: 2, bf16: 2 } as const;
+export type FloatEncoding = keyof typeof FLOAT_BYTES;
+
+export interface FloatRun {
+  readonly path: string;
+  readonly offset: number;
+  readonly encoding: FloatEncoding;
+  readonly count: number;
+}
+
+const CHUNK_ELEMENTS = 1 << 18;
+const F32_EXPONENT = 0x7f800000;
+
+function halfValue(bits: number): number {
+  const sign = bits & 0x8000 ? -1 : 1;
+  const exponent = (bits >> 10) & 0x1f;
+  const fraction = bits & 0x3ff;
+  if (exponent === 0x1f) return fraction === 0 ? sign * Infinity : NaN;
+  return sign * (exponent === 0 ? fraction * 2 ** -24 : (0x400 + fraction) * 2 ** (exponent - 25));
+}
+
+let halfTable: Float32Array | undefined;
+
+function widen(stored: Uint16Array, encoding: 'f16' | 'bf16'): Float32Array {
+  const values = new Float32Array(stored.length);
+  if (encoding === 'bf16') {
+    const bits = new Int32Array(values.buffer);
+    for (let index = 0; index < stored.length; index++) bits[index] = (stored[index] ?? 0) << 16;
+  } else {
+    const table = (halfTable ??= Float32Array.from({ length: 1 << 16 }, (_, bits) => halfValue(bits)));
+    for (let index = 0; index < stored.length; index++) values[index] = table[stored[index] ?? 0] ?? NaN;
+  }
+  return values;
+}
+
+function fill<Stored extends ArrayBufferView>(run: FloatRun, stored: Stored): Stored {
+  if (readInto(run.path, run.offset, stored) === stored.byteLength) return stored;
+  throw new TritiumError('altered', `${run.path} became shorter while it was being read; restore it`);
+}
+
+export function readFloats(run: FloatRun): Float32Array {
+  return run.encoding === 'f32'
+    ? fill(run, new Float32Array(run.count))
+    : widen(fill(run, new Uint16Array(run.count)), run.encoding);
+}
+
+/** The same values in pieces, so that memory does not grow with the run. */
+export function* floatChunks(run: FloatRun): Generator<Float32Array> {
+  for (let start = 0; start < run.count; start += CHUNK_ELEMENTS) {
+    const offset = run.offset + start * FLOAT_BYTES[run.encoding];
+    yield readFloats({ ...run, offset, count: Math.min(CHUNK_ELEMENTS, run.count - start) });
+  }
+}
+
+export function allFinite(values: Float32Array): boolean {
+  const bits = new Int32Array(values.buffer, values.byteOffset, values.length);
+  for (let index = 0; index < bits.length; index++) {
+    if (((bits[index] ?? 0) & F32_EXPONENT) === F32_EXPONENT) return false;
+  }
+  return true;
+}

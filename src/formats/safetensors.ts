@@ -1,0 +1,118 @@
+/** Where a model folder keeps each tensor. Only headers are read. */
+import { existsSync, readdirSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { TritiumError } from '../events/errors.js';
+import { readUserText } from '../platform/text-files.js';
+import { readRange } from './bytes.js';
+import { conform, parseJson } from './strict-json.js';
+
+export const INDEX_FILE = 'model.safetensors.index.json';
+const SINGLE_FILE = 'model.safetensors';
+const LENGTH_BYTES = 8;
+const MAX_HEADER_BYTES = 100_000_000;
+const FETCH_AGAIN = 'download or save the model again';
+
+export interface StoredTensor {
+  readonly path: string;
+  readonly offset: number;
+  readonly bytes: number;
+  readonly dtype: string;
+  readonly shape: readonly number[];
+}
+
+const damaged = { error: `is damaged; ${FETCH_AGAIN}` };
+const size = z.int(damaged).nonnegative(damaged);
+const headerSchema = z.record(z.string(), z.unknown(), damaged);
+const entriesSchema = z.record(
+  z.string(),
+  z.object(
+    { dtype: z.string(damaged), shape: z.array(size, damaged), data_offsets: z.tuple([size, size], damaged) },
+    damaged,
+  ),
+);
+const shardName = { error: 'must name a file in the same folder' };
+const indexSchema = z.object(
+  {
+    weight_map: z.record(z.string(), z.string(shardName).regex(/^[^/\0]+$/, shardName), {
+      error: 'must map each tensor to its file',
+    }),
+  },
+  damaged,
+);
+
+function readHeader(path: string): [string, StoredTensor][] {
+  const refusal = (problem: string) => new TritiumError('input', `${path} ${problem}; ${FETCH_AGAIN}`);
+  const stats = statSync(path, { throwIfNoEntry: false });
+  if (!stats?.isFile()) throw refusal('is missing');
+  if (stats.size < LENGTH_BYTES) throw refusal(`is truncated: it has ${stats.size} bytes`);
+  const prefix = readRange(path, 0, LENGTH_BYTES);
+  if (prefix.toString() === 'version ') throw refusal('is a Git LFS pointer, not the weights');
+  const headerBytes = Number(prefix.readBigUInt64LE());
+  if (headerBytes > MAX_HEADER_BYTES) throw refusal('is not a safetensors file');
+  const dataStart = LENGTH_BYTES + headerBytes;
+  if (dataStart > stats.size) throw refusal('is truncated inside its header');
+
+  const text = readRange(path, LENGTH_BYTES, headerBytes).toString();
+  const header = conform(headerSchema, parseJson(text, path), path);
+  delete header.__metadata__;
+  const tensors = Object.entries(conform(entriesSchema, header, path))
+    .map(([name, { dtype, shape, data_offsets: range }]): [string, StoredTensor] => [
+      name,
+      { path, dtype, shape, offset: dataStart + range[0], bytes: range[1] - range[0] },
+    ])
+    .sort(([, left], [, right]) => left.offset - right.offset || left.bytes - right.bytes);
+
+  let end = dataStart;
+  for (const [name, tensor] of tensors) {
+    if (tensor.offset !== end || tensor.bytes < 0) throw refusal(`has a gap or an overlap at ${name}`);
+    end += tensor.bytes;
+  }
+  if (end > stats.size) throw refusal(`is truncated: it has ${stats.size} of ${end} bytes`);
+  if (end < stats.size) throw refusal(`has ${stats.size - end} bytes after its last tensor`);
+  return tensors;
+}
+
+function readIndex(folder: string): Map<string, string> {
+  const path = join(folder, INDEX_FILE);
+  const index = conform(indexSchema, parseJson(readUserText(path, 'index'), path), path);
+  return new Map(Object.entries(index.weight_map));
+}
+
+/** Which of a folder's entries hold its weights, an index first. `folder` is read only for that index. */
+export function weightFiles(folder: string, entries: readonly string[] = readdirSync(folder)): string[] {
+  if (entries.includes(INDEX_FILE)) return [INDEX_FILE, ...new Set([...readIndex(folder).values()].sort())];
+  if (entries.includes(SINGLE_FILE)) return [SINGLE_FILE];
+  return entries.filter((entry) => entry.endsWith('.safetensors')).sort();
+}
+
+function checkIndex(folder: string, tensors: ReadonlyMap<string, StoredTensor>): void {
+  const index = readIndex(folder);
+  for (const name of new Set([...index.keys(), ...tensors.keys()])) {
+    const listed = index.get(name);
+    if (listed !== undefined && join(folder, listed) === tensors.get(name)?.path) continue;
+    const problem =
+      listed === undefined ? `does not list ${name}` : `lists ${name} in ${listed}, which lacks it`;
+    throw new TritiumError('input', `${join(folder, INDEX_FILE)} ${problem}; ${FETCH_AGAIN}`);
+  }
+}
+
+export function readStoredTensors(folder: string): Map<string, StoredTensor> {
+  const shards = weightFiles(folder).filter((name) => name !== INDEX_FILE);
+  if (shards.length === 0) {
+    throw new TritiumError(
+      'input',
+      `${folder} holds no .safetensors file; save the model with transformers' save_pretrained`,
+    );
+  }
+  const tensors = new Map<string, StoredTensor>();
+  for (const [name, tensor] of shards.flatMap((shard) => readHeader(join(folder, shard)))) {
+    const earlier = tensors.get(name);
+    if (earlier) {
+      throw new TritiumError('input', `${name} is in both ${earlier.path} and ${tensor.path}; remove one`);
+    }
+    tensors.set(name, tensor);
+  }
+  if (existsSync(join(folder, INDEX_FILE))) checkIndex(folder, tensors);
+  return tensors;
+}

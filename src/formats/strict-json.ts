@@ -1,0 +1,49 @@
+/** JSON that refuses a key with two values and keeps 64-bit integers, with errors that name the place. */
+import { isInteger, parse } from 'lossless-json';
+import type { z } from 'zod';
+import { TritiumError } from '../events/errors.js';
+
+function exactNumber(literal: string): number | bigint {
+  const value = Number(literal);
+  return isInteger(literal) && !Number.isSafeInteger(value) ? BigInt(literal) : value;
+}
+
+/** `readNumber` gets each number as it is written. By default only an unsafe integer becomes a bigint. */
+export function parseJson(
+  text: string,
+  file: string,
+  readNumber: (literal: string) => unknown = exactNumber,
+): unknown {
+  try {
+    return parse(text, null, readNumber);
+  } catch (error) {
+    if (!(error instanceof SyntaxError || error instanceof RangeError)) throw error;
+    const [, cause = error.message, position] = /^(.*) at position (\d+)$/s.exec(error.message) ?? [];
+    const line = position === undefined ? '' : `:${text.slice(0, Number(position)).split('\n').length}`;
+    throw new TritiumError(
+      'input',
+      `${file}${line}: ${cause.replace(/\p{Cc}/gu, ' ')}; write plain JSON, with no comments or trailing commas and each key once`,
+    );
+  }
+}
+
+function describeIssue(issue: z.core.$ZodIssue): string {
+  const key = issue.path.join('.');
+  if (issue.code === 'unrecognized_keys') {
+    const unknown = [...issue.path, issue.keys[0]].join('.');
+    return `unknown key ${JSON.stringify(unknown)}; ${issue.message}`;
+  }
+  if (key === '') return issue.message;
+  const isMissing = issue.input === undefined && issue.code !== 'custom';
+  return isMissing ? `${key} is missing; it ${issue.message}` : `${key} ${issue.message}`;
+}
+
+/** The schema's messages must continue a key's name, as in "must be a whole number". */
+export function conform<Value>(schema: z.ZodType<Value>, value: unknown, file: string): Value {
+  const parsed = schema.safeParse(value, { reportInput: true });
+  if (parsed.success) return parsed.data;
+  // A misspelt key is also a missing one, and the misspelling is the better clue.
+  const { issues } = parsed.error;
+  const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0];
+  throw new TritiumError('input', `${file}: ${issue ? describeIssue(issue) : 'is not valid'}`);
+}

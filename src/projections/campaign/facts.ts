@@ -1,0 +1,213 @@
+/** What a campaign's events add up to. Its size does not grow with the steps. */
+import type { CampaignRecord, Evaluation, StepValues } from '../../events/campaign/records.js';
+import type { LedgerEvent } from '../../events/vocabulary.js';
+
+/** One launch's stretch of training. */
+export interface Segment extends CampaignRecord<'segment'> {
+  readonly launch: number;
+  readonly attempt: number;
+  /** Its last step that a checkpoint made good. Later ones stay in the ledger and leave the report. */
+  completed_step: number;
+  peak_resident_bytes: number;
+}
+
+export interface Tally {
+  windows: number;
+  total: number;
+  /** The first window that did not follow the one before it. */
+  misplaced?: { readonly found: number; readonly expected: number };
+  score?: CampaignRecord<'score'>;
+}
+
+export interface StageFacts {
+  prepared?: CampaignRecord<'prepared'>;
+  artifact?: CampaignRecord<'artifact'>;
+  readonly tallies: Map<Evaluation, Tally>;
+  segments: Segment[];
+  /** The step of each checkpoint that is still on disk, by the seq that saved it. */
+  readonly checkpoints: Map<number, number>;
+  readonly outputs: Map<string, { readonly digest: string; readonly bytes: number }>;
+  sealed: boolean;
+}
+
+export interface CampaignFacts {
+  configDigest: string;
+  attempt: number;
+  /** The step that was checkpointed when the latest attempt began. */
+  resumedFromStep: number;
+  readonly inputDigests: Map<string, string>;
+  readonly stages: Map<string, StageFacts>;
+}
+
+export const SCORING_STAGES = {
+  'source-fp': 'score-source',
+  'grown-fp': 'score-grown',
+  'naive-salt-ptq': 'score-naive',
+  'training-salt-artifact': 'score-artifact',
+} as const satisfies Record<Evaluation, string>;
+
+export type StageName = 'prepare' | 'train' | 'export' | (typeof SCORING_STAGES)[Evaluation];
+
+function entryOf<Key, Value>(map: Map<Key, Value>, key: Key, empty: () => Value): Value {
+  const value = map.get(key) ?? empty();
+  map.set(key, value);
+  return value;
+}
+
+export function stageFacts(facts: CampaignFacts, name: string): StageFacts {
+  return entryOf(facts.stages, name, () => ({
+    tallies: new Map(),
+    segments: [],
+    checkpoints: new Map(),
+    outputs: new Map(),
+    sealed: false,
+  }));
+}
+
+export function tallyOf(facts: CampaignFacts, evaluation: Evaluation): Tally | undefined {
+  return stageFacts(facts, SCORING_STAGES[evaluation]).tallies.get(evaluation);
+}
+
+export function completedStep(facts: CampaignFacts): number {
+  return [...stageFacts(facts, 'train').checkpoints.values()].reduce((a, b) => Math.max(a, b), 0);
+}
+
+/** The segments that have a step in the report. */
+export function committedSegments(facts: CampaignFacts): Segment[] {
+  return stageFacts(facts, 'train').segments.filter((each) => each.completed_step > each.resumed_from_step);
+}
+
+function addRecord(facts: CampaignFacts, { data: record }: LedgerEvent<'stage.record'>): void {
+  const stage = stageFacts(facts, record.stage);
+  const tally = (evaluation: Evaluation) =>
+    entryOf(stage.tallies, evaluation, (): Tally => ({ windows: 0, total: 0 }));
+  switch (record.kind) {
+    case 'prepared':
+      stage.prepared = record.data as CampaignRecord<'prepared'>;
+      break;
+    case 'artifact':
+      stage.artifact = record.data as CampaignRecord<'artifact'>;
+      break;
+    case 'segment': {
+      const segment = record.data as CampaignRecord<'segment'>;
+      stage.segments.push({
+        ...segment,
+        launch: record.launch,
+        attempt: facts.attempt,
+        completed_step: segment.resumed_from_step,
+        peak_resident_bytes: 0,
+      });
+      break;
+    }
+    case 'window': {
+      const window = record.data as CampaignRecord<'window'>;
+      const soFar = tally(window.evaluation);
+      if (window.index !== soFar.windows)
+        soFar.misplaced ??= { found: window.index, expected: soFar.windows };
+      soFar.windows++;
+      soFar.total += window.negative_log_likelihood;
+      break;
+    }
+    case 'score': {
+      const score = record.data as CampaignRecord<'score'>;
+      tally(score.evaluation).score = score;
+      break;
+    }
+  }
+}
+
+function rewind(facts: CampaignFacts): void {
+  const step = completedStep(facts);
+  facts.resumedFromStep = Math.min(facts.resumedFromStep, step);
+  for (const segment of stageFacts(facts, 'train').segments) {
+    segment.completed_step = Math.min(segment.completed_step, step);
+  }
+}
+
+function openSegment(facts: CampaignFacts, of: { stage: string; launch: number }): Segment | undefined {
+  const segment = facts.stages.get(of.stage)?.segments.at(-1);
+  return segment?.launch === of.launch ? segment : undefined;
+}
+
+function evolve(facts: CampaignFacts, event: LedgerEvent): void {
+  switch (event.type) {
+    case 'run.created':
+    case 'run.amended':
+      facts.configDigest = event.data.source_digest;
+      break;
+    case 'input.frozen':
+      facts.inputDigests.set(event.data.path, event.data.digest);
+      break;
+    case 'attempt.started':
+      facts.attempt = event.data.attempt;
+      facts.resumedFromStep = completedStep(facts);
+      break;
+    case 'stage.record':
+      addRecord(facts, event);
+      break;
+    case 'stage.metric': {
+      const segment = openSegment(facts, event.data);
+      const peak = event.data.values.peak_resident_bytes;
+      if (segment && typeof peak === 'number') {
+        segment.peak_resident_bytes = Math.max(segment.peak_resident_bytes, peak);
+      }
+      break;
+    }
+    case 'checkpoint.saved': {
+      const step = event.data.step ?? 0;
+      stageFacts(facts, event.data.stage).checkpoints.set(event.seq, step);
+      const segment = openSegment(facts, event.data);
+      if (segment) segment.completed_step = step;
+      break;
+    }
+    case 'checkpoint.dropped':
+      stageFacts(facts, event.data.stage).checkpoints.delete(event.data.checkpoint);
+      if (event.data.as === 'discarded') rewind(facts);
+      break;
+    case 'evidence.recorded':
+      stageFacts(facts, event.data.stage).outputs.set(event.data.path, event.data);
+      break;
+    case 'stage.sealed':
+      stageFacts(facts, event.data.stage).sealed = true;
+      break;
+    case 'stage.reset':
+      facts.stages.delete(event.data.stage);
+      rewind(facts);
+      break;
+    default:
+  }
+}
+
+export function campaignFacts(events: Iterable<LedgerEvent>): CampaignFacts {
+  const facts: CampaignFacts = {
+    configDigest: '',
+    attempt: 0,
+    resumedFromStep: 0,
+    inputDigests: new Map(),
+    stages: new Map(),
+  };
+  for (const event of events) evolve(facts, event);
+  return facts;
+}
+
+export interface CommittedStep {
+  readonly step: number;
+  readonly segment: Segment;
+  readonly values: StepValues;
+}
+
+/** A second pass, over the steps that the final state of the weights came from. */
+export function* committedSteps(
+  facts: CampaignFacts,
+  events: Iterable<LedgerEvent>,
+): Generator<CommittedStep> {
+  const byLaunch = new Map(committedSegments(facts).map((segment) => [segment.launch, segment]));
+  for (const event of events) {
+    if (event.type !== 'stage.metric') continue;
+    const { launch, step, values } = event.data;
+    const segment = byLaunch.get(launch);
+    if (segment && step !== null && step <= segment.completed_step) {
+      yield { step, segment, values: values as StepValues };
+    }
+  }
+}
