@@ -1,0 +1,90 @@
+/** How the engine fits itself to the processor and the memory that it finds. */
+import { execFileSync } from 'node:child_process';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import test from 'ava';
+import { quotaCores } from '../../dist/campaign/engine/cores.js';
+import { createNativeEngine } from '../../dist/campaign/engine/native.js';
+import { settingsOf, stateRanges } from './support/driving.js';
+import { generatedSteps, scratchFile, writeModel } from './support/models.js';
+
+function withVariables(t, variables) {
+  const original = process.env;
+  process.env = { ...original, ...variables };
+  t.teardown(() => (process.env = original));
+}
+
+test.serial('variables choose the threads and the instruction set, and options beat them', async (t) => {
+  withVariables(t, { TRITIUM_THREADS: '5', TRITIUM_ISA: 'portable' });
+  t.like(await createNativeEngine().identify(), { name: 'native', threads: 5, instructionSet: 'portable' });
+  const options = { threads: 3, instructionSet: 'reference' };
+  t.like(await createNativeEngine(options).identify(), options);
+});
+
+for (const [variable, value] of [
+  ['TRITIUM_THREADS', '0'],
+  ['TRITIUM_THREADS', '1.5'],
+  ['TRITIUM_THREADS', '1025'],
+  ['TRITIUM_ISA', 'mmx'],
+]) {
+  test.serial(`${variable}=${value} is refused`, (t) => {
+    withVariables(t, { [variable]: value });
+    const error = t.throws(() => createNativeEngine(), {
+      message: new RegExp(`^${variable} is "${value}".*set it to`),
+    });
+    t.is(error.kind, 'input');
+  });
+}
+
+function quotaOfTree(files) {
+  const root = `${scratchFile()}.tree`;
+  for (const [path, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(root, path)), { recursive: true });
+    writeFileSync(join(root, path), `${text}\n`);
+  }
+  return quotaCores(root);
+}
+
+test('the quota is the tightest among a control group and its ancestors', (t) => {
+  const unified = {
+    'proc/self/cgroup': '0::/jobs/7/step',
+    'sys/fs/cgroup/jobs/cpu.max': '250000 100000',
+    'sys/fs/cgroup/jobs/7/cpu.max': '400000 100000',
+    'sys/fs/cgroup/jobs/7/step/cpu.max': 'max 100000',
+  };
+  t.is(quotaOfTree(unified), 2.5);
+  const legacy = {
+    'proc/self/cgroup': '5:cpuset:/other\n4:cpu,cpuacct:/docker/hidden',
+    'sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us': '50000',
+    'sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us': '100000',
+  };
+  t.is(quotaOfTree(legacy), 0.5);
+  t.is(quotaOfTree({ ...legacy, 'sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us': '-1' }), Infinity);
+  t.is(quotaOfTree({}), Infinity);
+});
+
+test('studentBytes bounds the measured peak closely, recomputing lowers it, and closing frees it', (t) => {
+  const geometry = {
+    layers: 16,
+    hidden: 128,
+    intermediate: 1024,
+    vocab: 4096,
+    heads: 4,
+    kvHeads: 2,
+    headDim: 32,
+  };
+  const source = writeModel(geometry);
+  const steps = generatedSteps(geometry.vocab, 256, 1);
+  const program = fileURLToPath(new URL('support/measure-peak.js', import.meta.url));
+
+  const [kept, recomputed] = [false, true].map((recomputeActivations) => {
+    const settings = settingsOf({ seqLen: 256, recomputeActivations });
+    const input = JSON.stringify({ source, settings, steps, ranges: stateRanges(source.architecture) });
+    const { predicted, peak, left } = JSON.parse(execFileSync(process.execPath, [program], { input }));
+    t.true(peak <= predicted && peak >= 0.8 * predicted, `peak ${peak}, predicted ${predicted}`);
+    t.true(left < 0.1 * peak, `${left} bytes of ${peak} are left`);
+    return peak;
+  });
+  t.true(recomputed < 0.8 * kept, `${recomputed} against ${kept}`);
+});

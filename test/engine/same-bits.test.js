@@ -1,0 +1,125 @@
+/** Nothing about how the work is done may change a bit of its result. */
+import { readFileSync } from 'node:fs';
+import test from 'ava';
+import { createNativeEngine, instructionSets } from '../../dist/campaign/engine/native.js';
+import { BulkHasher } from '../../dist/platform/hashing.js';
+import {
+  exportOf,
+  loadFixture,
+  lossesOf,
+  probabilitiesOf,
+  settingsOf,
+  stateOf,
+  stateRanges,
+} from './support/driving.js';
+import { generatedSteps, generatedTokens, generatedValues, writeModel } from './support/models.js';
+
+const STEPS = 3;
+
+function digestOf(...arrays) {
+  return arrays.reduce((hasher, array) => hasher.update(array), new BulkHasher()).hex();
+}
+
+function fixtureRun(name) {
+  const { geometry, settings } = loadFixture(name);
+  return { source: writeModel(geometry), settings: settingsOf(settings) };
+}
+
+/** Rows of ties, rows of zeros, and scores and gates beyond both ends of the range of exp. */
+function extremeRun() {
+  const { geometry, settings } = loadFixture('qwen2-untied');
+  const source = writeModel({ ...geometry, hidden: 40 }, (name, count) => {
+    const values = generatedValues(name, count);
+    if (name.includes('up_proj')) return values.map((_, i) => [0.5, -0.5, 1.5, -1.5][i % 4] / 8);
+    if (name.includes('v_proj.weight')) return values.fill(0, 0, 80);
+    return /gate_proj|q_proj|lm_head/.test(name) ? values.map((value) => 100 * value) : values;
+  });
+  return { source, settings: settingsOf(settings) };
+}
+
+const RUNS = {
+  'llama-tied': fixtureRun('llama-tied'),
+  'llama-untied': fixtureRun('llama-untied'),
+  'qwen3-untied': fixtureRun('qwen3-untied'),
+  'llama-wide': fixtureRun('llama-wide'),
+  extreme: extremeRun(),
+};
+
+/** All that can be seen of a student after it takes the steps. */
+async function outcomeOf(student, steps, { source, settings }) {
+  const losses = await lossesOf(student, steps);
+  const state = await stateOf(student, source.architecture);
+  const { statistics, tensors } = await exportOf(student, source.architecture, settings.planes);
+  return {
+    lastLoss: losses.at(-1),
+    score: await student.scoreWindow(steps.at(-1).tokens),
+    state: digestOf(...Object.values(state)),
+    rows: digestOf(...Object.values(tensors).map(({ path }) => readFileSync(path))),
+    statistics,
+  };
+}
+
+for (const [name, run] of Object.entries(RUNS)) {
+  const { source, settings } = run;
+  const steps = generatedSteps(source.architecture.vocab, settings.seqLen, STEPS);
+
+  async function compute(options, overrides) {
+    const engine = createNativeEngine(options);
+    const student = await engine.loadStudent(source, { ...settings, ...overrides });
+    return {
+      trained: await outcomeOf(student, steps, run),
+      probabilities: digestOf(await probabilitiesOf(await engine.loadFixed(source), [steps[0].tokens])),
+    };
+  }
+  const reference = compute({ instructionSet: 'reference', threads: 1 });
+
+  for (const instructionSet of instructionSets().filter((set) => set !== 'reference')) {
+    test(`${name}: the ${instructionSet} kernels give the bits of the plain reference`, async (t) => {
+      t.deepEqual(await compute({ instructionSet, threads: 1 }), await reference);
+    });
+  }
+
+  test(`${name}: any number of threads gives the same bits`, async (t) => {
+    for (const threads of [2, 3, 17])
+      t.deepEqual(await compute({ threads }), await reference, `${threads} threads`);
+  });
+
+  test(`${name}: recomputing activations gives the same bits`, async (t) => {
+    t.deepEqual(await compute({}, { recomputeActivations: true }), await reference);
+  });
+
+  test(`${name}: a student restored from shards continues with the same bits`, async (t) => {
+    const first = await createNativeEngine({ threads: 2 }).loadStudent(source, settings);
+    await lossesOf(first, steps.slice(0, 1));
+    const ranges = stateRanges(source.architecture, 7);
+    await first.save(ranges);
+    const second = await createNativeEngine({ threads: 3 }).loadStudent(source, settings);
+    await second.restore(1, ranges.toReversed());
+    t.deepEqual(await outcomeOf(second, steps.slice(1), run), (await reference).trained);
+  });
+}
+
+test('every depth recomputes to the same bits, whether or not its segments come out even', async (t) => {
+  const { geometry, settings } = loadFixture('qwen2-tied');
+  const steps = generatedSteps(geometry.vocab, settings.seqLen, 1);
+  const engine = createNativeEngine();
+  for (let layers = 1; layers <= 10; layers++) {
+    const source = writeModel({ ...geometry, layers, hidden: 9 });
+    const digests = [];
+    for (const recomputeActivations of [false, true]) {
+      const student = await engine.loadStudent(source, settingsOf({ ...settings, recomputeActivations }));
+      await lossesOf(student, steps);
+      digests.push(digestOf((await stateOf(student, source.architecture)).m));
+    }
+    t.is(digests[1], digests[0], `${layers} layers`);
+  }
+});
+
+test('windows have the same probabilities together as alone', async (t) => {
+  const { source } = RUNS['qwen3-untied'];
+  const model = await createNativeEngine().loadFixed(source);
+  const lengths = [...Array(30).fill(19), 1, 7, 7, 300, 19];
+  const windows = lengths.map((length, index) => generatedTokens(source.architecture.vocab, length, index));
+  const alone = await Promise.all(windows.map((window) => probabilitiesOf(model, [window])));
+  t.is(digestOf(await probabilitiesOf(model, windows)), digestOf(...alone));
+});

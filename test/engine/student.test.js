@@ -1,0 +1,167 @@
+/** What a student refuses, and what a refusal leaves behind. */
+import { readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import test from 'ava';
+import { createNativeEngine } from '../../dist/campaign/engine/native.js';
+import {
+  assertRefused,
+  DEFAULT_ADAM,
+  exportOf,
+  lossesOf,
+  settingsOf,
+  stateOf,
+  stateRanges,
+} from './support/driving.js';
+import {
+  EMBEDDING,
+  generatedSteps,
+  matricesOf,
+  scratchFile,
+  TOY,
+  writeModel,
+  writeTeacher,
+  writeToyWith,
+} from './support/models.js';
+
+const engine = createNativeEngine();
+const source = writeModel(TOY);
+const { architecture } = source;
+/** Longer than the vocabulary, which upstream cannot train. */
+const SEQ_LEN = 11;
+
+const newSteps = (count) => generatedSteps(TOY.vocab, SEQ_LEN, count);
+const newStudent = (overrides, model = source) =>
+  engine.loadStudent(model, settingsOf({ seqLen: SEQ_LEN, ...overrides }));
+
+/** Step 2, once spoiled, must be refused with the state untouched, and a sound step 2 must still work. */
+const refusesSecondStep = test.macro(async (t, spoil, kind, ...fragments) => {
+  const student = await newStudent();
+  await lossesOf(student, newSteps(1));
+  const before = await stateOf(student, architecture);
+  await assertRefused(t, lossesOf(student, [spoil(newSteps(2)[1])]), kind, ...fragments);
+  t.deepEqual(await stateOf(student, architecture), before);
+  const undisturbed = await lossesOf(await newStudent(), newSteps(2));
+  t.deepEqual(await lossesOf(student, newSteps(2).slice(1)), undisturbed.slice(1));
+});
+
+function flipLastBit(input) {
+  const bytes = readFileSync(input.teacher.path);
+  bytes[bytes.length - 1] ^= 1;
+  writeFileSync(input.teacher.path, bytes);
+  return input;
+}
+
+function cutTeacherShort(input) {
+  truncateSync(input.teacher.path, statSync(input.teacher.path).size - 1);
+  return input;
+}
+
+const changed = (changes) => (input) => ({ ...input, ...changes });
+const moveTeacher = (input) => ({
+  ...input,
+  teacher: { ...input.teacher, path: `${input.teacher.path}.gone` },
+});
+const nanTeacher = writeTeacher(new Float32Array(SEQ_LEN * TOY.vocab).fill(NaN, -1));
+
+test('a changed teacher window is refused', refusesSecondStep, flipLastBit, 'altered', 'step 2');
+test('a short teacher file is refused', refusesSecondStep, cutTeacherShort, 'altered', 'step 2');
+test('a missing teacher file is refused', refusesSecondStep, moveTeacher, 'input', '.gone');
+test('a non-finite loss is refused', refusesSecondStep, changed({ teacher: nanTeacher }), 'stage', 'step 2');
+test('a repeated step is refused', refusesSecondStep, changed({ step: 1 }), 'stage', 'next step is 2');
+test('a skipped step is refused', refusesSecondStep, changed({ step: 3 }), 'stage', 'next step is 2');
+test('a short window is refused', refusesSecondStep, changed({ tokens: [1, 2] }), 'input', '11 tokens');
+test(
+  'a foreign token is refused',
+  refusesSecondStep,
+  changed({ tokens: Array(SEQ_LEN).fill(8) }),
+  'input',
+  'token 8',
+);
+
+test('training goes no further than its consumer has asked', async (t) => {
+  const student = await newStudent();
+  const steps = newSteps(3);
+  for await (const { step } of student.train(steps)) if (step === 1) break;
+  t.is((await lossesOf(student, steps.slice(1))).length, 2);
+});
+
+test('an update that overflows names the step, and nothing is saved until a restore', async (t) => {
+  const student = await newStudent({ adam: { ...DEFAULT_ADAM, lr: 3e38 } });
+  const ranges = stateRanges(architecture);
+  await student.save(ranges);
+  const score = await student.scoreWindow([1, 2, 3]);
+
+  await assertRefused(t, lossesOf(student, newSteps(1)), 'stage', 'step 1', 'non-finite');
+  await assertRefused(t, student.save(ranges), 'stage', 'restore a checkpoint');
+  await assertRefused(t, exportOf(student, architecture, 2), 'stage', 'restore a checkpoint');
+  await student.restore(0, ranges);
+  t.is(await student.scoreWindow([1, 2, 3]), score);
+});
+
+test('a restore must cover every element exactly once', async (t) => {
+  const student = await newStudent();
+  const ranges = stateRanges(architecture, 2);
+  await student.save(ranges);
+  await assertRefused(t, student.restore(1, ranges.slice(0, -1)), 'input', 'array v', 'exactly once');
+  await assertRefused(
+    t,
+    student.restore(1, ranges.with(1, ranges[0])),
+    'input',
+    'array masters',
+    'exactly once',
+  );
+  const overlong = ranges.with(1, { ...ranges[1], count: ranges[1].count + 1 });
+  await assertRefused(t, student.restore(1, overlong), 'input', 'runs past');
+  await assertRefused(t, student.save(overlong), 'input', 'runs past');
+  t.is((await lossesOf(student, newSteps(1))).length, 1);
+});
+
+test('a short or non-finite shard is refused, and the half-restored student with it', async (t) => {
+  const student = await newStudent();
+  const ranges = stateRanges(architecture);
+  await student.save(ranges);
+  const { path, offset } = ranges[1];
+  writeFileSync(path, readFileSync(path).fill(0xff, offset, offset + 4));
+  await assertRefused(t, student.restore(1, ranges), 'input', path, 'non-finite');
+  truncateSync(path, offset + 4);
+  await assertRefused(t, student.restore(1, ranges), 'input', path, 'cut short');
+  await assertRefused(t, lossesOf(student, newSteps(1)), 'stage', 'restore a checkpoint');
+});
+
+test('saving leaves the bytes around a range alone', async (t) => {
+  const path = scratchFile('head....tail');
+  await (await newStudent()).save([{ array: 'm', start: 3, count: 1, path, offset: 4 }]);
+  t.is(readFileSync(path, 'latin1'), 'head\0\0\0\0tail');
+});
+
+test('a full disk is a storage failure', async (t) => {
+  const full = { path: '/dev/full', offset: 0 };
+  const student = await newStudent();
+  const writes = [
+    () => student.save([{ ...full, array: 'masters', start: 0, count: 1 }]),
+    () => student.exportPlanes(matricesOf(architecture).map(() => full)),
+    async () => (await engine.loadFixed(source)).writeProbabilities([[1]], full),
+  ];
+  for (const write of writes) await assertRefused(t, write(), 'storage', full.path, 'No space');
+});
+
+test('export refuses a scale that f16 cannot hold, and a wrong number of targets', async (t) => {
+  for (const [scale, fault] of [
+    [65520, 'too large'],
+    [2 ** -25, 'too small'],
+  ]) {
+    const student = await newStudent({}, writeToyWith(EMBEDDING, Array(TOY.hidden).fill(scale)));
+    await assertRefused(t, exportOf(student, architecture, 2), 'stage', EMBEDDING, 'row 0', fault);
+  }
+  await assertRefused(t, (await newStudent()).exportPlanes([]), 'input', '8 matrices');
+});
+
+test('a student takes one step at a time, and none once it is closed', async (t) => {
+  const student = await newStudent();
+  const running = lossesOf(student, newSteps(1));
+  await t.throwsAsync(lossesOf(student, newSteps(1)), { message: /another step/ });
+  await running;
+  await student.close();
+  await student.close();
+  await t.throwsAsync(student.scoreWindow([1, 2]), { message: /closed/ });
+  await t.throwsAsync(lossesOf(student, newSteps(1)), { message: /closed/ });
+});

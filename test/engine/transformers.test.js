@@ -1,0 +1,70 @@
+import { readdirSync } from 'node:fs';
+import { basename } from 'node:path';
+import test from 'ava';
+import { createNativeEngine } from '../../dist/campaign/engine/native.js';
+import {
+  assertNear,
+  loadFixture,
+  lossesOf,
+  probabilitiesOf,
+  settingsOf,
+  stateOf,
+} from './support/driving.js';
+import { generatedSteps, matricesOf, noise, uniform, writeModel } from './support/models.js';
+
+const engine = createNativeEngine();
+
+/** Holds values to a fixture's summary of them, within a share of their typical size. */
+function assertSummary(t, values, { rms, projection, samples }, share, label) {
+  const tolerance = share * rms;
+  const direction = uniform('projection', values.length);
+  const squares = values.reduce((total, value) => total + value * value, 0);
+  const along = values.reduce((total, value, index) => total + value * direction[index], 0);
+  assertNear(t, Math.sqrt(squares / values.length), rms, tolerance, `${label} rms`);
+  assertNear(t, along / Math.sqrt(values.length), projection, tolerance, `${label} projection`);
+  noise('samples', samples.length).forEach((bits, sample) => {
+    assertNear(t, values[bits % values.length], samples[sample], tolerance, `${label} sample ${sample}`);
+  });
+}
+
+for (const file of readdirSync(new URL('fixtures', import.meta.url))) {
+  const name = basename(file, '.json');
+  const fixture = loadFixture(name);
+  const source = writeModel(fixture.geometry);
+  const settings = settingsOf(fixture.settings);
+  const steps = generatedSteps(source.architecture.vocab, settings.seqLen, fixture.losses.length);
+  const { tokens } = steps[0];
+
+  for (const [form, options] of Object.entries({ source: {}, naive: { naivePlanes: settings.planes } })) {
+    test(`${name}: the ${form} model predicts and scores as transformers does`, async (t) => {
+      const model = await engine.loadFixed(source, options);
+      const logs = Float64Array.from(await probabilitiesOf(model, [tokens]), Math.log);
+      assertSummary(t, logs, fixture[form].logProbabilities, 2e-6, 'log probabilities');
+      assertNear(t, await model.scoreWindow(tokens), fixture[form].score, 1e-6 * fixture[form].score);
+    });
+  }
+
+  test(`${name}: every matrix has the gradient that autograd gives`, async (t) => {
+    const student = await engine.loadStudent(source, settings);
+    await lossesOf(student, steps.slice(0, 1));
+    const { m } = await stateOf(student, source.architecture);
+    const gradients = Float64Array.from(m, (moment) => moment / (1 - settings.adam.beta1));
+    for (const { name: matrix, rows, cols, start } of matricesOf(source.architecture)) {
+      assertSummary(
+        t,
+        gradients.subarray(start, start + rows * cols),
+        fixture.gradients[matrix],
+        2e-5,
+        matrix,
+      );
+    }
+  });
+
+  for (const compute of ['exact', 'fast']) {
+    test(`${name}: ten ${compute} steps have the losses of transformers with torch's AdamW`, async (t) => {
+      const losses = await lossesOf(await engine.loadStudent(source, { ...settings, compute }), steps);
+      // A master within rounding of a threshold can change its trit a step sooner on one side.
+      fixture.losses.forEach((loss, index) => assertNear(t, losses[index], loss, 2e-4, `step ${index + 1}`));
+    });
+  }
+}
