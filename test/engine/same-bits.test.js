@@ -99,6 +99,24 @@ for (const [name, run] of Object.entries(RUNS)) {
   });
 }
 
+test('every instruction set fits subnormal rows as a true division does', async (t) => {
+  // The head is subnormal and its input huge, so that each trit shows in the score.
+  const factors = { 'lm_head.weight': 2 ** -144, 'model.norm.weight': 2 ** 124 };
+  const source = writeModel(loadFixture('qwen2-untied').geometry, (name, count) =>
+    generatedValues(name, count).map((value) => value * (factors[name] ?? 1)),
+  );
+  const tokens = generatedTokens(source.architecture.vocab, 50);
+  const scores = {};
+  for (const instructionSet of instructionSets()) {
+    const student = await createNativeEngine({ instructionSet }).loadStudent(
+      source,
+      settingsOf({ planes: 3, seqLen: 1 }),
+    );
+    scores[instructionSet] = await student.scoreWindow(tokens);
+  }
+  for (const [instructionSet, score] of Object.entries(scores)) t.is(score, scores.reference, instructionSet);
+});
+
 test('every depth recomputes to the same bits, whether or not its segments come out even', async (t) => {
   const { geometry, settings } = loadFixture('qwen2-tied');
   const steps = generatedSteps(geometry.vocab, settings.seqLen, 1);

@@ -2,6 +2,7 @@
 import { readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import test from 'ava';
 import { createNativeEngine } from '../../dist/campaign/engine/native.js';
+import { allocateTeacherWindow } from '../../dist/campaign/engine/teacher-window.js';
 import {
   assertRefused,
   DEFAULT_ADAM,
@@ -76,6 +77,13 @@ test(
   'input',
   'token 8',
 );
+
+test('a teacher window larger than any memory fails with its size', (t) => {
+  t.like(
+    t.throws(() => allocateTeacherWindow(2 ** 48), { message: /1125899906842624 bytes/ }),
+    { kind: 'stage' },
+  );
+});
 
 test('training goes no further than its consumer has asked', async (t) => {
   const student = await newStudent();

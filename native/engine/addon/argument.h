@@ -3,6 +3,7 @@
 #include <napi.h>
 
 #include <initializer_list>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>

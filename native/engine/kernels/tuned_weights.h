@@ -80,33 +80,49 @@ inline void expandTransposed(float* panel, const PackedTrits& trits, size_t row,
   kByPlanes[trits.planes - 1](panel, trits, row, col, count);
 }
 
+// The least magnitude whose rounded quotient by `scale` is a half or more, which spares the division.
+inline float tritThreshold(float scale) {
+  if (scale == 0) return __builtin_inff();
+  const float half = scale / 2;
+  return half + half < scale ? scale - half : half;  // Halving a subnormal may round down.
+}
+
+// Writes one plane's trits for source[count]. Unless the plane is the last, it also writes what is left
+// to fit, and returns the sum of its magnitudes.
+template <bool Last>
+float fitPlane(uint32_t* words, size_t wordStride, float* residual, const float* source, size_t count,
+               float scale) {
+  const Floats above = splat(tritThreshold(scale));
+  const Floats below = -above;
+  Subtotals magnitudes;
+  uint32_t word = 0;
+  forEachVector(count, [&](size_t index, size_t part, auto access) {
+    const Floats value = access.load(source + index);
+    const uint32_t bits = bitsWhereAtLeast(value, above) | bitsWhereAtLeast(below, value) << kTritGroup;
+    word = part == 0 ? bits : word | bits << (part * kWidth);
+    words[index / kTritGroup * wordStride] = word;
+    if constexpr (!Last) {
+      const Floats signedScale = Floats(Words(splat(scale)) | (Words(value) & 0x80000000u));
+      const Floats rest = magnitude(value) >= above ? value - signedScale : value;
+      access.store(residual + index, rest);
+      magnitudes.parts[part] += magnitude(rest);
+    }
+  });
+  return magnitudes.total();
+}
+
 inline void requantise(const PackedTrits& trits, size_t row, const float* masters, float* residual,
                        size_t count) {
   Subtotals magnitudes;
   forEachVector(count, [&](size_t index, size_t part, auto access) {
     magnitudes.parts[part] += magnitude(access.load(masters + index));
   });
-
-  const size_t wordStride = trits.planes * kTritGroup;
-  const float* source = masters;
-  for (size_t plane = 0; plane < trits.planes; ++plane, source = residual) {
-    const float mean = magnitudes.total() / static_cast<float>(count);
-    trits.scale(plane, row) = mean;
-    // 2r >= s exactly when the rounded quotient r / s is at least a half, so no division is needed.
-    const Floats bound = splat(mean == 0 ? __builtin_inff() : mean);
-    uint32_t* words = &trits.word(plane, row, 0);
-    uint32_t word = 0;
-    magnitudes = {};
-    forEachVector(count, [&](size_t index, size_t part, auto access) {
-      const Floats value = access.load(source + index);
-      const Floats twice = value + value;
-      const uint32_t bits = bitsWhereAtLeast(twice, bound) | bitsWhereAtLeast(-bound, twice) << kTritGroup;
-      word = part == 0 ? bits : word | bits << (part * kWidth);
-      words[index / kTritGroup * wordStride] = word;
-      const Floats rest = twice >= bound ? value - bound : (-bound >= twice ? value + bound : value);
-      access.store(residual + index, rest);
-      magnitudes.parts[part] += magnitude(rest);
-    });
+  float total = magnitudes.total();
+  for (size_t plane = 0; plane < trits.planes; ++plane) {
+    const float scale = trits.scale(plane, row) = total / static_cast<float>(count);
+    const auto fit = plane + 1 == trits.planes ? fitPlane<true> : fitPlane<false>;
+    total = fit(&trits.word(plane, row, 0), trits.planes * kTritGroup, residual,
+                plane == 0 ? masters : residual, count, scale);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <vector>
@@ -31,6 +32,7 @@ struct Architecture {
 
   size_t queryWidth() const { return heads * headDim; }
   size_t keyWidth() const { return kvHeads * headDim; }
+  size_t widestInput() const { return std::max({hidden, intermediate, queryWidth()}); }
 
   // Canonical order: the embedding, each layer's projections, and the head unless it is tied.
   static constexpr size_t kEmbedding = 0;

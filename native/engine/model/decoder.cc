@@ -31,6 +31,7 @@ Decoder::Decoder(Arena& arena, Architecture loaded) : architecture(std::move(loa
 std::span<float> Decoder::addVector(Arena& arena, std::string name, size_t count) {
   float* values = arena.take<float>(count);
   vectors_.push_back({std::move(name), values, count});
+  // A measuring arena has no memory for a span to cover.
   return {values, values == nullptr ? 0 : count};
 }
 

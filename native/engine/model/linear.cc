@@ -8,10 +8,10 @@ namespace tritium {
 namespace {
 
 // Weights are expanded this deep at a time, and stay in cache while every token passes them.
-constexpr size_t kDepth = 576;
+constexpr size_t kDepth = 288;
 static_assert(kDepth % kTritGroup == 0);
 // The backward pass takes a tall matrix in slabs, whose gradients all panels then find in cache.
-constexpr size_t kSlabRows = 4 * kDepth;
+constexpr size_t kSlabRows = 8 * kDepth;
 
 // Tokens a task. A panel is shared between tasks only to feed idle threads, since each expands it anew.
 size_t tokensPerTask(size_t tokens, size_t panels, size_t threads) {

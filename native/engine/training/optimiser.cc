@@ -18,7 +18,7 @@ Optimiser::Optimiser(Arena& arena, Processor& processor, const Parameters& param
                      const AdamSettings& settings, size_t tokens)
     : processor_(processor), parameters_(parameters), settings_(settings) {
   const Architecture& architecture = parameters.architecture();
-  const size_t widest = std::max({architecture.hidden, architecture.intermediate, architecture.queryWidth()});
+  const size_t widest = architecture.widestInput();
   inputPanels_ = arena.take<float>(tokens * roundUp(widest, kPanel));
   for (size_t thread = 0; thread < processor.pool.size(); ++thread) {
     scratch_.push_back({arena.matrix(kTileRows, widest),

@@ -38,7 +38,7 @@ size_t Student::peakBytes(Processor& processor, const Architecture& architecture
   // statistics, and the names and views of each layer.
   constexpr size_t kStackBytes = size_t{1} << 20;
   constexpr size_t kLayerBytes = size_t{16} << 10;
-  const size_t widest = std::max({architecture.hidden, architecture.intermediate, architecture.queryWidth()});
+  const size_t widest = architecture.widestInput();
   const size_t heap = processor.pool.size() * (kStackBytes + 2 * kPanel * widest * sizeof(float)) +
                       std::max(widest, architecture.vocab) * sizeof(ExportStatistics) +
                       architecture.layers * kLayerBytes;

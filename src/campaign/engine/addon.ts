@@ -1,7 +1,14 @@
 /** The face of native/engine. The addon checks every argument itself. */
 import { type FailureKind, TritiumError } from '../../events/errors.js';
 import { loadAddon } from '../../platform/installation.js';
-import type { ExportStatistics, FilePosition, ModelSource, StateRange, TrainingSettings } from './engine.js';
+import type {
+  AdamSettings,
+  ExportStatistics,
+  FilePosition,
+  ModelSource,
+  StateRange,
+  TrainingSettings,
+} from './engine.js';
 
 declare const handle: unique symbol;
 export interface EngineHandle {
@@ -12,6 +19,7 @@ export interface ModelHandle {
 }
 
 type Tokens = readonly number[];
+type AdamArrays = Readonly<Record<'masters' | 'm' | 'v' | 'gradient', Float32Array>>;
 
 export interface EngineAddon {
   /** Those that this processor can run, fastest first. */
@@ -29,6 +37,10 @@ export interface EngineAddon {
   restore(model: ModelHandle, step: number, ranges: readonly StateRange[]): Promise<void>;
   exportRows(model: ModelHandle, targets: readonly FilePosition[]): Promise<ExportStatistics>;
   close(model: ModelHandle): Promise<void>;
+
+  /** The optimiser's arithmetic by itself, to be held to published values. */
+  adamw(engine: EngineHandle, adam: AdamSettings, step: number, arrays: AdamArrays): void;
+  power(base: number, exponent: number): number;
 }
 
 let loaded: EngineAddon | undefined;

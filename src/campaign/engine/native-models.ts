@@ -9,7 +9,7 @@ import type {
   StepResult,
   Student,
 } from './engine.js';
-import { readTeacherWindow } from './teacher-window.js';
+import { allocateTeacherWindow, readTeacherWindow } from './teacher-window.js';
 
 type Window = readonly number[];
 
@@ -62,10 +62,13 @@ export class NativeFixedModel extends NativeScorer implements FixedModel {
 export class NativeStudent extends NativeScorer implements Student {
   /** The one teacher window. A step holds it from the read to the end of the update. */
   private window: Float32Array | undefined;
+  private stepping = false;
 
-  constructor(model: ModelHandle, windowElements: number) {
+  constructor(
+    model: ModelHandle,
+    private readonly windowElements: number,
+  ) {
     super(model);
-    this.window = new Float32Array(windowElements);
   }
 
   async *train(steps: Iterable<StepInput>): AsyncIterable<StepResult> {
@@ -90,16 +93,16 @@ export class NativeStudent extends NativeScorer implements Student {
   }
 
   private async takeStep(input: StepInput): Promise<StepResult> {
-    const window = this.window;
-    if (!window) throw new Error('this student is closed, or is in the middle of another step');
-    this.window = undefined;
+    if (this.stepping) throw new Error('this student is in the middle of another step');
+    const window = (this.window ??= allocateTeacherWindow(this.windowElements));
+    this.stepping = true;
     try {
       const started = performance.now();
       await readTeacherWindow(input, window);
       const loss = await callAddon((addon) => addon.step(this.model, input.step, input.tokens, window));
       return { step: input.step, loss, elapsedMs: performance.now() - started };
     } finally {
-      this.window = window;
+      this.stepping = false;
     }
   }
 }

@@ -7,14 +7,27 @@ const DIGEST_DOMAIN = 'tritium-teacher-probability-window-v1';
 /** Each piece is hashed while it is still in cache, and the event loop turns between pieces. */
 const PIECE_BYTES = 1 << 21;
 
+export function allocateTeacherWindow(elements: number): Float32Array {
+  try {
+    return new Float32Array(elements);
+  } catch (cause) {
+    const bytes = elements * Float32Array.BYTES_PER_ELEMENT;
+    throw new TritiumError(
+      'stage',
+      `could not allocate ${bytes} bytes of memory for a teacher window; free some, or use shorter windows`,
+      { cause },
+    );
+  }
+}
+
 /** Returns the digest of the bytes that it read into `window`. */
 async function readAndDigest({ step, teacher }: StepInput, window: Float32Array): Promise<string> {
   const hasher = new BulkHasher().update(DIGEST_DOMAIN).update(BigUint64Array.of(BigInt(window.length)));
-  const bytes = new Uint8Array(window.buffer, window.byteOffset, window.byteLength);
   const file = await open(teacher.path, 'r');
   try {
-    for (let done = 0; done < bytes.length;) {
-      const piece = bytes.subarray(done, done + PIECE_BYTES);
+    for (let done = 0; done < window.byteLength;) {
+      const length = Math.min(PIECE_BYTES, window.byteLength - done);
+      const piece = new Uint8Array(window.buffer, window.byteOffset + done, length);
       const { bytesRead } = await file.read(piece, 0, piece.length, teacher.offset + done);
       if (bytesRead === 0) {
         throw new TritiumError(
