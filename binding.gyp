@@ -5,5 +5,16 @@
       'target_name': 'tritium_os',
       'sources': ['native/os/addon.cc'],
     },
+    {
+      'target_name': 'tritium-guard',
+      'type': 'executable',
+      'sources': [
+        'native/guard/descendants.cc',
+        'native/guard/main.cc',
+        'native/guard/options.cc',
+        'native/guard/records.cc',
+        'native/guard/supervisor.cc',
+      ],
+    },
   ],
 }

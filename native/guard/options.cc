@@ -1,0 +1,38 @@
+#include "options.h"
+
+#include <stdexcept>
+
+namespace guard {
+
+// Every flag takes one value, and a command is given word by word, so no word needs quoting.
+Options ParseOptions(const std::vector<std::string>& arguments) {
+  if (arguments.size() % 2 != 0) throw std::invalid_argument("every flag takes one value");
+  Options options;
+  for (size_t index = 0; index < arguments.size(); index += 2) {
+    const std::string& flag = arguments[index];
+    const std::string& value = arguments[index + 1];
+    if (flag == "--folder") {
+      options.folder = value;
+    } else if (flag == "--deadline-ms") {
+      options.deadline_ms = std::stoll(value);
+    } else if (flag == "--grace-ms") {
+      options.grace_ms = std::stoll(value);
+    } else if (flag == "--while-locked") {
+      options.need_lock = value;
+    } else if (flag == "--output") {
+      options.outputs.push_back(value);
+    } else if (flag == "--run") {
+      options.run.push_back(value);
+    } else if (flag == "--check") {
+      options.check.push_back(value);
+    } else {
+      throw std::invalid_argument("unknown flag " + flag);
+    }
+  }
+  if (options.folder.empty() || options.run.empty()) {
+    throw std::invalid_argument("--folder and --run are required");
+  }
+  return options;
+}
+
+}  // namespace guard
