@@ -30,6 +30,8 @@ const frozenStage = z.strictObject({
   retries: count,
   gpus: count.nullable(),
   every_attempt: z.boolean(),
+  /** At most `width` stages of one lane run at once. */
+  lane: z.strictObject({ name: text, width: positive }).nullable(),
 });
 export type FrozenStage = z.infer<typeof frozenStage>;
 
@@ -84,6 +86,7 @@ export function stageOf(stage: Pick<FrozenStage, 'name' | 'run'> & Partial<Froze
     retries: 0,
     gpus: null,
     every_attempt: false,
+    lane: null,
     ...stage,
   };
 }

@@ -57,6 +57,7 @@ export const EVENT_DATA = {
   'input.released': object({ path: text }),
 
   'attempt.started': object({ attempt: positive, host: text, version: text, request: text.nullable() }),
+  'attempt.waiting': object({ stage: text, gpus: positive }),
   'attempt.halting': object({ outcome, failure }),
   'attempt.ended': object({ attempt: positive, outcome, failure: failure.nullable() }),
   'budget.tick': object({ spent_ms: milliseconds, clock: instant }),

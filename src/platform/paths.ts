@@ -25,7 +25,7 @@ export function pathIdentity(path: string, base = process.cwd()): string {
   try {
     return realpathSync.native(absolute);
   } catch {
-    return absolute.split(sep).reduce((reached, name) => followed(join(reached, name)), sep as string);
+    return absolute.split(sep).reduce<string>((reached, name) => followed(join(reached, name)), sep);
   }
 }
 

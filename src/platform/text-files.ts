@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { closeSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
 import { errorCode, TritiumError } from '../events/errors.js';
 
 function encodingOf(bytes: Buffer): string {
@@ -31,4 +31,24 @@ export function readUserText(path: string, what: string): string {
       throw new TritiumError('input', `${path} is a folder; name the ${what} file itself`);
     throw error;
   }
+}
+
+const TAIL_BYTES = 4096;
+
+/** The last lines of a log, which may be absent. A carriage return starts a line anew, as on a terminal. */
+export function tailOf(path: string, lines: number): string[] {
+  const size = statSync(path, { throwIfNoEntry: false })?.size;
+  if (size === undefined) return [];
+  const bytes = Buffer.alloc(Math.min(size, TAIL_BYTES));
+  const fd = openSync(path, 'r');
+  try {
+    readSync(fd, bytes, 0, bytes.length, size - bytes.length);
+  } finally {
+    closeSync(fd);
+  }
+  const all = bytes
+    .toString()
+    .split(/\r?\n/)
+    .map((line) => line.slice(line.lastIndexOf('\r') + 1));
+  return all.filter((line) => line.trim() !== '').slice(-lines);
 }

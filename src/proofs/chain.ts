@@ -1,5 +1,7 @@
 /** The hash chain: each event's body names the BLAKE3 of the body before it. */
 import blake3 from 'blake3';
+import { TritiumError } from '../events/errors.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
 
 export const NO_PREVIOUS_HASH = '0'.repeat(64);
 export const MAX_BODY_BYTES = 65_535;
@@ -19,4 +21,36 @@ export function blake3Hex(bytes: string | Uint8Array): string {
 /** A digest as events name it. */
 export function digestOf(bytes: string | Uint8Array): string {
   return `blake3:${blake3Hex(bytes)}`;
+}
+
+/** A row of the `events` table, as stored. */
+export interface StoredEvent {
+  readonly seq: number;
+  readonly body: Buffer;
+  readonly hash: string;
+}
+
+export function alteredEvent(seq: number, cause: string): TritiumError {
+  return new TritiumError(
+    'altered',
+    `event ${seq} of the ledger was altered: ${cause}; restore ledger.db from its newest backup, or run \`tritium recover\``,
+  );
+}
+
+/** The event in a row, if the row is the one that follows `head`. */
+export function followChain(head: Head, row: StoredEvent): LedgerEvent {
+  const seq = head.seq + 1;
+  if (row.seq !== seq) throw alteredEvent(seq, `it is missing, and the next row is ${row.seq}`);
+  if (blake3Hex(row.body) !== row.hash) throw alteredEvent(seq, 'its body does not match its hash');
+  let event: LedgerEvent | null;
+  try {
+    event = JSON.parse(row.body.toString()) as LedgerEvent | null;
+  } catch {
+    throw alteredEvent(seq, 'its body is not JSON');
+  }
+  if (event?.seq !== seq) throw alteredEvent(seq, 'its body belongs at another place in the ledger');
+  if (event.prev !== head.hash) {
+    throw alteredEvent(Math.max(head.seq, 1), `its hash is not the one that event ${seq} names`);
+  }
+  return event;
 }

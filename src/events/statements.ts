@@ -1,0 +1,13 @@
+/** What the ledger's key signs outside the database. */
+import { z } from 'zod';
+import { budget, count, hash, milliseconds, positive, runId, runMarks, text } from './values.js';
+
+const signedBy = { ledger: text, public_key: text, seq: positive, hash };
+
+/** The home's anchor lists every unfinished run. A folder's lists its own run alone. */
+export const anchor = z.strictObject({ ...signedBy, at: count, runs: z.array(runMarks) });
+export type Anchor = z.infer<typeof anchor>;
+
+/** What a closed run had spent, for one successor. `seq` and `hash` are those of its closing event. */
+export const carry = z.strictObject({ ...signedBy, run: runId, name: text, spent_ms: milliseconds, budget });
+export type Carry = z.infer<typeof carry>;

@@ -1,0 +1,33 @@
+import { z } from 'zod';
+import { count, hash, positive, runId, text } from './values.js';
+import { EVENT_DATA, type Draft, type LedgerEvent } from './vocabulary.js';
+
+const envelope = z.strictObject({
+  seq: positive,
+  prev: hash,
+  run: runId.nullable(),
+  n: positive,
+  type: text,
+  v: positive,
+  at: count,
+  data: z.unknown(),
+});
+
+/** The first thing that zod found wrong, in one line. */
+export function firstIssue(error: z.ZodError): string {
+  const issue = error.issues[0];
+  if (!issue) return error.message;
+  return issue.path.length > 0 ? `${issue.path.map(String).join('.')}: ${issue.message}` : issue.message;
+}
+
+/** What is wrong with a draft's data, or undefined. */
+export function draftProblem({ type, data }: Draft): string | undefined {
+  if (!Object.hasOwn(EVENT_DATA, type)) return `${type} is no type of event`;
+  const { error } = EVENT_DATA[type].safeParse(data);
+  return error && `${type} has bad data (${firstIssue(error)})`;
+}
+
+export function eventProblem(event: LedgerEvent): string | undefined {
+  const { error } = envelope.safeParse(event);
+  return error ? `its envelope is malformed (${firstIssue(error)})` : draftProblem(event);
+}

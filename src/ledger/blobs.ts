@@ -1,0 +1,52 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { errorCode, TritiumError } from '../events/errors.js';
+import { entryExists } from '../platform/paths.js';
+import { makeFolder, writeDurably } from '../platform/durable-files.js';
+import { digestOf } from '../proofs/chain.js';
+
+const MOST_PARSED = 64;
+
+/** What is too large for an event, kept in files named by digest. */
+export class Blobs {
+  private readonly parsed = new Map<string, unknown>();
+
+  constructor(private readonly folder: string) {}
+
+  private pathOf(digest: string): string {
+    return join(this.folder, digest.replace(/[^a-z0-9]/g, '-'));
+  }
+
+  /** The blob is durable when this returns, so an event may name it. */
+  put(text: string): string {
+    const digest = digestOf(text);
+    if (!entryExists(this.pathOf(digest))) {
+      makeFolder(this.folder, 0o700);
+      writeDurably(this.pathOf(digest), text);
+    }
+    return digest;
+  }
+
+  text(digest: string): string {
+    const path = this.pathOf(digest);
+    const remedy = 'restore it from a backup of the home, or run `tritium recover`';
+    let bytes: Buffer;
+    try {
+      bytes = readFileSync(path);
+    } catch (error) {
+      if (errorCode(error) !== 'ENOENT') throw error;
+      throw new TritiumError('altered', `the ledger names the blob ${path}, which is missing; ${remedy}`);
+    }
+    if (digestOf(bytes) !== digest)
+      throw new TritiumError('altered', `the blob ${path} was altered; ${remedy}`);
+    return bytes.toString();
+  }
+
+  readonly json = (digest: string): unknown => {
+    if (this.parsed.has(digest)) return this.parsed.get(digest);
+    const value: unknown = JSON.parse(this.text(digest));
+    if (this.parsed.size >= MOST_PARSED) this.parsed.clear();
+    this.parsed.set(digest, value);
+    return value;
+  };
+}

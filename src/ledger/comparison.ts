@@ -1,0 +1,71 @@
+/** Compares what the ledger names with what is on disk. The daemon and `verify` share it. */
+import { isAbsolute, posix } from 'node:path';
+import ignore from 'ignore';
+import type { Evidence } from '../events/values.js';
+import type { DigestCache } from '../platform/digest-cache.js';
+import { measure, type ListedFile, type Measured } from '../platform/measure.js';
+import { joinUntidied } from '../platform/paths.js';
+import type { Blobs } from './blobs.js';
+
+/** One file that differs. A null digest means that it is absent on that side. */
+export interface Difference {
+  readonly path: string;
+  readonly expected: string | null;
+  readonly found: string | null;
+}
+
+export function describeDifference({ path, expected, found }: Difference): string {
+  if (found === null) return `${path} is missing (the ledger has ${String(expected)})`;
+  if (expected === null) return `${path} was added (it has ${found}, and the ledger has no such file)`;
+  return `${path} was altered (it has ${found}, but the ledger has ${expected})`;
+}
+
+function digestsByPath(listing: string): Map<string, string> {
+  const files = JSON.parse(listing) as ListedFile[];
+  return new Map(files.map((file) => [file.path, 'digest' in file ? file.digest : `a link to ${file.link}`]));
+}
+
+/** For a folder, it names the first file inside that differs. */
+export function differenceOf(
+  recorded: Evidence,
+  now: Measured | undefined,
+  blobs: Blobs,
+): Difference | undefined {
+  if (now?.digest === recorded.digest && now.kind === recorded.kind) return undefined;
+  const whole = { path: recorded.path, expected: recorded.digest, found: now?.digest ?? null };
+  if (recorded.kind !== 'folder' || now?.listing === undefined) return whole;
+  const before = digestsByPath(blobs.text(recorded.digest));
+  const after = digestsByPath(now.listing);
+  const path = [...before.keys(), ...after.keys()].find((name) => before.get(name) !== after.get(name));
+  if (path === undefined) return whole;
+  return {
+    path: posix.join(recorded.path, path),
+    expected: before.get(path) ?? null,
+    found: after.get(path) ?? null,
+  };
+}
+
+/** Measures the inputs and outputs of one run's folder. */
+export class Surveyor {
+  constructor(
+    private readonly folder: string,
+    private readonly ignored: readonly string[],
+    private readonly cache?: DigestCache,
+  ) {}
+
+  /** Patterns are those of .gitignore, from the run's folder; for an input outside it, from that input. */
+  input(path: string): Promise<Measured | undefined> {
+    const inside = !isAbsolute(path) && path !== '.' && !path.split('/').includes('..');
+    const patterns = ignore({ ignorecase: false, allowRelativePaths: true }).add(this.ignored);
+    const ignores = (entry: string): boolean => patterns.ignores(inside ? `${path}/${entry}` : entry);
+    return measure(joinUntidied(this.folder, path), {
+      followLinks: true,
+      ignores: this.ignored.length > 0 ? ignores : undefined,
+      cache: this.cache,
+    });
+  }
+
+  output(path: string): Promise<Measured | undefined> {
+    return measure(joinUntidied(this.folder, path), { followLinks: false, cache: this.cache });
+  }
+}

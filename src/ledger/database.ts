@@ -1,0 +1,104 @@
+/** Opens ledger.db, for its one writer or for any number of readers. */
+import {
+  accessSync,
+  constants,
+  copyFileSync,
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+} from 'node:fs';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import Database from 'better-sqlite3';
+import { errorCode, errorMessage, TritiumError } from '../events/errors.js';
+import { packagePath } from '../platform/installation.js';
+
+export type Connection = Database.Database;
+
+function migrationFiles(): string[] {
+  return readdirSync(packagePath('migrations'))
+    .filter((name) => /^\d{4}-.*\.sql$/.test(name))
+    .sort();
+}
+
+/** How many migrations the file has had. */
+export function schemaVersion(db: Connection): number {
+  return db.pragma('user_version', { simple: true }) as number;
+}
+
+export function refuseNewerSchema(db: Connection): void {
+  if (schemaVersion(db) > migrationFiles().length) {
+    throw new TritiumError('unestablished', `${db.name} was migrated by a newer tritium; upgrade tritium`);
+  }
+}
+
+export function migrate(db: Connection): void {
+  migrationFiles().forEach((name, index) => {
+    if (index < schemaVersion(db)) return;
+    db.transaction(() => {
+      db.exec(readFileSync(packagePath(`migrations/${name}`), 'utf8'));
+      db.pragma(`user_version = ${index + 1}`);
+    })();
+  });
+}
+
+/** Damage to the file is an alteration; any other error is passed through. */
+export function asDamage(error: unknown, path: string): unknown {
+  if (!/^SQLITE_(CORRUPT|NOTADB|ERROR)/.test(errorCode(error) ?? '')) return error;
+  return new TritiumError(
+    'altered',
+    `${path} is damaged (${errorMessage(error)}); restore its newest backup, or run \`tritium recover\``,
+  );
+}
+
+export function openForWriting(path: string): Connection {
+  const db = new Database(path);
+  try {
+    if (db.pragma('journal_mode = WAL', { simple: true }) !== 'wal') {
+      throw new TritiumError('storage', `${path} cannot use a write-ahead log; put the home on a local disk`);
+    }
+    // The default under WAL can lose a commit in a power cut, after an anchor has vouched for it.
+    db.pragma('synchronous = FULL');
+    return db;
+  } catch (error) {
+    db.close();
+    throw asDamage(error, path);
+  }
+}
+
+function mayWrite(path: string): boolean {
+  try {
+    accessSync(path, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/** A reader under WAL must create the shared index, so without write access it reads a private copy. */
+export function openForReading(path: string): { db: Connection; close: () => void } {
+  const copies =
+    mayWrite(path) && mayWrite(dirname(path)) ? undefined : mkdtempSync(join(tmpdir(), 'tritium-'));
+  const removeCopies = (): void => {
+    if (copies !== undefined) rmSync(copies, { recursive: true, force: true });
+  };
+  try {
+    const readable = copies === undefined ? path : join(copies, 'ledger.db');
+    for (const suffix of copies === undefined ? [] : ['', '-wal']) {
+      if (existsSync(path + suffix)) copyFileSync(path + suffix, readable + suffix);
+    }
+    const db = new Database(readable, { readonly: true, fileMustExist: true });
+    return {
+      db,
+      close() {
+        db.close();
+        removeCopies();
+      },
+    };
+  } catch (error) {
+    removeCopies();
+    throw error;
+  }
+}

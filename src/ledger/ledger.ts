@@ -1,0 +1,217 @@
+/** The ledger's one writer. Its caller holds the home's daemon lock. */
+import { existsSync, statSync } from 'node:fs';
+import { Subject, type Observable } from 'rxjs';
+import { canonicalJson } from '../events/canonical.js';
+import { errorMessage, TritiumError } from '../events/errors.js';
+import { currentVersion } from '../events/upcast.js';
+import { draftProblem } from '../events/validate.js';
+import type { Draft, LedgerEvent } from '../events/vocabulary.js';
+import type { Clock } from '../platform/clock.js';
+import { makeFolder, syncPath, writeDurably } from '../platform/durable-files.js';
+import type { Home } from '../platform/home.js';
+import { folderAnchorPath, isFolder, makePrivateFolder } from '../platform/run-folder.js';
+import { marksOf } from '../projections/budget.js';
+import { evolve } from '../projections/fold.js';
+import { standingOutcome, type LedgerState, type RunState } from '../projections/state.js';
+import { blake3Hex, MAX_BODY_BYTES, type Head } from '../proofs/chain.js';
+import type { Signer } from '../proofs/signed-note.js';
+import { ANCHOR } from '../proofs/statements.js';
+import { disagreement, homeAnchorRefusal, readAnchor } from './anchors.js';
+import { Blobs } from './blobs.js';
+import { asDamage, migrate, openForWriting, refuseNewerSchema, type Connection } from './database.js';
+import { createSigner, loadSigner } from './keys.js';
+import { withStore } from './reader.js';
+import { replay, type Replayed } from './replay.js';
+import { encodeState, SNAPSHOT_VERSION, snapshotStatement } from './snapshots.js';
+import { EventStore } from './store.js';
+
+const EVENTS_BETWEEN_SNAPSHOTS = 5000;
+
+/** A draft with the run that it belongs to, or null for the ledger's own. */
+export type Entry = Draft & { readonly run: string | null };
+
+interface Prepared {
+  readonly event: LedgerEvent;
+  readonly body: string;
+  readonly hash: string;
+}
+
+/** Replays a ledger and holds it to the home's anchor, without changing a byte of either. */
+export async function replayAnchored(home: Home): Promise<Replayed> {
+  const anchored = readAnchor(home.anchor);
+  return withStore(home, (store) => {
+    const replayed = replay(store);
+    const cause = anchored && disagreement(anchored.anchor, store, replayed);
+    if (cause !== undefined) throw homeAnchorRefusal(home, cause);
+    return replayed;
+  });
+}
+
+export class Ledger {
+  readonly state: LedgerState;
+  readonly store: EventStore;
+  head: Head;
+  /** Why it takes no more commits. */
+  broken: TritiumError | undefined;
+  /** Each commit's events. It fails, for good, when a commit does. */
+  readonly committed: Observable<readonly LedgerEvent[]>;
+  private readonly commits = new Subject<readonly LedgerEvent[]>();
+  private readonly insertAll: (rows: readonly Prepared[]) => void;
+  private snapshotSeq: number;
+  private fileStamp: string;
+
+  private constructor(
+    readonly home: Home,
+    private readonly db: Connection,
+    readonly signer: Signer,
+    private readonly clock: Clock,
+    replayed: Replayed,
+  ) {
+    ({ state: this.state, head: this.head } = replayed);
+    this.store = new EventStore(db, new Blobs(home.blobs));
+    this.committed = this.commits.asObservable();
+    this.snapshotSeq = Math.min(this.store.snapshot()?.seq ?? 0, this.head.seq);
+    const insert = db.prepare('INSERT INTO events (seq, body, hash) VALUES (?, ?, unhex(?))');
+    this.insertAll = db.transaction((rows: readonly Prepared[]) => {
+      for (const { event, body, hash } of rows) insert.run(event.seq, body, hash);
+    });
+    this.fileStamp = this.readFileStamp();
+  }
+
+  /** `founding` gives the first events of a ledger that does not exist yet. */
+  static open(home: Home, clock: Clock, replayed: Replayed, founding = plainFounding): Ledger {
+    const { identity } = replayed.state;
+    const signer = identity ? loadSigner(home, identity) : createSigner(home);
+    const db = openForWriting(home.ledger);
+    try {
+      refuseNewerSchema(db);
+      migrate(db);
+      syncPath(home.path);
+      const ledger = new Ledger(home, db, signer, clock, replayed);
+      if (!identity) ledger.commit(founding(signer));
+      ledger.anchor();
+      return ledger;
+    } catch (error) {
+      db.close();
+      throw asDamage(error, home.ledger);
+    }
+  }
+
+  append(run: Pick<RunState, 'id'>, drafts: readonly Draft[], at?: number): void {
+    this.commit(
+      drafts.map((draft) => ({ ...draft, run: run.id })),
+      at,
+    );
+  }
+
+  /** All of the entries are durable when this returns, or none is acknowledged. */
+  commit(entries: readonly Entry[], at = this.clock().wall): void {
+    if (this.broken) throw this.broken;
+    const rows = this.prepare(entries, at);
+    const last = rows.at(-1);
+    if (!last) return;
+    this.stopOnFailure(() => {
+      for (const { event } of rows) evolve(this.state, event, this.store.blobs.json);
+      this.insertAll(rows);
+      this.head = { seq: last.event.seq, hash: last.hash };
+      if (this.head.seq - this.snapshotSeq >= EVENTS_BETWEEN_SNAPSHOTS) this.saveSnapshot();
+      this.fileStamp = this.readFileStamp();
+    });
+    this.commits.next(rows.map(({ event }) => event));
+  }
+
+  /** Signs the present head into the home's anchor, and into a run's folder unless that is gone. */
+  anchor(run?: RunState): void {
+    if (this.broken) throw this.broken;
+    const sign = (runs: readonly RunState[]): string => {
+      const { name: ledger, verifierKey: public_key } = this.signer;
+      const body = { ledger, public_key, ...this.head, at: this.clock().wall, runs: runs.map(marksOf) };
+      return ANCHOR.sign(body, this.signer);
+    };
+    const unfinished = [...this.state.runs.values()].filter(
+      (each) => each.closed === null && standingOutcome(each) !== 'completed',
+    );
+    this.stopOnFailure(() => {
+      if (!existsSync(this.home.path)) throw new Error('the home was deleted');
+      makeFolder(this.home.anchors, 0o700);
+      writeDurably(this.home.anchor, sign(unfinished));
+    });
+    if (run && isFolder(run.folder)) {
+      makePrivateFolder(run.folder);
+      writeDurably(folderAnchorPath(run), sign([run]));
+    }
+  }
+
+  /** Whether something else has replaced or written the file since our last commit. */
+  wasDisturbed(): boolean {
+    return this.readFileStamp() !== this.fileStamp;
+  }
+
+  close(): void {
+    this.broken ??= new TritiumError('unestablished', 'the daemon is stopping; repeat the command');
+    this.db.close();
+  }
+
+  private readFileStamp(): string {
+    const stats = statSync(this.home.ledger, { bigint: true, throwIfNoEntry: false });
+    return [stats?.ino, stats?.size, stats?.mtimeNs, this.db.pragma('data_version', { simple: true })].join(
+      ':',
+    );
+  }
+
+  private prepare(entries: readonly Entry[], at: number): Prepared[] {
+    const counts = new Map<string | null, number>();
+    let { seq, hash } = this.head;
+    return entries.map((entry) => {
+      const problem = draftProblem(entry);
+      if (problem !== undefined) throw new Error(problem);
+      const { run, type } = entry;
+      const stored = run === null ? this.state.ownEvents : (this.state.runs.get(run)?.events ?? 0);
+      const n = (counts.get(run) ?? stored) + 1;
+      counts.set(run, n);
+      const body = canonicalJson({ ...entry, seq: ++seq, prev: hash, n, v: currentVersion(type), at });
+      if (Buffer.byteLength(body) > MAX_BODY_BYTES) {
+        throw new TritiumError(
+          'input',
+          `a ${type} event would exceed ${MAX_BODY_BYTES} bytes; shorten its text`,
+        );
+      }
+      hash = blake3Hex(body);
+      // Folding the stored form keeps the live state equal to a replay.
+      return { event: JSON.parse(body) as LedgerEvent, body, hash };
+    });
+  }
+
+  private saveSnapshot(): void {
+    const state = encodeState(this.state);
+    const note = this.signer.sign(snapshotStatement(this.head, state));
+    this.db.transaction(() => {
+      this.db.exec('DELETE FROM snapshots');
+      this.db
+        .prepare('INSERT INTO snapshots VALUES (?, ?, ?, ?)')
+        .run(this.head.seq, SNAPSHOT_VERSION, state, note);
+    })();
+    this.snapshotSeq = this.head.seq;
+  }
+
+  /** A failed commit may or may not be on disk. Only a fresh replay can tell, so nothing is retried here. */
+  private stopOnFailure(write: () => void): void {
+    try {
+      write();
+    } catch (cause) {
+      this.broken = new TritiumError(
+        'storage',
+        `cannot write the ledger in ${this.home.path}: ${errorMessage(cause)}; the work was stopped, so free space or mend the disk, then repeat the command`,
+        { cause },
+      );
+      this.commits.error(this.broken);
+      throw this.broken;
+    }
+  }
+}
+
+function plainFounding({ name, verifierKey }: Signer): Entry[] {
+  return [
+    { run: null, type: 'ledger.created', data: { ledger: name, public_key: verifierKey, succeeds: null } },
+  ];
+}

@@ -1,0 +1,62 @@
+/** Finds runs, and what is alive of them, without a daemon. */
+import { TritiumError } from '../events/errors.js';
+import { systemClock } from '../platform/clock.js';
+import type { Home } from '../platform/home.js';
+import { isLocked } from '../platform/locks.js';
+import { joinUntidied, pathIdentity } from '../platform/paths.js';
+import { launchFiles } from '../platform/run-folder.js';
+import {
+  openAttempt,
+  openLaunches,
+  ownsItsFiles,
+  type LedgerState,
+  type RunState,
+} from '../projections/state.js';
+import { statusOf, type RunStatus } from '../projections/status.js';
+
+const SHORTEST_ID_PREFIX = 4;
+
+function isAt(run: RunState, path: string): boolean {
+  if (run.folder === path) return true;
+  const source = pathIdentity(joinUntidied(run.folder, run.source));
+  return source === path || source.slice(0, source.lastIndexOf('/')) === path;
+}
+
+/** `reference` is an id or the start of one, a name, a folder, or a plan or config file. */
+export function findRun(state: LedgerState, reference: string, cwd = process.cwd()): RunState {
+  const exact = state.runs.get(reference);
+  if (exact) return exact;
+  const path = pathIdentity(reference, cwd);
+  const runs = [...state.runs.values()];
+  const tests = [
+    (run: RunState) => run.name === reference || isAt(run, path),
+    (run: RunState) => reference.length >= SHORTEST_ID_PREFIX && run.id.startsWith(reference),
+  ];
+  const matches = tests.map((test) => runs.filter(test)).find((found) => found.length > 0) ?? [];
+  // A run that was started again gives its name and folder to the new one.
+  const current = matches.some(ownsItsFiles) ? matches.filter(ownsItsFiles) : matches.slice(-1);
+  const [run, other] = current;
+  if (!run)
+    throw new TritiumError(
+      'input',
+      `no run has the id, name or folder "${reference}"; \`tritium status\` lists them`,
+    );
+  if (!other) return run;
+  const choices = current
+    .map(({ id, folder, source }) => `${id} (${joinUntidied(folder, source)})`)
+    .join(', ');
+  throw new TritiumError(
+    'input',
+    `"${reference}" names ${current.length} runs; use one of their ids: ${choices}`,
+  );
+}
+
+export function guardedLaunches(run: RunState): Set<number> {
+  const alive = openLaunches(run).filter(({ launch }) => isLocked(launchFiles(run, launch).lock));
+  return new Set(alive.map(({ launch }) => launch));
+}
+
+export function liveStatus(home: Home, run: RunState): RunStatus {
+  const driven = openAttempt(run) !== undefined && isLocked(home.driverLock(run.id));
+  return statusOf(run, { driven, guarded: guardedLaunches(run), now: systemClock() });
+}

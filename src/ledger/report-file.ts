@@ -1,0 +1,67 @@
+/** Writes a recipe's report, which is only ever a rendering of the ledger. */
+import { open } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { makeFolder, publishFile } from '../platform/durable-files.js';
+import { BulkHasher, digestFile } from '../platform/hashing.js';
+import { entryExists, joinUntidied } from '../platform/paths.js';
+import { RECIPE_PROJECTIONS, type RecipeProjection } from '../projections/recipes.js';
+import type { RunState } from '../projections/state.js';
+import type { EventStore } from './store.js';
+
+const WRITE_CHARACTERS = 1 << 18;
+
+export function recipeOf({ recipe }: Pick<RunState, 'recipe'>): RecipeProjection | undefined {
+  return recipe !== null && Object.hasOwn(RECIPE_PROJECTIONS, recipe)
+    ? RECIPE_PROJECTIONS[recipe]
+    : undefined;
+}
+
+export interface Report {
+  readonly path: string;
+  readonly through: number;
+  readonly pieces: Iterable<string>;
+}
+
+/** The report as of an event: by default, the end of the last attempt that has ended. */
+export function reportOf(store: EventStore, run: RunState, at?: number): Report | undefined {
+  const recipe = recipeOf(run);
+  const through = at ?? run.attempts.findLast(({ ended }) => ended)?.ended?.seq;
+  if (!recipe || through === undefined) return undefined;
+  const history = store.history(run, through);
+  const pieces = recipe.report(history);
+  return pieces ? { path: recipe.reportPath(history.plan), through, pieces } : undefined;
+}
+
+async function writePieces(path: string, pieces: Iterable<string>): Promise<string> {
+  const hasher = new BulkHasher();
+  const file = await open(path, 'w');
+  try {
+    let pending = '';
+    const flush = async (): Promise<void> => {
+      hasher.update(pending);
+      await file.appendFile(pending);
+      pending = '';
+    };
+    for (const piece of pieces) if ((pending += piece).length >= WRITE_CHARACTERS) await flush();
+    await flush();
+  } finally {
+    await file.close();
+  }
+  return `blake3:${hasher.hex()}`;
+}
+
+/** Returns the digest. `setAside` must clear the path of a file that is no report of this run's. */
+export function writeReport(
+  run: RunState,
+  report: Report,
+  setAside: (path: string) => void,
+): Promise<string> {
+  const target = joinUntidied(run.folder, report.path);
+  makeFolder(dirname(target));
+  return publishFile(target, { replace: true }, async (temporary) => {
+    const digest = await writePieces(temporary, report.pieces);
+    const present = entryExists(target) ? await digestFile(target) : digest;
+    if (present !== digest && present !== run.report?.digest) setAside(report.path);
+    return digest;
+  });
+}

@@ -1,0 +1,106 @@
+import { upcast } from '../events/upcast.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+import type { RunHistory } from '../projections/recipes.js';
+import { planOf } from '../projections/rules.js';
+import type { RunState } from '../projections/state.js';
+import { alteredEvent, blake3Hex, type StoredEvent } from '../proofs/chain.js';
+import type { Blobs } from './blobs.js';
+import type { Connection } from './database.js';
+import { SNAPSHOT_VERSION, type StoredSnapshot } from './snapshots.js';
+
+const PAGE_ROWS = 1000;
+// Bodies are read as bytes: decoding would hide an edit that leaves invalid UTF-8.
+const COLUMNS = 'seq, CAST(body AS BLOB) AS body, lower(hex(hash)) AS hash';
+
+export interface Range {
+  readonly after?: number;
+  readonly through?: number;
+}
+
+/** The queries over a ledger. They read in pages, so none holds a statement open while its caller works. */
+export class EventStore {
+  constructor(
+    private readonly db: Connection,
+    readonly blobs: Blobs,
+  ) {}
+
+  /** A file that was created but never migrated has no tables. */
+  private hasTable(name: string): boolean {
+    return (
+      this.db.prepare("SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ?").get(name) !== undefined
+    );
+  }
+
+  private *page(condition: string, values: string[], range: Range): Generator<StoredEvent> {
+    if (!this.hasTable('events')) return;
+    const query = this.db.prepare<unknown[], StoredEvent>(
+      `SELECT ${COLUMNS} FROM events WHERE ${condition} AND seq > ? AND seq <= ? ORDER BY seq LIMIT ${PAGE_ROWS}`,
+    );
+    for (let after = range.after ?? Number.MIN_SAFE_INTEGER; ;) {
+      const rows = query.all(...values, after, range.through ?? Number.MAX_SAFE_INTEGER);
+      yield* rows;
+      const last = rows[PAGE_ROWS - 1];
+      if (!last) return;
+      after = last.seq;
+    }
+  }
+
+  private *decode(rows: Iterable<StoredEvent>): Generator<LedgerEvent> {
+    for (const { seq, body, hash } of rows) {
+      if (blake3Hex(body) !== hash) throw alteredEvent(seq, 'its body does not match its hash');
+      yield upcast(JSON.parse(body.toString()) as LedgerEvent);
+    }
+  }
+
+  rows(range: Range = {}): Iterable<StoredEvent> {
+    return this.page('TRUE', [], range);
+  }
+
+  /** Every event, or one run's. */
+  events(range: Range & { readonly run?: string } = {}): Iterable<LedgerEvent> {
+    return this.decode(range.run === undefined ? this.rows(range) : this.page('run = ?', [range.run], range));
+  }
+
+  records(run: string, after: number): Iterable<LedgerEvent<'stage.record'>> {
+    const rows = this.page("run = ? AND type = 'stage.record'", [run], { after });
+    return this.decode(rows) as Iterable<LedgerEvent<'stage.record'>>;
+  }
+
+  hashAt(seq: number): string | undefined {
+    const [row] = this.rows({ after: seq - 1, through: seq });
+    return row?.hash;
+  }
+
+  /** A run's history up to an event, with the plan and folder that it had then. */
+  history(run: RunState, through: number): RunHistory {
+    let { plan, folder } = run;
+    const changes = "run = ? AND type IN ('run.created', 'run.amended', 'run.moved')";
+    // The present plan and folder are the ones that count unless something followed that event.
+    const [later] = this.page(changes, [run.id], { after: through });
+    for (const event of later ? this.decode(this.page(changes, [run.id], { through })) : []) {
+      if (event.type === 'run.created' || event.type === 'run.amended') plan = event.data.plan;
+      if (event.type === 'run.created' || event.type === 'run.moved') folder = event.data.folder;
+    }
+    return {
+      plan: planOf({ plan }, this.blobs.json),
+      folder,
+      events: () => this.events({ run: run.id, through }),
+      blob: this.blobs.json,
+    };
+  }
+
+  snapshot(): StoredSnapshot | undefined {
+    if (!this.hasTable('snapshots')) return undefined;
+    return this.db
+      .prepare<[number], StoredSnapshot>(
+        'SELECT seq, state, note FROM snapshots WHERE version = ? ORDER BY seq DESC',
+      )
+      .get(SNAPSHOT_VERSION);
+  }
+
+  /** The first thing that SQLite finds wrong with the file, its indexes included. */
+  structuralProblem(): string | undefined {
+    const verdict = this.db.pragma('integrity_check(1)', { simple: true }) as string;
+    return verdict === 'ok' ? undefined : verdict;
+  }
+}

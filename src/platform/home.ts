@@ -1,0 +1,61 @@
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { pathIdentity } from './paths.js';
+
+export const SOCKET_NAME = 'tritiumd.sock';
+
+/** Where everything of one ledger lies. */
+export class Home {
+  readonly path: string;
+  readonly anchors: string;
+
+  /** By default the environment names both folders. */
+  constructor(path?: string, environment: NodeJS.ProcessEnv = process.env) {
+    const named = (name: string): string | undefined =>
+      environment[name] === '' ? undefined : environment[name];
+    const stateFolder = named('XDG_STATE_HOME') ?? join(named('HOME') ?? homedir(), '.local/state');
+    this.path = pathIdentity(path ?? named('TRITIUM_HOME') ?? join(stateFolder, 'tritium'));
+    this.anchors = pathIdentity(named('TRITIUM_ANCHORS') ?? join(this.path, 'anchors'));
+  }
+
+  get ledger(): string {
+    return join(this.path, 'ledger.db');
+  }
+
+  get anchor(): string {
+    return join(this.anchors, 'ledger.anchor');
+  }
+
+  get blobs(): string {
+    return join(this.path, 'blobs');
+  }
+
+  get digestCache(): string {
+    return join(this.path, 'digest-cache.db');
+  }
+
+  get daemonLock(): string {
+    return join(this.path, 'tritiumd.lock');
+  }
+
+  get daemonLog(): string {
+    return join(this.path, 'tritiumd.log');
+  }
+
+  get pidFile(): string {
+    return join(this.path, 'tritiumd.pid');
+  }
+
+  key(ledger: string): string {
+    return join(this.path, 'keys', `${ledger.replaceAll('/', '-')}.key`);
+  }
+
+  environment(run: string): string {
+    return join(this.path, 'runs', `${run}.environment.json`);
+  }
+
+  /** Held while a daemon is driving the run. */
+  driverLock(run: string): string {
+    return join(this.path, 'runs', `${run}.lock`);
+  }
+}

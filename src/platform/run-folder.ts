@@ -1,0 +1,74 @@
+/** The layout of `.tritium/` in a run's folder. */
+import { mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { errorCode, TritiumError } from '../events/errors.js';
+import { syncPath } from './durable-files.js';
+
+export const PRIVATE_FOLDER = '.tritium';
+export const RECOVERY_FOLDER = 'recovery';
+
+export function folderAnchorPath(run: { folder: string; key: string }): string {
+  return join(run.folder, PRIVATE_FOLDER, `${run.key}.anchor`);
+}
+
+export interface LaunchFiles {
+  readonly folder: string;
+  readonly lock: string;
+  /** Services only: held shared by whatever needs the service. */
+  readonly needLock: string;
+  readonly log: string;
+  readonly spool: string;
+  readonly resume: string;
+  readonly startRecord: string;
+  readonly exitRecord: string;
+}
+
+export function launchFiles(run: { folder: string; id: string }, launch: number): LaunchFiles {
+  const folder = join(run.folder, PRIVATE_FOLDER, run.id, String(launch));
+  return {
+    folder,
+    lock: join(folder, 'lock'),
+    needLock: join(folder, 'need.lock'),
+    log: join(folder, 'output.log'),
+    spool: join(folder, 'spool.v1.jsonl'),
+    resume: join(folder, 'resume.json'),
+    startRecord: join(folder, 'start.json'),
+    exitRecord: join(folder, 'exit.json'),
+  };
+}
+
+export function isFolder(path: string): boolean {
+  try {
+    return statSync(path).isDirectory();
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return false;
+    throw error;
+  }
+}
+
+/** Tells a folder from a later one at the same path. */
+export function folderIdentity(folder: string): string {
+  const { ino, birthtimeNs } = statSync(folder, { bigint: true });
+  return `${String(ino)}@${String(birthtimeNs)}`;
+}
+
+export function folderGone(folder: string): TritiumError {
+  return new TritiumError(
+    'input',
+    `the run's folder ${folder} is gone; if it moved, run the plan from its new place`,
+  );
+}
+
+/** Creates `.tritium/`, but never the run's folder itself. */
+export function makePrivateFolder(folder: string): string {
+  const path = join(folder, PRIVATE_FOLDER);
+  try {
+    mkdirSync(path);
+  } catch (error) {
+    if (errorCode(error) === 'EEXIST') return path;
+    throw errorCode(error) === 'ENOENT' ? folderGone(folder) : error;
+  }
+  writeFileSync(join(path, '.gitignore'), '*\n');
+  syncPath(folder);
+  return path;
+}

@@ -1,0 +1,82 @@
+/** Which files the ledger vouches for at present. Pruned and superseded ones are not among them. */
+import type { Evidence, FileDigest } from '../events/values.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+import {
+  demand,
+  planOf,
+  plannedStage,
+  stageLaunch,
+  stageState,
+  succeeded,
+  type BlobLookup,
+} from './rules.js';
+import type { RunState, StageState } from './state.js';
+
+export function recordOutput(
+  run: RunState,
+  { data }: LedgerEvent<'evidence.recorded'>,
+  blob: BlobLookup,
+): void {
+  const { stage, launch, ...evidence } = data;
+  demand(succeeded(stageLaunch(run, data)), `launch ${launch} did not succeed, yet has evidence`);
+  const declared = plannedStage(planOf(run, blob), stage).outputs.some(({ path }) => path === evidence.path);
+  demand(declared, `${evidence.path} is not an output of ${stage}`);
+  const { outputs } = stageState(run, stage);
+  demand(!outputs.some(({ path }) => path === evidence.path), `${evidence.path} was recorded twice`);
+  outputs.push(evidence);
+}
+
+export function saveCheckpoint(
+  run: RunState,
+  event: LedgerEvent<'checkpoint.saved'>,
+  blob: BlobLookup,
+): void {
+  const { files: listed, step, stage } = event.data;
+  const files = typeof listed === 'string' ? (blob(listed) as FileDigest[]) : listed;
+  const digests = new Map(files.map(({ path, digest }) => [path, digest]));
+  const overwritten = (old: FileDigest): boolean => (digests.get(old.path) ?? old.digest) !== old.digest;
+  const repeated = (old: FileDigest): boolean => digests.has(old.path);
+  // Stages that share a `keep` folder may overwrite each other's checkpoints.
+  for (const other of run.stages.values()) {
+    if (other.checkpoints.length === 0) continue;
+    other.checkpoints = other.checkpoints.filter(
+      (old) => !old.files.some(overwritten) && !(other.name === stage && old.files.every(repeated)),
+    );
+  }
+  stageState(run, stage).checkpoints.push({ seq: event.seq, step, files });
+}
+
+export function dropCheckpoint(run: RunState, { data }: LedgerEvent<'checkpoint.dropped'>): void {
+  const { checkpoints } = stageState(run, data.stage);
+  const index = checkpoints.findIndex(({ seq }) => seq === data.checkpoint);
+  demand(index >= 0, `${data.stage} has no live checkpoint from event ${data.checkpoint}`);
+  checkpoints.splice(index, 1);
+}
+
+/** A checkpoint that was moved aside with its folder is no longer live. */
+export function moveAside(run: RunState, { data }: LedgerEvent<'recovery.moved'>): void {
+  const moved = ({ path }: FileDigest): boolean => path === data.path || path.startsWith(`${data.path}/`);
+  for (const stage of run.stages.values()) {
+    demand(!stage.outputs.some(moved), `the sealed output ${data.path} was moved aside`);
+    stage.checkpoints = stage.checkpoints.filter(({ files }) => !files.some(moved));
+  }
+}
+
+export function retireOutputs(run: RunState, stage: StageState): void {
+  for (const { path } of stage.outputs) run.altered.delete(path);
+  stage.outputs = [];
+}
+
+export type SealedOutput = Evidence & { readonly stage: string };
+
+export function sealedOutputs(run: RunState, stages: Iterable<string> = run.stages.keys()): SealedOutput[] {
+  return [...stages].flatMap((stage) =>
+    stageState(run, stage).outputs.map((output) => ({ ...output, stage })),
+  );
+}
+
+export function liveCheckpointFiles(run: RunState): (FileDigest & { readonly stage: string })[] {
+  return [...run.stages.values()].flatMap(({ name, checkpoints }) =>
+    checkpoints.flatMap(({ files }) => files.map((file) => ({ ...file, stage: name }))),
+  );
+}

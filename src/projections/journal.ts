@@ -1,0 +1,161 @@
+/** The transitions of attempts, launches and stages, each with the rule that makes it legal. */
+import type { FrozenPlan } from '../events/frozen-plan.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+import { countLaunchEnd, countLaunchStart } from './budget.js';
+import { retireOutputs } from './evidence.js';
+import { demand, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
+import {
+  openAttempt,
+  openLaunches,
+  pendingStage,
+  standingOutcome,
+  type Launch,
+  type RunState,
+  type StageState,
+} from './state.js';
+
+export function startAttempt(
+  run: RunState,
+  plan: FrozenPlan,
+  { data, at }: LedgerEvent<'attempt.started'>,
+): void {
+  demand(run.closed === null && standingOutcome(run) !== 'completed', 'the run is over');
+  demand(!openAttempt(run), 'an attempt is already open');
+  demand(!run.amending, 'an input or stage was changed without an amendment');
+  demand(data.attempt === run.attempts.length + 1, 'attempts are out of order');
+  const workIsLeft = [...run.stages.values()].some(({ state }) => state !== 'sealed');
+  for (const stage of run.stages.values()) {
+    // A crash gives no retries back; a user's resume does.
+    if (data.request !== null) Object.assign(stage, { failures: 0, crashes: 0, outOfBudget: false });
+    if (workIsLeft && stage.state === 'sealed' && plannedStage(plan, stage.name).every_attempt) {
+      stage.state = 'pending';
+      retireOutputs(run, stage);
+    }
+  }
+  const spentBeforeMs = run.budget.spentMs;
+  run.attempts.push({ attempt: data.attempt, host: data.host, startedAt: at, spentBeforeMs, ended: null });
+  run.request = data.request ?? run.request;
+  run.amended = false;
+}
+
+export function endAttempt(run: RunState, { data, seq, at }: LedgerEvent<'attempt.ended'>): void {
+  const attempt = openAttempt(run);
+  demand(attempt?.attempt === data.attempt, `attempt ${data.attempt} is not open`);
+  demand(data.outcome === 'interrupted' || run.launches.size === 0, 'launches were left open');
+  demand(
+    data.outcome !== 'completed' || [...run.stages.values()].every(({ state }) => state === 'sealed'),
+    'the run completed with a stage that is not sealed',
+  );
+  attempt.ended = { seq, at, outcome: data.outcome, failure: data.failure };
+  run.halting = null;
+  run.waiting = null;
+}
+
+function startStage(
+  run: RunState,
+  plan: FrozenPlan,
+  { name, launch }: LedgerEvent<'launch.started'>['data'],
+): void {
+  const stage = stageState(run, name);
+  const planned = plannedStage(plan, name);
+  demand(stage.state !== 'sealed' && stage.state !== 'running', `${name} is already ${stage.state}`);
+  for (const need of planned.needs) {
+    demand(stageState(run, need).state === 'sealed', `${name} started before ${need} was sealed`);
+  }
+  Object.assign(stage, { state: 'running', launches: stage.launches + 1, lastLaunch: launch, failure: null });
+  for (const path of planned.keep) run.kept.add(path);
+}
+
+export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<'launch.started'>): void {
+  const { data } = event;
+  const attempt = openAttempt(run);
+  demand(attempt && run.halting === null, 'no attempt is under way');
+  demand(data.launch === run.launchCount + 1, 'launches are out of order');
+  if (data.role === 'stage') startStage(run, plan, data);
+  else
+    demand(
+      plan.services.some(({ name }) => name === data.name),
+      `the plan has no service ${data.name}`,
+    );
+  countLaunchStart(run, event);
+  run.launchCount = data.launch;
+  run.waiting = null;
+  run.launches.set(data.launch, {
+    ...data,
+    attempt: attempt.attempt,
+    adopted: false,
+    ready: false,
+    stopping: false,
+    spoolOffset: 0,
+    failure: null,
+    stranded: false,
+    ended: null,
+  });
+}
+
+function strandUsers(run: RunState, plan: FrozenPlan, service: Launch): void {
+  const died = service.ended?.cause === 'exit' || service.ended?.cause === 'lost';
+  for (const user of openLaunches(run)) {
+    if (user.role !== 'stage' || !plannedStage(plan, user.name).uses.includes(service.name)) continue;
+    user.stranded = true;
+    if (died) {
+      user.failure ??= {
+        kind: 'stage',
+        message: `stage ${user.name} failed because service ${service.name} died; see \`tritium logs ${run.id} ${service.name}\``,
+      };
+    }
+  }
+}
+
+export function endLaunch(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'launch.ended'>): void {
+  const launch = openLaunch(run, data.launch);
+  launch.ended = data;
+  countLaunchEnd(run, launch, data.duration_ms);
+  if (launch.role === 'stage') {
+    stageState(run, launch.name).durationMs += data.duration_ms;
+    return;
+  }
+  strandUsers(run, plan, launch);
+  run.launches.delete(data.launch);
+}
+
+type Verdict = LedgerEvent<'stage.sealed' | 'stage.failed' | 'stage.interrupted'>;
+
+export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): void {
+  const launch = stageLaunch(run, event.data);
+  const stage = stageState(run, launch.name);
+  demand(launch.ended, `launch ${launch.launch} has not ended`);
+  if (event.type === 'stage.sealed') {
+    demand(succeeded(launch), `${stage.name} was sealed though its launch did not succeed`);
+    const declared = plannedStage(plan, stage.name).outputs.length;
+    demand(stage.outputs.length === declared, `${stage.name} was sealed without its evidence`);
+    stage.state = 'sealed';
+  } else if (event.type === 'stage.failed') {
+    Object.assign(stage, { state: 'failed', failure: event.data.failure, failures: stage.failures + 1 });
+  } else {
+    stage.state = 'interrupted';
+    stage.outOfBudget = event.data.by === 'budget';
+    // Only crashes that one daemon sees again and again point at the stage itself.
+    const watched = launch.attempt === run.attempts.length;
+    stage.crashes = event.data.by === 'crash' && watched ? stage.crashes + 1 : 0;
+  }
+  run.launches.delete(launch.launch);
+}
+
+export function resetStage(run: RunState, plan: FrozenPlan, name: string): void {
+  const stage = stageState(run, name);
+  if (stage.launches > 0) for (const path of plannedStage(plan, name).keep) run.kept.delete(path);
+  retireOutputs(run, stage);
+  run.stages.set(name, pendingStage(name));
+}
+
+/** Counts a spool line as read, and gives the stage that it came from. */
+export function readSpoolLine(
+  run: RunState,
+  line: { stage: string; launch: number; offset: number },
+): StageState {
+  const launch = stageLaunch(run, line);
+  demand(launch.ended === null && line.offset > launch.spoolOffset, 'a spool line was read twice or late');
+  launch.spoolOffset = line.offset;
+  return stageState(run, line.stage);
+}

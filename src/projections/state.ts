@@ -1,0 +1,151 @@
+/** What a replay of the ledger yields. It holds no list that grows with the steps of a run. */
+import type { Failure } from '../events/errors.js';
+import type { Budget, Evidence, FileDigest, Measurement, Now, RunMarks } from '../events/values.js';
+import type { EventData, Outcome } from '../events/vocabulary.js';
+
+export interface LedgerState {
+  identity: EventData<'ledger.created'> | null;
+  /** How many events belong to the ledger itself rather than to a run. */
+  ownEvents: number;
+  readonly runs: Map<string, RunState>;
+  /** The run that accepted each carry. */
+  readonly carries: Map<string, string>;
+  /** Runs of a lost ledger, by id, whose successors start from this spend. */
+  readonly superseded: Map<string, { anchor: string; ledger: string; marks: RunMarks }>;
+}
+
+export interface RunState {
+  readonly id: string;
+  readonly key: string;
+  readonly createdAt: number;
+  readonly carry: EventData<'run.created'>['carry'];
+  name: string;
+  folder: string;
+  folderId: string;
+  source: string;
+  sourceDigest: string;
+  plan: string;
+  recipe: string | null;
+  events: number;
+  /** The latest wall time on any of its events. */
+  latestAt: number;
+  /** The last request that changed it, so that a repeated request changes nothing. */
+  request: string | null;
+  closed: (EventData<'run.closed'> & { seq: number }) | null;
+  /** Between the first event of an amendment and its last. */
+  amending: boolean;
+  /** Amended since its last attempt, whose outcome therefore no longer stands. */
+  amended: boolean;
+  readonly attempts: Attempt[];
+  halting: EventData<'attempt.halting'> | null;
+  waiting: EventData<'attempt.waiting'> | null;
+  readonly budget: BudgetState;
+  /** In the plan's order. */
+  stages: Map<string, StageState>;
+  launchCount: number;
+  /** Those that are open, and stage launches that have ended but have no verdict yet. */
+  readonly launches: Map<number, Launch>;
+  readonly inputs: Map<string, Evidence>;
+  /** The `keep` paths that this run wrote under its present plan. */
+  readonly kept: Set<string>;
+  /** Sealed outputs that were last seen changed. */
+  readonly altered: Set<string>;
+  report: EventData<'report.written'> | null;
+}
+
+export interface Attempt {
+  readonly attempt: number;
+  readonly host: string;
+  readonly startedAt: number;
+  /** The run's spend when it began. */
+  readonly spentBeforeMs: number;
+  ended: { seq: number; at: number; outcome: Outcome; failure: Failure | null } | null;
+}
+
+export interface BudgetState {
+  terms: Budget;
+  spentMs: number;
+  /** While launches are open: the instant up to which spend is counted. */
+  countedTo: Now | null;
+}
+
+export interface Checkpoint {
+  /** The seq of its event. */
+  readonly seq: number;
+  readonly step: number | null;
+  readonly files: readonly FileDigest[];
+}
+
+export interface StageState {
+  readonly name: string;
+  state: 'pending' | 'running' | 'sealed' | 'failed' | 'interrupted';
+  launches: number;
+  lastLaunch: number | null;
+  durationMs: number;
+  /** These three start again when a user resumes the run. */
+  failures: number;
+  crashes: number;
+  outOfBudget: boolean;
+  failure: Failure | null;
+  progress: { done: number; total: number | null; unit: string } | null;
+  metrics: Map<string, Measurement>;
+  /** Its records are those after this seq. Null while it has none. */
+  recordsAfter: number | null;
+  checkpoints: Checkpoint[];
+  outputs: Evidence[];
+}
+
+export interface Launch extends EventData<'launch.started'> {
+  readonly attempt: number;
+  adopted: boolean;
+  ready: boolean;
+  stopping: boolean;
+  spoolOffset: number;
+  /** A reason, apart from its exit status, why it cannot seal. */
+  failure: Failure | null;
+  /** A service that it uses has ended under it. */
+  stranded: boolean;
+  ended: EventData<'launch.ended'> | null;
+}
+
+export function emptyState(): LedgerState {
+  return { identity: null, ownEvents: 0, runs: new Map(), carries: new Map(), superseded: new Map() };
+}
+
+export function pendingStage(name: string): StageState {
+  return {
+    name,
+    state: 'pending',
+    launches: 0,
+    lastLaunch: null,
+    durationMs: 0,
+    failures: 0,
+    crashes: 0,
+    outOfBudget: false,
+    failure: null,
+    progress: null,
+    metrics: new Map(),
+    recordsAfter: null,
+    checkpoints: [],
+    outputs: [],
+  };
+}
+
+export function openAttempt(run: RunState): Attempt | undefined {
+  const last = run.attempts.at(-1);
+  return last?.ended === null ? last : undefined;
+}
+
+export function openLaunches(run: RunState): Launch[] {
+  return [...run.launches.values()].filter((launch) => launch.ended === null);
+}
+
+/** How the run last stopped, if that still stands. */
+export function standingOutcome(run: RunState): Outcome | undefined {
+  return run.amended ? 'paused' : run.attempts.at(-1)?.ended?.outcome;
+}
+
+/** Whether the files that the run names are still its own. */
+export function ownsItsFiles(run: RunState): boolean {
+  return run.closed === null || run.closed.as === 'cancelled';
+}

@@ -1,0 +1,129 @@
+/** A run as `tritium status --json` shows it. Outside scripts rely on these keys: only add to them. */
+import type { Failure } from '../events/errors.js';
+import type { Measurement, Now } from '../events/values.js';
+import type { Outcome } from '../events/vocabulary.js';
+import { openAttempt, openLaunches, standingOutcome, type RunState, type StageState } from './state.js';
+
+export interface StageStatus {
+  name: string;
+  state: StageState['state'] | 'skipped';
+  launches: number;
+  seconds: number;
+  progress: StageState['progress'];
+  metrics: Record<string, Measurement>;
+  /** The steps of its live checkpoints. */
+  checkpoints: (number | null)[];
+  outputs: { path: string; digest: string }[];
+  failure: Failure | null;
+}
+
+export interface AttemptStatus {
+  attempt: number;
+  host: string;
+  started_at: number;
+  ended_at: number | null;
+  outcome: Outcome | null;
+  spent_seconds: number;
+}
+
+export interface RunStatus {
+  id: string;
+  name: string;
+  state: Outcome | 'queued' | 'running';
+  folder: string;
+  source: string;
+  recipe: string | null;
+  budget: {
+    limit_seconds: number | null;
+    spent_seconds: number;
+    carried_seconds: number;
+    deadline: number | null;
+  };
+  attempts: AttemptStatus[];
+  stages: StageStatus[];
+  services: { name: string; port: number | null; ready: boolean }[];
+  waiting: RunState['waiting'];
+  failure: Failure | null;
+  closed: { as: string; reason: string } | null;
+  altered: string[];
+}
+
+/** What the ledger cannot say: whether anything is working on an open attempt at this moment. */
+export interface Liveness {
+  readonly driven: boolean;
+  readonly guarded: ReadonlySet<number>;
+  /** Lets spend run on between ticks. */
+  readonly now?: Now;
+}
+
+/** Takes the ledger at its word, as when looking at the past. */
+export function assumedLiveness(run: RunState): Liveness {
+  return { driven: true, guarded: new Set(run.launches.keys()) };
+}
+
+function runState(run: RunState, { driven, guarded }: Liveness): RunStatus['state'] {
+  const outcome = standingOutcome(run);
+  if (run.closed) return outcome === 'completed' ? outcome : 'cancelled';
+  if (outcome) return outcome;
+  if (!openAttempt(run)) return 'queued';
+  if (!driven && guarded.size === 0) return 'interrupted';
+  return run.waiting && run.launches.size === 0 ? 'queued' : 'running';
+}
+
+function stageStatus(run: RunState, stage: StageState, { driven, guarded }: Liveness): StageStatus {
+  let state: StageStatus['state'] = stage.state;
+  if (state === 'pending' && run.closed) state = 'skipped';
+  if (state === 'running' && !driven && !guarded.has(stage.lastLaunch ?? 0)) state = 'interrupted';
+  return {
+    name: stage.name,
+    state,
+    launches: stage.launches,
+    seconds: stage.durationMs / 1000,
+    progress: stage.progress,
+    metrics: Object.fromEntries(stage.metrics),
+    checkpoints: stage.checkpoints.map(({ step }) => step),
+    outputs: stage.outputs.map(({ path, digest }) => ({ path, digest })),
+    failure: stage.failure,
+  };
+}
+
+function spentSoFarMs({ budget }: RunState, { guarded, now }: Liveness): number {
+  const { spentMs, countedTo } = budget;
+  if (!now || guarded.size === 0 || countedTo?.boot !== now.boot) return spentMs;
+  return spentMs + Math.max(0, now.mono_ms - countedTo.mono_ms);
+}
+
+export function statusOf(run: RunState, liveness: Liveness): RunStatus {
+  const { limit_ms, deadline } = run.budget.terms;
+  const spentMs = spentSoFarMs(run, liveness);
+  return {
+    id: run.id,
+    name: run.name,
+    state: runState(run, liveness),
+    folder: run.folder,
+    source: run.source,
+    recipe: run.recipe,
+    budget: {
+      limit_seconds: limit_ms === null ? null : limit_ms / 1000,
+      spent_seconds: spentMs / 1000,
+      carried_seconds: (run.carry?.spent_ms ?? 0) / 1000,
+      deadline,
+    },
+    attempts: run.attempts.map(({ attempt, host, startedAt, spentBeforeMs, ended }, index) => ({
+      attempt,
+      host,
+      started_at: startedAt,
+      ended_at: ended?.at ?? null,
+      outcome: ended?.outcome ?? null,
+      spent_seconds: ((run.attempts[index + 1]?.spentBeforeMs ?? spentMs) - spentBeforeMs) / 1000,
+    })),
+    stages: [...run.stages.values()].map((stage) => stageStatus(run, stage, liveness)),
+    services: openLaunches(run)
+      .filter(({ role, launch }) => role === 'service' && liveness.guarded.has(launch))
+      .map(({ name, port, ready }) => ({ name, port, ready })),
+    waiting: run.waiting,
+    failure: run.amended ? null : (run.attempts.at(-1)?.ended?.failure ?? null),
+    closed: run.closed && { as: run.closed.as, reason: run.closed.reason },
+    altered: [...run.altered],
+  };
+}
