@@ -1,0 +1,127 @@
+/** A YAML or JSON plan with the position of everything in it. */
+import {
+  isAlias,
+  isMap,
+  isPair,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  visit,
+  type Document,
+} from 'yaml';
+import { errorMessage, TritiumError } from '../events/errors.js';
+import type { Place, Problem } from './problems.js';
+
+const MOST_PROBLEMS = 10;
+const KEYS_THAT_HOLD_TEXT = new Set([
+  'name',
+  'run',
+  'check',
+  'env',
+  'each',
+  'needs',
+  'uses',
+  'inputs',
+  'outputs',
+  'keep',
+]);
+
+function keyName(key: unknown): string | undefined {
+  return isScalar(key) ? String(key.source ?? key.value) : undefined;
+}
+
+/** `1e-4`, `0.10` and `true` must reach a command as they were typed, not as YAML would print them. */
+function keepTextAsWritten(document: Document): void {
+  visit(document, {
+    Scalar(role, node, ancestors) {
+      if (typeof node.value !== 'number' && typeof node.value !== 'boolean') return;
+      const keys = ancestors.filter(isPair).map(({ key }) => keyName(key) ?? '');
+      const ownKey = keys[0] === 'stages' && isSeq(document.get('stages')) ? keys[1] : keys[2];
+      const holdsText =
+        KEYS_THAT_HOLD_TEXT.has(ownKey ?? keys[0] ?? '') &&
+        !(ownKey === 'outputs' && keys.at(-1) === 'atomic');
+      if (role === 'key' || holdsText) node.value = node.source ?? String(node.value);
+    },
+  });
+}
+
+function showPlace(place: Place): string {
+  return place.reduce<string>((shown, step) => {
+    if (typeof step === 'number') return `${shown}[${step}]`;
+    return shown === '' ? step : `${shown}.${step}`;
+  }, '');
+}
+
+export class PlanDocument {
+  readonly value: unknown;
+  private readonly lines = new LineCounter();
+  private readonly document: Document;
+
+  constructor(
+    text: string,
+    private readonly path: string,
+  ) {
+    const unixText = text.replace(/\r\n?/g, '\n');
+    this.document = parseDocument(unixText, { lineCounter: this.lines, merge: true, prettyErrors: false });
+    const [error] = [...this.document.errors, ...this.document.warnings];
+    if (error) {
+      const [offset] = error.pos;
+      throw new TritiumError(
+        'input',
+        `${this.position(offset)}: ${explainSyntax(error, unixText.slice(offset))}`,
+      );
+    }
+    keepTextAsWritten(this.document);
+    try {
+      this.value = this.document.toJS();
+    } catch (cause) {
+      throw new TritiumError('input', `${path}:1:1: ${errorMessage(cause)}; correct the YAML`);
+    }
+  }
+
+  /** A map's keys as they were written. An object would put those that look like numbers first. */
+  keysInOrder(place: Place): string[] {
+    const node = this.document.getIn(place, true);
+    return isMap(node) ? node.items.flatMap(({ key }) => keyName(key) ?? []) : [];
+  }
+
+  refusal(problems: readonly Problem[]): TritiumError {
+    const lines = problems
+      .map((problem) => ({ ...problem, offset: this.offsetOf(problem) }))
+      .sort((left, right) => left.offset - right.offset)
+      .map(({ place, message, offset }) =>
+        [this.position(offset), showPlace(place), message].filter(Boolean).join(': '),
+      );
+    return new TritiumError('input', [...new Set(lines)].slice(0, MOST_PROBLEMS).join('\n'));
+  }
+
+  private position(offset: number): string {
+    const { line, col } = this.lines.linePos(offset);
+    return `${this.path}:${Math.max(line, 1)}:${Math.max(col, 1)}`;
+  }
+
+  /** The offset of the place, or of the nearest thing above it that was written. */
+  private offsetOf({ place, atKey }: Problem): number {
+    const start = (node: unknown): number | undefined => (node as { range?: number[] } | null)?.range?.[0];
+    let node: unknown = this.document.contents;
+    let keyOffset = start(node) ?? 0;
+    for (const step of place) {
+      if (isAlias(node)) node = node.resolve(this.document);
+      const pair = isMap(node) ? node.items.find(({ key }) => keyName(key) === step) : undefined;
+      const child = isSeq(node) && typeof step === 'number' ? node.items[step] : pair?.value;
+      if (child === undefined) return keyOffset;
+      keyOffset = start(pair?.key ?? child) ?? keyOffset;
+      node = child;
+    }
+    return atKey || !isScalar(node) ? keyOffset : (start(node) ?? keyOffset);
+  }
+}
+
+function explainSyntax({ code, message }: { code: string; message: string }, rest: string): string {
+  if (code === 'DUPLICATE_KEY')
+    return `the key ${/^[^:\n]*/.exec(rest)?.[0] ?? ''} is written twice; keep one`;
+  if (code === 'TAB_AS_INDENT') return 'YAML is indented with spaces; replace the tab';
+  if (code === 'MULTIPLE_DOCS') return 'a plan is one YAML document; remove this `---`';
+  return `${message}; correct the YAML, and put quotes round a value that holds ": ", " #" or "{{"`;
+}

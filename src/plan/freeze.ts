@@ -1,0 +1,85 @@
+/** From a written plan to the frozen form that the ledger names. */
+import type { FrozenPlan, FrozenService } from '../events/frozen-plan.js';
+import { inRunningOrder } from './ordering.js';
+import { problemAt, suggest, type Place } from './problems.js';
+import type { WrittenPlan } from './schema.js';
+import { fill, fillCommand } from './templates.js';
+import { fillEnvironment, fillingAt, lookupOf, MOST_STAGES, tidyPath, unroll } from './unroll.js';
+
+function freezeServices(written: WrittenPlan): FrozenService[] {
+  const lookup = lookupOf(new Map(), ['port', 'tritium']);
+  return Object.entries(written.services).map(([name, service]) => {
+    const place = ['services', name];
+    if (name === 'tritium' || written.stages.some((stage) => stage.name === name)) {
+      throw problemAt(place, `the name ${name} is already taken; rename the service`);
+    }
+    return {
+      name,
+      run: fillingAt([...place, 'run'], () => fillCommand(service.run, lookup, false)),
+      env: fillEnvironment(service.env, lookup, place),
+      inherit: service.inherit,
+      ready: service.ready ?? null,
+      timeout_ms: service.timeout,
+    };
+  });
+}
+
+function checkUses({ stages, services }: WrittenPlan): void {
+  for (const { uses, place } of stages) {
+    const item = uses.findIndex((name) => !Object.hasOwn(services, name));
+    const name = uses[item];
+    if (name !== undefined) {
+      throw problemAt(
+        [...place, 'uses', item],
+        `there is no service ${name}; ${suggest(name, Object.keys(services))}`,
+      );
+    }
+  }
+}
+
+function checkReserves(plan: FrozenPlan, places: ReadonlyMap<string, Place>): void {
+  const { wall_ms, deadline } = plan.budget;
+  let reservedMs = 0;
+  for (const { name, reserve_ms } of plan.stages.filter((stage) => stage.reserve_ms > 0)) {
+    const place = [...(places.get(name) ?? []), 'reserve'];
+    if (wall_ms === null && deadline === null)
+      throw problemAt(place, 'there is no budget to reserve from; give the plan a `budget`');
+    if ((reservedMs += reserve_ms) >= (wall_ms ?? Infinity)) {
+      throw problemAt(place, 'the reserves add up to the whole budget; lower them, or raise `budget`');
+    }
+  }
+}
+
+/** `places` says where each frozen stage was written. */
+export function freeze(
+  written: WrittenPlan,
+  defaultName: string,
+): { plan: FrozenPlan; places: Map<string, Place> } {
+  checkUses(written);
+  const shared = written.inputs.map((path, item) =>
+    tidyPath(fillingAt(['inputs', item], () => fill(path, lookupOf(new Map(), []), { last: true }))),
+  );
+  const all = written.stages.flatMap((_stage, index) => unroll(written, shared, index));
+  if (all.length === 0 || all.length > MOST_STAGES) {
+    throw problemAt(['stages'], `a plan has 1 to ${MOST_STAGES} stages, and this one has ${all.length}`);
+  }
+  const stages = inRunningOrder(all).map(({ stage }) => stage);
+  const plan: FrozenPlan = {
+    version: 1,
+    name: written.name ?? defaultName,
+    recipe: null,
+    params: null,
+    budget: written.budget,
+    amendable: written.amendable,
+    parallel: written.parallel ?? Math.max(1, ...written.stages.map(({ parallel }) => parallel ?? 1)),
+    inputs: [...new Set([...shared, ...stages.flatMap(({ inputs }) => inputs)])],
+    ignore: written.ignore,
+    claims: [],
+    locks: [],
+    services: freezeServices(written),
+    stages,
+  };
+  const places = new Map(all.map(({ stage, place }) => [stage.name, place]));
+  checkReserves(plan, places);
+  return { plan, places };
+}

@@ -1,0 +1,61 @@
+/** Makes every need a single stage, and puts each stage after those that it needs. */
+import { problemAt, suggest } from './problems.js';
+import type { Unrolled } from './unroll.js';
+
+function byName(all: readonly Unrolled[]): Map<string, Unrolled> {
+  const stages = new Map<string, Unrolled>();
+  for (const each of all) {
+    if (stages.has(each.stage.name))
+      throw problemAt(each.place, `there are two stages named ${each.stage.name}; keep one`);
+    stages.set(each.stage.name, each);
+  }
+  return stages;
+}
+
+function withExplicitNeeds(all: readonly Unrolled[]): Unrolled[] {
+  const members = new Map([...byName(all).keys()].map((name) => [name, [name]]));
+  for (const { group, stage } of all) {
+    if (group !== stage.name)
+      members
+        .set(group, members.get(group) ?? [])
+        .get(group)
+        ?.push(stage.name);
+  }
+  return all.map((each) => {
+    const needs = each.stage.needs.flatMap((need, item) => {
+      const found = members.get(need);
+      if (found) return found;
+      throw problemAt(
+        [...each.place, 'needs', item],
+        `there is no stage ${need}; ${suggest(need, [...members.keys()])}`,
+      );
+    });
+    return { ...each, stage: { ...each.stage, needs: [...new Set(needs)] } };
+  });
+}
+
+/** The written order is kept wherever it can be. */
+export function inRunningOrder(all: readonly Unrolled[]): Unrolled[] {
+  const stages = byName(withExplicitNeeds(all));
+  const ordered = new Map<string, Unrolled>();
+  // An explicit stack, since a chain may be thousands of stages long.
+  for (const first of stages.values()) {
+    for (const trail = [first]; trail.length > 0;) {
+      const current = trail[trail.length - 1] ?? first;
+      const next = stages.get(current.stage.needs.find((need) => !ordered.has(need)) ?? '');
+      if (!next) {
+        ordered.set(current.stage.name, current);
+        trail.pop();
+      } else if (trail.includes(next)) {
+        const cycle = [...trail.slice(trail.indexOf(next)), next].map(({ stage }) => stage.name).join(' -> ');
+        throw problemAt(
+          [...next.place, 'needs'],
+          `these stages need each other in a cycle: ${cycle}; remove one need (a stage without \`needs\` follows the one above it)`,
+        );
+      } else {
+        trail.push(next);
+      }
+    }
+  }
+  return [...ordered.values()];
+}

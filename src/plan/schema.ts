@@ -1,0 +1,167 @@
+/** A plan as people write it. docs/plans.md describes each key. */
+import { z } from 'zod';
+import { budgetSchema, duration, NO_BUDGET, positiveDuration } from './budget-schema.js';
+import { PlanProblems, suggest, type Place, type Problem } from './problems.js';
+
+const DEFAULT_SERVICE_TIMEOUT_MS = 180_000;
+
+function expecting(what: string): { error: (issue: { input?: unknown }) => string } {
+  return { error: ({ input }) => (input === undefined ? `is missing; give ${what}` : `must be ${what}`) };
+}
+
+function section<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  what: string,
+): z.ZodObject<Shape, z.core.$strict> {
+  return z.strictObject(shape, {
+    // The known keys ride in the message, and `problemsOf` makes one suggestion for each stray key.
+    error: (issue) =>
+      issue.code === 'unrecognized_keys' ? Object.keys(shape).join(' ') : expecting(what).error(issue),
+  });
+}
+
+const anyText = z
+  .string(expecting('text (in quotes, if it starts with `{{`)'))
+  .refine((text) => !text.includes('\0') && !/\p{Surrogate}/u.test(text), {
+    error: 'holds a character that cannot be stored',
+  });
+const text = anyText.refine((written) => written.trim() !== '', { error: 'must not be empty' });
+
+function whole(least: number): z.ZodInt {
+  const expectation = expecting(`a whole number from ${least}`);
+  return z.int(expectation).min(least, expectation);
+}
+
+const flag = z.boolean(expecting('true or false'));
+
+/** One item may stand without its brackets. */
+function listOf<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
+  return z.preprocess(
+    (written) => (typeof written === 'string' ? [written] : written),
+    z.array(item, expecting('a list, such as [a, b]')),
+  );
+}
+
+const name = z.string(expecting('a name')).regex(/^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,79}$/u, {
+  error: 'a name has up to 80 letters, digits, "_", "-" and "."; rename it',
+});
+const placeholder = z.string().regex(/^[A-Za-z_][\w-]*$/, {
+  error: 'this name is used in `{{…}}`, so it has ASCII letters, digits, "_" and "-" only; rename it',
+});
+const variable = z
+  .string(expecting('the name of a variable'))
+  .regex(/^[A-Za-z_]\w*$/, { error: 'is no name for an environment variable; rename it' })
+  .refine((written) => !/^TRITIUM_(EVENTS|RESUME|LAUNCH|RUN|STAGE|ATTEMPT)$/.test(written), {
+    error: 'is set by tritium for each launch; remove it',
+  });
+
+const command = z.union(
+  [text, z.array(anyText).min(1, { error: 'must not be empty' })],
+  expecting('a shell command, or a list of words (in quotes, where one starts with `{{`)'),
+);
+const environment = z.record(variable, anyText, expecting('a map of variables to values')).default({});
+
+const output = z.preprocess(
+  (written) => (typeof written === 'string' ? { path: written } : written),
+  section({ path: text, atomic: flag.default(false) }, 'a path, or {path, atomic}'),
+);
+
+const stageKeys = {
+  run: command,
+  check: command.optional(),
+  each: z
+    .record(
+      placeholder,
+      z.array(anyText, expecting('a list of values')).min(1, { error: 'needs at least one value' }),
+      expecting('a map such as {step: [64, 128]}'),
+    )
+    .default({}),
+  parallel: whole(1).optional(),
+  needs: listOf(text).optional(),
+  uses: listOf(text).default([]),
+  inputs: listOf(text).default([]),
+  outputs: listOf(output).default([]),
+  keep: listOf(text).default([]),
+  keep_checkpoints: whole(1).optional(),
+  env: environment,
+  limit: positiveDuration.optional(),
+  reserve: duration.optional(),
+  retries: whole(0).default(0),
+  gpus: whole(0).optional(),
+  every_attempt: flag.default(false),
+};
+const stage = section(stageKeys, 'a map with `run`');
+export type WrittenStage = z.output<typeof stage>;
+
+const service = section(
+  {
+    run: command,
+    ready: text
+      .refine((path) => path.startsWith('/'), { error: 'must be a URL path, such as /health' })
+      .optional(),
+    timeout: positiveDuration.optional().transform((ms) => ms ?? DEFAULT_SERVICE_TIMEOUT_MS),
+    env: environment,
+    inherit: listOf(variable).default([]),
+  },
+  'a map with `run`',
+);
+
+const planKeys = {
+  version: z.literal(1, { error: 'must be 1, the only version that this tritium reads' }).default(1),
+  name: text
+    .refine((written) => written.length <= 200 && !/\p{Cc}/u.test(written), {
+      error: 'must be one short line',
+    })
+    .optional(),
+  budget: budgetSchema.optional().transform((budget) => budget ?? NO_BUDGET),
+  amendable: flag.default(true),
+  parallel: whole(1).optional(),
+  inputs: listOf(text).default([]),
+  ignore: listOf(text).default([]),
+  env: environment,
+  services: z.record(placeholder, service, expecting('a map of names to services')).default({}),
+};
+
+const WHOLE_PLAN = 'a map with `stages`';
+const withNamedStages = section(
+  { ...planKeys, stages: z.record(name, stage, expecting('a map of names to stages')) },
+  WHOLE_PLAN,
+);
+const withListedStages = section(
+  { ...planKeys, stages: z.array(section({ name, ...stageKeys }, 'a map with `name` and `run`')) },
+  WHOLE_PLAN,
+);
+
+export type WrittenPlan = Omit<z.output<typeof withNamedStages>, 'stages'> & {
+  readonly stages: readonly (WrittenStage & { readonly name: string; readonly place: Place })[];
+};
+
+function problemsOf(issue: z.core.$ZodIssue): Problem[] {
+  const place = issue.path as Place;
+  if (issue.code === 'invalid_key')
+    return [{ place, atKey: true, message: issue.issues[0]?.message ?? issue.message }];
+  if (issue.code !== 'unrecognized_keys') return [{ place, message: issue.message }];
+  const known = place[0] === 'budget' ? ['wall', 'grace', 'deadline'] : issue.message.split(' ');
+  return issue.keys.map((key) => ({
+    place: [...place, key],
+    atKey: true,
+    message: `unknown key; ${suggest(key, known)}`,
+  }));
+}
+
+/** `stageOrder` is the order in which a map of stages was written. */
+export function parseWrittenPlan(value: unknown, stageOrder: readonly string[]): WrittenPlan {
+  const listed = Array.isArray((value as { stages?: unknown } | null)?.stages);
+  const parsed = (listed ? withListedStages : withNamedStages).safeParse(value ?? {});
+  if (!parsed.success) throw new PlanProblems(parsed.error.issues.flatMap(problemsOf));
+  const { stages } = parsed.data;
+  if (Array.isArray(stages)) {
+    return { ...parsed.data, stages: stages.map((each, index) => ({ ...each, place: ['stages', index] })) };
+  }
+  const position = new Map(stageOrder.map((key, index) => [key, index]));
+  const named = Object.entries(stages).map(([key, each]) => ({ ...each, name: key, place: ['stages', key] }));
+  return {
+    ...parsed.data,
+    stages: named.sort((a, b) => (position.get(a.name) ?? -1) - (position.get(b.name) ?? -1)),
+  };
+}

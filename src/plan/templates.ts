@@ -1,0 +1,79 @@
+/** `{{name}}` in commands, paths and environment values. `{{{{` is a literal `{{`. */
+import type { Command } from '../events/frozen-plan.js';
+
+const TOKEN = /\{\{\{\{|\{\{\s*([A-Za-z_][\w.-]*)\s*\}\}|\{\{/g;
+const SAFE_WORD = /^[\w@%+=:,./-]+$/;
+
+export class TemplateError extends Error {}
+
+/** What a name stands for: one word, several, or undefined to leave it for a later pass. */
+export type Lookup = (name: string) => string | readonly string[] | undefined;
+
+export interface FillOptions {
+  /** The text is a shell command, in which each value must stay one word. */
+  readonly shell?: boolean;
+  /** The last pass turns `{{{{` into `{{`. An earlier one escapes what it puts in. */
+  readonly last: boolean;
+}
+
+type Quoting = 'none' | 'single' | 'double';
+
+/** The quotes that are open at the end of some shell text. */
+function quotingAfter(script: string): Quoting {
+  const open: string[] = [];
+  for (let index = 0; index < script.length; index++) {
+    const [character, inside] = [script.charAt(index), open.at(-1)];
+    if (inside === "'" || inside === '#') {
+      if (character === (inside === '#' ? '\n' : "'")) open.pop();
+    } else if (character === '\\') {
+      index++;
+    } else if (inside === '"') {
+      if (character === '"') open.pop();
+      else if (script.startsWith('$(', index)) open.push(script.charAt(++index));
+    } else if (character === ')') {
+      open.pop();
+    } else if (
+      `'"(`.includes(character) ||
+      (character === '#' && /^[\s;&|(]?$/.test(script.charAt(index - 1)))
+    ) {
+      open.push(character);
+    }
+  }
+  if (open.at(-1) === "'") return 'single';
+  return open.at(-1) === '"' ? 'double' : 'none';
+}
+
+function quoteWord(word: string, before: string): string {
+  if (SAFE_WORD.test(word)) return word;
+  if (/`|<</.test(before) || word.includes('\n')) {
+    throw new TemplateError(
+      `the value ${JSON.stringify(word)} cannot be quoted safely here; write the command as a list, or pass the value in \`env\``,
+    );
+  }
+  const quoting = quotingAfter(before);
+  if (quoting === 'double') return word.replace(/["$`\\]/g, '\\$&');
+  const escaped = word.replaceAll("'", "'\\''");
+  return quoting === 'single' ? escaped : `'${escaped}'`;
+}
+
+export function fill(template: string, lookup: Lookup, { shell = false, last }: FillOptions): string {
+  return template.replace(TOKEN, (token, name: string | undefined, offset: number) => {
+    if (token === '{{{{') return last ? '{{' : token;
+    if (name === undefined)
+      throw new TemplateError('has a `{{` that opens no name; write `{{{{` for a literal `{{`');
+    const value = lookup(name);
+    if (value === undefined) return token;
+    const words = typeof value === 'string' ? [value] : value;
+    const text = words.map((word) => (shell ? quoteWord(word, template.slice(0, offset)) : word)).join(' ');
+    return last ? text : text.replaceAll('{{', '{{{{');
+  });
+}
+
+export function fillCommand(command: Command, lookup: Lookup, last: boolean): Command {
+  if (typeof command === 'string') return fill(command, lookup, { shell: true, last });
+  return command.flatMap((word) => {
+    const alone = /^\{\{\s*([\w.-]+)\s*\}\}$/.exec(word)?.[1];
+    const value = alone === undefined ? undefined : lookup(alone);
+    return typeof value === 'object' ? value : fill(word, lookup, { last });
+  });
+}
