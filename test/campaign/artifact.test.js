@@ -32,7 +32,11 @@ test('q/k norms are exported, under a new format tag', async (t) => {
 });
 
 test('an artifact that says it left them out is refused', (t) =>
-  refuses(t, () => readEdited(t, (text) => text.replace('swiglu.v2', 'swiglu.v1'), WITH_NORMS), /lacks the biases/));
+  refuses(
+    t,
+    () => readEdited(t, (text) => text.replace('swiglu.v2', 'swiglu.v1'), WITH_NORMS),
+    /lacks the biases/,
+  ));
 
 test("a receipt of upstream's first growth algorithm is read", async (t) => {
   const { path } = await exportGolden(t, { receipt: withEqualShares });

@@ -6,7 +6,13 @@ import { PARAMS } from './history.js';
 
 const architecture = {
   ...{ layers: 30, hidden: 576, intermediate: 1536, vocab: 49152, heads: 9, kvHeads: 3, headDim: 64 },
-  ...{ rmsEpsilon: 1e-5, ropeFrequencies: new Array(32).fill(1), tiedHead: true, qkvBias: false, qkNorm: false },
+  ...{
+    rmsEpsilon: 1e-5,
+    ropeFrequencies: new Array(32).fill(1),
+    tiedHead: true,
+    qkvBias: false,
+    qkNorm: false,
+  },
 };
 
 function fit(memory, recompute = 'auto') {

@@ -1,4 +1,12 @@
-import { existsSync, linkSync, mkdirSync, readdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  linkSync,
+  mkdirSync,
+  readdirSync,
+  renameSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import test from 'ava';
 import { parseCampaignConfig } from '../../dist/campaign/config.js';
@@ -26,7 +34,8 @@ const parse = (changes) => parseCampaignConfig(JSON.stringify({ ...CONFIG, ...ch
 function campaignFolder(t) {
   const folder = join(scratchFolder(t), 'whale');
   writeModel(join(folder, 'model'));
-  for (const name of ['corpus.json', 'evaluation.json', 'teacher.ttpr']) writeFileSync(join(folder, name), '');
+  for (const name of ['corpus.json', 'evaluation.json', 'teacher.ttpr'])
+    writeFileSync(join(folder, name), '');
   return folder;
 }
 
@@ -58,7 +67,10 @@ test('a growth seed keeps all 64 bits', async (t) => {
 });
 
 for (const [changes, message] of [
-  [{ checkpoint_every: undefined }, /^campaign\.json: checkpoint_every is missing; it must be a whole number/],
+  [
+    { checkpoint_every: undefined },
+    /^campaign\.json: checkpoint_every is missing; it must be a whole number/,
+  ],
   [{ steps: undefined, step: 4 }, /unknown key "step"; remove it, or use one of .*steps/],
   [{ adam: { rate: 1 } }, /unknown key "adam\.rate"/],
   [{ corpus: '' }, /corpus must be a path/],
@@ -101,7 +113,13 @@ test("the plan's paths resolve beside the config, and stay the same when its fol
   t.like(frozenPlan.parse(after.plan), {
     name: 'whale',
     budget: { wall_ms: 7_200_000 },
-    inputs: ['../model/config.json', '../model/model.safetensors', '../corpus.json', '../evaluation.json', '../teacher.ttpr'],
+    inputs: [
+      '../model/config.json',
+      '../model/model.safetensors',
+      '../corpus.json',
+      '../evaluation.json',
+      '../teacher.ttpr',
+    ],
     locks: ['campaign.lock', '../report.json.campaign.lock', '../model.gguf.campaign.lock'],
   });
 });
@@ -143,7 +161,10 @@ for (const [changes, message] of [
   [{ checkpoint_dir: 'other', corpus: 'other/notes' }, /checkpoint_dir .* contains corpus/],
   [{ checkpoint_dir: 'hard' }, /is not a folder/],
   [{ evaluation_corpus: './corpus.json' }, /evaluation_corpus .* is the same file as corpus/],
-  [{ teacher_cache: 'absent' }, /teacher_cache "absent": there is no file .* `tritium campaign teacher-cache`/],
+  [
+    { teacher_cache: 'absent' },
+    /teacher_cache "absent": there is no file .* `tritium campaign teacher-cache`/,
+  ],
   [{ model_dir: 'other' }, /model_dir "other": there is no file .*config\.json/],
 ]) {
   test(`the paths ${JSON.stringify(changes)} are refused, and nothing is created`, async (t) => {

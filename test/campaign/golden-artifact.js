@@ -17,7 +17,10 @@ export function studentSettings(seqLen, planes = 2) {
 export async function exportGolden(t, { model: changes, receipt = (growth) => growth } = {}) {
   const folder = scratchFolder(t);
   const path = join(folder, 'model.gguf');
-  const source = readSource({ model_dir: writeModel(folder, changes), growth: { intermediate_size: 8, seed: '39' } });
+  const source = readSource({
+    model_dir: writeModel(folder, changes),
+    growth: { intermediate_size: 8, seed: '39' },
+  });
   const student = await createNativeEngine().loadStudent(source.student, studentSettings(4));
   const provenance = {
     fingerprint: '01'.repeat(32),

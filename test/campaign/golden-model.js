@@ -16,14 +16,21 @@ const MATRICES = [
   [`${LAYER}.mlp.up_proj.weight`, 6, 4],
   [`${LAYER}.mlp.down_proj.weight`, 4, 6],
 ];
-const NORMS = [`${LAYER}.input_layernorm.weight`, `${LAYER}.post_attention_layernorm.weight`, 'model.norm.weight'];
+const NORMS = [
+  `${LAYER}.input_layernorm.weight`,
+  `${LAYER}.post_attention_layernorm.weight`,
+  'model.norm.weight',
+];
 
 export function goldenTensors() {
   const matrices = MATRICES.map(([name, rows, cols], p) => {
     const values = Array.from({ length: rows * cols }, (_, i) => (((7 * i + 5 * p) % 23) - 11) / 16);
     return [name, { shape: [rows, cols], values }];
   });
-  return Object.fromEntries([...matrices, ...NORMS.map((name) => [name, { shape: [4], values: [1, 1, 1, 1] }])]);
+  return Object.fromEntries([
+    ...matrices,
+    ...NORMS.map((name) => [name, { shape: [4], values: [1, 1, 1, 1] }]),
+  ]);
 }
 
 /** Values are stored as f32, or as the upper halves of that for BF16. Any other `dtype` is only a label. */

@@ -24,7 +24,11 @@ const WINDOWS = new Windows(Uint32Array.of(0, 1, 2, 3, 4, 5, 6, 7), 4);
 const OFFLOADED = { salt_planes: 2, state_policy: 'host-offload' };
 
 function scoreOf(model) {
-  return scoreWindows({ windows: WINDOWS, load: () => createNativeEngine().loadFixed(modelSource(model)), onWindow() {} });
+  return scoreWindows({
+    windows: WINDOWS,
+    load: () => createNativeEngine().loadFixed(modelSource(model)),
+    onWindow() {},
+  });
 }
 
 test('digests of tokens', (t) => {
@@ -93,7 +97,10 @@ test('memory geometry of SmolLM2-135M', (t) => {
 test('floats stay floats, and integers integers', (t) => {
   t.is([1, 10000, -0, 1e-5, 1e-6, 1.5e-7].map(floatText).join(' '), '1.0 10000.0 -0.0 0.00001 1e-6 1.5e-7');
   t.is(
-    canonicalConfig('{"z": {"b": 1e-05, "a": [2, 2.0]}, "10": 1, "9": 18446744073709551615}', { vocab: 8, intermediate: 6 }),
+    canonicalConfig('{"z": {"b": 1e-05, "a": [2, 2.0]}, "10": 1, "9": 18446744073709551615}', {
+      vocab: 8,
+      intermediate: 6,
+    }),
     '{"10":1,"9":18446744073709551615,"hidden_act":"silu","intermediate_size":6,"tie_word_embeddings":false,"vocab_size":8,"z":{"a":[2,2.0],"b":0.00001}}',
   );
 });

@@ -24,7 +24,16 @@ export const PARAMS = {
   growth: { intermediate_size: 8, seed: '39' },
 };
 
-const SOURCE = { layers: 1, hidden: 4, intermediate: 6, vocab: 8, heads: 2, kv_heads: 1, head_dim: 2, tied_head: true };
+const SOURCE = {
+  layers: 1,
+  hidden: 4,
+  intermediate: 6,
+  vocab: 8,
+  heads: 2,
+  kv_heads: 1,
+  head_dim: 2,
+  tied_head: true,
+};
 
 export const FINDINGS = {
   engine: { name: 'native', numerics: 1 },
@@ -80,7 +89,12 @@ export function* training({ launch, from, to, checkpoints }) {
   const machine = { instruction_set: 'avx2', threads: 2, recompute_activations: false };
   yield record('train', 'segment', { resumed_from_step: from, ...machine }, launch);
   for (let step = from + 1; step <= to; step++) {
-    const values = { loss: 100 * launch + step, window: (step - 1) % 3, elapsed_us: 2000, peak_resident_bytes: step };
+    const values = {
+      loss: 100 * launch + step,
+      window: (step - 1) % 3,
+      elapsed_us: 2000,
+      peak_resident_bytes: step,
+    };
     yield event('stage.metric', { stage: 'train', launch, step, values });
     if (checkpoints.includes(step)) yield event('checkpoint.saved', { stage: 'train', launch, step });
   }

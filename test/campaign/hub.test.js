@@ -36,8 +36,10 @@ async function startHub(t, files = FILES) {
   const server = createServer((request, response) => {
     const { pathname } = new URL(request.url, 'http://127.0.0.1');
     const [, name] = pathname.split(`/acme/tiny/resolve/${COMMIT}/`);
-    if (pathname === '/api/models/acme/tiny/revision/main') return response.end(JSON.stringify({ sha: COMMIT }));
-    if (pathname === `/api/models/acme/tiny/tree/${COMMIT}`) return response.end(JSON.stringify(listing(files)));
+    if (pathname === '/api/models/acme/tiny/revision/main')
+      return response.end(JSON.stringify({ sha: COMMIT }));
+    if (pathname === `/api/models/acme/tiny/tree/${COMMIT}`)
+      return response.end(JSON.stringify(listing(files)));
     if (!files[name]) return response.writeHead(404).end();
     hub.sent.push(name);
     return hub.send(response, files[name], name);
@@ -46,7 +48,12 @@ async function startHub(t, files = FILES) {
   hub.stop = () => server.close().closeAllConnections();
   t.teardown(hub.stop);
   const endpoint = `http://127.0.0.1:${server.address().port}`;
-  Object.assign(process.env, { HF_ENDPOINT: endpoint, HF_HUB_CACHE: hub.cache, HF_TOKEN: '', HF_HUB_OFFLINE: '' });
+  Object.assign(process.env, {
+    HF_ENDPOINT: endpoint,
+    HF_HUB_CACHE: hub.cache,
+    HF_TOKEN: '',
+    HF_HUB_OFFLINE: '',
+  });
   return hub;
 }
 
@@ -97,7 +104,11 @@ test('an unsupported model is refused before its weights are fetched', async (t)
 test('an unknown name, a missing folder and offline mode each say what to do', async (t) => {
   const hub = await startHub(t);
 
-  await refuses(t, () => locate('acme/absent'), /acme\/absent is not a folder, and .* answers 404 .* HF_TOKEN/);
+  await refuses(
+    t,
+    () => locate('acme/absent'),
+    /acme\/absent is not a folder, and .* answers 404 .* HF_TOKEN/,
+  );
   await refuses(t, () => locate('./acme/tiny'), /is not a model folder/);
   process.env.HF_HUB_OFFLINE = '1';
   await refuses(t, locate, /unset HF_HUB_OFFLINE/);

@@ -10,7 +10,13 @@ import { SOURCE_DIGEST } from './golden-artifact.js';
 import { goldenTensors, safetensorsBytes, writeModel } from './golden-model.js';
 
 const ATTENTION = 'model.layers.0.self_attn';
-const LLAMA3 = { rope_type: 'llama3', factor: 8, low_freq_factor: 1, high_freq_factor: 4, original_max_position_embeddings: 4 };
+const LLAMA3 = {
+  rope_type: 'llama3',
+  factor: 8,
+  low_freq_factor: 1,
+  high_freq_factor: 4,
+  original_max_position_embeddings: 4,
+};
 const vector = (length, value = 0.5) => ({ shape: [length], values: new Array(length).fill(value) });
 const biases = (value) => ({
   [`${ATTENTION}.q_proj.bias`]: vector(4, value),
@@ -19,7 +25,9 @@ const biases = (value) => ({
 });
 
 function digestWith(t, config, changed = {}) {
-  const tensors = Object.fromEntries(Object.entries({ ...goldenTensors(), ...changed }).filter(([, tensor]) => tensor));
+  const tensors = Object.fromEntries(
+    Object.entries({ ...goldenTensors(), ...changed }).filter(([, tensor]) => tensor),
+  );
   return modelDigest(readModelFolder(writeModel(scratchFolder(t), { config, tensors })));
 }
 
@@ -27,7 +35,10 @@ test('the digest does not depend on storage type or sharding', (t) => {
   const folder = writeModel(scratchFolder(t));
   rmSync(join(folder, 'model.safetensors'));
   Object.entries(goldenTensors()).forEach(([name, tensor], index) => {
-    writeFileSync(join(folder, `${index}.safetensors`), safetensorsBytes({ [name]: { ...tensor, dtype: 'BF16' } }));
+    writeFileSync(
+      join(folder, `${index}.safetensors`),
+      safetensorsBytes({ [name]: { ...tensor, dtype: 'BF16' } }),
+    );
   });
 
   t.is(modelDigest(readModelFolder(folder)), SOURCE_DIGEST);
@@ -56,7 +67,11 @@ test('the digest changes with each thing that changes the function', (t) => {
     digestWith(t, { rms_norm_eps: 1e-6 }),
     digestWith(t, { tie_word_embeddings: false }, { 'lm_head.weight': embedding }),
     digestWith(t, {}, { 'model.norm.weight': vector(4, 1 + 2 ** -23) }),
-    digestWith(t, {}, { 'model.embed_tokens.weight': { ...embedding, values: embedding.values.with(31, 9) } }),
+    digestWith(
+      t,
+      {},
+      { 'model.embed_tokens.weight': { ...embedding, values: embedding.values.with(31, 9) } },
+    ),
     digestWith(t, {}, biases(0.125)),
     digestWith(t, {}, biases(0.25)),
   ];
@@ -98,18 +113,30 @@ for (const [what, tensors, message] of [
   ['no embedding', { 'model.embed_tokens.weight': undefined }, /no model\.embed_tokens\.weight/],
   ['integer weights', { 'model.norm.weight': { ...vector(4), dtype: 'I32' } }, /stored as I32/],
   ['too many bytes for a shape', { 'model.norm.weight': { ...vector(5), shape: [4] } }, /has 20 bytes/],
-  ['a NaN', { 'model.norm.weight': vector(4, NaN) }, /safetensors: model\.norm\.weight holds a value that is not/],
+  [
+    'a NaN',
+    { 'model.norm.weight': vector(4, NaN) },
+    /safetensors: model\.norm\.weight holds a value that is not/,
+  ],
 ]) {
-  test(`a model with ${what} is refused by name`, (t) => refuses(t, () => digestWith(t, {}, tensors), message));
+  test(`a model with ${what} is refused by name`, (t) =>
+    refuses(t, () => digestWith(t, {}, tensors), message));
 }
 
 test("growth shares each unit's whole output, unequally, among its copies", (t) => {
-  const growths = fc.tuple(fc.integer({ min: 1, max: 20 }), fc.integer({ min: 1, max: 200 }), fc.bigInt(0n, 2n ** 64n - 1n));
+  const growths = fc.tuple(
+    fc.integer({ min: 1, max: 20 }),
+    fc.integer({ min: 1, max: 200 }),
+    fc.bigInt(0n, 2n ** 64n - 1n),
+  );
   for (const [width, added, seed] of fc.sample(growths, { numRuns: 50, seed: 1 })) {
     const { source_indices: sources, split_numerators: numerators } = planGrowth(width, width + added, seed);
     for (let unit = 0; unit < width; unit++) {
       const shares = numerators.filter((_, index) => sources[index] === unit);
-      t.is(shares.reduce((sum, share) => sum + share), 2 ** 24);
+      t.is(
+        shares.reduce((sum, share) => sum + share),
+        2 ** 24,
+      );
       t.is(new Set(shares.filter((share) => share > 0)).size, shares.length);
     }
   }

@@ -1,7 +1,15 @@
 import test from 'ava';
 import { campaignProjection } from '../../dist/projections/campaign/projection.js';
 import { near } from '../formats/helpers.js';
-import { beforeTraining, crashedAndResumed, event, historyOf, PACKAGE_ID, PARAMS, training } from './history.js';
+import {
+  beforeTraining,
+  crashedAndResumed,
+  event,
+  historyOf,
+  PACKAGE_ID,
+  PARAMS,
+  training,
+} from './history.js';
 
 const textOf = (events) => [...campaignProjection.report(historyOf(events))].join('');
 const reportOf = (events) => JSON.parse(textOf(events));
@@ -12,11 +20,15 @@ test('there is no report until the inputs have passed their checks', (t) => {
 });
 
 test("the report has every key of upstream's schema 6, in order, and adds only at the top level", (t) => {
-  const { producer, engine, step_losses, measured_peak_memory_bytes, segments, ...report } = reportOf(crashedAndResumed());
+  const { producer, engine, step_losses, measured_peak_memory_bytes, segments, ...report } =
+    reportOf(crashedAndResumed());
 
   t.true([producer, engine, step_losses, measured_peak_memory_bytes, segments].every(Boolean));
   t.like(report, { schema_version: 6, world_size: 1, window_partition: 'contiguous-modulo-v1' });
-  t.deepEqual([report.hardware, report.cuda_memory_segments, report.step_timings[0].rank_evidence], [[], [], []]);
+  t.deepEqual(
+    [report.hardware, report.cuda_memory_segments, report.step_timings[0].rank_evidence],
+    [[], [], []],
+  );
   const { input_hashes, step_timings, memory, artifact, evaluation } = report;
   const sections = [report, input_hashes, step_timings[0], memory, artifact, evaluation];
   t.deepEqual([...sections, evaluation.naive_salt_ptq, evaluation.grown_fp].map(keysOf), [
@@ -37,7 +49,11 @@ test('perplexities of 2, 900 and 3 are a recovery of 300 and a loss of 50%', (t)
   near(t, evaluation.recovery_vs_naive_salt_ptq, 300, 1e-12);
   near(t, evaluation.relative_perplexity_delta_percent, 50, 1e-12);
   t.like(artifact, { path: '/whale/model.gguf', package_id: PACKAGE_ID, reconstruction_mse: 0.25 });
-  t.like(evaluation.grown_fp, { source_parameter_count: 164, grown_parameter_count: 188, relative_perplexity_delta_percent: 0 });
+  t.like(evaluation.grown_fp, {
+    source_parameter_count: 164,
+    grown_parameter_count: 188,
+    relative_perplexity_delta_percent: 0,
+  });
 });
 
 test('whole floats keep their point', (t) => {
@@ -47,7 +63,10 @@ test('whole floats keep their point', (t) => {
 });
 
 test("steps after a crashed attempt's last checkpoint leave the report", (t) => {
-  const crashed = reportOf([...beforeTraining(), ...training({ launch: 1, from: 0, to: 3, checkpoints: [2] })]);
+  const crashed = reportOf([
+    ...beforeTraining(),
+    ...training({ launch: 1, from: 0, to: 3, checkpoints: [2] }),
+  ]);
   const resumed = reportOf(crashedAndResumed());
 
   t.like(crashed, { completed_step: 2, artifact: null, evaluation: null });
@@ -66,8 +85,14 @@ test("steps after a crashed attempt's last checkpoint leave the report", (t) => 
 
 test('a discarded checkpoint takes its steps with it, and a pruned one does not', (t) => {
   const events = [...beforeTraining(), ...training({ launch: 1, from: 0, to: 4, checkpoints: [2, 4] })];
-  const dropped = (checkpoint, as) => [...events, event('checkpoint.dropped', { stage: 'train', checkpoint, as })];
-  const retrained = [...dropped(events.length, 'discarded'), ...training({ launch: 2, from: 2, to: 4, checkpoints: [4] })];
+  const dropped = (checkpoint, as) => [
+    ...events,
+    event('checkpoint.dropped', { stage: 'train', checkpoint, as }),
+  ];
+  const retrained = [
+    ...dropped(events.length, 'discarded'),
+    ...training({ launch: 2, from: 2, to: 4, checkpoints: [4] }),
+  ];
 
   t.deepEqual(reportOf(dropped(events.length - 3, 'pruned')).step_losses, [101, 102, 103, 104]);
   t.deepEqual(reportOf(dropped(events.length, 'discarded')).step_losses, [101, 102]);

@@ -7,7 +7,9 @@ import { blake3Hex } from '../../dist/proofs/chain.js';
 function filled(shard, state) {
   const bytes = Buffer.concat([shard.header], shard.bytes);
   for (const { array, start, count, offset } of shard.ranges) {
-    state[array].slice(start, start + count).forEach((value, index) => bytes.writeFloatLE(value, offset + 4 * index));
+    state[array]
+      .slice(start, start + count)
+      .forEach((value, index) => bytes.writeFloatLE(value, offset + 4 * index));
   }
   return bytes;
 }

@@ -12,7 +12,11 @@ function stored(t, encoding, values) {
 }
 
 test('f16 and bf16 widen exactly, subnormals and signed zero included', (t) => {
-  const f16 = stored(t, 'f16', Uint16Array.of(0x3c00, 0xc000, 0x7bff, 0x0001, 0x0400, 0x8000, 0xfc00, 0x7e00));
+  const f16 = stored(
+    t,
+    'f16',
+    Uint16Array.of(0x3c00, 0xc000, 0x7bff, 0x0001, 0x0400, 0x8000, 0xfc00, 0x7e00),
+  );
   const bf16 = stored(t, 'bf16', Uint16Array.of(0x3f80, 0xc049, 0x0001));
 
   t.deepEqual([...readFloats(f16)], [1, -2, 65504, 2 ** -24, 2 ** -14, -0, -Infinity, NaN]);
@@ -29,7 +33,9 @@ test('the chunks of a long run join up to the whole', (t) => {
 });
 
 test('only infinities and NaN count as not finite', (t) => {
-  const verdicts = [3.4e38, 1e-45, Infinity, -Infinity, NaN].map((value) => allFinite(Float32Array.of(0, value)));
+  const verdicts = [3.4e38, 1e-45, Infinity, -Infinity, NaN].map((value) =>
+    allFinite(Float32Array.of(0, value)),
+  );
   t.deepEqual(verdicts, [true, true, false, false, false]);
 });
 

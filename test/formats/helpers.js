@@ -17,5 +17,8 @@ export async function refuses(t, action, pattern, kind = 'input') {
 }
 
 export function near(t, found, expected, relative) {
-  t.true(Math.abs(found - expected) <= relative * Math.abs(expected), `${found} is not within ${relative} of ${expected}`);
+  t.true(
+    Math.abs(found - expected) <= relative * Math.abs(expected),
+    `${found} is not within ${relative} of ${expected}`,
+  );
 }

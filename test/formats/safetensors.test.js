@@ -28,16 +28,32 @@ const overlapping = Buffer.from(both.toString('latin1').replace('[4,8]', '[0,8]'
 for (const [what, files, message] of [
   ['no weights', { 'pytorch_model.bin': '' }, /holds no \.safetensors file/],
   ['an empty shard', { '1.safetensors': '' }, /1\.safetensors is truncated/],
-  ['a shard cut in its header', { '1.safetensors': holding('a').subarray(0, 20) }, /truncated inside its header/],
-  ['a shard cut in its data', { '1.safetensors': holding('a').subarray(0, -1) }, /1\.safetensors is truncated: /],
+  [
+    'a shard cut in its header',
+    { '1.safetensors': holding('a').subarray(0, 20) },
+    /truncated inside its header/,
+  ],
+  [
+    'a shard cut in its data',
+    { '1.safetensors': holding('a').subarray(0, -1) },
+    /1\.safetensors is truncated: /,
+  ],
   ['a shard with a trailer', { '1.safetensors': Buffer.concat([both, both]) }, /after its last tensor/],
   ['overlapping tensors', { '1.safetensors': overlapping }, /overlap at b/],
   ['a Git LFS pointer', { '1.safetensors': 'version https://git-lfs' }, /Git LFS pointer/],
   ['a web page for weights', { '1.safetensors': '<!DOCTYPE html>' }, /not a safetensors file/],
   ['a tensor in two shards', { ...SHARDS, '3.safetensors': holding('a') }, /a is in both .*1\.safe.*3\.safe/],
   ['a missing shard', index({ a: '9.safetensors' }), /9\.safetensors is missing/],
-  ['an index that leads elsewhere', index({ a: '../1.safetensors' }), /weight_map\.a must name a file in the same/],
-  ['a mixed-up index', { ...SHARDS, ...index({ a: '2.safetensors', b: '1.safetensors' }) }, /lists a in 2\.safe/],
+  [
+    'an index that leads elsewhere',
+    index({ a: '../1.safetensors' }),
+    /weight_map\.a must name a file in the same/,
+  ],
+  [
+    'a mixed-up index',
+    { ...SHARDS, ...index({ a: '2.safetensors', b: '1.safetensors' }) },
+    /lists a in 2\.safe/,
+  ],
   ['an incomplete index', { '1.safetensors': both, ...index({ a: '1.safetensors' }) }, /does not list b/],
 ]) {
   test(`a folder with ${what} is refused`, (t) => refuses(t, () => read(t, files), message));

@@ -5,7 +5,13 @@ import { encodeCacheHeader, snapshotCache } from '../../dist/formats/teacher-cac
 import { blake3Hex } from '../../dist/proofs/chain.js';
 import { refuses, scratchFolder } from './helpers.js';
 
-const HEADER = { seqLen: 1, vocab: 2, windows: 1, modelDigest: '01'.repeat(32), corpusDigest: '02'.repeat(32) };
+const HEADER = {
+  seqLen: 1,
+  vocab: 2,
+  windows: 1,
+  modelDigest: '01'.repeat(32),
+  corpusDigest: '02'.repeat(32),
+};
 const CACHE = Buffer.concat([encodeCacheHeader(HEADER), Buffer.from(Float32Array.of(0.25, 0.75).buffer)]);
 
 function saved(t, bytes) {

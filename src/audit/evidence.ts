@@ -1,0 +1,103 @@
+/** Reads every byte of a run's inputs, sealed outputs and live checkpoints. No cache is used. */
+import { readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { errorCode } from '../events/errors.js';
+import type { FileDigest } from '../events/values.js';
+import { describeDifference, differenceOf, Surveyor, type Difference } from '../ledger/comparison.js';
+import type { EventStore } from '../ledger/store.js';
+import { algorithmOf, digestFile } from '../platform/hashing.js';
+import { entryExists, joinUntidied } from '../platform/paths.js';
+import { launchFiles } from '../platform/run-folder.js';
+import { liveCheckpointFiles, sealedOutputs } from '../projections/evidence.js';
+import { planOf } from '../projections/rules.js';
+import { openLaunches, ownsItsFiles, type RunState } from '../projections/state.js';
+import type { Problem } from './findings.js';
+
+/** How long a running stage gets to report a checkpoint that it has just overwritten. */
+const REPORTING_MS = 1000;
+
+type Subject = 'input' | 'output' | 'checkpoint';
+
+export interface EvidenceCheck {
+  readonly store: EventStore;
+  /** Its `folder` is where the files are now. */
+  readonly run: RunState;
+  /** The run as the newest commit has it. */
+  readonly newest: () => RunState;
+}
+
+export interface EvidenceResult {
+  files: number;
+  bytes: number;
+  readonly problems: Problem[];
+  readonly unsettled: string[];
+}
+
+function named(run: RunState, subject: Subject): readonly FileDigest[] {
+  if (subject === 'input') return [...run.inputs.values()];
+  return subject === 'output' ? sealedOutputs(run) : liveCheckpointFiles(run);
+}
+
+async function digestIfPresent(path: string, like: string): Promise<string | null> {
+  try {
+    return await digestFile(path, algorithmOf(like));
+  } catch (error) {
+    if (['ENOENT', 'ENOTDIR', 'EISDIR'].includes(errorCode(error) ?? '')) return null;
+    throw error;
+  }
+}
+
+function unreadSpoolsName(run: RunState, digest: string): boolean {
+  return openLaunches(run).some(({ launch, spoolOffset }) => {
+    const { spool } = launchFiles(run, launch);
+    return entryExists(spool) && readFileSync(spool).includes(digest, spoolOffset);
+  });
+}
+
+export async function verifyEvidence({ store, run, newest }: EvidenceCheck): Promise<EvidenceResult> {
+  const result: EvidenceResult = { files: 0, bytes: 0, problems: [], unsettled: [] };
+  /** The daemon may have pruned or replaced the file since the replay. */
+  const stillNamed = (subject: Subject, { path, digest }: FileDigest): boolean => {
+    const now = newest();
+    return (
+      ownsItsFiles(now) && named(now, subject).some((file) => file.path === path && file.digest === digest)
+    );
+  };
+  const report = (subject: Subject, difference: Difference): void => {
+    const path = joinUntidied(run.folder, difference.path);
+    const kind = difference.found === null ? 'missing' : 'altered';
+    const message = `the ${subject} ${describeDifference({ ...difference, path })}`;
+    result.problems.push({ subject, kind, run: run.id, path, message });
+  };
+
+  const surveyor = new Surveyor(run.folder, planOf(run, store.blobs.json).ignore);
+  for (const [subject, all] of [
+    ['input', [...run.inputs.values()]],
+    ['output', sealedOutputs(run)],
+  ] as const) {
+    for (const recorded of all) {
+      const measured = await surveyor[subject](recorded.path);
+      result.files += measured?.entries.filter(({ kind }) => kind === 'file').length ?? 0;
+      result.bytes += measured?.bytes ?? 0;
+      const difference = differenceOf(recorded, measured, store.blobs);
+      if (difference && stillNamed(subject, recorded)) report(subject, difference);
+    }
+  }
+
+  for (const file of liveCheckpointFiles(run)) {
+    const path = join(run.folder, file.path);
+    const found = await digestIfPresent(path, file.digest);
+    result.files += found === null ? 0 : 1;
+    result.bytes += statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+    if (found === file.digest) continue;
+    const running = openLaunches(run).length > 0;
+    if (running) await sleep(REPORTING_MS);
+    // Spools are read before the ledger, so a line cannot slip from one to the other unseen.
+    const announced = found !== null && unreadSpoolsName(run, found);
+    if (announced || !stillNamed('checkpoint', file)) continue;
+    if (running && (await digestIfPresent(path, file.digest)) !== found) result.unsettled.push(path);
+    else report('checkpoint', { path: file.path, expected: file.digest, found });
+  }
+  return result;
+}

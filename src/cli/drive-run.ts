@@ -1,0 +1,84 @@
+/** Submits a run and follows it to its end. A plan, a campaign and an experiment all come through here. */
+import { Client } from '../client/client.js';
+import { TritiumError } from '../events/errors.js';
+import type { Submission } from '../events/frozen-plan.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+import { launchFiles } from '../platform/run-folder.js';
+import { readUserText, tailOf } from '../platform/text-files.js';
+import type { RunStatus } from '../projections/status.js';
+import { ProgressView } from '../views/progress.js';
+
+const LOG_LINES_SHOWN = 10;
+
+export interface DriveOptions {
+  readonly detach?: boolean;
+  readonly fresh?: boolean;
+  readonly rewind?: number;
+  /** The path of a predecessor's carry, and the verifier key that must have signed it. */
+  readonly budgetCarry?: string;
+  readonly carryKey?: string;
+}
+
+/** The run stopped without completing. */
+export class RunStopped extends TritiumError {
+  constructor(readonly status: RunStatus) {
+    const { kind, message } = status.failure ?? {
+      kind: 'stopped',
+      message: `run ${status.id} is ${status.state}; repeat the command to resume it`,
+    };
+    super(kind, message);
+  }
+}
+
+/** The first signal pauses the run, even one that comes before it has an id. A second one stops waiting for that. */
+function pauseOnSignals(client: Client, run: Promise<string>, view: ProgressView): () => void {
+  const signals = ['SIGINT', 'SIGTERM'] as const;
+  const restore = (): void => signals.forEach((signal) => process.off(signal, pause));
+  const pause = (): void => {
+    restore();
+    view.say('pausing; stages get their grace to stop');
+    // If either request fails, following the run says why.
+    run.then((id) => client.pause(id)).catch(() => undefined);
+  };
+  signals.forEach((signal) => process.on(signal, pause));
+  return restore;
+}
+
+function showEndOfLog(run: RunStatus, { type, data }: LedgerEvent, view: ProgressView): void {
+  if (type !== 'stage.failed' || data.failure.kind !== 'stage') return;
+  for (const line of tailOf(launchFiles(run, data.launch).log, LOG_LINES_SHOWN)) view.say(`  | ${line}`);
+}
+
+/** Throws unless the run completed, or was detached while it goes on. */
+export async function driveRun(submission: Submission, options: DriveOptions = {}): Promise<RunStatus> {
+  const { detach, fresh, rewind, budgetCarry, carryKey } = options;
+  const client = new Client();
+  const view = new ProgressView(process.stderr);
+  const carry =
+    budgetCarry === undefined
+      ? undefined
+      : { note: readUserText(budgetCarry, 'budget carry'), key: carryKey };
+  const submitting = client.submit(submission, { fresh, rewind, carry });
+  const id = submitting.then(({ status }) => status.id);
+  id.catch(() => undefined);
+  const restoreSignals = pauseOnSignals(client, id, view);
+  try {
+    const { status, after, notices } = await submitting;
+    const goesOn = status.state === 'running' || status.state === 'queued';
+    if (status.state !== 'exhausted')
+      view.say(
+        `run ${status.name} (${status.id}) is ${status.state}${notices.map((text) => `; ${text}`).join('')}`,
+      );
+    if (detach && goesOn) return status;
+    const onEvent = (event: LedgerEvent): void => {
+      view.show(event);
+      showEndOfLog(status, event, view);
+    };
+    const final = await client.follow(status.id, { after, onEvent });
+    if (final.state !== 'completed') throw new RunStopped(final);
+    return final;
+  } finally {
+    restoreSignals();
+    view.finish();
+  }
+}

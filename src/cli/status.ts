@@ -1,0 +1,38 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { withReader } from '../client/ledger-reader.js';
+import { TritiumError } from '../events/errors.js';
+import { printable } from '../views/format.js';
+import { statusView } from '../views/status.js';
+import { printResult, type JsonFlag } from './output.js';
+
+const WATCH_EVERY_MS = 1000;
+const CLEAR_SCREEN = '\x1b[H\x1b[2J';
+
+interface Flags extends JsonFlag {
+  readonly watch?: boolean;
+  readonly at?: number;
+}
+
+export function status(run: string | undefined, flags: Flags): Promise<void> {
+  return withReader(async (reader) => {
+    const { at, watch, json } = flags;
+    if (at !== undefined && at > reader.head()) {
+      throw new TritiumError(
+        'input',
+        `--at ${at} is past the ledger's end; its newest event is ${reader.head()}`,
+      );
+    }
+    if (!watch) {
+      const result = reader.status({ run, at });
+      return printResult(flags, result, () => statusView(result.runs));
+    }
+    // Watching ends once nothing is running. With --json each change is one line.
+    for (let shown = ''; ; await sleep(WATCH_EVERY_MS)) {
+      const result = reader.status({ run });
+      const text = json ? JSON.stringify(result) : printable(statusView(result.runs));
+      if (text !== shown)
+        process.stdout.write(`${process.stdout.isTTY && !json ? CLEAR_SCREEN : ''}${(shown = text)}\n`);
+      if (!result.runs.some(({ state }) => state === 'running' || state === 'queued')) return;
+    }
+  });
+}

@@ -1,0 +1,119 @@
+import { randomUUID } from 'node:crypto';
+import type { Arguments, Results, Verb } from '../daemon/protocol.js';
+import { TritiumError } from '../events/errors.js';
+import type { Submission } from '../events/frozen-plan.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+import { Home } from '../platform/home.js';
+import type { RunStatus } from '../projections/status.js';
+import { Disconnected } from './connection.js';
+import { awaitDaemon, reachDaemon } from './reach-daemon.js';
+
+/** A daemon that dies this often with no event in between will not do better the next time. */
+const MOST_RECONNECTIONS = 5;
+const RESTART_PATIENCE_MS = 10_000;
+
+export interface SubmitOptions {
+  /** Start a new run in the same folder, and leave the old one in the ledger. */
+  readonly fresh?: boolean;
+  /** The text of a predecessor's carry, and optionally the verifier key that must have signed it. */
+  readonly carry?: { readonly note: string; readonly key?: string };
+  /** Discard the checkpoints of later steps. */
+  readonly rewind?: number;
+  /** What stages get. By default it is this process's. */
+  readonly environment?: NodeJS.ProcessEnv;
+}
+
+export interface FollowOptions {
+  /** Only events after this seq are passed on. By default all of the run's are. */
+  readonly after?: number;
+  readonly onEvent?: (event: LedgerEvent) => void;
+}
+
+/** Speaks to a home's daemon, and starts one if need be. A request outlives a daemon that dies under it. */
+export class Client {
+  readonly home: Home;
+
+  constructor(options: { readonly home?: string } = {}) {
+    this.home = new Home(options.home);
+  }
+
+  /** Starts, resumes or re-attaches, and returns without waiting for the run. */
+  submit(
+    submission: Submission,
+    { environment = process.env, ...options }: SubmitOptions = {},
+  ): Promise<Results['submit']> {
+    const defined = Object.entries(environment).filter(
+      (entry): entry is [string, string] => entry[1] !== undefined,
+    );
+    return this.call('submit', () => ({ submission, environment: Object.fromEntries(defined), ...options }));
+  }
+
+  /** Passes on each event once, and gives the run's status when it stops. */
+  follow(run: string, { after = 0, onEvent }: FollowOptions = {}): Promise<RunStatus> {
+    let seen = after;
+    return this.call(
+      'follow',
+      () => ({ run, after: seen }),
+      (event) => {
+        seen = event.seq;
+        onEvent?.(event);
+      },
+    );
+  }
+
+  /** Settles once no process of the run is left. */
+  pause(run: string): Promise<RunStatus> {
+    return this.call('halt', () => ({ run, outcome: 'paused' as const }));
+  }
+
+  cancel(run: string): Promise<RunStatus> {
+    return this.call('halt', () => ({ run, outcome: 'cancelled' as const }));
+  }
+
+  amend(run: string, submission: Submission, reason: string): Promise<Results['amend']> {
+    return this.call('amend', () => ({ run, submission, reason }));
+  }
+
+  /** Closes the run, and gives the signed note from which a successor starts. */
+  async carry(run: string): Promise<string> {
+    return (await this.call('carry', () => ({ run }))).note;
+  }
+
+  /** Records a folder's anchors that the ledger does not extend, so that their runs can go on. */
+  supersede(folder: string, reason: string): Promise<Results['supersede']> {
+    return this.call('supersede', () => ({ folder, reason }));
+  }
+
+  private async call<Of extends Verb>(
+    verb: Of,
+    fields: () => Arguments<Of>,
+    onEvent?: (event: LedgerEvent) => void,
+  ): Promise<Results[Of]> {
+    const id = randomUUID();
+    let mayStart = true;
+    for (let reconnections = 0; reconnections <= MOST_RECONNECTIONS; reconnections++) {
+      const connection = mayStart
+        ? await reachDaemon(this.home)
+        : await awaitDaemon(this.home, RESTART_PATIENCE_MS);
+      if (!connection) {
+        throw new TritiumError(
+          'unestablished',
+          'tritiumd was stopped; running stages go on under their guards, so repeat the command to go on',
+        );
+      }
+      try {
+        const message = { ...fields(), id, verb };
+        return (await connection.request(message, (events) => {
+          if (events.some(({ type }) => type.startsWith('stage.'))) reconnections = 0;
+          for (const event of events) onEvent?.(event);
+        })) as Results[Of];
+      } catch (error) {
+        if (!(error instanceof Disconnected)) throw error;
+        mayStart = error.replace;
+      } finally {
+        connection.close();
+      }
+    }
+    throw new TritiumError('unestablished', `tritiumd keeps dying; see ${this.home.daemonLog}`);
+  }
+}

@@ -1,0 +1,101 @@
+/** One connection to a daemon. */
+import { once } from 'node:events';
+import { closeSync } from 'node:fs';
+import { connect, type Socket } from 'node:net';
+import type { Greeting, Reply } from '../daemon/protocol.js';
+import { onLines, openSocketPath, PROTOCOL_VERSION } from '../daemon/socket.js';
+import { errorCode, TritiumError } from '../events/errors.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+import type { Home } from '../platform/home.js';
+
+/** The daemon went before it answered. `replace` is false when it was told to stop. */
+export class Disconnected extends Error {
+  constructor(readonly replace: boolean) {
+    super('the daemon went away');
+  }
+}
+
+interface Pending {
+  readonly resolve: (result: unknown) => void;
+  readonly reject: (error: unknown) => void;
+  readonly onEvents?: (events: readonly LedgerEvent[]) => void;
+}
+
+const GREETING = 'greeting';
+const NOBODY_LISTENS = new Set(['ENOENT', 'ECONNREFUSED', 'ECONNRESET', 'EAGAIN']);
+
+export class Connection {
+  private readonly pending = new Map<string, Pending>();
+  private ending: Error | undefined;
+
+  private constructor(private readonly socket: Socket) {
+    onLines(socket, (line) => this.receive(JSON.parse(line) as Reply));
+    socket.on('error', () => socket.destroy());
+    socket.on('close', () => this.end(new Disconnected(true)));
+  }
+
+  /** Undefined when no daemon listens. */
+  static async open(home: Home): Promise<Connection | undefined> {
+    let connection: Connection;
+    let greeted: Promise<unknown>;
+    let folder: number | undefined;
+    try {
+      const { fd, path } = openSocketPath(home);
+      folder = fd;
+      const socket = connect(path);
+      await once(socket, 'connect');
+      connection = new Connection(socket);
+      greeted = connection.expect(GREETING);
+    } catch (error) {
+      if (NOBODY_LISTENS.has(errorCode(error) ?? '')) return undefined;
+      throw error;
+    } finally {
+      if (folder !== undefined) closeSync(folder);
+    }
+    const greeting = (await greeted) as Greeting;
+    if (greeting.protocol === PROTOCOL_VERSION && greeting.home === home.path) return connection;
+    connection.close();
+    throw new TritiumError(
+      'unestablished',
+      `the daemon on the socket (pid ${greeting.pid}, version ${greeting.version}, home ${greeting.home}) is not one for ${home.path} that this tritium can use; stop it with SIGTERM, and its stages will be adopted`,
+    );
+  }
+
+  request(message: { readonly id: string }, onEvents?: Pending['onEvents']): Promise<unknown> {
+    const reply = this.expect(message.id, onEvents);
+    if (!this.ending) this.socket.write(`${JSON.stringify(message)}\n`);
+    return reply;
+  }
+
+  close(): void {
+    this.socket.destroy();
+  }
+
+  private expect(id: string, onEvents?: Pending['onEvents']): Promise<unknown> {
+    if (this.ending) return Promise.reject(this.ending);
+    return new Promise((resolve, reject) => this.pending.set(id, { resolve, reject, onEvents }));
+  }
+
+  private receive(reply: Reply): void {
+    if ('leaving' in reply) {
+      const { refusal, replace } = reply.leaving;
+      return this.end(refusal ? new TritiumError(refusal.kind, refusal.message) : new Disconnected(replace));
+    }
+    const pending = this.pending.get('greeting' in reply ? GREETING : reply.id);
+    try {
+      if ('greeting' in reply) pending?.resolve(reply.greeting);
+      else if ('events' in reply) pending?.onEvents?.(reply.events);
+      else if ('error' in reply) pending?.reject(new TritiumError(reply.error.kind, reply.error.message));
+      else pending?.resolve(reply.result);
+    } catch (error) {
+      pending?.reject(error);
+    }
+  }
+
+  private end(error: Error): void {
+    this.ending ??= error;
+    for (const { reject } of this.pending.values()) reject(this.ending);
+    this.pending.clear();
+    this.socket.destroy();
+  }
+}

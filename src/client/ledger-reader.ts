@@ -1,0 +1,99 @@
+import type { LedgerEvent } from '../events/vocabulary.js';
+import { asDamage } from '../ledger/database.js';
+import { findRun, liveStatus } from '../ledger/lookup.js';
+import { openStore, type OpenStore } from '../ledger/reader.js';
+import { replay, type Replayed } from '../ledger/replay.js';
+import type { Range } from '../ledger/store.js';
+import { Home } from '../platform/home.js';
+import type { RunState } from '../projections/state.js';
+import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
+
+export interface StatusQuery {
+  /** An id, a folder or a name. Without it, every run. */
+  readonly run?: string;
+  /** Show the ledger as it stood at this event. */
+  readonly at?: number;
+}
+
+/** Reads a home's ledger without a daemon and without changing it. Each call sees the newest commits. */
+export class LedgerReader {
+  readonly home: Home;
+  private open: OpenStore | undefined;
+  private latest: Replayed | undefined;
+
+  constructor(options: { readonly home?: string } = {}) {
+    this.home = new Home(options.home);
+  }
+
+  status({ run, at }: StatusQuery = {}): { runs: RunStatus[] } {
+    const { state } =
+      at === undefined ? this.catchUp() : this.reading(({ store }) => replay(store, { through: at }));
+    const runs = run === undefined ? [...state.runs.values()] : [findRun(state, run)];
+    return {
+      runs: runs.map((each) =>
+        at === undefined ? liveStatus(this.home, each) : statusOf(each, assumedLiveness(each)),
+      ),
+    };
+  }
+
+  /** The one run that an id, a folder or a name stands for. */
+  statusOf(run: string): RunStatus {
+    return liveStatus(this.home, this.stateOf(run));
+  }
+
+  /** The seq of the newest event. */
+  head(): number {
+    return this.catchUp().head.seq;
+  }
+
+  /** Events in order, each checked against its hash. */
+  *events({ run, ...range }: Range & { readonly run?: string } = {}): Generator<LedgerEvent> {
+    const id = run === undefined ? undefined : this.stateOf(run).id;
+    try {
+      yield* this.reading(({ store }) => store.events({ ...range, run: id }));
+    } catch (error) {
+      throw asDamage(error, this.home.ledger);
+    }
+  }
+
+  /** The text of a plan, listing or answer that an event names by digest. */
+  blob(digest: string): string {
+    return this.reading(({ store }) => store.blobs.text(digest));
+  }
+
+  close(): void {
+    this.open?.close();
+    this.open = undefined;
+  }
+
+  private stateOf(run: string): RunState {
+    return findRun(this.catchUp().state, run);
+  }
+
+  private catchUp(): Replayed {
+    const from = this.latest;
+    this.latest = undefined;
+    // There was no ledger at the last call, so the file has to be looked for again.
+    if (from?.head.seq === 0) this.close();
+    return (this.latest = this.reading(({ store }) => replay(store, { from })));
+  }
+
+  private reading<Result>(read: (open: OpenStore) => Result): Result {
+    try {
+      return read((this.open ??= openStore(this.home)));
+    } catch (error) {
+      throw asDamage(error, this.home.ledger);
+    }
+  }
+}
+
+export async function withReader<Result>(
+  use: (reader: LedgerReader) => Result | Promise<Result>,
+): Promise<Result> {
+  const reader = new LedgerReader();
+  try {
+    return await use(reader);
+  } finally {
+    reader.close();
+  }
+}

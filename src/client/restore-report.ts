@@ -1,0 +1,28 @@
+import { TritiumError } from '../events/errors.js';
+import { findRun } from '../ledger/lookup.js';
+import { withStore } from '../ledger/reader.js';
+import { moveToRecovery, recoveryPlace } from '../ledger/recovery-folder.js';
+import { replay } from '../ledger/replay.js';
+import { reportOf, writeReport } from '../ledger/report-file.js';
+import { Home } from '../platform/home.js';
+import { pathIdentity } from '../platform/paths.js';
+import { folderGone, isFolder } from '../platform/run-folder.js';
+
+/** Writes a run's report again, as of its last ended attempt, and returns its path. A file that differs goes to recovery/. */
+export function restoreReport(folder: string, home = new Home()): Promise<string> {
+  return withStore(home, async (store) => {
+    const run = findRun(replay(store).state, folder);
+    if (!isFolder(run.folder)) throw folderGone(run.folder);
+    const report = reportOf(store, run);
+    if (!report) {
+      throw new TritiumError(
+        'unestablished',
+        `run ${run.id} has no report yet; one is written when an attempt ends`,
+      );
+    }
+    await writeReport(run, report, (path) =>
+      moveToRecovery(run.folder, path, recoveryPlace(run.folder, path, Date.now())),
+    );
+    return pathIdentity(report.path, run.folder);
+  });
+}

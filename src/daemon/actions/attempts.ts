@@ -1,0 +1,67 @@
+/** The two ends of an attempt. */
+import { hostname } from 'node:os';
+import type { Failure } from '../../events/errors.js';
+import type { Draft, Outcome } from '../../events/vocabulary.js';
+import { reportOf, writeReport } from '../../ledger/report-file.js';
+import { packageVersion } from '../../platform/installation.js';
+import { isFolder } from '../../platform/run-folder.js';
+import { tickTo } from '../../projections/budget.js';
+import { openLaunches } from '../../projections/state.js';
+import type { RunContext } from '../context.js';
+import { forgetSubmitter } from '../environment.js';
+import { checkRun } from '../integrity.js';
+import { setAside } from '../set-aside.js';
+
+export function attemptStart({ run }: RunContext, request: string | null): Draft {
+  const data = { attempt: run.attempts.length + 1, host: hostname(), version: packageVersion(), request };
+  return { type: 'attempt.started', data };
+}
+
+export async function publishReport(context: RunContext): Promise<void> {
+  const { run, ledger } = context;
+  const report = isFolder(run.folder) ? reportOf(ledger.store, run) : undefined;
+  if (!report) return;
+  const digest = await writeReport(run, report, (path) => setAside(context, [path]));
+  ledger.append(run, [
+    { type: 'report.written', data: { path: report.path, digest, through: report.through } },
+  ]);
+}
+
+/** Closes the attempt that a dead daemon left open, and adopts its living launches into a new one. */
+export async function renewAttempt(context: RunContext, request: string | null): Promise<void> {
+  const { run, ledger, clock } = context;
+  ledger.append(run, [
+    ...tickTo(run, clock().mono_ms),
+    { type: 'attempt.ended', data: { attempt: run.attempts.length, outcome: 'interrupted', failure: null } },
+    attemptStart(context, request),
+    ...openLaunches(run).map(({ launch }): Draft => ({ type: 'launch.adopted', data: { launch } })),
+  ]);
+  ledger.anchor(run);
+  await publishReport(context);
+}
+
+export function cancellation(): Draft {
+  return { type: 'run.closed', data: { as: 'cancelled', reason: 'cancelled by request' } };
+}
+
+export async function endAttempt(
+  context: RunContext,
+  outcome: Outcome,
+  failure: Failure | null,
+): Promise<void> {
+  const { run, ledger } = context;
+  if (outcome === 'completed') {
+    await checkRun(context);
+    if (run.halting) return;
+  }
+  ledger.append(run, [
+    { type: 'attempt.ended', data: { attempt: run.attempts.length, outcome, failure } },
+    ...(outcome === 'cancelled' ? [cancellation()] : []),
+  ]);
+  forgetSubmitter(ledger.home, run.id);
+  try {
+    await publishReport(context);
+  } finally {
+    ledger.anchor(run);
+  }
+}

@@ -1,0 +1,67 @@
+/** Ends a launch in the ledger once its guard has gone: leftovers, last spool lines, then the charge. */
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import type { Failure } from '../../events/errors.js';
+import type { Draft } from '../../events/vocabulary.js';
+import type { ExitRecord } from '../../plan/decide.js';
+import { describeExit } from '../../plan/verdict.js';
+import { deadlineMonoMs, tickTo, unclosedEndMonoMs } from '../../projections/budget.js';
+import type { Launch, RunState } from '../../projections/state.js';
+import type { RunContext } from '../context.js';
+import { readSpool } from '../spool-reader.js';
+
+/** A free lock does not prove that nothing lives, so a launch with no record is swept before it is charged. */
+async function recordOfLost({ run, clock, executor, log }: RunContext, launch: Launch): Promise<ExitRecord> {
+  const sameBoot = clock().boot === launch.clock.boot;
+  const leftovers = sameBoot ? await executor.endLeftovers(run, launch.launch) : 0;
+  if (leftovers > 0)
+    log(
+      'warning',
+      `run ${run.id}: ended ${leftovers} processes that the guard of ${launch.name} left behind`,
+    );
+  const countedTo = run.budget.countedTo ?? { ...launch.clock, wall: run.latestAt };
+  // Leftovers ran on with no guard to stop them, and that time was spent too.
+  const ended_mono_ms = unclosedEndMonoMs(
+    countedTo,
+    leftovers > 0 ? Infinity : deadlineMonoMs(launch),
+    clock(),
+  );
+  return { cause: 'lost', phase: 'run', code: null, signal: null, ended_mono_ms };
+}
+
+/** A service that never came up fails the run. One that dies later fails the stages that use it. */
+function startupFailure(
+  run: RunState,
+  launch: Launch,
+  record: ExitRecord,
+  inherited: boolean,
+): Failure | undefined {
+  if (launch.role !== 'service' || launch.ready) return undefined;
+  if (launch.failure) return launch.failure;
+  if (inherited || launch.stopping || (record.cause !== 'exit' && record.cause !== 'lost')) return undefined;
+  const how = record.cause === 'lost' ? 'lost its guard' : describeExit(record);
+  return {
+    kind: 'stage',
+    message: `service ${launch.name} ${how} before it was ready; see \`tritium logs ${run.id} ${launch.name}\``,
+  };
+}
+
+export async function closeLaunch(
+  context: RunContext,
+  launch: Launch,
+  left: ExitRecord | null,
+  inherited: boolean,
+): Promise<void> {
+  const { run, ledger } = context;
+  const record = left ?? (await recordOfLost(context, launch));
+  while (readSpool(context, launch, true)) await yieldToLoop();
+
+  const { ended_mono_ms, ...ending } = record;
+  const duration_ms = Math.max(0, ended_mono_ms - launch.clock.mono_ms);
+  const failure = run.halting ? undefined : startupFailure(run, launch, record, inherited);
+  const halt: Draft[] = failure ? [{ type: 'attempt.halting', data: { outcome: 'failed', failure } }] : [];
+  ledger.append(run, [
+    ...tickTo(run, ended_mono_ms),
+    { type: 'launch.ended', data: { ...ending, launch: launch.launch, duration_ms } },
+    ...halt,
+  ]);
+}

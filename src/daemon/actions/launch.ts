@@ -1,0 +1,175 @@
+/** Starts a stage or a service: prepare, commit the intent, anchor it, and only then hand over to the guard. */
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { TritiumError } from '../../events/errors.js';
+import type { Command, FrozenService, FrozenStage } from '../../events/frozen-plan.js';
+import type { EventData } from '../../events/vocabulary.js';
+import { allowanceFor } from '../../plan/allowance.js';
+import { fill, fillCommand, type Lookup } from '../../plan/templates.js';
+import { packagePath } from '../../platform/installation.js';
+import { contains, joinUntidied, pathIdentity } from '../../platform/paths.js';
+import { LAUNCH_VARIABLE } from '../../platform/processes.js';
+import { launchFiles } from '../../platform/run-folder.js';
+import { refuseBackwardsClock, tickTo } from '../../projections/budget.js';
+import { sealedOutputs } from '../../projections/evidence.js';
+import { openLaunches, type RunState } from '../../projections/state.js';
+import type { RunContext } from '../context.js';
+import { bytecodeFolder, scrubbed, type Environment } from '../environment.js';
+import { launchId, type LaunchOrder } from '../executor.js';
+import type { Holdings } from '../holdings.js';
+import { checkInputs, checkOutputs } from '../integrity.js';
+import { freePort, LOOPBACK } from '../probe.js';
+import { resumeFileOf } from '../resume-file.js';
+import { movableOutputs, setAside } from '../set-aside.js';
+
+export interface LaunchContext extends RunContext {
+  readonly holdings: Holdings;
+  readonly submitted: Environment;
+  readonly onEnd: () => void;
+}
+
+type Intent = Pick<EventData<'launch.started'>, 'role' | 'name' | 'gpus' | 'port' | 'stamps'>;
+
+/** Fills in what is known only at launch: this installation, and the ports of services. */
+function launchLookup(run: RunState, port: number | null): Lookup {
+  const values = new Map<string, string | string[]>([
+    ['tritium', [process.execPath, packagePath('bin/tritium.js')]],
+  ]);
+  for (const launch of openLaunches(run).filter(({ role }) => role === 'service')) {
+    values
+      .set(launch.name, `http://${LOOPBACK}:${String(launch.port)}`)
+      .set(`${launch.name}.port`, String(launch.port));
+  }
+  if (port !== null) values.set('port', String(port));
+  return (name) => values.get(name);
+}
+
+function environmentOf(run: RunState, base: Environment, own: Environment, lookup: Lookup): Environment {
+  return {
+    ...base,
+    PYTHONPYCACHEPREFIX: bytecodeFolder(run),
+    ...Object.fromEntries(
+      Object.entries(own).map(([name, value]) => [name, fill(value, lookup, { last: true })]),
+    ),
+    PWD: run.folder,
+    TRITIUM_RUN: run.id,
+    TRITIUM_ATTEMPT: String(run.attempts.length),
+    [LAUNCH_VARIABLE]: launchId(run, run.launchCount + 1),
+  };
+}
+
+/** It does nothing when a pause or the deadline has come since the decision. `order` runs once the launch has a folder. */
+function begin(context: LaunchContext, intent: Intent, order: () => LaunchOrder, stage?: FrozenStage): void {
+  const { run, plan, ledger, executor } = context;
+  if (run.halting) return;
+  const launch = run.launchCount + 1;
+  const prepared = executor.prepare(run, launch);
+  try {
+    const ordered = order();
+    const now = context.clock();
+    if (run.budget.terms.deadline !== null) refuseBackwardsClock(now, run.latestAt);
+    ledger.append(run, tickTo(run, now.mono_ms), now.wall);
+    const allowance = allowanceFor(run, plan, now.wall, stage);
+    if (typeof allowance === 'string') return;
+    const clock = { boot: now.boot, mono_ms: now.mono_ms };
+    ledger.append(
+      run,
+      [{ type: 'launch.started', data: { ...intent, ...allowance, launch, clock } }],
+      now.wall,
+    );
+    ledger.anchor(run);
+    const deadlineMonoMs = now.mono_ms + (allowance.allowance_ms ?? Infinity);
+    prepared.start(ordered, { deadlineMonoMs, graceMs: allowance.grace_ms }, context.onEnd);
+  } finally {
+    prepared.release();
+  }
+}
+
+/** An earlier stage may have made a link since the plan was checked. */
+export function refuseEscapes({ run, plan }: RunContext, paths: readonly string[]): void {
+  const escaping = paths.find((path) => !contains(run.folder, pathIdentity(path, run.folder)));
+  if (plan.recipe === null && escaping !== undefined) {
+    const target = pathIdentity(escaping, run.folder);
+    throw new TritiumError(
+      'input',
+      `${escaping} leads out of the run's folder, to ${target}; remove the link`,
+    );
+  }
+}
+
+function clearTheWay(context: RunContext, stage: FrozenStage): void {
+  const { run } = context;
+  const written = [...stage.outputs.map(({ path }) => path), ...stage.keep];
+  refuseEscapes(context, written.map(dirname));
+  setAside(context, [...movableOutputs(stage), ...stage.keep.filter((path) => !run.kept.has(path))]);
+  for (const path of written) mkdirSync(dirname(joinUntidied(run.folder, path)), { recursive: true });
+}
+
+function gpuVariables(submitted: Environment, stage: FrozenStage, gpus: readonly string[]): Environment {
+  if (stage.gpus === null) return {};
+  // nvidia-smi numbers devices by bus, and CUDA by speed unless told otherwise.
+  const order: Environment =
+    submitted.CUDA_VISIBLE_DEVICES === undefined ? { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' } : {};
+  return { ...order, CUDA_VISIBLE_DEVICES: gpus.join(',') };
+}
+
+export async function launchStage(
+  context: LaunchContext,
+  stage: FrozenStage,
+  gpus: readonly string[],
+): Promise<void> {
+  const { run, ledger, holdings, submitted } = context;
+  const locks = holdings.forGuard(stage);
+  const stamps = await checkInputs(context, stage.inputs);
+  const known = run.altered.size > 0 ? sealedOutputs(run).filter(({ path }) => run.altered.has(path)) : [];
+  await checkOutputs(context, [...sealedOutputs(run, stage.needs), ...known]);
+  clearTheWay(context, stage);
+
+  const lookup = launchLookup(run, null);
+  const filled = (command: Command): Command => fillCommand(command, lookup, true);
+  const order = (): LaunchOrder => {
+    const files = launchFiles(run, run.launchCount + 1);
+    writeFileSync(files.spool, '');
+    writeFileSync(files.resume, JSON.stringify(resumeFileOf(context, stage)));
+    return {
+      run: filled(stage.run),
+      check: stage.check === null ? null : filled(stage.check),
+      environment: {
+        ...environmentOf(run, submitted, stage.env, lookup),
+        ...gpuVariables(submitted, stage, gpus),
+        TRITIUM_STAGE: stage.name,
+        TRITIUM_EVENTS: files.spool,
+        TRITIUM_RESUME: files.resume,
+      },
+      outputs: stage.outputs.map(({ path }) => path),
+      locks,
+      whileLocked: null,
+    };
+  };
+  const stampsBlob = stamps.length > 0 ? ledger.store.blobs.put(JSON.stringify(stamps)) : null;
+  begin(
+    context,
+    { role: 'stage', name: stage.name, gpus: [...gpus], port: null, stamps: stampsBlob },
+    order,
+    stage,
+  );
+}
+
+export async function launchService(context: LaunchContext, service: FrozenService): Promise<void> {
+  const { run, holdings, submitted } = context;
+  await checkInputs(context, run.inputs.keys());
+  const port = await freePort();
+  const lookup = launchLookup(run, port);
+  const order = (): LaunchOrder => {
+    holdings.need(run.launchCount + 1);
+    return {
+      run: fillCommand(service.run, lookup, true),
+      check: null,
+      environment: environmentOf(run, scrubbed(submitted, service), service.env, lookup),
+      outputs: [],
+      locks: holdings.forGuard(),
+      whileLocked: launchFiles(run, run.launchCount + 1).needLock,
+    };
+  };
+  begin(context, { role: 'service', name: service.name, gpus: [], port, stamps: null }, order);
+}

@@ -1,0 +1,43 @@
+import type { FrozenPlan } from '../events/frozen-plan.js';
+import { Surveyor } from '../ledger/comparison.js';
+import type { Ledger } from '../ledger/ledger.js';
+import type { Clock } from '../platform/clock.js';
+import type { DigestCache } from '../platform/digest-cache.js';
+import { planOf } from '../projections/rules.js';
+import type { RunState } from '../projections/state.js';
+import type { DevicePool } from './devices.js';
+import type { Executor } from './executor.js';
+import type { Log } from './log.js';
+
+/** The effects that are handed to the daemon's parts. */
+export interface Context {
+  readonly ledger: Ledger;
+  readonly clock: Clock;
+  readonly cache: DigestCache;
+  readonly executor: Executor;
+  readonly devices: DevicePool;
+  readonly log: Log;
+}
+
+/** The same, for one run under its present plan. */
+export interface RunContext extends Context {
+  readonly run: RunState;
+  readonly plan: FrozenPlan;
+  readonly surveyor: Surveyor;
+}
+
+export function forRun(context: Context, run: RunState): RunContext {
+  const { ledger, clock, cache, executor, devices, log } = context;
+  const plan = planOf(run, ledger.store.blobs.json);
+  return {
+    ledger,
+    clock,
+    cache,
+    executor,
+    devices,
+    log,
+    run,
+    plan,
+    surveyor: new Surveyor(run.folder, plan.ignore, cache),
+  };
+}

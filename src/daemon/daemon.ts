@@ -1,0 +1,195 @@
+/** One daemon's life: take the home, replay the ledger, serve, and leave. */
+import { existsSync, fstatSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { interval } from 'rxjs';
+import { TritiumError, type Failure } from '../events/errors.js';
+import { Ledger, replayAnchored } from '../ledger/ledger.js';
+import { systemClock } from '../platform/clock.js';
+import { DigestCache } from '../platform/digest-cache.js';
+import { makeFolder } from '../platform/durable-files.js';
+import type { Home } from '../platform/home.js';
+import { DevicePool } from './devices.js';
+import { EvidenceWatch } from './evidence-watch.js';
+import { lockPatiently } from './holdings.js';
+import { LocalExecutor } from './local-executor.js';
+import { logEvent, type Log } from './log.js';
+import type { Request } from './protocol.js';
+import { amend } from './requests/amend.js';
+import { carry } from './requests/carry.js';
+import { follow, type Follower } from './requests/follow.js';
+import { halt } from './requests/halt.js';
+import type { Scope } from './requests/scope.js';
+import { submit } from './requests/submit.js';
+import { supersede } from './requests/supersede.js';
+import { Runners } from './runners.js';
+import { Server } from './server.js';
+import type { ServiceManager } from './service-manager.js';
+
+const HOUSEKEEPING_MS = 1000;
+/** How long a daemon that a client started waits for that client before it resumes anything. */
+const FIRST_REQUEST_MS = 3000;
+
+export interface DaemonOptions {
+  readonly home: Home;
+  readonly log: Log;
+  readonly manager: ServiceManager;
+  readonly workFolders: readonly string[];
+  /** Set for a daemon that a client started. It leaves after this long with nothing to do. */
+  readonly idleMs?: number;
+}
+
+export async function lockHome(home: Home, patienceMs: number): Promise<number> {
+  makeFolder(home.path, 0o700);
+  const lock = await lockPatiently(home.daemonLock, patienceMs);
+  if (lock !== undefined) return lock;
+  throw new TritiumError('held', `another tritiumd serves ${home.path}; its pid is in ${home.pidFile}`);
+}
+
+function dispatch(scope: Scope, request: Request, follower: Follower): Promise<unknown> {
+  switch (request.verb) {
+    case 'submit':
+      return submit(scope, request);
+    case 'follow':
+      return follow(scope, request, follower);
+    case 'halt':
+      return halt(scope, request);
+    case 'amend':
+      return amend(scope, request);
+    case 'carry':
+      return carry(scope, request);
+    case 'supersede':
+      return supersede(scope, request);
+  }
+}
+
+export class Daemon {
+  /** Settles when the process should exit, with the failure that ends it, if any. */
+  readonly left: Promise<Failure | undefined>;
+  private finish: (failure: Failure | undefined) => void = () => undefined;
+  private readonly server: Server;
+  private readonly evidenceWatch: EvidenceWatch;
+  private resumed: Promise<void> | undefined;
+  private heardFromClient = false;
+  private leaving = false;
+
+  private constructor(
+    private readonly options: DaemonOptions,
+    private readonly scope: Scope,
+    private readonly homeLock: number,
+  ) {
+    this.left = new Promise((resolve) => (this.finish = resolve));
+    this.server = new Server(options.home, options.log, (request, follower) =>
+      this.handle(request, follower),
+    );
+    this.evidenceWatch = new EvidenceWatch(scope);
+    scope.ledger.committed.subscribe({
+      next: (events) => events.forEach((event) => logEvent(options.log, event)),
+      error: (failure: TritiumError) => void this.leave(failure.message, { failure }),
+    });
+  }
+
+  static async start(options: DaemonOptions): Promise<Daemon> {
+    const { home, log, manager, workFolders } = options;
+    const homeLock = await lockHome(home, options.idleMs === undefined ? 1000 : 100);
+    const executor = new LocalExecutor(log);
+    const replayed = await replayAnchored(home);
+    if (replayed.head.seq > 1 && !existsSync(home.anchor)) {
+      log(
+        'warning',
+        `${home.anchor} is missing, so only the anchors in run folders can show a rollback; it is written anew`,
+      );
+    }
+    const ledger = Ledger.open(home, systemClock, replayed);
+    const context = {
+      ledger,
+      log,
+      executor,
+      clock: systemClock,
+      cache: new DigestCache(home.digestCache),
+      devices: new DevicePool(ledger.state),
+    };
+    const daemon = new Daemon(options, { ...context, runners: new Runners(context), workFolders }, homeLock);
+    writeFileSync(home.pidFile, `${process.pid}\n`);
+    await daemon.server.listen(manager.passedSocket);
+    daemon.beginServing();
+    return daemon;
+  }
+
+  /** Stages go on under their guards, and the next daemon adopts them. */
+  stop(reason: string): void {
+    void this.leave(reason, {});
+  }
+
+  private beginServing(): void {
+    const { home, log, manager, idleMs } = this.options;
+    log('info', `serving ${home.path} at event ${this.scope.ledger.head.seq}`);
+    manager.notify(`READY=1\nSTATUS=serving ${home.path}`);
+    manager.feedWatchdog();
+    // The request that started this daemon may be a pause, which must come before any resume.
+    const startedByClient = idleMs !== undefined || manager.passedSocket !== undefined;
+    setTimeout(
+      () => void (this.heardFromClient || this.resumeOnce()),
+      startedByClient ? FIRST_REQUEST_MS : 0,
+    );
+
+    let idleForMs = 0;
+    interval(HOUSEKEEPING_MS).subscribe(() => {
+      const idle = this.resumed && !this.server.hasClients && !this.scope.runners.busy;
+      idleForMs = idle ? idleForMs + HOUSEKEEPING_MS : 0;
+      if (!this.ownsHome()) void this.leave('its home was deleted', { stopWork: true });
+      else if (idleMs !== undefined && idle && idleForMs >= idleMs)
+        void this.leave('it is idle', { replace: true });
+    });
+  }
+
+  private ownsHome(): boolean {
+    return (
+      statSync(this.options.home.daemonLock, { throwIfNoEntry: false })?.ino === fstatSync(this.homeLock).ino
+    );
+  }
+
+  private resumeOnce(): Promise<void> {
+    return (this.resumed ??= this.scope.runners.resumeInterrupted());
+  }
+
+  private async handle(request: Request, follower: Follower): Promise<unknown> {
+    this.heardFromClient = true;
+    if (!this.leaving && this.scope.ledger.wasDisturbed()) {
+      // Only a fresh replay can tell a harmless checkpoint from an older copy put back.
+      await this.leave('something else wrote ledger.db', { replace: true });
+    }
+    if (request.verb === 'follow') await this.resumeOnce();
+    try {
+      if (this.leaving) throw new TritiumError('unestablished', 'the daemon is stopping; repeat the command');
+      return await dispatch(this.scope, request, follower);
+    } finally {
+      if (!this.leaving) void this.resumeOnce();
+    }
+  }
+
+  private async leave(
+    reason: string,
+    how: { replace?: boolean; stopWork?: boolean; failure?: Failure },
+  ): Promise<void> {
+    if (this.leaving) return;
+    this.leaving = true;
+    const { home, log, manager } = this.options;
+    const { ledger, runners, cache } = this.scope;
+    const { failure, replace = false } = how;
+    const farewell = {
+      leaving: { replace, refusal: failure && { kind: failure.kind, message: failure.message } },
+    };
+    this.server.fallSilent(farewell);
+    manager.notify('STOPPING=1');
+    if (!failure) log('info', `leaving: ${reason}`);
+    try {
+      const stopped = (failure ?? how.stopWork) ? runners.stopEveryGuard() : undefined;
+      ledger.close();
+      await Promise.all([stopped, this.evidenceWatch.close()]);
+      cache.close();
+      if (this.ownsHome()) rmSync(home.pidFile, { force: true });
+    } finally {
+      await this.server.leave(farewell);
+      this.finish(failure);
+    }
+  }
+}

@@ -1,0 +1,66 @@
+/** Hands out GPUs to the runs of one daemon, first come first served. */
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { openLaunches, type LedgerState } from '../projections/state.js';
+
+const LISTING_TIMEOUT_MS = 30_000;
+
+/** The devices that a submitter may use: CUDA_VISIBLE_DEVICES, or else all that nvidia-smi lists. */
+export async function visibleGpus(environment: Readonly<Record<string, string>>): Promise<string[]> {
+  const listed =
+    environment.CUDA_VISIBLE_DEVICES ??
+    (await promisify(execFile)('nvidia-smi', ['--query-gpu=index', '--format=csv,noheader'], {
+      env: environment,
+      timeout: LISTING_TIMEOUT_MS,
+    }).then(
+      ({ stdout }) => stdout,
+      () => '',
+    ));
+  return [...new Set(listed.split(/[,\s]+/))].filter((device) => !['', '-1', 'NoDevFiles'].includes(device));
+}
+
+interface Waiter {
+  readonly visible: readonly string[];
+  readonly wake: () => void;
+}
+
+export class DevicePool {
+  private readonly queue = new Map<string, Waiter>();
+  /** Promised to a launch that is being prepared, and so not in the ledger yet. */
+  private readonly promised = new Set<string>();
+
+  constructor(private readonly state: LedgerState) {}
+
+  /** What this run may take now: nothing that is in use, or that a run ahead of it is waiting for. */
+  freeFor(run: string, visible: readonly string[]): string[] {
+    if (visible.length === 0) return [];
+    const inUse = [...this.state.runs.values()].flatMap(openLaunches).flatMap(({ gpus }) => gpus);
+    const taken = new Set([...this.promised, ...inUse]);
+    for (const [other, waiter] of this.queue) {
+      if (other === run) break;
+      for (const device of waiter.visible) taken.add(device);
+    }
+    return visible.filter((device) => !taken.has(device));
+  }
+
+  join(run: string, waiter: Waiter): void {
+    if (!this.queue.has(run)) this.queue.set(run, waiter);
+  }
+
+  leave(run: string): void {
+    if (this.queue.delete(run)) this.wakeAll();
+  }
+
+  wakeAll(): void {
+    for (const { wake } of this.queue.values()) wake();
+  }
+
+  async promising(gpus: readonly string[], launch: () => Promise<void>): Promise<void> {
+    for (const device of gpus) this.promised.add(device);
+    try {
+      await launch();
+    } finally {
+      for (const device of gpus) this.promised.delete(device);
+    }
+  }
+}

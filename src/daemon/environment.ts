@@ -1,0 +1,59 @@
+/** The submitter's environment: the one thing that a resume needs from outside the ledger. */
+import { rmSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { z } from 'zod';
+import type { FrozenService } from '../events/frozen-plan.js';
+import { makeFolder, readTextIfPresent, writeDurably } from '../platform/durable-files.js';
+import type { Home } from '../platform/home.js';
+import { PRIVATE_FOLDER } from '../platform/run-folder.js';
+import type { RunState } from '../projections/state.js';
+import { blake3Hex } from '../proofs/chain.js';
+
+export type Environment = Readonly<Record<string, string>>;
+
+const saved = z.object({
+  version: z.literal(1),
+  variables: z.record(z.string(), z.string()),
+  gpus: z.array(z.string()),
+});
+export type Submitter = Omit<z.infer<typeof saved>, 'version'>;
+
+/** These describe the submitting process itself, and would mislead a stage. */
+const NOT_PASSED_ON =
+  /^(TRITIUM_(EVENTS|RESUME|LAUNCH|RUN|STAGE|ATTEMPT)|NOTIFY_SOCKET|(LISTEN|WATCHDOG)_.*|OLDPWD)$/;
+const KEPT_FOR_SERVICES = /^(PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CUDA_VISIBLE_DEVICES)$/;
+
+function only(variables: Environment, keeps: (name: string) => boolean): Record<string, string> {
+  return Object.fromEntries(Object.entries(variables).filter(([name]) => keeps(name)));
+}
+
+export function saveSubmitter(home: Home, run: string, { variables, gpus }: Submitter): void {
+  makeFolder(dirname(home.environment(run)), 0o700);
+  const kept = only(variables, (name) => !NOT_PASSED_ON.test(name));
+  writeDurably(home.environment(run), JSON.stringify({ version: 1, variables: kept, gpus }), 0o600);
+}
+
+export function loadSubmitter(home: Home, run: string): Submitter | undefined {
+  try {
+    return saved.safeParse(JSON.parse(readTextIfPresent(home.environment(run)) ?? 'null')).data;
+  } catch (error) {
+    if (error instanceof SyntaxError) return undefined;
+    throw error;
+  }
+}
+
+/** It may hold secrets, so it is kept only while a daemon might have to resume the run. */
+export function forgetSubmitter(home: Home, run: string): void {
+  rmSync(home.environment(run), { force: true });
+}
+
+/** A service often has an interpreter of its own, which the submitter's PYTHONPATH and the like would break. */
+export function scrubbed(variables: Environment, service: FrozenService): Environment {
+  return only(variables, (name) => KEPT_FOR_SERVICES.test(name) || service.inherit.includes(name));
+}
+
+/** Python trusts a `.pyc` by size and mtime, so each set of inputs gets a cache of its own. */
+export function bytecodeFolder(run: RunState): string {
+  const digests = [...run.inputs.values()].map(({ path, digest }) => `${digest} ${path}`).sort();
+  return join(run.folder, PRIVATE_FOLDER, 'pycache', blake3Hex(digests.join('\n')).slice(0, 16));
+}

@@ -1,0 +1,44 @@
+import type { Command } from '../events/frozen-plan.js';
+import type { ExitRecord } from '../plan/decide.js';
+import type { RunState } from '../projections/state.js';
+
+export interface LaunchOrder {
+  readonly run: Command;
+  readonly check: Command | null;
+  readonly environment: Readonly<Record<string, string>>;
+  /** Synced before a success is recorded. */
+  readonly outputs: readonly string[];
+  /** Descriptors of locks that must stay held for as long as the launch lives. */
+  readonly locks: readonly number[];
+  /** A lock that others hold for as long as they need this launch. */
+  readonly whileLocked: string | null;
+}
+
+export interface Term {
+  readonly deadlineMonoMs: number;
+  readonly graceMs: number;
+}
+
+/** A launch whose intent has been committed is started with this, exactly once. */
+export interface PreparedLaunch {
+  start(order: LaunchOrder, term: Term, onEnd: () => void): void;
+  /** Gives up what was prepared. It does nothing after `start`. */
+  release(): void;
+}
+
+/** Where launches run. All but `prepare` also work on a launch that an earlier daemon started. */
+export interface Executor {
+  prepare(run: RunState, launch: number): PreparedLaunch;
+  /** `alive`, or the guard's record, or null if it went without leaving one. */
+  observe(run: RunState, launch: number): 'alive' | ExitRecord | null;
+  /** Whether `onEnd` will be called for it, so that it need not be polled. */
+  announcesEnd(run: RunState, launch: number): boolean;
+  /** Asks the guard to end its tree. It may be repeated. */
+  stop(run: RunState, launch: number): void;
+  /** Ends whatever a lost guard left alive, and returns how many processes that was. */
+  endLeftovers(run: RunState, launch: number): Promise<number>;
+}
+
+export function launchId(run: Pick<RunState, 'id'>, launch: number): string {
+  return `${run.id}-${launch}`;
+}

@@ -1,0 +1,44 @@
+/** One home at a time works in a folder. Its daemon and its guards share the folder's lock. */
+import { closeSync, writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { TritiumError } from '../events/errors.js';
+import { readTextIfPresent } from '../platform/durable-files.js';
+import type { Home } from '../platform/home.js';
+import { openLockFile } from '../platform/locks.js';
+import { os } from '../platform/os.js';
+import { makePrivateFolder } from '../platform/run-folder.js';
+
+/** Returns the lock's descriptor. */
+export function claimFolder(home: Home, folder: string): number {
+  const privateFolder = makePrivateFolder(folder);
+  const ownerFile = join(privateFolder, 'owner');
+  const us = `${home.path} on ${hostname()}`;
+  const fd = openLockFile(join(privateFolder, 'folder.lock'));
+  try {
+    if (os().tryLock(fd, true) && readTextIfPresent(ownerFile) !== us) writeFileSync(ownerFile, us);
+    // The owner can change only under the exclusive lock, so it is stable once the shared one is held.
+    const owner = os().tryLock(fd, false) ? readTextIfPresent(ownerFile) : undefined;
+    if (owner === us) return fd;
+    throw new TritiumError(
+      'held',
+      `${folder} is in use by another home${owner === undefined ? '' : ` (${owner})`}; wait for its run, or set TRITIUM_HOME to that home`,
+    );
+  } catch (error) {
+    closeSync(fd);
+    throw error;
+  }
+}
+
+export async function withFolderClaim<Result>(
+  home: Home,
+  folder: string,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  const fd = claimFolder(home, folder);
+  try {
+    return await work();
+  } finally {
+    closeSync(fd);
+  }
+}

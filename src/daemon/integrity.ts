@@ -1,0 +1,107 @@
+/** Holds a run's inputs and sealed outputs to what the ledger says of them. */
+import { TritiumError } from '../events/errors.js';
+import type { Evidence } from '../events/values.js';
+import { describeDifference, differenceOf, type Difference, type Surveyor } from '../ledger/comparison.js';
+import type { Ledger } from '../ledger/ledger.js';
+import { recipeOf } from '../ledger/report-file.js';
+import type { Measured } from '../platform/measure.js';
+import { folderGone, isFolder } from '../platform/run-folder.js';
+import { sealedOutputs, type SealedOutput } from '../projections/evidence.js';
+import { ownsItsFiles } from '../projections/state.js';
+import type { RunContext } from './context.js';
+import { stampsOf, type Stamps } from './stamps.js';
+
+export function acceptanceRemedy({ run, plan }: Pick<RunContext, 'run' | 'plan'>): string {
+  const amend = plan.amendable ? `accept it with \`tritium amend ${run.id} --reason TEXT\`, ` : '';
+  return `put it back, ${amend}or start again with --fresh`;
+}
+
+/** Stores a folder's listing, so that the ledger may name it. */
+export function evidenceOf(
+  ledger: Ledger,
+  path: string,
+  { digest, kind, bytes, listing }: Measured,
+): Evidence {
+  if (listing !== undefined) ledger.store.blobs.put(listing);
+  return { path, digest, kind, bytes };
+}
+
+export async function measureInputs(
+  ledger: Ledger,
+  surveyor: Surveyor,
+  paths: readonly string[],
+): Promise<Evidence[]> {
+  const inputs: Evidence[] = [];
+  for (const path of paths) {
+    const measured = await surveyor.input(path);
+    if (!measured)
+      throw new TritiumError('input', `the input ${path} does not exist; create it, or correct the path`);
+    inputs.push(evidenceOf(ledger, path, measured));
+  }
+  return inputs;
+}
+
+export async function checkInputs(context: RunContext, paths: Iterable<string>): Promise<Stamps> {
+  const { run, surveyor, ledger } = context;
+  if (!isFolder(run.folder)) throw folderGone(run.folder);
+  const stamps: Stamps[] = [];
+  for (const frozen of [...paths].flatMap((path) => run.inputs.get(path) ?? [])) {
+    const measured = await surveyor.input(frozen.path);
+    const difference = differenceOf(frozen, measured, ledger.store.blobs);
+    if (difference) {
+      throw new TritiumError(
+        'altered',
+        `the input ${describeDifference(difference)}; ${acceptanceRemedy(context)}`,
+      );
+    }
+    stamps.push(stampsOf(frozen.path, measured?.entries ?? []));
+  }
+  return stamps.flat();
+}
+
+/** Measures a sealed output, and records it when that has changed or has been put back. */
+export async function inspectOutput(
+  { run, surveyor, ledger }: RunContext,
+  output: SealedOutput,
+): Promise<Difference | undefined> {
+  const measured = await surveyor.output(output.path);
+  const { path, digest, stage } = output;
+  const stillSealed = run.stages
+    .get(stage)
+    ?.outputs.some((each) => each.path === path && each.digest === digest);
+  if (!stillSealed || !ownsItsFiles(run)) return undefined;
+  const difference = differenceOf(output, measured, ledger.store.blobs);
+  if (difference && !run.altered.has(path)) {
+    ledger.append(run, [
+      { type: 'evidence.altered', data: { path, expected: digest, found: measured?.digest ?? null } },
+    ]);
+    ledger.anchor();
+  } else if (!difference && run.altered.has(path)) {
+    ledger.append(run, [{ type: 'evidence.restored', data: { path } }]);
+  }
+  return difference;
+}
+
+export async function checkOutputs(context: RunContext, outputs: readonly SealedOutput[]): Promise<void> {
+  for (const output of outputs) {
+    const difference = await inspectOutput(context, output);
+    if (difference) {
+      const what = `stage ${output.stage}'s sealed output ${describeDifference(difference)}`;
+      throw new TritiumError('altered', `${what}; ${acceptanceRemedy(context)}`);
+    }
+  }
+}
+
+/** All that must hold before a resume changes anything, and before a run completes. */
+export async function checkRun(context: RunContext): Promise<void> {
+  const { run, ledger } = context;
+  await checkInputs(context, run.inputs.keys());
+  await checkOutputs(context, sealedOutputs(run));
+  const [problem] = recipeOf(run)?.validate(ledger.store.history(run, ledger.head.seq)) ?? [];
+  if (problem !== undefined) {
+    throw new TritiumError(
+      'altered',
+      `the history of run ${run.id} is inconsistent: ${problem}; start again with --fresh`,
+    );
+  }
+}

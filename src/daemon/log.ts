@@ -1,0 +1,59 @@
+import { fstatSync, writeSync } from 'node:fs';
+import { errorMessage, expectedFailure, type Failure } from '../events/errors.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+
+const SYSLOG_LEVEL = { error: 3, warning: 4, info: 6 } as const;
+
+export type Log = (level: keyof typeof SYSLOG_LEVEL, message: string) => void;
+
+function stderrIsJournal(): boolean {
+  const { dev, ino } = fstatSync(2);
+  return process.env.JOURNAL_STREAM === `${dev}:${ino}`;
+}
+
+/** The journal stamps each line itself, and reads its level from a prefix. */
+export function standardErrorLog(): Log {
+  const toJournal = stderrIsJournal();
+  return (level, message) => {
+    const prefix = toJournal ? `<${SYSLOG_LEVEL[level]}>` : `${new Date().toISOString()} ${level}: `;
+    try {
+      writeSync(2, `${message.replace(/^/gm, prefix)}\n`);
+    } catch {
+      // A full disk or a closed terminal must not stop the daemon from stopping its work in order.
+    }
+  };
+}
+
+const LONGEST_MESSAGE = 4000;
+
+/** A defect of ours is logged with its stack, and still ends the work in an orderly way. */
+export function failureOf(error: unknown, log: Log): Failure {
+  const expected = expectedFailure(error);
+  if (expected) return { kind: expected.kind, message: expected.message.slice(0, LONGEST_MESSAGE) };
+  log('error', error instanceof Error ? (error.stack ?? error.message) : String(error));
+  const cause = errorMessage(error).slice(0, LONGEST_MESSAGE);
+  return {
+    kind: 'unestablished',
+    message: `tritiumd met a defect of its own (${cause}); please report it with its log`,
+  };
+}
+
+/** An operator's view: transitions, but not the steps of training. */
+export function logEvent(log: Log, event: LedgerEvent): void {
+  const run = `run ${String(event.run)}`;
+  switch (event.type) {
+    case 'run.created':
+      return log('info', `${run} created in ${event.data.folder}`);
+    case 'launch.started':
+      return log('info', `${run} started ${event.data.role} ${event.data.name}`);
+    case 'stage.sealed':
+      return log('info', `${run} sealed ${event.data.stage}`);
+    case 'stage.failed':
+      return log('warning', `${run}: ${event.data.failure.message}`);
+    case 'evidence.altered':
+      return log('warning', `${run}: the sealed output ${event.data.path} was altered`);
+    case 'attempt.ended':
+      return log('info', `${run} ${event.data.outcome} in attempt ${event.data.attempt}`);
+    default:
+  }
+}

@@ -1,0 +1,92 @@
+/** `tritiumd`: runs in the foreground until it is stopped. */
+import { writeSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Command, InvalidArgumentError, Option } from 'commander';
+import { EXIT_STATUS, type Failure } from '../events/errors.js';
+import { parseDuration } from '../plan/budget-schema.js';
+import { Home } from '../platform/home.js';
+import { packageVersion } from '../platform/installation.js';
+import { pathIdentity } from '../platform/paths.js';
+import { Daemon, type DaemonOptions } from './daemon.js';
+import { failureOf, standardErrorLog } from './log.js';
+import { Server } from './server.js';
+import { ServiceManager } from './service-manager.js';
+
+const REFUSING_MS = 300;
+
+interface Flags {
+  readonly folder?: string[];
+  readonly onDemand?: number;
+}
+
+function duration(text: string): number {
+  const milliseconds = parseDuration(text);
+  if (milliseconds === undefined) throw new InvalidArgumentError('Write it like 30s.');
+  return milliseconds;
+}
+
+function parseFlags(argv: readonly string[]): Flags {
+  return new Command('tritiumd')
+    .description('Serves the ledger in $TRITIUM_HOME. On SIGTERM it leaves running stages to their guards.')
+    .version(packageVersion())
+    .option('--folder <dir...>', 'accept runs only in these folders')
+    .addOption(
+      new Option('--on-demand <idle>', 'started by a client; leave after this long idle')
+        .argParser(duration)
+        .hideHelp(),
+    )
+    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : EXIT_STATUS.input))
+    .parse(argv)
+    .opts();
+}
+
+/** The client whose request started this daemon is waiting to hear why it will not serve. */
+async function tellWaitingClient(
+  { home, log, manager, idleMs }: DaemonOptions,
+  refusal: Failure,
+): Promise<void> {
+  if (idleMs !== undefined) writeSync(1, JSON.stringify(refusal));
+  if (manager.passedSocket === undefined) return;
+  const farewell = { leaving: { replace: false, refusal } };
+  const server = new Server(home, log, () => Promise.resolve());
+  server.fallSilent(farewell);
+  await server.listen(manager.passedSocket);
+  await sleep(REFUSING_MS);
+  await server.leave(farewell);
+}
+
+async function serve(options: DaemonOptions): Promise<Failure | undefined> {
+  const starting = Daemon.start(options);
+  for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP'] as const) {
+    process.on(
+      signal,
+      () =>
+        void starting.then(
+          (daemon) => daemon.stop(`it got ${signal}`),
+          () => undefined,
+        ),
+    );
+  }
+  try {
+    return await (
+      await starting
+    ).left;
+  } catch (error) {
+    const failure = failureOf(error, options.log);
+    await tellWaitingClient(options, failure).catch(() => undefined);
+    return failure;
+  }
+}
+
+export async function main(argv: readonly string[]): Promise<never> {
+  const { folder = [], onDemand } = parseFlags(argv);
+  const log = standardErrorLog();
+  const manager = new ServiceManager(process.env, log);
+  const workFolders = folder.map((path) => pathIdentity(path));
+  const home = new Home();
+  // A daemon must not keep the folder that it was started in from being unmounted.
+  process.chdir('/');
+  const failure = await serve({ home, log, manager, workFolders, idleMs: onDemand });
+  if (failure) log('error', failure.message);
+  process.exit(failure ? EXIT_STATUS[failure.kind] : 0);
+}

@@ -1,0 +1,59 @@
+/** The daemon's socket carries one JSON value a line: a greeting, then requests and their replies. */
+import { z } from 'zod';
+import type { Failure } from '../events/errors.js';
+import { submission } from '../events/frozen-plan.js';
+import { count, runId, text } from '../events/values.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+import type { RunStatus } from '../projections/status.js';
+
+/** A client that got no reply may send the same id again, and the request is still applied once. */
+const id = z.string().min(1).max(64);
+const reason = z.string().trim().min(1).max(4000);
+
+export const request = z.discriminatedUnion('verb', [
+  z.strictObject({
+    id,
+    verb: z.literal('submit'),
+    submission,
+    environment: z.record(z.string(), z.string()),
+    fresh: z.boolean().default(false),
+    /** A signed carry, and the key that must have signed it. */
+    carry: z.strictObject({ note: text, key: text.optional() }).optional(),
+    /** Discards the checkpoints of later steps. */
+    rewind: count.optional(),
+  }),
+  z.strictObject({ id, verb: z.literal('follow'), run: runId, after: count }),
+  z.strictObject({ id, verb: z.literal('halt'), run: runId, outcome: z.enum(['paused', 'cancelled']) }),
+  z.strictObject({ id, verb: z.literal('amend'), run: runId, submission, reason }),
+  z.strictObject({ id, verb: z.literal('carry'), run: runId }),
+  z.strictObject({ id, verb: z.literal('supersede'), folder: text, reason }),
+]);
+
+export type Verb = z.infer<typeof request>['verb'];
+export type Request<Of extends Verb = Verb> = Extract<z.infer<typeof request>, { verb: Of }>;
+export type Arguments<Of extends Verb> = Omit<Extract<z.input<typeof request>, { verb: Of }>, 'id' | 'verb'>;
+
+export interface Results {
+  /** `after` is the seq from which to follow. */
+  submit: { status: RunStatus; after: number; notices: string[] };
+  follow: RunStatus;
+  halt: RunStatus;
+  amend: { status: RunStatus; changes: string[]; reset: string[] };
+  carry: { note: string };
+  supersede: { runs: { run: string; spent_seconds: number }[] };
+}
+
+export interface Greeting {
+  readonly protocol: number;
+  readonly version: string;
+  readonly home: string;
+  readonly pid: number;
+}
+
+export type Reply =
+  | { readonly greeting: Greeting }
+  /** The daemon is going. After a `refusal` it will not serve; otherwise `replace` says whether to start another. */
+  | { readonly leaving: { readonly replace: boolean; readonly refusal?: Failure } }
+  | { readonly id: string; readonly events: readonly LedgerEvent[] }
+  | { readonly id: string; readonly result: unknown }
+  | { readonly id: string; readonly error: Failure };

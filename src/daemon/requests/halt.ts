@@ -1,0 +1,21 @@
+import { liveStatus } from '../../ledger/lookup.js';
+import { openAttempt } from '../../projections/state.js';
+import { cancellation } from '../actions/attempts.js';
+import type { Request, Results } from '../protocol.js';
+import { runById, type Scope } from './scope.js';
+
+/** Answers once no process of the run is left. Cancelling a stopped run closes it, which frees its paths. */
+export async function halt(scope: Scope, { run: id, outcome }: Request<'halt'>): Promise<Results['halt']> {
+  const { ledger, runners } = scope;
+  const run = runById(scope, id);
+  await runners.inTurn(run.folder, async () => {
+    if (openAttempt(run)) return runners.halt(run, outcome);
+    await runners.finished(run);
+    if (outcome === 'cancelled' && !run.closed) {
+      ledger.append(run, [cancellation()]);
+      ledger.anchor();
+    }
+  });
+  await runners.finished(run);
+  return liveStatus(ledger.home, run);
+}

@@ -1,0 +1,52 @@
+import { TritiumError } from '../../events/errors.js';
+import type { Submission } from '../../events/frozen-plan.js';
+import { layoutProblems } from '../../plan/layout.js';
+import { contains, pathIdentity } from '../../platform/paths.js';
+import { folderGone, isFolder } from '../../platform/run-folder.js';
+import { RECIPE_PROJECTIONS } from '../../projections/recipes.js';
+import type { RunState } from '../../projections/state.js';
+import type { Context } from '../context.js';
+import type { Runners } from '../runners.js';
+
+/** What a request's handler works with. */
+export interface Scope extends Context {
+  readonly runners: Runners;
+  /** The only folders that a hardened service can write. Empty means any. */
+  readonly workFolders: readonly string[];
+}
+
+export function runById({ ledger }: Scope, id: string): RunState {
+  const run = ledger.state.runs.get(id);
+  if (!run) throw new TritiumError('input', `there is no run ${id}; \`tritium status\` lists them`);
+  return run;
+}
+
+/** A program may have built the submission itself, so nothing that the command line checks is taken on trust. */
+export function checkSubmission({ workFolders }: Scope, { folder, source, plan }: Submission): void {
+  const refuse = (message: string): never => {
+    throw new TritiumError('input', message);
+  };
+  if (workFolders.length > 0 && !workFolders.some((allowed) => contains(allowed, folder))) {
+    refuse(
+      `${folder} is outside this service's work folders (${workFolders.join(', ')}); move it there, or write the unit again with \`tritium units --folder ${folder}\` added`,
+    );
+  }
+  if (!isFolder(folder)) throw folderGone(folder);
+  if (pathIdentity(folder) !== folder)
+    refuse(`${folder} must be an absolute path with its symlinks resolved`);
+  if (plan.recipe !== null && !Object.hasOwn(RECIPE_PROJECTIONS, plan.recipe)) {
+    refuse(`this daemon has no recipe ${plan.recipe}; restart it from the tritium that you are running`);
+  }
+  const earlier = new Set<string>();
+  for (const { name, needs, uses, inputs } of plan.stages) {
+    const stray =
+      needs.find((need) => !earlier.has(need)) ??
+      uses.find((used) => !plan.services.some((service) => service.name === used)) ??
+      inputs.find((path) => !plan.inputs.includes(path));
+    if (stray !== undefined) refuse(`stage ${name} names ${stray}, which the plan does not have before it`);
+    if (earlier.has(name)) refuse(`the plan has two stages named ${name}`);
+    earlier.add(name);
+  }
+  const [problem] = layoutProblems(plan, folder, source);
+  if (problem) refuse(`${source}: stage ${problem.stage}: ${problem.message}`);
+}

@@ -1,0 +1,200 @@
+/** Start, resume and re-attach are one request. */
+import { copyFileSync } from 'node:fs';
+import { TritiumError } from '../../events/errors.js';
+import type { FrozenPlan } from '../../events/frozen-plan.js';
+import { guardedLaunches, liveStatus } from '../../ledger/lookup.js';
+import { planChanges } from '../../plan/amendment.js';
+import { digestFile } from '../../platform/hashing.js';
+import { entryExists, joinUntidied } from '../../platform/paths.js';
+import { folderAnchorPath, folderIdentity } from '../../platform/run-folder.js';
+import { openAttempt, standingOutcome, type RunState } from '../../projections/state.js';
+import { publishReport } from '../actions/attempts.js';
+import { openCarry, supersededRun } from '../carries.js';
+import { forRun, type RunContext } from '../context.js';
+import { visibleGpus } from '../devices.js';
+import type { Submitter } from '../environment.js';
+import { withFolderClaim } from '../folder-claim.js';
+import { identify, type Identity } from '../identify.js';
+import { acceptanceRemedy, checkRun } from '../integrity.js';
+import type { Request, Results } from '../protocol.js';
+import { discardCheckpoints } from '../set-aside.js';
+import { applyAmendment } from './amend.js';
+import { createRun, displace, displacedRuns } from './create.js';
+import { checkSubmission, type Scope } from './scope.js';
+
+type Submit = Request<'submit'>;
+
+async function submitterOf(plan: FrozenPlan, variables: Record<string, string>): Promise<Submitter> {
+  const greediest = plan.stages.reduce((most, stage) =>
+    (stage.gpus ?? 0) > (most.gpus ?? 0) ? stage : most,
+  );
+  const wanted = greediest.gpus ?? 0;
+  const gpus = wanted > 0 ? await visibleGpus(variables) : [];
+  if (gpus.length >= wanted) return { variables, gpus };
+  throw new TritiumError(
+    'input',
+    `stage ${greediest.name} has \`gpus: ${wanted}\`, but ${gpus.length} can be seen; lower it, or check nvidia-smi and CUDA_VISIBLE_DEVICES`,
+  );
+}
+
+async function recordMove(scope: Scope, run: RunState, { submission }: Submit): Promise<void> {
+  const { folder } = submission;
+  await scope.runners.finished(run);
+  const displaced = displacedRuns(scope, submission, { fresh: false, own: run });
+  for (const other of displaced) await scope.runners.demandStopped(other, 'taking its outputs');
+  displace(scope, displaced, run.id);
+  scope.ledger.append(run, [{ type: 'run.moved', data: { folder, folder_id: folderIdentity(folder) } }]);
+  scope.ledger.anchor(run);
+}
+
+function startOver(scope: Scope, request: Submit, identity: Identity, notices: string[]): Promise<RunState> {
+  const { ledger } = scope;
+  const { submission, fresh } = request;
+  const previous = 'run' in identity ? identity.run : identity.previous;
+  let inheritance = request.carry && openCarry(ledger, request.carry);
+  if (identity.is === 'successor' && !fresh) inheritance ??= supersededRun(ledger, identity.of);
+  if (inheritance)
+    notices.push(
+      `it goes on from the ${inheritance.carry.spent_ms / 1000}s that run ${inheritance.carry.run} spent`,
+    );
+  if (previous) notices.push(`it takes the place of run ${previous.id}, which stays in the ledger`);
+  if (identity.is === 'refused' || identity.is === 'successor') {
+    // The old anchor is all that speaks for the other ledger's run here.
+    const path = folderAnchorPath(submission);
+    copyFileSync(path, `${path}.until-${scope.clock().wall}`);
+  }
+  return createRun(scope, submission, { request: request.id, fresh, previous, inheritance });
+}
+
+/** The run that the request is about, created if need be. */
+async function runFor(
+  scope: Scope,
+  request: Submit,
+  notices: string[],
+): Promise<{ run: RunState; created: boolean }> {
+  const identity = identify(scope.ledger, request.submission);
+  const carried = request.carry && openCarry(scope.ledger, request.carry).carry;
+  if (identity.is === 'refused' && !request.fresh && !carried) throw identity.refusal;
+  if (identity.is === 'moved') {
+    notices.push(`it has moved here from ${identity.run.folder}`);
+    await recordMove(scope, identity.run, request);
+  }
+  if ('run' in identity) {
+    const { run } = identity;
+    const succeedsIt = carried !== undefined && run.carry?.id !== carried.id;
+    if (run.request === request.id || !(request.fresh || succeedsIt)) return { run, created: false };
+    if (!request.fresh && !run.closed) {
+      throw new TritiumError(
+        'input',
+        `run ${run.id} has already begun here without this carry; leave the carry out, or add --fresh`,
+      );
+    }
+  }
+  return { run: await startOver(scope, request, identity, notices), created: true };
+}
+
+/** A recipe checks its inputs in its first stage. Correcting what that refused needs no ceremony, but is recorded. */
+function awaitsCorrection({ run, plan }: RunContext): boolean {
+  const refused = run.attempts.at(-1)?.ended?.failure?.kind === 'input';
+  return (
+    plan.recipe !== null &&
+    plan.amendable &&
+    refused &&
+    ![...run.stages.values()].some(({ state }) => state === 'sealed')
+  );
+}
+
+async function rewind(scope: Scope, context: RunContext, step: number): Promise<void> {
+  await scope.runners.demandStopped(context.run, 'rewinding it');
+  const stages = [...context.run.stages.values()].filter(
+    ({ state, checkpoints }) => state !== 'sealed' && checkpoints.length > 0,
+  );
+  const steps = stages.flatMap(({ checkpoints }) =>
+    checkpoints.flatMap((checkpoint) => checkpoint.step ?? []),
+  );
+  if (step !== 0 && !steps.includes(step)) {
+    throw new TritiumError(
+      'input',
+      `no unfinished stage has a checkpoint at step ${step}; rewind to one of ${[0, ...steps].join(', ')}`,
+    );
+  }
+  for (const stage of stages)
+    discardCheckpoints(
+      context,
+      stage,
+      stage.checkpoints.filter((each) => (each.step ?? Infinity) > step),
+    );
+}
+
+/** A finished run's report is written again if it is missing or behind, but an edited one is not passed off as ours. */
+async function checkReport(context: RunContext): Promise<void> {
+  const { report, folder, attempts } = context.run;
+  const path = report && joinUntidied(folder, report.path);
+  if (!path || !entryExists(path) || report.through !== attempts.at(-1)?.ended?.seq)
+    return publishReport(context);
+  if ((await digestFile(path)) === report.digest) return;
+  throw new TritiumError(
+    'altered',
+    `the report ${path} was altered; \`tritium verify\` names the field, and once the file is removed it is written again`,
+  );
+}
+
+/** Throws unless the run may go on. Returns whether there is anything left to do. */
+async function qualify(scope: Scope, run: RunState, request: Submit): Promise<boolean> {
+  // A stop that was under way is seen through first, so that this request resumes rather than watches it.
+  if (
+    run.halting &&
+    !(scope.runners.isDriving(run) && guardedLaunches(run).size > 0 && run.halting.outcome === 'failed')
+  ) {
+    await scope.runners.demandStopped(run, 'resuming it');
+  }
+  if (!openAttempt(run)) await scope.runners.finished(run);
+  if (run.closed) {
+    throw new TritiumError(
+      'stopped',
+      `run ${run.id} is closed (${run.closed.reason}); start again with --fresh`,
+    );
+  }
+  if (awaitsCorrection(forRun(scope, run))) {
+    const by = {
+      reason: 'the inputs that the first stage refused were corrected',
+      request: `${request.id}-amend`,
+    };
+    await applyAmendment(scope, run, request.submission, by);
+  }
+  const context = forRun(scope, run);
+  const [change, ...more] = planChanges(context.plan, request.submission.plan);
+  if (change !== undefined) {
+    const what = more.length > 0 ? `${change}, and ${more.length} more` : change;
+    throw new TritiumError(
+      'altered',
+      `${request.submission.source} is not the plan that run ${run.id} froze: ${what}; ${acceptanceRemedy(context)}`,
+    );
+  }
+  if (request.rewind !== undefined && run.request !== request.id)
+    await rewind(scope, context, request.rewind);
+  if (openAttempt(run)) return true;
+
+  await checkRun(context);
+  const outcome = standingOutcome(run);
+  if (outcome === 'completed') await checkReport(context);
+  const alreadyApplied = run.request === request.id && outcome !== undefined;
+  return outcome !== 'completed' && outcome !== 'exhausted' && !alreadyApplied;
+}
+
+export async function submit(scope: Scope, request: Submit): Promise<Results['submit']> {
+  const { ledger, runners } = scope;
+  const { folder, plan } = request.submission;
+  checkSubmission(scope, request.submission);
+  const submitter = await submitterOf(plan, request.environment);
+  const work = async (): Promise<Results['submit']> => {
+    const notices: string[] = [];
+    const { run, created } = await runFor(scope, request, notices);
+    const goesOn = created || (await qualify(scope, run, request));
+    const after = ledger.head.seq;
+    if (goesOn) await runners.drive(run, submitter, request.id);
+    else runners.failures.delete(run.id);
+    return { status: liveStatus(ledger.home, run), after, notices };
+  };
+  return runners.inTurn(folder, () => withFolderClaim(ledger.home, folder, work));
+}

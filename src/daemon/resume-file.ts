@@ -1,0 +1,33 @@
+import type { FrozenStage } from '../events/frozen-plan.js';
+import type { ResumeFile, StageMemory } from '../events/spool.js';
+import { stageState } from '../projections/rules.js';
+import type { RunContext } from './context.js';
+
+function memoryOf({ ledger, run }: RunContext, name: string): StageMemory {
+  const { checkpoints, recordsAfter } = stageState(run, name);
+  const records = [];
+  for (const { data } of recordsAfter === null ? [] : ledger.store.records(run.id, recordsAfter)) {
+    if (data.stage === name) records.push({ kind: data.kind, data: data.data });
+  }
+  return { checkpoints: checkpoints.map(({ step, files }) => ({ step, files })), records };
+}
+
+/** What the ledger holds that a stage needs in order to go on where it left off. */
+export function resumeFileOf(context: RunContext, stage: FrozenStage): ResumeFile {
+  const { run, plan } = context;
+  return {
+    version: 1,
+    run: run.id,
+    stage: stage.name,
+    attempt: run.attempts.length,
+    params: plan.params,
+    inputs: stage.inputs.flatMap((path) => run.inputs.get(path) ?? []),
+    ...memoryOf(context, stage.name),
+    needs: Object.fromEntries(
+      stage.needs.map((name) => [
+        name,
+        { ...memoryOf(context, name), outputs: stageState(run, name).outputs },
+      ]),
+    ),
+  };
+}

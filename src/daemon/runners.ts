@@ -1,0 +1,154 @@
+/** The runs that this daemon is driving. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Subject } from 'rxjs';
+import { TritiumError, type Failure } from '../events/errors.js';
+import { guardedLaunches } from '../ledger/lookup.js';
+import { isFolder } from '../platform/run-folder.js';
+import { openAttempt, openLaunches, type RunState } from '../projections/state.js';
+import { attemptStart } from './actions/attempts.js';
+import { forRun, type Context } from './context.js';
+import { loadSubmitter, saveSubmitter, type Submitter } from './environment.js';
+import { Holdings } from './holdings.js';
+import { checkFolderAnchor } from './identify.js';
+import { failureOf } from './log.js';
+import { Runner, type RunnerOptions } from './runner.js';
+
+const STOP_POLL_MS = 50;
+
+export class Runners {
+  /** The id of each run that is let go. */
+  readonly released = new Subject<string>();
+  /** Why a run was let go, or never taken up, where the ledger does not say. */
+  readonly failures = new Map<string, Failure>();
+  private readonly active = new Map<string, Runner>();
+  private readonly turns = new Map<string, Promise<unknown>>();
+
+  constructor(private readonly context: Context) {}
+
+  get busy(): boolean {
+    return this.active.size > 0 || this.turns.size > 0;
+  }
+
+  isDriving(run: RunState): boolean {
+    return this.active.has(run.id);
+  }
+
+  /** Requests that change a folder's runs take turns. */
+  inTurn<Result>(folder: string, work: () => Promise<Result>): Promise<Result> {
+    const result = (this.turns.get(folder) ?? Promise.resolve()).then(work);
+    const turn = result
+      .catch(() => undefined)
+      .then(() => {
+        if (this.turns.get(folder) === turn) this.turns.delete(folder);
+      });
+    this.turns.set(folder, turn);
+    return result;
+  }
+
+  /** Starts an attempt, recovers an interrupted one, or gives a running one the newer environment. */
+  async drive(run: RunState, submitter: Submitter, request: string | null): Promise<void> {
+    const { ledger } = this.context;
+    if (request !== null) saveSubmitter(ledger.home, run.id, submitter);
+    const runner = this.active.get(run.id);
+    if (runner) {
+      runner.submitter = submitter;
+      return;
+    }
+    const context = forRun(this.context, run);
+    const holdings = await Holdings.take(context, { toLaunch: true });
+    const inherited = openAttempt(run) !== undefined;
+    if (!inherited) ledger.append(run, [attemptStart(context, request)]);
+    // A request checks a stopped run before it starts an attempt, so that a refusal changes nothing.
+    this.adopt(run, { holdings, submitter, request, inherited, qualified: !inherited && request !== null });
+  }
+
+  /** Commits the intent to stop, which a later daemon would finish. Wait with `finished`. */
+  async halt(run: RunState, outcome: 'paused' | 'cancelled'): Promise<void> {
+    const holdings = this.isDriving(run)
+      ? undefined
+      : await Holdings.take(forRun(this.context, run), { toLaunch: false });
+    if (run.halting?.outcome !== 'cancelled' && run.halting?.outcome !== outcome) {
+      const next = outcome === 'paused' ? 'repeat the command to resume it' : 'start again with --fresh';
+      const failure: Failure = { kind: 'stopped', message: `run ${run.id} was ${outcome}; ${next}` };
+      this.context.ledger.append(run, [{ type: 'attempt.halting', data: { outcome, failure } }]);
+    }
+    const submitter = { variables: {}, gpus: [] };
+    if (holdings) this.adopt(run, { holdings, submitter, request: null, inherited: true, qualified: false });
+    else this.active.get(run.id)?.wake();
+  }
+
+  /** Throws when the run had to be let go with its attempt open, or its end could not be made safe. */
+  async finished(run: RunState): Promise<void> {
+    const failure = await this.active.get(run.id)?.done;
+    if (failure) throw new TritiumError(failure.kind, failure.message);
+  }
+
+  /** Makes sure that nothing of a run lives and no attempt is open, without stopping any work. */
+  async demandStopped(run: RunState, before: string): Promise<void> {
+    if (!openAttempt(run)) return this.finished(run);
+    if (!run.halting && (this.isDriving(run) || guardedLaunches(run).size > 0)) {
+      throw new TritiumError(
+        'held',
+        `run ${run.id} is running in ${run.folder}; run \`tritium pause ${run.id}\` before ${before}`,
+      );
+    }
+    await this.halt(run, 'paused');
+    await this.finished(run);
+  }
+
+  async resumeInterrupted(): Promise<void> {
+    const runs = [...this.context.ledger.state.runs.values()];
+    await Promise.all(
+      runs.filter(isInterrupted).map((run) => this.inTurn(run.folder, () => this.resume(run))),
+    );
+  }
+
+  /** For when the ledger cannot be written: work that cannot be recorded must not go on. */
+  async stopEveryGuard(): Promise<void> {
+    const { ledger, executor } = this.context;
+    const runs = [...this.active.keys()].flatMap((id) => ledger.state.runs.get(id) ?? []);
+    const launches = runs.flatMap((run) => openLaunches(run).map(({ launch }) => ({ run, launch })));
+    for (let alive = launches; alive.length > 0; await sleep(STOP_POLL_MS)) {
+      alive = alive.filter(({ run, launch }) => executor.observe(run, launch) === 'alive');
+      for (const { run, launch } of alive) executor.stop(run, launch);
+    }
+  }
+
+  private async resume(run: RunState): Promise<void> {
+    const { ledger, log } = this.context;
+    if (this.isDriving(run) || !isInterrupted(run)) return;
+    try {
+      const submitter = loadSubmitter(ledger.home, run.id);
+      if (!isFolder(run.folder))
+        throw new TritiumError('input', `its folder ${run.folder} is gone; run its plan from the new place`);
+      checkFolderAnchor(ledger, run);
+      const stopping = run.halting?.outcome;
+      if (stopping === 'paused' || stopping === 'cancelled') return await this.halt(run, stopping);
+      if (!submitter)
+        throw new TritiumError(
+          'unestablished',
+          'its saved environment is gone; repeat the command that started it',
+        );
+      await this.drive(run, submitter, null);
+    } catch (error) {
+      const { kind, message } = failureOf(error, log);
+      this.failures.set(run.id, { kind, message: `run ${run.id} was not resumed: ${message}` });
+      log('warning', `run ${run.id} was not resumed: ${message}`);
+    }
+  }
+
+  private adopt(run: RunState, options: RunnerOptions): void {
+    const runner = new Runner(forRun(this.context, run), options);
+    this.failures.delete(run.id);
+    this.active.set(run.id, runner);
+    void runner.done.then((failure) => {
+      if (failure) this.failures.set(run.id, failure);
+      this.active.delete(run.id);
+      this.released.next(run.id);
+    });
+  }
+}
+
+function isInterrupted(run: RunState): boolean {
+  return openAttempt(run) !== undefined || (run.closed === null && run.attempts.length === 0 && !run.amended);
+}

@@ -1,0 +1,129 @@
+/** The daemon's end of the socket. */
+import { once } from 'node:events';
+import { chmodSync, rmSync } from 'node:fs';
+import { createServer, type Server as NetServer, type Socket } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { TritiumError } from '../events/errors.js';
+import { firstIssue } from '../events/validate.js';
+import type { Home } from '../platform/home.js';
+import { packageVersion } from '../platform/installation.js';
+import { os } from '../platform/os.js';
+import { failureOf, type Log } from './log.js';
+import { request as requestSchema, type Reply, type Request } from './protocol.js';
+import type { Follower } from './requests/follow.js';
+import { onLines, openSocketPath, PROTOCOL_VERSION } from './socket.js';
+
+const FAREWELL_MS = 1000;
+
+export type Handler = (request: Request, follower: Follower) => Promise<unknown>;
+type Farewell = Extract<Reply, { leaving: unknown }>;
+
+function peerUid(socket: Socket): number {
+  // Node offers no other way to a socket's descriptor.
+  return os().peerUid((socket as unknown as { _handle: { fd: number } })._handle.fd);
+}
+
+function parseRequest(line: string): { id: string; parsed: Request | TritiumError } {
+  let value: unknown;
+  try {
+    value = JSON.parse(line);
+  } catch {
+    return { id: '', parsed: new TritiumError('input', 'the request is not JSON') };
+  }
+  const { data, error } = requestSchema.safeParse(value);
+  const { id } = (value ?? {}) as { id?: unknown };
+  if (data) return { id: data.id, parsed: data };
+  const refusal = new TritiumError(
+    'input',
+    `tritiumd ${packageVersion()} cannot read the request (${firstIssue(error)}); if it is older than the client, restart it`,
+  );
+  return { id: typeof id === 'string' ? id : '', parsed: refusal };
+}
+
+export class Server {
+  private readonly listener: NetServer = createServer((socket) => this.accept(socket));
+  private readonly sockets = new Set<Socket>();
+  /** While it is set, this is the only thing that any client is told. */
+  private farewell: Farewell | undefined;
+
+  constructor(
+    private readonly home: Home,
+    private readonly log: Log,
+    private readonly handle: Handler,
+  ) {}
+
+  get hasClients(): boolean {
+    return this.sockets.size > 0;
+  }
+
+  /** The caller holds the daemon lock, so a socket file that is there is a dead daemon's. */
+  async listen(passedFd: number | undefined): Promise<void> {
+    if (passedFd !== undefined) {
+      await once(this.listener.listen({ fd: passedFd }), 'listening');
+      return;
+    }
+    const { path } = openSocketPath(this.home);
+    rmSync(path, { force: true });
+    await once(this.listener.listen(path), 'listening');
+    chmodSync(path, 0o600);
+  }
+
+  /** Stops answering requests. Clients hear nothing more until `leave`. */
+  fallSilent(farewell: Farewell): void {
+    this.farewell = farewell;
+  }
+
+  async leave(farewell: Farewell): Promise<void> {
+    this.farewell = farewell;
+    this.listener.close();
+    const sent = [...this.sockets].map(
+      (socket) => new Promise<void>((done) => socket.end(`${JSON.stringify(farewell)}\n`, done)),
+    );
+    await Promise.race([Promise.all(sent), sleep(FAREWELL_MS)]);
+  }
+
+  private accept(socket: Socket): void {
+    socket.on('error', () => socket.destroy());
+    const uid = peerUid(socket);
+    if (uid !== process.getuid?.()) {
+      this.log('warning', `refused a connection from user ${uid}`);
+      const refusal = {
+        kind: 'held',
+        message: `${this.home.path} is another user's home; set TRITIUM_HOME to one of your own`,
+      };
+      socket.end(`${JSON.stringify({ leaving: { replace: false, refusal } })}\n`);
+      return;
+    }
+    const gone = new AbortController();
+    this.sockets.add(socket);
+    socket.on('close', () => {
+      this.sockets.delete(socket);
+      gone.abort();
+    });
+    const greeting = {
+      protocol: PROTOCOL_VERSION,
+      version: packageVersion(),
+      home: this.home.path,
+      pid: process.pid,
+    };
+    void this.send(socket, { greeting });
+    onLines(socket, (line) => void this.answer(socket, line, gone.signal));
+  }
+
+  private send(socket: Socket, reply: Reply): Promise<void> {
+    if (this.farewell || !socket.writable) return Promise.resolve();
+    return new Promise((written) => socket.write(`${JSON.stringify(reply)}\n`, () => written()));
+  }
+
+  private async answer(socket: Socket, line: string, gone: AbortSignal): Promise<void> {
+    if (this.farewell) return;
+    const { id, parsed } = parseRequest(line);
+    try {
+      if (parsed instanceof TritiumError) throw parsed;
+      const result = await this.handle(parsed, { gone, send: (events) => this.send(socket, { id, events }) });
+      await this.send(socket, { id, result });
+    } catch (error) {
+      await this.send(socket, { id, error: failureOf(error, this.log) });
+    }
+  }
+}

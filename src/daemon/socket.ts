@@ -1,0 +1,24 @@
+/** What both ends of the socket share. It loads no schema, so that a client starts fast. */
+import { constants, openSync } from 'node:fs';
+import type { Socket } from 'node:net';
+import { SOCKET_NAME, type Home } from '../platform/home.js';
+
+export const PROTOCOL_VERSION = 1;
+const LONGEST_LINE = 64 << 20;
+
+/** Node cuts a socket path at 107 bytes without a word, so the home is reached through a descriptor. */
+export function openSocketPath(home: Home): { fd: number; path: string } {
+  const fd = openSync(home.path, constants.O_RDONLY | constants.O_DIRECTORY);
+  return { fd, path: `/proc/self/fd/${fd}/${SOCKET_NAME}` };
+}
+
+export function onLines(socket: Socket, consume: (line: string) => void): void {
+  let pending = '';
+  socket.setEncoding('utf8').on('data', (text: string) => {
+    const lines = text.split('\n');
+    lines[0] = pending + (lines[0] ?? '');
+    pending = lines.pop() ?? '';
+    lines.forEach(consume);
+    if (pending.length > LONGEST_LINE) socket.destroy();
+  });
+}

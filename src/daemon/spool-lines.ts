@@ -1,0 +1,145 @@
+/** Turns a line from a stage into a draft. No line can be a transition, a tick or a seal. */
+import { posix } from 'node:path';
+import { z } from 'zod';
+import { canonicalJson } from '../events/canonical.js';
+import { errorMessage } from '../events/errors.js';
+import { RECIPE_RECORDS } from '../events/recipes.js';
+import { firstIssue } from '../events/validate.js';
+import { count, digest, json, measurement, text } from '../events/values.js';
+import type { Draft } from '../events/vocabulary.js';
+import { MAX_BODY_BYTES } from '../proofs/chain.js';
+
+const ENVELOPE_BYTES = 400;
+const LONGEST_MESSAGE = 4000;
+
+const step = count.nullish().transform((given) => given ?? null);
+const label = text.max(200);
+const insidePath = text
+  .transform((path) => posix.normalize(path))
+  .refine((path) => !/^(\/|\.\.(\/|$)|\.$)/.test(path) && !path.includes('\0'), {
+    error: "must be relative to the run's folder, and inside it",
+  });
+
+const LINES = {
+  progress: z.object({
+    done: z.number().nonnegative(),
+    total: z
+      .number()
+      .positive()
+      .nullish()
+      .transform((given) => given ?? null),
+    unit: label.default('step'),
+  }),
+  metric: z.object({
+    step,
+    values: z.record(label, measurement).refine((all) => Object.keys(all).length > 0, { error: 'is empty' }),
+  }),
+  checkpoint: z.object({ step, files: z.array(z.object({ path: insidePath, digest })).min(1) }),
+  record: z.object({ kind: label.default('note'), data: json }),
+  refusal: z.object({
+    kind: z.enum(['input', 'altered']),
+    message: text.transform((message) => message.slice(0, LONGEST_MESSAGE)).optional(),
+  }),
+};
+
+export interface LineOrigin {
+  readonly stage: string;
+  readonly launch: number;
+  readonly offset: number;
+}
+
+export interface LineContext {
+  readonly recipe: string | null;
+  readonly putBlob: (text: string) => string;
+}
+
+type Fields = Record<string, unknown>;
+
+function parseJson(line: string): unknown {
+  try {
+    return JSON.parse(line);
+  } catch {
+    // Python prints a diverged loss as a bare NaN, which is just the line that must not be lost.
+    return JSON.parse(
+      line.replace(/"(?:[^"\\]|\\.)*"|(NaN|-?Infinity)/g, (token, bare?: string) =>
+        bare ? `"${bare}"` : token,
+      ),
+    );
+  }
+}
+
+/** A metric may be `{values: {loss}}`, `{name, value}`, or just `{loss}`. */
+function metricFields({ step: at, values, ...rest }: Fields): Fields {
+  if (values !== undefined) return { step: at, values };
+  return {
+    step: at,
+    values: typeof rest.name === 'string' && 'value' in rest ? { [rest.name]: rest.value } : rest,
+  };
+}
+
+function checkRecipeRecord(recipe: string | null, { kind, data }: { kind: string; data: unknown }): void {
+  const schemas = recipe === null ? undefined : RECIPE_RECORDS[recipe];
+  if (!schemas) return;
+  if (!Object.hasOwn(schemas, kind))
+    throw new Error(`the ${String(recipe)} recipe has no record of kind ${kind}`);
+  schemas[kind]?.parse(data);
+}
+
+function fits(data: unknown): boolean {
+  return Buffer.byteLength(canonicalJson(data)) <= MAX_BODY_BYTES - ENVELOPE_BYTES;
+}
+
+function toDraft({ type, ...fields }: Fields, origin: LineOrigin, { recipe, putBlob }: LineContext): Draft {
+  switch (type) {
+    case 'progress':
+      return {
+        type: 'stage.progress',
+        data: { ...origin, ...LINES.progress.parse({ done: fields.step, ...fields }) },
+      };
+    case 'metric':
+      return { type: 'stage.metric', data: { ...origin, ...LINES.metric.parse(metricFields(fields)) } };
+    case 'checkpoint': {
+      const data = { ...origin, ...LINES.checkpoint.parse(fields) };
+      return {
+        type: 'checkpoint.saved',
+        data: fits(data) ? data : { ...data, files: putBlob(canonicalJson(data.files)) },
+      };
+    }
+    case 'record': {
+      const { kind, ...rest } = fields;
+      const record = LINES.record.parse({ kind, data: 'data' in rest ? rest.data : rest });
+      checkRecipeRecord(recipe, record);
+      return { type: 'stage.record', data: { ...origin, ...record } };
+    }
+    case 'refusal': {
+      const { kind, message = `stage ${origin.stage} refused to go on (${kind}); see its log` } =
+        LINES.refusal.parse(fields);
+      return { type: 'stage.refusal', data: { ...origin, kind, message } };
+    }
+    default:
+      throw new Error(`\`type\` must be one of ${Object.keys(LINES).join(', ')}`);
+  }
+}
+
+export function rejection(origin: LineOrigin, reason: string): Draft {
+  // Through UTF-8 and back, since the reason may quote half of a surrogate pair.
+  return {
+    type: 'spool.rejected',
+    data: { ...origin, reason: Buffer.from(reason.slice(0, 300)).toString() },
+  };
+}
+
+/** A bad line is recorded as rejected: it neither stops the stage nor vanishes. */
+export function draftOfLine(line: string, origin: LineOrigin, context: LineContext): Draft {
+  try {
+    const value = parseJson(line);
+    if (typeof value !== 'object' || value === null) return rejection(origin, 'it is not a JSON object');
+    const draft = toDraft(value as Fields, origin, context);
+    return fits(draft.data)
+      ? draft
+      : rejection(origin, `it is longer than an event may be (${MAX_BODY_BYTES} bytes)`);
+  } catch (error) {
+    if (error instanceof Error && 'errno' in error) throw error;
+    return rejection(origin, error instanceof z.ZodError ? firstIssue(error) : errorMessage(error));
+  }
+}

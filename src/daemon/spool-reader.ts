@@ -1,0 +1,57 @@
+/** Reads a launch's spool in whole lines. Each event holds the offset after its line, so each line counts once. */
+import { closeSync, openSync, readSync, statSync } from 'node:fs';
+import type { Draft } from '../events/vocabulary.js';
+import { launchFiles } from '../platform/run-folder.js';
+import type { Launch } from '../projections/state.js';
+import type { RunContext } from './context.js';
+import { draftOfLine, rejection } from './spool-lines.js';
+
+const LONGEST_LINE_BYTES = 4 << 20;
+const LINES_PER_COMMIT = 2000;
+const NEWLINE = 0x0a;
+
+function readFrom(path: string, offset: number): Buffer {
+  const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+  if (size <= offset) return Buffer.alloc(0);
+  const bytes = Buffer.allocUnsafe(Math.min(size - offset, LONGEST_LINE_BYTES));
+  const fd = openSync(path, 'r');
+  try {
+    return bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, offset));
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Commits one batch of lines, and returns whether it found any. With `ended`, an unfinished line is rejected. */
+export function readSpool({ ledger, run }: RunContext, launch: Launch, ended: boolean): boolean {
+  if (launch.role !== 'stage') return false;
+  const bytes = readFrom(launchFiles(run, launch.launch).spool, launch.spoolOffset);
+  const context = { recipe: run.recipe, putBlob: (text: string) => ledger.store.blobs.put(text) };
+  const originAt = (end: number) => ({
+    stage: launch.name,
+    launch: launch.launch,
+    offset: launch.spoolOffset + end,
+  });
+  const drafts: Draft[] = [];
+  let start = 0;
+  for (
+    let end;
+    drafts.length < LINES_PER_COMMIT && (end = bytes.indexOf(NEWLINE, start)) >= 0;
+    start = end + 1
+  ) {
+    const line = bytes.toString('utf8', start, end).trim();
+    if (line !== '') drafts.push(draftOfLine(line, originAt(end + 1), context));
+  }
+  if (drafts.length === 0 && bytes.length === LONGEST_LINE_BYTES) {
+    drafts.push(rejection(originAt(bytes.length), `it is longer than ${LONGEST_LINE_BYTES} bytes`));
+  } else if (drafts.length === 0 && ended && start < bytes.length) {
+    drafts.push(rejection(originAt(bytes.length), 'it does not end in a newline'));
+  }
+  // Only the newest progress of a batch says anything.
+  const newestProgress = drafts.findLast(({ type }) => type === 'stage.progress');
+  ledger.append(
+    run,
+    drafts.filter((draft) => draft.type !== 'stage.progress' || draft === newestProgress),
+  );
+  return drafts.length > 0;
+}

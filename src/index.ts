@@ -1,0 +1,10 @@
+/** The package's public face: submit, follow and query. docs/library.md has an example. */
+export type { Verification } from './audit/findings.js';
+export { Client, type FollowOptions, type SubmitOptions } from './client/client.js';
+export { LedgerReader, type StatusQuery } from './client/ledger-reader.js';
+export { EXIT_STATUS, TritiumError, type Failure, type FailureKind } from './events/errors.js';
+export type { FrozenPlan, Submission } from './events/frozen-plan.js';
+export type { ResumeFile, SpoolLine } from './events/spool.js';
+export type { EventType, LedgerEvent } from './events/vocabulary.js';
+export { planSubmission } from './plan/load.js';
+export type { AttemptStatus, RunStatus, StageStatus } from './projections/status.js';

@@ -1,0 +1,132 @@
+/** A followed run as it goes: a bar on a terminal, plain lines anywhere else. */
+import type { Measurement } from '../events/values.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+import { counted, formatMeasurement, formatSeconds, printable } from './format.js';
+
+const BAR_CELLS = 20;
+const PLAIN_LINE_EVERY_MS = 5000;
+const MOST_REJECTIONS_SHOWN = 5;
+
+export interface Terminal {
+  readonly isTTY?: boolean;
+  readonly columns?: number;
+  write(text: string): unknown;
+}
+
+interface Sample {
+  readonly done: number;
+  readonly at: number;
+}
+
+interface Meter {
+  first?: Sample;
+  latest?: Sample & { readonly total: number | null; readonly unit: string };
+  loss?: Measurement;
+  printedAt?: number;
+}
+
+function meterText(stage: string, { first, latest, loss }: Meter, withBar: boolean): string {
+  if (!first || !latest) return stage;
+  const { done, total, unit } = latest;
+  const perSecond = latest.at > first.at ? ((done - first.done) * 1000) / (latest.at - first.at) : 0;
+  const filled = total === null ? 0 : Math.round(Math.min(1, done / total) * BAR_CELLS);
+  return [
+    stage,
+    withBar && total !== null && `[${'#'.repeat(filled).padEnd(BAR_CELLS, '-')}]`,
+    `${unit} ${done}${total === null ? '' : `/${total}`}`,
+    loss !== undefined && `loss ${formatMeasurement(loss)}`,
+    perSecond > 0 && (perSecond >= 1 ? `${perSecond.toFixed(1)}/s` : `${formatSeconds(1 / perSecond)} each`),
+    perSecond > 0 && total !== null && total > done && `${formatSeconds((total - done) / perSecond)} left`,
+  ]
+    .filter(Boolean)
+    .join('  ');
+}
+
+export class ProgressView {
+  private readonly meters = new Map<string, Meter>();
+  private readonly durations = new Map<number, number>();
+  private rejections = 0;
+  private bar = '';
+
+  constructor(private readonly terminal: Terminal) {}
+
+  say(line: string): void {
+    this.terminal.write(`${this.bar === '' ? '' : '\r\x1b[K'}${printable(line)}\n${this.bar}`);
+  }
+
+  show(event: LedgerEvent): void {
+    if (event.type === 'stage.progress') return this.advance(event);
+    if (event.type === 'stage.metric') {
+      const meter = this.meterOf(event.data.stage);
+      meter.loss = event.data.values.loss ?? meter.loss;
+    }
+    if (event.type === 'launch.ended') this.durations.set(event.data.launch, event.data.duration_ms);
+    if (
+      event.type === 'stage.sealed' ||
+      event.type === 'stage.failed' ||
+      event.type === 'stage.interrupted'
+    ) {
+      this.meters.delete(event.data.stage);
+      this.finish();
+    }
+    const line = this.lineOf(event);
+    if (line !== undefined) this.say(line);
+  }
+
+  finish(): void {
+    if (this.bar !== '') this.terminal.write('\r\x1b[K');
+    this.bar = '';
+  }
+
+  private meterOf(stage: string): Meter {
+    const meter = this.meters.get(stage) ?? {};
+    this.meters.set(stage, meter);
+    return meter;
+  }
+
+  private advance({ data: { stage, done, total, unit }, at }: LedgerEvent<'stage.progress'>): void {
+    const meter = this.meterOf(stage);
+    if (!meter.first || meter.latest?.unit !== unit || done < meter.latest.done) meter.first = { done, at };
+    meter.latest = { done, total, unit, at };
+    if (this.terminal.isTTY) {
+      const { columns = 0 } = this.terminal;
+      this.bar = printable(meterText(stage, meter, true)).slice(0, columns > 0 ? columns - 1 : undefined);
+      this.terminal.write(`\r\x1b[K${this.bar}`);
+    } else if (done === total || at - (meter.printedAt ?? 0) >= PLAIN_LINE_EVERY_MS) {
+      meter.printedAt = at;
+      this.say(meterText(stage, meter, false));
+    }
+  }
+
+  private lineOf({ type, data }: LedgerEvent): string | undefined {
+    switch (type) {
+      case 'launch.started': {
+        const within =
+          data.allowance_ms === null ? '' : `, with ${formatSeconds(data.allowance_ms / 1000)} to run`;
+        return `${data.role === 'service' ? 'service ' : ''}${data.name} started${within}`;
+      }
+      case 'stage.sealed':
+        return `${data.stage} sealed after ${formatSeconds((this.durations.get(data.launch) ?? 0) / 1000)}`;
+      case 'stage.failed':
+        return `${data.stage} failed`;
+      case 'stage.interrupted':
+        return `${data.stage} was ${{ request: 'stopped', crash: 'cut off', budget: 'stopped at the end of its time' }[data.by]}`;
+      case 'attempt.waiting':
+        return `${data.stage} is waiting for ${counted(data.gpus, 'GPU')}, at no cost to the budget`;
+      case 'attempt.ended':
+        return data.outcome === 'interrupted'
+          ? `attempt ${data.attempt} was interrupted; resuming`
+          : undefined;
+      case 'recovery.moved':
+        return `moved ${data.path} to ${data.to}`;
+      case 'evidence.altered':
+        return `the sealed output ${data.path} has been altered`;
+      case 'spool.rejected':
+        return ++this.rejections > MOST_REJECTIONS_SHOWN
+          ? undefined
+          : `${data.stage}: a spool line was rejected: ${data.reason}`;
+      default:
+        return undefined;
+    }
+  }
+}
