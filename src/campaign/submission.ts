@@ -2,7 +2,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { CampaignParams } from '../events/campaign/params.js';
-import { expectedFailure, TritiumError } from '../events/errors.js';
+import { TritiumError } from '../events/errors.js';
 import { stageOf, type FrozenStage, type Submission } from '../events/frozen-plan.js';
 import { MANIFEST_FILE } from '../formats/checkpoint.js';
 import { weightFiles } from '../formats/safetensors.js';
@@ -98,8 +98,7 @@ const INPUT_REMEDIES: Readonly<Record<(typeof INPUT_KEYS)[number], string>> = {
   teacher_cache: 'make it with `tritium campaign teacher-cache`',
 };
 
-/** The model's files, and not its folder, which other programs may add to. */
-function checkedModelFiles({ configPath, places }: Campaign): string[] {
+function checkInputsExist({ configPath, places }: Campaign): void {
   for (const key of INPUT_KEYS) {
     const { path, written } = places[key];
     const file = key === 'model_dir' ? join(path, MODEL_CONFIG_FILE) : path;
@@ -109,34 +108,28 @@ function checkedModelFiles({ configPath, places }: Campaign): string[] {
       `${configPath}: ${key} ${JSON.stringify(written)}: there is no file ${file}; ${INPUT_REMEDIES[key]}`,
     );
   }
-  return [MODEL_CONFIG_FILE, ...weightFiles(places.model_dir.path)];
 }
 
-/** While another process holds one of the locks, that is the answer, whatever state the inputs are in. */
-function modelFiles(campaign: Campaign): string[] {
-  try {
-    return checkedModelFiles(campaign);
-  } catch (error) {
-    const held = expectedFailure(error) && lockPaths(campaign.places).find(isLocked);
-    if (!held) throw error;
-    throw new TritiumError('held', `another process holds the lock ${held}; wait for it, or use other paths`);
-  }
+/** The inputs are the model's files and not its folder, which other programs may add to. */
+function modelFiles(folder: string): string[] {
+  return [MODEL_CONFIG_FILE, ...(existsSync(folder) ? weightFiles(folder) : [])];
 }
 
-export function campaignSubmission(configPath: string): Submission {
+export function campaignSubmission(configPath: string, { fresh = false } = {}): Submission {
   const campaign = readCampaign(configPath);
   const { config, places } = campaign;
   const folder = places.checkpoint_dir.identity;
+  const hasBegun = entryExists(join(folder, SIDECAR_FILE));
   // A kill while the artifact is published can leave it hard-linked to its own temporary.
-  if (entryExists(join(folder, SIDECAR_FILE)) && !isLocked(join(folder, FOLDER_LOCK))) {
-    removeTemporaries(places.artifact.path);
-  }
+  if (hasBegun && !isLocked(join(folder, FOLDER_LOCK))) removeTemporaries(places.artifact.path);
   checkPlaces(places, configPath);
   refuseForeignFolder(folder, configPath);
+  // Otherwise the daemon has the better answer: that an input was altered, or that a lock is held.
+  if ((fresh || !hasBegun) && !lockPaths(places).some(isLocked)) checkInputsExist(campaign);
 
   const params = paramsOf(campaign);
   const inputs = [
-    ...modelFiles(campaign).map((name) => `${params.model_dir}/${name}`),
+    ...modelFiles(places.model_dir.identity).map((name) => `${params.model_dir}/${name}`),
     params.corpus,
     params.evaluation_corpus,
     params.teacher_cache,

@@ -1,0 +1,79 @@
+// Campaigns on SmolLM2-135M-Instruct. They need the hub, 4 GB of memory, 12 GB of disk, and a folder
+// named by TRITIUM_SHARED that holds data/moby-dick-train.txt and data/alice-smollm2-tokens.json.
+import { readFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import ava from 'ava';
+import { locateModel } from '../dist/campaign/model/hub.js';
+import { CampaignFolder } from '../test/campaign/campaign-folder.js';
+import { near } from '../test/formats/helpers.js';
+
+const MODEL = 'HuggingFaceTB/SmolLM2-135M-Instruct';
+const PATIENCE_MS = 480_000;
+
+// What .ci/campaign_reference.py prints for the held-out.json of the first test, with transformers 5.27.1.
+const STOCK = { source: SRC, naive: NAI };
+
+if (!process.env.TRITIUM_SHARED) throw new Error('set TRITIUM_SHARED to the folder that holds data/');
+const data = (name) => resolve(join(process.env.TRITIUM_SHARED, 'data', name));
+
+function test(title, body) {
+  ava.serial(title, (t) => {
+    t.timeout(PATIENCE_MS);
+    return body(t, new CampaignFolder(t));
+  });
+}
+
+/** Caches the teacher for the first `steps` windows of upstream's tokens, and holds out its last 256. */
+async function setUpOnAlice(campaign, config) {
+  const { train_ids, eval_ids } = JSON.parse(readFileSync(data('alice-smollm2-tokens.json'), 'utf8'));
+  const model = await locateModel(MODEL, () => {});
+  campaign.write('corpus.json', train_ids.slice(0, 32 * config.steps));
+  campaign.write('held-out.json', eval_ids);
+  campaign.configure({ model_dir: model, seq_len: 32, ...config });
+  const flags = ['--model-dir', model, '--corpus', 'corpus.json', '--seq-len', '32', '--output', 'teacher.ttpr'];
+  await campaign.json('campaign', 'teacher-cache', ...flags);
+}
+
+test('distill finishes in under 4 GB, and agrees with transformers', async (t, box) => {
+  const flags = ['--text', data('moby-dick-train.txt'), '--steps', '40', '--output', '.'];
+
+  const { evaluation } = await box.json('distill', MODEL, ...flags);
+
+  t.log({ evaluation, peak: box.report().measured_peak_memory_bytes });
+  near(t, evaluation.source_fp_perplexity, STOCK.source, 1e-4);
+  near(t, evaluation.naive_salt_ptq.perplexity, STOCK.naive, 0.01);
+  t.true(evaluation.perplexity < 10_000);
+  t.true(box.report().measured_peak_memory_bytes < 4e9);
+  t.like(await box.tritium('verify'), { status: 0 });
+});
+
+test("upstream's published row is reproduced", async (t, campaign) => {
+  await setUpOnAlice(campaign, { steps: 40, checkpoint_every: 40 });
+  await campaign.complete();
+  const score = async (...subject) =>
+    (await campaign.json('campaign', 'score', ...subject, '--corpus', 'held-out.json', '--seq-len', '256')).perplexity;
+
+  const row = { source: await score(MODEL), naive: await score(MODEL, '--naive', '2'), trained: await score('model.gguf') };
+
+  t.log(row);
+  near(t, row.source, 19.729, 1e-4);
+  near(t, row.naive, 2.125e6, 1e-3);
+  // Training amplifies the last bits of each sum, so two correct implementations end a little apart.
+  near(t, row.trained, 2221, 0.1);
+});
+
+test('a grown campaign, killed in scoring and in training, repeats no scored window', async (t, campaign) => {
+  await setUpOnAlice(campaign, { steps: 6, checkpoint_every: 3, growth: { intermediate_size: 2048, seed: 39 } });
+
+  const inScoring = await campaign.interrupt('score-grown', 'SIGKILL', () => campaign.spooled('window') >= 8 + 3);
+  const inTraining = await campaign.interrupt('train', 'SIGKILL', () => campaign.spooled('metric') >= 4);
+  const { evaluation, segments } = await campaign.complete();
+
+  t.log({ evaluation, segments });
+  campaign.failed(inScoring, 1, /score-grown was ended by SIGKILL/);
+  campaign.failed(inTraining, 1, /train was ended by SIGKILL/);
+  t.like(segments, [{ completed_step: 3 }, { resumed_from_step: 3, completed_step: 6 }]);
+  t.is(campaign.recorded('stage.record').filter(({ kind }) => kind === 'window').length, 4 * 8);
+  near(t, evaluation.grown_fp.perplexity, evaluation.source_fp_perplexity, 1e-4);
+  t.like(await campaign.tritium('verify'), { status: 0 });
+});

@@ -1,0 +1,23 @@
+import { once } from 'node:events';
+import { createReadStream } from 'node:fs';
+import { sizeText } from '../../campaign/capacity.js';
+import type { Outcome } from '../../campaign/outcome.js';
+
+export async function printReport(path: string): Promise<void> {
+  for await (const chunk of createReadStream(path)) {
+    if (!process.stdout.write(chunk as Buffer)) await once(process.stdout, 'drain');
+  }
+  process.stdout.write('\n');
+}
+
+export function outcomeText({ artifact, evaluation }: Outcome): string {
+  const row = (name: string, perplexity: number) => `  ${name.padEnd(20)}${perplexity.toFixed(2).padStart(14)}`;
+  return [
+    `perplexity on ${evaluation.token_count} held-out tokens`,
+    row('source', evaluation.source_fp_perplexity),
+    row('naive quantisation', evaluation.naive_salt_ptq.perplexity),
+    row('distilled', evaluation.perplexity),
+    `artifact  ${artifact.path} (${sizeText(artifact.physical_bytes)})`,
+    `package   ${artifact.package_id}`,
+  ].join('\n');
+}

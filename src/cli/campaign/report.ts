@@ -1,0 +1,10 @@
+import { checkPlaces } from '../../campaign/paths.js';
+import { readCampaign } from '../../campaign/submission.js';
+import { restoreReport } from '../../client/restore-report.js';
+import { printReport } from './print-report.js';
+
+export async function report({ config }: { readonly config: string }): Promise<void> {
+  const { places } = readCampaign(config);
+  checkPlaces(places, config);
+  await printReport(await restoreReport(places.checkpoint_dir.identity));
+}
