@@ -1,6 +1,6 @@
 /** A followed run as it goes: a bar on a terminal, plain lines anywhere else. */
 import type { Measurement } from '../events/values.js';
-import type { LedgerEvent } from '../events/vocabulary.js';
+import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import { counted, formatMeasurement, formatSeconds, printable } from './format.js';
 
 const BAR_CELLS = 20;
@@ -55,7 +55,7 @@ export class ProgressView {
   }
 
   show(event: LedgerEvent): void {
-    if (event.type === 'stage.progress') return this.advance(event);
+    if (event.type === 'stage.progress') return this.advance(event.data, event.at);
     if (event.type === 'stage.metric') {
       const meter = this.meterOf(event.data.stage);
       meter.loss = event.data.values.loss ?? meter.loss;
@@ -84,7 +84,10 @@ export class ProgressView {
     return meter;
   }
 
-  private advance({ data: { stage, done, total, unit }, at }: LedgerEvent<'stage.progress'>): void {
+  advance(
+    { stage, done, total, unit }: Pick<EventData<'stage.progress'>, 'stage' | 'done' | 'total' | 'unit'>,
+    at: number,
+  ): void {
     const meter = this.meterOf(stage);
     if (!meter.first || meter.latest?.unit !== unit || done < meter.latest.done) meter.first = { done, at };
     meter.latest = { done, total, unit, at };
