@@ -30,7 +30,16 @@ async function setUpOnAlice(campaign, config) {
   campaign.write('corpus.json', train_ids.slice(0, 32 * config.steps));
   campaign.write('held-out.json', eval_ids);
   campaign.configure({ model_dir: model, seq_len: 32, ...config });
-  const flags = ['--model-dir', model, '--corpus', 'corpus.json', '--seq-len', '32', '--output', 'teacher.ttpr'];
+  const flags = [
+    '--model-dir',
+    model,
+    '--corpus',
+    'corpus.json',
+    '--seq-len',
+    '32',
+    '--output',
+    'teacher.ttpr',
+  ];
   await campaign.json('campaign', 'teacher-cache', ...flags);
 }
 
@@ -51,9 +60,14 @@ test("upstream's published row is reproduced", async (t, campaign) => {
   await setUpOnAlice(campaign, { steps: 40, checkpoint_every: 40 });
   await campaign.complete();
   const score = async (...subject) =>
-    (await campaign.json('campaign', 'score', ...subject, '--corpus', 'held-out.json', '--seq-len', '256')).perplexity;
+    (await campaign.json('campaign', 'score', ...subject, '--corpus', 'held-out.json', '--seq-len', '256'))
+      .perplexity;
 
-  const row = { source: await score(MODEL), naive: await score(MODEL, '--naive', '2'), trained: await score('model.gguf') };
+  const row = {
+    source: await score(MODEL),
+    naive: await score(MODEL, '--naive', '2'),
+    trained: await score('model.gguf'),
+  };
 
   t.log(row);
   near(t, row.source, 19.729, 1e-4);
@@ -63,9 +77,17 @@ test("upstream's published row is reproduced", async (t, campaign) => {
 });
 
 test('a grown campaign, killed in scoring and in training, repeats no scored window', async (t, campaign) => {
-  await setUpOnAlice(campaign, { steps: 6, checkpoint_every: 3, growth: { intermediate_size: 2048, seed: 39 } });
+  await setUpOnAlice(campaign, {
+    steps: 6,
+    checkpoint_every: 3,
+    growth: { intermediate_size: 2048, seed: 39 },
+  });
 
-  const inScoring = await campaign.interrupt('score-grown', 'SIGKILL', () => campaign.spooled('window') >= 8 + 3);
+  const inScoring = await campaign.interrupt(
+    'score-grown',
+    'SIGKILL',
+    () => campaign.spooled('window') >= 8 + 3,
+  );
   const inTraining = await campaign.interrupt('train', 'SIGKILL', () => campaign.spooled('metric') >= 4);
   const { evaluation, segments } = await campaign.complete();
 

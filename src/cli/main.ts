@@ -4,6 +4,7 @@ import { errorCode, EXIT_STATUS, expectedFailure } from '../events/errors.js';
 import { packageVersion } from '../platform/installation.js';
 import { printable } from '../views/format.js';
 import { lazily, reasonText, wholeNumber } from './arguments.js';
+import { addCampaignCommands } from './campaign/commands.js';
 
 const RUN = "a run's id, name or folder";
 
@@ -82,6 +83,7 @@ function commandLine(): Command {
     .exitOverride();
   const verb: Verb = (name, description) =>
     program.command(name).description(description).option('--json', 'print the result as JSON');
+  addCampaignCommands(program);
   addRunVerbs(verb);
   addReadingVerbs(verb);
   addOperatorVerbs(verb);

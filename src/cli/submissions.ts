@@ -3,4 +3,6 @@ import type { Submission } from '../events/frozen-plan.js';
 type Loader = (sourcePath: string) => Promise<Submission>;
 
 /** How each recipe makes its plan from its config, for `tritium amend`. */
-export const RECIPE_LOADERS: Readonly<Record<string, Loader>> = {};
+export const RECIPE_LOADERS: Readonly<Record<string, Loader>> = {
+  campaign: async (path) => (await import('../campaign/submission.js')).campaignSubmission(path),
+};

@@ -34,6 +34,9 @@ function describeIssue(issue: z.core.$ZodIssue): string {
     return `unknown key ${JSON.stringify(unknown)}; ${issue.message}`;
   }
   if (key === '') return issue.message;
+  if (issue.code === 'invalid_type' && issue.expected === 'number' && typeof issue.input === 'string') {
+    return `${key} ${issue.message}, without quotes`;
+  }
   const isMissing = issue.input === undefined && issue.code !== 'custom';
   return isMissing ? `${key} is missing; it ${issue.message}` : `${key} ${issue.message}`;
 }

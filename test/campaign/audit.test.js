@@ -2,37 +2,51 @@ import { readFileSync, rmSync, statSync } from 'node:fs';
 import test from 'ava';
 import { familyCampaign, flipByte } from './campaign-folder.js';
 
-test.serial('verify names an edited figure, and a changed byte of the artifact, a checkpoint or the plan', async (t) => {
-  const campaign = await familyCampaign(t, 'llama');
-  await campaign.complete();
-  const text = readFileSync(campaign.path('report.json'), 'utf8');
+test.serial(
+  'verify names an edited figure, and a changed byte of the artifact, a checkpoint or the plan',
+  async (t) => {
+    const campaign = await familyCampaign(t, 'llama');
+    await campaign.complete();
+    const text = readFileSync(campaign.path('report.json'), 'utf8');
 
-  for (const field of ['recovery_vs_naive_salt_ptq', 'packed_code_bytes', 'training_elapsed_ms_excluding_checkpoint']) {
-    campaign.write('report.json', text.replace(`"${field}": `, `"${field}": 1`));
-    campaign.failed(await campaign.tritium('verify'), 3, new RegExp(field));
-  }
-  campaign.write('report.json', text);
-  for (const name of ['model.gguf', 'checkpoints/step_8_shard_0000.tdcp', 'checkpoints/campaign-plan.json']) {
-    flipByte(campaign.path(name));
-    campaign.failed(await campaign.tritium('verify'), 3, new RegExp(name.split('/').at(-1)));
-    flipByte(campaign.path(name));
-  }
-  t.like(await campaign.tritium('verify'), { status: 0 });
-});
+    for (const field of [
+      'recovery_vs_naive_salt_ptq',
+      'packed_code_bytes',
+      'training_elapsed_ms_excluding_checkpoint',
+    ]) {
+      campaign.write('report.json', text.replace(`"${field}": `, `"${field}": 1`));
+      campaign.failed(await campaign.tritium('verify'), 3, new RegExp(field));
+    }
+    campaign.write('report.json', text);
+    for (const name of [
+      'model.gguf',
+      'checkpoints/step_8_shard_0000.tdcp',
+      'checkpoints/campaign-plan.json',
+    ]) {
+      flipByte(campaign.path(name));
+      campaign.failed(await campaign.tritium('verify'), 3, new RegExp(name.split('/').at(-1)));
+      flipByte(campaign.path(name));
+    }
+    t.like(await campaign.tritium('verify'), { status: 0 });
+  },
+);
 
-test.serial('a deleted report comes back with the same bytes, and a finished campaign does no more work', async (t) => {
-  const campaign = await familyCampaign(t, 'llama');
-  await campaign.complete();
-  const text = readFileSync(campaign.path('report.json'), 'utf8');
-  const launches = campaign.recorded('launch.started').length;
+test.serial(
+  'a deleted report comes back with the same bytes, and a finished campaign does no more work',
+  async (t) => {
+    const campaign = await familyCampaign(t, 'llama');
+    await campaign.complete();
+    const text = readFileSync(campaign.path('report.json'), 'utf8');
+    const launches = campaign.recorded('launch.started').length;
 
-  for (const verb of ['report', 'run']) {
-    rmSync(campaign.path('report.json'));
-    const { stdout } = await campaign.tritium('campaign', verb, '--config', 'campaign.json');
-    t.deepEqual([readFileSync(campaign.path('report.json'), 'utf8'), stdout], [text, `${text}\n`]);
-  }
-  t.is(campaign.recorded('launch.started').length, launches);
-});
+    for (const verb of ['report', 'run']) {
+      rmSync(campaign.path('report.json'));
+      const { stdout } = await campaign.tritium('campaign', verb, '--config', 'campaign.json');
+      t.deepEqual([readFileSync(campaign.path('report.json'), 'utf8'), stdout], [text, `${text}\n`]);
+    }
+    t.is(campaign.recorded('launch.started').length, launches);
+  },
+);
 
 test.serial('an existing artifact is verified and never replaced', async (t) => {
   const campaign = await familyCampaign(t, 'llama');
@@ -44,6 +58,10 @@ test.serial('an existing artifact is verified and never replaced', async (t) => 
 
   flipByte(artifact.path);
   const damaged = readFileSync(artifact.path);
-  campaign.failed(await campaign.run('--fresh'), 3, /model\.gguf exists and differs from the trained student/);
+  campaign.failed(
+    await campaign.run('--fresh'),
+    3,
+    /model\.gguf exists and differs from the trained student/,
+  );
   t.deepEqual(readFileSync(artifact.path), damaged);
 });

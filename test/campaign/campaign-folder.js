@@ -73,7 +73,9 @@ export class CampaignFolder extends Sandbox {
   spooled(word) {
     const folder = this.path('checkpoints/.tritium');
     const names = existsSync(folder) ? readdirSync(folder, { recursive: true }) : [];
-    const text = names.filter((name) => name.includes('spool')).map((name) => readFileSync(join(folder, name), 'utf8'));
+    const text = names
+      .filter((name) => name.includes('spool'))
+      .map((name) => readFileSync(join(folder, name), 'utf8'));
     return text.join('').split(`:"${word}"`).length - 1;
   }
 

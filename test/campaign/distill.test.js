@@ -38,30 +38,47 @@ test('training takes no more windows than it has steps, and held-out windows are
   await refuses(t, () => split({ steps: 5 }, windows(1, 1)), /every held-out window also occurs/);
 });
 
-test.serial('a model and a text become a finished campaign, which the same command leaves as it is', async (t) => {
-  const box = new CampaignFolder(t);
-  const flags = ['--steps', '60', '--planes', '1', '--held-out-tokens', '512', '--json'];
+test.serial(
+  'a model and a text become a finished campaign, which the same command leaves as it is',
+  async (t) => {
+    const box = new CampaignFolder(t);
+    const flags = ['--steps', '60', '--planes', '1', '--held-out-tokens', '512', '--json'];
 
-  const first = await distill(box, ...flags);
+    const first = await distill(box, ...flags);
 
-  const { artifact, evaluation } = JSON.parse(first.stdout);
-  t.is(artifact.path, box.path('teacher-ternary/model.gguf'));
-  t.true(evaluation.source_fp_perplexity < evaluation.perplexity);
-  t.true(evaluation.perplexity < evaluation.naive_salt_ptq.perplexity);
-  t.is(statSync(box.path('teacher-ternary/teacher.ttpr')).size, 88 + 60 * 32 * 1024 * 4);
+    const { artifact, evaluation } = JSON.parse(first.stdout);
+    t.is(artifact.path, box.path('teacher-ternary/model.gguf'));
+    t.true(evaluation.source_fp_perplexity < evaluation.perplexity);
+    t.true(evaluation.perplexity < evaluation.naive_salt_ptq.perplexity);
+    t.is(statSync(box.path('teacher-ternary/teacher.ttpr')).size, 88 + 60 * 32 * 1024 * 4);
 
-  const score = (model, ...more) => box.json('campaign', 'score', model, '--seq-len', '32', ...more);
-  const naive = await score(TEACHER, '--corpus', 'teacher-ternary/held-out.json', '--naive', '1');
-  t.is(naive.perplexity, evaluation.naive_salt_ptq.perplexity);
-  t.like(await score(artifact.path, '--corpus', TEXT, '--tokenizer', TEACHER), { window_count: 404, dropped_tokens: 24 });
+    const score = (model, ...more) => box.json('campaign', 'score', model, '--seq-len', '32', ...more);
+    const naive = await score(TEACHER, '--corpus', 'teacher-ternary/held-out.json', '--naive', '1');
+    t.is(naive.perplexity, evaluation.naive_salt_ptq.perplexity);
+    t.like(await score(artifact.path, '--corpus', TEXT, '--tokenizer', TEACHER), {
+      window_count: 404,
+      dropped_tokens: 24,
+    });
 
-  const times = () => readdirSync(box.path('teacher-ternary')).map((name) => statSync(box.path('teacher-ternary', name)).mtimeMs);
-  const before = times();
-  t.is((await distill(box, ...flags)).stdout, first.stdout);
-  box.failed(await distill(box, ...flags, '--steps', '61'), 2, /campaign\.json has steps 60, .* another --output/);
-  box.failed(await distill(box, ...flags, '--held-out-tokens', '64'), 2, /held-out\.json holds other tokens/);
-  t.deepEqual(times(), before);
-});
+    const times = () =>
+      readdirSync(box.path('teacher-ternary')).map(
+        (name) => statSync(box.path('teacher-ternary', name)).mtimeMs,
+      );
+    const before = times();
+    t.is((await distill(box, ...flags)).stdout, first.stdout);
+    box.failed(
+      await distill(box, ...flags, '--steps', '61'),
+      2,
+      /campaign\.json has steps 60, .* another --output/,
+    );
+    box.failed(
+      await distill(box, ...flags, '--held-out-tokens', '64'),
+      2,
+      /held-out\.json holds other tokens/,
+    );
+    t.deepEqual(times(), before);
+  },
+);
 
 test.serial('bad usage gets one line, and writes nothing', async (t) => {
   const box = new CampaignFolder(t);

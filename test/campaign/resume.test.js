@@ -6,7 +6,12 @@ import { familyCampaign, flipByte, randomTokens } from './campaign-folder.js';
 
 const STEPS = 400;
 const HELD_OUT_WINDOWS = 600;
-const SETTINGS = { steps: STEPS, checkpoint_every: 20, checkpoint_shards: 2, growth: { intermediate_size: 400, seed: 7 } };
+const SETTINGS = {
+  steps: STEPS,
+  checkpoint_every: 20,
+  checkpoint_shards: 2,
+  growth: { intermediate_size: 400, seed: 7 },
+};
 
 const begin = (t, changes) =>
   familyCampaign(t, 'qwen3', { ...SETTINGS, ...changes }, { heldOut: randomTokens(12 * HELD_OUT_WINDOWS) });
@@ -33,28 +38,44 @@ test.serial('an undisturbed run keeps its newest two checkpoints, and records th
 
   undisturbed = await campaign.complete();
 
-  const ofStep = (step) => ['manifest', 'shard_0000', 'shard_0001'].map((name) => `step_${step}_${name}.tdcp`);
+  const ofStep = (step) =>
+    ['manifest', 'shard_0000', 'shard_0001'].map((name) => `step_${step}_${name}.tdcp`);
   t.deepEqual(checkpointFiles(campaign), ['manifest.tdcp', ...ofStep(380), ...ofStep(400)]);
-  t.deepEqual(...['manifest.tdcp', 'step_400_manifest.tdcp'].map((name) => readFileSync(campaign.path(`checkpoints/${name}`))));
+  t.deepEqual(
+    ...['manifest.tdcp', 'step_400_manifest.tdcp'].map((name) =>
+      readFileSync(campaign.path(`checkpoints/${name}`)),
+    ),
+  );
   t.is(campaign.recorded('checkpoint.dropped').length, STEPS / 20 - 2);
   t.is(undisturbed.step_losses.length, STEPS);
 });
 
-test.serial('a worker killed while scoring, inside a checkpoint and between two repeats no window', async (t) => {
-  const campaign = await begin(t, { recompute_activations: 'always' });
-  const isSaving = () => pastStep(campaign, 50)() && checkpointFiles(campaign).some((name) => name.includes('.tmp-'));
+test.serial(
+  'a worker killed while scoring, inside a checkpoint and between two repeats no window',
+  async (t) => {
+    const campaign = await begin(t, { recompute_activations: 'always' });
+    const isSaving = () =>
+      pastStep(campaign, 50)() && checkpointFiles(campaign).some((name) => name.includes('.tmp-'));
 
-  await campaign.interrupt('score-naive', 'SIGKILL', () => campaign.spooled('window') > 2 * HELD_OUT_WINDOWS + 5);
-  t.true(campaign.spooled('window') < 3 * HELD_OUT_WINDOWS);
-  await campaign.interrupt('train', 'SIGKILL', isSaving);
-  await campaign.interrupt('train', 'SIGKILL', pastStep(campaign, 150));
+    await campaign.interrupt(
+      'score-naive',
+      'SIGKILL',
+      () => campaign.spooled('window') > 2 * HELD_OUT_WINDOWS + 5,
+    );
+    t.true(campaign.spooled('window') < 3 * HELD_OUT_WINDOWS);
+    await campaign.interrupt('train', 'SIGKILL', isSaving);
+    await campaign.interrupt('train', 'SIGKILL', pastStep(campaign, 150));
 
-  const { segments } = await finishesAsUndisturbed(t, campaign);
-  t.is(segments.length, 3);
-  t.is(campaign.recorded('stage.record').filter(({ kind }) => kind === 'window').length, 4 * HELD_OUT_WINDOWS);
-  t.true(campaign.recorded('stage.metric').length > STEPS, 'the lost steps stay in the ledger');
-  t.is(checkpointFiles(campaign).length, 7);
-});
+    const { segments } = await finishesAsUndisturbed(t, campaign);
+    t.is(segments.length, 3);
+    t.is(
+      campaign.recorded('stage.record').filter(({ kind }) => kind === 'window').length,
+      4 * HELD_OUT_WINDOWS,
+    );
+    t.true(campaign.recorded('stage.metric').length > STEPS, 'the lost steps stay in the ledger');
+    t.is(checkpointFiles(campaign).length, 7);
+  },
+);
 
 test.serial('a campaign whose daemon and worker were both killed finishes', async (t) => {
   const campaign = await begin(t);
@@ -81,7 +102,10 @@ test.serial('a worker that is told to stop loses no step, and the folder may the
 test.serial('a damaged newest checkpoint is named, and the one before is offered', async (t) => {
   const campaign = await begin(t);
   await campaign.interrupt('train', 'SIGTERM', pastStep(campaign, 50));
-  const [before, newest] = campaign.recorded('checkpoint.saved').slice(-2).map(({ step }) => step);
+  const [before, newest] = campaign
+    .recorded('checkpoint.saved')
+    .slice(-2)
+    .map(({ step }) => step);
   const shard = `step_${newest}_shard_0001.tdcp`;
   flipByte(campaign.path(`checkpoints/${shard}`));
 
@@ -97,7 +121,10 @@ test.serial('a checkpoint that the ledger does not hold is never loaded', async 
   await campaign.interrupt('train', 'SIGTERM', pastStep(campaign, 50));
   const newest = campaign.report().completed_step;
   for (const name of ['manifest', 'shard_0000', 'shard_0001']) {
-    campaign.write(`checkpoints/step_390_${name}.tdcp`, readFileSync(campaign.path(`checkpoints/step_${newest}_${name}.tdcp`)));
+    campaign.write(
+      `checkpoints/step_390_${name}.tdcp`,
+      readFileSync(campaign.path(`checkpoints/step_${newest}_${name}.tdcp`)),
+    );
   }
   campaign.write('checkpoints/manifest.tdcp', 'not what the ledger says');
 

@@ -18,13 +18,27 @@ function prepared(t, corpus = CORPUS) {
 }
 
 function make(box, { output = 'teacher.ttpr', seqLen = 4, onProgress = () => {} } = {}) {
-  const request = { modelDir: box.path('model'), corpus: box.path('corpus.json'), seqLen, output: `${box.work}/${output}` };
+  const request = {
+    modelDir: box.path('model'),
+    corpus: box.path('corpus.json'),
+    seqLen,
+    output: `${box.work}/${output}`,
+  };
   return makeTeacherCache(createNativeEngine(), request, onProgress);
 }
 
 test("the command prints upstream's keys, and caches the softmax of upstream's logits", async (t) => {
   const box = prepared(t);
-  const flags = ['--model-dir', 'model', '--corpus', 'corpus.json', '--seq-len', '4', '--output', 'new/teacher.ttpr'];
+  const flags = [
+    '--model-dir',
+    'model',
+    '--corpus',
+    'corpus.json',
+    '--seq-len',
+    '4',
+    '--output',
+    'new/teacher.ttpr',
+  ];
 
   const { stdout } = await box.tritium('campaign', 'teacher-cache', ...flags);
 
@@ -41,9 +55,13 @@ test("the command prints upstream's keys, and caches the softmax of upstream's l
     teacher_cache_digest: blake3Hex(cache),
   };
   t.is(stdout, `${JSON.stringify(printed, null, 2)}\n`);
-  const weights = [-1.6786098, 0.1433085, 0.6534741, 1.1240449, -0.4247389, -0.139034, 0.3315369, 0.8417025].map(Math.exp);
+  const weights = [
+    -1.6786098, 0.1433085, 0.6534741, 1.1240449, -0.4247389, -0.139034, 0.3315369, 0.8417025,
+  ].map(Math.exp);
   const total = weights.reduce((sum, weight) => sum + weight);
-  weights.forEach((weight, token) => near(t, cache.readFloatLE(88 + 4 * (3 * 8 + token)), weight / total, 1e-5));
+  weights.forEach((weight, token) =>
+    near(t, cache.readFloatLE(88 + 4 * (3 * 8 + token)), weight / total, 1e-5),
+  );
   t.is(cache.length, 88 + 4 * 8 * 8);
 });
 
@@ -88,5 +106,6 @@ for (const [corpus, seqLen, message] of [
   ['[0, 1, 8, 3]', 4, /token 8 at position 2, outside the model's vocabulary of 8/],
   [CORPUS, 16, /seq_len 16 exceeds the model's context of 8/],
 ]) {
-  test(`${corpus} in windows of ${seqLen} is refused`, (t) => refuses(t, () => make(prepared(t, corpus), { seqLen }), message));
+  test(`${corpus} in windows of ${seqLen} is refused`, (t) =>
+    refuses(t, () => make(prepared(t, corpus), { seqLen }), message));
 }

@@ -75,14 +75,20 @@ export function newestStep(memory: StageMemory): number {
 }
 
 /** Where the newest checkpoint's state lies, once each file has proved to be the one that the ledger names. */
-export async function checkedState(memory: StageMemory, shape: CheckpointShape, mayRewind: boolean): Promise<StateRange[]> {
+export async function checkedState(
+  memory: StageMemory,
+  shape: CheckpointShape,
+  mayRewind: boolean,
+): Promise<StateRange[]> {
   const recorded = new Map(memory.checkpoints.at(-1)?.files.map(({ path, digest }) => [path, digest]));
   const { manifest, shards } = layOutCheckpoint(shape);
   for (const { name } of [manifest, ...shards]) {
     const isPresent = existsSync(name);
     if (isPresent && (await digestFile(name)) === recorded.get(name)) continue;
     const earlier = memory.checkpoints.at(-2)?.step ?? 0;
-    const otherwise = mayRewind ? `go back to step ${earlier} with --rewind ${earlier}` : 'start again with --fresh';
+    const otherwise = mayRewind
+      ? `go back to step ${earlier} with --rewind ${earlier}`
+      : 'start again with --fresh';
     throw new TritiumError(
       'altered',
       `${resolve(name)}, of the checkpoint at step ${shape.step}, is ${isPresent ? 'damaged' : 'missing'}; restore it, or ${otherwise}`,

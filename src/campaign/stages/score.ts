@@ -24,14 +24,14 @@ async function score(launch: Launch, subject: Subject): Promise<void> {
   const { evaluation, weights, naivePlanes } = subject;
   const windows = readWindows(subject.model, params.evaluation_corpus, params.seq_len, 'evaluation_corpus');
   const known = recordsIn(resume, 'window').map((window) => window.negative_log_likelihood);
-  launch.progress(known.length, windows.count, 'windows');
+  launch.progress(known.length, windows.count, 'window');
   const result = await scoreWindows({
     windows,
     known,
     load: () => engine.loadFixed(weights, { naivePlanes }),
     onWindow(index, loss) {
       launch.record('window', { evaluation, index, negative_log_likelihood: loss });
-      launch.progress(index + 1, windows.count, 'windows');
+      launch.progress(index + 1, windows.count, 'window');
     },
   });
   launch.record('score', { evaluation, model: subject.identity, ...result });

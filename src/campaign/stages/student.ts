@@ -33,7 +33,8 @@ export async function withStudent<Result>(
   const step = newestStep(from.training);
   // Only a stage that is not yet sealed can be rewound.
   const mayRewind = from.training === launch.resume;
-  const state = step === 0 ? undefined : await checkedState(from.training, checkpointShape(launch, step), mayRewind);
+  const state =
+    step === 0 ? undefined : await checkedState(from.training, checkpointShape(launch, step), mayRewind);
   const settings = await fittingSettings(engine, from.source.student, params);
   const student = await engine.loadStudent(from.source.student, settings);
   try {

@@ -63,7 +63,7 @@ async function takeSteps(
         elapsed_us: Math.round(elapsedMs * 1000),
         peak_resident_bytes: process.resourceUsage().maxRSS * 1024,
       } satisfies StepValues);
-      launch.progress(step, steps, 'steps');
+      launch.progress(step, steps, 'step');
     }
     if (reached === saved) break;
     const files = await saveCheckpoint(student, { ...shape, step: reached });
@@ -90,7 +90,7 @@ export async function train(launch: Launch): Promise<void> {
       threads,
       recompute_activations: settings.recomputeActivations,
     });
-    launch.progress(from, params.steps, 'steps');
+    launch.progress(from, params.steps, 'step');
     return stoppable((stop) => takeSteps(launch, { student, from, inputOf, stop }));
   });
   // Exiting with 0 here would seal a stage that is not finished.

@@ -1,11 +1,8 @@
 /** Declares `distill` and `campaign …`. Each verb is loaded only when it is used. */
 import { InvalidArgumentError, type Command } from 'commander';
-import type { DistillOptions } from './distill.js';
-import type { RunFlags } from './run.js';
-import type { ScoreOptions } from './score.js';
-import type { TeacherCacheOptions } from './teacher-cache.js';
+import { lazily } from '../arguments.js';
 
-function wholeNumber(least: number, most = Number.MAX_SAFE_INTEGER): (written: string) => number {
+function inRange(least: number, most = Number.MAX_SAFE_INTEGER): (written: string) => number {
   const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
   return (written) => {
     const value = /^\d+$/.test(written) ? Number(written) : NaN;
@@ -20,14 +17,14 @@ function positiveNumber(written: string): number {
   throw new InvalidArgumentError('Give a number above 0, such as 2e-3.');
 }
 
-const planes = wholeNumber(1, 3);
+const planes = inRange(1, 3);
 const ALWAYS_JSON = 'print JSON, as it does anyway';
 
 function withRunFlags(command: Command): Command {
   return command
     .option('--detach', 'return once the run has started')
     .option('--fresh', 'start again in the same folder; the old run stays in the ledger')
-    .option('--rewind <step>', 'discard the checkpoints after this step, on the record', wholeNumber(0));
+    .option('--rewind <step>', 'discard the checkpoints after this step, on the record', inRange(0));
 }
 
 function addDistill(program: Command): void {
@@ -36,18 +33,25 @@ function addDistill(program: Command): void {
     .description('distil a model into ternary planes on a text; repeat the command to resume')
     .argument('<model>', 'a Hugging Face model folder or hub name')
     .requiredOption('--text <file>', 'the text to train on')
-    .option('--output <dir>', 'where the campaign goes; the artifact is DIR/model.gguf (default: NAME-ternary)')
-    .option('--steps <n>', 'training steps, one window each', wholeNumber(1), 256)
-    .option('--seq-len <n>', 'tokens in a window', wholeNumber(2), 32)
+    .option(
+      '--output <dir>',
+      'where the campaign goes; the artifact is DIR/model.gguf (default: NAME-ternary)',
+    )
+    .option('--steps <n>', 'training steps, one window each', inRange(1), 256)
+    .option('--seq-len <n>', 'tokens in a window', inRange(2), 32)
     .option('--planes <n>', 'ternary planes for each matrix, 1 to 3', planes, 2)
     .option('--lr <rate>', "AdamW's learning rate (default: 0.002)", positiveNumber)
     .option('--held-out <file>', 'the text to score on (default: the end of --text)')
-    .option('--held-out-tokens <n>', 'how much of it to score', wholeNumber(1), 2048)
-    .option('--checkpoint-every <n>', 'steps between checkpoints (default: a quarter, at most 100)', wholeNumber(1))
+    .option('--held-out-tokens <n>', 'how much of it to score', inRange(1), 2048)
+    .option(
+      '--checkpoint-every <n>',
+      'steps between checkpoints (default: a quarter, at most 100)',
+      inRange(1),
+    )
     .option('--budget <duration>', 'a limit on the running time of all attempts together, such as 2h');
   withRunFlags(distill)
     .option('--json', 'print JSON')
-    .action(async (model: string, options: DistillOptions) => (await import('./distill.js')).distill(model, options));
+    .action(lazily(async () => (await import('./distill.js')).distill));
 }
 
 export function addCampaignCommands(program: Command): void {
@@ -59,10 +63,10 @@ export function addCampaignCommands(program: Command): void {
     .description("write a model's next-token probabilities for each window of a corpus")
     .requiredOption('--model-dir <dir>', 'a Hugging Face model folder')
     .requiredOption('--corpus <file>', 'JSON token ids: [1, 2, …] or {"train_ids": […]}')
-    .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumber(1))
+    .requiredOption('--seq-len <n>', 'tokens in a window', inRange(1))
     .requiredOption('--output <file>', 'the cache to write')
     .option('--json', ALWAYS_JSON)
-    .action(async (options: TeacherCacheOptions) => (await import('./teacher-cache.js')).teacherCache(options));
+    .action(lazily(async () => (await import('./teacher-cache.js')).teacherCache));
 
   const run = campaign
     .command('run')
@@ -72,29 +76,29 @@ export function addCampaignCommands(program: Command): void {
     .option('--budget-carry <file>', "start from a predecessor's spend and deadline (see `tritium carry`)")
     .option('--carry-key <key>', 'the verifier key that must have signed that carry')
     .option('--json', ALWAYS_JSON)
-    .action(async (options: RunFlags & { config: string }) => (await import('./run.js')).run(options));
+    .action(lazily(async () => (await import('./run.js')).run));
 
   campaign
     .command('report')
     .description("write a campaign's report again from the ledger, and print it")
     .requiredOption('--config <file>', "the campaign's JSON config")
     .option('--json', ALWAYS_JSON)
-    .action(async (options: { config: string }) => (await import('./report.js')).report(options));
+    .action(lazily(async () => (await import('./report.js')).report));
 
   campaign
     .command('score')
     .description('print the perplexity of a model, its naive quantisation or an artifact')
     .argument('<model>', 'a model folder, a hub name or an artifact')
     .requiredOption('--corpus <file>', 'JSON token ids, or a .txt or .md file')
-    .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumber(2))
+    .requiredOption('--seq-len <n>', 'tokens in a window', inRange(2))
     .option('--naive <planes>', 'quantise the model to this many planes first, with no training', planes)
     .option('--key <name>', 'the list to use when the corpus is a JSON object (default: train_ids)')
     .option('--tokenizer <model>', "read the corpus as text, with this model's tokenizer")
     .option('--json', ALWAYS_JSON)
-    .action(async (model: string, options: ScoreOptions) => (await import('./score.js')).score(model, options));
+    .action(lazily(async () => (await import('./score.js')).score));
 
   campaign
     .command('stage', { hidden: true })
     .argument('<name>')
-    .action(async (name: string) => (await import('./stage.js')).stage(name));
+    .action(lazily(async () => (await import('./stage.js')).stage));
 }

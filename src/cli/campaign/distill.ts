@@ -6,10 +6,10 @@ import { locateModel } from '../../campaign/model/hub.js';
 import { readOutcome } from '../../campaign/outcome.js';
 import { printResult } from '../output.js';
 import { outcomeText } from './print-report.js';
-import { downloadProgress, windowProgress } from './progress.js';
+import { downloadProgress, windowProgress, withProgress } from './progress.js';
 import { driveCampaign, type RunFlags } from './run.js';
 
-export interface DistillOptions extends RunFlags, Omit<DistillRequest, 'modelFolder' | 'output'> {
+interface DistillOptions extends RunFlags, Omit<DistillRequest, 'modelFolder' | 'output'> {
   readonly output?: string;
 }
 
@@ -23,11 +23,11 @@ function describeSplit({ training, heldOut, repeated }: Split): void {
 export async function distill(model: string, options: DistillOptions): Promise<void> {
   const request = {
     ...options,
-    modelFolder: await locateModel(model, downloadProgress),
+    modelFolder: await withProgress(locateModel(model, downloadProgress)),
     output: options.output ?? `${basename(resolve(model))}-ternary`,
   };
   const observer = { onSplit: describeSplit, onCached: windowProgress('teacher cache') };
-  const config = await setUpCampaign(createNativeEngine(), request, observer);
+  const config = await withProgress(setUpCampaign(createNativeEngine(), request, observer));
   const completed = await driveCampaign(config, options);
   if (!completed) return;
   const outcome = readOutcome(completed.report);

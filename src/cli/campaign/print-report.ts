@@ -11,7 +11,8 @@ export async function printReport(path: string): Promise<void> {
 }
 
 export function outcomeText({ artifact, evaluation }: Outcome): string {
-  const row = (name: string, perplexity: number) => `  ${name.padEnd(20)}${perplexity.toFixed(2).padStart(14)}`;
+  const row = (name: string, perplexity: number) =>
+    `  ${name.padEnd(20)}${perplexity.toFixed(2).padStart(14)}`;
   return [
     `perplexity on ${evaluation.token_count} held-out tokens`,
     row('source', evaluation.source_fp_perplexity),

@@ -1,21 +1,25 @@
 /** Progress of the work that these verbs do in their own process. */
 import type { OnDownload } from '../../campaign/model/hub.js';
 import type { OnProgress } from '../../campaign/teacher-cache.js';
+import { ProgressView } from '../../views/progress.js';
 
-const REDRAW_MS = 100;
-const PLAIN_LINE_MS = 5000;
-let shownAt = -Infinity;
+const view = new ProgressView(process.stderr);
 
-function show(text: string, isLast: boolean): void {
-  const { isTTY } = process.stderr;
-  if (!isLast && performance.now() - shownAt < (isTTY ? REDRAW_MS : PLAIN_LINE_MS)) return;
-  shownAt = performance.now();
-  process.stderr.write(isTTY ? `\r\x1b[K${text}${isLast ? '\n' : ''}` : `${text}\n`);
+/** Clears the bar however the work ends, so that an error gets a line of its own. */
+export function withProgress<Result>(work: Promise<Result>): Promise<Result> {
+  return work.finally(() => view.finish());
+}
+
+function advance(stage: string, done: number, total: number, unit: string): void {
+  view.advance({ stage, done, total, unit }, Date.now());
+  if (done === total) view.finish();
 }
 
 export function windowProgress(task: string): OnProgress {
-  return (done, total) => show(`${task}: ${done}/${total} windows`, done === total);
+  return (done, total) => advance(task, done, total, 'window');
 }
 
-export const downloadProgress: OnDownload = (file, bytes, total) =>
-  show(`fetching ${file}: ${Math.floor((100 * bytes) / total)}%`, bytes === total);
+export const downloadProgress: OnDownload = (file, bytes, total) => {
+  const [done, all] = [bytes, total].map((count) => Math.ceil(count / 1e6)) as [number, number];
+  if (done < all || bytes === total) advance(`fetch ${file}`, done, all, 'MB');
+};

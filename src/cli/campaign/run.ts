@@ -7,7 +7,10 @@ import { outcomeText, printReport } from './print-report.js';
 export type RunFlags = DriveOptions & JsonFlag;
 
 /** The completed run's id and report. A detached one is printed instead. */
-export async function driveCampaign(config: string, flags: RunFlags): Promise<{ run: string; report: string } | undefined> {
+export async function driveCampaign(
+  config: string,
+  flags: RunFlags,
+): Promise<{ run: string; report: string } | undefined> {
   const report = readCampaign(config).places.report.identity;
   const status = await driveRun(campaignSubmission(config, flags), flags);
   if (!flags.detach) return { run: status.id, report };

@@ -1,10 +1,9 @@
 import { createNativeEngine } from '../../campaign/engine/native.js';
 import { makeTeacherCache, type TeacherCacheRequest } from '../../campaign/teacher-cache.js';
 import { prettyJson } from '../../projections/campaign/json-text.js';
-import { windowProgress } from './progress.js';
+import { windowProgress, withProgress } from './progress.js';
 
-export type TeacherCacheOptions = TeacherCacheRequest;
-
-export async function teacherCache(options: TeacherCacheOptions): Promise<void> {
-  console.log(prettyJson(await makeTeacherCache(createNativeEngine(), options, windowProgress('teacher cache'))));
+export async function teacherCache(options: TeacherCacheRequest): Promise<void> {
+  const making = makeTeacherCache(createNativeEngine(), options, windowProgress('teacher cache'));
+  console.log(prettyJson(await withProgress(making)));
 }
