@@ -4,7 +4,7 @@
  *   node bench/step.js [--python INTERPRETER] [--tokens 32,128,512] [--steps 5] [--threads N] [--recompute]
  */
 import { execFileSync } from 'node:child_process';
-import { cpus } from 'node:os';
+import { cpus, loadavg } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { createNativeEngine } from '../dist/campaign/engine/native.js';
@@ -51,9 +51,9 @@ function writeBenchModel() {
   });
 }
 
-function medianAfterWarmUp(milliseconds) {
-  const sorted = milliseconds.slice(WARM_UP_STEPS).toSorted((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+/** Other processes can only slow a step, so the fastest is the fairest figure for both sides. */
+function fastest(milliseconds) {
+  return Math.min(...milliseconds.slice(WARM_UP_STEPS));
 }
 
 async function timeEngine(engine, source, settings) {
@@ -67,7 +67,7 @@ async function timeEngine(engine, source, settings) {
   const milliseconds = [];
   for await (const { elapsedMs } of student.train(steps)) milliseconds.push(elapsedMs);
   await student.close();
-  return medianAfterWarmUp(milliseconds);
+  return fastest(milliseconds);
 }
 
 function timePeer({ seqLen, planes }, threads) {
@@ -89,12 +89,12 @@ function timePeer({ seqLen, planes }, threads) {
     ],
     { encoding: 'utf8' },
   );
-  return medianAfterWarmUp(JSON.parse(output));
+  return fastest(JSON.parse(output));
 }
 
 const engine = createNativeEngine({ threads: flags.threads });
 const { instructionSet, threads } = await engine.identify();
-console.log(`${cpus()[0]?.model}, ${instructionSet}, ${threads} threads, median of ${flags.steps} steps`);
+console.log(`${cpus()[0]?.model}, ${instructionSet}, ${threads} threads, fastest of ${flags.steps} steps`);
 if (!flags.python) console.log('No --python was given, so PyTorch is not measured.');
 
 const source = writeBenchModel();
@@ -106,5 +106,5 @@ for (const seqLen of flags.tokens.split(',').map(Number)) {
     const peer = timePeer(settings, threads);
     figures.push(`PyTorch ${peer.toFixed(0)} ms`, `ratio ${(peer / ours).toFixed(2)}`);
   }
-  console.log(figures.join(', '));
+  console.log(`${figures.join(', ')} (load ${loadavg()[0].toFixed(1)})`);
 }

@@ -8,6 +8,8 @@ import { NativeFixedModel, NativeStudent } from './native-models.js';
 /** Raise this with any change to the order or rounding of the engine's arithmetic. */
 const NUMERICS = 1;
 const MOST_THREADS = 1024;
+/** What Node itself grows by once steps run: the hasher, its I/O threads and compiled code. */
+const NODE_GROWTH_BYTES = 16 << 20;
 
 export interface NativeEngineOptions {
   /** By default `$TRITIUM_THREADS`, else the cores that the process may use. */
@@ -69,7 +71,7 @@ export function createNativeEngine(options: NativeEngineOptions = {}): Engine {
 
     async studentBytes(model, settings) {
       const native = await callAddon((addon) => addon.studentBytes(engine(), model, settings));
-      return native + windowElements(model, settings) * Float32Array.BYTES_PER_ELEMENT;
+      return native + windowElements(model, settings) * Float32Array.BYTES_PER_ELEMENT + NODE_GROWTH_BYTES;
     },
   };
 }
