@@ -7,12 +7,7 @@
     {
       'target_name': 'tritium_engine',
       'include_dirs': ['.'],
-      'cflags_cc!': ['-std=gnu++17'],
-      'cflags': [
-        '<@(engine_cflags)',
-        # As a system header, node-addon-api is spared our warnings.
-        "-isystem<!(node -p \"require('path').resolve(require('node-addon-api').include_dir)\")",
-      ],
+      'cflags': ['<@(engine_cflags)'],
       'sources': [
         'addon/addon.cc',
         'addon/argument.cc',
@@ -53,7 +48,6 @@
           'target_name': 'tritium_engine_avx2',
           'type': 'static_library',
           'include_dirs': ['.'],
-          'cflags_cc!': ['-std=gnu++17'],
           'defines': ['TRITIUM_AVX2'],
           'cflags': ['<@(engine_cflags)', '-mavx2', '-mfma'],
           'sources': ['kernels/tuned.cc'],
@@ -62,7 +56,6 @@
           'target_name': 'tritium_engine_avx512',
           'type': 'static_library',
           'include_dirs': ['.'],
-          'cflags_cc!': ['-std=gnu++17'],
           'defines': ['TRITIUM_AVX512'],
           'cflags': ['<@(engine_cflags)', '-mavx512f', '-mfma'],
           'sources': ['kernels/tuned.cc'],
