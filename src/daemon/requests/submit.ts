@@ -163,7 +163,10 @@ async function qualify(scope: Scope, run: RunState, request: Submit): Promise<bo
     await applyAmendment(scope, run, request.submission, by);
   }
   const context = forRun(scope, run);
-  const [change, ...more] = planChanges(context.plan, request.submission.plan);
+  // A recipe names its run after a folder, and renaming that folder is a move like any other.
+  const { plan } = request.submission;
+  const name = plan.recipe === null ? plan.name : context.plan.name;
+  const [change, ...more] = planChanges(context.plan, { ...plan, name });
   if (change !== undefined) {
     const what = more.length > 0 ? `${change}, and ${more.length} more` : change;
     throw new TritiumError(
