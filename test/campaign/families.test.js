@@ -52,12 +52,6 @@ for (const [family, config] of Object.entries({
     // All that sets them apart is the rounding of scales to f16.
     near(t, evaluation.perplexity, await studentPerplexity(campaign), 1e-3);
     t.true(losses[8] < losses[0], 'the same window has a lower loss two passes later');
-    t.log({
-      teacher: Math.max(...errors),
-      source: evaluation.source_fp_perplexity / stock.source_perplexity - 1,
-      naive: evaluation.naive_salt_ptq.perplexity / stock.naive_perplexities[config.salt_planes - 1] - 1,
-      student: evaluation.perplexity / (await studentPerplexity(campaign)) - 1,
-    });
   });
 }
 

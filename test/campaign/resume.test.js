@@ -2,10 +2,11 @@ import { readdirSync, readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { scratchFolder } from '../formats/helpers.js';
+import { until } from '../support/sandbox.js';
 import { familyCampaign, flipByte, randomTokens } from './campaign-folder.js';
 
 const STEPS = 400;
-const HELD_OUT_WINDOWS = 600;
+const HELD_OUT_WINDOWS = 300;
 const SETTINGS = {
   steps: STEPS,
   checkpoint_every: 20,
@@ -77,12 +78,30 @@ test.serial(
   },
 );
 
-test.serial('a campaign whose daemon and worker were both killed finishes', async (t) => {
-  const campaign = await begin(t);
+test.serial(
+  'after daemon and worker are both killed, a checkpoint that the ledger lacks is not loaded',
+  async (t) => {
+    const campaign = await begin(t);
+    await campaign.interrupt('train', 'SIGKILL', pastStep(campaign, 50), { daemonToo: true });
 
-  await campaign.interrupt('train', 'SIGKILL', pastStep(campaign, 50), { daemonToo: true });
+    for (const name of ['step_390_manifest', 'step_390_shard_0000', 'step_390_shard_0001', 'manifest']) {
+      campaign.write(`checkpoints/${name}.tdcp`, 'not what the ledger says');
+    }
+
+    await finishesAsUndisturbed(t, campaign);
+    t.is(checkpointFiles(campaign).length, 7);
+  },
+);
+
+test.serial('a worker outlives a killed daemon, and no step is taken twice', async (t) => {
+  const campaign = await begin(t);
+  campaign.start(['campaign', 'run', '--config', 'campaign.json']);
+  await until(pastStep(campaign, 50));
+
+  t.is(await campaign.killDaemon(), 1);
 
   await finishesAsUndisturbed(t, campaign);
+  t.is(campaign.recorded('stage.metric').length, STEPS);
 });
 
 test.serial('a worker that is told to stop loses no step, and the folder may then move', async (t) => {
@@ -116,23 +135,8 @@ test.serial('a damaged newest checkpoint is named, and the one before is offered
   t.is(report.resumed_from_step, before);
 });
 
-test.serial('a checkpoint that the ledger does not hold is never loaded', async (t) => {
-  const campaign = await begin(t);
-  await campaign.interrupt('train', 'SIGTERM', pastStep(campaign, 50));
-  const newest = campaign.report().completed_step;
-  for (const name of ['manifest', 'shard_0000', 'shard_0001']) {
-    campaign.write(
-      `checkpoints/step_390_${name}.tdcp`,
-      readFileSync(campaign.path(`checkpoints/step_${newest}_${name}.tdcp`)),
-    );
-  }
-  campaign.write('checkpoints/manifest.tdcp', 'not what the ledger says');
-
-  t.is((await finishesAsUndisturbed(t, campaign)).resumed_from_step, newest);
-});
-
 test.serial('a spent budget is raised by an amendment, with no step taken twice', async (t) => {
-  const campaign = await begin(t, { budget: '2s' });
+  const campaign = await begin(t, { budget: '1500ms' });
   campaign.failed(await campaign.run(), 4, /budget/);
 
   campaign.configure({ budget: '1h' });

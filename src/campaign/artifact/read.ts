@@ -1,6 +1,5 @@
 /** Reads an artifact's header. The engine checks its rows as it loads them. */
 import { statSync } from 'node:fs';
-import { gguf } from '@huggingface/gguf';
 import { z } from 'zod';
 import { errorMessage, TritiumError } from '../../events/errors.js';
 import { hash } from '../../events/values.js';
@@ -39,6 +38,8 @@ async function readHeader(
   path: string,
 ): Promise<{ metadata: z.infer<typeof metadataSchema>; names: string[] }> {
   if (readRange(path, 0, 4).toString('latin1') !== 'GGUF') throw refusal(path, 'is not a GGUF file');
+  // Most stages read no artifact, and this library takes as long to load as a small stage does to run.
+  const { gguf } = await import('@huggingface/gguf');
   const header = await gguf(path, { allowLocalFile: true }).catch((error: unknown) => {
     throw refusal(path, `has a damaged header (${errorMessage(error)})`);
   });

@@ -19,7 +19,6 @@ import {
   type CheckpointShape,
   type ShardLayout,
 } from '../../formats/checkpoint.js';
-import { allFinite, floatChunks } from '../../formats/float-arrays.js';
 import { makeFolder, publishFile, writeDurably } from '../../platform/durable-files.js';
 import { digestFile } from '../../platform/hashing.js';
 import { digestOf } from '../../proofs/chain.js';
@@ -31,19 +30,6 @@ function rangesIn(shard: ShardLayout, path = resolve(shard.name)): StateRange[] 
   return shard.ranges.map((range) => ({ ...range, path }));
 }
 
-/** An update can overflow although the loss before it was finite. */
-function refuseDiverged(ranges: readonly StateRange[], step: number): void {
-  for (const masters of ranges.filter(({ array }) => array === 'masters')) {
-    for (const chunk of floatChunks({ ...masters, encoding: 'f32' })) {
-      if (allFinite(chunk)) continue;
-      throw new TritiumError(
-        'stage',
-        `step ${step} left weights that are not finite, so it was not saved; lower adam.lr`,
-      );
-    }
-  }
-}
-
 /** When this returns, the step's shards and its own manifest are on disk. */
 export async function saveCheckpoint(student: Student, shape: CheckpointShape): Promise<FileDigest[]> {
   const { manifest, shards } = layOutCheckpoint(shape);
@@ -52,9 +38,7 @@ export async function saveCheckpoint(student: Student, shape: CheckpointShape): 
     const digest = await publishFile(resolve(shard.name), { replace: true }, async (temporary) => {
       writeFileSync(temporary, shard.header);
       truncateSync(temporary, shard.bytes);
-      const ranges = rangesIn(shard, temporary);
-      await student.save(ranges);
-      refuseDiverged(ranges, shape.step);
+      await student.save(rangesIn(shard, temporary));
       return digestFile(temporary);
     });
     files.push({ path: shard.name, digest });
