@@ -173,7 +173,7 @@ export class Runner {
         return ledger.append(run, [{ type: 'service.ready', data: { launch, answer } }]);
       }
       case 'settle':
-        return settleLaunch(context, action.launch);
+        return settleLaunch(context, action.launch, action.tidy);
       case 'prune':
         return pruneCheckpoints(context, action.stage);
       case 'serve':

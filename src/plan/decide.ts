@@ -39,7 +39,8 @@ export type Action =
   | { readonly do: 'close'; readonly launch: Launch; readonly record: ExitRecord | null }
   | { readonly do: 'renew' | 'qualify' | 'tick' }
   | { readonly do: 'stop'; readonly launch: Launch; readonly failure: Failure | null }
-  | { readonly do: 'ready' | 'settle'; readonly launch: Launch }
+  | { readonly do: 'ready'; readonly launch: Launch }
+  | { readonly do: 'settle'; readonly launch: Launch; readonly tidy: boolean }
   | { readonly do: 'prune'; readonly stage: StageState }
   | { readonly do: 'serve'; readonly service: string }
   | { readonly do: 'launch'; readonly stage: FrozenStage; readonly gpus: readonly string[] }
@@ -73,16 +74,17 @@ function tending(run: RunState, plan: FrozenPlan, { now, answered }: World): Act
   return countedTo && now.mono_ms - countedTo.mono_ms >= TICK_MS ? [...actions, { do: 'tick' }] : actions;
 }
 
-function settling(run: RunState, plan: FrozenPlan): Action[] {
+/** A resume that was refused moves and deletes nothing. The next launch clears its own way. */
+function settling(run: RunState, plan: FrozenPlan, { qualified }: World): Action[] {
   const ended = [...run.launches.values()].filter((launch) => launch.ended);
-  const overfull = plan.stages
+  const overfull = (qualified ? plan.stages : [])
     .filter(
       ({ name, keep_checkpoints: most }) => most !== null && stageState(run, name).checkpoints.length > most,
     )
     .map(({ name }) => stageState(run, name));
   return [
     ...overfull.map((stage): Action => ({ do: 'prune', stage })),
-    ...ended.map((launch): Action => ({ do: 'settle', launch })),
+    ...ended.map((launch): Action => ({ do: 'settle', launch, tidy: qualified })),
   ];
 }
 
@@ -158,12 +160,9 @@ function schedule(
   let queued: Action | undefined;
   for (const stage of readyStages(run, plan).filter((each) => hasRoomBeside(each, running, plan))) {
     const allowance = allowanceFor(run, plan, now.wall, stage);
-    if (typeof allowance === 'string' || stageState(run, stage.name).outOfBudget) {
-      starved ??= exhaustion(
-        run,
-        stage.name,
-        typeof allowance === 'string' ? allowance : (allowance.bound ?? 'budget'),
-      );
+    const bound = stageState(run, stage.name).stoppedBy ?? (typeof allowance === 'string' ? allowance : null);
+    if (bound !== null) {
+      starved ??= exhaustion(run, stage.name, bound);
     } else if ((stage.gpus ?? 0) > (queued ? 0 : freeGpus.length)) {
       queued ??= { do: 'queue', stage };
     } else {
@@ -216,7 +215,7 @@ export function decide(run: RunState, plan: FrozenPlan, world: World): Action[] 
     () => (world.inherited && !halting ? [{ do: 'renew' }] : []),
     () => tending(run, plan, world),
     () => (world.qualified || halting ? [] : [{ do: 'qualify' }]),
-    () => settling(run, plan),
+    () => settling(run, plan, world),
     () => advancing(run, plan, world),
   ];
   for (const step of steps) {

@@ -26,7 +26,7 @@ export function startAttempt(
   const workIsLeft = [...run.stages.values()].some(({ state }) => state !== 'sealed');
   for (const stage of run.stages.values()) {
     // A crash gives no retries back; a user's resume does.
-    if (data.request !== null) Object.assign(stage, { failures: 0, crashes: 0, outOfBudget: false });
+    if (data.request !== null) Object.assign(stage, { failures: 0, crashes: 0, stoppedBy: null });
     if (workIsLeft && stage.state === 'sealed' && plannedStage(plan, stage.name).every_attempt) {
       stage.state = 'pending';
       retireOutputs(run, stage);
@@ -134,7 +134,7 @@ export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): vo
     Object.assign(stage, { state: 'failed', failure: event.data.failure, failures: stage.failures + 1 });
   } else {
     stage.state = 'interrupted';
-    stage.outOfBudget = event.data.by === 'budget';
+    stage.stoppedBy = event.data.by === 'budget' ? (launch.bound ?? 'budget') : null;
     // Only crashes that one daemon sees again and again point at the stage itself.
     const watched = launch.attempt === run.attempts.length;
     stage.crashes = event.data.by === 'crash' && watched ? stage.crashes + 1 : 0;

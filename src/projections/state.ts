@@ -1,7 +1,7 @@
 /** What a replay of the ledger yields. It holds no list that grows with the steps of a run. */
 import type { Failure } from '../events/errors.js';
 import type { Budget, Evidence, FileDigest, Measurement, Now, RunMarks } from '../events/values.js';
-import type { EventData, Outcome } from '../events/vocabulary.js';
+import type { Bound, EventData, Outcome } from '../events/vocabulary.js';
 
 export interface LedgerState {
   identity: EventData<'ledger.created'> | null;
@@ -85,7 +85,8 @@ export interface StageState {
   /** These three start again when a user resumes the run. */
   failures: number;
   crashes: number;
-  outOfBudget: boolean;
+  /** What cut its last launch short, when that was not its own `limit`. */
+  stoppedBy: Bound | null;
   failure: Failure | null;
   progress: { done: number; total: number | null; unit: string } | null;
   metrics: Map<string, Measurement>;
@@ -121,7 +122,7 @@ export function pendingStage(name: string): StageState {
     durationMs: 0,
     failures: 0,
     crashes: 0,
-    outOfBudget: false,
+    stoppedBy: null,
     failure: null,
     progress: null,
     metrics: new Map(),

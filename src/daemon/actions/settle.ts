@@ -57,7 +57,8 @@ async function seal(context: RunContext, stage: FrozenStage, launch: Launch): Pr
   return [...drafts, { type: 'stage.sealed', data: of }];
 }
 
-export async function settleLaunch(context: RunContext, launch: Launch): Promise<void> {
+/** With `tidy`, what a launch that did not seal has left goes to recovery/. */
+export async function settleLaunch(context: RunContext, launch: Launch, tidy: boolean): Promise<void> {
   const { run, plan, ledger, log } = context;
   const stage = plannedStage(plan, launch.name);
   const verdict = verdictOf(run, launch);
@@ -65,5 +66,5 @@ export async function settleLaunch(context: RunContext, launch: Launch): Promise
     ? [verdict]
     : await seal(context, stage, launch).catch((error: unknown) => [failed(launch, failureOf(error, log))]);
   ledger.append(run, drafts);
-  if (drafts.at(-1)?.type !== 'stage.sealed') setAside(context, movableOutputs(stage));
+  if (tidy && drafts.at(-1)?.type !== 'stage.sealed') setAside(context, movableOutputs(stage));
 }

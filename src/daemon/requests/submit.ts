@@ -163,10 +163,11 @@ async function qualify(scope: Scope, run: RunState, request: Submit): Promise<bo
     await applyAmendment(scope, run, request.submission, by);
   }
   const context = forRun(scope, run);
-  // A recipe names its run after a folder, and renaming that folder is a move like any other.
-  const { plan } = request.submission;
-  const name = plan.recipe === null ? plan.name : context.plan.name;
-  const [change, ...more] = planChanges(context.plan, { ...plan, name });
+  // A name is only a label, and by default a folder's, so renaming that folder is a move like any other.
+  const [change, ...more] = planChanges(context.plan, {
+    ...request.submission.plan,
+    name: context.plan.name,
+  });
   if (change !== undefined) {
     const what = more.length > 0 ? `${change}, and ${more.length} more` : change;
     throw new TritiumError(
