@@ -1,6 +1,6 @@
 """Prints stock transformers' perplexities of a model and of its naive quantisation, as JSON.
 
-python .ci/campaign_reference.py MODEL CORPUS.json SEQ_LEN [--key KEY] [--planes N]
+python scripts/campaign_reference.py MODEL CORPUS.json SEQ_LEN [--key KEY] [--planes N]
 """
 
 import argparse

@@ -1,20 +1,17 @@
 // Campaigns on SmolLM2-135M-Instruct. They need the hub, 4 GB of memory, 12 GB of disk, and a folder
-// named by TRITIUM_SHARED that holds data/moby-dick-train.txt and data/alice-smollm2-tokens.json.
+// that holds data/moby-dick-train.txt and data/alice-smollm2-tokens.json.
 import { readFileSync } from 'node:fs';
-import { join, resolve } from 'node:path';
 import ava from 'ava';
-import { locateModel } from '../dist/campaign/model/hub.js';
-import { CampaignFolder } from '../test/campaign/campaign-folder.js';
-import { near } from '../test/formats/helpers.js';
+import { locateModel } from '../../dist/campaign/model/hub.js';
+import { CampaignFolder } from '../campaign/campaign-folder.js';
+import { near } from '../formats/helpers.js';
+import { dataFile } from '../support/data-folder.js';
 
 const MODEL = 'HuggingFaceTB/SmolLM2-135M-Instruct';
 const PATIENCE_MS = 480_000;
 
-// What .ci/campaign_reference.py prints for the held-out.json of the first test, with transformers 5.27.1.
-const STOCK = { source: SRC, naive: NAI };
-
-if (!process.env.TRITIUM_SHARED) throw new Error('set TRITIUM_SHARED to the folder that holds data/');
-const data = (name) => resolve(join(process.env.TRITIUM_SHARED, 'data', name));
+// What scripts/campaign_reference.py prints for the held-out.json of the first test, with transformers 5.27.1.
+const STOCK = { source: 120.82256650659943, naive: 856254.8518928718 };
 
 function test(title, body) {
   ava.serial(title, (t) => {
@@ -25,7 +22,7 @@ function test(title, body) {
 
 /** Caches the teacher for the first `steps` windows of upstream's tokens, and holds out its last 256. */
 async function setUpOnAlice(campaign, config) {
-  const { train_ids, eval_ids } = JSON.parse(readFileSync(data('alice-smollm2-tokens.json'), 'utf8'));
+  const { train_ids, eval_ids } = JSON.parse(readFileSync(dataFile('alice-smollm2-tokens.json'), 'utf8'));
   const model = await locateModel(MODEL, () => {});
   campaign.write('corpus.json', train_ids.slice(0, 32 * config.steps));
   campaign.write('held-out.json', eval_ids);
@@ -44,7 +41,7 @@ async function setUpOnAlice(campaign, config) {
 }
 
 test('distill finishes in under 4 GB, and agrees with transformers', async (t, box) => {
-  const flags = ['--text', data('moby-dick-train.txt'), '--steps', '40', '--output', '.'];
+  const flags = ['--text', dataFile('moby-dick-train.txt'), '--steps', '40', '--output', '.'];
 
   const { evaluation } = await box.json('distill', MODEL, ...flags);
 
