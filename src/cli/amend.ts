@@ -23,7 +23,8 @@ async function presentSubmission({ folder, source, recipe }: RunStatus): Promise
 export async function amend(run: string, flags: JsonFlag & { readonly reason: string }): Promise<void> {
   const before = await withReader((reader) => reader.statusOf(run));
   const result = await new Client().amend(before.id, await presentSubmission(before), flags.reason);
-  const { status, changes, reset } = result;
+  const { status, changes } = result;
+  const reset = result.reset.filter((name) => status.stages.some((stage) => stage.name === name));
   printResult(flags, result, () =>
     [
       `run ${status.name} (${status.id}) was amended:`,

@@ -24,7 +24,8 @@ function logsOf(reader: LedgerReader, reference: string, wanted: string | undefi
   const matches = (name: string): boolean => name === wanted || name.startsWith(`${wanted}[`);
   const known = [...new Set([...run.stages, ...all].map(({ name }) => name))];
   if (known.some(matches)) return all.filter(({ name }) => matches(name));
-  throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${suggest(wanted, known)}`);
+  const groups = [...new Set(known.map((name) => name.replace(/\[.*/s, '')))];
+  throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${suggest(wanted, groups)}`);
 }
 
 export async function logs(run: string, stage: string | undefined, flags: JsonFlag): Promise<void> {

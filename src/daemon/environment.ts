@@ -20,17 +20,20 @@ export type Submitter = Omit<z.infer<typeof saved>, 'version'>;
 
 /** These describe the submitting process itself, and would mislead a stage. */
 const NOT_PASSED_ON =
-  /^(TRITIUM_(EVENTS|RESUME|LAUNCH|RUN|STAGE|ATTEMPT)|NOTIFY_SOCKET|(LISTEN|WATCHDOG)_.*|OLDPWD)$/;
+  /^(TRITIUM_(EVENTS|RESUME|LAUNCH|RUN|STAGE|ATTEMPT)|NOTIFY_SOCKET|JOURNAL_STREAM|(LISTEN|WATCHDOG)_.*|OLDPWD)$/;
 const KEPT_FOR_SERVICES = /^(PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CUDA_VISIBLE_DEVICES)$/;
 
 function only(variables: Environment, keeps: (name: string) => boolean): Record<string, string> {
   return Object.fromEntries(Object.entries(variables).filter(([name]) => keeps(name)));
 }
 
+export function passedOn(variables: Environment): Record<string, string> {
+  return only(variables, (name) => !NOT_PASSED_ON.test(name));
+}
+
 export function saveSubmitter(home: Home, run: string, { variables, gpus }: Submitter): void {
   makeFolder(dirname(home.environment(run)), 0o700);
-  const kept = only(variables, (name) => !NOT_PASSED_ON.test(name));
-  writeDurably(home.environment(run), JSON.stringify({ version: 1, variables: kept, gpus }), 0o600);
+  writeDurably(home.environment(run), JSON.stringify({ version: 1, variables, gpus }), 0o600);
 }
 
 export function loadSubmitter(home: Home, run: string): Submitter | undefined {

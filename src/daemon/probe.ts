@@ -29,14 +29,8 @@ async function accepts(port: number): Promise<null> {
 
 function answers(port: number, path: string): Promise<string> {
   return new Promise((resolve, reject) => {
-    const options = {
-      host: LOOPBACK,
-      port,
-      path: encodeURI(path),
-      agent: false,
-      signal: AbortSignal.timeout(PROBE_TIMEOUT_MS),
-    };
-    get(options, (response) => {
+    const options = { agent: false, signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) };
+    get(`http://${LOOPBACK}:${port}/${path.replace(/^\//, '')}`, options, (response) => {
       const { statusCode = 0 } = response;
       let body = '';
       response.setEncoding('utf8').on('error', reject);

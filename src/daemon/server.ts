@@ -1,6 +1,6 @@
 /** The daemon's end of the socket. */
 import { once } from 'node:events';
-import { chmodSync, rmSync } from 'node:fs';
+import { chmodSync, renameSync, rmSync, statSync } from 'node:fs';
 import { createServer, type Server as NetServer, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TritiumError } from '../events/errors.js';
@@ -45,6 +45,7 @@ export class Server {
   private readonly sockets = new Set<Socket>();
   /** While it is set, this is the only thing that any client is told. */
   private farewell: Farewell | undefined;
+  private socketFile: { path: string; ino: number } | undefined;
 
   constructor(
     private readonly home: Home,
@@ -63,9 +64,13 @@ export class Server {
       return;
     }
     const { path } = openSocketPath(this.home);
-    rmSync(path, { force: true });
-    await once(this.listener.listen(path), 'listening');
-    chmodSync(path, 0o600);
+    // Node unlinks the name that it bound when it closes, and by then that name may be systemd's socket.
+    const bound = `${path}.new`;
+    rmSync(bound, { force: true });
+    await once(this.listener.listen(bound), 'listening');
+    chmodSync(bound, 0o600);
+    this.socketFile = { path, ino: statSync(bound).ino };
+    renameSync(bound, path);
   }
 
   /** Stops answering requests. Clients hear nothing more until `leave`. */
@@ -75,11 +80,22 @@ export class Server {
 
   async leave(farewell: Farewell): Promise<void> {
     this.farewell = farewell;
+    this.removeOwnSocketFile();
     this.listener.close();
     const sent = [...this.sockets].map(
       (socket) => new Promise<void>((done) => socket.end(`${JSON.stringify(farewell)}\n`, done)),
     );
     await Promise.race([Promise.all(sent), sleep(FAREWELL_MS)]);
+  }
+
+  private removeOwnSocketFile(): void {
+    if (!this.socketFile) return;
+    const { path, ino } = this.socketFile;
+    try {
+      if (statSync(path).ino === ino) rmSync(path);
+    } catch {
+      // The next daemon replaces it.
+    }
   }
 
   private accept(socket: Socket): void {

@@ -30,12 +30,15 @@ export interface Allowance {
   readonly bound: Bound | null;
 }
 
-export function reservedMs(run: RunState, plan: FrozenPlan, except: FrozenStage): number {
+function reservedMs(run: RunState, plan: FrozenPlan, except: FrozenStage): number {
+  const { grace_ms } = run.budget.terms;
+  // The grace lies inside a reserve too, so a short one is stretched until its stage has time to work.
+  const heldBack = (reserve: number): number => Math.max(reserve, grace_ms + Math.min(reserve, grace_ms));
   return plan.stages
     .filter(
       (stage) => stage.reserve_ms > 0 && stage !== except && run.stages.get(stage.name)?.state !== 'sealed',
     )
-    .reduce((sum, stage) => sum + stage.reserve_ms, 0);
+    .reduce((sum, stage) => sum + heldBack(stage.reserve_ms), 0);
 }
 
 /** With no stage, it is a service's. A bound in place of an allowance says what leaves no time to start. */

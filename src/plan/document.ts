@@ -63,7 +63,12 @@ export class PlanDocument {
     private readonly path: string,
   ) {
     const unixText = text.replace(/\r\n?/g, '\n');
-    this.document = parseDocument(unixText, { lineCounter: this.lines, merge: true, prettyErrors: false });
+    this.document = parseDocument(unixText, {
+      lineCounter: this.lines,
+      merge: true,
+      prettyErrors: false,
+      logLevel: 'error',
+    });
     const [error] = [...this.document.errors, ...this.document.warnings];
     if (error) {
       const [offset] = error.pos;

@@ -1,4 +1,4 @@
-/** The systemd units. deploy/ holds a rendering of them for the usual paths. */
+/** The systemd units. */
 import { TritiumError } from '../events/errors.js';
 
 export interface UnitSettings {
@@ -9,6 +9,8 @@ export interface UnitSettings {
   readonly home: string;
   readonly anchors?: string;
 }
+
+const LONGEST_SOCKET_PATH = 107;
 
 /** systemd expands `%` everywhere, and splits words as a shell does. */
 function word(text: string, keepSpecifiers = false): string {
@@ -35,7 +37,13 @@ KillMode=process
 OOMPolicy=continue`;
 }
 
-function socketUnit({ home }: UnitSettings, owner: string, wantedBy: string): string {
+function socketUnit({ home }: UnitSettings, owner: string): string {
+  if (Buffer.byteLength(`${home}/tritiumd.sock`) > LONGEST_SOCKET_PATH) {
+    throw new TritiumError(
+      'input',
+      `systemd cannot listen in ${home}, since a socket's path has at most ${LONGEST_SOCKET_PATH} bytes; choose a shorter home`,
+    );
+  }
   return `[Unit]
 Description=Socket of the tritium daemon
 
@@ -45,7 +53,7 @@ ${owner}SocketMode=0600
 DirectoryMode=0700
 
 [Install]
-WantedBy=${wantedBy}
+WantedBy=sockets.target
 `;
 }
 
@@ -57,13 +65,19 @@ After=tritiumd.socket
 
 [Service]
 ${serviceCore(settings)}
+
+# A user's manager cannot protect paths or devices. The system template does.
 NoNewPrivileges=yes
+LockPersonality=yes
+RestrictRealtime=yes
+RestrictSUIDSGID=yes
+SystemCallArchitectures=native
 
 [Install]
 WantedBy=default.target
 Also=tritiumd.socket
 `;
-  return { 'tritiumd.service': service, 'tritiumd.socket': socketUnit(settings, '', 'sockets.target') };
+  return { 'tritiumd.service': service, 'tritiumd.socket': socketUnit(settings, '') };
 }
 
 export function systemUnits(settings: UnitSettings & { readonly cache: string }): Record<string, string> {
@@ -116,5 +130,5 @@ Also=tritiumd@%i.socket
 `;
   // A socket would create the home as root, so its user creates it first.
   const owner = `SocketUser=%i\nUser=%i\nExecStartPre=mkdir -p -m 0700 ${word(home, true)}\n`;
-  return { 'tritiumd@.service': service, 'tritiumd@.socket': socketUnit(settings, owner, 'sockets.target') };
+  return { 'tritiumd@.service': service, 'tritiumd@.socket': socketUnit(settings, owner) };
 }

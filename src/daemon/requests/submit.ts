@@ -12,7 +12,7 @@ import { publishReport } from '../actions/attempts.js';
 import { openCarry, supersededRun } from '../carries.js';
 import { forRun, type RunContext } from '../context.js';
 import { visibleGpus } from '../devices.js';
-import type { Submitter } from '../environment.js';
+import { passedOn, type Submitter } from '../environment.js';
 import { withFolderClaim } from '../folder-claim.js';
 import { identify, type Identity } from '../identify.js';
 import { acceptanceRemedy, checkRun } from '../integrity.js';
@@ -190,7 +190,7 @@ export async function submit(scope: Scope, request: Submit): Promise<Results['su
   const { ledger, runners } = scope;
   const { folder, plan } = request.submission;
   checkSubmission(scope, request.submission);
-  const submitter = await submitterOf(plan, request.environment);
+  const submitter = await submitterOf(plan, passedOn(request.environment));
   const work = async (): Promise<Results['submit']> => {
     const notices: string[] = [];
     const { run, created } = await runFor(scope, request, notices);
