@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
+import { connect } from 'node:net';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -131,6 +132,14 @@ export class Sandbox {
     return daemon;
   }
 
+  /** The first line that the home's socket sends. */
+  async greeting() {
+    const socket = connect(join(this.home, 'tritiumd.sock'));
+    const [line] = await once(socket, 'data');
+    socket.destroy();
+    return JSON.parse(line);
+  }
+
   reading(use) {
     const reader = new LedgerReader({ home: this.home });
     try {
@@ -161,6 +170,7 @@ export class Sandbox {
       .map((pid) => ({
         pid,
         command: procFile(pid, 'cmdline').replaceAll('\0', ' '),
+        state: /.*\) (\w) /s.exec(procFile(pid, 'stat'))?.[1],
         inLaunch: /(^|\0)TRITIUM_LAUNCH=/.test(procFile(pid, 'environ')),
         isGuard: procFile(pid, 'comm') === 'tritium-guard\n',
       }));
