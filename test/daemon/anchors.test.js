@@ -1,6 +1,7 @@
 import { copyFileSync, cpSync, mkdirSync, readdirSync, renameSync, rmSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
+import Database from 'better-sqlite3';
 import { GATED, given, run, started } from '../support/plans.js';
 import { until } from '../support/sandbox.js';
 
@@ -30,6 +31,16 @@ const LOSSES = {
   ],
   'a deleted ledger': [(box) => rmSync(ledgerOf(box)), /missing or empty/],
   'a ledger cut to half its size': [(box) => truncateSync(ledgerOf(box), 16_384), /is damaged/],
+  'a ledger edited to name another stage': [
+    (box) => {
+      const db = new Database(ledgerOf(box));
+      for (const name of db.prepare("SELECT name FROM sqlite_schema WHERE type = 'trigger'").pluck().all())
+        db.exec(`DROP TRIGGER "${name}"`);
+      db.exec(`UPDATE events SET body = replace(body, '"name":"b"', '"name":"c"')`);
+      db.close();
+    },
+    /event \d+/,
+  ],
   "another home's ledger": [
     async (box) => {
       const other = join(box.root, 'other');

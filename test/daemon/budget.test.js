@@ -156,3 +156,26 @@ test('a long stage has its spend recorded in ticks as it goes', async (t) => {
   t.true(tick.data.spent_ms >= 5000);
   await until(() => box.read('.tritium/plan.yaml.anchor').includes(`"spent_ms":${tick.data.spent_ms}`));
 });
+
+test.serial('a stage starts only after an anchor has named its deadline', async (t) => {
+  const box = given(t, {
+    budget: '1h',
+    stages: { a: { run: 'cp .tritium/plan.yaml.anchor ../home/anchors/* .' } },
+  });
+
+  await box.json('run', 'plan.yaml');
+
+  const until_mono_ms = box.events('launch.started')[0].data.clock.mono_ms + 3_600_000;
+  for (const anchor of ['plan.yaml.anchor', 'ledger.anchor'])
+    t.true(box.read(anchor).includes(`"until_mono_ms":${until_mono_ms}`), anchor);
+});
+
+test.serial('three attempts draw on one budget', async (t) => {
+  const box = given(t, { budget: '1m', stages: { a: { run: 'sleep 0.1; false' } } });
+
+  for (let attempt = 0; attempt < 3; attempt++) await run(box);
+
+  const [first, second] = box.events('launch.ended').map(({ data }) => data.duration_ms);
+  t.true(first >= 100);
+  t.deepEqual(allowances(box), [60_000, 60_000 - first, 60_000 - first - second]);
+});

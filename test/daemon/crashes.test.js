@@ -170,3 +170,16 @@ test.serial('a daemon leaves when its home is deleted, and takes its work with i
   t.deepEqual(living(box), []);
   t.false(box.exists('../home'));
 });
+
+test.serial("a newer guard's record is refused, not guessed at", async (t) => {
+  const box = given(t, GATED);
+  const id = await started(box);
+  await box.killEverything();
+  box.write(`.tritium/${id}/1/exit.json`, { version: 2 });
+
+  const { status, stderr } = await run(box);
+
+  t.is(status, 6);
+  t.regex(stderr, /written by a newer guard/);
+  t.is(box.lines('starts').length, 1);
+});

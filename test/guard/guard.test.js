@@ -1,0 +1,122 @@
+import { closeSync, mkdirSync } from 'node:fs';
+import test from 'ava';
+import { systemClock } from '../../dist/platform/clock.js';
+import { builtPath } from '../../dist/platform/installation.js';
+import { isLocked, tryLock } from '../../dist/platform/locks.js';
+import { waitFor } from '../support/plans.js';
+import { Sandbox, until } from '../support/sandbox.js';
+
+const words = (flag, list) => list.flatMap((word) => [flag, word]);
+const shell = (flag, script) => words(flag, ['/bin/sh', '-c', script]);
+const STUBBORN = `trap '' TERM; setsid sh -c "setsid sleep 600 & sleep 600" & touch up; sleep 600`;
+
+/** Starts the guard as the daemon does, with a lock that only it holds. `record` settles when it exits. */
+function guard(box, flags) {
+  mkdirSync(box.path('launch'), { recursive: true });
+  const lock = tryLock(box.path('launch/lock'));
+  const started = box.spawn(builtPath('tritium-guard'), ['--folder', 'launch', ...flags.map(String)], {
+    stdio: ['ignore', 'pipe', 'pipe', lock],
+  });
+  closeSync(lock);
+  return { ...started, record: () => started.done.then(() => JSON.parse(box.read('launch/exit.json'))) };
+}
+
+const ENDINGS = {
+  'a success': [shell('--run', 'true'), { version: 1, cause: 'exit', phase: 'run', code: 0, signal: null }],
+  'an exit status': [shell('--run', 'exit 42'), { cause: 'exit', code: 42 }],
+  'a signal': [shell('--run', 'kill -USR1 $$'), { cause: 'exit', code: null, signal: 10 }],
+  "a script's `kill 0`": [shell('--run', 'kill 0'), { cause: 'exit', signal: 15 }],
+  'a missing program': [words('--run', ['./absent']), { code: 127 }],
+  'a program that may not be run': [words('--run', ['./launch/lock']), { code: 126 }],
+  'a failed check': [[...shell('--run', 'true'), ...shell('--check', 'exit 3')], { phase: 'check', code: 3 }],
+  'a failure, which skips the check': [
+    [...shell('--run', 'exit 1'), ...shell('--check', 'true')],
+    { phase: 'run', code: 1 },
+  ],
+  'a deadline that passed before the start': [
+    [...shell('--run', 'true'), '--deadline-ms', 1],
+    { cause: 'deadline', code: null, signal: null },
+  ],
+};
+
+for (const [ending, [flags, expected]] of Object.entries(ENDINGS)) {
+  test(`it records ${ending}`, async (t) => {
+    t.like(await guard(new Sandbox(t), flags).record(), expected);
+  });
+}
+
+test('at the deadline it sends SIGTERM, and SIGKILL after the grace, to a tree of several sessions', async (t) => {
+  const box = new Sandbox(t);
+  const deadline = systemClock().mono_ms + 3000;
+
+  const record = await guard(box, [
+    ...shell('--run', STUBBORN),
+    ...['--deadline-ms', deadline, '--grace-ms', 1000],
+  ]).record();
+
+  t.like(record, { cause: 'deadline', signal: 9 });
+  t.true(record.ended_mono_ms >= deadline - 100, 'the tree had its grace');
+  t.deepEqual(box.processes(), []);
+});
+
+test('the check shares the deadline', async (t) => {
+  const flags = [...shell('--run', 'true'), ...shell('--check', 'sleep 600')];
+
+  const { record } = guard(new Sandbox(t), [...flags, '--deadline-ms', systemClock().mono_ms + 3000]);
+
+  t.like(await record(), { cause: 'deadline', phase: 'check' });
+});
+
+test('a stop lets even a suspended command save, and is not mistaken for its success', async (t) => {
+  const box = new Sandbox(t);
+  const polite = `trap 'touch saved; exit 0' TERM; touch up; kill -STOP $$; sleep 600 & wait`;
+  const { record } = guard(box, [...shell('--run', polite), '--grace-ms', 60_000]);
+  await until(() => box.exists('up') && box.processes().some(({ state }) => state === 'T'));
+
+  process.kill(JSON.parse(box.read('launch/start.json')).pid, 'SIGTERM');
+
+  t.like(await record(), { cause: 'stopped', code: 0 });
+  t.true(box.exists('saved'));
+});
+
+test('what a successful command leaves behind is ended before the record', async (t) => {
+  const box = new Sandbox(t);
+
+  const { record } = guard(box, [...shell('--run', `(${STUBBORN}) & ${waitFor('up')}`), '--grace-ms', 50]);
+
+  t.like(await record(), { cause: 'exit', code: 0 });
+  t.deepEqual(box.processes(), []);
+});
+
+test("it holds the launch's lock, which the command's children do not inherit", async (t) => {
+  const box = new Sandbox(t);
+  guard(box, shell('--run', STUBBORN));
+  await until(() => box.exists('up'));
+  t.true(isLocked(box.path('launch/lock')));
+
+  await box.killGuards();
+
+  t.false(isLocked(box.path('launch/lock')));
+  t.true(box.processes().length > 0, 'so a free lock does not prove that nothing lives');
+  t.false(box.exists('launch/exit.json'));
+});
+
+test('a service ends when the last holder of its need lock lets go', async (t) => {
+  const box = new Sandbox(t);
+  const need = tryLock(box.path('need'), 'shared');
+  const { record } = guard(box, [...shell('--run', 'touch up; sleep 600'), '--while-locked', 'need']);
+  await until(() => box.exists('up'));
+
+  closeSync(need);
+
+  t.like(await record(), { cause: 'unneeded' });
+});
+
+test('one launch is never run twice', async (t) => {
+  const box = new Sandbox(t);
+  const flags = shell('--run', 'echo >> starts');
+  await guard(box, flags).done;
+
+  t.is((await guard(box, flags).done).status, 1);
+  t.is(box.lines('starts').length, 1);
+});
