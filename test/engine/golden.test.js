@@ -93,6 +93,13 @@ test('a scale rounds to the nearest f16, ties to even, at both ends of the range
   for (const [scale, bits] of cases) t.deepEqual((await exportRow([scale], 1)).scales, [bits], `${scale}`);
 });
 
+test('a scale that is too small for f16 becomes zero, and counts in the statistics', async (t) => {
+  const { scales, statistics } = await exportRow([2 ** -25, -(2 ** -25)], 1);
+
+  t.deepEqual(scales, [0]);
+  t.like(statistics, { scaleMaxAbsError: 2 ** -25, reconstructionSquaredErrorSum: 2 * 2 ** -50 });
+});
+
 for (const instructionSet of instructionSets()) {
   test(`AdamW gives the published bits on ${instructionSet}`, (t) => {
     const handle = engineAddon().createEngine(instructionSet, 1);

@@ -152,14 +152,9 @@ test('a full disk is a storage failure', async (t) => {
   for (const write of writes) await assertRefused(t, write(), 'storage', full.path, 'No space');
 });
 
-test('export refuses a scale that f16 cannot hold, and a wrong number of targets', async (t) => {
-  for (const [scale, fault] of [
-    [65520, 'too large'],
-    [2 ** -25, 'too small'],
-  ]) {
-    const student = await newStudent({}, writeToyWith(EMBEDDING, Array(TOY.hidden).fill(scale)));
-    await assertRefused(t, exportOf(student, architecture, 2), 'stage', EMBEDDING, 'row 0', fault);
-  }
+test('export refuses a scale that is too large for f16, and a wrong number of targets', async (t) => {
+  const student = await newStudent({}, writeToyWith(EMBEDDING, Array(TOY.hidden).fill(65520)));
+  await assertRefused(t, exportOf(student, architecture, 2), 'stage', EMBEDDING, 'row 0', 'too large');
   await assertRefused(t, (await newStudent()).exportPlanes([]), 'input', '8 matrices');
 });
 

@@ -11,17 +11,15 @@ namespace tritium {
 namespace {
 
 // The scales as the artifact will hold them. A master that is not finite shows as such a scale.
+// One below 2^-25, as an unused token's row may have, rounds to zero like any other rounding.
 QuantisedRow::Scales roundScales(const QuantisedRow& quantised, const std::string& tensor, size_t row) {
   QuantisedRow::Scales rounded{};
   for (size_t plane = 0; plane < quantised.planes(); ++plane) {
-    const float scale = quantised.scales()[plane];
-    rounded[plane] = widenHalf(narrowToHalf(scale));
-    const auto refusal = [&](const char* fault) {
-      return Failure::stage("cannot export " + tensor + ": the scale of row " + std::to_string(row) +
-                            ", plane " + std::to_string(plane) + " " + fault);
-    };
-    if (!std::isfinite(rounded[plane])) throw refusal("is too large for f16; train at a lower learning rate");
-    if (scale != 0 && rounded[plane] == 0) throw refusal("is too small for f16; train with fewer planes");
+    rounded[plane] = widenHalf(narrowToHalf(quantised.scales()[plane]));
+    if (std::isfinite(rounded[plane])) continue;
+    throw Failure::stage("cannot export " + tensor + ": the scale of row " + std::to_string(row) +
+                         ", plane " + std::to_string(plane) +
+                         " is too large for f16; train at a lower learning rate");
   }
   return rounded;
 }
