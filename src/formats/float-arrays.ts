@@ -5,6 +5,13 @@ import { readInto } from './bytes.js';
 export const FLOAT_BYTES = { f32: 4, f16: 2, bf16: 2 } as const;
 export type FloatEncoding = keyof typeof FLOAT_BYTES;
 
+/** By the name of a safetensors dtype. */
+export const FLOAT_ENCODINGS: ReadonlyMap<string, FloatEncoding> = new Map([
+  ['F32', 'f32'],
+  ['F16', 'f16'],
+  ['BF16', 'bf16'],
+]);
+
 export interface FloatRun {
   readonly path: string;
   readonly offset: number;
@@ -48,11 +55,14 @@ export function readFloats(run: FloatRun): Float32Array {
     : widen(fill(run, new Uint16Array(run.count)), run.encoding);
 }
 
+export function partOf(run: FloatRun, start: number, count: number): FloatRun {
+  return { ...run, offset: run.offset + start * FLOAT_BYTES[run.encoding], count };
+}
+
 /** The same values in pieces, so that memory does not grow with the run. */
 export function* floatChunks(run: FloatRun): Generator<Float32Array> {
   for (let start = 0; start < run.count; start += CHUNK_ELEMENTS) {
-    const offset = run.offset + start * FLOAT_BYTES[run.encoding];
-    yield readFloats({ ...run, offset, count: Math.min(CHUNK_ELEMENTS, run.count - start) });
+    yield readFloats(partOf(run, start, Math.min(CHUNK_ELEMENTS, run.count - start)));
   }
 }
 

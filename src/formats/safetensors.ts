@@ -41,7 +41,8 @@ const indexSchema = z.object(
   damaged,
 );
 
-function readHeader(path: string): [string, StoredTensor][] {
+/** The tensors of one file, in the order of their bytes. */
+export function readHeader(path: string): [string, StoredTensor][] {
   const refusal = (problem: string) => new TritiumError('input', `${path} ${problem}; ${FETCH_AGAIN}`);
   const stats = statSync(path, { throwIfNoEntry: false });
   if (!stats?.isFile()) throw refusal('is missing');
@@ -73,7 +74,8 @@ function readHeader(path: string): [string, StoredTensor][] {
   return tensors;
 }
 
-function readIndex(folder: string): Map<string, string> {
+/** The file that the index gives for each tensor. */
+export function readIndex(folder: string): Map<string, string> {
   const path = join(folder, INDEX_FILE);
   const index = conform(indexSchema, parseJson(readUserText(path, 'index'), path), path);
   return new Map(Object.entries(index.weight_map));

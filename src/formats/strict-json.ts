@@ -8,21 +8,36 @@ function exactNumber(literal: string): number | bigint {
   return isInteger(literal) && !Number.isSafeInteger(value) ? BigInt(literal) : value;
 }
 
+export class RepeatedKey extends TritiumError {
+  constructor(
+    readonly key: string,
+    place: string,
+  ) {
+    super('input', `${place}: the key ${JSON.stringify(key)} has two values; keep one`);
+  }
+}
+
 /** `readNumber` gets each number as it is written. By default only an unsafe integer becomes a bigint. */
 export function parseJson(
   text: string,
   file: string,
   readNumber: (literal: string) => unknown = exactNumber,
 ): unknown {
+  const placeOf = (position: number) => `${file}:${text.slice(0, position).split('\n').length}`;
   try {
-    return parse(text, null, readNumber);
+    return parse(text, null, {
+      parseNumber: readNumber,
+      onDuplicateKey({ key, position }) {
+        throw new RepeatedKey(key, placeOf(position));
+      },
+    });
   } catch (error) {
     if (!(error instanceof SyntaxError || error instanceof RangeError)) throw error;
     const [, cause = error.message, position] = /^(.*) at position (\d+)$/s.exec(error.message) ?? [];
-    const line = position === undefined ? '' : `:${text.slice(0, Number(position)).split('\n').length}`;
+    const place = position === undefined ? file : placeOf(Number(position));
     throw new TritiumError(
       'input',
-      `${file}${line}: ${cause.replace(/\p{Cc}/gu, ' ')}; write plain JSON, with no comments or trailing commas and each key once`,
+      `${place}: ${cause.replace(/\p{Cc}/gu, ' ')}; write plain JSON, with no comments or trailing commas`,
     );
   }
 }

@@ -25,7 +25,7 @@ for (const [contents, message] of [
   ['{"ids": [1]}', /no list of token ids .*train_ids/],
   ['null', /no list of token ids/],
   ['[1,\n2,\n]', /corpus\.json:3: .*trailing commas/],
-  ['{"train_ids": [1], "train_ids": [2]}', /Duplicate key 'train_ids'/],
+  ['{"train_ids": [1], "train_ids": [2]}', /:1: the key "train_ids" has two values/],
 ]) {
   test(`${JSON.stringify(contents)} is refused`, (t) => refuses(t, () => read(t, contents), message));
 }

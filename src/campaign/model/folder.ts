@@ -2,7 +2,7 @@
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
-import { FLOAT_BYTES, type FloatEncoding, type FloatRun } from '../../formats/float-arrays.js';
+import { FLOAT_BYTES, FLOAT_ENCODINGS, type FloatRun } from '../../formats/float-arrays.js';
 import { readStoredTensors, type StoredTensor } from '../../formats/safetensors.js';
 import { pathIdentity } from '../../platform/paths.js';
 import { readUserText } from '../../platform/text-files.js';
@@ -10,10 +10,12 @@ import { EMBEDDING, HEAD, matricesOf, vectorsOf } from '../../projections/campai
 import { MODEL_CONFIG_FILE, parseModelConfig, type ModelConfig } from './config.js';
 import { dimensionsOf, type Model } from './model.js';
 
-export type FloatModel = Model<FloatRun>;
+export interface FloatModel extends Model<FloatRun> {
+  /** A head that is stored although the config ties it. */
+  readonly spareHead?: FloatRun;
+}
 
 const MAX_CONFIG_BYTES = 16 << 20;
-const ENCODINGS: Readonly<Record<string, FloatEncoding>> = { F32: 'f32', F16: 'f16', BF16: 'bf16' };
 
 export function readModelConfig(path: string): ModelConfig {
   if ((statSync(path, { throwIfNoEntry: false })?.size ?? 0) > MAX_CONFIG_BYTES) {
@@ -24,7 +26,7 @@ export function readModelConfig(path: string): ModelConfig {
 
 function floatRun(name: string, stored: StoredTensor, shape: readonly number[]): FloatRun {
   const refusal = (problem: string) => new TritiumError('input', `${stored.path}: ${name} ${problem}`);
-  const encoding = ENCODINGS[stored.dtype];
+  const encoding = FLOAT_ENCODINGS.get(stored.dtype);
   if (encoding === undefined)
     throw refusal(`is stored as ${stored.dtype}; save the model in F32, F16 or BF16`);
   if (stored.shape.join() !== shape.join()) {
@@ -41,7 +43,7 @@ function floatRun(name: string, stored: StoredTensor, shape: readonly number[]):
   return { path: stored.path, offset: stored.offset, encoding, count };
 }
 
-/** A tied model's stored head, and the RoPE tables that old checkpoints carry, follow from the rest. */
+/** A tied model's stored head, and the RoPE tables that old checkpoints carry, should follow from the rest. */
 function isRedundant(name: string): boolean {
   return name === HEAD || name.endsWith('.rotary_emb.inv_freq');
 }
@@ -79,7 +81,8 @@ export function readModelFolder(path: string): FloatModel {
       `${tensor.path}: ${name} is not supported, and leaving it out would change the model; choose a model without it`,
     );
   }
-  return { config, dimensions, tensors };
+  const head = dimensions.tied_head ? stored.get(HEAD) : undefined;
+  return { config, dimensions, tensors, spareHead: head && floatRun(HEAD, head, [vocab, config.hidden]) };
 }
 
 export function tensorOf({ tensors }: FloatModel, name: string): FloatRun {
