@@ -5,6 +5,7 @@ import { dirname } from 'node:path';
 import type { CampaignParams } from '../events/campaign/params.js';
 import type { Dimensions } from '../events/campaign/records.js';
 import { TritiumError } from '../events/errors.js';
+import { F32_BYTES } from '../formats/bytes.js';
 import { layOutCheckpoint } from '../formats/checkpoint.js';
 import { matrixLengths, sum } from '../projections/campaign/tensors.js';
 import { layOutArtifact } from './artifact/layout.js';
@@ -14,6 +15,7 @@ import type { Model } from './model/model.js';
 
 /** Node, the tokens and the buffers, beside what the engine holds. */
 const RUNTIME_BYTES = 150e6;
+const TRITS_A_BYTE = 4;
 const UNITS = ['bytes', 'kB', 'MB', 'GB', 'TB', 'PB'];
 
 type Settings = Omit<CampaignParams, 'version' | 'from_config'>;
@@ -26,6 +28,17 @@ export function sizeText(bytes: number): string {
 /** What the system can give without swapping, within this process's cgroup limit. */
 export function availableMemory(): number {
   return Math.min(freemem(), process.constrainedMemory() || Infinity);
+}
+
+/** A model that only scores or teaches holds little but its weights. */
+export function checkFixedMemory(model: Dimensions, naivePlanes?: number, memory = availableMemory()): void {
+  const bytesAWeight = naivePlanes === undefined ? F32_BYTES : naivePlanes / TRITS_A_BYTE;
+  const needed = RUNTIME_BYTES + bytesAWeight * sum(matrixLengths(model));
+  if (needed <= memory) return;
+  throw new TritiumError(
+    'input',
+    `the model needs ${sizeText(needed)} of memory, but ${sizeText(memory)} is available; free some, or use a smaller model`,
+  );
 }
 
 /** Activations are recomputed only where that is what makes the student fit, or where the config says. */

@@ -1,5 +1,5 @@
 /** Where a campaign's files are, and the rules that keep what it writes apart from what it reads. */
-import { lstatSync, statSync } from 'node:fs';
+import { lstatSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path';
 import { TritiumError } from '../events/errors.js';
 import { contains, entryExists, joinUntidied, overlap, pathIdentity } from '../platform/paths.js';
@@ -56,6 +56,12 @@ export function unwritable({ path }: Place): string | undefined {
   return stats.nlink > 1 ? 'is hard-linked to another file' : undefined;
 }
 
+/** Where each entry of a model's folder really is. In a hub cache they are all links to files outside it. */
+export function modelEntries({ identity }: Place): { name: string; identity: string }[] {
+  const names = entryExists(identity) && statSync(identity).isDirectory() ? readdirSync(identity) : [];
+  return names.map((name) => ({ name, identity: pathIdentity(name, identity) }));
+}
+
 export function lockBeside(output: string): string {
   return `${output}.campaign.lock`;
 }
@@ -68,14 +74,20 @@ export function lockPaths(places: Places): string[] {
 }
 
 function* conflicts(places: Places): Generator<[PathKey, string]> {
-  const files = ['config', 'corpus', 'evaluation_corpus', 'teacher_cache'] as const;
+  const files = [
+    { name: 'the config itself', identity: places.config.identity },
+    ...(['corpus', 'evaluation_corpus', 'teacher_cache'] as const).map((name) => ({ ...places[name], name })),
+    ...modelEntries(places.model_dir).map(({ name, identity }) => ({
+      name: `the model's ${name}`,
+      identity,
+    })),
+  ];
   const folder = places.checkpoint_dir.identity;
-  const nameOf = (key: keyof Places) => (key === 'config' ? 'the config itself' : key);
 
   for (const key of OUTPUT_KEYS) {
     const { identity } = places[key];
-    const aliased = files.find((input) => places[input].identity === identity);
-    if (aliased) yield [key, `is the same file as ${nameOf(aliased)}`];
+    const aliased = files.find((input) => input.identity === identity);
+    if (aliased) yield [key, `is the same file as ${aliased.name}`];
     const problem = unwritable(places[key]);
     if (problem !== undefined) yield [key, problem];
     if (contains(places.model_dir.identity, identity)) yield [key, 'lies inside model_dir'];
@@ -90,8 +102,8 @@ function* conflicts(places: Places): Generator<[PathKey, string]> {
 
   if (entryExists(folder) && !statSync(folder).isDirectory()) yield ['checkpoint_dir', 'is not a folder'];
   if (overlap(folder, places.model_dir.identity)) yield ['checkpoint_dir', 'overlaps model_dir'];
-  const held = files.find((input) => contains(folder, places[input].identity));
-  if (held) yield ['checkpoint_dir', `contains ${nameOf(held)}`];
+  const held = files.find((input) => contains(folder, input.identity));
+  if (held) yield ['checkpoint_dir', `contains ${held.name}`];
   if (places.corpus.identity === places.evaluation_corpus.identity) {
     yield ['evaluation_corpus', 'is the same file as corpus'];
   }

@@ -5,6 +5,7 @@ import { readTokenCorpus } from '../formats/token-corpus.js';
 import type { Score } from '../projections/campaign/figures.js';
 import { packageId } from './artifact/layout.js';
 import { readArtifact } from './artifact/read.js';
+import { checkFixedMemory } from './capacity.js';
 import type { Engine } from './engine/engine.js';
 import { modelDigest } from './model/digest.js';
 import { readModelFolder } from './model/folder.js';
@@ -47,12 +48,15 @@ async function readSubject({ subject, naive }: ScoreRequest, onDownload: OnDownl
   if (statSync(subject, { throwIfNoEntry: false })?.isFile()) {
     if (naive !== undefined)
       throw new TritiumError('input', `${subject} is already quantised; leave out --naive`);
-    return { model: await readArtifact(subject), identity: await packageId(subject) };
+    const model = await readArtifact(subject);
+    checkFixedMemory(model.dimensions);
+    return { model, identity: await packageId(subject) };
   }
   if (subject.endsWith('.gguf'))
     throw new TritiumError('input', `${subject}: there is no such artifact; check the path`);
   const folder = await locateModel(subject, onDownload);
   const model = readModelFolder(folder);
+  checkFixedMemory(model.dimensions, naive);
   return { model, identity: modelDigest(model), folder };
 }
 

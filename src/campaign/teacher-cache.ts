@@ -7,13 +7,13 @@ import { makeFolder } from '../platform/durable-files.js';
 import { digestFile } from '../platform/hashing.js';
 import { contains } from '../platform/paths.js';
 import { bareHex } from '../projections/campaign/figures.js';
-import { checkDisk } from './capacity.js';
+import { checkDisk, checkFixedMemory } from './capacity.js';
 import type { Engine } from './engine/engine.js';
 import { MODEL_CONFIG_FILE } from './model/config.js';
 import { modelDigest } from './model/digest.js';
 import { readModelFolder, type FloatModel } from './model/folder.js';
 import { modelSource } from './model/model.js';
-import { placeOf, unwritable } from './paths.js';
+import { modelEntries, placeOf, unwritable } from './paths.js';
 import { stoppable } from './stop-request.js';
 import { withTemporary } from './temporaries.js';
 import { readWindows, type Windows } from './windows.js';
@@ -76,6 +76,8 @@ function checkedOutput({ modelDir, corpus, output }: TeacherCacheRequest): strin
   const place = placeOf(output);
   let problem = unwritable(place);
   if (place.identity === placeOf(corpus).identity) problem = 'is the same file as --corpus';
+  const linked = modelEntries(placeOf(modelDir)).find(({ identity }) => identity === place.identity);
+  if (linked) problem = `is the same file as the model's ${linked.name}`;
   if (contains(placeOf(modelDir).identity, place.identity)) problem = 'lies inside --model-dir';
   if (problem === undefined) return place.identity;
   throw new TritiumError('input', `--output ${output} ${problem}; give it a path of its own`);
@@ -90,6 +92,7 @@ export async function makeTeacherCache(
   const output = checkedOutput(request);
   const model = readModelFolder(request.modelDir);
   const windows = readWindows(model, request.corpus, request.seqLen, '--corpus');
+  checkFixedMemory(model.dimensions);
   const header = cacheHeaderFor(model, windows);
   checkDisk(
     [{ what: 'the teacher cache', path: dirname(output), bytes: cacheBytes(header) }],

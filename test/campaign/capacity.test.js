@@ -1,5 +1,5 @@
 import test from 'ava';
-import { fittingSettings } from '../../dist/campaign/capacity.js';
+import { checkFixedMemory, fittingSettings } from '../../dist/campaign/capacity.js';
 import { createNativeEngine } from '../../dist/campaign/engine/native.js';
 import { refuses } from '../formats/helpers.js';
 import { PARAMS } from './history.js';
@@ -33,3 +33,14 @@ test('activations are recomputed only when memory needs it', async (t) => {
 
 test('a student that cannot fit is refused with the figures', (t) =>
   refuses(t, () => fit(1e9), /training needs \d+\.\d\d GB of memory, but 1\.00 GB is available/));
+
+test('a model that is too large to score is refused with the figures, unless it is quantised', async (t) => {
+  const model = { ...architecture, kv_heads: 3, head_dim: 64, tied_head: true };
+
+  await refuses(
+    t,
+    () => checkFixedMemory(model, undefined, 0.5e9),
+    /needs 687\.92 MB of memory, but 500\.00 MB/,
+  );
+  t.notThrows(() => checkFixedMemory(model, 3, 0.5e9));
+});

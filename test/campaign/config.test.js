@@ -146,6 +146,8 @@ for (const [changes, message] of [
   [{ report: 'teacher.ttpr' }, /is the same file as teacher_cache/],
   [{ artifact: 'evaluation.json' }, /artifact .* is the same file as evaluation_corpus/],
   [{ report: 'deep-link/../../corpus.json' }, /is the same file as corpus/],
+  [{ report: 'blobs/config' }, /is the same file as the model's config\.json/],
+  [{ checkpoint_dir: 'blobs' }, /checkpoint_dir .* contains the model's config\.json/],
   [{ report: 'model/report.json' }, /lies inside model_dir/],
   [{ report: 'checkpoints/manifest.tdcp' }, /report .* overlaps checkpoint_dir/],
   [{ artifact: 'checkpoints/model.gguf' }, /artifact .* overlaps checkpoint_dir/],
@@ -171,6 +173,9 @@ for (const [changes, message] of [
     const folder = campaignFolder(t);
     mkdirSync(join(folder, 'other', 'deep'), { recursive: true });
     writeFileSync(join(folder, 'other', 'notes'), '');
+    mkdirSync(join(folder, 'blobs'));
+    renameSync(join(folder, 'model', 'config.json'), join(folder, 'blobs', 'config'));
+    symlinkSync('../blobs/config', join(folder, 'model', 'config.json'));
     symlinkSync('other/deep', join(folder, 'deep-link'));
     symlinkSync('other/notes', join(folder, 'soft'));
     linkSync(join(folder, 'other', 'notes'), join(folder, 'hard'));

@@ -54,6 +54,7 @@ test('the digest is the same however a config spells the same function', (t) => 
     t.is(digestWith(t, config), SOURCE_DIGEST);
   }
   t.is(digestWith(t, {}, { 'model.layers.0.self_attn.rotary_emb.inv_freq': vector(1) }), SOURCE_DIGEST);
+  t.is(digestWith(t, {}, { 'lm_head.weight': goldenTensors()['model.embed_tokens.weight'] }), SOURCE_DIGEST);
   t.is(digestWith(t, { rope_scaling: LLAMA3 }), digestWith(t, { rope_parameters: LLAMA3 }));
 });
 
@@ -99,6 +100,8 @@ for (const [config, message] of [
   [{ partial_rotary_factor: 0.5 }, /partial_rotary_factor must be 1/],
   [{ sliding_window: 4 }, /sliding_window asks for/],
   [{ model_type: 'qwen2', sliding_window: 4, use_sliding_window: true }, /use_sliding_window asks for/],
+  [{ model_type: 'qwen2', use_sliding_window: true }, /use_sliding_window asks for/],
+  [{ is_causal: false }, /is_causal asks for/],
   [{ layer_types: ['sliding_attention'] }, /layer_types\.0 asks for/],
   [{ mlp_bias: true }, /mlp_bias asks for/],
   [{ quantization_config: { bits: 4 } }, /quantization_config asks for/],
@@ -110,6 +113,11 @@ for (const [config, message] of [
 for (const [what, tensors, message] of [
   ['an output bias', { [`${ATTENTION}.o_proj.bias`]: vector(4) }, /o_proj\.bias is not supported/],
   ['only one of its biases', { [`${ATTENTION}.q_proj.bias`]: vector(4) }, /no .*k_proj\.bias/],
+  [
+    'a tied head of its own',
+    { 'lm_head.weight': { ...vector(32), shape: [8, 4] } },
+    /lm_head\.weight differs from the embedding/,
+  ],
   ['no embedding', { 'model.embed_tokens.weight': undefined }, /no model\.embed_tokens\.weight/],
   ['integer weights', { 'model.norm.weight': { ...vector(4), dtype: 'I32' } }, /stored as I32/],
   ['too many bytes for a shape', { 'model.norm.weight': { ...vector(5), shape: [4] } }, /has 20 bytes/],

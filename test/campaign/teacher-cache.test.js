@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync } from 'node:fs';
 import test from 'ava';
 import { createNativeEngine } from '../../dist/campaign/engine/native.js';
 import { makeTeacherCache } from '../../dist/campaign/teacher-cache.js';
@@ -85,12 +85,15 @@ for (const [output, message] of [
   ['corpus.json', /is the same file as --corpus/],
   ['deep-link/../../corpus.json', /is the same file as --corpus/],
   ['model/teacher.ttpr', /lies inside --model-dir/],
+  ['blob', /is the same file as the model's model\.safetensors/],
   ['other', /not a regular file/],
   ['link', /is a symbolic link/],
 ]) {
   test(`the output ${output} is refused`, async (t) => {
     const box = prepared(t);
     mkdirSync(box.path('other/deep'), { recursive: true });
+    renameSync(box.path('model/model.safetensors'), box.path('blob'));
+    symlinkSync('../blob', box.path('model/model.safetensors'));
     symlinkSync('other/deep', box.path('deep-link'));
     symlinkSync(box.write('target', 'old'), box.path('link'));
 

@@ -62,6 +62,7 @@ const configSchema = z.object({
   sliding_window: wholeNumber(0).nullish(),
   use_sliding_window: z.boolean({ error: 'must be true or false' }).optional(),
   layer_types: z.array(onlyIf(['full_attention'], 'attention other than full_attention')).nullish(),
+  is_causal: onlyIf([true, null], 'attention to later tokens'),
   mlp_bias: onlyIf([false, null], 'biases in the MLP'),
   rope_interleaved: onlyIf([false, null], 'interleaved RoPE'),
   quantization_config: onlyIf([null], 'weights that are already quantised'),
@@ -88,9 +89,11 @@ export function parseModelConfig(text: string, file: string): ModelConfig {
   if (headDim % 2 !== 0) {
     throw refusal(`head_dim (by default hidden_size / num_attention_heads) must be even, not ${headDim}`);
   }
-  // Qwen's configs name a window even when they do not use it.
-  const slides = config.use_sliding_window ?? family === 'llama';
-  if (slides && config.sliding_window != null) {
+  // Qwen's configs name a window even when they do not use it, and have one by default when they do.
+  const slides = config.use_sliding_window
+    ? config.sliding_window !== null
+    : config.use_sliding_window === undefined && family === 'llama' && config.sliding_window != null;
+  if (slides) {
     const key = config.use_sliding_window ? 'use_sliding_window' : 'sliding_window';
     throw refusal(
       `${key} asks for sliding-window attention, which is not supported; choose a model without it`,

@@ -5,7 +5,9 @@ import { allFinite, floatChunks, readFloats, type FloatRun } from '../../formats
 import { BulkHasher } from '../../platform/hashing.js';
 import {
   attentionVectorsOf,
+  EMBEDDING,
   FINAL_NORM,
+  HEAD,
   LAYER_NORMS,
   layerPrefixes,
   matricesOf,
@@ -38,8 +40,23 @@ function* widenedRows(
   }
 }
 
-/** It reads every value, so it is also where a non-finite weight is refused. */
+/** Releases of transformers differ in which of the two they use, so neither may be assumed. */
+function checkSpareHead(model: FloatModel): void {
+  if (!model.spareHead) return;
+  const embedding = floatChunks(tensorOf(model, EMBEDDING));
+  for (const chunk of floatChunks(model.spareHead)) {
+    if (Buffer.from(chunk.buffer).equals(Buffer.from((embedding.next().value as Float32Array).buffer)))
+      continue;
+    throw new TritiumError(
+      'input',
+      `${model.spareHead.path}: ${HEAD} differs from the embedding that tie_word_embeddings ties it to; set that key to false, or remove the tensor`,
+    );
+  }
+}
+
+/** It reads every value, so it is also where weights that cannot be right are refused. */
 export function modelDigest(model: FloatModel, widening?: Widening): string {
+  checkSpareHead(model);
   const { config } = model;
   const shape = {
     ...model.dimensions,

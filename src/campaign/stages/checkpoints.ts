@@ -62,7 +62,7 @@ export function newestStep(memory: StageMemory): number {
 export async function checkedState(
   memory: StageMemory,
   shape: CheckpointShape,
-  mayRewind: boolean,
+  { mayRewind }: { readonly mayRewind: boolean },
 ): Promise<StateRange[]> {
   const recorded = new Map(memory.checkpoints.at(-1)?.files.map(({ path, digest }) => [path, digest]));
   const { manifest, shards } = layOutCheckpoint(shape);

@@ -34,7 +34,7 @@ export async function withStudent<Result>(
   // Only a stage that is not yet sealed can be rewound.
   const mayRewind = from.training === launch.resume;
   const state =
-    step === 0 ? undefined : await checkedState(from.training, checkpointShape(launch, step), mayRewind);
+    step === 0 ? undefined : await checkedState(from.training, checkpointShape(launch, step), { mayRewind });
   const settings = await fittingSettings(engine, from.source.student, params);
   const student = await engine.loadStudent(from.source.student, settings);
   try {

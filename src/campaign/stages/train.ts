@@ -10,7 +10,13 @@ import type { FloatModel } from '../model/folder.js';
 import { WINDOW_DIGESTS_FILE } from '../run-folder.js';
 import { stoppable } from '../stop-request.js';
 import { readWindows } from '../windows.js';
-import { newestStep, publishManifest, removeUnreported, saveCheckpoint } from './checkpoints.js';
+import {
+  checkedState,
+  newestStep,
+  publishManifest,
+  removeUnreported,
+  saveCheckpoint,
+} from './checkpoints.js';
 import type { Launch } from './launch.js';
 import { readSource } from '../source.js';
 import { checkpointShape, withStudent } from './student.js';
@@ -78,7 +84,11 @@ export async function train(launch: Launch): Promise<void> {
   const from = newestStep(resume);
   removeUnreported(resume);
   publishManifest(checkpointShape(launch, from));
-  if (from === params.steps) return;
+  if (from === params.steps) {
+    // Once this stage is sealed, a damaged checkpoint can no longer be rewound.
+    await checkedState(resume, checkpointShape(launch, from), { mayRewind: true });
+    return;
+  }
 
   const source = readSource(params);
   const inputOf = stepInputs(launch, source.model);
