@@ -2,8 +2,9 @@
 import { eventProblem } from '../events/validate.js';
 import { EVENT_DATA, type LedgerEvent } from '../events/vocabulary.js';
 import { beginning, replay, type Replayed } from '../ledger/replay.js';
-import { encodeState, isGenuine } from '../ledger/snapshots.js';
+import { encodeSnapshot, isGenuine } from '../ledger/snapshots.js';
 import type { EventStore } from '../ledger/store.js';
+import { keyAt } from '../projections/keys.js';
 import { alteredEvent } from '../proofs/chain.js';
 import type { Verification } from './findings.js';
 
@@ -46,8 +47,8 @@ export function verifyChain(store: EventStore, found: Verification, from?: Repla
   let replayed = from ?? beginning();
   if (snapshot) {
     replayed = replay(store, { from: replayed, through: snapshot.seq, inspect });
-    const genuine = isGenuine(snapshot, replayed.head, replayed.state.identity?.public_key ?? '');
-    if (!genuine || snapshot.state !== encodeState(replayed.state)) {
+    const genuine = isGenuine(snapshot, replayed.head, keyAt(replayed.state));
+    if (!genuine || snapshot.state !== encodeSnapshot(replayed)) {
       const message = `the snapshot at event ${snapshot.seq} disagrees with a replay; it is safe to delete the rows of the snapshots table`;
       found.problems.push({ subject: 'snapshot', kind: 'altered', run: null, path: null, message });
     }

@@ -4,6 +4,7 @@ import { errorCode, EXIT_STATUS, expectedFailure } from '../events/errors.js';
 import { packageVersion } from '../platform/installation.js';
 import { printable } from '../views/format.js';
 import { lazily, reasonText, wholeNumber } from './arguments.js';
+import { addAuditCommands } from './audit/commands.js';
 import { addCampaignCommands } from './campaign/commands.js';
 
 const RUN = "a run's id, name or folder";
@@ -86,6 +87,7 @@ function commandLine(): Command {
   addCampaignCommands(program);
   addRunVerbs(verb);
   addReadingVerbs(verb);
+  addAuditCommands(program);
   addOperatorVerbs(verb);
   return program;
 }

@@ -33,8 +33,12 @@ export interface FollowOptions {
 export class Client {
   readonly home: Home;
 
-  constructor(options: { readonly home?: string } = {}) {
-    this.home = new Home(options.home);
+  /** `anchors` stands in for `$TRITIUM_ANCHORS`. */
+  constructor({ home, anchors }: { readonly home?: string; readonly anchors?: string } = {}) {
+    this.home = new Home(home, {
+      ...process.env,
+      ...(anchors !== undefined && { TRITIUM_ANCHORS: anchors }),
+    });
   }
 
   /** Starts, resumes or re-attaches, and returns without waiting for the run. */
@@ -82,6 +86,21 @@ export class Client {
   /** Records a folder's anchors that the ledger does not extend, so that their runs can go on. */
   supersede(folder: string, reason: string): Promise<Results['supersede']> {
     return this.call('supersede', () => ({ folder, reason }));
+  }
+
+  /** Signs the provenance of each output of a completed run. `LedgerReader.blob` gives the envelopes. */
+  attest(run: string): Promise<Results['attest']> {
+    return this.call('attest', () => ({ run }));
+  }
+
+  /** Signs the head that a run's bundle ends in, or with null the whole ledger's, and has it cosigned. */
+  signHead(run: string | null, { evidence = false } = {}): Promise<Results['export']> {
+    return this.call('export', () => ({ run, evidence }));
+  }
+
+  /** Replaces the given key, if it is the ledger's present one, and gives the key now in force. */
+  async rotateKey(retire: string, reason: string): Promise<string> {
+    return (await this.call('rotate', () => ({ retire, reason }))).key;
   }
 
   private async call<Of extends Verb>(

@@ -3,6 +3,7 @@ import { TritiumError } from '../events/errors.js';
 import type { Budget } from '../events/values.js';
 import type { EventData } from '../events/vocabulary.js';
 import type { Ledger } from '../ledger/ledger.js';
+import { keyAt } from '../projections/keys.js';
 import { NoteError } from '../proofs/signed-note.js';
 import { CARRY } from '../proofs/statements.js';
 
@@ -17,7 +18,11 @@ export function openCarry(ledger: Ledger, given: { note: string; key?: string })
   try {
     const body = CARRY.open(note);
     const ours = body.ledger === ledger.signer.name || ledger.state.runs.has(body.run);
-    const trusted = ours ? ledger.signer.verifierKey : (given.key?.trim() ?? body.public_key);
+    // The key of its closing event signed it, or a later one did when it was asked for again.
+    const ownKey = ledger.state.keys.find(
+      ({ key, from }) => key === body.public_key && key === keyAt(ledger.state, Math.max(from, body.seq)),
+    )?.key;
+    const trusted = ours ? (ownKey ?? ledger.signer.verifierKey) : (given.key?.trim() ?? body.public_key);
     if (body.public_key !== trusted)
       throw new NoteError(`it was signed by ${body.public_key}, not by ${trusted}`);
     if (ours && ledger.store.hashAt(body.seq) !== body.hash)

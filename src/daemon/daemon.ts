@@ -1,7 +1,7 @@
 /** One daemon's life: take the home, replay the ledger, serve, and leave. */
 import { existsSync, fstatSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { interval } from 'rxjs';
-import { TritiumError, type Failure } from '../events/errors.js';
+import { errorMessage, TritiumError, type Failure } from '../events/errors.js';
 import { Ledger, replayAnchored } from '../ledger/ledger.js';
 import { systemClock } from '../platform/clock.js';
 import { DigestCache } from '../platform/digest-cache.js';
@@ -14,15 +14,19 @@ import { LocalExecutor } from './local-executor.js';
 import { logEvent, type Log } from './log.js';
 import type { Request } from './protocol.js';
 import { amend } from './requests/amend.js';
+import { attest } from './requests/attest.js';
 import { carry } from './requests/carry.js';
+import { exportHead } from './requests/export.js';
 import { follow, type Follower } from './requests/follow.js';
 import { halt } from './requests/halt.js';
+import { rotate } from './requests/rotate.js';
 import type { Scope } from './requests/scope.js';
 import { submit } from './requests/submit.js';
 import { supersede } from './requests/supersede.js';
 import { Runners } from './runners.js';
 import { Server } from './server.js';
 import type { ServiceManager } from './service-manager.js';
+import { Witnesses } from './witnesses.js';
 
 const HOUSEKEEPING_MS = 1000;
 /** How long a daemon that a client started waits for that client before it resumes anything. */
@@ -44,7 +48,12 @@ export async function lockHome(home: Home, patienceMs: number): Promise<number> 
   throw new TritiumError('held', `another tritiumd serves ${home.path}; its pid is in ${home.pidFile}`);
 }
 
-function dispatch(scope: Scope, request: Request, follower: Follower): Promise<unknown> {
+function dispatch(
+  scope: Scope,
+  witnesses: Witnesses,
+  request: Request,
+  follower: Follower,
+): Promise<unknown> {
   switch (request.verb) {
     case 'submit':
       return submit(scope, request);
@@ -58,6 +67,12 @@ function dispatch(scope: Scope, request: Request, follower: Follower): Promise<u
       return carry(scope, request);
     case 'supersede':
       return supersede(scope, request);
+    case 'attest':
+      return attest(scope, request);
+    case 'export':
+      return exportHead(scope, witnesses, request);
+    case 'rotate':
+      return rotate(scope, request);
   }
 }
 
@@ -74,6 +89,7 @@ export class Daemon {
   private constructor(
     private readonly options: DaemonOptions,
     private readonly scope: Scope,
+    private readonly witnesses: Witnesses,
     private readonly homeLock: number,
   ) {
     this.left = new Promise((resolve) => (this.finish = resolve));
@@ -85,6 +101,7 @@ export class Daemon {
       next: (events) => events.forEach((event) => logEvent(options.log, event)),
       error: (failure: TritiumError) => void this.leave(failure.message, { failure }),
     });
+    witnesses.conflicts.subscribe((failure) => void this.leave(failure.message, { failure }));
   }
 
   static async start(options: DaemonOptions): Promise<Daemon> {
@@ -99,6 +116,8 @@ export class Daemon {
       );
     }
     const ledger = Ledger.open(home, systemClock, replayed);
+    const witnesses = new Witnesses(ledger, log);
+    await witnesses.start();
     const context = {
       ledger,
       log,
@@ -107,7 +126,12 @@ export class Daemon {
       cache: new DigestCache(home.digestCache),
       devices: new DevicePool(ledger.state),
     };
-    const daemon = new Daemon(options, { ...context, runners: new Runners(context), workFolders }, homeLock);
+    const daemon = new Daemon(
+      options,
+      { ...context, runners: new Runners(context), workFolders },
+      witnesses,
+      homeLock,
+    );
     writeFileSync(home.pidFile, `${process.pid}\n`);
     await daemon.server.listen(manager.passedSocket);
     daemon.beginServing();
@@ -160,10 +184,21 @@ export class Daemon {
     if (request.verb === 'follow') await this.resumeOnce();
     try {
       if (this.leaving) throw new TritiumError('unestablished', 'the daemon is stopping; repeat the command');
-      return await dispatch(this.scope, request, follower);
+      return await dispatch(this.scope, this.witnesses, request, follower);
     } finally {
       if (!this.leaving) void this.resumeOnce();
     }
+  }
+
+  /** A daemon that leaves in good order leaves no event unsigned. */
+  private async signOff(inOrder: boolean): Promise<void> {
+    const { ledger } = this.scope;
+    try {
+      if (inOrder && ledger.signedHead.size < ledger.head.seq) ledger.anchor();
+    } catch (error) {
+      this.options.log('warning', errorMessage(error));
+    }
+    await this.witnesses.stop(inOrder);
   }
 
   private async leave(
@@ -183,6 +218,7 @@ export class Daemon {
     if (!failure) log('info', `leaving: ${reason}`);
     try {
       const stopped = (failure ?? how.stopWork) ? runners.stopEveryGuard() : undefined;
+      await this.signOff(stopped === undefined);
       ledger.close();
       await Promise.all([stopped, this.evidenceWatch.close()]);
       cache.close();

@@ -27,6 +27,10 @@ export const request = z.discriminatedUnion('verb', [
   z.strictObject({ id, verb: z.literal('amend'), run: runId, submission, reason }),
   z.strictObject({ id, verb: z.literal('carry'), run: runId }),
   z.strictObject({ id, verb: z.literal('supersede'), folder: text, reason }),
+  z.strictObject({ id, verb: z.literal('attest'), run: runId }),
+  /** With no run, it is the whole ledger's head that is signed. */
+  z.strictObject({ id, verb: z.literal('export'), run: runId.nullable(), evidence: z.boolean() }),
+  z.strictObject({ id, verb: z.literal('rotate'), retire: text, reason }),
 ]);
 
 export type Verb = z.infer<typeof request>['verb'];
@@ -41,6 +45,10 @@ export interface Results {
   amend: { status: RunStatus; changes: string[]; reset: string[] };
   carry: { note: string };
   supersede: { runs: { run: string; spent_seconds: number }[] };
+  /** Each `envelope` is the digest of a blob. */
+  attest: { attestations: { path: string; envelope: string }[] };
+  export: { head: string; notices: string[] };
+  rotate: { key: string };
 }
 
 export interface Greeting {

@@ -30,6 +30,8 @@ const frozenStage = z.strictObject({
   retries: count,
   gpus: count.nullable(),
   every_attempt: z.boolean(),
+  /** Its outputs depend on nothing but its inputs and its needs' outputs, so an auditor may run it again. */
+  deterministic: z.boolean(),
   /** At most `width` stages of one lane run at once. */
   lane: z.strictObject({ name: text, width: positive }).nullable(),
 });
@@ -86,6 +88,7 @@ export function stageOf(stage: Pick<FrozenStage, 'name' | 'run'> & Partial<Froze
     retries: 0,
     gpus: null,
     every_attempt: false,
+    deterministic: false,
     lane: null,
     ...stage,
   };

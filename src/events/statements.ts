@@ -4,8 +4,8 @@ import { budget, count, hash, milliseconds, positive, runId, runMarks, text } fr
 
 const signedBy = { ledger: text, public_key: text, seq: positive, hash };
 
-/** The home's anchor lists every unfinished run. A folder's lists its own run alone. */
-export const anchor = z.strictObject({ ...signedBy, at: count, runs: z.array(runMarks) });
+/** The home's anchor lists every unfinished run, and a folder's its own alone. `head` is the signed tree head at `seq`. */
+export const anchor = z.strictObject({ ...signedBy, at: count, head: text, runs: z.array(runMarks) });
 export type Anchor = z.infer<typeof anchor>;
 
 /** What a closed run had spent, for one successor. `seq` and `hash` are those of its closing event. */

@@ -39,8 +39,11 @@ export const EVENT_DATA = {
   'ledger.created': object({
     ledger: text,
     public_key: text,
-    succeeds: object({ ledger: text.nullable(), reason: text }).nullable(),
+    /** `head` is the last signed head that was left of the ledger before. */
+    succeeds: object({ ledger: text.nullable(), head: text.nullable(), reason: text }).nullable(),
   }),
+  /** `endorsement` is the old key's signed note that names the new one. */
+  'key.rotated': object({ public_key: text, endorsement: text, reason: text }),
   'anchor.superseded': object({ anchor: digest, ledger: text, reason: text, marks: runMarks }),
 
   'run.created': object({
@@ -56,7 +59,13 @@ export const EVENT_DATA = {
   'input.frozen': evidence,
   'input.released': object({ path: text }),
 
-  'attempt.started': object({ attempt: positive, host: text, version: text, request: text.nullable() }),
+  'attempt.started': object({
+    attempt: positive,
+    host: text,
+    processor: text,
+    version: text,
+    request: text.nullable(),
+  }),
   'attempt.waiting': object({ stage: text, gpus: positive }),
   'attempt.halting': object({ outcome, failure }),
   'attempt.ended': object({ attempt: positive, outcome, failure: failure.nullable() }),
@@ -121,6 +130,11 @@ export const EVENT_DATA = {
   'evidence.restored': object({ path: text }),
   'recovery.moved': object({ path: text, to: text }),
   'report.written': object({ path: text, digest, through: positive }),
+
+  /** `envelope` is the blob of the signed provenance of a sealed output. */
+  'run.attested': object({ stage: text, path: text, digest, envelope: digest }),
+  /** A bundle ends in this event, so that one which was cut short can be told. */
+  'run.exported': object({ evidence: z.boolean() }),
 } as const;
 
 export type EventType = keyof typeof EVENT_DATA;

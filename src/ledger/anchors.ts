@@ -4,6 +4,7 @@ import type { Anchor } from '../events/statements.js';
 import { readTextIfPresent } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
 import { shortfall } from '../projections/budget.js';
+import { keyAt } from '../projections/keys.js';
 import { NoteError } from '../proofs/signed-note.js';
 import { ANCHOR } from '../proofs/statements.js';
 import type { Replayed } from './replay.js';
@@ -40,9 +41,9 @@ export function disagreement(
   if (state.identity.ledger !== anchor.ledger) {
     return `it is ledger ${state.identity.ledger}, but the anchor is of ledger ${anchor.ledger}`;
   }
-  if (state.identity.public_key !== anchor.public_key)
-    return 'it names another key than the one that signed the anchor';
   if (head.seq < anchor.seq) return `it ends at event ${head.seq}, but event ${anchor.seq} was anchored`;
+  if (keyAt(state, anchor.seq) !== anchor.public_key)
+    return `it names another key for event ${anchor.seq} than the one that signed the anchor`;
   if (store.hashAt(anchor.seq) !== anchor.hash)
     return `its event ${anchor.seq} is not the one that was anchored`;
   return anchor.runs

@@ -7,11 +7,27 @@ import { digestOf } from '../proofs/chain.js';
 
 const MOST_PARSED = 64;
 
-/** What is too large for an event, kept in files named by digest. */
-export class Blobs {
+/** What is too large for an event, by digest, wherever it is kept. */
+export abstract class BlobSource {
   private readonly parsed = new Map<string, unknown>();
 
-  constructor(private readonly folder: string) {}
+  /** Throws unless the text has this digest. */
+  abstract text(digest: string): string;
+
+  readonly json = (digest: string): unknown => {
+    if (this.parsed.has(digest)) return this.parsed.get(digest);
+    const value: unknown = JSON.parse(this.text(digest));
+    if (this.parsed.size >= MOST_PARSED) this.parsed.clear();
+    this.parsed.set(digest, value);
+    return value;
+  };
+}
+
+/** A home's blobs, in files named by digest. */
+export class Blobs extends BlobSource {
+  constructor(private readonly folder: string) {
+    super();
+  }
 
   private pathOf(digest: string): string {
     return join(this.folder, digest.replace(/[^a-z0-9]/g, '-'));
@@ -41,12 +57,4 @@ export class Blobs {
       throw new TritiumError('altered', `the blob ${path} was altered; ${remedy}`);
     return bytes.toString();
   }
-
-  readonly json = (digest: string): unknown => {
-    if (this.parsed.has(digest)) return this.parsed.get(digest);
-    const value: unknown = JSON.parse(this.text(digest));
-    if (this.parsed.size >= MOST_PARSED) this.parsed.clear();
-    this.parsed.set(digest, value);
-    return value;
-  };
 }

@@ -1,24 +1,39 @@
+/** The ledger's secret key, in a file that only its user can read. */
 import { randomBytes } from 'node:crypto';
+import { rmSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { TritiumError } from '../events/errors.js';
-import type { EventData } from '../events/vocabulary.js';
 import { makeFolder, readTextIfPresent, writeDurably } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
+import type { LedgerState } from '../projections/state.js';
 import { NoteError, parseSigner, signerFromSeed, type Signer } from '../proofs/signed-note.js';
 
-/** A new ledger's name is its key's name, as signed tree heads want it. */
-export function createSigner(home: Home): Signer {
-  const signer = signerFromSeed(`tritium/${randomBytes(16).toString('hex')}`, randomBytes(32));
-  makeFolder(dirname(home.key(signer.name)), 0o700);
-  writeDurably(home.key(signer.name), `${signer.signerKey}\n`, 0o600);
+const OPEN_TO_OTHERS = 0o077;
+
+export function keyPath(home: Home, verifierKey: string): string {
+  return home.key(verifierKey.split('+', 2).join('-'));
+}
+
+/** A ledger's name is its keys' name, as signed tree heads want it. By default that is a new one. */
+export function createSigner(home: Home, name = `tritium/${randomBytes(16).toString('hex')}`): Signer {
+  const signer = signerFromSeed(name, randomBytes(32));
+  const path = keyPath(home, signer.verifierKey);
+  makeFolder(dirname(path), 0o700);
+  writeDurably(path, `${signer.signerKey}\n`, 0o600);
   return signer;
 }
 
-export function loadSigner(home: Home, identity: EventData<'ledger.created'>): Signer {
-  const path = home.key(identity.ledger);
+export function loadSigner(home: Home, verifierKey: string): Signer {
+  const path = keyPath(home, verifierKey);
+  if (((statSync(path, { throwIfNoEntry: false })?.mode ?? 0) & OPEN_TO_OTHERS) !== 0) {
+    throw new TritiumError(
+      'input',
+      `other users can reach the ledger's key ${path}; run \`chmod 600\` on it, and \`tritium audit rotate\` if they may have read it`,
+    );
+  }
   try {
     const signer = parseSigner(readTextIfPresent(path) ?? '');
-    if (signer.verifierKey === identity.public_key) return signer;
+    if (signer.verifierKey === verifierKey) return signer;
   } catch (error) {
     if (!(error instanceof NoteError)) throw error;
   }
@@ -26,4 +41,9 @@ export function loadSigner(home: Home, identity: EventData<'ledger.created'>): S
     'altered',
     `the ledger's key ${path} is missing or altered; restore it from a backup, or run \`tritium recover --reason TEXT\``,
   );
+}
+
+/** A later thief of the home must not be able to sign the past again. */
+export function destroyRetiredKeys(home: Home, { keys }: LedgerState): void {
+  for (const { key } of keys.slice(0, -1)) rmSync(keyPath(home, key), { force: true });
 }

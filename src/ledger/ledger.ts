@@ -12,17 +12,21 @@ import type { Home } from '../platform/home.js';
 import { folderAnchorPath, isFolder, makePrivateFolder } from '../platform/run-folder.js';
 import { marksOf } from '../projections/budget.js';
 import { evolve } from '../projections/fold.js';
+import { endorsementText, keyAt } from '../projections/keys.js';
 import { standingOutcome, type LedgerState, type RunState } from '../projections/state.js';
 import { blake3Hex, MAX_BODY_BYTES, type Head } from '../proofs/chain.js';
+import { leafHash } from '../proofs/merkle.js';
 import type { Signer } from '../proofs/signed-note.js';
 import { ANCHOR } from '../proofs/statements.js';
+import type { TiledTree } from '../proofs/tiled-tree.js';
+import { signTreeHead, type TreeHead } from '../proofs/tree-head.js';
 import { disagreement, homeAnchorRefusal, readAnchor } from './anchors.js';
 import { Blobs } from './blobs.js';
 import { asDamage, migrate, openForWriting, refuseNewerSchema, type Connection } from './database.js';
-import { createSigner, loadSigner } from './keys.js';
+import { createSigner, destroyRetiredKeys, loadSigner } from './keys.js';
 import { withStore } from './reader.js';
 import { replay, type Replayed } from './replay.js';
-import { encodeState, SNAPSHOT_VERSION, snapshotStatement } from './snapshots.js';
+import { encodeSnapshot, SNAPSHOT_VERSION, snapshotStatement } from './snapshots.js';
 import { EventStore } from './store.js';
 
 const EVENTS_BETWEEN_SNAPSHOTS = 5000;
@@ -50,24 +54,28 @@ export async function replayAnchored(home: Home): Promise<Replayed> {
 export class Ledger {
   readonly state: LedgerState;
   readonly store: EventStore;
+  readonly tree: TiledTree;
   head: Head;
   /** Why it takes no more commits. */
   broken: TritiumError | undefined;
   /** Each commit's events. It fails, for good, when a commit does. */
   readonly committed: Observable<readonly LedgerEvent[]>;
+  /** Each head that the home's anchor takes. */
+  readonly anchored = new Subject<TreeHead>();
   private readonly commits = new Subject<readonly LedgerEvent[]>();
   private readonly insertAll: (rows: readonly Prepared[]) => void;
+  private signed: TreeHead | undefined;
   private snapshotSeq: number;
   private fileStamp: string;
 
   private constructor(
     readonly home: Home,
     private readonly db: Connection,
-    readonly signer: Signer,
+    public signer: Signer,
     private readonly clock: Clock,
     replayed: Replayed,
   ) {
-    ({ state: this.state, head: this.head } = replayed);
+    ({ state: this.state, tree: this.tree, head: this.head } = replayed);
     this.store = new EventStore(db, new Blobs(home.blobs));
     this.committed = this.commits.asObservable();
     this.snapshotSeq = Math.min(this.store.snapshot()?.seq ?? 0, this.head.seq);
@@ -80,21 +88,28 @@ export class Ledger {
 
   /** `founding` gives the first events of a ledger that does not exist yet. */
   static open(home: Home, clock: Clock, replayed: Replayed, founding = plainFounding): Ledger {
-    const { identity } = replayed.state;
-    const signer = identity ? loadSigner(home, identity) : createSigner(home);
+    const key = keyAt(replayed.state);
+    const signer = key === undefined ? createSigner(home) : loadSigner(home, key);
     const db = openForWriting(home.ledger);
     try {
       refuseNewerSchema(db);
       migrate(db);
       syncPath(home.path);
       const ledger = new Ledger(home, db, signer, clock, replayed);
-      if (!identity) ledger.commit(founding(signer));
+      if (key === undefined) ledger.commit(founding(signer));
       ledger.anchor();
+      destroyRetiredKeys(home, ledger.state);
       return ledger;
     } catch (error) {
       db.close();
       throw asDamage(error, home.ledger);
     }
+  }
+
+  /** The head in the home's anchor. */
+  get signedHead(): TreeHead {
+    if (!this.signed) throw new RangeError('a ledger is anchored as it is opened');
+    return this.signed;
   }
 
   append(run: Pick<RunState, 'id'>, drafts: readonly Draft[], at?: number): void {
@@ -113,6 +128,7 @@ export class Ledger {
     this.stopOnFailure(() => {
       for (const { event } of rows) evolve(this.state, event, this.store.blobs.json);
       this.insertAll(rows);
+      for (const { body } of rows) this.tree.append(leafHash(Buffer.from(body)));
       this.head = { seq: last.event.seq, hash: last.hash };
       if (this.head.seq - this.snapshotSeq >= EVENTS_BETWEEN_SNAPSHOTS) this.saveSnapshot();
       this.fileStamp = this.readFileStamp();
@@ -120,13 +136,14 @@ export class Ledger {
     this.commits.next(rows.map(({ event }) => event));
   }
 
-  /** Signs the present head into the home's anchor, and into a run's folder unless that is gone. */
+  /** Signs the present head, which is durable, into the home's anchor, and into a run's folder unless that is gone. */
   anchor(run?: RunState): void {
     if (this.broken) throw this.broken;
+    const head = signTreeHead({ size: this.tree.size, root: this.tree.root() }, this.signer);
     const sign = (runs: readonly RunState[]): string => {
       const { name: ledger, verifierKey: public_key } = this.signer;
-      const body = { ledger, public_key, ...this.head, at: this.clock().wall, runs: runs.map(marksOf) };
-      return ANCHOR.sign(body, this.signer);
+      const body = { ledger, public_key, ...this.head, head: head.note, at: this.clock().wall };
+      return ANCHOR.sign({ ...body, runs: runs.map(marksOf) }, this.signer);
     };
     const unfinished = [...this.state.runs.values()].filter(
       (each) => each.closed === null && standingOutcome(each) !== 'completed',
@@ -136,10 +153,29 @@ export class Ledger {
       makeFolder(this.home.anchors, 0o700);
       writeDurably(this.home.anchor, sign(unfinished));
     });
+    this.signed = head;
+    this.anchored.next(head);
     if (run && isFolder(run.folder)) {
       makePrivateFolder(run.folder);
       writeDurably(folderAnchorPath(run), sign([run]));
     }
+  }
+
+  /** The new key is on disk before the event that names it, and the old one goes only after. */
+  rotateKey(reason: string): void {
+    if (this.broken) throw this.broken;
+    const [retiring, next] = [this.signer, createSigner(this.home, this.signer.name)];
+    const endorsement = retiring.sign(endorsementText(this.head, next.verifierKey));
+    const data = { public_key: next.verifierKey, endorsement, reason };
+    try {
+      // A snapshot in this very commit is already the new key's to sign.
+      this.signer = next;
+      this.commit([{ run: null, type: 'key.rotated', data }]);
+    } finally {
+      if (keyAt(this.state) !== next.verifierKey) this.signer = retiring;
+    }
+    this.anchor();
+    destroyRetiredKeys(this.home, this.state);
   }
 
   /** Whether something else has replaced or written the file since our last commit. */
@@ -183,7 +219,7 @@ export class Ledger {
   }
 
   private saveSnapshot(): void {
-    const state = encodeState(this.state);
+    const state = encodeSnapshot(this);
     const note = this.signer.sign(snapshotStatement(this.head, state));
     this.db.transaction(() => {
       this.db.exec('DELETE FROM snapshots');

@@ -1,61 +1,97 @@
-/** Rebuilds the state from the chain. Resume, status and verify all start here. */
+/** Rebuilds the state and the tree from the chain. Resume, status and verify all start here. */
 import { TritiumError } from '../events/errors.js';
 import { upcast } from '../events/upcast.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { evolve } from '../projections/fold.js';
-import { IllegalEvent } from '../projections/rules.js';
+import { keyAt } from '../projections/keys.js';
+import { IllegalEvent, type BlobLookup } from '../projections/rules.js';
 import { emptyState, type LedgerState } from '../projections/state.js';
 import { alteredEvent, EMPTY_HEAD, followChain, type Head } from '../proofs/chain.js';
-import { decodeState, isGenuine } from './snapshots.js';
+import { leafHash, type SpanHasher } from '../proofs/merkle.js';
+import { TiledTree } from '../proofs/tiled-tree.js';
+import { decodeSnapshot, isGenuine, type Folded } from './snapshots.js';
 import type { EventStore } from './store.js';
 
-export interface Replayed {
-  readonly state: LedgerState;
+export interface Replayed extends Folded {
   readonly head: Head;
 }
 
+/** Sees each event, with its stored bytes, before it is folded. It may throw. */
+export type Inspector = (event: LedgerEvent, state: LedgerState, body: Buffer) => void;
+
 export interface ReplayOptions {
   readonly through?: number;
-  /** Where to go on from. By default that is the snapshot, if there is a genuine one. */
+  /** Where to go on from; it is used up. By default that is the snapshot, if there is a genuine one. */
   readonly from?: Replayed;
-  /** Sees each event before it is folded, and may throw. */
-  readonly inspect?: (event: LedgerEvent) => void;
+  readonly inspect?: Inspector;
 }
 
 export function beginning(): Replayed {
-  return { state: emptyState(), head: EMPTY_HEAD };
+  return { state: emptyState(), tree: new TiledTree(), head: EMPTY_HEAD };
+}
+
+/** The key that the ledger's own events name for an event, or undefined when they are not in order. */
+function keyByOwnEvents(store: EventStore, through: number): string | undefined {
+  const state = emptyState();
+  try {
+    for (const event of store.events({ run: null, through })) evolve(state, event, store.blobs.json);
+    return keyAt(state);
+  } catch {
+    // The full replay that follows names the event.
+    return undefined;
+  }
 }
 
 function fromSnapshot(store: EventStore, through: number): Replayed {
   const snapshot = store.snapshot();
   const hash = snapshot && snapshot.seq <= through ? store.hashAt(snapshot.seq) : undefined;
   if (!snapshot || hash === undefined) return beginning();
-  const { identity } = replay(store, { from: beginning(), through: 1 }).state;
   const head = { seq: snapshot.seq, hash };
-  if (!identity || !isGenuine(snapshot, head, identity.public_key)) return beginning();
-  return { state: decodeState(snapshot.state), head };
+  const key = keyByOwnEvents(store, head.seq);
+  if (!isGenuine(snapshot, head, key)) return beginning();
+  const folded = decodeSnapshot(snapshot.state);
+  // Anchors are held to the key in the state, so that must be the key which vouched for the state.
+  return keyAt(folded.state) === key ? { ...folded, head } : beginning();
+}
+
+/** Folds a stored event, and calls it altered if no honest daemon could have written it. */
+export function foldStored(
+  state: LedgerState,
+  stored: { event: LedgerEvent; body: Buffer },
+  blob: BlobLookup,
+  inspect?: Inspector,
+): void {
+  const { seq } = stored.event;
+  try {
+    const event = upcast(stored.event);
+    inspect?.(event, state, stored.body);
+    evolve(state, event, blob);
+  } catch (error) {
+    if (error instanceof IllegalEvent) throw alteredEvent(seq, `it is illegal, as ${error.message}`);
+    if (error instanceof TypeError || error instanceof SyntaxError || error instanceof RangeError) {
+      throw alteredEvent(seq, 'its data is malformed');
+    }
+    throw error;
+  }
 }
 
 export function replay(store: EventStore, { through, from, inspect }: ReplayOptions = {}): Replayed {
   const start = from ?? fromSnapshot(store, through ?? Infinity);
-  const { state } = start;
+  const { state, tree } = start;
   let { head } = start;
   for (const row of store.rows({ after: head.seq > 0 ? head.seq : undefined, through })) {
-    const stored = followChain(head, row);
+    const event = followChain(head, row);
+    head = { seq: row.seq, hash: row.hash };
     try {
-      const event = upcast(stored);
-      inspect?.(event);
-      evolve(state, event, store.blobs.json);
+      foldStored(state, { event, body: row.body }, store.blobs.json, inspect);
     } catch (error) {
-      if (error instanceof IllegalEvent) throw alteredEvent(row.seq, `it is illegal, as ${error.message}`);
-      if (error instanceof TypeError) throw alteredEvent(row.seq, 'its data is malformed');
       // A forged event may pose as a newer one. Only a chain that still holds deserves the benefit of the doubt.
-      if (error instanceof TritiumError) followRest(store, { seq: row.seq, hash: row.hash });
+      if (error instanceof TritiumError && error.kind !== 'altered') followRest(store, head);
       throw error;
     }
-    head = { seq: row.seq, hash: row.hash };
+    tree.append(leafHash(row.body));
   }
-  return { state, head };
+  return { state, tree, head };
 }
 
 function followRest(store: EventStore, from: Head): void {
@@ -64,4 +100,11 @@ function followRest(store: EventStore, from: Head): void {
     followChain(head, row);
     head = row;
   }
+}
+
+/** Hashes the subtrees that proofs are made of. */
+export function spanHasher(store: EventStore, tree: TiledTree): SpanHasher {
+  return tree.hasher(({ start, end }) =>
+    [...store.rows({ after: start, through: end })].map(({ body }) => leafHash(body)),
+  );
 }

@@ -1,7 +1,8 @@
-/** The folded state, stored so that a start need not replay every event. It is signed, so it cannot be forged. */
+/** The folded state and tree, stored so that a start need not replay every event. It is signed, so it cannot be forged. */
 import type { LedgerState } from '../projections/state.js';
 import { digestOf, type Head } from '../proofs/chain.js';
 import { NoteError, openNote } from '../proofs/signed-note.js';
+import { TiledTree, type EncodedTree } from '../proofs/tiled-tree.js';
 
 /** Raise this when the state's shape or the fold changes. Older snapshots are then passed over. */
 export const SNAPSHOT_VERSION = 1;
@@ -12,18 +13,25 @@ export interface StoredSnapshot {
   readonly note: string;
 }
 
-export function encodeState(state: LedgerState): string {
-  return JSON.stringify(state, (_key, value: unknown) => {
+export interface Folded {
+  readonly state: LedgerState;
+  readonly tree: TiledTree;
+}
+
+export function encodeSnapshot({ state, tree }: Folded): string {
+  return JSON.stringify({ state, tree: tree.encode() }, (_key, value: unknown) => {
     if (value instanceof Map) return { $map: [...value] };
     return value instanceof Set ? { $set: [...value] } : value;
   });
 }
 
-export function decodeState(text: string): LedgerState {
-  return JSON.parse(text, (_key, value: { $map?: [unknown, unknown][]; $set?: unknown[] } | null) => {
+export function decodeSnapshot(text: string): Folded {
+  const revive = (_key: string, value: { $map?: [unknown, unknown][]; $set?: unknown[] } | null): unknown => {
     if (value?.$map) return new Map(value.$map);
     return value?.$set ? new Set(value.$set) : value;
-  }) as LedgerState;
+  };
+  const { state, tree } = JSON.parse(text, revive) as { state: LedgerState; tree: EncodedTree };
+  return { state, tree: TiledTree.decode(tree) };
 }
 
 /** The text that the ledger's key signs. */
@@ -31,7 +39,7 @@ export function snapshotStatement(head: Head, state: string): string {
   return `tritium snapshot v${SNAPSHOT_VERSION}\n${head.seq} ${head.hash} ${digestOf(state)}\n`;
 }
 
-export function isGenuine({ state, note }: StoredSnapshot, head: Head, publicKey: string): boolean {
+export function isGenuine({ state, note }: StoredSnapshot, head: Head, publicKey = ''): boolean {
   try {
     return openNote(note, publicKey) === snapshotStatement(head, state);
   } catch (error) {

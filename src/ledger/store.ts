@@ -17,6 +17,11 @@ export interface Range {
   readonly through?: number;
 }
 
+/** Every event in the range, or one run's, or with null the ledger's own. */
+export interface Selection extends Range {
+  readonly run?: string | null;
+}
+
 /** The queries over a ledger. They read in pages, so none holds a statement open while its caller works. */
 export class EventStore {
   constructor(
@@ -31,7 +36,7 @@ export class EventStore {
     );
   }
 
-  private *page(condition: string, values: string[], range: Range): Generator<StoredEvent> {
+  private *page(condition: string, values: (string | null)[], range: Range): Generator<StoredEvent> {
     if (!this.hasTable('events')) return;
     const query = this.db.prepare<unknown[], StoredEvent>(
       `SELECT ${COLUMNS} FROM events WHERE ${condition} AND seq > ? AND seq <= ? ORDER BY seq LIMIT ${PAGE_ROWS}`,
@@ -52,13 +57,12 @@ export class EventStore {
     }
   }
 
-  rows(range: Range = {}): Iterable<StoredEvent> {
-    return this.page('TRUE', [], range);
+  rows({ run, ...range }: Selection = {}): Iterable<StoredEvent> {
+    return run === undefined ? this.page('TRUE', [], range) : this.page('run IS ?', [run], range);
   }
 
-  /** Every event, or one run's. */
-  events(range: Range & { readonly run?: string } = {}): Iterable<LedgerEvent> {
-    return this.decode(range.run === undefined ? this.rows(range) : this.page('run = ?', [range.run], range));
+  events(selection: Selection = {}): Iterable<LedgerEvent> {
+    return this.decode(this.rows(selection));
   }
 
   records(run: string, after: number): Iterable<LedgerEvent<'stage.record'>> {

@@ -9,12 +9,14 @@ import type { Home } from '../platform/home.js';
 import { entryExists } from '../platform/paths.js';
 import { folderAnchorPath } from '../platform/run-folder.js';
 import { closedMarks } from '../projections/budget.js';
+import { keyAt } from '../projections/keys.js';
 import { readAnchor, type AnchorFile } from './anchors.js';
 import { Blobs } from './blobs.js';
 import { loadSigner } from './keys.js';
 import { Ledger, replayAnchored, type Entry } from './ledger.js';
 import { withStore } from './reader.js';
 import { beginning, replay } from './replay.js';
+import { recordedConflict } from './witness-records.js';
 
 type Supersession = Entry & { type: 'anchor.superseded' };
 
@@ -39,10 +41,11 @@ export function supersede(
 /** Why the daemon could not go on with this ledger, or undefined when it is sound. */
 export async function ledgerLoss(home: Home): Promise<string | undefined> {
   try {
-    const { identity } = (await replayAnchored(home)).state;
-    if (identity) loadSigner(home, identity);
+    const { state } = await replayAnchored(home);
+    if (!state.identity) return undefined;
+    loadSigner(home, keyAt(state) ?? '');
     await withStore(home, (store) => replay(store, { from: beginning() }));
-    return undefined;
+    return recordedConflict(home, state.identity.ledger)?.message;
   } catch (error) {
     if (error instanceof TritiumError && error.kind === 'altered') return error.message;
     throw error;
@@ -73,7 +76,11 @@ export function openSuccessor(home: Home, reason: string, clock: Clock): string 
   }
   syncPath(aside);
 
-  const succeeds = { ledger: homeAnchor?.anchor.ledger ?? null, reason };
+  const succeeds = {
+    ledger: homeAnchor?.anchor.ledger ?? null,
+    head: homeAnchor?.anchor.head ?? null,
+    reason,
+  };
   Ledger.open(home, clock, beginning(), ({ name, verifierKey }) => [
     { run: null, type: 'ledger.created', data: { ledger: name, public_key: verifierKey, succeeds } },
     ...superseded,

@@ -89,6 +89,7 @@ const stageKeys = {
   retries: whole(0).default(0),
   gpus: whole(0).optional(),
   every_attempt: flag.default(false),
+  deterministic: flag.default(false),
 };
 const stage = section(stageKeys, 'a map with `run`');
 export type WrittenStage = z.output<typeof stage>;

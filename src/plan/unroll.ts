@@ -124,6 +124,7 @@ export function unroll(plan: WrittenPlan, sharedInputs: readonly string[], index
       retries: written.retries,
       gpus: written.gpus ?? null,
       every_attempt: written.every_attempt,
+      deterministic: written.deterministic,
       lane: written.parallel === undefined ? null : { name: group, width: written.parallel },
     };
     return { stage, group, place };

@@ -63,8 +63,19 @@ export function moveAside(run: RunState, { data }: LedgerEvent<'recovery.moved'>
 }
 
 export function retireOutputs(run: RunState, stage: StageState): void {
-  for (const { path } of stage.outputs) run.altered.delete(path);
+  for (const { path } of stage.outputs) {
+    run.altered.delete(path);
+    run.attestations.delete(path);
+  }
   stage.outputs = [];
+}
+
+export function attestOutput(run: RunState, { data, seq }: LedgerEvent<'run.attested'>): void {
+  const { state, outputs } = stageState(run, data.stage);
+  const sealed =
+    state === 'sealed' && outputs.some(({ path, digest }) => path === data.path && digest === data.digest);
+  demand(sealed, `${data.path} was attested, but ${data.stage} sealed no such output`);
+  run.attestations.set(data.path, { ...data, seq });
 }
 
 export type SealedOutput = Evidence & { readonly stage: string };

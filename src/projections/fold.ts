@@ -2,7 +2,7 @@
 import { TritiumError } from '../events/errors.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { countTick } from './budget.js';
-import { dropCheckpoint, moveAside, recordOutput, saveCheckpoint } from './evidence.js';
+import { attestOutput, dropCheckpoint, moveAside, recordOutput, saveCheckpoint } from './evidence.js';
 import {
   endAttempt,
   endLaunch,
@@ -12,6 +12,7 @@ import {
   startAttempt,
   startLaunch,
 } from './journal.js';
+import { adoptKey } from './keys.js';
 import { amendRun, beginAmendment, createRun } from './lifecycle.js';
 import { demand, openLaunch, planOf, type BlobLookup } from './rules.js';
 import { openAttempt, type LedgerState, type RunState } from './state.js';
@@ -19,18 +20,16 @@ import { openAttempt, type LedgerState, type RunState } from './state.js';
 /** A stage that invents a name for each metric must not grow the state without end. */
 const MOST_METRIC_NAMES = 64;
 
-type OwnEvent = LedgerEvent<'ledger.created' | 'anchor.superseded'>;
+type OwnEvent = LedgerEvent<'ledger.created' | 'key.rotated' | 'anchor.superseded'>;
 type RunEvent = Exclude<LedgerEvent, OwnEvent | LedgerEvent<'run.created'>>;
 
 function evolveLedger(state: LedgerState, event: OwnEvent): void {
   demand(event.run === null && event.n === ++state.ownEvents, "the ledger's own events are out of order");
-  if (event.type === 'ledger.created') {
-    state.identity = event.data;
-  } else {
-    const { anchor, ledger, marks } = event.data;
-    demand(marks.spent_ms >= (state.superseded.get(marks.run)?.marks.spent_ms ?? 0), 'spend fell');
-    state.superseded.set(marks.run, { anchor, ledger, marks });
-  }
+  if (event.type === 'ledger.created') state.identity = event.data;
+  if (event.type !== 'anchor.superseded') return adoptKey(state, event);
+  const { anchor, ledger, marks } = event.data;
+  demand(marks.spent_ms >= (state.superseded.get(marks.run)?.marks.spent_ms ?? 0), 'spend fell');
+  state.superseded.set(marks.run, { anchor, ledger, marks });
 }
 
 function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
@@ -134,6 +133,10 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'report.written':
       run.report = event.data;
       return;
+    case 'run.attested':
+      return attestOutput(run, event);
+    case 'run.exported':
+      return;
     default:
       throw unknownType(event satisfies never);
   }
@@ -149,7 +152,7 @@ function unknownType({ seq, type }: LedgerEvent): TritiumError {
 /** Throws IllegalEvent, and then the state is no longer of use. */
 export function evolve(state: LedgerState, event: LedgerEvent, blob: BlobLookup): void {
   demand((event.type === 'ledger.created') === (event.seq === 1), 'only the first event names the ledger');
-  if (event.type === 'ledger.created' || event.type === 'anchor.superseded')
+  if (event.type === 'ledger.created' || event.type === 'key.rotated' || event.type === 'anchor.superseded')
     return evolveLedger(state, event);
   if (event.type === 'run.created') return createRun(state, event, blob);
   if (event.run === null) throw unknownType(event);

@@ -33,7 +33,8 @@ export function startAttempt(
     }
   }
   const spentBeforeMs = run.budget.spentMs;
-  run.attempts.push({ attempt: data.attempt, host: data.host, startedAt: at, spentBeforeMs, ended: null });
+  const { attempt, host, processor } = data;
+  run.attempts.push({ attempt, host, processor, startedAt: at, spentBeforeMs, ended: null });
   run.request = data.request ?? run.request;
   run.amended = false;
 }
@@ -63,6 +64,7 @@ function startStage(
     demand(stageState(run, need).state === 'sealed', `${name} started before ${need} was sealed`);
   }
   Object.assign(stage, { state: 'running', launches: stage.launches + 1, lastLaunch: launch, failure: null });
+  stage.lastAttempt = run.attempts.length;
   for (const path of planned.keep) run.kept.add(path);
 }
 

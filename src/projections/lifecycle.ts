@@ -3,10 +3,20 @@ import type { LedgerEvent } from '../events/vocabulary.js';
 import { demand, planOf, type BlobLookup } from './rules.js';
 import { openAttempt, pendingStage, type LedgerState, type RunState } from './state.js';
 
+/** Null is no bound. */
+export function isWithin(given: number | null, bound: number | null): boolean {
+  return (given ?? Infinity) <= (bound ?? Infinity);
+}
+
 export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>, blob: BlobLookup): void {
   const { data, run: id, at } = event;
   demand(id !== null && !state.runs.has(id) && event.n === 1, 'a run needs a new id');
   const plan = planOf(data, blob);
+  demand(isWithin(data.budget.limit_ms, plan.budget.wall_ms), 'the run was given more than its plan allows');
+  demand(
+    isWithin(data.budget.deadline, plan.budget.deadline),
+    'the run was given longer than its plan allows',
+  );
   if (data.carry) {
     demand(!state.carries.has(data.carry.id), 'a carry was accepted twice');
     state.carries.set(data.carry.id, id);
@@ -29,6 +39,7 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
     closed: null,
     amending: false,
     amended: false,
+    amendments: [],
     attempts: [],
     halting: null,
     waiting: null,
@@ -41,6 +52,7 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
     kept: new Set(data.carry ? plan.stages.flatMap(({ keep }) => keep) : []),
     altered: new Set(),
     report: null,
+    attestations: new Map(),
   });
 }
 
@@ -55,6 +67,7 @@ export function amendRun(run: RunState, { data }: LedgerEvent<'run.amended'>, bl
   run.source = data.source;
   run.sourceDigest = data.source_digest;
   run.request = data.request;
+  run.amendments.push(data.reason);
   run.amending = false;
   run.amended = [...run.stages.values()].some(({ state }) => state !== 'sealed') || !wasCompleted(run);
 }

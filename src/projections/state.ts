@@ -5,6 +5,8 @@ import type { Bound, EventData, Outcome } from '../events/vocabulary.js';
 
 export interface LedgerState {
   identity: EventData<'ledger.created'> | null;
+  /** Each verifier key, with the first event that it may sign. */
+  readonly keys: { readonly key: string; readonly from: number }[];
   /** How many events belong to the ledger itself rather than to a run. */
   ownEvents: number;
   readonly runs: Map<string, RunState>;
@@ -36,6 +38,8 @@ export interface RunState {
   amending: boolean;
   /** Amended since its last attempt, whose outcome therefore no longer stands. */
   amended: boolean;
+  /** The reason given for each amendment. */
+  readonly amendments: string[];
   readonly attempts: Attempt[];
   halting: EventData<'attempt.halting'> | null;
   waiting: EventData<'attempt.waiting'> | null;
@@ -51,11 +55,14 @@ export interface RunState {
   /** Sealed outputs that were last seen changed. */
   readonly altered: Set<string>;
   report: EventData<'report.written'> | null;
+  /** The newest attestation of each sealed output, by path. */
+  readonly attestations: Map<string, EventData<'run.attested'> & { readonly seq: number }>;
 }
 
 export interface Attempt {
   readonly attempt: number;
   readonly host: string;
+  readonly processor: string;
   readonly startedAt: number;
   /** The run's spend when it began. */
   readonly spentBeforeMs: number;
@@ -81,6 +88,8 @@ export interface StageState {
   state: 'pending' | 'running' | 'sealed' | 'failed' | 'interrupted';
   launches: number;
   lastLaunch: number | null;
+  /** The attempt in which that launch began. */
+  lastAttempt: number | null;
   durationMs: number;
   /** These three start again when a user resumes the run. */
   failures: number;
@@ -110,7 +119,14 @@ export interface Launch extends EventData<'launch.started'> {
 }
 
 export function emptyState(): LedgerState {
-  return { identity: null, ownEvents: 0, runs: new Map(), carries: new Map(), superseded: new Map() };
+  return {
+    identity: null,
+    keys: [],
+    ownEvents: 0,
+    runs: new Map(),
+    carries: new Map(),
+    superseded: new Map(),
+  };
 }
 
 export function pendingStage(name: string): StageState {
@@ -119,6 +135,7 @@ export function pendingStage(name: string): StageState {
     state: 'pending',
     launches: 0,
     lastLaunch: null,
+    lastAttempt: null,
     durationMs: 0,
     failures: 0,
     crashes: 0,

@@ -1,7 +1,9 @@
 /** C2SP signed notes (c2sp.org/signed-note), with Ed25519 keys in the text forms of Go's `sumdb/note`. */
 import { createHash, createPrivateKey, createPublicKey, sign, verify, type KeyObject } from 'node:crypto';
 
-const ED25519 = 0x01;
+/** A key's first byte says what it signs: a note's text, or that text with a time, as a witness does. */
+export const KEY_TYPES = { log: 0x01, witness: 0x04 } as const;
+
 const KEY_BYTES = 32;
 const KEY_ID_BYTES = 4;
 const MAX_SIGNATURES = 100;
@@ -18,54 +20,64 @@ export interface Signer {
   readonly signerKey: string;
   /** The text must end in a newline. */
   sign(text: string): string;
+  signBytes(message: Uint8Array): Buffer;
 }
 
-function typed(key: Uint8Array): Buffer {
-  return Buffer.concat([Buffer.of(ED25519), key]);
+export interface Verifier {
+  readonly name: string;
+  readonly id: Buffer;
+  /** The 32 bytes of the public key. */
+  readonly bytes: Buffer;
+  readonly key: KeyObject;
 }
 
-function keyId(name: string, publicKey: Uint8Array): Buffer {
-  return createHash('sha256').update(`${name}\n`).update(typed(publicKey)).digest().subarray(0, KEY_ID_BYTES);
+function typed(key: Uint8Array, type: number = KEY_TYPES.log): Buffer {
+  return Buffer.concat([Buffer.of(type), key]);
 }
 
-function splitKey(text: string): { name: string; id: string; key: Buffer } {
+function keyId(name: string, typedKey: Uint8Array): Buffer {
+  return createHash('sha256').update(`${name}\n`).update(typedKey).digest().subarray(0, KEY_ID_BYTES);
+}
+
+function splitKey(text: string, type: number): { name: string; id: string; key: Buffer } {
   const [, name, id, encoded] = /^([^\s+]+)\+([0-9a-f]{8})\+([A-Za-z0-9+/]{44})$/.exec(text.trim()) ?? [];
   const bytes = Buffer.from(encoded ?? '', 'base64');
-  if (name === undefined || id === undefined || bytes[0] !== ED25519 || bytes.length !== KEY_BYTES + 1) {
+  if (name === undefined || id === undefined) {
     throw new NoteError('the key is not an Ed25519 key of the form NAME+ID+BASE64');
   }
+  if (bytes[0] !== type) throw new NoteError(`the key is of type ${String(bytes[0])}, not of type ${type}`);
   return { name, id, key: bytes.subarray(1) };
 }
 
 export function signerFromSeed(name: string, seed: Uint8Array): Signer {
   const secret = createPrivateKey({ key: Buffer.concat([PKCS8_PREFIX, seed]), format: 'der', type: 'pkcs8' });
   const publicKey = createPublicKey(secret).export({ format: 'der', type: 'spki' }).subarray(-KEY_BYTES);
-  const id = keyId(name, publicKey);
+  const id = keyId(name, typed(publicKey));
   const label = `${name}+${id.toString('hex')}`;
+  const signBytes = (message: Uint8Array): Buffer => sign(null, message, secret);
   return {
     name,
     verifierKey: `${label}+${typed(publicKey).toString('base64')}`,
     signerKey: `${PRIVATE_PREFIX}${label}+${typed(seed).toString('base64')}`,
-    sign(text) {
-      const signature = Buffer.concat([id, sign(null, Buffer.from(text), secret)]);
-      return `${text}\n— ${name} ${signature.toString('base64')}\n`;
-    },
+    signBytes,
+    sign: (text) =>
+      `${text}\n— ${name} ${Buffer.concat([id, signBytes(Buffer.from(text))]).toString('base64')}\n`,
   };
 }
 
 export function parseSigner(signerKey: string): Signer {
   if (!signerKey.startsWith(PRIVATE_PREFIX))
     throw new NoteError(`the key does not start with ${PRIVATE_PREFIX}`);
-  const { name, key } = splitKey(signerKey.slice(PRIVATE_PREFIX.length));
+  const { name, key } = splitKey(signerKey.slice(PRIVATE_PREFIX.length), KEY_TYPES.log);
   return signerFromSeed(name, key);
 }
 
-function parseVerifier(verifierKey: string): { name: string; id: Buffer; key: KeyObject } {
-  const { name, id, key } = splitKey(verifierKey);
-  const expectedId = keyId(name, key);
+export function parseVerifier(verifierKey: string, type: number = KEY_TYPES.log): Verifier {
+  const { name, id, key: bytes } = splitKey(verifierKey, type);
+  const expectedId = keyId(name, typed(bytes, type));
   if (expectedId.toString('hex') !== id) throw new NoteError('the key does not match its own id');
-  const der = Buffer.concat([SPKI_PREFIX, key]);
-  return { name, id: expectedId, key: createPublicKey({ key: der, format: 'der', type: 'spki' }) };
+  const key = createPublicKey({ key: Buffer.concat([SPKI_PREFIX, bytes]), format: 'der', type: 'spki' });
+  return { name, id: expectedId, bytes, key };
 }
 
 /** A note's text, with no signature checked. */
@@ -78,23 +90,38 @@ export function unverifiedText(note: string): string {
   return note.slice(0, split + 1);
 }
 
+/** The note's signature lines that claim to be this key's, each with what follows the key's id. */
+export function signaturesBy(note: string, verifier: Verifier): { line: string; signature: Buffer }[] {
+  const lines = note.slice(unverifiedText(note).length + 1, -1).split('\n');
+  if (lines.length > MAX_SIGNATURES) throw new NoteError('it has too many signatures');
+  return lines.flatMap((line) => {
+    const [, name, encoded] = /^— ([^\s+]+) ([A-Za-z0-9+/]+={0,2})$/.exec(line) ?? [];
+    const bytes = Buffer.from(encoded ?? '', 'base64');
+    if (bytes.toString('base64') !== encoded) throw new NoteError('it has a malformed signature line');
+    const isTheirs = name === verifier.name && bytes.subarray(0, KEY_ID_BYTES).equals(verifier.id);
+    return isTheirs ? [{ line, signature: bytes.subarray(KEY_ID_BYTES) }] : [];
+  });
+}
+
 /** A note's text, if this key signed it. Signatures by other keys are passed over. */
 export function openNote(note: string, verifierKey: string): string {
   const verifier = parseVerifier(verifierKey);
   const text = unverifiedText(note);
-  const lines = note.slice(text.length + 1, -1).split('\n');
-  if (lines.length > MAX_SIGNATURES) throw new NoteError('it has too many signatures');
-  let signed = false;
-  for (const line of lines) {
-    const [, name, encoded] = /^— ([^\s+]+) ([A-Za-z0-9+/]+={0,2})$/.exec(line) ?? [];
-    if (encoded === undefined) throw new NoteError('it has a malformed signature line');
-    const bytes = Buffer.from(encoded, 'base64');
-    if (name !== verifier.name || !bytes.subarray(0, KEY_ID_BYTES).equals(verifier.id)) continue;
-    if (!verify(null, Buffer.from(text), verifier.key, bytes.subarray(KEY_ID_BYTES))) {
-      throw new NoteError('its signature does not match its text');
-    }
-    signed = true;
+  const signatures = signaturesBy(note, verifier);
+  if (signatures.length === 0) throw new NoteError(`it has no signature by ${verifierKey}`);
+  if (!signatures.every(({ signature }) => verify(null, Buffer.from(text), verifier.key, signature))) {
+    throw new NoteError('its signature does not match its text');
   }
-  if (!signed) throw new NoteError(`it has no signature by ${verifierKey}`);
   return text;
+}
+
+/** Why a note, or a key, was refused by `check`; undefined when it was not. */
+export function noteProblem(check: () => unknown): string | undefined {
+  try {
+    check();
+    return undefined;
+  } catch (error) {
+    if (error instanceof NoteError) return error.message;
+    throw error;
+  }
 }

@@ -1,9 +1,9 @@
 /** The two ends of an attempt. */
-import { hostname } from 'node:os';
 import type { Failure } from '../../events/errors.js';
 import type { Draft, Outcome } from '../../events/vocabulary.js';
 import { reportOf, writeReport } from '../../ledger/report-file.js';
 import { packageVersion } from '../../platform/installation.js';
+import { thisMachine } from '../../platform/machine.js';
 import { isFolder } from '../../platform/run-folder.js';
 import { tickTo } from '../../projections/budget.js';
 import { openLaunches } from '../../projections/state.js';
@@ -13,7 +13,7 @@ import { checkRun } from '../integrity.js';
 import { setAside } from '../set-aside.js';
 
 export function attemptStart({ run }: RunContext, request: string | null): Draft {
-  const data = { attempt: run.attempts.length + 1, host: hostname(), version: packageVersion(), request };
+  const data = { attempt: run.attempts.length + 1, ...thisMachine(), version: packageVersion(), request };
   return { type: 'attempt.started', data };
 }
 

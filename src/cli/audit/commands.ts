@@ -1,0 +1,13 @@
+/** `tritium audit …`. Each verb's code is loaded only when it is used. */
+import type { Command } from 'commander';
+import { lazily } from '../arguments.js';
+
+export function addAuditCommands(program: Command): void {
+  const audit = program.command('audit').description('give an auditor proof, and check it');
+  const verb = (name: string, description: string): Command =>
+    audit.command(name).description(description).option('--json', 'print the result as JSON');
+
+  verb('key', "print the ledger's verifier key, for `verify --key`")
+    .option('--pem', 'print it as PEM, for other tools')
+    .action(lazily(async () => (await import('./key.js')).key));
+}

@@ -1,0 +1,43 @@
+/** Signs the provenance of a completed run's outputs, and records each envelope. */
+import { canonicalJson } from '../events/canonical.js';
+import { TritiumError } from '../events/errors.js';
+import type { FileDigest } from '../events/values.js';
+import { describeDifference } from '../ledger/comparison.js';
+import { bothDigestsOf, digestLike, filesOf } from '../ledger/evidence-files.js';
+import { entryExists, joinUntidied } from '../platform/paths.js';
+import { sealedOutputs } from '../projections/evidence.js';
+import { keyAt } from '../projections/keys.js';
+import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../projections/provenance.js';
+import { ownsItsFiles, standingOutcome, type RunState } from '../projections/state.js';
+import { sealEnvelope } from '../proofs/dsse.js';
+import type { RunContext } from './context.js';
+
+export function isAttestable(run: RunState): boolean {
+  return standingOutcome(run) === 'completed' && ownsItsFiles(run);
+}
+
+/** The SHA-256 is of the same reading as the BLAKE3 that the ledger holds. */
+async function subjectOf(run: RunState, file: FileDigest): Promise<Subject> {
+  const path = joinUntidied(run.folder, file.path);
+  const digest = entryExists(path) ? await bothDigestsOf(path) : undefined;
+  const found = digest ? digestLike(file.digest, digest) : null;
+  if (digest && found === file.digest) return { name: file.path, digest };
+  const difference = describeDifference({ path, expected: file.digest, found });
+  throw new TritiumError('altered', `the sealed output ${difference}; put it back to have it attested`);
+}
+
+/** An output that the present key has attested is not read again. */
+export async function attestRun({ ledger, run, plan }: RunContext): Promise<void> {
+  for (const output of sealedOutputs(run)) {
+    const earlier = run.attestations.get(output.path);
+    if (earlier && keyAt(ledger.state, earlier.seq) === ledger.signer.verifierKey) continue;
+    const subjects = [];
+    for (const file of filesOf(output, ledger.store.blobs)) subjects.push(await subjectOf(run, file));
+    if (subjects.length === 0) continue;
+    const { stage, path, digest } = output;
+    const statement = provenanceOf({ ledger: ledger.signer.name, run, plan, stage }, subjects);
+    const signed = sealEnvelope(STATEMENT_PAYLOAD_TYPE, Buffer.from(canonicalJson(statement)), ledger.signer);
+    const envelope = ledger.store.blobs.put(canonicalJson(signed));
+    ledger.append(run, [{ type: 'run.attested', data: { stage, path, digest, envelope } }]);
+  }
+}

@@ -1,0 +1,47 @@
+import { expectedFailure, TritiumError } from '../../events/errors.js';
+import { ownsItsFiles, type RunState } from '../../projections/state.js';
+import { attestRun, isAttestable } from '../attest.js';
+import { forRun } from '../context.js';
+import type { Request, Results } from '../protocol.js';
+import type { Witnesses } from '../witnesses.js';
+import { runById, type Scope } from './scope.js';
+
+/** A run whose files are gone or altered still has a history, and an auditor wants that most of all. */
+async function attestIfIntact(scope: Scope, run: RunState): Promise<string[]> {
+  try {
+    if (isAttestable(run)) await attestRun(forRun(scope, run));
+    return [];
+  } catch (error) {
+    const failure = expectedFailure(error);
+    if (failure?.kind !== 'altered' && failure?.kind !== 'input') throw error;
+    return [`not every output is attested: ${failure.message}`];
+  }
+}
+
+/** Signs the head that a bundle ends in. For one run, that head's last event says that it was exported. */
+export async function exportHead(
+  scope: Scope,
+  witnesses: Witnesses,
+  { run: id, evidence }: Request<'export'>,
+): Promise<Results['export']> {
+  const { ledger, runners } = scope;
+  const sign = (): Promise<string> => {
+    ledger.anchor();
+    return witnesses.cosign(ledger.signedHead);
+  };
+  if (id === null) return { head: await sign(), notices: [] };
+  const run = runById(scope, id);
+  // The witnesses are waited for outside the folder's turn.
+  const { signing, notices } = await runners.inTurn(run.folder, async () => {
+    if (evidence && !ownsItsFiles(run)) {
+      throw new TritiumError(
+        'input',
+        `run ${run.id} has no files of its own (${String(run.closed?.reason)}); leave out --evidence`,
+      );
+    }
+    const notices = await attestIfIntact(scope, run);
+    ledger.append(run, [{ type: 'run.exported', data: { evidence } }]);
+    return { signing: sign(), notices };
+  });
+  return { head: await signing, notices };
+}

@@ -1,0 +1,63 @@
+/** Evidence file by file, with folders opened up through their listings. */
+import { createHash } from 'node:crypto';
+import type { Evidence, FileDigest } from '../events/values.js';
+import { BulkHasher, readChunks } from '../platform/hashing.js';
+import type { ListedFile } from '../platform/measure.js';
+import { liveCheckpointFiles, sealedOutputs } from '../projections/evidence.js';
+import type { RunState } from '../projections/state.js';
+import type { BlobSource } from './blobs.js';
+
+export interface EvidenceFile extends FileDigest {
+  readonly subject: 'input' | 'output' | 'checkpoint';
+}
+
+/** Links inside a folder have no bytes of their own, and are left out. */
+export function filesOf({ path, digest, kind }: Omit<Evidence, 'bytes'>, blobs: BlobSource): FileDigest[] {
+  if (kind === 'file') return [{ path, digest }];
+  return (JSON.parse(blobs.text(digest)) as ListedFile[]).flatMap((file) =>
+    'digest' in file ? [{ path: `${path}/${file.path}`, digest: file.digest }] : [],
+  );
+}
+
+export function evidenceFiles(run: RunState, blobs: BlobSource): EvidenceFile[] {
+  const as = (subject: EvidenceFile['subject'], files: readonly FileDigest[]): EvidenceFile[] =>
+    files.map(({ path, digest }) => ({ subject, path, digest }));
+  const opened = (all: Iterable<Evidence>): FileDigest[] => [...all].flatMap((each) => filesOf(each, blobs));
+  return [
+    ...as('input', opened(run.inputs.values())),
+    ...as('output', opened(sealedOutputs(run))),
+    ...as('checkpoint', liveCheckpointFiles(run)),
+  ];
+}
+
+/** In bare hex. */
+export interface BothDigests {
+  readonly blake3: string;
+  readonly sha256: string;
+}
+
+/** Hashes with both algorithms that the ledger may name, in one reading. */
+export class DoubleHasher {
+  private readonly blake3 = new BulkHasher();
+  private readonly sha256 = createHash('sha256');
+
+  readonly update = (bytes: Buffer): void => {
+    this.blake3.update(bytes);
+    this.sha256.update(bytes);
+  };
+
+  digests(): BothDigests {
+    return { blake3: this.blake3.hex(), sha256: this.sha256.digest('hex') };
+  }
+}
+
+export async function bothDigestsOf(path: string): Promise<BothDigests> {
+  const hasher = new DoubleHasher();
+  await readChunks(path, hasher.update);
+  return hasher.digests();
+}
+
+/** The one of the two that can be compared with `named`, in the ledger's form. */
+export function digestLike(named: string, { blake3, sha256 }: BothDigests): string {
+  return named.startsWith('sha256:') ? `sha256:${sha256}` : `blake3:${blake3}`;
+}

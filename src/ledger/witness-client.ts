@@ -1,0 +1,114 @@
+/** A client for c2sp.org/tlog-witness. A head is public once signed, so `verify` can ask as well as the daemon. */
+import { errorCode, errorMessage } from '../events/errors.js';
+import { cosignatureOn } from '../proofs/cosignature.js';
+import { proveConsistency, type SpanHasher } from '../proofs/merkle.js';
+import type { Witness } from '../proofs/policy.js';
+import { NoteError } from '../proofs/signed-note.js';
+import { consistencyProofText, type TreeHead } from '../proofs/tree-head.js';
+
+const MOST_REPLY_BYTES = 16_384;
+/** Each 409 tells the witness's size. More than a few mean that others are racing us. */
+const MOST_TRIES = 5;
+
+export type Answer =
+  | { readonly is: 'cosigned'; readonly head: TreeHead; readonly at: number }
+  /** Nothing was learnt. */
+  | { readonly is: 'unreachable' | 'refusing'; readonly why: string }
+  /** It has seen a history that this ledger does not extend. */
+  | { readonly is: 'ahead' | 'disagreeing'; readonly why: string };
+
+export function isConflict<Told extends { readonly is: string }>(
+  answer: Told,
+): answer is Told & { is: 'ahead' | 'disagreeing' } {
+  return answer.is === 'ahead' || answer.is === 'disagreeing';
+}
+
+export interface WitnessedLog {
+  /** The newest signed head as of this call, and how many events there are, signed or not. */
+  newest(): { readonly head: TreeHead; readonly events: number };
+  hasher(): SpanHasher;
+}
+
+export interface Question {
+  readonly head: TreeHead;
+  /** The size that the witness is thought to hold. A wrong guess costs one more request. */
+  readonly known: number;
+  readonly signal: AbortSignal;
+}
+
+async function post(url: string, body: string, signal: AbortSignal): Promise<[number, string] | Answer> {
+  try {
+    const response = await fetch(`${url}/add-checkpoint`, {
+      method: 'POST',
+      body,
+      signal,
+      redirect: 'manual',
+    });
+    const chunks: Uint8Array[] = [];
+    for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
+      chunks.push(chunk);
+      if (Buffer.concat(chunks).length > MOST_REPLY_BYTES)
+        return { is: 'refusing', why: 'its reply is too long' };
+    }
+    return [response.status, Buffer.concat(chunks).toString()];
+  } catch (error) {
+    const cause = (error as { cause?: unknown }).cause ?? error;
+    const why = signal.aborted ? 'it did not answer in time' : (errorCode(cause) ?? errorMessage(cause));
+    return { is: 'unreachable', why };
+  }
+}
+
+function accepted(witness: Witness, head: TreeHead, lines: string): Answer {
+  try {
+    const cosignature = cosignatureOn(head.note + lines, witness.verifier);
+    if (!cosignature) throw new NoteError('it signed with another key than the policy gives for it');
+    return {
+      is: 'cosigned',
+      head: { ...head, note: `${head.note}${cosignature.line}\n` },
+      at: cosignature.at,
+    };
+  } catch (error) {
+    if (!(error instanceof NoteError)) throw error;
+    return { is: 'refusing', why: `its reply is no cosignature: ${error.message}` };
+  }
+}
+
+export async function consult(
+  witness: Witness & { readonly url: string },
+  log: WitnessedLog,
+  question: Question,
+): Promise<Answer> {
+  let { head } = question;
+  let older = question.known <= head.size ? question.known : 0;
+  for (let tries = 0; tries < MOST_TRIES; tries++) {
+    const proof = proveConsistency({ older, newer: head.size }, log.hasher());
+    const reply = await post(witness.url, consistencyProofText(older, proof, head), question.signal);
+    if (!Array.isArray(reply)) return reply;
+    const [status, text] = reply;
+    if (status === 200) return accepted(witness, head, text);
+    if (status === 403 || status === 404) {
+      return {
+        is: 'refusing',
+        why: "it does not know this ledger's key; give its operator `tritium audit key`",
+      };
+    }
+    const held = status === 409 && /^\d{1,15}\n?$/.test(text) ? Number(text) : undefined;
+    // Version 1.0.0 of the protocol answers 409, and later ones 422, to another root of the same size.
+    if (status === 422 || held === older) {
+      return { is: 'disagreeing', why: `the first ${older} events that it cosigned are not this ledger's` };
+    }
+    if (held === undefined) return { is: 'refusing', why: `it answered with HTTP status ${status}` };
+    older = held;
+    if (older <= head.size) continue;
+    const newest = log.newest();
+    if (older > newest.events) {
+      return {
+        is: 'ahead',
+        why: `it has cosigned ${older} events, but the ledger has only ${newest.events}`,
+      };
+    }
+    ({ head } = newest);
+    if (older > head.size) return { is: 'refusing', why: 'it holds a newer head than the anchors do' };
+  }
+  return { is: 'refusing', why: 'its size kept changing' };
+}

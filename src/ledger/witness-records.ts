@@ -1,0 +1,121 @@
+/** The operator's witness policy, and what each witness last said. Only the cosignatures in it prove anything. */
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { TritiumError } from '../events/errors.js';
+import { readTextIfPresent, writeDurably } from '../platform/durable-files.js';
+import type { Home } from '../platform/home.js';
+import { readUserText } from '../platform/text-files.js';
+import { parsePolicy, type Policy, type Witness } from '../proofs/policy.js';
+import { unverifiedText } from '../proofs/signed-note.js';
+import type { TreeHead } from '../proofs/tree-head.js';
+import type { Answer } from './witness-client.js';
+
+export interface WitnessRecord {
+  readonly is: Answer['is'];
+  readonly why: string | null;
+  /** The newest head that it cosigned. */
+  readonly cosigned: { readonly note: string; readonly size: number; readonly at: number } | null;
+}
+
+/** By the witness's key. */
+export type WitnessRecords = Map<string, WitnessRecord>;
+
+/** `tritium status --json` and `tritium verify --json` print this: only add to it. */
+export interface WitnessStatus {
+  readonly name: string;
+  readonly url: string | null;
+  readonly state: Answer['is'] | 'unasked';
+  readonly problem: string | null;
+  /** How many events it has cosigned, and when. */
+  readonly events: number;
+  readonly at: number | null;
+}
+
+export function policyPath(home: Home): string {
+  return join(home.path, 'witnesses.policy');
+}
+
+/** A successor ledger starts with no records, so each ledger has its own file. */
+export function recordsPath(home: Home, ledger: string): string {
+  return join(home.anchors, `${ledger.replaceAll('/', '-')}.witnessed.json`);
+}
+
+export function readPolicy(path: string): Policy {
+  return parsePolicy(readUserText(path, 'witness policy'), path);
+}
+
+export function homePolicy(home: Home): Policy | undefined {
+  return existsSync(policyPath(home)) ? readPolicy(policyPath(home)) : undefined;
+}
+
+export function readRecords(home: Home, ledger: string): WitnessRecords {
+  const path = recordsPath(home, ledger);
+  try {
+    const { witnesses } = JSON.parse(readTextIfPresent(path) ?? '{"witnesses": {}}') as {
+      witnesses: Record<string, WitnessRecord>;
+    };
+    return new Map(Object.entries(witnesses));
+  } catch (error) {
+    if (!(error instanceof SyntaxError || error instanceof TypeError)) throw error;
+    throw new TritiumError('altered', `${path} was altered; remove it, and the witnesses are asked again`);
+  }
+}
+
+export function writeRecords(home: Home, ledger: string, records: WitnessRecords): void {
+  const text = JSON.stringify({ version: 1, witnesses: Object.fromEntries(records) }, null, 2);
+  writeDurably(recordsPath(home, ledger), `${text}\n`);
+}
+
+/** A conflict stands until the witness itself takes it back: falling silent does not. */
+export function withAnswer(before: WitnessRecord | undefined, answer: Answer): WitnessRecord {
+  if (answer.is === 'cosigned') {
+    return {
+      is: answer.is,
+      why: null,
+      cosigned: { note: answer.head.note, size: answer.head.size, at: answer.at },
+    };
+  }
+  if (before?.is === 'ahead' || before?.is === 'disagreeing') return before;
+  return { ...answer, cosigned: before?.cosigned ?? null };
+}
+
+/** The head's note with every recorded cosignature that is on this very head. */
+export function cosignedNote({ note }: TreeHead, records: WitnessRecords): string {
+  const text = unverifiedText(note);
+  const notes = [note, ...[...records.values()].flatMap(({ cosigned }) => cosigned?.note ?? [])];
+  const lines = notes.flatMap((each) =>
+    each.startsWith(`${text}\n`) ? each.slice(text.length + 1, -1).split('\n') : [],
+  );
+  return `${text}\n${[...new Set(lines)].join('\n')}\n`;
+}
+
+export function witnessStatus({ name, url }: Witness, record: WitnessRecord | undefined): WitnessStatus {
+  return {
+    name,
+    url,
+    state: record?.is ?? 'unasked',
+    problem: record?.why ?? null,
+    events: record?.cosigned?.size ?? 0,
+    at: record?.cosigned?.at ?? null,
+  };
+}
+
+export function witnessStatuses(home: Home, ledger: string | undefined): WitnessStatus[] {
+  const witnesses = homePolicy(home)?.witnesses ?? [];
+  const records = ledger === undefined || witnesses.length === 0 ? undefined : readRecords(home, ledger);
+  return witnesses.map((witness) => witnessStatus(witness, records?.get(witness.key)));
+}
+
+/** What the daemon says when a witness of its policy has seen another history. */
+export function recordedConflict(home: Home, ledger: string): TritiumError | undefined {
+  const found = witnessStatuses(home, ledger).find(
+    ({ state }) => state === 'ahead' || state === 'disagreeing',
+  );
+  return (
+    found &&
+    new TritiumError(
+      'altered',
+      `witness ${found.name} shows that ${home.ledger} was rolled back or rewritten: ${String(found.problem)}; put the newest ledger back, or run \`tritium recover --reason TEXT\` to open a successor`,
+    )
+  );
+}

@@ -1,0 +1,42 @@
+/** Signed tree heads, in the form of c2sp.org/tlog-checkpoint, and proofs in that of c2sp.org/tlog-proof. */
+import type { SizedRoot } from './merkle.js';
+import { NoteError, unverifiedText, type Signer } from './signed-note.js';
+
+export interface TreeHead extends SizedRoot {
+  /** The ledger's name. */
+  readonly origin: string;
+  /** The checkpoint with all of its signatures. */
+  readonly note: string;
+}
+
+export function signTreeHead({ size, root }: SizedRoot, signer: Signer): TreeHead {
+  const note = signer.sign(`${signer.name}\n${size}\n${root.toString('base64')}\n`);
+  return { origin: signer.name, size, root, note };
+}
+
+/** It checks no signature: which key may sign depends on the size. */
+export function parseTreeHead(note: string): TreeHead {
+  const [, origin, size, root] =
+    /^(\S+)\n([1-9]\d{0,14})\n([A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=)\n$/.exec(unverifiedText(note)) ?? [];
+  if (origin === undefined || root === undefined) throw new NoteError('it is not a signed tree head');
+  return { origin, size: Number(size), root: Buffer.from(root, 'base64'), note };
+}
+
+export function hashLines(hashes: readonly Buffer[]): string {
+  return hashes.map((hash) => `${hash.toString('base64')}\n`).join('');
+}
+
+/** The event's body rides in `extra`, so that the proof stands alone. */
+export function inclusionProofText(
+  leaf: { index: number; body: Buffer },
+  proof: readonly Buffer[],
+  head: TreeHead,
+): string {
+  const opening = `c2sp.org/tlog-proof@v1\nextra ${leaf.body.toString('base64')}\nindex ${leaf.index}\n`;
+  return `${opening}${hashLines(proof)}\n${head.note}`;
+}
+
+/** As the body of a witness's `add-checkpoint` request. */
+export function consistencyProofText(older: number, proof: readonly Buffer[], head: TreeHead): string {
+  return `old ${older}\n${hashLines(proof)}\n${head.note}`;
+}
