@@ -10,4 +10,10 @@ export function addAuditCommands(program: Command): void {
   verb('key', "print the ledger's verifier key, for `verify --key`")
     .option('--pem', 'print it as PEM, for other tools')
     .action(lazily(async () => (await import('./key.js')).key));
+  verb('merge', 'check that a saved model is its base with a LoRA adapter merged in, and nothing else')
+    .argument('<base>', "the base model's folder")
+    .argument('<merged>', "the merged model's folder")
+    .argument('<adapter>', "the PEFT adapter's folder")
+    .option('--output <file>', 'also write the result there, as JSON, whether it passes or fails')
+    .action(lazily(async () => (await import('./merge.js')).merge));
 }
