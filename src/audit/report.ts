@@ -1,6 +1,6 @@
 /** Holds a recipe's report to its rendering from the ledger, and names the first field that differs. */
 import { createReadStream } from 'node:fs';
-import { createInterface } from 'node:readline';
+import { valueLines } from '../formats/json-lines.js';
 import { recipeOf, reportOf, type Report } from '../ledger/report-file.js';
 import type { EventStore } from '../ledger/store.js';
 import { BulkHasher, digestFile } from '../platform/hashing.js';
@@ -57,7 +57,7 @@ function meaningOf(line: string): string {
 async function firstDifference(path: string, { pieces }: Report): Promise<string> {
   const input = createReadStream(path);
   try {
-    const actual = createInterface({ input })[Symbol.asyncIterator]();
+    const actual = valueLines(input.setEncoding('utf8'));
     const tracker = new FieldTracker();
     for (const expected of linesOf(pieces)) {
       tracker.read(expected);

@@ -17,6 +17,10 @@ test.serial(
       campaign.write('report.json', text.replace(`"${field}": `, `"${field}": 1`));
       campaign.failed(await campaign.tritium('verify'), 3, new RegExp(field));
     }
+    const report = JSON.parse(text);
+    report.evaluation.naive_salt_ptq.perplexity++;
+    campaign.write('report.json', JSON.stringify(report));
+    campaign.failed(await campaign.tritium('verify'), 3, /at evaluation\.naive_salt_ptq\.perplexity it has/);
     campaign.write('report.json', text);
     for (const name of [
       'model.gguf',
