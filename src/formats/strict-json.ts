@@ -49,7 +49,8 @@ function describeIssue(issue: z.core.$ZodIssue): string {
     return `unknown key ${JSON.stringify(unknown)}; ${issue.message}`;
   }
   if (key === '') return issue.message;
-  if (issue.code === 'invalid_type' && issue.expected === 'number' && typeof issue.input === 'string') {
+  const isQuotedNumber = typeof issue.input === 'string' && /^\s*[-+]?\.?\d/.test(issue.input);
+  if (issue.code === 'invalid_type' && issue.expected === 'number' && isQuotedNumber) {
     return `${key} ${issue.message}, without quotes`;
   }
   const isMissing = issue.input === undefined && issue.code !== 'custom';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { splitText } from '../../dist/campaign/distill/split.js';
@@ -21,6 +21,20 @@ test("token ids are those of Python's tokenizers, however the text was saved", (
     const digest = createHash('sha256').update(tokenizeFile(file, TEACHER).join()).digest('hex');
     t.is(digest, '59fd46b068a75198e3693e203d4edca8a5b36c14d5afe9d25a9b33aa26256cee');
   }
+});
+
+test('the middle of a long text is not tokenised, and one too long to read is refused', async (t) => {
+  const box = new CampaignFolder(t);
+  const chapters = readFileSync(TEXT, 'utf8');
+  const path = box.write('long.txt', chapters.repeat(200));
+  const once = [...tokenizeFile(TEXT, TEACHER)];
+
+  const ends = [...tokenizeFile(path, TEACHER, 1000)];
+
+  t.true(ends.length < 70 * once.length);
+  t.deepEqual([ends.slice(0, 1000), ends.slice(-1000)], [once.slice(0, 1000), once.slice(-1000)]);
+  truncateSync(path, 501e6);
+  await refuses(t, () => tokenizeFile(path, TEACHER), /long\.txt is over 500 MB/);
 });
 
 test('training takes no more windows than it has steps, and held-out windows are unseen', async (t) => {

@@ -12,7 +12,7 @@ import { SIDECAR_FILE } from '../run-folder.js';
 import { readSource } from '../source.js';
 import { cacheHeaderFor, writeTeacherCache, type OnProgress } from '../teacher-cache.js';
 import { windowsFor } from '../windows.js';
-import { splitText, type Split } from './split.js';
+import { splitText, tokensWanted, type Split } from './split.js';
 import { CONFIG_FILE, refuseOtherWork, WORKSPACE_PATHS, writeMissingFiles } from './workspace.js';
 
 const CHECKPOINTS_IN_A_SHORT_RUN = 4;
@@ -77,7 +77,7 @@ export async function setUpCampaign(
   const { model, growth, student } = readSource({ model_dir: request.modelFolder, growth: null });
 
   const windowsOf = (file: string) =>
-    windowsFor(model, tokenizeFile(file, request.modelFolder), request.seqLen, file);
+    windowsFor(model, tokenizeFile(file, request.modelFolder, tokensWanted(request)), request.seqLen, file);
   const text = windowsOf(request.text);
   const separate = request.heldOut === undefined ? undefined : windowsOf(request.heldOut);
   const split = splitText(text, { ...request, separate, file: request.text });

@@ -16,6 +16,14 @@ function slice(windows: Windows, first: number, count: number): Windows {
   return new Windows(tokens.subarray(first * seqLen, (first + count) * seqLen), seqLen);
 }
 
+/** A text with this many tokens is split like any longer one. */
+export function tokensWanted(
+  options: Readonly<Record<'steps' | 'seqLen' | 'heldOutTokens', number>>,
+): number {
+  const { steps, seqLen, heldOutTokens } = options;
+  return Math.max(steps * seqLen, (heldOutTokens + seqLen) / MOST_OF_A_TEXT_HELD_OUT);
+}
+
 /**
  * Training takes the text's first windows, and no more than its steps will use. The held-out ones are
  * the first of `separate`, or else the text's last.
