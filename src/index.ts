@@ -4,6 +4,7 @@ export { Client, type FollowOptions, type SubmitOptions } from './client/client.
 export { LedgerReader, type StatusQuery } from './client/ledger-reader.js';
 export { EXIT_STATUS, TritiumError, type Failure, type FailureKind } from './events/errors.js';
 export type { FrozenPlan, Submission } from './events/frozen-plan.js';
+export type { Selection } from './events/selection.js';
 export type { ResumeFile, SpoolLine } from './events/spool.js';
 export type { EventType, LedgerEvent } from './events/vocabulary.js';
 export { planSubmission } from './plan/load.js';

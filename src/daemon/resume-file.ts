@@ -1,5 +1,6 @@
 import type { FrozenStage } from '../events/frozen-plan.js';
 import type { ResumeFile, StageMemory } from '../events/spool.js';
+import { countLooks, frozenHoldouts } from '../projections/looks.js';
 import { stageState } from '../projections/rules.js';
 import type { RunContext } from './context.js';
 
@@ -14,7 +15,7 @@ function memoryOf({ ledger, run }: RunContext, name: string): StageMemory {
 
 /** What the ledger holds that a stage needs in order to go on where it left off. */
 export function resumeFileOf(context: RunContext, stage: FrozenStage): ResumeFile {
-  const { run, plan } = context;
+  const { run, plan, ledger } = context;
   return {
     version: 1,
     run: run.id,
@@ -22,6 +23,11 @@ export function resumeFileOf(context: RunContext, stage: FrozenStage): ResumeFil
     attempt: run.attempts.length,
     params: plan.params,
     inputs: stage.inputs.flatMap((path) => run.inputs.get(path) ?? []),
+    holdouts: frozenHoldouts(run, plan).map((holdout) => ({
+      path: holdout.path,
+      digest: holdout.digest,
+      ...countLooks(ledger.state, [holdout], ledger.store.blobs.json),
+    })),
     ...memoryOf(context, stage.name),
     needs: Object.fromEntries(
       stage.needs.map((name) => [

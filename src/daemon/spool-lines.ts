@@ -55,16 +55,18 @@ export interface LineContext {
 
 type Fields = Record<string, unknown>;
 
+/** Python prints a diverged loss as a bare NaN, which is just the value that must not be lost. */
+export function quoteNonFinite(json: string): string {
+  return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|(NaN|-?Infinity)/g, (token, bare?: string) =>
+    bare ? `"${bare}"` : token,
+  );
+}
+
 function parseJson(line: string): unknown {
   try {
     return JSON.parse(line);
   } catch {
-    // Python prints a diverged loss as a bare NaN, which is just the line that must not be lost.
-    return JSON.parse(
-      line.replace(/"(?:[^"\\]|\\.)*"|(NaN|-?Infinity)/g, (token, bare?: string) =>
-        bare ? `"${bare}"` : token,
-      ),
-    );
+    return JSON.parse(quoteNonFinite(line));
   }
 }
 

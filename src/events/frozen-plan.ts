@@ -1,6 +1,9 @@
 /** A plan as the ledger names it: every default filled in, every `each` unrolled, every need explicit. */
 import { z } from 'zod';
+import { frozenSelect } from './selection.js';
 import { count, json, milliseconds, positive, text } from './values.js';
+
+export { SELECT_COMMAND } from './selection.js';
 
 /**
  * A string runs through `sh -c`; a list runs without a shell. `{{tritium}}`, `{{port}}` and the names
@@ -34,6 +37,7 @@ const frozenStage = z.strictObject({
   deterministic: z.boolean(),
   /** At most `width` stages of one lane run at once. */
   lane: z.strictObject({ name: text, width: positive }).nullable(),
+  select: frozenSelect.optional(),
 });
 export type FrozenStage = z.infer<typeof frozenStage>;
 
@@ -62,6 +66,8 @@ export const frozenPlan = z.strictObject({
   parallel: positive,
   /** Relative to the run's folder unless absolute, like every other path here. */
   inputs: z.array(text),
+  /** Those of the inputs that only stages after every `select` may have among theirs. */
+  holdouts: z.array(text).optional(),
   ignore: z.array(text),
   /** Files that the daemon writes for a recipe, claimed like outputs. */
   claims: z.array(text),

@@ -1,4 +1,5 @@
 /** The two files through which a stage and the daemon speak: the spool and the resume file. */
+import type { LookCount } from './selection.js';
 import type { Evidence, FileDigest, Json, Measurement } from './values.js';
 
 export const SPOOL_VERSION = 1;
@@ -27,6 +28,8 @@ export interface ResumeFile extends StageMemory {
   readonly params: Json;
   /** The frozen inputs that bear on this stage. */
   readonly inputs: readonly Evidence[];
+  /** All of the plan's, each with the whole ledger's looks at its content before this launch. */
+  readonly holdouts: readonly (FileDigest & LookCount)[];
   /** The stages that this one names in `needs`. */
   readonly needs: Readonly<Record<string, StageMemory & { readonly outputs: readonly Evidence[] }>>;
 }

@@ -25,6 +25,8 @@ const ofStage = { stage: text, launch };
 /** `offset` is where the line ends in the launch's spool, so that no line is read twice. */
 const fromSpool = { ...ofStage, offset: positive };
 
+const figures = z.array(z.number().nullable());
+
 const frozenBy = { plan: digest, source: text, source_digest: digest, budget, request: text };
 const place = { folder: text, folder_id: text };
 
@@ -115,6 +117,19 @@ export const EVENT_DATA = {
   }),
   /** `checkpoint` is the seq of its `checkpoint.saved`. A pruned one is deleted, a discarded one moved aside. */
   'checkpoint.dropped': object({ stage: text, checkpoint: positive, as: z.enum(['pruned', 'discarded']) }),
+
+  /** The figures are in the order of the rule's candidates. One that was not finite is null. */
+  'selection.made': object({
+    ...ofStage,
+    chosen: text,
+    accepted: z.boolean(),
+    scores: figures,
+    seconds: figures.nullable(),
+    baseline: z.number().nullable(),
+    prior_looks: count,
+  }),
+  /** It comes just before its launch starts. `selection` is the seq of the run's newest `selection.made`. */
+  'holdout.used': evidence.extend({ ...ofStage, selection: positive }),
 
   'evidence.recorded': evidence.extend(ofStage),
   'stage.sealed': object(ofStage),

@@ -5,6 +5,7 @@ import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 /** The other keys of a stage say when and for how long it runs, not what it makes. */
 const KEYS_THAT_SHAPE_OUTPUTS = [
   'run',
+  'select',
   'check',
   'env',
   'needs',
@@ -16,7 +17,9 @@ const KEYS_THAT_SHAPE_OUTPUTS = [
 ] as const;
 
 function changedKeys<Shape extends object>(before: Shape, after: Shape): (keyof Shape & string)[] {
-  return (Object.keys(after) as (keyof Shape & string)[]).filter((key) => !same(before[key], after[key]));
+  return (Object.keys({ ...after, ...before }) as (keyof Shape & string)[]).filter(
+    (key) => !same(before[key], after[key]),
+  );
 }
 
 function byName<Item extends { name: string }>(items: readonly Item[]): Map<string, Item> {

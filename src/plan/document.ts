@@ -25,7 +25,11 @@ const KEYS_THAT_HOLD_TEXT = new Set([
   'inputs',
   'outputs',
   'keep',
+  'holdout',
+  'select',
 ]);
+
+const NOT_TEXT = new Set(['outputs atomic', 'select at_most_below', 'select at_most_above']);
 
 function keyName(key: unknown): string | undefined {
   return isScalar(key) ? String(key.source ?? key.value) : undefined;
@@ -40,7 +44,7 @@ function keepTextAsWritten(document: Document): void {
       const ownKey = keys[0] === 'stages' && isSeq(document.get('stages')) ? keys[1] : keys[2];
       const holdsText =
         KEYS_THAT_HOLD_TEXT.has(ownKey ?? keys[0] ?? '') &&
-        !(ownKey === 'outputs' && keys.at(-1) === 'atomic');
+        !NOT_TEXT.has(`${ownKey ?? ''} ${keys.at(-1) ?? ''}`);
       if (role === 'key' || holdsText) node.value = node.source ?? String(node.value);
     },
   });

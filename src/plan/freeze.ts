@@ -1,6 +1,7 @@
 /** From a written plan to the frozen form that the ledger names. */
 import type { FrozenPlan, FrozenService } from '../events/frozen-plan.js';
-import { inRunningOrder } from './ordering.js';
+import { checkChoiceTemplates, withSelection } from './freeze-select.js';
+import { inRunningOrder, stagesAfter } from './ordering.js';
 import { problemAt, suggest, type Place } from './problems.js';
 import type { WrittenPlan } from './schema.js';
 import { fill, fillCommand } from './templates.js';
@@ -56,14 +57,20 @@ export function freeze(
   defaultName: string,
 ): { plan: FrozenPlan; places: Map<string, Place> } {
   checkUses(written);
-  const shared = written.inputs.map((path, item) =>
-    tidyPath(fillingAt(['inputs', item], () => fill(path, lookupOf(new Map(), []), { last: true }))),
-  );
-  const all = written.stages.flatMap((_stage, index) => unroll(written, shared, index));
+  const paths = (key: 'inputs' | 'holdout'): string[] =>
+    written[key].map((path, item) =>
+      tidyPath(fillingAt([key, item], () => fill(path, lookupOf(new Map(), []), { last: true }))),
+    );
+  const [shared, holdouts] = [paths('inputs'), [...new Set(paths('holdout'))]];
+  const all = written.stages.flatMap((_stage, index) => unroll(written, { shared, holdouts }, index));
   if (all.length === 0 || all.length > MOST_STAGES) {
     throw problemAt(['stages'], `a plan has 1 to ${MOST_STAGES} stages, and this one has ${all.length}`);
   }
-  const stages = inRunningOrder(all).map(({ stage }) => stage);
+  const stages = inRunningOrder(all.map((each) => withSelection(each, all))).map(({ stage }) => stage);
+  for (const choosing of stages.filter(({ select }) => select)) {
+    const after = stagesAfter(stages, choosing.name);
+    for (const each of all) checkChoiceTemplates(each, choosing, after.has(each.stage.name));
+  }
   const plan: FrozenPlan = {
     version: 1,
     name: written.name ?? defaultName,
@@ -72,7 +79,8 @@ export function freeze(
     budget: written.budget,
     amendable: written.amendable,
     parallel: written.parallel ?? Math.max(1, ...written.stages.map(({ parallel }) => parallel ?? 1)),
-    inputs: [...new Set([...shared, ...stages.flatMap(({ inputs }) => inputs)])],
+    inputs: [...new Set([...shared, ...stages.flatMap(({ inputs }) => inputs), ...holdouts])],
+    ...(holdouts.length > 0 && { holdouts }),
     ignore: written.ignore,
     claims: [],
     locks: [],

@@ -3,27 +3,57 @@ import { basename, dirname } from 'node:path';
 import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
 import { joinUntidied, pathIdentity } from '../platform/paths.js';
 import { readUserText } from '../platform/text-files.js';
+import { plannedStage } from '../projections/rules.js';
 import { PlanDocument } from './document.js';
 import { freeze } from './freeze.js';
+import { holdoutProblems, type HoldoutProblem } from './holdouts.js';
 import { layoutProblems } from './layout.js';
 import { PlanProblems, type Place, type Problem } from './problems.js';
 import { parseWrittenPlan, type WrittenPlan } from './schema.js';
+import { mentions } from './templates.js';
 import { tidyPath } from './unroll.js';
 
-function missingInputs(
-  written: WrittenPlan,
-  plan: FrozenPlan,
-  folder: string,
-  places: Map<string, Place>,
-): Problem[] {
-  return plan.inputs
+/** A plan in both forms, and where each frozen stage was written. */
+interface Freezing {
+  readonly written: WrittenPlan;
+  readonly plan: FrozenPlan;
+  readonly places: ReadonlyMap<string, Place>;
+}
+
+function placeIn(paths: readonly string[], path: string, list: Place): Place | undefined {
+  const item = paths.map(tidyPath).indexOf(path);
+  return item < 0 ? undefined : [...list, item];
+}
+
+function placeOfInput({ written, plan, places }: Freezing, path: string): Place {
+  const stage = plan.stages.find(({ inputs }) => inputs.includes(path))?.name ?? '';
+  return (
+    placeIn(written.holdout, path, ['holdout']) ??
+    placeIn(written.inputs, path, ['inputs']) ?? [...(places.get(stage) ?? []), 'inputs']
+  );
+}
+
+function placeOfUse({ written, plan, places }: Freezing, name: string, holdout: string): Place {
+  const { run, check, env } = plannedStage(plan, name);
+  const key = Object.entries({ run, check, env: Object.values(env) }).find(([, text]) =>
+    mentions(text, holdout),
+  );
+  return placeIn(written.inputs, holdout, ['inputs']) ?? [...(places.get(name) ?? []), key?.[0] ?? 'inputs'];
+}
+
+function placeOf(freezing: Freezing, { of, about, holdout = '' }: HoldoutProblem): Place {
+  if (of === 'select') return freezing.places.get(about) ?? [];
+  if (of === 'service') return ['services', about];
+  return of === 'use' ? placeOfUse(freezing, about, holdout) : placeOfInput(freezing, about);
+}
+
+function missingInputs(freezing: Freezing, folder: string): Problem[] {
+  return freezing.plan.inputs
     .filter((path) => !existsSync(joinUntidied(folder, path)))
-    .map((path) => {
-      const item = written.inputs.map(tidyPath).indexOf(path);
-      const stage = plan.stages.find(({ inputs }) => inputs.includes(path))?.name ?? '';
-      const place = item >= 0 ? ['inputs', item] : [...(places.get(stage) ?? []), 'inputs'];
-      return { place, message: `${path} does not exist in ${folder}; create it, or correct the path` };
-    });
+    .map((path) => ({
+      place: placeOfInput(freezing, path),
+      message: `${path} does not exist in ${folder}; create it, or correct the path`,
+    }));
 }
 
 /**
@@ -41,8 +71,10 @@ export function planSubmission(path: string, { inputsMayBeMissing = false } = {}
       place: [...(places.get(stage) ?? []), key, item],
       message,
     }));
-    if (problems.length === 0 && !inputsMayBeMissing)
-      problems.push(...missingInputs(written, plan, folder, places));
+    const freezing = { written, plan, places };
+    for (const problem of holdoutProblems(plan, folder))
+      problems.push({ place: placeOf(freezing, problem), message: problem.message });
+    if (problems.length === 0 && !inputsMayBeMissing) problems.push(...missingInputs(freezing, folder));
     if (problems.length > 0) throw new PlanProblems(problems);
     return { folder, key: source, source, source_text: text, plan };
   } catch (error) {

@@ -1,4 +1,5 @@
 /** Makes every need a single stage, and puts each stage after those that it needs. */
+import type { FrozenStage } from '../events/frozen-plan.js';
 import { problemAt, suggest } from './problems.js';
 import type { Unrolled } from './unroll.js';
 
@@ -58,4 +59,12 @@ export function inRunningOrder(all: readonly Unrolled[]): Unrolled[] {
     }
   }
   return [...ordered.values()];
+}
+
+/** The stages that need this one, directly or not. They must be in running order. */
+export function stagesAfter(stages: readonly FrozenStage[], first: string): Set<string> {
+  const after = new Set<string>();
+  for (const { name, needs } of stages)
+    if (needs.some((need) => need === first || after.has(need))) after.add(name);
+  return after;
 }

@@ -66,8 +66,48 @@ const output = z.preprocess(
   section({ path: text, atomic: flag.default(false) }, 'a path, or {path, atomic}'),
 );
 
+const notNegative = expecting('a number from 0');
+const margin = z.number(notNegative).min(0, notNegative).optional();
+
+const proviso = section(
+  { figure: text, baseline: text, at_most_below: margin, at_most_above: margin },
+  'a map with `figure`, `baseline` and `at_most_below`',
+)
+  .refine(
+    ({ at_most_below, at_most_above }) => (at_most_below === undefined) !== (at_most_above === undefined),
+    {
+      error: 'needs one of `at_most_below` and `at_most_above`',
+    },
+  )
+  .transform(({ figure, baseline, at_most_below: below, at_most_above: above }) => ({
+    figure,
+    baseline,
+    side: below === undefined ? ('above' as const) : ('below' as const),
+    margin: below ?? above ?? 0,
+  }));
+
+const select = section(
+  {
+    among: listOf(text).refine((names) => names.length > 0, { error: 'needs at least one stage' }),
+    highest: text.optional(),
+    lowest: text.optional(),
+    provided: proviso.optional(),
+  },
+  'a map with `among` and `highest` or `lowest`',
+)
+  .refine(({ highest, lowest }) => (highest === undefined) !== (lowest === undefined), {
+    error: 'needs one of `highest` and `lowest`',
+  })
+  .transform(({ highest, lowest, ...rest }) => ({
+    ...rest,
+    goal: highest === undefined ? ('lowest' as const) : ('highest' as const),
+    figure: highest ?? lowest ?? '',
+  }));
+export type WrittenSelect = z.output<typeof select>;
+
 const stageKeys = {
-  run: command,
+  run: command.optional(),
+  select: select.optional(),
   check: command.optional(),
   each: z
     .record(
@@ -118,6 +158,7 @@ const planKeys = {
   amendable: flag.default(true),
   parallel: whole(1).optional(),
   inputs: listOf(text).default([]),
+  holdout: listOf(text).default([]),
   ignore: listOf(text).default([]),
   env: environment,
   services: z.record(placeholder, service, expecting('a map of names to services')).default({}),

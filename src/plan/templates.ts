@@ -77,3 +77,10 @@ export function fillCommand(command: Command, lookup: Lookup, last: boolean): Co
     return typeof value === 'object' ? value : fill(word, lookup, { last });
   });
 }
+
+/** Whether a command spells out a path. A bare word, such as `test`, counts only with a slash after it. */
+export function mentions(command: Command | null, path: string): boolean {
+  const literal = path.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+  const after = /[./]/.test(path) ? '(?![\\w.-])' : '/';
+  return new RegExp(`(?<![\\w./-])(\\./)?${literal}${after}`).test([command ?? []].flat().join(' '));
+}

@@ -1,10 +1,11 @@
 /** Turns each written stage into one frozen stage for every combination of its `each` values. */
 import { posix } from 'node:path';
-import type { FrozenStage } from '../events/frozen-plan.js';
+import type { Command, FrozenStage } from '../events/frozen-plan.js';
+import { SELECT_COMMAND } from '../events/selection.js';
 import { contains } from '../platform/paths.js';
 import { problemAt, suggest, type Place } from './problems.js';
-import type { WrittenPlan } from './schema.js';
-import { fill, fillCommand, TemplateError, type Lookup } from './templates.js';
+import type { WrittenPlan, WrittenStage } from './schema.js';
+import { fill, fillCommand, mentions, TemplateError, type Lookup } from './templates.js';
 
 export const MOST_STAGES = 10_000;
 
@@ -12,6 +13,8 @@ export const MOST_STAGES = 10_000;
 export interface Unrolled {
   readonly stage: FrozenStage;
   readonly group: string;
+  readonly values: ReadonlyMap<string, string>;
+  readonly written: WrittenStage;
   readonly place: Place;
 }
 
@@ -35,7 +38,7 @@ export function lookupOf(values: ReadonlyMap<string, string>, atLaunch: readonly
     if (values.has(name) || atLaunch.includes(name)) return values.get(name);
     const remedy = suggest(name, [...values.keys(), ...atLaunch]);
     throw new TemplateError(
-      `{{${name}}} is not an \`each\` name or a service in \`uses\` that can stand here; ${remedy}`,
+      `{{${name}}} is not an \`each\` name, a service in \`uses\` or a choice that can stand here; ${remedy}`,
     );
   };
 }
@@ -71,13 +74,32 @@ function bearingInputs(shared: readonly string[], own: readonly string[]): strin
   return [...new Set([...shared.filter((path) => !narrowed(path)), ...own])];
 }
 
-export function unroll(plan: WrittenPlan, sharedInputs: readonly string[], index: number): Unrolled[] {
+function commandOf({ run, select, each, deterministic }: WrittenStage, group: string, place: Place): Command {
+  if (!select && run === undefined)
+    throw problemAt([...place, 'run'], 'is missing; give a shell command, or a list of words');
+  if (!select) return run ?? '';
+  if (run !== undefined || deterministic || Object.keys(each).length > 0)
+    throw problemAt(place, 'a `select` stage has no `run`, `each` or `deterministic`; remove it');
+  if (!/^[A-Za-z_][\w-]*$/.test(group) || group === 'tritium')
+    throw problemAt(place, `this name cannot stand in \`{{…}}\`; rename it, say to choose`);
+  return SELECT_COMMAND;
+}
+
+export interface PlanPaths {
+  /** The inputs of the whole plan. */
+  readonly shared: readonly string[];
+  readonly holdouts: readonly string[];
+}
+
+export function unroll(plan: WrittenPlan, { shared, holdouts }: PlanPaths, index: number): Unrolled[] {
   const written = plan.stages[index];
   if (!written) return [];
   const { place, name: group } = written;
   const above = plan.stages[index - 1]?.name;
   const atLaunch = ['tritium', ...written.uses.flatMap((service) => [service, `${service}.port`])];
-  const clash = Object.keys(written.each).find((key) => atLaunch.includes(key));
+  const selects = plan.stages.filter(({ select }) => select).map(({ name }) => name);
+  const run = commandOf(written, group, place);
+  const clash = Object.keys(written.each).find((key) => atLaunch.includes(key) || selects.includes(key));
   if (clash !== undefined)
     throw problemAt([...place, 'each', clash], `{{${clash}}} is already taken; rename it`);
   if (written.parallel !== undefined && Object.keys(written.each).length === 0) {
@@ -89,13 +111,15 @@ export function unroll(plan: WrittenPlan, sharedInputs: readonly string[], index
 
   let previous: string | undefined;
   return combinations(written.each, place).map((values) => {
-    const lookup = lookupOf(values, atLaunch);
+    const known = lookupOf(values, atLaunch);
+    // What a choice has to offer is checked once every candidate is known.
+    const lookup: Lookup = (name) => (selects.includes(name.split('.')[0] ?? '') ? undefined : known(name));
     const settled = (key: string, texts: readonly string[]): string[] =>
       texts.map((text, item) =>
         fillingAt([...place, key, item], () => fill(text, lookupOf(values, []), { last: true })),
       );
     const paths = (key: string, texts: readonly string[]): string[] => settled(key, texts).map(tidyPath);
-    const { run, check } = written;
+    const { check } = written;
     const name = values.size === 0 ? group : `${group}[${[...values.values()].join(',')}]`;
     const needs = settled('needs', written.needs ?? (above === undefined ? [] : [above]));
     if (previous !== undefined && written.parallel === undefined) needs.push(previous);
@@ -115,7 +139,7 @@ export function unroll(plan: WrittenPlan, sharedInputs: readonly string[], index
       },
       needs,
       uses: [...new Set(written.uses)],
-      inputs: bearingInputs(sharedInputs, paths('inputs', written.inputs)),
+      inputs: bearingInputs(shared, paths('inputs', written.inputs)),
       outputs: outputs.map((path, item) => ({ path, atomic: written.outputs[item]?.atomic ?? false })),
       keep: paths('keep', written.keep),
       keep_checkpoints: written.keep_checkpoints ?? null,
@@ -127,6 +151,9 @@ export function unroll(plan: WrittenPlan, sharedInputs: readonly string[], index
       deterministic: written.deterministic,
       lane: written.parallel === undefined ? null : { name: group, width: written.parallel },
     };
-    return { stage, group, place };
+    const texts = [stage.run, stage.check, Object.values(stage.env)];
+    const spelt = holdouts.filter((path) => texts.some((text) => mentions(text, path)));
+    const inputs = [...new Set([...stage.inputs, ...spelt])];
+    return { stage: { ...stage, inputs }, group, values, written, place };
   });
 }

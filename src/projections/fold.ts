@@ -14,7 +14,9 @@ import {
 } from './journal.js';
 import { adoptKey } from './keys.js';
 import { amendRun, beginAmendment, createRun } from './lifecycle.js';
+import { recordLook } from './looks.js';
 import { demand, openLaunch, planOf, type BlobLookup } from './rules.js';
+import { recordSelection } from './selection.js';
 import { openAttempt, type LedgerState, type RunState } from './state.js';
 
 /** A stage that invents a name for each metric must not grow the state without end. */
@@ -116,6 +118,10 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'checkpoint.dropped':
       return dropCheckpoint(run, event);
 
+    case 'selection.made':
+      return recordSelection(run, planOf(run, blob), event);
+    case 'holdout.used':
+      return recordLook(run, planOf(run, blob), event);
     case 'evidence.recorded':
       return recordOutput(run, event, blob);
     case 'stage.sealed':

@@ -3,6 +3,7 @@ import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { countLaunchEnd, countLaunchStart } from './budget.js';
 import { retireOutputs } from './evidence.js';
+import { demandLooksRecorded } from './looks.js';
 import { demand, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
 import {
   openAttempt,
@@ -63,6 +64,7 @@ function startStage(
   for (const need of planned.needs) {
     demand(stageState(run, need).state === 'sealed', `${name} started before ${need} was sealed`);
   }
+  demandLooksRecorded(run, plan, planned, launch);
   Object.assign(stage, { state: 'running', launches: stage.launches + 1, lastLaunch: launch, failure: null });
   stage.lastAttempt = run.attempts.length;
   for (const path of planned.keep) run.kept.add(path);
@@ -129,8 +131,9 @@ export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): vo
   demand(launch.ended, `launch ${launch.launch} has not ended`);
   if (event.type === 'stage.sealed') {
     demand(succeeded(launch), `${stage.name} was sealed though its launch did not succeed`);
-    const declared = plannedStage(plan, stage.name).outputs.length;
-    demand(stage.outputs.length === declared, `${stage.name} was sealed without its evidence`);
+    const { outputs, select } = plannedStage(plan, stage.name);
+    demand(stage.outputs.length === outputs.length, `${stage.name} was sealed without its evidence`);
+    demand(!select || stage.selection, `${stage.name} was sealed without its selection`);
     stage.state = 'sealed';
   } else if (event.type === 'stage.failed') {
     Object.assign(stage, { state: 'failed', failure: event.data.failure, failures: stage.failures + 1 });

@@ -51,6 +51,7 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
     // A successor goes on from what its predecessor kept.
     kept: new Set(data.carry ? plan.stages.flatMap(({ keep }) => keep) : []),
     altered: new Set(),
+    looks: [],
     report: null,
     attestations: new Map(),
   });

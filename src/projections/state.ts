@@ -54,10 +54,13 @@ export interface RunState {
   readonly kept: Set<string>;
   /** Sealed outputs that were last seen changed. */
   readonly altered: Set<string>;
+  readonly looks: Look[];
   report: EventData<'report.written'> | null;
   /** The newest attestation of each sealed output, by path. */
   readonly attestations: Map<string, EventData<'run.attested'> & { readonly seq: number }>;
 }
+
+export type Look = Omit<EventData<'holdout.used'>, 'stage' | 'bytes'>;
 
 export interface Attempt {
   readonly attempt: number;
@@ -103,6 +106,8 @@ export interface StageState {
   recordsAfter: number | null;
   checkpoints: Checkpoint[];
   outputs: Evidence[];
+  selection:
+    (Pick<EventData<'selection.made'>, 'chosen' | 'accepted' | 'prior_looks'> & { seq: number }) | null;
 }
 
 export interface Launch extends EventData<'launch.started'> {
@@ -146,6 +151,7 @@ export function pendingStage(name: string): StageState {
     recordsAfter: null,
     checkpoints: [],
     outputs: [],
+    selection: null,
   };
 }
 

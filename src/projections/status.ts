@@ -14,6 +14,7 @@ export interface StageStatus {
   /** The steps of its live checkpoints. */
   checkpoints: (number | null)[];
   outputs: { path: string; digest: string }[];
+  selection: StageState['selection'];
   failure: Failure | null;
 }
 
@@ -83,6 +84,7 @@ function stageStatus(run: RunState, stage: StageState, { driven, guarded }: Live
     metrics: Object.fromEntries(stage.metrics),
     checkpoints: stage.checkpoints.map(({ step }) => step),
     outputs: stage.outputs.map(({ path, digest }) => ({ path, digest })),
+    selection: stage.selection,
     failure: stage.failure,
   };
 }

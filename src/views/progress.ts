@@ -2,6 +2,7 @@
 import type { Measurement } from '../events/values.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import { counted, formatMeasurement, formatSeconds, printable } from './format.js';
+import { choiceText } from './selection.js';
 
 const BAR_CELLS = 20;
 const PLAIN_LINE_EVERY_MS = 5000;
@@ -120,6 +121,10 @@ export class ProgressView {
         return data.outcome === 'interrupted'
           ? `attempt ${data.attempt} was interrupted; resuming`
           : undefined;
+      case 'selection.made':
+        return `${data.stage} ${choiceText(data)}`;
+      case 'holdout.used':
+        return `${data.stage} is given the holdout ${data.path}`;
       case 'recovery.moved':
         return `moved ${data.path} to ${data.to}`;
       case 'evidence.altered':

@@ -1,5 +1,6 @@
 import type { RunStatus, StageStatus } from '../projections/status.js';
 import { counted, formatMeasurement, formatSeconds, table } from './format.js';
+import { choiceText } from './selection.js';
 
 const MOST_STAGE_ROWS = 24;
 
@@ -8,7 +9,7 @@ function budgetText({ budget }: RunStatus): string {
   return budget.limit_seconds === null ? spent : `${spent} of ${formatSeconds(budget.limit_seconds)}`;
 }
 
-function stageDetail({ state, progress, metrics, checkpoints, launches }: StageStatus): string {
+function stageDetail({ state, progress, metrics, checkpoints, launches, selection }: StageStatus): string {
   const checkpoint = checkpoints.at(-1);
   return [
     progress &&
@@ -16,6 +17,7 @@ function stageDetail({ state, progress, metrics, checkpoints, launches }: StageS
       `${progress.unit} ${progress.done}${progress.total === null ? '' : `/${progress.total}`}`,
     metrics.loss !== undefined && `loss ${formatMeasurement(metrics.loss)}`,
     state !== 'sealed' && typeof checkpoint === 'number' && `checkpoint at ${checkpoint}`,
+    selection && choiceText(selection),
     launches > 1 && `${launches} launches`,
   ]
     .filter(Boolean)

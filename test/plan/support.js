@@ -39,11 +39,11 @@ const RUN = 'a'.repeat(16);
 export class History {
   state = emptyState();
   now = { boot: 'first', mono_ms: 1000, wall: EPOCH };
-  #seq = 0;
+  /** The ledger's own first event plays no part here. */
+  #seq = 1;
 
   constructor(written, files) {
     this.plan = frozen(written, files);
-    this.#fold(null, 1, 'ledger.created', { ledger: 'l', public_key: 'k', succeeds: null });
     this.#fold(RUN, 1, 'run.created', {
       ...{ name: 'n', key: 'k', folder: '/work', folder_id: 'f', request: 'first', carry: null },
       ...{ plan: SOME_DIGEST, source: 'plan.yaml', source_digest: SOME_DIGEST },
@@ -75,7 +75,13 @@ export class History {
     const attempt = this.run.attempts.length;
     if (this.run.attempts.at(-1)?.ended === null)
       this.add('attempt.ended', { attempt, outcome: 'interrupted', failure: null });
-    return this.add('attempt.started', { attempt: attempt + 1, host: 'h', version: '1', request });
+    return this.add('attempt.started', {
+      attempt: attempt + 1,
+      host: 'h',
+      processor: 'p',
+      version: '1',
+      request,
+    });
   }
 
   wait(ms) {

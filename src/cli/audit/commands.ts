@@ -16,4 +16,7 @@ export function addAuditCommands(program: Command): void {
     .argument('<adapter>', "the PEFT adapter's folder")
     .option('--output <file>', 'also write the result there, as JSON, whether it passes or fails')
     .action(lazily(async () => (await import('./merge.js')).merge));
+  verb('looks', 'list every run that was given this content, under any name')
+    .argument('<file>', 'a file or folder, such as a test set')
+    .action(lazily(async () => (await import('./looks.js')).looks));
 }

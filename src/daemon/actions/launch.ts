@@ -11,7 +11,8 @@ import { contains, joinUntidied, pathIdentity } from '../../platform/paths.js';
 import { LAUNCH_VARIABLE } from '../../platform/processes.js';
 import { launchFiles } from '../../platform/run-folder.js';
 import { refuseBackwardsClock, tickTo } from '../../projections/budget.js';
-import { sealedOutputs } from '../../projections/evidence.js';
+import { sealedOutputs, type SealedOutput } from '../../projections/evidence.js';
+import { holdoutsOf } from '../../projections/looks.js';
 import { openLaunches, type RunState } from '../../projections/state.js';
 import type { RunContext } from '../context.js';
 import { bytecodeFolder, scrubbed, type Environment } from '../environment.js';
@@ -21,6 +22,7 @@ import { checkInputs, checkOutputs } from '../integrity.js';
 import { freePort, LOOPBACK } from '../probe.js';
 import { resumeFileOf } from '../resume-file.js';
 import { movableOutputs, setAside } from '../set-aside.js';
+import { chosenValues, looksOf } from './select.js';
 
 export interface LaunchContext extends RunContext {
   readonly holdings: Holdings;
@@ -30,10 +32,11 @@ export interface LaunchContext extends RunContext {
 
 type Intent = Pick<EventData<'launch.started'>, 'role' | 'name' | 'gpus' | 'port' | 'stamps'>;
 
-/** Fills in what is known only at launch: this installation, and the ports of services. */
-function launchLookup(run: RunState, port: number | null): Lookup {
+/** Fills in what is known only at launch: this installation, the ports of services, and what was chosen. */
+function launchLookup({ run, plan }: RunContext, port: number | null): Lookup {
   const values = new Map<string, string | string[]>([
     ['tritium', [process.execPath, packagePath('bin/tritium.js')]],
+    ...chosenValues(run, plan),
   ]);
   for (const launch of openLaunches(run).filter(({ role }) => role === 'service')) {
     values
@@ -74,7 +77,10 @@ function begin(context: LaunchContext, intent: Intent, order: () => LaunchOrder,
     const clock = { boot: now.boot, mono_ms: now.mono_ms };
     ledger.append(
       run,
-      [{ type: 'launch.started', data: { ...intent, ...allowance, launch, clock } }],
+      [
+        ...(stage ? looksOf(context, stage, launch) : []),
+        { type: 'launch.started', data: { ...intent, ...allowance, launch, clock } },
+      ],
       now.wall,
     );
     ledger.anchor(run);
@@ -113,6 +119,13 @@ function gpuVariables(submitted: Environment, stage: FrozenStage, gpus: readonly
   return { ...order, CUDA_VISIBLE_DEVICES: gpus.join(',') };
 }
 
+/** A look cannot be taken back, so it waits for a check of everything that led to it. */
+function outputsToCheck({ run, plan }: RunContext, stage: FrozenStage): SealedOutput[] {
+  if (holdoutsOf(plan, stage).length > 0) return sealedOutputs(run);
+  const known = run.altered.size > 0 ? sealedOutputs(run).filter(({ path }) => run.altered.has(path)) : [];
+  return [...sealedOutputs(run, stage.needs), ...known];
+}
+
 export async function launchStage(
   context: LaunchContext,
   stage: FrozenStage,
@@ -121,11 +134,10 @@ export async function launchStage(
   const { run, ledger, holdings, submitted } = context;
   const locks = holdings.forGuard(stage);
   const stamps = await checkInputs(context, stage.inputs);
-  const known = run.altered.size > 0 ? sealedOutputs(run).filter(({ path }) => run.altered.has(path)) : [];
-  await checkOutputs(context, [...sealedOutputs(run, stage.needs), ...known]);
+  await checkOutputs(context, outputsToCheck(context, stage));
   clearTheWay(context, stage);
 
-  const lookup = launchLookup(run, null);
+  const lookup = launchLookup(context, null);
   const filled = (command: Command): Command => fillCommand(command, lookup, true);
   const order = (): LaunchOrder => {
     const files = launchFiles(run, run.launchCount + 1);
@@ -159,7 +171,7 @@ export async function launchService(context: LaunchContext, service: FrozenServi
   const { run, holdings, submitted } = context;
   await checkInputs(context, run.inputs.keys());
   const port = await freePort();
-  const lookup = launchLookup(run, port);
+  const lookup = launchLookup(context, port);
   const order = (): LaunchOrder => {
     holdings.need(run.launchCount + 1);
     return {

@@ -14,6 +14,7 @@ import { failureOf } from '../log.js';
 import { movableOutputs, setAside } from '../set-aside.js';
 import { firstDisturbed, type Stamps } from '../stamps.js';
 import { refuseEscapes } from './launch.js';
+import { makeSelection } from './select.js';
 
 async function checkUndisturbed(context: RunContext, stage: FrozenStage, launch: Launch): Promise<void> {
   const { run, plan, ledger } = context;
@@ -43,7 +44,7 @@ async function seal(context: RunContext, stage: FrozenStage, launch: Launch): Pr
     context,
     stage.outputs.map(({ path }) => path),
   );
-  const drafts: Draft[] = [];
+  const drafts = makeSelection(context, stage, launch.launch);
   for (const { path } of stage.outputs) {
     const measured = await surveyor.output(path);
     if (!measured) {

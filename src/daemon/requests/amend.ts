@@ -44,6 +44,13 @@ async function alteredOutputs(context: RunContext): Promise<{ stage: string; cha
   return altered;
 }
 
+function choicesAfterLooks(run: RunState, reset: readonly string[]): string[] {
+  const seen = [...new Set(run.looks.map(({ path }) => path))].join(', ');
+  return reset
+    .filter((name) => seen !== '' && stageState(run, name).selection !== null)
+    .map((name) => `the selection ${name} is undone after this run has seen the holdout ${seen}`);
+}
+
 /** Returns undefined when nothing has changed. The run must be stopped. */
 export async function applyAmendment(
   scope: Scope,
@@ -75,6 +82,7 @@ export async function applyAmendment(
     alteredStages: new Set(altered.map(({ stage }) => stage)),
   });
   const reset = affected.filter((name) => stageState(run, name).launches > 0);
+  changes.unshift(...choicesAfterLooks(run, reset));
   const released = [...run.inputs.keys()].filter((path) => !after.inputs.includes(path));
   clearLooseCheckpoints(
     context,

@@ -1,5 +1,6 @@
 import { TritiumError } from '../../events/errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
+import { holdoutProblems } from '../../plan/holdouts.js';
 import { layoutProblems } from '../../plan/layout.js';
 import { contains, pathIdentity } from '../../platform/paths.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
@@ -49,4 +50,5 @@ export function checkSubmission({ workFolders }: Scope, { folder, source, plan }
   }
   const [problem] = layoutProblems(plan, folder, source);
   if (problem) refuse(`${source}: stage ${problem.stage}: ${problem.message}`);
+  for (const { message } of holdoutProblems(plan, folder)) refuse(`${source}: ${message}`);
 }

@@ -1,0 +1,120 @@
+/** Makes the choice of a `select` stage from sealed files, and says what follows from it for later launches. */
+import { readFileSync, statSync } from 'node:fs';
+import { errorMessage, TritiumError } from '../../events/errors.js';
+import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
+import type { Figure, FrozenSelect, Selection } from '../../events/selection.js';
+import type { Draft } from '../../events/vocabulary.js';
+import { parseJson } from '../../formats/strict-json.js';
+import { templateValues } from '../../plan/freeze-select.js';
+import { suggest } from '../../plan/problems.js';
+import { writeDurably } from '../../platform/durable-files.js';
+import { joinUntidied } from '../../platform/paths.js';
+import { decodeText } from '../../platform/text-files.js';
+import { countLooks, filesOf, frozenHoldouts, standingSelection } from '../../projections/looks.js';
+import { stageState } from '../../projections/rules.js';
+import { choose } from '../../projections/selection.js';
+import type { RunState } from '../../projections/state.js';
+import { digestOf } from '../../proofs/chain.js';
+import type { RunContext } from '../context.js';
+import { quoteNonFinite } from '../spool-lines.js';
+
+/** The daemon parses it in one go. */
+const LONGEST_FILE_BYTES = 16 << 20;
+const NOT_FINITE: readonly unknown[] = [null, 'NaN', 'Infinity', '-Infinity', Infinity, -Infinity];
+
+function cannotSelect(cause: string): TritiumError {
+  return new TritiumError('stage', `cannot select: ${cause}; correct \`select\` or the stage that wrote it`);
+}
+
+function readSealed({ run, ledger }: RunContext, { stage, path }: Figure): { digest: string; json: unknown } {
+  const files = stageState(run, stage).outputs.flatMap((output) => filesOf(output, ledger.store.blobs.json));
+  const digest = files.find(([, name]) => name === path)?.[0];
+  if (digest === undefined) throw cannotSelect(`${path} is empty, or is no file that ${stage} sealed`);
+  const absolute = joinUntidied(run.folder, path);
+  if (statSync(absolute).size > LONGEST_FILE_BYTES) throw cannotSelect(`${path} is over 16 MiB`);
+  const bytes = readFileSync(absolute);
+  if (digestOf(bytes) !== digest)
+    throw new TritiumError('altered', `the sealed output ${path} changed as it was read; put it back`);
+  try {
+    return { digest, json: parseJson(quoteNonFinite(decodeText(bytes, path)), path, Number) };
+  } catch (error) {
+    throw cannotSelect(errorMessage(error));
+  }
+}
+
+function numberAt(json: unknown, { path, keys }: Figure): number | null {
+  let value = json;
+  for (const key of keys) {
+    const known = typeof value === 'object' && value !== null ? Object.keys(value) : [];
+    if (!known.includes(key)) throw cannotSelect(`${path} has no ${keys.join('.')} (${suggest(key, known)})`);
+    value = (value as Record<string, unknown>)[key];
+  }
+  if (NOT_FINITE.includes(value)) return null;
+  if (typeof value === 'number') return value;
+  throw cannotSelect(`${keys.join('.')} in ${path} is not a number`);
+}
+
+function selectionOf(context: RunContext, rule: FrozenSelect): Selection {
+  const { run, plan, ledger } = context;
+  const digests = new Map<string, string>();
+  const read = (figure: Figure | null | undefined): number | null => {
+    if (!figure) return null;
+    const { digest, json } = readSealed(context, figure);
+    digests.set(figure.path, digest);
+    return numberAt(json, figure);
+  };
+  const measured = rule.candidates.map((each) => ({
+    ...each,
+    score: read(each.score),
+    second: read(each.second),
+  }));
+  const baseline = read(rule.provided?.baseline);
+  if (rule.provided && baseline === null)
+    throw cannotSelect(`the baseline in ${rule.provided.baseline.path} is not a finite number`);
+  const scores = measured.map(({ score }) => score);
+  const choice = choose(rule, { scores, seconds: measured.map(({ second }) => second), baseline });
+  const chosen = choice && measured[choice.index];
+  if (!choice || typeof chosen?.score !== 'number') throw cannotSelect('no candidate has a finite score');
+  return {
+    version: 1,
+    chosen: chosen.name,
+    values: chosen.values,
+    score: chosen.score,
+    accepted: choice.accepted,
+    baseline,
+    prior_looks: countLooks(ledger.state, frozenHoldouts(run, plan), ledger.store.blobs.json).looks,
+    candidates: measured.map((each, index) => ({ ...each, qualifies: choice.qualifies[index] ?? false })),
+    evidence: [...digests].map(([path, digest]) => ({ path, digest })),
+  };
+}
+
+/** Gives the event that goes before the stage's evidence, or nothing for any other stage. */
+export function makeSelection(context: RunContext, stage: FrozenStage, launch: number): Draft[] {
+  const { select, outputs, name } = stage;
+  if (!select) return [];
+  const selection = selectionOf(context, select);
+  for (const { path } of outputs)
+    writeDurably(joinUntidied(context.run.folder, path), `${JSON.stringify(selection, null, 2)}\n`);
+  const { chosen, accepted, baseline, prior_looks, candidates } = selection;
+  const scores = candidates.map(({ score }) => score);
+  const seconds = select.provided && candidates.map(({ second }) => second);
+  const data = { stage: name, launch, chosen, accepted, scores, seconds, baseline, prior_looks };
+  return [{ type: 'selection.made', data }];
+}
+
+export function chosenValues(run: RunState, plan: FrozenPlan): [string, string][] {
+  return plan.stages.flatMap(({ name, select }) => {
+    const chosen = select?.candidates.find((each) => each.name === stageState(run, name).selection?.chosen);
+    return chosen ? templateValues(name, chosen) : [];
+  });
+}
+
+/** The events that must come before a launch of this stage. */
+export function looksOf({ run, plan }: RunContext, stage: FrozenStage, launch: number): Draft[] {
+  return frozenHoldouts(run, plan)
+    .filter(({ path }) => stage.inputs.includes(path))
+    .map((holdout) => ({
+      type: 'holdout.used',
+      data: { ...holdout, stage: stage.name, launch, selection: standingSelection(run, plan) ?? 0 },
+    }));
+}

@@ -1,0 +1,121 @@
+/** From `select` as it is written to a rule that names each candidate's files. */
+import type { FrozenStage } from '../events/frozen-plan.js';
+import { MOST_CANDIDATES, type Candidate, type Figure, type FrozenSelect } from '../events/selection.js';
+import { contains } from '../platform/paths.js';
+import { problemAt, suggest, type Place } from './problems.js';
+import type { WrittenSelect } from './schema.js';
+import { fill, fillCommand, type Lookup } from './templates.js';
+import { fillingAt, lookupOf, tidyPath, type Unrolled } from './unroll.js';
+
+/** `a.b`, or a JSON Pointer for keys that hold dots. */
+function keysOf(text: string): string[] {
+  if (!text.startsWith('/')) return text === '' ? [] : text.split('.');
+  const escaped = text.slice(1).split('/');
+  return escaped.map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
+}
+
+function onlyOutput({ name, outputs }: FrozenStage, place: Place): string {
+  const json = outputs.filter(({ path }) => path.endsWith('.json'));
+  const [only, other] = json.length > 0 ? json : outputs;
+  if (only && !other) return only.path;
+  throw problemAt(place, `stage ${name} does not have just one JSON output; write the figure as FILE#KEY`);
+}
+
+function figureInFile(text: string, all: readonly Unrolled[], place: Place): Figure {
+  const [path, keys] = [
+    tidyPath(text.slice(0, text.indexOf('#'))),
+    keysOf(text.slice(text.indexOf('#') + 1)),
+  ];
+  const owner = all.find(({ stage }) => stage.outputs.some((output) => contains(output.path, path)));
+  if (owner) return { stage: owner.stage.name, path, keys };
+  throw problemAt(place, `${path} is no stage's output, so it is never sealed; add it to \`outputs\``);
+}
+
+function figureOf(
+  written: string,
+  { stage, values }: Unrolled,
+  all: readonly Unrolled[],
+  place: Place,
+): Figure {
+  const text = fillingAt(place, () => fill(written, lookupOf(values, []), { last: true }));
+  if (text.includes('#')) return figureInFile(text, all, place);
+  return { stage: stage.name, path: onlyOutput(stage, place), keys: keysOf(text) };
+}
+
+function named(name: string, all: readonly Unrolled[], place: Place): Unrolled[] {
+  const members = all.filter(({ group, stage }) => group === name || stage.name === name);
+  if (members.length > 0) return members;
+  const groups = [...new Set(all.map(({ group }) => group))];
+  throw problemAt(place, `there is no stage ${name}; ${suggest(name, groups)}`);
+}
+
+function baselineOf(written: string, like: Figure, all: readonly Unrolled[], place: Place): Figure {
+  if (written.includes('#')) return figureInFile(written, all, place);
+  const [only, other] = named(written, all, place);
+  if (!only || other) throw problemAt(place, `${written} is several stages; name one of them`);
+  return { stage: only.stage.name, path: onlyOutput(only.stage, place), keys: like.keys };
+}
+
+function ruleOf(written: WrittenSelect, all: readonly Unrolled[], place: Place): FrozenSelect {
+  const { among, goal, figure, provided } = written;
+  const members = new Set(among.flatMap((name, item) => named(name, all, [...place, 'among', item])));
+  if (members.size > MOST_CANDIDATES)
+    throw problemAt([...place, 'among'], `makes ${members.size} candidates; the most is ${MOST_CANDIDATES}`);
+  const candidates = [...members].map((member) => ({
+    name: member.stage.name,
+    values: Object.fromEntries(member.values),
+    score: figureOf(figure, member, all, [...place, goal]),
+    second: provided ? figureOf(provided.figure, member, all, [...place, 'provided', 'figure']) : null,
+  }));
+  const like = candidates[0]?.second;
+  if (!provided || !like) return { goal, candidates, provided: null };
+  const baseline = baselineOf(provided.baseline, like, all, [...place, 'provided', 'baseline']);
+  return { goal, candidates, provided: { baseline, side: provided.side, margin: provided.margin } };
+}
+
+export function figuresOf({ candidates, provided }: FrozenSelect): Figure[] {
+  const all = [...candidates.flatMap(({ score, second }) => [score, second]), provided?.baseline];
+  return all.filter((figure) => figure !== null && figure !== undefined);
+}
+
+/** A `select` stage also needs each stage that seals one of its figures. */
+export function withSelection(each: Unrolled, all: readonly Unrolled[]): Unrolled {
+  const { stage, place, written } = each;
+  if (!written.select) return each;
+  const select = ruleOf(written.select, all, [...place, 'select']);
+  const sources = new Set(figuresOf(select).map((figure) => figure.stage));
+  return { ...each, stage: { ...stage, select, needs: [...stage.needs, ...sources] } };
+}
+
+/** What `{{choose}}` and `{{choose.step}}` stand for once this candidate has been chosen. */
+export function templateValues(select: string, { name, values }: Candidate): [string, string][] {
+  const own = Object.entries(values).map(([key, value]): [string, string] => [`${select}.${key}`, value]);
+  return [[select, name], ...own];
+}
+
+/** Fills a stage's templates with each candidate in turn, so that no choice can fail at launch. */
+export function checkChoiceTemplates(
+  { stage, place }: Unrolled,
+  select: FrozenStage,
+  isChosen: boolean,
+): void {
+  if (!JSON.stringify([stage.run, stage.check, stage.env]).includes('{{')) return;
+  for (const candidate of select.select?.candidates ?? []) {
+    const known = lookupOf(new Map(templateValues(select.name, candidate)), []);
+    const lookupAt =
+      (at: Place): Lookup =>
+      (name) => {
+        if (name.split('.')[0] !== select.name) return undefined;
+        if (isChosen) return known(name);
+        throw problemAt(at, `{{${name}}} is not known before ${select.name} is sealed; add it to \`needs\``);
+      };
+    for (const key of ['run', 'check'] as const) {
+      const [command, at] = [stage[key], [...place, key]];
+      if (command !== null) fillingAt(at, () => fillCommand(command, lookupAt(at), false));
+    }
+    for (const [key, value] of Object.entries(stage.env)) {
+      const at = [...place, 'env', key];
+      fillingAt(at, () => fill(value, lookupAt(at), { last: false }));
+    }
+  }
+}
