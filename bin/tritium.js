@@ -1,4 +1,4 @@
 #!/usr/bin/env node
-import { main } from '../dist/cli/main.js';
+import { load } from './load.js';
 
-await main(process.argv);
+await (await load('cli/main.js')).main(process.argv);

@@ -1,8 +1,27 @@
 /** What `verify` found. `tritium verify --json` prints this: only add to it. */
+import { expectedFailure } from '../events/errors.js';
+import type { WitnessStatus } from '../ledger/witness-records.js';
+import type { LedgerState, RunState } from '../projections/state.js';
+import { keyAt } from '../projections/keys.js';
+import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
+
 export interface Problem {
   readonly subject:
-    'ledger' | 'anchor' | 'snapshot' | 'input' | 'output' | 'checkpoint' | 'report' | 'folder';
-  readonly kind: 'altered' | 'missing' | 'inconsistent';
+    | 'ledger'
+    | 'bundle'
+    | 'key'
+    | 'anchor'
+    | 'witness'
+    | 'snapshot'
+    | 'index'
+    | 'input'
+    | 'output'
+    | 'checkpoint'
+    | 'attestation'
+    | 'report'
+    | 'folder';
+  /** `unproven` is no sign of tampering: something that was asked for could not be shown. */
+  readonly kind: 'altered' | 'missing' | 'inconsistent' | 'unproven';
   readonly run: string | null;
   readonly path: string | null;
   readonly message: string;
@@ -11,6 +30,13 @@ export interface Problem {
 export interface RunVerdict {
   readonly id: string;
   readonly name: string;
+  /** As the ledger has it, which cannot tell a running attempt from an interrupted one. */
+  readonly state: RunStatus['state'];
+  readonly budget: RunStatus['budget'];
+  readonly attempts: number;
+  /** The reason given for each. */
+  readonly amendments: readonly string[];
+  readonly attestations: number;
   readonly evidence: 'checked' | 'not checked';
   readonly files: number;
   readonly bytes: number;
@@ -19,13 +45,96 @@ export interface RunVerdict {
 export interface Verification {
   ok: boolean;
   ledger: string | null;
+  /** The key now in force, and whether the auditor's own key vouches for it. */
   key: string | null;
-  /** How many events, from the first, follow the chain and the rules. */
+  key_pinned: boolean;
+  /** How many events, from the first, follow the chain and the rules. In a run's bundle, others' are only hashes. */
   hash_linked: number;
-  /** How many of them a signature covers. */
+  /** How many of them a signature covers, and how many a quorum of witnesses. */
   signed: number;
+  witnessed: number;
+  /** The size of the largest head from `--anchor` that the ledger extends. */
+  extends: number | null;
+  /** For a bundle: how many events it holds in full, and the time on its last. */
+  bundle: { events: number; as_of: number } | null;
+  readonly witnesses: WitnessStatus[];
   readonly runs: RunVerdict[];
   readonly problems: Problem[];
   /** In plain words, what this check could not show. */
   readonly not_established: string[];
+}
+
+export function nothingVerified(): Verification {
+  return {
+    ok: false,
+    ledger: null,
+    key: null,
+    key_pinned: false,
+    hash_linked: 0,
+    signed: 0,
+    witnessed: 0,
+    extends: null,
+    bundle: null,
+    witnesses: [],
+    runs: [],
+    problems: [],
+    not_established: [],
+  };
+}
+
+export function report(
+  found: Verification,
+  problem: Pick<Problem, 'subject' | 'message'> & Partial<Problem>,
+): void {
+  const { subject, kind = 'altered', run = null, path = null, message } = problem;
+  found.problems.push({ subject, kind, run, path, message });
+}
+
+/** An alteration is a finding. Any other error ends the check. */
+export function reportAlteration(
+  found: Verification,
+  error: unknown,
+  where: Pick<Problem, 'subject'> & Partial<Problem>,
+): void {
+  const failure = expectedFailure(error);
+  if (failure?.kind !== 'altered') throw error;
+  report(found, { ...where, message: failure.message });
+}
+
+export function nameLedger(found: Verification, state: LedgerState): void {
+  found.ledger = state.identity?.ledger ?? null;
+  found.key = keyAt(state) ?? null;
+  const { ledger, reason } = state.identity?.succeeds ?? {};
+  if (reason === undefined) return;
+  found.not_established.push(
+    `This ledger was opened to replace ${ledger ?? 'a lost one'} ("${reason}"). What that one held is not shown here.`,
+  );
+}
+
+/** Without `read`, its files were not checked. */
+export function addRun(found: Verification, run: RunState, read?: { files: number; bytes: number }): void {
+  const { id, name, state, budget } = statusOf(run, assumedLiveness(run));
+  found.runs.push({
+    id,
+    name,
+    state,
+    budget,
+    attempts: run.attempts.length,
+    amendments: run.amendments,
+    attestations: run.attestations.size,
+    evidence: read ? 'checked' : 'not checked',
+    files: read?.files ?? 0,
+    bytes: read?.bytes ?? 0,
+  });
+  if (!run.carry) return;
+  found.not_established.push(
+    `Run ${id} began with ${run.carry.spent_ms / 1000}s that run ${run.carry.run} of ledger ${run.carry.ledger} had spent. Only that run's history shows on what.`,
+  );
+}
+
+/** Real problems come before what was merely not shown. */
+export function concluded(found: Verification): Verification {
+  found.problems.sort((left, right) => Number(left.kind === 'unproven') - Number(right.kind === 'unproven'));
+  found.ok = found.problems.length === 0;
+  return found;
 }

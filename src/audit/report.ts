@@ -5,8 +5,9 @@ import { recipeOf, reportOf, type Report } from '../ledger/report-file.js';
 import type { EventStore } from '../ledger/store.js';
 import { BulkHasher, digestFile } from '../platform/hashing.js';
 import { entryExists, pathIdentity } from '../platform/paths.js';
+import type { RunHistory } from '../projections/recipes.js';
 import type { RunState } from '../projections/state.js';
-import type { Problem } from './findings.js';
+import type { Problem, Verification } from './findings.js';
 
 const LONGEST_QUOTE = 100;
 
@@ -77,15 +78,10 @@ function digestOfReport({ pieces }: Report): string {
   return `blake3:${hasher.hex()}`;
 }
 
-export function validateHistory(store: EventStore, run: RunState, through: number): Problem[] {
-  const lines = recipeOf(run)?.validate(store.history(run, through)) ?? [];
-  return lines.map((message) => ({
-    subject: 'report',
-    kind: 'inconsistent',
-    run: run.id,
-    path: null,
-    message,
-  }));
+export function validateHistory(found: Verification, run: RunState, history: () => RunHistory): void {
+  for (const message of recipeOf(run)?.validate(history()) ?? []) {
+    found.problems.push({ subject: 'report', kind: 'inconsistent', run: run.id, path: null, message });
+  }
 }
 
 /** A report is derived, so a missing one is only worth a remark. */

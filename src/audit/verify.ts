@@ -1,44 +1,46 @@
-/** `tritium verify`: the chain, the rules, the anchors, and then the files. It changes nothing. */
-import { expectedFailure, TritiumError } from '../events/errors.js';
+/** `tritium verify` on a home: the chain, the rules, the signatures, and then the files. It writes nothing there. */
 import { disagreement, readAnchor, type AnchorFile } from '../ledger/anchors.js';
-import { findRun } from '../ledger/lookup.js';
 import { withStore } from '../ledger/reader.js';
-import { replay, type Replayed } from '../ledger/replay.js';
+import { spanHasher, type Replayed } from '../ledger/replay.js';
 import type { EventStore } from '../ledger/store.js';
+import type { WitnessedLog } from '../ledger/witness-client.js';
+import { homePolicy, readRecords } from '../ledger/witness-records.js';
 import type { Home } from '../platform/home.js';
-import { pathIdentity } from '../platform/paths.js';
-import { folderAnchorPath, folderIdentity, isFolder } from '../platform/run-folder.js';
-import { ownsItsFiles, type RunState } from '../projections/state.js';
-import { verifyChain } from './chain.js';
-import { verifyEvidence } from './evidence.js';
-import type { Problem, Verification } from './findings.js';
-import { validateHistory, verifyReportFile } from './report.js';
+import { folderAnchorPath } from '../platform/run-folder.js';
+import { noteProblem } from '../proofs/signed-note.js';
+import { parseTreeHead } from '../proofs/tree-head.js';
+import { ChainCheck, verifyIndexes } from './chain.js';
+import {
+  concluded,
+  nameLedger,
+  nothingVerified,
+  report,
+  reportAlteration,
+  type Verification,
+} from './findings.js';
+import { noLedger } from './heads.js';
+import { chosenRuns, verifyRun, type Audit, type RunOptions } from './runs.js';
+import {
+  checkKeptHeads,
+  checkPinnedKey,
+  headProblem,
+  readTrust,
+  remarkOnKeyHolder,
+  type LogView,
+  type Trust,
+  type TrustOptions,
+} from './trust.js';
+import { askWitnesses, recordsFrom, tallyWitnesses } from './witnessing.js';
 
-export interface VerifyOptions {
-  /** Check the files of this run alone. The whole chain is always checked. */
-  readonly run?: string;
-  /** Where that run's folder is now. */
-  readonly dir?: string;
-  readonly evidence?: boolean;
+export interface VerifyOptions extends RunOptions, TrustOptions {
+  /** Ask no witness, and count only the cosignatures that are stored. */
+  readonly offline?: boolean;
 }
 
-interface Audit {
+interface HomeAudit extends Audit {
   readonly home: Home;
-  readonly store: EventStore;
-  readonly found: Verification;
+  readonly trust: Trust;
   readonly options: VerifyOptions;
-}
-
-/** An alteration is a finding. Any other error ends the check. */
-function note(
-  found: Verification,
-  subject: Problem['subject'],
-  error: unknown,
-  run: string | null = null,
-): void {
-  const failure = expectedFailure(error);
-  if (failure?.kind !== 'altered') throw error;
-  found.problems.push({ subject, kind: 'altered', run, path: null, message: failure.message });
 }
 
 function anchorAt(path: string, found: Verification): AnchorFile[] {
@@ -46,146 +48,146 @@ function anchorAt(path: string, found: Verification): AnchorFile[] {
     const file = readAnchor(path);
     return file ? [file] : [];
   } catch (error) {
-    note(found, 'anchor', error);
+    reportAlteration(found, error, { subject: 'anchor', path });
     return [];
   }
 }
 
-function chosenRuns({ state }: Replayed, { run, dir }: VerifyOptions): RunState[] {
-  if (dir === undefined) return run === undefined ? [...state.runs.values()] : [findRun(state, run)];
-  const folder = pathIdentity(dir);
-  const anchoredThere = (each: RunState): boolean =>
-    readAnchor(folderAnchorPath({ ...each, folder }))?.anchor.runs[0]?.run === each.id;
-  const runs = run === undefined ? [...state.runs.values()].filter(anchoredThere) : [findRun(state, run)];
-  if (runs.length === 0)
-    throw new TritiumError(
-      'input',
-      `${folder} holds no anchor of a run in this ledger; name the run with --run`,
-    );
-  return runs.map((each) => ({ ...each, folder }));
+function viewOf(store: EventStore, { state, tree }: Replayed): LogView {
+  const hashOf = spanHasher(store, tree);
+  return { state, size: tree.size, rootAt: (size) => hashOf({ start: 0, end: size }) };
+}
+
+/** An anchor signs both the chain's hash and the tree's root, so the two are held to the same bytes. */
+function anchorProblem({ anchor }: AnchorFile, store: EventStore, replayed: Replayed): string | undefined {
+  let cause = disagreement(anchor, store, replayed);
+  const malformed = noteProblem(() => {
+    const head = parseTreeHead(anchor.head);
+    cause ??=
+      head.size === anchor.seq
+        ? headProblem(head, viewOf(store, replayed))
+        : 'its tree head has another size';
+  });
+  return cause ?? malformed;
 }
 
 function verifyAnchors(
-  { home, store, found }: Audit,
+  { home, store, found }: HomeAudit,
   files: readonly AnchorFile[],
   replayed: Replayed,
 ): void {
-  for (const { path, anchor } of files) {
-    const cause = disagreement(anchor, store, replayed);
+  for (const file of files) {
+    const { path, anchor } = file;
+    const cause = anchorProblem(file, store, replayed);
+    const [marks] = path === home.anchor ? [] : anchor.runs;
+    const recovered =
+      marks && (replayed.state.superseded.get(marks.run)?.marks.spent_ms ?? -1) >= marks.spent_ms;
     if (cause === undefined) {
       found.signed = Math.max(found.signed, anchor.seq);
+    } else if (recovered) {
+      found.not_established.push(`The events behind ${path} were declared lost by \`tritium recover\`.`);
     } else if (path === home.anchor || anchor.ledger === found.ledger) {
-      const message = `${home.ledger} disagrees with the anchor ${path}: ${cause}`;
-      found.problems.push({ subject: 'anchor', kind: 'altered', run: null, path, message });
+      report(found, {
+        subject: 'anchor',
+        path,
+        message: `${home.ledger} disagrees with the anchor ${path}: ${cause}`,
+      });
     }
   }
-  if (!files.some(({ path }) => path === home.anchor))
+}
+
+function remarkOnSignatures({ home, found }: HomeAudit, hasHomeAnchor: boolean): void {
+  if (found.signed === 0 && found.problems.length === 0) {
+    const message = `no signature covers the ledger, so anyone could have written it; put its anchor back at ${home.anchor}, or set TRITIUM_ANCHORS`;
+    report(found, { subject: 'anchor', kind: 'unproven', path: home.anchor, message });
+  } else if (!hasHomeAnchor) {
     found.not_established.push(`There is no anchor at ${home.anchor}.`);
-  if (found.signed < found.hash_linked) {
+  }
+  if (found.signed > 0 && found.signed < found.hash_linked) {
     found.not_established.push(
       `No signature covers the events after ${found.signed} yet, so they could be cut off or rewritten.`,
     );
   }
-  found.not_established.push(
-    "Whoever holds the ledger's key could rewrite it with its anchors: only a head kept elsewhere would show that.",
-  );
 }
 
-/** Whether the folder at the run's path is still the run's. */
-function hasItsFolder(run: RunState, anchors: readonly AnchorFile[]): boolean {
-  const anchor = anchors.find(({ path }) => path === folderAnchorPath(run))?.anchor;
-  return anchor
-    ? anchor.runs[0]?.run === run.id
-    : isFolder(run.folder) && folderIdentity(run.folder) === run.folderId;
-}
-
-async function verifyRun(
-  audit: Audit,
-  run: RunState,
-  anchors: readonly AnchorFile[],
-  through: number,
-): Promise<void> {
-  const { store, found, options } = audit;
-  const { id, name, folder } = run;
-  const notChecked = (why?: string): void => {
-    found.runs.push({ id, name, evidence: 'not checked', files: 0, bytes: 0 });
-    if (why !== undefined) found.not_established.push(`The files of run ${id} were not checked: ${why}.`);
+/** The ledger may grow while a witness is asked, so each look reads the anchor and then the new events. */
+function liveLog({ home, store }: HomeAudit, chain: ChainCheck, first: AnchorFile): WitnessedLog {
+  return {
+    newest: () => ({
+      head: parseTreeHead((readAnchor(home.anchor) ?? first).anchor.head),
+      events: chain.catchUp().head.seq,
+    }),
+    hasher: () => spanHasher(store, chain.catchUp().tree),
   };
-  found.problems.push(...validateHistory(store, run, through));
-  if (options.evidence === false) return notChecked();
-  if (!ownsItsFiles(run)) return notChecked(run.closed?.reason);
-  const named = options.run !== undefined || options.dir !== undefined;
-  if (named && !isFolder(folder)) {
-    const message = `the folder ${folder} of run ${id} is missing; if it moved, name its place with --dir`;
-    found.problems.push({ subject: 'folder', kind: 'missing', run: id, path: folder, message });
-    return notChecked();
-  }
-  if (!named && !hasItsFolder(run, anchors))
-    return notChecked(`its folder ${folder} is gone, or now holds another run`);
-
-  const newest = (): RunState => ({ ...(replay(store).state.runs.get(id) ?? run), folder });
-  const { files, bytes, problems, unsettled } = await verifyEvidence({ store, run, newest });
-  found.runs.push({ id, name, evidence: 'checked', files, bytes });
-  found.problems.push(...problems);
-  found.not_established.push(...unsettled.map((path) => `The checkpoint ${path} is being written.`));
-  const report = await verifyReportFile(store, run, newest);
-  if (typeof report === 'string') found.not_established.push(report);
-  else if (report) found.problems.push(report);
 }
 
-async function verifyStore(audit: Audit, homeAnchor: readonly AnchorFile[]): Promise<void> {
-  const { home, store, found, options } = audit;
-  const replayed = verifyChain(store, found);
-  const { identity } = replayed.state;
-  if (!identity && homeAnchor.length === 0) {
-    throw new TritiumError(
-      'unestablished',
-      `there is no ledger in ${home.path}; set TRITIUM_HOME to the home that holds it`,
+async function verifyWitnesses(
+  audit: HomeAudit,
+  chain: ChainCheck,
+  { homeAnchor, kept }: { homeAnchor?: AnchorFile; kept: readonly string[] },
+): Promise<void> {
+  const { home, store, found, trust, options } = audit;
+  const policy = trust.policy ?? homePolicy(home);
+  if (!policy || found.ledger === null) return;
+  const stored = [...readRecords(home, found.ledger).values()].flatMap(
+    ({ cosigned }) => cosigned?.note ?? [],
+  );
+  const records = recordsFrom(policy, [...stored, ...kept], viewOf(store, chain.catchUp()));
+  if (homeAnchor && !options.offline) await askWitnesses(policy, records, liveLog(audit, chain, homeAnchor));
+  else found.not_established.push('No witness was asked, so one may have seen a later or another history.');
+  tallyWitnesses(
+    found,
+    { policy, records },
+    trust.policy ? (homeAnchor?.anchor.seq ?? found.hash_linked) : 0,
+  );
+  if (!trust.policy) {
+    found.not_established.push(
+      "The witnesses are those of the operator's own policy; name yours with --policy.",
     );
   }
-  Object.assign(found, { ledger: identity?.ledger ?? null, key: identity?.public_key ?? null });
-  const structural = store.structuralProblem();
-  if (structural !== undefined) {
-    found.problems.push({
-      subject: 'ledger',
-      kind: 'altered',
-      run: null,
-      path: home.ledger,
-      message: `${home.ledger} is damaged: ${structural}`,
-    });
-  }
+}
 
-  const runs = identity ? chosenRuns(replayed, options) : [];
-  const folderAnchors = [...new Set(runs.map(folderAnchorPath))].flatMap((path) => anchorAt(path, found));
+async function verifyStore(audit: HomeAudit, homeAnchors: readonly AnchorFile[]): Promise<void> {
+  const { home, store, found, trust, options } = audit;
+  const chain = new ChainCheck(store, found);
+  const { state } = chain.fromTheStart();
+  if (!state.identity && homeAnchors.length + trust.kept.length + found.problems.length === 0)
+    throw noLedger(home);
+  if (state.identity) verifyIndexes(store, found, home.ledger);
+  const runs = (): ReturnType<typeof chosenRuns> => (state.identity ? chosenRuns(state, options) : []);
+
+  const anchors = [...new Set(runs().map(folderAnchorPath))].flatMap((path) => anchorAt(path, found));
   // An anchor follows its commit, so the ledger is read up to its end once more after the last anchor.
-  const latest = verifyChain(store, found, replayed);
-  verifyAnchors(audit, [...homeAnchor, ...folderAnchors], latest);
+  const latest = chain.catchUp();
+  nameLedger(found, state);
+  const soundSoFar = found.problems.length;
+  verifyAnchors(audit, [...homeAnchors, ...anchors], latest);
+  const homeAnchor = found.problems.length === soundSoFar ? homeAnchors[0] : undefined;
+  const kept = checkKeptHeads(found, trust, viewOf(store, latest));
+  found.signed = Math.max(found.signed, found.extends ?? 0);
+  checkPinnedKey(found, trust, state);
+  await verifyWitnesses(audit, chain, { homeAnchor, kept: kept.map(({ note }) => note) });
+  found.signed = Math.max(found.signed, found.witnessed);
+  remarkOnSignatures(audit, homeAnchors.length > 0);
+  remarkOnKeyHolder(found);
+
   if (options.evidence === false)
     found.not_established.push('No input, output or checkpoint was read (--no-evidence).');
-  for (const run of identity ? chosenRuns(latest, options) : []) {
-    await verifyRun(audit, run, folderAnchors, latest.head.seq).catch((error: unknown) =>
-      note(found, 'ledger', error, run.id),
+  for (const run of runs()) {
+    await verifyRun(audit, run, { anchors, through: found.hash_linked }).catch((error: unknown) =>
+      reportAlteration(found, error, { subject: 'ledger', run: run.id }),
     );
   }
 }
 
-export async function verify(home: Home, options: VerifyOptions = {}): Promise<Verification> {
-  const found: Verification = {
-    ok: false,
-    ledger: null,
-    key: null,
-    hash_linked: 0,
-    signed: 0,
-    runs: [],
-    problems: [],
-    not_established: [],
-  };
-  const homeAnchor = anchorAt(home.anchor, found);
+export async function verifyHome(home: Home, options: VerifyOptions = {}): Promise<Verification> {
+  const found = nothingVerified();
+  const trust = readTrust(options);
+  const homeAnchors = anchorAt(home.anchor, found);
   try {
-    await withStore(home, (store) => verifyStore({ home, store, found, options }, homeAnchor));
+    await withStore(home, (store) => verifyStore({ home, store, found, trust, options }, homeAnchors));
   } catch (error) {
-    note(found, 'ledger', error);
+    reportAlteration(found, error, { subject: 'ledger' });
   }
-  found.ok = found.problems.length === 0;
-  return found;
+  return concluded(found);
 }

@@ -1,5 +1,11 @@
 import { InvalidArgumentError } from 'commander';
 
+export const RUN = "a run's id, name or folder";
+
+export function repeated(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, text];
+}
+
 export function wholeNumber(text: string): number {
   if (/^\d{1,15}$/.test(text)) return Number(text);
   throw new InvalidArgumentError('It must be a whole number.');

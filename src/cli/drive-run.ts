@@ -50,11 +50,14 @@ function showEndOfLog(run: RunStatus, { type, data }: LedgerEvent, view: Progres
 }
 
 /** Throws unless the run completed, or was detached while it goes on. */
-export async function driveRun(submission: Submission, options: DriveOptions = {}): Promise<RunStatus> {
+export async function driveRun(
+  submission: Submission,
+  options: DriveOptions = {},
+  client = new Client(),
+): Promise<RunStatus> {
   const { detach, fresh, rewind, budgetCarry, carryKey } = options;
   if (carryKey !== undefined && budgetCarry === undefined)
     throw new TritiumError('input', '--carry-key checks a carry; name that with --budget-carry');
-  const client = new Client();
   const view = new ProgressView(process.stderr);
   const carry =
     budgetCarry === undefined

@@ -3,11 +3,9 @@ import { Command, CommanderError, Option } from 'commander';
 import { errorCode, EXIT_STATUS, expectedFailure } from '../events/errors.js';
 import { packageVersion } from '../platform/installation.js';
 import { printable } from '../views/format.js';
-import { lazily, reasonText, wholeNumber } from './arguments.js';
-import { addAuditCommands } from './audit/commands.js';
+import { lazily, reasonText, RUN, wholeNumber } from './arguments.js';
+import { addAuditCommands, withTrustFlags } from './audit/commands.js';
 import { addCampaignCommands } from './campaign/commands.js';
-
-const RUN = "a run's id, name or folder";
 
 type Verb = (name: string, description: string) => Command;
 
@@ -54,14 +52,19 @@ function addReadingVerbs(verb: Verb): void {
     .argument('<run>', RUN)
     .argument('[stage]', 'by default, all of them')
     .action(lazily(async () => (await import('./logs.js')).logs));
-  verb('verify', 'replay the chain and read every byte of evidence')
+  withTrustFlags(verb('verify', 'replay the chain, check its signatures and read every byte of evidence'))
+    .argument('[bundle]', "a file from `audit export`; by default the home's ledger")
     .option('--run <run>', "check this run's files only")
     .option('--dir <dir>', "where the run's folder is now")
     .option('--no-evidence', 'check the ledger alone')
+    .option('--offline', 'ask no witness')
     .action(lazily(async () => (await import('./verify.js')).verify));
 }
 
 function addOperatorVerbs(verb: Verb): void {
+  verb('backup', 'copy the ledger, its blobs, anchors and key while the daemon works')
+    .requiredOption('--output <dir>', 'a folder that does not exist yet')
+    .action(lazily(async () => (await import('./backup.js')).backup));
   verb('recover', 'go on after the ledger was lost or damaged, keeping the anchored spend')
     .argument('[folders...]', 'run folders whose anchors the ledger does not extend')
     .requiredOption('--reason <text>', 'what happened', reasonText)

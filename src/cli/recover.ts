@@ -3,16 +3,25 @@ import { Client } from '../client/client.js';
 import { lockHome } from '../daemon/daemon.js';
 import { TritiumError } from '../events/errors.js';
 import { ledgerLoss, openSuccessor } from '../ledger/succession.js';
+import { homePolicy } from '../ledger/witness-records.js';
 import { systemClock } from '../platform/clock.js';
 import { Home } from '../platform/home.js';
 import { pathIdentity } from '../platform/paths.js';
 import { formatSeconds } from '../views/format.js';
 import { printResult, type JsonFlag } from './output.js';
 
+/** A home that was restored whole looks sound from inside. The daemon records what its witnesses say of it. */
+async function askWitnesses(client: Client): Promise<void> {
+  if (!homePolicy(client.home) || (await ledgerLoss(client.home)) !== undefined) return;
+  await client.signHead(null).catch((error: unknown) => {
+    if (!(error instanceof TritiumError && error.kind === 'altered')) throw error;
+  });
+}
+
 /** Returns where the old ledger went, or null when it is sound. */
 async function succeedLostLedger(home: Home, reason: string): Promise<string | null> {
   if ((await ledgerLoss(home)) === undefined) return null;
-  const lock = await lockHome(home, 1000);
+  const lock = await lockHome(home, 5000);
   try {
     return (await ledgerLoss(home)) === undefined ? null : openSuccessor(home, reason, systemClock);
   } finally {
@@ -25,6 +34,7 @@ export async function recover(
   flags: JsonFlag & { readonly reason: string },
 ): Promise<void> {
   const client = new Client();
+  await askWitnesses(client);
   const setAside = await succeedLostLedger(client.home, flags.reason);
   const runs = [];
   for (const folder of folders)

@@ -1,16 +1,13 @@
-import { verify as verifyHome, type VerifyOptions } from '../audit/verify.js';
-import { EXIT_STATUS } from '../events/errors.js';
+import type { VerifyOptions } from '../audit/verify.js';
 import { Home } from '../platform/home.js';
-import { printable } from '../views/format.js';
-import { verificationView } from '../views/verification.js';
-import { printResult, type JsonFlag } from './output.js';
+import type { JsonFlag } from './output.js';
+import { printVerdict } from './verdict.js';
 
-export async function verify(flags: VerifyOptions & JsonFlag): Promise<void> {
-  const found = await verifyHome(new Home(), flags);
-  printResult(flags, found, () => verificationView(found));
-  const [first] = found.problems;
-  if (!first) return;
-  process.exitCode = EXIT_STATUS.altered;
-  // On a terminal the result above has said it already.
-  if (!process.stdout.isTTY) process.stderr.write(`tritium: ${printable(first.message)}\n`);
+export async function verify(bundle: string | undefined, flags: VerifyOptions & JsonFlag): Promise<void> {
+  // A bundle is checked without loading SQLite, which an install that ran no scripts does not have.
+  const found =
+    bundle === undefined
+      ? await (await import('../audit/verify.js')).verifyHome(new Home(), flags)
+      : await (await import('../audit/bundle/verify.js')).verifyBundle(bundle, flags);
+  printVerdict(flags, found);
 }

@@ -4,6 +4,7 @@ import { findRun, liveStatus } from '../ledger/lookup.js';
 import { openStore, type OpenStore } from '../ledger/reader.js';
 import { replay, type Replayed } from '../ledger/replay.js';
 import type { Range } from '../ledger/store.js';
+import { witnessStatuses, type WitnessStatus } from '../ledger/witness-records.js';
 import { Home } from '../platform/home.js';
 import type { RunState } from '../projections/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
@@ -25,14 +26,16 @@ export class LedgerReader {
     this.home = new Home(options.home);
   }
 
-  status({ run, at }: StatusQuery = {}): { runs: RunStatus[] } {
+  status({ run, at }: StatusQuery = {}): { runs: RunStatus[]; witnesses?: WitnessStatus[] } {
     const { state } =
       at === undefined ? this.catchUp() : this.reading(({ store }) => replay(store, { through: at }));
     const runs = run === undefined ? [...state.runs.values()] : [findRun(state, run)];
+    const witnesses = at === undefined ? witnessStatuses(this.home, state.identity?.ledger) : [];
     return {
       runs: runs.map((each) =>
         at === undefined ? liveStatus(this.home, each) : statusOf(each, assumedLiveness(each)),
       ),
+      ...(witnesses.length > 0 && { witnesses }),
     };
   }
 

@@ -34,14 +34,39 @@ export function refuseNewerSchema(db: Connection): void {
   }
 }
 
-export function migrate(db: Connection): void {
-  migrationFiles().forEach((name, index) => {
-    if (index < schemaVersion(db)) return;
-    db.transaction(() => {
-      db.exec(readFileSync(packagePath(`migrations/${name}`), 'utf8'));
-      db.pragma(`user_version = ${index + 1}`);
-    })();
-  });
+export function migrate(db: Connection, through = Infinity): void {
+  migrationFiles()
+    .slice(0, through)
+    .forEach((name, index) => {
+      if (index < schemaVersion(db)) return;
+      db.transaction(() => {
+        db.exec(readFileSync(packagePath(`migrations/${name}`), 'utf8'));
+        db.pragma(`user_version = ${index + 1}`);
+      })();
+    });
+}
+
+function definitions(db: Connection): Map<string, string> {
+  const query =
+    "SELECT type || ' ' || name, sql FROM sqlite_schema WHERE name NOT LIKE 'sqlite!_stat%' ESCAPE '!'";
+  return new Map(db.prepare<[], [string, string]>(query).raw().all());
+}
+
+/** The tables, indexes and triggers that are not as the file's migrations make them. */
+export function schemaDifferences(db: Connection): { altered: string[]; missing: string[] } {
+  const pristine = new Database(':memory:');
+  migrate(pristine, schemaVersion(db) || Infinity);
+  const [expected, actual] = [definitions(pristine), definitions(db)];
+  pristine.close();
+  const altered = [...expected]
+    .filter(([name, sql]) => (actual.get(name) ?? sql) !== sql)
+    .map(([name]) => name);
+  // A table or view of someone's own harms no reader of ours, but a trigger could change what is appended.
+  const foreign = [...actual.keys()].filter((name) => !expected.has(name) && name.startsWith('trigger '));
+  return {
+    altered: [...altered, ...foreign],
+    missing: [...expected.keys()].filter((name) => !actual.has(name)),
+  };
 }
 
 /** Damage to the file is an alteration; any other error is passed through. */

@@ -5,7 +5,7 @@ import { planOf } from '../projections/rules.js';
 import type { RunState } from '../projections/state.js';
 import { alteredEvent, blake3Hex, type StoredEvent } from '../proofs/chain.js';
 import type { Blobs } from './blobs.js';
-import type { Connection } from './database.js';
+import { schemaDifferences, type Connection } from './database.js';
 import { SNAPSHOT_VERSION, type StoredSnapshot } from './snapshots.js';
 
 const PAGE_ROWS = 1000;
@@ -100,6 +100,15 @@ export class EventStore {
         'SELECT seq, state, note FROM snapshots WHERE version = ? ORDER BY seq DESC',
       )
       .get(SNAPSHOT_VERSION);
+  }
+
+  schemaDifferences(): ReturnType<typeof schemaDifferences> {
+    return schemaDifferences(this.db);
+  }
+
+  /** Writes the ledger as it stands into a new file, while its writer goes on. */
+  copyTo(path: string): void {
+    this.db.prepare('VACUUM INTO ?').run(path);
   }
 
   /** The first thing that SQLite finds wrong with the file, its indexes included. */

@@ -30,11 +30,20 @@ export interface StoredEvent {
   readonly hash: string;
 }
 
-export function alteredEvent(seq: number, cause: string): TritiumError {
-  return new TritiumError(
-    'altered',
-    `event ${seq} of the ledger was altered: ${cause}; restore ledger.db from its newest backup, or run \`tritium recover\``,
-  );
+export class AlteredEvent extends TritiumError {
+  constructor(
+    readonly seq: number,
+    readonly finding: string,
+  ) {
+    super(
+      'altered',
+      `event ${seq} of the ledger was altered: ${finding}; restore ledger.db from its newest backup, or run \`tritium recover\``,
+    );
+  }
+}
+
+export function alteredEvent(seq: number, finding: string): AlteredEvent {
+  return new AlteredEvent(seq, finding);
 }
 
 /** The event in a row, if the row is the one that follows `head`. */

@@ -1,26 +1,52 @@
-import type { Verification } from '../audit/findings.js';
-import { counted, formatBytes } from './format.js';
+import type { RunVerdict, Verification } from '../audit/findings.js';
+import { counted, formatBytes, formatSeconds } from './format.js';
+import { witnessLine } from './witnesses.js';
 
-export function verificationView({
-  ok,
-  ledger,
-  hash_linked,
-  signed,
-  runs,
-  problems,
-  not_established,
-}: Verification): string {
-  const lines = [
-    ok ? 'Verified.' : `Not verified: ${counted(problems.length, 'problem')}.`,
-    ...problems.map(({ kind, message }) => `  ${kind}: ${message}`),
-    `${ledger === null ? 'The ledger' : `Ledger ${ledger}`}: ${counted(hash_linked, 'event')} hash-linked and legal, ${signed} signed.`,
-    ...runs
-      .filter(({ evidence }) => evidence === 'checked')
-      .map(
-        ({ id, name, files, bytes }) =>
-          `Run ${name} (${id}): read ${counted(files, 'file')}, ${formatBytes(bytes)}.`,
-      ),
+function runLines({
+  id,
+  name,
+  state,
+  budget,
+  attempts,
+  amendments,
+  attestations,
+  ...read
+}: RunVerdict): string[] {
+  const limit = budget.limit_seconds === null ? '' : ` of ${formatSeconds(budget.limit_seconds)}`;
+  const facts = [
+    state,
+    counted(attempts, 'attempt'),
+    `${formatSeconds(budget.spent_seconds)}${limit} spent`,
+    ...(attestations > 0 ? [counted(attestations, 'attestation')] : []),
+    ...(read.evidence === 'checked'
+      ? [`read ${counted(read.files, 'file')} (${formatBytes(read.bytes)})`]
+      : []),
   ];
-  const caveats = not_established.map((line) => `  ${line}`);
-  return [...lines, ...(caveats.length > 0 ? ['Not established:', ...caveats] : [])].join('\n');
+  return [`Run ${name} (${id}): ${facts.join(', ')}.`, ...amendments.map((reason) => `  amended: ${reason}`)];
+}
+
+function headline({ ok, problems }: Verification): string {
+  if (ok) return 'Verified.';
+  const onlyUnproven = problems.every(({ kind }) => kind === 'unproven');
+  return onlyUnproven ? 'Not established.' : `Not verified: ${counted(problems.length, 'problem')}.`;
+}
+
+export function verificationView(found: Verification): string {
+  const { ledger, hash_linked, signed, witnessed, bundle } = found;
+  const caveats = found.not_established.map((line) => `  ${line}`);
+  return [
+    headline(found),
+    ...found.problems.map(({ kind, message }) => `  ${kind}: ${message}`),
+    `${ledger === null ? 'The ledger' : `Ledger ${ledger}`}: ${counted(hash_linked, 'event')} hash-linked, ${signed} signed, ${witnessed} witnessed.`,
+    ...(bundle && bundle.events < signed ? [`  The bundle holds ${bundle.events} of them in full.`] : []),
+    ...(found.key_pinned
+      ? ['  It is signed by the key that you gave, or by one that this key endorsed.']
+      : []),
+    ...(found.extends === null
+      ? []
+      : [`  It extends the head of ${counted(found.extends, 'event')} that you kept.`]),
+    ...found.witnesses.map((witness) => `  ${witnessLine(witness)}`),
+    ...found.runs.flatMap(runLines),
+    ...(caveats.length > 0 ? ['Not established:', ...caveats] : []),
+  ].join('\n');
 }

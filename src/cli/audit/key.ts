@@ -1,11 +1,18 @@
+import { existsSync } from 'node:fs';
 import { withHeads } from '../../audit/heads.js';
-import { Home } from '../../platform/home.js';
+import { Client } from '../../client/client.js';
 import { keyAt } from '../../projections/keys.js';
 import { parseVerifier } from '../../proofs/signed-note.js';
 import { printResult, type JsonFlag } from '../output.js';
 
 export async function key(flags: JsonFlag & { readonly pem?: boolean }): Promise<void> {
-  const state = await withHeads(new Home(), ({ replayed }) => replayed.state);
+  const client = new Client();
+  // Auditors and witnesses want the key before the first run.
+  if (!existsSync(client.home.ledger) && !existsSync(client.home.anchor)) {
+    await client.signHead(null);
+    process.stderr.write(`There was no ledger in ${client.home.path}, so one was opened.\n`);
+  }
+  const state = await withHeads(client.home, ({ replayed }) => replayed.state);
   const current = keyAt(state) ?? '';
   const pem = parseVerifier(current).key.export({ format: 'pem', type: 'spki' }).toString();
   const result = { ledger: state.identity?.ledger, key: current, pem, keys: state.keys };

@@ -1,0 +1,68 @@
+/** Holds each attestation to the key that could sign it, and to the output that it describes. */
+import { z } from 'zod';
+import { hash, text } from '../events/values.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+import type { BlobSource } from '../ledger/blobs.js';
+import { filesOf, type BothDigests } from '../ledger/evidence-files.js';
+import { keyAt } from '../projections/keys.js';
+import { STATEMENT_PAYLOAD_TYPE, type Subject } from '../projections/provenance.js';
+import { demand } from '../projections/rules.js';
+import type { LedgerState, RunState } from '../projections/state.js';
+import { openEnvelope } from '../proofs/dsse.js';
+import { report, type Verification } from './findings.js';
+
+const envelopeSchema = z.object({
+  payload: text,
+  payloadType: text,
+  signatures: z.array(z.object({ sig: text })).max(16),
+});
+const statementSchema = z.object({
+  subject: z.array(z.object({ name: text, digest: z.object({ blake3: hash, sha256: hash }) })),
+});
+
+function subjectsIn(payload: Buffer): Subject[] {
+  const { data } = statementSchema.safeParse(JSON.parse(payload.toString()));
+  demand(data, 'its attestation has malformed subjects');
+  return data.subject;
+}
+
+/** Call before the event is folded. The fold checks that its output is sealed. */
+export function checkAttestation(
+  event: LedgerEvent<'run.attested'>,
+  state: LedgerState,
+  blobs: BlobSource,
+): void {
+  const { data: envelope } = envelopeSchema.safeParse(JSON.parse(blobs.text(event.data.envelope)));
+  const payload = envelope && openEnvelope(envelope, STATEMENT_PAYLOAD_TYPE, keyAt(state) ?? '');
+  demand(payload, "its attestation is not signed by the ledger's key");
+  const { outputs = [] } = state.runs.get(event.run ?? '')?.stages.get(event.data.stage) ?? {};
+  const files = outputs.flatMap((output) => (output.path === event.data.path ? filesOf(output, blobs) : []));
+  const attested = subjectsIn(payload).map(({ name, digest }) => `${name} blake3:${digest.blake3}`);
+  demand(
+    attested.join('\n') === files.map(({ path, digest }) => `${path} ${digest}`).join('\n'),
+    'its attestation is of other files than were sealed',
+  );
+}
+
+/** Other tools trust a subject's SHA-256, which nothing but the file's bytes can tie to its BLAKE3. */
+export async function checkSubjects(
+  found: Verification,
+  { run, blobs }: { run: RunState; blobs: BlobSource },
+  digestsOf: (subject: Subject) => Promise<BothDigests | undefined> | BothDigests | undefined,
+): Promise<void> {
+  for (const { envelope } of run.attestations.values()) {
+    const { payload } = envelopeSchema.parse(JSON.parse(blobs.text(envelope)));
+    for (const subject of subjectsIn(Buffer.from(payload, 'base64'))) {
+      const actual = await digestsOf(subject);
+      if (actual?.blake3 !== subject.digest.blake3 || actual.sha256 === subject.digest.sha256) continue;
+      const message = `the attestation of ${subject.name} gives sha256:${subject.digest.sha256}, but the sealed file has sha256:${actual.sha256}`;
+      report(found, {
+        subject: 'attestation',
+        kind: 'inconsistent',
+        run: run.id,
+        path: subject.name,
+        message,
+      });
+    }
+  }
+}

@@ -1,0 +1,49 @@
+/** Folds a bundle's events under the same rules as a ledger's. */
+import { upcast } from '../../events/upcast.js';
+import type { LedgerEvent } from '../../events/vocabulary.js';
+import { foldStored } from '../../ledger/replay.js';
+import type { RunHistory } from '../../projections/recipes.js';
+import { planOf } from '../../projections/rules.js';
+import { emptyState, type LedgerState, type RunState } from '../../projections/state.js';
+import { blobsNamedBy, meaningChecker } from '../meaning.js';
+import type { BundleFile } from './file.js';
+import { allowForOmittedOwnEvents } from './integrity.js';
+
+function* storedEvents(file: BundleFile): Generator<{ event: LedgerEvent; body: Buffer }> {
+  for (const leaves of file.leaves()) {
+    if ('body' in leaves)
+      yield { event: JSON.parse(leaves.body.toString()) as LedgerEvent, body: leaves.body };
+  }
+}
+
+/** Call only once the bundle's integrity is shown. */
+export function foldBundle(file: BundleFile): LedgerState {
+  const state = emptyState();
+  const checkMeaning = meaningChecker(file);
+  const unnamed = new Set(file.blobs.keys());
+  for (const stored of storedEvents(file)) {
+    if (file.header.run !== null) allowForOmittedOwnEvents(state, stored.event);
+    foldStored(state, stored, file.json, (event, before, body) => {
+      checkMeaning(event, before, body);
+      for (const digest of blobsNamedBy(event)) unnamed.delete(digest);
+    });
+  }
+  const [stray] = unnamed;
+  if (stray !== undefined) throw file.altered(`it holds the blob ${stray}, which no event names`);
+  return state;
+}
+
+export function historyIn(file: BundleFile, run: RunState, through = Infinity): RunHistory {
+  function* events(): Generator<LedgerEvent> {
+    for (const { event } of storedEvents(file)) {
+      if (event.seq > through) return;
+      if (event.run === run.id) yield upcast(event);
+    }
+  }
+  let { plan, folder } = run;
+  for (const event of through === Infinity ? [] : events()) {
+    if (event.type === 'run.created' || event.type === 'run.amended') plan = event.data.plan;
+    if (event.type === 'run.created' || event.type === 'run.moved') folder = event.data.folder;
+  }
+  return { plan: planOf({ plan }, file.json), folder, events, blob: file.json };
+}

@@ -1,0 +1,71 @@
+/** Lays out a verified bundle as plain files. The folder is new and gets no links, so no path can lead out of it. */
+import { closeSync, mkdirSync, openSync, writeFileSync } from 'node:fs';
+import { dirname, join, posix } from 'node:path';
+import { evidenceFiles } from '../../ledger/evidence-files.js';
+import { recipeOf } from '../../ledger/report-file.js';
+import type { LedgerState, RunState } from '../../projections/state.js';
+import type { BundleFile } from './file.js';
+import { historyIn } from './history.js';
+
+function create(path: string, fill: (write: (bytes: string | Buffer) => void) => void): void {
+  mkdirSync(dirname(path), { recursive: true });
+  const fd = openSync(path, 'wx');
+  try {
+    fill((bytes) => writeFileSync(fd, bytes));
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Where a path lay on the run's machine. Resolving from the root leaves no `..` that could climb. */
+function originalPlace(run: RunState, path: string): string[] {
+  return posix.resolve('/', run.folder, path).replaceAll('\0', '_').split('/').slice(1);
+}
+
+/** The files keep their places relative to one another, below the deepest folder that holds them all. */
+function unpackEvidence(file: BundleFile, run: RunState, folder: string): void {
+  const places = evidenceFiles(run, file).map(({ path, digest }) => ({
+    names: originalPlace(run, path),
+    digest,
+  }));
+  let shared = originalPlace(run, '.');
+  for (const { names } of places) {
+    const depth = shared.findIndex((name, index) => index >= names.length - 1 || names[index] !== name);
+    if (depth >= 0) shared = shared.slice(0, depth);
+  }
+  const byTarget = new Map(
+    places.map(({ names, digest }) => [join(folder, ...names.slice(shared.length)), digest]),
+  );
+  for (const [target, digest] of byTarget) {
+    const place = file.files.get(digest);
+    if (place) create(target, (write) => file.readFile(place, write));
+  }
+}
+
+function unpackRun(file: BundleFile, run: RunState, folder: string): void {
+  create(join(folder, 'plan.json'), (write) => write(file.text(run.plan)));
+  create(join(folder, 'source.txt'), (write) => write(file.text(run.sourceDigest)));
+  if (run.attestations.size > 0) {
+    create(join(folder, 'provenance.intoto.jsonl'), (write) =>
+      run.attestations.forEach(({ envelope }) => write(`${file.text(envelope)}\n`)),
+    );
+  }
+  const ended = run.attempts.findLast((attempt) => attempt.ended)?.ended;
+  const pieces = ended && recipeOf(run)?.report(historyIn(file, run, ended.seq));
+  if (pieces) {
+    create(join(folder, 'report.json'), (write) => {
+      for (const piece of pieces) write(piece);
+    });
+  }
+  if (file.files.size > 0) unpackEvidence(file, run, join(folder, 'evidence'));
+}
+
+export function unpackBundle(file: BundleFile, state: LedgerState, folder: string): void {
+  create(join(folder, 'head.txt'), (write) => write(file.header.head));
+  create(join(folder, 'events.jsonl'), (write) => {
+    for (const leaves of file.leaves())
+      if ('body' in leaves) write(Buffer.concat([leaves.body, Buffer.from('\n')]));
+  });
+  for (const run of state.runs.values())
+    unpackRun(file, run, file.header.run === null ? join(folder, run.id) : folder);
+}

@@ -1,0 +1,121 @@
+/** `tritium verify BUNDLE`. It needs no home, daemon, network or native addon. */
+import { TritiumError } from '../../events/errors.js';
+import { findRun } from '../../ledger/lookup.js';
+import type { LedgerState, RunState } from '../../projections/state.js';
+import { AlteredEvent } from '../../proofs/chain.js';
+import {
+  addRun,
+  concluded,
+  nameLedger,
+  nothingVerified,
+  reportAlteration,
+  type Verification,
+} from '../findings.js';
+import { validateHistory } from '../report.js';
+import type { RunOptions } from '../runs.js';
+import {
+  checkKeptHeads,
+  checkPinnedKey,
+  readTrust,
+  remarkOnKeyHolder,
+  type Trust,
+  type TrustOptions,
+} from '../trust.js';
+import { recordsFrom, tallyWitnesses } from '../witnessing.js';
+import { verifyBundledFiles, verifyFilesIn } from './evidence.js';
+import { BundleFile } from './file.js';
+import { alteredBundle } from './format.js';
+import { foldBundle, historyIn } from './history.js';
+import { checkIntegrity, type SignedBundle } from './integrity.js';
+
+export type BundleOptions = RunOptions & TrustOptions;
+
+/** What a caller may do with a bundle that has passed. */
+export type BundleUse = (bundle: BundleFile, state: LedgerState) => Promise<void> | void;
+
+function checkSignatures(found: Verification, trust: Trust, signed: SignedBundle): void {
+  const { head, state, events, last } = signed;
+  found.bundle = { events, as_of: last.at };
+  found.signed = head.size;
+  nameLedger(found, state);
+  checkPinnedKey(found, trust, state);
+  const notes = [head, ...checkKeptHeads(found, trust, signed)].map(({ note }) => note);
+  const { policy } = trust;
+  if (policy) tallyWitnesses(found, { policy, records: recordsFrom(policy, notes, signed) }, head.size);
+}
+
+async function checkRun(
+  found: Verification,
+  { file, run, holdsEvidence }: { file: BundleFile; run: RunState; holdsEvidence: boolean },
+  { dir, evidence }: RunOptions,
+): Promise<void> {
+  validateHistory(found, run, () => historyIn(file, run));
+  if (evidence === false) return addRun(found, run);
+  const inside = holdsEvidence ? await verifyBundledFiles(found, file, run) : undefined;
+  addRun(found, run, dir === undefined ? inside : await verifyFilesIn(found, file, run, dir));
+}
+
+async function check(
+  found: Verification,
+  file: BundleFile,
+  trust: Trust,
+  options: BundleOptions,
+): Promise<LedgerState | undefined> {
+  const signed = checkIntegrity(
+    file,
+    trust.kept.map(({ head }) => head.size),
+  );
+  checkSignatures(found, trust, signed);
+  // Whatever a stranger's key has signed is not worth folding.
+  if (found.problems.some(({ subject }) => subject === 'key')) return undefined;
+  const state = foldBundle(file);
+  found.hash_linked = signed.size;
+  const { last } = signed;
+  const holdsEvidence = file.header.run !== null && last.type === 'run.exported' && last.data.evidence;
+  if (!holdsEvidence && file.files.size > 0)
+    throw file.altered('it holds files, but was exported without evidence');
+
+  const runs = options.run === undefined ? [...state.runs.values()] : [findRun(state, options.run)];
+  if (options.dir !== undefined && runs.length !== 1) {
+    throw new TritiumError(
+      'input',
+      `${file.path} holds ${runs.length} runs; say with --run whose files --dir holds`,
+    );
+  }
+  for (const run of runs) await checkRun(found, { file, run, holdsEvidence }, options);
+
+  if (found.runs.some(({ evidence }) => evidence === 'not checked')) {
+    found.not_established.push(
+      'No input, output or checkpoint was read: that takes --dir, or an export with --evidence.',
+    );
+  }
+  remarkOnKeyHolder(found);
+  if (file.header.run !== null) {
+    found.not_established.push(
+      "Other runs are left out. Against the key's holder only the whole ledger (`audit export --all`) shows that no other try, and no other event of this run, hides among them.",
+    );
+  }
+  found.not_established.push(`Nothing after ${new Date(last.at).toISOString()} is shown.`);
+  return state;
+}
+
+/** `use` runs only if nothing was found wrong. */
+export async function verifyBundle(
+  path: string,
+  options: BundleOptions = {},
+  use?: BundleUse,
+): Promise<Verification> {
+  const found = nothingVerified();
+  const trust = readTrust(options);
+  try {
+    await BundleFile.with(path, async (file) => {
+      const state = await check(found, file, trust, options);
+      if (state && found.problems.length === 0) await use?.(file, state);
+    });
+  } catch (error) {
+    const inBundle =
+      error instanceof AlteredEvent ? alteredBundle(path, `event ${error.seq}: ${error.finding}`) : error;
+    reportAlteration(found, inBundle, { subject: 'bundle', path });
+  }
+  return concluded(found);
+}

@@ -1,0 +1,129 @@
+/** Writes the bundle that ends in a signed head. It reads the ledger as any reader does. */
+import { closeSync, openSync, statSync, writeFileSync } from 'node:fs';
+import { TritiumError } from '../../events/errors.js';
+import { upcast } from '../../events/upcast.js';
+import type { LedgerEvent } from '../../events/vocabulary.js';
+import { describeDifference } from '../../ledger/comparison.js';
+import { digestLike, DoubleHasher, evidenceFiles, type EvidenceFile } from '../../ledger/evidence-files.js';
+import { replay, spanHasher } from '../../ledger/replay.js';
+import type { EventStore } from '../../ledger/store.js';
+import { readChunks } from '../../platform/hashing.js';
+import { entryExists, joinUntidied } from '../../platform/paths.js';
+import { openAttempt, type RunState } from '../../projections/state.js';
+import type { StoredEvent } from '../../proofs/chain.js';
+import { completeSubtrees, type SpanHasher } from '../../proofs/merkle.js';
+import type { TreeHead } from '../../proofs/tree-head.js';
+import { blobsNamedBy } from '../meaning.js';
+import { BUNDLE_VERSION, type Header, type Part } from './format.js';
+import { isKeyEvent } from './integrity.js';
+
+const FLUSH_BYTES = 1 << 20;
+
+export interface BundleContents {
+  readonly run: string | null;
+  readonly head: TreeHead;
+  readonly evidence: boolean;
+  /** The sizes of earlier heads that the bundle must be able to show that it extends. */
+  readonly earlier: readonly number[];
+}
+
+class Output {
+  private pending: Buffer[] = [];
+  private pendingBytes = 0;
+
+  constructor(private readonly fd: number) {}
+
+  line(value: Header | Part | Buffer): void {
+    const bytes = Buffer.isBuffer(value) ? value : Buffer.from(JSON.stringify(value));
+    this.pending.push(bytes, Buffer.from('\n'));
+    if ((this.pendingBytes += bytes.length) >= FLUSH_BYTES) this.flush();
+  }
+
+  raw(bytes: Buffer): void {
+    this.flush();
+    writeFileSync(this.fd, bytes);
+  }
+
+  flush(): void {
+    if (this.pending.length > 0) writeFileSync(this.fd, Buffer.concat(this.pending));
+    [this.pending, this.pendingBytes] = [[], 0];
+  }
+}
+
+function eventOf({ body }: StoredEvent): LedgerEvent {
+  return upcast(JSON.parse(body.toString()) as LedgerEvent);
+}
+
+/** A run's rows with the keys' among them, in order. */
+function* rowsOf(store: EventStore, { run, head }: BundleContents): Generator<StoredEvent> {
+  const through = head.size;
+  if (run === null) return yield* store.rows({ through });
+  const keys = [...store.rows({ run: null, through })].filter((row) => isKeyEvent(eventOf(row)));
+  for (const row of store.rows({ run, through })) {
+    yield* keys.splice(0, keys.findLastIndex(({ seq }) => seq < row.seq) + 1);
+    yield row;
+  }
+}
+
+function writeEvents(output: Output, store: EventStore, hashOf: SpanHasher, contents: BundleContents): void {
+  const blobsWritten = new Set<string>();
+  const cuts = contents.earlier.toSorted((left, right) => left - right);
+  let size = 0;
+  for (const row of rowsOf(store, contents)) {
+    for (const end of [...cuts.filter((cut) => cut > size && cut < row.seq - 1), row.seq - 1]) {
+      for (const span of completeSubtrees({ start: size, end })) {
+        output.line({ skip: span.end - span.start, root: hashOf(span).toString('hex') });
+      }
+      size = end;
+    }
+    for (const blob of blobsNamedBy(eventOf(row))) {
+      if (!blobsWritten.has(blob)) output.line({ blob, text: store.blobs.text(blob) });
+      blobsWritten.add(blob);
+    }
+    output.line(row.body);
+    size = row.seq;
+  }
+}
+
+async function writeFile(
+  output: Output,
+  run: RunState,
+  { subject, digest, ...file }: EvidenceFile,
+): Promise<void> {
+  const path = joinUntidied(run.folder, file.path);
+  const hasher = new DoubleHasher();
+  const isPresent = entryExists(path);
+  if (isPresent) {
+    output.line({ file: digest, bytes: statSync(path).size });
+    await readChunks(path, (chunk) => {
+      hasher.update(chunk);
+      output.raw(chunk);
+    });
+    output.line(Buffer.alloc(0));
+  }
+  const found = isPresent ? digestLike(digest, hasher.digests()) : null;
+  if (found === digest) return;
+  const remedy = openAttempt(run) ? 'pause the run first' : 'put it back';
+  throw new TritiumError(
+    'altered',
+    `the ${subject} ${describeDifference({ path, expected: digest, found })}; ${remedy}, or leave out --evidence`,
+  );
+}
+
+export async function writeBundle(path: string, store: EventStore, contents: BundleContents): Promise<void> {
+  const { head, evidence } = contents;
+  const { state, tree } = replay(store, { through: head.size });
+  const fd = openSync(path, 'w');
+  try {
+    const output = new Output(fd);
+    output.line({ bundle: BUNDLE_VERSION, run: contents.run, head: head.note });
+    writeEvents(output, store, spanHasher(store, tree), contents);
+    const run = evidence ? state.runs.get(contents.run ?? '') : undefined;
+    const byDigest = new Map(run && evidenceFiles(run, store.blobs).map((file) => [file.digest, file]));
+    for (const file of byDigest.values()) if (run) await writeFile(output, run, file);
+    output.line({ end: true });
+    output.flush();
+  } finally {
+    closeSync(fd);
+  }
+}

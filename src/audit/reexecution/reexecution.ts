@@ -1,0 +1,77 @@
+/** Doing recorded work again is the one check that a signed lie fails. The work is an ordinary plan. */
+import { join } from 'node:path';
+import type { LedgerReader } from '../../client/ledger-reader.js';
+import { TritiumError } from '../../events/errors.js';
+import type { FrozenPlan, FrozenStage, Submission } from '../../events/frozen-plan.js';
+import type { Evidence } from '../../events/values.js';
+import { describeDifference, differenceOf, type Surveyor } from '../../ledger/comparison.js';
+import type { EventStore } from '../../ledger/store.js';
+import { NO_BUDGET } from '../../plan/budget-schema.js';
+import type { RunState } from '../../projections/state.js';
+
+export interface Original {
+  readonly store: EventStore;
+  /** Its `folder` is where its files are now. */
+  readonly run: RunState;
+  readonly plan: FrozenPlan;
+}
+
+export interface Comparison {
+  /** How many digests and figures were compared. */
+  readonly compared: number;
+  readonly differences: readonly string[];
+  /** What was not the same as in the run, so that a difference shows nothing. */
+  readonly other_conditions: string | null;
+}
+
+export interface Reexecution {
+  readonly what: string;
+  /** Lays out an empty folder, and gives the plan that does the work there. */
+  prepare(scratch: string): Promise<Submission>;
+  /** `again` reads the ledger in which that plan has completed, as the run `id`. */
+  compare(again: LedgerReader, id: string, folder: string): Promise<Comparison>;
+}
+
+export function planFor(folder: string, stage: FrozenStage, rest: Partial<FrozenPlan> = {}): Submission {
+  const plan: FrozenPlan = {
+    version: 1,
+    name: 'replay',
+    recipe: null,
+    params: null,
+    budget: NO_BUDGET,
+    amendable: false,
+    parallel: 1,
+    inputs: [],
+    ignore: [],
+    claims: [],
+    locks: [],
+    services: [],
+    stages: [stage],
+    ...rest,
+  };
+  return {
+    folder,
+    key: 'replay',
+    source: join('.tritium', 'replay'),
+    source_text: JSON.stringify(plan),
+    plan,
+  };
+}
+
+export function unfitToReplay(what: string): TritiumError {
+  return new TritiumError('altered', `${what}, so a replay would show nothing; put it back`);
+}
+
+/** Throws unless the work will start from what the ledger names. */
+export async function demandIntact(
+  { store }: Original,
+  surveyor: Surveyor,
+  named: { readonly input?: readonly Evidence[]; readonly output?: readonly Evidence[] },
+): Promise<void> {
+  for (const subject of ['input', 'output'] as const) {
+    for (const recorded of named[subject] ?? []) {
+      const difference = differenceOf(recorded, await surveyor[subject](recorded.path), store.blobs);
+      if (difference) throw unfitToReplay(`the ${subject} ${describeDifference(difference)}`);
+    }
+  }
+}

@@ -1,0 +1,102 @@
+/** Runs a stage marked `deterministic` again, on copies of its inputs and of what earlier stages sealed. */
+import { constants, cpSync, mkdirSync } from 'node:fs';
+import { dirname, isAbsolute, join, resolve } from 'node:path';
+import { TritiumError } from '../../events/errors.js';
+import type { FrozenStage, Submission } from '../../events/frozen-plan.js';
+import { differenceOf, Surveyor } from '../../ledger/comparison.js';
+import { suggest } from '../../plan/problems.js';
+import { thisMachine } from '../../platform/machine.js';
+import { contains, joinUntidied } from '../../platform/paths.js';
+import { ancestorsOf } from '../../projections/ancestry.js';
+import { sealedOutputs } from '../../projections/evidence.js';
+import { stageState } from '../../projections/rules.js';
+import { demandIntact, planFor, type Comparison, type Original, type Reexecution } from './reexecution.js';
+
+async function prepare(original: Original, stage: FrozenStage, scratch: string): Promise<Submission> {
+  const { run, plan } = original;
+  const ancestors = ancestorsOf(plan, stage).map(({ name }) => name);
+  const named = {
+    input: stage.inputs.flatMap((path) => run.inputs.get(path) ?? []),
+    output: sealedOutputs(run, ancestors),
+  };
+  await demandIntact(original, new Surveyor(run.folder, plan.ignore), named);
+  // The folder lies as deep as the run's, so that an input such as ../data lands inside the scratch too.
+  const folder = join(scratch, run.folder);
+  mkdirSync(folder, { recursive: true });
+  for (const subject of ['input', 'output'] as const) {
+    for (const { path } of named[subject].filter((each) => !isAbsolute(each.path))) {
+      const copy = resolve(folder, path);
+      if (!contains(scratch, copy))
+        throw new TritiumError('unestablished', `${path} cannot be copied into ${scratch}`);
+      mkdirSync(dirname(copy), { recursive: true });
+      const links = subject === 'input' ? { dereference: true } : { verbatimSymlinks: true };
+      cpSync(joinUntidied(run.folder, path), copy, {
+        recursive: true,
+        mode: constants.COPYFILE_FICLONE,
+        ...links,
+      });
+    }
+  }
+  const alone = {
+    ...stage,
+    needs: [],
+    inputs: [],
+    reserve_ms: 0,
+    retries: 0,
+    every_attempt: false,
+    lane: null,
+  };
+  return planFor(folder, alone, { services: plan.services.filter(({ name }) => stage.uses.includes(name)) });
+}
+
+/** Libraries and drivers are not recorded, so only the very machine counts as the same conditions. */
+function otherConditions({ run }: Original, stage: FrozenStage): string | null {
+  const then = run.attempts[(stageState(run, stage.name).lastAttempt ?? 0) - 1];
+  const now = thisMachine();
+  if (then?.host === now.host && then.processor === now.processor) return null;
+  return `it ran on ${String(then?.host)} (${String(then?.processor)}), and this is ${now.host} (${now.processor})`;
+}
+
+async function compare(original: Original, stage: FrozenStage, folder: string): Promise<Comparison> {
+  const { run, store } = original;
+  const outputs = sealedOutputs(run, [stage.name]);
+  const differences = [];
+  for (const output of outputs) {
+    const difference = differenceOf(output, await new Surveyor(folder, []).output(output.path), store.blobs);
+    if (!difference) continue;
+    const { path, found, expected } = difference;
+    differences.push(
+      `${path} came out as ${found ?? 'nothing'}, but the ledger has ${expected ?? 'nothing'}`,
+    );
+  }
+  return { compared: outputs.length, differences, other_conditions: otherConditions(original, stage) };
+}
+
+/** `train` also stands for `train[64]`, `train[128]` and so on. Without a name, it is every marked stage. */
+export function stageReexecutions(original: Original, wanted: string | undefined): Reexecution[] {
+  const { run, plan } = original;
+  const named = plan.stages.filter(
+    ({ name }) => wanted === undefined || name === wanted || name.startsWith(`${wanted}[`),
+  );
+  if (wanted !== undefined && named.length === 0) {
+    const remedy = suggest(
+      wanted,
+      plan.stages.map(({ name }) => name),
+    );
+    throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${remedy}`);
+  }
+  const stages = named.filter(
+    ({ name, deterministic }) => deterministic && sealedOutputs(run, [name]).length > 0,
+  );
+  if (stages.length === 0) {
+    throw new TritiumError(
+      'unestablished',
+      `${wanted === undefined ? `no stage of run ${run.id} is` : `${wanted} is not`} marked \`deterministic: true\` and sealed with outputs, so there is nothing to compare`,
+    );
+  }
+  return stages.map((stage) => ({
+    what: `stage ${stage.name}`,
+    prepare: (scratch) => prepare(original, stage, scratch),
+    compare: (_again, _id, folder) => compare(original, stage, folder),
+  }));
+}

@@ -1,0 +1,99 @@
+/** Checks the runs of a home: their recipes' histories, and then their files. */
+import { TritiumError } from '../events/errors.js';
+import { readAnchor, type AnchorFile } from '../ledger/anchors.js';
+import { bothDigestsOf } from '../ledger/evidence-files.js';
+import { findRun } from '../ledger/lookup.js';
+import { replay } from '../ledger/replay.js';
+import type { EventStore } from '../ledger/store.js';
+import { joinUntidied, pathIdentity } from '../platform/paths.js';
+import { folderAnchorPath, folderIdentity, isFolder } from '../platform/run-folder.js';
+import { ownsItsFiles, type LedgerState, type RunState } from '../projections/state.js';
+import { checkSubjects } from './attestations.js';
+import { verifyEvidence } from './evidence.js';
+import { addRun, report, type Verification } from './findings.js';
+import { validateHistory, verifyReportFile } from './report.js';
+
+export interface RunOptions {
+  /** Check the files of this run alone. The whole chain is always checked. */
+  readonly run?: string;
+  /** Where that run's folder is now. */
+  readonly dir?: string;
+  readonly evidence?: boolean;
+}
+
+export interface Audit {
+  readonly store: EventStore;
+  readonly found: Verification;
+  readonly options: RunOptions;
+}
+
+/** `dir` is the run's folder, or stands for one above it, as a campaign's own folder is above its run's. */
+export function folderWithin(dir: string, run: RunState): string | undefined {
+  const names = run.folder.split('/').filter((name) => name !== '' && name !== '..');
+  const candidates = [[], ...names.map((_, index) => names.slice(-1 - index))];
+  return candidates
+    .map((tail) => pathIdentity([dir, ...tail].join('/')))
+    .find((folder) => readAnchor(folderAnchorPath({ ...run, folder }))?.anchor.runs[0]?.run === run.id);
+}
+
+export function chosenRuns(state: LedgerState, { run, dir }: RunOptions): RunState[] {
+  const runs = run === undefined ? [...state.runs.values()] : [findRun(state, run)];
+  if (dir === undefined) return runs;
+  const there = runs.flatMap((each) => {
+    const folder = folderWithin(dir, each) ?? (run === undefined ? undefined : pathIdentity(dir));
+    return folder === undefined ? [] : [{ ...each, folder }];
+  });
+  if (there.length > 0) return there;
+  throw new TritiumError(
+    'input',
+    `${pathIdentity(dir)} holds no anchor of a run in this ledger; name the run with --run`,
+  );
+}
+
+/** Whether the folder at the run's path is still the run's. */
+function hasItsFolder(run: RunState, anchors: readonly AnchorFile[]): boolean {
+  const anchor = anchors.find(({ path }) => path === folderAnchorPath(run))?.anchor;
+  return anchor
+    ? anchor.runs[0]?.run === run.id
+    : isFolder(run.folder) && folderIdentity(run.folder) === run.folderId;
+}
+
+async function verifyFiles({ store, found }: Audit, run: RunState): Promise<void> {
+  const { id, folder } = run;
+  const newest = (): RunState => ({ ...(replay(store).state.runs.get(id) ?? run), folder });
+  const { problems, unsettled, ...read } = await verifyEvidence({ store, run, newest });
+  addRun(found, run, read);
+  found.problems.push(...problems);
+  found.not_established.push(...unsettled.map((path) => `The checkpoint ${path} is being written.`));
+  await checkSubjects(found, { run, blobs: store.blobs }, ({ name }) =>
+    bothDigestsOf(joinUntidied(folder, name)).catch(() => undefined),
+  );
+  const reportFile = await verifyReportFile(store, run, newest);
+  if (typeof reportFile === 'string') found.not_established.push(reportFile);
+  else if (reportFile) found.problems.push(reportFile);
+}
+
+export async function verifyRun(
+  audit: Audit,
+  run: RunState,
+  { anchors, through }: { anchors: readonly AnchorFile[]; through: number },
+): Promise<void> {
+  const { store, found, options } = audit;
+  const { id, folder } = run;
+  const notChecked = (why?: string): void => {
+    addRun(found, run);
+    if (why !== undefined) found.not_established.push(`The files of run ${id} were not checked: ${why}.`);
+  };
+  validateHistory(found, run, () => store.history(run, through));
+  if (options.evidence === false) return notChecked();
+  if (!ownsItsFiles(run)) return notChecked(run.closed?.reason);
+  const named = options.run !== undefined || options.dir !== undefined;
+  if (named && !isFolder(folder)) {
+    const message = `the folder ${folder} of run ${id} is missing; if it moved, name its place with --dir`;
+    report(found, { subject: 'folder', kind: 'missing', run: id, path: folder, message });
+    return notChecked();
+  }
+  if (!named && !hasItsFolder(run, anchors))
+    return notChecked(`its folder ${folder} is gone, or now holds another run`);
+  return verifyFiles(audit, run);
+}

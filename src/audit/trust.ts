@@ -1,0 +1,146 @@
+/** What the auditor brings from elsewhere: a key, heads kept earlier, and a witness policy. */
+import { existsSync } from 'node:fs';
+import { TritiumError } from '../events/errors.js';
+import { readPolicy } from '../ledger/witness-records.js';
+import { readUserText } from '../platform/text-files.js';
+import { keyAt } from '../projections/keys.js';
+import type { LedgerState } from '../projections/state.js';
+import type { Policy } from '../proofs/policy.js';
+import { NoteError, noteProblem, openNote, parseVerifier } from '../proofs/signed-note.js';
+import { ANCHOR } from '../proofs/statements.js';
+import { parseTreeHead, type TreeHead } from '../proofs/tree-head.js';
+import { report, type Verification } from './findings.js';
+
+export interface TrustOptions {
+  /** A verifier key, or a file that holds one. */
+  readonly key?: string;
+  /** Files that hold signed heads. */
+  readonly anchor?: readonly string[];
+  /** A file in the form of c2sp.org/tlog-policy. */
+  readonly policy?: string;
+}
+
+export interface KeptHead {
+  readonly path: string;
+  readonly head: TreeHead;
+}
+
+export interface Trust {
+  /** Any one of them will do. */
+  readonly keys: readonly string[];
+  readonly kept: readonly KeptHead[];
+  readonly policy?: Policy;
+}
+
+/** A ledger or a bundle, as far as heads are concerned. */
+export interface LogView {
+  readonly state: LedgerState;
+  readonly size: number;
+  /** Undefined where a bundle holds too little to tell. */
+  rootAt(size: number): Buffer | undefined;
+}
+
+function readKey(given: string): string {
+  const key = (existsSync(given) ? readUserText(given, 'key') : given).trim();
+  const problem = noteProblem(() => parseVerifier(key));
+  if (problem === undefined) return key;
+  throw new TritiumError(
+    'input',
+    `--key: ${problem}; give what \`tritium audit key\` prints, or a file that holds it`,
+  );
+}
+
+/** A head may have come by mail or through an editor, so its line ends and margins are put right first. */
+export function readKeptHead(path: string): KeptHead {
+  const lines = readUserText(path, 'signed head')
+    .trim()
+    .split(/\r\n?|\n/);
+  const note = `${lines.map((line) => line.trim()).join('\n')}\n`;
+  try {
+    return { path, head: parseTreeHead(note.startsWith('tritium anchor ') ? ANCHOR.open(note).head : note) };
+  } catch (error) {
+    if (!(error instanceof NoteError)) throw error;
+    throw new TritiumError('input', `${path}: ${error.message}; give what \`tritium audit anchor\` printed`);
+  }
+}
+
+export function readTrust({ key, anchor = [], policy: path }: TrustOptions): Trust {
+  const policy = path === undefined ? undefined : readPolicy(path);
+  return {
+    keys: key === undefined ? (policy?.logs ?? []) : [readKey(key)],
+    kept: anchor.map(readKeptHead),
+    policy,
+  };
+}
+
+/** Why the log does not extend this head, or undefined. A root that cannot be had is not held against it. */
+export function headProblem(head: TreeHead, log: LogView): string | undefined {
+  const { state, size } = log;
+  if (head.origin !== state.identity?.ledger)
+    return `it is ledger ${String(state.identity?.ledger)}, but the head is of ledger ${head.origin}`;
+  if (head.size > size) return `it ends at event ${size}, but a head of ${head.size} events was signed`;
+  const unsigned = noteProblem(() => openNote(head.note, keyAt(state, head.size) ?? ''));
+  if (unsigned !== undefined) return `the head is not signed by the key for event ${head.size}: ${unsigned}`;
+  if (log.rootAt(head.size)?.equals(head.root) === false)
+    return `its first ${head.size} events are not the ones that were signed`;
+  return undefined;
+}
+
+/** Call once `found.signed` is known. Anyone can name the auditor's key, so it or a successor must have signed. */
+export function checkPinnedKey(found: Verification, { keys }: Trust, state: LedgerState): void {
+  if (keys.length === 0) {
+    found.not_established.push(
+      'No --key was given, so the signatures were checked only against a key that the files themselves name.',
+    );
+    return;
+  }
+  const pinned = state.keys.find(({ key }) => keys.includes(key));
+  found.key_pinned = pinned !== undefined && found.signed >= pinned.from;
+  if (found.key_pinned) return;
+  const message = pinned
+    ? `no signature by ${pinned.key}, or by a key that it endorsed, covers this ledger`
+    : `this ledger's key is ${String(keyAt(state))}, and the trusted key ${keys.join(' or ')} is none that it has had`;
+  report(found, { subject: 'key', message });
+}
+
+/** Why an honest log may be unable to show that it extends this head. */
+function excuseFor({ path, head }: KeptHead, log: LogView, isBundle: boolean): string | undefined {
+  const { identity } = log.state;
+  if (identity?.succeeds && identity.ledger !== head.origin && identity.succeeds.ledger === head.origin) {
+    return `the head in ${path} is of ledger ${head.origin}, which was declared lost ("${identity.succeeds.reason}"); its successor cannot extend it`;
+  }
+  if (!isBundle || head.origin !== identity?.ledger) return undefined;
+  if (head.size > log.size) {
+    return `the head in ${path} has ${head.size} events and the bundle only ${log.size}; ask for a new export: if that is no longer either, the ledger was cut`;
+  }
+  return log.rootAt(head.size)
+    ? undefined
+    : `the bundle has no proof for a head of ${head.size} events; ask for an export with \`--anchor\` and that head`;
+}
+
+/** Returns the heads that the log extends. */
+export function checkKeptHeads(found: Verification, { kept }: Trust, log: LogView): TreeHead[] {
+  const isBundle = found.bundle !== null;
+  return kept.flatMap(({ path, head }) => {
+    const excuse = excuseFor({ path, head }, log, isBundle);
+    const cause = excuse === undefined ? headProblem(head, log) : undefined;
+    if (excuse !== undefined) report(found, { subject: 'anchor', kind: 'unproven', path, message: excuse });
+    if (cause !== undefined) {
+      const message = `the ${isBundle ? 'bundle' : 'ledger'} does not extend the head in ${path}: ${cause}`;
+      report(found, { subject: 'anchor', path, message });
+    }
+    if ((excuse ?? cause) !== undefined) return [];
+    found.extends = Math.max(found.extends ?? 0, head.size);
+    return [head];
+  });
+}
+
+/** Says how far the key's own holder is bound. */
+export function remarkOnKeyHolder(found: Verification): void {
+  const fixed = Math.max(found.extends ?? 0, found.witnessed);
+  if (fixed < found.hash_linked) {
+    found.not_established.push(
+      `Whoever holds the ledger's key could have rewritten or cut ${fixed > 0 ? `the events after ${fixed}` : 'it'}: only a head kept elsewhere (--anchor), or a witness, would show that.`,
+    );
+  }
+}

@@ -1,0 +1,89 @@
+/** How far a quorum of witnesses vouches for a log. */
+import { consult, isConflict, type WitnessedLog } from '../ledger/witness-client.js';
+import {
+  withAnswer,
+  witnessStatus,
+  type WitnessRecord,
+  type WitnessRecords,
+} from '../ledger/witness-records.js';
+import { cosignatureOn } from '../proofs/cosignature.js';
+import { quorumSize, type Policy, type Witness } from '../proofs/policy.js';
+import { NoteError } from '../proofs/signed-note.js';
+import { parseTreeHead } from '../proofs/tree-head.js';
+import { report, type Verification } from './findings.js';
+import { headProblem, type LogView } from './trust.js';
+
+const PATIENCE_MS = 5000;
+
+/** What cosigned notes show of one witness. They may have come from anywhere, so each is checked. */
+function recordFrom(witness: Witness, notes: readonly string[], log: LogView): WitnessRecord | undefined {
+  let record: WitnessRecord | undefined;
+  for (const note of notes) {
+    try {
+      const [head, cosignature] = [parseTreeHead(note), cosignatureOn(note, witness.verifier)];
+      if (!cosignature) continue;
+      const why = headProblem(head, log);
+      if (why !== undefined) return { is: 'disagreeing', why, cosigned: null };
+      if (head.size > (record?.cosigned?.size ?? 0))
+        record = withAnswer(record, { is: 'cosigned', head, at: cosignature.at });
+    } catch (error) {
+      if (!(error instanceof NoteError)) throw error;
+      return {
+        is: 'disagreeing',
+        why: `a stored cosignature was altered (${error.message})`,
+        cosigned: null,
+      };
+    }
+  }
+  return record;
+}
+
+export function recordsFrom({ witnesses }: Policy, notes: readonly string[], log: LogView): WitnessRecords {
+  return new Map(
+    witnesses.flatMap((witness) => {
+      const record = recordFrom(witness, notes, log);
+      return record ? [[witness.key, record]] : [];
+    }),
+  );
+}
+
+/** Only a witness's present answer can show a home that was restored together with its anchors. */
+export async function askWitnesses(
+  { witnesses }: Policy,
+  records: WitnessRecords,
+  log: WitnessedLog,
+): Promise<void> {
+  const { head } = log.newest();
+  const ask = async ({ url, ...witness }: Witness): Promise<void> => {
+    const before = records.get(witness.key);
+    if (url === null || (before && isConflict(before))) return;
+    const question = { head, known: before?.cosigned?.size ?? 0, signal: AbortSignal.timeout(PATIENCE_MS) };
+    records.set(witness.key, withAnswer(before, await consult({ ...witness, url }, log, question)));
+  };
+  await Promise.all(witnesses.map(ask));
+}
+
+/** `demanded` is how many events the auditor's own policy needs witnessed; the operator's demands none. */
+export function tallyWitnesses(
+  found: Verification,
+  { policy, records }: { policy: Policy; records: WitnessRecords },
+  demanded: number,
+): void {
+  for (const witness of policy.witnesses) {
+    const record = records.get(witness.key);
+    found.witnesses.push(witnessStatus(witness, record));
+    if (record && isConflict(record)) {
+      const message = `witness ${witness.name} shows that the ledger was rolled back or rewritten: ${String(record.why)}`;
+      report(found, { subject: 'witness', message });
+    } else if (record?.why) {
+      found.not_established.push(
+        `Witness ${witness.name} is ${record.is} (${record.why}), so it may have seen more.`,
+      );
+    }
+  }
+  found.witnessed = quorumSize(policy, ({ key }) => records.get(key)?.cosigned?.size ?? 0);
+  if (policy.quorum !== null && found.witnessed < demanded) {
+    const message = `a quorum of the policy's witnesses covers ${found.witnessed} of ${demanded} signed events; try again when they can be reached and know the ledger's key`;
+    report(found, { subject: 'witness', kind: 'unproven', message });
+  }
+}

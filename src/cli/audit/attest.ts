@@ -1,0 +1,24 @@
+import { Client } from '../../client/client.js';
+import { withReader } from '../../client/ledger-reader.js';
+import { writeDurably } from '../../platform/durable-files.js';
+import { counted } from '../../views/format.js';
+import { newPath } from '../new-path.js';
+import { printResult, type JsonFlag } from '../output.js';
+
+/** One envelope a line is in-toto's form for several attestations. */
+export function attest(run: string, flags: JsonFlag & { readonly output?: string }): Promise<void> {
+  const output = flags.output === undefined ? undefined : newPath(flags.output);
+  return withReader(async (reader) => {
+    const { attestations } = await new Client().attest(reader.statusOf(run).id);
+    const lines = attestations.map(({ envelope }) => reader.blob(envelope));
+    if (output !== undefined) writeDurably(output, lines.map((line) => `${line}\n`).join(''));
+    if (lines.length === 0) process.stderr.write('The run has no output to attest.\n');
+    const opened = attestations.map(({ path }, index) => ({
+      path,
+      envelope: JSON.parse(lines[index] ?? '') as unknown,
+    }));
+    printResult(flags, { attestations: opened }, () =>
+      output === undefined ? lines.join('\n') : `wrote ${counted(lines.length, 'attestation')} to ${output}`,
+    );
+  });
+}

@@ -1,0 +1,51 @@
+import { statSync } from 'node:fs';
+import { writeBundle } from '../../audit/bundle/write.js';
+import { withHeads } from '../../audit/heads.js';
+import { readKeptHead } from '../../audit/trust.js';
+import { Client } from '../../client/client.js';
+import { TritiumError } from '../../events/errors.js';
+import { findRun } from '../../ledger/lookup.js';
+import { withStore } from '../../ledger/reader.js';
+import { replay } from '../../ledger/replay.js';
+import { publishFile } from '../../platform/durable-files.js';
+import { keyAt } from '../../projections/keys.js';
+import { parseTreeHead } from '../../proofs/tree-head.js';
+import { formatBytes, printable } from '../../views/format.js';
+import { newPath } from '../new-path.js';
+import { printResult, type JsonFlag } from '../output.js';
+
+interface Flags extends JsonFlag {
+  readonly output: string;
+  readonly all?: boolean;
+  readonly evidence?: boolean;
+  readonly anchor?: readonly string[];
+}
+
+export async function exportBundle(reference: string | undefined, flags: Flags): Promise<void> {
+  const { all = false, evidence = false, anchor = [] } = flags;
+  if (all === (reference !== undefined))
+    throw new TritiumError('input', 'name one run, or export the whole ledger with --all');
+  const output = newPath(flags.output);
+  const earlier = anchor.map((path) => readKeptHead(path).head.size);
+  const client = new Client();
+  const run = await withHeads(client.home, ({ replayed }) =>
+    reference === undefined ? null : findRun(replayed.state, reference).id,
+  );
+
+  const signed = await client.signHead(run, { evidence });
+  for (const notice of signed.notices) process.stderr.write(`${printable(notice)}\n`);
+  const head = parseTreeHead(signed.head);
+  const key = await withStore(client.home, async (store) => {
+    await publishFile(output, { replace: false }, (path) =>
+      writeBundle(path, store, { run, head, evidence, earlier }),
+    );
+    return keyAt(replay(store).state, head.size);
+  });
+  const { size: bytes } = statSync(output);
+  printResult(flags, { output, run, bytes, head: head.note, key }, () =>
+    [
+      `wrote ${output} (${formatBytes(bytes)}). An auditor who has your key from elsewhere checks it with:`,
+      `  tritium verify ${flags.output} --key '${String(key)}'`,
+    ].join('\n'),
+  );
+}

@@ -1,0 +1,111 @@
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Comparison, Original, Reexecution } from '../../audit/reexecution/reexecution.js';
+import { stageReexecutions } from '../../audit/reexecution/stages.js';
+import { chosenRuns } from '../../audit/runs.js';
+import { withHeads } from '../../audit/heads.js';
+import { campaignReexecution, type StepFlags } from '../../campaign/reexecution.js';
+import { Client } from '../../client/client.js';
+import { LedgerReader } from '../../client/ledger-reader.js';
+import { EXIT_STATUS, TritiumError } from '../../events/errors.js';
+import { Home } from '../../platform/home.js';
+import { pathIdentity } from '../../platform/paths.js';
+import { isFolder } from '../../platform/run-folder.js';
+import { planOf } from '../../projections/rules.js';
+import { counted, printable } from '../../views/format.js';
+import { driveRun, RunStopped } from '../drive-run.js';
+import { printResult, type JsonFlag } from '../output.js';
+
+interface Flags extends JsonFlag, StepFlags {
+  readonly stage?: string;
+  readonly dir?: string;
+  readonly scratch?: string;
+}
+
+interface Replay extends Comparison {
+  readonly what: string;
+  readonly verdict: 'reproduced' | 'differs' | 'not established';
+  /** Where what came out was kept, unless it was the same. */
+  readonly folder: string | null;
+}
+
+function reexecutionsOf(original: Original, flags: Flags): Reexecution[] {
+  const isCampaign = original.run.recipe === 'campaign';
+  if (isCampaign ? flags.stage !== undefined : (flags.from ?? flags.to) !== undefined) {
+    throw new TritiumError(
+      'input',
+      "--from and --to choose a campaign's steps, and --stage a plan's stage; leave it out",
+    );
+  }
+  return isCampaign ? [campaignReexecution(original, flags)] : stageReexecutions(original, flags.stage);
+}
+
+/** The work runs in a home of its own, so an audit adds nothing to the ledger that it audits. */
+async function reexecute(work: Reexecution, home: string, scratch: string): Promise<Replay> {
+  mkdirSync(scratch);
+  const submission = await work.prepare(scratch);
+  const { id } = await driveRun(submission, {}, new Client({ home, anchors: join(home, 'anchors') })).catch(
+    (error: unknown) => {
+      if (error instanceof RunStopped && error.kind === 'stopped')
+        throw new TritiumError('stopped', 'the replay was stopped');
+      if (!(error instanceof TritiumError) || error.kind === 'storage') throw error;
+      const cause = error.message.replace(/; see `tritium logs.*/, '');
+      throw new TritiumError('unestablished', `${work.what} could not be run again here: ${cause}`);
+    },
+  );
+  const again = new LedgerReader({ home });
+  const comparison = await work.compare(again, id, submission.folder).finally(() => again.close());
+  if (comparison.differences.length === 0) {
+    rmSync(scratch, { recursive: true });
+    return { what: work.what, verdict: 'reproduced', ...comparison, folder: null };
+  }
+  const verdict = comparison.other_conditions === null ? 'differs' : 'not established';
+  return { what: work.what, verdict, ...comparison, folder: submission.folder };
+}
+
+function describe({ what, verdict, compared, differences, other_conditions, folder }: Replay): string[] {
+  if (verdict === 'reproduced') return [`${what}: reproduced, in all of ${counted(compared, 'comparison')}`];
+  const caveat = other_conditions === null ? '' : `, since ${other_conditions}`;
+  return [
+    `${what}: ${verdict}${caveat}`,
+    ...differences.map((line) => `  ${line}`),
+    `  What came out is in ${String(folder)}`,
+  ];
+}
+
+async function replayAll(original: Original, flags: Flags): Promise<Replay[]> {
+  const works = reexecutionsOf(original, flags);
+  const parent = pathIdentity(flags.scratch ?? tmpdir());
+  if (!isFolder(parent))
+    throw new TritiumError('input', `--scratch ${parent} is not a folder; create it first`);
+  const root = mkdtempSync(join(parent, 'tritium-replay-'));
+  const replays: Replay[] = [];
+  try {
+    for (const work of works)
+      replays.push(await reexecute(work, join(root, 'home'), join(root, String(replays.length))));
+    return replays;
+  } finally {
+    // Its daemon leaves once its home is gone.
+    rmSync(replays.some(({ folder }) => folder !== null) ? join(root, 'home') : root, {
+      recursive: true,
+      force: true,
+      maxRetries: 3,
+    });
+  }
+}
+
+export function replay(reference: string, flags: Flags): Promise<void> {
+  return withHeads(new Home(), async ({ store, replayed }) => {
+    for (const run of chosenRuns(replayed.state, { run: reference, dir: flags.dir })) {
+      const replays = await replayAll({ store, run, plan: planOf(run, store.blobs.json) }, flags);
+      const worst =
+        replays.find(({ verdict }) => verdict === 'differs') ?? replays.find(({ folder }) => folder !== null);
+      printResult(flags, { ok: !worst, run: run.id, replays }, () => replays.flatMap(describe).join('\n'));
+      if (!worst) return;
+      process.exitCode = EXIT_STATUS[worst.verdict === 'differs' ? 'altered' : 'unestablished'];
+      if (!process.stdout.isTTY)
+        process.stderr.write(`tritium: ${printable(describe(worst).slice(0, 2).join(':'))}\n`);
+    }
+  });
+}

@@ -1,0 +1,13 @@
+import { withHeads } from '../../audit/heads.js';
+import { Client } from '../../client/client.js';
+import { homePolicy } from '../../ledger/witness-records.js';
+import { keyAt } from '../../projections/keys.js';
+import { printResult, type JsonFlag } from '../output.js';
+
+export async function rotate(flags: JsonFlag & { readonly reason: string }): Promise<void> {
+  const client = new Client();
+  const retired = await withHeads(client.home, ({ replayed }) => keyAt(replayed.state) ?? '');
+  const key = await client.rotateKey(retired, flags.reason);
+  if (homePolicy(client.home)?.witnesses.length) process.stderr.write('Give the new key to each witness.\n');
+  printResult(flags, { key, retired }, () => key);
+}

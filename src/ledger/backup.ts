@@ -1,0 +1,51 @@
+/** Copies a home while its daemon works. The copy is a home too, so restoring is putting it back. */
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { syncPath } from '../platform/durable-files.js';
+import { Home } from '../platform/home.js';
+import { keyAt } from '../projections/keys.js';
+import type { Head } from '../proofs/chain.js';
+import { keyPath, loadSigner } from './keys.js';
+import { replayAnchored } from './ledger.js';
+import { withStore } from './reader.js';
+import { policyPath } from './witness-records.js';
+
+/** A name that starts with a dot is a write in progress. */
+function copyFiles(from: string, to: string): void {
+  mkdirSync(to, { mode: 0o700 });
+  for (const name of existsSync(from) ? readdirSync(from) : []) {
+    if (name.startsWith('.')) continue;
+    cpSync(join(from, name), join(to, name));
+    syncPath(join(to, name));
+  }
+  syncPath(to);
+}
+
+/** Anchors follow their commits and blobs precede theirs, so this order gives a copy that agrees with itself. */
+async function copyHome(home: Home, copy: Home): Promise<Head> {
+  copyFiles(home.anchors, copy.anchors);
+  await withStore(home, (store) => store.copyTo(copy.ledger));
+  copyFiles(home.blobs, copy.blobs);
+  const { state, head } = await replayAnchored(copy);
+  const key = keyAt(state) ?? '';
+  copyFiles(dirname(keyPath(home, key)), dirname(keyPath(copy, key)));
+  loadSigner(copy, key);
+  if (existsSync(policyPath(home))) cpSync(policyPath(home), policyPath(copy));
+  for (const name of readdirSync(copy.path)) syncPath(join(copy.path, name));
+  return head;
+}
+
+/** `target` appears whole or not at all. Submitters' environments stay behind, since they hold secrets. */
+export async function backUp(home: Home, target: string): Promise<Head> {
+  await replayAnchored(home);
+  const temporary = mkdtempSync(join(dirname(target), `.${basename(target)}.tmp-`));
+  try {
+    const head = await copyHome(home, new Home(temporary, {}));
+    syncPath(temporary);
+    renameSync(temporary, target);
+    syncPath(dirname(target));
+    return head;
+  } finally {
+    rmSync(temporary, { recursive: true, force: true });
+  }
+}

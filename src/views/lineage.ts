@@ -1,0 +1,43 @@
+import type { Lineage, Sighting, Step } from '../audit/lineage.js';
+import { table } from './format.js';
+
+const ROLES: Readonly<Record<Sighting['as'], string>> = {
+  output: 'the sealed output',
+  checkpoint: 'the checkpoint file',
+  input: 'the frozen input',
+  report: 'the report',
+};
+
+function stepLines(step: Step, all: ReadonlyMap<number, Step>): string[] {
+  const nameOf = (seq: number): string => all.get(seq)?.stage ?? `event ${seq}`;
+  const { command, needs, outputs } = step;
+  return [
+    `stage ${step.stage} of run ${step.run_name} (${step.run}), event ${step.seq}, ${new Date(step.at).toISOString()}`,
+    ...table(
+      [
+        ['ran', typeof command === 'string' ? command.trim().replace(/\s*\n\s*/g, '; ') : command.join(' ')],
+        ...(needs.length > 0 ? [['after', needs.map(nameOf).join(', ')]] : []),
+        ...outputs.map(({ path, digest }) => ['made', `${path}  ${digest}`]),
+      ],
+      '  ',
+    ),
+  ];
+}
+
+export function lineageView(path: string, { sightings, steps }: Lineage): string {
+  const all = new Map(steps.map((step) => [step.seq, step]));
+  const inputs = steps.flatMap((step) =>
+    step.inputs.map(({ path: input, digest, made_by }) => {
+      const maker = all.get(made_by ?? 0);
+      return `  ${step.run_name}: ${input}  ${digest}${maker ? `  (made by stage ${maker.stage} of run ${maker.run_name})` : ''}`;
+    }),
+  );
+  return [
+    ...sightings.map(
+      (seen) =>
+        `${path} is ${ROLES[seen.as]} ${seen.path} of run ${seen.run_name} (${seen.run}), event ${seen.seq}.`,
+    ),
+    ...steps.flatMap((step) => ['', ...stepLines(step, all)]),
+    ...(inputs.length > 0 ? ['', 'from the frozen inputs', ...new Set(inputs)] : []),
+  ].join('\n');
+}
