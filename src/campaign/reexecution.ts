@@ -62,6 +62,7 @@ function resumeFileFor({ store, run, plan }: Original, { from, to }: Stretch): R
     // The rate is constant, so stopping early changes none of the steps before.
     params: { ...params, steps: to.step, checkpoint_every: to.step },
     inputs: [],
+    holdouts: [],
     checkpoints: from ? [{ step: from.step, files: from.files }] : [],
     records: [],
     needs: {

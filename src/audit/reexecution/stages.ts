@@ -1,16 +1,31 @@
 /** Runs a stage marked `deterministic` again, on copies of its inputs and of what earlier stages sealed. */
 import { constants, cpSync, mkdirSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
+import { chosenValues } from '../../daemon/actions/select.js';
 import { TritiumError } from '../../events/errors.js';
 import type { FrozenStage, Submission } from '../../events/frozen-plan.js';
 import { differenceOf, Surveyor } from '../../ledger/comparison.js';
 import { suggest } from '../../plan/problems.js';
+import { fill, fillCommand, type Lookup } from '../../plan/templates.js';
 import { thisMachine } from '../../platform/machine.js';
 import { contains, joinUntidied } from '../../platform/paths.js';
 import { ancestorsOf } from '../../projections/ancestry.js';
 import { sealedOutputs } from '../../projections/evidence.js';
 import { stageState } from '../../projections/rules.js';
 import { demandIntact, planFor, type Comparison, type Original, type Reexecution } from './reexecution.js';
+
+/** The select stages are not run again, so what they chose is written in. */
+function withChoices({ run, plan }: Original, stage: FrozenStage): FrozenStage {
+  const chosen = new Map(chosenValues(run, plan));
+  const lookup: Lookup = (name) => chosen.get(name);
+  const env = Object.entries(stage.env).map(([name, value]) => [name, fill(value, lookup, { last: false })] as const);
+  return {
+    ...stage,
+    run: fillCommand(stage.run, lookup, false),
+    check: stage.check === null ? null : fillCommand(stage.check, lookup, false),
+    env: Object.fromEntries(env),
+  };
+}
 
 async function prepare(original: Original, stage: FrozenStage, scratch: string): Promise<Submission> {
   const { run, plan } = original;
@@ -38,7 +53,7 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
     }
   }
   const alone = {
-    ...stage,
+    ...withChoices(original, stage),
     needs: [],
     inputs: [],
     reserve_ms: 0,
