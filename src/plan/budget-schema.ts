@@ -52,7 +52,12 @@ const ZONED_TIME = z.iso.datetime({ offset: true });
 
 const deadline = z.unknown().transform((written, context) => {
   const iso =
-    typeof written === 'string' ? written.replace(' ', 'T').replace(/(T\d\d:\d\d)(?=[Z+-])/, '$1:00') : '';
+    typeof written === 'string'
+      ? written
+          .replace(' ', 'T')
+          .replace(/(T\d\d:\d\d)(?=[Z+-])/, '$1:00')
+          .replace(/(:\d\d[+-]\d\d)(\d\d)$/, '$1:$2')
+      : '';
   if (ZONED_TIME.safeParse(iso).success && Date.parse(iso) > 0) return Date.parse(iso);
   return refuse(
     context,

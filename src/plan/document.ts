@@ -75,11 +75,11 @@ export class PlanDocument {
     });
     const [error] = [...this.document.errors, ...this.document.warnings];
     if (error) {
-      const [offset] = error.pos;
-      throw new TritiumError(
-        'input',
-        `${this.position(offset)}: ${explainSyntax(error, unixText.slice(offset))}`,
-      );
+      const [offset, message] = foreignSyntax(unixText, error.pos[0]) ?? [
+        error.pos[0],
+        explainSyntax(error, unixText.slice(error.pos[0])),
+      ];
+      throw new TritiumError('input', `${this.position(offset)}: ${message}`);
     }
     keepTextAsWritten(this.document);
     try {
@@ -125,6 +125,20 @@ export class PlanDocument {
     }
     return atKey || !isScalar(node) ? keyOffset : (start(node) ?? keyOffset);
   }
+}
+
+const FOREIGN_SYNTAX: readonly (readonly [RegExp, string])[] = [
+  [/```/, "this is Markdown's fence; remove it"],
+  [/(?<=^|\s)\/[/*]/, 'a comment starts with #, in a JSON plan too; correct this one'],
+  [/(?![ \t])\p{Zs}|\u200b/u, 'this is not an ordinary space; type it again'],
+];
+
+/** What pasting leaves in the line of a syntax error, and YAML's own message would not name. */
+function foreignSyntax(text: string, offset: number): [number, string] | undefined {
+  const start = text.slice(0, offset).lastIndexOf('\n') + 1;
+  const [line = ''] = text.slice(start).split('\n', 1);
+  const found = FOREIGN_SYNTAX.find(([pattern]) => pattern.test(line));
+  return found && [start + line.search(found[0]), found[1]];
 }
 
 function explainSyntax({ code, message }: { code: string; message: string }, rest: string): string {

@@ -18,8 +18,8 @@ export interface HoldoutProblem {
 function selectProblem(stage: FrozenStage, plan: FrozenPlan): string | undefined {
   const { select, run, check, outputs, needs, every_attempt } = stage;
   if (!select) return undefined;
-  if (run !== SELECT_COMMAND || check !== null || every_attempt || outputs.length !== 1)
-    return 'a `select` stage has one output, and no `run`, `check` or `every_attempt`';
+  if (run !== SELECT_COMMAND || check !== null || every_attempt || outputs.length !== 1 || outputs[0]?.atomic)
+    return 'a `select` stage has one output, and no `run`, `check`, `atomic` or `every_attempt`';
   if (new Set(select.candidates.map(({ name }) => name)).size < select.candidates.length)
     return 'two candidates have one name; rename one';
   if (select.candidates.some(({ second }) => (second === null) !== (select.provided === null)))

@@ -6,7 +6,14 @@ import { PlanProblems, suggest, type Place, type Problem } from './problems.js';
 const DEFAULT_SERVICE_TIMEOUT_MS = 180_000;
 
 function expecting(what: string): { error: (issue: { input?: unknown }) => string } {
-  return { error: ({ input }) => (input === undefined ? `is missing; give ${what}` : `must be ${what}`) };
+  return {
+    error({ input }) {
+      if (input === undefined || input === null)
+        return `${input === null ? 'has no value' : 'is missing'}; give ${what}`;
+      const isQuoted = typeof input === 'string' && /^(\d+(\.\d+)?|true|false)$/.test(input);
+      return `must be ${what}${isQuoted && /number|true/.test(what) ? ', without quotes' : ''}`;
+    },
+  };
 }
 
 function section<Shape extends z.ZodRawShape>(
@@ -42,7 +49,7 @@ function listOf<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]>
   );
 }
 
-const name = z.string(expecting('a name')).regex(/^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,79}$/u, {
+const name = z.string(expecting('a name')).regex(/^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]{0,79}$/u, {
   error: 'a name has up to 80 letters, digits, "_", "-" and "."; rename it',
 });
 const placeholder = z.string().regex(/^[A-Za-z_][\w-]*$/, {

@@ -33,6 +33,7 @@ for (const [crash, kill] of Object.entries(CRASHES)) {
     t.is(status, 4, stderr);
     t.is(box.status().state, 'exhausted');
     const [first, ...later] = allowances(box);
+    t.log(`allowances ${allowances(box)} ms, spent ${box.status().budget.spent_seconds} s`);
     t.is(first, 5000);
     t.true(later.length <= 1 && later.every((ms) => ms <= 2000), `later launches got ${later}`);
     t.deepEqual(living(box), []);
@@ -53,6 +54,7 @@ test.serial(
 
     t.is((await run(box)).status, 4);
     const [{ data }] = box.events('launch.ended');
+    t.log(`the tree lived ${data.duration_ms} ms`);
     t.like(data, { cause: 'deadline', signal: 9 });
     t.true(data.duration_ms >= 4500 && data.duration_ms <= 5000, `the tree lived ${data.duration_ms} ms`);
   },

@@ -64,6 +64,11 @@ const MISTAKES = {
   "a variable that is tritium's": [stage('env: {TRITIUM_EVENTS: x}'), '4:11', /is set by tritium/],
   'a stage with no command': ['stages:\n  a:\n    outputs: [o]', '2:3', /run: is missing/],
   'a tab': ['stages:\n\ta: {run: x}', '2:1', /replace the tab/],
+  "Markdown's fence": [`\`\`\`yaml\n${stage()}\n\`\`\``, '1:1', /Markdown's fence/],
+  'a comment of JavaScript': ['// mine\n{\n  "stages": {}\n}', '1:1', /a comment starts with #/],
+  'a no-break space': [`name:\u00a0n\n${stage()}`, '1:6', /not an ordinary space/],
+  'a number in quotes': [stage('retries: "2"'), '4:14', /without quotes/],
+  'a key with no value': [`name:\n${stage()}`, '1:6', /name: has no value/],
   'a later version': [`version: 2\n${stage()}`, '1:10', /must be 1/],
   'an empty file': ['', '1:1', /stages: is missing/],
 };

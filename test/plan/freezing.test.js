@@ -122,6 +122,14 @@ test('a stage may take its keys from another by an anchor', (t) => {
   t.like(stages[1], { run: 'y', retries: 2, env: { N: '1' } });
 });
 
+test('a deadline may be written as `date` and people write it', (t) => {
+  for (const deadline of ['2027-01-05T19:00:00+0100', '2027-01-05 19:00:00+01:00', '2027-01-05T18:00Z'])
+    t.is(
+      frozen({ budget: { deadline }, stages: { a: { run: 'x' } } }).budget.deadline,
+      Date.UTC(2027, 0, 5, 18),
+    );
+});
+
 test('durations', (t) => {
   const written = ['250ms', '90s', '1.5h', '1h 30m', '2 days', '5', '1h30', '-1s', '1w', ''];
 

@@ -3,7 +3,7 @@ import { cpSync } from 'node:fs';
 import test from 'ava';
 import { packagePath } from '../../dist/platform/installation.js';
 import { run, stageStates } from '../support/plans.js';
-import { Sandbox, until } from '../support/sandbox.js';
+import { Sandbox, TRITIUM, until } from '../support/sandbox.js';
 
 function givenExample(t) {
   const box = new Sandbox(t);
@@ -34,6 +34,18 @@ test.serial('it beats its baseline, and a power cut in training changes no byte 
 
 test.serial('its trainer passes resume qualification', async (t) => {
   t.is((await givenExample(t).json('run', 'qualify.yaml')).state, 'completed');
+});
+
+test.serial('on a real terminal, training draws a bar in place', async (t) => {
+  const box = givenExample(t);
+  box.write('plan.yaml', box.read('plan.yaml').replaceAll('[20, 80, 240]', '[20]'));
+  const command = `'${process.execPath}' '${TRITIUM}' run plan.yaml`;
+
+  const { status, stdout } = await box.spawn('script', ['-qec', command, '/dev/null']).done;
+
+  t.is(status, 0);
+  t.true(stdout.includes('\r\x1b[Ktrain[20]  [####################]  step 20/20  loss '), stdout);
+  t.notRegex(stdout, /step \d+\/20[^\r]*\r\n/, 'no bar is left behind');
 });
 
 const BROKEN_TRAINERS = {
