@@ -17,6 +17,19 @@ import { packagePath } from '../platform/installation.js';
 
 export type Connection = Database.Database;
 
+/** Its addon is loaded at the first connection, and is absent after an install that ran no scripts. */
+export function connect(path: string, options?: Database.Options): Connection {
+  try {
+    return new Database(path, options);
+  } catch (error) {
+    if (!/locate the bindings file/.test(errorMessage(error))) throw error;
+    throw new TritiumError(
+      'unestablished',
+      'better-sqlite3 was not built; install a C++ compiler, make and python3, then run `npm rebuild`. Without them only bundles can be read',
+    );
+  }
+}
+
 function migrationFiles(): string[] {
   return readdirSync(packagePath('migrations'))
     .filter((name) => /^\d{4}-.*\.sql$/.test(name))
@@ -54,7 +67,7 @@ function definitions(db: Connection): Map<string, string> {
 
 /** The tables, indexes and triggers that are not as the file's migrations make them. */
 export function schemaDifferences(db: Connection): { altered: string[]; missing: string[] } {
-  const pristine = new Database(':memory:');
+  const pristine = connect(':memory:');
   migrate(pristine, schemaVersion(db) || Infinity);
   const [expected, actual] = [definitions(pristine), definitions(db)];
   pristine.close();
@@ -79,7 +92,7 @@ export function asDamage(error: unknown, path: string): unknown {
 }
 
 export function openForWriting(path: string): Connection {
-  const db = new Database(path);
+  const db = connect(path);
   try {
     if (db.pragma('journal_mode = WAL', { simple: true }) !== 'wal') {
       throw new TritiumError('storage', `${path} cannot use a write-ahead log; put the home on a local disk`);
@@ -114,7 +127,7 @@ export function openForReading(path: string): { db: Connection; close: () => voi
     for (const suffix of copies === undefined ? [] : ['', '-wal']) {
       if (existsSync(path + suffix)) copyFileSync(path + suffix, readable + suffix);
     }
-    const db = new Database(readable, { readonly: true, fileMustExist: true });
+    const db = connect(readable, { readonly: true, fileMustExist: true });
     return {
       db,
       close() {

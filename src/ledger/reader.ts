@@ -1,8 +1,7 @@
 import { existsSync } from 'node:fs';
-import Database from 'better-sqlite3';
 import type { Home } from '../platform/home.js';
 import { Blobs } from './blobs.js';
-import { asDamage, openForReading, refuseNewerSchema } from './database.js';
+import { asDamage, connect, openForReading, refuseNewerSchema } from './database.js';
 import { EventStore } from './store.js';
 
 export interface OpenStore {
@@ -14,7 +13,7 @@ export interface OpenStore {
 export function openStore(home: Home): OpenStore {
   const blobs = new Blobs(home.blobs);
   if (!existsSync(home.ledger)) {
-    const empty = new Database(':memory:');
+    const empty = connect(':memory:');
     return { store: new EventStore(empty, blobs), close: () => void empty.close() };
   }
   const { db, close } = openForReading(home.ledger);

@@ -43,7 +43,12 @@ test('a bundle verifies with no home, and shows the failed attempt and the amend
   const found = await box.json('verify', original.path('plain.bundle'), '--key', key, '--anchor', kept);
 
   t.like(found, { ok: true, key_pinned: true, signed: found.hash_linked, runs: { length: 1 } });
-  t.like(found.runs[0], { id, attempts: 2, amendments: ['the rows were mislabelled'], evidence: 'not checked' });
+  t.like(found.runs[0], {
+    id,
+    attempts: 2,
+    amendments: ['the rows were mislabelled'],
+    evidence: 'not checked',
+  });
   t.regex(found.not_established.join(), /only the whole ledger .* shows that no other try/);
   t.deepEqual(readdirSync(box.root), ['work']);
 });
@@ -52,11 +57,17 @@ test("a run's bundle holds nothing of other runs, and the whole ledger's holds t
   const { original, other, key } = given(t);
 
   t.notRegex(original.read('full.bundle'), new RegExp(`${other}|secret|hidden`));
-  t.like(await verifyBundle(original.path('all.bundle'), { key }), { ok: true, runs: [{ name: 'study' }, { id: other }] });
+  t.like(await verifyBundle(original.path('all.bundle'), { key }), {
+    ok: true,
+    runs: [{ name: 'study' }, { id: other }],
+  });
 });
 
 const TAMPERING = {
-  'a missing event': [(lines) => lines.toSpliced(placeOf(lines, 'stage.failed'), 1), /event \d+: it is missing/],
+  'a missing event': [
+    (lines) => lines.toSpliced(placeOf(lines, 'stage.failed'), 1),
+    /event \d+: it is missing/,
+  ],
   'an event replaced by its hash': [
     (lines, at = placeOf(lines, 'stage.metric')) =>
       lines.with(at, JSON.stringify({ skip: 1, root: treeHash([lines[at]]).toString('hex') })),
@@ -76,7 +87,10 @@ const TAMPERING = {
   ],
   'its end cut off': [(lines) => lines.slice(0, -1), /it is cut off after byte/],
   'something after its end': [(lines) => [...lines, lines[1]], /something follows its end/],
-  'an edited plan': [(lines) => lines.map((line) => line.replace('grep -q good', 'true')), /the blob .* does not match/],
+  'an edited plan': [
+    (lines) => lines.map((line) => line.replace('grep -q good', 'true')),
+    /the blob .* does not match/,
+  ],
   'its plan left out': [(lines) => lines.toSpliced(2, 1), /names the blob .*, which it lacks/],
   'a blob that no event names': [
     (lines) => lines.toSpliced(2, 0, JSON.stringify({ blob: `blake3:${'0'.repeat(64)}`, text: '' })),
@@ -122,9 +136,15 @@ test('a run cut back to an earlier, genuine head is noticed, with exit 3', async
 test("another run's event cannot be put into a run's bundle, nor hidden in the whole ledger's", async (t) => {
   const { box, allLines, lines, key, other } = given(t);
   const at = allLines.findIndex((line) => isEvent(line) && line.includes(other));
-  const hidden = allLines.with(at, JSON.stringify({ skip: 1, root: treeHash([allLines[at]]).toString('hex') }));
+  const hidden = allLines.with(
+    at,
+    JSON.stringify({ skip: 1, root: treeHash([allLines[at]]).toString('hex') }),
+  );
 
-  t.regex(await problemIn(saved(box, allLines.with(0, lines[0])), { key }), new RegExp(`it belongs to run ${other}`));
+  t.regex(
+    await problemIn(saved(box, allLines.with(0, lines[0])), { key }),
+    new RegExp(`it belongs to run ${other}`),
+  );
   t.regex(await problemIn(saved(box, hidden), { key }), /it is missing/);
 });
 
@@ -163,21 +183,32 @@ test("a bundle signed by a stranger's key fails under --key, and says so without
   );
 
   t.regex(await problemIn(path, { key: home.key }), /is none that it has had/);
-  t.like(await verifyBundle(path), { ok: true, key_pinned: false, not_established: [`No --key was given, so the signatures were checked only against a key that the files themselves name.`] });
+  t.like(await verifyBundle(path), {
+    ok: true,
+    key_pinned: false,
+    not_established: [
+      `No --key was given, so the signatures were checked only against a key that the files themselves name.`,
+    ],
+  });
 });
 
 test("the key's holder can rewrite a bundle, but not so that it extends a kept head or breaks the rules", async (t) => {
   const home = given(t);
   const { key } = home;
   const honest = home.lines.filter(isEvent).map((line) => JSON.parse(line));
-  const anchor = [home.box.write('early.head', signedHead(rechained(honest).slice(0, 12), home.forger.key()))];
+  const anchor = [
+    home.box.write('early.head', signedHead(rechained(honest).slice(0, 12), home.forger.key())),
+  ];
 
   const rewritten = resigned(home, (events) => void (first(events, 'stage.metric').data.values.loss = 0.5));
   t.is(await problemIn(rewritten, { key }), undefined);
   t.regex(await problemIn(rewritten, { key, anchor }), /^altered: the bundle does not extend the head/);
 
   const illegal = resigned(home, (events) => events.filter(({ type }) => type !== 'run.amended'));
-  t.regex(await problemIn(illegal, { key }), /it is illegal, as an input or stage was changed without an amendment/);
+  t.regex(
+    await problemIn(illegal, { key }),
+    /it is illegal, as an input or stage was changed without an amendment/,
+  );
 });
 
 test("a head among other runs' events needs an export that knows of it, and a later head is no alteration", async (t) => {
@@ -185,28 +216,53 @@ test("a head among other runs' events needs an export that knows of it, and a la
   const bodies = forger.bodies();
   const within = bodies.findIndex((body) => body.includes(other)) + 2;
   const sizes = [within, within + 1].filter((size) => size % 2 === 1);
-  const early = box.write('early.head', signedHead(bodies.slice(0, sizes[0]), forger.key()).replaceAll('\n', '\r\n'));
+  const early = box.write(
+    'early.head',
+    signedHead(bodies.slice(0, sizes[0]), forger.key()).replaceAll('\n', '\r\n'),
+  );
   const late = box.write('late.head', signedHead(bodies, forger.key()));
 
-  refused(t, await box.tritium('verify', original.path('plain.bundle'), '--anchor', early), /ask for an export with `--anchor`/, 6);
-  t.regex(await problemIn(original.path('plain.bundle'), { anchor: [late] }), /^unproven: .* ask for a new export/);
+  refused(
+    t,
+    await box.tritium('verify', original.path('plain.bundle'), '--anchor', early),
+    /ask for an export with `--anchor`/,
+    6,
+  );
+  t.regex(
+    await problemIn(original.path('plain.bundle'), { anchor: [late] }),
+    /^unproven: .* ask for a new export/,
+  );
 
   await box.json('audit', 'export', 'study', '--output', 'again', '--anchor', early);
-  t.like(await verifyBundle(box.path('again'), { key, anchor: [early, late] }), { ok: true, extends: bodies.length });
+  t.like(await verifyBundle(box.path('again'), { key, anchor: [early, late] }), {
+    ok: true,
+    extends: bodies.length,
+  });
 });
 
 test('bundled evidence is checked, cannot be stripped, and unpacks to the same files', async (t) => {
   const { box, original, key } = given(t);
   const full = original.read('full.bundle');
 
-  const found = await box.json('audit', 'unpack', original.path('full.bundle'), '--key', key, '--output', 'opened');
+  const found = await box.json(
+    'audit',
+    'unpack',
+    original.path('full.bundle'),
+    '--key',
+    key,
+    '--output',
+    'opened',
+  );
 
   t.like(found.runs[0], { evidence: 'checked', files: 5, attestations: 2 });
   for (const name of ['outside.txt', 'study/data/rows', 'study/model', 'study/figures/mirror']) {
     t.is(box.read(`opened/evidence/${name}`), original.read(name));
   }
   t.is(box.read('opened/source.txt'), original.read('study/plan.yaml'));
-  t.regex(await problemIn(box.write('b', full.replace('\ndoog\n', '\ndab!\n'))), /^altered: the output figures\/mirror/);
+  t.regex(
+    await problemIn(box.write('b', full.replace('\ndoog\n', '\ndab!\n'))),
+    /^altered: the output figures\/mirror/,
+  );
   const stripped = `${full.slice(0, full.indexOf('{"file"'))}{"end":true}\n`;
   t.regex(await problemIn(box.write('b', stripped)), /^missing: the input data\/rows/);
   refused(t, await box.tritium('audit', 'unpack', 'b', '--output', 'never'), /is missing/);
@@ -225,7 +281,10 @@ test('--dir checks a copy of the folder, and opens nothing outside it, by .. or 
   symlinkSync('../outside.txt', box.path('copy/study/model'));
   const found = await verifyBundle(bundle, { dir: box.path('copy/study') });
   t.like(found, { ok: true, runs: [{ files: 3 }] });
-  t.regex(found.not_established.join(), /Nothing outside --dir is read .* leaves 2 of the run's files unchecked/);
+  t.regex(
+    found.not_established.join(),
+    /Nothing outside --dir is read .* leaves 2 of the run's files unchecked/,
+  );
 });
 
 test('a signed path that climbs, or is absolute, still unpacks inside the output folder', async (t) => {
@@ -267,7 +326,10 @@ test("an attestation with a false SHA-256 is caught once the file's bytes are at
   });
 
   t.is(await problemIn(path), undefined);
-  t.regex(await problemIn(path, { dir: home.original.work }), /^inconsistent: the attestation of model gives sha256:0000/);
+  t.regex(
+    await problemIn(path, { dir: home.original.work }),
+    /^inconsistent: the attestation of model gives sha256:0000/,
+  );
 });
 
 test('bad usage is exit 2, and overwrites nothing', async (t) => {
@@ -278,7 +340,9 @@ test('bad usage is exit 2, and overwrites nothing', async (t) => {
   refused(t, await box.tritium('audit', 'export', 'study', '--output', 'taken'), /taken exists/, 2);
   refused(t, await box.tritium('verify', 'taken'), /taken is not a bundle/, 2);
   refused(t, await box.tritium('verify', bundle, '--key', 'nonsense'), /--key: .* `tritium audit key`/, 2);
-  await t.throwsAsync(verifyBundle(bundle, { anchor: [box.path('taken')] }), { message: /`tritium audit anchor`/ });
+  await t.throwsAsync(verifyBundle(bundle, { anchor: [box.path('taken')] }), {
+    message: /`tritium audit anchor`/,
+  });
   const newer = saved(box, lines.with(0, lines[0].replace('"bundle":1', '"bundle":2')));
   t.like(await t.throwsAsync(verifyBundle(newer)), { kind: 'unestablished' });
   t.is(box.read('taken'), 'mine');

@@ -13,13 +13,17 @@ export const hashOf = (body) => blake3(body).toString('hex');
 export function keyFrom(name, seed) {
   const der = Buffer.concat([Buffer.from('302e020100300506032b657004220420', 'hex'), seed]);
   const secret = createPrivateKey({ key: der, format: 'der', type: 'pkcs8' });
-  const typed = Buffer.concat([Buffer.of(1), createPublicKey(secret).export({ format: 'der', type: 'spki' }).subarray(-32)]);
+  const typed = Buffer.concat([
+    Buffer.of(1),
+    createPublicKey(secret).export({ format: 'der', type: 'spki' }).subarray(-32),
+  ]);
   const id = createHash('sha256').update(`${name}\n`).update(typed).digest().subarray(0, 4);
   return {
     name,
     verifier: `${name}+${id.toString('hex')}+${typed.toString('base64')}`,
     signBytes: (bytes) => sign(null, bytes, secret),
-    sign: (text) => `${text}\n— ${name} ${Buffer.concat([id, sign(null, Buffer.from(text), secret)]).toString('base64')}\n`,
+    sign: (text) =>
+      `${text}\n— ${name} ${Buffer.concat([id, sign(null, Buffer.from(text), secret)]).toString('base64')}\n`,
   };
 }
 
@@ -78,7 +82,9 @@ export class Forger {
   /** The real key, from its file. */
   key() {
     const [file] = readdirSync(join(this.home, 'keys'));
-    const [, name, secret] = /^PRIVATE\+KEY\+([^+]+)\+\w+\+(.*)/.exec(readFileSync(join(this.home, 'keys', file), 'utf8'));
+    const [, name, secret] = /^PRIVATE\+KEY\+([^+]+)\+\w+\+(.*)/.exec(
+      readFileSync(join(this.home, 'keys', file), 'utf8'),
+    );
     return keyFrom(name, Buffer.from(secret, 'base64').subarray(1));
   }
 
@@ -86,7 +92,14 @@ export class Forger {
   anchor(key = this.key(), changes = {}) {
     const bodies = this.bodies();
     const head = { seq: bodies.length, hash: hashOf(bodies.at(-1)), head: signedHead(bodies, key) };
-    const body = { ledger: key.name, public_key: key.verifier, ...head, at: Date.now(), runs: [], ...changes };
+    const body = {
+      ledger: key.name,
+      public_key: key.verifier,
+      ...head,
+      at: Date.now(),
+      runs: [],
+      ...changes,
+    };
     writeFileSync(this.anchorPath, key.sign(`tritium anchor v1\n${canonicalize(body)}\n`));
   }
 

@@ -10,7 +10,10 @@ const STUDY = {
       run: `${say({ type: 'metric', step: 1, loss: 2.5 })}; cat data/* ../outside.txt > model; grep -q good model`,
       outputs: ['model'],
     },
-    report: { run: 'mkdir figures; wc -c < model > figures/size; rev model > figures/mirror', outputs: ['figures'] },
+    report: {
+      run: 'mkdir figures; wc -c < model > figures/size; rev model > figures/mirror',
+      outputs: ['figures'],
+    },
   },
 };
 

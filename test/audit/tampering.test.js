@@ -30,7 +30,12 @@ test('the honest ledger passes, and so does one that the forger only wrote out a
   const found = await box.json('verify', '--key', key, '--anchor', kept);
 
   t.like(found, { ok: true, hash_linked: size, signed: size, witnessed: 0, extends: size, key_pinned: true });
-  t.like(found.runs[0], { state: 'completed', attempts: 2, amendments: ['the rows were mislabelled'], files: 5 });
+  t.like(found.runs[0], {
+    state: 'completed',
+    attempts: 2,
+    amendments: ['the rows were mislabelled'],
+    files: 5,
+  });
 });
 
 const EDITS = {
@@ -51,23 +56,41 @@ for (const [field, edit] of Object.entries(EDITS)) {
     const body = canonicalize({ ...event, [field]: edit(event[field]) });
 
     forger.sql((db) => db.prepare('UPDATE events SET body = ? WHERE seq = ?').run(body, event.seq));
-    refused(t, await box.tritium('verify'), new RegExp(`event ${event.seq} .* its body does not match its hash`));
+    refused(
+      t,
+      await box.tritium('verify'),
+      new RegExp(`event ${event.seq} .* its body does not match its hash`),
+    );
 
-    forger.sql((db) => db.prepare('UPDATE events SET hash = unhex(?) WHERE seq = ?').run(hashOf(body), event.seq));
+    forger.sql((db) =>
+      db.prepare('UPDATE events SET hash = unhex(?) WHERE seq = ?').run(hashOf(body), event.seq),
+    );
     t.regex(await firstProblem(box), new RegExp(`event ${event.seq} `));
   });
 }
 
 const CHAIN_CASES = {
-  'an edited hash': [(f) => f.sql('UPDATE events SET hash = zeroblob(32) WHERE seq = 5'), /event 5 .* does not match its hash/],
+  'an edited hash': [
+    (f) => f.sql('UPDATE events SET hash = zeroblob(32) WHERE seq = 5'),
+    /event 5 .* does not match its hash/,
+  ],
   'a deleted event': [(f) => f.sql('DELETE FROM events WHERE seq = 7'), /event 7 .* it is missing/],
-  'an inserted event': [(f) => f.write(f.bodies().toSpliced(7, 0, f.bodies()[6])), /event 8 .* belongs at another place/],
+  'an inserted event': [
+    (f) => f.write(f.bodies().toSpliced(7, 0, f.bodies()[6])),
+    /event 8 .* belongs at another place/,
+  ],
   'two events swapped': [
     (f) => f.write(f.bodies().toSpliced(6, 2, ...f.bodies().slice(6, 8).reverse())),
     /event 7 .* belongs at another place/,
   ],
-  'a cut tail': [(f) => f.sql('DELETE FROM events WHERE seq > 20'), /it ends at event 20, but event \d+ was anchored/],
-  'everything hashed again': [(f) => f.rehash(lowerTheLoss), /its event \d+ is not the one that was anchored/],
+  'a cut tail': [
+    (f) => f.sql('DELETE FROM events WHERE seq > 20'),
+    /it ends at event 20, but event \d+ was anchored/,
+  ],
+  'everything hashed again': [
+    (f) => f.rehash(lowerTheLoss),
+    /its event \d+ is not the one that was anchored/,
+  ],
   'an edited anchor': [
     (f) => writeFileSync(f.anchorPath, readFileSync(f.anchorPath, 'utf8').replace('"at":1', '"at":2')),
     /the anchor .* its signature does not match its text/,
@@ -88,7 +111,10 @@ const CHAIN_CASES = {
   ],
   'an index that hides events': [
     (f) => {
-      const rewrite = (sql) => f.sql(`PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = ${sql} WHERE name = 'events_by_run'`);
+      const rewrite = (sql) =>
+        f.sql(
+          `PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = ${sql} WHERE name = 'events_by_run'`,
+        );
       f.sql('DROP INDEX events_by_run; CREATE INDEX events_by_run ON events (run, seq) WHERE seq > 9');
       rewrite("replace(sql, ' WHERE seq > 9', '')");
     },
@@ -141,14 +167,22 @@ test('everything signed again with the real key is caught by a head kept elsewhe
   const unaided = await box.json('verify', '--key', key);
 
   t.regex(unaided.not_established.join(), /Whoever holds the ledger's key could have rewritten or cut it/);
-  refused(t, await box.tritium('verify', '--anchor', kept), /does not extend the head .* are not the ones that were signed/);
+  refused(
+    t,
+    await box.tritium('verify', '--anchor', kept),
+    /does not extend the head .* are not the ones that were signed/,
+  );
   refused(t, await box.tritium('audit', 'prove', '--anchor', kept), /does not extend the head/);
 });
 
 test('a tail cut and signed again is caught by a head kept elsewhere, and so is a home that is gone', async (t) => {
   const { box, forger, kept } = given(t);
   forger.resign((events) => events.splice(20));
-  refused(t, await box.tritium('verify', '--anchor', kept), /it ends at event 20, but a head of \d+ events was signed/);
+  refused(
+    t,
+    await box.tritium('verify', '--anchor', kept),
+    /it ends at event 20, but a head of \d+ events was signed/,
+  );
 
   rmSync(box.home, { recursive: true });
   refused(t, await box.tritium('verify', '--anchor', kept), /does not extend the head/);
@@ -158,12 +192,20 @@ const ILLEGAL_HISTORIES = {
   "another run's events spliced in": [
     (events, { id, other }) => {
       const borrowed = events.filter(({ run, type }) => run === other && /^(evidence|stage)\./.test(type));
-      events.splice(events.indexOf(first(events, 'stage.failed')), 1, ...borrowed.map((event) => ({ ...event, run: id })));
+      events.splice(
+        events.indexOf(first(events, 'stage.failed')),
+        1,
+        ...borrowed.map((event) => ({ ...event, run: id })),
+      );
     },
     /launch 1 is not running hidden/,
   ],
   'a failed stage sealed': [
-    (events) => Object.assign(first(events, 'stage.failed'), { type: 'stage.sealed', data: { stage: 'train', launch: 1 } }),
+    (events) =>
+      Object.assign(first(events, 'stage.failed'), {
+        type: 'stage.sealed',
+        data: { stage: 'train', launch: 1 },
+      }),
     /train was sealed though its launch did not succeed/,
   ],
   'spend that fell': [
@@ -197,8 +239,21 @@ const ILLEGAL_HISTORIES = {
   ],
   'a carry that gives spend back': [
     (events, { forger, key, other }) => {
-      const [run, { name: ledger }, budget] = ['0123456789abcdef', forger.key(), { limit_ms: null, grace_ms: 0, deadline: null }];
-      const signed = { ledger, public_key: key, seq: 1, hash: events[1].prev, run, name: 'old', spent_ms: 9000, budget };
+      const [run, { name: ledger }, budget] = [
+        '0123456789abcdef',
+        forger.key(),
+        { limit_ms: null, grace_ms: 0, deadline: null },
+      ];
+      const signed = {
+        ledger,
+        public_key: key,
+        seq: 1,
+        hash: events[1].prev,
+        run,
+        name: 'old',
+        spent_ms: 9000,
+        budget,
+      };
       const note = forger.putBlob(forger.key().sign(`tritium carry v1\n${canonicalize(signed)}\n`));
       events.find((event) => event.run === other).data.carry = { id: run, ledger, run, spent_ms: 0, note };
     },

@@ -87,5 +87,8 @@ test('any stretch of leaves can be replaced by its complete subtrees', (t) => {
       t.true(edge.root().equals(treeHash(leaves)));
     }
   }
-  t.deepEqual([0, 3, 4].filter((width) => new TreeEdge(6).accepts(width)), []);
+  t.deepEqual(
+    [0, 3, 4].filter((width) => new TreeEdge(6).accepts(width)),
+    [],
+  );
 });

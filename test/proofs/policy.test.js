@@ -5,7 +5,9 @@ import { signerFromSeed } from '../../dist/proofs/signed-note.js';
 import { witnessKey } from '../support/witness-keys.js';
 
 const LOG = signerFromSeed('log.example', randomBytes(32)).verifierKey;
-const KEYS = Object.fromEntries(['a', 'b', 'c', 'd', 'e'].map((name) => [name, witnessKey(`${name}.example`)]));
+const KEYS = Object.fromEntries(
+  ['a', 'b', 'c', 'd', 'e'].map((name) => [name, witnessKey(`${name}.example`)]),
+);
 const WITNESSES = Object.entries(KEYS).map(([name, key]) => `witness ${name} ${key}`);
 
 function witnessed(lines, sizes) {
@@ -25,10 +27,16 @@ test('a quorum vouches for the largest size that enough of its members have reac
 test('comments, tabs and any line ending are read', (t) => {
   const text = `# ours\r\n\tlog ${LOG}\r\n\r\nwitness\ta  ${KEYS.a} https://a.example/v1/ \rquorum a`;
 
-  t.like(parsePolicy(text, 'policy'), { logs: [LOG], witnesses: [{ name: 'a', url: 'https://a.example/v1' }] });
+  t.like(parsePolicy(text, 'policy'), {
+    logs: [LOG],
+    witnesses: [{ name: 'a', url: 'https://a.example/v1' }],
+  });
 });
 
-const sameKey = witnessKey('other.example', Buffer.from(KEYS.a.split('+').slice(2).join('+'), 'base64').subarray(1));
+const sameKey = witnessKey(
+  'other.example',
+  Buffer.from(KEYS.a.split('+').slice(2).join('+'), 'base64').subarray(1),
+);
 const MISTAKES = [
   ['an unknown keyword', 'wittness f', /policy:6: write `log KEY`/],
   ['a member that is not defined', 'group g any a z', /policy:6: there is no witness or group z/],

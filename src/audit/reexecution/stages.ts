@@ -18,7 +18,9 @@ import { demandIntact, planFor, type Comparison, type Original, type Reexecution
 function withChoices({ run, plan }: Original, stage: FrozenStage): FrozenStage {
   const chosen = new Map(chosenValues(run, plan));
   const lookup: Lookup = (name) => chosen.get(name);
-  const env = Object.entries(stage.env).map(([name, value]) => [name, fill(value, lookup, { last: false })] as const);
+  const env = Object.entries(stage.env).map(
+    ([name, value]) => [name, fill(value, lookup, { last: false })] as const,
+  );
   return {
     ...stage,
     run: fillCommand(stage.run, lookup, false),
