@@ -11,6 +11,7 @@ import { demand } from '../projections/rules.js';
 import { alteredEvent } from '../proofs/chain.js';
 import { noteProblem } from '../proofs/signed-note.js';
 import { ANCHOR, CARRY } from '../proofs/statements.js';
+import { amendmentChecker } from './amendments.js';
 import { checkAttestation } from './attestations.js';
 
 function maybeBlobs(event: LedgerEvent): unknown[] {
@@ -79,6 +80,7 @@ function isCanonical(body: Buffer): boolean {
 
 export function meaningChecker(blobs: BlobSource): Inspector {
   const blobsRead = new Set<string>();
+  const checkAmendment = amendmentChecker(blobs);
   return (event, state, body) => {
     if (!isCanonical(body)) throw alteredEvent(event.seq, 'its body is not canonical JSON');
     // The fold knows what to say about a type from a newer release.
@@ -95,6 +97,7 @@ export function meaningChecker(blobs: BlobSource): Inspector {
     if (event.type === 'run.created' || event.type === 'run.moved') checkPlace(event.data);
     if (event.type === 'stage.record') checkRecord(event.data, state.runs.get(event.run ?? '')?.recipe);
     if (event.type === 'run.created') checkCarry(event.data, blobs);
+    checkAmendment(event, state);
     if (event.type === 'run.attested') checkAttestation(event, state, blobs);
   };
 }

@@ -225,6 +225,10 @@ const ILLEGAL_HISTORIES = {
     (events) => events.splice(events.indexOf(first(events, 'run.amended')), 1),
     /changed without an amendment/,
   ],
+  'an amendment that keeps work done on the old input': [
+    (events) => events.splice(events.indexOf(first(events, 'stage.reset')), 1),
+    /the amendment affects train, but keeps its work/,
+  ],
   'a stage run before its need': [
     (events) => (first(events, 'launch.started').data.name = 'report'),
     /report started before train was sealed/,
