@@ -18,6 +18,7 @@ import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { modelDigest } from '../model/digest.js';
 import { SIDECAR_FILE, WINDOW_DIGESTS_FILE } from '../run-folder.js';
 import { cacheHeaderFor } from '../teacher-cache.js';
+import { removeTemporaries } from '../temporaries.js';
 import { checkHeldOut, readWindows } from '../windows.js';
 import { setAsideEarlierCheckpoints } from './checkpoints.js';
 import type { Launch } from './launch.js';
@@ -97,6 +98,7 @@ export async function prepare(launch: Launch): Promise<void> {
   await refuseForeignArtifact(params.artifact, sidecar.fingerprint);
 
   setAsideEarlierCheckpoints();
+  [WINDOW_DIGESTS_FILE, SIDECAR_FILE].forEach(removeTemporaries);
   writeDurably(WINDOW_DIGESTS_FILE, cache.windowDigests.map((digest) => `${digest}\n`).join(''));
   writeDurably(SIDECAR_FILE, prettyJson(sidecar));
   launch.record('prepared', {
