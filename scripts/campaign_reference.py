@@ -13,7 +13,7 @@ import torch
 import transformers
 
 
-def perplexity(model: Any, windows: torch.Tensor) -> float:
+def perplexity(model: torch.nn.Module, windows: torch.Tensor) -> float:
     total = 0.0
     for window in windows:
         logits = model(input_ids=window[None]).logits[0, :-1].double()

@@ -72,8 +72,9 @@ CASES = {
 }
 
 
-def load_base(folder: Path) -> Any:
-    return AUTO_MODEL.from_pretrained(folder, dtype=torch.bfloat16)
+def load_base(folder: Path) -> transformers.PreTrainedModel:
+    model: transformers.PreTrainedModel = AUTO_MODEL.from_pretrained(folder, dtype=torch.bfloat16)
+    return model
 
 
 def tensors_of(folder: Path) -> dict[str, torch.Tensor]:

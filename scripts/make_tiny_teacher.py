@@ -39,10 +39,10 @@ def train_tokenizer(text: str) -> Tokenizer:
     return tokenizer
 
 
-def train_model(tokens: torch.Tensor, steps: int) -> Any:
+def train_model(tokens: torch.Tensor, steps: int) -> transformers.PreTrainedModel:
     config = transformers.AutoConfig.for_model("llama", **ARCHITECTURE)
     auto_model: Any = transformers.AutoModelForCausalLM
-    model = auto_model.from_config(config)
+    model: transformers.PreTrainedModel = auto_model.from_config(config)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=0.1)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, max_lr=5e-3, total_steps=steps, pct_start=0.05)
     windows = tokens.unfold(0, CONTEXT, 1)
