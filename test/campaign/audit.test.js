@@ -52,6 +52,20 @@ test.serial(
   },
 );
 
+test.serial('a campaign goes on only with the plan that it began with', async (t) => {
+  const campaign = await familyCampaign(t, 'llama');
+  await campaign.complete();
+  const sidecar = campaign.path('checkpoints/campaign-plan.json');
+
+  flipByte(sidecar);
+  campaign.failed(await campaign.run(), 3, /campaign-plan\.json/);
+  flipByte(sidecar);
+  campaign.configure({ adam: { lr: 1e-3 } });
+  campaign.failed(await campaign.run(), 3, /`adam` changed/);
+  rmSync(campaign.path('checkpoints/.tritium'), { recursive: true });
+  campaign.failed(await campaign.run(), 2, /has lost the \.tritium folder/);
+});
+
 test.serial('an existing artifact is verified and never replaced', async (t) => {
   const campaign = await familyCampaign(t, 'llama');
   const { artifact } = await campaign.complete();

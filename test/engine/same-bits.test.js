@@ -88,6 +88,10 @@ for (const [name, run] of Object.entries(RUNS)) {
     t.deepEqual(await compute({}, { recomputeActivations: true }), await reference);
   });
 
+  test(`${name}: fast compute gives the same bits`, async (t) => {
+    t.deepEqual(await compute({}, { compute: 'fast' }), await reference);
+  });
+
   test(`${name}: a student restored from shards continues with the same bits`, async (t) => {
     const first = await createNativeEngine({ threads: 2 }).loadStudent(source, settings);
     await lossesOf(first, steps.slice(0, 1));

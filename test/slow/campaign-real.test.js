@@ -1,5 +1,5 @@
-// Campaigns on SmolLM2-135M-Instruct. They need the hub, 4 GB of memory, 12 GB of disk, and a folder
-// that holds data/moby-dick-train.txt and data/alice-smollm2-tokens.json.
+// Campaigns on SmolLM2-135M and its Instruct variant. They need the hub, 4 GB of memory, 6 GB of disk, and
+// a folder that holds data/moby-dick-train.txt and data/alice-smollm2-tokens.json.
 import { readFileSync } from 'node:fs';
 import ava from 'ava';
 import { locateModel } from '../../dist/campaign/model/hub.js';
@@ -7,11 +7,15 @@ import { CampaignFolder } from '../campaign/campaign-folder.js';
 import { near } from '../formats/helpers.js';
 import { dataFile } from '../support/data-folder.js';
 
-const MODEL = 'HuggingFaceTB/SmolLM2-135M-Instruct';
+const BASE = 'HuggingFaceTB/SmolLM2-135M';
+const INSTRUCT = `${BASE}-Instruct`;
 const PATIENCE_MS = 480_000;
 
-// What scripts/campaign_reference.py prints for the held-out.json of the first test, with transformers 5.27.1.
-const STOCK = { source: 120.82256650659943, naive: 856254.8518928718 };
+// What scripts/campaign_reference.py prints with transformers 5.27.1, for each test's held-out.json.
+const STOCK = {
+  instructOnMobyDick: { source: 120.82256650659943, naive: 856254.8518928718 },
+  baseOnAlice: { source: 17.11414184342979, naive: 608163.3704556 },
+};
 
 function test(title, body) {
   ava.serial(title, (t) => {
@@ -21,9 +25,9 @@ function test(title, body) {
 }
 
 /** Caches the teacher for the first `steps` windows of upstream's tokens, and holds out its last 256. */
-async function setUpOnAlice(campaign, config) {
+async function setUpOnAlice(campaign, name, config) {
   const { train_ids, eval_ids } = JSON.parse(readFileSync(dataFile('alice-smollm2-tokens.json'), 'utf8'));
-  const model = await locateModel(MODEL, () => {});
+  const model = await locateModel(name, () => {});
   campaign.write('corpus.json', train_ids.slice(0, 32 * config.steps));
   campaign.write('held-out.json', eval_ids);
   campaign.configure({ model_dir: model, seq_len: 32, ...config });
@@ -43,38 +47,52 @@ async function setUpOnAlice(campaign, config) {
 test('distill finishes in under 4 GB, and agrees with transformers', async (t, box) => {
   const flags = ['--text', dataFile('moby-dick-train.txt'), '--steps', '40', '--output', '.'];
 
-  const { evaluation } = await box.json('distill', MODEL, ...flags);
+  const { evaluation } = await box.json('distill', INSTRUCT, ...flags);
 
   t.log({ evaluation, peak: box.report().measured_peak_memory_bytes });
-  near(t, evaluation.source_fp_perplexity, STOCK.source, 1e-4);
-  near(t, evaluation.naive_salt_ptq.perplexity, STOCK.naive, 0.01);
+  near(t, evaluation.source_fp_perplexity, STOCK.instructOnMobyDick.source, 1e-4);
+  near(t, evaluation.naive_salt_ptq.perplexity, STOCK.instructOnMobyDick.naive, 0.01);
   t.true(evaluation.perplexity < 10_000);
   t.true(box.report().measured_peak_memory_bytes < 4e9);
   t.like(await box.tritium('verify'), { status: 0 });
 });
 
-test("upstream's published row is reproduced", async (t, campaign) => {
-  await setUpOnAlice(campaign, { steps: 40, checkpoint_every: 40 });
+/** Trains for 40 steps, and scores the 256 held-out tokens as one window. */
+async function rowOf(t, campaign, model) {
+  await setUpOnAlice(campaign, model, { steps: 40, checkpoint_every: 40 });
   await campaign.complete();
   const score = async (...subject) =>
     (await campaign.json('campaign', 'score', ...subject, '--corpus', 'held-out.json', '--seq-len', '256'))
       .perplexity;
-
   const row = {
-    source: await score(MODEL),
-    naive: await score(MODEL, '--naive', '2'),
+    source: await score(model),
+    naive: await score(model, '--naive', '2'),
     trained: await score('model.gguf'),
   };
-
   t.log(row);
+  return row;
+}
+
+// Upstream names the base model for this row, but the figures are the Instruct variant's, in transformers too.
+test("upstream's published row is reproduced", async (t, campaign) => {
+  const row = await rowOf(t, campaign, INSTRUCT);
+
   near(t, row.source, 19.729, 1e-4);
   near(t, row.naive, 2.125e6, 1e-3);
   // Training amplifies the last bits of each sum, so two correct implementations end a little apart.
   near(t, row.trained, 2221, 0.1);
 });
 
+test('the same row on the base model agrees with transformers', async (t, campaign) => {
+  const row = await rowOf(t, campaign, BASE);
+
+  near(t, row.source, STOCK.baseOnAlice.source, 1e-4);
+  near(t, row.naive, STOCK.baseOnAlice.naive, 1e-3);
+  t.true(row.trained < 10_000);
+});
+
 test('a grown campaign, killed in scoring and in training, repeats no scored window', async (t, campaign) => {
-  await setUpOnAlice(campaign, {
+  await setUpOnAlice(campaign, BASE, {
     steps: 6,
     checkpoint_every: 3,
     growth: { intermediate_size: 2048, seed: 39 },
