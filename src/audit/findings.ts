@@ -18,6 +18,7 @@ export interface Problem {
     | 'output'
     | 'checkpoint'
     | 'attestation'
+    | 'selection'
     | 'report'
     | 'folder';
   /** `unproven` is no sign of tampering: something that was asked for could not be shown. */

@@ -1,13 +1,12 @@
 /** Holds a recipe's report to its rendering from the ledger, and names the first field that differs. */
-import { createReadStream } from 'node:fs';
+import { createReadStream, statSync } from 'node:fs';
 import { valueLines } from '../formats/json-lines.js';
-import { recipeOf, reportOf, type Report } from '../ledger/report-file.js';
-import type { EventStore } from '../ledger/store.js';
+import { recipeOf } from '../ledger/report-file.js';
 import { BulkHasher, digestFile } from '../platform/hashing.js';
-import { entryExists, pathIdentity } from '../platform/paths.js';
+import { entryExists } from '../platform/paths.js';
 import type { RunHistory } from '../projections/recipes.js';
 import type { RunState } from '../projections/state.js';
-import type { Problem, Verification } from './findings.js';
+import { report, type Verification } from './findings.js';
 
 const LONGEST_QUOTE = 100;
 
@@ -55,7 +54,7 @@ function meaningOf(line: string): string {
     .replace(/(^|": )(-?\d[\d.eE+-]*)$/, (_all, key: string, number: string) => key + String(Number(number)));
 }
 
-async function firstDifference(path: string, { pieces }: Report): Promise<string> {
+async function firstDifference(path: string, pieces: Iterable<string>): Promise<string> {
   const input = createReadStream(path);
   try {
     const actual = valueLines(input.setEncoding('utf8'));
@@ -72,7 +71,7 @@ async function firstDifference(path: string, { pieces }: Report): Promise<string
   }
 }
 
-function digestOfReport({ pieces }: Report): string {
+function digestOfPieces(pieces: Iterable<string>): string {
   const hasher = new BulkHasher();
   for (const piece of pieces) hasher.update(piece);
   return `blake3:${hasher.hex()}`;
@@ -80,33 +79,25 @@ function digestOfReport({ pieces }: Report): string {
 
 export function validateHistory(found: Verification, run: RunState, history: () => RunHistory): void {
   for (const message of recipeOf(run)?.validate(history()) ?? []) {
-    found.problems.push({ subject: 'report', kind: 'inconsistent', run: run.id, path: null, message });
+    report(found, { subject: 'report', kind: 'inconsistent', run: run.id, message });
   }
 }
 
-/** A report is derived, so a missing one is only worth a remark. */
-export async function verifyReportFile(
-  store: EventStore,
-  run: RunState,
-  newest: () => RunState,
-): Promise<Problem | string | undefined> {
-  const written = run.report;
-  if (!written) return undefined;
-  const path = pathIdentity(written.path, run.folder);
-  if (!entryExists(path)) return `The report ${path} is absent. It can be written again from the ledger.`;
-  const found = await digestFile(path);
-  // The daemon writes the file before it records that it did.
-  for (const through of [written.through, undefined]) {
-    const report = reportOf(store, through === undefined ? newest() : run, through);
-    if (report && digestOfReport(report) === found) return undefined;
+/** `renderings` are those that the file may be, with the one that the ledger names first. */
+export async function checkReportFile(
+  found: Verification,
+  { run, path }: { run: string; path: string },
+  renderings: readonly (() => Iterable<string> | null | undefined)[],
+): Promise<void> {
+  // A report is derived, so a missing one is only worth a remark.
+  if (!entryExists(path)) {
+    found.not_established.push(`The report ${path} is absent. It can be written again from the ledger.`);
+    return;
   }
-  const report = reportOf(store, run, written.through);
-  const cause = report ? await firstDifference(path, report) : 'the ledger gives no report at all';
-  return {
-    subject: 'report',
-    kind: 'altered',
-    run: run.id,
-    path,
-    message: `the report ${path} was altered: ${cause}`,
-  };
+  const digest = statSync(path, { throwIfNoEntry: false })?.isFile() ? await digestFile(path) : undefined;
+  if (digest !== undefined && renderings.some((render) => digestOfPieces(render() ?? []) === digest)) return;
+  const pieces = renderings[0]?.();
+  let cause = digest === undefined ? 'it is not a file' : 'the ledger gives no report at all';
+  if (digest !== undefined && pieces) cause = await firstDifference(path, pieces);
+  report(found, { subject: 'report', run, path, message: `the report ${path} was altered: ${cause}` });
 }

@@ -3,6 +3,7 @@ import { TritiumError } from '../events/errors.js';
 import { readAnchor, type AnchorFile } from '../ledger/anchors.js';
 import { bothDigestsOf } from '../ledger/evidence-files.js';
 import { findRun } from '../ledger/lookup.js';
+import { reportOf } from '../ledger/report-file.js';
 import { replay } from '../ledger/replay.js';
 import type { EventStore } from '../ledger/store.js';
 import { joinUntidied, pathIdentity } from '../platform/paths.js';
@@ -11,7 +12,8 @@ import { ownsItsFiles, type LedgerState, type RunState } from '../projections/st
 import { checkSubjects } from './attestations.js';
 import { verifyEvidence } from './evidence.js';
 import { addRun, report, type Verification } from './findings.js';
-import { validateHistory, verifyReportFile } from './report.js';
+import { checkReportFile, validateHistory } from './report.js';
+import { checkSelections, readFigureFile } from './selections.js';
 
 export interface RunOptions {
   /** Check the files of this run alone. The whole chain is always checked. */
@@ -19,6 +21,11 @@ export interface RunOptions {
   /** Where that run's folder is now. */
   readonly dir?: string;
   readonly evidence?: boolean;
+}
+
+/** A run whose `folder` is where its files are now. Its report names the folder that the ledger has. */
+export interface LocatedRun extends RunState {
+  readonly recorded: RunState;
 }
 
 export interface Audit {
@@ -36,12 +43,12 @@ export function folderWithin(dir: string, run: RunState): string | undefined {
     .find((folder) => readAnchor(folderAnchorPath({ ...run, folder }))?.anchor.runs[0]?.run === run.id);
 }
 
-export function chosenRuns(state: LedgerState, { run, dir }: RunOptions): RunState[] {
+export function chosenRuns(state: LedgerState, { run, dir }: RunOptions): LocatedRun[] {
   const runs = run === undefined ? [...state.runs.values()] : [findRun(state, run)];
-  if (dir === undefined) return runs;
+  if (dir === undefined) return runs.map((each) => ({ ...each, recorded: each }));
   const there = runs.flatMap((each) => {
     const folder = folderWithin(dir, each) ?? (run === undefined ? undefined : pathIdentity(dir));
-    return folder === undefined ? [] : [{ ...each, folder }];
+    return folder === undefined ? [] : [{ ...each, folder, recorded: each }];
   });
   if (there.length > 0) return there;
   throw new TritiumError(
@@ -58,24 +65,29 @@ function hasItsFolder(run: RunState, anchors: readonly AnchorFile[]): boolean {
     : isFolder(run.folder) && folderIdentity(run.folder) === run.folderId;
 }
 
-async function verifyFiles({ store, found }: Audit, run: RunState): Promise<void> {
-  const { id, folder } = run;
-  const newest = (): RunState => ({ ...(replay(store).state.runs.get(id) ?? run), folder });
+async function verifyFiles({ store, found }: Audit, run: LocatedRun): Promise<void> {
+  const { id, folder, recorded, report: written } = run;
+  const { blobs } = store;
+  const newest = (): RunState => replay(store).state.runs.get(id) ?? recorded;
   const { problems, unsettled, ...read } = await verifyEvidence({ store, run, newest });
   addRun(found, run, read);
   found.problems.push(...problems);
   found.not_established.push(...unsettled.map((path) => `The checkpoint ${path} is being written.`));
-  await checkSubjects(found, { run, blobs: store.blobs }, ({ name }) =>
+  await checkSubjects(found, { run, blobs }, ({ name }) =>
     bothDigestsOf(joinUntidied(folder, name)).catch(() => undefined),
   );
-  const reportFile = await verifyReportFile(store, run, newest);
-  if (typeof reportFile === 'string') found.not_established.push(reportFile);
-  else if (reportFile) found.problems.push(reportFile);
+  checkSelections(found, { run, blobs }, ({ path }) => readFigureFile(joinUntidied(folder, path)));
+  if (!written) return;
+  // The daemon writes a newer report before it records that it did.
+  await checkReportFile(found, { run: id, path: pathIdentity(written.path, folder) }, [
+    () => reportOf(store, recorded, written.through)?.pieces,
+    () => reportOf(store, newest())?.pieces,
+  ]);
 }
 
 export async function verifyRun(
   audit: Audit,
-  run: RunState,
+  run: LocatedRun,
   { anchors, through }: { anchors: readonly AnchorFile[]; through: number },
 ): Promise<void> {
   const { store, found, options } = audit;
@@ -84,7 +96,7 @@ export async function verifyRun(
     addRun(found, run);
     if (why !== undefined) found.not_established.push(`The files of run ${id} were not checked: ${why}.`);
   };
-  validateHistory(found, run, () => store.history(run, through));
+  validateHistory(found, run, () => store.history(run.recorded, through));
   if (options.evidence === false) return notChecked();
   if (!ownsItsFiles(run)) return notChecked(run.closed?.reason);
   const named = options.run !== undefined || options.dir !== undefined;

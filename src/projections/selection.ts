@@ -62,5 +62,6 @@ export function recordSelection(
   const held = (plan.holdouts ?? []).map((path) => run.inputs.get(path)?.digest);
   const own = new Set(run.looks.filter(({ digest }) => held.includes(digest)).map(({ launch }) => launch));
   demand(data.prior_looks >= own.size, `${data.stage} left out earlier looks at the holdout`);
-  stage.selection = { seq, chosen: data.chosen, accepted: data.accepted, prior_looks: data.prior_looks };
+  const { chosen, accepted, prior_looks, scores, seconds, baseline } = data;
+  stage.selection = { seq, chosen, accepted, prior_looks, scores, seconds, baseline };
 }

@@ -106,8 +106,7 @@ export interface StageState {
   recordsAfter: number | null;
   checkpoints: Checkpoint[];
   outputs: Evidence[];
-  selection:
-    (Pick<EventData<'selection.made'>, 'chosen' | 'accepted' | 'prior_looks'> & { seq: number }) | null;
+  selection: (Omit<EventData<'selection.made'>, 'stage' | 'launch'> & { seq: number }) | null;
 }
 
 export interface Launch extends EventData<'launch.started'> {

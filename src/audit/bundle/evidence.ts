@@ -1,5 +1,6 @@
 /** Checks a bundled run's files: those inside the bundle, or those in a folder that the auditor names. */
 import { statSync } from 'node:fs';
+import { LONGEST_FIGURE_FILE_BYTES } from '../../daemon/figures.js';
 import { TritiumError } from '../../events/errors.js';
 import { describeDifference } from '../../ledger/comparison.js';
 import {
@@ -10,13 +11,17 @@ import {
   type BothDigests,
   type EvidenceFile,
 } from '../../ledger/evidence-files.js';
-import { contains, pathIdentity } from '../../platform/paths.js';
+import { recipeOf } from '../../ledger/report-file.js';
+import { contains, entryExists, pathIdentity } from '../../platform/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
 import type { RunState } from '../../projections/state.js';
 import { checkSubjects } from '../attestations.js';
 import { report, type Verification } from '../findings.js';
+import { checkReportFile } from '../report.js';
 import { folderWithin } from '../runs.js';
+import { checkSelections, readFigureFile } from '../selections.js';
 import type { BundleFile } from './file.js';
+import { historyIn } from './history.js';
 
 type Reading = BothDigests & { readonly bytes: number };
 
@@ -71,6 +76,12 @@ export async function verifyBundledFiles(
     }
     return Promise.resolve(readings.get(digest));
   });
+  checkSelections(found, { run, blobs: bundle }, ({ digest }) => {
+    const [place, chunks] = [bundle.files.get(digest), [] as Buffer[]];
+    if (!place || place.bytes > LONGEST_FIGURE_FILE_BYTES) return undefined;
+    bundle.readFile(place, (chunk) => chunks.push(chunk));
+    return Buffer.concat(chunks);
+  });
   const stray = [...bundle.files.keys()].find((digest) => !readings.has(digest));
   if (stray !== undefined)
     throw bundle.altered(`it holds the file ${stray}, which is no evidence of the run`);
@@ -78,7 +89,7 @@ export async function verifyBundledFiles(
 }
 
 /** The paths are the bundle's word. One that leads out of `dir`, by `..` or by a link, is not opened. */
-export function verifyFilesIn(
+export async function verifyFilesIn(
   found: Verification,
   bundle: BundleFile,
   run: RunState,
@@ -90,12 +101,26 @@ export function verifyFilesIn(
   found.not_established.push(
     `Only the files that the run names were looked for in ${boundary}: others may have been added.`,
   );
-  return compare(found, bundle, run, async ({ path }) => {
+  const reach = (path: string): string | undefined => {
     const target = path.includes('\0') ? undefined : pathIdentity(path, folder);
-    if (target === undefined || !contains(boundary, target)) return 'out of reach';
-    const stats = isFolder(pathIdentity('..', target))
-      ? statSync(target, { throwIfNoEntry: false })
-      : undefined;
+    return target !== undefined && contains(boundary, target) ? target : undefined;
+  };
+  const total = await compare(found, bundle, run, async ({ path }) => {
+    const target = reach(path);
+    if (target === undefined) return 'out of reach';
+    const stats = entryExists(target) ? statSync(target, { throwIfNoEntry: false }) : undefined;
     return stats?.isFile() ? { ...(await bothDigestsOf(target)), bytes: stats.size } : undefined;
   });
+  checkSelections(found, { run, blobs: bundle }, ({ path }) => {
+    const target = reach(path);
+    return target === undefined ? undefined : readFigureFile(target);
+  });
+  const { report: written } = run;
+  const reportPath = written && reach(written.path);
+  if (reportPath) {
+    const rendering = (): Iterable<string> | null | undefined =>
+      recipeOf(run)?.report(historyIn(bundle, run, written.through));
+    await checkReportFile(found, { run: run.id, path: reportPath }, [rendering]);
+  }
+  return total;
 }

@@ -1,57 +1,30 @@
 /** Makes the choice of a `select` stage from sealed files, and says what follows from it for later launches. */
 import { readFileSync, statSync } from 'node:fs';
-import { errorMessage, TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../events/errors.js';
 import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
 import type { Figure, FrozenSelect, Selection } from '../../events/selection.js';
 import type { Draft } from '../../events/vocabulary.js';
-import { parseJson } from '../../formats/strict-json.js';
 import { templateValues } from '../../plan/freeze-select.js';
-import { suggest } from '../../plan/problems.js';
 import { writeDurably } from '../../platform/durable-files.js';
 import { joinUntidied } from '../../platform/paths.js';
-import { decodeText } from '../../platform/text-files.js';
 import { countLooks, filesOf, frozenHoldouts, standingSelection } from '../../projections/looks.js';
 import { stageState } from '../../projections/rules.js';
 import { choose } from '../../projections/selection.js';
 import type { RunState } from '../../projections/state.js';
 import { digestOf } from '../../proofs/chain.js';
 import type { RunContext } from '../context.js';
-import { quoteNonFinite } from '../spool-lines.js';
+import { cannotSelect, figureIn, LONGEST_FIGURE_FILE_BYTES } from '../figures.js';
 
-/** The daemon parses it in one go. */
-const LONGEST_FILE_BYTES = 16 << 20;
-const NOT_FINITE: readonly unknown[] = [null, 'NaN', 'Infinity', '-Infinity', Infinity, -Infinity];
-
-function cannotSelect(cause: string): TritiumError {
-  return new TritiumError('stage', `cannot select: ${cause}; correct \`select\` or the stage that wrote it`);
-}
-
-function readSealed({ run, ledger }: RunContext, { stage, path }: Figure): { digest: string; json: unknown } {
+function readSealed({ run, ledger }: RunContext, { stage, path }: Figure): { digest: string; bytes: Buffer } {
   const files = stageState(run, stage).outputs.flatMap((output) => filesOf(output, ledger.store.blobs.json));
   const digest = files.find(([, name]) => name === path)?.[0];
   if (digest === undefined) throw cannotSelect(`${path} is empty, or is no file that ${stage} sealed`);
   const absolute = joinUntidied(run.folder, path);
-  if (statSync(absolute).size > LONGEST_FILE_BYTES) throw cannotSelect(`${path} is over 16 MiB`);
+  if (statSync(absolute).size > LONGEST_FIGURE_FILE_BYTES) throw cannotSelect(`${path} is over 16 MiB`);
   const bytes = readFileSync(absolute);
   if (digestOf(bytes) !== digest)
     throw new TritiumError('altered', `the sealed output ${path} changed as it was read; put it back`);
-  try {
-    return { digest, json: parseJson(quoteNonFinite(decodeText(bytes, path)), path, Number) };
-  } catch (error) {
-    throw cannotSelect(errorMessage(error));
-  }
-}
-
-function numberAt(json: unknown, { path, keys }: Figure): number | null {
-  let value = json;
-  for (const key of keys) {
-    const known = typeof value === 'object' && value !== null ? Object.keys(value) : [];
-    if (!known.includes(key)) throw cannotSelect(`${path} has no ${keys.join('.')} (${suggest(key, known)})`);
-    value = (value as Record<string, unknown>)[key];
-  }
-  if (NOT_FINITE.includes(value)) return null;
-  if (typeof value === 'number') return value;
-  throw cannotSelect(`${keys.join('.')} in ${path} is not a number`);
+  return { digest, bytes };
 }
 
 function selectionOf(context: RunContext, rule: FrozenSelect): Selection {
@@ -59,9 +32,9 @@ function selectionOf(context: RunContext, rule: FrozenSelect): Selection {
   const digests = new Map<string, string>();
   const read = (figure: Figure | null | undefined): number | null => {
     if (!figure) return null;
-    const { digest, json } = readSealed(context, figure);
+    const { digest, bytes } = readSealed(context, figure);
     digests.set(figure.path, digest);
-    return numberAt(json, figure);
+    return figureIn(bytes, figure);
   };
   const measured = rule.candidates.map((each) => ({
     ...each,
