@@ -1,12 +1,13 @@
 /** Holds each attestation to the key that could sign it, and to the output that it describes. */
 import { z } from 'zod';
+import { canonicalJson } from '../events/canonical.js';
 import { hash, text } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import { filesOf, type BothDigests } from '../ledger/evidence-files.js';
 import { keyAt } from '../projections/keys.js';
-import { STATEMENT_PAYLOAD_TYPE, type Subject } from '../projections/provenance.js';
-import { demand } from '../projections/rules.js';
+import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../projections/provenance.js';
+import { demand, planOf, stageState } from '../projections/rules.js';
 import type { LedgerState, RunState } from '../projections/state.js';
 import { openEnvelope } from '../proofs/dsse.js';
 import { report, type Verification } from './findings.js';
@@ -35,12 +36,25 @@ export function checkAttestation(
   const { data: envelope } = envelopeSchema.safeParse(JSON.parse(blobs.text(event.data.envelope)));
   const payload = envelope && openEnvelope(envelope, STATEMENT_PAYLOAD_TYPE, keyAt(state) ?? '');
   demand(payload, "its attestation is not signed by the ledger's key");
-  const { outputs = [] } = state.runs.get(event.run ?? '')?.stages.get(event.data.stage) ?? {};
+  const run = state.runs.get(event.run ?? '');
+  demand(run, 'its run was never created');
+  const { outputs } = stageState(run, event.data.stage);
   const files = outputs.flatMap((output) => (output.path === event.data.path ? filesOf(output, blobs) : []));
-  const attested = subjectsIn(payload).map(({ name, digest }) => `${name} blake3:${digest.blake3}`);
+  const subjects = subjectsIn(payload);
+  const attested = subjects.map(({ name, digest }) => `${name} blake3:${digest.blake3}`);
   demand(
     attested.join('\n') === files.map(({ path, digest }) => `${path} ${digest}`).join('\n'),
     'its attestation is of other files than were sealed',
+  );
+  const made = {
+    ledger: state.identity?.ledger ?? '',
+    run,
+    plan: planOf(run, blobs.json),
+    stage: event.data.stage,
+  };
+  demand(
+    payload.toString() === canonicalJson(provenanceOf(made, subjects)),
+    'its attestation misstates the run',
   );
 }
 

@@ -1,4 +1,6 @@
 /** Replays every event from the first, trusting no snapshot and no index. */
+import { TritiumError } from '../events/errors.js';
+import { unsignedTip } from '../ledger/last-commit.js';
 import { beginning, replay, type Inspector, type Replayed } from '../ledger/replay.js';
 import { encodeSnapshot, isGenuine } from '../ledger/snapshots.js';
 import type { EventStore } from '../ledger/store.js';
@@ -7,8 +9,19 @@ import { AlteredEvent } from '../proofs/chain.js';
 import { report, type Verification } from './findings.js';
 import { meaningChecker } from './meaning.js';
 
+/** What a living launch reports between anchors. None of it seals, ends or amends anything. */
+const IN_PASSING = /^(budget\.tick|stage\.(progress|metric|record)|spool\.rejected|checkpoint\..*)$/;
+
 /** Each call throws at the first event that is not what an honest daemon wrote. */
 export class ChainCheck {
+  /** Set once an event is met that only a newer release understands. From then on, only the keys are folded. */
+  tooNew: TritiumError | undefined;
+  /** Why the events read so far do not end in the key's signature. */
+  unsigned: string | undefined;
+  /** The newest event that is more than a living launch's report. */
+  lastDecisive = 0;
+  /** How far a sound anchor reaches. */
+  anchored = 0;
   private replayed = beginning();
   private readonly inspect: Inspector;
 
@@ -19,6 +32,8 @@ export class ChainCheck {
     const checkMeaning = meaningChecker(store.blobs);
     this.inspect = (event, state, body) => {
       found.hash_linked = event.seq - 1;
+      found.ledger = state.identity?.ledger ?? null;
+      if (!IN_PASSING.test(event.type)) this.lastDecisive = event.seq;
       checkMeaning(event, state, body);
     };
   }
@@ -27,11 +42,11 @@ export class ChainCheck {
   fromTheStart(): Replayed {
     const snapshot = this.store.snapshot();
     if (!snapshot) return this.catchUp();
-    const replayed = this.catchUp(snapshot.seq);
+    const replayed = this.advance(snapshot.seq);
     const genuine = isGenuine(snapshot, replayed.head, keyAt(replayed.state));
     const agrees = genuine && snapshot.state === encodeSnapshot(replayed);
     const whole = this.catchUp();
-    if (!agrees) {
+    if (!agrees && !this.tooNew) {
       const message = `the snapshot at event ${snapshot.seq} disagrees with a replay; it is safe to delete the rows of the snapshots table`;
       report(this.found, { subject: 'snapshot', message });
     }
@@ -39,12 +54,24 @@ export class ChainCheck {
   }
 
   /** Reads only what has come since the last call. */
-  catchUp(through?: number): Replayed {
+  catchUp(): Replayed {
+    const tip = this.store.tip();
+    const replayed = this.advance(tip.seq);
+    this.unsigned = unsignedTip(tip, replayed, this.anchored);
+    if (this.unsigned === undefined) this.found.signed = tip.seq;
+    return replayed;
+  }
+
+  private advance(through: number): Replayed {
+    const how = this.tooNew ? { keysOnly: true } : { inspect: this.inspect };
     try {
-      this.replayed = replay(this.store, { from: this.replayed, through, inspect: this.inspect });
+      this.replayed = replay(this.store, { from: this.replayed, through, ...how });
     } catch (error) {
       if (error instanceof AlteredEvent) this.found.hash_linked = error.seq - 1;
-      throw error;
+      if (this.tooNew || !(error instanceof TritiumError) || error.kind !== 'unestablished') throw error;
+      // A forgery may pose as a newer release's work, so the signatures are still checked.
+      [this.tooNew, this.replayed] = [error, beginning()];
+      return this.advance(through);
     }
     this.found.hash_linked = this.replayed.head.seq;
     return this.replayed;

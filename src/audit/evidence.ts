@@ -3,14 +3,15 @@ import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode } from '../events/errors.js';
+import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { FileDigest } from '../events/values.js';
 import { describeDifference, differenceOf, Surveyor, type Difference } from '../ledger/comparison.js';
 import type { EventStore } from '../ledger/store.js';
 import { algorithmOf, digestFile } from '../platform/hashing.js';
-import { entryExists, joinUntidied } from '../platform/paths.js';
+import { contains, entryExists, joinUntidied } from '../platform/paths.js';
 import { launchFiles } from '../platform/run-folder.js';
 import { liveCheckpointFiles, sealedOutputs } from '../projections/evidence.js';
-import { planOf } from '../projections/rules.js';
+import { planOf, stageState } from '../projections/rules.js';
 import { openLaunches, ownsItsFiles, type RunState } from '../projections/state.js';
 import type { Problem } from './findings.js';
 
@@ -55,6 +56,20 @@ function unreadSpoolsName(run: RunState, digest: string): boolean {
   });
 }
 
+/**
+ * A user's stage may save over its one checkpoint, and be stopped before it reports that. The daemon's own
+ * recipes never do, and neither does a stage that has several.
+ */
+function mayBeWrittenInPlace(run: RunState, plan: FrozenPlan, file: FileDigest & { stage: string }): boolean {
+  if (plan.recipe !== null || stageState(run, file.stage).checkpoints.length > 1) return false;
+  const path = join(run.folder, file.path);
+  const changedAt = (entryExists(path) && statSync(path, { throwIfNoEntry: false })?.ctimeMs) || Infinity;
+  return plan.stages
+    .filter(({ name, keep }) => name === file.stage || keep.some((folder) => contains(folder, file.path)))
+    .map(({ name }) => stageState(run, name))
+    .some(({ state, lastEndedAt }) => state === 'running' || Math.floor(changedAt) <= (lastEndedAt ?? 0));
+}
+
 export async function verifyEvidence({ store, run, newest }: EvidenceCheck): Promise<EvidenceResult> {
   const result: EvidenceResult = { files: 0, bytes: 0, problems: [], unsettled: [] };
   /** The daemon may have pruned or replaced the file since the replay. */
@@ -68,10 +83,11 @@ export async function verifyEvidence({ store, run, newest }: EvidenceCheck): Pro
     const path = joinUntidied(run.folder, difference.path);
     const kind = difference.found === null ? 'missing' : 'altered';
     const message = `the ${subject} ${describeDifference({ ...difference, path })}`;
-    result.problems.push({ subject, kind, run: run.id, path, message });
+    result.problems.push({ subject, kind, run: run.id, path, seq: null, message });
   };
 
-  const surveyor = new Surveyor(run.folder, planOf(run, store.blobs.json).ignore);
+  const plan = planOf(run, store.blobs.json);
+  const surveyor = new Surveyor(run.folder, plan.ignore);
   for (const [subject, all] of [
     ['input', [...run.inputs.values()]],
     ['output', sealedOutputs(run)],
@@ -96,7 +112,8 @@ export async function verifyEvidence({ store, run, newest }: EvidenceCheck): Pro
     // Spools are read before the ledger, so a line cannot slip from one to the other unseen.
     const announced = found !== null && unreadSpoolsName(run, found);
     if (announced || !stillNamed('checkpoint', file)) continue;
-    if (running && (await digestIfPresent(path, file.digest)) !== found) result.unsettled.push(path);
+    const changing = running && (await digestIfPresent(path, file.digest)) !== found;
+    if (changing || mayBeWrittenInPlace(run, plan, file)) result.unsettled.push(path);
     else report('checkpoint', { path: file.path, expected: file.digest, found });
   }
   return result;

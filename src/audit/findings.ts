@@ -4,6 +4,7 @@ import type { WitnessStatus } from '../ledger/witness-records.js';
 import type { LedgerState, RunState } from '../projections/state.js';
 import { keyAt } from '../projections/keys.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
+import { AlteredEvent } from '../proofs/chain.js';
 
 export interface Problem {
   readonly subject:
@@ -25,6 +26,8 @@ export interface Problem {
   readonly kind: 'altered' | 'missing' | 'inconsistent' | 'unproven';
   readonly run: string | null;
   readonly path: string | null;
+  /** The first bad event, where one can be named. */
+  readonly seq: number | null;
   readonly message: string;
 }
 
@@ -33,11 +36,16 @@ export interface RunVerdict {
   readonly name: string;
   /** As the ledger has it, which cannot tell a running attempt from an interrupted one. */
   readonly state: RunStatus['state'];
+  readonly closed: RunStatus['closed'];
   readonly budget: RunStatus['budget'];
   readonly attempts: number;
   /** The reason given for each. */
   readonly amendments: readonly string[];
+  /** How many launches were given a holdout, and under how many selections. Above 1, it chose again after looking. */
+  readonly holdout: { readonly looks: number; readonly selections: number };
   readonly attestations: number;
+  /** Sealed outputs that the daemon itself saw changed, and never saw put back. */
+  readonly seen_altered: readonly string[];
   readonly evidence: 'checked' | 'not checked';
   readonly files: number;
   readonly bytes: number;
@@ -87,19 +95,25 @@ export function report(
   found: Verification,
   problem: Pick<Problem, 'subject' | 'message'> & Partial<Problem>,
 ): void {
-  const { subject, kind = 'altered', run = null, path = null, message } = problem;
-  found.problems.push({ subject, kind, run, path, message });
+  const { subject, kind = 'altered', run = null, path = null, seq = null, message } = problem;
+  found.problems.push({ subject, kind, run, path, seq, message });
 }
 
-/** An alteration is a finding. Any other error ends the check. */
-export function reportAlteration(
+/** What is altered, or cannot be established, is a finding. Any other error ends the check. */
+export function reportFailure(
   found: Verification,
   error: unknown,
   where: Pick<Problem, 'subject'> & Partial<Problem>,
 ): void {
   const failure = expectedFailure(error);
-  if (failure?.kind !== 'altered') throw error;
-  report(found, { ...where, message: failure.message });
+  if (failure?.kind !== 'altered' && failure?.kind !== 'unestablished') throw error;
+  const kind = failure.kind === 'altered' ? 'altered' : 'unproven';
+  report(found, {
+    kind,
+    seq: error instanceof AlteredEvent ? error.seq : null,
+    ...where,
+    message: failure.message,
+  });
 }
 
 export function nameLedger(found: Verification, state: LedgerState): void {
@@ -112,17 +126,32 @@ export function nameLedger(found: Verification, state: LedgerState): void {
   );
 }
 
+/** Call once the whole history is folded. */
+export function remarkOnLostRuns(found: Verification, { superseded }: LedgerState): void {
+  for (const [run, { ledger, reason, marks }] of superseded) {
+    found.not_established.push(
+      `Run ${run} of ledger ${ledger} was declared lost ("${reason}"), with ${marks.spent_ms / 1000}s spent.`,
+    );
+  }
+}
+
 /** Without `read`, its files were not checked. */
 export function addRun(found: Verification, run: RunState, read?: { files: number; bytes: number }): void {
-  const { id, name, state, budget } = statusOf(run, assumedLiveness(run));
+  const { id, name, state, closed, budget } = statusOf(run, assumedLiveness(run));
   found.runs.push({
     id,
     name,
     state,
+    closed,
     budget,
     attempts: run.attempts.length,
     amendments: run.amendments,
+    holdout: {
+      looks: new Set(run.looks.map(({ launch }) => launch)).size,
+      selections: new Set(run.looks.map(({ selection }) => selection)).size,
+    },
     attestations: run.attestations.size,
+    seen_altered: [...run.altered],
     evidence: read ? 'checked' : 'not checked',
     files: read?.files ?? 0,
     bytes: read?.bytes ?? 0,

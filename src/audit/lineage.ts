@@ -1,10 +1,12 @@
 /** Finds content in the ledger, under any name, and traces what made it back to frozen inputs. */
+import { chosenValues } from '../daemon/actions/select.js';
 import type { Command } from '../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { filesOf } from '../ledger/evidence-files.js';
 import { beginning, replay } from '../ledger/replay.js';
 import type { EventStore } from '../ledger/store.js';
+import { fillCommand } from '../plan/templates.js';
 import { planOf, plannedStage, stageState } from '../projections/rules.js';
 import type { LedgerState, RunState } from '../projections/state.js';
 
@@ -17,6 +19,8 @@ export interface Step {
   readonly run_name: string;
   readonly stage: string;
   readonly command: Command;
+  /** For a `select` stage, which has no command of its own. */
+  readonly chose: string | null;
   readonly needs: number[];
   /** `made_by` is an earlier run's step that sealed the same content. */
   readonly inputs: (FileDigest & { made_by: number | null })[];
@@ -96,7 +100,9 @@ class Tracer {
     { seq, at, data }: LedgerEvent<'stage.sealed' | 'checkpoint.saved'>,
     outputs: readonly FileDigest[],
   ): void {
-    const stage = plannedStage(planOf(run, this.store.blobs.json), data.stage);
+    const plan = planOf(run, this.store.blobs.json);
+    const stage = plannedStage(plan, data.stage);
+    const chosen = new Map(chosenValues(run, plan));
     const inputs = stage.inputs.flatMap((path) => run.inputs.get(path) ?? []);
     this.steps.set(seq, {
       seq,
@@ -104,7 +110,8 @@ class Tracer {
       run: run.id,
       run_name: run.name,
       stage: stage.name,
-      command: stage.run,
+      command: fillCommand(stage.run, (name) => chosen.get(name), false),
+      chose: stageState(run, stage.name).selection?.chosen ?? null,
       needs: stage.needs.flatMap((need) => this.sealedAt.get(`${run.id}/${need}`) ?? []),
       inputs: inputs.map(({ path, digest }) => ({
         path,
@@ -117,9 +124,9 @@ class Tracer {
 }
 
 /** `digests` are those of one file or folder, in each algorithm that may name it. */
-export function lineageOf(store: EventStore, digests: readonly string[]): Lineage {
+export function lineageOf(store: EventStore, digests: readonly string[], through: number): Lineage {
   const { see, sightings, steps } = new Tracer(store, digests);
-  replay(store, { from: beginning(), inspect: see });
+  replay(store, { from: beginning(), through, inspect: see });
   const wanted = new Set(sightings.map(({ step }) => step));
   const behind = [...steps.values()].reverse().filter(({ seq, needs, inputs }) => {
     if (!wanted.has(seq)) return false;

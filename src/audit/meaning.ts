@@ -1,103 +1,94 @@
 /** What `verify` asks of each event beyond the fold's rules, which the daemon takes on trust from itself. */
+import { isUtf8 } from 'node:buffer';
 import { canonicalJson } from '../events/canonical.js';
-import { frozenPlan } from '../events/frozen-plan.js';
+import { TritiumError } from '../events/errors.js';
 import { RECIPE_RECORDS } from '../events/recipes.js';
 import { eventProblem, firstIssue } from '../events/validate.js';
-import { EVENT_DATA, type EventData, type LedgerEvent } from '../events/vocabulary.js';
+import { EVENT_DATA, type LedgerEvent } from '../events/vocabulary.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import type { Inspector } from '../ledger/replay.js';
-import { isWithin } from '../projections/lifecycle.js';
-import { demand } from '../projections/rules.js';
+import { RECIPE_PROJECTIONS } from '../projections/recipes.js';
+import { demand, planOf } from '../projections/rules.js';
 import { alteredEvent } from '../proofs/chain.js';
-import { noteProblem } from '../proofs/signed-note.js';
-import { ANCHOR, CARRY } from '../proofs/statements.js';
 import { amendmentChecker } from './amendments.js';
 import { checkAttestation } from './attestations.js';
+import { checkCarry } from './carries.js';
+import { blobsNamedBy, type NamedBlob } from './named-blobs.js';
 
-function maybeBlobs(event: LedgerEvent): unknown[] {
-  switch (event.type) {
-    case 'run.created':
-      return [event.data.plan, event.data.source_digest, event.data.carry?.note];
-    case 'run.amended':
-      return [event.data.plan, event.data.source_digest];
-    case 'anchor.superseded':
-      return [event.data.anchor];
-    case 'input.frozen':
-    case 'evidence.recorded':
-      return event.data.kind === 'folder' ? [event.data.digest] : [];
-    case 'launch.started':
-      return [event.data.stamps];
-    case 'service.ready':
-      return [event.data.answer];
-    case 'checkpoint.saved':
-      return [event.data.files];
-    case 'run.attested':
-      return [event.data.envelope];
-    default:
-      return [];
-  }
+/** Linux's own limit. */
+const LONGEST_PATH = 4096;
+
+function tooNew({ seq }: LedgerEvent, what: string): TritiumError {
+  return new TritiumError(
+    'unestablished',
+    `event ${seq} has ${what}, which a newer tritium wrote; upgrade tritium`,
+  );
 }
 
-export function blobsNamedBy(event: LedgerEvent): string[] {
-  return maybeBlobs(event).filter((digest) => typeof digest === 'string');
+function isSorted(value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return true;
+  if (Array.isArray(value)) return value.every(isSorted);
+  return Object.entries(value).every(
+    ([key, inner], index, all) => (index === 0 || (all[index - 1]?.[0] ?? '') < key) && isSorted(inner),
+  );
 }
 
-/** The note is a carry, or after a recovery the lost ledger's anchor. */
-function checkCarry({ carry, budget }: EventData<'run.created'>, blobs: BlobSource): void {
-  if (!carry) return;
-  const note = blobs.text(carry.note);
-  const problem = noteProblem(() => {
-    const signed = note.startsWith('tritium anchor ') ? ANCHOR.open(note).runs : [CARRY.open(note)];
-    const marks = signed.find(({ run }) => run === carry.run);
-    demand(marks && carry.id === carry.run, 'its carry is of another run');
-    demand(carry.spent_ms >= marks.spent_ms, 'spend fell across its carry');
-    const { limit_ms, deadline } = marks.budget;
-    demand(
-      isWithin(budget.limit_ms, limit_ms) && isWithin(budget.deadline, deadline),
-      "it was given more than its carry's budget",
-    );
-  });
-  demand(problem === undefined, `its carry is not genuine: ${String(problem)}`);
-}
-
-function checkPlace({ folder, key = '' }: { folder: string; key?: string }): void {
-  demand(/^\/[^\0]*$/.test(folder) && !/[/\0]/.test(key), 'its folder or key is no path that a run can have');
-}
-
-function checkRecord({ kind, data }: EventData<'stage.record'>, recipe: string | null | undefined): void {
-  const schemas = RECIPE_RECORDS[recipe ?? ''];
-  if (!schemas) return;
-  const fits = Object.hasOwn(schemas, kind) && schemas[kind]?.safeParse(data).success;
-  demand(fits, `it is no ${kind} record of the ${String(recipe)} recipe`);
-}
-
-/** A repeated key reads as one value to SQLite's generated columns and as another to a JSON parser. */
+/** A repeated key, for one, reads as one value to SQLite's generated columns and as another to a JSON parser. */
 function isCanonical(body: Buffer): boolean {
   const text = body.toString();
   const value: unknown = JSON.parse(text);
-  return JSON.stringify(value) === text || canonicalJson(value) === text;
+  try {
+    // JavaScript puts keys such as "10" in an order of its own, and only those need the slow way.
+    const plain = !text.includes('\\ud') && isSorted(value);
+    return isUtf8(body) && (plain ? JSON.stringify(value) : canonicalJson(value)) === text;
+  } catch {
+    return false;
+  }
+}
+
+function checkBlob(event: LedgerEvent, { digest, schema }: NamedBlob, blobs: BlobSource): void {
+  if (!schema) return void blobs.text(digest);
+  const { error } = schema.safeParse(blobs.json(digest));
+  if (error?.issues.every(({ code }) => code === 'unrecognized_keys'))
+    throw tooNew(event, 'a blob with an unknown key');
+  demand(!error, `its blob ${digest} is malformed (${error ? firstIssue(error) : ''})`);
+}
+
+function checkPlace({ folder, key = '' }: { folder: string; key?: string }): void {
+  const isPath = /^\/[^\0]*$/.test(folder) && !/[/\0]/.test(key) && folder.length + key.length < LONGEST_PATH;
+  demand(isPath, 'its folder or key is no path that a run can have');
+}
+
+function checkRecord(event: LedgerEvent<'stage.record'>, recipe: string | null | undefined): void {
+  const { kind, data } = event.data;
+  const schemas = RECIPE_RECORDS[recipe ?? ''];
+  if (!schemas) return;
+  if (!Object.hasOwn(schemas, kind)) throw tooNew(event, `a record of kind ${kind}`);
+  demand(schemas[kind]?.safeParse(data).success, `it is no ${kind} record of the ${String(recipe)} recipe`);
 }
 
 export function meaningChecker(blobs: BlobSource): Inspector {
-  const blobsRead = new Set<string>();
+  const checked = new Map<string, NamedBlob['schema']>();
   const checkAmendment = amendmentChecker(blobs);
   return (event, state, body) => {
     if (!isCanonical(body)) throw alteredEvent(event.seq, 'its body is not canonical JSON');
     // The fold knows what to say about a type from a newer release.
     const problem = Object.hasOwn(EVENT_DATA, event.type) ? eventProblem(event) : undefined;
     if (problem !== undefined) throw alteredEvent(event.seq, problem);
-    for (const digest of blobsNamedBy(event).filter((each) => !blobsRead.has(each))) {
-      blobs.text(digest);
-      blobsRead.add(digest);
+    for (const blob of blobsNamedBy(event)) {
+      if (!checked.has(blob.digest) || checked.get(blob.digest) !== blob.schema)
+        checkBlob(event, blob, blobs);
+      checked.set(blob.digest, blob.schema);
     }
-    if (event.type === 'run.created' || event.type === 'run.amended') {
-      const { error } = frozenPlan.safeParse(blobs.json(event.data.plan));
-      demand(!error, `its plan is malformed (${error ? firstIssue(error) : ''})`);
+    if (event.type === 'run.created') {
+      const { recipe } = planOf(event.data, blobs.json);
+      if (recipe !== null && !Object.hasOwn(RECIPE_PROJECTIONS, recipe))
+        throw tooNew(event, `the recipe ${recipe}`);
+      checkCarry(event.data, state, blobs);
     }
     if (event.type === 'run.created' || event.type === 'run.moved') checkPlace(event.data);
-    if (event.type === 'stage.record') checkRecord(event.data, state.runs.get(event.run ?? '')?.recipe);
-    if (event.type === 'run.created') checkCarry(event.data, blobs);
-    checkAmendment(event, state);
+    if (event.type === 'stage.record') checkRecord(event, state.runs.get(event.run ?? '')?.recipe);
     if (event.type === 'run.attested') checkAttestation(event, state, blobs);
+    checkAmendment(event, state);
   };
 }

@@ -77,8 +77,17 @@ function digestOfPieces(pieces: Iterable<string>): string {
   return `blake3:${hasher.hex()}`;
 }
 
+function contradictionsIn(run: RunState, history: () => RunHistory): string[] {
+  try {
+    return recipeOf(run)?.validate(history()) ?? [];
+  } catch (error) {
+    if (!(error instanceof TypeError || error instanceof RangeError)) throw error;
+    return [`the settings or records of run ${run.id} are malformed (${error.message})`];
+  }
+}
+
 export function validateHistory(found: Verification, run: RunState, history: () => RunHistory): void {
-  for (const message of recipeOf(run)?.validate(history()) ?? []) {
+  for (const message of contradictionsIn(run, history)) {
     report(found, { subject: 'report', kind: 'inconsistent', run: run.id, message });
   }
 }

@@ -15,6 +15,8 @@ import { addRun, report, type Verification } from './findings.js';
 import { checkReportFile, validateHistory } from './report.js';
 import { checkSelections, readFigureFile } from './selections.js';
 
+const DEEPEST_TAIL = 32;
+
 export interface RunOptions {
   /** Check the files of this run alone. The whole chain is always checked. */
   readonly run?: string;
@@ -35,12 +37,16 @@ export interface Audit {
 }
 
 /** `dir` is the run's folder, or stands for one above it, as a campaign's own folder is above its run's. */
-export function folderWithin(dir: string, run: RunState): string | undefined {
+export function placesWithin(dir: string, run: RunState): string[] {
   const names = run.folder.split('/').filter((name) => name !== '' && name !== '..');
-  const candidates = [[], ...names.map((_, index) => names.slice(-1 - index))];
-  return candidates
-    .map((tail) => pathIdentity([dir, ...tail].join('/')))
-    .find((folder) => readAnchor(folderAnchorPath({ ...run, folder }))?.anchor.runs[0]?.run === run.id);
+  const tails = [[], ...names.slice(-DEEPEST_TAIL).map((_, index) => names.slice(-1 - index))];
+  return tails.map((tail) => pathIdentity([dir, ...tail].join('/')));
+}
+
+export function folderWithin(dir: string, run: RunState): string | undefined {
+  return placesWithin(dir, run).find(
+    (folder) => readAnchor(folderAnchorPath({ ...run, folder }))?.anchor.runs[0]?.run === run.id,
+  );
 }
 
 export function chosenRuns(state: LedgerState, { run, dir }: RunOptions): LocatedRun[] {
@@ -72,7 +78,12 @@ async function verifyFiles({ store, found }: Audit, run: LocatedRun): Promise<vo
   const { problems, unsettled, ...read } = await verifyEvidence({ store, run, newest });
   addRun(found, run, read);
   found.problems.push(...problems);
-  found.not_established.push(...unsettled.map((path) => `The checkpoint ${path} is being written.`));
+  found.not_established.push(
+    ...unsettled.map(
+      (path) =>
+        `The checkpoint ${path} is not the one last reported, and its stage may have written it anew.`,
+    ),
+  );
   await checkSubjects(found, { run, blobs }, ({ name }) =>
     bothDigestsOf(joinUntidied(folder, name)).catch(() => undefined),
   );
@@ -83,6 +94,13 @@ async function verifyFiles({ store, found }: Audit, run: LocatedRun): Promise<vo
     () => reportOf(store, recorded, written.through)?.pieces,
     () => reportOf(store, newest())?.pieces,
   ]);
+}
+
+/** For a run whose files were asked for, but have passed to another run. */
+export function addDisowned(found: Verification, run: RunState): void {
+  addRun(found, run);
+  const message = `the ledger no longer vouches for the files of run ${run.id}, as ${String(run.closed?.reason)}; add --no-evidence to check its history alone`;
+  report(found, { subject: 'folder', kind: 'unproven', run: run.id, message });
 }
 
 export async function verifyRun(
@@ -98,8 +116,8 @@ export async function verifyRun(
   };
   validateHistory(found, run, () => store.history(run.recorded, through));
   if (options.evidence === false) return notChecked();
-  if (!ownsItsFiles(run)) return notChecked(run.closed?.reason);
   const named = options.run !== undefined || options.dir !== undefined;
+  if (!ownsItsFiles(run)) return named ? addDisowned(found, run) : notChecked(run.closed?.reason);
   if (named && !isFolder(folder)) {
     const message = `the folder ${folder} of run ${id} is missing; if it moved, name its place with --dir`;
     report(found, { subject: 'folder', kind: 'missing', run: id, path: folder, message });

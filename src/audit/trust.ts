@@ -40,13 +40,13 @@ export interface LogView {
   rootAt(size: number): Buffer | undefined;
 }
 
-function readKey(given: string): string {
+export function readKey(given: string, flag = '--key'): string {
   const key = (existsSync(given) ? readUserText(given, 'key') : given).trim();
   const problem = noteProblem(() => parseVerifier(key));
   if (problem === undefined) return key;
   throw new TritiumError(
     'input',
-    `--key: ${problem}; give what \`tritium audit key\` prints, or a file that holds it`,
+    `${flag}: ${problem}; give what \`tritium audit key\` prints, or a file that holds it`,
   );
 }
 
@@ -97,9 +97,14 @@ export function checkPinnedKey(found: Verification, { keys }: Trust, state: Ledg
   const pinned = state.keys.find(({ key }) => keys.includes(key));
   found.key_pinned = pinned !== undefined && found.signed >= pinned.from;
   if (found.key_pinned) return;
+  const { ledger, reason } = state.identity?.succeeds ?? {};
+  if (!pinned && keys.some((key) => parseVerifier(key).name === ledger)) {
+    const message = `the trusted key is of ledger ${String(ledger)}, which was declared lost ("${String(reason)}"); whether to trust its successor's key ${String(keyAt(state))} is yours to decide`;
+    return report(found, { subject: 'key', kind: 'unproven', message });
+  }
   const message = pinned
     ? `no signature by ${pinned.key}, or by a key that it endorsed, covers this ledger`
-    : `this ledger's key is ${String(keyAt(state))}, and the trusted key ${keys.join(' or ')} is none that it has had`;
+    : `this ledger's key is ${String(keyAt(state))}, and the trusted key ${keys.join(' or ')} is none that it has had${found.bundle ? ' (a bundle knows no key that came after it)' : ''}`;
   report(found, { subject: 'key', message });
 }
 

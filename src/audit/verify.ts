@@ -1,36 +1,39 @@
-/** `tritium verify` on a home: the chain, the rules, the signatures, and then the files. It writes nothing there. */
-import { disagreement, readAnchor, type AnchorFile } from '../ledger/anchors.js';
+/** `tritium verify` on a home: the chain, the rules, the signatures, and then the files. It opens the ledger read-only. */
+import { setTimeout as sleep } from 'node:timers/promises';
+import { readAnchor, type AnchorFile } from '../ledger/anchors.js';
+import { unsignedLedger } from '../ledger/last-commit.js';
 import { withStore } from '../ledger/reader.js';
-import { spanHasher, type Replayed } from '../ledger/replay.js';
-import type { EventStore } from '../ledger/store.js';
-import type { WitnessedLog } from '../ledger/witness-client.js';
+import { spanHasher } from '../ledger/replay.js';
+import { isConflict, type WitnessedLog } from '../ledger/witness-client.js';
 import { homePolicy, readRecords } from '../ledger/witness-records.js';
 import type { Home } from '../platform/home.js';
 import { folderAnchorPath } from '../platform/run-folder.js';
-import { noteProblem } from '../proofs/signed-note.js';
 import { parseTreeHead } from '../proofs/tree-head.js';
+import { anchorAt, verifyAnchors, viewOf } from './anchors.js';
 import { ChainCheck, verifyIndexes } from './chain.js';
 import {
   concluded,
   nameLedger,
   nothingVerified,
+  remarkOnLostRuns,
   report,
-  reportAlteration,
+  reportFailure,
   type Verification,
 } from './findings.js';
 import { noLedger } from './heads.js';
-import { chosenRuns, verifyRun, type Audit, type RunOptions } from './runs.js';
+import { chosenRuns, verifyRun, type Audit, type LocatedRun, type RunOptions } from './runs.js';
 import {
   checkKeptHeads,
   checkPinnedKey,
-  headProblem,
   readTrust,
   remarkOnKeyHolder,
-  type LogView,
   type Trust,
   type TrustOptions,
 } from './trust.js';
 import { askWitnesses, recordsFrom, tallyWitnesses } from './witnessing.js';
+
+/** How long a living daemon gets to anchor a commit that has just been read. */
+const ANCHORING_MS = 500;
 
 export interface VerifyOptions extends RunOptions, TrustOptions {
   /** Ask no witness, and count only the cosignatures that are stored. */
@@ -41,73 +44,6 @@ interface HomeAudit extends Audit {
   readonly home: Home;
   readonly trust: Trust;
   readonly options: VerifyOptions;
-}
-
-function anchorAt(path: string, found: Verification): AnchorFile[] {
-  try {
-    const file = readAnchor(path);
-    return file ? [file] : [];
-  } catch (error) {
-    reportAlteration(found, error, { subject: 'anchor', path });
-    return [];
-  }
-}
-
-function viewOf(store: EventStore, { state, tree }: Replayed): LogView {
-  const hashOf = spanHasher(store, tree);
-  return { state, size: tree.size, rootAt: (size) => hashOf({ start: 0, end: size }) };
-}
-
-/** An anchor signs both the chain's hash and the tree's root, so the two are held to the same bytes. */
-function anchorProblem({ anchor }: AnchorFile, store: EventStore, replayed: Replayed): string | undefined {
-  let cause = disagreement(anchor, store, replayed);
-  const malformed = noteProblem(() => {
-    const head = parseTreeHead(anchor.head);
-    cause ??=
-      head.size === anchor.seq
-        ? headProblem(head, viewOf(store, replayed))
-        : 'its tree head has another size';
-  });
-  return cause ?? malformed;
-}
-
-function verifyAnchors(
-  { home, store, found }: HomeAudit,
-  files: readonly AnchorFile[],
-  replayed: Replayed,
-): void {
-  for (const file of files) {
-    const { path, anchor } = file;
-    const cause = anchorProblem(file, store, replayed);
-    const [marks] = path === home.anchor ? [] : anchor.runs;
-    const recovered =
-      marks && (replayed.state.superseded.get(marks.run)?.marks.spent_ms ?? -1) >= marks.spent_ms;
-    if (cause === undefined) {
-      found.signed = Math.max(found.signed, anchor.seq);
-    } else if (recovered) {
-      found.not_established.push(`The events behind ${path} were declared lost by \`tritium recover\`.`);
-    } else if (path === home.anchor || anchor.ledger === found.ledger) {
-      report(found, {
-        subject: 'anchor',
-        path,
-        message: `${home.ledger} disagrees with the anchor ${path}: ${cause}`,
-      });
-    }
-  }
-}
-
-function remarkOnSignatures({ home, found }: HomeAudit, hasHomeAnchor: boolean): void {
-  if (found.signed === 0 && found.problems.length === 0) {
-    const message = `no signature covers the ledger, so anyone could have written it; put its anchor back at ${home.anchor}, or set TRITIUM_ANCHORS`;
-    report(found, { subject: 'anchor', kind: 'unproven', path: home.anchor, message });
-  } else if (!hasHomeAnchor) {
-    found.not_established.push(`There is no anchor at ${home.anchor}.`);
-  }
-  if (found.signed > 0 && found.signed < found.hash_linked) {
-    found.not_established.push(
-      `No signature covers the events after ${found.signed} yet, so they could be cut off or rewritten.`,
-    );
-  }
 }
 
 /** The ledger may grow while a witness is asked, so each look reads the anchor and then the new events. */
@@ -129,17 +65,24 @@ async function verifyWitnesses(
   const { home, store, found, trust, options } = audit;
   const policy = trust.policy ?? homePolicy(home);
   if (!policy || found.ledger === null) return;
-  const stored = [...readRecords(home, found.ledger).values()].flatMap(
-    ({ cosigned }) => cosigned?.note ?? [],
-  );
-  const records = recordsFrom(policy, [...stored, ...kept], viewOf(store, chain.catchUp()));
-  if (homeAnchor && !options.offline) await askWitnesses(policy, records, liveLog(audit, chain, homeAnchor));
-  else found.not_established.push('No witness was asked, so one may have seen a later or another history.');
-  tallyWitnesses(
-    found,
-    { policy, records },
-    trust.policy ? (homeAnchor?.anchor.seq ?? found.hash_linked) : 0,
-  );
+  // The operator chooses which anchor lies there, so the anchor alone must not say how much a quorum has to cover.
+  const demanded = trust.policy ? Math.max(homeAnchor?.anchor.seq ?? 0, chain.lastDecisive) : 0;
+  const stored = readRecords(home, found.ledger);
+  const notes = [...stored.values()].flatMap(({ cosigned }) => cosigned?.note ?? []);
+  const records = recordsFrom(policy, [...notes, ...kept], viewOf(store, chain.catchUp()));
+  const before = new Map(records);
+  if (homeAnchor && !options.offline) {
+    if (homeAnchor.anchor.seq < demanded) await sleep(ANCHORING_MS);
+    await askWitnesses(policy, records, liveLog(audit, chain, homeAnchor));
+  } else {
+    found.not_established.push('No witness was asked, so one may have seen a later or another history.');
+  }
+  // What a witness told the daemon stands until it cosigns after all.
+  for (const [key, record] of stored) {
+    const takenBack = records.get(key) !== before.get(key) && records.get(key)?.is === 'cosigned';
+    if (isConflict(record) && !takenBack) records.set(key, record);
+  }
+  tallyWitnesses(found, { policy, records }, demanded);
   if (!trust.policy) {
     found.not_established.push(
       "The witnesses are those of the operator's own policy; name yours with --policy.",
@@ -147,37 +90,61 @@ async function verifyWitnesses(
   }
 }
 
+async function verifySignatures(
+  audit: HomeAudit,
+  chain: ChainCheck,
+  anchors: readonly AnchorFile[],
+): Promise<void> {
+  const { home, store, found, trust } = audit;
+  // An anchor follows its commit, so the ledger is read up to its end once more after the last anchor.
+  const latest = chain.catchUp();
+  nameLedger(found, latest.state);
+  const comparable = anchors.map((file) =>
+    chain.tooNew ? { ...file, anchor: { ...file.anchor, runs: [] } } : file,
+  );
+  verifyAnchors(audit, comparable, latest);
+  const kept = checkKeptHeads(found, trust, viewOf(store, latest)).map(({ note }) => note);
+  checkPinnedKey(found, trust, latest.state);
+
+  const homeAnchor = anchors.find(({ path }) => path === home.anchor);
+  const isSound = !found.problems.some(({ path }) => path === home.anchor);
+  await verifyWitnesses(audit, chain, { homeAnchor: isSound ? homeAnchor : undefined, kept });
+  chain.anchored = homeAnchor?.anchor.seq ?? 0;
+  chain.catchUp();
+  if (chain.unsigned !== undefined && isSound) {
+    const { message } = unsignedLedger(home.ledger, chain.unsigned);
+    report(found, { subject: 'ledger', path: home.ledger, message });
+  }
+  if (!homeAnchor && isSound) {
+    found.not_established.push(
+      `There is no anchor at ${home.anchor}, so this could be an older copy of the ledger.`,
+    );
+  }
+  remarkOnLostRuns(found, latest.state);
+  remarkOnKeyHolder(found);
+}
+
 async function verifyStore(audit: HomeAudit, homeAnchors: readonly AnchorFile[]): Promise<void> {
   const { home, store, found, trust, options } = audit;
   const chain = new ChainCheck(store, found);
-  const { state } = chain.fromTheStart();
-  if (!state.identity && homeAnchors.length + trust.kept.length + found.problems.length === 0)
-    throw noLedger(home);
-  if (state.identity) verifyIndexes(store, found, home.ledger);
-  const runs = (): ReturnType<typeof chosenRuns> => (state.identity ? chosenRuns(state, options) : []);
+  const { identity } = chain.fromTheStart().state;
+  if (!identity && homeAnchors.length + trust.kept.length + found.problems.length === 0) throw noLedger(home);
+  if (identity) verifyIndexes(store, found, home.ledger);
+  const runs = (): LocatedRun[] => {
+    const { state } = chain.catchUp();
+    return identity && !chain.tooNew ? chosenRuns(state, options) : [];
+  };
 
   const anchors = [...new Set(runs().map(folderAnchorPath))].flatMap((path) => anchorAt(path, found));
-  // An anchor follows its commit, so the ledger is read up to its end once more after the last anchor.
-  const latest = chain.catchUp();
-  nameLedger(found, state);
-  const soundSoFar = found.problems.length;
-  verifyAnchors(audit, [...homeAnchors, ...anchors], latest);
-  const homeAnchor = found.problems.length === soundSoFar ? homeAnchors[0] : undefined;
-  const kept = checkKeptHeads(found, trust, viewOf(store, latest));
-  found.signed = Math.max(found.signed, found.extends ?? 0);
-  checkPinnedKey(found, trust, state);
-  await verifyWitnesses(audit, chain, { homeAnchor, kept: kept.map(({ note }) => note) });
-  found.signed = Math.max(found.signed, found.witnessed);
-  remarkOnSignatures(audit, homeAnchors.length > 0);
-  remarkOnKeyHolder(found);
-
+  await verifySignatures(audit, chain, [...homeAnchors, ...anchors]);
   if (options.evidence === false)
     found.not_established.push('No input, output or checkpoint was read (--no-evidence).');
   for (const run of runs()) {
     await verifyRun(audit, run, { anchors, through: found.hash_linked }).catch((error: unknown) =>
-      reportAlteration(found, error, { subject: 'ledger', run: run.id }),
+      reportFailure(found, error, { subject: 'ledger', run: run.id }),
     );
   }
+  if (chain.tooNew) throw chain.tooNew;
 }
 
 export async function verifyHome(home: Home, options: VerifyOptions = {}): Promise<Verification> {
@@ -187,7 +154,7 @@ export async function verifyHome(home: Home, options: VerifyOptions = {}): Promi
   try {
     await withStore(home, (store) => verifyStore({ home, store, found, trust, options }, homeAnchors));
   } catch (error) {
-    reportAlteration(found, error, { subject: 'ledger' });
+    reportFailure(found, error, { subject: 'ledger' });
   }
   return concluded(found);
 }

@@ -75,6 +75,9 @@ export function tallyWitnesses(
     if (record && isConflict(record)) {
       const message = `witness ${witness.name} shows that the ledger was rolled back or rewritten: ${String(record.why)}`;
       report(found, { subject: 'witness', message });
+    } else if (record?.is === 'unmatched') {
+      const message = `witness ${witness.name} cannot be compared: ${String(record.why)}; start tritiumd to sign a new head`;
+      report(found, { subject: 'witness', kind: 'unproven', message });
     } else if (record?.why) {
       found.not_established.push(
         `Witness ${witness.name} is ${record.is} (${record.why}), so it may have seen more.`,
@@ -83,7 +86,8 @@ export function tallyWitnesses(
   }
   found.witnessed = quorumSize(policy, ({ key }) => records.get(key)?.cosigned?.size ?? 0);
   if (policy.quorum !== null && found.witnessed < demanded) {
-    const message = `a quorum of the policy's witnesses covers ${found.witnessed} of ${demanded} signed events; try again when they can be reached and know the ledger's key`;
+    const remedy = `${found.bundle ? 'ask for a new export' : 'try again'} when they can be reached and know the ledger's key`;
+    const message = `a quorum of the policy's witnesses covers ${found.witnessed} of ${demanded} signed events; ${remedy}`;
     report(found, { subject: 'witness', kind: 'unproven', message });
   }
 }

@@ -62,7 +62,10 @@ export async function driveRun(
   const carry =
     budgetCarry === undefined
       ? undefined
-      : { note: readUserText(budgetCarry, 'budget carry'), key: carryKey };
+      : {
+          note: readUserText(budgetCarry, 'budget carry'),
+          key: carryKey && (await import('../audit/trust.js')).readKey(carryKey, '--carry-key'),
+        };
   const submitting = client.submit(submission, { fresh, rewind, carry });
   const id = submitting.then(({ status }) => status.id);
   id.catch(() => undefined);

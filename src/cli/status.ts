@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withReader, type LedgerReader } from '../client/ledger-reader.js';
 import { TritiumError } from '../events/errors.js';
@@ -21,6 +22,12 @@ function viewOf({ runs, witnesses = [] }: ReturnType<LedgerReader['status']>): s
 export function status(run: string | undefined, flags: Flags): Promise<void> {
   return withReader(async (reader) => {
     const { at, watch, json } = flags;
+    if (existsSync(reader.home.anchor) && reader.head() === 0) {
+      throw new TritiumError(
+        'altered',
+        `${reader.home.ledger} is missing or empty, though it has an anchor; put it back, or run \`tritium recover --reason TEXT\``,
+      );
+    }
     if (at !== undefined && at > reader.head()) {
       throw new TritiumError(
         'input',

@@ -5,7 +5,7 @@ import type { Submission } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { Home } from '../platform/home.js';
 import type { RunStatus } from '../projections/status.js';
-import { Disconnected } from './connection.js';
+import { Connection, Disconnected } from './connection.js';
 import { awaitDaemon, reachDaemon } from './reach-daemon.js';
 
 /** A daemon that dies this often with no event in between will not do better the next time. */
@@ -101,6 +101,22 @@ export class Client {
   /** Replaces the given key, if it is the ledger's present one, and gives the key now in force. */
   async rotateKey(retire: string, reason: string): Promise<string> {
     return (await this.call('rotate', () => ({ retire, reason }))).key;
+  }
+
+  /** Has an idle daemon leave, if there is one. It starts none. */
+  async dismissDaemon(): Promise<void> {
+    let connection: Connection | undefined;
+    try {
+      connection = await Connection.open(this.home);
+      const message = { id: randomUUID(), verb: 'dismiss' };
+      await connection?.request(message);
+    } catch (error) {
+      // One that refuses its ledger is leaving already.
+      if (!(error instanceof Disconnected || (error instanceof TritiumError && error.kind === 'altered')))
+        throw error;
+    } finally {
+      connection?.close();
+    }
   }
 
   private async call<Of extends Verb>(

@@ -5,6 +5,7 @@ import type { FileDigest } from '../events/values.js';
 import { describeDifference } from '../ledger/comparison.js';
 import { bothDigestsOf, digestLike, filesOf } from '../ledger/evidence-files.js';
 import { entryExists, joinUntidied } from '../platform/paths.js';
+import { folderGone, isFolder } from '../platform/run-folder.js';
 import { sealedOutputs } from '../projections/evidence.js';
 import { keyAt } from '../projections/keys.js';
 import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../projections/provenance.js';
@@ -28,6 +29,7 @@ async function subjectOf(run: RunState, file: FileDigest): Promise<Subject> {
 
 /** An output that the present key has attested is not read again. */
 export async function attestRun({ ledger, run, plan }: RunContext): Promise<void> {
+  if (!isFolder(run.folder)) throw folderGone(run.folder);
   for (const output of sealedOutputs(run)) {
     const earlier = run.attestations.get(output.path);
     if (earlier && keyAt(ledger.state, earlier.seq) === ledger.signer.verifierKey) continue;

@@ -2,7 +2,8 @@
 import { existsSync, fstatSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { interval } from 'rxjs';
 import { errorMessage, TritiumError, type Failure } from '../events/errors.js';
-import { Ledger, replayAnchored } from '../ledger/ledger.js';
+import { replayAnchored } from '../ledger/anchored.js';
+import { Ledger } from '../ledger/ledger.js';
 import { systemClock } from '../platform/clock.js';
 import { DigestCache } from '../platform/digest-cache.js';
 import { makeFolder } from '../platform/durable-files.js';
@@ -51,7 +52,7 @@ export async function lockHome(home: Home, patienceMs: number): Promise<number> 
 function dispatch(
   scope: Scope,
   witnesses: Witnesses,
-  request: Request,
+  request: Exclude<Request, { verb: 'dismiss' }>,
   follower: Follower,
 ): Promise<unknown> {
   switch (request.verb) {
@@ -181,6 +182,7 @@ export class Daemon {
       // Only a fresh replay can tell a harmless checkpoint from an older copy put back.
       await this.leave('something else wrote ledger.db', { replace: true });
     }
+    if (request.verb === 'dismiss') return this.dismiss();
     if (request.verb === 'follow') await this.resumeOnce();
     try {
       if (this.leaving) throw new TritiumError('unestablished', 'the daemon is stopping; repeat the command');
@@ -188,6 +190,18 @@ export class Daemon {
     } finally {
       if (!this.leaving) void this.resumeOnce();
     }
+  }
+
+  /** A recovery needs the home to itself. */
+  private dismiss(): null {
+    if (this.scope.runners.busy) {
+      throw new TritiumError(
+        'held',
+        'runs are under way in this home; pause them first (`tritium status` lists them)',
+      );
+    }
+    void this.leave('a recovery needs its home', { replace: true });
+    return null;
   }
 
   /** A daemon that leaves in good order leaves no event unsigned. */

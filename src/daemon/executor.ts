@@ -1,6 +1,6 @@
 import type { Command } from '../events/frozen-plan.js';
 import type { ExitRecord } from '../plan/decide.js';
-import type { RunState } from '../projections/state.js';
+import type { RunPlace } from '../platform/run-folder.js';
 
 export interface LaunchOrder {
   readonly run: Command;
@@ -28,17 +28,17 @@ export interface PreparedLaunch {
 
 /** Where launches run. All but `prepare` also work on a launch that an earlier daemon started. */
 export interface Executor {
-  prepare(run: RunState, launch: number): PreparedLaunch;
+  prepare(run: RunPlace, launch: number): PreparedLaunch;
   /** `alive`, or the guard's record, or null if it went without leaving one. */
-  observe(run: RunState, launch: number): 'alive' | ExitRecord | null;
+  observe(run: RunPlace, launch: number): 'alive' | ExitRecord | null;
   /** Whether `onEnd` will be called for it, so that it need not be polled. */
-  announcesEnd(run: RunState, launch: number): boolean;
+  announcesEnd(run: RunPlace, launch: number): boolean;
   /** Asks the guard to end its tree. It may be repeated. */
-  stop(run: RunState, launch: number): void;
+  stop(run: RunPlace, launch: number): void;
   /** Ends whatever a lost guard left alive, and returns how many processes that was. */
-  endLeftovers(run: RunState, launch: number): Promise<number>;
+  endLeftovers(run: RunPlace, launch: number): Promise<number>;
 }
 
-export function launchId(run: Pick<RunState, 'id'>, launch: number): string {
+export function launchId(run: Pick<RunPlace, 'id'>, launch: number): string {
   return `${run.id}-${launch}`;
 }

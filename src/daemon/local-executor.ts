@@ -11,8 +11,7 @@ import { readTextIfPresent } from '../platform/durable-files.js';
 import { builtPath } from '../platform/installation.js';
 import { isLocked, tryLock } from '../platform/locks.js';
 import { endLeftovers, signalLaunchProcess } from '../platform/processes.js';
-import { launchFiles, makePrivateFolder, type LaunchFiles } from '../platform/run-folder.js';
-import type { RunState } from '../projections/state.js';
+import { launchFiles, makePrivateFolder, type LaunchFiles, type RunPlace } from '../platform/run-folder.js';
 import { launchId, type Executor, type LaunchOrder, type PreparedLaunch, type Term } from './executor.js';
 import type { Log } from './log.js';
 
@@ -61,7 +60,7 @@ export class LocalExecutor implements Executor {
 
   constructor(private readonly log: Log) {}
 
-  prepare(run: RunState, launch: number): PreparedLaunch {
+  prepare(run: RunPlace, launch: number): PreparedLaunch {
     const files = launchFiles(run, launch);
     makePrivateFolder(run.folder);
     mkdirSync(files.folder, { recursive: true });
@@ -100,23 +99,23 @@ export class LocalExecutor implements Executor {
     };
   }
 
-  observe(run: RunState, launch: number): 'alive' | ExitRecord | null {
+  observe(run: RunPlace, launch: number): 'alive' | ExitRecord | null {
     const files = launchFiles(run, launch);
     // The lock is read first: a guard writes its record before it lets go.
     return isLocked(files.lock) ? 'alive' : (readRecord(files.exitRecord, exitRecord) ?? null);
   }
 
-  announcesEnd(run: RunState, launch: number): boolean {
+  announcesEnd(run: RunPlace, launch: number): boolean {
     return this.children.has(launchId(run, launch));
   }
 
-  stop(run: RunState, launch: number): void {
+  stop(run: RunPlace, launch: number): void {
     // A guard writes this record once it can handle the signal.
     const started = readRecord(launchFiles(run, launch).startRecord, startRecord);
     if (started) signalLaunchProcess(started.pid, launchId(run, launch), 'SIGTERM');
   }
 
-  endLeftovers(run: RunState, launch: number): Promise<number> {
+  endLeftovers(run: RunPlace, launch: number): Promise<number> {
     return endLeftovers(launchId(run, launch));
   }
 }

@@ -31,6 +31,7 @@ export const request = z.discriminatedUnion('verb', [
   /** With no run, it is the whole ledger's head that is signed. */
   z.strictObject({ id, verb: z.literal('export'), run: runId.nullable(), evidence: z.boolean() }),
   z.strictObject({ id, verb: z.literal('rotate'), retire: text, reason }),
+  z.strictObject({ id, verb: z.literal('dismiss') }),
 ]);
 
 export type Verb = z.infer<typeof request>['verb'];
@@ -49,6 +50,7 @@ export interface Results {
   attest: { attestations: { path: string; envelope: string }[] };
   export: { head: string; notices: string[] };
   rotate: { key: string };
+  dismiss: null;
 }
 
 export interface Greeting {

@@ -1,13 +1,15 @@
 import type { FrozenStage } from '../events/frozen-plan.js';
 import type { ResumeFile, StageMemory } from '../events/spool.js';
+import type { EventStore } from '../ledger/store.js';
 import { countLooks, frozenHoldouts } from '../projections/looks.js';
 import { stageState } from '../projections/rules.js';
+import type { RunState } from '../projections/state.js';
 import type { RunContext } from './context.js';
 
-function memoryOf({ ledger, run }: RunContext, name: string): StageMemory {
+export function memoryOf(store: EventStore, run: RunState, name: string): StageMemory {
   const { checkpoints, recordsAfter } = stageState(run, name);
   const records = [];
-  for (const { data } of recordsAfter === null ? [] : ledger.store.records(run.id, recordsAfter)) {
+  for (const { data } of recordsAfter === null ? [] : store.records(run.id, recordsAfter)) {
     if (data.stage === name) records.push({ kind: data.kind, data: data.data });
   }
   return { checkpoints: checkpoints.map(({ step, files }) => ({ step, files })), records };
@@ -28,11 +30,11 @@ export function resumeFileOf(context: RunContext, stage: FrozenStage): ResumeFil
       digest: holdout.digest,
       ...countLooks(ledger.state, [holdout], ledger.store.blobs.json),
     })),
-    ...memoryOf(context, stage.name),
+    ...memoryOf(context.ledger.store, run, stage.name),
     needs: Object.fromEntries(
       stage.needs.map((name) => [
         name,
-        { ...memoryOf(context, name), outputs: stageState(run, name).outputs },
+        { ...memoryOf(context.ledger.store, run, name), outputs: stageState(run, name).outputs },
       ]),
     ),
   };

@@ -14,6 +14,7 @@ import {
   type WitnessRecords,
 } from '../ledger/witness-records.js';
 import type { Policy, Witness } from '../proofs/policy.js';
+import { signaturesBy } from '../proofs/signed-note.js';
 import type { TreeHead } from '../proofs/tree-head.js';
 import { failureOf, type Log } from './log.js';
 
@@ -67,6 +68,16 @@ export class Witnesses {
     await Promise.race([answers, new Promise((late) => (timer = setTimeout(late, patienceMs)))]);
     clearTimeout(timer);
     return cosignedNote(head, this.records);
+  }
+
+  /** One line for each witness whose cosignature this note lacks. */
+  absentFrom(note: string): string[] {
+    return this.witnesses()
+      .filter(({ verifier }) => signaturesBy(note, verifier).length === 0)
+      .map(
+        ({ name, key }) =>
+          `witness ${name} has not cosigned this head: ${this.records.get(key)?.why ?? 'it was too slow'}`,
+      );
   }
 
   /** With `farewell`, the last head gets a short chance to be cosigned. */

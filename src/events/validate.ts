@@ -2,6 +2,9 @@ import { z } from 'zod';
 import { count, hash, positive, runId, text } from './values.js';
 import { EVENT_DATA, type Draft, type LedgerEvent } from './vocabulary.js';
 
+/** The last that a JavaScript date can hold. */
+const LATEST_TIME = 8.64e15;
+
 const envelope = z.strictObject({
   seq: positive,
   prev: hash,
@@ -9,7 +12,7 @@ const envelope = z.strictObject({
   n: positive,
   type: text,
   v: positive,
-  at: count,
+  at: count.max(LATEST_TIME),
   data: z.unknown(),
 });
 

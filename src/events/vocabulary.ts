@@ -41,8 +41,13 @@ export const EVENT_DATA = {
   'ledger.created': object({
     ledger: text,
     public_key: text,
-    /** `head` is the last signed head that was left of the ledger before. */
-    succeeds: object({ ledger: text.nullable(), head: text.nullable(), reason: text }).nullable(),
+    /** `head` is the last signed head that was left of the ledger before, and `cause` what showed its loss. */
+    succeeds: object({
+      ledger: text.nullable(),
+      head: text.nullable(),
+      reason: text,
+      cause: text,
+    }).nullable(),
   }),
   /** `endorsement` is the old key's signed note that names the new one. */
   'key.rotated': object({ public_key: text, endorsement: text, reason: text }),

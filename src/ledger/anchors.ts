@@ -1,8 +1,11 @@
 /** Anchors are kept outside the database, so they show a ledger that was rolled back, replaced or deleted. */
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { TritiumError } from '../events/errors.js';
 import type { Anchor } from '../events/statements.js';
 import { readTextIfPresent } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
+import { isFolder, PRIVATE_FOLDER } from '../platform/run-folder.js';
 import { shortfall } from '../projections/budget.js';
 import { keyAt } from '../projections/keys.js';
 import { NoteError } from '../proofs/signed-note.js';
@@ -28,6 +31,15 @@ export function readAnchor(path: string): AnchorFile | undefined {
       `the anchor ${path} was altered: ${error.message}; restore it from a backup, or move it away to do without its protection`,
     );
   }
+}
+
+export function anchorsIn(folder: string): AnchorFile[] {
+  const privateFolder = join(folder, PRIVATE_FOLDER);
+  if (!isFolder(privateFolder))
+    throw new TritiumError('input', `${folder} has no ${PRIVATE_FOLDER}/; name the folder of a run`);
+  return readdirSync(privateFolder)
+    .filter((name) => name.endsWith('.anchor'))
+    .flatMap((name) => readAnchor(join(privateFolder, name)) ?? []);
 }
 
 /** Why the ledger does not extend the anchor, or undefined when it does. */

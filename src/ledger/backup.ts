@@ -5,8 +5,8 @@ import { syncPath } from '../platform/durable-files.js';
 import { Home } from '../platform/home.js';
 import { keyAt } from '../projections/keys.js';
 import type { Head } from '../proofs/chain.js';
+import { replayAnchored } from './anchored.js';
 import { keyPath, loadSigner } from './keys.js';
-import { replayAnchored } from './ledger.js';
 import { withStore } from './reader.js';
 import { policyPath } from './witness-records.js';
 
@@ -26,7 +26,7 @@ async function copyHome(home: Home, copy: Home): Promise<Head> {
   copyFiles(home.anchors, copy.anchors);
   await withStore(home, (store) => store.copyTo(copy.ledger));
   copyFiles(home.blobs, copy.blobs);
-  const { state, head } = await replayAnchored(copy);
+  const { state, head } = await replayAnchored(copy, { wholly: true });
   const key = keyAt(state) ?? '';
   copyFiles(dirname(keyPath(home, key)), dirname(keyPath(copy, key)));
   loadSigner(copy, key);
@@ -37,7 +37,7 @@ async function copyHome(home: Home, copy: Home): Promise<Head> {
 
 /** `target` appears whole or not at all. Submitters' environments stay behind, since they hold secrets. */
 export async function backUp(home: Home, target: string): Promise<Head> {
-  await replayAnchored(home);
+  loadSigner(home, keyAt((await replayAnchored(home)).state) ?? '');
   const temporary = mkdtempSync(join(dirname(target), `.${basename(target)}.tmp-`));
   try {
     const head = await copyHome(home, new Home(temporary, {}));

@@ -45,7 +45,7 @@ export class Blobs extends BlobSource {
 
   text(digest: string): string {
     const path = this.pathOf(digest);
-    const remedy = 'restore it from a backup of the home, or run `tritium recover`';
+    const remedy = 'restore it from a backup of the home, or run `tritium recover --reason TEXT`';
     let bytes: Buffer;
     try {
       bytes = readFileSync(path);

@@ -87,7 +87,7 @@ export function asDamage(error: unknown, path: string): unknown {
   if (!/^SQLITE_(CORRUPT|NOTADB|ERROR)/.test(errorCode(error) ?? '')) return error;
   return new TritiumError(
     'altered',
-    `${path} is damaged (${errorMessage(error)}); restore its newest backup, or run \`tritium recover\``,
+    `${path} is damaged (${errorMessage(error)}); restore its newest backup, or run \`tritium recover --reason TEXT\``,
   );
 }
 

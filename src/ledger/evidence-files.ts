@@ -1,5 +1,6 @@
 /** Evidence file by file, with folders opened up through their listings. */
 import { createHash } from 'node:crypto';
+import { TritiumError } from '../events/errors.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import { BulkHasher, readChunks } from '../platform/hashing.js';
 import type { ListedFile } from '../platform/measure.js';
@@ -14,20 +15,30 @@ export interface EvidenceFile extends FileDigest {
 /** Links inside a folder have no bytes of their own, and are left out. */
 export function filesOf({ path, digest, kind }: Omit<Evidence, 'bytes'>, blobs: BlobSource): FileDigest[] {
   if (kind === 'file') return [{ path, digest }];
-  return (JSON.parse(blobs.text(digest)) as ListedFile[]).flatMap((file) =>
+  return (blobs.json(digest) as ListedFile[]).flatMap((file) =>
     'digest' in file ? [{ path: `${path}/${file.path}`, digest: file.digest }] : [],
   );
 }
 
-export function evidenceFiles(run: RunState, blobs: BlobSource): EvidenceFile[] {
+/** A listing may be named many times over, so `most` is checked before any is opened. */
+export function evidenceFiles(run: RunState, blobs: BlobSource, most: number): EvidenceFile[] {
+  const [inputs, outputs, checkpoints] = [
+    [...run.inputs.values()],
+    sealedOutputs(run),
+    liveCheckpointFiles(run),
+  ];
+  let count = checkpoints.length;
+  for (const { kind, digest } of [...inputs, ...outputs]) {
+    if ((count += kind === 'file' ? 1 : (blobs.json(digest) as ListedFile[]).length) <= most) continue;
+    throw new TritiumError(
+      'unestablished',
+      `run ${run.id} names more files than the ${most} that a bundle may; check them in its home`,
+    );
+  }
   const as = (subject: EvidenceFile['subject'], files: readonly FileDigest[]): EvidenceFile[] =>
     files.map(({ path, digest }) => ({ subject, path, digest }));
-  const opened = (all: Iterable<Evidence>): FileDigest[] => [...all].flatMap((each) => filesOf(each, blobs));
-  return [
-    ...as('input', opened(run.inputs.values())),
-    ...as('output', opened(sealedOutputs(run))),
-    ...as('checkpoint', liveCheckpointFiles(run)),
-  ];
+  const opened = (all: readonly Evidence[]): FileDigest[] => all.flatMap((each) => filesOf(each, blobs));
+  return [...as('input', opened(inputs)), ...as('output', opened(outputs)), ...as('checkpoint', checkpoints)];
 }
 
 /** In bare hex. */

@@ -20,12 +20,11 @@ import type { Signer } from '../proofs/signed-note.js';
 import { ANCHOR } from '../proofs/statements.js';
 import type { TiledTree } from '../proofs/tiled-tree.js';
 import { signTreeHead, type TreeHead } from '../proofs/tree-head.js';
-import { disagreement, homeAnchorRefusal, readAnchor } from './anchors.js';
 import { Blobs } from './blobs.js';
 import { asDamage, migrate, openForWriting, refuseNewerSchema, type Connection } from './database.js';
 import { createSigner, destroyRetiredKeys, loadSigner } from './keys.js';
-import { withStore } from './reader.js';
-import { replay, type Replayed } from './replay.js';
+import { commitStatement } from './last-commit.js';
+import type { Replayed } from './replay.js';
 import { encodeSnapshot, SNAPSHOT_VERSION, snapshotStatement } from './snapshots.js';
 import { EventStore } from './store.js';
 
@@ -40,17 +39,6 @@ interface Prepared {
   readonly hash: string;
 }
 
-/** Replays a ledger and holds it to the home's anchor, without changing a byte of either. */
-export async function replayAnchored(home: Home): Promise<Replayed> {
-  const anchored = readAnchor(home.anchor);
-  return withStore(home, (store) => {
-    const replayed = replay(store);
-    const cause = anchored && disagreement(anchored.anchor, store, replayed);
-    if (cause !== undefined) throw homeAnchorRefusal(home, cause);
-    return replayed;
-  });
-}
-
 export class Ledger {
   readonly state: LedgerState;
   readonly store: EventStore;
@@ -63,7 +51,7 @@ export class Ledger {
   /** Each head that the home's anchor takes. */
   readonly anchored = new Subject<TreeHead>();
   private readonly commits = new Subject<readonly LedgerEvent[]>();
-  private readonly insertAll: (rows: readonly Prepared[]) => void;
+  private readonly insertAll: (rows: readonly Prepared[], head: Head) => void;
   private signed: TreeHead | undefined;
   private snapshotSeq: number;
   private fileStamp: string;
@@ -80,8 +68,10 @@ export class Ledger {
     this.committed = this.commits.asObservable();
     this.snapshotSeq = Math.min(this.store.snapshot()?.seq ?? 0, this.head.seq);
     const insert = db.prepare('INSERT INTO events (seq, body, hash) VALUES (?, ?, unhex(?))');
-    this.insertAll = db.transaction((rows: readonly Prepared[]) => {
+    const sign = db.prepare('REPLACE INTO last_commit VALUES (1, ?)');
+    this.insertAll = db.transaction((rows: readonly Prepared[], head: Head) => {
       for (const { event, body, hash } of rows) insert.run(event.seq, body, hash);
+      sign.run(this.signer.sign(commitStatement(head)));
     });
     this.fileStamp = this.readFileStamp();
   }
@@ -127,9 +117,10 @@ export class Ledger {
     if (!last) return;
     this.stopOnFailure(() => {
       for (const { event } of rows) evolve(this.state, event, this.store.blobs.json);
-      this.insertAll(rows);
+      const head = { seq: last.event.seq, hash: last.hash };
+      this.insertAll(rows, head);
       for (const { body } of rows) this.tree.append(leafHash(Buffer.from(body)));
-      this.head = { seq: last.event.seq, hash: last.hash };
+      this.head = head;
       if (this.head.seq - this.snapshotSeq >= EVENTS_BETWEEN_SNAPSHOTS) this.saveSnapshot();
       this.fileStamp = this.readFileStamp();
     });
@@ -168,7 +159,7 @@ export class Ledger {
     const endorsement = retiring.sign(endorsementText(this.head, next.verifierKey));
     const data = { public_key: next.verifierKey, endorsement, reason };
     try {
-      // A snapshot in this very commit is already the new key's to sign.
+      // This very commit is already the new key's to sign.
       this.signer = next;
       this.commit([{ run: null, type: 'key.rotated', data }]);
     } finally {

@@ -3,7 +3,7 @@ import { TritiumError } from '../events/errors.js';
 import { upcast } from '../events/upcast.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { evolve } from '../projections/fold.js';
-import { keyAt } from '../projections/keys.js';
+import { isKeyEvent, keyAt } from '../projections/keys.js';
 import { IllegalEvent, type BlobLookup } from '../projections/rules.js';
 import { emptyState, type LedgerState } from '../projections/state.js';
 import { alteredEvent, EMPTY_HEAD, followChain, type Head } from '../proofs/chain.js';
@@ -24,6 +24,8 @@ export interface ReplayOptions {
   /** Where to go on from; it is used up. By default that is the snapshot, if there is a genuine one. */
   readonly from?: Replayed;
   readonly inspect?: Inspector;
+  /** Follow the chain, the tree and the keys, and give the other events no meaning. */
+  readonly keysOnly?: boolean;
 }
 
 export function beginning(): Replayed {
@@ -75,7 +77,15 @@ export function foldStored(
   }
 }
 
-export function replay(store: EventStore, { through, from, inspect }: ReplayOptions = {}): Replayed {
+/** As `foldStored`, where some of the ledger's own events before this one were left out. */
+export function foldAlone(...[state, stored, blob, inspect]: Parameters<typeof foldStored>): void {
+  const { run, n } = stored.event;
+  if (run === null && n > state.ownEvents) state.ownEvents = n - 1;
+  foldStored(state, stored, blob, inspect);
+}
+
+export function replay(store: EventStore, options: ReplayOptions = {}): Replayed {
+  const { through, from, inspect, keysOnly } = options;
   const start = from ?? fromSnapshot(store, through ?? Infinity);
   const { state, tree } = start;
   let { head } = start;
@@ -83,7 +93,9 @@ export function replay(store: EventStore, { through, from, inspect }: ReplayOpti
     const event = followChain(head, row);
     head = { seq: row.seq, hash: row.hash };
     try {
-      foldStored(state, { event, body: row.body }, store.blobs.json, inspect);
+      const stored = { event, body: row.body };
+      if (!keysOnly) foldStored(state, stored, store.blobs.json, inspect);
+      else if (isKeyEvent(event)) foldAlone(state, stored, store.blobs.json);
     } catch (error) {
       // A forged event may pose as a newer one. Only a chain that still holds deserves the benefit of the doubt.
       if (error instanceof TritiumError && error.kind !== 'altered') followRest(store, head);

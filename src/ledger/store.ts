@@ -6,6 +6,7 @@ import type { RunState } from '../projections/state.js';
 import { alteredEvent, blake3Hex, type StoredEvent } from '../proofs/chain.js';
 import type { Blobs } from './blobs.js';
 import { schemaDifferences, type Connection } from './database.js';
+import type { Tip } from './last-commit.js';
 import { SNAPSHOT_VERSION, type StoredSnapshot } from './snapshots.js';
 
 const PAGE_ROWS = 1000;
@@ -68,6 +69,14 @@ export class EventStore {
   records(run: string, after: number): Iterable<LedgerEvent<'stage.record'>> {
     const rows = this.page("run = ? AND type = 'stage.record'", [run], { after });
     return this.decode(rows) as Iterable<LedgerEvent<'stage.record'>>;
+  }
+
+  /** One statement reads both, so that a living writer cannot come between them. */
+  tip(): Tip {
+    if (!this.hasTable('events')) return { seq: 0, note: null };
+    const note = this.hasTable('last_commit') ? '(SELECT CAST(note AS TEXT) FROM last_commit)' : 'NULL';
+    const query = `SELECT coalesce((SELECT max(seq) FROM events), 0) AS seq, ${note} AS note`;
+    return this.db.prepare(query).get() as Tip;
   }
 
   hashAt(seq: number): string | undefined {

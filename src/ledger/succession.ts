@@ -2,7 +2,7 @@
 import { renameSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { TritiumError } from '../events/errors.js';
-import type { Now } from '../events/values.js';
+import type { Now, RunMarks } from '../events/values.js';
 import type { Clock } from '../platform/clock.js';
 import { makeFolder, syncPath, writeDurably } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
@@ -10,12 +10,12 @@ import { entryExists } from '../platform/paths.js';
 import { folderAnchorPath } from '../platform/run-folder.js';
 import { closedMarks } from '../projections/budget.js';
 import { keyAt } from '../projections/keys.js';
-import { readAnchor, type AnchorFile } from './anchors.js';
+import { withAnchored, type Anchored } from './anchored.js';
+import { disagreement, readAnchor, type AnchorFile } from './anchors.js';
 import { Blobs } from './blobs.js';
 import { loadSigner } from './keys.js';
-import { Ledger, replayAnchored, type Entry } from './ledger.js';
-import { withStore } from './reader.js';
-import { beginning, replay } from './replay.js';
+import { Ledger, type Entry } from './ledger.js';
+import { beginning } from './replay.js';
 import { recordedConflict } from './witness-records.js';
 
 type Supersession = Entry & { type: 'anchor.superseded' };
@@ -38,34 +38,58 @@ export function supersede(
   return [...highest.values()];
 }
 
-/** Why the daemon could not go on with this ledger, or undefined when it is sound. */
-export async function ledgerLoss(home: Home): Promise<string | undefined> {
+/** Why the home needs a successor ledger, or undefined. `named` are anchors that the operator says it should extend. */
+export async function ledgerLoss(home: Home, named: readonly AnchorFile[]): Promise<string | undefined> {
+  const check = ({ store, replayed }: Anchored): string | undefined => {
+    const { identity } = replayed.state;
+    for (const { path, anchor } of named.filter(
+      (file) => file.anchor.ledger === (identity ?? file.anchor).ledger,
+    )) {
+      const cause = disagreement(anchor, store, replayed);
+      if (cause !== undefined) return `${home.ledger} does not extend the anchor ${path}: ${cause}`;
+    }
+    if (!identity) return undefined;
+    loadSigner(home, keyAt(replayed.state) ?? '');
+    return recordedConflict(home, identity.ledger)?.message;
+  };
   try {
-    const { state } = await replayAnchored(home);
-    if (!state.identity) return undefined;
-    loadSigner(home, keyAt(state) ?? '');
-    await withStore(home, (store) => replay(store, { from: beginning() }));
-    return recordedConflict(home, state.identity.ledger)?.message;
+    return await withAnchored(home, check, { wholly: true });
   } catch (error) {
     if (error instanceof TritiumError && error.kind === 'altered') return error.message;
     throw error;
   }
 }
 
-/** Sets the old ledger aside and returns where. The caller holds the home's daemon lock. */
-export function openSuccessor(home: Home, reason: string, clock: Clock): string {
+export interface Loss {
+  /** What the operator says happened, and what showed it. */
+  readonly reason: string;
+  readonly cause: string;
+  readonly files: readonly AnchorFile[];
+}
+
+/** All that still speaks for the home's ledger: its own anchor, its unfinished runs', and those that were named. */
+export function lostAnchors(home: Home, named: readonly AnchorFile[]): AnchorFile[] {
   const homeAnchor = readAnchor(home.anchor);
   const folderAnchors = (homeAnchor?.anchor.runs ?? []).flatMap((marks) => {
     const file = readAnchor(folderAnchorPath(marks));
     return file?.anchor.runs[0]?.run === marks.run ? [file] : [];
   });
+  const all = [...(homeAnchor ? [homeAnchor] : []), ...folderAnchors, ...named];
+  return all.filter(({ anchor }) => anchor.ledger === all[0]?.anchor.ledger);
+}
+
+export interface Succession {
+  /** Where what was left of the old ledger went. */
+  readonly aside: string;
+  readonly key: string;
+  readonly runs: readonly RunMarks[];
+}
+
+/** The caller holds the home's daemon lock, and has ended the lost runs' launches. */
+export function openSuccessor(home: Home, { reason, cause, files }: Loss, clock: Clock): Succession {
+  const homeAnchor = files.find(({ path }) => path === home.anchor);
   const now = clock();
-  const superseded = supersede(
-    homeAnchor ? [homeAnchor, ...folderAnchors] : [],
-    reason,
-    new Blobs(home.blobs),
-    now,
-  );
+  const superseded = supersede(files, reason, new Blobs(home.blobs), now);
 
   const aside = join(home.path, 'superseded', new Date(now.wall).toISOString());
   makeFolder(aside, 0o700);
@@ -76,14 +100,18 @@ export function openSuccessor(home: Home, reason: string, clock: Clock): string 
   }
   syncPath(aside);
 
+  const [newest] = files.toSorted((left, right) => right.anchor.seq - left.anchor.seq);
+  // The remedy at the end of a message is no part of the record.
   const succeeds = {
-    ledger: homeAnchor?.anchor.ledger ?? null,
-    head: homeAnchor?.anchor.head ?? null,
+    ledger: newest?.anchor.ledger ?? null,
+    head: newest?.anchor.head ?? null,
     reason,
+    cause: cause.replace(/; [^;]*$/, ''),
   };
-  Ledger.open(home, clock, beginning(), ({ name, verifierKey }) => [
+  const ledger = Ledger.open(home, clock, beginning(), ({ name, verifierKey }) => [
     { run: null, type: 'ledger.created', data: { ledger: name, public_key: verifierKey, succeeds } },
     ...superseded,
-  ]).close();
-  return aside;
+  ]);
+  ledger.close();
+  return { aside, key: ledger.signer.verifierKey, runs: superseded.map(({ data }) => data.marks) };
 }

@@ -14,6 +14,8 @@ export type Answer =
   | { readonly is: 'cosigned'; readonly head: TreeHead; readonly at: number }
   /** Nothing was learnt. */
   | { readonly is: 'unreachable' | 'refusing'; readonly why: string }
+  /** It holds a newer head than the anchors do, so there is none to show it. */
+  | { readonly is: 'unmatched'; readonly why: string }
   /** It has seen a history that this ledger does not extend. */
   | { readonly is: 'ahead' | 'disagreeing'; readonly why: string };
 
@@ -108,7 +110,11 @@ export async function consult(
       };
     }
     ({ head } = newest);
-    if (older > head.size) return { is: 'refusing', why: 'it holds a newer head than the anchors do' };
+    if (older > head.size)
+      return {
+        is: 'unmatched',
+        why: `it has cosigned ${older} events, but the newest anchor has ${head.size}`,
+      };
   }
   return { is: 'refusing', why: 'its size kept changing' };
 }

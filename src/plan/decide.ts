@@ -123,7 +123,7 @@ function hasRoomBeside(stage: FrozenStage, running: readonly FrozenStage[], plan
   );
 }
 
-function exhaustion(run: RunState, stage: string, bound: Bound): Failure {
+function exhaustion(run: RunState, plan: FrozenPlan, stage: string, bound: Bound): Failure {
   const { limit_ms, deadline } = run.budget.terms;
   const causes: Record<Bound, string> = {
     budget: `the budget of ${(limit_ms ?? 0) / 1000}s is spent`,
@@ -131,9 +131,14 @@ function exhaustion(run: RunState, stage: string, bound: Bound): Failure {
     deadline: `the deadline ${new Date(deadline ?? 0).toISOString()} has come`,
     reserve: 'what is left of the budget is reserved for later stages',
   };
+  const isInherited =
+    bound === 'deadline' ? deadline !== plan.budget.deadline : limit_ms !== plan.budget.wall_ms;
+  const remedy = isInherited
+    ? 'it came with the carry, and any edit of `budget` replaces it: make one'
+    : 'raise `budget`';
   return {
     kind: 'budget',
-    message: `${causes[bound]}, and stage ${stage} is not sealed; raise \`budget\`, then run \`tritium amend ${run.id} --reason TEXT\``,
+    message: `${causes[bound]}, and stage ${stage} is not sealed; ${remedy}, then run \`tritium amend ${run.id} --reason TEXT\``,
   };
 }
 
@@ -162,7 +167,7 @@ function schedule(
     const allowance = allowanceFor(run, plan, now.wall, stage);
     const bound = stageState(run, stage.name).stoppedBy ?? (typeof allowance === 'string' ? allowance : null);
     if (bound !== null) {
-      starved ??= exhaustion(run, stage.name, bound);
+      starved ??= exhaustion(run, plan, stage.name, bound);
     } else if ((stage.gpus ?? 0) > (queued ? 0 : freeGpus.length)) {
       queued ??= { do: 'queue', stage };
     } else {

@@ -23,7 +23,12 @@ export interface LaunchFiles {
   readonly exitRecord: string;
 }
 
-export function launchFiles(run: { folder: string; id: string }, launch: number): LaunchFiles {
+export interface RunPlace {
+  readonly folder: string;
+  readonly id: string;
+}
+
+export function launchFiles(run: RunPlace, launch: number): LaunchFiles {
   const folder = join(run.folder, PRIVATE_FOLDER, run.id, String(launch));
   return {
     folder,

@@ -26,6 +26,22 @@ export function recordOutput(
   outputs.push(evidence);
 }
 
+/** At least the paths of a run's live checkpoints. It is made afresh whenever it has doubled. */
+const savedPaths = new WeakMap<RunState, { paths: Set<string>; most: number }>();
+
+/** Spares a run that keeps thousands of checkpoints from comparing each new one with them all. */
+function mayShareAPath(run: RunState, files: readonly FileDigest[]): boolean {
+  let saved = savedPaths.get(run);
+  if (!saved || saved.paths.size > saved.most) {
+    const paths = new Set(liveCheckpointFiles(run).map(({ path }) => path));
+    savedPaths.set(run, (saved = { paths, most: 2 * paths.size + files.length }));
+  }
+  const { paths } = saved;
+  const shares = files.some(({ path }) => paths.has(path));
+  for (const { path } of files) paths.add(path);
+  return shares;
+}
+
 export function saveCheckpoint(
   run: RunState,
   event: LedgerEvent<'checkpoint.saved'>,
@@ -37,7 +53,7 @@ export function saveCheckpoint(
   const overwritten = (old: FileDigest): boolean => (digests.get(old.path) ?? old.digest) !== old.digest;
   const repeated = (old: FileDigest): boolean => digests.has(old.path);
   // Stages that share a `keep` folder may overwrite each other's checkpoints.
-  for (const other of run.stages.values()) {
+  for (const other of mayShareAPath(run, files) ? run.stages.values() : []) {
     if (other.checkpoints.length === 0) continue;
     other.checkpoints = other.checkpoints.filter(
       (old) => !old.files.some(overwritten) && !(other.name === stage && old.files.every(repeated)),

@@ -29,9 +29,9 @@ function evolveLedger(state: LedgerState, event: OwnEvent): void {
   demand(event.run === null && event.n === ++state.ownEvents, "the ledger's own events are out of order");
   if (event.type === 'ledger.created') state.identity = event.data;
   if (event.type !== 'anchor.superseded') return adoptKey(state, event);
-  const { anchor, ledger, marks } = event.data;
+  const { marks } = event.data;
   demand(marks.spent_ms >= (state.superseded.get(marks.run)?.marks.spent_ms ?? 0), 'spend fell');
-  state.superseded.set(marks.run, { anchor, ledger, marks });
+  state.superseded.set(marks.run, event.data);
 }
 
 function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {

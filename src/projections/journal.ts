@@ -24,6 +24,8 @@ export function startAttempt(
   demand(!openAttempt(run), 'an attempt is already open');
   demand(!run.amending, 'an input or stage was changed without an amendment');
   demand(data.attempt === run.attempts.length + 1, 'attempts are out of order');
+  const unfrozen = plan.inputs.find((path) => !run.inputs.has(path));
+  demand(unfrozen === undefined, `the input ${String(unfrozen)} was never frozen`);
   const workIsLeft = [...run.stages.values()].some(({ state }) => state !== 'sealed');
   for (const stage of run.stages.values()) {
     // A crash gives no retries back; a user's resume does.
@@ -111,12 +113,18 @@ function strandUsers(run: RunState, plan: FrozenPlan, service: Launch): void {
   }
 }
 
-export function endLaunch(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'launch.ended'>): void {
+export function endLaunch(run: RunState, plan: FrozenPlan, { data, at }: LedgerEvent<'launch.ended'>): void {
   const launch = openLaunch(run, data.launch);
+  demand(
+    data.cause !== 'exit' || data.duration_ms <= (launch.allowance_ms ?? Infinity),
+    `launch ${data.launch} ran on past its allowance`,
+  );
   launch.ended = data;
   countLaunchEnd(run, launch, data.duration_ms);
   if (launch.role === 'stage') {
-    stageState(run, launch.name).durationMs += data.duration_ms;
+    const stage = stageState(run, launch.name);
+    stage.durationMs += data.duration_ms;
+    stage.lastEndedAt = at;
     return;
   }
   strandUsers(run, plan, launch);

@@ -27,3 +27,7 @@ export function adoptKey(state: LedgerState, event: LedgerEvent<'ledger.created'
   demand(problem === undefined, `its key is not endorsed: ${String(problem)}`);
   state.keys.push({ key, from: event.seq });
 }
+
+export function isKeyEvent({ type }: LedgerEvent): boolean {
+  return type === 'ledger.created' || type === 'key.rotated';
+}

@@ -1,4 +1,6 @@
 /** How a run comes to be, and how its plan changes. */
+import type { FrozenPlan } from '../events/frozen-plan.js';
+import type { Budget } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { demand, planOf, type BlobLookup } from './rules.js';
 import { openAttempt, pendingStage, type LedgerState, type RunState } from './state.js';
@@ -8,15 +10,16 @@ export function isWithin(given: number | null, bound: number | null): boolean {
   return (given ?? Infinity) <= (bound ?? Infinity);
 }
 
+function demandWithinPlan({ limit_ms, deadline }: Budget, { budget }: FrozenPlan): void {
+  demand(isWithin(limit_ms, budget.wall_ms), 'the run was given more than its plan allows');
+  demand(isWithin(deadline, budget.deadline), 'the run was given longer than its plan allows');
+}
+
 export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>, blob: BlobLookup): void {
   const { data, run: id, at } = event;
   demand(id !== null && !state.runs.has(id) && event.n === 1, 'a run needs a new id');
   const plan = planOf(data, blob);
-  demand(isWithin(data.budget.limit_ms, plan.budget.wall_ms), 'the run was given more than its plan allows');
-  demand(
-    isWithin(data.budget.deadline, plan.budget.deadline),
-    'the run was given longer than its plan allows',
-  );
+  demandWithinPlan(data.budget, plan);
   if (data.carry) {
     demand(!state.carries.has(data.carry.id), 'a carry was accepted twice');
     state.carries.set(data.carry.id, id);
@@ -61,6 +64,9 @@ export function amendRun(run: RunState, { data }: LedgerEvent<'run.amended'>, bl
   demand(planOf(run, blob).amendable, 'the plan forbids amendments');
   demand(run.closed === null && !openAttempt(run), 'only a stopped run can be amended');
   const plan = planOf(data, blob);
+  demandWithinPlan(data.budget, plan);
+  // They state the plan and budget, which are no longer these.
+  run.attestations.clear();
   run.stages = new Map(plan.stages.map(({ name }) => [name, run.stages.get(name) ?? pendingStage(name)]));
   run.budget.terms = data.budget;
   run.name = plan.name;

@@ -1,4 +1,7 @@
-/** An in-toto Statement v1 with SLSA provenance v1 for one sealed output. It supports Build L1 and no more. */
+/**
+ * An in-toto Statement v1 with SLSA provenance v1 for one sealed output. It supports Build L1 and no more.
+ * `verify` holds stored statements to this, so any change to it needs a new `buildType`.
+ */
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import { ancestorsOf } from './ancestry.js';

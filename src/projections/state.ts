@@ -13,7 +13,7 @@ export interface LedgerState {
   /** The run that accepted each carry. */
   readonly carries: Map<string, string>;
   /** Runs of a lost ledger, by id, whose successors start from this spend. */
-  readonly superseded: Map<string, { anchor: string; ledger: string; marks: RunMarks }>;
+  readonly superseded: Map<string, { anchor: string; ledger: string; reason: string; marks: RunMarks }>;
 }
 
 export interface RunState {
@@ -93,6 +93,8 @@ export interface StageState {
   lastLaunch: number | null;
   /** The attempt in which that launch began. */
   lastAttempt: number | null;
+  /** When the end of a launch was last recorded. */
+  lastEndedAt: number | null;
   durationMs: number;
   /** These three start again when a user resumes the run. */
   failures: number;
@@ -140,6 +142,7 @@ export function pendingStage(name: string): StageState {
     launches: 0,
     lastLaunch: null,
     lastAttempt: null,
+    lastEndedAt: null,
     durationMs: 0,
     failures: 0,
     crashes: 0,

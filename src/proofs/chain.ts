@@ -37,7 +37,7 @@ export class AlteredEvent extends TritiumError {
   ) {
     super(
       'altered',
-      `event ${seq} of the ledger was altered: ${finding}; restore ledger.db from its newest backup, or run \`tritium recover\``,
+      `event ${seq} of the ledger was altered: ${finding}; restore ledger.db from its newest backup, or run \`tritium recover --reason TEXT\``,
     );
   }
 }

@@ -1,6 +1,7 @@
 /** A statement is a signed note of two lines: a title, then canonical JSON that names the signing key. */
 import type { z } from 'zod';
 import { canonicalJson } from '../events/canonical.js';
+import { TritiumError } from '../events/errors.js';
 import { anchor, carry, type Anchor, type Carry } from '../events/statements.js';
 import { NoteError, openNote, unverifiedText, type Signer } from './signed-note.js';
 
@@ -8,6 +9,17 @@ export interface StatementFormat<Body> {
   sign(body: Body, signer: Signer): string;
   /** Checks the signature against the key that the statement names. The caller decides whether to trust that key. */
   open(note: string): Body;
+}
+
+/** Every version keeps `public_key` in its second line, so a newer one can be told from an edited title. */
+function refuseNewer(note: string, title: string): void {
+  const [, kind, key] = /^(tritium \w+ v)\d+\n.*"public_key":"([^"]+)"/.exec(note) ?? [];
+  if (kind === undefined || !title.startsWith(kind)) return;
+  openNote(note, key ?? '');
+  throw new TritiumError(
+    'unestablished',
+    `a newer tritium signed the note "${note.split('\n', 1).join()}"; upgrade tritium`,
+  );
 }
 
 function statementFormat<Body extends { public_key: string }>(
@@ -18,6 +30,7 @@ function statementFormat<Body extends { public_key: string }>(
     sign: (body, signer) => signer.sign(`${title}\n${canonicalJson(body)}\n`),
     open(note) {
       const [firstLine, json = ''] = unverifiedText(note).split('\n');
+      if (firstLine !== title) refuseNewer(note, title);
       if (firstLine !== title) throw new NoteError(`its first line is not "${title}"`);
       let body: Body;
       try {

@@ -27,6 +27,11 @@ export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, '?');
 }
 
+/** Text from a ledger must not pass for a line of the verdict. */
+export function joinLines(lines: readonly string[]): string {
+  return lines.map((line) => line.replace(/\s*[\n\u2028\u2029]\s*/g, ' ')).join('\n');
+}
+
 export function table(rows: readonly (readonly string[])[], indent = ''): string[] {
   const widths = rows.reduce<number[]>(
     (widest, row) => row.map((cell, column) => Math.max(cell.length, widest[column] ?? 0)),

@@ -1,5 +1,5 @@
 import type { Lineage, Sighting, Step } from '../audit/lineage.js';
-import { table } from './format.js';
+import { joinLines, table } from './format.js';
 
 const ROLES: Readonly<Record<Sighting['as'], string>> = {
   output: 'the sealed output',
@@ -15,7 +15,12 @@ function stepLines(step: Step, all: ReadonlyMap<number, Step>): string[] {
     `stage ${step.stage} of run ${step.run_name} (${step.run}), event ${step.seq}, ${new Date(step.at).toISOString()}`,
     ...table(
       [
-        ['ran', typeof command === 'string' ? command.trim().replace(/\s*\n\s*/g, '; ') : command.join(' ')],
+        step.chose === null
+          ? [
+              'ran',
+              typeof command === 'string' ? command.trim().replace(/\s*\n\s*/g, '; ') : command.join(' '),
+            ]
+          : ['chose', step.chose],
         ...(needs.length > 0 ? [['after', needs.map(nameOf).join(', ')]] : []),
         ...outputs.map(({ path, digest }) => ['made', `${path}  ${digest}`]),
       ],
@@ -32,12 +37,12 @@ export function lineageView(path: string, { sightings, steps }: Lineage): string
       return `  ${step.run_name}: ${input}  ${digest}${maker ? `  (made by stage ${maker.stage} of run ${maker.run_name})` : ''}`;
     }),
   );
-  return [
+  return joinLines([
     ...sightings.map(
       (seen) =>
         `${path} is ${ROLES[seen.as]} ${seen.path} of run ${seen.run_name} (${seen.run}), event ${seen.seq}.`,
     ),
     ...steps.flatMap((step) => ['', ...stepLines(step, all)]),
     ...(inputs.length > 0 ? ['', 'from the frozen inputs', ...new Set(inputs)] : []),
-  ].join('\n');
+  ]);
 }

@@ -1,5 +1,5 @@
 import type { RunVerdict, Verification } from '../audit/findings.js';
-import { counted, formatBytes, formatSeconds } from './format.js';
+import { counted, formatBytes, formatSeconds, joinLines } from './format.js';
 import { witnessLine } from './witnesses.js';
 
 function runLines({
@@ -13,16 +13,28 @@ function runLines({
   ...read
 }: RunVerdict): string[] {
   const limit = budget.limit_seconds === null ? '' : ` of ${formatSeconds(budget.limit_seconds)}`;
+  const { looks, selections } = read.holdout;
   const facts = [
-    state,
+    read.closed ? `${state === 'completed' ? 'completed, then ' : ''}${read.closed.as}` : state,
     counted(attempts, 'attempt'),
     `${formatSeconds(budget.spent_seconds)}${limit} spent`,
+    ...(looks > 0
+      ? [
+          `${counted(looks, 'look')} at a holdout${selections > 1 ? ', and it chose again after looking' : ''}`,
+        ]
+      : []),
     ...(attestations > 0 ? [counted(attestations, 'attestation')] : []),
     ...(read.evidence === 'checked'
       ? [`read ${counted(read.files, 'file')} (${formatBytes(read.bytes)})`]
       : []),
   ];
-  return [`Run ${name} (${id}): ${facts.join(', ')}.`, ...amendments.map((reason) => `  amended: ${reason}`)];
+  return [
+    `Run ${name} (${id}): ${facts.join(', ')}.`,
+    ...amendments.map((reason) => `  amended: ${reason}`),
+    ...read.seen_altered.map(
+      (path) => `  the daemon saw its sealed output ${path} altered, and never put back`,
+    ),
+  ];
 }
 
 function headline({ ok, problems }: Verification): string {
@@ -34,7 +46,7 @@ function headline({ ok, problems }: Verification): string {
 export function verificationView(found: Verification): string {
   const { ledger, hash_linked, signed, witnessed, bundle } = found;
   const caveats = found.not_established.map((line) => `  ${line}`);
-  return [
+  return joinLines([
     headline(found),
     ...found.problems.map(({ kind, message }) => `  ${kind}: ${message}`),
     `${ledger === null ? 'The ledger' : `Ledger ${ledger}`}: ${counted(hash_linked, 'event')} hash-linked, ${signed} signed, ${witnessed} witnessed.`,
@@ -48,5 +60,5 @@ export function verificationView(found: Verification): string {
     ...found.witnesses.map((witness) => `  ${witnessLine(witness)}`),
     ...found.runs.flatMap(runLines),
     ...(caveats.length > 0 ? ['Not established:', ...caveats] : []),
-  ].join('\n');
+  ]);
 }

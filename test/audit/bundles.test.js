@@ -277,14 +277,52 @@ test('--dir checks a copy of the folder, and opens nothing outside it, by .. or 
 
   t.regex(await problemIn(bundle, { dir: box.path('copy') }), /^altered: the input \.\.\/outside.txt/);
 
-  rmSync(box.path('copy/study/model'));
-  symlinkSync('../outside.txt', box.path('copy/study/model'));
-  const found = await verifyBundle(bundle, { dir: box.path('copy/study') });
-  t.like(found, { ok: true, runs: [{ files: 3 }] });
+  const inside = { dir: box.path('copy/study') };
+  const found = await verifyBundle(bundle, inside);
+  t.like(found, { ok: true, runs: [{ files: 4 }] });
   t.regex(
     found.not_established.join(),
-    /Nothing outside --dir is read .* leaves 2 of the run's files unchecked/,
+    /Nothing outside --dir is read .* leaves 1 of the run's inputs unchecked/,
   );
+
+  rmSync(box.path('copy/study/model'));
+  symlinkSync('../outside.txt', box.path('copy/study/model'));
+  t.regex(await problemIn(bundle, inside), /^unproven: the output model leads out of --dir/);
+});
+
+test('a signed bundle with absurd contents is refused by name, quickly', async (t) => {
+  const home = given(t);
+  const listed = (text) => (events, blobs) => {
+    const digest = home.forger.putBlob(text);
+    blobs.push(JSON.stringify({ blob: digest, text }));
+    const [ledger, created, frozen] = events;
+    const inputs = Array.from({ length: 1001 }, (_, index) => ({
+      ...frozen,
+      data: { ...frozen.data, digest, path: `${index}` },
+    }));
+    return [ledger, created, ...inputs, events.at(-1)];
+  };
+  const entry = (_, index) => ({ digest: `blake3:${'0'.repeat(64)}`, path: `${index}` });
+  const cases = [
+    [(events) => void (events[1].data.folder = '/a'.repeat(30_000)), /no path that a run can have/],
+    [(events) => void (events.at(-1).at = 9e15), /its envelope is malformed/],
+    [listed('{}'), /its blob .* is malformed/],
+    [listed('nope'), /its data is malformed/],
+    [listed(JSON.stringify(Array.from({ length: 1000 }, entry))), /names more files than the 1000000/],
+  ];
+
+  for (const [edit, cause] of cases)
+    t.regex(await problemIn(resigned(home, edit), { dir: home.box.work }), cause);
+});
+
+test('a reason cannot pass for a line of the verdict', async (t) => {
+  const home = given(t);
+  const path = resigned(home, (events) => {
+    first(events, 'run.amended').data.reason = 'typo\n  It extends the head of 99 events that you kept.';
+    return events.filter(({ type }) => type !== 'run.attested');
+  });
+
+  t.regex((await home.box.tritium('verify', path)).stdout, /amended: typo It extends/);
 });
 
 test('a signed path that climbs, or is absolute, still unpacks inside the output folder', async (t) => {
@@ -310,13 +348,12 @@ test('a signed path that climbs, or is absolute, still unpacks inside the output
   t.is(unpacked.filter((name) => /(climbed|absolute)$/.test(name)).length, 2);
 });
 
-test("an attestation with a false SHA-256 is caught once the file's bytes are at hand", async (t) => {
-  const home = given(t);
-  const path = resigned(home, (events, blobs) => {
+function reattested(home, edit) {
+  return resigned(home, (events, blobs) => {
     const { data } = first(events, 'run.attested');
     const envelope = JSON.parse(JSON.parse(blobs.find((line) => line.includes(data.envelope))).text);
     const statement = JSON.parse(Buffer.from(envelope.payload, 'base64'));
-    statement.subject[0].digest.sha256 = '0'.repeat(64);
+    edit(statement);
     const payload = canonicalize(statement);
     const signed = Buffer.from(`DSSEv1 28 application/vnd.in-toto+json ${payload.length} ${payload}`);
     const signatures = [{ sig: home.forger.key().signBytes(signed).toString('base64') }];
@@ -324,7 +361,15 @@ test("an attestation with a false SHA-256 is caught once the file's bytes are at
     data.envelope = home.forger.putBlob(text);
     blobs.push(JSON.stringify({ blob: data.envelope, text }));
   });
+}
 
+test('a signed attestation with false provenance is illegal, and a false SHA-256 shows once the file is at hand', async (t) => {
+  const home = given(t);
+
+  const misstated = reattested(home, ({ predicate }) => predicate.buildDefinition.resolvedDependencies.pop());
+  t.regex(await problemIn(misstated), /its attestation misstates the run/);
+
+  const path = reattested(home, ({ subject }) => (subject[0].digest.sha256 = '0'.repeat(64)));
   t.is(await problemIn(path), undefined);
   t.regex(
     await problemIn(path, { dir: home.original.work }),
@@ -344,6 +389,6 @@ test('bad usage is exit 2, and overwrites nothing', async (t) => {
     message: /`tritium audit anchor`/,
   });
   const newer = saved(box, lines.with(0, lines[0].replace('"bundle":1', '"bundle":2')));
-  t.like(await t.throwsAsync(verifyBundle(newer)), { kind: 'unestablished' });
+  t.regex(await problemIn(newer), /^unproven: .* upgrade tritium/);
   t.is(box.read('taken'), 'mine');
 });

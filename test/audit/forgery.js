@@ -92,6 +92,8 @@ export class Forger {
   anchor(key = this.key(), changes = {}) {
     const bodies = this.bodies();
     const head = { seq: bodies.length, hash: hashOf(bodies.at(-1)), head: signedHead(bodies, key) };
+    const commit = key.sign(`tritium commit v1\n${head.seq} ${head.hash}\n`);
+    this.sql((db) => db.prepare('REPLACE INTO last_commit VALUES (1, ?)').run(commit));
     const body = {
       ledger: key.name,
       public_key: key.verifier,

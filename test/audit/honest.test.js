@@ -8,12 +8,12 @@ import { verifyHome } from '../../dist/audit/verify.js';
 import { verifyBundle } from '../../dist/index.js';
 import { backUp } from '../../dist/ledger/backup.js';
 import { Home } from '../../dist/platform/home.js';
-import { GATED, given, run, started, stopped } from '../support/plans.js';
+import { GATED, given, living, run, say, sha256, started, stopped } from '../support/plans.js';
 import { until } from '../support/sandbox.js';
 import { witnessKey } from '../support/witness-keys.js';
 import { refused } from './history.js';
 
-// It overwrites one checkpoint file and adds another, which the daemon prunes, as fast as it can.
+// It saves checkpoints, which the daemon prunes, as fast as it can.
 const CHURN = `echo $$ >> starts; i=0; mkdir -p saved
 until [ -e go ]; do
   i=$((i + 1)); echo $i > saved/$i
@@ -56,6 +56,23 @@ test('after SIGKILL of everything, and again once it has resumed', async (t) => 
   box.write('go', '');
   t.like(await run(box), { status: 0 });
   t.deepEqual(await problems(box.home), []);
+});
+
+test('a stage that has saved over its checkpoint and not yet said so, running or killed; but not a later edit', async (t) => {
+  const saved = say({ type: 'checkpoint', step: 1, files: [{ path: 'saved/last', digest: sha256('1') }] });
+  const train = `mkdir saved; printf 1 > saved/last; ${saved}; printf 2 > saved/last; echo >> starts; sleep 600`;
+  const box = given(t, { stages: { train: { run: train, keep: ['saved'] } } });
+  await started(box);
+  await until(() => box.events('checkpoint.saved').length);
+
+  t.regex((await box.json('verify')).not_established.join(), /saved.last is not the one last reported/);
+  await box.killEverything();
+  t.deepEqual(await problems(box.home), []);
+  await box.json('pause', 'work');
+  t.deepEqual(await problems(box.home), []);
+
+  box.write('saved/last', '3');
+  t.like(await problems(box.home), [{ subject: 'checkpoint', kind: 'altered' }]);
 });
 
 test('after the newest state is restored from a backup, the run verifies and resumes with its spend', async (t) => {
@@ -128,6 +145,33 @@ test('after a recovery, the loss stays visible in the ledger and in bundles, and
     );
   }
   refused(t, await box.tritium('verify', '--anchor', box.write('kept', note)), /was declared lost/, 6);
+});
+
+test("after an older backup is restored, a recovery opens a successor and ends the lost run's stage first", async (t) => {
+  const box = given(t, { budget: '1h', ...GATED });
+  const { ledger, key } = await box.json('audit', 'key');
+  await backUp(new Home(box.home, {}), join(box.root, 'backup'));
+  const id = await started(box);
+  await box.killDaemon();
+  rmSync(box.home, { recursive: true });
+  renameSync(join(box.root, 'backup'), box.home);
+  refused(t, await run(box, '--fresh'), /still runs in|another home|held/, 5);
+
+  const recovery = await box.json('recover', '.', '--reason', 'a stale backup');
+
+  t.deepEqual(living(box), []);
+  t.like(recovery, { runs: [{ run: id, folder: box.work }] });
+  t.false(recovery.key.startsWith(ledger));
+  box.write('go', '');
+  await box.json('run', 'plan.yaml');
+  await box.json('audit', 'export', 'work', '--output', 'bundle');
+  const found = await verifyBundle(box.path('bundle'), { key: recovery.key });
+  t.true(found.ok);
+  t.regex(
+    found.not_established.join(),
+    new RegExp(`Run ${id} of ledger ${ledger} was declared lost \\("a stale backup"\\)`),
+  );
+  refused(t, await box.tritium('verify', '--key', key), /which was declared lost/, 6);
 });
 
 test('witnesses that refuse connections or never answer hold up no run, and show in status', async (t) => {

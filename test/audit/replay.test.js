@@ -1,6 +1,7 @@
 // A signed lie passes `verify`, and fails here.
 import { readdirSync, readFileSync } from 'node:fs';
 import test from 'ava';
+import { packageId } from '../../dist/campaign/artifact/layout.js';
 import { familyCampaign, flipByte } from '../campaign/campaign-folder.js';
 import { given } from '../support/plans.js';
 import { Forger, hashOf, removeFolderAnchors } from './forgery.js';
@@ -95,7 +96,7 @@ test("a campaign's steps are reproduced between its kept checkpoints, and lies a
     return { status, ...JSON.parse(stdout).replays[0] };
   };
 
-  t.like(await outcome(), { status: 0, what: 'steps 9 to 10', compared: 4 });
+  t.like(await outcome('--to', '10'), { status: 0, what: 'steps 9 to 10', compared: 4 });
   t.like(await outcome('--from', '0', '--to', '8'), { status: 0, what: 'steps 1 to 8', compared: 10 });
   refused(t, await replay(campaign, 'work', '--from', '4'), /two of the kept steps, in order: 0, 8, 10/, 2);
 
@@ -106,13 +107,51 @@ test("a campaign's steps are reproduced between its kept checkpoints, and lies a
     shard.digest = `blake3:${hashOf(readFileSync(campaign.path('checkpoints', shard.path)))}`;
     events.findLast(({ type }) => type === 'stage.metric').data.values.loss = 0.125;
   });
-  const { differences, ...lied } = await outcome();
+  const { differences, ...lied } = await outcome('--to', '10');
   t.like(lied, { status: 3, verdict: 'differs' });
   t.regex(differences.join('\n'), /^the loss of step 10 .* the ledger has 0.125\n\S+\.tdcp came out as/);
 
   const recordOf = (events, kind) => events.find(({ data }) => data.kind === kind).data.data;
   forger.resign((events) => (recordOf(events, 'segment').instruction_set = 'sve'));
-  t.like(await outcome(), { status: 6, verdict: 'not established' });
+  t.like(await outcome('--to', '10'), { status: 6, verdict: 'not established' });
   forger.resign((events) => (recordOf(events, 'prepared').engine.numerics = 0));
   refused(t, await replay(campaign, 'work'), /could not be run again here: .* numerics 0/, 6);
+});
+
+test("a campaign's artifact and scores are made again too, so a signed fake artifact fails", async (t) => {
+  const campaign = await familyCampaign(t, 'llama', { steps: 2 });
+  await campaign.complete();
+  const forger = await liar(campaign, 'checkpoints');
+  const genuine = `blake3:${hashOf(readFileSync(campaign.path('model.gguf')))}`;
+  flipByte(campaign.path('model.gguf'));
+  const fake = `blake3:${hashOf(readFileSync(campaign.path('model.gguf')))}`;
+  const [{ data: genuineRecord }] = campaign
+    .recorded('stage.record')
+    .filter(({ kind }) => kind === 'artifact');
+  const fakeId = await packageId(campaign.path('model.gguf'));
+  forger.resign((events) => {
+    const lie = JSON.stringify(events).replaceAll(genuine, fake).replaceAll(genuineRecord.package_id, fakeId);
+    events.splice(0, Infinity, ...JSON.parse(lie));
+  });
+
+  const { status, stdout } = await replay(campaign, 'work', '--json');
+
+  t.is(status, 3);
+  t.like(JSON.parse(stdout).replays, [
+    { what: 'steps 1 to 2', verdict: 'reproduced' },
+    { what: 'stage export', verdict: 'differs', differences: { length: 2 } },
+    { what: 'stage score-source', verdict: 'reproduced', compared: 5 },
+    { what: 'stage score-naive', verdict: 'reproduced' },
+    { what: 'stage score-artifact' },
+  ]);
+});
+
+test("a stage that names its run's folder is not run again, since it would write there", async (t) => {
+  const box = given(t, '');
+  box.write('plan.yaml', {
+    stages: { make: { run: `date > ${box.path('out')}`, outputs: ['out'], deterministic: true } },
+  });
+  await box.json('run', 'plan.yaml');
+
+  refused(t, await replay(box, 'work'), /could overwrite the evidence/, 6);
 });

@@ -130,13 +130,56 @@ for (const [what, [tamper, cause]] of Object.entries(CHAIN_CASES)) {
   });
 }
 
-test('a ledger with no signature at all is not established, and fails under a pinned key', async (t) => {
+test('everything hashed again, with the anchor and the last signature removed, is exit 3 and is never signed anew', async (t) => {
   const { box, forger, key } = given(t);
+  const early = box.write('early.head', signedHead(forger.bodies().slice(0, 1), forger.key()));
   forger.rehash(lowerTheLoss);
   rmSync(forger.anchorPath);
+  refused(t, await box.tritium('verify', '--key', key, '--anchor', early), /no signature by tritium/);
+  refused(t, await box.tritium('audit', 'why', early), /is not the one that was signed/);
 
-  refused(t, await box.tritium('verify'), /no signature covers the ledger/, 6);
-  refused(t, await box.tritium('verify', '--key', key), /no signature by tritium/);
+  forger.sql('DELETE FROM last_commit');
+
+  refused(t, await box.tritium('verify'), /its last commit is not signed/);
+  refused(t, await box.tritium('pause', 'study'), /its last commit is not signed/);
+  t.deepEqual(readdirSync(join(box.home, 'anchors')), []);
+});
+
+test('a legal event appended without the key is exit 3, and the daemon signs nothing on top of it', async (t) => {
+  const { box, forger, id } = given(t);
+  const size = forger.bodies().length;
+  const data = { as: 'superseded', reason: 'nothing to see' };
+  forger.rehash((events) => events.push({ run: id, type: 'run.closed', v: 1, at: Date.now(), data }));
+  const cause = new RegExp(`the events after ${size} were added without its key`);
+
+  refused(t, await box.tritium('verify'), cause);
+  refused(t, await box.tritium('pause', 'secret'), cause);
+});
+
+test('a forgery that poses as the work of a newer release is still exit 3', async (t) => {
+  const { box, forger, kept } = given(t);
+  const pose = (events) => (first(events, 'stage.metric').type = 'stage.metrik');
+
+  forger.rehash(pose);
+  refused(t, await box.tritium('verify'), /is not the one that was anchored/);
+  forger.resign(pose);
+  refused(t, await box.tritium('verify', '--anchor', kept), /does not extend the head/);
+});
+
+test('a plan, a recipe or an anchor of a newer release is not established, and not altered', async (t) => {
+  const { box, forger } = given(t);
+  const honest = forger.events();
+  const plan = JSON.parse(readFileSync(join(box.home, 'blobs', honest[1].data.plan.replace(':', '-'))));
+  const problems = async () => (await verifyHome(new Home(box.home, {}))).problems.map(({ kind }) => kind);
+
+  for (const change of [{ colour: 'blue' }, { recipe: 'alchemy' }]) {
+    forger.resign((events) => (events[1].data.plan = forger.putBlob(canonicalize({ ...plan, ...change }))));
+    t.deepEqual(await problems(), ['unproven']);
+  }
+  forger.resign((events) => events.splice(0, Infinity, ...honest));
+  const [, json] = readFileSync(forger.anchorPath, 'utf8').split('\n');
+  writeFileSync(forger.anchorPath, forger.key().sign(`tritium anchor v2\n${json}\n`));
+  t.deepEqual(await problems(), ['unproven']);
 });
 
 test('everything signed again with another key of the same name is caught by --key', async (t) => {
@@ -229,6 +272,18 @@ const ILLEGAL_HISTORIES = {
     (events) => events.splice(events.indexOf(first(events, 'stage.reset')), 1),
     /the amendment affects train, but keeps its work/,
   ],
+  'an input that was never frozen': [
+    (events) => events.splice(events.indexOf(first(events, 'input.frozen')), 1),
+    /the input data was never frozen/,
+  ],
+  'a launch that outlived its allowance': [
+    (events) => (first(events, 'launch.started').data.allowance_ms = 1),
+    /launch 1 ran on past its allowance/,
+  ],
+  'an amendment above its plan': [
+    (events) => (first(events, 'run.amended').data.budget.limit_ms *= 100),
+    /more than its plan allows/,
+  ],
   'a stage run before its need': [
     (events) => (first(events, 'launch.started').data.name = 'report'),
     /report started before train was sealed/,
@@ -274,18 +329,24 @@ for (const [what, [edit, cause]] of Object.entries(ILLEGAL_HISTORIES)) {
 
     const { problems, hash_linked } = JSON.parse(stdout);
     t.is(status, 3);
+    t.is(problems[0].seq, hash_linked + 1);
     t.regex(problems[0].message, new RegExp(`^event ${hash_linked + 1} of the ledger .* it is illegal`));
     t.regex(problems[0].message, cause);
   });
 }
 
-test('a repeated key, which SQLite and a JSON parser read differently, is refused though it is signed', async (t) => {
+test('a repeated key, which SQLite and a JSON parser read differently, is refused though it is signed, and so are unsorted keys', async (t) => {
   const { box, forger } = given(t);
   const bodies = forger.bodies();
   forger.write(bodies.with(-1, bodies.at(-1).replace('"n":', '"run":"hidden","n":')));
   forger.anchor();
 
   t.regex(await firstProblem(box), new RegExp(`event ${bodies.length} .* is not canonical JSON`));
+
+  const { v, ...rest } = JSON.parse(bodies.at(-1));
+  forger.write(bodies.with(-1, JSON.stringify({ v, ...rest })));
+  forger.anchor();
+  t.regex(await firstProblem(box), /is not canonical JSON/);
 });
 
 test('swapped evidence is altered, and deleted evidence is missing', async (t) => {

@@ -178,6 +178,6 @@ test.serial('another ledger accepts a carry, but not an edited one or one by ano
   const succeed = (...flags) => box.tritium('run', 'b/plan.yaml', '--budget-carry', ...flags);
 
   t.is((await succeed('edited.note')).status, 3);
-  t.is((await succeed('carry.note', '--carry-key', 'other+00000000+AAAA')).status, 3);
-  t.is((await succeed('carry.note', '--carry-key', issued.key)).status, 0);
+  t.is((await succeed('carry.note', '--carry-key', (await box.json('audit', 'key')).key)).status, 3);
+  t.is((await succeed('carry.note', '--carry-key', box.write('key', issued.key))).status, 0);
 });

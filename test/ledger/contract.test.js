@@ -71,10 +71,11 @@ test('an event over 65,535 bytes is refused with its whole commit, and the ledge
 
 test('a ledger of an older schema is read as it is, and only a writer migrates it, changing no event', async (t) => {
   const { box, home, ledger } = await ledgerWithRun(t);
+  ledger.anchor();
   ledger.close();
   const forger = new Forger(box.home);
   const bodies = forger.bodies();
-  forger.sql('DROP TABLE snapshots; PRAGMA user_version = 1');
+  forger.sql('DROP TABLE snapshots; DROP TABLE last_commit; PRAGMA user_version = 1');
   const version = () => forger.sql((db) => db.pragma('user_version', { simple: true }));
   const current = new Database(':memory:');
   migrate(current);

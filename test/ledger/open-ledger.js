@@ -1,5 +1,6 @@
 /** A real ledger in a sandbox's home, written in this process. */
-import { Ledger, replayAnchored } from '../../dist/ledger/ledger.js';
+import { replayAnchored } from '../../dist/ledger/anchored.js';
+import { Ledger } from '../../dist/ledger/ledger.js';
 import { systemClock } from '../../dist/platform/clock.js';
 import { makeFolder } from '../../dist/platform/durable-files.js';
 import { Home } from '../../dist/platform/home.js';

@@ -86,3 +86,18 @@ test('a snapshot in the commit that rotates the key is genuine, and so is an old
   t.is(ledger.store.snapshot().seq, 5000);
   t.like(await verifyHome(home), { ok: true, signed: 5001 });
 });
+
+test('damage to an event that a snapshot covers stops a backup and an export, and can be recovered from', async (t) => {
+  const { box, forger } = await withSnapshot(t);
+  forger.sql("UPDATE events SET body = replace(body, 'loss', 'gain') WHERE seq = 11");
+
+  refused(t, await box.tritium('backup', '--output', 'backup'), /event 11 of the ledger was altered/);
+  refused(
+    t,
+    await box.tritium('audit', 'export', '--all', '--output', 'bundle'),
+    /would not verify \(event 11/,
+  );
+
+  t.false(box.exists('backup') || box.exists('bundle'));
+  t.like(await box.tritium('recover', '--reason', 'bit rot'), { status: 0 });
+});

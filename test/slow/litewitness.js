@@ -1,18 +1,20 @@
-/** A stock litewitness on loopback, with an ssh-agent of its own. The sandbox ends both. */
+/** A stock litewitness on loopback, with an ssh-agent of its own. */
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { freePort } from '../../dist/daemon/probe.js';
 import { until } from '../support/sandbox.js';
 import { witnessKey } from '../support/witness-keys.js';
 
 export class Litewitness {
-  static async start(box, name) {
+  static async start(t, box, name) {
     const witness = new Litewitness(box, name, await freePort());
     const [secret, socket] = [witness.file('key'), witness.file('agent')];
-    box.spawn('ssh-agent', ['-D', '-a', socket]);
+    const agent = box.spawn('ssh-agent', ['-D', '-a', socket]);
+    // It hides its environment, by which the sandbox finds its own.
+    t.teardown(() => agent.child.kill());
     execFileSync('ssh-keygen', ['-q', '-t', 'ed25519', '-N', '', '-f', secret]);
-    await until(() => existsSync(socket));
+    await until(() => agent.output.stdout.includes('Agent pid'));
     execFileSync('ssh-add', ['-q', secret], { env: { ...process.env, SSH_AUTH_SOCK: socket } });
     const wire = Buffer.from(readFileSync(`${secret}.pub`, 'utf8').split(' ')[1], 'base64');
     witness.key = witnessKey(`${name}.example`, wire.subarray(-32));

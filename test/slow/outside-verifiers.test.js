@@ -36,6 +36,15 @@ test("Go's sumdb/note opens the signed head, and tlog rebuilds its root from an 
   t.like(outside(box.read('all').replace('"loss":2.5', '"loss":0.5'), 'ledger', key), { status: 1 });
 });
 
+test("a run's bundle, with thousands of other events left out, has the root that was signed", async (t) => {
+  const { box, key } = given(t);
+  await box.json('audit', 'export', 'study', '--output', 'run');
+
+  t.like(outside(box.read('run'), 'run', key), { status: 0, stdout: String(box.events().length) });
+  t.like(outside(box.read('run').replace('"loss":2.5', '"loss":0.5'), 'run', key), { status: 1 });
+  t.true(box.lines('run').length < 100);
+});
+
 test("Go's tlog accepts inclusion proofs in each tile, and a consistency proof", async (t) => {
   const { box, forger, key, kept } = given(t);
   const bodies = forger.bodies();

@@ -15,7 +15,7 @@ async function witnessed(t, names = ['alpha'], threshold = 'all') {
   const box = given(t, { budget: '1h', ...GATED });
   const { key } = await box.json('audit', 'key');
   await box.killDaemon('SIGTERM');
-  const witnesses = await Promise.all(names.map((name) => Litewitness.start(box, name)));
+  const witnesses = await Promise.all(names.map((name) => Litewitness.start(t, box, name)));
   witnesses.forEach((witness) => witness.learn(key));
   const lines = [
     ...witnesses.map(({ policyLine }) => policyLine),
@@ -55,6 +55,7 @@ test('the daemon has each head cosigned, and a bundle carries the cosignature to
   await until(() => witnessStates(box)[0].events === size);
   t.is(witness.size(), size);
   t.regex((await box.tritium('status')).stdout, new RegExp(`Witness alpha cosigned ${size} events at 20`));
+  t.regex((await box.json('audit', 'anchor')).note, /\n— alpha.example /);
   await box.json('audit', 'export', 'work', '--output', 'bundle');
   await witness.down();
   const found = await box.json('verify', 'bundle', '--policy', '../auditor.policy');
@@ -107,6 +108,7 @@ test('a home restored together with its anchors starts nothing and fails verify,
   refused(t, await run(box), ahead);
   await witness.down();
   refused(t, await run(box), ahead);
+  refused(t, await box.tritium('verify'), ahead);
   t.false(box.exists('starts'));
 
   await witness.up();
@@ -149,6 +151,28 @@ for (const [size, grow] of Object.entries({ 'the same size': false, 'a larger si
     refused(t, await run(box), disagrees);
   });
 }
+
+test('a rewrite behind an old, genuine anchor is not established by a witness that has seen more', async (t) => {
+  const { box, witness } = await witnessed(t);
+  const forger = new Forger(box.home);
+  const oldAnchor = box.read('../home/anchors/ledger.anchor');
+  box.write('go', '');
+  await box.json('run', 'plan.yaml');
+  await caughtUp(box, witness);
+  await box.killDaemon();
+  removeFolderAnchors(box.work);
+  forger.resign((events) => (first(events, 'attempt.started').data.host = 'elsewhere'));
+  rmSync(join(box.home, 'anchors'), { recursive: true });
+  box.write('../home/anchors/ledger.anchor', oldAnchor);
+
+  refused(
+    t,
+    await box.tritium('verify', '--policy', '../auditor.policy'),
+    /witness alpha cannot be compared/,
+    6,
+  );
+  refused(t, await box.tritium('verify', '--policy', '../auditor.policy', '--offline'), /covers 0 of/, 6);
+});
 
 test('after a rotation a witness waits for the new key, and verify during a run never finds it ahead', async (t) => {
   const { box, witness } = await witnessed(t);

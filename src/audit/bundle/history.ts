@@ -1,13 +1,13 @@
 /** Folds a bundle's events under the same rules as a ledger's. */
 import { upcast } from '../../events/upcast.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import { foldStored } from '../../ledger/replay.js';
+import { foldAlone, foldStored } from '../../ledger/replay.js';
 import type { RunHistory } from '../../projections/recipes.js';
 import { planOf } from '../../projections/rules.js';
 import { emptyState, type LedgerState, type RunState } from '../../projections/state.js';
-import { blobsNamedBy, meaningChecker } from '../meaning.js';
+import { meaningChecker } from '../meaning.js';
+import { blobsNamedBy } from '../named-blobs.js';
 import type { BundleFile } from './file.js';
-import { allowForOmittedOwnEvents } from './integrity.js';
 
 function* storedEvents(file: BundleFile): Generator<{ event: LedgerEvent; body: Buffer }> {
   for (const leaves of file.leaves()) {
@@ -20,12 +20,12 @@ function* storedEvents(file: BundleFile): Generator<{ event: LedgerEvent; body: 
 export function foldBundle(file: BundleFile): LedgerState {
   const state = emptyState();
   const checkMeaning = meaningChecker(file);
+  const fold = file.header.run === null ? foldStored : foldAlone;
   const unnamed = new Set(file.blobs.keys());
   for (const stored of storedEvents(file)) {
-    if (file.header.run !== null) allowForOmittedOwnEvents(state, stored.event);
-    foldStored(state, stored, file.json, (event, before, body) => {
+    fold(state, stored, file.json, (event, before, body) => {
       checkMeaning(event, before, body);
-      for (const digest of blobsNamedBy(event)) unnamed.delete(digest);
+      for (const { digest } of blobsNamedBy(event)) unnamed.delete(digest);
     });
   }
   const [stray] = unnamed;

@@ -1,7 +1,8 @@
 /** Shows that a bundle's events are those of its signed head, and that none of the run's is left out. */
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import { foldStored } from '../../ledger/replay.js';
-import { emptyState, type LedgerState } from '../../projections/state.js';
+import { foldAlone } from '../../ledger/replay.js';
+import { isKeyEvent } from '../../projections/keys.js';
+import { emptyState } from '../../projections/state.js';
 import { alteredEvent, blake3Hex, MAX_BODY_BYTES, NO_PREVIOUS_HASH } from '../../proofs/chain.js';
 import { leafHash, TreeEdge } from '../../proofs/merkle.js';
 import { NoteError } from '../../proofs/signed-note.js';
@@ -22,15 +23,6 @@ function eventIn(body: Buffer, seq: number): LedgerEvent {
   } catch {
     throw alteredEvent(seq, 'its body is not JSON');
   }
-}
-
-/** Of the ledger's own events a run's bundle holds only the keys', so their count may jump. */
-export function allowForOmittedOwnEvents(state: LedgerState, { run, n }: LedgerEvent): void {
-  if (run === null && n > state.ownEvents) state.ownEvents = n - 1;
-}
-
-export function isKeyEvent({ type }: LedgerEvent): boolean {
-  return type === 'ledger.created' || type === 'key.rotated';
 }
 
 class Walk {
@@ -61,11 +53,10 @@ class Walk {
       throw alteredEvent(seq, `it is missing, and event ${event.seq} stands in its place`);
     if (event.prev !== (this.previousHash ?? event.prev))
       throw alteredEvent(Math.max(1, seq - 1), `its hash is not the one that event ${seq} names`);
-    if (event.run === null && isKeyEvent(event)) {
-      allowForOmittedOwnEvents(this.state, event);
-      foldStored(this.state, { event, body }, this.file.json);
+    if (event.run === null) {
+      if (isKeyEvent(event)) foldAlone(this.state, { event, body }, this.file.json);
     } else if (run !== null && event.run !== run) {
-      throw alteredEvent(seq, `it belongs to run ${String(event.run)}, but the bundle is of run ${run}`);
+      throw alteredEvent(seq, `it belongs to run ${event.run}, but the bundle is of run ${run}`);
     } else if (run !== null && event.n !== ++this.ofRun) {
       throw this.file.altered(
         `the run's event number ${this.ofRun} is missing, before event ${seq} of the ledger`,

@@ -1,11 +1,16 @@
-/** Lays out a verified bundle as plain files. The folder is new and gets no links, so no path can lead out of it. */
-import { closeSync, mkdirSync, openSync, writeFileSync } from 'node:fs';
+/** Lays out a verified bundle as plain files. The folder is new and gets no symlinks, so no path can lead out of it. */
+import { closeSync, linkSync, mkdirSync, openSync, writeFileSync } from 'node:fs';
 import { dirname, join, posix } from 'node:path';
 import { evidenceFiles } from '../../ledger/evidence-files.js';
 import { recipeOf } from '../../ledger/report-file.js';
+import type { ListedFile } from '../../platform/measure.js';
+import { sealedOutputs } from '../../projections/evidence.js';
 import type { LedgerState, RunState } from '../../projections/state.js';
 import type { BundleFile } from './file.js';
+import { BUNDLE_LIMITS } from './format.js';
 import { historyIn } from './history.js';
+
+const BLOCK_BYTES = 4096;
 
 function create(path: string, fill: (write: (bytes: string | Buffer) => void) => void): void {
   mkdirSync(dirname(path), { recursive: true });
@@ -24,7 +29,7 @@ function originalPlace(run: RunState, path: string): string[] {
 
 /** The files keep their places relative to one another, below the deepest folder that holds them all. */
 function unpackEvidence(file: BundleFile, run: RunState, folder: string): void {
-  const places = evidenceFiles(run, file).map(({ path, digest }) => ({
+  const places = evidenceFiles(run, file, BUNDLE_LIMITS.files).map(({ path, digest }) => ({
     names: originalPlace(run, path),
     digest,
   }));
@@ -36,9 +41,17 @@ function unpackEvidence(file: BundleFile, run: RunState, folder: string): void {
   const byTarget = new Map(
     places.map(({ names, digest }) => [join(folder, ...names.slice(shared.length)), digest]),
   );
+  const written = new Map<string, string>();
   for (const [target, digest] of byTarget) {
-    const place = file.files.get(digest);
-    if (place) create(target, (write) => file.readFile(place, write));
+    const [place, twin] = [file.files.get(digest), written.get(digest)];
+    // A large file that is named again and again must not fill the disk.
+    if (twin !== undefined && (place?.bytes ?? 0) > BLOCK_BYTES) {
+      mkdirSync(dirname(target), { recursive: true });
+      linkSync(twin, target);
+    } else if (place) {
+      create(target, (write) => file.readFile(place, write));
+      written.set(digest, target);
+    }
   }
 }
 
@@ -57,6 +70,13 @@ function unpackRun(file: BundleFile, run: RunState, folder: string): void {
       for (const piece of pieces) write(piece);
     });
   }
+  const links = (file.files.size > 0 ? sealedOutputs(run) : []).flatMap(({ kind, path, digest }) =>
+    (kind === 'folder' ? (file.json(digest) as ListedFile[]) : []).flatMap((listed) =>
+      'link' in listed ? [{ path: `${path}/${listed.path}`, link: listed.link }] : [],
+    ),
+  );
+  if (links.length > 0)
+    create(join(folder, 'links.json'), (write) => write(`${JSON.stringify(links, null, 2)}\n`));
   if (file.files.size > 0) unpackEvidence(file, run, join(folder, 'evidence'));
 }
 

@@ -1,18 +1,19 @@
 /** `tritium verify BUNDLE`. It needs no home, daemon, network or native addon. */
 import { TritiumError } from '../../events/errors.js';
 import { findRun } from '../../ledger/lookup.js';
-import type { LedgerState, RunState } from '../../projections/state.js';
+import { ownsItsFiles, type LedgerState, type RunState } from '../../projections/state.js';
 import { AlteredEvent } from '../../proofs/chain.js';
 import {
   addRun,
   concluded,
   nameLedger,
   nothingVerified,
-  reportAlteration,
+  remarkOnLostRuns,
+  reportFailure,
   type Verification,
 } from '../findings.js';
 import { validateHistory } from '../report.js';
-import type { RunOptions } from '../runs.js';
+import { addDisowned, type RunOptions } from '../runs.js';
 import {
   checkKeptHeads,
   checkPinnedKey,
@@ -22,8 +23,9 @@ import {
   type TrustOptions,
 } from '../trust.js';
 import { recordsFrom, tallyWitnesses } from '../witnessing.js';
-import { verifyBundledFiles, verifyFilesIn } from './evidence.js';
+import { verifyBundledFiles } from './evidence.js';
 import { BundleFile } from './file.js';
+import { verifyFilesIn } from './folder.js';
 import { alteredBundle } from './format.js';
 import { foldBundle, historyIn } from './history.js';
 import { checkIntegrity, type SignedBundle } from './integrity.js';
@@ -36,7 +38,7 @@ export type BundleUse = (bundle: BundleFile, state: LedgerState) => Promise<void
 function checkSignatures(found: Verification, trust: Trust, signed: SignedBundle): void {
   const { head, state, events, last } = signed;
   found.bundle = { events, as_of: last.at };
-  found.signed = head.size;
+  found.hash_linked = found.signed = head.size;
   nameLedger(found, state);
   checkPinnedKey(found, trust, state);
   const notes = [head, ...checkKeptHeads(found, trust, signed)].map(({ note }) => note);
@@ -51,6 +53,7 @@ async function checkRun(
 ): Promise<void> {
   validateHistory(found, run, () => historyIn(file, run));
   if (evidence === false) return addRun(found, run);
+  if (dir !== undefined && !ownsItsFiles(run)) return addDisowned(found, run);
   const inside = holdsEvidence ? await verifyBundledFiles(found, file, run) : undefined;
   addRun(found, run, dir === undefined ? inside : await verifyFilesIn(found, file, run, dir));
 }
@@ -69,7 +72,7 @@ async function check(
   // Whatever a stranger's key has signed is not worth folding.
   if (found.problems.some(({ subject }) => subject === 'key')) return undefined;
   const state = foldBundle(file);
-  found.hash_linked = signed.size;
+  remarkOnLostRuns(found, state);
   const { last } = signed;
   const holdsEvidence = file.header.run !== null && last.type === 'run.exported' && last.data.evidence;
   if (!holdsEvidence && file.files.size > 0)
@@ -113,9 +116,14 @@ export async function verifyBundle(
       if (state && found.problems.length === 0) await use?.(file, state);
     });
   } catch (error) {
+    if (error instanceof AlteredEvent) found.hash_linked = error.seq - 1;
     const inBundle =
       error instanceof AlteredEvent ? alteredBundle(path, `event ${error.seq}: ${error.finding}`) : error;
-    reportAlteration(found, inBundle, { subject: 'bundle', path });
+    reportFailure(found, inBundle, {
+      subject: 'bundle',
+      path,
+      seq: error instanceof AlteredEvent ? error.seq : null,
+    });
   }
   return concluded(found);
 }

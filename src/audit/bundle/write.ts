@@ -13,9 +13,8 @@ import { openAttempt, type RunState } from '../../projections/state.js';
 import type { StoredEvent } from '../../proofs/chain.js';
 import { completeSubtrees, type SpanHasher } from '../../proofs/merkle.js';
 import type { TreeHead } from '../../proofs/tree-head.js';
-import { blobsNamedBy } from '../meaning.js';
-import { BUNDLE_VERSION, type Header, type Part } from './format.js';
-import { isKeyEvent } from './integrity.js';
+import { blobsNamedBy } from '../named-blobs.js';
+import { BUNDLE_LIMITS, BUNDLE_VERSION, type Header, type Part } from './format.js';
 
 const FLUSH_BYTES = 1 << 20;
 
@@ -54,13 +53,21 @@ function eventOf({ body }: StoredEvent): LedgerEvent {
   return upcast(JSON.parse(body.toString()) as LedgerEvent);
 }
 
-/** A run's rows with the keys' among them, in order. */
-function* rowsOf(store: EventStore, { run, head }: BundleContents): Generator<StoredEvent> {
+/** A run's rows in order, with those of the keys and of the recovery that it began from, if any. */
+function* rowsOf(store: EventStore, { run, head }: BundleContents): Generator<StoredEvent, void> {
   const through = head.size;
-  if (run === null) return yield* store.rows({ through });
-  const keys = [...store.rows({ run: null, through })].filter((row) => isKeyEvent(eventOf(row)));
+  if (run === null) {
+    yield* store.rows({ through });
+    return;
+  }
+  const [created] = store.events({ run, through });
+  const predecessor = created?.type === 'run.created' ? created.data.carry?.run : undefined;
+  const own = [...store.rows({ run: null, through })].filter((row) => {
+    const { type, data } = eventOf(row);
+    return type !== 'anchor.superseded' || data.marks.run === predecessor;
+  });
   for (const row of store.rows({ run, through })) {
-    yield* keys.splice(0, keys.findLastIndex(({ seq }) => seq < row.seq) + 1);
+    yield* own.splice(0, own.findLastIndex(({ seq }) => seq < row.seq) + 1);
     yield row;
   }
 }
@@ -76,7 +83,7 @@ function writeEvents(output: Output, store: EventStore, hashOf: SpanHasher, cont
       }
       size = end;
     }
-    for (const blob of blobsNamedBy(eventOf(row))) {
+    for (const { digest: blob } of blobsNamedBy(eventOf(row))) {
       if (!blobsWritten.has(blob)) output.line({ blob, text: store.blobs.text(blob) });
       blobsWritten.add(blob);
     }
@@ -119,7 +126,9 @@ export async function writeBundle(path: string, store: EventStore, contents: Bun
     output.line({ bundle: BUNDLE_VERSION, run: contents.run, head: head.note });
     writeEvents(output, store, spanHasher(store, tree), contents);
     const run = evidence ? state.runs.get(contents.run ?? '') : undefined;
-    const byDigest = new Map(run && evidenceFiles(run, store.blobs).map((file) => [file.digest, file]));
+    const byDigest = new Map(
+      run && evidenceFiles(run, store.blobs, BUNDLE_LIMITS.files).map((file) => [file.digest, file]),
+    );
     for (const file of byDigest.values()) if (run) await writeFile(output, run, file);
     output.line({ end: true });
     output.flush();

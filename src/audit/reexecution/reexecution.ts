@@ -7,12 +7,11 @@ import type { Evidence } from '../../events/values.js';
 import { describeDifference, differenceOf, type Surveyor } from '../../ledger/comparison.js';
 import type { EventStore } from '../../ledger/store.js';
 import { NO_BUDGET } from '../../plan/budget-schema.js';
-import type { RunState } from '../../projections/state.js';
+import type { LocatedRun } from '../runs.js';
 
 export interface Original {
   readonly store: EventStore;
-  /** Its `folder` is where its files are now. */
-  readonly run: RunState;
+  readonly run: LocatedRun;
   readonly plan: FrozenPlan;
 }
 

@@ -31,6 +31,13 @@ function withChoices({ run, plan }: Original, stage: FrozenStage): FrozenStage {
 
 async function prepare(original: Original, stage: FrozenStage, scratch: string): Promise<Submission> {
   const { run, plan } = original;
+  const written = JSON.stringify([stage.run, stage.check, stage.env]);
+  if ([run.folder, run.recorded.folder].some((folder) => written.includes(folder))) {
+    throw new TritiumError(
+      'unestablished',
+      `stage ${stage.name} names the run's folder by its absolute path, so running it again could overwrite the evidence`,
+    );
+  }
   const ancestors = ancestorsOf(plan, stage).map(({ name }) => name);
   const named = {
     input: stage.inputs.flatMap((path) => run.inputs.get(path) ?? []),

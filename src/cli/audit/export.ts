@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import { verifyBundle } from '../../audit/bundle/verify.js';
 import { writeBundle } from '../../audit/bundle/write.js';
 import { withHeads } from '../../audit/heads.js';
 import { readKeptHead } from '../../audit/trust.js';
@@ -21,6 +22,18 @@ interface Flags extends JsonFlag {
   readonly anchor?: readonly string[];
 }
 
+/** The daemon starts from a snapshot, so damage to an older event first shows here. */
+async function demandWhole(path: string): Promise<void> {
+  const { problems } = await verifyBundle(path, { evidence: false });
+  const flaw = problems.find(({ subject }) => subject === 'bundle');
+  if (!flaw) return;
+  const cause = flaw.message.replace(/^.* was altered: |; ask for it again$/g, '');
+  throw new TritiumError(
+    'altered',
+    `the bundle would not verify (${cause}); run \`tritium verify\` on the ledger`,
+  );
+}
+
 export async function exportBundle(reference: string | undefined, flags: Flags): Promise<void> {
   const { all = false, evidence = false, anchor = [] } = flags;
   if (all === (reference !== undefined))
@@ -36,9 +49,10 @@ export async function exportBundle(reference: string | undefined, flags: Flags):
   for (const notice of signed.notices) process.stderr.write(`${printable(notice)}\n`);
   const head = parseTreeHead(signed.head);
   const key = await withStore(client.home, async (store) => {
-    await publishFile(output, { replace: false }, (path) =>
-      writeBundle(path, store, { run, head, evidence, earlier }),
-    );
+    await publishFile(output, { replace: false }, async (path) => {
+      await writeBundle(path, store, { run, head, evidence, earlier });
+      await demandWhole(path);
+    });
     return keyAt(replay(store).state, head.size);
   });
   const { size: bytes } = statSync(output);

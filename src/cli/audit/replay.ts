@@ -5,7 +5,8 @@ import type { Comparison, Original, Reexecution } from '../../audit/reexecution/
 import { stageReexecutions } from '../../audit/reexecution/stages.js';
 import { chosenRuns } from '../../audit/runs.js';
 import { withHeads } from '../../audit/heads.js';
-import { campaignReexecution, type StepFlags } from '../../campaign/reexecution.js';
+import { campaignReexecutions } from '../../campaign/reexecution/campaign.js';
+import type { StepFlags } from '../../campaign/reexecution/steps.js';
 import { Client } from '../../client/client.js';
 import { LedgerReader } from '../../client/ledger-reader.js';
 import { EXIT_STATUS, TritiumError } from '../../events/errors.js';
@@ -30,7 +31,7 @@ interface Replay extends Comparison {
   readonly folder: string | null;
 }
 
-function reexecutionsOf(original: Original, flags: Flags): Reexecution[] {
+async function reexecutionsOf(original: Original, flags: Flags): Promise<Reexecution[]> {
   const isCampaign = original.run.recipe === 'campaign';
   if (isCampaign ? flags.stage !== undefined : (flags.from ?? flags.to) !== undefined) {
     throw new TritiumError(
@@ -38,7 +39,7 @@ function reexecutionsOf(original: Original, flags: Flags): Reexecution[] {
       "--from and --to choose a campaign's steps, and --stage a plan's stage; leave it out",
     );
   }
-  return isCampaign ? [campaignReexecution(original, flags)] : stageReexecutions(original, flags.stage);
+  return isCampaign ? campaignReexecutions(original, flags) : stageReexecutions(original, flags.stage);
 }
 
 /** The work runs in a home of its own, so an audit adds nothing to the ledger that it audits. */
@@ -75,7 +76,7 @@ function describe({ what, verdict, compared, differences, other_conditions, fold
 }
 
 async function replayAll(original: Original, flags: Flags): Promise<Replay[]> {
-  const works = reexecutionsOf(original, flags);
+  const works = await reexecutionsOf(original, flags);
   const parent = pathIdentity(flags.scratch ?? tmpdir());
   if (!isFolder(parent))
     throw new TritiumError('input', `--scratch ${parent} is not a folder; create it first`);

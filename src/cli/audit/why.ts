@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
 import { lineageOf } from '../../audit/lineage.js';
 import { TritiumError } from '../../events/errors.js';
+import { withAnchored } from '../../ledger/anchored.js';
 import { bothDigestsOf } from '../../ledger/evidence-files.js';
-import { withStore } from '../../ledger/reader.js';
 import { Home } from '../../platform/home.js';
 import { measure } from '../../platform/measure.js';
 import { pathIdentity } from '../../platform/paths.js';
@@ -24,7 +24,9 @@ async function digestsOf(given: string): Promise<string[]> {
 export async function why(path: string, flags: JsonFlag): Promise<void> {
   const home = new Home();
   const digests = await digestsOf(path);
-  const lineage = await withStore(home, (store) => lineageOf(store, digests));
+  const lineage = await withAnchored(home, ({ store, replayed }) =>
+    lineageOf(store, digests, replayed.head.seq),
+  );
   if (lineage.sightings.length === 0) {
     throw new TritiumError(
       'unestablished',

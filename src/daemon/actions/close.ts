@@ -57,6 +57,8 @@ export async function closeLaunch(
 
   const { ended_mono_ms, ...ending } = record;
   const duration_ms = Math.max(0, ended_mono_ms - launch.clock.mono_ms);
+  // A guard that was itself frozen may see an exit only after the deadline, and that must not seal.
+  if (ending.cause === 'exit' && duration_ms > (launch.allowance_ms ?? Infinity)) ending.cause = 'deadline';
   const failure = run.halting ? undefined : startupFailure(run, launch, record, inherited);
   const halt: Draft[] = failure ? [{ type: 'attempt.halting', data: { outcome: 'failed', failure } }] : [];
   ledger.append(run, [

@@ -1,4 +1,5 @@
 /** Accepts a changed plan, input or output on the record. Spend stays, and only what the change can affect runs again. */
+import { basename } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
 import type { FrozenPlan, Submission } from '../../events/frozen-plan.js';
 import type { Budget } from '../../events/values.js';
@@ -51,16 +52,25 @@ function choicesAfterLooks(run: RunState, reset: readonly string[]): string[] {
     .map((name) => `the selection ${name} is undone after this run has seen the holdout ${seen}`);
 }
 
+/** Moving a folder is no amendment of its run's name. */
+function isNamedAfterFolder({ plan, folder }: Submission): boolean {
+  return plan.recipe !== null || plan.name === basename(folder);
+}
+
 /** Returns undefined when nothing has changed. The run must be stopped. */
 export async function applyAmendment(
   scope: Scope,
   run: RunState,
-  submission: Submission,
+  submitted: Submission,
   by: { reason: string; request: string },
 ): Promise<Amendment | undefined> {
   const context = forRun(scope, run);
   const { ledger, cache, plan: before } = context;
-  const { plan: after } = submission;
+  const after = {
+    ...submitted.plan,
+    name: isNamedAfterFolder(submitted) ? before.name : submitted.plan.name,
+  };
+  const submission = { ...submitted, plan: after };
   const inputs = await measureInputs(ledger, new Surveyor(run.folder, after.ignore, cache), after.inputs);
   const changed = inputs.filter(({ path, digest }) => run.inputs.get(path)?.digest !== digest);
   const altered = await alteredOutputs(context);

@@ -1,4 +1,5 @@
 import { expectedFailure, TritiumError } from '../../events/errors.js';
+import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { ownsItsFiles, type RunState } from '../../projections/state.js';
 import { attestRun, isAttestable } from '../attest.js';
 import { forRun } from '../context.js';
@@ -25,23 +26,25 @@ export async function exportHead(
   { run: id, evidence }: Request<'export'>,
 ): Promise<Results['export']> {
   const { ledger, runners } = scope;
-  const sign = (): Promise<string> => {
+  const sign = async (notices: string[]): Promise<Results['export']> => {
     ledger.anchor();
-    return witnesses.cosign(ledger.signedHead);
+    const head = await witnesses.cosign(ledger.signedHead);
+    return { head, notices: [...notices, ...witnesses.absentFrom(head)] };
   };
-  if (id === null) return { head: await sign(), notices: [] };
+  if (id === null) return sign([]);
   const run = runById(scope, id);
   // The witnesses are waited for outside the folder's turn.
-  const { signing, notices } = await runners.inTurn(run.folder, async () => {
+  const { signing } = await runners.inTurn(run.folder, async () => {
     if (evidence && !ownsItsFiles(run)) {
       throw new TritiumError(
         'input',
         `run ${run.id} has no files of its own (${String(run.closed?.reason)}); leave out --evidence`,
       );
     }
+    if (evidence && !isFolder(run.folder)) throw folderGone(run.folder);
     const notices = await attestIfIntact(scope, run);
     ledger.append(run, [{ type: 'run.exported', data: { evidence } }]);
-    return { signing: sign(), notices };
+    return { signing: sign(notices) };
   });
-  return { head: await signing, notices };
+  return signing;
 }

@@ -2,6 +2,7 @@
 import { copyFileSync } from 'node:fs';
 import { TritiumError } from '../../events/errors.js';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
+import { readAnchor } from '../../ledger/anchors.js';
 import { guardedLaunches, liveStatus } from '../../ledger/lookup.js';
 import { planChanges } from '../../plan/amendment.js';
 import { digestFile } from '../../platform/hashing.js';
@@ -16,6 +17,7 @@ import { passedOn, type Submitter } from '../environment.js';
 import { withFolderClaim } from '../folder-claim.js';
 import { identify, type Identity } from '../identify.js';
 import { acceptanceRemedy, checkRun } from '../integrity.js';
+import { hasLivingLaunch } from '../orphans.js';
 import type { Request, Results } from '../protocol.js';
 import { discardCheckpoints } from '../set-aside.js';
 import { applyAmendment } from './amend.js';
@@ -61,6 +63,14 @@ function startOver(scope: Scope, request: Submit, identity: Identity, notices: s
   if (identity.is === 'refused' || identity.is === 'successor') {
     // The old anchor is all that speaks for the other ledger's run here.
     const path = folderAnchorPath(submission);
+    const { folder } = submission;
+    const id = readAnchor(path)?.anchor.runs[0]?.run ?? '';
+    if (!scope.ledger.state.runs.has(id) && hasLivingLaunch({ id, folder })) {
+      throw new TritiumError(
+        'held',
+        `a stage of run ${id}, which this ledger lacks, still runs in ${folder}; wait for it, or end it with \`tritium recover ${folder} --reason TEXT\``,
+      );
+    }
     copyFileSync(path, `${path}.until-${scope.clock().wall}`);
   }
   return createRun(scope, submission, { request: request.id, fresh, previous, inheritance });

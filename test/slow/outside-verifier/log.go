@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"strconv"
@@ -70,8 +71,45 @@ func rebuiltLedger(bundle []byte, key string) tlog.Tree {
 			size++
 		}
 	}
-	rebuilt := tlog.Tree{N: size, Hash: must(tlog.TreeHash(size, stored))}
-	if rebuilt != openHead([]byte(header.Head), key) {
+	return signedBy(header.Head, key, tlog.Tree{N: size, Hash: must(tlog.TreeHash(size, stored))})
+}
+
+type subtree struct {
+	Skip int64
+	Root string
+	hash tlog.Hash
+}
+
+// A run's bundle has subtrees in place of other runs' events, so its root is folded from the left.
+func rebuiltRun(bundle []byte, key string) tlog.Tree {
+	lines := bytes.Split(bundle, []byte("\n"))
+	var header struct{ Head string }
+	check(json.Unmarshal(lines[0], &header))
+	var edge []subtree
+	var size int64
+	for _, line := range lines {
+		next := subtree{Skip: 1, hash: tlog.RecordHash(line)}
+		if bytes.HasPrefix(line, []byte(`{"skip":`)) {
+			check(json.Unmarshal(line, &next))
+			next.hash = tlog.Hash(must(hex.DecodeString(next.Root)))
+		} else if !bytes.HasPrefix(line, []byte(`{"at":`)) {
+			continue
+		}
+		size += next.Skip
+		for ; len(edge) > 0 && edge[len(edge)-1].Skip == next.Skip; edge = edge[:len(edge)-1] {
+			next = subtree{Skip: 2 * next.Skip, hash: tlog.NodeHash(edge[len(edge)-1].hash, next.hash)}
+		}
+		edge = append(edge, next)
+	}
+	root := edge[len(edge)-1].hash
+	for index := len(edge) - 2; index >= 0; index-- {
+		root = tlog.NodeHash(edge[index].hash, root)
+	}
+	return signedBy(header.Head, key, tlog.Tree{N: size, Hash: root})
+}
+
+func signedBy(head string, key string, rebuilt tlog.Tree) tlog.Tree {
+	if rebuilt != openHead([]byte(head), key) {
 		check(errors.New("the events are not those of the signed head"))
 	}
 	return rebuilt

@@ -5,6 +5,7 @@
 //	outside-verifier inclusion KEY
 //	outside-verifier consistency KEY OLDER_HEAD
 //	outside-verifier ledger KEY          (a bundle of the whole ledger)
+//	outside-verifier run KEY             (a run's bundle, without evidence)
 //	outside-verifier attestation KEY_PEM
 package main
 
@@ -38,6 +39,8 @@ func main() {
 		fmt.Println(extendedHead(input, key, must(os.ReadFile(os.Args[3]))).N)
 	case "ledger":
 		fmt.Println(rebuiltLedger(input, key).N)
+	case "run":
+		fmt.Println(rebuiltRun(input, key).N)
 	case "attestation":
 		for _, subject := range attestedSubjects(input, must(os.ReadFile(key))) {
 			fmt.Printf("%s  %s\n", subject.Digest["sha256"], subject.Name)

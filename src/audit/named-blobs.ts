@@ -1,0 +1,44 @@
+/** The blobs that each event names, and the shape that each must have. */
+import { z } from 'zod';
+import { frozenPlan } from '../events/frozen-plan.js';
+import { digest, fileDigest, text } from '../events/values.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+
+const listing = z.array(
+  z.union([z.strictObject({ digest, path: text }), z.strictObject({ link: text, path: text })]),
+);
+const checkpointFiles = z.array(fileDigest).min(1);
+
+/** Without a schema, it is text that no rule reads. */
+export interface NamedBlob {
+  readonly digest: string;
+  readonly schema?: z.ZodType;
+}
+
+function named(given: unknown, schema?: z.ZodType): NamedBlob[] {
+  return typeof given === 'string' ? [{ digest: given, schema }] : [];
+}
+
+export function blobsNamedBy({ type, data }: LedgerEvent): NamedBlob[] {
+  switch (type) {
+    case 'run.created':
+      return [...named(data.plan, frozenPlan), ...named(data.source_digest), ...named(data.carry?.note)];
+    case 'run.amended':
+      return [...named(data.plan, frozenPlan), ...named(data.source_digest)];
+    case 'anchor.superseded':
+      return named(data.anchor);
+    case 'input.frozen':
+    case 'evidence.recorded':
+      return data.kind === 'folder' ? named(data.digest, listing) : [];
+    case 'launch.started':
+      return named(data.stamps);
+    case 'service.ready':
+      return named(data.answer);
+    case 'checkpoint.saved':
+      return named(data.files, checkpointFiles);
+    case 'run.attested':
+      return named(data.envelope);
+    default:
+      return [];
+  }
+}

@@ -1,0 +1,66 @@
+/** What `audit replay` does of a campaign: some steps, and unless --to stops it, the export and the scores. */
+import { demandIntact, type Original, type Reexecution } from '../../audit/reexecution/reexecution.js';
+import type { LedgerReader } from '../../client/ledger-reader.js';
+import { memoryOf } from '../../daemon/resume-file.js';
+import { canonicalJson } from '../../events/canonical.js';
+import type { StageMemory } from '../../events/spool.js';
+import { Surveyor } from '../../ledger/comparison.js';
+import type { StageName } from '../../projections/campaign/facts.js';
+import { sealedOutputs } from '../../projections/evidence.js';
+import { stageState } from '../../projections/rules.js';
+import { stepsReexecution, type StepFlags } from './steps.js';
+import { instructionSetsIn, otherKernels, workerPlan, type Errand } from './worker.js';
+
+const RESULT_STAGES: readonly StageName[] = [
+  'export',
+  'score-source',
+  'score-grown',
+  'score-naive',
+  'score-artifact',
+];
+
+function recordsOf(again: LedgerReader, id: string): StageMemory['records'] {
+  return [...again.events({ run: id })].flatMap(({ type, data }) => (type === 'stage.record' ? [data] : []));
+}
+
+/** A stage's last record is its result: the artifact's digest and statistics, or a perplexity. */
+function resultReexecution(original: Original, stage: StageName): Reexecution {
+  const { store, run } = original;
+  const borrows = stageState(run, 'train').checkpoints.at(-1)?.files;
+  const errand: Errand =
+    stage === 'export' ? { stage, params: { artifact: 'model.gguf' }, borrows } : { stage };
+  const resultIn = (records: StageMemory['records']): Record<string, unknown> =>
+    (records.at(-1)?.data ?? {}) as Record<string, unknown>;
+  return {
+    what: `stage ${stage}`,
+    prepare: (scratch) => workerPlan(original, errand, scratch),
+    compare(again, id) {
+      const recorded = resultIn(memoryOf(store, run, stage).records);
+      const repeated = Object.entries(resultIn(recordsOf(again, id)));
+      const differences = repeated
+        .map(([key, value]) => [key, canonicalJson(value), canonicalJson(recorded[key] ?? null)] as const)
+        .filter(([, now, then]) => now !== then)
+        .map(([key, now, then]) => `${key} came out as ${now}, but the ledger has ${then}`);
+      return Promise.resolve({ compared: repeated.length, differences, other_conditions: null });
+    },
+  };
+}
+
+export async function campaignReexecutions(original: Original, flags: StepFlags): Promise<Reexecution[]> {
+  const { run, plan } = original;
+  const steps = stepsReexecution(original, flags);
+  const named = { input: [...run.inputs.values()], output: sealedOutputs(run) };
+  await demandIntact(original, new Surveyor(run.folder, plan.ignore), named);
+  const results = RESULT_STAGES.filter(
+    (name) => flags.to === undefined && run.stages.get(name)?.state === 'sealed',
+  );
+  // Only training says which kernels this machine has, and it comes first.
+  let here: string | undefined;
+  return [steps, ...results.map((stage) => resultReexecution(original, stage))].map((work) => ({
+    ...work,
+    async compare(again, id, folder) {
+      here ??= instructionSetsIn({ records: recordsOf(again, id) })[0];
+      return { ...(await work.compare(again, id, folder)), other_conditions: otherKernels(original, here) };
+    },
+  }));
+}

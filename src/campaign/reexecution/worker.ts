@@ -1,0 +1,71 @@
+/** Sets the campaign's own worker to one stage in a scratch folder, from what the ledger holds. It imports no engine. */
+import { symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { planFor, unfitToReplay, type Original } from '../../audit/reexecution/reexecution.js';
+import { memoryOf } from '../../daemon/resume-file.js';
+import { campaignParams, type CampaignParams } from '../../events/campaign/params.js';
+import type { CampaignRecord } from '../../events/campaign/records.js';
+import { stageOf, type Submission } from '../../events/frozen-plan.js';
+import type { ResumeFile, StageMemory } from '../../events/spool.js';
+import type { FileDigest } from '../../events/values.js';
+import { describeDifference } from '../../ledger/comparison.js';
+import { digestFile } from '../../platform/hashing.js';
+import { entryExists, pathIdentity } from '../../platform/paths.js';
+import type { StageName } from '../../projections/campaign/facts.js';
+import { plannedStage, stageState } from '../../projections/rules.js';
+
+const FILES_READ = ['model_dir', 'corpus', 'evaluation_corpus', 'teacher_cache', 'artifact'] as const;
+
+export interface Errand {
+  readonly stage: StageName;
+  readonly params?: Partial<CampaignParams>;
+  readonly checkpoints?: StageMemory['checkpoints'];
+  /** Files of the run's folder that the stage reads from its own. */
+  readonly borrows?: readonly FileDigest[];
+}
+
+function resumeFileFor({ store, run, plan }: Original, errand: Errand): ResumeFile {
+  const params = campaignParams.parse(plan.params);
+  for (const key of FILES_READ) params[key] = pathIdentity(params[key], run.folder);
+  const needs = plannedStage(plan, errand.stage).needs.map(
+    (name) => [name, { ...memoryOf(store, run, name), outputs: stageState(run, name).outputs }] as const,
+  );
+  return {
+    version: 1,
+    run: run.id,
+    stage: errand.stage,
+    attempt: 1,
+    params: { ...params, ...errand.params },
+    inputs: [],
+    holdouts: [],
+    checkpoints: errand.checkpoints ?? [],
+    records: [],
+    needs: Object.fromEntries(needs),
+  };
+}
+
+export async function workerPlan(original: Original, errand: Errand, scratch: string): Promise<Submission> {
+  for (const { path, digest: expected } of errand.borrows ?? []) {
+    const source = join(original.run.folder, path);
+    const found = entryExists(source) ? await digestFile(source) : null;
+    if (found !== expected) throw unfitToReplay(describeDifference({ path: source, expected, found }));
+    symlinkSync(source, join(scratch, path));
+  }
+  writeFileSync(join(scratch, 'resume.json'), JSON.stringify(resumeFileFor(original, errand)));
+  const worker = ['env', 'TRITIUM_RESUME=resume.json', '{{tritium}}', 'campaign', 'stage', errand.stage];
+  return planFor(scratch, stageOf({ name: errand.stage, run: worker }));
+}
+
+export function instructionSetsIn({ records }: Pick<StageMemory, 'records'>): string[] {
+  return records.flatMap(({ kind, data }) =>
+    kind === 'segment' ? [(data as CampaignRecord<'segment'>).instruction_set] : [],
+  );
+}
+
+/** The kernels are meant to give the same bits everywhere, but only the same ones are held to that. */
+export function otherKernels({ store, run }: Original, here: string | undefined): string | null {
+  const elsewhere = instructionSetsIn(memoryOf(store, run, 'train')).find((each) => each !== here);
+  return elsewhere === undefined
+    ? null
+    : `it ran with ${elsewhere} kernels, and this machine has ${String(here)}`;
+}
