@@ -143,8 +143,9 @@ test.serial('an overwritten checkpoint is superseded, even while its line is sti
   box.write('go', '');
   await until(() => box.lines('starts').length === 2);
 
-  t.is((await box.tritium('verify')).status, 0);
+  t.notRegex((await box.json('verify')).not_established.join(), /checkpoint/);
 
+  await box.json('pause', 'work');
   appendFileSync(box.path('state/last'), 'edited');
   t.is((await box.tritium('verify')).status, 3);
 });
