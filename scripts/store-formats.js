@@ -1,0 +1,58 @@
+// Adds an archive to test/stored-formats/: a home, its runs' folders and a bundle, as this version writes them.
+//   node scripts/store-formats.js NAME
+import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { familyCampaign } from '../test/campaign/campaign-folder.js';
+import { say, waitFor } from '../test/support/plans.js';
+import { until } from '../test/support/sandbox.js';
+
+const archive = join(import.meta.dirname, '../test/stored-formats', `${process.argv[2]}.tar.gz`);
+if (!process.argv[2] || existsSync(archive))
+  throw new Error('name a new archive; a stored one is never made again');
+
+const PLAN = {
+  budget: '1h',
+  inputs: ['data'],
+  holdout: ['test.txt'],
+  stages: {
+    dev: {
+      each: { n: [1, 2] },
+      run: `${say({ type: 'metric', step: 1, loss: 'NaN' })}; mkdir dev-{{n}}; echo '{"score": {{n}}}' > dev-{{n}}/out.json`,
+      outputs: ['dev-{{n}}'],
+    },
+    choose: { select: { among: 'dev', highest: 'dev-{{n}}/out.json#score' }, outputs: ['choice.json'] },
+    test: {
+      run: `echo >> starts; ${waitFor('go')}; cat test.txt dev-{{choose.n}}/out.json > result`,
+      outputs: ['result'],
+    },
+  },
+};
+
+const teardowns = [];
+try {
+  const box = await familyCampaign({ teardown: (remove) => teardowns.push(remove) }, 'qwen3', {
+    keep_checkpoints: 1,
+  });
+  box.write('auditor/first.key', (await box.json('audit', 'key')).key);
+  await box.complete();
+  box.write('auditor/kept.head', (await box.json('audit', 'anchor')).note);
+
+  box.write('paused/data/rows', 'one\n');
+  box.write('paused/test.txt', 'held out\n');
+  box.write('paused/plan.yaml', PLAN);
+  const { id } = await box.json('run', 'paused/plan.yaml', '--detach');
+  await until(() => box.exists('paused/starts'));
+  await box.json('pause', id);
+  box.write('paused/plan.yaml', { ...PLAN, budget: '2h' });
+  await box.json('amend', id, '--reason', 'more time');
+
+  await box.json('audit', 'rotate', '--reason', 'routine');
+  await box.json('audit', 'export', 'checkpoints', '--output', 'auditor/campaign.bundle');
+  await box.json('audit', 'export', id, '--evidence', '--output', 'auditor/plan.bundle');
+  await box.json('backup', '--output', '../backup');
+  const tidy = ['--transform=s/^backup/home/', '--owner=0', '--group=0', '--numeric-owner', '--sort=name'];
+  execFileSync('tar', ['-czf', archive, '-C', box.root, ...tidy, 'backup', 'work']);
+} finally {
+  await Promise.all(teardowns.map((remove) => remove()));
+}
