@@ -1,0 +1,1 @@
+"""The arithmetic of `tritium experiment`: tasks, gym, trainer, merge and evaluators."""
