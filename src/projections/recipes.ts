@@ -1,6 +1,7 @@
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { campaignProjection } from './campaign/projection.js';
+import { experimentProjection } from './experiment/projection.js';
 
 /** One run's events up to a fixed point. */
 export interface RunHistory {
@@ -29,4 +30,5 @@ export interface RecipeProjection {
 
 export const RECIPE_PROJECTIONS: Readonly<Record<string, RecipeProjection>> = {
   campaign: campaignProjection,
+  experiment: experimentProjection,
 };

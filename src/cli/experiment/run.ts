@@ -1,0 +1,78 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { TritiumError } from '../../events/errors.js';
+import { requireGymPython, requirePython, ROLES } from '../../experiment/environments.js';
+import { jsonText, readJson } from '../../experiment/files.js';
+import { checkPinned, modelFolders, readExperiment, type Experiment } from '../../experiment/frozen.js';
+import {
+  experimentSubmission,
+  GYM_FRONT_VARIABLE,
+  QUALIFICATION_ONLY_VARIABLE,
+  RUN_KEY,
+} from '../../experiment/submission.js';
+import { Home } from '../../platform/home.js';
+import { folderAnchorPath } from '../../platform/run-folder.js';
+import { STATUS_FILE, SUMMARY_TEXT_FILE } from '../../projections/experiment/layout.js';
+import type { ExperimentStatus } from '../../projections/experiment/status.js';
+import { driveRun, RunStopped, type DriveOptions } from '../drive-run.js';
+
+interface RunFlags extends Pick<DriveOptions, 'detach' | 'fresh' | 'rewind'> {
+  readonly plan: string;
+  readonly python?: string;
+  readonly gymPython?: string;
+  readonly gym: 'nemo' | 'plain';
+  readonly resume?: boolean;
+  readonly qualificationOnly?: boolean;
+}
+
+function checkIntent({ folder }: Experiment, { resume, fresh }: RunFlags): void {
+  const hasStarted = [folderAnchorPath({ folder, key: RUN_KEY }), join(folder, STATUS_FILE)].some(existsSync);
+  if (hasStarted && !resume && !fresh)
+    throw new TritiumError('input', `the experiment in ${folder} has already started; go on with --resume`);
+  if (!hasStarted && resume)
+    throw new TritiumError('input', `the experiment in ${folder} has not started; leave out --resume`);
+}
+
+/** The daemon keeps the submitter's environment, so these hold for an attempt that it resumes by itself too. */
+async function attemptVariables(flags: RunFlags): Promise<Record<string, string>> {
+  const python = await requirePython(flags.python);
+  return {
+    [ROLES.trainer.variable]: python,
+    [ROLES.gym.variable]: await requireGymPython(
+      flags.gym,
+      flags.gymPython ?? (flags.gym === 'plain' ? python : undefined),
+    ),
+    [GYM_FRONT_VARIABLE]: flags.gym,
+    [QUALIFICATION_ONLY_VARIABLE]: flags.qualificationOnly ? '1' : '',
+    TRITIUM_HOME: new Home().path,
+  };
+}
+
+export async function run(flags: RunFlags): Promise<void> {
+  const experiment = await readExperiment(flags.plan);
+  const { folder, params } = experiment;
+  checkIntent(experiment, flags);
+  Object.assign(process.env, await attemptVariables(flags));
+  // Once it has started, the daemon holds the models to the ledger.
+  if (!flags.resume) for (const model of modelFolders(params)) await checkPinned(folder, model);
+
+  const carry = params.plan.budget_carry;
+  const options = {
+    ...flags,
+    budgetCarry: carry ? join(folder, carry.path) : undefined,
+    carryKey: carry?.key ?? undefined,
+  };
+  const written = () => readJson(join(folder, STATUS_FILE)) as ExperimentStatus;
+  const { id, state } = await driveRun(experimentSubmission(experiment), options).catch((error: unknown) => {
+    const isPaused = error instanceof RunStopped && error.status.state === 'paused';
+    if (isPaused && flags.qualificationOnly && written().status === 'qualification_completed')
+      return error.status;
+    throw error;
+  });
+  process.stdout.write(
+    jsonText(state === 'running' || state === 'queued' ? { status: state, run: id } : written()),
+  );
+  if (state === 'paused')
+    console.error('Resume qualification passed, and the run is paused. Go on with --resume.');
+  if (state === 'completed') console.error(`The summary is ${join(folder, SUMMARY_TEXT_FILE)}`);
+}

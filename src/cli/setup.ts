@@ -1,0 +1,20 @@
+import { planEnvironment } from '../experiment/set-up.js';
+import { printResult, type JsonFlag } from './output.js';
+
+interface SetupFlags extends JsonFlag {
+  readonly python?: string;
+  readonly gymPython?: string;
+  readonly gym: boolean;
+}
+
+export async function setup(flags: SetupFlags): Promise<void> {
+  const installTrainer = await planEnvironment('trainer', flags.python);
+  const installGym = flags.gym ? await planEnvironment('gym', flags.gymPython) : undefined;
+  const made = { python: await installTrainer(), gym_python: (await installGym?.()) ?? null };
+  printResult(flags, made, () =>
+    [
+      `trainer: ${made.python}`,
+      `gym:     ${made.gym_python ?? 'left out; run experiments with --gym plain'}`,
+    ].join('\n'),
+  );
+}

@@ -1,0 +1,83 @@
+/** Math problems as GSM8K writes them (JSON lines) or as MGSM does (question, tab, answer). */
+import { TritiumError } from '../events/errors.js';
+import { parseJson } from '../formats/strict-json.js';
+
+export interface Problem {
+  readonly id: string;
+  readonly question: string;
+  /** A decimal number without separators. */
+  readonly answer: string;
+}
+
+export type MathFormat = 'jsonl' | 'tsv';
+
+type Fields = readonly [question: string, answer: string];
+type Refuse = (problem: string) => never;
+
+const NUMBER = /^-?(\d+|[1-9]\d{0,2}([, \u00a0\u202f'])\d{3}(\2\d{3})*)(\.\d+)?$/;
+/** A spreadsheet in a German locale writes 2125 like this. */
+const POINT_OR_GROUP = /^-?[1-9]\d{0,2}\.\d{3}$/;
+
+function objectOf(line: string, refuse: Refuse): Record<string, unknown> {
+  if (!/^\s*\{/.test(line)) refuse('this is no JSON object; write one a line, with no array around them');
+  try {
+    return parseJson(line, '') as Record<string, unknown>;
+  } catch (error) {
+    if (!(error instanceof TritiumError)) throw error;
+    return refuse(`${error.message.replace(/^[:\d]* /, '')}, and one whole object a line`);
+  }
+}
+
+function jsonFields(line: string, refuse: Refuse): Fields {
+  const { question, answer } = objectOf(line, refuse);
+  if (typeof question !== 'string' || (typeof answer !== 'string' && typeof answer !== 'number'))
+    return refuse('write one object a line, with the keys "question" and "answer"');
+  return [question, String(answer).replace(/^.*####/s, '')];
+}
+
+/** MGSM leaves quotes as they are, and a spreadsheet wraps the field and doubles them. */
+function unquoted(field: string): string {
+  return /^"([^"]|"")*"$/.test(field) ? field.slice(1, -1).replaceAll('""', '"') : field;
+}
+
+function tabbedFields(line: string, refuse: Refuse): Fields {
+  const fields = line.split('\t').map((field) => unquoted(field.trim()).trim());
+  while (fields.at(-1) === '') fields.pop();
+  const [question = '', answer = ''] = fields;
+  if (fields.length !== 2)
+    refuse(`it has ${fields.length} field(s); write a question, a tab and the answer on each line`);
+  if (POINT_OR_GROUP.test(answer))
+    refuse(`the answer ${answer} is ambiguous; write ${answer.replace('.', '')} or ${answer}0`);
+  return [question, answer];
+}
+
+export function mathFormatOf(text: string): MathFormat {
+  return /^\s*[[{]\s*["{]/m.test(text) ? 'jsonl' : 'tsv';
+}
+
+export function parseProblems(text: string, file: string): Problem[] {
+  const format = mathFormatOf(text);
+  const problems: Problem[] = [];
+  text.split(/\r\n|\r|\n/).forEach((line, index) => {
+    if (/^(\s|"")*$/.test(line)) return;
+    const refuse: Refuse = (problem) => {
+      throw new TritiumError('input', `${file}:${index + 1}: ${problem}`);
+    };
+    const [question, written] = format === 'jsonl' ? jsonFields(line, refuse) : tabbedFields(line, refuse);
+    const answer = written.trim().replace('\u2212', '-');
+    if (problems.length === 0 && /^question$/i.test(question) && /^answer/i.test(answer)) return;
+    if (question.trim() === '') refuse('the question is empty; write it, or remove the line');
+    if (!NUMBER.test(answer)) {
+      const where = format === 'jsonl' ? 'end it with #### and a number' : 'write a number';
+      refuse(`the answer ${JSON.stringify(answer.slice(-40))} is no number; ${where} such as 1250 or 0.5`);
+    }
+    problems.push({
+      id: `problem-${problems.length}`,
+      question: question.trim().normalize('NFC'),
+      answer: answer.replace(/[^\d.-]/g, ''),
+    });
+  });
+  if (problems.length < 2)
+    throw new TritiumError('input', `${file} holds ${problems.length} problem(s); give at least two`);
+  return problems;
+}

@@ -1,0 +1,37 @@
+/** The user's two files of math problems. Their bytes are frozen as they are, so that looks are counted by content. */
+import { readFileSync } from 'node:fs';
+import { TritiumError } from '../../events/errors.js';
+import { readUserText } from '../../platform/text-files.js';
+import { mathFormatOf, parseProblems, type MathFormat, type Problem } from '../math-data.js';
+import type { Settings } from './settings.js';
+
+export interface MathSet {
+  readonly bytes: Buffer;
+  readonly format: MathFormat;
+  /** Those that are used: the first of the file. */
+  readonly problems: readonly Problem[];
+}
+
+function readMathSet(path: string, wanted: number | undefined, flag: string): MathSet {
+  const text = readUserText(path, 'file of math problems');
+  const problems = parseProblems(text, path);
+  if (wanted !== undefined && wanted > problems.length)
+    throw new TritiumError(
+      'input',
+      `${path} holds ${problems.length} problems, but ${flag} is ${wanted}; lower it`,
+    );
+  return { bytes: readFileSync(path), format: mathFormatOf(text), problems: problems.slice(0, wanted) };
+}
+
+export function readMathSets(settings: Settings): { dev: MathSet; test: MathSet } {
+  const dev = readMathSet(settings.mathDev, settings.mathDevProblems, '--math-dev-problems');
+  const test = readMathSet(settings.mgsm, settings.mathTestProblems, '--math-test-problems');
+  const wording = ({ question }: Problem): string => question.toLowerCase().replace(/\s+/g, ' ');
+  const seen = new Set(dev.problems.map(wording));
+  const shared = test.problems.find((problem) => seen.has(wording(problem)));
+  if (!shared && !dev.bytes.equals(test.bytes)) return { dev, test };
+  throw new TritiumError(
+    'input',
+    `${settings.mathDev} and ${settings.mgsm} both hold ${JSON.stringify(shared?.question.slice(0, 60))}; TEST must not overlap DEV, so remove it from one`,
+  );
+}

@@ -1,0 +1,72 @@
+/** A worker's link to the daemon, and to the Python that it drives. Its working directory is the experiment's folder. */
+import { appendFileSync, readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { TritiumError } from '../../events/errors.js';
+import { experimentParams, type ExperimentParams } from '../../events/experiment/documents.js';
+import {
+  EXPERIMENT_RECORDS,
+  type ExperimentRecord,
+  type RecordKind,
+} from '../../events/experiment/records.js';
+import type { ResumeFile, SpoolLine, StageMemory } from '../../events/spool.js';
+import { SOURCES_FOLDER } from '../../projections/experiment/layout.js';
+import { ROLES } from '../environments.js';
+import { runPython, type Message } from '../python.js';
+
+export function fromDaemon(variable: string): string {
+  const value = process.env[variable];
+  if (value) return value;
+  throw new TritiumError('input', 'only the daemon starts a stage; use `tritium experiment run --plan FILE`');
+}
+
+export function recordsIn<Kind extends RecordKind>(
+  memory: StageMemory | undefined,
+  kind: Kind,
+): ExperimentRecord<Kind>[] {
+  return (memory?.records ?? [])
+    .filter((record) => record.kind === kind)
+    .map(({ data }) => EXPERIMENT_RECORDS[kind].parse(data) as ExperimentRecord<Kind>);
+}
+
+export class Launch {
+  readonly params: ExperimentParams;
+
+  constructor(
+    readonly resume: ResumeFile,
+    private readonly spool: string,
+  ) {
+    this.params = experimentParams.parse(resume.params);
+  }
+
+  static fromEnvironment(): Launch {
+    const resume = JSON.parse(readFileSync(fromDaemon('TRITIUM_RESUME'), 'utf8')) as ResumeFile;
+    return new Launch(resume, fromDaemon('TRITIUM_EVENTS'));
+  }
+
+  /** The last record of a kind that a needed stage made. */
+  resultOf<Kind extends RecordKind>(stage: string, kind: Kind): ExperimentRecord<Kind> {
+    const record = recordsIn(this.resume.needs[stage], kind).at(-1);
+    if (record) return record;
+    throw new TritiumError(
+      'altered',
+      `the ledger has no ${kind} record from ${stage}; start again with --fresh`,
+    );
+  }
+
+  say(line: SpoolLine): void {
+    const flush = line.type === 'checkpoint' || line.type === 'record';
+    appendFileSync(this.spool, `${JSON.stringify(line)}\n`, { flush });
+  }
+
+  record<Kind extends RecordKind>(kind: Kind, data: ExperimentRecord<Kind>): void {
+    this.say({ type: 'record', kind, data });
+  }
+
+  python(verb: string, job: object): AsyncGenerator<Message> {
+    const python = {
+      executable: fromDaemon(ROLES.trainer.variable),
+      sources: resolve(SOURCES_FOLDER, 'python'),
+    };
+    return runPython(python, verb, { gym: process.env.TRITIUM_GYM_URL, ...job });
+  }
+}

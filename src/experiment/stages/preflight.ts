@@ -1,0 +1,30 @@
+/** Every attempt starts here: the frozen files, the gym and the device, and a record of what the attempt runs on. */
+import { TritiumError } from '../../events/errors.js';
+import { gymIdentity } from '../../events/experiment/records.js';
+import { ROLES } from '../environments.js';
+import { checkPinned, modelFolders, sharedFiles } from '../frozen.js';
+import { fromDaemon, type Launch } from './launch.js';
+
+const RULES_FILE = 'python/tritium_experiment/gym/rules.py';
+
+export async function preflight(launch: Launch): Promise<void> {
+  const { params } = launch;
+  for (const pinned of [...sharedFiles(params), ...modelFolders(params)]) await checkPinned('.', pinned);
+
+  const answer = await fetch(`${fromDaemon('TRITIUM_GYM_URL')}/identity`);
+  const gym = gymIdentity.parse(await answer.json());
+  if (gym.rules_sha256 !== params.plan.source_sha256[RULES_FILE]) {
+    throw new TritiumError(
+      'altered',
+      `the gym under ${gym.executable} does not run the frozen rules; remove tritium_experiment from that environment`,
+    );
+  }
+  const interpreters = {
+    python: fromDaemon(ROLES.trainer.variable),
+    gym_python: fromDaemon(ROLES.gym.variable),
+  };
+  const { device, dtype } = params.training;
+  for await (const message of launch.python('preflight', { device, dtype }))
+    if (message.type === 'runtime')
+      launch.record('preflight', { ...interpreters, gym, runtime: message.runtime });
+}
