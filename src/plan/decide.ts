@@ -133,12 +133,15 @@ function exhaustion(run: RunState, plan: FrozenPlan, stage: string, bound: Bound
   };
   const isInherited =
     bound === 'deadline' ? deadline !== plan.budget.deadline : limit_ms !== plan.budget.wall_ms;
-  const remedy = isInherited
+  const edit = isInherited
     ? 'it came with the carry, and any edit of `budget` replaces it: make one'
     : 'raise `budget`';
+  const remedy = plan.amendable
+    ? `${edit}, then run \`tritium amend ${run.id} --reason TEXT\``
+    : 'its plan forbids amendments, so only a new run can have more';
   return {
     kind: 'budget',
-    message: `${causes[bound]}, and stage ${stage} is not sealed; ${remedy}, then run \`tritium amend ${run.id} --reason TEXT\``,
+    message: `${causes[bound]}, and stage ${stage} is not sealed; ${remedy}`,
   };
 }
 
