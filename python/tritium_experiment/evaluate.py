@@ -57,7 +57,7 @@ def run(job: Job) -> None:
         spec, items = evaluation["spec"], evaluation["items"]
         policy = Policy(model, chat, spec["sampling"]["temperature"])
         for start in range(0, len(items), spec["batch_size"]):
-            # Each batch has its own seed, so every model meets an item with the same random numbers.
+            # Each batch has its own seed, so a report does not depend on what was sampled before it.
             torch.manual_seed(spec["sampling"]["seed"] * len(items) + start)
             batch = items[start : start + spec["batch_size"]]
             if spec["kind"] == "agent":

@@ -1,4 +1,5 @@
 /** What must be equal between two checkpoints of one step, and between two runtimes. */
+import { TritiumError } from '../events/errors.js';
 import type { Runtime } from '../events/experiment/records.js';
 import { ADAPTER_WEIGHTS, EVIDENCE_FILE, type Seal } from './checkpoint-seal.js';
 
@@ -16,6 +17,15 @@ export function runtimeChanges(qualified: Runtime, found: Runtime): string[] {
   const [before, after] = [factsOf(qualified), factsOf(found)];
   return differing(before, after).map(
     (key) => `${key} is ${String(after.get(key))}, not ${String(before.get(key))}`,
+  );
+}
+
+export function checkRuntime(qualified: Runtime | undefined, found: Runtime): void {
+  const changes = qualified ? runtimeChanges(qualified, found) : [];
+  if (changes.length === 0) return;
+  throw new TritiumError(
+    'altered',
+    `this is not the runtime that passed resume qualification: ${changes.join('; ')}; resume on that runtime, or prepare a new experiment`,
   );
 }
 

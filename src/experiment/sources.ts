@@ -12,8 +12,17 @@ const ROOTS = [
   'python/tritium_experiment',
   'python/requirements',
   'dist/experiment',
+  'dist/cli/experiment',
   'dist/events/experiment',
   'dist/projections/experiment',
+];
+/** What else decides the result: the selection rule, the reading of its figures, and of the weights in an audit. */
+const SINGLE_FILES = [
+  'dist/projections/selection.js',
+  'dist/daemon/actions/select.js',
+  'dist/daemon/figures.js',
+  'dist/formats/safetensors.js',
+  'dist/formats/float-arrays.js',
 ];
 const SOURCE = /\.(py|jinja|txt|js)$/;
 
@@ -27,7 +36,7 @@ function filesIn(folder: string): string[] {
 
 function installedSources(): string[] {
   const paths = ROOTS.flatMap((root) => filesIn(packagePath(root)).map((path) => `${root}/${path}`));
-  return paths.filter((path) => SOURCE.test(path));
+  return [...paths.filter((path) => SOURCE.test(path)), ...SINGLE_FILES];
 }
 
 export function freezeSources(folder: string): Digests {

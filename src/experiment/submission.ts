@@ -62,14 +62,14 @@ function suiteStages(params: ExperimentParams, suite: layout.Suite): Draft[] {
   const steps = isTest ? params.plan.checkpoint_steps : [suite.model].filter((model) => model !== 'baseline');
   const needs = [
     ...steps.flatMap((step) => [`merge[${step}]`, `audit[${step}]`]),
-    ...(isTest ? [layout.SELECTION_STAGE] : []),
+    ...(isTest ? [layout.SELECTION_STAGE, layout.DECISION_STAGE] : []),
   ];
   return [
     { name: `specify[${suite.name}]`, needs, outputs: files(suite.specifications) },
     {
       ...withModel(params),
       name: suite.stage,
-      needs,
+      needs: [layout.PROOF_STAGE, ...needs],
       inputs: isTest ? testFiles(params).map(({ path }) => path) : [],
       // Left in place after a crash, so that the reports which the ledger holds are not made again.
       outputs: [{ path: suite.evaluations, atomic: true }],
@@ -107,7 +107,7 @@ function selectionStage({ plan }: ExperimentParams): Draft {
     name: layout.SELECTION_STAGE,
     run: SELECT_COMMAND,
     needs: (['baseline', ...plan.checkpoint_steps] as const).map((model) => figure(model, 'math').stage),
-    outputs: files(layout.SELECTION_FILE),
+    outputs: files(layout.CHOICE_FILE),
     select: {
       goal: 'highest',
       candidates: plan.checkpoint_steps.map((step) => ({
@@ -130,6 +130,11 @@ function stagesOf(params: ExperimentParams, shared: string[]): FrozenStage[] {
     ...suiteStages(params, layout.suiteOf('baseline', 'dev')),
     ...steps.flatMap((step, index) => checkpointStages(params, step, steps[index - 1])),
     selectionStage(params),
+    {
+      name: layout.DECISION_STAGE,
+      needs: steps.map((step) => `audit[${step}]`),
+      outputs: files(layout.SELECTION_FILE),
+    },
     ...suiteStages(params, layout.suiteOf('baseline', 'test')),
     ...suiteStages(params, layout.suiteOf('candidate', 'test')),
   ];

@@ -14,12 +14,12 @@ const params = {
 
 const event = (type, data) => ({ type, data, at: 0, run: 'r' });
 const record = (stage, kind, data) => event('stage.record', { stage, kind, data });
-const historyOf = (events) => ({ plan: { params }, events: () => events });
+const historyOf = (events) => ({ plan: { params }, folder: '/exp', events: () => events });
 
 function suite(name, model_sha256, seed, total) {
   const stage = `evaluate[${name}]`;
   const reports = ['agent', 'math'].map((kind) =>
-    record(stage, 'report', { kind, seed, model_sha256, count: 4, total }),
+    record(stage, 'report', { kind, seed, model_sha256, count: 4, total, runtime: 'H100' }),
   );
   return [...reports, event('stage.sealed', { stage })];
 }
@@ -54,6 +54,7 @@ test('a sound history is valid wherever it ends', (t) => {
 
 for (const [stage, change, problem] of [
   ['train[2]', { runtime: 'H200' }, /step 2 was not trained on the runtime/],
+  ['evaluate[baseline-test]', { runtime: 'H200' }, /baseline-test\] did not run on the runtime/],
   ['audit[1]', { seal_sha256: 'seal2' }, /step 1 does not descend/],
   ['evaluate[candidate-test]', { model_sha256: 'merged1' }, /candidate-test\] scored another model/],
   ['evaluate[baseline-test]', { count: 3 }, /one whole report for each/],
@@ -81,4 +82,18 @@ test("only a pause at the gate is qualification_completed, and each attempt keep
   );
   t.is(status, 'qualification_completed');
   t.like(attempts, [{ status: 'paused', gym_python: 'python1' }, { gym_python: 'python2' }]);
+});
+
+test('the status of a failed attempt names the stage and the cause, and each sealed stage its files', (t) => {
+  const status = experimentStatus(
+    historyOf([
+      event('attempt.started', { attempt: 1, host: 'h' }),
+      event('evidence.recorded', { stage: 'merge[1]', path: 'merged/step1', digest: 'blake3:1' }),
+      event('stage.sealed', { stage: 'merge[1]' }),
+      event('launch.started', { role: 'stage', name: 'audit[1]' }),
+      event('attempt.ended', { outcome: 'failed', failure: { kind: 'altered', message: 'a NaN' } }),
+    ]),
+  );
+  t.like(status, { status: 'failed', stage: 'audit[1]', error: { type: 'altered', message: 'a NaN' } });
+  t.deepEqual(status.completed, { 'merge[1]': { 'merged/step1': 'blake3:1' } });
 });

@@ -25,6 +25,10 @@ test('the interval is that of the differences between pairs', (t) => {
   t.true(isClose(interval[0], -0.11812101624349763) && isClose(interval[1], 0.7966924448149262));
 });
 
+test('equal differences give no interval, even where rounding leaves them a spread', (t) => {
+  t.is(comparePaired(Array(10).fill(0), Array(10).fill(1 / 3)).interval, null);
+});
+
 test('scores that are not paired are a defect', (t) => {
   t.throws(() => comparePaired([0, 1], [0, 1, 1]), { instanceOf: RangeError });
 });

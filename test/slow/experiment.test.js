@@ -2,6 +2,9 @@
 import { appendFileSync, cpSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import test from 'ava';
 import { defaultPython } from '../../dist/experiment/environments.js';
+import { readExperiment } from '../../dist/experiment/frozen.js';
+import { experimentSubmission } from '../../dist/experiment/submission.js';
+import { Client } from '../../dist/index.js';
 import { fixture, prepareCommand, script } from '../experiment/support.js';
 import { Sandbox, until } from '../support/sandbox.js';
 
@@ -83,7 +86,18 @@ test.serial(
     );
     t.is(audit.merged_sha256, summary.selected.sha256);
     t.is((await box.tritium('verify')).status, 0);
-    t.is((await box.tritium('amend', 'exp', '--reason', 'hindsight')).status, 2);
+    t.like(json(box, 'selection/selection.json'), {
+      selected: summary.selected,
+      selected_step: summary.selected_step,
+      dev_acceptance: summary.dev_acceptance,
+    });
+    const submission = experimentSubmission(await readExperiment(box.path('exp')));
+    await t.throwsAsync(
+      new Client({ home: box.home }).amend(summary.experiment.run, submission, 'hindsight'),
+      {
+        message: /its plan forbids amendments/,
+      },
+    );
   },
 );
 
@@ -159,6 +173,10 @@ test.serial(
     await whileEdited(at('evaluation-plan/evaluations/baseline/dev/agent-1/report.json'), () =>
       expectRefusal(t, box, /agent-1\/report\.json was changed/, { upTo: 'evaluate[baseline-dev]' }),
     );
+    await expectRefusal(t, box, /device threads is 2, not 1/, {
+      env: { OMP_NUM_THREADS: '2' },
+      upTo: 'evaluate[baseline-dev]',
+    });
     await killIn('train[6]', '"type":"checkpoint","step":4');
     await whileSwapped(
       at('training/interim/checkpoint-4'),
@@ -192,6 +210,7 @@ test.serial(
 
     await box.killDaemon('SIGTERM');
     await killIn('selection');
+    await killIn('decision');
     await killIn('evaluate[candidate-test]', '"kind":"report"');
     await killIn('summary');
     t.like(await box.json(...PLAIN, '--resume'), { status: 'completed' });

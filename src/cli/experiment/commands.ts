@@ -92,7 +92,7 @@ function addPrepare(experiment: Command): void {
     .option('--math-test-problems <n>', 'use only the first of --mgsm', atLeast(2))
     .option('--dev-seeds <seeds>', 'each DEV item is sampled once for each', listOf(0), [1, 2])
     .option('--test-seeds <seeds>', 'each TEST item is sampled once for each', listOf(0), [3, 4, 5])
-    .option('--batch-size <n>', 'items that are sampled together', atLeast(1), 64)
+    .option('--eval-batch-size <n>', 'items that are evaluated together', atLeast(1), 64)
     .option(
       '--math-margin <share>',
       "how far a candidate's DEV math score may fall below the baseline's",
@@ -118,9 +118,10 @@ function addRun(experiment: Command): void {
     .option('--qualification-only', 'pause once resume qualification has passed')
     .option('--detach', 'return once the run has started')
     .addOption(
-      new Option('--fresh', 'start again; the old run and its looks at TEST stay in the ledger').conflicts(
-        'resume',
-      ),
+      new Option(
+        '--fresh',
+        'start again with the whole budget; the old run and its looks at TEST stay in the ledger',
+      ).conflicts('resume'),
     )
     .option('--rewind <step>', 'with --resume: discard the interim checkpoints after this step', atLeast(0))
     .option('--json', ALWAYS_JSON)

@@ -25,7 +25,9 @@ interface RunFlags extends Pick<DriveOptions, 'detach' | 'fresh' | 'rewind'> {
   readonly qualificationOnly?: boolean;
 }
 
-function checkIntent({ folder }: Experiment, { resume, fresh }: RunFlags): void {
+function checkIntent({ folder }: Experiment, { resume, fresh, rewind }: RunFlags): void {
+  if (rewind !== undefined && !resume)
+    throw new TritiumError('input', '--rewind goes with --resume; add that');
   const hasStarted = [folderAnchorPath({ folder, key: RUN_KEY }), join(folder, STATUS_FILE)].some(existsSync);
   if (hasStarted && !resume && !fresh)
     throw new TritiumError('input', `the experiment in ${folder} has already started; go on with --resume`);
@@ -40,12 +42,24 @@ async function attemptVariables(flags: RunFlags): Promise<Record<string, string>
     [ROLES.trainer.variable]: python,
     [ROLES.gym.variable]: await requireGymPython(
       flags.gym,
-      flags.gymPython ?? (flags.gym === 'plain' ? python : undefined),
+      flags.gymPython ?? (flags.gym === 'plain' ? (process.env[ROLES.gym.variable] ?? python) : undefined),
     ),
     [GYM_FRONT_VARIABLE]: flags.gym,
     [QUALIFICATION_ONLY_VARIABLE]: flags.qualificationOnly ? '1' : '',
     TRITIUM_HOME: new Home().path,
   };
+}
+
+/** The daemon's remedies are for a plan file, which an experiment's user does not have. */
+function inTheRecipesWords(error: unknown): unknown {
+  if (!(error instanceof TritiumError)) return error;
+  error.message = error.message
+    .replace(/repeat the command to resume it$/, 'go on with --resume')
+    .replace(
+      /^stage preflight has `gpus: 1`.*/,
+      'no GPU can be seen; check nvidia-smi and CUDA_VISIBLE_DEVICES, or prepare with --device cpu',
+    );
+  return error;
 }
 
 export async function run(flags: RunFlags): Promise<void> {
@@ -67,7 +81,7 @@ export async function run(flags: RunFlags): Promise<void> {
     const isPaused = error instanceof RunStopped && error.status.state === 'paused';
     if (isPaused && flags.qualificationOnly && written().status === 'qualification_completed')
       return error.status;
-    throw error;
+    throw inTheRecipesWords(error);
   });
   process.stdout.write(
     jsonText(state === 'running' || state === 'queued' ? { status: state, run: id } : written()),

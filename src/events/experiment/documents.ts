@@ -68,6 +68,8 @@ export const experimentPlan = object({
   format: z.literal(EXPERIMENT_FORMAT),
   status: z.literal('prepared'),
   release_eligible: z.literal(false),
+  /** Where it was prepared. Nothing reads this, so the folder may move. */
+  root: text,
   created_at: text,
   evaluation_plan: text,
   evaluation_plan_sha256: hash,

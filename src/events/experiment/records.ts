@@ -33,6 +33,7 @@ export const EXPERIMENT_RECORDS = {
     count: positive,
     /** The sum of the items' scores. */
     total: z.number().nonnegative(),
+    runtime,
   }),
   summary: object({ selected_step: positive, dev_acceptance: z.boolean(), summary_sha256: hash }),
 } as const;

@@ -7,7 +7,7 @@ import { FailedCheck, type Check } from './failure.js';
 import { folderSha256, folderStamp } from './folder-digest.js';
 import { tensorsInFolder, type SavedTensor } from './saved-tensors.js';
 
-const METHOD = 'Elementwise saved safetensors comparison on CPU; no model forward';
+const METHOD = 'Each stored weight is compared with the base and the adapter; no model is run';
 const ROLES = ['base', 'merged', 'adapter'] as const;
 
 export type MergeFolders = Readonly<Record<(typeof ROLES)[number], string>>;

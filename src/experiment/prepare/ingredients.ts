@@ -1,5 +1,7 @@
 /** Checks and gathers all that an experiment is made from. Nothing is written yet. */
 import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { readKey } from '../../audit/trust.js';
 import { TritiumError } from '../../events/errors.js';
 import type { Pinned } from '../../events/experiment/documents.js';
 import { parseDuration } from '../../plan/budget-schema.js';
@@ -18,6 +20,12 @@ import { checkpointSteps, type Settings } from './settings.js';
 
 export const QUALIFICATION = { steps: 4, stop_step: 2, seed: 43 };
 
+/** The file holds them all, and the first are used: looks are counted by content, and must not depend on how many. */
+const TEST_POOL = 2000;
+/** What an experiment writes at the top of its folder. */
+const OWN_NAMES =
+  /^(experiment-(plan|status)\.|(train\.jsonl|training(\.json)?|evaluation-plan|resume-qualification|sources|adapters|merged|selection|summary|budget-carry\.txt|\.tritium)$)/;
+
 type Generated = Extract<Message, { type: 'prepared' }>;
 
 export interface Ingredients extends Generated {
@@ -26,28 +34,33 @@ export interface Ingredients extends Generated {
   readonly math: Record<'dev' | 'test', MathSet>;
   readonly steps: number[];
   readonly budgetMs: number;
-  readonly carry: string | undefined;
+  readonly carry:
+    { readonly note: string; readonly key: string | null; readonly limitMs: number | null } | undefined;
 }
 
 function checkOutput(folder: string, models: readonly string[]): void {
   const model = models.find((each) => contains(each, folder));
   if (model !== undefined)
     throw new TritiumError('input', `--output lies in ${model}, which is frozen; choose a folder outside it`);
-  if (!entryExists(folder) || (isFolder(folder) && readdirSync(folder).length === 0)) return;
+  if (!entryExists(folder)) return;
+  const taken = isFolder(folder) ? readdirSync(folder).find((name) => OWN_NAMES.test(name)) : '';
+  if (taken === undefined) return;
   throw new TritiumError(
     'input',
-    `${folder} is not empty; an experiment needs a fresh folder, so choose another --output`,
+    `${join(folder, taken)} exists; an experiment needs a fresh folder, so choose another --output`,
   );
 }
 
-function readCarry({ budgetCarry, carryKey }: Settings): string | undefined {
+function readCarry({ budgetCarry, carryKey }: Settings): Ingredients['carry'] {
+  if (budgetCarry === undefined && carryKey !== undefined)
+    throw new TritiumError('input', '--carry-key checks a carry; name that with --budget-carry');
   if (budgetCarry === undefined) return undefined;
+  const key = carryKey === undefined ? null : readKey(carryKey, '--carry-key');
   const note = readUserText(budgetCarry, 'budget carry').replaceAll('\r\n', '\n');
   try {
-    const { public_key } = CARRY.open(note);
-    if (carryKey !== undefined && carryKey.trim() !== public_key)
-      throw new NoteError(`it was signed by ${public_key}`);
-    return note;
+    const { public_key, budget } = CARRY.open(note);
+    if ((key ?? public_key) !== public_key) throw new NoteError(`it was signed by ${public_key}`);
+    return { note, key, limitMs: budget.limit_ms };
   } catch (error) {
     if (!(error instanceof NoteError)) throw error;
     throw new TritiumError(
@@ -64,7 +77,7 @@ async function generate(settings: Settings, job: object): Promise<Generated> {
     train: { split: 'train', count: settings.trainTasks, seed },
     qualification: { split: 'train', count: QUALIFICATION.steps * tasksPerStep, seed: QUALIFICATION.seed },
     dev: { split: 'dev', count: settings.devTasks, seed },
-    test: { split: 'test', count: settings.testTasks, seed },
+    test: { split: 'test', count: Math.max(TEST_POOL, settings.testTasks), seed },
   };
   const chat_template_kwargs = { enable_thinking: settings.thinking };
   for await (const message of runPython(python, 'prepare', { ...job, tasks, chat_template_kwargs }))

@@ -29,9 +29,9 @@ export function readMathSets(settings: Settings): { dev: MathSet; test: MathSet 
   const wording = ({ question }: Problem): string => question.toLowerCase().replace(/\s+/g, ' ');
   const seen = new Set(dev.problems.map(wording));
   const shared = test.problems.find((problem) => seen.has(wording(problem)));
-  if (!shared && !dev.bytes.equals(test.bytes)) return { dev, test };
+  if (!shared) return { dev, test };
   throw new TritiumError(
     'input',
-    `${settings.mathDev} and ${settings.mgsm} both hold ${JSON.stringify(shared?.question.slice(0, 60))}; TEST must not overlap DEV, so remove it from one`,
+    `${settings.mathDev} and ${settings.mgsm} both hold ${JSON.stringify(shared.question.slice(0, 60))}; TEST must not overlap DEV, so remove it from one`,
   );
 }

@@ -21,17 +21,17 @@ const CARRY_FILE = 'budget-carry.txt';
 const RULE =
   "The best DEV agent score whose DEV math score is at most math_margin below the baseline's; ties go to the earliest. If none is, the best agent score, with dev_acceptance false.";
 const NOTICE =
-  'One training seed on one narrow family of scaffolded tasks. It supports no claim about reasoning in general, and no release.';
+  'These figures come from training once, on generated stock questions. They do not carry over to other tasks, and are no ground for shipping the model.';
 
-function writeData(folder: string, { tasks, math }: Ingredients) {
+function writeData(folder: string, { tasks, math }: Ingredients, testTasks: number) {
   const write = (path: string, bytes: string | Buffer, count: number): Dataset => ({
     path,
     sha256: writeFile(join(folder, path), bytes),
     count,
   });
-  const taskSet = (name: string, path: string): Dataset => {
+  const taskSet = (name: string, path: string, used = Infinity): Dataset => {
     const rows = tasks[name] ?? [];
-    return write(path, rows.map((row) => `${JSON.stringify(row)}\n`).join(''), rows.length);
+    return write(path, rows.map((row) => `${JSON.stringify(row)}\n`).join(''), Math.min(used, rows.length));
   };
   const mathSet = (split: 'dev' | 'test'): Dataset =>
     write(
@@ -43,7 +43,7 @@ function writeData(folder: string, { tasks, math }: Ingredients) {
     train: taskSet('train', 'train.jsonl'),
     qualification: taskSet('qualification', 'resume-qualification/train.jsonl'),
     agent_dev: taskSet('dev', 'evaluation-plan/agent-dev.jsonl'),
-    agent_test: taskSet('test', 'evaluation-plan/agent-test.jsonl'),
+    agent_test: taskSet('test', 'evaluation-plan/agent-test.jsonl', testTasks),
     math_dev: mathSet('dev'),
     math_test: mathSet('test'),
   };
@@ -90,7 +90,7 @@ function protocolOf(
     temperature: settings.temperature,
     max_new_tokens: { agent: settings.maxTokens, math: settings.mathMaxTokens },
     max_tool_calling_iterations: TOOL_CALLING_ITERATIONS,
-    batch_size: settings.batchSize,
+    batch_size: settings.evalBatchSize,
   };
 }
 
@@ -105,11 +105,12 @@ export async function prepareExperiment(settings: Settings): Promise<Prepared> {
   const folder = pathIdentity(settings.output);
   const ingredients = await gather(settings, folder);
   const { carry } = ingredients;
-  const { train, qualification, ...datasets } = writeData(folder, ingredients);
+  const { train, qualification, ...datasets } = writeData(folder, ingredients, settings.testTasks);
   const plan: ExperimentPlan = {
     format: EXPERIMENT_FORMAT,
     status: 'prepared',
     release_eligible: false,
+    root: folder,
     created_at: new Date().toISOString(),
     evaluation_plan: EVALUATION_FILE,
     evaluation_plan_sha256: writeJson(
@@ -122,7 +123,7 @@ export async function prepareExperiment(settings: Settings): Promise<Prepared> {
     source_sha256: freezeSources(folder),
     checkpoint_steps: ingredients.steps,
     checkpoint_interval: settings.checkpointInterval,
-    max_gpu_wall_seconds: ingredients.budgetMs / 1000,
+    max_gpu_wall_seconds: Math.min(ingredients.budgetMs, carry?.limitMs ?? Infinity) / 1000,
     resume_qualification: { ...QUALIFICATION, dataset: qualification },
     selection: { rule: RULE, math_margin: settings.mathMargin },
     budget_carry:
@@ -130,8 +131,8 @@ export async function prepareExperiment(settings: Settings): Promise<Prepared> {
         ? null
         : {
             path: CARRY_FILE,
-            sha256: writeFile(join(folder, CARRY_FILE), carry),
-            key: settings.carryKey ?? null,
+            sha256: writeFile(join(folder, CARRY_FILE), carry.note),
+            key: carry.key,
           },
     notice: NOTICE,
   };

@@ -31,7 +31,7 @@ export interface Settings {
   readonly temperature: number;
   readonly maxTokens: number;
   readonly mathMaxTokens: number;
-  readonly batchSize: number;
+  readonly evalBatchSize: number;
   readonly thinking: boolean;
   readonly device: TrainingConfig['device'];
   readonly dtype: TrainingConfig['dtype'];

@@ -6,7 +6,8 @@ import type { ExperimentRecord, Runtime } from '../../events/experiment/records.
 import { moveToRecovery, recoveryPlace } from '../../ledger/recovery-folder.js';
 import { readTextIfPresent } from '../../platform/durable-files.js';
 import { readUserText } from '../../platform/text-files.js';
-import { meanScore, reportPath, type Suite } from '../../projections/experiment/layout.js';
+import { meanScore, PROOF_STAGE, reportPath, type Suite } from '../../projections/experiment/layout.js';
+import { checkRuntime } from '../equivalence.js';
 import { altered, readJsonLines, writeJson } from '../files.js';
 import { checkPinned } from '../frozen.js';
 import { parseProblems } from '../math-data.js';
@@ -45,7 +46,7 @@ async function finishedReports(launch: Launch, suite: Suite): Promise<ReportReco
   return reports;
 }
 
-function writeReport({ spec, entry, items, results }: Pending, runtime: Runtime | undefined): ReportRecord {
+function writeReport({ spec, entry, items, results }: Pending, runtime: Runtime): ReportRecord {
   if (String(results.map(({ id }) => id)) !== String(items.map(({ id }) => id)))
     throw new TritiumError(
       'stage',
@@ -57,7 +58,7 @@ function writeReport({ spec, entry, items, results }: Pending, runtime: Runtime 
   const header = { kind, seed, split, spec_sha256, selection_sha256, model: spec.model, runtime };
   const solved = results.filter((result) => result.solved).length;
   const report_sha256 = writeJson(entry.path, { ...header, count, solved, score: total / count, results });
-  return { kind, seed, model_sha256: spec.model.sha256, report_sha256, count, total };
+  return { kind, seed, model_sha256: spec.model.sha256, report_sha256, count, total, runtime };
 }
 
 async function* newReports(
@@ -70,9 +71,10 @@ async function* newReports(
   const job = { model, tokenizer: tokenizer.path, chat, chat_template_kwargs, device, dtype, evaluations };
   const total = pending.flatMap(({ items }) => items).length;
   let done = 0;
-  let runtime: Runtime | undefined;
+  // Another runtime samples other tokens, so every model is scored on the same one.
+  const { runtime } = launch.resultOf(PROOF_STAGE, 'qualification');
   for await (const message of launch.python('evaluate', job)) {
-    if (message.type === 'runtime') runtime = message.runtime;
+    if (message.type === 'runtime') checkRuntime(runtime, message.runtime);
     const evaluation = message.type === 'results' && pending[message.evaluation];
     if (!evaluation) continue;
     evaluation.results.push(...message.results);

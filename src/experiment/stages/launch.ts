@@ -49,7 +49,7 @@ export class Launch {
     if (record) return record;
     throw new TritiumError(
       'altered',
-      `the ledger has no ${kind} record from ${stage}; start again with --fresh`,
+      `the ledger has no ${kind} record from ${stage}; prepare a new experiment`,
     );
   }
 

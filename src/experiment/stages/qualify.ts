@@ -31,7 +31,7 @@ function equalSeals(step: number, meaning: string): [Seal, Seal] {
   if (unequal.length === 0) return [continuous, resumed];
   throw new TritiumError(
     'stage',
-    `resume qualification failed: at step ${step} the two runs differ in ${unequal.join(', ')}, so ${meaning}; check the runtime with \`tritium doctor\`, then start again with --fresh`,
+    `resume qualification failed: at step ${step} the two runs differ in ${unequal.join(', ')}, so ${meaning}; check the runtime with \`tritium doctor\`, then prepare a new experiment`,
   );
 }
 
@@ -65,6 +65,7 @@ export function prove(launch: Launch): void {
     evidence_sha256: files_sha256[EVIDENCE_FILE],
     experiment_plan_sha256: plan_sha256,
     base_model: training.model,
+    gpu: runtime.device.type === 'cuda' ? runtime.device.name : null,
     runtime_binding: runtime,
     checkpoints: seals,
     source_sha256: plan.source_sha256,

@@ -1,8 +1,9 @@
 /** The worker: what the daemon starts for each stage of an experiment. */
 import { expectedFailure, TritiumError } from '../../events/errors.js';
-import { GATE_STAGE, PROOF_STAGE, suitesOf } from '../../projections/experiment/layout.js';
+import { DECISION_STAGE, GATE_STAGE, PROOF_STAGE, suitesOf } from '../../projections/experiment/layout.js';
 import { checkSources } from '../sources.js';
 import { audit } from './audit.js';
+import { decide } from './decide.js';
 import { evaluate } from './evaluate.js';
 import { goAhead } from './go-ahead.js';
 import type { Launch } from './launch.js';
@@ -35,6 +36,7 @@ function stagesOf(launch: Launch): Map<string, Entry[1]> {
       [`specify[${suite.name}]`, () => specify(launch, suite)],
       [suite.stage, () => evaluate(launch, suite)],
     ]),
+    [DECISION_STAGE, () => decide(launch)],
     ['summary', () => summarise(launch)],
   ]);
 }

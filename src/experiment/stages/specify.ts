@@ -3,6 +3,7 @@ import { TritiumError } from '../../events/errors.js';
 import type { Pinned } from '../../events/experiment/documents.js';
 import type { Selection } from '../../events/selection.js';
 import {
+  CHOICE_FILE,
   filesOfStep,
   SELECTION_FILE,
   SELECTION_STAGE,
@@ -18,11 +19,11 @@ export function sealedSelection({ resume }: Launch): Selection & { readonly step
       'altered',
       `${resume.stage} may not run before the selection on DEV is sealed; use \`tritium experiment run\``,
     );
-  const selection = readJson(SELECTION_FILE) as Selection;
+  const selection = readJson(CHOICE_FILE) as Selection;
   return { ...selection, step: Number(selection.values.step) };
 }
 
-function modelOf(launch: Launch, model: Suite['model']): Pinned {
+export function modelOf(launch: Launch, model: Suite['model']): Pinned {
   if (model === 'baseline') return launch.params.protocol.baseline;
   const step = model === 'candidate' ? sealedSelection(launch).step : model;
   return {

@@ -6,7 +6,7 @@ import type { TrainingConfig } from '../../events/experiment/documents.js';
 import type { Runtime } from '../../events/experiment/records.js';
 import { makeFolder, syncPath } from '../../platform/durable-files.js';
 import { readSeal, sealCheckpoint } from '../checkpoint-seal.js';
-import { runtimeChanges } from '../equivalence.js';
+import { checkRuntime } from '../equivalence.js';
 import { readJsonLines } from '../files.js';
 import type { Launch } from './launch.js';
 
@@ -21,15 +21,6 @@ export interface Stretch {
   readonly qualified?: Runtime;
   /** Where a step's checkpoint goes once it is sealed. */
   readonly placeOf: (step: number) => string;
-}
-
-function checkRuntime(qualified: Runtime | undefined, found: Runtime): void {
-  const changes = qualified ? runtimeChanges(qualified, found) : [];
-  if (changes.length === 0) return;
-  throw new TritiumError(
-    'altered',
-    `this is not the runtime that passed resume qualification: ${changes.join('; ')}; resume on that runtime, or start again with --fresh`,
-  );
 }
 
 function outOfTurn(what: string): TritiumError {

@@ -35,6 +35,7 @@ function compareOnTest(launch: Launch, kind: layout.Kind, key: 'score' | 'solved
 function chainOf(launch: Launch): Summary['experiment'] {
   const { plan, plan_sha256 } = launch.params;
   const { proof_sha256, runtime } = launch.resultOf(layout.PROOF_STAGE, 'qualification');
+  const proof = readJson(layout.PROOF_FILE) as { adapter_changed_after_resume: boolean };
   return {
     format: plan.format,
     run: launch.resume.run,
@@ -44,6 +45,7 @@ function chainOf(launch: Launch): Summary['experiment'] {
     source_sha256: plan.source_sha256,
     resume_qualification_sha256: proof_sha256,
     qualified_runtime_binding: runtime,
+    adapter_changed_after_resume: proof.adapter_changed_after_resume,
     checkpoint_ancestry: Object.fromEntries(
       plan.checkpoint_steps.map((step) => [step, readJson(layout.filesOfStep(step).ancestry) as Ancestry]),
     ),

@@ -29,7 +29,7 @@ function testTable({ test, selected_step }: Summary): string {
     fixed(baseline),
     fixed(candidate),
     signed(difference),
-    interval[0] === interval[1] ? 'none: every item differs alike' : interval.map(signed).join(' to '),
+    interval?.map(signed).join(' to ') ?? 'none: every item differs alike',
   ];
   return table(
     [
@@ -51,7 +51,7 @@ function testTable({ test, selected_step }: Summary): string {
 function looksText({ holdout: { prior_looks, files } }: Summary): string {
   const before =
     prior_looks === 0
-      ? 'The ledger held no look at these TEST sets when the selection was made.'
+      ? 'The ledger held no use of these TEST sets as a holdout when the selection was made.'
       : `The ledger already held ${prior_looks} looks at these TEST sets when the selection was made, so it was not blind.`;
   const rows = files.map(({ path, looks, runs, selections }) => [path, looks, runs, selections]);
   return `${before} An undisturbed experiment looks at each twice, once for each model.\n\n${table(['TEST set', 'Looks', 'Runs', 'Selections'], rows)}`;
@@ -90,7 +90,7 @@ export function summaryMarkdown(summary: Summary): string {
     summary.test.method,
     looksText(summary),
     '## Chain',
-    `Resume qualification passed before training, on ${experiment.qualified_runtime_binding.device.name}. The run is ${experiment.run}.`,
+    `Resume qualification passed before training, on ${experiment.qualified_runtime_binding.device.name}${experiment.adapter_changed_after_resume ? '' : ', but its steps left the adapter unchanged, so it shows little'}. The run is ${experiment.run}.`,
     chainTable(summary),
   ];
   return `${sections.join('\n\n')}\n`;

@@ -2,13 +2,15 @@
 
 export const CONFIDENCE = 0.95;
 const BISECTIONS = 60;
+const ROUNDING = 1e-12;
 
 export interface Comparison {
   readonly items: number;
   readonly baseline: number;
   readonly candidate: number;
   readonly difference: number;
-  readonly interval: readonly [low: number, high: number];
+  /** Null when every item differs alike, which says nothing of the spread. */
+  readonly interval: readonly [low: number, high: number] | null;
 }
 
 /** P(|T| < t), where t = sqrt(degrees) * tan(angle). Abramowitz and Stegun, 26.7.3 and 26.7.4. */
@@ -50,6 +52,6 @@ export function comparePaired(baseline: readonly number[], candidate: readonly n
     baseline: mean(baseline),
     candidate: mean(candidate),
     difference,
-    interval: [difference - reach, difference + reach],
+    interval: reach < ROUNDING ? null : [difference - reach, difference + reach],
   };
 }

@@ -39,6 +39,7 @@ export interface Summary {
     readonly source_sha256: Readonly<Record<string, string>>;
     readonly resume_qualification_sha256: string;
     readonly qualified_runtime_binding: Runtime;
+    readonly adapter_changed_after_resume: boolean;
     readonly checkpoint_ancestry: Readonly<Record<string, Ancestry>>;
     readonly budget_limit_seconds: number;
   };

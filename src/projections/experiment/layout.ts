@@ -9,6 +9,7 @@ export const SOURCES_FOLDER = 'sources';
 export const PREFIX_FILE = 'resume-qualification/prefix-equivalence.json';
 export const PROOF_FILE = 'resume-qualification/proof.json';
 export const INTERIM_FOLDER = 'training/interim';
+export const CHOICE_FILE = 'selection/choice.json';
 export const SELECTION_FILE = 'selection/selection.json';
 export const SUMMARY_FILE = 'summary/summary.json';
 export const SUMMARY_TEXT_FILE = 'summary/summary.md';
@@ -16,6 +17,7 @@ export const SUMMARY_TEXT_FILE = 'summary/summary.md';
 export const PROOF_STAGE = 'qualify[proof]';
 export const GATE_STAGE = 'go-ahead';
 export const SELECTION_STAGE = 'selection';
+export const DECISION_STAGE = 'decision';
 
 export const KINDS = ['agent', 'math'] as const;
 export type Kind = (typeof KINDS)[number];

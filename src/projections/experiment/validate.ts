@@ -59,6 +59,9 @@ function* suiteProblems(facts: Facts, suite: Suite): Generator<string> {
       : facts.records(`audit[${String(step)}]`, 'ancestry').at(-1)?.merged_sha256;
   if (reports.some(({ model_sha256 }) => model_sha256 !== model))
     yield `${suite.stage} scored another model than the one that it is for`;
+  const qualified = JSON.stringify(facts.records(PROOF_STAGE, 'qualification').at(-1)?.runtime);
+  if (reports.some(({ runtime }) => JSON.stringify(runtime) !== qualified))
+    yield `${suite.stage} did not run on the runtime that passed resume qualification`;
   if (!facts.sealed.has(suite.stage)) return;
   const expected = KINDS.flatMap((kind) =>
     seeds[suite.split].map((seed) => [kind, seed, datasets[`${kind}_${suite.split}`].count]),
