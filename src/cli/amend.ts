@@ -13,10 +13,7 @@ async function presentSubmission({ folder, source, recipe }: RunStatus): Promise
   if (recipe === null) return planSubmission(path);
   const load = RECIPE_LOADERS[recipe];
   if (!load)
-    throw new TritiumError(
-      'input',
-      `a run of the ${recipe} recipe cannot be amended; start again with --fresh`,
-    );
+    throw new TritiumError('input', `a run of the ${recipe} recipe cannot be amended; prepare a new one`);
   return load(path);
 }
 

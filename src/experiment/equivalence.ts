@@ -23,9 +23,11 @@ export function runtimeChanges(qualified: Runtime, found: Runtime): string[] {
 export function checkRuntime(qualified: Runtime | undefined, found: Runtime): void {
   const changes = qualified ? runtimeChanges(qualified, found) : [];
   if (changes.length === 0) return;
+  const threads = qualified?.device.threads;
+  const hint = threads && threads !== found.device.threads ? ` (set OMP_NUM_THREADS=${threads})` : '';
   throw new TritiumError(
     'altered',
-    `this is not the runtime that passed resume qualification: ${changes.join('; ')}; resume on that runtime, or prepare a new experiment`,
+    `this is not the runtime that passed resume qualification: ${changes.join('; ')}; resume on that runtime${hint}, or prepare a new experiment`,
   );
 }
 

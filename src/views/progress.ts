@@ -23,10 +23,11 @@ interface Meter {
   first?: Sample;
   latest?: Sample & { readonly total: number | null; readonly unit: string };
   loss?: Measurement;
+  reward?: Measurement;
   printedAt?: number;
 }
 
-function meterText(stage: string, { first, latest, loss }: Meter, withBar: boolean): string {
+function meterText(stage: string, { first, latest, loss, reward }: Meter, withBar: boolean): string {
   if (!first || !latest) return stage;
   const { done, total, unit } = latest;
   const perSecond = latest.at > first.at ? ((done - first.done) * 1000) / (latest.at - first.at) : 0;
@@ -36,6 +37,7 @@ function meterText(stage: string, { first, latest, loss }: Meter, withBar: boole
     withBar && total !== null && `[${'#'.repeat(filled).padEnd(BAR_CELLS, '-')}]`,
     `${unit} ${done}${total === null ? '' : `/${total}`}`,
     loss !== undefined && `loss ${formatMeasurement(loss)}`,
+    reward !== undefined && `reward ${formatMeasurement(reward)}`,
     perSecond > 0 && (perSecond >= 1 ? `${perSecond.toFixed(1)}/s` : `${formatSeconds(1 / perSecond)} each`),
     perSecond > 0 && total !== null && total > done && `${formatSeconds((total - done) / perSecond)} left`,
   ]
@@ -60,6 +62,7 @@ export class ProgressView {
     if (event.type === 'stage.metric') {
       const meter = this.meterOf(event.data.stage);
       meter.loss = event.data.values.loss ?? meter.loss;
+      meter.reward = event.data.values.reward ?? meter.reward;
     }
     if (event.type === 'launch.ended') this.durations.set(event.data.launch, event.data.duration_ms);
     if (

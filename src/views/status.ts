@@ -16,6 +16,7 @@ function stageDetail({ state, progress, metrics, checkpoints, launches, selectio
       state !== 'sealed' &&
       `${progress.unit} ${progress.done}${progress.total === null ? '' : `/${progress.total}`}`,
     metrics.loss !== undefined && `loss ${formatMeasurement(metrics.loss)}`,
+    metrics.reward !== undefined && `reward ${formatMeasurement(metrics.reward)}`,
     state !== 'sealed' && typeof checkpoint === 'number' && `checkpoint at ${checkpoint}`,
     selection && choiceText(selection),
     launches > 1 && `${launches} launches`,

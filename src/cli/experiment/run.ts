@@ -54,6 +54,7 @@ async function attemptVariables(flags: RunFlags): Promise<Record<string, string>
 function inTheRecipesWords(error: unknown): unknown {
   if (!(error instanceof TritiumError)) return error;
   error.message = error.message
+    .replace(/start again with --fresh$/, 'prepare a new experiment')
     .replace(/repeat the command to resume it$/, 'go on with --resume')
     .replace(
       /^stage preflight has `gpus: 1`.*/,

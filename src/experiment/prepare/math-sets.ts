@@ -12,21 +12,36 @@ export interface MathSet {
   readonly problems: readonly Problem[];
 }
 
+function wording({ question }: Problem): string {
+  return question.toLowerCase().replace(/\s+/g, ' ');
+}
+
+/** A repeat would count as another item, and make the interval too narrow. */
+function refuseRepeats(problems: readonly Problem[], path: string): void {
+  const seen = new Set<string>();
+  const repeat = problems.find((problem) => seen.size === seen.add(wording(problem)).size);
+  if (repeat)
+    throw new TritiumError(
+      'input',
+      `${path} holds ${JSON.stringify(repeat.question.slice(0, 60))} twice; keep one`,
+    );
+}
+
 function readMathSet(path: string, wanted: number | undefined, flag: string): MathSet {
-  const text = readUserText(path, 'file of math problems');
+  const text = readUserText(path, 'math problems');
   const problems = parseProblems(text, path);
   if (wanted !== undefined && wanted > problems.length)
     throw new TritiumError(
       'input',
       `${path} holds ${problems.length} problems, but ${flag} is ${wanted}; lower it`,
     );
+  refuseRepeats(problems.slice(0, wanted), path);
   return { bytes: readFileSync(path), format: mathFormatOf(text), problems: problems.slice(0, wanted) };
 }
 
 export function readMathSets(settings: Settings): { dev: MathSet; test: MathSet } {
   const dev = readMathSet(settings.mathDev, settings.mathDevProblems, '--math-dev-problems');
   const test = readMathSet(settings.mgsm, settings.mathTestProblems, '--math-test-problems');
-  const wording = ({ question }: Problem): string => question.toLowerCase().replace(/\s+/g, ' ');
   const seen = new Set(dev.problems.map(wording));
   const shared = test.problems.find((problem) => seen.has(wording(problem)));
   if (!shared) return { dev, test };

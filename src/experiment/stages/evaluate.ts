@@ -29,7 +29,7 @@ async function pendingOf(evaluation: Evaluation): Promise<Pending> {
   const items =
     kind === 'agent'
       ? (readJsonLines(dataset.path) as Pending['items'])
-      : parseProblems(readUserText(dataset.path, 'file of math problems'), dataset.path);
+      : parseProblems(readUserText(dataset.path, 'math problems'), dataset.path);
   return { ...evaluation, items: items.slice(0, dataset.count), results: [] };
 }
 

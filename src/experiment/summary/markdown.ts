@@ -74,6 +74,23 @@ function chainTable({ experiment, selected, selected_step, selection_sha256 }: S
   );
 }
 
+/** The finding in words, since a table of ties reads like a pass. */
+function findings({ dev, test, selected_step }: Summary): string {
+  const selected = dev.candidates.find(({ step }) => step === selected_step);
+  const effect = (what: string, { difference, interval }: Comparison): string =>
+    interval && interval[0] * interval[1] > 0
+      ? `On TEST its ${what} ${difference > 0 ? 'rose' : 'fell'} by ${fixed(Math.abs(difference))}, with an interval that excludes zero.`
+      : `TEST does not show a change in its ${what}.`;
+  const lines = [
+    (selected?.agent ?? 0) <= dev.baseline.agent && 'It did no better than the baseline on DEV.',
+    effect('agent reward', test.agent),
+    effect('math accuracy', test.math),
+    dev.baseline.math <= dev.math_margin &&
+      "The baseline's DEV math score was so low that the margin guarded nothing.",
+  ];
+  return lines.flatMap((line) => (line ? [`- ${line}`] : [])).join('\n');
+}
+
 export function summaryMarkdown(summary: Summary): string {
   const { selected, selected_step, dev_acceptance, experiment } = summary;
   const verdict = dev_acceptance
@@ -82,6 +99,7 @@ export function summaryMarkdown(summary: Summary): string {
   const sections = [
     '# Experiment summary',
     `Step ${selected_step} (\`${selected.path}\`) was selected on DEV. ${verdict} (\`dev_acceptance: ${String(dev_acceptance)}\`).`,
+    findings(summary),
     `\`release_eligible: false\`. ${summary.notice}`,
     '## DEV',
     devTable(summary),
@@ -90,7 +108,7 @@ export function summaryMarkdown(summary: Summary): string {
     summary.test.method,
     looksText(summary),
     '## Chain',
-    `Resume qualification passed before training, on ${experiment.qualified_runtime_binding.device.name}${experiment.adapter_changed_after_resume ? '' : ', but its steps left the adapter unchanged, so it shows little'}. The run is ${experiment.run}.`,
+    `Resume qualification passed before training, on ${experiment.qualified_runtime_binding.device.name}${experiment.adapter_changed_after_resume ? '' : ', but its steps left the adapter unchanged, so it shows little'}. The run is ${experiment.run}, its baseline is \`${String(experiment.checkpoint_ancestry[selected_step]?.base.path)}\`, and its schedule and data are in \`experiment-plan.json\`.`,
     chainTable(summary),
   ];
   return `${sections.join('\n\n')}\n`;

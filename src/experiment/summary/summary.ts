@@ -12,7 +12,7 @@ export interface Summary {
   readonly status: 'complete';
   readonly release_eligible: false;
   readonly notice: string;
-  /** The evaluation plan's. */
+  /** The evaluation plan's. The preregistered digest is `experiment.plan_sha256`. */
   readonly plan_sha256: string;
   readonly selection_sha256: string;
   readonly selected: Pinned;
