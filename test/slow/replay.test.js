@@ -4,8 +4,8 @@ import test from 'ava';
 import { packageId } from '../../dist/campaign/artifact/layout.js';
 import { familyCampaign, flipByte } from '../campaign/campaign-folder.js';
 import { given } from '../support/plans.js';
-import { Forger, hashOf, removeFolderAnchors } from './forgery.js';
-import { first, refused } from './history.js';
+import { Forger, hashOf, removeFolderAnchors } from '../audit/forgery.js';
+import { first, refused } from '../audit/history.js';
 
 const PLAN = {
   inputs: ['rows', '../shared.txt'],

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import test from 'ava';
 import { scratchFolder } from '../formats/helpers.js';
 import { until } from '../support/sandbox.js';
-import { familyCampaign, flipByte, randomTokens } from './campaign-folder.js';
+import { familyCampaign, flipByte, randomTokens } from '../campaign/campaign-folder.js';
 
 const STEPS = 400;
 const HELD_OUT_WINDOWS = 300;
