@@ -2,8 +2,6 @@
 import type { LookCount } from './selection.js';
 import type { Evidence, FileDigest, Json, Measurement } from './values.js';
 
-export const SPOOL_VERSION = 1;
-
 /** A line that a stage may append to `$TRITIUM_EVENTS`. Paths are relative to the run's folder. */
 export type SpoolLine =
   | { type: 'progress'; done: number; total?: number; unit?: string }

@@ -20,6 +20,17 @@ export function filesOf({ path, digest, kind }: Omit<Evidence, 'bytes'>, blobs: 
   );
 }
 
+/** The links inside a run's sealed folders, each by its whole path. */
+export function sealedLinks(run: RunState, blobs: BlobSource): { path: string; link: string }[] {
+  return sealedOutputs(run)
+    .filter(({ kind }) => kind === 'folder')
+    .flatMap(({ path, digest }) =>
+      (blobs.json(digest) as ListedFile[]).flatMap((listed) =>
+        'link' in listed ? [{ path: `${path}/${listed.path}`, link: listed.link }] : [],
+      ),
+    );
+}
+
 /** A listing may be named many times over, so `most` is checked before any is opened. */
 export function evidenceFiles(run: RunState, blobs: BlobSource, most: number): EvidenceFile[] {
   const [inputs, outputs, checkpoints] = [

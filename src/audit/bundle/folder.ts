@@ -2,12 +2,10 @@
 import { lstatSync, readlinkSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
-import { bothDigestsOf, evidenceFiles } from '../../ledger/evidence-files.js';
+import { bothDigestsOf, evidenceFiles, sealedLinks } from '../../ledger/evidence-files.js';
 import { recipeOf } from '../../ledger/report-file.js';
-import type { ListedFile } from '../../platform/measure.js';
 import { contains, entryExists, joinUntidied, pathIdentity } from '../../platform/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
-import { sealedOutputs } from '../../projections/evidence.js';
 import type { RunState } from '../../projections/state.js';
 import { report, type Verification } from '../findings.js';
 import { checkReportFile } from '../report.js';
@@ -34,23 +32,19 @@ function checkLinks(
   { run, bundle }: { run: RunState; bundle: BundleFile },
   reach: (path: string) => string | undefined,
 ): void {
-  for (const output of sealedOutputs(run).filter(({ kind }) => kind === 'folder')) {
-    for (const listed of bundle.json(output.digest) as ListedFile[]) {
-      if (!('link' in listed)) continue;
-      const path = `${output.path}/${listed.path}`;
-      const parent = path.includes('\0') ? undefined : reach(dirname(path));
-      const place = parent !== undefined && join(parent, basename(path));
-      const isPresent = place !== false && entryExists(place);
-      if (isPresent && lstatSync(place).isSymbolicLink() && readlinkSync(place) === listed.link) continue;
-      const message = `the output ${path} ${isPresent ? 'was altered' : 'is missing'} (the ledger has a link to ${listed.link})`;
-      report(found, {
-        subject: 'output',
-        kind: isPresent ? 'altered' : 'missing',
-        run: run.id,
-        path,
-        message,
-      });
-    }
+  for (const { path, link } of sealedLinks(run, bundle)) {
+    const parent = path.includes('\0') ? undefined : reach(dirname(path));
+    const place = parent !== undefined && join(parent, basename(path));
+    const isPresent = place !== false && entryExists(place);
+    if (isPresent && lstatSync(place).isSymbolicLink() && readlinkSync(place) === link) continue;
+    const message = `the output ${path} ${isPresent ? 'was altered' : 'is missing'} (the ledger has a link to ${link})`;
+    report(found, {
+      subject: 'output',
+      kind: isPresent ? 'altered' : 'missing',
+      run: run.id,
+      path,
+      message,
+    });
   }
 }
 

@@ -1,10 +1,8 @@
 /** Lays out a verified bundle as plain files. The folder is new and gets no symlinks, so no path can lead out of it. */
 import { closeSync, linkSync, mkdirSync, openSync, writeFileSync } from 'node:fs';
 import { dirname, join, posix } from 'node:path';
-import { evidenceFiles } from '../../ledger/evidence-files.js';
+import { evidenceFiles, sealedLinks } from '../../ledger/evidence-files.js';
 import { recipeOf } from '../../ledger/report-file.js';
-import type { ListedFile } from '../../platform/measure.js';
-import { sealedOutputs } from '../../projections/evidence.js';
 import type { LedgerState, RunState } from '../../projections/state.js';
 import type { BundleFile } from './file.js';
 import { BUNDLE_LIMITS } from './format.js';
@@ -70,11 +68,7 @@ function unpackRun(file: BundleFile, run: RunState, folder: string): void {
       for (const piece of pieces) write(piece);
     });
   }
-  const links = (file.files.size > 0 ? sealedOutputs(run) : []).flatMap(({ kind, path, digest }) =>
-    (kind === 'folder' ? (file.json(digest) as ListedFile[]) : []).flatMap((listed) =>
-      'link' in listed ? [{ path: `${path}/${listed.path}`, link: listed.link }] : [],
-    ),
-  );
+  const links = file.files.size > 0 ? sealedLinks(run, file) : [];
   if (links.length > 0)
     create(join(folder, 'links.json'), (write) => write(`${JSON.stringify(links, null, 2)}\n`));
   if (file.files.size > 0) unpackEvidence(file, run, join(folder, 'evidence'));
