@@ -45,41 +45,71 @@ export interface ModelSource {
   readonly widening?: Widening;
 }
 
+/** The learning rate comes with each step. */
 export interface AdamSettings {
-  readonly lr: number;
   readonly beta1: number;
   readonly beta2: number;
   readonly eps: number;
   readonly weightDecay: number;
 }
 
-export interface TrainingSettings {
+/** Each plane of a row is fitted in turn, with the mean magnitude of what is left as its scale. */
+export interface AbsmeanQuantiser {
+  readonly kind: 'absmean';
   readonly planes: number;
+}
+
+export type Quantiser = AbsmeanQuantiser;
+
+export type Teacher =
+  /** A cached window is seqLen x vocab f32 probabilities. */
+  | { readonly kind: 'dense' }
+  /** A cached window is seqLen x entries pairs of a u32 token and an f32 weight. */
+  | { readonly kind: 'sparse'; readonly entries: number }
+  /** The engine runs this model on each window. */
+  | { readonly kind: 'live'; readonly model: ModelSource };
+
+export interface TrainingSettings {
+  readonly quantiser: Quantiser;
+  readonly teacher: Teacher;
   readonly seqLen: number;
+  /** Over all ranks. A step's gradient is the mean of its windows'. */
+  readonly windowsPerStep: number;
   readonly adam: AdamSettings;
+  /** The whole gradient is multiplied by min(1, clipNorm / (its norm + 1e-6)). */
+  readonly clipNorm: number | null;
   readonly compute: 'exact' | 'fast';
+  /** Where masters and moments live. It matters only on a GPU. */
+  readonly statePolicy: 'resident' | 'host-offload';
   /** Keep only every ceil(sqrt(layers))-th residual and recompute the rest. The bits are the same. */
   readonly recomputeActivations: boolean;
 }
 
-/** A run of one state array, in which all matrices are joined in canonical order, stored as f32. */
+/** A run of one state array, in which all that trains is joined in canonical order, stored as f32. */
 export interface StateRange extends FilePosition {
   readonly array: 'masters' | 'm' | 'v';
   readonly start: number;
   readonly count: number;
 }
 
+export interface StepWindow {
+  readonly tokens: readonly number[];
+  /** Where a cache holds the window, and the hex digest that those bytes must have. Null for a live teacher. */
+  readonly teacher: (FilePosition & { readonly digest: string }) | null;
+}
+
 export interface StepInput {
   readonly step: number;
-  readonly tokens: readonly number[];
-  /** seqLen x vocab f32 probabilities, and the hex probability-window digest that they must have. */
-  readonly teacher: FilePosition & { readonly digest: string };
+  readonly lr: number;
+  readonly windows: readonly StepWindow[];
 }
 
 export interface StepResult {
   readonly step: number;
   /** Mean cross-entropy against the teacher, before the update. */
   readonly loss: number;
+  /** Before clipping. There is none without `clipNorm`. */
+  readonly gradientNorm?: number;
   readonly elapsedMs: number;
 }
 
@@ -98,10 +128,22 @@ export interface Scorer {
   close(): Promise<void>;
 }
 
+export interface SampledWindow {
+  readonly tokens: readonly number[];
+  /** For each token, a number in [0, 1) that places its samples. */
+  readonly draws: readonly number[];
+}
+
 /** Fixed weights: a source model, its naive quantisation or an artifact. */
 export interface FixedModel extends Scorer {
   /** Writes the next-token probabilities of each window in turn, as f32, into an existing file. */
   writeProbabilities(windows: readonly (readonly number[])[], target: FilePosition): Promise<void>;
+  /**
+   * The same, as `entries` pairs a token whose expectation is those probabilities. Let t solve
+   * sum(min(1, p / t)) = entries. A token with p >= t keeps p. Of the rest, taken in order of id, one gets
+   * the weight t wherever their running sum passes (draw + k) t. Ids ascend, and unused pairs are zeros.
+   */
+  writeSamples(windows: readonly SampledWindow[], entries: number, target: FilePosition): Promise<void>;
 }
 
 /** Masters and moments. It scores through the planes that training uses. */
@@ -109,8 +151,8 @@ export interface Student extends Scorer {
   /** Replaces the state with a checkpoint's. The next step is `step + 1`. */
   restore(step: number, ranges: readonly StateRange[]): Promise<void>;
   /**
-   * Takes consecutive steps. It throws before the update when a teacher window has another digest
-   * (kind `altered`) or the loss is not finite (kind `stage`), and names the step.
+   * Takes consecutive steps, and may draw inputs ahead of its results. It throws before the update when a
+   * teacher window has another digest (kind `altered`) or the loss is not finite (kind `stage`), and names the step.
    */
   train(steps: Iterable<StepInput>): AsyncIterable<StepResult>;
   /** Writes state into existing files. The caller writes the headers and syncs. */
