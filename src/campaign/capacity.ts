@@ -48,15 +48,19 @@ export async function fittingSettings(
   params: Settings,
   memory = availableMemory(),
 ): Promise<TrainingSettings> {
-  const { weight_decay: weightDecay, ...adam } = params.adam;
+  const { beta1, beta2, eps, weight_decay: weightDecay } = params.adam;
   const choices = { auto: [false, true], always: [true], never: [false] }[params.recompute_activations];
   let needed = 0;
   for (const recomputeActivations of choices) {
-    const settings = {
-      planes: params.salt_planes,
+    const settings: TrainingSettings = {
+      quantiser: { kind: 'absmean', planes: params.salt_planes },
+      teacher: { kind: 'dense' },
       seqLen: params.seq_len,
-      adam: { ...adam, weightDecay },
+      windowsPerStep: 1,
+      adam: { beta1, beta2, eps, weightDecay },
+      clipNorm: null,
       compute: params.packed_compute,
+      statePolicy: params.state_policy,
       recomputeActivations,
     };
     needed = RUNTIME_BYTES + (await engine.studentBytes(model, settings));

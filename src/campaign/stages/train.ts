@@ -40,7 +40,7 @@ function stepInputs(launch: Launch, model: FloatModel): (step: number) => StepIn
   return (step) => {
     const index = windowOfStep(step, windows.count);
     const teacher = { path, offset: windowOffset(cache, index), digest: digests[index] ?? '' };
-    return { step, tokens: windows.at(index), teacher };
+    return { step, lr: launch.params.adam.lr, windows: [{ tokens: windows.at(index), teacher }] };
   };
 }
 
