@@ -57,11 +57,11 @@ function fastest(milliseconds) {
 }
 
 async function timeEngine(engine, source, settings) {
-  const [{ teacher }] = generatedSteps(GEOMETRY.vocab, settings.seqLen, 1);
+  const [{ lr, windows }] = generatedSteps(GEOMETRY.vocab, settings.seqLen, 1);
   const steps = Array.from({ length: stepCount }, (_, index) => ({
     step: index + 1,
-    tokens: generatedTokens(GEOMETRY.vocab, settings.seqLen, index + 1),
-    teacher,
+    lr,
+    windows: [{ ...windows[0], tokens: generatedTokens(GEOMETRY.vocab, settings.seqLen, index + 1) }],
   }));
   const student = await engine.loadStudent(source, settings);
   const milliseconds = [];
@@ -70,7 +70,7 @@ async function timeEngine(engine, source, settings) {
   return fastest(milliseconds);
 }
 
-function timePeer({ seqLen, planes }, threads) {
+function timePeer({ seqLen, quantiser: { planes } }, threads) {
   const config = JSON.stringify({
     num_hidden_layers: GEOMETRY.layers,
     hidden_size: GEOMETRY.hidden,

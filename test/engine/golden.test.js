@@ -106,7 +106,7 @@ for (const instructionSet of instructionSets()) {
     const state = { masters: Float32Array.of(1, -0.5), m: new Float32Array(2), v: new Float32Array(2) };
     const gradients = [Float32Array.of(0.1, -0.2), Float32Array.of(0.3, 0), Float32Array.of(-0.05, 0.4)];
     const history = gradients.map((gradient, index) => {
-      engineAddon().adamw(handle, DEFAULT_ADAM, index + 1, { ...state, gradient });
+      engineAddon().adamw(handle, DEFAULT_ADAM, { step: index + 1, lr: 0.002 }, { ...state, gradient });
       return hexOf(state.masters);
     });
     t.deepEqual(history, ['3f7f7b9e befef88b', '3f7f0203 befe4795', '3f7eb1f1 befe9f6a']);
@@ -127,7 +127,7 @@ test('a step accepts the published digest of a probability window', async (t) =>
     offset: 0,
     digest: 'f50c8fd181be444fe3bb42005e7c5e12f2f68ad6d9549dbdf8000eead343c76a',
   };
-  const [loss] = await lossesOf(student, [{ step: 1, tokens: [0], teacher }]);
+  const [loss] = await lossesOf(student, [{ step: 1, lr: 0, windows: [{ tokens: [0], teacher }] }]);
   assertNear(t, loss, Math.LN2, 1e-12);
 });
 

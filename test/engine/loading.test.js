@@ -96,7 +96,7 @@ test('a missing tensor or file is refused', async (t) => {
 
 async function exported(geometry, planes) {
   const source = writeModel(geometry);
-  const student = await engine.loadStudent(source, { ...settings, planes });
+  const student = await engine.loadStudent(source, settingsOf({ seqLen: 4, planes }));
   const { tensors } = await exportOf(student, source.architecture, planes);
   return { student, artifact: { ...source, tensors: { ...source.tensors, ...tensors } } };
 }
@@ -192,7 +192,7 @@ test('a description that does not fit together is refused by its key', async (t)
 
   await assertRefused(t, engine.loadFixed(source, { naivePlanes: 0 }), 'input', 'naivePlanes');
   for (const [key, value] of Object.entries({ planes: 4, seqLen: 0, compute: 'rough' })) {
-    await assertRefused(t, engine.loadStudent(source, { ...settings, [key]: value }), 'input', key);
+    await assertRefused(t, engine.loadStudent(source, settingsOf({ seqLen: 4, [key]: value })), 'input', key);
   }
   const adam = { ...settings.adam, beta2: 1 };
   await assertRefused(t, engine.loadStudent(source, { ...settings, adam }), 'input', 'beta2');

@@ -49,10 +49,10 @@ const RUNS = {
 async function outcomeOf(student, steps, { source, settings }) {
   const losses = await lossesOf(student, steps);
   const state = await stateOf(student, source.architecture);
-  const { statistics, tensors } = await exportOf(student, source.architecture, settings.planes);
+  const { statistics, tensors } = await exportOf(student, source.architecture, settings.quantiser.planes);
   return {
     lastLoss: losses.at(-1),
-    score: await student.scoreWindow(steps.at(-1).tokens),
+    score: await student.scoreWindow(steps.at(-1).windows[0].tokens),
     state: digestOf(...Object.values(state)),
     rows: digestOf(...Object.values(tensors).map(({ path }) => readFileSync(path))),
     statistics,
@@ -68,7 +68,9 @@ for (const [name, run] of Object.entries(RUNS)) {
     const student = await engine.loadStudent(source, { ...settings, ...overrides });
     return {
       trained: await outcomeOf(student, steps, run),
-      probabilities: digestOf(await probabilitiesOf(await engine.loadFixed(source), [steps[0].tokens])),
+      probabilities: digestOf(
+        await probabilitiesOf(await engine.loadFixed(source), [steps[0].windows[0].tokens]),
+      ),
     };
   }
   const reference = compute({ instructionSet: 'reference', threads: 1 });

@@ -3,15 +3,7 @@ import { readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import test from 'ava';
 import { createNativeEngine } from '../../dist/campaign/engine/native.js';
 import { allocateTeacherWindow } from '../../dist/campaign/engine/teacher-window.js';
-import {
-  assertRefused,
-  DEFAULT_ADAM,
-  exportOf,
-  lossesOf,
-  settingsOf,
-  stateOf,
-  stateRanges,
-} from './support/driving.js';
+import { assertRefused, exportOf, lossesOf, settingsOf, stateOf, stateRanges } from './support/driving.js';
 import {
   EMBEDDING,
   generatedSteps,
@@ -44,36 +36,48 @@ const refusesSecondStep = test.macro(async (t, spoil, kind, ...fragments) => {
   t.deepEqual(await lossesOf(student, newSteps(2).slice(1)), undisturbed.slice(1));
 });
 
-function flipLastBit(input) {
-  const bytes = readFileSync(input.teacher.path);
-  bytes[bytes.length - 1] ^= 1;
-  writeFileSync(input.teacher.path, bytes);
-  return input;
-}
-
-function cutTeacherShort(input) {
-  truncateSync(input.teacher.path, statSync(input.teacher.path).size - 1);
-  return input;
-}
-
 const changed = (changes) => (input) => ({ ...input, ...changes });
-const moveTeacher = (input) => ({
+const inLastWindow = (spoil) => (input) => ({
   ...input,
-  teacher: { ...input.teacher, path: `${input.teacher.path}.gone` },
+  windows: input.windows.with(-1, spoil(input.windows.at(-1))),
 });
+const changedWindow = (changes) => inLastWindow(changed(changes));
+
+const flipLastBit = inLastWindow((window) => {
+  const bytes = readFileSync(window.teacher.path);
+  bytes[bytes.length - 1] ^= 1;
+  writeFileSync(window.teacher.path, bytes);
+  return window;
+});
+
+const cutTeacherShort = inLastWindow((window) => {
+  truncateSync(window.teacher.path, statSync(window.teacher.path).size - 1);
+  return window;
+});
+
+const moveTeacher = inLastWindow(({ tokens, teacher }) => ({
+  tokens,
+  teacher: { ...teacher, path: `${teacher.path}.gone` },
+}));
 const nanTeacher = writeTeacher(new Float32Array(SEQ_LEN * TOY.vocab).fill(NaN, -1));
 
 test('a changed teacher window is refused', refusesSecondStep, flipLastBit, 'altered', 'step 2');
 test('a short teacher file is refused', refusesSecondStep, cutTeacherShort, 'altered', 'step 2');
 test('a missing teacher file is refused', refusesSecondStep, moveTeacher, 'input', '.gone');
-test('a non-finite loss is refused', refusesSecondStep, changed({ teacher: nanTeacher }), 'stage', 'step 2');
+test(
+  'a non-finite loss is refused',
+  refusesSecondStep,
+  changedWindow({ teacher: nanTeacher }),
+  'stage',
+  'step 2',
+);
 test('a repeated step is refused', refusesSecondStep, changed({ step: 1 }), 'stage', 'next step is 2');
 test('a skipped step is refused', refusesSecondStep, changed({ step: 3 }), 'stage', 'next step is 2');
-test('a short window is refused', refusesSecondStep, changed({ tokens: [1, 2] }), 'input', '11 tokens');
+test('a short window is refused', refusesSecondStep, changedWindow({ tokens: [1, 2] }), 'input', '11 tokens');
 test(
   'a foreign token is refused',
   refusesSecondStep,
-  changed({ tokens: Array(SEQ_LEN).fill(8) }),
+  changedWindow({ tokens: Array(SEQ_LEN).fill(8) }),
   'input',
   'token 8',
 );
@@ -93,12 +97,18 @@ test('training goes no further than its consumer has asked', async (t) => {
 });
 
 test('an update that overflows names the step, and nothing is saved until a restore', async (t) => {
-  const student = await newStudent({ adam: { ...DEFAULT_ADAM, lr: 3e38 } });
+  const student = await newStudent();
   const ranges = stateRanges(architecture);
   await student.save(ranges);
   const score = await student.scoreWindow([1, 2, 3]);
 
-  await assertRefused(t, lossesOf(student, newSteps(1)), 'stage', 'step 1', 'non-finite');
+  await assertRefused(
+    t,
+    lossesOf(student, newSteps(1).map(changed({ lr: 3e38 }))),
+    'stage',
+    'step 1',
+    'non-finite',
+  );
   await assertRefused(t, student.save(ranges), 'stage', 'restore a checkpoint');
   await assertRefused(t, exportOf(student, architecture, 2), 'stage', 'restore a checkpoint');
   await student.restore(0, ranges);

@@ -32,10 +32,15 @@ for (const file of readdirSync(new URL('fixtures', import.meta.url))) {
   const fixture = loadFixture(name);
   const source = writeModel(fixture.geometry);
   const settings = settingsOf(fixture.settings);
-  const steps = generatedSteps(source.architecture.vocab, settings.seqLen, fixture.losses.length);
-  const { tokens } = steps[0];
+  const steps = generatedSteps(source.architecture.vocab, settings.seqLen, fixture.losses.length, {
+    lr: settings.adam.lr,
+  });
+  const { tokens } = steps[0].windows[0];
 
-  for (const [form, options] of Object.entries({ source: {}, naive: { naivePlanes: settings.planes } })) {
+  for (const [form, options] of Object.entries({
+    source: {},
+    naive: { naivePlanes: settings.quantiser.planes },
+  })) {
     test(`${name}: the ${form} model predicts and scores as transformers does`, async (t) => {
       const model = await engine.loadFixed(source, options);
       const logs = Float64Array.from(await probabilitiesOf(model, [tokens]), Math.log);

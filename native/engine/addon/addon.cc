@@ -1,4 +1,5 @@
 // The functions that src/campaign/engine/addon.ts declares.
+#include <cfloat>
 #include <memory>
 #include <mutex>
 
@@ -117,11 +118,13 @@ Napi::Value predict(const Call& call) {
 }
 
 Napi::Value step(const Call& call) {
-  const size_t number = Argument(call[1], "step").integer();
-  const auto tokens = parseTokens({call[2], "tokens"});
-  const std::span<const float> teacher = Argument(call[3], "teacher").floats();
+  const Argument input(call[1], "input");
+  const size_t number = input["step"].integer();
+  const float lr = input["lr"].single(0, FLT_MAX);
+  const auto tokens = parseTokens(input["tokens"]);
+  const std::span<const float> teacher = Argument(call[2], "teacher").floats();
   return startOnModel(call, [=](Processor&, Model& model) {
-    return numberReply(model.student().step(number, tokens, teacher));
+    return numberReply(model.student().step(number, lr, tokens, teacher));
   });
 }
 
@@ -168,7 +171,9 @@ Napi::Value closeModel(const Call& call) {
 // No window yields a chosen gradient, so AdamW's published values can only be checked directly.
 Napi::Value adamw(const Call& call) {
   const auto engine = Argument(call[0], "engine").handle<Engine>(kEngineTag);
-  const AdamStep constants = parseAdam({call[1], "adam"}).at(Argument(call[2], "step").integer(1));
+  const Argument when(call[2], "when");
+  const AdamStep constants =
+      parseAdam({call[1], "adam"}).at(when["step"].integer(1), when["lr"].single(0, FLT_MAX));
   const Argument arrays(call[3], "arrays");
   const std::span<const float> gradient = arrays["gradient"].floats();
   const auto array = [&](const char* key) {

@@ -72,8 +72,7 @@ ModelSource parseModel(const Argument& model) {
 
 AdamSettings parseAdam(const Argument& adam) {
   constexpr float kBelowOne = 1 - FLT_EPSILON / 2;
-  return {.lr = adam["lr"].single(0, FLT_MAX),
-          .beta1 = adam["beta1"].single(0, kBelowOne),
+  return {.beta1 = adam["beta1"].single(0, kBelowOne),
           .beta2 = adam["beta2"].single(0, kBelowOne),
           .eps = adam["eps"].single(FLT_TRUE_MIN, FLT_MAX),
           .weightDecay = adam["weightDecay"].single(0, FLT_MAX)};
@@ -81,7 +80,10 @@ AdamSettings parseAdam(const Argument& adam) {
 
 TrainingSettings parseSettings(const Argument& settings) {
   settings["compute"].choice({"exact", "fast"});  // Both run the same kernels.
-  return {.planes = settings["planes"].integer(1, kMaxPlanes),
+  settings["quantiser"]["kind"].choice({"absmean"});
+  settings["teacher"]["kind"].choice({"dense"});
+  settings["windowsPerStep"].integer(1, 1);
+  return {.planes = settings["quantiser"]["planes"].integer(1, kMaxPlanes),
           .seqLen = settings["seqLen"].integer(1, kLargestSize),
           .adam = parseAdam(settings["adam"]),
           .recomputeActivations = settings["recomputeActivations"].boolean()};

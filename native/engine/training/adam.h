@@ -17,14 +17,13 @@ inline float integerPower(float base, uint64_t exponent) {
 }
 
 struct AdamSettings {
-  float lr;
   float beta1;
   float beta2;
   float eps;
   float weightDecay;
 
   // Steps count from 1.
-  AdamStep at(uint64_t step) const {
+  AdamStep at(uint64_t step, float lr) const {
     return {.lr = lr,
             .beta1 = beta1,
             .beta2 = beta2,

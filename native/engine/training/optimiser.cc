@@ -26,9 +26,9 @@ Optimiser::Optimiser(Arena& arena, Processor& processor, const Parameters& param
   }
 }
 
-void Optimiser::beginStep(uint64_t step) {
+void Optimiser::beginStep(uint64_t step, float lr) {
   stepNumber_ = step;
-  step_ = settings_.at(step);
+  step_ = settings_.at(step, lr);
 }
 
 void Optimiser::update(std::initializer_list<Output> outputs, Matrix input, const Lookup& lookup) {

@@ -28,7 +28,7 @@ class Optimiser {
   Optimiser(Arena& arena, Processor& processor, const Parameters& parameters, const AdamSettings& settings,
             size_t tokens);
 
-  void beginStep(uint64_t step);
+  void beginStep(uint64_t step, float lr);
 
   // Updates matrices that share an input[tokens x cols]. A tied head also brings the lookup's gradient.
   void update(std::initializer_list<Output> outputs, Matrix input, const Lookup& lookup = {});

@@ -82,7 +82,8 @@ void Student::checkStep(uint64_t number, std::span<const uint32_t> tokens,
   decoder_.checkTokens(tokens);
 }
 
-double Student::step(uint64_t number, std::span<const uint32_t> tokens, std::span<const float> teacher) {
+double Student::step(uint64_t number, float lr, std::span<const uint32_t> tokens,
+                     std::span<const float> teacher) {
   checkStep(number, tokens, teacher);
 
   const size_t layers = decoder_.architecture.layers;
@@ -97,7 +98,7 @@ double Student::step(uint64_t number, std::span<const uint32_t> tokens, std::spa
   }
 
   whole_ = false;
-  optimiser_.beginStep(number);
+  optimiser_.beginStep(number, lr);
   descend(tokens);
   completedSteps_ = number;
   whole_ = true;

@@ -26,7 +26,7 @@ class Student {
                           const TrainingSettings& settings);
 
   // tokens[seqLen], teacher[seqLen x vocab]. Returns the loss before the update.
-  double step(uint64_t number, std::span<const uint32_t> tokens, std::span<const float> teacher);
+  double step(uint64_t number, float lr, std::span<const uint32_t> tokens, std::span<const float> teacher);
   void restore(uint64_t completedSteps, std::span<const StateRange> ranges);
 
   // Both refuse while the state is half changed.

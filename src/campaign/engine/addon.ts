@@ -7,6 +7,7 @@ import type {
   FilePosition,
   ModelSource,
   StateRange,
+  StepInput,
   TrainingSettings,
 } from './engine.js';
 
@@ -19,6 +20,7 @@ export interface ModelHandle {
 }
 
 type Tokens = readonly number[];
+type Moment = Pick<StepInput, 'step' | 'lr'>;
 type AdamArrays = Readonly<Record<'masters' | 'm' | 'v' | 'gradient', Float32Array>>;
 
 export interface EngineAddon {
@@ -32,14 +34,14 @@ export interface EngineAddon {
   /** `tokens` holds whole windows of `length`, which pass through the matrices together. */
   predict(model: ModelHandle, tokens: Tokens, length: number, target: FilePosition): Promise<void>;
   /** `teacher` is read in place, so it must not change until the loss arrives. */
-  step(model: ModelHandle, step: number, tokens: Tokens, teacher: Float32Array): Promise<number>;
+  step(model: ModelHandle, input: Moment & { tokens: Tokens }, teacher: Float32Array): Promise<number>;
   save(model: ModelHandle, ranges: readonly StateRange[]): Promise<void>;
   restore(model: ModelHandle, step: number, ranges: readonly StateRange[]): Promise<void>;
   exportRows(model: ModelHandle, targets: readonly FilePosition[]): Promise<ExportStatistics>;
   close(model: ModelHandle): Promise<void>;
 
   /** The optimiser's arithmetic by itself, to be held to published values. */
-  adamw(engine: EngineHandle, adam: AdamSettings, step: number, arrays: AdamArrays): void;
+  adamw(engine: EngineHandle, adam: AdamSettings, when: Moment, arrays: AdamArrays): void;
   power(base: number, exponent: number): number;
 }
 

@@ -57,6 +57,10 @@ export class NativeFixedModel extends NativeScorer implements FixedModel {
       offset += tokens.length * this.vocab * Float32Array.BYTES_PER_ELEMENT;
     }
   }
+
+  writeSamples(): Promise<void> {
+    return Promise.reject(new Error('the native engine cannot sample a teacher yet'));
+  }
 }
 
 export class NativeStudent extends NativeScorer implements Student {
@@ -98,8 +102,16 @@ export class NativeStudent extends NativeScorer implements Student {
     this.stepping = true;
     try {
       const started = performance.now();
-      await readTeacherWindow(input, window);
-      const loss = await callAddon((addon) => addon.step(this.model, input.step, input.tokens, window));
+      const {
+        step,
+        lr,
+        windows: [only],
+      } = input;
+      if (!only?.teacher || input.windows.length > 1) throw new Error('a step takes one cached window');
+      await readTeacherWindow(step, only.teacher, window);
+      const loss = await callAddon((addon) =>
+        addon.step(this.model, { step, lr, tokens: only.tokens }, window),
+      );
       return { step: input.step, loss, elapsedMs: performance.now() - started };
     } finally {
       this.stepping = false;

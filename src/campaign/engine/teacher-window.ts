@@ -1,7 +1,9 @@
 import { open } from 'node:fs/promises';
 import { expectedFailure, TritiumError } from '../../events/errors.js';
 import { BulkHasher } from '../../platform/hashing.js';
-import type { StepInput } from './engine.js';
+import type { StepWindow } from './engine.js';
+
+type CachedWindow = NonNullable<StepWindow['teacher']>;
 
 const DIGEST_DOMAIN = 'tritium-teacher-probability-window-v1';
 /** Each piece is hashed while it is still in cache, and the event loop turns between pieces. */
@@ -21,7 +23,7 @@ export function allocateTeacherWindow(elements: number): Float32Array {
 }
 
 /** Returns the digest of the bytes that it read into `window`. */
-async function readAndDigest({ step, teacher }: StepInput, window: Float32Array): Promise<string> {
+async function readAndDigest(step: number, teacher: CachedWindow, window: Float32Array): Promise<string> {
   const hasher = new BulkHasher().update(DIGEST_DOMAIN).update(BigUint64Array.of(BigInt(window.length)));
   const file = await open(teacher.path, 'r');
   try {
@@ -45,14 +47,18 @@ async function readAndDigest({ step, teacher }: StepInput, window: Float32Array)
 }
 
 /** Fills `window` with a step's teacher probabilities, and checks the digest of those very bytes. */
-export async function readTeacherWindow(input: StepInput, window: Float32Array): Promise<void> {
-  const digest = await readAndDigest(input, window).catch((error: unknown) => {
+export async function readTeacherWindow(
+  step: number,
+  teacher: CachedWindow,
+  window: Float32Array,
+): Promise<void> {
+  const digest = await readAndDigest(step, teacher, window).catch((error: unknown) => {
     const failure = expectedFailure(error);
     throw failure ? new TritiumError(failure.kind, failure.message, { cause: error }) : error;
   });
-  if (digest === input.teacher.digest) return;
+  if (digest === teacher.digest) return;
   throw new TritiumError(
     'altered',
-    `${input.teacher.path}: the teacher window of step ${input.step} has changed; restore or rebuild the teacher cache`,
+    `${teacher.path}: the teacher window of step ${step} has changed; restore or rebuild the teacher cache`,
   );
 }

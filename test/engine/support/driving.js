@@ -4,10 +4,20 @@ import { matricesOf, scratchFile } from './models.js';
 
 const ARRAYS = ['masters', 'm', 'v'];
 
-export const DEFAULT_ADAM = { lr: 0.002, beta1: 0.9, beta2: 0.999, eps: 1e-8, weightDecay: 0.01 };
+export const DEFAULT_ADAM = { beta1: 0.9, beta2: 0.999, eps: 1e-8, weightDecay: 0.01 };
 
-export function settingsOf(overrides) {
-  return { planes: 2, adam: DEFAULT_ADAM, compute: 'exact', recomputeActivations: false, ...overrides };
+export function settingsOf({ planes = 2, ...overrides }) {
+  return {
+    quantiser: { kind: 'absmean', planes },
+    teacher: { kind: 'dense' },
+    windowsPerStep: 1,
+    adam: DEFAULT_ADAM,
+    clipNorm: null,
+    compute: 'exact',
+    statePolicy: 'resident',
+    recomputeActivations: false,
+    ...overrides,
+  };
 }
 
 export function loadFixture(name) {

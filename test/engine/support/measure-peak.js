@@ -16,7 +16,7 @@ const student = await engine.loadStudent(source, settings);
 await lossesOf(student, steps);
 await student.save(ranges);
 await student.restore(steps.length, ranges);
-await student.scoreWindow(steps[0].tokens);
+await student.scoreWindow(steps[0].windows[0].tokens);
 await student.close();
 console.log(
   JSON.stringify({ predicted, peak: statusBytes('VmHWM') - before, left: statusBytes('VmRSS') - before }),

@@ -117,7 +117,7 @@ export function writeModel(geometry, valuesOf = generatedValues, encoding = 'f32
   return { architecture, tensors };
 }
 
-/** The `teacher` of a step input, for these probabilities. */
+/** The `teacher` of a step's window, for these probabilities. */
 export function writeTeacher(probabilities) {
   const digest = new BulkHasher()
     .update('tritium-teacher-probability-window-v1')
@@ -135,13 +135,23 @@ export function generatedTokens(vocab, length, step = 1) {
   return tokens.with(-1, tokens[0]);
 }
 
-/** The inputs of steps 1 to `count`. Teacher rows sum to only about one. */
-export function generatedSteps(vocab, length, count) {
-  return Array.from({ length: count }, (_, index) => {
-    const step = index + 1;
-    const teacher = uniform(`teacher ${step}`, length * vocab).map((mass) => (3 * mass * mass) / vocab);
-    return { step, tokens: generatedTokens(vocab, length, step), teacher: writeTeacher(teacher) };
-  });
+/** Teacher rows sum to only about one. */
+function generatedWindow(vocab, length, number) {
+  const teacher = uniform(`teacher ${number}`, length * vocab).map((mass) => (3 * mass * mass) / vocab);
+  return { tokens: generatedTokens(vocab, length, number), teacher: writeTeacher(teacher) };
+}
+
+export const DEFAULT_LR = 0.002;
+
+/** The inputs of steps 1 to `count`. */
+export function generatedSteps(vocab, length, count, { lr = DEFAULT_LR, windowsPerStep = 1 } = {}) {
+  return Array.from({ length: count }, (_, index) => ({
+    step: index + 1,
+    lr,
+    windows: Array.from({ length: windowsPerStep }, (_, window) =>
+      generatedWindow(vocab, length, index * windowsPerStep + window + 1),
+    ),
+  }));
 }
 
 export const TOY = { layers: 1, hidden: 4, intermediate: 6, vocab: 8, heads: 2, kvHeads: 1, headDim: 2 };
