@@ -1,6 +1,7 @@
 /** A plan as the ledger names it: every default filled in, every `each` unrolled, every need explicit. */
 import { z } from 'zod';
 import { frozenSelect } from './selection.js';
+import { frozenSlurm } from './slurm.js';
 import { count, json, milliseconds, positive, text } from './values.js';
 
 export { SELECT_COMMAND } from './selection.js';
@@ -38,6 +39,8 @@ const frozenStage = z.strictObject({
   /** At most `width` stages of one lane run at once. */
   lane: z.strictObject({ name: text, width: positive }).nullable(),
   select: frozenSelect.optional(),
+  /** With it, each launch is a Slurm job, and `gpus` takes none of this machine's. */
+  slurm: frozenSlurm.optional(),
 });
 export type FrozenStage = z.infer<typeof frozenStage>;
 

@@ -16,6 +16,11 @@ const KEYS_THAT_SHAPE_OUTPUTS = [
   'gpus',
 ] as const;
 
+/** Where a job runs and for how long does not shape its outputs, but how many devices share the work may. */
+function widthOf({ slurm, gpus }: FrozenStage): [nodes: number, gpus: number | null] {
+  return slurm ? [slurm.nodes, slurm.gpus] : [1, gpus];
+}
+
 function changedKeys<Shape extends object>(before: Shape, after: Shape): (keyof Shape & string)[] {
   return (Object.keys({ ...after, ...before }) as (keyof Shape & string)[]).filter(
     (key) => !same(before[key], after[key]),
@@ -82,6 +87,7 @@ export function affectedStages(
   const isAffected = (stage: FrozenStage, old: FrozenStage): boolean =>
     alteredStages.has(stage.name) ||
     KEYS_THAT_SHAPE_OUTPUTS.some((key) => !same(old[key], stage[key])) ||
+    !same(widthOf(old), widthOf(stage)) ||
     stage.inputs.some((path) => changedInputs.has(path)) ||
     stage.uses.some(serviceChanged) ||
     stage.needs.some((need) => !stands.has(need));

@@ -1,53 +1,11 @@
 /** A plan as people write it. docs/plans.md describes each key. */
 import { z } from 'zod';
 import { budgetSchema, duration, NO_BUDGET, positiveDuration } from './budget-schema.js';
+import { anyText, expecting, flag, listOf, section, text, whole } from './fields.js';
 import { PlanProblems, suggest, type Place, type Problem } from './problems.js';
+import { slurmChoice } from './slurm-schema.js';
 
 const DEFAULT_SERVICE_TIMEOUT_MS = 180_000;
-
-function expecting(what: string): { error: (issue: { input?: unknown }) => string } {
-  return {
-    error({ input }) {
-      if (input === undefined || input === null)
-        return `${input === null ? 'has no value' : 'is missing'}; give ${what}`;
-      const isQuoted = typeof input === 'string' && /^(\d+(\.\d+)?|true|false)$/.test(input);
-      return `must be ${what}${isQuoted && /number|true/.test(what) ? ', without quotes' : ''}`;
-    },
-  };
-}
-
-function section<Shape extends z.ZodRawShape>(
-  shape: Shape,
-  what: string,
-): z.ZodObject<Shape, z.core.$strict> {
-  return z.strictObject(shape, {
-    // The known keys ride in the message, and `problemsOf` makes one suggestion for each stray key.
-    error: (issue) =>
-      issue.code === 'unrecognized_keys' ? Object.keys(shape).join(' ') : expecting(what).error(issue),
-  });
-}
-
-const anyText = z
-  .string(expecting('text (in quotes, if it starts with `{{`)'))
-  .refine((text) => !text.includes('\0') && !/\p{Surrogate}/u.test(text), {
-    error: 'holds a character that cannot be stored',
-  });
-const text = anyText.refine((written) => written.trim() !== '', { error: 'must not be empty' });
-
-function whole(least: number): z.ZodInt {
-  const expectation = expecting(`a whole number from ${least}`);
-  return z.int(expectation).min(least, expectation);
-}
-
-const flag = z.boolean(expecting('true or false'));
-
-/** One item may stand without its brackets. */
-function listOf<Item extends z.ZodType>(item: Item): z.ZodType<z.output<Item>[]> {
-  return z.preprocess(
-    (written) => (typeof written === 'string' ? [written] : written),
-    z.array(item, expecting('a list, such as [a, b]')),
-  );
-}
 
 const name = z.string(expecting('a name')).regex(/^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]{0,79}$/u, {
   error: 'a name has up to 80 letters, digits, "_", "-" and "."; rename it',
@@ -135,6 +93,7 @@ const stageKeys = {
   reserve: duration.optional(),
   retries: whole(0).default(0),
   gpus: whole(0).optional(),
+  slurm: slurmChoice.optional(),
   every_attempt: flag.default(false),
   deterministic: flag.default(false),
 };
@@ -168,6 +127,7 @@ const planKeys = {
   holdout: listOf(text).default([]),
   ignore: listOf(text).default([]),
   env: environment,
+  slurm: slurmChoice.optional(),
   services: z.record(placeholder, service, expecting('a map of names to services')).default({}),
 };
 

@@ -5,6 +5,8 @@ import { SELECT_COMMAND } from '../events/selection.js';
 import { contains } from '../platform/paths.js';
 import { problemAt, suggest, type Place } from './problems.js';
 import type { WrittenPlan, WrittenStage } from './schema.js';
+import { freezeSlurm } from './slurm-schema.js';
+import { slurmProblem } from './slurm-rules.js';
 import { fill, fillCommand, mentions, TemplateError, type Lookup } from './templates.js';
 
 export const MOST_STAGES = 10_000;
@@ -85,6 +87,14 @@ function commandOf({ run, select, each, deterministic }: WrittenStage, group: st
   return SELECT_COMMAND;
 }
 
+/** A stage's own keys replace the plan's one by one. A choice is made by the daemon, so it is never a job. */
+function slurmOf(plan: WrittenPlan, { slurm, select, gpus }: WrittenStage, place: Place): Partial<FrozenStage> {
+  if (select && slurm) throw problemAt([...place, 'slurm'], 'a `select` stage runs no job; remove it');
+  if (select || !(slurm ?? plan.slurm)) return {};
+  const shared = { ...plan.slurm, ...(gpus !== undefined && { gpus }) };
+  return { slurm: freezeSlurm({ ...shared, ...slurm }, null) };
+}
+
 export interface PlanPaths {
   /** The inputs of the whole plan. */
   readonly shared: readonly string[];
@@ -150,7 +160,10 @@ export function unroll(plan: WrittenPlan, { shared, holdouts }: PlanPaths, index
       every_attempt: written.every_attempt,
       deterministic: written.deterministic,
       lane: written.parallel === undefined ? null : { name: group, width: written.parallel },
+      ...slurmOf(plan, written, place),
     };
+    const problem = slurmProblem(stage);
+    if (problem) throw problemAt([...place, problem.key], problem.message);
     const texts = [stage.run, stage.check, Object.values(stage.env)];
     const spelt = holdouts.filter((path) => texts.some((text) => mentions(text, path)));
     const inputs = [...new Set([...stage.inputs, ...spelt])];

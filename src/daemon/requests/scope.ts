@@ -2,6 +2,7 @@ import { TritiumError } from '../../events/errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import { holdoutProblems } from '../../plan/holdouts.js';
 import { layoutProblems } from '../../plan/layout.js';
+import { slurmProblem } from '../../plan/slurm-rules.js';
 import { contains, pathIdentity } from '../../platform/paths.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { RECIPE_PROJECTIONS } from '../../projections/recipes.js';
@@ -47,6 +48,10 @@ export function checkSubmission({ workFolders }: Scope, { folder, source, plan }
     if (stray !== undefined) refuse(`stage ${name} names ${stray}, which the plan does not have before it`);
     if (earlier.has(name)) refuse(`the plan has two stages named ${name}`);
     earlier.add(name);
+  }
+  for (const stage of plan.stages) {
+    const unfit = slurmProblem(stage);
+    if (unfit) refuse(`${source}: stage ${stage.name}: ${unfit.message}`);
   }
   const [problem] = layoutProblems(plan, folder, source);
   if (problem) refuse(`${source}: stage ${problem.stage}: ${problem.message}`);
