@@ -1,22 +1,20 @@
 /** The perplexity of a model folder, its naive quantisation or an artifact, outside any campaign. */
-import { statSync } from 'node:fs';
 import { TritiumError } from '../events/errors.js';
 import { readTokenCorpus } from '../formats/token-corpus.js';
 import type { Score } from '../projections/campaign/figures.js';
+import { parameterCount } from '../projections/campaign/tensors.js';
 import { packageId } from './artifact/layout.js';
-import { readArtifact } from './artifact/read.js';
 import { checkFixedMemory } from './capacity.js';
 import type { Engine } from './engine/engine.js';
 import { modelDigest } from './model/digest.js';
-import { readModelFolder } from './model/folder.js';
-import { locateModel, type OnDownload } from './model/hub.js';
-import { modelSource, type Model } from './model/model.js';
-import { tokenizeFile } from './model/tokenizer.js';
+import type { OnDownload } from './model/hub.js';
+import { modelSource } from './model/model.js';
+import { Tokenizer } from './model/tokenizer.js';
 import { scoreWindows } from './perplexity.js';
+import { readSubject, tokenizerFilesOf, type Subject } from './subject.js';
 import type { OnProgress } from './teacher-cache.js';
+import { isTextPath, readTextTokens, type TextOptions } from './text/tokens.js';
 import { windowsFor } from './windows.js';
-
-const TEXT_FILE = /\.(txt|md)$/i;
 
 export interface ScoreRequest {
   readonly subject: string;
@@ -24,6 +22,7 @@ export interface ScoreRequest {
   readonly seqLen: number;
   readonly naive?: number;
   readonly key?: string;
+  readonly field?: string;
   readonly tokenizer?: string;
 }
 
@@ -36,52 +35,35 @@ export interface ScoreResult extends Score {
   readonly window_count: number;
   /** Those after the last whole window. */
   readonly dropped_tokens: number;
+  /** Of an artifact: all its tensors, with their scales and norms, and those bytes as bits a parameter. */
+  readonly tensor_bytes?: number;
+  readonly bits_per_weight?: number;
 }
 
-interface Subject {
-  readonly model: Model;
-  readonly identity: string;
-  readonly folder?: string;
+interface Observer {
+  readonly onDownload: OnDownload;
+  readonly onScored: OnProgress;
+  readonly onLeftOut?: TextOptions['onLeftOut'];
 }
 
-async function readSubject({ subject, naive }: ScoreRequest, onDownload: OnDownload): Promise<Subject> {
-  if (statSync(subject, { throwIfNoEntry: false })?.isFile()) {
-    if (naive !== undefined)
-      throw new TritiumError('input', `${subject} is already quantised; leave out --naive`);
-    const model = await readArtifact(subject);
-    checkFixedMemory(model.dimensions);
-    return { model, identity: await packageId(subject) };
-  }
-  if (subject.endsWith('.gguf'))
-    throw new TritiumError('input', `${subject}: there is no such artifact; check the path`);
-  const folder = await locateModel(subject, onDownload);
-  const model = readModelFolder(folder);
-  checkFixedMemory(model.dimensions, naive);
-  return { model, identity: modelDigest(model), folder };
-}
-
-async function readTokens(
-  request: ScoreRequest,
-  subject: Subject,
-  onDownload: OnDownload,
-): Promise<Uint32Array> {
-  const { corpus, tokenizer } = request;
-  if (tokenizer !== undefined) return tokenizeFile(corpus, await locateModel(tokenizer, onDownload));
-  if (!TEXT_FILE.test(corpus)) return readTokenCorpus(corpus, request.key);
-  if (subject.folder !== undefined) return tokenizeFile(corpus, subject.folder);
-  throw new TritiumError(
-    'input',
-    `${corpus} is text, and an artifact has no tokenizer; add --tokenizer MODEL`,
-  );
+async function readTokens(request: ScoreRequest, subject: Subject, observer: Observer): Promise<Uint32Array> {
+  const { corpus, tokenizer, field } = request;
+  if (tokenizer === undefined && !isTextPath(corpus)) return readTokenCorpus(corpus, request.key);
+  const files = await tokenizerFilesOf(subject, tokenizer, observer.onDownload);
+  return readTextTokens(corpus, new Tokenizer(files), { field, onLeftOut: observer.onLeftOut });
 }
 
 export async function scoreModel(
   engine: Engine,
   request: ScoreRequest,
-  observer: { readonly onDownload: OnDownload; readonly onScored: OnProgress },
+  observer: Observer,
 ): Promise<ScoreResult> {
-  const subject = await readSubject(request, observer.onDownload);
-  const tokens = await readTokens(request, subject, observer.onDownload);
+  const subject = await readSubject(request.subject, observer.onDownload);
+  if (subject.kind === 'artifact' && request.naive !== undefined)
+    throw new TritiumError('input', `${subject.path} is already quantised; leave out --naive`);
+  checkFixedMemory(subject.model.dimensions, request.naive);
+  const identity = subject.kind === 'artifact' ? await packageId(subject.path) : modelDigest(subject.model);
+  const tokens = await readTokens(request, subject, observer);
   const windows = windowsFor(subject.model, tokens, request.seqLen, `--corpus ${request.corpus}`);
   const score = await scoreWindows({
     windows,
@@ -90,11 +72,15 @@ export async function scoreModel(
   });
   return {
     model: request.subject,
-    model_identity: subject.identity,
+    model_identity: identity,
     naive_planes: request.naive ?? null,
     seq_len: request.seqLen,
     window_count: windows.count,
     dropped_tokens: tokens.length - windows.tokens.length,
     ...score,
+    ...(subject.kind === 'artifact' && {
+      tensor_bytes: subject.model.tensorBytes,
+      bits_per_weight: (8 * subject.model.tensorBytes) / parameterCount(subject.model.dimensions),
+    }),
   };
 }

@@ -13,12 +13,14 @@ const [TEACHER, TEXT] = [join(EXAMPLE, 'teacher'), join(EXAMPLE, 'moby-dick.txt'
 
 const distill = (box, ...flags) => box.tritium('distill', TEACHER, '--text', TEXT, ...flags);
 
-test("token ids are those of Python's tokenizers, however the text was saved", (t) => {
+test("token ids are those of Python's tokenizers, however the text was saved", async (t) => {
   const windowsText = `\ufeff${readFileSync(TEXT, 'utf8').replaceAll('\n', '\r\n')}`;
   const resaved = new CampaignFolder(t).write('text.txt', Buffer.from(windowsText, 'utf16le'));
 
   for (const file of [TEXT, resaved]) {
-    const digest = createHash('sha256').update(tokenizeFile(file, TEACHER).join()).digest('hex');
+    const digest = createHash('sha256')
+      .update((await tokenizeFile(file, TEACHER)).join())
+      .digest('hex');
     t.is(digest, '59fd46b068a75198e3693e203d4edca8a5b36c14d5afe9d25a9b33aa26256cee');
   }
 });
@@ -27,9 +29,9 @@ test('the middle of a long text is not tokenised, and one too long to read is re
   const box = new CampaignFolder(t);
   const chapters = readFileSync(TEXT, 'utf8');
   const path = box.write('long.txt', chapters.repeat(200));
-  const once = [...tokenizeFile(TEXT, TEACHER)];
+  const once = [...(await tokenizeFile(TEXT, TEACHER))];
 
-  const ends = [...tokenizeFile(path, TEACHER, 1000)];
+  const ends = [...(await tokenizeFile(path, TEACHER, 1000))];
 
   t.true(ends.length < 70 * once.length);
   t.deepEqual([ends.slice(0, 1000), ends.slice(-1000)], [once.slice(0, 1000), once.slice(-1000)]);

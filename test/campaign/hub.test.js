@@ -15,6 +15,7 @@ const SHARDED = fileURLToPath(new URL('fixtures/qwen2', import.meta.url));
 const FILES = {
   ...Object.fromEntries(readdirSync(SHARDED).map((name) => [name, readFileSync(join(SHARDED, name))])),
   'tokenizer.json': Buffer.from('{}'),
+  'chat_template.jinja': Buffer.from('{{ messages }}'),
   'pytorch_model.bin': Buffer.from('not wanted'),
 };
 const FIRST_SHARD = Object.keys(FILES).find((name) => name.endsWith('.safetensors'));

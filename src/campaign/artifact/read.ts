@@ -6,15 +6,20 @@ import { hash } from '../../events/values.js';
 import { readRange } from '../../formats/bytes.js';
 import { parseJson } from '../../formats/strict-json.js';
 import { pathIdentity } from '../../platform/paths.js';
+import { sum } from '../../projections/campaign/tensors.js';
 import { MAX_PLANES } from '../config.js';
 import type { TensorSource } from '../engine/engine.js';
 import { parseModelConfig } from '../model/config.js';
 import { planGrowth, withEqualShares, type GrowthReceipt } from '../model/growth.js';
 import { dimensionsOf, type Model } from '../model/model.js';
+import type { TokenizerFiles } from '../model/tokenizer-files.js';
 import { KEY_PREFIX, layOutArtifact, receiptJson, SALT_ROWS_TYPE, type Provenance } from './layout.js';
 
 export interface Artifact extends Model {
   readonly provenance: Provenance;
+  /** Of all its tensors, with their scales. */
+  readonly tensorBytes: number;
+  readonly tokenizer?: TokenizerFiles;
 }
 
 const digest = hash.regex(/[^0]/);
@@ -102,5 +107,6 @@ export async function readArtifact(given: string): Promise<Artifact> {
       ? { path, offset, encoding: 'salt-rows', planes: provenance.planes }
       : { path, offset, encoding: 'f32' },
   ]);
-  return { config, dimensions, tensors: Object.fromEntries(sources), provenance };
+  const tensorBytes = sum(tensors.map(({ bytes }) => bytes));
+  return { config, dimensions, tensors: Object.fromEntries(sources), provenance, tensorBytes };
 }

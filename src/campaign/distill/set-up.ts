@@ -76,10 +76,15 @@ export async function setUpCampaign(
   const config = parseCampaignConfig(configText, 'distill');
   const { model, growth, student } = readSource({ model_dir: request.modelFolder, growth: null });
 
-  const windowsOf = (file: string) =>
-    windowsFor(model, tokenizeFile(file, request.modelFolder, tokensWanted(request)), request.seqLen, file);
-  const text = windowsOf(request.text);
-  const separate = request.heldOut === undefined ? undefined : windowsOf(request.heldOut);
+  const windowsOf = async (file: string) =>
+    windowsFor(
+      model,
+      await tokenizeFile(file, request.modelFolder, tokensWanted(request)),
+      request.seqLen,
+      file,
+    );
+  const text = await windowsOf(request.text);
+  const separate = request.heldOut === undefined ? undefined : await windowsOf(request.heldOut);
   const split = splitText(text, { ...request, separate, file: request.text });
   const cache = cacheHeaderFor(model, split.training);
   const workspace = { folder, configText, config, split, cache };

@@ -18,7 +18,7 @@ import { readTextIfPresent, writeDurably } from '../../platform/durable-files.js
 import { withTemporary } from '../temporaries.js';
 import { MODEL_CONFIG_FILE } from './config.js';
 import { readModelConfig } from './folder.js';
-import { TOKENIZER_FILE } from './tokenizer.js';
+import { TOKENIZER_FILE, TOKENIZER_FILES } from './tokenizer-files.js';
 
 const HUB_NAME = /^\w[\w.-]*\/\w[\w.-]*$/;
 const OBJECT_ID = /^[0-9a-f]{40,64}$/;
@@ -106,6 +106,7 @@ async function fetchSnapshot(from: Repository, onDownload: OnDownload): Promise<
   // An unsupported model is refused before its weights are downloaded.
   readModelConfig(join(snapshot, MODEL_CONFIG_FILE));
   await fetchFile(TOKENIZER_FILE);
+  for (const fileName of TOKENIZER_FILES) if (listing.has(fileName)) await fetchFile(fileName);
   if (listing.has(INDEX_FILE)) await fetchFile(INDEX_FILE);
   const weights = weightFiles(snapshot, [...listing.keys()]);
   for (const fileName of weights.length > 0 ? weights : ['model.safetensors']) await fetchFile(fileName);

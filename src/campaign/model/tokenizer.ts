@@ -1,63 +1,96 @@
+/** Text to token ids and back, by the same Rust library that Python's `tokenizers` is. */
 import { statSync } from 'node:fs';
 import { join } from 'node:path';
-import * as tokenizers from '@huggingface/tokenizers';
+import { Tokenizer as NativeTokenizer } from 'tokenizers';
 import { errorMessage, TritiumError } from '../../events/errors.js';
-import { readUserText } from '../../platform/text-files.js';
+import { readPieces } from '../text/pieces.js';
+import { collectIds, streamIds } from '../text/stream-ids.js';
+import { specialTokensOf, type SpecialTokens } from './special-tokens.js';
+import { readTokenizerFiles, TOKENIZER_FILE, type TokenizerFiles } from './tokenizer-files.js';
 
-export const TOKENIZER_FILE = 'tokenizer.json';
+export { tokenizerFilesIn } from './tokenizer-files.js';
+
 /** Just under the longest string that Node can hold. */
 const MOST_TEXT_BYTES = 500e6;
-/** In characters. Tokenising takes about a second and 40 MB for each million. */
+/** In characters. */
 const SHORTEST_END = 1_000_000;
 
-interface Tokenizer {
-  encode(text: string, options: { add_special_tokens: boolean }): { ids: number[] };
+export interface Encoded {
+  readonly ids: number[];
+  /** For each token, the number of the pre-tokeniser's word that it is part of. */
+  readonly words: readonly (number | null | undefined)[];
 }
 
-// The package's own declarations do not resolve under Node's module rules.
-const { Tokenizer } = tokenizers as unknown as {
-  Tokenizer: new (definition: unknown, config: object) => Tokenizer;
-};
+export class Tokenizer {
+  private readonly native: NativeTokenizer;
+  private specials?: SpecialTokens;
 
-function readTokenizer(path: string): Tokenizer {
-  const text = readUserText(path, 'tokenizer');
-  try {
-    return new Tokenizer(JSON.parse(text), {});
-  } catch (error) {
+  constructor(readonly files: TokenizerFiles) {
+    try {
+      this.native = NativeTokenizer.fromString(files.texts[TOKENIZER_FILE] ?? '');
+    } catch (error) {
+      throw this.unusable(error);
+    }
+    this.native.disableTruncation();
+    this.native.disablePadding();
+  }
+
+  get special(): SpecialTokens {
+    return (this.specials ??= specialTokensOf(
+      this.files,
+      (text) => this.native.tokenToId(text) ?? undefined,
+    ));
+  }
+
+  /** With `framed`, the tokens that the model expects around a text are added, such as a first one. */
+  async encode(text: string, { framed = false } = {}): Promise<Encoded> {
+    const encoding = await this.native
+      .encode(text, null, { addSpecialTokens: framed })
+      .catch((error: unknown) => {
+        throw this.unusable(error);
+      });
+    return { ids: encoding.getIds(), words: encoding.getWordIds() };
+  }
+
+  /** Special tokens are left out. */
+  decode(ids: readonly number[]): Promise<string> {
+    return this.native.decode([...ids], true);
+  }
+
+  tokenOf(id: number | undefined): string | undefined {
+    return id === undefined ? undefined : (this.native.idToToken(id) ?? undefined);
+  }
+
+  private unusable(error: unknown): TritiumError {
     const cause = errorMessage(error).replace(/\s+/g, ' ');
-    throw new TritiumError(
+    return new TritiumError(
       'input',
-      `${path} is not a usable tokenizer (${cause}); download or save it again`,
+      `${join(this.files.origin, TOKENIZER_FILE)} is not a usable tokenizer (${cause}); download or save it again`,
     );
   }
 }
 
-/** Line endings count as `\n`, whichever were saved. */
-function readText(path: string): string {
+export function readTokenizer(modelFolder: string): Tokenizer {
+  return new Tokenizer(readTokenizerFiles(modelFolder));
+}
+
+/**
+ * The ids of a plain text that is read whole. Given `enough`, the middle of a long one is left out: what
+ * remains is a start of more than that many tokens, and an end of as many characters.
+ */
+export async function tokenizeFile(path: string, modelFolder: string, enough?: number): Promise<Uint32Array> {
   if ((statSync(path, { throwIfNoEntry: false })?.size ?? 0) > MOST_TEXT_BYTES) {
     throw new TritiumError(
       'input',
       `${path} is over 500 MB, far more than a campaign can use; give a part of it`,
     );
   }
-  const text = readUserText(path, 'text');
-  if (text.includes('\0')) {
-    throw new TritiumError('input', `${path} holds NUL bytes, so it is not plain text; save it as UTF-8`);
-  }
-  return text.replace(/\r\n?/g, '\n');
-}
-
-/**
- * The ids of a text file, with no special token added. Given `enough`, the middle of a long text is left
- * out: what remains is a start of more than that many tokens, and an end of as many characters.
- */
-export function tokenizeFile(path: string, modelFolder: string, enough?: number): Uint32Array {
-  const text = readText(path);
-  const tokenizer = readTokenizer(join(modelFolder, TOKENIZER_FILE));
-  const idsOf = (part: string) => tokenizer.encode(part, { add_special_tokens: false }).ids;
+  const text = [...readPieces(path)].join('');
+  const tokenizer = readTokenizer(modelFolder);
+  const idsOf = (part: string) => collectIds(streamIds([part], tokenizer));
   for (let length = SHORTEST_END; enough !== undefined && 2 * length < text.length; length *= 2) {
-    const start = idsOf(text.slice(0, length));
-    if (start.length > enough) return Uint32Array.from(start.concat(idsOf(text.slice(-length))));
+    const start = await idsOf(text.slice(0, length));
+    if (start.length > enough) return collectIds([start, await idsOf(text.slice(-length))]);
   }
-  return Uint32Array.from(idsOf(text));
+  return idsOf(text);
 }
