@@ -30,6 +30,10 @@ export type TensorSource = FilePosition &
   (
     | { readonly encoding: 'f32' | 'f16' | 'bf16' }
     | { readonly encoding: 'salt-rows'; readonly planes: number }
+    /** Each row's planes as u8, then each row's scale as f16, then each row's trits, five to a byte. */
+    | { readonly encoding: 'ladder'; readonly bytes: number }
+    /** What `calibrate` writes: each row's planes as u8, each row's scale as f32, then the masters as f32. */
+    | { readonly encoding: 'ladder-start' }
   );
 
 /** Net2Wider: unit j of every layer copies `sourceIndices[j]`; its `down` column is scaled by `shares[j]`. */
@@ -59,7 +63,18 @@ export interface AbsmeanQuantiser {
   readonly planes: number;
 }
 
-export type Quantiser = AbsmeanQuantiser;
+/**
+ * A row's planes have the scales s, 3s, 9s and 27s, so a weight is s times a whole level. Masters count in
+ * levels. Each row's scale and each weight of the stream's norms trains too, through a gain that starts at 1.
+ * The student's matrices must be `ladder-start`.
+ */
+export interface LadderQuantiser {
+  readonly kind: 'ladder';
+  /** The gains' learning rate, as a multiple of the step's. */
+  readonly gainRate: number;
+}
+
+export type Quantiser = AbsmeanQuantiser | LadderQuantiser;
 
 export type Teacher =
   /** A cached window is seqLen x vocab f32 probabilities. */
@@ -157,8 +172,17 @@ export interface Student extends Scorer {
   train(steps: Iterable<StepInput>): AsyncIterable<StepResult>;
   /** Writes state into existing files. The caller writes the headers and syncs. */
   save(ranges: readonly StateRange[]): Promise<void>;
-  /** Writes each matrix's ternary rows, in canonical order, into an existing file. */
+  /** Writes each matrix's ternary rows, in canonical order, and then any trained norms, into an existing file. */
   exportPlanes(targets: readonly FilePosition[]): Promise<ExportStatistics>;
+}
+
+export interface Calibration {
+  /** Of one length. The draws pick the labels, from the model's own predictions. */
+  readonly windows: readonly SampledWindow[];
+  /** The most that all matrices together may take as `ladder` tensors. */
+  readonly matrixBytes: number;
+  /** Where each matrix goes as `ladder-start`, in canonical order, in an existing file. */
+  readonly targets: readonly FilePosition[];
 }
 
 export interface EngineIdentity {
@@ -174,6 +198,8 @@ export interface Engine {
   /** With `naivePlanes`, every matrix is first quantised to that many planes with f32 scales. */
   loadFixed(model: ModelSource, options?: { readonly naivePlanes?: number }): Promise<FixedModel>;
   loadStudent(model: ModelSource, settings: TrainingSettings): Promise<Student>;
+  /** Chooses each row's planes, scale and levels. It yields its progress, and needs less memory than a student. */
+  calibrate(model: ModelSource, calibration: Calibration): AsyncIterable<{ done: number; total: number }>;
   /** The most memory that such a student will hold, in bytes. Nothing is allocated. */
   studentBytes(model: ModelSource, settings: TrainingSettings): Promise<number>;
 }
