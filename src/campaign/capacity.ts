@@ -2,23 +2,17 @@
 import { existsSync, statfsSync, statSync } from 'node:fs';
 import { freemem } from 'node:os';
 import { dirname } from 'node:path';
-import type { CampaignParams } from '../events/campaign/params.js';
 import type { Dimensions } from '../events/campaign/records.js';
 import { TritiumError } from '../events/errors.js';
 import { F32_BYTES } from '../formats/bytes.js';
-import { layOutCheckpoint } from '../formats/checkpoint.js';
 import { matrixLengths, sum } from '../projections/campaign/tensors.js';
-import { layOutArtifact } from './artifact/layout.js';
-import type { Engine, ModelSource, TrainingSettings } from './engine/engine.js';
-import type { GrowthReceipt } from './model/growth.js';
-import type { Model } from './model/model.js';
+import type { Engine, ModelSource, Teacher, TrainingSettings } from './engine/engine.js';
+import { trainingSettings, type Settings } from './settings.js';
 
 /** Node, the tokens and the buffers, beside what the engine holds. */
 const RUNTIME_BYTES = 150e6;
 const TRITS_A_BYTE = 4;
 const UNITS = ['bytes', 'kB', 'MB', 'GB', 'TB', 'PB'];
-
-type Settings = Omit<CampaignParams, 'version' | 'from_config'>;
 
 export function sizeText(bytes: number): string {
   const unit = Math.min(UNITS.length - 1, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
@@ -44,26 +38,15 @@ export function checkFixedMemory(model: Dimensions, naivePlanes?: number, memory
 /** Activations are recomputed only where that is what makes the student fit, or where the config says. */
 export async function fittingSettings(
   engine: Engine,
-  model: ModelSource,
+  { student, teacher }: { readonly student: ModelSource; readonly teacher: Teacher },
   params: Settings,
   memory = availableMemory(),
 ): Promise<TrainingSettings> {
-  const { beta1, beta2, eps, weight_decay: weightDecay } = params.adam;
   const choices = { auto: [false, true], always: [true], never: [false] }[params.recompute_activations];
   let needed = 0;
   for (const recomputeActivations of choices) {
-    const settings: TrainingSettings = {
-      quantiser: { kind: 'absmean', planes: params.salt_planes },
-      teacher: { kind: 'dense' },
-      seqLen: params.seq_len,
-      windowsPerStep: 1,
-      adam: { beta1, beta2, eps, weightDecay },
-      clipNorm: null,
-      compute: params.packed_compute,
-      statePolicy: params.state_policy,
-      recomputeActivations,
-    };
-    needed = RUNTIME_BYTES + (await engine.studentBytes(model, settings));
+    const settings = trainingSettings(params, { teacher, recomputeActivations });
+    needed = RUNTIME_BYTES + (await engine.studentBytes(student, settings));
     if (needed <= memory) return settings;
   }
   throw new TritiumError(
@@ -76,31 +59,6 @@ export interface DiskNeed {
   readonly what: string;
   readonly path: string;
   readonly bytes: number;
-}
-
-/** A new checkpoint is whole before the oldest is pruned, so one more than is kept must fit. */
-export function checkpointNeed(student: Dimensions, params: Settings, folder: string): DiskNeed {
-  const { shards } = layOutCheckpoint({
-    step: 1,
-    shards: params.checkpoint_shards,
-    lengths: matrixLengths(student),
-  });
-  const count = Math.min(params.keep_checkpoints + 1, Math.ceil(params.steps / params.checkpoint_every));
-  const what = `${count} checkpoint${count === 1 ? '' : 's'}`;
-  return { what, path: folder, bytes: count * sum(shards.map(({ bytes }) => bytes)) };
-}
-
-export function artifactNeed(model: Model, growth: GrowthReceipt, params: Settings, path: string): DiskNeed {
-  const blank = '0'.repeat(64);
-  const { fileBytes } = layOutArtifact(model.config, model.dimensions, {
-    fingerprint: blank,
-    sourceDigest: blank,
-    studentDigest: blank,
-    completedStep: params.steps,
-    planes: params.salt_planes,
-    growth,
-  });
-  return { what: 'the artifact', path, bytes: fileBytes };
 }
 
 function nearestExisting(path: string): string {

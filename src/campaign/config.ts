@@ -1,6 +1,6 @@
 /** The campaign config file. docs/campaigns.md describes each key. */
 import { z } from 'zod';
-import { PACKED_COMPUTE_MODES, RECOMPUTE_MODES, STATE_POLICIES } from '../events/campaign/params.js';
+import { DECAYS, PACKED_COMPUTE_MODES, RECOMPUTE_MODES, STATE_POLICIES } from '../events/campaign/params.js';
 import { conform, parseJson } from '../formats/strict-json.js';
 import { budgetSchema } from '../plan/budget-schema.js';
 import { closedObject, oneOf, positiveFloat, singleFloat, wholeNumber } from './field-schemas.js';
@@ -8,6 +8,7 @@ import { closedObject, oneOf, positiveFloat, singleFloat, wholeNumber } from './
 export const MAX_PLANES = 3;
 /** A shard's number has four digits in its name. */
 const MAX_SHARDS = 10_000;
+const MAX_WINDOWS_PER_STEP = 65_536;
 
 const notAPath = { error: 'must be a path, in quotes' };
 const path = z.string(notAPath).regex(/^[^\0]+$/, notAPath);
@@ -30,6 +31,22 @@ const adam = closedObject({
   weight_decay: singleFloat('a number of at least 0', (value) => value >= 0).default(0.01),
 });
 
+const notAFraction = { error: 'must be a number from 0 to 1' };
+const schedule = closedObject({
+  warmup_steps: wholeNumber(0).default(0),
+  decay: oneOf(DECAYS).default('cosine'),
+  final_lr_fraction: z.number(notAFraction).min(0, notAFraction).max(1, notAFraction).default(0),
+});
+
+const quantiser = closedObject({
+  kind: oneOf(['ladder']),
+  bits: positiveFloat.default(3.5),
+  calibration_windows: wholeNumber(1).default(64),
+  gain_rate: singleFloat('a number of at least 0', (value) => value >= 0).default(0.1),
+});
+
+const notAField = { error: 'must be the name of a field, in quotes' };
+
 const needsGpu = z
   .null({ error: 'asks for a GPU, but this release trains only on the CPU; remove the key' })
   .optional();
@@ -38,7 +55,7 @@ const configSchema = closedObject({
   model_dir: path,
   corpus: path,
   evaluation_corpus: path,
-  teacher_cache: path,
+  teacher_cache: path.optional(),
   checkpoint_dir: path,
   report: path,
   artifact: path,
@@ -59,10 +76,37 @@ const configSchema = closedObject({
   budget: budgetSchema.optional(),
   keep_checkpoints: wholeNumber(1).default(2),
   recompute_activations: oneOf(RECOMPUTE_MODES).default('auto'),
-}).refine((config) => config.timing_warmup_steps <= config.steps, {
-  path: ['timing_warmup_steps'],
-  error: 'must not exceed steps',
-});
+  // These have no defaults, so that a config without them freezes to the plan that it always did.
+  teacher: oneOf(['live']).optional(),
+  quantiser: quantiser.optional(),
+  schedule: schedule.optional(),
+  clip_norm: positiveFloat.optional(),
+  windows_per_step: wholeNumber(1, MAX_WINDOWS_PER_STEP).optional(),
+  shuffle_seed: seed.optional(),
+  validation_corpus: path.optional(),
+  validate_every: wholeNumber(1).optional(),
+  text_field: z.string(notAField).min(1, notAField).optional(),
+})
+  .refine((config) => config.timing_warmup_steps <= config.steps, {
+    path: ['timing_warmup_steps'],
+    error: 'must not exceed steps',
+  })
+  .refine((config) => (config.schedule?.warmup_steps ?? 0) <= config.steps, {
+    path: ['schedule', 'warmup_steps'],
+    error: 'must not exceed steps',
+  })
+  .refine((config) => config.teacher_cache !== undefined || config.teacher !== undefined, {
+    path: ['teacher_cache'],
+    error: 'must be a path, in quotes, unless "teacher": "live" takes its place',
+  })
+  .refine((config) => config.teacher_cache === undefined || config.teacher === undefined, {
+    path: ['teacher'],
+    error: 'takes the place of teacher_cache; remove one of them',
+  })
+  .refine((config) => config.validate_every === undefined || config.validation_corpus !== undefined, {
+    path: ['validate_every'],
+    error: 'needs a validation_corpus; add one, or remove the key',
+  });
 
 export type CampaignConfig = z.infer<typeof configSchema>;
 

@@ -2,10 +2,12 @@
 import type { CampaignParams } from '../events/campaign/params.js';
 import type { CampaignRecord } from '../events/campaign/records.js';
 import { canonicalJson } from '../events/canonical.js';
-import { bareHex, studentOf, WINDOW_PARTITION } from '../projections/campaign/figures.js';
+import { bareHex, bareHexes, optionalHex, studentOf } from '../projections/campaign/figures.js';
+import { windowPartition } from '../projections/campaign/schedule.js';
 import { matricesOf } from '../projections/campaign/tensors.js';
 import { blake3Hex } from '../proofs/chain.js';
 import type { GrowthReceipt } from './model/growth.js';
+import { withoutUndefined } from './optional-keys.js';
 import { SIDECAR_FORMAT } from './run-folder.js';
 
 export type Findings = Omit<CampaignRecord<'prepared'>, 'fingerprint' | 'memory'>;
@@ -27,7 +29,7 @@ export function planSidecar(params: CampaignParams, findings: Findings, growth: 
     initial_student_digest: bareHex(digests.initial_student_model),
     corpus_digest: bareHex(digests.corpus),
     corpus_file_digest: bareHex(digests.corpus_file),
-    teacher_cache_digest: bareHex(digests.teacher_cache),
+    teacher_cache_digest: optionalHex(digests.teacher_cache) ?? null,
     evaluation_corpus_path: params.from_config.evaluation_corpus,
     evaluation_corpus_digest: bareHex(digests.evaluation_corpus),
     evaluation_corpus_file_digest: bareHex(digests.evaluation_corpus_file),
@@ -41,13 +43,25 @@ export function planSidecar(params: CampaignParams, findings: Findings, growth: 
     state_policy: params.state_policy,
     packed_compute: params.packed_compute,
     world_size: 1,
-    window_partition: WINDOW_PARTITION,
+    window_partition: windowPartition(params),
     adam_f32_bits: [...new Uint32Array(Float32Array.of(lr, beta1, beta2, eps, weight_decay).buffer)],
     activation_checkpoint_policy: `sqrt_depth:${findings.source.layers}`,
     checkpoint_every: params.checkpoint_every,
     timing_warmup_steps: params.timing_warmup_steps,
     checkpoint_shards: params.checkpoint_shards,
     parameters: matricesOf(studentOf(findings)),
+    ...withoutUndefined({
+      teacher_samples: findings.teacher_samples,
+      quantiser: params.quantiser,
+      schedule: params.schedule,
+      clip_norm: params.clip_norm,
+      windows_per_step: params.windows_per_step,
+      shuffle_seed: params.shuffle_seed,
+      validation_corpus_digest: optionalHex(digests.validation_corpus),
+      validation_corpus_file_digest: optionalHex(digests.validation_corpus_file),
+      validate_every: params.validate_every,
+      tokenizer_file_digests: findings.tokenizer_files && bareHexes(findings.tokenizer_files),
+    }),
   };
   // RFC 8785 cannot hold a u64.
   const hashed = canonicalJson({ ...plan, growth: { ...growth, seed: String(growth.seed) } });

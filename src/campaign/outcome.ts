@@ -12,6 +12,12 @@ export interface Outcome {
     readonly naive_salt_ptq: { readonly perplexity: number };
     readonly perplexity: number;
   };
+  /** Only for the ladder. */
+  readonly quantisation?: {
+    readonly calibration: { readonly perplexity: number };
+    readonly bits_per_weight: number;
+    readonly perplexity_over_source: number;
+  };
 }
 
 /** The report must be that of a completed campaign. */

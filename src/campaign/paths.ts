@@ -1,14 +1,18 @@
 /** Where a campaign's files are, and the rules that keep what it writes apart from what it reads. */
 import { lstatSync, readdirSync, statSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join, relative, resolve } from 'node:path';
+import type { CampaignParams } from '../events/campaign/params.js';
 import { TritiumError } from '../events/errors.js';
 import { contains, entryExists, joinUntidied, overlap, pathIdentity } from '../platform/paths.js';
 import type { CampaignConfig } from './config.js';
 
-export const INPUT_KEYS = ['model_dir', 'corpus', 'evaluation_corpus', 'teacher_cache'] as const;
+export const CORPUS_KEYS = ['corpus', 'evaluation_corpus', 'validation_corpus'] as const;
+export const INPUT_KEYS = ['model_dir', ...CORPUS_KEYS, 'teacher_cache'] as const;
 const OUTPUT_KEYS = ['report', 'artifact'] as const;
 const PATH_KEYS = [...INPUT_KEYS, ...OUTPUT_KEYS, 'checkpoint_dir'] as const;
 export type PathKey = (typeof PATH_KEYS)[number];
+export type CorpusKey = (typeof CORPUS_KEYS)[number];
+type OptionalKey = 'validation_corpus' | 'teacher_cache';
 
 export interface Place {
   /** As the config gives it. */
@@ -19,7 +23,26 @@ export interface Place {
   readonly identity: string;
 }
 
-export type Places = Readonly<Record<PathKey | 'config', Place>>;
+export type Places = Readonly<
+  Record<Exclude<PathKey, OptionalKey> | 'config', Place> & Partial<Record<OptionalKey, Place>>
+>;
+
+/** Each of these keys that is set, with its value. */
+export function entriesAt<Values, Key extends keyof Values>(
+  values: Values,
+  keys: readonly Key[],
+): [Key, NonNullable<Values[Key]>][] {
+  return keys.flatMap((key) => {
+    const value = values[key];
+    return value === undefined || value === null ? [] : [[key, value]];
+  });
+}
+
+/** The same params, with absolute paths that have no links in them. */
+export function withPathsResolved(params: CampaignParams, folder?: string): CampaignParams {
+  const paths = entriesAt(params, [...INPUT_KEYS, ...OUTPUT_KEYS]);
+  return { ...params, ...Object.fromEntries(paths.map(([key, path]) => [key, pathIdentity(path, folder)])) };
+}
 
 export function placeOf(written: string, base = process.cwd()): Place {
   const identity = pathIdentity(written, base);
@@ -31,7 +54,7 @@ export function placeOf(written: string, base = process.cwd()): Place {
 
 export function campaignPlaces(config: CampaignConfig, configPath: string): Places {
   const base = pathIdentity(dirname(configPath));
-  const entries = PATH_KEYS.map((key) => [key, placeOf(config[key], base)]);
+  const entries = entriesAt(config, PATH_KEYS).map(([key, written]) => [key, placeOf(written, base)]);
   return { ...Object.fromEntries(entries), config: placeOf(basename(configPath), base) } as Places;
 }
 
@@ -76,7 +99,7 @@ export function lockPaths(places: Places): string[] {
 function* conflicts(places: Places): Generator<[PathKey, string]> {
   const files = [
     { name: 'the config itself', identity: places.config.identity },
-    ...(['corpus', 'evaluation_corpus', 'teacher_cache'] as const).map((name) => ({ ...places[name], name })),
+    ...entriesAt(places, [...CORPUS_KEYS, 'teacher_cache']).map(([name, place]) => ({ ...place, name })),
     ...modelEntries(places.model_dir).map(({ name, identity }) => ({
       name: `the model's ${name}`,
       identity,
@@ -104,14 +127,23 @@ function* conflicts(places: Places): Generator<[PathKey, string]> {
   if (overlap(folder, places.model_dir.identity)) yield ['checkpoint_dir', 'overlaps model_dir'];
   const held = files.find((input) => contains(folder, input.identity));
   if (held) yield ['checkpoint_dir', `contains ${held.name}`];
-  if (places.corpus.identity === places.evaluation_corpus.identity) {
-    yield ['evaluation_corpus', 'is the same file as corpus'];
+
+  const corpora = entriesAt(places, CORPUS_KEYS);
+  for (const [index, [name, { identity }]] of corpora.entries()) {
+    for (const [key, place] of corpora.slice(index + 1)) {
+      if (place.identity === identity) yield [key, `is the same file as ${name}`];
+      else if (overlap(place.identity, identity)) yield [key, `overlaps ${name}`];
+    }
+    // All that is in a folder of text is frozen with it.
+    for (const key of [...OUTPUT_KEYS, 'checkpoint_dir'] as const) {
+      if (contains(identity, places[key].identity)) yield [key, `lies inside ${name}`];
+    }
   }
 }
 
 export function checkPlaces(places: Places, configPath: string): void {
   for (const [key, problem] of conflicts(places)) {
-    const written = JSON.stringify(places[key].written);
+    const written = JSON.stringify(places[key]?.written);
     throw new TritiumError('input', `${configPath}: ${key} ${written} ${problem}; give it a path of its own`);
   }
 }

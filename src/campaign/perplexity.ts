@@ -14,6 +14,17 @@ export interface Scoring {
   onWindow(index: number, loss: number): void;
 }
 
+export function checkedLoss(loss: number, window: number): number {
+  if (Number.isFinite(loss) && loss >= 0) return loss;
+  throw new TritiumError('stage', `window ${window} has an impossible loss of ${loss}; check the weights`);
+}
+
+export function checkedScore(losses: readonly number[], windows: Windows): Score {
+  const score = scoreOf(sum(losses), windows.count, windows.seqLen);
+  if (Number.isFinite(score.perplexity)) return score;
+  throw new TritiumError('stage', 'the perplexity is too large to represent; the weights have diverged');
+}
+
 export async function scoreWindows(scoring: Scoring): Promise<Score> {
   const { windows } = scoring;
   const losses = [...(scoring.known ?? [])];
@@ -21,13 +32,7 @@ export async function scoreWindows(scoring: Scoring): Promise<Score> {
     const scorer = await scoring.load();
     try {
       for (let index = losses.length; index < windows.count; index++) {
-        const loss = await scorer.scoreWindow(windows.at(index));
-        if (!Number.isFinite(loss) || loss < 0) {
-          throw new TritiumError(
-            'stage',
-            `window ${index} has an impossible loss of ${loss}; check the weights`,
-          );
-        }
+        const loss = checkedLoss(await scorer.scoreWindow(windows.at(index)), index);
         losses.push(loss);
         scoring.onWindow(index, loss);
       }
@@ -35,7 +40,5 @@ export async function scoreWindows(scoring: Scoring): Promise<Score> {
       await scorer.close();
     }
   }
-  const score = scoreOf(sum(losses), windows.count, windows.seqLen);
-  if (Number.isFinite(score.perplexity)) return score;
-  throw new TritiumError('stage', 'the perplexity is too large to represent; the weights have diverged');
+  return checkedScore(losses, windows);
 }

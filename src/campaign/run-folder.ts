@@ -9,6 +9,7 @@ export const SIDECAR_FILE = 'campaign-plan.json';
 export const SIDECAR_FORMAT = 'tritium-campaign-plan.v1';
 /** The hex digest of each teacher window, one a line. */
 export const WINDOW_DIGESTS_FILE = 'teacher-windows.txt';
+export const START_FILE = 'calibrated.tlst';
 
 /** A checkpoint that no ledger vouches for is neither loaded nor overwritten. */
 export function refuseForeignFolder(folder: string, configPath: string): void {

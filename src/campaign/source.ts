@@ -1,4 +1,5 @@
 import type { CampaignParams } from '../events/campaign/params.js';
+import type { Dimensions } from '../events/campaign/records.js';
 import type { ModelSource } from './engine/engine.js';
 import { readModelFolder, type FloatModel } from './model/folder.js';
 import { planGrowth, type GrowthReceipt } from './model/growth.js';
@@ -7,6 +8,8 @@ import { modelSource } from './model/model.js';
 export interface Source {
   readonly model: FloatModel;
   readonly growth: GrowthReceipt;
+  /** The student's. */
+  readonly dimensions: Dimensions;
   /** The untrained student: the model, grown if the config asks. */
   readonly student: ModelSource;
 }
@@ -19,5 +22,6 @@ export function readSource(params: Pick<CampaignParams, 'model_dir' | 'growth'>)
     params.growth?.intermediate_size ?? width,
     BigInt(params.growth?.seed ?? 0),
   );
-  return { model, growth, student: modelSource(model, growth) };
+  const dimensions = { ...model.dimensions, intermediate: growth.new_width };
+  return { model, growth, dimensions, student: modelSource(model, growth) };
 }

@@ -1,11 +1,8 @@
-/** The recipe: a config file in, a frozen plan out. It reads no model and no corpus. */
-import { existsSync, statSync } from 'node:fs';
+/** The recipe: a config file in, a frozen plan out. It loads no model and no corpus. */
 import { basename, dirname, join } from 'node:path';
 import type { CampaignParams } from '../events/campaign/params.js';
-import { TritiumError } from '../events/errors.js';
 import { stageOf, type FrozenStage, type Submission } from '../events/frozen-plan.js';
 import { MANIFEST_FILE } from '../formats/checkpoint.js';
-import { weightFiles } from '../formats/safetensors.js';
 import { NO_BUDGET } from '../plan/budget-schema.js';
 import { makeFolder } from '../platform/durable-files.js';
 import { isLocked } from '../platform/locks.js';
@@ -13,20 +10,20 @@ import { entryExists } from '../platform/paths.js';
 import { readUserText } from '../platform/text-files.js';
 import type { StageName } from '../projections/campaign/facts.js';
 import { parseCampaignConfig, type CampaignConfig } from './config.js';
-import { MODEL_CONFIG_FILE } from './model/config.js';
+import { checkInputsExist, inputsOf } from './inputs.js';
+import { withoutUndefined } from './optional-keys.js';
 import {
   campaignPlaces,
   checkPlaces,
   FOLDER_LOCK,
-  INPUT_KEYS,
   lockBeside,
   lockPaths,
   pathFrom,
   pathFromConfig,
-  type PathKey,
+  type Place,
   type Places,
 } from './paths.js';
-import { refuseForeignFolder, SIDECAR_FILE, WINDOW_DIGESTS_FILE } from './run-folder.js';
+import { refuseForeignFolder, SIDECAR_FILE, START_FILE, WINDOW_DIGESTS_FILE } from './run-folder.js';
 import { removeTemporaries } from './temporaries.js';
 
 export interface Campaign {
@@ -43,15 +40,15 @@ export function readCampaign(configPath: string): Campaign {
 }
 
 function paramsOf({ config, places }: Campaign): CampaignParams {
-  const at = (key: PathKey) => pathFrom(places.checkpoint_dir.identity, places[key]);
-  return {
+  const at = (place: Place) => pathFrom(places.checkpoint_dir.identity, place);
+  return withoutUndefined({
     version: 1,
-    model_dir: at('model_dir'),
-    corpus: at('corpus'),
-    evaluation_corpus: at('evaluation_corpus'),
-    teacher_cache: at('teacher_cache'),
-    report: at('report'),
-    artifact: at('artifact'),
+    model_dir: at(places.model_dir),
+    corpus: at(places.corpus),
+    evaluation_corpus: at(places.evaluation_corpus),
+    teacher_cache: places.teacher_cache && at(places.teacher_cache),
+    report: at(places.report),
+    artifact: at(places.artifact),
     from_config: {
       evaluation_corpus: pathFromConfig(places, places.evaluation_corpus),
       artifact: pathFromConfig(places, places.artifact),
@@ -68,51 +65,42 @@ function paramsOf({ config, places }: Campaign): CampaignParams {
     timing_warmup_steps: config.timing_warmup_steps,
     adam: config.adam,
     growth: config.growth,
-  };
+    quantiser: config.quantiser,
+    schedule: config.schedule,
+    clip_norm: config.clip_norm,
+    windows_per_step: config.windows_per_step,
+    shuffle_seed: config.shuffle_seed,
+    validation_corpus: places.validation_corpus && at(places.validation_corpus),
+    validate_every: places.validation_corpus && (config.validate_every ?? config.checkpoint_every),
+    text_field: config.text_field,
+  });
 }
 
+type Stage = Partial<FrozenStage> & { name: StageName };
+
+const CALIBRATION: readonly Stage[] = [
+  { name: 'calibrate', outputs: [{ path: START_FILE, atomic: false }] },
+  { name: 'score-calibrated' },
+];
+
 function stagesOf(params: CampaignParams, inputs: string[]): FrozenStage[] {
-  const stages: (Partial<FrozenStage> & { name: StageName })[] = [
-    {
-      name: 'prepare',
-      outputs: [SIDECAR_FILE, WINDOW_DIGESTS_FILE].map((path) => ({ path, atomic: false })),
-    },
+  const prepared = [SIDECAR_FILE, ...(params.teacher_cache === undefined ? [] : [WINDOW_DIGESTS_FILE])];
+  const stages: Stage[] = [
+    { name: 'prepare', outputs: prepared.map((path) => ({ path, atomic: false })) },
     { name: 'score-source' },
     ...(params.growth ? [{ name: 'score-grown' as const }] : []),
     { name: 'score-naive' },
+    ...(params.quantiser ? CALIBRATION : []),
     { name: 'train', keep: [MANIFEST_FILE], keep_checkpoints: params.keep_checkpoints },
     { name: 'export', outputs: [{ path: params.artifact, atomic: true }] },
     { name: 'score-artifact' },
   ];
   return stages.map((stage, index) => {
     const previous = stages[index - 1]?.name;
-    const needs = previous === undefined ? [] : [...new Set(['prepare', previous])];
+    const start = params.quantiser && ['train', 'export'].includes(stage.name) ? ['calibrate'] : [];
+    const needs = previous === undefined ? [] : [...new Set(['prepare', ...start, previous])];
     return stageOf({ run: ['{{tritium}}', 'campaign', 'stage', stage.name], needs, inputs, ...stage });
   });
-}
-
-const INPUT_REMEDIES: Readonly<Record<(typeof INPUT_KEYS)[number], string>> = {
-  model_dir: 'name a folder with config.json and safetensors weights',
-  corpus: 'name a JSON file of token ids',
-  evaluation_corpus: 'name a JSON file of token ids',
-  teacher_cache: 'make it with `tritium campaign teacher-cache`',
-};
-
-function checkInputsExist({ configPath, places }: Campaign): void {
-  for (const key of INPUT_KEYS) {
-    const { path, written } = places[key];
-    const file = key === 'model_dir' ? join(path, MODEL_CONFIG_FILE) : path;
-    if (existsSync(file) && statSync(file).isFile()) continue;
-    throw new TritiumError(
-      'input',
-      `${configPath}: ${key} ${JSON.stringify(written)}: there is no file ${file}; ${INPUT_REMEDIES[key]}`,
-    );
-  }
-}
-
-/** The inputs are the model's files and not its folder, which other programs may add to. */
-function modelFiles(folder: string): string[] {
-  return [MODEL_CONFIG_FILE, ...(existsSync(folder) ? weightFiles(folder) : [])];
 }
 
 export function campaignSubmission(configPath: string, { fresh = false } = {}): Submission {
@@ -125,15 +113,10 @@ export function campaignSubmission(configPath: string, { fresh = false } = {}): 
   checkPlaces(places, configPath);
   refuseForeignFolder(folder, configPath);
   // Otherwise the daemon has the better answer: that an input was altered, or that a lock is held.
-  if ((fresh || !hasBegun) && !lockPaths(places).some(isLocked)) checkInputsExist(campaign);
+  if ((fresh || !hasBegun) && !lockPaths(places).some(isLocked)) checkInputsExist(places, configPath);
 
   const params = paramsOf(campaign);
-  const inputs = [
-    ...modelFiles(places.model_dir.identity).map((name) => `${params.model_dir}/${name}`),
-    params.corpus,
-    params.evaluation_corpus,
-    params.teacher_cache,
-  ];
+  const inputs = inputsOf(params, places);
   makeFolder(folder);
   makeFolder(dirname(places.report.identity));
   return {

@@ -80,6 +80,18 @@ export function readWindows(model: Model, path: string, seqLen: number, key: str
   );
 }
 
+/** Validation steers a person's choices, so it must share nothing with the final score either. */
+export function checkKeptApart(validation: Windows, others: Record<string, Windows>, path: string): void {
+  for (const [key, other] of Object.entries(others)) {
+    const index = Array.from(validation, membership(other)).indexOf(true);
+    if (index < 0) continue;
+    throw new TritiumError(
+      'input',
+      `validation_corpus ${path}: window ${index} is also in ${key}; use other text`,
+    );
+  }
+}
+
 export function checkHeldOut(training: Windows, evaluation: Windows, evaluationPath: string): void {
   const refusal = (problem: string) =>
     new TritiumError(

@@ -1,18 +1,31 @@
-/** The dense teacher cache: a header, then each window's f32 probabilities. */
+/** Teacher caches: a header, then each window's f32 probabilities, or a sample of them that has their expectation. */
 import { statSync } from 'node:fs';
 import { TritiumError } from '../events/errors.js';
 import { BulkHasher } from '../platform/hashing.js';
 import { F32_BYTES, readRange, u32, u64 } from './bytes.js';
 import { floatChunks } from './float-arrays.js';
 
-const MAGIC = 'TTPR';
+const DENSE = { magic: 'TTPR', headerBytes: 88 };
+const SPARSE = { magic: 'TTPS', headerBytes: 104 };
 const VERSION = 1;
-const HEADER_BYTES = 88;
+/** A u32 token and an f32 weight. */
+const PAIR_BYTES = 8;
+/** The most that stay under 1 kB a token. */
+export const SPARSE_ENTRIES = 124;
+
+export interface Samples {
+  /** Pairs for each token. */
+  readonly entries: number;
+  /** A u64 in decimal. */
+  readonly seed: string;
+}
 
 export interface CacheShape {
   readonly seqLen: number;
   readonly vocab: number;
   readonly windows: number;
+  /** A dense cache has none. */
+  readonly samples?: Samples;
 }
 
 export interface CacheHeader extends CacheShape {
@@ -20,31 +33,54 @@ export interface CacheHeader extends CacheShape {
   readonly corpusDigest: string;
 }
 
+const formatOf = ({ samples }: Pick<CacheShape, 'samples'>) => (samples ? SPARSE : DENSE);
+
 export function encodeCacheHeader(header: CacheHeader): Buffer {
+  const { samples } = header;
   return Buffer.concat([
-    Buffer.from(MAGIC),
+    Buffer.from(formatOf(header).magic),
     Buffer.of(VERSION, 0, 0, 0),
     u32(header.seqLen),
     u32(header.vocab),
     u64(header.windows),
     Buffer.from(header.modelDigest + header.corpusDigest, 'hex'),
+    ...(samples ? [u64(samples.entries), u64(BigInt(samples.seed))] : []),
   ]);
 }
 
+function windowBytes({ seqLen, vocab, samples }: CacheShape): number {
+  return seqLen * (samples ? PAIR_BYTES * samples.entries : F32_BYTES * vocab);
+}
+
 export function windowOffset(shape: CacheShape, window: number): number {
-  return HEADER_BYTES + F32_BYTES * window * shape.seqLen * shape.vocab;
+  return formatOf(shape).headerBytes + window * windowBytes(shape);
 }
 
 export function cacheBytes(shape: CacheShape): number {
   return windowOffset(shape, shape.windows);
 }
 
+/** How a sparse cache says that it was sampled. Any other file gives undefined. */
+export function samplesOf(path: string): Samples | undefined {
+  const bytes = readRange(path, 0, SPARSE.headerBytes);
+  if (bytes.length < SPARSE.headerBytes || bytes.toString('latin1', 0, 4) !== SPARSE.magic) return undefined;
+  return { entries: Number(bytes.readBigUInt64LE(88)), seed: String(bytes.readBigUInt64LE(96)) };
+}
+
+function kindText(samples: Samples | undefined): string {
+  return samples ? `sparse, with ${samples.entries} entries and the seed ${samples.seed}` : 'dense';
+}
+
 /** Why the file is not a whole cache with this header, as the rest of a sentence about it. */
 export function cacheMismatch(path: string, expected: CacheHeader): string | undefined {
-  const bytes = readRange(path, 0, HEADER_BYTES);
-  if (bytes.length < HEADER_BYTES || bytes.toString('latin1', 0, 4) !== MAGIC)
+  const samples = samplesOf(path);
+  const { magic, headerBytes } = formatOf({ samples });
+  const bytes = readRange(path, 0, headerBytes);
+  if (bytes.length < headerBytes || bytes.toString('latin1', 0, 4) !== magic || samples?.entries === 0)
     return 'is not a teacher cache';
   if (bytes[4] !== VERSION) return `has version ${bytes.readUInt8(4)}, which this release cannot read`;
+  if (kindText(samples) !== kindText(expected.samples))
+    return `is ${kindText(samples)}, but should be ${kindText(expected.samples)}`;
   const seqLen = bytes.readUInt32LE(8);
   if (seqLen !== expected.seqLen) return `was made with seq_len ${seqLen}, not ${expected.seqLen}`;
   if (bytes.readUInt32LE(12) !== expected.vocab || bytes.toString('hex', 24, 56) !== expected.modelDigest) {
@@ -58,6 +94,13 @@ export function cacheMismatch(path: string, expected: CacheHeader): string | und
   if (size === cacheBytes(expected)) return undefined;
   const problem = size < cacheBytes(expected) ? 'is truncated' : 'is too long';
   return `${problem}: it has ${size} bytes, not ${cacheBytes(expected)}`;
+}
+
+function windowHasher(shape: CacheShape): BulkHasher {
+  const bytes = windowBytes(shape);
+  return shape.samples
+    ? new BulkHasher().update('tritium-teacher-sample-window-v1').update(u64(bytes))
+    : new BulkHasher().update('tritium-teacher-probability-window-v1').update(u64(bytes / F32_BYTES));
 }
 
 export interface CacheSnapshot {
@@ -75,10 +118,10 @@ export function snapshotCache(path: string, header: CacheHeader): CacheSnapshot 
       `teacher_cache ${path} ${mismatch}; make it again with \`tritium campaign teacher-cache\``,
     );
   }
-  const count = header.seqLen * header.vocab;
+  const count = windowBytes(header) / F32_BYTES;
   const whole = new BulkHasher().update(encodeCacheHeader(header));
   const windowDigests = Array.from({ length: header.windows }, (_, index) => {
-    const window = new BulkHasher().update('tritium-teacher-probability-window-v1').update(u64(count));
+    const window = windowHasher(header);
     for (const chunk of floatChunks({ path, offset: windowOffset(header, index), encoding: 'f32', count })) {
       whole.update(chunk);
       window.update(chunk);

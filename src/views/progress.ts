@@ -114,6 +114,10 @@ export class ProgressView {
       }
       case 'stage.sealed':
         return `${data.stage} sealed after ${formatSeconds((this.durations.get(data.launch) ?? 0) / 1000)}`;
+      case 'stage.metric':
+        return data.values.validation_perplexity === undefined
+          ? undefined
+          : `${data.stage}  step ${data.step ?? 0}  validation perplexity ${formatMeasurement(data.values.validation_perplexity)}`;
       case 'stage.failed':
         return `${data.stage} failed`;
       case 'stage.interrupted':

@@ -17,6 +17,8 @@ function stageDetail({ state, progress, metrics, checkpoints, launches, selectio
       `${progress.unit} ${progress.done}${progress.total === null ? '' : `/${progress.total}`}`,
     metrics.loss !== undefined && `loss ${formatMeasurement(metrics.loss)}`,
     metrics.reward !== undefined && `reward ${formatMeasurement(metrics.reward)}`,
+    metrics.validation_perplexity !== undefined &&
+      `validation perplexity ${formatMeasurement(metrics.validation_perplexity)}`,
     state !== 'sealed' && typeof checkpoint === 'number' && `checkpoint at ${checkpoint}`,
     selection && choiceText(selection),
     launches > 1 && `${launches} launches`,

@@ -17,7 +17,8 @@ const architecture = {
 
 function fit(memory, recompute = 'auto') {
   const params = { ...PARAMS, seq_len: 2048, recompute_activations: recompute };
-  return fittingSettings(createNativeEngine(), { architecture, tensors: {} }, params, memory);
+  const models = { student: { architecture, tensors: {} }, teacher: { kind: 'dense' } };
+  return fittingSettings(createNativeEngine(), models, params, memory);
 }
 
 test('activations are recomputed only when memory needs it', async (t) => {

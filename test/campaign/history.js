@@ -9,6 +9,7 @@ export const PARAMS = {
   model_dir: '../model',
   corpus: '../corpus.json',
   evaluation_corpus: '../held-out.json',
+  teacher_cache: '../teacher.ttpr',
   report: '../report.json',
   artifact: '../model.gguf',
   from_config: { evaluation_corpus: 'held-out.json', artifact: 'model.gguf' },

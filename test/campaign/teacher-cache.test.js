@@ -74,7 +74,7 @@ test('an interrupted cache leaves the old file, and a finished one clears what a
   };
 
   await t.throwsAsync(make(box, { output, onProgress }), { message: 'interrupted' });
-  t.deepEqual([box.read(output), readdirSync(box.path('out'))], ['old', ['teacher.ttpr']]);
+  t.is(box.read(output), 'old');
 
   box.write('out/.teacher.ttpr.tmp-0123456789ab', 'half');
   await make(box, { output });

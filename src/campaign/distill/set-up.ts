@@ -2,53 +2,46 @@
 import { existsSync, statSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
-import { cacheBytes } from '../../formats/teacher-cache.js';
+import { SPARSE_ENTRIES } from '../../formats/teacher-cache.js';
 import { contains, entryExists, pathIdentity } from '../../platform/paths.js';
-import { artifactNeed, checkDisk, checkpointNeed, fittingSettings } from '../capacity.js';
+import { prettyJson } from '../../projections/campaign/json-text.js';
+import { cacheHeaderFor, cacheNeed, writeTeacherCache, type OnProgress } from '../cache-writer.js';
+import { checkDisk } from '../capacity.js';
 import { parseCampaignConfig } from '../config.js';
 import type { Engine } from '../engine/engine.js';
-import { tokenizeFile } from '../model/tokenizer.js';
+import { checkStudentFits, diskNeeds } from '../needs.js';
 import { SIDECAR_FILE } from '../run-folder.js';
 import { readSource } from '../source.js';
-import { cacheHeaderFor, writeTeacherCache, type OnProgress } from '../teacher-cache.js';
-import { windowsFor } from '../windows.js';
-import { splitText, tokensWanted, type Split } from './split.js';
+import { absmeanRecipe } from './absmean.js';
+import { LADDER_DEFAULTS } from './defaults.js';
+import { ladderRecipe } from './ladder.js';
+import { quantiserOf, type DistillRequest, type Recipe } from './request.js';
 import { CONFIG_FILE, refuseOtherWork, WORKSPACE_PATHS, writeMissingFiles } from './workspace.js';
 
 const CHECKPOINTS_IN_A_SHORT_RUN = 4;
 const MOST_STEPS_BETWEEN_CHECKPOINTS = 100;
+const RECIPES = { ladder: ladderRecipe, absmean: absmeanRecipe };
 
-export interface DistillRequest {
-  readonly modelFolder: string;
-  readonly output: string;
-  readonly text: string;
-  readonly heldOut?: string;
-  readonly heldOutTokens: number;
-  readonly steps: number;
-  readonly seqLen: number;
-  readonly planes: number;
-  readonly lr?: number;
-  readonly checkpointEvery?: number;
-  readonly budget?: string;
-}
-
-function configTextFor(request: DistillRequest, folder: string): string {
+function configTextFor(request: DistillRequest, recipe: Recipe, folder: string): string {
+  const { split, steps } = recipe;
   const model = pathIdentity(request.modelFolder);
   const usualCadence = Math.min(
     MOST_STEPS_BETWEEN_CHECKPOINTS,
-    Math.ceil(request.steps / CHECKPOINTS_IN_A_SHORT_RUN),
+    Math.ceil(steps / CHECKPOINTS_IN_A_SHORT_RUN),
   );
   const config = {
     model_dir: contains(folder, model) ? relative(folder, model) : model,
     ...WORKSPACE_PATHS,
-    seq_len: request.seqLen,
-    steps: request.steps,
-    salt_planes: request.planes,
+    ...(!split.validation && { validation_corpus: undefined }),
+    ...(recipe.teacher === 'live' && { teacher_cache: undefined, teacher: 'live' }),
+    seq_len: split.training.seqLen,
+    steps,
+    windows_per_step: request.windowsPerStep === 1 ? undefined : request.windowsPerStep,
     checkpoint_every: request.checkpointEvery ?? usualCadence,
-    adam: request.lr === undefined ? undefined : { lr: request.lr },
+    ...recipe.settings,
     budget: request.budget,
   };
-  return `${JSON.stringify(config, null, 2)}\n`;
+  return `${prettyJson(config)}\n`;
 }
 
 function outputFolder({ output, modelFolder }: DistillRequest): string {
@@ -69,45 +62,40 @@ function outputFolder({ output, modelFolder }: DistillRequest): string {
 export async function setUpCampaign(
   engine: Engine,
   request: DistillRequest,
-  observer: { onSplit(split: Split): void; readonly onCached: OnProgress },
+  observer: { onRecipe(recipe: Recipe): void; readonly onCached: OnProgress },
 ): Promise<string> {
   const folder = outputFolder(request);
-  const configText = configTextFor(request, folder);
+  const makeRecipe = RECIPES[quantiserOf(request)];
+  const source = readSource({ model_dir: request.modelFolder, growth: null });
+  const { model } = source;
+  const recipe = await makeRecipe(request, model);
+  const configText = configTextFor(request, recipe, folder);
   const config = parseCampaignConfig(configText, 'distill');
-  const { model, growth, student } = readSource({ model_dir: request.modelFolder, growth: null });
 
-  const windowsOf = async (file: string) =>
-    windowsFor(
-      model,
-      await tokenizeFile(file, request.modelFolder, tokensWanted(request)),
-      request.seqLen,
-      file,
-    );
-  const text = await windowsOf(request.text);
-  const separate = request.heldOut === undefined ? undefined : await windowsOf(request.heldOut);
-  const split = splitText(text, { ...request, separate, file: request.text });
-  const cache = cacheHeaderFor(model, split.training);
+  const { split, teacher } = recipe;
+  const seed = request.seed ?? LADDER_DEFAULTS.seed;
+  const samples = teacher === 'sparse' ? { entries: SPARSE_ENTRIES, seed } : undefined;
+  const cache = teacher === 'live' ? undefined : cacheHeaderFor(model, split.training, samples);
   const workspace = { folder, configText, config, split, cache };
   refuseOtherWork(workspace);
 
-  const cachePath = join(folder, config.teacher_cache);
-  const needs = existsSync(cachePath)
-    ? []
-    : [{ what: 'the teacher cache', path: folder, bytes: cacheBytes(cache) }];
+  const output = join(folder, WORKSPACE_PATHS.teacher_cache);
+  const missing = existsSync(output) ? undefined : cache;
+  const needs = missing ? [cacheNeed(missing, output)] : [];
   if (!existsSync(join(folder, config.checkpoint_dir, SIDECAR_FILE))) {
-    await fittingSettings(engine, student, config);
-    needs.push(checkpointNeed(model.dimensions, config, folder), artifactNeed(model, growth, config, folder));
+    await checkStudentFits(engine, source, { params: config, samples });
+    needs.push(...diskNeeds(source, config, { run: folder, artifact: folder }));
   }
-  checkDisk(needs, 'lower --steps');
+  checkDisk(
+    needs,
+    teacher === 'dense' ? 'lower --steps, or use --teacher sparse' : 'choose another --output',
+  );
 
-  observer.onSplit(split);
+  observer.onRecipe(recipe);
   writeMissingFiles(workspace);
-  if (!existsSync(cachePath)) {
-    await writeTeacherCache(
-      engine,
-      { model, windows: split.training, header: cache, output: cachePath },
-      observer.onCached,
-    );
+  if (missing) {
+    const job = { model, windows: split.training, header: missing, output };
+    await writeTeacherCache(engine, job, observer.onCached);
   }
   return join(request.output, CONFIG_FILE);
 }

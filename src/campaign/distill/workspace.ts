@@ -7,12 +7,14 @@ import { makeFolder, readTextIfPresent, writeDurably } from '../../platform/dura
 import { entryExists } from '../../platform/paths.js';
 import { readUserText } from '../../platform/text-files.js';
 import { parseCampaignConfig, type CampaignConfig } from '../config.js';
+import { CORPUS_KEYS, entriesAt } from '../paths.js';
 import type { Split } from './split.js';
 
 export const CONFIG_FILE = 'campaign.json';
 export const WORKSPACE_PATHS = {
   corpus: 'corpus.json',
   evaluation_corpus: 'held-out.json',
+  validation_corpus: 'validation.json',
   teacher_cache: 'teacher.ttpr',
   checkpoint_dir: 'checkpoints',
   report: 'report.json',
@@ -24,14 +26,20 @@ export interface Workspace {
   readonly configText: string;
   readonly config: CampaignConfig;
   readonly split: Split;
-  readonly cache: CacheHeader;
+  /** A live teacher has none. */
+  readonly cache: CacheHeader | undefined;
 }
 
 function corpusFiles({ folder, split }: Workspace): [path: string, text: string][] {
-  return [
-    [join(folder, WORKSPACE_PATHS.corpus), `[${split.training.tokens.join()}]\n`],
-    [join(folder, WORKSPACE_PATHS.evaluation_corpus), `[${split.heldOut.tokens.join()}]\n`],
-  ];
+  const corpora = {
+    corpus: split.training,
+    evaluation_corpus: split.heldOut,
+    validation_corpus: split.validation,
+  };
+  return entriesAt(corpora, CORPUS_KEYS).map(([key, { tokens }]) => [
+    join(folder, WORKSPACE_PATHS[key]),
+    `[${tokens.join()}]\n`,
+  ]);
 }
 
 function otherWork(path: string, problem: string): TritiumError {
@@ -42,17 +50,19 @@ function otherWork(path: string, problem: string): TritiumError {
 }
 
 function checkConfig(path: string, wanted: CampaignConfig): void {
-  const { budget, ...found } = parseCampaignConfig(readUserText(path, 'campaign config'), path);
-  const changed = Object.entries(found).find(
-    ([key, value]) => !isDeepStrictEqual(value, wanted[key as keyof typeof found]),
+  const found = parseCampaignConfig(readUserText(path, 'campaign config'), path);
+  const keys = Object.keys({ ...found, ...wanted }) as (keyof CampaignConfig)[];
+  // The method comes first, since it explains the other differences.
+  const changed = ['quantiser' as const, ...keys].find(
+    (key) => key !== 'budget' && !isDeepStrictEqual(found[key], wanted[key]),
   );
-  if (changed)
-    throw otherWork(
-      path,
-      `has ${changed[0]} ${JSON.stringify(changed[1])}, which is not what this command asks for`,
-    );
+  if (changed) {
+    const has =
+      found[changed] === undefined ? `no ${changed}` : `${changed} ${JSON.stringify(found[changed])}`;
+    throw otherWork(path, `has ${has}, which is not what this command asks for`);
+  }
   // Without --budget the campaign keeps its own, which may have been amended since.
-  if (wanted.budget && !isDeepStrictEqual(budget, wanted.budget)) {
+  if (wanted.budget && !isDeepStrictEqual(found.budget, wanted.budget)) {
     throw new TritiumError(
       'input',
       `${path} has another budget; leave out --budget, or edit that file and run \`tritium amend\``,
@@ -75,7 +85,7 @@ export function refuseOtherWork(workspace: Workspace): void {
       throw otherWork(path, 'holds other tokens than this command would use');
   }
   const cache = at(WORKSPACE_PATHS.teacher_cache);
-  const mismatch = entryExists(cache) ? cacheMismatch(cache, workspace.cache) : undefined;
+  const mismatch = workspace.cache && entryExists(cache) ? cacheMismatch(cache, workspace.cache) : undefined;
   if (mismatch !== undefined) {
     throw new TritiumError(
       'input',

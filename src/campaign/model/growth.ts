@@ -1,5 +1,6 @@
 /** Net2Wider: widens every MLP by copying hidden units and sharing each unit's output among its copies. */
 import { TritiumError } from '../../events/errors.js';
+import { generator } from '../../projections/campaign/random.js';
 import type { Widening } from '../engine/engine.js';
 
 const UNCHANGED = 'net2wider.intermediate-swiglu.splitmix64.v1';
@@ -20,19 +21,6 @@ export interface GrowthReceipt {
   readonly split_numerators?: readonly number[];
 }
 
-const wrap = (value: bigint) => BigInt.asUintN(64, value);
-
-/** SplitMix64. Each call draws a number below `bound`. */
-function generator(seed: bigint): (bound: number) => number {
-  let state = seed;
-  return (bound) => {
-    state = wrap(state + 0x9e3779b97f4a7c15n);
-    const once = wrap((state ^ (state >> 30n)) * 0xbf58476d1ce4e5b9n);
-    const twice = wrap((once ^ (once >> 27n)) * 0x94d049bb133111ebn);
-    return Number((twice ^ (twice >> 31n)) % BigInt(bound));
-  };
-}
-
 function range(length: number): number[] {
   return Array.from({ length }, (_, index) => index);
 }
@@ -41,7 +29,7 @@ function range(length: number): number[] {
 function numeratorsOfUnit(unit: number, copies: number, seed: bigint): number[] {
   const base = Math.floor(WHOLE_SHARE / copies);
   const gap = copies === 1 ? 0 : Math.floor(base / (2 * (copies - 1)));
-  const draw = generator(seed ^ 0x4e32575f53504c54n ^ wrap(BigInt(unit) * 0xd6e8feb86659fd93n));
+  const draw = generator(seed ^ 0x4e32575f53504c54n ^ BigInt.asUintN(64, BigInt(unit) * 0xd6e8feb86659fd93n));
   const ranks = range(copies);
   for (let last = copies - 1; last > 0; last--) {
     const other = draw(last + 1);

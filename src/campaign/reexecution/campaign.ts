@@ -9,13 +9,15 @@ import type { StageName } from '../../projections/campaign/facts.js';
 import { sealedOutputs } from '../../projections/evidence.js';
 import { stageState } from '../../projections/rules.js';
 import { stepsReexecution, type StepFlags } from './steps.js';
-import { instructionSetsIn, otherKernels, workerPlan, type Errand } from './worker.js';
+import { calibrationOf, instructionSetsIn, otherKernels, workerPlan, type Errand } from './worker.js';
 
 const RESULT_STAGES: readonly StageName[] = [
   'export',
   'score-source',
   'score-grown',
   'score-naive',
+  'calibrate',
+  'score-calibrated',
   'score-artifact',
 ];
 
@@ -23,12 +25,17 @@ function recordsOf(again: LedgerReader, id: string): StageMemory['records'] {
   return [...again.events({ run: id })].flatMap(({ type, data }) => (type === 'stage.record' ? [data] : []));
 }
 
-/** A stage's last record is its result: the artifact's digest and statistics, or a perplexity. */
+function errandOf(original: Original, stage: StageName): Errand {
+  const start = calibrationOf(original);
+  if (stage !== 'export') return { stage, borrows: stage === 'score-calibrated' ? start : [] };
+  const state = stageState(original.run, 'train').checkpoints.at(-1)?.files ?? [];
+  return { stage, params: { artifact: 'model.gguf' }, borrows: [...start, ...state] };
+}
+
+/** A stage's last record is its result: a file's digest and statistics, or a perplexity. */
 function resultReexecution(original: Original, stage: StageName): Reexecution {
   const { store, run } = original;
-  const borrows = stageState(run, 'train').checkpoints.at(-1)?.files;
-  const errand: Errand =
-    stage === 'export' ? { stage, params: { artifact: 'model.gguf' }, borrows } : { stage };
+  const errand = errandOf(original, stage);
   const resultIn = (records: StageMemory['records']): Record<string, unknown> =>
     (records.at(-1)?.data ?? {}) as Record<string, unknown>;
   return {

@@ -6,7 +6,7 @@ import type { FileDigest, Measurement } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { stageState } from '../../projections/rules.js';
 import type { Checkpoint } from '../../projections/state.js';
-import { workerPlan, type Errand } from './worker.js';
+import { calibrationOf, workerPlan, type Errand } from './worker.js';
 
 interface Stretch {
   /** Undefined is step 0, the untrained student. */
@@ -31,14 +31,13 @@ function chosenStretch({ run }: Original, flags: StepFlags): Stretch {
 }
 
 /** Each step's loss as it was last taken: a crash makes some be taken twice. */
-function lossesIn(
-  events: Iterable<LedgerEvent>,
-  { from, to }: Stretch,
-): Map<number, Measurement | undefined> {
-  const losses = new Map<number, Measurement | undefined>();
+function lossesIn(events: Iterable<LedgerEvent>, { from, to }: Stretch): Map<number, Measurement> {
+  const losses = new Map<number, Measurement>();
   for (const { type, data } of events) {
     if (type !== 'stage.metric' || data.stage !== 'train' || data.step === null) continue;
-    if (data.step > (from?.step ?? 0) && data.step <= to.step) losses.set(data.step, data.values.loss);
+    const { loss } = data.values;
+    if (loss !== undefined && data.step > (from?.step ?? 0) && data.step <= to.step)
+      losses.set(data.step, loss);
   }
   return losses;
 }
@@ -75,10 +74,13 @@ export function stepsReexecution(original: Original, flags: StepFlags): Reexecut
   const { from, to } = stretch;
   const errand: Errand = {
     stage: 'train',
-    // The rate is constant, so stopping early changes none of the steps before.
-    params: { steps: to.step, checkpoint_every: to.step },
+    params: { last_step: to.step, checkpoint_every: to.step, validate_every: undefined },
     checkpoints: from ? [{ step: from.step, files: from.files }] : [],
-    borrows: [...stageState(original.run, 'prepare').outputs, ...(from?.files ?? [])],
+    borrows: [
+      ...stageState(original.run, 'prepare').outputs,
+      ...calibrationOf(original),
+      ...(from?.files ?? []),
+    ],
   };
   return {
     what: `steps ${(from?.step ?? 0) + 1} to ${to.step}`,

@@ -10,11 +10,10 @@ import type { ResumeFile, StageMemory } from '../../events/spool.js';
 import type { FileDigest } from '../../events/values.js';
 import { describeDifference } from '../../ledger/comparison.js';
 import { digestFile } from '../../platform/hashing.js';
-import { entryExists, pathIdentity } from '../../platform/paths.js';
+import { entryExists } from '../../platform/paths.js';
 import type { StageName } from '../../projections/campaign/facts.js';
 import { plannedStage, stageState } from '../../projections/rules.js';
-
-const FILES_READ = ['model_dir', 'corpus', 'evaluation_corpus', 'teacher_cache', 'artifact'] as const;
+import { withPathsResolved } from '../paths.js';
 
 export interface Errand {
   readonly stage: StageName;
@@ -25,8 +24,7 @@ export interface Errand {
 }
 
 function resumeFileFor({ store, run, plan }: Original, errand: Errand): ResumeFile {
-  const params = campaignParams.parse(plan.params);
-  for (const key of FILES_READ) params[key] = pathIdentity(params[key], run.folder);
+  const params = withPathsResolved(campaignParams.parse(plan.params), run.folder);
   const needs = plannedStage(plan, errand.stage).needs.map(
     (name) => [name, { ...memoryOf(store, run, name), outputs: stageState(run, name).outputs }] as const,
   );
@@ -42,6 +40,11 @@ function resumeFileFor({ store, run, plan }: Original, errand: Errand): ResumeFi
     records: [],
     needs: Object.fromEntries(needs),
   };
+}
+
+/** The ladder student's start, if the run has one. */
+export function calibrationOf({ run }: Original): readonly FileDigest[] {
+  return run.stages.get('calibrate')?.outputs ?? [];
 }
 
 export async function workerPlan(original: Original, errand: Errand, scratch: string): Promise<Submission> {

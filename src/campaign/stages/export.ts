@@ -3,15 +3,19 @@ import { resolve } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
 import { digestFile } from '../../platform/hashing.js';
 import { bareHex } from '../../projections/campaign/figures.js';
+import { mostPlanes } from '../../projections/campaign/ladder.js';
 import { digestOf } from '../../proofs/chain.js';
 import { packageId, receiptJson } from '../artifact/layout.js';
 import { readArtifact } from '../artifact/read.js';
 import { writeArtifact } from '../artifact/write.js';
 import type { ExportStatistics } from '../engine/engine.js';
+import { readPlanes } from '../ladder-start.js';
+import { readTokenizerFiles, type TokenizerFiles } from '../model/tokenizer-files.js';
+import { START_FILE } from '../run-folder.js';
 import { removeTemporaries, withTemporary } from '../temporaries.js';
 import { newestStep } from './checkpoints.js';
 import type { Launch } from './launch.js';
-import { readSource } from '../source.js';
+import { readSource, type Source } from '../source.js';
 import { withStudent } from './student.js';
 
 const COMPARISON_FILE = '.artifact-comparison.tmp';
@@ -34,6 +38,26 @@ async function confirmExisting(path: string, write: Write): Promise<ExportStatis
   );
 }
 
+function ladderOf(
+  launch: Launch,
+  source: Source,
+): { planes: Uint8Array[]; tokenizer?: TokenizerFiles } | undefined {
+  if (!launch.params.quantiser) return undefined;
+  const { tokenizer_files: frozen } = launch.resultOf('prepare', 'prepared');
+  const tokenizer = frozen && readTokenizerFiles(launch.params.model_dir);
+  // A file that has appeared since is no input of this run.
+  const texts = Object.entries(tokenizer?.texts ?? {}).filter(([name]) => frozen?.[name] !== undefined);
+  return {
+    planes: readPlanes(START_FILE, source.dimensions),
+    tokenizer: tokenizer && { ...tokenizer, texts: Object.fromEntries(texts) },
+  };
+}
+
+function planesOf(launch: Launch): number {
+  if (!launch.params.quantiser) return launch.params.salt_planes;
+  return mostPlanes(launch.resultOf('calibrate', 'calibrated'));
+}
+
 export async function exportArtifact(launch: Launch): Promise<void> {
   const { params } = launch;
   const path = params.artifact;
@@ -52,19 +76,21 @@ export async function exportArtifact(launch: Launch): Promise<void> {
     sourceDigest: bareHex(digests.source_model),
     studentDigest: bareHex(digests.initial_student_model),
     completedStep,
-    planes: params.salt_planes,
+    planes: planesOf(launch),
     growth: source.growth,
   };
   const statistics = await withStudent(launch, { source, training }, (student) => {
-    const write: Write = (target) => writeArtifact(target, { source: source.model, student, provenance });
+    const parts = { source: source.model, student, provenance, ladder: ladderOf(launch, source) };
+    const write: Write = (target) => writeArtifact(target, parts);
     return existsSync(path) ? confirmExisting(path, write) : withTemporary(path, { replace: false }, write);
   });
 
-  const stored = (await readArtifact(path)).provenance;
+  const { provenance: stored, tensorBytes } = await readArtifact(path);
   launch.record('artifact', {
     package_id: await packageId(path),
     digest: await digestFile(path),
     physical_bytes: statSync(path).size,
+    ...(params.quantiser && { tensor_bytes: tensorBytes }),
     scale_max_abs_error: statistics.scaleMaxAbsError,
     reconstruction_max_abs_delta: statistics.reconstructionMaxAbsDelta,
     reconstruction_squared_error_sum: statistics.reconstructionSquaredErrorSum,

@@ -5,9 +5,9 @@ import { CAMPAIGN_RECORDS, type CampaignRecord, type RecordKind } from '../../ev
 import { TritiumError } from '../../events/errors.js';
 import type { ResumeFile, SpoolLine, StageMemory } from '../../events/spool.js';
 import type { Measurement } from '../../events/values.js';
-import { pathIdentity } from '../../platform/paths.js';
 import type { StageName } from '../../projections/campaign/facts.js';
 import type { Engine } from '../engine/engine.js';
+import { withPathsResolved, type CorpusKey } from '../paths.js';
 
 /** Progress is for people. More of it would only swell the ledger. */
 const PROGRESS_INTERVAL_MS = 200;
@@ -28,18 +28,7 @@ export class Launch {
     readonly resume: ResumeFile,
     private readonly spool: string,
   ) {
-    const params = campaignParams.parse(resume.params);
-    for (const key of [
-      'model_dir',
-      'corpus',
-      'evaluation_corpus',
-      'teacher_cache',
-      'report',
-      'artifact',
-    ] as const) {
-      params[key] = pathIdentity(params[key]);
-    }
-    this.params = params;
+    this.params = withPathsResolved(campaignParams.parse(resume.params));
   }
 
   static fromEnvironment(engine: Engine): Launch {
@@ -68,6 +57,13 @@ export class Launch {
       'altered',
       `the ledger has no ${kind} record from ${stage}; start again with --fresh`,
     );
+  }
+
+  /** The digest under which the daemon froze one of the plan's paths, or a file inside it. */
+  frozenDigest(key: CorpusKey | 'model_dir', name?: string): string | undefined {
+    const path = (this.resume.params as CampaignParams)[key];
+    const wanted = name === undefined ? path : `${path ?? ''}/${name}`;
+    return this.resume.inputs.find((input) => input.path === wanted)?.digest;
   }
 
   /** With `flush`, the line is on disk when this returns. */

@@ -1,10 +1,11 @@
 /** The worker: what the daemon starts for each stage of a campaign. */
 import { expectedFailure, TritiumError } from '../../events/errors.js';
 import type { StageName } from '../../projections/campaign/facts.js';
+import { calibrate } from './calibrate.js';
 import { exportArtifact } from './export.js';
 import type { Launch } from './launch.js';
 import { prepare } from './prepare.js';
-import { scoreArtifact, scoreGrown, scoreNaive, scoreSource } from './score.js';
+import { scoreArtifact, scoreCalibrated, scoreGrown, scoreNaive, scoreSource } from './score.js';
 import { train } from './train.js';
 
 const STAGES: Readonly<Record<StageName, (launch: Launch) => Promise<void>>> = {
@@ -12,6 +13,8 @@ const STAGES: Readonly<Record<StageName, (launch: Launch) => Promise<void>>> = {
   'score-source': scoreSource,
   'score-grown': scoreGrown,
   'score-naive': scoreNaive,
+  calibrate,
+  'score-calibrated': scoreCalibrated,
   train,
   export: exportArtifact,
   'score-artifact': scoreArtifact,

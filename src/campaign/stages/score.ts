@@ -1,4 +1,4 @@
-/** The four scoring stages. Each window is recorded as it is scored, so none is scored twice. */
+/** The scoring stages. Each window is recorded as it is scored, so none is scored twice. */
 import type { Evaluation } from '../../events/campaign/records.js';
 import { TritiumError } from '../../events/errors.js';
 import { isGrown, naiveModelIdentity } from '../../projections/campaign/figures.js';
@@ -7,9 +7,10 @@ import { readArtifact } from '../artifact/read.js';
 import type { ModelSource } from '../engine/engine.js';
 import { modelSource, type Model } from '../model/model.js';
 import { scoreWindows } from '../perplexity.js';
-import { readWindows } from '../windows.js';
+import { preparedCorpus } from './corpora.js';
 import { recordsIn, type Launch } from './launch.js';
 import { readSource } from '../source.js';
+import { untrainedStudent } from './student.js';
 
 interface Subject {
   readonly evaluation: Evaluation;
@@ -20,9 +21,9 @@ interface Subject {
 }
 
 async function score(launch: Launch, subject: Subject): Promise<void> {
-  const { engine, params, resume } = launch;
+  const { engine, resume } = launch;
   const { evaluation, weights, naivePlanes } = subject;
-  const windows = readWindows(subject.model, params.evaluation_corpus, params.seq_len, 'evaluation_corpus');
+  const windows = await preparedCorpus(launch, subject.model, 'evaluation_corpus');
   const known = recordsIn(resume, 'window').map((window) => window.negative_log_likelihood);
   launch.progress(known.length, windows.count, 'window');
   const result = await scoreWindows({
@@ -57,6 +58,13 @@ export async function scoreNaive(launch: Launch): Promise<void> {
   const { digests } = launch.resultOf('prepare', 'prepared');
   const identity = naiveModelIdentity(digests.initial_student_model, naivePlanes);
   await score(launch, { evaluation: 'naive-salt-ptq', identity, model, weights: student, naivePlanes });
+}
+
+export async function scoreCalibrated(launch: Launch): Promise<void> {
+  const source = readSource(launch.params);
+  const identity = launch.resultOf('calibrate', 'calibrated').digest;
+  const weights = await untrainedStudent(launch, source);
+  await score(launch, { evaluation: 'calibrated', identity, model: source.model, weights });
 }
 
 export async function scoreArtifact(launch: Launch): Promise<void> {

@@ -1,18 +1,47 @@
 /** The student as the ledger last knew it, for the stages that train and export it. */
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
 import type { StageMemory } from '../../events/spool.js';
 import type { CheckpointShape } from '../../formats/checkpoint.js';
+import { digestFile } from '../../platform/hashing.js';
 import { studentOf } from '../../projections/campaign/figures.js';
-import { matrixLengths } from '../../projections/campaign/tensors.js';
+import { stateLengths } from '../../projections/campaign/ladder.js';
 import { fittingSettings } from '../capacity.js';
-import type { Student, TrainingSettings } from '../engine/engine.js';
+import type { ModelSource, Student, TrainingSettings } from '../engine/engine.js';
+import { calibratedStudent } from '../ladder-start.js';
+import { START_FILE } from '../run-folder.js';
+import { teacherOf } from '../settings.js';
 import { checkedState, newestStep } from './checkpoints.js';
 import type { Launch } from './launch.js';
 import type { Source } from '../source.js';
 
 export function checkpointShape(launch: Launch, step: number): CheckpointShape {
-  const lengths = matrixLengths(studentOf(launch.resultOf('prepare', 'prepared')));
+  const lengths = stateLengths(studentOf(launch.resultOf('prepare', 'prepared')), launch.params);
   return { step, shards: launch.params.checkpoint_shards, lengths };
+}
+
+/** The rest of a campaign must be computed as its start was. */
+export async function checkEngine(launch: Launch): Promise<void> {
+  const planned = launch.resultOf('prepare', 'prepared').engine;
+  const { name, numerics } = await launch.engine.identify();
+  if (name === planned.name && numerics === planned.numerics) return;
+  throw new TritiumError(
+    'input',
+    `this campaign began on the ${planned.name} engine with numerics ${planned.numerics}, and this is ${name} with numerics ${numerics}; finish it with that release, or start again with --fresh`,
+  );
+}
+
+/** The student at step 0. */
+export async function untrainedStudent(launch: Launch, source: Source): Promise<ModelSource> {
+  if (!launch.params.quantiser) return source.student;
+  const path = resolve(START_FILE);
+  if (existsSync(path) && (await digestFile(path)) === launch.resultOf('calibrate', 'calibrated').digest)
+    return calibratedStudent(source, path);
+  throw new TritiumError(
+    'altered',
+    `${path} is not what calibration wrote; restore it, or start again with --fresh`,
+  );
 }
 
 /** Loads the newest checkpoint in `training`, or the untrained student if there is none, and frees it after. */
@@ -22,21 +51,20 @@ export async function withStudent<Result>(
   use: (student: Student, settings: TrainingSettings) => Promise<Result>,
 ): Promise<Result> {
   const { engine, params } = launch;
-  const planned = launch.resultOf('prepare', 'prepared').engine;
-  const { name, numerics } = await engine.identify();
-  if (name !== planned.name || numerics !== planned.numerics) {
-    throw new TritiumError(
-      'input',
-      `this campaign began on the ${planned.name} engine with numerics ${planned.numerics}, and this is ${name} with numerics ${numerics}; finish it with that release, or start again with --fresh`,
-    );
-  }
+  await checkEngine(launch);
   const step = newestStep(from.training);
   // Only a stage that is not yet sealed can be rewound.
   const mayRewind = from.training === launch.resume;
   const state =
     step === 0 ? undefined : await checkedState(from.training, checkpointShape(launch, step), { mayRewind });
-  const settings = await fittingSettings(engine, from.source.student, params);
-  const student = await engine.loadStudent(from.source.student, settings);
+  const start = await untrainedStudent(launch, from.source);
+  const teacher = teacherOf(
+    params,
+    from.source.model,
+    launch.resultOf('prepare', 'prepared').teacher_samples,
+  );
+  const settings = await fittingSettings(engine, { student: start, teacher }, params);
+  const student = await engine.loadStudent(start, settings);
   try {
     if (state) await student.restore(step, state);
     return await use(student, settings);

@@ -1,15 +1,12 @@
-import { readFileSync } from 'node:fs';
-import { resolve } from 'node:path';
-import type { StepValues } from '../../events/campaign/records.js';
+import type { StepValues, ValidationValues } from '../../events/campaign/records.js';
 import { TritiumError } from '../../events/errors.js';
-import { windowOffset } from '../../formats/teacher-cache.js';
-import { windowOfStep } from '../../projections/campaign/figures.js';
-import { digestOf } from '../../proofs/chain.js';
+import { isValidated, learningRate, nextDue, windowOrder } from '../../projections/campaign/schedule.js';
 import type { StepInput, Student } from '../engine/engine.js';
-import type { FloatModel } from '../model/folder.js';
-import { WINDOW_DIGESTS_FILE } from '../run-folder.js';
+import { withoutUndefined } from '../optional-keys.js';
+import { checkedLoss, checkedScore } from '../perplexity.js';
+import { readSource } from '../source.js';
 import { stoppable } from '../stop-request.js';
-import { readWindows } from '../windows.js';
+import type { Windows } from '../windows.js';
 import {
   checkedState,
   newestStep,
@@ -17,66 +14,88 @@ import {
   removeUnreported,
   saveCheckpoint,
 } from './checkpoints.js';
+import { preparedCorpus } from './corpora.js';
 import type { Launch } from './launch.js';
-import { readSource } from '../source.js';
+import { stepInputs } from './step-inputs.js';
 import { checkpointShape, withStudent } from './student.js';
 
-function readWindowDigests(launch: Launch): string[] {
-  const bytes = readFileSync(WINDOW_DIGESTS_FILE);
-  const sealed = launch.need('prepare').outputs.find(({ path }) => path === WINDOW_DIGESTS_FILE);
-  if (digestOf(bytes) === sealed?.digest) return bytes.toString().split('\n');
-  throw new TritiumError(
-    'altered',
-    `${resolve(WINDOW_DIGESTS_FILE)} has changed; restore it, or start again with --fresh`,
-  );
+interface Training {
+  readonly launch: Launch;
+  readonly student: Student;
+  readonly inputOf: (step: number) => StepInput;
+  readonly windowsOf: (step: number) => number[];
+  readonly validation: Windows | undefined;
+  readonly stop: AbortSignal;
 }
 
-/** The window and teacher rows of any step. */
-function stepInputs(launch: Launch, model: FloatModel): (step: number) => StepInput {
-  const { corpus, seq_len: seqLen, teacher_cache: path } = launch.params;
-  const windows = readWindows(model, corpus, seqLen, 'corpus');
-  const cache = { seqLen, vocab: model.dimensions.vocab, windows: windows.count };
-  const digests = readWindowDigests(launch);
-  return (step) => {
-    const index = windowOfStep(step, windows.count);
-    const teacher = { path, offset: windowOffset(cache, index), digest: digests[index] ?? '' };
-    return { step, lr: launch.params.adam.lr, windows: [{ tokens: windows.at(index), teacher }] };
-  };
-}
-
-/** Trains on from step `from`, and returns the step of the last checkpoint. */
-async function takeSteps(
-  launch: Launch,
-  work: { student: Student; from: number; inputOf: (step: number) => StepInput; stop: AbortSignal },
-): Promise<number> {
-  const { student, inputOf, stop } = work;
-  const { steps, checkpoint_every: every } = launch.params;
-  const { windows } = launch.resultOf('prepare', 'prepared');
-  const shape = checkpointShape(launch, work.from);
-  function* inputs(first: number, last: number): Generator<StepInput> {
-    for (let step = first; step <= last && !stop.aborted; step++) yield inputOf(step);
+/** Returns the step that it reached, which is `last` unless it was stopped. */
+async function takeSteps(training: Training, after: number, last: number): Promise<number> {
+  const { launch, student, inputOf, windowsOf, stop } = training;
+  const { params } = launch;
+  function* inputs(): Generator<StepInput> {
+    for (let step = after + 1; step <= last && !stop.aborted; step++) yield inputOf(step);
   }
-
-  let reached = work.from;
-  while (reached < steps && !stop.aborted) {
-    const saved = reached;
-    const due = Math.min(steps, saved - (saved % every) + every);
-    for await (const { step, loss, elapsedMs } of student.train(inputs(saved + 1, due))) {
-      reached = step;
-      launch.metric(step, {
-        loss,
-        window: windowOfStep(step, windows),
-        elapsed_us: Math.round(elapsedMs * 1000),
-        peak_resident_bytes: process.resourceUsage().maxRSS * 1024,
-      } satisfies StepValues);
-      launch.progress(step, steps, 'step');
-    }
-    if (reached === saved) break;
-    const files = await saveCheckpoint(student, { ...shape, step: reached });
-    launch.say({ type: 'checkpoint', step: reached, files }, { flush: true });
-    publishManifest({ ...shape, step: reached });
+  let reached = after;
+  for await (const { step, loss, gradientNorm, elapsedMs } of student.train(inputs())) {
+    reached = step;
+    const values: StepValues = {
+      loss,
+      window: windowsOf(step)[0] ?? 0,
+      elapsed_us: Math.round(elapsedMs * 1000),
+      peak_resident_bytes: process.resourceUsage().maxRSS * 1024,
+      lr: params.schedule && learningRate(params, step),
+      gradient_norm: gradientNorm,
+    };
+    launch.metric(step, withoutUndefined(values));
+    launch.progress(step, params.steps, 'step');
   }
   return reached;
+}
+
+async function save({ launch, student }: Training, step: number): Promise<void> {
+  const shape = checkpointShape(launch, step);
+  const files = await saveCheckpoint(student, shape);
+  launch.say({ type: 'checkpoint', step, files }, { flush: true });
+  publishManifest(shape);
+}
+
+/** False if it was stopped first. The launch that resumes at this step then does it. */
+async function validateIfDue(
+  { launch, student, validation, stop }: Training,
+  step: number,
+): Promise<boolean> {
+  if (!validation || !isValidated(launch.params, step)) return true;
+  const losses: number[] = [];
+  for (const window of validation) {
+    if (stop.aborted) return false;
+    losses.push(checkedLoss(await student.scoreWindow(window), losses.length));
+  }
+  const score = checkedScore(losses, validation);
+  launch.metric(step, {
+    validation_negative_log_likelihood: score.negative_log_likelihood,
+    validation_perplexity: score.perplexity,
+  } satisfies ValidationValues);
+  return true;
+}
+
+async function trainFrom(training: Training, from: number): Promise<void> {
+  const { launch, stop } = training;
+  const { steps, last_step: last = steps, checkpoint_every: every, validate_every: pause } = launch.params;
+  let [reached, saved] = [from, from];
+  let isValid = await validateIfDue(training, from);
+  while (reached < last && !stop.aborted) {
+    const checkpoint = nextDue(reached, every, last);
+    const before = reached;
+    reached = await takeSteps(training, before, nextDue(before, pause ?? every, checkpoint));
+    if (reached === before) break;
+    if (reached === checkpoint) await save(training, (saved = reached));
+    isValid = await validateIfDue(training, reached);
+  }
+  if (reached > saved) await save(training, reached);
+  // Exiting with 0 here would seal a stage that is not finished.
+  if (reached < last || !isValid) {
+    throw new TritiumError('stopped', `training was stopped at step ${reached}; repeat the command to go on`);
+  }
 }
 
 export async function train(launch: Launch): Promise<void> {
@@ -84,16 +103,25 @@ export async function train(launch: Launch): Promise<void> {
   const from = newestStep(resume);
   removeUnreported(resume);
   publishManifest(checkpointShape(launch, from));
-  if (from === params.steps) {
+  if (from === params.steps && !isValidated(params, from)) {
     // Once this stage is sealed, a damaged checkpoint can no longer be rewound.
     await checkedState(resume, checkpointShape(launch, from), { mayRewind: true });
     return;
   }
 
   const source = readSource(params);
-  const inputOf = stepInputs(launch, source.model);
+  const corpus = await preparedCorpus(launch, source.model, 'corpus');
+  const work = {
+    launch,
+    inputOf: stepInputs(launch, corpus),
+    windowsOf: windowOrder(params, corpus.count),
+    validation:
+      params.validate_every === undefined
+        ? undefined
+        : await preparedCorpus(launch, source.model, 'validation_corpus'),
+  };
   const { instructionSet, threads } = await engine.identify();
-  const reached = await withStudent(launch, { source, training: resume }, (student, settings) => {
+  await withStudent(launch, { source, training: resume }, (student, settings) => {
     launch.record('segment', {
       resumed_from_step: from,
       instruction_set: instructionSet,
@@ -101,10 +129,6 @@ export async function train(launch: Launch): Promise<void> {
       recompute_activations: settings.recomputeActivations,
     });
     launch.progress(from, params.steps, 'step');
-    return stoppable((stop) => takeSteps(launch, { student, from, inputOf, stop }));
+    return stoppable((stop) => trainFrom({ ...work, student, stop }, from));
   });
-  // Exiting with 0 here would seal a stage that is not finished.
-  if (reached < params.steps) {
-    throw new TritiumError('stopped', `training was stopped at step ${reached}; repeat the command to go on`);
-  }
 }

@@ -1,5 +1,6 @@
 /** Declares `distill` and `campaign …`. Each verb is loaded only when it is used. */
-import { InvalidArgumentError, type Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { LADDER_DEFAULTS as USUAL, TEACHERS } from '../../campaign/distill/defaults.js';
 import { lazily } from '../arguments.js';
 
 function inRange(least: number, most = Number.MAX_SAFE_INTEGER): (written: string) => number {
@@ -17,7 +18,13 @@ function positiveNumber(written: string): number {
   throw new InvalidArgumentError('Give a number above 0, such as 2e-3.');
 }
 
+function seed(written: string): string {
+  if (/^\d+$/.test(written) && BigInt(written) < 2n ** 64n) return String(BigInt(written));
+  throw new InvalidArgumentError('Give a whole number from 0 to 18446744073709551615.');
+}
+
 const planes = inRange(1, 3);
+const TEXT_FIELD = 'the key that holds the text of each JSONL line (default: text)';
 const ALWAYS_JSON = 'print JSON, as it does anyway';
 
 function withRunFlags(command: Command): Command {
@@ -32,17 +39,30 @@ function addDistill(program: Command): void {
     .command('distill')
     .description('distil a model into ternary planes on a text; repeat the command to resume')
     .argument('<model>', 'a Hugging Face model folder or hub name')
-    .requiredOption('--text <file>', 'the text to train on')
+    .requiredOption('--text <path>', 'what to train on: a text, a JSONL file or a folder of those')
+    .option('--text-field <name>', TEXT_FIELD)
     .option(
       '--output <dir>',
       'where the campaign goes; the artifact is DIR/model.gguf (default: NAME-ternary)',
     )
-    .option('--steps <n>', 'training steps, one window each', inRange(1), 256)
-    .option('--seq-len <n>', 'tokens in a window', inRange(2), 32)
-    .option('--planes <n>', 'ternary planes for each matrix, 1 to 3', planes, 2)
-    .option('--lr <rate>', "AdamW's learning rate (default: 0.002)", positiveNumber)
-    .option('--held-out <file>', 'the text to score on (default: the end of --text)')
-    .option('--held-out-tokens <n>', 'how much of it to score', inRange(1), 2048)
+    .option('--bits <n>', `the most bits a weight, scales included (default: ${USUAL.bits})`, positiveNumber)
+    .option('--steps <n>', `training steps (default: ${USUAL.steps})`, inRange(1))
+    .option('--seq-len <n>', `tokens in a window (default: ${USUAL.seqLen}, or what fits)`, inRange(2))
+    .option('--windows-per-step <n>', 'windows in a step (default: 1)', inRange(1))
+    .option('--lr <rate>', `AdamW's peak learning rate (default: ${USUAL.lr})`, positiveNumber)
+    .addOption(
+      new Option('--teacher <kind>', `a cache, or none (default: ${USUAL.teacher})`).choices(TEACHERS),
+    )
+    .option('--seed <n>', 'what chooses, orders and samples the windows (default: 0)', seed)
+    .addOption(
+      new Option('--quantiser <kind>', "absmean is upstream's method, with defaults of its own").choices([
+        'ladder',
+        'absmean',
+      ]),
+    )
+    .option('--planes <n>', 'use absmean, with 1 to 3 ternary planes for each matrix', planes)
+    .option('--held-out <path>', 'the text to score on (default: the end of --text)')
+    .option('--held-out-tokens <n>', `how much of it to score (default: ${USUAL.heldOutTokens})`, inRange(1))
     .option(
       '--checkpoint-every <n>',
       'steps between checkpoints (default: a quarter, at most 100)',
@@ -62,9 +82,12 @@ export function addCampaignCommands(program: Command): void {
     .command('teacher-cache')
     .description("write a model's next-token probabilities for each window of a corpus")
     .requiredOption('--model-dir <dir>', 'a Hugging Face model folder')
-    .requiredOption('--corpus <file>', 'JSON token ids: [1, 2, …] or {"train_ids": […]}')
+    .requiredOption('--corpus <file>', 'JSON token ids, a .txt, .md or .jsonl file, or a folder of text')
     .requiredOption('--seq-len <n>', 'tokens in a window', inRange(1))
-    .requiredOption('--output <file>', 'the cache to write')
+    .requiredOption('--output <file>', 'the cache to write; repeat the command to resume')
+    .option('--sparse', 'keep an unbiased sample of each distribution, in 992 bytes a token')
+    .option('--seed <n>', 'what places those samples (default: 0)', seed)
+    .option('--text-field <name>', TEXT_FIELD)
     .option('--json', ALWAYS_JSON)
     .action(lazily(async () => (await import('./teacher-cache.js')).teacherCache));
 

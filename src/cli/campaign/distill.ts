@@ -1,10 +1,12 @@
-import { basename, resolve } from 'node:path';
-import { setUpCampaign, type DistillRequest } from '../../campaign/distill/set-up.js';
-import type { Split } from '../../campaign/distill/split.js';
+import { basename, join, resolve } from 'node:path';
+import type { DistillRequest, Recipe } from '../../campaign/distill/request.js';
+import { setUpCampaign } from '../../campaign/distill/set-up.js';
+import { WORKSPACE_PATHS } from '../../campaign/distill/workspace.js';
 import { createNativeEngine } from '../../campaign/engine/native.js';
 import { locateModel } from '../../campaign/model/hub.js';
 import { readOutcome } from '../../campaign/outcome.js';
 import { printResult } from '../output.js';
+import { sayLeftOut } from './left-out.js';
 import { outcomeText } from './print-report.js';
 import { downloadProgress, windowProgress, withProgress } from './progress.js';
 import { driveCampaign, type RunFlags } from './run.js';
@@ -13,23 +15,45 @@ interface DistillOptions extends RunFlags, Omit<DistillRequest, 'modelFolder' | 
   readonly output?: string;
 }
 
-function describeSplit({ training, heldOut, repeated }: Split): void {
+function describe({ split: { training, heldOut, validation, repeated }, cutAt }: Recipe): void {
+  if (cutAt !== undefined) console.error(`the text is long, so only its first ${cutAt} tokens are drawn on`);
+  const validated = validation ? `${validation.count} to validate on, ` : '';
   const leftOut = repeated > 0 ? ` (leaving out ${repeated} that training also has)` : '';
   console.error(
-    `windows of ${training.seqLen} tokens: ${training.count} to train on, ${heldOut.count} held out${leftOut}`,
+    `windows of ${training.seqLen} tokens: ${training.count} to train on, ${validated}${heldOut.count} held out${leftOut}`,
   );
+}
+
+function shellWord(word: string): string {
+  return /^[\w./+][\w./+-]*$/.test(word) ? word : `'${resolve(word).replaceAll("'", "'\\''")}'`;
+}
+
+function nextCommands(folder: string): string {
+  const at = (name: string) => shellWord(join(folder, name));
+  const artifact = at(WORKSPACE_PATHS.artifact);
+  return [
+    'to use it',
+    `  tritium generate ${artifact} --prompt 'Once upon a time'`,
+    `  tritium campaign export ${artifact} --format gguf --output ${at('llama-cpp.gguf')}`,
+    `  tritium campaign export ${artifact} --format hf --output ${at('transformers')}`,
+  ].join('\n');
 }
 
 export async function distill(model: string, options: DistillOptions): Promise<void> {
   const request = {
     ...options,
+    onLeftOut: sayLeftOut,
     modelFolder: await withProgress(locateModel(model, downloadProgress)),
     output: options.output ?? `${basename(resolve(model))}-ternary`,
   };
-  const observer = { onSplit: describeSplit, onCached: windowProgress('teacher cache') };
+  const observer = { onRecipe: describe, onCached: windowProgress('teacher cache') };
   const config = await withProgress(setUpCampaign(createNativeEngine(), request, observer));
   const completed = await driveCampaign(config, options);
   if (!completed) return;
   const outcome = readOutcome(completed.report);
-  printResult(options, { ...completed, config: resolve(config), ...outcome }, () => outcomeText(outcome));
+  printResult(
+    options,
+    { ...completed, config: resolve(config), ...outcome },
+    () => `${outcomeText(outcome)}\n\n${nextCommands(request.output)}`,
+  );
 }

@@ -5,13 +5,19 @@ import { count, positive, text } from '../values.js';
 export const STATE_POLICIES = ['resident', 'host-offload'] as const;
 export const PACKED_COMPUTE_MODES = ['exact', 'fast'] as const;
 export const RECOMPUTE_MODES = ['auto', 'always', 'never'] as const;
+export const DECAYS = ['cosine', 'none'] as const;
 
+/** A u64 in decimal. */
+export const seedText = z.string().regex(/^\d+$/);
+
+/** An optional key is absent unless the config uses it, which keeps an earlier release's plans as they were. */
 export const campaignParams = z.strictObject({
   version: z.literal(1),
   model_dir: text,
   corpus: text,
   evaluation_corpus: text,
-  teacher_cache: text,
+  /** Without it, the teacher is run on each window as it is needed. */
+  teacher_cache: text.optional(),
   report: text,
   artifact: text,
   /** The two paths that enter the fingerprint, in a form that stays the same when the campaign moves. */
@@ -33,7 +39,27 @@ export const campaignParams = z.strictObject({
     eps: z.number(),
     weight_decay: z.number(),
   }),
-  /** The seed is a u64 in decimal. */
-  growth: z.strictObject({ intermediate_size: positive, seed: z.string().regex(/^\d+$/) }).nullable(),
+  growth: z.strictObject({ intermediate_size: positive, seed: seedText }).nullable(),
+  /** With it, `salt_planes` is that of the naive baseline only. */
+  quantiser: z
+    .strictObject({
+      kind: z.literal('ladder'),
+      bits: z.number(),
+      calibration_windows: positive,
+      gain_rate: z.number(),
+    })
+    .optional(),
+  schedule: z
+    .strictObject({ warmup_steps: count, decay: z.enum(DECAYS), final_lr_fraction: z.number() })
+    .optional(),
+  clip_norm: z.number().optional(),
+  windows_per_step: positive.optional(),
+  shuffle_seed: seedText.optional(),
+  validation_corpus: text.optional(),
+  validate_every: positive.optional(),
+  text_field: text.optional(),
+  /** In no plan: `audit replay` ends training here, and leaves the schedule as it was. */
+  last_step: positive.optional(),
 });
 export type CampaignParams = z.infer<typeof campaignParams>;
+export type Ladder = NonNullable<CampaignParams['quantiser']>;

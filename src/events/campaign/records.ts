@@ -1,6 +1,7 @@
 /** What a campaign's stages report. Each step is a metric instead, which keeps resume files small. */
 import { z } from 'zod';
 import { count, digest, positive, text } from '../values.js';
+import { seedText } from './params.js';
 
 const object = z.strictObject;
 const blake3 = digest.startsWith('blake3:');
@@ -20,7 +21,13 @@ const dimensions = object({
 });
 export type Dimensions = z.infer<typeof dimensions>;
 
-const evaluation = z.enum(['source-fp', 'grown-fp', 'naive-salt-ptq', 'training-salt-artifact']);
+const evaluation = z.enum([
+  'source-fp',
+  'grown-fp',
+  'naive-salt-ptq',
+  'calibrated',
+  'training-salt-artifact',
+]);
 export type Evaluation = z.infer<typeof evaluation>;
 
 export const CAMPAIGN_RECORDS = {
@@ -34,16 +41,31 @@ export const CAMPAIGN_RECORDS = {
       initial_student_model: blake3,
       corpus_file: blake3,
       corpus: blake3,
-      teacher_cache: blake3,
+      teacher_cache: blake3.optional(),
       evaluation_corpus_file: blake3,
       evaluation_corpus: blake3,
       growth_receipt: blake3,
+      validation_corpus_file: blake3.optional(),
+      validation_corpus: blake3.optional(),
     }),
+    /** By name, where the campaign reads them. */
+    tokenizer_files: z.record(text, blake3).optional(),
+    /** Only for a sparse teacher cache. */
+    teacher_samples: object({ entries: positive, seed: seedText }).optional(),
     source: dimensions,
     student_intermediate: positive,
     windows: positive,
     evaluation_windows: positive,
+    validation_windows: positive.optional(),
     memory: z.record(text, count),
+  }),
+  /** The ladder's start is written. The lists count what has one, two, three and four planes. */
+  calibrated: object({
+    digest: blake3,
+    windows: positive,
+    matrix_bytes: positive,
+    rows_by_planes: z.array(count),
+    weights_by_planes: z.array(count),
   }),
   /** A launch starts to train. What may differ between machines is here, and not in the fingerprint. */
   segment: object({
@@ -67,6 +89,8 @@ export const CAMPAIGN_RECORDS = {
     package_id: z.string().regex(/^trp1_[0-9a-f]{64}$/),
     digest: blake3,
     physical_bytes: positive,
+    /** Only for the ladder. */
+    tensor_bytes: positive.optional(),
     scale_max_abs_error: magnitude,
     reconstruction_max_abs_delta: magnitude,
     reconstruction_squared_error_sum: magnitude,
@@ -85,5 +109,9 @@ export const CAMPAIGN_RECORDS = {
 export type RecordKind = keyof typeof CAMPAIGN_RECORDS;
 export type CampaignRecord<Kind extends RecordKind> = z.infer<(typeof CAMPAIGN_RECORDS)[Kind]>;
 
-/** The values of a step's metric. */
-export type StepValues = Record<'loss' | 'window' | 'elapsed_us' | 'peak_resident_bytes', number>;
+/** The values of a step's metric. `window` is its first. The last two come with a schedule, and with clipping. */
+export type StepValues = Record<'loss' | 'window' | 'elapsed_us' | 'peak_resident_bytes', number> &
+  Partial<Record<'lr' | 'gradient_norm', number>>;
+
+/** The values of the metric that scores the student after a step. */
+export type ValidationValues = Record<'validation_negative_log_likelihood' | 'validation_perplexity', number>;

@@ -1,5 +1,5 @@
 /** What a campaign's events add up to. Its size does not grow with the steps. */
-import type { CampaignRecord, Evaluation, StepValues } from '../../events/campaign/records.js';
+import type { CampaignRecord, Evaluation } from '../../events/campaign/records.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 
 /** One launch's stretch of training. */
@@ -21,6 +21,7 @@ export interface Tally {
 
 export interface StageFacts {
   prepared?: CampaignRecord<'prepared'>;
+  calibrated?: CampaignRecord<'calibrated'>;
   artifact?: CampaignRecord<'artifact'>;
   readonly tallies: Map<Evaluation, Tally>;
   segments: Segment[];
@@ -43,10 +44,11 @@ export const SCORING_STAGES = {
   'source-fp': 'score-source',
   'grown-fp': 'score-grown',
   'naive-salt-ptq': 'score-naive',
+  calibrated: 'score-calibrated',
   'training-salt-artifact': 'score-artifact',
 } as const satisfies Record<Evaluation, string>;
 
-export type StageName = 'prepare' | 'train' | 'export' | (typeof SCORING_STAGES)[Evaluation];
+export type StageName = 'prepare' | 'calibrate' | 'train' | 'export' | (typeof SCORING_STAGES)[Evaluation];
 
 function entryOf<Key, Value>(map: Map<Key, Value>, key: Key, empty: () => Value): Value {
   const value = map.get(key) ?? empty();
@@ -84,6 +86,9 @@ function addRecord(facts: CampaignFacts, { data: record }: LedgerEvent<'stage.re
   switch (record.kind) {
     case 'prepared':
       stage.prepared = record.data as CampaignRecord<'prepared'>;
+      break;
+    case 'calibrated':
+      stage.calibrated = record.data as CampaignRecord<'calibrated'>;
       break;
     case 'artifact':
       stage.artifact = record.data as CampaignRecord<'artifact'>;
@@ -188,26 +193,4 @@ export function campaignFacts(events: Iterable<LedgerEvent>): CampaignFacts {
   };
   for (const event of events) evolve(facts, event);
   return facts;
-}
-
-export interface CommittedStep {
-  readonly step: number;
-  readonly segment: Segment;
-  readonly values: StepValues;
-}
-
-/** A second pass, over the steps that the final state of the weights came from. */
-export function* committedSteps(
-  facts: CampaignFacts,
-  events: Iterable<LedgerEvent>,
-): Generator<CommittedStep> {
-  const byLaunch = new Map(committedSegments(facts).map((segment) => [segment.launch, segment]));
-  for (const event of events) {
-    if (event.type !== 'stage.metric') continue;
-    const { launch, step, values } = event.data;
-    const segment = byLaunch.get(launch);
-    if (segment && step !== null && step <= segment.completed_step) {
-      yield { step, segment, values: values as StepValues };
-    }
-  }
 }

@@ -3,15 +3,20 @@ import type { CampaignRecord, Dimensions } from '../../events/campaign/records.j
 import { digestOf } from '../../proofs/chain.js';
 
 export const NAIVE_METHOD = 'whole-row-absmean-f32-scales-exact-v1';
-export const WINDOW_PARTITION = 'contiguous-modulo-v1';
 
 /** Upstream's files give digests without their algorithm. */
 export function bareHex(digest: string): string {
   return digest.slice(digest.indexOf(':') + 1);
 }
 
-export function windowOfStep(step: number, windows: number): number {
-  return (step - 1) % windows;
+export function optionalHex(digest: string | undefined): string | undefined {
+  return digest === undefined ? undefined : bareHex(digest);
+}
+
+/** In order of name, whatever order they came in. */
+export function bareHexes(digests: Readonly<Record<string, string>>): Record<string, string> {
+  const entries = Object.entries(digests).sort(([left], [right]) => (left < right ? -1 : 1));
+  return Object.fromEntries(entries.map(([name, digest]) => [name, bareHex(digest)]));
 }
 
 type Widths = Pick<CampaignRecord<'prepared'>, 'source' | 'student_intermediate'>;

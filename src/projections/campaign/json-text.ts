@@ -59,6 +59,7 @@ function* listPieces(items: Iterable<unknown>): Generator<string> {
 export function* documentPieces(members: Readonly<Record<string, unknown>>): Generator<string> {
   let separator = '{';
   for (const [key, value] of Object.entries(members)) {
+    if (value === undefined) continue;
     yield `${separator}\n${INDENT}${JSON.stringify(key)}: `;
     if (value instanceof LongList) yield* listPieces(value.items);
     else yield prettyJson(value, INDENT);

@@ -2,30 +2,18 @@
 import type { CampaignParams } from '../../events/campaign/params.js';
 import type { CampaignRecord } from '../../events/campaign/records.js';
 import type { RunHistory } from '../recipes.js';
-import {
-  campaignFacts,
-  committedSegments,
-  committedSteps,
-  completedStep,
-  stageFacts,
-  tallyOf,
-  type CampaignFacts,
-  type CommittedStep,
-} from './facts.js';
-import { bareHex, NAIVE_METHOD, studentOf, WINDOW_PARTITION } from './figures.js';
+import type { Campaign } from './campaign.js';
+import { campaignFacts, committedSegments, completedStep, stageFacts, tallyOf } from './facts.js';
+import { bareHex, bareHexes, NAIVE_METHOD, optionalHex, studentOf } from './figures.js';
 import { memoryGeometry } from './geometry.js';
-import { documentPieces, float, LongList } from './json-text.js';
+import { documentPieces, float } from './json-text.js';
+import { quantisationSection } from './report-ladder.js';
+import { scheduleMembers, stepLists, teacherSection } from './report-training.js';
+import { windowPartition } from './schedule.js';
 import { parameterCount } from './tensors.js';
 
 /** Tells this program's reports from upstream's. */
 export const REPORT_PRODUCER = 'tritium-ledger';
-
-interface Campaign {
-  readonly folder: string;
-  readonly params: CampaignParams;
-  readonly facts: CampaignFacts;
-  readonly prepared: CampaignRecord<'prepared'>;
-}
 
 /** The folder has no symlinks in it, so `..` means what it seems to. */
 function absolute(folder: string, path: string): string {
@@ -38,7 +26,8 @@ function absolute(folder: string, path: string): string {
   return `/${names.join('/')}`;
 }
 
-function inputHashes({ facts, prepared: { digests } }: Campaign): object {
+function inputHashes({ facts, prepared }: Campaign): object {
+  const { digests } = prepared;
   return {
     campaign_config_file: bareHex(facts.configDigest),
     model_config_file: bareHex(digests.model_config_file),
@@ -46,9 +35,12 @@ function inputHashes({ facts, prepared: { digests } }: Campaign): object {
     initial_student_model: bareHex(digests.initial_student_model),
     corpus_file: bareHex(digests.corpus_file),
     corpus: bareHex(digests.corpus),
-    teacher_cache: bareHex(digests.teacher_cache),
+    teacher_cache: optionalHex(digests.teacher_cache) ?? null,
     evaluation_corpus_file: bareHex(digests.evaluation_corpus_file),
     evaluation_corpus: bareHex(digests.evaluation_corpus),
+    validation_corpus_file: optionalHex(digests.validation_corpus_file),
+    validation_corpus: optionalHex(digests.validation_corpus),
+    tokenizer_files: prepared.tokenizer_files && bareHexes(prepared.tokenizer_files),
   };
 }
 
@@ -60,10 +52,10 @@ function memorySection({ params, prepared }: Campaign): object {
   };
 }
 
-function artifactSection({ folder, params }: Campaign, artifact: CampaignRecord<'artifact'>): object {
+function artifactSection({ history, params }: Campaign, artifact: CampaignRecord<'artifact'>): object {
   const { reconstruction_squared_error_sum: squaredError, reconstruction_element_count: elements } = artifact;
   return {
-    path: absolute(folder, params.artifact),
+    path: absolute(history.folder, params.artifact),
     package_id: artifact.package_id,
     physical_bytes: artifact.physical_bytes,
     scale_max_abs_error: float(artifact.scale_max_abs_error),
@@ -74,7 +66,7 @@ function artifactSection({ folder, params }: Campaign, artifact: CampaignRecord<
   };
 }
 
-function evaluationSection({ folder, params, facts, prepared }: Campaign): object | undefined {
+function evaluationSection({ history, params, facts, prepared }: Campaign): object | undefined {
   const source = tallyOf(facts, 'source-fp')?.score;
   const grown = tallyOf(facts, 'grown-fp')?.score;
   const naive = tallyOf(facts, 'naive-salt-ptq')?.score;
@@ -90,7 +82,7 @@ function evaluationSection({ folder, params, facts, prepared }: Campaign): objec
   });
   return {
     artifact_package_id: trained.model,
-    corpus_path: absolute(folder, params.evaluation_corpus),
+    corpus_path: absolute(history.folder, params.evaluation_corpus),
     corpus_file_digest: bareHex(prepared.digests.evaluation_corpus_file),
     corpus_digest: bareHex(prepared.digests.evaluation_corpus),
     seq_len: params.seq_len,
@@ -120,20 +112,9 @@ export function campaignReport(history: RunHistory): Iterable<string> | null {
   const { prepared } = stageFacts(facts, 'prepare');
   if (!prepared) return null;
   const params = history.plan.params as CampaignParams;
-  const campaign = { folder: history.folder, params, facts, prepared };
+  const campaign = { history, params, facts, prepared };
   const { artifact } = stageFacts(facts, 'export');
   const evaluation = artifact && evaluationSection(campaign);
-
-  function* eachStep(render: (step: CommittedStep) => unknown): Generator {
-    for (const step of committedSteps(facts, history.events())) yield render(step);
-  }
-  const timings = eachStep(({ step, segment, values }) => ({
-    step,
-    window_index: values.window,
-    warmup: step - segment.resumed_from_step <= params.timing_warmup_steps,
-    training_elapsed_ms_excluding_checkpoint: float(values.elapsed_us / 1000),
-    rank_evidence: [],
-  }));
 
   return documentPieces({
     schema_version: 6,
@@ -143,7 +124,9 @@ export function campaignReport(history: RunHistory): Iterable<string> | null {
     state_policy: params.state_policy,
     packed_compute: params.packed_compute,
     world_size: 1,
-    window_partition: WINDOW_PARTITION,
+    window_partition: windowPartition(params),
+    teacher: teacherSection(campaign),
+    ...scheduleMembers(campaign),
     hardware: [],
     input_hashes: inputHashes(campaign),
     completed_step: completedStep(facts),
@@ -151,8 +134,7 @@ export function campaignReport(history: RunHistory): Iterable<string> | null {
     configured_steps: params.steps,
     timing_warmup_steps: params.timing_warmup_steps,
     checkpoint_path: history.folder,
-    step_timings: new LongList(timings),
-    step_losses: new LongList(eachStep(({ values }) => float(values.loss))),
+    ...stepLists(campaign),
     memory: memorySection(campaign),
     measured_peak_memory_bytes: stageFacts(facts, 'train').segments.reduce(
       (peak, segment) => Math.max(peak, segment.peak_resident_bytes),
@@ -170,5 +152,6 @@ export function campaignReport(history: RunHistory): Iterable<string> | null {
     })),
     artifact: evaluation ? artifactSection(campaign, artifact) : null,
     evaluation: evaluation ?? null,
+    quantisation: quantisationSection(campaign),
   });
 }

@@ -1,0 +1,34 @@
+/** What `distill` does when it is not told. It imports nothing, so that `--help` can quote it. */
+
+export const TEACHERS = ['sparse', 'dense', 'live'] as const;
+export type TeacherKind = (typeof TEACHERS)[number];
+
+export const LADDER_DEFAULTS = {
+  bits: 3.5,
+  teacher: 'sparse',
+  steps: 192,
+  /** Less where the model's context or the text is too short for it. */
+  seqLen: 512,
+  calibrationWindows: 64,
+  gainRate: 0.1,
+  lr: 0.01,
+  beta2: 0.95,
+  weightDecay: 0,
+  warmupFraction: 0.1,
+  finalLrFraction: 0,
+  clipNorm: 1,
+  seed: '0',
+  heldOutTokens: 8192,
+  validationTokens: 2048,
+  /** How many times training pauses for them, beside step 0. */
+  validations: 4,
+} as const;
+
+/** Upstream's method. Folders that earlier releases set up depend on these. */
+export const ABSMEAN_DEFAULTS = {
+  planes: 2,
+  teacher: 'dense',
+  steps: 256,
+  seqLen: 32,
+  heldOutTokens: 2048,
+} as const;

@@ -1,0 +1,90 @@
+/** What `prepare` learns of a campaign's inputs. */
+import { join } from 'node:path';
+import { samplesOf, snapshotCache, type CacheSnapshot } from '../../formats/teacher-cache.js';
+import { digestFile } from '../../platform/hashing.js';
+import { isFolder } from '../../platform/run-folder.js';
+import { digestOf } from '../../proofs/chain.js';
+import { receiptJson } from '../artifact/layout.js';
+import { cacheHeaderFor } from '../cache-writer.js';
+import { campaignCorpus } from '../corpus.js';
+import type { Findings } from '../fingerprint.js';
+import { MODEL_CONFIG_FILE } from '../model/config.js';
+import { modelDigest } from '../model/digest.js';
+import type { Model } from '../model/model.js';
+import { TOKENIZER_FILES } from '../model/tokenizer-files.js';
+import { readTokenizer } from '../model/tokenizer.js';
+import { withoutUndefined } from '../optional-keys.js';
+import type { CorpusKey } from '../paths.js';
+import type { Source } from '../source.js';
+import { checkHeldOut, checkKeptApart, type Windows } from '../windows.js';
+import type { Launch } from './launch.js';
+
+export interface Corpora {
+  readonly training: Windows;
+  readonly evaluation: Windows;
+  readonly validation?: Windows;
+}
+
+export async function readCorpora({ params }: Launch, model: Model): Promise<Corpora> {
+  const training = await campaignCorpus(model, params, 'corpus');
+  const evaluation = await campaignCorpus(model, params, 'evaluation_corpus');
+  checkHeldOut(training, evaluation, params.evaluation_corpus);
+  if (params.validation_corpus === undefined) return { training, evaluation };
+  const validation = await campaignCorpus(model, params, 'validation_corpus');
+  checkKeptApart(validation, { corpus: training, evaluation_corpus: evaluation }, params.validation_corpus);
+  return { training, evaluation, validation };
+}
+
+async function corpusDigest(launch: Launch, key: CorpusKey): Promise<string> {
+  const path = launch.params[key] ?? '';
+  return isFolder(path) ? (launch.frozenDigest(key) ?? '') : digestFile(path);
+}
+
+/** Those that the plan froze, if it froze any. */
+async function tokenizerDigests(launch: Launch): Promise<Record<string, string> | undefined> {
+  const digests: Record<string, string> = {};
+  for (const name of TOKENIZER_FILES.filter((each) => launch.frozenDigest('model_dir', each) !== undefined)) {
+    digests[name] = await digestFile(join(launch.params.model_dir, name));
+  }
+  if (Object.keys(digests).length === 0) return undefined;
+  // One that cannot be used must not wait for the export to be found out.
+  readTokenizer(launch.params.model_dir);
+  return digests;
+}
+
+/** Reads the model and the teacher cache from end to end. */
+export async function examine(
+  launch: Launch,
+  { model, growth, student }: Source,
+  { training, evaluation, validation }: Corpora,
+): Promise<{ findings: Findings; cache?: CacheSnapshot }> {
+  const { engine, params } = launch;
+  const { teacher_cache: cachePath } = params;
+  const header = cacheHeaderFor(model, training, cachePath === undefined ? undefined : samplesOf(cachePath));
+  const cache = cachePath === undefined ? undefined : snapshotCache(cachePath, header);
+  const { name, numerics } = await engine.identify();
+  const findings: Findings = withoutUndefined({
+    engine: { name, numerics },
+    digests: withoutUndefined({
+      model_config_file: await digestFile(join(params.model_dir, MODEL_CONFIG_FILE)),
+      source_model: `blake3:${header.modelDigest}`,
+      initial_student_model: `blake3:${student.widening ? modelDigest(model, student.widening) : header.modelDigest}`,
+      corpus_file: await corpusDigest(launch, 'corpus'),
+      corpus: `blake3:${header.corpusDigest}`,
+      teacher_cache: cache && `blake3:${cache.digest}`,
+      evaluation_corpus_file: await corpusDigest(launch, 'evaluation_corpus'),
+      evaluation_corpus: `blake3:${evaluation.digest()}`,
+      growth_receipt: digestOf(receiptJson(growth)),
+      validation_corpus_file: validation && (await corpusDigest(launch, 'validation_corpus')),
+      validation_corpus: validation && `blake3:${validation.digest()}`,
+    }),
+    tokenizer_files: await tokenizerDigests(launch),
+    teacher_samples: header.samples,
+    source: model.dimensions,
+    student_intermediate: growth.new_width,
+    windows: training.count,
+    evaluation_windows: evaluation.count,
+    validation_windows: validation?.count,
+  });
+  return { findings, cache };
+}
