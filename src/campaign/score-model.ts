@@ -9,9 +9,8 @@ import type { Engine } from './engine/engine.js';
 import { modelDigest } from './model/digest.js';
 import type { OnDownload } from './model/hub.js';
 import { modelSource } from './model/model.js';
-import { Tokenizer } from './model/tokenizer.js';
 import { scoreWindows } from './perplexity.js';
-import { readSubject, tokenizerFilesOf, type Subject } from './subject.js';
+import { readSubject, tokenizerFolderOf, tokenizerOf, type Subject } from './subject.js';
 import type { OnProgress } from './teacher-cache.js';
 import { isTextPath, readTextTokens, type TextOptions } from './text/tokens.js';
 import { windowsFor } from './windows.js';
@@ -22,7 +21,7 @@ export interface ScoreRequest {
   readonly seqLen: number;
   readonly naive?: number;
   readonly key?: string;
-  readonly field?: string;
+  readonly textField?: string;
   readonly tokenizer?: string;
 }
 
@@ -47,10 +46,10 @@ interface Observer {
 }
 
 async function readTokens(request: ScoreRequest, subject: Subject, observer: Observer): Promise<Uint32Array> {
-  const { corpus, tokenizer, field } = request;
+  const { corpus, tokenizer, textField: field } = request;
   if (tokenizer === undefined && !isTextPath(corpus)) return readTokenCorpus(corpus, request.key);
-  const files = await tokenizerFilesOf(subject, tokenizer, observer.onDownload);
-  return readTextTokens(corpus, new Tokenizer(files), { field, onLeftOut: observer.onLeftOut });
+  const folder = await tokenizerFolderOf(subject, tokenizer, observer.onDownload);
+  return readTextTokens(corpus, tokenizerOf(subject, folder), { field, onLeftOut: observer.onLeftOut });
 }
 
 export async function scoreModel(

@@ -1,10 +1,14 @@
 /** What `score`, `generate` and `export` work on: an artifact, a model folder or a hub model. */
-import { statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { TritiumError } from '../events/errors.js';
+import { pathIdentity } from '../platform/paths.js';
 import { readArtifact, type Artifact } from './artifact/read.js';
+import { CONFIG_FILE } from './distill/workspace.js';
 import { readModelFolder, type FloatModel } from './model/folder.js';
 import { locateModel, type OnDownload } from './model/hub.js';
-import { readTokenizerFiles, type TokenizerFiles } from './model/tokenizer-files.js';
+import { readTokenizer, Tokenizer } from './model/tokenizer.js';
+import { readCampaign } from './submission.js';
 
 export type Subject =
   | { readonly kind: 'artifact'; readonly path: string; readonly model: Artifact }
@@ -19,14 +23,27 @@ export async function readSubject(given: string, onDownload: OnDownload): Promis
   return { kind: 'folder', path, model: readModelFolder(path) };
 }
 
-/** Those of the `other` model if one is named, else the subject's own. */
-export async function tokenizerFilesOf(
+/** The source model of the campaign whose config lies beside this artifact and names it. */
+function campaignModelOf(artifact: string): string | undefined {
+  const config = join(dirname(artifact), CONFIG_FILE);
+  if (!existsSync(config)) return undefined;
+  const { places } = readCampaign(config);
+  return places.artifact.identity === pathIdentity(artifact) ? places.model_dir.path : undefined;
+}
+
+/** The model folder that the subject's tokenizer is in, unless it is in the subject. `other` names another's. */
+export async function tokenizerFolderOf(
   subject: Subject,
   other: string | undefined,
   onDownload: OnDownload,
-): Promise<TokenizerFiles> {
-  if (other !== undefined) return readTokenizerFiles(await locateModel(other, onDownload));
-  if (subject.kind === 'folder') return readTokenizerFiles(subject.path);
-  if (subject.model.tokenizer) return subject.model.tokenizer;
+): Promise<string | undefined> {
+  if (other !== undefined) return locateModel(other, onDownload);
+  if (subject.kind === 'folder') return subject.path;
+  return subject.model.tokenizer ? undefined : campaignModelOf(subject.path);
+}
+
+export function tokenizerOf(subject: Subject, folder: string | undefined): Tokenizer {
+  if (folder !== undefined) return readTokenizer(folder);
+  if (subject.kind === 'artifact' && subject.model.tokenizer) return new Tokenizer(subject.model.tokenizer);
   throw new TritiumError('input', `${subject.path} is an artifact with no tokenizer; add --tokenizer MODEL`);
 }

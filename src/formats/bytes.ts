@@ -15,6 +15,11 @@ export function u64(value: number | bigint): Buffer {
   return bytes;
 }
 
+/** The same memory, not a copy. */
+export function bytesOf(view: ArrayBufferView): Buffer {
+  return Buffer.from(view.buffer, view.byteOffset, view.byteLength);
+}
+
 /** A u64 byte count, then UTF-8. */
 export function countedText(text: string): Buffer {
   return Buffer.concat([u64(Buffer.byteLength(text)), Buffer.from(text)]);

@@ -1,11 +1,21 @@
-/** The GGUF container, version 3, as far as artifacts use it. */
-import { countedText, u32, u64 } from './bytes.js';
+/** The GGUF container, version 3, as far as artifacts and their exports use it. */
+import { bytesOf, countedText, u32, u64 } from './bytes.js';
 
 export const GGUF_VERSION = 3;
 export const GGUF_ALIGNMENT = 32;
 
 /** A number is stored as a u32 and a bigint as a u64. */
-export type GgufValue = string | number | bigint;
+export type GgufValue =
+  | string
+  | number
+  | bigint
+  | boolean
+  | { readonly f32: number }
+  | readonly string[]
+  | Int32Array
+  | Float32Array;
+
+const VALUE_TYPES = { u32: 4, i32: 5, f32: 6, bool: 7, string: 8, array: 9, u64: 10 } as const;
 
 export interface GgufTensor {
   readonly name: string;
@@ -23,13 +33,20 @@ export interface GgufLayout<Tensor> {
   readonly fileBytes: number;
 }
 
-function aligned(offset: number): number {
+export function aligned(offset: number): number {
   return Math.ceil(offset / GGUF_ALIGNMENT) * GGUF_ALIGNMENT;
 }
 
 function typedValue(value: GgufValue): Buffer[] {
-  if (typeof value === 'string') return [u32(8), countedText(value)];
-  return typeof value === 'number' ? [u32(4), u32(value)] : [u32(10), u64(value)];
+  if (typeof value === 'string') return [u32(VALUE_TYPES.string), countedText(value)];
+  if (typeof value === 'number') return [u32(VALUE_TYPES.u32), u32(value)];
+  if (typeof value === 'bigint') return [u32(VALUE_TYPES.u64), u64(value)];
+  if (typeof value === 'boolean') return [u32(VALUE_TYPES.bool), Buffer.of(Number(value))];
+  if ('f32' in value) return [u32(VALUE_TYPES.f32), bytesOf(Float32Array.of(value.f32))];
+  const [type, items] = ArrayBuffer.isView(value)
+    ? [value instanceof Int32Array ? VALUE_TYPES.i32 : VALUE_TYPES.f32, bytesOf(value)]
+    : [VALUE_TYPES.string, Buffer.concat(value.map(countedText))];
+  return [u32(VALUE_TYPES.array), u32(type), u64(value.length), items];
 }
 
 /** Keys go in sorted order, and no padding follows the last tensor. */

@@ -31,4 +31,6 @@ export interface RecipeProjection {
 export const RECIPE_PROJECTIONS: Readonly<Record<string, RecipeProjection>> = {
   campaign: campaignProjection,
   experiment: experimentProjection,
+  // An export keeps no records and has no report: its sealed output is all that it says.
+  export: { reportPath: () => '', report: () => null, validate: () => [] },
 };

@@ -4,17 +4,20 @@ import type { Dimensions } from '../../events/campaign/records.js';
 import { F32_BYTES } from '../../formats/bytes.js';
 import { GGUF_ALIGNMENT, layOutGguf, type GgufLayout, type GgufTensor } from '../../formats/gguf.js';
 import { BulkHasher, readChunks } from '../../platform/hashing.js';
-import { BLOCK_CODE_BYTES, BLOCK_TRITS } from '../../projections/campaign/geometry.js';
 import { matricesOf, vectorsOf } from '../../projections/campaign/tensors.js';
 import type { ModelConfig } from '../model/config.js';
 import type { GrowthReceipt } from '../model/growth.js';
+import type { TokenizerFiles } from '../model/tokenizer-files.js';
 import { canonicalConfig } from './canonical-config.js';
+import { ladderBytes } from './ladder-rows.js';
+import { saltRowBytes } from './salt-rows.js';
+import { tokenizerKeys } from './tokenizer-keys.js';
 
 export const KEY_PREFIX = 'tritium.training_salt.';
 export const F32_TYPE = 0;
 export const SALT_ROWS_TYPE = 169;
-const ROW_HEADER_BYTES = 10;
-const SCALE_BYTES = 2;
+export const LADDER_TYPE = 170;
+export const LADDER_FORMAT = 'ladder.v1';
 
 /** Digests are bare hex. */
 export interface Provenance {
@@ -22,8 +25,16 @@ export interface Provenance {
   readonly sourceDigest: string;
   readonly studentDigest: string;
   readonly completedStep: number;
+  /** In a ladder, the most that any row has. */
   readonly planes: number;
   readonly growth: GrowthReceipt;
+}
+
+/** What only the ladder's artifact has. */
+export interface Ladder {
+  /** For each matrix in canonical order, how many planes each of its rows has. */
+  readonly planes: readonly Uint8Array[];
+  readonly tokenizer?: Pick<TokenizerFiles, 'texts'>;
 }
 
 export type ArtifactLayout = GgufLayout<GgufTensor>;
@@ -37,35 +48,34 @@ function formatTag(student: Dimensions): string {
   return `${student.tied_head ? 'tied' : 'untied'}-swiglu.v${student.qkv_bias || student.qk_norm ? 2 : 1}`;
 }
 
-function rowBytes(cols: number, planes: number): number {
-  return ROW_HEADER_BYTES + planes * Math.ceil(cols / BLOCK_TRITS) * (BLOCK_CODE_BYTES + SCALE_BYTES);
-}
-
 export function layOutArtifact(
   config: ModelConfig,
   source: Dimensions,
   provenance: Provenance,
+  ladder?: Ladder,
 ): ArtifactLayout {
   const student = { ...source, intermediate: provenance.growth.new_width };
   const metadata = {
     'general.alignment': GGUF_ALIGNMENT,
     'general.architecture': config.family,
-    'tritium.salt.format': 'salt-rows.v1',
+    'tritium.salt.format': ladder ? LADDER_FORMAT : 'salt-rows.v1',
     [`${KEY_PREFIX}completed_step`]: BigInt(provenance.completedStep),
-    [`${KEY_PREFIX}format`]: formatTag(student),
+    [`${KEY_PREFIX}format`]: ladder ? LADDER_FORMAT : formatTag(student),
     [`${KEY_PREFIX}growth_receipt_json`]: receiptJson(provenance.growth),
     [`${KEY_PREFIX}hf_config_json`]: canonicalConfig(config.text, student),
     [`${KEY_PREFIX}initial_student_digest`]: provenance.studentDigest,
     [`${KEY_PREFIX}plan_fingerprint`]: provenance.fingerprint,
     [`${KEY_PREFIX}salt_planes`]: provenance.planes,
     [`${KEY_PREFIX}source_model_digest`]: provenance.sourceDigest,
+    ...tokenizerKeys(ladder?.tokenizer?.texts ?? {}),
   };
   return layOutGguf(metadata, [
-    ...matricesOf(student).map(({ name, rows, cols }) => ({
+    ...matricesOf(student).map(({ name, rows, cols }, index) => ({
       name,
       dimensions: [cols, rows],
-      type: SALT_ROWS_TYPE,
-      bytes: rows * rowBytes(cols, provenance.planes),
+      ...(ladder
+        ? { type: LADDER_TYPE, bytes: ladderBytes(cols, ladder.planes[index] ?? new Uint8Array()) }
+        : { type: SALT_ROWS_TYPE, bytes: rows * saltRowBytes(cols, provenance.planes) }),
     })),
     ...vectorsOf(student).map(({ name, length }) => ({
       name,

@@ -1,19 +1,27 @@
 /** Reads an artifact's header. The engine checks its rows as it loads them. */
 import { statSync } from 'node:fs';
 import { z } from 'zod';
-import { errorMessage, TritiumError } from '../../events/errors.js';
-import { hash } from '../../events/values.js';
+import type { Dimensions } from '../../events/campaign/records.js';
 import { readRange } from '../../formats/bytes.js';
 import { parseJson } from '../../formats/strict-json.js';
 import { pathIdentity } from '../../platform/paths.js';
-import { sum } from '../../projections/campaign/tensors.js';
-import { MAX_PLANES } from '../config.js';
+import { matricesOf, sum } from '../../projections/campaign/tensors.js';
 import type { TensorSource } from '../engine/engine.js';
 import { parseModelConfig } from '../model/config.js';
 import { planGrowth, withEqualShares, type GrowthReceipt } from '../model/growth.js';
 import { dimensionsOf, type Model } from '../model/model.js';
 import type { TokenizerFiles } from '../model/tokenizer-files.js';
-import { KEY_PREFIX, layOutArtifact, receiptJson, SALT_ROWS_TYPE, type Provenance } from './layout.js';
+import { readHeader, type Header } from './header.js';
+import { mostPlanesIn, readRowPlanes } from './ladder-rows.js';
+import {
+  F32_TYPE,
+  LADDER_FORMAT,
+  layOutArtifact,
+  receiptJson,
+  type Ladder,
+  type Provenance,
+} from './layout.js';
+import { refusal } from './refusal.js';
 
 export interface Artifact extends Model {
   readonly provenance: Provenance;
@@ -22,42 +30,7 @@ export interface Artifact extends Model {
   readonly tokenizer?: TokenizerFiles;
 }
 
-const digest = hash.regex(/[^0]/);
-const metadataSchema = z.object({
-  format: z.string().regex(/^(un)?tied-swiglu\.v[12]$/),
-  completed_step: z.bigint(),
-  growth_receipt_json: z.string(),
-  hf_config_json: z.string(),
-  initial_student_digest: digest,
-  plan_fingerprint: digest,
-  source_model_digest: digest,
-  salt_planes: z.int().min(1).max(MAX_PLANES),
-});
 const receiptSchema = z.object({ old_width: z.int().positive(), seed: z.union([z.int(), z.bigint()]) });
-
-function refusal(path: string, problem: string): TritiumError {
-  return new TritiumError('input', `${path} ${problem}; use a file that a campaign exported`);
-}
-
-async function readHeader(
-  path: string,
-): Promise<{ metadata: z.infer<typeof metadataSchema>; names: string[] }> {
-  if (readRange(path, 0, 4).toString('latin1') !== 'GGUF') throw refusal(path, 'is not a GGUF file');
-  // Most stages read no artifact, and this library takes as long to load as a small stage does to run.
-  const { gguf } = await import('@huggingface/gguf');
-  const header = await gguf(path, { allowLocalFile: true }).catch((error: unknown) => {
-    throw refusal(path, `has a damaged header (${errorMessage(error)})`);
-  });
-  const ours = Object.entries(header.metadata)
-    .filter(([key]) => key.startsWith(KEY_PREFIX))
-    .map(([key, value]): [string, unknown] => [key.slice(KEY_PREFIX.length), value]);
-  const metadata = metadataSchema.safeParse(Object.fromEntries(ours));
-  if (metadata.success) return { metadata: metadata.data, names: header.tensorInfos.map(({ name }) => name) };
-  throw refusal(
-    path,
-    `has no ${KEY_PREFIX}${String(metadata.error.issues[0]?.path[0])} that this release can read`,
-  );
-}
 
 function replayReceipt(text: string, width: number, path: string): GrowthReceipt {
   const claimed = receiptSchema.safeParse(parseJson(text, `${path} (growth receipt)`)).data;
@@ -69,12 +42,35 @@ function replayReceipt(text: string, width: number, path: string): GrowthReceipt
   throw refusal(path, 'has a growth receipt that does not follow from its seed');
 }
 
+function disagreeing(path: string): Error {
+  return refusal(path, 'has a header that does not agree with the model config inside it');
+}
+
+/** A ladder's layout follows from the planes of its rows, which each matrix starts with. */
+function readLadder(
+  path: string,
+  dimensions: Dimensions,
+  { metadata, offsets, tokenizerTexts }: Header,
+): Ladder {
+  const { size } = statSync(path);
+  const planes = matricesOf(dimensions).map((matrix) => {
+    const offset = offsets.get(matrix.name);
+    if (offset === undefined) throw disagreeing(path);
+    if (offset + matrix.rows > size) throw refusal(path, `is truncated: it ends before ${matrix.name}`);
+    return readRowPlanes({ path, offset }, matrix);
+  });
+  if (Math.max(...planes.map(mostPlanesIn)) !== metadata.salt_planes)
+    throw refusal(path, `has rows that do not agree with its salt_planes of ${metadata.salt_planes}`);
+  return { planes, tokenizer: tokenizerTexts && { texts: tokenizerTexts } };
+}
+
 export async function readArtifact(given: string): Promise<Artifact> {
   const path = pathIdentity(given);
-  const { metadata, names } = await readHeader(path);
+  const claimed = await readHeader(path);
+  const { metadata } = claimed;
   const config = parseModelConfig(metadata.hf_config_json, `${path} (model config)`);
-  const dimensions = dimensionsOf(config, config.vocab ?? 0, names);
-  if (metadata.format.endsWith('.v1') && (dimensions.qkv_bias || dimensions.qk_norm)) {
+  const dimensions = dimensionsOf(config, config.vocab ?? 0, [...claimed.offsets.keys()]);
+  if (metadata.format.endsWith('swiglu.v1') && (dimensions.qkv_bias || dimensions.qk_norm)) {
     throw refusal(
       path,
       "lacks the biases or q/k norms of its model, which upstream's program does not export",
@@ -88,25 +84,30 @@ export async function readArtifact(given: string): Promise<Artifact> {
     planes: metadata.salt_planes,
     growth: replayReceipt(metadata.growth_receipt_json, config.intermediate, path),
   };
+  const ladder = metadata.format === LADDER_FORMAT ? readLadder(path, dimensions, claimed) : undefined;
 
   // Writing the header again checks every key, name, type, shape and offset at once.
-  const { header, tensors, fileBytes } = layOutArtifact(config, dimensions, provenance);
+  const { header, tensors, fileBytes } = layOutArtifact(config, dimensions, provenance, ladder);
   const { size } = statSync(path);
-  if (!readRange(path, 0, header.length).equals(header)) {
-    throw refusal(path, 'has a header that does not agree with the model config inside it');
-  }
+  if (!readRange(path, 0, header.length).equals(header)) throw disagreeing(path);
   if (size !== fileBytes) {
     throw refusal(
       path,
       `${size < fileBytes ? 'is truncated' : 'is too long'}: it has ${size} bytes, not ${fileBytes}`,
     );
   }
-  const sources = tensors.map(({ name, type, offset }): [string, TensorSource] => [
-    name,
-    type === SALT_ROWS_TYPE
-      ? { path, offset, encoding: 'salt-rows', planes: provenance.planes }
-      : { path, offset, encoding: 'f32' },
-  ]);
-  const tensorBytes = sum(tensors.map(({ bytes }) => bytes));
-  return { config, dimensions, tensors: Object.fromEntries(sources), provenance, tensorBytes };
+  function sourceOf({ type, offset, bytes }: (typeof tensors)[number]): TensorSource {
+    if (type === F32_TYPE) return { path, offset, encoding: 'f32' };
+    return ladder
+      ? { path, offset, encoding: 'ladder', bytes }
+      : { path, offset, encoding: 'salt-rows', planes: provenance.planes };
+  }
+  return {
+    config,
+    dimensions,
+    tensors: Object.fromEntries(tensors.map((tensor) => [tensor.name, sourceOf(tensor)])),
+    provenance,
+    tensorBytes: sum(tensors.map(({ bytes }) => bytes)),
+    tokenizer: ladder?.tokenizer && { ...ladder.tokenizer, origin: path, modelConfig: config.text },
+  };
 }

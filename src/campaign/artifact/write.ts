@@ -1,21 +1,31 @@
 import { open } from 'node:fs/promises';
 import { readFloats } from '../../formats/float-arrays.js';
+import type { GgufTensor } from '../../formats/gguf.js';
+import { FINAL_NORM, LAYER_NORMS } from '../../projections/campaign/tensors.js';
 import type { ExportStatistics, Student } from '../engine/engine.js';
 import { tensorOf, type FloatModel } from '../model/folder.js';
-import { F32_TYPE, layOutArtifact, SALT_ROWS_TYPE, type Provenance } from './layout.js';
+import { F32_TYPE, layOutArtifact, type Ladder, type Provenance } from './layout.js';
 
-/** Writes the student's planes, with the source's frozen vectors, into the file at `path`. */
+/** Writes what the student trained, with the source's frozen vectors, into the file at `path`. */
 export async function writeArtifact(
   path: string,
-  parts: { readonly source: FloatModel; readonly student: Student; readonly provenance: Provenance },
+  parts: {
+    readonly source: FloatModel;
+    readonly student: Student;
+    readonly provenance: Provenance;
+    readonly ladder?: Ladder;
+  },
 ): Promise<ExportStatistics> {
-  const { source, student, provenance } = parts;
-  const { header, tensors, fileBytes } = layOutArtifact(source.config, source.dimensions, provenance);
+  const { source, student, provenance, ladder } = parts;
+  const { header, tensors, fileBytes } = layOutArtifact(source.config, source.dimensions, provenance, ladder);
+  const trainedNorms = ladder ? [FINAL_NORM, ...LAYER_NORMS] : [];
+  const isTrained = ({ name, type }: GgufTensor) =>
+    type !== F32_TYPE || trainedNorms.some((norm) => name.endsWith(norm));
   const file = await open(path, 'w');
   try {
     await file.writeFile(header);
     await file.truncate(fileBytes);
-    for (const { name, offset, bytes } of tensors.filter(({ type }) => type === F32_TYPE)) {
+    for (const { name, offset, bytes } of tensors.filter((tensor) => !isTrained(tensor))) {
       const { bytesWritten } = await file.write(
         Buffer.from(readFloats(tensorOf(source, name)).buffer),
         0,
@@ -28,6 +38,5 @@ export async function writeArtifact(
   } finally {
     await file.close();
   }
-  const matrices = tensors.filter(({ type }) => type === SALT_ROWS_TYPE);
-  return student.exportPlanes(matrices.map(({ offset }) => ({ path, offset })));
+  return student.exportPlanes(tensors.filter(isTrained).map(({ offset }) => ({ path, offset })));
 }

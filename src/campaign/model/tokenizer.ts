@@ -61,6 +61,16 @@ export class Tokenizer {
     return id === undefined ? undefined : (this.native.idToToken(id) ?? undefined);
   }
 
+  /** Throws unless a model of `vocab` tokens has a row for each of this tokenizer's. */
+  demandFits(vocab: number): void {
+    const size = this.native.getVocabSize(true);
+    if (size <= vocab) return;
+    throw new TritiumError(
+      'input',
+      `the tokenizer of ${this.files.origin} has ${size} tokens, but the model has only ${vocab}; use the model's own tokenizer`,
+    );
+  }
+
   private unusable(error: unknown): TritiumError {
     const cause = errorMessage(error).replace(/\s+/g, ' ');
     return new TritiumError(

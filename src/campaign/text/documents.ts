@@ -59,7 +59,7 @@ function textOfLine(line: string, field: string, place: string): string {
   if (!Object.hasOwn(record, field)) {
     const keys = JSON.stringify(Object.keys(record).slice(0, 12));
     throw refusal(
-      `there is no ${JSON.stringify(field)} among the keys ${keys}; add it, or name another text field`,
+      `there is no ${JSON.stringify(field)} among the keys ${keys}; add it, or name another with --text-field`,
     );
   }
   const text = (record as Record<string, unknown>)[field];

@@ -2,6 +2,7 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { LADDER_DEFAULTS as USUAL, TEACHERS } from '../../campaign/distill/defaults.js';
 import { lazily } from '../arguments.js';
+import { addModelCommands } from './model-commands.js';
 
 function inRange(least: number, most = Number.MAX_SAFE_INTEGER): (written: string) => number {
   const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
@@ -113,13 +114,15 @@ export function addCampaignCommands(program: Command): void {
     .description('print the perplexity of a model, its naive quantisation or an artifact')
     .argument('<model>', 'a model folder, a hub name or an artifact')
     .requiredOption('--corpus <file>', 'JSON token ids; a .txt, .md or .jsonl file; or a folder of those')
-    .option('--field <name>', 'the key that holds the text of each JSONL line (default: text)')
+    .option('--text-field <name>', 'the key that holds the text of each JSONL line (default: text)')
     .requiredOption('--seq-len <n>', 'tokens in a window', inRange(2))
     .option('--naive <planes>', 'quantise the model to this many planes first, with no training', planes)
     .option('--key <name>', 'the list to use when the corpus is a JSON object (default: train_ids)')
     .option('--tokenizer <model>', "read the corpus as text, with this model's tokenizer")
     .option('--json', ALWAYS_JSON)
     .action(lazily(async () => (await import('./score.js')).score));
+
+  addModelCommands(program, campaign);
 
   campaign
     .command('stage', { hidden: true })
