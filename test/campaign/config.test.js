@@ -94,6 +94,18 @@ for (const [changes, message] of [
   [{ adam: { weight_decay: -1 } }, /adam\.weight_decay must be/],
   [{ cuda_device: 0 }, /cuda_device asks for a GPU/],
   [{ distributed: { devices: [0, 1] } }, /distributed asks for a GPU/],
+  [{ teacher_cache: undefined }, /teacher_cache must be a path, in quotes, unless "teacher": "live"/],
+  [{ teacher: 'live' }, /teacher takes the place of teacher_cache/],
+  [{ teacher: 'sparse' }, /teacher must be "live"/],
+  [{ schedule: { warmup_steps: 41 } }, /schedule\.warmup_steps must not exceed steps/],
+  [{ schedule: { decay: 'linear' } }, /schedule\.decay must be "cosine" or "none"/],
+  [{ schedule: { final_lr_fraction: 2 } }, /final_lr_fraction must be a number from 0 to 1/],
+  [{ clip_norm: 0 }, /clip_norm must be a number above 0/],
+  [{ windows_per_step: 0 }, /windows_per_step must be/],
+  [{ shuffle_seed: -1 }, /shuffle_seed must be a whole number/],
+  [{ validate_every: 5 }, /validate_every needs a validation_corpus/],
+  [{ quantiser: { bits: 3 } }, /quantiser\.kind is missing/],
+  [{ quantiser: { kind: 'ladder', bits: 0 } }, /quantiser\.bits must be a number above 0/],
   [{ budget: 8 }, /budget 8 has no unit/],
 ]) {
   const shown = JSON.stringify(changes, (_, value) => value ?? 'absent');
@@ -128,6 +140,18 @@ test('the budget changes nothing else in the plan', (t) => {
   const folder = campaignFolder(t);
   const [short, long] = ['1h', '9h'].map((budget) => submit(folder, { budget }).plan);
   t.deepEqual({ ...short, budget: long.budget }, long);
+});
+
+test('the tokenizer is an input where a corpus is text or the artifact will carry it', (t) => {
+  const folder = campaignFolder(t);
+  const files = { 'model/tokenizer.json': '{}', 'book.txt': '[1] Call me', 'ids.txt': '[1, 2,\n3]\n' };
+  for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
+  const freezesTokenizer = (changes) => submit(folder, changes).plan.inputs.includes('../model/tokenizer.json');
+
+  t.deepEqual(
+    [{}, { corpus: 'ids.txt' }, { corpus: 'book.txt' }, { quantiser: { kind: 'ladder' } }].map(freezesTokenizer),
+    [false, false, true, true],
+  );
 });
 
 test('inputs may be links', (t) => {
@@ -167,6 +191,10 @@ for (const [changes, message] of [
     { teacher_cache: 'absent' },
     /teacher_cache "absent": there is no file .* `tritium campaign teacher-cache`/,
   ],
+  [{ validation_corpus: 'evaluation.json' }, /validation_corpus .* is the same file as evaluation_corpus/],
+  [{ corpus: 'other', evaluation_corpus: 'other/notes' }, /evaluation_corpus .* overlaps corpus/],
+  [{ corpus: 'other', report: 'other/report.json' }, /report .* lies inside corpus/],
+  [{ corpus: 'other' }, /there is no file .*tokenizer\.json; add the model's tokenizer/],
   [{ model_dir: 'other' }, /model_dir "other": there is no file .*config\.json/],
 ]) {
   test(`the paths ${JSON.stringify(changes)} are refused, and nothing is created`, async (t) => {

@@ -1,15 +1,12 @@
 import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, statSync, truncateSync } from 'node:fs';
-import { join } from 'node:path';
 import test from 'ava';
 import { splitText } from '../../dist/campaign/distill/split.js';
 import { tokenizeFile } from '../../dist/campaign/model/tokenizer.js';
 import { Windows } from '../../dist/campaign/windows.js';
 import { refuses } from '../formats/helpers.js';
 import { CampaignFolder } from './campaign-folder.js';
-
-const EXAMPLE = join(import.meta.dirname, '../../examples/tiny-campaign');
-const [TEACHER, TEXT] = [join(EXAMPLE, 'teacher'), join(EXAMPLE, 'moby-dick.txt')];
+import { TEACHER, TEXT } from './tiny-example.js';
 
 const distill = (box, ...flags) => box.tritium('distill', TEACHER, '--text', TEXT, ...flags);
 

@@ -13,6 +13,15 @@ test('each setting and input that bears on the result changes the fingerprint', 
     { adam: { ...PARAMS.adam, lr: 1e-3 } },
     { salt_planes: 3 },
     { steps: 6 },
+    { schedule: { warmup_steps: 0, decay: 'cosine', final_lr_fraction: 0 } },
+    { schedule: { warmup_steps: 1, decay: 'cosine', final_lr_fraction: 0 } },
+    { clip_norm: 1 },
+    { windows_per_step: 2 },
+    { shuffle_seed: '0' },
+    { shuffle_seed: '1' },
+    { validate_every: 2 },
+    { quantiser: { kind: 'ladder', bits: 3.5, calibration_windows: 64, gain_rate: 0.1 } },
+    { quantiser: { kind: 'ladder', bits: 3.6, calibration_windows: 64, gain_rate: 0.1 } },
     { seq_len: 4 },
     { state_policy: 'host-offload' },
     { packed_compute: 'fast' },
@@ -20,12 +29,13 @@ test('each setting and input that bears on the result changes the fingerprint', 
     { checkpoint_shards: 2 },
     { from_config: { ...PARAMS.from_config, artifact: 'other.gguf' } },
   ];
-  const inputs = Object.keys(FINDINGS.digests).filter((name) => name !== 'growth_receipt');
+  const inputs = [...Object.keys(FINDINGS.digests), 'validation_corpus'].filter((name) => name !== 'growth_receipt');
 
   const fingerprints = [
     fingerprint(),
     fingerprint({ seed: 2n ** 64n - 1n }),
     fingerprint({ findings: { engine: { name: 'native', numerics: 2 } } }),
+    fingerprint({ findings: { tokenizer_files: { 'tokenizer.json': digest(99) } } }),
     ...settings.map((params) => fingerprint({ params })),
     ...inputs.map((name) =>
       fingerprint({ findings: { digests: { ...FINDINGS.digests, [name]: digest(99) } } }),

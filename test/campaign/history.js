@@ -56,10 +56,10 @@ export const FINDINGS = {
 };
 
 export const event = (type, data) => ({ type, data });
-const record = (stage, kind, data, launch = 1) => event('stage.record', { stage, launch, kind, data });
+export const record = (stage, kind, data, launch = 1) => event('stage.record', { stage, launch, kind, data });
 export const sealed = (stage) => event('stage.sealed', { stage });
 
-function scored(stage, evaluation, model, perplexity) {
+export function scored(stage, evaluation, model, perplexity) {
   const loss = 2 * Math.log(perplexity);
   const score = { token_count: 4, negative_log_likelihood: 2 * loss, perplexity: Math.exp(loss / 2) };
   return [

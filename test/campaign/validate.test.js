@@ -1,6 +1,7 @@
 import test from 'ava';
 import { campaignProjection } from '../../dist/projections/campaign/projection.js';
 import { crashedAndResumed, digest, historyOf } from './history.js';
+import { LADDER_PARAMS, ladderHistory } from './ladder-history.js';
 
 const validate = (events) => campaignProjection.validate(historyOf(events));
 
@@ -103,5 +104,48 @@ for (const [what, damage, problem] of [
     const events = crashedAndResumed();
     damage(events);
     t.regex(validate(events).join('\n'), problem);
+  });
+}
+
+const validateLadder = (events) => campaignProjection.validate(historyOf(events, LADDER_PARAMS));
+const isValidation = (step) => (event) => isStep(step)(event) && 'validation_perplexity' in event.data.values;
+
+test("an honest ladder's history is valid wherever it ends", (t) => {
+  const events = ladderHistory();
+  for (let length = 0; length <= events.length; length++)
+    t.deepEqual(validateLadder(events.slice(0, length)), []);
+});
+
+for (const [what, damage, problem] of [
+  ['a rate off the schedule', set(isStep(3), { lr: 0.9 }), /step_timings\[2\] has the learning rate 0.9, not 1/],
+  ['no gradient norm', set(isStep(3), { gradient_norm: undefined }), /no valid gradient norm/],
+  ['a step on the wrong windows', set(isStep(3), { window: 2 }), /window_index 2, not 1/],
+  ['no validation before training', remove(isValidation(0)), /validation has step 2 where step 0 was next/],
+  ['no last validation', remove(isValidation(5)), /validation lacks step 5/],
+  ['a validation too many', repeat(isValidation(5)), /validation has step 5 where it should end/],
+  ['a flattering validation', set(isValidation(4), { validation_perplexity: 2 }), /validation\[step 4\]\.perplexity is 2/],
+  [
+    'another validation corpus',
+    editPrepared(({ digests }) => (digests.validation_corpus_file = digest(0))),
+    /validation_corpus_file is/,
+  ],
+  [
+    'a tokenizer that was not frozen',
+    set(isRecord('prepared'), { tokenizer_files: { 'tokenizer.json': digest(0) } }),
+    /tokenizer_files\.tokenizer\.json is .* should be absent/,
+  ],
+  ['no calibration', remove(isRecord('calibrated')), /never calibrated/],
+  ['another start', set(isRecord('calibrated'), { digest: digest(0) }), /calibration\.digest is/],
+  ['more calibration windows', set(isRecord('calibrated'), { windows: 3 }), /windows is 3, but should be 2/],
+  ['a lost row', set(isRecord('calibrated'), { rows_by_planes: [35, 4, 0, 0] }), /rows is 39, but should be 40/],
+  ['too many bits', set(isRecord('calibrated'), { matrix_bytes: 188 }), /188 bytes, but 10 bits allow 187/],
+  ['understated tensor bytes', set(isRecord('artifact'), { tensor_bytes: 219 }), /tensor_bytes is 219, but should be 220/],
+  ['other planes', setProvenance({ salt_planes: 3 }), /salt_planes is 3, but should be 2/],
+  ['a score of another start', set(isRecord('score', 'score-calibrated'), { model: digest(0) }), /calibrated\]\.model is/],
+]) {
+  test(`a ladder's history with ${what} is not`, (t) => {
+    const events = ladderHistory();
+    damage(events);
+    t.regex(validateLadder(events).join('\n'), problem);
   });
 }
