@@ -14,8 +14,17 @@ const PROGRESS = [4, 8, 10];
 
 function given(t) {
   const box = new Sandbox(t);
-  const corpus = box.write('corpus.json', Array.from({ length: 10 * SEQ_LEN }, (_, at) => (at * at) % VOCAB));
-  const requestOf = (name, changes) => ({ modelDir: TEACHER, corpus, seqLen: SEQ_LEN, output: box.path('out', name), ...changes });
+  const corpus = box.write(
+    'corpus.json',
+    Array.from({ length: 10 * SEQ_LEN }, (_, at) => (at * at) % VOCAB),
+  );
+  const requestOf = (name, changes) => ({
+    modelDir: TEACHER,
+    corpus,
+    seqLen: SEQ_LEN,
+    output: box.path('out', name),
+    ...changes,
+  });
   async function make(name, changes, onProgress = () => {}) {
     const progress = [];
     const printed = await makeTeacherCache(createNativeEngine(), requestOf(name, changes), (done) => {
@@ -25,7 +34,12 @@ function given(t) {
     return { printed, progress, bytes: readFileSync(box.path('out', name)) };
   }
   const interrupt = (name, changes) =>
-    t.throwsAsync(make(name, changes, () => { throw new Error('interrupted'); }), { message: 'interrupted' });
+    t.throwsAsync(
+      make(name, changes, () => {
+        throw new Error('interrupted');
+      }),
+      { message: 'interrupted' },
+    );
   return { box, requestOf, make, interrupt };
 }
 
@@ -40,7 +54,12 @@ const DIES_AT_WINDOW_8 = `
 for (const sparse of [false, true]) {
   test.serial(`a ${sparse ? 'sparse' : 'dense'} cache goes on after a kill, to the same bytes`, async (t) => {
     const { box, requestOf, make } = given(t);
-    const words = ['--input-type=module', '-e', DIES_AT_WINDOW_8, JSON.stringify(requestOf('killed', { sparse }))];
+    const words = [
+      '--input-type=module',
+      '-e',
+      DIES_AT_WINDOW_8,
+      JSON.stringify(requestOf('killed', { sparse })),
+    ];
     t.like(await box.spawn(process.execPath, words).done, { signal: 'SIGKILL' });
     t.false(box.exists('out/killed'));
 
@@ -73,32 +92,57 @@ test.serial('of two writers at once, one is refused and the other is not disturb
   t.true(first.value.bytes.equals((await make('alone', {})).bytes));
 });
 
-test.serial("a sparse cache has its seed, the dense cache's likeliest tokens, and its own window digests", async (t) => {
-  const { box, make } = given(t);
-  const dense = (await make('dense', {})).bytes;
-  const { bytes, printed } = await make('sparse', { sparse: true, seed: '5' });
-  const windowBytes = SEQ_LEN * 992;
+test.serial(
+  "a sparse cache has its seed, the dense cache's likeliest tokens, and its own window digests",
+  async (t) => {
+    const { box, make } = given(t);
+    const dense = (await make('dense', {})).bytes;
+    const { bytes, printed } = await make('sparse', { sparse: true, seed: '5' });
+    const windowBytes = SEQ_LEN * 992;
 
-  t.is(bytes.length, 104 + 10 * windowBytes);
-  t.false(bytes.subarray(104).equals((await make('reseeded', { sparse: true })).bytes.subarray(104)));
-  for (const token of [0, 300, 639]) {
-    const pairs = Array.from({ length: ENTRIES }, (_, entry) => 104 + 992 * token + 8 * entry).map((at) => [bytes.readUInt32LE(at), bytes.readFloatLE(at + 4)]);
-    const [likeliest, weight] = pairs.reduce((best, pair) => (pair[1] > best[1] ? pair : best));
-    near(t, weight, dense.readFloatLE(88 + 4 * (VOCAB * token + likeliest)), 1e-5);
-    near(t, pairs.reduce((total, pair) => total + pair[1], 0), 1, 0.01);
-  }
+    t.is(bytes.length, 104 + 10 * windowBytes);
+    t.false(bytes.subarray(104).equals((await make('reseeded', { sparse: true })).bytes.subarray(104)));
+    for (const token of [0, 300, 639]) {
+      const pairs = Array.from({ length: ENTRIES }, (_, entry) => 104 + 992 * token + 8 * entry).map((at) => [
+        bytes.readUInt32LE(at),
+        bytes.readFloatLE(at + 4),
+      ]);
+      const [likeliest, weight] = pairs.reduce((best, pair) => (pair[1] > best[1] ? pair : best));
+      near(t, weight, dense.readFloatLE(88 + 4 * (VOCAB * token + likeliest)), 1e-5);
+      near(
+        t,
+        pairs.reduce((total, pair) => total + pair[1], 0),
+        1,
+        0.01,
+      );
+    }
 
-  const samples = samplesOf(box.path('out/sparse'));
-  const header = { seqLen: SEQ_LEN, vocab: VOCAB, windows: 10, modelDigest: printed.model_digest, corpusDigest: printed.corpus_digest };
-  const framed = [Buffer.from('tritium-teacher-sample-window-v1'), Buffer.from(BigUint64Array.of(BigInt(windowBytes)).buffer), bytes.subarray(-windowBytes)];
-  t.deepEqual(samples, { entries: ENTRIES, seed: '5' });
-  t.like(snapshotCache(box.path('out/sparse'), { ...header, samples }), {
-    digest: blake3Hex(bytes),
-    windowDigests: { 9: blake3Hex(Buffer.concat(framed)) },
-  });
-  await refuses(t, () => snapshotCache(box.path('out/sparse'), header), /is sparse, .* but should be dense/);
-  await refuses(t, () => make('seeded', { seed: '5' }), /--seed .* add --sparse/);
-});
+    const samples = samplesOf(box.path('out/sparse'));
+    const header = {
+      seqLen: SEQ_LEN,
+      vocab: VOCAB,
+      windows: 10,
+      modelDigest: printed.model_digest,
+      corpusDigest: printed.corpus_digest,
+    };
+    const framed = [
+      Buffer.from('tritium-teacher-sample-window-v1'),
+      Buffer.from(BigUint64Array.of(BigInt(windowBytes)).buffer),
+      bytes.subarray(-windowBytes),
+    ];
+    t.deepEqual(samples, { entries: ENTRIES, seed: '5' });
+    t.like(snapshotCache(box.path('out/sparse'), { ...header, samples }), {
+      digest: blake3Hex(bytes),
+      windowDigests: { 9: blake3Hex(Buffer.concat(framed)) },
+    });
+    await refuses(
+      t,
+      () => snapshotCache(box.path('out/sparse'), header),
+      /is sparse, .* but should be dense/,
+    );
+    await refuses(t, () => make('seeded', { seed: '5' }), /--seed .* add --sparse/);
+  },
+);
 
 test.serial('a text gives one cache, whether it is a file, a JSONL field or a folder', async (t) => {
   const { box, make } = given(t);
@@ -113,5 +157,9 @@ test.serial('a text gives one cache, whether it is a file, a JSONL field or a fo
   for (const form of forms) digests.push((await make('cache', form)).printed.teacher_cache_digest);
 
   t.is(new Set(digests).size, 1);
-  await refuses(t, () => make('cache', { ...forms[2], output: box.path('texts/cache') }), /lies inside --corpus/);
+  await refuses(
+    t,
+    () => make('cache', { ...forms[2], output: box.path('texts/cache') }),
+    /lies inside --corpus/,
+  );
 });

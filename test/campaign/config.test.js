@@ -146,10 +146,13 @@ test('the tokenizer is an input where a corpus is text or the artifact will carr
   const folder = campaignFolder(t);
   const files = { 'model/tokenizer.json': '{}', 'book.txt': '[1] Call me', 'ids.txt': '[1, 2,\n3]\n' };
   for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
-  const freezesTokenizer = (changes) => submit(folder, changes).plan.inputs.includes('../model/tokenizer.json');
+  const freezesTokenizer = (changes) =>
+    submit(folder, changes).plan.inputs.includes('../model/tokenizer.json');
 
   t.deepEqual(
-    [{}, { corpus: 'ids.txt' }, { corpus: 'book.txt' }, { quantiser: { kind: 'ladder' } }].map(freezesTokenizer),
+    [{}, { corpus: 'ids.txt' }, { corpus: 'book.txt' }, { quantiser: { kind: 'ladder' } }].map(
+      freezesTokenizer,
+    ),
     [false, false, true, true],
   );
 });

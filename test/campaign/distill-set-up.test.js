@@ -10,7 +10,11 @@ import { TEACHER, TEXT } from './tiny-example.js';
 
 async function setUp(box, request) {
   const usual = { modelFolder: TEACHER, text: TEXT, output: box.path('out'), steps: 4 };
-  const path = await setUpCampaign(createNativeEngine(), { ...usual, ...request }, { onRecipe() {}, onCached() {} });
+  const path = await setUpCampaign(
+    createNativeEngine(),
+    { ...usual, ...request },
+    { onRecipe() {}, onCached() {} },
+  );
   return JSON.parse(readFileSync(path, 'utf8'));
 }
 
@@ -21,12 +25,15 @@ function sampled(firsts, options) {
   return [training, validation, heldOut].map((windows) => [...windows].map(([first]) => first));
 }
 
-test("training draws on the whole text, but for the ends that validate and score", (t) => {
+test('training draws on the whole text, but for the ends that validate and score', (t) => {
   const book = Array.from({ length: 1000 }, (_, index) => index);
 
   const [training, ...apart] = sampled(book);
 
-  t.deepEqual(apart, [[995, 996], [997, 998, 999]]);
+  t.deepEqual(apart, [
+    [995, 996],
+    [997, 998, 999],
+  ]);
   t.is(new Set(training).size, 20);
   t.deepEqual([...new Set(training.map((window) => Math.floor(window / 250)))], [0, 1, 2, 3]);
   t.notDeepEqual(sampled(book, { seed: 1n })[0], training);
@@ -60,12 +67,15 @@ test.serial("a folder of upstream's method keeps it, unless the command asks for
   await refuses(t, () => setUp(box, { bits: 3.5 }), /campaign\.json has no quantiser, .* another --output/);
 });
 
-test.serial('bits that cannot be met, or that go with --planes, are refused before anything is written', async (t) => {
-  const box = new Sandbox(t);
+test.serial(
+  'bits that cannot be met, or that go with --planes, are refused before anything is written',
+  async (t) => {
+    const box = new Sandbox(t);
 
-  // With one plane, 3,424 rows of 96 weights take 23 bytes and 288 of 256 take 55. The norms take 2,688.
-  await refuses(t, () => setUp(box, { bits: 1.5 }), /1\.5 bits a weight are too few .* at least 1\.94$/);
-  await refuses(t, () => setUp(box, { bits: 3, planes: 2 }), /--bits belongs to --quantiser ladder/);
+    // With one plane, 3,424 rows of 96 weights take 23 bytes and 288 of 256 take 55. The norms take 2,688.
+    await refuses(t, () => setUp(box, { bits: 1.5 }), /1\.5 bits a weight are too few .* at least 1\.94$/);
+    await refuses(t, () => setUp(box, { bits: 3, planes: 2 }), /--bits belongs to --quantiser ladder/);
 
-  t.false(box.exists('out'));
-});
+    t.false(box.exists('out'));
+  },
+);

@@ -105,6 +105,7 @@ test.serial('bad usage gets one line, and writes nothing', async (t) => {
     [['--planes', '4'], /from 1 to 3/],
     [['--budget', '5'], /budget 5 has no unit/],
     [['--output', 'mine'], /model\.gguf already exists/],
+    [['--text', '.'], /--output teacher-ternary lies inside the text \./],
     [['--output', 'short.txt'], /is a file/],
   ]) {
     const result = await distill(box, ...flags);

@@ -29,7 +29,9 @@ test('each setting and input that bears on the result changes the fingerprint', 
     { checkpoint_shards: 2 },
     { from_config: { ...PARAMS.from_config, artifact: 'other.gguf' } },
   ];
-  const inputs = [...Object.keys(FINDINGS.digests), 'validation_corpus'].filter((name) => name !== 'growth_receipt');
+  const inputs = [...Object.keys(FINDINGS.digests), 'validation_corpus'].filter(
+    (name) => name !== 'growth_receipt',
+  );
 
   const fingerprints = [
     fingerprint(),

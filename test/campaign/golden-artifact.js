@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { writeArtifact } from '../../dist/campaign/artifact/write.js';
 import { createNativeEngine } from '../../dist/campaign/engine/native.js';
 import { readSource } from '../../dist/campaign/source.js';
+import { settingsOf } from '../engine/support/driving.js';
 import { scratchFolder } from '../formats/helpers.js';
 import { writeModel } from './golden-model.js';
 
@@ -9,8 +10,7 @@ export const SOURCE_DIGEST = '232e36f070e4ebba81a97a657b7c217c761b1e0901b604168a
 export const GROWN_DIGEST = '32e03f24201cfe45b35f3d0566ece734f056daa512640c11a9c5638f30df8b30';
 
 export function studentSettings(seqLen, planes = 2) {
-  const adam = { lr: 2e-3, beta1: 0.9, beta2: 0.999, eps: 1e-8, weightDecay: 0.01 };
-  return { planes, seqLen, adam, compute: 'exact', recomputeActivations: false };
+  return settingsOf({ planes, seqLen });
 }
 
 /** Exports the golden model, or one like it, grown and untrained. */

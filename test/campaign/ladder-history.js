@@ -26,13 +26,23 @@ function begun(launch, from) {
 
 function taken(launch, step) {
   const [lr, window] = [RATES[step - 1], FIRST_WINDOWS[step - 1]];
-  return metric(launch, step, { loss: 1, window, elapsed_us: 1, peak_resident_bytes: 1, lr, gradient_norm: step });
+  return metric(launch, step, {
+    loss: 1,
+    window,
+    elapsed_us: 1,
+    peak_resident_bytes: 1,
+    lr,
+    gradient_norm: step,
+  });
 }
 
 /** One window, so two tokens are scored. */
 function validated(launch, step) {
   const loss = 10 - step;
-  return metric(launch, step, { validation_negative_log_likelihood: loss, validation_perplexity: Math.exp(loss / 2) });
+  return metric(launch, step, {
+    validation_negative_log_likelihood: loss,
+    validation_perplexity: Math.exp(loss / 2),
+  });
 }
 
 /** The first launch dies after step 3, and the second between saving step 4 and validating it. */
@@ -50,7 +60,12 @@ export function ladderHistory() {
     event('input.frozen', { path: '../validation.json', digest: digest(20) }),
     ...before,
     record('calibrate', 'calibrated', { digest: digest(21), windows: 2, ...census }),
-    event('evidence.recorded', { stage: 'calibrate', path: 'calibrated.tlst', digest: digest(21), bytes: 944 }),
+    event('evidence.recorded', {
+      stage: 'calibrate',
+      path: 'calibrated.tlst',
+      digest: digest(21),
+      bytes: 944,
+    }),
     sealed('calibrate'),
     ...scored('score-calibrated', 'calibrated', digest(21), 4),
     ...[begun(1, 0), validated(1, 0), taken(1, 1), taken(1, 2), saved(1, 2), validated(1, 2), taken(1, 3)],

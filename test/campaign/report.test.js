@@ -124,13 +124,18 @@ test("a long campaign's report comes in small pieces", (t) => {
 });
 
 test("a ladder's report has each rate, norm and validation once, and what its bits bought", (t) => {
-  const report = JSON.parse([...campaignProjection.report(historyOf(ladderHistory(), LADDER_PARAMS))].join(''));
+  const report = JSON.parse(
+    [...campaignProjection.report(historyOf(ladderHistory(), LADDER_PARAMS))].join(''),
+  );
 
   t.like(report, { teacher: { kind: 'live' }, input_hashes: { teacher_cache: null }, windows_per_step: 2 });
   t.is(report.step_windows.join(' '), '0,1 2,0 1,2 0,1 2,0');
   t.deepEqual(report.step_learning_rates, [0.5, 1, 1, 0.75, 0.25]);
   t.deepEqual(report.step_gradient_norms, [1, 2, 3, 4, 5]);
-  t.deepEqual(report.validation.map(({ step }) => step), [0, 2, 4, 5]);
+  t.deepEqual(
+    report.validation.map(({ step }) => step),
+    [0, 2, 4, 5],
+  );
   const { calibration, ...quantisation } = report.quantisation;
   t.like(quantisation, { parameter_count: 188, tensor_bytes: 220, bits_per_weight: 1760 / 188 });
   near(t, quantisation.perplexity_over_source, 1.5, 1e-12);

@@ -12,12 +12,23 @@ test("the generator gives SplitMix64's published outputs", (t) => {
 });
 
 test("without a seed, a step takes the next windows in turn, as upstream's ranks do", (t) => {
-  t.is(upTo(3).map(windowOrder({ windows_per_step: 3 }, 4)).join(' '), '0,1,2 3,0,1 2,3,0');
+  t.is(
+    upTo(3)
+      .map(windowOrder({ windows_per_step: 3 }, 4))
+      .join(' '),
+    '0,1,2 3,0,1 2,3,0',
+  );
 });
 
 test('with a seed, each epoch has its own order, whichever step is asked for first', (t) => {
   // From a Python rendering of what docs/campaigns.md says.
-  const expected = [[0, 3], [4, 2], [1, 4], [3, 2], [0, 1]];
+  const expected = [
+    [0, 3],
+    [4, 2],
+    [1, 4],
+    [3, 2],
+    [0, 1],
+  ];
   const windowsOf = windowOrder({ windows_per_step: 2, shuffle_seed: '7' }, 5);
 
   t.deepEqual(upTo(5).map(windowsOf), expected);
@@ -26,7 +37,10 @@ test('with a seed, each epoch has its own order, whichever step is asked for fir
 
 test('calibration takes the first windows of training, once each, and none that training leaves out', (t) => {
   const chosen = (steps, most) =>
-    calibrationWindows({ steps, windows_per_step: 2, shuffle_seed: '7', quantiser: { calibration_windows: most } }, 5);
+    calibrationWindows(
+      { steps, windows_per_step: 2, shuffle_seed: '7', quantiser: { calibration_windows: most } },
+      5,
+    );
 
   t.deepEqual(chosen(9, 3), [0, 3, 4]);
   t.deepEqual(chosen(9, 64), [0, 3, 4, 2, 1]);
@@ -34,7 +48,8 @@ test('calibration takes the first windows of training, once each, and none that 
 });
 
 test('the rate rises in a line, then falls along half a cosine towards its floor', (t) => {
-  const rates = (schedule) => upTo(5).map((step) => learningRate({ adam: { lr: 2 }, steps: 5, schedule }, step));
+  const rates = (schedule) =>
+    upTo(5).map((step) => learningRate({ adam: { lr: 2 }, steps: 5, schedule }, step));
 
   const cosine = rates({ warmup_steps: 2, decay: 'cosine', final_lr_fraction: 0.2 });
 

@@ -117,13 +117,21 @@ test("an honest ladder's history is valid wherever it ends", (t) => {
 });
 
 for (const [what, damage, problem] of [
-  ['a rate off the schedule', set(isStep(3), { lr: 0.9 }), /step_timings\[2\] has the learning rate 0.9, not 1/],
+  [
+    'a rate off the schedule',
+    set(isStep(3), { lr: 0.9 }),
+    /step_timings\[2\] has the learning rate 0.9, not 1/,
+  ],
   ['no gradient norm', set(isStep(3), { gradient_norm: undefined }), /no valid gradient norm/],
   ['a step on the wrong windows', set(isStep(3), { window: 2 }), /window_index 2, not 1/],
   ['no validation before training', remove(isValidation(0)), /validation has step 2 where step 0 was next/],
   ['no last validation', remove(isValidation(5)), /validation lacks step 5/],
   ['a validation too many', repeat(isValidation(5)), /validation has step 5 where it should end/],
-  ['a flattering validation', set(isValidation(4), { validation_perplexity: 2 }), /validation\[step 4\]\.perplexity is 2/],
+  [
+    'a flattering validation',
+    set(isValidation(4), { validation_perplexity: 2 }),
+    /validation\[step 4\]\.perplexity is 2/,
+  ],
   [
     'another validation corpus',
     editPrepared(({ digests }) => (digests.validation_corpus_file = digest(0))),
@@ -137,11 +145,23 @@ for (const [what, damage, problem] of [
   ['no calibration', remove(isRecord('calibrated')), /never calibrated/],
   ['another start', set(isRecord('calibrated'), { digest: digest(0) }), /calibration\.digest is/],
   ['more calibration windows', set(isRecord('calibrated'), { windows: 3 }), /windows is 3, but should be 2/],
-  ['a lost row', set(isRecord('calibrated'), { rows_by_planes: [35, 4, 0, 0] }), /rows is 39, but should be 40/],
+  [
+    'a lost row',
+    set(isRecord('calibrated'), { rows_by_planes: [35, 4, 0, 0] }),
+    /rows is 39, but should be 40/,
+  ],
   ['too many bits', set(isRecord('calibrated'), { matrix_bytes: 188 }), /188 bytes, but 10 bits allow 187/],
-  ['understated tensor bytes', set(isRecord('artifact'), { tensor_bytes: 219 }), /tensor_bytes is 219, but should be 220/],
+  [
+    'understated tensor bytes',
+    set(isRecord('artifact'), { tensor_bytes: 219 }),
+    /tensor_bytes is 219, but should be 220/,
+  ],
   ['other planes', setProvenance({ salt_planes: 3 }), /salt_planes is 3, but should be 2/],
-  ['a score of another start', set(isRecord('score', 'score-calibrated'), { model: digest(0) }), /calibrated\]\.model is/],
+  [
+    'a score of another start',
+    set(isRecord('score', 'score-calibrated'), { model: digest(0) }),
+    /calibrated\]\.model is/,
+  ],
 ]) {
   test(`a ladder's history with ${what} is not`, (t) => {
     const events = ladderHistory();

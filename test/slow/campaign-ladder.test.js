@@ -16,7 +16,13 @@ function textCampaign(t) {
   campaign.write('held-out.txt', part(7000, 8000));
   campaign.configure({
     ...{ model_dir: TEACHER, corpus: 'texts', evaluation_corpus: 'held-out.txt', text_field: 'body' },
-    ...{ validation_corpus: 'validation.jsonl', validate_every: 5, seq_len: 32, steps: STEPS, checkpoint_every: 8 },
+    ...{
+      validation_corpus: 'validation.jsonl',
+      validate_every: 5,
+      seq_len: 32,
+      steps: STEPS,
+      checkpoint_every: 8,
+    },
     ...{ teacher_cache: undefined, teacher: 'live', windows_per_step: 2, shuffle_seed: 3, clip_norm: 1 },
     quantiser: { kind: 'ladder', bits: 3, calibration_windows: 8 },
     schedule: { warmup_steps: 3 },
@@ -36,18 +42,31 @@ test.serial('a ladder campaign keeps to its bits, verifies, and is reproduced st
   const { quantisation, evaluation, validation } = (undisturbed = JSON.parse(stdout));
   t.true(quantisation.bits_per_weight > 2.95 && quantisation.bits_per_weight <= 3);
   t.true(evaluation.perplexity < evaluation.naive_salt_ptq.perplexity);
-  t.deepEqual(validation.map(({ step }) => step), [0, 5, 10, 15, 20, 24]);
+  t.deepEqual(
+    validation.map(({ step }) => step),
+    [0, 5, 10, 15, 20, 24],
+  );
   t.regex(stderr, /step 10 {2}validation perplexity \d/);
   const flags = ['--corpus', 'validation.jsonl', '--text-field', 'body', '--seq-len', '32'];
-  near(t, (await campaign.json('campaign', 'score', 'model.gguf', ...flags)).perplexity, validation.at(-1).perplexity, 1e-6);
+  near(
+    t,
+    (await campaign.json('campaign', 'score', 'model.gguf', ...flags)).perplexity,
+    validation.at(-1).perplexity,
+    1e-6,
+  );
   t.like(await campaign.tritium('verify'), { status: 0 });
 
   const replay = async (...more) =>
-    (await campaign.json('audit', 'replay', 'work', ...more)).replays.map(({ what, verdict }) => `${what}: ${verdict}`);
+    (await campaign.json('audit', 'replay', 'work', ...more)).replays.map(
+      ({ what, verdict }) => `${what}: ${verdict}`,
+    );
   // The cosine must still be that of all 24 steps.
   t.deepEqual(await replay('--from', '0', '--to', '16'), ['steps 1 to 16: reproduced']);
   const stages = ['export', 'score-source', 'score-naive', 'calibrate', 'score-calibrated', 'score-artifact'];
-  t.deepEqual(await replay(), ['steps 17 to 24: reproduced', ...stages.map((name) => `stage ${name}: reproduced`)]);
+  t.deepEqual(await replay(), [
+    'steps 17 to 24: reproduced',
+    ...stages.map((name) => `stage ${name}: reproduced`),
+  ]);
 });
 
 test.serial('killed while it calibrates and trains, and paused, it ends with the same bits', async (t) => {
@@ -64,28 +83,40 @@ test.serial('killed while it calibrates and trains, and paused, it ends with the
   }
   const report = await campaign.complete();
 
-  for (const key of ['step_losses', 'step_learning_rates', 'step_gradient_norms', 'validation', 'quantisation'])
+  for (const key of [
+    'step_losses',
+    'step_learning_rates',
+    'step_gradient_norms',
+    'validation',
+    'quantisation',
+  ])
     t.deepEqual(report[key], undisturbed[key]);
   t.is(report.artifact.package_id, undisturbed.artifact.package_id);
   t.true(report.segments.length > 1);
   t.like(await campaign.tritium('verify'), { status: 0 });
 });
 
-test.serial('a grown Qwen with no tokenizer is calibrated too, once its validation is kept apart', async (t) => {
-  const campaign = await familyCampaign(t, 'qwen2', {
-    quantiser: { kind: 'ladder', bits: 8 },
-    growth: { intermediate_size: 64, seed: 7 },
-    validation_corpus: 'validation.json',
-  });
-  campaign.write('validation.json', STOCK.held_out.slice(STOCK.seq_len, 2 * STOCK.seq_len));
-  campaign.failed(await campaign.run(), 2, /validation\.json: window 0 is also in evaluation_corpus/);
-  campaign.write('validation.json', STOCK.held_out.slice(1, 1 + STOCK.seq_len));
+test.serial(
+  'a grown Qwen with no tokenizer is calibrated too, once its validation is kept apart',
+  async (t) => {
+    const campaign = await familyCampaign(t, 'qwen2', {
+      quantiser: { kind: 'ladder', bits: 8 },
+      growth: { intermediate_size: 64, seed: 7 },
+      validation_corpus: 'validation.json',
+    });
+    campaign.write('validation.json', STOCK.held_out.slice(STOCK.seq_len, 2 * STOCK.seq_len));
+    campaign.failed(await campaign.run(), 2, /validation\.json: window 0 is also in evaluation_corpus/);
+    campaign.write('validation.json', STOCK.held_out.slice(1, 1 + STOCK.seq_len));
 
-  const { quantisation, validation } = await campaign.complete();
+    const { quantisation, validation } = await campaign.complete();
 
-  near(t, quantisation.calibration.perplexity_over_source, 1, 0.1);
-  t.deepEqual(validation.map(({ step }) => step), [0, 4, 8, 10]);
-});
+    near(t, quantisation.calibration.perplexity_over_source, 1, 0.1);
+    t.deepEqual(
+      validation.map(({ step }) => step),
+      [0, 4, 8, 10],
+    );
+  },
+);
 
 test.serial('distill with no options ends near the source, and says how to use the result', async (t) => {
   const box = new CampaignFolder(t);
@@ -101,4 +132,14 @@ test.serial('distill with no options ends near the source, and says how to use t
   const commands = [...stdout.matchAll(/^ {2}tritium (.*)$/gm)].map(([, line]) => line.match(/'.*'|\S+/g));
   t.is(commands.length, 3);
   for (const words of commands) t.like(await box.tritium(...words), { status: 0 });
+});
+
+test.serial("upstream's method gives the artifact that it did before there was another", async (t) => {
+  const box = new CampaignFolder(t);
+  const words = ['distill', TEACHER, '--text', TEXT, '--steps', '8', '--held-out-tokens', '128'];
+
+  const first = await box.json(...words, '--quantiser', 'absmean');
+
+  t.is(first.artifact.package_id, 'trp1_3be810b96e12c66a416ea423b898da084def3b02e95f14b2f83b0360e6447197');
+  t.deepEqual(await box.json(...words), first);
 });

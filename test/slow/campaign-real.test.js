@@ -45,7 +45,16 @@ async function setUpOnAlice(campaign, name, config) {
 }
 
 test('distill finishes in under 4 GB, and agrees with transformers', async (t, box) => {
-  const flags = ['--text', dataFile('moby-dick-train.txt'), '--planes', '2', '--steps', '40', '--output', '.'];
+  const flags = [
+    '--text',
+    dataFile('moby-dick-train.txt'),
+    '--planes',
+    '2',
+    '--steps',
+    '40',
+    '--output',
+    '.',
+  ];
 
   const { evaluation } = await box.json('distill', INSTRUCT, ...flags);
 

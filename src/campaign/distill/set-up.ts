@@ -44,7 +44,7 @@ function configTextFor(request: DistillRequest, recipe: Recipe, folder: string):
   return `${prettyJson(config)}\n`;
 }
 
-function outputFolder({ output, modelFolder }: DistillRequest): string {
+function outputFolder({ output, modelFolder, text, heldOut }: DistillRequest): string {
   const folder = pathIdentity(output);
   if (entryExists(folder) && !statSync(folder).isDirectory()) {
     throw new TritiumError('input', `--output ${output} is a file; name a folder`);
@@ -53,6 +53,14 @@ function outputFolder({ output, modelFolder }: DistillRequest): string {
     throw new TritiumError(
       'input',
       `--output ${output} lies inside the model's folder; choose one outside it`,
+    );
+  }
+  // The campaign's own files would be read as text when the command is repeated.
+  const around = [text, heldOut].find((path) => path !== undefined && contains(pathIdentity(path), folder));
+  if (around !== undefined) {
+    throw new TritiumError(
+      'input',
+      `--output ${output} lies inside the text ${around}; choose one outside it`,
     );
   }
   return folder;
