@@ -1,0 +1,56 @@
+"""The contract's Engine, on one device."""
+
+import resource
+
+import torch
+
+from tritium_engine.contract import Json
+from tritium_engine.device import Device
+from tritium_engine.failure import explain_exhaustion
+from tritium_engine.model.fixed_model import FixedModel
+from tritium_engine.model.source import ModelSource
+from tritium_engine.peers import Alone, Peers
+from tritium_engine.training import memory
+from tritium_engine.training.feed import MOST_SLOTS
+from tritium_engine.training.settings import Settings
+from tritium_engine.training.student import Student
+from tritium_engine.training.trainer import GPU_STEPS_IN_FLIGHT
+
+# Raise it whenever the same inputs, hardware and libraries would train to other bits.
+NUMERICS = 1
+# The most inputs that `Student.train` draws before it yields a result.
+STEPS_AHEAD = MOST_SLOTS + GPU_STEPS_IN_FLIGHT - 1
+
+
+class Engine:
+    @explain_exhaustion("starting", "free some, or choose another device")
+    def __init__(self, device: torch.device, peers: Peers | None = None) -> None:
+        self.device = Device.open(device)
+        self._peers = peers or Alone()
+
+    def load_fixed(self, model: Json, naive_planes: int | None = None) -> FixedModel:
+        return FixedModel(self.device, ModelSource(model), naive_planes)
+
+    def load_student(self, model: Json, settings: Json) -> Student:
+        """With peers, each step is to bring this rank's share of `windowsPerStep`."""
+        source, parsed = ModelSource(model), Settings(settings, self._peers.size)
+        memory.require_room(self.device, source.architecture, parsed)
+        return Student(self.device, source, parsed, self._peers)
+
+    def student_memory(self, model: Json, settings: Json) -> memory.Memory:
+        return memory.measure(
+            self.device, ModelSource(model).architecture, Settings(settings, self._peers.size)
+        )
+
+    def student_bytes(self, model: Json, settings: Json) -> int:
+        """Of the host's memory. `load_student` checks a GPU's."""
+        return sum(self.student_memory(model, settings)["host"].values())
+
+    def memory_peaks(self) -> dict[str, int]:
+        """This process's high-water marks."""
+        place, is_gpu = self.device.place, self.device.is_gpu
+        return {
+            "deviceAllocatedBytes": torch.cuda.max_memory_allocated(place) if is_gpu else 0,
+            "deviceReservedBytes": torch.cuda.max_memory_reserved(place) if is_gpu else 0,
+            "hostResidentBytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10,
+        }

@@ -1,0 +1,1 @@
+"""Loading a decoder, running it forward, and the formats of its weights."""

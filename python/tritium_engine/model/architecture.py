@@ -1,0 +1,143 @@
+"""A decoder's geometry, and the canonical order of its matrices."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from tritium_engine.contract import Json, integer, number
+from tritium_engine.failure import EngineError
+from tritium_engine.kernels.shapes import HeadShape, Rows
+
+LARGEST_SIZE = 16_000_000
+MOST_LAYERS = 4096
+
+
+class Matrix(NamedTuple):
+    name: str
+    rows: int  # outputs
+    cols: int  # inputs
+    start: int  # within the array that joins all matrices
+    first_row: int  # among the rows of all matrices
+
+    @property
+    def elements(self) -> slice:
+        return slice(self.start, self.start + self.rows * self.cols)
+
+    @property
+    def row_numbers(self) -> slice:
+        return slice(self.first_row, self.first_row + self.rows)
+
+
+class Products(NamedTuple):
+    """The matrices as they are multiplied: query, key and value adjoin, as do gate and up."""
+
+    embedding: Rows
+    qkv: Rows
+    output: Rows
+    gate_up: Rows
+    down: Rows
+    head: Rows
+
+
+@dataclass(frozen=True)
+class Architecture:
+    layers: int
+    hidden: int
+    intermediate: int
+    vocab: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    rms_epsilon: float
+    rope_frequencies: tuple[float, ...]
+    tied_head: bool
+    qkv_bias: bool
+    qk_norm: bool
+
+    @classmethod
+    def parse(cls, given: Json) -> Self:
+        keys = ("hidden", "intermediate", "vocab", "heads", "kvHeads", "headDim")
+        hidden, intermediate, vocab, heads, kv_heads, head_dim = (
+            integer(given[key], key, 1, LARGEST_SIZE) for key in keys
+        )
+        frequencies = tuple(number(value, "a RoPE frequency", 0) for value in given["ropeFrequencies"])
+        if heads % kv_heads or head_dim != 2 * len(frequencies):
+            raise EngineError(
+                "input",
+                "kvHeads must divide heads, and headDim be twice as many as ropeFrequencies; "
+                "mend the model's config",
+            )
+        return cls(
+            integer(given["layers"], "layers", 1, MOST_LAYERS),
+            *(hidden, intermediate, vocab, heads, kv_heads, head_dim),
+            number(given["rmsEpsilon"], "rmsEpsilon", 1e-45),
+            frequencies,
+            *(given["tiedHead"], given["qkvBias"], given["qkNorm"]),
+        )
+
+    @property
+    def query_width(self) -> int:
+        return self.heads * self.head_dim
+
+    @property
+    def key_width(self) -> int:
+        return self.kv_heads * self.head_dim
+
+    @property
+    def qkv_width(self) -> int:
+        return self.query_width + 2 * self.key_width
+
+    def head_shape(self, window_length: int) -> HeadShape:
+        return HeadShape(self.heads, self.kv_heads, self.head_dim, window_length)
+
+    @cached_property
+    def matrices(self) -> list[Matrix]:
+        projections = [
+            ("self_attn.q_proj", self.query_width, self.hidden),
+            ("self_attn.k_proj", self.key_width, self.hidden),
+            ("self_attn.v_proj", self.key_width, self.hidden),
+            ("self_attn.o_proj", self.hidden, self.query_width),
+            ("mlp.gate_proj", self.intermediate, self.hidden),
+            ("mlp.up_proj", self.intermediate, self.hidden),
+            ("mlp.down_proj", self.hidden, self.intermediate),
+        ]
+        shapes = [("model.embed_tokens", self.vocab, self.hidden)]
+        for layer in range(self.layers):
+            shapes += [(f"model.layers.{layer}.{name}", rows, cols) for name, rows, cols in projections]
+        if not self.tied_head:
+            shapes.append(("lm_head", self.vocab, self.hidden))
+        matrices, start, first_row = [], 0, 0
+        for name, rows, cols in shapes:
+            matrices.append(Matrix(f"{name}.weight", rows, cols, start, first_row))
+            start, first_row = start + rows * cols, first_row + rows
+        return matrices
+
+    @property
+    def elements(self) -> int:
+        return int(self.matrices[-1].elements.stop)
+
+    @property
+    def rows(self) -> int:
+        return int(self.matrices[-1].row_numbers.stop)
+
+    @cached_property
+    def products(self) -> Products:
+        embedding, query, _, _, output, gate, _, down = self.matrices[:8]
+        layers = self.layers, down.elements.stop - query.start, down.row_numbers.stop - query.first_row
+
+        def rows_from(matrix: Matrix, count: int, *repeats: int) -> Rows:
+            return Rows(matrix.start, matrix.first_row, count, matrix.cols, *repeats)
+
+        return Products(
+            embedding=rows_from(embedding, self.vocab),
+            qkv=rows_from(query, self.qkv_width, *layers),
+            output=rows_from(output, self.hidden, *layers),
+            gate_up=rows_from(gate, 2 * self.intermediate, *layers),
+            down=rows_from(down, self.hidden, *layers),
+            head=rows_from(embedding if self.tied_head else self.matrices[-1], self.vocab),
+        )
+
+    @property
+    def all_rows(self) -> tuple[Rows, ...]:
+        """Each row exactly once."""
+        return self.products[:-1] if self.tied_head else self.products

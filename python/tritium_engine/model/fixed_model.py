@@ -1,0 +1,92 @@
+"""Fixed weights: a source model, its naive quantisation or an artifact. It always computes in f32."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from tritium_engine.arena import Arena
+from tritium_engine.contract import Json, integer, number
+from tritium_engine.device import Device
+from tritium_engine.failure import EngineError, explain_exhaustion
+from tritium_engine.files import File
+from tritium_engine.model import absmean
+from tritium_engine.model.architecture import LARGEST_SIZE
+from tritium_engine.model.decoder import Decoder
+from tritium_engine.model.inference import score_window, window_logits
+from tritium_engine.model.row_runs import map_row_runs
+from tritium_engine.model.samples import sample
+from tritium_engine.model.source import ModelSource, first_non_finite_row
+
+running = explain_exhaustion("running the model", "free some, or lower seq_len")
+
+
+class FixedModel:
+    @explain_exhaustion("loading the model", "free some, or use a larger GPU or the native engine")
+    def __init__(self, device: Device, source: ModelSource, naive_planes: int | None) -> None:
+        decoder = Decoder(Arena(device), "weights", source.architecture, torch.float32)
+        if naive_planes is None:
+            decoder.read_all(source)
+        else:
+            _read_quantised(decoder, source, integer(naive_planes, "naivePlanes", 1, absmean.MOST_PLANES))
+        self._decoder: Decoder | None = decoder
+
+    @running
+    def score_window(self, tokens: Sequence[int]) -> float:
+        return score_window(self._open(), tokens)
+
+    @running
+    def write_probabilities(self, windows: Sequence[Sequence[int]], target: Json) -> None:
+        with File(target, "write", "the teacher's probabilities") as file:
+            offset = 0
+            for tokens in windows:
+                for _, logits in window_logits(self._open(), tokens):
+                    offset += _write(file, offset, logits.softmax(1))
+
+    @running
+    def write_samples(self, windows: Sequence[Json], entries: int, target: Json) -> None:
+        integer(entries, "entries", 1, LARGEST_SIZE)
+        with File(target, "write", "the teacher's samples") as file:
+            offset = 0
+            for window in windows:
+                draws = torch.tensor(
+                    [number(d, "a draw", 0, 1) for d in window["draws"]], dtype=torch.float64
+                )
+                if len(draws) != len(window["tokens"]):
+                    raise EngineError("input", "a window's draws and tokens differ in number; give one each")
+                for positions, logits in window_logits(self._open(), window["tokens"]):
+                    pairs = sample(logits.softmax(1), draws[positions].to(logits.device), entries)
+                    offset += _write(file, offset, pairs)
+
+    def close(self) -> None:
+        self._decoder = None
+        torch.cuda.empty_cache()
+
+    def _open(self) -> Decoder:
+        if self._decoder is None:
+            raise EngineError("stage", "the model is closed; load it again")
+        return self._decoder
+
+
+def _write(file: File, offset: int, values: Tensor) -> int:
+    file.write(offset, values.cpu().numpy())
+    return values.nbytes
+
+
+def _read_quantised(decoder: Decoder, source: ModelSource, planes: int) -> None:
+    decoder.read_vectors(source)
+    for matrix in decoder.architecture.matrices:
+        values = source.matrix(matrix)
+        _quantise_in_place(values, planes)
+        if first_non_finite_row(values) is not None:
+            raise source.too_large(matrix)
+        decoder.matrices.flat[matrix.elements] = values.flatten()
+
+
+def _quantise_in_place(matrix: Tensor, planes: int) -> None:
+    values = matrix.numpy()
+
+    def quantise(rows: slice) -> None:
+        values[rows] = absmean.fit(values[rows], planes).weights()
+
+    map_row_runs(quantise, *values.shape)

@@ -1,0 +1,21 @@
+"""The other ranks of a data-parallel run, as far as the arithmetic needs them."""
+
+from typing import Protocol
+
+from torch import Tensor
+
+
+class Peers(Protocol):
+    @property
+    def size(self) -> int:
+        """How many ranks share each step, this one included."""
+
+    def average(self, tensor: Tensor, /) -> None:
+        """Replaces the tensor with its mean over all ranks. Every rank must get the same bits."""
+
+
+class Alone:
+    size = 1
+
+    def average(self, tensor: Tensor, /) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""The student: its backward pass, optimiser, inputs and state."""

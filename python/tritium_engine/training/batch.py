@@ -1,0 +1,79 @@
+"""All that some windows bring to the device, in one buffer, so that one copy moves it."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from blake3 import blake3
+from numpy.typing import NDArray
+from torch import Tensor
+
+from tritium_engine.contract import Json
+from tritium_engine.failure import EngineError
+from tritium_engine.files import File, bytes_of
+from tritium_engine.model.decoder import check_tokens
+from tritium_engine.training.settings import ADAM_SCALARS, Settings
+
+DENSE_DOMAIN = b"tritium-teacher-probability-window-v1"
+SPARSE_DOMAIN = b"tritium-teacher-sample-window-v1"
+# Each piece is hashed while it is still in cache.
+PIECE_WORDS = 1 << 18
+ALIGNMENT_WORDS = 32
+REBUILD = "restore or rebuild the teacher cache"
+
+
+class Batch:
+    def __init__(self, take: Callable[[int], Tensor], settings: Settings, vocab: int) -> None:
+        """`take` gives that many i32 words."""
+        self._settings, self._vocab = settings, vocab
+        tokens = settings.batch_tokens
+        row_words = 0 if settings.live_teacher else 2 * settings.entries if settings.entries else vocab
+        teacher_start = ALIGNMENT_WORDS + tokens + -tokens % ALIGNMENT_WORDS
+        self.words = take(teacher_start + tokens * row_words)
+        self.scalars = self.words[: 2 * ADAM_SCALARS].view(torch.float32).view(2, ADAM_SCALARS)
+        self.tokens = self.words[ALIGNMENT_WORDS : ALIGNMENT_WORDS + tokens]
+        self.teacher = self.words[teacher_start:].view(tokens, row_words)
+
+    def read_window(self, place: int, step: int, window: Json) -> None:
+        """Fills one window of a batch on the host. Threads may fill different ones."""
+        length, entries = self._settings.seq_len, self._settings.entries
+        if len(window["tokens"]) != length:
+            raise EngineError("input", f"step {step} has a window of the wrong size; give {length} tokens")
+        positions = slice(place * length, (place + 1) * length)
+        self.tokens.numpy()[positions] = check_tokens(window["tokens"], self._vocab)
+        if self._settings.live_teacher:
+            return
+        if window["teacher"] is None:
+            raise EngineError(
+                "input", f"step {step} has a window with no teacher; say where the cache holds it"
+            )
+        words = self.teacher.numpy()[positions].reshape(-1)
+        domain, size = (SPARSE_DOMAIN, words.nbytes) if entries else (DENSE_DOMAIN, words.size)
+        _read_checked(words, window["teacher"], step, domain + size.to_bytes(8, "little"))
+        if entries and not _are_sound(words.reshape(length, entries, 2), self._vocab):
+            raise EngineError(
+                "input",
+                f"{window['teacher']['path']}: the teacher window of step {step} has token ids "
+                f"that do not ascend within the vocabulary of {self._vocab}; {REBUILD}",
+            )
+
+
+def _read_checked(words: NDArray[np.int32], teacher: Json, step: int, prefix: bytes) -> None:
+    """The digest is that of the very bytes that the step will use."""
+    hasher, contents = blake3(prefix), f"the teacher window of step {step}"
+    with File(teacher, "read", contents) as file:
+        for first in range(0, len(words), PIECE_WORDS):
+            piece = words[first : first + PIECE_WORDS]
+            if not file.try_read(first * words.itemsize, piece):
+                raise EngineError("altered", f"{file.path} ends inside {contents}; {REBUILD}")
+            hasher.update(bytes_of(piece))
+    if hasher.hexdigest() != teacher["digest"]:
+        raise EngineError("altered", f"{teacher['path']}: {contents} has changed; {REBUILD}")
+
+
+def _are_sound(pairs: NDArray[np.int32], vocab: int) -> bool:
+    """The loss writes to each id that has a weight, so none may repeat or lie outside its row."""
+    ids, is_used = pairs[..., 0], pairs.view(np.float32)[..., 1] != 0
+    highest_so_far = np.maximum.accumulate(np.where(is_used, ids, -1), axis=1)
+    repeats = is_used[:, 1:] & (ids[:, 1:] <= highest_so_far[:, :-1])
+    return bool(ids.min() >= 0 and ids.max() < vocab and not repeats.any())

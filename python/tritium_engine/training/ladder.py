@@ -1,0 +1,104 @@
+"""Training with the ladder: the masters, and a gain on each row's scale and on each weight of the stream's norms."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from tritium_engine.arena import Arena
+from tritium_engine.contract import Json
+from tritium_engine.files import File
+from tritium_engine.kernels.shapes import AdamState, Control, Ladder, Rows
+from tritium_engine.model import ladder
+from tritium_engine.model.decoder import Decoder
+from tritium_engine.model.row_runs import map_row_runs
+from tritium_engine.model.source import ModelSource
+from tritium_engine.training.export import ExportStatistics, check_targets
+from tritium_engine.training.gradient import Gradient
+from tritium_engine.training.state import State
+
+
+class Gains:
+    """Small enough to stay on the device under either policy."""
+
+    def __init__(self, arena: Arena, values: Tensor) -> None:
+        self.values = values
+        self.state = AdamState(*(arena.take("state", len(values)) for _ in AdamState._fields))
+        self.bases = arena.take("weights", len(values))
+        self.gradient = arena.take("gradient", len(values))
+
+    def start(self) -> None:
+        self.bases.copy_(self.values)
+        self.state.masters.fill_(1)
+
+
+class LadderTraining:
+    def __init__(self, arena: Arena, decoder: Decoder, gradient: Gradient, state: State) -> None:
+        self._decoder, self._gradient, self._state = decoder, gradient, state
+        rows = decoder.architecture.rows
+        levels = arena.take("weights", decoder.architecture.elements, dtype=torch.int8)
+        self._ladder = Ladder(levels, *(arena.take("weights", rows) for _ in range(3)))
+        self._planes = arena.take("weights", rows, dtype=torch.uint8)
+        self._scales, self._norms = Gains(arena, self._ladder.scales), Gains(arena, decoder.norms.view(-1))
+        self._row_squares = arena.take("gradient", rows)
+        self.parts = [state.arrays, self._scales.state, self._norms.state]
+
+    def load(self, source: ModelSource) -> None:
+        for matrix in self._decoder.architecture.matrices:
+            start, rows = source.ladder_start(matrix), matrix.row_numbers
+            self._planes[rows] = torch.from_numpy(start.planes)
+            self._ladder.tops[rows] = torch.from_numpy(ladder.tops_of(start.planes))
+            self._ladder.scales[rows] = torch.from_numpy(start.scales)
+            self._state.arrays.masters[matrix.elements] = torch.from_numpy(start.masters).flatten()
+        self._scales.start()
+        self._norms.start()
+
+    def finish_gradient(self) -> None:
+        """Carries the weights' gradient on to the gains. The masters' is formed as the update reads it."""
+        measure, gradient = self._decoder.device.kernels.measure_ladder, self._gradient
+        for rows in self._decoder.architecture.all_rows:
+            measure(self._scales.gradient, self._row_squares, gradient.whole, rows, self._ladder)
+        self._scales.gradient.mul_(self._scales.bases)
+        assert gradient.norms is not None
+        torch.mul(gradient.norms.view(-1), self._norms.bases, out=self._norms.gradient)
+        self._ladder.former_scales.copy_(self._ladder.scales)
+
+    def squared_norm(self) -> Tensor:
+        squares = self._row_squares, self._scales.gradient.square(), self._norms.gradient.square()
+        return torch.cat(squares).sum(dtype=torch.float64)
+
+    def update(self, control: Control, gain_control: Control) -> None:
+        kernels, weights = self._decoder.device.kernels, self._decoder.matrices.flat
+        for gains in (self._scales, self._norms):
+            operands = gains.values, gains.state, gains.gradient, gains.bases
+            kernels.update_gains(*operands, gain_control, are_scales=gains is self._scales)
+
+        def update_rows(state: AdamState, origin: int, rows: Rows) -> None:
+            kernels.update_ladder(weights, state, origin, self._gradient.whole, rows, self._ladder, control)
+
+        self._state.visit(update_rows)
+
+    def export(self, targets: Sequence[Json]) -> ExportStatistics:
+        matrices, norms = self._decoder.architecture.matrices, self._decoder.norms.cpu().numpy()
+        check_targets(targets, len(matrices) + len(norms))
+        all_planes, all_scales = self._planes.cpu().numpy(), self._ladder.scales.half().cpu().numpy()
+        for matrix, target in zip(matrices, targets, strict=False):
+            planes, scales = all_planes[matrix.row_numbers], all_scales[matrix.row_numbers]
+            levels = self._ladder.levels[matrix.elements].view(matrix.rows, matrix.cols).cpu().numpy()
+            with File(target, "write", f"tensor {matrix.name}") as file:
+                file.write(0, np.concatenate([planes, scales.view(np.uint8), *_pack(planes, levels)]))
+        for norm, target in zip(norms, targets[len(matrices) :], strict=True):
+            with File(target, "write", "a trained norm") as file:
+                file.write(0, norm)
+        return ExportStatistics(
+            scaleMaxAbsError=0,
+            reconstructionMaxAbsDelta=0,
+            reconstructionSquaredErrorSum=0,
+            reconstructionElementCount=self._decoder.architecture.elements,
+        )
+
+
+def _pack(planes: NDArray[np.uint8], levels: NDArray[np.int8]) -> list[NDArray[np.uint8]]:
+    return map_row_runs(lambda rows: ladder.encode(planes[rows], levels[rows]), *levels.shape)

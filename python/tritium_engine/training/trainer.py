@@ -1,0 +1,131 @@
+"""A student's memory, and the work of a step. Nothing here waits for the device unless it says so."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import cycle
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.cuda import Event
+
+from tritium_engine.arena import Arena
+from tritium_engine.contract import Json
+from tritium_engine.kernels.shapes import Control
+from tritium_engine.model.architecture import Architecture
+from tritium_engine.model.decoder import Decoder
+from tritium_engine.model.source import ModelSource
+from tritium_engine.peers import Peers
+from tritium_engine.training.absmean import AbsmeanTraining
+from tritium_engine.training.feed import Feed
+from tritium_engine.training.gradient import Gradient
+from tritium_engine.training.ladder import LadderTraining
+from tritium_engine.training.settings import Settings
+from tritium_engine.training.state import OffloadedState, ResidentState
+from tritium_engine.training.state_files import StateFiles
+
+# A GPU has two steps queued behind the one being reported. The processor has nothing to gain from that.
+GPU_STEPS_IN_FLIGHT = 3
+
+
+class Launch(NamedTuple):
+    step: int
+    finished: Event
+    outcome: Tensor  # on the host: loss, gradient norm, halted, broken
+
+
+class Programs(NamedTuple):
+    first_batch: Callable[[], None]
+    later_batch: Callable[[], None]
+    update: Callable[[], None]
+
+
+class Trainer:
+    def __init__(self, arena: Arena, architecture: Architecture, settings: Settings) -> None:
+        self.settings, self.device = settings, arena.device
+        dtype = torch.bfloat16 if settings.is_fast and self.device.is_gpu else torch.float32
+        self.decoder = Decoder(arena, "weights", architecture, dtype)
+        self._gradient = Gradient(arena, self.decoder, settings)
+        self._offloads = settings.offloads and self.device.is_gpu
+        state = (OffloadedState if self._offloads else ResidentState)(arena, architecture)
+        self.quantiser = (
+            LadderTraining(arena, self.decoder, self._gradient, state)
+            if settings.is_ladder
+            else AbsmeanTraining(self.decoder, self._gradient, state, settings.planes)
+        )
+        self.files = StateFiles(arena, self.quantiser.parts)
+        self._feed = Feed(arena, settings, architecture.vocab)
+
+        self._clip = arena.take("scratch", 1)
+        self._halted, self._broken = (arena.take("scratch", 1, dtype=torch.int32) for _ in range(2))
+        self._outcome = arena.take("scratch", 4, dtype=torch.float64)
+        self.steps_in_flight = GPU_STEPS_IN_FLIGHT if self.device.is_gpu else 1
+        self._outcomes = arena.take_host("scratch", self.steps_in_flight, 4, dtype=torch.float64)
+        self._programs: Programs | None = None
+
+    def load(self, source: ModelSource) -> None:
+        self.decoder.read_vectors(source)
+        self.quantiser.load(source)
+        if self._gradient.loss.live_teacher:
+            self._gradient.loss.live_teacher.load()
+        self._clip.fill_(1)
+        self.device.synchronize()
+
+    def rebuild_weights(self) -> bool:
+        """Waits, and says whether they are finite. It is a halted update, so a resumed run has the same bits."""
+        self._halted.fill_(1)
+        self._broken.zero_()
+        self._apply()
+        self.device.synchronize()
+        return not self._broken.item()
+
+    def launch(self, steps: Iterable[Json], first_step: int, peers: Peers) -> Iterator[Launch]:
+        """Queues each step. An outcome lasts until `steps_in_flight` more have been queued."""
+        self._programs = programs = self._programs or self._record()
+        self._halted.zero_()
+        outcomes = cycle(self._outcomes)
+        with closing(self._feed.deliver(steps, first_step)) as batches:
+            for step, index in batches:
+                (programs.later_batch if index else programs.first_batch)()
+                if index + 1 < self.settings.batches:
+                    continue
+                peers.average(self._gradient.whole)
+                peers.average(self._gradient.loss.mean)
+                programs.update()
+                launch = Launch(
+                    step, self.device.event(), next(outcomes).copy_(self._outcome, non_blocking=True)
+                )
+                launch.finished.record()
+                yield launch
+
+    def _record(self) -> Programs:
+        # Recording runs each program once, which must leave the state alone.
+        self._halted.fill_(1)
+        first, later = (
+            partial(self._gradient.compute, self._feed.batch, accumulate=on) for on in (False, True)
+        )
+        return Programs(
+            self.device.record(first),
+            self.device.record(later) if self.settings.batches > 1 else later,
+            # The bus sets an offloaded update's pace, and its copies overlap the steps on either side.
+            self._update if self._offloads else self.device.record(self._update),
+        )
+
+    def _update(self) -> None:
+        """Once a step is halted, so are those queued behind it."""
+        loss, norm = self._gradient.loss.mean, self._outcome[1:2]
+        self.quantiser.finish_gradient()
+        if (clip_norm := self.settings.clip_norm) is not None:
+            norm.copy_(self.quantiser.squared_norm().sqrt())
+            self._clip.copy_((clip_norm / (norm + 1e-6)).clamp(max=1))
+        self._halted.bitwise_or_(self._broken | ~(loss + norm).isfinite())
+        self._apply()
+        for index, value in ((0, loss), (2, self._halted), (3, self._broken)):
+            self._outcome[index : index + 1].copy_(value)
+
+    def _apply(self) -> None:
+        masters, gains = (
+            Control(row, self._clip, self._halted, self._broken) for row in self._feed.batch.scalars
+        )
+        self.quantiser.update(masters, gains)

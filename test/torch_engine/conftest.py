@@ -1,0 +1,38 @@
+"""Tests run on the processor, with Triton's interpreter for the fused kernels. With --gpu they run on a GPU."""
+
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from models import Folder
+
+from tritium_engine.engine import Engine
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--gpu", action="store_true", help="run on the first GPU, with the tests that need one")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if not config.getoption("--gpu"):
+        os.environ["TRITON_INTERPRET"] = "1"
+
+
+def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool | None:
+    return True if collection_path.name == "gpu_test.py" and not config.getoption("--gpu") else None
+
+
+@pytest.fixture(scope="session")
+def place(pytestconfig: pytest.Config) -> torch.device:
+    return torch.device("cuda:0" if pytestconfig.getoption("--gpu") else "cpu")
+
+
+@pytest.fixture(scope="session")
+def engine(place: torch.device) -> Engine:
+    return Engine(place)
+
+
+@pytest.fixture
+def folder(tmp_path: Path) -> Folder:
+    return Folder(tmp_path)
