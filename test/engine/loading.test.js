@@ -191,7 +191,16 @@ test('a description that does not fit together is refused by its key', async (t)
   for (const [key, bad] of Object.entries(cases)) await assertNeverLoads(t, bad, key);
 
   await assertRefused(t, engine.loadFixed(source, { naivePlanes: 0 }), 'input', 'naivePlanes');
-  for (const [key, value] of Object.entries({ planes: 4, seqLen: 0, compute: 'rough' })) {
+  for (const [key, value] of Object.entries({
+    planes: 4,
+    seqLen: 0,
+    compute: 'rough',
+    windowsPerStep: 0,
+    clipNorm: 0,
+    statePolicy: 'disk',
+    quantiser: { kind: 'binary' },
+    teacher: { kind: 'sparse', entries: 0 },
+  })) {
     await assertRefused(t, engine.loadStudent(source, settingsOf({ seqLen: 4, [key]: value })), 'input', key);
   }
   const adam = { ...settings.adam, beta2: 1 };

@@ -7,6 +7,7 @@ import test from 'ava';
 import { quotaCores } from '../../dist/campaign/engine/cores.js';
 import { createNativeEngine } from '../../dist/campaign/engine/native.js';
 import { settingsOf, stateRanges } from './support/driving.js';
+import { gainsOf, writeStart } from './support/ladder.js';
 import { generatedSteps, scratchFile, writeModel } from './support/models.js';
 
 function withVariables(t, variables) {
@@ -64,27 +65,51 @@ test('the quota is the tightest among a control group and its ancestors', (t) =>
   t.is(quotaOfTree({}), Infinity);
 });
 
-test('studentBytes bounds the measured peak closely, recomputing lowers it, and closing frees it', (t) => {
-  const geometry = {
-    layers: 16,
-    hidden: 128,
-    intermediate: 1024,
-    vocab: 4096,
-    heads: 4,
-    kvHeads: 2,
-    headDim: 32,
-  };
-  const source = writeModel(geometry);
-  const steps = generatedSteps(geometry.vocab, 256, 1);
+const GEOMETRY = {
+  layers: 16,
+  hidden: 128,
+  intermediate: 1024,
+  vocab: 4096,
+  heads: 4,
+  kvHeads: 2,
+  headDim: 32,
+};
+
+/** Returns the peak of a fresh process that does the job. */
+function assertBounded(t, job) {
   const program = fileURLToPath(new URL('support/measure-peak.js', import.meta.url));
+  const { predicted, peak, left } = JSON.parse(
+    execFileSync(process.execPath, [program], { input: JSON.stringify(job) }),
+  );
+  t.true(peak <= predicted && peak >= 0.8 * predicted, `peak ${peak}, predicted ${predicted}`);
+  t.true(left < 0.1 * peak, `${left} bytes of ${peak} are left`);
+  return peak;
+}
+
+test('studentBytes bounds the measured peak closely, recomputing lowers it, and closing frees it', (t) => {
+  const source = writeModel(GEOMETRY);
+  const steps = generatedSteps(GEOMETRY.vocab, 256, 1);
 
   const [kept, recomputed] = [false, true].map((recomputeActivations) => {
     const settings = settingsOf({ seqLen: 256, recomputeActivations });
-    const input = JSON.stringify({ source, settings, steps, ranges: stateRanges(source.architecture) });
-    const { predicted, peak, left } = JSON.parse(execFileSync(process.execPath, [program], { input }));
-    t.true(peak <= predicted && peak >= 0.8 * predicted, `peak ${peak}, predicted ${predicted}`);
-    t.true(left < 0.1 * peak, `${left} bytes of ${peak} are left`);
-    return peak;
+    return assertBounded(t, { source, settings, steps, ranges: stateRanges(source.architecture) });
   });
   t.true(recomputed < 0.8 * kept, `${recomputed} against ${kept}`);
+});
+
+test('studentBytes counts levels, a whole gradient and a live teacher', (t) => {
+  const source = writeStart(GEOMETRY);
+  const settings = settingsOf({
+    quantiser: { kind: 'ladder', gainRate: 1 },
+    teacher: { kind: 'live', model: source },
+    seqLen: 16,
+    clipNorm: 1,
+  });
+  const steps = [{ step: 1, lr: 0.01, windows: [{ tokens: Array(16).fill(1), teacher: null }] }];
+  assertBounded(t, {
+    source,
+    settings,
+    steps,
+    ranges: stateRanges(source.architecture, 1, gainsOf(source.architecture)),
+  });
 });

@@ -8,10 +8,12 @@ import {
   loadFixture,
   lossesOf,
   probabilitiesOf,
+  resultsOf,
   settingsOf,
   stateOf,
   stateRanges,
 } from './support/driving.js';
+import { gainsOf, ladderExportOf, writeStart } from './support/ladder.js';
 import { generatedSteps, generatedTokens, generatedValues, writeModel } from './support/models.js';
 
 const STEPS = 3;
@@ -20,10 +22,24 @@ function digestOf(...arrays) {
   return arrays.reduce((hasher, array) => hasher.update(array), new BulkHasher()).hex();
 }
 
-function fixtureRun(name) {
+function fixtureRun(name, overrides) {
   const { geometry, settings } = loadFixture(name);
-  return { source: writeModel(geometry), settings: settingsOf(settings) };
+  return { source: writeModel(geometry), settings: settingsOf({ ...settings, ...overrides }) };
 }
+
+function ladderRun(name, overrides) {
+  const { geometry, settings } = loadFixture(name);
+  const source = writeStart(geometry);
+  const quantiser = { kind: 'ladder', gainRate: 0.25 };
+  return {
+    source,
+    settings: settingsOf({ ...settings, quantiser, ...overrides }),
+    gains: gainsOf(source.architecture),
+    lr: 0.05,
+  };
+}
+
+const CLIPPED = { windowsPerStep: 2, clipNorm: 0.01, teacher: { kind: 'sparse', entries: 7 } };
 
 /** Rows of ties, rows of zeros, and scores and gates beyond both ends of the range of exp. */
 function extremeRun() {
@@ -43,15 +59,24 @@ const RUNS = {
   'qwen3-untied': fixtureRun('qwen3-untied'),
   'llama-wide': fixtureRun('llama-wide'),
   extreme: extremeRun(),
+  'qwen2-untied, clipped': fixtureRun('qwen2-untied', CLIPPED),
+  'ladder llama-tied': ladderRun('llama-tied'),
+  'ladder qwen3-untied, clipped': ladderRun('qwen3-untied', CLIPPED),
+  'ladder llama-wide, clipped': ladderRun('llama-wide', { ...CLIPPED, seqLen: 9 }),
 };
 
 /** All that can be seen of a student after it takes the steps. */
-async function outcomeOf(student, steps, { source, settings }) {
-  const losses = await lossesOf(student, steps);
-  const state = await stateOf(student, source.architecture);
-  const { statistics, tensors } = await exportOf(student, source.architecture, settings.quantiser.planes);
+async function outcomeOf(student, steps, { source, settings, gains }) {
+  const { loss, gradientNorm } = (await resultsOf(student, steps)).at(-1);
+  const state = await stateOf(student, source.architecture, gains);
+  const { statistics, tensors } = await (gains ? ladderExportOf : exportOf)(
+    student,
+    source.architecture,
+    settings.quantiser.planes,
+  );
   return {
-    lastLoss: losses.at(-1),
+    loss,
+    gradientNorm,
     score: await student.scoreWindow(steps.at(-1).windows[0].tokens),
     state: digestOf(...Object.values(state)),
     rows: digestOf(...Object.values(tensors).map(({ path }) => readFileSync(path))),
@@ -61,7 +86,11 @@ async function outcomeOf(student, steps, { source, settings }) {
 
 for (const [name, run] of Object.entries(RUNS)) {
   const { source, settings } = run;
-  const steps = generatedSteps(source.architecture.vocab, settings.seqLen, STEPS);
+  const steps = generatedSteps(source.architecture.vocab, settings.seqLen, STEPS, {
+    lr: run.lr,
+    windowsPerStep: settings.windowsPerStep,
+    entries: settings.teacher.entries,
+  });
 
   async function compute(options, overrides) {
     const engine = createNativeEngine(options);
@@ -94,10 +123,18 @@ for (const [name, run] of Object.entries(RUNS)) {
     t.deepEqual(await compute({}, { compute: 'fast' }), await reference);
   });
 
+  if (settings.clipNorm === null) {
+    test(`${name}: a whole gradient that is never clipped gives the bits of the fused update`, async (t) => {
+      const { trained } = await compute({}, { clipNorm: 1e30 });
+      t.true(trained.gradientNorm > 0);
+      t.deepEqual({ ...trained, gradientNorm: undefined }, (await reference).trained);
+    });
+  }
+
   test(`${name}: a student restored from shards continues with the same bits`, async (t) => {
     const first = await createNativeEngine({ threads: 2 }).loadStudent(source, settings);
     await lossesOf(first, steps.slice(0, 1));
-    const ranges = stateRanges(source.architecture, 7);
+    const ranges = stateRanges(source.architecture, 7, run.gains);
     await first.save(ranges);
     const second = await createNativeEngine({ threads: 3 }).loadStudent(source, settings);
     await second.restore(1, ranges.toReversed());

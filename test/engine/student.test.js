@@ -2,7 +2,7 @@
 import { readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import test from 'ava';
 import { createNativeEngine } from '../../dist/campaign/engine/native.js';
-import { allocateTeacherWindow } from '../../dist/campaign/engine/teacher-window.js';
+import { TeacherWindowReader } from '../../dist/campaign/engine/teacher-window.js';
 import { assertRefused, exportOf, lossesOf, settingsOf, stateOf, stateRanges } from './support/driving.js';
 import {
   EMBEDDING,
@@ -21,19 +21,28 @@ const { architecture } = source;
 /** Longer than the vocabulary, which upstream cannot train. */
 const SEQ_LEN = 11;
 
-const newSteps = (count) => generatedSteps(TOY.vocab, SEQ_LEN, count);
+const newSteps = (count, options) => generatedSteps(TOY.vocab, SEQ_LEN, count, options);
 const newStudent = (overrides, model = source) =>
   engine.loadStudent(model, settingsOf({ seqLen: SEQ_LEN, ...overrides }));
 
-/** Step 2, once spoiled, must be refused with the state untouched, and a sound step 2 must still work. */
+/**
+ * Step 2, once spoiled, must be refused with the state untouched, and a sound step 2 must still work.
+ * Of two windows the second is spoiled, when the first has already left its gradient.
+ */
 const refusesSecondStep = test.macro(async (t, spoil, kind, ...fragments) => {
-  const student = await newStudent();
-  await lossesOf(student, newSteps(1));
-  const before = await stateOf(student, architecture);
-  await assertRefused(t, lossesOf(student, [spoil(newSteps(2)[1])]), kind, ...fragments);
-  t.deepEqual(await stateOf(student, architecture), before);
-  const undisturbed = await lossesOf(await newStudent(), newSteps(2));
-  t.deepEqual(await lossesOf(student, newSteps(2).slice(1)), undisturbed.slice(1));
+  for (const windowsPerStep of [1, 2]) {
+    const steps = () => newSteps(2, { windowsPerStep });
+    const [student, undisturbed] = [
+      await newStudent({ windowsPerStep }),
+      await newStudent({ windowsPerStep }),
+    ];
+    await lossesOf(student, steps().slice(0, 1));
+    const before = await stateOf(student, architecture);
+    await assertRefused(t, lossesOf(student, [spoil(steps()[1])]), kind, ...fragments);
+    t.deepEqual(await stateOf(student, architecture), before);
+    t.deepEqual(await lossesOf(student, steps().slice(1)), (await lossesOf(undisturbed, steps())).slice(1));
+    t.deepEqual(await stateOf(student, architecture), await stateOf(undisturbed, architecture));
+  }
 });
 
 const changed = (changes) => (input) => ({ ...input, ...changes });
@@ -82,9 +91,31 @@ test(
   'token 8',
 );
 
+test('a step of no windows is refused', refusesSecondStep, changed({ windows: [] }), 'input', '0 windows');
+test('a negative learning rate is refused', refusesSecondStep, changed({ lr: -1 }), 'input', 'lr');
+
+test('a gradient whose norm is not finite is refused before any update', async (t) => {
+  const student = await newStudent({ clipNorm: 1 });
+  const before = await stateOf(student, architecture);
+  const teacher = writeTeacher(new Float32Array(SEQ_LEN * TOY.vocab).fill(1e30));
+
+  await assertRefused(
+    t,
+    lossesOf(student, newSteps(1).map(changedWindow({ teacher }))),
+    'stage',
+    'gradient at step 1',
+  );
+
+  t.deepEqual(await stateOf(student, architecture), before);
+  t.deepEqual(
+    await lossesOf(student, newSteps(2)),
+    await lossesOf(await newStudent({ clipNorm: 1 }), newSteps(2)),
+  );
+});
+
 test('a teacher window larger than any memory fails with its size', (t) => {
   t.like(
-    t.throws(() => allocateTeacherWindow(2 ** 48), { message: /1125899906842624 bytes/ }),
+    t.throws(() => new TeacherWindowReader({ bytes: 2 ** 50 }), { message: /1125899906842624 bytes/ }),
     { kind: 'stage' },
   );
 });

@@ -10,24 +10,14 @@ import {
   settingsOf,
   stateOf,
 } from './support/driving.js';
-import { generatedSteps, matricesOf, noise, uniform, writeModel } from './support/models.js';
+import { generatedSteps, matricesOf, writeModel } from './support/models.js';
+import { assertSummary } from './support/summaries.js';
 
 const engine = createNativeEngine();
 
-/** Holds values to a fixture's summary of them, within a share of their typical size. */
-function assertSummary(t, values, { rms, projection, samples }, share, label) {
-  const tolerance = share * rms;
-  const direction = uniform('projection', values.length);
-  const squares = values.reduce((total, value) => total + value * value, 0);
-  const along = values.reduce((total, value, index) => total + value * direction[index], 0);
-  assertNear(t, Math.sqrt(squares / values.length), rms, tolerance, `${label} rms`);
-  assertNear(t, along / Math.sqrt(values.length), projection, tolerance, `${label} projection`);
-  noise('samples', samples.length).forEach((bits, sample) => {
-    assertNear(t, values[bits % values.length], samples[sample], tolerance, `${label} sample ${sample}`);
-  });
-}
-
-for (const file of readdirSync(new URL('fixtures', import.meta.url))) {
+for (const file of readdirSync(new URL('fixtures', import.meta.url)).filter((entry) =>
+  entry.endsWith('.json'),
+)) {
   const name = basename(file, '.json');
   const fixture = loadFixture(name);
   const source = writeModel(fixture.geometry);

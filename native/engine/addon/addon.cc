@@ -1,5 +1,5 @@
 // The functions that src/campaign/engine/addon.ts declares.
-#include <cfloat>
+#include <algorithm>
 #include <memory>
 #include <mutex>
 
@@ -7,7 +7,6 @@
 #include "addon/parse.h"
 #include "model/fixed_model.h"
 #include "model/inference.h"
-#include "training/export.h"
 
 namespace tritium {
 namespace {
@@ -108,30 +107,60 @@ Napi::Value score(const Call& call) {
 }
 
 Napi::Value predict(const Call& call) {
-  const auto tokens = parseTokens({call[1], "tokens"});
-  const size_t length = Argument(call[2], "length").integer();
+  const Batch batch = parseBatch({call[1], "batch"});
+  const FilePosition target = parsePosition({call[2], "target"});
+  return startOnModel(call, [=](Processor& processor, Model& model) {
+    writeProbabilities(processor, model.decoder(), batch, target);
+    return Job::Reply();
+  });
+}
+
+Napi::Value sample(const Call& call) {
+  const Argument given(call[1], "batch");
+  const Batch batch = parseBatch(given);
+  const auto draws = parseDraws(given["draws"]);
+  const size_t entries = parseEntries({call[2], "entries"});
   const FilePosition target = parsePosition({call[3], "target"});
   return startOnModel(call, [=](Processor& processor, Model& model) {
-    writeProbabilities(processor, model.decoder(), tokens, length, target);
+    writeSamples(processor, model.decoder(), batch, draws, entries, target);
     return Job::Reply();
+  });
+}
+
+Napi::Value logitsAfter(const Call& call) {
+  const auto tokens = parseTokens({call[1], "tokens"});
+  return startOnModel(call, [=](Processor&, Model& model) {
+    if (!model.fixed) throw std::logic_error("this model is closed, or is a student");
+    return Job::Reply([logits = model.fixed->logitsAfter(tokens)](Napi::Env env) {
+      Napi::Float32Array reply = Napi::Float32Array::New(env, logits.size());
+      std::ranges::copy(logits, reply.Data());
+      return reply;
+    });
   });
 }
 
 Napi::Value step(const Call& call) {
   const Argument input(call[1], "input");
   const size_t number = input["step"].integer();
-  const float lr = input["lr"].single(0, FLT_MAX);
+  const size_t window = input["window"].integer();
+  const float lr = parseRate(input["lr"]);
   const auto tokens = parseTokens(input["tokens"]);
-  const std::span<const float> teacher = Argument(call[2], "teacher").floats();
+  const std::span<const float> cached = Argument(call[2], "cached").floats();
   return startOnModel(call, [=](Processor&, Model& model) {
-    return numberReply(model.student().step(number, lr, tokens, teacher));
+    return Job::Reply(
+        [outcome = model.student().takeWindow({number, tokens, cached}, window, lr)](Napi::Env env) {
+          Napi::Object reply = Napi::Object::New(env);
+          reply["loss"] = outcome.loss;
+          if (outcome.gradientNorm) reply["gradientNorm"] = *outcome.gradientNorm;
+          return reply;
+        });
   });
 }
 
 Napi::Value save(const Call& call) {
   const auto ranges = parseRanges({call[1], "ranges"});
   return startOnModel(call, [=](Processor&, Model& model) {
-    model.student().parameters().save(ranges);
+    model.student().parameters().state().save(ranges);
     return Job::Reply();
   });
 }
@@ -147,8 +176,8 @@ Napi::Value restore(const Call& call) {
 
 Napi::Value exportRows(const Call& call) {
   const auto targets = Argument(call[1], "targets").list(parsePosition);
-  return startOnModel(call, [=](Processor& processor, Model& model) {
-    const ExportStatistics statistics = exportPlanes(processor.pool, model.student().parameters(), targets);
+  return startOnModel(call, [=](Processor&, Model& model) {
+    const ExportStatistics statistics = model.student().parameters().exportTo(targets);
     return Job::Reply([statistics](Napi::Env env) {
       Napi::Object reply = Napi::Object::New(env);
       reply["scaleMaxAbsError"] = statistics.scaleMaxAbsError;
@@ -172,8 +201,7 @@ Napi::Value closeModel(const Call& call) {
 Napi::Value adamw(const Call& call) {
   const auto engine = Argument(call[0], "engine").handle<Engine>(kEngineTag);
   const Argument when(call[2], "when");
-  const AdamStep constants =
-      parseAdam({call[1], "adam"}).at(when["step"].integer(1), when["lr"].single(0, FLT_MAX));
+  const AdamStep constants = parseAdam({call[1], "adam"}).at(when["step"].integer(1), parseRate(when["lr"]));
   const Argument arrays(call[3], "arrays");
   const std::span<const float> gradient = arrays["gradient"].floats();
   const auto array = [&](const char* key) {
@@ -209,6 +237,8 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   add("studentBytes", studentBytes);
   add("score", score);
   add("predict", predict);
+  add("sample", sample);
+  add("logitsAfter", logitsAfter);
   add("step", step);
   add("save", save);
   add("restore", restore);

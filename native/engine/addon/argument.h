@@ -18,6 +18,7 @@ class Argument {
   Argument(Napi::Value value, std::string name) : value_(value), name_(std::move(name)) {}
 
   bool isAbsent() const { return value_.IsUndefined(); }
+  bool isNull() const { return value_.IsNull(); }
   Argument operator[](const std::string& key) const;
   std::vector<std::string> keys() const;
 

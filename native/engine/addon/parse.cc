@@ -34,9 +34,11 @@ Architecture parseArchitecture(const Argument& given) {
 }
 
 TensorSource parseTensor(const Argument& tensor) {
-  const auto encoding = static_cast<Encoding>(tensor["encoding"].choice({"f32", "f16", "bf16", "salt-rows"}));
+  const auto encoding = static_cast<Encoding>(
+      tensor["encoding"].choice({"f32", "f16", "bf16", "salt-rows", "ladder", "ladder-start"}));
   const size_t planes = encoding == Encoding::kSaltRows ? tensor["planes"].integer(1, kMaxPlanes) : 0;
-  return {parsePosition(tensor), encoding, planes};
+  return {parsePosition(tensor), encoding, planes,
+          encoding == Encoding::kLadder ? tensor["bytes"].integer() : 0};
 }
 
 Widening parseWidening(const Argument& given, size_t storedWidth) {
@@ -52,6 +54,21 @@ Widening parseWidening(const Argument& given, size_t storedWidth) {
   }
   if (widening.shares.size() != width) given["shares"].refuse("as long as sourceIndices");
   return widening;
+}
+
+QuantiserSettings parseQuantiser(const Argument& quantiser) {
+  using Kind = QuantiserSettings::Kind;
+  const auto kind = static_cast<Kind>(quantiser["kind"].choice({"absmean", "ladder"}));
+  if (kind == Kind::kAbsmean) return {kind, quantiser["planes"].integer(1, kMaxPlanes), 0};
+  return {kind, 0, parseRate(quantiser["gainRate"])};
+}
+
+TeacherSettings parseTeacher(const Argument& teacher) {
+  using Kind = TeacherSettings::Kind;
+  TeacherSettings settings{static_cast<Kind>(teacher["kind"].choice({"dense", "sparse", "live"})), 0, {}};
+  if (settings.kind == Kind::kSparse) settings.entries = parseEntries(teacher["entries"]);
+  if (settings.kind == Kind::kLive) settings.model = parseModel(teacher["model"]);
+  return settings;
 }
 
 }  // namespace
@@ -79,11 +96,13 @@ AdamSettings parseAdam(const Argument& adam) {
 }
 
 TrainingSettings parseSettings(const Argument& settings) {
-  settings["compute"].choice({"exact", "fast"});  // Both run the same kernels.
-  settings["quantiser"]["kind"].choice({"absmean"});
-  settings["teacher"]["kind"].choice({"dense"});
-  settings["windowsPerStep"].integer(1, 1);
-  return {.planes = settings["quantiser"]["planes"].integer(1, kMaxPlanes),
+  settings["compute"].choice({"exact", "fast"});                 // Both run the same kernels.
+  settings["statePolicy"].choice({"resident", "host-offload"});  // It matters only on a GPU.
+  const Argument clipNorm = settings["clipNorm"];
+  return {.quantiser = parseQuantiser(settings["quantiser"]),
+          .teacher = parseTeacher(settings["teacher"]),
+          .windowsPerStep = settings["windowsPerStep"].integer(1, kLargestSize),
+          .clipNorm = clipNorm.isNull() ? std::optional<float>() : clipNorm.single(FLT_TRUE_MIN, FLT_MAX),
           .seqLen = settings["seqLen"].integer(1, kLargestSize),
           .adam = parseAdam(settings["adam"]),
           .recomputeActivations = settings["recomputeActivations"].boolean()};
@@ -93,6 +112,20 @@ std::vector<uint32_t> parseTokens(const Argument& tokens) {
   return tokens.list(
       [](const Argument& token) { return static_cast<uint32_t>(token.integer(0, UINT32_MAX)); });
 }
+
+Batch parseBatch(const Argument& batch) { return {parseTokens(batch["tokens"]), batch["length"].integer()}; }
+
+std::vector<double> parseDraws(const Argument& draws) {
+  return draws.list([](const Argument& given) {
+    const double draw = given.finite();
+    if (draw < 0 || draw >= 1) given.refuse("at least 0 and below 1");
+    return draw;
+  });
+}
+
+size_t parseEntries(const Argument& entries) { return entries.integer(1, kLargestSize); }
+
+float parseRate(const Argument& lr) { return lr.single(0, FLT_MAX); }
 
 std::vector<StateRange> parseRanges(const Argument& ranges) {
   return ranges.list([](const Argument& range) {

@@ -50,6 +50,21 @@ struct PackedTrits {
   }
 };
 
+// One word holds a row's levels for kLevelGroup columns, as signed bytes. Words of kLevelRows rows lie side
+// by side.
+constexpr size_t kLevelGroup = 4;
+constexpr size_t kLevelRows = 16;
+
+struct PackedLevels {
+  uint32_t* words;  // [paddedRows / kLevelRows][groups][kLevelRows]
+  float* scales;    // [paddedRows]
+  size_t groups;
+
+  [[gnu::always_inline]] uint32_t& word(size_t row, size_t group) const {
+    return words[(row / kLevelRows * groups + group) * kLevelRows + row % kLevelRows];
+  }
+};
+
 // AdamW's constants at one step.
 struct AdamStep {
   float lr;
@@ -79,6 +94,16 @@ struct Kernels {
   // Fits a row's planes to masters[count], with sums in lanes. residual[count] is scratch.
   void (*requantise)(const PackedTrits& trits, size_t row, const float* masters, float* residual,
                      size_t count);
+
+  // As `expand` and `expandTransposed`, for scale * level.
+  void (*expandLevels)(float* panel, const PackedLevels& levels, size_t row, size_t col, size_t count);
+  void (*expandLevelsTransposed)(float* panel, const PackedLevels& levels, size_t row, size_t col,
+                                 size_t count);
+  // Clamps masters[count] to top + 0.5 either way, and makes a row's levels the nearest within `top`.
+  void (*roundLevels)(const PackedLevels& levels, size_t row, float* masters, size_t count, float top);
+  // Turns the gradient of a row's weights into that of its masters, and returns that of its scale.
+  float (*levelGradient)(float* gradient, const float* masters, size_t count, float top, float scale);
+
   void (*adamw)(const AdamState& state, const float* gradient, size_t count, const AdamStep& step);
 
   float (*sum)(const float* values, size_t count);

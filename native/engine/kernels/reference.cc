@@ -78,6 +78,40 @@ void requantise(const PackedTrits& trits, size_t row, const float* masters, floa
   }
 }
 
+int8_t& levelAt(const PackedLevels& levels, size_t row, size_t col) {
+  return reinterpret_cast<int8_t*>(&levels.word(row, col / kLevelGroup))[col % kLevelGroup];
+}
+
+void expandLevels(float* panel, const PackedLevels& levels, size_t row, size_t col, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    for (size_t j = 0; j < kPanel; ++j)
+      panel[i * kPanel + j] = levels.scales[row + i] * levelAt(levels, row + i, col + j);
+  }
+}
+
+void expandLevelsTransposed(float* panel, const PackedLevels& levels, size_t row, size_t col, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    for (size_t j = 0; j < kPanel; ++j)
+      panel[i * kPanel + j] = levels.scales[row + j] * levelAt(levels, row + j, col + i);
+  }
+}
+
+float nearestLevel(float master, float top) { return std::nearbyint(std::clamp(master, -top, top)); }
+
+void roundLevels(const PackedLevels& levels, size_t row, float* masters, size_t count, float top) {
+  for (size_t i = 0; i < count; ++i) {
+    masters[i] = std::clamp(masters[i], -top - 0.5f, top + 0.5f);
+    levelAt(levels, row, i) = std::isnan(masters[i]) ? 0 : static_cast<int8_t>(nearestLevel(masters[i], top));
+  }
+}
+
+float levelGradient(float* gradient, const float* masters, size_t count, float top, float scale) {
+  const float total =
+      sumInLanes(count, [&](size_t i) { return gradient[i] * nearestLevel(masters[i], top); });
+  for (size_t i = 0; i < count; ++i) gradient[i] *= scale;
+  return total;
+}
+
 void adamw(const AdamState& state, const float* gradient, size_t count, const AdamStep& step) {
   for (size_t i = 0; i < count; ++i) {
     const float g = gradient[i];
@@ -145,6 +179,10 @@ constinit const Kernels kReferenceKernels = {
     .expand = expand,
     .expandTransposed = expandTransposed,
     .requantise = requantise,
+    .expandLevels = expandLevels,
+    .expandLevelsTransposed = expandLevelsTransposed,
+    .roundLevels = roundLevels,
+    .levelGradient = levelGradient,
     .adamw = adamw,
     .sum = sum,
     .dot = dot,

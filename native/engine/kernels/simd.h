@@ -52,6 +52,14 @@ inline Floats loadFirst(const float* source, size_t count) {
 inline void storeFirst(float* target, Floats values, size_t count) {
   _mm512_mask_storeu_ps(target, firstLanes(count), values);
 }
+inline Floats widenBytes(const int8_t* source) {
+  const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
+  return _mm512_maskz_cvtepi32_ps(firstLanes(kWidth), _mm512_maskz_cvtepi8_epi32(firstLanes(kWidth), bytes));
+}
+inline void narrowToBytes(void* target, Words values) {
+  const __m128i bytes = _mm512_maskz_cvtepi32_epi8(firstLanes(kWidth), __m512i(values));
+  __builtin_memcpy(target, &bytes, kWidth);
+}
 
 #elif defined(TRITIUM_AVX2)
 
@@ -64,6 +72,16 @@ inline Floats loadFirst(const float* source, size_t count) {
 }
 inline void storeFirst(float* target, Floats values, size_t count) {
   _mm256_maskstore_ps(target, firstLanes(count), values);
+}
+inline Floats widenBytes(const int8_t* source) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(source))));
+}
+inline void narrowToBytes(void* target, Words values) {
+  const __m256i lowest = __m256i(values & 0xffu);
+  const __m128i halves =
+      _mm_packus_epi32(_mm256_castsi256_si128(lowest), _mm256_extracti128_si256(lowest, 1));
+  const __m128i bytes = _mm_packus_epi16(halves, halves);
+  __builtin_memcpy(target, &bytes, kWidth);
 }
 
 #else
@@ -87,6 +105,15 @@ inline Floats loadFirst(const float* source, size_t count) {
 }
 inline void storeFirst(float* target, Floats values, size_t count) {
   for (size_t lane = 0; lane < count; ++lane) target[lane] = values[lane];
+}
+inline Floats widenBytes(const int8_t* source) {
+  Floats values{};
+  for (size_t lane = 0; lane < kWidth; ++lane) values[lane] = source[lane];
+  return values;
+}
+inline void narrowToBytes(void* target, Words values) {
+  for (size_t lane = 0; lane < kWidth; ++lane)
+    static_cast<uint8_t*>(target)[lane] = static_cast<uint8_t>(values[lane]);
 }
 
 #endif

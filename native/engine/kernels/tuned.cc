@@ -1,4 +1,5 @@
 // Compiled once for each instruction set; see engine.gyp.
+#include "kernels/tuned_levels.h"
 #include "kernels/tuned_product.h"
 #include "kernels/tuned_rows.h"
 #include "kernels/tuned_weights.h"
@@ -13,6 +14,10 @@ constexpr Kernels tableNamed(const char* name) {
       .expand = expand,
       .expandTransposed = expandTransposed,
       .requantise = requantise,
+      .expandLevels = expandLevels,
+      .expandLevelsTransposed = expandLevelsTransposed,
+      .roundLevels = roundLevels,
+      .levelGradient = levelGradient,
       .adamw = adamw,
       .sum = sum,
       .dot = dot,

@@ -20,6 +20,12 @@ MatrixShape Architecture::matrixShape(size_t index) const {
   return {layerTensorName((index - 1) / kProjections, shape.name), shape.rows, shape.cols};
 }
 
+size_t Architecture::matrixRows() const {
+  size_t rows = 0;
+  for (size_t index = 0; index < matrixCount(); ++index) rows += matrixShape(index).rows;
+  return rows;
+}
+
 std::string layerTensorName(size_t layer, const std::string& suffix) {
   return "model.layers." + std::to_string(layer) + "." + suffix;
 }

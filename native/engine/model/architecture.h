@@ -41,6 +41,10 @@ struct Architecture {
   }
   size_t headIndex() const { return tiedHead ? kEmbedding : 1 + layers * kProjections; }
   size_t matrixCount() const { return layers * kProjections + (tiedHead ? 1 : 2); }
+  // Of all matrices together.
+  size_t matrixRows() const;
+  // The norms of the residual stream: each layer's two in turn, then the final one.
+  size_t streamNorms() const { return 2 * layers + 1; }
 
   // Which of a layer's matrices this is; kProjections for the embedding and the head.
   Projection projectionAt(size_t index) const;

@@ -50,9 +50,9 @@ AttentionInputs Attention::inputsOf(const AttentionInputs& inputs, size_t window
 }
 
 // [queries x keys up to the last query]: the weights of a block of queries, the first at position `first`.
-Matrix Attention::weigh(const Scratch& scratch, Matrix queries, size_t first) const {
+Matrix Attention::weigh(const Scratch& scratch, Matrix queries, Matrix keysTransposed, size_t first) const {
   const Matrix weights = scratch.weights.rowRange(0, queries.rows).colRange(0, first + queries.rows);
-  multiply(processor_.kernels, weights, queries, scratch.keysTransposed);
+  multiply(processor_.kernels, weights, queries, keysTransposed);
   for (size_t row = 0; row < weights.rows; ++row) {
     const size_t visible = first + row + 1;
     processor_.kernels.softmax(weights.row(row), visible, scale_);
@@ -61,18 +61,37 @@ Matrix Attention::weigh(const Scratch& scratch, Matrix queries, size_t first) co
   return weights;
 }
 
+// For one head's queries, the first at position `start`.
+void Attention::attend(const Scratch& scratch, Matrix out, Matrix queries, const KeyValueCache& head,
+                       size_t start) const {
+  for (size_t first = 0; first < queries.rows; first += kQueryBlock) {
+    const size_t count = std::min(kQueryBlock, queries.rows - first);
+    const Matrix weights = weigh(scratch, queries.rowRange(first, count), head.keysTransposed, start + first);
+    multiply(processor_.kernels, out.rowRange(first, count), weights, head.values.rowRange(0, weights.cols));
+  }
+}
+
 void Attention::forward(Matrix attended, const AttentionInputs& inputs) const {
   processor_.pool.run(attended.rows / length_ * heads_, [&](size_t task, size_t thread) {
     const Scratch& scratch = scratch_[thread];
     const AttentionInputs head = inputsOf(inputs, task / heads_, task % heads_);
-    const Matrix out = headOf(attended, task / heads_, task % heads_);
     transpose(scratch.keysTransposed, head.keys);
-    for (size_t first = 0; first < length_; first += kQueryBlock) {
-      const size_t count = std::min(kQueryBlock, length_ - first);
-      const Matrix weights = weigh(scratch, head.queries.rowRange(first, count), first);
-      multiply(processor_.kernels, out.rowRange(first, count), weights,
-               head.values.rowRange(0, weights.cols));
-    }
+    attend(scratch, headOf(attended, task / heads_, task % heads_), head.queries,
+           {scratch.keysTransposed, head.values}, 0);
+  });
+}
+
+void Attention::extend(Matrix attended, const KeyValueCache& cache, const AttentionInputs& inputs,
+                       size_t start) const {
+  transpose(cache.keysTransposed.colRange(start, attended.rows), inputs.keys);
+  for (size_t token = 0; token < attended.rows; ++token) {
+    std::copy_n(inputs.values.row(token), inputs.values.cols, cache.values.row(start + token));
+  }
+  processor_.pool.run(heads_, [&](size_t head, size_t thread) {
+    const size_t col = head * headDim_;
+    const size_t shared = head / groupSize_ * headDim_;
+    attend(scratch_[thread], attended.colRange(col, headDim_), inputs.queries.colRange(col, headDim_),
+           {cache.keysTransposed.rowRange(shared, headDim_), cache.values.colRange(shared, headDim_)}, start);
   });
 }
 
@@ -105,7 +124,7 @@ void Attention::backwardHead(const Scratch& scratch, const AttentionInputs& grad
     const size_t visible = first + count;
     const Matrix queries = inputs.queries.rowRange(first, count);
     const Matrix outGradient = attendedGradient.rowRange(first, count);
-    const Matrix weights = weigh(scratch, queries, first);
+    const Matrix weights = weigh(scratch, queries, scratch.keysTransposed, first);
     multiplyTransposed(kernels, gradients.values.rowRange(0, visible), weights, outGradient,
                        Mode::kAccumulate);
 

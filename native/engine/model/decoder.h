@@ -11,7 +11,7 @@
 
 namespace tritium {
 
-// What training leaves alone. Those that the architecture lacks are empty.
+// A layer's vectors. Those that the architecture lacks are empty.
 struct LayerConstants {
   Norm attentionNorm;
   Norm mlpNorm;
@@ -44,6 +44,11 @@ class Decoder {
   }
   const LayerConstants& constants(size_t layer) const { return layers_[layer]; }
   const Norm& finalNorm() const { return finalNorm_; }
+  // In the order of Architecture::streamNorms.
+  const Norm& streamNorm(size_t index) const {
+    if (index / 2 == layers_.size()) return finalNorm_;
+    return index % 2 == 0 ? layers_[index / 2].attentionNorm : layers_[index / 2].mlpNorm;
+  }
 
   // Refuses an empty window, and a token that the vocabulary lacks.
   void checkTokens(std::span<const uint32_t> tokens) const;

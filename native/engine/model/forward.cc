@@ -17,6 +17,15 @@ LayerActivations::LayerActivations(Arena& arena, const Architecture& architectur
       up(arena.matrix(tokens, architecture.intermediate)),
       gated(arena.matrix(tokens, architecture.intermediate)) {}
 
+LayerActivations LayerActivations::first(size_t tokens) const {
+  LayerActivations a = *this;
+  for (Matrix* matrix : {&a.attentionInput, &a.heads.queries, &a.heads.keys, &a.heads.values, &a.rawQueries,
+                         &a.rawKeys, &a.attended, &a.middle, &a.mlpInput, &a.gate, &a.up, &a.gated}) {
+    matrix->rows = tokens;
+  }
+  return a;
+}
+
 ForwardPass::ForwardPass(Arena& arena, Processor& processor, const Decoder& decoder, size_t length)
     : processor_(processor),
       decoder_(decoder),
@@ -37,7 +46,12 @@ void ForwardPass::normalise(const Norm& norm, Matrix output, Matrix input) const
 }
 
 void ForwardPass::runLayer(size_t layer, Matrix output, const LayerActivations& a, Matrix input) const {
-  const Kernels& kernels = processor_.kernels;
+  beforeAttention(layer, a, input, 0);
+  attention_.forward(a.attended, a.heads);
+  afterAttention(layer, output, a, input);
+}
+
+void ForwardPass::beforeAttention(size_t layer, const LayerActivations& a, Matrix input, size_t start) const {
   const LayerConstants& constants = decoder_.constants(layer);
   const auto weights = [&](Projection which) -> const Weights& { return decoder_.matrix(layer, which); };
 
@@ -46,8 +60,14 @@ void ForwardPass::runLayer(size_t layer, Matrix output, const LayerActivations& 
       processor_,
       {{weights(kQuery), a.rawQueries}, {weights(kKey), a.rawKeys}, {weights(kValue), a.heads.values}},
       a.attentionInput);
-  positionHeads(constants, a);
-  attention_.forward(a.attended, a.heads);
+  positionHeads(constants, a, start);
+}
+
+void ForwardPass::afterAttention(size_t layer, Matrix output, const LayerActivations& a, Matrix input) const {
+  const Kernels& kernels = processor_.kernels;
+  const LayerConstants& constants = decoder_.constants(layer);
+  const auto weights = [&](Projection which) -> const Weights& { return decoder_.matrix(layer, which); };
+
   linearForward(processor_, {{weights(kOutput), a.middle}}, a.attended);
   processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
     addRow(a.middle.row(token), input.row(token), input.cols);
@@ -64,7 +84,8 @@ void ForwardPass::runLayer(size_t layer, Matrix output, const LayerActivations& 
 }
 
 // Biases, then per-head norms, then rotation.
-void ForwardPass::positionHeads(const LayerConstants& constants, const LayerActivations& a) const {
+void ForwardPass::positionHeads(const LayerConstants& constants, const LayerActivations& a,
+                                size_t start) const {
   const Architecture& architecture = decoder_.architecture;
   processor_.forEachRow(a.rawQueries.rows, a.rawQueries.cols, [&](size_t token) {
     if (architecture.qkvBias) {
@@ -76,7 +97,7 @@ void ForwardPass::positionHeads(const LayerConstants& constants, const LayerActi
       for (size_t col = 0; col < heads.cols; col += architecture.headDim) {
         if (architecture.qkNorm)
           norm.forward(processor_.kernels, heads.row(token) + col, raw.row(token) + col);
-        rope_.forward(heads.row(token) + col, token % length_);
+        rope_.forward(heads.row(token) + col, start + token % length_);
       }
     };
     position(a.heads.queries, a.rawQueries, constants.queryNorm);

@@ -13,6 +13,9 @@ namespace tritium {
 struct LayerActivations {
   LayerActivations(Arena& arena, const Architecture& architecture, size_t tokens);
 
+  // The same memory, for fewer tokens.
+  LayerActivations first(size_t tokens) const;
+
   Matrix attentionInput;  // normalised
   AttentionInputs heads;  // as attention reads them
   Matrix rawQueries;      // before the per-head norm; without one, the same memory as heads.queries
@@ -37,13 +40,17 @@ class ForwardPass {
   void embed(Matrix stream, std::span<const uint32_t> tokens) const;
   // `output` may be `input`.
   void runLayer(size_t layer, Matrix output, const LayerActivations& activations, Matrix input) const;
+  // A layer's two ends, for a caller with its own keys. The first token is at position `start`.
+  void beforeAttention(size_t layer, const LayerActivations& activations, Matrix input, size_t start) const;
+  void afterAttention(size_t layer, Matrix output, const LayerActivations& activations, Matrix input) const;
   void normalise(const Norm& norm, Matrix output, Matrix input) const;
 
   const Rope& rope() const { return rope_; }
   const Attention& attention() const { return attention_; }
 
  private:
-  void positionHeads(const LayerConstants& constants, const LayerActivations& activations) const;
+  void positionHeads(const LayerConstants& constants, const LayerActivations& activations,
+                     size_t start) const;
 
   Processor& processor_;
   const Decoder& decoder_;

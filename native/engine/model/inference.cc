@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "model/forward.h"
 #include "model/linear.h"
+#include "model/samples.h"
 #include "support/failure.h"
 #include "support/numbers.h"
 
@@ -15,48 +15,6 @@ namespace {
 // Logits are by far the widest activation, so only this many tokens have theirs at once.
 constexpr size_t kLogitTokens = 128;
 
-class Inference {
- public:
-  Inference(Arena& arena, Processor& processor, const Decoder& decoder, size_t tokens, size_t length)
-      : processor_(processor),
-        decoder_(decoder),
-        pass_(arena, processor, decoder, length),
-        activations_(arena, decoder.architecture, tokens),
-        stream_(arena.matrix(tokens, decoder.architecture.hidden)),
-        logits_(arena.matrix(std::min(tokens, kLogitTokens), decoder.architecture.vocab)) {}
-
-  // Calls `consume(token, logits)` in parallel. The logits are finite, and may be overwritten.
-  template <typename Consumer>
-  void run(std::span<const uint32_t> tokens, Consumer consume) {
-    pass_.prepare();
-    pass_.embed(stream_, tokens);
-    for (size_t layer = 0; layer < decoder_.architecture.layers; ++layer) {
-      pass_.runLayer(layer, stream_, activations_, stream_);
-    }
-    pass_.normalise(decoder_.finalNorm(), stream_, stream_);
-
-    for (size_t first = 0; first < tokens.size(); first += kLogitTokens) {
-      const Matrix logits = logits_.rowRange(0, std::min(kLogitTokens, tokens.size() - first));
-      linearForward(processor_, {{decoder_.head(), logits}}, stream_.rowRange(first, logits.rows));
-      processor_.forEachRow(logits.rows, logits.cols, [&](size_t row) {
-        const std::span<float> values(logits.row(row), logits.cols);
-        if (!allFinite(values)) {
-          throw Failure::stage("the model's logits are not finite; check its weights for extreme values");
-        }
-        consume(first + row, values);
-      });
-    }
-  }
-
- private:
-  Processor& processor_;
-  const Decoder& decoder_;
-  ForwardPass pass_;
-  LayerActivations activations_;
-  Matrix stream_;
-  Matrix logits_;
-};
-
 double negativeLogLikelihood(const Kernels& kernels, std::span<const float> logits, uint32_t target) {
   const double peak = kernels.largest(logits.data(), logits.size());
   double total = 0;
@@ -64,7 +22,54 @@ double negativeLogLikelihood(const Kernels& kernels, std::span<const float> logi
   return (peak + std::log(total)) - logits[target];
 }
 
+// Calls `consume(token, probabilities)` in parallel.
+void predict(Processor& processor, const Decoder& decoder, const Batch& batch,
+             const Inference::Consumer& consume) {
+  decoder.checkTokens(batch.tokens);
+  if (batch.length == 0 || batch.tokens.size() % batch.length != 0) {
+    throw Failure::input("the tokens do not make whole windows; pass a multiple of the window length");
+  }
+  Arena arena;
+  Inference(arena, processor, decoder, batch.tokens.size(), batch.length)
+      .run(batch.tokens, [&](size_t token, std::span<float> row) {
+        processor.kernels.softmax(row.data(), row.size(), 1);
+        consume(token, row);
+      });
+}
+
 }  // namespace
+
+Inference::Inference(Arena& arena, Processor& processor, const Decoder& decoder, size_t tokens, size_t length)
+    : processor_(processor),
+      decoder_(decoder),
+      pass_(arena, processor, decoder, length),
+      activations_(arena, decoder.architecture, tokens),
+      stream_(arena.matrix(tokens, decoder.architecture.hidden)),
+      logits_(arena.matrix(std::min(tokens, kLogitTokens), decoder.architecture.vocab)) {}
+
+void Inference::run(std::span<const uint32_t> tokens, const Consumer& consume) {
+  pass_.prepare();
+  pass_.embed(stream_, tokens);
+  for (size_t layer = 0; layer < decoder_.architecture.layers; ++layer) {
+    pass_.runLayer(layer, stream_, activations_, stream_);
+  }
+  pass_.normalise(decoder_.finalNorm(), stream_, stream_);
+
+  for (size_t first = 0; first < tokens.size(); first += kLogitTokens) {
+    const Matrix logits = logits_.rowRange(0, std::min(kLogitTokens, tokens.size() - first));
+    linearForward(processor_, {{decoder_.head(), logits}}, stream_.rowRange(first, logits.rows));
+    processor_.forEachRow(logits.rows, logits.cols, [&](size_t row) {
+      const std::span<float> values(logits.row(row), logits.cols);
+      requireFiniteLogits(values);
+      consume(first + row, values);
+    });
+  }
+}
+
+void requireFiniteLogits(std::span<const float> logits) {
+  if (allFinite(logits)) return;
+  throw Failure::stage("the model's logits are not finite; check its weights for extreme values");
+}
 
 double scoreWindow(Processor& processor, const Decoder& decoder, std::span<const uint32_t> tokens) {
   decoder.checkTokens(tokens);
@@ -85,19 +90,24 @@ size_t scoringBytes(Processor& processor, const Decoder& decoder, size_t length)
   return arena.bytes();
 }
 
-void writeProbabilities(Processor& processor, const Decoder& decoder, std::span<const uint32_t> tokens,
-                        size_t length, const FilePosition& target) {
-  decoder.checkTokens(tokens);
-  if (length == 0 || tokens.size() % length != 0) {
-    throw Failure::input("the tokens do not make whole windows; pass a multiple of the window length");
-  }
+void writeProbabilities(Processor& processor, const Decoder& decoder, const Batch& batch,
+                        const FilePosition& target) {
   const File file(target, File::Access::kWrite, "the teacher's probabilities");
-  Arena arena;
-  Inference(arena, processor, decoder, tokens.size(), length)
-      .run(tokens, [&](size_t token, std::span<float> row) {
-        processor.kernels.softmax(row.data(), row.size(), 1);
-        file.write(token * row.size_bytes(), row.data(), row.size_bytes());
-      });
+  predict(processor, decoder, batch, [&](size_t token, std::span<float> row) {
+    file.write(token * row.size_bytes(), row.data(), row.size_bytes());
+  });
+}
+
+void writeSamples(Processor& processor, const Decoder& decoder, const Batch& batch,
+                  std::span<const double> draws, size_t entries, const FilePosition& target) {
+  if (draws.size() != batch.tokens.size()) {
+    throw Failure::input("a window has more or fewer draws than tokens; give one draw for each token");
+  }
+  const File file(target, File::Access::kWrite, "the teacher's samples");
+  predict(processor, decoder, batch, [&](size_t token, std::span<float> row) {
+    const std::vector<Sample> samples = sampleRow(row, entries, draws[token]);
+    file.write(token * entries * sizeof(Sample), samples.data(), entries * sizeof(Sample));
+  });
 }
 
 }  // namespace tritium

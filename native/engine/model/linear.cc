@@ -9,7 +9,7 @@ namespace {
 
 // Weights are expanded this deep at a time, and stay in cache while every token passes them.
 constexpr size_t kDepth = 288;
-static_assert(kDepth % kTritGroup == 0);
+static_assert(kDepth % kTritGroup == 0 && kDepth % kLevelGroup == 0);
 // The backward pass takes a tall matrix in slabs, whose gradients all panels then find in cache.
 constexpr size_t kSlabRows = 8 * kDepth;
 
@@ -86,7 +86,7 @@ void linearBackward(Processor& processor, Matrix inputGradient,
         const size_t end = std::min(slab + kSlabRows, output.weights.rows);
         for (size_t row = slab; row < end; row += kDepth) {
           const size_t depth = std::min(kDepth, end - row);
-          processor.kernels.expand(scratch, output.weights.trits(), row, panel * kPanel, depth);
+          output.weights.expand(processor.kernels, scratch, row, panel * kPanel, depth);
           multiplyByPanel(processor.kernels, out, output.values.rowRange(first, count).colRange(row, depth),
                           scratch, row > 0 || &output != outputs.begin());
         }

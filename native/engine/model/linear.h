@@ -26,7 +26,7 @@ struct LinearOutput {
 void linearForward(Processor& processor, std::initializer_list<LinearOutput> outputs, Matrix input);
 
 struct LinearGradient {
-  const TernaryWeights& weights;
+  const Weights& weights;
   Matrix values;  // [tokens x weights.rows]
 };
 

@@ -12,7 +12,7 @@ inline void addRow(float* target, const float* addend, size_t count) {
   for (size_t i = 0; i < count; ++i) target[i] += addend[i];
 }
 
-// An RMSNorm with frozen weights.
+// An RMSNorm.
 struct Norm {
   std::span<float> weights;
   float epsilon = 0;
@@ -33,7 +33,6 @@ struct Norm {
     for (size_t i = 0; i < count; ++i) gradient[i] = inverse * gradient[i] - radial * input[i];
   }
 
- private:
   float inverseRms(const Kernels& kernels, const float* input) const {
     const size_t count = weights.size();
     return 1 / std::sqrt(kernels.dot(input, input, count) / static_cast<float>(count) + epsilon);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "model/ladder_tensor.h"
 #include "model/salt_rows.h"
 #include "support/failure.h"
 #include "support/numbers.h"
@@ -9,18 +10,14 @@
 namespace tritium {
 namespace {
 
-const TensorSource& findTensor(const ModelSource& model, const std::string& name) {
-  const auto found = model.tensors.find(name);
-  if (found != model.tensors.end()) return found->second;
-  throw Failure::input("the model lacks tensor " + name + "; use weights that match its config");
-}
-
 class TensorReader {
  public:
-  TensorReader(const ModelSource& model, const std::string& name, size_t cols)
-      : source_(findTensor(model, name)),
-        file_(source_.position, File::Access::kRead, "tensor " + name),
-        cols_(cols) {}
+  TensorReader(const ModelSource& model, const MatrixShape& shape)
+      : source_(model.tensor(shape.name)),
+        file_(source_.position, File::Access::kRead, "tensor " + shape.name),
+        cols_(shape.cols) {
+    if (source_.holdsLevels()) ladder_.emplace(source_, shape);
+  }
 
   const File& file() const { return file_; }
 
@@ -31,6 +28,8 @@ class TensorReader {
       file_.read(first * cols_ * sizeof(float), target, values.size_bytes());
     } else if (source_.encoding == Encoding::kSaltRows) {
       readSaltRows(values, first, count);
+    } else if (ladder_) {
+      for (size_t row = 0; row < count; ++row) ladder_->readWeights(target + row * cols_, first + row);
     } else {
       readHalves(values, first);
     }
@@ -68,6 +67,7 @@ class TensorReader {
   const TensorSource& source_;
   File file_;
   size_t cols_;
+  std::optional<LadderReader> ladder_;
 };
 
 // Rows of `gate` and `up`: each is a copy of its source unit's.
@@ -96,14 +96,20 @@ Architecture ModelSource::loaded() const {
   return architecture;
 }
 
+const TensorSource& ModelSource::tensor(const std::string& name) const {
+  const auto found = tensors.find(name);
+  if (found != tensors.end()) return found->second;
+  throw Failure::input("the model lacks tensor " + name + "; use weights that match its config");
+}
+
 void ModelSource::readVector(const std::string& name, std::span<float> target) const {
-  TensorReader(*this, name, target.size()).read(target.data(), 0, 1);
+  TensorReader(*this, {name, 1, target.size()}).read(target.data(), 0, 1);
 }
 
 void ModelSource::readMatrix(size_t index, ThreadPool& pool, const RowConsumer& consume) const {
   const MatrixShape shape = loaded().matrixShape(index);
   const Projection projection = stored.projectionAt(index);
-  const TensorReader reader(*this, shape.name, stored.matrixShape(index).cols);
+  const TensorReader reader(*this, stored.matrixShape(index));
   std::vector<std::vector<float>> buffers(pool.size());
 
   pool.runRanges(shape.rows, kPanel, [&](size_t first, size_t count, size_t thread) {

@@ -14,12 +14,15 @@
 
 namespace tritium {
 
-enum class Encoding { kF32, kF16, kBf16, kSaltRows };
+enum class Encoding { kF32, kF16, kBf16, kSaltRows, kLadder, kLadderStart };
 
 struct TensorSource {
   FilePosition position;
   Encoding encoding;
   size_t planes;  // of salt rows
+  size_t bytes;   // of a ladder
+
+  bool holdsLevels() const { return encoding == Encoding::kLadder || encoding == Encoding::kLadderStart; }
 };
 
 // Net2Wider: unit j of every layer copies sourceIndices[j], and its `down` column is scaled by shares[j].
@@ -36,6 +39,7 @@ struct ModelSource {
   // The architecture after widening.
   Architecture loaded() const;
 
+  const TensorSource& tensor(const std::string& name) const;
   void readVector(const std::string& name, std::span<float> target) const;
 
   // Hands over a widened matrix in parallel, up to kPanel rows at a time: rows[count x cols].

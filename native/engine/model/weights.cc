@@ -6,6 +6,14 @@
 
 namespace tritium {
 
+void Weights::copyRow(const Kernels& kernels, float* target, size_t row) const {
+  float piece[kPanel];
+  for (size_t col = 0; col < cols; col += kPanel) {
+    expand(kernels, piece, row, col, 1);
+    std::copy_n(piece, std::min(kPanel, cols - col), target + col);
+  }
+}
+
 DenseWeights::DenseWeights(Arena& arena, size_t rowCount, size_t colCount)
     : Weights(rowCount, colCount), panels_(arena.take<float>(roundUp(rows, kPanel) * cols)) {}
 
@@ -20,8 +28,12 @@ const float* DenseWeights::transposedPanel(const Kernels&, float*, size_t row, s
   return at(row, col);
 }
 
-void DenseWeights::copyRow(const Kernels&, float* target, size_t row) const {
-  for (size_t col = 0; col < cols; ++col) target[col] = *at(row, col);
+void DenseWeights::expand(const Kernels&, float* panel, size_t row, size_t col, size_t count) const {
+  const size_t width = std::min(kPanel, cols - col);
+  for (size_t i = 0; i < count; ++i) {
+    const float* source = at(row + i, col);
+    for (size_t j = 0; j < width; ++j) panel[i * kPanel + j] = source[j * kPanel];
+  }
 }
 
 TernaryWeights::TernaryWeights(Arena& arena, size_t rowCount, size_t colCount, size_t planes)
@@ -62,12 +74,9 @@ const float* TernaryWeights::transposedPanel(const Kernels& kernels, float* scra
   return scratch;
 }
 
-void TernaryWeights::copyRow(const Kernels& kernels, float* target, size_t row) const {
-  float piece[kPanel];
-  for (size_t col = 0; col < cols; col += kPanel) {
-    kernels.expand(piece, trits_, row, col, 1);
-    std::copy_n(piece, std::min(kPanel, cols - col), target + col);
-  }
+void TernaryWeights::expand(const Kernels& kernels, float* panel, size_t row, size_t col,
+                            size_t count) const {
+  kernels.expand(panel, trits_, row, col, count);
 }
 
 }  // namespace tritium

@@ -1,4 +1,4 @@
-// The two forms in which a matrix[rows = outputs x cols = inputs] is held for computing.
+// The forms in which a matrix[rows = outputs x cols = inputs] is held for computing.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -17,7 +17,10 @@ class Weights {
   virtual const float* transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
                                        size_t count) const = 0;
 
-  virtual void copyRow(const Kernels& kernels, float* target, size_t row) const = 0;
+  // panel[count x kPanel] = `count` rows from `row`, and kPanel columns from `col`, a multiple of kPanel.
+  virtual void expand(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const = 0;
+
+  void copyRow(const Kernels& kernels, float* target, size_t row) const;
 
   const size_t rows;
   const size_t cols;
@@ -33,7 +36,7 @@ class DenseWeights final : public Weights {
 
   const float* transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
                                size_t count) const override;
-  void copyRow(const Kernels& kernels, float* target, size_t row) const override;
+  void expand(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
 
  private:
   float* at(size_t row, size_t col) const {
@@ -55,7 +58,7 @@ class TernaryWeights final : public Weights {
 
   const float* transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
                                size_t count) const override;
-  void copyRow(const Kernels& kernels, float* target, size_t row) const override;
+  void expand(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
 
  private:
   PackedTrits trits_;

@@ -5,13 +5,11 @@
 namespace tritium {
 
 BackwardPass::BackwardPass(Arena& arena, Processor& processor, const Decoder& decoder,
-                           const Parameters& parameters, const ForwardPass& forward, Optimiser& optimiser,
-                           size_t tokens)
+                           const ForwardPass& forward, GradientSink& sink, size_t tokens)
     : processor_(processor),
       decoder_(decoder),
-      parameters_(parameters),
       forward_(forward),
-      optimiser_(optimiser),
+      sink_(sink),
       stream_(arena.matrix(tokens, decoder.architecture.hidden)),
       branchInput_(arena.matrix(tokens, decoder.architecture.hidden)),
       gated_(arena.matrix(tokens, decoder.architecture.intermediate)),
@@ -19,13 +17,9 @@ BackwardPass::BackwardPass(Arena& arena, Processor& processor, const Decoder& de
       heads_{arena.matrix(tokens, attended_.cols), arena.matrix(tokens, attended_.cols),
              arena.matrix(tokens, attended_.cols)} {}
 
-const TernaryWeights& BackwardPass::weights(size_t layer, Projection projection) const {
-  return parameters_.weights(Architecture::matrixIndex(layer, projection));
-}
-
 void BackwardPass::runHead(Matrix logitGradient, Matrix stream) const {
-  linearBackward(processor_, stream_,
-                 {{parameters_.weights(decoder_.architecture.headIndex()), logitGradient}});
+  linearBackward(processor_, stream_, {{decoder_.head(), logitGradient}});
+  sink_.takeNorm(2 * decoder_.architecture.layers, stream_, stream);
   processor_.forEachRow(stream.rows, stream.cols, [&](size_t token) {
     decoder_.finalNorm().backward(processor_.kernels, stream_.row(token), stream.row(token));
   });
@@ -40,7 +34,7 @@ void BackwardPass::runMlp(size_t layer, const LayerActivations& a) const {
   const auto index = [layer](Projection which) { return Architecture::matrixIndex(layer, which); };
 
   linearBackward(processor_, gated_, {{weights(layer, kDown), stream_}});
-  optimiser_.update({{index(kDown), stream_}}, a.gated);
+  sink_.takeLinears({{index(kDown), stream_}}, a.gated);
 
   processor_.forEachRow(gated_.rows, gated_.cols, [&](size_t token) {
     processor_.kernels.swigluBackward(a.gate.row(token), a.up.row(token), gated_.row(token), gated_.cols);
@@ -48,15 +42,15 @@ void BackwardPass::runMlp(size_t layer, const LayerActivations& a) const {
   const Matrix gate = a.gate;
   const Matrix up = a.up;
   linearBackward(processor_, branchInput_, {{weights(layer, kUp), up}, {weights(layer, kGate), gate}});
-  optimiser_.update({{index(kGate), gate}, {index(kUp), up}}, a.mlpInput);
-  joinBranch(decoder_.constants(layer).mlpNorm, a.middle);
+  sink_.takeLinears({{index(kGate), gate}, {index(kUp), up}}, a.mlpInput);
+  joinBranch(2 * layer + 1, a.middle);
 }
 
 void BackwardPass::runAttention(size_t layer, const LayerActivations& a, Matrix input) const {
   const auto index = [layer](Projection which) { return Architecture::matrixIndex(layer, which); };
 
   linearBackward(processor_, attended_, {{weights(layer, kOutput), stream_}});
-  optimiser_.update({{index(kOutput), stream_}}, a.attended);
+  sink_.takeLinears({{index(kOutput), stream_}}, a.attended);
 
   forward_.attention().backward(heads_, attended_, a.heads);
   unpositionHeads(decoder_.constants(layer), a);
@@ -66,9 +60,9 @@ void BackwardPass::runAttention(size_t layer, const LayerActivations& a, Matrix 
   linearBackward(
       processor_, branchInput_,
       {{weights(layer, kValue), values}, {weights(layer, kKey), keys}, {weights(layer, kQuery), queries}});
-  optimiser_.update({{index(kQuery), queries}, {index(kKey), keys}, {index(kValue), values}},
+  sink_.takeLinears({{index(kQuery), queries}, {index(kKey), keys}, {index(kValue), values}},
                     a.attentionInput);
-  joinBranch(decoder_.constants(layer).attentionNorm, input);
+  joinBranch(2 * layer, input);
 }
 
 // Back through the rotation and the per-head norms. Biases are frozen and pass gradients unchanged.
@@ -88,9 +82,10 @@ void BackwardPass::unpositionHeads(const LayerConstants& constants, const LayerA
 }
 
 // Takes a branch's gradient back through the norm at its start, and adds it to the stream's.
-void BackwardPass::joinBranch(const Norm& norm, Matrix input) const {
+void BackwardPass::joinBranch(size_t norm, Matrix input) const {
+  sink_.takeNorm(norm, branchInput_, input);
   processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
-    norm.backward(processor_.kernels, branchInput_.row(token), input.row(token));
+    decoder_.streamNorm(norm).backward(processor_.kernels, branchInput_.row(token), input.row(token));
     addRow(stream_.row(token), branchInput_.row(token), input.cols);
   });
 }

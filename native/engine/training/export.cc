@@ -46,10 +46,10 @@ void include(ExportStatistics& total, const ExportStatistics& row) {
 }
 
 // Returns each row's statistics, so that they can be added in file order whatever the threads did.
-std::vector<ExportStatistics> exportMatrix(ThreadPool& pool, const Parameters& parameters, size_t matrix,
-                                           const FilePosition& target) {
+std::vector<ExportStatistics> exportMatrix(ThreadPool& pool, const Parameters& parameters, size_t planes,
+                                           size_t matrix, const FilePosition& target) {
   const MatrixShape shape = parameters.architecture().matrixShape(matrix);
-  const size_t planes = parameters.weights(matrix).trits().planes;
+  const float* masters = parameters.state().at(parameters.start(matrix)).masters;
   const size_t rowBytes = saltRowBytes(planes, shape.cols);
   const File file(target, File::Access::kWrite, "tensor " + shape.name);
   std::vector<ExportStatistics> rows(shape.rows);
@@ -58,7 +58,7 @@ std::vector<ExportStatistics> exportMatrix(ThreadPool& pool, const Parameters& p
     QuantisedRow quantised(planes, shape.cols);
     std::vector<uint8_t> bytes(count * rowBytes);
     for (size_t row = first; row < first + count; ++row) {
-      quantised.fit(parameters.state(matrix, row).masters);
+      quantised.fit(masters + row * shape.cols);
       rows[row] = measureRow(quantised, roundScales(quantised, shape.name, row));
       encodeSaltRow(&bytes[(row - first) * rowBytes], quantised);
     }
@@ -69,8 +69,8 @@ std::vector<ExportStatistics> exportMatrix(ThreadPool& pool, const Parameters& p
 
 }  // namespace
 
-ExportStatistics exportPlanes(ThreadPool& pool, const Parameters& parameters,
-                              std::span<const FilePosition> targets) {
+ExportStatistics exportSaltRows(ThreadPool& pool, const Parameters& parameters, size_t planes,
+                                std::span<const FilePosition> targets) {
   const size_t matrices = parameters.architecture().matrixCount();
   if (targets.size() != matrices) {
     throw Failure::input("export was given " + std::to_string(targets.size()) + " targets for " +
@@ -78,7 +78,7 @@ ExportStatistics exportPlanes(ThreadPool& pool, const Parameters& parameters,
   }
   ExportStatistics total;
   for (size_t matrix = 0; matrix < matrices; ++matrix) {
-    for (const ExportStatistics& row : exportMatrix(pool, parameters, matrix, targets[matrix])) {
+    for (const ExportStatistics& row : exportMatrix(pool, parameters, planes, matrix, targets[matrix])) {
       include(total, row);
     }
   }

@@ -6,16 +6,8 @@
 
 namespace tritium {
 
-// What rounding the scales to f16 cost.
-struct ExportStatistics {
-  double scaleMaxAbsError = 0;
-  double reconstructionMaxAbsDelta = 0;
-  double reconstructionSquaredErrorSum = 0;
-  size_t reconstructionElementCount = 0;
-};
-
 // Quantises the masters afresh and writes each matrix, in canonical order, as salt rows.
-ExportStatistics exportPlanes(ThreadPool& pool, const Parameters& parameters,
-                              std::span<const FilePosition> targets);
+ExportStatistics exportSaltRows(ThreadPool& pool, const Parameters& parameters, size_t planes,
+                                std::span<const FilePosition> targets);
 
 }  // namespace tritium

@@ -1,30 +1,44 @@
 #include "training/loss.h"
 
 #include <cmath>
-#include <numeric>
-#include <vector>
+
+#include "support/numbers.h"
 
 namespace tritium {
+namespace {
 
-double crossEntropy(Processor& processor, Matrix logits, const float* teacher) {
-  const Kernels& kernels = processor.kernels;
-  const size_t vocab = logits.cols;
-  const float share = 1 / static_cast<float>(logits.rows);
-  std::vector<double> losses(logits.rows);
+// With the peak at zero both terms of the loss are positive, so nothing cancels.
+void lowerPeakToZero(const Kernels& kernels, std::span<float> logits) {
+  const float peak = kernels.largest(logits.data(), logits.size());
+  for (float& logit : logits) logit -= peak;
+}
 
-  processor.forEachRow(logits.rows, vocab, [&](size_t token) {
-    float* row = logits.row(token);
-    const float* target = teacher + token * vocab;
-    // With the peak at zero both terms of the loss are positive, so nothing cancels.
-    const float peak = kernels.largest(row, vocab);
-    for (size_t i = 0; i < vocab; ++i) row[i] -= peak;
-    const double expectedLogit = kernels.dot(target, row, vocab);
-    const float mass = kernels.sum(target, vocab);
-    const double partition = kernels.softmax(row, vocab, 1);
-    losses[token] = mass * std::log(partition) - expectedLogit;
-    for (size_t i = 0; i < vocab; ++i) row[i] = share * (row[i] * mass - target[i]);
-  });
-  return std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(logits.rows);
+}  // namespace
+
+double denseLoss(const Kernels& kernels, std::span<float> logits, const float* teacher, float share) {
+  lowerPeakToZero(kernels, logits);
+  const double expectedLogit = kernels.dot(teacher, logits.data(), logits.size());
+  const float mass = kernels.sum(teacher, logits.size());
+  const double partition = kernels.softmax(logits.data(), logits.size(), 1);
+  for (size_t i = 0; i < logits.size(); ++i) logits[i] = share * (logits[i] * mass - teacher[i]);
+  return mass * std::log(partition) - expectedLogit;
+}
+
+double sparseLoss(const Kernels& kernels, std::span<float> logits, std::span<const Sample> teacher,
+                  float share) {
+  lowerPeakToZero(kernels, logits);
+  if (!allFinite(logits)) return NAN;
+  double expectedLogit = 0;
+  double mass = 0;
+  for (const Sample& sample : teacher) {
+    expectedLogit += double{sample.weight} * logits[sample.token];
+    mass += sample.weight;
+  }
+  const double partition = kernels.softmax(logits.data(), logits.size(), 1);
+  const float factor = share * static_cast<float>(mass);
+  for (float& probability : logits) probability *= factor;
+  for (const Sample& sample : teacher) logits[sample.token] -= share * sample.weight;
+  return mass * std::log(partition) - expectedLogit;
 }
 
 }  // namespace tritium

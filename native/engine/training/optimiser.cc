@@ -1,103 +1,118 @@
 #include "training/optimiser.h"
 
 #include <algorithm>
+#include <numeric>
 
-#include "model/linear.h"
 #include "support/failure.h"
 #include "support/numbers.h"
 
 namespace tritium {
-namespace {
 
-// Whole groups of rows, so that no two threads write trits to one cache line.
-constexpr size_t kTileRows = 2 * kTritGroup;
+constexpr size_t kTileRows = WeightGradients::kTileRows;
 
-}  // namespace
-
-Optimiser::Optimiser(Arena& arena, Processor& processor, const Parameters& parameters,
-                     const AdamSettings& settings, size_t tokens)
-    : processor_(processor), parameters_(parameters), settings_(settings) {
+Optimiser::Optimiser(Arena& arena, Processor& processor, Parameters& parameters, size_t tokens, bool fused)
+    : processor_(processor),
+      parameters_(parameters),
+      fused_(fused),
+      products_(arena, processor, tokens, parameters.architecture().widestInput()) {
   const Architecture& architecture = parameters.architecture();
-  const size_t widest = architecture.widestInput();
-  inputPanels_ = arena.take<float>(tokens * roundUp(widest, kPanel));
-  for (size_t thread = 0; thread < processor.pool.size(); ++thread) {
-    scratch_.push_back({arena.matrix(kTileRows, widest),
-                        {arena.take<float>(tokens * kTileRows), tokens, kTileRows, kTileRows}});
+  size_t tiles = 0;
+  for (size_t index = 0; index < architecture.matrixCount(); ++index) {
+    const auto [name, rows, cols] = architecture.matrixShape(index);
+    matrices_.push_back({{fused ? nullptr : arena.take<float>(rows * cols), rows, cols, cols}, tiles});
+    tiles += divideUp(rows, kTileRows);
+  }
+  if (!fused) squares_.resize(tiles);
+  while (fused && scratch_.size() < processor.pool.size()) {
+    scratch_.push_back(arena.matrix(kTileRows, architecture.widestInput()));
   }
 }
 
-void Optimiser::beginStep(uint64_t step, float lr) {
-  stepNumber_ = step;
-  step_ = settings_.at(step, lr);
+void Optimiser::beginWindow(const Update& update, bool first, bool last) {
+  update_ = update;
+  mode_ = first ? Mode::kOverwrite : Mode::kAccumulate;
+  lastWindow_ = last;
 }
 
-void Optimiser::update(std::initializer_list<Output> outputs, Matrix input, const Lookup& lookup) {
+void Optimiser::takeNorm(size_t norm, Matrix outputGradient, Matrix input) {
+  parameters_.takeNorm(norm, outputGradient, input, mode_);
+}
+
+void Optimiser::takeHeadAndEmbedding(Matrix logitGradient, Matrix headInput, const Lookup& lookup) {
+  const Architecture& architecture = parameters_.architecture();
+  take({{architecture.headIndex(), logitGradient}}, headInput, architecture.tiedHead ? lookup : Lookup{});
+  if (architecture.tiedHead) return;
+  processor_.pool.runRanges(architecture.vocab, kTileRows, [&](size_t first, size_t count, size_t thread) {
+    const Matrix tile = tileOf(Architecture::kEmbedding, first, thread);
+    if (mode_ == Mode::kOverwrite) {
+      for (size_t row = 0; row < count; ++row) std::fill_n(tile.row(row), tile.cols, 0.0f);
+    }
+    finishTile(Architecture::kEmbedding, first, tile, lookup);
+  });
+}
+
+void Optimiser::take(std::initializer_list<Output> outputs, Matrix input, const Lookup& lookup) {
   const auto tilesOf = [](const Output& output) { return divideUp(output.gradient.cols, kTileRows); };
   size_t tiles = 0;
   for (const Output& output : outputs) tiles += tilesOf(output);
 
-  packInput(input);
+  products_.setInput(input);
   processor_.pool.run(tiles, [&](size_t index, size_t thread) {
     const Output* output = outputs.begin();
     for (; index >= tilesOf(*output); ++output) index -= tilesOf(*output);
 
     const size_t first = index * kTileRows;
-    const size_t count = std::min(kTileRows, output->gradient.cols - first);
-    const Scratch& scratch = scratch_[thread];
-    const Matrix tile = scratch.tile.rowRange(0, count).colRange(0, input.cols);
-    computeTile(tile, scratch.outputGradients, output->gradient.colRange(first, count), input);
-    applyTile(output->matrix, first, tile, lookup);
+    const Matrix tile = tileOf(output->matrix, first, thread);
+    products_.compute(tile, output->gradient.colRange(first, tile.rows), mode_, thread);
+    finishTile(output->matrix, first, tile, lookup);
   });
 }
 
-void Optimiser::updateEmbedding(const Lookup& lookup) {
-  const size_t vocab = parameters_.architecture().vocab;
-  processor_.pool.runRanges(vocab, kTileRows, [&](size_t first, size_t count, size_t thread) {
-    const Matrix tile = scratch_[thread].tile.rowRange(0, count).colRange(0, lookup.gradient.cols);
-    for (size_t row = 0; row < count; ++row) std::fill_n(tile.row(row), tile.cols, 0.0f);
-    applyTile(Architecture::kEmbedding, first, tile, lookup);
-  });
+Matrix Optimiser::tileOf(size_t matrix, size_t firstRow, size_t thread) const {
+  const Matrix& whole = matrices_[matrix].gradient;
+  const size_t count = std::min(kTileRows, whole.rows - firstRow);
+  return fused_ ? scratch_[thread].rowRange(0, count).colRange(0, whole.cols)
+                : whole.rowRange(firstRow, count);
 }
 
-Matrix Optimiser::inputPanel(size_t col, Matrix input) const {
-  return {inputPanels_ + col * input.rows, input.rows, std::min(kPanel, input.cols - col), kPanel};
-}
-
-// Every tile reads the whole input, so it pays to lay it out in the order of reading.
-void Optimiser::packInput(Matrix input) const {
-  processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
-    for (size_t col = 0; col < input.cols; col += kPanel) {
-      const Matrix panel = inputPanel(col, input);
-      std::copy_n(input.row(token) + col, panel.cols, panel.row(token));
-    }
-  });
-}
-
-// tile = outputGradients^T * input
-void Optimiser::computeTile(Matrix tile, Matrix packedGradients, Matrix outputGradients, Matrix input) const {
-  for (size_t token = 0; token < input.rows; ++token) {
-    std::copy_n(outputGradients.row(token), tile.rows, packedGradients.row(token));
-  }
-  for (size_t col = 0; col < input.cols; col += kPanel) {
-    const Matrix panel = inputPanel(col, input);
-    multiplyTransposed(processor_.kernels, tile.colRange(col, panel.cols), packedGradients, panel);
-  }
-}
-
-void Optimiser::applyTile(size_t matrix, size_t firstRow, Matrix tile, const Lookup& lookup) const {
+void Optimiser::finishTile(size_t matrix, size_t firstRow, Matrix tile, const Lookup& lookup) {
   for (size_t position = 0; position < lookup.tokens.size(); ++position) {
     const size_t token = lookup.tokens[position];
     if (token < firstRow || token >= firstRow + tile.rows) continue;
     addRow(tile.row(token - firstRow), lookup.gradient.row(position), tile.cols);
   }
-  for (size_t row = 0; row < tile.rows; ++row) {
-    processor_.kernels.adamw(parameters_.state(matrix, firstRow + row), tile.row(row), tile.cols, step_);
-    // The row's gradient is spent, so it serves as the scratch.
-    parameters_.requantise(matrix, firstRow + row, tile.row(row));
-  }
-  if (parameters_.weights(matrix).hasFiniteScales(firstRow, tile.rows)) return;
-  throw Failure::stage("step " + std::to_string(stepNumber_) + " made " +
-                       parameters_.architecture().matrixShape(matrix).name +
+  if (!lastWindow_) return;
+  parameters_.chainRows(matrix, firstRow, tile);
+  if (fused_) return applyTile(matrix, firstRow, tile);
+
+  double total = 0;
+  for (size_t row = 0; row < tile.rows; ++row)
+    total += processor_.kernels.dot(tile.row(row), tile.row(row), tile.cols);
+  squares_[matrices_[matrix].firstTile + firstRow / kTileRows] = total;
+}
+
+double Optimiser::gradientNorm() const {
+  return std::sqrt(std::accumulate(squares_.begin(), squares_.end(), parameters_.squaredGainGradient()));
+}
+
+void Optimiser::finishStep(float clip) {
+  update_.clip = clip;
+  processor_.pool.run(squares_.size(), [&](size_t tile, size_t thread) {
+    const size_t matrix =
+        std::ranges::upper_bound(matrices_, tile, {}, &Entry::firstTile) - matrices_.begin() - 1;
+    const size_t firstRow = (tile - matrices_[matrix].firstTile) * kTileRows;
+    applyTile(matrix, firstRow, tileOf(matrix, firstRow, thread));
+  });
+  if (!parameters_.updateNorms(update_)) refuseUpdate("a norm");
+}
+
+void Optimiser::applyTile(size_t matrix, size_t firstRow, Matrix tile) {
+  if (parameters_.updateRows(matrix, firstRow, tile, update_)) return;
+  refuseUpdate(parameters_.architecture().matrixShape(matrix).name);
+}
+
+void Optimiser::refuseUpdate(const std::string& name) const {
+  throw Failure::stage("step " + std::to_string(update_.step) + " made " + name +
                        " non-finite; lower the learning rate and start afresh");
 }
 

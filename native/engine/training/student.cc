@@ -2,46 +2,63 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
-#include "model/inference.h"
-#include "model/linear.h"
 #include "support/failure.h"
-#include "training/export.h"
-#include "training/loss.h"
+#include "training/absmean_parameters.h"
+#include "training/ladder_parameters.h"
 
 namespace tritium {
+namespace {
+
+std::unique_ptr<Parameters> makeParameters(Arena& arena, Processor& processor, Decoder& decoder,
+                                           const QuantiserSettings& quantiser) {
+  if (quantiser.kind == QuantiserSettings::Kind::kLadder) {
+    return std::make_unique<LadderParameters>(arena, processor, decoder, quantiser.gainRate);
+  }
+  return std::make_unique<AbsmeanParameters>(arena, processor, decoder, quantiser.planes);
+}
+
+void requireFinite(double value, const std::string& name, uint64_t step) {
+  if (std::isfinite(value)) return;
+  throw Failure::stage("the " + name + " at step " + std::to_string(step) +
+                       " is not finite; lower the learning rate, or rebuild the teacher cache");
+}
+
+}  // namespace
 
 Student::Student(Arena::Mode mode, Processor& processor, const Architecture& architecture,
                  const TrainingSettings& settings)
-    : processor_(processor),
+    : settings_(settings),
       arena_(mode),
       decoder_(arena_, architecture),
-      parameters_(arena_, processor, decoder_, settings.planes),
-      tape_(arena_, architecture, settings.seqLen, settings.recomputeActivations),
-      headInput_(arena_.matrix(settings.seqLen, architecture.hidden)),
-      logits_(arena_.matrix(settings.seqLen, architecture.vocab)),
-      forward_(arena_, processor, decoder_, settings.seqLen),
-      optimiser_(arena_, processor, parameters_, settings.adam, settings.seqLen),
-      backward_(arena_, processor, decoder_, parameters_, forward_, optimiser_, settings.seqLen) {}
+      parameters_(makeParameters(arena_, processor, decoder_, settings.quantiser)),
+      teacher_(arena_, processor, settings.teacher, settings.seqLen, architecture.vocab),
+      optimiser_(arena_, processor, *parameters_, settings.seqLen,
+                 settings.windowsPerStep == 1 && !settings.clipNorm),
+      pass_(arena_, processor, decoder_, optimiser_, settings.seqLen, settings.recomputeActivations) {}
 
 Student::Student(Processor& processor, const ModelSource& source, const TrainingSettings& settings)
     : Student(Arena::Mode::kAllocate, processor, source.loaded(), settings) {
   decoder_.readConstants(source);
-  parameters_.load(source);
-  forward_.prepare();
+  parameters_->load(source);
+  teacher_.load();
+  pass_.prepare();
 }
 
 size_t Student::peakBytes(Processor& processor, const Architecture& architecture,
                           const TrainingSettings& settings) {
   const Student measured(Arena::Mode::kMeasure, processor, architecture, settings);
   // Outside the arenas: each thread's stack and its panel of rows being read, a matrix's export
-  // statistics, and the names and views of each layer.
+  // statistics or row offsets, a number for each tile, and the names and views of each layer.
   constexpr size_t kStackBytes = size_t{1} << 20;
   constexpr size_t kLayerBytes = size_t{16} << 10;
-  const size_t widest = architecture.widestInput();
+  const Architecture taught = settings.teacher.model ? settings.teacher.model->loaded() : architecture;
+  const size_t widest = std::max(architecture.widestInput(), taught.widestInput());
   const size_t heap = processor.pool.size() * (kStackBytes + 2 * kPanel * widest * sizeof(float)) +
                       std::max(widest, architecture.vocab) * sizeof(ExportStatistics) +
-                      architecture.layers * kLayerBytes;
+                      architecture.matrixRows() / WeightGradients::kTileRows * sizeof(double) +
+                      (architecture.layers + taught.layers) * kLayerBytes;
   return measured.arena_.bytes() + scoringBytes(processor, measured.decoder_, settings.seqLen) + heap;
 }
 
@@ -52,7 +69,7 @@ const Decoder& Student::decoder() const {
 
 const Parameters& Student::parameters() const {
   requireWhole();
-  return parameters_;
+  return *parameters_;
 }
 
 void Student::requireWhole() const {
@@ -61,74 +78,62 @@ void Student::requireWhole() const {
 }
 
 void Student::restore(uint64_t completedSteps, std::span<const StateRange> ranges) {
-  parameters_.checkCoverage(ranges);
+  parameters_->state().checkCoverage(ranges);
   whole_ = false;
-  parameters_.restore(ranges);
+  losses_.clear();
+  parameters_->restore(ranges);
   completedSteps_ = completedSteps;
   whole_ = true;
 }
 
-void Student::checkStep(uint64_t number, std::span<const uint32_t> tokens,
-                        std::span<const float> teacher) const {
+void Student::checkWindow(const Window& window, size_t index) const {
   requireWhole();
-  const std::string step = "step " + std::to_string(number);
-  if (number != completedSteps_ + 1) {
+  const std::string step = "step " + std::to_string(window.step);
+  if (window.step != completedSteps_ + 1) {
     throw Failure::stage(step + " is out of order; the next step is " + std::to_string(completedSteps_ + 1));
   }
-  if (tokens.size() != logits_.rows || teacher.size() != logits_.rows * logits_.cols) {
-    throw Failure::input(step + " has a window of the wrong size; give " + std::to_string(logits_.rows) +
-                         " tokens and a teacher row for each");
+  if (index != 0 && index != losses_.size()) {
+    throw Failure::stage(step + " was given its windows out of order; begin it again from the first");
   }
-  decoder_.checkTokens(tokens);
+  if (window.tokens.size() != settings_.seqLen) {
+    throw Failure::input(step + " has a window of the wrong size; give " + std::to_string(settings_.seqLen) +
+                         " tokens");
+  }
+  decoder_.checkTokens(window.tokens);
+  teacher_.check(window);
 }
 
-double Student::step(uint64_t number, float lr, std::span<const uint32_t> tokens,
-                     std::span<const float> teacher) {
-  checkStep(number, tokens, teacher);
+StepOutcome Student::takeWindow(const Window& window, size_t index, float lr) {
+  checkWindow(window, index);
+  losses_.resize(index);
+  const Matrix logits = pass_.forward(window.tokens);
+  const double loss = teacher_.compare(logits, window, settings_.windowsPerStep);
+  requireFinite(loss, "loss", window.step);
 
-  const size_t layers = decoder_.architecture.layers;
-  forward_.embed(tape_.stream(0), tokens);
-  runLayers(0, layers);
-  forward_.normalise(decoder_.finalNorm(), headInput_, tape_.stream(layers));
-  linearForward(processor_, {{decoder_.head(), logits_}}, headInput_);
-  const double loss = crossEntropy(processor_, logits_, teacher.data());
-  if (!std::isfinite(loss)) {
-    throw Failure::stage("the loss at step " + std::to_string(number) +
-                         " is not finite; lower the learning rate, or rebuild the teacher cache");
-  }
+  const bool last = index + 1 == settings_.windowsPerStep;
+  if (optimiser_.isFused()) whole_ = false;
+  optimiser_.beginWindow({settings_.adam, window.step, lr}, index == 0, last);
+  pass_.backward();
+  optimiser_.takeHeadAndEmbedding(logits, pass_.headInput(), {window.tokens, pass_.embeddingGradient()});
+  losses_.push_back(loss);
+  return last ? finishStep(window.step) : StepOutcome{loss, {}};
+}
 
+StepOutcome Student::finishStep(uint64_t number) {
+  const double loss =
+      std::accumulate(losses_.begin(), losses_.end(), 0.0) / static_cast<double>(losses_.size());
+  losses_.clear();
+  const double norm = optimiser_.isFused() ? 0 : optimiser_.gradientNorm();
+  requireFinite(norm, "gradient", number);
+
+  constexpr double kClipEpsilon = 1e-6;
   whole_ = false;
-  optimiser_.beginStep(number, lr);
-  descend(tokens);
+  optimiser_.finishStep(settings_.clipNorm
+                            ? static_cast<float>(std::min(1.0, *settings_.clipNorm / (norm + kClipEpsilon)))
+                            : 1);
   completedSteps_ = number;
   whole_ = true;
-  return loss;
-}
-
-void Student::runLayers(size_t first, size_t end) const {
-  for (size_t layer = first; layer < end; ++layer) {
-    forward_.runLayer(layer, tape_.stream(layer + 1), tape_.activations(layer), tape_.stream(layer));
-  }
-}
-
-void Student::descend(std::span<const uint32_t> tokens) {
-  const Architecture& architecture = decoder_.architecture;
-  backward_.runHead(logits_, tape_.stream(architecture.layers));
-  for (size_t layer = architecture.layers; layer-- > 0;) {
-    // No layer of the segment has been updated yet, so a replay gives the first pass's bits.
-    if (tape_.needsReplay(layer)) runLayers(tape_.segmentStart(layer), layer + 1);
-    backward_.runLayer(layer, tape_.activations(layer), tape_.stream(layer));
-  }
-
-  // The head comes last because, when tied, its one update needs the lookup's gradient too.
-  const Optimiser::Output head{architecture.headIndex(), logits_};
-  const Optimiser::Lookup lookup{tokens, backward_.streamGradient()};
-  if (architecture.tiedHead) {
-    optimiser_.update({head}, headInput_, lookup);
-  } else {
-    optimiser_.update({head}, headInput_);
-    optimiser_.updateEmbedding(lookup);
-  }
+  return {loss, settings_.clipNorm ? std::optional(norm) : std::nullopt};
 }
 
 }  // namespace tritium

@@ -1,19 +1,36 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <span>
 
-#include "training/backward.h"
 #include "training/optimiser.h"
-#include "training/parameters.h"
-#include "training/tape.h"
+#include "training/teacher.h"
+#include "training/window_pass.h"
 
 namespace tritium {
 
+struct QuantiserSettings {
+  enum class Kind { kAbsmean, kLadder };
+
+  Kind kind;
+  size_t planes;   // of absmean
+  float gainRate;  // of the ladder
+};
+
 struct TrainingSettings {
-  size_t planes;
+  QuantiserSettings quantiser;
+  TeacherSettings teacher;
+  size_t windowsPerStep;
+  std::optional<float> clipNorm;
   size_t seqLen;
   AdamSettings adam;
   bool recomputeActivations;
+};
+
+struct StepOutcome {
+  double loss;
+  std::optional<double> gradientNorm;
 };
 
 // A model in training, with all the memory that a step needs.
@@ -25,8 +42,9 @@ class Student {
   static size_t peakBytes(Processor& processor, const Architecture& architecture,
                           const TrainingSettings& settings);
 
-  // tokens[seqLen], teacher[seqLen x vocab]. Returns the loss before the update.
-  double step(uint64_t number, float lr, std::span<const uint32_t> tokens, std::span<const float> teacher);
+  // Takes a step's windows in order, and a step may always begin again from its first. Only the last
+  // changes the student, and its outcome is the step's.
+  StepOutcome takeWindow(const Window& window, size_t index, float lr);
   void restore(uint64_t completedSteps, std::span<const StateRange> ranges);
 
   // Both refuse while the state is half changed.
@@ -38,21 +56,18 @@ class Student {
           const TrainingSettings& settings);
 
   void requireWhole() const;
-  void checkStep(uint64_t number, std::span<const uint32_t> tokens, std::span<const float> teacher) const;
-  void runLayers(size_t first, size_t end) const;
-  void descend(std::span<const uint32_t> tokens);
+  void checkWindow(const Window& window, size_t index) const;
+  StepOutcome finishStep(uint64_t number);
 
-  Processor& processor_;
+  TrainingSettings settings_;
   Arena arena_;
   Decoder decoder_;
-  Parameters parameters_;
-  Tape tape_;
-  Matrix headInput_;
-  Matrix logits_;  // then their gradient
-  ForwardPass forward_;
+  std::unique_ptr<Parameters> parameters_;
+  Teacher teacher_;
   Optimiser optimiser_;
-  BackwardPass backward_;
+  WindowPass pass_;
   uint64_t completedSteps_ = 0;
+  std::vector<double> losses_;  // of the next step's windows so far
   bool whole_ = true;
 };
 

@@ -8,6 +8,7 @@ import type {
   ModelSource,
   StateRange,
   StepInput,
+  StepResult,
   TrainingSettings,
 } from './engine.js';
 
@@ -23,6 +24,12 @@ type Tokens = readonly number[];
 type Moment = Pick<StepInput, 'step' | 'lr'>;
 type AdamArrays = Readonly<Record<'masters' | 'm' | 'v' | 'gradient', Float32Array>>;
 
+/** Whole windows of `length` tokens, which pass through the matrices together. */
+export interface Batch {
+  readonly tokens: Tokens;
+  readonly length: number;
+}
+
 export interface EngineAddon {
   /** Those that this processor can run, fastest first. */
   instructionSets(): [string, ...string[]];
@@ -31,10 +38,23 @@ export interface EngineAddon {
   loadStudent(engine: EngineHandle, model: ModelSource, settings: TrainingSettings): Promise<ModelHandle>;
   studentBytes(engine: EngineHandle, model: ModelSource, settings: TrainingSettings): number;
   score(model: ModelHandle, tokens: Tokens): Promise<number>;
-  /** `tokens` holds whole windows of `length`, which pass through the matrices together. */
-  predict(model: ModelHandle, tokens: Tokens, length: number, target: FilePosition): Promise<void>;
-  /** `teacher` is read in place, so it must not change until the loss arrives. */
-  step(model: ModelHandle, input: Moment & { tokens: Tokens }, teacher: Float32Array): Promise<number>;
+  predict(model: ModelHandle, batch: Batch, target: FilePosition): Promise<void>;
+  sample(
+    model: ModelHandle,
+    batch: Batch & { draws: readonly number[] },
+    entries: number,
+    target: FilePosition,
+  ): Promise<void>;
+  logitsAfter(model: ModelHandle, tokens: Tokens): Promise<Float32Array>;
+  /**
+   * Takes a step's windows in order. The last one updates the student, and its reply is the step's.
+   * `cached` is read in place, so it must not change until the reply arrives.
+   */
+  step(
+    model: ModelHandle,
+    input: Moment & { window: number; tokens: Tokens },
+    cached: Float32Array,
+  ): Promise<Pick<StepResult, 'loss' | 'gradientNorm'>>;
   save(model: ModelHandle, ranges: readonly StateRange[]): Promise<void>;
   restore(model: ModelHandle, step: number, ranges: readonly StateRange[]): Promise<void>;
   exportRows(model: ModelHandle, targets: readonly FilePosition[]): Promise<ExportStatistics>;

@@ -161,6 +161,15 @@ export interface FixedModel extends Scorer {
   writeSamples(windows: readonly SampledWindow[], entries: number, target: FilePosition): Promise<void>;
 }
 
+/** A fixed model that can continue a text. Only the native engine has these. */
+export interface GeneratingModel extends FixedModel {
+  /**
+   * The logits of the token after these. It keeps the keys and values of the previous call's tokens, and
+   * computes only what follows the prefix that both share.
+   */
+  logitsAfter(tokens: readonly number[]): Promise<Float32Array>;
+}
+
 /** Masters and moments. It scores through the planes that training uses. */
 export interface Student extends Scorer {
   /** Replaces the state with a checkpoint's. The next step is `step + 1`. */

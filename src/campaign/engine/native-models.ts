@@ -1,36 +1,29 @@
-import { callAddon, type ModelHandle } from './addon.js';
-import type {
-  ExportStatistics,
-  FilePosition,
-  FixedModel,
-  Scorer,
-  StateRange,
-  StepInput,
-  StepResult,
-  Student,
-} from './engine.js';
-import { allocateTeacherWindow, readTeacherWindow } from './teacher-window.js';
+import { TritiumError } from '../../events/errors.js';
+import { type Batch, callAddon, type ModelHandle } from './addon.js';
+import type { FilePosition, GeneratingModel, SampledWindow, Scorer } from './engine.js';
+import { SAMPLE_BYTES } from './teacher-window.js';
 
 type Window = readonly number[];
 
 /** Enough tokens to repay reading the weights, and few enough that their activations stay in cache. */
 const BATCH_TOKENS = 256;
 
-/** Groups consecutive windows of one length. */
-function* batches(windows: readonly Window[]): Generator<{ tokens: number[]; length: number }> {
-  let batch: { tokens: number[]; length: number } | undefined;
+/** Groups consecutive windows of one length. `start` counts the tokens before a batch. */
+function* batches(windows: readonly Window[]): Generator<Batch & { start: number }> {
+  let batch: { tokens: number[]; length: number; start: number } | undefined;
   for (const window of windows) {
     if (batch?.length === window.length && batch.tokens.length + window.length <= BATCH_TOKENS) {
       batch.tokens.push(...window);
       continue;
     }
     if (batch) yield batch;
-    batch = { tokens: [...window], length: window.length };
+    const start: number = batch ? batch.start + batch.tokens.length : 0;
+    batch = { tokens: [...window], length: window.length, start };
   }
   if (batch) yield batch;
 }
 
-class NativeScorer implements Scorer {
+export class NativeScorer implements Scorer {
   constructor(protected readonly model: ModelHandle) {}
 
   scoreWindow(tokens: Window): Promise<number> {
@@ -42,7 +35,7 @@ class NativeScorer implements Scorer {
   }
 }
 
-export class NativeFixedModel extends NativeScorer implements FixedModel {
+export class NativeFixedModel extends NativeScorer implements GeneratingModel {
   constructor(
     model: ModelHandle,
     private readonly vocab: number,
@@ -50,71 +43,33 @@ export class NativeFixedModel extends NativeScorer implements FixedModel {
     super(model);
   }
 
-  async writeProbabilities(windows: readonly Window[], target: FilePosition): Promise<void> {
-    let offset = target.offset;
-    for (const { tokens, length } of batches(windows)) {
-      await callAddon((addon) => addon.predict(this.model, tokens, length, { path: target.path, offset }));
-      offset += tokens.length * this.vocab * Float32Array.BYTES_PER_ELEMENT;
+  async writeProbabilities(windows: readonly Window[], { path, offset }: FilePosition): Promise<void> {
+    for (const batch of batches(windows)) {
+      const target = { path, offset: offset + batch.start * this.vocab * Float32Array.BYTES_PER_ELEMENT };
+      await callAddon((addon) => addon.predict(this.model, batch, target));
     }
   }
 
-  writeSamples(): Promise<void> {
-    return Promise.reject(new Error('the native engine cannot sample a teacher yet'));
-  }
-}
-
-export class NativeStudent extends NativeScorer implements Student {
-  /** The one teacher window. A step holds it from the read to the end of the update. */
-  private window: Float32Array | undefined;
-  private stepping = false;
-
-  constructor(
-    model: ModelHandle,
-    private readonly windowElements: number,
-  ) {
-    super(model);
-  }
-
-  async *train(steps: Iterable<StepInput>): AsyncIterable<StepResult> {
-    for (const input of steps) yield await this.takeStep(input);
-  }
-
-  restore(step: number, ranges: readonly StateRange[]): Promise<void> {
-    return callAddon((addon) => addon.restore(this.model, step, ranges));
-  }
-
-  save(ranges: readonly StateRange[]): Promise<void> {
-    return callAddon((addon) => addon.save(this.model, ranges));
-  }
-
-  exportPlanes(targets: readonly FilePosition[]): Promise<ExportStatistics> {
-    return callAddon((addon) => addon.exportRows(this.model, targets));
-  }
-
-  override close(): Promise<void> {
-    this.window = undefined;
-    return super.close();
-  }
-
-  private async takeStep(input: StepInput): Promise<StepResult> {
-    if (this.stepping) throw new Error('this student is in the middle of another step');
-    const window = (this.window ??= allocateTeacherWindow(this.windowElements));
-    this.stepping = true;
-    try {
-      const started = performance.now();
-      const {
-        step,
-        lr,
-        windows: [only],
-      } = input;
-      if (!only?.teacher || input.windows.length > 1) throw new Error('a step takes one cached window');
-      await readTeacherWindow(step, only.teacher, window);
-      const loss = await callAddon((addon) =>
-        addon.step(this.model, { step, lr, tokens: only.tokens }, window),
+  async writeSamples(
+    windows: readonly SampledWindow[],
+    entries: number,
+    { path, offset }: FilePosition,
+  ): Promise<void> {
+    if (windows.some(({ tokens, draws }) => tokens.length !== draws.length)) {
+      throw new TritiumError(
+        'input',
+        'a window has more or fewer draws than tokens; give one draw for each token',
       );
-      return { step: input.step, loss, elapsedMs: performance.now() - started };
-    } finally {
-      this.stepping = false;
     }
+    const allDraws = windows.flatMap(({ draws }) => draws);
+    for (const batch of batches(windows.map(({ tokens }) => tokens))) {
+      const draws = allDraws.slice(batch.start, batch.start + batch.tokens.length);
+      const target = { path, offset: offset + batch.start * entries * SAMPLE_BYTES };
+      await callAddon((addon) => addon.sample(this.model, { ...batch, draws }, entries, target));
+    }
+  }
+
+  logitsAfter(tokens: Window): Promise<Float32Array> {
+    return callAddon((addon) => addon.logitsAfter(this.model, tokens));
   }
 }

@@ -2,8 +2,10 @@
 import { TritiumError } from '../../events/errors.js';
 import { callAddon, engineAddon, type EngineHandle } from './addon.js';
 import { usableCores } from './cores.js';
-import type { Engine, ModelSource, TrainingSettings } from './engine.js';
-import { NativeFixedModel, NativeStudent } from './native-models.js';
+import type { Engine, GeneratingModel } from './engine.js';
+import { NativeFixedModel } from './native-models.js';
+import { NativeStudent } from './native-student.js';
+import { windowFormat } from './teacher-window.js';
 
 /** Raise this with any change to the order or rounding of the engine's arithmetic. */
 const NUMERICS = 1;
@@ -16,6 +18,10 @@ export interface NativeEngineOptions {
   readonly threads?: number;
   /** By default `$TRITIUM_ISA`, else the first of `instructionSets()`. */
   readonly instructionSet?: string;
+}
+
+export interface NativeEngine extends Engine {
+  loadFixed(...given: Parameters<Engine['loadFixed']>): Promise<GeneratingModel>;
 }
 
 /** Those that this processor can run, fastest first. All give the same bits. */
@@ -46,11 +52,7 @@ function chooseInstructionSet(options: NativeEngineOptions): string {
   );
 }
 
-function windowElements(model: ModelSource, settings: TrainingSettings): number {
-  return settings.seqLen * model.architecture.vocab;
-}
-
-export function createNativeEngine(options: NativeEngineOptions = {}): Engine {
+export function createNativeEngine(options: NativeEngineOptions = {}): NativeEngine {
   const threads = chooseThreads(options);
   const instructionSet = chooseInstructionSet(options);
   let started: EngineHandle | undefined;
@@ -66,12 +68,16 @@ export function createNativeEngine(options: NativeEngineOptions = {}): Engine {
 
     async loadStudent(model, settings) {
       const handle = await callAddon((addon) => addon.loadStudent(engine(), model, settings));
-      return new NativeStudent(handle, windowElements(model, settings));
+      return new NativeStudent(handle, settings.windowsPerStep, windowFormat(model, settings));
+    },
+
+    calibrate() {
+      throw new Error('the native engine cannot calibrate yet');
     },
 
     async studentBytes(model, settings) {
       const native = await callAddon((addon) => addon.studentBytes(engine(), model, settings));
-      return native + windowElements(model, settings) * Float32Array.BYTES_PER_ELEMENT + NODE_GROWTH_BYTES;
+      return native + (windowFormat(model, settings)?.bytes ?? 0) + NODE_GROWTH_BYTES;
     },
   };
 }

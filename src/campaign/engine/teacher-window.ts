@@ -1,19 +1,41 @@
 import { open } from 'node:fs/promises';
 import { expectedFailure, TritiumError } from '../../events/errors.js';
 import { BulkHasher } from '../../platform/hashing.js';
-import type { StepWindow } from './engine.js';
+import type { ModelSource, StepWindow, TrainingSettings } from './engine.js';
 
 type CachedWindow = NonNullable<StepWindow['teacher']>;
 
-const DIGEST_DOMAIN = 'tritium-teacher-probability-window-v1';
+/** A u32 token and an f32 weight. */
+export const SAMPLE_BYTES = 8;
 /** Each piece is hashed while it is still in cache, and the event loop turns between pieces. */
 const PIECE_BYTES = 1 << 21;
 
-export function allocateTeacherWindow(elements: number): Float32Array {
+/** The size of a cached window, and what its digest covers before its bytes. */
+export interface WindowFormat {
+  readonly bytes: number;
+  readonly domain: string;
+  readonly declaredLength: number;
+}
+
+/** Null for a live teacher. */
+export function windowFormat(model: ModelSource, { teacher, seqLen }: TrainingSettings): WindowFormat | null {
+  if (teacher.kind === 'live') return null;
+  if (teacher.kind === 'sparse') {
+    const bytes = seqLen * teacher.entries * SAMPLE_BYTES;
+    return { bytes, domain: 'tritium-teacher-sample-window-v1', declaredLength: bytes };
+  }
+  const elements = seqLen * model.architecture.vocab;
+  return {
+    bytes: elements * Float32Array.BYTES_PER_ELEMENT,
+    domain: 'tritium-teacher-probability-window-v1',
+    declaredLength: elements,
+  };
+}
+
+function allocate(bytes: number): Float32Array {
   try {
-    return new Float32Array(elements);
+    return new Float32Array(bytes / Float32Array.BYTES_PER_ELEMENT);
   } catch (cause) {
-    const bytes = elements * Float32Array.BYTES_PER_ELEMENT;
     throw new TritiumError(
       'stage',
       `could not allocate ${bytes} bytes of memory for a teacher window; free some, or use shorter windows`,
@@ -22,43 +44,47 @@ export function allocateTeacherWindow(elements: number): Float32Array {
   }
 }
 
-/** Returns the digest of the bytes that it read into `window`. */
-async function readAndDigest(step: number, teacher: CachedWindow, window: Float32Array): Promise<string> {
-  const hasher = new BulkHasher().update(DIGEST_DOMAIN).update(BigUint64Array.of(BigInt(window.length)));
-  const file = await open(teacher.path, 'r');
-  try {
-    for (let done = 0; done < window.byteLength;) {
-      const length = Math.min(PIECE_BYTES, window.byteLength - done);
-      const piece = new Uint8Array(window.buffer, window.byteOffset + done, length);
-      const { bytesRead } = await file.read(piece, 0, piece.length, teacher.offset + done);
-      if (bytesRead === 0) {
-        throw new TritiumError(
-          'altered',
-          `${teacher.path} ends inside the teacher window of step ${step}; restore or rebuild the teacher cache`,
-        );
-      }
-      hasher.update(piece.subarray(0, bytesRead));
-      done += bytesRead;
-    }
-  } finally {
-    await file.close();
-  }
-  return hasher.hex();
-}
+/** Reads cached windows, each into the memory of the last. */
+export class TeacherWindowReader {
+  private readonly window: Float32Array;
 
-/** Fills `window` with a step's teacher probabilities, and checks the digest of those very bytes. */
-export async function readTeacherWindow(
-  step: number,
-  teacher: CachedWindow,
-  window: Float32Array,
-): Promise<void> {
-  const digest = await readAndDigest(step, teacher, window).catch((error: unknown) => {
-    const failure = expectedFailure(error);
-    throw failure ? new TritiumError(failure.kind, failure.message, { cause: error }) : error;
-  });
-  if (digest === teacher.digest) return;
-  throw new TritiumError(
-    'altered',
-    `${teacher.path}: the teacher window of step ${step} has changed; restore or rebuild the teacher cache`,
-  );
+  constructor(private readonly format: WindowFormat) {
+    this.window = allocate(format.bytes);
+  }
+
+  /** Checks the digest of the very bytes that it returns. */
+  async read(step: number, teacher: CachedWindow): Promise<Float32Array> {
+    const digest = await this.readAndDigest(step, teacher).catch((error: unknown) => {
+      const failure = expectedFailure(error);
+      throw failure ? new TritiumError(failure.kind, failure.message, { cause: error }) : error;
+    });
+    if (digest === teacher.digest) return this.window;
+    throw new TritiumError(
+      'altered',
+      `${teacher.path}: the teacher window of step ${step} has changed; restore or rebuild the teacher cache`,
+    );
+  }
+
+  private async readAndDigest(step: number, teacher: CachedWindow): Promise<string> {
+    const { bytes, domain, declaredLength } = this.format;
+    const hasher = new BulkHasher().update(domain).update(BigUint64Array.of(BigInt(declaredLength)));
+    const file = await open(teacher.path, 'r');
+    try {
+      for (let done = 0; done < bytes;) {
+        const piece = new Uint8Array(this.window.buffer, done, Math.min(PIECE_BYTES, bytes - done));
+        const { bytesRead } = await file.read(piece, 0, piece.length, teacher.offset + done);
+        if (bytesRead === 0) {
+          throw new TritiumError(
+            'altered',
+            `${teacher.path} ends inside the teacher window of step ${step}; restore or rebuild the teacher cache`,
+          );
+        }
+        hasher.update(piece.subarray(0, bytesRead));
+        done += bytesRead;
+      }
+    } finally {
+      await file.close();
+    }
+    return hasher.hex();
+  }
 }

@@ -34,15 +34,23 @@ export async function probabilitiesOf(model, windows) {
   return readFloats(path, 5);
 }
 
-export async function lossesOf(student, steps) {
-  const losses = [];
-  for await (const { loss } of student.train(steps)) losses.push(loss);
-  return losses;
+export async function resultsOf(student, steps) {
+  const results = [];
+  for await (const result of student.train(steps)) results.push(result);
+  return results;
 }
 
-/** Ranges that cut each state array into `shards` files. */
-export function stateRanges(architecture, shards = 1) {
-  const elements = matricesOf(architecture).reduce((total, { rows, cols }) => total + rows * cols, 0);
+export async function lossesOf(student, steps) {
+  return (await resultsOf(student, steps)).map(({ loss }) => loss);
+}
+
+/** Ranges that cut each state array into `shards` files. A ladder student has `gains` too. */
+export function stateRanges(architecture, shards = 1, gains = []) {
+  const counts = [
+    ...matricesOf(architecture).map(({ rows, cols }) => rows * cols),
+    ...gains.map(({ count }) => count),
+  ];
+  const elements = counts.reduce((total, count) => total + count);
   const chunk = Math.ceil(elements / shards);
   return ARRAYS.flatMap((array) =>
     Array.from({ length: shards }, (_, shard) => {
@@ -53,8 +61,8 @@ export function stateRanges(architecture, shards = 1) {
 }
 
 /** `{masters, m, v}` */
-export async function stateOf(student, architecture) {
-  const ranges = stateRanges(architecture);
+export async function stateOf(student, architecture, gains = []) {
+  const ranges = stateRanges(architecture, 1, gains);
   await student.save(ranges);
   return Object.fromEntries(ranges.map(({ array, path, offset }) => [array, readFloats(path, offset)]));
 }

@@ -86,6 +86,12 @@ export function matricesOf(architecture) {
   }));
 }
 
+/** The norms that a ladder student trains, in the order of its state. */
+export function streamNormsOf(architecture) {
+  const entries = [['input_layernorm.weight'], ['post_attention_layernorm.weight']];
+  return [...perLayer(architecture, entries).flat(), 'model.norm.weight'];
+}
+
 function vectorsOf(architecture) {
   const { hidden, heads, kvHeads, headDim, qkvBias, qkNorm } = architecture;
   const biases = Object.entries({ q: heads, k: kvHeads, v: kvHeads });
@@ -117,16 +123,29 @@ export function writeModel(geometry, valuesOf = generatedValues, encoding = 'f32
   return { architecture, tensors };
 }
 
-/** The `teacher` of a step's window, for these probabilities. */
-export function writeTeacher(probabilities) {
+function writeWindow(domain, length, values) {
   const digest = new BulkHasher()
-    .update('tritium-teacher-probability-window-v1')
-    .update(BigUint64Array.of(BigInt(probabilities.length)))
-    .update(probabilities)
+    .update(domain)
+    .update(BigUint64Array.of(BigInt(length)))
+    .update(values)
     .hex();
   const path = scratchFile('???');
-  appendFileSync(path, bytesOf(probabilities));
+  appendFileSync(path, bytesOf(values));
   return { path, offset: 3, digest };
+}
+
+/** The `teacher` of a step's window, for these probabilities. */
+export function writeTeacher(probabilities) {
+  return writeWindow('tritium-teacher-probability-window-v1', probabilities.length, probabilities);
+}
+
+export function writeSparseTeacher(tokens, weights) {
+  const bytes = Buffer.alloc(8 * tokens.length);
+  tokens.forEach((token, index) => {
+    bytes.writeUInt32LE(token, 8 * index);
+    bytes.writeFloatLE(weights[index], 8 * index + 4);
+  });
+  return writeWindow('tritium-teacher-sample-window-v1', bytes.length, bytes);
 }
 
 /** A window whose first token recurs, so that two positions share an embedding row. */
@@ -136,20 +155,27 @@ export function generatedTokens(vocab, length, step = 1) {
 }
 
 /** Teacher rows sum to only about one. */
-function generatedWindow(vocab, length, number) {
-  const teacher = uniform(`teacher ${number}`, length * vocab).map((mass) => (3 * mass * mass) / vocab);
-  return { tokens: generatedTokens(vocab, length, number), teacher: writeTeacher(teacher) };
+function generatedWindow(vocab, length, number, entries) {
+  const width = entries ?? vocab;
+  const weights = uniform(`teacher ${number}`, length * width).map((mass) => (3 * mass * mass) / width);
+  const teacher = entries
+    ? writeSparseTeacher(
+        noise(`sampled ${number}`, weights.length).map((bits) => bits % vocab),
+        weights,
+      )
+    : writeTeacher(weights);
+  return { tokens: generatedTokens(vocab, length, number), teacher };
 }
 
 export const DEFAULT_LR = 0.002;
 
-/** The inputs of steps 1 to `count`. */
-export function generatedSteps(vocab, length, count, { lr = DEFAULT_LR, windowsPerStep = 1 } = {}) {
+/** The inputs of steps 1 to `count`. With `entries` the teacher is sparse. */
+export function generatedSteps(vocab, length, count, { lr = DEFAULT_LR, windowsPerStep = 1, entries } = {}) {
   return Array.from({ length: count }, (_, index) => ({
     step: index + 1,
     lr,
     windows: Array.from({ length: windowsPerStep }, (_, window) =>
-      generatedWindow(vocab, length, index * windowsPerStep + window + 1),
+      generatedWindow(vocab, length, index * windowsPerStep + window + 1, entries),
     ),
   }));
 }

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "kernels/processor.h"
+#include "model/ladder.h"
+#include "model/source.h"
+#include "model/weights.h"
+
+namespace tritium {
+
+// A byte for each weight's level, and for each row its planes and its scale.
+class LadderWeights final : public Weights {
+ public:
+  LadderWeights(Arena& arena, size_t rowCount, size_t colCount);
+
+  // Reads either ladder encoding. masters[rows x cols], unless it is null, receives the file's.
+  void load(Processor& processor, const ModelSource& source, size_t index, float* masters);
+
+  // Clamps masters[cols] to what the row's planes reach, and rounds them to its levels.
+  void setLevels(const Kernels& kernels, size_t row, float* masters) {
+    kernels.roundLevels(levels_, row, masters, cols, top(row));
+  }
+  float* scales() const { return levels_.scales; }
+  std::span<const uint8_t> planes() const { return {planes_, rows}; }
+  float top(size_t row) const { return topLevel(planes_[row]); }
+
+  const float* transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
+                               size_t count) const override;
+  void expand(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
+
+ private:
+  PackedLevels levels_;
+  uint8_t* planes_;
+};
+
+}  // namespace tritium

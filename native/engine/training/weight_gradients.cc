@@ -1,0 +1,42 @@
+#include "training/weight_gradients.h"
+
+#include <algorithm>
+
+#include "support/numbers.h"
+
+namespace tritium {
+
+WeightGradients::WeightGradients(Arena& arena, Processor& processor, size_t tokens, size_t widestInput)
+    : processor_(processor),
+      tokens_(tokens),
+      inputPanels_(arena.take<float>(tokens * roundUp(widestInput, kPanel))) {
+  for (size_t thread = 0; thread < processor.pool.size(); ++thread) {
+    packedGradients_.push_back({arena.take<float>(tokens * kTileRows), tokens, kTileRows, kTileRows});
+  }
+}
+
+Matrix WeightGradients::inputPanel(size_t col, size_t cols) const {
+  return {inputPanels_ + col * tokens_, tokens_, std::min(kPanel, cols - col), kPanel};
+}
+
+void WeightGradients::setInput(Matrix input) const {
+  processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
+    for (size_t col = 0; col < input.cols; col += kPanel) {
+      const Matrix panel = inputPanel(col, input.cols);
+      std::copy_n(input.row(token) + col, panel.cols, panel.row(token));
+    }
+  });
+}
+
+void WeightGradients::compute(Matrix tile, Matrix outputGradients, Mode mode, size_t thread) const {
+  const Matrix packed = packedGradients_[thread];
+  for (size_t token = 0; token < tokens_; ++token) {
+    std::copy_n(outputGradients.row(token), tile.rows, packed.row(token));
+  }
+  for (size_t col = 0; col < tile.cols; col += kPanel) {
+    const Matrix panel = inputPanel(col, tile.cols);
+    multiplyTransposed(processor_.kernels, tile.colRange(col, panel.cols), packed, panel, mode);
+  }
+}
+
+}  // namespace tritium
