@@ -35,6 +35,24 @@ export function checkFixedMemory(model: Dimensions, naivePlanes?: number, memory
   );
 }
 
+/** Why such a student does not fit, if it does not. */
+async function shortage(
+  engine: Engine,
+  student: ModelSource,
+  settings: TrainingSettings,
+  memory: number,
+): Promise<string | undefined> {
+  const smaller = 'lower seq_len, growth or the size of the model';
+  const gpu = await engine.studentGpuNeed?.(student, settings);
+  if (gpu && gpu.needed > gpu.free) {
+    const offload = settings.statePolicy === 'resident' ? 'set state_policy to "host-offload", ' : '';
+    return `training needs ${sizeText(gpu.needed)} on the GPU, but ${sizeText(gpu.free)} is free; ${offload}free some, or ${smaller}`;
+  }
+  const needed = RUNTIME_BYTES + (await engine.studentBytes(student, settings));
+  if (needed <= memory) return undefined;
+  return `training needs ${sizeText(needed)} of memory, but ${sizeText(memory)} is available; free some, or ${smaller}`;
+}
+
 /** Activations are recomputed only where that is what makes the student fit, or where the config says. */
 export async function fittingSettings(
   engine: Engine,
@@ -43,16 +61,15 @@ export async function fittingSettings(
   memory = availableMemory(),
 ): Promise<TrainingSettings> {
   const choices = { auto: [false, true], always: [true], never: [false] }[params.recompute_activations];
-  let needed = 0;
+  // Before and after training, one rank stands for any of them.
+  const ranks = (await engine.identify()).ranks?.length;
+  let problem: string | undefined;
   for (const recomputeActivations of choices) {
-    const settings = trainingSettings(params, { teacher, recomputeActivations });
-    needed = RUNTIME_BYTES + (await engine.studentBytes(student, settings));
-    if (needed <= memory) return settings;
+    const settings = trainingSettings(params, { teacher, recomputeActivations }, ranks);
+    problem = await shortage(engine, student, settings, memory);
+    if (problem === undefined) return settings;
   }
-  throw new TritiumError(
-    'input',
-    `training needs ${sizeText(needed)} of memory, but ${sizeText(memory)} is available; free some, or lower seq_len, growth or the size of the model`,
-  );
+  throw new TritiumError('input', String(problem));
 }
 
 export interface DiskNeed {

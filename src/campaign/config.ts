@@ -3,6 +3,8 @@ import { z } from 'zod';
 import { DECAYS, PACKED_COMPUTE_MODES, RECOMPUTE_MODES, STATE_POLICIES } from '../events/campaign/params.js';
 import { conform, parseJson } from '../formats/strict-json.js';
 import { budgetSchema } from '../plan/budget-schema.js';
+import { slurmChoice } from '../plan/slurm-schema.js';
+import { contradictionIn, ENGINE_KEYS } from './engine/request.js';
 import { closedObject, oneOf, positiveFloat, singleFloat, wholeNumber } from './field-schemas.js';
 
 export const MAX_PLANES = 3;
@@ -47,10 +49,6 @@ const quantiser = closedObject({
 
 const notAField = { error: 'must be the name of a field, in quotes' };
 
-const needsGpu = z
-  .null({ error: 'asks for a GPU, but this release trains only on the CPU; remove the key' })
-  .optional();
-
 const configSchema = closedObject({
   model_dir: path,
   corpus: path,
@@ -71,8 +69,8 @@ const configSchema = closedObject({
   growth: closedObject({ intermediate_size: wholeNumber(1), seed })
     .nullable()
     .default(null),
-  cuda_device: needsGpu,
-  distributed: needsGpu,
+  ...ENGINE_KEYS,
+  slurm: slurmChoice.transform((choice) => choice || undefined).optional(),
   budget: budgetSchema.optional(),
   keep_checkpoints: wholeNumber(1).default(2),
   recompute_activations: oneOf(RECOMPUTE_MODES).default('auto'),
@@ -106,6 +104,10 @@ const configSchema = closedObject({
   .refine((config) => config.validate_every === undefined || config.validation_corpus !== undefined, {
     path: ['validate_every'],
     error: 'needs a validation_corpus; add one, or remove the key',
+  })
+  .superRefine((config, context) => {
+    const contradiction = contradictionIn(config);
+    if (contradiction) context.addIssue({ code: 'custom', ...contradiction });
   });
 
 export type CampaignConfig = z.infer<typeof configSchema>;

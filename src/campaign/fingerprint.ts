@@ -3,6 +3,7 @@ import type { CampaignParams } from '../events/campaign/params.js';
 import type { CampaignRecord } from '../events/campaign/records.js';
 import { canonicalJson } from '../events/canonical.js';
 import { bareHex, bareHexes, optionalHex, studentOf } from '../projections/campaign/figures.js';
+import { worldSize } from '../projections/campaign/ranks.js';
 import { windowPartition } from '../projections/campaign/schedule.js';
 import { matricesOf } from '../projections/campaign/tensors.js';
 import { blake3Hex } from '../proofs/chain.js';
@@ -20,10 +21,11 @@ export interface PlanSidecar extends Record<string, unknown> {
 export function planSidecar(params: CampaignParams, findings: Findings, growth: GrowthReceipt): PlanSidecar {
   const { digests } = findings;
   const { lr, beta1, beta2, eps, weight_decay } = params.adam;
+  const ranks = worldSize(params.engine);
   const plan = {
     format: SIDECAR_FORMAT,
     engine: findings.engine,
-    gpu_models: [],
+    gpu_models: findings.gpu_model ? Array.from({ length: ranks }, () => findings.gpu_model) : [],
     model_config_file_digest: bareHex(digests.model_config_file),
     source_model_digest: bareHex(digests.source_model),
     initial_student_digest: bareHex(digests.initial_student_model),
@@ -42,7 +44,7 @@ export function planSidecar(params: CampaignParams, findings: Findings, growth: 
     salt_planes: params.salt_planes,
     state_policy: params.state_policy,
     packed_compute: params.packed_compute,
-    world_size: 1,
+    world_size: ranks,
     window_partition: windowPartition(params),
     adam_f32_bits: [...new Uint32Array(Float32Array.of(lr, beta1, beta2, eps, weight_decay).buffer)],
     activation_checkpoint_policy: `sqrt_depth:${findings.source.layers}`,

@@ -1,12 +1,11 @@
 /** A campaign's settings in the engine's terms. */
 import type { CampaignParams } from '../events/campaign/params.js';
 import type { Samples } from '../formats/teacher-cache.js';
-import { windowsPerStep } from '../projections/campaign/schedule.js';
 import type { Teacher, TrainingSettings } from './engine/engine.js';
 import { modelSource, type Model } from './model/model.js';
 
 /** A config has these too. */
-export type Settings = Omit<CampaignParams, 'version' | 'from_config'>;
+export type Settings = Omit<CampaignParams, 'version' | 'from_config' | 'engine'>;
 
 export function teacherOf(params: Settings, model: Model, samples: Samples | undefined): Teacher {
   if (params.teacher_cache === undefined) return { kind: 'live', model: modelSource(model) };
@@ -16,6 +15,7 @@ export function teacherOf(params: Settings, model: Model, samples: Samples | und
 export function trainingSettings(
   params: Settings,
   choices: Pick<TrainingSettings, 'teacher' | 'recomputeActivations'>,
+  ranks = 1,
 ): TrainingSettings {
   const { beta1, beta2, eps, weight_decay: weightDecay } = params.adam;
   return {
@@ -23,7 +23,7 @@ export function trainingSettings(
       ? { kind: 'ladder', gainRate: params.quantiser.gain_rate }
       : { kind: 'absmean', planes: params.salt_planes },
     seqLen: params.seq_len,
-    windowsPerStep: windowsPerStep(params),
+    windowsPerStep: ranks * (params.windows_per_step ?? 1),
     adam: { beta1, beta2, eps, weightDecay },
     clipNorm: params.clip_norm ?? null,
     compute: params.packed_compute,

@@ -1,9 +1,11 @@
 /** The recipe: a config file in, a frozen plan out. It loads no model and no corpus. */
 import { basename, dirname, join } from 'node:path';
+import type { TorchChoice } from '../events/campaign/gpu.js';
 import type { CampaignParams } from '../events/campaign/params.js';
 import { stageOf, type FrozenStage, type Submission } from '../events/frozen-plan.js';
 import { MANIFEST_FILE } from '../formats/checkpoint.js';
 import { NO_BUDGET } from '../plan/budget-schema.js';
+import type { WrittenSlurm } from '../plan/slurm-schema.js';
 import { makeFolder } from '../platform/durable-files.js';
 import { isLocked } from '../platform/locks.js';
 import { entryExists } from '../platform/paths.js';
@@ -23,6 +25,7 @@ import {
   type Place,
   type Places,
 } from './paths.js';
+import { resourcesOf } from './placement.js';
 import { refuseForeignFolder, SIDECAR_FILE, START_FILE, WINDOW_DIGESTS_FILE } from './run-folder.js';
 import { removeTemporaries } from './temporaries.js';
 
@@ -39,7 +42,7 @@ export function readCampaign(configPath: string): Campaign {
   return { configPath, text, config, places: campaignPlaces(config, configPath) };
 }
 
-function paramsOf({ config, places }: Campaign): CampaignParams {
+function paramsOf({ config, places }: Campaign, engine: TorchChoice | undefined): CampaignParams {
   const at = (place: Place) => pathFrom(places.checkpoint_dir.identity, place);
   return withoutUndefined({
     version: 1,
@@ -73,6 +76,7 @@ function paramsOf({ config, places }: Campaign): CampaignParams {
     validation_corpus: places.validation_corpus && at(places.validation_corpus),
     validate_every: places.validation_corpus && (config.validate_every ?? config.checkpoint_every),
     text_field: config.text_field,
+    engine,
   });
 }
 
@@ -83,7 +87,7 @@ const CALIBRATION: readonly Stage[] = [
   { name: 'score-calibrated' },
 ];
 
-function stagesOf(params: CampaignParams, inputs: string[]): FrozenStage[] {
+function stagesOf(params: CampaignParams, inputs: string[], slurm: WrittenSlurm | undefined): FrozenStage[] {
   const prepared = [SIDECAR_FILE, ...(params.teacher_cache === undefined ? [] : [WINDOW_DIGESTS_FILE])];
   const stages: Stage[] = [
     { name: 'prepare', outputs: prepared.map((path) => ({ path, atomic: false })) },
@@ -99,11 +103,16 @@ function stagesOf(params: CampaignParams, inputs: string[]): FrozenStage[] {
     const previous = stages[index - 1]?.name;
     const start = params.quantiser && ['train', 'export'].includes(stage.name) ? ['calibrate'] : [];
     const needs = previous === undefined ? [] : [...new Set(['prepare', ...start, previous])];
-    return stageOf({ run: ['{{tritium}}', 'campaign', 'stage', stage.name], needs, inputs, ...stage });
+    const run = ['{{tritium}}', 'campaign', 'stage', stage.name];
+    return stageOf({ run, needs, inputs, ...resourcesOf(stage.name, params.engine, slurm), ...stage });
   });
 }
 
-export function campaignSubmission(configPath: string, { fresh = false } = {}): Submission {
+/** `engine` is what `placeCampaign` chose. */
+export function campaignSubmission(
+  configPath: string,
+  { fresh = false, engine }: { readonly fresh?: boolean; readonly engine?: TorchChoice } = {},
+): Submission {
   const campaign = readCampaign(configPath);
   const { config, places } = campaign;
   const folder = places.checkpoint_dir.identity;
@@ -115,7 +124,7 @@ export function campaignSubmission(configPath: string, { fresh = false } = {}): 
   // Otherwise the daemon has the better answer: that an input was altered, or that a lock is held.
   if ((fresh || !hasBegun) && !lockPaths(places).some(isLocked)) checkInputsExist(places, configPath);
 
-  const params = paramsOf(campaign);
+  const params = paramsOf(campaign, engine);
   const inputs = inputsOf(params, places);
   makeFolder(folder);
   makeFolder(dirname(places.report.identity));
@@ -137,7 +146,7 @@ export function campaignSubmission(configPath: string, { fresh = false } = {}): 
       claims: [params.report],
       locks: [FOLDER_LOCK, lockBeside(params.report), lockBeside(params.artifact)],
       services: [],
-      stages: stagesOf(params, inputs),
+      stages: stagesOf(params, inputs, config.slurm),
     },
   };
 }

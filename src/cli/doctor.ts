@@ -1,3 +1,4 @@
+import { findPython } from '../campaign/engine/torch/python.js';
 import { visibleGpus } from '../daemon/devices.js';
 import { errorMessage, EXIT_STATUS } from '../events/errors.js';
 import {
@@ -55,6 +56,15 @@ async function gpuFinding(): Promise<Finding> {
   return { name: 'gpu', state: 'note', detail: 'none can be seen; prepare experiments with --device cpu' };
 }
 
+/** Campaigns run without it, so its lack is only a note. */
+async function engineFinding(): Promise<Finding> {
+  try {
+    return { name: 'engine', state: 'ok', detail: `${await findPython('cuda')} can run campaigns on GPUs` };
+  } catch (error) {
+    return { name: 'engine', state: 'note', detail: `only for campaigns on GPUs: ${errorMessage(error)}` };
+  }
+}
+
 export async function doctor(flags: JsonFlag & { python?: string; gymPython?: string }): Promise<void> {
   const checks = [
     nativeFinding(),
@@ -62,6 +72,7 @@ export async function doctor(flags: JsonFlag & { python?: string; gymPython?: st
       pythonFinding('trainer', flags.python),
       pythonFinding('gym', flags.gymPython),
       gpuFinding(),
+      engineFinding(),
     ])),
   ];
   const ok = checks.every(({ state }) => state !== 'missing');

@@ -17,6 +17,8 @@ export interface DriveOptions {
   /** The path of a predecessor's carry, and the verifier key that must have signed it. */
   readonly budgetCarry?: string;
   readonly carryKey?: string;
+  /** What stages get, instead of this process's. */
+  readonly environment?: NodeJS.ProcessEnv;
 }
 
 /** The run stopped without completing. */
@@ -55,7 +57,7 @@ export async function driveRun(
   options: DriveOptions = {},
   client = new Client(),
 ): Promise<RunStatus> {
-  const { detach, fresh, rewind, budgetCarry, carryKey } = options;
+  const { detach, fresh, rewind, budgetCarry, carryKey, environment } = options;
   if (carryKey !== undefined && budgetCarry === undefined)
     throw new TritiumError('input', '--carry-key checks a carry; name that with --budget-carry');
   const view = new ProgressView(process.stderr);
@@ -66,7 +68,7 @@ export async function driveRun(
           note: readUserText(budgetCarry, 'budget carry'),
           key: carryKey && (await import('../audit/trust.js')).readKey(carryKey, '--carry-key'),
         };
-  const submitting = client.submit(submission, { fresh, rewind, carry });
+  const submitting = client.submit(submission, { fresh, rewind, carry, environment });
   const id = submitting.then(({ status }) => status.id);
   id.catch(() => undefined);
   const restoreSignals = pauseOnSignals(client, id, view);

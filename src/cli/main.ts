@@ -6,6 +6,7 @@ import { printable } from '../views/format.js';
 import { lazily, reasonText, RUN, wholeNumber } from './arguments.js';
 import { addAuditCommands, withTrustFlags } from './audit/commands.js';
 import { addCampaignCommands } from './campaign/commands.js';
+import { addEngineSetup } from './campaign/engine-options.js';
 import { addExperimentCommands } from './experiment/commands.js';
 
 type Verb = (name: string, description: string) => Command;
@@ -90,6 +91,7 @@ function commandLine(): Command {
     program.command(name).description(description).option('--json', 'print the result as JSON');
   addCampaignCommands(program);
   addExperimentCommands(program);
+  addEngineSetup(program);
   addRunVerbs(verb);
   addReadingVerbs(verb);
   addAuditCommands(program);

@@ -1,3 +1,4 @@
+import { setUpEngine } from '../campaign/engine/torch/set-up.js';
 import { planEnvironment } from '../experiment/set-up.js';
 import { printResult, type JsonFlag } from './output.js';
 
@@ -5,9 +6,14 @@ interface SetupFlags extends JsonFlag {
   readonly python?: string;
   readonly gymPython?: string;
   readonly gym: boolean;
+  readonly engine?: boolean;
 }
 
 export async function setup(flags: SetupFlags): Promise<void> {
+  if (flags.engine) {
+    const python = await setUpEngine(flags.python);
+    return printResult(flags, { engine_python: python }, () => `engine: ${python}`);
+  }
   const installTrainer = await planEnvironment('trainer', flags.python);
   const installGym = flags.gym ? await planEnvironment('gym', flags.gymPython) : undefined;
   const made = { python: await installTrainer(), gym_python: (await installGym?.()) ?? null };

@@ -1,3 +1,4 @@
+import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { asDamage } from '../ledger/database.js';
 import { findRun, liveStatus } from '../ledger/lookup.js';
@@ -42,6 +43,11 @@ export class LedgerReader {
   /** The one run that an id, a folder or a name stands for. */
   statusOf(run: string): RunStatus {
     return liveStatus(this.home, this.stateOf(run));
+  }
+
+  /** The plan that is now in force for such a run. */
+  planOf(run: string): FrozenPlan {
+    return JSON.parse(this.blob(this.stateOf(run).plan)) as FrozenPlan;
   }
 
   /** The seq of the newest event. */

@@ -92,8 +92,6 @@ for (const [changes, message] of [
   [{ adam: { beta2: 0.999999999 } }, /adam\.beta2 must be/],
   [{ adam: { eps: 0 } }, /adam\.eps must be/],
   [{ adam: { weight_decay: -1 } }, /adam\.weight_decay must be/],
-  [{ cuda_device: 0 }, /cuda_device asks for a GPU/],
-  [{ distributed: { devices: [0, 1] } }, /distributed asks for a GPU/],
   [{ teacher_cache: undefined }, /teacher_cache must be a path, in quotes, unless "teacher": "live"/],
   [{ teacher: 'live' }, /teacher takes the place of teacher_cache/],
   [{ teacher: 'sparse' }, /teacher must be "live"/],
@@ -106,6 +104,19 @@ for (const [changes, message] of [
   [{ validate_every: 5 }, /validate_every needs a validation_corpus/],
   [{ quantiser: { bits: 3 } }, /quantiser\.kind is missing/],
   [{ quantiser: { kind: 'ladder', bits: 0 } }, /quantiser\.bits must be a number above 0/],
+  [{ engine: 'cuda' }, /engine must be "auto" or "native" or "torch"/],
+  [{ cuda_device: -1 }, /cuda_device must be a whole number/],
+  [{ cuda_device: 0, engine: 'native' }, /cuda_device needs the torch engine/],
+  [{ cuda_device: 0, distributed: { devices: [0, 1] } }, /cuda_device cannot stand beside distributed/],
+  [{ distributed: { devices: [0] } }, /distributed\.devices must give from 2 to 128 ranks/],
+  [{ distributed: { devices: [0, 0] } }, /distributed\.devices must not name a GPU twice/],
+  [{ distributed: { devices: [0, 'cpu'] } }, /distributed\.devices must list CUDA ordinals/],
+  [{ distributed: { devices: [0, 1], worker_timeout_seconds: 0 } }, /worker_timeout_seconds must be/],
+  [{ slurm: { nodes: 2 } }, /slurm\.nodes differs from distributed\.nodes/],
+  [
+    { slurm: { gpus: 4 }, distributed: { devices: [0, 1] } },
+    /slurm\.gpus is 4, which is not what the engine/,
+  ],
   [{ budget: 8 }, /budget 8 has no unit/],
 ]) {
   const shown = JSON.stringify(changes, (_, value) => value ?? 'absent');

@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
 import { entryExists } from '../../platform/paths.js';
+import type { EngineRequest } from '../engine/request.js';
 import { readCampaign } from '../submission.js';
 import type { TextOptions } from '../text/tokens.js';
 import type { TeacherKind } from './defaults.js';
@@ -27,6 +28,8 @@ export interface DistillRequest extends Pick<TextOptions, 'onLeftOut'> {
   readonly lr?: number;
   readonly checkpointEvery?: number;
   readonly budget?: string;
+  readonly engine?: EngineRequest['engine'];
+  readonly cudaDevice?: number;
 }
 
 /** What a method makes of a request. */

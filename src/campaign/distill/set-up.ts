@@ -39,6 +39,8 @@ function configTextFor(request: DistillRequest, recipe: Recipe, folder: string):
     windows_per_step: request.windowsPerStep === 1 ? undefined : request.windowsPerStep,
     checkpoint_every: request.checkpointEvery ?? usualCadence,
     ...recipe.settings,
+    engine: request.engine === 'auto' ? undefined : request.engine,
+    cuda_device: request.cudaDevice,
     budget: request.budget,
   };
   return `${prettyJson(config)}\n`;

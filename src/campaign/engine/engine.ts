@@ -2,6 +2,7 @@
  * What a campaign asks of whatever does its arithmetic. Calls are coarse and carry file ranges and
  * digests, never tensors, so that an engine can live in other processes. Every argument is plain JSON.
  */
+import type { MemorySample, RankIdentity, StartingMemory } from '../../events/campaign/gpu.js';
 
 /** The geometry and constants of a decoder, as its files store it (before any growth). */
 export interface Architecture {
@@ -125,7 +126,11 @@ export interface StepResult {
   readonly loss: number;
   /** Before clipping. There is none without `clipNorm`. */
   readonly gradientNorm?: number;
+  /** Of the slowest rank. */
   readonly elapsedMs: number;
+  /** These two come from an engine in other processes: the peak of the largest one, and each one's part. */
+  readonly residentBytes?: number;
+  readonly ranks?: readonly { readonly elapsedMs: number; readonly memory: MemorySample | null }[];
 }
 
 /** What rounding the scales to f16 cost. */
@@ -172,6 +177,8 @@ export interface GeneratingModel extends FixedModel {
 
 /** Masters and moments. It scores through the planes that training uses. */
 export interface Student extends Scorer {
+  /** Only on a GPU. */
+  readonly startingMemory?: StartingMemory;
   /** Replaces the state with a checkpoint's. The next step is `step + 1`. */
   restore(step: number, ranges: readonly StateRange[]): Promise<void>;
   /**
@@ -200,6 +207,14 @@ export interface EngineIdentity {
   readonly numerics: number;
   readonly instructionSet: string;
   readonly threads: number;
+  /** The processes that it computes in, unless that is this one. */
+  readonly ranks?: readonly RankIdentity[];
+}
+
+/** In bytes, on each rank's GPU. */
+export interface GpuNeed {
+  readonly needed: number;
+  readonly free: number;
 }
 
 export interface Engine {
@@ -211,4 +226,7 @@ export interface Engine {
   calibrate(model: ModelSource, calibration: Calibration): AsyncIterable<{ done: number; total: number }>;
   /** The most memory that such a student will hold, in bytes. Nothing is allocated. */
   studentBytes(model: ModelSource, settings: TrainingSettings): Promise<number>;
+  studentGpuNeed?(model: ModelSource, settings: TrainingSettings): Promise<GpuNeed | null>;
+  /** Throws unless every rank finds a file with this hex digest at this path, from where it was started. */
+  confirmPlan?(path: string, digest: string): Promise<void>;
 }

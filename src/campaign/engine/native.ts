@@ -34,7 +34,7 @@ function setting(option: string, value: number | string | undefined, variable: s
   return value === undefined ? [variable, process.env[variable] ?? ''] : [option, String(value)];
 }
 
-function chooseThreads(options: NativeEngineOptions): number {
+export function chooseThreads(options: NativeEngineOptions): number {
   const [name, text] = setting('threads', options.threads, 'TRITIUM_THREADS');
   if (text === '') return Math.min(usableCores(), MOST_THREADS);
   if (/^[1-9]\d*$/.test(text) && Number(text) <= MOST_THREADS) return Number(text);

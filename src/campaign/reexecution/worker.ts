@@ -56,7 +56,8 @@ export async function workerPlan(original: Original, errand: Errand, scratch: st
   }
   writeFileSync(join(scratch, 'resume.json'), JSON.stringify(resumeFileFor(original, errand)));
   const worker = ['env', 'TRITIUM_RESUME=resume.json', '{{tritium}}', 'campaign', 'stage', errand.stage];
-  return planFor(scratch, stageOf({ name: errand.stage, run: worker }));
+  const { gpus } = plannedStage(original.plan, errand.stage);
+  return planFor(scratch, stageOf({ name: errand.stage, run: worker, gpus }));
 }
 
 export function instructionSetsIn({ records }: Pick<StageMemory, 'records'>): string[] {

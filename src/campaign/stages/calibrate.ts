@@ -17,8 +17,8 @@ import { START_FILE } from '../run-folder.js';
 import { readSource } from '../source.js';
 import { withTemporary } from '../temporaries.js';
 import { preparedCorpus } from './corpora.js';
+import { checkEngine } from './hardware.js';
 import type { Launch } from './launch.js';
-import { checkEngine } from './student.js';
 
 /** Keeps these draws apart from those of a teacher cache with the same seed. It spells "calibrat". */
 const DRAW_DOMAIN = 0x63616c6962726174n;

@@ -17,6 +17,7 @@ import { withoutUndefined } from '../optional-keys.js';
 import type { CorpusKey } from '../paths.js';
 import type { Source } from '../source.js';
 import { checkHeldOut, checkKeptApart, type Windows } from '../windows.js';
+import { gpuModelOf } from './hardware.js';
 import type { Launch } from './launch.js';
 
 export interface Corpora {
@@ -62,9 +63,10 @@ export async function examine(
   const { teacher_cache: cachePath } = params;
   const header = cacheHeaderFor(model, training, cachePath === undefined ? undefined : samplesOf(cachePath));
   const cache = cachePath === undefined ? undefined : snapshotCache(cachePath, header);
-  const { name, numerics } = await engine.identify();
+  const identity = await engine.identify();
   const findings: Findings = withoutUndefined({
-    engine: { name, numerics },
+    engine: { name: identity.name, numerics: identity.numerics },
+    gpu_model: gpuModelOf(identity),
     digests: withoutUndefined({
       model_config_file: await digestFile(join(params.model_dir, MODEL_CONFIG_FILE)),
       source_model: `blake3:${header.modelDigest}`,

@@ -18,6 +18,13 @@ export function recordsIn<Kind extends RecordKind>(memory: StageMemory, kind: Ki
     .map(({ data }) => CAMPAIGN_RECORDS[kind].parse(data) as CampaignRecord<Kind>);
 }
 
+export function readLaunchFiles(): { resume: ResumeFile; spool: string } {
+  const { TRITIUM_RESUME: resumePath, TRITIUM_EVENTS: spool } = process.env;
+  if (resumePath && spool)
+    return { resume: JSON.parse(readFileSync(resumePath, 'utf8')) as ResumeFile, spool };
+  throw new TritiumError('input', 'only the daemon starts a stage; use `tritium campaign run --config FILE`');
+}
+
 export class Launch {
   /** With absolute paths. */
   readonly params: CampaignParams;
@@ -29,17 +36,6 @@ export class Launch {
     private readonly spool: string,
   ) {
     this.params = withPathsResolved(campaignParams.parse(resume.params));
-  }
-
-  static fromEnvironment(engine: Engine): Launch {
-    const { TRITIUM_RESUME: resumePath, TRITIUM_EVENTS: spool } = process.env;
-    if (!resumePath || !spool) {
-      throw new TritiumError(
-        'input',
-        'only the daemon starts a stage; use `tritium campaign run --config FILE`',
-      );
-    }
-    return new Launch(engine, JSON.parse(readFileSync(resumePath, 'utf8')) as ResumeFile, spool);
   }
 
   /** What the ledger holds of a stage that this one needs. */

@@ -17,6 +17,7 @@ import { readSource } from '../source.js';
 import { removeTemporaries } from '../temporaries.js';
 import { setAsideEarlierCheckpoints } from './checkpoints.js';
 import { examine, readCorpora } from './findings.js';
+import { checkEnoughWindows } from './hardware.js';
 import type { Launch } from './launch.js';
 
 /** A report names its producer, plan and folder before its first long list. */
@@ -53,6 +54,7 @@ export async function prepare(launch: Launch): Promise<void> {
   const { engine, params } = launch;
   const source = readSource(params);
   const corpora = await readCorpora(launch, source.model);
+  checkEnoughWindows(params, corpora.training.count);
 
   const samples = params.teacher_cache === undefined ? undefined : samplesOf(params.teacher_cache);
   await checkStudentFits(engine, source, { params, samples });

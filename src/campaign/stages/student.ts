@@ -13,23 +13,13 @@ import { calibratedStudent } from '../ladder-start.js';
 import { START_FILE } from '../run-folder.js';
 import { teacherOf } from '../settings.js';
 import { checkedState, newestStep } from './checkpoints.js';
+import { checkEngine } from './hardware.js';
 import type { Launch } from './launch.js';
 import type { Source } from '../source.js';
 
 export function checkpointShape(launch: Launch, step: number): CheckpointShape {
   const lengths = stateLengths(studentOf(launch.resultOf('prepare', 'prepared')), launch.params);
   return { step, shards: launch.params.checkpoint_shards, lengths };
-}
-
-/** The rest of a campaign must be computed as its start was. */
-export async function checkEngine(launch: Launch): Promise<void> {
-  const planned = launch.resultOf('prepare', 'prepared').engine;
-  const { name, numerics } = await launch.engine.identify();
-  if (name === planned.name && numerics === planned.numerics) return;
-  throw new TritiumError(
-    'input',
-    `this campaign began on the ${planned.name} engine with numerics ${planned.numerics}, and this is ${name} with numerics ${numerics}; finish it with that release, or start again with --fresh`,
-  );
 }
 
 /** The student at step 0. */

@@ -15,6 +15,7 @@ import {
   saveCheckpoint,
 } from './checkpoints.js';
 import { preparedCorpus } from './corpora.js';
+import { rankValues } from './hardware.js';
 import type { Launch } from './launch.js';
 import { stepInputs } from './step-inputs.js';
 import { checkpointShape, withStudent } from './student.js';
@@ -36,17 +37,19 @@ async function takeSteps(training: Training, after: number, last: number): Promi
     for (let step = after + 1; step <= last && !stop.aborted; step++) yield inputOf(step);
   }
   let reached = after;
-  for await (const { step, loss, gradientNorm, elapsedMs } of student.train(inputs())) {
+  for await (const result of student.train(inputs())) {
+    const { step, loss, gradientNorm, elapsedMs, residentBytes = 0 } = result;
+    const windows = windowsOf(step);
     reached = step;
     const values: StepValues = {
       loss,
-      window: windowsOf(step)[0] ?? 0,
+      window: windows[0] ?? 0,
       elapsed_us: Math.round(elapsedMs * 1000),
-      peak_resident_bytes: process.resourceUsage().maxRSS * 1024,
+      peak_resident_bytes: process.resourceUsage().maxRSS * 1024 + residentBytes,
       lr: params.schedule && learningRate(params, step),
       gradient_norm: gradientNorm,
     };
-    launch.metric(step, withoutUndefined(values));
+    launch.metric(step, { ...withoutUndefined(values), ...rankValues(result, windows) });
     launch.progress(step, params.steps, 'step');
   }
   return reached;
@@ -120,13 +123,15 @@ export async function train(launch: Launch): Promise<void> {
         ? undefined
         : await preparedCorpus(launch, source.model, 'validation_corpus'),
   };
-  const { instructionSet, threads } = await engine.identify();
+  const { instructionSet, threads, ranks } = await engine.identify();
   await withStudent(launch, { source, training: resume }, (student, settings) => {
     launch.record('segment', {
       resumed_from_step: from,
       instruction_set: instructionSet,
       threads,
       recompute_activations: settings.recomputeActivations,
+      ranks: ranks && [...ranks],
+      gpu_memory: student.startingMemory,
     });
     launch.progress(from, params.steps, 'step');
     return stoppable((stop) => trainFrom({ ...work, student, stop }, from));

@@ -3,6 +3,7 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import { LADDER_DEFAULTS as USUAL, TEACHERS } from '../../campaign/distill/defaults.js';
 import { lazily } from '../arguments.js';
 import { addModelCommands } from './model-commands.js';
+import { withEngineFlags } from './engine-options.js';
 
 function inRange(least: number, most = Number.MAX_SAFE_INTEGER): (written: string) => number {
   const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
@@ -70,7 +71,7 @@ function addDistill(program: Command): void {
       inRange(1),
     )
     .option('--budget <duration>', 'a limit on the running time of all attempts together, such as 2h');
-  withRunFlags(distill)
+  withRunFlags(withEngineFlags(distill))
     .option('--json', 'print JSON')
     .action(lazily(async () => (await import('./distill.js')).distill));
 }
@@ -79,8 +80,7 @@ export function addCampaignCommands(program: Command): void {
   addDistill(program);
   const campaign = program.command('campaign').description('the parts of a ternary distillation, one by one');
 
-  campaign
-    .command('teacher-cache')
+  withEngineFlags(campaign.command('teacher-cache'))
     .description("write a model's next-token probabilities for each window of a corpus")
     .requiredOption('--model-dir <dir>', 'a Hugging Face model folder')
     .requiredOption('--corpus <file>', 'JSON token ids, a .txt, .md or .jsonl file, or a folder of text')
@@ -109,8 +109,7 @@ export function addCampaignCommands(program: Command): void {
     .option('--json', ALWAYS_JSON)
     .action(lazily(async () => (await import('./report.js')).report));
 
-  campaign
-    .command('score')
+  withEngineFlags(campaign.command('score'))
     .description('print the perplexity of a model, its naive quantisation or an artifact')
     .argument('<model>', 'a model folder, a hub name or an artifact')
     .requiredOption('--corpus <file>', 'JSON token ids; a .txt, .md or .jsonl file; or a folder of those')

@@ -2,10 +2,13 @@ import { basename, join, resolve } from 'node:path';
 import type { DistillRequest, Recipe } from '../../campaign/distill/request.js';
 import { setUpCampaign } from '../../campaign/distill/set-up.js';
 import { WORKSPACE_PATHS } from '../../campaign/distill/workspace.js';
-import { createNativeEngine } from '../../campaign/engine/native.js';
+import { withEngine } from '../../campaign/engine/choice.js';
 import { locateModel } from '../../campaign/model/hub.js';
 import { readOutcome } from '../../campaign/outcome.js';
+import { placeCampaign } from '../../campaign/placement.js';
+import { pathIdentity } from '../../platform/paths.js';
 import { printResult } from '../output.js';
+import { announced, requestOf } from './engine-flags.js';
 import { sayLeftOut } from './left-out.js';
 import { outcomeText } from './print-report.js';
 import { downloadProgress, windowProgress, withProgress } from './progress.js';
@@ -40,6 +43,7 @@ function nextCommands(folder: string): string {
 }
 
 export async function distill(model: string, options: DistillOptions): Promise<void> {
+  const engineRequest = requestOf(options);
   const request = {
     ...options,
     onLeftOut: sayLeftOut,
@@ -47,8 +51,12 @@ export async function distill(model: string, options: DistillOptions): Promise<v
     output: options.output ?? `${basename(resolve(model))}-ternary`,
   };
   const observer = { onRecipe: describe, onCached: windowProgress('teacher cache') };
-  const config = await withProgress(setUpCampaign(createNativeEngine(), request, observer));
-  const completed = await driveCampaign(config, options);
+  const folder = pathIdentity(join(request.output, WORKSPACE_PATHS.checkpoint_dir));
+  const placement = announced(await placeCampaign(engineRequest, folder, options));
+  const config = await withEngine(placement, (engine) =>
+    withProgress(setUpCampaign(engine, request, observer)),
+  );
+  const completed = await driveCampaign(config, options, placement);
   if (!completed) return;
   const outcome = readOutcome(completed.report);
   printResult(

@@ -1,18 +1,33 @@
+import type { Placement } from '../../campaign/engine/choice.js';
 import { readOutcome } from '../../campaign/outcome.js';
+import { placeCampaign } from '../../campaign/placement.js';
 import { campaignSubmission, readCampaign } from '../../campaign/submission.js';
+import type { Submission } from '../../events/frozen-plan.js';
 import { driveRun, type DriveOptions } from '../drive-run.js';
 import { printResult, type JsonFlag } from '../output.js';
+import { announced } from './engine-flags.js';
 import { outcomeText, printReport } from './print-report.js';
 
 export type RunFlags = DriveOptions & JsonFlag;
+
+async function placementOf(path: string, flags?: RunFlags): Promise<Placement> {
+  const { config, places } = readCampaign(path);
+  return announced(await placeCampaign(config, places.checkpoint_dir.identity, flags));
+}
+
+export async function amendedCampaign(config: string): Promise<Submission> {
+  return campaignSubmission(config, await placementOf(config));
+}
 
 /** The completed run's id and report. A detached one is printed instead. */
 export async function driveCampaign(
   config: string,
   flags: RunFlags,
+  chosen?: Placement,
 ): Promise<{ run: string; report: string } | undefined> {
   const report = readCampaign(config).places.report.identity;
-  const status = await driveRun(campaignSubmission(config, flags), flags);
+  const { engine, environment } = chosen ?? (await placementOf(config, flags));
+  const status = await driveRun(campaignSubmission(config, { ...flags, engine }), { ...flags, environment });
   if (!flags.detach) return { run: status.id, report };
   printResult(flags, status, () => status.id);
   return undefined;

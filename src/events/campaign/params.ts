@@ -1,6 +1,7 @@
 /** A campaign's settings, as its frozen plan holds them. Paths are relative to the run's folder unless absolute. */
 import { z } from 'zod';
 import { count, positive, text } from '../values.js';
+import { torchChoice } from './gpu.js';
 
 export const STATE_POLICIES = ['resident', 'host-offload'] as const;
 export const PACKED_COMPUTE_MODES = ['exact', 'fast'] as const;
@@ -58,6 +59,7 @@ export const campaignParams = z.strictObject({
   validation_corpus: text.optional(),
   validate_every: positive.optional(),
   text_field: text.optional(),
+  engine: torchChoice.optional(),
   /** In no plan: `audit replay` ends training here, and leaves the schedule as it was. */
   last_step: positive.optional(),
 });

@@ -1,6 +1,7 @@
 /** What a campaign's stages report. Each step is a metric instead, which keeps resume files small. */
 import { z } from 'zod';
 import { count, digest, positive, text } from '../values.js';
+import { gpuModel, rankIdentity, startingMemory } from './gpu.js';
 import { seedText } from './params.js';
 
 const object = z.strictObject;
@@ -35,6 +36,7 @@ export const CAMPAIGN_RECORDS = {
   prepared: object({
     fingerprint: blake3,
     engine: object({ name: text, numerics: count }),
+    gpu_model: gpuModel.optional(),
     digests: object({
       model_config_file: blake3,
       source_model: blake3,
@@ -73,6 +75,9 @@ export const CAMPAIGN_RECORDS = {
     instruction_set: text,
     threads: positive,
     recompute_activations: z.boolean(),
+    /** On the torch engine. */
+    ranks: z.array(rankIdentity).optional(),
+    gpu_memory: startingMemory.optional(),
   }),
   /** One held-out window is scored. */
   window: object({ evaluation, index: count, negative_log_likelihood: magnitude }),

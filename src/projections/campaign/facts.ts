@@ -1,6 +1,8 @@
 /** What a campaign's events add up to. Its size does not grow with the steps. */
+import type { MemorySample } from '../../events/campaign/gpu.js';
 import type { CampaignRecord, Evaluation } from '../../events/campaign/records.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
+import { evidenceIn } from './ranks.js';
 
 /** One launch's stretch of training. */
 export interface Segment extends CampaignRecord<'segment'> {
@@ -9,6 +11,8 @@ export interface Segment extends CampaignRecord<'segment'> {
   /** Its last step that a checkpoint made good. Later ones stay in the ledger and leave the report. */
   completed_step: number;
   peak_resident_bytes: number;
+  /** Of rank 0's GPU, over its steps. */
+  seen?: { readonly latest: MemorySample; readonly nvmlPeak: number };
 }
 
 export interface Tally {
@@ -156,6 +160,9 @@ function evolve(facts: CampaignFacts, event: LedgerEvent): void {
       if (segment && typeof peak === 'number') {
         segment.peak_resident_bytes = Math.max(segment.peak_resident_bytes, peak);
       }
+      const latest = evidenceIn(event.data.values)[0]?.memory;
+      if (segment && latest)
+        segment.seen = { latest, nvmlPeak: Math.max(segment.seen?.nvmlPeak ?? 0, latest.nvml_used) };
       break;
     }
     case 'checkpoint.saved': {

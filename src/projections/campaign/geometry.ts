@@ -1,18 +1,19 @@
 /** The report's memory figures. They follow from shapes alone, and describe upstream's layout of the state. */
 import type { CampaignParams } from '../../events/campaign/params.js';
 import type { Dimensions } from '../../events/campaign/records.js';
+import { worldSize } from './ranks.js';
 import { matricesOf, matrixLengths, sum, type Matrix } from './tensors.js';
 
 const F32_BYTES = 4;
 export const BLOCK_TRITS = 256;
 export const BLOCK_CODE_BYTES = 64;
 
-type Settings = Pick<CampaignParams, 'salt_planes' | 'state_policy' | 'seq_len'>;
+type Settings = Pick<CampaignParams, 'salt_planes' | 'state_policy' | 'seq_len' | 'engine'>;
 
 /** What the weights and the optimiser take, whatever the window. */
 export function stateGeometry(
   matrices: readonly Omit<Matrix, 'name'>[],
-  { salt_planes: planes, state_policy: policy }: Omit<Settings, 'seq_len'>,
+  { salt_planes: planes, state_policy: policy, engine }: Omit<Settings, 'seq_len'>,
 ): Record<string, number> {
   const lengths = matrices.map(({ rows, cols }) => rows * cols);
   const dense = F32_BYTES * sum(lengths);
@@ -29,13 +30,13 @@ export function stateGeometry(
     packed_scale_bytes: scales,
     dense_parameter_bytes: dense,
     host_optimizer_bytes: host,
-    fleet_host_optimizer_bytes: host,
+    fleet_host_optimizer_bytes: host * worldSize(engine),
     host_adapter_master_bytes: 0,
     logical_host_training_state_bytes: host,
     resident_training_state_bytes: isResident ? 3 * dense + largest : 0,
     optimizer_state_device_fraction: isResident ? 1 : 0,
     peak_optimizer_staging_bytes: staging,
-    fleet_peak_optimizer_staging_bytes: staging,
+    fleet_peak_optimizer_staging_bytes: staging * worldSize(engine),
   };
 }
 

@@ -2,6 +2,7 @@
 import type { StepValues } from '../../events/campaign/records.js';
 import type { Campaign } from './campaign.js';
 import { float, LongList } from './json-text.js';
+import { rankEvidence } from './report-gpus.js';
 import { windowOrder, windowsPerStep } from './schedule.js';
 import { committedSteps, committedValidations, type Committed } from './steps.js';
 
@@ -46,7 +47,7 @@ export function stepLists({ history, params, facts, prepared }: Campaign): Recor
       window_index: values.window,
       warmup: step - segment.resumed_from_step <= params.timing_warmup_steps,
       training_elapsed_ms_excluding_checkpoint: float(values.elapsed_us / 1000),
-      rank_evidence: [],
+      rank_evidence: rankEvidence(values),
     })),
     step_losses: floats('loss'),
     step_windows: windowsPerStep(params) > 1 ? eachStep(({ step }) => windowsOf(step)) : undefined,

@@ -8,6 +8,8 @@ import { bareHex, bareHexes, NAIVE_METHOD, optionalHex, studentOf } from './figu
 import { memoryGeometry } from './geometry.js';
 import { documentPieces, float } from './json-text.js';
 import { quantisationSection } from './report-ladder.js';
+import { worldSize } from './ranks.js';
+import { cudaMemorySegments, gpuSeconds, hardware, hardwareEntry } from './report-gpus.js';
 import { scheduleMembers, stepLists, teacherSection } from './report-training.js';
 import { windowPartition } from './schedule.js';
 import { parameterCount } from './tensors.js';
@@ -123,11 +125,12 @@ export function campaignReport(history: RunHistory): Iterable<string> | null {
     engine: { name: prepared.engine.name, numerics: prepared.engine.numerics },
     state_policy: params.state_policy,
     packed_compute: params.packed_compute,
-    world_size: 1,
+    world_size: worldSize(params.engine),
     window_partition: windowPartition(params),
     teacher: teacherSection(campaign),
     ...scheduleMembers(campaign),
-    hardware: [],
+    hardware: hardware(campaign),
+    gpu_seconds: params.engine?.device === 'cuda' ? float(gpuSeconds(campaign)) : undefined,
     input_hashes: inputHashes(campaign),
     completed_step: completedStep(facts),
     resumed_from_step: facts.resumedFromStep,
@@ -140,7 +143,7 @@ export function campaignReport(history: RunHistory): Iterable<string> | null {
       (peak, segment) => Math.max(peak, segment.peak_resident_bytes),
       0,
     ),
-    cuda_memory_segments: [],
+    cuda_memory_segments: cudaMemorySegments(campaign),
     segments: committedSegments(facts).map((segment) => ({
       attempt: segment.attempt,
       resumed_from_step: segment.resumed_from_step,
@@ -149,6 +152,7 @@ export function campaignReport(history: RunHistory): Iterable<string> | null {
       threads: segment.threads,
       recompute_activations: segment.recompute_activations,
       peak_resident_bytes: segment.peak_resident_bytes,
+      ranks: segment.ranks?.map(({ host, gpu }) => ({ host, gpu: gpu && hardwareEntry(gpu) })),
     })),
     artifact: evaluation ? artifactSection(campaign, artifact) : null,
     evaluation: evaluation ?? null,

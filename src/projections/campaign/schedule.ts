@@ -1,11 +1,13 @@
 /** What happens at each step. All of it follows from the step's number, so there is no state to resume. */
 import type { CampaignParams } from '../../events/campaign/params.js';
 import { permutation, splitMix64 } from './random.js';
+import { worldSize } from './ranks.js';
 
-type Batching = Pick<CampaignParams, 'windows_per_step' | 'shuffle_seed'>;
+type Batching = Pick<CampaignParams, 'windows_per_step' | 'shuffle_seed' | 'engine'>;
 
+/** Over all ranks. */
 export function windowsPerStep(params: Batching): number {
-  return params.windows_per_step ?? 1;
+  return worldSize(params.engine) * (params.windows_per_step ?? 1);
 }
 
 export function windowPartition(params: Batching): string {

@@ -10,6 +10,7 @@ import { mostPlanes } from './ladder.js';
 import { differences, type Problems } from './problems.js';
 import { matrixLengths, sum } from './tensors.js';
 import { checkCalibration } from './validate-ladder.js';
+import { checkRanks } from './validate-ranks.js';
 import { checkSegments, checkTimings, checkValidations } from './validate-training.js';
 
 function* checkPreparation({ params, facts, prepared }: Campaign): Problems {
@@ -92,6 +93,7 @@ function* checkScores({ params, facts, prepared }: Campaign): Problems {
 }
 
 const CHECKS = [
+  checkRanks,
   checkPreparation,
   checkCalibration,
   checkSegments,

@@ -1,0 +1,87 @@
+"""Which GPU this is and how full, as CUDA and NVML each see it."""
+
+import ctypes
+import time
+
+import torch
+
+from tritium_engine.failure import EngineError
+from tritium_engine.link import Message
+
+# A sample takes several calls into the driver, which a step of a few milliseconds would feel.
+SAMPLE_INTERVAL_SECONDS = 0.25
+
+
+def open_cuda_device(ordinal: int) -> torch.device:
+    if torch.version.cuda is None:
+        raise EngineError(
+            "input", f"PyTorch {torch.__version__} was built without CUDA; run `tritium setup --engine`"
+        )
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if ordinal >= count:
+        raise EngineError(
+            "input",
+            f"PyTorch {torch.__version__} can use {count} GPUs, but {ordinal + 1} must be there; "
+            f"check nvidia-smi, CUDA_VISIBLE_DEVICES, and that the driver runs CUDA {torch.version.cuda}",
+        )
+    torch.cuda.set_device(ordinal)
+    return torch.device("cuda", ordinal)
+
+
+def _cuda_driver_version() -> int:
+    version = ctypes.c_int()
+    ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    return version.value
+
+
+class Gpu:
+    def __init__(self, device: torch.device) -> None:
+        import pynvml
+
+        self._device = device
+        self._nvml = pynvml
+        cuda = torch.cuda.get_device_properties(device)
+        bus = f"{cuda.pci_domain_id:04x}:{cuda.pci_bus_id:02x}:{cuda.pci_device_id:02x}.0"
+        try:
+            pynvml.nvmlInit()
+            # NVML numbers devices in its own way, and ignores CUDA_VISIBLE_DEVICES.
+            self._handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus)
+            self.identity: Message = {
+                "cuda_ordinal": device.index,
+                "device_name": cuda.name,
+                "pci_bus_id": bus,
+                "cuda_driver_version": _cuda_driver_version(),
+                "nvidia_driver_version": pynvml.nvmlSystemGetDriverVersion(),
+                "nvml_cuda_driver_version": pynvml.nvmlSystemGetCudaDriverVersion(),
+                "total_memory_bytes": pynvml.nvmlDeviceGetMemoryInfo(self._handle).total,
+            }
+        except pynvml.NVMLError as error:
+            raise EngineError(
+                "input", f"NVML cannot describe the GPU at {bus} ({error}); check that nvidia-smi can"
+            ) from error
+        self.instruction_set = f"sm_{cuda.major}{cuda.minor}"
+        self.sample()
+
+    def sample(self) -> Message:
+        free, total = torch.cuda.mem_get_info(self._device)
+        pool = torch.cuda.memory_stats(self._device)
+        self._sampled_at = time.monotonic()
+        self._latest: Message = {
+            "nvml_used": self._nvml.nvmlDeviceGetMemoryInfo(self._handle).used,
+            "free": free,
+            "total": total,
+            "used": pool.get("allocated_bytes.all.current", 0),
+            "used_peak": pool.get("allocated_bytes.all.peak", 0),
+            "reserved": pool.get("reserved_bytes.all.current", 0),
+            "reserved_peak": pool.get("reserved_bytes.all.peak", 0),
+        }
+        return self._latest
+
+    def recent_sample(self) -> Message:
+        is_stale = time.monotonic() - self._sampled_at >= SAMPLE_INTERVAL_SECONDS
+        return self.sample() if is_stale else self._latest
+
+    def baseline(self) -> Message:
+        """Starts the high-water marks again."""
+        torch.cuda.reset_peak_memory_stats(self._device)
+        return self.sample()

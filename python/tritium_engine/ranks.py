@@ -1,0 +1,23 @@
+"""The other ranks, over torch.distributed: NCCL between GPUs and gloo between processors."""
+
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+
+# The worker keeps the time, and ends every rank when one is silent for too long.
+NO_TIMEOUT = timedelta(days=20)
+
+
+class Ranks:
+    def __init__(self, device: torch.device) -> None:
+        if device.type == "cuda":
+            dist.init_process_group("nccl", timeout=NO_TIMEOUT, device_id=device)
+        else:
+            dist.init_process_group("gloo", timeout=NO_TIMEOUT)
+        self.rank = dist.get_rank()
+        self.size = dist.get_world_size()
+
+    def average(self, tensor: torch.Tensor) -> None:
+        dist.all_reduce(tensor)
+        tensor.div_(self.size)

@@ -1,0 +1,114 @@
+"""One rank: it answers the worker's calls in order, and leaves every decision to the worker."""
+
+import os
+import resource
+import socket
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
+
+import torch
+from blake3 import blake3
+
+from tritium_engine.engine import NUMERICS, Engine
+from tritium_engine.failure import EngineError
+from tritium_engine.hardware import Gpu, open_cuda_device
+from tritium_engine.link import Link, Message
+from tritium_engine.ranks import Ranks
+
+
+def _code_digest() -> str:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return blake3(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def _queued(first: Message, steps: SimpleQueue[Message | None]) -> Iterator[Message]:
+    """It never waits for a step, since the worker may be waiting for a result before it sends one."""
+    yield first
+    while not steps.empty():
+        step = steps.get()
+        if step is None:
+            steps.put(None)
+            return
+        yield step
+
+
+class Server:
+    """Each public method is a call."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._models: dict[int, Any] = {}
+
+    def start(self, device: str, threads: int, ranks: int) -> Message:
+        torch.set_num_threads(threads)
+        local_rank = int(os.environ.get("LOCAL_RANK", "0"))
+        place = self._place = open_cuda_device(local_rank) if device == "cuda" else torch.device("cpu")
+        gpu = self._gpu = Gpu(place) if device == "cuda" else None
+        self._engine = Engine(place, peers=Ranks(place) if ranks > 1 else None)
+        return {
+            "numerics": NUMERICS,
+            "code": _code_digest(),
+            "torch": str(torch.__version__),
+            "instructionSet": gpu.instruction_set if gpu else torch.backends.cpu.get_cpu_capability().lower(),
+            "host": socket.gethostname(),
+            "gpu": gpu and gpu.identity,
+        }
+
+    def digest_file(self, path: str) -> str | None:
+        return blake3(Path(path).read_bytes()).hexdigest() if Path(path).is_file() else None
+
+    def student_memory(self, model: Message, settings: Message) -> Message:
+        needs = self._engine.student_memory(model, settings)
+        return {
+            "host": sum(needs["host"].values()),
+            "gpu": self._gpu and {"needed": sum(needs["device"].values()), "free": self._gpu.sample()["free"]},
+        }
+
+    def load_fixed(self, handle: int, model: Message, planes: int | None) -> None:
+        self._models[handle] = self._engine.load_fixed(model, planes)
+
+    def load_student(self, handle: int, model: Message, settings: Message) -> Message | None:
+        baseline = self._gpu and self._gpu.baseline()
+        self._models[handle] = self._engine.load_student(model, settings)
+        return {"baseline": baseline, "loaded": self._gpu.sample()} if self._gpu else None
+
+    def calibrate(self, model: Message, calibration: Message) -> None:
+        from tritium_engine.calibration import calibrate
+
+        for done, total in calibrate(model, calibration, self._place):
+            self._link.send({"type": "progress", "done": done, "total": total})
+
+    def use(self, handle: int, method: str, arguments: list[object]) -> object:
+        return getattr(self._models[handle], method)(*arguments)
+
+    def close(self, handle: int) -> None:
+        self._models.pop(handle).close()
+
+    def train(self, handle: int, steps: SimpleQueue[Message | None]) -> None:
+        while (first := steps.get()) is not None:
+            for result in self._models[handle].train(_queued(first, steps)):
+                resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+                memory = self._gpu and self._gpu.recent_sample()
+                self._link.send({"type": "step", **result, "residentBytes": resident, "memory": memory})
+
+
+def _failure(error: Exception) -> Message:
+    if isinstance(error, EngineError):
+        return {"type": "failure", "kind": error.kind, "message": str(error)}
+    traceback.print_exception(error)
+    summary = f"{type(error).__name__}: {error}".splitlines()[0]
+    return {"type": "failure", "kind": "stage", "message": f"the torch engine failed with {summary}"}
+
+
+def serve(link: Link) -> None:
+    server = Server(link)
+    while True:
+        request = link.requests.get()
+        try:
+            call: Callable[..., object] = getattr(server, request.pop("call"))
+            link.send({"type": "result", "value": call(**request)})
+        except Exception as error:
+            link.send(_failure(error))

@@ -1,0 +1,44 @@
+/** One process that this one started, and the last that it wrote. */
+import { spawn, type ChildProcess } from 'node:child_process';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { errorMessage } from '../../../events/errors.js';
+
+const TAIL_CHARACTERS = 2000;
+const LAST_WORDS_CHARACTERS = 300;
+/** Its own children may hold its pipes open for longer than it lives. */
+const DRAIN_MS = 2000;
+
+export class Child {
+  /** How it ended, once its output has been read. */
+  readonly ended: Promise<string>;
+  private readonly process: ChildProcess;
+  private tail = '';
+
+  constructor([command = '', ...words]: readonly string[], env: NodeJS.ProcessEnv) {
+    const child = (this.process = spawn(command, words, { env, stdio: ['ignore', 'pipe', 'pipe'] }));
+    for (const stream of [child.stdout, child.stderr]) {
+      // Standard output is for results, and libraries write their warnings to either.
+      stream.setEncoding('utf8').on('data', (text: string) => {
+        process.stderr.write(text);
+        this.tail = (this.tail + text).slice(-TAIL_CHARACTERS);
+      });
+    }
+    const drained = new Promise((resolve) => child.on('close', resolve));
+    this.ended = new Promise<string>((resolve) => {
+      child.on('error', (error) => resolve(`could not be started (${errorMessage(error)})`));
+      child.on('exit', (code, signal) => {
+        const how = signal ? `was ended by ${signal}` : `exited with status ${String(code)}`;
+        void Promise.race([drained, sleep(DRAIN_MS, undefined, { ref: false })]).then(() => resolve(how));
+      });
+    }).finally(() => [child.stdout, child.stderr].forEach((stream) => stream.destroy()));
+  }
+
+  lastWords(): string {
+    return this.tail.trim().split('\n').at(-1)?.slice(-LAST_WORDS_CHARACTERS) ?? '';
+  }
+
+  async kill(): Promise<void> {
+    this.process.kill('SIGKILL');
+    await this.ended;
+  }
+}

@@ -1,0 +1,60 @@
+import { chmodSync } from 'node:fs';
+import { join } from 'node:path';
+import test from 'ava';
+import { familyCampaign } from './campaign-folder.js';
+
+/** The devices are only names, which no program here opens. */
+async function campaignSeeing(t, devices, config, python = 'stand-in') {
+  const campaign = await familyCampaign(t, 'llama', config);
+  const standIn = `#!/bin/sh\nexec '${process.execPath}' '${join(import.meta.dirname, 'stand-in-python.js')}' "$@"\n`;
+  chmodSync(campaign.write('stand-in', standIn), 0o755);
+  Object.assign(campaign.env, {
+    CUDA_VISIBLE_DEVICES: devices,
+    TRITIUM_ENGINE_PYTHON: campaign.path(python),
+  });
+  return campaign;
+}
+
+const planOf = (campaign) => campaign.reading((reader) => reader.planOf(campaign.status().id));
+
+test('naming a GPU that is not there, or lacking Python, is refused before any run exists', async (t) => {
+  const campaign = await campaignSeeing(t, '', { cuda_device: 0 }, 'absent');
+  campaign.failed(await campaign.run(), 2, /cuda_device names GPU 0, but no GPU can be seen/);
+
+  campaign.configure({ cuda_device: undefined, engine: 'torch' });
+  campaign.failed(await campaign.run(), 2, /absent is not a Python.*tritium setup --engine/);
+
+  t.is(campaign.status(), undefined);
+});
+
+test('auto takes a usable GPU, and every stage but the last score asks the daemon for one', async (t) => {
+  const campaign = await campaignSeeing(t, 'a,b');
+
+  const outcome = await campaign.run();
+
+  campaign.failed(outcome, 2, /engine: torch, on Stand-in/);
+  campaign.failed(outcome, 2, /needs 900 bytes on the GPU, but 800 bytes is free.*host-offload/);
+  const { params, stages } = planOf(campaign);
+  t.deepEqual(params.engine, { name: 'torch', device: 'cuda' });
+  t.deepEqual(
+    stages.map(({ gpus }) => gpus),
+    [1, 1, 1, 1, 1, null],
+  );
+});
+
+test('cuda_device is the GPU that the daemon hands out', async (t) => {
+  const campaign = await campaignSeeing(t, 'a,b', { cuda_device: 1 });
+  await campaign.run();
+  t.like(campaign.recorded('launch.started'), [{ name: 'prepare', gpus: ['b'] }]);
+});
+
+test('auto says why it passed a GPU over, and the run stays native once that is mended', async (t) => {
+  const campaign = await campaignSeeing(t, 'a', {}, 'absent');
+  const first = await campaign.run();
+  campaign.failed(first, 0, /engine: native, though a GPU can be seen: .*absent is not a Python/);
+
+  campaign.env.TRITIUM_ENGINE_PYTHON = campaign.path('stand-in');
+
+  t.like(await campaign.run(), { status: 0, stdout: first.stdout });
+  t.false('engine' in planOf(campaign).params);
+});
