@@ -1,66 +1,18 @@
 // The functions that src/campaign/engine/addon.ts declares.
 #include <algorithm>
-#include <memory>
-#include <mutex>
 
-#include "addon/job.h"
+#include "addon/handles.h"
 #include "addon/parse.h"
-#include "model/fixed_model.h"
 #include "model/inference.h"
 
 namespace tritium {
 namespace {
 
-using Call = Napi::CallbackInfo;
-
-constexpr napi_type_tag kEngineTag = {0x7472697469756d00, 0x656e67696e650001};
-constexpr napi_type_tag kModelTag = {0x7472697469756d00, 0x6d6f64656c000001};
 constexpr size_t kMostThreads = 1024;
-
-struct Engine {
-  Engine(const std::string& instructionSet, size_t threads) : processor(instructionSet, threads) {}
-
-  Processor processor;
-  // Held for the whole of each job: it guards the pool and every model of this engine.
-  std::mutex turn;
-};
-
-// Holds one of the two until it is closed.
-struct Model {
-  std::shared_ptr<Engine> engine;
-  std::unique_ptr<FixedModel> fixed;
-  std::unique_ptr<Student> training;
-
-  Student& student() const {
-    if (!training) throw std::logic_error("this model is closed, or is no student");
-    return *training;
-  }
-  const Decoder& decoder() const { return fixed ? fixed->decoder() : student().decoder(); }
-};
+constexpr size_t kMostCalibrationTokens = size_t{1} << 24;
 
 Job::Reply numberReply(double number) {
   return [number](Napi::Env env) { return Napi::Number::New(env, number); };
-}
-
-// Starts `load(processor, model)` on the engine in the first argument, and replies with the model.
-template <typename Load>
-Napi::Value startLoad(const Call& call, Load load) {
-  return Job::start(call, [load, engine = Argument(call[0], "engine").handle<Engine>(kEngineTag)] {
-    const std::lock_guard lock(engine->turn);
-    const auto model = std::make_shared<Model>();
-    model->engine = engine;
-    load(engine->processor, *model);
-    return Job::Reply([model](Napi::Env env) { return wrapHandle(env, model, kModelTag); });
-  });
-}
-
-// Starts `work(processor, model)` on the model in the first argument.
-template <typename Work>
-Napi::Value startOnModel(const Call& call, Work work) {
-  return Job::start(call, [work, model = Argument(call[0], "model").handle<Model>(kModelTag)] {
-    const std::lock_guard lock(model->engine->turn);
-    return work(model->engine->processor, *model);
-  });
 }
 
 Napi::Value instructionSets(const Call& call) {
@@ -189,10 +141,49 @@ Napi::Value exportRows(const Call& call) {
   });
 }
 
+Napi::Value loadCalibrator(const Call& call) {
+  const ModelSource source = parseModel({call[1], "model"});
+  const size_t length = Argument(call[2], "length").integer(1, kMostCalibrationTokens);
+  return startLoad(call, [=](Processor& processor, Model& model) {
+    model.calibrating = std::make_unique<Calibrator>(processor, source, length);
+  });
+}
+
+template <typename Work>
+Napi::Value startOnCalibrator(const Call& call, Work work) {
+  return startOnModel(call, [work](Processor&, Model& model) {
+    work(model.calibrator());
+    return Job::Reply();
+  });
+}
+
+Napi::Value observe(const Call& call) {
+  const Argument window(call[1], "window");
+  const auto tokens = parseTokens(window["tokens"]);
+  const auto draws = parseDraws(window["draws"]);
+  return startOnCalibrator(call, [=](Calibrator& calibrator) { calibrator.observe(tokens, draws); });
+}
+
+Napi::Value assessNext(const Call& call) {
+  return startOnCalibrator(call, [](Calibrator& calibrator) { calibrator.assessNext(); });
+}
+
+Napi::Value allocate(const Call& call) {
+  const size_t bytes = Argument(call[1], "matrixBytes").integer();
+  return startOnCalibrator(call, [=](Calibrator& calibrator) { calibrator.allocate(bytes); });
+}
+
+Napi::Value writeStart(const Call& call) {
+  const size_t matrix = Argument(call[1], "matrix").integer();
+  const FilePosition target = parsePosition({call[2], "target"});
+  return startOnCalibrator(call, [=](Calibrator& calibrator) { calibrator.write(matrix, target); });
+}
+
 Napi::Value closeModel(const Call& call) {
   return startOnModel(call, [](Processor&, Model& model) {
     model.fixed.reset();
     model.training.reset();
+    model.calibrating.reset();
     return Job::Reply();
   });
 }
@@ -243,6 +234,11 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   add("save", save);
   add("restore", restore);
   add("exportRows", exportRows);
+  add("loadCalibrator", loadCalibrator);
+  add("observe", observe);
+  add("assessNext", assessNext);
+  add("allocate", allocate);
+  add("writeStart", writeStart);
   add("close", closeModel);
   add("adamw", adamw);
   add("power", power);

@@ -6,6 +6,7 @@ import type {
   ExportStatistics,
   FilePosition,
   ModelSource,
+  SampledWindow,
   StateRange,
   StepInput,
   StepResult,
@@ -59,6 +60,13 @@ export interface EngineAddon {
   restore(model: ModelHandle, step: number, ranges: readonly StateRange[]): Promise<void>;
   exportRows(model: ModelHandle, targets: readonly FilePosition[]): Promise<ExportStatistics>;
   close(model: ModelHandle): Promise<void>;
+
+  /** A calibration's calls, in their order. */
+  loadCalibrator(engine: EngineHandle, model: ModelSource, length: number): Promise<ModelHandle>;
+  observe(calibrator: ModelHandle, window: SampledWindow): Promise<void>;
+  assessNext(calibrator: ModelHandle): Promise<void>;
+  allocate(calibrator: ModelHandle, matrixBytes: number): Promise<void>;
+  writeStart(calibrator: ModelHandle, matrix: number, target: FilePosition): Promise<void>;
 
   /** The optimiser's arithmetic by itself, to be held to published values. */
   adamw(engine: EngineHandle, adam: AdamSettings, when: Moment, arrays: AdamArrays): void;

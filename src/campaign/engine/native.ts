@@ -3,6 +3,7 @@ import { TritiumError } from '../../events/errors.js';
 import { callAddon, engineAddon, type EngineHandle } from './addon.js';
 import { usableCores } from './cores.js';
 import type { Engine, GeneratingModel } from './engine.js';
+import { calibrateNatively } from './native-calibration.js';
 import { NativeFixedModel } from './native-models.js';
 import { NativeStudent } from './native-student.js';
 import { windowFormat } from './teacher-window.js';
@@ -71,9 +72,7 @@ export function createNativeEngine(options: NativeEngineOptions = {}): NativeEng
       return new NativeStudent(handle, settings.windowsPerStep, windowFormat(model, settings));
     },
 
-    calibrate() {
-      throw new Error('the native engine cannot calibrate yet');
-    },
+    calibrate: (model, calibration) => calibrateNatively(engine(), model, calibration),
 
     async studentBytes(model, settings) {
       const native = await callAddon((addon) => addon.studentBytes(engine(), model, settings));

@@ -1,0 +1,67 @@
+// What JavaScript holds of the engine, and how work starts on it.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "addon/argument.h"
+#include "addon/job.h"
+#include "calibration/calibrator.h"
+#include "model/fixed_model.h"
+#include "training/student.h"
+
+namespace tritium {
+
+using Call = Napi::CallbackInfo;
+
+constexpr napi_type_tag kEngineTag = {0x7472697469756d00, 0x656e67696e650001};
+constexpr napi_type_tag kModelTag = {0x7472697469756d00, 0x6d6f64656c000001};
+
+struct Engine {
+  Engine(const std::string& instructionSet, size_t threads) : processor(instructionSet, threads) {}
+
+  Processor processor;
+  // Held for the whole of each job: it guards the pool and every model of this engine.
+  std::mutex turn;
+};
+
+// Holds one of the three until it is closed.
+struct Model {
+  std::shared_ptr<Engine> engine;
+  std::unique_ptr<FixedModel> fixed;
+  std::unique_ptr<Student> training;
+  std::unique_ptr<Calibrator> calibrating;
+
+  Student& student() const {
+    if (!training) throw std::logic_error("this model is closed, or is no student");
+    return *training;
+  }
+  Calibrator& calibrator() const {
+    if (!calibrating) throw std::logic_error("this model is closed, or is no calibrator");
+    return *calibrating;
+  }
+  const Decoder& decoder() const { return fixed ? fixed->decoder() : student().decoder(); }
+};
+
+// Starts `load(processor, model)` on the engine in the first argument, and replies with the model.
+template <typename Load>
+Napi::Value startLoad(const Call& call, Load load) {
+  return Job::start(call, [load, engine = Argument(call[0], "engine").handle<Engine>(kEngineTag)] {
+    const std::lock_guard lock(engine->turn);
+    const auto model = std::make_shared<Model>();
+    model->engine = engine;
+    load(engine->processor, *model);
+    return Job::Reply([model](Napi::Env env) { return wrapHandle(env, model, kModelTag); });
+  });
+}
+
+// Starts `work(processor, model)` on the model in the first argument.
+template <typename Work>
+Napi::Value startOnModel(const Call& call, Work work) {
+  return Job::start(call, [work, model = Argument(call[0], "model").handle<Model>(kModelTag)] {
+    const std::lock_guard lock(model->engine->turn);
+    return work(model->engine->processor, *model);
+  });
+}
+
+}  // namespace tritium
