@@ -36,3 +36,12 @@ def engine(place: torch.device) -> Engine:
 @pytest.fixture
 def folder(tmp_path: Path) -> Folder:
     return Folder(tmp_path)
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """The interpreter has no bf16, and the processor runs `fast` as `exact`."""
+    count = 2 if metafunc.config.getoption("--gpu") else 1
+    if "dtype" in metafunc.fixturenames:
+        metafunc.parametrize("dtype", [torch.float32, torch.bfloat16][:count], ids=str)
+    if "compute" in metafunc.fixturenames:
+        metafunc.parametrize("compute", ["exact", "fast"][:count])

@@ -30,6 +30,7 @@ class Rows:
     first_row: int  # counted over all matrices
     count: int
     cols: int
+    alignment: int  # divides the start of every row of the model
     layers: int = 1
     layer_stride: int = 0
     layer_rows: int = 0

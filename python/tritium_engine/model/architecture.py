@@ -1,5 +1,6 @@
 """A decoder's geometry, and the canonical order of its matrices."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -125,8 +126,10 @@ class Architecture:
         embedding, query, _, _, output, gate, _, down = self.matrices[:8]
         layers = self.layers, down.elements.stop - query.start, down.row_numbers.stop - query.first_row
 
+        alignment = math.gcd(16, self.hidden, self.intermediate, self.query_width)
+
         def rows_from(matrix: Matrix, count: int, *repeats: int) -> Rows:
-            return Rows(matrix.start, matrix.first_row, count, matrix.cols, *repeats)
+            return Rows(matrix.start, matrix.first_row, count, matrix.cols, alignment, *repeats)
 
         return Products(
             embedding=rows_from(embedding, self.vocab),

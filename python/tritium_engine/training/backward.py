@@ -1,11 +1,17 @@
 """The backward pass, a segment of layers at a time. It is the forward pass read from its end."""
 
+from typing import Protocol
+
 from torch import Tensor
 
 from tritium_engine.arena import Arena
-from tritium_engine.kernels.products import multiply, weight_gradients
-from tritium_engine.model.decoder import Matrices
+from tritium_engine.kernels.products import multiply
 from tritium_engine.model.forward import Activations, ForwardPass
+
+
+class GradientSink(Protocol):
+    def take(self, product: str, layers: range, output_gradients: Tensor, inputs: Tensor) -> None:
+        """`product` names one of `Matrices`, and the head counts as one layer. Tensors are [layer, token, width]."""
 
 
 class BackwardPass:
@@ -13,12 +19,12 @@ class BackwardPass:
         self,
         arena: Arena,
         forward: ForwardPass,
-        gradients: Matrices,
+        sink: GradientSink,
         norm_gradients: Tensor | None,
         slots: int,
     ) -> None:
         self._forward, self._decoder = forward, forward.decoder
-        self._gradients, self._norm_gradients = gradients, norm_gradients
+        self._sink, self._norm_gradients = sink, norm_gradients
         architecture, tokens = forward.decoder.architecture, len(forward.head_input)
         hidden = architecture.hidden
 
@@ -40,31 +46,26 @@ class BackwardPass:
         self._attended = take(tokens, architecture.query_width)
         self._heads = arena.take("activations", tokens, 3, architecture.heads, architecture.head_dim)
 
-    def run_head(self, logit_gradient: Tensor, stream: Tensor, *, accumulate: bool) -> None:
-        head_input = self._forward.head_input
-        weight_gradients(
-            self._gradients.head[None], logit_gradient[None], head_input[None], accumulate=accumulate
-        )
+    def run_head(self, logit_gradient: Tensor, stream: Tensor) -> None:
+        self._sink.take("head", range(1), logit_gradient[None], self._forward.head_input[None])
         multiply(self._normed, logit_gradient, self._decoder.matrices.head)
         self.stream.zero_()
         last = len(self._decoder.norms) - 1
         self._through_norm(self._down[0], stream, last, 0)
         self._sum_norm_terms(last, 1)
 
-    def run_layers(self, kept: Activations, layers: range, *, accumulate: bool) -> None:
+    def run_layers(self, kept: Activations, layers: range) -> None:
         count = len(layers)
         self._down[count].copy_(self.stream)
         for at in reversed(range(count)):
             self._run_layer(kept, layers[at], at)
-        for target, outputs, inputs in (
-            (self._gradients.qkv, self._qkv, kept.attention_input),
-            (self._gradients.output, self._output, kept.attended),
-            (self._gradients.gate_up, self._gate_up, kept.mlp_input),
-            (self._gradients.down, self._down[1:], kept.gated),
+        for product, outputs, inputs in (
+            ("qkv", self._qkv, kept.attention_input),
+            ("output", self._output, kept.attended),
+            ("gate_up", self._gate_up, kept.mlp_input),
+            ("down", self._down[1:], kept.gated),
         ):
-            weight_gradients(
-                target[layers.start : layers.stop], outputs[:count], inputs[:count], accumulate=accumulate
-            )
+            self._sink.take(product, layers, outputs[:count], inputs[:count])
         self._sum_norm_terms(2 * layers.start, 2 * count)
 
     def _run_layer(self, kept: Activations, layer: int, at: int) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tritium_engine.arena import Arena
-from tritium_engine.kernels.products import multiply
+from tritium_engine.kernels.products import multiply, weight_gradients
 from tritium_engine.model.decoder import Decoder, Matrices
 from tritium_engine.model.forward import Activations, ForwardPass
 from tritium_engine.training.backward import BackwardPass
@@ -16,6 +16,18 @@ from tritium_engine.training.settings import Settings
 
 # The whole is padded with zeros to runs of this length, which its norm is summed by.
 RUN = 4096
+
+
+class MatrixGradients:
+    def __init__(self, matrices: Matrices) -> None:
+        self._matrices = matrices
+        self.accumulates = False
+
+    def take(self, product: str, layers: range, output_gradients: Tensor, inputs: Tensor) -> None:
+        stack = self._matrices.head[None] if product == "head" else getattr(self._matrices, product)
+        weight_gradients(
+            stack[layers.start : layers.stop], output_gradients, inputs, accumulate=self.accumulates
+        )
 
 
 class Gradient:
@@ -39,10 +51,12 @@ class Gradient:
         else:
             self._kept = [Activations(arena, decoder, len(segment), *batch) for segment in self._segments]
         self._forward = ForwardPass(arena, decoder, *batch)
-        self._backward = BackwardPass(arena, self._forward, self.matrices, self.norms, slots)
+        self._sink = MatrixGradients(self.matrices)
+        self._backward = BackwardPass(arena, self._forward, self._sink, self.norms, slots)
         self.loss = Loss(arena, decoder, settings)
 
     def compute(self, batch: Batch, *, accumulate: bool) -> None:
+        self._sink.accumulates = accumulate
         if not accumulate:
             self._clear_sums()
         self._forward.embed(self._streams[0], batch.tokens)
@@ -52,11 +66,11 @@ class Gradient:
         multiply(self.loss.logits, self._forward.head_input, self._decoder.matrices.head.T)
         self.loss.compute(batch)
 
-        self._backward.run_head(self.loss.gradient, self._streams[-1], accumulate=accumulate)
+        self._backward.run_head(self.loss.gradient, self._streams[-1])
         for index, segment in reversed(list(enumerate(self._segments))):
             if self._recomputes and segment is not self._segments[-1]:
                 self._run_segment(index)
-            self._backward.run_layers(self._kept[index], segment, accumulate=accumulate)
+            self._backward.run_layers(self._kept[index], segment)
         self._decoder.device.kernels.embed_backward(
             self.matrices.embedding, self._backward.stream, batch.tokens
         )

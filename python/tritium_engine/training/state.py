@@ -83,6 +83,7 @@ def _cut(rows: Rows) -> list[Rows]:
             rows.first_row + layer * rows.layer_rows + first,
             min(most, rows.count - first),
             rows.cols,
+            rows.alignment,
         )
         for layer in range(rows.layers)
         for first in range(0, rows.count, most)

@@ -1,0 +1,93 @@
+"""A random model and its teacher caches, in files, for gpu_step.py."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from blake3 import blake3
+
+from tritium_engine.engine import Engine
+from tritium_engine.model.architecture import Architecture
+from tritium_engine.training.batch import DENSE_DOMAIN, SPARSE_DOMAIN
+
+GEOMETRIES = {
+    "135m": {"layers": 30, "hidden": 576, "intermediate": 1536, "heads": 9, "kvHeads": 3},
+    "1.7b": {"layers": 24, "hidden": 2048, "intermediate": 8192, "heads": 32, "kvHeads": 32},
+}
+VOCAB = 49152
+HEAD_DIM = 64
+ENTRIES = 128
+WINDOWS = 16
+SPREAD = 0.02
+
+
+class Inputs:
+    def __init__(self, folder: Path, size: str) -> None:
+        self._folder, self._random = folder, np.random.default_rng(1)
+        self._architecture = {
+            **GEOMETRIES[size],
+            **{"vocab": VOCAB, "headDim": HEAD_DIM, "rmsEpsilon": 1e-5},
+            **{"tiedHead": True, "qkvBias": False, "qkNorm": False},
+            "ropeFrequencies": [1e5 ** (-pair / HEAD_DIM) for pair in range(0, HEAD_DIM, 2)],
+        }
+        self._windows: dict[tuple[str, int], list[dict[str, Any]]] = {}
+
+    @cached_property
+    def source(self) -> dict[str, Any]:
+        return self._model("f32")
+
+    @cached_property
+    def ladder_start(self) -> dict[str, Any]:
+        return self._model("ladder-start")
+
+    def windows(self, engine: Engine, teacher: str, length: int) -> list[dict[str, Any]]:
+        if (teacher, length) not in self._windows:
+            self._windows[teacher, length] = self._cache(engine, teacher, length)
+        return self._windows[teacher, length]
+
+    def _model(self, encoding: str) -> dict[str, Any]:
+        """Matrices of one shape share a file."""
+        architecture = Architecture.parse(self._architecture)
+        ones = self._folder / "ones"
+        np.ones(architecture.hidden, np.float32).tofile(ones)
+        layers = [f"model.layers.{layer}" for layer in range(architecture.layers)]
+        norms = [f"{layer}.{kind}_layernorm" for layer in layers for kind in ("input", "post_attention")]
+        tensors = {
+            f"{name}.weight": {"path": str(ones), "offset": 0, "encoding": "f32"}
+            for name in [*norms, "model.norm"]
+        }
+        for name, rows, cols, *_ in architecture.matrices:
+            path = self._folder / f"{encoding}-{rows}-{cols}"
+            tensors[name] = {"path": str(path), "offset": 0, "encoding": encoding}
+            if path.exists():
+                continue
+            values = self._random.standard_normal((rows, cols), np.float32)
+            if encoding == "f32":
+                (SPREAD * values).tofile(path)
+            else:
+                planes, scales = np.full(rows, 2, np.uint8), np.full(rows, np.float16(SPREAD / 2), np.float32)
+                path.write_bytes(planes.tobytes() + scales.tobytes() + (2 * values).clip(-4.5, 4.5).tobytes())
+        return {"architecture": self._architecture, "tensors": tensors}
+
+    def _cache(self, engine: Engine, teacher: str, length: int) -> list[dict[str, Any]]:
+        windows = self._random.integers(VOCAB, size=(WINDOWS, length)).tolist()
+        if teacher == "live":
+            return [{"tokens": tokens, "teacher": None} for tokens in windows]
+        model, cached = engine.load_fixed(self.source), []
+        for index, tokens in enumerate(windows):
+            path = self._folder / f"{teacher}-{length}-{index}"
+            path.touch()
+            target = {"path": str(path), "offset": 0}
+            if teacher == "dense":
+                model.write_probabilities([tokens], target)
+                domain, size = DENSE_DOMAIN, length * VOCAB
+            else:
+                model.write_samples(
+                    [{"tokens": tokens, "draws": self._random.random(length).tolist()}], ENTRIES, target
+                )
+                domain, size = SPARSE_DOMAIN, path.stat().st_size
+            digest = blake3(domain + size.to_bytes(8, "little")).update_mmap(path).hexdigest()
+            cached.append({"tokens": tokens, "teacher": {**target, "digest": digest}})
+        model.close()
+        return cached

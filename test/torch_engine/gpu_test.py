@@ -1,0 +1,109 @@
+"""What only a GPU can show, on one of SmolLM2-135M's widths. Run with --gpu; -s prints the measured errors."""
+
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+from autograd_student import AutogradStudent
+from driving import losses_of, relative_error, save, state_length, state_of
+from models import ABSMEAN, LADDER, Folder, Json, generated, settings_of, teacher_of
+from numpy.typing import NDArray
+
+from tritium_engine.engine import Engine
+from tritium_engine.failure import EngineError
+from tritium_engine.training import state as state_module
+
+WIDE = {
+    "layers": 5,
+    "hidden": 576,
+    "intermediate": 1536,
+    "vocab": 9216,
+    "heads": 9,
+    "kvHeads": 3,
+    "headDim": 64,
+}
+SPARSE = {"kind": "sparse", "entries": 128}
+# Relative: the loss, and the gradient as a vector. docs/torch-engine.md promises these.
+TOLERANCES = {"exact": (1e-6, 1e-5), "fast": (1e-3, 3e-2)}
+
+
+def initial(name: str, shape: tuple[int, ...]) -> NDArray[Any]:
+    """Matrices that keep the activations' size."""
+    return generated(name, shape) / (1 if len(shape) == 1 else 4)
+
+
+def test_the_error_of_each_mode(engine: Engine, folder: Folder, compute: str) -> None:
+    # The ladder has no thresholds that depend on the order of a sum, so both sides have the same weights.
+    settings = settings_of(quantiser=LADDER, teacher=SPARSE, seqLen=256, compute=compute)
+    steps, expected = folder.steps(WIDE, settings, 1), AutogradStudent(WIDE, settings, initial)
+    teacher = torch.tensor(teacher_of(WIDE["vocab"], 256, 1, 128))
+    loss, _ = expected.step(1e-3, [(steps[0]["windows"][0]["tokens"], teacher)])
+    student = engine.load_student(folder.model(WIDE, initial, LADDER), settings)
+
+    loss_error = abs(losses_of(student, steps)[0] / loss - 1)
+    gradient_error = relative_error(
+        state_of(folder, student, state_length(WIDE, settings))[1], expected.state()[1]
+    )
+    print(f"{compute}: loss {loss_error:.1e}, gradient {gradient_error:.1e}")
+    assert loss_error < TOLERANCES[compute][0]
+    assert gradient_error < TOLERANCES[compute][1]
+
+
+@pytest.mark.parametrize("quantiser", [ABSMEAN, LADDER], ids=["absmean", "ladder"])
+def test_every_policy_and_a_resume_have_the_same_bits(
+    engine: Engine, folder: Folder, monkeypatch: pytest.MonkeyPatch, quantiser: Json, compute: str
+) -> None:
+    monkeypatch.setattr(state_module, "PIECE_ELEMENTS", 1 << 19)
+    settings = settings_of(quantiser=quantiser, teacher=SPARSE, seqLen=256, clipNorm=0.1, compute=compute)
+    model, length = folder.model(WIDE, initial, quantiser), state_length(WIDE, settings)
+    steps = folder.steps(WIDE, settings, 20)
+    straight = engine.load_student(model, settings)
+    losses = losses_of(straight, steps)
+
+    first = engine.load_student(model, {**settings, "statePolicy": "host-offload"})
+    resumed_losses = losses_of(first, steps[:15])
+    second = engine.load_student(model, {**settings, "recomputeActivations": True})
+    second.restore(15, save(folder, first, length, shards=3))
+    resumed_losses += losses_of(second, steps[15:])
+
+    assert resumed_losses == losses
+    assert np.array_equal(state_of(folder, second, length), state_of(folder, straight, length))
+
+
+@pytest.mark.parametrize("policy", ["resident", "host-offload"])
+def test_memory_is_as_stated_and_is_given_back(engine: Engine, folder: Folder, policy: str) -> None:
+    settings = settings_of(teacher=SPARSE, seqLen=256, statePolicy=policy)
+    model, steps = folder.model(WIDE, initial), folder.steps(WIDE, settings, 2)
+    stated = engine.student_memory(model, settings)
+    engine.load_fixed(model).close()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+
+    student = engine.load_student(model, settings)
+    losses_of(student, steps)
+    student.score_window(steps[0]["windows"][0]["tokens"])
+    peak, held = engine.memory_peaks()["deviceAllocatedBytes"] - before, torch.cuda.memory_allocated()
+    student.close()
+
+    lasting = sum(stated["device"].values()) - stated["device"]["scratch"]
+    assert lasting <= peak <= sum(stated["device"].values())
+    assert held - torch.cuda.memory_allocated() >= lasting
+    assert ("state" in stated["host"]) == (policy == "host-offload") != ("state" in stated["device"])
+
+
+def test_a_student_that_cannot_fit_is_refused_before_it_loads(engine: Engine, folder: Folder) -> None:
+    with pytest.raises(EngineError, match=r"out of memory.*host-offload.*recompute_activations.*seq_len"):
+        engine.load_student(folder.model(WIDE, initial), settings_of(seqLen=4_000_000))
+
+
+def test_running_out_of_memory_names_the_remedy(engine: Engine, folder: Folder) -> None:
+    model = folder.model(WIDE, initial)
+    torch.cuda.set_per_process_memory_fraction(2**30 / torch.cuda.mem_get_info()[1])
+    try:
+        with pytest.raises(
+            EngineError, match=r"GPU ran out of memory.*host-offload.*recompute_activations.*seq_len"
+        ):
+            engine.load_student(model, settings_of(teacher=SPARSE, seqLen=8192))
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)

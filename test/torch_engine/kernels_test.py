@@ -1,0 +1,196 @@
+"""Each fused kernel against its plain form, at sizes that no block divides."""
+
+from collections.abc import Callable
+from functools import partial
+
+import pytest
+import torch
+from torch import Tensor
+
+from tritium_engine.kernels.fused import FusedKernels
+from tritium_engine.kernels.plain import Kernels
+from tritium_engine.kernels.shapes import AdamState, Control, HeadConstants, HeadShape, Ladder, Rows
+
+
+class Operands:
+    """The same random values for each run. Activations take the type under test."""
+
+    def __init__(self, place: torch.device, dtype: torch.dtype) -> None:
+        self.place, self.dtype, self.generator = place, dtype, torch.Generator().manual_seed(1)
+
+    def f32(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator).to(self.place)
+
+    def activation(self, *shape: int) -> Tensor:
+        return self.f32(*shape).to(self.dtype)
+
+    def integers(self, below: int, *shape: int) -> Tensor:
+        return torch.randint(below, shape, generator=self.generator, dtype=torch.int32).to(self.place)
+
+    def control(self, halted: int) -> Control:
+        scalars = torch.tensor([0.3, 0.9, 0.95, 1e-6, 0.19, 0.0975, 0.99, 0.7], device=self.place)
+        flags = (torch.tensor([flag], dtype=torch.int32, device=self.place) for flag in (halted, 0))
+        return Control(scalars[:7], scalars[7:], *flags)
+
+    def state(self, size: int, spread: float = 1) -> AdamState:
+        return AdamState(spread * self.f32(size), self.f32(size), self.f32(size).square() + 0.1)
+
+
+Run = Callable[[Kernels, Operands], list[Tensor]]
+Compare = Callable[[Run], None]
+
+
+def _compare(place: torch.device, dtype: torch.dtype, run: Run) -> None:
+    """Outputs start as noise, so an element that a kernel skips or oversteps shows."""
+    fused, plain = (run(kernels, Operands(place, dtype)) for kernels in (FusedKernels(), Kernels()))
+    for index, (found, expected) in enumerate(zip(fused, plain, strict=True)):
+        tolerance = (2e-6 if dtype == torch.float32 else 1e-2) * float(expected.abs().max())
+        assert float((found.double() - expected.double()).abs().max()) <= tolerance, f"output {index}"
+
+
+@pytest.fixture
+def compare(place: torch.device, dtype: torch.dtype) -> Compare:
+    return partial(_compare, place, dtype)
+
+
+@pytest.mark.parametrize(("width", "is_full"), [(27, False), (576, True)])
+def test_norm(compare: Compare, width: int, is_full: bool) -> None:
+    def run(kernels: Kernels, make: Operands) -> list[Tensor]:
+        normed, branch, gradient, copy = make.activation(4, 5, width)
+        total, stream, stream_gradient, terms = make.f32(4, 5, width)
+        weight = make.f32(width)
+        kernels.normalise(normed, total, stream, branch if is_full else None, weight, 0.01)
+        kernels.normalise_backward(
+            stream_gradient, copy, terms if is_full else None, gradient, total, weight, 0.01
+        )
+        return [normed, total, stream_gradient, copy, terms]
+
+    compare(run)
+
+
+def test_swiglu(compare: Compare) -> None:
+    def run(kernels: Kernels, make: Operands) -> list[Tensor]:
+        (gated, gradient), (gate_up, result) = make.activation(2, 3, 599), 3 * make.activation(2, 3, 1198)
+        kernels.gate(gated, gate_up)
+        kernels.gate_backward(result, gradient, gate_up)
+        return [gated, result]
+
+    compare(run)
+
+
+def test_embedding(compare: Compare) -> None:
+    def run(kernels: Kernels, make: Operands) -> list[Tensor]:
+        table = make.f32(9, 27)
+        kernels.embed_backward(table, make.f32(21, 27), make.integers(7, 21))
+        return [table]
+
+    compare(run)
+
+
+@pytest.mark.parametrize(
+    ("shape", "is_qwen"), [(HeadShape(9, 3, 64, 3), False), (HeadShape(12, 3, 6, 4), True)]
+)
+def test_heads(compare: Compare, shape: HeadShape, is_qwen: bool) -> None:
+    def run(kernels: Kernels, make: Operands) -> list[Tensor]:
+        count, kv_count, size, length = shape
+        heads, projected, result = make.activation(3, 2 * length, (count + 2 * kv_count) * size)
+        bias, norms = (make.f32(heads.shape[1]), make.f32(2, size)) if is_qwen else (None, None)
+        constants = HeadConstants(make.f32(length, 2, size // 2), bias, norms, 0.01)
+        kernels.prepare_heads(heads, projected, constants, shape)
+        kernels.prepare_heads_backward(
+            result, make.f32(2 * length, 3, count, size), projected, constants, shape
+        )
+        return [heads, result]
+
+    compare(run)
+
+
+@pytest.mark.parametrize("shape", [HeadShape(4, 2, 6, 1), HeadShape(2, 1, 64, 75), HeadShape(1, 1, 128, 35)])
+def test_attention(compare: Compare, shape: HeadShape) -> None:
+    def run(kernels: Kernels, make: Operands) -> list[Tensor]:
+        count, kv_count, size, length = shape
+        heads = make.activation(2 * length, (count + 2 * kv_count) * size)
+        attended, gradient = make.activation(2, 2 * length, count * size)
+        log_sums, result = make.f32(2, count, length), make.f32(2 * length, 3, count, size)
+        kernels.attend(attended, log_sums, heads, shape)
+        kernels.attend_backward(result, gradient, attended, log_sums, heads, shape)
+        return [attended, log_sums, result]
+
+    compare(run)
+
+
+@pytest.mark.parametrize(("vocab", "entries"), [(67, None), (9001, None), (67, 5), (9001, 300)])
+def test_loss(compare: Compare, vocab: int, entries: int | None) -> None:
+    def run(kernels: Kernels, make: Operands) -> list[Tensor]:
+        losses, logits = make.f32(3), 3 * make.f32(3, vocab) - 20
+        gradient = logits if make.dtype == torch.float32 else make.activation(3, vocab)
+        if entries is None:
+            kernels.dense_loss(losses, gradient, logits, 0.9 * make.f32(3, vocab).softmax(1), 0.25)
+        else:
+            ids = (make.integers(vocab // entries, 3, entries) + 1).cumsum(1).int() - 1
+            ids[0, 0] = 0
+            pairs = torch.stack([ids, make.f32(3, entries).softmax(1).view(torch.int32)], dim=2)
+            pairs[:2, -2:] = 0
+            kernels.sparse_loss(losses, gradient, logits, pairs, 0.25)
+        return [losses, gradient]
+
+    compare(run)
+
+
+SOME_ROWS = [Rows(32, 2, 3, 576, 16, 2, 2048, 5), Rows(17, 1, 4, 27, 1)]
+
+
+@pytest.mark.parametrize(("rows", "halted"), [(SOME_ROWS[0], 0), (SOME_ROWS[1], 0), (SOME_ROWS[1], 1)])
+def test_absmean(compare: Compare, rows: Rows, halted: int) -> None:
+    def run(kernels: Kernels, make: Operands) -> list[Tensor]:
+        weights, state, control = make.activation(4000), make.state(4000), make.control(halted)
+        kernels.update_absmean(weights, state, 16, make.f32(4000), rows, 3, control)
+        return [weights, *state, control.broken]
+
+    compare(run)
+
+
+@pytest.mark.parametrize(("rows", "halted"), [(SOME_ROWS[0], 0), (SOME_ROWS[1], 0), (SOME_ROWS[1], 1)])
+def test_ladder(compare: Compare, rows: Rows, halted: int) -> None:
+    def run(kernels: Kernels, make: Operands) -> list[Tensor]:
+        weights, state, control = make.activation(4000), make.state(4000, 9), make.control(halted)
+        state.masters[16:24] = torch.arange(-3.5, 4)
+        tops = (3 ** (1 + make.integers(4, 12)) // 2).float()
+        ladder = Ladder((make.integers(81, 4000) - 40).to(torch.int8), tops, *make.f32(2, 12).abs())
+        gradient, (slopes, squares) = make.f32(4000), make.f32(2, 12)
+        kernels.measure_ladder(slopes, squares, gradient, rows, ladder)
+        kernels.update_ladder(weights, state, 16, gradient, rows, ladder, control)
+        return [slopes, squares, weights, *state, ladder.levels, control.broken]
+
+    compare(run)
+
+
+@pytest.mark.parametrize(("are_scales", "halted"), [(True, 0), (False, 0), (True, 1)])
+def test_gains(compare: Compare, are_scales: bool, halted: int) -> None:
+    def run(kernels: Kernels, make: Operands) -> list[Tensor]:
+        (values, gradient, bases), gains, control = make.f32(3, 1100), make.state(1100), make.control(halted)
+        kernels.update_gains(values, gains, gradient, bases, control, are_scales=are_scales)
+        return [values, *gains, control.broken]
+
+    compare(run)
+
+
+@pytest.mark.parametrize("kernels", [Kernels(), FusedKernels()], ids=["plain", "fused"])
+@pytest.mark.parametrize("fault", ["absmean", "ladder", "gain", "scale"])
+def test_an_update_reports_what_it_leaves_non_finite(
+    place: torch.device, kernels: Kernels, fault: str
+) -> None:
+    make, rows = Operands(place, torch.float32), SOME_ROWS[1]
+    (weights, gradient, bases), state, control = make.f32(3, 200), make.state(200), make.control(0)
+    if fault == "scale":
+        bases[50], state.masters[50] = 60000, 9
+    else:
+        gradient[50] = torch.nan
+    if fault == "absmean":
+        kernels.update_absmean(weights, state, 0, gradient, rows, 2, control)
+    elif fault == "ladder":
+        ladder = Ladder(make.integers(2, 200).to(torch.int8), *make.f32(3, 8).abs())
+        kernels.update_ladder(weights, state, 0, gradient, rows, ladder, control)
+    else:
+        kernels.update_gains(weights, state, gradient, bases, control, are_scales=True)
+    assert control.broken.item() == 1
