@@ -2,6 +2,7 @@
  * Times a training step at SmolLM2-135M's geometry, on generated weights, beside PyTorch eager.
  *
  *   node bench/step.js [--python INTERPRETER] [--tokens 32,128,512] [--steps 5] [--threads N] [--recompute]
+ *                      [--ladder] [--clip]
  */
 import { execFileSync } from 'node:child_process';
 import { cpus, loadavg } from 'node:os';
@@ -9,6 +10,7 @@ import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { createNativeEngine } from '../dist/campaign/engine/native.js';
 import { settingsOf } from '../test/engine/support/driving.js';
+import { writeStart } from '../test/engine/support/ladder.js';
 import {
   generatedSteps,
   generatedTokens,
@@ -36,8 +38,13 @@ const { values: flags } = parseArgs({
     steps: { type: 'string', default: '5' },
     threads: { type: 'string' },
     recompute: { type: 'boolean', default: false },
+    ladder: { type: 'boolean', default: false },
+    clip: { type: 'boolean', default: false },
   },
 });
+if (flags.python && (flags.ladder || flags.clip)) {
+  throw new Error('the PyTorch peer takes only the plain absmean step; leave out --python');
+}
 const stepCount = WARM_UP_STEPS + Number(flags.steps);
 
 /** Matrices as small as the peer's initial ones, each a different stretch of one run of noise. */
@@ -97,9 +104,14 @@ const { instructionSet, threads } = await engine.identify();
 console.log(`${cpus()[0]?.model}, ${instructionSet}, ${threads} threads, fastest of ${flags.steps} steps`);
 if (!flags.python) console.log('No --python was given, so PyTorch is not measured.');
 
-const source = writeBenchModel();
+const source = flags.ladder ? writeStart(GEOMETRY) : writeBenchModel();
 for (const seqLen of flags.tokens.split(',').map(Number)) {
-  const settings = settingsOf({ seqLen, recomputeActivations: flags.recompute });
+  const settings = settingsOf({
+    seqLen,
+    recomputeActivations: flags.recompute,
+    clipNorm: flags.clip ? 1 : null,
+    ...(flags.ladder && { quantiser: { kind: 'ladder', gainRate: 0.1 } }),
+  });
   const ours = await timeEngine(engine, source, settings);
   const figures = [`${seqLen} tokens: tritium ${ours.toFixed(0)} ms`];
   if (flags.python) {
