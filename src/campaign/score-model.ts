@@ -2,7 +2,7 @@
 import { TritiumError } from '../events/errors.js';
 import { readTokenCorpus } from '../formats/token-corpus.js';
 import type { Score } from '../projections/campaign/figures.js';
-import { parameterCount } from '../projections/campaign/tensors.js';
+import { bitsPerWeight } from '../projections/campaign/ladder.js';
 import { packageId } from './artifact/layout.js';
 import { checkFixedMemory } from './capacity.js';
 import type { Engine } from './engine/engine.js';
@@ -79,7 +79,7 @@ export async function scoreModel(
     ...score,
     ...(subject.kind === 'artifact' && {
       tensor_bytes: subject.model.tensorBytes,
-      bits_per_weight: (8 * subject.model.tensorBytes) / parameterCount(subject.model.dimensions),
+      bits_per_weight: bitsPerWeight(subject.model.tensorBytes, subject.model.dimensions),
     }),
   };
 }

@@ -2,11 +2,11 @@
 import { readRange } from '../../formats/bytes.js';
 import type { LevelRow } from '../../formats/gguf-blocks.js';
 import { isFiniteHalf } from '../../formats/half.js';
+import { MOST_LADDER_PLANES } from '../../projections/campaign/ladder.js';
 import type { Matrix } from '../../projections/campaign/tensors.js';
 import type { FilePosition } from '../engine/engine.js';
 import { damagedRow } from './refusal.js';
 
-const MOST_PLANES = 4;
 const TRITS_A_BYTE = 5;
 const CODES = 3 ** TRITS_A_BYTE;
 const SCALE_BYTES = 2;
@@ -22,10 +22,6 @@ function codeBytes(cols: number, planes: Uint8Array): number {
   return planes.reduce((total, count) => total + Math.ceil((count * cols) / TRITS_A_BYTE), 0);
 }
 
-export function ladderBytes(cols: number, planes: Uint8Array): number {
-  return planes.length * (1 + SCALE_BYTES) + codeBytes(cols, planes);
-}
-
 export function mostPlanesIn(planes: Uint8Array): number {
   return planes.reduce((most, count) => Math.max(most, count), 0);
 }
@@ -34,7 +30,9 @@ export function mostPlanesIn(planes: Uint8Array): number {
 export function readRowPlanes(from: FilePosition, { name, rows }: Matrix): Uint8Array {
   const planes = readRange(from.path, from.offset, rows);
   const bad =
-    planes.length < rows ? planes.length : planes.findIndex((count) => count < 1 || count > MOST_PLANES);
+    planes.length < rows
+      ? planes.length
+      : planes.findIndex((count) => count < 1 || count > MOST_LADDER_PLANES);
   if (bad >= 0) throw damagedRow(from.path, name, bad);
   return planes;
 }

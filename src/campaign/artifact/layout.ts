@@ -4,12 +4,12 @@ import type { Dimensions } from '../../events/campaign/records.js';
 import { F32_BYTES } from '../../formats/bytes.js';
 import { GGUF_ALIGNMENT, layOutGguf, type GgufLayout, type GgufTensor } from '../../formats/gguf.js';
 import { BulkHasher, readChunks } from '../../platform/hashing.js';
+import { ladderBytes } from '../../projections/campaign/ladder.js';
 import { matricesOf, vectorsOf } from '../../projections/campaign/tensors.js';
 import type { ModelConfig } from '../model/config.js';
 import type { GrowthReceipt } from '../model/growth.js';
 import type { TokenizerFiles } from '../model/tokenizer-files.js';
 import { canonicalConfig } from './canonical-config.js';
-import { ladderBytes } from './ladder-rows.js';
 import { saltRowBytes } from './salt-rows.js';
 import { tokenizerKeys } from './tokenizer-keys.js';
 

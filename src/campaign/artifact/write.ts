@@ -1,7 +1,7 @@
 import { open } from 'node:fs/promises';
 import { readFloats } from '../../formats/float-arrays.js';
 import type { GgufTensor } from '../../formats/gguf.js';
-import { FINAL_NORM, LAYER_NORMS } from '../../projections/campaign/tensors.js';
+import { trainedNormsOf } from '../../projections/campaign/ladder.js';
 import type { ExportStatistics, Student } from '../engine/engine.js';
 import { tensorOf, type FloatModel } from '../model/folder.js';
 import { F32_TYPE, layOutArtifact, type Ladder, type Provenance } from './layout.js';
@@ -18,9 +18,9 @@ export async function writeArtifact(
 ): Promise<ExportStatistics> {
   const { source, student, provenance, ladder } = parts;
   const { header, tensors, fileBytes } = layOutArtifact(source.config, source.dimensions, provenance, ladder);
-  const trainedNorms = ladder ? [FINAL_NORM, ...LAYER_NORMS] : [];
+  const trainedNorms = ladder ? trainedNormsOf(source.dimensions) : [];
   const isTrained = ({ name, type }: GgufTensor) =>
-    type !== F32_TYPE || trainedNorms.some((norm) => name.endsWith(norm));
+    type !== F32_TYPE || trainedNorms.some((norm) => norm.name === name);
   const file = await open(path, 'w');
   try {
     await file.writeFile(header);

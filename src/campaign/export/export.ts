@@ -1,6 +1,7 @@
 /** From a request to an export's contents, and what they come to. */
 import { TritiumError } from '../../events/errors.js';
-import { parameterCount, sum } from '../../projections/campaign/tensors.js';
+import { bitsPerWeight } from '../../projections/campaign/ladder.js';
+import { sum } from '../../projections/campaign/tensors.js';
 import { tokenizerOf, type Subject } from '../subject.js';
 import type { ExportContents } from './contents.js';
 import { ggufContents } from './gguf.js';
@@ -56,7 +57,7 @@ export function summaryOf({ subject }: ExportRequest, { tensors, files }: Export
   return {
     bytes: sum(files.map(({ bytes }) => bytes)),
     tensor_bytes: tensorBytes,
-    bits_per_weight: (8 * tensorBytes) / parameterCount(subject.model.dimensions),
+    bits_per_weight: bitsPerWeight(tensorBytes, subject.model.dimensions),
     exact: types.every(({ exact }) => exact),
     types: types.sort((left, right) => right.bytes - left.bytes),
   };
