@@ -1,9 +1,11 @@
 """The contract's Engine, on one device."""
 
 import resource
+from collections.abc import Iterator
 
 import torch
 
+from tritium_engine.calibration.calibrate import calibrate
 from tritium_engine.contract import Json
 from tritium_engine.device import Device
 from tritium_engine.failure import explain_exhaustion
@@ -36,6 +38,9 @@ class Engine:
         source, parsed = ModelSource(model), Settings(settings, self._peers.size)
         memory.require_room(self.device, source.architecture, parsed)
         return Student(self.device, source, parsed, self._peers)
+
+    def calibrate(self, model: Json, calibration: Json) -> Iterator[tuple[int, int]]:
+        return calibrate(self.device, ModelSource(model), calibration)
 
     def student_memory(self, model: Json, settings: Json) -> memory.Memory:
         return memory.measure(

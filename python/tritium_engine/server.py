@@ -45,7 +45,7 @@ class Server:
     def start(self, device: str, threads: int, ranks: int) -> Message:
         torch.set_num_threads(threads)
         local_rank = int(os.environ.get("LOCAL_RANK", "0"))
-        place = self._place = open_cuda_device(local_rank) if device == "cuda" else torch.device("cpu")
+        place = open_cuda_device(local_rank) if device == "cuda" else torch.device("cpu")
         gpu = self._gpu = Gpu(place) if device == "cuda" else None
         self._engine = Engine(place, peers=Ranks(place) if ranks > 1 else None)
         return {
@@ -76,9 +76,7 @@ class Server:
         return {"baseline": baseline, "loaded": self._gpu.sample()} if self._gpu else None
 
     def calibrate(self, model: Message, calibration: Message) -> None:
-        from tritium_engine.calibration import calibrate
-
-        for done, total in calibrate(model, calibration, self._place):
+        for done, total in self._engine.calibrate(model, calibration):
             self._link.send({"type": "progress", "done": done, "total": total})
 
     def use(self, handle: int, method: str, arguments: list[object]) -> object:

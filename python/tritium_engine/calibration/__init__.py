@@ -1,0 +1,1 @@
+"""Finds the start of a ladder student, by the method of native/engine/calibration."""

@@ -1,0 +1,80 @@
+"""Observes the windows, assesses each row, shares out the planes, and writes each `ladder-start`."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from tritium_engine.calibration.allocation import allocate_planes
+from tritium_engine.calibration.feedback import Feedback
+from tritium_engine.calibration.observer import Observer
+from tritium_engine.calibration.row_options import NORMAL_STEPS, find_row_options
+from tritium_engine.calibration.sensitivities import Group, Sensitivities
+from tritium_engine.contract import Json, integer
+from tritium_engine.device import Device
+from tritium_engine.failure import EngineError, explain_exhaustion
+from tritium_engine.files import File
+from tritium_engine.model.ladder import tops_of
+from tritium_engine.model.source import ModelSource
+
+
+def calibrate(device: Device, source: ModelSource, calibration: Json) -> Iterator[tuple[int, int]]:
+    """Yields what is done and the total, counting each window once and each matrix twice."""
+    windows, matrices = calibration["windows"], source.architecture.matrices
+    if not windows or len(calibration["targets"]) != len(matrices):
+        raise EngineError("input", f"give a calibration at least one window, and {len(matrices)} targets")
+    done = 0
+    with explain_exhaustion("calibrating", "free some, lower seq_len, or use the native engine"):
+        for count in _work(device, source, calibration):
+            done += count
+            yield done, len(windows) + 2 * len(matrices)
+    torch.cuda.empty_cache()
+
+
+def _work(device: Device, source: ModelSource, calibration: Json) -> Iterator[int]:
+    architecture, place = source.architecture, device.place
+    size = integer(calibration["matrixBytes"], "matrixBytes", 0)
+    sensitivities = Sensitivities(architecture, place)
+    observer = Observer(device, source, sensitivities, len(calibration["windows"][0]["tokens"]))
+    for window in calibration["windows"]:
+        observer.observe(window)
+        yield 1
+    del observer
+    sensitivities.finish()
+
+    feedbacks = [Feedback(group.curvature) for group in sensitivities.groups]
+    scales = torch.empty(architecture.rows, len(NORMAL_STEPS), device=place)
+    errors = torch.empty_like(scales, dtype=torch.float64)
+    for group, feedback in zip(sensitivities.groups, feedbacks, strict=True):
+        for matrix in group.matrices:
+            rows = matrix.row_numbers
+            scales[rows], errors[rows] = find_row_options(source.matrix(matrix).to(place), feedback.costs)
+            if not errors[rows].isfinite().all():
+                raise source.too_large(matrix)
+            yield 1
+
+    errors *= sensitivities.row_weights[:, None]
+    planes = allocate_planes(architecture.matrices, errors.cpu().numpy(), size)
+    chosen = scales.gather(1, torch.from_numpy(planes).to(place).long()[:, None] - 1)[:, 0]
+    tops = torch.from_numpy(tops_of(planes)).to(place)
+    targets = dict(zip(architecture.matrices, calibration["targets"], strict=True))
+    for group, feedback in zip(sensitivities.groups, feedbacks, strict=True):
+        masters = feedback.round(
+            _weights(source, group).to(place), chosen[group.row_numbers], tops[group.row_numbers]
+        )
+        parts = masters.cpu().split([matrix.rows for matrix in group.matrices])
+        for matrix, part in zip(group.matrices, parts, strict=True):
+            with File(targets[matrix], "write", f"the start of {matrix.name}") as file:
+                offset = 0
+                for array in (
+                    planes[matrix.row_numbers],
+                    chosen[matrix.row_numbers].cpu().numpy(),
+                    part.numpy(),
+                ):
+                    file.write(offset, array)
+                    offset += array.nbytes
+            yield 1
+
+
+def _weights(source: ModelSource, group: Group) -> Tensor:
+    return torch.cat([source.matrix(matrix) for matrix in group.matrices])
