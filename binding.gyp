@@ -10,6 +10,7 @@
       'type': 'executable',
       'sources': [
         'native/guard/descendants.cc',
+        'native/guard/job.cc',
         'native/guard/main.cc',
         'native/guard/options.cc',
         'native/guard/records.cc',

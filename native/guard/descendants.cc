@@ -29,6 +29,13 @@ std::optional<pid_t> ParentOf(pid_t pid) {
   return parent;
 }
 
+std::string NameOf(pid_t pid) {
+  std::ifstream file("/proc/" + std::to_string(pid) + "/comm");
+  std::string name;
+  std::getline(file, name);
+  return name;
+}
+
 std::multimap<pid_t, pid_t> ChildrenByParent() {
   std::multimap<pid_t, pid_t> children;
   DIR* processes = opendir("/proc");
@@ -58,7 +65,7 @@ void SignalIfInFamily(pid_t pid, const std::set<pid_t>& family, int signal) {
 
 }  // namespace
 
-void SignalDescendants(int signal) {
+bool SignalDescendants(int signal, std::string_view spared) {
   const auto children = ChildrenByParent();
   std::vector<pid_t> parents_first{getpid()};
   std::set<pid_t> family{getpid()};
@@ -68,9 +75,15 @@ void SignalDescendants(int signal) {
       if (family.insert(child->second).second) parents_first.push_back(child->second);
     }
   }
+  bool any_spared = false;
   for (size_t index = 1; index < parents_first.size(); index++) {
-    SignalIfInFamily(parents_first[index], family, signal);
+    if (!spared.empty() && NameOf(parents_first[index]) == spared) {
+      any_spared = true;
+    } else {
+      SignalIfInFamily(parents_first[index], family, signal);
+    }
   }
+  return any_spared;
 }
 
 }  // namespace guard

@@ -7,6 +7,7 @@
 #include <exception>
 #include <system_error>
 
+#include "job.h"
 #include "options.h"
 #include "records.h"
 #include "supervisor.h"
@@ -18,10 +19,14 @@ void KeepLocksFromCommands() {
   }
 }
 
-void Guard(const guard::Options& options) {
+// Returns whether the launch succeeded.
+bool Guard(guard::Options options) {
+  std::optional<guard::JobStart> job;
+  if (options.job) job = guard::StartOfJob(options);
+  if (job && job->allowance_ms) options.deadline_ms = job->mono_ms + *job->allowance_ms;
   guard::Supervisor supervisor(options);
   const guard::Records records(options.folder);
-  records.WriteStart();
+  job ? records.WriteStart(*job) : records.WriteStart();
 
   const char* phase = "run";
   guard::Ending ending = supervisor.Run(options.run);
@@ -31,6 +36,7 @@ void Guard(const guard::Options& options) {
   }
   // Rounded up, so that spend is never under the truth.
   const int64_t ended_mono_ms = guard::MonotonicMs() + 1;
+  if (job && ending.cause == guard::Cause::kExit && supervisor.StopFollows()) ending.cause = guard::Cause::kStopped;
   if (ending.succeeded()) {
     try {
       for (const std::string& output : options.outputs) guard::SyncOutput(output);
@@ -41,6 +47,7 @@ void Guard(const guard::Options& options) {
     }
   }
   records.WriteExit(ending, phase, ended_mono_ms);
+  return ending.succeeded();
 }
 
 }  // namespace
@@ -48,8 +55,9 @@ void Guard(const guard::Options& options) {
 int main(int argc, char** argv) {
   KeepLocksFromCommands();
   try {
-    Guard(guard::ParseOptions({argv + 1, argv + argc}));
-    return 0;
+    const guard::Options options = guard::ParseOptions({argv + 1, argv + argc});
+    // Slurm's own accounts should show a job that did not succeed as failed.
+    return Guard(options) || !options.job ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tritium-guard: %s\n", error.what());
     return 1;

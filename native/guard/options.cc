@@ -25,6 +25,16 @@ Options ParseOptions(const std::vector<std::string>& arguments) {
       options.run.push_back(value);
     } else if (flag == "--check") {
       options.check.push_back(value);
+    } else if (flag == "--job") {
+      options.job = value;
+    } else if (flag == "--allowance-ms") {
+      options.allowance_ms = std::stoll(value);
+    } else if (flag == "--fence") {
+      options.fence = value;
+    } else if (flag == "--reserve-ms") {
+      options.reserve_ms = std::stoll(value);
+    } else if (flag == "--until-exists") {
+      options.stop_request = value;
     } else {
       throw std::invalid_argument("unknown flag " + flag);
     }

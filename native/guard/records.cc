@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <optional>
+#include <stdexcept>
 #include <system_error>
 
 namespace guard {
@@ -26,7 +27,7 @@ int CreateWith(int folder, const char* name, const std::string& text) {
   return file;
 }
 
-std::string Json(std::optional<int> value) { return value ? std::to_string(*value) : "null"; }
+std::string Json(std::optional<int64_t> value) { return value ? std::to_string(*value) : "null"; }
 
 const char* NameOf(Cause cause) {
   switch (cause) {
@@ -58,6 +59,18 @@ Records::Records(const std::string& folder) : folder_(open(folder.c_str(), O_DIR
 
 void Records::WriteStart() const {
   close(CreateWith(folder_, "start.json", "{\"version\":1,\"pid\":" + std::to_string(getpid()) + "}\n"));
+}
+
+// It is synced before anything runs, so a record that is torn shows that nothing did.
+void Records::WriteStart(const JobStart& start) const {
+  if (faccessat(folder_, "start.json", F_OK, 0) == 0) {
+    throw std::runtime_error("job " + start.job + " runs nothing: its launch has started before, or was withdrawn");
+  }
+  const std::string text = "{\"version\":1,\"job\":\"" + start.job + "\",\"node\":\"" + start.node +
+                           "\",\"wall\":" + Json(start.wall_ms) + ",\"mono_ms\":" + Json(start.mono_ms) +
+                           ",\"allowance_ms\":" + Json(start.allowance_ms) + "}\n";
+  const int file = CreateWith(folder_, "start.json", text);
+  if (fsync(file) != 0 || close(file) != 0 || fsync(folder_) != 0) Fail("start.json");
 }
 
 void Records::WriteExit(const Ending& ending, const char* phase, int64_t ended_mono_ms) const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "job.h"
 #include "supervisor.h"
 
 namespace guard {
@@ -14,6 +15,7 @@ class Records {
 
   // Fails when the launch has started before, so that nothing runs twice.
   void WriteStart() const;
+  void WriteStart(const JobStart& start) const;
   void WriteExit(const Ending& ending, const char* phase, int64_t ended_mono_ms) const;
 
  private:

@@ -17,11 +17,14 @@
 #include <system_error>
 
 #include "descendants.h"
+#include "job.h"
 
 namespace guard {
 namespace {
 
 constexpr int64_t kNeedPollMs = 100;
+constexpr int64_t kStopRequestPollMs = 1000;
+constexpr int64_t kLateSignalMs = 250;
 constexpr int64_t kLongestPollMs = 60'000;
 // Dying takes a moment, so SIGKILL comes this long before the deadline.
 constexpr int64_t kKillMarginMs = 100;
@@ -56,7 +59,7 @@ int64_t MonotonicMs() {
   return int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1'000'000;
 }
 
-Supervisor::Supervisor(const Options& options) : grace_ms_(options.grace_ms) {
+Supervisor::Supervisor(const Options& options) : grace_ms_(options.grace_ms), job_(options.job), stop_request_(options.stop_request) {
   if (options.deadline_ms) {
     terminate_at_ms_ = *options.deadline_ms - grace_ms_;
     kill_at_ms_ = *options.deadline_ms - std::min(kKillMarginMs, grace_ms_ / 4);
@@ -74,7 +77,7 @@ Supervisor::Supervisor(const Options& options) : grace_ms_(options.grace_ms) {
 
 std::optional<Cause> Supervisor::ReasonToStop() {
   WaitUntil(0);
-  if (stop_requested_) return Cause::kStopped;
+  if (stop_requested_ || (stop_request_ && ExistsNow(*stop_request_))) return Cause::kStopped;
   if (terminate_at_ms_ && MonotonicMs() >= *terminate_at_ms_) return Cause::kDeadline;
   // Keeping the lock tells a daemon that arrives now not to count on this launch.
   if (need_lock_ >= 0 && flock(need_lock_, LOCK_EX | LOCK_NB) == 0) return Cause::kUnneeded;
@@ -104,12 +107,25 @@ void Supervisor::WaitUntil(std::optional<int64_t> mono_ms) {
   }
 }
 
+bool Supervisor::StopFollows() {
+  const int64_t until_ms = MonotonicMs() + kLateSignalMs;
+  while (!stop_requested_ && MonotonicMs() < until_ms) WaitUntil(until_ms);
+  return stop_requested_;
+}
+
+// srun answers SIGTERM by killing its tasks. For them to have their grace too, Slurm passes the signal on.
+void Supervisor::Terminate() {
+  const bool spared = SignalDescendants(SIGTERM, job_ ? "srun" : "");
+  SignalDescendants(SIGCONT);  // A stopped process cannot handle SIGTERM.
+  const pid_t guard_pid = getpid();
+  if (spared && fork() == 0) BecomeCommand({"scancel", "--signal=TERM", *job_}, guard_pid);
+}
+
 void Supervisor::EndTree(pid_t command, Ending& ending) {
   if (!Reap(command, ending)) return;
   const int64_t grace_over_ms = MonotonicMs() + grace_ms_;
   const int64_t kill_at_ms = std::min(grace_over_ms, kill_at_ms_.value_or(grace_over_ms));
-  SignalDescendants(SIGTERM);
-  SignalDescendants(SIGCONT);  // A stopped process cannot handle SIGTERM.
+  Terminate();
   while (Reap(command, ending) && MonotonicMs() < kill_at_ms) WaitUntil(kill_at_ms);
   // A process that cannot be killed keeps the guard, and so its locks, alive.
   for (int64_t pause_ms = 1; Reap(command, ending); pause_ms = std::min<int64_t>(2 * pause_ms, 500)) {
@@ -129,6 +145,7 @@ Ending Supervisor::Run(const std::vector<std::string>& command) {
     while (!stop && !ending.code && !ending.signal) {
       std::optional<int64_t> wake_ms = terminate_at_ms_;
       if (need_lock_ >= 0) wake_ms = std::min(wake_ms.value_or(INT64_MAX), MonotonicMs() + kNeedPollMs);
+      if (stop_request_) wake_ms = std::min(wake_ms.value_or(INT64_MAX), MonotonicMs() + kStopRequestPollMs);
       WaitUntil(wake_ms);
       stop = ReasonToStop();
       Reap(pid, ending);

@@ -31,13 +31,19 @@ class Supervisor {
   // Returns once the command and all that it started are gone.
   Ending Run(const std::vector<std::string>& command);
 
+  // Slurm signals a job's processes one after another, so the command may exit before the guard hears.
+  bool StopFollows();
+
  private:
+  void Terminate();
   std::optional<Cause> ReasonToStop();
   bool Reap(pid_t command, Ending& ending);
   void WaitUntil(std::optional<int64_t> mono_ms);
   void EndTree(pid_t command, Ending& ending);
 
   int64_t grace_ms_;
+  std::optional<std::string> job_;
+  std::optional<std::string> stop_request_;
   std::optional<int64_t> terminate_at_ms_;
   std::optional<int64_t> kill_at_ms_;
   int signals_ = -1;

@@ -8,6 +8,7 @@ import type { RunState } from '../projections/state.js';
 import type { DevicePool } from './devices.js';
 import type { Executor } from './executor.js';
 import type { Log } from './log.js';
+import type { Clusters } from './slurm/cluster.js';
 
 /** The effects that are handed to the daemon's parts. */
 export interface Context {
@@ -15,6 +16,7 @@ export interface Context {
   readonly clock: Clock;
   readonly cache: DigestCache;
   readonly executor: Executor;
+  readonly clusters: Clusters;
   readonly devices: DevicePool;
   readonly log: Log;
 }
@@ -27,13 +29,14 @@ export interface RunContext extends Context {
 }
 
 export function forRun(context: Context, run: RunState): RunContext {
-  const { ledger, clock, cache, executor, devices, log } = context;
+  const { ledger, clock, cache, executor, clusters, devices, log } = context;
   const plan = planOf(run, ledger.store.blobs.json);
   return {
     ledger,
     clock,
     cache,
     executor,
+    clusters,
     devices,
     log,
     run,

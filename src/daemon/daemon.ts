@@ -8,6 +8,7 @@ import { systemClock } from '../platform/clock.js';
 import { DigestCache } from '../platform/digest-cache.js';
 import { makeFolder } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
+import { refuseNetworkHome } from '../platform/network-home.js';
 import { DevicePool } from './devices.js';
 import { EvidenceWatch } from './evidence-watch.js';
 import { lockPatiently } from './holdings.js';
@@ -27,6 +28,7 @@ import { supersede } from './requests/supersede.js';
 import { Runners } from './runners.js';
 import { Server } from './server.js';
 import type { ServiceManager } from './service-manager.js';
+import { Clusters } from './slurm/cluster.js';
 import { Witnesses } from './witnesses.js';
 
 const HOUSEKEEPING_MS = 1000;
@@ -44,6 +46,7 @@ export interface DaemonOptions {
 
 export async function lockHome(home: Home, patienceMs: number): Promise<number> {
   makeFolder(home.path, 0o700);
+  refuseNetworkHome(home);
   const lock = await lockPatiently(home.daemonLock, patienceMs);
   if (lock !== undefined) return lock;
   throw new TritiumError('held', `another tritiumd serves ${home.path}; its pid is in ${home.pidFile}`);
@@ -123,6 +126,7 @@ export class Daemon {
       ledger,
       log,
       executor,
+      clusters: new Clusters(() => systemClock().mono_ms),
       clock: systemClock,
       cache: new DigestCache(home.digestCache),
       devices: new DevicePool(ledger.state),

@@ -23,8 +23,12 @@ const NOT_PASSED_ON =
   /^(TRITIUM_(EVENTS|RESUME|LAUNCH|RUN|STAGE|ATTEMPT)|NOTIFY_SOCKET|JOURNAL_STREAM|(LISTEN|WATCHDOG)_.*|OLDPWD)$/;
 const KEPT_FOR_SERVICES = /^(PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CUDA_VISIBLE_DEVICES)$/;
 
-function only(variables: Environment, keeps: (name: string) => boolean): Record<string, string> {
+export function only(variables: Environment, keeps: (name: string) => boolean): Record<string, string> {
   return Object.fromEntries(Object.entries(variables).filter(([name]) => keeps(name)));
+}
+
+export function ownEnvironment(): Environment {
+  return process.env as Environment;
 }
 
 export function passedOn(variables: Environment): Record<string, string> {

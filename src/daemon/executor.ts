@@ -1,4 +1,5 @@
 import type { Command } from '../events/frozen-plan.js';
+import type { Now } from '../events/values.js';
 import type { ExitRecord } from '../plan/decide.js';
 import type { RunPlace } from '../platform/run-folder.js';
 
@@ -15,7 +16,9 @@ export interface LaunchOrder {
 }
 
 export interface Term {
-  readonly deadlineMonoMs: number;
+  /** When the intent was committed. */
+  readonly now: Now;
+  readonly allowanceMs: number;
   readonly graceMs: number;
 }
 
@@ -26,7 +29,7 @@ export interface PreparedLaunch {
   release(): void;
 }
 
-/** Where launches run. All but `prepare` also work on a launch that an earlier daemon started. */
+/** Runs launches on this machine. All but `prepare` also work on a launch that an earlier daemon started. */
 export interface Executor {
   prepare(run: RunPlace, launch: number): PreparedLaunch;
   /** `alive`, or the guard's record, or null if it went without leaving one. */

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import { TritiumError } from '../events/errors.js';
 import { readTextIfPresent } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
-import { openLockFile } from '../platform/locks.js';
+import { tryLock } from '../platform/locks.js';
 import { os } from '../platform/os.js';
 import { makePrivateFolder } from '../platform/run-folder.js';
 
@@ -14,18 +14,20 @@ export function claimFolder(home: Home, folder: string): number {
   const privateFolder = makePrivateFolder(folder);
   const ownerFile = join(privateFolder, 'owner');
   const us = `${home.path} on ${hostname()}`;
-  const fd = openLockFile(join(privateFolder, 'folder.lock'));
+  const lockFile = join(privateFolder, 'folder.lock');
+  const alone = tryLock(lockFile);
+  const fd = alone ?? tryLock(lockFile, 'shared');
   try {
-    if (os().tryLock(fd, true) && readTextIfPresent(ownerFile) !== us) writeFileSync(ownerFile, us);
+    if (alone !== undefined && readTextIfPresent(ownerFile) !== us) writeFileSync(ownerFile, us);
     // The owner can change only under the exclusive lock, so it is stable once the shared one is held.
-    const owner = os().tryLock(fd, false) ? readTextIfPresent(ownerFile) : undefined;
-    if (owner === us) return fd;
+    const owner = fd !== undefined && os().tryLock(fd, false) ? readTextIfPresent(ownerFile) : undefined;
+    if (fd !== undefined && owner === us) return fd;
     throw new TritiumError(
       'held',
       `${folder} is in use by another home${owner === undefined ? '' : ` (${owner})`}; wait for its run, or set TRITIUM_HOME to that home`,
     );
   } catch (error) {
-    closeSync(fd);
+    if (fd !== undefined) closeSync(fd);
     throw error;
   }
 }

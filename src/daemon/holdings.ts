@@ -50,7 +50,8 @@ export class Holdings {
       if (toLaunch || isFolder(run.folder)) holdings.folder = [claimFolder(ledger.home, run.folder)];
       const guarded = guardedLaunches(run);
       // An adopted guard still holds the plan's locks, and they are taken again once it has gone.
-      if (toLaunch && guarded.size === 0) holdings.planLocks = takePlanLocks(context.plan, run.folder);
+      const isHeld = openLaunches(run).some(({ launch, job }) => !job && guarded.has(launch));
+      if (toLaunch && !isHeld) holdings.planLocks = takePlanLocks(context.plan, run.folder);
       for (const { launch, role } of openLaunches(run))
         if (role === 'service' && guarded.has(launch)) holdings.need(launch);
       return holdings;
@@ -77,7 +78,7 @@ export class Holdings {
   forGuard(stage?: FrozenStage): number[] {
     const { run, plan } = this.context;
     if (!stage) return this.folder;
-    if (!openLaunches(run).some(({ adopted, role }) => adopted && role === 'stage'))
+    if (!openLaunches(run).some(({ adopted, role, job }) => adopted && role === 'stage' && !job))
       this.planLocks ??= takePlanLocks(plan, run.folder);
     const used = openLaunches(run).filter(
       ({ role, name }) => role === 'service' && stage.uses.includes(name),

@@ -29,12 +29,12 @@ export class LaunchWatch {
     private readonly wake: () => void,
   ) {}
 
-  /** Watches the launches that are open now, and no others. */
+  /** Watches the launches that are open now, and no others. A job's spool is on a shared file system, so it is only polled. */
   update(): void {
     const open = new Map(openLaunches(this.context.run).map((launch) => [launch.launch, launch]));
     for (const number of this.watching.keys()) if (!open.has(number)) this.forget(number);
     for (const [number, launch] of open) {
-      if (!this.watching.has(number) && !launch.ready) this.watching.set(number, this.subscribe(launch));
+      if (!this.watching.has(number) && !launch.ready && !launch.job) this.watching.set(number, this.subscribe(launch));
     }
   }
 

@@ -46,6 +46,8 @@ export function logEvent(log: Log, event: LedgerEvent): void {
       return log('info', `${run} created in ${event.data.folder}`);
     case 'launch.started':
       return log('info', `${run} started ${event.data.role} ${event.data.name}`);
+    case 'job.started':
+      return log('info', `${run}: job ${event.data.job} started on ${event.data.node}`);
     case 'stage.sealed':
       return log('info', `${run} sealed ${event.data.stage}`);
     case 'stage.failed':

@@ -6,6 +6,8 @@ import type { RunMarks } from '../events/values.js';
 import { isLocked } from '../platform/locks.js';
 import { isFolder, launchFiles, type RunPlace } from '../platform/run-folder.js';
 import type { Executor } from './executor.js';
+import { mayHaveJob } from './slurm/job-files.js';
+import { endOrphanedJob } from './slurm/orphan.js';
 
 const STOP_POLL_MS = 50;
 
@@ -15,7 +17,8 @@ function launchesOf(run: RunPlace): number[] {
 }
 
 export function hasLivingLaunch(run: RunPlace): boolean {
-  return launchesOf(run).some((launch) => isLocked(launchFiles(run, launch).lock));
+  const launches = launchesOf(run).map((launch) => launchFiles(run, launch));
+  return launches.some((files) => isLocked(files.lock) || mayHaveJob(files));
 }
 
 /** Each gets its grace. A successor must never write beside what is left of its predecessor. */
@@ -24,6 +27,8 @@ export async function endOrphans(
   { run: id, folder }: Pick<RunMarks, 'run' | 'folder'>,
 ): Promise<void> {
   const run = { id, folder };
+  const jobs = launchesOf(run).filter((launch) => mayHaveJob(launchFiles(run, launch)));
+  await Promise.all(jobs.map((launch) => endOrphanedJob(run, launch)));
   const unrecorded = (): number[] =>
     launchesOf(run).filter((launch) => executor.observe(run, launch) === null);
   for (; hasLivingLaunch(run); await sleep(STOP_POLL_MS)) {

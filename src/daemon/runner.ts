@@ -3,10 +3,11 @@ import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import type { Failure } from '../events/errors.js';
 import { decide, type Action, type ExitRecord, type World } from '../plan/decide.js';
 import { tickTo } from '../projections/budget.js';
-import { openAttempt, openLaunches } from '../projections/state.js';
+import { isQueued, openAttempt, openLaunches } from '../projections/state.js';
 import { endAttempt, renewAttempt } from './actions/attempts.js';
 import { closeLaunch } from './actions/close.js';
 import { launchService, launchStage, type LaunchContext } from './actions/launch.js';
+import { releaseLaunch } from './actions/release.js';
 import { settleLaunch } from './actions/settle.js';
 import type { RunContext } from './context.js';
 import type { Submitter } from './environment.js';
@@ -15,6 +16,7 @@ import { checkRun } from './integrity.js';
 import { LaunchWatch } from './launch-watch.js';
 import { failureOf } from './log.js';
 import { pruneCheckpoints } from './set-aside.js';
+import { Jobs } from './slurm/jobs.js';
 import { readSpool } from './spool-reader.js';
 
 /** Spools are polled as well as watched, since inotify misses writes from other machines. */
@@ -36,6 +38,7 @@ export class Runner {
   readonly done: Promise<Failure | undefined>;
   submitter: Submitter;
   private readonly watch: LaunchWatch;
+  private readonly jobs: Jobs;
   private inherited: boolean;
   private qualified: boolean;
   private woken = false;
@@ -47,7 +50,9 @@ export class Runner {
   ) {
     ({ submitter: this.submitter, inherited: this.inherited, qualified: this.qualified } = options);
     this.watch = new LaunchWatch(context, this.wake);
+    this.jobs = new Jobs(context, () => this.submitter.variables, this.wake);
     this.done = this.drive().finally(() => {
+      this.jobs.close();
       this.watch.close();
       context.devices.leave(context.run.id);
       options.holdings.release();
@@ -90,10 +95,12 @@ export class Runner {
   }
 
   private async step(): Promise<void> {
-    const { run, plan, ledger } = this.context;
+    const { run, plan, ledger, clock } = this.context;
     if (ledger.broken) throw ledger.broken;
     this.woken = false;
+    const beforeLooking = clock();
     const actions = decide(run, plan, this.observe());
+    if (actions.length === 0) this.jobs.moveFence(beforeLooking);
     for (const action of actions) await this.perform(action);
     this.watch.update();
     await (actions.length > 0 ? yieldToLoop() : this.sleep());
@@ -102,17 +109,19 @@ export class Runner {
   private observe(): World {
     const { run, executor, devices, clock } = this.context;
     const gone = new Map<number, ExitRecord | null>();
-    for (const launch of openLaunches(run)) {
-      const seen = executor.observe(run, launch.launch);
+    for (const launch of openLaunches(run).filter((each) => !isQueued(each))) {
+      const seen = launch.job ? 'alive' : executor.observe(run, launch.launch);
       if (seen !== 'alive') gone.set(launch.launch, seen);
-      else if (launch.stopping) executor.stop(run, launch.launch);
+      else if (launch.stopping && !launch.job) executor.stop(run, launch.launch);
       if (readSpool(this.context, launch, false)) this.woken = true;
     }
+    const jobs = this.jobs.look();
     const { inherited, qualified } = this;
     const freeGpus = devices.freeFor(run.id, this.submitter.gpus);
     return {
       now: clock(),
       gone,
+      jobs,
       answered: new Set(this.watch.answers.keys()),
       freeGpus,
       inherited,
@@ -125,7 +134,7 @@ export class Runner {
     if (run.waiting) devices.join(run.id, { visible: this.submitter.gpus, wake: this.wake });
     if (this.woken) return yieldToLoop();
     const closely = openLaunches(run).some(
-      ({ launch, stopping }) => stopping || !executor.announcesEnd(run, launch),
+      ({ launch, stopping, job }) => !job && (stopping || !executor.announcesEnd(run, launch)),
     );
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
@@ -139,6 +148,7 @@ export class Runner {
     return {
       ...this.context,
       holdings: this.options.holdings,
+      jobs: this.jobs,
       submitted: this.submitter.variables,
       onEnd: this.wake,
     };
@@ -152,9 +162,21 @@ export class Runner {
         await closeLaunch(context, action.launch, action.record, this.inherited);
         this.options.holdings.stopNeeding(action.launch.launch);
         return devices.wakeAll();
-      case 'renew':
+      case 'charge':
+      case 'rebase':
+        ledger.append(run, action.drafts);
+        return ledger.anchor(run);
+      case 'report':
+        return ledger.append(run, action.drafts);
+      case 'release':
+        await releaseLaunch(context, action.launch, action.ending);
+        return this.jobs.release(action.launch.launch);
+      case 'renew': {
+        // The attempt after a preemption is nobody's request, and gives no retries back.
+        const request = this.inherited ? this.options.request : null;
         this.inherited = false;
-        return renewAttempt(context, this.options.request);
+        return renewAttempt(context, request);
+      }
       case 'qualify':
         await checkRun(context);
         this.qualified = true;

@@ -1,17 +1,19 @@
 /** The runs that this daemon is driving. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Subject } from 'rxjs';
-import { TritiumError, type Failure } from '../events/errors.js';
+import { errorMessage, TritiumError, type Failure } from '../events/errors.js';
 import { guardedLaunches } from '../ledger/lookup.js';
-import { isFolder } from '../platform/run-folder.js';
+import { isFolder, launchFiles } from '../platform/run-folder.js';
 import { openAttempt, openLaunches, type RunState } from '../projections/state.js';
 import { attemptStart } from './actions/attempts.js';
 import { forRun, type Context } from './context.js';
-import { loadSubmitter, saveSubmitter, type Submitter } from './environment.js';
+import { loadSubmitter, ownEnvironment, saveSubmitter, type Submitter } from './environment.js';
+import { launchId } from './executor.js';
 import { Holdings } from './holdings.js';
 import { checkFolderAnchor } from './identify.js';
 import { failureOf } from './log.js';
 import { Runner, type RunnerOptions } from './runner.js';
+import { requestStop } from './slurm/job-files.js';
 
 const STOP_POLL_MS = 50;
 
@@ -72,7 +74,8 @@ export class Runners {
       const failure: Failure = { kind: 'stopped', message: `run ${run.id} was ${outcome}; ${next}` };
       this.context.ledger.append(run, [{ type: 'attempt.halting', data: { outcome, failure } }]);
     }
-    const submitter = { variables: {}, gpus: [] };
+    // It launches nothing, but needs the environment to reach Slurm.
+    const submitter = loadSubmitter(this.context.ledger.home, run.id) ?? { variables: ownEnvironment(), gpus: [] };
     if (holdings) this.adopt(run, { holdings, submitter, request: null, inherited: true, qualified: false });
     else this.active.get(run.id)?.wake();
   }
@@ -105,9 +108,16 @@ export class Runners {
 
   /** For when the ledger cannot be written: work that cannot be recorded must not go on. */
   async stopEveryGuard(): Promise<void> {
-    const { ledger, executor } = this.context;
+    const { ledger, executor, log } = this.context;
     const runs = [...this.active.keys()].flatMap((id) => ledger.state.runs.get(id) ?? []);
-    const launches = runs.flatMap((run) => openLaunches(run).map(({ launch }) => ({ run, launch })));
+    const launches = runs.flatMap((run) => openLaunches(run).map(({ launch, job }) => ({ run, launch, job })));
+    for (const { run, launch } of launches.filter(({ job }) => job)) {
+      try {
+        requestStop(launchFiles(run, launch));
+      } catch (error) {
+        log('error', `cannot tell job ${launchId(run, launch)} to stop (${errorMessage(error)}); use scancel`);
+      }
+    }
     for (let alive = launches; alive.length > 0; await sleep(STOP_POLL_MS)) {
       alive = alive.filter(({ run, launch }) => executor.observe(run, launch) === 'alive');
       for (const { run, launch } of alive) executor.stop(run, launch);

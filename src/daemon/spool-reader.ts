@@ -1,5 +1,5 @@
 /** Reads a launch's spool in whole lines. Each event holds the offset after its line, so each line counts once. */
-import { closeSync, openSync, readSync, statSync } from 'node:fs';
+import { closeSync, existsSync, fstatSync, openSync, readSync } from 'node:fs';
 import type { Draft } from '../events/vocabulary.js';
 import { launchFiles } from '../platform/run-folder.js';
 import type { Launch } from '../projections/state.js';
@@ -10,13 +10,13 @@ const LONGEST_LINE_BYTES = 4 << 20;
 const LINES_PER_COMMIT = 2000;
 const NEWLINE = 0x0a;
 
+/** It asks the open file for its size, since NFS may answer a mere `stat` from its cache. */
 function readFrom(path: string, offset: number): Buffer {
-  const size = statSync(path, { throwIfNoEntry: false })?.size ?? 0;
-  if (size <= offset) return Buffer.alloc(0);
-  const bytes = Buffer.allocUnsafe(Math.min(size - offset, LONGEST_LINE_BYTES));
+  if (!existsSync(path)) return Buffer.alloc(0);
   const fd = openSync(path, 'r');
   try {
-    return bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, offset));
+    const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(fstatSync(fd).size - offset, LONGEST_LINE_BYTES)));
+    return bytes.length > 0 ? bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, offset)) : bytes;
   } finally {
     closeSync(fd);
   }

@@ -77,6 +77,7 @@ export const EVENT_DATA = {
   'attempt.halting': object({ outcome, failure }),
   'attempt.ended': object({ attempt: positive, outcome, failure: failure.nullable() }),
   'budget.tick': object({ spent_ms: milliseconds, clock: instant }),
+  'budget.rebased': object({ clock: instant }),
 
   'launch.started': object({
     launch,
@@ -103,6 +104,20 @@ export const EVENT_DATA = {
     duration_ms: milliseconds,
   }),
   'service.ready': object({ launch, answer: digest.nullable() }),
+
+  /** Slurm's word on a launch. A null `state` means that it lists no such job, or could not be asked. */
+  'job.reported': object({ launch, job: text.nullable(), state: text.nullable(), reason: text.nullable() }),
+  /** `clock` and `started_at` place the start on the daemon's clocks. `allowance_ms` is what the guard took. */
+  'job.started': object({
+    launch,
+    job: text,
+    node: text,
+    clock: instant,
+    started_at: count,
+    allowance_ms: milliseconds.nullable(),
+    bound: bound.nullable(),
+  }),
+  'job.ended': object({ launch, duration_ms: milliseconds }),
 
   'stage.progress': object({
     ...fromSpool,
@@ -141,7 +156,7 @@ export const EVENT_DATA = {
   'stage.failed': object({ ...ofStage, failure }),
   'stage.interrupted': object({
     ...ofStage,
-    by: z.enum(['request', 'crash', 'budget']),
+    by: z.enum(['request', 'crash', 'budget', 'scheduler']),
   }),
   /** An amendment voids all that the stage had sealed, saved or recorded. */
   'stage.reset': object({ stage: text }),

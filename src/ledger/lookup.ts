@@ -3,7 +3,7 @@ import { TritiumError } from '../events/errors.js';
 import { systemClock } from '../platform/clock.js';
 import type { Home } from '../platform/home.js';
 import { isLocked } from '../platform/locks.js';
-import { joinUntidied, pathIdentity } from '../platform/paths.js';
+import { entryExists, joinUntidied, pathIdentity } from '../platform/paths.js';
 import { launchFiles } from '../platform/run-folder.js';
 import {
   openAttempt,
@@ -51,8 +51,12 @@ export function findRun(state: LedgerState, reference: string, cwd = process.cwd
   );
 }
 
+/** A job counts until its guard has left an exit record. */
 export function guardedLaunches(run: RunState): Set<number> {
-  const alive = openLaunches(run).filter(({ launch }) => isLocked(launchFiles(run, launch).lock));
+  const alive = openLaunches(run).filter(({ launch, job }) => {
+    const files = launchFiles(run, launch);
+    return job ? entryExists(files.script) && !entryExists(files.exitRecord) : isLocked(files.lock);
+  });
   return new Set(alive.map(({ launch }) => launch));
 }
 

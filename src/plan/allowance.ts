@@ -30,7 +30,7 @@ export interface Allowance {
   readonly bound: Bound | null;
 }
 
-function reservedMs(run: RunState, plan: FrozenPlan, except: FrozenStage): number {
+export function reservedMs(run: RunState, plan: FrozenPlan, except: FrozenStage): number {
   const { grace_ms } = run.budget.terms;
   // The grace lies inside a reserve too, so a short one is stretched until its stage has time to work.
   const heldBack = (reserve: number): number => Math.max(reserve, grace_ms + Math.min(reserve, grace_ms));

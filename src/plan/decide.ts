@@ -2,9 +2,11 @@
 import type { Failure } from '../events/errors.js';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Now } from '../events/values.js';
-import type { Bound, EventData, Outcome } from '../events/vocabulary.js';
+import type { Bound, Draft, EventData, Outcome } from '../events/vocabulary.js';
+import { deadlineMonoMs, readingOn, tickTo } from '../projections/budget.js';
 import { plannedStage, stageState } from '../projections/rules.js';
 import {
+  isQueued,
   openAttempt,
   openLaunches,
   type Launch,
@@ -12,6 +14,7 @@ import {
   type StageState,
 } from '../projections/state.js';
 import { allowanceFor } from './allowance.js';
+import { endingOf, nextCharge, type Ending, type Sights } from './jobs.js';
 
 export const TICK_MS = 5000;
 /** A stage whose guard is lost this often in a row is taken to be the cause. */
@@ -24,8 +27,9 @@ export type ExitRecord = Pick<EventData<'launch.ended'>, 'cause' | 'phase' | 'co
 /** What the daemon sees that the ledger does not yet hold. */
 export interface World {
   readonly now: Now;
-  /** The open launches whose guard has gone, each with its record if it left one. */
+  /** The open launches on this machine whose guard has gone, each with its record if it left one. */
   readonly gone: ReadonlyMap<number, ExitRecord | null>;
+  readonly jobs: Sights;
   /** The services that have answered their probe. */
   readonly answered: ReadonlySet<number>;
   readonly freeGpus: readonly string[];
@@ -37,6 +41,8 @@ export interface World {
 
 export type Action =
   | { readonly do: 'close'; readonly launch: Launch; readonly record: ExitRecord | null }
+  | { readonly do: 'charge' | 'report' | 'rebase'; readonly launch?: Launch; readonly drafts: readonly Draft[] }
+  | { readonly do: 'release'; readonly launch: Launch; readonly ending: Ending }
   | { readonly do: 'renew' | 'qualify' | 'tick' }
   | { readonly do: 'stop'; readonly launch: Launch; readonly failure: Failure | null }
   | { readonly do: 'ready'; readonly launch: Launch }
@@ -48,20 +54,54 @@ export type Action =
   | { readonly do: 'end'; readonly outcome: Outcome; readonly failure: Failure | null };
 
 /** The earliest end comes first, so that a stage is blamed on its service only if it outlived it. */
-function closing(run: RunState, { gone }: World): Action[] {
+function closing(run: RunState, plan: FrozenPlan, { gone, jobs, now }: World): Action[] {
+  const charge = nextCharge(run, plan, jobs, now);
+  const comesFirst = (launch: Launch): boolean =>
+    (gone.get(launch.launch)?.ended_mono_ms ?? deadlineMonoMs(launch)) <= (charge?.monoMs ?? Infinity);
   const endOf = ({ launch, role }: Launch): number =>
     gone.get(launch)?.ended_mono_ms ?? Number.MAX_SAFE_INTEGER - (role === 'stage' ? 1 : 0);
-  return openLaunches(run)
-    .filter(({ launch }) => gone.has(launch))
+  const closes = openLaunches(run)
+    .filter((launch) => gone.has(launch.launch) && comesFirst(launch))
     .sort((left, right) => endOf(left) - endOf(right))
-    .map((launch) => ({ do: 'close', launch, record: gone.get(launch.launch) ?? null }));
+    .map((launch): Action => ({ do: 'close', launch, record: gone.get(launch.launch) ?? null }));
+  return closes.length > 0 || !charge ? closes : [{ do: 'charge', launch: charge.launch, drafts: charge.drafts }];
+}
+
+/** What is still charged on another boot's clock is a job. */
+function rebasing(run: RunState, { now }: World): Action[] {
+  const { countedTo } = run.budget;
+  if (!countedTo || countedTo.boot === now.boot) return [];
+  const rebased: Draft = { type: 'budget.rebased', data: { clock: { boot: now.boot, mono_ms: now.mono_ms } } };
+  return [{ do: 'rebase', drafts: [...tickTo(run, readingOn(countedTo, now)), rebased] }];
+}
+
+function followingJobs(run: RunState, { jobs }: World): Action[] {
+  return openLaunches(run).flatMap((launch): Action[] => {
+    const [sight, { job }] = [jobs.get(launch.launch), launch];
+    if (!sight || !job) return [];
+    const { report, rejection } = sight;
+    const id = report?.job ?? job.id;
+    if (report && (id !== job.id || report.state !== job.state || report.reason !== job.reason)) {
+      const data = { ...report, job: id, launch: launch.launch };
+      return [{ do: 'report', launch, drafts: [{ type: 'job.reported', data }] }];
+    }
+    if (rejection && !launch.stopping) return [{ do: 'stop', launch, failure: rejection }];
+    return sight.gone ? [{ do: 'release', launch, ending: endingOf(launch, sight) }] : [];
+  });
+}
+
+/** A queued job is withdrawn once its stage could no longer be launched. */
+function isUnwanted(run: RunState, plan: FrozenPlan, launch: Launch, now: Now): boolean {
+  if (!isQueued(launch)) return false;
+  const allowance = allowanceFor(run, plan, now.wall, plannedStage(plan, launch.name));
+  return typeof allowance === 'string' || run.halting !== null || finalFailure(run, plan) !== undefined;
 }
 
 function tending(run: RunState, plan: FrozenPlan, { now, answered }: World): Action[] {
   const stopAll = run.halting?.outcome === 'paused' || run.halting?.outcome === 'cancelled';
   const actions = openLaunches(run).flatMap((launch): Action[] => {
     if (launch.stopping) return [];
-    if (launch.stranded || (stopAll && launch.role === 'stage'))
+    if (launch.stranded || (stopAll && launch.role === 'stage') || isUnwanted(run, plan, launch, now))
       return [{ do: 'stop', launch, failure: null }];
     if (launch.role === 'stage' || launch.ready) return [];
     if (answered.has(launch.launch)) return [{ do: 'ready', launch }];
@@ -145,6 +185,11 @@ function exhaustion(run: RunState, plan: FrozenPlan, stage: string, bound: Bound
   };
 }
 
+/** A job's devices are Slurm's to give. */
+export function localGpus({ gpus, slurm }: FrozenStage): number {
+  return slurm ? 0 : (gpus ?? 0);
+}
+
 interface Schedule {
   readonly next?: Action;
   /** The services that a running or starting stage needs now. */
@@ -171,7 +216,7 @@ function schedule(
     const bound = stageState(run, stage.name).stoppedBy ?? (typeof allowance === 'string' ? allowance : null);
     if (bound !== null) {
       starved ??= exhaustion(run, plan, stage.name, bound);
-    } else if ((stage.gpus ?? 0) > (queued ? 0 : freeGpus.length)) {
+    } else if (localGpus(stage) > (queued ? 0 : freeGpus.length)) {
       queued ??= { do: 'queue', stage };
     } else {
       for (const name of stage.uses) wanted.add(name);
@@ -181,7 +226,7 @@ function schedule(
         (name) => services.get(name)?.ready === true && !services.get(name)?.stopping,
       );
       if (!serving) return { wanted, blocked: true };
-      return { next: { do: 'launch', stage, gpus: freeGpus.slice(0, stage.gpus ?? 0) }, wanted };
+      return { next: { do: 'launch', stage, gpus: freeGpus.slice(0, localGpus(stage)) }, wanted };
     }
   }
   const announced = queued?.do === 'queue' && run.waiting?.stage === queued.stage.name;
@@ -197,9 +242,9 @@ function advancing(run: RunState, plan: FrozenPlan, world: World): Action[] {
     : schedule(run, plan, world, running);
   if (next) return [next];
 
-  // While a stage runs, a service costs nothing more, so it stays up for the stages still to come.
+  // While a stage runs here, a service costs nothing more, so it stays up for the stages still to come.
   const stillUseful = (service: string): boolean =>
-    running.length > 0 &&
+    running.some(({ slurm }) => !slurm) &&
     plan.stages.some(({ name, uses }) => uses.includes(service) && stageState(run, name).state !== 'sealed');
   const idle = open.filter(
     ({ role, name, stopping }) => role === 'service' && !stopping && !wanted.has(name) && !stillUseful(name),
@@ -219,11 +264,14 @@ export function decide(run: RunState, plan: FrozenPlan, world: World): Action[] 
   if (!openAttempt(run)) return [];
   const halting = run.halting !== null;
   const steps: (() => Action[])[] = [
-    () => closing(run, world),
+    () => closing(run, plan, world),
+    () => rebasing(run, world),
+    () => followingJobs(run, world),
     () => (world.inherited && !halting ? [{ do: 'renew' }] : []),
     () => tending(run, plan, world),
     () => (world.qualified || halting ? [] : [{ do: 'qualify' }]),
     () => settling(run, plan, world),
+    () => (run.evicted && !halting ? [{ do: 'renew' }] : []),
     () => advancing(run, plan, world),
   ];
   for (const step of steps) {

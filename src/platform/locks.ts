@@ -1,7 +1,11 @@
 /** Advisory locks. One lasts as long as any process holds its descriptor, so none is ever stale. */
-import { closeSync, constants, fstatSync, lstatSync, openSync, type Stats } from 'node:fs';
+import { closeSync, constants, fstatSync, lstatSync, mkdirSync, openSync, type Stats } from 'node:fs';
+import { constants as system } from 'node:os';
 import { errorCode, TritiumError } from '../events/errors.js';
 import { os } from './os.js';
+
+/** How Lustre without its `flock` option, or NFS without its lock service, answers. */
+const NO_LOCKS = [system.errno.ENOSYS, system.errno.ENOLCK, system.errno.EOPNOTSUPP];
 
 function checkLockFile(path: string, stats: Stats): void {
   if (!stats.isFile()) {
@@ -16,7 +20,7 @@ function checkLockFile(path: string, stats: Stats): void {
 }
 
 /** Opens or creates a lock file, and never writes to it. */
-export function openLockFile(path: string): number {
+function openLockFile(path: string): number {
   const before = lstatSync(path, { throwIfNoEntry: false });
   if (before) checkLockFile(path, before);
   const fd = openSync(path, constants.O_RDWR | constants.O_CREAT | constants.O_NOFOLLOW, 0o644);
@@ -29,15 +33,41 @@ export function openLockFile(path: string): number {
   }
 }
 
+/** A local file that is locked in place of one whose file system has no locks. It keeps out only this machine. */
+function openStandIn(original: number): number {
+  const folder = `/var/tmp/tritium-locks-${String(process.getuid?.())}`;
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  const stats = lstatSync(folder);
+  if (!stats.isDirectory() || stats.uid !== process.getuid?.())
+    throw new TritiumError('input', `${folder} must be a folder of your own; have it removed`);
+  const { dev, ino } = fstatSync(original, { bigint: true });
+  return openLockFile(`${folder}/${String(dev)}-${String(ino)}`);
+}
+
+/** Tries the lock on an open file. The descriptor that it gives takes the place of `fd`, and must be closed. */
+function lockOpenFile(fd: number, exclusive: boolean): { fd: number; taken: boolean } {
+  try {
+    return { fd, taken: os().tryLock(fd, exclusive) };
+  } catch (error) {
+    try {
+      if (!NO_LOCKS.includes(-((error as { errno?: number }).errno ?? 0))) throw error;
+      const standIn = openStandIn(fd);
+      return { fd: standIn, taken: os().tryLock(standIn, exclusive) };
+    } finally {
+      closeSync(fd);
+    }
+  }
+}
+
 /** The descriptor that holds the lock, or undefined when someone else does. Closing it unlocks. */
 export function tryLock(path: string, mode: 'exclusive' | 'shared' = 'exclusive'): number | undefined {
-  const fd = openLockFile(path);
-  if (os().tryLock(fd, mode === 'exclusive')) return fd;
+  const { fd, taken } = lockOpenFile(openLockFile(path), mode === 'exclusive');
+  if (taken) return fd;
   closeSync(fd);
   return undefined;
 }
 
-/** Whether someone holds the lock exclusively. It creates nothing. */
+/** Whether someone holds the lock exclusively. It creates nothing at that path. */
 export function isLocked(path: string): boolean {
   let fd: number;
   try {
@@ -46,11 +76,9 @@ export function isLocked(path: string): boolean {
     if (errorCode(error) === 'ENOENT' || errorCode(error) === 'ENOTDIR') return false;
     throw error;
   }
-  try {
-    return !os().tryLock(fd, false);
-  } finally {
-    closeSync(fd);
-  }
+  const tried = lockOpenFile(fd, false);
+  closeSync(tried.fd);
+  return !tried.taken;
 }
 
 /** Takes every lock or none. A fixed order keeps two takers from each holding a part. */

@@ -21,6 +21,12 @@ export interface LaunchFiles {
   readonly resume: string;
   readonly startRecord: string;
   readonly exitRecord: string;
+  /** Slurm jobs only: what was submitted, the request to stop, and the sign that Slurm has let go of it. */
+  readonly script: string;
+  readonly stopRequest: string;
+  readonly goneMark: string;
+  /** The time by which the run's jobs must end. They all share it. */
+  readonly fence: string;
 }
 
 export interface RunPlace {
@@ -39,6 +45,10 @@ export function launchFiles(run: RunPlace, launch: number): LaunchFiles {
     resume: join(folder, 'resume.json'),
     startRecord: join(folder, 'start.json'),
     exitRecord: join(folder, 'exit.json'),
+    script: join(folder, 'job.sh'),
+    stopRequest: join(folder, 'stop'),
+    goneMark: join(folder, 'gone'),
+    fence: join(folder, '../fence'),
   };
 }
 

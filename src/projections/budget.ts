@@ -1,12 +1,12 @@
 /**
- * Spend is the time during which any launch of a run lives. Every open launch began at or before the
+ * Spend is the time during which any launch of a run runs. Every such launch began at or before the
  * instant up to which spend is counted, so moving that one instant forward counts overlaps once.
  */
 import { TritiumError } from '../events/errors.js';
 import type { Instant, Now, RunMarks } from '../events/values.js';
 import type { Draft, LedgerEvent } from '../events/vocabulary.js';
 import { demand } from './rules.js';
-import { openLaunches, type Launch, type RunState } from './state.js';
+import { isCharged, isQueued, openLaunches, type Launch, type RunState } from './state.js';
 
 /** Time services step the clock by about this much in ordinary use. */
 const CLOCK_TOLERANCE_MS = 2000;
@@ -19,7 +19,19 @@ export function deadlineMonoMs({ clock, allowance_ms }: Launch): number {
   return clock.mono_ms + (allowance_ms ?? Infinity);
 }
 
-export function countLaunchStart(run: RunState, { data, at }: LedgerEvent<'launch.started'>): void {
+/** How much of a launch's time has been counted. A job's is measured in spend, which outlasts a change of clock. */
+export function chargedMs({ budget }: RunState, { job, clock, ended }: Launch): number {
+  if (ended) return ended.duration_ms;
+  if (job) return job.durationMs ?? budget.spentMs - (job.spentBeforeMs ?? budget.spentMs);
+  return (budget.countedTo?.mono_ms ?? clock.mono_ms) - clock.mono_ms;
+}
+
+/** How much longer than that it may run. */
+export function remainingMs(run: RunState, launch: Launch): number {
+  return (launch.allowance_ms ?? Infinity) - chargedMs(run, launch);
+}
+
+export function demandAllowed(run: RunState, { data, at }: LedgerEvent<'launch.started'>): void {
   const { countedTo, terms } = run.budget;
   const allowance = data.allowance_ms ?? Infinity;
   demand(allowance <= leftMs(run), `launch ${data.launch} was given more than was left of the budget`);
@@ -31,7 +43,6 @@ export function countLaunchStart(run: RunState, { data, at }: LedgerEvent<'launc
     countedTo === null || (countedTo.boot === data.clock.boot && countedTo.mono_ms >= data.clock.mono_ms),
     `launch ${data.launch} began before the time of the open launches was counted`,
   );
-  run.budget.countedTo ??= { ...data.clock, wall: at };
 }
 
 export function countTick({ budget }: RunState, { data }: LedgerEvent<'budget.tick'>): void {
@@ -48,7 +59,11 @@ export function countTick({ budget }: RunState, { data }: LedgerEvent<'budget.ti
 export function countLaunchEnd(run: RunState, launch: Launch, durationMs: number): void {
   const counted = run.budget.countedTo?.mono_ms ?? -1;
   demand(counted >= launch.clock.mono_ms + durationMs, `launch ${launch.launch} was not charged in full`);
-  if (openLaunches(run).length === 0) run.budget.countedTo = null;
+  stopCounting(run);
+}
+
+export function stopCounting(run: RunState): void {
+  if (!openLaunches(run).some(isCharged)) run.budget.countedTo = null;
 }
 
 /** The tick that counts spend up to an instant on the open launches' clock, if it is not counted yet. */
@@ -68,19 +83,33 @@ export function refuseBackwardsClock(now: Now, latestAt: number): void {
   );
 }
 
-/**
- * When a launch that left no record is taken to have ended, on its own clock: now or at its deadline,
- * whichever is earlier. Only wall time can span a reboot.
- */
-export function unclosedEndMonoMs(countedTo: Now, deadline: number, now: Now): number {
-  if (now.boot === countedTo.boot) return Math.min(now.mono_ms, deadline);
+/** What the clock on which spend is counted would read now. Only wall time can span a reboot. */
+export function readingOn(countedTo: Now, now: Now): number {
+  if (now.boot === countedTo.boot) return now.mono_ms;
   refuseBackwardsClock(now, countedTo.wall);
-  return Math.min(countedTo.mono_ms + Math.max(0, now.wall - countedTo.wall), deadline);
+  return countedTo.mono_ms + Math.max(0, now.wall - countedTo.wall);
+}
+
+/** When a launch that left no record is taken to have ended: now or at its deadline, whichever is earlier. */
+export function unclosedEndMonoMs(countedTo: Now, deadline: number, now: Now): number {
+  return Math.min(readingOn(countedTo, now), deadline);
+}
+
+/** Without the ledger nobody can say when a queued job started, so its marks count it from its submission. */
+function openMarks(run: RunState): RunMarks['open'] {
+  const open = openLaunches(run);
+  const queued = open.filter(isQueued);
+  const [first] = queued;
+  const from = run.budget.countedTo ?? (first?.job ? { ...first.clock, wall: first.job.submittedAt } : null);
+  if (!from) return null;
+  const runningMs = Math.max(...open.filter(isCharged).map((launch) => remainingMs(run, launch)));
+  const withQueuedMs = queued.reduce((sum, launch) => sum + remainingMs(run, launch), Math.max(0, runningMs));
+  const until = from.mono_ms + (first ? Math.min(withQueuedMs, Math.max(0, leftMs(run))) : runningMs);
+  return { ...from, until_mono_ms: Number.isFinite(until) ? Math.max(0, until) : null };
 }
 
 export function marksOf(run: RunState): RunMarks {
-  const { terms, spentMs, countedTo } = run.budget;
-  const until = Math.max(...openLaunches(run).map(deadlineMonoMs));
+  const { terms, spentMs } = run.budget;
   return {
     run: run.id,
     folder: run.folder,
@@ -89,7 +118,7 @@ export function marksOf(run: RunState): RunMarks {
     attempts: run.attempts.length,
     spent_ms: spentMs,
     budget: terms,
-    open: countedTo && { ...countedTo, until_mono_ms: Number.isFinite(until) ? until : null },
+    open: openMarks(run),
   };
 }
 

@@ -3,6 +3,7 @@ import { TritiumError } from '../events/errors.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { countTick } from './budget.js';
 import { attestOutput, dropCheckpoint, moveAside, recordOutput, saveCheckpoint } from './evidence.js';
+import { changeClock, endJob, reportJob, startJob } from './jobs.js';
 import {
   endAttempt,
   endLaunch,
@@ -72,6 +73,8 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       return endAttempt(run, event);
     case 'budget.tick':
       return countTick(run, event);
+    case 'budget.rebased':
+      return changeClock(run, event);
 
     case 'launch.started':
       return startLaunch(run, planOf(run, blob), event);
@@ -89,6 +92,12 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     }
     case 'launch.ended':
       return endLaunch(run, planOf(run, blob), event);
+    case 'job.reported':
+      return reportJob(run, event);
+    case 'job.started':
+      return startJob(run, event);
+    case 'job.ended':
+      return endJob(run, event);
 
     case 'stage.progress': {
       const { done, total, unit } = event.data;

@@ -1,8 +1,9 @@
 /** The transitions of attempts, launches and stages, each with the rule that makes it legal. */
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { countLaunchEnd, countLaunchStart } from './budget.js';
+import { countLaunchEnd, demandAllowed } from './budget.js';
 import { retireOutputs } from './evidence.js';
+import { demandJobOver, submittedJob } from './jobs.js';
 import { demandLooksRecorded } from './looks.js';
 import { demand, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
 import {
@@ -53,6 +54,7 @@ export function endAttempt(run: RunState, { data, seq, at }: LedgerEvent<'attemp
   attempt.ended = { seq, at, outcome: data.outcome, failure: data.failure };
   run.halting = null;
   run.waiting = null;
+  run.evicted = false;
 }
 
 function startStage(
@@ -83,12 +85,15 @@ export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<
       plan.services.some(({ name }) => name === data.name),
       `the plan has no service ${data.name}`,
     );
-  countLaunchStart(run, event);
+  demandAllowed(run, event);
+  const isJob = data.role === 'stage' && plannedStage(plan, data.name).slurm !== undefined;
+  if (!isJob) run.budget.countedTo ??= { ...data.clock, wall: event.at };
   run.launchCount = data.launch;
   run.waiting = null;
   run.launches.set(data.launch, {
     ...data,
     attempt: attempt.attempt,
+    job: isJob ? submittedJob(event.at) : null,
     adopted: false,
     ready: false,
     stopping: false,
@@ -113,14 +118,16 @@ function strandUsers(run: RunState, plan: FrozenPlan, service: Launch): void {
   }
 }
 
-export function endLaunch(run: RunState, plan: FrozenPlan, { data, at }: LedgerEvent<'launch.ended'>): void {
+export function endLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<'launch.ended'>): void {
+  const { data, at } = event;
   const launch = openLaunch(run, data.launch);
   demand(
     data.cause !== 'exit' || data.duration_ms <= (launch.allowance_ms ?? Infinity),
     `launch ${data.launch} ran on past its allowance`,
   );
+  if (launch.job) demandJobOver(launch, launch.job, event);
   launch.ended = data;
-  countLaunchEnd(run, launch, data.duration_ms);
+  if (!launch.job) countLaunchEnd(run, launch, data.duration_ms);
   if (launch.role === 'stage') {
     const stage = stageState(run, launch.name);
     stage.durationMs += data.duration_ms;
@@ -146,6 +153,8 @@ export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): vo
   } else if (event.type === 'stage.failed') {
     Object.assign(stage, { state: 'failed', failure: event.data.failure, failures: stage.failures + 1 });
   } else {
+    demand(launch.job ?? event.data.by !== 'scheduler', `launch ${launch.launch} is no job`);
+    run.evicted ||= event.data.by === 'scheduler';
     stage.state = 'interrupted';
     stage.stoppedBy = event.data.by === 'budget' ? (launch.bound ?? 'budget') : null;
     // Only crashes that one daemon sees again and again point at the stage itself.

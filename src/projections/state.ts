@@ -43,6 +43,8 @@ export interface RunState {
   readonly attempts: Attempt[];
   halting: EventData<'attempt.halting'> | null;
   waiting: EventData<'attempt.waiting'> | null;
+  /** Slurm has ended a job of this attempt, so the run goes on in a new one. */
+  evicted: boolean;
   readonly budget: BudgetState;
   /** In the plan's order. */
   stages: Map<string, StageState>;
@@ -75,7 +77,7 @@ export interface Attempt {
 export interface BudgetState {
   terms: Budget;
   spentMs: number;
-  /** While launches are open: the instant up to which spend is counted. */
+  /** While launches are charged: the instant up to which spend is counted. */
   countedTo: Now | null;
 }
 
@@ -111,8 +113,23 @@ export interface StageState {
   selection: (Omit<EventData<'selection.made'>, 'stage' | 'launch'> & { seq: number }) | null;
 }
 
+export interface Job {
+  readonly submittedAt: number;
+  id: string | null;
+  /** What Slurm last said of it. */
+  state: string | null;
+  reason: string | null;
+  node: string | null;
+  /** The run's spend when it started. Null while it is queued. */
+  spentBeforeMs: number | null;
+  /** Null until it has stopped running. */
+  durationMs: number | null;
+}
+
 export interface Launch extends EventData<'launch.started'> {
   readonly attempt: number;
+  /** Null on the daemon's own machine. */
+  readonly job: Job | null;
   adopted: boolean;
   ready: boolean;
   stopping: boolean;
@@ -164,6 +181,16 @@ export function openAttempt(run: RunState): Attempt | undefined {
 
 export function openLaunches(run: RunState): Launch[] {
   return [...run.launches.values()].filter((launch) => launch.ended === null);
+}
+
+/** Whether it is a job that has not started. */
+export function isQueued({ job }: Launch): boolean {
+  return job?.spentBeforeMs === null;
+}
+
+/** Whether the budget is being spent on it. */
+export function isCharged(launch: Launch): boolean {
+  return launch.ended === null && !isQueued(launch) && (launch.job?.durationMs ?? null) === null;
 }
 
 /** How the run last stopped, if that still stands. */

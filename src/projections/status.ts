@@ -2,11 +2,12 @@
 import type { Failure } from '../events/errors.js';
 import type { Measurement, Now } from '../events/values.js';
 import type { Outcome } from '../events/vocabulary.js';
-import { openAttempt, openLaunches, standingOutcome, type RunState, type StageState } from './state.js';
+import { remainingMs } from './budget.js';
+import { isCharged, isQueued, openAttempt, openLaunches, standingOutcome, type RunState, type StageState } from './state.js';
 
 export interface StageStatus {
   name: string;
-  state: StageState['state'] | 'skipped';
+  state: StageState['state'] | 'queued' | 'skipped';
   launches: number;
   seconds: number;
   progress: StageState['progress'];
@@ -16,6 +17,8 @@ export interface StageStatus {
   outputs: { path: string; digest: string }[];
   selection: StageState['selection'];
   failure: Failure | null;
+  /** Only while it has a Slurm job. `state` and `reason` are Slurm's, when a daemon last asked. */
+  job?: { id: string | null; state: string | null; reason: string | null; node: string | null };
 }
 
 export interface AttemptStatus {
@@ -68,13 +71,17 @@ function runState(run: RunState, { driven, guarded }: Liveness): RunStatus['stat
   if (outcome) return outcome;
   if (!openAttempt(run)) return 'queued';
   if (!driven && guarded.size === 0) return 'interrupted';
-  return run.waiting && run.launches.size === 0 ? 'queued' : 'running';
+  const launches = [...run.launches.values()];
+  return (launches.length > 0 ? launches.every(isQueued) : run.waiting) ? 'queued' : 'running';
 }
 
 function stageStatus(run: RunState, stage: StageState, { driven, guarded }: Liveness): StageStatus {
   let state: StageStatus['state'] = stage.state;
   if (state === 'pending' && run.closed) state = 'skipped';
   if (state === 'running' && !driven && !guarded.has(stage.lastLaunch ?? 0)) state = 'interrupted';
+  const launch = run.launches.get(stage.lastLaunch ?? 0);
+  if (state === 'running' && launch && isQueued(launch)) state = 'queued';
+  const job = launch?.job;
   return {
     name: stage.name,
     state,
@@ -86,13 +93,17 @@ function stageStatus(run: RunState, stage: StageState, { driven, guarded }: Live
     outputs: stage.outputs.map(({ path, digest }) => ({ path, digest })),
     selection: stage.selection,
     failure: stage.failure,
+    ...(job && { job: { id: job.id, state: job.state, reason: job.reason, node: job.node } }),
   };
 }
 
-function spentSoFarMs({ budget }: RunState, { guarded, now }: Liveness): number {
-  const { spentMs, countedTo } = budget;
+function spentSoFarMs(run: RunState, { guarded, now }: Liveness): number {
+  const { spentMs, countedTo } = run.budget;
   if (!now || guarded.size === 0 || countedTo?.boot !== now.boot) return spentMs;
-  return spentMs + Math.max(0, now.mono_ms - countedTo.mono_ms);
+  // Only Slurm can say that a job still lives, and it cannot outlive its allowance.
+  const living = openLaunches(run).filter((launch) => guarded.has(launch.launch) && isCharged(launch));
+  const mostMs = Math.max(...living.map((launch) => (launch.job ? remainingMs(run, launch) : Infinity)));
+  return spentMs + Math.max(0, Math.min(now.mono_ms - countedTo.mono_ms, mostMs));
 }
 
 export function statusOf(run: RunState, liveness: Liveness): RunStatus {

@@ -2,6 +2,7 @@
 import type { Measurement } from '../events/values.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import { counted, formatMeasurement, formatSeconds, printable } from './format.js';
+import { jobText } from './jobs.js';
 import { choiceText } from './selection.js';
 
 const BAR_CELLS = 20;
@@ -43,6 +44,10 @@ function meterText(stage: string, { first, latest, loss, reward }: Meter, withBa
   ]
     .filter(Boolean)
     .join('  ');
+}
+
+function within({ allowance_ms }: { allowance_ms: number | null }): string {
+  return allowance_ms === null ? '' : `, with ${formatSeconds(allowance_ms / 1000)} to run`;
 }
 
 export class ProgressView {
@@ -107,11 +112,12 @@ export class ProgressView {
 
   private lineOf({ type, data }: LedgerEvent): string | undefined {
     switch (type) {
-      case 'launch.started': {
-        const within =
-          data.allowance_ms === null ? '' : `, with ${formatSeconds(data.allowance_ms / 1000)} to run`;
-        return `${data.role === 'service' ? 'service ' : ''}${data.name} started${within}`;
-      }
+      case 'launch.started':
+        return `${data.role === 'service' ? 'service ' : ''}${data.name} started${within(data)}`;
+      case 'job.reported':
+        return data.reason !== null || data.state === 'PENDING' ? jobText({ ...data, id: data.job }) : undefined;
+      case 'job.started':
+        return `job ${data.job} is running on ${data.node}${within(data)}`;
       case 'stage.sealed':
         return `${data.stage} sealed after ${formatSeconds((this.durations.get(data.launch) ?? 0) / 1000)}`;
       case 'stage.metric':
@@ -121,7 +127,7 @@ export class ProgressView {
       case 'stage.failed':
         return `${data.stage} failed`;
       case 'stage.interrupted':
-        return `${data.stage} was ${{ request: 'stopped', crash: 'cut off', budget: 'stopped at the end of its time' }[data.by]}`;
+        return `${data.stage} was ${{ request: 'stopped', crash: 'cut off', budget: 'stopped at the end of its time', scheduler: 'ended by Slurm' }[data.by]}`;
       case 'attempt.waiting':
         return `${data.stage} is waiting for ${counted(data.gpus, 'GPU')}, at no cost to the budget`;
       case 'attempt.ended':

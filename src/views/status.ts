@@ -1,5 +1,6 @@
 import type { RunStatus, StageStatus } from '../projections/status.js';
 import { counted, formatMeasurement, formatSeconds, table } from './format.js';
+import { jobText } from './jobs.js';
 import { choiceText } from './selection.js';
 
 const MOST_STAGE_ROWS = 24;
@@ -9,9 +10,10 @@ function budgetText({ budget }: RunStatus): string {
   return budget.limit_seconds === null ? spent : `${spent} of ${formatSeconds(budget.limit_seconds)}`;
 }
 
-function stageDetail({ state, progress, metrics, checkpoints, launches, selection }: StageStatus): string {
+function stageDetail({ state, progress, metrics, checkpoints, launches, selection, job }: StageStatus): string {
   const checkpoint = checkpoints.at(-1);
   return [
+    job && jobText(job),
     progress &&
       state !== 'sealed' &&
       `${progress.unit} ${progress.done}${progress.total === null ? '' : `/${progress.total}`}`,

@@ -120,3 +120,26 @@ test('one launch is never run twice', async (t) => {
   t.is((await guard(box, flags).done).status, 1);
   t.is(box.lines('starts').length, 1);
 });
+
+const JOB = ['--job', 7, '--allowance-ms', 600_000];
+
+test("a job's guard ends by the fence, less the reserve, though its allowance is longer", async (t) => {
+  const box = new Sandbox(t);
+  const fence = Date.now() + 60_500;
+  const flags = [...JOB, '--fence', box.write('fence', `${fence}\n`), '--reserve-ms', 60_000];
+
+  const record = await guard(box, [...shell('--run', 'sleep 600'), ...flags]).record();
+
+  const { wall, allowance_ms, job } = JSON.parse(box.read('launch/start.json'));
+  t.deepEqual([record.cause, job, allowance_ms], ['deadline', '7', Math.max(0, fence - 60_000 - wall)]);
+});
+
+test("a job's guard runs nothing once the start record is taken", async (t) => {
+  const box = new Sandbox(t);
+  box.write('launch/start.json', { version: 1, withdrawn: true });
+
+  const { status, stderr } = await guard(box, [...shell('--run', 'touch ran'), ...JOB]).done;
+
+  t.deepEqual([status, box.exists('ran'), box.exists('launch/exit.json')], [1, false, false]);
+  t.regex(stderr, /job 7 runs nothing/);
+});

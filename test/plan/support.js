@@ -149,7 +149,7 @@ export class History {
 
   actions(world = {}) {
     return decide(this.run, this.plan, {
-      ...{ now: this.now, gone: new Map(), answered: new Set(), freeGpus: [] },
+      ...{ now: this.now, gone: new Map(), jobs: new Map(), answered: new Set(), freeGpus: [] },
       ...{ inherited: false, qualified: true },
       ...world,
     });

@@ -27,7 +27,7 @@ export async function publishReport(context: RunContext): Promise<void> {
   ]);
 }
 
-/** Closes the attempt that a dead daemon left open, and adopts its living launches into a new one. */
+/** Closes the attempt that a dead daemon left open, or that Slurm cut short, and adopts its living launches into a new one. */
 export async function renewAttempt(context: RunContext, request: string | null): Promise<void> {
   const { run, ledger, clock } = context;
   ledger.append(run, [

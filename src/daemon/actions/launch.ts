@@ -5,6 +5,7 @@ import { TritiumError } from '../../events/errors.js';
 import type { Command, FrozenService, FrozenStage } from '../../events/frozen-plan.js';
 import type { EventData } from '../../events/vocabulary.js';
 import { allowanceFor } from '../../plan/allowance.js';
+import { nextCharge } from '../../plan/jobs.js';
 import { fill, fillCommand, type Lookup } from '../../plan/templates.js';
 import { packagePath } from '../../platform/installation.js';
 import { contains, joinUntidied, pathIdentity } from '../../platform/paths.js';
@@ -22,10 +23,13 @@ import { checkInputs, checkOutputs } from '../integrity.js';
 import { freePort, LOOPBACK } from '../probe.js';
 import { resumeFileOf } from '../resume-file.js';
 import { movableOutputs, setAside } from '../set-aside.js';
+import type { Jobs } from '../slurm/jobs.js';
+import { deviceLabels, forJob } from '../slurm/sbatch.js';
 import { chosenValues, looksOf } from './select.js';
 
 export interface LaunchContext extends RunContext {
   readonly holdings: Holdings;
+  readonly jobs: Jobs;
   readonly submitted: Environment;
   readonly onEnd: () => void;
 }
@@ -63,13 +67,15 @@ function environmentOf(run: RunState, base: Environment, own: Environment, looku
 
 /** It does nothing when a pause or the deadline has come since the decision. `order` runs once the launch has a folder. */
 function begin(context: LaunchContext, intent: Intent, order: () => LaunchOrder, stage?: FrozenStage): void {
-  const { run, plan, ledger, executor } = context;
+  const { run, plan, ledger, executor, jobs } = context;
   if (run.halting) return;
   const launch = run.launchCount + 1;
-  const prepared = executor.prepare(run, launch);
+  const prepared = stage?.slurm ? jobs.prepare(launch, stage, stage.slurm) : executor.prepare(run, launch);
   try {
     const ordered = order();
     const now = context.clock();
+    // What is left is not known until every job that has started or ended in the meantime is charged.
+    if (nextCharge(run, plan, jobs.look(), now)) return;
     if (run.budget.terms.deadline !== null) refuseBackwardsClock(now, run.latestAt);
     ledger.append(run, tickTo(run, now.mono_ms), now.wall);
     const allowance = allowanceFor(run, plan, now.wall, stage);
@@ -84,8 +90,8 @@ function begin(context: LaunchContext, intent: Intent, order: () => LaunchOrder,
       now.wall,
     );
     ledger.anchor(run);
-    const deadlineMonoMs = now.mono_ms + (allowance.allowance_ms ?? Infinity);
-    prepared.start(ordered, { deadlineMonoMs, graceMs: allowance.grace_ms }, context.onEnd);
+    const allowanceMs = allowance.allowance_ms ?? Infinity;
+    prepared.start(ordered, { now, allowanceMs, graceMs: allowance.grace_ms }, context.onEnd);
   } finally {
     prepared.release();
   }
@@ -112,7 +118,7 @@ function clearTheWay(context: RunContext, stage: FrozenStage): void {
 }
 
 function gpuVariables(submitted: Environment, stage: FrozenStage, gpus: readonly string[]): Environment {
-  if (stage.gpus === null) return {};
+  if (stage.gpus === null || stage.slurm) return {};
   // nvidia-smi numbers devices by bus, and CUDA by speed unless told otherwise.
   const order: Environment =
     submitted.CUDA_VISIBLE_DEVICES === undefined ? { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' } : {};
@@ -147,7 +153,7 @@ export async function launchStage(
       run: filled(stage.run),
       check: stage.check === null ? null : filled(stage.check),
       environment: {
-        ...environmentOf(run, submitted, stage.env, lookup),
+        ...environmentOf(run, stage.slurm ? forJob(submitted, stage.slurm) : submitted, stage.env, lookup),
         ...gpuVariables(submitted, stage, gpus),
         TRITIUM_STAGE: stage.name,
         TRITIUM_EVENTS: files.spool,
@@ -161,7 +167,7 @@ export async function launchStage(
   const stampsBlob = stamps.length > 0 ? ledger.store.blobs.put(JSON.stringify(stamps)) : null;
   begin(
     context,
-    { role: 'stage', name: stage.name, gpus: [...gpus], port: null, stamps: stampsBlob },
+    { role: 'stage', name: stage.name, gpus: stage.slurm ? deviceLabels(stage.slurm) : [...gpus], port: null, stamps: stampsBlob },
     order,
     stage,
   );

@@ -5,6 +5,7 @@ import type { FrozenPlan } from '../../events/frozen-plan.js';
 import { readAnchor } from '../../ledger/anchors.js';
 import { guardedLaunches, liveStatus } from '../../ledger/lookup.js';
 import { planChanges } from '../../plan/amendment.js';
+import { localGpus } from '../../plan/decide.js';
 import { digestFile } from '../../platform/hashing.js';
 import { entryExists, joinUntidied } from '../../platform/paths.js';
 import { folderAnchorPath, folderIdentity } from '../../platform/run-folder.js';
@@ -28,9 +29,9 @@ type Submit = Request<'submit'>;
 
 async function submitterOf(plan: FrozenPlan, variables: Record<string, string>): Promise<Submitter> {
   const greediest = plan.stages.reduce((most, stage) =>
-    (stage.gpus ?? 0) > (most.gpus ?? 0) ? stage : most,
+    localGpus(stage) > localGpus(most) ? stage : most,
   );
-  const wanted = greediest.gpus ?? 0;
+  const wanted = localGpus(greediest);
   const gpus = wanted > 0 ? await visibleGpus(variables) : [];
   if (gpus.length >= wanted) return { variables, gpus };
   throw new TritiumError(

@@ -1,0 +1,23 @@
+/** Ends a launch in the ledger once Slurm has let go of its job, whose time is charged by then. */
+import { opendirSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import type { Ending } from '../../plan/jobs.js';
+import { joinUntidied } from '../../platform/paths.js';
+import { isFolder } from '../../platform/run-folder.js';
+import { plannedStage } from '../../projections/rules.js';
+import type { Launch } from '../../projections/state.js';
+import type { RunContext } from '../context.js';
+import { readSpool } from '../spool-reader.js';
+
+/** The outputs were looked for before the launch, and NFS remembers their absence until their folder is opened. */
+function lookAfresh({ run, plan }: RunContext, { name }: Launch): void {
+  const folders = plannedStage(plan, name).outputs.map(({ path }) => dirname(joinUntidied(run.folder, path)));
+  for (const folder of folders.filter(isFolder)) opendirSync(folder).closeSync();
+}
+
+export async function releaseLaunch(context: RunContext, launch: Launch, ending: Ending): Promise<void> {
+  lookAfresh(context, launch);
+  while (readSpool(context, launch, true)) await yieldToLoop();
+  context.ledger.append(context.run, [{ type: 'launch.ended', data: { ...ending, launch: launch.launch } }]);
+}

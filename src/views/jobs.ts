@@ -1,0 +1,20 @@
+import type { StageStatus } from '../projections/status.js';
+
+type Job = NonNullable<StageStatus['job']>;
+
+/** Slurm accepts these jobs, and then never starts them. */
+const REMEDIES: Readonly<Record<string, string>> = {
+  PartitionTimeLimit: "set `slurm.time` to the partition's limit",
+  PartitionNodeLimit: 'lower `slurm.nodes`',
+  QOSMaxWallDurationPerJobLimit: 'set `slurm.time` to that limit',
+  AssocMaxWallDurationPerJobLimit: 'set `slurm.time` to that limit',
+};
+
+export function jobText({ id, state, reason, node }: Omit<Job, 'node'> & Partial<Job>): string {
+  const job = id === null ? 'its job' : `job ${id}`;
+  const where = node ? ` on ${node}` : '';
+  if (state === null) return reason === null ? job + where : `${job}${where}: no word from Slurm (${reason})`;
+  if (node && (state === 'PENDING' || state === 'RUNNING')) return job + where;
+  const why = reason === null ? '' : ` (${[reason, REMEDIES[reason]].filter(Boolean).join(': ')})`;
+  return `${job}${where} is ${state === 'PENDING' ? 'queued' : state.toLowerCase()}${why}`;
+}

@@ -1,0 +1,109 @@
+/** A real Slurm from Debian's packages, in a folder of its own, on loopback, with its own munged. */
+import { execFile } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { lookup } from 'node:dns/promises';
+import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
+import { hostname, userInfo } from 'node:os';
+import { promisify } from 'node:util';
+import { freePort } from '../../dist/daemon/probe.js';
+import { Sandbox, until } from '../support/sandbox.js';
+
+/** Each is a slurmd on this machine, with more processors than it has and two stand-ins for GPUs. */
+const NODES = ['n1', 'n2'];
+
+function configuration(box, address, [controllerPort, ...nodePorts]) {
+  const { username } = userInfo();
+  const node = (name, index) =>
+    `NodeName=${name} NodeHostname=${name} NodeAddr=${address} Port=${nodePorts[index]} CPUs=16 RealMemory=4000 Gres=gpu:2`;
+  return `
+ClusterName=test
+SlurmctldHost=${hostname().split('.')[0]}(${address})
+SlurmctldPort=${controllerPort}
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+SlurmUser=${username}
+SlurmdUser=${username}
+AuthInfo=socket=${box.path('munge.sock')}
+StateSaveLocation=${box.path('state')}
+SlurmdSpoolDir=${box.path('spool-%n')}
+SlurmctldPidFile=${box.path('slurmctld.pid')}
+SlurmdPidFile=${box.path('slurmd-%n.pid')}
+SlurmdParameters=config_overrides
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+MailProg=/bin/true
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
+GresTypes=gpu
+MessageTimeout=4
+ReturnToService=2
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+${NODES.map(node).join('\n')}
+PartitionName=main Nodes=ALL Default=YES MaxTime=1-0 PriorityTier=1
+PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
+`;
+}
+
+export class Cluster {
+  #teardowns = [];
+  #box = new Sandbox({ teardown: (undo) => this.#teardowns.push(undo) });
+  #controller;
+  /** What a client needs in its environment. */
+  env = { SLURM_CONF: this.#box.path('slurm.conf') };
+
+  /** Call `stop` afterwards, even if this fails. */
+  async start() {
+    const box = this.#box;
+    // Slurm can bind only to every address, or to that of the host's name.
+    const { address } = await lookup(hostname(), 4);
+    if (!address.startsWith('127.')) throw new Error(`${hostname()} must be a loopback name in /etc/hosts`);
+    const ports = new Set();
+    while (ports.size <= NODES.length) ports.add(await freePort());
+    chmodSync(box.root, 0o755);
+    for (const folder of ['state', ...NODES.map((name) => `spool-${name}`)]) mkdirSync(box.path(folder));
+    box.write('slurm.conf', configuration(box, address, [...ports]));
+    box.write('gres.conf', 'Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n');
+    writeFileSync(box.path('munge.key'), randomBytes(128), { mode: 0o600 });
+
+    const files = ['key', 'log', 'pid', 'seed'].map((kind) => `--${kind}-file=${box.path(`munge.${kind}`)}`);
+    box.spawn('/usr/sbin/munged', ['--foreground', `--socket=${box.path('munge.sock')}`, ...files]);
+    await until(() => box.exists('munge.sock'), 'munged');
+    await this.startController();
+    const nodes = NODES.map((name) => box.spawn('/usr/sbin/slurmd', ['-D', '-N', name], { env: this.env }));
+    await until(async () => {
+      const failed = nodes.find(({ child }) => child.exitCode !== null);
+      if (failed) throw new Error(`slurmd stopped: ${failed.output.stderr}`);
+      return (await this.call('sinfo', '-h', '-o%T', '-pmain')) === 'idle';
+    }, 'the nodes');
+  }
+
+  async startController() {
+    this.#controller = this.#box.spawn('/usr/sbin/slurmctld', ['-D'], { env: this.env });
+    await until(() => this.#controller.output.stderr.includes('Running as primary'), 'slurmctld');
+  }
+
+  /** It saves its state, and running jobs go on. */
+  async stopController() {
+    this.#controller.child.kill('SIGTERM');
+    await this.#controller.done;
+    this.#controller = undefined;
+  }
+
+  /** Runs one of Slurm's commands, and gives its output. */
+  async call(program, ...args) {
+    const options = { cwd: this.#box.work, env: { ...this.#box.env, ...this.env } };
+    return (await promisify(execFile)(program, args, options)).stdout.trim();
+  }
+
+  async stop() {
+    try {
+      if (!this.#controller) return;
+      await this.call('scancel', `--user=${userInfo().username}`);
+      await until(async () => (await this.call('squeue', '-h')) === '', 'the jobs to end');
+    } finally {
+      for (const undo of this.#teardowns) await undo();
+    }
+  }
+}
