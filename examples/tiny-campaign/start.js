@@ -16,7 +16,6 @@ function tritium(...words) {
   if (status !== 0) process.exit(status ?? 1);
 }
 
-const training = ['--steps', '300', '--planes', '1', '--lr', '5e-4', '--budget', '10m'];
-tritium('distill', 'teacher', '--text', 'moby-dick.txt', '--output', 'out/tiny', ...training);
+tritium('distill', 'teacher', '--text', 'moby-dick.txt', '--output', 'out/tiny', '--budget', '10m');
 tritium('status');
 tritium('verify');
