@@ -26,6 +26,7 @@ import torch
 import transformers
 
 ROPE_FACTORS = "rope_freqs.weight"
+ATTEMPTS = 10
 
 
 def run_llama(program: str, model: Path, text: str, *flags: str) -> str:
@@ -52,11 +53,12 @@ def llama_perplexity(model: Path, text: str, windows: torch.Tensor) -> float:
     flags += ["--threads", str(torch.get_num_threads())]
     # Otherwise it would shift the text by one token, and replace the first of each window.
     flags += ["--override-kv", "tokenizer.ggml.add_bos_token=bool:false"]
-    printed = run_llama("llama-perplexity", model, text, *flags)
-    estimate = re.search(r"Final estimate: PPL = ([\d.]+)", printed)
-    if estimate is None:
-        raise SystemExit(f"llama-perplexity gave no figure for {model}:\n{printed[-2000:]}")
-    return float(estimate[1])
+    # It can exit before its logging thread has written the last lines, above all on a busy machine.
+    for _ in range(ATTEMPTS):
+        printed = run_llama("llama-perplexity", model, text, *flags)
+        if estimate := re.search(rf"\[{count}\]([\d.]+),", printed):
+            return float(estimate[1])
+    raise SystemExit(f"llama-perplexity gave no figure for {model}:\n{printed[-2000:]}")
 
 
 def load(path: Path) -> tuple[Any, int]:
