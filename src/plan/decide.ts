@@ -3,7 +3,7 @@ import type { Failure } from '../events/errors.js';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Now } from '../events/values.js';
 import type { Bound, Draft, EventData, Outcome } from '../events/vocabulary.js';
-import { deadlineMonoMs, readingOn, tickTo } from '../projections/budget.js';
+import { deadlineMonoMs } from '../projections/budget.js';
 import { plannedStage, stageState } from '../projections/rules.js';
 import {
   isQueued,
@@ -14,7 +14,8 @@ import {
   type StageState,
 } from '../projections/state.js';
 import { allowanceFor } from './allowance.js';
-import { endingOf, nextCharge, type Ending, type Sights } from './jobs.js';
+import { followingJobs, rebasing } from './decide-jobs.js';
+import { nextCharge, type Ending, type Sights } from './jobs.js';
 
 export const TICK_MS = 5000;
 /** A stage whose guard is lost this often in a row is taken to be the cause. */
@@ -65,29 +66,6 @@ function closing(run: RunState, plan: FrozenPlan, { gone, jobs, now }: World): A
     .sort((left, right) => endOf(left) - endOf(right))
     .map((launch): Action => ({ do: 'close', launch, record: gone.get(launch.launch) ?? null }));
   return closes.length > 0 || !charge ? closes : [{ do: 'charge', launch: charge.launch, drafts: charge.drafts }];
-}
-
-/** What is still charged on another boot's clock is a job. */
-function rebasing(run: RunState, { now }: World): Action[] {
-  const { countedTo } = run.budget;
-  if (!countedTo || countedTo.boot === now.boot) return [];
-  const rebased: Draft = { type: 'budget.rebased', data: { clock: { boot: now.boot, mono_ms: now.mono_ms } } };
-  return [{ do: 'rebase', drafts: [...tickTo(run, readingOn(countedTo, now)), rebased] }];
-}
-
-function followingJobs(run: RunState, { jobs }: World): Action[] {
-  return openLaunches(run).flatMap((launch): Action[] => {
-    const [sight, { job }] = [jobs.get(launch.launch), launch];
-    if (!sight || !job) return [];
-    const { report, rejection } = sight;
-    const id = report?.job ?? job.id;
-    if (report && (id !== job.id || report.state !== job.state || report.reason !== job.reason)) {
-      const data = { ...report, job: id, launch: launch.launch };
-      return [{ do: 'report', launch, drafts: [{ type: 'job.reported', data }] }];
-    }
-    if (rejection && !launch.stopping) return [{ do: 'stop', launch, failure: rejection }];
-    return sight.gone ? [{ do: 'release', launch, ending: endingOf(launch, sight) }] : [];
-  });
 }
 
 /** A queued job is withdrawn once its stage could no longer be launched. */

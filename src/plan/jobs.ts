@@ -61,12 +61,13 @@ function startOf(run: RunState, plan: FrozenPlan, launch: Launch, sight: JobSigh
     monoMs >= 0
       ? { boot: (countedTo ?? now).boot, mono_ms: monoMs }
       : { boot: WALL_CLOCK, mono_ms: started_at };
-  const { job, node, allowance_ms } = start;
+  const { job, node } = start;
+  // A damaged record must not lead to an event that the ledger refuses.
+  const isCut = start.allowance_ms !== null && start.allowance_ms < (launch.allowance_ms ?? Infinity);
+  const allowance_ms = isCut ? start.allowance_ms : launch.allowance_ms;
   const stage = plannedStage(plan, launch.name);
   const bound =
-    allowance_ms === launch.allowance_ms
-      ? launch.bound
-      : boundOfJob(run, plan, stage, { ...clock, wall: started_at }, allowance_ms ?? Infinity);
+    isCut ? boundOfJob(run, plan, stage, { ...clock, wall: started_at }, start.allowance_ms) : launch.bound;
   const data = { launch: launch.launch, job, node, clock, started_at, allowance_ms, bound };
   return [{ monoMs, launch, drafts: [...tickTo(run, monoMs), { type: 'job.started', data }] }];
 }

@@ -16,5 +16,5 @@ export function jobText({ id, state, reason, node }: Omit<Job, 'node'> & Partial
   if (state === null) return reason === null ? job + where : `${job}${where}: no word from Slurm (${reason})`;
   if (node && (state === 'PENDING' || state === 'RUNNING')) return job + where;
   const why = reason === null ? '' : ` (${[reason, REMEDIES[reason]].filter(Boolean).join(': ')})`;
-  return `${job}${where} is ${state === 'PENDING' ? 'queued' : state.toLowerCase()}${why}`;
+  return state === 'PENDING' ? `${job} is queued${why}` : `${job}${where}: ${state}${why}`;
 }

@@ -37,6 +37,10 @@ const CHARGES = {
   ],
   'a dead node is charged until Slurm lets its job go': [() => started().wait(40_000).leaves('a', 'NODE_FAIL'), 40_000],
   'a job of which nothing is heard is charged no more than its allowance': [() => started().wait(HOUR), 100_000],
+  'nor is one whose record claims a longer allowance': [
+    () => submitted().begins('a', { allowanceMs: HOUR }).wait(HOUR),
+    100_000,
+  ],
   'overlapping jobs are charged once': [
     () => submitted(TWO).start('b').begins('b').wait(4000).begins('a').wait(HOUR).exits('a', 5000).exits('b', 6000),
     9000,
