@@ -36,7 +36,8 @@ bool Guard(guard::Options options) {
   }
   // Rounded up, so that spend is never under the truth.
   const int64_t ended_mono_ms = guard::MonotonicMs() + 1;
-  if (job && ending.cause == guard::Cause::kExit && supervisor.StopFollows()) ending.cause = guard::Cause::kStopped;
+  if (job && ending.cause == guard::Cause::kExit && supervisor.StopFollows())
+    ending.cause = guard::Cause::kStopped;
   if (ending.succeeded()) {
     try {
       for (const std::string& output : options.outputs) guard::SyncOutput(output);

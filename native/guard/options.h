@@ -19,8 +19,8 @@ struct Options {
   // A Slurm job's guard shares no clock with the daemon, so it works out its deadline as it starts.
   std::optional<std::string> job;
   std::optional<int64_t> allowance_ms;
-  std::optional<std::string> fence;  // A file with the wall time by which all must be over.
-  int64_t reserve_ms = 0;            // How long before that time this launch must be over.
+  std::optional<std::string> fence;         // A file with the wall time by which all must be over.
+  int64_t reserve_ms = 0;                   // How long before that time this launch must be over.
   std::optional<std::string> stop_request;  // The launch ends once this file exists.
 };
 

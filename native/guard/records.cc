@@ -64,7 +64,8 @@ void Records::WriteStart() const {
 // It is synced before anything runs, so a record that is torn shows that nothing did.
 void Records::WriteStart(const JobStart& start) const {
   if (faccessat(folder_, "start.json", F_OK, 0) == 0) {
-    throw std::runtime_error("job " + start.job + " runs nothing: its launch has started before, or was withdrawn");
+    throw std::runtime_error("job " + start.job +
+                             " runs nothing: its launch has started before, or was withdrawn");
   }
   const std::string text = "{\"version\":1,\"job\":\"" + start.job + "\",\"node\":\"" + start.node +
                            "\",\"wall\":" + Json(start.wall_ms) + ",\"mono_ms\":" + Json(start.mono_ms) +

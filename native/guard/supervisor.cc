@@ -59,7 +59,8 @@ int64_t MonotonicMs() {
   return int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1'000'000;
 }
 
-Supervisor::Supervisor(const Options& options) : grace_ms_(options.grace_ms), job_(options.job), stop_request_(options.stop_request) {
+Supervisor::Supervisor(const Options& options)
+    : grace_ms_(options.grace_ms), job_(options.job), stop_request_(options.stop_request) {
   if (options.deadline_ms) {
     terminate_at_ms_ = *options.deadline_ms - grace_ms_;
     kill_at_ms_ = *options.deadline_ms - std::min(kKillMarginMs, grace_ms_ / 4);

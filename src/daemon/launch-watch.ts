@@ -34,7 +34,8 @@ export class LaunchWatch {
     const open = new Map(openLaunches(this.context.run).map((launch) => [launch.launch, launch]));
     for (const number of this.watching.keys()) if (!open.has(number)) this.forget(number);
     for (const [number, launch] of open) {
-      if (!this.watching.has(number) && !launch.ready && !launch.job) this.watching.set(number, this.subscribe(launch));
+      if (!this.watching.has(number) && !launch.ready && !launch.job)
+        this.watching.set(number, this.subscribe(launch));
     }
   }
 

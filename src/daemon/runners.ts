@@ -75,7 +75,10 @@ export class Runners {
       this.context.ledger.append(run, [{ type: 'attempt.halting', data: { outcome, failure } }]);
     }
     // It launches nothing, but needs the environment to reach Slurm.
-    const submitter = loadSubmitter(this.context.ledger.home, run.id) ?? { variables: ownEnvironment(), gpus: [] };
+    const submitter = loadSubmitter(this.context.ledger.home, run.id) ?? {
+      variables: ownEnvironment(),
+      gpus: [],
+    };
     if (holdings) this.adopt(run, { holdings, submitter, request: null, inherited: true, qualified: false });
     else this.active.get(run.id)?.wake();
   }
@@ -110,12 +113,17 @@ export class Runners {
   async stopEveryGuard(): Promise<void> {
     const { ledger, executor, log } = this.context;
     const runs = [...this.active.keys()].flatMap((id) => ledger.state.runs.get(id) ?? []);
-    const launches = runs.flatMap((run) => openLaunches(run).map(({ launch, job }) => ({ run, launch, job })));
+    const launches = runs.flatMap((run) =>
+      openLaunches(run).map(({ launch, job }) => ({ run, launch, job })),
+    );
     for (const { run, launch } of launches.filter(({ job }) => job)) {
       try {
         requestStop(launchFiles(run, launch));
       } catch (error) {
-        log('error', `cannot tell job ${launchId(run, launch)} to stop (${errorMessage(error)}); use scancel`);
+        log(
+          'error',
+          `cannot tell job ${launchId(run, launch)} to stop (${errorMessage(error)}); use scancel`,
+        );
       }
     }
     for (let alive = launches; alive.length > 0; await sleep(STOP_POLL_MS)) {

@@ -9,7 +9,10 @@ import { endingOf } from './jobs.js';
 export function rebasing(run: RunState, { now }: World): Action[] {
   const { countedTo } = run.budget;
   if (!countedTo || countedTo.boot === now.boot || openLaunches(run).some(({ job }) => !job)) return [];
-  const rebased: Draft = { type: 'budget.rebased', data: { clock: { boot: now.boot, mono_ms: now.mono_ms } } };
+  const rebased: Draft = {
+    type: 'budget.rebased',
+    data: { clock: { boot: now.boot, mono_ms: now.mono_ms } },
+  };
   return [{ do: 'rebase', drafts: [...tickTo(run, readingOn(countedTo, now)), rebased] }];
 }
 

@@ -42,7 +42,11 @@ export interface World {
 
 export type Action =
   | { readonly do: 'close'; readonly launch: Launch; readonly record: ExitRecord | null }
-  | { readonly do: 'charge' | 'report' | 'rebase'; readonly launch?: Launch; readonly drafts: readonly Draft[] }
+  | {
+      readonly do: 'charge' | 'report' | 'rebase';
+      readonly launch?: Launch;
+      readonly drafts: readonly Draft[];
+    }
   | { readonly do: 'release'; readonly launch: Launch; readonly ending: Ending }
   | { readonly do: 'renew' | 'qualify' | 'tick' }
   | { readonly do: 'stop'; readonly launch: Launch; readonly failure: Failure | null }
@@ -65,7 +69,9 @@ function closing(run: RunState, plan: FrozenPlan, { gone, jobs, now }: World): A
     .filter((launch) => gone.has(launch.launch) && comesFirst(launch))
     .sort((left, right) => endOf(left) - endOf(right))
     .map((launch): Action => ({ do: 'close', launch, record: gone.get(launch.launch) ?? null }));
-  return closes.length > 0 || !charge ? closes : [{ do: 'charge', launch: charge.launch, drafts: charge.drafts }];
+  return closes.length > 0 || !charge
+    ? closes
+    : [{ do: 'charge', launch: charge.launch, drafts: charge.drafts }];
 }
 
 /** A queued job is withdrawn once its stage could no longer be launched. */

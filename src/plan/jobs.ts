@@ -66,8 +66,9 @@ function startOf(run: RunState, plan: FrozenPlan, launch: Launch, sight: JobSigh
   const isCut = start.allowance_ms !== null && start.allowance_ms < (launch.allowance_ms ?? Infinity);
   const allowance_ms = isCut ? start.allowance_ms : launch.allowance_ms;
   const stage = plannedStage(plan, launch.name);
-  const bound =
-    isCut ? boundOfJob(run, plan, stage, { ...clock, wall: started_at }, start.allowance_ms) : launch.bound;
+  const bound = isCut
+    ? boundOfJob(run, plan, stage, { ...clock, wall: started_at }, start.allowance_ms)
+    : launch.bound;
   const data = { launch: launch.launch, job, node, clock, started_at, allowance_ms, bound };
   return [{ monoMs, launch, drafts: [...tickTo(run, monoMs), { type: 'job.started', data }] }];
 }
@@ -105,7 +106,8 @@ export function endingOf(launch: Launch, { exit }: JobSight): Ending {
     return { cause, phase: 'run', code: null, signal: null, duration_ms };
   }
   if (exit.cause !== 'exit') return { ...exit, duration_ms };
-  if (exit.duration_ms > (launch.allowance_ms ?? Infinity)) return { ...exit, cause: 'deadline', duration_ms };
+  if (exit.duration_ms > (launch.allowance_ms ?? Infinity))
+    return { ...exit, cause: 'deadline', duration_ms };
   // Slurm may signal the command and not its guard, so even a success means nothing in a job that it ended.
   const evicted = isFinal(state) ? isEviction(state) : endedFromOutside(exit);
   return { ...exit, cause: evicted ? 'stopped' : 'exit', duration_ms };

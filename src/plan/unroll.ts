@@ -88,7 +88,11 @@ function commandOf({ run, select, each, deterministic }: WrittenStage, group: st
 }
 
 /** A stage's own keys replace the plan's one by one. A choice is made by the daemon, so it is never a job. */
-function slurmOf(plan: WrittenPlan, { slurm, select, gpus }: WrittenStage, place: Place): Partial<FrozenStage> {
+function slurmOf(
+  plan: WrittenPlan,
+  { slurm, select, gpus }: WrittenStage,
+  place: Place,
+): Partial<FrozenStage> {
   if (select && slurm) throw problemAt([...place, 'slurm'], 'a `select` stage runs no job; remove it');
   if (select || !(slurm ?? plan.slurm)) return {};
   const shared = { ...plan.slurm, ...(gpus !== undefined && { gpus }) };

@@ -48,8 +48,10 @@ export function verdictOf(run: RunState, launch: Launch): Verdict | undefined {
       );
     }
     // These would come again and again if they had a lasting cause, so they count as crashes.
-    if (isQueued(launch) || (ended.cause === 'deadline' && launch.bound === null)) return interrupted('crash');
-    if (job.state === 'OUT_OF_MEMORY') return failedBy(`${ofStage} ran out of memory; raise \`slurm.memory\``);
+    if (isQueued(launch) || (ended.cause === 'deadline' && launch.bound === null))
+      return interrupted('crash');
+    if (job.state === 'OUT_OF_MEMORY')
+      return failedBy(`${ofStage} ran out of memory; raise \`slurm.memory\``);
     if (ended.cause === 'stopped' || (ended.cause === 'lost' && isEviction(job.state)))
       return interrupted('scheduler');
   }

@@ -3,7 +3,15 @@ import type { Failure } from '../events/errors.js';
 import type { Measurement, Now } from '../events/values.js';
 import type { Outcome } from '../events/vocabulary.js';
 import { remainingMs } from './budget.js';
-import { isCharged, isQueued, openAttempt, openLaunches, standingOutcome, type RunState, type StageState } from './state.js';
+import {
+  isCharged,
+  isQueued,
+  openAttempt,
+  openLaunches,
+  standingOutcome,
+  type RunState,
+  type StageState,
+} from './state.js';
 
 export interface StageStatus {
   name: string;

@@ -115,7 +115,9 @@ export class ProgressView {
       case 'launch.started':
         return `${data.role === 'service' ? 'service ' : ''}${data.name} started${within(data)}`;
       case 'job.reported':
-        return data.state === 'PENDING' || (data.state === null && data.reason !== null) ? jobText({ ...data, id: data.job }) : undefined;
+        return data.state === 'PENDING' || (data.state === null && data.reason !== null)
+          ? jobText({ ...data, id: data.job })
+          : undefined;
       case 'job.started':
         return `job ${data.job} is running on ${data.node}${within(data)}`;
       case 'stage.sealed':

@@ -10,7 +10,15 @@ function budgetText({ budget }: RunStatus): string {
   return budget.limit_seconds === null ? spent : `${spent} of ${formatSeconds(budget.limit_seconds)}`;
 }
 
-function stageDetail({ state, progress, metrics, checkpoints, launches, selection, job }: StageStatus): string {
+function stageDetail({
+  state,
+  progress,
+  metrics,
+  checkpoints,
+  launches,
+  selection,
+  job,
+}: StageStatus): string {
   const checkpoint = checkpoints.at(-1);
   return [
     job && jobText(job),

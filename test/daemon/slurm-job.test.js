@@ -37,7 +37,10 @@ function givenJob(t) {
   return { world, after, guardStarts };
 }
 
-for (const [what, reply] of Object.entries({ unanswered: DOWN, unreadable: { is: 'answer', output: 'usage: …' } })) {
+for (const [what, reply] of Object.entries({
+  unanswered: DOWN,
+  unreadable: { is: 'answer', output: 'usage: …' },
+})) {
   test(`an squeue that is ${what} proves nothing`, (t) => {
     const { after, guardStarts } = givenJob(t);
 
@@ -100,11 +103,20 @@ test('a job that exits within the grace of a preemption was preempted', (t) => {
 test('the time limit is in whole minutes, and never none by mistake', (t) => {
   const files = launchFiles({ folder: '/work', id: 'run' }, 1);
   const limit = ([allowanceMs, written]) =>
-    sbatchArguments({ name: 'n', folder: '/work', files, slurm: freezeSlurm(written, null), allowanceMs }).find(
-      (word) => word.startsWith('--time='),
-    );
+    sbatchArguments({
+      name: 'n',
+      folder: '/work',
+      files,
+      slurm: freezeSlurm(written, null),
+      allowanceMs,
+    }).find((word) => word.startsWith('--time='));
 
-  const cases = [[1, {}], [3_600_001, {}], [3_600_000, { time: 90_000 }], [Infinity, {}]];
+  const cases = [
+    [1, {}],
+    [3_600_001, {}],
+    [3_600_000, { time: 90_000 }],
+    [Infinity, {}],
+  ];
 
   t.deepEqual(cases.map(limit), ['--time=3', '--time=63', '--time=1', undefined]);
 });
@@ -119,7 +131,10 @@ test('a path is on the file system of its longest mount point', (t) => {
   ].join('\n');
   const paths = ['/home/ada/.local', '/home/ada/local/t', '/homework', '/big scratch/t'];
 
-  t.deepEqual(paths.map((path) => networkTypeAt(path, mounts)), ['nfs4', undefined, undefined, 'lustre']);
+  t.deepEqual(
+    paths.map((path) => networkTypeAt(path, mounts)),
+    ['nfs4', undefined, undefined, 'lustre'],
+  );
 });
 
 test('a home on NFS is refused, with the remedy', async (t) => {

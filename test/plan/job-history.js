@@ -13,7 +13,9 @@ export class JobHistory extends History {
   }
 
   exits(name, duration_ms, ending = {}) {
-    return this.sees(name, { exit: { cause: 'exit', phase: 'run', code: 0, signal: null, duration_ms, ...ending } });
+    return this.sees(name, {
+      exit: { cause: 'exit', phase: 'run', code: 0, signal: null, duration_ms, ...ending },
+    });
   }
 
   /** A null state is that of a job which Slurm has forgotten. */

@@ -35,18 +35,40 @@ const CHARGES = {
     },
     5000,
   ],
-  'a dead node is charged until Slurm lets its job go': [() => started().wait(40_000).leaves('a', 'NODE_FAIL'), 40_000],
-  'a job of which nothing is heard is charged no more than its allowance': [() => started().wait(HOUR), 100_000],
+  'a dead node is charged until Slurm lets its job go': [
+    () => started().wait(40_000).leaves('a', 'NODE_FAIL'),
+    40_000,
+  ],
+  'a job of which nothing is heard is charged no more than its allowance': [
+    () => started().wait(HOUR),
+    100_000,
+  ],
   'nor is one whose record claims a longer allowance': [
     () => submitted().begins('a', { allowanceMs: HOUR }).wait(HOUR),
     100_000,
   ],
   'overlapping jobs are charged once': [
-    () => submitted(TWO).start('b').begins('b').wait(4000).begins('a').wait(HOUR).exits('a', 5000).exits('b', 6000),
+    () =>
+      submitted(TWO)
+        .start('b')
+        .begins('b')
+        .wait(4000)
+        .begins('a')
+        .wait(HOUR)
+        .exits('a', 5000)
+        .exits('b', 6000),
     9000,
   ],
   'the gap between two jobs is free': [
-    () => submitted(TWO).start('b').begins('b').wait(50_000).begins('a').wait(HOUR).exits('a', 5000).exits('b', 6000),
+    () =>
+      submitted(TWO)
+        .start('b')
+        .begins('b')
+        .wait(50_000)
+        .begins('a')
+        .wait(HOUR)
+        .exits('a', 5000)
+        .exits('b', 6000),
     11_000,
   ],
   'a local stage beside a queued job is charged alone': [
@@ -79,13 +101,33 @@ const VERDICTS = {
   'a timeout leads to a new attempt': [() => ran(STOPPED, 'TIMEOUT'), 'interrupted', ['renew']],
   'a preempted command that exits 0 does not seal': [() => ran({}, 'PREEMPTED'), 'interrupted', ['renew']],
   'a dead node leads to a new attempt': [() => started().leaves('a', 'NODE_FAIL'), 'interrupted', ['renew']],
-  'a forgotten job that was terminated is resumed': [() => ran({ code: 143 }, null), 'interrupted', ['renew']],
+  'a forgotten job that was terminated is resumed': [
+    () => ran({ code: 143 }, null),
+    'interrupted',
+    ['renew'],
+  ],
   'a forgotten job that succeeded seals': [() => ran({}, null), 'sealed', ['end completed']],
-  'a job that ran out of memory fails': [() => started().leaves('a', 'OUT_OF_MEMORY'), 'failed', ['end failed']],
-  'a job that ended before its guard started fails': [() => submitted().leaves('a', 'FAILED'), 'failed', ['end failed']],
-  'a job that vanished from the queue is submitted again': [() => submitted().leaves('a', null), 'interrupted', ['launch a']],
+  'a job that ran out of memory fails': [
+    () => started().leaves('a', 'OUT_OF_MEMORY'),
+    'failed',
+    ['end failed'],
+  ],
+  'a job that ended before its guard started fails': [
+    () => submitted().leaves('a', 'FAILED'),
+    'failed',
+    ['end failed'],
+  ],
+  'a job that vanished from the queue is submitted again': [
+    () => submitted().leaves('a', null),
+    'interrupted',
+    ['launch a'],
+  ],
   'a rejection is not retried': [
-    () => submitted({ ...ONE, stages: { a: { run, retries: 3 } } }).sees('a', { rejection }).follow().leaves('a', null),
+    () =>
+      submitted({ ...ONE, stages: { a: { run, retries: 3 } } })
+        .sees('a', { rejection })
+        .follow()
+        .leaves('a', null),
     'failed',
     ['end failed'],
   ],
@@ -100,7 +142,13 @@ const VERDICTS = {
     ['end exhausted'],
   ],
   'a job that an old fence cut short is submitted again': [
-    () => submitted(TWO).start('b').wait(HOUR).begins('a', { allowanceMs: 0 }).exits('a', 1, { cause: 'deadline' }).leaves('a'),
+    () =>
+      submitted(TWO)
+        .start('b')
+        .wait(HOUR)
+        .begins('a', { allowanceMs: 0 })
+        .exits('a', 1, { cause: 'deadline' })
+        .leaves('a'),
     'interrupted',
     ['launch a'],
   ],
@@ -131,7 +179,8 @@ test('a third job in a row that never starts fails the run', (t) => {
 });
 
 const WITHDRAWALS = {
-  'the deadline comes': () => submitted({ ...ONE, budget: { deadline: new Date(EPOCH + HOUR).toISOString() } }).wait(HOUR),
+  'the deadline comes': () =>
+    submitted({ ...ONE, budget: { deadline: new Date(EPOCH + HOUR).toISOString() } }).wait(HOUR),
   'another stage spends the budget': () => submitted(MIXED).ran('b', 95_000),
   'another stage fails for good': () => submitted(MIXED).ran('b', 0, { code: 1 }),
   'the run is paused': () => submitted().halt('paused'),
@@ -147,7 +196,11 @@ test('a job takes no local GPU', (t) => {
 
 test('a service does not stay up, at a cost, beside a queued job', (t) => {
   const served = { run, uses: ['gym'], slurm: false };
-  const h = new JobHistory({ ...ONE, services: { gym: { run } }, stages: { b: served, a: { run }, c: served } });
+  const h = new JobHistory({
+    ...ONE,
+    services: { gym: { run } },
+    stages: { b: served, a: { run }, c: served },
+  });
 
   t.deepEqual(h.serve('gym').ran('b').start('a').decision(), ['stop gym']);
 });
@@ -173,11 +226,16 @@ test('a lost ledger charges a queued job as if it had started, up to its allowan
   const h = submitted();
   const marks = marksOf(h.run);
 
-  t.deepEqual([30_000, HOUR].map((ms) => closedMarks(marks, h.wait(ms).now).spent_ms), [30_000, 100_000]);
+  t.deepEqual(
+    [30_000, HOUR].map((ms) => closedMarks(marks, h.wait(ms).now).spent_ms),
+    [30_000, 100_000],
+  );
 });
 
 test('status says that the stage is queued, and why', (t) => {
-  const h = submitted().sees('a', { report: { job: '7', state: 'PENDING', reason: 'Resources' } }).follow();
+  const h = submitted()
+    .sees('a', { report: { job: '7', state: 'PENDING', reason: 'Resources' } })
+    .follow();
 
   t.like(statusOf(h.run, assumedLiveness(h.run)), {
     state: 'queued',
@@ -193,7 +251,8 @@ const rebase = (h) => h.add('budget.rebased', { clock: { boot: 'another', mono_m
 
 const FORGERIES = {
   'started twice': () => started().add('job.started', startAt(started())),
-  'took more time than it was given': () => submitted().add('job.started', startAt(submitted(), { allowance_ms: 100_001 })),
+  'took more time than it was given': () =>
+    submitted().add('job.started', startAt(submitted(), { allowance_ms: 100_001 })),
   'did not start where spend was counted to': () => {
     const h = submitted(MIXED).start('b').wait(1000);
     h.add('job.started', startAt(h));
@@ -202,7 +261,8 @@ const FORGERIES = {
   'ended while its job ran': () => started().end('a'),
   'exited without having started': () => submitted().end('a'),
   'is no job': () => submitted(MIXED).start('b').add('job.ended', { launch: 2, duration_ms: 0 }),
-  'no open launch on its clock': () => submitted().add('budget.tick', { spent_ms: 0, clock: { boot: 'first', mono_ms: 1000 } }),
+  'no open launch on its clock': () =>
+    submitted().add('budget.tick', { spent_ms: 0, clock: { boot: 'first', mono_ms: 1000 } }),
   'outlived its boot': () => rebase(started(MIXED).start('b')),
 };
 
@@ -220,7 +280,11 @@ test('whenever jobs start and the daemon dies, what ran is inside the budget and
     let state = seed;
     const below = (most) => (state = (state * 48_271) % 2_147_483_647) % most;
     const h = new JobHistory({ budget: { wall: '60s', grace: '0s' }, slurm: true, stages });
-    const jobs = h.plan.stages.map(({ name }) => ({ name, startsAt: below(200), wantsMs: (1 + below(50)) * STEP_MS }));
+    const jobs = h.plan.stages.map(({ name }) => ({
+      name,
+      startsAt: below(200),
+      wantsMs: (1 + below(50)) * STEP_MS,
+    }));
     for (const { name } of jobs) h.start(name);
     let [fence, trueMs, daemonLives] = [fenceAt(h.run, h.plan, h.now), 0, true];
 
@@ -236,7 +300,8 @@ test('whenever jobs start and the daemon dies, what ran is inside the budget and
       if (jobs.some(({ endsAt }) => endsAt > h.now.wall)) trueMs += STEP_MS;
       if (below(25) === 0) daemonLives = !daemonLives;
       if (!daemonLives && below(40) === 0) h.reboot();
-      if (daemonLives && [...h.follow().run.launches.values()].some(isQueued)) fence = fenceAt(h.run, h.plan, h.now);
+      if (daemonLives && [...h.follow().run.launches.values()].some(isQueued))
+        fence = fenceAt(h.run, h.plan, h.now);
     }
 
     t.is(h.follow().spent, trueMs, `seed ${seed}`);

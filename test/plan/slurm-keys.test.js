@@ -3,12 +3,26 @@ import { affectedStages } from '../../dist/plan/amendment.js';
 import { frozen } from './support.js';
 
 const run = 'x';
-const NOTHING = { partition: null, account: null, nodes: 1, cpus: null, memory: null, gpus: null, gpu_type: null, time_ms: null, args: [] };
+const NOTHING = {
+  partition: null,
+  account: null,
+  nodes: 1,
+  cpus: null,
+  memory: null,
+  gpus: null,
+  gpu_type: null,
+  time_ms: null,
+  args: [],
+};
 
 test("a stage's keys replace the plan's one by one, and `false` keeps it local", (t) => {
   const { stages } = frozen({
     slurm: { partition: 'gpu', account: 1234, gpus: 1, time: '2h' },
-    stages: { a: { run }, b: { run, gpus: 4, slurm: { memory: '64gb', nodes: 2 } }, c: { run, slurm: false } },
+    stages: {
+      a: { run },
+      b: { run, gpus: 4, slurm: { memory: '64gb', nodes: 2 } },
+      c: { run, slurm: false },
+    },
   });
 
   const shared = { ...NOTHING, partition: 'gpu', account: '1234', gpus: 1, time_ms: 7_200_000 };
@@ -47,5 +61,10 @@ test('an amendment of where a job runs resets nothing, and one of its width rese
   const undisturbed = { changedInputs: new Set(), alteredStages: new Set() };
   const reset = (slurm) => affectedStages(plan({ partition: 'a' }), plan(slurm), undisturbed);
 
-  t.deepEqual([{ partition: 'b', time: '1h' }, false, { nodes: 2 }, { gpus: 2 }].map(reset), [[], [], ['a'], ['a']]);
+  t.deepEqual([{ partition: 'b', time: '1h' }, false, { nodes: 2 }, { gpus: 2 }].map(reset), [
+    [],
+    [],
+    ['a'],
+    ['a'],
+  ]);
 });

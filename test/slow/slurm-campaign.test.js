@@ -13,7 +13,13 @@ test.before(() => cluster.start());
 test.after.always(() => cluster.stop());
 
 test('a campaign trains on two nodes, and goes on from its checkpoint after scancel', async (t) => {
-  const config = { steps: STEPS, checkpoint_every: 20, adam: { lr: 1e-4 }, distributed: { devices: ['cpu'], nodes: 2 }, slurm: { partition: 'main' } };
+  const config = {
+    steps: STEPS,
+    checkpoint_every: 20,
+    adam: { lr: 1e-4 },
+    distributed: { devices: ['cpu'], nodes: 2 },
+    slurm: { partition: 'main' },
+  };
   const campaign = await familyCampaign(t, 'llama', config);
   Object.assign(campaign.env, ON_LOOPBACK, cluster.env, { GLOO_SOCKET_IFNAME: 'lo' });
   const { child, done, output } = campaign.start(['campaign', 'run', '--config', 'campaign.json']);

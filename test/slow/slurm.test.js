@@ -83,7 +83,10 @@ test('a plan completes, with the resources that it names, beside a local stage',
   for (const fact of [...expected, 'CPUs/Task=2', 'MinMemoryNode=100M', 'gpu:1', 'Comment=ours'])
     t.true(box.read('job').includes(fact), fact);
   t.false(box.read('job').includes('Array'));
-  t.deepEqual([box.lines('nodes'), box.read('seen'), box.read('local')], [['n1', 'n2'], 'A-SECRET 0\n', '[]\n']);
+  t.deepEqual(
+    [box.lines('nodes'), box.read('seen'), box.read('local')],
+    [['n1', 'n2'], 'A-SECRET 0\n', '[]\n'],
+  );
   t.deepEqual(stages[0].metrics, { loss: 2 });
   const files = readdirSync(box.root, { recursive: true }).map((name) => join(box.root, name));
   t.deepEqual(
@@ -95,7 +98,10 @@ test('a plan completes, with the resources that it names, beside a local stage',
 for (const folder of [`it's 100%j`, 'back\\slash %j']) {
   test(`a job runs and logs in a folder named ${folder}`, async (t) => {
     const box = onSlurm(t, { stages: {} });
-    const plan = box.write(`${folder}/plan.yaml`, { slurm: true, stages: { a: { run: ['echo', "a'\r\nb"] } } });
+    const plan = box.write(`${folder}/plan.yaml`, {
+      slurm: true,
+      stages: { a: { run: ['echo', "a'\r\nb"] } },
+    });
 
     t.like(await box.tritium('run', plan), { status: 0 });
 
@@ -155,7 +161,9 @@ test('a job that starts and ends while no daemon lives is charged its own time, 
 
   await completes(t, box);
 
-  const [start, exit] = ['start', 'exit'].map((name) => JSON.parse(box.read(`.tritium/${id}/1/${name}.json`)));
+  const [start, exit] = ['start', 'exit'].map((name) =>
+    JSON.parse(box.read(`.tritium/${id}/1/${name}.json`)),
+  );
   t.is(Math.round(spentMs(box)), exit.ended_mono_ms - start.mono_ms);
   t.true(spentMs(box) >= 1000);
   t.is(box.lines('starts').length, 1);
@@ -212,8 +220,14 @@ test('two jobs that start at different times stop at their one budget', async (t
   t.true(spentMs(box) >= Number(box.lines(`lived.${id}-1`).at(-1)));
   const records = [1, 2].map((launch) => JSON.parse(box.read(`.tritium/${id}/${launch}/start.json`)));
   const [from, to] = records.map(({ wall, allowance_ms }, index) => wall + index * allowance_ms);
-  t.true(to - from <= 12_000 + CLOCK_ROUNDING_MS, 'the second had to end with the budget that the first began');
-  t.deepEqual(box.events('launch.ended').map(({ data }) => data.cause), ['deadline', 'deadline']);
+  t.true(
+    to - from <= 12_000 + CLOCK_ROUNDING_MS,
+    'the second had to end with the budget that the first began',
+  );
+  t.deepEqual(
+    box.events('launch.ended').map(({ data }) => data.cause),
+    ['deadline', 'deadline'],
+  );
   t.like(await run(box), { status: 4 });
   t.like(await box.tritium('verify'), { status: 0 });
 });

@@ -167,7 +167,13 @@ export async function launchStage(
   const stampsBlob = stamps.length > 0 ? ledger.store.blobs.put(JSON.stringify(stamps)) : null;
   begin(
     context,
-    { role: 'stage', name: stage.name, gpus: stage.slurm ? deviceLabels(stage.slurm) : [...gpus], port: null, stamps: stampsBlob },
+    {
+      role: 'stage',
+      name: stage.name,
+      gpus: stage.slurm ? deviceLabels(stage.slurm) : [...gpus],
+      port: null,
+      stamps: stampsBlob,
+    },
     order,
     stage,
   );

@@ -28,9 +28,7 @@ import { checkSubmission, type Scope } from './scope.js';
 type Submit = Request<'submit'>;
 
 async function submitterOf(plan: FrozenPlan, variables: Record<string, string>): Promise<Submitter> {
-  const greediest = plan.stages.reduce((most, stage) =>
-    localGpus(stage) > localGpus(most) ? stage : most,
-  );
+  const greediest = plan.stages.reduce((most, stage) => (localGpus(stage) > localGpus(most) ? stage : most));
   const wanted = localGpus(greediest);
   const gpus = wanted > 0 ? await visibleGpus(variables) : [];
   if (gpus.length >= wanted) return { variables, gpus };

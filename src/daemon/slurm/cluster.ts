@@ -30,7 +30,12 @@ function parseJob(line: string): ListedJob | undefined {
   const reason = rest.join('|').slice(0, 200);
   // A job that exits within the grace of a preemption may be listed as if it had ended by itself.
   const preempted = isFinal(state) && /^\d/.test(preemptedAt);
-  return { name, job, state: preempted ? 'PREEMPTED' : state, reason: /^(None)?$/.test(reason) ? null : reason };
+  return {
+    name,
+    job,
+    state: preempted ? 'PREEMPTED' : state,
+    reason: /^(None)?$/.test(reason) ? null : reason,
+  };
 }
 
 /** A line that cannot be read might be a living job's, so it spoils the whole answer. */

@@ -22,7 +22,10 @@ export function call(program: string, args: readonly string[], env: Environment)
       if (errorCode(error) === 'ENOENT')
         return resolve({ is: 'refusal', words: `there is no ${program} on the PATH` });
       if (error.signal) return resolve({ is: 'silence', words: `${program} did not answer` });
-      const said = complaints.trim().split(/\s*\n\s*/).join('; ');
+      const said = complaints
+        .trim()
+        .split(/\s*\n\s*/)
+        .join('; ');
       const words = said.slice(0, LONGEST_WORDS) || `${program} failed (${String(error.code)})`;
       resolve({ is: NO_ANSWER.test(said) ? 'silence' : 'refusal', words });
     });

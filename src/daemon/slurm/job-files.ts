@@ -35,7 +35,11 @@ export function readJobRecords(files: LaunchFiles): JobRecords {
   const record = readRecord(files.exitRecord, exitRecord);
   if (!record) return { claim: 'guard', start, exit: null };
   const { ended_mono_ms, ...ending } = record;
-  return { claim: 'guard', start, exit: { ...ending, duration_ms: Math.max(0, ended_mono_ms - start.mono_ms) } };
+  return {
+    claim: 'guard',
+    start,
+    exit: { ...ending, duration_ms: Math.max(0, ended_mono_ms - start.mono_ms) },
+  };
 }
 
 /** Takes the start record, unless a guard has it. No job of the launch can run after that. */

@@ -88,7 +88,11 @@ export class SlurmJob {
 
   private readRecords(nowMs: number): void {
     const [before, found] = [this.records, readJobRecords(this.options.files)];
-    this.records = { claim: found.claim, start: found.start ?? before.start, exit: found.exit ?? before.exit };
+    this.records = {
+      claim: found.claim,
+      start: found.start ?? before.start,
+      exit: found.exit ?? before.exit,
+    };
     if (!this.records.start) this.unstartedAtMs = nowMs;
     if (found.claim !== before.claim || (found.exit && !before.exit))
       this.changedAtMs = Math.max(this.changedAtMs, this.options.monoMs());
@@ -102,7 +106,11 @@ export class SlurmJob {
     const askedAtMs = listing?.askedAtMs ?? -Infinity;
     if (listing && askedAtMs > this.usedListingMs) {
       this.usedListingMs = askedAtMs;
-      if (listing.jobs) return this.heed(listing.jobs.filter((each) => each.name === name), nowMs);
+      if (listing.jobs)
+        return this.heed(
+          listing.jobs.filter((each) => each.name === name),
+          nowMs,
+        );
       this.report = { job: null, state: null, reason: listing.trouble };
     }
     const quietMs = Math.min(Math.max(askedAtMs - this.changedAtMs, SOONEST_POLL_MS), LATEST_POLL_MS);
@@ -130,6 +138,10 @@ export class SlurmJob {
     const mayRun = ({ job }: ListedJob): boolean =>
       claim === 'none' || ((claim === 'torn' || (claim === 'guard' && job === start?.job)) && !isOverdue);
     const doomed = living.filter((each) => each.state !== 'COMPLETING' && !mayRun(each));
-    if (doomed.length > 0) void this.options.cluster.inTurn('scancel', doomed.map(({ job }) => job));
+    if (doomed.length > 0)
+      void this.options.cluster.inTurn(
+        'scancel',
+        doomed.map(({ job }) => job),
+      );
   }
 }

@@ -19,7 +19,14 @@ const clusters = new Clusters(monoMs);
 export async function endOrphanedJob(run: RunPlace, launch: number): Promise<void> {
   const [name, files] = [launchId(run, launch), launchFiles(run, launch)];
   const cluster = clusters.of(ownEnvironment());
-  const job = new SlurmJob({ name, files, graceMs: ASSUMED_GRACE_MS, cluster, monoMs, wake: () => undefined });
+  const job = new SlurmJob({
+    name,
+    files,
+    graceMs: ASSUMED_GRACE_MS,
+    cluster,
+    monoMs,
+    wake: () => undefined,
+  });
   try {
     for (let sight = job.look(true); !sight.gone; sight = job.look(true)) {
       const trouble = cluster.latest?.names.has(name) ? cluster.latest.trouble : null;
