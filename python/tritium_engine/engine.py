@@ -1,7 +1,8 @@
 """The contract's Engine, on one device."""
 
-import resource
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 
@@ -57,5 +58,10 @@ class Engine:
         return {
             "deviceAllocatedBytes": torch.cuda.max_memory_allocated(place) if is_gpu else 0,
             "deviceReservedBytes": torch.cuda.max_memory_reserved(place) if is_gpu else 0,
-            "hostResidentBytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10,
+            "hostResidentBytes": _resident_peak(),
         }
+
+
+def _resident_peak() -> int:
+    """Unlike getrusage, this does not inherit the mark of the process that started this one."""
+    return int(re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) << 10

@@ -1,4 +1,4 @@
-"""What only a GPU can show, on one of SmolLM2-135M's widths. Run with --gpu; -s prints the measured errors."""
+"""What only a GPU can show, at SmolLM2-135M's widths. Run with --gpu; -s prints the measured errors."""
 
 from typing import Any
 
@@ -23,6 +23,7 @@ WIDE = {
     "kvHeads": 3,
     "headDim": 64,
 }
+WHOLE = {**WIDE, "layers": 30, "vocab": 49152}
 SPARSE = {"kind": "sparse", "entries": 128}
 # Relative: the loss, and the gradient as a vector. docs/torch-engine.md promises these.
 TOLERANCES = {"exact": (1e-6, 1e-5), "fast": (1e-3, 3e-2)}
@@ -35,15 +36,15 @@ def initial(name: str, shape: tuple[int, ...]) -> NDArray[Any]:
 
 def test_the_error_of_each_mode(engine: Engine, folder: Folder, compute: str) -> None:
     # The ladder has no thresholds that depend on the order of a sum, so both sides have the same weights.
-    settings = settings_of(quantiser=LADDER, teacher=SPARSE, seqLen=256, compute=compute)
-    steps, expected = folder.steps(WIDE, settings, 1), AutogradStudent(WIDE, settings, initial)
-    teacher = torch.tensor(teacher_of(WIDE["vocab"], 256, 1, 128))
+    settings = settings_of(quantiser=LADDER, teacher=SPARSE, seqLen=512, compute=compute)
+    steps, expected = folder.steps(WHOLE, settings, 1), AutogradStudent(WHOLE, settings, initial)
+    teacher = torch.tensor(teacher_of(WHOLE["vocab"], 512, 1, 128))
     loss, _ = expected.step(1e-3, [(steps[0]["windows"][0]["tokens"], teacher)])
-    student = engine.load_student(folder.model(WIDE, initial, LADDER), settings)
+    student = engine.load_student(folder.model(WHOLE, initial, LADDER), settings)
 
     loss_error = abs(losses_of(student, steps)[0] / loss - 1)
     gradient_error = relative_error(
-        state_of(folder, student, state_length(WIDE, settings))[1], expected.state()[1]
+        state_of(folder, student, state_length(WHOLE, settings))[1], expected.state()[1]
     )
     print(f"{compute}: loss {loss_error:.1e}, gradient {gradient_error:.1e}")
     assert loss_error < TOLERANCES[compute][0]

@@ -37,7 +37,8 @@ def read_start(file: File, rows: int, cols: int) -> Start:
         _refuse_any(file, scales.astype(np.float16) != scales, "has a scale that f16 cannot hold")
     masters = np.empty((rows, cols), np.float32)
     file.read(planes.nbytes + scales.nbytes, masters)
-    _refuse_any(file, ~np.isfinite(masters).all(axis=1), "holds a non-finite value")
+    is_within = np.abs(masters).max(axis=1) <= tops_of(planes) + 0.5
+    _refuse_any(file, ~is_within, "holds a master that is non-finite or beyond its planes")
     return Start(planes, scales, masters)
 
 

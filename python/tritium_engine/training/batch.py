@@ -50,12 +50,9 @@ class Batch:
         words = self.teacher.numpy()[positions].reshape(-1)
         domain, size = (SPARSE_DOMAIN, words.nbytes) if entries else (DENSE_DOMAIN, words.size)
         _read_checked(words, window["teacher"], step, domain + size.to_bytes(8, "little"))
-        if entries and not _are_sound(words.reshape(length, entries, 2), self._vocab):
-            raise EngineError(
-                "input",
-                f"{window['teacher']['path']}: the teacher window of step {step} has token ids "
-                f"that do not ascend within the vocabulary of {self._vocab}; {REBUILD}",
-            )
+        if entries and (fault := _fault_in(words.reshape(length, entries, 2), self._vocab)):
+            path = window["teacher"]["path"]
+            raise EngineError("input", f"{path}: the teacher window of step {step} {fault}; {REBUILD}")
 
 
 def _read_checked(words: NDArray[np.int32], teacher: Json, step: int, prefix: bytes) -> None:
@@ -71,9 +68,14 @@ def _read_checked(words: NDArray[np.int32], teacher: Json, step: int, prefix: by
         raise EngineError("altered", f"{teacher['path']}: {contents} has changed; {REBUILD}")
 
 
-def _are_sound(pairs: NDArray[np.int32], vocab: int) -> bool:
+def _fault_in(pairs: NDArray[np.int32], vocab: int) -> str | None:
     """The loss writes to each id that has a weight, so none may repeat or lie outside its row."""
-    ids, is_used = pairs[..., 0], pairs.view(np.float32)[..., 1] != 0
-    highest_so_far = np.maximum.accumulate(np.where(is_used, ids, -1), axis=1)
-    repeats = is_used[:, 1:] & (ids[:, 1:] <= highest_so_far[:, :-1])
-    return bool(ids.min() >= 0 and ids.max() < vocab and not repeats.any())
+    ids, weights = pairs[..., 0], pairs.view(np.float32)[..., 1]
+    if ids.min() < 0 or ids.max() >= vocab:
+        return f"names a token outside the model's vocabulary of {vocab}"
+    if not 0 <= weights.min() <= weights.max() < np.inf:
+        return "holds a negative or non-finite weight"
+    highest_so_far = np.maximum.accumulate(np.where(weights > 0, ids, -1), axis=1)
+    if np.any((weights[:, 1:] > 0) & (ids[:, 1:] <= highest_so_far[:, :-1])):
+        return "holds tokens that do not ascend"
+    return None

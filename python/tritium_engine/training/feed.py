@@ -6,6 +6,7 @@ from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch.cuda import Event
 
@@ -30,7 +31,7 @@ class Slot(NamedTuple):
 class Reading(NamedTuple):
     step: int
     place: int
-    scalars: object
+    scalars: list[list[np.float32]]
     slot: Slot
     windows: list[Future[None]]
 

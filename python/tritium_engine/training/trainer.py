@@ -27,6 +27,7 @@ from tritium_engine.training.state_files import StateFiles
 
 # A GPU has two steps queued behind the one being reported. The processor has nothing to gain from that.
 GPU_STEPS_IN_FLIGHT = 3
+PROCESSOR_STEPS_IN_FLIGHT = 1
 
 
 class Launch(NamedTuple):
@@ -60,7 +61,7 @@ class Trainer:
         self._clip = arena.take("scratch", 1)
         self._halted, self._broken = (arena.take("scratch", 1, dtype=torch.int32) for _ in range(2))
         self._outcome = arena.take("scratch", 4, dtype=torch.float64)
-        self.steps_in_flight = GPU_STEPS_IN_FLIGHT if self.device.is_gpu else 1
+        self.steps_in_flight = GPU_STEPS_IN_FLIGHT if self.device.is_gpu else PROCESSOR_STEPS_IN_FLIGHT
         self._outcomes = arena.take_host("scratch", self.steps_in_flight, 4, dtype=torch.float64)
         self._programs: Programs | None = None
 

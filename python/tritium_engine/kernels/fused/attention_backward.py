@@ -5,15 +5,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from tritium_engine.kernels.fused.attention import Tiling, constants_of, load_tile, operands, product, tile
+from tritium_engine.kernels.fused.attention import constants_of, load_tile, operands, product, tile, tiling
 from tritium_engine.kernels.fused.blocks import blocks_in, padded
 from tritium_engine.kernels.shapes import HeadShape
-
-
-def tiling(dtype: torch.dtype, head_dim: int) -> Tiling:
-    if dtype != torch.float32:
-        return Tiling(64, 64, 4, 2) if head_dim <= 64 else Tiling(64, 32, 8, 2)
-    return Tiling(32, 32, 4, 1) if head_dim <= 64 else Tiling(16, 16, 4, 1)
 
 
 @triton.jit

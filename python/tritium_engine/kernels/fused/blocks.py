@@ -10,5 +10,6 @@ def blocks_in(size: int, block: int) -> int:
     return -(-size // block)
 
 
-def warps_for(elements: int, each_thread: int = 8) -> int:
-    return min(16, max(1, padded(elements) // (32 * each_thread)))
+def warps_for(elements: int) -> int:
+    """Eight elements a thread."""
+    return min(16, max(1, padded(elements) // 256))
