@@ -196,3 +196,13 @@ test('llama-quantize takes the F16 export of a model', async (t) => {
   await stock('llama-quantize', made.unquantised.gguf.path, box.path('q8.gguf'), 'Q8_0', '1');
   t.true(box.exists('q8.gguf'));
 });
+
+test('llama.cpp writes what tritium writes, with a model that has no end-of-text token too', async (t) => {
+  const teacher = join(import.meta.dirname, '../../examples/tiny-campaign/teacher');
+  await box.json('campaign', 'export', teacher, '--format', 'gguf', '--output', 'teacher.gguf');
+
+  const printed = await stock('llama-simple', '-m', box.path('teacher.gguf'), '-n', '12', 'The whale');
+
+  const { text } = await box.json('generate', teacher, '--prompt', 'The whale', '--tokens', '12');
+  t.is(printed.trim(), `The whale${text}`);
+});

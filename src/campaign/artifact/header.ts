@@ -1,6 +1,6 @@
 /** What an artifact's header claims. read.ts checks it. */
 import { z } from 'zod';
-import { errorMessage } from '../../events/errors.js';
+import { errorMessage, TritiumError } from '../../events/errors.js';
 import { hash } from '../../events/values.js';
 import { readRange } from '../../formats/bytes.js';
 import { MAX_PLANES } from '../config.js';
@@ -42,7 +42,8 @@ export async function readHeader(path: string): Promise<Header> {
   const ours = Object.entries(header.metadata)
     .filter(([key]) => key.startsWith(KEY_PREFIX))
     .map(([key, value]): [string, unknown] => [key.slice(KEY_PREFIX.length), value]);
-  if (ours.length === 0) throw refusal(path, "is a GGUF file for llama.cpp, and not a campaign's artifact");
+  if (ours.length === 0)
+    throw new TritiumError('input', `${path} is a GGUF file for llama.cpp; name a campaign's own artifact`);
   const metadata = metadataSchema.safeParse(Object.fromEntries(ours));
   if (!metadata.success) {
     const key = String(metadata.error.issues[0]?.path[0]);

@@ -10,6 +10,8 @@ import { normalizerSchema, preTokenizerSchema, splittingMetadata } from './gguf-
 
 const TOKEN_TYPES = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5, byte: 6 } as const;
 const BYTE_TOKEN = /^<0x[0-9A-F]{2}>$/;
+/** 0xFF, as a byte-level vocabulary spells it. */
+const BYTE_OUTSIDE_UTF8 = 'ÿ';
 const NO_AFFIX = z.literal(['', null]).optional();
 
 const definitionSchema = z.object({
@@ -91,9 +93,11 @@ export async function vocabularyMetadata(tokenizer: Tokenizer, vocab: number): P
   }
 
   const tokens = texts.map((text, id) => text ?? `[PAD${id}]`);
+  // Told of no end, llama.cpp would stop at an ordinary token of its own choice.
+  const neverWritten = tokens.indexOf(byteFallback ? '<0xFF>' : BYTE_OUTSIDE_UTF8);
   const optional = {
     'tokenizer.ggml.bos_token_id': bos,
-    'tokenizer.ggml.eos_token_id': eos,
+    'tokenizer.ggml.eos_token_id': eos ?? (neverWritten >= 0 ? neverWritten : undefined),
     'tokenizer.ggml.unknown_token_id': unknown,
     'tokenizer.ggml.padding_token_id': padding,
     'tokenizer.chat_template': chatTemplateOf(tokenizer.files),
