@@ -120,6 +120,6 @@ test.serial('the engine outlasts SIGTERM, and gives its last words when it crash
   process.kill(pid, 'SIGSEGV');
   await until(() => processesWith(MARK).length === 0);
 
-  await assertRefused(t, fixed.scoreWindow(HELD_OUT), 'stage', 'was ended by SIGSEGV', 'last words');
+  await assertRefused(t, fixed.scoreWindow(HELD_OUT), 'stage', 'was ended by SIGSEGV', 'Segmentation fault');
   await t.notThrowsAsync(fixed.close());
 });

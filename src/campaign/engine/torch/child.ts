@@ -3,7 +3,7 @@ import { spawn, type ChildProcess } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorMessage } from '../../../events/errors.js';
 
-const TAIL_CHARACTERS = 2000;
+const TAIL_CHARACTERS = 16_000;
 const LAST_WORDS_CHARACTERS = 300;
 /** Its own children may hold its pipes open for longer than it lives. */
 const DRAIN_MS = 2000;
@@ -33,8 +33,11 @@ export class Child {
     }).finally(() => [child.stdout, child.stderr].forEach((stream) => stream.destroy()));
   }
 
+  /** A crash is named above its trace, so the last line that names an error is preferred to the very last. */
   lastWords(): string {
-    return this.tail.trim().split('\n').at(-1)?.slice(-LAST_WORDS_CHARACTERS) ?? '';
+    const lines = this.tail.trim().split('\n');
+    const words = lines.findLast((line) => /^\S.*error\b/i.test(line)) ?? lines.at(-1) ?? '';
+    return words.slice(0, LAST_WORDS_CHARACTERS);
   }
 
   async kill(): Promise<void> {
