@@ -113,19 +113,18 @@ async function large(bench, policy) {
   }
 }
 
+/** Twice, since calibration too must give the same bits. */
 async function distilled(bench) {
-  const box = bench.sandbox();
-  const flags = [
-    '--text',
-    bench.text ?? join(EXAMPLE, 'moby-dick.txt'),
-    '--output',
-    'out',
-    ...bench.distillFlags,
-  ];
-  const { evaluation } = await box.json('distill', await bench.model('small'), ...flags);
+  const text = bench.text ?? join(EXAMPLE, 'moby-dick.txt');
+  const words = ['distill', await bench.model('small'), '--text', text, '--output', 'out', ...bench.distillFlags];
+  const [box, again] = [bench.sandbox(), bench.sandbox()];
+  const [{ artifact, evaluation }, repeated] = await Promise.all([box.json(...words), again.json(...words)]);
+  await again.remove();
   const report = JSON.parse(box.read('out/report.json'));
   const perplexities = [evaluation.source_fp_perplexity, evaluation.perplexity];
-  return { engine: report.engine.name, perplexities, ...(await verified(box, report)) };
+  const figures = { engine: report.engine.name, perplexities, ...(await verified(box, report)) };
+  assert.equal(repeated.artifact.package_id, artifact.package_id, `two packages differ: ${JSON.stringify(figures)}`);
+  return figures;
 }
 
 /** Those with the same `after` run one after the other. */
