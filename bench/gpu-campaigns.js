@@ -26,6 +26,7 @@ const SETTINGS = {
     sizes: { small: '135M', large: '1.7B' },
     tokens: [32, 512],
     steps: 100,
+    threads: '2',
     engineKeys: { cuda_device: 0 },
     engineFlags: ['--cuda-device', '0'],
     distillFlags: [],
@@ -34,6 +35,7 @@ const SETTINGS = {
     sizes: { small: 'tiny', large: 'tiny' },
     tokens: [8, 16],
     steps: 20,
+    threads: '1',
     engineKeys: { engine: 'torch' },
     engineFlags: ['--engine', 'torch'],
     distillFlags: ['--engine', 'torch', '--steps', '4', '--seq-len', '16', '--held-out-tokens', '64'],
@@ -44,11 +46,19 @@ const teardowns = [];
 const newSandbox = () => new Sandbox({ teardown: (remove) => teardowns.push(remove) });
 const shared = newSandbox();
 
-// Most of a short campaign is starting processes, so parts run side by side. They take turns to train.
+// Most of a short campaign is starting processes, so parts run side by side. A part that is timed has the GPU
+// to itself, but for others' scoring, until its last step. Large ones also take turns for the disk.
 const python = shared.write(
   'python',
   `#!/bin/sh
-[ "$TRITIUM_STAGE $1" = "train -m" ] && exec flock --no-fork '${shared.path('training.lock')}' '${flags.python}' "$@"
+case "$TRITIUM_STAGE $1" in "train -m" | "calibrate -m")
+  if [ -n "$BENCH_IS_LARGE" ]; then exec 8>'${shared.path('large.lock')}'; flock 8; fi
+  exec 9>'${shared.path('gpu.lock')}'
+  if [ -z "$BENCH_LAST_STEP" ]; then flock --shared 9; else
+    flock 9
+    (until grep -q "\\"step\\":$BENCH_LAST_STEP," "$TRITIUM_EVENTS"; do sleep 0.1; done; flock -u 9) >/dev/null 2>&1 &
+  fi
+esac
 exec '${flags.python}' "$@"
 `,
 );
@@ -63,7 +73,7 @@ const bench = {
   model: (size) => bench.once(size, async () => writeModelFolder(shared.path(size), bench.geometry(size))),
   sandbox() {
     const box = newSandbox();
-    box.env.TRITIUM_ENGINE_PYTHON = python;
+    Object.assign(box.env, { TRITIUM_ENGINE_PYTHON: python, TRITIUM_THREADS: SETTINGS.threads });
     return box;
   },
 };
@@ -76,13 +86,7 @@ async function report({ name, run }) {
   console.log(JSON.stringify({ part: name, at_seconds: Math.round(performance.now() / 1000), ...outcome }));
 }
 
-const lanes = new Map();
-for (const part of partsOf(bench).filter(({ name }) => new RegExp(flags.parts).test(name))) {
-  const lane = flags.rehearse ? 'only' : (part.after ?? part.name);
-  lanes.set(
-    lane,
-    Promise.resolve(lanes.get(lane)).then(() => report(part)),
-  );
-}
-await Promise.all(lanes.values());
+const parts = partsOf(bench).filter(({ name }) => new RegExp(flags.parts).test(name));
+if (flags.rehearse) for (const part of parts) await report(part);
+else await Promise.all(parts.map(report));
 for (const remove of teardowns) await remove();

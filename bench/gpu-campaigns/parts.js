@@ -73,12 +73,13 @@ async function verified(box, report) {
 
 async function timed(bench, config) {
   const box = await campaign(bench, config);
+  box.env.BENCH_LAST_STEP = String(bench.steps);
   return verified(box, await box.json(...RUN));
 }
 
 /** As in a power cut: the daemon, the guard, the worker and the engine all die at once. */
 async function killedAndResumed(bench, config) {
-  const steps = 4 * bench.steps;
+  const steps = 2 * bench.steps;
   const settings = { ...config, steps, checkpoint_every: bench.steps };
   const [box, undisturbed] = await Promise.all([campaign(bench, settings), campaign(bench, settings)]);
   const disturb = async () => {
@@ -100,6 +101,7 @@ async function killedAndResumed(bench, config) {
 async function large(bench, policy) {
   const config = { size: 'large', tokens: bench.tokens.at(-1), steps: 12, packed_compute: 'fast' };
   const box = await campaign(bench, { ...config, state_policy: policy });
+  Object.assign(box.env, { BENCH_LAST_STEP: String(config.steps), BENCH_IS_LARGE: 'yes', TRITIUM_THREADS: '' });
   try {
     const { child, output } = box.start(RUN);
     const isTrained = () => box.status()?.stages.find(({ name }) => name === 'train').state === 'sealed';
@@ -127,7 +129,6 @@ async function distilled(bench) {
   return figures;
 }
 
-/** Those with the same `after` run one after the other. */
 export function partsOf(bench) {
   const timings = ['sparse', 'dense'].flatMap((teacher) =>
     ['exact', 'fast'].flatMap((mode) =>
@@ -146,7 +147,6 @@ export function partsOf(bench) {
     { name: 'distill', run: () => distilled(bench) },
     ...['resident', 'host-offload'].map((policy) => ({
       name: `large ${policy}`,
-      after: 'large',
       run: () => large(bench, policy),
     })),
   ];

@@ -15,7 +15,6 @@ class Ranks:
             dist.init_process_group("nccl", timeout=NO_TIMEOUT, device_id=device)
         else:
             dist.init_process_group("gloo", timeout=NO_TIMEOUT)
-        self.rank = dist.get_rank()
         self.size = dist.get_world_size()
 
     def average(self, tensor: torch.Tensor) -> None:

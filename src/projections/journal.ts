@@ -127,6 +127,7 @@ export function endLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<'l
   );
   if (launch.job) demandJobOver(launch, launch.job, event);
   launch.ended = data;
+  run.budget.gpuMs += data.duration_ms * launch.gpus.length;
   if (!launch.job) countLaunchEnd(run, launch, data.duration_ms);
   if (launch.role === 'stage') {
     const stage = stageState(run, launch.name);

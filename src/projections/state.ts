@@ -77,6 +77,8 @@ export interface Attempt {
 export interface BudgetState {
   terms: Budget;
   spentMs: number;
+  /** The time of each launch that has ended, times the GPUs that it held. */
+  gpuMs: number;
   /** While launches are charged: the instant up to which spend is counted. */
   countedTo: Now | null;
 }

@@ -2,7 +2,7 @@
 import type { Failure } from '../events/errors.js';
 import type { Measurement, Now } from '../events/values.js';
 import type { Outcome } from '../events/vocabulary.js';
-import { remainingMs } from './budget.js';
+import { chargedMs, remainingMs } from './budget.js';
 import {
   isCharged,
   isQueued,
@@ -49,6 +49,8 @@ export interface RunStatus {
     limit_seconds: number | null;
     spent_seconds: number;
     carried_seconds: number;
+    /** Each launch's time, times the GPUs that it held. A carry brings none. */
+    gpu_seconds: number;
     deadline: number | null;
   };
   attempts: AttemptStatus[];
@@ -114,6 +116,11 @@ function spentSoFarMs(run: RunState, { guarded, now }: Liveness): number {
   return spentMs + Math.max(0, Math.min(now.mono_ms - countedTo.mono_ms, mostMs));
 }
 
+function gpuMsSoFar(run: RunState): number {
+  const openMs = openLaunches(run).map((launch) => chargedMs(run, launch) * launch.gpus.length);
+  return openMs.reduce((total, ms) => total + ms, run.budget.gpuMs);
+}
+
 export function statusOf(run: RunState, liveness: Liveness): RunStatus {
   const { limit_ms, deadline } = run.budget.terms;
   const spentMs = spentSoFarMs(run, liveness);
@@ -128,6 +135,7 @@ export function statusOf(run: RunState, liveness: Liveness): RunStatus {
       limit_seconds: limit_ms === null ? null : limit_ms / 1000,
       spent_seconds: spentMs / 1000,
       carried_seconds: (run.carry?.spent_ms ?? 0) / 1000,
+      gpu_seconds: gpuMsSoFar(run) / 1000,
       deadline,
     },
     attempts: run.attempts.map(({ attempt, host, startedAt, spentBeforeMs, ended }, index) => ({

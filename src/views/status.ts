@@ -72,10 +72,11 @@ function remarks(run: RunStatus): string[] {
 }
 
 export function runView(run: RunStatus): string {
-  const { deadline } = run.budget;
+  const { deadline, gpu_seconds: gpuSeconds } = run.budget;
   const facts = [
     ['folder', run.folder],
     ['spent', budgetText(run) + (deadline === null ? '' : `, deadline ${new Date(deadline).toISOString()}`)],
+    ...(gpuSeconds > 0 ? [['GPU time', formatSeconds(gpuSeconds)]] : []),
     [
       'attempts',
       run.attempts

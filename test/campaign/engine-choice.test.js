@@ -40,6 +40,9 @@ test('auto takes a usable GPU, and every stage but the last score asks the daemo
     stages.map(({ gpus }) => gpus),
     [1, 1, 1, 1, 1, null],
   );
+  const { budget, stages: ran } = campaign.status();
+  t.true(budget.gpu_seconds > 0);
+  t.is(budget.gpu_seconds, ran[0].seconds);
 });
 
 test('cuda_device is the GPU that the daemon hands out', async (t) => {

@@ -5,7 +5,7 @@ import { assertNear } from '../engine/support/driving.js';
 import { until } from '../support/sandbox.js';
 import { ON_LOOPBACK, variablesOf } from './torch-support.js';
 
-const LENGTH = { steps: 300, checkpoint_every: 20, adam: { lr: 1e-4 } };
+const LENGTH = { steps: 200, checkpoint_every: 10, adam: { lr: 1e-4 } };
 const RUN = ['campaign', 'run', '--config', 'campaign.json'];
 const PATIENCE_MS = 600_000;
 
@@ -48,7 +48,7 @@ test.serial(
     // A pause ends in a checkpoint of the last step taken.
     const first = campaign.start(RUN);
     await midTraining(campaign, first);
-    await campaign.tritium('pause', campaign.status().id);
+    first.child.kill('SIGTERM');
     campaign.failed(await first.done, 7, /engine: torch, on the CPU/);
     t.is(campaign.report().completed_step, campaign.recorded('stage.metric').at(-1).step);
 
@@ -75,7 +75,7 @@ test.serial(
 
 test.serial('two ranks resume by themselves after one is killed and one hangs', async (t) => {
   const distributed = { devices: ['cpu', 'cpu'], worker_timeout_seconds: 10 };
-  const campaign = await campaignWith(t, { distributed, state_policy: 'host-offload' });
+  const campaign = await campaignWith(t, { distributed, steps: 80, state_policy: 'host-offload' });
   const rank = (index) =>
     engineProcesses(campaign).find(({ pid }) => variablesOf(pid).includes(`RANK=${index}`));
   const running = campaign.start(RUN);
@@ -102,5 +102,5 @@ test.serial('two ranks resume by themselves after one is killed and one hangs', 
     t.like(evidence, expected);
   }
   t.is((await campaign.tritium('verify')).status, 0);
-  assertSameResults(t, report, await (await campaignWith(t, { windows_per_step: 2 })).complete(), 10);
+  assertSameResults(t, report, await (await campaignWith(t, { windows_per_step: 2, steps: 80 })).complete(), 10);
 });

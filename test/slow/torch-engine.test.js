@@ -1,4 +1,6 @@
 // The torch engine beside the native one, and its processes. Each start imports PyTorch, so tests share them.
+import { execFileSync } from 'node:child_process';
+import { symlinkSync } from 'node:fs';
 import test from 'ava';
 import { createNativeEngine } from '../../dist/campaign/engine/native.js';
 import {
@@ -9,7 +11,7 @@ import {
   settingsOf,
 } from '../engine/support/driving.js';
 import { generatedSteps, generatedTokens, writeModel } from '../engine/support/models.js';
-import { until } from '../support/sandbox.js';
+import { Sandbox, until } from '../support/sandbox.js';
 import { GEOMETRY, SEQ_LEN, savedState, setUps, stepsFor } from './torch-cases.js';
 import { processesWith, torchEngine } from './torch-support.js';
 
@@ -122,4 +124,17 @@ test.serial('the engine outlasts SIGTERM, and gives its last words when it crash
 
   await assertRefused(t, fixed.scoreWindow(HELD_OUT), 'stage', 'was ended by SIGSEGV', 'Segmentation fault');
   await t.notThrowsAsync(fixed.close());
+});
+
+test('setup accepts an environment that has the pins, and doctor then finds it', async (t) => {
+  const box = new Sandbox(t);
+  const prefix = execFileSync('python3', ['-c', 'import sys; print(sys.prefix)'], { encoding: 'utf8' });
+  symlinkSync(prefix.trim(), box.path('engine'));
+  Object.assign(box.env, { TRITIUM_ENVIRONMENTS: box.work, TRITIUM_ENGINE_PYTHON: '', PIP_NO_INDEX: '1' });
+  const python = box.path('engine/bin/python');
+
+  t.deepEqual(await box.json('setup', '--engine'), { engine_python: python });
+
+  const { checks } = JSON.parse((await box.tritium('doctor', '--json')).stdout);
+  t.like(checks.at(-1), { name: 'engine', state: 'ok', detail: `${python} can run campaigns on GPUs` });
 });

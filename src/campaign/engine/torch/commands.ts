@@ -70,6 +70,8 @@ export function rankEnvironment(
 ): Environment {
   return {
     ...(host === LOOPBACK && { GLOO_SOCKET_IFNAME: 'lo', NCCL_SOCKET_IFNAME: 'lo' }),
+    // Threads that spin while they wait make loading many times slower on a machine that others use too.
+    OMP_WAIT_POLICY: 'PASSIVE',
     ...Object.fromEntries(Object.entries(environment).filter(([name]) => !INHERITED_TOPOLOGY.test(name))),
     TRITIUM_ENGINE_LINK: link,
     OMP_NUM_THREADS: String(threads),
