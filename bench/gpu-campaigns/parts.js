@@ -101,7 +101,11 @@ async function killedAndResumed(bench, config) {
 async function large(bench, policy) {
   const config = { size: 'large', tokens: bench.tokens.at(-1), steps: 12, packed_compute: 'fast' };
   const box = await campaign(bench, { ...config, state_policy: policy });
-  Object.assign(box.env, { BENCH_LAST_STEP: String(config.steps), BENCH_IS_LARGE: 'yes', TRITIUM_THREADS: '' });
+  Object.assign(box.env, {
+    BENCH_LAST_STEP: String(config.steps),
+    BENCH_IS_LARGE: 'yes',
+    TRITIUM_THREADS: '',
+  });
   try {
     const { child, output } = box.start(RUN);
     const isTrained = () => box.status()?.stages.find(({ name }) => name === 'train').state === 'sealed';
@@ -118,14 +122,26 @@ async function large(bench, policy) {
 /** Twice, since calibration too must give the same bits. */
 async function distilled(bench) {
   const text = bench.text ?? join(EXAMPLE, 'moby-dick.txt');
-  const words = ['distill', await bench.model('small'), '--text', text, '--output', 'out', ...bench.distillFlags];
+  const words = [
+    'distill',
+    await bench.model('small'),
+    '--text',
+    text,
+    '--output',
+    'out',
+    ...bench.distillFlags,
+  ];
   const [box, again] = [bench.sandbox(), bench.sandbox()];
   const [{ artifact, evaluation }, repeated] = await Promise.all([box.json(...words), again.json(...words)]);
   await again.remove();
   const report = JSON.parse(box.read('out/report.json'));
   const perplexities = [evaluation.source_fp_perplexity, evaluation.perplexity];
   const figures = { engine: report.engine.name, perplexities, ...(await verified(box, report)) };
-  assert.equal(repeated.artifact.package_id, artifact.package_id, `two packages differ: ${JSON.stringify(figures)}`);
+  assert.equal(
+    repeated.artifact.package_id,
+    artifact.package_id,
+    `two packages differ: ${JSON.stringify(figures)}`,
+  );
   return figures;
 }
 

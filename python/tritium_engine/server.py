@@ -64,7 +64,8 @@ class Server:
         needs = self._engine.student_memory(model, settings)
         return {
             "host": sum(needs["host"].values()),
-            "gpu": self._gpu and {"needed": sum(needs["device"].values()), "free": self._gpu.sample()["free"]},
+            "gpu": self._gpu
+            and {"needed": sum(needs["device"].values()), "free": self._gpu.sample()["free"]},
         }
 
     def load_fixed(self, handle: int, model: Message, planes: int | None) -> None:

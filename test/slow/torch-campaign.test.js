@@ -102,5 +102,10 @@ test.serial('two ranks resume by themselves after one is killed and one hangs', 
     t.like(evidence, expected);
   }
   t.is((await campaign.tritium('verify')).status, 0);
-  assertSameResults(t, report, await (await campaignWith(t, { windows_per_step: 2, steps: 80 })).complete(), 10);
+  assertSameResults(
+    t,
+    report,
+    await (await campaignWith(t, { windows_per_step: 2, steps: 80 })).complete(),
+    10,
+  );
 });
