@@ -69,6 +69,14 @@ test.serial(
     t.deepEqual(report.step_losses, undisturbed.step_losses);
     t.like(report, { engine: { name: 'torch' }, world_size: 1, hardware: [], segments: { length: 3 } });
     t.is((await campaign.tritium('verify')).status, 0);
+    const replay = await campaign.tritium(
+      'audit',
+      'replay',
+      campaign.status().id,
+      '--to',
+      String(LENGTH.steps),
+    );
+    t.is(replay.status, 0, replay.stdout + replay.stderr);
     assertSameResults(t, report, await (await campaignWith(t, { engine: 'native' })).complete(), 10);
   },
 );
