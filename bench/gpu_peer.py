@@ -1,6 +1,6 @@
 """The distillation step in stock PyTorch on a GPU, for gpu_step.py.
 
-It warms up and prints a line. Once it reads a line, and so has the GPU to itself, it prints its steps' milliseconds.
+It warms up and prints a line. Once it reads one, and so has the GPU to itself, it times its steps.
 """
 
 import json

@@ -1,5 +1,6 @@
 """Where the arithmetic runs. The processor's streams and events do nothing, so one code serves both."""
 
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -12,6 +13,25 @@ from tritium_engine.failure import EngineError
 from tritium_engine.kernels.plain import Kernels
 
 OLDEST_CAPABILITY = (8, 0)
+
+
+class Moment:
+    """When a device finishes what has been queued so far. The host may hear of that much later."""
+
+    def __init__(self, device: "Device") -> None:
+        self._seconds = time.perf_counter()
+        self._event = Event(enable_timing=True, blocking=True) if device.is_gpu else None
+        if self._event:
+            self._event.record()
+
+    def wait(self) -> None:
+        if self._event:
+            self._event.synchronize()
+
+    def milliseconds_since(self, earlier: "Moment") -> float:
+        if self._event and earlier._event:
+            return float(earlier._event.elapsed_time(self._event))
+        return 1000 * (self._seconds - earlier._seconds)
 
 
 @dataclass(frozen=True)

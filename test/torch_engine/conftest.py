@@ -1,4 +1,4 @@
-"""Tests run on the processor, with Triton's interpreter for the fused kernels. With --gpu they run on a GPU."""
+"""Tests run on the processor, with Triton's interpreter for the fused kernels, or with --gpu on a GPU."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Loading, widening and sampling. test/slow/torch-formats.test.js holds the formats to the native engine's."""
+"""Loading, widening and sampling. test/slow/torch-formats.test.js compares the engines' bytes."""
 
 import re
 import resource

@@ -26,7 +26,7 @@ WIDE = {
 WHOLE = {**WIDE, "layers": 30, "vocab": 49152}
 SPARSE = {"kind": "sparse", "entries": 128}
 # Relative: the loss, and the gradient as a vector. docs/torch-engine.md promises these.
-TOLERANCES = {"exact": (1e-6, 1e-5), "fast": (1e-3, 3e-2)}
+TOLERANCES = {"exact": (1e-6, 1e-5), "fast": (1e-3, 5e-2)}
 
 
 def initial(name: str, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """The processor's memory. A process of its own has a high-water mark that nothing else has raised."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,6 @@ import torch
 from driving import losses_of, save, state_length
 from models import SPARSE, Folder, settings_of
 
-import tritium_engine
 from tritium_engine.engine import Engine
 from tritium_engine.failure import EngineError
 
@@ -26,9 +26,10 @@ GEOMETRY = {
 
 
 def test_a_student_stays_within_what_was_stated(tmp_path: Path) -> None:
-    package = Path(tritium_engine.__file__).parent.parent
-    script = f"import sys; sys.path[:0] = {[str(package), *sys.path]}; from memory_test import *; grow({str(tmp_path)!r})"
-    stated, growth = json.loads(subprocess.check_output([sys.executable, "-c", script]))
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    stated, growth = json.loads(
+        subprocess.check_output([sys.executable, __file__, tmp_path], env=environment)
+    )
     assert sum(stated.values()) - stated["scratch"] < growth < sum(stated.values())
 
 
@@ -65,3 +66,7 @@ def test_running_out_names_the_remedy(folder: Folder) -> None:
     model["architecture"] |= {"hidden": 16_000_000, "vocab": 16_000_000}
     with pytest.raises(EngineError, match=r"host ran out of memory.*recompute_activations.*seq_len"):
         Engine(torch.device("cpu")).load_student(model, settings_of())
+
+
+if __name__ == "__main__":
+    grow(sys.argv[1])

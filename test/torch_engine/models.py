@@ -1,4 +1,4 @@
-"""Generated models, windows and teachers in real files. test/engine/support/models.js derives the same values."""
+"""Generated models, windows and teachers in files, with the values of test/engine/support/models.js."""
 
 import math
 import zlib

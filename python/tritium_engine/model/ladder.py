@@ -70,7 +70,7 @@ def read(file: File, rows: int, cols: int, size: int) -> NDArray[np.float32]:
 
     levels, padding = np.empty((rows, cols), np.float32), np.zeros(rows, np.bool_)
     for count in np.unique(planes).tolist():
-        digits = DIGITS[packed[planes == count]].reshape(-1, packed.shape[1] * TRITS_A_BYTE)
+        digits = DIGITS[packed[planes == count]].reshape(-1, len(packed[0]) * TRITS_A_BYTE)
         padding[planes == count] = digits[:, count * cols :].any(axis=1)
         shifted = np.zeros((len(digits), cols), np.uint8)
         for plane in range(count):

@@ -1,4 +1,4 @@
-"""The artifact's tensor type 169. A row is a header, then each plane's blocks of 256 trits and an f16 scale."""
+"""The artifact's tensor type 169. A row is a header, then each plane's blocks of trits and a scale."""
 
 from typing import Any
 

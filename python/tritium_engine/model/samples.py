@@ -1,4 +1,4 @@
-"""A sparse row whose expectation is the dense one: likely tokens as they are, and a systematic sample of the rest."""
+"""A sparse row whose expectation is the dense one: the likely tokens, and a sample of the rest."""
 
 import torch
 from torch import Tensor

@@ -11,7 +11,7 @@ from tritium_engine.model.forward import Activations, ForwardPass
 
 class GradientSink(Protocol):
     def take(self, product: str, layers: range, output_gradients: Tensor, inputs: Tensor) -> None:
-        """`product` names one of `Matrices`, and the head counts as one layer. Tensors are [layer, token, width]."""
+        """`product` names one of `Matrices`. Tensors are [layer, token, width]; the head is one layer."""
 
 
 class BackwardPass:

@@ -1,4 +1,4 @@
-"""Threads read and check batches ahead of their steps, and each is uploaded while the one before it computes."""
+"""Threads read and check batches ahead, and each is uploaded while the one before it computes."""
 
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Training with the ladder: the masters, and a gain on each row's scale and on each weight of the stream's norms."""
+"""Training with the ladder: the masters, and gains on the rows' scales and on the stream's norms."""
 
 from collections.abc import Sequence
 

@@ -48,7 +48,8 @@ class Settings:
         self.live_teacher = ModelSource(teacher["model"]) if kind == "live" else None
 
         self.adam = Adam(
-            *(number(adam[beta], beta, 0, 1 - 2**-25) for beta in ("beta1", "beta2")),
+            number(adam["beta1"], "beta1", 0, 1 - 2**-25),
+            number(adam["beta2"], "beta2", 0, 1 - 2**-25),
             number(adam["eps"], "eps", 1e-45),
             number(adam["weightDecay"], "weightDecay", 0),
         )

@@ -53,7 +53,7 @@ class OffloadedState:
         self._uploads, self._downloads = device.new_stream(), device.new_stream()
 
     def visit(self, update: Update) -> None:
-        """Only queues the work. A piece always takes the same stage, which orders one visit after the last."""
+        """Only queues the work. A piece always takes the same stage, which keeps visits in order."""
         for piece, stage in zip(self._pieces, cycle(self._stages)):
             size = piece.count * piece.cols
             pairs = [

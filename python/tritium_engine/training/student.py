@@ -2,14 +2,13 @@
 
 import gc
 import math
-import time
 from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 
 from tritium_engine.arena import Arena
 from tritium_engine.contract import Json, integer
-from tritium_engine.device import Device
+from tritium_engine.device import Device, Moment
 from tritium_engine.failure import EngineError, explain_exhaustion
 from tritium_engine.model.inference import score_window
 from tritium_engine.model.source import ModelSource
@@ -54,11 +53,11 @@ class Student:
         """Steps run ahead of their results. To stop early, end `steps` and take the results that remain."""
         trainer = self._whole()
         with explain_exhaustion("training", self._remedy):
-            since = time.perf_counter()
+            since = Moment(trainer.device)
             for launch in ahead(self._launch(trainer, steps), trainer.steps_in_flight):
                 result = self._collect(trainer, launch)
-                before, since = since, time.perf_counter()
-                yield {**result, "elapsedMs": 1000 * (since - before)}
+                before, since = since, launch.finished
+                yield {**result, "elapsedMs": since.milliseconds_since(before)}
 
     def score_window(self, tokens: Sequence[int]) -> float:
         with explain_exhaustion("scoring", self._remedy):
@@ -94,7 +93,7 @@ class Student:
             raise
 
     def _collect(self, trainer: Trainer, launch: Launch) -> Json:
-        launch.finished.synchronize()
+        launch.finished.wait()
         loss, norm, halted, broken = launch.outcome.tolist()
         if halted:
             self._launched = self._reported
@@ -106,7 +105,8 @@ class Student:
         if broken:
             raise EngineError(
                 "stage",
-                f"step {launch.step} made a weight or a scale non-finite; lower the learning rate and start afresh",
+                f"step {launch.step} made a weight or a scale non-finite; "
+                "lower the learning rate and start afresh",
             )
         self._reported = launch.step
         result = {"step": launch.step, "loss": loss}
@@ -122,8 +122,8 @@ class Student:
         if self._launched != self._reported:
             raise EngineError(
                 "stage",
-                "a failed restore, or steps that failed or were never reported, left the student half changed; "
-                "restore a checkpoint",
+                "a failed restore, or steps that failed or were never reported, "
+                "left the student half changed; restore a checkpoint",
             )
         # An offloaded update's last pieces may still be on their way to the host.
         trainer.device.synchronize()

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.cuda import Event
 
 from tritium_engine.arena import Arena
 from tritium_engine.contract import Json
+from tritium_engine.device import Moment
 from tritium_engine.kernels.shapes import Control
 from tritium_engine.model.architecture import Architecture
 from tritium_engine.model.decoder import Decoder
@@ -32,7 +32,7 @@ PROCESSOR_STEPS_IN_FLIGHT = 1
 
 class Launch(NamedTuple):
     step: int
-    finished: Event
+    finished: Moment
     outcome: Tensor  # on the host: loss, gradient norm, halted, broken
 
 
@@ -74,7 +74,7 @@ class Trainer:
         self.device.synchronize()
 
     def rebuild_weights(self) -> bool:
-        """Waits, and says whether they are finite. It is a halted update, so a resumed run has the same bits."""
+        """Waits, and says whether they are finite. As a halted update, it has an update's bits."""
         self._halted.fill_(1)
         self._broken.zero_()
         self._apply()
@@ -94,11 +94,8 @@ class Trainer:
                 peers.average(self._gradient.whole)
                 peers.average(self._gradient.loss.mean)
                 programs.update()
-                launch = Launch(
-                    step, self.device.event(), next(outcomes).copy_(self._outcome, non_blocking=True)
-                )
-                launch.finished.record()
-                yield launch
+                outcome = next(outcomes).copy_(self._outcome, non_blocking=True)
+                yield Launch(step, Moment(self.device), outcome)
 
     def _record(self) -> Programs:
         # Recording runs each program once, which must leave the state alone.

@@ -1,4 +1,4 @@
-"""The plain kernels again, in Triton. None uses atomics or timed tuning, so each always gives the same bits."""
+"""The plain kernels again, in Triton. None uses atomics or timed tuning, so their bits never vary."""
 
 from tritium_engine.kernels.fused import (
     absmean,

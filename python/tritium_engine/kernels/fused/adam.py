@@ -37,7 +37,7 @@ def row_number(first_row, layer_rows):
 
 @triton.jit
 def adamw(masters, m, v, inside, gradient, scalars, clip):
-    """Stores the moments and returns the masters. Launched without fused multiply-adds, it rounds as the plain one."""
+    """Stores the moments and returns the masters. Launch it without fused multiply-adds."""
     lr, beta1, beta2, eps = tl.load(scalars), tl.load(scalars + 1), tl.load(scalars + 2), tl.load(scalars + 3)
     correction1, correction2, keep = tl.load(scalars + 4), tl.load(scalars + 5), tl.load(scalars + 6)
     gradient *= tl.load(clip)

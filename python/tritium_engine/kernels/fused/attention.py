@@ -1,4 +1,4 @@
-"""FlashAttention's forward pass: a program for each block of queries, with a running softmax over the keys."""
+"""FlashAttention's forward pass: a program for each block of queries, with a running softmax."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Attention's gradient without atomics: some programs hold queries, and others keys, and each scores for itself."""
+"""Attention's gradient without atomics: some programs hold queries and others keys, and each rescores."""
 
 import torch
 import triton

@@ -9,7 +9,9 @@ from tritium_engine.kernels.shapes import HeadShape
 def _by_head(rows: Tensor, shape: HeadShape) -> Tensor:
     """[window, head, position, head_dim]"""
     return (
-        rows.float().unflatten(0, (-1, shape.window_length)).unflatten(2, (-1, shape.head_dim)).movedim(2, 1)
+        rows.float()
+        .reshape(len(rows) // shape.window_length, shape.window_length, -1, shape.head_dim)
+        .movedim(2, 1)
     )
 
 

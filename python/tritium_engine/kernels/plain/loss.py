@@ -1,4 +1,4 @@
-"""Each token's cross-entropy against the teacher, and `share` times its gradient, which may replace the logits."""
+"""Each token's cross-entropy, and `share` times its gradient, which may replace the logits."""
 
 import torch
 from torch import Tensor
