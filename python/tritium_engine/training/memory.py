@@ -64,7 +64,7 @@ def require_room(device: Device, architecture: Architecture, settings: Settings)
 def remedy(device: Device, settings: Settings) -> str:
     changes = ["lower seq_len"]
     if not settings.recomputes:
-        changes.insert(0, "set recompute_activations")
+        changes.insert(0, "set recompute_activations to always")
     if device.is_gpu and not settings.offloads:
         changes.insert(0, "set state_policy to host-offload")
     return f"{', '.join(changes)}, or free some memory"
