@@ -1,0 +1,41 @@
+import { Sandbox } from '../../test/support/sandbox.js';
+
+/** What a row is handed. It removes the folders, and ends the processes, that the row leaves. */
+export class Bench {
+  #rowTeardowns = [];
+  #runTeardowns = [];
+  #shared = new Map();
+
+  constructor({ small }) {
+    this.small = small;
+  }
+
+  /** As a test's, so a Bench can be given to the tests' own sandboxes. It runs when the row ends. */
+  teardown(action) {
+    this.#rowTeardowns.push(action);
+  }
+
+  /** A home and a work folder that last as long as the row. */
+  sandbox() {
+    return new Sandbox(this);
+  }
+
+  /** Makes something once for all rows. `make` gets a sandbox that lasts as long as the run. */
+  shared(key, make) {
+    if (!this.#shared.has(key))
+      this.#shared.set(key, make(new Sandbox({ teardown: (action) => this.#runTeardowns.push(action) })));
+    return this.#shared.get(key);
+  }
+
+  async during(measure) {
+    try {
+      return await measure(this);
+    } finally {
+      for (const action of this.#rowTeardowns.splice(0)) await action();
+    }
+  }
+
+  async close() {
+    for (const action of [...this.#rowTeardowns.splice(0), ...this.#runTeardowns.splice(0)]) await action();
+  }
+}

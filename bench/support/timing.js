@@ -1,0 +1,41 @@
+/** Times whole programs, from spawn to exit. */
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { TRITIUM } from '../../test/support/sandbox.js';
+
+/** Runs a program in a sandbox, and throws unless it succeeds. It gives the seconds and the standard output. */
+export async function timed(box, [command, ...args], options) {
+  const started = performance.now();
+  const { status, stdout, stderr } = await box.spawn(command, args, options).done;
+  const seconds = (performance.now() - started) / 1000;
+  if (status !== 0) throw new Error(`${[command, ...args].join(' ')} exited ${status}: ${stderr || stdout}`);
+  return { seconds, stdout };
+}
+
+/** As `timed`, with the processor time and peak memory that GNU time reports. */
+export async function metered(box, command, options) {
+  const report = join(box.root, 'time.txt');
+  const result = await timed(box, ['time', '-f', '%U %S %M', '-o', report, ...command], options);
+  const [user, system, kibibytes] = readFileSync(report, 'utf8').split(' ').map(Number);
+  return { ...result, cpuSeconds: user + system, peakBytes: kibibytes * 1024 };
+}
+
+export function tritium(...args) {
+  return [process.execPath, TRITIUM, ...args];
+}
+
+export function median(values) {
+  return values.toSorted((a, b) => a - b)[values.length >> 1];
+}
+
+/**
+ * The median seconds of each of `sides`, which are functions that give `{ seconds }`.
+ * They take turns, so that a change in the machine's load falls on all of them.
+ */
+export async function inTurns(rounds, sides) {
+  const times = Object.fromEntries(Object.keys(sides).map((name) => [name, []]));
+  for (let round = 0; round < rounds; round++) {
+    for (const [name, side] of Object.entries(sides)) times[name].push((await side(round)).seconds);
+  }
+  return Object.fromEntries(Object.entries(times).map(([name, all]) => [name, median(all)]));
+}
