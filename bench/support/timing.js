@@ -39,3 +39,14 @@ export async function inTurns(rounds, sides) {
   }
   return Object.fromEntries(Object.entries(times).map(([name, all]) => [name, median(all)]));
 }
+
+const TICKS_A_SECOND = 100;
+
+/** What a living process has used so far. */
+export function usageOf(pid) {
+  const status = readFileSync(`/proc/${pid}/status`, 'utf8');
+  const bytes = (name) => 1024 * Number(new RegExp(`${name}:\\s+(\\d+)`).exec(status)[1]);
+  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1).split(' ');
+  const cpuSeconds = (Number(fields[11]) + Number(fields[12])) / TICKS_A_SECOND;
+  return { cpuSeconds, residentBytes: bytes('VmRSS'), peakBytes: bytes('VmHWM') };
+}

@@ -1,0 +1,45 @@
+/** A home with a large ledger, which a real daemon writes once for all the rows that need it. */
+import { join } from 'node:path';
+import { until } from '../../test/support/sandbox.js';
+import { usageOf } from './timing.js';
+
+const STAGES = 4;
+const LINES_IN_THE_FILE = 12_500;
+
+function metricLines() {
+  return Array.from({ length: LINES_IN_THE_FILE }, (_, step) => {
+    const values = { loss: 1 + 4 / Math.sqrt(step + 2), lr: 3e-4 * Math.cos(step / LINES_IN_THE_FILE) };
+    return `${JSON.stringify({ type: 'metric', step, values })}\n`;
+  }).join('');
+}
+
+/** Stages that all report at once, as fast as `cat` can. */
+function busyPlan(events) {
+  const run = `for n in $(seq ${events / STAGES / LINES_IN_THE_FILE}); do cat lines; done >> "$TRITIUM_EVENTS"`;
+  const stages = Array.from({ length: STAGES }, (_, index) => [`busy${index}`, { run, needs: [] }]);
+  return { parallel: STAGES, stages: Object.fromEntries(stages) };
+}
+
+export async function stopDaemon(daemon, signal = 'SIGTERM') {
+  daemon.child.kill(signal);
+  await daemon.done;
+}
+
+async function write(box, events) {
+  box.write('lines', metricLines());
+  const daemon = await box.daemon();
+  await box.json('run', box.write('busy.json', busyPlan(events)), '--detach');
+  await until(() => / in attempt 1/.test(daemon.output.stderr), 'the busy stages', events);
+  const usage = usageOf(daemon.child.pid);
+  await stopDaemon(daemon);
+  const { state, attempts } = box.status();
+  const head = box.reading((reader) => reader.head());
+  if (state !== 'completed' || head < events) throw new Error(`the busy run is ${state} at event ${head}`);
+  const seconds = (attempts[0].ended_at - attempts[0].started_at) / 1000;
+  return { box, path: join(box.home, 'ledger.db'), events: head, seconds, ...usage };
+}
+
+/** Its sandbox and path, how many events it has, and what writing them cost the daemon. */
+export function largeLedger(bench, events) {
+  return bench.shared(`ledger of ${events}`, (box) => write(box, events));
+}
