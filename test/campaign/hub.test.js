@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { readdirSync, readFileSync, readlinkSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -73,6 +73,30 @@ test('a model is fetched into the standard cache, and then needs no network', as
   t.deepEqual(hub.sent.sort(), wanted.sort());
   for (const name of wanted) t.deepEqual(readFileSync(join(folder, name)), FILES[name]);
   t.is(await locate(), folder);
+  t.deepEqual(readdirSync(join(folder, '../../.no_exist', COMMIT)), ['tokenizer_config.json']);
+});
+
+test('a model that was cached without its tokenizer config gets it, or is used as it is', async (t) => {
+  const extras = ['tokenizer_config.json', 'chat_template.jinja'];
+  const hub = await startHub(t, { ...FILES, [extras[0]]: Buffer.from('{"eos_token": "."}') });
+  const folder = await locate();
+  const forget = () => extras.forEach((name) => rmSync(join(folder, name), { force: true }));
+  const found = () => extras.filter((name) => readdirSync(folder).includes(name));
+  const [warnings, { error }] = [[], console];
+  console.error = (line) => warnings.push(line);
+  t.teardown(() => (console.error = error));
+
+  forget();
+  t.is(await locate(), folder);
+  t.deepEqual([found(), warnings], [extras, []]);
+
+  forget();
+  hub.stop();
+  t.is(await locate(), folder);
+  t.regex(warnings.join(), /acme\/tiny is cached without tokenizer_config\.json, which could not be fetched/);
+  process.env.HF_HUB_OFFLINE = '1';
+  await locate();
+  t.is(warnings.length, 1);
 });
 
 for (const [what, spoil] of [

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
-import { dirname, join, relative } from 'node:path';
+import { basename, dirname, join, relative } from 'node:path';
 import {
   downloadFile,
   getHFHubCachePath,
@@ -18,7 +18,7 @@ import { readTextIfPresent, writeDurably } from '../../platform/durable-files.js
 import { withTemporary } from '../temporaries.js';
 import { MODEL_CONFIG_FILE } from './config.js';
 import { readModelConfig } from './folder.js';
-import { TOKENIZER_FILE, TOKENIZER_FILES } from './tokenizer-files.js';
+import { TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, TOKENIZER_FILES } from './tokenizer-files.js';
 
 const HUB_NAME = /^\w[\w.-]*\/\w[\w.-]*$/;
 const OBJECT_ID = /^[0-9a-f]{40,64}$/;
@@ -81,10 +81,14 @@ async function fetchBlob(
   return blob;
 }
 
-async function fetchSnapshot(from: Repository, onDownload: OnDownload): Promise<string> {
-  const { name } = from.repo;
-  const { sha: commit } = await modelInfo({ ...from, name, revision: BRANCH, additionalFields: ['sha'] });
-  if (!OBJECT_ID.test(commit)) throw new Error(`the hub named no commit for ${BRANCH}`);
+interface Revision {
+  readonly commit: string;
+  readonly snapshot: string;
+  readonly names: readonly string[];
+  fetchFile(fileName: string): Promise<void>;
+}
+
+async function openRevision(from: Repository, commit: string, onDownload: OnDownload): Promise<Revision> {
   const listing = new Map<string, ListFileEntry>();
   for await (const file of listFiles({ ...from, revision: commit })) listing.set(file.path, file);
 
@@ -92,7 +96,10 @@ async function fetchSnapshot(from: Repository, onDownload: OnDownload): Promise<
   async function fetchFile(fileName: string): Promise<void> {
     const file = listing.get(fileName);
     if (!file || fileName.includes('/')) {
-      throw new TritiumError('input', `${name} has no ${fileName} on the hub; choose a model that has one`);
+      throw new TritiumError(
+        'input',
+        `${from.repo.name} has no ${fileName} on the hub; choose a model that has one`,
+      );
     }
     const link = join(snapshot, fileName);
     if (existsSync(link)) return;
@@ -101,19 +108,61 @@ async function fetchSnapshot(from: Repository, onDownload: OnDownload): Promise<
     rmSync(link, { force: true });
     symlinkSync(relative(snapshot, blob), link);
   }
+  return { commit, snapshot, names: [...listing.keys()], fetchFile };
+}
 
-  await fetchFile(MODEL_CONFIG_FILE);
+/** The empty file by which Hugging Face's libraries remember that a commit has no tokenizer config. */
+function absenceMark({ storage }: Repository, commit: string): string {
+  return join(storage, '.no_exist', commit, TOKENIZER_CONFIG_FILE);
+}
+
+/** The tokenizer's config comes last, so that it or its mark stands for all of them. */
+async function fetchTokenizer(from: Repository, revision: Revision): Promise<void> {
+  const { commit, names } = revision;
+  await revision.fetchFile(TOKENIZER_FILE);
+  for (const name of TOKENIZER_FILES)
+    if (name !== TOKENIZER_CONFIG_FILE && names.includes(name)) await revision.fetchFile(name);
+  if (names.includes(TOKENIZER_CONFIG_FILE)) return revision.fetchFile(TOKENIZER_CONFIG_FILE);
+  mkdirSync(dirname(absenceMark(from, commit)), { recursive: true });
+  writeDurably(absenceMark(from, commit), '');
+}
+
+async function fetchSnapshot(from: Repository, onDownload: OnDownload): Promise<string> {
+  const { name } = from.repo;
+  const { sha: commit } = await modelInfo({ ...from, name, revision: BRANCH, additionalFields: ['sha'] });
+  if (!OBJECT_ID.test(commit)) throw new Error(`the hub named no commit for ${BRANCH}`);
+  const revision = await openRevision(from, commit, onDownload);
+  const { snapshot, names } = revision;
+
+  await revision.fetchFile(MODEL_CONFIG_FILE);
   // An unsupported model is refused before its weights are downloaded.
   readModelConfig(join(snapshot, MODEL_CONFIG_FILE));
-  await fetchFile(TOKENIZER_FILE);
-  for (const fileName of TOKENIZER_FILES) if (listing.has(fileName)) await fetchFile(fileName);
-  if (listing.has(INDEX_FILE)) await fetchFile(INDEX_FILE);
-  const weights = weightFiles(snapshot, [...listing.keys()]);
-  for (const fileName of weights.length > 0 ? weights : ['model.safetensors']) await fetchFile(fileName);
+  await fetchTokenizer(from, revision);
+  if (names.includes(INDEX_FILE)) await revision.fetchFile(INDEX_FILE);
+  const weights = weightFiles(snapshot, [...names]);
+  for (const fileName of weights.length > 0 ? weights : ['model.safetensors'])
+    await revision.fetchFile(fileName);
 
   mkdirSync(join(from.storage, 'refs'), { recursive: true });
   writeDurably(join(from.storage, 'refs', BRANCH), commit);
   return snapshot;
+}
+
+/** Earlier releases fetched only tokenizer.json. A cached model must work with no network, so a failure only warns. */
+async function completeTokenizer(from: Repository, snapshot: string, onDownload: OnDownload): Promise<void> {
+  const commit = basename(snapshot);
+  if ([join(snapshot, TOKENIZER_CONFIG_FILE), absenceMark(from, commit)].some(existsSync)) return;
+  try {
+    await fetchTokenizer(from, await openRevision(from, commit, onDownload));
+  } catch (error) {
+    console.error(
+      `${from.repo.name} is cached without ${TOKENIZER_CONFIG_FILE}, which could not be fetched (${causeOf(error)}), so it may lack its chat template; HF_HUB_OFFLINE=1 stops these tries`,
+    );
+  }
+}
+
+function causeOf(error: unknown): string {
+  return errorMessage((error instanceof Error ? error.cause : undefined) ?? error).replace(/\s+/g, ' ');
 }
 
 function fetchFailure({ repo, hubUrl }: Repository, error: unknown): unknown {
@@ -124,13 +173,9 @@ function fetchFailure({ repo, hubUrl }: Repository, error: unknown): unknown {
       `${repo.name} is not a folder, and ${hubUrl} answers ${error.statusCode} for it; check the name, and set HF_TOKEN for a gated model`,
     );
   }
-  const cause = errorMessage((error instanceof Error ? error.cause : undefined) ?? error).replace(
-    /\s+/g,
-    ' ',
-  );
   return new TritiumError(
     'unestablished',
-    `${repo.name} could not be fetched from ${hubUrl} (${cause}); check the network and repeat the command, or name a folder`,
+    `${repo.name} could not be fetched from ${hubUrl} (${causeOf(error)}); check the network and repeat the command, or name a folder`,
   );
 }
 
@@ -152,9 +197,13 @@ export async function locateModel(model: string, onDownload: OnDownload): Promis
     accessToken: token === '' ? undefined : token,
     storage: join(getHFHubCachePath(), getRepoFolderName(repo)),
   };
+  const isOffline = /^(1|true|yes|on)$/i.test(offline);
   const cached = cachedSnapshot(repository);
-  if (cached !== undefined) return cached;
-  if (/^(1|true|yes|on)$/i.test(offline)) {
+  if (cached !== undefined) {
+    if (!isOffline) await completeTokenizer(repository, cached, onDownload);
+    return cached;
+  }
+  if (isOffline) {
     throw new TritiumError(
       'input',
       `${model} is neither a folder nor in ${getHFHubCachePath()}; unset HF_HUB_OFFLINE to fetch it`,
