@@ -1,21 +1,26 @@
-/** The engine that a campaign's run froze with its plan. */
+/** What a campaign's run froze with its plan, and must be offered again to resume. */
 import { withReader } from '../client/ledger-reader.js';
 import type { CampaignParams } from '../events/campaign/params.js';
 import { TritiumError } from '../events/errors.js';
+import type { FrozenPlan } from '../events/frozen-plan.js';
 import { readAnchor } from '../ledger/anchors.js';
 import { folderAnchorPath } from '../platform/run-folder.js';
 import type { Circumstances } from './engine/choice.js';
 
 /** The folder's anchor names its run, even after a move. Undefined if this ledger has no run there. */
-export async function frozenChoice(folder: string): Promise<Circumstances['frozen']> {
+export async function frozenPlan(folder: string): Promise<FrozenPlan | undefined> {
   try {
     const run = readAnchor(folderAnchorPath({ folder, key: 'campaign' }))?.anchor.runs[0]?.run;
     if (run === undefined) return undefined;
-    const plan = await withReader((reader) => reader.planOf(run));
-    return { engine: (plan.params as CampaignParams).engine };
+    return await withReader((reader) => reader.planOf(run));
   } catch (error) {
     // The daemon meets the same trouble, starts nothing, and has the better account of it.
     if (error instanceof TritiumError) return undefined;
     throw error;
   }
+}
+
+export async function frozenChoice(folder: string): Promise<Circumstances['frozen']> {
+  const plan = await frozenPlan(folder);
+  return plan && { engine: (plan.params as CampaignParams).engine };
 }

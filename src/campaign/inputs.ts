@@ -39,19 +39,27 @@ export function checkInputsExist(places: Places, configPath: string): void {
   demand('model_dir', written, join(path, TOKENIZER_FILE), "add the model's tokenizer, or give token ids");
 }
 
-/** The inputs are the model's files and not its folder, which other programs may add to. */
-export function inputsOf(params: CampaignParams, places: Places): string[] {
+/**
+ * The inputs are the model's files and not its folder, which other programs may add to. For the same reason,
+ * a run that has `frozen` this tokenizer goes on without those of its files that have appeared since.
+ */
+export function inputsOf(params: CampaignParams, places: Places, frozen: readonly string[] = []): string[] {
   const folder = places.model_dir.identity;
+  const inputOf = (name: string) => `${params.model_dir}/${name}`;
+  const isFrozen = (name: string) => frozen.includes(inputOf(name));
+  const tokenizerFiles = tokenizerFilesIn(folder).filter(
+    (name) => isFrozen(name) || !isFrozen(TOKENIZER_FILE),
+  );
   // A ladder's artifact carries the tokenizer, if the model has one.
   const readsTokenizer =
     needsTokenizer(places) || (params.quantiser && existsSync(join(folder, TOKENIZER_FILE)));
   const modelFiles = new Set([
     MODEL_CONFIG_FILE,
     ...(existsSync(folder) ? weightFiles(folder) : []),
-    ...(readsTokenizer ? [TOKENIZER_FILE, ...tokenizerFilesIn(folder)] : []),
+    ...(readsTokenizer ? [TOKENIZER_FILE, ...tokenizerFiles] : []),
   ]);
   return [
-    ...[...modelFiles].map((name) => `${params.model_dir}/${name}`),
+    ...[...modelFiles].map(inputOf),
     ...entriesAt(params, [...CORPUS_KEYS, 'teacher_cache']).map(([, path]) => path),
   ];
 }

@@ -108,10 +108,17 @@ function stagesOf(params: CampaignParams, inputs: string[], slurm: WrittenSlurm 
   });
 }
 
-/** `engine` is what `placeCampaign` chose. */
+interface Circumstances {
+  readonly fresh?: boolean;
+  /** What `placeCampaign` chose. */
+  readonly engine?: TorchChoice;
+  /** Those of the run that this goes on with. */
+  readonly frozenInputs?: readonly string[];
+}
+
 export function campaignSubmission(
   configPath: string,
-  { fresh = false, engine }: { readonly fresh?: boolean; readonly engine?: TorchChoice } = {},
+  { fresh = false, engine, frozenInputs }: Circumstances = {},
 ): Submission {
   const campaign = readCampaign(configPath);
   const { config, places } = campaign;
@@ -125,7 +132,7 @@ export function campaignSubmission(
   if ((fresh || !hasBegun) && !lockPaths(places).some(isLocked)) checkInputsExist(places, configPath);
 
   const params = paramsOf(campaign, engine);
-  const inputs = inputsOf(params, places);
+  const inputs = inputsOf(params, places, frozenInputs);
   makeFolder(folder);
   makeFolder(dirname(places.report.identity));
   return {

@@ -1,21 +1,24 @@
 // Campaigns that use every key which upstream lacks, through the daemon, on the tiny example.
-import { readFileSync } from 'node:fs';
+import { cpSync, readFileSync } from 'node:fs';
 import test from 'ava';
 import { CampaignFolder, familyCampaign, flipByte, STOCK } from '../campaign/campaign-folder.js';
 import { TEACHER, TEXT } from '../campaign/tiny-example.js';
 import { near } from '../formats/helpers.js';
 
 const STEPS = 24;
+// Starting processes is most of the work, so the tests run side by side, where idle threads would only spin.
+process.env.TRITIUM_THREADS = '1';
 
 /** The corpus is a folder, the validation corpus JSONL and the held-out one a plain text. */
 function textCampaign(t) {
   const campaign = new CampaignFolder(t);
   const part = (from, to) => readFileSync(TEXT, 'utf8').slice(from, to);
+  cpSync(TEACHER, campaign.path('model'), { recursive: true });
   campaign.write('texts/a.txt', part(0, 2500));
   campaign.write('validation.jsonl', JSON.stringify({ body: part(5000, 6000) }));
   campaign.write('held-out.txt', part(7000, 8000));
   campaign.configure({
-    ...{ model_dir: TEACHER, corpus: 'texts', evaluation_corpus: 'held-out.txt', text_field: 'body' },
+    ...{ corpus: 'texts', evaluation_corpus: 'held-out.txt', text_field: 'body' },
     ...{
       validation_corpus: 'validation.jsonl',
       validate_every: 5,
@@ -32,14 +35,45 @@ function textCampaign(t) {
   return campaign;
 }
 
-let undisturbed;
+let disturbed;
 
-test.serial('a ladder campaign keeps to its bits, verifies, and is reproduced stage by stage', async (t) => {
+// It runs alone and first, so that nothing delays its signals.
+test.serial('killed while it calibrates and trains, and paused, it still completes', async (t) => {
+  const campaign = textCampaign(t);
+  const pastMetric = (count) => () => campaign.spooled('metric') > count;
+
+  t.like(await campaign.interrupt('calibrate', 'SIGKILL', () => true), { status: 1 });
+  t.like(await campaign.interrupt('train', 'SIGKILL', pastMetric(12)), { status: 1 });
+  t.not((await campaign.interrupt('train', 'SIGTERM', pastMetric(campaign.spooled('metric') + 1))).status, 0);
+  for (const file of ['checkpoints/calibrated.tlst', 'texts/a.txt']) {
+    flipByte(campaign.path(file));
+    campaign.failed(await campaign.run(), 3, new RegExp(file.split('/')[1]));
+    flipByte(campaign.path(file));
+  }
+  // As when transformers adds to a snapshot in the hub's cache.
+  campaign.write('model/generation_config.json', { eos_token_id: 7 });
+  disturbed = await campaign.complete();
+
+  t.true(disturbed.segments.length > 1);
+  t.like(await campaign.tritium('verify'), { status: 0 });
+});
+
+test('undisturbed, it gives the same artifact, keeps to its bits, and is reproduced stage by stage', async (t) => {
   const campaign = textCampaign(t);
 
   const { stdout, stderr } = await campaign.run();
 
-  const { quantisation, evaluation, validation } = (undisturbed = JSON.parse(stdout));
+  const report = JSON.parse(stdout);
+  for (const key of [
+    'step_losses',
+    'step_learning_rates',
+    'step_gradient_norms',
+    'validation',
+    'quantisation',
+  ])
+    t.deepEqual(disturbed[key], report[key]);
+  t.is(disturbed.artifact.package_id, report.artifact.package_id);
+  const { quantisation, evaluation, validation } = report;
   t.true(quantisation.bits_per_weight > 2.95 && quantisation.bits_per_weight <= 3);
   t.true(evaluation.perplexity < evaluation.naive_salt_ptq.perplexity);
   t.deepEqual(
@@ -69,56 +103,26 @@ test.serial('a ladder campaign keeps to its bits, verifies, and is reproduced st
   ]);
 });
 
-test.serial('killed while it calibrates and trains, and paused, it ends with the same bits', async (t) => {
-  const campaign = textCampaign(t);
-  const pastMetric = (count) => () => campaign.spooled('metric') > count;
+test('a grown Qwen with no tokenizer is calibrated too, once its validation is kept apart', async (t) => {
+  const campaign = await familyCampaign(t, 'qwen2', {
+    quantiser: { kind: 'ladder', bits: 8 },
+    growth: { intermediate_size: 64, seed: 7 },
+    validation_corpus: 'validation.json',
+  });
+  campaign.write('validation.json', STOCK.held_out.slice(STOCK.seq_len, 2 * STOCK.seq_len));
+  campaign.failed(await campaign.run(), 2, /validation\.json: window 0 is also in evaluation_corpus/);
+  campaign.write('validation.json', STOCK.held_out.slice(1, 1 + STOCK.seq_len));
 
-  t.like(await campaign.interrupt('calibrate', 'SIGKILL', () => true), { status: 1 });
-  t.like(await campaign.interrupt('train', 'SIGKILL', pastMetric(12)), { status: 1 });
-  t.not((await campaign.interrupt('train', 'SIGTERM', pastMetric(campaign.spooled('metric') + 1))).status, 0);
-  for (const file of ['checkpoints/calibrated.tlst', 'texts/a.txt']) {
-    flipByte(campaign.path(file));
-    campaign.failed(await campaign.run(), 3, new RegExp(file.split('/')[1]));
-    flipByte(campaign.path(file));
-  }
-  const report = await campaign.complete();
+  const { quantisation, validation } = await campaign.complete();
 
-  for (const key of [
-    'step_losses',
-    'step_learning_rates',
-    'step_gradient_norms',
-    'validation',
-    'quantisation',
-  ])
-    t.deepEqual(report[key], undisturbed[key]);
-  t.is(report.artifact.package_id, undisturbed.artifact.package_id);
-  t.true(report.segments.length > 1);
-  t.like(await campaign.tritium('verify'), { status: 0 });
+  near(t, quantisation.calibration.perplexity_over_source, 1, 0.1);
+  t.deepEqual(
+    validation.map(({ step }) => step),
+    [0, 4, 8, 10],
+  );
 });
 
-test.serial(
-  'a grown Qwen with no tokenizer is calibrated too, once its validation is kept apart',
-  async (t) => {
-    const campaign = await familyCampaign(t, 'qwen2', {
-      quantiser: { kind: 'ladder', bits: 8 },
-      growth: { intermediate_size: 64, seed: 7 },
-      validation_corpus: 'validation.json',
-    });
-    campaign.write('validation.json', STOCK.held_out.slice(STOCK.seq_len, 2 * STOCK.seq_len));
-    campaign.failed(await campaign.run(), 2, /validation\.json: window 0 is also in evaluation_corpus/);
-    campaign.write('validation.json', STOCK.held_out.slice(1, 1 + STOCK.seq_len));
-
-    const { quantisation, validation } = await campaign.complete();
-
-    near(t, quantisation.calibration.perplexity_over_source, 1, 0.1);
-    t.deepEqual(
-      validation.map(({ step }) => step),
-      [0, 4, 8, 10],
-    );
-  },
-);
-
-test.serial('distill with no options ends near the source, and says how to use the result', async (t) => {
+test('distill with no options ends near the source, and says how to use the result', async (t) => {
   const box = new CampaignFolder(t);
 
   const { stdout, stderr, status } = await box.tritium('distill', TEACHER, '--text', TEXT);
@@ -134,7 +138,7 @@ test.serial('distill with no options ends near the source, and says how to use t
   for (const words of commands) t.like(await box.tritium(...words), { status: 0 });
 });
 
-test.serial("upstream's method gives the artifact that it did before there was another", async (t) => {
+test("upstream's method gives the artifact that it did before there was another", async (t) => {
   const box = new CampaignFolder(t);
   const words = ['distill', TEACHER, '--text', TEXT, '--steps', '8', '--held-out-tokens', '128'];
 

@@ -8,8 +8,6 @@ import { collectIds, streamIds } from '../text/stream-ids.js';
 import { specialTokensOf, type SpecialTokens } from './special-tokens.js';
 import { readTokenizerFiles, TOKENIZER_FILE, type TokenizerFiles } from './tokenizer-files.js';
 
-export { tokenizerFilesIn } from './tokenizer-files.js';
-
 /** Just under the longest string that Node can hold. */
 const MOST_TEXT_BYTES = 500e6;
 /** In characters. */

@@ -1,4 +1,5 @@
 import type { Placement } from '../../campaign/engine/choice.js';
+import { frozenPlan } from '../../campaign/frozen-choice.js';
 import { readOutcome } from '../../campaign/outcome.js';
 import { placeCampaign } from '../../campaign/placement.js';
 import { campaignSubmission, readCampaign } from '../../campaign/submission.js';
@@ -15,8 +16,13 @@ async function placementOf(path: string, flags?: RunFlags): Promise<Placement> {
   return announced(await placeCampaign(config, places.checkpoint_dir.identity, flags));
 }
 
+async function submissionOf(path: string, { engine }: Placement, fresh = false): Promise<Submission> {
+  const frozen = fresh ? undefined : await frozenPlan(readCampaign(path).places.checkpoint_dir.identity);
+  return campaignSubmission(path, { fresh, engine, frozenInputs: frozen?.inputs });
+}
+
 export async function amendedCampaign(config: string): Promise<Submission> {
-  return campaignSubmission(config, await placementOf(config));
+  return submissionOf(config, await placementOf(config));
 }
 
 /** The completed run's id and report. A detached one is printed instead. */
@@ -26,8 +32,9 @@ export async function driveCampaign(
   chosen?: Placement,
 ): Promise<{ run: string; report: string } | undefined> {
   const report = readCampaign(config).places.report.identity;
-  const { engine, environment } = chosen ?? (await placementOf(config, flags));
-  const status = await driveRun(campaignSubmission(config, { ...flags, engine }), { ...flags, environment });
+  const placement = chosen ?? (await placementOf(config, flags));
+  const submission = await submissionOf(config, placement, flags.fresh);
+  const status = await driveRun(submission, { ...flags, environment: placement.environment });
   if (!flags.detach) return { run: status.id, report };
   printResult(flags, status, () => status.id);
   return undefined;
