@@ -1,8 +1,9 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import test from 'ava';
 import { setUpCampaign } from '../../dist/campaign/distill/set-up.js';
 import { sampleText } from '../../dist/campaign/distill/split.js';
 import { createNativeEngine } from '../../dist/campaign/engine/native.js';
+import { readTokenizer } from '../../dist/campaign/model/tokenizer.js';
 import { Windows } from '../../dist/campaign/windows.js';
 import { refuses } from '../formats/helpers.js';
 import { Sandbox } from '../support/sandbox.js';
@@ -65,6 +66,46 @@ test.serial("a folder of upstream's method keeps it, unless the command asks for
   t.deepEqual(await setUp(box, {}), made);
   t.like(made, { seq_len: 32, salt_planes: 2, quantiser: undefined, schedule: undefined });
   await refuses(t, () => setUp(box, { bits: 3.5 }), /campaign\.json has no quantiser, .* another --output/);
+});
+
+test.serial(
+  'a folder keeps the ids that an earlier release gave its text, but not for another text',
+  async (t) => {
+    const box = new Sandbox(t);
+    const request = { planes: 2, heldOutTokens: 64 };
+    await setUp(box, request);
+    // The same words, with the first token spelt letter by letter.
+    const tokenizer = readTokenizer(TEACHER);
+    const ids = JSON.parse(box.read('out/corpus.json'));
+    const letters = await Promise.all(
+      [...(await tokenizer.decode([ids[0]]))].map((each) => tokenizer.encode(each)),
+    );
+    const earlier = [...letters.flatMap((letter) => letter.ids), ...ids.slice(1)].slice(0, ids.length);
+    t.notDeepEqual(earlier, ids);
+    box.write('out/corpus.json', `[${earlier.join()}]\n`);
+    rmSync(box.path('out/teacher.ttpr'));
+
+    await setUp(box, request);
+
+    t.deepEqual(JSON.parse(box.read('out/corpus.json')), earlier);
+    const book = readFileSync(TEXT, 'utf8');
+    for (const other of [`Then ${book}`, book.slice(0, -2000)]) {
+      const text = box.write('other.txt', other);
+      await refuses(t, () => setUp(box, { ...request, text }), /corpus\.json holds other tokens/);
+    }
+  },
+);
+
+test.serial('JSONL in a .json file is read as JSONL, and other JSON is refused', async (t) => {
+  const box = new Sandbox(t);
+  const record = { id: 1, text: readFileSync(TEXT, 'utf8') };
+  await setUp(box, { teacher: 'live', output: box.path('plain') });
+
+  await setUp(box, { teacher: 'live', text: box.write('lines.json', JSON.stringify(record)) });
+
+  t.is(box.read('out/corpus.json'), box.read('plain/corpus.json'));
+  const text = box.write('list.json', [record]);
+  await refuses(t, () => setUp(box, { text }), /list\.json:1: .* write one object a line/);
 });
 
 test.serial(

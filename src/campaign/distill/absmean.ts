@@ -5,6 +5,7 @@ import { readTokenizer, tokenizeFile } from '../model/tokenizer.js';
 import { readTextTokens } from '../text/tokens.js';
 import { windowsFor, type Windows } from '../windows.js';
 import { ABSMEAN_DEFAULTS as DEFAULTS } from './defaults.js';
+import { earlierSplit } from './earlier-split.js';
 import type { DistillRequest, Recipe } from './request.js';
 import { splitText, tokensWanted } from './split.js';
 
@@ -27,8 +28,9 @@ export async function absmeanRecipe(request: DistillRequest, model: Model): Prom
   }
   const text = await windowsOf(request.text);
   const separate = request.heldOut === undefined ? undefined : await windowsOf(request.heldOut);
+  const split = splitText(text, { ...sizes, separate, file: request.text });
   return {
-    split: splitText(text, { ...sizes, separate, file: request.text }),
+    split: (await earlierSplit(request, { split, text, heldOutText: separate ?? text })) ?? split,
     teacher: request.teacher ?? DEFAULTS.teacher,
     steps,
     settings: {

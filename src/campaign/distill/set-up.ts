@@ -9,9 +9,11 @@ import { cacheHeaderFor, cacheNeed, writeTeacherCache, type OnProgress } from '.
 import { checkDisk } from '../capacity.js';
 import { parseCampaignConfig } from '../config.js';
 import type { Engine } from '../engine/engine.js';
+import type { Model } from '../model/model.js';
 import { checkStudentFits, diskNeeds } from '../needs.js';
 import { SIDECAR_FILE } from '../run-folder.js';
 import { readSource } from '../source.js';
+import { DEFAULT_TEXT_FIELD } from '../text/documents.js';
 import { absmeanRecipe } from './absmean.js';
 import { LADDER_DEFAULTS } from './defaults.js';
 import { ladderRecipe } from './ladder.js';
@@ -20,7 +22,12 @@ import { CONFIG_FILE, refuseOtherWork, WORKSPACE_PATHS, writeMissingFiles } from
 
 const CHECKPOINTS_IN_A_SHORT_RUN = 4;
 const MOST_STEPS_BETWEEN_CHECKPOINTS = 100;
-const RECIPES = { ladder: ladderRecipe, absmean: absmeanRecipe };
+
+/** `distill` takes no token ids, so to the ladder a .json file is JSONL whether or not a field is named. */
+function recipeFor(request: DistillRequest, model: Model): Promise<Recipe> {
+  if (quantiserOf(request) === 'absmean') return absmeanRecipe(request, model);
+  return ladderRecipe({ ...request, textField: request.textField ?? DEFAULT_TEXT_FIELD }, model);
+}
 
 function configTextFor(request: DistillRequest, recipe: Recipe, folder: string): string {
   const { split, steps } = recipe;
@@ -75,10 +82,9 @@ export async function setUpCampaign(
   observer: { onRecipe(recipe: Recipe): void; readonly onCached: OnProgress },
 ): Promise<string> {
   const folder = outputFolder(request);
-  const makeRecipe = RECIPES[quantiserOf(request)];
   const source = readSource({ model_dir: request.modelFolder, growth: null });
   const { model } = source;
-  const recipe = await makeRecipe(request, model);
+  const recipe = await recipeFor(request, model);
   const configText = configTextFor(request, recipe, folder);
   const config = parseCampaignConfig(configText, 'distill');
 

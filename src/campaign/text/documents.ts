@@ -7,11 +7,13 @@ import { readLines, readPieces } from './pieces.js';
 
 export const DEFAULT_TEXT_FIELD = 'text';
 const JSON_LINES = /\.(jsonl|ndjson)$/i;
+/** Many data sets give their JSONL this ending, which a list of token ids has too. */
+const JSON_FILE = /\.json$/i;
 const TEXT_FILE = /\.(txt|md|jsonl|ndjson)$/i;
 const HIDDEN = /(^|\/)\./;
 
 export interface TextOptions {
-  /** The key of each JSONL line that holds its text. */
+  /** The key of each JSONL line that holds its text. Given one, a .json file that is read as text is JSONL too. */
   readonly field?: string;
   /** Told of the files in a folder that are not read, hidden ones aside. */
   readonly onLeftOut?: (files: readonly string[]) => void;
@@ -73,7 +75,8 @@ function textOfLine(line: string, field: string, place: string): string {
 
 export function* documentsOf(path: string, options: TextOptions = {}): Generator<Document> {
   for (const file of textFiles(path, options)) {
-    if (!JSON_LINES.test(file)) {
+    const isLines = JSON_LINES.test(file) || (options.field !== undefined && JSON_FILE.test(file));
+    if (!isLines) {
       yield { place: file, pieces: readPieces(file) };
       continue;
     }
