@@ -5,6 +5,7 @@ import type { Score } from '../projections/campaign/figures.js';
 import { bitsPerWeight } from '../projections/campaign/ladder.js';
 import { packageId } from './artifact/layout.js';
 import { checkFixedMemory } from './capacity.js';
+import { isTextCorpus } from './corpus.js';
 import type { Engine } from './engine/engine.js';
 import { modelDigest } from './model/digest.js';
 import type { OnDownload } from './model/hub.js';
@@ -12,7 +13,7 @@ import { modelSource } from './model/model.js';
 import { scoreWindows } from './perplexity.js';
 import { readSubject, tokenizerFolderOf, tokenizerOf, type Subject } from './subject.js';
 import type { OnProgress } from './teacher-cache.js';
-import { isTextPath, readTextTokens, type TextOptions } from './text/tokens.js';
+import { readTextTokens, type TextOptions } from './text/tokens.js';
 import { windowsFor } from './windows.js';
 
 export interface ScoreRequest {
@@ -47,7 +48,7 @@ interface Observer {
 
 async function readTokens(request: ScoreRequest, subject: Subject, observer: Observer): Promise<Uint32Array> {
   const { corpus, tokenizer, textField: field } = request;
-  if (tokenizer === undefined && !isTextPath(corpus)) return readTokenCorpus(corpus, request.key);
+  if (tokenizer === undefined && !isTextCorpus(corpus)) return readTokenCorpus(corpus, request.key);
   const folder = await tokenizerFolderOf(subject, tokenizer, observer.onDownload);
   return readTextTokens(corpus, tokenizerOf(subject, folder), { field, onLeftOut: observer.onLeftOut });
 }

@@ -103,8 +103,23 @@ test.serial(
     t.true(readFileSync(box.path('stock.gguf')).equals(bytes));
     t.is((await box.tritium('verify')).status, 0);
 
+    t.like((await box.json('audit', 'replay', 'export-stock.gguf')).replays, [
+      { verdict: 'reproduced', compared: 1 },
+    ]);
+
     const scored = await box.json('campaign', 'score', 'ladder.gguf', '--corpus', TEXT, '--seq-len', '64');
     t.is(scored.window_count, 202, 'the artifact brings its own tokenizer');
+    box.write('ids.txt', [1, 2, 3, 4]);
+    const listed = await box.json(
+      'campaign',
+      'score',
+      'ladder.gguf',
+      '--corpus',
+      'ids.txt',
+      '--seq-len',
+      '2',
+    );
+    t.is(listed.window_count, 2, 'a list of ids is one under any name, as in a campaign');
     appendFileSync(box.path('stock.gguf'), 'edited');
     box.failed(await box.tritium(...words('gguf', 'stock.gguf')), 3, /stock\.gguf/);
   },

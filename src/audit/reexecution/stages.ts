@@ -61,6 +61,12 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
       });
     }
   }
+  const outside = stage.outputs
+    .map(({ path }) => resolve(folder, path))
+    .filter((path) => !contains(folder, path));
+  const escaping = outside.find((path) => !contains(scratch, path));
+  if (escaping !== undefined)
+    throw new TritiumError('unestablished', `${escaping} would be written outside ${scratch}`);
   const alone = {
     ...withChoices(original, stage),
     needs: [],
@@ -70,7 +76,11 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
     every_attempt: false,
     lane: null,
   };
-  return planFor(folder, alone, { services: plan.services.filter(({ name }) => stage.uses.includes(name)) });
+  return planFor(folder, alone, {
+    services: plan.services.filter(({ name }) => stage.uses.includes(name)),
+    // Only a recipe may write outside its folder, as an export does.
+    recipe: outside.length > 0 ? plan.recipe : null,
+  });
 }
 
 /** Libraries and drivers are not recorded, so only the very machine counts as the same conditions. */

@@ -57,6 +57,7 @@ export function exportSubmission({ subject, tokenizerFolder, format, output }: E
     run: ['{{tritium}}', 'campaign', 'export-stage', ...words.map((word) => word.replaceAll('{{', '{{{{'))],
     inputs,
     outputs: [{ path: request.output, atomic: true }],
+    deterministic: true,
   });
   return {
     folder,

@@ -113,7 +113,7 @@ export function addCampaignCommands(program: Command): void {
     .description('print the perplexity of a model, its naive quantisation or an artifact')
     .argument('<model>', 'a model folder, a hub name or an artifact')
     .requiredOption('--corpus <file>', 'JSON token ids; a .txt, .md or .jsonl file; or a folder of those')
-    .option('--text-field <name>', 'the key that holds the text of each JSONL line (default: text)')
+    .option('--text-field <name>', TEXT_FIELD)
     .requiredOption('--seq-len <n>', 'tokens in a window', inRange(2))
     .option('--naive <planes>', 'quantise the model to this many planes first, with no training', planes)
     .option('--key <name>', 'the list to use when the corpus is a JSON object (default: train_ids)')
