@@ -1,5 +1,6 @@
 /** How a job is followed, on real files, with a controller whose answers the test gives. */
 import { mkdirSync, writeFileSync } from 'node:fs';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import test from 'ava';
 import { parseListing } from '../../dist/daemon/slurm/cluster.js';
 import { SlurmJob } from '../../dist/daemon/slurm/job.js';
@@ -16,14 +17,14 @@ const answer = (...jobs) => ({ is: 'answer', output: jobs.map((job) => `ours|${j
 function givenJob(t) {
   const files = launchFiles({ folder: new Sandbox(t).work, id: 'run' }, 1);
   mkdirSync(files.folder, { recursive: true });
-  const world = { nowMs: 0, reply: DOWN, listings: 0, cancelled: [] };
+  const world = { nowMs: 0, reply: DOWN, listings: 0, cancelled: [], sbatch: DOWN };
   const cluster = {
     watch: () => undefined,
     refresh() {
       world.listings++;
       this.latest = { askedAtMs: world.nowMs, names: new Set(['ours']), ...parseListing(world.reply) };
     },
-    inTurn: (_program, ids) => world.cancelled.push(...ids),
+    inTurn: async (program, ids) => (program === 'sbatch' ? world.sbatch : world.cancelled.push(...ids)),
   };
   const monoMs = () => world.nowMs;
   const job = new SlurmJob({ name: 'ours', files, graceMs: 5000, cluster, monoMs, wake: () => undefined });
@@ -34,7 +35,7 @@ function givenJob(t) {
     return job.look(stopping);
   };
   const guardStarts = () => writeFileSync(files.startRecord, JSON.stringify(START), { flag: 'wx' });
-  return { world, after, guardStarts };
+  return { world, job, after, guardStarts };
 }
 
 for (const [what, reply] of Object.entries({
@@ -82,6 +83,20 @@ test('a duplicate is cancelled, and the job that started is left alone', (t) => 
 
   t.like(after(5, answer('8|PENDING', '7|RUNNING')), { report: { job: '7', state: 'RUNNING' } });
   t.deepEqual(new Set(world.cancelled), new Set(['8']));
+});
+
+test('a job whose sbatch gave no answer is taken out of the queue, though the next sbatch was refused', async (t) => {
+  const { job, after, world } = givenJob(t);
+  job.submit({ args: [], environment: {} });
+  await yieldToLoop();
+  world.sbatch = { is: 'refusal', words: 'QOSMaxSubmitJobPerUserLimit' };
+  after(10, answer());
+  await yieldToLoop();
+  t.is(job.refusal, world.sbatch.words);
+
+  t.like(after(10, answer('7|PENDING'), true), { gone: false });
+
+  t.is(world.cancelled[0], '7');
 });
 
 test('a job is cancelled only when it has outstayed the grace of a stop', (t) => {

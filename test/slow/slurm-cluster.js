@@ -1,9 +1,8 @@
 /** A real Slurm from Debian's packages, in a folder of its own, on loopback, with its own munged. */
-import { execFile } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { lookup } from 'node:dns/promises';
 import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
-import { hostname, userInfo } from 'node:os';
+import { userInfo } from 'node:os';
 import { promisify } from 'node:util';
 import { freePort } from '../../dist/daemon/probe.js';
 import { Sandbox, until } from '../support/sandbox.js';
@@ -11,13 +10,26 @@ import { Sandbox, until } from '../support/sandbox.js';
 /** Each is a slurmd on this machine, with more processors than it has and two stand-ins for GPUs. */
 const NODES = ['n1', 'n2'];
 
-function configuration(box, address, [controllerPort, ...nodePorts]) {
+/** Slurm binds to every address or to that of the host's name, so its programs are told a name that is the loopback's. */
+const NAMED_LOCALHOST = `#include <stdio.h>
+  int gethostname(char *name, size_t size) {
+    snprintf(name, size, "localhost");
+    return 0;
+  }`;
+
+/** Compiles C into a library for LD_PRELOAD. */
+export function preloadable(path, source) {
+  execFileSync('cc', ['-shared', '-fPIC', '-xc', '-', '-o', path], { input: source });
+  return path;
+}
+
+function configuration(box, [controllerPort, ...nodePorts]) {
   const { username } = userInfo();
   const node = (name, index) =>
-    `NodeName=${name} NodeHostname=${name} NodeAddr=${address} Port=${nodePorts[index]} CPUs=16 RealMemory=4000 Gres=gpu:2`;
+    `NodeName=${name} NodeHostname=${name} NodeAddr=127.0.0.1 Port=${nodePorts[index]} CPUs=16 RealMemory=4000 Gres=gpu:2`;
   return `
 ClusterName=test
-SlurmctldHost=${hostname().split('.')[0]}(${address})
+SlurmctldHost=localhost(127.0.0.1)
 SlurmctldPort=${controllerPort}
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=${username}
@@ -51,24 +63,23 @@ export class Cluster {
   #box = new Sandbox({ teardown: (undo) => this.#teardowns.push(undo) });
   #controller;
   /** What a client needs in its environment. */
-  env = { SLURM_CONF: this.#box.path('slurm.conf') };
+  env = { SLURM_CONF: this.#box.path('slurm.conf'), LD_PRELOAD: this.#box.path('localhost.so') };
 
   /** Call `stop` afterwards, even if this fails. */
   async start() {
     const box = this.#box;
-    // Slurm can bind only to every address, or to that of the host's name.
-    const { address } = await lookup(hostname(), 4);
-    if (!address.startsWith('127.')) throw new Error(`${hostname()} must be a loopback name in /etc/hosts`);
+    preloadable(this.env.LD_PRELOAD, NAMED_LOCALHOST);
     const ports = new Set();
     while (ports.size <= NODES.length) ports.add(await freePort());
     chmodSync(box.root, 0o755);
     for (const folder of ['state', ...NODES.map((name) => `spool-${name}`)]) mkdirSync(box.path(folder));
-    box.write('slurm.conf', configuration(box, address, [...ports]));
+    box.write('slurm.conf', configuration(box, [...ports]));
     box.write('gres.conf', 'Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n');
     writeFileSync(box.path('munge.key'), randomBytes(128), { mode: 0o600 });
 
     const files = ['key', 'log', 'pid', 'seed'].map((kind) => `--${kind}-file=${box.path(`munge.${kind}`)}`);
-    box.spawn('/usr/sbin/munged', ['--foreground', `--socket=${box.path('munge.sock')}`, ...files]);
+    const socket = `--socket=${box.path('munge.sock')}`;
+    box.spawn('/usr/sbin/munged', ['--foreground', socket, ...files], { env: this.env });
     await until(() => box.exists('munge.sock'), 'munged');
     await this.startController();
     const nodes = NODES.map((name) => box.spawn('/usr/sbin/slurmd', ['-D', '-N', name], { env: this.env }));

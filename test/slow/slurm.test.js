@@ -6,20 +6,21 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import { GATED, given, run, say, stopped, waitFor } from '../support/plans.js';
 import { until } from '../support/sandbox.js';
-import { Cluster } from './slurm-cluster.js';
+import { Cluster, preloadable } from './slurm-cluster.js';
 
 const cluster = new Cluster();
 test.before(() => cluster.start());
 test.after.always(() => cluster.stop());
 
 // These tests mostly wait, but all at once they would starve each other's clocks.
-const lanes = Array.from({ length: 4 }, () => Promise.resolve());
-test.beforeEach(async (t) => {
-  const turn = lanes.shift();
-  lanes.push(new Promise((resolve) => (t.context.done = resolve)));
-  await turn;
+const lanes = { free: 5, waiting: [] };
+test.beforeEach(async () => {
+  if (lanes.free-- <= 0) await new Promise((resolve) => lanes.waiting.push(resolve));
 });
-test.afterEach.always((t) => t.context.done());
+test.afterEach.always(() => {
+  lanes.free++;
+  lanes.waiting.shift()?.();
+});
 
 const HELD = { args: ['--hold'] };
 const CLOCK_ROUNDING_MS = 5;
@@ -57,6 +58,34 @@ async function completes(t, box) {
   t.is(status, 0, stderr);
   t.like(await box.tritium('verify'), { status: 0 });
 }
+
+async function resumesAfter(t, state, evict) {
+  const box = onSlurm(t, GATED, { time: '10m' });
+  const { job } = await running(box);
+
+  await evict(job);
+  await starts(box, 2);
+  box.write('go', '');
+
+  await completes(t, box);
+  t.is(box.events('job.reported').findLast(({ data }) => data.job === job).data.state, state);
+  t.deepEqual(outcomes(box), ['interrupted', 'completed']);
+}
+
+// These two wait longest, so they go first. Slurm looks at time limits every 30 s.
+test("Slurm's own timeout leads to a new attempt", (t) =>
+  resumesAfter(t, 'TIMEOUT', (job) => cluster.call('scontrol', 'update', `job=${job}`, 'EndTime=now+1')));
+
+test('a job that is still queued at the deadline is withdrawn', async (t) => {
+  const budget = { deadline: new Date(Date.now() + 20_000).toISOString(), grace: '1s' };
+  const box = onSlurm(t, { ...GATED, budget }, HELD);
+
+  const { status, stderr } = await run(box);
+
+  t.is(status, 4);
+  t.regex(stderr, /is queued[^]*the deadline .* has come/);
+  t.deepEqual([spentMs(box), await listed(box.status().id, 1)], [0, '']);
+});
 
 test('a plan completes, with the resources that it names, beside a local stage', async (t) => {
   const shown = 'scontrol show job $SLURM_JOB_ID';
@@ -183,6 +212,17 @@ test('scancel leads to a new attempt and uses no retry, though the command exits
   t.deepEqual([outcomes(box), box.read('model')], [['interrupted', 'completed'], 'half\nrest\n']);
 });
 
+test('with no budget, a stage that Slurm always ends is submitted three times', async (t) => {
+  const stages = { a: { run: 'echo $$ >> starts; scancel $SLURM_JOB_ID; sleep 60' } };
+  const box = onSlurm(t, { budget: undefined, stages });
+
+  const { status, stderr } = await run(box);
+
+  t.deepEqual([status, box.lines('starts').length, box.status().state], [1, 3, 'failed']);
+  t.regex(stderr, /Slurm ended 3 jobs of stage a in a row.*raise `slurm.time` or set a `budget`/);
+  t.like(await box.tritium('verify'), { status: 0 });
+});
+
 test('a job whose guard dies with no record is charged until it is gone, and resumed', async (t) => {
   const box = onSlurm(t, GATED);
   await running(box);
@@ -230,17 +270,6 @@ test('two jobs that start at different times stop at their one budget', async (t
   );
   t.like(await run(box), { status: 4 });
   t.like(await box.tritium('verify'), { status: 0 });
-});
-
-test.serial('a job that is still queued at the deadline is withdrawn', async (t) => {
-  const budget = { deadline: new Date(Date.now() + 20_000).toISOString(), grace: '1s' };
-  const box = onSlurm(t, { ...GATED, budget }, HELD);
-
-  const { status, stderr } = await run(box);
-
-  t.is(status, 4);
-  t.regex(stderr, /is queued[^]*the deadline .* has come/);
-  t.deepEqual([spentMs(box), await listed(box.status().id, 1)], [0, '']);
 });
 
 test('pause gives the tasks on every node their grace, and returns once the job is gone', async (t) => {
@@ -350,30 +379,18 @@ test('a run folder with no locks and a plan of both kinds of stage work', async 
       errno = ENOSYS;
       return -1;
     }`;
-  box.env.LD_PRELOAD = join(box.root, 'noflock.so');
-  execFileSync('cc', ['-shared', '-fPIC', '-xc', '-', '-o', box.env.LD_PRELOAD], { input: source });
+  box.env.LD_PRELOAD += `:${preloadable(join(box.root, 'noflock.so'), source)}`;
 
   await completes(t, box);
 
   t.is(box.events('launch.started').length, 2);
 });
 
-test.serial("preemption and Slurm's own timeout each lead to a new attempt", async (t) => {
-  const box = onSlurm(t, GATED, { time: '10m' });
-  const { job } = await running(box);
-
-  await cluster.call('sbatch', '-purgent', '-N2', '--exclusive', '--output=/dev/null', '--wrap=true');
-  await starts(box, 2);
-  const second = await until(() => box.events('job.started')[1]?.data.job);
-  await cluster.call('scontrol', 'update', `job=${second}`, 'EndTime=now+1');
-  await starts(box, 3);
-  box.write('go', '');
-
-  await completes(t, box);
-  const lastState = (id) => box.events('job.reported').findLast(({ data }) => data.job === id).data.state;
-  t.deepEqual([job, second].map(lastState), ['PREEMPTED', 'TIMEOUT']);
-  t.deepEqual(outcomes(box), ['interrupted', 'interrupted', 'completed']);
-});
+test.serial('preemption leads to a new attempt', (t) =>
+  resumesAfter(t, 'PREEMPTED', () =>
+    cluster.call('sbatch', '-purgent', '-N2', '--exclusive', '--output=/dev/null', '--wrap=true'),
+  ),
+);
 
 test.serial('a controller that is down for a while loses neither a running job nor a new one', async (t) => {
   const [old, fresh] = [onSlurm(t, GATED), onSlurm(t, GATED)];

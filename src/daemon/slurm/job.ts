@@ -41,7 +41,7 @@ export class SlurmJob {
   private usedListingMs = -Infinity;
   /** What sbatch gave no answer to. */
   private unanswered: { submission: Submission; words: string; againAtMs: number } | undefined;
-  private submissions = 0;
+  private silences = 0;
 
   constructor(private readonly options: JobOptions) {
     this.changedAtMs = options.monoMs();
@@ -59,7 +59,7 @@ export class SlurmJob {
         this.report = { job, state: 'PENDING', reason: null };
       } else if (reply.is === 'silence') {
         this.report = { job: null, state: null, reason: reply.words };
-        const pauseMs = Math.min(SOONEST_POLL_MS * 2 ** this.submissions++, LATEST_POLL_MS);
+        const pauseMs = Math.min(SOONEST_POLL_MS * 2 ** this.silences++, LATEST_POLL_MS);
         this.unanswered = { submission, words: reply.words, againAtMs: monoMs() + pauseMs };
       } else this.refusal = reply.words;
       this.changedAtMs = monoMs();
@@ -76,7 +76,8 @@ export class SlurmJob {
     }
     this.readRecords(nowMs);
     const { claim, start, exit } = this.records;
-    const neverSubmitted = this.refusal !== undefined && (claim === 'withdrawn' || claim === 'folder gone');
+    const isRefusedOutright = this.refusal !== undefined && this.silences === 0;
+    const neverSubmitted = isRefusedOutright && (claim === 'withdrawn' || claim === 'folder gone');
     if (!neverSubmitted) this.consultSlurm(nowMs);
     const gone = neverSubmitted || nowMs >= this.unlistedAtMs + (start && !exit ? RECORD_LAG_MS : 0);
     return { start, exit, gone, unstartedAtMs: this.unstartedAtMs, report: this.report };

@@ -18,6 +18,7 @@ import { boundFlag, guardArguments, usedBefore } from '../guard.js';
 import { markGone, writeFence } from './job-files.js';
 import { SlurmJob } from './job.js';
 import { jobScript, sbatchArguments } from './sbatch.js';
+import { refuseStalled } from './stalling.js';
 
 /** A fence that has moved on by less is not worth a write to a shared file system. */
 const FENCE_STEP_MS = 500;
@@ -38,7 +39,8 @@ export class Jobs {
   ) {}
 
   prepare(launch: number, stage: FrozenStage, slurm: FrozenSlurm): PreparedLaunch {
-    const { run, plan } = this.context;
+    const { run, plan, ledger } = this.context;
+    refuseStalled(run, stage.name, () => ledger.store.events({ run: run.id }));
     const [files, guard] = [launchFiles(run, launch), builtPath('tritium-guard')];
     makePrivateFolder(run.folder);
     mkdirSync(files.folder, { recursive: true });
