@@ -48,10 +48,6 @@ class Engine:
             self.device, ModelSource(model).architecture, Settings(settings, self._peers.size)
         )
 
-    def student_bytes(self, model: Json, settings: Json) -> int:
-        """Of the host's memory. `load_student` checks a GPU's."""
-        return sum(self.student_memory(model, settings)["host"].values())
-
     def memory_peaks(self) -> dict[str, int]:
         """This process's high-water marks."""
         place, is_gpu = self.device.place, self.device.is_gpu

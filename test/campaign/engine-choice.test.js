@@ -1,6 +1,7 @@
 import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
+import { place } from '../../dist/campaign/engine/choice.js';
 import { familyCampaign } from './campaign-folder.js';
 
 /** The devices are only names, which no program here opens. */
@@ -60,4 +61,12 @@ test('auto says why it passed a GPU over, and the run stays native once that is 
 
   t.like(await campaign.run(), { status: 0, stdout: first.stdout });
   t.false('engine' in planOf(campaign).params);
+});
+
+test('under Slurm, a choice that was left open is announced, with the way to a GPU', async (t) => {
+  const remarkOf = async (engine, hasGpus) => (await place({ engine }, { cluster: { hasGpus } })).remark;
+
+  t.regex(await remarkOf('auto', false), /^native, since .*slurm\.gpus/);
+  t.regex(await remarkOf('torch', false), /^torch, on the CPU, since .*slurm\.gpus/);
+  t.regex(await remarkOf('auto', true), /^torch, on a GPU/);
 });

@@ -1,6 +1,7 @@
 // Two gloo ranks under torchrun, on one node and on two that meet on the loopback.
 import { copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
 import { createNativeEngine } from '../../dist/campaign/engine/native.js';
 import { digestFile } from '../../dist/platform/hashing.js';
@@ -88,4 +89,18 @@ test.serial("one rank's error keeps its kind, and ends every process", async (t)
   await assertRefused(t, lossesOf(student, damaged), 'altered', 'step 3');
 
   await until(() => living().length === 0, 'both torchruns and both ranks to end');
+});
+
+test.serial('the rank that died is blamed, and not the one that missed it in a collective', async (t) => {
+  const student = await oneNode.loadStudent(model, settings);
+  const [victim] = processesWith(`TORCH_TEST=${mark('one').TORCH_TEST}`, 'RANK=1');
+  process.kill(victim, 'SIGSTOP');
+  const losses = lossesOf(student, steps);
+  await sleep(500);
+
+  // A busy worker hears of the death and of rank 0's error at once.
+  process.kill(victim, 'SIGKILL');
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 500);
+
+  await assertRefused(t, losses, 'stage', 'rank 1 died');
 });

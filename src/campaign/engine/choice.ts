@@ -91,6 +91,14 @@ async function openChoice({ engine }: EngineRequest, environment: Environment): 
   return { engine: ON_CPU, environment, remark: 'torch, on the CPU, since no GPU can be seen' };
 }
 
+function clusterChoice({ engine }: EngineRequest, { hasGpus }: { hasGpus: boolean }) {
+  if (hasGpus) return { engine: ON_GPU, remark: 'torch, on a GPU that Slurm gives' };
+  const why = 'since no GPU is asked of Slurm; set slurm.gpus to 1 for one';
+  return engine === 'torch'
+    ? { engine: ON_CPU, remark: `torch, on the CPU, ${why}` }
+    : { engine: undefined, remark: `native, ${why}` };
+}
+
 export interface Circumstances {
   /** What a run that has begun froze. It stands wherever the request leaves the choice open. */
   readonly frozen?: { readonly engine: TorchChoice | undefined };
@@ -108,10 +116,7 @@ export async function place(request: EngineRequest, circumstances: Circumstances
   };
   if (request.engine === 'native') return { engine: undefined, environment };
   const named = namedChoice(request);
-  if (cluster) {
-    const unnamed = request.engine === 'torch' ? ON_CPU : undefined;
-    return { engine: named ?? (cluster.hasGpus ? ON_GPU : unnamed), environment };
-  }
+  if (cluster) return { ...(named ? { engine: named } : clusterChoice(request, cluster)), environment };
   if (named) {
     const placement = { engine: named, environment: await narrowed(request, environment) };
     await findPython(named.device);

@@ -11,6 +11,8 @@ import { freePort, Switchboard } from './switchboard.js';
 
 /** How long a process whose link has closed gets to finish dying. */
 const DYING_MS = 5000;
+/** A rank that misses a dead one in a collective fails too, and may be heard before that death is. */
+const DEATH_LAG_MS = 250;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 export type Reply = Exclude<Answer, { type: 'failure' }>;
@@ -91,10 +93,10 @@ export class World {
 
   private receive({ index, inbox }: Rank, line: string): void {
     const said = answer.parse(JSON.parse(line));
+    if (said.type !== 'failure' || this.size === 1) return void inbox.push(said);
     // The others may be waiting for this rank in a collective, and would never answer.
-    if (said.type === 'failure' && this.size > 1)
-      this.fail(() => new TritiumError(said.kind, `rank ${index}: ${said.message}`));
-    else inbox.push(said);
+    const cause = () => new TritiumError(said.kind, `rank ${index}: ${said.message}`);
+    setTimeout(() => this.fail(cause), DEATH_LAG_MS);
   }
 
   private async deathOf(index: number): Promise<TritiumError> {
