@@ -4,6 +4,7 @@ import { DECAYS, PACKED_COMPUTE_MODES, RECOMPUTE_MODES, STATE_POLICIES } from '.
 import { conform, parseJson } from '../formats/strict-json.js';
 import { budgetSchema } from '../plan/budget-schema.js';
 import { slurmChoice } from '../plan/slurm-schema.js';
+import { LADDER_DEFAULTS } from './distill/defaults.js';
 import { contradictionIn, ENGINE_KEYS } from './engine/request.js';
 import { closedObject, oneOf, positiveFloat, singleFloat, wholeNumber } from './field-schemas.js';
 
@@ -11,6 +12,7 @@ export const MAX_PLANES = 3;
 /** A shard's number has four digits in its name. */
 const MAX_SHARDS = 10_000;
 const MAX_WINDOWS_PER_STEP = 65_536;
+const ABSMEAN_LR = 2e-3;
 
 const notAPath = { error: 'must be a path, in quotes' };
 const path = z.string(notAPath).regex(/^[^\0]+$/, notAPath);
@@ -26,7 +28,7 @@ const seed = z
   .transform(String);
 
 const adam = closedObject({
-  lr: positiveFloat.default(2e-3),
+  lr: positiveFloat.optional(),
   beta1: decayRate.default(0.9),
   beta2: decayRate.default(0.999),
   eps: positiveFloat.default(1e-8),
@@ -42,9 +44,9 @@ const schedule = closedObject({
 
 const quantiser = closedObject({
   kind: oneOf(['ladder']),
-  bits: positiveFloat.default(3.5),
-  calibration_windows: wholeNumber(1).default(64),
-  gain_rate: singleFloat('a number of at least 0', (value) => value >= 0).default(0.1),
+  bits: positiveFloat.default(LADDER_DEFAULTS.bits),
+  calibration_windows: wholeNumber(1).default(LADDER_DEFAULTS.calibrationWindows),
+  gain_rate: singleFloat('a number of at least 0', (value) => value >= 0).default(LADDER_DEFAULTS.gainRate),
 });
 
 const notAField = { error: 'must be the name of a field, in quotes' };
@@ -108,6 +110,10 @@ const configSchema = closedObject({
   .superRefine((config, context) => {
     const contradiction = contradictionIn(config);
     if (contradiction) context.addIssue({ code: 'custom', ...contradiction });
+  })
+  .transform((config) => {
+    const { lr = config.quantiser ? LADDER_DEFAULTS.lr : ABSMEAN_LR, ...others } = config.adam;
+    return { ...config, adam: { lr, ...others } };
   });
 
 export type CampaignConfig = z.infer<typeof configSchema>;

@@ -30,6 +30,14 @@ const CONFIG = {
 
 const parse = (changes) => parseCampaignConfig(JSON.stringify({ ...CONFIG, ...changes }), 'campaign.json');
 
+test('the usual rate depends on the quantiser, and a given one does not', (t) => {
+  const quantiser = { kind: 'ladder' };
+
+  t.is(parse({}).adam.lr, 0.002);
+  t.is(parse({ quantiser }).adam.lr, 0.0001);
+  t.is(parse({ quantiser, adam: { lr: 0.5 } }).adam.lr, 0.5);
+});
+
 /** A folder in which each input exists. The recipe reads none of them. */
 function campaignFolder(t) {
   const folder = join(scratchFolder(t), 'whale');

@@ -29,7 +29,7 @@ function textCampaign(t) {
     ...{ teacher_cache: undefined, teacher: 'live', windows_per_step: 2, shuffle_seed: 3, clip_norm: 1 },
     quantiser: { kind: 'ladder', bits: 3, calibration_windows: 8 },
     schedule: { warmup_steps: 3 },
-    adam: { lr: 0.01, weight_decay: 0 },
+    adam: { lr: 0.001, weight_decay: 0 },
     checkpoint_shards: 2,
   });
   return campaign;

@@ -10,8 +10,9 @@ export const LADDER_DEFAULTS = {
   /** Less where the model's context or the text is too short for it. */
   seqLen: 512,
   calibrationWindows: 64,
-  gainRate: 0.1,
-  lr: 0.01,
+  /** Calibration chose each level to suit its neighbours, so a high rate undoes more than it teaches. */
+  lr: 0.0001,
+  gainRate: 10,
   beta2: 0.95,
   weightDecay: 0,
   warmupFraction: 0.1,
