@@ -29,11 +29,23 @@ const PLAN = {
   },
 };
 
+const CAMPAIGN = {
+  keep_checkpoints: 1,
+  teacher_cache: 'sparse.ttpr',
+  quantiser: { kind: 'ladder', bits: 6, calibration_windows: 2 },
+  schedule: { warmup_steps: 2 },
+  clip_norm: 1,
+  windows_per_step: 2,
+  shuffle_seed: 1,
+};
+
 const teardowns = [];
 try {
-  const box = await familyCampaign({ teardown: (remove) => teardowns.push(remove) }, 'qwen3', {
-    keep_checkpoints: 1,
-  });
+  const box = await familyCampaign({ teardown: (remove) => teardowns.push(remove) }, 'qwen3', CAMPAIGN);
+  await box.json(
+    ...['campaign', 'teacher-cache', '--model-dir', 'model', '--corpus', 'corpus.json', '--sparse'],
+    ...['--seq-len', String(box.config.seq_len), '--output', CAMPAIGN.teacher_cache],
+  );
   box.write('auditor/first.key', (await box.json('audit', 'key')).key);
   await box.complete();
   box.write('auditor/kept.head', (await box.json('audit', 'anchor')).note);
