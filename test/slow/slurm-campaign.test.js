@@ -48,4 +48,6 @@ test('a campaign trains on two nodes, and goes on from its checkpoint after scan
   t.like(campaign.report(), { world_size: 2, completed_step: STEPS, step_losses: { length: STEPS } });
   t.true(campaign.report().resumed_from_step > 0);
   t.like(await campaign.tritium('verify'), { status: 0 });
+  const { replays } = await campaign.json('audit', 'replay', campaign.status().id, '--to', String(STEPS));
+  t.like(replays, [{ verdict: 'reproduced' }]);
 });

@@ -56,8 +56,10 @@ export async function workerPlan(original: Original, errand: Errand, scratch: st
   }
   writeFileSync(join(scratch, 'resume.json'), JSON.stringify(resumeFileFor(original, errand)));
   const worker = ['env', 'TRITIUM_RESUME=resume.json', '{{tritium}}', 'campaign', 'stage', errand.stage];
-  const { gpus } = plannedStage(original.plan, errand.stage);
-  return planFor(scratch, stageOf({ name: errand.stage, run: worker, gpus }));
+  const { gpus, slurm } = plannedStage(original.plan, errand.stage);
+  // The auditor's machine cannot stand in for a cluster's GPUs or nodes.
+  const job = slurm && (gpus || slurm.nodes > 1) ? { slurm } : {};
+  return planFor(scratch, stageOf({ name: errand.stage, run: worker, gpus, ...job }));
 }
 
 export function instructionSetsIn({ records }: Pick<StageMemory, 'records'>): string[] {

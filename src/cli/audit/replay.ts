@@ -81,18 +81,16 @@ async function replayAll(original: Original, flags: Flags): Promise<Replay[]> {
   if (!isFolder(parent))
     throw new TritiumError('input', `--scratch ${parent} is not a folder; create it first`);
   const root = mkdtempSync(join(parent, 'tritium-replay-'));
+  // The scratch folder may be on a cluster's NFS, where a ledger is unsafe.
+  const home = mkdtempSync(join(tmpdir(), 'tritium-replay-home-'));
   const replays: Replay[] = [];
   try {
-    for (const work of works)
-      replays.push(await reexecute(work, join(root, 'home'), join(root, String(replays.length))));
+    for (const work of works) replays.push(await reexecute(work, home, join(root, String(replays.length))));
     return replays;
   } finally {
     // Its daemon leaves once its home is gone.
-    rmSync(replays.some(({ folder }) => folder !== null) ? join(root, 'home') : root, {
-      recursive: true,
-      force: true,
-      maxRetries: 3,
-    });
+    const spent = replays.some(({ folder }) => folder !== null) ? [home] : [home, root];
+    for (const path of spent) rmSync(path, { recursive: true, force: true, maxRetries: 3 });
   }
 }
 
