@@ -45,8 +45,9 @@ async function shortage(
   const smaller = 'lower seq_len, growth or the size of the model';
   const gpu = await engine.studentGpuNeed?.(student, settings);
   if (gpu && gpu.needed > gpu.free) {
-    const offload = settings.statePolicy === 'resident' ? 'set state_policy to "host-offload", ' : '';
-    return `training needs ${sizeText(gpu.needed)} on the GPU, but ${sizeText(gpu.free)} is free; ${offload}free some, or ${smaller}`;
+    const offload =
+      settings.statePolicy === 'resident' ? 'set state_policy to "host-offload" in a config, ' : '';
+    return `training needs ${sizeText(gpu.needed)} on the GPU, but ${sizeText(gpu.free)} is free; choose the engine "native" (--engine native), ${offload}free some, or ${smaller}`;
   }
   const needed = RUNTIME_BYTES + (await engine.studentBytes(student, settings));
   if (needed <= memory) return undefined;

@@ -59,7 +59,11 @@ async function gpuFinding(): Promise<Finding> {
 /** Campaigns run without it, so its lack is only a note. */
 async function engineFinding(): Promise<Finding> {
   try {
-    return { name: 'engine', state: 'ok', detail: `${await findPython('cuda')} can run campaigns on GPUs` };
+    return {
+      name: 'engine',
+      state: 'ok',
+      detail: `${await findPython('cuda')} has the packages for campaigns on GPUs`,
+    };
   } catch (error) {
     return { name: 'engine', state: 'note', detail: `only for campaigns on GPUs: ${errorMessage(error)}` };
   }

@@ -78,7 +78,7 @@ test.serial(
         (name) => statSync(box.path('teacher-ternary', name)).mtimeMs,
       );
     const before = times();
-    t.is((await distill(box, ...flags)).stdout, first.stdout);
+    t.is((await distill(box, ...flags, '--engine', 'native')).stdout, first.stdout);
     box.failed(
       await distill(box, ...flags, '--steps', '61'),
       2,

@@ -136,5 +136,9 @@ test('setup accepts an environment that has the pins, and doctor then finds it',
   t.deepEqual(await box.json('setup', '--engine'), { engine_python: python });
 
   const { checks } = JSON.parse((await box.tritium('doctor', '--json')).stdout);
-  t.like(checks.at(-1), { name: 'engine', state: 'ok', detail: `${python} can run campaigns on GPUs` });
+  t.like(checks.at(-1), {
+    name: 'engine',
+    state: 'ok',
+    detail: `${python} has the packages for campaigns on GPUs`,
+  });
 });

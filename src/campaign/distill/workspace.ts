@@ -21,6 +21,9 @@ export const WORKSPACE_PATHS = {
   artifact: 'model.gguf',
 } as const;
 
+/** The run itself holds a command to the engine that it began on, and the GPU may change. */
+const MAY_DIFFER: readonly (keyof CampaignConfig)[] = ['budget', 'engine', 'cuda_device'];
+
 export interface Workspace {
   readonly folder: string;
   readonly configText: string;
@@ -54,7 +57,7 @@ function checkConfig(path: string, wanted: CampaignConfig): void {
   const keys = Object.keys({ ...found, ...wanted }) as (keyof CampaignConfig)[];
   // The method comes first, since it explains the other differences.
   const changed = ['quantiser' as const, ...keys].find(
-    (key) => key !== 'budget' && !isDeepStrictEqual(found[key], wanted[key]),
+    (key) => !MAY_DIFFER.includes(key) && !isDeepStrictEqual(found[key], wanted[key]),
   );
   if (changed) {
     const has =
