@@ -10,12 +10,15 @@ import { readWindows, windowsFor, type Windows } from './windows.js';
 
 const SNIFFED_BYTES = 4096;
 const TOKEN_LIST = /^\s*(\[\s*\d+\s*,[\d\s,]*(\]\s*)?$|\{.*"train_ids"\s*:\s*\[)/s;
+/** An object in which another list of ids fills all that is sniffed. */
+const LONG_FIRST_LIST = /^\s*\{\s*"\w+"\s*:\s*\[[\d\s,]+$/;
 
 /** A list of token ids is one under any name. */
 export function isTextCorpus(path: string): boolean {
   if (!isTextPath(path)) return false;
-  const isFile = statSync(path, { throwIfNoEntry: false })?.isFile();
-  return !isFile || !TOKEN_LIST.test(readRange(path, 0, SNIFFED_BYTES).toString());
+  if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return true;
+  const start = readRange(path, 0, SNIFFED_BYTES).toString();
+  return !TOKEN_LIST.test(start) && (/\.jsonl$/i.test(path) || !LONG_FIRST_LIST.test(start));
 }
 
 export interface CorpusRequest extends TextOptions {

@@ -164,15 +164,20 @@ test('the budget changes nothing else in the plan', (t) => {
 test('the tokenizer is an input where a corpus is text or the artifact will carry it', (t) => {
   const folder = campaignFolder(t);
   const files = { 'model/tokenizer.json': '{}', 'book.txt': '[1] Call me', 'ids.txt': '[1, 2,\n3]\n' };
+  files['lists.txt'] = JSON.stringify({ eval_ids: Array(5000).fill(1), train_ids: [1, 2] });
   for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text);
   const freezesTokenizer = (changes) =>
     submit(folder, changes).plan.inputs.includes('../model/tokenizer.json');
 
   t.deepEqual(
-    [{}, { corpus: 'ids.txt' }, { corpus: 'book.txt' }, { quantiser: { kind: 'ladder' } }].map(
-      freezesTokenizer,
-    ),
-    [false, false, true, true],
+    [
+      {},
+      { corpus: 'ids.txt' },
+      { corpus: 'lists.txt' },
+      { corpus: 'book.txt' },
+      { quantiser: { kind: 'ladder' } },
+    ].map(freezesTokenizer),
+    [false, false, false, true, true],
   );
 });
 
