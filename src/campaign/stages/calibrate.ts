@@ -22,6 +22,7 @@ import type { Launch } from './launch.js';
 
 /** Keeps these draws apart from those of a teacher cache with the same seed. It spells "calibrat". */
 const DRAW_DOMAIN = 0x63616c6962726174n;
+const TOKENS_IN_A_PART = 16;
 
 function census(path: string, student: Dimensions): Omit<CampaignRecord<'calibrated'>, 'digest' | 'windows'> {
   const planes = readPlanes(path, student);
@@ -55,6 +56,9 @@ export async function calibrate(launch: Launch): Promise<void> {
   });
   const matrixBytes = matrixBudget(dimensions, params.quantiser.bits);
   const { matrices, bytes } = layOutStart(dimensions);
+  // The engine counts its windows first, and then matrices, which are far quicker.
+  const windowParts = Math.ceil(corpus.seqLen / TOKENS_IN_A_PART);
+  const weighed = (count: number) => count + (windowParts - 1) * Math.min(count, windows.length);
 
   const output = resolve(START_FILE);
   await withTemporary(output, { replace: true }, async (path) => {
@@ -62,7 +66,7 @@ export async function calibrate(launch: Launch): Promise<void> {
     truncateSync(path, bytes);
     const targets = matrices.map(({ offset }) => ({ path, offset }));
     for await (const { done, total } of engine.calibrate(student, { windows, matrixBytes, targets })) {
-      launch.progress(done, total, 'part');
+      launch.progress(weighed(done), weighed(total), 'part');
     }
   });
   launch.record('calibrated', {
