@@ -125,13 +125,18 @@ test('a grown Qwen with no tokenizer is calibrated too, once its validation is k
 test('distill with no options ends near the source, and says how to use the result', async (t) => {
   const box = new CampaignFolder(t);
 
-  const { stdout, stderr, status } = await box.tritium('distill', TEACHER, '--text', TEXT);
+  const [{ stdout, stderr, status }, live] = await Promise.all([
+    box.tritium('distill', TEACHER, '--text', TEXT),
+    box.json('distill', TEACHER, '--text', TEXT, '--teacher', 'live', '--output', 'live'),
+  ]);
 
   t.is(status, 0, stderr);
-  const { quantisation, teacher } = JSON.parse(box.read('teacher-ternary/report.json'));
+  const { quantisation, teacher, evaluation } = JSON.parse(box.read('teacher-ternary/report.json'));
   t.like(teacher, { kind: 'sparse', entries: 124 });
   t.true(quantisation.bits_per_weight <= 3.5);
   t.true(quantisation.perplexity_over_source < 1.35);
+  t.true(evaluation.perplexity < quantisation.calibration.perplexity);
+  near(t, evaluation.perplexity, live.evaluation.perplexity, 0.03);
   t.regex(stdout, /3\.\d\d bits a weight, at \d\.\d{3} times the source's perplexity/);
   const commands = [...stdout.matchAll(/^ {2}tritium (.*)$/gm)].map(([, line]) => line.match(/'.*'|\S+/g));
   t.is(commands.length, 3);

@@ -1,6 +1,7 @@
 // Whole campaigns on the torch engine, through the daemon.
 import test from 'ava';
-import { familyCampaign } from '../campaign/campaign-folder.js';
+import { CampaignFolder, familyCampaign } from '../campaign/campaign-folder.js';
+import { TEACHER, TEXT } from '../campaign/tiny-example.js';
 import { assertNear } from '../engine/support/driving.js';
 import { until } from '../support/sandbox.js';
 import { ON_LOOPBACK, variablesOf } from './torch-support.js';
@@ -80,6 +81,43 @@ test.serial(
     assertSameResults(t, report, await (await campaignWith(t, { engine: 'native' })).complete(), 10);
   },
 );
+
+test.serial("distill's own method gives much the same model on either engine", async (t) => {
+  const box = new CampaignFolder(t);
+  Object.assign(box.env, ON_LOOPBACK);
+  const distill = async (engine) => {
+    await box.json(
+      'distill',
+      TEACHER,
+      '--text',
+      TEXT,
+      '--steps',
+      '16',
+      '--engine',
+      engine,
+      '--output',
+      engine,
+    );
+    return JSON.parse(box.read(`${engine}/report.json`));
+  };
+
+  const [found, expected] = await Promise.all(['torch', 'native'].map(distill));
+
+  t.like(found, { engine: { name: 'torch' }, teacher: { kind: 'sparse' } });
+  assertNear(t, found.evaluation.perplexity / expected.evaluation.perplexity, 1, 0.02);
+  t.like(await box.tritium('verify'), { status: 0 });
+});
+
+test.serial('a campaign whose second node reads another plan takes no step', async (t) => {
+  const campaign = await campaignWith(t, { distributed: { devices: ['cpu'], nodes: 2 } });
+  campaign.write('elsewhere/campaign-plan.json', {});
+  campaign.env.TRITIUM_NODE_COMMAND = `env -C ${campaign.path('elsewhere')}`;
+  campaign.env.GLOO_SOCKET_IFNAME = 'lo';
+
+  campaign.failed(await campaign.run(), 3, /rank 1 disagrees on the plan/);
+
+  t.deepEqual(campaign.recorded('stage.metric'), []);
+});
 
 test.serial('two ranks resume by themselves after one is killed and one hangs', async (t) => {
   const distributed = { devices: ['cpu', 'cpu'], worker_timeout_seconds: 10 };
