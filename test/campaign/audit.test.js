@@ -73,6 +73,7 @@ test.serial('an existing artifact is verified and never replaced', async (t) => 
 
   t.deepEqual((await campaign.complete('--fresh')).artifact, artifact);
   t.is(statSync(artifact.path).ino, ino);
+  t.like(await campaign.tritium('verify'), { status: 0 });
 
   flipByte(artifact.path);
   const damaged = readFileSync(artifact.path);

@@ -29,7 +29,7 @@ export interface StageFacts {
   artifact?: CampaignRecord<'artifact'>;
   readonly tallies: Map<Evaluation, Tally>;
   segments: Segment[];
-  /** The step of each checkpoint that is still on disk, by the seq that saved it. */
+  /** The step of each checkpoint that is neither pruned nor rewound, by the seq that saved it. */
   readonly checkpoints: Map<number, number>;
   readonly outputs: Map<string, { readonly digest: string; readonly bytes: number }>;
   sealed: boolean;
@@ -172,10 +172,15 @@ function evolve(facts: CampaignFacts, event: LedgerEvent): void {
       if (segment) segment.completed_step = step;
       break;
     }
-    case 'checkpoint.dropped':
-      stageFacts(facts, event.data.stage).checkpoints.delete(event.data.checkpoint);
-      if (event.data.as === 'discarded') rewind(facts);
+    case 'checkpoint.dropped': {
+      const stage = stageFacts(facts, event.data.stage);
+      const isDiscarded = event.data.as === 'discarded';
+      // A fresh start clears a finished run's checkpoints away, which undoes none of its steps.
+      if (isDiscarded && stage.sealed) break;
+      stage.checkpoints.delete(event.data.checkpoint);
+      if (isDiscarded) rewind(facts);
       break;
+    }
     case 'evidence.recorded':
       stageFacts(facts, event.data.stage).outputs.set(event.data.path, event.data);
       break;
