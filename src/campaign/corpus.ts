@@ -18,7 +18,7 @@ export function isTextCorpus(path: string): boolean {
   if (!isTextPath(path)) return false;
   if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return true;
   const start = readRange(path, 0, SNIFFED_BYTES).toString();
-  return !TOKEN_LIST.test(start) && (/\.jsonl$/i.test(path) || !LONG_FIRST_LIST.test(start));
+  return !TOKEN_LIST.test(start) && (/\.(jsonl|ndjson)$/i.test(path) || !LONG_FIRST_LIST.test(start));
 }
 
 export interface CorpusRequest extends TextOptions {
