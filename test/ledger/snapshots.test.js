@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import test from 'ava';
 import canonicalize from 'canonicalize';
 import { verifyHome } from '../../dist/audit/verify.js';
+import { SNAPSHOT_VERSION } from '../../dist/ledger/snapshots.js';
 import { parseTreeHead } from '../../dist/proofs/tree-head.js';
 import { Forger, hashOf, keyFrom } from '../audit/forgery.js';
 import { refused } from '../audit/history.js';
@@ -22,7 +23,7 @@ async function withSnapshot(t) {
 /** Renames the run in the snapshot, and signs it if a key is given. */
 function forge({ forger, snapshot }, key) {
   const state = snapshot.state.replace('"name":"long"', '"name":"forged"');
-  const text = `tritium snapshot v1\n${snapshot.seq} ${hashOf(forger.bodies()[snapshot.seq - 1])} blake3:${hashOf(state)}\n`;
+  const text = `tritium snapshot v${SNAPSHOT_VERSION}\n${snapshot.seq} ${hashOf(forger.bodies()[snapshot.seq - 1])} blake3:${hashOf(state)}\n`;
   forger.sql((db) =>
     db.prepare('UPDATE snapshots SET state = ?, note = ?').run(state, key?.sign(text) ?? snapshot.note),
   );
