@@ -50,9 +50,15 @@ export async function distill(model: string, options: DistillOptions): Promise<v
     modelFolder: await withProgress(locateModel(model, downloadProgress)),
     output: options.output ?? `${basename(resolve(model))}-ternary`,
   };
-  const observer = { onRecipe: describe, onCached: windowProgress('teacher cache') };
   const folder = pathIdentity(join(request.output, WORKSPACE_PATHS.checkpoint_dir));
-  const placement = announced(await placeCampaign(engineRequest, folder, options));
+  const placement = await placeCampaign(engineRequest, folder, options);
+  const observer = {
+    onRecipe(recipe: Recipe) {
+      announced(placement);
+      describe(recipe);
+    },
+    onCached: windowProgress('teacher cache'),
+  };
   const config = await withEngine(placement, (engine) =>
     withProgress(setUpCampaign(engine, request, observer)),
   );
