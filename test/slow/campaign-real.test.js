@@ -20,7 +20,10 @@ const STOCK = {
 function test(title, body) {
   ava.serial(title, (t) => {
     t.timeout(PATIENCE_MS);
-    return body(t, new CampaignFolder(t));
+    const box = new CampaignFolder(t);
+    // The sandbox leaves these out, but a mirror of the hub may need them.
+    box.env.NODE_EXTRA_CA_CERTS = process.env.NODE_EXTRA_CA_CERTS;
+    return body(t, box);
   });
 }
 
