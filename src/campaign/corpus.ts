@@ -5,6 +5,7 @@ import type { Model } from './model/model.js';
 import { readTokenizer } from './model/tokenizer.js';
 import type { CorpusKey } from './paths.js';
 import type { Settings } from './settings.js';
+import { JSON_LINES } from './text/documents.js';
 import { isTextPath, readTextTokens, type TextOptions } from './text/tokens.js';
 import { readWindows, windowsFor, type Windows } from './windows.js';
 
@@ -18,7 +19,7 @@ export function isTextCorpus(path: string): boolean {
   if (!isTextPath(path)) return false;
   if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return true;
   const start = readRange(path, 0, SNIFFED_BYTES).toString();
-  return !TOKEN_LIST.test(start) && (/\.(jsonl|ndjson)$/i.test(path) || !LONG_FIRST_LIST.test(start));
+  return !TOKEN_LIST.test(start) && (JSON_LINES.test(path) || !LONG_FIRST_LIST.test(start));
 }
 
 export interface CorpusRequest extends TextOptions {

@@ -6,7 +6,7 @@ import { walk } from '../../platform/walk.js';
 import { readLines, readPieces } from './pieces.js';
 
 export const DEFAULT_TEXT_FIELD = 'text';
-const JSON_LINES = /\.(jsonl|ndjson)$/i;
+export const JSON_LINES = /\.(jsonl|ndjson)$/i;
 /** Many data sets give their JSONL this ending, which a list of token ids has too. */
 const JSON_FILE = /\.json$/i;
 const TEXT_FILE = /\.(txt|md|jsonl|ndjson)$/i;
