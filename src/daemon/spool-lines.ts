@@ -7,17 +7,19 @@ import { RECIPE_RECORDS } from '../events/recipes.js';
 import { firstIssue } from '../events/validate.js';
 import { count, digest, json, measurement, text } from '../events/values.js';
 import type { Draft } from '../events/vocabulary.js';
+import { nestsTooDeeply, TOO_DEEP } from '../formats/nesting.js';
 import { MAX_BODY_BYTES } from '../proofs/chain.js';
 
 const ENVELOPE_BYTES = 400;
 const LONGEST_MESSAGE = 4000;
+const TOO_LONG = `it is longer than an event may be (${MAX_BODY_BYTES} bytes)`;
 
 const step = count.nullish().transform((given) => given ?? null);
 const label = text.max(200);
 const insidePath = text
   .transform((path) => posix.normalize(path))
-  .refine((path) => !/^(\/|\.\.(\/|$)|\.$)/.test(path) && !path.includes('\0'), {
-    error: "must be relative to the run's folder, and inside it",
+  .refine((path) => !/^(\/|\.\.?(\/|$))/.test(path) && !path.includes('\0'), {
+    error: "must lie inside the run's folder",
   });
 
 const LINES = {
@@ -38,7 +40,9 @@ const LINES = {
   record: z.object({ kind: label.default('note'), data: json }),
   refusal: z.object({
     kind: z.enum(['input', 'altered']),
-    message: text.transform((message) => message.slice(0, LONGEST_MESSAGE)).optional(),
+    message: text
+      .transform((message) => message.slice(0, LONGEST_MESSAGE).replace(/\p{Surrogate}/gu, '\ufffd'))
+      .optional(),
   }),
 };
 
@@ -50,6 +54,7 @@ export interface LineOrigin {
 
 export interface LineContext {
   readonly recipe: string | null;
+  readonly folder: string;
   readonly putBlob: (text: string) => string;
 }
 
@@ -57,12 +62,14 @@ type Fields = Record<string, unknown>;
 
 /** Python prints a diverged loss as a bare NaN, which is just the value that must not be lost. */
 export function quoteNonFinite(json: string): string {
-  return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|(NaN|-?Infinity)/g, (token, bare?: string) =>
+  // A string that is never closed matches too, or each quote inside it would start the search again.
+  return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|(NaN|-?Infinity)/g, (token, bare?: string) =>
     bare ? `"${bare}"` : token,
   );
 }
 
 function parseJson(line: string): unknown {
+  if (nestsTooDeeply(line)) throw new Error(TOO_DEEP);
   try {
     return JSON.parse(line);
   } catch {
@@ -79,6 +86,15 @@ function metricFields({ step: at, values, ...rest }: Fields): Fields {
   };
 }
 
+/** Trainers often know only a checkpoint's absolute path, and the ledger's must survive a move of the folder. */
+function withRelativePaths(fields: Fields, folder: string): Fields {
+  const relative = (file: Fields | null): unknown =>
+    typeof file?.path === 'string' && posix.isAbsolute(file.path)
+      ? { ...file, path: posix.relative(folder, file.path) || '.' }
+      : file;
+  return Array.isArray(fields.files) ? { ...fields, files: fields.files.map(relative) } : fields;
+}
+
 function checkRecipeRecord(recipe: string | null, { kind, data }: { kind: string; data: unknown }): void {
   const schemas = recipe === null ? undefined : RECIPE_RECORDS[recipe];
   if (!schemas) return;
@@ -91,7 +107,11 @@ function fits(data: unknown): boolean {
   return Buffer.byteLength(canonicalJson(data)) <= MAX_BODY_BYTES - ENVELOPE_BYTES;
 }
 
-function toDraft({ type, ...fields }: Fields, origin: LineOrigin, { recipe, putBlob }: LineContext): Draft {
+function toDraft(
+  { type, ...fields }: Fields,
+  origin: LineOrigin,
+  { recipe, folder, putBlob }: LineContext,
+): Draft {
   switch (type) {
     case 'progress':
       return {
@@ -101,7 +121,7 @@ function toDraft({ type, ...fields }: Fields, origin: LineOrigin, { recipe, putB
     case 'metric':
       return { type: 'stage.metric', data: { ...origin, ...LINES.metric.parse(metricFields(fields)) } };
     case 'checkpoint': {
-      const data = { ...origin, ...LINES.checkpoint.parse(fields) };
+      const data = { ...origin, ...LINES.checkpoint.parse(withRelativePaths(fields, folder)) };
       return {
         type: 'checkpoint.saved',
         data: fits(data) ? data : { ...data, files: putBlob(canonicalJson(data.files)) },
@@ -136,10 +156,12 @@ export function draftOfLine(line: string, origin: LineOrigin, context: LineConte
   try {
     const value = parseJson(line);
     if (typeof value !== 'object' || value === null) return rejection(origin, 'it is not a JSON object');
+    const { type } = value as Fields;
+    // Checking megabytes that cannot fit would hold up every other run.
+    if ((type === 'record' || type === 'metric') && line.length > 16 * MAX_BODY_BYTES)
+      return rejection(origin, TOO_LONG);
     const draft = toDraft(value as Fields, origin, context);
-    return fits(draft.data)
-      ? draft
-      : rejection(origin, `it is longer than an event may be (${MAX_BODY_BYTES} bytes)`);
+    return fits(draft.data) ? draft : rejection(origin, TOO_LONG);
   } catch (error) {
     if (error instanceof Error && 'errno' in error) throw error;
     return rejection(origin, error instanceof z.ZodError ? firstIssue(error) : errorMessage(error));

@@ -26,7 +26,11 @@ function readFrom(path: string, offset: number): Buffer {
 export function readSpool({ ledger, run }: RunContext, launch: Launch, ended: boolean): boolean {
   if (launch.role !== 'stage') return false;
   const bytes = readFrom(launchFiles(run, launch.launch).spool, launch.spoolOffset);
-  const context = { recipe: run.recipe, putBlob: (text: string) => ledger.store.blobs.put(text) };
+  const context = {
+    recipe: run.recipe,
+    folder: run.folder,
+    putBlob: (text: string) => ledger.store.blobs.put(text),
+  };
   const originAt = (end: number) => ({
     stage: launch.name,
     launch: launch.launch,
@@ -34,15 +38,15 @@ export function readSpool({ ledger, run }: RunContext, launch: Launch, ended: bo
   });
   const drafts: Draft[] = [];
   let start = 0;
-  for (
-    let end;
-    drafts.length < LINES_PER_COMMIT && (end = bytes.indexOf(NEWLINE, start)) >= 0;
-    start = end + 1
-  ) {
+  let lines = 0;
+  for (let end; lines++ < LINES_PER_COMMIT && (end = bytes.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
     const line = bytes.toString('utf8', start, end).trim();
     if (line !== '') drafts.push(draftOfLine(line, originAt(end + 1), context));
   }
-  if (drafts.length === 0 && bytes.length === LONGEST_LINE_BYTES) {
+  if (drafts.length === 0 && start > 0 && (lines > LINES_PER_COMMIT || bytes.length === LONGEST_LINE_BYTES)) {
+    // Only an event moves the offset, and without one these would be read again at every poll.
+    drafts.push(rejection(originAt(start), 'it is blank, as are all since the last event'));
+  } else if (drafts.length === 0 && bytes.length === LONGEST_LINE_BYTES) {
     drafts.push(rejection(originAt(bytes.length), `it is longer than ${LONGEST_LINE_BYTES} bytes`));
   } else if (drafts.length === 0 && ended && start < bytes.length) {
     drafts.push(rejection(originAt(bytes.length), 'it does not end in a newline'));

@@ -185,3 +185,43 @@ test.serial('a flood of lines is read whole, and a checkpoint of many files goes
   t.regex(box.events('checkpoint.saved')[0].data.files, /^blake3:/);
   t.is((await box.json('verify')).runs[0].files, 900);
 });
+
+test.serial('odd lines stop neither the ledger nor the good lines after them', async (t) => {
+  const nested = (depth) => `{"type":"record","data":${'['.repeat(depth - 1)}${']'.repeat(depth - 1)}}`;
+  const lines = [
+    nested(500),
+    nested(1010),
+    `{"type":"record","data":"${'\\"'.repeat(1 << 20)}`,
+    `{"type":"record","data":[${'0,'.repeat(1 << 20)}0]}`,
+    '\n'.repeat(4500) + '{"type":"metric","loss":1}',
+    JSON.stringify({ type: 'refusal', kind: 'input', message: `${'x'.repeat(3999)}😀` }),
+  ];
+  const box = given(
+    t,
+    { stages: { a: { run: 'cat lines >> "$TRITIUM_EVENTS"' } } },
+    { lines: `${lines.join('\n')}\n` },
+  );
+
+  t.is((await run(box)).status, 2);
+
+  const reasons = box.events('spool.rejected').map(({ data }) => data.reason);
+  t.regex(reasons.join('\n'), /nested more than 500 deep\nUnterminated string.*\n.*longer than an event/);
+  t.is(box.events('stage.record').length, 1);
+  t.is(box.events('stage.metric').length, 1);
+  t.is((await box.tritium('verify')).status, 0);
+});
+
+test.serial("a checkpoint's absolute path is kept relative, if it lies in the run's folder", async (t) => {
+  const line = (path) => JSON.stringify({ type: 'checkpoint', files: [{ path, digest: sha256('') }] });
+  const box = given(t, { stages: { a: { run: 'cat lines >> "$TRITIUM_EVENTS"' } } }, { 'state/w': '' });
+  const paths = [box.path('state/w'), `${box.work}-other/w`, box.work, './'];
+  box.write('lines', `${paths.map(line).join('\n')}\n`);
+
+  await box.json('run', 'plan.yaml');
+
+  t.deepEqual(
+    box.events('checkpoint.saved').map(({ data }) => data.files),
+    [[{ path: 'state/w', digest: sha256('') }]],
+  );
+  t.is(box.events('spool.rejected').length, 3);
+});
