@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { errorCode, TritiumError } from '../events/errors.js';
 import { entryExists } from '../platform/paths.js';
-import { makeFolder, writeDurably } from '../platform/durable-files.js';
+import { makeFolder, syncPath, writeDurably } from '../platform/durable-files.js';
 import { digestOf } from '../proofs/chain.js';
 
 const MOST_PARSED = 64;
@@ -25,6 +25,9 @@ export abstract class BlobSource {
 
 /** A home's blobs, in files named by digest. */
 export class Blobs extends BlobSource {
+  /** A writer that was killed, or whose last sync failed, leaves a blob whose name a power cut can still take. */
+  private namesAreSynced = false;
+
   constructor(private readonly folder: string) {
     super();
   }
@@ -37,9 +40,13 @@ export class Blobs extends BlobSource {
   put(text: string): string {
     const digest = digestOf(text);
     if (!entryExists(this.pathOf(digest))) {
+      this.namesAreSynced = false;
       makeFolder(this.folder, 0o700);
       writeDurably(this.pathOf(digest), text);
+    } else if (!this.namesAreSynced) {
+      syncPath(this.folder);
     }
+    this.namesAreSynced = true;
     return digest;
   }
 

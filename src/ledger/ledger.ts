@@ -84,6 +84,8 @@ export class Ledger {
     try {
       refuseNewerSchema(db);
       migrate(db);
+      // A writer that was killed may have left a commit that can be read but is not synced, and it is anchored below.
+      syncPath(`${home.ledger}-wal`);
       syncPath(home.path);
       const ledger = new Ledger(home, db, signer, clock, replayed);
       if (key === undefined) ledger.commit(founding(signer));
