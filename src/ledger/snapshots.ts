@@ -5,7 +5,7 @@ import { NoteError, openNote } from '../proofs/signed-note.js';
 import { TiledTree, type EncodedTree } from '../proofs/tiled-tree.js';
 
 /** Raise this when the state's shape or the fold changes. Older snapshots are then passed over. */
-export const SNAPSHOT_VERSION = 3;
+export const SNAPSHOT_VERSION = 4;
 
 export interface StoredSnapshot {
   readonly seq: number;

@@ -39,7 +39,7 @@ export function startAttempt(
   const spentBeforeMs = run.budget.spentMs;
   const { attempt, host, processor } = data;
   run.attempts.push({ attempt, host, processor, startedAt: at, spentBeforeMs, ended: null });
-  run.request = data.request ?? run.request;
+  if (data.request !== null) run.requests.add(data.request);
   run.amended = false;
 }
 

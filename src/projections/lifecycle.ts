@@ -38,7 +38,7 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
     recipe: plan.recipe,
     events: 1,
     latestAt: at,
-    request: data.request,
+    requests: new Set([data.request]),
     closed: null,
     amending: false,
     amended: false,
@@ -74,7 +74,7 @@ export function amendRun(run: RunState, { data }: LedgerEvent<'run.amended'>, bl
   run.plan = data.plan;
   run.source = data.source;
   run.sourceDigest = data.source_digest;
-  run.request = data.request;
+  run.requests.add(data.request);
   run.amendments.push(data.reason);
   run.amending = false;
   run.amended = [...run.stages.values()].some(({ state }) => state !== 'sealed') || !wasCompleted(run);

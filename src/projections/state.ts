@@ -31,8 +31,8 @@ export interface RunState {
   events: number;
   /** The latest wall time on any of its events. */
   latestAt: number;
-  /** The last request that changed it, so that a repeated request changes nothing. */
-  request: string | null;
+  /** The requests that created, started or amended it, so that a repeated one changes nothing. */
+  readonly requests: Set<string>;
   closed: (EventData<'run.closed'> & { seq: number }) | null;
   /** Between the first event of an amendment and its last. */
   amending: boolean;

@@ -115,14 +115,15 @@ export async function applyAmendment(
 }
 
 /** What the ledger holds of the amendment that this request already made. */
-function repeated({ ledger }: Scope, run: RunState): Amendment {
-  let amendment: Amendment = { changes: [], reset: [] };
+function repeated({ ledger }: Scope, run: RunState, request: string): Amendment {
   let reset: string[] = [];
   for (const { type, data } of ledger.store.events({ run: run.id })) {
     if (type === 'stage.reset') reset.push(data.stage);
-    if (type === 'run.amended') [amendment, reset] = [{ changes: data.changes, reset }, []];
+    if (type !== 'run.amended') continue;
+    if (data.request === request) return { changes: data.changes, reset };
+    reset = [];
   }
-  return amendment;
+  return { changes: [], reset: [] };
 }
 
 export function amend(
@@ -134,7 +135,7 @@ export function amend(
   const refuse = (cause: string): TritiumError =>
     new TritiumError('input', `run ${run.id} cannot be amended: ${cause}`);
   const work = async (): Promise<Amendment> => {
-    if (run.request === id) return repeated(scope, run);
+    if (run.requests.has(id)) return repeated(scope, run, id);
     if (!forRun(scope, run).plan.amendable)
       throw refuse('its plan forbids amendments; undo the change, or start again with --fresh');
     checkFolderAnchor(ledger, run);

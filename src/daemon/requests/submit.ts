@@ -82,6 +82,10 @@ async function runFor(
   notices: string[],
 ): Promise<{ run: RunState; created: boolean }> {
   const identity = identify(scope.ledger, request.submission);
+  // Whatever has happened in the folder since, a request that is repeated must not start over a second time.
+  const startsOver = request.fresh || request.carry !== undefined;
+  const own = startsOver && [...scope.ledger.state.runs.values()].find((run) => run.requests.has(request.id));
+  if (own) return { run: own, created: false };
   const carried = request.carry && openCarry(scope.ledger, request.carry).carry;
   if (identity.is === 'refused' && !request.fresh && !carried) throw identity.refusal;
   if (identity.is === 'moved') {
@@ -91,7 +95,7 @@ async function runFor(
   if ('run' in identity) {
     const { run } = identity;
     const succeedsIt = carried !== undefined && run.carry?.id !== carried.id;
-    if (run.request === request.id || !(request.fresh || succeedsIt)) return { run, created: false };
+    if (!(request.fresh || succeedsIt)) return { run, created: false };
     if (!request.fresh && !run.closed) {
       throw new TritiumError(
         'input',
@@ -184,14 +188,14 @@ async function qualify(scope: Scope, run: RunState, request: Submit): Promise<bo
       `${request.submission.source} is not the plan that run ${run.id} froze: ${what}; ${acceptanceRemedy(context)}`,
     );
   }
-  if (request.rewind !== undefined && run.request !== request.id)
+  if (request.rewind !== undefined && !run.requests.has(request.id))
     await rewind(scope, context, request.rewind);
   if (openAttempt(run)) return true;
 
   await checkRun(context);
   const outcome = standingOutcome(run);
   if (outcome === 'completed') await checkReport(context);
-  const alreadyApplied = run.request === request.id && outcome !== undefined;
+  const alreadyApplied = run.requests.has(request.id) && outcome !== undefined;
   return outcome !== 'completed' && outcome !== 'exhausted' && !alreadyApplied;
 }
 
