@@ -29,6 +29,7 @@ import { Runners } from './runners.js';
 import { Server } from './server.js';
 import type { ServiceManager } from './service-manager.js';
 import { Clusters } from './slurm/cluster.js';
+import { tidyHome } from './tidy-home.js';
 import { Witnesses } from './witnesses.js';
 
 const HOUSEKEEPING_MS = 1000;
@@ -119,6 +120,7 @@ export class Daemon {
         `${home.anchor} is missing, so only the anchors in run folders can show a rollback; it is written anew`,
       );
     }
+    tidyHome(home);
     const ledger = Ledger.open(home, systemClock, replayed);
     const witnesses = new Witnesses(ledger, log);
     await witnesses.start();

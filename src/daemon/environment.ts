@@ -1,11 +1,11 @@
 /** The submitter's environment: the one thing that a resume needs from outside the ledger. */
-import { rmSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { readdirSync, rmSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { z } from 'zod';
 import type { FrozenService } from '../events/frozen-plan.js';
 import { makeFolder, readTextIfPresent, writeDurably } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
-import { PRIVATE_FOLDER } from '../platform/run-folder.js';
+import { isFolder, PRIVATE_FOLDER } from '../platform/run-folder.js';
 import type { RunState } from '../projections/state.js';
 import { blake3Hex } from '../proofs/chain.js';
 
@@ -52,6 +52,13 @@ export function loadSubmitter(home: Home, run: string): Submitter | undefined {
 /** It may hold secrets, so it is kept only while a daemon might have to resume the run. */
 export function forgetSubmitter(home: Home, run: string): void {
   rmSync(home.environment(run), { force: true });
+}
+
+/** The ids of the runs whose environment is kept. */
+export function runsWithSubmitter(home: Home): string[] {
+  const [folder, ending] = [dirname(home.environment('')), basename(home.environment(''))];
+  const names = isFolder(folder) ? readdirSync(folder) : [];
+  return names.filter((name) => name.endsWith(ending)).map((name) => name.slice(0, -ending.length));
 }
 
 /** A service often has an interpreter of its own, which the submitter's PYTHONPATH and the like would break. */

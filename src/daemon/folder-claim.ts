@@ -3,7 +3,7 @@ import { closeSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { TritiumError } from '../events/errors.js';
-import { readTextIfPresent } from '../platform/durable-files.js';
+import { readTextIfPresent, removeTemporariesIn } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
 import { tryLock } from '../platform/locks.js';
 import { os } from '../platform/os.js';
@@ -21,7 +21,10 @@ export function claimFolder(home: Home, folder: string): number {
     if (alone !== undefined && readTextIfPresent(ownerFile) !== us) writeFileSync(ownerFile, us);
     // The owner can change only under the exclusive lock, so it is stable once the shared one is held.
     const owner = fd !== undefined && os().tryLock(fd, false) ? readTextIfPresent(ownerFile) : undefined;
-    if (fd !== undefined && owner === us) return fd;
+    if (fd !== undefined && owner === us) {
+      removeTemporariesIn(privateFolder);
+      return fd;
+    }
     throw new TritiumError(
       'held',
       `${folder} is in use by another home${owner === undefined ? '' : ` (${owner})`}; wait for its run, or set TRITIUM_HOME to that home`,

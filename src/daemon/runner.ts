@@ -15,7 +15,7 @@ import type { Holdings } from './holdings.js';
 import { checkRun } from './integrity.js';
 import { LaunchWatch } from './launch-watch.js';
 import { failureOf } from './log.js';
-import { pruneCheckpoints } from './set-aside.js';
+import { finishPruning, pruneCheckpoints } from './set-aside.js';
 import { Jobs } from './slurm/jobs.js';
 import { readSpool } from './spool-reader.js';
 
@@ -41,6 +41,7 @@ export class Runner {
   private readonly jobs: Jobs;
   private inherited: boolean;
   private qualified: boolean;
+  private hasPruned = false;
   private woken = false;
   private resumeLoop: (() => void) | undefined;
 
@@ -97,6 +98,10 @@ export class Runner {
   private async step(): Promise<void> {
     const { run, plan, ledger, clock } = this.context;
     if (ledger.broken) throw ledger.broken;
+    if (this.qualified && !this.hasPruned) {
+      this.hasPruned = true;
+      await finishPruning(this.context);
+    }
     this.woken = false;
     const beforeLooking = clock();
     const actions = decide(run, plan, this.observe());

@@ -3,12 +3,20 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Subject } from 'rxjs';
 import { errorMessage, TritiumError, type Failure } from '../events/errors.js';
 import { guardedLaunches } from '../ledger/lookup.js';
-import { isFolder, launchFiles } from '../platform/run-folder.js';
-import { openAttempt, openLaunches, type RunState } from '../projections/state.js';
-import { attemptStart } from './actions/attempts.js';
+import { folderIdentity, isFolder, launchFiles } from '../platform/run-folder.js';
+import { openAttempt, openLaunches, ownsItsFiles, type RunState } from '../projections/state.js';
+import { attemptStart, windUp } from './actions/attempts.js';
 import { forRun, type Context } from './context.js';
-import { loadSubmitter, ownEnvironment, saveSubmitter, type Submitter } from './environment.js';
+import {
+  forgetSubmitter,
+  loadSubmitter,
+  ownEnvironment,
+  runsWithSubmitter,
+  saveSubmitter,
+  type Submitter,
+} from './environment.js';
 import { launchId } from './executor.js';
+import { withFolderClaim } from './folder-claim.js';
 import { Holdings } from './holdings.js';
 import { checkFolderAnchor } from './identify.js';
 import { failureOf } from './log.js';
@@ -103,10 +111,10 @@ export class Runners {
   }
 
   async resumeInterrupted(): Promise<void> {
-    const runs = [...this.context.ledger.state.runs.values()];
-    await Promise.all(
-      runs.filter(isInterrupted).map((run) => this.inTurn(run.folder, () => this.resume(run))),
-    );
+    const { state, home } = this.context.ledger;
+    const saved = new Set(runsWithSubmitter(home));
+    const runs = [...state.runs.values()].filter((run) => isInterrupted(run) || saved.has(run.id));
+    await Promise.all(runs.map((run) => this.inTurn(run.folder, () => this.resume(run))));
   }
 
   /** For when the ledger cannot be written: work that cannot be recorded must not go on. */
@@ -134,7 +142,8 @@ export class Runners {
 
   private async resume(run: RunState): Promise<void> {
     const { ledger, log } = this.context;
-    if (this.isDriving(run) || !isInterrupted(run)) return;
+    if (this.isDriving(run)) return;
+    if (!isInterrupted(run)) return this.finishWindingUp(run);
     try {
       const submitter = loadSubmitter(ledger.home, run.id);
       if (!isFolder(run.folder))
@@ -152,6 +161,23 @@ export class Runners {
       const { kind, message } = failureOf(error, log);
       this.failures.set(run.id, { kind, message: `run ${run.id} was not resumed: ${message}` });
       log('warning', `run ${run.id} was not resumed: ${message}`);
+    }
+  }
+
+  /** For a run whose daemon died just after it had stopped. */
+  private async finishWindingUp(run: RunState): Promise<void> {
+    const { ledger, log } = this.context;
+    try {
+      if (ownsItsFiles(run) && isFolder(run.folder) && folderIdentity(run.folder) === run.folderId) {
+        checkFolderAnchor(ledger, run);
+        await withFolderClaim(ledger.home, run.folder, () => windUp(forRun(this.context, run)));
+      } else {
+        forgetSubmitter(ledger.home, run.id);
+      }
+    } catch (error) {
+      const failure = failureOf(error, log);
+      this.failures.set(run.id, failure);
+      log('warning', `run ${run.id} has stopped, but was not wound up: ${failure.message}`);
     }
   }
 

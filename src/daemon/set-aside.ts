@@ -1,11 +1,15 @@
 /** The only code that moves or deletes a run's files. Each intent is committed before its effect. */
-import { rmdirSync, rmSync } from 'node:fs';
+import { rmSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { FrozenStage } from '../events/frozen-plan.js';
+import type { FileDigest } from '../events/values.js';
 import { moveToRecovery, recoveryPlace } from '../ledger/recovery-folder.js';
+import { removeIfEmpty, syncPath } from '../platform/durable-files.js';
+import { algorithmOf, digestFile } from '../platform/hashing.js';
 import { contains, entryExists, joinUntidied, pathIdentity } from '../platform/paths.js';
+import { isFolder } from '../platform/run-folder.js';
 import { liveCheckpointFiles } from '../projections/evidence.js';
-import { plannedStage } from '../projections/rules.js';
+import { plannedStage, stageState } from '../projections/rules.js';
 import type { Checkpoint, StageState } from '../projections/state.js';
 import type { RunContext } from './context.js';
 
@@ -23,14 +27,12 @@ export function movableOutputs({ outputs }: FrozenStage): string[] {
   return outputs.filter(({ atomic }) => !atomic).map(({ path }) => path);
 }
 
-/** Commits the drop, and gives the files that are the checkpoints' alone and so may go. */
-function drop(
-  context: RunContext,
+function commitDrop(
+  { ledger, run }: RunContext,
   stage: StageState,
   dropped: readonly Checkpoint[],
   as: 'pruned' | 'discarded',
-): string[] {
-  const { ledger, run, plan } = context;
+): void {
   ledger.append(
     run,
     dropped.map(({ seq }) => ({
@@ -38,31 +40,68 @@ function drop(
       data: { stage: stage.name, checkpoint: seq, as },
     })),
   );
+}
+
+/** The paths that were the dropped checkpoints' alone, and so may go. */
+function freedPaths({ run, plan }: RunContext, stage: StageState, files: readonly FileDigest[]): string[] {
   const stillNamed = new Set(liveCheckpointFiles(run).map(({ path }) => path));
   // A user's stage may name any file as a checkpoint, but only those under its `keep` are ours to remove.
   const roots = plan.recipe === null ? plannedStage(plan, stage.name).keep : ['.'];
   const isOurs = (path: string): boolean =>
     roots.some((root) => contains(pathIdentity(root, run.folder), pathIdentity(path, run.folder)));
-  return dropped
-    .flatMap(({ files }) => files.map(({ path }) => path))
-    .filter((path) => !stillNamed.has(path) && isOurs(path));
+  return files.map(({ path }) => path).filter((path) => !stillNamed.has(path) && isOurs(path));
 }
 
-function removeIfEmpty(folder: string): void {
-  try {
-    rmdirSync(folder);
-  } catch {
-    // It holds something else.
+function filesOf(checkpoints: readonly Checkpoint[]): FileDigest[] {
+  return checkpoints.flatMap(({ files }) => files);
+}
+
+function removeFiles(context: RunContext, stage: StageState, files: readonly FileDigest[]): void {
+  const { folder } = context.run;
+  const { keep } = plannedStage(context.plan, stage.name);
+  const paths = freedPaths(context, stage, files);
+  for (const path of paths) rmSync(join(folder, path), { force: true });
+  for (const parent of new Set(paths.map(dirname))) {
+    if (isFolder(join(folder, parent))) syncPath(join(folder, parent));
+    if (parent !== '.' && !keep.includes(parent)) removeIfEmpty(join(folder, parent));
   }
 }
 
 export function pruneCheckpoints(context: RunContext, stage: StageState): void {
-  const { keep, keep_checkpoints } = plannedStage(context.plan, stage.name);
+  const { keep_checkpoints } = plannedStage(context.plan, stage.name);
   const surplus = stage.checkpoints.slice(0, -(keep_checkpoints ?? Infinity));
-  for (const path of drop(context, stage, surplus, 'pruned')) {
-    rmSync(join(context.run.folder, path), { force: true });
-    if (dirname(path) !== '.' && !keep.includes(dirname(path)))
-      removeIfEmpty(join(context.run.folder, dirname(path)));
+  commitDrop(context, stage, surplus, 'pruned');
+  removeFiles(context, stage, filesOf(surplus));
+}
+
+/** The files of what was pruned since the stage's oldest live checkpoint was saved, which includes the last pruning. */
+function latelyPruned(
+  { ledger: { store }, run }: RunContext,
+  { name, checkpoints }: StageState,
+): FileDigest[] {
+  const pruned: number[] = [];
+  for (const { type, data } of store.events({ run: run.id, after: checkpoints[0]?.seq })) {
+    if (type === 'checkpoint.dropped' && data.stage === name && data.as === 'pruned')
+      pruned.push(data.checkpoint);
+  }
+  return pruned
+    .flatMap((seq) => [...store.events({ after: seq - 1, through: seq })])
+    .flatMap(({ type, data }) => (type === 'checkpoint.saved' ? [data.files] : []))
+    .flatMap((files) => (typeof files === 'string' ? (store.blobs.json(files) as FileDigest[]) : files));
+}
+
+/** Deletes what an earlier attempt recorded as pruned but did not live to delete, if that is what is still there. */
+export async function finishPruning(context: RunContext): Promise<void> {
+  const { run, plan } = context;
+  for (const { name, keep_checkpoints } of plan.stages) {
+    const stage = stageState(run, name);
+    if (keep_checkpoints === null || stage.checkpoints.length === 0) continue;
+    for (const file of latelyPruned(context, stage)) {
+      const path = join(run.folder, file.path);
+      const isFile = statSync(path, { throwIfNoEntry: false })?.isFile();
+      if (isFile && (await digestFile(path, algorithmOf(file.digest))) === file.digest)
+        removeFiles(context, stage, [file]);
+    }
   }
 }
 
@@ -71,7 +110,8 @@ export function discardCheckpoints(
   stage: StageState,
   dropped: readonly Checkpoint[],
 ): void {
-  setAside(context, drop(context, stage, dropped, 'discarded'));
+  commitDrop(context, stage, dropped, 'discarded');
+  setAside(context, freedPaths(context, stage, filesOf(dropped)));
 }
 
 /** A recipe's checkpoints lie loose in its folder. A user's go with their `keep` folder, at the next launch. */

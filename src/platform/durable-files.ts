@@ -2,12 +2,15 @@
 import { randomBytes } from 'node:crypto';
 import {
   closeSync,
+  existsSync,
   fsyncSync,
   linkSync,
   mkdirSync,
   openSync,
+  readdirSync,
   readFileSync,
   renameSync,
+  rmdirSync,
   rmSync,
   writeFileSync,
 } from 'node:fs';
@@ -28,7 +31,23 @@ export function syncPath(path: string): void {
 export function makeFolder(path: string, mode = 0o777): void {
   const first = mkdirSync(resolve(path), { recursive: true, mode });
   if (first === undefined) return;
-  for (let made = resolve(path); made.length >= first.length; made = dirname(made)) syncPath(dirname(made));
+  const made: string[] = [];
+  for (let folder = resolve(path); folder.length >= first.length; folder = dirname(folder)) made.push(folder);
+  try {
+    for (const folder of made) syncPath(dirname(folder));
+  } catch (error) {
+    // The next caller would take a folder that exists for one that is synced.
+    made.forEach(removeIfEmpty);
+    throw error;
+  }
+}
+
+export function removeIfEmpty(folder: string): void {
+  try {
+    rmdirSync(folder);
+  } catch {
+    // It holds something else.
+  }
 }
 
 function temporaryBeside(path: string): string {
@@ -38,6 +57,14 @@ function temporaryBeside(path: string): string {
 /** Whether a folder entry is what a killed writer of `name` left behind. */
 export function isTemporaryOf(entry: string, name: string): boolean {
   return entry.startsWith(`.${name}.tmp-`);
+}
+
+/** Deletes what killed writers left in a folder, or with `name` only that file's. No writer may be at work. */
+export function removeTemporariesIn(folder: string, name?: string): void {
+  for (const entry of existsSync(folder) ? readdirSync(folder) : []) {
+    if (name === undefined ? /^\..+\.tmp-[0-9a-f]{12}$/.test(entry) : isTemporaryOf(entry, name))
+      rmSync(join(folder, entry), { force: true });
+  }
 }
 
 export function writeDurably(path: string, bytes: string | Uint8Array, mode = 0o666): void {

@@ -77,13 +77,15 @@ export function folderGone(folder: string): TritiumError {
 /** Creates `.tritium/`, but never the run's folder itself. */
 export function makePrivateFolder(folder: string): string {
   const path = join(folder, PRIVATE_FOLDER);
+  const ignoreFile = join(path, '.gitignore');
+  // It is written last, so it shows that whoever made the folder lived to sync it.
+  if (statSync(ignoreFile, { throwIfNoEntry: false })?.size) return path;
   try {
     mkdirSync(path);
   } catch (error) {
-    if (errorCode(error) === 'EEXIST') return path;
-    throw errorCode(error) === 'ENOENT' ? folderGone(folder) : error;
+    if (errorCode(error) !== 'EEXIST') throw errorCode(error) === 'ENOENT' ? folderGone(folder) : error;
   }
-  writeFileSync(join(path, '.gitignore'), '*\n');
   syncPath(folder);
+  writeFileSync(ignoreFile, '*\n');
   return path;
 }

@@ -1,9 +1,12 @@
 /** The two ends of an attempt. */
+import { basename, dirname } from 'node:path';
 import type { Failure } from '../../events/errors.js';
 import type { Draft, Outcome } from '../../events/vocabulary.js';
 import { reportOf, writeReport } from '../../ledger/report-file.js';
+import { removeTemporariesIn } from '../../platform/durable-files.js';
 import { packageVersion } from '../../platform/installation.js';
 import { thisMachine } from '../../platform/machine.js';
+import { joinUntidied } from '../../platform/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
 import { tickTo } from '../../projections/budget.js';
 import { openLaunches } from '../../projections/state.js';
@@ -21,6 +24,8 @@ export async function publishReport(context: RunContext): Promise<void> {
   const { run, ledger } = context;
   const report = isFolder(run.folder) ? reportOf(ledger.store, run) : undefined;
   if (!report) return;
+  const file = joinUntidied(run.folder, report.path);
+  removeTemporariesIn(dirname(file), basename(file));
   const digest = await writeReport(run, report, (path) => setAside(context, [path]));
   ledger.append(run, [
     { type: 'report.written', data: { path: report.path, digest, through: report.through } },
@@ -58,10 +63,15 @@ export async function endAttempt(
     { type: 'attempt.ended', data: { attempt: run.attempts.length, outcome, failure } },
     ...(outcome === 'cancelled' ? [cancellation()] : []),
   ]);
-  forgetSubmitter(ledger.home, run.id);
+  await windUp(context);
+}
+
+/** What follows the end of an attempt. The saved environment goes last, so it shows a later daemon what is left to do. */
+export async function windUp(context: RunContext): Promise<void> {
+  const { run, ledger } = context;
   try {
-    await publishReport(context);
+    await publishReport(context).finally(() => ledger.anchor(run));
   } finally {
-    ledger.anchor(run);
+    forgetSubmitter(ledger.home, run.id);
   }
 }

@@ -1,11 +1,12 @@
 /** Makes the choice of a `select` stage from sealed files, and says what follows from it for later launches. */
 import { readFileSync, statSync } from 'node:fs';
+import { basename, dirname } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
 import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
 import type { Figure, FrozenSelect, Selection } from '../../events/selection.js';
 import type { Draft } from '../../events/vocabulary.js';
 import { templateValues } from '../../plan/freeze-select.js';
-import { writeDurably } from '../../platform/durable-files.js';
+import { removeTemporariesIn, writeDurably } from '../../platform/durable-files.js';
 import { joinUntidied } from '../../platform/paths.js';
 import { countLooks, filesOf, frozenHoldouts, standingSelection } from '../../projections/looks.js';
 import { stageState } from '../../projections/rules.js';
@@ -66,8 +67,10 @@ export function makeSelection(context: RunContext, stage: FrozenStage, launch: n
   const { select, outputs, name } = stage;
   if (!select) return [];
   const selection = selectionOf(context, select);
-  for (const { path } of outputs)
-    writeDurably(joinUntidied(context.run.folder, path), `${JSON.stringify(selection, null, 2)}\n`);
+  for (const file of outputs.map(({ path }) => joinUntidied(context.run.folder, path))) {
+    removeTemporariesIn(dirname(file), basename(file));
+    writeDurably(file, `${JSON.stringify(selection, null, 2)}\n`);
+  }
   const { chosen, accepted, baseline, prior_looks, candidates } = selection;
   const scores = candidates.map(({ score }) => score);
   const seconds = select.provided && candidates.map(({ second }) => second);

@@ -1,6 +1,6 @@
 /** Gives an ended stage launch its verdict: sealed, failed or interrupted. */
 import { rmSync } from 'node:fs';
-import { TritiumError } from '../../events/errors.js';
+import { errorCode, TritiumError, type Failure } from '../../events/errors.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { Draft } from '../../events/vocabulary.js';
 import { failed, verdictOf } from '../../plan/verdict.js';
@@ -58,6 +58,15 @@ async function seal(context: RunContext, stage: FrozenStage, launch: Launch): Pr
   return [...drafts, { type: 'stage.sealed', data: of }];
 }
 
+/**
+ * Finished work is not thrown away because its seal could not be written. It waits for space, and gets a second
+ * try after any other trouble with the disk, which may be an output that can no longer be read.
+ */
+function maySealLater({ run }: RunContext, error: unknown, { kind }: Failure): boolean {
+  const lacksSpace = /^(ENOSPC|EDQUOT|SQLITE_FULL)$/.test(errorCode(error) ?? '');
+  return lacksSpace ? run.halting?.outcome !== 'cancelled' : kind === 'storage' && !run.halting;
+}
+
 /** With `tidy`, what a launch that did not seal has left goes to recovery/. */
 export async function settleLaunch(context: RunContext, launch: Launch, tidy: boolean): Promise<void> {
   const { run, plan, ledger, log } = context;
@@ -65,7 +74,11 @@ export async function settleLaunch(context: RunContext, launch: Launch, tidy: bo
   const verdict = verdictOf(run, launch);
   const drafts = verdict
     ? [verdict]
-    : await seal(context, stage, launch).catch((error: unknown) => [failed(launch, failureOf(error, log))]);
+    : await seal(context, stage, launch).catch((error: unknown) => {
+        const failure = failureOf(error, log);
+        if (maySealLater(context, error, failure)) throw error;
+        return [failed(launch, failure)];
+      });
   ledger.append(run, drafts);
   if (tidy && drafts.at(-1)?.type !== 'stage.sealed') setAside(context, movableOutputs(stage));
 }
