@@ -94,7 +94,9 @@ export function asDamage(error: unknown, path: string): unknown {
 export function openForWriting(path: string): Connection {
   const db = connect(path);
   try {
-    if (db.pragma('journal_mode = WAL', { simple: true }) !== 'wal') {
+    // The statement answers `wal` before it commits, so taking only its first row would miss a failure.
+    db.pragma('journal_mode = WAL');
+    if (db.pragma('journal_mode', { simple: true }) !== 'wal') {
       throw new TritiumError('storage', `${path} cannot use a write-ahead log; put the home on a local disk`);
     }
     // The default under WAL can lose a commit in a power cut, after an anchor has vouched for it.
