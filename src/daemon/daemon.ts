@@ -131,7 +131,7 @@ export class Daemon {
       clusters: new Clusters(() => systemClock().mono_ms),
       clock: systemClock,
       cache: new DigestCache(home.digestCache),
-      devices: new DevicePool(ledger.state),
+      devices: new DevicePool(ledger.state, systemClock().boot),
     };
     const daemon = new Daemon(
       options,
@@ -243,6 +243,8 @@ export class Daemon {
       await Promise.all([stopped, this.evidenceWatch.close()]);
       cache.close();
       if (this.ownsHome()) rmSync(home.pidFile, { force: true });
+    } catch (error) {
+      log('warning', `cannot leave in good order: ${errorMessage(error)}`);
     } finally {
       await this.server.leave(farewell);
       this.finish(failure);

@@ -29,12 +29,18 @@ export class DevicePool {
   /** Promised to a launch that is being prepared, and so not in the ledger yet. */
   private readonly promised = new Set<string>();
 
-  constructor(private readonly state: LedgerState) {}
+  constructor(
+    private readonly state: LedgerState,
+    private readonly boot: string,
+  ) {}
 
   /** What this run may take now: nothing that is in use, or that a run ahead of it is waiting for. */
   freeFor(run: string, visible: readonly string[]): string[] {
     if (visible.length === 0) return [];
-    const inUse = [...this.state.runs.values()].flatMap(openLaunches).flatMap(({ gpus }) => gpus);
+    // What an earlier boot launched holds nothing, even while its run cannot be recovered.
+    const inUse = [...this.state.runs.values()]
+      .flatMap(openLaunches)
+      .flatMap(({ gpus, clock }) => (clock.boot === this.boot ? gpus : []));
     const taken = new Set([...this.promised, ...inUse]);
     for (const [other, waiter] of this.queue) {
       if (other === run) break;
