@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { TritiumError } from '../events/errors.js';
 import { readPolicy } from '../ledger/witness-records.js';
-import { readUserText } from '../platform/text-files.js';
+import { readNote, readSettings } from '../platform/text-files.js';
 import { keyAt } from '../projections/keys.js';
 import type { LedgerState } from '../projections/state.js';
 import type { Policy } from '../proofs/policy.js';
@@ -41,7 +41,7 @@ export interface LogView {
 }
 
 export function readKey(given: string, flag = '--key'): string {
-  const key = (existsSync(given) ? readUserText(given, 'key') : given).trim();
+  const key = (existsSync(given) ? readSettings(given, 'key') : given).trim();
   const problem = noteProblem(() => parseVerifier(key));
   if (problem === undefined) return key;
   throw new TritiumError(
@@ -50,12 +50,8 @@ export function readKey(given: string, flag = '--key'): string {
   );
 }
 
-/** A head may have come by mail or through an editor, so its line ends and margins are put right first. */
 export function readKeptHead(path: string): KeptHead {
-  const lines = readUserText(path, 'signed head')
-    .trim()
-    .split(/\r\n?|\n/);
-  const note = `${lines.map((line) => line.trim()).join('\n')}\n`;
+  const note = readNote(path, 'signed head');
   try {
     return { path, head: parseTreeHead(note.startsWith('tritium anchor ') ? ANCHOR.open(note).head : note) };
   } catch (error) {

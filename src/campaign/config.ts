@@ -36,8 +36,21 @@ const adam = closedObject({
 });
 
 const notAFraction = { error: 'must be a number from 0 to 1' };
+/** Other trainers take a share of the steps here too. */
+const warmupSteps = z
+  .unknown()
+  .refine(
+    (given) =>
+      !(typeof given === 'number'
+        ? given > 0 && given < 1
+        : typeof given === 'string' && given.endsWith('%')),
+    {
+      error: 'counts steps, and is no share of them; multiply it by steps',
+    },
+  )
+  .pipe(wholeNumber(0));
 const schedule = closedObject({
-  warmup_steps: wholeNumber(0).default(0),
+  warmup_steps: warmupSteps.default(0),
   decay: oneOf(DECAYS).default('cosine'),
   final_lr_fraction: z.number(notAFraction).min(0, notAFraction).max(1, notAFraction).default(0),
 });
@@ -51,7 +64,7 @@ const quantiser = closedObject({
 
 const notAField = { error: 'must be the name of a field, in quotes' };
 
-const configSchema = closedObject({
+const configKeys = {
   model_dir: path,
   corpus: path,
   evaluation_corpus: path,
@@ -86,7 +99,9 @@ const configSchema = closedObject({
   validation_corpus: path.optional(),
   validate_every: wholeNumber(1).optional(),
   text_field: z.string(notAField).min(1, notAField).optional(),
-})
+};
+
+const configSchema = closedObject(configKeys, { adam, schedule, quantiser })
   .refine((config) => config.timing_warmup_steps <= config.steps, {
     path: ['timing_warmup_steps'],
     error: 'must not exceed steps',

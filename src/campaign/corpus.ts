@@ -1,25 +1,43 @@
 /** A corpus, whether it is token ids or text. */
 import { statSync } from 'node:fs';
 import { readRange } from '../formats/bytes.js';
+import { encodingOf } from '../platform/text-files.js';
 import type { Model } from './model/model.js';
 import { readTokenizer } from './model/tokenizer.js';
 import type { CorpusKey } from './paths.js';
 import type { Settings } from './settings.js';
 import { JSON_LINES } from './text/documents.js';
+import { readPieces } from './text/pieces.js';
 import { isTextPath, readTextTokens, type TextOptions } from './text/tokens.js';
 import { readWindows, windowsFor, type Windows } from './windows.js';
 
 const SNIFFED_BYTES = 4096;
-const TOKEN_LIST = /^\s*(\[\s*\d+\s*,[\d\s,]*(\]\s*)?$|\{.*"train_ids"\s*:\s*\[)/s;
+/** Array libraries write ids as 1.0 or 1e+03 too. */
+const BARE_LIST = /^\s*\[\s*\d[\d.eE+]*\s*,[\d\s,.eE+]*(\]\s*)?$/;
+const KEYED_LIST = /"train_ids"\s*:\s*\[/;
 /** An object in which another list of ids fills all that is sniffed. */
 const LONG_FIRST_LIST = /^\s*\{\s*"\w+"\s*:\s*\[[\d\s,]+$/;
+
+/** The key may follow any amount of other data. In JSONL it must lie in the first line. */
+function hasKeyedList(path: string): boolean {
+  let end = '';
+  for (const piece of readPieces(path)) {
+    const [line = '', nextLine] = JSON_LINES.test(path) ? piece.split('\n', 2) : [piece];
+    if (KEYED_LIST.test(end + line)) return true;
+    if (nextLine !== undefined) break;
+    end = line.slice(-SNIFFED_BYTES);
+  }
+  return false;
+}
 
 /** A list of token ids is one under any name. */
 export function isTextCorpus(path: string): boolean {
   if (!isTextPath(path)) return false;
   if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return true;
-  const start = readRange(path, 0, SNIFFED_BYTES).toString();
-  return !TOKEN_LIST.test(start) && (JSON_LINES.test(path) || !LONG_FIRST_LIST.test(start));
+  const bytes = readRange(path, 0, SNIFFED_BYTES);
+  const start = new TextDecoder(encodingOf(bytes)).decode(bytes);
+  if (BARE_LIST.test(start) || (!JSON_LINES.test(path) && LONG_FIRST_LIST.test(start))) return false;
+  return !(/^\s*\{/.test(start) && (KEYED_LIST.test(start) || hasKeyedList(path)));
 }
 
 export interface CorpusRequest extends TextOptions {

@@ -23,12 +23,19 @@ export function oneOf<const Choice extends string>(choices: readonly Choice[]): 
   return z.enum(choices, { error: `must be ${choices.map((choice) => `"${choice}"`).join(' or ')}` });
 }
 
-export function closedObject<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {
-  const keys = Object.keys(shape).join(', ');
+/** `sections` are those inside it whose keys people also write at this level. */
+export function closedObject<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  sections: Record<string, z.ZodObject> = {},
+): z.ZodObject<Shape, z.core.$strict> {
+  const keys = Object.keys(shape);
+  const inner = Object.entries(sections).flatMap(([name, section]) =>
+    Object.keys(section.shape).map((key) => `${name}.${key}`),
+  );
   return z.strictObject(shape, {
     error: ({ code }) =>
       code === 'unrecognized_keys'
-        ? `remove it, or use one of ${keys}`
-        : `must be a JSON object with the keys ${keys}`,
+        ? [...keys, ...inner].join(' ')
+        : `must be a JSON object with the keys ${keys.join(', ')}`,
   });
 }

@@ -9,7 +9,7 @@ import type { WrittenSlurm } from '../plan/slurm-schema.js';
 import { makeFolder } from '../platform/durable-files.js';
 import { isLocked } from '../platform/locks.js';
 import { entryExists } from '../platform/paths.js';
-import { readUserText } from '../platform/text-files.js';
+import { readSettings } from '../platform/text-files.js';
 import type { StageName } from '../projections/campaign/facts.js';
 import { parseCampaignConfig, type CampaignConfig } from './config.js';
 import { checkInputsExist, inputsOf } from './inputs.js';
@@ -37,7 +37,7 @@ export interface Campaign {
 }
 
 export function readCampaign(configPath: string): Campaign {
-  const text = readUserText(configPath, 'campaign config');
+  const text = readSettings(configPath, 'campaign config');
   const config = parseCampaignConfig(text, configPath);
   return { configPath, text, config, places: campaignPlaces(config, configPath) };
 }

@@ -4,7 +4,7 @@ import { TritiumError } from '../events/errors.js';
 import type { Submission } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { launchFiles } from '../platform/run-folder.js';
-import { readUserText, tailOf } from '../platform/text-files.js';
+import { readNote, tailOf } from '../platform/text-files.js';
 import type { RunStatus } from '../projections/status.js';
 import { ProgressView } from '../views/progress.js';
 
@@ -65,7 +65,7 @@ export async function driveRun(
     budgetCarry === undefined
       ? undefined
       : {
-          note: readUserText(budgetCarry, 'budget carry'),
+          note: readNote(budgetCarry, 'budget carry'),
           key: carryKey && (await import('../audit/trust.js')).readKey(carryKey, '--carry-key'),
         };
   const submitting = client.submit(submission, { fresh, rewind, carry, environment });

@@ -2,7 +2,7 @@ import { createReadStream, existsSync, readFileSync } from 'node:fs';
 import { once } from 'node:events';
 import { withReader, type LedgerReader } from '../client/ledger-reader.js';
 import { TritiumError } from '../events/errors.js';
-import { suggest } from '../plan/problems.js';
+import { suggest } from '../formats/suggest.js';
 import { launchFiles } from '../platform/run-folder.js';
 import { printResult, type JsonFlag } from './output.js';
 

@@ -2,7 +2,7 @@
 import { errorMessage, TritiumError } from '../events/errors.js';
 import type { Figure } from '../events/selection.js';
 import { parseJson } from '../formats/strict-json.js';
-import { suggest } from '../plan/problems.js';
+import { suggest } from '../formats/suggest.js';
 import { decodeText } from '../platform/text-files.js';
 import { quoteNonFinite } from './spool-lines.js';
 

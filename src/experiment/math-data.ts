@@ -14,9 +14,11 @@ export type MathFormat = 'jsonl' | 'tsv';
 type Fields = readonly [question: string, answer: string];
 type Refuse = (problem: string) => never;
 
-const NUMBER = /^-?(\d+|[1-9]\d{0,2}([, \u00a0\u202f'])\d{3}(\2\d{3})*)(\.\d+)?$/;
+const NUMBER = /^-?(\d+|[1-9]\d{0,2}([, \u00a0\u2009\u202f'\u2019])\d{3}(\2\d{3})*)(\.\d+)?$/;
 /** A spreadsheet in a German locale writes 2125 like this. */
 const POINT_OR_GROUP = /^-?[1-9]\d{0,2}\.\d{3}$/;
+/** With two points or more, they can only part thousands. */
+const POINT_GROUPS = /^-?[1-9]\d{0,2}(\.\d{3}){2,}$/;
 
 function objectOf(line: string, refuse: Refuse): Record<string, unknown> {
   if (!/^\s*\{/.test(line)) refuse('this is no JSON object; write one a line, with no array around them');
@@ -30,7 +32,7 @@ function objectOf(line: string, refuse: Refuse): Record<string, unknown> {
 
 function jsonFields(line: string, refuse: Refuse): Fields {
   const { question, answer } = objectOf(line, refuse);
-  if (typeof question !== 'string' || (typeof answer !== 'string' && typeof answer !== 'number'))
+  if (typeof question !== 'string' || !['string', 'number', 'bigint'].includes(typeof answer))
     return refuse('write one object a line, with the keys "question" and "answer"');
   return [question, String(answer).replace(/^.*####/s, '')];
 }
@@ -52,7 +54,7 @@ function tabbedFields(line: string, refuse: Refuse): Fields {
 }
 
 export function mathFormatOf(text: string): MathFormat {
-  return /^\s*[[{]\s*["{]/m.test(text) ? 'jsonl' : 'tsv';
+  return /^[^\S\r\n]*[[{]\s*["{]/m.test(text) ? 'jsonl' : 'tsv';
 }
 
 export function parseProblems(text: string, file: string): Problem[] {
@@ -64,7 +66,10 @@ export function parseProblems(text: string, file: string): Problem[] {
       throw new TritiumError('input', `${file}:${index + 1}: ${problem}`);
     };
     const [question, written] = format === 'jsonl' ? jsonFields(line, refuse) : tabbedFields(line, refuse);
-    const answer = written.trim().replace('\u2212', '-');
+    const answer = written
+      .trim()
+      .replace('\u2212', '-')
+      .replace(POINT_GROUPS, (number) => number.replaceAll('.', ''));
     if (problems.length === 0 && /^question$/i.test(question) && /^answer/i.test(answer)) return;
     if (question.trim() === '') refuse('the question is empty; write it, or remove the line');
     if (!NUMBER.test(answer)) {

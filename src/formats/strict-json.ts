@@ -2,6 +2,8 @@
 import { isInteger, parse } from 'lossless-json';
 import type { z } from 'zod';
 import { TritiumError } from '../events/errors.js';
+import { nestsTooDeeply, TOO_DEEP } from './nesting.js';
+import { suggest } from './suggest.js';
 
 function exactNumber(literal: string): number | bigint {
   const value = Number(literal);
@@ -24,6 +26,8 @@ export function parseJson(
   readNumber: (literal: string) => unknown = exactNumber,
 ): unknown {
   const placeOf = (position: number) => `${file}:${text.slice(0, position).split('\n').length}`;
+  if (nestsTooDeeply(text))
+    throw new TritiumError('input', `${file}: ${TOO_DEEP}; check that it is the right file`);
   try {
     return parse(text, null, {
       parseNumber: readNumber,
@@ -42,11 +46,23 @@ export function parseJson(
   }
 }
 
+/** Our own schemas give their keys as the message. `adam.lr` is a key that belongs one level down. */
+function remedyForKey(key: string, message: string): string {
+  if (!/^[\w. ]+$/.test(message)) return 'remove it';
+  const known = message.split(' ');
+  const [section] = known.find((each) => each.endsWith(`.${key}`))?.split('.') ?? [];
+  if (section !== undefined) return `move it into "${section}": {…}`;
+  return suggest(
+    key,
+    known.filter((each) => !each.includes('.')),
+  );
+}
+
 function describeIssue(issue: z.core.$ZodIssue): string {
   const key = issue.path.join('.');
   if (issue.code === 'unrecognized_keys') {
     const unknown = [...issue.path, issue.keys[0]].join('.');
-    return `unknown key ${JSON.stringify(unknown)}; ${issue.message}`;
+    return `unknown key ${JSON.stringify(unknown)}; ${remedyForKey(issue.keys[0] ?? '', issue.message)}`;
   }
   if (key === '') return issue.message;
   const isQuotedNumber = typeof issue.input === 'string' && /^\s*[-+]?\.?\d/.test(issue.input);

@@ -7,7 +7,14 @@ export const DEFAULT_CORPUS_KEY = 'train_ids';
 const MAX_TOKEN = 0xffff_ffff;
 
 export function readTokenCorpus(path: string, key = DEFAULT_CORPUS_KEY): Uint32Array {
-  const document = parseJson(readUserText(path, 'corpus'), path, Number);
+  const text = readUserText(path, 'corpus');
+  // Prose, or a second object after the first.
+  if (!/^\s*[[{]/.test(text) || /^\s*\{.*\}\r?\n\s*\{/.test(text))
+    throw new TritiumError(
+      'input',
+      `${path}: no list of token ids was found; write [1, 2, …], or if it is text, name it .txt or .jsonl`,
+    );
+  const document = parseJson(text, path, Number);
   const list = Array.isArray(document) ? document : (document as Record<string, unknown> | null)?.[key];
   if (!Array.isArray(list)) {
     throw new TritiumError(

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { TritiumError } from '../events/errors.js';
 import { readTextIfPresent, writeDurably } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
-import { readUserText } from '../platform/text-files.js';
+import { readSettings } from '../platform/text-files.js';
 import { parsePolicy, type Policy, type Witness } from '../proofs/policy.js';
 import { unverifiedText } from '../proofs/signed-note.js';
 import type { TreeHead } from '../proofs/tree-head.js';
@@ -41,7 +41,7 @@ export function recordsPath(home: Home, ledger: string): string {
 }
 
 export function readPolicy(path: string): Policy {
-  return parsePolicy(readUserText(path, 'witness policy'), path);
+  return parsePolicy(readSettings(path, 'witness policy'), path);
 }
 
 export function homePolicy(home: Home): Policy | undefined {

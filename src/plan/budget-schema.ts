@@ -1,6 +1,7 @@
 /** Durations and budgets as people write them. */
 import { z } from 'zod';
 import type { FrozenPlan } from '../events/frozen-plan.js';
+import { section } from './fields.js';
 
 const UNITS: readonly (readonly [RegExp, number])[] = [
   [/^ms$/, 1],
@@ -10,11 +11,13 @@ const UNITS: readonly (readonly [RegExp, number])[] = [
   [/^(d|days?)$/, 86_400_000],
 ];
 const TERM = /(\d+(?:\.\d+)?)\s*([a-z]+)\s*/gy;
+/** As clocks and Slurm write it: hours, minutes and seconds, after any days. */
+const CLOCK = /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/;
 const LONGEST_MS = 3650 * 86_400_000;
 
-/** Milliseconds in text such as `90s`, `1.5h` or `1h 30m`, or undefined for anything else. */
+/** Milliseconds in text such as `90s`, `1.5h`, `1h 30m` or `08:00:00`, or undefined for anything else. */
 export function parseDuration(written: string): number | undefined {
-  const text = written.trim();
+  const text = written.trim().toLowerCase().replace(CLOCK, '0$1d $2h $3m $4s');
   let total = 0;
   let consumed = 0;
   for (const [term, amount, unit = ''] of text.matchAll(TERM)) {
@@ -31,16 +34,28 @@ function refuse(context: z.RefinementCtx, message: string): never {
   return z.NEVER;
 }
 
+/** A config's long integer is a bigint, which JSON cannot print. */
+function quoted(written: unknown): string {
+  return JSON.stringify(written, (_key, value: unknown) =>
+    typeof value === 'bigint' ? Number(value) : value,
+  );
+}
+
 function toMilliseconds(written: unknown, context: z.RefinementCtx): number {
   if (written === undefined) return refuse(context, 'is missing; write a duration such as 90s, 45m or 8h');
-  const shown = JSON.stringify(written);
-  if (typeof written === 'number' || /^"\d+(\.\d+)?"$/.test(shown)) {
+  const shown = typeof written === 'number' ? String(written) : quoted(written);
+  const [, larger, smaller] = /^"(\d+):(\d\d)"$/.exec(shown) ?? [];
+  if (smaller !== undefined) {
+    const [left, right] = [Number(larger), Number(smaller)];
+    return refuse(context, `${shown} is ambiguous; write ${left}h${right}m or ${left}m${right}s`);
+  }
+  if (/^"?\d+(\.\d+)?"?$/.test(shown)) {
     const amount = Number(written);
     return refuse(context, `${amount} has no unit; write ${amount}s, ${amount}m or ${amount}h`);
   }
   const milliseconds = typeof written === 'string' ? parseDuration(written) : undefined;
   if (milliseconds === undefined) {
-    return refuse(context, `${shown} is not a duration; write it like 90s, 45m, 1h30m or 2d`);
+    return refuse(context, `${shown} is not a duration; write it like 90s, 45m, 1h30m, 2d or 08:00:00`);
   }
   return milliseconds > LONGEST_MS ? refuse(context, `${shown} is over ten years; shorten it`) : milliseconds;
 }
@@ -61,20 +76,21 @@ const deadline = z.unknown().transform((written, context) => {
   if (ZONED_TIME.safeParse(iso).success && Date.parse(iso) > 0) return Date.parse(iso);
   return refuse(
     context,
-    `${JSON.stringify(written)} is not a time with a zone; write it like 2027-01-05T18:00:00Z or 2027-01-05T19:00:00+01:00`,
+    `${quoted(written)} is not a time with a zone; write it like 2027-01-05T18:00:00Z or 2027-01-05T19:00:00+01:00`,
   );
 });
 
-const longForm = z
-  .strictObject({
+const longForm = section(
+  {
     wall: positiveDuration.optional(),
     grace: duration.optional(),
     deadline: deadline.optional(),
-  })
-  .refine(({ wall, grace }) => wall === undefined || grace === undefined || grace < wall, {
-    path: ['grace'],
-    error: 'lies inside the budget, so it must be shorter than `wall`',
-  });
+  },
+  'a duration, or {wall, grace, deadline}',
+).refine(({ wall, grace }) => wall === undefined || grace === undefined || grace < wall, {
+  path: ['grace'],
+  error: 'lies inside the budget, so it must be shorter than `wall`',
+});
 
 export const NO_BUDGET: FrozenPlan['budget'] = { wall_ms: null, grace_ms: null, deadline: null };
 

@@ -1,19 +1,12 @@
 /** A YAML or JSON plan with the position of everything in it. */
-import {
-  isAlias,
-  isMap,
-  isPair,
-  isScalar,
-  isSeq,
-  LineCounter,
-  parseDocument,
-  visit,
-  type Document,
-} from 'yaml';
+import { isAlias, isMap, isPair, isScalar, isSeq, LineCounter, visit, type Document } from 'yaml';
 import { errorMessage, TritiumError } from '../events/errors.js';
 import type { Place, Problem } from './problems.js';
+import { checkAliases, parseYaml, YamlProblem } from './yaml-limits.js';
 
 const MOST_PROBLEMS = 10;
+/** Finding a problem's line takes a search of its map. */
+const MOST_PROBLEMS_PLACED = 200;
 const KEYS_THAT_HOLD_TEXT = new Set([
   'name',
   'run',
@@ -26,9 +19,11 @@ const KEYS_THAT_HOLD_TEXT = new Set([
   'outputs',
   'keep',
   'holdout',
+  'ignore',
   'select',
 ]);
 
+const SLURM_WORDS = /^slurm (partition|account|gpu_type)$/;
 const NOT_TEXT = new Set(['outputs atomic', 'select at_most_below', 'select at_most_above']);
 
 function keyName(key: unknown): string | undefined {
@@ -45,9 +40,37 @@ function keepTextAsWritten(document: Document): void {
       const holdsText =
         KEYS_THAT_HOLD_TEXT.has(ownKey ?? keys[0] ?? '') &&
         !NOT_TEXT.has(`${ownKey ?? ''} ${keys.at(-1) ?? ''}`);
-      if (role === 'key' || holdsText) node.value = node.source ?? String(node.value);
+      if (role === 'key' || holdsText || SLURM_WORDS.test(keys.slice(-2).join(' ')))
+        node.value = node.source ?? String(node.value);
     },
   });
+}
+
+/** It runs once keys are text, since `1` and `"1"` are then the same key. */
+function checkKeys(document: Document, text: string): void {
+  visit(document, {
+    Map(_role, { items }) {
+      const seen = new Set<unknown>();
+      for (const { key } of items) {
+        if (!isScalar(key)) continue;
+        const [start, end] = key.range ?? [0, 0];
+        if (key.value === '__proto__') throw new YamlProblem(start, 'no key may be __proto__; rename it');
+        if (seen.has(key.value))
+          throw new YamlProblem(start, `the key ${text.slice(start, end)} is written twice; keep one`);
+        seen.add(key.value);
+      }
+    },
+  });
+}
+
+function readDocument(text: string, lines: LineCounter): Document {
+  const document = parseYaml(text, lines);
+  const [error] = [...document.errors, ...document.warnings];
+  if (error) throw foreignSyntax(text, error.pos[0]) ?? new YamlProblem(error.pos[0], explainSyntax(error));
+  checkAliases(document);
+  keepTextAsWritten(document);
+  checkKeys(document, text);
+  return document;
 }
 
 function showPlace(place: Place): string {
@@ -66,24 +89,14 @@ export class PlanDocument {
     text: string,
     private readonly path: string,
   ) {
-    const unixText = text.replace(/\r\n?/g, '\n');
-    this.document = parseDocument(unixText, {
-      lineCounter: this.lines,
-      merge: true,
-      prettyErrors: false,
-      logLevel: 'error',
-    });
-    const [error] = [...this.document.errors, ...this.document.warnings];
-    if (error) {
-      const [offset, message] = foreignSyntax(unixText, error.pos[0]) ?? [
-        error.pos[0],
-        explainSyntax(error, unixText.slice(error.pos[0])),
-      ];
-      throw new TritiumError('input', `${this.position(offset)}: ${message}`);
-    }
-    keepTextAsWritten(this.document);
     try {
-      this.value = this.document.toJS();
+      this.document = readDocument(text.replace(/\r\n?/g, '\n'), this.lines);
+    } catch (error) {
+      if (!(error instanceof YamlProblem)) throw error;
+      throw new TritiumError('input', `${this.position(error.offset)}: ${error.message}`);
+    }
+    try {
+      this.value = this.document.toJS({ maxAliasCount: -1 });
     } catch (cause) {
       throw new TritiumError('input', `${path}:1:1: ${errorMessage(cause)}; correct the YAML`);
     }
@@ -97,6 +110,7 @@ export class PlanDocument {
 
   refusal(problems: readonly Problem[]): TritiumError {
     const lines = problems
+      .slice(0, MOST_PROBLEMS_PLACED)
       .map((problem) => ({ ...problem, offset: this.offsetOf(problem) }))
       .sort((left, right) => left.offset - right.offset)
       .map(({ place, message, offset }) =>
@@ -134,17 +148,14 @@ const FOREIGN_SYNTAX: readonly (readonly [RegExp, string])[] = [
 ];
 
 /** What pasting leaves in the line of a syntax error, and YAML's own message would not name. */
-function foreignSyntax(text: string, offset: number): [number, string] | undefined {
+function foreignSyntax(text: string, offset: number): YamlProblem | undefined {
   const start = text.slice(0, offset).lastIndexOf('\n') + 1;
   const [line = ''] = text.slice(start).split('\n', 1);
   const found = FOREIGN_SYNTAX.find(([pattern]) => pattern.test(line));
-  return found && [start + line.search(found[0]), found[1]];
+  return found && new YamlProblem(start + line.search(found[0]), found[1]);
 }
 
-function explainSyntax({ code, message }: { code: string; message: string }, rest: string): string {
-  if (code === 'DUPLICATE_KEY')
-    return `the key ${/^[^:\n]*/.exec(rest)?.[0] ?? ''} is written twice; keep one`;
+function explainSyntax({ code, message }: { code: string; message: string }): string {
   if (code === 'TAB_AS_INDENT') return 'YAML is indented with spaces; replace the tab';
-  if (code === 'MULTIPLE_DOCS') return 'a plan is one YAML document; remove this `---`';
   return `${message}; correct the YAML, and put quotes round a value that holds ": ", " #" or "{{"`;
 }

@@ -1,8 +1,9 @@
 /** From `select` as it is written to a rule that names each candidate's files. */
 import type { FrozenStage } from '../events/frozen-plan.js';
 import { MOST_CANDIDATES, type Candidate, type Figure, type FrozenSelect } from '../events/selection.js';
+import { suggest } from '../formats/suggest.js';
 import { contains } from '../platform/paths.js';
-import { problemAt, suggest, type Place } from './problems.js';
+import { problemAt, type Place } from './problems.js';
 import type { WrittenSelect } from './schema.js';
 import { fill, fillCommand, type Lookup } from './templates.js';
 import { fillingAt, lookupOf, tidyPath, type Unrolled } from './unroll.js';

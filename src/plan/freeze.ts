@@ -1,11 +1,22 @@
 /** From a written plan to the frozen form that the ledger names. */
 import type { FrozenPlan, FrozenService } from '../events/frozen-plan.js';
+import { suggest } from '../formats/suggest.js';
 import { checkChoiceTemplates, withSelection } from './freeze-select.js';
+import { PLAN_LIMITS, TOO_LARGE } from './limits.js';
 import { inRunningOrder, stagesAfter } from './ordering.js';
-import { problemAt, suggest, type Place } from './problems.js';
+import { problemAt, type Place } from './problems.js';
 import type { WrittenPlan } from './schema.js';
 import { fill, fillCommand } from './templates.js';
-import { fillEnvironment, fillingAt, lookupOf, MOST_STAGES, tidyPath, unroll } from './unroll.js';
+import {
+  fillEnvironment,
+  fillingAt,
+  lookupOf,
+  stageCount,
+  tidyPath,
+  unroll,
+  type PlanPaths,
+  type Unrolled,
+} from './unroll.js';
 
 function freezeServices(written: WrittenPlan): FrozenService[] {
   const lookup = lookupOf(new Map(), ['port', 'tritium']);
@@ -51,6 +62,22 @@ function checkReserves(plan: FrozenPlan, places: ReadonlyMap<string, Place>): vo
   }
 }
 
+function unrollAll(written: WrittenPlan, paths: PlanPaths): Unrolled[] {
+  const count = written.stages.reduce((total, stage) => total + stageCount(stage), 0);
+  if (count === 0 || count > PLAN_LIMITS.stages)
+    throw problemAt(['stages'], `a plan has 1 to ${PLAN_LIMITS.stages} stages, and this one has ${count}`);
+  const all = [];
+  let characters = 0;
+  for (const index of written.stages.keys()) {
+    for (const each of unroll(written, paths, index)) {
+      if ((characters += JSON.stringify(each.stage).length) > PLAN_LIMITS.characters)
+        throw problemAt(each.place, `${TOO_LARGE}; move what every stage repeats into a script or a folder`);
+      all.push(each);
+    }
+  }
+  return all;
+}
+
 /** `places` says where each frozen stage was written. */
 export function freeze(
   written: WrittenPlan,
@@ -62,10 +89,7 @@ export function freeze(
       tidyPath(fillingAt([key, item], () => fill(path, lookupOf(new Map(), []), { last: true }))),
     );
   const [shared, holdouts] = [paths('inputs'), [...new Set(paths('holdout'))]];
-  const all = written.stages.flatMap((_stage, index) => unroll(written, { shared, holdouts }, index));
-  if (all.length === 0 || all.length > MOST_STAGES) {
-    throw problemAt(['stages'], `a plan has 1 to ${MOST_STAGES} stages, and this one has ${all.length}`);
-  }
+  const all = unrollAll(written, { shared, holdouts });
   const stages = inRunningOrder(all.map((each) => withSelection(each, all))).map(({ stage }) => stage);
   for (const choosing of stages.filter(({ select }) => select)) {
     const after = stagesAfter(stages, choosing.name);

@@ -3,7 +3,7 @@ import { basename, dirname } from 'node:path';
 import { TritiumError } from '../events/errors.js';
 import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
 import { joinUntidied, pathIdentity } from '../platform/paths.js';
-import { readUserText } from '../platform/text-files.js';
+import { readSettings } from '../platform/text-files.js';
 import { plannedStage } from '../projections/rules.js';
 import { PlanDocument } from './document.js';
 import { freeze } from './freeze.js';
@@ -62,7 +62,7 @@ function missingInputs(freezing: Freezing, folder: string): Problem[] {
  * With `inputsMayBeMissing`, the daemon is left to say what a missing input means for a run that has begun.
  */
 export function planSubmission(path: string, { inputsMayBeMissing = false } = {}): Submission {
-  const text = readUserText(path, 'plan');
+  const text = readSettings(path, 'plan');
   const document = new PlanDocument(text, path);
   const [folder, source] = [pathIdentity(dirname(path)), basename(path)];
   if (text.includes('"format": "tritium-experiment.'))

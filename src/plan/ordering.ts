@@ -1,6 +1,8 @@
 /** Makes every need a single stage, and puts each stage after those that it needs. */
 import type { FrozenStage } from '../events/frozen-plan.js';
-import { problemAt, suggest } from './problems.js';
+import { suggest } from '../formats/suggest.js';
+import { PLAN_LIMITS, TOO_LARGE } from './limits.js';
+import { problemAt } from './problems.js';
 import type { Unrolled } from './unroll.js';
 
 function byName(all: readonly Unrolled[]): Map<string, Unrolled> {
@@ -22,15 +24,21 @@ function withExplicitNeeds(all: readonly Unrolled[]): Unrolled[] {
         .get(group)
         ?.push(stage.name);
   }
+  let characters = 0;
   return all.map((each) => {
-    const needs = each.stage.needs.flatMap((need, item) => {
+    const needs = [...new Set(each.stage.needs)].flatMap((need) => {
       const found = members.get(need);
       if (found) return found;
       throw problemAt(
-        [...each.place, 'needs', item],
+        [...each.place, 'needs', each.stage.needs.indexOf(need)],
         `there is no stage ${need}; ${suggest(need, [...members.keys()])}`,
       );
     });
+    if ((characters += JSON.stringify(needs).length) > PLAN_LIMITS.characters)
+      throw problemAt(
+        [...each.place, 'needs'],
+        `${TOO_LARGE}; put one stage between two large groups, or name single stages in \`needs\``,
+      );
     return { ...each, stage: { ...each.stage, needs: [...new Set(needs)] } };
   });
 }

@@ -1,8 +1,9 @@
 /** A plan as people write it. docs/plans.md describes each key. */
 import { z } from 'zod';
+import { suggest } from '../formats/suggest.js';
 import { budgetSchema, duration, NO_BUDGET, positiveDuration } from './budget-schema.js';
 import { anyText, expecting, flag, listOf, section, text, whole } from './fields.js';
-import { PlanProblems, suggest, type Place, type Problem } from './problems.js';
+import { PlanProblems, type Place, type Problem } from './problems.js';
 import { slurmChoice } from './slurm-schema.js';
 
 const DEFAULT_SERVICE_TIMEOUT_MS = 180_000;
@@ -150,7 +151,7 @@ function problemsOf(issue: z.core.$ZodIssue): Problem[] {
   if (issue.code === 'invalid_key')
     return [{ place, atKey: true, message: issue.issues[0]?.message ?? issue.message }];
   if (issue.code !== 'unrecognized_keys') return [{ place, message: issue.message }];
-  const known = place[0] === 'budget' ? ['wall', 'grace', 'deadline'] : issue.message.split(' ');
+  const known = issue.message.split(' ');
   return issue.keys.map((key) => ({
     place: [...place, key],
     atKey: true,

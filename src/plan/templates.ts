@@ -1,5 +1,6 @@
 /** `{{name}}` in commands, paths and environment values. `{{{{` is a literal `{{`. */
 import type { Command } from '../events/frozen-plan.js';
+import { PLAN_LIMITS, TOO_LARGE } from './limits.js';
 
 const TOKEN = /\{\{\{\{|\{\{\s*([A-Za-z_][\w.-]*)\s*\}\}|\{\{/g;
 const SAFE_WORD = /^[\w@%+=:,./-]+$/;
@@ -57,6 +58,7 @@ function quoteWord(word: string, before: string): string {
 }
 
 export function fill(template: string, lookup: Lookup, { shell = false, last }: FillOptions): string {
+  let added = 0;
   return template.replace(TOKEN, (token, name: string | undefined, offset: number) => {
     if (token === '{{{{') return last ? '{{' : token;
     if (name === undefined)
@@ -65,6 +67,8 @@ export function fill(template: string, lookup: Lookup, { shell = false, last }: 
     if (value === undefined) return token;
     const words = typeof value === 'string' ? [value] : value;
     const text = words.map((word) => (shell ? quoteWord(word, template.slice(0, offset)) : word)).join(' ');
+    if ((added += text.length) > PLAN_LIMITS.characters)
+      throw new TemplateError(`${TOO_LARGE}; pass long values in files`);
     return last ? text : text.replaceAll('{{', '{{{{');
   });
 }

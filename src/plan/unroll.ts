@@ -2,14 +2,14 @@
 import { posix } from 'node:path';
 import type { Command, FrozenStage } from '../events/frozen-plan.js';
 import { SELECT_COMMAND } from '../events/selection.js';
+import { suggest } from '../formats/suggest.js';
 import { contains } from '../platform/paths.js';
-import { problemAt, suggest, type Place } from './problems.js';
+import { PLAN_LIMITS } from './limits.js';
+import { problemAt, type Place } from './problems.js';
 import type { WrittenPlan, WrittenStage } from './schema.js';
 import { freezeSlurm } from './slurm-schema.js';
 import { slurmProblem } from './slurm-rules.js';
 import { fill, fillCommand, mentions, TemplateError, type Lookup } from './templates.js';
-
-export const MOST_STAGES = 10_000;
 
 /** A frozen stage whose `needs` may still name whole groups, with where it was written. */
 export interface Unrolled {
@@ -58,15 +58,24 @@ export function fillEnvironment(
   );
 }
 
-function combinations(each: Record<string, string[]>, place: Place): Map<string, string>[] {
+export function stageCount({ each, place }: WrittenPlan['stages'][number]): number {
   const count = Object.values(each).reduce((product, values) => product * values.length, 1);
-  if (count > MOST_STAGES)
-    throw problemAt([...place, 'each'], `makes ${count} stages; a plan may have ${MOST_STAGES}`);
-  return Object.entries(each).reduce(
-    (partial, [key, values]) =>
-      partial.flatMap((before) => values.map((value) => new Map(before).set(key, value))),
-    [new Map<string, string>()],
-  );
+  if (count <= PLAN_LIMITS.stages) return count;
+  throw problemAt([...place, 'each'], `makes ${count} stages; a plan may have ${PLAN_LIMITS.stages}`);
+}
+
+/** The last name changes fastest. */
+function* combinations(written: WrittenPlan['stages'][number]): Generator<Map<string, string>> {
+  const count = stageCount(written);
+  for (let index = 0; index < count; index++) {
+    let stride = count;
+    yield new Map(
+      Object.entries(written.each).map(([key, values]) => [
+        key,
+        values[Math.floor(index / (stride /= values.length)) % values.length] ?? '',
+      ]),
+    );
+  }
 }
 
 /** A stage's own input narrows a plan input that holds it. The plan's other inputs still bear on it. */
@@ -105,9 +114,14 @@ export interface PlanPaths {
   readonly holdouts: readonly string[];
 }
 
-export function unroll(plan: WrittenPlan, { shared, holdouts }: PlanPaths, index: number): Unrolled[] {
+/** One at a time, so that the caller can stop a plan that grows too large. */
+export function* unroll(
+  plan: WrittenPlan,
+  { shared, holdouts }: PlanPaths,
+  index: number,
+): Generator<Unrolled> {
   const written = plan.stages[index];
-  if (!written) return [];
+  if (!written) return;
   const { place, name: group } = written;
   const above = plan.stages[index - 1]?.name;
   const atLaunch = ['tritium', ...written.uses.flatMap((service) => [service, `${service}.port`])];
@@ -124,7 +138,7 @@ export function unroll(plan: WrittenPlan, { shared, holdouts }: PlanPaths, index
   }
 
   let previous: string | undefined;
-  return combinations(written.each, place).map((values) => {
+  for (const values of combinations(written)) {
     const known = lookupOf(values, atLaunch);
     // What a choice has to offer is checked once every candidate is known.
     const lookup: Lookup = (name) => (selects.includes(name.split('.')[0] ?? '') ? undefined : known(name));
@@ -171,6 +185,6 @@ export function unroll(plan: WrittenPlan, { shared, holdouts }: PlanPaths, index
     const texts = [stage.run, stage.check, Object.values(stage.env)];
     const spelt = holdouts.filter((path) => texts.some((text) => mentions(text, path)));
     const inputs = [...new Set([...stage.inputs, ...spelt])];
-    return { stage: { ...stage, inputs }, group, values, written, place };
-  });
+    yield { stage: { ...stage, inputs }, group, values, written, place };
+  }
 }

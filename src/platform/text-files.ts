@@ -1,5 +1,10 @@
-import { closeSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
+import { constants } from 'node:buffer';
+import { closeSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
 import { errorCode, TritiumError } from '../events/errors.js';
+
+/** For what people write by hand. */
+const MOST_SETTINGS_BYTES = 32 << 20;
+const READ_BYTES = 1 << 16;
 
 export function encodingOf(bytes: Buffer): string {
   if (bytes[0] === 0xff && bytes[1] === 0xfe) return 'utf-16le';
@@ -9,19 +14,53 @@ export function encodingOf(bytes: Buffer): string {
 
 /** Decodes UTF-8, or UTF-16 that has a byte-order mark, and drops the mark. */
 export function decodeText(bytes: Buffer, path: string): string {
+  if (encodingOf(bytes) === 'utf-8' && bytes.subarray(0, 2).includes(0))
+    throw new TritiumError(
+      'input',
+      `${path}:1: this is binary, or UTF-16 with no byte-order mark; save the file as UTF-8`,
+    );
   try {
     return new TextDecoder(encodingOf(bytes), { fatal: true }).decode(bytes);
   } catch (error) {
     if (errorCode(error) !== 'ERR_ENCODING_INVALID_ENCODED_DATA') throw error;
-    const line = bytes.toString('utf8').split('\ufffd', 1).join('').split('\n').length;
+    const line = new TextDecoder(encodingOf(bytes))
+      .decode(bytes)
+      .split('\ufffd', 1)
+      .join('')
+      .split('\n').length;
     throw new TritiumError('input', `${path}:${line}: this is not UTF-8 text; save the file as UTF-8`);
   }
 }
 
-/** Reads a file that a person wrote. `what` names it in errors, such as "plan". */
-export function readUserText(path: string, what: string): string {
+/** Undefined for a longer file. A pipe or a device has no size, so what it gives is counted. */
+function readAtMost(path: string, mostBytes: number): Buffer | undefined {
+  const fd = openSync(path, 'r');
   try {
-    return decodeText(readFileSync(path), path);
+    const { size } = fstatSync(fd);
+    const chunks: Buffer[] = [];
+    for (let total = 0; Math.max(size, total) <= mostBytes;) {
+      const chunk = Buffer.allocUnsafe(Math.max(size - total, READ_BYTES));
+      const count = readSync(fd, chunk);
+      if (count === 0) return chunks.length === 1 ? chunks[0] : Buffer.concat(chunks);
+      chunks.push(chunk.subarray(0, count));
+      total += count;
+    }
+    return undefined;
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** Reads a user's file whole. `what` names it in errors, such as "corpus". */
+export function readUserText(path: string, what: string, mostBytes = constants.MAX_STRING_LENGTH): string {
+  try {
+    const bytes = readAtMost(path, mostBytes);
+    if (bytes) return decodeText(bytes, path);
+    const limit = `${Math.round(mostBytes / 2 ** 20)} MiB`;
+    throw new TritiumError(
+      'input',
+      `${path} is over the limit of ${limit}; check that it is the ${what}, or shorten it`,
+    );
   } catch (error) {
     const code = errorCode(error);
     if (code === 'ENOENT' || code === 'ENOTDIR') {
@@ -31,6 +70,19 @@ export function readUserText(path: string, what: string): string {
       throw new TritiumError('input', `${path} is a folder; name the ${what} file itself`);
     throw error;
   }
+}
+
+/** Reads a plan, a config, a policy or a key. */
+export function readSettings(path: string, what: string): string {
+  return readUserText(path, what, MOST_SETTINGS_BYTES);
+}
+
+/** A signed note may have come by mail or through an editor, so its line ends and margins are put right. */
+export function readNote(path: string, what: string): string {
+  const lines = readSettings(path, what)
+    .trim()
+    .split(/\r\n?|\n/);
+  return `${lines.map((line) => line.trim()).join('\n')}\n`;
 }
 
 const TAIL_BYTES = 4096;

@@ -5,7 +5,7 @@ import { chosenValues } from '../../daemon/actions/select.js';
 import { TritiumError } from '../../events/errors.js';
 import type { FrozenStage, Submission } from '../../events/frozen-plan.js';
 import { differenceOf, Surveyor } from '../../ledger/comparison.js';
-import { suggest } from '../../plan/problems.js';
+import { suggest } from '../../formats/suggest.js';
 import { fill, fillCommand, type Lookup } from '../../plan/templates.js';
 import { thisMachine } from '../../platform/machine.js';
 import { contains, joinUntidied } from '../../platform/paths.js';

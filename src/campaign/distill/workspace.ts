@@ -5,7 +5,7 @@ import { TritiumError } from '../../events/errors.js';
 import { cacheMismatch, type CacheHeader } from '../../formats/teacher-cache.js';
 import { makeFolder, readTextIfPresent, writeDurably } from '../../platform/durable-files.js';
 import { entryExists } from '../../platform/paths.js';
-import { readUserText } from '../../platform/text-files.js';
+import { readSettings } from '../../platform/text-files.js';
 import { parseCampaignConfig, type CampaignConfig } from '../config.js';
 import { CORPUS_KEYS, entriesAt } from '../paths.js';
 import type { Split } from './split.js';
@@ -53,7 +53,7 @@ function otherWork(path: string, problem: string): TritiumError {
 }
 
 function checkConfig(path: string, wanted: CampaignConfig): void {
-  const found = parseCampaignConfig(readUserText(path, 'campaign config'), path);
+  const found = parseCampaignConfig(readSettings(path, 'campaign config'), path);
   const keys = Object.keys({ ...found, ...wanted }) as (keyof CampaignConfig)[];
   // The method comes first, since it explains the other differences.
   const changed = ['quantiser' as const, ...keys].find(

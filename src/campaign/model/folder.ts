@@ -1,5 +1,4 @@
 /** Reads a Hugging Face model folder's config and tensor headers, and checks that they agree. */
-import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
 import { FLOAT_BYTES, FLOAT_ENCODINGS, type FloatRun } from '../../formats/float-arrays.js';
@@ -18,10 +17,7 @@ export interface FloatModel extends Model<FloatRun> {
 const MAX_CONFIG_BYTES = 16 << 20;
 
 export function readModelConfig(path: string): ModelConfig {
-  if ((statSync(path, { throwIfNoEntry: false })?.size ?? 0) > MAX_CONFIG_BYTES) {
-    throw new TritiumError('input', `${path} is over 16 MiB; replace it with the model's own config`);
-  }
-  return parseModelConfig(readUserText(path, 'model config'), path);
+  return parseModelConfig(readUserText(path, 'model config', MAX_CONFIG_BYTES), path);
 }
 
 function floatRun(name: string, stored: StoredTensor, shape: readonly number[]): FloatRun {

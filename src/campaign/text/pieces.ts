@@ -5,6 +5,7 @@ import { entryExists } from '../../platform/paths.js';
 import { encodingOf } from '../../platform/text-files.js';
 
 const READ_BYTES = 1 << 16;
+const LONGEST_LINE = 128 << 20;
 
 /** The last one is empty. */
 function* byteChunks(path: string): Generator<Buffer> {
@@ -60,9 +61,17 @@ export function* readPieces(path: string): Generator<string> {
 
 export function* readLines(path: string): Generator<string> {
   let open = '';
+  let line = 1;
   for (const piece of readPieces(path)) {
     const [first = '', ...rest] = piece.split('\n');
     open += first;
+    if (open.length > LONGEST_LINE) {
+      throw new TritiumError(
+        'input',
+        `${path}:${line}: this line is over the limit of ${LONGEST_LINE} characters; write one object a line, and split a longer document`,
+      );
+    }
+    line += rest.length;
     for (const next of rest) {
       yield open;
       open = next;

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
 import type { FloatRun } from '../../formats/float-arrays.js';
-import { readUserText } from '../../platform/text-files.js';
+import { readSettings } from '../../platform/text-files.js';
 import { ADAPTER_CONFIG_FILE, parseAdapterConfig, type AdapterConfig } from './adapter-config.js';
 import { FailedCheck } from './failure.js';
 import { tensorsInFile, type SavedTensor, type SavedTensors } from './saved-tensors.js';
@@ -37,7 +37,7 @@ function isFactor(tensor: SavedTensor): tensor is Factor {
 
 export function readAdapter(folder: string): Adapter {
   const [configPath, path] = [join(folder, ADAPTER_CONFIG_FILE), join(folder, WEIGHTS_FILE)];
-  const config = parseAdapterConfig(readUserText(configPath, 'adapter config'), configPath);
+  const config = parseAdapterConfig(readSettings(configPath, 'adapter config'), configPath);
   const tensors = existsSync(path) ? tensorsInFile(path) : [];
   if (tensors.length === 0) {
     throw new TritiumError(

@@ -6,14 +6,14 @@ import { readStoredTensors } from '../../formats/safetensors.js';
 import { conform, parseJson } from '../../formats/strict-json.js';
 import { entryExists, pathIdentity } from '../../platform/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
-import { readUserText } from '../../platform/text-files.js';
+import { readSettings } from '../../platform/text-files.js';
 
 const tokenIds = z.union([z.int(), z.array(z.int())], { error: 'must be a token id or a list of them' });
 const withStops = z.object({ eos_token_id: tokenIds.nullish() });
 const modelConfig = withStops.extend({ vocab_size: z.int({ error: 'must be a whole number' }) });
 
 function readConfig<Value>(path: string, schema: z.ZodType<Value>): Value {
-  return conform(schema, parseJson(readUserText(path, 'model config'), path), path);
+  return conform(schema, parseJson(readSettings(path, 'model config'), path), path);
 }
 
 export function modelFolder(given: string, flag: string): string {

@@ -8,7 +8,7 @@ import { parseDuration } from '../../plan/budget-schema.js';
 import { packagePath } from '../../platform/installation.js';
 import { contains, entryExists } from '../../platform/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
-import { readUserText } from '../../platform/text-files.js';
+import { readNote } from '../../platform/text-files.js';
 import { NoteError } from '../../proofs/signed-note.js';
 import { CARRY } from '../../proofs/statements.js';
 import { requirePython } from '../environments.js';
@@ -56,7 +56,7 @@ function readCarry({ budgetCarry, carryKey }: Settings): Ingredients['carry'] {
     throw new TritiumError('input', '--carry-key checks a carry; name that with --budget-carry');
   if (budgetCarry === undefined) return undefined;
   const key = carryKey === undefined ? null : readKey(carryKey, '--carry-key');
-  const note = readUserText(budgetCarry, 'budget carry').replaceAll('\r\n', '\n');
+  const note = readNote(budgetCarry, 'budget carry');
   try {
     const { public_key, budget } = CARRY.open(note);
     if ((key ?? public_key) !== public_key) throw new NoteError(`it was signed by ${public_key}`);
