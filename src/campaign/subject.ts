@@ -16,7 +16,7 @@ export type Subject =
 
 export async function readSubject(given: string, onDownload: OnDownload): Promise<Subject> {
   if (statSync(given, { throwIfNoEntry: false })?.isFile())
-    return { kind: 'artifact', path: given, model: await readArtifact(given) };
+    return { kind: 'artifact', path: given, model: readArtifact(given) };
   if (given.endsWith('.gguf'))
     throw new TritiumError('input', `${given}: there is no such artifact; check the path`);
   const path = await locateModel(given, onDownload);

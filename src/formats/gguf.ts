@@ -15,7 +15,7 @@ export type GgufValue =
   | Int32Array
   | Float32Array;
 
-const VALUE_TYPES = { u32: 4, i32: 5, f32: 6, bool: 7, string: 8, array: 9, u64: 10 } as const;
+export const VALUE_TYPES = { u32: 4, i32: 5, f32: 6, bool: 7, string: 8, array: 9, u64: 10 } as const;
 
 export interface GgufTensor {
   readonly name: string;

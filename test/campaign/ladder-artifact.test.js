@@ -57,6 +57,13 @@ test('the tokenizer comes back as it went in, at any size', async (t) => {
   t.deepEqual((await readArtifact(path)).tokenizer.texts, texts);
 });
 
+test('a tokenizer whose last piece lies across the two millionth byte comes back whole', async (t) => {
+  const texts = { 'tokenizer.json': 'a'.repeat(62 * 32_768) };
+  const { path } = await ladderOf(t, 'llama', texts);
+
+  t.true((await readArtifact(path)).tokenizer.texts['tokenizer.json'] === texts['tokenizer.json']);
+});
+
 const set = (at, byte) => (bytes, start) => bytes.fill(byte, start + at, start + at + 1);
 
 for (const [what, edit, message] of [

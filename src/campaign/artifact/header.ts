@@ -1,8 +1,9 @@
 /** What an artifact's header claims. read.ts checks it. */
 import { z } from 'zod';
-import { errorMessage, TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../events/errors.js';
 import { hash } from '../../events/values.js';
 import { readRange } from '../../formats/bytes.js';
+import { GgufError, readGgufHeader, type GgufHeader } from '../../formats/gguf-header.js';
 import { MAX_PLANES } from '../config.js';
 import type { TokenizerFiles } from '../model/tokenizer-files.js';
 import { KEY_PREFIX, LADDER_FORMAT } from './layout.js';
@@ -13,7 +14,7 @@ const digest = hash.regex(/[^0]/);
 const metadataSchema = z
   .object({
     format: z.union([z.literal(LADDER_FORMAT), z.string().regex(/^(un)?tied-swiglu\.v[12]$/)]),
-    completed_step: z.bigint(),
+    completed_step: z.bigint().max(BigInt(Number.MAX_SAFE_INTEGER)),
     growth_receipt_json: z.string(),
     hf_config_json: z.string(),
     initial_student_digest: digest,
@@ -32,14 +33,18 @@ export interface Header {
   readonly tokenizerTexts: TokenizerFiles['texts'] | undefined;
 }
 
-export async function readHeader(path: string): Promise<Header> {
+function containerOf(path: string): GgufHeader {
   if (readRange(path, 0, 4).toString('latin1') !== 'GGUF') throw refusal(path, 'is not a GGUF file');
-  // Most stages read no artifact, and this library takes as long to load as a small stage does to run.
-  const { gguf } = await import('@huggingface/gguf');
-  const header = await gguf(path, { allowLocalFile: true }).catch((error: unknown) => {
-    throw refusal(path, `has a damaged header (${errorMessage(error)})`);
-  });
-  const ours = Object.entries(header.metadata)
+  try {
+    return readGgufHeader(path);
+  } catch (error) {
+    throw error instanceof GgufError ? refusal(path, `has a damaged header (${error.message})`) : error;
+  }
+}
+
+export function readHeader(path: string): Header {
+  const header = containerOf(path);
+  const ours = [...header.metadata]
     .filter(([key]) => key.startsWith(KEY_PREFIX))
     .map(([key, value]): [string, unknown] => [key.slice(KEY_PREFIX.length), value]);
   if (ours.length === 0)
@@ -51,9 +56,7 @@ export async function readHeader(path: string): Promise<Header> {
   }
   return {
     metadata: metadata.data,
-    offsets: new Map(
-      header.tensorInfos.map(({ name, offset }) => [name, Number(header.tensorDataOffset + offset)]),
-    ),
-    tokenizerTexts: tokenizerTextsIn({ ...header.metadata }),
+    offsets: header.offsets,
+    tokenizerTexts: tokenizerTextsIn(Object.fromEntries(header.metadata)),
   };
 }

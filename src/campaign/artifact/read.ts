@@ -34,7 +34,8 @@ const receiptSchema = z.object({ old_width: z.int().positive(), seed: z.union([z
 
 function replayReceipt(text: string, width: number, path: string): GrowthReceipt {
   const claimed = receiptSchema.safeParse(parseJson(text, `${path} (growth receipt)`)).data;
-  if (claimed && claimed.old_width <= width) {
+  // A receipt lists every unit, so its length bounds the work that a damaged width could ask for.
+  if (claimed && claimed.old_width <= width && width <= text.length) {
     const replayed = planGrowth(claimed.old_width, width, BigInt(claimed.seed));
     const receipt = [replayed, withEqualShares(replayed)].find((each) => receiptJson(each) === text);
     if (receipt) return receipt;
@@ -64,9 +65,9 @@ function readLadder(
   return { planes, tokenizer: tokenizerTexts && { texts: tokenizerTexts } };
 }
 
-export async function readArtifact(given: string): Promise<Artifact> {
+export function readArtifact(given: string): Artifact {
   const path = pathIdentity(given);
-  const claimed = await readHeader(path);
+  const claimed = readHeader(path);
   const { metadata } = claimed;
   const config = parseModelConfig(metadata.hf_config_json, `${path} (model config)`);
   const dimensions = dimensionsOf(config, config.vocab ?? 0, [...claimed.offsets.keys()]);

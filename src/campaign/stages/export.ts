@@ -85,7 +85,7 @@ export async function exportArtifact(launch: Launch): Promise<void> {
     return existsSync(path) ? confirmExisting(path, write) : withTemporary(path, { replace: false }, write);
   });
 
-  const { provenance: stored, tensorBytes } = await readArtifact(path);
+  const { provenance: stored, tensorBytes } = readArtifact(path);
   launch.record('artifact', {
     package_id: await packageId(path),
     digest: await digestFile(path),

@@ -37,13 +37,13 @@ function refuseForeignReport(path: string, fingerprint: string): void {
   throw new TritiumError('input', `report ${path} exists and ${what}; move it away, or choose another path`);
 }
 
-async function refuseForeignArtifact(path: string, fingerprint: string): Promise<void> {
+function refuseForeignArtifact(path: string, fingerprint: string): void {
   if (!existsSync(path)) return;
-  const found = await readArtifact(path).catch((error: unknown) => {
-    if (error instanceof TritiumError) return undefined;
-    throw error;
-  });
-  if (found?.provenance.fingerprint === fingerprint) return;
+  try {
+    if (readArtifact(path).provenance.fingerprint === fingerprint) return;
+  } catch (error) {
+    if (!(error instanceof TritiumError)) throw error;
+  }
   throw new TritiumError(
     'input',
     `artifact ${path} exists and is not this plan's, and an artifact is never replaced; move it away, or choose another path`,
@@ -65,7 +65,7 @@ export async function prepare(launch: Launch): Promise<void> {
   const { findings, cache } = await examine(launch, source, corpora);
   const sidecar = planSidecar(params, findings, source.growth);
   refuseForeignReport(params.report, sidecar.fingerprint);
-  await refuseForeignArtifact(params.artifact, sidecar.fingerprint);
+  refuseForeignArtifact(params.artifact, sidecar.fingerprint);
 
   setAsideEarlierCheckpoints();
   [WINDOW_DIGESTS_FILE, SIDECAR_FILE].forEach(removeTemporaries);

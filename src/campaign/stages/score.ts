@@ -73,6 +73,6 @@ export async function scoreArtifact(launch: Launch): Promise<void> {
   if ((await packageId(path)) !== identity) {
     throw new TritiumError('altered', `artifact ${path} has changed since it was exported; restore it`);
   }
-  const model = await readArtifact(path);
+  const model = readArtifact(path);
   await score(launch, { evaluation: 'training-salt-artifact', identity, model, weights: modelSource(model) });
 }
