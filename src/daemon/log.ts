@@ -17,7 +17,7 @@ export function standardErrorLog(): Log {
   return (level, message) => {
     const prefix = toJournal ? `<${SYSLOG_LEVEL[level]}>` : `${new Date().toISOString()} ${level}: `;
     try {
-      writeSync(2, `${message.replace(/^/gm, prefix)}\n`);
+      writeSync(2, `${message.replace(/[^\P{Cc}\n\t]/gu, '?').replace(/^/gm, prefix)}\n`);
     } catch {
       // A full disk or a closed terminal must not stop the daemon from stopping its work in order.
     }
