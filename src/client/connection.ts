@@ -3,7 +3,13 @@ import { once } from 'node:events';
 import { closeSync } from 'node:fs';
 import { connect, type Socket } from 'node:net';
 import type { Greeting, Reply } from '../daemon/protocol.js';
-import { onLines, openSocketPath, PROTOCOL_VERSION } from '../daemon/socket.js';
+import {
+  LONGEST_LINE,
+  onLines,
+  openSocketPath,
+  PROTOCOL_VERSION,
+  REQUEST_TOO_LONG,
+} from '../daemon/socket.js';
 import { errorCode, TritiumError } from '../events/errors.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { Home } from '../platform/home.js';
@@ -62,8 +68,10 @@ export class Connection {
   }
 
   request(message: { readonly id: string }, onEvents?: Pending['onEvents']): Promise<unknown> {
+    const line = JSON.stringify(message);
+    if (line.length > LONGEST_LINE) return Promise.reject(new TritiumError('input', REQUEST_TOO_LONG));
     const reply = this.expect(message.id, onEvents);
-    if (!this.ending) this.socket.write(`${JSON.stringify(message)}\n`);
+    if (!this.ending) this.socket.write(`${line}\n`);
     return reply;
   }
 

@@ -4,14 +4,14 @@ import { chmodSync, renameSync, rmSync, statSync } from 'node:fs';
 import { createServer, type Server as NetServer, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TritiumError } from '../events/errors.js';
-import { firstIssue } from '../events/validate.js';
 import type { Home } from '../platform/home.js';
 import { packageVersion } from '../platform/installation.js';
 import { os } from '../platform/os.js';
 import { failureOf, type Log } from './log.js';
-import { request as requestSchema, type Reply, type Request } from './protocol.js';
+import { parseRequest } from './parse-request.js';
+import type { Reply, Request } from './protocol.js';
 import type { Follower } from './requests/follow.js';
-import { onLines, openSocketPath, PROTOCOL_VERSION } from './socket.js';
+import { onLines, openSocketPath, PROTOCOL_VERSION, REQUEST_TOO_LONG } from './socket.js';
 
 const FAREWELL_MS = 1000;
 
@@ -21,23 +21,6 @@ type Farewell = Extract<Reply, { leaving: unknown }>;
 function peerUid(socket: Socket): number {
   // Node offers no other way to a socket's descriptor.
   return os().peerUid((socket as unknown as { _handle: { fd: number } })._handle.fd);
-}
-
-function parseRequest(line: string): { id: string; parsed: Request | TritiumError } {
-  let value: unknown;
-  try {
-    value = JSON.parse(line);
-  } catch {
-    return { id: '', parsed: new TritiumError('input', 'the request is not JSON') };
-  }
-  const { data, error } = requestSchema.safeParse(value);
-  const { id } = (value ?? {}) as { id?: unknown };
-  if (data) return { id: data.id, parsed: data };
-  const refusal = new TritiumError(
-    'input',
-    `tritiumd ${packageVersion()} cannot read the request (${firstIssue(error)}); if it is older than the client, restart it`,
-  );
-  return { id: typeof id === 'string' ? id : '', parsed: refusal };
 }
 
 export class Server {
@@ -123,12 +106,20 @@ export class Server {
       pid: process.pid,
     };
     void this.send(socket, { greeting });
-    onLines(socket, (line) => void this.answer(socket, line, gone.signal));
+    socket.on('drain', () => socket.resume());
+    onLines(
+      socket,
+      (line) => void this.answer(socket, line, gone.signal),
+      () => void this.send(socket, { id: '', error: { kind: 'input', message: REQUEST_TOO_LONG } }),
+    );
   }
 
   private send(socket: Socket, reply: Reply): Promise<void> {
     if (this.farewell || !socket.writable) return Promise.resolve();
-    return new Promise((written) => socket.write(`${JSON.stringify(reply)}\n`, () => written()));
+    return new Promise((written) => {
+      // A client that reads no replies is not read either, so they cannot pile up here.
+      if (!socket.write(`${JSON.stringify(reply)}\n`, () => written())) socket.pause();
+    });
   }
 
   private async answer(socket: Socket, line: string, gone: AbortSignal): Promise<void> {

@@ -4,7 +4,8 @@ import type { Socket } from 'node:net';
 import { SOCKET_NAME, type Home } from '../platform/home.js';
 
 export const PROTOCOL_VERSION = 1;
-const LONGEST_LINE = 64 << 20;
+export const LONGEST_LINE = 64 << 20;
+export const REQUEST_TOO_LONG = `the request is over the limit of ${LONGEST_LINE >> 20} MiB; make the plan or the environment smaller`;
 
 /** Node cuts a socket path at 107 bytes without a word, so the home is reached through a descriptor. */
 export function openSocketPath(home: Home): { fd: number; path: string } {
@@ -12,13 +13,16 @@ export function openSocketPath(home: Home): { fd: number; path: string } {
   return { fd, path: `/proc/self/fd/${fd}/${SOCKET_NAME}` };
 }
 
-export function onLines(socket: Socket, consume: (line: string) => void): void {
+/** A line that is too long ends the connection, after `refuse` has had its say. */
+export function onLines(socket: Socket, consume: (line: string) => void, refuse?: () => void): void {
   let pending = '';
   socket.setEncoding('utf8').on('data', (text: string) => {
     const lines = text.split('\n');
     lines[0] = pending + (lines[0] ?? '');
     pending = lines.pop() ?? '';
     lines.forEach(consume);
-    if (pending.length > LONGEST_LINE) socket.destroy();
+    if (pending.length <= LONGEST_LINE) return;
+    refuse?.();
+    socket.destroy();
   });
 }
