@@ -33,6 +33,22 @@ function parsed(line: Buffer): unknown {
   }
 }
 
+const BLOB_OPENING = /^\{"blob":"(\w+:\w+)","text":(?=")/;
+
+/** Only a blob's line is long, and all but one string of it is known, so no line can swell into a huge value. */
+function partIn(line: Buffer): Part | undefined {
+  const [opening, blob] = BLOB_OPENING.exec(line.toString('latin1', 0, 100)) ?? [];
+  if (opening !== undefined) {
+    const isClosed = line.toString('latin1', line.length - 1) === '}';
+    return isClosed
+      ? partSchema.safeParse({ blob, text: parsed(line.subarray(opening.length, -1)) }).data
+      : undefined;
+  }
+  const part = line.length <= BUNDLE_LIMITS.headerBytes ? partSchema.safeParse(parsed(line)).data : undefined;
+  // The schema puts the keys in our order, by which `leaves` knows a line.
+  return part && line.equals(Buffer.from(JSON.stringify(part))) ? part : undefined;
+}
+
 function isEvent(line: Buffer): boolean {
   return line.subarray(0, EVENT_PREFIX.length).equals(EVENT_PREFIX);
 }
@@ -143,7 +159,7 @@ export class BundleFile extends BlobSource {
     for (let leaves = 0, number = 2; ; number++) {
       const { offset } = cursor;
       const line = this.nextLine(cursor);
-      const part = isEvent(line) ? { skip: 1 } : partSchema.safeParse(parsed(line)).data;
+      const part = isEvent(line) ? { skip: 1 } : partIn(line);
       if (!part) throw this.altered(`line ${number}, at byte ${offset}, is malformed`);
       if ('end' in part) break;
       if ('file' in part) this.passFile(cursor, part);
