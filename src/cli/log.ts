@@ -2,12 +2,13 @@ import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { withReader } from '../client/ledger-reader.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
+import { printableJson } from '../views/format.js';
 import type { JsonFlag } from './output.js';
 
 function plainLine({ seq, at, run, type, data }: LedgerEvent): string {
   const fields = Object.entries(data).filter(([, value]) => value !== null);
   const shown = fields.map(
-    ([key, value]) => `${key}=${JSON.stringify(value).replace(/^"([\w:./[\]-]+)"$/, '$1')}`,
+    ([key, value]) => `${key}=${printableJson(value).replace(/^"([\w:./[\]-]+)"$/, '$1')}`,
   );
   return [
     String(seq).padStart(5),
@@ -23,7 +24,7 @@ export function log(run: string | undefined, { json }: JsonFlag): Promise<void> 
   return withReader((reader) => {
     const events = reader.events({ run });
     function* lines(): Generator<string> {
-      for (const event of events) yield `${json ? JSON.stringify(event) : plainLine(event)}\n`;
+      for (const event of events) yield `${json ? printableJson(event) : plainLine(event)}\n`;
     }
     return pipeline(Readable.from(lines()), process.stdout, { end: false });
   });

@@ -1,10 +1,11 @@
-import { createReadStream, existsSync, readFileSync } from 'node:fs';
-import { once } from 'node:events';
+import { createReadStream, existsSync } from 'node:fs';
+import { pipeline } from 'node:stream/promises';
 import { withReader, type LedgerReader } from '../client/ledger-reader.js';
 import { TritiumError } from '../events/errors.js';
 import { suggest } from '../formats/suggest.js';
 import { launchFiles } from '../platform/run-folder.js';
-import { printResult, type JsonFlag } from './output.js';
+import { printable, printableJson, printableOutput } from '../views/format.js';
+import type { JsonFlag } from './output.js';
 
 interface LaunchLog {
   readonly launch: number;
@@ -28,21 +29,36 @@ function logsOf(reader: LedgerReader, reference: string, wanted: string | undefi
   throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${suggest(wanted, groups)}`);
 }
 
-export async function logs(run: string, stage: string | undefined, flags: JsonFlag): Promise<void> {
-  const launches = await withReader((reader) => logsOf(reader, run, stage));
-  if (flags.json) {
-    const withText = launches.map((each) => ({
-      ...each,
-      text: existsSync(each.path) ? readFileSync(each.path, 'utf8') : null,
-    }));
-    return printResult(flags, { launches: withText }, () => '');
+/** A log may be longer than any string, so its text is written in pieces. */
+async function* asJson(launches: readonly LaunchLog[]): AsyncGenerator<string> {
+  yield '{\n  "launches": [';
+  for (const [index, each] of launches.entries()) {
+    const fields = printableJson(each, 2).slice(0, -2).replaceAll('\n', '\n    ');
+    yield `${index > 0 ? ',' : ''}\n    ${fields},\n      "text": `;
+    if (existsSync(each.path)) {
+      yield '"';
+      for await (const text of createReadStream(each.path, 'utf8')) yield printableJson(text).slice(1, -1);
+      yield '"';
+    } else {
+      yield 'null';
+    }
+    yield '\n    }';
   }
-  if (launches.length === 0) process.stderr.write(`${stage ?? 'The run'} has not started yet.\n`);
+  yield `${launches.length > 0 ? '\n  ' : ''}]\n}\n`;
+}
+
+/** A pipe or a file gets the very bytes. */
+async function* asText(launches: readonly LaunchLog[]): AsyncGenerator<string | Buffer> {
   for (const { launch, name, path } of launches) {
-    if (launches.length > 1) process.stdout.write(`==> ${name} (launch ${launch}) <==\n`);
-    if (!existsSync(path)) process.stderr.write(`${path} is gone.\n`);
-    else
-      for await (const bytes of createReadStream(path))
-        if (!process.stdout.write(bytes as Buffer)) await once(process.stdout, 'drain');
+    if (launches.length > 1) yield `==> ${printable(name)} (launch ${launch}) <==\n`;
+    if (!existsSync(path)) process.stderr.write(`${printable(path)} is gone.\n`);
+    else if (!process.stdout.isTTY) yield* createReadStream(path);
+    else for await (const text of createReadStream(path, 'utf8')) yield printableOutput(text as string);
   }
+}
+
+export async function logs(run: string, stage: string | undefined, { json }: JsonFlag): Promise<void> {
+  const launches = await withReader((reader) => logsOf(reader, run, stage));
+  if (!json && launches.length === 0) process.stderr.write(`${stage ?? 'The run'} has not started yet.\n`);
+  await pipeline(json ? asJson(launches) : asText(launches), process.stdout, { end: false });
 }

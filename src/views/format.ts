@@ -27,9 +27,27 @@ export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, '?');
 }
 
+/** JSON escapes the controls below space, but a terminal obeys those from DEL to U+009F too. */
+export function printableJson(value: unknown, indent?: number): string {
+  return JSON.stringify(value, null, indent).replace(
+    /[\x7f-\x9f]/g,
+    (control) => `\\u00${control.charCodeAt(0).toString(16)}`,
+  );
+}
+
+/** A stage's own output keeps its colours and its progress bars, and can do nothing else to the terminal. */
+export function printableOutput(text: string): string {
+  // eslint-disable-next-line no-control-regex -- these are what it looks for
+  return text.replace(/(\x1b\[[\d;]*[mK]|\r)|[^\P{Cc}\n\t]/gu, (_control, kept?: string) => kept ?? '?');
+}
+
+export function oneLine(text: string): string {
+  return text.replace(/\s+/g, (space) => (/[\n\u2028\u2029]/.test(space) ? ' ' : space));
+}
+
 /** Text from a ledger must not pass for a line of the verdict. */
 export function joinLines(lines: readonly string[]): string {
-  return lines.map((line) => line.replace(/\s*[\n\u2028\u2029]\s*/g, ' ')).join('\n');
+  return lines.map(oneLine).join('\n');
 }
 
 export function table(rows: readonly (readonly string[])[], indent = ''): string[] {

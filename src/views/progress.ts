@@ -1,7 +1,7 @@
 /** A followed run as it goes: a bar on a terminal, plain lines anywhere else. */
 import type { Measurement } from '../events/values.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
-import { counted, formatMeasurement, formatSeconds, printable } from './format.js';
+import { counted, formatMeasurement, formatSeconds, oneLine, printable } from './format.js';
 import { jobText } from './jobs.js';
 import { choiceText } from './selection.js';
 
@@ -36,7 +36,7 @@ function meterText(stage: string, { first, latest, loss, reward }: Meter, withBa
   return [
     stage,
     withBar && total !== null && `[${'#'.repeat(filled).padEnd(BAR_CELLS, '-')}]`,
-    `${unit} ${done}${total === null ? '' : `/${total}`}`,
+    `${oneLine(unit)} ${done}${total === null ? '' : `/${total}`}`,
     loss !== undefined && `loss ${formatMeasurement(loss)}`,
     reward !== undefined && `reward ${formatMeasurement(reward)}`,
     perSecond > 0 && (perSecond >= 1 ? `${perSecond.toFixed(1)}/s` : `${formatSeconds(1 / perSecond)} each`),

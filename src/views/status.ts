@@ -1,5 +1,5 @@
 import type { RunStatus, StageStatus } from '../projections/status.js';
-import { counted, formatMeasurement, formatSeconds, table } from './format.js';
+import { counted, formatMeasurement, formatSeconds, joinLines, table } from './format.js';
 import { jobText } from './jobs.js';
 import { choiceText } from './selection.js';
 
@@ -87,7 +87,7 @@ export function runView(run: RunStatus): string {
   ];
   const notes = remarks(run);
   const lines = [`${run.name} (${run.id}): ${run.state}`, ...table(facts, '  '), '', ...stageRows(run)];
-  return [...lines, ...(notes.length > 0 ? ['', ...notes] : [])].join('\n');
+  return joinLines([...lines, ...(notes.length > 0 ? ['', ...notes] : [])]);
 }
 
 export function statusView(runs: readonly RunStatus[]): string {
@@ -99,5 +99,5 @@ export function statusView(runs: readonly RunStatus[]): string {
     const state = run.closed && run.closed.as !== 'cancelled' ? run.closed.as : run.state;
     return [run.id, run.name, state, `${sealed}/${run.stages.length}`, budgetText(run), run.folder];
   });
-  return table([['RUN', 'NAME', 'STATE', 'SEALED', 'SPENT', 'FOLDER'], ...rows]).join('\n');
+  return joinLines(table([['RUN', 'NAME', 'STATE', 'SEALED', 'SPENT', 'FOLDER'], ...rows]));
 }
