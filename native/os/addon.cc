@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <climits>
+#include <cmath>
 #include <cstddef>
 #include <cstring>
 #include <fstream>
@@ -35,8 +37,12 @@ class Descriptor {
   int fd_;
 };
 
+// A number that wrapped round would name another descriptor, process or signal.
 int IntegerArgument(const Napi::CallbackInfo& info, size_t index) {
-  return info[index].As<Napi::Number>().Int32Value();
+  const double number = info[index].As<Napi::Number>().DoubleValue();
+  if (number >= 0 && number <= INT_MAX && number == std::floor(number)) return static_cast<int>(number);
+  throw Napi::RangeError::New(info.Env(), "argument " + std::to_string(index + 1) +
+                                              " must be a whole number from 0 to " + std::to_string(INT_MAX));
 }
 
 std::string StringArgument(const Napi::CallbackInfo& info, size_t index) {
@@ -66,8 +72,8 @@ void SendDatagram(const Napi::CallbackInfo& info) {
   const std::string path = StringArgument(info, 0);
   const std::string text = StringArgument(info, 1);
   sockaddr_un address{};
-  if (path.empty() || path.size() >= sizeof address.sun_path) {
-    throw Napi::RangeError::New(info.Env(), "a socket path must have 1 to 107 bytes");
+  if (path.empty() || path.size() >= sizeof address.sun_path || path.find('\0') != std::string::npos) {
+    throw Napi::RangeError::New(info.Env(), "a socket path must have 1 to 107 bytes, and no NUL");
   }
   address.sun_family = AF_UNIX;
   std::memcpy(address.sun_path, path.data(), path.size());
@@ -95,12 +101,14 @@ bool EnvironmentHolds(int pid, const std::string& wanted) {
 // The pidfd is opened before the entry is read, so a reused pid cannot receive the signal.
 Napi::Value SignalIfMarked(const Napi::CallbackInfo& info) {
   const int pid = IntegerArgument(info, 0);
+  const std::string mark = StringArgument(info, 1);
+  const int signal = IntegerArgument(info, 2);
   const Descriptor process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
   if (process.get() < 0 && errno != ESRCH && errno != EINVAL && errno != ENOENT) {
     throw SystemError(info.Env(), "pidfd_open");
   }
-  const bool sent = process.get() >= 0 && EnvironmentHolds(pid, StringArgument(info, 1)) &&
-                    syscall(SYS_pidfd_send_signal, process.get(), IntegerArgument(info, 2), nullptr, 0) == 0;
+  const bool sent = process.get() >= 0 && EnvironmentHolds(pid, mark) &&
+                    syscall(SYS_pidfd_send_signal, process.get(), signal, nullptr, 0) == 0;
   return Napi::Boolean::New(info.Env(), sent);
 }
 
