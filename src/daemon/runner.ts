@@ -9,6 +9,7 @@ import { closeLaunch } from './actions/close.js';
 import { launchService, launchStage, type LaunchContext } from './actions/launch.js';
 import { releaseLaunch } from './actions/release.js';
 import { settleLaunch } from './actions/settle.js';
+import { giveWay } from './backlog.js';
 import type { RunContext } from './context.js';
 import type { Submitter } from './environment.js';
 import type { Holdings } from './holdings.js';
@@ -105,10 +106,11 @@ export class Runner {
     this.woken = false;
     const beforeLooking = clock();
     const actions = decide(run, plan, this.observe());
+    const lookedMs = clock().mono_ms - beforeLooking.mono_ms;
     if (actions.length === 0) this.jobs.moveFence(beforeLooking);
     for (const action of actions) await this.perform(action);
     this.watch.update();
-    await (actions.length > 0 ? yieldToLoop() : this.sleep());
+    await (actions.length > 0 ? yieldToLoop() : this.sleep(lookedMs));
   }
 
   private observe(): World {
@@ -134,10 +136,10 @@ export class Runner {
     };
   }
 
-  private async sleep(): Promise<void> {
+  private async sleep(lookedMs: number): Promise<void> {
     const { run, executor, devices } = this.context;
     if (run.waiting) devices.join(run.id, { visible: this.submitter.gpus, wake: this.wake });
-    if (this.woken) return yieldToLoop();
+    if (this.woken) return giveWay(this.context, lookedMs);
     const closely = openLaunches(run).some(
       ({ launch, stopping, job }) => !job && (stopping || !executor.announcesEnd(run, launch)),
     );

@@ -1,13 +1,12 @@
 /** Ends a launch in the ledger once its guard has gone: leftovers, last spool lines, then the charge. */
-import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import type { Failure } from '../../events/errors.js';
 import type { Draft } from '../../events/vocabulary.js';
 import type { ExitRecord } from '../../plan/decide.js';
 import { describeExit } from '../../plan/verdict.js';
 import { deadlineMonoMs, tickTo, unclosedEndMonoMs } from '../../projections/budget.js';
 import type { Launch, RunState } from '../../projections/state.js';
+import { drainSpool } from '../backlog.js';
 import type { RunContext } from '../context.js';
-import { readSpool } from '../spool-reader.js';
 
 /** A free lock does not prove that nothing lives, so a launch with no record is swept before it is charged. */
 async function recordOfLost({ run, clock, executor, log }: RunContext, launch: Launch): Promise<ExitRecord> {
@@ -53,7 +52,7 @@ export async function closeLaunch(
 ): Promise<void> {
   const { run, ledger } = context;
   const record = left ?? (await recordOfLost(context, launch));
-  while (readSpool(context, launch, true)) await yieldToLoop();
+  await drainSpool(context, launch);
 
   const { ended_mono_ms, ...ending } = record;
   const duration_ms = Math.max(0, ended_mono_ms - launch.clock.mono_ms);

@@ -1,14 +1,13 @@
 /** Ends a launch in the ledger once Slurm has let go of its job, whose time is charged by then. */
 import { opendirSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import type { Ending } from '../../plan/jobs.js';
 import { joinUntidied } from '../../platform/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
 import { plannedStage } from '../../projections/rules.js';
 import type { Launch } from '../../projections/state.js';
+import { drainSpool } from '../backlog.js';
 import type { RunContext } from '../context.js';
-import { readSpool } from '../spool-reader.js';
 
 /** The outputs were looked for before the launch, and NFS remembers their absence until their folder is opened. */
 function lookAfresh({ run, plan }: RunContext, { name }: Launch): void {
@@ -18,6 +17,6 @@ function lookAfresh({ run, plan }: RunContext, { name }: Launch): void {
 
 export async function releaseLaunch(context: RunContext, launch: Launch, ending: Ending): Promise<void> {
   lookAfresh(context, launch);
-  while (readSpool(context, launch, true)) await yieldToLoop();
+  await drainSpool(context, launch);
   context.ledger.append(context.run, [{ type: 'launch.ended', data: { ...ending, launch: launch.launch } }]);
 }
