@@ -2,7 +2,7 @@
 import { Command, CommanderError, Option } from 'commander';
 import { errorCode, EXIT_STATUS, expectedFailure } from '../events/errors.js';
 import { packageVersion } from '../platform/installation.js';
-import { printable } from '../views/format.js';
+import { printable, printableJson } from '../views/format.js';
 import { lazily, reasonText, RUN, wholeNumber } from './arguments.js';
 import { addAuditCommands, withTrustFlags } from './audit/commands.js';
 import { addCampaignCommands } from './campaign/commands.js';
@@ -108,7 +108,7 @@ function exitStatusOf(error: unknown, json: boolean): number {
   }
   process.stderr.write(`${printable(failure.message).replace(/^/gm, 'tritium: ')}\n`);
   const { status } = error as { status?: object };
-  if (json) process.stdout.write(`${JSON.stringify({ ...status, error: failure }, null, 2)}\n`);
+  if (json) process.stdout.write(`${printableJson({ ...status, error: failure }, 2)}\n`);
   return EXIT_STATUS[failure.kind];
 }
 

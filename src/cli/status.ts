@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { withReader, type LedgerReader } from '../client/ledger-reader.js';
 import { TritiumError } from '../events/errors.js';
-import { printable } from '../views/format.js';
+import { printable, printableJson } from '../views/format.js';
 import { statusView } from '../views/status.js';
 import { witnessLine } from '../views/witnesses.js';
 import { printResult, type JsonFlag } from './output.js';
@@ -41,7 +41,7 @@ export function status(run: string | undefined, flags: Flags): Promise<void> {
     // Watching ends once nothing is running. With --json each change is one line.
     for (let shown = ''; ; await sleep(WATCH_EVERY_MS)) {
       const result = reader.status({ run });
-      const text = json ? JSON.stringify(result) : printable(viewOf(result));
+      const text = json ? printableJson(result) : printable(viewOf(result));
       if (text !== shown)
         process.stdout.write(`${process.stdout.isTTY && !json ? CLEAR_SCREEN : ''}${(shown = text)}\n`);
       if (!result.runs.some(({ state }) => state === 'running' || state === 'queued')) return;
