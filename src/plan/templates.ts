@@ -4,6 +4,8 @@ import { PLAN_LIMITS, TOO_LARGE } from './limits.js';
 
 const TOKEN = /\{\{\{\{|\{\{\s*([A-Za-z_][\w.-]*)\s*\}\}|\{\{/g;
 const SAFE_WORD = /^[\w@%+=:,./-]+$/;
+/** The kernel's. A longer one is refused once it is looked up. */
+const LONGEST_PATH = 4096;
 
 export class TemplateError extends Error {}
 
@@ -84,6 +86,7 @@ export function fillCommand(command: Command, lookup: Lookup, last: boolean): Co
 
 /** Whether a command spells out a path. A bare word, such as `test`, counts only with a slash after it. */
 export function mentions(command: Command | null, path: string): boolean {
+  if (path.length > LONGEST_PATH) return false;
   const literal = path.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
   const after = /[./]/.test(path) ? '(?![\\w.-])' : '/';
   return new RegExp(`(?<![\\w./-])(\\./)?${literal}${after}`).test([command ?? []].flat().join(' '));
