@@ -53,6 +53,15 @@ function tabbedFields(line: string, refuse: Refuse): Fields {
   return [question, answer];
 }
 
+/** A spreadsheet shows 1253 as 1.25E+03, so a point must be followed by every digit. */
+function withoutExponent(answer: string, refuse: Refuse): string {
+  const [, fraction, exponent] = /^-?\d+(?:\.(\d+))?e\+?(\d+)$/i.exec(answer) ?? [];
+  if (exponent === undefined || !Number.isSafeInteger(Number(answer))) return answer;
+  if (fraction !== undefined && fraction.length < Number(exponent))
+    refuse(`the answer ${answer} may have been rounded; write all of its digits`);
+  return String(Number(answer));
+}
+
 export function mathFormatOf(text: string): MathFormat {
   return /^[^\S\r\n]*[[{]\s*["{]/m.test(text) ? 'jsonl' : 'tsv';
 }
@@ -66,8 +75,7 @@ export function parseProblems(text: string, file: string): Problem[] {
       throw new TritiumError('input', `${file}:${index + 1}: ${problem}`);
     };
     const [question, written] = format === 'jsonl' ? jsonFields(line, refuse) : tabbedFields(line, refuse);
-    const answer = written
-      .trim()
+    const answer = withoutExponent(written.trim(), refuse)
       .replace('\u2212', '-')
       .replace(POINT_GROUPS, (number) => number.replaceAll('.', ''));
     if (problems.length === 0 && /^question$/i.test(question) && /^answer/i.test(answer)) return;

@@ -39,6 +39,9 @@ export function parseJson(
     if (!(error instanceof SyntaxError || error instanceof RangeError)) throw error;
     const [, cause = error.message, position] = /^(.*) at position (\d+)$/s.exec(error.message) ?? [];
     const place = position === undefined ? file : placeOf(Number(position));
+    const [word] = /^(NaN|Infinity)\b/.exec(text.slice(Number(position), Number(position) + 9)) ?? [];
+    if (word)
+      throw new TritiumError('input', `${place}: ${word} is not a number that JSON has; write a finite one`);
     throw new TritiumError(
       'input',
       `${place}: ${cause.replace(/\p{Cc}/gu, ' ')}; write plain JSON, with no comments or trailing commas`,

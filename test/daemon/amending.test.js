@@ -153,7 +153,8 @@ test.serial(
   async (t) => {
     const { box, issued, deadline } = await givenCarry(t);
 
-    const { budget } = await box.json('run', 'b/plan.yaml', '--budget-carry', 'carry.note');
+    box.write('mailed.note', `\ufeff\r\n${box.read('carry.note').trimEnd().replaceAll('\n', ' \r\n')}`);
+    const { budget } = await box.json('run', 'b/plan.yaml', '--budget-carry', 'mailed.note');
 
     t.true(issued.spent_seconds >= 0.2);
     t.like(budget, { limit_seconds: 3600, carried_seconds: issued.spent_seconds, deadline });

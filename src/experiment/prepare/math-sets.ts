@@ -1,5 +1,5 @@
 /** The user's two files of math problems. Their bytes are frozen as they are, so that looks are counted by content. */
-import { readFileSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { TritiumError } from '../../events/errors.js';
 import { readUserText } from '../../platform/text-files.js';
 import { mathFormatOf, parseProblems, type MathFormat, type Problem } from '../math-data.js';
@@ -29,6 +29,9 @@ function refuseRepeats(problems: readonly Problem[], path: string): void {
 
 function readMathSet(path: string, wanted: number | undefined, flag: string): MathSet {
   const text = readUserText(path, 'math problems');
+  // A pipe would be empty when its bytes are read again to be frozen.
+  if (!statSync(path).isFile())
+    throw new TritiumError('input', `${path} is not a regular file; save the problems in one`);
   const problems = parseProblems(text, path);
   if (wanted !== undefined && wanted > problems.length)
     throw new TritiumError(

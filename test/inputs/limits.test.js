@@ -1,0 +1,26 @@
+import test from 'ava';
+import { PLAN_LIMITS } from '../../dist/plan/limits.js';
+import { frozen } from '../plan/support.js';
+
+const numbers = (count) => Array.from({ length: count }, (_, index) => index);
+
+test('a plan may have the most stages, each taking its keys from one anchor', (t) => {
+  const stages = numbers(1000)
+    .map((index) => `  s${index}: {<<: *usual}\n`)
+    .join('');
+  const rest = `  rest: {run: x, each: {n: [${numbers(PLAN_LIMITS.stages - 1001)}]}}`;
+
+  const plan = frozen(`stages:\n  first: &usual {run: x, retries: 2}\n${stages}${rest}`);
+
+  t.is(plan.stages.length, PLAN_LIMITS.stages);
+  t.like(plan.stages[1000], { name: 's999', retries: 2 });
+});
+
+test('an alias inside its own anchor, or with none, is refused at its place', (t) => {
+  t.throws(() => frozen('budget: &a [*a]\nstages: {a: {run: x}}'), {
+    message: /^1:13: \*a stands inside its own anchor/,
+  });
+  t.throws(() => frozen('ignore: [*.log]\nstages: {a: {run: x}}'), {
+    message: /^1:10: .* put quotes round a value/,
+  });
+});
