@@ -1,10 +1,11 @@
 /** Reads every byte of a run's inputs, sealed outputs and live checkpoints. No cache is used. */
-import { readFileSync, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode } from '../events/errors.js';
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { FileDigest } from '../events/values.js';
+import { readRange } from '../formats/bytes.js';
 import { describeDifference, differenceOf, Surveyor, type Difference } from '../ledger/comparison.js';
 import type { EventStore } from '../ledger/store.js';
 import { algorithmOf, digestFile } from '../platform/hashing.js';
@@ -35,6 +36,8 @@ export interface EvidenceResult {
   readonly unsettled: string[];
 }
 
+const SEARCHED_BYTES = 1 << 20;
+
 function named(run: RunState, subject: Subject): readonly FileDigest[] {
   if (subject === 'input') return [...run.inputs.values()];
   return subject === 'output' ? sealedOutputs(run) : liveCheckpointFiles(run);
@@ -52,7 +55,13 @@ async function digestIfPresent(path: string, like: string): Promise<string | nul
 function unreadSpoolsName(run: RunState, digest: string): boolean {
   return openLaunches(run).some(({ launch, spoolOffset }) => {
     const { spool } = launchFiles(run, launch);
-    return entryExists(spool) && readFileSync(spool).includes(digest, spoolOffset);
+    // A flooded spool may be longer than any buffer.
+    for (let offset = spoolOffset; entryExists(spool); offset += SEARCHED_BYTES) {
+      const bytes = readRange(spool, offset, SEARCHED_BYTES + digest.length);
+      if (bytes.includes(digest)) return true;
+      if (bytes.length <= SEARCHED_BYTES) break;
+    }
+    return false;
   });
 }
 
