@@ -53,7 +53,9 @@
         'training/window_pass.cc',
       ],
       'conditions': [
-        ['target_arch=="x64"', {'dependencies': ['tritium_engine_avx2', 'tritium_engine_avx512']}],
+        ['target_arch=="x64"', {
+          'dependencies': ['tritium_engine_avx2', 'tritium_engine_avx512', 'tritium_engine_avx512_vnni'],
+        }],
       ],
     },
   ],
@@ -74,6 +76,14 @@
           'include_dirs': ['.'],
           'defines': ['TRITIUM_AVX512'],
           'cflags': ['<@(engine_cflags)', '-mavx512f', '-mfma'],
+          'sources': ['kernels/tuned.cc'],
+        },
+        {
+          'target_name': 'tritium_engine_avx512_vnni',
+          'type': 'static_library',
+          'include_dirs': ['.'],
+          'defines': ['TRITIUM_AVX512', 'TRITIUM_VNNI'],
+          'cflags': ['<@(engine_cflags)', '-mavx512f', '-mavx512vnni', '-mfma'],
           'sources': ['kernels/tuned.cc'],
         },
       ],

@@ -29,7 +29,7 @@ async function studentPerplexity(campaign) {
 }
 
 for (const [family, config] of Object.entries({
-  llama: { salt_planes: 2, packed_compute: 'fast' },
+  llama: { salt_planes: 2 },
   llama3: { salt_planes: 1, state_policy: 'host-offload' },
   qwen2: { salt_planes: 3, checkpoint_shards: 3 },
   qwen3: { salt_planes: 2, recompute_activations: 'always' },

@@ -53,6 +53,20 @@ function extremeRun() {
   return { source, settings: settingsOf(settings) };
 }
 
+/** Gradients on both sides of the least value that `fast` keeps. */
+function tinyRun() {
+  const { geometry, settings } = loadFixture('qwen2-untied');
+  const source = writeModel(geometry, (name, count) => {
+    const values = generatedValues(name, count);
+    return /lm_head|up_proj/.test(name) ? values.map((value) => value * 2 ** -52) : values;
+  });
+  return { source, settings: settingsOf({ ...settings, windowsPerStep: 2 }) };
+}
+
+function inFast(run) {
+  return { ...run, settings: { ...run.settings, compute: 'fast' } };
+}
+
 const RUNS = {
   'llama-tied': fixtureRun('llama-tied'),
   'llama-untied': fixtureRun('llama-untied'),
@@ -63,6 +77,11 @@ const RUNS = {
   'ladder llama-tied': ladderRun('llama-tied'),
   'ladder qwen3-untied, clipped': ladderRun('qwen3-untied', CLIPPED),
   'ladder llama-wide, clipped': ladderRun('llama-wide', { ...CLIPPED, seqLen: 9 }),
+  'fast llama-wide': inFast(fixtureRun('llama-wide', { seqLen: 67 })),
+  'fast extreme': inFast(extremeRun()),
+  'fast tiny': inFast(tinyRun()),
+  'fast qwen2-tied, clipped': inFast(fixtureRun('qwen2-tied', CLIPPED)),
+  'fast ladder qwen3-untied, clipped': inFast(ladderRun('qwen3-untied', CLIPPED)),
 };
 
 /** All that can be seen of a student after it takes the steps. */
@@ -117,10 +136,6 @@ for (const [name, run] of Object.entries(RUNS)) {
 
   test(`${name}: recomputing activations gives the same bits`, async (t) => {
     t.deepEqual(await compute({}, { recomputeActivations: true }), await reference);
-  });
-
-  test(`${name}: fast compute gives the same bits`, async (t) => {
-    t.deepEqual(await compute({}, { compute: 'fast' }), await reference);
   });
 
   if (settings.clipNorm === null) {

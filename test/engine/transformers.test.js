@@ -55,11 +55,9 @@ for (const file of readdirSync(new URL('fixtures', import.meta.url)).filter((ent
     }
   });
 
-  for (const compute of ['exact', 'fast']) {
-    test(`${name}: ten ${compute} steps have the losses of transformers with torch's AdamW`, async (t) => {
-      const losses = await lossesOf(await engine.loadStudent(source, { ...settings, compute }), steps);
-      // A master within rounding of a threshold can change its trit a step sooner on one side.
-      fixture.losses.forEach((loss, index) => assertNear(t, losses[index], loss, 2e-4, `step ${index + 1}`));
-    });
-  }
+  test(`${name}: ten steps have the losses of transformers with torch's AdamW`, async (t) => {
+    const losses = await lossesOf(await engine.loadStudent(source, settings), steps);
+    // A master within rounding of a threshold can change its trit a step sooner on one side.
+    fixture.losses.forEach((loss, index) => assertNear(t, losses[index], loss, 2e-4, `step ${index + 1}`));
+  });
 }

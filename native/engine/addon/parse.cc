@@ -96,7 +96,6 @@ AdamSettings parseAdam(const Argument& adam) {
 }
 
 TrainingSettings parseSettings(const Argument& settings) {
-  settings["compute"].choice({"exact", "fast"});                 // Both run the same kernels.
   settings["statePolicy"].choice({"resident", "host-offload"});  // It matters only on a GPU.
   const Argument clipNorm = settings["clipNorm"];
   return {.quantiser = parseQuantiser(settings["quantiser"]),
@@ -105,6 +104,7 @@ TrainingSettings parseSettings(const Argument& settings) {
           .clipNorm = clipNorm.isNull() ? std::optional<float>() : clipNorm.single(FLT_TRUE_MIN, FLT_MAX),
           .seqLen = settings["seqLen"].integer(1, kLargestSize),
           .adam = parseAdam(settings["adam"]),
+          .compute = static_cast<Compute>(settings["compute"].choice({"exact", "fast"})),
           .recomputeActivations = settings["recomputeActivations"].boolean()};
 }
 

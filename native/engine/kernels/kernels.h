@@ -30,6 +30,31 @@ struct Product {
   bool accumulate;
 };
 
+constexpr size_t kQuads = kPanel / 4;
+constexpr float kTopByte = 127;
+// A lane with no larger value rounds to zeros, so that no product of two scales is subnormal, and slow.
+constexpr float kLeastRounded = 0x1p-56f;
+
+// kPanel lanes, each kPanel deep, as signed bytes times the lane's scale. Unused bytes are zero.
+struct alignas(64) Square {
+  uint32_t quads[kQuads][kPanel];  // four neighbours in depth, the first in the lowest byte
+  float scales[kPanel];            // the lane's largest magnitude over kTopByte; NaN if that is not finite
+  int32_t totals[kPanel];          // the sum of the lane's bytes
+};
+
+// out[rows x cols], at most kPanel each way, from the lanes of squares that follow one another in depth. The
+// dot product within a pair of squares is a whole number, so no instruction set can change it.
+struct SquareProduct {
+  size_t rows;
+  size_t cols;
+  size_t squares;
+  const Square* left;
+  const Square* right;
+  float* out;
+  size_t outStride;
+  bool accumulate;
+};
+
 // One word holds a plane's trits for kTritGroup columns: bit j for +1 in column j, bit 16 + j for -1.
 // Words of kTritGroup rows lie side by side, so a matrix expands as cheaply by columns as by rows.
 constexpr size_t kTritGroup = 16;
@@ -87,6 +112,10 @@ struct Kernels {
 
   void (*multiply)(const Product& product);
 
+  // Each column of values[depth x lanes], at most kPanel each way, becomes a lane.
+  void (*roundSquare)(Square& square, const float* values, size_t stride, size_t depth, size_t lanes);
+  void (*multiplySquares)(const SquareProduct& product);
+
   // panel[count x kPanel] = effective weights from (row, col) on. `col` is a multiple of kPanel.
   void (*expand)(float* panel, const PackedTrits& trits, size_t row, size_t col, size_t count);
   // The same, transposed: `count` columns of kPanel rows. `row` is a multiple of kPanel, `col` of kTritGroup.
@@ -117,6 +146,7 @@ struct Kernels {
   void (*swigluBackward)(float* gate, float* up, const float* gatedGradient, size_t count);
 };
 
+extern const Kernels kAvx512VnniKernels;
 extern const Kernels kAvx512Kernels;
 extern const Kernels kAvx2Kernels;
 extern const Kernels kPortableKernels;

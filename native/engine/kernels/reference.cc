@@ -35,6 +35,46 @@ void multiply(const Product& p) {
   }
 }
 
+void roundSquare(Square& square, const float* values, size_t stride, size_t depth, size_t lanes) {
+  square = {};
+  for (size_t lane = 0; lane < lanes; ++lane) {
+    float largest = 0;
+    bool finite = true;
+    for (size_t k = 0; k < depth; ++k) {
+      finite = finite && std::isfinite(values[k * stride + lane]);
+      largest = std::max(largest, std::abs(values[k * stride + lane]));
+    }
+    if (!finite) square.scales[lane] = NAN;
+    if (!finite || largest < kLeastRounded) continue;
+    square.scales[lane] = largest / kTopByte;
+    for (size_t k = 0; k < depth; ++k) {
+      const auto level = static_cast<int32_t>(std::nearbyint(values[k * stride + lane] * (kTopByte / largest)));
+      square.quads[k / 4][lane] |= (static_cast<uint32_t>(level) & 0xff) << 8 * (k % 4);
+      square.totals[lane] += level;
+    }
+  }
+}
+
+int32_t levelAt(const Square& square, size_t lane, size_t k) {
+  return static_cast<int8_t>(square.quads[k / 4][lane] >> 8 * (k % 4));
+}
+
+void multiplySquares(const SquareProduct& p) {
+  for (size_t row = 0; row < p.rows; ++row) {
+    for (size_t col = 0; col < p.cols; ++col) {
+      float& out = p.out[row * p.outStride + col];
+      if (!p.accumulate) out = 0;
+      for (size_t square = 0; square < p.squares; ++square) {
+        const Square& left = p.left[square];
+        const Square& right = p.right[square];
+        int32_t dot = 0;
+        for (size_t k = 0; k < kPanel; ++k) dot += levelAt(left, row, k) * levelAt(right, col, k);
+        out = std::fma(static_cast<float>(dot), left.scales[row] * right.scales[col], out);
+      }
+    }
+  }
+}
+
 float effectiveWeight(const PackedTrits& trits, size_t row, size_t col) {
   float total = 0;
   for (size_t plane = 0; plane < trits.planes; ++plane) {
@@ -176,6 +216,8 @@ void swigluBackward(float* gate, float* up, const float* gatedGradient, size_t c
 constinit const Kernels kReferenceKernels = {
     .name = "reference",
     .multiply = multiply,
+    .roundSquare = roundSquare,
+    .multiplySquares = multiplySquares,
     .expand = expand,
     .expandTransposed = expandTransposed,
     .requantise = requantise,

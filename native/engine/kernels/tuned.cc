@@ -2,6 +2,7 @@
 #include "kernels/tuned_levels.h"
 #include "kernels/tuned_product.h"
 #include "kernels/tuned_rows.h"
+#include "kernels/tuned_squares.h"
 #include "kernels/tuned_weights.h"
 
 namespace tritium {
@@ -11,6 +12,8 @@ constexpr Kernels tableNamed(const char* name) {
   return {
       .name = name,
       .multiply = multiply,
+      .roundSquare = roundSquare,
+      .multiplySquares = multiplySquares,
       .expand = expand,
       .expandTransposed = expandTransposed,
       .requantise = requantise,
@@ -31,7 +34,9 @@ constexpr Kernels tableNamed(const char* name) {
 }  // namespace
 
 // constinit, since no code of this file may run before the processor has been asked.
-#if defined(TRITIUM_AVX512)
+#if defined(TRITIUM_VNNI)
+constinit const Kernels kAvx512VnniKernels = tableNamed("avx512-vnni");
+#elif defined(TRITIUM_AVX512)
 constinit const Kernels kAvx512Kernels = tableNamed("avx512");
 #elif defined(TRITIUM_AVX2)
 constinit const Kernels kAvx2Kernels = tableNamed("avx2");

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "model/inference.h"
-#include "model/linear.h"
 
 namespace tritium {
 namespace {
@@ -38,7 +37,7 @@ std::vector<float> Continuation::logitsAfter(std::span<const uint32_t> tokens) {
   const Matrix last = stream.rowRange(stream.rows - 1, 1);
   std::vector<float> logits(decoder_.architecture.vocab);
   pass_.normalise(decoder_.finalNorm(), last, last);
-  linearForward(processor_, {{decoder_.head(), {logits.data(), 1, logits.size(), logits.size()}}}, last);
+  pass_.linears().forward({{decoder_.head(), {logits.data(), 1, logits.size(), logits.size()}}}, last);
   requireFiniteLogits(logits);
   return logits;
 }

@@ -1,7 +1,5 @@
 #include "model/forward.h"
 
-#include "model/linear.h"
-
 namespace tritium {
 
 LayerActivations::LayerActivations(Arena& arena, const Architecture& architecture, size_t tokens)
@@ -26,10 +24,12 @@ LayerActivations LayerActivations::first(size_t tokens) const {
   return a;
 }
 
-ForwardPass::ForwardPass(Arena& arena, Processor& processor, const Decoder& decoder, size_t length)
+ForwardPass::ForwardPass(Arena& arena, Processor& processor, const Decoder& decoder, size_t length,
+                         Compute compute)
     : processor_(processor),
       decoder_(decoder),
       length_(length),
+      linears_(arena, processor, decoder.architecture, length, compute),
       rope_(arena, length, decoder.architecture.headDim),
       attention_(arena, processor, decoder.architecture, length) {}
 
@@ -56,8 +56,7 @@ void ForwardPass::beforeAttention(size_t layer, const LayerActivations& a, Matri
   const auto weights = [&](Projection which) -> const Weights& { return decoder_.matrix(layer, which); };
 
   normalise(constants.attentionNorm, a.attentionInput, input);
-  linearForward(
-      processor_,
+  linears_.forward(
       {{weights(kQuery), a.rawQueries}, {weights(kKey), a.rawKeys}, {weights(kValue), a.heads.values}},
       a.attentionInput);
   positionHeads(constants, a, start);
@@ -68,17 +67,17 @@ void ForwardPass::afterAttention(size_t layer, Matrix output, const LayerActivat
   const LayerConstants& constants = decoder_.constants(layer);
   const auto weights = [&](Projection which) -> const Weights& { return decoder_.matrix(layer, which); };
 
-  linearForward(processor_, {{weights(kOutput), a.middle}}, a.attended);
+  linears_.forward({{weights(kOutput), a.middle}}, a.attended);
   processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
     addRow(a.middle.row(token), input.row(token), input.cols);
     constants.mlpNorm.forward(kernels, a.mlpInput.row(token), a.middle.row(token));
   });
 
-  linearForward(processor_, {{weights(kGate), a.gate}, {weights(kUp), a.up}}, a.mlpInput);
+  linears_.forward({{weights(kGate), a.gate}, {weights(kUp), a.up}}, a.mlpInput);
   processor_.forEachRow(a.gate.rows, a.gate.cols, [&](size_t token) {
     kernels.swiglu(a.gated.row(token), a.gate.row(token), a.up.row(token), a.gate.cols);
   });
-  linearForward(processor_, {{weights(kDown), output}}, a.gated);
+  linears_.forward({{weights(kDown), output}}, a.gated);
   processor_.forEachRow(output.rows, output.cols,
                         [&](size_t token) { addRow(output.row(token), a.middle.row(token), output.cols); });
 }

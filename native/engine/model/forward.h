@@ -5,6 +5,7 @@
 #include "kernels/processor.h"
 #include "model/attention.h"
 #include "model/decoder.h"
+#include "model/linear.h"
 #include "model/rope.h"
 
 namespace tritium {
@@ -32,7 +33,9 @@ struct LayerActivations {
 // on the other windows. Residual streams are [tokens x hidden].
 class ForwardPass {
  public:
-  ForwardPass(Arena& arena, Processor& processor, const Decoder& decoder, size_t length);
+  // kFast takes one window at a time.
+  ForwardPass(Arena& arena, Processor& processor, const Decoder& decoder, size_t length,
+              Compute compute = Compute::kExact);
 
   // Must come before the first layer. It is apart so that a pass can be measured without memory.
   void prepare() { rope_.tabulate(decoder_.architecture.ropeFrequencies); }
@@ -45,6 +48,7 @@ class ForwardPass {
   void afterAttention(size_t layer, Matrix output, const LayerActivations& activations, Matrix input) const;
   void normalise(const Norm& norm, Matrix output, Matrix input) const;
 
+  const Linears& linears() const { return linears_; }
   const Rope& rope() const { return rope_; }
   const Attention& attention() const { return attention_; }
 
@@ -55,6 +59,7 @@ class ForwardPass {
   Processor& processor_;
   const Decoder& decoder_;
   size_t length_;
+  Linears linears_;
   Rope rope_;
   Attention attention_;
 };

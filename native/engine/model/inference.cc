@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "model/linear.h"
 #include "model/samples.h"
 #include "support/failure.h"
 #include "support/numbers.h"
@@ -57,7 +56,7 @@ void Inference::run(std::span<const uint32_t> tokens, const Consumer& consume) {
 
   for (size_t first = 0; first < tokens.size(); first += kLogitTokens) {
     const Matrix logits = logits_.rowRange(0, std::min(kLogitTokens, tokens.size() - first));
-    linearForward(processor_, {{decoder_.head(), logits}}, stream_.rowRange(first, logits.rows));
+    pass_.linears().forward({{decoder_.head(), logits}}, stream_.rowRange(first, logits.rows));
     processor_.forEachRow(logits.rows, logits.cols, [&](size_t row) {
       const std::span<float> values(logits.row(row), logits.cols);
       requireFiniteLogits(values);

@@ -1,6 +1,7 @@
 #include "model/linear.h"
 
 #include <algorithm>
+#include <span>
 
 #include "support/numbers.h"
 
@@ -9,34 +10,18 @@ namespace {
 
 // Weights are expanded this deep at a time, and stay in cache while every token passes them.
 constexpr size_t kDepth = 288;
-static_assert(kDepth % kTritGroup == 0 && kDepth % kLevelGroup == 0);
+static_assert(kDepth % kTritGroup == 0 && kDepth % kLevelGroup == 0 && kDepth % kPanel == 0);
 // The backward pass takes a tall matrix in slabs, whose gradients all panels then find in cache.
 constexpr size_t kSlabRows = 8 * kDepth;
 
-// Tokens a task. A panel is shared between tasks only to feed idle threads, since each expands it anew.
-size_t tokensPerTask(size_t tokens, size_t panels, size_t threads) {
-  constexpr size_t kFewestTokens = 32;
-  return roundUp(divideUp(tokens, divideUp(2 * threads, panels)), kFewestTokens);
-}
-
-// Calls `body(panel, firstToken, tokenCount)` in parallel.
-template <typename Body>
-void forEachPanel(ThreadPool& pool, size_t panels, size_t tokens, Body body) {
-  const size_t grain = tokensPerTask(tokens, panels, pool.size());
-  pool.run(panels * divideUp(tokens, grain), [&](size_t task, size_t) {
-    const size_t first = task / panels * grain;
-    body(task % panels, first, std::min(grain, tokens - first));
-  });
-}
-
-// out[tokens x up to kPanel] (+)= left[tokens x depth] * panel[depth x kPanel]
-void multiplyByPanel(const Kernels& kernels, Matrix out, Matrix left, const float* panel, bool accumulate) {
-  kernels.multiply({out.rows, out.cols, left.cols, left.data, left.stride, 1, panel, kPanel, out.data,
-                    out.stride, accumulate});
-}
-
 Matrix panelOf(Matrix matrix, size_t panel) {
   return matrix.colRange(panel * kPanel, std::min(kPanel, matrix.cols - panel * kPanel));
+}
+
+// The columns of a slab, which may be none.
+Matrix slabOf(Matrix gradient, size_t slab) {
+  const size_t first = std::min(slab, gradient.cols);
+  return gradient.colRange(first, std::min(kSlabRows, gradient.cols - first));
 }
 
 }  // namespace
@@ -51,12 +36,74 @@ void multiplyTransposed(const Kernels& kernels, Matrix out, Matrix left, Matrix 
                     out.data, out.stride, mode == Mode::kAccumulate});
 }
 
-void linearForward(Processor& processor, std::initializer_list<LinearOutput> outputs, Matrix input) {
+void roundColumns(const Kernels& kernels, Square* squares, Matrix values) {
+  for (size_t row = 0; row < values.rows; row += kPanel) {
+    kernels.roundSquare(squares[row / kPanel], values.row(row), values.stride,
+                        std::min(kPanel, values.rows - row), values.cols);
+  }
+}
+
+Linears::Linears(Arena& arena, Processor& processor, const Architecture& architecture, size_t tokens,
+                 Compute compute)
+    : processor_(processor), compute_(compute) {
+  if (compute == Compute::kExact) return;
+  squaresDeep_ = divideUp(std::max(architecture.widestInput(), kSlabRows), kPanel);
+  for (Square*& squares : prepared_) squares = arena.take<Square>(divideUp(tokens, kPanel) * squaresDeep_);
+}
+
+// Calls `body(panel, firstToken, tokenCount)` in parallel. A panel is shared between tasks only to feed idle
+// threads, since each expands it anew.
+template <typename Body>
+void Linears::forEachPanel(size_t panels, size_t tokens, Body body) const {
+  ThreadPool& pool = processor_.pool;
+  const size_t fewestTokens = compute_ == Compute::kExact ? 32 : kPanel;
+  const size_t grain = roundUp(divideUp(tokens, divideUp(2 * pool.size(), panels)), fewestTokens);
+  pool.run(panels * divideUp(tokens, grain), [&](size_t task, size_t) {
+    const size_t first = task / panels * grain;
+    body(task % panels, first, std::min(grain, tokens - first));
+  });
+}
+
+void Linears::prepare(size_t slot, Matrix left) const {
+  if (compute_ == Compute::kExact || left.cols == 0) return;
+  const size_t deep = divideUp(left.cols, kPanel);
+  processor_.forEachRow(divideUp(left.rows, kPanel) * deep, kPanel * kPanel, [&](size_t task) {
+    const size_t group = task / deep;
+    const size_t tokens = std::min(kPanel, left.rows - group * kPanel);
+    const Matrix part = panelOf(left.rowRange(group * kPanel, tokens), task % deep);
+    alignas(64) float turned[kPanel * kPanel];
+    for (size_t token = 0; token < tokens; ++token) {
+      for (size_t col = 0; col < part.cols; ++col) turned[col * kPanel + token] = part.row(token)[col];
+    }
+    processor_.kernels.roundSquare(prepared_.at(slot)[group * squaresDeep_ + task % deep], turned, kPanel,
+                                   part.cols, tokens);
+  });
+}
+
+// out[tokens x up to kPanel] (+)= part[tokens x depth] * panel[depth x kPanel]
+void Linears::multiplyPart(Matrix out, const Part& part, const float* panel, bool accumulate) const {
+  const auto& [slot, left, firstToken, col, depth] = part;
+  const Kernels& kernels = processor_.kernels;
+  if (compute_ == Compute::kExact) {
+    return kernels.multiply({out.rows, out.cols, depth, left.row(firstToken) + col, left.stride, 1, panel,
+                             kPanel, out.data, out.stride, accumulate});
+  }
+  Square weights[kDepth / kPanel];
+  roundColumns(kernels, weights, {const_cast<float*>(panel), depth, out.cols, kPanel});
+  for (size_t token = 0; token < out.rows; token += kPanel) {
+    const Square* tokens = prepared_[slot] + (firstToken + token) / kPanel * squaresDeep_ + col / kPanel;
+    kernels.multiplySquares({std::min(kPanel, out.rows - token), out.cols, divideUp(depth, kPanel), tokens,
+                             weights, out.row(token), out.stride, accumulate});
+  }
+}
+
+void Linears::forward(std::initializer_list<LinearOutput> outputs, Matrix input) const {
   const auto panelsOf = [](const LinearOutput& output) { return divideUp(output.weights.rows, kPanel); };
   size_t panels = 0;
   for (const LinearOutput& output : outputs) panels += panelsOf(output);
 
-  forEachPanel(processor.pool, panels, input.rows, [&](size_t panel, size_t first, size_t count) {
+  prepare(0, input);
+  forEachPanel(panels, input.rows, [&](size_t panel, size_t first, size_t count) {
     const LinearOutput* output = outputs.begin();
     for (; panel >= panelsOf(*output); ++output) panel -= panelsOf(*output);
 
@@ -65,30 +112,29 @@ void linearForward(Processor& processor, std::initializer_list<LinearOutput> out
     for (size_t col = 0; col < input.cols; col += kDepth) {
       const size_t depth = std::min(kDepth, input.cols - col);
       const float* weights =
-          output->weights.transposedPanel(processor.kernels, scratch, panel * kPanel, col, depth);
-      multiplyByPanel(processor.kernels, out, input.rowRange(first, count).colRange(col, depth), weights,
-                      col > 0);
+          output->weights.transposedPanel(processor_.kernels, scratch, panel * kPanel, col, depth);
+      multiplyPart(out, {0, input, first, col, depth}, weights, col > 0);
     }
   });
 }
 
-void linearBackward(Processor& processor, Matrix inputGradient,
-                    std::initializer_list<LinearGradient> outputs) {
+void Linears::backward(Matrix inputGradient, std::initializer_list<LinearGradient> given) const {
+  const std::span<const LinearGradient> outputs(given);
   const size_t panels = divideUp(inputGradient.cols, kPanel);
   size_t tallest = 0;
   for (const LinearGradient& output : outputs) tallest = std::max(tallest, output.weights.rows);
 
   for (size_t slab = 0; slab < tallest; slab += kSlabRows) {
-    forEachPanel(processor.pool, panels, inputGradient.rows, [&](size_t panel, size_t first, size_t count) {
+    for (size_t slot = 0; slot < outputs.size(); ++slot) prepare(slot, slabOf(outputs[slot].values, slab));
+    forEachPanel(panels, inputGradient.rows, [&](size_t panel, size_t first, size_t count) {
       alignas(64) float scratch[kDepth * kPanel];
       const Matrix out = panelOf(inputGradient.rowRange(first, count), panel);
-      for (const LinearGradient& output : outputs) {
-        const size_t end = std::min(slab + kSlabRows, output.weights.rows);
-        for (size_t row = slab; row < end; row += kDepth) {
-          const size_t depth = std::min(kDepth, end - row);
-          output.weights.expand(processor.kernels, scratch, row, panel * kPanel, depth);
-          multiplyByPanel(processor.kernels, out, output.values.rowRange(first, count).colRange(row, depth),
-                          scratch, row > 0 || &output != outputs.begin());
+      for (size_t slot = 0; slot < outputs.size(); ++slot) {
+        const Matrix gradient = slabOf(outputs[slot].values, slab);
+        for (size_t col = 0; col < gradient.cols; col += kDepth) {
+          const size_t depth = std::min(kDepth, gradient.cols - col);
+          outputs[slot].weights.expand(processor_.kernels, scratch, slab + col, panel * kPanel, depth);
+          multiplyPart(out, {slot, gradient, first, col, depth}, scratch, slab + col > 0 || slot > 0);
         }
       }
     });

@@ -1,7 +1,5 @@
 #include "training/backward.h"
 
-#include "model/linear.h"
-
 namespace tritium {
 
 BackwardPass::BackwardPass(Arena& arena, Processor& processor, const Decoder& decoder,
@@ -18,7 +16,7 @@ BackwardPass::BackwardPass(Arena& arena, Processor& processor, const Decoder& de
              arena.matrix(tokens, attended_.cols)} {}
 
 void BackwardPass::runHead(Matrix logitGradient, Matrix stream) const {
-  linearBackward(processor_, stream_, {{decoder_.head(), logitGradient}});
+  forward_.linears().backward(stream_, {{decoder_.head(), logitGradient}});
   sink_.takeNorm(2 * decoder_.architecture.layers, stream_, stream);
   processor_.forEachRow(stream.rows, stream.cols, [&](size_t token) {
     decoder_.finalNorm().backward(processor_.kernels, stream_.row(token), stream.row(token));
@@ -33,7 +31,7 @@ void BackwardPass::runLayer(size_t layer, const LayerActivations& activations, M
 void BackwardPass::runMlp(size_t layer, const LayerActivations& a) const {
   const auto index = [layer](Projection which) { return Architecture::matrixIndex(layer, which); };
 
-  linearBackward(processor_, gated_, {{weights(layer, kDown), stream_}});
+  forward_.linears().backward(gated_, {{weights(layer, kDown), stream_}});
   sink_.takeLinears({{index(kDown), stream_}}, a.gated);
 
   processor_.forEachRow(gated_.rows, gated_.cols, [&](size_t token) {
@@ -41,7 +39,7 @@ void BackwardPass::runMlp(size_t layer, const LayerActivations& a) const {
   });
   const Matrix gate = a.gate;
   const Matrix up = a.up;
-  linearBackward(processor_, branchInput_, {{weights(layer, kUp), up}, {weights(layer, kGate), gate}});
+  forward_.linears().backward(branchInput_, {{weights(layer, kUp), up}, {weights(layer, kGate), gate}});
   sink_.takeLinears({{index(kGate), gate}, {index(kUp), up}}, a.mlpInput);
   joinBranch(2 * layer + 1, a.middle);
 }
@@ -49,7 +47,7 @@ void BackwardPass::runMlp(size_t layer, const LayerActivations& a) const {
 void BackwardPass::runAttention(size_t layer, const LayerActivations& a, Matrix input) const {
   const auto index = [layer](Projection which) { return Architecture::matrixIndex(layer, which); };
 
-  linearBackward(processor_, attended_, {{weights(layer, kOutput), stream_}});
+  forward_.linears().backward(attended_, {{weights(layer, kOutput), stream_}});
   sink_.takeLinears({{index(kOutput), stream_}}, a.attended);
 
   forward_.attention().backward(heads_, attended_, a.heads);
@@ -57,8 +55,8 @@ void BackwardPass::runAttention(size_t layer, const LayerActivations& a, Matrix 
   const Matrix queries = heads_.queries;
   const Matrix keys = heads_.keys.colRange(0, a.heads.keys.cols);
   const Matrix values = heads_.values.colRange(0, a.heads.values.cols);
-  linearBackward(
-      processor_, branchInput_,
+  forward_.linears().backward(
+      branchInput_,
       {{weights(layer, kValue), values}, {weights(layer, kKey), keys}, {weights(layer, kQuery), queries}});
   sink_.takeLinears({{index(kQuery), queries}, {index(kKey), keys}, {index(kValue), values}},
                     a.attentionInput);

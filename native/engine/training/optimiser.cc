@@ -10,11 +10,12 @@ namespace tritium {
 
 constexpr size_t kTileRows = WeightGradients::kTileRows;
 
-Optimiser::Optimiser(Arena& arena, Processor& processor, Parameters& parameters, size_t tokens, bool fused)
+Optimiser::Optimiser(Arena& arena, Processor& processor, Parameters& parameters, size_t tokens, bool fused,
+                     Compute compute)
     : processor_(processor),
       parameters_(parameters),
       fused_(fused),
-      products_(arena, processor, tokens, parameters.architecture().widestInput()) {
+      products_(arena, processor, tokens, parameters.architecture().widestInput(), compute) {
   const Architecture& architecture = parameters.architecture();
   size_t tiles = 0;
   for (size_t index = 0; index < architecture.matrixCount(); ++index) {

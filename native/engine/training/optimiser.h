@@ -20,7 +20,8 @@ class Optimiser final : public GradientSink {
     Matrix gradient;
   };
 
-  Optimiser(Arena& arena, Processor& processor, Parameters& parameters, size_t tokens, bool fused);
+  Optimiser(Arena& arena, Processor& processor, Parameters& parameters, size_t tokens, bool fused,
+            Compute compute);
 
   void beginWindow(const Update& update, bool first, bool last);
   void takeLinears(std::initializer_list<Output> outputs, Matrix input) override { take(outputs, input, {}); }

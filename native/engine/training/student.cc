@@ -35,8 +35,9 @@ Student::Student(Arena::Mode mode, Processor& processor, const Architecture& arc
       parameters_(makeParameters(arena_, processor, decoder_, settings.quantiser)),
       teacher_(arena_, processor, settings.teacher, settings.seqLen, architecture.vocab),
       optimiser_(arena_, processor, *parameters_, settings.seqLen,
-                 settings.windowsPerStep == 1 && !settings.clipNorm),
-      pass_(arena_, processor, decoder_, optimiser_, settings.seqLen, settings.recomputeActivations) {}
+                 settings.windowsPerStep == 1 && !settings.clipNorm, settings.compute),
+      pass_(arena_, processor, decoder_, optimiser_, settings.seqLen, settings.recomputeActivations,
+            settings.compute) {}
 
 Student::Student(Processor& processor, const ModelSource& source, const TrainingSettings& settings)
     : Student(Arena::Mode::kAllocate, processor, source.loaded(), settings) {

@@ -25,6 +25,7 @@ struct TrainingSettings {
   std::optional<float> clipNorm;
   size_t seqLen;
   AdamSettings adam;
+  Compute compute;
   bool recomputeActivations;
 };
 

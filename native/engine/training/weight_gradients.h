@@ -13,7 +13,7 @@ class WeightGradients {
   // Whole groups of rows, so that no two threads write trits to one cache line.
   static constexpr size_t kTileRows = 2 * kTritGroup;
 
-  WeightGradients(Arena& arena, Processor& processor, size_t tokens, size_t widestInput);
+  WeightGradients(Arena& arena, Processor& processor, size_t tokens, size_t widestInput, Compute compute);
 
   // Every tile reads the whole input[tokens x cols], so it pays to lay it out in the order of reading.
   void setInput(Matrix input) const;
@@ -22,11 +22,19 @@ class WeightGradients {
 
  private:
   Matrix inputPanel(size_t col, size_t cols) const;
+  Square* inputSquares(size_t col) const { return inputSquares_ + col / kPanel * squaresDeep_; }
+  void computeInSquares(Matrix tile, Matrix outputGradients, Mode mode, size_t thread) const;
 
   Processor& processor_;
+  Compute compute_;
   size_t tokens_;
-  float* inputPanels_;                   // [panels][tokens][kPanel]
+  size_t squaresDeep_;
+  // For kExact.
+  float* inputPanels_ = nullptr;         // [panels][tokens][kPanel]
   std::vector<Matrix> packedGradients_;  // one [tokens x kTileRows] a thread
+  // For kFast.
+  Square* inputSquares_ = nullptr;     // [panels][squaresDeep_]
+  Square* gradientSquares_ = nullptr;  // [threads][squaresDeep_]
 };
 
 }  // namespace tritium

@@ -1,17 +1,15 @@
 #include "training/window_pass.h"
 
-#include "model/linear.h"
-
 namespace tritium {
 
 WindowPass::WindowPass(Arena& arena, Processor& processor, const Decoder& decoder, GradientSink& sink,
-                       size_t tokens, bool recompute)
+                       size_t tokens, bool recompute, Compute compute)
     : processor_(processor),
       decoder_(decoder),
       tape_(arena, decoder.architecture, tokens, recompute),
       headInput_(arena.matrix(tokens, decoder.architecture.hidden)),
       logits_(arena.matrix(tokens, decoder.architecture.vocab)),
-      forward_(arena, processor, decoder, tokens),
+      forward_(arena, processor, decoder, tokens, compute),
       backward_(arena, processor, decoder, forward_, sink, tokens) {}
 
 Matrix WindowPass::forward(std::span<const uint32_t> tokens) const {
@@ -19,7 +17,7 @@ Matrix WindowPass::forward(std::span<const uint32_t> tokens) const {
   forward_.embed(tape_.stream(0), tokens);
   runLayers(0, layers);
   forward_.normalise(decoder_.finalNorm(), headInput_, tape_.stream(layers));
-  linearForward(processor_, {{decoder_.head(), logits_}}, headInput_);
+  forward_.linears().forward({{decoder_.head(), logits_}}, headInput_);
   return logits_;
 }
 

@@ -11,7 +11,7 @@ namespace tritium {
 class WindowPass {
  public:
   WindowPass(Arena& arena, Processor& processor, const Decoder& decoder, GradientSink& sink, size_t tokens,
-             bool recompute);
+             bool recompute, Compute compute = Compute::kExact);
 
   void prepare() { forward_.prepare(); }
 

@@ -85,6 +85,9 @@ export type Teacher =
   /** The engine runs this model on each window. */
   | { readonly kind: 'live'; readonly model: ModelSource };
 
+/** In `fast`, a step rounds the factors of its products with weights: to bytes natively, to bf16 on a GPU. */
+export type Compute = 'exact' | 'fast';
+
 export interface TrainingSettings {
   readonly quantiser: Quantiser;
   readonly teacher: Teacher;
@@ -94,7 +97,7 @@ export interface TrainingSettings {
   readonly adam: AdamSettings;
   /** The whole gradient is multiplied by min(1, clipNorm / (its norm + 1e-6)). */
   readonly clipNorm: number | null;
-  readonly compute: 'exact' | 'fast';
+  readonly compute: Compute;
   /** Where masters and moments live. It matters only on a GPU. */
   readonly statePolicy: 'resident' | 'host-offload';
   /** Keep only every ceil(sqrt(layers))-th residual and recompute the rest. The bits are the same. */
@@ -218,7 +221,8 @@ export interface GpuNeed {
 }
 
 export interface Engine {
-  identify(): Promise<EngineIdentity>;
+  /** As it trains in that mode, by default `exact`. */
+  identify(compute?: Compute): Promise<EngineIdentity>;
   /** With `naivePlanes`, every matrix is first quantised to that many planes with f32 scales. */
   loadFixed(model: ModelSource, options?: { readonly naivePlanes?: number }): Promise<FixedModel>;
   loadStudent(model: ModelSource, settings: TrainingSettings): Promise<Student>;

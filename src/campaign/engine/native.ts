@@ -2,14 +2,14 @@
 import { TritiumError } from '../../events/errors.js';
 import { callAddon, engineAddon, type EngineHandle } from './addon.js';
 import { usableCores } from './cores.js';
-import type { Engine, GeneratingModel } from './engine.js';
+import type { Compute, Engine, EngineIdentity, GeneratingModel } from './engine.js';
 import { calibrateNatively } from './native-calibration.js';
 import { NativeFixedModel } from './native-models.js';
 import { NativeStudent } from './native-student.js';
 import { windowFormat } from './teacher-window.js';
 
-/** Raise this with any change to the order or rounding of the engine's arithmetic. */
-const NUMERICS = 1;
+/** Any change to the order or rounding of a mode's arithmetic takes a number that neither has had. */
+const NUMERICS: Readonly<Record<Compute, number>> = { exact: 1, fast: 2 };
 const MOST_THREADS = 1024;
 /** What Node itself grows by once steps run: the hasher, its I/O threads and compiled code. */
 const NODE_GROWTH_BYTES = 16 << 20;
@@ -53,6 +53,16 @@ function chooseInstructionSet(options: NativeEngineOptions): string {
   );
 }
 
+/** The mode that gives a run's recorded numerics. The first release ran `fast` as `exact`, and recorded that. */
+export function frozenCompute(configured: Compute, recorded: Pick<EngineIdentity, 'name' | 'numerics'>): Compute {
+  return recorded.name === 'native' && recorded.numerics === NUMERICS.exact ? 'exact' : configured;
+}
+
+/** `exact` uses no VNNI instruction, so a replay finds the kernels that it recorded with or without them. */
+function kernelsUsed(instructionSet: string, compute: Compute): string {
+  return instructionSet === 'avx512-vnni' && compute === 'exact' ? 'avx512' : instructionSet;
+}
+
 export function createNativeEngine(options: NativeEngineOptions = {}): NativeEngine {
   const threads = chooseThreads(options);
   const instructionSet = chooseInstructionSet(options);
@@ -60,7 +70,7 @@ export function createNativeEngine(options: NativeEngineOptions = {}): NativeEng
   const engine = (): EngineHandle => (started ??= engineAddon().createEngine(instructionSet, threads));
 
   return {
-    identify: () => Promise.resolve({ name: 'native', numerics: NUMERICS, instructionSet, threads }),
+    identify: (compute = 'exact') => Promise.resolve({ name: 'native', numerics: NUMERICS[compute], instructionSet: kernelsUsed(instructionSet, compute), threads }),
 
     async loadFixed(model, { naivePlanes } = {}) {
       const handle = await callAddon((addon) => addon.loadFixed(engine(), model, naivePlanes));

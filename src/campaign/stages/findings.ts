@@ -63,7 +63,7 @@ export async function examine(
   const { teacher_cache: cachePath } = params;
   const header = cacheHeaderFor(model, training, cachePath === undefined ? undefined : samplesOf(cachePath));
   const cache = cachePath === undefined ? undefined : snapshotCache(cachePath, header);
-  const identity = await engine.identify();
+  const identity = await engine.identify(params.packed_compute);
   const findings: Findings = withoutUndefined({
     engine: { name: identity.name, numerics: identity.numerics },
     gpu_model: gpuModelOf(identity),

@@ -6,7 +6,8 @@ import { TritiumError } from '../../events/errors.js';
 import { bareHex } from '../../projections/campaign/figures.js';
 import { evidenceValues, modelOfGpu, worldSize } from '../../projections/campaign/ranks.js';
 import { sizeText } from '../capacity.js';
-import type { EngineIdentity, StepResult } from '../engine/engine.js';
+import type { Compute, EngineIdentity, StepResult } from '../engine/engine.js';
+import { frozenCompute } from '../engine/native.js';
 import { SIDECAR_FILE } from '../run-folder.js';
 import type { Launch } from './launch.js';
 
@@ -28,10 +29,15 @@ export function checkEnoughWindows({ engine }: CampaignParams, windows: number):
   );
 }
 
+/** What the campaign began in, whatever its config's word has come to mean since. */
+export function computeOf(launch: Launch): Compute {
+  return frozenCompute(launch.params.packed_compute, launch.resultOf('prepare', 'prepared').engine);
+}
+
 /** Another engine, other numerics or another model of GPU would go on to other bits than the fingerprint stands for. */
 export async function checkEngine(launch: Launch): Promise<void> {
   const { engine: planned, gpu_model: gpu } = launch.resultOf('prepare', 'prepared');
-  const identity = await launch.engine.identify();
+  const identity = await launch.engine.identify(computeOf(launch));
   const { name, numerics } = identity;
   if (name !== planned.name || numerics !== planned.numerics) {
     throw new TritiumError(
