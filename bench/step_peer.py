@@ -1,4 +1,4 @@
-"""The distillation step in stock PyTorch, eager and f32. Prints each step's milliseconds as JSON."""
+"""The distillation step in stock PyTorch, eager and f32. Prints a JSON line of milliseconds a length."""
 
 import argparse
 import json
@@ -21,7 +21,8 @@ def straight_through(masters: torch.Tensor, planes: int) -> torch.Tensor:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--config", type=json.loads, required=True, help="a Llama config, as JSON")
-    for name in ("tokens", "planes", "steps", "threads"):
+    parser.add_argument("--tokens", type=int, nargs="+", required=True, help="the lengths of window")
+    for name in ("planes", "steps", "threads"):
         parser.add_argument(f"--{name}", type=int, required=True)
     arguments = parser.parse_args()
 
@@ -32,19 +33,20 @@ def main() -> None:
     masters = {name: parameter for name, parameter in model.named_parameters() if parameter.requires_grad}
     optimiser = torch.optim.AdamW(masters.values(), lr=0.002, fused=True)
     vocab = arguments.config["vocab_size"]
-    tokens = torch.randint(vocab, (1, arguments.tokens))
-    teacher = torch.randn(arguments.tokens, vocab).softmax(dim=1)
 
-    milliseconds = []
-    for _ in range(arguments.steps):
-        started = time.perf_counter()
-        weights = {name: straight_through(matrix, arguments.planes) for name, matrix in masters.items()}
-        logits = torch.func.functional_call(model, weights, (tokens,), {"use_cache": False}).logits[0]
-        torch.nn.functional.cross_entropy(logits, teacher).backward()
-        optimiser.step()
-        optimiser.zero_grad()
-        milliseconds.append(1000 * (time.perf_counter() - started))
-    print(json.dumps(milliseconds))
+    for length in arguments.tokens:
+        tokens = torch.randint(vocab, (1, length))
+        teacher = torch.randn(length, vocab).softmax(dim=1)
+        milliseconds = []
+        for _ in range(arguments.steps):
+            started = time.perf_counter()
+            weights = {name: straight_through(matrix, arguments.planes) for name, matrix in masters.items()}
+            logits = torch.func.functional_call(model, weights, (tokens,), {"use_cache": False}).logits[0]
+            torch.nn.functional.cross_entropy(logits, teacher).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+            milliseconds.append(1000 * (time.perf_counter() - started))
+        print(json.dumps(milliseconds))
 
 
 if __name__ == "__main__":
