@@ -78,6 +78,11 @@ export function timePeer(python, geometry, { lengths, steps, threads }) {
   const { planes } = settingsOf({}).quantiser;
   const options = Object.entries({ config, planes, steps: WARM_UP_STEPS + steps, threads });
   const flags = [...options.map(([key, value]) => `--${key}=${value}`), '--tokens', ...lengths.map(String)];
-  const output = execFileSync(python, [join(import.meta.dirname, 'step_peer.py'), ...flags], { encoding: 'utf8' });
-  return output.trim().split('\n').map((line) => fastest(JSON.parse(line)));
+  const output = execFileSync(python, [join(import.meta.dirname, 'step_peer.py'), ...flags], {
+    encoding: 'utf8',
+  });
+  return output
+    .trim()
+    .split('\n')
+    .map((line) => fastest(JSON.parse(line)));
 }

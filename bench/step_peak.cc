@@ -1,5 +1,5 @@
-// Prints, as JSON, the most flops a second that argv[1] threads reach with operands that never leave registers.
-// Build it with -O2 -march=native -ffp-contract=fast -pthread.
+// Prints, as JSON, the most flops a second that argv[1] threads reach with operands that never leave
+// registers. Build it with -O2 -march=native -ffp-contract=fast -pthread.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>

@@ -66,7 +66,11 @@ async function measureSteps(bench) {
     if (settings.seqLen < 512 || threads === 1) continue;
     const alone = await timeEngine(createNativeEngine({ threads: 1 }), source, { ...settings, steps: 2 });
     figures.push(
-      figure({ work: `${work}, on 1 thread`, ours: milliseconds(alone), beside: { name: `${threads} threads`, ...ours } }),
+      figure({
+        work: `${work}, on 1 thread`,
+        ours: milliseconds(alone),
+        beside: { name: `${threads} threads`, ...ours },
+      }),
     );
   }
   return figures;
@@ -92,7 +96,10 @@ async function measureMemory(bench) {
   const box = bench.sandbox();
   const steps = 2;
   const { model, flags } = await cacheFlags(box, steps * WINDOW);
-  await timed(box, tritium('campaign', 'teacher-cache', ...flags, '--output', 'teacher.ttpr', '--engine', 'native'));
+  await timed(
+    box,
+    tritium('campaign', 'teacher-cache', ...flags, '--output', 'teacher.ttpr', '--engine', 'native'),
+  );
   box.write('campaign.json', {
     model_dir: model,
     corpus: 'corpus.json',
@@ -111,12 +118,17 @@ async function measureMemory(bench) {
   let peak = 0;
   const sample = () => box.processes().reduce((total, { pid }) => total + peakResidentBytes(pid), 0);
   const sampling = setInterval(() => (peak = Math.max(peak, sample())), 100);
-  const report = await box.json('campaign', 'run', '--config', 'campaign.json').finally(() => clearInterval(sampling));
+  const report = await box
+    .json('campaign', 'run', '--config', 'campaign.json')
+    .finally(() => clearInterval(sampling));
   return [
     figure({
       work: `Peak memory of a campaign's processes together, ${WINDOW} tokens`,
       ours: megabytes(peak),
-      beside: { name: 'masters and moments', ...megabytes(12 * weightCount({ ...GEOMETRY, tiedHead: true })) },
+      beside: {
+        name: 'masters and moments',
+        ...megabytes(12 * weightCount({ ...GEOMETRY, tiedHead: true })),
+      },
       reach: { within: 1.5 },
       trainingWorker: megabytes(report.measured_peak_memory_bytes),
     }),
@@ -145,7 +157,8 @@ async function measureCache(bench, { name, command, rounds }) {
   });
   const [mine, theirs] = ['ours', 'peer'].map((output) => lastProbabilities(box.path(output)));
   const distance = mine.reduce((total, value, token) => total + Math.abs(value - theirs[token]), 0);
-  if (!(distance < 1e-3)) throw new Error(`the last token's probabilities are ${distance} from those of ${name}`);
+  if (!(distance < 1e-3))
+    throw new Error(`the last token's probabilities are ${distance} from those of ${name}`);
   return [
     figure({
       work: `\`campaign teacher-cache\`, ${tokens.toLocaleString('en-US')} tokens`,
@@ -157,7 +170,11 @@ async function measureCache(bench, { name, command, rounds }) {
 }
 
 export const rows = [
-  { name: 'step', about: "training steps, beside PyTorch eager, the processor's peak and one thread", measure: measureSteps },
+  {
+    name: 'step',
+    about: "training steps, beside PyTorch eager, the processor's peak and one thread",
+    measure: measureSteps,
+  },
   { name: 'memory', about: 'the peak memory of a whole campaign', measure: measureMemory },
   {
     name: 'teacher',

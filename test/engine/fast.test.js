@@ -43,9 +43,18 @@ for (const name of fixtures.map((file) => basename(file, '.json'))) {
 
       t.is(fast.score, exact.score, 'scoring is exact in either mode');
       exact.losses.forEach((loss, index) =>
-        assertNear(t, fast.losses[index], loss, loss * (index === 0 ? FIRST_LOSS : LATER_LOSSES), `loss ${index + 1}`),
+        assertNear(
+          t,
+          fast.losses[index],
+          loss,
+          loss * (index === 0 ? FIRST_LOSS : LATER_LOSSES),
+          `loss ${index + 1}`,
+        ),
       );
-      for (const { name: part, start, rows, cols, count = rows * cols } of [...matricesOf(source.architecture), ...gains]) {
+      for (const { name: part, start, rows, cols, count = rows * cols } of [
+        ...matricesOf(source.architecture),
+        ...gains,
+      ]) {
         const distance = relativeDistance(...[fast, exact].map(({ m }) => m.subarray(start, start + count)));
         t.true(distance > ROUNDED && distance < GRADIENT, `the gradient of ${part} is off by ${distance}`);
       }
@@ -59,9 +68,17 @@ for (const instructionSet of instructionSets()) {
     const source = writeModel(geometry, (name, count) =>
       generatedValues(name, count).map((value) => (/gate_proj|up_proj/.test(name) ? value * 1e30 : value)),
     );
-    const student = await createNativeEngine({ instructionSet }).loadStudent(source, settingsOf({ ...settings, compute: 'fast' }));
+    const student = await createNativeEngine({ instructionSet }).loadStudent(
+      source,
+      settingsOf({ ...settings, compute: 'fast' }),
+    );
 
-    await assertRefused(t, lossesOf(student, generatedSteps(geometry.vocab, settings.seqLen, 1)), 'stage', 'the loss at step 1 is not finite');
+    await assertRefused(
+      t,
+      lossesOf(student, generatedSteps(geometry.vocab, settings.seqLen, 1)),
+      'stage',
+      'the loss at step 1 is not finite',
+    );
   });
 
   test(`${instructionSet}: each mode names its own numerics, and only the kernels that it uses`, async (t) => {

@@ -48,7 +48,8 @@ void roundSquare(Square& square, const float* values, size_t stride, size_t dept
     if (!finite || largest < kLeastRounded) continue;
     square.scales[lane] = largest / kTopByte;
     for (size_t k = 0; k < depth; ++k) {
-      const auto level = static_cast<int32_t>(std::nearbyint(values[k * stride + lane] * (kTopByte / largest)));
+      const auto level =
+          static_cast<int32_t>(std::nearbyint(values[k * stride + lane] * (kTopByte / largest)));
       square.quads[k / 4][lane] |= (static_cast<uint32_t>(level) & 0xff) << 8 * (k % 4);
       square.totals[lane] += level;
     }

@@ -16,7 +16,8 @@ inline Words loadWords(const uint32_t* source) {
 
 // One vector of a square's lanes, from `lane` on.
 template <typename Access>
-void roundLanes(Square& square, size_t lane, const float* values, size_t stride, size_t depth, Access access) {
+void roundLanes(Square& square, size_t lane, const float* values, size_t stride, size_t depth,
+                Access access) {
   // Magnitudes are compared as words, where NaN is the largest.
   Words largest{};
   for (size_t k = 0; k < depth; ++k) {
@@ -33,7 +34,8 @@ void roundLanes(Square& square, size_t lane, const float* values, size_t stride,
   for (size_t quad = 0; quad < kQuads; ++quad) {
     Words bytes{};
     for (size_t k = 4 * quad; k < 4 * quad + 4 && k < depth; ++k) {
-      const Words level = (Words(access.load(values + k * stride) * inverse + shift) - Words(shift)) & Words(kept);
+      const Words level =
+          (Words(access.load(values + k * stride) * inverse + shift) - Words(shift)) & Words(kept);
       bytes |= (level & 0xffu) << static_cast<uint32_t>(8 * (k % 4));
       total += level;
     }
@@ -54,7 +56,8 @@ inline void roundSquare(Square& square, const float* values, size_t stride, size
 // A dot product starts from startOf(the left lane's total), and takes each right quad through rightOf.
 #if defined(TRITIUM_VNNI)
 
-// The instruction wants one factor unsigned, so 128 is added to the right one and taken off the sum beforehand.
+// The instruction wants one factor unsigned, so 128 is added to the right one and taken off the sum
+// beforehand.
 constexpr size_t kSquareRows = 8;
 inline Words startOf(int32_t total) { return Words(Integers{} - 128 * total); }
 inline Words rightOf(Words quads) { return quads ^ 0x80808080u; }
@@ -102,7 +105,8 @@ static_assert(kPanel % kSquareRows == 0 && kPanel % (kBlockVectors * kWidth) == 
   for (size_t quad = 0; quad < kQuads; ++quad) {
     Words columns[kBlockVectors];
 #pragma GCC unroll 3
-    for (size_t v = 0; v < kBlockVectors; ++v) columns[v] = rightOf(loadWords(right.quads[quad] + col + v * kWidth));
+    for (size_t v = 0; v < kBlockVectors; ++v)
+      columns[v] = rightOf(loadWords(right.quads[quad] + col + v * kWidth));
 #pragma GCC unroll 8
     for (size_t r = 0; r < kSquareRows; ++r) {
       const Words factor = Words{} + left.quads[quad][row + r];
@@ -132,7 +136,8 @@ inline void multiplySquares(const SquareProduct& product) {
     const auto forEachSum = [&](auto body) {
       for (size_t r = 0; r < rows; ++r) {
         float* out = product.out + (row + r) * product.outStride;
-        forEachVector(product.cols, [&](size_t col, size_t, auto access) { body(r, col, out + col, access); });
+        forEachVector(product.cols,
+                      [&](size_t col, size_t, auto access) { body(r, col, out + col, access); });
       }
     };
     alignas(64) float sums[kSquareRows][kPanel];
@@ -140,12 +145,17 @@ inline void multiplySquares(const SquareProduct& product) {
       for (size_t col = 0; col < kPanel; col += kWidth) Whole{}.store(line + col, Floats{});
     }
     if (product.accumulate) {
-      forEachSum([&](size_t r, size_t col, float* out, auto access) { Whole{}.store(sums[r] + col, access.load(out)); });
+      forEachSum([&](size_t r, size_t col, float* out, auto access) {
+        Whole{}.store(sums[r] + col, access.load(out));
+      });
     }
     for (size_t col = 0; col < product.cols; col += kBlockVectors * kWidth) {
-      for (size_t k = 0; k < product.squares; ++k) addSquares(sums, product.left[k], product.right[k], row, col);
+      for (size_t k = 0; k < product.squares; ++k)
+        addSquares(sums, product.left[k], product.right[k], row, col);
     }
-    forEachSum([&](size_t r, size_t col, float* out, auto access) { access.store(out, Whole{}.load(sums[r] + col)); });
+    forEachSum([&](size_t r, size_t col, float* out, auto access) {
+      access.store(out, Whole{}.load(sums[r] + col));
+    });
   }
 }
 

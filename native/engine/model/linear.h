@@ -29,7 +29,8 @@ struct LinearGradient {
   Matrix values;  // [tokens x weights.rows]
 };
 
-// In kFast both factors of a product with weights, or of their gradient, are first rounded to squares of bytes.
+// In kFast both factors of a product with weights, or of their gradient, are first rounded to squares of
+// bytes.
 enum class Compute { kExact, kFast };
 
 // Rounds values[depth x up to kPanel] into a square for each kPanel of its depth.

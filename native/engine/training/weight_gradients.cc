@@ -28,7 +28,8 @@ void WeightGradients::setInput(Matrix input) const {
   if (compute_ == Compute::kFast) {
     return processor_.forEachRow(divideUp(input.cols, kPanel), input.rows * kPanel, [&](size_t panel) {
       const size_t col = panel * kPanel;
-      roundColumns(processor_.kernels, inputSquares(col), input.colRange(col, std::min(kPanel, input.cols - col)));
+      roundColumns(processor_.kernels, inputSquares(col),
+                   input.colRange(col, std::min(kPanel, input.cols - col)));
     });
   }
   processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
@@ -57,7 +58,8 @@ void WeightGradients::computeInSquares(Matrix tile, Matrix outputGradients, Mode
   roundColumns(processor_.kernels, gradients, outputGradients.colRange(0, tile.rows));
   for (size_t col = 0; col < tile.cols; col += kPanel) {
     processor_.kernels.multiplySquares({tile.rows, std::min(kPanel, tile.cols - col), squaresDeep_, gradients,
-                                        inputSquares(col), tile.data + col, tile.stride, mode == Mode::kAccumulate});
+                                        inputSquares(col), tile.data + col, tile.stride,
+                                        mode == Mode::kAccumulate});
   }
 }
 

@@ -54,7 +54,10 @@ function chooseInstructionSet(options: NativeEngineOptions): string {
 }
 
 /** The mode that gives a run's recorded numerics. The first release ran `fast` as `exact`, and recorded that. */
-export function frozenCompute(configured: Compute, recorded: Pick<EngineIdentity, 'name' | 'numerics'>): Compute {
+export function frozenCompute(
+  configured: Compute,
+  recorded: Pick<EngineIdentity, 'name' | 'numerics'>,
+): Compute {
   return recorded.name === 'native' && recorded.numerics === NUMERICS.exact ? 'exact' : configured;
 }
 
@@ -70,7 +73,13 @@ export function createNativeEngine(options: NativeEngineOptions = {}): NativeEng
   const engine = (): EngineHandle => (started ??= engineAddon().createEngine(instructionSet, threads));
 
   return {
-    identify: (compute = 'exact') => Promise.resolve({ name: 'native', numerics: NUMERICS[compute], instructionSet: kernelsUsed(instructionSet, compute), threads }),
+    identify: (compute = 'exact') =>
+      Promise.resolve({
+        name: 'native',
+        numerics: NUMERICS[compute],
+        instructionSet: kernelsUsed(instructionSet, compute),
+        threads,
+      }),
 
     async loadFixed(model, { naivePlanes } = {}) {
       const handle = await callAddon((addon) => addon.loadFixed(engine(), model, naivePlanes));

@@ -53,7 +53,11 @@ export async function withStudent<Result>(
     from.source.model,
     launch.resultOf('prepare', 'prepared').teacher_samples,
   );
-  const settings = await fittingSettings(engine, { student: start, teacher }, { ...params, packed_compute: computeOf(launch) });
+  const settings = await fittingSettings(
+    engine,
+    { student: start, teacher },
+    { ...params, packed_compute: computeOf(launch) },
+  );
   const student = await engine.loadStudent(start, settings);
   try {
     if (state) await student.restore(step, state);
