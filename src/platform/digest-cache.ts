@@ -1,7 +1,7 @@
-import { rmSync, type BigIntStats } from 'node:fs';
+import { rmSync } from 'node:fs';
 import Database from 'better-sqlite3';
 import { errorCode } from '../events/errors.js';
-import { stampOf } from './walk.js';
+import { changedAt, stampOf, type Marks } from './walk.js';
 
 /** A file written again within one tick of the file system's clock keeps its stamp. */
 export const SETTLED_AFTER_MS = 50;
@@ -10,6 +10,8 @@ const SETTLED_AFTER_MS_IN_WHOLE_SECONDS = 2000;
 function open(path: string): Database.Database {
   const db = new Database(path);
   try {
+    // Only the home's one daemon opens it, and taking a lock for each lookup would cost more than the lookup.
+    db.pragma('locking_mode = EXCLUSIVE');
     db.pragma('journal_mode = WAL');
     db.exec(`CREATE TABLE IF NOT EXISTS digests
       (path TEXT PRIMARY KEY, stamp TEXT NOT NULL, digest TEXT NOT NULL) WITHOUT ROWID`);
@@ -41,15 +43,15 @@ export class DigestCache {
     this.upsert = this.db.prepare('INSERT OR REPLACE INTO digests VALUES (?, ?, ?)');
   }
 
-  get(path: string, stats: BigIntStats): string | undefined {
+  get(path: string, stats: Marks): string | undefined {
     return this.select.get(path, stampOf(stats));
   }
 
   /** `readAt` is the wall time at which reading began. */
-  remember(path: string, stats: BigIntStats, digest: string, readAt: number): void {
+  remember(path: string, stats: Marks, digest: string, readAt: number): void {
     const coarse = stats.ctimeNs % 1_000_000_000n === 0n;
     const settled =
-      readAt - Number(stats.ctimeMs) > (coarse ? SETTLED_AFTER_MS_IN_WHOLE_SECONDS : SETTLED_AFTER_MS);
+      readAt - changedAt(stats) > (coarse ? SETTLED_AFTER_MS_IN_WHOLE_SECONDS : SETTLED_AFTER_MS);
     if (settled) this.unsaved.push([path, stampOf(stats), digest]);
   }
 

@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
 import { closeSync, openSync, readSync } from 'node:fs';
-import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { setImmediate as yieldToLoop, setTimeout as sleep } from 'node:timers/promises';
 import { Blake3Hasher } from '@napi-rs/blake-hash';
+import { errorCode } from '../events/errors.js';
 
-const CHUNK_BYTES = 1 << 20;
-const CHUNKS_BETWEEN_YIELDS = 16;
+/** A chunk is still in the core's own cache when it is hashed. */
+const CHUNK_BYTES = 128 << 10;
+const CHUNKS_BETWEEN_YIELDS = 128;
 
 /** Native BLAKE3 for bulk data. A string is hashed as UTF-8. */
 export class BulkHasher {
@@ -57,4 +59,28 @@ export async function digestFile(path: string, algorithm: Algorithm = 'blake3'):
   const hasher = algorithm === 'sha256' ? createHash('sha256') : new BulkHasher();
   await readChunks(path, (bytes) => hasher.update(bytes));
   return `${algorithm}:${hasher instanceof BulkHasher ? hasher.hex() : hasher.digest('hex')}`;
+}
+
+export interface DigestOrder {
+  readonly path: string;
+  /** The wall time before which reading must not begin. */
+  readonly notBefore?: number;
+}
+
+export interface Reading {
+  readonly digest: string;
+  /** The wall time at which reading began. */
+  readonly readAt: number;
+}
+
+/** Undefined when the file has gone. */
+export async function readDigest({ path, notBefore = 0 }: DigestOrder): Promise<Reading | undefined> {
+  if (Date.now() < notBefore) await sleep(notBefore - Date.now() + 1);
+  const readAt = Date.now();
+  try {
+    return { digest: await digestFile(path), readAt };
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT') return undefined;
+    throw error;
+  }
 }

@@ -1,14 +1,14 @@
 /** The digest of a file or folder as it is on disk now. */
-import { setImmediate as yieldToLoop, setTimeout as sleep } from 'node:timers/promises';
-import { errorCode } from '../events/errors.js';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import type { Evidence } from '../events/values.js';
 import { SETTLED_AFTER_MS, type DigestCache } from './digest-cache.js';
-import { BulkHasher, digestFile } from './hashing.js';
-import { walk, type Entry, type WalkOptions } from './walk.js';
+import { readDigests } from './hashing-threads.js';
+import { BulkHasher, readDigest, type Reading } from './hashing.js';
+import { changedAt, walk, type Entry, type WalkOptions } from './walk.js';
 
 const ENTRIES_BETWEEN_YIELDS = 256;
-/** Reading this much again costs more than waiting until its digest may be cached. */
-const WORTH_WAITING_BYTES = 128n << 20n;
+/** Reading this much costs more than starting a thread, or than waiting until its digest may be cached. */
+const LARGE_BYTES = 128n << 20n;
 
 /** Keys are in RFC 8785 order, so that a listing's plain JSON is canonical. */
 export type ListedFile = { digest: string; path: string } | { link: string; path: string };
@@ -23,40 +23,53 @@ export interface MeasureOptions extends WalkOptions {
   readonly cache?: DigestCache;
 }
 
-async function digestEntry(path: string, { stats }: Entry, cache?: DigestCache): Promise<string | undefined> {
-  const cached = cache?.get(path, stats);
-  if (cached !== undefined) return cached;
-  if (cache && stats.size > WORTH_WAITING_BYTES) await sleep(SETTLED_AFTER_MS + 1);
-  const readAt = Date.now();
-  try {
-    const digest = await digestFile(path);
-    cache?.remember(path, stats, digest, readAt);
-    return digest;
-  } catch (error) {
-    if (errorCode(error) === 'ENOENT') return undefined;
-    throw error;
+/** When a file's digest may first be cached. A ctime from the future is not waited for. */
+function settledAt({ stats }: Entry): number {
+  return Math.min(changedAt(stats), Date.now()) + SETTLED_AFTER_MS + 1;
+}
+
+/** All that is there, and the digest of each file that did not vanish first. */
+async function survey(
+  root: string,
+  options: MeasureOptions,
+): Promise<{ entries: Entry[]; digests: (string | undefined)[] }> {
+  const { cache } = options;
+  const entries: Entry[] = [];
+  const digests: (string | undefined)[] = [];
+  const pathOf = ({ path }: Entry): string => (path === '' ? root : `${root}/${path}`);
+  const noted = (entry: Entry, reading: Reading | undefined): string | undefined => {
+    if (reading) cache?.remember(pathOf(entry), entry.stats, reading.digest, reading.readAt);
+    return reading?.digest;
+  };
+  const large: { entry: Entry; index: number }[] = [];
+  for (const entry of walk(root, options)) {
+    const index = entries.push(entry) - 1;
+    if (entries.length % ENTRIES_BETWEEN_YIELDS === 0) await yieldToLoop();
+    digests[index] = entry.kind === 'file' ? cache?.get(pathOf(entry), entry.stats) : undefined;
+    if (entry.kind !== 'file' || digests[index] !== undefined) continue;
+    if (entry.stats.size > LARGE_BYTES) large.push({ entry, index });
+    else digests[index] = noted(entry, await readDigest({ path: pathOf(entry) }));
   }
+  const readings = await readDigests(
+    large.map(({ entry }) => ({ path: pathOf(entry), notBefore: cache && settledAt(entry) })),
+  );
+  large.forEach(({ entry, index }, order) => (digests[index] = noted(entry, readings[order])));
+  cache?.save();
+  return { entries, digests };
 }
 
 /** Undefined when nothing is there. */
 export async function measure(root: string, options: MeasureOptions): Promise<Measured | undefined> {
-  const entries: Entry[] = [];
+  const { entries, digests } = await survey(root, options);
   const listed: ListedFile[] = [];
   let bytes = 0;
-  for (const entry of walk(root, options)) {
-    if (entries.push(entry) % ENTRIES_BETWEEN_YIELDS === 0) await yieldToLoop();
-    if (entry.target !== undefined) listed.push({ link: entry.target, path: entry.path });
-    if (entry.kind !== 'file') continue;
-    const digest = await digestEntry(
-      entry.path === '' ? root : `${root}/${entry.path}`,
-      entry,
-      options.cache,
-    );
+  for (const [index, { path, target, stats }] of entries.entries()) {
+    const digest = digests[index];
+    if (target !== undefined) listed.push({ link: target, path });
     if (digest === undefined) continue;
-    listed.push({ digest, path: entry.path });
-    bytes += Number(entry.stats.size);
+    listed.push({ digest, path });
+    bytes += Number(stats.size);
   }
-  options.cache?.save();
 
   if (entries[0]?.kind === 'folder') {
     const listing = JSON.stringify(listed);

@@ -11,13 +11,20 @@ export interface WalkOptions {
   readonly ignores?: (path: string) => boolean;
 }
 
+/** Whole stats for each of 100,000 files would take hundreds of megabytes. */
+export type Marks = Pick<BigIntStats, 'dev' | 'ino' | 'size' | 'mtimeNs' | 'ctimeNs'>;
+
+function marksOf({ dev, ino, size, mtimeNs, ctimeNs }: BigIntStats): Marks {
+  return { dev, ino, size, mtimeNs, ctimeNs };
+}
+
 export interface Entry {
   /** Relative to the root, which is ''. */
   readonly path: string;
   readonly kind: 'file' | 'folder' | 'link';
-  readonly stats: BigIntStats;
+  readonly stats: Marks;
   /** The link's own, where a link was followed. */
-  readonly linkStats?: BigIntStats;
+  readonly linkStats?: Marks;
   readonly target?: string;
   /** Whether a folder holds anything that its digest leaves out. */
   readonly hasIgnored?: boolean;
@@ -44,10 +51,13 @@ function describe(root: string, path: string, follow: boolean): Entry | undefine
   const isLink = own.isSymbolicLink();
   const stats = isLink && follow ? statIfPresent(absolute, statSync) : own;
   if (!stats || stats.isSymbolicLink()) {
-    return path === '' ? undefined : { path, kind: 'link', stats: own, target: readlinkSync(absolute) };
+    return path === ''
+      ? undefined
+      : { path, kind: 'link', stats: marksOf(own), target: readlinkSync(absolute) };
   }
   if (stats.isFile() || stats.isDirectory()) {
-    return { path, kind: stats.isFile() ? 'file' : 'folder', stats, linkStats: isLink ? own : undefined };
+    const kind = stats.isFile() ? 'file' : 'folder';
+    return { path, kind, stats: marksOf(stats), linkStats: isLink ? marksOf(own) : undefined };
   }
   throw new TritiumError(
     'input',
@@ -83,7 +93,8 @@ function* descend(
   yield { ...entry, hasIgnored: covered.length < all.length };
   for (const path of covered) {
     const child = describe(root, path, options.followLinks);
-    if (child) yield* descend(root, child, options, [...above, identity]);
+    if (child?.kind === 'folder') yield* descend(root, child, options, [...above, identity]);
+    else if (child) yield child;
   }
 }
 
@@ -94,6 +105,10 @@ export function* walk(root: string, options: WalkOptions): Generator<Entry> {
 }
 
 /** Changes whenever a file's contents may have: no user can set a ctime. */
-export function stampOf({ ino, size, mtimeNs, ctimeNs }: BigIntStats): string {
+export function stampOf({ ino, size, mtimeNs, ctimeNs }: Marks): string {
   return [ino, size, mtimeNs, ctimeNs].join(':');
+}
+
+export function changedAt({ ctimeNs }: Marks): number {
+  return Number(ctimeNs / 1_000_000n);
 }
