@@ -1,4 +1,5 @@
 import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 
 const root = new URL('..', import.meta.url);
@@ -17,5 +18,6 @@ export async function load(entry) {
       process.exit(6);
     }
   }
-  return import(module);
+  // Where Node can require a module, that is quicker than its asynchronous loader.
+  return process.features.require_module ? createRequire(root)(fileURLToPath(module)) : import(module);
 }

@@ -1,4 +1,5 @@
 #!/usr/bin/env node
 import { load } from './load.js';
 
-await (await load('cli/main.js')).main(process.argv);
+const entry = process.argv[2] === 'status' ? 'cli/status-main.js' : 'cli/main.js';
+await (await load(entry)).main(process.argv);

@@ -1,15 +1,11 @@
-/** `tritium`. Each verb's code is loaded only when it is used, so that `status` starts fast. */
-import { Command, CommanderError, Option } from 'commander';
-import { errorCode, EXIT_STATUS, expectedFailure } from '../events/errors.js';
-import { packageVersion } from '../platform/installation.js';
-import { printable, printableJson } from '../views/format.js';
+/** `tritium`. Each verb's code is loaded only when it is used. */
 import { lazily, reasonText, RUN, wholeNumber } from './arguments.js';
 import { addAuditCommands, withTrustFlags } from './audit/commands.js';
 import { addCampaignCommands } from './campaign/commands.js';
 import { addEngineSetup } from './campaign/engine-options.js';
 import { addExperimentCommands } from './experiment/commands.js';
-
-type Verb = (name: string, description: string) => Command;
+import { runProgram, type Verb } from './program.js';
+import { statusVerb } from './status-verb.js';
 
 function addRunVerbs(verb: Verb): void {
   verb('run', 'start, resume or re-attach to a plan: the same command')
@@ -40,13 +36,7 @@ function addRunVerbs(verb: Verb): void {
 }
 
 function addReadingVerbs(verb: Verb): void {
-  verb('status', 'show runs, their stages and their budgets')
-    .argument('[run]', RUN)
-    .option('--watch', 'keep showing it until nothing is running')
-    .addOption(
-      new Option('--at <seq>', 'show it as it stood at this event').argParser(wholeNumber).conflicts('watch'),
-    )
-    .action(lazily(async () => (await import('./status.js')).status));
+  statusVerb(verb).action(lazily(async () => (await import('./status.js')).status));
   verb('log', "print the ledger's events")
     .argument('[run]', RUN)
     .action(lazily(async () => (await import('./log.js')).log));
@@ -80,47 +70,14 @@ function addOperatorVerbs(verb: Verb): void {
     .action(lazily(async () => (await import('./units.js')).units));
 }
 
-function commandLine(): Command {
-  const program = new Command('tritium')
-    .description(
-      'Runs model training so that it survives crashes, stays inside a time budget and can be audited.',
-    )
-    .version(packageVersion())
-    .exitOverride();
-  const verb: Verb = (name, description) =>
-    program.command(name).description(description).option('--json', 'print the result as JSON');
-  addCampaignCommands(program);
-  addExperimentCommands(program);
-  addEngineSetup(program);
-  addRunVerbs(verb);
-  addReadingVerbs(verb);
-  addAuditCommands(program);
-  addOperatorVerbs(verb);
-  return program;
-}
-
-function exitStatusOf(error: unknown, json: boolean): number {
-  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_STATUS.input;
-  const failure = expectedFailure(error);
-  if (!failure) {
-    console.error('tritium met a defect of its own; please report it with this trace:\n', error);
-    return EXIT_STATUS.unestablished;
-  }
-  process.stderr.write(`${printable(failure.message).replace(/^/gm, 'tritium: ')}\n`);
-  const { status } = error as { status?: object };
-  if (json) process.stdout.write(`${printableJson({ ...status, error: failure }, 2)}\n`);
-  return EXIT_STATUS[failure.kind];
-}
-
-export async function main(argv: readonly string[]): Promise<void> {
-  // A reader that has seen enough, such as `head`, is no failure.
-  process.stdout.on('error', (error) =>
-    process.exit(errorCode(error) === 'EPIPE' ? undefined : EXIT_STATUS.storage),
-  );
-  process.stderr.on('error', () => undefined);
-  try {
-    await commandLine().parseAsync(argv);
-  } catch (error) {
-    process.exitCode = exitStatusOf(error, argv.includes('--json'));
-  }
+export function main(argv: readonly string[]): Promise<void> {
+  return runProgram(argv, (verb, program) => {
+    addCampaignCommands(program);
+    addExperimentCommands(program);
+    addEngineSetup(program);
+    addRunVerbs(verb);
+    addReadingVerbs(verb);
+    addAuditCommands(program);
+    addOperatorVerbs(verb);
+  });
 }

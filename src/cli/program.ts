@@ -1,0 +1,47 @@
+/** What every verb shares: the parser, and how a failure becomes a message and an exit status. */
+import { Command, CommanderError } from 'commander';
+import { errorCode, EXIT_STATUS, expectedFailure } from '../events/errors.js';
+import { packageVersion } from '../platform/installation.js';
+import { printable, printableJson } from '../views/format.js';
+
+export type Verb = (name: string, description: string) => Command;
+type VerbAdder = (verb: Verb, program: Command) => void;
+
+function commandLine(addVerbs: VerbAdder): Command {
+  const program = new Command('tritium')
+    .description(
+      'Runs model training so that it survives crashes, stays inside a time budget and can be audited.',
+    )
+    .version(packageVersion())
+    .exitOverride();
+  const verb: Verb = (name, description) =>
+    program.command(name).description(description).option('--json', 'print the result as JSON');
+  addVerbs(verb, program);
+  return program;
+}
+
+function exitStatusOf(error: unknown, json: boolean): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_STATUS.input;
+  const failure = expectedFailure(error);
+  if (!failure) {
+    console.error('tritium met a defect of its own; please report it with this trace:\n', error);
+    return EXIT_STATUS.unestablished;
+  }
+  process.stderr.write(`${printable(failure.message).replace(/^/gm, 'tritium: ')}\n`);
+  const { status } = error as { status?: object };
+  if (json) process.stdout.write(`${printableJson({ ...status, error: failure }, 2)}\n`);
+  return EXIT_STATUS[failure.kind];
+}
+
+export async function runProgram(argv: readonly string[], addVerbs: VerbAdder): Promise<void> {
+  // A reader that has seen enough, such as `head`, is no failure.
+  process.stdout.on('error', (error) =>
+    process.exit(errorCode(error) === 'EPIPE' ? undefined : EXIT_STATUS.storage),
+  );
+  process.stderr.on('error', () => undefined);
+  try {
+    await commandLine(addVerbs).parseAsync(argv);
+  } catch (error) {
+    process.exitCode = exitStatusOf(error, argv.includes('--json'));
+  }
+}

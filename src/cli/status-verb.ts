@@ -1,0 +1,12 @@
+import { Option, type Command } from 'commander';
+import { RUN, wholeNumber } from './arguments.js';
+import type { Verb } from './program.js';
+
+export function statusVerb(verb: Verb): Command {
+  return verb('status', 'show runs, their stages and their budgets')
+    .argument('[run]', RUN)
+    .option('--watch', 'keep showing it until nothing is running')
+    .addOption(
+      new Option('--at <seq>', 'show it as it stood at this event').argParser(wholeNumber).conflicts('watch'),
+    );
+}
