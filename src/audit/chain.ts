@@ -1,16 +1,21 @@
 /** Replays every event from the first, trusting no snapshot and no index. */
 import { TritiumError } from '../events/errors.js';
 import { unsignedTip } from '../ledger/last-commit.js';
-import { beginning, replay, type Inspector, type Replayed } from '../ledger/replay.js';
+import { beginning, replay, replayTile, type Inspector, type Replayed } from '../ledger/replay.js';
 import { encodeSnapshot, isGenuine } from '../ledger/snapshots.js';
 import type { EventStore } from '../ledger/store.js';
+import { hashedTiles, structuralProblem } from '../ledger/threads.js';
 import { keyAt } from '../projections/keys.js';
 import { AlteredEvent } from '../proofs/chain.js';
+import { TILE_LEAVES } from '../proofs/tiled-tree.js';
 import { report, type Verification } from './findings.js';
 import { meaningChecker } from './meaning.js';
 
 /** What a living launch reports between anchors. None of it seals, ends or amends anything. */
 const IN_PASSING = /^(budget\.tick|stage\.(progress|metric|record)|spool\.rejected|checkpoint\..*)$/;
+
+/** A thread takes as long to start as some thousands of events take to check. */
+const LONG_EVENTS = 16 * TILE_LEAVES;
 
 /** Each call throws at the first event that is not what an honest daemon wrote. */
 export class ChainCheck {
@@ -23,24 +28,45 @@ export class ChainCheck {
   /** How far a sound anchor reaches. */
   anchored = 0;
   private replayed = beginning();
-  private readonly inspect: Inspector;
+  private inspect: Inspector;
 
   constructor(
     private readonly store: EventStore,
     private readonly found: Verification,
   ) {
-    const checkMeaning = meaningChecker(store.blobs);
-    this.inspect = (event, state, body) => {
-      found.hash_linked = event.seq - 1;
-      found.ledger = state.identity?.ledger ?? null;
+    this.inspect = this.newInspector();
+  }
+
+  private newInspector(): Inspector {
+    const checkMeaning = meaningChecker(this.store.blobs);
+    return (event, state, stored) => {
+      this.found.hash_linked = event.seq - 1;
+      this.found.ledger = state.identity?.ledger ?? null;
       if (!IN_PASSING.test(event.type)) this.lastDecisive = event.seq;
-      checkMeaning(event, state, body);
+      checkMeaning(event, state, stored);
     };
   }
 
+  /** Replays whole tiles while another thread hashes them. After any fault the plain replay starts over, and names it. */
+  private async runAhead(through: number): Promise<void> {
+    const { store } = this;
+    try {
+      // Only a plain replay from the start sees a row before the first.
+      this.replayed = replay(store, { from: this.replayed, through: TILE_LEAVES, inspect: this.inspect });
+      if (this.replayed.head.seq !== TILE_LEAVES) return;
+      for await (const tile of hashedTiles(store.place, TILE_LEAVES, through))
+        this.replayed = replayTile(this.replayed, tile, store.blobs.json, this.inspect);
+    } catch (error) {
+      if (!(error instanceof TritiumError)) throw error;
+      [this.replayed, this.inspect, this.lastDecisive] = [beginning(), this.newInspector(), 0];
+    }
+  }
+
   /** The first call, which also holds the snapshot to the replay. */
-  fromTheStart(): Replayed {
+  async fromTheStart(): Promise<Replayed> {
     const snapshot = this.store.snapshot();
+    const through = snapshot?.seq ?? this.store.tip().seq;
+    if (through >= LONG_EVENTS) await this.runAhead(through);
     if (!snapshot) return this.catchUp();
     const replayed = this.advance(snapshot.seq);
     const genuine = isGenuine(snapshot, replayed.head, keyAt(replayed.state));
@@ -78,11 +104,23 @@ export class ChainCheck {
   }
 }
 
+/** Has SQLite check the file: a long one at once, on another thread, and a short one when the answer is wanted. */
+export function startStructureCheck(store: EventStore): () => Promise<string | undefined> {
+  if (store.tip().seq < LONG_EVENTS) return () => Promise.resolve(store.structuralProblem());
+  const problem = structuralProblem(store.place);
+  // A replay that fails first has the better message.
+  problem.catch(() => undefined);
+  return () => problem;
+}
+
 /** Readers find a run's events through generated columns and their indexes, which no hash covers. */
-export function verifyIndexes(store: EventStore, found: Verification, path: string): void {
+export async function verifyIndexes(
+  store: EventStore,
+  found: Verification,
+  { path, structure }: { path: string; structure: () => Promise<string | undefined> },
+): Promise<void> {
   const { altered, missing } = store.schemaDifferences();
-  const cause =
-    altered[0] === undefined ? store.structuralProblem() : `${altered[0]} is not as tritium made it`;
+  const cause = altered[0] === undefined ? await structure() : `${altered[0]} is not as tritium made it`;
   if (cause !== undefined) {
     const message = `the columns or indexes of ${path} cannot be trusted: ${cause}; restore its newest backup`;
     report(found, { subject: 'index', path, message });

@@ -1,6 +1,6 @@
 /** What `verify` asks of each event beyond the fold's rules, which the daemon takes on trust from itself. */
 import { isUtf8 } from 'node:buffer';
-import { canonicalJson } from '../events/canonical.js';
+import { isCanonical } from '../events/canonical.js';
 import { TritiumError } from '../events/errors.js';
 import { RECIPE_RECORDS } from '../events/recipes.js';
 import { eventProblem, firstIssue } from '../events/validate.js';
@@ -23,27 +23,6 @@ function tooNew({ seq }: LedgerEvent, what: string): TritiumError {
     'unestablished',
     `event ${seq} has ${what}, which a newer tritium wrote; upgrade tritium`,
   );
-}
-
-function isSorted(value: unknown): boolean {
-  if (typeof value !== 'object' || value === null) return true;
-  if (Array.isArray(value)) return value.every(isSorted);
-  return Object.entries(value).every(
-    ([key, inner], index, all) => (index === 0 || (all[index - 1]?.[0] ?? '') < key) && isSorted(inner),
-  );
-}
-
-/** A repeated key, for one, reads as one value to SQLite's generated columns and as another to a JSON parser. */
-function isCanonical(body: Buffer): boolean {
-  const text = body.toString();
-  const value: unknown = JSON.parse(text);
-  try {
-    // JavaScript puts keys such as "10" in an order of its own, and only those need the slow way.
-    const plain = !text.includes('\\ud') && isSorted(value);
-    return isUtf8(body) && (plain ? JSON.stringify(value) : canonicalJson(value)) === text;
-  } catch {
-    return false;
-  }
 }
 
 function checkBlob(event: LedgerEvent, { digest, schema }: NamedBlob, blobs: BlobSource): void {
@@ -70,8 +49,11 @@ function checkRecord(event: LedgerEvent<'stage.record'>, recipe: string | null |
 export function meaningChecker(blobs: BlobSource): Inspector {
   const checked = new Map<string, NamedBlob['schema']>();
   const checkAmendment = amendmentChecker(blobs);
-  return (event, state, body) => {
-    if (!isCanonical(body)) throw alteredEvent(event.seq, 'its body is not canonical JSON');
+  return (event, state, stored) => {
+    const { body } = stored;
+    // A repeated key, for one, reads as one value to SQLite's generated columns and as another to a JSON parser.
+    if ((typeof body !== 'string' && !isUtf8(body)) || !isCanonical(body.toString(), stored.event))
+      throw alteredEvent(event.seq, 'its body is not canonical JSON');
     // The fold knows what to say about a type from a newer release.
     const problem = Object.hasOwn(EVENT_DATA, event.type) ? eventProblem(event) : undefined;
     if (problem !== undefined) throw alteredEvent(event.seq, problem);

@@ -10,7 +10,7 @@ import type { Home } from '../platform/home.js';
 import { folderAnchorPath } from '../platform/run-folder.js';
 import { parseTreeHead } from '../proofs/tree-head.js';
 import { anchorAt, verifyAnchors, viewOf } from './anchors.js';
-import { ChainCheck, verifyIndexes } from './chain.js';
+import { ChainCheck, startStructureCheck, verifyIndexes } from './chain.js';
 import {
   concluded,
   nameLedger,
@@ -127,9 +127,10 @@ async function verifySignatures(
 async function verifyStore(audit: HomeAudit, homeAnchors: readonly AnchorFile[]): Promise<void> {
   const { home, store, found, trust, options } = audit;
   const chain = new ChainCheck(store, found);
-  const { identity } = chain.fromTheStart().state;
+  const structure = startStructureCheck(store);
+  const { identity } = (await chain.fromTheStart()).state;
   if (!identity && homeAnchors.length + trust.kept.length + found.problems.length === 0) throw noLedger(home);
-  if (identity) verifyIndexes(store, found, home.ledger);
+  if (identity) await verifyIndexes(store, found, { path: home.ledger, structure });
   const runs = (): LocatedRun[] => {
     const { state } = chain.catchUp();
     return identity && !chain.tooNew ? chosenRuns(state, options) : [];

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { canonicalJson } from '../events/canonical.js';
 import { errorMessage } from '../events/errors.js';
 import { RECIPE_RECORDS } from '../events/recipes.js';
-import { firstIssue } from '../events/validate.js';
+import { firstIssue, quick } from '../events/validate.js';
 import { count, digest, json, measurement, text } from '../events/values.js';
 import type { Draft } from '../events/vocabulary.js';
 import { nestsTooDeeply, TOO_DEEP } from '../formats/nesting.js';
@@ -12,6 +12,7 @@ import { MAX_BODY_BYTES } from '../proofs/chain.js';
 
 const ENVELOPE_BYTES = 400;
 const LONGEST_MESSAGE = 4000;
+const SHORT_LINE = 4000;
 const TOO_LONG = `it is longer than an event may be (${MAX_BODY_BYTES} bytes)`;
 
 const step = count.nullish().transform((given) => given ?? null);
@@ -78,12 +79,16 @@ function parseJson(line: string): unknown {
 }
 
 /** A metric may be `{values: {loss}}`, `{name, value}`, or just `{loss}`. */
-function metricFields({ step: at, values, ...rest }: Fields): Fields {
-  if (values !== undefined) return { step: at, values };
-  return {
-    step: at,
-    values: typeof rest.name === 'string' && 'value' in rest ? { [rest.name]: rest.value } : rest,
-  };
+function metricValues(fields: Fields): unknown {
+  if (fields.values !== undefined) return fields.values;
+  if (typeof fields.name === 'string' && 'value' in fields) return { [fields.name]: fields.value };
+  return Object.fromEntries(Object.entries(fields).filter(([key]) => key !== 'type' && key !== 'step'));
+}
+
+/** Nearly every line is a metric, so this copies no object, and puts the keys in their canonical order. */
+function metricDraft(fields: Fields, { launch, offset, stage }: LineOrigin): Draft {
+  const { step, values } = quick(LINES.metric).parse({ step: fields.step, values: metricValues(fields) });
+  return { type: 'stage.metric', data: { launch, offset, stage, step, values } };
 }
 
 /** Trainers often know only a checkpoint's absolute path, and the ledger's must survive a move of the folder. */
@@ -116,10 +121,8 @@ function toDraft(
     case 'progress':
       return {
         type: 'stage.progress',
-        data: { ...origin, ...LINES.progress.parse({ done: fields.step, ...fields }) },
+        data: { ...origin, ...quick(LINES.progress).parse({ done: fields.step, ...fields }) },
       };
-    case 'metric':
-      return { type: 'stage.metric', data: { ...origin, ...LINES.metric.parse(metricFields(fields)) } };
     case 'checkpoint': {
       const data = { ...origin, ...LINES.checkpoint.parse(withRelativePaths(fields, folder)) };
       return {
@@ -160,8 +163,12 @@ export function draftOfLine(line: string, origin: LineOrigin, context: LineConte
     // Checking megabytes that cannot fit would hold up every other run.
     if ((type === 'record' || type === 'metric') && line.length > 16 * MAX_BODY_BYTES)
       return rejection(origin, TOO_LONG);
-    const draft = toDraft(value as Fields, origin, context);
-    return fits(draft.data) ? draft : rejection(origin, TOO_LONG);
+    const draft =
+      type === 'metric' ? metricDraft(value as Fields, origin) : toDraft(value as Fields, origin, context);
+    // A metric holds only labels and numbers, so a short one without an escape is sure to have a canonical form.
+    const isSure =
+      type === 'metric' && line.length + origin.stage.length < SHORT_LINE && !line.includes('\\u');
+    return isSure || fits(draft.data) ? draft : rejection(origin, TOO_LONG);
   } catch (error) {
     if (error instanceof Error && 'errno' in error) throw error;
     return rejection(origin, error instanceof z.ZodError ? firstIssue(error) : errorMessage(error));

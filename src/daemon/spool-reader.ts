@@ -7,6 +7,8 @@ import type { RunContext } from './context.js';
 import { draftOfLine, rejection } from './spool-lines.js';
 
 const LONGEST_LINE_BYTES = 4 << 20;
+/** Enough for a whole commit of usual lines. */
+const USUAL_READ_BYTES = 256 << 10;
 const LINES_PER_COMMIT = 2000;
 const NEWLINE = 0x0a;
 
@@ -15,8 +17,15 @@ function readFrom(path: string, offset: number): Buffer {
   if (!existsSync(path)) return Buffer.alloc(0);
   const fd = openSync(path, 'r');
   try {
-    const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(fstatSync(fd).size - offset, LONGEST_LINE_BYTES)));
-    return bytes.length > 0 ? bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, offset)) : bytes;
+    const unread = Math.max(0, fstatSync(fd).size - offset);
+    const readUpTo = (most: number): Buffer => {
+      const bytes = Buffer.allocUnsafe(Math.min(unread, most));
+      return bytes.length > 0 ? bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, offset)) : bytes;
+    };
+    const usual = readUpTo(USUAL_READ_BYTES);
+    // An object that a newline follows is sure to make an event, and so to move the offset.
+    const isEnough = unread <= USUAL_READ_BYTES || usual.includes('}\n');
+    return isEnough ? usual : readUpTo(LONGEST_LINE_BYTES);
   } finally {
     closeSync(fd);
   }

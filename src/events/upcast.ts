@@ -5,10 +5,10 @@ import type { EventType, LedgerEvent } from './vocabulary.js';
 type Upcaster = (data: unknown) => unknown;
 
 /** Entry i of a type turns version i + 1 into version i + 2. */
-const UPCASTERS: Partial<Record<EventType, readonly Upcaster[]>> = {};
+const UPCASTERS = new Map<EventType, readonly Upcaster[]>();
 
 export function currentVersion(type: EventType): number {
-  return 1 + (UPCASTERS[type]?.length ?? 0);
+  return 1 + (UPCASTERS.get(type)?.length ?? 0);
 }
 
 export function upcast(stored: LedgerEvent): LedgerEvent {
@@ -20,7 +20,7 @@ export function upcast(stored: LedgerEvent): LedgerEvent {
       `event ${stored.seq} is version ${stored.v} of ${stored.type}, which a newer tritium wrote; upgrade tritium`,
     );
   }
-  const steps = (UPCASTERS[stored.type] ?? []).slice(stored.v - 1);
+  const steps = (UPCASTERS.get(stored.type) ?? []).slice(stored.v - 1);
   const data = steps.reduce<unknown>((older, step) => step(older), stored.data);
   return { ...stored, v: version, data } as LedgerEvent;
 }

@@ -23,14 +23,22 @@ export function firstIssue(error: z.ZodError): string {
   return issue.path.length > 0 ? `${issue.path.map(String).join('.')}: ${issue.message}` : issue.message;
 }
 
+const compiled = new Map<z.ZodType, z.ZodType>();
+
+/** The same schema, several times faster. It is compiled at its first use, since that takes time too. */
+export function quick<Schema extends z.ZodType>(schema: Schema): Schema {
+  if (!compiled.has(schema)) compiled.set(schema, z.compile(schema));
+  return compiled.get(schema) as Schema;
+}
+
 /** What is wrong with a draft's data, or undefined. */
 export function draftProblem({ type, data }: Draft): string | undefined {
   if (!Object.hasOwn(EVENT_DATA, type)) return `${type} is no type of event`;
-  const { error } = EVENT_DATA[type].safeParse(data);
+  const { error } = quick(EVENT_DATA[type]).safeParse(data);
   return error && `${type} has bad data (${firstIssue(error)})`;
 }
 
 export function eventProblem(event: LedgerEvent): string | undefined {
-  const { error } = envelope.safeParse(event);
+  const { error } = quick(envelope).safeParse(event);
   return error ? `its envelope is malformed (${firstIssue(error)})` : draftProblem(event);
 }

@@ -28,7 +28,7 @@ export class Blobs extends BlobSource {
   /** A writer that was killed, or whose last sync failed, leaves a blob whose name a power cut can still take. */
   private namesAreSynced = false;
 
-  constructor(private readonly folder: string) {
+  constructor(readonly folder: string) {
     super();
   }
 

@@ -14,8 +14,11 @@ import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
 import { errorCode, errorMessage, TritiumError } from '../events/errors.js';
 import { packagePath } from '../platform/installation.js';
+import type { StoredEvent } from '../proofs/chain.js';
 
 export type Connection = Database.Database;
+
+const ROWS_A_STATEMENT = 100;
 
 /** Its addon is loaded at the first connection, and is absent after an install that ran no scripts. */
 export function connect(path: string, options?: Database.Options): Connection {
@@ -106,6 +109,23 @@ export function openForWriting(path: string): Connection {
     db.close();
     throw asDamage(error, path);
   }
+}
+
+/** The table's triggers give each statement a journal of its own, so many rows share one. */
+export function rowInserter(db: Connection): (rows: readonly StoredEvent[]) => void {
+  const statementFor = (count: number): Database.Statement =>
+    db.prepare(
+      `INSERT INTO events (seq, body, hash) VALUES ${Array(count).fill('(?, CAST(? AS TEXT), unhex(?))').join()}`,
+    );
+  const [one, many] = [statementFor(1), statementFor(ROWS_A_STATEMENT)];
+  return (rows) => {
+    for (let done = 0; done < rows.length;) {
+      const count = rows.length - done >= ROWS_A_STATEMENT ? ROWS_A_STATEMENT : 1;
+      const values: unknown[] = [];
+      for (const { seq, body, hash } of rows.slice(done, (done += count))) values.push(seq, body, hash);
+      (count === 1 ? one : many).run(...values);
+    }
+  };
 }
 
 function mayWrite(path: string): boolean {

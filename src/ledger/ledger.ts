@@ -1,7 +1,7 @@
 /** The ledger's one writer. Its caller holds the home's daemon lock. */
 import { existsSync, statSync } from 'node:fs';
 import { Subject, type Observable } from 'rxjs';
-import { canonicalJson } from '../events/canonical.js';
+import { canonicalForm } from '../events/canonical.js';
 import { errorMessage, TritiumError } from '../events/errors.js';
 import { currentVersion } from '../events/upcast.js';
 import { draftProblem } from '../events/validate.js';
@@ -14,29 +14,38 @@ import { marksOf } from '../projections/budget.js';
 import { evolve } from '../projections/fold.js';
 import { endorsementText, keyAt } from '../projections/keys.js';
 import { standingOutcome, type LedgerState, type RunState } from '../projections/state.js';
-import { blake3Hex, MAX_BODY_BYTES, type Head } from '../proofs/chain.js';
+import { blake3Hex, MAX_BODY_BYTES, type Head, type StoredEvent } from '../proofs/chain.js';
 import { leafHash } from '../proofs/merkle.js';
 import type { Signer } from '../proofs/signed-note.js';
 import { ANCHOR } from '../proofs/statements.js';
 import type { TiledTree } from '../proofs/tiled-tree.js';
 import { signTreeHead, type TreeHead } from '../proofs/tree-head.js';
 import { Blobs } from './blobs.js';
-import { asDamage, migrate, openForWriting, refuseNewerSchema, type Connection } from './database.js';
+import {
+  asDamage,
+  migrate,
+  openForWriting,
+  refuseNewerSchema,
+  rowInserter,
+  type Connection,
+} from './database.js';
 import { createSigner, destroyRetiredKeys, loadSigner } from './keys.js';
 import { commitStatement } from './last-commit.js';
 import type { Replayed } from './replay.js';
-import { encodeSnapshot, SNAPSHOT_VERSION, snapshotStatement } from './snapshots.js';
+import {
+  encodeSnapshot,
+  isSnapshotDue,
+  SNAPSHOT_VERSION,
+  snapshotStatement,
+  type SnapshotMark,
+} from './snapshots.js';
 import { EventStore } from './store.js';
-
-const EVENTS_BETWEEN_SNAPSHOTS = 5000;
 
 /** A draft with the run that it belongs to, or null for the ledger's own. */
 export type Entry = Draft & { readonly run: string | null };
 
-interface Prepared {
+interface Prepared extends StoredEvent {
   readonly event: LedgerEvent;
-  readonly body: string;
-  readonly hash: string;
 }
 
 export class Ledger {
@@ -53,7 +62,7 @@ export class Ledger {
   private readonly commits = new Subject<readonly LedgerEvent[]>();
   private readonly insertAll: (rows: readonly Prepared[], head: Head) => void;
   private signed: TreeHead | undefined;
-  private snapshotSeq: number;
+  private snapshot: SnapshotMark;
   private fileStamp: string;
 
   private constructor(
@@ -66,11 +75,12 @@ export class Ledger {
     ({ state: this.state, tree: this.tree, head: this.head } = replayed);
     this.store = new EventStore(db, new Blobs(home.blobs));
     this.committed = this.commits.asObservable();
-    this.snapshotSeq = Math.min(this.store.snapshot()?.seq ?? 0, this.head.seq);
-    const insert = db.prepare('INSERT INTO events (seq, body, hash) VALUES (?, ?, unhex(?))');
+    const stored = this.store.snapshot();
+    this.snapshot = { seq: Math.min(stored?.seq ?? 0, this.head.seq), size: stored?.state.length ?? 0 };
+    const insert = rowInserter(db);
     const sign = db.prepare('REPLACE INTO last_commit VALUES (1, ?)');
     this.insertAll = db.transaction((rows: readonly Prepared[], head: Head) => {
-      for (const { event, body, hash } of rows) insert.run(event.seq, body, hash);
+      insert(rows);
       sign.run(this.signer.sign(commitStatement(head)));
     });
     this.fileStamp = this.readFileStamp();
@@ -106,7 +116,7 @@ export class Ledger {
 
   append(run: Pick<RunState, 'id'>, drafts: readonly Draft[], at?: number): void {
     this.commit(
-      drafts.map((draft) => ({ ...draft, run: run.id })),
+      drafts.map(({ type, data }) => ({ type, data, run: run.id }) as Entry),
       at,
     );
   }
@@ -121,9 +131,9 @@ export class Ledger {
       for (const { event } of rows) evolve(this.state, event, this.store.blobs.json);
       const head = { seq: last.event.seq, hash: last.hash };
       this.insertAll(rows, head);
-      for (const { body } of rows) this.tree.append(leafHash(Buffer.from(body)));
+      for (const { body } of rows) this.tree.append(leafHash(body));
       this.head = head;
-      if (this.head.seq - this.snapshotSeq >= EVENTS_BETWEEN_SNAPSHOTS) this.saveSnapshot();
+      if (isSnapshotDue(this.snapshot, head.seq, rows.length)) this.saveSnapshot();
       this.fileStamp = this.readFileStamp();
     });
     this.commits.next(rows.map(({ event }) => event));
@@ -194,12 +204,14 @@ export class Ledger {
     return entries.map((entry) => {
       const problem = draftProblem(entry);
       if (problem !== undefined) throw new Error(problem);
-      const { run, type } = entry;
+      const { run, type, data } = entry;
       const stored = run === null ? this.state.ownEvents : (this.state.runs.get(run)?.events ?? 0);
       const n = (counts.get(run) ?? stored) + 1;
       counts.set(run, n);
-      const body = canonicalJson({ ...entry, seq: ++seq, prev: hash, n, v: currentVersion(type), at });
-      if (Buffer.byteLength(body) > MAX_BODY_BYTES) {
+      const v = currentVersion(type);
+      const { json, parsed } = canonicalForm({ at, data, n, prev: hash, run, seq: ++seq, type, v });
+      const body = Buffer.from(json);
+      if (body.length > MAX_BODY_BYTES) {
         throw new TritiumError(
           'input',
           `a ${type} event would exceed ${MAX_BODY_BYTES} bytes; shorten its text`,
@@ -207,7 +219,7 @@ export class Ledger {
       }
       hash = blake3Hex(body);
       // Folding the stored form keeps the live state equal to a replay.
-      return { event: JSON.parse(body) as LedgerEvent, body, hash };
+      return { event: parsed as LedgerEvent, seq, body, hash };
     });
   }
 
@@ -220,7 +232,7 @@ export class Ledger {
         .prepare('INSERT INTO snapshots VALUES (?, ?, ?, ?)')
         .run(this.head.seq, SNAPSHOT_VERSION, state, note);
     })();
-    this.snapshotSeq = this.head.seq;
+    this.snapshot = { seq: this.head.seq, size: state.length };
   }
 
   /** A failed commit may or may not be on disk. Only a fresh replay can tell, so nothing is retried here. */

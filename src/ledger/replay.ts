@@ -6,18 +6,26 @@ import { evolve } from '../projections/fold.js';
 import { isKeyEvent, keyAt } from '../projections/keys.js';
 import { IllegalEvent, type BlobLookup } from '../projections/rules.js';
 import { emptyState, type LedgerState } from '../projections/state.js';
-import { alteredEvent, EMPTY_HEAD, followChain, type Head } from '../proofs/chain.js';
+import { alteredEvent, EMPTY_HEAD, followChain, followLink, type Head } from '../proofs/chain.js';
 import { leafHash, type SpanHasher } from '../proofs/merkle.js';
 import { TiledTree } from '../proofs/tiled-tree.js';
 import { decodeSnapshot, isGenuine, type Folded } from './snapshots.js';
 import type { EventStore } from './store.js';
+import type { HashedTile } from './tiles.js';
 
 export interface Replayed extends Folded {
   readonly head: Head;
 }
 
-/** Sees each event, with its stored bytes, before it is folded. It may throw. */
-export type Inspector = (event: LedgerEvent, state: LedgerState, body: Buffer) => void;
+/** An event's bytes, and what they parse to before any upcast. */
+export interface Parsed {
+  readonly event: LedgerEvent;
+  /** A string was decoded from valid UTF-8. */
+  readonly body: Buffer | string;
+}
+
+/** Sees each event before it is folded. It may throw. */
+export type Inspector = (event: LedgerEvent, state: LedgerState, stored: Parsed) => void;
 
 export interface ReplayOptions {
   readonly through?: number;
@@ -57,16 +65,11 @@ function fromSnapshot(store: EventStore, through: number): Replayed {
 }
 
 /** Folds a stored event, and calls it altered if no honest daemon could have written it. */
-export function foldStored(
-  state: LedgerState,
-  stored: { event: LedgerEvent; body: Buffer },
-  blob: BlobLookup,
-  inspect?: Inspector,
-): void {
+export function foldStored(state: LedgerState, stored: Parsed, blob: BlobLookup, inspect?: Inspector): void {
   const { seq } = stored.event;
   try {
     const event = upcast(stored.event);
-    inspect?.(event, state, stored.body);
+    inspect?.(event, state, stored);
     evolve(state, event, blob);
   } catch (error) {
     if (error instanceof IllegalEvent) throw alteredEvent(seq, `it is illegal, as ${error.message}`);
@@ -104,6 +107,19 @@ export function replay(store: EventStore, options: ReplayOptions = {}): Replayed
     tree.append(leafHash(row.body));
   }
   return { state, tree, head };
+}
+
+/** Goes on from the end of a tile through the next. `from` is used up. */
+export function replayTile(from: Replayed, tile: HashedTile, blob: BlobLookup, inspect: Inspector): Replayed {
+  const hashes = tile.hashes.split(',');
+  let { head } = from;
+  for (const [index, body] of tile.bodies.split('\n').entries()) {
+    const event = followLink(head, body);
+    head = { seq: head.seq + 1, hash: hashes[index] ?? '' };
+    foldStored(from.state, { event, body }, blob, inspect);
+  }
+  from.tree.appendTile(tile.root);
+  return { ...from, head };
 }
 
 function followRest(store: EventStore, from: Head): void {

@@ -7,6 +7,26 @@ import { TiledTree, type EncodedTree } from '../proofs/tiled-tree.js';
 /** Raise this when the state's shape or the fold changes. Older snapshots are then passed over. */
 export const SNAPSHOT_VERSION = 4;
 
+const MOST_EVENTS_BEHIND = 5000;
+const MOST_EVENTS_BEHIND_AT_EASE = 200;
+/** A commit of this many events means that stages are reporting as fast as they can. */
+const BUSY_COMMIT = 500;
+/** Saving this much of a snapshot costs about as much as appending an event. */
+const BYTES_AN_EVENT = 1000;
+
+/** The newest snapshot's event, which is 0 if there is none, and its size. */
+export interface SnapshotMark {
+  readonly seq: number;
+  readonly size: number;
+}
+
+/** Every reader replays the events since the snapshot. A short ledger has none, so it is always checked whole. */
+export function isSnapshotDue(last: SnapshotMark, seq: number, committed: number): boolean {
+  const atEase = last.seq > 0 && committed < BUSY_COMMIT;
+  const affordable = ((atEase ? 1 : 100) * last.size) / BYTES_AN_EVENT;
+  return seq - last.seq >= Math.max(atEase ? MOST_EVENTS_BEHIND_AT_EASE : MOST_EVENTS_BEHIND, affordable);
+}
+
 export interface StoredSnapshot {
   readonly seq: number;
   readonly state: string;

@@ -8,6 +8,7 @@ import type { Blobs } from './blobs.js';
 import { schemaDifferences, type Connection } from './database.js';
 import type { Tip } from './last-commit.js';
 import { SNAPSHOT_VERSION, type StoredSnapshot } from './snapshots.js';
+import type { Place } from './threads.js';
 
 const PAGE_ROWS = 1000;
 // Bodies are read as bytes: decoding would hide an edit that leaves invalid UTF-8.
@@ -21,6 +22,12 @@ export interface Range {
 /** Every event in the range, or one run's, or with null the ledger's own. */
 export interface Selection extends Range {
   readonly run?: string | null;
+}
+
+interface JoinedRows {
+  readonly count: number | null;
+  readonly bodies: Buffer | null;
+  readonly hashes: string | null;
 }
 
 /** The queries over a ledger. They read in pages, so none holds a statement open while its caller works. */
@@ -69,6 +76,18 @@ export class EventStore {
   records(run: string, after: number): Iterable<LedgerEvent<'stage.record'>> {
     const rows = this.page("run = ? AND type = 'stage.record'", [run], { after });
     return this.decode(rows) as Iterable<LedgerEvent<'stage.record'>>;
+  }
+
+  /** A range as one row, which is several times cheaper to fetch. `count` leaves out empty bodies. */
+  joinedRows({ after, through }: Required<Range>): JoinedRows {
+    const query = `SELECT sum(octet_length(body) > 0) AS count, CAST(group_concat(body, char(10)) AS BLOB) AS bodies,
+      lower(group_concat(hex(hash))) AS hashes FROM events WHERE seq > ? AND seq <= ?`;
+    return this.db.prepare(query).get(after, through) as JoinedRows;
+  }
+
+  /** Where another thread finds the same file, which may be a private copy. */
+  get place(): Place {
+    return { ledger: this.db.name, blobs: this.blobs.folder };
   }
 
   /** One statement reads both, so that a living writer cannot come between them. */

@@ -14,8 +14,12 @@ export interface Head {
 
 export const EMPTY_HEAD: Head = { seq: 0, hash: NO_PREVIOUS_HASH };
 
+// V8 keeps a new, small Buffer on its heap, and moving that out to print it costs as much as hashing an event.
+const printed = Buffer.allocUnsafeSlow(32);
+
 export function blake3Hex(bytes: string | Uint8Array): string {
-  return blake3.hash(bytes).toString('hex');
+  printed.set(blake3.hash(bytes) as Buffer);
+  return printed.toString('hex');
 }
 
 /** A digest as events name it. */
@@ -51,9 +55,15 @@ export function followChain(head: Head, row: StoredEvent): LedgerEvent {
   const seq = head.seq + 1;
   if (row.seq !== seq) throw alteredEvent(seq, `it is missing, and the next row is ${row.seq}`);
   if (blake3Hex(row.body) !== row.hash) throw alteredEvent(seq, 'its body does not match its hash');
+  return followLink(head, row.body);
+}
+
+/** The event in a body, if it names `head` as the one before it. */
+export function followLink(head: Head, body: Buffer | string): LedgerEvent {
+  const seq = head.seq + 1;
   let event: LedgerEvent | null;
   try {
-    event = JSON.parse(row.body.toString()) as LedgerEvent | null;
+    event = JSON.parse(body.toString()) as LedgerEvent | null;
   } catch {
     throw alteredEvent(seq, 'its body is not JSON');
   }

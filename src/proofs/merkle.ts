@@ -14,14 +14,19 @@ export interface Span {
 /** The root of the tree over a span's leaves. */
 export type SpanHasher = (span: Span) => Buffer;
 
+/** By way of a string, the digest lands in Node's pool. A Buffer of its own would cost more than the hashing. */
+function sha256(bytes: Buffer): Buffer {
+  return Buffer.from(hash('sha256', bytes, 'binary'), 'binary');
+}
+
 export function leafHash(body: Uint8Array): Buffer {
-  return hash('sha256', Buffer.concat([LEAF_PREFIX, body]), 'buffer');
+  return sha256(Buffer.concat([LEAF_PREFIX, body]));
 }
 
 export function nodeHash(left: Buffer, right: Buffer): Buffer {
   node.set(left, 1);
   node.set(right, 1 + HASH_BYTES);
-  return hash('sha256', node, 'buffer');
+  return sha256(node);
 }
 
 /** The width of the left subtree: the largest power of two below `width`. */

@@ -4,7 +4,7 @@
  */
 import { HASH_BYTES, leftWidth, nodeHash, TreeEdge, type Span, type SpanHasher } from './merkle.js';
 
-const TILE_LEAVES = 1024;
+export const TILE_LEAVES = 1024;
 const MOST_CACHED_TILES = 4;
 
 export interface EncodedTree {
@@ -13,41 +13,57 @@ export interface EncodedTree {
   readonly hashes: string;
 }
 
+function hashAt(hashes: Buffer, index: number): Buffer {
+  return hashes.subarray(index * HASH_BYTES, (index + 1) * HASH_BYTES);
+}
+
 export class TiledTree {
-  private readonly tiles: Buffer[] = [];
+  /** Each full tile's root, end to end. */
+  private tiles: Buffer = Buffer.alloc(0);
+  /** It catches up when a root is asked for, which most readers never do. */
   private readonly ofTiles = new TreeEdge();
   private lastTile = new TreeEdge();
 
   static decode({ size, hashes }: EncodedTree): TiledTree {
     const bytes = Buffer.from(hashes, 'base64');
-    const all = Array.from({ length: bytes.length / HASH_BYTES }, (_, index) =>
-      bytes.subarray(index * HASH_BYTES, (index + 1) * HASH_BYTES),
-    );
     const tree = new TiledTree();
-    for (const tile of all.splice(0, Math.floor(size / TILE_LEAVES))) tree.addTile(tile);
-    tree.lastTile = new TreeEdge(size % TILE_LEAVES, all);
+    tree.tiles = bytes.subarray(0, Math.floor(size / TILE_LEAVES) * HASH_BYTES);
+    const rest = bytes.subarray(tree.tiles.length);
+    const edge = Array.from({ length: rest.length / HASH_BYTES }, (_, index) => hashAt(rest, index));
+    tree.lastTile = new TreeEdge(size % TILE_LEAVES, edge);
     return tree;
   }
 
   encode(): EncodedTree {
     return {
       size: this.size,
-      hashes: Buffer.concat([...this.tiles, ...this.lastTile.hashes]).toString('base64'),
+      hashes: Buffer.concat([this.tiles, ...this.lastTile.hashes]).toString('base64'),
     };
   }
 
   get size(): number {
-    return this.tiles.length * TILE_LEAVES + this.lastTile.size;
+    return this.tileCount * TILE_LEAVES + this.lastTile.size;
+  }
+
+  private get tileCount(): number {
+    return this.tiles.length / HASH_BYTES;
   }
 
   append(leaf: Buffer): void {
     this.lastTile.append(leaf);
     if (this.lastTile.size < TILE_LEAVES) return;
-    this.addTile(this.lastTile.root());
+    const root = this.lastTile.root();
     this.lastTile = new TreeEdge();
+    this.appendTile(root);
+  }
+
+  appendTile(root: Uint8Array): void {
+    if (this.lastTile.size > 0) throw new RangeError('a tile cannot follow part of one');
+    this.tiles = Buffer.concat([this.tiles, root]);
   }
 
   root(): Buffer {
+    while (this.ofTiles.size < this.tileCount) this.ofTiles.append(hashAt(this.tiles, this.ofTiles.size));
     return new TreeEdge(this.size, [...this.ofTiles.hashes, ...this.lastTile.hashes]).root();
   }
 
@@ -65,15 +81,11 @@ export class TiledTree {
     };
     const hashOf: SpanHasher = ({ start, end }) => {
       if (end - start <= 1) return leafAt(start);
-      const tile = end - start === TILE_LEAVES ? this.tiles[start / TILE_LEAVES] : undefined;
+      const isTile = end - start === TILE_LEAVES && start % TILE_LEAVES === 0 && end <= this.size;
+      if (isTile) return hashAt(this.tiles, start / TILE_LEAVES);
       const middle = start + leftWidth(end - start);
-      return tile ?? nodeHash(hashOf({ start, end: middle }), hashOf({ start: middle, end }));
+      return nodeHash(hashOf({ start, end: middle }), hashOf({ start: middle, end }));
     };
     return hashOf;
-  }
-
-  private addTile(root: Buffer): void {
-    this.tiles.push(root);
-    this.ofTiles.append(root);
   }
 }

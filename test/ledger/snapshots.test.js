@@ -102,3 +102,10 @@ test('damage to an event that a snapshot covers stops a backup and an export, an
   t.false(box.exists('backup') || box.exists('bundle'));
   t.like(await box.tritium('recover', '--reason', 'bit rot'), { status: 0 });
 });
+
+test('a ledger that has a snapshot keeps it near the head, unless its stages are busy', async (t) => {
+  const { ledger } = await ledgerWithRun(t);
+  const seqAfter = (count) => (appendMetrics(ledger, count), ledger.store.snapshot()?.seq);
+
+  t.deepEqual([300, 4696, 199, 1, 2000, 1].map(seqAfter), [undefined, 5000, 5000, 5200, 5200, 7201]);
+});

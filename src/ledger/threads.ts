@@ -1,0 +1,58 @@
+/** Reads a long ledger on other threads, beside the one that folds its events. */
+import { on } from 'node:events';
+import { Worker } from 'node:worker_threads';
+import { TILE_LEAVES } from '../proofs/tiled-tree.js';
+import type { HashedTile } from './tiles.js';
+
+/** This bounds the memory that waits for the fold. */
+const TILES_AHEAD = 8;
+/** V8 would let each thread's garbage grow to 48 MB. */
+const LIMITS = { maxYoungGenerationSizeMb: 6 };
+
+export interface Place {
+  readonly ledger: string;
+  readonly blobs: string;
+}
+
+export type Question = 'structure' | { readonly tileAfter: number };
+
+/** Each question's answer, in order. It throws what the thread throws. */
+async function* answersTo(
+  place: Place,
+  count: number,
+  question: (index: number) => Question,
+): AsyncGenerator {
+  const script = new URL('reader-thread.js', import.meta.url);
+  const worker = new Worker(script, { workerData: place, resourceLimits: LIMITS, execArgv: [] });
+  const answers = on(worker, 'message');
+  let [asked, answered] = [0, 0];
+  try {
+    for (; answered < count; answered++) {
+      while (asked < Math.min(answered + TILES_AHEAD, count)) worker.postMessage(question(asked++));
+      yield ((await answers.next()).value as [unknown])[0];
+    }
+  } finally {
+    // It is ended only once it is idle, and so outside the SQLite addon.
+    await settle(answers, asked - answered - 1);
+    await worker.terminate();
+  }
+}
+
+async function settle(answers: AsyncIterator<unknown>, outstanding: number): Promise<void> {
+  for (let count = 0; count < outstanding; count++) await answers.next().catch(() => undefined);
+}
+
+/** The full tiles between two events, as far as they are sound. `after` must end a tile. */
+export async function* hashedTiles(place: Place, after: number, through: number): AsyncGenerator<HashedTile> {
+  const count = Math.floor((through - after) / TILE_LEAVES);
+  for await (const tile of answersTo(place, count, (index) => ({ tileAfter: after + index * TILE_LEAVES }))) {
+    if (tile === undefined) return;
+    yield tile as HashedTile;
+  }
+}
+
+/** As `EventStore.structuralProblem`. */
+export async function structuralProblem(place: Place): Promise<string | undefined> {
+  for await (const problem of answersTo(place, 1, () => 'structure')) return problem as string | undefined;
+  return undefined;
+}

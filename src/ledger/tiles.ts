@@ -1,0 +1,40 @@
+/** The part of a replay that needs no state, done a tile of the tree at a time so that another thread can do it. */
+import { isUtf8 } from 'node:buffer';
+import { blake3Hex } from '../proofs/chain.js';
+import { leafHash, TreeEdge } from '../proofs/merkle.js';
+import { TILE_LEAVES } from '../proofs/tiled-tree.js';
+import type { EventStore } from './store.js';
+
+const NEWLINE = 0x0a;
+
+/** A full tile's rows, none missing, and each with the hash of its body. */
+export interface HashedTile {
+  /** Decoded from valid UTF-8, with newlines between them. No canonical body holds one. */
+  readonly bodies: string;
+  /** In hex, with commas between them. */
+  readonly hashes: string;
+  readonly root: Uint8Array;
+}
+
+function linesOf(bytes: Buffer): Buffer[] {
+  const lines: Buffer[] = [];
+  for (let start = 0; start <= bytes.length;) {
+    const found = bytes.indexOf(NEWLINE, start);
+    const end = found < 0 ? bytes.length : found;
+    lines.push(bytes.subarray(start, end));
+    start = end + 1;
+  }
+  return lines;
+}
+
+/** The tile that follows event `after`, or undefined if anything is amiss with it. A plain replay then says what. */
+export function hashedTile(store: EventStore, after: number): HashedTile | undefined {
+  const { count, bodies, hashes } = store.joinedRows({ after, through: after + TILE_LEAVES });
+  if (count !== TILE_LEAVES || bodies === null || hashes === null || !isUtf8(bodies)) return undefined;
+  const lines = linesOf(bodies);
+  if (lines.length !== TILE_LEAVES || lines.map(blake3Hex).join() !== hashes) return undefined;
+  const tree = new TreeEdge();
+  for (const body of lines) tree.append(leafHash(body));
+  // A copy, or the whole pool that it lies in would be sent along.
+  return { bodies: bodies.toString(), hashes, root: new Uint8Array(tree.root()) };
+}
