@@ -5,7 +5,9 @@ import { addCampaignCommands } from './campaign/commands.js';
 import { addEngineSetup } from './campaign/engine-options.js';
 import { addExperimentCommands } from './experiment/commands.js';
 import { runProgram, type Verb } from './program.js';
+import { addReportVerbs } from './report-commands.js';
 import { statusVerb } from './status-verb.js';
+import { addUpkeepVerbs } from './upkeep-commands.js';
 
 function addRunVerbs(verb: Verb): void {
   verb('run', 'start, resume or re-attach to a plan: the same command')
@@ -77,7 +79,9 @@ export function main(argv: readonly string[]): Promise<void> {
     addEngineSetup(program);
     addRunVerbs(verb);
     addReadingVerbs(verb);
+    addReportVerbs(verb);
     addAuditCommands(program);
+    addUpkeepVerbs(verb);
     addOperatorVerbs(verb);
   });
 }

@@ -1,0 +1,5 @@
+import type { Verb } from './program.js';
+
+export function addReportVerbs(verb: Verb): void {
+  void verb;
+}

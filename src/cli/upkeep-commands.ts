@@ -1,0 +1,5 @@
+import type { Verb } from './program.js';
+
+export function addUpkeepVerbs(verb: Verb): void {
+  void verb;
+}
