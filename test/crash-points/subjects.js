@@ -1,0 +1,45 @@
+/** The small plan and the small campaign that are broken, and what must be the same after each break. */
+import { campaignSubmission } from '../../dist/campaign/submission.js';
+import { planSubmission } from '../../dist/plan/load.js';
+import { familyCampaign } from '../campaign/campaign-folder.js';
+import { given, say, sha256 } from '../support/plans.js';
+
+/** A stage must sync what it reports as a checkpoint. */
+function checkpoint(step) {
+  const path = `kept/${step}`;
+  const line = { type: 'checkpoint', step, files: [{ path, digest: sha256(`${step}\n`) }] };
+  return `grep -q '"step":${step}' "$TRITIUM_RESUME" || { echo ${step} > ${path}; sync ${path} kept .; ${say(line)}; }`;
+}
+
+const PLAN = {
+  budget: '1h',
+  inputs: ['data'],
+  stages: {
+    prepare: { run: 'read -r text < data; echo "$text" > tokens', outputs: ['tokens'] },
+    train: {
+      run: `set -e; mkdir -p kept model; grep -q '"step":2' "$TRITIUM_RESUME" || ${checkpoint(1)}; ${checkpoint(2)}; echo weights > model/weights`,
+      keep: ['kept'],
+      keep_checkpoints: 1,
+      outputs: ['model'],
+    },
+  },
+};
+
+/** Each makes a sandbox. `varies` names the files whose bytes may differ, and `summary` gives what lasts of them. */
+export const SUBJECTS = {
+  plan: {
+    make: (t) => given(t, PLAN, { data: 'text\n' }),
+    submission: (box) => planSubmission(box.path('plan.yaml')),
+    varies: /^$/,
+    summary: () => null,
+  },
+  campaign: {
+    make: (t) => familyCampaign(t, 'llama', { steps: 2, checkpoint_every: 1, keep_checkpoints: 1 }),
+    submission: (box) => campaignSubmission(box.path('campaign.json')),
+    varies: /^report\.json$/,
+    summary(box) {
+      const { artifact, evaluation, step_losses, completed_step } = box.report();
+      return [artifact.package_id, evaluation.perplexity, step_losses, completed_step];
+    },
+  },
+};

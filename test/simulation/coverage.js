@@ -1,0 +1,17 @@
+/** What a simulation must have met, or it has shown nothing about it. */
+import { EVENT_DATA } from '../../dist/events/vocabulary.js';
+
+/** Only Slurm, recipes and `tritium recover` write these, and none of them is simulated. */
+const OUT_OF_REACH = /^(job\..*|budget\.rebased|report\.written|anchor\.superseded)$/;
+
+export const EXPECTED = {
+  event: Object.keys(EVENT_DATA).filter((type) => !OUT_OF_REACH.test(type)),
+  fault: [
+    ...['daemon killed', 'daemon stopped', 'guard killed', 'stage killed', 'stage outlives its guard'],
+    ...['power cut', 'unsynced write lost', 'commit written but not synced', 'ledger rolled back'],
+    ...['write refused by a full disk', 'I/O error', 'clock jumps ahead', 'clock jumps back'],
+    ...['report repeated', 'report comes late', 'report torn', 'report forged', 'request repeated'],
+    ...['stage fails', 'stage refuses', 'stage is slow', 'SIGTERM ignored'],
+    ...['service dies', 'service never ready', 'input changed and put back', 'output changed and put back'],
+  ],
+};

@@ -1,0 +1,158 @@
+/** All that may befall a history: the faults of the machine, and the acts of its users. */
+
+function later({ machine }, mostMs, run) {
+  machine.after(machine.outside, machine.random.between(0, mostMs), run);
+}
+
+/** A service manager may restart the daemon. Otherwise the next request does. */
+function restart(history) {
+  if (history.machine.random.chance(0.8))
+    later(history, 4000, () => history.daemons.start({ onDemand: false }));
+}
+
+function cutPower(history) {
+  history.machine.note('fault', 'power cut');
+  history.machine.cutPower();
+  restart(history);
+}
+
+function killDaemon(history) {
+  const { machine, daemons } = history;
+  machine.kill(daemons.process);
+  machine.note('fault', 'daemon killed');
+  if (machine.random.chance(0.6)) return restart(history);
+  // What a dead daemon wrote but never synced is still there for the next to build on, until the power goes.
+  daemons.start({ onDemand: false });
+  setTrap(history, () => cutPower(history), 80);
+}
+
+function fillDisk(history) {
+  history.machine.diskIsFull = true;
+  later(history, 3000, () => (history.machine.diskIsFull = false));
+  restart(history);
+}
+
+function failOnce(history) {
+  history.machine.note('fault', 'I/O error');
+  restart(history);
+  return 'EIO';
+}
+
+/** The fault strikes between two of the daemon's calls on the disk. */
+function setTrap({ machine }, strike, mostCalls) {
+  machine.trap = { after: machine.random.between(0, machine.random.between(0, mostCalls)), strike };
+}
+
+export function setAnyTrap(history) {
+  const fault = history.machine.random.pick([killDaemon, killDaemon, cutPower, fillDisk, failOnce]);
+  setTrap(history, () => fault(history), 150);
+}
+
+function jumpClock({ machine }, ms) {
+  machine.note('fault', ms < 0 ? 'clock jumps back' : 'clock jumps ahead');
+  machine.latestWallOffset = Math.max(machine.latestWallOffset ?? 0, machine.wallOffset);
+  machine.wallOffset += ms;
+  machine.truth.clockWentBack ||= ms < 0;
+}
+
+function pickProcess({ machine }, matches) {
+  return machine.random.pick([...machine.processes.values()].filter(matches));
+}
+
+const aLeap = ({ machine: { random } }) => random.between(1, random.pick([1500, 20_000, 3_600_000]));
+
+/** Each fault with its weight. */
+const MACHINE_FAULTS = [
+  [16, setAnyTrap],
+  [2, (history) => history.daemons.living && killDaemon(history)],
+  [3, cutPower],
+  [1, fillDisk],
+  [2, (history) => jumpClock(history, aLeap(history))],
+  [2, (history) => jumpClock(history, -aLeap(history))],
+  [
+    1,
+    (history) => {
+      if (!history.daemons.ledger) return;
+      history.machine.note('fault', 'daemon stopped');
+      history.daemons.stop();
+      restart(history);
+    },
+  ],
+  [
+    4,
+    (history) => {
+      const { guard } = pickProcess(history, (process) => process.guard) ?? {};
+      if (guard) history.machine.note('fault', 'guard killed');
+      guard?.kill({ leavingCommand: history.machine.random.chance(0.5) });
+    },
+  ],
+  [
+    1,
+    (history) => {
+      const process = pickProcess(history, ({ launch }) => launch);
+      if (!process) return;
+      history.machine.note('fault', 'stage killed');
+      history.machine.kill(process);
+    },
+  ],
+];
+
+function changeAndAmend(history, project, change) {
+  project.halt('paused');
+  later(history, 1000, () => {
+    change();
+    project.amend();
+    later(history, 1000, () => project.submit());
+  });
+}
+
+function changeAndUndo(history, what, undo) {
+  if (!undo) return;
+  history.machine.note('fault', what);
+  history.changes++;
+  history.unsettled++;
+  later(history, 3000, () => {
+    undo();
+    history.unsettled--;
+  });
+}
+
+function move({ machine, daemons, invariants }, project) {
+  if (daemons.isBusy || machine.processes.size > 1 || invariants.hasOpenAttempt(project.run)) return;
+  project.move();
+  project.submit();
+}
+
+function rotateKey({ daemons }) {
+  if (daemons.ledger) daemons.ask('rotate', { retire: daemons.ledger.signer.verifierKey, reason: 'age' });
+}
+
+const USER_ACTS = [
+  [6, (_, project) => project.submit()],
+  [3, (_, project) => project.halt('paused')],
+  [2, (_, project) => project.halt('cancelled')],
+  [1, (_, project) => project.submit({ fresh: true })],
+  [1, (_, project) => project.submit({ rewind: 0 })],
+  [1, (_, project) => project.carry()],
+  [1, (_, project) => project.export()],
+  [1, move],
+  [1, rotateKey],
+  [2, (history, project) => changeAndAmend(history, project, () => project.editPlan())],
+  [1, (history, project) => changeAndAmend(history, project, () => project.raiseBudget())],
+  [1, (history, project) => changeAndAmend(history, project, () => (history.changes++, project.editInput()))],
+  [1, (history, project) => changeAndUndo(history, 'input changed and put back', project.editInput())],
+  [1, (history, project) => changeAndUndo(history, 'output changed and put back', project.tamper())],
+];
+
+function draw(random, weighted) {
+  let left = random.fraction() * weighted.reduce((sum, [weight]) => sum + weight, 0);
+  return weighted.find(([weight]) => (left -= weight) < 0)[1];
+}
+
+export function disturb(history) {
+  const { random } = history.machine;
+  const project = random.pick(history.projects);
+  if (random.chance(0.6)) draw(random, MACHINE_FAULTS)(history);
+  else if (project.run) draw(random, USER_ACTS)(history, project);
+  else project.submit();
+}

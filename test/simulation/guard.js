@@ -1,0 +1,96 @@
+/** A model of native/guard, with the same flags, locks and records. test/guard holds the real one to them. */
+import { startCommand } from './commands.js';
+
+const NEED_POLL_MS = 400;
+
+function parseFlags(args) {
+  const flags = { '--output': [], '--run': [] };
+  for (let index = 0; index < args.length; index += 2) (flags[args[index]] ??= []).push(args[index + 1]);
+  return flags;
+}
+
+export class Guard {
+  #cause;
+  #isOver = false;
+
+  constructor(machine, { args, cwd, env, inherited, onEnd }) {
+    const flags = parseFlags(args);
+    this.machine = machine;
+    this.records = flags['--folder'][0];
+    this.graceMs = Number(flags['--grace-ms']);
+    this.needLock = flags['--while-locked']?.[0];
+    const outputs = flags['--output'].map((path) => `${cwd}/${path}`);
+    const deadline = Number(flags['--deadline-ms'] ?? Infinity) + machine.bootedAt;
+    this.launch = machine.truth.launched({ folder: cwd, env, words: flags['--run'], outputs, deadline });
+    const mark = `TRITIUM_LAUNCH=${env.TRITIUM_LAUNCH}`;
+    this.process = machine.spawn({ guard: this, mark, onEnd, onTerminate: () => this.#stop('stopped') });
+    for (const description of inherited) machine.hold(this.process, description);
+    this.#after(machine.random.between(0, 10), () => this.#begin());
+  }
+
+  /** The command dies with its guard, unless it has gone into the background. */
+  kill({ leavingCommand }) {
+    this.machine.kill(this.process);
+    if (!this.command?.alive) return;
+    if (!leavingCommand) return this.machine.kill(this.command);
+    this.machine.note('fault', 'stage outlives its guard');
+    this.machine.truth.unguarded(this.launch);
+  }
+
+  #after(ms, run) {
+    if (Number.isFinite(ms)) this.machine.after(this.process, ms, run);
+  }
+
+  #begin() {
+    const { machine, launch } = this;
+    if (machine.diskIsFull) return machine.kill(this.process);
+    machine.disk.write(`${this.records}/start.json`, JSON.stringify({ version: 1, pid: this.process.pid }));
+    const untilStopMs = launch.deadline - this.graceMs - machine.now;
+    if (untilStopMs <= 0) return this.#stop('deadline');
+    if (this.needLock) this.#watchNeed(machine.open(this.process, machine.disk.get(this.needLock)));
+    if (this.#cause) return;
+    this.#after(untilStopMs, () => this.#stop('deadline'));
+    this.command = startCommand(machine, launch, this.process.mark, (ending) => this.#finish(ending));
+  }
+
+  #watchNeed(fd) {
+    if (this.#cause || this.#isOver) return;
+    if (this.machine.tryLock(this.process, fd, true)) this.#stop('unneeded');
+    else this.#after(NEED_POLL_MS, () => this.#watchNeed(fd));
+  }
+
+  #stop(cause) {
+    if (this.#cause || this.#isOver) return;
+    this.#cause = cause;
+    if (!this.command) return this.#finish({ code: null, signal: null });
+    const lastMs = this.launch.deadline - Math.min(100, this.graceMs >> 2) - this.machine.now;
+    this.#after(Math.min(this.graceMs, lastMs), () => this.machine.kill(this.command));
+    this.command.onTerminate();
+  }
+
+  #finish({ code, signal }) {
+    const { machine, launch } = this;
+    if (!this.process.alive) return;
+    this.#isOver = true;
+    const cause = this.#cause ?? 'exit';
+    const record = {
+      version: 1,
+      cause,
+      phase: 'run',
+      code,
+      signal,
+      ended_mono_ms: machine.read().mono_ms + 1,
+    };
+    launch.succeeded = cause === 'exit' && code === 0;
+    this.#after(machine.random.between(0, 40), () => {
+      const { disk } = machine;
+      const synced = launch.succeeded ? launch.outputs.flatMap((path) => disk.filesAt(path)) : [];
+      for (const path of synced) disk.syncUp(path, launch.folder);
+      if (!machine.diskIsFull) {
+        disk.write(`${this.records}/exit.json`, JSON.stringify(record));
+        disk.syncUp(`${this.records}/exit.json`, this.records);
+      }
+      machine.kill(this.process);
+    });
+  }
+}

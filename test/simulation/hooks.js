@@ -1,0 +1,25 @@
+/** Module hooks that hand the built product a stand-in for each thing through which it reaches the world. */
+const DIST = new URL('../../dist/', import.meta.url).href;
+
+const STAND_INS = new Map(
+  Object.entries({
+    'node:fs': 'fs',
+    'node:crypto': 'crypto',
+    'node:timers/promises': 'timers',
+    'node:child_process': 'child-process',
+    'better-sqlite3': 'sqlite',
+    chokidar: 'chokidar',
+    [`${DIST}platform/os.js`]: 'os',
+    [`${DIST}platform/clock.js`]: 'clock',
+    [`${DIST}platform/hashing.js`]: 'hashing',
+    [`${DIST}platform/digest-cache.js`]: 'digest-cache',
+    [`${DIST}daemon/server.js`]: 'server',
+    [`${DIST}daemon/probe.js`]: 'probe',
+  }).map(([real, name]) => [real, new URL(`stand-ins/${name}.js`, import.meta.url).href]),
+);
+
+export function resolve(specifier, context, next) {
+  if (!context.parentURL?.startsWith(DIST)) return next(specifier, context);
+  const wanted = specifier.startsWith('.') ? new URL(specifier, context.parentURL).href : specifier;
+  return next(STAND_INS.get(wanted) ?? specifier, context);
+}

@@ -1,0 +1,197 @@
+/** Holds each event, as it is written, to the truth. Only the comparison with a replay uses a projection. */
+import { evolve } from '../../dist/projections/fold.js';
+import { emptyState } from '../../dist/projections/state.js';
+import { digestOf } from '../../dist/proofs/chain.js';
+import { fileOf } from './plans.js';
+
+/** The fields through which an event names a blob. */
+const BLOB_FIELDS = ['plan', 'source_digest', 'stamps', 'answer', 'envelope'];
+const COUNTED_LINES = { metric: 'stage.metric', record: 'stage.record', checkpoint: 'checkpoint.saved' };
+
+function isSame(left, right) {
+  if (left === right) return true;
+  if (typeof left !== 'object' || typeof right !== 'object' || !left || !right) return false;
+  if (left instanceof Map || left instanceof Set) return isSame([...left], [...right]);
+  const keys = Object.keys(left);
+  return keys.length === Object.keys(right).length && keys.every((key) => isSame(left[key], right[key]));
+}
+
+export class Invariants {
+  events = [];
+  /** The events up to here have been acknowledged to a user, or acted on. */
+  acknowledged = 0;
+  #bodies = [];
+  #replayed = { state: emptyState(), seq: 0 };
+  #comparedWith;
+  #blobs = new Map();
+  #forgiven = new Set();
+
+  /** `projectAt` gives the user's project in a folder. */
+  constructor(machine, home, projectAt) {
+    Object.assign(this, { machine, home, projectAt });
+    this.demand = machine.demand.bind(machine);
+  }
+
+  of(run, type) {
+    return this.events.filter((event) => event.run === run && event.type === type);
+  }
+
+  hasOpenAttempt(run) {
+    return this.of(run, 'attempt.started').length > this.of(run, 'attempt.ended').length;
+  }
+
+  folderOf(run) {
+    return this.events.findLast((event) => event.run === run && event.data.folder).data.folder;
+  }
+
+  spentMs(run) {
+    const carried = this.of(run, 'run.created')[0].data.carry?.spent_ms;
+    return this.of(run, 'budget.tick').at(-1)?.data.spent_ms ?? carried ?? 0;
+  }
+
+  acknowledge(run) {
+    this.acknowledged = Math.max(
+      this.acknowledged,
+      this.events.findLastIndex((each) => each.run === run) + 1,
+    );
+  }
+
+  keptThrough(seq) {
+    this.demand(seq >= this.acknowledged, `event ${this.acknowledged} was acknowledged, and then lost`);
+    this.events.length = this.#bodies.length = seq;
+    this.#replayed = { state: emptyState(), seq: 0 };
+  }
+
+  written(body) {
+    const event = JSON.parse(body);
+    const { type, data } = event;
+    this.machine.note('event', type, data);
+    const listing = data.kind === 'folder' ? data.digest : undefined;
+    for (const blob of [listing, data.carry?.note, ...BLOB_FIELDS.map((field) => data[field])].filter(
+      Boolean,
+    ))
+      this.demand(
+        this.machine.disk.findSafe(this.#blobPath(blob)),
+        `${type} names a blob that is not synced`,
+      );
+    this.#rules[type]?.(event, this.machine.truth.launches.get(`${event.run}-${data.launch}`));
+    this.events.push(event);
+    this.#bodies.push(body);
+  }
+
+  /** A guard is about to start. */
+  launching(launch) {
+    const { machine } = this;
+    const { id, run, name, folder, deadline, outputs } = launch;
+    const intent = this.of(run, 'launch.started').find(({ data }) => `${run}-${data.launch}` === id);
+    this.demand(intent?.seq <= machine.store.safeSeq, `${id} started before its intent was synced`);
+    const anchor = machine.disk.findSafe(`${this.home}/anchors/ledger.anchor`)?.text.split('\n')[1] ?? '{}';
+    this.demand(JSON.parse(anchor).seq >= intent?.seq, `${id} started before a synced anchor covered it`);
+    this.acknowledge(run);
+    const project = this.projectAt(folder);
+    this.demand(!project.halted.has(run), `${id} started after its run was ${project.halted.get(run)}`);
+    this.demand(!outputs.some((path) => machine.disk.find(path)), `${id} found an old output in its way`);
+    const mostMs = machine.truth.spentMs(run) + deadline - machine.now;
+    this.demand(mostMs <= project.limitMs, `${id} may bring spend to ${mostMs} of ${project.limitMs} ms`);
+    launch.usesGpu = project.written.stages[name]?.gpus === 1;
+  }
+
+  /** `ledger` is the living daemon's. */
+  compareWithReplay(ledger) {
+    const replayed = this.#replayed;
+    if (ledger === this.#comparedWith && replayed.seq === this.#bodies.length) return;
+    while (replayed.seq < this.#bodies.length)
+      evolve(replayed.state, JSON.parse(this.#bodies[replayed.seq++]), this.#blob);
+    this.demand(isSame(replayed.state, ledger.state), 'the live state is not that of a replay');
+    this.#comparedWith = ledger;
+  }
+
+  #blobPath(digest) {
+    return `${this.home}/blobs/${digest.replace(':', '-')}`;
+  }
+
+  #blob = (digest) => {
+    if (!this.#blobs.has(digest))
+      this.#blobs.set(digest, JSON.parse(this.machine.disk.get(this.#blobPath(digest)).text));
+    return this.#blobs.get(digest);
+  };
+
+  #appliedOnce = ({ type, data: { request } }) => {
+    const isRepeat = this.events.some((event) => event.type === type && event.data.request === request);
+    this.demand(request === null || !isRepeat, `request ${request} led to a second ${type}`);
+  };
+
+  #checkLines({ run, data }, launch) {
+    const spool = this.machine.disk.find(launch.env.TRITIUM_EVENTS ?? '/none')?.text ?? '';
+    const surviving = launch.said.slice(0, spool.split('\n').length - 1);
+    for (const [kind, type] of Object.entries(COUNTED_LINES)) {
+      const stepOf = (line) => line.step ?? line.data;
+      const steps = (lines) => lines.filter((line) => line.type === kind).map(stepOf);
+      const recorded = this.of(run, type).flatMap((each) =>
+        each.data.launch === data.launch ? [stepOf(each.data)] : [],
+      );
+      const expected = steps(launch.said).slice(0, Math.max(recorded.length, steps(surviving).length));
+      this.demand(isSame(recorded, expected), `${launch.id} said ${kind} ${expected}, not ${recorded}`);
+    }
+  }
+
+  #checkSpend({ run, data }, launch) {
+    const { truth, boots } = this.machine;
+    // Only the wall clock spans a reboot, so one that was set back can hide the time of a launch with no record.
+    const isHidden = launch && data.cause === 'lost' && launch.boot !== boots && truth.clockWentBack;
+    if (isHidden && !this.#forgiven.has(launch)) truth.adjust(run, -launch.livedMs);
+    if (isHidden) this.#forgiven.add(launch);
+    if (this.of(run, 'launch.started').length > this.of(run, 'launch.ended').length + 1) return;
+    const [charged, spent] = [this.spentMs(run), truth.spentMs(run)];
+    this.demand(charged >= spent, `spend is under the truth: ${charged} ms were charged for ${spent}`);
+  }
+
+  #rules = {
+    'attempt.started': (event) => {
+      if (this.events.at(-1).data.outcome !== 'interrupted') this.#appliedOnce(event);
+    },
+    'run.amended': this.#appliedOnce,
+    'run.created': (event) => {
+      const { truth } = this.machine;
+      this.#appliedOnce(event);
+      if (event.data.carry) truth.adjust(event.run, truth.spentMs(event.data.carry.run));
+    },
+    'budget.tick': ({ run, data }) => this.demand(data.spent_ms >= this.spentMs(run), 'spend fell'),
+    'launch.ended': (event, launch) => {
+      this.demand(!launch?.isAlive, `${launch?.id} was recorded as ended while it lives`);
+      if (launch) this.#checkLines(event, launch);
+      this.#checkSpend(event, launch);
+    },
+    'recovery.moved': ({ run, data }) => {
+      const path = `${this.folderOf(run)}/${data.path}`;
+      const isWriter = ({ outputs, folder, words }) =>
+        outputs.includes(path) || path === `${folder}/${words[2]}`;
+      this.demand(!this.machine.truth.living().some(isWriter), `${path} was moved under its writer`);
+    },
+    'evidence.recorded': ({ run, data }, launch) => {
+      const file = this.machine.disk.findSafe(`${this.folderOf(run)}/${fileOf(data.path)}`);
+      this.demand(file, `${data.path} was recorded before it was synced`);
+      const digest = data.kind === 'file' ? data.digest : this.#blob(data.digest)[0]?.digest;
+      const wrote = launch?.wrote ?? file?.text ?? '';
+      this.demand(digest === digestOf(wrote), `${data.path} is not what its launch wrote`);
+    },
+    'stage.failed': ({ run, data }, launch) => {
+      const isCancelled = this.of(run, 'attempt.halting').some((each) => each.data.outcome === 'cancelled');
+      const isWasted = launch?.succeeded && data.failure.message.includes('ENOSPC') && !isCancelled;
+      this.demand(!isWasted, `the finished work of ${launch?.id} was thrown away for want of space`);
+    },
+    'stage.sealed': ({ run, data }, launch) => {
+      this.demand(launch?.succeeded, `${data.stage} was sealed, but its launch did not succeed`);
+      const recorded = this.of(run, 'evidence.recorded').filter((each) => each.data.launch === data.launch);
+      this.demand(
+        recorded.length === launch?.outputs.length,
+        `${data.stage} was sealed without its evidence`,
+      );
+      const last = (type) =>
+        this.of(run, type).findLast((each) => (each.data.stage ?? data.stage) === data.stage);
+      const { every_attempt: repeats } = this.projectAt(this.folderOf(run)).written.stages[data.stage];
+      const reopened = Math.max(last('stage.reset')?.seq ?? 0, repeats ? last('attempt.started').seq : 0);
+      this.demand((last('stage.sealed')?.seq ?? 0) <= reopened, `${data.stage} was sealed twice`);
+    },
+  };
+}

@@ -1,0 +1,145 @@
+/** One user's folder and plan, the things that the user does to them, and what each answer must mean. */
+import { fileOf, frozen, HOLDOUT, INPUT, randomPlan, resultOf, SPARE_INPUT, TAMPERING } from './plans.js';
+
+const ENVIRONMENT = { CUDA_VISIBLE_DEVICES: '0' };
+
+export class Project {
+  /** The id that the last submission gave. */
+  run;
+  /** The runs that the user was told are paused or cancelled, and has not submitted since. */
+  halted = new Map();
+  /** Whether the user has changed the plan or the input, even if only for a while. */
+  wasEdited = false;
+  #submissions = { sent: 0, unanswered: 0 };
+  #plan;
+
+  constructor({ machine, daemons, invariants }, folder, written) {
+    Object.assign(this, { machine, daemons, invariants, folder, random: machine.random });
+    this.written = written ?? randomPlan(this.random, machine.read().wall);
+    machine.disk.makeFolders(folder);
+    const inputs = [...this.written.inputs, ...(this.written.holdout ?? [])];
+    for (const name of [INPUT, SPARE_INPUT, HOLDOUT])
+      if (inputs.includes(name)) this.#save(name, folder + name);
+  }
+
+  /** A user only ever raises it. */
+  get limitMs() {
+    return parseInt(this.written.budget?.wall) || Infinity;
+  }
+
+  get #submission() {
+    const [folder, source] = [this.folder, 'plan.yaml'];
+    this.#plan ??= frozen(this.written);
+    return { folder, key: source, source, source_text: JSON.stringify(this.written), plan: this.#plan };
+  }
+
+  #save(name, text) {
+    this.machine.disk.write(`${this.folder}/${name}`, text);
+    this.machine.disk.syncUp(`${this.folder}/${name}`);
+  }
+
+  #ask(verb, fields, hear) {
+    this.daemons.ask(verb, fields, (answer, request) => {
+      if (answer.result) this.invariants.acknowledge(fields.run ?? answer.result.status.id);
+      hear?.(answer, request);
+    });
+  }
+
+  submit(options = {}, hear) {
+    for (const [run, how] of this.halted) if (how === 'paused') this.halted.delete(run);
+    this.#submissions.sent++;
+    this.#submissions.unanswered++;
+    const fields = { submission: this.#submission, environment: ENVIRONMENT, fresh: false, ...options };
+    this.#ask('submit', fields, (answer, request) => {
+      this.#submissions.unanswered--;
+      this.run = answer.result?.status.id ?? this.run;
+      hear?.(answer, request);
+    });
+  }
+
+  halt(outcome) {
+    const { run, machine } = this;
+    const { sent, unanswered } = this.#submissions;
+    this.#ask('halt', { run, outcome }, ({ result }) => {
+      const mayHaveResumed = unanswered > 0 || this.#submissions.sent > sent;
+      if (!result || (outcome === 'paused' && mayHaveResumed)) return;
+      const isLeft = machine.truth.living().some((launch) => launch.run === run);
+      machine.demand(!isLeft, `a process of run ${run} lives after it was ${outcome}`);
+      const isClosed = this.invariants.of(run, 'run.closed').length > 0;
+      machine.demand(outcome === 'paused' || isClosed, `run ${run} was cancelled, but is not closed`);
+      if (this.halted.get(run) !== 'cancelled') this.halted.set(run, outcome);
+    });
+  }
+
+  amend(run = this.run) {
+    this.#ask('amend', { run, submission: this.#submission, reason: 'why not' }, ({ result }, { id }) => {
+      const isRecorded = this.invariants.of(run, 'run.amended').some(({ data }) => data.request === id);
+      this.machine.demand(!result || isRecorded, `the amendment of ${id} is not in the ledger`);
+    });
+  }
+
+  carry() {
+    this.#ask(
+      'carry',
+      { run: this.run },
+      ({ result }) => result && this.submit({ carry: { note: result.note } }),
+    );
+  }
+
+  export() {
+    this.#ask('export', { run: this.run, evidence: false });
+  }
+
+  raiseBudget() {
+    const { budget } = this.written;
+    if (budget?.wall) budget.wall = `${this.limitMs + 100_000_000}ms`;
+    delete budget?.deadline;
+    if (!budget?.wall) delete this.written.budget;
+    this.#plan = undefined;
+  }
+
+  editPlan() {
+    this.wasEdited = true;
+    const { run } = this.random.pick(Object.values(this.written.stages).filter((stage) => stage.run));
+    if (this.written.inputs.length > 1) this.written.inputs.pop();
+    else run[1] = String(Number(run[1]) + 1);
+    this.#plan = undefined;
+  }
+
+  editInput() {
+    this.wasEdited = true;
+    const before = this.machine.disk.get(`${this.folder}/${INPUT}`).text;
+    this.#save(INPUT, `${before}+`);
+    return () => this.#save(INPUT, before);
+  }
+
+  /** Gives the way to undo it, or nothing if the run has sealed no output. */
+  tamper() {
+    const { data } = this.invariants.of(this.run, 'evidence.recorded').at(-1) ?? {};
+    const file = data && this.machine.disk.find(`${this.folder}/${fileOf(data.path)}`);
+    const isBeingMade = this.invariants
+      .of(this.run, 'launch.started')
+      .some((each) => each.data.launch > data?.launch && each.data.name === data.stage);
+    if (!file || isBeingMade || this.invariants.of(this.run, 'run.closed').length > 0) return undefined;
+    const set = (text) => Object.assign(file, { text, safeText: text });
+    set(file.text + TAMPERING);
+    return () => set(file.text.trim());
+  }
+
+  move() {
+    this.machine.disk.rename(this.folder, (this.folder += '-moved'));
+    this.machine.disk.syncUp(this.folder);
+  }
+
+  /** After completion, each output is what the present plan makes of the present input. */
+  checkResults() {
+    const { stages } = this.#submission.plan;
+    const outputOf = (name) => stages.find((stage) => stage.name === name).outputs[0].path;
+    for (const { name, run, needs } of stages.filter(({ select }) => !select)) {
+      const { disk } = this.machine;
+      const expected = resultOf(disk, this.folder, { name, version: run[1], needs: needs.map(outputOf) });
+      const found = disk.findSafe(`${this.folder}/${fileOf(outputOf(name))}`)?.text.trim();
+      this.machine.demand(found === expected, `the output of ${name} is ${found}, not ${expected}`);
+    }
+  }
+}

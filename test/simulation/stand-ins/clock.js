@@ -1,0 +1,3 @@
+import { machine } from '../machine.js';
+
+export const systemClock = () => machine.read();

@@ -1,0 +1,9 @@
+/** A cache that forgets at once. */
+export * from '../../../dist/platform/digest-cache.js';
+
+export class DigestCache {
+  get() {}
+  remember() {}
+  save() {}
+  close() {}
+}

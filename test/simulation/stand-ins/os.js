@@ -1,0 +1,19 @@
+/** The addon's locks and signals. */
+import { constants } from 'node:os';
+import { machine } from '../machine.js';
+
+const addon = {
+  tryLock: (fd, exclusive) => machine.tryLock(machine.caller, fd, exclusive),
+  signalIfMarked(pid, entry, signal) {
+    const process = machine.processes.get(pid);
+    if (process?.mark !== entry) return false;
+    if (signal === constants.signals.SIGKILL) machine.kill(process);
+    else machine.after(process, 1, process.onTerminate);
+    return true;
+  },
+};
+
+export function os() {
+  machine.enter();
+  return addon;
+}
