@@ -20,7 +20,10 @@ const SUITES = {
 const MUTANTS = {
   'the sync of a folder after a rename': {
     edit: ['platform/durable-files.js', /(?<=function writeDurably[^]*?)syncPath\(dirname\(path\)\);/, ''],
-    caughtBy: { simulation: /not synced|before a synced anchor/, 'sync order': /the name of .* is not synced/ },
+    caughtBy: {
+      simulation: /not synced|before a synced anchor/,
+      'sync order': /the name of .* is not synced/,
+    },
   },
   'the sync of each commit': {
     edit: ['ledger/database.js', 'synchronous = FULL', 'synchronous = NORMAL'],

@@ -22,7 +22,11 @@ function planOf(stepSeconds) {
     run: `echo ${name} >> starts; for step in ${STEPS.join(' ')}; do sleep ${stepSeconds}; ${report}; done; { cat ${STAGES[index - 1] ?? 'data'}; echo ${name}; } > ${name}`,
     outputs: [name],
   });
-  return { budget: '1h', inputs: ['data'], stages: STAGES.map((name, index) => ({ name, ...stage(name, index) })) };
+  return {
+    budget: '1h',
+    inputs: ['data'],
+    stages: STAGES.map((name, index) => ({ name, ...stage(name, index) })),
+  };
 }
 
 class Soak {
@@ -76,13 +80,21 @@ class Soak {
     const holds = {
       'it completed': status.state === 'completed',
       'each stage started once': isDeepStrictEqual(this.box.lines(`${name}/starts`), STAGES),
-      'each stage was sealed once': isDeepStrictEqual(dataOf('stage.sealed').map(({ stage }) => stage), STAGES),
-      'each report counts once': isDeepStrictEqual(dataOf('stage.metric').map(({ step }) => step), STAGES.flatMap(() => STEPS)),
+      'each stage was sealed once': isDeepStrictEqual(
+        dataOf('stage.sealed').map(({ stage }) => stage),
+        STAGES,
+      ),
+      'each report counts once': isDeepStrictEqual(
+        dataOf('stage.metric').map(({ step }) => step),
+        STAGES.flatMap(() => STEPS),
+      ),
       'its result is whole': isDeepStrictEqual(this.box.lines(`${name}/${STAGES.at(-1)}`), [name, ...STAGES]),
       'its time was charged': status.budget.spent_seconds >= STAGES.length * STEPS.length * stepSeconds,
       'what was read of it is still there': isDeepStrictEqual(events, this.#seen.get(id)),
     };
-    return Object.keys(holds).flatMap((claim) => (holds[claim] ? [] : `run ${id}: it is not so that ${claim}`));
+    return Object.keys(holds).flatMap((claim) =>
+      holds[claim] ? [] : `run ${id}: it is not so that ${claim}`,
+    );
   }
 
   count(type) {
@@ -110,17 +122,31 @@ async function soakIn(box) {
     ...ended.flatMap(({ reason }) => reason?.message ?? []),
     ...soak.runs.flatMap((run) => soak.problemsOf(run)),
   ];
-  if (soak.count('run.created') !== soak.runs.length) problems.push('the ledger has other runs than were acknowledged');
+  if (soak.count('run.created') !== soak.runs.length)
+    problems.push('the ledger has other runs than were acknowledged');
   if (soak.kills === 0) problems.push('no daemon was killed');
   const verified = await box.tritium('verify');
-  if (verified.status !== 0) problems.push(`verify exited ${verified.status}: ${verified.stdout}${verified.stderr}`);
-  const counts = { events: soak.count(), sealed: soak.count('stage.sealed'), adopted: soak.count('launch.adopted') };
+  if (verified.status !== 0)
+    problems.push(`verify exited ${verified.status}: ${verified.stdout}${verified.stderr}`);
+  const counts = {
+    events: soak.count(),
+    sealed: soak.count('stage.sealed'),
+    adopted: soak.count('launch.adopted'),
+  };
   soak.reader.close();
-  return { minutes: Number(flags.minutes), at_once: lanes.length, runs: soak.runs.length, kills: soak.kills, ...counts, problems };
+  return {
+    minutes: Number(flags.minutes),
+    at_once: lanes.length,
+    runs: soak.runs.length,
+    kills: soak.kills,
+    ...counts,
+    problems,
+  };
 }
 
 const box = new Sandbox({ teardown() {} });
-for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => box.remove().finally(() => process.exit(7)));
+for (const signal of ['SIGINT', 'SIGTERM'])
+  process.on(signal, () => box.remove().finally(() => process.exit(7)));
 try {
   const report = await soakIn(box);
   console.log(JSON.stringify(report, null, 2));

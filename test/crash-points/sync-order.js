@@ -99,7 +99,8 @@ export function checkSyncOrder(trace, run) {
       for (const file of [log, anchor]) demandSafe(file, 'a guard');
       found.guards++;
     }
-    if (paths[1] && disk.unsyncedBytes.has(paths[0])) found.problems.push(`${paths[1]} was named before it was synced`);
+    if (paths[1] && disk.unsyncedBytes.has(paths[0]))
+      found.problems.push(`${paths[1]} was named before it was synced`);
     disk.follow(call);
   }
   found.problems.push(...[...unwritten.values()].map(({ seq }) => `event ${seq} is not in the trace`));

@@ -1,14 +1,17 @@
 import test from 'ava';
 import { script } from '../support/scripts.js';
 
-test.serial('3,000 seeded histories meet every fault and type of event, and keep every invariant', async (t) => {
-  const { status, stdout, stderr } = await script('simulate', '--count', '3000');
+test.serial(
+  '3,000 seeded histories meet every fault and type of event, and keep every invariant',
+  async (t) => {
+    const { status, stdout, stderr } = await script('simulate', '--count', '3000');
 
-  t.like(JSON.parse(stdout || '{}'), { histories: 3000 }, stderr);
-  t.deepEqual(JSON.parse(stdout).failures, []);
-  t.deepEqual(JSON.parse(stdout).never, []);
-  t.is(status, 0);
-});
+    t.like(JSON.parse(stdout || '{}'), { histories: 3000 }, stderr);
+    t.deepEqual(JSON.parse(stdout).failures, []);
+    t.deepEqual(JSON.parse(stdout).never, []);
+    t.is(status, 0);
+  },
+);
 
 test.serial('a seed gives the same history alone as among others', async (t) => {
   const alone = (seed) => script('simulate', '--seed', seed);
