@@ -1,5 +1,6 @@
 #!/usr/bin/env node
-import { load } from './load.js';
+import { start } from './load.js';
 
-const entry = process.argv[2] === 'status' ? 'cli/status-main.js' : 'cli/main.js';
-await (await load(entry)).main(process.argv);
+const [verb, ...rest] = process.argv.slice(2);
+const isPlainStatus = verb === 'status' && !rest.includes('--help') && !rest.includes('-h');
+start('tritium', isPlainStatus ? 'cli/status-main.js' : 'cli/main.js');

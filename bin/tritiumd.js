@@ -1,4 +1,4 @@
 #!/usr/bin/env node
-import { main } from '../dist/daemon/main.js';
+import { start } from './load.js';
 
-await main(process.argv);
+start('tritiumd', 'daemon/main.js');

@@ -13,23 +13,19 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
 import { errorCode, errorMessage, TritiumError } from '../events/errors.js';
-import { packagePath } from '../platform/installation.js';
+import { asSqliteAddonFailure, packagePath } from '../platform/installation.js';
 import type { StoredEvent } from '../proofs/chain.js';
 
 export type Connection = Database.Database;
 
 const ROWS_A_STATEMENT = 100;
 
-/** Its addon is loaded at the first connection, and is absent after an install that ran no scripts. */
+/** Its addon is loaded at the first connection. */
 export function connect(path: string, options?: Database.Options): Connection {
   try {
     return new Database(path, options);
   } catch (error) {
-    if (!/locate the bindings file/.test(errorMessage(error))) throw error;
-    throw new TritiumError(
-      'unestablished',
-      'better-sqlite3 was not built; install a C++ compiler, make and python3, then run `npm rebuild`. Without them only bundles can be read',
-    );
+    throw asSqliteAddonFailure(error);
   }
 }
 

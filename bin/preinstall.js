@@ -1,0 +1,37 @@
+// npm runs this before it builds anything, so that a missing tool is named in a line and not in node-gyp's trace.
+import { spawnSync } from 'child_process';
+import { nodeProblem } from './node-version.js';
+
+const CPP_20 = '#include <bit>\n#include <span>\nint main() { return std::bit_cast<int>(0.0f); }\n';
+const REMEDY = `  Debian, Ubuntu   sudo apt install build-essential python3
+  Fedora, RHEL     sudo dnf install gcc-c++ make python3
+  without root     conda install -c conda-forge cxx-compiler make python
+To use a compiler of another name, set CC and CXX. Only to verify bundles, install with --ignore-scripts.`;
+
+/** Through a shell, as make runs it, since CXX may be several words. */
+function works(command, input = '') {
+  return spawnSync('/bin/sh', ['-c', command], { input }).status === 0;
+}
+
+function missingTools({ CXX, MAKE, PYTHON, NODE_GYP_FORCE_PYTHON, npm_config_python }) {
+  const compiler = CXX || 'g++';
+  const pythons = [NODE_GYP_FORCE_PYTHON, npm_config_python, PYTHON, 'python3', 'python'].filter(Boolean);
+  return [
+    !works(`${compiler} -std=c++20 -fsyntax-only -x c++ -`, CPP_20) &&
+      `a C++20 compiler (${compiler} ${works(`${compiler} --version`) ? 'is too old' : 'was not found'})`,
+    !works(`${MAKE || 'make'} --version`) && 'make',
+    !pythons.some((python) => spawnSync(python, ['--version']).status === 0) && 'python3',
+  ].filter(Boolean);
+}
+
+function toolProblem() {
+  const missing = missingTools(process.env);
+  if (missing.length === 0) return undefined;
+  return `building it needs ${missing.join(', ')}; install what is missing, then repeat the command:\n${REMEDY}`;
+}
+
+const problem = nodeProblem(process.versions.node) || toolProblem();
+if (problem) {
+  console.error(`tritium: ${problem}`);
+  process.exitCode = 1;
+}
