@@ -19,7 +19,8 @@ async function compile(program, module) {
   console.error(`${program}: dist/ is not built yet, so tsc is run first`);
   const { spawnSync } = await import('child_process');
   const tsc = fileURLToPath(new URL('node_modules/typescript/bin/tsc', root));
-  if (existsSync(tsc)) spawnSync(process.execPath, [tsc, '--noCheck'], { cwd: root, stdio: ['ignore', 2, 2] });
+  if (existsSync(tsc))
+    spawnSync(process.execPath, [tsc, '--noCheck'], { cwd: root, stdio: ['ignore', 2, 2] });
   if (!existsSync(module)) refuse(program, `that failed; run \`npm ci\` in ${fileURLToPath(root)}`);
 }
 

@@ -1,15 +1,26 @@
 /** `tritium`. Each verb's code is loaded only when it is used. */
+import { Argument, type Command } from 'commander';
 import { lazily, reasonText, RUN, wholeNumber } from './arguments.js';
 import { addAuditCommands, withTrustFlags } from './audit/commands.js';
 import { addCampaignCommands } from './campaign/commands.js';
 import { addEngineSetup } from './campaign/engine-options.js';
 import { addExperimentCommands } from './experiment/commands.js';
+import { addHelp } from './help.js';
 import { runProgram, type Verb } from './program.js';
 import { addReportVerbs } from './report-commands.js';
+import { SCHEMAS } from './schemas.js';
 import { statusVerb } from './status-verb.js';
 import { addUpkeepVerbs } from './upkeep-commands.js';
 
+const SET_UP = 'Set things up:';
+
 function addRunVerbs(verb: Verb): void {
+  verb('init', 'write a first plan, which runs as it is')
+    .argument('[folder]', 'where it goes', '.')
+    .action(lazily(async () => (await import('./init.js')).init));
+  verb('check', 'validate a plan and run nothing')
+    .argument('<plan>', 'a YAML or JSON file')
+    .action(lazily(async () => (await import('./check.js')).check));
   verb('run', 'start, resume or re-attach to a plan: the same command')
     .argument('<plan>', 'a YAML or JSON file')
     .option('--detach', "print the run's id and return while it goes on")
@@ -18,9 +29,6 @@ function addRunVerbs(verb: Verb): void {
     .option('--budget-carry <file>', "start from a predecessor's spend and deadline (see `tritium carry`)")
     .option('--carry-key <key>', 'the verifier key that must have signed that carry')
     .action(lazily(async () => (await import('./run.js')).run));
-  verb('check', 'validate a plan and run nothing')
-    .argument('<plan>', 'a YAML or JSON file')
-    .action(lazily(async () => (await import('./check.js')).check));
   verb('pause', 'stop a run so that it can be resumed')
     .argument('<run>', RUN)
     .action(lazily(async () => (await import('./halt.js')).pause));
@@ -46,6 +54,9 @@ function addReadingVerbs(verb: Verb): void {
     .argument('<run>', RUN)
     .argument('[stage]', 'by default, all of them')
     .action(lazily(async () => (await import('./logs.js')).logs));
+}
+
+function addVerify(verb: Verb): void {
   withTrustFlags(verb('verify', 'replay the chain, check its signatures and read every byte of evidence'))
     .argument('[bundle]', "a file from `audit export`; by default the home's ledger")
     .option('--run <run>', "check this run's files only")
@@ -53,6 +64,27 @@ function addReadingVerbs(verb: Verb): void {
     .option('--no-evidence', 'check the ledger alone')
     .option('--offline', 'ask no witness')
     .action(lazily(async () => (await import('./verify.js')).verify));
+}
+
+function addSetUpVerbs(verb: Verb, program: Command): void {
+  verb('completion', 'print the script with which a shell completes verbs, flags and runs')
+    .addArgument(new Argument('<shell>', 'which shell').choices(['bash', 'zsh', 'fish']))
+    .action(lazily(async () => (await import('./completion/completion.js')).completion));
+  program
+    .command('complete', { hidden: true })
+    .argument('[words...]')
+    .action(lazily(async () => (await import('./completion/complete.js')).complete));
+  verb('schema', 'print the JSON Schema with which an editor completes a file')
+    .addArgument(new Argument('<kind>', 'which kind of file').choices(Object.keys(SCHEMAS)))
+    .option('--path', 'print where the installed copy is instead')
+    .action(lazily(async () => (await import('./schema.js')).schema));
+  verb('units', 'write systemd units for tritiumd')
+    .requiredOption('--folder <dir...>', 'the folders in which runs may lie')
+    .requiredOption('--output <dir>', 'such as ~/.config/systemd/user or /etc/systemd/system')
+    .option('--system', 'write the hardened template tritiumd@USER instead of a user unit')
+    .option('--user-home <dir>', "with --system: each user's home folder, where %i is the user", '/home/%i')
+    .option('--force', 'replace units that differ')
+    .action(lazily(async () => (await import('./units.js')).units));
 }
 
 function addOperatorVerbs(verb: Verb): void {
@@ -63,25 +95,31 @@ function addOperatorVerbs(verb: Verb): void {
     .argument('[folders...]', 'run folders whose anchors the ledger does not extend')
     .requiredOption('--reason <text>', 'what happened', reasonText)
     .action(lazily(async () => (await import('./recover.js')).recover));
-  verb('units', 'write systemd units for tritiumd')
-    .requiredOption('--folder <dir...>', 'the folders in which runs may lie')
-    .requiredOption('--output <dir>', 'such as ~/.config/systemd/user or /etc/systemd/system')
-    .option('--system', 'write the hardened template tritiumd@USER instead of a user unit')
-    .option('--user-home <dir>', "with --system: each user's home folder, where %i is the user", '/home/%i')
-    .option('--force', 'replace units that differ')
-    .action(lazily(async () => (await import('./units.js')).units));
+}
+
+export function addVerbs(verb: Verb, program: Command): void {
+  program.commandsGroup('Run your own work:');
+  addRunVerbs(verb);
+  program.commandsGroup('See how it goes:');
+  addReadingVerbs(verb);
+  addReportVerbs(verb);
+  program.commandsGroup('Prove it:');
+  addVerify(verb);
+  addAuditCommands(program);
+  program.commandsGroup('Make a model:');
+  addCampaignCommands(program);
+  addExperimentCommands(program);
+  addEngineSetup(program);
+  program.commandsGroup(SET_UP);
+  for (const each of program.commands) if (['setup', 'doctor'].includes(each.name())) each.helpGroup(SET_UP);
+  addSetUpVerbs(verb, program);
+  program.commandsGroup('Look after the ledger:');
+  addUpkeepVerbs(verb);
+  addOperatorVerbs(verb);
+  program.commandsGroup(SET_UP).helpCommand('help [verb]', "show a verb's flags and examples");
+  addHelp(program);
 }
 
 export function main(argv: readonly string[]): Promise<void> {
-  return runProgram(argv, (verb, program) => {
-    addCampaignCommands(program);
-    addExperimentCommands(program);
-    addEngineSetup(program);
-    addRunVerbs(verb);
-    addReadingVerbs(verb);
-    addReportVerbs(verb);
-    addAuditCommands(program);
-    addUpkeepVerbs(verb);
-    addOperatorVerbs(verb);
-  });
+  return runProgram(argv, addVerbs);
 }

@@ -7,7 +7,7 @@ import { printable, printableJson } from '../views/format.js';
 export type Verb = (name: string, description: string) => Command;
 type VerbAdder = (verb: Verb, program: Command) => void;
 
-function commandLine(addVerbs: VerbAdder): Command {
+export function commandLine(addVerbs: VerbAdder): Command {
   const program = new Command('tritium')
     .description(
       'Runs model training so that it survives crashes, stays inside a time budget and can be audited.',

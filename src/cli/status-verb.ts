@@ -3,9 +3,10 @@ import { RUN, wholeNumber } from './arguments.js';
 import type { Verb } from './program.js';
 
 export function statusVerb(verb: Verb): Command {
-  return verb('status', 'show runs, their stages and their budgets')
+  return verb('status', 'show how far along runs are, and what to do next')
     .argument('[run]', RUN)
     .option('--watch', 'keep showing it until nothing is running')
+    .option('--all', 'show every run or stage, though they overflow the screen')
     .addOption(
       new Option('--at <seq>', 'show it as it stood at this event').argParser(wholeNumber).conflicts('watch'),
     );

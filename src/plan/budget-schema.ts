@@ -1,7 +1,7 @@
 /** Durations and budgets as people write them. */
 import { z } from 'zod';
 import type { FrozenPlan } from '../events/frozen-plan.js';
-import { section } from './fields.js';
+import { formOf, section } from './fields.js';
 
 const UNITS: readonly (readonly [RegExp, number])[] = [
   [/^ms$/, 1],
@@ -13,6 +13,8 @@ const UNITS: readonly (readonly [RegExp, number])[] = [
 const TERM = /(\d+(?:\.\d+)?)\s*([a-z]+)\s*/gy;
 /** As clocks and Slurm write it: hours, minutes and seconds, after any days. */
 const CLOCK = /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/;
+/** For editors. It leaves the spelling of units to `parseDuration`. */
+export const DURATION_PATTERN = String.raw`^\s*((\d+(\.\d+)?\s*[dhmsDHMS][A-Za-z]*\s*)+|(\d+-)?\d+:[0-5]\d:[0-5]\d\s*)$`;
 const LONGEST_MS = 3650 * 86_400_000;
 
 /** Milliseconds in text such as `90s`, `1.5h`, `1h 30m` or `08:00:00`, or undefined for anything else. */
@@ -60,31 +62,38 @@ function toMilliseconds(written: unknown, context: z.RefinementCtx): number {
   return milliseconds > LONGEST_MS ? refuse(context, `${shown} is over ten years; shorten it`) : milliseconds;
 }
 
-export const duration = z.unknown().transform(toMilliseconds);
+export const duration = z.unknown().meta(formOf('duration')).transform(toMilliseconds);
 export const positiveDuration = duration.refine((ms) => ms > 0, { error: 'must be longer than 0s' });
 
 const ZONED_TIME = z.iso.datetime({ offset: true });
 
-const deadline = z.unknown().transform((written, context) => {
-  const iso =
-    typeof written === 'string'
-      ? written
-          .replace(' ', 'T')
-          .replace(/(T\d\d:\d\d)(?=[Z+-])/, '$1:00')
-          .replace(/(:\d\d[+-]\d\d)(\d\d)$/, '$1:$2')
-      : '';
-  if (ZONED_TIME.safeParse(iso).success && Date.parse(iso) > 0) return Date.parse(iso);
-  return refuse(
-    context,
-    `${quoted(written)} is not a time with a zone; write it like 2027-01-05T18:00:00Z or 2027-01-05T19:00:00+01:00`,
-  );
-});
+const deadline = z
+  .unknown()
+  .meta({ type: 'string' })
+  .transform((written, context) => {
+    const iso =
+      typeof written === 'string'
+        ? written
+            .replace(' ', 'T')
+            .replace(/(T\d\d:\d\d)(?=[Z+-])/, '$1:00')
+            .replace(/(:\d\d[+-]\d\d)(\d\d)$/, '$1:$2')
+        : '';
+    if (ZONED_TIME.safeParse(iso).success && Date.parse(iso) > 0) return Date.parse(iso);
+    return refuse(
+      context,
+      `${quoted(written)} is not a time with a zone; write it like 2027-01-05T18:00:00Z or 2027-01-05T19:00:00+01:00`,
+    );
+  });
 
-const longForm = section(
+export const longBudget = section(
   {
-    wall: positiveDuration.optional(),
-    grace: duration.optional(),
-    deadline: deadline.optional(),
+    wall: positiveDuration.optional().describe('The running time of all attempts together.'),
+    grace: duration
+      .optional()
+      .describe(
+        'The time between SIGTERM and SIGKILL. It lies inside the budget. By default a tenth of it, at most 30s.',
+      ),
+    deadline: deadline.optional().describe('A time with its zone, such as 2027-01-05T18:00:00Z.'),
   },
   'a duration, or {wall, grace, deadline}',
 ).refine(({ wall, grace }) => wall === undefined || grace === undefined || grace < wall, {
@@ -95,13 +104,16 @@ const longForm = section(
 export const NO_BUDGET: FrozenPlan['budget'] = { wall_ms: null, grace_ms: null, deadline: null };
 
 /** `8h`, or `{wall, grace, deadline}`. */
-export const budgetSchema = z.unknown().transform((written, context): FrozenPlan['budget'] => {
-  const isLong = typeof written === 'object' && written !== null && !Array.isArray(written);
-  const parsed = longForm.safeParse(isLong ? written : { wall: written });
-  if (parsed.success) {
-    const { wall = null, grace = null, deadline: at = null } = parsed.data;
-    return { wall_ms: wall, grace_ms: grace, deadline: at };
-  }
-  for (const issue of parsed.error.issues) context.addIssue({ ...issue, path: isLong ? issue.path : [] });
-  return z.NEVER;
-});
+export const budgetSchema = z
+  .unknown()
+  .meta(formOf('budget'))
+  .transform((written, context): FrozenPlan['budget'] => {
+    const isLong = typeof written === 'object' && written !== null && !Array.isArray(written);
+    const parsed = longBudget.safeParse(isLong ? written : { wall: written });
+    if (parsed.success) {
+      const { wall = null, grace = null, deadline: at = null } = parsed.data;
+      return { wall_ms: wall, grace_ms: grace, deadline: at };
+    }
+    for (const issue of parsed.error.issues) context.addIssue({ ...issue, path: isLong ? issue.path : [] });
+    return z.NEVER;
+  });

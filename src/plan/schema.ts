@@ -2,15 +2,19 @@
 import { z } from 'zod';
 import { suggest } from '../formats/suggest.js';
 import { budgetSchema, duration, NO_BUDGET, positiveDuration } from './budget-schema.js';
-import { anyText, expecting, flag, listOf, section, text, whole } from './fields.js';
+import { anyText, expecting, flag, listOf, section, text, whole, withoutSchemaKey } from './fields.js';
 import { PlanProblems, type Place, type Problem } from './problems.js';
 import { slurmChoice } from './slurm-schema.js';
 
 const DEFAULT_SERVICE_TIMEOUT_MS = 180_000;
 
-const name = z.string(expecting('a name')).regex(/^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]{0,79}$/u, {
-  error: 'a name has up to 80 letters, digits, "_", "-" and "."; rename it',
-});
+const name = z
+  .string(expecting('a name'))
+  .regex(/^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_.-]{0,79}$/u, {
+    error: 'a name has up to 80 letters, digits, "_", "-" and "."; rename it',
+  })
+  // Not every validator knows Unicode's classes.
+  .meta({ pattern: String.raw`^[^\s\[\]{}/,]{1,80}$` });
 const placeholder = z.string().regex(/^[A-Za-z_][\w-]*$/, {
   error: 'this name is used in `{{…}}`, so it has ASCII letters, digits, "_" and "-" only; rename it',
 });
@@ -29,14 +33,25 @@ const environment = z.record(variable, anyText, expecting('a map of variables to
 
 const output = z.preprocess(
   (written) => (typeof written === 'string' ? { path: written } : written),
-  section({ path: text, atomic: flag.default(false) }, 'a path, or {path, atomic}'),
+  section(
+    {
+      path: text.describe("A file or folder inside the run's folder."),
+      atomic: flag.default(false).describe('The stage publishes it safely itself, so it is never moved.'),
+    },
+    'a path, or {path, atomic}',
+  ).meta({ type: ['object', 'string'] }),
 );
 
 const notNegative = expecting('a number from 0');
 const margin = z.number(notNegative).min(0, notNegative).optional();
 
 const proviso = section(
-  { figure: text, baseline: text, at_most_below: margin, at_most_above: margin },
+  {
+    figure: text.describe('A second figure of each candidate.'),
+    baseline: text.describe('The stage whose output has that same figure, or FILE#KEY.'),
+    at_most_below: margin.describe('How far below the baseline a candidate may be.'),
+    at_most_above: margin.describe('How far above the baseline a candidate may be.'),
+  },
   'a map with `figure`, `baseline` and `at_most_below`',
 )
   .refine(
@@ -54,10 +69,12 @@ const proviso = section(
 
 const select = section(
   {
-    among: listOf(text).refine((names) => names.length > 0, { error: 'needs at least one stage' }),
-    highest: text.optional(),
-    lowest: text.optional(),
-    provided: proviso.optional(),
+    among: listOf(text)
+      .refine((names) => names.length > 0, { error: 'needs at least one stage' })
+      .describe('The stages whose outputs hold the figures of the candidates.'),
+    highest: text.optional().describe('Choose the candidate that has the most of this figure.'),
+    lowest: text.optional().describe('Choose the candidate that has the least of this figure.'),
+    provided: proviso.optional().describe('A condition that a candidate must meet.'),
   },
   'a map with `among` and `highest` or `lowest`',
 )
@@ -72,64 +89,103 @@ const select = section(
 export type WrittenSelect = z.output<typeof select>;
 
 const stageKeys = {
-  run: command.optional(),
-  select: select.optional(),
-  check: command.optional(),
+  run: command.optional().describe('Text runs through /bin/sh -c; a list runs without a shell.'),
+  select: select.optional().describe('In place of `run`: choose among candidates by a frozen rule.'),
+  check: command
+    .optional()
+    .describe('A command that must also succeed, after `run` and within the same time.'),
   each: z
     .record(
       placeholder,
       z.array(anyText, expecting('a list of values')).min(1, { error: 'needs at least one value' }),
       expecting('a map such as {step: [64, 128]}'),
     )
-    .default({}),
-  parallel: whole(1).optional(),
-  needs: listOf(text).optional(),
-  uses: listOf(text).default([]),
-  inputs: listOf(text).default([]),
-  outputs: listOf(output).default([]),
-  keep: listOf(text).default([]),
-  keep_checkpoints: whole(1).optional(),
-  env: environment,
-  limit: positiveDuration.optional(),
-  reserve: duration.optional(),
-  retries: whole(0).default(0),
-  gpus: whole(0).optional(),
-  slurm: slurmChoice.optional(),
-  every_attempt: flag.default(false),
-  deterministic: flag.default(false),
+    .default({})
+    .describe('Lists of values for {{name}}. Each combination becomes a stage, such as train[64].'),
+  parallel: whole(1)
+    .optional()
+    .describe('With `each`: the stages do not follow each other, and this many may run at once.'),
+  needs: listOf(text)
+    .optional()
+    .describe('Stages that must be sealed first. By default the one above; [] is none.'),
+  uses: listOf(text).default([]).describe('The services that it needs.'),
+  inputs: listOf(text)
+    .default([])
+    .describe(
+      'Further inputs. One that lies inside an input of the plan replaces that input for this stage.',
+    ),
+  outputs: listOf(output)
+    .default([])
+    .describe('Files and folders that it must write. They are hashed when it is sealed.'),
+  keep: listOf(text).default([]).describe('Paths left in place for the next launch, such as checkpoints.'),
+  keep_checkpoints: whole(1)
+    .optional()
+    .describe('How many of the checkpoints that it reported stay. By default all.'),
+  env: environment.describe('Its own variables.'),
+  limit: positiveDuration
+    .optional()
+    .describe('The longest that one launch may take. Reaching it is a failure.'),
+  reserve: duration.optional().describe('Budget that other stages may not spend until this one is sealed.'),
+  retries: whole(0).default(0).describe('Further launches after a failure. A pause or a crash uses none.'),
+  gpus: whole(0).optional().describe('How many GPUs it gets to itself. 0 hides them all.'),
+  slurm: slurmChoice.optional().describe("Its own Slurm resources, or false to run on the daemon's machine."),
+  every_attempt: flag.default(false).describe('Runs again in each attempt, as a preflight should.'),
+  deterministic: flag
+    .default(false)
+    .describe('It writes the same bytes every time, so `tritium audit replay` may compare.'),
 };
 const stage = section(stageKeys, 'a map with `run`');
 export type WrittenStage = z.output<typeof stage>;
 
 const service = section(
   {
-    run: command,
+    run: command.describe('It must listen on 127.0.0.1, at {{port}}.'),
     ready: text
       .refine((path) => path.startsWith('/'), { error: 'must be a URL path, such as /health' })
-      .optional(),
-    timeout: positiveDuration.optional().transform((ms) => ms ?? DEFAULT_SERVICE_TIMEOUT_MS),
-    env: environment,
-    inherit: listOf(variable).default([]),
+      .optional()
+      .describe('A URL path that answers 2xx once it is ready. By default an accepted connection will do.'),
+    timeout: positiveDuration
+      .optional()
+      .transform((ms) => ms ?? DEFAULT_SERVICE_TIMEOUT_MS)
+      .describe('How long it may take to be ready. By default 180s.'),
+    env: environment.describe("Its own variables. The plan's `env` does not reach it."),
+    inherit: listOf(variable).default([]).describe('Variables to pass on, beyond PATH, HOME and the like.'),
   },
   'a map with `run`',
 );
 
 const planKeys = {
-  version: z.literal(1, { error: 'must be 1, the only version that this tritium reads' }).default(1),
+  version: z
+    .literal(1, { error: 'must be 1, the only version that this tritium reads' })
+    .default(1)
+    .describe('The version of the plan format.'),
   name: text
     .refine((written) => written.length <= 200 && !/\p{Cc}/u.test(written), {
       error: 'must be one short line',
     })
-    .optional(),
-  budget: budgetSchema.optional().transform((budget) => budget ?? NO_BUDGET),
-  amendable: flag.default(true),
-  parallel: whole(1).optional(),
-  inputs: listOf(text).default([]),
-  holdout: listOf(text).default([]),
-  ignore: listOf(text).default([]),
-  env: environment,
-  slurm: slurmChoice.optional(),
-  services: z.record(placeholder, service, expecting('a map of names to services')).default({}),
+    .optional()
+    .describe("A label for the run. By default the folder's name."),
+  budget: budgetSchema
+    .optional()
+    .transform((budget) => budget ?? NO_BUDGET)
+    .describe(
+      'The running time of all attempts together: a duration such as 8h, or {wall, grace, deadline}.',
+    ),
+  amendable: flag.default(true).describe('false forbids `tritium amend`.'),
+  parallel: whole(1)
+    .optional()
+    .describe('How many stages may run at once. By default 1, or the largest of any stage.'),
+  inputs: listOf(text)
+    .default([])
+    .describe('Files and folders to freeze. They are checked before and after every stage.'),
+  holdout: listOf(text).default([]).describe('Inputs that only stages after a selection may name.'),
+  ignore: listOf(text).default([]).describe('Patterns, as in .gitignore, to leave out of input folders.'),
+  env: environment.describe('Variables for every stage. They are stored in the ledger, so keep secrets out.'),
+  slurm: slurmChoice.optional().describe('Runs every stage as a Slurm job, with these resources.'),
+  services: z
+    .record(placeholder, service, expecting('a map of names to services'))
+    .default({})
+    .describe('Servers that stages use, by name.'),
 };
 
 const WHOLE_PLAN = 'a map with `stages`';
@@ -138,9 +194,28 @@ const withNamedStages = section(
   WHOLE_PLAN,
 );
 const withListedStages = section(
-  { ...planKeys, stages: z.array(section({ name, ...stageKeys }, 'a map with `name` and `run`')) },
+  {
+    ...planKeys,
+    stages: z.array(
+      section({ name: name.describe("The stage's name."), ...stageKeys }, 'a map with `name` and `run`'),
+    ),
+  },
   WHOLE_PLAN,
 );
+
+/** For editors. `parseWrittenPlan` picks one form first, which gives clearer errors than a union does. */
+export function eitherPlan(): z.ZodType {
+  const stages = z.union([withNamedStages.shape.stages, withListedStages.shape.stages]);
+  return section(
+    {
+      ...planKeys,
+      stages: stages.describe(
+        'A map of names to stages, or a list of stages with `name`. Their order counts.',
+      ),
+    },
+    WHOLE_PLAN,
+  );
+}
 
 export type WrittenPlan = Omit<z.output<typeof withNamedStages>, 'stages'> & {
   readonly stages: readonly (WrittenStage & { readonly name: string; readonly place: Place })[];
@@ -162,7 +237,7 @@ function problemsOf(issue: z.core.$ZodIssue): Problem[] {
 /** `stageOrder` is the order in which a map of stages was written. */
 export function parseWrittenPlan(value: unknown, stageOrder: readonly string[]): WrittenPlan {
   const listed = Array.isArray((value as { stages?: unknown } | null)?.stages);
-  const parsed = (listed ? withListedStages : withNamedStages).safeParse(value ?? {});
+  const parsed = (listed ? withListedStages : withNamedStages).safeParse(withoutSchemaKey(value) ?? {});
   if (!parsed.success) throw new PlanProblems(parsed.error.issues.flatMap(problemsOf));
   const { stages } = parsed.data;
   if (Array.isArray(stages)) {

@@ -25,7 +25,9 @@ export function builtPath(name: string): string {
 /** What a failure to load an addon means, if it is one. `rebuild` says how to build it again. */
 function unloadable(error: unknown, name: string, rebuild: string): unknown {
   if (errorCode(error) !== 'ERR_DLOPEN_FAILED') return error;
-  const cause = /NODE_MODULE_VERSION|did not self-register|undefined symbol: _ZN(2v8|4node)/.test(errorMessage(error))
+  const cause = /NODE_MODULE_VERSION|did not self-register|undefined symbol: _ZN(2v8|4node)/.test(
+    errorMessage(error),
+  )
     ? `was built for another Node than this one, ${process.version}; go back to that Node, or`
     : `cannot be loaded (${errorMessage(error).replace(/\s+/g, ' ')});`;
   return new TritiumError('unestablished', `${name} ${cause} run ${rebuild}`);
@@ -44,7 +46,8 @@ export function asSqliteAddonFailure(error: unknown): unknown {
   const manifest = createRequire(import.meta.url).resolve('better-sqlite3/package.json');
   const owner = manifest.slice(0, manifest.lastIndexOf('/node_modules/'));
   const rebuild = `\`npm rebuild better-sqlite3\` in ${owner}`;
-  if (!errorMessage(error).includes('locate the bindings file')) return unloadable(error, 'better-sqlite3', rebuild);
+  if (!errorMessage(error).includes('locate the bindings file'))
+    return unloadable(error, 'better-sqlite3', rebuild);
   return new TritiumError(
     'unestablished',
     `better-sqlite3 was not built; install a C++ compiler, make and python3, then run ${rebuild}. Without them only bundles can be read`,

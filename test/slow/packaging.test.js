@@ -102,7 +102,12 @@ function userOf(box, name, { node = process.execPath, under = [], path = '/usr/b
   chmodSync(cwd, 0o777);
   // A copy, since this Node may lie in a folder that another user cannot enter.
   (under.length > 0 ? cpSync : symlinkSync)(node, join(cwd, 'node'));
-  const env = { PATH: `${box.root}/prefix/bin:${cwd}:${path}`, HOME: cwd, TRITIUM_HOME: '', XDG_STATE_HOME: '' };
+  const env = {
+    PATH: `${box.root}/prefix/bin:${cwd}:${path}`,
+    HOME: cwd,
+    TRITIUM_HOME: '',
+    XDG_STATE_HOME: '',
+  };
   return (...words) => {
     const [command, ...args] = [...under, ...words];
     return box.spawn(command, args, { cwd, env });
@@ -132,7 +137,10 @@ test('without a compiler, the install stops and says how to get one', async (t) 
   const { status, stderr } = await installGlobally(box, [packed(box)], { CXX: 'no-such-compiler' });
 
   t.not(status, 0);
-  t.regex(stderr, /needs a C\+\+20 compiler \(no-such-compiler was not found\).*apt install build-essential/s);
+  t.regex(
+    stderr,
+    /needs a C\+\+20 compiler \(no-such-compiler was not found\).*apt install build-essential/s,
+  );
   t.notRegex(stderr, /gyp ERR/);
 });
 
@@ -150,10 +158,15 @@ test('the tarball runs a campaign for a user other than root, on the torch engin
   const node = onPath('node-22');
   const onNewer = userOf(box, 'newer', { node });
   const { status, stderr } = await onNewer('tritium', 'status').done;
-  const [, remedy, cwd] = /^tritium: .*built for another Node.*, v22\..*run `npm (.*)` in (.*)\n$/.exec(stderr) ?? [];
+  const [, remedy, cwd] =
+    /^tritium: .*built for another Node.*, v22\..*run `npm (.*)` in (.*)\n$/.exec(stderr) ?? [];
   t.is(status, 6);
   t.truthy(remedy, stderr);
-  const env = { ...BUILDING, PATH: `${dirname(node)}:${process.env.PATH}`, npm_config_nodedir: join(node, '../..') };
+  const env = {
+    ...BUILDING,
+    PATH: `${dirname(node)}:${process.env.PATH}`,
+    npm_config_nodedir: join(node, '../..'),
+  };
   succeeded(t, await box.spawn('npm', remedy.split(' '), { cwd, env }).done);
   t.notRegex(await distils(t, box, onNewer, '--engine', 'native'), /Warning/);
 });
@@ -161,7 +174,8 @@ test('the tarball runs a campaign for a user other than root, on the torch engin
 test('an install from a git URL runs a campaign', async (t) => {
   const box = new Sandbox(t);
   const clone = copyOfCheckout(box);
-  const git = (...args) => execFileSync('git', ['-c', 'user.name=t', '-c', 'user.email=t@localhost', ...args], { cwd: clone });
+  const git = (...args) =>
+    execFileSync('git', ['-c', 'user.name=t', '-c', 'user.email=t@localhost', ...args], { cwd: clone });
   git('init', '--quiet');
   git('add', '--all', '--force');
   git('commit', '--quiet', '--message', 'All of it');

@@ -14,18 +14,22 @@ const devices = z
   });
 
 const distributed = closedObject({
-  devices,
-  nodes: wholeNumber(1).default(1),
-  worker_timeout_seconds: wholeNumber(1).optional(),
+  devices: devices.describe('CUDA ordinals on each node, or "cpu" once for each rank.'),
+  nodes: wholeNumber(1).default(1).describe('How many Slurm nodes.'),
+  worker_timeout_seconds: wholeNumber(1)
+    .optional()
+    .describe('The longest that a rank may be silent while it owes an answer. By default 1800.'),
 }).refine(({ devices: { length }, nodes }) => length * nodes >= 2 && length * nodes <= MOST_RANKS, {
   path: ['devices'],
   error: `must give from 2 to ${MOST_RANKS} ranks over all nodes; for one GPU, use cuda_device`,
 });
 
 export const ENGINE_KEYS = {
-  engine: oneOf(['auto', 'native', 'torch']).optional(),
-  cuda_device: wholeNumber(0).nullish(),
-  distributed: distributed.nullish(),
+  engine: oneOf(['auto', 'native', 'torch'])
+    .optional()
+    .describe('What computes. auto, the default, takes a usable GPU.'),
+  cuda_device: wholeNumber(0).nullish().describe('The GPU to use, by its CUDA ordinal.'),
+  distributed: distributed.nullish().describe('Trains on several GPUs.'),
 };
 
 export type EngineRequest = z.infer<z.ZodObject<typeof ENGINE_KEYS>>;

@@ -7,6 +7,7 @@ import { locateModel } from '../../campaign/model/hub.js';
 import { readOutcome } from '../../campaign/outcome.js';
 import { placeCampaign } from '../../campaign/placement.js';
 import { pathIdentity } from '../../platform/paths.js';
+import { shellPath } from '../../views/shell.js';
 import { printResult } from '../output.js';
 import { announced, requestOf } from './engine-flags.js';
 import { sayLeftOut } from './left-out.js';
@@ -27,12 +28,8 @@ function describe({ split: { training, heldOut, validation, repeated }, cutAt }:
   );
 }
 
-function shellWord(word: string): string {
-  return /^[\w./+][\w./+-]*$/.test(word) ? word : `'${resolve(word).replaceAll("'", "'\\''")}'`;
-}
-
 function nextCommands(folder: string): string {
-  const at = (name: string) => shellWord(join(folder, name));
+  const at = (name: string) => shellPath(join(folder, name));
   const artifact = at(WORKSPACE_PATHS.artifact);
   return [
     'to use it',

@@ -1,0 +1,44 @@
+/** JSON Schemas for editors, made from the zod schemas that check the files. `npm run schemas` writes schemas/. */
+import { z } from 'zod';
+import { DURATION_PATTERN, longBudget } from './budget-schema.js';
+import { slurmSchema } from './slurm-schema.js';
+
+type JsonSchema = z.core.JSONSchema.BaseSchema;
+
+function convert(schema: z.ZodType): JsonSchema {
+  const converted = z.toJSONSchema(schema, {
+    // Editors know this draft best.
+    target: 'draft-7',
+    io: 'input',
+    unrepresentable: 'any',
+    override({ jsonSchema }) {
+      if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
+    },
+  });
+  delete converted.$schema;
+  return converted;
+}
+
+/** It knows each key's form. What keys mean together is left to tritium's own checks. */
+export function jsonSchemaOf(schema: z.ZodType, title: string): JsonSchema {
+  const { properties, ...rest } = convert(schema);
+  const duration = {
+    type: 'string',
+    pattern: DURATION_PATTERN,
+    patternErrorMessage: 'Write a duration like 90s, 45m, 1h30m, 2d or 08:00:00.',
+  };
+  return {
+    $schema: 'http://json-schema.org/draft-07/schema#',
+    title,
+    ...rest,
+    properties: {
+      $schema: { type: 'string', description: 'Where editors find this schema. tritium ignores it.' },
+      ...properties,
+    },
+    definitions: {
+      duration,
+      budget: { anyOf: [{ $ref: '#/definitions/duration' }, convert(longBudget)] },
+      slurm: { anyOf: [{ type: 'boolean' }, convert(slurmSchema)] },
+    },
+  };
+}
