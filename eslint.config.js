@@ -78,5 +78,5 @@ export default typescript.config(
     },
   },
   LAYERS.map((layer) => ({ files: [`src/${layer}/**/*.ts`], rules: layerRules(layer) })),
-  { files: ['src/plan/{decide,decide-jobs,jobs,fence}.ts'], rules: pureRules('plan') },
+  { files: ['src/plan/{decide,decide-*,allowance,jobs,fence}.ts'], rules: pureRules('plan') },
 );

@@ -18,11 +18,9 @@ function byName(all: readonly Unrolled[]): Map<string, Unrolled> {
 function withExplicitNeeds(all: readonly Unrolled[]): Unrolled[] {
   const members = new Map([...byName(all).keys()].map((name) => [name, [name]]));
   for (const { group, stage } of all) {
-    if (group !== stage.name)
-      members
-        .set(group, members.get(group) ?? [])
-        .get(group)
-        ?.push(stage.name);
+    if (group === stage.name) continue;
+    if (!members.has(group)) members.set(group, []);
+    members.get(group)?.push(stage.name);
   }
   let characters = 0;
   return all.map((each) => {
