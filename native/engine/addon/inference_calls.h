@@ -1,0 +1,67 @@
+// The calls that load a fixed model, and that score, predict and continue a text.
+#pragma once
+
+#include <algorithm>
+
+#include "addon/handles.h"
+#include "addon/parse.h"
+#include "model/inference.h"
+
+namespace tritium {
+namespace {
+
+Job::Reply numberReply(double number) {
+  return [number](Napi::Env env) { return Napi::Number::New(env, number); };
+}
+
+Napi::Value loadFixed(const Call& call) {
+  const ModelSource source = parseModel({call[1], "model"});
+  const Argument naivePlanes(call[2], "naivePlanes");
+  const size_t planes = naivePlanes.isAbsent() ? 0 : naivePlanes.integer(1, kMaxPlanes);
+  return startLoad(call, [=](Processor& processor, Model& model) {
+    model.fixed = std::make_unique<FixedModel>(processor, source, planes);
+  });
+}
+
+Napi::Value score(const Call& call) {
+  const auto tokens = parseTokens({call[1], "tokens"});
+  return startOnModel(call, [=](Processor& processor, Model& model) {
+    return numberReply(scoreWindow(processor, model.decoder(), tokens));
+  });
+}
+
+Napi::Value predict(const Call& call) {
+  const Batch batch = parseBatch({call[1], "batch"});
+  const FilePosition target = parsePosition({call[2], "target"});
+  return startOnModel(call, [=](Processor& processor, Model& model) {
+    writeProbabilities(processor, model.decoder(), batch, target);
+    return Job::Reply();
+  });
+}
+
+Napi::Value sample(const Call& call) {
+  const Argument given(call[1], "batch");
+  const Batch batch = parseBatch(given);
+  const auto draws = parseDraws(given["draws"]);
+  const size_t entries = parseEntries({call[2], "entries"});
+  const FilePosition target = parsePosition({call[3], "target"});
+  return startOnModel(call, [=](Processor& processor, Model& model) {
+    writeSamples(processor, model.decoder(), batch, draws, entries, target);
+    return Job::Reply();
+  });
+}
+
+Napi::Value logitsAfter(const Call& call) {
+  const auto tokens = parseTokens({call[1], "tokens"});
+  return startOnModel(call, [=](Processor&, Model& model) {
+    if (!model.fixed) throw std::logic_error("this model is closed, or is a student");
+    return Job::Reply([logits = model.fixed->logitsAfter(tokens)](Napi::Env env) {
+      Napi::Float32Array reply = Napi::Float32Array::New(env, logits.size());
+      std::ranges::copy(logits, reply.Data());
+      return reply;
+    });
+  });
+}
+
+}  // namespace
+}  // namespace tritium
