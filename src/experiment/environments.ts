@@ -1,12 +1,13 @@
 /** The two Python environments, where they are, and how they differ from the pinned requirements. */
 import { execFile } from 'node:child_process';
 import { readFileSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { z } from 'zod';
 import { TritiumError } from '../events/errors.js';
 import { packagePath } from '../platform/installation.js';
+import { environmentPython } from '../platform/python-environments.js';
+import { variable } from '../platform/variables.js';
 
 export const ROLES = {
   trainer: {
@@ -40,17 +41,8 @@ interface Wanted {
   readonly needs: readonly string[];
 }
 
-function variable(name: string): string | undefined {
-  return process.env[name] === '' ? undefined : process.env[name];
-}
-
-export function environmentFolder(role: Role): string {
-  const data = variable('XDG_DATA_HOME') ?? join(homedir(), '.local/share');
-  return resolve(variable('TRITIUM_ENVIRONMENTS') ?? join(data, 'tritium'), role);
-}
-
 export function defaultPython(role: Role): string {
-  return variable(ROLES[role].variable) ?? join(environmentFolder(role), 'bin/python');
+  return variable(ROLES[role].variable) ?? environmentPython(role);
 }
 
 export function requirementsFile(role: Role): string {

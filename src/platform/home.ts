@@ -1,6 +1,7 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { pathIdentity } from './paths.js';
+import { variable } from './variables.js';
 
 export const SOCKET_NAME = 'tritiumd.sock';
 
@@ -11,8 +12,7 @@ export class Home {
 
   /** By default the environment names both folders. */
   constructor(path?: string, environment: NodeJS.ProcessEnv = process.env) {
-    const named = (name: string): string | undefined =>
-      environment[name] === '' ? undefined : environment[name];
+    const named = (name: string): string | undefined => variable(name, environment);
     const stateFolder = named('XDG_STATE_HOME') ?? join(named('HOME') ?? homedir(), '.local/state');
     this.path = pathIdentity(path ?? named('TRITIUM_HOME') ?? join(stateFolder, 'tritium'));
     this.anchors = pathIdentity(named('TRITIUM_ANCHORS') ?? join(this.path, 'anchors'));

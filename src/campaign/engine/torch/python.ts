@@ -1,10 +1,10 @@
 /** Finds a Python that can run the torch engine. */
 import { execFile } from 'node:child_process';
-import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { TritiumError } from '../../../events/errors.js';
 import type { TorchChoice } from '../../../events/campaign/gpu.js';
+import { environmentPython } from '../../../platform/python-environments.js';
+import { variable } from '../../../platform/variables.js';
 
 export const PYTHON_VARIABLE = 'TRITIUM_ENGINE_PYTHON';
 const LEAST_MINOR = 11;
@@ -21,16 +21,6 @@ export const NEEDS: Readonly<Record<TorchChoice['device'], Needs>> = {
 const PROBE = `import importlib.util as u, json, sys
 print(json.dumps([sys.version_info[1], [name for name in sys.argv[1:] if not u.find_spec(name)]]))`;
 
-function variable(name: string): string | undefined {
-  return process.env[name] === '' ? undefined : process.env[name];
-}
-
-/** It lies beside the environments of experiments. */
-export function engineEnvironment(): string {
-  const data = variable('XDG_DATA_HOME') ?? join(homedir(), '.local/share');
-  return resolve(variable('TRITIUM_ENVIRONMENTS') ?? join(data, 'tritium'), 'engine');
-}
-
 /** Why a Python will not do, or undefined if it will. */
 export async function pythonProblem(command: string, needs: Needs): Promise<string | undefined> {
   try {
@@ -46,7 +36,7 @@ export async function pythonProblem(command: string, needs: Needs): Promise<stri
 /** The one that the variable names and no other, else the one that `setup` made, else the one on the path. */
 export async function findPython(device: TorchChoice['device']): Promise<string> {
   const named = variable(PYTHON_VARIABLE);
-  const candidates = named === undefined ? [join(engineEnvironment(), 'bin/python'), 'python3'] : [named];
+  const candidates = named === undefined ? [environmentPython('engine'), 'python3'] : [named];
   let complaint = '';
   for (const command of candidates) {
     const problem = await pythonProblem(command, NEEDS[device]);
