@@ -1,10 +1,10 @@
-/** A worker's whole link to the daemon: the resume file that it reads and the spool that it appends to. */
-import { appendFileSync, readFileSync } from 'node:fs';
+/** One launch of a campaign's stage: its engine, what the ledger holds for it, and what it reports. */
 import { campaignParams, type CampaignParams } from '../../events/campaign/params.js';
 import { CAMPAIGN_RECORDS, type CampaignRecord, type RecordKind } from '../../events/campaign/records.js';
 import { TritiumError } from '../../events/errors.js';
 import type { ResumeFile, SpoolLine, StageMemory } from '../../events/spool.js';
 import type { Measurement } from '../../events/values.js';
+import { appendToSpool } from '../../platform/stage-link.js';
 import type { StageName } from '../../projections/campaign/facts.js';
 import type { Engine } from '../engine/engine.js';
 import { withPathsResolved, type CorpusKey } from '../paths.js';
@@ -16,13 +16,6 @@ export function recordsIn<Kind extends RecordKind>(memory: StageMemory, kind: Ki
   return memory.records
     .filter((record) => record.kind === kind)
     .map(({ data }) => CAMPAIGN_RECORDS[kind].parse(data) as CampaignRecord<Kind>);
-}
-
-export function readLaunchFiles(): { resume: ResumeFile; spool: string } {
-  const { TRITIUM_RESUME: resumePath, TRITIUM_EVENTS: spool } = process.env;
-  if (resumePath && spool)
-    return { resume: JSON.parse(readFileSync(resumePath, 'utf8')) as ResumeFile, spool };
-  throw new TritiumError('input', 'only the daemon starts a stage; use `tritium campaign run --config FILE`');
 }
 
 export class Launch {
@@ -64,7 +57,7 @@ export class Launch {
 
   /** With `flush`, the line is on disk when this returns. */
   say(line: SpoolLine, options: { readonly flush?: boolean } = {}): void {
-    appendFileSync(this.spool, `${JSON.stringify(line)}\n`, options);
+    appendToSpool(this.spool, line, options);
   }
 
   record<Kind extends RecordKind>(kind: Kind, data: CampaignRecord<Kind>): void {

@@ -1,5 +1,6 @@
 /** The worker: what the daemon starts for each stage of a campaign. */
-import { expectedFailure, TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../events/errors.js';
+import { reportingRefusals } from '../../platform/stage-link.js';
 import type { StageName } from '../../projections/campaign/facts.js';
 import { calibrate } from './calibrate.js';
 import { exportArtifact } from './export.js';
@@ -22,13 +23,8 @@ const STAGES: Readonly<Record<StageName, (launch: Launch) => Promise<void>>> = {
 
 export async function runStage(name: string, launch: Launch): Promise<void> {
   if (!Object.hasOwn(STAGES, name)) throw new TritiumError('input', `a campaign has no stage ${name}`);
-  try {
-    await STAGES[name as StageName](launch);
-  } catch (error) {
-    const failure = expectedFailure(error);
-    if (failure?.kind === 'input' || failure?.kind === 'altered') {
-      launch.say({ type: 'refusal', kind: failure.kind, message: failure.message });
-    }
-    throw error;
-  }
+  await reportingRefusals(
+    (line) => launch.say(line),
+    () => STAGES[name as StageName](launch),
+  );
 }

@@ -1,5 +1,4 @@
 /** A worker's link to the daemon, and to the Python that it drives. Its working directory is the experiment's folder. */
-import { appendFileSync, readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
 import { experimentParams, type ExperimentParams } from '../../events/experiment/documents.js';
@@ -9,15 +8,12 @@ import {
   type RecordKind,
 } from '../../events/experiment/records.js';
 import type { ResumeFile, SpoolLine, StageMemory } from '../../events/spool.js';
+import { appendToSpool, fromDaemon, openStageLink } from '../../platform/stage-link.js';
 import { SOURCES_FOLDER } from '../../projections/experiment/layout.js';
 import { ROLES } from '../environments.js';
 import { runPython, type Message } from '../python.js';
 
-export function fromDaemon(variable: string): string {
-  const value = process.env[variable];
-  if (value) return value;
-  throw new TritiumError('input', 'only the daemon starts a stage; use `tritium experiment run --plan FILE`');
-}
+export const RUN_COMMAND = 'tritium experiment run --plan FILE';
 
 export function recordsIn<Kind extends RecordKind>(
   memory: StageMemory | undefined,
@@ -39,8 +35,8 @@ export class Launch {
   }
 
   static fromEnvironment(): Launch {
-    const resume = JSON.parse(readFileSync(fromDaemon('TRITIUM_RESUME'), 'utf8')) as ResumeFile;
-    return new Launch(resume, fromDaemon('TRITIUM_EVENTS'));
+    const { resume, spool } = openStageLink(RUN_COMMAND);
+    return new Launch(resume, spool);
   }
 
   /** The last record of a kind that a needed stage made. */
@@ -55,7 +51,7 @@ export class Launch {
 
   say(line: SpoolLine): void {
     const flush = line.type === 'checkpoint' || line.type === 'record';
-    appendFileSync(this.spool, `${JSON.stringify(line)}\n`, { flush });
+    appendToSpool(this.spool, line, { flush });
   }
 
   record<Kind extends RecordKind>(kind: Kind, data: ExperimentRecord<Kind>): void {
@@ -64,7 +60,7 @@ export class Launch {
 
   python(verb: string, job: object): AsyncGenerator<Message> {
     const python = {
-      executable: fromDaemon(ROLES.trainer.variable),
+      executable: fromDaemon(ROLES.trainer.variable, RUN_COMMAND),
       sources: resolve(SOURCES_FOLDER, 'python'),
     };
     return runPython(python, verb, { gym: process.env.TRITIUM_GYM_URL, ...job });

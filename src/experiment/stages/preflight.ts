@@ -1,9 +1,10 @@
 /** Every attempt starts here: the frozen files, the gym and the device, and a record of what the attempt runs on. */
 import { TritiumError } from '../../events/errors.js';
 import { gymIdentity } from '../../events/experiment/records.js';
+import { fromDaemon } from '../../platform/stage-link.js';
 import { ROLES } from '../environments.js';
 import { checkPinned, modelFolders, sharedFiles } from '../frozen.js';
-import { fromDaemon, type Launch } from './launch.js';
+import { RUN_COMMAND, type Launch } from './launch.js';
 
 const RULES_FILE = 'python/tritium_experiment/gym/rules.py';
 
@@ -11,7 +12,7 @@ export async function preflight(launch: Launch): Promise<void> {
   const { params } = launch;
   for (const pinned of [...sharedFiles(params), ...modelFolders(params)]) await checkPinned('.', pinned);
 
-  const answer = await fetch(`${fromDaemon('TRITIUM_GYM_URL')}/identity`);
+  const answer = await fetch(`${fromDaemon('TRITIUM_GYM_URL', RUN_COMMAND)}/identity`);
   const gym = gymIdentity.parse(await answer.json());
   if (gym.rules_sha256 !== params.plan.source_sha256[RULES_FILE]) {
     throw new TritiumError(
@@ -20,8 +21,8 @@ export async function preflight(launch: Launch): Promise<void> {
     );
   }
   const interpreters = {
-    python: fromDaemon(ROLES.trainer.variable),
-    gym_python: fromDaemon(ROLES.gym.variable),
+    python: fromDaemon(ROLES.trainer.variable, RUN_COMMAND),
+    gym_python: fromDaemon(ROLES.gym.variable, RUN_COMMAND),
   };
   const { device, dtype } = params.training;
   for await (const message of launch.python('preflight', { device, dtype }))

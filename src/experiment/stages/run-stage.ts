@@ -1,5 +1,6 @@
 /** The worker: what the daemon starts for each stage of an experiment. */
-import { expectedFailure, TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../events/errors.js';
+import { reportingRefusals } from '../../platform/stage-link.js';
 import { DECISION_STAGE, GATE_STAGE, PROOF_STAGE, suitesOf } from '../../projections/experiment/layout.js';
 import { checkSources } from '../sources.js';
 import { audit } from './audit.js';
@@ -41,16 +42,12 @@ function stagesOf(launch: Launch): Map<string, Entry[1]> {
   ]);
 }
 
-export async function runStage(name: string, launch: Launch): Promise<void> {
-  try {
+export function runStage(name: string, launch: Launch): Promise<void> {
+  async function checkAndWork(): Promise<void> {
     const work = name === launch.resume.stage ? stagesOf(launch).get(name) : undefined;
     if (!work) throw new TritiumError('input', `this launch is not one of an experiment's stage ${name}`);
     checkSources(process.cwd(), launch.params.plan.source_sha256);
     await work();
-  } catch (error) {
-    const failure = expectedFailure(error);
-    if (failure?.kind === 'input' || failure?.kind === 'altered')
-      launch.say({ type: 'refusal', kind: failure.kind, message: failure.message });
-    throw error;
   }
+  return reportingRefusals((line) => launch.say(line), checkAndWork);
 }
