@@ -4,8 +4,9 @@ import { canonicalJson } from '../events/canonical.js';
 import { hash, text } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { BlobSource } from '../ledger/blobs.js';
-import { filesOf, type BothDigests } from '../ledger/evidence-files.js';
+import type { BothDigests } from '../ledger/evidence-files.js';
 import { keyAt } from '../projections/keys.js';
+import { filesOf } from '../projections/listings.js';
 import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../projections/provenance.js';
 import { demand, planOf, stageState } from '../projections/rules.js';
 import type { LedgerState, RunState } from '../projections/state.js';
@@ -39,7 +40,9 @@ export function checkAttestation(
   const run = state.runs.get(event.run ?? '');
   demand(run, 'its run was never created');
   const { outputs } = stageState(run, event.data.stage);
-  const files = outputs.flatMap((output) => (output.path === event.data.path ? filesOf(output, blobs) : []));
+  const files = outputs.flatMap((output) =>
+    output.path === event.data.path ? filesOf(output, blobs.json) : [],
+  );
   const subjects = subjectsIn(payload);
   const attested = subjects.map(({ name, digest }) => `${name} blake3:${digest.blake3}`);
   demand(

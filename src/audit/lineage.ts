@@ -3,10 +3,10 @@ import { chosenValues } from '../daemon/actions/select.js';
 import type { Command } from '../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { filesOf } from '../ledger/evidence-files.js';
 import { beginning, replay } from '../ledger/replay.js';
 import type { EventStore } from '../ledger/store.js';
 import { fillCommand } from '../plan/templates.js';
+import { filesOf, checkpointFiles } from '../projections/listings.js';
 import { planOf, plannedStage, stageState } from '../projections/rules.js';
 import type { LedgerState, RunState } from '../projections/state.js';
 
@@ -66,8 +66,7 @@ class Tracer {
       for (const { digest } of files) this.madeBy.set(digest, { run: run.id, seq: event.seq });
       this.look(run, event, 'output', files);
     } else if (event.type === 'checkpoint.saved') {
-      const { files: listed } = event.data;
-      const files = typeof listed === 'string' ? (this.store.blobs.json(listed) as FileDigest[]) : listed;
+      const files = checkpointFiles(event.data, this.store.blobs.json);
       if (this.look(run, event, 'checkpoint', files)) this.addStep(run, event, files);
     } else if (event.type === 'input.frozen') {
       const maker = event.data.bytes > 0 ? this.madeBy.get(event.data.digest) : undefined;
@@ -79,7 +78,7 @@ class Tracer {
   };
 
   private opened(evidence: Evidence): FileDigest[] {
-    return evidence.kind === 'file' ? [evidence] : [evidence, ...filesOf(evidence, this.store.blobs)];
+    return evidence.kind === 'file' ? [evidence] : [evidence, ...filesOf(evidence, this.store.blobs.json)];
   }
 
   private look(

@@ -5,8 +5,8 @@ import { TritiumError } from '../events/errors.js';
 import type { Figure, FrozenSelect } from '../events/selection.js';
 import type { FileDigest } from '../events/values.js';
 import type { BlobSource } from '../ledger/blobs.js';
-import { filesOf } from '../ledger/evidence-files.js';
 import { entryExists } from '../platform/paths.js';
+import { filesOf } from '../projections/listings.js';
 import { planOf } from '../projections/rules.js';
 import type { Figures } from '../projections/selection.js';
 import type { RunState } from '../projections/state.js';
@@ -51,7 +51,7 @@ export function checkSelections(
   for (const { name, select } of planOf(run, blobs.json).stages) {
     const figures = run.stages.get(name)?.selection;
     for (const [figure, claimed] of select && figures ? claims(select, figures) : []) {
-      const sealed = run.stages.get(figure.stage)?.outputs.flatMap((output) => filesOf(output, blobs));
+      const sealed = run.stages.get(figure.stage)?.outputs.flatMap((output) => filesOf(output, blobs.json));
       const file = sealed?.find(({ path }) => path === figure.path);
       const bytes = file && read(file);
       if (!bytes || digestOf(bytes) !== file.digest) continue;

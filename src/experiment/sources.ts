@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { TritiumError } from '../events/errors.js';
 import { packagePath } from '../platform/installation.js';
 import { entryExists } from '../platform/paths.js';
-import { walk } from '../platform/walk.js';
+import { visibleEntries } from '../platform/walk.js';
 import { SOURCES_FOLDER } from '../projections/experiment/layout.js';
 import { altered, sha256Of, writeFile } from './files.js';
 
@@ -29,7 +29,7 @@ const SOURCE = /\.(py|jinja|txt|js)$/;
 type Digests = Record<string, string>;
 
 function filesIn(folder: string): string[] {
-  return [...walk(folder, { followLinks: true, ignores: (path) => /(^|\/)\./.test(path) })]
+  return visibleEntries(folder)
     .filter(({ kind }) => kind === 'file')
     .map(({ path }) => path);
 }

@@ -2,22 +2,15 @@
 import { createHash } from 'node:crypto';
 import { TritiumError } from '../events/errors.js';
 import type { Evidence, FileDigest } from '../events/values.js';
-import { BulkHasher, readChunks } from '../platform/hashing.js';
+import { BulkHasher, readChunks, algorithmOf } from '../platform/hashing.js';
 import type { ListedFile } from '../platform/measure.js';
 import { liveCheckpointFiles, sealedOutputs } from '../projections/evidence.js';
+import { filesOf } from '../projections/listings.js';
 import type { RunState } from '../projections/state.js';
 import type { BlobSource } from './blobs.js';
 
 export interface EvidenceFile extends FileDigest {
   readonly subject: 'input' | 'output' | 'checkpoint';
-}
-
-/** Links inside a folder have no bytes of their own, and are left out. */
-export function filesOf({ path, digest, kind }: Omit<Evidence, 'bytes'>, blobs: BlobSource): FileDigest[] {
-  if (kind === 'file') return [{ path, digest }];
-  return (blobs.json(digest) as ListedFile[]).flatMap((file) =>
-    'digest' in file ? [{ path: `${path}/${file.path}`, digest: file.digest }] : [],
-  );
 }
 
 /** The links inside a run's sealed folders, each by its whole path. */
@@ -48,7 +41,7 @@ export function evidenceFiles(run: RunState, blobs: BlobSource, most: number): E
   }
   const as = (subject: EvidenceFile['subject'], files: readonly FileDigest[]): EvidenceFile[] =>
     files.map(({ path, digest }) => ({ subject, path, digest }));
-  const opened = (all: readonly Evidence[]): FileDigest[] => all.flatMap((each) => filesOf(each, blobs));
+  const opened = (all: readonly Evidence[]): FileDigest[] => all.flatMap((each) => filesOf(each, blobs.json));
   return [...as('input', opened(inputs)), ...as('output', opened(outputs)), ...as('checkpoint', checkpoints)];
 }
 
@@ -80,6 +73,7 @@ export async function bothDigestsOf(path: string): Promise<BothDigests> {
 }
 
 /** The one of the two that can be compared with `named`, in the ledger's form. */
-export function digestLike(named: string, { blake3, sha256 }: BothDigests): string {
-  return named.startsWith('sha256:') ? `sha256:${sha256}` : `blake3:${blake3}`;
+export function digestLike(named: string, digests: BothDigests): string {
+  const algorithm = algorithmOf(named);
+  return `${algorithm}:${digests[algorithm]}`;
 }

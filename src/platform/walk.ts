@@ -104,6 +104,12 @@ export function* walk(root: string, options: WalkOptions): Generator<Entry> {
   if (top) yield* descend(root, top, options, []);
 }
 
+/** All below a folder but its folders and hidden names, under which other programs keep their own records. */
+export function visibleEntries(folder: string): Entry[] {
+  const ignores = (path: string): boolean => /(^|\/)\./.test(path);
+  return [...walk(folder, { followLinks: true, ignores })].filter(({ kind }) => kind !== 'folder');
+}
+
 /** Changes whenever a file's contents may have: no user can set a ctime. */
 export function stampOf({ ino, size, mtimeNs, ctimeNs }: Marks): string {
   return [ino, size, mtimeNs, ctimeNs].join(':');

@@ -1,8 +1,9 @@
 /** Looks at holdouts. They are keyed by content, and nothing takes one back. */
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { LookCount } from '../events/selection.js';
-import type { Evidence } from '../events/values.js';
+import type { Evidence, FileDigest } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
+import { filesOf } from './listings.js';
 import { demand, stageState, type BlobLookup } from './rules.js';
 import type { LedgerState, RunState } from './state.js';
 
@@ -46,26 +47,21 @@ export function demandLooksRecorded(
 
 type Content = Pick<Evidence, 'path' | 'digest' | 'kind'>;
 
-/** The files that are not empty, each by its digest and its whole path. */
-export function filesOf({ path, digest, kind }: Content, blob: BlobLookup): [digest: string, path: string][] {
-  const listed =
-    kind === 'file' ? [{ path: '', digest }] : (blob(digest) as { path: string; digest?: string }[]);
-  return listed.flatMap((file): [string, string][] =>
-    file.digest === undefined || file.digest === EMPTY_FILE
-      ? []
-      : [[file.digest, file.path === '' ? path : `${path}/${file.path}`]],
-  );
+export function nonEmptyFiles(content: Content, blob: BlobLookup): FileDigest[] {
+  return filesOf(content, blob).filter(({ digest }) => digest !== EMPTY_FILE);
 }
 
 /** Over the whole ledger, the looks at anything that shares a file with one of these. */
 export function countLooks(state: LedgerState, holdouts: readonly Content[], blob: BlobLookup): LookCount {
-  const wanted = new Map(holdouts.flatMap((holdout) => filesOf(holdout, blob)));
+  const wanted = new Set(
+    holdouts.flatMap((holdout) => nonEmptyFiles(holdout, blob)).map(({ digest }) => digest),
+  );
   const shares = new Map(holdouts.map(({ digest }) => [digest, true]));
   const matches = (look: Content): boolean => {
     if (!shares.has(look.digest))
       shares.set(
         look.digest,
-        filesOf(look, blob).some(([digest]) => wanted.has(digest)),
+        nonEmptyFiles(look, blob).some(({ digest }) => wanted.has(digest)),
       );
     return shares.get(look.digest) === true;
   };

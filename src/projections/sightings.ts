@@ -1,7 +1,7 @@
 /** Every stage in a ledger that was given some content, under whatever name. */
 import type { Evidence } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { filesOf, holdoutsOf } from './looks.js';
+import { nonEmptyFiles, holdoutsOf } from './looks.js';
 import { planOf, plannedStage, type BlobLookup } from './rules.js';
 
 export interface Sighting {
@@ -26,7 +26,7 @@ export function* sightings(
   const nameIn = (given: Evidence): string | undefined =>
     digests.has(given.digest)
       ? given.path
-      : filesOf(given, blob).find(([digest]) => digests.has(digest))?.[1];
+      : nonEmptyFiles(given, blob).find(({ digest }) => digests.has(digest))?.path;
   const plans = new Map<string, string>();
   /** By run and input. */
   const names = new Map<string, string | undefined>();

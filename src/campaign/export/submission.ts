@@ -16,7 +16,7 @@ export function exportRunFolder(output: string): string {
   return join(dirname(output), `.${basename(output)}.export`);
 }
 
-function filesOf(folder: string, names: readonly string[]): string[] {
+function pathsIn(folder: string, names: readonly string[]): string[] {
   return names.map((name) => `${folder}/${name}`);
 }
 
@@ -41,10 +41,10 @@ export function exportSubmission({ subject, tokenizerFolder, format, output }: E
     ...new Set([
       ...(subject.kind === 'artifact'
         ? [request.model]
-        : filesOf(request.model, [MODEL_CONFIG_FILE, ...weightFiles(subject.path)])),
+        : pathsIn(request.model, [MODEL_CONFIG_FILE, ...weightFiles(subject.path)])),
       ...(tokenizerFolder === undefined
         ? []
-        : filesOf(fromRun(tokenizerFolder), tokenizerInputs(tokenizerFolder))),
+        : pathsIn(fromRun(tokenizerFolder), tokenizerInputs(tokenizerFolder))),
     ]),
   ];
   const words = [

@@ -4,6 +4,7 @@ import type { LedgerReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../events/errors.js';
 import type { FileDigest, Measurement } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
+import { checkpointFiles } from '../../projections/listings.js';
 import { stageState } from '../../projections/rules.js';
 import type { Checkpoint } from '../../projections/state.js';
 import { calibrationOf, workerPlan, type Errand } from './worker.js';
@@ -43,9 +44,8 @@ function lossesIn(events: Iterable<LedgerEvent>, { from, to }: Stretch): Map<num
 }
 
 function savedFiles(again: LedgerReader, id: string): FileDigest[] {
-  let files: FileDigest[] | string = [];
-  for (const { type, data } of again.events({ run: id })) if (type === 'checkpoint.saved') files = data.files;
-  return typeof files === 'string' ? (JSON.parse(again.blob(files)) as FileDigest[]) : files;
+  const saved = [...again.events({ run: id })].findLast((event) => event.type === 'checkpoint.saved');
+  return saved ? checkpointFiles(saved.data, (digest) => JSON.parse(again.blob(digest))) : [];
 }
 
 function compare({ store, run }: Original, stretch: Stretch, again: LedgerReader, id: string): Comparison {

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { errorMessage, TritiumError } from '../../events/errors.js';
 import { isFolder } from '../../platform/run-folder.js';
-import { walk } from '../../platform/walk.js';
+import { visibleEntries } from '../../platform/walk.js';
 import { readLines, readPieces } from './pieces.js';
 
 export const DEFAULT_TEXT_FIELD = 'text';
@@ -10,7 +10,6 @@ export const JSON_LINES = /\.(jsonl|ndjson)$/i;
 /** Many data sets give their JSONL this ending, which a list of token ids has too. */
 const JSON_FILE = /\.json$/i;
 const TEXT_FILE = /\.(txt|md|jsonl|ndjson)$/i;
-const HIDDEN = /(^|\/)\./;
 
 export interface TextOptions {
   /** The key of each JSONL line that holds its text. Given one, a .json file that is read as text is JSONL too. */
@@ -33,9 +32,7 @@ export function isTextPath(path: string): boolean {
 /** The files that are read, in order. */
 export function textFiles(path: string, { onLeftOut }: TextOptions = {}): string[] {
   if (!isFolder(path)) return [path];
-  const files = [...walk(path, { followLinks: true, ignores: (entry) => HIDDEN.test(entry) })]
-    .filter(({ kind }) => kind !== 'folder')
-    .map((entry) => join(path, entry.path));
+  const files = visibleEntries(path).map((entry) => join(path, entry.path));
   const texts = files.filter((file) => TEXT_FILE.test(file));
   if (texts.length === 0) {
     throw new TritiumError(

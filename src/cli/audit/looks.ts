@@ -3,7 +3,7 @@ import { withStore } from '../../ledger/reader.js';
 import { replay } from '../../ledger/replay.js';
 import { Home } from '../../platform/home.js';
 import { measure } from '../../platform/measure.js';
-import { countLooks, filesOf } from '../../projections/looks.js';
+import { countLooks, nonEmptyFiles } from '../../projections/looks.js';
 import { sightings } from '../../projections/sightings.js';
 import { counted, table } from '../../views/format.js';
 import { printResult, type JsonFlag } from '../output.js';
@@ -25,7 +25,7 @@ export async function looks(path: string, flags: JsonFlag): Promise<void> {
     }
     // The ledger has a folder's listing only if some run froze that very folder.
     const blob = (name: string): unknown => (name === digest ? JSON.parse(listing) : store.blobs.json(name));
-    const digests = new Set([digest, ...filesOf(content, blob).map(([each]) => each)]);
+    const digests = new Set([digest, ...nonEmptyFiles(content, blob).map((file) => file.digest)]);
     const seen = [...sightings(store.events({ through: head.seq }), digests, store.blobs.json)];
     const named = seen.map((each) => ({ ...each, name: state.runs.get(each.run)?.name ?? '' }));
     return { path, digest, ...countLooks(state, [content], blob), seen: named };

@@ -8,7 +8,7 @@ import type { Draft } from '../../events/vocabulary.js';
 import { templateValues } from '../../plan/freeze-select.js';
 import { removeTemporariesIn, writeDurably } from '../../platform/durable-files.js';
 import { joinUntidied } from '../../platform/paths.js';
-import { countLooks, filesOf, frozenHoldouts, standingSelection } from '../../projections/looks.js';
+import { countLooks, nonEmptyFiles, frozenHoldouts, standingSelection } from '../../projections/looks.js';
 import { stageState } from '../../projections/rules.js';
 import { choose } from '../../projections/selection.js';
 import type { RunState } from '../../projections/state.js';
@@ -17,8 +17,10 @@ import type { RunContext } from '../context.js';
 import { cannotSelect, figureIn, LONGEST_FIGURE_FILE_BYTES } from '../figures.js';
 
 function readSealed({ run, ledger }: RunContext, { stage, path }: Figure): { digest: string; bytes: Buffer } {
-  const files = stageState(run, stage).outputs.flatMap((output) => filesOf(output, ledger.store.blobs.json));
-  const digest = files.find(([, name]) => name === path)?.[0];
+  const files = stageState(run, stage).outputs.flatMap((output) =>
+    nonEmptyFiles(output, ledger.store.blobs.json),
+  );
+  const digest = files.find((file) => file.path === path)?.digest;
   if (digest === undefined) throw cannotSelect(`${path} is empty, or is no file that ${stage} sealed`);
   const absolute = joinUntidied(run.folder, path);
   if (statSync(absolute).size > LONGEST_FIGURE_FILE_BYTES) throw cannotSelect(`${path} is over 16 MiB`);

@@ -2,12 +2,11 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { digestFile } from '../../platform/hashing.js';
-import { stampOf, walk, type Entry } from '../../platform/walk.js';
+import { stampOf, type Entry, visibleEntries } from '../../platform/walk.js';
 import { bareHex } from '../../projections/campaign/figures.js';
 
-/** Hidden names are left out, since downloaders keep their own records under them. */
-function filesOf(folder: string): Entry[] {
-  return [...walk(folder, { followLinks: true, ignores: (path) => /(^|\/)\./.test(path) })]
+function sortedFiles(folder: string): Entry[] {
+  return visibleEntries(folder)
     .filter(({ kind }) => kind === 'file')
     .sort((left, right) => Buffer.compare(Buffer.from(left.path), Buffer.from(right.path)));
 }
@@ -15,7 +14,7 @@ function filesOf(folder: string): Entry[] {
 /** The hex SHA-256 of what `sha256sum` prints for the folder's files, in the byte order of their paths. */
 export async function folderSha256(folder: string): Promise<string> {
   const listing = createHash('sha256');
-  for (const { path } of filesOf(folder)) {
+  for (const { path } of sortedFiles(folder)) {
     listing.update(`${bareHex(await digestFile(join(folder, path), 'sha256'))}  ${path}\n`);
   }
   return listing.digest('hex');
@@ -23,5 +22,5 @@ export async function folderSha256(folder: string): Promise<string> {
 
 /** Changes whenever the digest may have. */
 export function folderStamp(folder: string): string {
-  return JSON.stringify(filesOf(folder).map(({ path, stats }) => [path, stampOf(stats)]));
+  return JSON.stringify(sortedFiles(folder).map(({ path, stats }) => [path, stampOf(stats)]));
 }
