@@ -9,7 +9,7 @@ const DENSE = { magic: 'TTPR', headerBytes: 88 };
 const SPARSE = { magic: 'TTPS', headerBytes: 104 };
 const VERSION = 1;
 /** A u32 token and an f32 weight. */
-const PAIR_BYTES = 8;
+export const PAIR_BYTES = 8;
 /** The most that stay under 1 kB a token. */
 export const SPARSE_ENTRIES = 124;
 
@@ -33,6 +33,10 @@ export interface CacheHeader extends CacheShape {
   readonly corpusDigest: string;
 }
 
+export type WindowShape = Pick<CacheShape, 'seqLen' | 'vocab'> & {
+  readonly samples?: Pick<Samples, 'entries'>;
+};
+
 const formatOf = ({ samples }: Pick<CacheShape, 'samples'>) => (samples ? SPARSE : DENSE);
 
 export function encodeCacheHeader(header: CacheHeader): Buffer {
@@ -48,7 +52,7 @@ export function encodeCacheHeader(header: CacheHeader): Buffer {
   ]);
 }
 
-function windowBytes({ seqLen, vocab, samples }: CacheShape): number {
+export function windowBytes({ seqLen, vocab, samples }: WindowShape): number {
   return seqLen * (samples ? PAIR_BYTES * samples.entries : F32_BYTES * vocab);
 }
 
@@ -96,7 +100,8 @@ export function cacheMismatch(path: string, expected: CacheHeader): string | und
   return `${problem}: it has ${size} bytes, not ${cacheBytes(expected)}`;
 }
 
-function windowHasher(shape: CacheShape): BulkHasher {
+/** It has taken in all that a window's digest covers before the window's bytes. */
+export function windowHasher(shape: WindowShape): BulkHasher {
   const bytes = windowBytes(shape);
   return shape.samples
     ? new BulkHasher().update('tritium-teacher-sample-window-v1').update(u64(bytes))

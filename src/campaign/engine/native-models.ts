@@ -1,7 +1,7 @@
 import { TritiumError } from '../../events/errors.js';
+import { PAIR_BYTES } from '../../formats/teacher-cache.js';
 import { type Batch, callAddon, type ModelHandle } from './addon.js';
 import type { FilePosition, GeneratingModel, SampledWindow, Scorer } from './engine.js';
-import { SAMPLE_BYTES } from './teacher-window.js';
 
 type Window = readonly number[];
 
@@ -64,7 +64,7 @@ export class NativeFixedModel extends NativeScorer implements GeneratingModel {
     const allDraws = windows.flatMap(({ draws }) => draws);
     for (const batch of batches(windows.map(({ tokens }) => tokens))) {
       const draws = allDraws.slice(batch.start, batch.start + batch.tokens.length);
-      const target = { path, offset: offset + batch.start * entries * SAMPLE_BYTES };
+      const target = { path, offset: offset + batch.start * entries * PAIR_BYTES };
       await callAddon((addon) => addon.sample(this.model, { ...batch, draws }, entries, target));
     }
   }

@@ -1,4 +1,5 @@
 import { TritiumError } from '../../events/errors.js';
+import type { WindowShape } from '../../formats/teacher-cache.js';
 import { callAddon, type ModelHandle } from './addon.js';
 import type {
   ExportStatistics,
@@ -10,7 +11,7 @@ import type {
   Student,
 } from './engine.js';
 import { NativeScorer } from './native-models.js';
-import { TeacherWindowReader, type WindowFormat } from './teacher-window.js';
+import { TeacherWindowReader } from './teacher-window.js';
 
 export class NativeStudent extends NativeScorer implements Student {
   /** It holds the one teacher window, which the addon reads in place. */
@@ -20,7 +21,7 @@ export class NativeStudent extends NativeScorer implements Student {
   constructor(
     model: ModelHandle,
     private readonly windowsPerStep: number,
-    private readonly format: WindowFormat | null,
+    private readonly shape: WindowShape | null,
   ) {
     super(model);
   }
@@ -69,9 +70,9 @@ export class NativeStudent extends NativeScorer implements Student {
   }
 
   private async readCached(step: number, teacher: StepWindow['teacher']): Promise<Float32Array> {
-    if (this.format && teacher)
-      return (this.reader ??= new TeacherWindowReader(this.format)).read(step, teacher);
-    if (!this.format && !teacher) return new Float32Array(0);
+    if (this.shape && teacher)
+      return (this.reader ??= new TeacherWindowReader(this.shape)).read(step, teacher);
+    if (!this.shape && !teacher) return new Float32Array(0);
     throw new TritiumError(
       'input',
       teacher

@@ -1,12 +1,13 @@
 /** The engine that needs nothing but the processor. See docs/engine.md. */
 import { TritiumError } from '../../events/errors.js';
+import { windowBytes } from '../../formats/teacher-cache.js';
 import { callAddon, engineAddon, type EngineHandle } from './addon.js';
 import { usableCores } from './cores.js';
 import type { Compute, Engine, EngineIdentity, GeneratingModel } from './engine.js';
 import { calibrateNatively } from './native-calibration.js';
 import { NativeFixedModel } from './native-models.js';
 import { NativeStudent } from './native-student.js';
-import { windowFormat } from './teacher-window.js';
+import { windowShape } from './teacher-window.js';
 
 /** Any change to the order or rounding of a mode's arithmetic takes a number that neither has had. */
 const NUMERICS: Readonly<Record<Compute, number>> = { exact: 1, fast: 2 };
@@ -88,14 +89,15 @@ export function createNativeEngine(options: NativeEngineOptions = {}): NativeEng
 
     async loadStudent(model, settings) {
       const handle = await callAddon((addon) => addon.loadStudent(engine(), model, settings));
-      return new NativeStudent(handle, settings.windowsPerStep, windowFormat(model, settings));
+      return new NativeStudent(handle, settings.windowsPerStep, windowShape(model, settings));
     },
 
     calibrate: (model, calibration) => calibrateNatively(engine(), model, calibration),
 
     async studentBytes(model, settings) {
       const native = await callAddon((addon) => addon.studentBytes(engine(), model, settings));
-      return native + (windowFormat(model, settings)?.bytes ?? 0) + NODE_GROWTH_BYTES;
+      const window = windowShape(model, settings);
+      return native + (window ? windowBytes(window) : 0) + NODE_GROWTH_BYTES;
     },
   };
 }

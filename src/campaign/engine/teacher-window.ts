@@ -1,34 +1,20 @@
 import { open } from 'node:fs/promises';
 import { expectedFailure, TritiumError } from '../../events/errors.js';
-import { BulkHasher } from '../../platform/hashing.js';
+import { windowBytes, windowHasher, type WindowShape } from '../../formats/teacher-cache.js';
 import type { ModelSource, StepWindow, TrainingSettings } from './engine.js';
 
 type CachedWindow = NonNullable<StepWindow['teacher']>;
 
-/** A u32 token and an f32 weight. */
-export const SAMPLE_BYTES = 8;
 /** Each piece is hashed while it is still in cache, and the event loop turns between pieces. */
 const PIECE_BYTES = 1 << 21;
 
-/** The size of a cached window, and what its digest covers before its bytes. */
-export interface WindowFormat {
-  readonly bytes: number;
-  readonly domain: string;
-  readonly declaredLength: number;
-}
-
 /** Null for a live teacher. */
-export function windowFormat(model: ModelSource, { teacher, seqLen }: TrainingSettings): WindowFormat | null {
+export function windowShape(model: ModelSource, { teacher, seqLen }: TrainingSettings): WindowShape | null {
   if (teacher.kind === 'live') return null;
-  if (teacher.kind === 'sparse') {
-    const bytes = seqLen * teacher.entries * SAMPLE_BYTES;
-    return { bytes, domain: 'tritium-teacher-sample-window-v1', declaredLength: bytes };
-  }
-  const elements = seqLen * model.architecture.vocab;
   return {
-    bytes: elements * Float32Array.BYTES_PER_ELEMENT,
-    domain: 'tritium-teacher-probability-window-v1',
-    declaredLength: elements,
+    seqLen,
+    vocab: model.architecture.vocab,
+    samples: teacher.kind === 'sparse' ? teacher : undefined,
   };
 }
 
@@ -48,8 +34,8 @@ function allocate(bytes: number): Float32Array {
 export class TeacherWindowReader {
   private readonly window: Float32Array;
 
-  constructor(private readonly format: WindowFormat) {
-    this.window = allocate(format.bytes);
+  constructor(private readonly shape: WindowShape) {
+    this.window = allocate(windowBytes(shape));
   }
 
   /** Checks the digest of the very bytes that it returns. */
@@ -66,8 +52,8 @@ export class TeacherWindowReader {
   }
 
   private async readAndDigest(step: number, teacher: CachedWindow): Promise<string> {
-    const { bytes, domain, declaredLength } = this.format;
-    const hasher = new BulkHasher().update(domain).update(BigUint64Array.of(BigInt(declaredLength)));
+    const bytes = this.window.byteLength;
+    const hasher = windowHasher(this.shape);
     const file = await open(teacher.path, 'r');
     try {
       for (let done = 0; done < bytes;) {
