@@ -4,6 +4,7 @@ import { TritiumError } from '../events/errors.js';
 import { MANIFEST_FILE } from '../formats/checkpoint.js';
 import { readTextIfPresent } from '../platform/durable-files.js';
 import { entryExists } from '../platform/paths.js';
+import { PRIVATE_FOLDER } from '../platform/run-folder.js';
 
 export const SIDECAR_FILE = 'campaign-plan.json';
 export const SIDECAR_FORMAT = 'tritium-campaign-plan.v1';
@@ -15,7 +16,7 @@ export const START_FILE = 'calibrated.tlst';
 export function refuseForeignFolder(folder: string, configPath: string): void {
   const refusal = (problem: string) =>
     new TritiumError('input', `${configPath}: checkpoint_dir ${folder} ${problem}; choose an empty folder`);
-  if (entryExists(join(folder, '.tritium'))) return;
+  if (entryExists(join(folder, PRIVATE_FOLDER))) return;
   if (readTextIfPresent(join(folder, SIDECAR_FILE))?.includes(SIDECAR_FORMAT)) {
     throw refusal('holds a campaign, but has lost the .tritium folder that ties it to a ledger');
   }

@@ -23,6 +23,7 @@ const SINGLE_FILES = [
   'dist/daemon/figures.js',
   'dist/formats/safetensors.js',
   'dist/formats/float-arrays.js',
+  'dist/formats/half.js',
 ];
 const SOURCE = /\.(py|jinja|txt|js)$/;
 

@@ -1,6 +1,7 @@
 /** Runs of floats in files, widened exactly to f32. */
 import { TritiumError } from '../events/errors.js';
 import { readInto } from './bytes.js';
+import { fromHalf } from './half.js';
 
 export const FLOAT_BYTES = { f32: 4, f16: 2, bf16: 2 } as const;
 export type FloatEncoding = keyof typeof FLOAT_BYTES;
@@ -22,14 +23,6 @@ export interface FloatRun {
 const CHUNK_ELEMENTS = 1 << 18;
 const F32_EXPONENT = 0x7f800000;
 
-function halfValue(bits: number): number {
-  const sign = bits & 0x8000 ? -1 : 1;
-  const exponent = (bits >> 10) & 0x1f;
-  const fraction = bits & 0x3ff;
-  if (exponent === 0x1f) return fraction === 0 ? sign * Infinity : NaN;
-  return sign * (exponent === 0 ? fraction * 2 ** -24 : (0x400 + fraction) * 2 ** (exponent - 25));
-}
-
 let halfTable: Float32Array | undefined;
 
 function widen(stored: Uint16Array, encoding: 'f16' | 'bf16'): Float32Array {
@@ -38,7 +31,7 @@ function widen(stored: Uint16Array, encoding: 'f16' | 'bf16'): Float32Array {
     const bits = new Int32Array(values.buffer);
     for (let index = 0; index < stored.length; index++) bits[index] = (stored[index] ?? 0) << 16;
   } else {
-    const table = (halfTable ??= Float32Array.from({ length: 1 << 16 }, (_, bits) => halfValue(bits)));
+    const table = (halfTable ??= Float32Array.from({ length: 1 << 16 }, (_, bits) => fromHalf(bits)));
     for (let index = 0; index < stored.length; index++) values[index] = table[stored[index] ?? 0] ?? NaN;
   }
   return values;

@@ -8,12 +8,12 @@ export function isFiniteHalf(bits: number): boolean {
   return (bits & INFINITE) !== INFINITE;
 }
 
-/** The value of a finite half. */
 export function fromHalf(bits: number): number {
   const exponent = (bits >> 10) & 0x1f;
   const fraction = bits & 0x3ff;
-  const magnitude = exponent === 0 ? fraction * 2 ** -24 : (0x400 + fraction) * 2 ** (exponent - 25);
-  return bits & 0x8000 ? -magnitude : magnitude;
+  const sign = bits & 0x8000 ? -1 : 1;
+  if (exponent === 0x1f) return fraction === 0 ? sign * Infinity : NaN;
+  return sign * (exponent === 0 ? fraction * 2 ** -24 : (0x400 + fraction) * 2 ** (exponent - 25));
 }
 
 /** The bits of the half nearest to an f32, with ties to even. What is too large, or no number, becomes infinite. */

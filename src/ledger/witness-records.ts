@@ -8,7 +8,7 @@ import { readSettings } from '../platform/text-files.js';
 import { parsePolicy, type Policy, type Witness } from '../proofs/policy.js';
 import { unverifiedText } from '../proofs/signed-note.js';
 import type { TreeHead } from '../proofs/tree-head.js';
-import type { Answer } from './witness-client.js';
+import { isConflict, type Answer } from './witness-client.js';
 
 export interface WitnessRecord {
   readonly is: Answer['is'];
@@ -75,7 +75,7 @@ export function withAnswer(before: WitnessRecord | undefined, answer: Answer): W
       cosigned: { note: answer.head.note, size: answer.head.size, at: answer.at },
     };
   }
-  if (before?.is === 'ahead' || before?.is === 'disagreeing') return before;
+  if (before && isConflict(before)) return before;
   return { ...answer, cosigned: before?.cosigned ?? null };
 }
 
@@ -108,9 +108,7 @@ export function witnessStatuses(home: Home, ledger: string | undefined): Witness
 
 /** What the daemon says when a witness of its policy has seen another history. */
 export function recordedConflict(home: Home, ledger: string): TritiumError | undefined {
-  const found = witnessStatuses(home, ledger).find(
-    ({ state }) => state === 'ahead' || state === 'disagreeing',
-  );
+  const found = witnessStatuses(home, ledger).find(({ state }) => isConflict({ is: state }));
   return (
     found &&
     new TritiumError(

@@ -7,6 +7,7 @@ import type { Evidence } from '../../events/values.js';
 import { describeDifference, differenceOf, type Surveyor } from '../../ledger/comparison.js';
 import type { EventStore } from '../../ledger/store.js';
 import { NO_BUDGET } from '../../plan/budget-schema.js';
+import { PRIVATE_FOLDER } from '../../platform/run-folder.js';
 import type { LocatedRun } from '../runs.js';
 
 export interface Original {
@@ -51,7 +52,7 @@ export function planFor(folder: string, stage: FrozenStage, rest: Partial<Frozen
   return {
     folder,
     key: 'replay',
-    source: join('.tritium', 'replay'),
+    source: join(PRIVATE_FOLDER, 'replay'),
     source_text: JSON.stringify(plan),
     plan,
   };

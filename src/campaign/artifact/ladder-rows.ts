@@ -2,12 +2,11 @@
 import { readRange } from '../../formats/bytes.js';
 import type { LevelRow } from '../../formats/gguf-blocks.js';
 import { isFiniteHalf } from '../../formats/half.js';
-import { MOST_LADDER_PLANES } from '../../projections/campaign/ladder.js';
+import { MOST_LADDER_PLANES, TRITS_A_BYTE } from '../../projections/campaign/ladder.js';
 import type { Matrix } from '../../projections/campaign/tensors.js';
 import type { FilePosition } from '../engine/engine.js';
 import { damagedRow } from './refusal.js';
 
-const TRITS_A_BYTE = 5;
 const CODES = 3 ** TRITS_A_BYTE;
 const SCALE_BYTES = 2;
 const ROWS_A_READ = 256;

@@ -1,7 +1,7 @@
 import { open } from 'node:fs/promises';
 import { readFloats } from '../../formats/float-arrays.js';
 import type { GgufTensor } from '../../formats/gguf.js';
-import { trainedNormsOf } from '../../projections/campaign/ladder.js';
+import { streamNormsOf } from '../../projections/campaign/tensors.js';
 import type { ExportStatistics, Student } from '../engine/engine.js';
 import { tensorOf, type FloatModel } from '../model/folder.js';
 import { F32_TYPE, layOutArtifact, type Ladder, type Provenance } from './layout.js';
@@ -18,7 +18,7 @@ export async function writeArtifact(
 ): Promise<ExportStatistics> {
   const { source, student, provenance, ladder } = parts;
   const { header, tensors, fileBytes } = layOutArtifact(source.config, source.dimensions, provenance, ladder);
-  const trainedNorms = ladder ? trainedNormsOf(source.dimensions) : [];
+  const trainedNorms = ladder ? streamNormsOf(source.dimensions) : [];
   const isTrained = ({ name, type }: GgufTensor) =>
     type !== F32_TYPE || trainedNorms.some((norm) => norm.name === name);
   const file = await open(path, 'w');

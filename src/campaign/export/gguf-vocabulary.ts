@@ -6,6 +6,7 @@ import type { GgufValue } from '../../formats/gguf.js';
 import { chatTemplateOf } from '../model/special-tokens.js';
 import { TOKENIZER_FILE } from '../model/tokenizer-files.js';
 import type { Tokenizer } from '../model/tokenizer.js';
+import { withoutUndefined } from '../optional-keys.js';
 import { normalizerSchema, preTokenizerSchema, splittingMetadata } from './gguf-splitting.js';
 
 const TOKEN_TYPES = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5, byte: 6 } as const;
@@ -110,6 +111,6 @@ export async function vocabularyMetadata(tokenizer: Tokenizer, vocab: number): P
       ? { 'tokenizer.ggml.scores': scoresOf(tokens, merges) }
       : { 'tokenizer.ggml.merges': merges.map((pair) => pair.join(' ')) }),
     'tokenizer.ggml.add_bos_token': await addsFirstToken(tokenizer),
-    ...(Object.fromEntries(Object.entries(optional).filter(([, value]) => value !== undefined)) as Metadata),
+    ...(withoutUndefined(optional) as Metadata),
   };
 }

@@ -1,6 +1,6 @@
 /** Net2Wider: widens every MLP by copying hidden units and sharing each unit's output among its copies. */
 import { TritiumError } from '../../events/errors.js';
-import { generator } from '../../projections/campaign/random.js';
+import { generator, permutation } from '../../projections/campaign/random.js';
 import type { Widening } from '../engine/engine.js';
 
 const UNCHANGED = 'net2wider.intermediate-swiglu.splitmix64.v1';
@@ -21,21 +21,18 @@ export interface GrowthReceipt {
   readonly split_numerators?: readonly number[];
 }
 
-function range(length: number): number[] {
-  return Array.from({ length }, (_, index) => index);
-}
-
 /** Distinct numerators that sum to one whole. Equal shares would keep the copies equal through training. */
 function numeratorsOfUnit(unit: number, copies: number, seed: bigint): number[] {
   const base = Math.floor(WHOLE_SHARE / copies);
   const gap = copies === 1 ? 0 : Math.floor(base / (2 * (copies - 1)));
-  const draw = generator(seed ^ 0x4e32575f53504c54n ^ BigInt.asUintN(64, BigInt(unit) * 0xd6e8feb86659fd93n));
-  const ranks = range(copies);
-  for (let last = copies - 1; last > 0; last--) {
-    const other = draw(last + 1);
-    [ranks[last], ranks[other]] = [ranks[other] ?? 0, ranks[last] ?? 0];
-  }
-  return ranks.map((rank) => base + gap * (2 * rank - (copies - 1)) + (rank < WHOLE_SHARE % copies ? 1 : 0));
+  const ranks = permutation(
+    copies,
+    seed ^ 0x4e32575f53504c54n ^ BigInt.asUintN(64, BigInt(unit) * 0xd6e8feb86659fd93n),
+  );
+  return Array.from(
+    ranks,
+    (rank) => base + gap * (2 * rank - (copies - 1)) + (rank < WHOLE_SHARE % copies ? 1 : 0),
+  );
 }
 
 export function planGrowth(oldWidth: number, newWidth: number, seed: bigint): GrowthReceipt {
@@ -47,7 +44,7 @@ export function planGrowth(oldWidth: number, newWidth: number, seed: bigint): Gr
   if (newWidth > oldWidth * MAX_COPIES) throw tooWide();
 
   const draw = generator(seed);
-  const sources = range(newWidth).map((unit) => (unit < oldWidth ? unit : draw(oldWidth)));
+  const sources = Array.from({ length: newWidth }, (_, unit) => (unit < oldWidth ? unit : draw(oldWidth)));
   const counts = new Array<number>(oldWidth).fill(0);
   for (const source of sources) counts[source] = (counts[source] ?? 0) + 1;
   if (counts.some((copies) => copies > MAX_COPIES)) throw tooWide();

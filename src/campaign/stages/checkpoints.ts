@@ -21,6 +21,7 @@ import {
 } from '../../formats/checkpoint.js';
 import { makeFolder, publishFile, writeDurably } from '../../platform/durable-files.js';
 import { digestFile } from '../../platform/hashing.js';
+import { RECOVERY_FOLDER } from '../../platform/run-folder.js';
 import { digestOf } from '../../proofs/chain.js';
 import type { StateRange, Student } from '../engine/engine.js';
 
@@ -94,8 +95,8 @@ export function removeUnreported(memory: StageMemory): void {
 export function setAsideEarlierCheckpoints(): void {
   const earlier = readdirSync('.').filter((entry) => STEP_FILE.test(entry) || entry === MANIFEST_FILE);
   if (earlier.length === 0) return;
-  makeFolder('recovery');
-  const folder = mkdtempSync(join('recovery', 'checkpoints-'));
+  makeFolder(RECOVERY_FOLDER);
+  const folder = mkdtempSync(join(RECOVERY_FOLDER, 'checkpoints-'));
   for (const entry of earlier) renameSync(entry, join(folder, entry));
   console.error(`moved ${earlier.length} files of earlier checkpoints to ${resolve(folder)}`);
 }

@@ -5,13 +5,14 @@ import { TritiumError } from '../../events/errors.js';
 import type { TrainingConfig } from '../../events/experiment/documents.js';
 import type { Runtime } from '../../events/experiment/records.js';
 import { makeFolder, syncPath } from '../../platform/durable-files.js';
+import { PRIVATE_FOLDER } from '../../platform/run-folder.js';
 import { readSeal, sealCheckpoint } from '../checkpoint-seal.js';
 import { checkRuntime } from '../equivalence.js';
 import { readJsonLines } from '../files.js';
 import type { Launch } from './launch.js';
 
 /** The trainer's own folder. What lies there has not been sealed, and never counts. */
-const UNSEALED_FOLDER = '.tritium/unsealed';
+const UNSEALED_FOLDER = join(PRIVATE_FOLDER, 'unsealed');
 
 export interface Stretch {
   readonly config: TrainingConfig;

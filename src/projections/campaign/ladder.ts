@@ -2,20 +2,10 @@
 import type { CampaignParams } from '../../events/campaign/params.js';
 import type { CampaignRecord, Dimensions } from '../../events/campaign/records.js';
 import { windowOrder, windowsPerStep } from './schedule.js';
-import {
-  FINAL_NORM,
-  LAYER_NORMS,
-  layerPrefixes,
-  matricesOf,
-  matrixLengths,
-  parameterCount,
-  sum,
-  vectorsOf,
-  type Vector,
-} from './tensors.js';
+import { matricesOf, matrixLengths, parameterCount, sum, vectorsOf, streamNormsOf } from './tensors.js';
 
 export const MOST_LADDER_PLANES = 4;
-const TRITS_A_BYTE = 5;
+export const TRITS_A_BYTE = 5;
 /** Its count of planes, and its f16 scale. */
 const ROW_OVERHEAD_BYTES = 3;
 const F32_BYTES = 4;
@@ -58,18 +48,13 @@ export function mostPlanes(calibrated: CampaignRecord<'calibrated'>): number {
   return calibrated.rows_by_planes.findLastIndex((rows) => rows > 0) + 1;
 }
 
-export function trainedNormsOf(model: Dimensions): Vector[] {
-  const names = layerPrefixes(model).flatMap((prefix) => LAYER_NORMS.map((name) => prefix + name));
-  return [...names, FINAL_NORM].map((name) => ({ name, length: model.hidden }));
-}
-
 /** The parts of each state array: the masters and, for the ladder, the gains of the rows and of the norms. */
 export function stateLengths(model: Dimensions, { quantiser }: Pick<CampaignParams, 'quantiser'>): number[] {
   if (!quantiser) return matrixLengths(model);
   return [
     ...matrixLengths(model),
     ...matricesOf(model).map(({ rows }) => rows),
-    ...trainedNormsOf(model).map(({ length }) => length),
+    ...streamNormsOf(model).map(({ length }) => length),
   ];
 }
 

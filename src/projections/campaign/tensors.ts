@@ -61,13 +61,15 @@ export function attentionVectorsOf(model: Dimensions): Vector[] {
   );
 }
 
-/** What stays frozen, in f32. */
+/** The norms of the residual stream, which the ladder trains. */
+export function streamNormsOf(model: Dimensions): Vector[] {
+  const names = layerPrefixes(model).flatMap((prefix) => LAYER_NORMS.map((name) => prefix + name));
+  return [...names, FINAL_NORM].map((name) => ({ name, length: model.hidden }));
+}
+
+/** What is not quantised, and stays in f32. */
 export function vectorsOf(model: Dimensions): Vector[] {
-  const norms = layerPrefixes(model).flatMap((prefix) => LAYER_NORMS.map((name) => prefix + name));
-  return [
-    ...[...norms, FINAL_NORM].map((name) => ({ name, length: model.hidden })),
-    ...attentionVectorsOf(model).filter(({ length }) => length > 0),
-  ];
+  return [...streamNormsOf(model), ...attentionVectorsOf(model).filter(({ length }) => length > 0)];
 }
 
 export function matrixLengths(model: Dimensions): number[] {
