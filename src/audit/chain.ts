@@ -4,7 +4,7 @@ import { unsignedTip } from '../ledger/last-commit.js';
 import { beginning, replay, replayTile, type Inspector, type Replayed } from '../ledger/replay.js';
 import { encodeSnapshot, isGenuine } from '../ledger/snapshots.js';
 import type { EventStore } from '../ledger/store.js';
-import { hashedTiles, structuralProblem } from '../ledger/threads.js';
+import { hashedTiles } from '../ledger/threads.js';
 import { keyAt } from '../projections/keys.js';
 import { AlteredEvent } from '../proofs/chain.js';
 import { TILE_LEAVES } from '../proofs/tiled-tree.js';
@@ -15,7 +15,7 @@ import { meaningChecker } from './meaning.js';
 const IN_PASSING = /^(budget\.tick|stage\.(progress|metric|record)|spool\.rejected|checkpoint\..*)$/;
 
 /** A thread takes as long to start as some thousands of events take to check. */
-const LONG_EVENTS = 16 * TILE_LEAVES;
+export const LONG_EVENTS = 16 * TILE_LEAVES;
 
 /** Each call throws at the first event that is not what an honest daemon wrote. */
 export class ChainCheck {
@@ -101,31 +101,5 @@ export class ChainCheck {
     }
     this.found.hash_linked = this.replayed.head.seq;
     return this.replayed;
-  }
-}
-
-/** Has SQLite check the file: a long one at once, on another thread, and a short one when the answer is wanted. */
-export function startStructureCheck(store: EventStore): () => Promise<string | undefined> {
-  if (store.tip().seq < LONG_EVENTS) return () => Promise.resolve(store.structuralProblem());
-  const problem = structuralProblem(store.place);
-  // A replay that fails first has the better message.
-  problem.catch(() => undefined);
-  return () => problem;
-}
-
-/** Readers find a run's events through generated columns and their indexes, which no hash covers. */
-export async function verifyIndexes(
-  store: EventStore,
-  found: Verification,
-  { path, structure }: { path: string; structure: () => Promise<string | undefined> },
-): Promise<void> {
-  const { altered, missing } = store.schemaDifferences();
-  const cause = altered[0] === undefined ? await structure() : `${altered[0]} is not as tritium made it`;
-  if (cause !== undefined) {
-    const message = `the columns or indexes of ${path} cannot be trusted: ${cause}; restore its newest backup`;
-    report(found, { subject: 'index', path, message });
-  }
-  if (missing.length > 0) {
-    found.not_established.push(`Someone has removed ${missing.join(', ')} from ${path}.`);
   }
 }

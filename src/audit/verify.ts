@@ -10,7 +10,7 @@ import type { Home } from '../platform/home.js';
 import { folderAnchorPath } from '../platform/run-folder.js';
 import { parseTreeHead } from '../proofs/tree-head.js';
 import { anchorAt, verifyAnchors, viewOf } from './anchors.js';
-import { ChainCheck, startStructureCheck, verifyIndexes } from './chain.js';
+import { ChainCheck } from './chain.js';
 import {
   concluded,
   nameLedger,
@@ -21,6 +21,7 @@ import {
   type Verification,
 } from './findings.js';
 import { noLedger } from './heads.js';
+import { startStructureCheck, verifyIndexes } from './indexes.js';
 import { chosenRuns, verifyRun, type Audit, type LocatedRun, type RunOptions } from './runs.js';
 import {
   checkKeptHeads,

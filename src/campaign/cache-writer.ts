@@ -11,6 +11,7 @@ import {
 } from '../formats/teacher-cache.js';
 import { makeFolder } from '../platform/durable-files.js';
 import { BulkHasher } from '../platform/hashing.js';
+import { stoppable } from '../platform/stop-request.js';
 import { unitDraw } from '../projections/campaign/random.js';
 import type { DiskNeed } from './capacity.js';
 import type { Engine, FixedModel } from './engine/engine.js';
@@ -18,7 +19,6 @@ import { modelDigest } from './model/digest.js';
 import type { FloatModel } from './model/folder.js';
 import { modelSource } from './model/model.js';
 import { partialBytes, PartialFile } from './partial-file.js';
-import { stoppable } from './stop-request.js';
 import type { Windows } from './windows.js';
 
 /** Enough to keep the engine busy, and few enough that progress and Ctrl-C stay prompt. */

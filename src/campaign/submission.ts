@@ -14,9 +14,9 @@ import type { StageName } from '../projections/campaign/facts.js';
 import { parseCampaignConfig, type CampaignConfig } from './config.js';
 import { checkInputsExist, inputsOf } from './inputs.js';
 import { withoutUndefined } from './optional-keys.js';
+import { checkPlaces } from './path-rules.js';
 import {
   campaignPlaces,
-  checkPlaces,
   FOLDER_LOCK,
   lockBeside,
   lockPaths,

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, statSync, truncateSync } from 'node:fs';
 import test from 'ava';
 import { splitText } from '../../dist/campaign/distill/split.js';
-import { tokenizeFile } from '../../dist/campaign/model/tokenizer.js';
+import { tokenizeFile } from '../../dist/campaign/text/plain-text.js';
 import { Windows } from '../../dist/campaign/windows.js';
 import { refuses } from '../formats/helpers.js';
 import { CampaignFolder } from './campaign-folder.js';

@@ -1,7 +1,8 @@
 /** Upstream's method: the start of the text in order, at a constant rate. */
 import { isFolder } from '../../platform/run-folder.js';
 import type { Model } from '../model/model.js';
-import { readTokenizer, tokenizeFile } from '../model/tokenizer.js';
+import { readTokenizer } from '../model/tokenizer.js';
+import { tokenizeFile } from '../text/plain-text.js';
 import { readTextTokens } from '../text/tokens.js';
 import { windowsFor, type Windows } from '../windows.js';
 import { ABSMEAN_DEFAULTS as DEFAULTS } from './defaults.js';

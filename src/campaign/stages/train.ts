@@ -1,11 +1,11 @@
 import type { StepValues, ValidationValues } from '../../events/campaign/records.js';
 import { TritiumError } from '../../events/errors.js';
+import { stoppable } from '../../platform/stop-request.js';
 import { isValidated, learningRate, nextDue, windowOrder } from '../../projections/campaign/schedule.js';
 import type { StepInput, Student } from '../engine/engine.js';
 import { withoutUndefined } from '../optional-keys.js';
 import { checkedLoss, checkedScore } from '../perplexity.js';
 import { readSource } from '../source.js';
-import { stoppable } from '../stop-request.js';
 import type { Windows } from '../windows.js';
 import {
   checkedState,

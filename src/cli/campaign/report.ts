@@ -1,4 +1,4 @@
-import { checkPlaces } from '../../campaign/paths.js';
+import { checkPlaces } from '../../campaign/path-rules.js';
 import { readCampaign } from '../../campaign/submission.js';
 import { restoreReport } from '../../client/restore-report.js';
 import { printReport } from './print-report.js';

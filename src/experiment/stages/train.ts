@@ -1,11 +1,11 @@
 /** Trains up to one of the candidates' steps, from the newest checkpoint that the ledger holds. */
 import { existsSync, readdirSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
-import { stoppable } from '../../campaign/stop-request.js';
 import { TritiumError } from '../../events/errors.js';
 import type { StageMemory } from '../../events/spool.js';
 import type { FileDigest } from '../../events/values.js';
 import { digestFile } from '../../platform/hashing.js';
+import { stoppable } from '../../platform/stop-request.js';
 import { filesOfStep, INTERIM_FOLDER, PROOF_STAGE } from '../../projections/experiment/layout.js';
 import { readSeal, sealSha256 } from '../checkpoint-seal.js';
 import type { Launch } from './launch.js';
