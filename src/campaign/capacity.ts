@@ -20,7 +20,7 @@ export function sizeText(bytes: number): string {
 }
 
 /** What the system can give without swapping, within this process's cgroup limit. */
-export function availableMemory(): number {
+function availableMemory(): number {
   return Math.min(freemem(), process.constrainedMemory() || Infinity);
 }
 

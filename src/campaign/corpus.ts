@@ -6,9 +6,9 @@ import type { Model } from './model/model.js';
 import { readTokenizer } from './model/tokenizer.js';
 import type { CorpusKey } from './paths.js';
 import type { Settings } from './settings.js';
-import { JSON_LINES } from './text/documents.js';
+import { JSON_LINES, isTextPath, type TextOptions } from './text/documents.js';
 import { readPieces } from './text/pieces.js';
-import { isTextPath, readTextTokens, type TextOptions } from './text/tokens.js';
+import { readTextTokens } from './text/tokens.js';
 import { readWindows, windowsFor, type Windows } from './windows.js';
 
 const SNIFFED_BYTES = 4096;

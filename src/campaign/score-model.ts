@@ -4,6 +4,7 @@ import { readTokenCorpus } from '../formats/token-corpus.js';
 import type { Score } from '../projections/campaign/figures.js';
 import { bitsPerWeight } from '../projections/campaign/ladder.js';
 import { packageId } from './artifact/layout.js';
+import type { OnProgress } from './cache-writer.js';
 import { checkFixedMemory } from './capacity.js';
 import { isTextCorpus } from './corpus.js';
 import type { Engine } from './engine/engine.js';
@@ -12,8 +13,8 @@ import type { OnDownload } from './model/hub.js';
 import { modelSource } from './model/model.js';
 import { scoreWindows } from './perplexity.js';
 import { readSubject, tokenizerFolderOf, tokenizerOf, type Subject } from './subject.js';
-import type { OnProgress } from './teacher-cache.js';
-import { readTextTokens, type TextOptions } from './text/tokens.js';
+import type { TextOptions } from './text/documents.js';
+import { readTextTokens } from './text/tokens.js';
 import { windowsFor } from './windows.js';
 
 export interface ScoreRequest {

@@ -13,9 +13,7 @@ import type { Engine } from './engine/engine.js';
 import { MODEL_CONFIG_FILE } from './model/config.js';
 import { readModelFolder } from './model/folder.js';
 import { modelEntries, placeOf, unwritable } from './paths.js';
-import type { TextOptions } from './text/tokens.js';
-
-export type { OnProgress };
+import type { TextOptions } from './text/documents.js';
 
 export interface TeacherCacheRequest extends Pick<TextOptions, 'onLeftOut'> {
   readonly modelDir: string;

@@ -4,7 +4,7 @@ import { readRange } from './bytes.js';
 import { aligned, VALUE_TYPES } from './gguf.js';
 
 /** The largest tokenizers take some 35 MB. */
-export const MOST_HEADER_BYTES = 128 << 20;
+const MOST_HEADER_BYTES = 128 << 20;
 /** Keys, tensors, dimensions and the items of lists, all together. */
 const MOST_ITEMS = 4_000_000;
 const READ_BYTES = 1 << 20;

@@ -1,7 +1,7 @@
 /** The GGUF container, version 3, as far as artifacts and their exports use it. */
 import { bytesOf, countedText, u32, u64 } from './bytes.js';
 
-export const GGUF_VERSION = 3;
+const GGUF_VERSION = 3;
 export const GGUF_ALIGNMENT = 32;
 
 /** A number is stored as a u32 and a bigint as a u64. */

@@ -1,5 +1,5 @@
 /** Schemas and canonical JSON recurse, and SQLite reads no JSON deeper than 1,000, so depth is checked first. */
-export const MOST_NESTING = 500;
+const MOST_NESTING = 500;
 export const TOO_DEEP = `lists and objects are nested more than ${MOST_NESTING} deep`;
 
 const QUOTE = 0x22;

@@ -3,7 +3,7 @@ import { TritiumError } from '../events/errors.js';
 import { readUserText } from '../platform/text-files.js';
 import { parseJson } from './strict-json.js';
 
-export const DEFAULT_CORPUS_KEY = 'train_ids';
+const DEFAULT_CORPUS_KEY = 'train_ids';
 const MAX_TOKEN = 0xffff_ffff;
 
 export function readTokenCorpus(path: string, key = DEFAULT_CORPUS_KEY): Uint32Array {

@@ -22,7 +22,7 @@ export function parseTreeHead(note: string): TreeHead {
   return { origin, size: Number(size), root: Buffer.from(root, 'base64'), note };
 }
 
-export function hashLines(hashes: readonly Buffer[]): string {
+function hashLines(hashes: readonly Buffer[]): string {
   return hashes.map((hash) => `${hash.toString('base64')}\n`).join('');
 }
 

@@ -15,8 +15,8 @@ import { tokenizerKeys } from './tokenizer-keys.js';
 
 export const KEY_PREFIX = 'tritium.training_salt.';
 export const F32_TYPE = 0;
-export const SALT_ROWS_TYPE = 169;
-export const LADDER_TYPE = 170;
+const SALT_ROWS_TYPE = 169;
+const LADDER_TYPE = 170;
 export const LADDER_FORMAT = 'ladder.v1';
 
 /** Digests are bare hex. */

@@ -4,7 +4,7 @@ import { TritiumError } from '../../events/errors.js';
 import { entryExists } from '../../platform/paths.js';
 import type { EngineRequest } from '../engine/request.js';
 import { readCampaign } from '../submission.js';
-import type { TextOptions } from '../text/tokens.js';
+import type { TextOptions } from '../text/documents.js';
 import type { TeacherKind } from './defaults.js';
 import type { Split } from './split.js';
 import { CONFIG_FILE } from './workspace.js';

@@ -12,7 +12,7 @@ import type { ExportRequest } from './export.js';
 const REQUEST_FILE = 'request.json';
 
 /** It is not the output's folder, which would then name two runs if it is a campaign's too. */
-export function exportRunFolder(output: string): string {
+function exportRunFolder(output: string): string {
   return join(dirname(output), `.${basename(output)}.export`);
 }
 

@@ -30,7 +30,7 @@ export function isTextPath(path: string): boolean {
 }
 
 /** The files that are read, in order. */
-export function textFiles(path: string, { onLeftOut }: TextOptions = {}): string[] {
+function textFiles(path: string, { onLeftOut }: TextOptions = {}): string[] {
   if (!isFolder(path)) return [path];
   const files = visibleEntries(path).map((entry) => join(path, entry.path));
   const texts = files.filter((file) => TEXT_FILE.test(file));

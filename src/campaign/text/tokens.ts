@@ -4,8 +4,6 @@ import type { Tokenizer } from '../model/tokenizer.js';
 import { documentsOf, type TextOptions } from './documents.js';
 import { collectIds, streamIds } from './stream-ids.js';
 
-export { isTextPath, textFiles, type TextOptions } from './documents.js';
-
 function separator({ special, files }: Tokenizer, place: string): Uint32Array {
   if (special.endOfText !== undefined) return Uint32Array.of(special.endOfText);
   throw new TritiumError(
@@ -15,7 +13,7 @@ function separator({ special, files }: Tokenizer, place: string): Uint32Array {
 }
 
 /** The end-of-text token goes between documents, and no other token is added. Empty documents count for nothing. */
-export async function* textTokens(
+async function* textTokens(
   path: string,
   tokenizer: Tokenizer,
   options: TextOptions = {},

@@ -1,6 +1,6 @@
 /** Progress of the work that these verbs do in their own process. */
+import type { OnProgress } from '../../campaign/cache-writer.js';
 import type { OnDownload } from '../../campaign/model/hub.js';
-import type { OnProgress } from '../../campaign/teacher-cache.js';
 import { ProgressView } from '../../views/progress.js';
 
 const view = new ProgressView(process.stderr);

@@ -6,13 +6,13 @@ import type { TorchChoice } from '../../../events/campaign/gpu.js';
 import { environmentPython } from '../../../platform/python-environments.js';
 import { variable } from '../../../platform/variables.js';
 
-export const PYTHON_VARIABLE = 'TRITIUM_ENGINE_PYTHON';
+const PYTHON_VARIABLE = 'TRITIUM_ENGINE_PYTHON';
 const LEAST_MINOR = 11;
 
 /** Each module, and the package that has it. */
 type Needs = Readonly<Record<string, string>>;
 const ANYWHERE: Needs = { torch: 'torch', numpy: 'numpy', blake3: 'blake3' };
-export const NEEDS: Readonly<Record<TorchChoice['device'], Needs>> = {
+const NEEDS: Readonly<Record<TorchChoice['device'], Needs>> = {
   cpu: ANYWHERE,
   cuda: { ...ANYWHERE, triton: 'triton', pynvml: 'nvidia-ml-py' },
 };

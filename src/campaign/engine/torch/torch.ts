@@ -18,7 +18,7 @@ import { findPython } from './python.js';
 import { Session } from './session.js';
 import { World } from './world.js';
 
-export const DEFAULT_TIMEOUT_SECONDS = 1800;
+const DEFAULT_TIMEOUT_SECONDS = 1800;
 export const TIMEOUT_VARIABLE = 'TRITIUM_WORKER_TIMEOUT_SECONDS';
 /** Importing PyTorch from a cold network disk can take minutes, however short the steps are. */
 const LEAST_START_MS = 600_000;
