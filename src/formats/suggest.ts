@@ -1,15 +1,4 @@
-function editDistance(left: string, right: string): number {
-  let row = Array.from({ length: right.length + 1 }, (_, index) => index);
-  for (let i = 0; i < left.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < right.length; j++) {
-      const replaced = (row[j] ?? 0) + (left[i] === right[j] ? 0 : 1);
-      next.push(Math.min(replaced, (row[j + 1] ?? 0) + 1, (next[j] ?? 0) + 1));
-    }
-    row = next;
-  }
-  return row[right.length] ?? 0;
-}
+import leven from 'leven';
 
 const MOST_CHOICES = 20;
 const MOST_EDITS = 2;
@@ -18,7 +7,7 @@ const MOST_EDITS = 2;
 export function suggest(name: string, known: readonly string[]): string {
   const typed = name.toLowerCase().trim();
   const distances = known.map((candidate) =>
-    Math.abs(candidate.length - typed.length) > MOST_EDITS ? Infinity : editDistance(typed, candidate),
+    leven(typed, candidate.toLowerCase(), { maxDistance: MOST_EDITS + 1 }),
   );
   const nearest = distances.reduce((least, distance) => Math.min(least, distance), Infinity);
   if (nearest <= Math.min(MOST_EDITS, name.length / 2))
