@@ -24,6 +24,9 @@ function isAt(run: RunState, path: string): boolean {
 
 /** `reference` is an id or the start of one, a name, a folder, or a plan or config file. */
 export function findRun(state: LedgerState, reference: string, cwd = process.cwd()): RunState {
+  // As a path it would be the present folder, and a script's unset variable would cancel the run there.
+  if (reference === '')
+    throw new TritiumError('input', 'the run is named by an empty word; `tritium status` lists the runs');
   const exact = state.runs.get(reference);
   if (exact) return exact;
   const path = pathIdentity(reference, cwd);
