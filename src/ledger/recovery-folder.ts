@@ -1,5 +1,5 @@
 /** Nothing of a user's is deleted: what is in the way goes to `recovery/` in the run's folder. */
-import { cpSync, renameSync, rmSync } from 'node:fs';
+import { cpSync, lstatSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { errorCode } from '../events/errors.js';
 import { makeFolder, syncPath } from '../platform/durable-files.js';
@@ -20,6 +20,12 @@ export function recoveryPlace(folder: string, path: string, wallMs: number): str
   }
 }
 
+function syncTree(path: string): void {
+  const stats = lstatSync(path);
+  if (stats.isDirectory()) for (const name of readdirSync(path)) syncTree(join(path, name));
+  if (stats.isDirectory() || stats.isFile()) syncPath(path);
+}
+
 export function moveToRecovery(folder: string, path: string, place: string): void {
   if (!isFolder(folder)) throw folderGone(folder);
   const [from, to] = [joinUntidied(folder, path), join(folder, place)];
@@ -29,6 +35,9 @@ export function moveToRecovery(folder: string, path: string, place: string): voi
   } catch (error) {
     if (errorCode(error) !== 'EXDEV') throw error;
     cpSync(from, to, { recursive: true, preserveTimestamps: true, verbatimSymlinks: true });
+    // The original goes only once a power cut can no longer take its copy.
+    syncTree(to);
+    syncPath(dirname(to));
     rmSync(from, { recursive: true });
   }
   syncPath(dirname(to));
