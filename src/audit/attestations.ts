@@ -11,7 +11,7 @@ import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../projectio
 import { demand, planOf, stageState } from '../projections/rules.js';
 import type { LedgerState, RunState } from '../projections/state.js';
 import { openEnvelope } from '../proofs/dsse.js';
-import { report, type Verification } from './findings.js';
+import { reportInconsistency, type Verification } from './findings.js';
 
 const envelopeSchema = z.object({
   payload: text,
@@ -73,13 +73,7 @@ export async function checkSubjects(
       const actual = await digestsOf(subject);
       if (actual?.blake3 !== subject.digest.blake3 || actual.sha256 === subject.digest.sha256) continue;
       const message = `the attestation of ${subject.name} gives sha256:${subject.digest.sha256}, but the sealed file has sha256:${actual.sha256}`;
-      report(found, {
-        subject: 'attestation',
-        kind: 'inconsistent',
-        run: run.id,
-        path: subject.name,
-        message,
-      });
+      reportInconsistency(found, run, { subject: 'attestation', path: subject.name, message });
     }
   }
 }

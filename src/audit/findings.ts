@@ -99,6 +99,16 @@ export function report(
   found.problems.push({ subject, kind, run, path, seq, message });
 }
 
+/** A ledger holds many runs, and a figure or a stage's name does not say which is meant. */
+export function reportInconsistency(
+  found: Verification,
+  { id, name }: RunState,
+  problem: Pick<Problem, 'subject' | 'message'> & Partial<Pick<Problem, 'path'>>,
+): void {
+  const message = `in run ${name} (${id}), ${problem.message}`;
+  report(found, { ...problem, kind: 'inconsistent', run: id, message });
+}
+
 /** What is altered, or cannot be established, is a finding. Any other error ends the check. */
 export function reportFailure(
   found: Verification,

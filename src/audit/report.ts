@@ -6,7 +6,7 @@ import { BulkHasher, digestFile } from '../platform/hashing.js';
 import { entryExists } from '../platform/paths.js';
 import type { RunHistory } from '../projections/recipes.js';
 import type { RunState } from '../projections/state.js';
-import { report, type Verification } from './findings.js';
+import { report, reportInconsistency, type Verification } from './findings.js';
 
 const LONGEST_QUOTE = 100;
 
@@ -82,13 +82,13 @@ function contradictionsIn(run: RunState, history: () => RunHistory): string[] {
     return recipeOf(run)?.validate(history()) ?? [];
   } catch (error) {
     if (!(error instanceof TypeError || error instanceof RangeError)) throw error;
-    return [`the settings or records of run ${run.id} are malformed (${error.message})`];
+    return [`the settings or records are malformed (${error.message})`];
   }
 }
 
 export function validateHistory(found: Verification, run: RunState, history: () => RunHistory): void {
   for (const message of contradictionsIn(run, history)) {
-    report(found, { subject: 'report', kind: 'inconsistent', run: run.id, message });
+    reportInconsistency(found, run, { subject: 'report', message });
   }
 }
 

@@ -11,7 +11,7 @@ import { planOf } from '../projections/rules.js';
 import type { Figures } from '../projections/selection.js';
 import type { RunState } from '../projections/state.js';
 import { digestOf } from '../proofs/chain.js';
-import { report, type Verification } from './findings.js';
+import { reportInconsistency, type Verification } from './findings.js';
 
 /** Undefined for a file that is not at hand, or too long to hold a figure. */
 export type FigureFileReader = (file: FileDigest) => Buffer | undefined;
@@ -58,7 +58,7 @@ export function checkSelections(
       const actual = figureOrNothing(bytes, figure);
       if (actual === claimed) continue;
       const message = `stage ${name} chose by ${String(claimed)} for ${figure.keys.join('.')} in ${figure.path}, but that file has ${String(actual)}`;
-      report(found, { subject: 'selection', kind: 'inconsistent', run: run.id, path: figure.path, message });
+      reportInconsistency(found, run, { subject: 'selection', path: figure.path, message });
     }
   }
 }

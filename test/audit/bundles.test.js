@@ -373,7 +373,7 @@ test('a signed attestation with false provenance is illegal, and a false SHA-256
   t.is(await problemIn(path), undefined);
   t.regex(
     await problemIn(path, { dir: home.original.work }),
-    /^inconsistent: the attestation of model gives sha256:0000/,
+    /^inconsistent: in run \S+ \([0-9a-f]{16}\), the attestation of model gives sha256:0000/,
   );
 });
 

@@ -20,7 +20,9 @@ test('a signed choice that follows from false figures is caught wherever the sea
     Object.assign(first(events, 'selection.made').data, { chosen: 'dev[1]', scores: [3, 2] }),
   );
 
-  const lie = /stage choose chose by 3 for score in dev-1, but that file has 1/;
+  const lie = RegExp(
+    `in run work \\(${box.status().id}\\), stage choose chose by 3 for score in dev-1, but that file has 1`,
+  );
   refused(t, await box.tritium('verify'), lie);
   await box.json('audit', 'export', 'work', '--output', 'plain');
   await box.json('audit', 'export', 'work', '--output', 'full', '--evidence');
