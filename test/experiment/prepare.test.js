@@ -10,8 +10,8 @@ import { Launch } from '../../dist/experiment/stages/launch.js';
 import { runStage } from '../../dist/experiment/stages/run-stage.js';
 import { experimentSubmission } from '../../dist/experiment/submission.js';
 import { sha256 } from '../support/plans.js';
-import { Sandbox } from '../support/sandbox.js';
-import { prepareCommand, standInPython } from './support.js';
+import { Sandbox, until } from '../support/sandbox.js';
+import { prepareCommand, script, standInPython } from './support.js';
 
 const PLAN = 'exp/experiment-plan.json';
 let original;
@@ -211,4 +211,34 @@ test("a carry that was frozen with the plan gives the run its predecessor's spen
     budget: { carried_seconds: spent_seconds, limit_seconds: 3600 },
     attempts: [{ attempt: 1 }, { attempt: 2 }],
   });
+});
+
+test('an experiment for a GPU is refused where none can be seen, and no run is made', async (t) => {
+  const box = givenPrepared(t);
+  box.env.CUDA_VISIBLE_DEVICES = '';
+  const { status, stderr } = await box.tritium('experiment', 'run', '--plan', PLAN, '--gym', 'plain');
+  t.is(status, 2);
+  t.regex(stderr, /no GPU can be seen; .* or prepare with --device cpu/);
+  t.false(box.exists('exp/.tritium'));
+});
+
+test('a paused experiment says to go on with --resume', async (t) => {
+  const box = givenPrepared(t);
+  box.env.CUDA_VISIBLE_DEVICES = '0';
+  const neverReady = script(box, 'gym', `[ "$1" = -c ] && exec ${box.env.TRITIUM_PYTHON} -c; exec sleep 60`);
+  const { done } = box.start([
+    'experiment',
+    'run',
+    '--plan',
+    PLAN,
+    '--gym',
+    'plain',
+    '--gym-python',
+    neverReady,
+  ]);
+  await until(() => box.processes().some(({ command }) => command.startsWith('sleep')));
+  const { id } = await box.json('pause', 'exp');
+  const { status, stderr } = await done;
+  t.is(status, 7);
+  t.regex(stderr, RegExp(`tritium: run ${id} is paused; go on with --resume\n$`));
 });

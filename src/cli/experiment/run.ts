@@ -1,5 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { visibleGpus } from '../../daemon/devices.js';
+import { ownEnvironment } from '../../daemon/environment.js';
 import { TritiumError } from '../../events/errors.js';
 import { requireGymPython, requirePython, ROLES } from '../../experiment/environments.js';
 import { jsonText, readJson } from '../../experiment/files.js';
@@ -14,6 +16,7 @@ import { Home } from '../../platform/home.js';
 import { folderAnchorPath } from '../../platform/run-folder.js';
 import { STATUS_FILE, SUMMARY_TEXT_FILE } from '../../projections/experiment/layout.js';
 import type { ExperimentStatus } from '../../projections/experiment/status.js';
+import type { RunStatus } from '../../projections/status.js';
 import { driveRun, RunStopped, type DriveOptions } from '../drive-run.js';
 
 interface RunFlags extends Pick<DriveOptions, 'detach' | 'fresh' | 'rewind'> {
@@ -50,17 +53,18 @@ async function attemptVariables(flags: RunFlags): Promise<Record<string, string>
   };
 }
 
-/** The daemon's remedies are for a plan file, which an experiment's user does not have. */
-function inTheRecipesWords(error: unknown): unknown {
-  if (!(error instanceof TritiumError)) return error;
-  error.message = error.message
-    .replace(/start again with --fresh$/, 'prepare a new experiment')
-    .replace(/repeat the command to resume it$/, 'go on with --resume')
-    .replace(
-      /^stage preflight has `gpus: 1`.*/,
-      'no GPU can be seen; check nvidia-smi and CUDA_VISIBLE_DEVICES, or prepare with --device cpu',
-    );
-  return error;
+async function requireDevice({ params }: Experiment): Promise<void> {
+  if (params.training.device === 'cpu' || (await visibleGpus(ownEnvironment())).length > 0) return;
+  throw new TritiumError(
+    'input',
+    'no GPU can be seen; check nvidia-smi and CUDA_VISIBLE_DEVICES, or prepare with --device cpu',
+  );
+}
+
+/** Repeating the command, which resumes any other run, is refused once an experiment has started. */
+function stoppedExperiment(status: RunStatus): RunStopped {
+  const message = `run ${status.id} is ${status.state}; go on with --resume`;
+  return Object.assign(new RunStopped(status), { message });
 }
 
 export async function run(flags: RunFlags): Promise<void> {
@@ -70,6 +74,7 @@ export async function run(flags: RunFlags): Promise<void> {
   Object.assign(process.env, await attemptVariables(flags));
   // Once it has started, the daemon holds the models to the ledger.
   if (!flags.resume) for (const model of modelFolders(params)) await checkPinned(folder, model);
+  await requireDevice(experiment);
 
   const carry = params.plan.budget_carry;
   const options = {
@@ -79,10 +84,13 @@ export async function run(flags: RunFlags): Promise<void> {
   };
   const written = () => readJson(join(folder, STATUS_FILE)) as ExperimentStatus;
   const { id, state } = await driveRun(experimentSubmission(experiment), options).catch((error: unknown) => {
-    const isPaused = error instanceof RunStopped && error.status.state === 'paused';
-    if (isPaused && flags.qualificationOnly && written().status === 'qualification_completed')
-      return error.status;
-    throw inTheRecipesWords(error);
+    if (!(error instanceof RunStopped) || error.kind !== 'stopped' || error.status.closed) throw error;
+    const isQualified =
+      error.status.state === 'paused' &&
+      flags.qualificationOnly &&
+      written().status === 'qualification_completed';
+    if (isQualified) return error.status;
+    throw stoppedExperiment(error.status);
   });
   process.stdout.write(
     jsonText(state === 'running' || state === 'queued' ? { status: state, run: id } : written()),
