@@ -7,7 +7,7 @@ import { weightFiles } from '../formats/safetensors.js';
 import { isTextCorpus } from './corpus.js';
 import { MODEL_CONFIG_FILE } from './model/config.js';
 import { TOKENIZER_FILE, tokenizerFilesIn } from './model/tokenizer-files.js';
-import { CORPUS_KEYS, entriesAt, INPUT_KEYS, type Places } from './paths.js';
+import { CORPUS_KEYS, entriesAt, INPUT_KEYS, type Places, inputPath } from './paths.js';
 
 const CORPUS_REMEDY = 'name a JSON file of token ids, a .txt, .md or .jsonl file, or a folder of those';
 const INPUT_REMEDIES: Readonly<Record<(typeof INPUT_KEYS)[number], string>> = {
@@ -45,7 +45,7 @@ export function checkInputsExist(places: Places, configPath: string): void {
  */
 export function inputsOf(params: CampaignParams, places: Places, frozen: readonly string[] = []): string[] {
   const folder = places.model_dir.identity;
-  const inputOf = (name: string) => `${params.model_dir}/${name}`;
+  const inputOf = (name: string) => inputPath(params, 'model_dir', name);
   const isFrozen = (name: string) => frozen.includes(inputOf(name));
   const tokenizerFiles = tokenizerFilesIn(folder).filter(
     (name) => isFrozen(name) || !isFrozen(TOKENIZER_FILE),

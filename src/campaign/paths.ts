@@ -37,6 +37,12 @@ export function entriesAt<Values, Key extends keyof Values>(
   });
 }
 
+/** How a plan names one of its paths, or a file inside it, among its inputs. */
+export function inputPath(params: CampaignParams, key: CorpusKey | 'model_dir', name?: string): string {
+  const path = params[key] ?? '';
+  return name === undefined ? path : `${path}/${name}`;
+}
+
 /** The same params, with absolute paths that have no links in them. */
 export function withPathsResolved(params: CampaignParams, folder?: string): CampaignParams {
   const paths = entriesAt(params, [...INPUT_KEYS, ...OUTPUT_KEYS]);

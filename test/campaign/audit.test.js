@@ -1,4 +1,4 @@
-import { readFileSync, rmSync, statSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import test from 'ava';
 import { familyCampaign, flipByte } from './campaign-folder.js';
 
@@ -70,6 +70,14 @@ test.serial('an existing artifact is verified and never replaced', async (t) => 
   const campaign = await familyCampaign(t, 'llama');
   const { artifact } = await campaign.complete();
   const { ino } = statSync(artifact.path);
+
+  // A fresh start that the artifact would stop leaves the old run and its checkpoints as they were.
+  const [before, files] = [campaign.status(), readdirSync(campaign.path('checkpoints'))];
+  campaign.configure({ steps: 11 });
+  campaign.failed(await campaign.run('--fresh'), 2, /model\.gguf exists and is not this plan's/);
+  t.deepEqual(campaign.status(), before);
+  t.deepEqual(readdirSync(campaign.path('checkpoints')), files);
+  campaign.configure({ steps: 10, budget: '1h' });
 
   t.deepEqual((await campaign.complete('--fresh')).artifact, artifact);
   t.is(statSync(artifact.path).ino, ino);

@@ -20,13 +20,20 @@ import { checkHeldOut, checkKeptApart, type Windows } from '../windows.js';
 import { gpuModelOf } from './hardware.js';
 import type { Launch } from './launch.js';
 
+/** A launch of `prepare`, or a stand-in for one that has not been submitted. */
+export interface Examiner extends Pick<Launch, 'engine' | 'params'> {
+  frozenDigest(
+    ...input: Parameters<Launch['frozenDigest']>
+  ): Promise<string | undefined> | string | undefined;
+}
+
 export interface Corpora {
   readonly training: Windows;
   readonly evaluation: Windows;
   readonly validation?: Windows;
 }
 
-export async function readCorpora({ params }: Launch, model: Model): Promise<Corpora> {
+export async function readCorpora({ params }: Examiner, model: Model): Promise<Corpora> {
   const training = await campaignCorpus(model, params, 'corpus');
   const evaluation = await campaignCorpus(model, params, 'evaluation_corpus');
   checkHeldOut(training, evaluation, params.evaluation_corpus);
@@ -36,30 +43,31 @@ export async function readCorpora({ params }: Launch, model: Model): Promise<Cor
   return { training, evaluation, validation };
 }
 
-async function corpusDigest(launch: Launch, key: CorpusKey): Promise<string> {
-  const path = launch.params[key] ?? '';
-  return isFolder(path) ? (launch.frozenDigest(key) ?? '') : digestFile(path);
+async function corpusDigest(examiner: Examiner, key: CorpusKey): Promise<string> {
+  const path = examiner.params[key] ?? '';
+  return isFolder(path) ? ((await examiner.frozenDigest(key)) ?? '') : digestFile(path);
 }
 
 /** Those that the plan froze, if it froze any. */
-async function tokenizerDigests(launch: Launch): Promise<Record<string, string> | undefined> {
+async function tokenizerDigests(examiner: Examiner): Promise<Record<string, string> | undefined> {
   const digests: Record<string, string> = {};
-  for (const name of TOKENIZER_FILES.filter((each) => launch.frozenDigest('model_dir', each) !== undefined)) {
-    digests[name] = await digestFile(join(launch.params.model_dir, name));
+  for (const name of TOKENIZER_FILES) {
+    if ((await examiner.frozenDigest('model_dir', name)) === undefined) continue;
+    digests[name] = await digestFile(join(examiner.params.model_dir, name));
   }
   if (Object.keys(digests).length === 0) return undefined;
   // One that cannot be used must not wait for the export to be found out.
-  readTokenizer(launch.params.model_dir);
+  readTokenizer(examiner.params.model_dir);
   return digests;
 }
 
 /** Reads the model and the teacher cache from end to end. */
 export async function examine(
-  launch: Launch,
+  examiner: Examiner,
   { model, growth, student }: Source,
   { training, evaluation, validation }: Corpora,
 ): Promise<{ findings: Findings; cache?: CacheSnapshot }> {
-  const { engine, params } = launch;
+  const { engine, params } = examiner;
   const { teacher_cache: cachePath } = params;
   const header = cacheHeaderFor(model, training, cachePath === undefined ? undefined : samplesOf(cachePath));
   const cache = cachePath === undefined ? undefined : snapshotCache(cachePath, header);
@@ -71,16 +79,16 @@ export async function examine(
       model_config_file: await digestFile(join(params.model_dir, MODEL_CONFIG_FILE)),
       source_model: `blake3:${header.modelDigest}`,
       initial_student_model: `blake3:${student.widening ? modelDigest(model, student.widening) : header.modelDigest}`,
-      corpus_file: await corpusDigest(launch, 'corpus'),
+      corpus_file: await corpusDigest(examiner, 'corpus'),
       corpus: `blake3:${header.corpusDigest}`,
       teacher_cache: cache && `blake3:${cache.digest}`,
-      evaluation_corpus_file: await corpusDigest(launch, 'evaluation_corpus'),
+      evaluation_corpus_file: await corpusDigest(examiner, 'evaluation_corpus'),
       evaluation_corpus: `blake3:${evaluation.digest()}`,
       growth_receipt: digestOf(receiptJson(growth)),
-      validation_corpus_file: validation && (await corpusDigest(launch, 'validation_corpus')),
+      validation_corpus_file: validation && (await corpusDigest(examiner, 'validation_corpus')),
       validation_corpus: validation && `blake3:${validation.digest()}`,
     }),
-    tokenizer_files: await tokenizerDigests(launch),
+    tokenizer_files: await tokenizerDigests(examiner),
     teacher_samples: header.samples,
     source: model.dimensions,
     student_intermediate: growth.new_width,

@@ -7,7 +7,7 @@ import type { Measurement } from '../../events/values.js';
 import { appendToSpool } from '../../platform/stage-link.js';
 import type { StageName } from '../../projections/campaign/facts.js';
 import type { Engine } from '../engine/engine.js';
-import { withPathsResolved, type CorpusKey } from '../paths.js';
+import { withPathsResolved, type CorpusKey, inputPath } from '../paths.js';
 
 /** Progress is for people. More of it would only swell the ledger. */
 const PROGRESS_INTERVAL_MS = 200;
@@ -50,8 +50,7 @@ export class Launch {
 
   /** The digest under which the daemon froze one of the plan's paths, or a file inside it. */
   frozenDigest(key: CorpusKey | 'model_dir', name?: string): string | undefined {
-    const path = (this.resume.params as CampaignParams)[key];
-    const wanted = name === undefined ? path : `${path ?? ''}/${name}`;
+    const wanted = inputPath(this.resume.params as CampaignParams, key, name);
     return this.resume.inputs.find((input) => input.path === wanted)?.digest;
   }
 

@@ -1,4 +1,5 @@
 import type { Placement } from '../../campaign/engine/choice.js';
+import { checkFreshStart } from '../../campaign/fresh-start.js';
 import { frozenPlan } from '../../campaign/frozen-choice.js';
 import { readOutcome } from '../../campaign/outcome.js';
 import { placeCampaign } from '../../campaign/placement.js';
@@ -34,6 +35,7 @@ export async function driveCampaign(
   const report = readCampaign(config).places.report.identity;
   const placement = chosen ?? (await placementOf(config, flags));
   const submission = await submissionOf(config, placement, flags.fresh);
+  if (flags.fresh) await checkFreshStart(submission, placement.environment);
   const status = await driveRun(submission, { ...flags, environment: placement.environment });
   if (!flags.detach) return { run: status.id, report };
   printResult(flags, status, () => status.id);
