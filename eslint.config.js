@@ -63,7 +63,7 @@ export default typescript.config(
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   {
-    files: ['src/**/*.ts'],
+    files: ['src/**/*.ts', 'web/*.js'],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
@@ -74,6 +74,21 @@ export default typescript.config(
       '@typescript-eslint/switch-exhaustiveness-check': [
         'error',
         { considerDefaultExhaustiveForUnions: true },
+      ],
+    },
+  },
+  {
+    files: ['web/*.js'],
+    languageOptions: { globals: globals.browser },
+    rules: {
+      // Its types are in JSDoc, which this rule cannot read.
+      '@typescript-eslint/explicit-module-boundary-types': 'off',
+      'no-restricted-properties': [
+        'error',
+        ...['innerHTML', 'outerHTML', 'insertAdjacentHTML'].map((property) => ({
+          property,
+          message: 'Names and logs must stay text. Use textContent.',
+        })),
       ],
     },
   },

@@ -20,6 +20,8 @@ export const EXAMPLES: Readonly<Record<string, readonly string[]>> = {
   ],
   logs: ['logs tune', "logs tune 'train[64]'"],
   log: ['log tune', 'log --json  # one event a line'],
+  report: ['report tune --output tune.html', 'report tune tune-2 --output both.html  # side by side'],
+  metrics: ['metrics tune > metrics.csv', 'metrics tune train --all  # with the steps that were redone'],
 
   verify: [
     'verify  # the ledger, and the files of every run',

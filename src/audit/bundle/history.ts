@@ -33,11 +33,15 @@ export function foldBundle(file: BundleFile): LedgerState {
   return state;
 }
 
+export function* eventsIn(file: BundleFile): Generator<LedgerEvent> {
+  for (const { event } of storedEvents(file)) yield upcast(event);
+}
+
 export function historyIn(file: BundleFile, run: RunState, through = Infinity): RunHistory {
   function* events(): Generator<LedgerEvent> {
-    for (const { event } of storedEvents(file)) {
+    for (const event of eventsIn(file)) {
       if (event.seq > through) return;
-      if (event.run === run.id) yield upcast(event);
+      if (event.run === run.id) yield event;
     }
   }
   let { plan, folder } = run;

@@ -74,12 +74,15 @@ function unpackRun(file: BundleFile, run: RunState, folder: string): void {
   if (file.files.size > 0) unpackEvidence(file, run, join(folder, 'evidence'));
 }
 
+export function folderOfRun(file: BundleFile, run: RunState, folder: string): string {
+  return file.header.run === null ? join(folder, run.id) : folder;
+}
+
 export function unpackBundle(file: BundleFile, state: LedgerState, folder: string): void {
   create(join(folder, 'head.txt'), (write) => write(file.header.head));
   create(join(folder, 'events.jsonl'), (write) => {
     for (const leaves of file.leaves())
       if ('body' in leaves) write(Buffer.concat([leaves.body, Buffer.from('\n')]));
   });
-  for (const run of state.runs.values())
-    unpackRun(file, run, file.header.run === null ? join(folder, run.id) : folder);
+  for (const run of state.runs.values()) unpackRun(file, run, folderOfRun(file, run, folder));
 }

@@ -33,7 +33,7 @@ import { checkIntegrity, type SignedBundle } from './integrity.js';
 export type BundleOptions = RunOptions & TrustOptions;
 
 /** What a caller may do with a bundle that has passed. */
-export type BundleUse = (bundle: BundleFile, state: LedgerState) => Promise<void> | void;
+export type BundleUse = (bundle: BundleFile, state: LedgerState, found: Verification) => Promise<void> | void;
 
 function checkSignatures(found: Verification, trust: Trust, signed: SignedBundle): void {
   const { head, state, events, last } = signed;
@@ -113,7 +113,7 @@ export async function verifyBundle(
   try {
     await BundleFile.with(path, async (file) => {
       const state = await check(found, file, trust, options);
-      if (state && found.problems.length === 0) await use?.(file, state);
+      if (state && found.problems.length === 0) await use?.(file, state, concluded(found));
     });
   } catch (error) {
     if (error instanceof AlteredEvent) found.hash_linked = error.seq - 1;

@@ -40,7 +40,7 @@ function addBundleVerbs(verb: Verb): void {
     .addOption(new Option('--all', 'export the whole ledger instead').conflicts('evidence'))
     .option('--anchor <file>', 'include proof that it extends this earlier head; may be repeated', repeated)
     .action(lazily(async () => (await import('./export.js')).exportBundle));
-  withTrustFlags(verb('unpack', 'verify a bundle, then lay it out as plain files'))
+  withTrustFlags(verb('unpack', 'verify a bundle, then lay it out as plain files, with its report'))
     .argument('<bundle>', 'a file from `audit export`')
     .requiredOption('--output <dir>', 'a folder that does not exist yet')
     .action(lazily(async () => (await import('./unpack.js')).unpack));

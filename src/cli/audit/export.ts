@@ -60,6 +60,7 @@ export async function exportBundle(reference: string | undefined, flags: Flags):
     [
       `wrote ${output} (${formatBytes(bytes)}). An auditor who has your key from elsewhere checks it with:`,
       `  tritium verify ${flags.output} --key '${String(key)}'`,
+      '`tritium audit unpack` checks it too, and gives them its files and its report.',
     ].join('\n'),
   );
 }

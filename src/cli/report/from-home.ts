@@ -1,0 +1,65 @@
+/** Gathers what a page shows of a home's runs. It needs no daemon, and changes nothing. */
+import { stripVTControlCharacters } from 'node:util';
+import { readFigureFile } from '../../audit/selections.js';
+import { liveStatus } from '../../ledger/lookup.js';
+import type { EventStore } from '../../ledger/store.js';
+import type { Home } from '../../platform/home.js';
+import { entryExists, joinUntidied } from '../../platform/paths.js';
+import { launchFiles } from '../../platform/run-folder.js';
+import { tailOf } from '../../platform/text-files.js';
+import { Chronicle } from '../../projections/chronicle.js';
+import { SUMMARY_FILE } from '../../projections/experiment/layout.js';
+import { CURVE_LIMITS } from '../../projections/metrics/curves.js';
+import { planOf } from '../../projections/rules.js';
+import type { RunState } from '../../projections/state.js';
+import { curvesByName } from '../../views/report/metric-lines.js';
+import type { ReportedRun } from '../../views/report/reported-run.js';
+import { sealedIntervals } from './sealed-summary.js';
+
+const LOG_LINES = 40;
+
+interface Source {
+  readonly home: Home;
+  readonly store: EventStore;
+  /** The event as of which the runs' states stand. */
+  readonly through: number;
+}
+
+function logEnd(path: string): string | undefined {
+  return entryExists(path) ? stripVTControlCharacters(tailOf(path, LOG_LINES).join('\n')) : undefined;
+}
+
+function labelOf(run: RunState, runs: readonly RunState[]): string {
+  const isShared = runs.some((other) => other !== run && other.name === run.name);
+  return isShared ? `${run.name} ${run.id.slice(0, 8)}` : run.name;
+}
+
+export function gatherRuns(
+  { home, store, through }: Source,
+  runs: readonly RunState[],
+  withLogs: boolean,
+): Omit<ReportedRun, 'verification'>[] {
+  // Reading the events takes time, in which a run may end.
+  const now = Date.now();
+  const live = runs.map((run) => ({ run, status: liveStatus(home, run) }));
+  return live.map(({ run, status }) => {
+    const plan = planOf(run, store.blobs.json);
+    const chronicle = new Chronicle(plan, CURVE_LIMITS.points / runs.length);
+    for (const event of store.events({ run: run.id, through })) chronicle.see(event);
+    chronicle.timeline.close({ lives: status.state !== 'interrupted', now });
+    chronicle.spending.close(now, Math.round(status.budget.spent_seconds * 1000));
+    const failed = chronicle.timeline.lastFailures();
+    return {
+      label: labelOf(run, runs),
+      run,
+      plan,
+      status,
+      chronicle,
+      curves: curvesByName(chronicle.curves.curves()),
+      logs: withLogs
+        ? new Map(failed.map(({ launch }) => [launch, logEnd(launchFiles(run, launch).log)]))
+        : 'Logs were left out of this page.',
+      test: sealedIntervals(chronicle, () => readFigureFile(joinUntidied(run.folder, SUMMARY_FILE))),
+    };
+  });
+}

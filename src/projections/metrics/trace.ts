@@ -1,0 +1,51 @@
+/** Points in the order of their arrival, which can be thinned without losing a peak or a trough. */
+
+export interface Points {
+  readonly x: number[];
+  readonly y: number[];
+}
+
+export class Trace implements Points {
+  readonly x: number[] = [];
+  readonly y: number[] = [];
+  /** How many were added, whether or not they were kept. */
+  added = 0;
+  /** Of each so many points, two are kept. */
+  private span = 2;
+
+  add(x: number, y: number): void {
+    const length = this.x.push(x);
+    this.y.push(y);
+    if (this.added++ % this.span >= 2) this.cutTo(this.keepExtremes(length - 3, length, length - 3));
+  }
+
+  /** Halves the points that it holds, and the rate at which it keeps new ones. */
+  thin(): void {
+    const { length } = this.x;
+    let kept = 0;
+    for (let from = 0; from < length; from += 4)
+      kept = this.keepExtremes(from, Math.min(from + 4, length), kept);
+    this.cutTo(kept);
+    this.span *= 2;
+  }
+
+  private cutTo(length: number): void {
+    this.x.length = this.y.length = length;
+  }
+
+  /** Moves the least and the greatest of a range to `to`, and returns where they end. NaN is the greatest. */
+  private keepExtremes(from: number, end: number, to: number): number {
+    const { x, y } = this;
+    const rank = (index: number): number => (Number.isNaN(y[index]) ? Infinity : (y[index] ?? 0));
+    let [least, greatest] = [from, end - 1];
+    for (let index = from; index < end; index++) {
+      if (rank(index) < rank(least)) least = index;
+      if (rank(index) > rank(greatest)) greatest = index;
+    }
+    for (const index of new Set([Math.min(least, greatest), Math.max(least, greatest)])) {
+      x[to] = x[index] ?? 0;
+      y[to++] = y[index] ?? 0;
+    }
+    return to;
+  }
+}

@@ -1,0 +1,72 @@
+/** Metrics as RFC 4180 CSV, or as one JSON document, in pieces. */
+import { stringify, type Options } from 'csv-stringify/sync';
+import type { MetricRow } from '../projections/metrics/rows.js';
+import { printable, printableJson } from './format.js';
+
+const ROWS_A_PIECE = 1000;
+const BYTE_ORDER_MARK = '\ufeff';
+
+const CSV: Options = {
+  record_delimiter: '\r\n',
+  escape_formulas: true,
+  // In some countries a spreadsheet splits on semicolons.
+  quoted_match: /[\n\t;]/,
+};
+
+export interface MetricTable {
+  readonly stages: readonly string[];
+  readonly names: readonly string[];
+  readonly marksSuperseded: boolean;
+}
+
+function* inPieces(rows: Iterable<MetricRow>): Generator<MetricRow[]> {
+  let piece: MetricRow[] = [];
+  for (const row of rows) {
+    if (piece.push(row) < ROWS_A_PIECE) continue;
+    yield piece;
+    piece = [];
+  }
+  if (piece.length > 0) yield piece;
+}
+
+function header({ names, marksSuperseded }: MetricTable): string[] {
+  const own = ['stage', 'attempt', 'launch', 'step', 'time', 'superseded'];
+  const taken = new Set(own);
+  const metrics = names.map((name) => {
+    let title = printable(name);
+    while (taken.has(title)) title = `metric.${title}`;
+    taken.add(title);
+    return title;
+  });
+  return [...own.slice(0, marksSuperseded ? undefined : -1), ...metrics];
+}
+
+export function* metricsCsv(table: MetricTable, rows: Iterable<MetricRow>): Generator<string> {
+  const { stages, names, marksSuperseded } = table;
+  // Excel takes a file for UTF-8 only by the mark, which line-based tools would rather not meet.
+  const isAscii = [...stages, ...names].every((name) => /^\p{ASCII}*$/u.test(name));
+  yield (isAscii ? '' : BYTE_ORDER_MARK) + stringify([header(table)], CSV);
+  for (const piece of inPieces(rows)) {
+    const cells = piece.map(({ stage, attempt, launch, step, at, superseded, values }) => [
+      printable(stage),
+      attempt,
+      launch,
+      step,
+      new Date(at).toISOString(),
+      ...(marksSuperseded ? [String(superseded)] : []),
+      ...names.map((name) => (values.has(name) ? Number(values.get(name)) : null)),
+    ]);
+    yield stringify(cells, CSV);
+  }
+}
+
+export function* metricsJson(run: string, rows: Iterable<MetricRow>): Generator<string> {
+  yield `{\n  "run": "${run}",\n  "metrics": [`;
+  let separator = '';
+  for (const piece of inPieces(rows)) {
+    const lines = piece.map((row) => printableJson({ ...row, values: Object.fromEntries(row.values) }));
+    yield `${separator}\n    ${lines.join(',\n    ')}`;
+    separator = ',';
+  }
+  yield '\n  ]\n}\n';
+}

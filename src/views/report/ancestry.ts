@@ -1,0 +1,96 @@
+/** The frozen inputs, then each stage with what it was made from and what it sealed. */
+import { chosenValues } from '../../daemon/actions/select.js';
+import type { FrozenStage } from '../../events/frozen-plan.js';
+import type { Evidence } from '../../events/values.js';
+import { fillCommand } from '../../plan/templates.js';
+import { stageState } from '../../projections/rules.js';
+import { counted, formatBytes } from '../format.js';
+import { graphOf, type GraphRow } from './ancestry-lanes.js';
+import { html, type Markup } from './html.js';
+import { badge, digestText, folded } from './parts.js';
+import type { ReportedRun } from './reported-run.js';
+
+const LANE = 14;
+/** The middle of a row's first line. */
+const NODE_Y = 19;
+/** Beyond these a graph is a tangle, and each stage's own list of needs serves better. */
+const MOST_LANES = 10;
+const MOST_GRAPHED = 300;
+const SHOWN_INPUTS = 8;
+
+function file({ path, digest, kind, bytes }: Evidence, remark?: string | false): Markup {
+  return html`<li>
+    <span class="path">${path}${kind === 'folder' && '/'} ${remark && badge(remark)}</span>
+    <span class="size">${formatBytes(bytes)}</span>${digestText(digest)}
+  </li>`;
+}
+
+function rails({ lane, joining, passing, continues }: GraphRow, lanes: number, state: string): Markup {
+  const x = (each: number): number => (each + 0.5) * LANE;
+  const down = (each: number, from: number): Markup =>
+    html`<line x1="${x(each)}" x2="${x(each)}" y1="${from}" y2="100%" />`;
+  return html`<svg class="rails" width="${lanes * LANE}" aria-hidden="true">
+    ${passing.map((each) => down(each, 0))} ${continues && down(lane, NODE_Y)}
+    ${joining.map((each) => html`<path d="M${x(each)} 0Q${x(each)} ${NODE_Y} ${x(lane)} ${NODE_Y}" />`)}
+    <circle class="${state}" cx="${x(lane)}" cy="${NODE_Y}" r="4.5" />
+  </svg>`;
+}
+
+function origins(stage: FrozenStage, chosen: ReadonlyMap<string, string>): Markup {
+  const command = fillCommand(stage.run, (name) => chosen.get(name), false);
+  const facts = {
+    After: stage.needs.join(', '),
+    Inputs: stage.inputs.join(', '),
+    Command: !stage.select && html`<code>${[command].flat().join(' ')}</code>`,
+  };
+  return html`<dl>
+    ${Object.entries(facts).map(
+      ([name, fact]) =>
+        fact &&
+        html`<dt>${name}</dt>
+          <dd>${fact}</dd>`,
+    )}
+  </dl>`;
+}
+
+function inputsView({ run, plan }: ReportedRun): Markup | false {
+  const inputs = [...run.inputs.values()].map((input) =>
+    file(input, plan.holdouts?.includes(input.path) && 'holdout'),
+  );
+  const list = html`<ul class="files">
+    ${inputs}
+  </ul>`;
+  return (
+    inputs.length > 0 &&
+    folded(html`<b>${counted(inputs.length, 'frozen input')}</b>`, list, inputs.length <= SHOWN_INPUTS)
+  );
+}
+
+export function ancestryView(reported: ReportedRun): Markup {
+  const { run, plan, status } = reported;
+  const graph = plan.stages.length <= MOST_GRAPHED ? graphOf(plan.stages) : [];
+  const lanes = Math.max(0, ...graph.map(({ lane }) => lane + 1));
+  const chosen = new Map(chosenValues(run, plan));
+  const rows = plan.stages.map((stage, index) => {
+    const { outputs, selection } = stageState(run, stage.name);
+    const [state = 'pending', row] = [status.stages[index]?.state, graph[index]];
+    const title = html`<b>${stage.name}</b> ${state !== 'sealed' && badge(state)}
+      ${selection && html`<span class="note">chose ${selection.chosen}</span>`}`;
+    return html`<li>
+      ${row && lanes <= MOST_LANES && rails(row, lanes, state)}
+      <div class="stage">
+        ${folded(title, origins(stage, chosen))}
+        <ul class="files">
+          ${outputs.map((output) => file(output, run.altered.has(output.path) && 'altered'))}
+        </ul>
+      </div>
+    </li>`;
+  });
+  return html`<div class="inputs">${inputsView(reported)}</div>
+    <ol class="ancestry">
+      ${rows}
+    </ol>
+    <p class="note">
+      Frozen plan ${digestText(run.plan)}. Open a stage for its command, and for what it was made from.
+    </p>`;
+}

@@ -1,0 +1,21 @@
+/** What the page's script, in web/, is given for one chart. */
+
+export interface Line {
+  readonly label: string;
+  /** The number of a colour of the style sheet. Null is for superseded work. */
+  readonly colour: number | null;
+  /** Doubles, deflated and in base64: the rise of each x over the one before, then each y. */
+  readonly points: string;
+}
+
+export interface Mark {
+  readonly x: number;
+  readonly kind: 'crash' | 'amendment';
+}
+
+export interface ChartData {
+  /** A budget's x is in milliseconds and its y in seconds. */
+  readonly kind: 'step' | 'report' | 'budget';
+  readonly lines: readonly Line[];
+  readonly marks: readonly Mark[];
+}

@@ -1,0 +1,44 @@
+/** The frame, legend and data of one chart, which the page's script draws. */
+import { deflateSync } from 'node:zlib';
+import type { Points } from '../../projections/metrics/trace.js';
+import type { ChartData, Line } from './chart-data.js';
+import { html, jsonElement, type Content, type Markup } from './html.js';
+
+export interface Chart extends Omit<ChartData, 'lines'> {
+  readonly title: string;
+  readonly lines: readonly (Omit<Line, 'points'> & { readonly points: Points })[];
+  readonly notes: readonly Content[];
+}
+
+function packed({ x, y }: Points): string {
+  const doubles = new Float64Array(2 * x.length);
+  x.forEach((value, index) => (doubles[index] = value - (x[index - 1] ?? 0)));
+  doubles.set(y, x.length);
+  return deflateSync(doubles, { level: 1 }).toString('base64');
+}
+
+export function chartFigure({ title, kind, lines, marks, notes }: Chart): Markup {
+  const data: ChartData = {
+    kind,
+    marks,
+    lines: lines.map((line) => ({ ...line, points: packed(line.points) })),
+  };
+  const keys = [...new Map(lines.map(({ label, colour }) => [label, colour]))].map(
+    ([label, colour]) =>
+      html`<button class="key colour-${colour ?? 'superseded'}" value="${label}" aria-pressed="true">
+        ${label}
+      </button>`,
+  );
+  const markKeys = [...new Set(marks.map((mark) => mark.kind))].map(
+    (each) => html`<span class="key dashed ${each}">${each}</span>`,
+  );
+  return html`<figure class="card chart">
+    <figcaption>
+      <h3>${title}</h3>
+      <span class="tools"></span>
+    </figcaption>
+    <div class="plot" role="img" aria-label="A chart of ${title}"></div>
+    <div class="legend">${keys}${markKeys}</div>
+    ${notes.map((note) => note && html`<p class="note">${note}</p>`)} ${jsonElement(data)}
+  </figure>`;
+}

@@ -1,0 +1,25 @@
+import { html, type Markup } from './html.js';
+import { folded, message, utc } from './parts.js';
+import type { ReportedRun } from './reported-run.js';
+
+/** Each stage's last failure, with the end of its log. One that has since been overcome starts folded. */
+export function failuresView({ chronicle, status, logs }: ReportedRun): Markup | undefined {
+  const failures = chronicle.timeline.lastFailures().map(({ name, launch, to, failure }) => {
+    const stands = status.stages.some((stage) => stage.name === name && stage.state === 'failed');
+    const tail = typeof logs === 'string' ? undefined : logs.get(launch);
+    const absent = tail === '' ? 'It wrote nothing to its log.' : 'Its log is gone.';
+    return folded(
+      html`<b>${name}</b>
+        <span class="note">launch ${launch}, ${utc(to)}${!stands && ', no longer failed'}</span>`,
+      html`<p>${message(failure ?? '')}</p>
+        ${
+          tail
+            ? html`<pre class="log">${tail}</pre>
+                <p class="note">The end of its log. The ledger does not vouch for logs.</p>`
+            : html`<p class="note">${typeof logs === 'string' ? logs : absent}</p>`
+        }`,
+      stands,
+    );
+  });
+  return failures.length > 0 ? html`${failures}` : undefined;
+}

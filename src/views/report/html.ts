@@ -1,0 +1,32 @@
+/** Markup is made only by the `html` tag, which escapes all that is put into it. So text stays text. */
+import { printable } from '../format.js';
+
+export class Markup {
+  constructor(readonly text: string) {}
+}
+
+export type Content = Markup | string | number | false | null | undefined | readonly Content[];
+
+/** Markup's own characters, and those that would reorder the text around them. */
+const UNSAFE = /[&<>"'\u202a-\u202e\u2066-\u2069]/g;
+
+function render(content: Content): string {
+  if (content instanceof Markup) return content.text;
+  if (content === false || content === null || content === undefined) return '';
+  if (typeof content === 'object') return content.map(render).join('');
+  return printable(String(content)).replace(UNSAFE, (mark) =>
+    mark < '\x80' ? `&#${mark.charCodeAt(0)};` : '?',
+  );
+}
+
+/** An attribute that takes a value must be in double quotes. */
+export function html(literals: TemplateStringsArray, ...values: Content[]): Markup {
+  const pieces = literals.map((literal, index) => literal.replace(/\n\s*/g, '\n') + render(values[index]));
+  return new Markup(pieces.join(''));
+}
+
+/** Data for the page's script. With no `<` in it, nothing can end the element early. */
+export function jsonElement(value: unknown): Markup {
+  const text = JSON.stringify(value).replaceAll('<', '\\u003c');
+  return new Markup(`<script type="application/json">${text}</script>`);
+}

@@ -1,0 +1,94 @@
+/** One chart a metric, and a table of those that were reported only once. */
+import { CURVE_LIMITS, type Curve } from '../../projections/metrics/curves.js';
+import { counted } from '../format.js';
+import { chartFigure, type Chart } from './chart.js';
+import { html, type Markup } from './html.js';
+import { byInterest } from './metric-lines.js';
+import { cards, COLOURS, figureText, folded, table } from './parts.js';
+import type { ReportedRun } from './reported-run.js';
+
+const SHOWN_CHARTS = 5;
+const MOST_LINES = 32;
+
+interface Drawn {
+  readonly of: ReportedRun;
+  readonly curve: Curve;
+  readonly label: string;
+  readonly colour: number;
+}
+
+function isFigure({ stepped, standing }: Curve): boolean {
+  return !stepped && standing.x.length <= 1;
+}
+
+function drawnFor(runs: readonly ReportedRun[], name: string, stepped: boolean): Drawn[] {
+  let spareColour = runs.length;
+  return runs.flatMap((of, index) => {
+    const curves = (of.curves.get(name) ?? []).filter(
+      (curve) => curve.stepped === stepped && !isFigure(curve),
+    );
+    return curves.map((curve, place) => ({
+      of,
+      curve,
+      label: [runs.length > 1 && of.label, (runs.length === 1 || curves.length > 1) && curve.stage]
+        .filter(Boolean)
+        .join(' · '),
+      colour: (place === 0 ? index : spareColour++) % COLOURS,
+    }));
+  });
+}
+
+function chartOf(title: string, stepped: boolean, drawn: readonly Drawn[]): Chart {
+  const standing = drawn.map(({ curve, label, colour }) => ({ label, colour, points: curve.standing }));
+  const superseded = drawn.flatMap(({ curve }) =>
+    curve.superseded.map((points) => ({ label: 'redone or voided', colour: null, points })),
+  );
+  const lines = [...standing, ...superseded.reverse()].filter(({ points }) => points.x.length > 0);
+  const sum = (count: (curve: Curve) => number): number =>
+    drawn.reduce((total, { curve }) => total + count(curve), 0);
+  const [reported, kept] = [sum((curve) => curve.reported), sum((curve) => curve.kept)];
+  const notFinite = lines.some(({ points }) => !points.y.every(Number.isFinite));
+  return {
+    title,
+    kind: stepped ? 'step' : 'report',
+    lines: lines.slice(0, MOST_LINES),
+    marks: drawn.flatMap(({ of, curve }) =>
+      [...curve.reached].flatMap(([launch, x]) =>
+        of.chronicle.timeline.launches.get(launch)?.outcome === 'crashed'
+          ? [{ x, kind: 'crash' as const }]
+          : [],
+      ),
+    ),
+    notes: [
+      notFinite && 'A triangle marks a value that is NaN or infinite.',
+      kept < reported &&
+        `Thinned from ${reported.toLocaleString('en')} points to ${kept.toLocaleString('en')}, keeping each stretch's least and greatest.`,
+      lines.length > MOST_LINES && `It leaves out ${counted(lines.length - MOST_LINES, 'more line')}.`,
+    ],
+  };
+}
+
+function figuresOf({ curves }: ReportedRun): Markup | undefined {
+  const rows = [...curves.values()]
+    .flat()
+    .filter(isFigure)
+    .flatMap(({ name, stage, standing }) => standing.y.map((value) => [name, stage, figureText(value)]));
+  return rows.length > 0 ? table(['Reported once', 'Stage', 'Value'], rows, 'figures') : undefined;
+}
+
+export function metricsView(runs: readonly ReportedRun[]): Markup | undefined {
+  const names = [...new Set(runs.flatMap(({ curves }) => [...curves.keys()]))].sort(byInterest);
+  if (names.length === 0) return undefined;
+  const charts = names.flatMap((name) =>
+    [true, false].flatMap((stepped) => {
+      const drawn = drawnFor(runs, name, stepped);
+      return drawn.length > 0 ? [chartFigure(chartOf(name, stepped, drawn))] : [];
+    }),
+  );
+  const rest = charts.slice(SHOWN_CHARTS);
+  const overflowed = runs.some(({ chronicle }) => chronicle.curves.overflowed);
+  return html`${charts.length > 0 && html`<div class="charts led">${charts.slice(0, SHOWN_CHARTS)}</div>`}
+  ${rest.length > 0 && folded(counted(rest.length, 'more metric'), html`<div class="charts">${rest}</div>`)}
+  ${cards(runs, figuresOf)}
+  ${overflowed && html`<p class="note">Only the first ${CURVE_LIMITS.names} names are shown. <code>tritium metrics</code> has them all.</p>`}`;
+}

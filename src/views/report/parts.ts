@@ -1,0 +1,97 @@
+/** Small pieces that the sections of a report share. */
+import { formatMeasurement } from '../format.js';
+import { html, type Content, type Markup } from './html.js';
+import type { ReportedRun } from './reported-run.js';
+
+/** The style sheet has this many colours for lines. */
+export const COLOURS = 8;
+
+const LATEST_DATE = 8e15;
+const DIGEST_CHARACTERS = 19;
+
+/** A figure for the top of the page. `share` fills a bar under it. */
+export interface Fact {
+  readonly name: string;
+  readonly value: Content;
+  readonly detail?: Content;
+  readonly share?: number;
+}
+
+export function utc(at: number): string {
+  return new Date(Math.min(at, LATEST_DATE)).toISOString().replace(/T(.*)\..*/, ' $1');
+}
+
+export function percent(fraction: number): string {
+  return `${(100 * Math.min(1, Math.max(0, fraction || 0))).toFixed(3)}%`;
+}
+
+export function badge(state: string): Markup {
+  return html`<span class="badge ${state}">${state}</span>`;
+}
+
+/** The whole digest is in the page, so that it can be searched for and copied. */
+export function digestText(digest: string): Markup {
+  const [shown, rest] = [digest.slice(0, DIGEST_CHARACTERS), digest.slice(DIGEST_CHARACTERS)];
+  return html`<code class="digest" title="${digest}">${shown}<span>${rest}</span></code>`;
+}
+
+/** Messages put commands between backticks. */
+export function message(text: string): Content {
+  return text.split('`').map((part, index) => (index % 2 === 1 ? html`<code>${part}</code>` : part));
+}
+
+export function meter(fraction: number, kind = ''): Markup {
+  return html`<svg class="meter ${kind}" aria-hidden="true">
+    <rect width="100%" height="100%" rx="3" />
+    <rect class="filled" width="${percent(fraction)}" height="100%" rx="3" />
+  </svg>`;
+}
+
+export function table(header: readonly Content[], rows: readonly (readonly Content[])[], kind = ''): Markup {
+  const row = ([name, ...cells]: readonly Content[]): Markup =>
+    html`<tr>
+      <th scope="row">${name}</th>
+      ${cells.map((cell) => html`<td>${cell}</td>`)}
+    </tr>`;
+  return html`<div class="scrolls">
+    <table class="${kind}">
+      <thead>
+        <tr>
+          ${header.map((title) => html`<th scope="col">${title}</th>`)}
+        </tr>
+      </thead>
+      <tbody>
+        ${rows.map(row)}
+      </tbody>
+    </table>
+  </div>`;
+}
+
+export function folded(summary: Content, content: Content, open = false): Markup {
+  return html`<details ${open && 'open'}>
+    <summary>${summary}</summary>
+    ${content}
+  </details>`;
+}
+
+export function runLabel({ label }: ReportedRun, index: number): Markup {
+  return html`<span class="key colour-${index % COLOURS}">${label}</span>`;
+}
+
+/** One card a run, named where there are several. Undefined if no run has anything to show. */
+export function cards(
+  runs: readonly ReportedRun[],
+  draw: (run: ReportedRun) => Markup | undefined,
+  layout: 'beside' | 'stacked' = 'beside',
+): Markup | undefined {
+  const drawn = runs.flatMap((run, index) => {
+    const content = draw(run);
+    const name = runs.length > 1 && html`<h3>${runLabel(run, index)}</h3>`;
+    return content ? [html`<div class="card">${name}${content}</div>`] : [];
+  });
+  return drawn.length > 0 ? html`<div class="${layout}">${drawn}</div>` : undefined;
+}
+
+export function figureText(value: number | null): string {
+  return value === null ? 'not finite' : formatMeasurement(value);
+}

@@ -1,0 +1,30 @@
+import type { Verification } from '../../audit/findings.js';
+import type { FrozenPlan } from '../../events/frozen-plan.js';
+import type { Comparison } from '../../experiment/summary/statistics.js';
+import type { Chronicle } from '../../projections/chronicle.js';
+import type { Kind } from '../../projections/experiment/layout.js';
+import type { Curve } from '../../projections/metrics/curves.js';
+import type { RunState } from '../../projections/state.js';
+import type { RunStatus } from '../../projections/status.js';
+
+export interface TestIntervals extends Readonly<Record<Kind, Pick<Comparison, 'interval'>>> {
+  readonly confidence: number;
+  readonly method: string;
+}
+
+/** All that a page shows of one run. */
+export interface ReportedRun {
+  /** Its name, made distinct from the others on the page. */
+  readonly label: string;
+  readonly run: RunState;
+  readonly plan: FrozenPlan;
+  readonly status: RunStatus;
+  readonly chronicle: Chronicle;
+  /** By the name of their metric. */
+  readonly curves: ReadonlyMap<string, readonly Curve[]>;
+  readonly verification: Verification;
+  /** The ends of failed launches' logs, by launch, or why the page has none. */
+  readonly logs: ReadonlyMap<number, string | undefined> | string;
+  /** From an experiment's summary, if that is at hand and has the digest that the ledger names. */
+  readonly test: TestIntervals | undefined;
+}

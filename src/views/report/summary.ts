@@ -1,0 +1,115 @@
+/** The top of the page: one run's figures as tiles, or several runs' side by side. */
+import { counted, formatSeconds } from '../format.js';
+import { html, type Content, type Markup } from './html.js';
+import { byInterest } from './metric-lines.js';
+import { badge, figureText, message, meter, runLabel, table, utc, type Fact } from './parts.js';
+import type { ReportedRun } from './reported-run.js';
+import { resultsOf } from './results.js';
+import { verdictOf } from './verification.js';
+
+const COMPARED_METRICS = 4;
+
+function lastMetrics({ curves }: ReportedRun): Fact[] {
+  return [...curves.keys()].sort(byInterest).flatMap((name) => {
+    const curve = curves.get(name)?.findLast(({ standing }) => standing.x.length > 0);
+    const [x, y] = [curve?.standing.x.at(-1), curve?.standing.y.at(-1)];
+    if (!curve || x === undefined || y === undefined) return [];
+    const step = curve.stepped ? `, step ${x.toLocaleString('en')}` : '';
+    return [{ name: `Last ${name}`, value: figureText(y), detail: `${curve.stage}${step}` }];
+  });
+}
+
+function outcomes(reported: ReportedRun): Fact[] {
+  return [...resultsOf(reported).figures(reported), ...lastMetrics(reported).slice(0, COMPARED_METRICS)];
+}
+
+function course({ status: { budget, stages, attempts }, chronicle: { timeline } }: ReportedRun): Fact[] {
+  const { limit_seconds: limit, spent_seconds: spent } = budget;
+  const sealed = stages.filter(({ state }) => state === 'sealed').length;
+  const crashes = timeline.incidents.filter(({ kind }) => kind === 'crash').length;
+  const setbacks = [
+    crashes > 0 && `${crashes} crash${crashes === 1 ? '' : 'es'}`,
+    timeline.amendments.length > 0 && counted(timeline.amendments.length, 'amendment'),
+  ].filter(Boolean);
+  return [
+    {
+      name: 'Budget spent',
+      value: formatSeconds(spent),
+      detail: limit === null ? 'no limit' : `of ${formatSeconds(limit)}`,
+      share: limit === null ? undefined : spent / limit,
+    },
+    { name: 'Stages sealed', value: sealed, detail: `of ${stages.length}`, share: sealed / stages.length },
+    {
+      name: 'Attempts',
+      value: attempts.length,
+      detail: setbacks.length > 0 && `with ${setbacks.join(' and ')}`,
+    },
+  ];
+}
+
+function factText({ value, detail, share }: Fact): Markup {
+  return html`<strong>${value}</strong>
+    <span class="note">${detail}</span>${share !== undefined && meter(share)}`;
+}
+
+export function verdictLink(reported: ReportedRun): Markup {
+  return html`<a href="#verification">${badge(verdictOf(reported))}</a>`;
+}
+
+function underWay({ status }: ReportedRun): string | false {
+  const stages = status.stages
+    .filter(({ state }) => state === 'running')
+    .map(({ name, progress }) =>
+      progress
+        ? `${name}, at ${progress.unit} ${progress.done}${progress.total ? ` of ${progress.total}` : ''}`
+        : name,
+    );
+  return stages.length > 0 && `Under way when this page was drawn: ${stages.join('; ')}.`;
+}
+
+/** What a reader must know before believing the rest. */
+function alerts(reported: ReportedRun, isOneOfMany: boolean): Content {
+  const { label, status, verification } = reported;
+  const [problem] = verification.problems;
+  const lines = {
+    [verdictOf(reported)]: problem && `This run did not verify: ${problem.message}`,
+    failed: status.failure?.kind !== 'stopped' && status.failure?.message,
+    running: underWay(reported),
+  };
+  return Object.entries(lines).map(
+    ([kind, text]) =>
+      text && html`<p class="alert ${kind}">${isOneOfMany && html`<b>${label}:</b> `}${message(text)}</p>`,
+  );
+}
+
+function tiles(reported: ReportedRun): Markup {
+  const facts = [...course(reported), ...outcomes(reported).slice(0, 1)];
+  return html`<div class="tiles">
+    ${facts.map(
+      (fact) =>
+        html`<div class="card">
+          <h4>${fact.name}</h4>
+          ${factText(fact)}
+        </div>`,
+    )}
+  </div>`;
+}
+
+function sideBySide(runs: readonly ReportedRun[]): Markup {
+  const facts = runs.map(
+    (run) => new Map([...course(run), ...outcomes(run)].map((fact) => [fact.name, factText(fact)])),
+  );
+  const names = [...new Set(facts.flatMap((each) => [...each.keys()]))];
+  const rows = [
+    ['Run', ...runs.map(({ run }) => html`<code>${run.id}</code>`)],
+    ['Began', ...runs.map(({ run }) => utc(run.createdAt))],
+    ['State', ...runs.map((run) => html`${badge(run.status.state)} ${verdictLink(run)}`)],
+    ...names.map((name) => [name, ...facts.map((each) => each.get(name) ?? '–')]),
+  ];
+  return html`<div class="card">${table(['', ...runs.map(runLabel)], rows, 'compared')}</div>`;
+}
+
+export function summaryView(runs: readonly ReportedRun[]): Markup {
+  const several = runs.length > 1;
+  return html`${runs.map((run) => alerts(run, several))}${several ? sideBySide(runs) : runs.map(tiles)}`;
+}

@@ -1,0 +1,175 @@
+/** Attempts and launches as bars, and what befell the run as marks above them and a list below. */
+import { familyOf } from '../../projections/stage-names.js';
+import type { AttemptSpan, Incident, LaunchSpan } from '../../projections/timeline.js';
+import { counted, formatSeconds } from '../format.js';
+import { html, type Markup } from './html.js';
+import { folded, message, percent, utc } from './parts.js';
+import type { ReportedRun } from './reported-run.js';
+import { TimeScale, type Interval } from './time-scale.js';
+
+/** The style sheet gives the rows' names the same heights. */
+const TOP = 26;
+const ROW = 26;
+const BAR = 14;
+const AXIS = 22;
+/** With more stages, those of a family share a row. */
+const MOST_ROWS = 24;
+const SHOWN_INCIDENTS = 8;
+
+const SIGNS: Record<Incident['kind'], string> = {
+  crash: 'M-3-3l6 6m0-6l-6 6',
+  failure: 'M0-4v4.5m0 3v.1',
+  amendment: 'M-3.5 0h7M0-3.5v7',
+  stop: 'M-2-3v6m4-6v6',
+  alteration: 'M0-4v4.5m0 3v.1',
+};
+
+interface Row {
+  readonly name: string;
+  readonly launches: LaunchSpan[];
+}
+
+function rowsOf({ status, chronicle }: ReportedRun): Row[] {
+  const nameOf = (stage: string): string => (status.stages.length > MOST_ROWS ? familyOf(stage) : stage);
+  const rows = new Map(status.stages.map(({ name }) => [nameOf(name), [] as LaunchSpan[]]));
+  for (const launch of chronicle.timeline.launches.values()) {
+    const name = launch.role === 'service' ? `${launch.name} (service)` : nameOf(launch.name);
+    rows.set(name, rows.get(name) ?? []);
+    rows.get(name)?.push(launch);
+  }
+  return [...rows].map(([name, launches]) => ({ name, launches }));
+}
+
+function lengthOf({ from, to }: Interval): string {
+  return formatSeconds((to - from) / 1000);
+}
+
+interface Bar extends Interval {
+  readonly kind: string;
+  readonly title: string;
+}
+
+function attemptBar(span: AttemptSpan): Bar {
+  const title = `Attempt ${span.attempt} on ${span.host}: ${span.outcome}, ${lengthOf(span)} from ${utc(span.from)} UTC`;
+  return { ...span, kind: 'attempt', title };
+}
+
+function launchBars(span: LaunchSpan): Bar[] {
+  const { name, launch, outcome, voided, submitted, from, to, chargedTo } = span;
+  const title = `${name}, launch ${launch}: ${outcome}${voided ? ', then voided' : ''}, ${lengthOf(span)} from ${utc(from)} UTC`;
+  const extra = (kind: string, interval: Interval): Bar[] =>
+    interval.to > interval.from
+      ? [{ ...interval, kind, title: `${name}: ${kind}, ${lengthOf(interval)}` }]
+      : [];
+  return [
+    ...extra('queued', { from: submitted, to: from }),
+    ...extra('charged', { from: to, to: chargedTo }),
+    { from, to, title, kind: voided && outcome === 'sealed' ? 'voided' : outcome },
+  ];
+}
+
+function drawBar(scale: TimeScale, row: number, { from, to, kind, title }: Bar): Markup {
+  const [height, left] = [kind === 'attempt' ? BAR / 2 : BAR, scale.place(from)];
+  const width = Math.max(0.003, scale.place(to) - left - 0.002);
+  const y = TOP + row * ROW + (ROW - height) / 2;
+  return html`<rect
+    class="bar ${kind}"
+    x="${percent(left)}"
+    width="${percent(width)}"
+    y="${y}"
+    height="${height}"
+    rx="3"
+    ><title>${title}</title></rect
+  >`;
+}
+
+function sign(kind: Incident['kind']): Markup {
+  return html`<circle r="8" /><path d="${SIGNS[kind]}" />`;
+}
+
+function drawIncident(scale: TimeScale, bottom: number, { at, kind, text }: Incident): Markup {
+  return html`<svg class="incident ${kind}" x="${percent(scale.place(at))}" y="10">
+    <title>${text}</title>
+    <line y2="${bottom - 10}" />
+    ${sign(kind)}
+  </svg>`;
+}
+
+function drawAxis(scale: TimeScale, bottom: number): Markup {
+  const cuts = scale.cuts.map((cut) => {
+    const [left, right] = [scale.place(cut.from), scale.place(cut.to)];
+    return html`<rect
+      class="cut"
+      x="${percent(left)}"
+      width="${percent(right - left)}"
+      y="${TOP}"
+      height="${bottom - TOP}"
+      ><title>${lengthOf(cut)}, not to scale</title></rect
+    >`;
+  });
+  const ticks = scale.ticks().map(({ at, elapsedMs }) => {
+    const x = percent(scale.place(at));
+    return html`<g class="tick">
+      <line x1="${x}" x2="${x}" y1="${TOP}" y2="${bottom}" />
+      <text x="${x}" y="${bottom + 16}">${formatSeconds(elapsedMs / 1000)}</text>
+    </g>`;
+  });
+  return html`<g>${cuts}</g><g>${ticks}</g>`;
+}
+
+function incidentList(incidents: readonly Incident[]): Markup {
+  const list = (some: readonly Incident[]): Markup =>
+    html`<ol class="incidents">
+      ${some.map(
+        ({ at, kind, text }) =>
+          html`<li>
+            <svg class="incident ${kind}" viewBox="-8 -8 16 16" role="img" aria-label="${kind}">
+              ${sign(kind)}
+            </svg>
+            <time>${utc(at)}</time><span>${message(text)}</span>
+          </li>`,
+      )}
+    </ol>`;
+  const earlier = incidents.slice(0, -SHOWN_INCIDENTS);
+  return html`${earlier.length > 0 && folded(counted(earlier.length, 'earlier event'), list(earlier))}
+  ${incidents.length > 0 && list(incidents.slice(-SHOWN_INCIDENTS))}`;
+}
+
+export function timelineView(reported: ReportedRun): Markup {
+  const { attempts, launches, incidents } = reported.chronicle.timeline;
+  if (attempts.length === 0) return html`<p class="note">It has not started.</p>`;
+  const rows = rowsOf(reported);
+  const scale = new TimeScale([
+    ...attempts,
+    ...launches.values(),
+    ...incidents.map(({ at }) => ({ from: at, to: at })),
+  ]);
+  const bars = [attempts.map(attemptBar), ...rows.map((row) => row.launches.flatMap(launchBars))];
+  const bottom = TOP + bars.length * ROW;
+  const total = ({ launches: spans }: Row): string =>
+    spans.length > 0
+      ? formatSeconds(spans.reduce((ms, { from, chargedTo }) => ms + chargedTo - from, 0) / 1000)
+      : '–';
+  const kinds = [...new Set(bars.flat().map(({ kind }) => kind))].filter((kind) => kind !== 'attempt');
+  const keys = kinds.map(
+    (kind) => html`<span class="key ${kind}">${kind === 'charged' ? 'charged while down' : kind}</span>`,
+  );
+  return html`<div class="timeline">
+      <div class="names">
+        <div>${counted(attempts.length, 'attempt')}</div>
+        ${rows.map(({ name }) => html`<div title="${name}">${name}</div>`)}
+      </div>
+      <svg height="${bottom + AXIS}" role="img" aria-label="When each attempt and stage ran">
+        ${drawAxis(scale, bottom)} ${bars.map((row, index) => row.map((bar) => drawBar(scale, index, bar)))}
+        ${incidents.map((incident) => drawIncident(scale, bottom, incident))}
+      </svg>
+      <div class="totals">
+        <div></div>
+        ${rows.map((row) => html`<div>${total(row)}</div>`)}
+      </div>
+    </div>
+    <div class="legend">
+      ${keys}${scale.cuts.length > 0 && html`<span class="key cut">idle, not to scale</span>`}
+    </div>
+    ${incidentList(incidents)}`;
+}

@@ -1,0 +1,160 @@
+/** One chart on the page: what it shows, and how a reader changes that. */
+import uPlot from 'uplot';
+import { UNITS } from './labels.js';
+import { paintMarks } from './marks.js';
+import { colourName, plotOptions, SERIES_A_LINE } from './plot-options.js';
+import { bucketed } from './points.js';
+/** @import { ChartData, Line } from '../src/views/report/chart-data.js' */
+/** @import { Points, Range } from './points.js' */
+
+const PIXELS_A_BUCKET = { plain: 1.5, smooth: 16 };
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
+ */
+function element(tag, properties) {
+  return Object.assign(document.createElement(tag), properties);
+}
+
+/**
+ * @param {HTMLButtonElement} button
+ * @param {(pressed: boolean) => void} toggled
+ */
+function onToggle(button, toggled) {
+  button.addEventListener('click', () => {
+    button.ariaPressed = String(button.ariaPressed !== 'true');
+    toggled(button.ariaPressed === 'true');
+  });
+  return button;
+}
+
+export class Chart {
+  /** @type {Set<string>} */
+  hidden = new Set();
+  /** @type {number[]} */
+  notFinite = [];
+  smooth = false;
+  tip = element('div', { className: 'tip', hidden: true });
+  reset = element('button', { textContent: 'Reset zoom', hidden: true });
+
+  /**
+   * @param {HTMLElement} frame
+   * @param {ChartData} data
+   * @param {(Line & Points)[]} lines
+   */
+  constructor(frame, data, lines) {
+    this.frame = frame;
+    this.data = data;
+    this.lines = lines;
+    const from = Math.min(...lines.map(({ x }) => x[0] ?? Infinity));
+    const to = Math.max(...lines.map(({ x }) => x.at(-1) ?? -Infinity));
+    /** @type {Range} */
+    this.range = this.whole = to > from ? { from, to } : { from: Math.max(0, from - 1), to: to + 1 };
+    this.plot = this.newPlot(false);
+    this.addControls();
+    new ResizeObserver(() => this.draw()).observe(frame);
+    matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => this.draw());
+    this.draw();
+  }
+
+  /** @param {boolean} logarithmic */
+  newPlot(logarithmic) {
+    /** @type {uPlot.Hooks.Arrays} */
+    const hooks = {
+      draw: [(plot) => paintMarks(plot, this.data.marks, this.notFinite)],
+      setCursor: [(plot) => this.point(plot)],
+      setSelect: [(plot) => this.zoomToSelection(plot)],
+    };
+    const size = { width: this.frame.clientWidth, height: this.frame.clientHeight };
+    const options = { ...plotOptions(this.data.kind, this.lines, logarithmic), ...size, hooks };
+    const plot = new uPlot(options, undefined, this.frame);
+    plot.over.append(this.tip);
+    return plot;
+  }
+
+  addControls() {
+    const figure = this.frame.closest('figure');
+    const toggle = (/** @type {string} */ textContent) =>
+      element('button', { textContent, ariaPressed: 'false' });
+    const smooth = onToggle(toggle('Smooth'), (pressed) => {
+      this.smooth = pressed;
+      this.draw();
+    });
+    const log = onToggle(toggle('Log'), (pressed) => {
+      this.plot.destroy();
+      this.plot = this.newPlot(pressed);
+      this.draw();
+    });
+    log.hidden = this.lines.some(({ y }) => y.some((value) => value <= 0));
+    figure
+      ?.querySelector('.tools')
+      ?.append(this.reset, ...(this.data.kind === 'budget' ? [] : [smooth, log]));
+    this.reset.addEventListener('click', () => this.zoomTo(this.whole));
+    this.frame.addEventListener('dblclick', () => this.zoomTo(this.whole));
+    for (const key of figure?.querySelector('.legend')?.querySelectorAll('button') ?? []) {
+      onToggle(key, (pressed) => {
+        this.hidden[pressed ? 'delete' : 'add'](key.value);
+        this.draw();
+      });
+    }
+  }
+
+  draw() {
+    const { plot, frame, range } = this;
+    if (frame.clientWidth === 0) return;
+    const count = frame.clientWidth / PIXELS_A_BUCKET[this.smooth ? 'smooth' : 'plain'];
+    const none = { x: new Float64Array(), y: new Float64Array() };
+    const drawn = this.lines.map((line) => bucketed(this.hidden.has(line.label) ? none : line, range, count));
+    this.notFinite = drawn.flatMap(({ notFinite }) => notFinite);
+    plot.batch(() => {
+      plot.setSize({ width: frame.clientWidth, height: frame.clientHeight });
+      plot.setData(uPlot.join(drawn.map(({ x, mean, least, most }) => [x, mean, least, most])), false);
+      plot.setScale('x', { min: range.from, max: range.to });
+    });
+  }
+
+  /** @param {Range} range */
+  zoomTo(range) {
+    this.range = range;
+    this.reset.hidden = range === this.whole;
+    this.draw();
+  }
+
+  /** @param {uPlot} plot */
+  zoomToSelection(plot) {
+    const { left, width } = plot.select;
+    if (width === 0) return;
+    plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
+    this.zoomTo({
+      from: Math.floor(plot.posToVal(left, 'x')),
+      to: Math.ceil(plot.posToVal(left + width, 'x')),
+    });
+  }
+
+  /** @param {uPlot} plot */
+  point({ cursor: { left = -1, idxs }, data, over }) {
+    const units = UNITS[this.data.kind];
+    const rows = this.lines.toReversed().flatMap((line) => {
+      const series = SERIES_A_LINE * this.lines.indexOf(line) + 1;
+      const [x, mean, least, most] = [0, series, series + 1, series + 2].map(
+        (column) => data[column]?.[idxs?.[series] ?? -1],
+      );
+      if (typeof x !== 'number' || typeof mean !== 'number') return [];
+      const spread =
+        least === most ? '' : `, mean of ${[least, most].map((end) => units.y.exact(end ?? 0)).join(' to ')}`;
+      const row = element('div', {});
+      row.append(
+        element('span', { className: `key ${colourName(line)}`, textContent: line.label }),
+        element('b', { textContent: units.y.exact(mean) }),
+        element('small', { textContent: units.x.exact(x) + spread }),
+      );
+      return [row];
+    });
+    this.tip.replaceChildren(...rows);
+    this.tip.hidden = left < 0 || rows.length === 0;
+    const wanted = left > over.clientWidth / 2 ? left - this.tip.offsetWidth - 12 : left + 12;
+    this.tip.style.left = `${Math.max(0, Math.min(wanted, over.clientWidth - this.tip.offsetWidth))}px`;
+  }
+}

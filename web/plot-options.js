@@ -1,0 +1,92 @@
+/** How uPlot is to draw a chart. Each line takes three of its series: the mean, the least and the most. */
+import { UNITS } from './labels.js';
+import { themed } from './marks.js';
+/** @import { ChartData, Line } from '../src/views/report/chart-data.js' */
+/** @import uPlot from 'uplot' */
+/** @import { Unit } from './labels.js' */
+
+export const SERIES_A_LINE = 3;
+const FONT = '12px system-ui, sans-serif';
+const MOST_DOTS = 40;
+
+/** @type {uPlot.Scale} */
+const FROM_ZERO = { range: (_plot, _least, most) => [0, 1.05 * most || 1] };
+/** @type {uPlot.Scale} */
+// eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- uPlot's enums exist only as types
+const LOGARITHMIC = { distr: 3, range: (_plot, least, most) => [least / 1.1, most * 1.1] };
+
+/** @param {Line} line */
+export function colourName({ colour }) {
+  return `colour-${colour ?? 'superseded'}`;
+}
+
+/**
+ * @param {Unit} unit
+ * @returns {uPlot.Axis}
+ */
+function axisOf({ tick, steps }) {
+  return {
+    font: FONT,
+    stroke: () => themed('muted'),
+    grid: { stroke: () => themed('grid'), width: 1 },
+    ticks: { show: false },
+    // A logarithmic axis blanks the ticks that it has no room for.
+    values: (_plot, /** @type {(number | null)[]} */ ticks) =>
+      ticks.map((at) => (at === null ? '' : tick(at))),
+    ...(steps && { incrs: steps }),
+  };
+}
+
+/** @type {(plot: uPlot, labels: string[] | null) => number} */
+const widthOfLabels = (_plot, labels) =>
+  14 + 7.5 * Math.max(3, ...(labels ?? []).map(({ length }) => length));
+
+/**
+ * @param {Line} line
+ * @param {boolean} isBudget
+ * @returns {uPlot.Series[]}
+ */
+function seriesOf(line, isBudget) {
+  const stroke = () => themed(colourName(line));
+  /** @type {uPlot.Series.Points.Show} */
+  const isSparse = (plot, index) =>
+    !isBudget && (plot.data[index] ?? []).filter(Number.isFinite).length <= MOST_DOTS;
+  const edge = { stroke: 'transparent', width: 0, points: { show: false } };
+  // Steps that were redone exactly would otherwise hide behind their repetition.
+  const width = line.colour === null ? 4 : 1.6;
+  const fill = isBudget ? () => `${stroke()}18` : undefined;
+  return [{ stroke, width, fill, points: { show: isSparse, size: 5, fill: stroke } }, edge, { ...edge }];
+}
+
+/**
+ * @param {ChartData['kind']} kind
+ * @param {readonly Line[]} lines
+ * @param {boolean} logarithmic
+ * @returns {Omit<uPlot.Options, 'width' | 'height'>}
+ */
+export function plotOptions(kind, lines, logarithmic) {
+  return {
+    padding: [10, 18, 0, 0],
+    legend: { show: false },
+    scales: {
+      x: { time: false, auto: false },
+      y: kind === 'budget' ? FROM_ZERO : logarithmic ? LOGARITHMIC : {},
+    },
+    axes: [
+      { ...axisOf(UNITS[kind].x), size: 28, space: 80 },
+      { ...axisOf(UNITS[kind].y), size: widthOfLabels },
+    ],
+    series: [{}, ...lines.flatMap((line) => seriesOf(line, kind === 'budget'))],
+    bands: lines.map((line, index) => ({
+      series: [SERIES_A_LINE * index + 3, SERIES_A_LINE * index + 2],
+      fill: () => `${themed(colourName(line))}30`,
+    })),
+    cursor: {
+      y: false,
+      drag: { setScale: false, dist: 4 },
+      bind: { dblclick: () => null },
+      hover: { prox: 40, skip: [undefined, null] },
+      points: { size: (_plot, index) => (index % SERIES_A_LINE === 1 ? 7 : 0) },
+    },
+  };
+}
