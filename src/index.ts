@@ -9,4 +9,5 @@ export type { Selection } from './events/selection.js';
 export type { ResumeFile, SpoolLine } from './events/spool.js';
 export type { EventType, LedgerEvent } from './events/vocabulary.js';
 export { planSubmission } from './plan/load.js';
+export type { Forecast } from './projections/forecast.js';
 export type { AttemptStatus, RunStatus, StageStatus } from './projections/status.js';

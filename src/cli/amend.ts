@@ -5,8 +5,10 @@ import type { Submission } from '../events/frozen-plan.js';
 import { planSubmission } from '../plan/load.js';
 import { joinUntidied } from '../platform/paths.js';
 import type { RunStatus } from '../projections/status.js';
+import { startWords } from '../views/next-steps.js';
 import { printResult, type JsonFlag } from './output.js';
 import { RECIPE_LOADERS } from './submissions.js';
+import { wordingFor } from './wording.js';
 
 async function presentSubmission({ folder, source, recipe }: RunStatus): Promise<Submission> {
   const path = joinUntidied(folder, source);
@@ -22,12 +24,13 @@ export async function amend(run: string, flags: JsonFlag & { readonly reason: st
   const result = await new Client().amend(before.id, await presentSubmission(before), flags.reason);
   const { status, changes } = result;
   const reset = result.reset.filter((name) => status.stages.some((stage) => stage.name === name));
+  const resume = await withReader((reader) => startWords(status, wordingFor(reader, status)));
   printResult(flags, result, () =>
     [
       `run ${status.name} (${status.id}) was amended:`,
       ...changes.map((change) => `  ${change}`),
       reset.length > 0 ? `These stages start again: ${reset.join(', ')}` : 'No stage has to start again.',
-      ...(status.state === 'completed' ? [] : ['Repeat the command that started the run to go on.']),
+      ...(status.state === 'completed' ? [] : [`To go on: tritium ${resume}`]),
     ].join('\n'),
   );
 }

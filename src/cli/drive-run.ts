@@ -1,14 +1,13 @@
 /** Submits a run and follows it to its end. A plan, a campaign and an experiment all come through here. */
 import { Client } from '../client/client.js';
+import { withReader } from '../client/ledger-reader.js';
 import { TritiumError } from '../events/errors.js';
 import type { Submission } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { launchFiles } from '../platform/run-folder.js';
-import { readNote, tailOf } from '../platform/text-files.js';
+import { readNote } from '../platform/text-files.js';
 import type { RunStatus } from '../projections/status.js';
 import { ProgressView } from '../views/progress.js';
-
-const LOG_LINES_SHOWN = 10;
+import { culpritOf, endOfLog } from './failure-log.js';
 
 export interface DriveOptions {
   readonly detach?: boolean;
@@ -46,9 +45,24 @@ function pauseOnSignals(client: Client, run: Promise<string>, view: ProgressView
   return restore;
 }
 
-function showEndOfLog(run: RunStatus, { type, data }: LedgerEvent, view: ProgressView): void {
-  if (type !== 'stage.failed' || data.failure.kind !== 'stage') return;
-  for (const line of tailOf(launchFiles(run, data.launch).log, LOG_LINES_SHOWN)) view.say(`  | ${line}`);
+/** Follows a run, and shows the end of each failed launch's log, and of a service's that is to blame. */
+async function follow(client: Client, run: RunStatus, after: number, view: ProgressView): Promise<RunStatus> {
+  const shown = new Set<number>();
+  const showLog = (launch: number, heading?: string): void => {
+    const lines = shown.has(launch) ? [] : endOfLog(run, launch);
+    shown.add(launch);
+    if (heading !== undefined && lines.length > 0) view.say(heading);
+    for (const line of lines) view.say(`  | ${line}`);
+  };
+  const onEvent = (event: LedgerEvent): void => {
+    view.show(event);
+    if (event.type === 'stage.failed' && event.data.failure.kind === 'stage') showLog(event.data.launch);
+  };
+  const final = await client.follow(run.id, { after, onEvent });
+  const culprit =
+    final.state === 'failed' && (await withReader((reader) => culpritOf(reader, final), client.home.path));
+  if (culprit) showLog(culprit.launch, `the log of ${culprit.name} ends:`);
+  return final;
 }
 
 /** Throws unless the run completed, or was detached while it goes on. */
@@ -80,11 +94,7 @@ export async function driveRun(
         `run ${status.name} (${status.id}) is ${status.state}${notices.map((text) => `; ${text}`).join('')}`,
       );
     if (detach && goesOn) return status;
-    const onEvent = (event: LedgerEvent): void => {
-      view.show(event);
-      showEndOfLog(status, event, view);
-    };
-    const final = await client.follow(status.id, { after, onEvent });
+    const final = await follow(client, status, after, view);
     if (final.state !== 'completed') throw new RunStopped(final);
     return final;
   } finally {

@@ -5,6 +5,7 @@ import { TritiumError } from '../events/errors.js';
 import { suggest } from '../formats/suggest.js';
 import { launchFiles } from '../platform/run-folder.js';
 import { printable, printableJson, printableOutput } from '../views/format.js';
+import { wantsColour } from '../views/screen.js';
 import type { JsonFlag } from './output.js';
 
 interface LaunchLog {
@@ -53,7 +54,9 @@ async function* asText(launches: readonly LaunchLog[]): AsyncGenerator<string | 
     if (launches.length > 1) yield `==> ${printable(name)} (launch ${launch}) <==\n`;
     if (!existsSync(path)) process.stderr.write(`${printable(path)} is gone.\n`);
     else if (!process.stdout.isTTY) yield* createReadStream(path);
-    else for await (const text of createReadStream(path, 'utf8')) yield printableOutput(text as string);
+    else
+      for await (const text of createReadStream(path, 'utf8'))
+        yield printableOutput(text as string, wantsColour(process.stdout));
   }
 }
 

@@ -3,6 +3,7 @@ import { Command, CommanderError } from 'commander';
 import { errorCode, EXIT_STATUS, expectedFailure } from '../events/errors.js';
 import { packageVersion } from '../platform/installation.js';
 import { printable, printableJson } from '../views/format.js';
+import { paint, wantsColour } from '../views/screen.js';
 
 export type Verb = (name: string, description: string) => Command;
 type VerbAdder = (verb: Verb, program: Command) => void;
@@ -27,7 +28,8 @@ function exitStatusOf(error: unknown, json: boolean): number {
     console.error('tritium met a defect of its own; please report it with this trace:\n', error);
     return EXIT_STATUS.unestablished;
   }
-  process.stderr.write(`${printable(failure.message).replace(/^/gm, 'tritium: ')}\n`);
+  const name = paint('tritium:', failure.kind === 'stopped' ? 'warning' : 'bad', wantsColour(process.stderr));
+  process.stderr.write(`${printable(failure.message).replace(/^/gm, `${name} `)}\n`);
   const { status } = error as { status?: object };
   if (json) process.stdout.write(`${printableJson({ ...status, error: failure }, 2)}\n`);
   return EXIT_STATUS[failure.kind];

@@ -6,7 +6,7 @@ export function statusVerb(verb: Verb): Command {
   return verb('status', 'show how far along runs are, and what to do next')
     .argument('[run]', RUN)
     .option('--watch', 'keep showing it until nothing is running')
-    .option('--all', 'show every run or stage, though they overflow the screen')
+    .addOption(new Option('--all', 'show all of it, though it overflows the screen').conflicts('watch'))
     .addOption(
       new Option('--at <seq>', 'show it as it stood at this event').argParser(wholeNumber).conflicts('watch'),
     );

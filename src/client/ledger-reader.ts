@@ -7,8 +7,12 @@ import { replay, type Replayed } from '../ledger/replay.js';
 import type { Range } from '../ledger/store.js';
 import { witnessStatuses, type WitnessStatus } from '../ledger/witness-records.js';
 import { Home } from '../platform/home.js';
+import { forecastOf, type Forecast } from '../projections/forecast.js';
 import type { RunState } from '../projections/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
+
+/** A rate is taken from this many of a stage's reports, and they are sought only so far back. */
+const RECENT = { count: 200, within: 5000 };
 
 export interface StatusQuery {
   /** An id, a folder or a name. Without it, every run. */
@@ -48,6 +52,26 @@ export class LedgerReader {
   /** The plan that is now in force for such a run. */
   planOf(run: string): FrozenPlan {
     return JSON.parse(this.blob(this.stateOf(run).plan)) as FrozenPlan;
+  }
+
+  /** Whether the rest of a run will fit its time. Null if it cannot go on as it is. */
+  forecastOf(status: RunStatus): Forecast | null {
+    if (!['running', 'queued', 'paused', 'interrupted', 'exhausted'].includes(status.state)) return null;
+    const { id, stages, budget } = this.stateOf(status.id);
+    const reportsOf = (stage: string): LedgerEvent<'stage.progress'>[] => {
+      const launch = ['launch', stages.get(stage)?.lastLaunch ?? 0] as const;
+      return this.reading(({ store }) => store.newest(id, 'stage.progress', launch, RECENT));
+    };
+    const graceSeconds = budget.terms.grace_ms / 1000;
+    return forecastOf(status, { plan: this.planOf(id), graceSeconds, wall: Date.now(), reportsOf });
+  }
+
+  /** The number of the newest launch of a stage or service. */
+  lastLaunch(run: string, name: string): number | undefined {
+    const { id, stages } = this.stateOf(run);
+    const sought = (): LedgerEvent<'launch.started'>[] =>
+      this.reading(({ store }) => store.newest(id, 'launch.started', ['name', name], { count: 1 }));
+    return stages.get(name)?.lastLaunch ?? sought()[0]?.data.launch;
   }
 
   /** The seq of the newest event. */
@@ -98,8 +122,9 @@ export class LedgerReader {
 
 export async function withReader<Result>(
   use: (reader: LedgerReader) => Result | Promise<Result>,
+  home?: string,
 ): Promise<Result> {
-  const reader = new LedgerReader();
+  const reader = new LedgerReader({ home });
   try {
     return await use(reader);
   } finally {

@@ -1,5 +1,5 @@
 import { upcast } from '../events/upcast.js';
-import type { LedgerEvent } from '../events/vocabulary.js';
+import type { EventData, EventType, LedgerEvent } from '../events/vocabulary.js';
 import type { RunHistory } from '../projections/recipes.js';
 import { planOf } from '../projections/rules.js';
 import type { RunState } from '../projections/state.js';
@@ -76,6 +76,22 @@ export class EventStore {
   records(run: string, after: number): Iterable<LedgerEvent<'stage.record'>> {
     const rows = this.page("run = ? AND type = 'stage.record'", [run], { after });
     return this.decode(rows) as Iterable<LedgerEvent<'stage.record'>>;
+  }
+
+  /** Newest first: up to `count` of a run's events that have this value, among its newest `within` of any type. */
+  newest<Type extends EventType>(
+    run: string,
+    type: Type,
+    [key, value]: readonly [keyof EventData<Type> & string, string | number],
+    { count, within = -1 }: { readonly count: number; readonly within?: number },
+  ): LedgerEvent<Type>[] {
+    const query = `SELECT ${COLUMNS} FROM events WHERE run = @run AND type = @type AND json_extract(body, @path) = @value
+      AND seq > coalesce((SELECT seq FROM events WHERE run = @run AND @within >= 0 ORDER BY seq DESC LIMIT 1 OFFSET @within), 0)
+      ORDER BY seq DESC LIMIT @count`;
+    const rows = this.db
+      .prepare<object, StoredEvent>(query)
+      .all({ run, type, path: `$.data.${key}`, value, count, within });
+    return [...this.decode(rows)] as LedgerEvent<Type>[];
   }
 
   /** A range as one row, which is several times cheaper to fetch. `count` leaves out empty bodies. */

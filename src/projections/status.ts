@@ -1,7 +1,7 @@
 /** A run as `tritium status --json` shows it. Outside scripts rely on these keys: only add to them. */
 import type { Failure } from '../events/errors.js';
 import type { Measurement, Now } from '../events/values.js';
-import type { Outcome } from '../events/vocabulary.js';
+import type { Bound, Outcome } from '../events/vocabulary.js';
 import { chargedMs, remainingMs } from './budget.js';
 import {
   isCharged,
@@ -9,6 +9,7 @@ import {
   openAttempt,
   openLaunches,
   standingOutcome,
+  type Launch,
   type RunState,
   type StageState,
 } from './state.js';
@@ -25,6 +26,8 @@ export interface StageStatus {
   outputs: { path: string; digest: string }[];
   selection: StageState['selection'];
   failure: Failure | null;
+  /** Only while it runs: for how long, which `seconds` leaves out, and how long until `bound` stops it. */
+  launch?: { seconds: number; seconds_left: number | null; bound: Bound | null };
   /** Only while it has a Slurm job. `state` and `reason` are Slurm's, when a daemon last asked. */
   job?: { id: string | null; state: string | null; reason: string | null; node: string | null };
 }
@@ -60,6 +63,8 @@ export interface RunStatus {
   failure: Failure | null;
   closed: { as: string; reason: string } | null;
   altered: string[];
+  /** Its launches go on under their guards, with no daemon to record them or start the next. */
+  unattended: boolean;
 }
 
 /** What the ledger cannot say: whether anything is working on an open attempt at this moment. */
@@ -85,7 +90,19 @@ function runState(run: RunState, { driven, guarded }: Liveness): RunStatus['stat
   return (launches.length > 0 ? launches.every(isQueued) : run.waiting) ? 'queued' : 'running';
 }
 
-function stageStatus(run: RunState, stage: StageState, { driven, guarded }: Liveness): StageStatus {
+function launchStatus(run: RunState, launch: Launch, sinceTickMs: number): StageStatus['launch'] {
+  const { allowance_ms, grace_ms, bound } = launch;
+  const ms = chargedMs(run, launch) + sinceTickMs;
+  const left = allowance_ms === null ? null : Math.max(0, allowance_ms - grace_ms - ms) / 1000;
+  return { seconds: ms / 1000, seconds_left: left, bound };
+}
+
+function stageStatus(
+  run: RunState,
+  stage: StageState,
+  { driven, guarded }: Liveness,
+  sinceTickMs: number,
+): StageStatus {
   let state: StageStatus['state'] = stage.state;
   if (state === 'pending' && run.closed) state = 'skipped';
   if (state === 'running' && !driven && !guarded.has(stage.lastLaunch ?? 0)) state = 'interrupted';
@@ -103,6 +120,9 @@ function stageStatus(run: RunState, stage: StageState, { driven, guarded }: Live
     outputs: stage.outputs.map(({ path, digest }) => ({ path, digest })),
     selection: stage.selection,
     failure: stage.failure,
+    ...(state === 'running' &&
+      launch &&
+      isCharged(launch) && { launch: launchStatus(run, launch, sinceTickMs) }),
     ...(job && { job: { id: job.id, state: job.state, reason: job.reason, node: job.node } }),
   };
 }
@@ -146,7 +166,9 @@ export function statusOf(run: RunState, liveness: Liveness): RunStatus {
       outcome: ended?.outcome ?? null,
       spent_seconds: ((run.attempts[index + 1]?.spentBeforeMs ?? spentMs) - spentBeforeMs) / 1000,
     })),
-    stages: [...run.stages.values()].map((stage) => stageStatus(run, stage, liveness)),
+    stages: [...run.stages.values()].map((stage) =>
+      stageStatus(run, stage, liveness, spentMs - run.budget.spentMs),
+    ),
     services: openLaunches(run)
       .filter(({ role, launch }) => role === 'service' && liveness.guarded.has(launch))
       .map(({ name, port, ready }) => ({ name, port, ready })),
@@ -154,5 +176,6 @@ export function statusOf(run: RunState, liveness: Liveness): RunStatus {
     failure: run.amended ? null : (run.attempts.at(-1)?.ended?.failure ?? null),
     closed: run.closed && { as: run.closed.as, reason: run.closed.reason },
     altered: [...run.altered],
+    unattended: !liveness.driven && liveness.guarded.size > 0,
   };
 }

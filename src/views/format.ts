@@ -36,9 +36,10 @@ export function printableJson(value: unknown, indent?: number): string {
 }
 
 /** A stage's own output keeps its colours and its progress bars, and can do nothing else to the terminal. */
-export function printableOutput(text: string): string {
+export function printableOutput(text: string, colour = true): string {
+  const shown = (kept = '?'): string => (colour || !kept.endsWith('m') ? kept : '');
   // eslint-disable-next-line no-control-regex -- these are what it looks for
-  return text.replace(/(\x1b\[[\d;]*[mK]|\r)|[^\P{Cc}\n\t]/gu, (_control, kept?: string) => kept ?? '?');
+  return text.replace(/(\x1b\[[\d;]*[mK]|\r)|[^\P{Cc}\n\t]/gu, (_control, kept?: string) => shown(kept));
 }
 
 export function oneLine(text: string): string {

@@ -3,17 +3,20 @@ import type { Measurement } from '../events/values.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import { counted, formatMeasurement, formatSeconds, oneLine, printable } from './format.js';
 import { jobText } from './jobs.js';
+import { canRedraw, paint, screenOf, startOf, wantsColour, type Terminal, type Tone } from './screen.js';
 import { choiceText } from './selection.js';
+import { bar, progressText } from './stages.js';
 
 const BAR_CELLS = 20;
 const PLAIN_LINE_EVERY_MS = 5000;
 const MOST_REJECTIONS_SHOWN = 5;
-
-export interface Terminal {
-  readonly isTTY?: boolean;
-  readonly columns?: number;
-  write(text: string): unknown;
-}
+const TONES: Partial<Record<LedgerEvent['type'], Tone>> = {
+  'stage.sealed': 'good',
+  'stage.failed': 'bad',
+  'evidence.altered': 'bad',
+  'stage.interrupted': 'warning',
+  'spool.rejected': 'warning',
+};
 
 interface Sample {
   readonly done: number;
@@ -30,13 +33,12 @@ interface Meter {
 
 function meterText(stage: string, { first, latest, loss, reward }: Meter, withBar: boolean): string {
   if (!first || !latest) return stage;
-  const { done, total, unit } = latest;
+  const { done, total } = latest;
   const perSecond = latest.at > first.at ? ((done - first.done) * 1000) / (latest.at - first.at) : 0;
-  const filled = total === null ? 0 : Math.round(Math.min(1, done / total) * BAR_CELLS);
   return [
     stage,
-    withBar && total !== null && `[${'#'.repeat(filled).padEnd(BAR_CELLS, '-')}]`,
-    `${oneLine(unit)} ${done}${total === null ? '' : `/${total}`}`,
+    withBar && total !== null && bar(done / total, BAR_CELLS),
+    oneLine(progressText(latest)),
     loss !== undefined && `loss ${formatMeasurement(loss)}`,
     reward !== undefined && `reward ${formatMeasurement(reward)}`,
     perSecond > 0 && (perSecond >= 1 ? `${perSecond.toFixed(1)}/s` : `${formatSeconds(1 / perSecond)} each`),
@@ -58,8 +60,9 @@ export class ProgressView {
 
   constructor(private readonly terminal: Terminal) {}
 
-  say(line: string): void {
-    this.terminal.write(`${this.bar === '' ? '' : '\r\x1b[K'}${printable(line)}\n${this.bar}`);
+  say(line: string, tone?: Tone): void {
+    const text = paint(printable(line), tone, wantsColour(this.terminal));
+    this.terminal.write(`${this.bar === '' ? '' : '\r\x1b[K'}${text}\n${this.bar}`);
   }
 
   show(event: LedgerEvent): void {
@@ -79,7 +82,7 @@ export class ProgressView {
       this.finish();
     }
     const line = this.lineOf(event);
-    if (line !== undefined) this.say(line);
+    if (line !== undefined) this.say(line, TONES[event.type]);
   }
 
   finish(): void {
@@ -100,9 +103,8 @@ export class ProgressView {
     const meter = this.meterOf(stage);
     if (!meter.first || meter.latest?.unit !== unit || done < meter.latest.done) meter.first = { done, at };
     meter.latest = { done, total, unit, at };
-    if (this.terminal.isTTY) {
-      const { columns = 0 } = this.terminal;
-      this.bar = printable(meterText(stage, meter, true)).slice(0, columns > 0 ? columns - 1 : undefined);
+    if (canRedraw(this.terminal)) {
+      this.bar = startOf(printable(meterText(stage, meter, true)), screenOf(this.terminal).columns - 1);
       this.terminal.write(`\r\x1b[K${this.bar}`);
     } else if (done === total || at - (meter.printedAt ?? 0) >= PLAIN_LINE_EVERY_MS) {
       meter.printedAt = at;

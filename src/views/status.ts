@@ -1,103 +1,119 @@
-import type { RunStatus, StageStatus } from '../projections/status.js';
-import { counted, formatMeasurement, formatSeconds, joinLines, table } from './format.js';
-import { jobText } from './jobs.js';
-import { choiceText } from './selection.js';
+/** One run on one screen: what runs, how far along, its budget, what went wrong, and what to type next. */
+import type { Forecast } from '../projections/forecast.js';
+import type { RunStatus } from '../projections/status.js';
+import { forecastText } from './forecast.js';
+import { counted, formatSeconds } from './format.js';
+import { stepLines, type Step } from './next-steps.js';
+import { cut, heightOf, shortened, wrapped, type Line, type Screen, type Tone } from './screen.js';
+import { bar, stageLines, stateSpan } from './stages.js';
 
-const MOST_STAGE_ROWS = 24;
+const LABEL_CELLS = 12;
+const LEAST_STAGE_ROWS = 3;
+const MOST_MESSAGE_ROWS = 5;
 
-function budgetText({ budget }: RunStatus): string {
-  const spent = formatSeconds(budget.spent_seconds);
-  return budget.limit_seconds === null ? spent : `${spent} of ${formatSeconds(budget.limit_seconds)}`;
+export interface RunPicture {
+  readonly run: RunStatus;
+  /** Its folder, as the user would type it. */
+  readonly folder: string;
+  readonly forecast: Forecast | null;
+  /** The end of the log that explains a failure. */
+  readonly log: readonly string[];
+  readonly steps: readonly Step[];
 }
 
-function stageDetail({
-  state,
-  progress,
-  metrics,
-  checkpoints,
-  launches,
-  selection,
-  job,
-}: StageStatus): string {
-  const checkpoint = checkpoints.at(-1);
-  return [
-    job && jobText(job),
-    progress &&
-      state !== 'sealed' &&
-      `${progress.unit} ${progress.done}${progress.total === null ? '' : `/${progress.total}`}`,
-    metrics.loss !== undefined && `loss ${formatMeasurement(metrics.loss)}`,
-    metrics.reward !== undefined && `reward ${formatMeasurement(metrics.reward)}`,
-    metrics.validation_perplexity !== undefined &&
-      `validation perplexity ${formatMeasurement(metrics.validation_perplexity)}`,
-    state !== 'sealed' && typeof checkpoint === 'number' && `checkpoint at ${checkpoint}`,
-    selection && choiceText(selection),
-    launches > 1 && `${launches} launches`,
-  ]
-    .filter(Boolean)
-    .join(', ');
+/** A run that gave way to another is `cancelled` to scripts. */
+export function stateOf({ state, closed }: RunStatus): string {
+  return closed && closed.as !== 'cancelled' ? closed.as : state;
 }
 
-/** A long plan shows the stages around the first that is not sealed. */
-function stageRows({ stages }: RunStatus): string[] {
-  const current = stages.findIndex(({ state }) => state !== 'sealed');
-  const first = Math.max(
-    0,
-    Math.min((current < 0 ? Infinity : current) - 3, stages.length - MOST_STAGE_ROWS),
-  );
-  const shown = stages.slice(first, first + MOST_STAGE_ROWS);
-  const rest = stages.length - first - shown.length;
-  const rows = shown.map((stage) => [
-    stage.name,
-    stage.state,
-    stage.seconds > 0 ? formatSeconds(stage.seconds) : '',
-    stageDetail(stage),
-  ]);
-  return [
-    ...(first > 0 ? [`  (${counted(first, 'sealed stage')})`] : []),
-    ...table(rows, '  '),
-    ...(rest > 0 ? [`  (${counted(rest, 'more stage')})`] : []),
-  ];
+export function sealedCount({ stages }: RunStatus): number {
+  return stages.filter(({ state }) => state === 'sealed').length;
 }
 
-function remarks(run: RunStatus): string[] {
-  return [
-    ...run.services.map(
-      ({ name, port, ready }) => `service ${name} is ${ready ? 'ready' : 'starting'} on port ${String(port)}`,
-    ),
-    ...(run.waiting ? [`stage ${run.waiting.stage} is waiting for ${counted(run.waiting.gpus, 'GPU')}`] : []),
-    ...run.altered.map((path) => `the sealed output ${path} has been altered`),
-    ...(run.closed ? [`closed: ${run.closed.reason}`] : run.failure ? [run.failure.message] : []),
-    ...(run.state === 'interrupted' ? ['it was interrupted; repeat the command that started it'] : []),
-  ];
+/** Why it stopped. The next steps stand in for the message's pointer to a log. */
+export function troubleOf({ closed, failure, state }: RunStatus): string | undefined {
+  if (closed) return undefined;
+  if (state === 'interrupted') return 'it was cut off, and no daemon has resumed it';
+  if (!failure || failure.kind === 'stopped') return undefined;
+  return failure.message.replace(/; see `tritium logs [^`]*`$|; raise `budget`, then run `[^`]*`$/, '');
 }
 
-export function runView(run: RunStatus): string {
+function budgetText({
+  budget: { limit_seconds: limit, spent_seconds: spent, carried_seconds },
+}: RunStatus): string {
+  const carried = carried_seconds > 0 ? ` (${formatSeconds(carried_seconds)} carried over)` : '';
+  if (limit === null) return `${formatSeconds(spent)} spent${carried}, with no limit`;
+  const left = formatSeconds(Math.max(0, limit - spent));
+  return `${bar(spent / limit)} ${formatSeconds(spent)} of ${formatSeconds(limit)} spent${carried}, ${left} left`;
+}
+
+function attemptsText({ attempts, state }: RunStatus): string {
+  const outcomes = attempts.slice(-4).map(({ outcome }) => outcome ?? state);
+  return `${attempts.length}: ${attempts.length > outcomes.length ? '…, ' : ''}${outcomes.join(', ')}`;
+}
+
+function factLines({ run, folder, forecast }: RunPicture, columns: number): Line[] {
   const { deadline, gpu_seconds: gpuSeconds } = run.budget;
-  const facts = [
-    ['folder', run.folder],
-    ['spent', budgetText(run) + (deadline === null ? '' : `, deadline ${new Date(deadline).toISOString()}`)],
-    ...(gpuSeconds > 0 ? [['GPU time', formatSeconds(gpuSeconds)]] : []),
-    [
-      'attempts',
-      run.attempts
-        .map(({ outcome }) => outcome ?? run.state)
-        .slice(-8)
-        .join(', ') || 'none',
-    ],
+  const fact = (label: string, text: string, tone?: Tone): Line[] =>
+    wrapped(text, columns - LABEL_CELLS).map((line, index) => [
+      `  ${index === 0 ? label : ''}`.padEnd(LABEL_CELLS),
+      { text: line, tone },
+    ]);
+  const outlook = forecast && forecastText(run, forecast);
+  const sealed = `, ${sealedCount(run)} of ${counted(run.stages.length, 'stage')} sealed`;
+  const name = shortened(run.name, Math.floor(columns / 4));
+  return [
+    [{ text: name, tone: 'strong' }, ` (${run.id}): `, stateSpan(stateOf(run)), sealed],
+    ...fact('folder', shortened(folder, columns - LABEL_CELLS)),
+    ...fact('budget', budgetText(run)),
+    ...(deadline === null ? [] : fact('deadline', new Date(deadline).toISOString().replace('.000', ''))),
+    ...(outlook ? fact('forecast', outlook.text, outlook.tone) : []),
+    ...(gpuSeconds > 0 ? fact('GPU time', formatSeconds(gpuSeconds)) : []),
+    ...(run.attempts.length > 1 ? fact('attempts', attemptsText(run)) : []),
   ];
-  const notes = remarks(run);
-  const lines = [`${run.name} (${run.id}): ${run.state}`, ...table(facts, '  '), '', ...stageRows(run)];
-  return joinLines([...lines, ...(notes.length > 0 ? ['', ...notes] : [])]);
 }
 
-export function statusView(runs: readonly RunStatus[]): string {
-  const [only, other] = runs;
-  if (!only) return 'No runs yet. Start one with `tritium run PLAN` or `tritium distill MODEL --text FILE`.';
-  if (!other) return runView(only);
-  const rows = runs.map((run) => {
-    const sealed = run.stages.filter(({ state }) => state === 'sealed').length;
-    const state = run.closed && run.closed.as !== 'cancelled' ? run.closed.as : run.state;
-    return [run.id, run.name, state, `${sealed}/${run.stages.length}`, budgetText(run), run.folder];
-  });
-  return joinLines(table([['RUN', 'NAME', 'STATE', 'SEALED', 'SPENT', 'FOLDER'], ...rows]));
+function remarkLines(run: RunStatus, columns: number): Line[] {
+  const remark = (text: string | false | null | undefined, tone?: Tone): Line[] => {
+    const lines = text ? wrapped(text, columns) : [];
+    // What is beyond the last row stays on it, to be cut.
+    const last = lines.splice(MOST_MESSAGE_ROWS - 1).join(' ');
+    return [...lines, ...(last ? [last] : [])].map((line) => [{ text: line, tone }]);
+  };
+  const [altered, ...others] = run.altered;
+  const services = run.services.map(
+    ({ name, port, ready }) => `service ${name} is ${ready ? 'ready' : 'starting'} on port ${String(port)}`,
+  );
+  return [
+    ...remark(services.join('; ')),
+    ...remark(run.waiting && `stage ${run.waiting.stage} is waiting for ${counted(run.waiting.gpus, 'GPU')}`),
+    ...remark(
+      run.unattended && 'no daemon follows it: what runs keeps its deadline, but nothing more starts',
+      'warning',
+    ),
+    ...remark(
+      altered &&
+        `the sealed output ${altered} has been altered${others.length > 0 ? `, and ${others.length} more` : ''}`,
+      'bad',
+    ),
+    ...remark(run.closed && `closed: ${run.closed.reason}`),
+    ...remark(troubleOf(run), run.state === 'interrupted' ? 'warning' : 'bad'),
+  ];
+}
+
+export function paragraphs(...parts: readonly (readonly Line[])[]): Line[] {
+  return parts.filter((part) => part.length > 0).flatMap((part, index) => (index > 0 ? [[], ...part] : part));
+}
+
+/** Stages give way to the log, and then the log to the next steps. */
+export function runView(picture: RunPicture, { columns, rows }: Screen): Line[] {
+  const { run, log, steps } = picture;
+  const [facts, remarks] = [factLines(picture, columns), remarkLines(run, columns)];
+  const next = steps.length > 0 ? stepLines(steps, columns) : [];
+  const free = rows - paragraphs(facts, remarks, next).length - 1 - (heightOf(next, columns) - next.length);
+  const logRows = Math.max(1, free - Math.min(LEAST_STAGE_ROWS, run.stages.length));
+  const tail = log.slice(-logRows).map((line) => [`  | ${line}`]);
+  const stages = stageLines(run, free - tail.length, columns);
+  const above = paragraphs(facts, stages, [...remarks, ...tail]).map((line) => cut(line, columns));
+  return paragraphs(above, next);
 }

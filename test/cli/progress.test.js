@@ -1,6 +1,8 @@
 import test from 'ava';
 import { ProgressView } from '../../dist/views/progress.js';
 
+Object.assign(process.env, { TERM: 'xterm', NO_COLOR: '1' });
+
 const ERASE = '\r\x1b[K';
 const progress = (done, at, stage = 'train') => ({
   type: 'stage.progress',

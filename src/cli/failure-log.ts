@@ -1,0 +1,33 @@
+/** The end of the log that explains a failure, for `run` and `status`. */
+import { stripVTControlCharacters } from 'node:util';
+import type { LedgerReader } from '../client/ledger-reader.js';
+import { expectedFailure } from '../events/errors.js';
+import { launchFiles, type RunPlace } from '../platform/run-folder.js';
+import { tailOf } from '../platform/text-files.js';
+import type { RunStatus } from '../projections/status.js';
+
+const LINES_SHOWN = 10;
+
+/** It comes without its colours. A log that cannot be read must not hide the failure. */
+export function endOfLog(run: RunPlace, launch: number): string[] {
+  try {
+    return tailOf(launchFiles(run, launch).log, LINES_SHOWN).map(stripVTControlCharacters);
+  } catch (error) {
+    const failure = expectedFailure(error);
+    if (!failure) throw error;
+    return [`(the log cannot be read: ${failure.message})`];
+  }
+}
+
+/** The stage or service that a failure blames, and its last launch. */
+export function culpritOf(
+  reader: LedgerReader,
+  run: RunStatus,
+): { name: string; launch: number } | undefined {
+  if (run.closed || run.failure?.kind !== 'stage') return undefined;
+  // The ledger holds only the message, and one about a service or a crash names no failed stage.
+  const [, quoted, plain] = /`tritium logs \w+ (?:'(.*)'|([\w-]+))`/s.exec(run.failure.message) ?? [];
+  const name = quoted ?? plain ?? run.stages.find(({ state }) => state === 'failed')?.name;
+  const launch = name === undefined ? undefined : reader.lastLaunch(run.id, name);
+  return name === undefined || launch === undefined ? undefined : { name, launch };
+}

@@ -1,0 +1,48 @@
+import type { Forecast } from '../projections/forecast.js';
+import type { RunStatus } from '../projections/status.js';
+import { counted, formatSeconds } from './format.js';
+import type { Tone } from './screen.js';
+
+const BOUNDS = {
+  budget: 'of the budget',
+  deadline: 'before the deadline',
+  limit: "of the stage's `limit`",
+  reserve: 'before a `reserve`',
+};
+
+/** An estimate is not good to a tenth of a second. */
+export function roughly(seconds: number): string {
+  return formatSeconds(Math.ceil(seconds));
+}
+
+function whyUnknown({ stages }: RunStatus, forecast: Forecast): string {
+  const silent = forecast.stages.find(({ silent_seconds }) => silent_seconds !== null);
+  if (silent) return `${silent.name} has reported no progress for ${roughly(silent.silent_seconds ?? 0)}`;
+  const stage = stages.find(({ name }) => name === forecast.stages[0]?.name);
+  if (!stage) return 'none of the stages to come has been timed';
+  if (!stage.progress) return `${stage.name} has reported no progress`;
+  return stage.progress.total === null ? `${stage.name} reports no total` : `${stage.name} has no rate yet`;
+}
+
+export function forecastText(run: RunStatus, forecast: Forecast): { text: string; tone: Tone | undefined } {
+  const { fits, needed_seconds: needed, available_seconds: available, bound, guessed, untimed } = forecast;
+  const isTimed = guessed > 0 || forecast.stages.some(({ seconds_to_go }) => seconds_to_go !== null);
+  const left = bound && `${formatSeconds(Math.floor(available ?? 0))} ${BOUNDS[bound]} can be used`;
+  if (!isTimed) {
+    if (fits === false) return { text: `will not fit: ${String(left)}`, tone: 'bad' };
+    return { text: `cannot tell: ${whyUnknown(run, forecast)}`, tone: undefined };
+  }
+  const provisos = [
+    guessed > 0 && 'the stages of an `each` take equally long',
+    run.state !== 'running' && forecast.stages.length > 0 && 'it goes on where it stopped',
+  ].filter(Boolean);
+  const proviso = provisos.length > 0 ? `, if ${provisos.join(' and ')}` : '';
+  const toGo = `${untimed > 0 ? 'at least' : 'about'} ${roughly(needed)} to go`;
+  if (fits === false) return { text: `will not fit: ${toGo}, but ${String(left)}${proviso}`, tone: 'bad' };
+  const spare = formatSeconds(Math.floor((available ?? 0) - needed));
+  if (fits) return { text: `fits: ${toGo}, with ${spare} to spare${proviso}`, tone: 'good' };
+  if (untimed === 0) return { text: toGo + proviso, tone: undefined };
+  const rest = `${counted(untimed, 'stage')} not yet timed`;
+  const text = bound ? `${toGo}, which leaves ${spare} for ${rest}` : `${toGo}, and ${rest}`;
+  return { text: text + proviso, tone: undefined };
+}

@@ -1,0 +1,131 @@
+/** What to type next, for a run in any state. */
+import { resolve } from 'node:path';
+import type { FrozenPlan } from '../events/frozen-plan.js';
+import type { RunStatus } from '../projections/status.js';
+import { aligned, widthOf, type Line } from './screen.js';
+import { shellWord } from './shell.js';
+
+export interface Step {
+  readonly command: string;
+  readonly purpose: string;
+}
+
+export interface Wording {
+  /** The shortest way to name the run, as a word for a shell. */
+  readonly reference: string;
+  /** An absolute path, as a word for a shell in the user's folder. */
+  readonly pathWord: (path: string) => string;
+  readonly plan: FrozenPlan;
+}
+
+const step = (words: string, purpose: string): Step => ({ command: `tritium ${words}`, purpose });
+
+/** An export's stage has its command's own words, with paths that start from the run's folder. */
+function exportWords({ folder }: RunStatus, { plan, pathWord }: Wording): string {
+  const words = [plan.stages[0]?.run ?? []].flat().slice(3);
+  const isPath = (index: number): boolean => index % 2 === 0 && words[index - 1] !== '--format';
+  return words
+    .map((word, index) => (isPath(index) ? pathWord(resolve(folder, word.replaceAll('{{{{', '{{'))) : word))
+    .join(' ');
+}
+
+export function startWords(run: RunStatus, wording: Wording, fresh = false): string {
+  const source = wording.pathWord(resolve(run.folder, run.source));
+  const flag = fresh ? ' --fresh' : '';
+  if (run.recipe === 'campaign') return `campaign run --config ${source}${flag}`;
+  if (run.recipe === 'experiment') return `experiment run --plan ${source}${flag || ' --resume'}`;
+  if (run.recipe === 'export') return `campaign export ${exportWords(run, wording)}${flag}`;
+  return `run ${source}${flag}`;
+}
+
+function resuming(run: RunStatus, wording: Wording, purpose: string): Step {
+  const flags = run.recipe === 'experiment' ? '; repeat any --gym or --python' : '';
+  return step(startWords(run, wording), purpose + flags);
+}
+
+function whileLive(run: RunStatus, wording: Wording): Step[] {
+  const { reference } = wording;
+  const running = run.stages.find(({ state }) => state === 'running');
+  return [
+    run.unattended
+      ? resuming(run, wording, 'start a daemon')
+      : step(`status ${reference} --watch`, 'follow it'),
+    ...(running ? [step(`logs ${reference} ${shellWord(running.name)}`, 'what it has printed')] : []),
+    step(`pause ${reference}`, 'stop, to resume later'),
+  ];
+}
+
+function afterFailure(run: RunStatus, wording: Wording, blamed: string | undefined): Step[] {
+  const { reference, plan } = wording;
+  const isAltered = run.failure?.kind === 'altered';
+  const edited = run.recipe === null ? 'the plan or an input' : 'the config or an input';
+  const amend = step(
+    `amend ${reference} --reason TEXT`,
+    isAltered ? 'to accept a change' : `if you edit ${edited}`,
+  );
+  return [
+    ...(blamed === undefined ? [] : [step(`logs ${reference} ${shellWord(blamed)}`, 'the whole log')]),
+    ...(isAltered ? [step(`verify --run ${reference}`, 'find what changed')] : []),
+    ...(plan.amendable && run.failure?.kind !== 'storage' ? [amend] : []),
+    resuming(run, wording, 'try again'),
+  ];
+}
+
+function afterExhaustion(run: RunStatus, wording: Wording): Step[] {
+  if (!wording.plan.amendable)
+    return [step(startWords(run, wording, true), 'start again, with a new budget')];
+  const source = wording.pathWord(resolve(run.folder, run.source));
+  return [
+    step(`amend ${wording.reference} --reason TEXT`, `after raising \`budget\` in ${source}`),
+    resuming(run, wording, 'go on'),
+  ];
+}
+
+function afterCompletion(run: RunStatus, { reference, pathWord }: Wording): Step[] {
+  const artifact = run.recipe === 'campaign' && run.stages.find(({ name }) => name === 'export')?.outputs[0];
+  const file = run.name.replace(/[^\w.]+/g, '-').replace(/^[-.]+|-$/g, '') || 'run';
+  return [
+    ...(artifact
+      ? [step(`generate ${pathWord(resolve(run.folder, artifact.path))} --prompt 'Once'`, 'try it')]
+      : []),
+    step(`report ${reference} --output ${file}.html`, 'see it in a browser'),
+    step(`verify --run ${reference}`, 'check every byte'),
+    step(`audit export ${reference} --output ${file}.bundle`, 'for an auditor'),
+  ];
+}
+
+/** `blamed` is the stage or service whose log explains a failure. */
+export function nextSteps(run: RunStatus, wording: Wording, blamed?: string): Step[] {
+  if (run.closed && run.closed.as !== 'cancelled')
+    return [step('status', 'find the run that took its place')];
+  switch (run.state) {
+    case 'running':
+    case 'queued':
+      return whileLive(run, wording);
+    case 'paused':
+    case 'interrupted':
+      return [resuming(run, wording, 'resume it')];
+    case 'failed':
+      return afterFailure(run, wording, blamed);
+    case 'exhausted':
+      return afterExhaustion(run, wording);
+    case 'cancelled':
+      return [step(startWords(run, wording, true), 'start again')];
+    case 'completed':
+      return afterCompletion(run, wording);
+  }
+}
+
+/** A command is never cut, since it has to be copied. Where a comment does not fit beside it, it goes above. */
+export function stepLines(steps: readonly Step[], columns: number): Line[] {
+  const cells = steps.map(({ command, purpose }) => [command, `# ${purpose}`] as const);
+  const table = aligned(cells, '  ');
+  const loose = cells.flatMap(([command, comment]) => {
+    const line = [`  ${command}  ${comment}`];
+    return widthOf(line) <= columns ? [line] : [[`  ${comment}:`], [`  ${command}`]];
+  });
+  return [
+    [{ text: 'Next:', tone: 'strong' }],
+    ...(table.every((line) => widthOf(line) <= columns) ? table : loose),
+  ];
+}

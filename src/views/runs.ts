@@ -1,0 +1,88 @@
+/** Many runs on one screen. Those that run or need something come first when not all fit. */
+import type { Forecast } from '../projections/forecast.js';
+import type { RunStatus } from '../projections/status.js';
+import { forecastText } from './forecast.js';
+import { formatSeconds } from './format.js';
+import { stepLines } from './next-steps.js';
+import { aligned, cut, heightOf, shortened, widthOf, type Line, type Screen } from './screen.js';
+import { mostOf, progressText, stateSpan } from './stages.js';
+import { paragraphs, sealedCount, stateOf, troubleOf } from './status.js';
+
+const URGENCY = ['running', 'queued', 'interrupted', 'failed', 'exhausted', 'paused'];
+const HEADINGS = ['RUN', 'NAME', 'STATE', 'SEALED', 'SPENT'];
+/** On a narrow screen the start of an id has to do, as it does in a command. */
+const WIDE_COLUMNS = 110;
+const SHORT_ID = 8;
+const LEAST_FOLDER_CELLS = 10;
+
+/** Only what is shown is asked for. */
+export interface Lookups {
+  readonly folder: (run: RunStatus) => string;
+  readonly reference: (run: RunStatus) => string;
+  readonly forecast: (run: RunStatus) => Forecast | null;
+}
+
+function urgencyOf(run: RunStatus): number {
+  const place = URGENCY.indexOf(stateOf(run));
+  return place < 0 ? URGENCY.length : place;
+}
+
+function spentText({ budget }: RunStatus): string {
+  const spent = formatSeconds(budget.spent_seconds);
+  return budget.limit_seconds === null ? spent : `${spent} of ${formatSeconds(budget.limit_seconds)}`;
+}
+
+function tableLines(runs: readonly RunStatus[], lookups: Lookups, columns: number): Line[] {
+  const cells = runs.map((run) => [
+    columns < WIDE_COLUMNS ? run.id.slice(0, SHORT_ID) : run.id,
+    shortened(run.name, Math.floor(columns / 4)),
+    stateSpan(stateOf(run)),
+    `${sealedCount(run)}/${run.stages.length}`,
+    spentText(run),
+  ]);
+  const [heading = []] = aligned([[...HEADINGS, '.'], ...cells]);
+  const room = Math.max(LEAST_FOLDER_CELLS, columns - widthOf(heading) + 1);
+  const rows = runs.map((run, index) => [...(cells[index] ?? []), shortened(lookups.folder(run), room)]);
+  return aligned([[...HEADINGS, 'FOLDER'].map((text) => ({ text, tone: 'strong' })), ...rows]);
+}
+
+function noteLines(run: RunStatus, lookups: Lookups, columns: number): Line[] {
+  const name = `${shortened(run.name, Math.floor(columns / 4))}: `;
+  const trouble = troubleOf(run);
+  if (trouble !== undefined) return [[name, trouble]];
+  const [stage, ...others] = run.stages.filter(({ state }) => state === 'running');
+  const forecast = stage && lookups.forecast(run);
+  if (!stage) return [];
+  const progress = stage.progress ? `is at ${progressText(stage.progress)}` : 'is running';
+  return [
+    [name, `${stage.name} ${progress}${others.length > 0 ? `, beside ${others.length} more` : ''}`],
+    ...(forecast ? [['  ', forecastText(run, forecast)]] : []),
+  ];
+}
+
+export function runsView(runs: readonly RunStatus[], lookups: Lookups, { columns, rows }: Screen): Line[] {
+  const byUrgency = runs.toReversed().sort((left, right) => urgencyOf(left) - urgencyOf(right));
+  const [first] = byUrgency;
+  if (!first) {
+    const plan = { command: 'tritium init', purpose: 'write a first plan' };
+    const model = { command: 'tritium distill MODEL --text FILE', purpose: 'make a ternary model' };
+    return paragraphs([['No runs yet.']], stepLines([plan, model], columns));
+  }
+  const purpose = 'its stages, and what to do about it';
+  const next = stepLines([{ command: `tritium status ${lookups.reference(first)}`, purpose }], columns);
+  const free = rows - heightOf(next, columns) - 2;
+  const notes: Line[] = [];
+  for (const run of byUrgency) {
+    const lines = noteLines(run, lookups, columns);
+    if (notes.length + lines.length > Math.max(free / 3, free - runs.length - 1)) break;
+    notes.push(...lines);
+  }
+  const ranks = new Map(byUrgency.map((run, rank) => [run, rank]));
+  const tableRows = free - (notes.length > 0 ? notes.length + 1 : 0);
+  const { shown, rest } = mostOf(runs, tableRows, (run) => ranks.get(run) ?? 0, stateOf);
+  const above = paragraphs([...tableLines(shown, lookups, columns), ...rest], notes);
+  return paragraphs(
+    above.map((line) => cut(line, columns)),
+    next,
+  );
+}

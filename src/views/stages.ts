@@ -1,0 +1,92 @@
+/** A run's stages, one a line. */
+import type { RunStatus, StageStatus } from '../projections/status.js';
+import { formatMeasurement, formatSeconds } from './format.js';
+import { jobText } from './jobs.js';
+import { aligned, shortened, type Line, type Span, type Tone } from './screen.js';
+import { choiceText } from './selection.js';
+
+const BAR_CELLS = 10;
+const MOST_OTHER_METRICS = 2;
+const KNOWN_METRICS = ['loss', 'reward', 'validation_perplexity'];
+
+const TONES: Readonly<Record<string, Tone>> = {
+  running: 'active',
+  sealed: 'good',
+  completed: 'good',
+  queued: 'warning',
+  paused: 'warning',
+  interrupted: 'warning',
+  failed: 'bad',
+  exhausted: 'bad',
+};
+
+export function stateSpan(state: string): Span {
+  return { text: state, tone: TONES[state] };
+}
+
+export function bar(share: number, cells = BAR_CELLS): string {
+  return `[${'#'.repeat(Math.round(Math.min(1, share) * cells)).padEnd(cells, '-')}]`;
+}
+
+export function progressText({ unit, done, total }: NonNullable<StageStatus['progress']>): string {
+  return `${unit} ${done}${total === null ? '' : `/${total}`}`;
+}
+
+function metricTexts({ metrics }: StageStatus): string[] {
+  const known = KNOWN_METRICS.filter((name) => name in metrics);
+  const names = known.length > 0 ? known : Object.keys(metrics).slice(0, MOST_OTHER_METRICS);
+  return names.map((name) => `${name.replaceAll('_', ' ')} ${formatMeasurement(metrics[name] ?? 'NaN')}`);
+}
+
+function detailOf(stage: StageStatus): string {
+  const { state, checkpoints, launches, selection, job } = stage;
+  const progress = state === 'sealed' ? null : stage.progress;
+  const checkpoint = checkpoints.at(-1);
+  return [
+    job && jobText(job),
+    progress &&
+      (progress.total === null ? '' : `${bar(progress.done / progress.total)} `) + progressText(progress),
+    ...metricTexts(stage),
+    state !== 'sealed' && typeof checkpoint === 'number' && `checkpoint at ${checkpoint}`,
+    selection && choiceText(selection),
+    launches > 1 && `${launches} launches`,
+  ]
+    .filter(Boolean)
+    .join(', ');
+}
+
+/** The items that matter most, in their own order, and a line that counts the others by state. */
+export function mostOf<Item>(
+  items: readonly Item[],
+  rows: number,
+  rank: (item: Item, index: number) => number,
+  stateOf: (item: Item) => string,
+): { shown: Item[]; rest: Line[] } {
+  if (items.length <= rows) return { shown: [...items], rest: [] };
+  const ranked = items
+    .map((item, index) => ({ item, rank: rank(item, index) }))
+    .sort((a, b) => a.rank - b.rank);
+  const kept = new Set(ranked.slice(0, Math.max(1, rows - 1)).map(({ item }) => item));
+  const counts = new Map<string, number>();
+  for (const item of items)
+    if (!kept.has(item)) counts.set(stateOf(item), (counts.get(stateOf(item)) ?? 0) + 1);
+  const others = [...counts].map(([state, count]) => `${count} ${state}`).join(', ');
+  const rest = counts.size > 0 ? [[`  (--all shows ${items.length - kept.size} more: ${others})`]] : [];
+  return { shown: items.filter((item) => kept.has(item)), rest };
+}
+
+/** A long plan shows the stages that failed or run, and then their neighbours. */
+export function stageLines({ stages }: RunStatus, rows: number, columns: number): Line[] {
+  const open = stages.findIndex(({ state }) => state !== 'sealed');
+  const current = open < 0 ? stages.length : open;
+  const urgency = ['failed', 'running', 'queued', 'interrupted'];
+  const rank = ({ state }: StageStatus, index: number): number =>
+    urgency.includes(state) ? urgency.indexOf(state) - urgency.length : Math.abs(index - current);
+  const { shown, rest } = mostOf(stages, rows, rank, ({ state }) => state);
+  const cells = shown.map((stage) => {
+    const seconds = stage.seconds + (stage.launch?.seconds ?? 0);
+    const time = seconds > 0 ? formatSeconds(seconds) : '';
+    return [shortened(stage.name, Math.floor(columns / 3)), stateSpan(stage.state), time, detailOf(stage)];
+  });
+  return [...aligned(cells, '  '), ...rest];
+}
