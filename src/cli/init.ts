@@ -24,7 +24,8 @@ export function init(folder: string, flags: JsonFlag): void {
   writeFileSync(plan, `# yaml-language-server: $schema=${SCHEMA_FILE}\n${text}`, { flag: 'wx' });
   printResult(flags, { plan, schema }, () =>
     [
-      `wrote ${plan}${isNew ? `, and ${schema} for your editor` : ''}. It runs as it is:`,
+      `wrote ${plan}${isNew ? `, and ${schema} for your editor` : ''}`,
+      'It runs as it is:',
       `  tritium run ${shellPath(plan)}`,
     ].join('\n'),
   );

@@ -13,13 +13,13 @@ import { referenceTo, shortFolder, wordingFor } from './wording.js';
 function pictureOf(reader: LedgerReader, run: RunStatus, isPast: boolean): RunPicture {
   const folder = shortFolder(run.folder);
   if (isPast) return { run, folder, forecast: null, log: [], steps: [] };
-  const culprit = culpritOf(reader, run);
+  const [culprit, forecast] = [culpritOf(reader, run), reader.forecastOf(run)];
   return {
     run,
     folder,
-    forecast: reader.forecastOf(run),
+    forecast,
     log: culprit ? endOfLog(run, culprit.launch) : [],
-    steps: nextSteps(run, wordingFor(reader, run), culprit?.name),
+    steps: nextSteps(run, wordingFor(reader, run), { blamed: culprit?.name, forecast }),
   };
 }
 

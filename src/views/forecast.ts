@@ -4,14 +4,14 @@ import { counted, formatSeconds } from './format.js';
 import type { Tone } from './screen.js';
 
 const BOUNDS = {
-  budget: 'of the budget',
-  deadline: 'before the deadline',
-  limit: "of the stage's `limit`",
-  reserve: 'before a `reserve`',
+  budget: 'the budget',
+  deadline: 'the deadline',
+  limit: "the stage's `limit`",
+  reserve: "a later stage's `reserve`",
 };
 
 /** An estimate is not good to a tenth of a second. */
-export function roughly(seconds: number): string {
+function roughly(seconds: number): string {
   return formatSeconds(Math.ceil(seconds));
 }
 
@@ -27,7 +27,7 @@ function whyUnknown({ stages }: RunStatus, forecast: Forecast): string {
 export function forecastText(run: RunStatus, forecast: Forecast): { text: string; tone: Tone | undefined } {
   const { fits, needed_seconds: needed, available_seconds: available, bound, guessed, untimed } = forecast;
   const isTimed = guessed > 0 || forecast.stages.some(({ seconds_to_go }) => seconds_to_go !== null);
-  const left = bound && `${formatSeconds(Math.floor(available ?? 0))} ${BOUNDS[bound]} can be used`;
+  const left = bound && `${BOUNDS[bound]} allows ${formatSeconds(Math.floor(available ?? 0))}`;
   if (!isTimed) {
     if (fits === false) return { text: `will not fit: ${String(left)}`, tone: 'bad' };
     return { text: `cannot tell: ${whyUnknown(run, forecast)}`, tone: undefined };

@@ -1,6 +1,8 @@
 /** What to type next, for a run in any state. */
 import { resolve } from 'node:path';
 import type { FrozenPlan } from '../events/frozen-plan.js';
+import type { Bound } from '../events/vocabulary.js';
+import type { Forecast } from '../projections/forecast.js';
 import type { RunStatus } from '../projections/status.js';
 import { aligned, widthOf, type Line } from './screen.js';
 import { shellWord } from './shell.js';
@@ -16,6 +18,12 @@ export interface Wording {
   /** An absolute path, as a word for a shell in the user's folder. */
   readonly pathWord: (path: string) => string;
   readonly plan: FrozenPlan;
+}
+
+interface Findings {
+  /** The stage or service whose log explains a failure. */
+  readonly blamed: string | undefined;
+  readonly forecast: Forecast | null;
 }
 
 const step = (words: string, purpose: string): Step => ({ command: `tritium ${words}`, purpose });
@@ -71,12 +79,11 @@ function afterFailure(run: RunStatus, wording: Wording, blamed: string | undefin
   ];
 }
 
-function afterExhaustion(run: RunStatus, wording: Wording): Step[] {
-  if (!wording.plan.amendable)
-    return [step(startWords(run, wording, true), 'start again, with a new budget')];
+function withMoreTime(run: RunStatus, wording: Wording, bound: Bound | null = 'budget'): Step[] {
   const source = wording.pathWord(resolve(run.folder, run.source));
+  const key = bound === 'limit' ? 'limit' : 'budget';
   return [
-    step(`amend ${wording.reference} --reason TEXT`, `after raising \`budget\` in ${source}`),
+    step(`amend ${wording.reference} --reason TEXT`, `after raising \`${key}\` in ${source}`),
     resuming(run, wording, 'go on'),
   ];
 }
@@ -94,21 +101,23 @@ function afterCompletion(run: RunStatus, { reference, pathWord }: Wording): Step
   ];
 }
 
-/** `blamed` is the stage or service whose log explains a failure. */
-export function nextSteps(run: RunStatus, wording: Wording, blamed?: string): Step[] {
-  if (run.closed && run.closed.as !== 'cancelled')
-    return [step('status', 'find the run that took its place')];
+export function nextSteps(run: RunStatus, wording: Wording, { blamed, forecast }: Findings): Step[] {
+  if (run.closed && run.closed.as !== 'cancelled') return [step('status', 'see the runs that go on')];
+  const { reference, plan } = wording;
+  const mending = forecast?.fits === false && plan.amendable && withMoreTime(run, wording, forecast.bound);
   switch (run.state) {
     case 'running':
     case 'queued':
-      return whileLive(run, wording);
-    case 'paused':
     case 'interrupted':
-      return [resuming(run, wording, 'resume it')];
+      if (mending) return [step(`pause ${reference}`, 'to give it more time'), ...mending];
+      return run.state === 'interrupted' ? [resuming(run, wording, 'resume it')] : whileLive(run, wording);
+    case 'paused':
+      return mending || [resuming(run, wording, 'resume it')];
     case 'failed':
       return afterFailure(run, wording, blamed);
     case 'exhausted':
-      return afterExhaustion(run, wording);
+      if (plan.amendable) return withMoreTime(run, wording);
+      return [step(startWords(run, wording, true), 'start again, with a new budget')];
     case 'cancelled':
       return [step(startWords(run, wording, true), 'start again')];
     case 'completed':
