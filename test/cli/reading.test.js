@@ -54,6 +54,25 @@ test.serial('status shows a table of runs, or one run with its stages and its fa
   );
 });
 
+test('a service that dies is the one whose log ends `run` and `status`', async (t) => {
+  const served = given(t, {
+    services: { gym: { run: 'echo no such port {{port}}; exit 1' } },
+    stages: { train: { run: 'true', uses: ['gym'] } },
+  });
+
+  t.regex((await run(served)).stderr, /the log of gym ends:\n {2}\| no such port \d+\n/);
+  t.regex((await served.tritium('status')).stdout, /\| no such port \d+\n\nNext:\n {2}tritium logs work gym /);
+});
+
+test('status says when no daemon follows a run, and has its forecast in JSON', async (t) => {
+  const live = given(t, GATED);
+  await started(live);
+  await live.killDaemon();
+
+  t.regex((await live.tritium('status')).stdout, /no daemon follows it.*Next:\n {2}tritium run plan\.yaml /s);
+  t.like(await live.json('status'), { runs: [{ unattended: true, forecast: { fits: null, untimed: 1 } }] });
+});
+
 test.serial('status --at shows the past, and refuses the future', async (t) => {
   const { seq } = box.events('launch.started')[1];
 

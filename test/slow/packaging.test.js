@@ -1,4 +1,4 @@
-// Installs the project as its users do. It needs git, the npm registry, PyTorch, and what .ci/install-node installs.
+// Installs the project as its users do. It needs git, the npm registry, PyTorch, and what .ci/install-user-tools installs.
 import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync, existsSync, mkdirSync, readFileSync, realpathSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -166,6 +166,9 @@ test('the tarball runs a campaign for a user other than root, on the torch engin
     ...BUILDING,
     PATH: `${dirname(node)}:${process.env.PATH}`,
     npm_config_nodedir: join(node, '../..'),
+    // The cache has no build for this Node, and SQLite takes a minute to optimise.
+    CFLAGS: '-O0',
+    CXXFLAGS: '-O0',
   };
   succeeded(t, await box.spawn('npm', remedy.split(' '), { cwd, env }).done);
   t.notRegex(await distils(t, box, onNewer, '--engine', 'native'), /Warning/);
