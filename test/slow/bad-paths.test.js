@@ -13,7 +13,7 @@ const MERGE = join(import.meta.dirname, '../merge-audit/fixtures');
 const PLAN = { stages: { a: { run: 'echo a > model', outputs: ['model'], deterministic: true } } };
 
 async function furnished(t) {
-  const box = given(t, PLAN, { text: readFileSync(TEXT, 'utf8').slice(0, 2000) });
+  const box = given(t, PLAN, { 'book.txt': readFileSync(TEXT, 'utf8').slice(0, 3000) });
   t.teardown(() => execFileSync('chmod', ['-R', 'u+rwX', box.work]));
   Object.assign(box.env, { HF_HUB_OFFLINE: '1', TRITIUM_ENVIRONMENTS: box.path('environments') });
   prepareCommand(box);

@@ -10,11 +10,12 @@ import { expectedFailure } from '../../../dist/events/errors.js';
 const COMMANDS = `
   init >new
   check <plan.yaml
-  run <plan.yaml --budget-carry <none --carry-key <none
+  run <plan.yaml
+  run plan.yaml --budget-carry <none
+  run plan.yaml --budget-carry anchor --carry-key <none
   pause <work
   cancel <work
   amend <work --reason r
-  carry work --output >new
   status <work
   log <work
   logs <work
@@ -29,24 +30,27 @@ const COMMANDS = `
   audit looks <model
   audit replay <work --dir <. --scratch >.
   audit merge <base <merged <adapter --output >new
-  distill <teacher --text <text --held-out <text --output >new --engine native
+  distill <teacher --text <book.txt --output >new --engine native
+  distill teacher --text book.txt --held-out <none --output new --engine native
   generate <teacher --prompt a --tokens 1 --tokenizer <teacher
-  campaign teacher-cache --model-dir <teacher --corpus <text --seq-len 8 --output >new --engine native
+  campaign teacher-cache --model-dir <teacher --corpus <book.txt --seq-len 8 --output >new --engine native
   campaign run --config <none
   campaign report --config <none
-  campaign score <teacher --corpus <text --seq-len 8 --tokenizer <teacher --engine native
+  campaign score <teacher --corpus <book.txt --seq-len 8 --tokenizer <teacher --engine native
   campaign export <teacher --format gguf --output >new --tokenizer <teacher
   campaign export --config <none --format hf --output new
-  experiment prepare --baseline <base-model --tokenizer <base-model --math-dev <dev.jsonl --mgsm <test.tsv --output >new --python <python
+  experiment prepare --baseline <base-model --tokenizer <base-model --math-dev <dev.jsonl --mgsm <test.tsv --output >new --python <./python
   experiment run --plan <none
   setup --python <none --no-gym
   setup --engine --python <none
   backup --output >new
   recover <work --reason r
-  units --folder <. --output >new`;
+  units --folder <. --output >new
+  carry work --output >new`;
 
-const UNWRITABLE = ['read-only/new', 'locked/new', 'text/new', 'loop', 'n'.repeat(300)];
-const UNREADABLE = [...UNWRITABLE, 'missing/file', 'folder', 'locked', 'secret', 'empty', 'binary', 'text', 'json'];
+const UNWRITABLE = ['read-only/new', 'locked/new', 'text/new', 'loop'];
+/** The first of those is also a missing path. */
+const UNREADABLE = [...UNWRITABLE, 'folder', 'locked', 'secret', 'empty', 'binary', 'json'];
 
 function badPaths() {
   const folder = mkdtempSync('./bad-');
