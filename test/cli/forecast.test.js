@@ -4,34 +4,64 @@ import { forecastOf } from '../../dist/projections/forecast.js';
 import { forecastText } from '../../dist/views/forecast.js';
 
 const NOW = 1000;
-const stage = (name, state, more) => ({ name, state, launches: Number(state !== 'pending'), seconds: 0, progress: null, ...more });
+const stage = (name, state, more) => ({
+  name,
+  state,
+  launches: Number(state !== 'pending'),
+  seconds: 0,
+  progress: null,
+  ...more,
+});
 
 /** `reports` are [second, done] of the stage that has progress, oldest first. The grace is 10 s. */
-function foretold({ stages, reports = [], total = 100, limit = 1010, deadline = null, state = 'running', parallel = 1 }) {
+function foretold({
+  stages,
+  reports = [],
+  total = 100,
+  limit = 1010,
+  deadline = null,
+  state = 'running',
+  parallel = 1,
+}) {
   const run = { state, stages, budget: { limit_seconds: limit, spent_seconds: 400, deadline } };
   const needsOf = (index) => (index === 0 || parallel > 1 ? [] : [stages[index - 1].name]);
-  const plan = { parallel, stages: stages.map(({ name }, index) => ({ name, needs: needsOf(index), lane: null })) };
-  const events = reports.map(([at, done]) => ({ at: at * 1000, data: { done, total, unit: 'step' } })).reverse();
+  const plan = {
+    parallel,
+    stages: stages.map(({ name }, index) => ({ name, needs: needsOf(index), lane: null })),
+  };
+  const events = reports
+    .map(([at, done]) => ({ at: at * 1000, data: { done, total, unit: 'step' } }))
+    .reverse();
   const forecast = forecastOf(run, { plan, graceSeconds: 10, wall: NOW * 1000, reportsOf: () => events });
   return [forecast.fits, forecastText(run, forecast).text];
 }
 
 const TRAIN = stage('train', 'running', { progress: { total: 100 } });
 /** Five seconds a step, and 60 steps to go. */
-const STEADY = [[900, 20], [950, 30], [1000, 40]];
+const STEADY = [
+  [900, 20],
+  [950, 30],
+  [1000, 40],
+];
 
 test('a rate says whether the rest fits the budget, less its grace', (t) => {
   const given = { stages: [TRAIN], reports: STEADY };
 
   t.deepEqual(foretold(given), [true, 'fits: about 5m00s to go, with 5m00s to spare']);
-  t.deepEqual(foretold({ ...given, limit: 705 }), [false, 'will not fit: about 5m00s to go, but the budget allows 4m55s']);
+  t.deepEqual(foretold({ ...given, limit: 705 }), [
+    false,
+    'will not fit: about 5m00s to go, but the budget allows 4m55s',
+  ]);
   t.deepEqual(foretold({ ...given, limit: null }), [null, 'about 5m00s to go']);
 });
 
 test("a deadline or the stage's own limit may come first", (t) => {
   const limited = { ...TRAIN, launch: { seconds: 200, seconds_left: 90, bound: 'limit' } };
 
-  t.regex(foretold({ stages: [TRAIN], reports: STEADY, deadline: (NOW + 70) * 1000 })[1], /not fit.* the deadline allows 1m00s$/);
+  t.regex(
+    foretold({ stages: [TRAIN], reports: STEADY, deadline: (NOW + 70) * 1000 })[1],
+    /not fit.* the deadline allows 1m00s$/,
+  );
   t.regex(foretold({ stages: [limited], reports: STEADY })[1], /not fit.* the stage's `limit` allows 1m30s$/);
 });
 
@@ -54,7 +84,15 @@ test('with no rate it says why it cannot tell', (t) => {
 
   t.is(why({ stages: [stage('train', 'running')] }), ',cannot tell: train has reported no progress');
   t.is(why({ reports: [[990, 5]] }), ',cannot tell: train has no rate yet');
-  t.is(why({ reports: [[400, 5], [410, 6]] }), ',cannot tell: train has reported no progress for 9m50s');
+  t.is(
+    why({
+      reports: [
+        [400, 5],
+        [410, 6],
+      ],
+    }),
+    ',cannot tell: train has reported no progress for 9m50s',
+  );
   t.is(
     why({ stages: [{ ...TRAIN, progress: { total: null } }], reports: STEADY, total: null }),
     ',cannot tell: train reports no total',
@@ -64,10 +102,17 @@ test('with no rate it says why it cannot tell', (t) => {
 test('a pause is no stall, and the forecast names what it assumes', (t) => {
   const stages = [{ ...TRAIN, state: 'interrupted' }];
 
-  t.deepEqual(foretold({ stages, state: 'paused', reports: [[400, 30], [450, 40]] }), [
-    true,
-    'fits: about 5m00s to go, with 5m00s to spare, if it goes on where it stopped',
-  ]);
+  t.deepEqual(
+    foretold({
+      stages,
+      state: 'paused',
+      reports: [
+        [400, 30],
+        [450, 40],
+      ],
+    }),
+    [true, 'fits: about 5m00s to go, with 5m00s to spare, if it goes on where it stopped'],
+  );
 });
 
 test('the stages of an `each` are judged by those that are sealed, in turn or side by side', (t) => {

@@ -61,7 +61,10 @@ test('a service that dies is the one whose log ends `run` and `status`', async (
   });
 
   t.regex((await run(served)).stderr, /the log of gym ends:\n {2}\| no such port \d+\n/);
-  t.regex((await served.tritium('status')).stdout, /\| no such port \d+\n\nNext:\n {2}tritium logs work gym /);
+  t.regex(
+    (await served.tritium('status')).stdout,
+    /\| no such port \d+\n\nNext:\n {2}tritium logs work gym /,
+  );
 });
 
 test('status says when no daemon follows a run, and has its forecast in JSON', async (t) => {

@@ -8,7 +8,16 @@ import { shellPath } from '../../dist/views/shell.js';
 import { runView } from '../../dist/views/status.js';
 import { parsed } from '../support/command-line.js';
 
-const STATES = ['queued', 'running', 'interrupted', 'paused', 'failed', 'exhausted', 'cancelled', 'completed'];
+const STATES = [
+  'queued',
+  'running',
+  'interrupted',
+  'paused',
+  'failed',
+  'exhausted',
+  'cancelled',
+  'completed',
+];
 const stage = (name, state) => ({
   name,
   state,
@@ -28,7 +37,13 @@ function runOf(state, more) {
     folder: "/runs/it's here",
     source: 'plan.yaml',
     recipe: null,
-    budget: { limit_seconds: 36_000, spent_seconds: 4000, carried_seconds: 0, gpu_seconds: 0, deadline: null },
+    budget: {
+      limit_seconds: 36_000,
+      spent_seconds: 4000,
+      carried_seconds: 0,
+      gpu_seconds: 0,
+      deadline: null,
+    },
     attempts: [{ outcome: 'interrupted' }, { outcome: state }],
     stages: [stage('export', 'sealed')],
     services: [],
@@ -40,13 +55,26 @@ function runOf(state, more) {
 }
 
 function stepsOf(run, amendable = true) {
-  const words = ['{{tritium}}', 'campaign', 'export-stage', '../m.gguf', '--format', 'hf', '--output', '../out'];
+  const words = [
+    '{{tritium}}',
+    'campaign',
+    'export-stage',
+    '../m.gguf',
+    '--format',
+    'hf',
+    '--output',
+    '../out',
+  ];
   const wording = { reference: 'tune', pathWord: shellPath, plan: { amendable, stages: [{ run: words }] } };
   return nextSteps(run, wording, { blamed: 'train[1]', forecast: null });
 }
 
 const textOf = (lines) => lines.map((line) => rendered(line, false));
-const wordsOf = (command) => execFileSync('sh', ['-c', `printf '%s\\n' ${command}`]).toString().split('\n').slice(1, -1);
+const wordsOf = (command) =>
+  execFileSync('sh', ['-c', `printf '%s\\n' ${command}`])
+    .toString()
+    .split('\n')
+    .slice(1, -1);
 
 test('every state of every recipe has advice, which the real parser takes', (t) => {
   const commands = new Set();
@@ -70,11 +98,18 @@ test('a run is resumed in the words of its recipe, and one that cannot be amende
   t.deepEqual([verbs('failed'), verbs('exhausted')], [['logs', 'run'], ['run']]);
 });
 
-const SCREENS = [[80, 22], [100, 30], [200, 60]].map(([columns, rows]) => ({ columns, rows }));
+const SCREENS = [
+  [80, 22],
+  [100, 30],
+  [200, 60],
+].map(([columns, rows]) => ({ columns, rows }));
 
 function fits(t, lines, { columns, rows }) {
   t.true(lines.length <= rows, lines.join('\n'));
-  t.deepEqual(lines.filter((line) => line.length > columns), []);
+  t.deepEqual(
+    lines.filter((line) => line.length > columns),
+    [],
+  );
 }
 
 test('a run of 10,000 stages fits, with its failed stage, the end of its log and its advice', (t) => {
@@ -95,9 +130,15 @@ test('a run of 10,000 stages fits, with its failed stage, the end of its log and
 
 test('so do 500 runs, and the oldest is shown while it runs', (t) => {
   const runs = Array.from({ length: 500 }, (_, index) =>
-    runOf(index === 0 ? 'running' : index % 2 ? 'failed' : 'completed', { name: `${'sweep-'.repeat(9)}${index}` }),
+    runOf(index === 0 ? 'running' : index % 2 ? 'failed' : 'completed', {
+      name: `${'sweep-'.repeat(9)}${index}`,
+    }),
   );
-  const lookups = { folder: () => '/deep'.repeat(50), reference: ({ name }) => name.slice(-7), forecast: () => null };
+  const lookups = {
+    folder: () => '/deep'.repeat(50),
+    reference: ({ name }) => name.slice(-7),
+    forecast: () => null,
+  };
 
   for (const screen of SCREENS) {
     const lines = textOf(runsView(runs, lookups, screen));
@@ -107,14 +148,23 @@ test('so do 500 runs, and the oldest is shown while it runs', (t) => {
   }
 });
 
-test("only our own colours reach the terminal, whatever a stage says", (t) => {
+test('only our own colours reach the terminal, whatever a stage says', (t) => {
   const hostile = 'a\x1b[2J\x1b]0;title\x07\x9b1m\r\nNext:';
-  const stages = [{ ...stage(hostile, 'failed'), progress: { done: 1, total: 2, unit: hostile }, metrics: { [hostile]: 1 } }];
+  const stages = [
+    {
+      ...stage(hostile, 'failed'),
+      progress: { done: 1, total: 2, unit: hostile },
+      metrics: { [hostile]: 1 },
+    },
+  ];
   const run = runOf('failed', { stages, failure: { kind: 'input', message: hostile }, altered: [hostile] });
 
   const lines = runView({ run, folder: hostile, forecast: null, log: [hostile], steps: [] }, SCREENS[2]);
 
   const text = lines.map((line) => rendered(line, true)).join(' ');
   t.true(text.includes('\x1b[31mfailed\x1b[39m'));
-  t.notRegex(['31', '39', '1', '22'].reduce((rest, code) => rest.replaceAll(`\x1b[${code}m`, ''), text), /\p{Cc}/u);
+  t.notRegex(
+    ['31', '39', '1', '22'].reduce((rest, code) => rest.replaceAll(`\x1b[${code}m`, ''), text),
+    /\p{Cc}/u,
+  );
 });

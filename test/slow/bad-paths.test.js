@@ -8,7 +8,8 @@ import { prepareCommand, standInPython } from '../experiment/support.js';
 import { given } from '../support/plans.js';
 import { TRITIUM } from '../support/sandbox.js';
 
-const UNPRIVILEGED = process.getuid() === 0 ? ['setpriv', '--bounding-set=-dac_override,-dac_read_search'] : ['env'];
+const UNPRIVILEGED =
+  process.getuid() === 0 ? ['setpriv', '--bounding-set=-dac_override,-dac_read_search'] : ['env'];
 const MERGE = join(import.meta.dirname, '../merge-audit/fixtures');
 const PLAN = { stages: { a: { run: 'echo a > model', outputs: ['model'], deterministic: true } } };
 

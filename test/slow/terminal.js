@@ -12,7 +12,10 @@ export class Terminal {
     const env = { ...box.env, PATH: `${bin}:${box.env.PATH}`, HOME: box.root, LANG: 'C.UTF-8', PS1: '$ ' };
     for (const name of Object.keys(env)) if (/^(NO_COLOR|TMUX|XDG_.*)$/.test(name)) delete env[name];
     this.tmux = (...words) =>
-      execFileSync('tmux', ['-u', '-f', '/dev/null', '-S', join(box.root, 'tmux'), ...words], { env, encoding: 'utf8' });
+      execFileSync('tmux', ['-u', '-f', '/dev/null', '-S', join(box.root, 'tmux'), ...words], {
+        env,
+        encoding: 'utf8',
+      });
     this.tmux('new-session', '-d', '-x', String(columns), '-y', String(rows), '-c', box.work, ...shell);
   }
 

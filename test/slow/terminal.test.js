@@ -9,17 +9,25 @@ const COLOUR = '\x1b[';
 const SHARDS = { each: { n: Array.from({ length: 15 }, (_, index) => index) }, run: 'true' };
 
 /** The commands under "Next:". */
-const adviceOn = (screen) => [...screen.split('Next:')[1].matchAll(/^ {2}(tritium .*?)(?: +#.*)?$/gm)].map(([, each]) => each);
+const adviceOn = (screen) =>
+  [...screen.split('Next:')[1].matchAll(/^ {2}(tritium .*?)(?: +#.*)?$/gm)].map(([, each]) => each);
 
 test('a failure shows its log within 80x24, and typing the advice mends it', async (t) => {
   const plan = (last) => ({
     name: 'my tune',
-    stages: { before: SHARDS, train: { run: `seq 40; printf '\\033]2;stolen\\007\\033[31mred\\033[0m\\n'; ${last}` }, after: SHARDS },
+    stages: {
+      before: SHARDS,
+      train: { run: `seq 40; printf '\\033]2;stolen\\007\\033[31mred\\033[0m\\n'; ${last}` },
+      after: SHARDS,
+    },
   });
   const box = given(t, plan('echo out of cheese; false'));
   const terminal = new Terminal(box, BASH);
 
-  t.regex(await terminal.enter('tritium run plan.yaml'), /train failed\n.*\| 40\n {2}\| red\n {2}\| out of cheese\n/s);
+  t.regex(
+    await terminal.enter('tritium run plan.yaml'),
+    /train failed\n.*\| 40\n {2}\| red\n {2}\| out of cheese\n/s,
+  );
   t.false((await terminal.enter('NO_COLOR=1 tritium status'), terminal.screen('-e')).includes(COLOUR));
   t.false((await terminal.enter('tritium status | cat'), terminal.screen('-e')).includes(COLOUR));
   const screen = await terminal.enter('tritium status');
@@ -56,9 +64,17 @@ test('--watch redraws in place, warns that the budget will not do, and ends with
 
 const SHELLS = {
   bash: [BASH, 'source <(tritium completion bash)'],
-  zsh: [['zsh', '-f', '-o', 'emacs'], "PS1='$ '; tritium completion zsh > ~/_tritium; fpath+=~; autoload compinit; compinit -u"],
+  zsh: [
+    ['zsh', '-f', '-o', 'emacs'],
+    "PS1='$ '; tritium completion zsh > ~/_tritium; fpath+=~; autoload compinit; compinit -u",
+  ],
   fish: [
-    ['fish', '--no-config', '--init-command', "function fish_prompt; echo '$ '; end; set fish_autosuggestion_enabled 0"],
+    [
+      'fish',
+      '--no-config',
+      '--init-command',
+      "function fish_prompt; echo '$ '; end; set fish_autosuggestion_enabled 0",
+    ],
     'tritium completion fish | source',
   ],
 };

@@ -55,7 +55,13 @@ const UNREADABLE = [...UNWRITABLE, 'folder', 'locked', 'secret', 'empty', 'binar
 function badPaths() {
   const folder = mkdtempSync('./bad-');
   for (const name of ['folder', 'locked', 'read-only']) mkdirSync(`${folder}/${name}`);
-  const files = { secret: 'x', empty: '', binary: Buffer.of(0xff, 0, 0x80, 1), text: 'a line\n', json: '[null]' };
+  const files = {
+    secret: 'x',
+    empty: '',
+    binary: Buffer.of(0xff, 0, 0x80, 1),
+    text: 'a line\n',
+    json: '[null]',
+  };
   for (const [name, contents] of Object.entries(files)) writeFileSync(`${folder}/${name}`, contents);
   symlinkSync('loop', `${folder}/loop`);
   for (const [name, mode] of Object.entries({ secret: 0, locked: 0, 'read-only': 0o555 }))
