@@ -1,11 +1,12 @@
 /** One chart on the page: what it shows, and how a reader changes that. */
 import uPlot from 'uplot';
+import { linear, LOGARITHMIC } from './heights.js';
 import { UNITS } from './labels.js';
 import { paintMarks } from './marks.js';
 import { colourName, plotOptions, SERIES_A_LINE } from './plot-options.js';
 import { bucketed } from './points.js';
 /** @import { ChartData, Line } from '../src/views/report/chart-data.js' */
-/** @import { Points, Range } from './points.js' */
+/** @import { Column, Points, Range } from './points.js' */
 
 const PIXELS_A_BUCKET = { plain: 1.5, smooth: 16 };
 
@@ -36,6 +37,8 @@ export class Chart {
   /** @type {number[]} */
   notFinite = [];
   smooth = false;
+  logarithmic = false;
+  heights = linear(1);
   tip = element('div', { className: 'tip', hidden: true });
   reset = element('button', { textContent: 'Reset zoom', hidden: true });
 
@@ -52,15 +55,14 @@ export class Chart {
     const to = Math.max(...lines.map(({ x }) => x.at(-1) ?? -Infinity));
     /** @type {Range} */
     this.range = this.whole = to > from ? { from, to } : { from: Math.max(0, from - 1), to: to + 1 };
-    this.plot = this.newPlot(false);
+    this.plot = this.newPlot();
     this.addControls();
     new ResizeObserver(() => this.draw()).observe(frame);
     matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => this.draw());
     this.draw();
   }
 
-  /** @param {boolean} logarithmic */
-  newPlot(logarithmic) {
+  newPlot() {
     /** @type {uPlot.Hooks.Arrays} */
     const hooks = {
       draw: [(plot) => paintMarks(plot, this.data.marks, this.notFinite)],
@@ -68,7 +70,7 @@ export class Chart {
       setSelect: [(plot) => this.zoomToSelection(plot)],
     };
     const size = { width: this.frame.clientWidth, height: this.frame.clientHeight };
-    const options = { ...plotOptions(this.data.kind, this.lines, logarithmic), ...size, hooks };
+    const options = { ...plotOptions(this.data.kind, this.lines, () => this.heights), ...size, hooks };
     const plot = new uPlot(options, undefined, this.frame);
     plot.over.append(this.tip);
     return plot;
@@ -83,8 +85,7 @@ export class Chart {
       this.draw();
     });
     const log = onToggle(toggle('Log'), (pressed) => {
-      this.plot.destroy();
-      this.plot = this.newPlot(pressed);
+      this.logarithmic = pressed;
       this.draw();
     });
     log.hidden = this.lines.some(({ y }) => y.some((value) => value <= 0));
@@ -108,9 +109,18 @@ export class Chart {
     const none = { x: new Float64Array(), y: new Float64Array() };
     const drawn = this.lines.map((line) => bucketed(this.hidden.has(line.label) ? none : line, range, count));
     this.notFinite = drawn.flatMap(({ notFinite }) => notFinite);
+    const extremes = drawn
+      .flatMap(({ least, most }) => [...least, ...most])
+      .map((value) => Math.abs(value ?? 0));
+    this.heights = this.logarithmic ? LOGARITHMIC : linear(extremes.reduce((a, b) => Math.max(a, b), 0));
+    const raised = (/** @type {Column} */ column) =>
+      column.map((value) => (value === null ? null : this.heights.of(value)));
     plot.batch(() => {
       plot.setSize({ width: frame.clientWidth, height: frame.clientHeight });
-      plot.setData(uPlot.join(drawn.map(({ x, mean, least, most }) => [x, mean, least, most])), false);
+      plot.setData(
+        uPlot.join(drawn.map(({ x, mean, least, most }) => [x, raised(mean), raised(least), raised(most)])),
+        false,
+      );
       plot.setScale('x', { min: range.from, max: range.to });
     });
   }
@@ -136,18 +146,19 @@ export class Chart {
   /** @param {uPlot} plot */
   point({ cursor: { left = -1, idxs }, data, over }) {
     const units = UNITS[this.data.kind];
+    const valueText = (/** @type {number | null | undefined} */ height) =>
+      units.y.exact(this.heights.value(height ?? 0));
     const rows = this.lines.toReversed().flatMap((line) => {
       const series = SERIES_A_LINE * this.lines.indexOf(line) + 1;
       const [x, mean, least, most] = [0, series, series + 1, series + 2].map(
         (column) => data[column]?.[idxs?.[series] ?? -1],
       );
       if (typeof x !== 'number' || typeof mean !== 'number') return [];
-      const spread =
-        least === most ? '' : `, mean of ${[least, most].map((end) => units.y.exact(end ?? 0)).join(' to ')}`;
+      const spread = least === most ? '' : `, mean of ${[least, most].map(valueText).join(' to ')}`;
       const row = element('div', {});
       row.append(
         element('span', { className: `key ${colourName(line)}`, textContent: line.label }),
-        element('b', { textContent: units.y.exact(mean) }),
+        element('b', { textContent: valueText(mean) }),
         element('small', { textContent: units.x.exact(x) + spread }),
       );
       return [row];

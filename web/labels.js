@@ -17,7 +17,7 @@ const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumSignif
 function numberText(value, style = plain) {
   const size = Math.abs(value);
   const isExtreme = size >= 1e15 || (size > 0 && size < 1e-3);
-  return isExtreme ? Number(value.toPrecision(6)).toExponential() : style.format(value);
+  return isExtreme ? Number(value.toPrecision(6)).toExponential() : style.format(value || 0);
 }
 
 /** @param {number} seconds */

@@ -3,6 +3,7 @@ import { UNITS } from './labels.js';
 import { themed } from './marks.js';
 /** @import { ChartData, Line } from '../src/views/report/chart-data.js' */
 /** @import uPlot from 'uplot' */
+/** @import { Heights } from './heights.js' */
 /** @import { Unit } from './labels.js' */
 
 export const SERIES_A_LINE = 3;
@@ -11,9 +12,6 @@ const MOST_DOTS = 40;
 
 /** @type {uPlot.Scale} */
 const FROM_ZERO = { range: (_plot, _least, most) => [0, 1.05 * most || 1] };
-/** @type {uPlot.Scale} */
-// eslint-disable-next-line @typescript-eslint/no-unsafe-enum-assignment -- uPlot's enums exist only as types
-const LOGARITHMIC = { distr: 3, range: (_plot, least, most) => [least / 1.1, most * 1.1] };
 
 /** @param {Line} line */
 export function colourName({ colour }) {
@@ -30,9 +28,7 @@ function axisOf({ tick, steps }) {
     stroke: () => themed('muted'),
     grid: { stroke: () => themed('grid'), width: 1 },
     ticks: { show: false },
-    // A logarithmic axis blanks the ticks that it has no room for.
-    values: (_plot, /** @type {(number | null)[]} */ ticks) =>
-      ticks.map((at) => (at === null ? '' : tick(at))),
+    values: (_plot, ticks) => ticks.map(tick),
     ...(steps && { incrs: steps }),
   };
 }
@@ -40,6 +36,23 @@ function axisOf({ tick, steps }) {
 /** @type {(plot: uPlot, labels: string[] | null) => number} */
 const widthOfLabels = (_plot, labels) =>
   14 + 7.5 * Math.max(3, ...(labels ?? []).map(({ length }) => length));
+
+/**
+ * @param {Unit} unit
+ * @param {() => Heights} heights
+ * @returns {uPlot.Axis}
+ */
+function heightAxis(unit, heights) {
+  return {
+    ...axisOf({ ...unit, tick: (height) => unit.tick(heights().value(height)) }),
+    size: widthOfLabels,
+    splits: (_plot, _axis, least, most, spacing) => {
+      const first = Math.ceil(least / spacing - 1e-9);
+      const length = Math.floor(most / spacing + 1e-9) - first + 1;
+      return Array.from({ length }, (_, index) => heights().round((first + index) * spacing, spacing));
+    },
+  };
+}
 
 /**
  * @param {Line} line
@@ -55,27 +68,28 @@ function seriesOf(line, isBudget) {
   // Steps that were redone exactly would otherwise hide behind their repetition.
   const width = line.colour === null ? 4 : 1.6;
   const fill = isBudget ? () => `${stroke()}18` : undefined;
-  return [{ stroke, width, fill, points: { show: isSparse, size: 5, fill: stroke } }, edge, { ...edge }];
+  return [
+    { stroke, width, fill, pxAlign: false, points: { show: isSparse, size: 5, fill: stroke } },
+    edge,
+    { ...edge },
+  ];
 }
 
 /**
  * @param {ChartData['kind']} kind
  * @param {readonly Line[]} lines
- * @param {boolean} logarithmic
+ * @param {() => Heights} heights
  * @returns {Omit<uPlot.Options, 'width' | 'height'>}
  */
-export function plotOptions(kind, lines, logarithmic) {
+export function plotOptions(kind, lines, heights) {
   return {
     padding: [10, 18, 0, 0],
     legend: { show: false },
     scales: {
       x: { time: false, auto: false },
-      y: kind === 'budget' ? FROM_ZERO : logarithmic ? LOGARITHMIC : {},
+      y: kind === 'budget' ? FROM_ZERO : {},
     },
-    axes: [
-      { ...axisOf(UNITS[kind].x), size: 28, space: 80 },
-      { ...axisOf(UNITS[kind].y), size: widthOfLabels },
-    ],
+    axes: [{ ...axisOf(UNITS[kind].x), size: 28, space: 80 }, heightAxis(UNITS[kind].y, heights)],
     series: [{}, ...lines.flatMap((line) => seriesOf(line, kind === 'budget'))],
     bands: lines.map((line, index) => ({
       series: [SERIES_A_LINE * index + 3, SERIES_A_LINE * index + 2],

@@ -45,11 +45,24 @@ async function report(bench) {
     ];
   };
   return [
-    ...(await costOf(`\`metrics\` of ${steps.toLocaleString('en-US')} steps`, ['sh', '-c', '"$@" > metrics.csv', 'sh', ...tritium('metrics', '.')])),
+    ...(await costOf(`\`metrics\` of ${steps.toLocaleString('en-US')} steps`, [
+      'sh',
+      '-c',
+      '"$@" > metrics.csv',
+      'sh',
+      ...tritium('metrics', '.'),
+    ])),
     ...(await costOf('`report` of the same, with its `verify`', tritium('report', '.'))),
     figure({ work: 'The page', ours: megabytes(statSync(box.path('report.html')).size) }),
     ...(await inChromium(bench, box.path('report.html'))),
   ];
 }
 
-export const rows = [{ name: 'report', about: 'a million steps as CSV, as a page, and in Chromium', long: true, measure: report }];
+export const rows = [
+  {
+    name: 'report',
+    about: 'a million steps as CSV, as a page, and in Chromium',
+    long: true,
+    measure: report,
+  },
+];

@@ -33,7 +33,7 @@ export interface LaunchSpan extends Pick<EventData<'launch.started'>, 'launch' |
 
 export interface Incident {
   readonly at: number;
-  readonly kind: 'crash' | 'failure' | 'amendment' | 'stop' | 'alteration';
+  readonly kind: 'crash' | 'failure' | 'amendment' | 'pause' | 'stop' | 'alteration';
   readonly text: string;
 }
 
@@ -182,7 +182,7 @@ export class Timeline {
     if (!attempt) return;
     if (outcome === 'interrupted' && !this.isHalting) return this.crash(attempt);
     Object.assign(attempt, { to: at, outcome });
-    if (outcome === 'paused') this.note(at, 'stop', 'Paused.');
+    if (outcome === 'paused') this.note(at, 'pause', 'Paused');
     if (!failure || failure.kind === 'stopped') return;
     if (!this.incidents.some(({ at: then, text }) => then >= attempt.from && text === failure.message))
       this.note(at, 'failure', failure.message);

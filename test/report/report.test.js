@@ -24,7 +24,7 @@ test.before(async () => {
 test.after.always(() => box.remove());
 
 test('a run in progress, and one that crashed and was not resumed, are each drawn as they are', (t) => {
-  t.regex(textOf(pages.running), /running verified .* Under way when this page was drawn: train\./);
+  t.regex(textOf(pages.running), /running verified .* Under way: train\./);
   t.notRegex(textOf(pages.running), /crashed,|1 crash/);
   t.regex(textOf(pages.interrupted), /Attempt 1 crashed, and has not been resumed/);
   t.deepEqual(box.processes(), []);
@@ -55,7 +55,7 @@ test('a curve has the steps that stand, the redone ones apart, and the step of t
     ],
   );
   t.deepEqual(marks, [{ x: 5, kind: 'crash' }]);
-  t.regex(textOf(metrics), /Value accuracy score 0.75 $/);
+  t.regex(textOf(metrics), / score accuracy 0.75 $/);
 });
 
 test('the burn-down runs from the limit to what status says is left', (t) => {

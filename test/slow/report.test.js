@@ -53,7 +53,12 @@ test('a page draws in light and dark, fits wide and narrow, and asks for nothing
   await page.getByText(/more metrics$/).click();
   await page.locator('details canvas').last().waitFor();
 
-  for (const [colorScheme, width] of [['light', 1200], ['dark', 1200], ['dark', 360], ['light', 360]]) {
+  for (const [colorScheme, width] of [
+    ['light', 1200],
+    ['dark', 1200],
+    ['dark', 360],
+    ['light', 360],
+  ]) {
     await page.emulateMedia({ colorScheme });
     await page.setViewportSize({ width, height: 900 });
     await page.evaluate('new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))');
@@ -98,9 +103,14 @@ test("runs are side by side, a chart reads out each one's value, and its legend 
 
 test('among a million points one spike shows, and zooming comes down to its very step', async (t) => {
   const x = Array.from({ length: 1_000_001 }, (_, step) => step);
-  const lines = [{ label: 'train', colour: 0, points: { x, y: x.map((step) => (step === 500_000 ? 77 : 2)) } }];
+  const lines = [
+    { label: 'train', colour: 0, points: { x, y: x.map((step) => (step === 500_000 ? 77 : 2)) } },
+  ];
   const { text } = chartFigure({ title: 'loss', kind: 'step', lines, marks: [], notes: [] });
-  box.write('long.html', box.read('one.html').replace(/<figure.*?<\/figure>/s, () => text));
+  box.write(
+    'long.html',
+    box.read('one.html').replace(/<figure.*?<\/figure>/s, () => text),
+  );
   const { loss, complaints } = await opened(t, 'long.html');
   const near = async () => {
     const tips = [];
@@ -132,5 +142,15 @@ print(json.dumps([[name, column.dtype.kind, str(column.iloc[-1])] for name, colu
 
   const columns = JSON.parse(execFileSync(defaultPython('trainer'), ['-c', read], { input: stdout }));
 
-  t.like(columns, [['stage'], ['attempt', 'i'], ['launch', 'i'], ['step', 'i', '6'], ['time', 'M'], ['loss', 'f', '0.25'], [MARKUP, 'f'], ['metric.step', 'f'], [`'${FORMULA}`, 'f', '-inf']]);
+  t.like(columns, [
+    ['stage'],
+    ['attempt', 'i'],
+    ['launch', 'i'],
+    ['step', 'i', '6'],
+    ['time', 'M'],
+    ['loss', 'f', '0.25'],
+    [MARKUP, 'f'],
+    ['metric.step', 'f'],
+    [`'${FORMULA}`, 'f', '-inf'],
+  ]);
 });

@@ -6,7 +6,15 @@ import { packagePath } from '../../platform/installation.js';
 import { Markup } from './html.js';
 
 /** Each comes after those that it imports. */
-const MODULES = ['points.js', 'labels.js', 'marks.js', 'plot-options.js', 'chart.js', 'main.js'];
+const MODULES = [
+  'points.js',
+  'labels.js',
+  'heights.js',
+  'marks.js',
+  'plot-options.js',
+  'chart.js',
+  'main.js',
+];
 
 function uplot(name: string): string {
   return readFileSync(createRequire(import.meta.url).resolve(`uplot/${name}`), 'utf8');

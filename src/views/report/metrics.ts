@@ -27,14 +27,16 @@ function drawnFor(runs: readonly ReportedRun[], name: string, stepped: boolean):
     const curves = (of.curves.get(name) ?? []).filter(
       (curve) => curve.stepped === stepped && !isFigure(curve),
     );
-    return curves.map((curve, place) => ({
-      of,
-      curve,
-      label: [runs.length > 1 && of.label, (runs.length === 1 || curves.length > 1) && curve.stage]
-        .filter(Boolean)
-        .join(' · '),
-      colour: (place === 0 ? index : spareColour++) % COLOURS,
-    }));
+    return curves
+      .sort((left, right) => right.reported - left.reported)
+      .map((curve, place) => ({
+        of,
+        curve,
+        label: [runs.length > 1 && of.label, (runs.length === 1 || curves.length > 1) && curve.stage]
+          .filter(Boolean)
+          .join(' · '),
+        colour: (place === 0 ? index : spareColour++) % COLOURS,
+      }));
   });
 }
 
@@ -69,11 +71,14 @@ function chartOf(title: string, stepped: boolean, drawn: readonly Drawn[]): Char
 }
 
 function figuresOf({ curves }: ReportedRun): Markup | undefined {
-  const rows = [...curves.values()]
-    .flat()
-    .filter(isFigure)
-    .flatMap(({ name, stage, standing }) => standing.y.map((value) => [name, stage, figureText(value)]));
-  return rows.length > 0 ? table(['Reported once', 'Stage', 'Value'], rows, 'figures') : undefined;
+  const byStage = new Map<string, Markup[]>();
+  for (const { name, stage, standing } of [...curves.values()].flat().filter(isFigure)) {
+    const [value] = standing.y;
+    if (value === undefined) continue;
+    const figure = html`<span class="figure"><span class="note">${name}</span> ${figureText(value)}</span>`;
+    byStage.set(stage, [...(byStage.get(stage) ?? []), figure]);
+  }
+  return byStage.size > 0 ? table(['Stage', 'Reported once'], [...byStage]) : undefined;
 }
 
 export function metricsView(runs: readonly ReportedRun[]): Markup | undefined {

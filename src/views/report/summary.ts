@@ -64,7 +64,7 @@ function underWay({ status }: ReportedRun): string | false {
         ? `${name}, at ${progress.unit} ${progress.done}${progress.total ? ` of ${progress.total}` : ''}`
         : name,
     );
-  return stages.length > 0 && `Under way when this page was drawn: ${stages.join('; ')}.`;
+  return stages.length > 0 && `Not finished. Under way: ${stages.join('; ')}.`;
 }
 
 /** What a reader must know before believing the rest. */

@@ -20,7 +20,8 @@ const SIGNS: Record<Incident['kind'], string> = {
   crash: 'M-3-3l6 6m0-6l-6 6',
   failure: 'M0-4v4.5m0 3v.1',
   amendment: 'M-3.5 0h7M0-3.5v7',
-  stop: 'M-2-3v6m4-6v6',
+  pause: 'M-2-3v6m4-6v6',
+  stop: 'M-2.5-2.5h5v5h-5z',
   alteration: 'M0-4v4.5m0 3v.1',
 };
 
@@ -54,6 +55,11 @@ function attemptBar(span: AttemptSpan): Bar {
   return { ...span, kind: 'attempt', title };
 }
 
+function barKind({ role, outcome, voided }: LaunchSpan): string {
+  if (role === 'service') return role;
+  return voided && outcome === 'sealed' ? 'voided' : outcome;
+}
+
 function launchBars(span: LaunchSpan): Bar[] {
   const { name, launch, outcome, voided, submitted, from, to, chargedTo } = span;
   const title = `${name}, launch ${launch}: ${outcome}${voided ? ', then voided' : ''}, ${lengthOf(span)} from ${utc(from)} UTC`;
@@ -64,7 +70,7 @@ function launchBars(span: LaunchSpan): Bar[] {
   return [
     ...extra('queued', { from: submitted, to: from }),
     ...extra('charged', { from: to, to: chargedTo }),
-    { from, to, title, kind: voided && outcome === 'sealed' ? 'voided' : outcome },
+    { from, to, title, kind: barKind(span) },
   ];
 }
 
@@ -89,7 +95,7 @@ function sign(kind: Incident['kind']): Markup {
 
 function drawIncident(scale: TimeScale, bottom: number, { at, kind, text }: Incident): Markup {
   return html`<svg class="incident ${kind}" x="${percent(scale.place(at))}" y="10">
-    <title>${text}</title>
+    <title>${utc(at)} UTC: ${text}</title>
     <line y2="${bottom - 10}" />
     ${sign(kind)}
   </svg>`;
@@ -111,7 +117,7 @@ function drawAxis(scale: TimeScale, bottom: number): Markup {
     const x = percent(scale.place(at));
     return html`<g class="tick">
       <line x1="${x}" x2="${x}" y1="${TOP}" y2="${bottom}" />
-      <text x="${x}" y="${bottom + 16}">${formatSeconds(elapsedMs / 1000)}</text>
+      <text x="${x}" y="${bottom + 16}">${formatSeconds(elapsedMs / 1000).replace(/00[ms]$/, '')}</text>
     </g>`;
   });
   return html`<g>${cuts}</g><g>${ticks}</g>`;
@@ -171,5 +177,5 @@ export function timelineView(reported: ReportedRun): Markup {
     <div class="legend">
       ${keys}${scale.cuts.length > 0 && html`<span class="key cut">idle, not to scale</span>`}
     </div>
-    ${incidentList(incidents)}`;
+    ${incidentList(incidents.filter(({ kind }) => kind !== 'pause'))}`;
 }
