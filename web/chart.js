@@ -154,7 +154,7 @@ export class Chart {
         (column) => data[column]?.[idxs?.[series] ?? -1],
       );
       if (typeof x !== 'number' || typeof mean !== 'number') return [];
-      const spread = least === most ? '' : `, mean of ${[least, most].map(valueText).join(' to ')}`;
+      const spread = least === most ? '' : `: mean, between ${valueText(least)} and ${valueText(most)}`;
       const row = element('div', {});
       row.append(
         element('span', { className: `key ${colourName(line)}`, textContent: line.label }),

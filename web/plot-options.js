@@ -64,7 +64,8 @@ function seriesOf(line, isBudget) {
   /** @type {uPlot.Series.Points.Show} */
   const isSparse = (plot, index) =>
     !isBudget && (plot.data[index] ?? []).filter(Number.isFinite).length <= MOST_DOTS;
-  const edge = { stroke: 'transparent', width: 0, points: { show: false } };
+  // A lone spike has no area, so the band needs an outline to show it.
+  const edge = { stroke: () => `${stroke()}50`, width: 1, pxAlign: false, points: { show: false } };
   // Steps that were redone exactly would otherwise hide behind their repetition.
   const width = line.colour === null ? 4 : 1.6;
   const fill = isBudget ? () => `${stroke()}18` : undefined;

@@ -118,7 +118,7 @@ test('among a million points one spike shows, and zooming comes down to its very
     return tips.join('\n');
   };
 
-  t.regex(await near(), /mean of 2 to 77/);
+  t.regex(await near(), /between 2 and 77/);
   for (let zoom = 0; zoom < 6; zoom++) {
     const { width } = await loss.locator('.u-over').boundingBox();
     const shares = Array.from({ length: 41 }, (_, index) => 0.5 + (index - 20) / width);
@@ -130,7 +130,7 @@ test('among a million points one spike shows, and zooming comes down to its very
   }
   t.regex(await loss.locator('.tip').innerText(), /^train\s+77\s+step 500,000$/);
   await loss.getByRole('button', { name: 'Reset zoom' }).click();
-  t.regex(await near(), /mean of 2 to 77/);
+  t.regex(await near(), /between 2 and 77/);
   t.deepEqual(complaints, []);
 });
 

@@ -26,11 +26,14 @@ function figureName({ candidates }: FrozenSelect, which: 'score' | 'second'): st
 }
 
 export function selectionFigures(reported: ReportedRun): Fact[] {
-  return selectionsOf(reported).map(({ stage, rule, selection: { chosen, scores } }) => ({
-    name: `Chosen ${figureName(rule, 'score')} (${stage})`,
-    value: figureText(scores[rule.candidates.findIndex(({ name }) => name === chosen)] ?? null),
-    detail: chosen,
-  }));
+  return selectionsOf(reported).map(({ stage, rule, selection: { chosen, scores } }, _index, all) => {
+    const score = scores[rule.candidates.findIndex(({ name }) => name === chosen)] ?? null;
+    return {
+      name: all.length > 1 ? `Selected by ${stage}` : 'Selected',
+      value: chosen,
+      detail: `${figureName(rule, 'score')} ${figureText(score)}`,
+    };
+  });
 }
 
 function madeView({ stage, rule, selection }: Made): Markup {
