@@ -6,6 +6,7 @@ import { readExperiment } from '../../dist/experiment/frozen.js';
 import { experimentSubmission } from '../../dist/experiment/submission.js';
 import { Client } from '../../dist/index.js';
 import { fixture, prepareCommand, script } from '../experiment/support.js';
+import { sectionOf, textOf } from '../report/pages.js';
 import { Sandbox, until } from '../support/sandbox.js';
 
 const SCHEDULE =
@@ -85,6 +86,13 @@ test.serial(
       `exp/adapters/step${summary.selected_step}`,
     );
     t.is(audit.merged_sha256, summary.selected.sha256);
+    t.like(await box.json('report', 'exp'), { runs: [{ verified: true }] });
+    const { baseline, candidate, interval } = summary.test.agent;
+    const [before, after, low, high] = [baseline, candidate, ...interval].map((each) => each.toFixed(3));
+    t.regex(
+      textOf(sectionOf(box.read('report.html'), 'results')),
+      new RegExp(`Agent reward ${before} ${after} \\S+ \\+?${low} to \\+${high} `),
+    );
     t.is((await box.tritium('verify')).status, 0);
     t.like(json(box, 'selection/selection.json'), {
       selected: summary.selected,
