@@ -1,5 +1,6 @@
 // npm runs this before it builds anything, so that a missing tool is named in a line and not in node-gyp's trace.
 import { spawnSync } from 'child_process';
+import { existsSync } from 'fs';
 import { nodeProblem } from './node-version.js';
 
 const CPP_20 = '#include <bit>\n#include <span>\nint main() { return std::bit_cast<int>(0.0f); }\n';
@@ -30,7 +31,14 @@ function toolProblem() {
   return `building it needs ${missing.join(', ')}; install what is missing, then repeat the command:\n${REMEDY}`;
 }
 
-const problem = nodeProblem(process.versions.node) || toolProblem();
+/** For a git URL, that would be a link to a clone that npm then deletes. */
+function linkProblem({ npm_config_global, npm_config_install_links }) {
+  const isBareClone = existsSync('src') && !existsSync('node_modules');
+  if (!isBareClone || npm_config_global !== 'true' || npm_config_install_links === 'true') return undefined;
+  return 'npm would only link to a clone that has no dependencies; for a git URL run `npm pack URL` and install the tarball, and in a clone of your own run `npm ci` first';
+}
+
+const problem = nodeProblem(process.versions.node) || linkProblem(process.env) || toolProblem();
 if (problem) {
   console.error(`tritium: ${problem}`);
   process.exitCode = 1;

@@ -1,17 +1,17 @@
 /** The end of the log that explains a failure, for `run` and `status`. */
-import { stripVTControlCharacters } from 'node:util';
 import type { LedgerReader } from '../client/ledger-reader.js';
 import { expectedFailure } from '../events/errors.js';
 import { launchFiles, type RunPlace } from '../platform/run-folder.js';
 import { tailOf } from '../platform/text-files.js';
 import type { RunStatus } from '../projections/status.js';
+import { withoutEscapes } from '../views/screen.js';
 
 const LINES_SHOWN = 10;
 
 /** It comes without its colours. A log that cannot be read must not hide the failure. */
 export function endOfLog(run: RunPlace, launch: number): string[] {
   try {
-    return tailOf(launchFiles(run, launch).log, LINES_SHOWN).map(stripVTControlCharacters);
+    return tailOf(launchFiles(run, launch).log, LINES_SHOWN).map(withoutEscapes);
   } catch (error) {
     const failure = expectedFailure(error);
     if (!failure) throw error;

@@ -95,6 +95,7 @@ function afterCompletion(run: RunStatus, { reference, pathWord }: Wording): Step
     ...(artifact
       ? [step(`generate ${pathWord(resolve(run.folder, artifact.path))} --prompt 'Once'`, 'try it')]
       : []),
+    step(`report ${reference} --output ${file}.html`, 'see it in a browser'),
     step(`verify --run ${reference}`, 'check every byte'),
     step(`audit export ${reference} --output ${file}.bundle`, 'for an auditor'),
   ];

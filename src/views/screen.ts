@@ -1,8 +1,13 @@
 /** Lines for a terminal. Text is made harmless and cut to size first, so that the only escapes in it are ours. */
-import { styleText } from 'node:util';
 import { oneLine, printable } from './format.js';
 
+// Importing it would load all that it exports lazily, at each start of `status`.
+const { styleText, stripVTControlCharacters } = process.getBuiltinModule('node:util');
+
 const STYLES = { strong: 'bold', good: 'green', warning: 'yellow', bad: 'red', active: 'cyan' } as const;
+/** Most text is, and needs no closer look. */
+const ASCII = /^[ -~]*$/;
+
 export type Tone = keyof typeof STYLES;
 
 export type Span = string | { readonly text: string; readonly tone: Tone | undefined };
@@ -44,18 +49,26 @@ export function paint(text: string, tone: Tone | undefined, colour: boolean): st
   return colour && tone ? styleText(STYLES[tone], text, { validateStream: false }) : text;
 }
 
+export function withoutEscapes(text: string): string {
+  return stripVTControlCharacters(text);
+}
+
 /** It errs on the wide side. An exact table would cost `status` more time to load than a cut line is worth. */
 function cellsOf(character: string): number {
   return /[^\0-\u10ff\u2000-\u22ff\u2500-\u259f]/u.test(character) ? 2 : 1;
 }
 
 function textOf(span: Span): string {
-  return printable(oneLine(typeof span === 'string' ? span : span.text)).replaceAll('\t', '  ');
+  const text = typeof span === 'string' ? span : span.text;
+  return ASCII.test(text) ? text : printable(oneLine(text)).replaceAll('\t', '  ');
 }
 
 export function widthOf(line: Line): number {
   let width = 0;
-  for (const span of line) for (const character of textOf(span)) width += cellsOf(character);
+  for (const text of line.map(textOf)) {
+    if (ASCII.test(text)) width += text.length;
+    else for (const character of text) width += cellsOf(character);
+  }
   return width;
 }
 

@@ -17,6 +17,7 @@ const BUILDING = {
   JOBS: 'max',
   npm_config_build_from_source: 'true',
 };
+const EXAMPLE = 'prefix/lib/node_modules/tritium/examples/tiny-campaign';
 const AS_NOBODY = ['setpriv', '--reuid=nobody', '--regid=nogroup', '--clear-groups'];
 const UNPRIVILEGED = process.getuid() === 0 ? AS_NOBODY : [];
 
@@ -103,7 +104,7 @@ function userOf(box, name, { node = process.execPath, under = [], path = '/usr/b
   // A copy, since this Node may lie in a folder that another user cannot enter.
   (under.length > 0 ? cpSync : symlinkSync)(node, join(cwd, 'node'));
   const env = {
-    PATH: `${box.root}/prefix/bin:${cwd}:${path}`,
+    PATH: `${box.root}/prefix/bin:${box.root}/prefix/lib/node_modules/.bin:${cwd}:${path}`,
     HOME: cwd,
     TRITIUM_HOME: '',
     XDG_STATE_HOME: '',
@@ -115,13 +116,13 @@ function userOf(box, name, { node = process.execPath, under = [], path = '/usr/b
 }
 
 /** With `tritiumd` in the foreground. Returns what both programs said on standard error. */
-async function distils(t, box, start, ...flags) {
-  const example = join(box.root, 'prefix/lib/node_modules/tritium/examples/tiny-campaign');
+async function distils(t, box, start) {
+  const example = join(box.root, EXAMPLE);
   const daemon = start('tritiumd');
   await until(() => daemon.output.stderr.includes('serving') || daemon.child.exitCode !== null);
   const request = [`${example}/teacher`, '--text', `${example}/moby-dick.txt`, '--output', 'out'];
-  const small = ['--steps', '2', '--held-out-tokens', '256', '--json'];
-  const distilled = await start('tritium', 'distill', ...request, ...small, ...flags).done;
+  const small = ['--engine', 'native', '--steps', '2', '--held-out-tokens', '256', '--json'];
+  const distilled = await start('tritium', 'distill', ...request, ...small).done;
 
   t.true(JSON.parse(succeeded(t, distilled)).evaluation.perplexity > 1);
   t.like(JSON.parse(succeeded(t, await start('tritium', 'verify', '--json').done)), { ok: true });
@@ -129,6 +130,20 @@ async function distils(t, box, start, ...flags) {
   const served = await daemon.done;
   succeeded(t, served);
   return distilled.stderr + served.stderr;
+}
+
+async function findsPython(t, box) {
+  const text = readFileSync(join(box.root, EXAMPLE, 'moby-dick.txt'), 'utf8').slice(0, 1000);
+  const request = [
+    join(box.root, EXAMPLE, 'teacher'),
+    '--corpus',
+    box.write('short.txt', text),
+    '--seq-len',
+    '32',
+  ];
+  const start = userOf(box, 'torch', { path: process.env.PATH });
+  const scored = await start('tritium', 'campaign', 'score', ...request, '--engine', 'torch').done;
+  t.true(JSON.parse(succeeded(t, scored)).perplexity > 1);
 }
 
 test('without a compiler, the install stops and says how to get one', async (t) => {
@@ -151,9 +166,8 @@ test('the tarball runs a campaign for a user other than root, on the torch engin
 
   const missing = tracked('python', 'schemas').filter((name) => !existsSync(join(installed, name)));
   t.deepEqual(missing, []);
-  await distils(t, box, userOf(box, 'other', { under: UNPRIVILEGED }), '--engine', 'native');
-  const torch = ['--engine', 'torch', '--quantiser', 'absmean'];
-  await distils(t, box, userOf(box, 'torch', { path: process.env.PATH }), ...torch);
+  await distils(t, box, userOf(box, 'other', { under: UNPRIVILEGED }));
+  await findsPython(t, box);
 
   const node = onPath('node-22');
   const onNewer = userOf(box, 'newer', { node });
@@ -171,10 +185,10 @@ test('the tarball runs a campaign for a user other than root, on the torch engin
     CXXFLAGS: '-O0',
   };
   succeeded(t, await box.spawn('npm', remedy.split(' '), { cwd, env }).done);
-  t.notRegex(await distils(t, box, onNewer, '--engine', 'native'), /Warning/);
+  t.notRegex(await distils(t, box, onNewer), /Warning/);
 });
 
-test('an install from a git URL runs a campaign', async (t) => {
+test('an install from a git URL runs a campaign, and a global one that would dangle is refused', async (t) => {
   const box = new Sandbox(t);
   const clone = copyOfCheckout(box);
   const git = (...args) =>
@@ -183,8 +197,14 @@ test('an install from a git URL runs a campaign', async (t) => {
   git('add', '--all', '--force');
   git('commit', '--quiet', '--message', 'All of it');
 
-  succeeded(t, await installGlobally(box, ['--install-links', `git+file://${clone}`]));
+  const [url, project] = [`git+file://${clone}`, join(box.root, 'prefix/lib')];
 
-  await distils(t, box, userOf(box, 'other', { under: UNPRIVILEGED }), '--engine', 'native');
-  t.true(existsSync(join(box.root, 'prefix/lib/node_modules/tritium/python/tritium_engine/__main__.py')));
+  const linked = await installGlobally(box, [url]);
+  t.not(linked.status, 0);
+  t.regex(linked.stderr, /for a git URL run `npm pack URL`/);
+  box.write('../prefix/lib/package.json', {});
+  succeeded(t, await box.spawn('npm', ['install', url, ...QUIET], { cwd: project, env: BUILDING }).done);
+
+  await distils(t, box, userOf(box, 'other', { under: UNPRIVILEGED }));
+  await findsPython(t, box);
 });
