@@ -113,7 +113,8 @@ function roomOf({ budget }: RunStatus, { graceSeconds, wall }: Circumstances): R
 
 export function forecastOf(run: RunStatus, circumstances: Circumstances): Forecast {
   const { plan, reportsOf, wall } = circumstances;
-  const usual = usualSeconds(run.stages);
+  // A recipe's stages of one name may do very different work, such as scoring DEV and TEST.
+  const usual = usualSeconds(plan.recipe === null ? run.stages : []);
   const unsealed = run.stages.filter(({ state }) => state !== 'sealed');
   const stages: StageForecast[] = [];
   const seconds = new Map<string, number>();

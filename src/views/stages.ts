@@ -70,7 +70,9 @@ export function mostOf<Item>(
   const counts = new Map<string, number>();
   for (const item of items)
     if (!kept.has(item)) counts.set(stateOf(item), (counts.get(stateOf(item)) ?? 0) + 1);
-  const others = [...counts].map(([state, count]) => `${count} ${state}`).join(', ');
+  const others = [...counts]
+    .map(([state, count]) => `${counts.size > 1 ? count : 'all'} ${state}`)
+    .join(', ');
   const rest = counts.size > 0 ? [[`  (--all shows ${items.length - kept.size} more: ${others})`]] : [];
   return { shown: items.filter((item) => kept.has(item)), rest };
 }

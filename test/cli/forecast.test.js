@@ -22,11 +22,13 @@ function foretold({
   deadline = null,
   state = 'running',
   parallel = 1,
+  recipe = null,
 }) {
   const run = { state, stages, budget: { limit_seconds: limit, spent_seconds: 400, deadline } };
   const needsOf = (index) => (index === 0 || parallel > 1 ? [] : [stages[index - 1].name]);
   const plan = {
     parallel,
+    recipe,
     stages: stages.map(({ name }, index) => ({ name, needs: needsOf(index), lane: null })),
   };
   const events = reports
@@ -121,5 +123,6 @@ test('the stages of an `each` are judged by those that are sealed, in turn or si
   const stages = [...sealed, running, ...['b', 'c', 'd'].map((name) => stage(`fold[${name}]`, 'pending'))];
 
   t.regex(foretold({ stages })[1], /^fits: about 7m00s to go.*if the stages of an `each` take equally long$/);
+  t.regex(foretold({ stages, recipe: 'experiment' })[1], /^cannot tell/);
   t.regex(foretold({ stages, parallel: 2 })[1], /^fits: about 3m30s to go/);
 });

@@ -38,7 +38,6 @@ test('no verb meets a missing, unreadable, unwritable or wrong kind of path with
 
   t.is(status, 0, stderr.slice(-3000));
   const outcomes = JSON.parse(box.read('outcomes.json'));
-  if (process.env.KEEP) cpSync(box.path('outcomes.json'), process.env.KEEP);
   t.true(outcomes.filter(({ message }) => /EACCES/.test(message)).length > 50);
   t.deepEqual(
     outcomes.filter(({ kind, message }) => kind === 'defect' || /\n\s+at /.test(message)),

@@ -34,7 +34,7 @@ async function runs(prefix: string): Promise<Answer> {
 async function values(slot: Argument | Option, { operands: [run], prefix }: Position): Promise<Answer> {
   const value = slot instanceof Option ? (/<(\w+)/.exec(slot.flags)?.[1] ?? '') : slot.name();
   if (slot.argChoices) return slot.argChoices.map((choice) => [choice, '']);
-  if (/^(runs?|others)$/.test(value)) return runs(prefix);
+  if (value === 'run') return runs(prefix);
   if (slot.name() === 'stage' && run !== undefined)
     return (await runsIn(run)).flatMap(({ stages }) =>
       stages.map(({ name, state }): Candidate => [name, state]),

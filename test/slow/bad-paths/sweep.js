@@ -19,6 +19,8 @@ const COMMANDS = `
   status <work
   log <work
   logs <work
+  report <work --output >new
+  metrics <work
   verify <bundle --key <key --anchor <anchor
   verify --policy <none --offline
   verify --run <work --dir <.
