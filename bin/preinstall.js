@@ -31,14 +31,14 @@ function toolProblem() {
   return `building it needs ${missing.join(', ')}; install what is missing, then repeat the command:\n${REMEDY}`;
 }
 
-/** For a git URL, that would be a link to a clone that npm then deletes. */
-function linkProblem({ npm_config_global, npm_config_install_links }) {
+/** npm prepares a git URL by installing its clone. With --global that gets no tsc, and races the install that asked for it. */
+function cloneProblem() {
   const isBareClone = existsSync('src') && !existsSync('node_modules');
-  if (!isBareClone || npm_config_global !== 'true' || npm_config_install_links === 'true') return undefined;
-  return 'npm would only link to a clone that has no dependencies; for a git URL run `npm pack URL` and install the tarball, and in a clone of your own run `npm ci` first';
+  if (!isBareClone || process.env.npm_config_global !== 'true') return undefined;
+  return 'npm cannot build a clone in a global install; for a git URL run `npm pack URL` and install the tarball, and in a clone of your own run `npm ci` first';
 }
 
-const problem = nodeProblem(process.versions.node) || linkProblem(process.env) || toolProblem();
+const problem = nodeProblem(process.versions.node) || cloneProblem() || toolProblem();
 if (problem) {
   console.error(`tritium: ${problem}`);
   process.exitCode = 1;

@@ -188,7 +188,7 @@ test('the tarball runs a campaign for a user other than root, on the torch engin
   t.notRegex(await distils(t, box, onNewer), /Warning/);
 });
 
-test('an install from a git URL runs a campaign, and a global one that would dangle is refused', async (t) => {
+test('an install from a git URL runs a campaign, and a global one is told to pack first', async (t) => {
   const box = new Sandbox(t);
   const clone = copyOfCheckout(box);
   const git = (...args) =>
@@ -199,9 +199,9 @@ test('an install from a git URL runs a campaign, and a global one that would dan
 
   const [url, project] = [`git+file://${clone}`, join(box.root, 'prefix/lib')];
 
-  const linked = await installGlobally(box, [url]);
-  t.not(linked.status, 0);
-  t.regex(linked.stderr, /for a git URL run `npm pack URL`/);
+  const refused = await installGlobally(box, [url]);
+  t.not(refused.status, 0);
+  t.regex(refused.stderr, /for a git URL run `npm pack URL`/);
   box.write('../prefix/lib/package.json', {});
   succeeded(t, await box.spawn('npm', ['install', url, ...QUIET], { cwd: project, env: BUILDING }).done);
 
