@@ -9,7 +9,8 @@ import { cratePeer, pythonPeer } from '../support/peers.js';
 import { inTurns, timed, tritium } from '../support/timing.js';
 
 const MODEL = 'HuggingFaceTB/SmolLM2-135M';
-const UPSTREAM = ['tritium-cli', '1.1.0-rc.2'];
+/** Its later releases need Rust 1.96. */
+const UPSTREAM = ['tritium-cli', '1.1.0-rc.0'];
 const STEPS = 3;
 const STEP_AIMS = [
   { compute: 'exact', seqLen: 32, faster: 4 },
