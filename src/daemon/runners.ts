@@ -58,7 +58,8 @@ export class Runners {
   /** Starts an attempt, recovers an interrupted one, or gives a running one the newer environment. */
   async drive(run: RunState, submitter: Submitter, request: string | null): Promise<void> {
     const { ledger } = this.context;
-    if (request !== null) saveSubmitter(ledger.home, run.id, submitter);
+    // Before the first attempt, what was read may come from a save that failed short of its sync.
+    if (request !== null || !openAttempt(run)) saveSubmitter(ledger.home, run.id, submitter);
     const runner = this.active.get(run.id);
     if (runner) {
       runner.submitter = submitter;

@@ -55,6 +55,17 @@ test.serial(
   },
 );
 
+test.serial('a run that began although its request failed is resumed after a power cut', async (t) => {
+  await atEveryCall(t, {
+    strike: () => 'EIO',
+    async afterwards(history) {
+      const { machine, daemons } = history;
+      await history.until('the stage', () => machine.truth.living().length > 0 || !daemons.isBusy);
+      machine.cutPower({ survival: 0 });
+    },
+  });
+});
+
 test.serial('a file or folder whose sync failed is synced before the ledger names it', async (t) => {
   await atEveryCall(t, { strike: () => 'EIO' });
 });
@@ -83,6 +94,23 @@ test.serial('a --fresh that is repeated after another request starts no second r
 
   const types = invariants.events.map(({ type }) => type).filter((type) => type.startsWith('run.'));
   t.deepEqual(types, ['run.created', 'run.amended']);
+});
+
+test.serial('a request that is repeated after its run was replaced leaves the new run alone', async (t) => {
+  const history = given(plan());
+  const [{ daemons }, [project]] = [history, history.projects];
+  let request, answer;
+
+  await history.play(async () => {
+    project.submit({}, (_, sent) => (request = sent));
+    await history.quiet();
+    project.submit({ fresh: true });
+    await history.quiet();
+    daemons.ask('submit', request, (given) => (answer = given));
+    await history.quiet();
+  });
+
+  t.regex(answer.failure?.message ?? '', /is closed \(its place was taken by run /);
 });
 
 test.serial('a run that cannot be recovered after a reboot keeps no GPU from another', async (t) => {

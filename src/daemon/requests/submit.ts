@@ -82,10 +82,10 @@ async function runFor(
   notices: string[],
 ): Promise<{ run: RunState; created: boolean }> {
   const identity = identify(scope.ledger, request.submission);
-  // Whatever has happened in the folder since, a request that is repeated must not start over a second time.
+  // Whatever has happened in the folder since, a repeated request must not start over again, or start another's run.
   const startsOver = request.fresh || request.carry !== undefined;
-  const own = startsOver && [...scope.ledger.state.runs.values()].find((run) => run.requests.has(request.id));
-  if (own) return { run: own, created: false };
+  const own = [...scope.ledger.state.runs.values()].find((run) => run.requests.has(request.id));
+  if (own && (startsOver || own.closed)) return { run: own, created: false };
   const carried = request.carry && openCarry(scope.ledger, request.carry).carry;
   if (identity.is === 'refused' && !request.fresh && !carried) throw identity.refusal;
   if (identity.is === 'moved') {
