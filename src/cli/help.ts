@@ -23,7 +23,6 @@ export function addHelp(command: Command, path: readonly string[] = []): void {
     .configureOutput({
       getOutHasColors: () => wantsColour(process.stdout),
       getErrHasColors: () => wantsColour(process.stderr),
-    })
-    .showHelpAfterError(`\`${['tritium', ...path].join(' ')} --help\` has examples.`);
+    });
   for (const verb of command.commands) addHelp(verb, [...path, verb.name()]);
 }

@@ -31,17 +31,11 @@ test('the real parser takes each example, as a shell splits it, for its own verb
 test('help groups the verbs, and shows examples in plain text within 80 columns', async (t) => {
   const box = new Sandbox(t);
 
-  const [top, status, wrong] = await Promise.all([
-    box.tritium('--help'),
-    box.tritium('status', '--help'),
-    box.tritium('audit', 'export'),
-  ]);
+  const [top, status] = await Promise.all([box.tritium('--help'), box.tritium('status', '--help')]);
 
   t.regex(top.stdout, /\nRun your own work:\n {2}init .*\nProve it:\n {2}verify /s);
   t.notRegex(top.stdout, /\nCommands:/);
   t.regex(status.stdout, /\nExamples:\n {2}tritium status /);
-  t.like(wrong, { status: 2, stdout: '' });
-  t.regex(wrong.stderr, /--output.*\n`tritium audit export --help` has examples/);
   const lines = Object.values(EXAMPLES).flatMap((examples) => examples.flatMap((each) => each.split('\n')));
   t.deepEqual(
     lines.filter((line) => `  tritium ${line}`.length > 80),
