@@ -11,7 +11,7 @@ import type { EventStore } from '../ledger/store.js';
 import { algorithmOf, digestFile } from '../platform/hashing.js';
 import { contains, entryExists, joinUntidied } from '../platform/paths.js';
 import { launchFiles } from '../platform/run-folder.js';
-import { liveCheckpointFiles, sealedOutputs } from '../projections/evidence.js';
+import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../projections/evidence.js';
 import { planOf, stageState } from '../projections/rules.js';
 import { openLaunches, ownsItsFiles, type RunState } from '../projections/state.js';
 import type { Problem } from './findings.js';
@@ -39,7 +39,7 @@ export interface EvidenceResult {
 const SEARCHED_BYTES = 1 << 20;
 
 function named(run: RunState, subject: Subject): readonly FileDigest[] {
-  if (subject === 'input') return [...run.inputs.values()];
+  if (subject === 'input') return liveInputs(run);
   return subject === 'output' ? sealedOutputs(run) : liveCheckpointFiles(run);
 }
 
@@ -98,7 +98,7 @@ export async function verifyEvidence({ store, run, newest }: EvidenceCheck): Pro
   const plan = planOf(run, store.blobs.json);
   const surveyor = new Surveyor(run.folder, plan.ignore);
   for (const [subject, all] of [
-    ['input', [...run.inputs.values()]],
+    ['input', liveInputs(run)],
     ['output', sealedOutputs(run)],
   ] as const) {
     for (const recorded of all) {

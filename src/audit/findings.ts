@@ -46,6 +46,8 @@ export interface RunVerdict {
   readonly attestations: number;
   /** Sealed outputs that the daemon itself saw changed, and never saw put back. */
   readonly seen_altered: readonly string[];
+  /** What was deleted on the record, and so is not missing: how many checkpoints, and which inputs. */
+  readonly pruned: { readonly checkpoints: number; readonly inputs: readonly string[] };
   readonly evidence: 'checked' | 'not checked';
   readonly files: number;
   readonly bytes: number;
@@ -162,10 +164,16 @@ export function addRun(found: Verification, run: RunState, read?: { files: numbe
     },
     attestations: run.attestations.size,
     seen_altered: [...run.altered],
+    pruned: { checkpoints: run.pruned.checkpoints, inputs: [...run.pruned.inputs] },
     evidence: read ? 'checked' : 'not checked',
     files: read?.files ?? 0,
     bytes: read?.bytes ?? 0,
   });
+  for (const path of run.pruned.inputs) {
+    found.not_established.push(
+      `The input ${path} of run ${id} was pruned after the run was over. Only its digest is left.`,
+    );
+  }
   if (!run.carry) return;
   found.not_established.push(
     `Run ${id} began with ${run.carry.spent_ms / 1000}s that run ${run.carry.run} of ledger ${run.carry.ledger} had spent. Only that run's history shows on what.`,

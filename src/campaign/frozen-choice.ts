@@ -1,5 +1,5 @@
 /** What a campaign's run froze with its plan, and must be offered again to resume. */
-import { withReader } from '../client/ledger-reader.js';
+import { withReader, type LedgerReader } from '../client/ledger-reader.js';
 import type { CampaignParams } from '../events/campaign/params.js';
 import { TritiumError } from '../events/errors.js';
 import type { FrozenPlan } from '../events/frozen-plan.js';
@@ -8,16 +8,28 @@ import { folderAnchorPath } from '../platform/run-folder.js';
 import type { Circumstances } from './engine/choice.js';
 
 /** The folder's anchor names its run, even after a move. Undefined if this ledger has no run there. */
-export async function frozenPlan(folder: string): Promise<FrozenPlan | undefined> {
+async function askAboutRun<Answer>(
+  folder: string,
+  ask: (reader: LedgerReader, run: string) => Answer,
+): Promise<Answer | undefined> {
   try {
     const run = readAnchor(folderAnchorPath({ folder, key: 'campaign' }))?.anchor.runs[0]?.run;
     if (run === undefined) return undefined;
-    return await withReader((reader) => reader.planOf(run));
+    return await withReader((reader) => ask(reader, run));
   } catch (error) {
     // The daemon meets the same trouble, starts nothing, and has the better account of it.
     if (error instanceof TritiumError) return undefined;
     throw error;
   }
+}
+
+export function frozenPlan(folder: string): Promise<FrozenPlan | undefined> {
+  return askAboutRun(folder, (reader, run) => reader.planOf(run));
+}
+
+/** A campaign's only input that `gc` takes is its teacher cache. */
+export async function hasPrunedCache(folder: string): Promise<boolean> {
+  return (await askAboutRun(folder, (reader, run) => reader.prunedInputsOf(run).length > 0)) ?? false;
 }
 
 export async function frozenChoice(folder: string): Promise<Circumstances['frozen']> {

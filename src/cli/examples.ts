@@ -88,6 +88,8 @@ export const EXAMPLES: Readonly<Record<string, readonly string[]>> = {
     'units --system --folder /srv/tritium --output /etc/systemd/system',
   ],
 
+  gc: ['gc  # shows, and deletes nothing', 'gc --delete', 'gc tune --delete --keep-checkpoints 0'],
+  hook: ['hook', 'hook --test  # after editing settings.yaml in the home'],
   backup: ['backup --output /mnt/backups/tritium-monday'],
   recover: ["recover --reason 'the disk failed'", "recover ~/runs/tune --reason 'the home was deleted'"],
 };

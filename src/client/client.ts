@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { KEPT_CHECKPOINTS } from '../daemon/gc/garbage.js';
 import type { Arguments, Results, Verb } from '../daemon/protocol.js';
 import { TritiumError } from '../events/errors.js';
 import type { Submission } from '../events/frozen-plan.js';
@@ -101,6 +102,16 @@ export class Client {
   /** Replaces the given key, if it is the ledger's present one, and gives the key now in force. */
   async rotateKey(retire: string, reason: string): Promise<string> {
     return (await this.call('rotate', () => ({ retire, reason }))).key;
+  }
+
+  /** Deletes what `findGarbage` shows for the run, on the record, and gives what went and what stayed. */
+  collectGarbage(run: string, { keepCheckpoints = KEPT_CHECKPOINTS } = {}): Promise<Results['gc']> {
+    return this.call('gc', () => ({ run, keep_checkpoints: keepCheckpoints }));
+  }
+
+  /** Has the daemon run the home's hook once, with the facts of this run, and waits for it. */
+  testHook(run: string): Promise<Results['test-hook']> {
+    return this.call('test-hook', () => ({ run }));
   }
 
   /** Has an idle daemon leave, if there is one. It starts none. */

@@ -74,6 +74,11 @@ export class LedgerReader {
     return stages.get(name)?.lastLaunch ?? sought()[0]?.data.launch;
   }
 
+  /** The inputs of such a run that `gc` has deleted, as its plan names them. */
+  prunedInputsOf(run: string): string[] {
+    return [...this.stateOf(run).pruned.inputs];
+  }
+
   /** The seq of the newest event. */
   head(): number {
     return this.catchUp().head.seq;

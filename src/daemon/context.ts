@@ -8,6 +8,7 @@ import type { RunState } from '../projections/state.js';
 import type { DevicePool } from './devices.js';
 import type { Executor } from './executor.js';
 import type { Log } from './log.js';
+import type { SettingsFile } from './settings-file.js';
 import type { Clusters } from './slurm/cluster.js';
 
 /** The effects that are handed to the daemon's parts. */
@@ -18,6 +19,7 @@ export interface Context {
   readonly executor: Executor;
   readonly clusters: Clusters;
   readonly devices: DevicePool;
+  readonly settings: SettingsFile;
   readonly log: Log;
 }
 
@@ -29,7 +31,7 @@ export interface RunContext extends Context {
 }
 
 export function forRun(context: Context, run: RunState): RunContext {
-  const { ledger, clock, cache, executor, clusters, devices, log } = context;
+  const { ledger, clock, cache, executor, clusters, devices, settings, log } = context;
   const plan = planOf(run, ledger.store.blobs.json);
   return {
     ledger,
@@ -38,6 +40,7 @@ export function forRun(context: Context, run: RunState): RunContext {
     executor,
     clusters,
     devices,
+    settings,
     log,
     run,
     plan,

@@ -12,22 +12,27 @@ import { refuseNetworkHome } from '../platform/network-home.js';
 import { DevicePool } from './devices.js';
 import { EvidenceWatch } from './evidence-watch.js';
 import { lockPatiently } from './holdings.js';
+import { Hooks } from './hook/hooks.js';
 import { LocalExecutor } from './local-executor.js';
 import { logEvent, type Log } from './log.js';
+import { MetricsEndpoint } from './prometheus/endpoint.js';
 import type { Request } from './protocol.js';
 import { amend } from './requests/amend.js';
 import { attest } from './requests/attest.js';
 import { carry } from './requests/carry.js';
 import { exportHead } from './requests/export.js';
 import { follow, type Follower } from './requests/follow.js';
+import { finishCollections, gc } from './requests/gc.js';
 import { halt } from './requests/halt.js';
 import { rotate } from './requests/rotate.js';
 import type { Scope } from './requests/scope.js';
 import { submit } from './requests/submit.js';
 import { supersede } from './requests/supersede.js';
+import { testHook } from './requests/test-hook.js';
 import { Runners } from './runners.js';
 import { Server } from './server.js';
 import type { ServiceManager } from './service-manager.js';
+import { SettingsFile } from './settings-file.js';
 import { Clusters } from './slurm/cluster.js';
 import { tidyHome } from './tidy-home.js';
 import { Witnesses } from './witnesses.js';
@@ -35,6 +40,8 @@ import { Witnesses } from './witnesses.js';
 const HOUSEKEEPING_MS = 1000;
 /** How long a daemon that a client started waits for that client before it resumes anything. */
 const FIRST_REQUEST_MS = 3000;
+/** Long enough for Prometheus, at its default interval, to see how the last run ended. */
+const IDLE_WHILE_SCRAPED_MS = 120_000;
 
 export interface DaemonOptions {
   readonly home: Home;
@@ -78,6 +85,10 @@ function dispatch(
       return exportHead(scope, witnesses, request);
     case 'rotate':
       return rotate(scope, request);
+    case 'gc':
+      return gc(scope, request);
+    case 'test-hook':
+      return testHook(scope, request);
   }
 }
 
@@ -132,14 +143,20 @@ export class Daemon {
       clock: systemClock,
       cache: new DigestCache(home.digestCache),
       devices: new DevicePool(ledger.state, systemClock().boot),
+      settings: new SettingsFile(home, log),
     };
+    await context.settings.refresh();
+    const runners = new Runners(context);
+    const [hooks, metrics] = [new Hooks(context, runners), new MetricsEndpoint(context)];
+    await metrics.follow();
     const daemon = new Daemon(
       options,
-      { ...context, runners: new Runners(context), workFolders },
+      { ...context, runners, hooks, metrics, workFolders },
       witnesses,
       homeLock,
     );
     writeFileSync(home.pidFile, `${process.pid}\n`);
+    finishCollections(daemon.scope);
     await daemon.server.listen(manager.passedSocket);
     daemon.beginServing();
     return daemon;
@@ -164,12 +181,23 @@ export class Daemon {
 
     let idleForMs = 0;
     interval(HOUSEKEEPING_MS).subscribe(() => {
-      const idle = this.resumed && !this.server.hasClients && !this.scope.runners.busy;
+      const { runners, hooks, metrics } = this.scope;
+      void this.followSettings().then(() => hooks.attend());
+      const idle = this.resumed && !this.server.hasClients && !runners.busy && !hooks.busy;
       idleForMs = idle ? idleForMs + HOUSEKEEPING_MS : 0;
       if (!this.ownsHome()) void this.leave('its home was deleted', { stopWork: true });
-      else if (idleMs !== undefined && idle && idleForMs >= idleMs)
+      else if (
+        idleMs !== undefined &&
+        idle &&
+        idleForMs >= Math.max(idleMs, metrics.isOn ? IDLE_WHILE_SCRAPED_MS : 0)
+      )
         void this.leave('it is idle', { replace: true });
     });
+  }
+
+  private async followSettings(): Promise<void> {
+    await this.scope.settings.refresh();
+    if (!this.leaving) await this.scope.metrics.follow();
   }
 
   private ownsHome(): boolean {
@@ -179,7 +207,7 @@ export class Daemon {
   }
 
   private resumeOnce(): Promise<void> {
-    return (this.resumed ??= this.scope.runners.resumeInterrupted());
+    return (this.resumed ??= this.scope.runners.resumeInterrupted().then(() => this.scope.hooks.begin()));
   }
 
   private async handle(request: Request, follower: Follower): Promise<unknown> {
@@ -189,7 +217,8 @@ export class Daemon {
       await this.leave('something else wrote ledger.db', { replace: true });
     }
     if (request.verb === 'dismiss') return this.dismiss();
-    if (request.verb === 'follow') await this.resumeOnce();
+    if (request.verb === 'follow' || request.verb === 'test-hook') await this.resumeOnce();
+    await this.followSettings();
     try {
       if (this.leaving) throw new TritiumError('unestablished', 'the daemon is stopping; repeat the command');
       return await dispatch(this.scope, this.witnesses, request, follower);
@@ -228,7 +257,7 @@ export class Daemon {
     if (this.leaving) return;
     this.leaving = true;
     const { home, log, manager } = this.options;
-    const { ledger, runners, cache } = this.scope;
+    const { ledger, runners, cache, metrics } = this.scope;
     const { failure, replace = false } = how;
     const farewell = {
       leaving: { replace, refusal: failure && { kind: failure.kind, message: failure.message } },
@@ -242,6 +271,7 @@ export class Daemon {
       ledger.close();
       await Promise.all([stopped, this.evidenceWatch.close()]);
       cache.close();
+      metrics.close();
       if (this.ownsHome()) rmSync(home.pidFile, { force: true });
     } catch (error) {
       log('warning', `cannot leave in good order: ${errorMessage(error)}`);

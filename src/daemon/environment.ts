@@ -1,10 +1,11 @@
 /** The submitter's environment: the one thing that a resume needs from outside the ledger. */
 import { readdirSync, rmSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { basename, delimiter, dirname, join } from 'node:path';
 import { z } from 'zod';
 import type { FrozenService } from '../events/frozen-plan.js';
 import { makeFolder, readTextIfPresent, writeDurably } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
+import { packagePath } from '../platform/installation.js';
 import { isFolder, PRIVATE_FOLDER } from '../platform/run-folder.js';
 import type { RunState } from '../projections/state.js';
 import { blake3Hex } from '../proofs/chain.js';
@@ -64,6 +65,12 @@ export function runsWithSubmitter(home: Home): string[] {
 /** A service often has an interpreter of its own, which the submitter's PYTHONPATH and the like would break. */
 export function scrubbed(variables: Environment, service: FrozenService): Environment {
   return only(variables, (name) => KEPT_FOR_SERVICES.test(name) || service.inherit.includes(name));
+}
+
+/** They come last, so that a copy of the user's own wins. */
+export function withStageModules(variables: Environment): Environment {
+  const [given, ours] = [variables.PYTHONPATH, packagePath('python/stage')];
+  return { ...variables, PYTHONPATH: given ? `${given}${delimiter}${ours}` : ours };
 }
 
 /** Python trusts a `.pyc` by size and mtime, so each set of inputs gets a cache of its own. */

@@ -37,7 +37,7 @@ export function usedBefore({ folder }: LaunchFiles): TritiumError {
   );
 }
 
-function words(command: Command): readonly string[] {
+export function wordsOf(command: Command): readonly string[] {
   return typeof command === 'string' ? ['/bin/sh', '-c', command] : command;
 }
 
@@ -56,7 +56,7 @@ export function guardArguments(files: LaunchFiles, order: LaunchOrder, graceMs: 
     ...['--folder', files.folder, '--grace-ms', String(graceMs)],
     ...each('--while-locked', order.whileLocked === null ? [] : [order.whileLocked]),
     ...each('--output', order.outputs),
-    ...each('--run', words(order.run)),
-    ...each('--check', order.check === null ? [] : words(order.check)),
+    ...each('--run', wordsOf(order.run)),
+    ...each('--check', order.check === null ? [] : wordsOf(order.check)),
   ];
 }

@@ -6,7 +6,7 @@ import type { Ledger } from '../ledger/ledger.js';
 import { recipeOf } from '../ledger/report-file.js';
 import type { Measured } from '../platform/measure.js';
 import { folderGone, isFolder } from '../platform/run-folder.js';
-import { sealedOutputs, type SealedOutput } from '../projections/evidence.js';
+import { liveInputs, sealedOutputs, type SealedOutput } from '../projections/evidence.js';
 import { ownsItsFiles } from '../projections/state.js';
 import type { RunContext } from './context.js';
 import { stampsOf, type Stamps } from './stamps.js';
@@ -95,7 +95,10 @@ export async function checkOutputs(context: RunContext, outputs: readonly Sealed
 /** All that must hold before a resume changes anything, and before a run completes. */
 export async function checkRun(context: RunContext): Promise<void> {
   const { run, ledger } = context;
-  await checkInputs(context, run.inputs.keys());
+  await checkInputs(
+    context,
+    liveInputs(run).map(({ path }) => path),
+  );
   await checkOutputs(context, sealedOutputs(run));
   const [problem] = recipeOf(run)?.validate(ledger.store.history(run, ledger.head.seq)) ?? [];
   if (problem !== undefined) {

@@ -56,6 +56,12 @@ export function logEvent(log: Log, event: LedgerEvent): void {
       return log('warning', `${run}: the sealed output ${event.data.path} was altered`);
     case 'attempt.ended':
       return log('info', `${run} ${event.data.outcome} in attempt ${event.data.attempt}`);
+    case 'gc.started':
+      return log('info', `${run} is freeing ${event.data.bytes} bytes`);
+    case 'hook.ended':
+      return event.data.message === null
+        ? undefined
+        : log('warning', `${run}: the hook ${event.data.message}`);
     default:
   }
 }

@@ -5,6 +5,7 @@ import { submission } from '../events/frozen-plan.js';
 import { count, runId, text } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { RunStatus } from '../projections/status.js';
+import type { RunGarbage } from './gc/garbage.js';
 
 /** A client that got no reply may send the same id again, and the request is still applied once. */
 const id = z.string().min(1).max(64);
@@ -31,6 +32,8 @@ export const request = z.discriminatedUnion('verb', [
   /** With no run, it is the whole ledger's head that is signed. */
   z.strictObject({ id, verb: z.literal('export'), run: runId.nullable(), evidence: z.boolean() }),
   z.strictObject({ id, verb: z.literal('rotate'), retire: text, reason }),
+  z.strictObject({ id, verb: z.literal('gc'), run: runId, keep_checkpoints: count }),
+  z.strictObject({ id, verb: z.literal('test-hook'), run: runId }),
   z.strictObject({ id, verb: z.literal('dismiss') }),
 ]);
 
@@ -50,6 +53,9 @@ export interface Results {
   attest: { attestations: { path: string; envelope: string }[] };
   export: { head: string; notices: string[] };
   rotate: { key: string };
+  gc: RunGarbage;
+  /** `output` is the end of what the command wrote. */
+  'test-hook': { failure: string | null; output: string[] };
   dismiss: null;
 }
 

@@ -21,9 +21,11 @@ export function resumeFileOf(context: RunContext, stage: FrozenStage): ResumeFil
   return {
     version: 1,
     run: run.id,
+    folder: run.folder,
     stage: stage.name,
     attempt: run.attempts.length,
     params: plan.params,
+    keep: stage.keep,
     inputs: stage.inputs.flatMap((path) => run.inputs.get(path) ?? []),
     holdouts: frozenHoldouts(run, plan).map((holdout) => ({
       path: holdout.path,

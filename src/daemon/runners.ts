@@ -43,6 +43,11 @@ export class Runners {
     return this.active.has(run.id);
   }
 
+  /** Whether the run has stopped, and its report is still being written. */
+  isWindingUp(run: RunState): boolean {
+    return this.isDriving(run) && !openAttempt(run);
+  }
+
   /** Requests that change a folder's runs take turns. */
   inTurn<Result>(folder: string, work: () => Promise<Result>): Promise<Result> {
     const result = (this.turns.get(folder) ?? Promise.resolve()).then(work);

@@ -1,16 +1,18 @@
-/** The only code that moves or deletes a run's files. Each intent is committed before its effect. */
+/** Moves a run's files aside, and prunes its checkpoints. Each intent is committed before its effect. */
 import { rmSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { FrozenStage } from '../events/frozen-plan.js';
+import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { FileDigest } from '../events/values.js';
 import { moveToRecovery, recoveryPlace } from '../ledger/recovery-folder.js';
+import type { EventStore } from '../ledger/store.js';
 import { removeIfEmpty, syncPath } from '../platform/durable-files.js';
 import { algorithmOf, digestFile } from '../platform/hashing.js';
 import { contains, entryExists, joinUntidied, pathIdentity } from '../platform/paths.js';
 import { isFolder } from '../platform/run-folder.js';
-import { liveCheckpointFiles } from '../projections/evidence.js';
+import { liveCheckpointFiles, surplusCheckpoints } from '../projections/evidence.js';
+import { checkpointFiles } from '../projections/listings.js';
 import { plannedStage, stageState } from '../projections/rules.js';
-import type { Checkpoint, StageState } from '../projections/state.js';
+import type { Checkpoint, RunState, StageState } from '../projections/state.js';
 import type { RunContext } from './context.js';
 
 export function setAside({ ledger, run, clock }: RunContext, paths: readonly string[]): void {
@@ -42,36 +44,57 @@ function commitDrop(
   );
 }
 
+/** A user's stage may name any file as a checkpoint, but only those under its `keep` are ours to remove. */
+export function isOursToPrune({ folder }: RunState, plan: FrozenPlan, stage: string, path: string): boolean {
+  const roots = plan.recipe === null ? plannedStage(plan, stage).keep : ['.'];
+  return roots.some((root) => contains(pathIdentity(root, folder), pathIdentity(path, folder)));
+}
+
 /** The paths that were the dropped checkpoints' alone, and so may go. */
 function freedPaths({ run, plan }: RunContext, stage: StageState, files: readonly FileDigest[]): string[] {
   const stillNamed = new Set(liveCheckpointFiles(run).map(({ path }) => path));
-  // A user's stage may name any file as a checkpoint, but only those under its `keep` are ours to remove.
-  const roots = plan.recipe === null ? plannedStage(plan, stage.name).keep : ['.'];
-  const isOurs = (path: string): boolean =>
-    roots.some((root) => contains(pathIdentity(root, run.folder), pathIdentity(path, run.folder)));
-  return files.map(({ path }) => path).filter((path) => !stillNamed.has(path) && isOurs(path));
+  return files
+    .map(({ path }) => path)
+    .filter((path) => !stillNamed.has(path) && isOursToPrune(run, plan, stage.name, path));
 }
 
 function filesOf(checkpoints: readonly Checkpoint[]): FileDigest[] {
   return checkpoints.flatMap(({ files }) => files);
 }
 
-function removeFiles(context: RunContext, stage: StageState, files: readonly FileDigest[]): void {
+export function removeFiles(context: RunContext, stage: StageState, files: readonly FileDigest[]): void {
   const { folder } = context.run;
   const { keep } = plannedStage(context.plan, stage.name);
   const paths = freedPaths(context, stage, files);
   for (const path of paths) rmSync(join(folder, path), { force: true });
   for (const parent of new Set(paths.map(dirname))) {
     if (isFolder(join(folder, parent))) syncPath(join(folder, parent));
-    if (parent !== '.' && !keep.includes(parent)) removeIfEmpty(join(folder, parent));
+    for (
+      let above = parent;
+      above !== '.' && !keep.some((root) => contains(above, root));
+      above = dirname(above)
+    )
+      removeIfEmpty(join(folder, above));
   }
 }
 
 export function pruneCheckpoints(context: RunContext, stage: StageState): void {
   const { keep_checkpoints } = plannedStage(context.plan, stage.name);
-  const surplus = stage.checkpoints.slice(0, -(keep_checkpoints ?? Infinity));
+  const surplus = surplusCheckpoints(stage, keep_checkpoints);
   commitDrop(context, stage, surplus, 'pruned');
   removeFiles(context, stage, filesOf(surplus));
+}
+
+/** The files of the checkpoint that this event saved, live or not. */
+export function savedFiles(store: EventStore, seq: number): FileDigest[] {
+  const [event] = store.events({ after: seq - 1, through: seq });
+  return event?.type === 'checkpoint.saved' ? checkpointFiles(event.data, store.blobs.json) : [];
+}
+
+export async function isAsRecorded({ folder }: RunState, { path, digest }: FileDigest): Promise<boolean> {
+  const file = joinUntidied(folder, path);
+  const isFile = entryExists(file) && statSync(file, { throwIfNoEntry: false })?.isFile() === true;
+  return isFile && (await digestFile(file, algorithmOf(digest))) === digest;
 }
 
 /** The files of what was pruned since the stage's oldest live checkpoint was saved, which includes the last pruning. */
@@ -84,10 +107,7 @@ function latelyPruned(
     if (type === 'checkpoint.dropped' && data.stage === name && data.as === 'pruned')
       pruned.push(data.checkpoint);
   }
-  return pruned
-    .flatMap((seq) => [...store.events({ after: seq - 1, through: seq })])
-    .flatMap(({ type, data }) => (type === 'checkpoint.saved' ? [data.files] : []))
-    .flatMap((files) => (typeof files === 'string' ? (store.blobs.json(files) as FileDigest[]) : files));
+  return pruned.flatMap((seq) => savedFiles(store, seq));
 }
 
 /** Deletes what an earlier attempt recorded as pruned but did not live to delete, if that is what is still there. */
@@ -95,12 +115,9 @@ export async function finishPruning(context: RunContext): Promise<void> {
   const { run, plan } = context;
   for (const { name, keep_checkpoints } of plan.stages) {
     const stage = stageState(run, name);
-    if (keep_checkpoints === null || stage.checkpoints.length === 0) continue;
+    if (!stage.releases && (keep_checkpoints === null || stage.checkpoints.length === 0)) continue;
     for (const file of latelyPruned(context, stage)) {
-      const path = join(run.folder, file.path);
-      const isFile = statSync(path, { throwIfNoEntry: false })?.isFile();
-      if (isFile && (await digestFile(path, algorithmOf(file.digest))) === file.digest)
-        removeFiles(context, stage, [file]);
+      if (await isAsRecorded(run, file)) removeFiles(context, stage, [file]);
     }
   }
 }

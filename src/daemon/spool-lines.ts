@@ -38,6 +38,7 @@ const LINES = {
     values: z.record(label, measurement).refine((all) => Object.keys(all).length > 0, { error: 'is empty' }),
   }),
   checkpoint: z.object({ step, files: z.array(z.object({ path: insidePath, digest })).min(1) }),
+  release: z.object({ path: insidePath }),
   record: z.object({ kind: label.default('note'), data: json }),
   refusal: z.object({
     kind: z.enum(['input', 'altered']),
@@ -92,11 +93,14 @@ function metricDraft(fields: Fields, { launch, offset, stage }: LineOrigin): Dra
 }
 
 /** Trainers often know only a checkpoint's absolute path, and the ledger's must survive a move of the folder. */
+function withRelativePath(file: Fields | null, folder: string): Fields | null {
+  return typeof file?.path === 'string' && posix.isAbsolute(file.path)
+    ? { ...file, path: posix.relative(folder, file.path) || '.' }
+    : file;
+}
+
 function withRelativePaths(fields: Fields, folder: string): Fields {
-  const relative = (file: Fields | null): unknown =>
-    typeof file?.path === 'string' && posix.isAbsolute(file.path)
-      ? { ...file, path: posix.relative(folder, file.path) || '.' }
-      : file;
+  const relative = (file: Fields | null): unknown => withRelativePath(file, folder);
   return Array.isArray(fields.files) ? { ...fields, files: fields.files.map(relative) } : fields;
 }
 
@@ -130,6 +134,11 @@ function toDraft(
         data: fits(data) ? data : { ...data, files: putBlob(canonicalJson(data.files)) },
       };
     }
+    case 'release':
+      return {
+        type: 'checkpoint.released',
+        data: { ...origin, ...LINES.release.parse(withRelativePath(fields, folder)) },
+      };
     case 'record': {
       const { kind, ...rest } = fields;
       const record = LINES.record.parse({ kind, data: 'data' in rest ? rest.data : rest });

@@ -7,6 +7,7 @@ export type SpoolLine =
   | { type: 'progress'; done: number; total?: number; unit?: string }
   | { type: 'metric'; step?: number; values: Record<string, Measurement> }
   | { type: 'checkpoint'; step?: number; files: FileDigest[] }
+  | { type: 'release'; path: string }
   | { type: 'record'; kind: string; data: Json }
   | { type: 'refusal'; kind: 'input' | 'altered'; message: string };
 
@@ -21,9 +22,13 @@ export interface StageMemory {
 export interface ResumeFile extends StageMemory {
   readonly version: 1;
   readonly run: string;
+  /** The run's folder, from which the paths here lead. */
+  readonly folder: string;
   readonly stage: string;
   readonly attempt: number;
   readonly params: Json;
+  /** The paths that are left in place for the stage's next launch. */
+  readonly keep: readonly string[];
   /** The frozen inputs that bear on this stage. */
   readonly inputs: readonly Evidence[];
   /** All of the plan's, each with the whole ledger's looks at its content before this launch. */

@@ -33,6 +33,9 @@ const place = { folder: text, folder_id: text };
 const outcome = z.enum(['completed', 'failed', 'exhausted', 'paused', 'cancelled', 'interrupted']);
 export type Outcome = z.infer<typeof outcome>;
 
+/** What the home's hook may be run for. `budget` is the nearing of its end. */
+export const occasion = z.enum([...outcome.options, 'budget']);
+
 /** What sets a launch's allowance. */
 const bound = z.enum(['budget', 'deadline', 'reserve', 'limit']);
 export type Bound = z.infer<typeof bound>;
@@ -135,6 +138,8 @@ export const EVENT_DATA = {
     /** The files, or the digest of a blob that lists them when they are too many for an event. */
     files: z.union([z.array(fileDigest).min(1), digest]),
   }),
+  /** The stage has no more use for its checkpoints with a file at or under that path, so they are pruned. */
+  'checkpoint.released': object({ ...fromSpool, path: text }),
   /** `checkpoint` is the seq of its `checkpoint.saved`. A pruned one is deleted, a discarded one moved aside. */
   'checkpoint.dropped': object({ stage: text, checkpoint: positive, as: z.enum(['pruned', 'discarded']) }),
 
@@ -165,6 +170,22 @@ export const EVENT_DATA = {
   'evidence.restored': object({ path: text }),
   'recovery.moved': object({ path: text, to: text }),
   'report.written': object({ path: text, digest, through: positive }),
+
+  /** What is pruned between these two is deleted before the second. `bytes` is its size. */
+  'gc.started': object({ bytes: count }),
+  'gc.finished': object({}),
+  /** A `cache` is a frozen input that a recipe can make again. */
+  'file.pruned': object({ path: text, kind: z.enum(['cache', 'bytecode', 'recovery']), bytes: count }),
+
+  'hook.due': object({ on: z.enum([...occasion.options, 'test']) }),
+  /** `due` is the seq of its `hook.due`. */
+  'hook.started': object({ due: positive }),
+  /** After `lost`, it is still due. */
+  'hook.ended': object({
+    due: positive,
+    outcome: z.enum(['succeeded', 'failed', 'lost', 'unwanted']),
+    message: text.nullable(),
+  }),
 
   /** `envelope` is the blob of the signed provenance of a sealed output. */
   'run.attested': object({ stage: text, path: text, digest, envelope: digest }),

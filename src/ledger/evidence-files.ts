@@ -4,7 +4,7 @@ import { TritiumError } from '../events/errors.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import { BulkHasher, readChunks, algorithmOf } from '../platform/hashing.js';
 import type { ListedFile } from '../platform/measure.js';
-import { liveCheckpointFiles, sealedOutputs } from '../projections/evidence.js';
+import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../projections/evidence.js';
 import { filesOf } from '../projections/listings.js';
 import type { RunState } from '../projections/state.js';
 import type { BlobSource } from './blobs.js';
@@ -26,11 +26,7 @@ export function sealedLinks(run: RunState, blobs: BlobSource): { path: string; l
 
 /** A listing may be named many times over, so `most` is checked before any is opened. */
 export function evidenceFiles(run: RunState, blobs: BlobSource, most: number): EvidenceFile[] {
-  const [inputs, outputs, checkpoints] = [
-    [...run.inputs.values()],
-    sealedOutputs(run),
-    liveCheckpointFiles(run),
-  ];
+  const [inputs, outputs, checkpoints] = [liveInputs(run), sealedOutputs(run), liveCheckpointFiles(run)];
   let count = checkpoints.length;
   for (const { kind, digest } of [...inputs, ...outputs]) {
     if ((count += kind === 'file' ? 1 : (blobs.json(digest) as ListedFile[]).length) <= most) continue;

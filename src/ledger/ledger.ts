@@ -59,6 +59,8 @@ export class Ledger {
   readonly committed: Observable<readonly LedgerEvent[]>;
   /** Each head that the home's anchor takes. */
   readonly anchored = new Subject<TreeHead>();
+  /** How long each commit took to become durable, in milliseconds. */
+  readonly commitTimes = new Subject<number>();
   private readonly commits = new Subject<readonly LedgerEvent[]>();
   private readonly insertAll: (rows: readonly Prepared[], head: Head) => void;
   private signed: TreeHead | undefined;
@@ -130,7 +132,9 @@ export class Ledger {
     this.stopOnFailure(() => {
       for (const { event } of rows) evolve(this.state, event, this.store.blobs.json);
       const head = { seq: last.event.seq, hash: last.hash };
+      const began = performance.now();
       this.insertAll(rows, head);
+      this.commitTimes.next(performance.now() - began);
       for (const { body } of rows) this.tree.append(leafHash(body));
       this.head = head;
       if (isSnapshotDue(this.snapshot, head.seq, rows.length)) this.saveSnapshot();

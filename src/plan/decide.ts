@@ -4,6 +4,7 @@ import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Now } from '../events/values.js';
 import type { Draft, EventData, Outcome } from '../events/vocabulary.js';
 import { deadlineMonoMs } from '../projections/budget.js';
+import { surplusCheckpoints } from '../projections/evidence.js';
 import { plannedStage, stageState } from '../projections/rules.js';
 import {
   isQueued,
@@ -104,7 +105,7 @@ function settling(run: RunState, plan: FrozenPlan, { qualified }: World): Action
   const ended = [...run.launches.values()].filter((launch) => launch.ended);
   const overfull = (qualified ? plan.stages : [])
     .filter(
-      ({ name, keep_checkpoints: most }) => most !== null && stageState(run, name).checkpoints.length > most,
+      ({ name, keep_checkpoints }) => surplusCheckpoints(stageState(run, name), keep_checkpoints).length > 0,
     )
     .map(({ name }) => stageState(run, name));
   return [

@@ -42,6 +42,10 @@ export class Home {
     return join(this.path, 'tritiumd.log');
   }
 
+  get settings(): string {
+    return join(this.path, 'settings.yaml');
+  }
+
   get pidFile(): string {
     return join(this.path, 'tritiumd.pid');
   }

@@ -10,7 +10,7 @@ import {
   succeeded,
   type BlobLookup,
 } from './rules.js';
-import type { RunState, StageState } from './state.js';
+import { isOver, openAttempt, type Checkpoint, type RunState, type StageState } from './state.js';
 
 export function recordOutput(
   run: RunState,
@@ -59,7 +59,24 @@ export function saveCheckpoint(
       (old) => !old.files.some(overwritten) && !(other.name === stage && old.files.every(repeated)),
     );
   }
-  stageState(run, stage).checkpoints.push({ seq: event.seq, step, files });
+  stageState(run, stage).checkpoints.push({ seq: event.seq, step, files, released: false });
+}
+
+function liesAt(place: string): (file: FileDigest) => boolean {
+  const folder = place.replace(/\/?$/, '/');
+  return ({ path }) => path === place || path.startsWith(folder);
+}
+
+export function releaseCheckpoints(stage: StageState, path: string): void {
+  stage.releases = true;
+  for (const checkpoint of stage.checkpoints) checkpoint.released ||= checkpoint.files.some(liesAt(path));
+}
+
+/** Those that the stage has released, and of the rest those beyond its `keep_checkpoints`. */
+export function surplusCheckpoints({ checkpoints, releases }: StageState, most: number | null): Checkpoint[] {
+  if (!releases) return checkpoints.slice(0, -(most ?? Infinity));
+  const wanted = checkpoints.filter(({ released }) => !released);
+  return [...checkpoints.filter(({ released }) => released), ...wanted.slice(0, -(most ?? Infinity))];
 }
 
 export function dropCheckpoint(run: RunState, { data }: LedgerEvent<'checkpoint.dropped'>): void {
@@ -67,15 +84,35 @@ export function dropCheckpoint(run: RunState, { data }: LedgerEvent<'checkpoint.
   const index = checkpoints.findIndex(({ seq }) => seq === data.checkpoint);
   demand(index >= 0, `${data.stage} has no live checkpoint from event ${data.checkpoint}`);
   checkpoints.splice(index, 1);
+  if (data.as === 'pruned') run.pruned.checkpoints++;
 }
 
 /** A checkpoint that was moved aside with its folder is no longer live. */
 export function moveAside(run: RunState, { data }: LedgerEvent<'recovery.moved'>): void {
-  const moved = ({ path }: FileDigest): boolean => path === data.path || path.startsWith(`${data.path}/`);
+  const moved = liesAt(data.path);
   for (const stage of run.stages.values()) {
     demand(!stage.outputs.some(moved), `the sealed output ${data.path} was moved aside`);
     stage.checkpoints = stage.checkpoints.filter(({ files }) => !files.some(moved));
   }
+  run.recovered.add(data.to.split('/', 2).join('/'));
+}
+
+export function startCollecting(run: RunState, { seq }: LedgerEvent<'gc.started'>): void {
+  demand(!openAttempt(run), 'files were collected during an attempt');
+  run.collectingAfter ??= seq;
+}
+
+export function pruneFile(run: RunState, { data: { path, kind } }: LedgerEvent<'file.pruned'>): void {
+  demand(run.collectingAfter !== null, `${path} was pruned outside a gc`);
+  if (kind === 'recovery') run.recovered.delete(path);
+  if (kind !== 'cache') return;
+  demand(run.recipe !== null && run.inputs.has(path), `${path} is no cache of a recipe`);
+  demand(isOver(run), `${path} was pruned while the run may still need it`);
+  run.pruned.inputs.add(path);
+}
+
+export function liveInputs(run: RunState): Evidence[] {
+  return [...run.inputs.values()].filter(({ path }) => !run.pruned.inputs.has(path));
 }
 
 export function retireOutputs(run: RunState, stage: StageState): void {

@@ -2,7 +2,17 @@
 import { TritiumError } from '../events/errors.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { countTick } from './budget.js';
-import { attestOutput, dropCheckpoint, moveAside, recordOutput, saveCheckpoint } from './evidence.js';
+import {
+  attestOutput,
+  dropCheckpoint,
+  moveAside,
+  pruneFile,
+  recordOutput,
+  releaseCheckpoints,
+  saveCheckpoint,
+  startCollecting,
+} from './evidence.js';
+import { endHook, queueHook, startHook } from './hook.js';
 import { changeClock, endJob, reportJob, startJob } from './jobs.js';
 import {
   endAttempt,
@@ -124,6 +134,8 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'checkpoint.saved':
       readSpoolLine(run, event.data);
       return saveCheckpoint(run, event, blob);
+    case 'checkpoint.released':
+      return releaseCheckpoints(readSpoolLine(run, event.data), event.data.path);
     case 'checkpoint.dropped':
       return dropCheckpoint(run, event);
 
@@ -145,11 +157,25 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       return;
     case 'recovery.moved':
       return moveAside(run, event);
+    case 'gc.started':
+      return startCollecting(run, event);
+    case 'file.pruned':
+      return pruneFile(run, event);
+    case 'gc.finished':
+      demand(run.collectingAfter !== null, 'no gc was under way');
+      run.collectingAfter = null;
+      return;
     case 'report.written':
       run.report = event.data;
       return;
     case 'run.attested':
       return attestOutput(run, event);
+    case 'hook.due':
+      return queueHook(run, event);
+    case 'hook.started':
+      return startHook(run, event);
+    case 'hook.ended':
+      return endHook(run, event);
     case 'run.exported':
       return;
     default:

@@ -7,10 +7,10 @@ import { demandJobOver, submittedJob } from './jobs.js';
 import { demandLooksRecorded } from './looks.js';
 import { demand, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
 import {
+  isOver,
   openAttempt,
   openLaunches,
   pendingStage,
-  standingOutcome,
   type Launch,
   type RunState,
   type StageState,
@@ -21,7 +21,7 @@ export function startAttempt(
   plan: FrozenPlan,
   { data, at }: LedgerEvent<'attempt.started'>,
 ): void {
-  demand(run.closed === null && standingOutcome(run) !== 'completed', 'the run is over');
+  demand(!isOver(run), 'the run is over');
   demand(!openAttempt(run), 'an attempt is already open');
   demand(!run.amending, 'an input or stage was changed without an amendment');
   demand(data.attempt === run.attempts.length + 1, 'attempts are out of order');
@@ -41,6 +41,8 @@ export function startAttempt(
   run.attempts.push({ attempt, host, processor, startedAt: at, spentBeforeMs, ended: null });
   if (data.request !== null) run.requests.add(data.request);
   run.amended = false;
+  // Its stages may now write to the paths that an unfinished gc meant to clear.
+  run.collectingAfter = null;
 }
 
 export function endAttempt(run: RunState, { data, seq, at }: LedgerEvent<'attempt.ended'>): void {

@@ -55,6 +55,10 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
     // A successor goes on from what its predecessor kept.
     kept: new Set(data.carry ? plan.stages.flatMap(({ keep }) => keep) : []),
     altered: new Set(),
+    recovered: new Set(),
+    pruned: { checkpoints: 0, inputs: new Set() },
+    collectingAfter: null,
+    hook: { due: [], started: null, warned: false, failures: 0, last: null },
     looks: [],
     report: null,
     attestations: new Map(),
@@ -68,7 +72,11 @@ export function amendRun(run: RunState, { data }: LedgerEvent<'run.amended'>, bl
   demandWithinPlan(data.budget, plan);
   // They state the plan and budget, which are no longer these.
   run.attestations.clear();
+  // An amendment measures every input, so each is on disk again.
+  run.pruned.inputs.clear();
   run.stages = new Map(plan.stages.map(({ name }) => [name, run.stages.get(name) ?? pendingStage(name)]));
+  const { limit_ms, deadline } = run.budget.terms;
+  run.hook.warned &&= limit_ms === data.budget.limit_ms && deadline === data.budget.deadline;
   run.budget.terms = data.budget;
   run.name = plan.name;
   run.plan = data.plan;

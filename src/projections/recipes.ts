@@ -26,6 +26,8 @@ export interface RecipeProjection {
   report(history: RunHistory): Iterable<string> | null;
   /** One line for each way in which the history contradicts itself or its plan. It may end anywhere. */
   validate(history: RunHistory): string[];
+  /** The inputs that can be made again from the others, and so may be pruned once the run is over. */
+  caches?(plan: FrozenPlan): string[];
 }
 
 export const RECIPE_PROJECTIONS: Readonly<Record<string, RecipeProjection>> = {

@@ -56,10 +56,43 @@ export interface RunState {
   readonly kept: Set<string>;
   /** Sealed outputs that were last seen changed. */
   readonly altered: Set<string>;
+  /** The entries of `recovery/` into which it has moved something. */
+  readonly recovered: Set<string>;
+  /** What the ledger has let go of. Pruned inputs stay frozen, but need not be on disk. */
+  readonly pruned: { checkpoints: number; readonly inputs: Set<string> };
+  /** While something that `gc` pruned may still be on disk: the seq after which it was recorded. */
+  collectingAfter: number | null;
+  readonly hook: HookState;
   readonly looks: Look[];
   report: EventData<'report.written'> | null;
   /** The newest attestation of each sealed output, by path. */
   readonly attestations: Map<string, EventData<'run.attested'> & { readonly seq: number }>;
+}
+
+export interface DueHook {
+  readonly seq: number;
+  readonly at: number;
+  readonly on: EventData<'hook.due'>['on'];
+  /** The run's newest attempt at that time. */
+  readonly attempt: number;
+  starts: number;
+}
+
+export interface HookState {
+  /** Oldest first, which is the order in which they are run. */
+  readonly due: DueHook[];
+  /** The seq of the `hook.started` of the first of those, while it has no end. */
+  started: number | null;
+  /** Whether the nearing of the present budget's end has been due. */
+  warned: boolean;
+  failures: number;
+  /** The newest that was run to an end. */
+  last: {
+    readonly due: number;
+    readonly on: DueHook['on'];
+    readonly at: number;
+    readonly failure: string | null;
+  } | null;
 }
 
 export type Look = Omit<EventData<'holdout.used'>, 'stage' | 'bytes'>;
@@ -88,6 +121,7 @@ export interface Checkpoint {
   readonly seq: number;
   readonly step: number | null;
   readonly files: readonly FileDigest[];
+  released: boolean;
 }
 
 export interface StageState {
@@ -111,6 +145,8 @@ export interface StageState {
   /** Its records are those after this seq. Null while it has none. */
   recordsAfter: number | null;
   checkpoints: Checkpoint[];
+  /** Whether it has ever released one. */
+  releases: boolean;
   outputs: Evidence[];
   selection: (Omit<EventData<'selection.made'>, 'stage' | 'launch'> & { seq: number }) | null;
 }
@@ -171,6 +207,7 @@ export function pendingStage(name: string): StageState {
     metrics: new Map(),
     recordsAfter: null,
     checkpoints: [],
+    releases: false,
     outputs: [],
     selection: null,
   };
@@ -203,4 +240,9 @@ export function standingOutcome(run: RunState): Outcome | undefined {
 /** Whether the files that the run names are still its own. */
 export function ownsItsFiles(run: RunState): boolean {
   return run.closed === null || run.closed.as === 'cancelled';
+}
+
+/** Whether no attempt can follow, short of an amendment. */
+export function isOver(run: RunState): boolean {
+  return run.closed !== null || standingOutcome(run) === 'completed';
 }

@@ -24,6 +24,8 @@ function runLines({
         ]
       : []),
     ...(attestations > 0 ? [counted(attestations, 'attestation')] : []),
+    ...(read.pruned.checkpoints > 0 ? [`${counted(read.pruned.checkpoints, 'checkpoint')} pruned`] : []),
+    ...(read.pruned.inputs.length > 0 ? [`${counted(read.pruned.inputs.length, 'input')} pruned`] : []),
     ...(read.evidence === 'checked'
       ? [`read ${counted(read.files, 'file')} (${formatBytes(read.bytes)})`]
       : []),

@@ -96,6 +96,7 @@ class Stage extends Command {
     const line = { type: 'checkpoint', step: this.step, files: [{ path, digest: digestOf(text) }] };
     this.#say(line);
     if (this.misbehaves(0.1, 'report repeated')) this.#say(line);
+    if (this.step % 3 === 0) this.#say({ type: 'release', path: `${keep}/${this.step - 2}` });
   }
 
   #writeOutputs(text) {

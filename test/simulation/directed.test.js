@@ -77,6 +77,47 @@ test.serial('a stage that has finished is not run again because the disk was ful
   });
 });
 
+test.serial('a gc that is cut short at any call is finished by the next daemon, unasked', async (t) => {
+  for (let call = 0, hasStruck = true; hasStruck; call++) {
+    const history = given(plan({ ...PRUNING, keep_checkpoints: undefined }));
+    const [{ machine, daemons, invariants }, [project]] = [history, history.projects];
+    const leftovers = ['kept/1', 'kept/2', 'recovery'].map((path) => `${project.folder}/${path}`);
+    hasStruck = false;
+
+    await history.play(async () => {
+      machine.disk.makeFolders(`${project.folder}/out`);
+      machine.disk.write(`${project.folder}/out/a`, 'in the way');
+      machine.disk.syncUp(`${project.folder}/out/a`);
+      project.submit();
+      await history.quiet();
+      machine.trap = {
+        after: call,
+        strike: () => ((hasStruck = true), machine.cutPower({ survival: call % 2 })),
+      };
+      machine.after(daemons.process, 0, () =>
+        daemons.process.server
+          .handle({ id: 'gc', verb: 'gc', run: project.run, keep_checkpoints: 0 })
+          .catch(() => {}),
+      );
+      await history.wait(1000);
+      machine.trap = undefined;
+      daemons.start({ onDemand: false });
+      await history.quiet();
+
+      const [began, finished] = ['gc.started', 'gc.finished'].map(
+        (type) => invariants.of(project.run, type).length,
+      );
+      t.is(finished, began, `call ${call}`);
+      t.deepEqual(
+        leftovers.filter((path) => machine.disk.filesAt(path).length > 0),
+        began ? [] : leftovers,
+        `call ${call}`,
+      );
+      t.true(hasStruck || began === 1);
+    });
+  }
+});
+
 test.serial('a --fresh that is repeated after another request starts no second run', async (t) => {
   const history = given(plan());
   const [{ daemons, invariants }, [project]] = [history, history.projects];

@@ -135,13 +135,14 @@ const USER_ACTS = [
   [1, (_, project) => project.submit({ rewind: 0 })],
   [1, (_, project) => project.carry()],
   [1, (_, project) => project.export()],
-  [1, move],
+  [3, (history, project) => later(history, 5000, () => project.collectGarbage())],
+  [4, move],
   [1, rotateKey],
   [2, (history, project) => changeAndAmend(history, project, () => project.editPlan())],
   [1, (history, project) => changeAndAmend(history, project, () => project.raiseBudget())],
   [1, (history, project) => changeAndAmend(history, project, () => (history.changes++, project.editInput()))],
   [1, (history, project) => changeAndUndo(history, 'input changed and put back', project.editInput())],
-  [1, (history, project) => changeAndUndo(history, 'output changed and put back', project.tamper())],
+  [5, (history, project) => changeAndUndo(history, 'output changed and put back', project.tamper())],
 ];
 
 function draw(random, weighted) {

@@ -41,6 +41,7 @@ export class History {
     await storm();
     await this.#calm();
     for (const project of this.projects) await this.#complete(project);
+    if (machine.random.chance(0.15)) await this.#collectGarbage();
     this.#checkTidiness();
     await this.#verify();
     if (machine.random.chance(0.05)) await this.#rollBack();
@@ -114,6 +115,11 @@ export class History {
       await this.quiet();
     }
     this.machine.demand(false, `the run in ${project.folder} never completed`);
+  }
+
+  async #collectGarbage() {
+    for (const project of this.projects.filter(({ run }) => run)) project.collectGarbage();
+    await this.quiet();
   }
 
   #litter() {

@@ -4,6 +4,7 @@ const DIST = new URL('../../dist/', import.meta.url).href;
 const STAND_INS = new Map(
   Object.entries({
     'node:fs': 'fs',
+    'node:fs/promises': 'fs-promises',
     'node:crypto': 'crypto',
     'node:timers/promises': 'timers',
     'node:child_process': 'child-process',

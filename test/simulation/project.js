@@ -90,6 +90,10 @@ export class Project {
     this.#ask('export', { run: this.run, evidence: false });
   }
 
+  collectGarbage() {
+    this.#ask('gc', { run: this.run, keep_checkpoints: this.random.between(0, 1) });
+  }
+
   raiseBudget() {
     const { budget } = this.written;
     if (budget?.wall) budget.wall = `${this.limitMs + 100_000_000}ms`;

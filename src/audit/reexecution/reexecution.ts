@@ -1,5 +1,5 @@
 /** Doing recorded work again is the one check that a signed lie fails. The work is an ordinary plan. */
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import type { LedgerReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../events/errors.js';
 import type { FrozenPlan, FrozenStage, Submission } from '../../events/frozen-plan.js';
@@ -64,13 +64,19 @@ export function unfitToReplay(what: string): TritiumError {
 
 /** Throws unless the work will start from what the ledger names. */
 export async function demandIntact(
-  { store }: Original,
+  { store, run }: Original,
   surveyor: Surveyor,
   named: { readonly input?: readonly Evidence[]; readonly output?: readonly Evidence[] },
 ): Promise<void> {
   for (const subject of ['input', 'output'] as const) {
     for (const recorded of named[subject] ?? []) {
       const difference = differenceOf(recorded, await surveyor[subject](recorded.path), store.blobs);
+      if (difference && subject === 'input' && run.pruned.inputs.has(recorded.path)) {
+        throw new TritiumError(
+          'unestablished',
+          `\`tritium gc\` pruned ${resolve(run.folder, recorded.path)}, which a replay needs; make it again, with the digest ${recorded.digest}`,
+        );
+      }
       if (difference) throw unfitToReplay(`the ${subject} ${describeDifference(difference)}`);
     }
   }

@@ -30,6 +30,7 @@ export interface DistillRequest extends Pick<TextOptions, 'onLeftOut'> {
   readonly budget?: string;
   readonly engine?: EngineRequest['engine'];
   readonly cudaDevice?: number;
+  readonly fresh?: boolean;
 }
 
 /** What a method makes of a request. */

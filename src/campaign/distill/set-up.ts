@@ -9,6 +9,7 @@ import { cacheHeaderFor, cacheNeed, writeTeacherCache, type OnProgress } from '.
 import { checkDisk } from '../capacity.js';
 import { parseCampaignConfig } from '../config.js';
 import type { Engine } from '../engine/engine.js';
+import { hasPrunedCache } from '../frozen-choice.js';
 import type { Model } from '../model/model.js';
 import { checkStudentFits, diskNeeds } from '../needs.js';
 import { SIDECAR_FILE } from '../run-folder.js';
@@ -96,7 +97,9 @@ export async function setUpCampaign(
   refuseOtherWork(workspace);
 
   const output = join(folder, WORKSPACE_PATHS.teacher_cache);
-  const missing = existsSync(output) ? undefined : cache;
+  const isNeeded = async (): Promise<boolean> =>
+    request.fresh === true || !(await hasPrunedCache(join(folder, config.checkpoint_dir)));
+  const missing = !existsSync(output) && (await isNeeded()) ? cache : undefined;
   const needs = missing ? [cacheNeed(missing, output)] : [];
   if (!existsSync(join(folder, config.checkpoint_dir, SIDECAR_FILE))) {
     await checkStudentFits(engine, source, { params: config, samples });

@@ -22,8 +22,10 @@ export interface StepFlags {
 
 function chosenStretch({ run }: Original, flags: StepFlags): Stretch {
   const kept = stageState(run, 'train').checkpoints.map((each) => ({ ...each, step: each.step ?? 0 }));
-  if (kept.length === 0)
-    throw new TritiumError('unestablished', `run ${run.id} has no checkpoint yet to compare with`);
+  if (kept.length === 0) {
+    const when = stageState(run, 'train').state === 'sealed' ? 'left, after `tritium gc`,' : 'yet';
+    throw new TritiumError('unestablished', `run ${run.id} has no checkpoint ${when} to compare with`);
+  }
   const to = kept.findLast(({ step }) => step === (flags.to ?? step));
   const from = kept.findLast(({ step }) => step < (to?.step ?? 0) && step === (flags.from ?? step));
   if (to && (from || !flags.from)) return { from, to };

@@ -31,9 +31,11 @@ function resumeFileFor({ store, run, plan }: Original, errand: Errand): ResumeFi
   return {
     version: 1,
     run: run.id,
+    folder: run.folder,
     stage: errand.stage,
     attempt: 1,
     params: { ...params, ...errand.params },
+    keep: [],
     inputs: [],
     holdouts: [],
     checkpoints: errand.checkpoints ?? [],

@@ -64,6 +64,11 @@ export async function exportArtifact(launch: Launch): Promise<void> {
   const { fingerprint, digests } = launch.resultOf('prepare', 'prepared');
   const training = launch.need('train');
   const completedStep = newestStep(training);
+  if (training.checkpoints.length === 0)
+    throw new TritiumError(
+      'input',
+      'the last checkpoint was pruned by `tritium gc`; start again with --fresh',
+    );
   if (completedStep !== params.steps) {
     throw new TritiumError(
       'altered',

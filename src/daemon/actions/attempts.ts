@@ -12,6 +12,7 @@ import { tickTo } from '../../projections/budget.js';
 import { openLaunches } from '../../projections/state.js';
 import type { RunContext } from '../context.js';
 import { forgetSubmitter } from '../environment.js';
+import { hooksDue } from '../hook/occasions.js';
 import { checkRun } from '../integrity.js';
 import { setAside } from '../set-aside.js';
 
@@ -38,6 +39,7 @@ export async function renewAttempt(context: RunContext, request: string | null):
   ledger.append(run, [
     ...tickTo(run, clock().mono_ms),
     { type: 'attempt.ended', data: { attempt: run.attempts.length, outcome: 'interrupted', failure: null } },
+    ...hooksDue(context, 'interrupted'),
     attemptStart(context, request),
     ...openLaunches(run).map(({ launch }): Draft => ({ type: 'launch.adopted', data: { launch } })),
   ]);
@@ -62,6 +64,7 @@ export async function endAttempt(
   ledger.append(run, [
     { type: 'attempt.ended', data: { attempt: run.attempts.length, outcome, failure } },
     ...(outcome === 'cancelled' ? [cancellation()] : []),
+    ...hooksDue(context, outcome),
   ]);
   await windUp(context);
 }

@@ -16,7 +16,7 @@ import { sealedOutputs, type SealedOutput } from '../../projections/evidence.js'
 import { holdoutsOf } from '../../projections/looks.js';
 import { openLaunches, type RunState } from '../../projections/state.js';
 import type { RunContext } from '../context.js';
-import { bytecodeFolder, scrubbed, type Environment } from '../environment.js';
+import { bytecodeFolder, scrubbed, withStageModules, type Environment } from '../environment.js';
 import { launchId, type LaunchOrder } from '../executor.js';
 import type { Holdings } from '../holdings.js';
 import { checkInputs, checkOutputs } from '../integrity.js';
@@ -149,11 +149,17 @@ export async function launchStage(
     const files = launchFiles(run, run.launchCount + 1);
     writeFileSync(files.spool, '');
     writeFileSync(files.resume, JSON.stringify(resumeFileOf(context, stage)));
+    const base = environmentOf(
+      run,
+      stage.slurm ? forJob(submitted, stage.slurm) : submitted,
+      stage.env,
+      lookup,
+    );
     return {
       run: filled(stage.run),
       check: stage.check === null ? null : filled(stage.check),
       environment: {
-        ...environmentOf(run, stage.slurm ? forJob(submitted, stage.slurm) : submitted, stage.env, lookup),
+        ...(run.recipe === null ? withStageModules(base) : base),
         ...gpuVariables(submitted, stage, gpus),
         TRITIUM_STAGE: stage.name,
         TRITIUM_EVENTS: files.spool,

@@ -8,6 +8,7 @@ import { describeDifference, Surveyor } from '../../ledger/comparison.js';
 import { liveStatus } from '../../ledger/lookup.js';
 import { budgetTerms } from '../../plan/allowance.js';
 import { affectedStages, planChanges } from '../../plan/amendment.js';
+import { entryExists, joinUntidied } from '../../platform/paths.js';
 import { sealedOutputs } from '../../projections/evidence.js';
 import { stageState } from '../../projections/rules.js';
 import type { RunState } from '../../projections/state.js';
@@ -71,6 +72,15 @@ export async function applyAmendment(
     name: isNamedAfterFolder(submitted) ? before.name : submitted.plan.name,
   };
   const submission = { ...submitted, plan: after };
+  const pruned = after.inputs.find(
+    (path) => run.pruned.inputs.has(path) && !entryExists(joinUntidied(run.folder, path)),
+  );
+  if (pruned !== undefined) {
+    throw new TritiumError(
+      'input',
+      `the input ${pruned} was pruned by \`tritium gc\`; make it again before you amend run ${run.id}`,
+    );
+  }
   const inputs = await measureInputs(ledger, new Surveyor(run.folder, after.ignore, cache), after.inputs);
   const changed = inputs.filter(({ path, digest }) => run.inputs.get(path)?.digest !== digest);
   const altered = await alteredOutputs(context);

@@ -1,6 +1,7 @@
 import { liveStatus } from '../../ledger/lookup.js';
-import { openAttempt } from '../../projections/state.js';
+import { isOver, openAttempt } from '../../projections/state.js';
 import { cancellation } from '../actions/attempts.js';
+import { hooksDue } from '../hook/occasions.js';
 import type { Request, Results } from '../protocol.js';
 import { runById, type Scope } from './scope.js';
 
@@ -12,7 +13,7 @@ export async function halt(scope: Scope, { run: id, outcome }: Request<'halt'>):
     if (openAttempt(run)) return runners.halt(run, outcome);
     await runners.finished(run);
     if (outcome === 'cancelled' && !run.closed) {
-      ledger.append(run, [cancellation()]);
+      ledger.append(run, [cancellation(), ...(isOver(run) ? [] : hooksDue({ ...scope, run }, 'cancelled'))]);
       ledger.anchor();
     }
   });

@@ -8,11 +8,15 @@ import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { RECIPE_PROJECTIONS } from '../../projections/recipes.js';
 import type { RunState } from '../../projections/state.js';
 import type { Context } from '../context.js';
+import type { Hooks } from '../hook/hooks.js';
+import type { MetricsEndpoint } from '../prometheus/endpoint.js';
 import type { Runners } from '../runners.js';
 
 /** What a request's handler works with. */
 export interface Scope extends Context {
   readonly runners: Runners;
+  readonly hooks: Hooks;
+  readonly metrics: MetricsEndpoint;
   /** The only folders that a hardened service can write. Empty means any. */
   readonly workFolders: readonly string[];
 }

@@ -211,6 +211,8 @@ export async function submit(scope: Scope, request: Submit): Promise<Results['su
     const after = ledger.head.seq;
     if (goesOn) await runners.drive(run, submitter, request.id);
     else runners.failures.delete(run.id);
+    const troubles = [scope.settings.problem, scope.metrics.problem, scope.hooks.problem];
+    notices.push(...troubles.filter((trouble) => trouble !== undefined));
     return { status: liveStatus(ledger.home, run), after, notices };
   };
   return runners.inTurn(folder, () => withFolderClaim(ledger.home, folder, work));

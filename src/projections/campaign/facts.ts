@@ -175,8 +175,8 @@ function evolve(facts: CampaignFacts, event: LedgerEvent): void {
     case 'checkpoint.dropped': {
       const stage = stageFacts(facts, event.data.stage);
       const isDiscarded = event.data.as === 'discarded';
-      // A fresh start clears a finished run's checkpoints away, which undoes none of its steps.
-      if (isDiscarded && stage.sealed) break;
+      // A fresh start or a gc clears a finished run's checkpoints away, which undoes none of its steps.
+      if (stage.sealed) break;
       stage.checkpoints.delete(event.data.checkpoint);
       if (isDiscarded) rewind(facts);
       break;

@@ -7,4 +7,5 @@ export const campaignProjection: RecipeProjection = {
   reportPath: (plan) => (plan.params as CampaignParams).report,
   report: campaignReport,
   validate: validateCampaign,
+  caches: (plan) => [(plan.params as CampaignParams).teacher_cache ?? []].flat(),
 };

@@ -1,0 +1,39 @@
+import { Client } from '../client/client.js';
+import { loadSettings } from '../daemon/settings.js';
+import { TritiumError } from '../events/errors.js';
+import { findRun } from '../ledger/lookup.js';
+import { withStore } from '../ledger/reader.js';
+import { replay } from '../ledger/replay.js';
+import { Home } from '../platform/home.js';
+import { entryExists } from '../platform/paths.js';
+import type { RunState } from '../projections/state.js';
+import { hookStatus, hookView } from '../views/hook.js';
+import { printResult, type JsonFlag } from './output.js';
+
+async function test(run: RunState | undefined, flags: JsonFlag): Promise<void> {
+  if (!run)
+    throw new TritiumError(
+      'input',
+      'a test tells the hook about a run, and there is none yet; start one first',
+    );
+  const result = await new Client().testHook(run.id);
+  const output = result.output.map((line) => `  | ${line}`);
+  if (result.failure !== null)
+    throw new TritiumError('stage', [`the hook ${result.failure}`, ...output].join('\n'));
+  printResult(flags, result, () =>
+    [`the hook succeeded for run ${run.name} (${run.id})`, ...output].join('\n'),
+  );
+}
+
+export async function hook(
+  reference: string | undefined,
+  flags: JsonFlag & { readonly test?: boolean },
+): Promise<void> {
+  const home = new Home();
+  const settings = entryExists(home.settings) ? loadSettings(home.settings) : {};
+  const { state } = await withStore(home, (store) => replay(store));
+  const runs = reference === undefined ? [...state.runs.values()] : [findRun(state, reference)];
+  if (flags.test) return test(runs.at(-1), flags);
+  const status = hookStatus(home.settings, settings, runs);
+  printResult(flags, status, () => hookView(status));
+}

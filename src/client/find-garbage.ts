@@ -1,0 +1,37 @@
+import { KEPT_CHECKPOINTS, type Garbage, type RunGarbage } from '../daemon/gc/garbage.js';
+import { Names } from '../daemon/gc/names.js';
+import { surveyRun } from '../daemon/gc/survey.js';
+import { findRun } from '../ledger/lookup.js';
+import { withStore } from '../ledger/reader.js';
+import { replay } from '../ledger/replay.js';
+import { Home } from '../platform/home.js';
+import { ownsItsFiles } from '../projections/state.js';
+
+export interface GarbageQuery {
+  readonly home?: string;
+  /** An id, a folder or a name. Without it, every run that has files. */
+  readonly run?: string;
+  /** How many of each stage's newest checkpoints stay. */
+  readonly keepCheckpoints?: number;
+}
+
+/** What `Client.collectGarbage` would delete. It needs no daemon and changes nothing. */
+export function findGarbage({ home, run, keepCheckpoints = KEPT_CHECKPOINTS }: GarbageQuery = {}): Promise<
+  RunGarbage[]
+> {
+  return withStore(new Home(home), async (store) => {
+    const { state } = replay(store);
+    const runs = run === undefined ? [...state.runs.values()].filter(ownsItsFiles) : [findRun(state, run)];
+    const survey = { state, blobs: store.blobs, names: new Names(state, store.blobs), keepCheckpoints };
+    const found: RunGarbage[] = [];
+    // What several runs of a folder may take goes with the first of them.
+    const taken = new Set<string>();
+    for (const each of runs) {
+      const isNew = (item: Garbage): boolean =>
+        item.kind === 'checkpoint' || taken.size < taken.add(`${each.folder}/${item.path}`).size;
+      const surveyed = await surveyRun(survey, each);
+      found.push({ ...surveyed, garbage: surveyed.garbage.filter(isNew) });
+    }
+    return found;
+  });
+}

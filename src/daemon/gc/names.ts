@@ -1,0 +1,96 @@
+/** Every path that a ledger's runs name, with links resolved, so that `gc` takes none that another needs. */
+import { dirname, resolve } from 'node:path';
+import { errorCode } from '../../events/errors.js';
+import type { BlobSource } from '../../ledger/blobs.js';
+import { sealedLinks } from '../../ledger/evidence-files.js';
+import { claimedPaths } from '../../plan/layout.js';
+import { contains, joinUntidied, pathIdentity } from '../../platform/paths.js';
+import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../../projections/evidence.js';
+import { filesOf } from '../../projections/listings.js';
+import { planOf } from '../../projections/rules.js';
+import { ownsItsFiles, type LedgerState, type RunState } from '../../projections/state.js';
+import type { Garbage } from './garbage.js';
+
+interface Name {
+  readonly run: RunState;
+  readonly as: 'an input' | 'an output' | 'a checkpoint' | 'a path of its plan';
+  /** As the run has it. */
+  readonly path: string;
+}
+
+/** Both the name and what it leads to are needed. A name that cannot be followed leads nowhere. */
+function placesOf(folder: string, path: string): string[] {
+  const written = resolve(folder, path);
+  try {
+    return [...new Set([written, pathIdentity(path, folder)])];
+  } catch (error) {
+    if (errorCode(error) === 'EACCES' || errorCode(error) === 'ELOOP') return [written];
+    throw error;
+  }
+}
+
+export class Names {
+  private readonly byPlace = new Map<string, Name[]>();
+  /** Where the links inside each input folder lead. Many runs share one folder, which may be large. */
+  private readonly linkTargets = new Map<string, string[]>();
+
+  constructor(
+    state: LedgerState,
+    private readonly blobs: BlobSource,
+  ) {
+    for (const run of state.runs.values()) if (ownsItsFiles(run)) this.addRun(run);
+  }
+
+  /** Why this path of the run's garbage must stay, if it must. */
+  objection(run: RunState, kind: Garbage['kind'], path: string): string | undefined {
+    const objects = (name: Name): boolean => {
+      if (name.run !== run) return true;
+      if (kind === 'checkpoint') return name.as === 'an input' || name.as === 'an output';
+      return kind !== 'cache' || name.path !== path;
+    };
+    const isFolder = kind === 'recovery' || kind === 'bytecode';
+    const name = placesOf(run.folder, path)
+      .flatMap((place) => [...this.around(place), ...(isFolder ? this.inside(place) : [])])
+      .find(objects);
+    if (!name) return undefined;
+    const whose = name.run === run ? 'the run' : `run ${name.run.name} (${name.run.id})`;
+    return `${whose} has ${name.path} as ${name.as}`;
+  }
+
+  private around(place: string): Name[] {
+    const here = this.byPlace.get(place) ?? [];
+    return place === '/' ? here : [...here, ...this.around(dirname(place))];
+  }
+
+  private inside(folder: string): Name[] {
+    return [...this.byPlace].flatMap(([place, names]) => (contains(folder, place) ? names : []));
+  }
+
+  private add(name: Name, places = placesOf(name.run.folder, name.path)): void {
+    for (const place of places) this.byPlace.set(place, [...(this.byPlace.get(place) ?? []), name]);
+  }
+
+  private addRun(run: RunState): void {
+    const { folder } = run;
+    for (const input of liveInputs(run)) {
+      const name: Name = { run, as: 'an input', path: input.path };
+      this.add(name);
+      if (input.kind === 'file') continue;
+      const root = placesOf(folder, input.path).at(-1) ?? folder;
+      const key = `${input.digest} ${root}`;
+      const targets =
+        this.linkTargets.get(key) ??
+        filesOf({ ...input, path: root }, this.blobs.json)
+          .flatMap(({ path }) => placesOf(folder, path))
+          .filter((place) => !contains(root, place));
+      this.linkTargets.set(key, targets);
+      this.add(name, targets);
+    }
+    for (const { path } of sealedOutputs(run)) this.add({ run, as: 'an output', path });
+    for (const { path, link } of sealedLinks(run, this.blobs))
+      this.add({ run, as: 'an output', path }, placesOf(folder, joinUntidied(dirname(path), link)));
+    for (const { path } of liveCheckpointFiles(run)) this.add({ run, as: 'a checkpoint', path });
+    for (const path of [run.source, ...claimedPaths(planOf(run, this.blobs.json))])
+      this.add({ run, as: 'a path of its plan', path });
+  }
+}

@@ -1,0 +1,77 @@
+/** Deletes what the ledger says that a `gc` has pruned. Finishing one that was cut short is the same code. */
+import { rm } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import type { FileDigest } from '../../events/values.js';
+import type { EventData } from '../../events/vocabulary.js';
+import { removeIfEmpty, syncPath } from '../../platform/durable-files.js';
+import { entryExists, joinUntidied, pathIdentity } from '../../platform/paths.js';
+import { RECOVERY_FOLDER } from '../../platform/run-folder.js';
+import type { RunContext } from '../context.js';
+import { isAsRecorded, removeFiles, savedFiles } from '../set-aside.js';
+import type { Garbage } from './garbage.js';
+import type { Names } from './names.js';
+
+interface Sweep extends RunContext {
+  readonly names: Names;
+  /** What was pruned after this seq has only just been read, and is not read again. */
+  readonly checkedAfter: number;
+}
+
+/** After a crash there has been time for anything to change, or for another run to name it. */
+async function mayGo(
+  { run, names, checkedAfter }: Sweep,
+  seq: number,
+  kind: Garbage['kind'],
+  file: FileDigest,
+): Promise<boolean> {
+  if (names.objection(run, kind, file.path) !== undefined) return false;
+  return seq > checkedAfter || isAsRecorded(run, file);
+}
+
+async function sweepCheckpoint(
+  sweep: Sweep,
+  seq: number,
+  dropped: EventData<'checkpoint.dropped'>,
+): Promise<void> {
+  const stage = sweep.run.stages.get(dropped.stage);
+  const files: FileDigest[] = [];
+  for (const file of savedFiles(sweep.ledger.store, dropped.checkpoint))
+    if (await mayGo(sweep, seq, 'checkpoint', file)) files.push(file);
+  if (stage) removeFiles(sweep, stage, files);
+  await yieldToLoop();
+}
+
+async function sweepLeftover(
+  sweep: Sweep,
+  seq: number,
+  { kind, path }: EventData<'file.pruned'>,
+): Promise<void> {
+  const { run, names } = sweep;
+  const [place, frozen] = [joinUntidied(run.folder, path), run.inputs.get(path)];
+  const goes =
+    kind === 'cache'
+      ? frozen !== undefined && run.pruned.inputs.has(path) && (await mayGo(sweep, seq, kind, frozen))
+      : names.objection(run, kind, path) === undefined;
+  if (goes) await rm(place, { recursive: true, force: true });
+  const parent = pathIdentity(dirname(place));
+  if (entryExists(parent)) syncPath(parent);
+  if (kind === 'recovery') removeIfEmpty(join(run.folder, RECOVERY_FOLDER));
+}
+
+/** One file that cannot be deleted holds up no other. It then throws, and leaves the gc open for another try. */
+export async function sweepRun(sweep: Sweep): Promise<void> {
+  const { ledger, run } = sweep;
+  if (run.collectingAfter === null) return;
+  const errors: unknown[] = [];
+  for (const { seq, type, data } of ledger.store.events({ run: run.id, after: run.collectingAfter })) {
+    try {
+      if (type === 'file.pruned') await sweepLeftover(sweep, seq, data);
+      if (type === 'checkpoint.dropped' && data.as === 'pruned') await sweepCheckpoint(sweep, seq, data);
+    } catch (error) {
+      errors.push(error);
+    }
+  }
+  if (errors.length > 0) throw errors[0];
+  ledger.append(run, [{ type: 'gc.finished', data: {} }]);
+}

@@ -1,0 +1,37 @@
+/** Follows the home's settings, so that a change needs no restart. A home that has none loads no parser. */
+import { statSync } from 'node:fs';
+import type { Home } from '../platform/home.js';
+import { stampOf } from '../platform/walk.js';
+import { failureOf, type Log } from './log.js';
+import type { Settings } from './settings.js';
+
+export class SettingsFile {
+  /** Undefined while the file cannot be used. That holds up no run. */
+  current: Settings | undefined = {};
+  problem: string | undefined;
+  private stamp: string | undefined;
+  private reading = Promise.resolve();
+
+  constructor(
+    private readonly home: Home,
+    private readonly log: Log,
+  ) {}
+
+  refresh(): Promise<void> {
+    return (this.reading = this.reading.then(() => this.read()));
+  }
+
+  private async read(): Promise<void> {
+    try {
+      const stats = statSync(this.home.settings, { bigint: true, throwIfNoEntry: false });
+      const stamp = stats && stampOf(stats);
+      if (stamp === this.stamp && this.current) return;
+      this.current = stats ? (await import('./settings.js')).loadSettings(this.home.settings) : {};
+      [this.stamp, this.problem] = [stamp, undefined];
+    } catch (error) {
+      const problem = `the hook waits until the settings are mended: ${failureOf(error, this.log).message}`;
+      if (problem !== this.problem) this.log('warning', problem);
+      [this.current, this.problem] = [undefined, problem];
+    }
+  }
+}

@@ -1,0 +1,7 @@
+import { rmSync } from './fs.js';
+
+export * from 'node:fs/promises';
+
+export async function rm(path) {
+  rmSync(path);
+}
