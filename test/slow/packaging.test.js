@@ -104,7 +104,7 @@ function userOf(box, name, { node = process.execPath, under = [], path = '/usr/b
   // A copy, since this Node may lie in a folder that another user cannot enter.
   (under.length > 0 ? cpSync : symlinkSync)(node, join(cwd, 'node'));
   const env = {
-    PATH: `${box.root}/prefix/bin:${box.root}/prefix/lib/node_modules/.bin:${cwd}:${path}`,
+    PATH: `${box.root}/prefix/bin:${cwd}:${path}`,
     HOME: cwd,
     TRITIUM_HOME: '',
     XDG_STATE_HOME: '',
@@ -197,13 +197,14 @@ test('an install from a git URL runs a campaign, and a global one is told to pac
   git('add', '--all', '--force');
   git('commit', '--quiet', '--message', 'All of it');
 
-  const [url, project] = [`git+file://${clone}`, join(box.root, 'prefix/lib')];
+  const url = `git+file://${clone}`;
 
   const refused = await installGlobally(box, [url]);
   t.not(refused.status, 0);
   t.regex(refused.stderr, /for a git URL run `npm pack URL`/);
-  box.write('../prefix/lib/package.json', {});
-  succeeded(t, await box.spawn('npm', ['install', url, ...QUIET], { cwd: project, env: BUILDING }).done);
+  const pack = await box.spawn('npm', ['pack', url, '--json', ...QUIET], { env: BUILDING }).done;
+  const [{ filename }] = JSON.parse(succeeded(t, pack));
+  succeeded(t, await installGlobally(box, [box.path(filename)]));
 
   await distils(t, box, userOf(box, 'other', { under: UNPRIVILEGED }));
   await findsPython(t, box);
