@@ -1,6 +1,7 @@
 /** How far a quorum of witnesses vouches for a log. */
-import { consult, isConflict, type WitnessedLog } from '../ledger/witness-client.js';
+import { consult, type WitnessedLog } from '../ledger/witness-client.js';
 import {
+  isConflict,
   withAnswer,
   witnessStatus,
   type WitnessRecord,

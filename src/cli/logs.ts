@@ -4,6 +4,7 @@ import { withReader, type LedgerReader } from '../client/ledger-reader.js';
 import { TritiumError } from '../events/errors.js';
 import { suggest } from '../formats/suggest.js';
 import { launchFiles } from '../platform/run-folder.js';
+import { familyOf } from '../projections/stage-names.js';
 import { printable, printableJson, printableOutput } from '../views/format.js';
 import { wantsColour } from '../views/screen.js';
 import type { JsonFlag } from './output.js';
@@ -26,7 +27,7 @@ function logsOf(reader: LedgerReader, reference: string, wanted: string | undefi
   const matches = (name: string): boolean => name === wanted || name.startsWith(`${wanted}[`);
   const known = [...new Set([...run.stages, ...all].map(({ name }) => name))];
   if (known.some(matches)) return all.filter(({ name }) => matches(name));
-  const groups = [...new Set(known.map((name) => name.replace(/\[.*/s, '')))];
+  const groups = [...new Set(known.map(familyOf))];
   throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${suggest(wanted, groups)}`);
 }
 

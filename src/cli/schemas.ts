@@ -5,6 +5,7 @@ import { packagePath } from '../platform/installation.js';
 export const SCHEMAS = {
   plan: async () => (await import('../plan/schema.js')).eitherPlan(),
   campaign: async () => (await import('../campaign/config.js')).configSchema,
+  settings: async () => (await import('../daemon/settings.js')).settingsSchema,
 } satisfies Record<string, () => Promise<ZodType>>;
 
 export type SchemaKind = keyof typeof SCHEMAS;

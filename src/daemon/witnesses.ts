@@ -3,8 +3,9 @@ import { interval, merge, Subject, throttleTime, type Subscription } from 'rxjs'
 import type { TritiumError } from '../events/errors.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { spanHasher } from '../ledger/replay.js';
-import { consult, isConflict, type WitnessedLog } from '../ledger/witness-client.js';
+import { consult, type WitnessedLog } from '../ledger/witness-client.js';
 import {
+  isConflict,
   cosignedNote,
   homePolicy,
   readRecords,

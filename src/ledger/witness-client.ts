@@ -19,12 +19,6 @@ export type Answer =
   /** It has seen a history that this ledger does not extend. */
   | { readonly is: 'ahead' | 'disagreeing'; readonly why: string };
 
-export function isConflict<Told extends { readonly is: string }>(
-  answer: Told,
-): answer is Told & { is: 'ahead' | 'disagreeing' } {
-  return answer.is === 'ahead' || answer.is === 'disagreeing';
-}
-
 export interface WitnessedLog {
   /** The newest signed head as of this call, and how many events there are, signed or not. */
   newest(): { readonly head: TreeHead; readonly events: number };

@@ -8,7 +8,13 @@ import { readSettings } from '../platform/text-files.js';
 import { parsePolicy, type Policy, type Witness } from '../proofs/policy.js';
 import { unverifiedText } from '../proofs/signed-note.js';
 import type { TreeHead } from '../proofs/tree-head.js';
-import { isConflict, type Answer } from './witness-client.js';
+import type { Answer } from './witness-client.js';
+
+export function isConflict<Told extends { readonly is: string }>(
+  answer: Told,
+): answer is Told & { is: 'ahead' | 'disagreeing' } {
+  return answer.is === 'ahead' || answer.is === 'disagreeing';
+}
 
 export interface WitnessRecord {
   readonly is: Answer['is'];

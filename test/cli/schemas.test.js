@@ -6,6 +6,7 @@ import test from 'ava';
 import { parse } from 'yaml';
 import { parseCampaignConfig } from '../../dist/campaign/config.js';
 import { SCHEMAS, schemaPath, schemaText } from '../../dist/cli/schemas.js';
+import { loadSettings } from '../../dist/daemon/settings.js';
 import { planSubmission } from '../../dist/plan/load.js';
 import { Sandbox } from '../support/sandbox.js';
 
@@ -13,7 +14,9 @@ const ROOT = join(import.meta.dirname, '../..');
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 const shipped = (kind) => readFileSync(schemaPath(kind), 'utf8');
 const ajv = new Ajv({ allowUnionTypes: true, keywords: ['patternErrorMessage'] });
-const [isPlan, isCampaign] = ['plan', 'campaign'].map((kind) => ajv.compile(JSON.parse(shipped(kind))));
+const [isPlan, isCampaign, isSettings] = ['plan', 'campaign', 'settings'].map((kind) =>
+  ajv.compile(JSON.parse(shipped(kind))),
+);
 
 const filesIn = (folder, ending) =>
   readdirSync(join(ROOT, folder), { recursive: true })
@@ -91,6 +94,16 @@ test('the schemas and tritium agree on short forms and on mistakes', (t) => {
   ]) {
     const text = JSON.stringify({ ...JSON.parse(CONFIGS[0]), ...change });
     const verdicts = [isCampaign(JSON.parse(text)), accepts(() => parseCampaignConfig(text, 'config'))];
+    t.deepEqual(verdicts, [valid, valid], text);
+  }
+  for (const [valid, text] of [
+    [true, BLOCKS.find((block) => block.startsWith('hook:'))],
+    [true, '$schema: s.json\nhook: {run: [say, done], on: failed, budget: 90%, limit: 5s}'],
+    [false, 'hook: {run: say, on: [finished]}'],
+    [false, 'hook: {run: say, budget: 0.9}'],
+    [false, 'prometheus: {port: 70000}'],
+  ]) {
+    const verdicts = [isSettings(parse(text)), accepts(() => loadSettings(box.write('settings.yaml', text)))];
     t.deepEqual(verdicts, [valid, valid], text);
   }
 });
