@@ -1,15 +1,18 @@
 // Adds an archive to test/stored-formats/: a home, its runs' folders and a bundle, as this version writes them.
 //   node scripts/store-formats.js NAME
 import { execFileSync } from 'node:child_process';
-import { existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { familyCampaign } from '../test/campaign/campaign-folder.js';
-import { say, waitFor } from '../test/support/plans.js';
+import { say, sha256, waitFor } from '../test/support/plans.js';
 import { until } from '../test/support/sandbox.js';
 
 const archive = join(import.meta.dirname, '../test/stored-formats', `${process.argv[2]}.tar.gz`);
 if (!process.argv[2] || existsSync(archive))
   throw new Error('name a new archive; a stored one is never made again');
+
+const saving = (step) =>
+  `echo ${step} > kept/${step}; ${say({ type: 'checkpoint', step, files: [{ path: `kept/${step}`, digest: sha256(`${step}\n`) }] })}`;
 
 const PLAN = {
   budget: '1h',
@@ -23,7 +26,8 @@ const PLAN = {
     },
     choose: { select: { among: 'dev', highest: 'dev-{{n}}/out.json#score' }, outputs: ['choice.json'] },
     test: {
-      run: `echo >> starts; ${waitFor('go')}; cat test.txt dev-{{choose.n}}/out.json > result`,
+      run: `mkdir -p kept; ${saving(1)}; ${saving(2)}; ${say({ type: 'release', path: 'kept/1' })}; echo >> starts; ${waitFor('go')}; cat test.txt dev-{{choose.n}}/out.json > result`,
+      keep: ['kept'],
       outputs: ['result'],
     },
   },
@@ -37,6 +41,8 @@ const CAMPAIGN = {
   clip_norm: 1,
   windows_per_step: 2,
   shuffle_seed: 1,
+  packed_compute: 'fast',
+  engine: 'native',
 };
 
 const teardowns = [];
@@ -47,7 +53,10 @@ try {
     ...['--seq-len', String(box.config.seq_len), '--output', CAMPAIGN.teacher_cache],
   );
   box.write('auditor/first.key', (await box.json('audit', 'key')).key);
+  writeFileSync(join(box.home, 'settings.yaml'), 'hook: {run: "true"}');
   await box.complete();
+  await until(() => box.events('hook.ended').length > 0);
+  await box.json('gc', '--delete');
   box.write('auditor/kept.head', (await box.json('audit', 'anchor')).note);
 
   box.write('paused/data/rows', 'one\n');

@@ -79,7 +79,15 @@ function digestOfPieces(pieces: Iterable<string>): string {
 
 function contradictionsIn(run: RunState, history: () => RunHistory): string[] {
   try {
-    return recipeOf(run)?.validate(history()) ?? [];
+    const recipe = recipeOf(run);
+    if (!recipe) return [];
+    const told = history();
+    const caches = recipe.caches?.(told.plan) ?? [];
+    const wronglyPruned = [...run.pruned.inputs].filter((path) => !caches.includes(path));
+    return [
+      ...wronglyPruned.map((path) => `the input ${path} was pruned, though it is no cache`),
+      ...recipe.validate(told),
+    ];
   } catch (error) {
     if (!(error instanceof TypeError || error instanceof RangeError)) throw error;
     return [`the settings or records are malformed (${error.message})`];

@@ -9,11 +9,13 @@ import { removeIfEmpty, syncPath } from '../platform/durable-files.js';
 import { algorithmOf, digestFile } from '../platform/hashing.js';
 import { contains, entryExists, joinUntidied, pathIdentity } from '../platform/paths.js';
 import { isFolder } from '../platform/run-folder.js';
-import { liveCheckpointFiles, surplusCheckpoints } from '../projections/evidence.js';
+import { stampOf } from '../platform/walk.js';
+import { liveCheckpointFiles, liveInputs, surplusCheckpoints } from '../projections/evidence.js';
 import { checkpointFiles } from '../projections/listings.js';
 import { plannedStage, stageState } from '../projections/rules.js';
-import type { Checkpoint, RunState, StageState } from '../projections/state.js';
+import { ownsItsFiles, type Checkpoint, type RunState, type StageState } from '../projections/state.js';
 import type { RunContext } from './context.js';
+import { placesOf } from './gc/names.js';
 
 export function setAside({ ledger, run, clock }: RunContext, paths: readonly string[]): void {
   const { wall } = clock();
@@ -62,10 +64,23 @@ function filesOf(checkpoints: readonly Checkpoint[]): FileDigest[] {
   return checkpoints.flatMap(({ files }) => files);
 }
 
+/** Another run may have frozen one checkpoint as its input. A folder that also holds live ones is changing anyway. */
+function borrowedPlaces({ ledger, run }: RunContext): string[] {
+  const places = [...ledger.state.runs.values()]
+    .filter((other) => other !== run && ownsItsFiles(other))
+    .flatMap((other) => liveInputs(other).flatMap(({ path }) => placesOf(other.folder, path)))
+    .filter((place) => contains(run.folder, place));
+  const live = places.length > 0 ? liveCheckpointFiles(run).map(({ path }) => join(run.folder, path)) : [];
+  return places.filter((place) => !live.some((file) => contains(place, file)));
+}
+
 export function removeFiles(context: RunContext, stage: StageState, files: readonly FileDigest[]): void {
   const { folder } = context.run;
   const { keep } = plannedStage(context.plan, stage.name);
-  const paths = freedPaths(context, stage, files);
+  const borrowed = borrowedPlaces(context);
+  const paths = freedPaths(context, stage, files).filter(
+    (path) => !borrowed.some((place) => contains(place, join(folder, path))),
+  );
   for (const path of paths) rmSync(join(folder, path), { force: true });
   for (const parent of new Set(paths.map(dirname))) {
     if (isFolder(join(folder, parent))) syncPath(join(folder, parent));
@@ -78,11 +93,28 @@ export function removeFiles(context: RunContext, stage: StageState, files: reado
   }
 }
 
-export function pruneCheckpoints(context: RunContext, stage: StageState): void {
+/** Those that are as recorded, and were not written while the others were read. */
+async function untouched(run: RunState, files: readonly FileDigest[]): Promise<FileDigest[]> {
+  const stamp = ({ path }: FileDigest): string | undefined => {
+    const file = joinUntidied(run.folder, path);
+    const stats = entryExists(file) ? statSync(file, { bigint: true, throwIfNoEntry: false }) : undefined;
+    return stats && stampOf(stats);
+  };
+  const before = new Map<FileDigest, string | undefined>();
+  for (const file of files) {
+    const seen = stamp(file);
+    if (await isAsRecorded(run, file)) before.set(file, seen);
+  }
+  return [...before].flatMap(([file, seen]) => (stamp(file) === seen ? [file] : []));
+}
+
+export async function pruneCheckpoints(context: RunContext, stage: StageState): Promise<void> {
   const { keep_checkpoints } = plannedStage(context.plan, stage.name);
   const surplus = surplusCheckpoints(stage, keep_checkpoints);
   commitDrop(context, stage, surplus, 'pruned');
-  removeFiles(context, stage, filesOf(surplus));
+  // A stage that has released a path may be writing its next checkpoint there already.
+  const files = filesOf(surplus);
+  removeFiles(context, stage, stage.releases ? await untouched(context.run, files) : files);
 }
 
 /** The files of the checkpoint that this event saved, live or not. */

@@ -62,7 +62,7 @@ export function saveCheckpoint(
   stageState(run, stage).checkpoints.push({ seq: event.seq, step, files, released: false });
 }
 
-function liesAt(place: string): (file: FileDigest) => boolean {
+function liesAt(place: string): (file: Pick<FileDigest, 'path'>) => boolean {
   const folder = place.replace(/\/?$/, '/');
   return ({ path }) => path === place || path.startsWith(folder);
 }
@@ -94,7 +94,16 @@ export function moveAside(run: RunState, { data }: LedgerEvent<'recovery.moved'>
     demand(!stage.outputs.some(moved), `the sealed output ${data.path} was moved aside`);
     stage.checkpoints = stage.checkpoints.filter(({ files }) => !files.some(moved));
   }
-  run.recovered.add(data.to.split('/', 2).join('/'));
+  const entry = data.to.split('/', 2).join('/');
+  const strangers = run.recovered.get(entry) ?? [];
+  if (!hasWritten(run, data.path)) strangers.push(data.path);
+  run.recovered.set(entry, strangers);
+}
+
+/** A recipe writes all over its folder, where a plan's stages declare each path. */
+export function hasWritten({ written, recipe, launchCount }: RunState, path: string): boolean {
+  if (written.has(path) || (recipe !== null && launchCount > 0)) return true;
+  return [...written].some((root) => liesAt(root)({ path }));
 }
 
 export function startCollecting(run: RunState, { seq }: LedgerEvent<'gc.started'>): void {

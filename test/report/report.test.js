@@ -1,7 +1,8 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import ava from 'ava';
-import { Sandbox } from '../support/sandbox.js';
+import { given } from '../support/plans.js';
+import { Sandbox, until } from '../support/sandbox.js';
 import { chartsOf, sectionOf, textOf } from './pages.js';
 import { FORMULA, MARKUP, tellStory } from './story.js';
 
@@ -97,6 +98,21 @@ test('an altered output is said at the top of the page, and on standard error', 
   );
 });
 
+test('a page that reads no file still leads with an alteration that the daemon saw', async (t) => {
+  const other = given(t, { stages: { train: { run: 'echo weights > model', outputs: ['model'] } } });
+  await other.json('run', 'plan.yaml');
+  other.write('model', 'forged\n');
+  await until(() => other.events('evidence.altered').length > 0);
+
+  const { runs } = await other.json('report', '.', '--no-evidence');
+
+  t.like(runs, [{ evidence: 'not checked' }]);
+  t.regex(
+    textOf(other.read('report.html')),
+    /completed altered .* saw the sealed output model altered.* Timeline/,
+  );
+});
+
 test('a page replaces nothing but a page, and goes into no evidence', async (t) => {
   const [kept, sealed] = await Promise.all(
     ['complaint', 'model'].map((output) => box.tritium('report', '.', '--output', output)),
@@ -113,6 +129,7 @@ test('a bundle holds no HTML, and unpacking draws the same run from its events',
   const page = box.read('opened/report.html');
 
   t.notRegex(box.read('bundle'), /<html/);
+  t.regex(textOf(page), /completed ledger verified, files not read /);
   for (const id of ['timeline', 'metrics', 'budget', 'amendments', 'ancestry'])
     t.is(sectionOf(page, id) ?? id, sectionOf(pages.completed, id));
   t.regex(textOf(sectionOf(page, 'failures')), /A bundle holds no logs/);

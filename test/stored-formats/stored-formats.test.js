@@ -6,6 +6,7 @@ import test from 'ava';
 import { verifyHome } from '../../dist/audit/verify.js';
 import { verifyBundle } from '../../dist/index.js';
 import { Home } from '../../dist/platform/home.js';
+import { Forger } from '../audit/forgery.js';
 import { Sandbox } from '../support/sandbox.js';
 
 function unpacked(t, archive) {
@@ -74,3 +75,15 @@ for (const archive of readdirSync(import.meta.dirname).filter((name) => name.end
     t.true(Math.abs(score.perplexity / JSON.parse(report).evaluation.perplexity - 1) < 1e-5);
   });
 }
+
+test('a pruning of an input that is no cache does not verify, though it is duly signed', async (t) => {
+  const { box } = unpacked(t, 'v3.tar.gz');
+  const corpus = box.events('input.frozen').find(({ data }) => data.path.endsWith('corpus.json')).data.path;
+  new Forger(box.home).resign((events) => {
+    events.find(({ type, data }) => type === 'file.pruned' && data.kind === 'cache').data.path = corpus;
+  });
+
+  const { problems } = await verifyHome(new Home(box.home, {}), { evidence: false });
+
+  t.regex(problems.map(({ message }) => message).join('\n'), /corpus.json was pruned, though it is no cache/);
+});

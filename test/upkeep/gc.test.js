@@ -4,7 +4,8 @@ import { verifyHome } from '../../dist/audit/verify.js';
 import { Client, findGarbage, verifyBundle } from '../../dist/index.js';
 import { Home } from '../../dist/platform/home.js';
 import { given, say, sha256 } from '../support/plans.js';
-import { played } from './support.js';
+import { until } from '../support/sandbox.js';
+import { played, submitted } from './support.js';
 
 const state = (step) => `state ${step}`;
 const save = (step, path = `kept/${step}/weights`) =>
@@ -23,28 +24,32 @@ test('gc shows what it would free, frees it only when told, and verify tells tha
   const box = given(t, training(save(1), save(2), save(3), compile, 'echo new > model'), {
     model: 'an old model',
     'recovery/notes/mine.txt': 'not put here by tritium',
+    'recovery/20200101T000000Z/theirs': 'put here by another home',
   });
   await played(box);
   const events = box.events().length;
 
   const shown = await box.tritium('gc');
 
+  t.regex(shown.stdout, /free +14 B +2 checkpoints of train \(steps 1, 2\)\n.* 5 B +Python's bytecode\n/);
   t.regex(
     shown.stdout,
-    /free +14 B +2 checkpoints of train \(steps 1, 2\)\n.* 5 B +Python's bytecode\n.* 12 B +recovery\/\w+, with model\n/,
+    /keep .*with theirs: this ledger did not put it there.*\n +keep +12 B .*with model: no run wrote/,
   );
   t.regex(
     shown.stdout,
-    /keep +7 B +1 checkpoint of train \(step 3\).*audit replay.*Add --delete to free 31 B/s,
+    /keep +7 B +1 checkpoint of train \(step 3\).*audit replay.*Add --delete to free 19 B/s,
   );
   t.deepEqual([box.events().length, readdirSync(box.path('kept'))], [events, ['1', '2', '3']]);
 
-  t.like(await box.json('gc', '--delete'), { deleted: true, bytes: 31 });
+  t.like(await box.json('gc', '--delete'), { deleted: true, bytes: 19 });
 
   t.deepEqual(
-    ['kept', 'recovery', '.tritium/pycache'].map((path) => readdirSync(box.path(path))),
-    [['3'], ['notes'], []],
+    ['kept', '.tritium/pycache'].map((path) => readdirSync(box.path(path))),
+    [['3'], []],
   );
+  t.is(readdirSync(box.path('recovery')).length, 3);
+  t.is(box.read(box.events('recovery.moved')[0].data.to), 'an old model');
   t.like(await played(box), { state: 'completed' });
   t.deepEqual([box.lines('starts'), box.read('model')], [['x'], 'new\n']);
   await box.json('audit', 'export', '.', '--evidence', '--output', 'run.bundle');
@@ -118,8 +123,46 @@ test('an unfinished run loses only its recovery/, and one with no output never i
   );
 });
 
+test('gc frees what --fresh replaced', async (t) => {
+  const box = given(t, training('echo new > model'));
+  await played(box);
+  await box.json('run', 'plan.yaml', '--fresh');
+
+  t.like(await box.json('gc', '--delete'), { bytes: 4 });
+  t.false(box.exists('recovery'));
+});
+
+const release = (path) => `echo '{"type": "release", "path": "'${path}'"}' >> "$TRITIUM_EVENTS"`;
+const awaiting = (file) => `until [ -e ${file} ]; do sleep 0.02; done`;
+
+test('a release spares what was written there since, and what another run has frozen', async (t) => {
+  const box = given(
+    t,
+    training(
+      save(1),
+      save(2),
+      save(3),
+      save(4),
+      awaiting('go'),
+      'printf newer > kept/1/weights',
+      ...['kept/1', 'kept/2', 'kept/3'].map(release),
+      'touch model',
+    ),
+    { 'other/plan.yaml': { inputs: ['../kept/2'], stages: { use: { run: 'true' } } } },
+  );
+  const { status } = await submitted(box);
+  await until(() => box.events('checkpoint.saved').length === 4);
+  await played(box, 'other/plan.yaml');
+
+  box.write('go', '');
+
+  t.like(await new Client({ home: box.home }).follow(status.id), { stages: [{ checkpoints: [4] }] });
+  t.deepEqual([readdirSync(box.path('kept')), box.read('kept/1/weights')], [['1', '2', '4'], 'newer']);
+  t.like(await verifyHome(new Home(box.home, {})), { ok: true });
+  t.regex(reasons(await collect(box, status))[4], /the stage chose to keep it/);
+});
+
 test('a stage may release a checkpoint, which is then pruned on the record', async (t) => {
-  const release = (path) => `echo '{"type": "release", "path": "'${path}'"}' >> "$TRITIUM_EVENTS"`;
   const box = given(
     t,
     training(

@@ -47,6 +47,7 @@ export async function report(references: readonly string[], flags: Flags): Promi
     name,
     state,
     verified: verification.ok,
+    evidence: verification.runs.find((each) => each.id === id)?.evidence ?? 'not checked',
   }));
   printResult(
     flags,

@@ -19,7 +19,7 @@ interface Name {
 }
 
 /** Both the name and what it leads to are needed. A name that cannot be followed leads nowhere. */
-function placesOf(folder: string, path: string): string[] {
+export function placesOf(folder: string, path: string): string[] {
   const written = resolve(folder, path);
   try {
     return [...new Set([written, pathIdentity(path, folder)])];

@@ -8,6 +8,7 @@ import type { BlobSource } from '../../ledger/blobs.js';
 import { recipeOf } from '../../ledger/report-file.js';
 import { contains, entryExists, joinUntidied, pathIdentity } from '../../platform/paths.js';
 import { folderAnchorPath, folderIdentity, isFolder, RECOVERY_FOLDER } from '../../platform/run-folder.js';
+import { hasWritten } from '../../projections/evidence.js';
 import { planOf, stageState } from '../../projections/rules.js';
 import {
   isOver,
@@ -23,6 +24,8 @@ import type { Names } from './names.js';
 
 /** The names that tritium gives to the entries of `recovery/`. Anything else there is the user's. */
 const RECOVERY_ENTRY = /^(\d{8}T\d{6}Z(-\d+)?|checkpoints-\w{6})$/;
+/** A campaign's earlier checkpoints, which its command moves without the daemon. */
+const CHECKPOINTS_ENTRY = /checkpoints-\w{6}$/;
 const MOST_CONTENTS_NAMED = 3;
 const UNFINISHED = 'the run may still be resumed';
 
@@ -108,6 +111,8 @@ function* checkpointsOf(
     if (paths.some((path) => !isOursToPrune(run, plan, stage.name, path))) return 'it is not under `keep`';
     if (newer === 0 && run.closed === null && !fruitful.has(stage.name))
       return 'no output came of it, so it may be the result';
+    if (stageState(run, stage.name).releases && keepCheckpoints > 0)
+      return 'the stage chose to keep it, and it stays unless you add --keep-checkpoints 0';
     return newer < keepCheckpoints ? 'the newest stay, unless you add --keep-checkpoints 0' : undefined;
   };
   const judged = plan.stages.flatMap((stage) =>
@@ -147,10 +152,26 @@ function* cachesOf({ names }: Survey, run: RunState, plan: FrozenPlan): Generato
   }
 }
 
+/** What was in the way of a launch may be the user's own, and then only the user deletes it. */
+function whyNotOurs(neighbours: readonly RunState[], entry: string): string | undefined {
+  const movers = neighbours.filter(({ recovered }) => recovered.has(entry));
+  if (movers.length === 0 && !CHECKPOINTS_ENTRY.test(entry))
+    return 'this ledger did not put it there; delete it yourself if you like';
+  for (const mover of movers) {
+    const earlier = neighbours.slice(0, neighbours.indexOf(mover));
+    const stranger = mover.recovered
+      .get(entry)
+      ?.find((path) => !earlier.some((run) => hasWritten(run, path)));
+    if (stranger !== undefined) return `no run wrote that ${stranger}; delete it yourself if you like`;
+  }
+  return undefined;
+}
+
 /** The runs of one folder share `recovery/` and the bytecode. Each takes its own, and what is nobody's. */
 async function leftoversOf({ state, names }: Survey, run: RunState): Promise<Finding[]> {
   const { folder } = run;
-  const sharers = [...state.runs.values()].filter((each) => each.folder === folder && ownsItsFiles(each));
+  const neighbours = [...state.runs.values()].filter((each) => each.folder === folder);
+  const sharers = neighbours.filter(ownsItsFiles);
   const foldersIn = (parent: string): string[] =>
     (isRealFolder(join(folder, parent)) ? readdirSync(join(folder, parent)).sort() : [])
       .map((name) => join(parent, name))
@@ -170,7 +191,7 @@ async function leftoversOf({ state, names }: Survey, run: RunState): Promise<Fin
     if (!isOurs || !RECOVERY_ENTRY.test(relative(RECOVERY_FOLDER, path))) continue;
     const why = sharers.some(openAttempt)
       ? 'another run is under way in the folder'
-      : names.objection(run, 'recovery', path);
+      : (whyNotOurs(neighbours, path) ?? names.objection(run, 'recovery', path));
     const entry = join(folder, path);
     found.push({ kind: 'recovery', path, holds: contentsOf(entry), bytes: await treeBytes(entry), why });
   }

@@ -25,8 +25,8 @@ export function percent(fraction: number): string {
   return `${(100 * Math.min(1, Math.max(0, fraction || 0))).toFixed(3)}%`;
 }
 
-export function badge(state: string): Markup {
-  return html`<span class="badge ${state}">${state}</span>`;
+export function badge(state: string, text = state): Markup {
+  return html`<span class="badge ${state}">${text}</span>`;
 }
 
 /** The whole digest is in the page, so that it can be searched for and copied. */

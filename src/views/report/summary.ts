@@ -5,7 +5,7 @@ import { byInterest } from './metric-lines.js';
 import { badge, figureText, message, meter, runLabel, table, utc, type Fact } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
 import { resultsOf } from './results.js';
-import { verdictOf } from './verification.js';
+import { seenAltered, verdictOf } from './verification.js';
 
 const COMPARED_METRICS = 4;
 
@@ -53,7 +53,10 @@ function factText({ value, detail, share }: Fact): Markup {
 }
 
 export function verdictLink(reported: ReportedRun): Markup {
-  return html`<a href="#verification">${badge(verdictOf(reported))}</a>`;
+  const verdict = verdictOf(reported);
+  const shown =
+    verdict === 'files not read' ? badge('unproven', `ledger verified, ${verdict}`) : badge(verdict);
+  return html`<a href="#verification">${shown}</a>`;
 }
 
 function underWay({ status }: ReportedRun): string | false {
@@ -71,8 +74,11 @@ function underWay({ status }: ReportedRun): string | false {
 function alerts(reported: ReportedRun, isOneOfMany: boolean): Content {
   const { label, status, verification } = reported;
   const [problem] = verification.problems;
+  const [altered] = verdictOf(reported) === 'altered' ? seenAltered(reported) : [];
   const lines = {
-    [verdictOf(reported)]: problem && `This run did not verify: ${problem.message}`,
+    [verdictOf(reported)]: problem
+      ? `This run did not verify: ${problem.message}`
+      : altered && `The daemon saw the sealed output ${altered} altered, and never put back.`,
     failed: status.failure?.kind !== 'stopped' && status.failure?.message,
     running: underWay(reported),
   };

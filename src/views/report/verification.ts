@@ -3,9 +3,16 @@ import { html, type Markup } from './html.js';
 import { message } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
 
-export function verdictOf({ verification: { ok, problems } }: ReportedRun): string {
-  if (ok) return 'verified';
-  return problems.every(({ kind }) => kind === 'unproven') ? 'unproven' : 'altered';
+/** The sealed outputs that the daemon saw altered. A verifier that reads no file still knows of those. */
+export function seenAltered({ run, verification }: ReportedRun): readonly string[] {
+  return verification.runs.find(({ id }) => id === run.id)?.seen_altered ?? [];
+}
+
+export function verdictOf(reported: ReportedRun): 'verified' | 'files not read' | 'unproven' | 'altered' {
+  const { ok, problems, runs } = reported.verification;
+  if (!ok) return problems.every(({ kind }) => kind === 'unproven') ? 'unproven' : 'altered';
+  if (runs.find(({ id }) => id === reported.run.id)?.evidence === 'checked') return 'verified';
+  return seenAltered(reported).length > 0 ? 'altered' : 'files not read';
 }
 
 function list(kind: string, title: string, lines: readonly string[]): Markup | false {
@@ -20,11 +27,17 @@ function list(kind: string, title: string, lines: readonly string[]): Markup | f
   );
 }
 
-export function verificationView({ verification: found }: ReportedRun): Markup {
+export function verificationView(reported: ReportedRun): Markup {
+  const found = reported.verification;
   // The terminal's own words, less its headline, so that the two never disagree.
-  const runs = found.runs.map((run) => ({ ...run, amendments: [] }));
+  const runs = found.runs.map((run) => ({ ...run, amendments: [], seen_altered: [] }));
   const [, ...facts] = verdictText({ ...found, runs, problems: [], not_established: [] }).split('\n');
-  const problems = found.problems.map(({ kind, message: text }) => `${kind}: ${text}`);
+  const problems = [
+    ...found.problems.map(({ kind, message: text }) => `${kind}: ${text}`),
+    ...seenAltered(reported).map(
+      (path) => `the daemon saw the sealed output ${path} altered, and never put back`,
+    ),
+  ];
   return html`${list('bad', 'Problems', problems)}
     <div class="beside">
       ${list(found.ok ? 'good' : 'open', found.ok ? 'Established' : 'Checked', facts)}
