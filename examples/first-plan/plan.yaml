@@ -28,6 +28,7 @@ stages: # each follows the one above it, unless it has `needs`
         echo "{\"type\": \"progress\", \"done\": $step, \"total\": 20, \"unit\": \"step\"}" >> "$TRITIUM_EVENTS"
       done
       sort -rn work/data.txt > work/model.txt
+    # inputs: [src/train.py] # its part of src/, so that amending another file keeps its work
     keep: [work/checkpoints/] # left in place after a crash or a pause, to go on from
     outputs: [work/model.txt]
     limit: 5m # the longest that one launch may take

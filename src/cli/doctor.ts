@@ -80,8 +80,12 @@ export async function doctor(flags: JsonFlag & { python?: string; gymPython?: st
     ])),
   ];
   const ok = checks.every(({ state }) => state !== 'missing');
+  const verdict =
+    !ok && checks[0]?.state === 'ok'
+      ? ['', 'It is ready for plans and campaigns, but not for experiments.']
+      : [];
   printResult(flags, { ok, checks }, () =>
-    table(checks.map(({ name, state, detail }) => [name, state, detail])).join('\n'),
+    [...table(checks.map(({ name, state, detail }) => [name, state, detail])), ...verdict].join('\n'),
   );
   if (!ok) process.exitCode = EXIT_STATUS.unestablished;
 }

@@ -9,7 +9,10 @@ export const EXAMPLES: Readonly<Record<string, readonly string[]>> = {
   ],
   pause: ['pause tune', 'pause .  # the run in this folder'],
   cancel: ['cancel tune'],
-  amend: ["amend tune --reason 'mend the tokeniser'  # then run it again"],
+  amend: [
+    'amend tune --dry-run  # what would it cost?',
+    "amend tune --reason 'mend the tokeniser'  # then run it again",
+  ],
   carry: ['carry tune --output tune.carry'],
 
   status: [

@@ -37,7 +37,8 @@ function addRunVerbs(verb: Verb): void {
     .action(lazily(async () => (await import('./halt.js')).cancel));
   verb('amend', 'accept a changed plan, input or output, on the record')
     .argument('<run>', RUN)
-    .requiredOption('--reason <text>', 'why', reasonText)
+    .option('--reason <text>', 'why; needed unless it is a dry run', reasonText)
+    .option('--dry-run', 'only show what has changed, and which work that would void')
     .action(lazily(async () => (await import('./amend.js')).amend));
   verb('carry', 'close a run, and sign what it spent for a successor')
     .argument('<run>', RUN)

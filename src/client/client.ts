@@ -79,6 +79,11 @@ export class Client {
     return this.call('amend', () => ({ run, submission, reason }));
   }
 
+  /** What `amend` would change and reset. Nothing is amended. */
+  previewAmendment(run: string, submission: Submission): Promise<Results['amend']> {
+    return this.call('preview-amendment', () => ({ run, submission }));
+  }
+
   /** Closes the run, and gives the signed note from which a successor starts. */
   async carry(run: string): Promise<string> {
     return (await this.call('carry', () => ({ run }))).note;

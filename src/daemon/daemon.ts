@@ -17,7 +17,7 @@ import { LocalExecutor } from './local-executor.js';
 import { logEvent, type Log } from './log.js';
 import { MetricsEndpoint } from './prometheus/endpoint.js';
 import type { Request } from './protocol.js';
-import { amend } from './requests/amend.js';
+import { amend, previewAmendment } from './requests/amend.js';
 import { attest } from './requests/attest.js';
 import { carry } from './requests/carry.js';
 import { exportHead } from './requests/export.js';
@@ -75,6 +75,8 @@ function dispatch(
       return halt(scope, request);
     case 'amend':
       return amend(scope, request);
+    case 'preview-amendment':
+      return previewAmendment(scope, request);
     case 'carry':
       return carry(scope, request);
     case 'supersede':

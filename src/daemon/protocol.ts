@@ -26,6 +26,7 @@ export const request = z.discriminatedUnion('verb', [
   z.strictObject({ id, verb: z.literal('follow'), run: runId, after: count }),
   z.strictObject({ id, verb: z.literal('halt'), run: runId, outcome: z.enum(['paused', 'cancelled']) }),
   z.strictObject({ id, verb: z.literal('amend'), run: runId, submission, reason }),
+  z.strictObject({ id, verb: z.literal('preview-amendment'), run: runId, submission }),
   z.strictObject({ id, verb: z.literal('carry'), run: runId }),
   z.strictObject({ id, verb: z.literal('supersede'), folder: text, reason }),
   z.strictObject({ id, verb: z.literal('attest'), run: runId }),
@@ -47,6 +48,7 @@ export interface Results {
   follow: RunStatus;
   halt: RunStatus;
   amend: { status: RunStatus; changes: string[]; reset: string[] };
+  'preview-amendment': Results['amend'];
   carry: { note: string };
   supersede: { runs: { run: string; spent_seconds: number }[] };
   /** Each `envelope` is the digest of a blob. */

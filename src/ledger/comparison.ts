@@ -25,6 +25,14 @@ function digestsByPath(listing: string): Map<string, string> {
   return new Map(files.map((file) => [file.path, 'digest' in file ? file.digest : `a link to ${file.link}`]));
 }
 
+/** Between two listings of a folder, by their paths inside it. */
+export function changedFiles(recorded: string, present: string): Difference[] {
+  const [before, after] = [digestsByPath(recorded), digestsByPath(present)];
+  return [...new Set([...before.keys(), ...after.keys()])]
+    .filter((path) => before.get(path) !== after.get(path))
+    .map((path) => ({ path, expected: before.get(path) ?? null, found: after.get(path) ?? null }));
+}
+
 /** For a folder, it names the first file inside that differs. */
 export function differenceOf(
   recorded: Evidence,
@@ -34,15 +42,8 @@ export function differenceOf(
   if (now?.digest === recorded.digest && now.kind === recorded.kind) return undefined;
   const whole = { path: recorded.path, expected: recorded.digest, found: now?.digest ?? null };
   if (recorded.kind !== 'folder' || now?.listing === undefined) return whole;
-  const before = digestsByPath(blobs.text(recorded.digest));
-  const after = digestsByPath(now.listing);
-  const path = [...before.keys(), ...after.keys()].find((name) => before.get(name) !== after.get(name));
-  if (path === undefined) return whole;
-  return {
-    path: posix.join(recorded.path, path),
-    expected: before.get(path) ?? null,
-    found: after.get(path) ?? null,
-  };
+  const [first] = changedFiles(blobs.text(recorded.digest), now.listing);
+  return first ? { ...first, path: posix.join(recorded.path, first.path) } : whole;
 }
 
 /** Measures the inputs and outputs of one run's folder. */

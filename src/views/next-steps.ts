@@ -71,10 +71,14 @@ function afterFailure(run: RunStatus, wording: Wording, blamed: string | undefin
     `amend ${reference} --reason TEXT`,
     isAltered ? 'to accept a change' : `if you edit ${edited}`,
   );
+  const hasSealed = run.stages.some(({ state }) => state === 'sealed');
+  const amending = hasSealed
+    ? [amend, step(`amend ${reference} --dry-run`, 'first: which work that voids')]
+    : [amend];
   return [
     ...(blamed === undefined ? [] : [step(`logs ${reference} ${shellWord(blamed)}`, 'the whole log')]),
     ...(isAltered ? [step(`verify --run ${reference}`, 'find what changed')] : []),
-    ...(plan.amendable && run.failure?.kind !== 'storage' ? [amend] : []),
+    ...(plan.amendable && run.failure?.kind !== 'storage' ? amending : []),
     resuming(run, wording, 'try again'),
   ];
 }

@@ -25,7 +25,7 @@ test('the real parser takes each example, as a shell splits it, for its own verb
       t.true(`${parsed(words.toString().split('\0').slice(0, -1))} `.startsWith(`${verb} `), example);
     }
   }
-  t.throws(() => parsed(['amend', 'tune']), { code: 'commander.missingMandatoryOptionValue' });
+  t.throws(() => parsed(['carry', 'tune']), { code: 'commander.missingMandatoryOptionValue' });
 });
 
 test('help groups the verbs, and shows examples in plain text within 80 columns', async (t) => {

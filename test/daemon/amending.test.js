@@ -182,3 +182,23 @@ test.serial('another ledger accepts a carry, but not an edited one or one by ano
   t.is((await succeed('carry.note', '--carry-key', (await box.json('audit', 'key')).key)).status, 3);
   t.is((await succeed('carry.note', '--carry-key', box.write('key', issued.key))).status, 0);
 });
+
+test('a dry run names the files and the stages as the amendment then does, and records nothing', async (t) => {
+  const box = given(
+    t,
+    { ...PIPELINE, stages: { first: PIPELINE.stages.prepare, second: noting('second') } },
+    SOURCES,
+  );
+  await box.json('run', 'plan.yaml');
+  box.write('src/score.py', 'fixed');
+  box.write('src/new.py', '');
+  const events = box.events().length;
+
+  const shown = await box.json('amend', '.', '--dry-run');
+
+  t.deepEqual(shown.reset, ['second']);
+  t.regex(shown.changes[0], /^the input src went from .* \(score.py changed, new.py added\)$/);
+  t.like(await box.tritium('amend', '.'), { status: 2 });
+  t.is(box.events().length, events);
+  t.like(await box.json('amend', '.', '--reason', 'mended'), { changes: shown.changes, reset: shown.reset });
+});

@@ -115,7 +115,9 @@ test('a gradient whose norm is not finite is refused before any update', async (
 
 test('a teacher window larger than any memory fails with its size', (t) => {
   t.like(
-    t.throws(() => new TeacherWindowReader({ bytes: 2 ** 50 }), { message: /1125899906842624 bytes/ }),
+    t.throws(() => new TeacherWindowReader({ seqLen: 2 ** 24, vocab: 2 ** 24 }), {
+      message: /1125899906842624 bytes/,
+    }),
     { kind: 'stage' },
   );
 });

@@ -80,6 +80,9 @@ test('a pruning of an input that is no cache does not verify, though it is duly 
   const { box } = unpacked(t, 'v3.tar.gz');
   const corpus = box.events('input.frozen').find(({ data }) => data.path.endsWith('corpus.json')).data.path;
   new Forger(box.home).resign((events) => {
+    // The change of key is signed where it stands, so the forger's history ends before it, under the present key.
+    events.splice(events.findIndex(({ type }) => type === 'gc.finished') + 1);
+    events[0].data.public_key = new Forger(box.home).key().verifier;
     events.find(({ type, data }) => type === 'file.pruned' && data.kind === 'cache').data.path = corpus;
   });
 

@@ -58,8 +58,8 @@ export async function exportBundle(reference: string | undefined, flags: Flags):
   const { size: bytes } = statSync(output);
   printResult(flags, { output, run, bytes, head: head.note, key }, () =>
     [
-      `wrote ${output} (${formatBytes(bytes)}). An auditor who has your key from elsewhere checks it with:`,
-      `  tritium verify ${flags.output} --key '${String(key)}'`,
+      `wrote ${output} (${formatBytes(bytes)}). An auditor checks it with your key, which must reach them by another way:`,
+      `  tritium verify ${flags.output} --key '${String(key)}'${anchor.map((path) => ` --anchor ${path}`).join('')}`,
       '`tritium audit unpack` checks it too, and gives them its files and its report.',
     ].join('\n'),
   );

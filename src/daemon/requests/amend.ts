@@ -1,21 +1,16 @@
 /** Accepts a changed plan, input or output on the record. Spend stays, and only what the change can affect runs again. */
-import { basename } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
 import type { FrozenPlan, Submission } from '../../events/frozen-plan.js';
 import type { Budget } from '../../events/values.js';
 import type { Draft } from '../../events/vocabulary.js';
-import { describeDifference, Surveyor } from '../../ledger/comparison.js';
 import { liveStatus } from '../../ledger/lookup.js';
 import { budgetTerms } from '../../plan/allowance.js';
-import { affectedStages, planChanges } from '../../plan/amendment.js';
-import { entryExists, joinUntidied } from '../../platform/paths.js';
-import { sealedOutputs } from '../../projections/evidence.js';
 import { stageState } from '../../projections/rules.js';
 import type { RunState } from '../../projections/state.js';
+import { assessAmendment } from '../amendment.js';
 import { forRun, type RunContext } from '../context.js';
 import { withFolderClaim } from '../folder-claim.js';
 import { checkFolderAnchor } from '../identify.js';
-import { inspectOutput, measureInputs } from '../integrity.js';
 import type { Request, Results } from '../protocol.js';
 import { clearLooseCheckpoints } from '../set-aside.js';
 import { displace, displacedRuns, storeSubmission } from './create.js';
@@ -36,28 +31,6 @@ function amendedTerms({ run, plan, clock }: RunContext, { budget, ...rest }: Fro
   return unchanged ? terms : budgetTerms({ ...rest, budget: { ...budget, wall_ms, deadline } }, clock().wall);
 }
 
-async function alteredOutputs(context: RunContext): Promise<{ stage: string; change: string }[]> {
-  const altered = [];
-  for (const output of sealedOutputs(context.run)) {
-    const difference = await inspectOutput(context, output);
-    if (difference)
-      altered.push({ stage: output.stage, change: `the sealed output ${describeDifference(difference)}` });
-  }
-  return altered;
-}
-
-function choicesAfterLooks(run: RunState, reset: readonly string[]): string[] {
-  const seen = [...new Set(run.looks.map(({ path }) => path))].join(', ');
-  return reset
-    .filter((name) => seen !== '' && stageState(run, name).selection !== null)
-    .map((name) => `the selection ${name} is undone after this run has seen the holdout ${seen}`);
-}
-
-/** Moving a folder is no amendment of its run's name. */
-function isNamedAfterFolder({ plan, folder }: Submission): boolean {
-  return plan.recipe !== null || plan.name === basename(folder);
-}
-
 /** Returns undefined when nothing has changed. The run must be stopped. */
 export async function applyAmendment(
   scope: Scope,
@@ -66,43 +39,14 @@ export async function applyAmendment(
   by: { reason: string; request: string },
 ): Promise<Amendment | undefined> {
   const context = forRun(scope, run);
-  const { ledger, cache, plan: before } = context;
-  const after = {
-    ...submitted.plan,
-    name: isNamedAfterFolder(submitted) ? before.name : submitted.plan.name,
-  };
-  const submission = { ...submitted, plan: after };
-  const pruned = after.inputs.find(
-    (path) => run.pruned.inputs.has(path) && !entryExists(joinUntidied(run.folder, path)),
-  );
-  if (pruned !== undefined) {
-    throw new TritiumError(
-      'input',
-      `the input ${pruned} was pruned by \`tritium gc\`; make it again before you amend run ${run.id}`,
-    );
-  }
-  const inputs = await measureInputs(ledger, new Surveyor(run.folder, after.ignore, cache), after.inputs);
-  const changed = inputs.filter(({ path, digest }) => run.inputs.get(path)?.digest !== digest);
-  const altered = await alteredOutputs(context);
-  const changes = [
-    ...planChanges(before, after),
-    ...changed.map(
-      ({ path, digest }) =>
-        `the input ${path} went from ${run.inputs.get(path)?.digest ?? 'nothing'} to ${digest}`,
-    ),
-    ...altered.map(({ change }) => change),
-  ];
+  const { ledger } = context;
+  const { submission, changed, changes, reset } = await assessAmendment(context, submitted);
+  const after = submission.plan;
   if (changes.length === 0) return undefined;
 
   const displaced = displacedRuns(scope, submission, { fresh: false, own: run });
   for (const other of displaced) await scope.runners.demandStopped(other, 'taking its outputs');
   displace(scope, displaced, run.id);
-  const affected = affectedStages(before, after, {
-    changedInputs: new Set(changed.map(({ path }) => path)),
-    alteredStages: new Set(altered.map(({ stage }) => stage)),
-  });
-  const reset = affected.filter((name) => stageState(run, name).launches > 0);
-  changes.unshift(...choicesAfterLooks(run, reset));
   const released = [...run.inputs.keys()].filter((path) => !after.inputs.includes(path));
   clearLooseCheckpoints(
     context,
@@ -136,31 +80,62 @@ function repeated({ ledger }: Scope, run: RunState, request: string): Amendment 
   return { changes: [], reset: [] };
 }
 
+const UNCHANGED = 'its plan, inputs and outputs are as the ledger has them; make the change first';
+
+function refusal(run: RunState, cause: string): TritiumError {
+  return new TritiumError('input', `run ${run.id} cannot be amended: ${cause}`);
+}
+
+function checkOwnPlan(scope: Scope, run: RunState, submission: Submission): void {
+  checkSubmission(scope, submission);
+  if (submission.folder !== run.folder || submission.key !== run.key)
+    throw refusal(run, `its plan is ${run.source} in ${run.folder}`);
+}
+
+function checkAmendable(scope: Scope, run: RunState): void {
+  if (!forRun(scope, run).plan.amendable)
+    throw refusal(run, 'its plan forbids amendments; undo the change, or start again with --fresh');
+  checkFolderAnchor(scope.ledger, run);
+}
+
+function checkOpen(run: RunState): void {
+  if (run.closed) throw refusal(run, `it was ${run.closed.as}; start again with --fresh`);
+}
+
 export function amend(
   scope: Scope,
   { id, run: runId, submission, reason }: Request<'amend'>,
 ): Promise<Results['amend']> {
   const { ledger, runners } = scope;
   const run = runById(scope, runId);
-  const refuse = (cause: string): TritiumError =>
-    new TritiumError('input', `run ${run.id} cannot be amended: ${cause}`);
   const work = async (): Promise<Amendment> => {
     if (run.requests.has(id)) return repeated(scope, run, id);
-    if (!forRun(scope, run).plan.amendable)
-      throw refuse('its plan forbids amendments; undo the change, or start again with --fresh');
-    checkFolderAnchor(ledger, run);
+    checkAmendable(scope, run);
     await runners.demandStopped(run, 'amending it');
-    if (run.closed) throw refuse(`it was ${run.closed.as}; start again with --fresh`);
+    checkOpen(run);
     const amendment = await applyAmendment(scope, run, submission, { reason, request: id });
-    if (!amendment)
-      throw refuse('its plan, inputs and outputs are as the ledger has them; make the change first');
+    if (!amendment) throw refusal(run, UNCHANGED);
     return amendment;
   };
-  checkSubmission(scope, submission);
-  if (submission.folder !== run.folder || submission.key !== run.key)
-    throw refuse(`its plan is ${run.source} in ${run.folder}`);
+  checkOwnPlan(scope, run, submission);
   return runners.inTurn(run.folder, async () => {
     const amendment = await withFolderClaim(ledger.home, run.folder, work);
     return { ...amendment, status: liveStatus(ledger.home, run) };
+  });
+}
+
+/** What `amend` would answer now. The run may be under way. */
+export function previewAmendment(
+  scope: Scope,
+  { run: runId, submission }: Request<'preview-amendment'>,
+): Promise<Results['amend']> {
+  const run = runById(scope, runId);
+  checkOwnPlan(scope, run, submission);
+  return scope.runners.inTurn(run.folder, async () => {
+    checkAmendable(scope, run);
+    checkOpen(run);
+    const { changes, reset } = await assessAmendment(forRun(scope, run), submission);
+    if (changes.length === 0) throw refusal(run, UNCHANGED);
+    return { changes, reset, status: liveStatus(scope.ledger.home, run) };
   });
 }
