@@ -85,11 +85,10 @@ test.serial('a gc that is cut short at any call is finished by the next daemon, 
     hasStruck = false;
 
     await history.play(async () => {
-      machine.disk.makeFolders(`${project.folder}/out`);
-      machine.disk.write(`${project.folder}/out/a`, 'in the way');
-      machine.disk.syncUp(`${project.folder}/out/a`);
-      project.submit();
-      await history.quiet();
+      for (const fresh of [false, true]) {
+        project.submit({ fresh });
+        await history.quiet();
+      }
       machine.trap = {
         after: call,
         strike: () => ((hasStruck = true), machine.cutPower({ survival: call % 2 })),

@@ -86,11 +86,17 @@ export class History {
     await this.wait(2000);
     // A run that a daemon has let go waits for the next daemon, and keeps its GPU from the others until then.
     await this.until('a lull', () => this.unsettled === 0 && (!daemons.isBusy || daemons.hasLetGo));
-    if (!daemons.isBusy && openRuns().length === 0 && !this.#litter()) return;
+    if (!daemons.isBusy && openRuns().length === 0 && !this.#litter() && !this.#hasOpenGc()) return;
     if (daemons.living) machine.kill(daemons.living);
     daemons.start({ onDemand: false });
     await this.quiet();
     machine.demand(openRuns().length === 0, `run ${openRuns()} was not resumed`);
+  }
+
+  /** One that met a fault has told its user to repeat it, and the next daemon finishes it too. */
+  #hasOpenGc() {
+    const steps = this.invariants.events.filter(({ type }) => type.startsWith('gc.'));
+    return [...new Map(steps.map(({ run, type }) => [run, type])).values()].includes('gc.started');
   }
 
   #runs() {

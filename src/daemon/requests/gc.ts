@@ -1,4 +1,4 @@
-/** Frees a run's old files. What is to go is committed and anchored before any of it is deleted. */
+/** Frees a run's old files. What is to go is committed before any of it is deleted. */
 import type { Draft } from '../../events/vocabulary.js';
 import { ownsItsFiles, type RunState } from '../../projections/state.js';
 import { forRun, type RunContext } from '../context.js';
@@ -49,11 +49,12 @@ async function collect(context: RunContext, found: RunGarbage): Promise<RunGarba
     else kept.push({ ...item, why });
   }
   const checkedAfter = ledger.head.seq;
-  if (garbage.length > 0) {
+  if (garbage.length > 0)
     ledger.append(run, [{ type: 'gc.started', data: { bytes: bytesOf(garbage) } }, ...garbage.map(draftOf)]);
-    ledger.anchor(run);
-  }
-  await sweepRun({ ...context, names, checkedAfter });
+  // The anchor comes second, since on a full disk it is the sweep that makes room for it.
+  await sweepRun({ ...context, names, checkedAfter }).finally(() => {
+    if (garbage.length > 0) ledger.anchor(run);
+  });
   return { ...found, unfinished: false, garbage, kept };
 }
 
