@@ -72,6 +72,8 @@ export async function sweepRun(sweep: Sweep): Promise<void> {
       errors.push(error);
     }
   }
+  // The anchor comes only now, since on a full disk it is the deleting that makes room for it.
+  ledger.anchor(run);
   if (errors.length > 0) throw errors[0];
   ledger.append(run, [{ type: 'gc.finished', data: {} }]);
 }

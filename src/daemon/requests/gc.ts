@@ -51,10 +51,7 @@ async function collect(context: RunContext, found: RunGarbage): Promise<RunGarba
   const checkedAfter = ledger.head.seq;
   if (garbage.length > 0)
     ledger.append(run, [{ type: 'gc.started', data: { bytes: bytesOf(garbage) } }, ...garbage.map(draftOf)]);
-  // The anchor comes second, since on a full disk it is the sweep that makes room for it.
-  await sweepRun({ ...context, names, checkedAfter }).finally(() => {
-    if (garbage.length > 0) ledger.anchor(run);
-  });
+  await sweepRun({ ...context, names, checkedAfter });
   return { ...found, unfinished: false, garbage, kept };
 }
 
