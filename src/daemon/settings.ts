@@ -15,7 +15,7 @@ const SHARE = { error: 'must be a share from 1% to 99%, such as 80%' };
 const PORT = { error: 'must be a whole number from 1 to 65535' };
 const HOST = { error: 'must be an IP address, such as 127.0.0.1, or 0.0.0.0 for every interface' };
 
-const words = z.tuple([text], z.string()).meta({ items: { type: 'string' } });
+const words = z.tuple([text], z.string()).meta({ items: { type: 'string' }, additionalItems: undefined });
 const command: z.ZodType<Command> = z.union([text, words], COMMAND);
 
 const hook = section(
