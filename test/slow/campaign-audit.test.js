@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, rmSync, statSync } from 'node:fs';
 import test from 'ava';
-import { familyCampaign, flipByte } from './campaign-folder.js';
+import { familyCampaign, flipByte } from '../campaign/campaign-folder.js';
 
 test.serial(
   'verify names an edited figure, and a changed byte of the artifact, a checkpoint or the plan',

@@ -1,6 +1,6 @@
 import test from 'ava';
 import { frozenCompute } from '../../dist/campaign/engine/native.js';
-import { familyCampaign } from './campaign-folder.js';
+import { familyCampaign } from '../campaign/campaign-folder.js';
 
 test('a fast campaign records numerics of its own, and replays to the same bytes', async (t) => {
   const campaign = await familyCampaign(t, 'llama', { packed_compute: 'fast', steps: 4 });

@@ -11,7 +11,7 @@ import { Home } from '../../dist/platform/home.js';
 import { GATED, given, living, run, say, sha256, started, stopped } from '../support/plans.js';
 import { until } from '../support/sandbox.js';
 import { witnessKey } from '../support/witness-keys.js';
-import { refused } from './history.js';
+import { refused } from '../audit/history.js';
 
 // It saves checkpoints, which the daemon prunes, as fast as it can.
 const CHURN = `echo $$ >> starts; i=0; mkdir -p saved

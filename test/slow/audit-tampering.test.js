@@ -6,8 +6,8 @@ import ava from 'ava';
 import canonicalize from 'canonicalize';
 import { verifyHome } from '../../dist/audit/verify.js';
 import { Home } from '../../dist/platform/home.js';
-import { hashOf, honestHome, keyFrom, removeFolderAnchors, signedHead } from './forgery.js';
-import { buildHistory, first, refused } from './history.js';
+import { hashOf, honestHome, keyFrom, removeFolderAnchors, signedHead } from '../audit/forgery.js';
+import { buildHistory, first, refused } from '../audit/history.js';
 
 const test = ava.serial;
 const given = honestHome(ava, async (box) => {

@@ -12,7 +12,7 @@ import {
 } from 'node:fs';
 import test from 'ava';
 import { tryLock } from '../../dist/platform/locks.js';
-import { familyCampaign, randomTokens, STOCK } from './campaign-folder.js';
+import { familyCampaign, randomTokens, STOCK } from '../campaign/campaign-folder.js';
 
 const SHARD = 'model/model-00001-of-00002.safetensors';
 

@@ -5,8 +5,8 @@ import { splitText } from '../../dist/campaign/distill/split.js';
 import { tokenizeFile } from '../../dist/campaign/text/plain-text.js';
 import { Windows } from '../../dist/campaign/windows.js';
 import { refuses } from '../formats/helpers.js';
-import { CampaignFolder } from './campaign-folder.js';
-import { TEACHER, TEXT } from './tiny-example.js';
+import { CampaignFolder } from '../campaign/campaign-folder.js';
+import { TEACHER, TEXT } from '../campaign/tiny-example.js';
 
 const distill = (box, ...flags) => box.tritium('distill', TEACHER, '--text', TEXT, ...flags);
 

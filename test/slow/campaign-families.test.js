@@ -8,8 +8,8 @@ import { Windows } from '../../dist/campaign/windows.js';
 import { layOutCheckpoint } from '../../dist/formats/checkpoint.js';
 import { matrixLengths } from '../../dist/projections/campaign/tensors.js';
 import { near } from '../formats/helpers.js';
-import { familyCampaign, STOCK } from './campaign-folder.js';
-import { studentSettings } from './golden-artifact.js';
+import { familyCampaign, STOCK } from '../campaign/campaign-folder.js';
+import { studentSettings } from '../campaign/golden-artifact.js';
 
 /** Scores the last checkpoint through the planes that training uses, with no artifact involved. */
 async function studentPerplexity(campaign) {
