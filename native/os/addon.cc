@@ -1,4 +1,4 @@
-// The system calls that Node lacks: advisory locks, peer credentials, datagram sockets and pidfds.
+// The system calls that Node lacks: advisory locks, peer credentials, datagram sockets, pidfds and vfork.
 #include <napi.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -7,47 +7,15 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <climits>
-#include <cmath>
 #include <cstddef>
 #include <cstring>
 #include <fstream>
 #include <string>
 
+#include "arguments.h"
+#include "children.h"
+
 namespace {
-
-Napi::Error SystemError(Napi::Env env, const char* call) {
-  const int code = errno;
-  Napi::Error error = Napi::Error::New(env, std::string(call) + ": " + std::strerror(code));
-  error.Set("errno", Napi::Number::New(env, -code));
-  return error;
-}
-
-class Descriptor {
- public:
-  explicit Descriptor(int fd) : fd_(fd) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (fd_ >= 0) close(fd_);
-  }
-  int get() const { return fd_; }
-
- private:
-  int fd_;
-};
-
-// A number that wrapped round would name another descriptor, process or signal.
-int IntegerArgument(const Napi::CallbackInfo& info, size_t index) {
-  const double number = info[index].As<Napi::Number>().DoubleValue();
-  if (number >= 0 && number <= INT_MAX && number == std::floor(number)) return static_cast<int>(number);
-  throw Napi::RangeError::New(info.Env(), "argument " + std::to_string(index + 1) +
-                                              " must be a whole number from 0 to " + std::to_string(INT_MAX));
-}
-
-std::string StringArgument(const Napi::CallbackInfo& info, size_t index) {
-  return info[index].As<Napi::String>().Utf8Value();
-}
 
 // tryLock(fd, exclusive): false when another open file holds a conflicting lock.
 Napi::Value TryLock(const Napi::CallbackInfo& info) {
@@ -117,6 +85,8 @@ Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
   exports["peerUid"] = Napi::Function::New(env, PeerUid);
   exports["sendDatagram"] = Napi::Function::New(env, SendDatagram);
   exports["signalIfMarked"] = Napi::Function::New(env, SignalIfMarked);
+  exports["startDetached"] = Napi::Function::New(env, StartDetached);
+  exports["reap"] = Napi::Function::New(env, Reap);
   return exports;
 }
 

@@ -1,9 +1,10 @@
 /** Runs each launch on this machine, under a guard that outlives the daemon. */
-import { spawn } from 'node:child_process';
 import { closeSync, mkdirSync, openSync } from 'node:fs';
 import { z } from 'zod';
+import { errorMessage } from '../events/errors.js';
 import { positive } from '../events/values.js';
 import type { ExitRecord } from '../plan/decide.js';
+import { startDetached } from '../platform/children.js';
 import { readTextIfPresent } from '../platform/durable-files.js';
 import { builtPath } from '../platform/installation.js';
 import { isLocked, tryLock } from '../platform/locks.js';
@@ -35,23 +36,23 @@ export class LocalExecutor implements Executor {
         const output = openSync(files.log, 'a');
         descriptors.push(output);
         const deadline = boundFlag('--deadline-ms', now.mono_ms + allowanceMs);
-        const child = spawn(this.guard, [...guardArguments(files, order, graceMs), ...deadline], {
-          cwd: run.folder,
-          env: order.environment,
-          detached: true,
-          stdio: ['ignore', output, output, lock, ...order.locks],
+        const ended = startDetached([this.guard, ...guardArguments(files, order, graceMs), ...deadline], {
+          folder: run.folder,
+          environment: order.environment,
+          output,
+          inherited: [lock, ...order.locks],
         });
         release();
         const id = launchId(run, launch);
-        const ended = (): void => {
-          this.children.delete(id);
-          onEnd();
-        };
         this.children.add(id);
-        child.on('exit', ended).on('error', (error) => {
-          this.log('error', `cannot start the guard of launch ${id}: ${error.message}`);
-          ended();
-        });
+        void ended
+          .catch((error: unknown) =>
+            this.log('error', `cannot start the guard of launch ${id}: ${errorMessage(error)}`),
+          )
+          .then(() => {
+            this.children.delete(id);
+            onEnd();
+          });
       },
     };
   }

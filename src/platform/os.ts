@@ -5,6 +5,8 @@ interface OsAddon {
   peerUid(fd: number): number;
   sendDatagram(path: string, text: string): void;
   signalIfMarked(pid: number, environmentEntry: string, signal: number): boolean;
+  startDetached(argv: string[], environment: string[], folder: string, fds: readonly number[]): number;
+  reap(pid: number): boolean;
 }
 
 let addon: OsAddon | undefined;

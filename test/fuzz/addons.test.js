@@ -141,9 +141,13 @@ test('the system calls: a number that would wrap round, or a path that does not 
     const refusal = { message: /must be a whole number from 0/ };
     t.throws(() => os().tryLock(odd, true), refusal);
     t.throws(() => os().peerUid(odd), refusal);
+    t.throws(() => os().reap(odd), refusal);
+    t.throws(() => os().startDetached(['/bin/true'], [], '/', [odd]), refusal);
     t.throws(() => os().signalIfMarked(odd, 'NO_SUCH=entry', 0), refusal);
     t.throws(() => os().signalIfMarked(process.pid, 'NO_SUCH=entry', odd), refusal);
   }
+  t.throws(() => os().startDetached([], [], '/', []), { message: /no program/ });
+  t.throws(() => os().startDetached(['/bin/true', 'a\0b'], [], '/', []), { message: /NUL/ });
   const longest = scratchFile().padEnd(107, 'x');
   t.throws(() => os().sendDatagram(longest, 'text'), { message: /^sendto: No such file/ });
   for (const path of ['', `${longest}x`, `${scratchFile()}\0x`])

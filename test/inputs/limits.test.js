@@ -1,6 +1,7 @@
 import test from 'ava';
 import { PLAN_LIMITS } from '../../dist/plan/limits.js';
 import { frozen } from '../plan/support.js';
+import { Sandbox } from '../support/sandbox.js';
 
 const numbers = (count) => Array.from({ length: count }, (_, index) => index);
 
@@ -23,4 +24,18 @@ test('an alias inside its own anchor, or with none, is refused at its place', (t
   t.throws(() => frozen('ignore: [*.log]\nstages: {a: {run: x}}'), {
     message: /^1:10: .* put quotes round a value/,
   });
+});
+
+test('a command that is too long for Linux is refused with the remedy, which works', async (t) => {
+  const box = new Sandbox(t);
+  const script = `: ${'x'.repeat(200_000)}`;
+  box.write('plan.json', { stages: { long: { run: script } } });
+
+  const { status, stderr } = await box.tritium('run', 'plan.json');
+
+  t.is(status, 2);
+  t.regex(stderr, /too long for Linux.*move the text to a file/);
+  box.write('plan.json', { stages: { long: { run: ['sh', box.write('long.sh', script)] } } });
+  await box.json('amend', '.', '--reason', 'moved it to a file');
+  t.like(await box.json('run', 'plan.json'), { state: 'completed' });
 });
