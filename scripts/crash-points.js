@@ -19,8 +19,7 @@ const { values: flags } = parseArgs({
 });
 
 /** A killed process cannot say why, but a failed call must never pass for an alteration, bad input or a defect. */
-function isMisleading({ kind, message }, fault) {
-  if (fault === 'kill' && /stopped as it started/.test(message)) return false;
+function isMisleading({ kind }, fault) {
   return kind !== 'stage' && (kind !== 'storage' || fault === 'kill');
 }
 

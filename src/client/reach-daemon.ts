@@ -19,6 +19,8 @@ const NOT_FOR_THE_DAEMON = /^(TRITIUM_LAUNCH|NOTIFY_SOCKET|JOURNAL_STREAM|(LISTE
 interface Starting {
   /** Why it has exited, once it has. */
   exit?: Failure;
+  /** SIGKILL comes from outside, and says nothing of how the next start will fare. */
+  wasKilled?: boolean;
   readonly letGo: () => void;
 }
 
@@ -49,10 +51,10 @@ function startDaemon(home: Home): Starting {
     message: `tritiumd stopped as it started; see ${home.daemonLog}`,
   };
   child.on('error', () => (starting.exit = unexplained));
-  child.on(
-    'close',
-    () => (starting.exit = refusal.startsWith('{') ? (JSON.parse(refusal) as Failure) : unexplained),
-  );
+  child.on('close', (_status, signal) => {
+    starting.wasKilled = signal === 'SIGKILL';
+    starting.exit = refusal.startsWith('{') ? (JSON.parse(refusal) as Failure) : unexplained;
+  });
   return starting;
 }
 
@@ -72,8 +74,8 @@ export async function reachDaemon(home: Home): Promise<Connection> {
       const connection = await tryToOpen(home);
       if (connection) return connection;
       const exit = starting?.exit;
-      if (exit && (exit.kind !== 'held' || performance.now() > giveUpAt))
-        throw new TritiumError(exit.kind, exit.message);
+      const mayPass = exit?.kind === 'held' || starting?.wasKilled;
+      if (exit && (!mayPass || performance.now() > giveUpAt)) throw new TritiumError(exit.kind, exit.message);
       if (!starting || exit) starting = startDaemon(home);
     }
   } finally {

@@ -183,3 +183,21 @@ test.serial("a newer guard's record is refused, not guessed at", async (t) => {
   t.regex(stderr, /written by a newer guard/);
   t.is(box.lines('starts').length, 1);
 });
+
+test.serial('a command starts another daemon when its own is killed as it starts', async (t) => {
+  const box = given(t, { stages: { a: { run: 'true' } } });
+  const killFirstDaemon = box.write(
+    '../kill.cjs',
+    `const fs = require('fs'), mark = __dirname + '/killed';
+    if (/tritiumd/.test(process.argv[1]) && !fs.existsSync(mark)) {
+      fs.writeFileSync(mark, '');
+      process.kill(process.pid, 'SIGKILL');
+    }`,
+  );
+  box.env.NODE_OPTIONS = `--require ${killFirstDaemon}`;
+
+  const { status } = await run(box);
+
+  t.true(box.exists('../killed'));
+  t.is(status, 0);
+});
