@@ -33,6 +33,15 @@ function anchoredRun(run: RunState): string | undefined {
   return readAnchor(folderAnchorPath(run))?.anchor.runs[0]?.run;
 }
 
+/** A run that took a closed one's place in this very folder, and was cut off before it could replace the anchor. */
+function unanchoredHeir(ledger: Ledger, closed: RunState, folder: string): RunState | undefined {
+  const folderId = folderIdentity(folder);
+  const newest = [...ledger.state.runs.values()].findLast(
+    (run) => run.key === closed.key && run.folderId === folderId,
+  );
+  return newest?.attempts.length === 0 && !newest.closed ? newest : undefined;
+}
+
 export function identify(ledger: Ledger, { folder, key }: Pick<Submission, 'folder' | 'key'>): Identity {
   const previous = [...ledger.state.runs.values()].findLast(
     (run) => run.folder === folder && run.key === key,
@@ -61,8 +70,11 @@ export function identify(ledger: Ledger, { folder, key }: Pick<Submission, 'fold
   }
   if (anchored.folder === folder)
     return { is: 'same', run: anchored.closed && previous ? previous : anchored };
-  if (anchoredRun(anchored) !== anchored.id && anchored.closed?.as !== 'superseded')
-    return { is: 'moved', run: anchored };
+  const heir = anchored.closed && unanchoredHeir(ledger, anchored, folder);
+  if (heir) return { is: heir.folder === folder ? 'same' : 'moved', run: heir };
+  // A successor's anchor also takes the place of this one at the old path, so that alone shows no move.
+  const mayHaveMoved = anchored.closed?.as !== 'superseded' || anchored.folderId === folderIdentity(folder);
+  if (anchoredRun(anchored) !== anchored.id && mayHaveMoved) return { is: 'moved', run: anchored };
   const message = `${folder} is a copy of ${anchored.folder}, the folder of run ${anchored.id}; use --fresh to start a run of its own here`;
   return { is: 'refused', refusal: new TritiumError('input', message), previous };
 }

@@ -171,3 +171,25 @@ test.serial('a run that cannot be recovered after a reboot keeps no GPU from ano
     machine.wallOffset += 3_600_000;
   });
 });
+
+test.serial('a fresh start that is cut off at any call is found again after its folder moves', async (t) => {
+  for (let call = 0, hasStruck = true; hasStruck; call++) {
+    const history = given(plan());
+    const [{ machine, daemons }, [project]] = [history, history.projects];
+    hasStruck = false;
+    const storm = async () => {
+      project.submit();
+      await history.quiet();
+      const strike = () => ((hasStruck = true), machine.cutPower({ survival: 0 }));
+      machine.trap = { after: call, strike };
+      project.submit({ fresh: true });
+      await history.until('the fault', () => hasStruck || !daemons.isBusy);
+      machine.trap = undefined;
+      if (!hasStruck) return;
+      project.move();
+      project.submit();
+    };
+
+    await t.notThrowsAsync(history.play(storm), `call ${call}`);
+  }
+});
