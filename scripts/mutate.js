@@ -13,7 +13,7 @@ const SUITES = {
   simulation: ['scripts/simulate.js', '--count', '700'],
   'directed simulation': ava('test/simulation/directed.test.js'),
   'sync order': ava('test/slow/sync-order.test.js', '--match', '*a plan*'),
-  anchors: ava('test/daemon/anchors.test.js', '--match', '*older ledger*'),
+  anchors: ava('test/daemon/anchors.test.js', '--match', '*older copy of ledger.db*'),
   budget: ava('test/daemon/budget.test.js', '--match', '*no record*'),
 };
 
@@ -35,7 +35,7 @@ const MUTANTS = {
   },
   "the check of the home's anchor": {
     edit: ['ledger/anchored.js', 'throw homeAnchorRefusal(home, cause);', ';'],
-    caughtBy: { simulation: /rolled back was served/, anchors: /✘.*older ledger/ },
+    caughtBy: { simulation: /rolled back was served/, anchors: /✘.*older copy/ },
   },
   'the charge for an unclosed attempt': {
     edit: ['projections/budget.js', 'Math.min(readingOn(countedTo, now), deadline)', 'countedTo.mono_ms'],
