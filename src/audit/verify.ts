@@ -21,7 +21,7 @@ import {
   type Verification,
 } from './findings.js';
 import { noLedger } from './heads.js';
-import { startStructureCheck, verifyIndexes } from './indexes.js';
+import { verifyIndexes, withStructureCheck, type StructureCheck } from './indexes.js';
 import { chosenRuns, verifyRun, type Audit, type LocatedRun, type RunOptions } from './runs.js';
 import {
   checkKeptHeads,
@@ -125,10 +125,13 @@ async function verifySignatures(
   remarkOnKeyHolder(found);
 }
 
-async function verifyStore(audit: HomeAudit, homeAnchors: readonly AnchorFile[]): Promise<void> {
+async function verifyStore(
+  audit: HomeAudit,
+  homeAnchors: readonly AnchorFile[],
+  structure: StructureCheck,
+): Promise<void> {
   const { home, store, found, trust, options } = audit;
   const chain = new ChainCheck(store, found);
-  const structure = startStructureCheck(store);
   const { identity } = (await chain.fromTheStart()).state;
   if (!identity && homeAnchors.length + trust.kept.length + found.problems.length === 0) throw noLedger(home);
   if (identity) await verifyIndexes(store, found, { path: home.ledger, structure });
@@ -154,7 +157,11 @@ export async function verifyHome(home: Home, options: VerifyOptions = {}): Promi
   const trust = readTrust(options);
   const homeAnchors = anchorAt(home.anchor, found);
   try {
-    await withStore(home, (store) => verifyStore({ home, store, found, trust, options }, homeAnchors));
+    await withStore(home, (store) =>
+      withStructureCheck(store, (structure) =>
+        verifyStore({ home, store, found, trust, options }, homeAnchors, structure),
+      ),
+    );
   } catch (error) {
     reportFailure(found, error, { subject: 'ledger' });
   }

@@ -1,5 +1,6 @@
 // A long ledger is hashed and checked on other threads. Each fault here lies in the part that they read.
 import { copyFileSync } from 'node:fs';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import test from 'ava';
 import { verifyHome } from '../../dist/audit/verify.js';
 import { hashedTiles } from '../../dist/ledger/threads.js';
@@ -78,4 +79,20 @@ test('each fault in a long ledger is named as in a short one', async (t) => {
     t.false(ok);
     t.regex(problems[0].message, cause);
   }
+});
+
+test.serial('a verification that fails early leaves no thread reading the ledger', async (t) => {
+  const { home, forger } = await longLedger(t);
+  forger.sql('DELETE FROM events WHERE seq = 2');
+  const threads = [];
+  const remember = (thread) => threads.push(thread);
+  process.on('worker', remember);
+  t.teardown(() => process.off('worker', remember));
+
+  const { ok } = await verifyHome(home);
+  await yieldToLoop();
+
+  t.false(ok);
+  // Node gives this id to a thread that has ended.
+  t.deepEqual(new Set(threads.map(({ threadId }) => threadId)), new Set([-1]));
 });
