@@ -6,6 +6,7 @@ import { TritiumError, type Failure } from '../events/errors.js';
 import { makeFolder } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
 import { packagePath } from '../platform/installation.js';
+import { tryLock } from '../platform/locks.js';
 import { Connection, Disconnected } from './connection.js';
 
 const IDLE_BEFORE_LEAVING = '30s';
@@ -25,7 +26,6 @@ interface Starting {
 }
 
 function startDaemon(home: Home): Starting {
-  makeFolder(home.path, 0o700);
   const log = openSync(home.daemonLog, 'a', 0o600);
   const inherited = Object.entries(process.env).filter(([name]) => !NOT_FOR_THE_DAEMON.test(name));
   const child = spawn(
@@ -67,19 +67,33 @@ async function tryToOpen(home: Home): Promise<Connection | undefined> {
   }
 }
 
+/** One client at a time starts daemons. A crowd of them would starve the one that gets the home. */
+function takeTurn(home: Home): number | undefined {
+  makeFolder(home.path, 0o700);
+  return tryLock(home.starterLock);
+}
+
 export async function reachDaemon(home: Home): Promise<Connection> {
   let starting: Starting | undefined;
+  let turn: number | undefined;
   try {
     for (const giveUpAt = performance.now() + PATIENCE_MS; ; await sleep(RETRY_MS)) {
       const connection = await tryToOpen(home);
       if (connection) return connection;
+      const isLate = performance.now() > giveUpAt;
+      // A client that is suspended keeps its turn, so the wait for one is bounded.
+      if (turn === undefined && !isLate) {
+        turn = takeTurn(home);
+        continue;
+      }
       const exit = starting?.exit;
       const mayPass = exit?.kind === 'held' || starting?.wasKilled;
-      if (exit && (!mayPass || performance.now() > giveUpAt)) throw new TritiumError(exit.kind, exit.message);
+      if (exit && (!mayPass || isLate)) throw new TritiumError(exit.kind, exit.message);
       if (!starting || exit) starting = startDaemon(home);
     }
   } finally {
     starting?.letGo();
+    if (turn !== undefined) closeSync(turn);
   }
 }
 

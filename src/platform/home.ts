@@ -38,6 +38,11 @@ export class Home {
     return join(this.path, 'tritiumd.lock');
   }
 
+  /** Held by the client that is starting a daemon. */
+  get starterLock(): string {
+    return join(this.path, 'starter.lock');
+  }
+
   get daemonLog(): string {
     return join(this.path, 'tritiumd.log');
   }

@@ -201,3 +201,20 @@ test.serial('a command starts another daemon when its own is killed as it starts
   t.true(box.exists('../killed'));
   t.is(status, 0);
 });
+
+test.serial('clients that find no daemon at the same moment start one between them', async (t) => {
+  const box = given(t, { stages: { a: { run: 'true' } } });
+  const noteDaemon = box.write(
+    '../note.cjs',
+    `if (/tritiumd/.test(process.argv[1])) require('fs').appendFileSync(__dirname + '/daemons', 'started\\n');`,
+  );
+  box.env.NODE_OPTIONS = `--require ${noteDaemon}`;
+
+  const results = await Promise.all([run(box), run(box), run(box), run(box)]);
+
+  t.deepEqual(
+    results.map(({ status }) => status),
+    [0, 0, 0, 0],
+  );
+  t.deepEqual(box.lines('../daemons'), ['started']);
+});
