@@ -255,8 +255,9 @@ test('two jobs that start at different times stop at their one budget', async (t
 
   t.like(await stopped(box), { state: 'exhausted' });
 
-  const [first, second] = box.events('job.started').map(({ data }) => data);
-  t.true(second.allowance_ms < first.allowance_ms - 1000);
+  // The first had lived a second by then. Its own allowance is no measure, as a lagging fence may shorten it.
+  const [, second] = box.events('job.started').map(({ data }) => data);
+  t.true(second.allowance_ms < 12_000 - 1000, `the second was allowed ${second.allowance_ms} ms`);
   t.true(spentMs(box) >= Number(box.lines(`lived.${id}-1`).at(-1)));
   const records = [1, 2].map((launch) => JSON.parse(box.read(`.tritium/${id}/${launch}/start.json`)));
   const [from, to] = records.map(({ wall, allowance_ms }, index) => wall + index * allowance_ms);
