@@ -1,14 +1,14 @@
 /** How a job is followed, on real files, with a controller whose answers the test gives. */
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import test from 'ava';
-import { parseListing } from '../../dist/daemon/slurm/cluster.js';
+import { Cluster, parseListing } from '../../dist/daemon/slurm/cluster.js';
 import { SlurmJob } from '../../dist/daemon/slurm/job.js';
 import { sbatchArguments } from '../../dist/daemon/slurm/sbatch.js';
 import { freezeSlurm } from '../../dist/plan/slurm-schema.js';
 import { networkTypeAt } from '../../dist/platform/network-home.js';
 import { launchFiles } from '../../dist/platform/run-folder.js';
-import { Sandbox } from '../support/sandbox.js';
+import { Sandbox, until } from '../support/sandbox.js';
 
 const START = { version: 1, job: '7', node: 'n1', wall: 1, mono_ms: 1, allowance_ms: null };
 const DOWN = { is: 'silence', words: 'Unable to contact slurm controller' };
@@ -107,6 +107,22 @@ test('a job is cancelled only when it has outstayed the grace of a stop', (t) =>
 
   t.like(after(60, answer('7|SUSPENDED'), true), { gone: false });
   t.is(world.cancelled[0], '7');
+});
+
+test('of two that follow one job, the second still sees it go after the first has left', async (t) => {
+  const box = new Sandbox(t);
+  chmodSync(box.write('squeue', '#!/bin/sh\n'), 0o755);
+  const files = launchFiles({ folder: box.work, id: 'run' }, 1);
+  mkdirSync(files.folder, { recursive: true });
+  let nowMs = 0;
+  const monoMs = () => (nowMs += 1000);
+  const cluster = new Cluster({ PATH: box.work }, monoMs);
+  const options = { name: 'ours', files, graceMs: 5000, cluster, monoMs, wake: () => undefined };
+  const [first, second] = [new SlurmJob(options), new SlurmJob(options)];
+
+  first.close();
+
+  await t.notThrowsAsync(until(() => second.look(true).gone));
 });
 
 test('a job that exits within the grace of a preemption was preempted', (t) => {

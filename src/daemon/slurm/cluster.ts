@@ -49,7 +49,8 @@ export function parseListing(reply: Reply): Pick<Listing, 'jobs' | 'trouble'> {
 
 export class Cluster {
   latest: Listing | undefined;
-  private readonly watchers = new Map<string, () => void>();
+  /** A job may have several, as when two anchors of a lost ledger name its run. */
+  private readonly watchers = new Set<{ readonly name: string; readonly wake: () => void }>();
   private quietUntilMs = 0;
   private commands: Promise<unknown> = Promise.resolve();
 
@@ -58,12 +59,11 @@ export class Cluster {
     private readonly monoMs: () => number,
   ) {}
 
-  watch(name: string, wake: () => void): void {
-    this.watchers.set(name, wake);
-  }
-
-  forget(name: string): void {
-    this.watchers.delete(name);
+  /** Gives the function that ends this watch. */
+  watch(name: string, wake: () => void): () => void {
+    const watcher = { name, wake };
+    this.watchers.add(watcher);
+    return () => void this.watchers.delete(watcher);
   }
 
   /** Starts a listing, unless one is under way or has just ended. Its end wakes the watchers. */
@@ -71,13 +71,13 @@ export class Cluster {
     const askedAtMs = this.monoMs();
     if (askedAtMs < this.quietUntilMs) return;
     this.quietUntilMs = Infinity;
-    const names = new Set(this.watchers.keys());
+    const names = new Set([...this.watchers].map(({ name }) => name));
     const ours = [`--user=${String(process.getuid?.())}`, `--name=${[...names].join(',')}`];
     void call('squeue', ['--all', '--states=all', '--noheader', FORMAT, ...ours], this.environment).then(
       (reply) => {
         this.latest = { askedAtMs, names, ...parseListing(reply) };
         this.quietUntilMs = this.monoMs() + LEAST_GAP_MS;
-        for (const wake of this.watchers.values()) wake();
+        for (const { wake } of this.watchers) wake();
       },
     );
   }

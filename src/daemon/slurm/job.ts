@@ -42,10 +42,11 @@ export class SlurmJob {
   /** What sbatch gave no answer to. */
   private unanswered: { submission: Submission; words: string; againAtMs: number } | undefined;
   private silences = 0;
+  private readonly stopWatching: () => void;
 
   constructor(private readonly options: JobOptions) {
     this.changedAtMs = options.monoMs();
-    options.cluster.watch(options.name, options.wake);
+    this.stopWatching = options.cluster.watch(options.name, options.wake);
   }
 
   submit(submission: Submission): void {
@@ -84,7 +85,7 @@ export class SlurmJob {
   }
 
   close(): void {
-    this.options.cluster.forget(this.options.name);
+    this.stopWatching();
   }
 
   private readRecords(nowMs: number): void {
