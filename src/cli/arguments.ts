@@ -6,10 +6,25 @@ export function repeated(text: string, earlier: readonly string[] = []): string[
   return [...earlier, text];
 }
 
-export function wholeNumber(text: string): number {
-  if (/^\d{1,15}$/.test(text)) return Number(text);
-  throw new InvalidArgumentError('It must be a whole number.');
+export function numberThat(holds: (value: number) => boolean, wanted: string): (text: string) => number {
+  return (text) => {
+    const value = text.trim() === '' ? NaN : Number(text);
+    if (Number.isFinite(value) && holds(value)) return value;
+    throw new InvalidArgumentError(`Give ${wanted}.`);
+  };
 }
+
+export function wholeNumberIn(least: number, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
+  return (text) => {
+    const value = /^\s*\d+\s*$/.test(text) ? Number(text) : NaN;
+    if (value >= least && value <= most) return value;
+    throw new InvalidArgumentError(`Give a whole number ${range}.`);
+  };
+}
+
+export const wholeNumber = wholeNumberIn(0);
+export const positiveNumber = numberThat((value) => value > 0, 'a number above 0');
 
 export function reasonText(text: string): string {
   if (text.trim() !== '' && text.length <= 4000) return text;

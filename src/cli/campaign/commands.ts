@@ -1,31 +1,16 @@
 /** Declares `distill` and `campaign …`. Each verb is loaded only when it is used. */
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { LADDER_DEFAULTS as USUAL, TEACHERS } from '../../campaign/distill/defaults.js';
-import { lazily } from '../arguments.js';
+import { lazily, positiveNumber, wholeNumber, wholeNumberIn } from '../arguments.js';
 import { addModelCommands } from './model-commands.js';
 import { withEngineFlags } from './engine-options.js';
-
-function inRange(least: number, most = Number.MAX_SAFE_INTEGER): (written: string) => number {
-  const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
-  return (written) => {
-    const value = /^\d+$/.test(written) ? Number(written) : NaN;
-    if (value >= least && value <= most) return value;
-    throw new InvalidArgumentError(`Give a whole number ${range}.`);
-  };
-}
-
-function positiveNumber(written: string): number {
-  const value = Number(written);
-  if (Number.isFinite(value) && value > 0) return value;
-  throw new InvalidArgumentError('Give a number above 0, such as 2e-3.');
-}
 
 function seed(written: string): string {
   if (/^\d+$/.test(written) && BigInt(written) < 2n ** 64n) return String(BigInt(written));
   throw new InvalidArgumentError('Give a whole number from 0 to 18446744073709551615.');
 }
 
-const planes = inRange(1, 3);
+const planes = wholeNumberIn(1, 3);
 const TEXT_FIELD = 'the key that holds the text of each JSONL line (default: text)';
 const ALWAYS_JSON = 'print JSON, as it does anyway';
 
@@ -33,7 +18,7 @@ function withRunFlags(command: Command): Command {
   return command
     .option('--detach', 'return once the run has started')
     .option('--fresh', 'start again in the same folder; the old run stays in the ledger')
-    .option('--rewind <step>', 'discard the checkpoints after this step, on the record', inRange(0));
+    .option('--rewind <step>', 'discard the checkpoints after this step, on the record', wholeNumber);
 }
 
 function addDistill(program: Command): void {
@@ -48,9 +33,9 @@ function addDistill(program: Command): void {
       'where the campaign goes; the artifact is DIR/model.gguf (default: NAME-ternary)',
     )
     .option('--bits <n>', `the most bits a weight, scales included (default: ${USUAL.bits})`, positiveNumber)
-    .option('--steps <n>', `training steps (default: ${USUAL.steps})`, inRange(1))
-    .option('--seq-len <n>', `tokens in a window (default: ${USUAL.seqLen}, or what fits)`, inRange(2))
-    .option('--windows-per-step <n>', 'windows in a step (default: 1)', inRange(1))
+    .option('--steps <n>', `training steps (default: ${USUAL.steps})`, wholeNumberIn(1))
+    .option('--seq-len <n>', `tokens in a window (default: ${USUAL.seqLen}, or what fits)`, wholeNumberIn(2))
+    .option('--windows-per-step <n>', 'windows in a step (default: 1)', wholeNumberIn(1))
     .option('--lr <rate>', `AdamW's peak learning rate (default: ${USUAL.lr})`, positiveNumber)
     .addOption(
       new Option('--teacher <kind>', `a cache, or none (default: ${USUAL.teacher})`).choices(TEACHERS),
@@ -64,11 +49,15 @@ function addDistill(program: Command): void {
     )
     .option('--planes <n>', 'use absmean, with 1 to 3 ternary planes for each matrix', planes)
     .option('--held-out <path>', 'the text to score on (default: the end of --text)')
-    .option('--held-out-tokens <n>', `how much of it to score (default: ${USUAL.heldOutTokens})`, inRange(1))
+    .option(
+      '--held-out-tokens <n>',
+      `how much of it to score (default: ${USUAL.heldOutTokens})`,
+      wholeNumberIn(1),
+    )
     .option(
       '--checkpoint-every <n>',
       'steps between checkpoints (default: a quarter, at most 100)',
-      inRange(1),
+      wholeNumberIn(1),
     )
     .option('--budget <duration>', 'a limit on the running time of all attempts together, such as 2h');
   withRunFlags(withEngineFlags(distill))
@@ -84,7 +73,7 @@ export function addCampaignCommands(program: Command): void {
     .description("write a model's next-token probabilities for each window of a corpus")
     .requiredOption('--model-dir <dir>', 'a Hugging Face model folder')
     .requiredOption('--corpus <file>', 'JSON token ids, a .txt, .md or .jsonl file, or a folder of text')
-    .requiredOption('--seq-len <n>', 'tokens in a window', inRange(1))
+    .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumberIn(1))
     .requiredOption('--output <file>', 'the cache to write; repeat the command to resume')
     .option('--sparse', 'keep an unbiased sample of each distribution, in 992 bytes a token')
     .option('--seed <n>', 'what places those samples (default: 0)', seed)
@@ -114,7 +103,7 @@ export function addCampaignCommands(program: Command): void {
     .argument('<model>', 'a model folder, a hub name or an artifact')
     .requiredOption('--corpus <file>', 'JSON token ids; a .txt, .md or .jsonl file; or a folder of those')
     .option('--text-field <name>', TEXT_FIELD)
-    .requiredOption('--seq-len <n>', 'tokens in a window', inRange(2))
+    .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumberIn(2))
     .option('--naive <planes>', 'quantise the model to this many planes first, with no training', planes)
     .option('--key <name>', 'the list to use when the corpus is a JSON object (default: train_ids)')
     .option('--tokenizer <model>', "read the corpus as text, with this model's tokenizer")

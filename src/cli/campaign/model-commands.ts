@@ -1,17 +1,9 @@
 /** Declares `generate` and `campaign export`: what one does with a finished model. */
-import { InvalidArgumentError, Option, type Command } from 'commander';
-import { lazily, wholeNumber } from '../arguments.js';
+import { Option, type Command } from 'commander';
+import { lazily, numberThat, wholeNumber } from '../arguments.js';
 
 const TOKENIZER =
   "use this model's tokenizer; needed only by an artifact that has none, away from its campaign";
-
-function numberThat(holds: (value: number) => boolean, wanted: string): (written: string) => number {
-  return (written) => {
-    const value = written.trim() === '' ? NaN : Number(written);
-    if (Number.isFinite(value) && holds(value)) return value;
-    throw new InvalidArgumentError(`Give ${wanted}.`);
-  };
-}
 
 function withExportFlags(command: Command): Command {
   return command

@@ -1,6 +1,6 @@
 /** Declares `experiment …`, `setup` and `doctor`. Each verb is loaded only when it is used. */
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { lazily, wholeNumber } from '../arguments.js';
+import { lazily, numberThat, positiveNumber, wholeNumberIn } from '../arguments.js';
 
 const MOST_IN_A_LIST = 32;
 const LARGEST = 2 ** 31 - 1;
@@ -9,13 +9,7 @@ const TRAINER_PYTHON =
 const GYM_PYTHON = "the gym's Python (default: $TRITIUM_GYM_PYTHON, or the one that `tritium setup` made)";
 const ALWAYS_JSON = 'print JSON, as it does anyway';
 
-function atLeast(least: number): (written: string) => number {
-  return (written) => {
-    const value = wholeNumber(written.trim());
-    if (value >= least && value <= LARGEST) return value;
-    throw new InvalidArgumentError(`Give a whole number from ${least} to ${LARGEST}.`);
-  };
-}
+const atLeast = (least: number): ((written: string) => number) => wholeNumberIn(least, LARGEST);
 
 function listOf(least: number): (written: string) => number[] {
   return (written) => {
@@ -27,16 +21,7 @@ function listOf(least: number): (written: string) => number[] {
   };
 }
 
-function decimal(range: string, allows: (value: number) => boolean): (written: string) => number {
-  return (written) => {
-    const value = written.trim() === '' ? NaN : Number(written);
-    if (Number.isFinite(value) && allows(value)) return value;
-    throw new InvalidArgumentError(`Give a number ${range}.`);
-  };
-}
-
-const aboveZero = decimal('above 0', (value) => value > 0);
-const fraction = decimal('from 0 to 1', (value) => value >= 0 && value <= 1);
+const fraction = numberThat((value) => value >= 0 && value <= 1, 'a number from 0 to 1');
 
 function addPrepare(experiment: Command): void {
   experiment
@@ -68,11 +53,11 @@ function addPrepare(experiment: Command): void {
       atLeast(1),
       64,
     )
-    .option('--learning-rate <rate>', "AdamW's constant rate", aboveZero, 5e-6)
+    .option('--learning-rate <rate>', "AdamW's constant rate", positiveNumber, 5e-6)
     .option(
       '--beta <weight>',
       'of the KL penalty against the baseline',
-      decimal('of 0 or more', (value) => value >= 0),
+      numberThat((value) => value >= 0, 'a number of at least 0'),
       0.1,
     )
     .option('--lora-rank <n>', 'of the adapter; alpha is twice that', atLeast(1), 16)
@@ -81,7 +66,7 @@ function addPrepare(experiment: Command): void {
     .option('--train-tasks <n>', 'tasks to train on, in turn', atLeast(1), 256)
     .option('--seed <n>', 'of the tasks and of training', atLeast(0), 20261020)
     .optionsGroup('Sampling:')
-    .option('--temperature <t>', 'in training and evaluation', aboveZero, 0.8)
+    .option('--temperature <t>', 'in training and evaluation', positiveNumber, 0.8)
     .option('--max-tokens <n>', "for an episode, the tools' results included", atLeast(1), 768)
     .option('--math-max-tokens <n>', 'for a math answer', atLeast(1), 768)
     .option('--no-thinking', 'set enable_thinking to false in the chat template')
