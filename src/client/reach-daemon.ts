@@ -26,6 +26,8 @@ interface Starting {
 }
 
 function startDaemon(home: Home): Starting {
+  // It may have been deleted since this client took its turn.
+  makeFolder(home.path, 0o700);
   const log = openSync(home.daemonLog, 'a', 0o600);
   const inherited = Object.entries(process.env).filter(([name]) => !NOT_FOR_THE_DAEMON.test(name));
   const child = spawn(

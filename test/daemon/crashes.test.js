@@ -184,23 +184,29 @@ test.serial("a newer guard's record is refused, not guessed at", async (t) => {
   t.is(box.lines('starts').length, 1);
 });
 
-test.serial('a command starts another daemon when its own is killed as it starts', async (t) => {
-  const box = given(t, { stages: { a: { run: 'true' } } });
-  const killFirstDaemon = box.write(
-    '../kill.cjs',
-    `const fs = require('fs'), mark = __dirname + '/killed';
-    if (/tritiumd/.test(process.argv[1]) && !fs.existsSync(mark)) {
-      fs.writeFileSync(mark, '');
-      process.kill(process.pid, 'SIGKILL');
-    }`,
-  );
-  box.env.NODE_OPTIONS = `--require ${killFirstDaemon}`;
+for (const [how, before] of Object.entries({
+  'as it starts': '',
+  'with its new home': 'fs.rmSync(process.env.TRITIUM_HOME, { recursive: true });',
+})) {
+  test.serial(`a command starts another daemon when its own is killed ${how}`, async (t) => {
+    const box = given(t, { stages: { a: { run: 'true' } } });
+    const killFirstDaemon = box.write(
+      '../kill.cjs',
+      `const fs = require('fs'), mark = __dirname + '/killed';
+      if (/tritiumd/.test(process.argv[1]) && !fs.existsSync(mark)) {
+        fs.writeFileSync(mark, '');
+        ${before}
+        process.kill(process.pid, 'SIGKILL');
+      }`,
+    );
+    box.env.NODE_OPTIONS = `--require ${killFirstDaemon}`;
 
-  const { status } = await run(box);
+    const { status } = await run(box);
 
-  t.true(box.exists('../killed'));
-  t.is(status, 0);
-});
+    t.true(box.exists('../killed'));
+    t.is(status, 0);
+  });
+}
 
 test.serial('clients that find no daemon at the same moment start one between them', async (t) => {
   const box = given(t, { stages: { a: { run: 'true' } } });
