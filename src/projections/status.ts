@@ -65,6 +65,8 @@ export interface RunStatus {
   altered: string[];
   /** Its launches go on under their guards, with no daemon to record them or start the next. */
   unattended: boolean;
+  /** How the home's hook failed, if it did when it was last run for this run. */
+  hook_failure: string | null;
 }
 
 /** What the ledger cannot say: whether anything is working on an open attempt at this moment. */
@@ -177,5 +179,6 @@ export function statusOf(run: RunState, liveness: Liveness): RunStatus {
     closed: run.closed && { as: run.closed.as, reason: run.closed.reason },
     altered: [...run.altered],
     unattended: !liveness.driven && liveness.guarded.size > 0,
+    hook_failure: run.hook.last?.failure ?? null,
   };
 }

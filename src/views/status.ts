@@ -1,5 +1,6 @@
 /** One run on one screen: what runs, how far along, its budget, what went wrong, and what to type next. */
 import type { Forecast } from '../projections/forecast.js';
+import { withoutLogPointer } from '../projections/log-pointer.js';
 import type { RunStatus } from '../projections/status.js';
 import { forecastText } from './forecast.js';
 import { counted, formatSeconds } from './format.js';
@@ -35,7 +36,7 @@ export function troubleOf({ closed, failure, state }: RunStatus): string | undef
   if (closed) return undefined;
   if (state === 'interrupted') return 'it was cut off, and no daemon has resumed it';
   if (!failure || failure.kind === 'stopped') return undefined;
-  return failure.message.replace(/; see `tritium logs [^`]*`$|; raise `budget`, then run `[^`]*`$/, '');
+  return withoutLogPointer(failure.message).replace(/; raise `budget`, then run `[^`]*`$/, '');
 }
 
 function budgetText({
@@ -96,6 +97,7 @@ function remarkLines(run: RunStatus, columns: number): Line[] {
         `the sealed output ${altered} has been altered${others.length > 0 ? `, and ${others.length} more` : ''}`,
       'bad',
     ),
+    ...remark(run.hook_failure && `the hook ${run.hook_failure}`, 'warning'),
     ...remark(run.closed && `closed: ${run.closed.reason}`),
     ...remark(troubleOf(run), run.state === 'interrupted' ? 'warning' : 'bad'),
   ];

@@ -54,6 +54,8 @@ test('a hook that hangs holds up no run, is ended with its children, and is repo
     notices: [`when it was last run, the hook ${data.message}`],
   });
   t.regex((await box.tritium('hook')).stdout, /tune .* on completed, it was stopped at its `limit`/);
+  t.is(box.status().hook_failure, data.message);
+  t.regex((await box.tritium('status')).stdout, /^the hook was stopped at its `limit`/m);
 });
 
 test("a daemon's crash neither loses nor repeats the hook, and one that is cut off gets three starts", async (t) => {
