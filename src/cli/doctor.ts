@@ -1,5 +1,4 @@
 import { findPython } from '../campaign/engine/torch/python.js';
-import { visibleGpus } from '../daemon/devices.js';
 import { errorMessage, EXIT_STATUS } from '../events/errors.js';
 import {
   defaultPython,
@@ -9,6 +8,7 @@ import {
   unfitness,
   type Role,
 } from '../experiment/environments.js';
+import { visibleGpus } from '../platform/gpus.js';
 import { builtPath } from '../platform/installation.js';
 import { counted, table } from '../views/format.js';
 import { printResult, type JsonFlag } from './output.js';

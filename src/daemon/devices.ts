@@ -1,23 +1,5 @@
 /** Hands out GPUs to the runs of one daemon, first come first served. */
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
 import { openLaunches, type LedgerState } from '../projections/state.js';
-
-const LISTING_TIMEOUT_MS = 30_000;
-
-/** The devices that a submitter may use: CUDA_VISIBLE_DEVICES, or else all that nvidia-smi lists. */
-export async function visibleGpus(environment: Readonly<Record<string, string>>): Promise<string[]> {
-  const listed =
-    environment.CUDA_VISIBLE_DEVICES ??
-    (await promisify(execFile)('nvidia-smi', ['--query-gpu=index', '--format=csv,noheader'], {
-      env: environment,
-      timeout: LISTING_TIMEOUT_MS,
-    }).then(
-      ({ stdout }) => stdout,
-      () => '',
-    ));
-  return [...new Set(listed.split(/[,\s]+/))].filter((device) => !['', '-1', 'NoDevFiles'].includes(device));
-}
 
 interface Waiter {
   readonly visible: readonly string[];

@@ -1,7 +1,7 @@
 /** Which engine does the arithmetic, from what was asked for and what the machine has. */
-import { visibleGpus } from '../../daemon/devices.js';
 import type { TorchChoice } from '../../events/campaign/gpu.js';
 import { TritiumError } from '../../events/errors.js';
+import { visibleGpus } from '../../platform/gpus.js';
 import type { Engine } from './engine.js';
 import { createNativeEngine } from './native.js';
 import { findPython } from './torch/python.js';

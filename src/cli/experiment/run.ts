@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { visibleGpus } from '../../daemon/devices.js';
 import { ownEnvironment } from '../../daemon/environment.js';
 import { TritiumError } from '../../events/errors.js';
 import { requireGymPython, requirePython, ROLES } from '../../experiment/environments.js';
@@ -12,6 +11,7 @@ import {
   QUALIFICATION_ONLY_VARIABLE,
   RUN_KEY,
 } from '../../experiment/submission.js';
+import { visibleGpus } from '../../platform/gpus.js';
 import { Home } from '../../platform/home.js';
 import { folderAnchorPath } from '../../platform/run-folder.js';
 import { STATUS_FILE, SUMMARY_TEXT_FILE } from '../../projections/experiment/layout.js';

@@ -6,6 +6,7 @@ import { readAnchor } from '../../ledger/anchors.js';
 import { guardedLaunches, liveStatus } from '../../ledger/lookup.js';
 import { planChanges } from '../../plan/amendment.js';
 import { localGpus } from '../../plan/decide.js';
+import { visibleGpus } from '../../platform/gpus.js';
 import { digestFile } from '../../platform/hashing.js';
 import { entryExists, joinUntidied } from '../../platform/paths.js';
 import { folderAnchorPath, folderIdentity } from '../../platform/run-folder.js';
@@ -13,7 +14,6 @@ import { openAttempt, standingOutcome, type RunState } from '../../projections/s
 import { publishReport } from '../actions/attempts.js';
 import { openCarry, supersededRun } from '../carries.js';
 import { forRun, type RunContext } from '../context.js';
-import { visibleGpus } from '../devices.js';
 import { passedOn, type Submitter } from '../environment.js';
 import { withFolderClaim } from '../folder-claim.js';
 import { identify, type Identity } from '../identify.js';
