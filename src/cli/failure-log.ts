@@ -3,6 +3,7 @@ import type { LedgerReader } from '../client/ledger-reader.js';
 import { expectedFailure } from '../events/errors.js';
 import { launchFiles, type RunPlace } from '../platform/run-folder.js';
 import { tailOf } from '../platform/text-files.js';
+import { pointedAt } from '../projections/log-pointer.js';
 import type { RunStatus } from '../projections/status.js';
 import { withoutEscapes } from '../views/screen.js';
 
@@ -25,9 +26,8 @@ export function culpritOf(
   run: RunStatus,
 ): { name: string; launch: number } | undefined {
   if (run.closed || run.failure?.kind !== 'stage') return undefined;
-  // The ledger holds only the message, and one about a service or a crash names no failed stage.
-  const [, quoted, plain] = /`tritium logs \w+ (?:'(.*)'|([\w-]+))`/s.exec(run.failure.message) ?? [];
-  const name = quoted ?? plain ?? run.stages.find(({ state }) => state === 'failed')?.name;
+  // A message about a service or a crash comes with no failed stage.
+  const name = pointedAt(run.failure.message) ?? run.stages.find(({ state }) => state === 'failed')?.name;
   const launch = name === undefined ? undefined : reader.lastLaunch(run.id, name);
   return name === undefined || launch === undefined ? undefined : { name, launch };
 }

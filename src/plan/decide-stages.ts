@@ -2,6 +2,7 @@
 import type { Failure } from '../events/errors.js';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Bound } from '../events/vocabulary.js';
+import { seeStageLog } from '../projections/log-pointer.js';
 import { plannedStage, stageState } from '../projections/rules.js';
 import { openLaunches, type RunState } from '../projections/state.js';
 import { allowanceFor } from './allowance.js';
@@ -16,7 +17,7 @@ export function finalFailure(run: RunState, plan: FrozenPlan): Failure | undefin
     if (crashes >= MOST_CRASHES) {
       return {
         kind: 'stage',
-        message: `stage ${name} was cut off ${crashes} times in a row; see \`tritium logs ${run.id} '${name}'\``,
+        message: `stage ${name} was cut off ${crashes} times in a row; ${seeStageLog(run.id, name)}`,
       };
     }
     if (state !== 'failed' || !failure || failures === 0) continue;

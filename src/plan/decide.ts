@@ -5,6 +5,7 @@ import type { Now } from '../events/values.js';
 import type { Draft, EventData, Outcome } from '../events/vocabulary.js';
 import { deadlineMonoMs } from '../projections/budget.js';
 import { surplusCheckpoints } from '../projections/evidence.js';
+import { seeServiceLog } from '../projections/log-pointer.js';
 import { plannedStage, stageState } from '../projections/rules.js';
 import {
   isQueued,
@@ -93,7 +94,7 @@ function tending(run: RunState, plan: FrozenPlan, { now, answered }: World): Act
     if (answered.has(launch.launch)) return [{ do: 'ready', launch }];
     const timeoutMs = plan.services.find(({ name }) => name === launch.name)?.timeout_ms ?? 0;
     if (now.mono_ms - launch.clock.mono_ms < timeoutMs) return [];
-    const message = `service ${launch.name} was not ready within ${timeoutMs / 1000}s; see \`tritium logs ${run.id} ${launch.name}\`, or raise its \`timeout\``;
+    const message = `service ${launch.name} was not ready within ${timeoutMs / 1000}s; ${seeServiceLog(run.id, launch.name)}, or raise its \`timeout\``;
     return [{ do: 'stop', launch, failure: { kind: 'stage', message } }];
   });
   const { countedTo } = run.budget;

@@ -3,6 +3,7 @@ import { constants } from 'node:os';
 import type { Failure } from '../events/errors.js';
 import type { Draft, EventData } from '../events/vocabulary.js';
 import { isEviction, isFinal } from '../projections/jobs.js';
+import { seeStageLog } from '../projections/log-pointer.js';
 import { succeeded } from '../projections/rules.js';
 import { isQueued, type Launch, type RunState } from '../projections/state.js';
 
@@ -36,7 +37,7 @@ export function verdictOf(run: RunState, launch: Launch): Verdict | undefined {
     data: { stage: name, launch: launch.launch, by },
   });
   const failedBy = (what: string): Verdict =>
-    failed(launch, { kind: 'stage', message: `${what}; see \`tritium logs ${run.id} '${name}'\`` });
+    failed(launch, { kind: 'stage', message: `${what}; ${seeStageLog(run.id, name)}` });
 
   const { job } = launch;
   if (job && !launch.stopping && !launch.failure) {

@@ -4,6 +4,7 @@ import type { LedgerEvent } from '../events/vocabulary.js';
 import { countLaunchEnd, demandAllowed } from './budget.js';
 import { retireOutputs } from './evidence.js';
 import { demandJobOver, submittedJob } from './jobs.js';
+import { seeServiceLog } from './log-pointer.js';
 import { demandLooksRecorded } from './looks.js';
 import { demand, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
 import {
@@ -116,7 +117,7 @@ function strandUsers(run: RunState, plan: FrozenPlan, service: Launch): void {
     if (died) {
       user.failure ??= {
         kind: 'stage',
-        message: `stage ${user.name} failed because service ${service.name} died; see \`tritium logs ${run.id} ${service.name}\``,
+        message: `stage ${user.name} failed because service ${service.name} died; ${seeServiceLog(run.id, service.name)}`,
       };
     }
   }

@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import { alterationIn } from '../../audit/bundle/format.js';
 import { verifyBundle } from '../../audit/bundle/verify.js';
 import { writeBundle } from '../../audit/bundle/write.js';
 import { withHeads } from '../../audit/heads.js';
@@ -27,10 +28,9 @@ async function demandWhole(path: string): Promise<void> {
   const { problems } = await verifyBundle(path, { evidence: false });
   const flaw = problems.find(({ subject }) => subject === 'bundle');
   if (!flaw) return;
-  const cause = flaw.message.replace(/^.* was altered: |; ask for it again$/g, '');
   throw new TritiumError(
     'altered',
-    `the bundle would not verify (${cause}); run \`tritium verify\` on the ledger`,
+    `the bundle would not verify (${alterationIn(flaw.message)}); run \`tritium verify\` on the ledger`,
   );
 }
 

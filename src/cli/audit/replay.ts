@@ -13,6 +13,7 @@ import { EXIT_STATUS, TritiumError } from '../../events/errors.js';
 import { Home } from '../../platform/home.js';
 import { pathIdentity } from '../../platform/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
+import { withoutLogPointer } from '../../projections/log-pointer.js';
 import { planOf } from '../../projections/rules.js';
 import { counted, printable } from '../../views/format.js';
 import { driveRun, RunStopped } from '../drive-run.js';
@@ -51,7 +52,7 @@ async function reexecute(work: Reexecution, home: string, scratch: string): Prom
       if (error instanceof RunStopped && error.kind === 'stopped')
         throw new TritiumError('stopped', 'the replay was stopped');
       if (!(error instanceof TritiumError) || error.kind === 'storage') throw error;
-      const cause = error.message.replace(/; see `tritium logs.*/, '');
+      const cause = withoutLogPointer(error.message);
       throw new TritiumError('unestablished', `${work.what} could not be run again here: ${cause}`);
     },
   );

@@ -4,6 +4,7 @@ import type { Draft } from '../../events/vocabulary.js';
 import type { ExitRecord } from '../../plan/decide.js';
 import { describeExit } from '../../plan/verdict.js';
 import { deadlineMonoMs, tickTo, unclosedEndMonoMs } from '../../projections/budget.js';
+import { seeServiceLog } from '../../projections/log-pointer.js';
 import type { Launch, RunState } from '../../projections/state.js';
 import { drainSpool } from '../backlog.js';
 import type { RunContext } from '../context.js';
@@ -40,7 +41,7 @@ function startupFailure(
   const how = record.cause === 'lost' ? 'lost its guard' : describeExit(record);
   return {
     kind: 'stage',
-    message: `service ${launch.name} ${how} before it was ready; see \`tritium logs ${run.id} ${launch.name}\``,
+    message: `service ${launch.name} ${how} before it was ready; ${seeServiceLog(run.id, launch.name)}`,
   };
 }
 
