@@ -65,10 +65,11 @@ export class Server {
     this.farewell = farewell;
     this.removeOwnSocketFile();
     this.listener.close();
-    const sent = [...this.sockets].map(
-      (socket) => new Promise<void>((done) => socket.end(`${JSON.stringify(farewell)}\n`, done)),
+    // A client that writes to a closed socket loses what it has not read, so each gets time to hang up first.
+    const heard = [...this.sockets].map(
+      (socket) => new Promise((done) => socket.end(`${JSON.stringify(farewell)}\n`).once('close', done)),
     );
-    await Promise.race([Promise.all(sent), sleep(FAREWELL_MS)]);
+    await Promise.race([Promise.all(heard), sleep(FAREWELL_MS)]);
   }
 
   private removeOwnSocketFile(): void {

@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { join } from 'node:path';
 import test from 'ava';
 import { GATED, given, living, run, stageStates, started, stopped, waitFor } from '../support/plans.js';
 import { until } from '../support/sandbox.js';
@@ -43,6 +46,29 @@ test.serial('a shutdown that signals every process seals nothing and uses no ret
   t.is((await stopped(box)).state, 'completed');
   t.is(box.read('score'), 'saved\n');
 });
+
+test.serial(
+  'a daemon that leaves waits for a client to hang up, but not for ever, and its stage loses nothing',
+  async (t) => {
+    const box = given(t, GATED);
+    const daemon = await box.daemon();
+    await started(box);
+    const client = connect({ path: join(box.home, 'tritiumd.sock'), allowHalfOpen: true });
+    t.teardown(() => client.destroy());
+    await once(client, 'data');
+    const signalledAt = performance.now();
+
+    daemon.child.kill('SIGTERM');
+    await once(client, 'end');
+    box.write('go', '');
+
+    t.is((await daemon.done).status, 0, daemon.output.stderr);
+    t.true(performance.now() - signalledAt > 900, 'it waited its second');
+    t.is((await run(box)).status, 0);
+    t.is(box.lines('starts').length, 1);
+    t.is((await box.tritium('verify')).status, 0);
+  },
+);
 
 for (const signal of ['SIGINT', 'SIGTERM']) {
   test.serial(`${signal} pauses the run being followed, with exit 7`, async (t) => {
