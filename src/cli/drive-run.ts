@@ -65,11 +65,10 @@ async function follow(client: Client, run: RunStatus, after: number, view: Progr
   return final;
 }
 
-/** Throws unless the run completed, or was detached while it goes on. */
-export async function driveRun(
+async function submitAndFollow(
   submission: Submission,
-  options: DriveOptions = {},
-  client = new Client(),
+  options: DriveOptions,
+  client: Client,
 ): Promise<RunStatus> {
   const { detach, fresh, rewind, budgetCarry, carryKey, environment } = options;
   if (carryKey !== undefined && budgetCarry === undefined)
@@ -101,4 +100,13 @@ export async function driveRun(
     restoreSignals();
     view.finish();
   }
+}
+
+/** Throws unless the run completed, or was detached while it goes on. */
+export function driveRun(
+  submission: Submission,
+  options: DriveOptions = {},
+  client = new Client(),
+): Promise<RunStatus> {
+  return client.connected(() => submitAndFollow(submission, options, client));
 }

@@ -33,6 +33,9 @@ export interface FollowOptions {
 /** Speaks to a home's daemon, and starts one if need be. A request outlives a daemon that dies under it. */
 export class Client {
   readonly home: Home;
+  private holders = 0;
+  /** The last answered call's connection, while `connected` holds it for the next. */
+  private spare: Connection | undefined;
 
   /** `anchors` stands in for `$TRITIUM_ANCHORS`. */
   constructor({ home, anchors }: { readonly home?: string; readonly anchors?: string } = {}) {
@@ -40,6 +43,16 @@ export class Client {
       ...process.env,
       ...(anchors !== undefined && { TRITIUM_ANCHORS: anchors }),
     });
+  }
+
+  /** Has the calls of `work` hand their connection on, so that a daemon that fails between two is heard, not replaced. */
+  async connected<Result>(work: () => Promise<Result>): Promise<Result> {
+    this.holders++;
+    try {
+      return await work();
+    } finally {
+      if (--this.holders === 0) this.takeSpare()?.close();
+    }
   }
 
   /** Starts, resumes or re-attaches, and returns without waiting for the run. */
@@ -135,6 +148,12 @@ export class Client {
     }
   }
 
+  private takeSpare(): Connection | undefined {
+    const { spare } = this;
+    this.spare = undefined;
+    return spare;
+  }
+
   private async call<Of extends Verb>(
     verb: Of,
     fields: () => Arguments<Of>,
@@ -143,9 +162,9 @@ export class Client {
     const id = randomUUID();
     let mayStart = true;
     for (let reconnections = 0; reconnections <= MOST_RECONNECTIONS; reconnections++) {
-      const connection = mayStart
-        ? await reachDaemon(this.home)
-        : await awaitDaemon(this.home, RESTART_PATIENCE_MS);
+      const connection =
+        this.takeSpare() ??
+        (mayStart ? await reachDaemon(this.home) : await awaitDaemon(this.home, RESTART_PATIENCE_MS));
       if (!connection) {
         throw new TritiumError(
           'unestablished',
@@ -154,15 +173,17 @@ export class Client {
       }
       try {
         const message = { ...fields(), id, verb };
-        return (await connection.request(message, (events) => {
+        const result = await connection.request(message, (events) => {
           if (events.some(({ type }) => type.startsWith('stage.'))) reconnections = 0;
           for (const event of events) onEvent?.(event);
-        })) as Results[Of];
+        });
+        if (this.holders > 0) this.spare ??= connection;
+        return result as Results[Of];
       } catch (error) {
         if (!(error instanceof Disconnected)) throw error;
         mayStart = error.replace;
       } finally {
-        connection.close();
+        if (connection !== this.spare) connection.close();
       }
     }
     throw new TritiumError('unestablished', `tritiumd keeps dying; see ${this.home.daemonLog}`);

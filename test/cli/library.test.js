@@ -49,6 +49,26 @@ test.serial(
   },
 );
 
+test.serial(
+  'connected calls outlive a daemon that dies between them, and keep none from leaving afterwards',
+  async (t) => {
+    const box = given(t, GATED);
+    await box.daemon();
+    const client = new Client({ home: box.home });
+
+    const { state, daemon } = await client.connected(async () => {
+      const { status } = await client.submit(planSubmission(box.path('plan.yaml')), { environment: box.env });
+      await box.killDaemon();
+      box.write('go', '');
+      const daemon = await box.daemon({ args: ['--on-demand', '5s'] });
+      return { ...(await client.follow(status.id)), daemon };
+    });
+
+    t.is(state, 'completed');
+    t.regex((await daemon.done).stderr, /leaving: it is idle/);
+  },
+);
+
 test.serial('a repeated request is applied once, even by the next daemon', async (t) => {
   const box = given(t, { stages: { a: { run: 'echo >> starts; false' } } });
   await box.daemon();

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import test from 'ava';
 import { GATED, given, living, run, say, started, waitFor } from '../support/plans.js';
-import { until } from '../support/sandbox.js';
+import { TRITIUM, until } from '../support/sandbox.js';
 
 const noting = (name) => ({ run: `echo ${name} >> starts; echo ${name} > ${name}`, outputs: [name] });
 const TWO_STAGES = { budget: '1h', stages: { a: noting('a'), b: noting('b') } };
@@ -15,6 +15,12 @@ function strace(box, ...flags) {
 function onLedger(box, call, fault) {
   const inject = fault ? ['-e', `inject=${call}:${fault}`] : [];
   return strace(box, '-P', join(box.home, 'ledger.db-wal'), '-e', `trace=${call}`, ...inject);
+}
+
+/** The first is the daemon's own, the second the new run's, and each next one names a launch's deadline. */
+function failingAnchor(box, nth) {
+  const anchors = ['-P', join(box.home, 'anchors'), '-e', 'trace=fsync'];
+  return strace(box, ...anchors, '-e', `inject=fsync:error=EIO:when=${nth}`);
 }
 
 const traced = (box) => box.lines('../trace').filter((line) => /^(\d+ +)?\w+\(/.test(line));
@@ -103,15 +109,30 @@ test.serial(
 
 test.serial('an anchor that cannot be written keeps the stage from starting', async (t) => {
   const box = given(t, TWO_STAGES);
-  const anchors = ['-P', join(box.home, 'anchors'), '-e', 'trace=fsync'];
-  // The first is the daemon's own, the second the new run's, and the third names the launch's deadline.
-  await box.daemon({ under: strace(box, ...anchors, '-e', 'inject=fsync:error=EIO:when=3') });
+  await box.daemon({ under: failingAnchor(box, 3) });
 
   t.is((await run(box)).status, 8);
 
   t.is(box.events('launch.started').length, 1);
   t.deepEqual(box.lines('starts'), []);
   await demandCompletedOnce(t, box, 'afterwards');
+});
+
+test.serial('a command that is slow to follow its run still hears that the disk failed', async (t) => {
+  const box = given(t, TWO_STAGES);
+  await box.daemon({ under: failingAnchor(box, 4) });
+  const lateToReconnect = ['-qq', '-o', '/dev/null', '-e', 'inject=connect:delay_enter=3s:when=2+'];
+
+  const { status, stderr } = await box.spawn('strace', [
+    ...lateToReconnect,
+    process.execPath,
+    TRITIUM,
+    'run',
+    'plan.yaml',
+  ]).done;
+
+  t.is(status, 8, stderr);
+  t.deepEqual(box.lines('starts'), ['a']);
 });
 
 test.serial('an output that the guard cannot sync does not seal', async (t) => {
