@@ -29,6 +29,7 @@ export function blobsNamedBy({ type, data }: LedgerEvent): NamedBlob[] {
       return named(data.anchor);
     case 'input.frozen':
     case 'evidence.recorded':
+    case 'output.abandoned':
       return data.kind === 'folder' ? named(data.digest, listing) : [];
     case 'launch.started':
       return named(data.stamps);
@@ -36,6 +37,8 @@ export function blobsNamedBy({ type, data }: LedgerEvent): NamedBlob[] {
       return named(data.answer);
     case 'checkpoint.saved':
       return named(data.files, checkpointFiles);
+    case 'evidence.withheld':
+      return named(data.files);
     case 'run.attested':
       return named(data.envelope);
     default:

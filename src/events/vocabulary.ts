@@ -97,6 +97,8 @@ export const EVENT_DATA = {
   }),
   'launch.adopted': object({ launch }),
   'launch.stopping': object({ launch, failure: failure.nullable() }),
+  /** The programs that were still alive after the command had exited, and that the guard had to end. */
+  'launch.killed': object({ launch, processes: z.array(text).min(1) }),
   'launch.ended': object({
     launch,
     /** `lost` means that the guard left no record. */
@@ -161,13 +163,15 @@ export const EVENT_DATA = {
   'stage.failed': object({ ...ofStage, failure }),
   'stage.interrupted': object({
     ...ofStage,
-    by: z.enum(['request', 'crash', 'budget', 'scheduler']),
+    by: z.enum(['request', 'crash', 'budget', 'scheduler', 'shutdown']),
   }),
   /** An amendment voids all that the stage had sealed, saved or recorded. */
   'stage.reset': object({ stage: text }),
 
   'evidence.altered': object({ path: text, expected: digest, found: digest.nullable() }),
   'evidence.restored': object({ path: text }),
+  /** What a launch that did not seal left at an output path. It is no evidence, but shows `gc` whose bytes those are. */
+  'output.abandoned': evidence.extend(ofStage),
   'recovery.moved': object({ path: text, to: text }),
   'report.written': object({ path: text, digest, through: positive }),
 
@@ -189,6 +193,8 @@ export const EVENT_DATA = {
 
   /** `envelope` is the blob of the signed provenance of a sealed output. */
   'run.attested': object({ stage: text, path: text, digest, envelope: digest }),
+  /** It comes just before a `run.exported`. `files` is the blob that lists the evidence left out of that bundle. */
+  'evidence.withheld': object({ files: digest }),
   /** A bundle ends in this event, so that one which was cut short can be told. */
   'run.exported': object({ evidence: z.boolean() }),
 } as const;

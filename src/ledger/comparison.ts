@@ -5,6 +5,7 @@ import type { Evidence } from '../events/values.js';
 import type { DigestCache } from '../platform/digest-cache.js';
 import { measure, type ListedFile, type Measured } from '../platform/measure.js';
 import { joinUntidied } from '../platform/paths.js';
+import type { WalkOptions } from '../platform/walk.js';
 import type { Blobs } from './blobs.js';
 
 /** One file that differs. A null digest means that it is absent on that side. */
@@ -55,18 +56,25 @@ export class Surveyor {
   ) {}
 
   /** Patterns are those of .gitignore, from the run's folder; for an input outside it, from that input. */
-  input(path: string): Promise<Measured | undefined> {
+  walkOptions(role: 'input' | 'output', path: string): WalkOptions {
+    if (role === 'output') return { followLinks: false };
     const inside = !isAbsolute(path) && path !== '.' && !path.split('/').includes('..');
     const patterns = ignore({ ignorecase: false, allowRelativePaths: true }).add(this.ignored);
     const ignores = (entry: string): boolean => patterns.ignores(inside ? `${path}/${entry}` : entry);
+    return { followLinks: true, ignores: this.ignored.length > 0 ? ignores : undefined };
+  }
+
+  input(path: string): Promise<Measured | undefined> {
     return measure(joinUntidied(this.folder, path), {
-      followLinks: true,
-      ignores: this.ignored.length > 0 ? ignores : undefined,
+      ...this.walkOptions('input', path),
       cache: this.cache,
     });
   }
 
   output(path: string): Promise<Measured | undefined> {
-    return measure(joinUntidied(this.folder, path), { followLinks: false, cache: this.cache });
+    return measure(joinUntidied(this.folder, path), {
+      ...this.walkOptions('output', path),
+      cache: this.cache,
+    });
   }
 }

@@ -12,10 +12,10 @@ export interface WalkOptions {
 }
 
 /** Whole stats for each of 100,000 files would take hundreds of megabytes. */
-export type Marks = Pick<BigIntStats, 'dev' | 'ino' | 'size' | 'mtimeNs' | 'ctimeNs'>;
+export type Marks = Pick<BigIntStats, 'dev' | 'ino' | 'size' | 'mtimeNs' | 'ctimeNs' | 'nlink'>;
 
-function marksOf({ dev, ino, size, mtimeNs, ctimeNs }: BigIntStats): Marks {
-  return { dev, ino, size, mtimeNs, ctimeNs };
+function marksOf({ dev, ino, size, mtimeNs, ctimeNs, nlink }: BigIntStats): Marks {
+  return { dev, ino, size, mtimeNs, ctimeNs, nlink };
 }
 
 export interface Entry {

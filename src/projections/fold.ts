@@ -100,6 +100,9 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       launch.failure ??= event.data.failure;
       return;
     }
+    case 'launch.killed':
+      openLaunch(run, event.data.launch);
+      return;
     case 'launch.ended':
       return endLaunch(run, planOf(run, blob), event);
     case 'job.reported':
@@ -176,6 +179,8 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       return startHook(run, event);
     case 'hook.ended':
       return endHook(run, event);
+    case 'output.abandoned':
+    case 'evidence.withheld':
     case 'run.exported':
       return;
     default:

@@ -6,6 +6,7 @@ const INTERRUPTIONS = {
   crash: 'crashed',
   budget: 'exhausted',
   scheduler: 'preempted',
+  shutdown: 'stopped',
 } as const;
 
 export interface AttemptSpan {

@@ -128,10 +128,12 @@ export class ProgressView {
         return data.values.validation_perplexity === undefined
           ? undefined
           : `${data.stage}  step ${data.step ?? 0}  validation perplexity ${formatMeasurement(data.values.validation_perplexity)}`;
+      case 'launch.killed':
+        return `ended what was left running in the background: ${data.processes.join(', ')}`;
       case 'stage.failed':
         return `${data.stage} failed`;
       case 'stage.interrupted':
-        return `${data.stage} was ${{ request: 'stopped', crash: 'cut off', budget: 'stopped at the end of its time', scheduler: 'ended by Slurm' }[data.by]}`;
+        return `${data.stage} was ${{ request: 'stopped', crash: 'cut off', budget: 'stopped at the end of its time', scheduler: 'ended by Slurm', shutdown: 'stopped by a shutdown or a logout' }[data.by]}`;
       case 'attempt.waiting':
         return `${data.stage} is waiting for ${counted(data.gpus, 'GPU')}, at no cost to the budget`;
       case 'attempt.ended':
