@@ -3,6 +3,7 @@ import { closeSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { TritiumError } from '../events/errors.js';
+import { hideRecoveryFromGit } from '../ledger/recovery-folder.js';
 import { readTextIfPresent, removeTemporariesIn } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
 import { tryLock } from '../platform/locks.js';
@@ -23,6 +24,7 @@ export function claimFolder(home: Home, folder: string): number {
     const owner = fd !== undefined && os().tryLock(fd, false) ? readTextIfPresent(ownerFile) : undefined;
     if (fd !== undefined && owner === us) {
       removeTemporariesIn(privateFolder);
+      hideRecoveryFromGit(folder);
       return fd;
     }
     throw new TritiumError(

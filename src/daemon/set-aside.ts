@@ -7,6 +7,7 @@ import { moveToRecovery, recoveryPlace } from '../ledger/recovery-folder.js';
 import type { EventStore } from '../ledger/store.js';
 import { removeIfEmpty, syncPath } from '../platform/durable-files.js';
 import { algorithmOf, digestFile } from '../platform/hashing.js';
+import { isVacant } from '../platform/move.js';
 import { contains, entryExists, joinUntidied, pathIdentity } from '../platform/paths.js';
 import { isFolder } from '../platform/run-folder.js';
 import { stampOf } from '../platform/walk.js';
@@ -20,7 +21,7 @@ import { placesOf } from './gc/names.js';
 export function setAside({ ledger, run, clock }: RunContext, paths: readonly string[]): void {
   const { wall } = clock();
   for (const path of paths) {
-    if (!entryExists(joinUntidied(run.folder, path))) continue;
+    if (isVacant(joinUntidied(run.folder, path))) continue;
     const to = recoveryPlace(run.folder, path, wall);
     ledger.append(run, [{ type: 'recovery.moved', data: { path, to } }]);
     moveToRecovery(run.folder, path, to);
@@ -112,9 +113,8 @@ export async function pruneCheckpoints(context: RunContext, stage: StageState): 
   const { keep_checkpoints } = plannedStage(context.plan, stage.name);
   const surplus = surplusCheckpoints(stage, keep_checkpoints);
   commitDrop(context, stage, surplus, 'pruned');
-  // A stage that has released a path may be writing its next checkpoint there already.
-  const files = filesOf(surplus);
-  removeFiles(context, stage, stage.releases ? await untouched(context.run, files) : files);
+  // The user may have replaced a file, and the stage may be writing its next checkpoint there already.
+  removeFiles(context, stage, await untouched(context.run, filesOf(surplus)));
 }
 
 /** The files of the checkpoint that this event saved, live or not. */

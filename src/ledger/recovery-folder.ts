@@ -1,10 +1,17 @@
 /** Nothing of a user's is deleted: what is in the way goes to `recovery/` in the run's folder. */
-import { cpSync, lstatSync, readdirSync, renameSync, rmSync } from 'node:fs';
+import { lstatSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
-import { errorCode } from '../events/errors.js';
-import { makeFolder, syncPath } from '../platform/durable-files.js';
+import { errorCode, TritiumError } from '../events/errors.js';
+import { readTextIfPresent, removeIfEmpty } from '../platform/durable-files.js';
+import { isVacant, moveDurably } from '../platform/move.js';
 import { entryExists, joinUntidied } from '../platform/paths.js';
 import { folderGone, isFolder, RECOVERY_FOLDER } from '../platform/run-folder.js';
+
+/** The names that tritium gives to the entries of `recovery/`. Anything else there is the user's. */
+const ENTRY_NAME = /^(\d{8}T\d{6}Z(-\d+)?|checkpoints-\w{6})$/;
+/** Each entry has its own, so that git still sees whatever else the user keeps in `recovery/`. */
+const IGNORE_FILE = '.gitignore';
+const IGNORE_ALL = '*\n';
 
 /** A free place for `path`, relative to the run's folder. */
 export function recoveryPlace(folder: string, path: string, wallMs: number): string {
@@ -20,26 +27,63 @@ export function recoveryPlace(folder: string, path: string, wallMs: number): str
   }
 }
 
-function syncTree(path: string): void {
-  const stats = lstatSync(path);
-  if (stats.isDirectory()) for (const name of readdirSync(path)) syncTree(join(path, name));
-  if (stats.isDirectory() || stats.isFile()) syncPath(path);
+/** The entry of `recovery/` that holds a place. */
+export function entryOf(place: string): string {
+  return place.split('/', 2).join('/');
+}
+
+/** The entries that tritium made, oldest first and relative to the run's folder. */
+export function recoveryEntries(folder: string): string[] {
+  const recovery = join(folder, RECOVERY_FOLDER);
+  return (isFolder(recovery) ? readdirSync(recovery) : [])
+    .filter((name) => ENTRY_NAME.test(name) && lstatSync(join(recovery, name)).isDirectory())
+    .sort()
+    .map((name) => join(RECOVERY_FOLDER, name));
+}
+
+/** Whether a place is the file by which tritium hides an entry from git. */
+export function isIgnoreFile(folder: string, place: string): boolean {
+  if (place !== join(entryOf(place), IGNORE_FILE)) return false;
+  const stats = lstatSync(join(folder, place), { throwIfNoEntry: false });
+  if (!stats?.isFile() || stats.size > IGNORE_ALL.length) return false;
+  // A power cut or a full disk may have left it empty.
+  return stats.size === 0 || readTextIfPresent(join(folder, place)) === IGNORE_ALL;
+}
+
+/** Hides every entry, those of earlier releases too. No run fails because it cannot. */
+export function hideRecoveryFromGit(folder: string): void {
+  try {
+    for (const entry of recoveryEntries(folder)) {
+      const file = join(folder, entry, IGNORE_FILE);
+      if (!lstatSync(file, { throwIfNoEntry: false })?.size) writeFileSync(file, IGNORE_ALL);
+    }
+  } catch (error) {
+    if (errorCode(error) === undefined) throw error;
+  }
+}
+
+/** Removes the folders above a place that has gone, as far as they are empty. */
+export function removeEmptyParents(folder: string, place: string): void {
+  const entry = entryOf(place);
+  for (let above = dirname(place); above.length > entry.length; above = dirname(above))
+    removeIfEmpty(join(folder, above));
+  const isBare = isFolder(join(folder, entry)) && readdirSync(join(folder, entry)).length === 1;
+  if (isBare && isIgnoreFile(folder, join(entry, IGNORE_FILE))) rmSync(join(folder, entry, IGNORE_FILE));
+  removeIfEmpty(join(folder, entry));
+  removeIfEmpty(join(folder, RECOVERY_FOLDER));
 }
 
 export function moveToRecovery(folder: string, path: string, place: string): void {
   if (!isFolder(folder)) throw folderGone(folder);
-  const [from, to] = [joinUntidied(folder, path), join(folder, place)];
-  makeFolder(dirname(to));
-  try {
-    renameSync(from, to);
-  } catch (error) {
-    if (errorCode(error) !== 'EXDEV') throw error;
-    cpSync(from, to, { recursive: true, preserveTimestamps: true, verbatimSymlinks: true });
-    // The original goes only once a power cut can no longer take its copy.
-    syncTree(to);
-    syncPath(dirname(to));
-    rmSync(from, { recursive: true });
-  }
-  syncPath(dirname(to));
-  syncPath(dirname(from));
+  moveDurably(joinUntidied(folder, path), join(folder, place));
+  hideRecoveryFromGit(folder);
+}
+
+/** The reverse of `moveToRecovery`. It replaces nothing, so set aside first what is at `path`. */
+export function moveBack(folder: string, place: string, path: string): void {
+  if (!isFolder(folder)) throw folderGone(folder);
+  const to = joinUntidied(folder, path);
+  if (!isVacant(to)) throw new TritiumError('input', `${to} is in the way of ${place}; move it away`);
+  moveDurably(join(folder, place), to);
+  removeEmptyParents(folder, place);
 }

@@ -1,7 +1,7 @@
 /** SQLite's write-ahead log needs memory shared through the file, which a network file system does not give. */
 import { TritiumError } from '../events/errors.js';
-import { readTextIfPresent } from './durable-files.js';
 import type { Home } from './home.js';
+import { parseMounts, readMountTable } from './mounts.js';
 import { contains } from './paths.js';
 
 const NETWORK_TYPES =
@@ -9,20 +9,14 @@ const NETWORK_TYPES =
 
 /** The type of the network file system that a resolved path is on, by the text of /proc/self/mounts. */
 export function networkTypeAt(path: string, mounts: string): string | undefined {
-  const unescaped = (text: string): string =>
-    text.replace(/\\([0-7]{3})/g, (_, octal: string) => String.fromCharCode(parseInt(octal, 8)));
-  const holding = mounts
-    .split('\n')
-    .map((line) => line.split(' '))
-    .map(([, point = '', type = '']) => ({ point: unescaped(point), type }))
-    .filter(({ point }) => point === '/' || (point !== '' && contains(point, path)));
+  const holding = parseMounts(mounts).filter(({ point }) => contains(point, path));
   // The sort is stable, and of two mounts at one point the later hides the earlier.
   const type = holding.sort((left, right) => left.point.length - right.point.length).at(-1)?.type;
   return type !== undefined && NETWORK_TYPES.test(type) ? type : undefined;
 }
 
 export function refuseNetworkHome(home: Home): void {
-  const type = networkTypeAt(home.path, readTextIfPresent('/proc/self/mounts') ?? '');
+  const type = networkTypeAt(home.path, readMountTable());
   if (type === undefined) return;
   throw new TritiumError(
     'input',

@@ -19,6 +19,7 @@ import {
   type CheckpointShape,
   type ShardLayout,
 } from '../../formats/checkpoint.js';
+import { hideRecoveryFromGit } from '../../ledger/recovery-folder.js';
 import { makeFolder, publishFile, writeDurably } from '../../platform/durable-files.js';
 import { digestFile } from '../../platform/hashing.js';
 import { RECOVERY_FOLDER } from '../../platform/run-folder.js';
@@ -98,5 +99,6 @@ export function setAsideEarlierCheckpoints(): void {
   makeFolder(RECOVERY_FOLDER);
   const folder = mkdtempSync(join(RECOVERY_FOLDER, 'checkpoints-'));
   for (const entry of earlier) renameSync(entry, join(folder, entry));
+  hideRecoveryFromGit('.');
   console.error(`moved ${earlier.length} files of earlier checkpoints to ${resolve(folder)}`);
 }
