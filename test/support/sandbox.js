@@ -53,6 +53,7 @@ export class Sandbox {
       TRITIUM_HOME: this.home,
       TRITIUM_ANCHORS: '',
       NODE_EXTRA_CA_CERTS: undefined,
+      PYTHONUNBUFFERED: undefined,
       LC_SANDBOX: this.root,
     };
     t.teardown(() => this.remove());

@@ -53,6 +53,8 @@ function launchLookup({ run, plan }: RunContext, port: number | null): Lookup {
 
 function environmentOf(run: RunState, base: Environment, own: Environment, lookup: Lookup): Environment {
   return {
+    // A log is a file, for which Python holds its output back and loses it at a signal.
+    PYTHONUNBUFFERED: '1',
     ...base,
     PYTHONPYCACHEPREFIX: bytecodeFolder(run),
     ...Object.fromEntries(

@@ -1,0 +1,90 @@
+/** Finds what is plainly a credential in text, and masks it. Anything doubtful is left alone. */
+
+export const MASK = '***';
+
+/** Tokens that their issuer's prefix gives away. */
+const ISSUED = new RegExp(
+  `(?<![A-Za-z0-9])(?:${[
+    /(?:hf|api_org|gh[pousr]|gsk|r8|npm)_[A-Za-z0-9]{30,255}/,
+    /(?:github_pat|wandb_v1)_\w{30,255}/,
+    /(?:glpat-|nvapi-|pypi-AgE|sk-(?:ant|proj|svcacct|or-v1)-)[\w-]{20,255}/,
+    /(?<!-)sk-[A-Za-z0-9]{32,255}/,
+    /xox[abprs]-\d[\w-]{20,255}/,
+    /A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])/,
+    /AIza[\w-]{35}(?![\w-])/,
+    /eyJ[\w-]{10,1024}\.eyJ[\w-]{10,4096}\.[\w-]{20,1024}/,
+    /hooks\.slack\.com\/services\/T\w{5,20}\/B\w{5,20}\/\w{20,64}/,
+    /-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[\s"',]|\\n){0,64}[A-Za-z0-9+/]{20}(?:[A-Za-z0-9+/=\s]|\\n){0,8192}/,
+  ]
+    .map(({ source }) => source)
+    .join('|')})`,
+  'g',
+);
+
+/** `$PASSWORD`, `{{password}}`, `<password>` and `%s` only stand for one. */
+const IN_URL = /:\/\/[^\s/:@'"]{0,128}:([^\s/@'"$`{}<>*]{3,255})@/dg;
+const AFTER_COMMAND = /(?:\bBearer|\bwandb login(?: --relogin)?) {1,4}([\w+/=.~-]{20,1024})/dg;
+/** `NAME=value`, `NAME: value` and `--name value`, also in quotes or as two items of a list. */
+const AFTER_NAME =
+  /(token|secret|passw(?:or)?d|(?:api|access|secret|private)[_-]?key)(\\?["']?(?: {0,4}[=:,] {0,4}| {1,4})\\?["']?)([^\s"'`\\,;&|()[\]{}<>]{6,1024})/dgi;
+/** A tokenizer's, or a figure's. */
+const OTHER_TOKEN =
+  /(?:^|[^a-z])(?:pad|eos|bos|eot|unk|sep|cls|mask|stop|start|end|special|image|next|per|placeholder|instance|class)[_-]?$/i;
+const NAME_LOOKBEHIND = 64;
+
+export interface Span {
+  readonly start: number;
+  readonly end: number;
+}
+
+function looksRandom(value: string): boolean {
+  const isPathOrDigest = /^[./~]|\.[a-z]{2,5}$|^(sha\d+|blake3):/.test(value);
+  const isMixed = /\d/.test(value) && /[a-z]/i.test(value);
+  return !isPathOrDigest && /^[\w+/=.:~-]{16,}$/.test(value) && (isMixed || /[a-z]{24}/i.test(value));
+}
+
+/** `prefix` is the part of the name before its last word. */
+function isNamedCredential(prefix: string, word: string, separator: string, value: string): boolean {
+  const isFlag = prefix.startsWith('-');
+  if (!isFlag && !/[=:]/.test(separator)) return false;
+  if (!/^passw/i.test(word)) return !OTHER_TOKEN.test(prefix) && looksRandom(value);
+  // A password can be any word, so in prose only one with a digit counts.
+  const isSetting = isFlag || word === word.toUpperCase();
+  return !/^[$./~*-]/.test(value) && (isSetting || /\d/.test(value));
+}
+
+function groupSpan(match: RegExpExecArray, group: number): Span {
+  const [start = 0, end = 0] = match.indices?.[group] ?? [];
+  return { start, end };
+}
+
+/** Whether text holds a token that its shape alone gives away. Source code and data can be judged by this. */
+export function holdsPlainToken(text: string): boolean {
+  return text.search(ISSUED) >= 0;
+}
+
+/** Those, the passwords of URLs, and the values of settings such as `--api-key`. They come in order, and may overlap. */
+export function findTokens(text: string): Span[] {
+  const spans = [...text.matchAll(IN_URL)].map((match) => groupSpan(match, 1));
+  for (const { index, 0: token } of text.matchAll(ISSUED))
+    spans.push({ start: index, end: index + token.trimEnd().length });
+  for (const match of text.matchAll(AFTER_COMMAND))
+    if (looksRandom(match[1] ?? '')) spans.push(groupSpan(match, 1));
+  for (const match of text.matchAll(AFTER_NAME)) {
+    const [, word = '', separator = '', value = ''] = match;
+    const before = text.slice(Math.max(0, match.index - NAME_LOOKBEHIND), match.index);
+    const prefix = /[\w-]*$/.exec(before)?.[0] ?? '';
+    if (isNamedCredential(prefix, word, separator, value)) spans.push(groupSpan(match, 3));
+  }
+  return spans.sort((left, right) => left.start - right.start);
+}
+
+export function maskTokens(text: string): string {
+  let masked = '';
+  let done = 0;
+  for (const { start, end } of findTokens(text)) {
+    if (start >= done) masked += text.slice(done, start) + MASK;
+    done = Math.max(done, end);
+  }
+  return masked + text.slice(done);
+}
