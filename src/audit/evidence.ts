@@ -96,7 +96,7 @@ export async function verifyEvidence({ store, run, newest }: EvidenceCheck): Pro
   };
 
   const plan = planOf(run, store.blobs.json);
-  const surveyor = new Surveyor(run.folder, plan.ignore);
+  const surveyor = new Surveyor(run.folder, plan.ignore, undefined, { run, blobs: store.blobs });
   for (const [subject, all] of [
     ['input', liveInputs(run)],
     ['output', sealedOutputs(run)],

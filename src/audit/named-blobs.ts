@@ -5,7 +5,10 @@ import { digest, fileDigest, text } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 
 const listing = z.array(
-  z.union([z.strictObject({ digest, path: text }), z.strictObject({ link: text, path: text })]),
+  z.union([
+    z.strictObject({ digest, link: text.optional(), path: text }),
+    z.strictObject({ link: text, path: text, to: z.enum(['folder', 'nothing']).optional() }),
+  ]),
 );
 const checkpointFiles = z.array(fileDigest).min(1);
 

@@ -76,7 +76,8 @@ export async function assessAmendment(context: RunContext, submitted: Submission
       `the input ${pruned} was pruned by \`tritium gc\`; make it again before you amend run ${run.id}`,
     );
   }
-  const inputs = await measureInputs(ledger, new Surveyor(run.folder, after.ignore, cache), after.inputs);
+  const surveyor = new Surveyor(run.folder, after.ignore, cache, { run, blobs: ledger.store.blobs });
+  const inputs = await measureInputs(ledger, surveyor, after.inputs);
   const changed = inputs.filter(({ path, digest }) => run.inputs.get(path)?.digest !== digest);
   const altered = await alteredOutputs(context);
   const changes = [

@@ -44,6 +44,6 @@ export function forRun(context: Context, run: RunState): RunContext {
     log,
     run,
     plan,
-    surveyor: new Surveyor(run.folder, plan.ignore, cache),
+    surveyor: new Surveyor(run.folder, plan.ignore, cache, { run, blobs: ledger.store.blobs }),
   };
 }

@@ -3,9 +3,10 @@ import { createHash } from 'node:crypto';
 import { TritiumError } from '../events/errors.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import { BulkHasher, readChunks, algorithmOf } from '../platform/hashing.js';
-import type { ListedFile } from '../platform/measure.js';
+import { placesBehind } from '../platform/links.js';
+import { joinUntidied } from '../platform/paths.js';
 import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../projections/evidence.js';
-import { filesOf } from '../projections/listings.js';
+import { filesOf, type ListedFile } from '../projections/listings.js';
 import type { RunState } from '../projections/state.js';
 import type { BlobSource } from './blobs.js';
 
@@ -13,15 +14,25 @@ export interface EvidenceFile extends FileDigest {
   readonly subject: 'input' | 'output' | 'checkpoint';
 }
 
+export type SealedLink = ListedFile & { readonly link: string };
+
 /** The links inside a run's sealed folders, each by its whole path. */
-export function sealedLinks(run: RunState, blobs: BlobSource): { path: string; link: string }[] {
+export function sealedLinks(run: RunState, blobs: BlobSource): SealedLink[] {
   return sealedOutputs(run)
     .filter(({ kind }) => kind === 'folder')
     .flatMap(({ path, digest }) =>
-      (blobs.json(digest) as ListedFile[]).flatMap((listed) =>
-        'link' in listed ? [{ path: `${path}/${listed.path}`, link: listed.link }] : [],
+      (blobs.json(digest) as ListedFile[]).flatMap(({ link, ...listed }) =>
+        link === undefined ? [] : [{ ...listed, path: `${path}/${listed.path}`, link }],
       ),
     );
+}
+
+/** For each link in a sealed folder, the absolute places that it depends on. Nothing at or under them may be deleted. */
+export function sealedLinkTargets(run: RunState, blobs: BlobSource): { path: string; places: string[] }[] {
+  return sealedLinks(run, blobs).map(({ path, link }) => ({
+    path,
+    places: placesBehind(joinUntidied(run.folder, path), link),
+  }));
 }
 
 /** A listing may be named many times over, so `most` is checked before any is opened. */

@@ -5,7 +5,7 @@ import { Worker } from 'node:worker_threads';
 import type { DigestOrder, Reading } from './hashing.js';
 
 /** More would outrun any disk, and take the processor from stages. */
-const MOST_THREADS = 8;
+const MAX_THREADS = 8;
 
 /** As `readDigest`, for each order. The threads end with the call. */
 export async function readDigests(orders: readonly DigestOrder[]): Promise<(Reading | undefined)[]> {
@@ -24,7 +24,7 @@ export async function readDigests(orders: readonly DigestOrder[]): Promise<(Read
       await worker.terminate();
     }
   };
-  const threads = Math.min(orders.length, availableParallelism(), MOST_THREADS);
+  const threads = Math.min(orders.length, availableParallelism(), MAX_THREADS);
   await Promise.all(Array.from({ length: threads }, work));
   return readings;
 }

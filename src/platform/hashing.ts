@@ -3,6 +3,7 @@ import { closeSync, openSync, readSync } from 'node:fs';
 import { setImmediate as yieldToLoop, setTimeout as sleep } from 'node:timers/promises';
 import { Blake3Hasher } from '@napi-rs/blake-hash';
 import { errorCode } from '../events/errors.js';
+import { onDisk } from './file-names.js';
 
 /** A chunk is still in the core's own cache when it is hashed. */
 const CHUNK_BYTES = 128 << 10;
@@ -35,7 +36,7 @@ const chunk = Buffer.allocUnsafeSlow(CHUNK_BYTES);
 
 /** Hands a file to `consume` in chunks, which it must not keep, without starving the event loop. */
 export async function readChunks(path: string, consume: (bytes: Buffer) => unknown): Promise<void> {
-  const fd = openSync(path, 'r');
+  const fd = openSync(onDisk(path), 'r');
   try {
     for (let count = 1; ; count++) {
       const length = readSync(fd, chunk);

@@ -1,22 +1,34 @@
 /** The digest of a file or folder as it is on disk now. */
+import { closeSync, fsync, openSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { errorCode } from '../events/errors.js';
 import type { Evidence } from '../events/values.js';
+import type { ListedFile } from '../projections/listings.js';
 import { SETTLED_AFTER_MS, type DigestCache } from './digest-cache.js';
+import { onDisk, realPath } from './file-names.js';
 import { readDigests } from './hashing-threads.js';
 import { BulkHasher, readDigest, type Reading } from './hashing.js';
-import { changedAt, walk, type Entry, type WalkOptions } from './walk.js';
+import { contains } from './paths.js';
+import { changedAt, walk, type Entry, type SkipReason, type WalkOptions } from './walk.js';
 
 const ENTRIES_BETWEEN_YIELDS = 256;
 /** Reading this much costs more than starting a thread, or than waiting until its digest may be cached. */
 const LARGE_BYTES = 128n << 20n;
 
-/** Keys are in RFC 8785 order, so that a listing's plain JSON is canonical. */
-export type ListedFile = { digest: string; path: string } | { link: string; path: string };
+/** What is there, and what the digest does not cover. The path is relative to the root. */
+export interface Skipped {
+  readonly path: string;
+  /** `changed` is litter that is in the recorded listing, and is no longer as listed. */
+  readonly reason: SkipReason | 'changed';
+}
 
 export interface Measured extends Omit<Evidence, 'path'> {
   /** For a folder: the JSON of its ListedFile array, which is what its digest covers. */
   readonly listing?: string;
   readonly entries: readonly Entry[];
+  readonly unchecked: readonly Skipped[];
 }
 
 export interface MeasureOptions extends WalkOptions {
@@ -58,29 +70,53 @@ async function survey(
   return { entries, digests };
 }
 
+/** Keys are in RFC 8785 order, so that a listing's plain JSON is canonical. */
+function listingEntry({ path, kind, target: link, dangles }: Entry, digest?: string): ListedFile | undefined {
+  if (link === undefined) return digest === undefined ? undefined : { digest, path };
+  if (digest !== undefined) return { digest, link, path };
+  if (kind === 'link' && !dangles) return { link, path };
+  return { link, path, to: kind === 'folder' ? 'folder' : 'nothing' };
+}
+
 /** Undefined when nothing is there. */
 export async function measure(root: string, options: MeasureOptions): Promise<Measured | undefined> {
-  const { entries, digests } = await survey(root, options);
-  const listed: ListedFile[] = [];
-  let bytes = 0;
-  for (const [index, { path, target, stats }] of entries.entries()) {
-    const digest = digests[index];
-    if (target !== undefined) listed.push({ link: target, path });
-    if (digest === undefined) continue;
-    listed.push({ digest, path });
-    bytes += Number(stats.size);
+  const unchecked: Skipped[] = [];
+  const onSkip: WalkOptions['onSkip'] = (path, reason) => unchecked.push({ path, reason });
+  const { entries, digests } = await survey(root, { ...options, onSkip });
+  const bytes = entries.reduce((sum, { stats }, index) => sum + (digests[index] ? Number(stats.size) : 0), 0);
+  if (entries[0]?.kind !== 'folder') {
+    const [digest] = digests;
+    return digest === undefined ? undefined : { kind: 'file', digest, bytes, entries, unchecked };
   }
+  const listing = JSON.stringify(
+    entries.flatMap((entry, index) => listingEntry(entry, digests[index]) ?? []),
+  );
+  const digest = `blake3:${new BulkHasher().update(listing).hex()}`;
+  return { kind: 'folder', digest, bytes, listing, entries, unchecked };
+}
 
-  if (entries[0]?.kind === 'folder') {
-    const listing = JSON.stringify(listed);
-    return {
-      kind: 'folder',
-      digest: `blake3:${new BulkHasher().update(listing).hex()}`,
-      bytes,
-      listing,
-      entries,
-    };
+async function sync(path: string): Promise<void> {
+  let fd: number | undefined;
+  try {
+    fd = openSync(onDisk(path), 'r');
+    await promisify(fsync)(fd);
+  } catch (error) {
+    // A read-only file system, or a folder that we may only pass through, holds nothing that a stage wrote.
+    if (!['EINVAL', 'EROFS', 'EACCES'].includes(errorCode(error) ?? '')) throw error;
+  } finally {
+    if (fd !== undefined) closeSync(fd);
   }
-  const [file] = listed;
-  return file && 'digest' in file ? { kind: 'file', digest: file.digest, bytes, entries } : undefined;
+}
+
+/** Makes durable what an output's covered links lead to. The guard syncs only the output itself. */
+export async function syncTargets(root: string, entries: readonly Entry[]): Promise<void> {
+  const parents = new Set<string>();
+  let link: string | undefined;
+  for (const { path, kind, target } of entries) {
+    if (kind === 'link') continue;
+    if (target !== undefined) parents.add(dirname(realPath(`${root}/${path}`)));
+    if (link === undefined || !contains(link, path)) link = target === undefined ? undefined : path;
+    if (link !== undefined) await sync(`${root}/${path}`);
+  }
+  for (const parent of parents) await sync(parent);
 }

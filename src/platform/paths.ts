@@ -1,6 +1,7 @@
-import { lstatSync, readlinkSync, realpathSync } from 'node:fs';
+import { lstatSync, statSync, type BigIntStats } from 'node:fs';
 import { dirname, isAbsolute, join, sep } from 'node:path';
 import { errorCode } from '../events/errors.js';
+import { onDisk, readLink, realPath } from './file-names.js';
 
 /** Joins without tidying, since `link/..` is the parent of the link's target and not the link's own. */
 export function joinUntidied(base: string, path: string): string {
@@ -9,13 +10,13 @@ export function joinUntidied(base: string, path: string): string {
 
 function followed(path: string): string {
   try {
-    return realpathSync.native(path);
+    return realPath(path);
   } catch (error) {
     if (errorCode(error) === 'ENOTDIR') return path;
     if (errorCode(error) !== 'ENOENT') throw error;
     // Writing through a dangling link creates its target.
-    const dangling = lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink();
-    return dangling ? pathIdentity(readlinkSync(path), dirname(path)) : path;
+    const dangling = lstatSync(onDisk(path), { throwIfNoEntry: false })?.isSymbolicLink();
+    return dangling ? pathIdentity(readLink(path), dirname(path)) : path;
   }
 }
 
@@ -23,7 +24,7 @@ function followed(path: string): string {
 export function pathIdentity(path: string, base = process.cwd()): string {
   const absolute = joinUntidied(joinUntidied(process.cwd(), base), path);
   try {
-    return realpathSync.native(absolute);
+    return realPath(absolute);
   } catch {
     return absolute.split(sep).reduce<string>((reached, name) => followed(join(reached, name)), sep);
   }
@@ -38,10 +39,20 @@ export function overlap(left: string, right: string): boolean {
   return contains(left, right) || contains(right, left);
 }
 
+/** Undefined when the path leads to nothing. With `lstatSync`, a link stands for itself. */
+export function statIfPresent(path: string, stat = statSync): BigIntStats | undefined {
+  try {
+    return stat(onDisk(path), { bigint: true, throwIfNoEntry: false });
+  } catch (error) {
+    if (errorCode(error) === 'ENOTDIR' || errorCode(error) === 'ELOOP') return undefined;
+    throw error;
+  }
+}
+
 /** Whether anything has this name, a dangling link included. */
 export function entryExists(path: string): boolean {
   try {
-    return lstatSync(path, { throwIfNoEntry: false }) !== undefined;
+    return lstatSync(onDisk(path), { throwIfNoEntry: false }) !== undefined;
   } catch (error) {
     if (errorCode(error) === 'ENOTDIR') return false;
     throw error;

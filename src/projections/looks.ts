@@ -3,12 +3,9 @@ import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { LookCount } from '../events/selection.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { filesOf } from './listings.js';
+import { EMPTY_FILE, filesOf } from './listings.js';
 import { demand, stageState, type BlobLookup } from './rules.js';
 import type { LedgerState, RunState } from './state.js';
-
-/** Every empty file has this digest, and tells nobody anything. */
-const EMPTY_FILE = 'blake3:af1349b9f5f9a1a6a0404dea36dcc9499bcb25c9adc112b7cc9a93cae41f3262';
 
 export function holdoutsOf(plan: FrozenPlan, stage: FrozenStage): string[] {
   return (plan.holdouts ?? []).filter((path) => stage.inputs.includes(path));

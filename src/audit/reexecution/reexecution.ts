@@ -4,7 +4,7 @@ import type { LedgerReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../events/errors.js';
 import type { FrozenPlan, FrozenStage, Submission } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
-import { describeDifference, differenceOf, type Surveyor } from '../../ledger/comparison.js';
+import { describeDifference, differenceOf, Surveyor } from '../../ledger/comparison.js';
 import type { EventStore } from '../../ledger/store.js';
 import { NO_BUDGET } from '../../plan/budget-schema.js';
 import { PRIVATE_FOLDER } from '../../platform/run-folder.js';
@@ -64,10 +64,10 @@ export function unfitToReplay(what: string): TritiumError {
 
 /** Throws unless the work will start from what the ledger names. */
 export async function demandIntact(
-  { store, run }: Original,
-  surveyor: Surveyor,
+  { store, run, plan }: Original,
   named: { readonly input?: readonly Evidence[]; readonly output?: readonly Evidence[] },
 ): Promise<void> {
+  const surveyor = new Surveyor(run.folder, plan.ignore, undefined, { run, blobs: store.blobs });
   for (const subject of ['input', 'output'] as const) {
     for (const recorded of named[subject] ?? []) {
       const difference = differenceOf(recorded, await surveyor[subject](recorded.path), store.blobs);

@@ -43,7 +43,7 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
     input: stage.inputs.flatMap((path) => run.inputs.get(path) ?? []),
     output: sealedOutputs(run, ancestors),
   };
-  await demandIntact(original, new Surveyor(run.folder, plan.ignore), named);
+  await demandIntact(original, named);
   // The folder lies as deep as the run's, so that an input such as ../data lands inside the scratch too.
   const folder = join(scratch, run.folder);
   mkdirSync(folder, { recursive: true });
@@ -94,9 +94,10 @@ function otherConditions({ run }: Original, stage: FrozenStage): string | null {
 async function compare(original: Original, stage: FrozenStage, folder: string): Promise<Comparison> {
   const { run, store } = original;
   const outputs = sealedOutputs(run, [stage.name]);
+  const surveyor = new Surveyor(folder, [], undefined, { run, blobs: store.blobs });
   const differences = [];
   for (const output of outputs) {
-    const difference = differenceOf(output, await new Surveyor(folder, []).output(output.path), store.blobs);
+    const difference = differenceOf(output, await surveyor.output(output.path), store.blobs);
     if (!difference) continue;
     const { path, found, expected } = difference;
     differences.push(

@@ -4,7 +4,6 @@ import type { LedgerReader } from '../../client/ledger-reader.js';
 import { memoryOf } from '../../daemon/resume-file.js';
 import { canonicalJson } from '../../events/canonical.js';
 import type { StageMemory } from '../../events/spool.js';
-import { Surveyor } from '../../ledger/comparison.js';
 import type { StageName } from '../../projections/campaign/facts.js';
 import { sealedOutputs } from '../../projections/evidence.js';
 import { stageState } from '../../projections/rules.js';
@@ -57,7 +56,7 @@ export async function campaignReexecutions(original: Original, flags: StepFlags)
   const { run, plan } = original;
   const steps = stepsReexecution(original, flags);
   const named = { input: [...run.inputs.values()], output: sealedOutputs(run) };
-  await demandIntact(original, new Surveyor(run.folder, plan.ignore), named);
+  await demandIntact(original, named);
   const results = RESULT_STAGES.filter(
     (name) => flags.to === undefined && run.stages.get(name)?.state === 'sealed',
   );
