@@ -8,7 +8,7 @@ const common = { command: ['/usr/bin/env', 'tritiumd'], folders: ['/srv/tritium'
 
 export const STANDARD_UNITS = {
   ...userUnits({ ...common, home: '%h/.local/state/tritium' }),
-  ...systemUnits({ ...common, home: '/home/%i/.local/state/tritium', cache: '/home/%i/.cache' }),
+  ...systemUnits({ ...common, home: '/home/%i/.local/state/tritium', userHome: '/home/%i' }),
 };
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {

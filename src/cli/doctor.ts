@@ -1,3 +1,5 @@
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { findPython } from '../campaign/engine/torch/python.js';
 import { errorMessage, EXIT_STATUS } from '../events/errors.js';
 import {
@@ -10,10 +12,20 @@ import {
 } from '../experiment/environments.js';
 import { visibleGpus } from '../platform/gpus.js';
 import { builtPath } from '../platform/installation.js';
+import { hasUserManager } from '../platform/systemd.js';
 import { counted, table } from '../views/format.js';
 import { printResult, type JsonFlag } from './output.js';
+import { systemdNotes } from './systemd-notes.js';
 
 const NATIVE = ['tritium-guard', 'tritium_os.node', 'tritium_engine.node'];
+
+/** Triton builds a small C module when it first runs. This prints what that build would lack. */
+const TRITON_BUILD_PROBE = `import os, shutil, sysconfig
+if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+    print("a C compiler (install gcc)")
+scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")
+if not os.path.exists(os.path.join(sysconfig.get_path("include", scheme), "Python.h")):
+    print("Python.h (install python3-dev)")`;
 
 interface Finding {
   readonly name: string;
@@ -59,25 +71,36 @@ async function gpuFinding(): Promise<Finding> {
 /** Campaigns run without it, so its lack is only a note. */
 async function engineFinding(): Promise<Finding> {
   try {
-    return {
-      name: 'engine',
-      state: 'ok',
-      detail: `${await findPython('cuda')} has the packages for campaigns on GPUs`,
-    };
+    const python = await findPython('cuda');
+    const { stdout } = await promisify(execFile)(python, ['-c', TRITON_BUILD_PROBE]);
+    const detail = `${python} has the packages for campaigns on GPUs`;
+    if (stdout === '') return { name: 'engine', state: 'ok', detail };
+    const lacking = stdout.trim().replace('\n', ' and ');
+    return { name: 'engine', state: 'note', detail: `${detail}, but Triton also needs ${lacking}` };
   } catch (error) {
     return { name: 'engine', state: 'note', detail: `only for campaigns on GPUs: ${errorMessage(error)}` };
   }
 }
 
+async function systemdFindings(): Promise<Finding[]> {
+  if (!hasUserManager()) return [];
+  const notes = await systemdNotes();
+  if (notes.length > 0) return notes.map((detail) => ({ name: 'systemd', state: 'note', detail }));
+  return [{ name: 'systemd', state: 'ok', detail: 'stages outlive a logout, and a shutdown waits for them' }];
+}
+
 export async function doctor(flags: JsonFlag & { python?: string; gymPython?: string }): Promise<void> {
   const checks = [
     nativeFinding(),
-    ...(await Promise.all([
-      pythonFinding('trainer', flags.python),
-      pythonFinding('gym', flags.gymPython),
-      gpuFinding(),
-      engineFinding(),
-    ])),
+    ...(
+      await Promise.all([
+        pythonFinding('trainer', flags.python),
+        pythonFinding('gym', flags.gymPython),
+        gpuFinding(),
+        systemdFindings(),
+        engineFinding(),
+      ])
+    ).flat(),
   ];
   const ok = checks.every(({ state }) => state !== 'missing');
   const verdict =

@@ -8,6 +8,7 @@ import { readNote } from '../platform/text-files.js';
 import type { RunStatus } from '../projections/status.js';
 import { ProgressView } from '../views/progress.js';
 import { culpritOf, endOfLog } from './failure-log.js';
+import { surviveLogout } from './logout.js';
 
 export interface DriveOptions {
   readonly detach?: boolean;
@@ -92,7 +93,11 @@ async function submitAndFollow(
       view.say(
         `run ${status.name} (${status.id}) is ${status.state}${notices.map((text) => `; ${text}`).join('')}`,
       );
-    if (detach && goesOn) return status;
+    if (detach && goesOn) {
+      const notice = await surviveLogout(client.home);
+      if (notice !== undefined) view.say(notice);
+      return status;
+    }
     const final = await follow(client, status, after, view);
     if (final.state !== 'completed') throw new RunStopped(final);
     return final;

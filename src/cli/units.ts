@@ -16,6 +16,18 @@ interface Flags extends JsonFlag {
   readonly force?: boolean;
 }
 
+/** `restart` also starts a service, and brings one that runs under the new units. */
+const SYSTEM_STEPS = [
+  'Start it with:',
+  '  systemctl daemon-reload && systemctl enable tritiumd@USER && systemctl restart tritiumd@USER',
+];
+const USER_STEPS = [
+  'Have it run at boot and after you log out, and start it, with:',
+  '  loginctl enable-linger || sudo loginctl enable-linger "$USER"',
+  '  systemctl --user daemon-reload && systemctl --user enable tritiumd && systemctl --user restart tritiumd',
+  '`tritium doctor` then says how long a shutdown will wait for your stages.',
+];
+
 function render({ folder, system, userHome }: Flags): Record<string, string> {
   const folders = folder.map((path) => pathIdentity(path));
   const missing = folders.find((path) => !isFolder(path));
@@ -28,7 +40,7 @@ function render({ folder, system, userHome }: Flags): Record<string, string> {
       command,
       folders,
       home: `${userHome}/.local/state/tritium`,
-      cache: `${userHome}/.cache`,
+      userHome,
     });
   const { path, anchors } = new Home();
   const literal = (text: string): string => text.replaceAll('%', '%%');
@@ -51,10 +63,7 @@ export function units(flags: Flags): void {
   makeFolder(flags.output);
   for (const { path, text } of files) writeDurably(path, text, 0o644);
   const paths = files.map(({ path }) => path);
-  const enable = flags.system
-    ? 'systemctl daemon-reload && systemctl enable --now tritiumd@USER'
-    : 'systemctl --user daemon-reload && systemctl --user enable --now tritiumd && loginctl enable-linger';
   printResult(flags, { files: paths }, () =>
-    [...paths.map((path) => `wrote ${path}`), `Start it with: ${enable}`].join('\n'),
+    [...paths.map((path) => `wrote ${path}`), ...(flags.system ? SYSTEM_STEPS : USER_STEPS)].join('\n'),
   );
 }

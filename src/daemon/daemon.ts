@@ -1,14 +1,16 @@
 /** One daemon's life: take the home, replay the ledger, serve, and leave. */
 import { existsSync, fstatSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { constants } from 'node:os';
 import { interval } from 'rxjs';
 import { errorMessage, TritiumError, type Failure } from '../events/errors.js';
 import { replayAnchored } from '../ledger/anchored.js';
 import { Ledger } from '../ledger/ledger.js';
 import { systemClock } from '../platform/clock.js';
 import { DigestCache } from '../platform/digest-cache.js';
-import { makeFolder } from '../platform/durable-files.js';
+import { makeFolder, readTextIfPresent } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
 import { refuseNetworkHome } from '../platform/network-home.js';
+import { os } from '../platform/os.js';
 import { DevicePool } from './devices.js';
 import { EvidenceWatch } from './evidence-watch.js';
 import { lockPatiently } from './holdings.js';
@@ -38,6 +40,7 @@ import { tidyHome } from './tidy-home.js';
 import { Witnesses } from './witnesses.js';
 
 const HOUSEKEEPING_MS = 1000;
+const HANDOVER_MS = 60_000;
 /** How long a daemon that a client started waits for that client before it resumes anything. */
 const FIRST_REQUEST_MS = 3000;
 /** Long enough for Prometheus, at its default interval, to see how the last run ended. */
@@ -58,6 +61,24 @@ export async function lockHome(home: Home, patienceMs: number): Promise<number> 
   const lock = await lockPatiently(home.daemonLock, patienceMs);
   if (lock !== undefined) return lock;
   throw new TritiumError('held', `another tritiumd serves ${home.path}; its pid is in ${home.pidFile}`);
+}
+
+/** Asks the daemon that a command started, if one serves the home, to leave. Its stages go on. */
+function dismissOnDemandDaemon(home: Home): boolean {
+  const pid = Number(readTextIfPresent(home.pidFile));
+  const words = readTextIfPresent(`/proc/${pid}/cmdline`)?.split('\0') ?? [];
+  return (
+    words.includes('--on-demand') &&
+    os().signalIfMarked(pid, `TRITIUM_HOME=${home.path}`, constants.signals.SIGTERM)
+  );
+}
+
+/** A service takes over from a daemon that a command started, and from no other. */
+function takeHome({ home, log, manager, idleMs }: DaemonOptions): Promise<number> {
+  if (idleMs !== undefined) return lockHome(home, 100);
+  if (!manager.isPresent || !dismissOnDemandDaemon(home)) return lockHome(home, 1000);
+  log('info', 'taking over from the daemon that a command started');
+  return lockHome(home, HANDOVER_MS);
 }
 
 function dispatch(
@@ -124,7 +145,7 @@ export class Daemon {
 
   static async start(options: DaemonOptions): Promise<Daemon> {
     const { home, log, manager, workFolders } = options;
-    const homeLock = await lockHome(home, options.idleMs === undefined ? 1000 : 100);
+    const homeLock = await takeHome(options);
     const executor = new LocalExecutor(log);
     const replayed = await replayAnchored(home);
     if (replayed.head.seq > 1 && !existsSync(home.anchor)) {

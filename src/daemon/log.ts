@@ -54,8 +54,15 @@ export function logEvent(log: Log, event: LedgerEvent): void {
       return log('warning', `${run}: ${event.data.failure.message}`);
     case 'evidence.altered':
       return log('warning', `${run}: the sealed output ${event.data.path} was altered`);
+    case 'launch.adopted':
+      return log('info', `${run} adopted launch ${event.data.launch}, which kept running`);
+    case 'stage.interrupted':
+      return log('info', `${run}: stage ${event.data.stage} was interrupted (${event.data.by})`);
     case 'attempt.ended':
-      return log('info', `${run} ${event.data.outcome} in attempt ${event.data.attempt}`);
+      // The next attempt begins in the same commit, so the run has not stopped.
+      return event.data.outcome === 'interrupted'
+        ? log('info', `${run} continues in attempt ${event.data.attempt + 1}`)
+        : log('info', `${run} ${event.data.outcome} in attempt ${event.data.attempt}`);
     case 'gc.started':
       return log('info', `${run} is freeing ${event.data.bytes} bytes`);
     case 'hook.ended':

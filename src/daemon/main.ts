@@ -8,15 +8,18 @@ import { Home } from '../platform/home.js';
 import { packageVersion } from '../platform/installation.js';
 import { pathIdentity } from '../platform/paths.js';
 import { Daemon, type DaemonOptions } from './daemon.js';
-import { failureOf, standardErrorLog } from './log.js';
+import { failureOf, standardErrorLog, type Log } from './log.js';
+import { enterOwnScope, SCOPE_STOP_SIGNAL } from './own-scope.js';
 import { Server } from './server.js';
 import { ServiceManager } from './service-manager.js';
+import { stopStages } from './stop-stages.js';
 
 const REFUSING_MS = 300;
 
 interface Flags {
   readonly folder?: string[];
   readonly onDemand?: number;
+  readonly stopStages?: boolean;
 }
 
 function duration(text: string): number {
@@ -30,6 +33,10 @@ function parseFlags(argv: readonly string[]): Flags {
     .description('Serves the ledger in $TRITIUM_HOME. On SIGTERM it leaves running stages to their guards.')
     .version(packageVersion())
     .option('--folder <dir...>', 'accept runs only in these folders')
+    .option(
+      '--stop-stages',
+      'instead of serving, stop the running stages as for a shutdown, and wait for them',
+    )
     .addOption(
       new Option('--on-demand <idle>', 'started by a client; leave after this long idle')
         .argParser(duration)
@@ -55,22 +62,25 @@ async function tellWaitingClient(
   await server.leave(farewell);
 }
 
+async function start(options: DaemonOptions): Promise<Daemon> {
+  if (options.idleMs !== undefined) await enterOwnScope(options.log);
+  return Daemon.start(options);
+}
+
 async function serve(options: DaemonOptions): Promise<Failure | undefined> {
-  const starting = Daemon.start(options);
-  for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP'] as const) {
-    process.on(
-      signal,
-      () =>
-        void starting.then(
-          (daemon) => daemon.stop(`it got ${signal}`),
-          () => undefined,
-        ),
-    );
+  const starting = start(options);
+  const heard = new Set<NodeJS.Signals>();
+  for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP', SCOPE_STOP_SIGNAL] as const) {
+    process.on(signal, () => {
+      heard.add(signal);
+      starting.then((daemon) => daemon.stop(`it got ${signal}`)).catch(() => undefined);
+    });
   }
   try {
-    return await (
-      await starting
-    ).left;
+    const failure = await (await starting).left;
+    // A guard that was started just as the scope was stopped has not heard of it.
+    if (!failure && heard.has(SCOPE_STOP_SIGNAL)) await stopStages(options.home, options.log);
+    return failure;
   } catch (error) {
     const failure = failureOf(error, options.log);
     await tellWaitingClient(options, failure).catch(() => undefined);
@@ -78,15 +88,24 @@ async function serve(options: DaemonOptions): Promise<Failure | undefined> {
   }
 }
 
+function stopForShutdown(home: Home, log: Log): Promise<Failure | undefined> {
+  return stopStages(home, log).then(
+    () => undefined,
+    (error: unknown) => failureOf(error, log),
+  );
+}
+
 export async function main(argv: readonly string[]): Promise<never> {
-  const { folder = [], onDemand } = parseFlags(argv);
+  const flags = parseFlags(argv);
   const log = standardErrorLog();
   const manager = new ServiceManager(process.env, log);
-  const workFolders = folder.map((path) => pathIdentity(path));
+  const workFolders = (flags.folder ?? []).map((path) => pathIdentity(path));
   const home = new Home();
   // A daemon must not keep the folder that it was started in from being unmounted.
   process.chdir('/');
-  const failure = await serve({ home, log, manager, workFolders, idleMs: onDemand });
+  const failure = flags.stopStages
+    ? await stopForShutdown(home, log)
+    : await serve({ home, log, manager, workFolders, idleMs: flags.onDemand });
   if (failure) log('error', failure.message);
   process.exit(failure ? EXIT_STATUS[failure.kind] : 0);
 }

@@ -17,6 +17,11 @@ export class ServiceManager {
     return Number(LISTEN_PID) === process.pid && Number(LISTEN_FDS) >= 1 ? FIRST_PASSED_FD : undefined;
   }
 
+  /** Whether a service manager started this daemon. */
+  get isPresent(): boolean {
+    return Boolean(this.environment.NOTIFY_SOCKET) || this.passedSocket !== undefined;
+  }
+
   notify(state: string): void {
     const socket = this.environment.NOTIFY_SOCKET;
     if (socket === undefined || socket === '') return;

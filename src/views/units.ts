@@ -10,6 +10,11 @@ export interface UnitSettings {
   readonly anchors?: string;
 }
 
+interface SystemSettings extends UnitSettings {
+  /** The user's home folder, with `%i` for the name. */
+  readonly userHome: string;
+}
+
 const LONGEST_SOCKET_PATH = 107;
 
 /** systemd expands `%` everywhere, and splits words as a shell does. */
@@ -20,12 +25,34 @@ function word(text: string, keepSpecifiers = false): string {
   return /^[\w%@+=:,./-]+$/.test(escaped) ? escaped : `"${escaped.replace(/["\\]/g, '\\$&')}"`;
 }
 
-function serviceCore({ command, folders, home, anchors }: UnitSettings): string {
-  const start = [...command, ...folders.flatMap((folder) => ['--folder', folder])];
+function commandLine(words: readonly string[]): string {
+  return words.map((text) => word(text).replaceAll('$', '$$$$')).join(' ');
+}
+
+function environment({ home, anchors }: UnitSettings): string {
+  const variables = [
+    `TRITIUM_HOME=${home}`,
+    ...(anchors === undefined ? [] : [`TRITIUM_ANCHORS=${anchors}`]),
+  ];
+  return `Environment=${variables.map((text) => word(text, true)).join(' ')}
+SyslogIdentifier=tritiumd`;
+}
+
+/** The unit that stops the stages. A restart of the daemon leaves it alone; a shutdown stops it after the daemon. */
+function stagesCore(settings: UnitSettings): string {
+  return `Type=oneshot
+RemainAfterExit=yes
+ExecStop=${commandLine([...settings.command, '--stop-stages'])}
+${environment(settings)}
+# Each guard holds its stage to the plan's grace.
+TimeoutStopSec=infinity`;
+}
+
+function serviceCore(settings: UnitSettings): string {
+  const { command, folders } = settings;
   return `Type=notify
-ExecStart=${start.map((text) => word(text).replaceAll('$', '$$$$')).join(' ')}
-Environment=${[`TRITIUM_HOME=${home}`, ...(anchors === undefined ? [] : [`TRITIUM_ANCHORS=${anchors}`])].map((text) => word(text, true)).join(' ')}
-SyslogIdentifier=tritiumd
+ExecStart=${commandLine([...command, ...folders.flatMap((folder) => ['--folder', folder])])}
+${environment(settings)}
 WatchdogSec=120
 TimeoutStartSec=300
 Restart=always
@@ -60,35 +87,67 @@ WantedBy=sockets.target
 export function userUnits(settings: UnitSettings): Record<string, string> {
   const service = `[Unit]
 Description=tritium training daemon
-Requires=tritiumd.socket
-After=tritiumd.socket
+Requires=tritiumd.socket tritium-stages.service
+After=tritiumd.socket tritium-stages.service
 
+# No sandbox: in a user's unit any filter implies NoNewPrivileges, and CUDA loads its driver by a setuid program.
 [Service]
 ${serviceCore(settings)}
-
-# A user's manager cannot protect paths or devices. The system template does.
-NoNewPrivileges=yes
-LockPersonality=yes
-RestrictRealtime=yes
-RestrictSUIDSGID=yes
-SystemCallArchitectures=native
 
 [Install]
 WantedBy=default.target
 Also=tritiumd.socket
 `;
-  return { 'tritiumd.service': service, 'tritiumd.socket': socketUnit(settings, '') };
+  const stages = `[Unit]
+Description=Stages of the tritium daemon
+
+[Service]
+${stagesCore(settings)}
+`;
+  return {
+    'tritiumd.service': service,
+    'tritiumd.socket': socketUnit(settings, ''),
+    'tritium-stages.service': stages,
+  };
 }
 
-export function systemUnits(settings: UnitSettings & { readonly cache: string }): Record<string, string> {
-  const { home, anchors, cache, folders } = settings;
-  const writable = [home, ...(anchors === undefined ? [] : [anchors]), `-${cache}`].map((path) =>
+function cacheFolders({ userHome }: SystemSettings): string[] {
+  return ['.cache', '.triton'].map((name) => `${userHome}/${name}`);
+}
+
+/** It also prepares what the daemon's sandbox needs to find at its start. */
+function systemStagesUnit(settings: SystemSettings): string {
+  const mounts = [word(settings.home, true), ...settings.folders.map((folder) => word(folder))];
+  return `[Unit]
+Description=Stages of the tritium daemon for %i
+# At a shutdown these stay until the stages have saved.
+After=local-fs.target remote-fs.target network.target systemd-user-sessions.service
+RequiresMountsFor=${mounts.join(' ')}
+
+[Service]
+User=%i
+${stagesCore(settings)}
+# The sandbox can make a folder writable only if it exists.
+ExecStart=-mkdir -p -m 0700 ${cacheFolders(settings)
+    .map((path) => word(path, true))
+    .join(' ')}
+# Without linger, logind deletes the stages' shared memory at their user's last logout (RemoveIPC).
+ExecStart=-+loginctl enable-linger %i
+# NVIDIA's driver is loaded on first use, which the sandbox forbids.
+ExecStart=-+sh -c 'if command -v nvidia-smi >/dev/null; then nvidia-smi -L; nvidia-modprobe -u -c 0; fi'
+`;
+}
+
+export function systemUnits(settings: SystemSettings): Record<string, string> {
+  const { home, anchors, folders } = settings;
+  const caches = cacheFolders(settings).map((path) => `-${path}`);
+  const writable = [home, ...(anchors === undefined ? [] : [anchors]), ...caches].map((path) =>
     word(path, true),
   );
   const service = `[Unit]
 Description=tritium training daemon for %i
-Requires=tritiumd@%i.socket
-After=tritiumd@%i.socket local-fs.target remote-fs.target
+Requires=tritiumd@%i.socket tritium-stages@%i.service
+After=tritiumd@%i.socket tritium-stages@%i.service
 
 [Service]
 User=%i
@@ -98,14 +157,20 @@ ${serviceCore(settings)}
 ProtectSystem=strict
 ProtectHome=read-only
 ReadWritePaths=${[...writable, '/tmp', '/var/tmp', ...folders.map((folder) => word(folder))].join(' ')}
+# The user's service manager listens there, and would run a stage's commands outside this sandbox.
+TemporaryFileSystem=/run/user:ro
 
-# No PrivateDevices, for GPUs. Their driver must be loaded before this unit starts.
+# No PrivateDevices, for GPUs and InfiniBand, which also needs locked memory.
 DevicePolicy=closed
 DeviceAllow=char-nvidia* rw
 DeviceAllow=char-drm rw
 DeviceAllow=/dev/kfd rw
+DeviceAllow=char-infiniband_verbs rw
+DeviceAllow=/dev/infiniband/rdma_cm rw
+LimitMEMLOCK=infinity
 
 # No MemoryDenyWriteExecute: V8 and GPU compilers write their own code.
+# No RestrictSUIDSGID: it also refuses to copy a group's setgid folder.
 NoNewPrivileges=yes
 CapabilityBoundingSet=
 ProtectClock=yes
@@ -118,10 +183,11 @@ ProtectProc=invisible
 RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK
 RestrictNamespaces=yes
 RestrictRealtime=yes
-RestrictSUIDSGID=yes
 LockPersonality=yes
 SystemCallArchitectures=native
 SystemCallFilter=@system-service
+# For perf and py-spy, for CUDA memory that processes share, and for a stage to confine itself.
+SystemCallFilter=perf_event_open ptrace pidfd_getfd landlock_create_ruleset landlock_add_rule landlock_restrict_self
 SystemCallErrorNumber=EPERM
 
 [Install]
@@ -130,5 +196,9 @@ Also=tritiumd@%i.socket
 `;
   // A socket would create the home as root, so its user creates it first.
   const owner = `SocketUser=%i\nUser=%i\nExecStartPre=mkdir -p -m 0700 ${word(home, true)}\n`;
-  return { 'tritiumd@.service': service, 'tritiumd@.socket': socketUnit(settings, owner) };
+  return {
+    'tritiumd@.service': service,
+    'tritiumd@.socket': socketUnit(settings, owner),
+    'tritium-stages@.service': systemStagesUnit(settings),
+  };
 }

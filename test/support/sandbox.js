@@ -54,6 +54,8 @@ export class Sandbox {
       TRITIUM_ANCHORS: '',
       NODE_EXTRA_CA_CERTS: undefined,
       PYTHONUNBUFFERED: undefined,
+      // The tests leave the developer's own service manager alone.
+      XDG_RUNTIME_DIR: undefined,
       LC_SANDBOX: this.root,
     };
     t.teardown(() => this.remove());

@@ -38,7 +38,10 @@ function addDistill(program: Command): void {
     .option('--windows-per-step <n>', 'windows in a step (default: 1)', wholeNumberIn(1))
     .option('--lr <rate>', `AdamW's peak learning rate (default: ${USUAL.lr})`, positiveNumber)
     .addOption(
-      new Option('--teacher <kind>', `a cache, or none (default: ${USUAL.teacher})`).choices(TEACHERS),
+      new Option(
+        '--teacher <kind>',
+        `a sparse or dense cache of its logits, or the live model (default: ${USUAL.teacher})`,
+      ).choices(TEACHERS),
     )
     .option('--seed <n>', 'what chooses, orders and samples the windows (default: 0)', seed)
     .addOption(

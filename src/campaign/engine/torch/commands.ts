@@ -1,6 +1,6 @@
 /** The command that starts each node's processes, and the environment that they get. */
-import { hostname } from 'node:os';
-import { delimiter } from 'node:path';
+import { homedir, hostname } from 'node:os';
+import { delimiter, join } from 'node:path';
 import type { TorchChoice } from '../../../events/campaign/gpu.js';
 import { TritiumError } from '../../../events/errors.js';
 import { packagePath } from '../../../platform/installation.js';
@@ -64,6 +64,12 @@ export function nodeCommands(
   });
 }
 
+/** Triton's own default is ~/.triton, which a sandbox or a cluster's nodes may not let it write. */
+function tritonCache({ TRITON_HOME, XDG_CACHE_HOME, HOME }: Environment): Environment {
+  if (TRITON_HOME) return {};
+  return { TRITON_CACHE_DIR: join(XDG_CACHE_HOME || join(HOME || homedir(), '.cache'), 'tritium', 'triton') };
+}
+
 export function rankEnvironment(
   environment: Environment,
   { host, link, threads }: { readonly host: string; readonly link: string; readonly threads: number },
@@ -72,6 +78,7 @@ export function rankEnvironment(
     ...(host === LOOPBACK && { GLOO_SOCKET_IFNAME: 'lo', NCCL_SOCKET_IFNAME: 'lo' }),
     // Threads that spin while they wait make loading many times slower on a machine that others use too.
     OMP_WAIT_POLICY: 'PASSIVE',
+    ...tritonCache(environment),
     ...Object.fromEntries(Object.entries(environment).filter(([name]) => !INHERITED_TOPOLOGY.test(name))),
     TRITIUM_ENGINE_LINK: link,
     OMP_NUM_THREADS: String(threads),
