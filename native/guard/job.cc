@@ -1,24 +1,30 @@
 #include "job.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <poll.h>
+#include <signal.h>
 #include <sys/utsname.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <chrono>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <stdexcept>
 
-#include "supervisor.h"
+#include "processes.h"
+#include "system.h"
 
 namespace guard {
 namespace {
 
 constexpr int kFenceTries = 20;
 constexpr int kFenceRetryUs = 50'000;
+constexpr int64_t kSqueueTimeoutMs = 10'000;
 
 // The daemon replaces the file, and NFS may fail a read that meets the replacement.
 int64_t ReadFence(const std::string& path) {
@@ -30,12 +36,6 @@ int64_t ReadFence(const std::string& path) {
   throw std::runtime_error("cannot read the time in " + path);
 }
 
-// What is left needs no escaping in JSON.
-std::string Plain(std::string name) {
-  std::erase_if(name, [](unsigned char each) { return !std::isgraph(each) || each == '"' || each == '\\'; });
-  return name.empty() ? "unknown" : name;
-}
-
 std::string NodeName() {
   if (const char* name = std::getenv("SLURMD_NODENAME")) return name;
   utsname system{};
@@ -43,12 +43,49 @@ std::string NodeName() {
   return system.nodename;
 }
 
+// What a command prints, if it succeeds in time.
+std::optional<std::string> OutputOf(const std::vector<std::string>& command, int64_t timeout_ms) {
+  int ends[2];
+  Checked(pipe2(ends, O_CLOEXEC), "pipe");
+  const pid_t pid = StartCommand(command, ends[1]);
+  close(ends[1]);
+  std::string output;
+  ssize_t length = -1;
+  for (const int64_t until_ms = MonotonicMs() + timeout_ms; length != 0 && MonotonicMs() < until_ms;) {
+    pollfd readable{ends[0], POLLIN, 0};
+    char buffer[256];
+    length = poll(&readable, 1, 100) > 0 ? read(ends[0], buffer, sizeof buffer) : -1;
+    if (length > 0) output.append(buffer, length);
+  }
+  close(ends[0]);
+  if (length != 0) kill(-pid, SIGKILL);
+  int status = 0;
+  return waitpid(pid, &status, 0) == pid && status == 0 ? std::optional(output) : std::nullopt;
+}
+
 }  // namespace
+
+std::optional<bool> IsPreempted(const std::string& job) {
+  // The user's own defaults could hide the job, or change the form of the time.
+  std::vector<std::string> command{"env"};
+  for (char** entry = environ; *entry != nullptr; entry++) {
+    const std::string name(*entry, std::strcspn(*entry, "="));
+    if (name.starts_with("SQUEUE_")) command.insert(command.end(), {"-u", name});
+  }
+  command.insert(command.end(), {"SLURM_TIME_FORMAT=standard", "squeue", "--noheader", "--jobs=" + job,
+                                 "--Format=PreemptTime"});
+  std::istringstream lines(OutputOf(command, kSqueueTimeoutMs).value_or(""));
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with("N/A") || line.starts_with("None")) return false;
+    if (fnmatch("[0-9]*-*-*T*:*", line.c_str(), 0) == 0) return true;
+  }
+  return {};
+}
 
 JobStart StartOfJob(const Options& options) {
   const int64_t until_ms = options.fence ? ReadFence(*options.fence) - options.reserve_ms : 0;
   const auto wall = std::chrono::system_clock::now().time_since_epoch();
-  JobStart start{Plain(*options.job), Plain(NodeName()),
+  JobStart start{*options.job, NodeName(),
                  std::chrono::duration_cast<std::chrono::milliseconds>(wall).count(), MonotonicMs(),
                  options.allowance_ms};
   if (options.fence) {

@@ -19,6 +19,10 @@ struct JobStart {
 // Throws when the fence cannot be read, since nothing may then run.
 JobStart StartOfJob(const Options& options);
 
+// Whether Slurm is preempting the job. It then signals the tasks and not the guard, so they may have exited
+// 0 with their work half done. There is no value if squeue gives no answer in time.
+std::optional<bool> IsPreempted(const std::string& job);
+
 // Whether a file that another machine may just have made exists.
 bool ExistsNow(const std::string& path);
 

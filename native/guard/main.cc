@@ -1,64 +1,92 @@
 // The guard holds one launch to its deadline, with or without the daemon, and records how it ended.
 // The descriptors that it inherits beyond the first three are locks: they are released when it exits.
 #include <fcntl.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <exception>
-#include <system_error>
 
 #include "job.h"
+#include "memory.h"
 #include "options.h"
+#include "outputs.h"
 #include "records.h"
+#include "signals.h"
 #include "supervisor.h"
+#include "system.h"
 
+namespace guard {
 namespace {
+
+// Slurm signals a job's processes one after another, so the command may exit before the guard hears.
+constexpr int64_t kLateSignalMs = 250;
+constexpr int64_t kSpaceRetryMs = 1000;
+// A shell reports a child that a signal ended as 128 plus the signal.
+constexpr int kKilledStatus = 128 + SIGKILL;
 
 void KeepLocksFromCommands() {
   for (int fd = 3; fcntl(fd, F_SETFD, FD_CLOEXEC) == 0; fd++) {
   }
 }
 
-// Returns whether the launch succeeded.
-bool Guard(guard::Options options) {
-  std::optional<guard::JobStart> job;
-  if (options.job) job = guard::StartOfJob(options);
-  if (job && job->allowance_ms) options.deadline_ms = job->mono_ms + *job->allowance_ms;
-  guard::Supervisor supervisor(options);
-  const guard::Records records(options.folder);
-  job ? records.WriteStart(*job) : records.WriteStart();
+// A command that Slurm has told to leave has not finished, whatever its status.
+void NoteEviction(const std::string& job, Signals& signals, Ending& ending) {
+  const std::optional<bool> is_evicted =
+      signals.WaitForStop(MonotonicMs() + kLateSignalMs) ? std::optional(true) : IsPreempted(job);
+  if (is_evicted.value_or(false)) ending.cause = Cause::kStopped;
+  ending.preemption_unknown = !is_evicted.has_value();
+}
 
-  const char* phase = "run";
-  guard::Ending ending = supervisor.Run(options.run);
-  if (ending.succeeded() && !options.check.empty()) {
-    phase = "check";
-    ending = supervisor.Run(options.check);
+// The phase `sync` with status 0 leaves the sync to the daemon, for when there is space.
+void SyncOutputs(const std::vector<std::string>& outputs, Ending& ending) {
+  try {
+    for (const std::string& output : outputs) {
+      if (!SyncOutput(output)) ending.phase = "sync";
+    }
+  } catch (const std::system_error& error) {
+    std::fprintf(stderr, "tritium: cannot sync %s\n", error.what());
+    ending.phase = "sync";
+    ending.code = error.code().value();
   }
-  // Rounded up, so that spend is never under the truth.
-  const int64_t ended_mono_ms = guard::MonotonicMs() + 1;
-  if (job && ending.cause == guard::Cause::kExit && supervisor.StopFollows())
-    ending.cause = guard::Cause::kStopped;
-  if (ending.succeeded()) {
-    try {
-      for (const std::string& output : options.outputs) guard::SyncOutput(output);
-    } catch (const std::system_error& error) {
-      std::fprintf(stderr, "tritium: cannot sync %s\n", error.what());
-      phase = "sync";
-      ending.code = error.code().value();
+}
+
+// Returns whether the launch succeeded.
+bool Guard(Options options) {
+  std::optional<JobStart> job;
+  if (options.job) job = StartOfJob(options);
+  if (job && job->allowance_ms) options.deadline_ms = job->mono_ms + *job->allowance_ms;
+  Signals signals(job.has_value());
+  const Records records(options.folder);
+  job ? records.WriteStart(*job) : records.WriteStart();
+  records.ReserveExit();
+
+  const int64_t earlier_kills = OutOfMemoryKills();
+  Ending ending = Supervisor(options, signals).Run();
+  if (ending.signal == SIGKILL || ending.code == kKilledStatus) {
+    ending.out_of_memory = OutOfMemoryKills() > earlier_kills;
+  }
+  if (job && ending.cause == Cause::kExit) NoteEviction(job->job, signals, ending);
+  if (ending.succeeded()) SyncOutputs(options.outputs, ending);
+  // Without the record, finished work would be done again. So a success waits for space.
+  while (!records.WriteExit(ending)) {
+    const bool may_wait = ending.succeeded() && MonotonicMs() < options.deadline_ms.value_or(kNever);
+    if (!may_wait || signals.WaitForStop(MonotonicMs() + kSpaceRetryMs)) {
+      throw std::system_error(ENOSPC, std::generic_category(), "exit.json");
     }
   }
-  records.WriteExit(ending, phase, ended_mono_ms);
   return ending.succeeded();
 }
 
 }  // namespace
+}  // namespace guard
 
 int main(int argc, char** argv) {
-  KeepLocksFromCommands();
+  guard::KeepLocksFromCommands();
   try {
     const guard::Options options = guard::ParseOptions({argv + 1, argv + argc});
     // Slurm's own accounts should show a job that did not succeed as failed.
-    return Guard(options) || !options.job ? 0 : 1;
+    return guard::Guard(options) || !options.job ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tritium-guard: %s\n", error.what());
     return 1;

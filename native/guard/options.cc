@@ -25,6 +25,10 @@ Options ParseOptions(const std::vector<std::string>& arguments) {
       options.run.push_back(value);
     } else if (flag == "--check") {
       options.check.push_back(value);
+    } else if (flag == "--heartbeat-bound-ms") {
+      options.heartbeat_bound_ms = std::stoll(value);
+    } else if (flag == "--last-heartbeat-ms") {
+      options.last_heartbeat_ms = std::stoll(value);
     } else if (flag == "--job") {
       options.job = value;
     } else if (flag == "--allowance-ms") {

@@ -3,31 +3,36 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <cerrno>
-#include <cstdio>
-#include <filesystem>
+#include <cctype>
 #include <optional>
 #include <stdexcept>
-#include <system_error>
+
+#include "system.h"
 
 namespace guard {
 namespace {
 
-namespace fs = std::filesystem;
+// The record is padded to this size, which is that of the reserved file.
+constexpr size_t kExitRecordBytes = 1024;
+constexpr size_t kMaxKilledBytes = 512;
 
-[[noreturn]] void Fail(const std::string& what) {
-  throw std::system_error(errno, std::generic_category(), what);
+bool WriteAll(int file, const std::string& text) {
+  errno = ENOSPC;  // A short write sets none.
+  return write(file, text.data(), text.size()) == std::ssize(text);
 }
 
 int CreateWith(int folder, const char* name, const std::string& text) {
-  const int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-  if (file < 0) Fail(name);
-  errno = ENOSPC;  // A short write sets none.
-  if (write(file, text.data(), text.size()) != static_cast<ssize_t>(text.size())) Fail(name);
-  return file;
+  const int file = Checked(openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644), name);
+  return Checked(WriteAll(file, text) ? file : -1, name);
 }
 
 std::string Json(std::optional<int64_t> value) { return value ? std::to_string(*value) : "null"; }
+
+// What is left of the name needs no escaping.
+std::string JsonName(std::string name) {
+  std::erase_if(name, [](unsigned char each) { return !std::isprint(each) || each == '"' || each == '\\'; });
+  return '"' + (name.empty() ? "unknown" : name) + '"';
+}
 
 const char* NameOf(Cause cause) {
   switch (cause) {
@@ -37,25 +42,33 @@ const char* NameOf(Cause cause) {
       return "stopped";
     case Cause::kUnneeded:
       return "unneeded";
+    case Cause::kLost:
+      return "lost";
     case Cause::kExit:
       break;
   }
   return "exit";
 }
 
-void SyncEntry(const fs::path& path) {
-  const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  if (file < 0) Fail(path.string());
-  // EINVAL: the file system has nothing to sync for this kind of entry.
-  if (fsync(file) != 0 && errno != EINVAL) Fail(path.string());
-  close(file);
+std::string Json(const Ending& ending) {
+  std::string text = "{\"version\":1,\"cause\":" + JsonName(NameOf(ending.cause)) +
+                     ",\"phase\":" + JsonName(ending.phase) + ",\"code\":" + Json(ending.code) +
+                     ",\"signal\":" + Json(ending.signal) + ",\"ended_mono_ms\":" + Json(ending.mono_ms);
+  std::string killed;
+  for (const std::string& name : ending.killed) {
+    if (killed.size() < kMaxKilledBytes) killed.append(killed.empty() ? "" : ",").append(JsonName(name));
+  }
+  if (!killed.empty()) text += ",\"killed\":[" + killed + "]";
+  if (ending.writer_stalled) text += ",\"writer_stalled\":true";
+  if (ending.out_of_memory) text += ",\"out_of_memory\":true";
+  if (ending.preemption_unknown) text += ",\"preemption_unknown\":true";
+  return text + "}\n";
 }
 
 }  // namespace
 
-Records::Records(const std::string& folder) : folder_(open(folder.c_str(), O_DIRECTORY | O_CLOEXEC)) {
-  if (folder_ < 0) Fail(folder);
-}
+Records::Records(const std::string& folder)
+    : folder_(Checked(open(folder.c_str(), O_DIRECTORY | O_CLOEXEC), folder)) {}
 
 void Records::WriteStart() const {
   close(CreateWith(folder_, "start.json", "{\"version\":1,\"pid\":" + std::to_string(getpid()) + "}\n"));
@@ -67,40 +80,27 @@ void Records::WriteStart(const JobStart& start) const {
     throw std::runtime_error("job " + start.job +
                              " runs nothing: its launch has started before, or was withdrawn");
   }
-  const std::string text = "{\"version\":1,\"job\":\"" + start.job + "\",\"node\":\"" + start.node +
-                           "\",\"wall\":" + Json(start.wall_ms) + ",\"mono_ms\":" + Json(start.mono_ms) +
+  const std::string text = "{\"version\":1,\"job\":" + JsonName(start.job) +
+                           ",\"node\":" + JsonName(start.node) + ",\"wall\":" + Json(start.wall_ms) +
+                           ",\"mono_ms\":" + Json(start.mono_ms) +
                            ",\"allowance_ms\":" + Json(start.allowance_ms) + "}\n";
   const int file = CreateWith(folder_, "start.json", text);
-  if (fsync(file) != 0 || close(file) != 0 || fsync(folder_) != 0) Fail("start.json");
+  if (fsync(file) != 0 || close(file) != 0 || fsync(folder_) != 0) Checked(-1, "start.json");
 }
 
-void Records::WriteExit(const Ending& ending, const char* phase, int64_t ended_mono_ms) const {
-  const std::string text = std::string("{\"version\":1,\"cause\":\"") + NameOf(ending.cause) +
-                           "\",\"phase\":\"" + phase + "\",\"code\":" + Json(ending.code) +
-                           ",\"signal\":" + Json(ending.signal) +
-                           ",\"ended_mono_ms\":" + std::to_string(ended_mono_ms) + "}\n";
-  const int file = CreateWith(folder_, "exit.tmp", text);
-  if (fsync(file) != 0 || close(file) != 0 || renameat(folder_, "exit.tmp", folder_, "exit.json") != 0 ||
-      fsync(folder_) != 0) {
-    Fail("exit.json");
-  }
+void Records::ReserveExit() const {
+  close(CreateWith(folder_, "exit.tmp", std::string(kExitRecordBytes, ' ')));
 }
 
-void SyncOutput(const std::string& path) {
-  if (!fs::exists(path)) return;
-  if (fs::is_directory(path)) {
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
-      if (!entry.is_symlink() && (entry.is_regular_file() || entry.is_directory())) SyncEntry(entry.path());
-    }
-  }
-  const fs::path run_folder = fs::current_path();
-  fs::path reached = fs::canonical(path);
-  SyncEntry(reached);
-  const bool inside = *reached.lexically_relative(run_folder).begin() != "..";
-  do {
-    reached = reached.parent_path();
-    SyncEntry(reached);
-  } while (inside && reached != run_folder && reached.has_relative_path());
+bool Records::WriteExit(const Ending& ending) const {
+  std::string text = Json(ending);
+  text.resize(kExitRecordBytes, ' ');
+  const int file = openat(folder_, "exit.tmp", O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+  const bool is_written = file >= 0 && WriteAll(file, text) && fsync(file) == 0 &&
+                          renameat(folder_, "exit.tmp", folder_, "exit.json") == 0 && fsync(folder_) == 0;
+  if (!is_written && errno != ENOSPC && errno != EDQUOT) Checked(-1, "exit.json");
+  if (file >= 0) close(file);
+  return is_written;
 }
 
 }  // namespace guard

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
 
+#include "ending.h"
 #include "job.h"
-#include "supervisor.h"
 
 namespace guard {
 
@@ -16,13 +15,13 @@ class Records {
   // Fails when the launch has started before, so that nothing runs twice.
   void WriteStart() const;
   void WriteStart(const JobStart& start) const;
-  void WriteExit(const Ending& ending, const char* phase, int64_t ended_mono_ms) const;
+  // Sets space aside, so that a disk that fills meanwhile does not lose the exit record.
+  void ReserveExit() const;
+  // Returns false if even so there is no space, as on a file system that never overwrites in place.
+  bool WriteExit(const Ending& ending) const;
 
  private:
   int folder_;  // A descriptor, so that the records follow a folder that is moved.
 };
-
-// Syncs a file or a whole folder, and each folder that leads to it. A missing path is no error.
-void SyncOutput(const std::string& path);
 
 }  // namespace guard

@@ -1,75 +1,53 @@
 #include "supervisor.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
-#include <cstring>
-#include <ctime>
-#include <system_error>
 
-#include "descendants.h"
 #include "job.h"
+#include "leftovers.h"
+#include "stop.h"
+#include "system.h"
 
 namespace guard {
 namespace {
 
 constexpr int64_t kNeedPollMs = 100;
-constexpr int64_t kStopRequestPollMs = 1000;
-constexpr int64_t kLateSignalMs = 250;
-constexpr int64_t kLongestPollMs = 60'000;
+// /proc is scanned this often while processes are waited for, and those that were signalled more often.
+constexpr int64_t kScanMs = 100;
+constexpr int64_t kProgressPollMs = 5;
 // Dying takes a moment, so SIGKILL comes this long before the deadline.
 constexpr int64_t kKillMarginMs = 100;
+// Those that were spared get SIGTERM this long before SIGKILL, or a tenth of the grace if that is less.
+constexpr int64_t kLastCallMs = 2000;
 
-int Checked(int result, const char* call) {
-  if (result < 0) throw std::system_error(errno, std::generic_category(), call);
-  return result;
+// Looking takes at most a tenth of the time, however many files and processes there are.
+int64_t NextScanMs(int64_t began_ms) { return began_ms + std::max(kScanMs, 10 * (MonotonicMs() - began_ms)); }
+
+std::set<std::string> NamesIn(const std::vector<Process>& trees) {
+  std::set<std::string> names;
+  ForEach(trees, [&](const Process& process) { names.insert(process.name); });
+  return names;
 }
 
-[[noreturn]] void BecomeCommand(const std::vector<std::string>& command, pid_t guard_pid) {
-  setpgid(0, 0);  // A script's `kill 0` must not reach the guard.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != guard_pid) _exit(127);
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-
-  std::vector<char*> words;
-  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-  words.push_back(nullptr);
-  execvp(words[0], words.data());
-  const int reason = errno;
-  std::fprintf(stderr, "tritium: cannot run %s: %s\n", words[0], std::strerror(reason));
-  _exit(reason == ENOENT ? 127 : 126);
+std::string Listed(const std::set<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
+  return list;
 }
 
 }  // namespace
 
-int64_t MonotonicMs() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1'000'000;
-}
-
-Supervisor::Supervisor(const Options& options)
-    : grace_ms_(options.grace_ms), job_(options.job), stop_request_(options.stop_request) {
-  if (options.deadline_ms) {
-    terminate_at_ms_ = *options.deadline_ms - grace_ms_;
-    kill_at_ms_ = *options.deadline_ms - std::min(kKillMarginMs, grace_ms_ / 4);
-  }
-  sigset_t handled;
-  sigemptyset(&handled);
-  for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP}) sigaddset(&handled, signal);
-  Checked(sigprocmask(SIG_BLOCK, &handled, nullptr), "sigprocmask");
-  signals_ = Checked(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
+Supervisor::Supervisor(const Options& options, Signals& signals)
+    : options_(options),
+      signals_(signals),
+      heartbeat_(options),
+      terminate_at_ms_(options.deadline_ms.value_or(kNever) - options.grace_ms) {
   Checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
   if (options.need_lock) {
     need_lock_ = Checked(open(options.need_lock->c_str(), O_RDWR | O_CLOEXEC), "open the need lock");
@@ -77,84 +55,131 @@ Supervisor::Supervisor(const Options& options)
 }
 
 std::optional<Cause> Supervisor::ReasonToStop() {
-  WaitUntil(0);
-  if (stop_requested_ || (stop_request_ && ExistsNow(*stop_request_))) return Cause::kStopped;
-  if (terminate_at_ms_ && MonotonicMs() >= *terminate_at_ms_) return Cause::kDeadline;
+  if (signals_.stop()) return signals_.stop();
+  if (MonotonicMs() >= terminate_at_ms_) return Cause::kDeadline;
+  // The heartbeat's bound does not grow with the grace, so this stop has only two periods.
+  if (MonotonicMs() >= heartbeat_.ExpiryMs() - 2 * heartbeat_.period_ms()) return Cause::kLost;
   // Keeping the lock tells a daemon that arrives now not to count on this launch.
   if (need_lock_ >= 0 && flock(need_lock_, LOCK_EX | LOCK_NB) == 0) return Cause::kUnneeded;
   return {};
 }
 
+// Waits for a signal, but no longer than until then or until a stop may be due.
+std::optional<Cause> Supervisor::Watch(int64_t until_ms) {
+  const int64_t poll_ms = need_lock_ >= 0 ? kNeedPollMs : heartbeat_.period_ms() / 5;
+  signals_.WaitUntil(std::min({until_ms, terminate_at_ms_, MonotonicMs() + poll_ms}));
+  if (const auto warning = signals_.TakeWarning()) was_warned_ |= SignalSavers(Tree(), *warning);
+  return ReasonToStop();
+}
+
 // Returns whether any descendant is left.
-bool Supervisor::Reap(pid_t command, Ending& ending) {
+bool Supervisor::Reap() {
   int status = 0;
   pid_t reaped = 0;
-  while ((reaped = waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
-    if (reaped != command || ending.code || ending.signal) continue;
-    if (WIFEXITED(status)) ending.code = WEXITSTATUS(status);
-    if (WIFSIGNALED(status)) ending.signal = WTERMSIG(status);
+  while ((reaped = waitpid(-1, &status, WNOHANG)) > 0) {
+    if (reaped != command_ || HasExited()) continue;
+    if (WIFEXITED(status)) ending_.code = WEXITSTATUS(status);
+    if (WIFSIGNALED(status)) ending_.signal = WTERMSIG(status);
   }
   return reaped == 0;
 }
 
-// Returns early on any signal.
-void Supervisor::WaitUntil(std::optional<int64_t> mono_ms) {
-  const int64_t wanted_ms = mono_ms ? *mono_ms - MonotonicMs() : kLongestPollMs;
-  pollfd readable{signals_, POLLIN, 0};
-  poll(&readable, 1, static_cast<int>(std::clamp<int64_t>(wanted_ms, 0, kLongestPollMs)));
-  signalfd_siginfo signal{};
-  while (read(signals_, &signal, sizeof signal) == sizeof signal) {
-    if (signal.ssi_signo != SIGCHLD) stop_requested_ = true;
+// Gives what the command has left in the background the time to finish its outputs.
+std::optional<Cause> Supervisor::AwaitLeftovers() {
+  // A pipe's reader or a resource tracker ends by itself, a moment after the command.
+  for (const int64_t until_ms = MonotonicMs() + kScanMs; Reap() && MonotonicMs() < until_ms;) {
+    signals_.WaitUntil(std::min(until_ms, terminate_at_ms_));
+    if (MonotonicMs() >= terminate_at_ms_) break;
   }
-}
-
-bool Supervisor::StopFollows() {
-  const int64_t until_ms = MonotonicMs() + kLateSignalMs;
-  while (!stop_requested_ && MonotonicMs() < until_ms) WaitUntil(until_ms);
-  return stop_requested_;
-}
-
-// srun answers SIGTERM by killing its tasks. For them to have their grace too, Slurm passes the signal on.
-void Supervisor::Terminate() {
-  const bool spared = SignalDescendants(SIGTERM, job_ ? "srun" : "");
-  SignalDescendants(SIGCONT);  // A stopped process cannot handle SIGTERM.
-  const pid_t guard_pid = getpid();
-  if (spared && fork() == 0) BecomeCommand({"scancel", "--signal=TERM", *job_}, guard_pid);
-}
-
-void Supervisor::EndTree(pid_t command, Ending& ending) {
-  if (!Reap(command, ending)) return;
-  const int64_t grace_over_ms = MonotonicMs() + grace_ms_;
-  const int64_t kill_at_ms = std::min(grace_over_ms, kill_at_ms_.value_or(grace_over_ms));
-  Terminate();
-  while (Reap(command, ending) && MonotonicMs() < kill_at_ms) WaitUntil(kill_at_ms);
-  // A process that cannot be killed keeps the guard, and so its locks, alive.
-  for (int64_t pause_ms = 1; Reap(command, ending); pause_ms = std::min<int64_t>(2 * pause_ms, 500)) {
-    SignalDescendants(SIGKILL);
-    WaitUntil(MonotonicMs() + pause_ms);
-  }
-}
-
-Ending Supervisor::Run(const std::vector<std::string>& command) {
-  Ending ending;
-  std::optional<Cause> stop = ReasonToStop();
-  if (!stop) {
-    const pid_t guard_pid = getpid();
-    const pid_t pid = Checked(fork(), "fork");
-    if (pid == 0) BecomeCommand(command, guard_pid);
-    // A stop outranks an exit seen with it: at a shutdown, the command gets the same SIGTERM as the guard.
-    while (!stop && !ending.code && !ending.signal) {
-      std::optional<int64_t> wake_ms = terminate_at_ms_;
-      if (need_lock_ >= 0) wake_ms = std::min(wake_ms.value_or(INT64_MAX), MonotonicMs() + kNeedPollMs);
-      if (stop_request_) wake_ms = std::min(wake_ms.value_or(INT64_MAX), MonotonicMs() + kStopRequestPollMs);
-      WaitUntil(wake_ms);
-      stop = ReasonToStop();
-      Reap(pid, ending);
+  if (ending_.code != 0 || (options_.outputs.empty() && options_.check.empty())) return {};
+  Leftovers leftovers(options_.outputs, terminate_at_ms_ - MonotonicMs());
+  bool is_announced = false;
+  for (int64_t scan_at_ms = 0; Reap();) {
+    if (const int64_t now_ms = MonotonicMs(); now_ms >= scan_at_ms) {
+      const std::vector<Process> trees = Tree();
+      const Leftovers::Verdict verdict = leftovers.Look(trees);
+      ending_.writer_stalled = verdict == Leftovers::Verdict::kStalled;
+      if (verdict != Leftovers::Verdict::kWait) break;
+      if (!std::exchange(is_announced, true)) {
+        std::fprintf(stderr,
+                     "tritium: the command has exited; waiting in case these still write an output: %s\n",
+                     Listed(NamesIn(trees)).c_str());
+      }
+      scan_at_ms = NextScanMs(now_ms);
     }
-    EndTree(pid, ending);
+    if (const auto stop = Watch(scan_at_ms)) return stop;
   }
-  ending.cause = stop.value_or(Cause::kExit);
-  return ending;
+  return {};
+}
+
+void Supervisor::EndTree() {
+  const int64_t grace_ms = options_.grace_ms;
+  const int64_t last_ms = options_.deadline_ms.value_or(kNever) - std::min(kKillMarginMs, grace_ms / 4);
+  const int64_t began_ms = MonotonicMs();
+  Stop stop(options_.job);
+  for (int64_t scan_at_ms = 0; Reap(); signals_.WaitUntil(MonotonicMs() + kProgressPollMs)) {
+    const int64_t kill_at_ms =
+        std::min({began_ms + grace_ms, last_ms, heartbeat_.ExpiryMs() - kKillMarginMs});
+    const int64_t last_call_ms = kill_at_ms - std::min(kLastCallMs, (kill_at_ms - began_ms) / 10);
+    const int64_t now_ms = MonotonicMs();
+    if (stop.HasProgressed() || now_ms >= scan_at_ms) {
+      now_ms < last_call_ms ? stop.AskNext(Tree()) : stop.AskAll(Tree());
+      scan_at_ms = std::min(NextScanMs(now_ms), now_ms < last_call_ms ? last_call_ms : kNever);
+    }
+    if (now_ms >= kill_at_ms) break;
+  }
+  // A process that cannot be killed keeps the guard, and so its locks, alive.
+  for (int64_t pause_ms = 1; Reap(); pause_ms = std::min<int64_t>(2 * pause_ms, 500)) {
+    ForEach(Tree(), [](const Process& process) { process.Signal(SIGKILL); });
+    signals_.WaitUntil(MonotonicMs() + pause_ms);
+  }
+}
+
+void Supervisor::RunCommand(const std::vector<std::string>& command) {
+  ending_.code = ending_.signal = std::nullopt;
+  std::optional<Cause> stop = Watch(0);
+  if (options_.stop_request && ExistsNow(*options_.stop_request)) stop = Cause::kStopped;
+  if (!stop) command_ = StartCommand(command);
+  // A stop outranks an exit seen with it: a shutdown may send the command the same SIGTERM as the guard.
+  while (!stop && !HasExited()) {
+    stop = Watch(kNever);
+    Reap();
+  }
+  // After a warning, an exit means "I have saved", whatever its status.
+  if (!stop && was_warned_) stop = Cause::kStopped;
+  std::set<std::string> killed;
+  if (!stop) {
+    stop = AwaitLeftovers();
+    if (Reap()) killed = NamesIn(Tree());
+  }
+  EndTree();
+
+  ending_.cause = stop.value_or(Cause::kExit);
+  ending_.killed.insert(killed.begin(), killed.end());
+  if (ending_.writer_stalled) {
+    ending_.code.reset();
+    ending_.signal = SIGTERM;
+  }
+  if (!killed.empty()) {
+    std::fprintf(stderr, "tritium: ended what was left running in the background: %s\n",
+                 Listed(killed).c_str());
+  }
+}
+
+Ending Supervisor::Run() {
+  RunCommand(options_.run);
+  if (ending_.succeeded() && !options_.check.empty()) {
+    ending_.phase = "check";
+    RunCommand(options_.check);
+  }
+  // Rounded up, so that spend is never under the truth.
+  ending_.mono_ms = MonotonicMs() + 1;
+  if (ending_.cause == Cause::kLost) {
+    std::fputs(signals_.stop() ? "tritium: stopped, since the stage sent a signal to its own guard\n"
+                               : "tritium: stopped, since the heartbeat could not be written to the disk\n",
+               stderr);
+  }
+  return ending_;
 }
 
 }  // namespace guard

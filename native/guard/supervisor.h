@@ -7,48 +7,40 @@
 #include <string>
 #include <vector>
 
+#include "ending.h"
+#include "heartbeat.h"
 #include "options.h"
+#include "processes.h"
+#include "signals.h"
 
 namespace guard {
 
-enum class Cause { kExit, kDeadline, kStopped, kUnneeded };
-
-struct Ending {
-  Cause cause = Cause::kExit;
-  std::optional<int> code;
-  std::optional<int> signal;
-
-  bool succeeded() const { return cause == Cause::kExit && code == 0; }
-};
-
-int64_t MonotonicMs();
-
-// Runs commands one after another under one deadline.
+// Runs a launch's command and then its check, under one deadline and one heartbeat.
 class Supervisor {
  public:
-  explicit Supervisor(const Options& options);
+  Supervisor(const Options& options, Signals& signals);
 
-  // Returns once the command and all that it started are gone.
-  Ending Run(const std::vector<std::string>& command);
-
-  // Slurm signals a job's processes one after another, so the command may exit before the guard hears.
-  bool StopFollows();
+  // Returns once all that they started is gone.
+  Ending Run();
 
  private:
-  void Terminate();
+  void RunCommand(const std::vector<std::string>& command);
+  std::optional<Cause> Watch(int64_t until_ms);
   std::optional<Cause> ReasonToStop();
-  bool Reap(pid_t command, Ending& ending);
-  void WaitUntil(std::optional<int64_t> mono_ms);
-  void EndTree(pid_t command, Ending& ending);
+  std::optional<Cause> AwaitLeftovers();
+  void EndTree();
+  bool Reap();
+  bool HasExited() const { return ending_.code || ending_.signal; }
+  std::vector<Process> Tree() const { return Descendants(heartbeat_.pid()); }
 
-  int64_t grace_ms_;
-  std::optional<std::string> job_;
-  std::optional<std::string> stop_request_;
-  std::optional<int64_t> terminate_at_ms_;
-  std::optional<int64_t> kill_at_ms_;
-  int signals_ = -1;
+  const Options& options_;
+  Signals& signals_;
+  Heartbeat heartbeat_;
+  int64_t terminate_at_ms_;
   int need_lock_ = -1;
-  bool stop_requested_ = false;
+  pid_t command_ = 0;
+  bool was_warned_ = false;
+  Ending ending_;
 };
 
 }  // namespace guard

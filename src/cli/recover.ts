@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { Client } from '../client/client.js';
 import { lockHome } from '../daemon/daemon.js';
 import { LocalExecutor } from '../daemon/local-executor.js';
-import { endOrphans } from '../daemon/orphans.js';
+import { endOrphans, lastHeartbeat } from '../daemon/orphans.js';
 import { TritiumError } from '../events/errors.js';
 import { anchorsIn } from '../ledger/anchors.js';
 import { ledgerLoss, lostAnchors, openSuccessor, type Succession } from '../ledger/succession.js';
@@ -50,7 +50,7 @@ async function succeedLostLedger(
     const files = lostAnchors(home, folders.flatMap(anchorsIn));
     const executor = new LocalExecutor(() => undefined);
     await Promise.all(files.flatMap(({ anchor }) => anchor.runs.map((marks) => endOrphans(executor, marks))));
-    return openSuccessor(home, { reason, cause, files }, systemClock);
+    return openSuccessor(home, { reason, cause, files }, systemClock, lastHeartbeat);
   } finally {
     closeSync(lock);
   }

@@ -1,11 +1,13 @@
 /** How a guard is started, and how its records are read, wherever it runs. */
+import { writeFileSync } from 'node:fs';
 import { z } from 'zod';
 import { TritiumError } from '../events/errors.js';
 import type { Command } from '../events/frozen-plan.js';
-import { count, milliseconds } from '../events/values.js';
+import { count, milliseconds, text, type Instant } from '../events/values.js';
 import { EVENT_DATA } from '../events/vocabulary.js';
 import { readTextIfPresent } from '../platform/durable-files.js';
 import type { LaunchFiles } from '../platform/run-folder.js';
+import type { Heartbeat } from '../projections/budget.js';
 import type { LaunchOrder } from './executor.js';
 
 export const RECORD_VERSION = 1;
@@ -15,6 +17,23 @@ export const exitRecord = z.object({
   ...EVENT_DATA['launch.ended'].pick({ cause: true, phase: true, code: true, signal: true }).shape,
   ended_mono_ms: milliseconds,
 });
+
+/** What else an exit record may say. An older guard's says none of it. */
+export const exitNotes = z.object({
+  /** The programs that outlived the command, and had to be ended. */
+  killed: z.array(text).optional(),
+  /** One of them had an output open for writing. */
+  writer_stalled: z.boolean().optional(),
+  out_of_memory: z.boolean().optional(),
+  /** A job's guard got no answer from `squeue`. */
+  preemption_unknown: z.boolean().optional(),
+});
+
+const heartbeatRecord = z.object({ boot: text, mono_ms: milliseconds, bound_ms: milliseconds });
+/** How long a launch may outlive its last heartbeat. The guard writes ten in that time. */
+const HEARTBEAT_BOUND_MS = 50_000;
+/** The guard overwrites the record in place, at this size, so that it needs no new space. */
+const HEARTBEAT_BYTES = 160;
 
 /** A record that is torn or malformed counts as none. */
 export function readRecord<Shape>(path: string, schema: z.ZodType<Shape>): Shape | undefined {
@@ -28,6 +47,17 @@ export function readRecord<Shape>(path: string, schema: z.ZodType<Shape>): Shape
     throw new TritiumError('unestablished', `${path} was written by a newer guard; upgrade tritium`);
   }
   return schema.safeParse(value).data;
+}
+
+export function readHeartbeat(files: LaunchFiles): Heartbeat | undefined {
+  return readRecord(files.heartbeat, heartbeatRecord);
+}
+
+/** Written before the launch's intent, so that no power cut finds a launch without one. Gives the guard's flags. */
+export function writeFirstHeartbeat(files: LaunchFiles, { boot, mono_ms }: Instant): string[] {
+  const record = JSON.stringify({ version: RECORD_VERSION, boot, mono_ms, bound_ms: HEARTBEAT_BOUND_MS });
+  writeFileSync(files.heartbeat, record.padEnd(HEARTBEAT_BYTES), { flush: true });
+  return ['--last-heartbeat-ms', String(mono_ms), '--heartbeat-bound-ms', String(HEARTBEAT_BOUND_MS)];
 }
 
 export function usedBefore({ folder }: LaunchFiles): TritiumError {

@@ -1,17 +1,26 @@
 /** Runs each launch on this machine, under a guard that outlives the daemon. */
 import { closeSync, mkdirSync, openSync } from 'node:fs';
+import { dirname } from 'node:path';
 import { z } from 'zod';
 import { errorMessage } from '../events/errors.js';
 import { positive } from '../events/values.js';
 import type { ExitRecord } from '../plan/decide.js';
 import { startDetached } from '../platform/children.js';
-import { readTextIfPresent } from '../platform/durable-files.js';
+import { systemClock } from '../platform/clock.js';
+import { readTextIfPresent, syncPath } from '../platform/durable-files.js';
 import { builtPath } from '../platform/installation.js';
 import { isLocked, tryLock } from '../platform/locks.js';
 import { endLeftovers, signalLaunchProcess } from '../platform/processes.js';
 import { launchFiles, makePrivateFolder, type RunPlace } from '../platform/run-folder.js';
 import { launchId, type Executor, type PreparedLaunch } from './executor.js';
-import { boundFlag, exitRecord, guardArguments, readRecord, usedBefore } from './guard.js';
+import {
+  boundFlag,
+  exitRecord,
+  guardArguments,
+  readRecord,
+  usedBefore,
+  writeFirstHeartbeat,
+} from './guard.js';
 import type { Log } from './log.js';
 
 const startRecord = z.object({ pid: positive });
@@ -24,24 +33,36 @@ export class LocalExecutor implements Executor {
 
   prepare(run: RunPlace, launch: number): PreparedLaunch {
     const files = launchFiles(run, launch);
-    makePrivateFolder(run.folder);
+    const privateFolder = makePrivateFolder(run.folder);
     mkdirSync(files.folder, { recursive: true });
     const lock = readTextIfPresent(files.startRecord) === undefined ? tryLock(files.lock) : undefined;
     if (lock === undefined) throw usedBefore(files);
     const descriptors = [lock];
     const release = (): void => descriptors.splice(0).forEach((fd) => closeSync(fd));
+    let heartbeat: string[];
+    try {
+      heartbeat = writeFirstHeartbeat(files, systemClock());
+      for (const folder of [files.folder, dirname(files.folder)]) syncPath(folder);
+      if (launch === 1) syncPath(privateFolder);
+    } catch (error) {
+      release();
+      throw error;
+    }
     return {
       release,
       start: (order, { now, allowanceMs, graceMs }, onEnd) => {
         const output = openSync(files.log, 'a');
         descriptors.push(output);
         const deadline = boundFlag('--deadline-ms', now.mono_ms + allowanceMs);
-        const ended = startDetached([this.guard, ...guardArguments(files, order, graceMs), ...deadline], {
-          folder: run.folder,
-          environment: order.environment,
-          output,
-          inherited: [lock, ...order.locks],
-        });
+        const ended = startDetached(
+          [this.guard, ...guardArguments(files, order, graceMs), ...deadline, ...heartbeat],
+          {
+            folder: run.folder,
+            environment: order.environment,
+            output,
+            inherited: [lock, ...order.locks],
+          },
+        );
         release();
         const id = launchId(run, launch);
         this.children.add(id);

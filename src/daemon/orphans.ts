@@ -4,8 +4,11 @@ import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunMarks } from '../events/values.js';
 import { isLocked } from '../platform/locks.js';
+import { entryExists } from '../platform/paths.js';
 import { isFolder, launchFiles, type RunPlace } from '../platform/run-folder.js';
+import type { Heartbeat } from '../projections/budget.js';
 import type { Executor } from './executor.js';
+import { exitRecord, readHeartbeat, readRecord } from './guard.js';
 import { mayHaveJob } from './slurm/job-files.js';
 import { endOrphanedJob } from './slurm/orphan.js';
 
@@ -19,6 +22,22 @@ function launchesOf(run: RunPlace): number[] {
 export function hasLivingLaunch(run: RunPlace): boolean {
   const launches = launchesOf(run).map((launch) => launchFiles(run, launch));
   return launches.some((files) => isLocked(files.lock) || mayHaveJob(files));
+}
+
+/** The heartbeat that runs out last, of the launches in the boot of the marks. Undefined if one of them may have none. */
+export function lastHeartbeat({ run: id, folder, open }: RunMarks): Heartbeat | undefined {
+  if (!open) return undefined;
+  const heartbeats: Heartbeat[] = [];
+  for (const files of launchesOf({ id, folder }).map((launch) => launchFiles({ id, folder }, launch))) {
+    const heartbeat = readHeartbeat(files);
+    // A job's records are on another machine's clock.
+    if (!heartbeat || entryExists(files.script)) return undefined;
+    if (heartbeat.boot !== open.boot) continue;
+    const exit = readRecord(files.exitRecord, exitRecord);
+    heartbeats.push(exit ? { ...heartbeat, bound_ms: exit.ended_mono_ms - heartbeat.mono_ms } : heartbeat);
+  }
+  const expiry = ({ mono_ms, bound_ms }: Heartbeat): number => mono_ms + bound_ms;
+  return heartbeats.sort((left, right) => expiry(left) - expiry(right)).at(-1);
 }
 
 /** Each gets its grace. A successor must never write beside what is left of its predecessor. */

@@ -8,7 +8,7 @@ import { makeFolder, syncPath, writeDurably } from '../platform/durable-files.js
 import type { Home } from '../platform/home.js';
 import { entryExists } from '../platform/paths.js';
 import { folderAnchorPath } from '../platform/run-folder.js';
-import { closedMarks } from '../projections/budget.js';
+import { closedMarks, type Heartbeat } from '../projections/budget.js';
 import { keyAt } from '../projections/keys.js';
 import { withAnchored, type Anchored } from './anchored.js';
 import { disagreement, readAnchor, type AnchorFile } from './anchors.js';
@@ -19,6 +19,7 @@ import { beginning } from './replay.js';
 import { recordedConflict } from './witness-records.js';
 
 type Supersession = Entry & { type: 'anchor.superseded' };
+type HeartbeatOf = (marks: RunMarks) => Heartbeat | undefined;
 
 /** One event for each run in the anchors, with its highest spend and its open launches charged as unclosed. */
 export function supersede(
@@ -26,10 +27,11 @@ export function supersede(
   reason: string,
   blobs: Blobs,
   now: Now,
+  heartbeatOf: HeartbeatOf,
 ): Supersession[] {
   const highest = new Map<string, Supersession>();
   for (const { note, anchor } of files) {
-    for (const marks of anchor.runs.map((open) => closedMarks(open, now))) {
+    for (const marks of anchor.runs.map((open) => closedMarks(open, now, heartbeatOf(open)))) {
       if (marks.spent_ms <= (highest.get(marks.run)?.data.marks.spent_ms ?? -1)) continue;
       const data = { anchor: blobs.put(note), ledger: anchor.ledger, reason, marks };
       highest.set(marks.run, { run: null, type: 'anchor.superseded', data });
@@ -86,10 +88,15 @@ export interface Succession {
 }
 
 /** The caller holds the home's daemon lock, and has ended the lost runs' launches. */
-export function openSuccessor(home: Home, { reason, cause, files }: Loss, clock: Clock): Succession {
+export function openSuccessor(
+  home: Home,
+  { reason, cause, files }: Loss,
+  clock: Clock,
+  heartbeatOf: HeartbeatOf,
+): Succession {
   const homeAnchor = files.find(({ path }) => path === home.anchor);
   const now = clock();
-  const superseded = supersede(files, reason, new Blobs(home.blobs), now);
+  const superseded = supersede(files, reason, new Blobs(home.blobs), now, heartbeatOf);
 
   const aside = join(home.path, 'superseded', new Date(now.wall).toISOString());
   makeFolder(aside, 0o700);

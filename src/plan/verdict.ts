@@ -62,10 +62,11 @@ export function verdictOf(run: RunState, launch: Launch): Verdict | undefined {
   if (launch.failure) return failed(launch, launch.failure);
   if (ended.cause === 'deadline')
     return failedBy(`stage ${name} reached its \`limit\` of ${(launch.allowance_ms ?? 0) / 1000}s`);
+  if (ended.cause === 'stopped' && !launch.stopping) return interrupted('shutdown');
   if (launch.stranded) return interrupted('crash');
   if (ended.cause !== 'exit') return interrupted(launch.stopping ? 'request' : 'crash');
   if (ended.phase === 'sync') {
-    const message = `the outputs of stage ${name} could not be synced (errno ${String(ended.code)}); free space or mend the disk, then repeat the command`;
+    const message = `the outputs of stage ${name} could not be synced (errno ${String(ended.code)}); free space or fix the disk, then repeat the command`;
     return failed(launch, { kind: 'storage', message });
   }
 

@@ -20,6 +20,7 @@ export interface LaunchFiles {
   readonly spool: string;
   readonly resume: string;
   readonly startRecord: string;
+  readonly heartbeat: string;
   readonly exitRecord: string;
   /** Slurm jobs only: what was submitted, the request to stop, and the sign that Slurm has let go of it. */
   readonly script: string;
@@ -44,6 +45,7 @@ export function launchFiles(run: RunPlace, launch: number): LaunchFiles {
     spool: join(folder, 'spool.v1.jsonl'),
     resume: join(folder, 'resume.json'),
     startRecord: join(folder, 'start.json'),
+    heartbeat: join(folder, 'heartbeat.json'),
     exitRecord: join(folder, 'exit.json'),
     script: join(folder, 'job.sh'),
     stopRequest: join(folder, 'stop'),

@@ -90,9 +90,21 @@ export function readingOn(countedTo: Now, now: Now): number {
   return countedTo.mono_ms + Math.max(0, now.wall - countedTo.wall);
 }
 
-/** When a launch that left no record is taken to have ended: now or at its deadline, whichever is earlier. */
-export function unclosedEndMonoMs(countedTo: Now, deadline: number, now: Now): number {
-  return Math.min(readingOn(countedTo, now), deadline);
+/** A guard's synced word that its launch lived at that instant, and would live at most `bound_ms` longer. */
+export interface Heartbeat extends Instant {
+  readonly bound_ms: number;
+}
+
+/**
+ * When a launch that left no record is taken to have ended: now, at its deadline, or when its last heartbeat ran
+ * out, whichever is earliest. It is never before the heartbeat, which may show that it outlived its guard.
+ */
+export function unclosedEndMonoMs(countedTo: Now, deadline: number, now: Now, heartbeat?: Heartbeat): number {
+  const latest = Math.min(readingOn(countedTo, now), deadline);
+  if (heartbeat?.boot !== countedTo.boot) return latest;
+  const { mono_ms, bound_ms } = heartbeat;
+  if (mono_ms > deadline) return unclosedEndMonoMs(countedTo, Infinity, now, heartbeat);
+  return Math.max(mono_ms, Math.min(latest, Math.max(mono_ms + bound_ms, countedTo.mono_ms)));
 }
 
 /** Without the ledger nobody can say when a queued job started, so its marks count it from its submission. */
@@ -122,11 +134,11 @@ export function marksOf(run: RunState): RunMarks {
   };
 }
 
-/** The marks with their open launches charged as unclosed. */
-export function closedMarks(marks: RunMarks, now: Now): RunMarks {
+/** The marks with their open launches charged as unclosed. `heartbeat` must speak for them all. */
+export function closedMarks(marks: RunMarks, now: Now, heartbeat?: Heartbeat): RunMarks {
   const { open } = marks;
   if (open === null) return marks;
-  const unclosedMs = unclosedEndMonoMs(open, open.until_mono_ms ?? Infinity, now) - open.mono_ms;
+  const unclosedMs = unclosedEndMonoMs(open, open.until_mono_ms ?? Infinity, now, heartbeat) - open.mono_ms;
   return { ...marks, spent_ms: marks.spent_ms + Math.max(0, unclosedMs), open: null };
 }
 

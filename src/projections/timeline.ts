@@ -55,7 +55,7 @@ export class Timeline {
   private previous: LedgerEvent | undefined;
   /** The longest gap between events since the daemon surely lived. No event records a crash, so it dates one. */
   private silence = { from: 0, ms: 0 };
-  /** Whether the open attempt was told to end, by a user or by Slurm. */
+  /** Whether the open attempt was told to end, by a user, by Slurm or by a shutdown. */
   private isHalting = false;
   /** Launches that have ended and have no verdict yet, and those of them that a recorded crash accounts for. */
   private readonly unsettled = new Map<LaunchSpan, { lost: boolean; explained: boolean }>();
@@ -155,6 +155,7 @@ export class Timeline {
     if (launch.outcome === 'queued' && data.duration_ms === 0) launch.from = at;
     launch.to = launch.chargedTo = launch.from + data.duration_ms;
     launch.outcome = 'ended';
+    if (data.cause === 'stopped' && launch.role === 'stage') this.isHalting = true;
     if (launch.role === 'stage')
       this.unsettled.set(launch, { lost: data.cause === 'lost', explained: false });
   }
@@ -173,6 +174,8 @@ export class Timeline {
       launch.outcome = INTERRUPTIONS[data.by];
       this.isHalting ||= data.by === 'scheduler';
       if (data.by === 'scheduler') this.note(launch.to, 'stop', `Slurm ended the job of ${launch.name}.`);
+      if (data.by === 'shutdown')
+        this.note(launch.to, 'stop', `A shutdown or a logout stopped ${launch.name}.`);
       if (data.by === 'crash' && !explained)
         this.note(launch.to, 'crash', `Stage ${launch.name} was cut off.`);
     }

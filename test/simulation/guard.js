@@ -2,6 +2,7 @@
 import { startCommand } from './commands.js';
 
 const NEED_POLL_MS = 400;
+const KILL_MARGIN_MS = 100;
 
 function parseFlags(args) {
   const flags = { '--output': [], '--run': [] };
@@ -12,6 +13,7 @@ function parseFlags(args) {
 export class Guard {
   #cause;
   #isOver = false;
+  #killed = [];
 
   constructor(machine, { args, cwd, env, inherited, onEnd }) {
     const flags = parseFlags(args);
@@ -19,6 +21,8 @@ export class Guard {
     this.records = flags['--folder'][0];
     this.graceMs = Number(flags['--grace-ms']);
     this.needLock = flags['--while-locked']?.[0];
+    this.boundMs = Number(flags['--heartbeat-bound-ms']);
+    this.lastBeatAt = Number(flags['--last-heartbeat-ms']) + machine.bootedAt;
     const outputs = flags['--output'].map((path) => `${cwd}/${path}`);
     const deadline = Number(flags['--deadline-ms'] ?? Infinity) + machine.bootedAt;
     this.launch = machine.truth.launched({ folder: cwd, env, words: flags['--run'], outputs, deadline });
@@ -50,7 +54,37 @@ export class Guard {
     if (this.needLock) this.#watchNeed(machine.open(this.process, machine.disk.get(this.needLock)));
     if (this.#cause) return;
     this.#after(untilStopMs, () => this.#stop('deadline'));
-    this.command = startCommand(machine, launch, this.process.mark, (ending) => this.#finish(ending));
+    this.writer = machine.spawn();
+    this.#beat();
+    this.#watchHeartbeat();
+    this.command = startCommand(machine, launch, this.process.mark, (ending) => this.#exited(ending));
+  }
+
+  /** The heartbeat has a process of its own, which lives as long as the launch does, with or without the guard. */
+  #beat() {
+    const { machine, boundMs } = this;
+    machine.after(this.writer, boundMs / 10, () => {
+      const { boot, mono_ms } = machine.read();
+      this.#beat();
+      if (this.isDiskHung) return machine.note('fault', 'heartbeat not written');
+      const record = JSON.stringify({ version: 1, boot, mono_ms, bound_ms: boundMs });
+      machine.disk.sync(machine.disk.write(`${this.records}/heartbeat.json`, record));
+      this.lastBeatAt = machine.now;
+    });
+  }
+
+  #watchHeartbeat() {
+    const leftMs = this.lastBeatAt + this.boundMs - KILL_MARGIN_MS - this.machine.now;
+    if (leftMs <= 0) return this.machine.kill(this.command);
+    const untilStopMs = leftMs - this.boundMs / 5;
+    if (untilStopMs <= 0) this.#stop('lost');
+    this.#after(untilStopMs > 0 ? untilStopMs : leftMs, () => this.#watchHeartbeat());
+  }
+
+  #exited({ left = [], ...ending }) {
+    this.machine.kill(this.writer);
+    this.#killed = left;
+    this.#finish(ending);
   }
 
   #watchNeed(fd) {
@@ -63,7 +97,7 @@ export class Guard {
     if (this.#cause || this.#isOver) return;
     this.#cause = cause;
     if (!this.command) return this.#finish({ code: null, signal: null });
-    const lastMs = this.launch.deadline - Math.min(100, this.graceMs >> 2) - this.machine.now;
+    const lastMs = this.launch.deadline - Math.min(KILL_MARGIN_MS, this.graceMs >> 2) - this.machine.now;
     this.#after(Math.min(this.graceMs, lastMs), () => this.machine.kill(this.command));
     this.command.onTerminate();
   }
@@ -80,16 +114,20 @@ export class Guard {
       code,
       signal,
       ended_mono_ms: machine.read().mono_ms + 1,
+      killed: this.#killed,
     };
     launch.succeeded = cause === 'exit' && code === 0;
     this.#after(machine.random.between(0, 40), () => {
       const { disk } = machine;
       const synced = launch.succeeded ? launch.outputs.flatMap((path) => disk.filesAt(path)) : [];
-      for (const path of synced) disk.syncUp(path, launch.folder);
-      if (!machine.diskIsFull) {
-        disk.write(`${this.records}/exit.json`, JSON.stringify(record));
-        disk.syncUp(`${this.records}/exit.json`, this.records);
-      }
+      if (machine.diskIsFull && synced.length > 0) {
+        machine.note('fault', 'outputs not synced for lack of space');
+        record.phase = 'sync';
+      } else for (const path of synced) disk.syncUp(path, launch.folder);
+      // Its space was set aside at the start.
+      disk.write(`${this.records}/exit.json`, JSON.stringify(record));
+      disk.syncUp(`${this.records}/exit.json`, this.records);
+      launch.record = record;
       machine.kill(this.process);
     });
   }

@@ -3,11 +3,13 @@ import type { Failure } from '../../events/errors.js';
 import type { Draft } from '../../events/vocabulary.js';
 import type { ExitRecord } from '../../plan/decide.js';
 import { describeExit } from '../../plan/verdict.js';
+import { launchFiles } from '../../platform/run-folder.js';
 import { deadlineMonoMs, tickTo, unclosedEndMonoMs } from '../../projections/budget.js';
-import { seeServiceLog } from '../../projections/log-pointer.js';
+import { seeServiceLog, seeStageLog } from '../../projections/log-pointer.js';
 import type { Launch, RunState } from '../../projections/state.js';
 import { drainSpool } from '../backlog.js';
 import type { RunContext } from '../context.js';
+import { exitNotes, readHeartbeat, readRecord } from '../guard.js';
 
 /** A free lock does not prove that nothing lives, so a launch with no record is swept before it is charged. */
 async function recordOfLost({ run, clock, executor, log }: RunContext, launch: Launch): Promise<ExitRecord> {
@@ -20,11 +22,15 @@ async function recordOfLost({ run, clock, executor, log }: RunContext, launch: L
     );
   const countedTo = run.budget.countedTo ?? { ...launch.clock, wall: run.latestAt };
   // Leftovers ran on with no guard to stop them, and that time was spent too.
-  const ended_mono_ms = unclosedEndMonoMs(
-    countedTo,
-    leftovers > 0 ? Infinity : deadlineMonoMs(launch),
-    clock(),
-  );
+  const ended_mono_ms =
+    leftovers > 0
+      ? clock().mono_ms
+      : unclosedEndMonoMs(
+          countedTo,
+          deadlineMonoMs(launch),
+          clock(),
+          readHeartbeat(launchFiles(run, launch.launch)),
+        );
   return { cause: 'lost', phase: 'run', code: null, signal: null, ended_mono_ms };
 }
 
@@ -45,6 +51,30 @@ function startupFailure(
   };
 }
 
+/** The events that come before `launch.ended`, for what else its guard has recorded. */
+export function endNotes(
+  run: RunState,
+  { launch, name, role, job }: Launch,
+  cause: ExitRecord['cause'],
+): Draft[] {
+  const notes = readRecord(launchFiles(run, launch).exitRecord, exitNotes);
+  const processes = notes?.killed ?? [];
+  const drafts: Draft[] =
+    processes.length > 0 ? [{ type: 'launch.killed', data: { launch, processes } }] : [];
+  const fail = (what: string): Draft[] => {
+    const failure: Failure = {
+      kind: 'stage',
+      message: `stage ${name} ${what}; ${seeStageLog(run.id, name)}`,
+    };
+    return [...drafts, { type: 'launch.stopping', data: { launch, failure } }];
+  };
+  if (role !== 'stage' || cause !== 'exit') return drafts;
+  if (notes?.writer_stalled)
+    return fail('left an output open and unfinished in a background process; end its command with `wait`');
+  // Slurm says so itself of a job, which has another remedy.
+  return notes?.out_of_memory && !job ? fail('ran out of memory, and the kernel killed it') : drafts;
+}
+
 export async function closeLaunch(
   context: RunContext,
   launch: Launch,
@@ -63,6 +93,7 @@ export async function closeLaunch(
   const halt: Draft[] = failure ? [{ type: 'attempt.halting', data: { outcome: 'failed', failure } }] : [];
   ledger.append(run, [
     ...tickTo(run, ended_mono_ms),
+    ...endNotes(run, launch, ending.cause),
     { type: 'launch.ended', data: { ...ending, launch: launch.launch, duration_ms } },
     ...halt,
   ]);

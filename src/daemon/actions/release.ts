@@ -8,6 +8,7 @@ import { plannedStage } from '../../projections/rules.js';
 import type { Launch } from '../../projections/state.js';
 import { drainSpool } from '../backlog.js';
 import type { RunContext } from '../context.js';
+import { endNotes } from './close.js';
 
 /** The outputs were looked for before the launch, and NFS remembers their absence until their folder is opened. */
 function lookAfresh({ run, plan }: RunContext, { name }: Launch): void {
@@ -18,5 +19,8 @@ function lookAfresh({ run, plan }: RunContext, { name }: Launch): void {
 export async function releaseLaunch(context: RunContext, launch: Launch, ending: Ending): Promise<void> {
   lookAfresh(context, launch);
   await drainSpool(context, launch);
-  context.ledger.append(context.run, [{ type: 'launch.ended', data: { ...ending, launch: launch.launch } }]);
+  context.ledger.append(context.run, [
+    ...endNotes(context.run, launch, ending.cause),
+    { type: 'launch.ended', data: { ...ending, launch: launch.launch } },
+  ]);
 }

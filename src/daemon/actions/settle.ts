@@ -10,6 +10,7 @@ import type { Launch } from '../../projections/state.js';
 import type { RunContext } from '../context.js';
 import { bytecodeFolder } from '../environment.js';
 import { checkInputs, checkOutputs, evidenceOf } from '../integrity.js';
+import { syncOutputs } from '../late-sync.js';
 import { failureOf } from '../log.js';
 import { movableOutputs, setAside } from '../set-aside.js';
 import { firstDisturbed, type Stamps } from '../stamps.js';
@@ -38,6 +39,7 @@ async function checkUndisturbed(context: RunContext, stage: FrozenStage, launch:
 async function seal(context: RunContext, stage: FrozenStage, launch: Launch): Promise<Draft[]> {
   const { run, ledger, surveyor } = context;
   const of = { stage: stage.name, launch: launch.launch };
+  if (launch.ended?.phase === 'sync') syncOutputs(run.folder, stage);
   await checkUndisturbed(context, stage, launch);
   await checkOutputs(context, sealedOutputs(run, stage.needs));
   refuseEscapes(

@@ -2,7 +2,7 @@ import { TritiumError } from '../../events/errors.js';
 import { anchorsIn, disagreement } from '../../ledger/anchors.js';
 import { supersede as supersedeAnchors } from '../../ledger/succession.js';
 import { withFolderClaim } from '../folder-claim.js';
-import { endOrphans } from '../orphans.js';
+import { endOrphans, lastHeartbeat } from '../orphans.js';
 import type { Request, Results } from '../protocol.js';
 import type { Scope } from './scope.js';
 
@@ -23,7 +23,7 @@ export function supersede(
   }
   const record = (): Promise<Results['supersede']> => {
     const spentBy = (run: string): number => ledger.state.superseded.get(run)?.marks.spent_ms ?? -1;
-    const entries = supersedeAnchors(files, reason, ledger.store.blobs, clock());
+    const entries = supersedeAnchors(files, reason, ledger.store.blobs, clock(), lastHeartbeat);
     ledger.commit(entries.filter(({ data: { marks } }) => marks.spent_ms > spentBy(marks.run)));
     ledger.anchor();
     return Promise.resolve({

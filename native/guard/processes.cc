@@ -1,0 +1,149 @@
+#include "processes.h"
+
+#include <dirent.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+
+#include "system.h"
+
+namespace guard {
+namespace {
+
+// The fields of /proc/PID/stat, as proc(5) numbers them.
+enum Field {
+  kState = 3,
+  kParent = 4,
+  kSession = 6,
+  kFirstCpuTime = 14,
+  kLastCpuTime = 17,
+  kThreads = 20,
+  kStartTime = 22,
+  kBlocked = 32,
+  kIgnored = 33,
+  kCaught = 34,
+  kExitStatus = 52,
+};
+
+std::vector<Process> TakeChildren(std::multimap<pid_t, Process>& by_parent, pid_t parent) {
+  std::vector<Process> children;
+  while (auto entry = by_parent.extract(parent)) children.push_back(std::move(entry.mapped()));
+  for (Process& child : children) child.children = TakeChildren(by_parent, child.pid);
+  return children;
+}
+
+}  // namespace
+
+std::optional<Process> ReadProcess(pid_t pid) {
+  Process process;
+  process.pid = pid;
+  const std::string stat = ReadFile(process.ProcPath("stat"));
+  // The name in parentheses may hold any character, so the fields start after the last one.
+  const size_t name_start = stat.find('(') + 1, name_end = stat.rfind(')');
+  if (name_end == std::string::npos || name_end + 4 > stat.size()) return {};
+  process.name = stat.substr(name_start, name_end - name_start);
+  const char state = stat[name_end + 2];
+  uint64_t fields[kExitStatus + 1] = {};
+  char* rest = const_cast<char*>(&stat[name_end + 3]);
+  for (int field = kState + 1; field <= kExitStatus; field++) fields[field] = std::strtoull(rest, &rest, 10);
+
+  process.parent = static_cast<pid_t>(fields[kParent]);
+  process.session = static_cast<pid_t>(fields[kSession]);
+  // A process whose first thread has ended shows as a zombie, though the others run on.
+  process.is_zombie = (state == 'Z' || state == 'X') && fields[kThreads] <= 1;
+  process.is_asleep = state == 'S';
+  process.exit_status = static_cast<int>(fields[kExitStatus]);
+  process.started_at = fields[kStartTime];
+  for (int field = kFirstCpuTime; field <= kLastCpuTime; field++) {
+    process.cpu_ms += static_cast<int64_t>(fields[field]) * 1000 / sysconf(_SC_CLK_TCK);
+  }
+  process.blocked = fields[kBlocked];
+  process.ignored = fields[kIgnored];
+  process.caught = fields[kCaught];
+  return process;
+}
+
+std::string Process::ProcPath(const std::string& entry) const {
+  return "/proc/" + std::to_string(pid) + "/" + entry;
+}
+
+std::vector<std::string> Process::CommandLine() const {
+  std::vector<std::string> words;
+  std::istringstream text(ReadFile(ProcPath("cmdline")));
+  for (std::string word; std::getline(text, word, '\0');) words.push_back(word);
+  return words;
+}
+
+bool Process::ReadsPipe() const {
+  struct stat input {};
+  return stat(ProcPath("fd/0").c_str(), &input) == 0 && S_ISFIFO(input.st_mode);
+}
+
+// A pidfd pins the process while its identity is read again.
+void Process::Signal(int signal) const {
+  const int pinned = static_cast<int>(syscall(SYS_pidfd_open, pid, 0));
+  if (const auto now = ReadProcess(pid); now && now->started_at == started_at) {
+    // The deadline must hold even where pidfds are filtered out.
+    if (pinned < 0 || syscall(SYS_pidfd_send_signal, pinned, signal, nullptr, 0) != 0) kill(pid, signal);
+  }
+  if (pinned >= 0) close(pinned);
+}
+
+std::vector<Process> AllProcesses() {
+  std::vector<Process> processes;
+  DIR* folder = opendir("/proc");
+  if (folder == nullptr) return processes;
+  while (const dirent* entry = readdir(folder)) {
+    const pid_t pid = std::atoi(entry->d_name);
+    if (auto process = pid > 0 ? ReadProcess(pid) : std::nullopt) processes.push_back(std::move(*process));
+  }
+  closedir(folder);
+  return processes;
+}
+
+std::vector<Process> Descendants(pid_t excluded) {
+  std::multimap<pid_t, Process> by_parent;
+  for (const Process& process : AllProcesses()) {
+    if (process.pid != excluded) by_parent.emplace(process.parent, process);
+  }
+  return TakeChildren(by_parent, getpid());
+}
+
+bool IsDescendant(pid_t pid) {
+  for (auto process = ReadProcess(pid); process; process = ReadProcess(process->parent)) {
+    if (process->parent == getpid()) return true;
+  }
+  return false;
+}
+
+pid_t StartCommand(const std::vector<std::string>& command, int output) {
+  const pid_t guard_pid = getpid();
+  if (const pid_t pid = Checked(fork(), "fork"); pid > 0) return pid;
+  setpgid(0, 0);  // A script's `kill 0` must not reach the guard.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != guard_pid) _exit(127);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  if (output >= 0) {
+    dup2(output, STDOUT_FILENO);
+    dup2(output, STDERR_FILENO);
+  }
+
+  std::vector<char*> words;
+  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  execvp(words[0], words.data());
+  const int reason = errno;
+  std::fprintf(stderr, "tritium: cannot run %s: %s\n", words[0], std::strerror(reason));
+  _exit(reason == ENOENT ? 127 : 126);
+}
+
+}  // namespace guard

@@ -1,0 +1,57 @@
+// The guard's view of its launch through /proc. As a subreaper, the guard stays an ancestor of processes
+// that call setsid or lose their parent.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace guard {
+
+struct Process {
+  pid_t pid = 0;
+  pid_t parent = 0;
+  pid_t session = 0;
+  std::string name;  // The kernel's short name for it, which holds no arguments.
+  bool is_zombie = false;
+  bool is_asleep = false;
+  int exit_status = 0;      // Of a zombie, as waitpid gives it.
+  uint64_t started_at = 0;  // With the pid, it identifies the process.
+  int64_t cpu_ms = 0;       // Its own, and that of the children that it has waited for.
+  uint64_t blocked = 0, ignored = 0, caught = 0;
+  std::vector<Process> children;  // Filled in by Descendants.
+
+  bool Ignores(int signal) const { return (ignored >> (signal - 1)) & 1; }
+  // It has a handler, or has blocked the signal in order to wait for it.
+  bool Handles(int signal) const { return ((caught | blocked) >> (signal - 1)) & 1 && !Ignores(signal); }
+
+  std::string ProcPath(const std::string& entry) const;
+  std::vector<std::string> CommandLine() const;
+  bool ReadsPipe() const;
+  // Does nothing if the pid has come to name another process.
+  void Signal(int signal) const;
+};
+
+std::optional<Process> ReadProcess(pid_t pid);
+std::vector<Process> AllProcesses();
+
+// This process's children, each with its own, except for `excluded`.
+std::vector<Process> Descendants(pid_t excluded);
+bool IsDescendant(pid_t pid);
+
+// Parents come before their children.
+template <typename Visit>
+void ForEach(const std::vector<Process>& trees, const Visit& visit) {
+  for (const Process& process : trees) {
+    if (!process.is_zombie) visit(process);
+    ForEach(process.children, visit);
+  }
+}
+
+// Starts a command in a process group of its own. It is killed if the guard dies.
+pid_t StartCommand(const std::vector<std::string>& command, int output = -1);
+
+}  // namespace guard

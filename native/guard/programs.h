@@ -1,0 +1,23 @@
+// What kind of program a process runs, as far as its command line shows.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "processes.h"
+
+namespace guard {
+
+// The script or module that it runs, and its arguments. The interpreter, its options and the program's
+// folder are left out, so `/bin/python3 -u ./train.py a` gives `train.py a`.
+std::vector<std::string> ProgramAndArguments(const Process& process);
+
+bool IsShell(const Process& process);
+
+// Whether its arguments end in the command of one of its children, as with uv, torchrun and timeout.
+bool IsLauncher(const Process& process);
+
+// Whether it is a known dashboard, monitor or agent: one that runs until it is ended, and makes no result.
+bool IsMonitor(const Process& process);
+
+}  // namespace guard

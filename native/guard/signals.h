@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "ending.h"
+
+namespace guard {
+
+// The signals that the guard gets. From its construction on, none of them can kill the guard.
+class Signals {
+ public:
+  // Slurm may send a job's signals from anywhere, so there the sender does not matter.
+  explicit Signals(bool in_job);
+
+  // Returns early on any signal, a child's end included.
+  void WaitUntil(int64_t mono_ms);
+  // Whether a stop is requested by then.
+  bool WaitForStop(int64_t mono_ms);
+
+  std::optional<Cause> stop() const { return stop_; }
+  // SIGUSR1 or SIGUSR2, if one has come since the last call.
+  std::optional<int> TakeWarning() { return std::exchange(warning_, std::nullopt); }
+
+ private:
+  bool in_job_;
+  int fd_;
+  std::optional<Cause> stop_;
+  std::optional<int> warning_;
+};
+
+}  // namespace guard

@@ -1,0 +1,136 @@
+#include "stop.h"
+
+#include <signal.h>
+
+#include <algorithm>
+
+#include "programs.h"
+#include "system.h"
+
+namespace guard {
+namespace {
+
+using Processes = std::vector<const Process*>;
+
+// How long the reader of a pipe has to copy its writer's last lines and leave by itself.
+constexpr int64_t kPipeDrainMs = 1000;
+
+// A script's shell makes what it starts with `&` ignore the keyboard's signals.
+bool IsInBackground(const Process& process) { return process.Ignores(SIGQUIT); }
+
+bool IsSrun(const Process& process) { return process.name == "srun"; }
+
+bool HasHandler(const Process& tree, int signal) {
+  return (!tree.is_zombie && (tree.Handles(signal) || IsSrun(tree))) ||
+         std::ranges::any_of(tree.children, [&](const Process& child) { return HasHandler(child, signal); });
+}
+
+// The siblings that handle the signal or hold a process that does. A server in the background and a logging
+// loop come after the command that they serve, unless they run the same program.
+Processes NextInLine(const std::vector<Process>& siblings, int signal) {
+  Processes first, later;
+  std::set<std::string> programs;
+  for (const Process& each : siblings) {
+    if (!HasHandler(each, signal)) continue;
+    const bool is_logger = IsShell(each) && each.ReadsPipe() && each.Handles(signal);
+    (IsInBackground(each) || is_logger ? later : first).push_back(&each);
+  }
+  if (first.empty()) return later;
+  for (const Process* each : first) programs.insert(ProgramAndArguments(*each)[0]);
+  for (const Process* each : later) {
+    if (!IsShell(*each) && programs.contains(ProgramAndArguments(*each)[0])) first.push_back(each);
+  }
+  return first;
+}
+
+// Whether its children are its own business: it handles the signal, and does not merely start commands.
+bool OwnsChildren(const Process& process, int signal) {
+  return IsSrun(process) || (process.Handles(signal) && !IsShell(process) && !IsLauncher(process));
+}
+
+bool HasFailed(const Process& process) { return process.is_zombie && process.exit_status != 0; }
+
+}  // namespace
+
+void Stop::Terminate(const Process& process) {
+  if (process.is_zombie || process.pid == scancel_) return;
+  if (!asked_.emplace(process.pid, process.started_at).second) return;
+  awaited_.push_back(process.pid);
+  if (job_ && IsSrun(process)) {
+    // srun answers SIGTERM by killing its tasks. For them to have their grace too, Slurm passes the signal
+    // on.
+    if (!scancel_) scancel_ = StartCommand({"scancel", "--signal=TERM", *job_});
+  } else {
+    process.Signal(SIGTERM);
+  }
+  process.Signal(SIGCONT);  // A suspended process cannot handle SIGTERM.
+}
+
+// A shell runs its trap only once its command has ended. Its background jobs and pipes may serve that trap.
+void Stop::AskWithCommands(const Process& process) {
+  Terminate(process);
+  for (const Process& child : process.children) {
+    if (!IsInBackground(child) && !child.ReadsPipe()) AskWithCommands(child);
+  }
+}
+
+void Stop::AskSavers(const Processes& savers) {
+  for (const Process* process : savers) {
+    if (WasAsked(*process)) continue;
+    if (OwnsChildren(*process, SIGTERM)) {
+      Terminate(*process);
+      ForEach(process->children, [](const Process& worker) { worker.Signal(SIGCONT); });
+    } else if (const Processes below = NextInLine(process->children, SIGTERM); below.empty()) {
+      AskWithCommands(*process);
+    } else {
+      // torchrun serves its ranks' rendezvous, so it runs on. Once one fails, it would signal the rest.
+      const bool may_run = process->Handles(SIGTERM) && !IsShell(*process) &&
+                           std::ranges::none_of(process->children, HasFailed);
+      if (!may_run) process->Signal(SIGSTOP);
+      AskSavers(below);
+    }
+  }
+}
+
+void Stop::AskNext(const std::vector<Process>& trees) {
+  if (const Processes savers = NextInLine(trees, SIGTERM); !savers.empty()) {
+    pipes_drained_at_ms_.reset();
+    return AskSavers(savers);
+  }
+  if (!pipes_drained_at_ms_) pipes_drained_at_ms_ = MonotonicMs() + kPipeDrainMs;
+  const bool spares_pipes = MonotonicMs() < *pipes_drained_at_ms_;
+  ForEach(trees, [&](const Process& process) {
+    if (!spares_pipes || !process.ReadsPipe()) Terminate(process);
+  });
+}
+
+void Stop::AskAll(const std::vector<Process>& trees) {
+  for (const Process& process : trees) {
+    Terminate(process);
+    if (!job_ || !IsSrun(process)) AskAll(process.children);
+  }
+}
+
+bool Stop::HasProgressed() {
+  return std::erase_if(awaited_, [](pid_t pid) {
+           const auto process = ReadProcess(pid);
+           return !process || process->is_zombie;
+         }) > 0;
+}
+
+bool SignalSavers(const std::vector<Process>& trees, int signal) {
+  bool was_heard = false;
+  for (const Process& process : trees) {
+    if (process.is_zombie) continue;
+    const bool is_saver = OwnsChildren(process, signal);
+    if (!is_saver && SignalSavers(process.children, signal)) {
+      was_heard = true;
+    } else if (is_saver || (IsShell(process) && process.Handles(signal))) {
+      process.Signal(signal);
+      was_heard = true;
+    }
+  }
+  return was_heard;
+}
+
+}  // namespace guard
