@@ -7,6 +7,7 @@ import { overlap, pathIdentity } from '../platform/paths.js';
 import { folderIdentity, isFolder } from '../platform/run-folder.js';
 import { planOf } from '../projections/rules.js';
 import { ownsItsFiles, type RunState } from '../projections/state.js';
+import { worksIn } from './identify.js';
 
 export interface Rival {
   readonly run: RunState;
@@ -21,13 +22,16 @@ export function rivalsOf(
 ): Rival[] {
   const wanted = new PathIndex<string>();
   for (const path of claimedPaths(plan)) wanted.add(pathIdentity(path, folder), path);
+  const folderId = folderIdentity(folder);
   return [...ledger.state.runs.values()].flatMap((run) => {
+    if (run === own || !ownsItsFiles(run)) return [];
+    const theirFolder = worksIn(run, folder, folderId) ? folder : run.folder;
     // Only a recipe writes outside its folder.
-    const mayMeet = run.recipe !== null || plan.recipe !== null || overlap(run.folder, folder);
-    if (run === own || !ownsItsFiles(run) || !mayMeet) return [];
+    const mayMeet = run.recipe !== null || plan.recipe !== null || overlap(theirFolder, folder);
+    if (!mayMeet) return [];
     const theirs = claimedPaths(planOf(run, ledger.store.blobs.json));
     const path = theirs
-      .map((each) => wanted.overlapping(pathIdentity(each, run.folder)))
+      .map((each) => wanted.overlapping(pathIdentity(each, theirFolder)))
       .find((each) => each !== undefined);
     return path === undefined ? [] : [{ run, path }];
   });

@@ -3,6 +3,7 @@ import { TritiumError } from '../events/errors.js';
 import type { Submission } from '../events/frozen-plan.js';
 import { disagreement, readAnchor, type AnchorFile } from '../ledger/anchors.js';
 import type { Ledger } from '../ledger/ledger.js';
+import { isSameFolder } from '../platform/mounts.js';
 import { folderAnchorPath, folderIdentity } from '../platform/run-folder.js';
 import type { RunState } from '../projections/state.js';
 
@@ -29,6 +30,11 @@ export function checkFolderAnchor(ledger: Ledger, run: RunState): void {
   if (file && cause !== undefined) throw folderAnchorRefusal(ledger, run.folder, file, cause);
 }
 
+/** Whether that is the run's folder, at its own path or through a bind mount. */
+export function worksIn(run: RunState, folder: string, folderId: string): boolean {
+  return run.folder === folder || (run.folderId === folderId && isSameFolder(run.folder, folder));
+}
+
 function anchoredRun(run: RunState): string | undefined {
   return readAnchor(folderAnchorPath(run))?.anchor.runs[0]?.run;
 }
@@ -43,12 +49,13 @@ function unanchoredHeir(ledger: Ledger, closed: RunState, folder: string): RunSt
 }
 
 export function identify(ledger: Ledger, { folder, key }: Pick<Submission, 'folder' | 'key'>): Identity {
+  const folderId = folderIdentity(folder);
   const previous = [...ledger.state.runs.values()].findLast(
-    (run) => run.folder === folder && run.key === key,
+    (run) => run.key === key && worksIn(run, folder, folderId),
   );
   const file = readAnchor(folderAnchorPath({ folder, key }));
   const marks = file?.anchor.runs[0];
-  const sameFolder = previous?.folderId === folderIdentity(folder);
+  const sameFolder = previous?.folderId === folderId;
   // The ledger is the source of truth: deleting `.tritium` gives no budget back.
   if (!file || !marks)
     return previous && sameFolder ? { is: 'same', run: previous } : { is: 'new', previous };
@@ -68,12 +75,12 @@ export function identify(ledger: Ledger, { folder, key }: Pick<Submission, 'fold
       previous,
     };
   }
-  if (anchored.folder === folder)
+  if (worksIn(anchored, folder, folderId))
     return { is: 'same', run: anchored.closed && previous ? previous : anchored };
   const heir = anchored.closed && unanchoredHeir(ledger, anchored, folder);
-  if (heir) return { is: heir.folder === folder ? 'same' : 'moved', run: heir };
+  if (heir) return { is: worksIn(heir, folder, folderId) ? 'same' : 'moved', run: heir };
   // A successor's anchor also takes the place of this one at the old path, so that alone shows no move.
-  const mayHaveMoved = anchored.closed?.as !== 'superseded' || anchored.folderId === folderIdentity(folder);
+  const mayHaveMoved = anchored.closed?.as !== 'superseded' || anchored.folderId === folderId;
   if (anchoredRun(anchored) !== anchored.id && mayHaveMoved) return { is: 'moved', run: anchored };
   const message = `${folder} is a copy of ${anchored.folder}, the folder of run ${anchored.id}; use --fresh to start a run of its own here`;
   return { is: 'refused', refusal: new TritiumError('input', message), previous };

@@ -1,8 +1,10 @@
 /** Finds runs, and what is alive of them, without a daemon. */
+import { basename, dirname } from 'node:path';
 import { TritiumError } from '../events/errors.js';
 import { systemClock } from '../platform/clock.js';
 import type { Home } from '../platform/home.js';
 import { isLocked } from '../platform/locks.js';
+import { isSameFolder } from '../platform/mounts.js';
 import { entryExists, joinUntidied, pathIdentity } from '../platform/paths.js';
 import { launchFiles } from '../platform/run-folder.js';
 import {
@@ -17,9 +19,9 @@ import { statusOf, type RunStatus } from '../projections/status.js';
 const SHORTEST_ID_PREFIX = 4;
 
 function isAt(run: RunState, path: string): boolean {
-  if (run.folder === path) return true;
   const source = pathIdentity(joinUntidied(run.folder, run.source));
-  return source === path || source.slice(0, source.lastIndexOf('/')) === path;
+  const isSource = basename(source) === basename(path) && isSameFolder(dirname(source), dirname(path));
+  return isSource || [run.folder, dirname(source)].some((folder) => isSameFolder(folder, path));
 }
 
 /** `reference` is an id or the start of one, a name, a folder, or a plan or config file. */

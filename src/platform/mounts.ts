@@ -1,4 +1,6 @@
 /** What is mounted where. */
+import { statSync } from 'node:fs';
+import { errorCode } from '../events/errors.js';
 import { readTextIfPresent } from './durable-files.js';
 
 export interface Mount {
@@ -19,4 +21,16 @@ export function parseMounts(table: string): Mount[] {
     .map((line) => line.split(' '))
     .map(([, point = '', type = '']) => ({ point: unescaped(point), type }))
     .filter(({ point }) => point !== '');
+}
+
+/** Whether two paths show one folder, as a bind mount and its source do. */
+export function isSameFolder(left: string, right: string): boolean {
+  if (left === right) return true;
+  try {
+    const [one, other] = [statSync(left, { bigint: true }), statSync(right, { bigint: true })];
+    return one.isDirectory() && one.dev === other.dev && one.ino === other.ino;
+  } catch (error) {
+    if (errorCode(error) === undefined) throw error;
+    return false;
+  }
 }

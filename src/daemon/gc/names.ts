@@ -4,6 +4,7 @@ import { errorCode } from '../../events/errors.js';
 import type { BlobSource } from '../../ledger/blobs.js';
 import { sealedLinks } from '../../ledger/evidence-files.js';
 import { claimedPaths } from '../../plan/layout.js';
+import { isSameFolder } from '../../platform/mounts.js';
 import { contains, joinUntidied, pathIdentity } from '../../platform/paths.js';
 import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../../projections/evidence.js';
 import { filesOf } from '../../projections/listings.js';
@@ -33,12 +34,21 @@ export class Names {
   private readonly byPlace = new Map<string, Name[]>();
   /** Where the links inside each input folder lead. Many runs share one folder, which may be large. */
   private readonly linkTargets = new Map<string, string[]>();
+  /** Where runs reach one folder by several bind mounts: the path that stands for each of the others. */
+  private readonly aliases = new Map<string, string>();
 
   constructor(
     state: LedgerState,
     private readonly blobs: BlobSource,
   ) {
-    for (const run of state.runs.values()) if (ownsItsFiles(run)) this.addRun(run);
+    const runs = [...state.runs.values()].filter(ownsItsFiles);
+    const firstFolders = new Map<string, string>();
+    for (const { folder, folderId } of runs) {
+      const first = firstFolders.get(folderId) ?? folder;
+      firstFolders.set(folderId, first);
+      if (first !== folder && isSameFolder(first, folder)) this.aliases.set(folder, first);
+    }
+    for (const run of runs) this.addRun(run);
   }
 
   /** Why this path of the run's garbage must stay, if it must. */
@@ -50,11 +60,18 @@ export class Names {
     };
     const isFolder = kind === 'recovery' || kind === 'bytecode';
     const name = placesOf(run.folder, path)
+      .map((place) => this.unaliased(place))
       .flatMap((place) => [...this.around(place), ...(isFolder ? this.inside(place) : [])])
       .find(objects);
     if (!name) return undefined;
     const whose = name.run === run ? 'the run' : `run ${name.run.name} (${name.run.id})`;
     return `${whose} has ${name.path} as ${name.as}`;
+  }
+
+  private unaliased(place: string): string {
+    for (const [alias, folder] of this.aliases)
+      if (contains(alias, place)) return folder + place.slice(alias.length);
+    return place;
   }
 
   private around(place: string): Name[] {
@@ -67,7 +84,8 @@ export class Names {
   }
 
   private add(name: Name, places = placesOf(name.run.folder, name.path)): void {
-    for (const place of places) this.byPlace.set(place, [...(this.byPlace.get(place) ?? []), name]);
+    for (const place of places.map((each) => this.unaliased(each)))
+      this.byPlace.set(place, [...(this.byPlace.get(place) ?? []), name]);
   }
 
   private addRun(run: RunState): void {
