@@ -1,5 +1,6 @@
 import { KEPT_CHECKPOINTS, type Garbage, type RunGarbage } from '../daemon/gc/garbage.js';
 import { Names } from '../daemon/gc/names.js';
+import { Recovery } from '../daemon/gc/recovery.js';
 import { surveyRun } from '../daemon/gc/survey.js';
 import { findRun } from '../ledger/lookup.js';
 import { withStore } from '../ledger/reader.js';
@@ -29,7 +30,7 @@ export function findGarbage({ home, run, keepCheckpoints = KEPT_CHECKPOINTS }: G
     for (const each of runs) {
       const isNew = (item: Garbage): boolean =>
         item.kind === 'checkpoint' || taken.size < taken.add(`${each.folder}/${item.path}`).size;
-      const surveyed = await surveyRun(survey, each);
+      const surveyed = await surveyRun({ ...survey, recovery: new Recovery(state, store, each) }, each);
       found.push({ ...surveyed, garbage: surveyed.garbage.filter(isNew) });
     }
     return found;

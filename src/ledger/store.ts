@@ -78,6 +78,12 @@ export class EventStore {
     return this.decode(rows) as Iterable<LedgerEvent<'stage.record'>>;
   }
 
+  ofTypes(run: string, types: readonly EventType[]): Iterable<LedgerEvent> {
+    return this.decode(
+      this.page(`run = ? AND type IN (${types.map(() => '?').join()})`, [run, ...types], {}),
+    );
+  }
+
   /** Newest first: up to `count` of a run's events that have this value, among its newest `within` of any type. */
   newest<Type extends EventType>(
     run: string,

@@ -94,16 +94,6 @@ export function moveAside(run: RunState, { data }: LedgerEvent<'recovery.moved'>
     demand(!stage.outputs.some(moved), `the sealed output ${data.path} was moved aside`);
     stage.checkpoints = stage.checkpoints.filter(({ files }) => !files.some(moved));
   }
-  const entry = data.to.split('/', 2).join('/');
-  const strangers = run.recovered.get(entry) ?? [];
-  if (!hasWritten(run, data.path)) strangers.push(data.path);
-  run.recovered.set(entry, strangers);
-}
-
-/** A recipe writes all over its folder, where a plan's stages declare each path. */
-export function hasWritten({ written, recipe, launchCount }: RunState, path: string): boolean {
-  if (written.has(path) || (recipe !== null && launchCount > 0)) return true;
-  return [...written].some((root) => liesAt(root)({ path }));
 }
 
 export function startCollecting(run: RunState, { seq }: LedgerEvent<'gc.started'>): void {
@@ -113,7 +103,6 @@ export function startCollecting(run: RunState, { seq }: LedgerEvent<'gc.started'
 
 export function pruneFile(run: RunState, { data: { path, kind } }: LedgerEvent<'file.pruned'>): void {
   demand(run.collectingAfter !== null, `${path} was pruned outside a gc`);
-  if (kind === 'recovery') run.recovered.delete(path);
   if (kind !== 'cache') return;
   demand(run.recipe !== null && run.inputs.has(path), `${path} is no cache of a recipe`);
   demand(isOver(run), `${path} was pruned while the run may still need it`);

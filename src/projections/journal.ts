@@ -75,8 +75,6 @@ function startStage(
   Object.assign(stage, { state: 'running', launches: stage.launches + 1, lastLaunch: launch, failure: null });
   stage.lastAttempt = run.attempts.length;
   for (const path of planned.keep) run.kept.add(path);
-  for (const path of [...planned.keep, ...planned.outputs.map((output) => output.path)])
-    run.written.add(path);
 }
 
 export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<'launch.started'>): void {

@@ -55,8 +55,6 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
     // A successor goes on from what its predecessor kept.
     kept: new Set(data.carry ? plan.stages.flatMap(({ keep }) => keep) : []),
     altered: new Set(),
-    written: new Set(),
-    recovered: new Map(),
     pruned: { checkpoints: 0, inputs: new Set() },
     collectingAfter: null,
     hook: { due: [], started: null, warned: false, failures: 0, last: null },

@@ -56,10 +56,6 @@ export interface RunState {
   readonly kept: Set<string>;
   /** Sealed outputs that were last seen changed. */
   readonly altered: Set<string>;
-  /** The outputs and `keep` paths of every stage that it has ever launched. */
-  readonly written: Set<string>;
-  /** The entries of `recovery/` that it has moved something to, each with those paths that it had never written. */
-  readonly recovered: Map<string, string[]>;
   /** What the ledger has let go of. Pruned inputs stay frozen, but need not be on disk. */
   readonly pruned: { checkpoints: number; readonly inputs: Set<string> };
   /** While something that `gc` pruned may still be on disk: the seq after which it was recorded. */

@@ -7,12 +7,12 @@ import { failed, verdictOf } from '../../plan/verdict.js';
 import { sealedOutputs } from '../../projections/evidence.js';
 import { plannedStage } from '../../projections/rules.js';
 import type { Launch } from '../../projections/state.js';
+import { abandonOutputs } from '../abandoned.js';
 import type { RunContext } from '../context.js';
 import { bytecodeFolder } from '../environment.js';
 import { checkInputs, checkOutputs, evidenceOf } from '../integrity.js';
 import { syncOutputs } from '../late-sync.js';
 import { failureOf } from '../log.js';
-import { movableOutputs, setAside } from '../set-aside.js';
 import { firstDisturbed, type Stamps } from '../stamps.js';
 import { refuseEscapes } from './launch.js';
 import { makeSelection } from './select.js';
@@ -82,5 +82,5 @@ export async function settleLaunch(context: RunContext, launch: Launch, tidy: bo
         return [failed(launch, failure)];
       });
   ledger.append(run, drafts);
-  if (tidy && drafts.at(-1)?.type !== 'stage.sealed') setAside(context, movableOutputs(stage));
+  if (drafts.at(-1)?.type !== 'stage.sealed') await abandonOutputs(context, stage, launch.launch, tidy);
 }

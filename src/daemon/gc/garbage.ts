@@ -16,7 +16,7 @@ export interface OldCheckpoint {
 }
 
 export type Leftover = EventData<'file.pruned'> & {
-  /** For an entry of `recovery/`: the first few things in it. */
+  /** For an entry of `recovery/`: the first few things in it that this item is about. The rest may be in others. */
   readonly holds?: readonly string[];
 };
 

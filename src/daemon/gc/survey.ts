@@ -1,38 +1,38 @@
 /** Finds what `gc` may take of a run, and why the rest stays. It changes nothing, so it needs no daemon. */
-import { accessSync, constants, lstatSync, readdirSync } from 'node:fs';
+import { lstatSync, readdirSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
 import { readAnchor } from '../../ledger/anchors.js';
 import type { BlobSource } from '../../ledger/blobs.js';
+import { recoveryEntries } from '../../ledger/recovery-folder.js';
 import { recipeOf } from '../../ledger/report-file.js';
 import { contains, entryExists, joinUntidied, pathIdentity } from '../../platform/paths.js';
-import { folderAnchorPath, folderIdentity, isFolder, RECOVERY_FOLDER } from '../../platform/run-folder.js';
-import { hasWritten } from '../../projections/evidence.js';
+import { folderAnchorPath, folderIdentity, isFolder } from '../../platform/run-folder.js';
 import { planOf, stageState } from '../../projections/rules.js';
 import {
   isOver,
   openAttempt,
   ownsItsFiles,
+  type Checkpoint,
   type LedgerState,
   type RunState,
 } from '../../projections/state.js';
 import { bytecodeFolder } from '../environment.js';
 import { isOursToPrune } from '../set-aside.js';
-import { pathsOf, type Garbage, type RunGarbage, type Spared } from './garbage.js';
+import { bytesOf, pathsOf, type Garbage, type RunGarbage, type Spared } from './garbage.js';
 import type { Names } from './names.js';
+import { isDeletable, READ_ONLY, type JudgedFile, type Recovery } from './recovery.js';
 
-/** The names that tritium gives to the entries of `recovery/`. Anything else there is the user's. */
-const RECOVERY_ENTRY = /^(\d{8}T\d{6}Z(-\d+)?|checkpoints-\w{6})$/;
-/** A campaign's earlier checkpoints, which its command moves without the daemon. */
-const CHECKPOINTS_ENTRY = /checkpoints-\w{6}$/;
-const MOST_CONTENTS_NAMED = 3;
+const MAX_CONTENTS_NAMED = 3;
 const UNFINISHED = 'the run may still be resumed';
 
 export interface Survey {
   readonly state: LedgerState;
   readonly blobs: BlobSource;
   readonly names: Names;
+  /** That of the run's folder. */
+  readonly recovery: Recovery;
   readonly keepCheckpoints: number;
 }
 
@@ -56,22 +56,24 @@ async function treeBytes(path: string): Promise<number> {
   return bytes;
 }
 
-/** It passes through folders that hold only a folder, since those mirror the path that was moved. */
-function contentsOf(entry: string, below = ''): string[] {
-  const names = readdirSync(join(entry, below)).map((name) => join(below, name));
-  const [only] = names;
-  if (only !== undefined && names.length === 1 && isRealFolder(join(entry, only)))
-    return contentsOf(entry, only);
-  return below !== '' && names.length !== 1 ? [`${below}/`] : names.sort().slice(0, MOST_CONTENTS_NAMED);
+/** The first few things that hold these files, and none of `others`. Both are relative to their entry. */
+function contentsOf(files: readonly string[], others: readonly string[]): string[] {
+  const shared = new Set(others.flatMap(foldersAbove));
+  const counts = new Map<string, number>();
+  for (const folder of files.flatMap(foldersAbove)) counts.set(folder, (counts.get(folder) ?? 0) + 1);
+  const names = files.map((file) => {
+    const own = foldersAbove(file).filter((folder) => !shared.has(folder));
+    // The outer folders may only mirror the path that was moved.
+    const folder = own.findLast((each) => counts.get(each) === counts.get(own[0] ?? ''));
+    return folder === undefined || counts.get(folder) === 1 ? file : `${folder}/`;
+  });
+  return [...new Set(names)].slice(0, MAX_CONTENTS_NAMED);
 }
 
-function isDeletable(path: string): boolean {
-  try {
-    accessSync(dirname(path), constants.W_OK);
-    return true;
-  } catch {
-    return false;
-  }
+/** Outermost first. */
+function foldersAbove(path: string): string[] {
+  const parent = dirname(path);
+  return parent === '.' ? [] : [...foldersAbove(parent), parent];
 }
 
 export function isInItsFolder(run: RunState): boolean {
@@ -96,6 +98,17 @@ function fruitfulStages(run: RunState, plan: FrozenPlan): Set<string> {
   return fruitful;
 }
 
+/** How many are newer than each. After a restart from step 0, both the latest and the furthest count as newest. */
+function newerCounts(checkpoints: readonly Checkpoint[]): number[] {
+  const byStep = checkpoints.toSorted(
+    (left, right) => (right.step ?? -1) - (left.step ?? -1) || right.seq - left.seq,
+  );
+  const further = new Map(byStep.map((checkpoint, count) => [checkpoint, count]));
+  return checkpoints.map((checkpoint, index) =>
+    Math.min(checkpoints.length - 1 - index, further.get(checkpoint) ?? 0),
+  );
+}
+
 function* checkpointsOf(
   { names, keepCheckpoints }: Survey,
   run: RunState,
@@ -115,13 +128,15 @@ function* checkpointsOf(
       return 'the stage chose to keep it, and it stays unless you add --keep-checkpoints 0';
     return newer < keepCheckpoints ? 'the newest stay, unless you add --keep-checkpoints 0' : undefined;
   };
-  const judged = plan.stages.flatMap((stage) =>
-    stageState(run, stage.name).checkpoints.map(({ seq, step, files }, index, all) => {
+  const judged = plan.stages.flatMap((stage) => {
+    const { checkpoints } = stageState(run, stage.name);
+    const ranks = newerCounts(checkpoints);
+    return checkpoints.map(({ seq, step, files }, index) => {
       const paths = files.map(({ path }) => path);
-      const why = whyKept(stage, all.length - 1 - index, paths);
+      const why = whyKept(stage, ranks[index] ?? 0, paths);
       return { kind: 'checkpoint', stage: stage.name, step, checkpoint: seq, paths, why } as const;
-    }),
-  );
+    });
+  });
   const staying = new Set(judged.flatMap(({ paths, why }) => (why === undefined ? [] : paths)));
   const counted = new Set<string>();
   for (const checkpoint of judged) {
@@ -152,48 +167,41 @@ function* cachesOf({ names }: Survey, run: RunState, plan: FrozenPlan): Generato
   }
 }
 
-/** What was in the way of a launch may be the user's own, and then only the user deletes it. */
-function whyNotOurs(neighbours: readonly RunState[], entry: string): string | undefined {
-  const movers = neighbours.filter(({ recovered }) => recovered.has(entry));
-  if (movers.length === 0 && !CHECKPOINTS_ENTRY.test(entry))
-    return 'this ledger did not put it there; delete it yourself if you like';
-  for (const mover of movers) {
-    const earlier = neighbours.slice(0, neighbours.indexOf(mover));
-    const stranger = mover.recovered
-      .get(entry)
-      ?.find((path) => !earlier.some((run) => hasWritten(run, path)));
-    if (stranger !== undefined) return `no run wrote that ${stranger}; delete it yourself if you like`;
+/** The runs of one folder share the bytecode. Each takes its own, and what is nobody's. */
+async function bytecodeOf({ state, names }: Survey, run: RunState): Promise<Finding[]> {
+  const { folder } = run;
+  const sharers = [...state.runs.values()].filter((each) => each.folder === folder && ownsItsFiles(each));
+  const parent = dirname(bytecodeFolder(run));
+  const found: Finding[] = [];
+  for (const name of isRealFolder(parent) ? readdirSync(parent).sort() : []) {
+    const place = join(parent, name);
+    const users = sharers.filter((each) => bytecodeFolder(each) === place);
+    if (!isRealFolder(place) || (users.length > 0 && !users.includes(run))) continue;
+    const path = relative(folder, place);
+    const why = users.every(isOver) ? names.objection(run, 'bytecode', path) : UNFINISHED;
+    found.push({ kind: 'bytecode', path, bytes: await treeBytes(place), why });
   }
-  return undefined;
+  return found;
 }
 
-/** The runs of one folder share `recovery/` and the bytecode. Each takes its own, and what is nobody's. */
-async function leftoversOf({ state, names }: Survey, run: RunState): Promise<Finding[]> {
-  const { folder } = run;
-  const neighbours = [...state.runs.values()].filter((each) => each.folder === folder);
-  const sharers = neighbours.filter(ownsItsFiles);
-  const foldersIn = (parent: string): string[] =>
-    (isRealFolder(join(folder, parent)) ? readdirSync(join(folder, parent)).sort() : [])
-      .map((name) => join(parent, name))
-      .filter((path) => isRealFolder(join(folder, path)));
-  const bytecodeOf = (each: RunState): string => relative(folder, bytecodeFolder(each));
+/** An entry is found once for what may go of it, and once for each reason that the rest stays. */
+async function recoveryOf({ state, names, recovery }: Survey, run: RunState): Promise<Finding[]> {
+  const isBusy = [...state.runs.values()].some((each) => each.folderId === run.folderId && openAttempt(each));
   const found: Finding[] = [];
-
-  for (const path of foldersIn(dirname(bytecodeOf(run)))) {
-    const users = sharers.filter((each) => bytecodeOf(each) === path);
-    if (users.length > 0 && !users.includes(run)) continue;
-    const why = users.every(isOver) ? names.objection(run, 'bytecode', path) : UNFINISHED;
-    found.push({ kind: 'bytecode', path, bytes: await treeBytes(join(folder, path)), why });
-  }
-  for (const path of foldersIn(RECOVERY_FOLDER)) {
-    const movers = sharers.filter(({ recovered }) => recovered.has(path));
-    const isOurs = movers.length === 0 || movers.includes(run);
-    if (!isOurs || !RECOVERY_ENTRY.test(relative(RECOVERY_FOLDER, path))) continue;
-    const why = sharers.some(openAttempt)
+  for (const path of recoveryEntries(run.folder).filter((entry) => recovery.belongsTo(entry, run))) {
+    const whyAll = isBusy
       ? 'another run is under way in the folder'
-      : (whyNotOurs(neighbours, path) ?? names.objection(run, 'recovery', path));
-    const entry = join(folder, path);
-    found.push({ kind: 'recovery', path, holds: contentsOf(entry), bytes: await treeBytes(entry), why });
+      : (recovery.whyKept(path) ?? names.objection(run, 'recovery', path));
+    const { files } = await recovery.judge(path, whyAll);
+    for (const why of new Set(files.length > 0 ? files.map((file) => file.why) : [whyAll])) {
+      const [these, others] = [
+        files.filter((file) => file.why === why),
+        files.filter((file) => file.why !== why),
+      ];
+      const inEntry = ({ place }: JudgedFile): string => place.slice(path.length + 1);
+      const holds = contentsOf(these.map(inEntry), others.map(inEntry));
+      found.push({ kind: 'recovery', path, holds, bytes: bytesOf(these), why });
+    }
   }
   return found;
 }
@@ -207,14 +215,15 @@ export async function surveyRun(survey: Survey, run: RunState): Promise<RunGarba
       ? [
           ...checkpointsOf(survey, run, plan),
           ...cachesOf(survey, run, plan),
-          ...(await leftoversOf(survey, run)),
+          ...(await bytecodeOf(survey, run)),
+          ...(await recoveryOf(survey, run)),
         ]
       : [];
   const [garbage, kept] = [[] as Garbage[], [] as Spared[]];
   for (const { why, ...item } of findings) {
     if (why !== undefined) kept.push({ ...item, why });
     else if (pathsOf(item).every((path) => isDeletable(joinUntidied(folder, path)))) garbage.push(item);
-    else kept.push({ ...item, why: 'its folder cannot be written' });
+    else kept.push({ ...item, why: READ_ONLY });
   }
   return {
     id,

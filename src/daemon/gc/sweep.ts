@@ -1,9 +1,11 @@
 /** Deletes what the ledger says that a `gc` has pruned. Finishing one that was cut short is the same code. */
+import { rmSync } from 'node:fs';
 import { rm } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import type { FileDigest } from '../../events/values.js';
 import type { EventData } from '../../events/vocabulary.js';
+import { removeEmptyParents } from '../../ledger/recovery-folder.js';
 import { removeIfEmpty, syncPath } from '../../platform/durable-files.js';
 import { entryExists, joinUntidied, pathIdentity } from '../../platform/paths.js';
 import { RECOVERY_FOLDER } from '../../platform/run-folder.js';
@@ -11,9 +13,11 @@ import type { RunContext } from '../context.js';
 import { isAsRecorded, removeFiles, savedFiles } from '../set-aside.js';
 import type { Garbage } from './garbage.js';
 import type { Names } from './names.js';
+import { stampAt, type Recovery } from './recovery.js';
 
 interface Sweep extends RunContext {
   readonly names: Names;
+  readonly recovery: Recovery;
   /** What was pruned after this seq has only just been read, and is not read again. */
   readonly checkedAfter: number;
 }
@@ -42,11 +46,27 @@ async function sweepCheckpoint(
   await yieldToLoop();
 }
 
+/** Each file is judged again, so one that has been put there or changed since stays. */
+async function sweepRecovery({ run, names, recovery }: Sweep, entry: string): Promise<void> {
+  const at = (place: string): string => join(run.folder, place);
+  if (entryExists(at(entry))) {
+    const { files, folders } = await recovery.judge(entry);
+    if (names.objection(run, 'recovery', entry) !== undefined) return;
+    const going = files.filter(({ place, stamp, why }) => why === undefined && stampAt(at(place)) === stamp);
+    for (const { place } of going) rmSync(at(place), { force: true });
+    for (const folder of folders) removeIfEmpty(at(folder));
+    for (const folder of folders) if (entryExists(at(folder))) syncPath(at(folder));
+  }
+  removeEmptyParents(run.folder, entry);
+  syncPath(entryExists(at(RECOVERY_FOLDER)) ? at(RECOVERY_FOLDER) : run.folder);
+}
+
 async function sweepLeftover(
   sweep: Sweep,
   seq: number,
   { kind, path }: EventData<'file.pruned'>,
 ): Promise<void> {
+  if (kind === 'recovery') return sweepRecovery(sweep, path);
   const { run, names } = sweep;
   const [place, frozen] = [joinUntidied(run.folder, path), run.inputs.get(path)];
   const goes =
@@ -56,7 +76,6 @@ async function sweepLeftover(
   if (goes) await rm(place, { recursive: true, force: true });
   const parent = pathIdentity(dirname(place));
   if (entryExists(parent)) syncPath(parent);
-  if (kind === 'recovery') removeIfEmpty(join(run.folder, RECOVERY_FOLDER));
 }
 
 /** One file that cannot be deleted holds up no other. It then throws, and leaves the gc open for another try. */

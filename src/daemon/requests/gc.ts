@@ -5,6 +5,7 @@ import { forRun, type RunContext } from '../context.js';
 import { withFolderClaim } from '../folder-claim.js';
 import { bytesOf, pathsOf, type Garbage, type RunGarbage } from '../gc/garbage.js';
 import { Names } from '../gc/names.js';
+import { Recovery } from '../gc/recovery.js';
 import { isInItsFolder, surveyRun } from '../gc/survey.js';
 import { sweepRun } from '../gc/sweep.js';
 import { checkFolderAnchor } from '../identify.js';
@@ -34,7 +35,7 @@ function draftOf(item: Garbage): Draft {
     : { type: 'file.pruned', data: { path: item.path, kind: item.kind, bytes: item.bytes } };
 }
 
-async function collect(context: RunContext, found: RunGarbage): Promise<RunGarbage> {
+async function collect(context: RunContext, recovery: Recovery, found: RunGarbage): Promise<RunGarbage> {
   const { ledger, run } = context;
   const altered = new Set<Garbage>();
   for (const item of found.garbage) if (!(await isIntact(context, item))) altered.add(item);
@@ -51,7 +52,7 @@ async function collect(context: RunContext, found: RunGarbage): Promise<RunGarba
   const checkedAfter = ledger.head.seq;
   if (garbage.length > 0)
     ledger.append(run, [{ type: 'gc.started', data: { bytes: bytesOf(garbage) } }, ...garbage.map(draftOf)]);
-  await sweepRun({ ...context, names, checkedAfter });
+  await sweepRun({ ...context, names, recovery, checkedAfter });
   return { ...found, unfinished: false, garbage, kept };
 }
 
@@ -62,13 +63,16 @@ export function gc(scope: Scope, request: Request<'gc'>): Promise<Results['gc']>
     const survey = {
       state: ledger.state,
       blobs: ledger.store.blobs,
+      recovery: new Recovery(ledger.state, ledger.store, run),
       keepCheckpoints: request.keep_checkpoints,
     };
     const found = await surveyRun({ ...survey, names: namesIn(scope) }, run);
     if (found.skipped !== null) return found;
     await runners.finished(run);
     checkFolderAnchor(ledger, run);
-    return withFolderClaim(ledger.home, run.folder, () => collect(forRun(scope, run), found));
+    return withFolderClaim(ledger.home, run.folder, () =>
+      collect(forRun(scope, run), survey.recovery, found),
+    );
   });
 }
 
@@ -78,7 +82,8 @@ export function finishCollections(scope: Scope): void {
   const finish = async (run: RunState): Promise<void> => {
     if (!isInItsFolder(run)) return;
     checkFolderAnchor(ledger, run);
-    const sweep = { ...forRun(scope, run), names: namesIn(scope), checkedAfter: Infinity };
+    const recovery = new Recovery(ledger.state, ledger.store, run);
+    const sweep = { ...forRun(scope, run), names: namesIn(scope), recovery, checkedAfter: Infinity };
     await withFolderClaim(ledger.home, run.folder, () => sweepRun(sweep));
   };
   for (const run of ledger.state.runs.values()) {
