@@ -1,12 +1,15 @@
 /** Records what a launch that did not seal has left, so that `gc` can tell it from what a user puts there later. */
-import { statSync } from 'node:fs';
+import { lstatSync, statSync, type BigIntStats } from 'node:fs';
 import { dirname } from 'node:path';
 import { expectedFailure } from '../events/errors.js';
 import type { FrozenStage } from '../events/frozen-plan.js';
 import type { Draft } from '../events/vocabulary.js';
-import type { ListedFile, Measured } from '../platform/measure.js';
+import { onDisk } from '../platform/file-names.js';
+import type { Measured } from '../platform/measure.js';
+import { joinUntidied } from '../platform/paths.js';
 import { launchFiles, type LaunchFiles } from '../platform/run-folder.js';
 import type { Entry } from '../platform/walk.js';
+import type { ListedFile } from '../projections/listings.js';
 import { digestOf } from '../proofs/chain.js';
 import type { RunContext } from './context.js';
 import { evidenceOf } from './integrity.js';
@@ -32,26 +35,36 @@ function lifetimeOf(files: LaunchFiles): Lifetime | undefined {
   return { from, to: writtenAt(files.exitRecord) ?? lastSeen };
 }
 
-/** A file that was moved in has an older mtime. One that came later with its folder shows only in that folder's ctime. */
-function writtenDuring({ from, to }: Lifetime, entries: readonly Entry[]): Map<string, Entry> {
-  const written = new Map<string, Entry>();
-  for (const entry of entries) {
-    const { path, kind, stats } = entry;
-    const isInWrittenFolder = path === '' || written.has(path.includes('/') ? dirname(path) : '');
-    if (isInWrittenFolder && stats.ctimeNs <= to && (kind === 'folder' || stats.mtimeNs >= from))
-      written.set(path, entry);
+/**
+ * A file that was moved in has an older mtime. One that came later with its folder shows only in that folder's ctime.
+ * The times are read after the digests, so that a change in between shows too.
+ */
+function writtenDuring(
+  { from, to }: Lifetime,
+  root: string,
+  entries: readonly Entry[],
+): Map<string, BigIntStats> {
+  const written = new Map<string, BigIntStats>();
+  for (const { path } of entries) {
+    if (path !== '' && !written.get(path.includes('/') ? dirname(path) : '')?.isDirectory()) continue;
+    const stats = lstatSync(onDisk(path === '' ? root : `${root}/${path}`), {
+      bigint: true,
+      throwIfNoEntry: false,
+    });
+    if (stats && stats.ctimeNs <= to && (stats.isDirectory() || stats.mtimeNs >= from))
+      written.set(path, stats);
   }
   return written;
 }
 
 /** The part of an output that the launch wrote. The daemon may have been down for hours since it ended. */
-function ownPart(measured: Measured, lifetime: Lifetime): Measured | undefined {
-  const written = writtenDuring(lifetime, measured.entries);
+function ownPart(root: string, measured: Measured, lifetime: Lifetime): Measured | undefined {
+  const written = writtenDuring(lifetime, root, measured.entries);
   if (measured.listing === undefined) return written.has('') ? measured : undefined;
   const listed = (JSON.parse(measured.listing) as ListedFile[]).filter(({ path }) => written.has(path));
   if (listed.length === 0) return undefined;
-  const files = [...written.values()].filter(({ kind }) => kind === 'file');
-  const bytes = files.reduce((sum, { stats }) => sum + Number(stats.size), 0);
+  const files = [...written.values()].filter((stats) => stats.isFile());
+  const bytes = files.reduce((sum, { size }) => sum + Number(size), 0);
   const listing = JSON.stringify(listed);
   return { ...measured, digest: digestOf(listing), bytes, listing };
 }
@@ -64,7 +77,7 @@ async function draftFor(
   try {
     const lifetime = lifetimeOf(launchFiles(run, of.launch));
     const measured = lifetime && (await surveyor.output(path));
-    const own = measured && ownPart(measured, lifetime);
+    const own = measured && ownPart(joinUntidied(run.folder, path), measured, lifetime);
     return own ? [{ type: 'output.abandoned', data: { ...of, ...evidenceOf(ledger, path, own) } }] : [];
   } catch (error) {
     // What cannot be read or listed is not recorded, and so is never deleted.

@@ -3,6 +3,7 @@ import { rmSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { FileDigest } from '../events/values.js';
+import { sealedLinkTargets } from '../ledger/evidence-files.js';
 import { moveToRecovery, recoveryPlace } from '../ledger/recovery-folder.js';
 import type { EventStore } from '../ledger/store.js';
 import { removeIfEmpty, syncPath } from '../platform/durable-files.js';
@@ -75,12 +76,19 @@ function borrowedPlaces({ ledger, run }: RunContext): string[] {
   return places.filter((place) => !live.some((file) => contains(place, file)));
 }
 
+/** What the links in sealed outputs lead to is part of those outputs. */
+function linkedPlaces({ ledger }: RunContext): string[] {
+  return [...ledger.state.runs.values()]
+    .filter(ownsItsFiles)
+    .flatMap((run) => sealedLinkTargets(run, ledger.store.blobs).flatMap(({ places }) => places));
+}
+
 export function removeFiles(context: RunContext, stage: StageState, files: readonly FileDigest[]): void {
   const { folder } = context.run;
   const { keep } = plannedStage(context.plan, stage.name);
-  const borrowed = borrowedPlaces(context);
+  const borrowed = files.length > 0 ? [...borrowedPlaces(context), ...linkedPlaces(context)] : [];
   const paths = freedPaths(context, stage, files).filter(
-    (path) => !borrowed.some((place) => contains(place, join(folder, path))),
+    (path) => !placesOf(folder, path).some((file) => borrowed.some((place) => contains(place, file))),
   );
   for (const path of paths) rmSync(join(folder, path), { force: true });
   for (const parent of new Set(paths.map(dirname))) {

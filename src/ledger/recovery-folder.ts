@@ -1,8 +1,8 @@
 /** Nothing of a user's is deleted: what is in the way goes to `recovery/` in the run's folder. */
-import { lstatSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { lstatSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { errorCode, TritiumError } from '../events/errors.js';
-import { readTextIfPresent, removeIfEmpty } from '../platform/durable-files.js';
+import { removeIfEmpty } from '../platform/durable-files.js';
 import { isVacant, moveDurably } from '../platform/move.js';
 import { entryExists, joinUntidied } from '../platform/paths.js';
 import { folderGone, isFolder, RECOVERY_FOLDER } from '../platform/run-folder.js';
@@ -46,8 +46,8 @@ export function isIgnoreFile(folder: string, place: string): boolean {
   if (place !== join(entryOf(place), IGNORE_FILE)) return false;
   const stats = lstatSync(join(folder, place), { throwIfNoEntry: false });
   if (!stats?.isFile() || stats.size > IGNORE_ALL.length) return false;
-  // A power cut or a full disk may have left it empty.
-  return stats.size === 0 || readTextIfPresent(join(folder, place)) === IGNORE_ALL;
+  // A power cut or a full disk may have cut it short.
+  return IGNORE_ALL.startsWith(readFileSync(join(folder, place), 'utf8'));
 }
 
 /** Hides every entry, those of earlier releases too. No run fails because it cannot. */

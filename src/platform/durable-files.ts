@@ -18,7 +18,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { errorCode } from '../events/errors.js';
 
 /** Syncs a file's contents or a folder's entries. */
-export function syncPath(path: string): void {
+export function syncPath(path: string | Buffer): void {
   const fd = openSync(path, 'r');
   try {
     fsyncSync(fd);
@@ -42,7 +42,7 @@ export function makeFolder(path: string, mode = 0o777): void {
   }
 }
 
-export function removeIfEmpty(folder: string): void {
+export function removeIfEmpty(folder: string | Buffer): void {
   try {
     rmdirSync(folder);
   } catch {

@@ -1,41 +1,26 @@
 /** Moves a file or folder durably, also across file systems. A mount point cannot move, so its contents do. */
 import {
-  chmodSync,
-  closeSync,
   constants,
   copyFileSync,
-  fsyncSync,
   lstatSync,
   lutimesSync,
   mkdirSync,
-  openSync,
-  readdirSync,
   readlinkSync,
   renameSync,
   rmSync,
   symlinkSync,
   truncateSync,
+  unlinkSync,
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { errorCode } from '../events/errors.js';
 import { makeFolder, removeIfEmpty, syncPath } from './durable-files.js';
+import { onDisk } from './file-names.js';
 import { parseMounts, readMountTable } from './mounts.js';
-import { contains, entryExists, pathIdentity } from './paths.js';
+import { contains, entryExists, namesIn, pathIdentity } from './paths.js';
 
 /** At the top of a volume, it belongs to the file system and to root. */
 const LOST_AND_FOUND = 'lost+found';
-
-/** Names that are read from a folder stay bytes, since they need not be UTF-8. */
-type Path = string | Buffer;
-
-function inside(folder: Path, name: Buffer): Path {
-  return Buffer.concat([Buffer.from(folder), Buffer.from('/'), name]);
-}
-
-function parentOf(path: Path): Path {
-  const bytes = Buffer.from(path);
-  return bytes.subarray(0, bytes.lastIndexOf('/'));
-}
 
 /** The mount points at and below a path, relative to it. The path itself is ''. */
 function mountsIn(path: string): string[] {
@@ -46,82 +31,76 @@ function mountsIn(path: string): string[] {
 }
 
 /** Of mount points relative to a folder, those at and below one of its entries, relative to that. */
-function mountsBelow(mounts: readonly string[], name: Buffer): string[] {
-  const entry = name.toString();
-  return mounts.flatMap((mount) => (contains(entry, mount) ? [mount.slice(entry.length + 1)] : []));
+function mountsBelow(mounts: readonly string[], name: string): string[] {
+  return mounts.flatMap((mount) => (contains(name, mount) ? [mount.slice(name.length + 1)] : []));
 }
 
-function movableNames(folder: Path, mounts: readonly string[]): Buffer[] {
-  const names = readdirSync(folder, { encoding: 'buffer' });
-  return mounts.includes('') ? names.filter((name) => name.toString() !== LOST_AND_FOUND) : names;
-}
-
-function sync(path: Path): void {
-  const fd = openSync(path, 'r');
-  try {
-    fsyncSync(fd);
-  } finally {
-    closeSync(fd);
-  }
+function movableNames(folder: string, mounts: readonly string[] = []): string[] {
+  const names = namesIn(folder);
+  return mounts.includes('') ? names.filter((name) => name !== LOST_AND_FOUND) : names;
 }
 
 /** Pipes and sockets hold no data, and are left out. */
-function copyDurably(from: Path, to: Path): void {
-  const stats = lstatSync(from);
+function copyDurably(from: string, to: string): void {
+  const [source, copy] = [onDisk(from), onDisk(to)];
+  const stats = lstatSync(source);
   if (stats.isDirectory()) {
-    mkdirSync(to, { recursive: true });
-    for (const name of movableNames(from, [])) copyDurably(inside(from, name), inside(to, name));
-    chmodSync(to, stats.mode | constants.S_IRWXU);
-  } else if (stats.isFile()) copyFileSync(from, to, constants.COPYFILE_FICLONE);
-  else if (stats.isSymbolicLink()) symlinkSync(readlinkSync(from, 'buffer'), to);
+    mkdirSync(copy, { mode: stats.mode | constants.S_IRWXU });
+    for (const name of movableNames(from)) copyDurably(`${from}/${name}`, `${to}/${name}`);
+  } else if (stats.isFile()) copyFileSync(source, copy, constants.COPYFILE_FICLONE);
+  else if (stats.isSymbolicLink()) symlinkSync(readlinkSync(source, 'buffer'), copy);
   else return;
-  lutimesSync(to, stats.atime, stats.mtime);
-  if (!stats.isSymbolicLink()) sync(to);
+  lutimesSync(copy, stats.atime, stats.mtime);
+  if (!stats.isSymbolicLink()) syncPath(copy);
 }
 
 /** The original goes only once a power cut can no longer take its copy. */
-function moveWhole(from: Path, to: Path): void {
+function moveWhole(from: string, to: string): void {
   try {
-    renameSync(from, to);
+    renameSync(onDisk(from), onDisk(to));
   } catch (error) {
     if (errorCode(error) !== 'EXDEV') throw error;
     try {
       copyDurably(from, to);
     } catch (failure) {
-      rmSync(to, { recursive: true, force: true });
+      rmSync(onDisk(to), { recursive: true, force: true });
       throw failure;
     }
-    sync(parentOf(to));
-    rmSync(from, { recursive: true });
+    syncPath(dirname(to));
+    rmSync(onDisk(from), { recursive: true });
+  }
+}
+
+/** One side or the other is a file that is mounted by itself. */
+function moveMountedFile(from: string, to: string): void {
+  copyDurably(from, to);
+  syncPath(dirname(to));
+  try {
+    unlinkSync(from);
+  } catch (error) {
+    if (errorCode(error) !== 'EBUSY') throw error;
+    truncateSync(from);
   }
 }
 
 /** `mounts` are those of either side. */
-function moveAround(from: Path, to: Path, mounts: readonly string[]): void {
+function moveAround(from: string, to: string, mounts: readonly string[]): void {
   if (mounts.length === 0) return moveWhole(from, to);
-  if (!lstatSync(from).isDirectory()) {
-    copyDurably(from, to);
-    sync(parentOf(to));
-    try {
-      return rmSync(from);
-    } catch (error) {
-      if (errorCode(error) !== 'EBUSY') throw error;
-      return truncateSync(from);
-    }
-  }
-  mkdirSync(to, { recursive: true });
+  if (!lstatSync(from).isDirectory()) return moveMountedFile(from, to);
+  makeFolder(to);
   for (const name of movableNames(from, mounts))
-    moveAround(inside(from, name), inside(to, name), mountsBelow(mounts, name));
-  [to, from].forEach(sync);
-  removeIfEmpty(from.toString());
+    moveAround(`${from}/${name}`, `${to}/${name}`, mountsBelow(mounts, name));
+  syncPath(to);
+  syncPath(from);
+  removeIfEmpty(from);
 }
 
-function holdsOnlyMounts(path: Path, mounts: readonly string[]): boolean {
+function holdsOnlyMounts(path: string, mounts: readonly string[]): boolean {
   if (mounts.length === 0) return false;
   const stats = lstatSync(path);
   if (!stats.isDirectory()) return stats.size === 0;
   return movableNames(path, mounts).every((name) =>
-    holdsOnlyMounts(inside(path, name), mountsBelow(mounts, name)),
+    holdsOnlyMounts(`${path}/${name}`, mountsBelow(mounts, name)),
   );
 }
 

@@ -1,7 +1,7 @@
-import { lstatSync, statSync, type BigIntStats } from 'node:fs';
+import { lstatSync, readdirSync, statSync, type BigIntStats } from 'node:fs';
 import { dirname, isAbsolute, join, sep } from 'node:path';
 import { errorCode } from '../events/errors.js';
-import { onDisk, readLink, realPath } from './file-names.js';
+import { decodeName, isLossy, onDisk, readLink, realPath } from './file-names.js';
 
 /** Joins without tidying, since `link/..` is the parent of the link's target and not the link's own. */
 export function joinUntidied(base: string, path: string): string {
@@ -57,4 +57,10 @@ export function entryExists(path: string): boolean {
     if (errorCode(error) === 'ENOTDIR') return false;
     throw error;
   }
+}
+
+/** A folder's entries, with names that are not UTF-8 spelt as `onDisk` takes them. */
+export function namesIn(folder: string): string[] {
+  const names = readdirSync(onDisk(folder));
+  return names.some(isLossy) ? readdirSync(onDisk(folder), 'buffer').map(decodeName) : names;
 }

@@ -165,6 +165,25 @@ test('keep_checkpoints deletes no file that has been replaced since it was repor
   t.deepEqual([readdirSync(box.path('kept')), box.read('kept/1/weights')], [['1', '3'], 'my own']);
 });
 
+test('nor one that a link in a sealed output leads to', async (t) => {
+  const link = 'mkdir best; ln -s ../kept/1/weights best/weights';
+  const box = given(
+    t,
+    training([save(1), waitFor('go'), save(2), save(3), 'touch model'], { keep_checkpoints: 1 }),
+    {
+      'other.yaml': { name: 'other', stages: { link: { run: link, outputs: ['best'] } } },
+    },
+  );
+  const { status } = await submitted(box);
+  await until(() => box.events('checkpoint.saved').length === 1);
+  t.like(await played(box, 'other.yaml'), { state: 'completed' });
+  box.write('go', '');
+
+  await clientOf(box).follow(status.id);
+
+  t.deepEqual([readdirSync(box.path('kept')), box.read('best/weights')], [['1', '3'], 'state 1']);
+});
+
 test('after a restart from step 0, gc keeps the furthest checkpoint as well as the latest', async (t) => {
   const box = given(t, training([...[40, 50, 10, 20].map((step) => save(step)), 'touch model']));
 

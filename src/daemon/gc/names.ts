@@ -2,10 +2,10 @@
 import { dirname, resolve } from 'node:path';
 import { errorCode } from '../../events/errors.js';
 import type { BlobSource } from '../../ledger/blobs.js';
-import { sealedLinks } from '../../ledger/evidence-files.js';
+import { sealedLinkTargets } from '../../ledger/evidence-files.js';
 import { claimedPaths } from '../../plan/layout.js';
 import { isSameFolder } from '../../platform/mounts.js';
-import { contains, joinUntidied, pathIdentity } from '../../platform/paths.js';
+import { contains, pathIdentity } from '../../platform/paths.js';
 import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../../projections/evidence.js';
 import { filesOf } from '../../projections/listings.js';
 import { planOf } from '../../projections/rules.js';
@@ -105,8 +105,8 @@ export class Names {
       this.add(name, targets);
     }
     for (const { path } of sealedOutputs(run)) this.add({ run, as: 'an output', path });
-    for (const { path, link } of sealedLinks(run, this.blobs))
-      this.add({ run, as: 'an output', path }, placesOf(folder, joinUntidied(dirname(path), link)));
+    for (const { path, places } of sealedLinkTargets(run, this.blobs))
+      this.add({ run, as: 'an output', path }, places);
     for (const { path } of liveCheckpointFiles(run)) this.add({ run, as: 'a checkpoint', path });
     for (const path of [run.source, ...claimedPaths(planOf(run, this.blobs.json))])
       this.add({ run, as: 'a path of its plan', path });

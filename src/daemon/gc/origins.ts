@@ -6,7 +6,7 @@ import { MANIFEST_FILE, STEP_FILE } from '../../formats/checkpoint.js';
 import { entryOf } from '../../ledger/recovery-folder.js';
 import type { EventStore } from '../../ledger/store.js';
 import { contains } from '../../platform/paths.js';
-import { checkpointFiles } from '../../projections/listings.js';
+import { checkpointFiles, type ListedFile } from '../../projections/listings.js';
 import type { RunState } from '../../projections/state.js';
 
 /** A campaign's earlier checkpoints, which its first stage moves from the run's folder without the daemon. */
@@ -92,7 +92,7 @@ export class Origins {
   /** Files that a listing reaches through a link are not in the folder, and are left out. */
   private contentsOf({ path, kind, digest }: Evidence): Written[] {
     if (kind === 'file') return [{ path, content: digest }];
-    const listed = this.store.blobs.json(digest) as { path: string; digest?: string; link?: string }[];
+    const listed = this.store.blobs.json(digest) as ListedFile[];
     const written: Written[] = [];
     let lastLink: string | undefined;
     for (const file of listed) {

@@ -1,12 +1,13 @@
 /** Judges each file of an entry of `recovery/`: it may go only if a run wrote it, and has no more use for it. */
-import { accessSync, constants, lstatSync, readdirSync, readlinkSync } from 'node:fs';
+import { accessSync, constants, lstatSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { errorCode } from '../../events/errors.js';
 import { isIgnoreFile } from '../../ledger/recovery-folder.js';
 import type { EventStore } from '../../ledger/store.js';
+import { onDisk, readLink } from '../../platform/file-names.js';
 import { algorithmOf, digestFile } from '../../platform/hashing.js';
-import { entryExists, joinUntidied, overlap } from '../../platform/paths.js';
+import { entryExists, joinUntidied, namesIn, overlap } from '../../platform/paths.js';
 import { stampOf } from '../../platform/walk.js';
 import { sealedOutputs } from '../../projections/evidence.js';
 import { planOf, stageState } from '../../projections/rules.js';
@@ -38,7 +39,7 @@ export interface JudgedEntry {
 
 export function isDeletable(path: string): boolean {
   try {
-    accessSync(dirname(path), constants.W_OK);
+    accessSync(onDisk(dirname(path)), constants.W_OK);
     return true;
   } catch {
     return false;
@@ -46,7 +47,7 @@ export function isDeletable(path: string): boolean {
 }
 
 export function stampAt(path: string): string | undefined {
-  const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
+  const stats = lstatSync(onDisk(path), { bigint: true, throwIfNoEntry: false });
   return stats && stampOf(stats);
 }
 
@@ -87,12 +88,12 @@ export class Recovery {
     const judged: JudgedEntry = { files: [], folders: [] };
     const visit = async (place: string): Promise<void> => {
       const path = join(this.site.folder, place);
-      const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
+      const stats = lstatSync(onDisk(path), { bigint: true, throwIfNoEntry: false });
       const bytes = stats?.isFile() && Number(stats.nlink) === 1 ? Number(stats.size) : 0;
       const file = { place, bytes, stamp: stats && stampOf(stats) };
       try {
         if (stats?.isDirectory()) {
-          for (const name of readdirSync(path).sort()) await visit(join(place, name));
+          for (const name of namesIn(path).sort()) await visit(join(place, name));
           judged.folders.push(place);
           await yieldToLoop();
         } else if (!isIgnoreFile(this.site.folder, place)) {
@@ -118,8 +119,8 @@ export class Recovery {
   }
 
   private async holds(path: string, content: string): Promise<boolean> {
-    const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
-    if (stats?.isSymbolicLink()) return content === linkContent(readlinkSync(path));
+    const stats = lstatSync(onDisk(path), { bigint: true, throwIfNoEntry: false });
+    if (stats?.isSymbolicLink()) return content === linkContent(readLink(path));
     if (!stats?.isFile()) return false;
     const algorithm = algorithmOf(content);
     const key = `${algorithm} ${stampOf(stats)} ${path}`;

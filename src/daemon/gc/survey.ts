@@ -7,6 +7,7 @@ import { readAnchor } from '../../ledger/anchors.js';
 import type { BlobSource } from '../../ledger/blobs.js';
 import { recoveryEntries } from '../../ledger/recovery-folder.js';
 import { recipeOf } from '../../ledger/report-file.js';
+import { displayPath } from '../../platform/file-names.js';
 import { contains, entryExists, joinUntidied, pathIdentity } from '../../platform/paths.js';
 import { folderAnchorPath, folderIdentity, isFolder } from '../../platform/run-folder.js';
 import { planOf, stageState } from '../../projections/rules.js';
@@ -199,7 +200,7 @@ async function recoveryOf({ state, names, recovery }: Survey, run: RunState): Pr
         files.filter((file) => file.why !== why),
       ];
       const inEntry = ({ place }: JudgedFile): string => place.slice(path.length + 1);
-      const holds = contentsOf(these.map(inEntry), others.map(inEntry));
+      const holds = contentsOf(these.map(inEntry), others.map(inEntry)).map(displayPath);
       found.push({ kind: 'recovery', path, holds, bytes: bytesOf(these), why });
     }
   }

@@ -7,6 +7,7 @@ import type { FileDigest } from '../../events/values.js';
 import type { EventData } from '../../events/vocabulary.js';
 import { removeEmptyParents } from '../../ledger/recovery-folder.js';
 import { removeIfEmpty, syncPath } from '../../platform/durable-files.js';
+import { onDisk } from '../../platform/file-names.js';
 import { entryExists, joinUntidied, pathIdentity } from '../../platform/paths.js';
 import { RECOVERY_FOLDER } from '../../platform/run-folder.js';
 import type { RunContext } from '../context.js';
@@ -53,9 +54,9 @@ async function sweepRecovery({ run, names, recovery }: Sweep, entry: string): Pr
     const { files, folders } = await recovery.judge(entry);
     if (names.objection(run, 'recovery', entry) !== undefined) return;
     const going = files.filter(({ place, stamp, why }) => why === undefined && stampAt(at(place)) === stamp);
-    for (const { place } of going) rmSync(at(place), { force: true });
-    for (const folder of folders) removeIfEmpty(at(folder));
-    for (const folder of folders) if (entryExists(at(folder))) syncPath(at(folder));
+    for (const { place } of going) rmSync(onDisk(at(place)), { force: true });
+    for (const folder of folders) removeIfEmpty(onDisk(at(folder)));
+    for (const folder of folders) if (entryExists(at(folder))) syncPath(onDisk(at(folder)));
   }
   removeEmptyParents(run.folder, entry);
   syncPath(entryExists(at(RECOVERY_FOLDER)) ? at(RECOVERY_FOLDER) : run.folder);
