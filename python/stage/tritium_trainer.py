@@ -3,30 +3,45 @@
     trainer = Trainer(..., callbacks=[TritiumCallback()])
     trainer.train(resume_from_checkpoint=last_checkpoint(trainer.args.output_dir))
 
+On SIGTERM the callback saves a checkpoint at the next step boundary, and exits.
+
 Every stage of a plan can import this file. It needs nothing else of tritium, so it may be copied beside a
 script that also runs elsewhere. There the callback does nothing, and `last_checkpoint` gives None.
 """
 
 from __future__ import annotations
 
+import functools
 import hashlib
+import inspect
 import json
 import numbers
 import os
+import signal
+import tempfile
+import threading
 import time
 import warnings
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import FrameType
 from typing import Any, NoReturn
 
 import torch.distributed
-from transformers import TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from safetensors import SafetensorError, safe_open
+from torch.utils.data._utils import signal_handling
+from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 
 __all__ = ["TritiumCallback", "last_checkpoint"]
 
 _PROGRESS_INTERVAL_SECONDS = 1.0
 _READ_BYTES = 1 << 20
 _STATE_FILE = "trainer_state.json"
+# transformers' own name for the mark of a checkpoint that is being written.
+_INCOMPLETE_FILE = "checkpoint-is-incomplete.txt"
+# Marks a checkpoint whose step has yet to be evaluated.
+_EVALUATION_DUE_FILE = "evaluation-is-due.txt"
 
 
 def _is_distributed() -> bool:
@@ -60,6 +75,33 @@ def _digests(paths: list[Path]) -> list[str | None]:
         return list(pool.map(_digest, paths))
 
 
+def _is_whole(folder: Path) -> bool:
+    """Whether a checkpoint for which there are no digests has all of its files, and none is cut short."""
+    try:
+        files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+        state = json.loads((folder / _STATE_FILE).read_bytes())
+        for name, path in files.items():
+            if name.endswith(".safetensors"):
+                safe_open(path, "pt")
+            elif name.endswith((".pt", ".pth", ".bin")) and not zipfile.is_zipfile(path):
+                return False
+            elif name.endswith(".index.json"):
+                shards = json.loads(path.read_bytes())["weight_map"].values()
+                if not all((path.parent / shard).is_file() for shard in shards):
+                    return False
+        has_weights = any("model" in name and not name.endswith((".json", ".model")) for name in files)
+        # `save_only_model` writes none of these.
+        has_state = [any(part in name for name in files) for part in ("optim", "scheduler", "rng_state")]
+        return (
+            folder.name == f"checkpoint-{state['global_step']}"
+            and _INCOMPLETE_FILE not in files
+            and has_weights
+            and all(has_state) == any(has_state)
+        )
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError):
+        return False
+
+
 class _Launch:
     """The two files through which a stage and the daemon speak."""
 
@@ -67,11 +109,13 @@ class _Launch:
         self.spool = spool
         self.resume: dict[str, Any] = json.loads(resume.read_text(encoding="utf-8"))
         self.folder = Path(self.resume["folder"])
+        self.adopted: list[Path] = []
+        self._started_ns = resume.stat().st_mtime_ns
 
     @staticmethod
     def present() -> _Launch | None:
         spool, resume = os.environ.get("TRITIUM_EVENTS"), os.environ.get("TRITIUM_RESUME")
-        return _Launch(Path(spool), Path(resume)) if spool and resume else None
+        return _launch_at(Path(spool), Path(resume)) if spool and resume else None
 
     def say(self, line: dict[str, Any]) -> None:
         if _is_rank_zero():
@@ -94,12 +138,49 @@ class _Launch:
             if path.name == _STATE_FILE and path.parent.parent == output_dir
         }
 
+    def report(self, folder: Path, step: int) -> None:
+        """Syncs a checkpoint, marks it as complete and reports it."""
+        entries = sorted(path for path in folder.rglob("*") if path.name != _INCOMPLETE_FILE)
+        above = [parent for parent in folder.parents if parent.is_relative_to(self.folder)]
+        for path in [*entries, folder, *above]:
+            _sync(path)
+        (folder / _INCOMPLETE_FILE).unlink(missing_ok=True)
+        paths = [path for path in entries if path.is_file()]
+        digests = _digests(paths)
+        files = [{"path": str(path), "digest": digests[index]} for index, path in enumerate(paths)]
+        self.say({"type": "checkpoint", "step": step, "files": files})
+        _sync(self.spool)
+
+    def adopt(self, output_dir: Path, after_step: int) -> Path | None:
+        """Reports the whole checkpoints past that step that the launch found in place. Gives the newest."""
+        shared = [(self.folder / path).resolve() for path in self.resume.get("others_keep", ["."])]
+        if not self.keeps(output_dir) or any(output_dir.is_relative_to(path) for path in shared):
+            return None
+        steps = {
+            int(step): folder
+            for folder in output_dir.glob("checkpoint-*")
+            if (step := folder.name.removeprefix("checkpoint-")).isdecimal()
+            and int(step) > after_step
+            and _is_whole(folder)
+            and (folder / _STATE_FILE).stat().st_mtime_ns <= self._started_ns
+        }
+        for number, folder in sorted(steps.items()):
+            if folder not in self.adopted:
+                self.adopted.append(folder)
+                if _is_rank_zero():
+                    self.report(folder, number)
+        return steps[max(steps)] if steps else None
+
+
+_launch_at = functools.cache(_Launch)
+
 
 def last_checkpoint(output_dir: str | os.PathLike[str]) -> str | None:
-    """The newest checkpoint in `output_dir` that the ledger holds, once its bytes have been checked.
+    """The newest whole checkpoint in `output_dir`. One that the ledger holds is checked against its digests.
 
-    One that a kill left half written was never reported, and so is passed over. A stage that has none of its
-    own goes on from one that a stage in its `needs` left in the same folder.
+    One that the ledger lacks, such as one carried over from another run, is reported first. One that a kill
+    left half written is passed over. A stage that has none of its own goes on from one that a stage in its
+    `needs` left in the same folder.
     """
     launch = _Launch.present()
     if launch is None:
@@ -110,6 +191,9 @@ def last_checkpoint(output_dir: str | os.PathLike[str]) -> str | None:
         each for need in launch.resume["needs"].values() for each in launch.checkpoints(need, output).items()
     ]
     candidates = list(own.items()) or sorted(needed, key=lambda each: each[1]["step"] or 0)
+    adopted = launch.adopt(output, (candidates[-1][1]["step"] or 0) if candidates else 0)
+    if adopted is not None:
+        return str(adopted)
     if not candidates:
         return None
     folder, checkpoint = candidates[-1]
@@ -125,6 +209,154 @@ def last_checkpoint(output_dir: str | os.PathLike[str]) -> str | None:
     return str(folder)
 
 
+def _ignore_sigterm_unless_from_parent() -> None:
+    """Slurm signals every process of a task, and a DataLoader worker that dies takes the trainer with it."""
+
+    def wait_for_parent() -> None:
+        while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():
+            pass
+        os._exit(0)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    threading.Thread(target=wait_for_parent, daemon=True).start()
+
+
+class _StopSignals:
+    """Notes SIGTERM, and the signals by which Slurm warns of a time limit unless the script handles those."""
+
+    def __init__(self) -> None:
+        self._received = 0
+        self._previous: dict[int, Any] = {}
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def listen(self) -> None:
+        if self._previous:
+            return
+        for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
+            if number == signal.SIGTERM or signal.getsignal(number) == signal.SIG_DFL:
+                self._previous[number] = signal.signal(number, self._note) or signal.SIG_DFL
+
+    def restore(self) -> None:
+        while self._previous:
+            signal.signal(*self._previous.popitem())
+
+    def agreed(self, device: torch.device) -> int:
+        """The signal that any rank has received, or 0. Every rank must ask at the same point."""
+        if not _is_distributed():
+            return self._received
+        received = torch.tensor(self._received, device=device)
+        torch.distributed.all_reduce(received, torch.distributed.ReduceOp.MAX)
+        return int(received)
+
+    def _note(self, number: int, frame: FrameType | None) -> None:
+        self._received = number
+        if callable(previous := self._previous.get(number)):
+            previous(number, frame)
+
+    def _after_fork(self) -> None:
+        if not self._previous:
+            return
+        self.restore()
+        set_handlers = vars(signal_handling)["_set_worker_signal_handlers"]
+
+        # Only a DataLoader's worker calls this.
+        def set_worker_handlers() -> None:
+            set_handlers()
+            _ignore_sigterm_unless_from_parent()
+            for number in (signal.SIGUSR1, signal.SIGUSR2):
+                signal.signal(number, signal.SIG_IGN)
+
+        vars(signal_handling)["_set_worker_signal_handlers"] = set_worker_handlers
+
+
+def _calling_trainer() -> dict[str, Any]:
+    """The locals of the Trainer's method that led to this call. Callbacks are not given the Trainer."""
+    frame = inspect.currentframe()
+    while frame is not None and not isinstance(frame.f_locals.get("self"), Trainer):
+        frame = frame.f_back
+    return {} if frame is None else dict(frame.f_locals)
+
+
+def _drop_jit_checkpoints(trainer: Any) -> None:  # noqa: ANN401
+    """`enable_jit_checkpoint` may save in mid-step, or on some ranks only, and lets the script go on."""
+    handler = trainer.callback_handler
+    for callback in handler.callbacks:
+        if manager := getattr(callback, "jit_manager", None):
+            signal.signal(signal.SIGTERM, manager._original_sigterm_handler or signal.SIG_DFL)
+            handler.callbacks = [each for each in handler.callbacks if each is not callback]
+
+
+class _Training:
+    """Stops one call of `train` so that it resumes exactly, which takes the Trainer's private methods."""
+
+    def __init__(self, call: dict[str, Any]) -> None:
+        self._trainer = trainer = call["self"]
+        self._ignore_keys = call.get("ignore_keys_for_eval")
+        self._resumed_from = call.get("resume_from_checkpoint")
+        self._generators = tempfile.TemporaryDirectory()
+        self._replaced: dict[str, Any] = {}
+        self.saved_step: int = trainer.state.global_step
+        save = trainer._save_checkpoint
+
+        def save_marked(*given: object, **named: object) -> None:
+            if _is_rank_zero():
+                self.folder.mkdir(parents=True, exist_ok=True)
+                (self.folder / _INCOMPLETE_FILE).touch()
+                (self.folder / _EVALUATION_DUE_FILE).unlink(missing_ok=True)
+                _sync(self.folder)
+            save(*given, **named)
+            self.saved_step = trainer.state.global_step
+
+        self._replace("_save_checkpoint", save_marked)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self._trainer.args.output_dir, f"checkpoint-{self._trainer.state.global_step}")
+
+    def _replace(self, name: str, method: object) -> None:
+        self._replaced[name] = vars(self._trainer).get(name)
+        setattr(self._trainer, name, method)
+
+    def close(self) -> None:
+        for name, method in self._replaced.items():
+            if method is None:
+                delattr(self._trainer, name)
+            else:
+                setattr(self._trainer, name, method)
+        self._generators.cleanup()
+
+    def note_generators(self) -> None:
+        """An evaluation draws random numbers, so a checkpoint inside one holds their state from before it."""
+        self._trainer._save_rng_state(self._generators.name)
+
+    def save_now(self, *, in_evaluation: bool) -> None:
+        trainer = self._trainer
+        if self.saved_step != trainer.state.global_step:
+            if in_evaluation:
+                type(trainer)._load_rng_state(trainer, self._generators.name)
+            trainer._save_checkpoint(trainer.model_wrapped, None)
+        if in_evaluation and _is_rank_zero():
+            (self.folder / _EVALUATION_DUE_FILE).touch()
+        trainer.callback_handler.on_save(trainer.args, trainer.state, trainer.control)
+
+    def catch_up(self) -> None:
+        """Repeats an evaluation that a stop cut short, and keeps a finished training from one more step."""
+        trainer, state = self._trainer, self._trainer.state
+        if self._resumed_from is None:
+            return
+        if Path(self._resumed_from, _EVALUATION_DUE_FILE).exists():
+            load = trainer._load_rng_state
+            load(self._resumed_from)
+            metrics = trainer._evaluate(None, self._ignore_keys)
+            is_best = trainer._determine_best_metric(metrics=metrics, trial=None)
+            if is_best and trainer.args.save_strategy != "no":
+                state.best_model_checkpoint = str(self._resumed_from)
+            self.note_generators()
+            self._replace("_load_rng_state", lambda _: load(self._generators.name))
+        if state.global_step >= state.max_steps or trainer.control.should_training_stop:
+            self._replace("_run_epoch", lambda *_, **__: None)
+
+
 class TritiumCallback(TrainerCallback):
     """Give it to every rank. Rank zero alone reports."""
 
@@ -133,6 +365,17 @@ class TritiumCallback(TrainerCallback):
         self._limit: int | None = None
         self._saved: list[Path] | None = None
         self._progress_at = -float("inf")
+        self._signals = _StopSignals()
+        self._training: _Training | None = None
+        self._stop_signal = 0
+        self._has_stepped = False
+        self._is_evaluating = False
+
+    def on_init_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
+        if self._can_save(args) and (call := _calling_trainer()):
+            _drop_jit_checkpoints(call["self"])
 
     def on_train_begin(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
@@ -149,7 +392,8 @@ class TritiumCallback(TrainerCallback):
                 "point output_dir at a folder in the stage's `keep`, apart from its `outputs`",
             )
         if self._saved is None:
-            self._saved = list(launch.checkpoints(launch.resume, output))
+            adopted = [folder for folder in launch.adopted if folder.parent == output]
+            self._saved = [*launch.checkpoints(launch.resume, output), *adopted]
         if self._saved and state.global_step == 0:
             warnings.warn(
                 f"training starts from step 0, though {self._saved[-1]} is there to resume from; "
@@ -160,12 +404,38 @@ class TritiumCallback(TrainerCallback):
         self._limit, args.save_total_limit = args.save_total_limit or self._limit, None
         self._progress(state)
         self._release_surplus(state)
+        if self._can_save(args) and (call := _calling_trainer()):
+            self._prepare_for_stop(call)
+
+    def on_step_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
+        self._has_stepped, self._is_evaluating = True, False
 
     def on_step_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
     ) -> None:
         if time.monotonic() - self._progress_at >= _PROGRESS_INTERVAL_SECONDS:
             self._progress(state)
+        # The end of an epoch follows at once, and may have an evaluation of its own.
+        ends_epoch = control.should_training_stop or float(state.epoch or 0).is_integer()
+        if control.should_evaluate or not ends_epoch:
+            self._at_boundary(args, state, control)
+
+    def on_epoch_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
+        self._at_boundary(args, state, control)
+
+    def on_prediction_step(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
+        if self._training is None or (self._has_stepped and not self._is_evaluating):
+            return
+        if self._is_stopping(args):
+            if not self._has_stepped:
+                self._exit()
+            self._training.save_now(in_evaluation=True)
 
     def on_log(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: object
@@ -186,29 +456,72 @@ class TritiumCallback(TrainerCallback):
         # Each rank writes files of its own.
         if _is_distributed():
             torch.distributed.barrier()
-        if not _is_rank_zero():
-            return
-        folder = Path(str(args.output_dir)).resolve() / f"checkpoint-{state.global_step}"
-        entries = sorted(folder.rglob("*"))
-        above = [parent for parent in folder.parents if parent.is_relative_to(launch.folder)]
-        for path in [*entries, folder, *above]:
-            _sync(path)
-        paths = [path for path in entries if path.is_file()]
-        digests = _digests(paths)
-        files = [{"path": str(path), "digest": digests[index]} for index, path in enumerate(paths)]
-        launch.say({"type": "checkpoint", "step": state.global_step, "files": files})
-        _sync(launch.spool)
-        self._saved = [*(each for each in self._saved if each != folder), folder]
-        self._release_surplus(state)
+        if _is_rank_zero():
+            folder = Path(str(args.output_dir)).resolve() / f"checkpoint-{state.global_step}"
+            launch.report(folder, state.global_step)
+            self._saved = [*(each for each in self._saved if each != folder), folder]
+            self._release_surplus(state)
+        if self._stop_signal:
+            self._progress(state)
+            self._exit()
 
     def on_train_end(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
     ) -> None:
+        if self._training is not None:
+            if self._is_stopping(args):
+                if not self._has_stepped:
+                    self._exit()
+                self._training.save_now(in_evaluation=False)
+            self._signals.restore()
+            self._training.close()
+            self._training = None
         self._progress(state)
         if self._limit is None:
             return
         args.save_total_limit = self._limit
         self._release_surplus(state, has_ended=True)
+
+    def _can_save(self, args: TrainingArguments) -> bool:
+        return self._launch is not None and self._launch.keeps(Path(str(args.output_dir)).resolve())
+
+    def _prepare_for_stop(self, call: dict[str, Any]) -> None:
+        handler = call["self"].callback_handler
+        # Last, so that it sees what the others have decided, and exits only once they have saved too.
+        handler.callbacks = sorted(handler.callbacks, key=lambda each: each is self)
+        if threading.current_thread() is threading.main_thread():
+            _drop_jit_checkpoints(call["self"])
+            self._signals.listen()
+        if self._training is not None:
+            self._training.close()
+        self._training = _Training(call)
+        self._has_stepped = self._is_evaluating = False
+        self._training.catch_up()
+
+    def _is_stopping(self, args: TrainingArguments) -> bool:
+        self._stop_signal = self._stop_signal or self._signals.agreed(args.device)
+        if self._stop_signal:
+            args.save_only_model = False
+        return self._stop_signal != 0
+
+    def _at_boundary(self, args: TrainingArguments, state: TrainerState, control: TrainerControl) -> None:
+        if self._training is None:
+            return
+        self._is_evaluating = control.should_evaluate
+        if control.should_evaluate:
+            # It may outlast the grace, so `on_prediction_step` looks for a stop.
+            self._training.note_generators()
+        elif self._is_stopping(args):
+            if self._training.saved_step == state.global_step:
+                self._exit()
+            control.should_save = True
+
+    def _exit(self) -> NoReturn:
+        """Leaves `train` and the script, whose remaining lines would take the model for finished."""
+        # A launcher kills the other ranks when one exits, so none may before rank zero has reported.
+        if _is_distributed():
+            torch.distributed.barrier()
+        raise SystemExit(128 + self._stop_signal)
 
     def _progress(self, state: TrainerState) -> None:
         self._progress_at = time.monotonic()

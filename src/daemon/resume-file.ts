@@ -26,6 +26,9 @@ export function resumeFileOf(context: RunContext, stage: FrozenStage): ResumeFil
     attempt: run.attempts.length,
     params: plan.params,
     keep: stage.keep,
+    others_keep: plan.stages
+      .filter(({ name }) => name !== stage.name && stageState(run, name).launches > 0)
+      .flatMap(({ keep }) => keep),
     inputs: stage.inputs.flatMap((path) => run.inputs.get(path) ?? []),
     holdouts: frozenHoldouts(run, plan).map((holdout) => ({
       path: holdout.path,

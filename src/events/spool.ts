@@ -29,6 +29,8 @@ export interface ResumeFile extends StageMemory {
   readonly params: Json;
   /** The paths that are left in place for the stage's next launch. */
   readonly keep: readonly string[];
+  /** The `keep` paths of the other stages that have been launched. What lies there need not be this stage's. */
+  readonly others_keep?: readonly string[];
   /** The frozen inputs that bear on this stage. */
   readonly inputs: readonly Evidence[];
   /** All of the plan's, each with the whole ledger's looks at its content before this launch. */
