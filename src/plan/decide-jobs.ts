@@ -3,7 +3,7 @@ import type { Draft } from '../events/vocabulary.js';
 import { readingOn, tickTo } from '../projections/budget.js';
 import { openLaunches, type RunState } from '../projections/state.js';
 import type { Action, World } from './decide.js';
-import { endingOf } from './jobs.js';
+import { finalEnding } from './jobs.js';
 
 /** Only jobs outlive a reboot. */
 export function rebasing(run: RunState, { now }: World): Action[] {
@@ -27,6 +27,7 @@ export function followingJobs(run: RunState, { jobs }: World): Action[] {
       return [{ do: 'report', launch, drafts: [{ type: 'job.reported', data }] }];
     }
     if (rejection && !launch.stopping) return [{ do: 'stop', launch, failure: rejection }];
-    return sight.gone ? [{ do: 'release', launch, ending: endingOf(launch, sight) }] : [];
+    const ending = finalEnding(launch, sight);
+    return ending ? [{ do: 'release', launch, ending }] : [];
   });
 }

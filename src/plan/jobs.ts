@@ -23,6 +23,9 @@ export interface JobStart {
   readonly allowance_ms: number | null;
 }
 
+/** Whether this machine sees what a job that is gone has written. `current` may be that an output was never written. */
+export type FileVisibility = 'checking' | 'outputs missing' | 'current';
+
 /** What the daemon sees of a job: its guard's two records, and Slurm's word. */
 export interface JobSight {
   readonly start: JobStart | null;
@@ -33,6 +36,7 @@ export interface JobSight {
   readonly rejection: Failure | null;
   /** Slurm has no living job of this launch, and none that starts later can run. */
   readonly gone: boolean;
+  readonly files: FileVisibility;
 }
 
 export type Sights = ReadonlyMap<number, JobSight>;
@@ -98,7 +102,7 @@ export function nextCharge(run: RunState, plan: FrozenPlan, sights: Sights, now:
 }
 
 /** How the launch of a job that is gone has ended. */
-export function endingOf(launch: Launch, { exit }: JobSight): Ending {
+function endingOf(launch: Launch, { exit }: JobSight): Ending {
   const { state, durationMs } = launch.job ?? {};
   const duration_ms = Math.min(exit?.duration_ms ?? Infinity, durationMs ?? 0);
   if (!exit) {
@@ -111,4 +115,13 @@ export function endingOf(launch: Launch, { exit }: JobSight): Ending {
   // Slurm may signal the command and not its guard, so even a success means nothing in a job that it ended.
   const evicted = isFinal(state) ? isEviction(state) : endedFromOutside(exit);
   return { ...exit, cause: evicted ? 'stopped' : 'exit', duration_ms };
+}
+
+/** Undefined while its launch must stay open: until the job is gone, and the outputs of a success have had time to show. */
+export function finalEnding(launch: Launch, sight: JobSight): Ending | undefined {
+  if (!sight.gone || sight.files === 'checking') return undefined;
+  const ending = endingOf(launch, sight);
+  if (sight.files === 'current' || ending.cause !== 'exit' || ending.code !== 0) return ending;
+  // A pause does not wait, and must not blame the stage for outputs that may yet show.
+  return launch.stopping ? { ...ending, cause: 'stopped' } : undefined;
 }

@@ -1,7 +1,15 @@
 /** A history whose Slurm jobs are only what a test says that the daemon sees of them. */
 import { History } from './support.js';
 
-const UNSEEN = { start: null, unstartedAtMs: null, exit: null, report: null, rejection: null, gone: false };
+const UNSEEN = {
+  start: null,
+  unstartedAtMs: null,
+  exit: null,
+  report: null,
+  rejection: null,
+  gone: false,
+  files: 'current',
+};
 
 export class JobHistory extends History {
   sights = new Map();

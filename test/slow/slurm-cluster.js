@@ -23,7 +23,7 @@ export function preloadable(path, source) {
   return path;
 }
 
-function configuration(box, [controllerPort, ...nodePorts]) {
+function configuration(box, [controllerPort, ...nodePorts], settings) {
   const { username } = userInfo();
   const node = (name, index) =>
     `NodeName=${name} NodeHostname=${name} NodeAddr=127.0.0.1 Port=${nodePorts[index]} CPUs=16 RealMemory=4000 Gres=gpu:2`;
@@ -53,6 +53,7 @@ ReturnToService=2
 PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 ${NODES.map(node).join('\n')}
+${settings}
 PartitionName=main Nodes=ALL Default=YES MaxTime=1-0 PriorityTier=1
 PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF
 `;
@@ -62,8 +63,14 @@ export class Cluster {
   #teardowns = [];
   #box = new Sandbox({ teardown: (undo) => this.#teardowns.push(undo) });
   #controller;
+  #settings;
   /** What a client needs in its environment. */
   env = { SLURM_CONF: this.#box.path('slurm.conf'), LD_PRELOAD: this.#box.path('localhost.so') };
+
+  /** `settings` are further lines of slurm.conf. */
+  constructor(settings = '') {
+    this.#settings = settings;
+  }
 
   /** Call `stop` afterwards, even if this fails. */
   async start() {
@@ -73,7 +80,7 @@ export class Cluster {
     while (ports.size <= NODES.length) ports.add(await freePort());
     chmodSync(box.root, 0o755);
     for (const folder of ['state', ...NODES.map((name) => `spool-${name}`)]) mkdirSync(box.path(folder));
-    box.write('slurm.conf', configuration(box, [...ports]));
+    box.write('slurm.conf', configuration(box, [...ports], this.#settings));
     box.write('gres.conf', 'Name=gpu File=/dev/null\nName=gpu File=/dev/zero\n');
     writeFileSync(box.path('munge.key'), randomBytes(128), { mode: 0o600 });
 

@@ -47,6 +47,14 @@ export function parseListing(reply: Reply): Pick<Listing, 'jobs' | 'trouble'> {
   return { jobs: lines.flatMap((line) => parseJob(line) ?? []), trouble: null };
 }
 
+/** The final state in sacct's answer, if it has one. Job ids are reused, so the name must match too. */
+export function parseAccounting(output: string, name: string): string | null {
+  const rows = output.split('\n').map((line) => line.trim().split('|'));
+  // A state may be followed by more words, as in "CANCELLED by 1000".
+  const state = rows.findLast(([jobName]) => jobName === name)?.[1]?.split(' ')[0];
+  return state !== undefined && isFinal(state) ? state : null;
+}
+
 export class Cluster {
   latest: Listing | undefined;
   /** A job may have several, as when two anchors of a lost ledger name its run. */
@@ -80,6 +88,14 @@ export class Cluster {
         for (const { wake } of this.watchers) wake();
       },
     );
+  }
+
+  /** How a job that squeue has forgotten ended. A cluster need not keep accounts, and then sacct refuses. */
+  async accountedState(name: string, job: string): Promise<{ state: string | null } | 'unanswered'> {
+    const format = ['--allocations', '--noheader', '--parsable2', '--format=JobName,State'];
+    const reply = await call('sacct', [...format, `--jobs=${job}`], this.environment);
+    if (reply.is === 'silence') return 'unanswered';
+    return { state: reply.is === 'answer' ? parseAccounting(reply.output, name) : null };
   }
 
   inTurn(program: string, args: readonly string[], environment = this.environment): Promise<Reply> {

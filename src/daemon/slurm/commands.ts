@@ -7,10 +7,12 @@ const CALL_TIMEOUT_MS = 120_000;
 const LONGEST_WORDS = 1000;
 const NO_ANSWER =
   /unable to contact|timed out|zero bytes|connection (refused|reset|failure)|communication|standby mode|temporarily|try again/i;
+/** Refusals that end by themselves: too many of the user's jobs are queued, or the partition is drained. */
+const TEMPORARY_REFUSAL = /(Max|Grp)SubmitJob|partition not available \(inactive or drain\)/;
 
 export type Reply =
   | { readonly is: 'answer'; readonly output: string }
-  /** After `silence`, the command may or may not have had its effect. */
+  /** After `silence`, the command may or may not have had its effect, and is worth repeating. */
   | { readonly is: 'refusal' | 'silence'; readonly words: string };
 
 /** It never fails. */
@@ -27,7 +29,7 @@ export function call(program: string, args: readonly string[], env: Environment)
         .split(/\s*\n\s*/)
         .join('; ');
       const words = said.slice(0, LONGEST_WORDS) || `${program} failed (${String(error.code)})`;
-      resolve({ is: NO_ANSWER.test(said) ? 'silence' : 'refusal', words });
+      resolve({ is: NO_ANSWER.test(said) || TEMPORARY_REFUSAL.test(said) ? 'silence' : 'refusal', words });
     });
   }).catch((error: unknown) => ({ is: 'refusal', words: `${program}: ${errorMessage(error)}` }));
 }

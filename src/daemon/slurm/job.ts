@@ -13,6 +13,8 @@ const LATEST_POLL_MS = 30_000;
 const OVERDUE_MS = 10_000;
 /** How long an exit record may take to show on a shared file system. */
 const RECORD_LAG_MS = 3000;
+/** Many login nodes can never reach the accounting daemon, so the guard's own record decides after this many. */
+const MAX_ACCOUNTING_TRIES = 3;
 
 export interface JobOptions {
   readonly name: string;
@@ -39,9 +41,11 @@ export class SlurmJob {
   private stoppedAtMs = Infinity;
   private unlistedAtMs = Infinity;
   private usedListingMs = -Infinity;
-  /** What sbatch gave no answer to. */
+  /** What sbatch gave no answer to, or refused only for now. */
   private unanswered: { submission: Submission; words: string; againAtMs: number } | undefined;
   private silences = 0;
+  private accountingTries = 0;
+  private isAskingAccounting = false;
   private readonly stopWatching: () => void;
 
   constructor(private readonly options: JobOptions) {
@@ -68,7 +72,7 @@ export class SlurmJob {
     });
   }
 
-  look(stopping: boolean): Omit<JobSight, 'rejection'> {
+  look(stopping: boolean): Omit<JobSight, 'rejection' | 'files'> {
     const { files, monoMs } = this.options;
     const nowMs = monoMs();
     if (stopping && this.stoppedAtMs === Infinity) {
@@ -102,7 +106,7 @@ export class SlurmJob {
 
   private consultSlurm(nowMs: number): void {
     const { cluster, name } = this.options;
-    if (this.changedAtMs === Infinity || this.unlistedAtMs !== Infinity) return;
+    if (this.changedAtMs === Infinity || this.unlistedAtMs !== Infinity || this.isAskingAccounting) return;
     const { latest } = cluster;
     const listing = latest?.names.has(name) && latest.askedAtMs > this.changedAtMs ? latest : undefined;
     const askedAtMs = listing?.askedAtMs ?? -Infinity;
@@ -119,6 +123,19 @@ export class SlurmJob {
     if (nowMs >= askedAtMs + quietMs) cluster.refresh();
   }
 
+  /** squeue forgets a job minutes after its end, and with it that Slurm ended it. */
+  private consultAccounting(job: string): void {
+    const { cluster, name, monoMs, wake } = this.options;
+    this.isAskingAccounting = true;
+    void cluster.accountedState(name, job).then((answer) => {
+      this.isAskingAccounting = false;
+      if (answer === 'unanswered' && ++this.accountingTries < MAX_ACCOUNTING_TRIES) return;
+      this.report = { job, state: answer === 'unanswered' ? null : answer.state, reason: null };
+      this.unlistedAtMs = monoMs();
+      wake();
+    });
+  }
+
   private heed(listed: readonly ListedJob[], nowMs: number): void {
     const { claim, start, exit } = this.records;
     const living = listed.filter(({ state }) => !isFinal(state));
@@ -130,6 +147,7 @@ export class SlurmJob {
       if (nowMs >= againAtMs) this.submit(submission);
       return;
     }
+    if (start && !own && living.length === 0) return this.consultAccounting(start.job);
     this.report = { job: own?.job ?? null, state: own?.state ?? null, reason: own?.reason ?? null };
     if (living.length === 0) {
       if (claim !== 'none') this.unlistedAtMs = nowMs;

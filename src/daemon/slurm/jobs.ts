@@ -6,10 +6,11 @@ import type { FrozenSlurm } from '../../events/slurm.js';
 import type { Now } from '../../events/values.js';
 import { reservedMs } from '../../plan/allowance.js';
 import { fenceAt } from '../../plan/fence.js';
-import type { JobSight, Sights } from '../../plan/jobs.js';
+import type { FileVisibility, JobSight, Sights } from '../../plan/jobs.js';
 import { builtPath } from '../../platform/installation.js';
 import { entryExists } from '../../platform/paths.js';
 import { isFolder, launchFiles, makePrivateFolder } from '../../platform/run-folder.js';
+import { plannedStage } from '../../projections/rules.js';
 import { isQueued, openLaunches, type RunState } from '../../projections/state.js';
 import type { RunContext } from '../context.js';
 import type { Environment } from '../environment.js';
@@ -18,6 +19,7 @@ import { boundFlag, guardArguments, usedBefore } from '../guard.js';
 import { markGone, writeFence } from './job-files.js';
 import { SlurmJob } from './job.js';
 import { jobScript, sbatchArguments } from './sbatch.js';
+import { SharedFiles } from './shared-files.js';
 import { refuseStalled } from './stalling.js';
 
 /** A fence that has moved on by less is not worth a write to a shared file system. */
@@ -30,6 +32,7 @@ function rejectionOf(run: RunState, stage: string, words: string): Failure {
 
 export class Jobs {
   private readonly followed = new Map<number, SlurmJob>();
+  private readonly sharedFiles = new Map<number, SharedFiles>();
   private fence = -Infinity;
 
   constructor(
@@ -70,8 +73,9 @@ export class Jobs {
       const job = this.followed.get(launch) ?? this.follow(launch, grace_ms);
       const rejection = job.refusal === undefined ? null : rejectionOf(run, name, job.refusal);
       const sight = job.look(stopping);
+      const files = sight.gone && sight.start ? this.visibilityOf(launch, name) : 'current';
       // After an sbatch that gave no answer, a job may be running although the next was refused.
-      sights.set(launch, { ...sight, rejection: sight.start ? null : rejection });
+      sights.set(launch, { ...sight, files, rejection: sight.start ? null : rejection });
     }
     return sights;
   }
@@ -90,10 +94,19 @@ export class Jobs {
     markGone(launchFiles(this.context.run, launch));
     this.followed.get(launch)?.close();
     this.followed.delete(launch);
+    this.sharedFiles.delete(launch);
   }
 
   close(): void {
     for (const job of this.followed.values()) job.close();
+  }
+
+  private visibilityOf(launch: number, stage: string): FileVisibility {
+    const { context, wake } = this;
+    const files =
+      this.sharedFiles.get(launch) ?? new SharedFiles(context, plannedStage(context.plan, stage), wake);
+    this.sharedFiles.set(launch, files);
+    return files.look();
   }
 
   private follow(launch: number, graceMs: number): SlurmJob {

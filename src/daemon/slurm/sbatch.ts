@@ -1,4 +1,5 @@
 /** What is handed to sbatch: its options, the job's script and the job's environment. */
+import { TritiumError } from '../../events/errors.js';
 import type { FrozenSlurm } from '../../events/slurm.js';
 import type { LaunchFiles } from '../../platform/run-folder.js';
 import { only, type Environment } from '../environment.js';
@@ -11,7 +12,18 @@ const SPARE_MINUTES = 2;
 const NOT_FOR_JOBS =
   /^(CUDA_VISIBLE_DEVICES|SLURMD_NODENAME|SLURM_(?!CONF$|CONF_SERVER$|JWT$).*|SBATCH_(ARRAY_INX|CLUSTERS|ERROR|EXPORT|GET_USER_ENV|INPUT|SIGNAL|TIMELIMIT|WAIT))$/;
 
+/** sbatch takes these for `--clusters`. Leaving them out would send the job to a cluster that was not asked for. */
+function refuseOtherClusters(submitted: Environment): void {
+  const name = ['SBATCH_CLUSTERS', 'SLURM_CLUSTERS'].find((each) => submitted[each]);
+  if (name === undefined) return;
+  throw new TritiumError(
+    'input',
+    `${name} is set, but tritium follows jobs only on the cluster that slurm.conf names; unset it, point SLURM_CONF at another cluster's file if you want that one, and repeat the command`,
+  );
+}
+
 export function forJob(submitted: Environment, { cpus, gpus }: FrozenSlurm): Environment {
+  refuseOtherClusters(submitted);
   return {
     ...only(submitted, (name) => !NOT_FOR_JOBS.test(name)),
     ...(gpus === 0 && { CUDA_VISIBLE_DEVICES: '' }),
