@@ -11,8 +11,10 @@ import {
   type Role,
 } from '../experiment/environments.js';
 import { visibleGpus } from '../platform/gpus.js';
+import { Home } from '../platform/home.js';
 import { builtPath } from '../platform/installation.js';
 import { hasUserManager } from '../platform/systemd.js';
+import { temporaryHomeWarning } from '../platform/temporary-home.js';
 import { counted, table } from '../views/format.js';
 import { printResult, type JsonFlag } from './output.js';
 import { systemdNotes } from './systemd-notes.js';
@@ -82,6 +84,11 @@ async function engineFinding(): Promise<Finding> {
   }
 }
 
+function homeFindings(): Finding[] {
+  const detail = temporaryHomeWarning(new Home());
+  return detail === undefined ? [] : [{ name: 'home', state: 'note', detail }];
+}
+
 async function systemdFindings(): Promise<Finding[]> {
   if (!hasUserManager()) return [];
   const notes = await systemdNotes();
@@ -97,6 +104,7 @@ export async function doctor(flags: JsonFlag & { python?: string; gymPython?: st
         pythonFinding('trainer', flags.python),
         pythonFinding('gym', flags.gymPython),
         gpuFinding(),
+        Promise.resolve(homeFindings()),
         systemdFindings(),
         engineFinding(),
       ])

@@ -4,6 +4,7 @@ import { withReader } from '../client/ledger-reader.js';
 import { TritiumError } from '../events/errors.js';
 import type { Submission } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
+import { temporaryHomeWarning } from '../platform/temporary-home.js';
 import { readNote } from '../platform/text-files.js';
 import type { RunStatus } from '../projections/status.js';
 import { ProgressView } from '../views/progress.js';
@@ -93,6 +94,8 @@ async function submitAndFollow(
       view.say(
         `run ${status.name} (${status.id}) is ${status.state}${notices.map((text) => `; ${text}`).join('')}`,
       );
+    const warning = temporaryHomeWarning(client.home, status.folder);
+    if (warning !== undefined) view.say(warning);
     if (detach && goesOn) {
       const notice = await surviveLogout(client.home);
       if (notice !== undefined) view.say(notice);

@@ -11,6 +11,7 @@ import { makeFolder, readTextIfPresent } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
 import { refuseNetworkHome } from '../platform/network-home.js';
 import { os } from '../platform/os.js';
+import { protectTemporaryHome } from '../platform/temporary-home.js';
 import { DevicePool } from './devices.js';
 import { EvidenceWatch } from './evidence-watch.js';
 import { lockPatiently } from './holdings.js';
@@ -40,6 +41,7 @@ import { tidyHome } from './tidy-home.js';
 import { Witnesses } from './witnesses.js';
 
 const HOUSEKEEPING_MS = 1000;
+const PROTECT_HOME_MS = 60_000;
 const HANDOVER_MS = 60_000;
 /** How long a daemon that a client started waits for that client before it resumes anything. */
 const FIRST_REQUEST_MS = 3000;
@@ -179,6 +181,7 @@ export class Daemon {
       homeLock,
     );
     writeFileSync(home.pidFile, `${process.pid}\n`);
+    protectTemporaryHome(home);
     finishCollections(daemon.scope);
     await daemon.server.listen(manager.passedSocket);
     daemon.beginServing();
@@ -201,6 +204,8 @@ export class Daemon {
       () => void (this.heardFromClient || this.resumeOnce()),
       startedByClient ? FIRST_REQUEST_MS : 0,
     );
+
+    interval(PROTECT_HOME_MS).subscribe(() => protectTemporaryHome(home));
 
     let idleForMs = 0;
     interval(HOUSEKEEPING_MS).subscribe(() => {
@@ -294,6 +299,7 @@ export class Daemon {
       ledger.close();
       await Promise.all([stopped, this.evidenceWatch.close()]);
       cache.close();
+      protectTemporaryHome(home);
       metrics.close();
       if (this.ownsHome()) rmSync(home.pidFile, { force: true });
     } catch (error) {
