@@ -1,6 +1,6 @@
 /** Reads every byte of a run's inputs, sealed outputs and live checkpoints. No cache is used. */
 import { statSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, posix } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode } from '../events/errors.js';
 import type { FrozenPlan } from '../events/frozen-plan.js';
@@ -14,7 +14,7 @@ import { launchFiles } from '../platform/run-folder.js';
 import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../projections/evidence.js';
 import { planOf, stageState } from '../projections/rules.js';
 import { openLaunches, ownsItsFiles, type RunState } from '../projections/state.js';
-import type { Problem } from './findings.js';
+import type { Problem, Read } from './findings.js';
 
 /** How long a running stage gets to report a checkpoint that it has just overwritten. */
 const REPORTING_MS = 1000;
@@ -29,9 +29,7 @@ export interface EvidenceCheck {
   readonly newest: () => RunState;
 }
 
-export interface EvidenceResult {
-  files: number;
-  bytes: number;
+export interface EvidenceResult extends Read {
   readonly problems: Problem[];
   readonly unsettled: string[];
 }
@@ -80,7 +78,7 @@ function mayBeWrittenInPlace(run: RunState, plan: FrozenPlan, file: FileDigest &
 }
 
 export async function verifyEvidence({ store, run, newest }: EvidenceCheck): Promise<EvidenceResult> {
-  const result: EvidenceResult = { files: 0, bytes: 0, problems: [], unsettled: [] };
+  const result: EvidenceResult = { files: 0, bytes: 0, unchecked: [], problems: [], unsettled: [] };
   /** The daemon may have pruned or replaced the file since the replay. */
   const stillNamed = (subject: Subject, { path, digest }: FileDigest): boolean => {
     const now = newest();
@@ -105,6 +103,8 @@ export async function verifyEvidence({ store, run, newest }: EvidenceCheck): Pro
       const measured = await surveyor[subject](recorded.path);
       result.files += measured?.entries.filter(({ kind }) => kind === 'file').length ?? 0;
       result.bytes += measured?.bytes ?? 0;
+      for (const { path, reason } of measured?.unchecked ?? [])
+        result.unchecked.push({ path: posix.join(recorded.path, path), reason });
       const difference = differenceOf(recorded, measured, store.blobs);
       if (difference && stillNamed(subject, recorded)) report(subject, difference);
     }

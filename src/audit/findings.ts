@@ -5,6 +5,7 @@ import type { LedgerState, RunState } from '../projections/state.js';
 import { keyAt } from '../projections/keys.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
 import { AlteredEvent } from '../proofs/chain.js';
+import { describeUnchecked, type Unchecked } from './unchecked.js';
 
 export interface Problem {
   readonly subject:
@@ -51,6 +52,15 @@ export interface RunVerdict {
   readonly evidence: 'checked' | 'not checked';
   readonly files: number;
   readonly bytes: number;
+  /** What lies among its files, or was withheld from its bundle, and was not checked. */
+  readonly not_checked: readonly Unchecked[];
+}
+
+/** What was read of a run's files. */
+export interface Read {
+  files: number;
+  bytes: number;
+  readonly unchecked: Unchecked[];
 }
 
 export interface Verification {
@@ -148,7 +158,7 @@ export function remarkOnLostRuns(found: Verification, { superseded }: LedgerStat
 }
 
 /** Without `read`, its files were not checked. */
-export function addRun(found: Verification, run: RunState, read?: { files: number; bytes: number }): void {
+export function addRun(found: Verification, run: RunState, read?: Read): void {
   const { id, name, state, closed, budget } = statusOf(run, assumedLiveness(run));
   found.runs.push({
     id,
@@ -168,7 +178,9 @@ export function addRun(found: Verification, run: RunState, read?: { files: numbe
     evidence: read ? 'checked' : 'not checked',
     files: read?.files ?? 0,
     bytes: read?.bytes ?? 0,
+    not_checked: read?.unchecked ?? [],
   });
+  found.not_established.push(...describeUnchecked(id, read?.unchecked ?? []));
   for (const path of run.pruned.inputs) {
     found.not_established.push(
       `The input ${path} of run ${id} was pruned after the run was over. Only its digest is left.`,

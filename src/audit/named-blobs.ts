@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { frozenPlan } from '../events/frozen-plan.js';
 import { digest, fileDigest, text } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
+import { withheldFile } from '../events/withheld.js';
 
 const listing = z.array(
   z.union([
@@ -10,6 +11,7 @@ const listing = z.array(
     z.strictObject({ link: text, path: text, to: z.enum(['folder', 'nothing']).optional() }),
   ]),
 );
+const withheldFiles = z.array(withheldFile).min(1);
 const checkpointFiles = z.array(fileDigest).min(1);
 
 /** Without a schema, it is text that no rule reads. */
@@ -41,7 +43,7 @@ export function blobsNamedBy({ type, data }: LedgerEvent): NamedBlob[] {
     case 'checkpoint.saved':
       return named(data.files, checkpointFiles);
     case 'evidence.withheld':
-      return named(data.files);
+      return named(data.files, withheldFiles);
     case 'run.attested':
       return named(data.envelope);
     default:

@@ -113,8 +113,11 @@ export class Client {
   }
 
   /** Signs the head that a run's bundle ends in, or with null the whole ledger's, and has it cosigned. */
-  signHead(run: string | null, { evidence = false } = {}): Promise<Results['export']> {
-    return this.call('export', () => ({ run, evidence }));
+  signHead(
+    run: string | null,
+    { evidence = false, include = [] }: { evidence?: boolean; include?: string[] } = {},
+  ): Promise<Results['export']> {
+    return this.call('export', () => ({ run, evidence, include }));
   }
 
   /** Replaces the given key, if it is the ledger's present one, and gives the key now in force. */

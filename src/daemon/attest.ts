@@ -1,14 +1,16 @@
 /** Signs the provenance of a completed run's outputs, and records each envelope. */
+import { basename } from 'node:path';
 import { canonicalJson } from '../events/canonical.js';
 import { TritiumError } from '../events/errors.js';
 import type { FileDigest } from '../events/values.js';
 import { describeDifference } from '../ledger/comparison.js';
-import { bothDigestsOf, digestLike } from '../ledger/evidence-files.js';
-import { entryExists, joinUntidied } from '../platform/paths.js';
+import { bothDigestsOf, digestLike, DoubleHasher } from '../ledger/evidence-files.js';
+import { isShortLived } from '../platform/litter.js';
+import { joinUntidied, statIfPresent } from '../platform/paths.js';
 import { folderGone, isFolder } from '../platform/run-folder.js';
 import { sealedOutputs } from '../projections/evidence.js';
 import { keyAt } from '../projections/keys.js';
-import { filesOf } from '../projections/listings.js';
+import { EMPTY_FILE, filesOf } from '../projections/listings.js';
 import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../projections/provenance.js';
 import { ownsItsFiles, standingOutcome, type RunState } from '../projections/state.js';
 import { sealEnvelope } from '../proofs/dsse.js';
@@ -21,7 +23,10 @@ export function isAttestable(run: RunState): boolean {
 /** The SHA-256 is of the same reading as the BLAKE3 that the ledger holds. */
 async function subjectOf(run: RunState, file: FileDigest): Promise<Subject> {
   const path = joinUntidied(run.folder, file.path);
-  const digest = entryExists(path) ? await bothDigestsOf(path) : undefined;
+  // A lock file may go after the seal, and its digests are known without it.
+  const isEmptyLock = file.digest === EMPTY_FILE && isShortLived(basename(file.path), true);
+  const absent = isEmptyLock ? new DoubleHasher().digests() : undefined;
+  const digest = statIfPresent(path)?.isFile() ? await bothDigestsOf(path) : absent;
   const found = digest ? digestLike(file.digest, digest) : null;
   if (digest && found === file.digest) return { name: file.path, digest };
   const difference = describeDifference({ path, expected: file.digest, found });

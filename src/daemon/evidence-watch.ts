@@ -3,9 +3,12 @@ import { watch } from 'chokidar';
 import { auditTime, filter, interval, startWith, Subject, Subscription } from 'rxjs';
 import { readTextIfPresent } from '../platform/durable-files.js';
 import { PathIndex } from '../plan/layout.js';
-import { pathIdentity } from '../platform/paths.js';
+import { isUtf8Path } from '../platform/file-names.js';
+import { placesBehind } from '../platform/links.js';
+import { overlap, pathIdentity } from '../platform/paths.js';
 import { folderAnchorPath } from '../platform/run-folder.js';
 import { sealedOutputs, type SealedOutput } from '../projections/evidence.js';
+import { isCovered, type ListedFile } from '../projections/listings.js';
 import { ownsItsFiles, type RunState } from '../projections/state.js';
 import { forRun, type Context } from './context.js';
 import { inspectOutput } from './integrity.js';
@@ -13,13 +16,19 @@ import { failureOf } from './log.js';
 
 const SETTLE_MS = 250;
 /** inotify watches are scarce. The newest runs get them, and a sweep by `stat` covers all the rest. */
-const MOST_WATCHED_FILES = 4096;
+const MAX_WATCHED_FILES = 4096;
 const SWEEP_EVERY_MS = 10 * 60_000;
 const RESHAPING = new Set(['stage.sealed', 'stage.reset', 'attempt.started', 'run.closed', 'run.moved']);
 
 interface Sealed {
   readonly run: RunState;
   readonly output: SealedOutput;
+}
+
+/** What is kept of a folder's listing. */
+interface Summary {
+  readonly files: number;
+  readonly coveredLinks: readonly ListedFile[];
 }
 
 export class EvidenceWatch {
@@ -29,7 +38,9 @@ export class EvidenceWatch {
   private readonly suspects = new Map<string, Sealed>();
   private watched = new Map<string, Sealed>();
   private index = new PathIndex<string>();
-  private readonly fileCounts = new Map<string, number>();
+  /** Where the links in watched folders lead, with the folders that depend on each place. */
+  private targets = new Map<string, string[]>();
+  private readonly summaries = new Map<string, Summary>();
   private inspecting = false;
 
   constructor(private readonly context: Context) {
@@ -74,27 +85,48 @@ export class EvidenceWatch {
     );
   }
 
-  private filesIn({ kind, digest }: SealedOutput): number {
-    if (kind === 'file') return 1;
-    const count =
-      this.fileCounts.get(digest) ??
-      (JSON.parse(this.context.ledger.store.blobs.text(digest)) as unknown[]).length;
-    this.fileCounts.set(digest, count);
-    return count;
+  private summaryOf({ kind, digest }: SealedOutput): Summary {
+    if (kind === 'file') return { files: 1, coveredLinks: [] };
+    let summary = this.summaries.get(digest);
+    if (!summary) {
+      const listing = JSON.parse(this.context.ledger.store.blobs.text(digest)) as ListedFile[];
+      const coveredLinks = listing.filter((file) => file.link !== undefined && isCovered(file));
+      this.summaries.set(digest, (summary = { files: listing.length, coveredLinks }));
+    }
+    return summary;
+  }
+
+  private targetsOf(watched: ReadonlyMap<string, Sealed>): Map<string, string[]> {
+    const targets = new Map<string, string[]>();
+    for (const [folder, { output }] of watched) {
+      for (const { path, link = '' } of this.summaryOf(output).coveredLinks) {
+        // chokidar takes only UTF-8 names. The sweep covers the others.
+        for (const place of placesBehind(`${folder}/${path}`, link).filter(isUtf8Path))
+          targets.set(place, [...(targets.get(place) ?? []), folder]);
+      }
+    }
+    return targets;
   }
 
   private rewatch(): void {
     try {
-      let room = MOST_WATCHED_FILES;
+      let room = MAX_WATCHED_FILES;
       const fits = ({ output }: Sealed): boolean =>
-        room > 0 && this.filesIn(output) <= room && (room -= this.filesIn(output)) >= 0;
+        room > 0 && this.summaryOf(output).files <= room && (room -= this.summaryOf(output).files) >= 0;
       const wanted = new Map(this.everything().filter(([, sealed]) => fits(sealed)));
       const added = [...wanted].filter(
         ([path, { output }]) => this.watched.get(path)?.output.digest !== output.digest,
       );
-      this.watcher.unwatch([...this.watched.keys()].filter((path) => !wanted.has(path)));
-      this.watcher.add(added.map(([path]) => path));
+      const targets = this.targetsOf(wanted);
+      const before = [...this.watched.keys(), ...this.targets.keys()];
+      // Unwatching a path also deafens the watches above and below it.
+      const kept = new PathIndex<true>();
+      for (const path of [...wanted.keys(), ...targets.keys()]) kept.add(path, true);
+      this.watcher.unwatch(before.filter((path) => !kept.overlapping(path)));
+      const newTargets = [...targets.keys()].filter((place) => !this.targets.has(place));
+      this.watcher.add([...added.map(([path]) => path), ...newTargets]);
       this.watched = wanted;
+      this.targets = targets;
       this.index = new PathIndex();
       for (const path of wanted.keys()) this.index.add(path, path);
       // It may have changed between its seal and its watch.
@@ -108,9 +140,11 @@ export class EvidenceWatch {
   }
 
   private suspect(changed: string): void {
-    const path = this.index.overlapping(changed);
-    const sealed = path === undefined ? undefined : this.watched.get(path);
-    if (path !== undefined && sealed) this.suspectAll([[path, sealed]]);
+    const linking = [...this.targets].flatMap(([place, folders]) => (overlap(place, changed) ? folders : []));
+    for (const path of [this.index.overlapping(changed), ...linking]) {
+      const sealed = path === undefined ? undefined : this.watched.get(path);
+      if (path !== undefined && sealed) this.suspectAll([[path, sealed]]);
+    }
   }
 
   private suspectAll(entries: readonly [string, Sealed][]): void {

@@ -31,7 +31,14 @@ export const request = z.discriminatedUnion('verb', [
   z.strictObject({ id, verb: z.literal('supersede'), folder: text, reason }),
   z.strictObject({ id, verb: z.literal('attest'), run: runId }),
   /** With no run, it is the whole ledger's head that is signed. */
-  z.strictObject({ id, verb: z.literal('export'), run: runId.nullable(), evidence: z.boolean() }),
+  z.strictObject({
+    id,
+    verb: z.literal('export'),
+    run: runId.nullable(),
+    evidence: z.boolean(),
+    /** Paths of evidence that would otherwise be withheld. */
+    include: z.array(text).default([]),
+  }),
   z.strictObject({ id, verb: z.literal('rotate'), retire: text, reason }),
   z.strictObject({ id, verb: z.literal('gc'), run: runId, keep_checkpoints: count }),
   z.strictObject({ id, verb: z.literal('test-hook'), run: runId }),

@@ -1,17 +1,32 @@
 /** Evidence file by file, with folders opened up through their listings. */
 import { createHash } from 'node:crypto';
+import { posix } from 'node:path';
 import { TritiumError } from '../events/errors.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import { BulkHasher, readChunks, algorithmOf } from '../platform/hashing.js';
 import { placesBehind } from '../platform/links.js';
-import { joinUntidied } from '../platform/paths.js';
+import { contains, joinUntidied } from '../platform/paths.js';
 import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../projections/evidence.js';
-import { filesOf, type ListedFile } from '../projections/listings.js';
+import { filesOf, isCovered, type ListedFile } from '../projections/listings.js';
 import type { RunState } from '../projections/state.js';
 import type { BlobSource } from './blobs.js';
+import { isHarmless } from './comparison.js';
+
+export const MAX_BUNDLED_FILES = 1_000_000;
 
 export interface EvidenceFile extends FileDigest {
   readonly subject: 'input' | 'output' | 'checkpoint';
+  /** The input or output that it is, or lies in. */
+  readonly root: string;
+}
+
+/** Whether it is litter in a folder, which may have this other digest, or none, with no alarm. */
+export function isHarmlessChange(
+  { subject, root, path, digest }: EvidenceFile,
+  found: string | null,
+): boolean {
+  if (subject === 'checkpoint' || path === root) return false;
+  return isHarmless(subject, { path: path.slice(root.length + 1), expected: digest, found });
 }
 
 export type SealedLink = ListedFile & { readonly link: string };
@@ -25,6 +40,20 @@ export function sealedLinks(run: RunState, blobs: BlobSource): SealedLink[] {
         link === undefined ? [] : [{ ...listed, path: `${path}/${listed.path}`, link }],
       ),
     );
+}
+
+/** The links that lead out of their sealed folder, to something that the seal says nothing of. */
+export function uncoveredLinks(run: RunState, blobs: BlobSource): string[] {
+  const links = sealedLinks(run, blobs);
+  const folders = new Set(
+    [...sealedOutputs(run), ...links.filter(({ to }) => to === 'folder')].map(({ path }) => path),
+  );
+  const leavesFolder = ({ path, link }: SealedLink): boolean => {
+    let folder = posix.dirname(path);
+    while (!folders.has(folder) && folder !== posix.dirname(folder)) folder = posix.dirname(folder);
+    return !contains(posix.resolve(run.folder, folder), posix.resolve(run.folder, posix.dirname(path), link));
+  };
+  return links.filter((link) => !isCovered(link) && leavesFolder(link)).map(({ path }) => path);
 }
 
 /** For each link in a sealed folder, the absolute places that it depends on. Nothing at or under them may be deleted. */
@@ -46,10 +75,18 @@ export function evidenceFiles(run: RunState, blobs: BlobSource, most: number): E
       `run ${run.id} names more files than the ${most} that a bundle may; check them in its home`,
     );
   }
-  const as = (subject: EvidenceFile['subject'], files: readonly FileDigest[]): EvidenceFile[] =>
-    files.map(({ path, digest }) => ({ subject, path, digest }));
-  const opened = (all: readonly Evidence[]): FileDigest[] => all.flatMap((each) => filesOf(each, blobs.json));
-  return [...as('input', opened(inputs)), ...as('output', opened(outputs)), ...as('checkpoint', checkpoints)];
+  const opened = (subject: EvidenceFile['subject'], all: readonly Evidence[]): EvidenceFile[] =>
+    all.flatMap((each) => filesOf(each, blobs.json).map((file) => ({ subject, ...file, root: each.path })));
+  return [
+    ...opened('input', inputs),
+    ...opened('output', outputs),
+    ...checkpoints.map(({ path, digest }): EvidenceFile => ({
+      subject: 'checkpoint',
+      path,
+      digest,
+      root: path,
+    })),
+  ];
 }
 
 /** In bare hex. */

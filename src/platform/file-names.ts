@@ -19,9 +19,13 @@ export function decodeName(bytes: Buffer): string {
   return name;
 }
 
+export function isUtf8Path(path: string): boolean {
+  return !path.includes('\0');
+}
+
 /** The path as `node:fs` takes it. */
 export function onDisk(path: string): string | Buffer {
-  if (!path.includes('\0')) return path;
+  if (isUtf8Path(path)) return path;
   const pieces = path.split(ESCAPED_BYTE);
   return Buffer.concat(pieces.map((piece, index) => Buffer.from(piece, index % 2 === 0 ? 'utf8' : 'hex')));
 }

@@ -2,7 +2,7 @@
 import { lstatSync, readdirSync, type BigIntStats } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { TritiumError } from '../events/errors.js';
-import { decodeName, displayPath, isLossy, onDisk, readLink, realPath } from './file-names.js';
+import { decodeName, displayPath, isLossy, isUtf8Path, onDisk, readLink, realPath } from './file-names.js';
 import { canBeCovered, isReadable, targetWithin } from './links.js';
 import { entryExists, statIfPresent } from './paths.js';
 import { PRIVATE_FOLDER, RECOVERY_FOLDER } from './run-folder.js';
@@ -160,7 +160,7 @@ export function* walk(root: string, options: WalkOptions): Generator<Entry> {
 export function visibleEntries(folder: string): Entry[] {
   const ignores = (path: string): boolean => /(^|\/)\./.test(path);
   const entries = [...walk(folder, { followLinks: true, ignores })].filter(({ kind }) => kind !== 'folder');
-  const odd = entries.find(({ path }) => displayPath(path) !== path);
+  const odd = entries.find(({ path }) => !isUtf8Path(path));
   if (odd)
     throw new TritiumError('input', `the name of ${folder}/${displayPath(odd.path)} is not UTF-8; rename it`);
   return entries;

@@ -1,17 +1,24 @@
 /** Checks a bundled run's files: each against its digest, wherever its bytes come from. */
 import { LONGEST_FIGURE_FILE_BYTES } from '../../daemon/figures.js';
+import type { WithheldFile } from '../../events/withheld.js';
 import { describeDifference } from '../../ledger/comparison.js';
 import {
   digestLike,
   DoubleHasher,
   evidenceFiles,
+  isHarmlessChange,
+  sealedLinks,
+  uncoveredLinks,
   type BothDigests,
   type EvidenceFile,
 } from '../../ledger/evidence-files.js';
+import { contains } from '../../platform/paths.js';
+import { isCovered } from '../../projections/listings.js';
 import type { RunState } from '../../projections/state.js';
 import { checkSubjects } from '../attestations.js';
-import { report, type Verification } from '../findings.js';
+import { report, type Read, type Verification } from '../findings.js';
 import { checkSelections } from '../selections.js';
+import type { Unchecked } from '../unchecked.js';
 import type { BundleFile } from './file.js';
 import { BUNDLE_LIMITS } from './format.js';
 
@@ -20,18 +27,22 @@ type Reading = BothDigests & { readonly bytes: number };
 /** Gives undefined for a file that is missing, and `out of reach` for one that it will not look at. */
 type Reader = (file: EvidenceFile) => Promise<Reading | 'out of reach' | undefined>;
 
-export interface Read {
-  files: number;
-  bytes: number;
+export interface BundledRun {
+  readonly bundle: BundleFile;
+  readonly run: RunState;
+  /** Their absence is on the record, and is no loss. */
+  readonly withheld: readonly WithheldFile[];
 }
 
 export async function compare(
   found: Verification,
-  bundle: BundleFile,
-  run: RunState,
+  { bundle, run, withheld }: BundledRun,
   read: Reader,
 ): Promise<Read> {
-  const total: Read = { files: 0, bytes: 0 };
+  const unchecked = uncoveredLinks(run, bundle).map((path): Unchecked => ({ path, reason: 'link' }));
+  const total: Read = { files: 0, bytes: 0, unchecked };
+  const reasons = new Map(withheld.map(({ path, digest, reason }) => [`${digest} ${path}`, reason]));
+  const linked = sealedLinks(run, bundle).filter(isCovered);
   const byPath = new Map<string, Reading>();
   const unread: string[] = [];
   for (const file of evidenceFiles(run, bundle, BUNDLE_LIMITS.files)) {
@@ -40,6 +51,8 @@ export async function compare(
     if (reading === 'out of reach') {
       const message = `the ${subject} ${path} leads out of --dir, so it was not read; name a folder that holds it`;
       if (subject === 'input') unread.push(path);
+      else if (linked.some((link) => contains(link.path, path)))
+        unchecked.push({ path, reason: 'beyond --dir' });
       else report(found, { subject, kind: 'unproven', run: run.id, path, message });
       continue;
     }
@@ -48,6 +61,11 @@ export async function compare(
     total.bytes += reading?.bytes ?? 0;
     const digest = reading ? digestLike(expected, reading) : null;
     if (digest === expected) continue;
+    const reason = reading ? undefined : reasons.get(`${expected} ${path}`);
+    if (reason !== undefined || isHarmlessChange(file, digest)) {
+      unchecked.push({ path, reason: reason ?? 'changed' });
+      continue;
+    }
     const message = `the ${subject} ${describeDifference({ path, expected, found: digest })}`;
     report(found, { subject, kind: reading ? 'altered' : 'missing', run: run.id, path, message });
   }
@@ -60,13 +78,10 @@ export async function compare(
   return total;
 }
 
-export async function verifyBundledFiles(
-  found: Verification,
-  bundle: BundleFile,
-  run: RunState,
-): Promise<Read> {
+export async function verifyBundledFiles(found: Verification, bundled: BundledRun): Promise<Read> {
+  const { bundle, run } = bundled;
   const readings = new Map<string, Reading>();
-  const total = await compare(found, bundle, run, ({ digest }) => {
+  const total = await compare(found, bundled, ({ digest }) => {
     const place = bundle.files.get(digest);
     if (place && !readings.has(digest)) {
       const hasher = new DoubleHasher();

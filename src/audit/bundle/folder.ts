@@ -1,17 +1,18 @@
 /** Checks a bundled run's files in a folder that the auditor names. */
-import { lstatSync, readlinkSync, statSync } from 'node:fs';
+import { lstatSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { TritiumError } from '../../events/errors.js';
 import { bothDigestsOf, evidenceFiles, sealedLinks } from '../../ledger/evidence-files.js';
 import { recipeOf } from '../../ledger/report-file.js';
-import { contains, entryExists, joinUntidied, pathIdentity } from '../../platform/paths.js';
+import { displayPath, isPossiblePath, onDisk, readLink } from '../../platform/file-names.js';
+import { contains, entryExists, joinUntidied, pathIdentity, statIfPresent } from '../../platform/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
 import type { RunState } from '../../projections/state.js';
-import { report, type Verification } from '../findings.js';
+import { report, type Read, type Verification } from '../findings.js';
 import { checkReportFile } from '../report.js';
 import { folderWithin, placesWithin } from '../runs.js';
 import { checkSelections, readFigureFile } from '../selections.js';
-import { compare, type Read } from './evidence.js';
+import { compare, type BundledRun } from './evidence.js';
 import type { BundleFile } from './file.js';
 import { BUNDLE_LIMITS } from './format.js';
 import { historyIn } from './history.js';
@@ -22,7 +23,7 @@ const SAMPLED_FILES = 20;
 function likeliestPlace(dir: string, bundle: BundleFile, run: RunState): string {
   const sample = evidenceFiles(run, bundle, BUNDLE_LIMITS.files).slice(-SAMPLED_FILES);
   const present = (folder: string): number =>
-    sample.filter(({ path }) => !path.includes('\0') && entryExists(joinUntidied(folder, path))).length;
+    sample.filter(({ path }) => isPossiblePath(path) && entryExists(joinUntidied(folder, path))).length;
   return placesWithin(dir, run).reduce((best, folder) => (present(folder) > present(best) ? folder : best));
 }
 
@@ -32,12 +33,21 @@ function checkLinks(
   { run, bundle }: { run: RunState; bundle: BundleFile },
   reach: (path: string) => string | undefined,
 ): void {
-  for (const { path, link } of sealedLinks(run, bundle)) {
-    const parent = path.includes('\0') ? undefined : reach(dirname(path));
+  const links = sealedLinks(run, bundle);
+  const covered = links.filter(({ to }) => to === 'folder').map(({ path }) => path);
+  for (const { path, link, digest, to } of links) {
+    const parent = isPossiblePath(path) ? reach(dirname(path)) : undefined;
     const place = parent !== undefined && join(parent, basename(path));
     const isPresent = place !== false && entryExists(place);
-    if (isPresent && lstatSync(place).isSymbolicLink() && readlinkSync(place) === link) continue;
-    const message = `the output ${path} ${isPresent ? 'was altered' : 'is missing'} (the ledger has a link to ${link})`;
+    const text = isPresent && statIfPresent(place, lstatSync)?.isSymbolicLink() ? readLink(place) : undefined;
+    // Earlier releases wrote U+FFFD for the bytes of a link's text that are not UTF-8.
+    if (text !== undefined && onDisk(text).toString() === link) continue;
+    // A copy may stand where a link led to files, as in unpacked evidence. Those files are checked like any others.
+    if (text === undefined ? digest !== undefined || to === 'folder' : text === link) continue;
+    // A link behind another goes unchecked with the files around it, if those are withheld or out of reach.
+    if (!(parent !== undefined && entryExists(parent)) && covered.some((folder) => contains(folder, path)))
+      continue;
+    const message = `the output ${displayPath(path)} ${isPresent ? 'was altered' : 'is missing'} (the ledger has a link to ${displayPath(link)})`;
     report(found, {
       subject: 'output',
       kind: isPresent ? 'altered' : 'missing',
@@ -49,12 +59,8 @@ function checkLinks(
 }
 
 /** The paths are the bundle's word. One that leads out of `dir`, by `..` or by a link, is not opened. */
-export async function verifyFilesIn(
-  found: Verification,
-  bundle: BundleFile,
-  run: RunState,
-  dir: string,
-): Promise<Read> {
+export async function verifyFilesIn(found: Verification, bundled: BundledRun, dir: string): Promise<Read> {
+  const { bundle, run } = bundled;
   const boundary = pathIdentity(dir);
   if (!isFolder(boundary)) throw new TritiumError('input', `--dir ${dir} is not a folder; check the path`);
   const folder = folderWithin(boundary, run) ?? likeliestPlace(boundary, bundle, run);
@@ -62,14 +68,14 @@ export async function verifyFilesIn(
     `Only the files that the run names were looked for in ${boundary}: others may have been added.`,
   );
   const reach = (path: string): string | undefined => {
-    const target = path.includes('\0') ? undefined : pathIdentity(path, folder);
+    const target = isPossiblePath(path) ? pathIdentity(path, folder) : undefined;
     return target !== undefined && contains(boundary, target) ? target : undefined;
   };
-  const total = await compare(found, bundle, run, async ({ path }) => {
+  const total = await compare(found, bundled, async ({ path }) => {
     const target = reach(path);
     if (target === undefined) return 'out of reach';
-    const stats = entryExists(target) ? statSync(target, { throwIfNoEntry: false }) : undefined;
-    return stats?.isFile() ? { ...(await bothDigestsOf(target)), bytes: stats.size } : undefined;
+    const stats = statIfPresent(target);
+    return stats?.isFile() ? { ...(await bothDigestsOf(target)), bytes: Number(stats.size) } : undefined;
   });
   checkLinks(found, { run, bundle }, reach);
   checkSelections(found, { run, blobs: bundle }, ({ path }) => {

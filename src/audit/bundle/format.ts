@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { TritiumError } from '../../events/errors.js';
 import { count, digest, hash, positive, runId, text } from '../../events/values.js';
+import { MAX_BUNDLED_FILES } from '../../ledger/evidence-files.js';
 
 export const BUNDLE_VERSION = 1;
 
@@ -11,7 +12,7 @@ export const BUNDLE_LIMITS = {
   headerBytes: 1 << 16,
   events: 50_000_000,
   blobs: 1_000_000,
-  files: 1_000_000,
+  files: MAX_BUNDLED_FILES,
 } as const;
 
 /** Every event's body begins so, since `at` sorts first, and no other line does. */

@@ -1,6 +1,8 @@
 /** Folds a bundle's events under the same rules as a ledger's. */
 import { upcast } from '../../events/upcast.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
+import type { WithheldFile } from '../../events/withheld.js';
+import type { BlobSource } from '../../ledger/blobs.js';
 import { foldAlone, foldStored } from '../../ledger/replay.js';
 import type { RunHistory } from '../../projections/recipes.js';
 import { planOf } from '../../projections/rules.js';
@@ -31,6 +33,11 @@ export function foldBundle(file: BundleFile): LedgerState {
   const [stray] = unnamed;
   if (stray !== undefined) throw file.altered(`it holds the blob ${stray}, which no event names`);
   return state;
+}
+
+/** What a bundle leaves out, given the event just before its `run.exported`. */
+export function withheldBy(event: LedgerEvent | undefined, blobs: BlobSource): WithheldFile[] {
+  return event?.type === 'evidence.withheld' ? (blobs.json(event.data.files) as WithheldFile[]) : [];
 }
 
 export function* eventsIn(file: BundleFile): Generator<LedgerEvent> {

@@ -14,6 +14,8 @@ export interface SignedBundle extends LogView {
   readonly head: TreeHead;
   readonly events: number;
   readonly last: LedgerEvent;
+  /** The event before the last, unless that one is left out. */
+  readonly previous: LedgerEvent | undefined;
 }
 
 function eventIn(body: Buffer, seq: number): LedgerEvent {
@@ -31,6 +33,7 @@ class Walk {
   readonly state = emptyState();
   events = 0;
   last: LedgerEvent | undefined;
+  previous: LedgerEvent | undefined;
   private ofRun = 0;
   /** Unknown after a stretch of other runs' events. */
   private previousHash: string | undefined = NO_PREVIOUS_HASH;
@@ -65,6 +68,7 @@ class Walk {
     this.edge.append(leafHash(body));
     this.previousHash = blake3Hex(body);
     this.events++;
+    this.previous = this.last?.seq === seq - 1 ? this.last : undefined;
     this.last = event;
   }
 }
@@ -92,7 +96,7 @@ export function checkIntegrity(file: BundleFile, sizes: readonly number[]): Sign
     if (wanted.has(edge.size)) roots.set(edge.size, edge.root());
   }
 
-  const { last, events } = walk;
+  const { last, previous, events } = walk;
   const view: LogView = { state, size: edge.size, rootAt: (size) => roots.get(size) };
   const cause = last ? headProblem(head, view) : 'it holds no event';
   if (cause !== undefined || !last) throw file.altered(String(cause));
@@ -101,5 +105,5 @@ export function checkIntegrity(file: BundleFile, sizes: readonly number[]): Sign
       "its signed head does not end in the run's export, so later events of the run may be cut off",
     );
   }
-  return { ...view, head, events, last };
+  return { ...view, head, events, last, previous };
 }

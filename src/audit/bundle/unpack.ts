@@ -3,6 +3,7 @@ import { closeSync, linkSync, mkdirSync, openSync, writeFileSync } from 'node:fs
 import { dirname, join, posix } from 'node:path';
 import { evidenceFiles, sealedLinks } from '../../ledger/evidence-files.js';
 import { recipeOf } from '../../ledger/report-file.js';
+import { isPossiblePath, onDisk } from '../../platform/file-names.js';
 import type { LedgerState, RunState } from '../../projections/state.js';
 import type { BundleFile } from './file.js';
 import { BUNDLE_LIMITS } from './format.js';
@@ -11,8 +12,8 @@ import { historyIn } from './history.js';
 const BLOCK_BYTES = 4096;
 
 function create(path: string, fill: (write: (bytes: string | Buffer) => void) => void): void {
-  mkdirSync(dirname(path), { recursive: true });
-  const fd = openSync(path, 'wx');
+  mkdirSync(onDisk(dirname(path)), { recursive: true });
+  const fd = openSync(onDisk(path), 'wx');
   try {
     fill((bytes) => writeFileSync(fd, bytes));
   } finally {
@@ -22,7 +23,10 @@ function create(path: string, fill: (write: (bytes: string | Buffer) => void) =>
 
 /** Where a path lay on the run's machine. Resolving from the root leaves no `..` that could climb. */
 function originalPlace(run: RunState, path: string): string[] {
-  return posix.resolve('/', run.folder, path).replaceAll('\0', '_').split('/').slice(1);
+  return posix
+    .resolve('/', run.folder, isPossiblePath(path) ? path : path.replaceAll('\0', '_'))
+    .split('/')
+    .slice(1);
 }
 
 /** The files keep their places relative to one another, below the deepest folder that holds them all. */
@@ -44,8 +48,8 @@ function unpackEvidence(file: BundleFile, run: RunState, folder: string): void {
     const [place, twin] = [file.files.get(digest), written.get(digest)];
     // A large file that is named again and again must not fill the disk.
     if (twin !== undefined && (place?.bytes ?? 0) > BLOCK_BYTES) {
-      mkdirSync(dirname(target), { recursive: true });
-      linkSync(twin, target);
+      mkdirSync(onDisk(dirname(target)), { recursive: true });
+      linkSync(onDisk(twin), onDisk(target));
     } else if (place) {
       create(target, (write) => file.readFile(place, write));
       written.set(digest, target);

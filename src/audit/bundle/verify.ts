@@ -1,7 +1,7 @@
 /** `tritium verify BUNDLE`. It needs no home, daemon, network or native addon. */
 import { TritiumError } from '../../events/errors.js';
 import { findRun } from '../../ledger/lookup.js';
-import { ownsItsFiles, type LedgerState, type RunState } from '../../projections/state.js';
+import { ownsItsFiles, type LedgerState } from '../../projections/state.js';
 import { AlteredEvent } from '../../proofs/chain.js';
 import {
   addRun,
@@ -23,11 +23,11 @@ import {
   type TrustOptions,
 } from '../trust.js';
 import { recordsFrom, tallyWitnesses } from '../witnessing.js';
-import { verifyBundledFiles } from './evidence.js';
+import { verifyBundledFiles, type BundledRun } from './evidence.js';
 import { BundleFile } from './file.js';
 import { verifyFilesIn } from './folder.js';
 import { alteredBundle } from './format.js';
-import { foldBundle, historyIn } from './history.js';
+import { foldBundle, historyIn, withheldBy } from './history.js';
 import { checkIntegrity, type SignedBundle } from './integrity.js';
 
 export type BundleOptions = RunOptions & TrustOptions;
@@ -48,14 +48,15 @@ function checkSignatures(found: Verification, trust: Trust, signed: SignedBundle
 
 async function checkRun(
   found: Verification,
-  { file, run, holdsEvidence }: { file: BundleFile; run: RunState; holdsEvidence: boolean },
+  bundled: BundledRun & { holdsEvidence: boolean },
   { dir, evidence }: RunOptions,
 ): Promise<void> {
+  const { bundle: file, run, holdsEvidence } = bundled;
   validateHistory(found, run, () => historyIn(file, run));
   if (evidence === false) return addRun(found, run);
   if (dir !== undefined && !ownsItsFiles(run)) return addDisowned(found, run);
-  const inside = holdsEvidence ? await verifyBundledFiles(found, file, run) : undefined;
-  addRun(found, run, dir === undefined ? inside : await verifyFilesIn(found, file, run, dir));
+  const inside = holdsEvidence ? await verifyBundledFiles(found, bundled) : undefined;
+  addRun(found, run, dir === undefined ? inside : await verifyFilesIn(found, bundled, dir));
 }
 
 async function check(
@@ -85,7 +86,8 @@ async function check(
       `${file.path} holds ${runs.length} runs; say with --run whose files --dir holds`,
     );
   }
-  for (const run of runs) await checkRun(found, { file, run, holdsEvidence }, options);
+  const withheld = holdsEvidence ? withheldBy(signed.previous, file) : [];
+  for (const run of runs) await checkRun(found, { bundle: file, run, withheld, holdsEvidence }, options);
 
   if (found.runs.some(({ evidence }) => evidence === 'not checked')) {
     found.not_established.push(

@@ -1,20 +1,22 @@
 /** Writes the bundle that ends in a signed head. It reads the ledger as any reader does. */
-import { closeSync, openSync, statSync, writeFileSync } from 'node:fs';
+import { closeSync, openSync, writeFileSync } from 'node:fs';
 import { TritiumError } from '../../events/errors.js';
 import { upcast } from '../../events/upcast.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
+import type { WithheldFile } from '../../events/withheld.js';
 import { describeDifference } from '../../ledger/comparison.js';
 import { digestLike, DoubleHasher, evidenceFiles, type EvidenceFile } from '../../ledger/evidence-files.js';
 import { replay, spanHasher } from '../../ledger/replay.js';
 import type { EventStore } from '../../ledger/store.js';
 import { readChunks } from '../../platform/hashing.js';
-import { entryExists, joinUntidied } from '../../platform/paths.js';
+import { joinUntidied, statIfPresent } from '../../platform/paths.js';
 import { openAttempt, type RunState } from '../../projections/state.js';
 import type { StoredEvent } from '../../proofs/chain.js';
 import { completeSubtrees, type SpanHasher } from '../../proofs/merkle.js';
 import type { TreeHead } from '../../proofs/tree-head.js';
 import { blobsNamedBy } from '../named-blobs.js';
 import { BUNDLE_LIMITS, BUNDLE_VERSION, type Header, type Part } from './format.js';
+import { withheldBy } from './history.js';
 
 const FLUSH_BYTES = 1 << 20;
 
@@ -24,6 +26,14 @@ export interface BundleContents {
   readonly evidence: boolean;
   /** The sizes of earlier heads that the bundle must be able to show that it extends. */
   readonly earlier: readonly number[];
+}
+
+export type BundledFile = EvidenceFile & { readonly bytes: number };
+
+/** The evidence that went into a bundle, and what stayed out. */
+export interface WrittenEvidence {
+  readonly files: BundledFile[];
+  readonly withheld: WithheldFile[];
 }
 
 class Output {
@@ -92,16 +102,18 @@ function writeEvents(output: Output, store: EventStore, hashOf: SpanHasher, cont
   }
 }
 
+/** Gives the file's size. */
 async function writeFile(
   output: Output,
   run: RunState,
   { subject, digest, ...file }: EvidenceFile,
-): Promise<void> {
+): Promise<number> {
   const path = joinUntidied(run.folder, file.path);
   const hasher = new DoubleHasher();
-  const isPresent = entryExists(path);
+  const stats = statIfPresent(path);
+  const [isPresent, bytes] = [stats?.isFile() === true, Number(stats?.size)];
   if (isPresent) {
-    output.line({ file: digest, bytes: statSync(path).size });
+    output.line({ file: digest, bytes });
     await readChunks(path, (chunk) => {
       hasher.update(chunk);
       output.raw(chunk);
@@ -109,7 +121,7 @@ async function writeFile(
     output.line(Buffer.alloc(0));
   }
   const found = isPresent ? digestLike(digest, hasher.digests()) : null;
-  if (found === digest) return;
+  if (found === digest) return bytes;
   const remedy = openAttempt(run) ? 'pause the run first' : 'put it back';
   throw new TritiumError(
     'altered',
@@ -117,7 +129,31 @@ async function writeFile(
   );
 }
 
-export async function writeBundle(path: string, store: EventStore, contents: BundleContents): Promise<void> {
+async function writeEvidence(
+  output: Output,
+  store: EventStore,
+  run: RunState,
+  { size }: TreeHead,
+): Promise<WrittenEvidence> {
+  const [previous] = store.events({ after: size - 2, through: size - 1 });
+  const withheld = withheldBy(previous, store.blobs);
+  const leftOut = new Set(withheld.map(({ path }) => path));
+  const sizes = new Map<string, number>();
+  const files: BundledFile[] = [];
+  for (const file of evidenceFiles(run, store.blobs, BUNDLE_LIMITS.files)) {
+    if (leftOut.has(file.path)) continue;
+    const bytes = sizes.get(file.digest) ?? (await writeFile(output, run, file));
+    sizes.set(file.digest, bytes);
+    files.push({ ...file, bytes });
+  }
+  return { files, withheld };
+}
+
+export async function writeBundle(
+  path: string,
+  store: EventStore,
+  contents: BundleContents,
+): Promise<WrittenEvidence> {
   const { head, evidence } = contents;
   const { state, tree } = replay(store, { through: head.size });
   const fd = openSync(path, 'w');
@@ -126,12 +162,10 @@ export async function writeBundle(path: string, store: EventStore, contents: Bun
     output.line({ bundle: BUNDLE_VERSION, run: contents.run, head: head.note });
     writeEvents(output, store, spanHasher(store, tree), contents);
     const run = evidence ? state.runs.get(contents.run ?? '') : undefined;
-    const byDigest = new Map(
-      run && evidenceFiles(run, store.blobs, BUNDLE_LIMITS.files).map((file) => [file.digest, file]),
-    );
-    for (const file of byDigest.values()) if (run) await writeFile(output, run, file);
+    const written = run ? await writeEvidence(output, store, run, head) : { files: [], withheld: [] };
     output.line({ end: true });
     output.flush();
+    return written;
   } finally {
     closeSync(fd);
   }

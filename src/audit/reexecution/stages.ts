@@ -1,16 +1,19 @@
 /** Runs a stage marked `deterministic` again, on copies of its inputs and of what earlier stages sealed. */
-import { constants, cpSync, mkdirSync } from 'node:fs';
+import { constants, copyFileSync, cpSync, lstatSync, mkdirSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { chosenValues } from '../../daemon/actions/select.js';
 import { TritiumError } from '../../events/errors.js';
 import type { FrozenStage, Submission } from '../../events/frozen-plan.js';
-import { differenceOf, Surveyor } from '../../ledger/comparison.js';
+import type { Evidence } from '../../events/values.js';
+import { differenceOf, Surveyor, type Role } from '../../ledger/comparison.js';
 import { suggest } from '../../formats/suggest.js';
 import { fill, fillCommand, type Lookup } from '../../plan/templates.js';
+import { onDisk } from '../../platform/file-names.js';
 import { thisMachine } from '../../platform/machine.js';
-import { contains, joinUntidied } from '../../platform/paths.js';
+import { contains, entryExists, joinUntidied, pathIdentity, statIfPresent } from '../../platform/paths.js';
 import { ancestorsOf } from '../../projections/ancestry.js';
 import { sealedOutputs } from '../../projections/evidence.js';
+import { filesOf } from '../../projections/listings.js';
 import { stageState } from '../../projections/rules.js';
 import { demandIntact, planFor, type Comparison, type Original, type Reexecution } from './reexecution.js';
 
@@ -27,6 +30,36 @@ function withChoices({ run, plan }: Original, stage: FrozenStage): FrozenStage {
     check: stage.check === null ? null : fillCommand(stage.check, lookup, false),
     env: Object.fromEntries(env),
   };
+}
+
+function copyEvidence(
+  { run, store }: Original,
+  role: Role,
+  evidence: Evidence,
+  { folder, scratch }: { folder: string; scratch: string },
+): void {
+  const { path } = evidence;
+  const copy = resolve(folder, path);
+  if (!contains(scratch, copy))
+    throw new TritiumError('unestablished', `${path} cannot be copied into ${scratch}`);
+  mkdirSync(dirname(copy), { recursive: true });
+  const isCopyable = (source: string): boolean => {
+    const stats = statIfPresent(source, role === 'input' ? statSync : lstatSync);
+    return stats !== undefined && (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink());
+  };
+  cpSync(joinUntidied(run.folder, path), copy, {
+    recursive: true,
+    mode: constants.COPYFILE_FICLONE,
+    filter: isCopyable,
+    ...(role === 'input' ? { dereference: true } : { verbatimSymlinks: true }),
+  });
+  // That leaves what an output's links lead to, and the names that are not UTF-8.
+  for (const file of filesOf(evidence, store.blobs.json)) {
+    const target = pathIdentity(file.path, folder);
+    if (entryExists(target) || !contains(pathIdentity(scratch), target)) continue;
+    mkdirSync(onDisk(dirname(target)), { recursive: true });
+    copyFileSync(onDisk(joinUntidied(run.folder, file.path)), onDisk(target), constants.COPYFILE_FICLONE);
+  }
 }
 
 async function prepare(original: Original, stage: FrozenStage, scratch: string): Promise<Submission> {
@@ -48,18 +81,8 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
   const folder = join(scratch, run.folder);
   mkdirSync(folder, { recursive: true });
   for (const subject of ['input', 'output'] as const) {
-    for (const { path } of named[subject].filter((each) => !isAbsolute(each.path))) {
-      const copy = resolve(folder, path);
-      if (!contains(scratch, copy))
-        throw new TritiumError('unestablished', `${path} cannot be copied into ${scratch}`);
-      mkdirSync(dirname(copy), { recursive: true });
-      const links = subject === 'input' ? { dereference: true } : { verbatimSymlinks: true };
-      cpSync(joinUntidied(run.folder, path), copy, {
-        recursive: true,
-        mode: constants.COPYFILE_FICLONE,
-        ...links,
-      });
-    }
+    for (const evidence of named[subject].filter((each) => !isAbsolute(each.path)))
+      copyEvidence(original, subject, evidence, { folder, scratch });
   }
   const outside = stage.outputs
     .map(({ path }) => resolve(folder, path))

@@ -36,7 +36,15 @@ function addBundleVerbs(verb: Verb): void {
   verb('export', "write a run's history as one file that `verify` checks anywhere")
     .argument('[run]', RUN)
     .requiredOption('--output <file>', 'where the bundle goes')
-    .option('--evidence', "include the run's inputs, sealed outputs and checkpoints")
+    .option(
+      '--evidence',
+      "include the run's inputs, sealed outputs and checkpoints, less secret files and holdouts",
+    )
+    .option(
+      '--include <path>',
+      'put in a file or folder that --evidence leaves out; may be repeated',
+      repeated,
+    )
     .addOption(new Option('--all', 'export the whole ledger instead').conflicts('evidence'))
     .option('--anchor <file>', 'include proof that it extends this earlier head; may be repeated', repeated)
     .action(lazily(async () => (await import('./export.js')).exportBundle));

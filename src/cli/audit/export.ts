@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { alterationIn } from '../../audit/bundle/format.js';
 import { verifyBundle } from '../../audit/bundle/verify.js';
 import { writeBundle } from '../../audit/bundle/write.js';
@@ -10,8 +11,10 @@ import { findRun } from '../../ledger/lookup.js';
 import { withStore } from '../../ledger/reader.js';
 import { replay } from '../../ledger/replay.js';
 import { publishFile } from '../../platform/durable-files.js';
+import { entryExists } from '../../platform/paths.js';
 import { keyAt } from '../../projections/keys.js';
 import { parseTreeHead } from '../../proofs/tree-head.js';
+import { bundleContentsView } from '../../views/bundle-contents.js';
 import { formatBytes, printable } from '../../views/format.js';
 import { newPath } from '../new-path.js';
 import { printResult, type JsonFlag } from '../output.js';
@@ -20,6 +23,7 @@ interface Flags extends JsonFlag {
   readonly output: string;
   readonly all?: boolean;
   readonly evidence?: boolean;
+  readonly include?: readonly string[];
   readonly anchor?: readonly string[];
 }
 
@@ -34,33 +38,46 @@ async function demandWhole(path: string): Promise<void> {
   );
 }
 
+/** A path is taken as the export lists it, which is from the run's folder, or else from the current one. */
+function includedPath(path: string, folder: string): string {
+  return entryExists(resolve(folder, path)) ? resolve(folder, path) : resolve(path);
+}
+
 export async function exportBundle(reference: string | undefined, flags: Flags): Promise<void> {
-  const { all = false, evidence = false, anchor = [] } = flags;
+  const { all = false, evidence = false, include = [], anchor = [] } = flags;
   if (all === (reference !== undefined))
     throw new TritiumError('input', 'name one run, or export the whole ledger with --all');
+  if (include.length > 0 && !evidence)
+    throw new TritiumError('input', '--include names files of the evidence; add --evidence');
   const output = newPath(flags.output);
   const earlier = anchor.map((path) => readKeptHead(path).head.size);
   const client = new Client();
-  const run = await withHeads(client.home, ({ replayed }) =>
-    reference === undefined ? null : findRun(replayed.state, reference).id,
+  const state = await withHeads(client.home, ({ replayed }) =>
+    reference === undefined ? null : findRun(replayed.state, reference),
   );
+  const run = state?.id ?? null;
 
-  const signed = await client.signHead(run, { evidence });
+  const signed = await client.signHead(run, {
+    evidence,
+    include: include.map((path) => includedPath(path, state?.folder ?? '')),
+  });
   for (const notice of signed.notices) process.stderr.write(`${printable(notice)}\n`);
   const head = parseTreeHead(signed.head);
-  const key = await withStore(client.home, async (store) => {
-    await publishFile(output, { replace: false }, async (path) => {
-      await writeBundle(path, store, { run, head, evidence, earlier });
+  const { key, files, withheld } = await withStore(client.home, async (store) => {
+    const written = await publishFile(output, { replace: false }, async (path) => {
+      const contents = await writeBundle(path, store, { run, head, evidence, earlier });
       await demandWhole(path);
+      return contents;
     });
-    return keyAt(replay(store).state, head.size);
+    return { ...written, key: keyAt(replay(store).state, head.size) };
   });
   const { size: bytes } = statSync(output);
-  printResult(flags, { output, run, bytes, head: head.note, key }, () =>
+  printResult(flags, { output, run, bytes, head: head.note, key, files, withheld }, () =>
     [
       `wrote ${output} (${formatBytes(bytes)}). An auditor checks it with your key, which must reach them by another way:`,
       `  tritium verify ${flags.output} --key '${String(key)}'${anchor.map((path) => ` --anchor ${path}`).join('')}`,
       '`tritium audit unpack` checks it too, and gives them its files and its report.',
+      ...(evidence ? bundleContentsView(files, withheld) : []),
     ].join('\n'),
   );
 }

@@ -1,13 +1,34 @@
 import { statSync } from 'node:fs';
 import { lineageOf } from '../../audit/lineage.js';
-import { TritiumError } from '../../events/errors.js';
+import { expectedFailure, TritiumError } from '../../events/errors.js';
 import { withAnchored } from '../../ledger/anchored.js';
+import { Surveyor } from '../../ledger/comparison.js';
 import { bothDigestsOf } from '../../ledger/evidence-files.js';
+import { DigestCache } from '../../platform/digest-cache.js';
 import { Home } from '../../platform/home.js';
-import { measure } from '../../platform/measure.js';
+import { measure, type Measured } from '../../platform/measure.js';
 import { pathIdentity } from '../../platform/paths.js';
+import type { WalkOptions } from '../../platform/walk.js';
 import { lineageView } from '../../views/lineage.js';
 import { printResult, type JsonFlag } from '../output.js';
+
+/** Each file is read once. A folder that cannot be measured in one way, as with a loop of links, was not recorded in it. */
+async function measureEach(path: string, ways: readonly WalkOptions[]): Promise<(Measured | undefined)[]> {
+  const cache = new DigestCache(':memory:');
+  const measured = [];
+  try {
+    for (const way of ways) {
+      try {
+        measured.push(await measure(path, { ...way, cache }));
+      } catch (error) {
+        if (!way.followLinks || expectedFailure(error) === undefined) throw error;
+      }
+    }
+  } finally {
+    cache.close();
+  }
+  return measured;
+}
 
 async function digestsOf(given: string): Promise<string[]> {
   const path = pathIdentity(given);
@@ -16,8 +37,17 @@ async function digestsOf(given: string): Promise<string[]> {
     return Object.entries(await bothDigestsOf(path)).map(([name, hex]) => `${name}:${String(hex)}`);
   if (!stats?.isDirectory())
     throw new TritiumError('input', `there is no file or folder ${given}; check the path`);
-  // An input's links are followed, and an output's are not.
-  const measured = [await measure(path, { followLinks: false }), await measure(path, { followLinks: true })];
+  // The folder may have been frozen or sealed, by this release or an earlier one, and may have gained litter since.
+  const surveyor = new Surveyor(path, []);
+  const [input, output] = [surveyor.walkOptions('input', '.'), surveyor.walkOptions('output', '.')];
+  const ways = [
+    output,
+    { ...output, ignores: input.ignores },
+    input,
+    { followLinks: false },
+    { followLinks: true },
+  ];
+  const measured = await measureEach(path, ways);
   return [...new Set(measured.flatMap((each) => each?.digest ?? []))];
 }
 

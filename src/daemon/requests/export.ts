@@ -1,4 +1,7 @@
+import { canonicalJson } from '../../events/canonical.js';
 import { expectedFailure, TritiumError } from '../../events/errors.js';
+import type { Draft } from '../../events/vocabulary.js';
+import { withheldFiles } from '../../ledger/withholding.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { ownsItsFiles, type RunState } from '../../projections/state.js';
 import { attestRun, isAttestable } from '../attest.js';
@@ -19,11 +22,19 @@ async function attestIfIntact(scope: Scope, run: RunState): Promise<string[]> {
   }
 }
 
+/** The event that says what the bundle leaves out, if it leaves out anything. */
+async function withholding({ ledger }: Scope, run: RunState, include: readonly string[]): Promise<Draft[]> {
+  const { blobs } = ledger.store;
+  const withheld = await withheldFiles(run, blobs, include);
+  if (withheld.length === 0) return [];
+  return [{ type: 'evidence.withheld', data: { files: blobs.put(canonicalJson(withheld)) } }];
+}
+
 /** Signs the head that a bundle ends in. For one run, that head's last event says that it was exported. */
 export async function exportHead(
   scope: Scope,
   witnesses: Witnesses,
-  { run: id, evidence }: Request<'export'>,
+  { run: id, evidence, include }: Request<'export'>,
 ): Promise<Results['export']> {
   const { ledger, runners } = scope;
   const sign = async (notices: string[]): Promise<Results['export']> => {
@@ -43,7 +54,8 @@ export async function exportHead(
     }
     if (evidence && !isFolder(run.folder)) throw folderGone(run.folder);
     const notices = await attestIfIntact(scope, run);
-    ledger.append(run, [{ type: 'run.exported', data: { evidence } }]);
+    const withheld = evidence ? await withholding(scope, run, include) : [];
+    ledger.append(run, [...withheld, { type: 'run.exported', data: { evidence } }]);
     return { signing: sign(notices) };
   });
   return signing;

@@ -1,0 +1,11 @@
+/** The blob of an `evidence.withheld`: the files that were left out of a bundle, and why. */
+import { z } from 'zod';
+import { digest, text } from './values.js';
+
+export const withheldFile = z.strictObject({
+  digest,
+  path: text,
+  /** `outside` is behind a link that leaves the run's folder. `changed` is listed litter that is no longer as it was. */
+  reason: z.enum(['secret', 'holdout', 'outside', 'changed']),
+});
+export type WithheldFile = z.infer<typeof withheldFile>;

@@ -1,0 +1,160 @@
+/** Which of a run's files stay out of a bundle with evidence, unless they are named. */
+import { readFileSync } from 'node:fs';
+import { basename, isAbsolute, resolve } from 'node:path';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { TritiumError } from '../events/errors.js';
+import type { WithheldFile } from '../events/withheld.js';
+import { holdsPlainToken } from '../formats/credentials.js';
+import { displayPath, onDisk } from '../platform/file-names.js';
+import { algorithmOf, digestFile, readDigest } from '../platform/hashing.js';
+import { contains, joinUntidied, pathIdentity, statIfPresent } from '../platform/paths.js';
+import { EMPTY_FILE, filesOf } from '../projections/listings.js';
+import { frozenHoldouts } from '../projections/looks.js';
+import { planOf } from '../projections/rules.js';
+import type { RunState } from '../projections/state.js';
+import type { BlobSource } from './blobs.js';
+import { evidenceFiles, isHarmlessChange, MAX_BUNDLED_FILES, type EvidenceFile } from './evidence-files.js';
+
+/** Larger files are data, and reading them all would hold up the export. */
+const MAX_SEARCHED_BYTES = 4n << 20n;
+const FILES_BETWEEN_YIELDS = 64;
+
+const SETTINGS_SUFFIX = /(\.(txt|json|ya?ml|toml|ini|cfg|conf|csv))?$/.source;
+
+/** A tokenizer's files, such as `tokens.json` and `added_tokens.json`, are no secrets. */
+const SECRET_NAMES = [
+  /^\.env|\.env$/,
+  /^[._]netrc$|^\.(pgpass|npmrc|pypirc|htpasswd|s3cfg|boto)$/,
+  /^id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$)/,
+  /\.(pem|key|p12|pfx|ppk|jks|keystore|kdbx)$/,
+  /^(kaggle\.json|rclone\.conf|stored_tokens|kubeconfig)$|^(service[-_]account|client_secret).*\.json$/,
+  new RegExp(
+    `(^|[._-])(token|secrets?|credentials?|passwords?|(api|access|private)[_-]?keys?)${SETTINGS_SUFFIX}`,
+  ),
+];
+const SECRET_FOLDER = /(^|\/)\.(ssh|aws|azure|gnupg|kube|docker|secrets?)\//;
+
+export function isSecretFile(path: string): boolean {
+  const name = basename(path).toLowerCase();
+  return SECRET_FOLDER.test(path) || SECRET_NAMES.some((pattern) => pattern.test(name));
+}
+
+/** A file of the evidence as it is on disk. */
+interface Examined {
+  readonly file: EvidenceFile;
+  /** Absolute, with links left as they are. */
+  readonly place: string;
+  /** Its digest, by which copies are known. */
+  content: string;
+  readonly bytes: bigint | undefined;
+  readonly isSecret: boolean;
+  readonly isOutside: boolean;
+  readonly isChanged: boolean;
+}
+
+function holdsToken(path: string): boolean {
+  const bytes = readFileSync(onDisk(path));
+  return !bytes.includes(0) && holdsPlainToken(bytes.toString('latin1'));
+}
+
+async function examine({ folder }: RunState, file: EvidenceFile): Promise<Examined> {
+  const path = joinUntidied(folder, file.path);
+  const stats = statIfPresent(path);
+  const bytes = stats?.isFile() ? stats.size : undefined;
+  const real = bytes === undefined ? resolve(path) : pathIdentity(path);
+  // The plan itself names what it has outside the folder, but not what a link leads to.
+  const isDeclaredOutside = isAbsolute(file.root) || file.root.split('/').includes('..');
+  const mayDiffer = isHarmlessChange(file, null);
+  const found = mayDiffer && bytes !== undefined ? await digestFile(path) : null;
+  return {
+    file,
+    place: resolve(path),
+    content: file.digest,
+    bytes,
+    isSecret:
+      isSecretFile(file.path) ||
+      isSecretFile(basename(real)) ||
+      (bytes !== undefined && bytes <= MAX_SEARCHED_BYTES && holdsToken(path)),
+    isOutside:
+      !contains(folder, real) && !(isDeclaredOutside && contains(pathIdentity(file.root, folder), real)),
+    isChanged: mayDiffer && found !== file.digest && isHarmlessChange(file, found),
+  };
+}
+
+/** The content of the plan's holdouts, and of any that the run was given before an amendment. */
+function holdoutDigests(run: RunState, blobs: BlobSource): Set<string> {
+  const holdouts = [...frozenHoldouts(run, planOf(run, blobs.json)), ...run.looks];
+  return new Set(holdouts.flatMap((each) => filesOf(each, blobs.json)).map(({ digest }) => digest));
+}
+
+/** A checkpoint may be named by SHA-256, which no listing can be compared with. One that may be a copy gets its BLAKE3. */
+async function identifyCopies(all: readonly Examined[], holdouts: ReadonlySet<string>): Promise<void> {
+  const sizes = new Set(
+    all.filter(({ isSecret, content }) => isSecret || holdouts.has(content)).map(({ bytes }) => bytes),
+  );
+  for (const each of all) {
+    if (algorithmOf(each.content) === 'blake3' || each.bytes === undefined || !sizes.has(each.bytes))
+      continue;
+    each.content = (await readDigest({ path: each.place }))?.digest ?? each.content;
+  }
+}
+
+/** A run that is going may seal or save more meanwhile, so this goes on until it has seen all that the run has now. */
+async function examineAll(run: RunState, blobs: BlobSource): Promise<Examined[]> {
+  const seen = new Map<string, Examined>();
+  const keyOf = ({ digest, path }: EvidenceFile): string => `${digest} ${path}`;
+  for (;;) {
+    const files = evidenceFiles(run, blobs, MAX_BUNDLED_FILES);
+    const unseen = files.filter((file) => !seen.has(keyOf(file)));
+    if (unseen.length === 0) return [...new Set(files.flatMap((file) => seen.get(keyOf(file)) ?? []))];
+    for (const file of unseen) {
+      if (seen.set(keyOf(file), await examine(run, file)).size % FILES_BETWEEN_YIELDS === 0)
+        await yieldToLoop();
+    }
+    await identifyCopies([...seen.values()], holdoutDigests(run, blobs));
+  }
+}
+
+/**
+ * `include` has paths from the run's folder. A folder brings in what is under it, but for secret files, and for
+ * holdouts unless it is one. A bundle holds content, so all copies of a file go in or stay out together.
+ */
+export async function withheldFiles(
+  run: RunState,
+  blobs: BlobSource,
+  include: readonly string[],
+): Promise<WithheldFile[]> {
+  const all = await examineAll(run, blobs);
+  const named = include.map((path) => resolve(run.folder, path));
+  const unknown = named.find((name) => !all.some(({ place }) => contains(name, place)));
+  if (unknown !== undefined) {
+    throw new TritiumError(
+      'input',
+      `${displayPath(unknown)} is no input, sealed output or checkpoint of run ${run.id}; give --include a path that the export lists as left out`,
+    );
+  }
+  const holdouts = holdoutDigests(run, blobs);
+  const holdoutPlaces = (planOf(run, blobs.json).holdouts ?? []).map((path) => resolve(run.folder, path));
+  const secrets = new Set(all.filter(({ isSecret }) => isSecret).map(({ content }) => content));
+
+  const reasonFor = ({
+    place,
+    content,
+    isOutside,
+    isChanged,
+  }: Examined): WithheldFile['reason'] | undefined => {
+    if (isChanged) return 'changed';
+    if (content === EMPTY_FILE || named.includes(place)) return undefined;
+    if (secrets.has(content)) return 'secret';
+    const above = named.filter((name) => contains(name, place));
+    const namesHoldout = above.some((name) => holdoutPlaces.some((holdout) => contains(holdout, name)));
+    if (holdouts.has(content) && !namesHoldout) return 'holdout';
+    return isOutside && above.length === 0 ? 'outside' : undefined;
+  };
+  const held = new Set(all.filter((each) => !reasonFor(each)).map(({ content }) => content));
+  return all.flatMap((each) => {
+    const { digest, path } = each.file;
+    const reason = each.isChanged || !held.has(each.content) ? reasonFor(each) : undefined;
+    return reason ? [{ digest, path, reason }] : [];
+  });
+}

@@ -1,0 +1,48 @@
+/** What an export with evidence holds, and what it left out. */
+import type { BundledFile } from '../audit/bundle/write.js';
+import type { WithheldFile } from '../events/withheld.js';
+import { displayPath } from '../platform/file-names.js';
+import { counted, formatBytes } from './format.js';
+
+const MAX_LINES = 50;
+
+const REASONS: Record<WithheldFile['reason'], string> = {
+  secret: 'a secret file, or one that holds a token',
+  holdout: 'a holdout, or a copy of one',
+  outside: "behind a link that leaves the run's folder",
+  changed: "an editor's or a tool's file that has changed or gone",
+};
+
+function shortened(lines: readonly string[]): string[] {
+  const more = lines.length > MAX_LINES ? [`and ${lines.length - MAX_LINES} more, which --json lists`] : [];
+  return [...lines.slice(0, MAX_LINES), ...more].map((line) => `  ${displayPath(line)}`);
+}
+
+/** File by file, or by input and output where the files are many. */
+function heldLines(files: readonly BundledFile[]): string[] {
+  const groups = new Map<string, { count: number; bytes: number }>();
+  for (const { subject, path, root, bytes } of files) {
+    const name = `${subject} ${files.length > MAX_LINES ? root : path}`;
+    const group = groups.get(name) ?? { count: 0, bytes: 0 };
+    groups.set(name, { count: group.count + 1, bytes: group.bytes + bytes });
+  }
+  return [...groups].map(
+    ([name, { count, bytes }]) => `${name} (${count > 1 ? `${count} files, ` : ''}${formatBytes(bytes)})`,
+  );
+}
+
+export function bundleContentsView(
+  files: readonly BundledFile[],
+  withheld: readonly WithheldFile[],
+): string[] {
+  const held = [
+    `It holds ${counted(files.length, 'file')}${files.length > 0 ? ':' : '.'}`,
+    ...shortened(heldLines(files)),
+  ];
+  if (withheld.length === 0) return held;
+  return [
+    ...held,
+    `It leaves out ${counted(withheld.length, 'file')}, which \`verify\` lists as not checked. \`--include PATH\` puts one in:`,
+    ...shortened(withheld.map(({ path, reason }) => `${path}: ${REASONS[reason]}`)),
+  ];
+}
