@@ -6,6 +6,7 @@ import type { Evidence } from '../events/values.js';
 import type { Blobs } from '../ledger/blobs.js';
 import { changedFiles, describeDifference, Surveyor } from '../ledger/comparison.js';
 import { affectedStages, planChanges } from '../plan/amendment.js';
+import { keepingShell } from '../plan/shell.js';
 import { entryExists, joinUntidied } from '../platform/paths.js';
 import { sealedOutputs } from '../projections/evidence.js';
 import { stageState } from '../projections/rules.js';
@@ -63,7 +64,7 @@ function isNamedAfterFolder({ plan, folder }: Submission): boolean {
 export async function assessAmendment(context: RunContext, submitted: Submission): Promise<Assessment> {
   const { run, ledger, cache, plan: before } = context;
   const after = {
-    ...submitted.plan,
+    ...keepingShell(before, submitted.plan),
     name: isNamedAfterFolder(submitted) ? before.name : submitted.plan.name,
   };
   const submission = { ...submitted, plan: after };

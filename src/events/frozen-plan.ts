@@ -7,7 +7,7 @@ import { count, json, milliseconds, positive, text } from './values.js';
 export { SELECT_COMMAND } from './selection.js';
 
 /**
- * A string runs through `sh -c`; a list runs without a shell. `{{tritium}}`, `{{port}}` and the names
+ * A string runs through the plan's shell; a list runs without a shell. `{{tritium}}`, `{{port}}` and the names
  * of services are filled in at each launch, and `{{{{` is a literal `{{`.
  */
 const command = z.union([text, z.array(z.string()).min(1)]);
@@ -76,6 +76,8 @@ export const frozenPlan = z.strictObject({
   claims: z.array(text),
   /** Lock files, held for a whole attempt, that keep out other homes and other programs. */
   locks: z.array(text),
+  /** The words before a text command, or `strict` for the default. Without it, they are `/bin/sh -c`. */
+  shell: z.union([z.literal('strict'), z.array(z.string()).min(1)]).optional(),
   services: z.array(frozenService),
   stages: z.array(frozenStage).min(1),
 });

@@ -22,11 +22,11 @@ const ISSUED = new RegExp(
 );
 
 /** `$PASSWORD`, `{{password}}`, `<password>` and `%s` only stand for one. */
-const IN_URL = /:\/\/[^\s/:@'"]{0,128}:([^\s/@'"$`{}<>*]{3,255})@/dg;
+const IN_URL = /:\/\/[^\s/:@'"]{0,128}:([^\s/@'"$`{}<>*]{3,255})@(?!sha\d+:)/dg;
 const AFTER_COMMAND = /(?:\bBearer|\bwandb login(?: --relogin)?) {1,4}([\w+/=.~-]{20,1024})/dg;
 /** `NAME=value`, `NAME: value` and `--name value`, also in quotes or as two items of a list. */
 const AFTER_NAME =
-  /(token|secret|passw(?:or)?d|(?:api|access|secret|private)[_-]?key)(\\?["']?(?: {0,4}[=:,] {0,4}| {1,4})\\?["']?)([^\s"'`\\,;&|()[\]{}<>]{6,1024})/dgi;
+  /(token|secret|passw(?:or)?d|(?:api|access|secret|private)[_-]?key)(?=(\\?["']?(?: {0,4}[=:,] {0,4}| {1,4})\\?["']?)([^\s"'`\\,;&|()[\]{}<>]{6,1024}))/dgi;
 /** A tokenizer's, or a figure's. */
 const OTHER_TOKEN =
   /(?:^|[^a-z])(?:pad|eos|bos|eot|unk|sep|cls|mask|stop|start|end|special|image|next|per|placeholder|instance|class)[_-]?$/i;
@@ -50,7 +50,7 @@ function isNamedCredential(prefix: string, word: string, separator: string, valu
   if (!/^passw/i.test(word)) return !OTHER_TOKEN.test(prefix) && looksRandom(value);
   // A password can be any word, so in prose only one with a digit counts.
   const isSetting = isFlag || word === word.toUpperCase();
-  return !/^[$./~*-]/.test(value) && (isSetting || /\d/.test(value));
+  return !/^[$./~*-]/.test(value) && !/-(no|ask)-$/.test(prefix) && (isSetting || /\d/.test(value));
 }
 
 function groupSpan(match: RegExpExecArray, group: number): Span {

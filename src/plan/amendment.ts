@@ -1,6 +1,7 @@
 /** What differs between two plans, and which stages that can affect. */
 import { isDeepStrictEqual as same } from 'node:util';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
+import { usesShell } from './shell.js';
 
 /** The other keys of a stage say when and for how long it runs, not what it makes. */
 const KEYS_THAT_SHAPE_OUTPUTS = [
@@ -81,12 +82,16 @@ export function affectedStages(
     byName(before.services),
     byName(after.services),
   ];
+  const shellChanged = (part: Parameters<typeof usesShell>[0] | undefined): boolean =>
+    part !== undefined && usesShell(part) && !same(before.shell, after.shell);
   const serviceChanged = (name: string): boolean =>
+    shellChanged(services.get(name)) ||
     !same({ ...oldServices.get(name), timeout_ms: 0 }, { ...services.get(name), timeout_ms: 0 });
   const stands = new Set<string>();
   const isAffected = (stage: FrozenStage, old: FrozenStage): boolean =>
     alteredStages.has(stage.name) ||
     KEYS_THAT_SHAPE_OUTPUTS.some((key) => !same(old[key], stage[key])) ||
+    shellChanged(stage) ||
     !same(widthOf(old), widthOf(stage)) ||
     stage.inputs.some((path) => changedInputs.has(path)) ||
     stage.uses.some(serviceChanged) ||

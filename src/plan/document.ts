@@ -21,6 +21,7 @@ const KEYS_THAT_HOLD_TEXT = new Set([
   'holdout',
   'ignore',
   'select',
+  'shell',
 ]);
 
 const SLURM_WORDS = /^slurm (partition|account|gpu_type)$/;

@@ -108,6 +108,7 @@ export function freeze(
     ignore: written.ignore,
     claims: [],
     locks: [],
+    shell: written.shell ?? 'strict',
     services: freezeServices(written),
     stages,
   };

@@ -100,6 +100,7 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
     lane: null,
   };
   return planFor(folder, alone, {
+    ...(plan.shell && { shell: plan.shell }),
     services: plan.services.filter(({ name }) => stage.uses.includes(name)),
     // Only a recipe may write outside its folder, as an export does.
     recipe: outside.length > 0 ? plan.recipe : null,

@@ -6,6 +6,7 @@ import type { Command, FrozenService, FrozenStage } from '../../events/frozen-pl
 import type { EventData } from '../../events/vocabulary.js';
 import { allowanceFor } from '../../plan/allowance.js';
 import { nextCharge } from '../../plan/jobs.js';
+import { throughShell } from '../../plan/shell.js';
 import { fill, fillCommand, type Lookup } from '../../plan/templates.js';
 import { packagePath } from '../../platform/installation.js';
 import { contains, joinUntidied, pathIdentity } from '../../platform/paths.js';
@@ -23,6 +24,7 @@ import { checkInputs, checkOutputs } from '../integrity.js';
 import { freePort, LOOPBACK } from '../probe.js';
 import { resumeFileOf } from '../resume-file.js';
 import { movableOutputs, setAside } from '../set-aside.js';
+import { findBash } from '../shell.js';
 import type { Jobs } from '../slurm/jobs.js';
 import { deviceLabels, forJob } from '../slurm/sbatch.js';
 import { chosenValues, looksOf } from './select.js';
@@ -49,6 +51,10 @@ function launchLookup({ run, plan }: RunContext, port: number | null): Lookup {
   }
   if (port !== null) values.set('port', String(port));
   return (name) => values.get(name);
+}
+
+function wordsFor({ plan, submitted }: LaunchContext, command: Command, lookup: Lookup): string[] {
+  return throughShell(plan, fillCommand(command, lookup, true), () => findBash(submitted));
 }
 
 function environmentOf(run: RunState, base: Environment, own: Environment, lookup: Lookup): Environment {
@@ -146,7 +152,7 @@ export async function launchStage(
   clearTheWay(context, stage);
 
   const lookup = launchLookup(context, null);
-  const filled = (command: Command): Command => fillCommand(command, lookup, true);
+  const filled = (command: Command): Command => wordsFor(context, command, lookup);
   const order = (): LaunchOrder => {
     const files = launchFiles(run, run.launchCount + 1);
     writeFileSync(files.spool, '');
@@ -195,7 +201,7 @@ export async function launchService(context: LaunchContext, service: FrozenServi
   const order = (): LaunchOrder => {
     holdings.need(run.launchCount + 1);
     return {
-      run: fillCommand(service.run, lookup, true),
+      run: wordsFor(context, service.run, lookup),
       check: null,
       environment: environmentOf(run, scrubbed(submitted, service), service.env, lookup),
       outputs: [],

@@ -6,6 +6,7 @@ import { readAnchor } from '../../ledger/anchors.js';
 import { guardedLaunches, liveStatus } from '../../ledger/lookup.js';
 import { planChanges } from '../../plan/amendment.js';
 import { localGpus } from '../../plan/decide.js';
+import { keepingShell } from '../../plan/shell.js';
 import { visibleGpus } from '../../platform/gpus.js';
 import { digestFile } from '../../platform/hashing.js';
 import { entryExists, joinUntidied } from '../../platform/paths.js';
@@ -21,6 +22,7 @@ import { acceptanceRemedy, checkRun } from '../integrity.js';
 import { hasLivingLaunch } from '../orphans.js';
 import type { Request, Results } from '../protocol.js';
 import { discardCheckpoints } from '../set-aside.js';
+import { demandShell } from '../shell.js';
 import { applyAmendment } from './amend.js';
 import { createRun, displace, displacedRuns } from './create.js';
 import { checkSubmission, type Scope } from './scope.js';
@@ -51,6 +53,7 @@ async function recordMove(scope: Scope, run: RunState, { submission }: Submit): 
 function startOver(scope: Scope, request: Submit, identity: Identity, notices: string[]): Promise<RunState> {
   const { ledger } = scope;
   const { submission, fresh } = request;
+  demandShell(submission.plan, request.environment);
   const previous = 'run' in identity ? identity.run : identity.previous;
   let inheritance = request.carry && openCarry(ledger, request.carry);
   if (identity.is === 'successor' && !fresh) inheritance ??= supersededRun(ledger, identity.of);
@@ -178,7 +181,7 @@ async function qualify(scope: Scope, run: RunState, request: Submit): Promise<bo
   const context = forRun(scope, run);
   // A name is only a label, and by default a folder's, so renaming that folder is a move like any other.
   const [change, ...more] = planChanges(context.plan, {
-    ...request.submission.plan,
+    ...keepingShell(context.plan, request.submission.plan),
     name: context.plan.name,
   });
   if (change !== undefined) {
