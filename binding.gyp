@@ -3,7 +3,7 @@
   'targets': [
     {
       'target_name': 'tritium_os',
-      'sources': ['native/os/addon.cc', 'native/os/children.cc'],
+      'sources': ['native/os/addon.cc', 'native/os/children.cc', 'native/os/inotify.cc'],
     },
     {
       'target_name': 'tritium-guard',

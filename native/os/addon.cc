@@ -14,6 +14,7 @@
 
 #include "arguments.h"
 #include "children.h"
+#include "inotify.h"
 
 namespace {
 
@@ -82,6 +83,9 @@ Napi::Value SignalIfMarked(const Napi::CallbackInfo& info) {
 
 Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
   exports["tryLock"] = Napi::Function::New(env, TryLock);
+  exports["inotifyOpen"] = Napi::Function::New(env, InotifyOpen);
+  exports["inotifyAdd"] = Napi::Function::New(env, InotifyAdd);
+  exports["inotifyRemove"] = Napi::Function::New(env, InotifyRemove);
   exports["peerUid"] = Napi::Function::New(env, PeerUid);
   exports["sendDatagram"] = Napi::Function::New(env, SendDatagram);
   exports["signalIfMarked"] = Napi::Function::New(env, SignalIfMarked);

@@ -1,23 +1,63 @@
-/** An amendment must void every stage that its changes can affect, or old work would pass for the new plan's. */
+/** An amendment must void every stage that it can affect, or say that it keeps it. Old work must not pass for the new plan's. */
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { BlobSource } from '../ledger/blobs.js';
-import { affectedStages } from '../plan/amendment.js';
+import { affectedStages, hasSameBasis, obstacleToKeeping } from '../plan/amendment.js';
 import { demand, planOf, stageState } from '../projections/rules.js';
-import type { LedgerState } from '../projections/state.js';
+import type { LedgerState, RunState } from '../projections/state.js';
+
+/** The events of an amendment that come before its `run.amended`. */
+interface Pending {
+  readonly changedInputs: Set<string>;
+  readonly kept: Set<string>;
+}
+
+function checkAmendment(
+  run: RunState,
+  event: LedgerEvent<'run.amended'>,
+  { changedInputs, kept }: Pending,
+  blobs: BlobSource,
+): void {
+  const [before, after] = [planOf(run, blobs.json), planOf(event.data, blobs.json)];
+  for (const name of kept) {
+    const obstacle = obstacleToKeeping(before, after, name, stageState(run, name).state === 'sealed');
+    demand(obstacle === undefined, `the amendment keeps ${name}, but ${String(obstacle)}`);
+  }
+  const isKept = (name: string): boolean => kept.has(name) && before.recipe === null;
+  const affected = affectedStages(before, after, { changedInputs, alteredStages: new Set(), isKept });
+  const standing = affected.find((name) => stageState(run, name).launches > 0);
+  demand(standing === undefined, `the amendment affects ${String(standing)}, but keeps its work`);
+}
+
+function checkRestoration(run: RunState, { data }: LedgerEvent<'stage.restored'>, blobs: BlobSource): void {
+  const voided = run.voided.find(({ seq, stage }) => seq === data.reset && stage.name === data.stage);
+  const present = { plan: planOf(run, blobs.json), inputs: run.inputs, stages: run.stages };
+  demand(
+    voided && hasSameBasis(data.stage, voided.basis, present, blobs.json),
+    `the restored work of ${data.stage} was not made from the present plan and inputs`,
+  );
+}
 
 /** The checker sees each event before it is folded. */
 export function amendmentChecker(blobs: BlobSource): (event: LedgerEvent, state: LedgerState) => void {
-  const changedByRun = new Map<string, Set<string>>();
-  return ({ type, data, run: id }, state) => {
-    if (type !== 'input.frozen' && type !== 'run.amended') return;
-    const run = state.runs.get(id ?? '');
+  const pendingByRun = new Map<string, Pending>();
+  return (event, state) => {
+    const { type } = event;
+    if (
+      type !== 'input.frozen' &&
+      type !== 'stage.kept' &&
+      type !== 'run.amended' &&
+      type !== 'stage.restored'
+    )
+      return;
+    const run = state.runs.get(event.run ?? '');
     if (!run || run.attempts.length === 0) return;
-    const changedInputs = changedByRun.get(run.id) ?? new Set();
-    if (type === 'input.frozen') return void changedByRun.set(run.id, changedInputs.add(data.path));
-    changedByRun.delete(run.id);
-    const [before, after] = [planOf(run, blobs.json), planOf(data, blobs.json)];
-    const affected = affectedStages(before, after, { changedInputs, alteredStages: new Set() });
-    const kept = affected.find((name) => stageState(run, name).launches > 0);
-    demand(kept === undefined, `the amendment affects ${String(kept)}, but keeps its work`);
+    if (event.type === 'stage.restored') return checkRestoration(run, event, blobs);
+    const pending = pendingByRun.get(run.id) ?? { changedInputs: new Set(), kept: new Set() };
+    pendingByRun.set(run.id, pending);
+    if (event.type === 'input.frozen') pending.changedInputs.add(event.data.path);
+    if (event.type === 'stage.kept') pending.kept.add(event.data.stage);
+    if (event.type !== 'run.amended') return;
+    pendingByRun.delete(run.id);
+    checkAmendment(run, event, pending, blobs);
   };
 }

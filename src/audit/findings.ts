@@ -1,6 +1,7 @@
 /** What `verify` found. `tritium verify --json` prints this: only add to it. */
 import { expectedFailure } from '../events/errors.js';
 import type { WitnessStatus } from '../ledger/witness-records.js';
+import { keptWorkOf, type KeptWork } from '../projections/kept-work.js';
 import type { LedgerState, RunState } from '../projections/state.js';
 import { keyAt } from '../projections/keys.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
@@ -42,6 +43,10 @@ export interface RunVerdict {
   readonly attempts: number;
   /** The reason given for each. */
   readonly amendments: readonly string[];
+  /** The work that amendments kept although they affected it, with the code that it came from. */
+  readonly kept: readonly KeptWork[];
+  /** The stages with work in doubt, each with the file that changed under it. */
+  readonly in_doubt: readonly { readonly stage: string; readonly path: string }[];
   /** How many launches were given a holdout, and under how many selections. Above 1, it chose again after looking. */
   readonly holdout: { readonly looks: number; readonly selections: number };
   readonly attestations: number;
@@ -160,6 +165,9 @@ export function remarkOnLostRuns(found: Verification, { superseded }: LedgerStat
 /** Without `read`, its files were not checked. */
 export function addRun(found: Verification, run: RunState, read?: Read): void {
   const { id, name, state, closed, budget } = statusOf(run, assumedLiveness(run));
+  const stages = [...run.stages.values()];
+  const kept = stages.flatMap((stage) => keptWorkOf(run, stage));
+  const in_doubt = stages.flatMap(({ name: stage, doubt }) => (doubt ? [{ stage, path: doubt.path }] : []));
   found.runs.push({
     id,
     name,
@@ -168,6 +176,8 @@ export function addRun(found: Verification, run: RunState, read?: Read): void {
     budget,
     attempts: run.attempts.length,
     amendments: run.amendments,
+    kept,
+    in_doubt,
     holdout: {
       looks: new Set(run.looks.map(({ launch }) => launch)).size,
       selections: new Set(run.looks.map(({ selection }) => selection)).size,
@@ -181,6 +191,18 @@ export function addRun(found: Verification, run: RunState, read?: Read): void {
     not_checked: read?.unchecked ?? [],
   });
   found.not_established.push(...describeUnchecked(id, read?.unchecked ?? []));
+  found.not_established.push(
+    ...in_doubt.map(
+      ({ stage, path }) =>
+        `What stage ${stage} of run ${id} wrote after ${path} changed is in doubt: it may not come from the frozen inputs.`,
+    ),
+    ...kept
+      .filter(({ changed }) => changed !== null)
+      .map(
+        ({ stage, changed, reason }) =>
+          `${String(changed)} changed while stage ${stage} of run ${id} ran, and that work was accepted ("${reason}"). What the stage read there is not known.`,
+      ),
+  );
   for (const path of run.pruned.inputs) {
     found.not_established.push(
       `The input ${path} of run ${id} was pruned after the run was over. Only its digest is left.`,

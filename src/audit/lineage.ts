@@ -6,6 +6,8 @@ import type { LedgerEvent } from '../events/vocabulary.js';
 import { beginning, replay } from '../ledger/replay.js';
 import type { EventStore } from '../ledger/store.js';
 import { fillCommand } from '../plan/templates.js';
+import { doubtfulCheckpoints } from '../projections/doubt.js';
+import { keptWorkOf, type KeptWork } from '../projections/kept-work.js';
 import { filesOf, checkpointFiles } from '../projections/listings.js';
 import { planOf, plannedStage, stageState } from '../projections/rules.js';
 import type { LedgerState, RunState } from '../projections/state.js';
@@ -25,10 +27,14 @@ export interface Step {
   /** `made_by` is an earlier run's step that sealed the same content. */
   readonly inputs: (FileDigest & { made_by: number | null })[];
   readonly outputs: FileDigest[];
+  /** The earlier parts of the stage's work, which other code made and an amendment kept. */
+  readonly kept: KeptWork[];
+  /** An input changed before this was written, so `inputs` may not be what it was made from. */
+  doubt: { readonly path: string; accepted: boolean } | null;
 }
 
 export interface Sighting {
-  readonly as: 'output' | 'checkpoint' | 'input' | 'report';
+  readonly as: 'output' | 'doubtful output' | 'checkpoint' | 'input' | 'report';
   readonly seq: number;
   readonly run: string;
   readonly run_name: string;
@@ -44,9 +50,11 @@ export interface Lineage {
 }
 
 class Tracer {
-  readonly sightings: Sighting[] = [];
+  sightings: Sighting[] = [];
   readonly steps = new Map<number, Step>();
   private readonly sealedAt = new Map<string, number>();
+  /** By the seq of the reset. */
+  private readonly voidedSeals = new Map<number, number | undefined>();
   private readonly madeBy = new Map<string, { run: string; seq: number }>();
   private readonly frozenFrom = new Map<string, number>();
 
@@ -59,12 +67,28 @@ class Tracer {
     const run = state.runs.get(event.run ?? '');
     if (!run) return;
     if (event.type === 'stage.sealed') {
-      const outputs = stageState(run, event.data.stage).outputs;
-      const files = outputs.flatMap((output) => this.opened(output));
-      this.addStep(run, event, outputs);
-      this.sealedAt.set(`${run.id}/${event.data.stage}`, event.seq);
-      for (const { digest } of files) this.madeBy.set(digest, { run: run.id, seq: event.seq });
-      this.look(run, event, 'output', files);
+      this.addSeal(run, event, stageState(run, event.data.stage).outputs);
+    } else if (event.type === 'input.changed') {
+      const { uncheckedAfter } = stageState(run, event.data.stage);
+      for (const step of this.steps.values()) {
+        if (step.run === run.id && step.stage === event.data.stage && step.seq > (uncheckedAfter ?? Infinity))
+          step.doubt = { path: event.data.path, accepted: false };
+      }
+    } else if (event.type === 'stage.kept') {
+      const stage = stageState(run, event.data.stage);
+      if (stage.doubt?.finished) this.addSeal(run, event, stage.doubt.outputs);
+      for (const { seq } of [event, ...doubtfulCheckpoints(stage)]) {
+        const doubt = this.steps.get(seq)?.doubt;
+        if (doubt) doubt.accepted = true;
+      }
+    } else if (event.type === 'stage.reset') {
+      this.voidedSeals.set(event.seq, this.sealedAt.get(`${run.id}/${event.data.stage}`));
+    } else if (event.type === 'stage.restored') {
+      const seal = this.voidedSeals.get(event.data.reset);
+      if (seal !== undefined) this.sealedAt.set(`${run.id}/${event.data.stage}`, seal);
+    } else if (event.type === 'output.held') {
+      if (this.look(run, event, 'doubtful output', this.opened(event.data)))
+        this.addStep(run, event, [event.data]);
     } else if (event.type === 'checkpoint.saved') {
       const files = checkpointFiles(event.data, this.store.blobs.json);
       if (this.look(run, event, 'checkpoint', files)) this.addStep(run, event, files);
@@ -77,6 +101,24 @@ class Tracer {
     }
   };
 
+  private addSeal(
+    run: RunState,
+    event: LedgerEvent<'stage.sealed' | 'stage.kept'>,
+    outputs: readonly Evidence[],
+  ): void {
+    const files = outputs.flatMap((output) => this.opened(output));
+    this.addStep(run, event, outputs);
+    this.sealedAt.set(`${run.id}/${event.data.stage}`, event.seq);
+    for (const { digest } of files) this.madeBy.set(digest, { run: run.id, seq: event.seq });
+    // What was in doubt until now is the same work, and is listed once.
+    const isSameWork = ({ as, step }: Sighting): boolean =>
+      as === 'doubtful output' &&
+      this.steps.get(step ?? 0)?.stage === event.data.stage &&
+      this.steps.get(step ?? 0)?.run === run.id;
+    if (event.type === 'stage.kept') this.sightings = this.sightings.filter((seen) => !isSameWork(seen));
+    this.look(run, event, 'output', files);
+  }
+
   private opened(evidence: Evidence): FileDigest[] {
     return evidence.kind === 'file' ? [evidence] : [evidence, ...filesOf(evidence, this.store.blobs.json)];
   }
@@ -88,7 +130,7 @@ class Tracer {
     files: readonly FileDigest[],
   ): boolean {
     const matches = files.filter(({ digest }) => this.digests.includes(digest));
-    const step = as === 'output' || as === 'checkpoint' ? seq : null;
+    const step = as === 'input' || as === 'report' ? null : seq;
     for (const { path } of matches)
       this.sightings.push({ as, seq, run: run.id, run_name: run.name, path, step });
     return matches.length > 0;
@@ -96,11 +138,12 @@ class Tracer {
 
   private addStep(
     run: RunState,
-    { seq, at, data }: LedgerEvent<'stage.sealed' | 'checkpoint.saved'>,
+    { seq, at, data }: LedgerEvent<'stage.sealed' | 'stage.kept' | 'output.held' | 'checkpoint.saved'>,
     outputs: readonly FileDigest[],
   ): void {
     const plan = planOf(run, this.store.blobs.json);
     const stage = plannedStage(plan, data.stage);
+    const work = stageState(run, stage.name);
     const chosen = new Map(chosenValues(run, plan));
     const inputs = stage.inputs.flatMap((path) => run.inputs.get(path) ?? []);
     this.steps.set(seq, {
@@ -110,7 +153,7 @@ class Tracer {
       run_name: run.name,
       stage: stage.name,
       command: fillCommand(stage.run, (name) => chosen.get(name), false),
-      chose: stageState(run, stage.name).selection?.chosen ?? null,
+      chose: work.selection?.chosen ?? null,
       needs: stage.needs.flatMap((need) => this.sealedAt.get(`${run.id}/${need}`) ?? []),
       inputs: inputs.map(({ path, digest }) => ({
         path,
@@ -118,14 +161,17 @@ class Tracer {
         made_by: this.frozenFrom.get(`${run.id}/${digest}`) ?? null,
       })),
       outputs: outputs.map(({ path, digest }) => ({ path, digest })),
+      kept: keptWorkOf(run, work),
+      doubt: work.doubt && { path: work.doubt.path, accepted: false },
     });
   }
 }
 
 /** `digests` are those of one file or folder, in each algorithm that may name it. */
 export function lineageOf(store: EventStore, digests: readonly string[], through: number): Lineage {
-  const { see, sightings, steps } = new Tracer(store, digests);
-  replay(store, { from: beginning(), through, inspect: see });
+  const tracer = new Tracer(store, digests);
+  replay(store, { from: beginning(), through, inspect: tracer.see });
+  const { sightings, steps } = tracer;
   const wanted = new Set(sightings.map(({ step }) => step));
   const behind = [...steps.values()].reverse().filter(({ seq, needs, inputs }) => {
     if (!wanted.has(seq)) return false;

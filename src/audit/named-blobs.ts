@@ -35,9 +35,12 @@ export function blobsNamedBy({ type, data }: LedgerEvent): NamedBlob[] {
     case 'input.frozen':
     case 'evidence.recorded':
     case 'output.abandoned':
+    case 'output.held':
       return data.kind === 'folder' ? named(data.digest, listing) : [];
     case 'launch.started':
       return named(data.stamps);
+    case 'launch.checked':
+      return named(data.touched);
     case 'service.ready':
       return named(data.answer);
     case 'checkpoint.saved':

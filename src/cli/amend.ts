@@ -1,11 +1,15 @@
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
 import { Client } from '../client/client.js';
 import { withReader } from '../client/ledger-reader.js';
+import type { Results } from '../daemon/protocol.js';
 import { TritiumError } from '../events/errors.js';
 import type { Submission } from '../events/frozen-plan.js';
+import { shellWord } from '../formats/shell.js';
 import { planSubmission } from '../plan/load.js';
 import { joinUntidied } from '../platform/paths.js';
 import type { RunStatus } from '../projections/status.js';
-import { counted, formatSeconds } from '../views/format.js';
+import { counted, formatSeconds, joinLines } from '../views/format.js';
 import { startWords } from '../views/next-steps.js';
 import { printResult, type JsonFlag } from './output.js';
 import { RECIPE_LOADERS } from './submissions.js';
@@ -22,7 +26,9 @@ async function presentSubmission({ folder, source, recipe }: RunStatus): Promise
 
 interface Flags extends JsonFlag {
   readonly reason?: string;
+  readonly keep?: string[];
   readonly dryRun?: boolean;
+  readonly yes?: boolean;
 }
 
 function costLine({ stages }: RunStatus, reset: readonly string[], verb: string): string {
@@ -31,38 +37,81 @@ function costLine({ stages }: RunStatus, reset: readonly string[], verb: string)
   return `These stages ${verb}: ${reset.join(', ')}${seconds >= 1 ? ` (they ran for ${formatSeconds(seconds)}, which stays spent)` : ''}`;
 }
 
-async function preview(before: RunStatus, flags: Flags): Promise<void> {
-  const result = await new Client().previewAmendment(before.id, await presentSubmission(before));
-  const { status, changes, reset } = result;
-  const hasSealed = status.stages.some(({ name, state }) => state === 'sealed' && reset.includes(name));
-  printResult(flags, result, () =>
-    [
-      `an amendment of run ${status.name} (${status.id}) would record:`,
-      ...changes.map((change) => `  ${change}`),
-      reset.length > 0 ? costLine(status, reset, 'would start again') : 'It would void no work.',
-      ...(hasSealed ? ['That cannot be undone. To keep their work, put the change back.'] : []),
-    ].join('\n'),
-  );
+function listLine(what: string, stages: readonly string[]): string[] {
+  return stages.length > 0 ? [`These stages ${what}: ${stages.join(', ')}`] : [];
+}
+
+function previewText({
+  status,
+  changes,
+  reset,
+  kept,
+  restored,
+  losing,
+}: Results['preview-amendment']): string {
+  const [again, [first]] = [reset.filter((name) => !restored.includes(name)), losing];
+  const keeping = status.recipe === null && first !== undefined ? `add --keep ${shellWord(first)}, or ` : '';
+  return joinLines([
+    `an amendment of run ${status.name} (${status.id}) would record:`,
+    ...changes.map((change) => `  ${change}`),
+    ...listLine('would keep their work', kept),
+    ...listLine('would get back the work that an earlier amendment voided', restored),
+    ...(again.length > 0 ? [costLine(status, again, 'would start again')] : []),
+    ...(reset.length === 0 ? ['It would void no work.'] : []),
+    ...(losing.length > 0
+      ? [
+          `That voids the seals or checkpoints of ${losing.join(', ')}. To keep them, ${keeping}put the change back.`,
+        ]
+      : []),
+  ]);
+}
+
+/** Throws unless the user agrees. The end of input is no. */
+async function confirm(question: string): Promise<void> {
+  process.stderr.write(`${question} [y/N] `);
+  const lines = createInterface({ input: process.stdin, terminal: false });
+  const [answer] = (await Promise.race([once(lines, 'line'), once(lines, 'close')])) as string[];
+  lines.close();
+  if (!/^\s*y(es)?\s*$/i.test(answer ?? '')) throw new TritiumError('stopped', 'nothing was amended');
 }
 
 export async function amend(run: string, flags: Flags): Promise<void> {
-  const { reason, dryRun } = flags;
+  const { reason, dryRun, keep } = flags;
   if (reason === undefined && !dryRun)
     throw new TritiumError('input', 'say why with --reason TEXT, or see what it would void with --dry-run');
   const before = await withReader((reader) => reader.statusOf(run));
-  if (dryRun || reason === undefined) return preview(before, flags);
-  const result = await new Client().amend(before.id, await presentSubmission(before), reason);
-  const { status, changes } = result;
-  const reset = result.reset.filter((name) => status.stages.some((stage) => stage.name === name));
+  const [client, submission] = [new Client(), await presentSubmission(before)];
+  const preview = () => client.previewAmendment(before.id, submission, { keep });
+  if (dryRun || reason === undefined) {
+    const result = await preview();
+    return printResult(flags, result, () => previewText(result));
+  }
+  if (process.stdin.isTTY && process.stderr.isTTY && !flags.yes) {
+    const result = await preview();
+    if (result.status.state === 'running' || result.status.state === 'queued')
+      throw new TritiumError(
+        'held',
+        `run ${before.id} is running; run \`tritium pause ${before.id}\` before amending it`,
+      );
+    if (result.losing.length > 0) await confirm(`${previewText(result)}\nAmend it?`);
+  }
+  const result = await client.amend(before.id, submission, reason, { keep });
+  const { status, changes, kept, restored } = result;
+  const reset = result.reset.filter(
+    (name) => !restored.includes(name) && status.stages.some((stage) => stage.name === name),
+  );
   const pending = status.stages.filter(({ state }) => state !== 'sealed').length;
   const resume = await withReader((reader) => startWords(status, wordingFor(reader, status)));
+  const voids = result.reset.some((name) => restored.includes(name)) ? '' : ' voids no work, and';
   printResult(flags, result, () =>
     [
       `run ${status.name} (${status.id}) was amended:`,
       ...changes.map((change) => `  ${change}`),
+      ...listLine('keep their work', kept),
+      ...listLine('get back the work that an earlier amendment voided', restored),
       reset.length > 0
         ? costLine(before, reset, 'start again')
-        : `This voids no work, and leaves ${counted(pending, 'stage')} to run.`,
+        : `This${voids} leaves ${counted(pending, 'stage')} to run.`,
       ...(status.state === 'completed' ? [] : [`To go on: tritium ${resume}`]),
     ].join('\n'),
   );

@@ -49,6 +49,7 @@ function pauseOnSignals(client: Client, run: Promise<string>, view: ProgressView
 
 /** Follows a run, and shows the end of each failed launch's log, and of a service's that is to blame. */
 async function follow(client: Client, run: RunStatus, after: number, view: ProgressView): Promise<RunStatus> {
+  view.startFrom(run);
   const shown = new Set<number>();
   const showLog = (launch: number, heading?: string): void => {
     const lines = shown.has(launch) ? [] : endOfLog(run, launch);

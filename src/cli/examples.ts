@@ -12,7 +12,9 @@ export const EXAMPLES: Readonly<Record<string, readonly string[]>> = {
   amend: [
     'amend tune --dry-run  # what would it cost?',
     "amend tune --reason 'mend the tokeniser'  # then run it again",
+    "amend tune --keep train --reason 'a typo after the last step'",
   ],
+  discard: ['discard tune  # then put the input back, and run it again'],
   carry: ['carry tune --output tune.carry'],
 
   status: [

@@ -5,7 +5,7 @@ import { makeFolder } from '../platform/durable-files.js';
 import { packagePath } from '../platform/installation.js';
 import { entryExists } from '../platform/paths.js';
 import { isFolder } from '../platform/run-folder.js';
-import { shellPath } from '../views/shell.js';
+import { shellPath } from '../formats/shell.js';
 import { printResult, type JsonFlag } from './output.js';
 import { schemaPath } from './schemas.js';
 

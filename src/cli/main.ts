@@ -1,6 +1,6 @@
 /** `tritium`. Each verb's code is loaded only when it is used. */
 import { Argument, type Command } from 'commander';
-import { lazily, reasonText, RUN, wholeNumber } from './arguments.js';
+import { lazily, reasonText, repeated, RUN, wholeNumber } from './arguments.js';
 import { addAuditCommands, withTrustFlags } from './audit/commands.js';
 import { addCampaignCommands } from './campaign/commands.js';
 import { addEngineSetup } from './campaign/engine-options.js';
@@ -38,8 +38,17 @@ function addRunVerbs(verb: Verb): void {
   verb('amend', 'accept a changed plan, input or output, on the record')
     .argument('<run>', RUN)
     .option('--reason <text>', 'why; needed unless it is a dry run', reasonText)
+    .option(
+      '--keep <stage>',
+      'that stage keeps its seal or its checkpoints, in doubt or not; may be repeated',
+      repeated,
+    )
     .option('--dry-run', 'only show what has changed, and which work that would void')
+    .option('--yes', 'on a terminal, do not ask before voiding seals or checkpoints')
     .action(lazily(async () => (await import('./amend.js')).amend));
+  verb('discard', 'move to recovery/ what stages wrote after an input changed under them')
+    .argument('<run>', RUN)
+    .action(lazily(async () => (await import('./discard.js')).discard));
   verb('carry', 'close a run, and sign what it spent for a successor')
     .argument('<run>', RUN)
     .requiredOption('--output <file>', 'where the carry goes')

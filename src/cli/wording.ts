@@ -5,7 +5,7 @@ import { TritiumError } from '../events/errors.js';
 import { contains } from '../platform/paths.js';
 import type { RunStatus } from '../projections/status.js';
 import type { Wording } from '../views/next-steps.js';
-import { shellPath, shellWord } from '../views/shell.js';
+import { shellPath, shellWord } from '../formats/shell.js';
 
 const LONGEST_NAME = 24;
 

@@ -24,6 +24,11 @@ export interface SubmitOptions {
   readonly environment?: NodeJS.ProcessEnv;
 }
 
+export interface AmendOptions {
+  /** The stages that keep their seal or their checkpoints, in doubt or not. */
+  readonly keep?: string[];
+}
+
 export interface FollowOptions {
   /** Only events after this seq are passed on. By default all of the run's are. */
   readonly after?: number;
@@ -88,13 +93,27 @@ export class Client {
     return this.call('halt', () => ({ run, outcome: 'cancelled' as const }));
   }
 
-  amend(run: string, submission: Submission, reason: string): Promise<Results['amend']> {
-    return this.call('amend', () => ({ run, submission, reason }));
+  amend(
+    run: string,
+    submission: Submission,
+    reason: string,
+    options: AmendOptions = {},
+  ): Promise<Results['amend']> {
+    return this.call('amend', () => ({ run, submission, reason, ...options }));
   }
 
   /** What `amend` would change and reset. Nothing is amended. */
-  previewAmendment(run: string, submission: Submission): Promise<Results['amend']> {
-    return this.call('preview-amendment', () => ({ run, submission }));
+  previewAmendment(
+    run: string,
+    submission: Submission,
+    options: AmendOptions = {},
+  ): Promise<Results['preview-amendment']> {
+    return this.call('preview-amendment', () => ({ run, submission, ...options }));
+  }
+
+  /** Moves the run's work in doubt to recovery/. */
+  discard(run: string): Promise<Results['discard']> {
+    return this.call('discard', () => ({ run }));
   }
 
   /** Closes the run, and gives the signed note from which a successor starts. */

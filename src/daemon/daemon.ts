@@ -23,6 +23,7 @@ import type { Request } from './protocol.js';
 import { amend, previewAmendment } from './requests/amend.js';
 import { attest } from './requests/attest.js';
 import { carry } from './requests/carry.js';
+import { discard } from './requests/discard.js';
 import { exportHead } from './requests/export.js';
 import { follow, type Follower } from './requests/follow.js';
 import { finishCollections, gc } from './requests/gc.js';
@@ -100,6 +101,8 @@ function dispatch(
       return amend(scope, request);
     case 'preview-amendment':
       return previewAmendment(scope, request);
+    case 'discard':
+      return discard(scope, request);
     case 'carry':
       return carry(scope, request);
     case 'supersede':

@@ -18,7 +18,15 @@ const SETTLE_MS = 250;
 /** inotify watches are scarce. The newest runs get them, and a sweep by `stat` covers all the rest. */
 const MAX_WATCHED_FILES = 4096;
 const SWEEP_EVERY_MS = 10 * 60_000;
-const RESHAPING = new Set(['stage.sealed', 'stage.reset', 'attempt.started', 'run.closed', 'run.moved']);
+const RESHAPING = new Set([
+  'stage.sealed',
+  'stage.reset',
+  'stage.kept',
+  'stage.restored',
+  'attempt.started',
+  'run.closed',
+  'run.moved',
+]);
 
 interface Sealed {
   readonly run: RunState;

@@ -9,7 +9,6 @@ import { folderGone, isFolder } from '../platform/run-folder.js';
 import { liveInputs, sealedOutputs, type SealedOutput } from '../projections/evidence.js';
 import { ownsItsFiles } from '../projections/state.js';
 import type { RunContext } from './context.js';
-import { stampsOf, type Stamps } from './stamps.js';
 
 export function acceptanceRemedy({ run, plan }: Pick<RunContext, 'run' | 'plan'>): string {
   const amend = plan.amendable ? `accept it with \`tritium amend ${run.id} --reason TEXT\`, ` : '';
@@ -41,22 +40,26 @@ export async function measureInputs(
   return inputs;
 }
 
-export async function checkInputs(context: RunContext, paths: Iterable<string>): Promise<Stamps> {
-  const { run, surveyor, ledger } = context;
+/** The first of these inputs that is not as it was frozen. */
+export async function inspectInputs(
+  { run, surveyor, ledger }: RunContext,
+  paths: Iterable<string>,
+): Promise<Difference | undefined> {
   if (!isFolder(run.folder)) throw folderGone(run.folder);
-  const stamps: Stamps[] = [];
   for (const frozen of [...paths].flatMap((path) => run.inputs.get(path) ?? [])) {
-    const measured = await surveyor.input(frozen.path);
-    const difference = differenceOf(frozen, measured, ledger.store.blobs);
-    if (difference) {
-      throw new TritiumError(
-        'altered',
-        `the input ${describeDifference(difference)}; ${acceptanceRemedy(context)}`,
-      );
-    }
-    stamps.push(stampsOf(frozen.path, measured?.entries ?? []));
+    const difference = differenceOf(frozen, await surveyor.input(frozen.path), ledger.store.blobs);
+    if (difference) return difference;
   }
-  return stamps.flat();
+  return undefined;
+}
+
+export async function checkInputs(context: RunContext, paths: Iterable<string>): Promise<void> {
+  const difference = await inspectInputs(context, paths);
+  if (difference)
+    throw new TritiumError(
+      'altered',
+      `the input ${describeDifference(difference)}; ${acceptanceRemedy(context)}`,
+    );
 }
 
 /** Measures a sealed output, and records it when that has changed or has been put back. */

@@ -10,6 +10,8 @@ import type { RunGarbage } from './gc/garbage.js';
 /** A client that got no reply may send the same id again, and the request is still applied once. */
 const id = z.string().min(1).max(64);
 const reason = z.string().trim().min(1).max(4000);
+/** The stages that keep their work through an amendment. */
+const keep = z.array(text).default([]);
 
 export const request = z.discriminatedUnion('verb', [
   z.strictObject({
@@ -25,8 +27,9 @@ export const request = z.discriminatedUnion('verb', [
   }),
   z.strictObject({ id, verb: z.literal('follow'), run: runId, after: count }),
   z.strictObject({ id, verb: z.literal('halt'), run: runId, outcome: z.enum(['paused', 'cancelled']) }),
-  z.strictObject({ id, verb: z.literal('amend'), run: runId, submission, reason }),
-  z.strictObject({ id, verb: z.literal('preview-amendment'), run: runId, submission }),
+  z.strictObject({ id, verb: z.literal('amend'), run: runId, submission, reason, keep }),
+  z.strictObject({ id, verb: z.literal('preview-amendment'), run: runId, submission, keep }),
+  z.strictObject({ id, verb: z.literal('discard'), run: runId }),
   z.strictObject({ id, verb: z.literal('carry'), run: runId }),
   z.strictObject({ id, verb: z.literal('supersede'), folder: text, reason }),
   z.strictObject({ id, verb: z.literal('attest'), run: runId }),
@@ -54,8 +57,10 @@ export interface Results {
   submit: { status: RunStatus; after: number; notices: string[] };
   follow: RunStatus;
   halt: RunStatus;
-  amend: { status: RunStatus; changes: string[]; reset: string[] };
-  'preview-amendment': Results['amend'];
+  amend: { status: RunStatus; changes: string[]; reset: string[]; kept: string[]; restored: string[] };
+  /** `losing` are those of `reset` that have a seal, checkpoints or work in doubt. */
+  'preview-amendment': Results['amend'] & { losing: string[] };
+  discard: { status: RunStatus; discarded: string[] };
   carry: { note: string };
   supersede: { runs: { run: string; spent_seconds: number }[] };
   /** Each `envelope` is the digest of a blob. */

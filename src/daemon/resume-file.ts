@@ -7,10 +7,11 @@ import type { RunState } from '../projections/state.js';
 import type { RunContext } from './context.js';
 
 export function memoryOf(store: EventStore, run: RunState, name: string): StageMemory {
-  const { checkpoints, recordsAfter } = stageState(run, name);
+  const { checkpoints, recordsAfter, voidRecords } = stageState(run, name);
   const records = [];
-  for (const { data } of recordsAfter === null ? [] : store.records(run.id, recordsAfter)) {
-    if (data.stage === name) records.push({ kind: data.kind, data: data.data });
+  for (const { data, seq } of recordsAfter === null ? [] : store.records(run.id, recordsAfter)) {
+    if (data.stage === name && !voidRecords.some(({ after, through }) => seq > after && seq <= through))
+      records.push({ kind: data.kind, data: data.data });
   }
   return { checkpoints: checkpoints.map(({ step, files }) => ({ step, files })), records };
 }

@@ -13,6 +13,7 @@ import { giveWay } from './backlog.js';
 import type { RunContext } from './context.js';
 import type { Submitter } from './environment.js';
 import type { Holdings } from './holdings.js';
+import { InputChecks } from './inputs/input-checks.js';
 import { checkRun } from './integrity.js';
 import { LaunchWatch } from './launch-watch.js';
 import { failureOf } from './log.js';
@@ -40,6 +41,7 @@ export class Runner {
   submitter: Submitter;
   private readonly watch: LaunchWatch;
   private readonly jobs: Jobs;
+  private readonly inputChecks: InputChecks;
   private inherited: boolean;
   private qualified: boolean;
   private hasPruned = false;
@@ -53,7 +55,9 @@ export class Runner {
     ({ submitter: this.submitter, inherited: this.inherited, qualified: this.qualified } = options);
     this.watch = new LaunchWatch(context, this.wake);
     this.jobs = new Jobs(context, () => this.submitter.variables, this.wake);
+    this.inputChecks = new InputChecks(context);
     this.done = this.drive().finally(() => {
+      this.inputChecks.close();
       this.jobs.close();
       this.watch.close();
       context.devices.leave(context.run.id);
@@ -103,6 +107,7 @@ export class Runner {
       this.hasPruned = true;
       await finishPruning(this.context);
     }
+    await this.inputChecks.tend();
     this.woken = false;
     const beforeLooking = clock();
     const actions = decide(run, plan, this.observe());
@@ -156,6 +161,7 @@ export class Runner {
       ...this.context,
       holdings: this.options.holdings,
       jobs: this.jobs,
+      inputChecks: this.inputChecks,
       submitted: this.submitter.variables,
       onEnd: this.wake,
     };
@@ -202,7 +208,7 @@ export class Runner {
         return ledger.append(run, [{ type: 'service.ready', data: { launch, answer } }]);
       }
       case 'settle':
-        return settleLaunch(context, action.launch, action.tidy);
+        return settleLaunch(this.launchContext(), action.launch, action.tidy);
       case 'prune':
         return pruneCheckpoints(context, action.stage);
       case 'serve':

@@ -3,7 +3,7 @@ import { constants, openSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { SOCKET_NAME, type Home } from '../platform/home.js';
 
-export const PROTOCOL_VERSION = 1;
+export const PROTOCOL_VERSION = 2;
 export const LONGEST_LINE = 64 << 20;
 export const REQUEST_TOO_LONG = `the request is over the limit of ${LONGEST_LINE >> 20} MiB; make the plan or the environment smaller`;
 

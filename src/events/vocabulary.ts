@@ -95,6 +95,10 @@ export const EVENT_DATA = {
     /** The blob of the inputs' inode numbers and change times, which shows a change that was undone. */
     stamps: digest.nullable(),
   }),
+  /** Its inputs were unchanged up to here. `touched` is the blob of the stamps that have changed without a write. */
+  'launch.checked': object({ ...ofStage, touched: digest.nullable() }),
+  /** A file that the launch could read has changed. `since` is the wall time at which all were last seen unchanged. */
+  'input.changed': object({ ...ofStage, path: text, since: count }),
   'launch.adopted': object({ launch }),
   'launch.stopping': object({ launch, failure: failure.nullable() }),
   /** The programs that were still alive after the command had exited, and that the guard had to end. */
@@ -159,6 +163,10 @@ export const EVENT_DATA = {
   'holdout.used': evidence.extend({ ...ofStage, selection: positive }),
 
   'evidence.recorded': evidence.extend(ofStage),
+  /** A launch finished after an input had changed. These stand in for its evidence and seal until the user decides. */
+  'output.held': evidence.extend(ofStage),
+  'stage.held': object(ofStage),
+  'doubt.discarded': object({ stage: text }),
   'stage.sealed': object(ofStage),
   'stage.failed': object({ ...ofStage, failure }),
   'stage.interrupted': object({
@@ -168,11 +176,18 @@ export const EVENT_DATA = {
   /** An amendment voids all that the stage had sealed, saved or recorded. */
   'stage.reset': object({ stage: text }),
 
+  /** An amendment keeps the stage's seal or checkpoints, in doubt or not, although it affects the stage. */
+  'stage.kept': object({ stage: text }),
+  /** The work that the event `reset` voided counts again. `keep` lists the paths that came back with it. */
+  'stage.restored': object({ stage: text, reset: positive, keep: z.array(text) }),
+  /** While a run is under way, an input that no running stage reads differs at `file`. With null it is back. */
+  'input.edited': object({ path: text, file: text.nullable() }),
   'evidence.altered': object({ path: text, expected: digest, found: digest.nullable() }),
   'evidence.restored': object({ path: text }),
   /** What a launch that did not seal left at an output path. It is no evidence, but shows `gc` whose bytes those are. */
   'output.abandoned': evidence.extend(ofStage),
   'recovery.moved': object({ path: text, to: text }),
+  'recovery.returned': object({ path: text, from: text }),
   'report.written': object({ path: text, digest, through: positive }),
 
   /** What is pruned between these two is deleted before the second. `bytes` is its size. */

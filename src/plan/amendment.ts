@@ -1,6 +1,9 @@
 /** What differs between two plans, and which stages that can affect. */
 import { isDeepStrictEqual as same } from 'node:util';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
+import type { Evidence } from '../events/values.js';
+import { planOf, plannedStage, type BlobLookup } from '../projections/rules.js';
+import type { Basis, StageState } from '../projections/state.js';
 import { usesShell } from './shell.js';
 
 /** The other keys of a stage say when and for how long it runs, not what it makes. */
@@ -69,36 +72,80 @@ export interface Disturbance {
   readonly changedInputs: ReadonlySet<string>;
   /** Stages whose sealed outputs are no longer what the ledger says. */
   readonly alteredStages: ReadonlySet<string>;
+  /** Asked of each stage that is affected, in the plan's order. One that is kept affects no other. */
+  readonly isKept?: (name: string, needsStand: boolean) => boolean;
+}
+
+/** Whether two plans, which both have the stage, tell it to make the same thing. */
+function isSameStage(before: FrozenPlan, after: FrozenPlan, name: string): boolean {
+  const [old, stage] = [plannedStage(before, name), plannedStage(after, name)];
+  const serviceIn = ({ services }: FrozenPlan, used: string): object => ({
+    ...services.find((service) => service.name === used),
+    timeout_ms: 0,
+  });
+  const shellUsers = [stage, ...after.services.filter((service) => stage.uses.includes(service.name))];
+  return (
+    same(before.params, after.params) &&
+    (same(before.shell, after.shell) || !shellUsers.some(usesShell)) &&
+    KEYS_THAT_SHAPE_OUTPUTS.every((key) => same(old[key], stage[key])) &&
+    same(widthOf(old), widthOf(stage)) &&
+    stage.uses.every((used) => same(serviceIn(before, used), serviceIn(after, used)))
+  );
 }
 
 /** The stages of the old plan whose work is void under the new one. */
 export function affectedStages(
   before: FrozenPlan,
   after: FrozenPlan,
-  { changedInputs, alteredStages }: Disturbance,
+  { changedInputs, alteredStages, isKept }: Disturbance,
 ): string[] {
-  const [oldStages, oldServices, services] = [
-    byName(before.stages),
-    byName(before.services),
-    byName(after.services),
-  ];
-  const shellChanged = (part: Parameters<typeof usesShell>[0] | undefined): boolean =>
-    part !== undefined && usesShell(part) && !same(before.shell, after.shell);
-  const serviceChanged = (name: string): boolean =>
-    shellChanged(services.get(name)) ||
-    !same({ ...oldServices.get(name), timeout_ms: 0 }, { ...services.get(name), timeout_ms: 0 });
+  const oldStages = byName(before.stages);
   const stands = new Set<string>();
-  const isAffected = (stage: FrozenStage, old: FrozenStage): boolean =>
-    alteredStages.has(stage.name) ||
-    KEYS_THAT_SHAPE_OUTPUTS.some((key) => !same(old[key], stage[key])) ||
-    shellChanged(stage) ||
-    !same(widthOf(old), widthOf(stage)) ||
-    stage.inputs.some((path) => changedInputs.has(path)) ||
-    stage.uses.some(serviceChanged) ||
-    stage.needs.some((need) => !stands.has(need));
-  for (const stage of same(before.params, after.params) ? after.stages : []) {
-    const old = oldStages.get(stage.name);
-    if (old && !isAffected(stage, old)) stands.add(stage.name);
+  for (const { name, needs, inputs } of after.stages.filter((stage) => oldStages.has(stage.name))) {
+    if (alteredStages.has(name)) continue;
+    const needsStand = needs.every((need) => stands.has(need));
+    const isUnchanged = isSameStage(before, after, name) && !inputs.some((path) => changedInputs.has(path));
+    if ((needsStand && isUnchanged) || isKept?.(name, needsStand)) stands.add(name);
   }
   return before.stages.map(({ name }) => name).filter((name) => !stands.has(name));
+}
+
+/** Why a stage's work cannot pass from one plan to the next, even on the record. */
+export function obstacleToKeeping(
+  before: FrozenPlan,
+  after: FrozenPlan,
+  name: string,
+  isFinished: boolean,
+): string | undefined {
+  const stage = after.stages.find((each) => each.name === name);
+  if (!stage) return 'the plan no longer has it';
+  const old = plannedStage(before, name);
+  const key = (['outputs', 'needs', 'select'] as const).find((each) => !same(old[each], stage[each]));
+  return isFinished && key ? `it has finished, and its \`${key}\` changed` : undefined;
+}
+
+/** A run as it stands, or as it would after an amendment. */
+export interface Prospect {
+  readonly plan: FrozenPlan;
+  readonly inputs: ReadonlyMap<string, Evidence>;
+  readonly stages: ReadonlyMap<string, StageState>;
+}
+
+/** Whether the stage would now be run by the same definition, on the same inputs, after the same work of its needs. */
+export function hasSameBasis(
+  name: string,
+  basis: Basis,
+  { plan, inputs, stages }: Prospect,
+  blob: BlobLookup,
+): boolean {
+  return (
+    isSameStage(planOf(basis, blob), plan, name) &&
+    basis.inputs.every(({ path, digest }) => inputs.get(path)?.digest === digest) &&
+    plannedStage(plan, name).needs.every((need, index) => {
+      const { firstLaunch, state } = stages.get(need) ?? {};
+      return (
+        firstLaunch === basis.needs[index] && (state === 'sealed' || plannedStage(plan, need).every_attempt)
+      );
+    })
+  );
 }

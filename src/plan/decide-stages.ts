@@ -2,18 +2,40 @@
 import type { Failure } from '../events/errors.js';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Bound } from '../events/vocabulary.js';
+import { shellWord } from '../formats/shell.js';
+import { stagesInDoubt } from '../projections/doubt.js';
 import { seeStageLog } from '../projections/log-pointer.js';
 import { plannedStage, stageState } from '../projections/rules.js';
-import { openLaunches, type RunState } from '../projections/state.js';
+import { openLaunches, type Doubt, type RunState } from '../projections/state.js';
 import { allowanceFor } from './allowance.js';
 import type { Action, World } from './decide.js';
 
 /** A stage whose guard is lost this often in a row is taken to be the cause. */
 const MOST_CRASHES = 3;
 
+export function doubtMessage(
+  run: RunState,
+  plan: FrozenPlan,
+  stage: string,
+  { path, finished }: Doubt,
+): string {
+  const what = finished ? 'its finished work' : 'what it saved after that';
+  const keep = plan.amendable
+    ? `accept it with \`tritium amend ${run.id} --keep ${shellWord(stage)} --reason TEXT\`, or `
+    : '';
+  return `${path} changed while stage ${stage} ran, so ${what} is in doubt, and stays where it is; ${keep}drop it with \`tritium discard ${run.id}\``;
+}
+
+/** Nothing starts while work is in doubt, since stages may share their `keep` paths. */
+export function doubtFailure(run: RunState, plan: FrozenPlan): Failure | undefined {
+  const [stage] = stagesInDoubt(run);
+  return stage && { kind: 'altered', message: doubtMessage(run, plan, stage.name, stage.doubt) };
+}
+
 /** The failure of the first stage that has no tries left. A refusal would only be repeated. */
 export function finalFailure(run: RunState, plan: FrozenPlan): Failure | undefined {
-  for (const { name, state, failure, failures, crashes } of run.stages.values()) {
+  for (const { name, state, failure, failures, crashes, doubt } of run.stages.values()) {
+    if (doubt && state !== 'running') return doubtFailure(run, plan);
     if (crashes >= MOST_CRASHES) {
       return {
         kind: 'stage',

@@ -2,6 +2,9 @@ import { loadAddon } from './installation.js';
 
 interface OsAddon {
   tryLock(fd: number, exclusive: boolean): boolean;
+  inotifyOpen(): number;
+  inotifyAdd(fd: number, path: Buffer, mask: number): number;
+  inotifyRemove(fd: number, watch: number): void;
   peerUid(fd: number): number;
   sendDatagram(path: string, text: string): void;
   signalIfMarked(pid: number, environmentEntry: string, signal: number): boolean;

@@ -16,6 +16,8 @@ export class Chronicle {
   readonly curves: Curves;
   /** A recipe's results, less those that an amendment voided. */
   results: StageRecord[] = [];
+  /** By the seq of the reset. */
+  private readonly voided = new Map<number, StageRecord[]>();
 
   constructor(
     readonly plan: FrozenPlan,
@@ -31,7 +33,14 @@ export class Chronicle {
     this.spending.see(event);
     this.curves.see(event);
     const { type, data } = event;
-    if (type === 'stage.reset') this.results = this.results.filter(({ stage }) => stage !== data.stage);
+    if (type === 'stage.reset') {
+      this.voided.set(
+        event.seq,
+        this.results.filter(({ stage }) => stage === data.stage),
+      );
+      this.results = this.results.filter(({ stage }) => stage !== data.stage);
+    }
+    if (type === 'stage.restored') this.results.push(...(this.voided.get(data.reset) ?? []));
     if (type === 'stage.record' && this.plan.recipe !== null && RESULT_KINDS.has(data.kind))
       this.results.push(data);
   }

@@ -1,6 +1,7 @@
 /** Which files the ledger vouches for at present. Pruned and superseded ones are not among them. */
 import type { Evidence, FileDigest } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
+import { hasUncheckedSaves, isChecked } from './doubt.js';
 import {
   demand,
   planOf,
@@ -72,11 +73,27 @@ export function releaseCheckpoints(stage: StageState, path: string): void {
   for (const checkpoint of stage.checkpoints) checkpoint.released ||= checkpoint.files.some(liesAt(path));
 }
 
-/** Those that the stage has released, and of the rest those beyond its `keep_checkpoints`. */
-export function surplusCheckpoints({ checkpoints, releases }: StageState, most: number | null): Checkpoint[] {
-  if (!releases) return checkpoints.slice(0, -(most ?? Infinity));
-  const wanted = checkpoints.filter(({ released }) => !released);
-  return [...checkpoints.filter(({ released }) => released), ...wanted.slice(0, -(most ?? Infinity))];
+/** The checkpoints of later steps than the stage's newest. It started over, and has yet to get as far again. */
+export function checkpointsAhead({ checkpoints }: StageState): Checkpoint[] {
+  const reached = checkpoints.at(-1)?.step ?? Infinity;
+  return checkpoints.filter(({ step }) => (step ?? -Infinity) > reached);
+}
+
+/**
+ * Those that the stage has released, and of the rest those beyond its `keep_checkpoints`. None gives way to a
+ * checkpoint of an earlier step, and the last checked one stays while those after it may be in doubt.
+ */
+export function surplusCheckpoints(stage: StageState, limit: number | null): Checkpoint[] {
+  const { checkpoints, releases } = stage;
+  if (!releases && checkpoints.length <= (limit ?? Infinity)) return [];
+  const ahead = new Set(checkpointsAhead(stage));
+  const wanted = checkpoints.filter((each) => !each.released && !ahead.has(each));
+  const surplus = [
+    ...checkpoints.filter(({ released }) => released),
+    ...wanted.slice(0, -(limit ?? Infinity)),
+  ];
+  const fallback = hasUncheckedSaves(stage) && checkpoints.findLast((each) => isChecked(stage, each));
+  return surplus.filter((each) => each !== fallback);
 }
 
 export function dropCheckpoint(run: RunState, { data }: LedgerEvent<'checkpoint.dropped'>): void {

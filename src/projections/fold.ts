@@ -1,7 +1,9 @@
 /** `state = fold(events)`. The fold changes its state in place, which keeps a long replay cheap. */
 import { TritiumError } from '../events/errors.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
+import { keepStage, resetStage, restoreStage } from './amended-work.js';
 import { countTick } from './budget.js';
+import { discardDoubt, holdOutput, holdStage, recordChange, recordCheck } from './doubt.js';
 import {
   attestOutput,
   dropCheckpoint,
@@ -14,15 +16,7 @@ import {
 } from './evidence.js';
 import { endHook, queueHook, startHook } from './hook.js';
 import { changeClock, endJob, reportJob, startJob } from './jobs.js';
-import {
-  endAttempt,
-  endLaunch,
-  readSpoolLine,
-  resetStage,
-  settleStage,
-  startAttempt,
-  startLaunch,
-} from './journal.js';
+import { endAttempt, endLaunch, readSpoolLine, settleStage, startAttempt, startLaunch } from './journal.js';
 import { adoptKey } from './keys.js';
 import { amendRun, beginAmendment, createRun } from './lifecycle.js';
 import { recordLook } from './looks.js';
@@ -67,7 +61,26 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       return;
     case 'stage.reset':
       beginAmendment(run);
-      return resetStage(run, planOf(run, blob), event.data.stage);
+      return resetStage(run, planOf(run, blob), event);
+    case 'stage.kept':
+      beginAmendment(run);
+      return keepStage(run, planOf(run, blob), event);
+    case 'stage.restored':
+      return restoreStage(run, event);
+    case 'launch.checked':
+      return recordCheck(run, event);
+    case 'input.changed':
+      return recordChange(run, event);
+    case 'output.held':
+      return holdOutput(run, planOf(run, blob), event);
+    case 'stage.held':
+      return holdStage(run, planOf(run, blob), event);
+    case 'doubt.discarded':
+      return discardDoubt(run, event);
+    case 'input.edited':
+      if (event.data.file === null) run.edited.delete(event.data.path);
+      else run.edited.set(event.data.path, event.data.file);
+      return;
 
     case 'attempt.started':
       return startAttempt(run, planOf(run, blob), event);
@@ -124,9 +137,12 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       }
       return;
     }
-    case 'stage.record':
-      readSpoolLine(run, event.data).recordsAfter ??= event.seq - 1;
+    case 'stage.record': {
+      const stage = readSpoolLine(run, event.data);
+      stage.recordsAfter ??= event.seq - 1;
+      stage.lastSaved = event.seq;
       return;
+    }
     case 'stage.refusal':
       readSpoolLine(run, event.data);
       openLaunch(run, event.data.launch).failure ??= { kind: event.data.kind, message: event.data.message };
@@ -135,7 +151,7 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       readSpoolLine(run, event.data);
       return;
     case 'checkpoint.saved':
-      readSpoolLine(run, event.data);
+      readSpoolLine(run, event.data).lastSaved = event.seq;
       return saveCheckpoint(run, event, blob);
     case 'checkpoint.released':
       return releaseCheckpoints(readSpoolLine(run, event.data), event.data.path);
@@ -180,6 +196,7 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'hook.ended':
       return endHook(run, event);
     case 'output.abandoned':
+    case 'recovery.returned':
     case 'evidence.withheld':
     case 'run.exported':
       return;

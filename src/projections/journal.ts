@@ -7,15 +7,7 @@ import { demandJobOver, submittedJob } from './jobs.js';
 import { seeServiceLog } from './log-pointer.js';
 import { demandLooksRecorded } from './looks.js';
 import { demand, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
-import {
-  isOver,
-  openAttempt,
-  openLaunches,
-  pendingStage,
-  type Launch,
-  type RunState,
-  type StageState,
-} from './state.js';
+import { isOver, openAttempt, openLaunches, type Launch, type RunState, type StageState } from './state.js';
 
 export function startAttempt(
   run: RunState,
@@ -58,22 +50,26 @@ export function endAttempt(run: RunState, { data, seq, at }: LedgerEvent<'attemp
   run.halting = null;
   run.waiting = null;
   run.evicted = false;
+  run.edited.clear();
 }
 
 function startStage(
   run: RunState,
   plan: FrozenPlan,
-  { name, launch }: LedgerEvent<'launch.started'>['data'],
+  { data: { name, launch, stamps }, seq }: LedgerEvent<'launch.started'>,
 ): void {
   const stage = stageState(run, name);
   const planned = plannedStage(plan, name);
   demand(stage.state !== 'sealed' && stage.state !== 'running', `${name} is already ${stage.state}`);
+  demand(!stage.doubt, `${name} started while its earlier work was in doubt`);
   for (const need of planned.needs) {
     demand(stageState(run, need).state === 'sealed', `${name} started before ${need} was sealed`);
   }
   demandLooksRecorded(run, plan, planned, launch);
   Object.assign(stage, { state: 'running', launches: stage.launches + 1, lastLaunch: launch, failure: null });
+  stage.firstLaunch ??= launch;
   stage.lastAttempt = run.attempts.length;
+  stage.uncheckedAfter = stamps === null ? null : seq;
   for (const path of planned.keep) run.kept.add(path);
 }
 
@@ -82,7 +78,7 @@ export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<
   const attempt = openAttempt(run);
   demand(attempt && run.halting === null, 'no attempt is under way');
   demand(data.launch === run.launchCount + 1, 'launches are out of order');
-  if (data.role === 'stage') startStage(run, plan, data);
+  if (data.role === 'stage') startStage(run, plan, event);
   else
     demand(
       plan.services.some(({ name }) => name === data.name),
@@ -101,6 +97,8 @@ export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<
     ready: false,
     stopping: false,
     spoolOffset: 0,
+    checkedAt: event.at,
+    touched: null,
     failure: null,
     stranded: false,
     ended: null,
@@ -150,6 +148,7 @@ export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): vo
   demand(launch.ended, `launch ${launch.launch} has not ended`);
   if (event.type === 'stage.sealed') {
     demand(succeeded(launch), `${stage.name} was sealed though its launch did not succeed`);
+    demand(!stage.doubt, `${stage.name} was sealed though an input changed under it`);
     const { outputs, select } = plannedStage(plan, stage.name);
     demand(stage.outputs.length === outputs.length, `${stage.name} was sealed without its evidence`);
     demand(!select || stage.selection, `${stage.name} was sealed without its selection`);
@@ -165,14 +164,9 @@ export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): vo
     const watched = launch.attempt === run.attempts.length;
     stage.crashes = event.data.by === 'crash' && watched ? stage.crashes + 1 : 0;
   }
+  // A verdict follows a last check of the inputs.
+  if (!stage.doubt) stage.uncheckedAfter = null;
   run.launches.delete(launch.launch);
-}
-
-export function resetStage(run: RunState, plan: FrozenPlan, name: string): void {
-  const stage = stageState(run, name);
-  if (stage.launches > 0) for (const path of plannedStage(plan, name).keep) run.kept.delete(path);
-  retireOutputs(run, stage);
-  run.stages.set(name, pendingStage(name));
 }
 
 /** Counts a spool line as read, and gives the stage that it came from. */

@@ -4,8 +4,10 @@
  */
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../events/values.js';
+import { inputsOfWork, isWhollyKept } from './amended-work.js';
 import { ancestorsOf } from './ancestry.js';
 import { sealedOutputs } from './evidence.js';
+import { keptWorkOf } from './kept-work.js';
 import { plannedStage, stageState } from './rules.js';
 import type { RunState } from './state.js';
 
@@ -37,9 +39,11 @@ export function provenanceOf(
   const { ledger, run, plan } = made;
   const stage = plannedStage(plan, made.stage);
   const lineage = [...ancestorsOf(plan, stage), stage];
-  const inputs = [...new Set(lineage.flatMap((each) => each.inputs))].flatMap(
-    (path) => run.inputs.get(path) ?? [],
-  );
+  const everyInput = lineage.flatMap(({ name }) => inputsOfWork(run, plan, name));
+  const inputs = [...new Map(everyInput.map((input) => [`${input.digest} ${input.path}`, input])).values()];
+  const kept = lineage.flatMap(({ name }) => keptWorkOf(run, stageState(run, name)));
+  const work = stageState(run, stage.name);
+  const earlier = isWhollyKept(work) ? work.parts.at(-1) : undefined;
   const checkpoints = lineage.flatMap(({ name }) => stageState(run, name).checkpoints.at(-1)?.files ?? []);
   return {
     _type: 'https://in-toto.io/Statement/v1',
@@ -49,12 +53,12 @@ export function provenanceOf(
       buildDefinition: {
         buildType: 'urn:tritium:plan:v1',
         externalParameters: {
-          source: resourceOf({ path: run.source, digest: run.sourceDigest }),
+          source: resourceOf(earlier?.source ?? { path: run.source, digest: run.sourceDigest }),
           recipe: plan.recipe,
           params: plan.params,
           stage: stage.name,
-          run: stage.run,
-          env: stage.env,
+          run: earlier?.command ?? stage.run,
+          env: earlier?.env ?? stage.env,
         },
         internalParameters: {
           plan: run.plan,
@@ -62,6 +66,7 @@ export function provenanceOf(
           spent_ms: run.budget.spentMs,
           attempts: run.attempts.length,
           amendments: run.amendments,
+          ...(kept.length > 0 && { kept }),
         },
         resolvedDependencies: [...inputs, ...sealedOutputs(run, stage.needs)].map(resourceOf),
       },

@@ -1,5 +1,6 @@
 /** What a replay of the ledger yields. It holds no list that grows with the steps of a run. */
 import type { Failure } from '../events/errors.js';
+import type { Command } from '../events/frozen-plan.js';
 import type { Budget, Evidence, FileDigest, Measurement, Now, RunMarks } from '../events/values.js';
 import type { Bound, EventData, Outcome } from '../events/vocabulary.js';
 
@@ -36,10 +37,12 @@ export interface RunState {
   closed: (EventData<'run.closed'> & { seq: number }) | null;
   /** Between the first event of an amendment and its last. */
   amending: boolean;
-  /** Amended since its last attempt, whose outcome therefore no longer stands. */
+  /** Amended, or rid of work in doubt, since its last attempt, whose outcome therefore no longer stands. */
   amended: boolean;
   /** The reason given for each amendment. */
   readonly amendments: string[];
+  /** The work that amendments have voided, oldest first. Amending back restores it. */
+  readonly voided: VoidedWork[];
   readonly attempts: Attempt[];
   halting: EventData<'attempt.halting'> | null;
   waiting: EventData<'attempt.waiting'> | null;
@@ -56,6 +59,8 @@ export interface RunState {
   readonly kept: Set<string>;
   /** Sealed outputs that were last seen changed. */
   readonly altered: Set<string>;
+  /** The inputs seen edited during the open attempt, each with its first file that differs. */
+  readonly edited: Map<string, string>;
   /** What the ledger has let go of. Pruned inputs stay frozen, but need not be on disk. */
   readonly pruned: { checkpoints: number; readonly inputs: Set<string> };
   /** While something that `gc` pruned may still be on disk: the seq after which it was recorded. */
@@ -122,10 +127,53 @@ export interface Checkpoint {
   released: boolean;
 }
 
+export interface Doubt {
+  /** The first file that was seen changed. */
+  readonly path: string;
+  /** The wall time at which the inputs were last seen unchanged. */
+  readonly since: number;
+  /** Whether the launch went on to succeed, and if so what it wrote. */
+  finished: boolean;
+  readonly outputs: Evidence[];
+}
+
+/** What a stage's work was made from. */
+export interface Basis {
+  readonly plan: string;
+  readonly inputs: readonly Evidence[];
+  /** The `firstLaunch` of each stage that it needs. */
+  readonly needs: readonly (number | null)[];
+}
+
+/** The part of a stage's work that was done before an amendment kept it. */
+export interface KeptPart extends Basis {
+  /** That amendment's index among the run's. */
+  readonly amendment: number;
+  readonly source: FileDigest;
+  readonly command: Command;
+  readonly env: Readonly<Record<string, string>>;
+  /** How many launches the stage had had by then. */
+  readonly launches: number;
+  readonly finished: boolean;
+  /** The step of its last checkpoint. */
+  readonly step: number | null;
+  /** If it was in doubt: the input that changed under it. */
+  readonly changed: string | null;
+}
+
+export interface VoidedWork {
+  /** The seq of its `stage.reset`. */
+  readonly seq: number;
+  readonly stage: StageState;
+  readonly basis: Basis;
+}
+
 export interface StageState {
   readonly name: string;
   state: 'pending' | 'running' | 'sealed' | 'failed' | 'interrupted';
   launches: number;
+  /** It tells this work from any that an amendment voided. */
+  firstLaunch: number | null;
   lastLaunch: number | null;
   /** The attempt in which that launch began. */
   lastAttempt: number | null;
@@ -142,6 +190,15 @@ export interface StageState {
   metrics: Map<string, Measurement>;
   /** Its records are those after this seq. Null while it has none. */
   recordsAfter: number | null;
+  /** Its records within these spans of seq were discarded, or belong to voided work. */
+  readonly voidRecords: { readonly after: number; readonly through: number }[];
+  /** The seq of its last checkpoint or record, or 0. */
+  lastSaved: number;
+  /** What it saved after this seq may have come from changed inputs. Null when all of it has been checked. */
+  uncheckedAfter: number | null;
+  doubt: Doubt | null;
+  /** Oldest first. */
+  readonly parts: KeptPart[];
   checkpoints: Checkpoint[];
   /** Whether it has ever released one. */
   releases: boolean;
@@ -170,6 +227,9 @@ export interface Launch extends EventData<'launch.started'> {
   ready: boolean;
   stopping: boolean;
   spoolOffset: number;
+  /** From its last `launch.checked`, or else its start. */
+  checkedAt: number;
+  touched: string | null;
   /** A reason, apart from its exit status, why it cannot seal. */
   failure: Failure | null;
   /** A service that it uses has ended under it. */
@@ -193,6 +253,7 @@ export function pendingStage(name: string): StageState {
     name,
     state: 'pending',
     launches: 0,
+    firstLaunch: null,
     lastLaunch: null,
     lastAttempt: null,
     lastEndedAt: null,
@@ -204,6 +265,11 @@ export function pendingStage(name: string): StageState {
     progress: null,
     metrics: new Map(),
     recordsAfter: null,
+    voidRecords: [],
+    lastSaved: 0,
+    uncheckedAfter: null,
+    doubt: null,
+    parts: [],
     checkpoints: [],
     releases: false,
     outputs: [],

@@ -3,6 +3,8 @@ import type { Failure } from '../events/errors.js';
 import type { Measurement, Now } from '../events/values.js';
 import type { Bound, Outcome } from '../events/vocabulary.js';
 import { chargedMs, remainingMs } from './budget.js';
+import { doubtfulCheckpoints } from './doubt.js';
+import { checkpointsAhead } from './evidence.js';
 import {
   isCharged,
   isQueued,
@@ -28,6 +30,10 @@ export interface StageStatus {
   failure: Failure | null;
   /** Only while it runs: for how long, which `seconds` leaves out, and how long until `bound` stops it. */
   launch?: { seconds: number; seconds_left: number | null; bound: Bound | null };
+  /** Only while it has work in doubt: the file that changed under it, and the steps of the checkpoints since. */
+  doubt?: { path: string; finished: boolean; checkpoints: (number | null)[] };
+  /** Only while it has started over: the step of its furthest checkpoint, which it has yet to reach again. */
+  went_back_from?: number;
   /** Only while it has a Slurm job. `state` and `reason` are Slurm's, when a daemon last asked. */
   job?: { id: string | null; state: string | null; reason: string | null; node: string | null };
 }
@@ -63,6 +69,8 @@ export interface RunStatus {
   failure: Failure | null;
   closed: { as: string; reason: string } | null;
   altered: string[];
+  /** Only while it is under way and has any: the edited input files that no running stage reads, one for each input. */
+  edited?: string[];
   /** Its launches go on under their guards, with no daemon to record them or start the next. */
   unattended: boolean;
   /** How the home's hook failed, if it did when it was last run for this run. */
@@ -111,6 +119,8 @@ function stageStatus(
   const launch = run.launches.get(stage.lastLaunch ?? 0);
   if (state === 'running' && launch && isQueued(launch)) state = 'queued';
   const job = launch?.job;
+  const { doubt } = stage;
+  const furthest = checkpointsAhead(stage).reduce((most, { step }) => Math.max(most, step ?? 0), -1);
   return {
     name: stage.name,
     state,
@@ -125,6 +135,14 @@ function stageStatus(
     ...(state === 'running' &&
       launch &&
       isCharged(launch) && { launch: launchStatus(run, launch, sinceTickMs) }),
+    ...(doubt && {
+      doubt: {
+        path: doubt.path,
+        finished: doubt.finished,
+        checkpoints: doubtfulCheckpoints(stage).map(({ step }) => step),
+      },
+    }),
+    ...(furthest >= 0 && state !== 'sealed' && { went_back_from: furthest }),
     ...(job && { job: { id: job.id, state: job.state, reason: job.reason, node: job.node } }),
   };
 }
@@ -178,6 +196,7 @@ export function statusOf(run: RunState, liveness: Liveness): RunStatus {
     failure: run.amended ? null : (run.attempts.at(-1)?.ended?.failure ?? null),
     closed: run.closed && { as: run.closed.as, reason: run.closed.reason },
     altered: [...run.altered],
+    ...(run.edited.size > 0 && { edited: [...run.edited.values()] }),
     unattended: !liveness.driven && liveness.guarded.size > 0,
     hook_failure: run.hook.last?.failure ?? null,
   };

@@ -41,6 +41,8 @@ export interface Incident {
 export interface Amendment extends Pick<EventData<'run.amended'>, 'reason' | 'changes'> {
   readonly at: number;
   readonly voided: readonly string[];
+  readonly kept: readonly string[];
+  readonly restored: string[];
 }
 
 /** A dead daemon's successor writes these after a tick, so such a tick is no sign that the old one lived. */
@@ -60,6 +62,11 @@ export class Timeline {
   /** Launches that have ended and have no verdict yet, and those of them that a recorded crash accounts for. */
   private readonly unsettled = new Map<LaunchSpan, { lost: boolean; explained: boolean }>();
   private voided: string[] = [];
+  private kept: string[] = [];
+  /** The launches that each reset voided, by its seq. */
+  private readonly resets = new Map<number, LaunchSpan[]>();
+  /** By stage: the launch that finished in doubt. */
+  private readonly held = new Map<string, number>();
 
   constructor(private readonly isJob: (stage: string) => boolean) {}
 
@@ -87,10 +94,28 @@ export class Timeline {
       case 'stage.interrupted':
         return this.settle(event);
       case 'stage.reset':
-        return this.reset(data.stage);
+        return this.reset(data.stage, event.seq);
+      case 'stage.held':
+        return void this.held.set(data.stage, data.launch);
+      case 'stage.kept':
+        return this.keep(data.stage);
+      case 'stage.restored':
+        for (const launch of this.resets.get(data.reset) ?? []) launch.voided = false;
+        return void this.amendments.at(-1)?.restored.push(data.stage);
+      case 'input.changed':
+        return this.note(at, 'alteration', `${data.path} changed while stage ${data.stage} ran.`);
+      case 'doubt.discarded':
+        return this.note(at, 'alteration', `Nothing that ${data.stage} wrote after that change was used.`);
       case 'run.amended':
-        this.amendments.push({ at, reason: data.reason, changes: data.changes, voided: this.voided });
-        this.voided = [];
+        this.amendments.push({
+          at,
+          reason: data.reason,
+          changes: data.changes,
+          voided: this.voided,
+          kept: this.kept,
+          restored: [],
+        });
+        [this.voided, this.kept] = [[], []];
         return this.note(at, 'amendment', `Amended: ${data.reason}`);
       case 'run.closed':
         return this.note(at, 'stop', `Closed as ${data.as}: ${data.reason}`);
@@ -209,11 +234,19 @@ export class Timeline {
     this.note(at, 'crash', text);
   }
 
-  private reset(stage: string): void {
+  private keep(stage: string): void {
+    const last = [...this.launches.values()].findLast(({ name, voided }) => name === stage && !voided);
+    if (last && last.launch === this.held.get(stage))
+      Object.assign(last, { outcome: 'sealed', failure: null });
+    this.kept.push(stage);
+  }
+
+  private reset(stage: string, seq: number): void {
     const launches = [...this.launches.values()].filter(
       ({ role, name, voided }) => role === 'stage' && name === stage && !voided,
     );
     for (const launch of launches) launch.voided = true;
+    this.resets.set(seq, launches);
     if (launches.length > 0) this.voided.push(stage);
   }
 }

@@ -1,8 +1,10 @@
 import type { Lineage, Sighting, Step } from '../audit/lineage.js';
 import { joinLines, table } from './format.js';
+import { commandText, keptWorkLines } from './kept-work.js';
 
 const ROLES: Readonly<Record<Sighting['as'], string>> = {
   output: 'the sealed output',
+  'doubtful output': 'the unsealed output',
   checkpoint: 'the checkpoint file',
   input: 'the frozen input',
   report: 'the report',
@@ -10,22 +12,25 @@ const ROLES: Readonly<Record<Sighting['as'], string>> = {
 
 function stepLines(step: Step, all: ReadonlyMap<number, Step>): string[] {
   const nameOf = (seq: number): string => all.get(seq)?.stage ?? `event ${seq}`;
-  const { command, needs, outputs } = step;
+  const { command, needs, outputs, kept, doubt } = step;
   return [
     `stage ${step.stage} of run ${step.run_name} (${step.run}), event ${step.seq}, ${new Date(step.at).toISOString()}`,
     ...table(
       [
-        step.chose === null
-          ? [
-              'ran',
-              typeof command === 'string' ? command.trim().replace(/\s*\n\s*/g, '; ') : command.join(' '),
-            ]
-          : ['chose', step.chose],
+        step.chose === null ? ['ran', commandText(command)] : ['chose', step.chose],
         ...(needs.length > 0 ? [['after', needs.map(nameOf).join(', ')]] : []),
         ...outputs.map(({ path, digest }) => ['made', `${path}  ${digest}`]),
       ],
       '  ',
     ),
+    ...kept.flatMap((part) =>
+      keptWorkLines(part).map((line, index) => `${index > 0 ? '    ' : '  '}${line}`),
+    ),
+    ...(doubt
+      ? [
+          `  ${doubt.accepted ? 'accepted by an amendment' : 'in doubt'}: ${doubt.path} changed while it ran, so it may not come from the frozen inputs`,
+        ]
+      : []),
   ];
 }
 

@@ -5,7 +5,7 @@ import type { Bound } from '../events/vocabulary.js';
 import type { Forecast } from '../projections/forecast.js';
 import type { RunStatus } from '../projections/status.js';
 import { aligned, widthOf, type Line } from './screen.js';
-import { shellWord } from './shell.js';
+import { shellWord } from '../formats/shell.js';
 
 export interface Step {
   readonly command: string;
@@ -83,6 +83,20 @@ function afterFailure(run: RunStatus, wording: Wording, blamed: string | undefin
   ];
 }
 
+function inDoubt(stage: string, { reference, plan }: Wording): Step[] {
+  return [
+    ...(plan.amendable
+      ? [
+          step(
+            `amend ${reference} --keep ${shellWord(stage)} --reason TEXT`,
+            'accept that work, on the record',
+          ),
+        ]
+      : []),
+    step(`discard ${reference}`, 'or move it to recovery/, and do it again'),
+  ];
+}
+
 function withMoreTime(run: RunStatus, wording: Wording, bound: Bound | null = 'budget'): Step[] {
   const source = wording.pathWord(resolve(run.folder, run.source));
   const key = bound === 'limit' ? 'limit' : 'budget';
@@ -108,6 +122,8 @@ function afterCompletion(run: RunStatus, { reference, pathWord }: Wording): Step
 export function nextSteps(run: RunStatus, wording: Wording, { blamed, forecast }: Findings): Step[] {
   if (run.closed && run.closed.as !== 'cancelled') return [step('status', 'see the runs that go on')];
   const { reference, plan } = wording;
+  const doubted = run.stages.find(({ doubt }) => doubt);
+  if (doubted && ['paused', 'failed', 'exhausted'].includes(run.state)) return inDoubt(doubted.name, wording);
   const mending = forecast?.fits === false && plan.amendable && withMoreTime(run, wording, forecast.bound);
   switch (run.state) {
     case 'running':

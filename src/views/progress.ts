@@ -1,6 +1,7 @@
 /** A followed run as it goes: a bar on a terminal, plain lines anywhere else. */
 import type { Measurement } from '../events/values.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
+import type { RunStatus } from '../projections/status.js';
 import { counted, formatMeasurement, formatSeconds, oneLine, printable } from './format.js';
 import { jobText } from './jobs.js';
 import { canRedraw, paint, screenOf, startOf, wantsColour, type Terminal, type Tone } from './screen.js';
@@ -14,6 +15,9 @@ const TONES: Partial<Record<LedgerEvent['type'], Tone>> = {
   'stage.sealed': 'good',
   'stage.failed': 'bad',
   'evidence.altered': 'bad',
+  'input.changed': 'bad',
+  'input.edited': 'warning',
+  'checkpoint.saved': 'warning',
   'stage.interrupted': 'warning',
   'spool.rejected': 'warning',
 };
@@ -55,6 +59,7 @@ function within({ allowance_ms }: { allowance_ms: number | null }): string {
 export class ProgressView {
   private readonly meters = new Map<string, Meter>();
   private readonly durations = new Map<number, number>();
+  private readonly savedSteps = new Map<string, number | null>();
   private rejections = 0;
   private bar = '';
 
@@ -112,6 +117,18 @@ export class ProgressView {
     }
   }
 
+  /** Tells it the checkpoints that a run had before it was followed. */
+  startFrom({ stages }: RunStatus): void {
+    for (const { name, checkpoints } of stages) this.savedSteps.set(name, checkpoints.at(-1) ?? null);
+  }
+
+  private stepBack({ stage, step }: EventData<'checkpoint.saved'>): string | undefined {
+    const before = this.savedSteps.get(stage) ?? null;
+    this.savedSteps.set(stage, step);
+    if (step === null || before === null || step >= before) return undefined;
+    return `${stage} went back from step ${before} to step ${step}; its later checkpoints stay, so check that it resumes from them`;
+  }
+
   private lineOf({ type, data }: LedgerEvent): string | undefined {
     switch (type) {
       case 'launch.started':
@@ -146,6 +163,14 @@ export class ProgressView {
         return `${data.stage} is given the holdout ${data.path}`;
       case 'recovery.moved':
         return `moved ${data.path} to ${data.to}`;
+      case 'input.changed':
+        return `${data.path} changed under ${data.stage}, which goes on; what it writes from here is in doubt, and stays until you decide`;
+      case 'input.edited':
+        return data.file === null
+          ? `the input ${data.path} is as it was frozen again`
+          : `the input ${data.file} has been edited; put it back, or the run will stop where it is needed`;
+      case 'checkpoint.saved':
+        return this.stepBack(data);
       case 'evidence.altered':
         return `the sealed output ${data.path} has been altered`;
       case 'spool.rejected':

@@ -43,6 +43,7 @@ function detailOf(stage: StageStatus): string {
   const progress = state === 'sealed' ? null : stage.progress;
   const checkpoint = checkpoints.at(-1);
   return [
+    stage.doubt && 'in doubt',
     job && jobText(job),
     progress &&
       (progress.total === null ? '' : `${bar(progress.done / progress.total)} `) + progressText(progress),

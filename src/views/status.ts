@@ -74,6 +74,15 @@ function factLines({ run, folder, forecast }: RunPicture, columns: number): Line
   ];
 }
 
+function doubtText({ stages }: RunStatus): string | undefined {
+  const { name, doubt, state } = stages.find((stage) => stage.doubt) ?? {};
+  if (!doubt) return undefined;
+  const what = doubt.finished
+    ? 'its finished work'
+    : `what it ${state === 'running' ? 'writes' : 'wrote'} after that`;
+  return `${doubt.path} changed while stage ${String(name)} ran, so ${what} is in doubt`;
+}
+
 function remarkLines(run: RunStatus, columns: number): Line[] {
   const remark = (text: string | false | null | undefined, tone?: Tone): Line[] => {
     const lines = text ? wrapped(text, columns) : [];
@@ -82,6 +91,8 @@ function remarkLines(run: RunStatus, columns: number): Line[] {
     return [...lines, ...(last ? [last] : [])].map((line) => [{ text: line, tone }]);
   };
   const [altered, ...others] = run.altered;
+  const [edited] = run.edited ?? [];
+  const behind = run.stages.find(({ went_back_from }) => went_back_from !== undefined);
   const services = run.services.map(
     ({ name, port, ready }) => `service ${name} is ${ready ? 'ready' : 'starting'} on port ${String(port)}`,
   );
@@ -97,9 +108,22 @@ function remarkLines(run: RunStatus, columns: number): Line[] {
         `the sealed output ${altered} has been altered${others.length > 0 ? `, and ${others.length} more` : ''}`,
       'bad',
     ),
+    ...remark(doubtText(run), 'bad'),
+    ...remark(
+      edited && `the input ${edited} has been edited; put it back, or the run will stop where it is needed`,
+      'warning',
+    ),
+    ...remark(
+      behind &&
+        `stage ${behind.name} went back from step ${String(behind.went_back_from)}; its later checkpoints stay`,
+      'warning',
+    ),
     ...remark(run.hook_failure && `the hook ${run.hook_failure}`, 'warning'),
     ...remark(run.closed && `closed: ${run.closed.reason}`),
-    ...remark(troubleOf(run), run.state === 'interrupted' ? 'warning' : 'bad'),
+    ...remark(
+      !(doubtText(run) && run.failure?.kind === 'altered') && troubleOf(run),
+      run.state === 'interrupted' ? 'warning' : 'bad',
+    ),
   ];
 }
 

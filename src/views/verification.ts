@@ -1,5 +1,6 @@
 import type { RunVerdict, Verification } from '../audit/findings.js';
 import { counted, formatBytes, formatSeconds, joinLines } from './format.js';
+import { keptWorkLines } from './kept-work.js';
 import { witnessLine } from './witnesses.js';
 
 function runLines({
@@ -33,6 +34,9 @@ function runLines({
   return [
     `Run ${name} (${id}): ${facts.join(', ')}.`,
     ...amendments.map((reason) => `  amended: ${reason}`),
+    ...read.kept.flatMap((kept) =>
+      keptWorkLines(kept).map((line, index) => `${index > 0 ? '    ' : '  '}${line}`),
+    ),
     ...read.seen_altered.map(
       (path) => `  the daemon saw its sealed output ${path} altered, and never put back`,
     ),

@@ -4,7 +4,7 @@ import test from 'ava';
 import { nextSteps } from '../../dist/views/next-steps.js';
 import { runsView } from '../../dist/views/runs.js';
 import { rendered } from '../../dist/views/screen.js';
-import { shellPath } from '../../dist/views/shell.js';
+import { shellPath } from '../../dist/formats/shell.js';
 import { runView } from '../../dist/views/status.js';
 import { parsed } from '../support/command-line.js';
 

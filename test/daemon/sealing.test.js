@@ -73,14 +73,14 @@ test.serial('retries are counted, and a resume by a user counts them anew', asyn
 });
 
 const CHANGES_DURING_A_STAGE = {
-  replaced: [(box) => box.write('src/train.py', 'new'), /src\/train\.py was altered/],
+  replaced: [(box) => box.write('src/train.py', 'new'), /^src\/train\.py changed while/],
   'changed and put back': [
     (box) => ['new', 'old'].forEach((text) => box.write('src/train.py', text)),
-    /src\/train\.py was written while/,
+    /^src\/train\.py changed while/,
   ],
   'given a file that is then removed': [
     (box) => rmSync(box.write('src/extra.py', '')),
-    /input src was written while/,
+    /^src\/extra\.py changed while/,
   ],
   'swapped for another folder and back': [
     (box) =>
@@ -88,7 +88,7 @@ const CHANGES_DURING_A_STAGE = {
         ['src', 'away'],
         ['away', 'src'],
       ].forEach(([from, to]) => renameSync(box.path(from), box.path(to))),
-    /input src was written while/,
+    /^src changed while/,
   ],
 };
 

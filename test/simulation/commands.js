@@ -1,5 +1,5 @@
 /** What the simulated stages and services do, well and badly. Each tells the truth what it really did. */
-import { digestOf, resultOf } from './plans.js';
+import { digestOf, INPUT, resultOf } from './plans.js';
 
 const KILLED = { code: null, signal: 9 };
 
@@ -55,6 +55,9 @@ class Stage extends Command {
     const { machine, launch, random } = this;
     const resume = JSON.parse(machine.disk.get(launch.env.TRITIUM_RESUME).text);
     for (const { files } of resume.checkpoints) machine.truth.resumedFrom(launch, files[0]);
+    const inputVersion = () => machine.disk.find(`${launch.folder}/${INPUT}`)?.changed;
+    const atStart = inputVersion();
+    this.seesEdit = () => inputVersion() !== atStart;
     this.step = resume.checkpoints.at(-1)?.step ?? 0;
     const needs = Object.values(resume.needs).flatMap(({ outputs }) => outputs.map(({ path }) => path));
     const result = resultOf(machine.disk, launch.folder, { name: resume.stage, version, needs });
@@ -90,6 +93,7 @@ class Stage extends Command {
   #save(keep) {
     const { disk } = this.machine;
     const [path, text] = [`${keep}/${++this.step}`, `step ${this.step} of ${this.launch.id}`];
+    if (this.seesEdit()) this.machine.truth.tainted.set(digestOf(text), this.launch);
     disk.makeFolders(`${this.launch.folder}/${keep}`);
     disk.write(`${this.launch.folder}/${path}`, text);
     disk.syncUp(`${this.launch.folder}/${path}`, this.launch.folder);
@@ -114,6 +118,7 @@ class Stage extends Command {
     if (this.misbehaves(0.01, 'stage refuses')) this.#say({ type: 'refusal', kind: 'input', message: 'no' });
     if (this.misbehaves(0.03, 'report torn'))
       this.machine.disk.append(this.launch.env.TRITIUM_EVENTS, '{"ty');
+    this.launch.sawEdit = this.seesEdit();
     this.#writeOutputs(result);
     this.exit(0);
   }

@@ -1,8 +1,9 @@
 /** What a simulation must have met, or it has shown nothing about it. */
 import { EVENT_DATA } from '../../dist/events/vocabulary.js';
 
-/** Only Slurm, recipes, the hook and `tritium recover` write these, and none of them is simulated. */
-const OUT_OF_REACH = /^(job\..*|hook\..*|budget\.rebased|report\.written|anchor\.superseded)$/;
+/** Only Slurm, recipes, the hook, bundles with evidence and `tritium recover` write these, and none of them is simulated. */
+const OUT_OF_REACH =
+  /^(job\..*|hook\..*|budget\.rebased|report\.written|anchor\.superseded|evidence\.withheld)$/;
 
 export const EXPECTED = {
   event: Object.keys(EVENT_DATA).filter((type) => !OUT_OF_REACH.test(type)),

@@ -1,4 +1,5 @@
 /** All that may befall a history: the faults of the machine, and the acts of its users. */
+import { LATE_INPUT } from './plans.js';
 
 function later({ machine }, mostMs, run) {
   machine.after(machine.outside, machine.random.between(0, mostMs), run);
@@ -106,6 +107,16 @@ function changeAndAmend(history, project, change) {
   });
 }
 
+function amendAndAmendBack(history, project) {
+  let undo;
+  history.unsettled++;
+  changeAndAmend(history, project, () => {
+    history.changes++;
+    undo = project.editInput();
+    later(history, 3000, () => changeAndAmend(history, project, () => (undo(), history.unsettled--)));
+  });
+}
+
 function changeAndUndo(history, what, undo) {
   if (!undo) return;
   history.machine.note('fault', what);
@@ -141,7 +152,13 @@ const USER_ACTS = [
   [2, (history, project) => changeAndAmend(history, project, () => project.editPlan())],
   [1, (history, project) => changeAndAmend(history, project, () => project.raiseBudget())],
   [1, (history, project) => changeAndAmend(history, project, () => (history.changes++, project.editInput()))],
-  [1, (history, project) => changeAndUndo(history, 'input changed and put back', project.editInput())],
+  [2, amendAndAmendBack],
+  [1, (_, project) => project.discard()],
+  [4, (history, project) => changeAndUndo(history, 'input changed and put back', project.editInput())],
+  [
+    4,
+    (history, project) => changeAndUndo(history, 'input changed and put back', project.editInput(LATE_INPUT)),
+  ],
   [5, (history, project) => changeAndUndo(history, 'output changed and put back', project.tamper())],
 ];
 

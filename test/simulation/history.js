@@ -117,7 +117,10 @@ export class History {
       if (!failure) return project.checkResults();
       fresh = failure.kind === 'stopped';
       if (failure.kind === 'budget') project.raiseBudget();
-      if (failure.kind === 'budget' || failure.kind === 'altered') project.amend(newest());
+      if (!failure.message.includes('is in doubt')) {
+        if (failure.kind === 'budget' || failure.kind === 'altered') project.amend(newest());
+      } else if (remedies === 0 && this.machine.random.chance(0.5)) project.amendKeeping(newest());
+      else project.discard(newest());
       await this.quiet();
     }
     this.machine.demand(false, `the run in ${project.folder} never completed`);

@@ -5,7 +5,7 @@ import { digestOf } from '../../dist/proofs/chain.js';
 import { fileOf } from './plans.js';
 
 /** The fields through which an event names a blob. */
-const BLOB_FIELDS = ['plan', 'source_digest', 'stamps', 'answer', 'envelope'];
+const BLOB_FIELDS = ['plan', 'source_digest', 'stamps', 'touched', 'answer', 'envelope'];
 const COUNTED_LINES = { metric: 'stage.metric', record: 'stage.record', checkpoint: 'checkpoint.saved' };
 
 function isSame(left, right) {
@@ -180,7 +180,13 @@ export class Invariants {
       const isWasted = launch?.succeeded && data.failure.message.includes('ENOSPC') && !isCancelled;
       this.demand(!isWasted, `the finished work of ${launch?.id} was thrown away for want of space`);
     },
+    'stage.kept': ({ run, data }) => {
+      const { tainted } = this.machine.truth;
+      for (const [digest, launch] of tainted)
+        if (launch.run === run && launch.name === data.stage) tainted.delete(digest);
+    },
     'stage.sealed': ({ run, data }, launch) => {
+      this.demand(!launch?.sawEdit, `${data.stage} was sealed, but its input was edited while it ran`);
       this.demand(launch?.succeeded, `${data.stage} was sealed, but its launch did not succeed`);
       const recorded = this.of(run, 'evidence.recorded').filter((each) => each.data.launch === data.launch);
       this.demand(

@@ -6,6 +6,8 @@ import { parseWrittenPlan } from '../../dist/plan/schema.js';
 export const INPUT = 'data.txt';
 export const HOLDOUT = 'test.txt';
 export const SPARE_INPUT = 'spare.txt';
+/** Only the last stage has it. */
+export const LATE_INPUT = 'late.txt';
 export const TAMPERING = ' ';
 const CHOICE = 'choice.json';
 
@@ -51,6 +53,7 @@ export function randomPlan(random, wall) {
     const options = { hasService, hasBudget: plan.budget?.wall, selects };
     plan.stages[name] = randomStage(random, name, Object.keys(plan.stages), options);
   }
+  if (plan.stages.b) Object.values(plan.stages).at(-1).inputs = [LATE_INPUT];
   if (!selects) return plan;
   plan.holdout = [HOLDOUT];
   plan.stages.choose = { select: { among: ['a', 'b'], highest: 'score' }, outputs: [CHOICE] };

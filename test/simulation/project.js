@@ -1,5 +1,15 @@
 /** One user's folder and plan, the things that the user does to them, and what each answer must mean. */
-import { fileOf, frozen, HOLDOUT, INPUT, randomPlan, resultOf, SPARE_INPUT, TAMPERING } from './plans.js';
+import {
+  fileOf,
+  frozen,
+  HOLDOUT,
+  INPUT,
+  LATE_INPUT,
+  randomPlan,
+  resultOf,
+  SPARE_INPUT,
+  TAMPERING,
+} from './plans.js';
 
 const ENVIRONMENT = { CUDA_VISIBLE_DEVICES: '0' };
 
@@ -10,6 +20,7 @@ export class Project {
   halted = new Map();
   /** Whether the user has changed the plan or the input, even if only for a while. */
   wasEdited = false;
+  keptWork = false;
   #submissions = { sent: 0, unanswered: 0 };
   #plan;
 
@@ -17,8 +28,8 @@ export class Project {
     Object.assign(this, { machine, daemons, invariants, folder, random: machine.random });
     this.written = written ?? randomPlan(this.random, machine.read().wall);
     machine.disk.makeFolders(folder);
-    const inputs = [...this.written.inputs, ...(this.written.holdout ?? [])];
-    for (const name of [INPUT, SPARE_INPUT, HOLDOUT])
+    const inputs = [this.written, ...Object.values(this.written.stages)].flatMap(({ inputs = [] }) => inputs);
+    for (const name of [INPUT, SPARE_INPUT, LATE_INPUT, HOLDOUT])
       if (inputs.includes(name)) this.#save(name, folder + name);
   }
 
@@ -71,11 +82,26 @@ export class Project {
     });
   }
 
-  amend(run = this.run) {
-    this.#ask('amend', { run, submission: this.#submission, reason: 'why not' }, ({ result }, { id }) => {
-      const isRecorded = this.invariants.of(run, 'run.amended').some(({ data }) => data.request === id);
-      this.machine.demand(!result || isRecorded, `the amendment of ${id} is not in the ledger`);
-    });
+  discard(run = this.run) {
+    this.#ask('discard', { run });
+  }
+
+  /** Keeps every stage that has run, and so accepts results that the present plan and input would not give. */
+  amendKeeping(run = this.run) {
+    this.keptWork = true;
+    const started = this.invariants.of(run, 'launch.started').filter(({ data }) => data.role === 'stage');
+    this.amend(run, [...new Set(started.map(({ data }) => data.name))]);
+  }
+
+  amend(run = this.run, keep = []) {
+    this.#ask(
+      'amend',
+      { run, submission: this.#submission, reason: 'why not', keep },
+      ({ result }, { id }) => {
+        const isRecorded = this.invariants.of(run, 'run.amended').some(({ data }) => data.request === id);
+        this.machine.demand(!result || isRecorded, `the amendment of ${id} is not in the ledger`);
+      },
+    );
   }
 
   carry() {
@@ -110,11 +136,13 @@ export class Project {
     this.#plan = undefined;
   }
 
-  editInput() {
+  /** Gives the way to undo it, or nothing if the plan has no such input. */
+  editInput(name = INPUT) {
+    const before = this.machine.disk.find(`${this.folder}/${name}`)?.text;
+    if (before === undefined) return undefined;
     this.wasEdited = true;
-    const before = this.machine.disk.get(`${this.folder}/${INPUT}`).text;
-    this.#save(INPUT, `${before}+`);
-    return () => this.#save(INPUT, before);
+    this.#save(name, `${before}+`);
+    return () => this.#save(name, before);
   }
 
   /** Gives the way to undo it, or nothing if the run has sealed no output. */
@@ -137,6 +165,7 @@ export class Project {
 
   /** After completion, each output is what the present plan makes of the present input. */
   checkResults() {
+    if (this.keptWork) return;
     const { stages } = this.#submission.plan;
     const outputOf = (name) => stages.find((stage) => stage.name === name).outputs[0].path;
     for (const { name, run, needs } of stages.filter(({ select }) => !select)) {

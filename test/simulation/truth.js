@@ -4,6 +4,8 @@ import { digestOf } from './plans.js';
 export class Truth {
   /** By the id in their environment. */
   launches = new Map();
+  /** The checkpoints that were written after an edit of the input, by digest, until a user accepts them. */
+  tainted = new Map();
   clockWentBack = false;
   #meters = new Map();
 
@@ -63,6 +65,7 @@ export class Truth {
   resumedFrom({ id, folder }, { path, digest }) {
     const found = this.machine.disk.find(`${folder}/${path}`)?.text;
     this.machine.demand(found && digestOf(found) === digest, `${id} was offered ${path}, which is lost`);
+    this.machine.demand(!this.tainted.has(digest), `${id} was offered ${path}, which an edited input made`);
   }
 
   #meter(run) {

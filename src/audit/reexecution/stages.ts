@@ -144,9 +144,16 @@ export function stageReexecutions(original: Original, wanted: string | undefined
     );
     throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${remedy}`);
   }
-  const stages = named.filter(
+  const sealed = named.filter(
     ({ name, deterministic }) => deterministic && sealedOutputs(run, [name]).length > 0,
   );
+  const stages = sealed.filter(({ name }) => stageState(run, name).parts.length === 0);
+  if (stages.length === 0 && sealed[0]) {
+    throw new TritiumError(
+      'unestablished',
+      `an amendment kept work of stage ${sealed[0].name} that other code or inputs made, so running it again would show nothing`,
+    );
+  }
   if (stages.length === 0) {
     throw new TritiumError(
       'unestablished',

@@ -7,7 +7,7 @@ import { locateModel } from '../../campaign/model/hub.js';
 import { readOutcome } from '../../campaign/outcome.js';
 import { placeCampaign } from '../../campaign/placement.js';
 import { pathIdentity } from '../../platform/paths.js';
-import { shellPath } from '../../views/shell.js';
+import { shellPath } from '../../formats/shell.js';
 import { printResult } from '../output.js';
 import { announced, requestOf } from './engine-flags.js';
 import { sayLeftOut } from './left-out.js';

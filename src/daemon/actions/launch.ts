@@ -20,6 +20,7 @@ import type { RunContext } from '../context.js';
 import { bytecodeFolder, scrubbed, withStageModules, type Environment } from '../environment.js';
 import { launchId, type LaunchOrder } from '../executor.js';
 import type { Holdings } from '../holdings.js';
+import type { InputChecks } from '../inputs/input-checks.js';
 import { checkInputs, checkOutputs } from '../integrity.js';
 import { freePort, LOOPBACK } from '../probe.js';
 import { resumeFileOf } from '../resume-file.js';
@@ -32,6 +33,7 @@ import { chosenValues, looksOf } from './select.js';
 export interface LaunchContext extends RunContext {
   readonly holdings: Holdings;
   readonly jobs: Jobs;
+  readonly inputChecks: InputChecks;
   readonly submitted: Environment;
   readonly onEnd: () => void;
 }
@@ -145,9 +147,10 @@ export async function launchStage(
   stage: FrozenStage,
   gpus: readonly string[],
 ): Promise<void> {
-  const { run, ledger, holdings, submitted } = context;
+  const { run, holdings, submitted } = context;
   const locks = holdings.forGuard(stage);
-  const stamps = await checkInputs(context, stage.inputs);
+  const stamps = await context.inputChecks.begin(stage);
+  await checkInputs(context, stage.inputs);
   await checkOutputs(context, outputsToCheck(context, stage));
   clearTheWay(context, stage);
 
@@ -178,7 +181,6 @@ export async function launchStage(
       whileLocked: null,
     };
   };
-  const stampsBlob = stamps.length > 0 ? ledger.store.blobs.put(JSON.stringify(stamps)) : null;
   begin(
     context,
     {
@@ -186,7 +188,7 @@ export async function launchStage(
       name: stage.name,
       gpus: stage.slurm ? deviceLabels(stage.slurm) : [...gpus],
       port: null,
-      stamps: stampsBlob,
+      stamps,
     },
     order,
     stage,

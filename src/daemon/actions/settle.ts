@@ -1,47 +1,40 @@
-/** Gives an ended stage launch its verdict: sealed, failed or interrupted. */
+/** Gives an ended stage launch its verdict: sealed, failed or interrupted. Work in doubt is never sealed here. */
 import { rmSync } from 'node:fs';
 import { errorCode, TritiumError, type Failure } from '../../events/errors.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { Draft } from '../../events/vocabulary.js';
+import { doubtMessage } from '../../plan/decide-stages.js';
 import { failed, verdictOf } from '../../plan/verdict.js';
 import { sealedOutputs } from '../../projections/evidence.js';
-import { plannedStage } from '../../projections/rules.js';
+import { plannedStage, stageState } from '../../projections/rules.js';
 import type { Launch } from '../../projections/state.js';
 import { abandonOutputs } from '../abandoned.js';
 import type { RunContext } from '../context.js';
 import { bytecodeFolder } from '../environment.js';
-import { checkInputs, checkOutputs, evidenceOf } from '../integrity.js';
+import { leftNothingInDoubt } from '../inputs/doubtful-work.js';
+import { checkInputs, checkOutputs, evidenceOf, inspectInputs, inspectOutput } from '../integrity.js';
 import { syncOutputs } from '../late-sync.js';
 import { failureOf } from '../log.js';
-import { firstDisturbed, type Stamps } from '../stamps.js';
-import { refuseEscapes } from './launch.js';
+import { refuseEscapes, type LaunchContext } from './launch.js';
 import { makeSelection } from './select.js';
 
-async function checkUndisturbed(context: RunContext, stage: FrozenStage, launch: Launch): Promise<void> {
-  const { run, plan, ledger } = context;
-  try {
-    const after = await checkInputs(context, stage.inputs);
-    const before =
-      launch.stamps === null ? [] : (JSON.parse(ledger.store.blobs.text(launch.stamps)) as Stamps);
-    const path = firstDisturbed(before, after, plan.ignore.length > 0);
-    if (path === undefined) return;
-    throw new TritiumError(
-      'altered',
-      `the input ${path} was written while stage ${stage.name} ran, though its digest is as it was; leave inputs alone during a stage, and repeat the command`,
-    );
-  } catch (error) {
-    // The stage may have compiled the changed source.
-    rmSync(bytecodeFolder(run), { recursive: true, force: true });
-    throw error;
-  }
+/** Stamps can miss a change that digests show, and a seal must not. */
+async function checkDigests(context: LaunchContext, stage: FrozenStage, launch: Launch): Promise<void> {
+  const needed = sealedOutputs(context.run, stage.needs);
+  if (stage.select) return checkInputs(context, stage.inputs).then(() => checkOutputs(context, needed));
+  let difference = await inspectInputs(context, stage.inputs);
+  for (const output of needed) difference ??= await inspectOutput(context, output);
+  if (difference && !stageState(context.run, stage.name).doubt)
+    context.inputChecks.recordChange(launch, difference.path);
 }
 
-async function seal(context: RunContext, stage: FrozenStage, launch: Launch): Promise<Draft[]> {
-  const { run, ledger, surveyor } = context;
+/** The events that seal a stage, or that hold its finished work while it is in doubt. */
+async function seal(context: LaunchContext, stage: FrozenStage, launch: Launch): Promise<Draft[]> {
+  const { run, plan, ledger, surveyor } = context;
   const of = { stage: stage.name, launch: launch.launch };
   if (launch.ended?.phase === 'sync') syncOutputs(run.folder, stage);
-  await checkUndisturbed(context, stage, launch);
-  await checkOutputs(context, sealedOutputs(run, stage.needs));
+  await checkDigests(context, stage, launch);
+  const { doubt } = stageState(run, stage.name);
   refuseEscapes(
     context,
     stage.outputs.map(({ path }) => path),
@@ -55,9 +48,12 @@ async function seal(context: RunContext, stage: FrozenStage, launch: Launch): Pr
         `stage ${stage.name} exited 0 but did not write its output ${path}; correct the command or \`outputs\``,
       );
     }
-    drafts.push({ type: 'evidence.recorded', data: { ...of, ...evidenceOf(ledger, path, measured) } });
+    const data = { ...of, ...evidenceOf(ledger, path, measured) };
+    drafts.push({ type: doubt ? 'output.held' : 'evidence.recorded', data });
   }
-  return [...drafts, { type: 'stage.sealed', data: of }];
+  if (!doubt) return [...drafts, { type: 'stage.sealed', data: of }];
+  const message = doubtMessage(run, plan, stage.name, { ...doubt, finished: true });
+  return [...drafts, { type: 'stage.held', data: of }, failed(launch, { kind: 'altered', message })];
 }
 
 /**
@@ -70,17 +66,24 @@ function maySealLater({ run }: RunContext, error: unknown, { kind }: Failure): b
 }
 
 /** With `tidy`, what a launch that did not seal has left goes to recovery/. */
-export async function settleLaunch(context: RunContext, launch: Launch, tidy: boolean): Promise<void> {
+export async function settleLaunch(context: LaunchContext, launch: Launch, tidy: boolean): Promise<void> {
   const { run, plan, ledger, log } = context;
   const stage = plannedStage(plan, launch.name);
+  await context.inputChecks.check(launch);
   const verdict = verdictOf(run, launch);
-  const drafts = verdict
+  const drafts: Draft[] = verdict
     ? [verdict]
     : await seal(context, stage, launch).catch((error: unknown) => {
         const failure = failureOf(error, log);
         if (maySealLater(context, error, failure)) throw error;
         return [failed(launch, failure)];
       });
+  const isFinished = drafts.some(({ type }) => type === 'stage.sealed' || type === 'stage.held');
+  const state = stageState(run, stage.name);
+  // The stage may have compiled the changed source.
+  if (state.doubt) rmSync(bytecodeFolder(run), { recursive: true, force: true });
+  if (!isFinished && (await leftNothingInDoubt(context, state)))
+    drafts.push({ type: 'doubt.discarded', data: { stage: stage.name } });
   ledger.append(run, drafts);
-  if (drafts.at(-1)?.type !== 'stage.sealed') await abandonOutputs(context, stage, launch.launch, tidy);
+  if (!isFinished) await abandonOutputs(context, stage, launch.launch, tidy);
 }

@@ -3,23 +3,29 @@ import { TritiumError } from '../../events/errors.js';
 import type { FrozenPlan, Submission } from '../../events/frozen-plan.js';
 import type { Budget } from '../../events/values.js';
 import type { Draft } from '../../events/vocabulary.js';
+import { shellWord } from '../../formats/shell.js';
 import { liveStatus } from '../../ledger/lookup.js';
 import { budgetTerms } from '../../plan/allowance.js';
-import { stageState } from '../../projections/rules.js';
+import { isVacant } from '../../platform/move.js';
+import { joinUntidied } from '../../platform/paths.js';
+import { stagesInDoubt } from '../../projections/doubt.js';
+import { liveCheckpointFiles } from '../../projections/evidence.js';
+import { plannedStage, stageState } from '../../projections/rules.js';
 import type { RunState } from '../../projections/state.js';
-import { assessAmendment } from '../amendment.js';
+import { assessAmendment } from '../amendments/assess.js';
+import { restorableWork, restoreVoidedWork } from '../amendments/restore.js';
 import { forRun, type RunContext } from '../context.js';
 import { withFolderClaim } from '../folder-claim.js';
 import { checkFolderAnchor } from '../identify.js';
 import type { Request, Results } from '../protocol.js';
-import { clearLooseCheckpoints } from '../set-aside.js';
+import { setAside } from '../set-aside.js';
 import { displace, displacedRuns, storeSubmission } from './create.js';
 import { checkSubmission, runById, type Scope } from './scope.js';
 
 /** The two plans hold the rest. */
 const MOST_LISTED_CHANGES = 50;
 
-type Amendment = Pick<Results['amend'], 'changes' | 'reset'>;
+type Amendment = Pick<Results['amend'], 'changes' | 'reset' | 'kept' | 'restored'>;
 
 /** A limit or deadline that the plan leaves as it was stays as it is, since it may be a predecessor's. */
 function amendedTerms({ run, plan, clock }: RunContext, { budget, ...rest }: FrozenPlan): Budget {
@@ -31,16 +37,23 @@ function amendedTerms({ run, plan, clock }: RunContext, { budget, ...rest }: Fro
   return unchanged ? terms : budgetTerms({ ...rest, budget: { ...budget, wall_ms, deadline } }, clock().wall);
 }
 
+/** A recipe's checkpoints lie loose in its folder. A user's go with their `keep` folder, at the next launch. */
+function looseCheckpointPaths({ run, plan }: RunContext, reset: readonly string[]): string[] {
+  const files = plan.recipe === null ? [] : liveCheckpointFiles(run);
+  const staying = new Set(files.flatMap(({ stage, path }) => (reset.includes(stage) ? [] : [path])));
+  return [...new Set(files.map(({ path }) => path))].filter((path) => !staying.has(path));
+}
+
 /** Returns undefined when nothing has changed. The run must be stopped. */
 export async function applyAmendment(
   scope: Scope,
   run: RunState,
   submitted: Submission,
-  by: { reason: string; request: string },
+  { keep = [], ...by }: { reason: string; request: string; keep?: readonly string[] },
 ): Promise<Amendment | undefined> {
   const context = forRun(scope, run);
   const { ledger } = context;
-  const { submission, changed, changes, reset } = await assessAmendment(context, submitted);
+  const { submission, changed, changes, reset, kept } = await assessAmendment(context, submitted, keep);
   const after = submission.plan;
   if (changes.length === 0) return undefined;
 
@@ -48,10 +61,7 @@ export async function applyAmendment(
   for (const other of displaced) await scope.runners.demandStopped(other, 'taking its outputs');
   displace(scope, displaced, run.id);
   const released = [...run.inputs.keys()].filter((path) => !after.inputs.includes(path));
-  clearLooseCheckpoints(
-    context,
-    reset.map((name) => stageState(run, name)),
-  );
+  const loose = looseCheckpointPaths(context, reset);
   const amended = {
     ...by,
     ...storeSubmission(ledger, submission),
@@ -59,28 +69,41 @@ export async function applyAmendment(
     changes: changes.slice(0, MOST_LISTED_CHANGES).map((change) => change.slice(0, 1000)),
   };
   ledger.append(run, [
+    ...kept.map((stage): Draft => ({ type: 'stage.kept', data: { stage } })),
     ...reset.map((stage): Draft => ({ type: 'stage.reset', data: { stage } })),
     ...released.map((path): Draft => ({ type: 'input.released', data: { path } })),
     ...changed.map((data): Draft => ({ type: 'input.frozen', data })),
     { type: 'run.amended', data: amended },
   ]);
   ledger.anchor(run);
-  return { changes, reset };
+  setAside(context, loose);
+  return { changes, reset, kept, restored: await restoreVoidedWork(forRun(scope, run)) };
 }
 
 /** What the ledger holds of the amendment that this request already made. */
 function repeated({ ledger }: Scope, run: RunState, request: string): Amendment {
-  let reset: string[] = [];
+  let made: Amendment = { changes: [], reset: [], kept: [], restored: [] };
+  let isFound = false;
   for (const { type, data } of ledger.store.events({ run: run.id })) {
-    if (type === 'stage.reset') reset.push(data.stage);
+    if (isFound && (type === 'run.amended' || type === 'attempt.started')) break;
+    if (isFound && type === 'stage.restored') made.restored.push(data.stage);
+    if (isFound) continue;
+    if (type === 'stage.reset') made.reset.push(data.stage);
+    if (type === 'stage.kept') made.kept.push(data.stage);
     if (type !== 'run.amended') continue;
-    if (data.request === request) return { changes: data.changes, reset };
-    reset = [];
+    isFound = data.request === request;
+    made = isFound ? { ...made, changes: data.changes } : { changes: [], reset: [], kept: [], restored: [] };
   }
-  return { changes: [], reset: [] };
+  return made;
 }
 
-const UNCHANGED = 'its plan, inputs and outputs are as the ledger has them; make the change first';
+function unchanged(run: RunState): TritiumError {
+  const [doubted] = stagesInDoubt(run);
+  const remedy = doubted
+    ? `to accept the work in doubt, add --keep ${shellWord(doubted.name)}, or drop it with \`tritium discard ${run.id}\``
+    : 'make the change first';
+  return refusal(run, `its plan, inputs and outputs are as the ledger has them; ${remedy}`);
+}
 
 function refusal(run: RunState, cause: string): TritiumError {
   return new TritiumError('input', `run ${run.id} cannot be amended: ${cause}`);
@@ -104,17 +127,20 @@ function checkOpen(run: RunState): void {
 
 export function amend(
   scope: Scope,
-  { id, run: runId, submission, reason }: Request<'amend'>,
+  { id, run: runId, submission, reason, keep }: Request<'amend'>,
 ): Promise<Results['amend']> {
   const { ledger, runners } = scope;
   const run = runById(scope, runId);
   const work = async (): Promise<Amendment> => {
-    if (run.requests.has(id)) return repeated(scope, run, id);
+    if (run.requests.has(id)) {
+      if (run.amended && !run.closed) await restoreVoidedWork(forRun(scope, run));
+      return repeated(scope, run, id);
+    }
     checkAmendable(scope, run);
     await runners.demandStopped(run, 'amending it');
     checkOpen(run);
-    const amendment = await applyAmendment(scope, run, submission, { reason, request: id });
-    if (!amendment) throw refusal(run, UNCHANGED);
+    const amendment = await applyAmendment(scope, run, submission, { reason, request: id, keep });
+    if (!amendment) throw unchanged(run);
     return amendment;
   };
   checkOwnPlan(scope, run, submission);
@@ -124,18 +150,29 @@ export function amend(
   });
 }
 
+function hasWorkToLose({ run, plan }: RunContext, name: string): boolean {
+  const { state, doubt, checkpoints } = stageState(run, name);
+  const hasKept = plannedStage(plan, name).keep.some((path) => !isVacant(joinUntidied(run.folder, path)));
+  return state === 'sealed' || doubt !== null || checkpoints.length > 0 || hasKept;
+}
+
 /** What `amend` would answer now. The run may be under way. */
 export function previewAmendment(
   scope: Scope,
-  { run: runId, submission }: Request<'preview-amendment'>,
-): Promise<Results['amend']> {
+  { run: runId, submission, keep }: Request<'preview-amendment'>,
+): Promise<Results['preview-amendment']> {
   const run = runById(scope, runId);
   checkOwnPlan(scope, run, submission);
   return scope.runners.inTurn(run.folder, async () => {
     checkAmendable(scope, run);
     checkOpen(run);
-    const { changes, reset } = await assessAmendment(forRun(scope, run), submission);
-    if (changes.length === 0) throw refusal(run, UNCHANGED);
-    return { changes, reset, status: liveStatus(scope.ledger.home, run) };
+    const context = forRun(scope, run);
+    const assessment = await assessAmendment(context, submission, keep);
+    const { changes, reset, kept, inputs } = assessment;
+    if (changes.length === 0) throw unchanged(run);
+    const restorable = await restorableWork(context, { plan: assessment.submission.plan, inputs, reset });
+    const restored = restorable.map(({ voided }) => voided.stage.name);
+    const losing = reset.filter((name) => hasWorkToLose(context, name));
+    return { changes, reset, kept, restored, losing, status: liveStatus(scope.ledger.home, run) };
   });
 }

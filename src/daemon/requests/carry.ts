@@ -1,7 +1,9 @@
 import { TritiumError } from '../../events/errors.js';
 import { ownsItsFiles } from '../../projections/state.js';
 import { CARRY } from '../../proofs/statements.js';
+import { forRun } from '../context.js';
 import { checkFolderAnchor } from '../identify.js';
+import { refuseDoubt } from '../inputs/doubtful-work.js';
 import type { Request, Results } from '../protocol.js';
 import { runById, type Scope } from './scope.js';
 
@@ -13,6 +15,8 @@ export function carry(scope: Scope, request: Request<'carry'>): Promise<Results[
     if (ownsItsFiles(run)) {
       checkFolderAnchor(ledger, run);
       await runners.demandStopped(run, 'carrying its budget on');
+      // A successor goes on from whatever it finds under `keep`.
+      if (!run.closed) refuseDoubt(forRun(scope, run));
       ledger.append(run, [
         { type: 'run.closed', data: { as: 'carried', reason: 'its budget was carried to a successor' } },
       ]);

@@ -13,11 +13,13 @@ import { entryExists, joinUntidied } from '../../platform/paths.js';
 import { folderAnchorPath, folderIdentity } from '../../platform/run-folder.js';
 import { openAttempt, standingOutcome, type RunState } from '../../projections/state.js';
 import { publishReport } from '../actions/attempts.js';
+import { restoreVoidedWork } from '../amendments/restore.js';
 import { openCarry, supersededRun } from '../carries.js';
 import { forRun, type RunContext } from '../context.js';
 import { passedOn, type Submitter } from '../environment.js';
 import { withFolderClaim } from '../folder-claim.js';
 import { identify, type Identity } from '../identify.js';
+import { refuseDoubt } from '../inputs/doubtful-work.js';
 import { acceptanceRemedy, checkRun } from '../integrity.js';
 import { hasLivingLaunch } from '../orphans.js';
 import type { Request, Results } from '../protocol.js';
@@ -179,6 +181,7 @@ async function qualify(scope: Scope, run: RunState, request: Submit): Promise<bo
     await applyAmendment(scope, run, request.submission, by);
   }
   const context = forRun(scope, run);
+  if (!openAttempt(run)) refuseDoubt(context);
   // A name is only a label, and by default a folder's, so renaming that folder is a move like any other.
   const [change, ...more] = planChanges(context.plan, {
     ...keepingShell(context.plan, request.submission.plan),
@@ -195,6 +198,7 @@ async function qualify(scope: Scope, run: RunState, request: Submit): Promise<bo
     await rewind(scope, context, request.rewind);
   if (openAttempt(run)) return true;
 
+  if (run.amended && (await restoreVoidedWork(context)).length > 0) refuseDoubt(context);
   await checkRun(context);
   const outcome = standingOutcome(run);
   if (outcome === 'completed') await checkReport(context);

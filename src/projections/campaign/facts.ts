@@ -27,12 +27,16 @@ export interface StageFacts {
   prepared?: CampaignRecord<'prepared'>;
   calibrated?: CampaignRecord<'calibrated'>;
   artifact?: CampaignRecord<'artifact'>;
-  readonly tallies: Map<Evaluation, Tally>;
+  tallies: Map<Evaluation, Tally>;
   segments: Segment[];
   /** The step of each checkpoint that is neither pruned nor rewound, by the seq that saved it. */
   readonly checkpoints: Map<number, number>;
   readonly outputs: Map<string, { readonly digest: string; readonly bytes: number }>;
   sealed: boolean;
+  /** Its launch finished in doubt, so an amendment that keeps it seals it. */
+  held?: boolean;
+  /** The tallies when its inputs were last seen unchanged. */
+  checked?: Map<Evaluation, Tally>;
 }
 
 export interface CampaignFacts {
@@ -42,6 +46,8 @@ export interface CampaignFacts {
   resumedFromStep: number;
   readonly inputDigests: Map<string, string>;
   readonly stages: Map<string, StageFacts>;
+  /** What each reset voided, by its seq. */
+  readonly voided: Map<number, StageFacts>;
 }
 
 export const SCORING_STAGES = {
@@ -181,6 +187,27 @@ function evolve(facts: CampaignFacts, event: LedgerEvent): void {
       if (isDiscarded) rewind(facts);
       break;
     }
+    case 'launch.started':
+    case 'launch.checked': {
+      const stage = stageFacts(facts, event.type === 'launch.started' ? event.data.name : event.data.stage);
+      stage.checked = structuredClone(stage.tallies);
+      break;
+    }
+    case 'stage.held':
+      stageFacts(facts, event.data.stage).held = true;
+      break;
+    case 'stage.kept': {
+      const stage = stageFacts(facts, event.data.stage);
+      stage.sealed ||= stage.held === true;
+      break;
+    }
+    case 'doubt.discarded': {
+      const stage = stageFacts(facts, event.data.stage);
+      Object.assign(stage, { held: false, tallies: stage.checked ?? stage.tallies });
+      stage.outputs.clear();
+      break;
+    }
+    case 'output.held':
     case 'evidence.recorded':
       stageFacts(facts, event.data.stage).outputs.set(event.data.path, event.data);
       break;
@@ -188,8 +215,15 @@ function evolve(facts: CampaignFacts, event: LedgerEvent): void {
       stageFacts(facts, event.data.stage).sealed = true;
       break;
     case 'stage.reset':
+      facts.voided.set(event.seq, stageFacts(facts, event.data.stage));
       facts.stages.delete(event.data.stage);
       rewind(facts);
+      break;
+    case 'stage.restored':
+      facts.stages.set(
+        event.data.stage,
+        facts.voided.get(event.data.reset) ?? stageFacts(facts, event.data.stage),
+      );
       break;
     default:
   }
@@ -202,6 +236,7 @@ export function campaignFacts(events: Iterable<LedgerEvent>): CampaignFacts {
     resumedFromStep: 0,
     inputDigests: new Map(),
     stages: new Map(),
+    voided: new Map(),
   };
   for (const event of events) evolve(facts, event);
   return facts;

@@ -13,11 +13,19 @@ interface Facts {
 }
 
 function factsOf(history: RunHistory): Facts {
-  const all: EventData<'stage.record'>[] = [];
+  let all: EventData<'stage.record'>[] = [];
+  /** The records that came after the last check of their stage's inputs. */
+  const unchecked = new Map<string, EventData<'stage.record'>[]>();
   const sealed = new Set<string>();
   let selection: Facts['selection'];
   for (const { type, data } of history.events()) {
-    if (type === 'stage.record') all.push(data);
+    if (type === 'stage.record') {
+      all.push(data);
+      unchecked.get(data.stage)?.push(data);
+    } else if (type === 'launch.started') unchecked.set(data.name, []);
+    else if (type === 'launch.checked') unchecked.set(data.stage, []);
+    else if (type === 'doubt.discarded')
+      all = all.filter((record) => !unchecked.get(data.stage)?.includes(record));
     else if (type === 'stage.sealed') sealed.add(data.stage);
     else if (type === 'selection.made') selection = data;
   }

@@ -6,6 +6,9 @@ interface Start {
   readonly step: number;
 }
 
+/** A stage's launches between two resets, by metric. A start is dropped once a later launch has gone back as far. */
+type Starts = Map<string, Start[]>;
+
 export interface Origin {
   readonly stage: string;
   readonly launch: number;
@@ -13,18 +16,24 @@ export interface Origin {
 
 /** Its answers hold once it has seen all of a run's events. It grows with launches and names, not with steps. */
 export class Restarts {
-  private lastLaunch = 0;
-  private readonly voidedThrough = new Map<string, number>();
-  /** By stage and name. A start is dropped once a later launch has gone back as far, so the steps rise. */
-  private readonly starts = new Map<string, Map<string, Start[]>>();
+  private readonly byStage = new Map<string, Starts>();
+  private readonly byLaunch = new Map<number, Starts>();
+  /** By the seq of the reset. */
+  private readonly voided = new Map<number, Starts | undefined>();
 
-  see({ type, data }: LedgerEvent): void {
-    if (type === 'launch.started') this.lastLaunch = data.launch;
-    if (type === 'stage.reset') this.voidedThrough.set(data.stage, this.lastLaunch);
-    if (type !== 'stage.metric' || data.step === null) return;
+  see({ type, data, seq }: LedgerEvent): void {
+    if (type === 'stage.reset') {
+      this.voided.set(seq, this.byStage.get(data.stage));
+      this.byStage.delete(data.stage);
+    } else if (type === 'stage.restored') {
+      this.byStage.set(data.stage, this.voided.get(data.reset) ?? new Map<string, Start[]>());
+    }
+    if (type !== 'stage.metric') return;
     const { stage, launch, step } = data;
-    const byName = this.starts.get(stage) ?? new Map<string, Start[]>();
-    this.starts.set(stage, byName);
+    const byName = this.byStage.get(stage) ?? new Map<string, Start[]>();
+    this.byStage.set(stage, byName);
+    this.byLaunch.set(launch, byName);
+    if (step === null) return;
     for (const name of Object.keys(data.values)) {
       const starts = byName.get(name) ?? [];
       if (starts.at(-1)?.launch !== launch)
@@ -34,8 +43,8 @@ export class Restarts {
 
   /** The step from which a launch's values of this metric no longer stand. */
   supersededFrom({ stage, launch }: Origin, name: string): number {
-    if (launch <= (this.voidedThrough.get(stage) ?? 0)) return -Infinity;
-    const starts = this.starts.get(stage)?.get(name);
-    return starts?.find((start) => start.launch > launch)?.step ?? Infinity;
+    const standing = this.byStage.get(stage);
+    if ((this.byLaunch.get(launch) ?? standing) !== standing) return -Infinity;
+    return standing?.get(name)?.find((start) => start.launch > launch)?.step ?? Infinity;
   }
 }

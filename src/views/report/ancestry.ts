@@ -3,11 +3,13 @@ import { chosenValues } from '../../daemon/actions/select.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
 import { fillCommand } from '../../plan/templates.js';
+import { keptWorkOf, type KeptWork } from '../../projections/kept-work.js';
 import { stageState } from '../../projections/rules.js';
 import { counted, formatBytes } from '../format.js';
+import { keptWorkLines } from '../kept-work.js';
 import { graphOf, type GraphRow } from './ancestry-lanes.js';
 import { html, type Markup } from './html.js';
-import { badge, digestText, folded } from './parts.js';
+import { badge, digestText, folded, message } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
 
 const LANE = 14;
@@ -53,6 +55,13 @@ function origins(stage: FrozenStage, chosen: ReadonlyMap<string, string>): Marku
   </dl>`;
 }
 
+function keptView(kept: KeptWork): Markup {
+  const [heading, ...sources] = keptWorkLines(kept);
+  return html`<p class="note">
+    ${message(heading)} ${sources.map((source) => html`<br />${message(source)}`)}
+  </p>`;
+}
+
 function inputsView({ run, plan }: ReportedRun): Markup | false {
   const inputs = [...run.inputs.values()].map((input) =>
     file(input, plan.holdouts?.includes(input.path) && 'holdout'),
@@ -72,14 +81,16 @@ export function ancestryView(reported: ReportedRun): Markup {
   const lanes = Math.max(0, ...graph.map(({ lane }) => lane + 1));
   const chosen = new Map(chosenValues(run, plan));
   const rows = plan.stages.map((stage, index) => {
-    const { outputs, selection } = stageState(run, stage.name);
+    const work = stageState(run, stage.name);
+    const { outputs, selection } = work;
     const [state = 'pending', row] = [status.stages[index]?.state, graph[index]];
     const title = html`<b>${stage.name}</b> ${state !== 'sealed' && badge(state)}
+      ${work.doubt && badge('in doubt')}
       ${selection && html`<span class="note">chose ${selection.chosen}</span>`}`;
     return html`<li>
       ${row && lanes <= MOST_LANES && rails(row, lanes, state)}
       <div class="stage">
-        ${folded(title, origins(stage, chosen))}
+        ${folded(title, origins(stage, chosen))} ${keptWorkOf(run, work).map(keptView)}
         <ul class="files">
           ${outputs.map((output) => file(output, run.altered.has(output.path) && 'altered'))}
         </ul>

@@ -3,6 +3,8 @@ import { constants } from 'node:os';
 import { machine } from '../machine.js';
 
 const addon = {
+  // As on a file system without inotify: the daemon must tell changes by `stat` alone.
+  inotifyOpen: () => -1,
   tryLock: (fd, exclusive) => machine.tryLock(machine.caller, fd, exclusive),
   signalIfMarked(pid, entry, signal) {
     const process = machine.processes.get(pid);

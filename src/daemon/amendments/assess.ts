@@ -1,18 +1,21 @@
-/** What has changed since a run was frozen, and which of its work that voids. */
+/** What has changed since a run was frozen, and which of its work that voids, keeps or restores. */
 import { basename } from 'node:path';
-import { TritiumError } from '../events/errors.js';
-import type { Submission } from '../events/frozen-plan.js';
-import type { Evidence } from '../events/values.js';
-import type { Blobs } from '../ledger/blobs.js';
-import { changedFiles, describeDifference, Surveyor } from '../ledger/comparison.js';
-import { affectedStages, planChanges } from '../plan/amendment.js';
-import { keepingShell } from '../plan/shell.js';
-import { entryExists, joinUntidied } from '../platform/paths.js';
-import { sealedOutputs } from '../projections/evidence.js';
-import { stageState } from '../projections/rules.js';
-import type { RunState } from '../projections/state.js';
-import type { RunContext } from './context.js';
-import { inspectOutput, measureInputs } from './integrity.js';
+import { TritiumError } from '../../events/errors.js';
+import type { Submission } from '../../events/frozen-plan.js';
+import type { Evidence } from '../../events/values.js';
+import type { Blobs } from '../../ledger/blobs.js';
+import { changedFiles, describeDifference, Surveyor } from '../../ledger/comparison.js';
+import { affectedStages, hasSameBasis, planChanges, type Prospect } from '../../plan/amendment.js';
+import { keepingShell } from '../../plan/shell.js';
+import { entryExists, joinUntidied } from '../../platform/paths.js';
+import { isWhollyKept } from '../../projections/amended-work.js';
+import { stagesInDoubt } from '../../projections/doubt.js';
+import { sealedOutputs } from '../../projections/evidence.js';
+import { stageState } from '../../projections/rules.js';
+import type { RunState } from '../../projections/state.js';
+import type { RunContext } from '../context.js';
+import { inspectOutput, measureInputs } from '../integrity.js';
+import { cannotKeep, stagesToKeep } from './keep.js';
 
 /** The two listings hold the rest. */
 const MOST_FILES_NAMED = 8;
@@ -22,7 +25,10 @@ export interface Assessment {
   /** The inputs that are new or have another digest. */
   readonly changed: Evidence[];
   readonly changes: string[];
+  readonly inputs: Evidence[];
   readonly reset: string[];
+  /** The stages that keep their work although it is affected or in doubt. */
+  readonly kept: string[];
 }
 
 function inputChange(blobs: Blobs, before: Evidence | undefined, after: Evidence): string {
@@ -61,7 +67,21 @@ function isNamedAfterFolder({ plan, folder }: Submission): boolean {
   return plan.recipe !== null || plan.name === basename(folder);
 }
 
-export async function assessAmendment(context: RunContext, submitted: Submission): Promise<Assessment> {
+/** Work that was kept through a change, and has not gone on since, needs no new leave when the change is undone. */
+function isAsWhenKept({ run, ledger }: RunContext, name: string, prospect: Prospect): boolean {
+  const stage = stageState(run, name);
+  const part = stage.parts.at(-1);
+  return (
+    part !== undefined && isWhollyKept(stage) && hasSameBasis(name, part, prospect, ledger.store.blobs.json)
+  );
+}
+
+/** `keep` names the stages that are to keep their work. */
+export async function assessAmendment(
+  context: RunContext,
+  submitted: Submission,
+  keep: readonly string[],
+): Promise<Assessment> {
   const { run, ledger, cache, plan: before } = context;
   const after = {
     ...keepingShell(before, submitted.plan),
@@ -86,11 +106,39 @@ export async function assessAmendment(context: RunContext, submitted: Submission
     ...changed.map((input) => inputChange(ledger.store.blobs, run.inputs.get(input.path), input)),
     ...altered.map(({ change }) => change),
   ];
+  const asked = await stagesToKeep(context, after, keep);
+  const prospect = {
+    plan: after,
+    inputs: new Map(inputs.map((input) => [input.path, input])),
+    stages: run.stages,
+  };
+  const doubted = stagesInDoubt(run).filter(({ name }) => asked.has(name));
+  const kept = new Set(doubted.map(({ name }) => name));
   const affected = affectedStages(before, after, {
     changedInputs: new Set(changed.map(({ path }) => path)),
     alteredStages: new Set(altered.map(({ stage }) => stage)),
+    isKept(name, needsStand) {
+      if (!asked.has(name) && !(needsStand && isAsWhenKept(context, name, prospect))) return false;
+      if (before.recipe !== null)
+        throw cannotKeep(
+          name,
+          `the ${before.recipe} recipe cannot go on from other settings or inputs; undo the change, or leave out --keep`,
+        );
+      kept.add(name);
+      return true;
+    },
   });
   const reset = affected.filter((name) => stageState(run, name).launches > 0);
-  changes.unshift(...choicesAfterLooks(run, reset));
-  return { submission, changed, changes, reset };
+  changes.unshift(
+    ...choicesAfterLooks(run, reset),
+    ...doubted.map(({ name, doubt }) => `what stage ${name} wrote after ${doubt.path} changed is accepted`),
+  );
+  return {
+    submission,
+    changed,
+    changes,
+    inputs,
+    reset,
+    kept: [...run.stages.keys()].filter((name) => kept.has(name)),
+  };
 }

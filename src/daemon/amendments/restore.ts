@@ -1,0 +1,160 @@
+/** Amending back: work that an amendment voided counts again once the plan and inputs are as they were for it. */
+import { dirname } from 'node:path';
+import type { FrozenPlan } from '../../events/frozen-plan.js';
+import type { Evidence } from '../../events/values.js';
+import type { Draft } from '../../events/vocabulary.js';
+import { differenceOf } from '../../ledger/comparison.js';
+import { moveBack } from '../../ledger/recovery-folder.js';
+import { hasSameBasis, type Prospect } from '../../plan/amendment.js';
+import { isVacant } from '../../platform/move.js';
+import { contains, joinUntidied, overlap } from '../../platform/paths.js';
+import { finishedOutputs } from '../../projections/amended-work.js';
+import { planOf, plannedStage } from '../../projections/rules.js';
+import type { VoidedWork } from '../../projections/state.js';
+import { refuseEscapes } from '../actions/launch.js';
+import type { RunContext } from '../context.js';
+import { isAsRecorded, setAside } from '../set-aside.js';
+
+/** Where what was at `path` is now, relative to the run's folder. */
+interface Whereabouts {
+  readonly path: string;
+  readonly at: string;
+}
+
+export interface Restoration {
+  readonly voided: VoidedWork;
+  readonly places: readonly Whereabouts[];
+  readonly keep: string[];
+}
+
+/** A file or folder was moved, or with a null `to` was handed to a launch that may write over it. */
+interface Move {
+  readonly seq: number;
+  readonly from: string;
+  readonly to: string | null;
+}
+
+function movesSince({ run, ledger: { store } }: RunContext, { seq: after, basis }: VoidedWork): Move[] {
+  const moves: Move[] = [];
+  let plan = planOf(basis, store.blobs.json);
+  for (const { type, data, seq } of store.events({ run: run.id, after })) {
+    if (type === 'run.amended') plan = planOf(data, store.blobs.json);
+    if (type === 'recovery.moved') moves.push({ seq, from: data.path, to: data.to });
+    if (type === 'recovery.returned') moves.push({ seq, from: data.from, to: data.path });
+    if (type === 'launch.started' && data.role === 'stage')
+      for (const from of plannedStage(plan, data.name).keep) moves.push({ seq, from, to: null });
+  }
+  return moves;
+}
+
+function locate(folder: string, path: string, moves: readonly Move[]): Whereabouts[] {
+  let [before, at] = [path, path];
+  for (const { from, to } of moves) {
+    if (to === null && overlap(from, at)) return [];
+    if (to !== null && contains(from, at)) [before, at] = [at, to + at.slice(from.length)];
+  }
+  // A move is recorded before it is made, so a crash may have left the file at its place before.
+  const found = [at, before].find((place) => !isVacant(joinUntidied(folder, place)));
+  return found === undefined ? [] : [{ path, at: found }];
+}
+
+async function isIntact({ surveyor, ledger }: RunContext, output: Evidence): Promise<boolean> {
+  return !differenceOf(output, await surveyor.output(output.path, output), ledger.store.blobs);
+}
+
+/** Undefined when its outputs are gone or altered, or when nothing is left of unfinished work. */
+async function findWork(
+  context: RunContext,
+  voided: VoidedWork,
+  { moves, inUse }: { moves: readonly Move[]; inUse: ReadonlySet<string> },
+): Promise<Restoration | undefined> {
+  const { keep } = plannedStage(planOf(voided.basis, context.ledger.store.blobs.json), voided.stage.name);
+  const outputs = finishedOutputs(voided.stage);
+  const roots = [...keep, ...(outputs ?? []).map(({ path }) => path)];
+  const loose = voided.stage.checkpoints
+    .flatMap(({ files }) => files.map(({ path }) => path))
+    .filter((path) => !roots.some((root) => contains(root, path)));
+  const since = moves.filter(({ seq }) => seq > voided.seq);
+  const places = [...new Set([...roots, ...loose])]
+    .flatMap((path) => locate(context.run.folder, path, since))
+    .filter(({ path, at }) => at === path || !inUse.has(path));
+  for (const output of outputs ?? []) {
+    const place = places.find(({ path }) => path === output.path);
+    // One in recovery/ is checked once it is back, where its links lead to the right files.
+    if (!place || (place.at === output.path && !(await isIntact(context, output)))) return undefined;
+  }
+  if (!outputs && places.length === 0) return undefined;
+  return { voided, places, keep: keep.filter((kept) => places.some(({ path }) => path === kept)) };
+}
+
+/** What can come back under a plan and its inputs, in the plan's order. The stages in `reset` count as not launched. */
+export async function restorableWork(
+  context: RunContext,
+  { plan, inputs, reset }: { plan: FrozenPlan; inputs: readonly Evidence[]; reset: readonly string[] },
+  damaged: readonly VoidedWork[] = [],
+): Promise<Restoration[]> {
+  const { run, ledger } = context;
+  const [oldest] = run.voided;
+  if (!oldest) return [];
+  let moves: Move[] | undefined;
+  const stages = new Map(
+    [...run.stages].filter(([name, { launches }]) => launches > 0 && !reset.includes(name)),
+  );
+  const prospect: Prospect = { plan, inputs: new Map(inputs.map((input) => [input.path, input])), stages };
+  const inUse = new Set(run.kept);
+  for (const name of reset) for (const path of plannedStage(context.plan, name).keep) inUse.delete(path);
+  const found: Restoration[] = [];
+  for (const { name } of plan.stages.filter((stage) => !stages.has(stage.name))) {
+    for (const voided of run.voided.filter(({ stage }) => stage.name === name).reverse()) {
+      if (damaged.includes(voided) || !hasSameBasis(name, voided.basis, prospect, ledger.store.blobs.json))
+        continue;
+      const restoration = await findWork(context, voided, {
+        moves: (moves ??= movesSince(context, oldest)),
+        inUse,
+      });
+      if (!restoration) continue;
+      found.push(restoration);
+      stages.set(name, voided.stage);
+      break;
+    }
+  }
+  return found;
+}
+
+function bringBack(context: RunContext, { path, at }: Whereabouts): void {
+  const { run, ledger } = context;
+  // Stages that share a `keep` folder find it back already.
+  if (at === path || isVacant(joinUntidied(run.folder, at))) return;
+  refuseEscapes(context, [dirname(path)]);
+  setAside(context, [path]);
+  ledger.append(run, [{ type: 'recovery.returned', data: { path, from: at } }]);
+  moveBack(run.folder, at, path);
+}
+
+/** Call it between attempts. It may be repeated, and so finishes what a crash cut short. */
+export async function restoreVoidedWork(
+  context: RunContext,
+  damaged: readonly VoidedWork[] = [],
+): Promise<string[]> {
+  const { run, plan, ledger } = context;
+  const present = { plan, inputs: [...run.inputs.values()], reset: [] };
+  const restored: string[] = [];
+  for (const { voided, places, keep } of await restorableWork(context, present, damaged)) {
+    const stage = voided.stage.name;
+    for (const place of places) bringBack(context, place);
+    for (const output of finishedOutputs(voided.stage) ?? []) {
+      if (!(await isIntact(context, output)))
+        return [...restored, ...(await restoreVoidedWork(context, [...damaged, voided]))];
+    }
+    const drafts: Draft[] = [{ type: 'stage.restored', data: { stage, reset: voided.seq, keep } }];
+    for (const { seq, files } of voided.stage.checkpoints) {
+      let isWhole = true;
+      for (const file of files) isWhole &&= await isAsRecorded(run, file);
+      if (!isWhole)
+        drafts.push({ type: 'checkpoint.dropped', data: { stage, checkpoint: seq, as: 'discarded' } });
+    }
+    ledger.append(run, drafts);
+    restored.push(stage);
+  }
+  return restored;
+}

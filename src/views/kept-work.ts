@@ -1,0 +1,23 @@
+/** Says which part of a stage's work came from which code. */
+import type { Command } from '../events/frozen-plan.js';
+import type { KeptWork } from '../projections/kept-work.js';
+
+export function commandText(command: Command): string {
+  return typeof command === 'string' ? command.trim().replace(/\s*\n\s*/g, '; ') : command.join(' ');
+}
+
+export function extentText({ finished, step, launches }: KeptWork): string {
+  if (finished) return 'its work to the end';
+  return step === null ? `its work through launch ${launches}` : `its work up to step ${step}`;
+}
+
+/** A heading, and then what that part was made by and from. */
+export function keptWorkLines(kept: KeptWork): [string, ...string[]] {
+  const { stage, reason, command, source, inputs, changed } = kept;
+  return [
+    `stage ${stage} kept ${extentText(kept)} through an amendment ("${reason}"). That part came from:`,
+    `the command ${commandText(command)}`,
+    ...[source, ...inputs].map(({ path, digest }) => `${path} ${digest}`),
+    ...(changed === null ? [] : [`an unrecorded version of ${changed}, which changed while it ran`]),
+  ];
+}
