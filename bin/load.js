@@ -31,7 +31,9 @@ export async function start(program, entry) {
   if (!existsSync(module)) await compile(program, module);
   // Where Node can require a module, that is quicker than its asynchronous loader.
   const canRequire = process.features.require_module && !WARNS_OF_REQUIRE.test(process.versions.node);
-  const { main } = canRequire ? createRequire(root)(fileURLToPath(module)) : await import(module);
+  const load = (url) => (canRequire ? createRequire(root)(fileURLToPath(url)) : import(url));
+  (await load(new URL('dist/platform/address-space.js', root))).removeCostlyWasm();
+  const { main } = await load(module);
   // With no top-level await, Node would call it a success if the work were left hanging.
   const hanging = () => refuse(program, 'it ended with its work unfinished; please report this defect');
   process.once('beforeExit', hanging);

@@ -9,7 +9,8 @@
       '-Wextra',
       '-Wshadow',
       # As a system header, node-addon-api is spared our warnings.
-      "-isystem<!(node -p \"require('path').resolve(require('node-addon-api').include_dir)\")",
+      # The path is relative to build/, where make runs, since gyp would split one that has a space.
+      "-isystem<!(node -p \"require('path').relative('build', require('path').dirname(require.resolve('node-addon-api')))\")",
     ],
     'cflags_cc!': ['-fno-exceptions', '-std=gnu++17'],
     'cflags_cc': ['-std=c++20', '-fexceptions'],

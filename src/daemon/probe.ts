@@ -1,8 +1,8 @@
 /** Free ports and readiness probes, on the loopback address only. */
 import { once } from 'node:events';
-import { get } from 'node:http';
 import { connect, createServer, type AddressInfo } from 'node:net';
 import { defer, map, retry, type Observable } from 'rxjs';
+import { http } from '../platform/http.js';
 
 export const LOOPBACK = '127.0.0.1';
 const PROBE_EVERY_MS = 100;
@@ -30,18 +30,20 @@ async function accepts(port: number): Promise<null> {
 function answers(port: number, path: string): Promise<string> {
   return new Promise((resolve, reject) => {
     const options = { agent: false, signal: AbortSignal.timeout(PROBE_TIMEOUT_MS) };
-    get(`http://${LOOPBACK}:${port}/${path.replace(/^\//, '')}`, options, (response) => {
-      const { statusCode = 0 } = response;
-      let body = '';
-      response.setEncoding('utf8').on('error', reject);
-      response.on('data', (text: string) => {
-        if ((body += text).length > LONGEST_ANSWER_BYTES)
-          response.destroy(new Error('the answer is too long'));
-      });
-      response.on('end', () =>
-        statusCode >= 200 && statusCode < 300 ? resolve(body) : reject(new Error(`status ${statusCode}`)),
-      );
-    }).on('error', reject);
+    http
+      .get(`http://${LOOPBACK}:${port}/${path.replace(/^\//, '')}`, options, (response) => {
+        const { statusCode = 0 } = response;
+        let body = '';
+        response.setEncoding('utf8').on('error', reject);
+        response.on('data', (text: string) => {
+          if ((body += text).length > LONGEST_ANSWER_BYTES)
+            response.destroy(new Error('the answer is too long'));
+        });
+        response.on('end', () =>
+          statusCode >= 200 && statusCode < 300 ? resolve(body) : reject(new Error(`status ${statusCode}`)),
+        );
+      })
+      .on('error', reject);
   });
 }
 

@@ -1,13 +1,14 @@
 /** Reads a long ledger on other threads, beside the one that folds its events. */
 import { on } from 'node:events';
 import { Worker } from 'node:worker_threads';
+import { SMALL_CODE_RANGE } from '../platform/address-space.js';
 import { TILE_LEAVES } from '../proofs/tiled-tree.js';
 import type { HashedTile } from './tiles.js';
 
 /** This bounds the memory that waits for the fold. */
 const TILES_AHEAD = 8;
 /** V8 would let each thread's garbage grow to 48 MB. */
-const LIMITS = { maxYoungGenerationSizeMb: 6 };
+const LIMITS = { ...SMALL_CODE_RANGE, maxYoungGenerationSizeMb: 6 };
 
 export interface Place {
   readonly ledger: string;

@@ -1,5 +1,6 @@
 /** A client for c2sp.org/tlog-witness. A head is public once signed, so `verify` can ask as well as the daemon. */
 import { errorCode, errorMessage } from '../events/errors.js';
+import { request } from '../platform/http.js';
 import { cosignatureOn } from '../proofs/cosignature.js';
 import { proveConsistency, type SpanHasher } from '../proofs/merkle.js';
 import type { Witness } from '../proofs/policy.js';
@@ -34,22 +35,17 @@ export interface Question {
 
 async function post(url: string, body: string, signal: AbortSignal): Promise<[number, string] | Answer> {
   try {
-    const response = await fetch(`${url}/add-checkpoint`, {
-      method: 'POST',
-      body,
-      signal,
-      redirect: 'manual',
-    });
+    const headers = { 'content-type': 'text/plain;charset=UTF-8' };
+    const response = await request(`${url}/add-checkpoint`, { method: 'POST', headers, signal }, body);
     const chunks: Uint8Array[] = [];
-    for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
+    for await (const chunk of response as AsyncIterable<Uint8Array>) {
       chunks.push(chunk);
       if (Buffer.concat(chunks).length > MOST_REPLY_BYTES)
         return { is: 'refusing', why: 'its reply is too long' };
     }
-    return [response.status, Buffer.concat(chunks).toString()];
+    return [response.statusCode ?? 0, Buffer.concat(chunks).toString()];
   } catch (error) {
-    const cause = (error as { cause?: unknown }).cause ?? error;
-    const why = signal.aborted ? 'it did not answer in time' : (errorCode(cause) ?? errorMessage(cause));
+    const why = signal.aborted ? 'it did not answer in time' : (errorCode(error) ?? errorMessage(error));
     return { is: 'unreachable', why };
   }
 }

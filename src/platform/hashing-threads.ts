@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
+import { SMALL_CODE_RANGE } from './address-space.js';
 import type { DigestOrder, Reading } from './hashing.js';
 
 /** More would outrun any disk, and take the processor from stages. */
@@ -12,7 +13,10 @@ export async function readDigests(orders: readonly DigestOrder[]): Promise<(Read
   const readings: (Reading | undefined)[] = [];
   const waiting = [...orders.entries()];
   const work = async (): Promise<void> => {
-    const worker = new Worker(new URL('hashing-thread.js', import.meta.url), { execArgv: [] });
+    const worker = new Worker(new URL('hashing-thread.js', import.meta.url), {
+      execArgv: [],
+      resourceLimits: SMALL_CODE_RANGE,
+    });
     try {
       for (let next; (next = waiting.shift());) {
         worker.postMessage(next[1]);

@@ -1,7 +1,7 @@
 /** The hash chain: each event's body names the BLAKE3 of the body before it. */
-import blake3 from 'blake3';
 import { TritiumError } from '../events/errors.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
+import { blake3 } from './blake3.js';
 
 export const NO_PREVIOUS_HASH = '0'.repeat(64);
 export const MAX_BODY_BYTES = 65_535;
@@ -18,7 +18,7 @@ export const EMPTY_HEAD: Head = { seq: 0, hash: NO_PREVIOUS_HASH };
 const printed = Buffer.allocUnsafeSlow(32);
 
 export function blake3Hex(bytes: string | Uint8Array): string {
-  printed.set(blake3.hash(bytes) as Buffer);
+  printed.set(blake3(bytes));
   return printed.toString('hex');
 }
 

@@ -17,7 +17,9 @@ const BUILDING = {
   JOBS: 'max',
   npm_config_build_from_source: 'true',
 };
-const EXAMPLE = 'prefix/lib/node_modules/tritium/examples/tiny-campaign';
+/** With a space, which make and gyp are apt to split at. */
+const PREFIX = 'my tools';
+const EXAMPLE = `${PREFIX}/lib/node_modules/tritium/examples/tiny-campaign`;
 const AS_NOBODY = ['setpriv', '--reuid=nobody', '--regid=nogroup', '--clear-groups'];
 const UNPRIVILEGED = process.getuid() === 0 ? AS_NOBODY : [];
 
@@ -86,7 +88,7 @@ test('so does the packed tarball, whose other verbs say what is missing', async 
 });
 
 function installGlobally(box, words, env) {
-  const args = ['install', '--global', '--prefix', join(box.root, 'prefix'), ...words, ...QUIET];
+  const args = ['install', '--global', '--prefix', join(box.root, PREFIX), ...words, ...QUIET];
   return box.spawn('npm', args, { env: { ...BUILDING, ...env } }).done;
 }
 
@@ -104,7 +106,7 @@ function userOf(box, name, { node = process.execPath, under = [], path = '/usr/b
   // A copy, since this Node may lie in a folder that another user cannot enter.
   (under.length > 0 ? cpSync : symlinkSync)(node, join(cwd, 'node'));
   const env = {
-    PATH: `${box.root}/prefix/bin:${cwd}:${path}`,
+    PATH: `${box.root}/${PREFIX}/bin:${cwd}:${path}`,
     HOME: cwd,
     TRITIUM_HOME: '',
     XDG_STATE_HOME: '',
@@ -159,9 +161,9 @@ test('without a compiler, the install stops and says how to get one', async (t) 
   t.notRegex(stderr, /gyp ERR/);
 });
 
-test('the tarball runs a campaign for a user other than root, on the torch engine, and on Node 22', async (t) => {
+test('the tarball, in a path with a space, runs a campaign for a user other than root, on the torch engine, and on Node 22', async (t) => {
   const box = new Sandbox(t);
-  const installed = join(box.root, 'prefix/lib/node_modules/tritium');
+  const installed = join(box.root, PREFIX, 'lib/node_modules/tritium');
   succeeded(t, await installGlobally(box, [packed(box)]));
 
   const missing = tracked('python', 'schemas').filter((name) => !existsSync(join(installed, name)));

@@ -1,5 +1,7 @@
 /** Models by hub name, kept in the cache that every Hugging Face library shares. */
+import { fork } from 'node:child_process';
 import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import { existsSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { basename, dirname, join, relative } from 'node:path';
@@ -14,10 +16,12 @@ import {
 } from '@huggingface/hub';
 import { errorMessage, expectedFailure, TritiumError } from '../../events/errors.js';
 import { INDEX_FILE, weightFiles } from '../../formats/safetensors.js';
+import { canUseWasm, SMALL_WASM_FLAGS } from '../../platform/address-space.js';
 import { readTextIfPresent, writeDurably } from '../../platform/durable-files.js';
 import { withTemporary } from '../temporaries.js';
 import { MODEL_CONFIG_FILE } from './config.js';
 import { readModelConfig } from './folder.js';
+import type { HubMessage } from './hub-process.js';
 import { TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, TOKENIZER_FILES } from './tokenizer-files.js';
 
 const HUB_NAME = /^\w[\w.-]*\/\w[\w.-]*$/;
@@ -179,6 +183,22 @@ function fetchFailure({ repo, hubUrl }: Repository, error: unknown): unknown {
   );
 }
 
+/** The hub's client needs `fetch`, and so WebAssembly, which only a new Node can be told to keep small. */
+async function locateInOwnProcess(model: string, onDownload: OnDownload): Promise<string> {
+  const child = fork(new URL('hub-process.js', import.meta.url), [model], {
+    execArgv: [...SMALL_WASM_FLAGS],
+  });
+  let last: HubMessage | undefined;
+  child.on('message', (message: HubMessage) => {
+    if ('progress' in message) onDownload(...message.progress);
+    last = message;
+  });
+  await once(child, 'close');
+  if (last && 'folder' in last) return last.folder;
+  if (last && 'failure' in last) throw new TritiumError(last.failure.kind, last.failure.message);
+  throw new TritiumError('unestablished', `the download of ${model} was cut short; repeat the command`);
+}
+
 /** The folder of a model that is given as a folder or a hub name. A cached model needs no network. */
 export async function locateModel(model: string, onDownload: OnDownload): Promise<string> {
   const stats = statSync(model, { throwIfNoEntry: false });
@@ -198,6 +218,7 @@ export async function locateModel(model: string, onDownload: OnDownload): Promis
     storage: join(getHFHubCachePath(), getRepoFolderName(repo)),
   };
   const isOffline = /^(1|true|yes|on)$/i.test(offline);
+  if (!canUseWasm && !isOffline) return locateInOwnProcess(model, onDownload);
   const cached = cachedSnapshot(repository);
   if (cached !== undefined) {
     if (!isOffline) await completeTokenizer(repository, cached, onDownload);

@@ -1,7 +1,8 @@
 /** Answers `GET /metrics`, and nothing else. */
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Registry } from 'prom-client';
+import { http } from '../../platform/http.js';
 import type { Context } from '../context.js';
 import { failureOf } from '../log.js';
 import { commitHistogram, presentMetrics } from './metrics.js';
@@ -27,7 +28,7 @@ export async function serveMetrics(
     const text = await registry.metrics();
     return response.writeHead(200, { 'content-type': registry.contentType }).end(text);
   };
-  const server = createServer((request, response) => {
+  const server = http.createServer((request, response) => {
     answer(request, response).catch((error: unknown) =>
       response.writeHead(500).end(`${failureOf(error, log).message}\n`),
     );

@@ -1,6 +1,8 @@
 /** Every attempt starts here: the frozen files, the gym and the device, and a record of what the attempt runs on. */
+import { json } from 'node:stream/consumers';
 import { TritiumError } from '../../events/errors.js';
 import { gymIdentity } from '../../events/experiment/records.js';
+import { request } from '../../platform/http.js';
 import { fromDaemon } from '../../platform/stage-link.js';
 import { ROLES } from '../environments.js';
 import { checkPinned, modelFolders, sharedFiles } from '../frozen.js';
@@ -12,8 +14,8 @@ export async function preflight(launch: Launch): Promise<void> {
   const { params } = launch;
   for (const pinned of [...sharedFiles(params), ...modelFolders(params)]) await checkPinned('.', pinned);
 
-  const answer = await fetch(`${fromDaemon('TRITIUM_GYM_URL', RUN_COMMAND)}/identity`);
-  const gym = gymIdentity.parse(await answer.json());
+  const answer = await request(`${fromDaemon('TRITIUM_GYM_URL', RUN_COMMAND)}/identity`);
+  const gym = gymIdentity.parse(await json(answer));
   if (gym.rules_sha256 !== params.plan.source_sha256[RULES_FILE]) {
     throw new TritiumError(
       'altered',

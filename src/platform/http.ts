@@ -1,0 +1,20 @@
+/** HTTP without `fetch`, whose parser is WebAssembly (see `address-space.ts`). */
+import { once } from 'node:events';
+import type { IncomingMessage, RequestOptions } from 'node:http';
+
+/** On Node 22, to import the module would load `fetch` too. */
+export const http = process.getBuiltinModule('node:http');
+
+/** It follows no redirect. */
+export async function request(
+  url: string,
+  options: RequestOptions = {},
+  body?: string,
+): Promise<IncomingMessage> {
+  const client = new URL(url).protocol === 'https:' ? process.getBuiltinModule('node:https') : http;
+  const sent = client.request(url, { ...options, agent: false }).end(body);
+  const [response] = (await once(sent, 'response')) as [IncomingMessage];
+  // From here on, a failure reaches whoever reads the response.
+  sent.on('error', (error) => response.destroy(error));
+  return response;
+}
