@@ -68,6 +68,10 @@ export default typescript.config(
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
       '@typescript-eslint/explicit-module-boundary-types': 'error',
+      'no-restricted-globals': [
+        'error',
+        { name: 'fetch', message: 'It fails under `ulimit -v`. Use platform/http.ts.' },
+      ],
       // `return effect()` keeps a long switch to one line a case.
       '@typescript-eslint/no-confusing-void-expression': 'off',
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],

@@ -25,6 +25,11 @@ function markFiles(path: string): void {
   }
 }
 
+/** The mode with which to create a file of a home, so that it is safe even if its daemon is killed at once. */
+export function protectedMode(path: string, mode: number): number {
+  return isUnder(CLEANED_BY_AGE, path) ? mode | STICKY : mode;
+}
+
 /** Unlike a lock on the folder, this lasts while no daemon runs. It covers the files that are there now. */
 export function protectTemporaryHome({ path, anchors }: Home): void {
   const roots = contains(path, anchors) ? [path] : [path, anchors];

@@ -1,9 +1,11 @@
+import { execFile } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { readdirSync, readFileSync, readlinkSync, rmSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
 import ava from 'ava';
 import { locateModel } from '../../dist/campaign/model/hub.js';
 import { refuses, scratchFolder } from '../formats/helpers.js';
@@ -74,6 +76,21 @@ test('a model is fetched into the standard cache, and then needs no network', as
   for (const name of wanted) t.deepEqual(readFileSync(join(folder, name)), FILES[name]);
   t.is(await locate(), folder);
   t.deepEqual(readdirSync(join(folder, '../../.no_exist', COMMIT)), ['tokenizer_config.json']);
+});
+
+test('under a limit on address space a model is fetched too, with progress, and a refusal keeps its kind', async (t) => {
+  const hub = await startHub(t);
+  const script = `const { locateModel } = await import('${import.meta.resolve('../../dist/campaign/model/hub.js')}');
+    const files = new Set();
+    const folder = await locateModel('acme/tiny', (file) => files.add(file));
+    const { kind } = await locateModel('acme/absent', () => {}).catch((error) => error);
+    console.log(JSON.stringify({ folder, files: [...files].sort(), kind }));`;
+  const words = [`--as=${4 * 2 ** 30}`, process.execPath, '--input-type=module', '-e', script];
+
+  const { folder, files, kind } = JSON.parse((await promisify(execFile)('prlimit', words)).stdout);
+
+  t.deepEqual(readFileSync(join(folder, FIRST_SHARD)), FILES[FIRST_SHARD]);
+  t.deepEqual([files, kind], [hub.sent.sort(), 'input']);
 });
 
 test('a model that was cached without its tokenizer config gets it, or is used as it is', async (t) => {

@@ -161,7 +161,7 @@ test('without a compiler, the install stops and says how to get one', async (t) 
   t.notRegex(stderr, /gyp ERR/);
 });
 
-test('the tarball, in a path with a space, runs a campaign for a user other than root, on the torch engine, and on Node 22', async (t) => {
+test('the tarball, in a path with a space, runs a campaign for a user other than root, on the torch engine, and on Node 22 in 4 GB', async (t) => {
   const box = new Sandbox(t);
   const installed = join(box.root, PREFIX, 'lib/node_modules/tritium');
   succeeded(t, await installGlobally(box, [packed(box)]));
@@ -172,7 +172,7 @@ test('the tarball, in a path with a space, runs a campaign for a user other than
   await findsPython(t, box);
 
   const node = onPath('node-22');
-  const onNewer = userOf(box, 'newer', { node });
+  const onNewer = userOf(box, 'newer', { node, under: ['prlimit', `--as=${4 * 2 ** 30}`] });
   const { status, stderr } = await onNewer('tritium', 'status').done;
   const [, remedy, cwd] =
     /^tritium: .*built for another Node.*, v22\..*run `npm (.*)` in (.*)\n$/.exec(stderr) ?? [];
