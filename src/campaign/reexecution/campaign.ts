@@ -53,7 +53,7 @@ function resultReexecution(original: Original, stage: StageName): Reexecution {
 }
 
 export async function campaignReexecutions(original: Original, flags: StepFlags): Promise<Reexecution[]> {
-  const { run, plan } = original;
+  const { run } = original;
   const steps = stepsReexecution(original, flags);
   const named = { input: [...run.inputs.values()], output: sealedOutputs(run) };
   await demandIntact(original, named);
