@@ -41,6 +41,18 @@ const MUTANTS = {
     edit: ['projections/budget.js', 'Math.min(readingOn(countedTo, now), deadline)', 'countedTo.mono_ms'],
     caughtBy: { simulation: /spend is under the truth/, budget: /✘.*no record/ },
   },
+  "the heartbeat's bound": {
+    edit: ['projections/budget.js', 'mono_ms + bound_ms', 'mono_ms'],
+    caughtBy: { simulation: /spend is under the truth/ },
+  },
+  'the reading of the heartbeat': {
+    edit: ['daemon/guard.js', 'readRecord(files.heartbeat, heartbeatRecord)', 'undefined'],
+    caughtBy: { simulation: /ms of downtime beyond its bound/ },
+  },
+  'the sync of outputs that a full disk put off': {
+    edit: ['daemon/late-sync.js', 'fsyncSync(fd);', ''],
+    caughtBy: { simulation: /recorded before it was synced/ },
+  },
 };
 
 function copyOfPackage() {

@@ -38,11 +38,22 @@ void NoteEviction(const std::string& job, Signals& signals, Ending& ending) {
   ending.preemption_unknown = !is_evicted.has_value();
 }
 
-// The phase `sync` with status 0 leaves the sync to the daemon, for when there is space.
-void SyncOutputs(const std::vector<std::string>& outputs, Ending& ending) {
+// Finished work is worth waiting for, until the deadline or a stop. Returns whether to try again.
+bool WaitForSpace(const Options& options, Signals& signals) {
+  return MonotonicMs() < options.deadline_ms.value_or(kNever) &&
+         !signals.WaitForStop(MonotonicMs() + kSpaceRetryMs);
+}
+
+// The phase `sync` with status 0 leaves the sync to the daemon, for when there is space. A job's guard
+// must wait itself, since the daemon cannot reach the cache of another machine.
+void SyncOutputs(const Options& options, Signals& signals, Ending& ending) {
   try {
-    for (const std::string& output : outputs) {
-      if (!SyncOutput(output)) ending.phase = "sync";
+    for (const std::string& output : options.outputs) {
+      bool is_synced = SyncOutput(output);
+      for (; !is_synced && options.job; is_synced = SyncOutput(output)) {
+        if (!WaitForSpace(options, signals)) throw std::system_error(ENOSPC, std::generic_category(), output);
+      }
+      if (!is_synced) ending.phase = "sync";
     }
   } catch (const std::system_error& error) {
     std::fprintf(stderr, "tritium: cannot sync %s\n", error.what());
@@ -56,7 +67,7 @@ bool Guard(Options options) {
   std::optional<JobStart> job;
   if (options.job) job = StartOfJob(options);
   if (job && job->allowance_ms) options.deadline_ms = job->mono_ms + *job->allowance_ms;
-  Signals signals(job.has_value());
+  Signals signals(options);
   const Records records(options.folder);
   job ? records.WriteStart(*job) : records.WriteStart();
   records.ReserveExit();
@@ -67,11 +78,9 @@ bool Guard(Options options) {
     ending.out_of_memory = OutOfMemoryKills() > earlier_kills;
   }
   if (job && ending.cause == Cause::kExit) NoteEviction(job->job, signals, ending);
-  if (ending.succeeded()) SyncOutputs(options.outputs, ending);
-  // Without the record, finished work would be done again. So a success waits for space.
+  if (ending.succeeded()) SyncOutputs(options, signals, ending);
   while (!records.WriteExit(ending)) {
-    const bool may_wait = ending.succeeded() && MonotonicMs() < options.deadline_ms.value_or(kNever);
-    if (!may_wait || signals.WaitForStop(MonotonicMs() + kSpaceRetryMs)) {
+    if (!ending.succeeded() || !WaitForSpace(options, signals)) {
       throw std::system_error(ENOSPC, std::generic_category(), "exit.json");
     }
   }

@@ -14,10 +14,12 @@ namespace guard {
 
 constexpr int64_t kMaxPollMs = 60'000;
 
-Signals::Signals(bool in_job) : in_job_(in_job) {
+Signals::Signals(const Options& options)
+    : in_job_(options.job.has_value()), is_service_(options.need_lock.has_value()) {
   sigset_t handled;
   sigemptyset(&handled);
-  for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2}) sigaddset(&handled, signal);
+  for (const int signal : {SIGCHLD, SIGTERM, SIGINT, SIGHUP, SIGURG, SIGUSR1, SIGUSR2})
+    sigaddset(&handled, signal);
   Checked(sigprocmask(SIG_BLOCK, &handled, nullptr), "sigprocmask");
   fd_ = Checked(signalfd(-1, &handled, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd");
 }
@@ -29,6 +31,11 @@ void Signals::WaitUntil(int64_t mono_ms) {
   while (read(fd_, &signal, sizeof signal) == sizeof signal) {
     if (signal.ssi_signo == SIGUSR1 || signal.ssi_signo == SIGUSR2) {
       warning_ = signal.ssi_signo;
+    } else if (signal.ssi_signo == SIGURG) {
+      // systemd sends it to all of a scope at a shutdown, since only guards heed it. A service stays for the
+      // grace of the stages that use it, and ends once they have.
+      if (!is_service_ && !stop_ && !IsDescendant(static_cast<pid_t>(signal.ssi_pid)))
+        stop_ = Cause::kStopped;
     } else if (signal.ssi_signo != SIGCHLD && !stop_) {
       // A stage that signals its own guard, as `pkill -f` may, is no shutdown: it would do so at every
       // launch.

@@ -5,14 +5,14 @@
 #include <utility>
 
 #include "ending.h"
+#include "options.h"
 
 namespace guard {
 
 // The signals that the guard gets. From its construction on, none of them can kill the guard.
 class Signals {
  public:
-  // Slurm may send a job's signals from anywhere, so there the sender does not matter.
-  explicit Signals(bool in_job);
+  explicit Signals(const Options& options);
 
   // Returns early on any signal, a child's end included.
   void WaitUntil(int64_t mono_ms);
@@ -25,6 +25,7 @@ class Signals {
 
  private:
   bool in_job_;
+  bool is_service_;
   int fd_;
   std::optional<Cause> stop_;
   std::optional<int> warning_;

@@ -15,8 +15,9 @@ using Processes = std::vector<const Process*>;
 // How long the reader of a pipe has to copy its writer's last lines and leave by itself.
 constexpr int64_t kPipeDrainMs = 1000;
 
-// A script's shell makes what it starts with `&` ignore the keyboard's signals.
-bool IsInBackground(const Process& process) { return process.Ignores(SIGQUIT); }
+// A script's shell makes what it starts with `&` ignore SIGINT and SIGQUIT, and their children inherit that.
+// Programs often take SIGINT back, and bash always ignores SIGQUIT.
+bool IsInBackground(const Process& process) { return process.Ignores(IsShell(process) ? SIGINT : SIGQUIT); }
 
 bool IsSrun(const Process& process) { return process.name == "srun"; }
 
@@ -70,7 +71,9 @@ void Stop::Terminate(const Process& process) {
 void Stop::AskWithCommands(const Process& process) {
   Terminate(process);
   for (const Process& child : process.children) {
-    if (!IsInBackground(child) && !child.ReadsPipe()) AskWithCommands(child);
+    const bool is_job = IsInBackground(child) && !IsInBackground(process);
+    const bool is_piped_to = child.ReadsPipe() && !process.ReadsPipe();
+    if (!is_job && !is_piped_to) AskWithCommands(child);
   }
 }
 

@@ -47,6 +47,23 @@ test.serial('a shutdown that signals every process seals nothing and uses no ret
   t.is(box.read('score'), 'saved\n');
 });
 
+test.serial('a stop that nobody requested is a shutdown, and many in a row are no crash loop', async (t) => {
+  const box = given(t, GATED);
+  await started(box);
+
+  for (let starts = 2; starts <= 4; starts++) {
+    await box.kill(({ isGuard }) => isGuard, 'SIGTERM');
+    await until(() => box.lines('starts').length === starts);
+  }
+  box.write('go', '');
+
+  t.is((await stopped(box)).state, 'completed');
+  t.deepEqual(
+    box.events('stage.interrupted').map(({ data }) => data.by),
+    ['shutdown', 'shutdown', 'shutdown'],
+  );
+});
+
 test.serial(
   'a daemon that leaves waits for a client to hang up, but not for ever, and its stage loses nothing',
   async (t) => {

@@ -1,31 +1,22 @@
-import { closeSync, mkdirSync } from 'node:fs';
+import { chmodSync, closeSync } from 'node:fs';
 import test from 'ava';
 import { systemClock } from '../../dist/platform/clock.js';
-import { builtPath } from '../../dist/platform/installation.js';
 import { isLocked, tryLock } from '../../dist/platform/locks.js';
+import { guard, shell, words } from '../support/guard.js';
 import { waitFor } from '../support/plans.js';
 import { Sandbox, until } from '../support/sandbox.js';
 
-const words = (flag, list) => list.flatMap((word) => [flag, word]);
-const shell = (flag, script) => words(flag, ['/bin/sh', '-c', script]);
 const STUBBORN = `trap '' TERM; setsid sh -c "setsid sleep 600 & sleep 600" & touch up; sleep 600`;
-
-/** Starts the guard as the daemon does, with a lock that only it holds. `record` settles when it exits. */
-function guard(box, flags) {
-  mkdirSync(box.path('launch'), { recursive: true });
-  const lock = tryLock(box.path('launch/lock'));
-  const started = box.spawn(builtPath('tritium-guard'), ['--folder', 'launch', ...flags.map(String)], {
-    stdio: ['ignore', 'pipe', 'pipe', lock],
-  });
-  closeSync(lock);
-  return { ...started, record: () => started.done.then(() => JSON.parse(box.read('launch/exit.json'))) };
-}
 
 const ENDINGS = {
   'a success': [shell('--run', 'true'), { version: 1, cause: 'exit', phase: 'run', code: 0, signal: null }],
   'an exit status': [shell('--run', 'exit 42'), { cause: 'exit', code: 42 }],
   'a signal': [shell('--run', 'kill -USR1 $$'), { cause: 'exit', code: null, signal: 10 }],
   "a script's `kill 0`": [shell('--run', 'kill 0'), { cause: 'exit', signal: 15 }],
+  'a command that signals its guard, as no shutdown': [
+    shell('--run', 'kill $PPID; sleep 600'),
+    { cause: 'lost' },
+  ],
   'a missing program': [words('--run', ['./absent']), { code: 127 }],
   'a program that may not be run': [words('--run', ['./launch/lock']), { code: 126 }],
   'a failed check': [[...shell('--run', 'true'), ...shell('--check', 'exit 3')], { phase: 'check', code: 3 }],
@@ -112,6 +103,21 @@ test('a service ends when the last holder of its need lock lets go', async (t) =
   t.like(await record(), { cause: 'unneeded' });
 });
 
+test('SIGURG stops a stage, but leaves a service up for the grace of its stages', async (t) => {
+  const [stageBox, serviceBox] = [new Sandbox(t), new Sandbox(t)];
+  const need = tryLock(serviceBox.path('need'), 'shared');
+  const flags = shell('--run', 'touch up; sleep 600');
+  const [stage, service] = [guard(stageBox, flags), guard(serviceBox, [...flags, '--while-locked', 'need'])];
+  await until(() => stageBox.exists('up') && serviceBox.exists('up'));
+
+  service.signal('SIGURG');
+  stage.signal('SIGURG');
+
+  t.like(await stage.record(), { cause: 'stopped' });
+  closeSync(need);
+  t.like(await service.record(), { cause: 'unneeded' });
+});
+
 test('one launch is never run twice', async (t) => {
   const box = new Sandbox(t);
   const flags = shell('--run', 'echo >> starts');
@@ -143,3 +149,21 @@ test("a job's guard runs nothing once the start record is taken", async (t) => {
   t.deepEqual([status, box.exists('ran'), box.exists('launch/exit.json')], [1, false, false]);
   t.regex(stderr, /job 7 runs nothing/);
 });
+
+const SQUEUE_ANSWERS = {
+  'echo N/A': { cause: 'exit', preemption_unknown: undefined },
+  'echo 2027-01-01T10:00:00': { cause: 'stopped', code: 0 },
+  'echo "Socket timed out" >&2; exit 1': { cause: 'exit', preemption_unknown: true },
+};
+
+for (const [answer, expected] of Object.entries(SQUEUE_ANSWERS)) {
+  test(`a job's guard asks whether it is preempted, and squeue does: ${answer}`, async (t) => {
+    const box = new Sandbox(t);
+    chmodSync(box.write('bin/squeue', `#!/bin/sh\necho "$*$SQUEUE_STATES" > asked\n${answer}\n`), 0o755);
+    const env = { PATH: `${box.path('bin')}:${process.env.PATH}`, SQUEUE_STATES: 'PENDING' };
+
+    t.like(await guard(box, [...shell('--run', 'true'), ...JOB], { env }).record(), expected);
+
+    t.is(box.read('asked'), '--noheader --jobs=7 --Format=PreemptTime\n');
+  });
+}

@@ -10,6 +10,8 @@ export const EXPECTED = {
   fault: [
     ...['daemon killed', 'daemon stopped', 'guard killed', 'stage killed', 'stage outlives its guard'],
     ...['power cut', 'unsynced write lost', 'commit written but not synced', 'ledger rolled back'],
+    ...['hours of downtime', 'shutdown', 'heartbeat not written', 'launch stopped for its heartbeat'],
+    ...['helper left running', 'outputs not synced for lack of space'],
     ...['write refused by a full disk', 'I/O error', 'clock jumps ahead', 'clock jumps back'],
     ...['report repeated', 'report comes late', 'report torn', 'report forged', 'request repeated'],
     ...['stage fails', 'stage refuses', 'stage is slow', 'SIGTERM ignored'],

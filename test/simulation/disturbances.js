@@ -11,10 +11,26 @@ function restart(history) {
     later(history, 4000, () => history.daemons.start({ onDemand: false }));
 }
 
+/** Nothing runs while the machine is off, so only its wall clock shows that time. */
 function cutPower(history) {
-  history.machine.note('fault', 'power cut');
-  history.machine.cutPower();
+  const { machine } = history;
+  machine.note('fault', 'power cut');
+  machine.cutPower();
+  if (machine.random.chance(0.3)) {
+    machine.note('fault', 'hours of downtime');
+    machine.wallOffset += machine.random.between(1, 10) * 3_600_000;
+  }
   restart(history);
+}
+
+/** The daemon leaves, the guards get SIGTERM, and the power goes whether they have finished or not. */
+function shutDown(history) {
+  const { machine } = history;
+  machine.note('fault', 'shutdown');
+  history.daemons.stop();
+  for (const process of machine.processes.values())
+    if (process.guard) machine.after(process, 20, process.onTerminate);
+  later(history, 1000, () => machine.isCalm || cutPower(history));
 }
 
 function killDaemon(history) {
@@ -28,8 +44,7 @@ function killDaemon(history) {
 }
 
 function fillDisk(history) {
-  history.machine.diskIsFull = true;
-  later(history, 3000, () => (history.machine.diskIsFull = false));
+  history.machine.fillDisk();
   restart(history);
 }
 
@@ -68,6 +83,7 @@ const MACHINE_FAULTS = [
   [2, (history) => history.daemons.living && killDaemon(history)],
   [3, cutPower],
   [1, fillDisk],
+  [2, shutDown],
   [2, (history) => jumpClock(history, aLeap(history))],
   [2, (history) => jumpClock(history, -aLeap(history))],
   [

@@ -21,8 +21,10 @@ export class Guard {
     this.records = flags['--folder'][0];
     this.graceMs = Number(flags['--grace-ms']);
     this.needLock = flags['--while-locked']?.[0];
-    this.boundMs = Number(flags['--heartbeat-bound-ms']);
-    this.lastBeatAt = Number(flags['--last-heartbeat-ms']) + machine.bootedAt;
+    const firstBoundMs = Number(flags['--heartbeat-bound-ms']);
+    this.expiresAt = Number(flags['--last-heartbeat-ms']) + machine.bootedAt + firstBoundMs;
+    // Each record states its own bound. Most stages here last seconds, so most guards keep a shorter one.
+    this.boundMs = machine.isCalm ? firstBoundMs : machine.random.pick([1500, 3000, firstBoundMs]);
     const outputs = flags['--output'].map((path) => `${cwd}/${path}`);
     const deadline = Number(flags['--deadline-ms'] ?? Infinity) + machine.bootedAt;
     this.launch = machine.truth.launched({ folder: cwd, env, words: flags['--run'], outputs, deadline });
@@ -36,7 +38,7 @@ export class Guard {
   kill({ leavingCommand }) {
     this.machine.kill(this.process);
     if (!this.command?.alive) return;
-    if (!leavingCommand) return this.machine.kill(this.command);
+    if (!leavingCommand || this.isDiskHung) return this.machine.kill(this.command);
     this.machine.note('fault', 'stage outlives its guard');
     this.machine.truth.unguarded(this.launch);
   }
@@ -56,8 +58,8 @@ export class Guard {
     this.#after(untilStopMs, () => this.#stop('deadline'));
     this.writer = machine.spawn();
     this.#beat();
-    this.#watchHeartbeat();
     this.command = startCommand(machine, launch, this.process.mark, (ending) => this.#exited(ending));
+    this.#watchHeartbeat();
   }
 
   /** The heartbeat has a process of its own, which lives as long as the launch does, with or without the guard. */
@@ -66,24 +68,37 @@ export class Guard {
     machine.after(this.writer, boundMs / 10, () => {
       const { boot, mono_ms } = machine.read();
       this.#beat();
+      if (machine.isCalm || !this.process.alive) this.isDiskHung = false;
+      else if (machine.random.chance(0.03)) this.isDiskHung = !this.isDiskHung;
       if (this.isDiskHung) return machine.note('fault', 'heartbeat not written');
       const record = JSON.stringify({ version: 1, boot, mono_ms, bound_ms: boundMs });
       machine.disk.sync(machine.disk.write(`${this.records}/heartbeat.json`, record));
-      this.lastBeatAt = machine.now;
+      this.expiresAt = machine.now + boundMs;
+      this.launch.boundMs = boundMs;
     });
   }
 
   #watchHeartbeat() {
-    const leftMs = this.lastBeatAt + this.boundMs - KILL_MARGIN_MS - this.machine.now;
+    const leftMs = this.expiresAt - KILL_MARGIN_MS - this.machine.now;
     if (leftMs <= 0) return this.machine.kill(this.command);
     const untilStopMs = leftMs - this.boundMs / 5;
+    if (untilStopMs <= 0 && !this.#cause) this.machine.note('fault', 'launch stopped for its heartbeat');
     if (untilStopMs <= 0) this.#stop('lost');
-    this.#after(untilStopMs > 0 ? untilStopMs : leftMs, () => this.#watchHeartbeat());
+    this.#after(Math.min(this.boundMs / 2, untilStopMs > 0 ? untilStopMs : leftMs), () =>
+      this.#watchHeartbeat(),
+    );
   }
 
-  #exited({ left = [], ...ending }) {
-    this.machine.kill(this.writer);
-    this.#killed = left;
+  /** Some commands leave a helper running, and some fill the disk with their last write. */
+  #exited(ending) {
+    const { machine } = this;
+    machine.kill(this.writer);
+    const befalls = (chance) => ending.code === 0 && !machine.isCalm && machine.random.chance(chance);
+    if (!this.#cause && befalls(0.05)) {
+      machine.note('fault', 'helper left running');
+      this.#killed = ['tensorboard'];
+    }
+    if (befalls(0.02)) machine.fillDisk();
     this.#finish(ending);
   }
 

@@ -6,6 +6,9 @@ import { fileOf } from './plans.js';
 
 /** The fields through which an event names a blob. */
 const BLOB_FIELDS = ['plan', 'source_digest', 'stamps', 'touched', 'answer', 'envelope'];
+/** How far past its true end a launch with no record may be charged, and how long a guard takes to start or end. */
+const HEARTBEAT_BOUND_MS = 50_000;
+const GUARD_SLACK_MS = 100;
 const COUNTED_LINES = { metric: 'stage.metric', record: 'stage.record', checkpoint: 'checkpoint.saved' };
 
 function isSame(left, right) {
@@ -146,6 +149,27 @@ export class Invariants {
     this.demand(charged >= spent, `spend is under the truth: ${charged} ms were charged for ${spent}`);
   }
 
+  /** Overlapping launches are charged together, so the charge may reach the bound of whichever lived last. */
+  #checkDowntime({ run, data }) {
+    const intents = this.of(run, 'launch.started').map((event) => event.data);
+    const { clock } = intents.find(({ launch }) => launch === data.launch);
+    const boundOf = (intent) => {
+      const launch = this.machine.truth.launches.get(`${run}-${intent.launch}`);
+      const endMs = launch?.isAlive ? this.machine.read().mono_ms : launch?.diedAtMonoMs;
+      return (endMs ?? intent.clock.mono_ms) + (launch?.boundMs ?? HEARTBEAT_BOUND_MS) + GUARD_SLACK_MS;
+    };
+    const maxMs = Math.max(...intents.filter((intent) => intent.clock.boot === clock.boot).map(boundOf));
+    const overMs = clock.mono_ms + data.duration_ms - maxMs;
+    this.demand(overMs <= 0, `launch ${data.launch} was charged ${overMs} ms of downtime beyond its bound`);
+  }
+
+  /** What its guard has recorded is in the ledger, even if the disk was full. */
+  #checkRecord({ run, data }, { id, record }) {
+    const killed = this.of(run, 'launch.killed').find((each) => each.data.launch === data.launch);
+    this.demand(isSame(killed?.data.processes ?? [], record.killed), `what ${id} left running was not named`);
+    this.demand(data.cause !== 'lost' || record.cause === 'lost', `the exit record of ${id} was lost`);
+  }
+
   #rules = {
     'attempt.started': (event) => {
       if (this.events.at(-1).data.outcome !== 'interrupted') this.#appliedOnce(event);
@@ -160,7 +184,14 @@ export class Invariants {
     'launch.ended': (event, launch) => {
       this.demand(!launch?.isAlive, `${launch?.id} was recorded as ended while it lives`);
       if (launch) this.#checkLines(event, launch);
+      if (launch?.record) this.#checkRecord(event, launch);
       this.#checkSpend(event, launch);
+      this.#checkDowntime(event);
+    },
+    'stage.interrupted': ({ run, data }, launch) => {
+      const wasRequested = this.of(run, 'launch.stopping').some((each) => each.data.launch === data.launch);
+      const isShutdown = launch?.record?.cause === 'stopped' && !wasRequested;
+      this.demand(isShutdown === (data.by === 'shutdown'), `${launch?.id} was not interrupted by ${data.by}`);
     },
     'recovery.moved': ({ run, data }) => {
       const path = `${this.folderOf(run)}/${data.path}`;

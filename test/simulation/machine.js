@@ -98,6 +98,11 @@ export class Machine {
     this.bootedAt = this.now - this.random.between(0, 8000);
   }
 
+  fillDisk() {
+    this.diskIsFull = true;
+    this.after(this.outside, this.random.between(0, 3000), () => (this.diskIsFull = false));
+  }
+
   /** Comes before each call that has an effect. A killed process's code runs on to the end of its step, with none. */
   enter() {
     if (!this.caller.alive) throw systemError('EIO', 'the process is dead');

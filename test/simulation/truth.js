@@ -41,6 +41,7 @@ export class Truth {
 
   died(launch) {
     Object.assign(launch, { isAlive: false, livedMs: this.machine.now - launch.bornAt });
+    launch.diedAtMonoMs = this.machine.read().mono_ms;
     this.#count(launch, false);
   }
 

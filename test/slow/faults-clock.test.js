@@ -1,6 +1,8 @@
 /** Clocks that jump, by faketime, and reboots, by a daemon that reads another boot id. */
 import { execFileSync } from 'node:child_process';
+import { rmSync } from 'node:fs';
 import test from 'ava';
+import { systemClock } from '../../dist/platform/clock.js';
 import { GATED, given, run, started } from '../support/plans.js';
 import { until } from '../support/sandbox.js';
 
@@ -13,24 +15,26 @@ const ANOTHER_BOOT = `
   fs.readFileSync = (path, ...rest) => (path === '/proc/sys/kernel/random/boot_id' ? 'another' : read(path, ...rest));
   require('node:module').syncBuiltinESMExports();`;
 
-/** Starts a daemon whose wall clock is off by what `../clock` says at each moment. */
-function daemonAt(box, offset, { rebooted = false } = {}) {
-  return box.daemon({
-    env: {
-      LD_PRELOAD: LIBRARY,
-      FAKETIME_TIMESTAMP_FILE: box.write('../clock', offset),
-      FAKETIME_NO_CACHE: '1',
-      FAKETIME_DONT_FAKE_MONOTONIC: '1',
-      NO_FAKE_STAT: '1',
-      NODE_OPTIONS: rebooted ? `--require ${box.write('../boot.cjs', ANOTHER_BOOT)}` : '',
-    },
-  });
+/** The environment of a program whose wall clock is off by what `../clock` says at each moment. */
+function clockAt(box, offset, { rebooted = false } = {}) {
+  return {
+    LD_PRELOAD: LIBRARY,
+    FAKETIME_TIMESTAMP_FILE: box.write('../clock', offset),
+    FAKETIME_NO_CACHE: '1',
+    FAKETIME_DONT_FAKE_MONOTONIC: '1',
+    NO_FAKE_STAT: '1',
+    NODE_OPTIONS: rebooted ? `--require ${box.write('../boot.cjs', ANOTHER_BOOT)}` : '',
+  };
 }
 
-async function givenPowerCut(t, budget) {
+const daemonAt = (box, offset, options) => box.daemon({ env: clockAt(box, offset, options) });
+
+/** Without a `heartbeat`, the launch is as an older guard would leave it. */
+async function givenPowerCut(t, budget, { heartbeat = true } = {}) {
   const box = given(t, { ...GATED, budget });
-  await started(box);
+  const id = await started(box);
   await box.killEverything();
+  if (!heartbeat) rmSync(box.path(`.tritium/${id}/1/heartbeat.json`));
   box.write('go', '');
   return box;
 }
@@ -51,8 +55,35 @@ for (const jump of ['-1d', '+1d']) {
   });
 }
 
-test.serial('after a reboot, an unclosed launch is charged its downtime', async (t) => {
-  const box = await givenPowerCut(t, '1h');
+const livedMs = (box) => systemClock().mono_ms - box.events('launch.started')[0].data.clock.mono_ms;
+
+test.serial('ten hours of downtime cost less than a minute, whatever the grace', async (t) => {
+  const box = await givenPowerCut(t, { wall: '8h', grace: '10m' });
+  const truthMs = livedMs(box);
+  await daemonAt(box, '+10h', { rebooted: true });
+
+  t.like(await run(box), { status: 0 });
+
+  const { cause, duration_ms } = box.events('launch.ended')[0].data;
+  t.is(cause, 'lost');
+  t.true(duration_ms >= truthMs && duration_ms < truthMs + 60_000, `${duration_ms} ms for ${truthMs}`);
+  t.like(await box.json('verify'), { ok: true });
+});
+
+test.serial('a ledger that is lost in the power cut is not charged the downtime either', async (t) => {
+  const box = await givenPowerCut(t, '8h');
+  const truthMs = livedMs(box);
+  for (const suffix of ['', '-wal', '-shm']) rmSync(`${box.home}/ledger.db${suffix}`, { force: true });
+
+  const env = clockAt(box, '+10h', { rebooted: true });
+  const { stdout, stderr } = await box.start(['recover', '.', '--reason', 'lost', '--json'], { env }).done;
+
+  const spentMs = JSON.parse(stdout).runs[0].spent_seconds * 1000;
+  t.true(spentMs >= truthMs && spentMs < truthMs + 60_000, `${spentMs} ms for ${truthMs}: ${stderr}`);
+});
+
+test.serial('after a reboot, an unclosed launch with no heartbeat is charged its downtime', async (t) => {
+  const box = await givenPowerCut(t, '1h', { heartbeat: false });
   await daemonAt(box, '+20m', { rebooted: true });
 
   const { budget } = await box.json('run', 'plan.yaml');
@@ -60,8 +91,8 @@ test.serial('after a reboot, an unclosed launch is charged its downtime', async 
   t.true(budget.spent_seconds >= 1200 && budget.spent_seconds < 1400, `${budget.spent_seconds} s`);
 });
 
-test.serial('downtime can spend the whole budget, and no more', async (t) => {
-  const box = await givenPowerCut(t, '1h');
+test.serial('with no heartbeat, downtime can spend the whole budget, and no more', async (t) => {
+  const box = await givenPowerCut(t, '1h', { heartbeat: false });
   await daemonAt(box, '+1d', { rebooted: true });
 
   t.is((await run(box)).status, 4);

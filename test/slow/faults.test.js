@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import test from 'ava';
 import { GATED, given, living, run, say, started, waitFor } from '../support/plans.js';
-import { TRITIUM, until } from '../support/sandbox.js';
+import { Sandbox, TRITIUM, until } from '../support/sandbox.js';
 
 const noting = (name) => ({ run: `echo ${name} >> starts; echo ${name} > ${name}`, outputs: [name] });
 const TWO_STAGES = { budget: '1h', stages: { a: noting('a'), b: noting('b') } };
@@ -144,6 +144,35 @@ test.serial('an output that the guard cannot sync does not seal', async (t) => {
   t.is(status, 8);
   t.regex(stderr, /outputs of stage a could not be synced/);
   t.deepEqual(box.events('stage.sealed'), []);
+});
+
+test.serial('an output that the guard lacks the space to sync is synced and sealed later', async (t) => {
+  const box = given(t, TWO_STAGES);
+  await box.daemon({ under: strace(box, '-f', '-P', box.path('a'), '-e', 'inject=fsync:error=ENOSPC') });
+
+  t.is((await run(box)).status, 8);
+
+  t.deepEqual(box.events('stage.sealed'), []);
+  await box.killEverything();
+  await demandCompletedOnce(t, box, 'with space');
+});
+
+test.serial('a stage that exits 0 on a full disk does not run again', async (t) => {
+  const box = new Sandbox(t);
+  const fill = 'echo >> ../../starts; echo whole > model; cat /dev/zero > filler || true';
+  box.write('plan.yaml', { stages: { train: { run: fill, outputs: ['model'] } } });
+  const script = `
+    mkdir small && mount -t tmpfs -o size=1m tmpfs small && mkdir small/run && cp plan.yaml small/run || exit
+    cd small/run
+    "$@"; echo "full: $?"
+    rm filler
+    "$@"; echo "freed: $?"; cat model`;
+  const command = [process.execPath, TRITIUM, 'run', 'plan.yaml'];
+
+  const { stdout, stderr } = await box.spawn('unshare', ['-Urm', 'sh', '-c', script, 'sh', ...command]).done;
+
+  t.regex(stdout, /full: 8\n[^]*freed: 0\nwhole\n$/, stderr);
+  t.is(box.lines('starts').length, 1);
 });
 
 test.serial('where inotify is not to be had, spools are still read while the stage runs', async (t) => {

@@ -32,7 +32,12 @@ async function checkDigests(context: LaunchContext, stage: FrozenStage, launch: 
 async function seal(context: LaunchContext, stage: FrozenStage, launch: Launch): Promise<Draft[]> {
   const { run, plan, ledger, surveyor } = context;
   const of = { stage: stage.name, launch: launch.launch };
-  if (launch.ended?.phase === 'sync') syncOutputs(run.folder, stage);
+  if (launch.ended?.phase === 'sync') {
+    // What the guard could not sync may not have survived the reboot.
+    if (launch.clock.boot !== context.clock().boot)
+      return [{ type: 'stage.interrupted', data: { ...of, by: 'crash' } }];
+    syncOutputs(run.folder, stage);
+  }
   await checkDigests(context, stage, launch);
   const { doubt } = stageState(run, stage.name);
   refuseEscapes(
