@@ -3,11 +3,17 @@
   'targets': [
     {
       'target_name': 'tritium_os',
-      'sources': ['native/os/addon.cc', 'native/os/children.cc', 'native/os/inotify.cc'],
+      'sources': ['native/os/addon.cc', 'native/os/children.cc', 'native/os/settings.cc', 'native/os/inotify.cc'],
+    },
+    {
+      'target_name': 'tritium-exec',
+      'type': 'executable',
+      'sources': ['native/os/exec.cc'],
     },
     {
       'target_name': 'tritium-guard',
       'type': 'executable',
+      'dependencies': ['tritium-exec'],
       'sources': [
         'native/guard/heartbeat.cc',
         'native/guard/job.cc',

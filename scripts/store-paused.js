@@ -28,7 +28,10 @@ stages:
 let remove;
 const box = new Sandbox({ teardown: (given) => (remove = given) });
 const tritium = (...args) =>
-  execFileSync(process.execPath, [resolve(folder, 'bin/tritium.js'), ...args], { cwd: box.work, env: box.env });
+  execFileSync(process.execPath, [resolve(folder, 'bin/tritium.js'), ...args], {
+    cwd: box.work,
+    env: box.env,
+  });
 try {
   box.env.HOLD = '1';
   box.write('plan.yaml', PLAN);

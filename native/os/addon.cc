@@ -14,6 +14,7 @@
 
 #include "arguments.h"
 #include "children.h"
+#include "settings.h"
 #include "inotify.h"
 
 namespace {
@@ -90,6 +91,7 @@ Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
   exports["sendDatagram"] = Napi::Function::New(env, SendDatagram);
   exports["signalIfMarked"] = Napi::Function::New(env, SignalIfMarked);
   exports["startDetached"] = Napi::Function::New(env, StartDetached);
+  exports["processSettings"] = Napi::Function::New(env, ProcessSettings);
   exports["reap"] = Napi::Function::New(env, Reap);
   return exports;
 }

@@ -5,6 +5,7 @@ import type { Evidence, FileDigest } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { beginning, replay } from '../ledger/replay.js';
 import type { EventStore } from '../ledger/store.js';
+import { maskedCommand } from '../plan/credentials.js';
 import { fillCommand } from '../plan/templates.js';
 import { doubtfulCheckpoints } from '../projections/doubt.js';
 import { keptWorkOf, type KeptWork } from '../projections/kept-work.js';
@@ -152,7 +153,7 @@ class Tracer {
       run: run.id,
       run_name: run.name,
       stage: stage.name,
-      command: fillCommand(stage.run, (name) => chosen.get(name), false),
+      command: maskedCommand(fillCommand(stage.run, (name) => chosen.get(name), false)),
       chose: work.selection?.chosen ?? null,
       needs: stage.needs.flatMap((need) => this.sealedAt.get(`${run.id}/${need}`) ?? []),
       inputs: inputs.map(({ path, digest }) => ({

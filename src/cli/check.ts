@@ -1,11 +1,14 @@
 import { canonicalJson } from '../events/canonical.js';
+import { refuseCredentials } from '../plan/credentials.js';
 import { planSubmission } from '../plan/load.js';
 import { digestOf } from '../proofs/chain.js';
 import { counted, formatSeconds, table } from '../views/format.js';
 import { printResult, type JsonFlag } from './output.js';
 
 export function check(path: string, flags: JsonFlag): void {
-  const { plan, folder } = planSubmission(path);
+  const submission = planSubmission(path);
+  refuseCredentials({ ...submission, source: path }, { variables: process.env });
+  const { plan, folder } = submission;
   const { wall_ms, deadline } = plan.budget;
   const facts = [
     counted(plan.stages.length, 'stage'),

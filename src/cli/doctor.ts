@@ -19,7 +19,7 @@ import { counted, table } from '../views/format.js';
 import { printResult, type JsonFlag } from './output.js';
 import { systemdNotes } from './systemd-notes.js';
 
-const NATIVE = ['tritium-guard', 'tritium_os.node', 'tritium_engine.node'];
+const NATIVE = ['tritium-guard', 'tritium-exec', 'tritium_os.node', 'tritium_engine.node'];
 
 /** Triton builds a small C module when it first runs. This prints what that build would lack. */
 const TRITON_BUILD_PROBE = `import os, shutil, sysconfig

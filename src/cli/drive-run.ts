@@ -52,7 +52,7 @@ async function follow(client: Client, run: RunStatus, after: number, view: Progr
   view.startFrom(run);
   const shown = new Set<number>();
   const showLog = (launch: number, heading?: string): void => {
-    const lines = shown.has(launch) ? [] : endOfLog(run, launch);
+    const lines = shown.has(launch) ? [] : endOfLog(client.home, run, launch);
     shown.add(launch);
     if (heading !== undefined && lines.length > 0) view.say(heading);
     for (const line of lines) view.say(`  | ${line}`);

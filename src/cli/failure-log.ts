@@ -1,7 +1,10 @@
 /** The end of the log that explains a failure, for `run` and `status`. */
 import type { LedgerReader } from '../client/ledger-reader.js';
 import { expectedFailure } from '../events/errors.js';
+import { maskOf } from '../formats/masking.js';
+import type { Home } from '../platform/home.js';
 import { launchFiles, type RunPlace } from '../platform/run-folder.js';
+import { secretValues } from '../platform/secrets.js';
 import { tailOf } from '../platform/text-files.js';
 import { pointedAt } from '../projections/log-pointer.js';
 import type { RunStatus } from '../projections/status.js';
@@ -10,9 +13,10 @@ import { withoutEscapes } from '../views/screen.js';
 const LINES_SHOWN = 10;
 
 /** It comes without its colours. A log that cannot be read must not hide the failure. */
-export function endOfLog(run: RunPlace, launch: number): string[] {
+export function endOfLog(home: Home, run: RunPlace, launch: number): string[] {
   try {
-    return tailOf(launchFiles(run, launch).log, LINES_SHOWN).map(withoutEscapes);
+    const mask = maskOf(secretValues(home, run.id));
+    return tailOf(launchFiles(run, launch).log, LINES_SHOWN, mask).map(withoutEscapes);
   } catch (error) {
     const failure = expectedFailure(error);
     if (!failure) throw error;

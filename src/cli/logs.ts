@@ -1,10 +1,14 @@
 import { createReadStream, existsSync } from 'node:fs';
+import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { withReader, type LedgerReader } from '../client/ledger-reader.js';
 import { TritiumError } from '../events/errors.js';
 import { suggest } from '../formats/suggest.js';
+import { maskedBytes } from '../formats/masking.js';
 import { launchFiles } from '../platform/run-folder.js';
+import { secretValues } from '../platform/secrets.js';
 import { familyOf } from '../projections/stage-names.js';
+import type { RunStatus } from '../projections/status.js';
 import { printable, printableJson, printableOutput } from '../views/format.js';
 import { wantsColour } from '../views/screen.js';
 import type { JsonFlag } from './output.js';
@@ -16,8 +20,7 @@ interface LaunchLog {
 }
 
 /** `train` also stands for `train[64]`, `train[128]` and so on. */
-function logsOf(reader: LedgerReader, reference: string, wanted: string | undefined): LaunchLog[] {
-  const run = reader.statusOf(reference);
+function logsOf(reader: LedgerReader, run: RunStatus, wanted: string | undefined): LaunchLog[] {
   const all: LaunchLog[] = [];
   for (const { type, data } of reader.events({ run: run.id })) {
     if (type === 'launch.started')
@@ -31,15 +34,20 @@ function logsOf(reader: LedgerReader, reference: string, wanted: string | undefi
   throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${suggest(wanted, groups)}`);
 }
 
+function contentsOf(path: string, secrets: readonly string[]): Readable {
+  return Readable.from(maskedBytes(createReadStream(path), secrets), { objectMode: false });
+}
+
 /** A log may be longer than any string, so its text is written in pieces. */
-async function* asJson(launches: readonly LaunchLog[]): AsyncGenerator<string> {
+async function* asJson(launches: readonly LaunchLog[], secrets: readonly string[]): AsyncGenerator<string> {
   yield '{\n  "launches": [';
   for (const [index, each] of launches.entries()) {
     const fields = printableJson(each, 2).slice(0, -2).replaceAll('\n', '\n    ');
     yield `${index > 0 ? ',' : ''}\n    ${fields},\n      "text": `;
     if (existsSync(each.path)) {
       yield '"';
-      for await (const text of createReadStream(each.path, 'utf8')) yield printableJson(text).slice(1, -1);
+      for await (const text of contentsOf(each.path, secrets).setEncoding('utf8'))
+        yield printableJson(text).slice(1, -1);
       yield '"';
     } else {
       yield 'null';
@@ -49,20 +57,26 @@ async function* asJson(launches: readonly LaunchLog[]): AsyncGenerator<string> {
   yield `${launches.length > 0 ? '\n  ' : ''}]\n}\n`;
 }
 
-/** A pipe or a file gets the very bytes. */
-async function* asText(launches: readonly LaunchLog[]): AsyncGenerator<string | Buffer> {
+/** A pipe or a file gets the very bytes, but for secrets. */
+async function* asText(
+  launches: readonly LaunchLog[],
+  secrets: readonly string[],
+): AsyncGenerator<string | Buffer> {
   for (const { launch, name, path } of launches) {
     if (launches.length > 1) yield `==> ${printable(name)} (launch ${launch}) <==\n`;
     if (!existsSync(path)) process.stderr.write(`${printable(path)} is gone.\n`);
-    else if (!process.stdout.isTTY) yield* createReadStream(path);
+    else if (!process.stdout.isTTY) yield* contentsOf(path, secrets);
     else
-      for await (const text of createReadStream(path, 'utf8'))
+      for await (const text of contentsOf(path, secrets).setEncoding('utf8'))
         yield printableOutput(text as string, wantsColour(process.stdout));
   }
 }
 
 export async function logs(run: string, stage: string | undefined, { json }: JsonFlag): Promise<void> {
-  const launches = await withReader((reader) => logsOf(reader, run, stage));
+  const { launches, secrets } = await withReader((reader) => {
+    const status = reader.statusOf(run);
+    return { launches: logsOf(reader, status, stage), secrets: secretValues(reader.home, status.id) };
+  });
   if (!json && launches.length === 0) process.stderr.write(`${stage ?? 'The run'} has not started yet.\n`);
-  await pipeline(json ? asJson(launches) : asText(launches), process.stdout, { end: false });
+  await pipeline((json ? asJson : asText)(launches, secrets), process.stdout, { end: false });
 }

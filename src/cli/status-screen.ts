@@ -18,7 +18,7 @@ function pictureOf(reader: LedgerReader, run: RunStatus, isPast: boolean): RunPi
     run,
     folder,
     forecast,
-    log: culprit ? endOfLog(run, culprit.launch) : [],
+    log: culprit ? endOfLog(reader.home, run, culprit.launch) : [],
     steps: nextSteps(run, wordingFor(reader, run), { blamed: culprit?.name, forecast }),
   };
 }

@@ -5,6 +5,7 @@ import { TritiumError } from '../events/errors.js';
 import type { Submission } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { Home } from '../platform/home.js';
+import { os } from '../platform/os.js';
 import type { RunStatus } from '../projections/status.js';
 import { Connection, Disconnected } from './connection.js';
 import { awaitDaemon, reachDaemon } from './reach-daemon.js';
@@ -68,7 +69,12 @@ export class Client {
     const defined = Object.entries(environment).filter(
       (entry): entry is [string, string] => entry[1] !== undefined,
     );
-    return this.call('submit', () => ({ submission, environment: Object.fromEntries(defined), ...options }));
+    return this.call('submit', () => ({
+      submission,
+      environment: Object.fromEntries(defined),
+      process: os().processSettings(),
+      ...options,
+    }));
   }
 
   /** Passes on each event once, and gives the run's status when it stops. */

@@ -18,6 +18,7 @@ import { lockPatiently } from './holdings.js';
 import { Hooks } from './hook/hooks.js';
 import { LocalExecutor } from './local-executor.js';
 import { logEvent, type Log } from './log.js';
+import { needsNewDaemon } from './process-settings.js';
 import { MetricsEndpoint } from './prometheus/endpoint.js';
 import type { Request } from './protocol.js';
 import { amend, previewAmendment } from './requests/amend.js';
@@ -242,7 +243,11 @@ export class Daemon {
   }
 
   private async handle(request: Request, follower: Follower): Promise<unknown> {
+    // The first request is that of the command which started this daemon, and would start the like again.
+    const mayGiveWay = this.heardFromClient && request.verb === 'submit';
     this.heardFromClient = true;
+    if (mayGiveWay && (await needsNewDaemon(request.process)) && !this.scope.runners.busy)
+      await this.leave("it cannot give a submitter's niceness or limits", { replace: true });
     if (!this.leaving && this.scope.ledger.wasDisturbed()) {
       // Only a fresh replay can tell a harmless checkpoint from an older copy put back.
       await this.leave('something else wrote ledger.db', { replace: true });

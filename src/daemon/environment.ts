@@ -2,13 +2,15 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { basename, delimiter, dirname, join } from 'node:path';
 import { z } from 'zod';
-import type { FrozenService } from '../events/frozen-plan.js';
+import type { FrozenPlan, FrozenService } from '../events/frozen-plan.js';
 import { makeFolder, readTextIfPresent, writeDurably } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
 import { packagePath } from '../platform/installation.js';
 import { isFolder, PRIVATE_FOLDER } from '../platform/run-folder.js';
+import { decryptSecrets, encryptSecrets, secretValues } from '../platform/secrets.js';
 import type { RunState } from '../projections/state.js';
 import { blake3Hex } from '../proofs/chain.js';
+import { processSettings } from './process-settings.js';
 
 export type Environment = Readonly<Record<string, string>>;
 
@@ -16,8 +18,11 @@ const saved = z.object({
   version: z.literal(1),
   variables: z.record(z.string(), z.string()),
   gpus: z.array(z.string()),
+  process: processSettings.optional(),
+  /** For a plan with `secrets`, this holds the variables. */
+  encrypted: z.string().optional(),
 });
-export type Submitter = Omit<z.infer<typeof saved>, 'version'>;
+export type Submitter = Omit<z.infer<typeof saved>, 'version' | 'encrypted'>;
 
 /** These describe the submitting process itself, and would mislead a stage. */
 const NOT_PASSED_ON =
@@ -36,14 +41,29 @@ export function passedOn(variables: Environment): Record<string, string> {
   return only(variables, (name) => !NOT_PASSED_ON.test(name));
 }
 
-export function saveSubmitter(home: Home, run: string, { variables, gpus }: Submitter): void {
+export function saveSubmitter(
+  home: Home,
+  run: string,
+  submitter: Submitter,
+  secrets: readonly string[] = [],
+): void {
+  const { variables } = submitter;
+  const hidden = (): object => {
+    const values = new Set([...secretValues(home, run), ...secrets.flatMap((name) => variables[name] ?? [])]);
+    return { variables: {}, encrypted: encryptSecrets({ variables, values: [...values] }) };
+  };
+  const text = JSON.stringify({ version: 1, ...submitter, ...(secrets.length > 0 && hidden()) });
   makeFolder(dirname(home.environment(run)), 0o700);
-  writeDurably(home.environment(run), JSON.stringify({ version: 1, variables, gpus }), 0o600);
+  writeDurably(home.environment(run), text, 0o600);
 }
 
 export function loadSubmitter(home: Home, run: string): Submitter | undefined {
   try {
-    return saved.safeParse(JSON.parse(readTextIfPresent(home.environment(run)) ?? 'null')).data;
+    const { data } = saved.safeParse(JSON.parse(readTextIfPresent(home.environment(run)) ?? 'null'));
+    if (data?.encrypted === undefined) return data;
+    const { encrypted, ...submitter } = data;
+    const secrets = decryptSecrets(encrypted);
+    return secrets && { ...submitter, variables: secrets.variables };
   } catch (error) {
     if (error instanceof SyntaxError) return undefined;
     throw error;
@@ -63,8 +83,15 @@ export function runsWithSubmitter(home: Home): string[] {
 }
 
 /** A service often has an interpreter of its own, which the submitter's PYTHONPATH and the like would break. */
-export function scrubbed(variables: Environment, service: FrozenService): Environment {
-  return only(variables, (name) => KEPT_FOR_SERVICES.test(name) || service.inherit.includes(name));
+export function scrubbed(
+  variables: Environment,
+  service: FrozenService,
+  { secrets = [] }: FrozenPlan,
+): Environment {
+  return only(
+    variables,
+    (name) => KEPT_FOR_SERVICES.test(name) || [...service.inherit, ...secrets].includes(name),
+  );
 }
 
 /** They come last, so that a copy of the user's own wins. */

@@ -9,9 +9,9 @@ import type { Home } from '../platform/home.js';
 import { tryLock } from '../platform/locks.js';
 import { os } from '../platform/os.js';
 import { makePrivateFolder } from '../platform/run-folder.js';
+import { withFolderUmask } from '../platform/umask.js';
 
-/** Returns the lock's descriptor. */
-export function claimFolder(home: Home, folder: string): number {
+function claim(home: Home, folder: string): number {
   const privateFolder = makePrivateFolder(folder);
   const ownerFile = join(privateFolder, 'owner');
   const us = `${home.path} on ${hostname()}`;
@@ -35,6 +35,11 @@ export function claimFolder(home: Home, folder: string): number {
     if (fd !== undefined) closeSync(fd);
     throw error;
   }
+}
+
+/** Returns the lock's descriptor. */
+export function claimFolder(home: Home, folder: string): number {
+  return withFolderUmask(folder, () => claim(home, folder));
 }
 
 export async function withFolderClaim<Result>(

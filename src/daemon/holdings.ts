@@ -9,6 +9,7 @@ import { makeFolder } from '../platform/durable-files.js';
 import { lockAll, tryLock } from '../platform/locks.js';
 import { joinUntidied, pathIdentity } from '../platform/paths.js';
 import { isFolder, launchFiles } from '../platform/run-folder.js';
+import { withFolderUmask } from '../platform/umask.js';
 import { openLaunches } from '../projections/state.js';
 import type { RunContext } from './context.js';
 import { claimFolder } from './folder-claim.js';
@@ -27,7 +28,8 @@ export async function lockPatiently(path: string, patienceMs: number): Promise<n
 export function takePlanLocks(plan: FrozenPlan, folder: string): number[] {
   // The lock's own name is not resolved: a link in its place must be refused, not followed.
   const named = plan.locks.map((path) => joinUntidied(folder, path));
-  return lockAll(named.map((path) => `${pathIdentity(dirname(path))}${path.slice(path.lastIndexOf('/'))}`));
+  const paths = named.map((path) => `${pathIdentity(dirname(path))}${path.slice(path.lastIndexOf('/'))}`);
+  return withFolderUmask(folder, () => lockAll(paths));
 }
 
 export class Holdings {

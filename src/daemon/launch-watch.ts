@@ -5,6 +5,7 @@ import { launchFiles } from '../platform/run-folder.js';
 import { openLaunches, type Launch } from '../projections/state.js';
 import type { RunContext } from './context.js';
 import { readiness } from './probe.js';
+import { ledgerMask } from './secrets.js';
 
 /** A launch that is over sooner is not worth a watcher: its spool is drained at its end. */
 const WATCH_AFTER_MS = 100;
@@ -57,7 +58,7 @@ export class LaunchWatch {
     }
     const path = plan.services.find((service) => service.name === name)?.ready ?? null;
     return readiness(port, path).subscribe((answer) => {
-      this.answers.set(launch, answer);
+      this.answers.set(launch, answer && ledgerMask(this.context)(answer));
       this.wake();
     });
   }

@@ -10,6 +10,7 @@ import { pathIdentity } from '../platform/paths.js';
 import { Daemon, type DaemonOptions } from './daemon.js';
 import { failureOf, standardErrorLog, type Log } from './log.js';
 import { enterOwnScope, SCOPE_STOP_SIGNAL } from './own-scope.js';
+import { becomeDaemon } from './process-settings.js';
 import { Server } from './server.js';
 import { ServiceManager } from './service-manager.js';
 import { stopStages } from './stop-stages.js';
@@ -63,6 +64,7 @@ async function tellWaitingClient(
 }
 
 async function start(options: DaemonOptions): Promise<Daemon> {
+  becomeDaemon({ isOnDemand: options.idleMs !== undefined });
   if (options.idleMs !== undefined) await enterOwnScope(options.log);
   return Daemon.start(options);
 }

@@ -6,6 +6,7 @@ import { count, runId, text } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { RunStatus } from '../projections/status.js';
 import type { RunGarbage } from './gc/garbage.js';
+import { processSettings } from './process-settings.js';
 
 /** A client that got no reply may send the same id again, and the request is still applied once. */
 const id = z.string().min(1).max(64);
@@ -19,6 +20,7 @@ export const request = z.discriminatedUnion('verb', [
     verb: z.literal('submit'),
     submission,
     environment: z.record(z.string(), z.string()),
+    process: processSettings.optional(),
     fresh: z.boolean().default(false),
     /** A signed carry, and the key that must have signed it. */
     carry: z.strictObject({ note: text, key: text.optional() }).optional(),

@@ -163,6 +163,7 @@ export class Runner {
       jobs: this.jobs,
       inputChecks: this.inputChecks,
       submitted: this.submitter.variables,
+      processSettings: this.submitter.process,
       onEnd: this.wake,
     };
   }

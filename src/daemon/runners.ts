@@ -4,6 +4,7 @@ import { Subject } from 'rxjs';
 import { errorMessage, TritiumError, type Failure } from '../events/errors.js';
 import { guardedLaunches } from '../ledger/lookup.js';
 import { folderIdentity, isFolder, launchFiles } from '../platform/run-folder.js';
+import { setFolderUmask } from '../platform/umask.js';
 import { openAttempt, openLaunches, ownsItsFiles, type RunState } from '../projections/state.js';
 import { attemptStart, windUp } from './actions/attempts.js';
 import { forRun, type Context } from './context.js';
@@ -20,6 +21,7 @@ import { withFolderClaim } from './folder-claim.js';
 import { Holdings } from './holdings.js';
 import { checkFolderAnchor } from './identify.js';
 import { failureOf } from './log.js';
+import { umaskOf } from './process-settings.js';
 import { Runner, type RunnerOptions } from './runner.js';
 import { requestStop } from './slurm/job-files.js';
 
@@ -63,14 +65,16 @@ export class Runners {
   /** Starts an attempt, recovers an interrupted one, or gives a running one the newer environment. */
   async drive(run: RunState, submitter: Submitter, request: string | null): Promise<void> {
     const { ledger } = this.context;
+    const context = forRun(this.context, run);
     // Before the first attempt, what was read may come from a save that failed short of its sync.
-    if (request !== null || !openAttempt(run)) saveSubmitter(ledger.home, run.id, submitter);
+    if (request !== null || !openAttempt(run))
+      saveSubmitter(ledger.home, run.id, submitter, context.plan.secrets);
+    setFolderUmask(run.folder, umaskOf(submitter.process));
     const runner = this.active.get(run.id);
     if (runner) {
       runner.submitter = submitter;
       return;
     }
-    const context = forRun(this.context, run);
     const holdings = await Holdings.take(context, { toLaunch: true });
     const inherited = openAttempt(run) !== undefined;
     if (!inherited) ledger.append(run, [attemptStart(context, request)]);

@@ -78,6 +78,8 @@ export const frozenPlan = z.strictObject({
   locks: z.array(text),
   /** The words before a text command, or `strict` for the default. Without it, they are `/bin/sh -c`. */
   shell: z.union([z.literal('strict'), z.array(z.string()).min(1)]).optional(),
+  /** The names of variables that every launch gets from the submitter, and whose values are masked. */
+  secrets: z.array(text).optional(),
   services: z.array(frozenService),
   stages: z.array(frozenStage).min(1),
 });

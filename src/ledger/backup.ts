@@ -3,6 +3,7 @@ import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rm
 import { basename, dirname, join } from 'node:path';
 import { syncPath } from '../platform/durable-files.js';
 import { Home } from '../platform/home.js';
+import { makeHomePrivate } from '../platform/private-home.js';
 import { keyAt } from '../projections/keys.js';
 import type { Head } from '../proofs/chain.js';
 import { replayAnchored } from './anchored.js';
@@ -31,6 +32,7 @@ async function copyHome(home: Home, copy: Home): Promise<Head> {
   copyFiles(dirname(keyPath(home, key)), dirname(keyPath(copy, key)));
   loadSigner(copy, key);
   if (existsSync(policyPath(home))) cpSync(policyPath(home), policyPath(copy));
+  makeHomePrivate(copy);
   for (const name of readdirSync(copy.path)) syncPath(join(copy.path, name));
   return head;
 }

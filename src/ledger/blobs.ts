@@ -42,7 +42,7 @@ export class Blobs extends BlobSource {
     if (!entryExists(this.pathOf(digest))) {
       this.namesAreSynced = false;
       makeFolder(this.folder, 0o700);
-      writeDurably(this.pathOf(digest), text);
+      writeDurably(this.pathOf(digest), text, 0o600);
     } else if (!this.namesAreSynced) {
       syncPath(this.folder);
     }

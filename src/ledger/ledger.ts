@@ -9,7 +9,9 @@ import type { Draft, LedgerEvent } from '../events/vocabulary.js';
 import type { Clock } from '../platform/clock.js';
 import { makeFolder, syncPath, writeDurably } from '../platform/durable-files.js';
 import type { Home } from '../platform/home.js';
+import { makeHomePrivate } from '../platform/private-home.js';
 import { folderAnchorPath, isFolder, makePrivateFolder } from '../platform/run-folder.js';
+import { withFolderUmask } from '../platform/umask.js';
 import { marksOf } from '../projections/budget.js';
 import { evolve } from '../projections/fold.js';
 import { endorsementText, keyAt } from '../projections/keys.js';
@@ -96,6 +98,7 @@ export class Ledger {
     try {
       refuseNewerSchema(db);
       migrate(db);
+      makeHomePrivate(home);
       // A writer that was killed may have left a commit that can be read but is not synced, and it is anchored below.
       syncPath(`${home.ledger}-wal`);
       syncPath(home.path);
@@ -158,13 +161,15 @@ export class Ledger {
     this.stopOnFailure(() => {
       if (!existsSync(this.home.path)) throw new Error('the home was deleted');
       makeFolder(this.home.anchors, 0o700);
-      writeDurably(this.home.anchor, sign(unfinished));
+      writeDurably(this.home.anchor, sign(unfinished), 0o600);
     });
     this.signed = head;
     this.anchored.next(head);
     if (run && isFolder(run.folder)) {
-      makePrivateFolder(run.folder);
-      writeDurably(folderAnchorPath(run), sign([run]));
+      withFolderUmask(run.folder, () => {
+        makePrivateFolder(run.folder);
+        writeDurably(folderAnchorPath(run), sign([run]));
+      });
     }
   }
 

@@ -6,6 +6,7 @@ import { removeIfEmpty } from '../platform/durable-files.js';
 import { isVacant, moveDurably } from '../platform/move.js';
 import { entryExists, joinUntidied } from '../platform/paths.js';
 import { folderGone, isFolder, RECOVERY_FOLDER } from '../platform/run-folder.js';
+import { withFolderUmask } from '../platform/umask.js';
 
 /** The names that tritium gives to the entries of `recovery/`. Anything else there is the user's. */
 const ENTRY_NAME = /^(\d{8}T\d{6}Z(-\d+)?|checkpoints-\w{6})$/;
@@ -75,8 +76,10 @@ export function removeEmptyParents(folder: string, place: string): void {
 
 export function moveToRecovery(folder: string, path: string, place: string): void {
   if (!isFolder(folder)) throw folderGone(folder);
-  moveDurably(joinUntidied(folder, path), join(folder, place));
-  hideRecoveryFromGit(folder);
+  withFolderUmask(folder, () => {
+    moveDurably(joinUntidied(folder, path), join(folder, place));
+    hideRecoveryFromGit(folder);
+  });
 }
 
 /** The reverse of `moveToRecovery`. It replaces nothing, so set aside first what is at `path`. */
@@ -84,6 +87,6 @@ export function moveBack(folder: string, place: string, path: string): void {
   if (!isFolder(folder)) throw folderGone(folder);
   const to = joinUntidied(folder, path);
   if (!isVacant(to)) throw new TritiumError('input', `${to} is in the way of ${place}; move it away`);
-  moveDurably(join(folder, place), to);
+  withFolderUmask(folder, () => moveDurably(join(folder, place), to));
   removeEmptyParents(folder, place);
 }

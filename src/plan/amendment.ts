@@ -4,14 +4,13 @@ import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Evidence } from '../events/values.js';
 import { planOf, plannedStage, type BlobLookup } from '../projections/rules.js';
 import type { Basis, StageState } from '../projections/state.js';
-import { usesShell } from './shell.js';
+import { hasSameShell, usesShell } from './shell.js';
 
 /** The other keys of a stage say when and for how long it runs, not what it makes. */
 const KEYS_THAT_SHAPE_OUTPUTS = [
   'run',
   'select',
   'check',
-  'env',
   'needs',
   'uses',
   'inputs',
@@ -79,15 +78,19 @@ export interface Disturbance {
 /** Whether two plans, which both have the stage, tell it to make the same thing. */
 function isSameStage(before: FrozenPlan, after: FrozenPlan, name: string): boolean {
   const [old, stage] = [plannedStage(before, name), plannedStage(after, name)];
-  const serviceIn = ({ services }: FrozenPlan, used: string): object => ({
-    ...services.find((service) => service.name === used),
-    timeout_ms: 0,
-  });
+  // Moving a token from `env` to `secrets` changes only where it comes from.
+  const ownVariables = (env: Record<string, string> = {}): object =>
+    Object.fromEntries(Object.entries(env).filter(([variable]) => !after.secrets?.includes(variable)));
+  const serviceIn = ({ services }: FrozenPlan, used: string): object => {
+    const service = services.find((each) => each.name === used);
+    return { ...service, env: ownVariables(service?.env), timeout_ms: 0 };
+  };
   const shellUsers = [stage, ...after.services.filter((service) => stage.uses.includes(service.name))];
   return (
     same(before.params, after.params) &&
-    (same(before.shell, after.shell) || !shellUsers.some(usesShell)) &&
+    (hasSameShell(before, after) || !shellUsers.some(usesShell)) &&
     KEYS_THAT_SHAPE_OUTPUTS.every((key) => same(old[key], stage[key])) &&
+    same(ownVariables(old.env), ownVariables(stage.env)) &&
     same(widthOf(old), widthOf(stage)) &&
     stage.uses.every((used) => same(serviceIn(before, used), serviceIn(after, used)))
   );

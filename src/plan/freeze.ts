@@ -49,6 +49,21 @@ function checkUses({ stages, services }: WrittenPlan): void {
   }
 }
 
+function checkSecrets({ secrets, env, stages, services }: WrittenPlan): void {
+  const served = Object.entries(services).map(([name, service]) => ({
+    ...service,
+    place: ['services', name],
+  }));
+  for (const part of [{ env, place: [] }, ...stages, ...served]) {
+    const name = secrets.find((each) => Object.hasOwn(part.env, each));
+    if (name !== undefined)
+      throw problemAt(
+        [...part.place, 'env', name],
+        'is among the `secrets`, which come from your shell; remove it here',
+      );
+  }
+}
+
 function checkReserves(plan: FrozenPlan, places: ReadonlyMap<string, Place>): void {
   const { wall_ms, deadline } = plan.budget;
   let reservedMs = 0;
@@ -84,6 +99,7 @@ export function freeze(
   defaultName: string,
 ): { plan: FrozenPlan; places: Map<string, Place> } {
   checkUses(written);
+  checkSecrets(written);
   const paths = (key: 'inputs' | 'holdout'): string[] =>
     written[key].map((path, item) =>
       tidyPath(fillingAt([key, item], () => fill(path, lookupOf(new Map(), []), { last: true }))),
@@ -109,6 +125,7 @@ export function freeze(
     claims: [],
     locks: [],
     shell: written.shell ?? 'strict',
+    ...(written.secrets.length > 0 && { secrets: [...new Set(written.secrets)].sort() }),
     services: freezeServices(written),
     stages,
   };

@@ -89,7 +89,7 @@ const select = section(
 export type WrittenSelect = z.output<typeof select>;
 
 const stageKeys = {
-  run: command.optional().describe('Text runs through the plan\'s `shell`; a list runs without one.'),
+  run: command.optional().describe("Text runs through the plan's `shell`; a list runs without one."),
   select: select.optional().describe('In place of `run`: choose among candidates by a frozen rule.'),
   check: command
     .optional()
@@ -180,12 +180,19 @@ const planKeys = {
     .describe('Files and folders to freeze. They are checked before and after every stage.'),
   holdout: listOf(text).default([]).describe('Inputs that only stages after a selection may name.'),
   ignore: listOf(text).default([]).describe('Patterns, as in .gitignore, to leave out of input folders.'),
-  env: environment.describe('Variables for every stage. They are stored in the ledger, so keep secrets out.'),
+  env: environment.describe(
+    'Variables for every stage. They are stored in the ledger, so name tokens in `secrets`.',
+  ),
+  secrets: listOf(variable)
+    .default([])
+    .describe('Variables to pass on from your shell. Their values stay out of the ledger, and are masked.'),
   shell: z
     .array(text, expecting('the words that go before a command, such as [sh, -c]'))
     .min(2, { error: 'needs a program and its flag for a command, such as [sh, -c]' })
     .optional()
-    .describe('What runs text commands. By default bash, failing on a failed line or a failed part of a pipe.'),
+    .describe(
+      'What runs text commands. By default bash, failing on a failed line or a failed part of a pipe.',
+    ),
   slurm: slurmChoice.optional().describe('Runs every stage as a Slurm job, with these resources.'),
   services: z
     .record(placeholder, service, expecting('a map of names to services'))

@@ -8,11 +8,20 @@ export const RECHECK = 'tritium_recheck';
 export const NOTE_JOB = 'tritium_note_job';
 
 const CLOSERS: ReadonlyMap<string, string> = new Map(
-  Object.entries({ '{': '}', if: 'fi', for: 'done', select: 'done', while: 'done', until: 'done', case: 'esac' }),
+  Object.entries({
+    '{': '}',
+    if: 'fi',
+    for: 'done',
+    select: 'done',
+    while: 'done',
+    until: 'done',
+    case: 'esac',
+  }),
 );
 const BEFORE_COMMAND = new Set(['then', 'elif', 'else', 'do', 'time']);
 /** `[ -e x ] && rm x` asks a question, and a no is not a failure. */
-const QUESTION = /(?:! +)?(?:\(\(|(?:\[\[?|test|which|type|command -v|kill -0|(?:grep|cmp)(?: -\w+)*? (?:-\w*[qs]\w*|--quiet))\s)/y;
+const QUESTION =
+  /(?:! +)?(?:\(\(|(?:\[\[?|test|which|type|command -v|kill -0|(?:grep|cmp)(?: -\w+)*? (?:-\w*[qs]\w*|--quiet))\s)/y;
 const BLANKS = /(?:[ \t]|\\\n)*(?:#.*)?/y;
 const OPERATOR = /;;&?|;&|&&|\|\||\|&|&(?!>)|[;|()\n]/y;
 const REDIRECTION = /<<<|<<-?|&>>?|[<>][&|]|[<>](?!\()/y;
@@ -56,7 +65,8 @@ class Scanner {
       if (operator === '\n') this.skipHereDocuments();
       if (operator === '&&' || operator === '||') {
         const { workStart, hasOr } = list;
-        list = operator === '||' ? { hasOr: true } : { workStart, hasOr, needsCheck: workStart !== undefined };
+        list =
+          operator === '||' ? { hasOr: true } : { workStart, hasOr, needsCheck: workStart !== undefined };
         place = 'operand';
       } else if (operator === '|' || operator === '|&') {
         place = 'pipe';
@@ -122,7 +132,9 @@ class Scanner {
     const literal = this.word()
       .replace(/['"\\]/g, '')
       .replace(/\W/g, '\\$&');
-    this.hereDocuments.push(new RegExp(`(?:[^\\n]*\\n)*?${operator === '<<' ? '' : '\\t*'}${literal}(?:\\n|$)`, 'y'));
+    this.hereDocuments.push(
+      new RegExp(`(?:[^\\n]*\\n)*?${operator === '<<' ? '' : '\\t*'}${literal}(?:\\n|$)`, 'y'),
+    );
     return operator;
   }
 

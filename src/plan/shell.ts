@@ -58,20 +58,35 @@ function preambleFor(text: string, script: string): string {
 }
 
 /** `findBash` is asked only when the default shell is needed. */
-export function throughShell({ shell = PLAIN_SHELL }: FrozenPlan, command: Command, findBash: () => string): string[] {
+export function throughShell(
+  { shell = PLAIN_SHELL }: FrozenPlan,
+  command: Command,
+  findBash: () => string,
+): string[] {
   if (typeof command !== 'string') return command;
   if (shell !== 'strict') return [...shell, command];
   const script = withChecks(command);
   return [findBash(), '--norc', '-c', preambleFor(command, script), 'bash', script, command];
 }
 
+export function hasSameShell(left: FrozenPlan, right: FrozenPlan): boolean {
+  const shellOf = ({ shell = PLAIN_SHELL }: FrozenPlan): unknown =>
+    same(shell, ['sh', '-c']) ? PLAIN_SHELL : shell;
+  return same(shellOf(left), shellOf(right));
+}
+
 /** A run that was frozen without a `shell` keeps /bin/sh, until its plan file names another. */
 export function keepingShell(before: FrozenPlan, after: FrozenPlan): FrozenPlan {
   const { shell, ...rest } = after;
-  const staysPlain = shell === 'strict' || same(shell, PLAIN_SHELL) || same(shell, ['sh', '-c']);
-  return before.shell === undefined && staysPlain ? rest : after;
+  return before.shell === undefined && (shell === 'strict' || hasSameShell(before, after)) ? rest : after;
 }
 
-export function usesShell({ run, check }: { readonly run: Command; readonly check?: Command | null }): boolean {
+export function usesShell({
+  run,
+  check,
+}: {
+  readonly run: Command;
+  readonly check?: Command | null;
+}): boolean {
   return typeof run === 'string' || typeof check === 'string';
 }

@@ -1,5 +1,14 @@
 import { loadAddon } from './installation.js';
 
+/** What a process hands down to its children, besides its environment. */
+export interface ProcessSettings {
+  umask: number;
+  niceness: number;
+  cpus: number[];
+  /** By the names that prlimit(1) gives them. Null is no limit. */
+  limits: Record<string, [soft: number | null, hard: number | null]>;
+}
+
 interface OsAddon {
   tryLock(fd: number, exclusive: boolean): boolean;
   inotifyOpen(): number;
@@ -10,6 +19,7 @@ interface OsAddon {
   signalIfMarked(pid: number, environmentEntry: string, signal: number): boolean;
   startDetached(argv: string[], environment: string[], folder: string, fds: readonly number[]): number;
   reap(pid: number): boolean;
+  processSettings(): ProcessSettings;
 }
 
 let addon: OsAddon | undefined;

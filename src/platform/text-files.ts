@@ -86,19 +86,22 @@ export function readNote(path: string, what: string): string {
 }
 
 const TAIL_BYTES = 4096;
+/** A secret that the tail begins in must be seen whole to be masked. */
+const MASK_CONTEXT_BYTES = 16 << 10;
 
 /** The last lines of a log, which may be absent. A carriage return starts a line anew, as on a terminal. */
-export function tailOf(path: string, lines: number): string[] {
+export function tailOf(path: string, lines: number, mask = (text: string) => text): string[] {
   const size = statSync(path, { throwIfNoEntry: false })?.size;
   if (size === undefined) return [];
-  const bytes = Buffer.alloc(Math.min(size, TAIL_BYTES));
+  const bytes = Buffer.alloc(Math.min(size, TAIL_BYTES + MASK_CONTEXT_BYTES));
   const fd = openSync(path, 'r');
   try {
     readSync(fd, bytes, 0, bytes.length, size - bytes.length);
   } finally {
     closeSync(fd);
   }
-  const all = bytes
+  const all = Buffer.from(mask(bytes.toString()))
+    .subarray(-TAIL_BYTES)
     .toString()
     .split(/\r?\n/)
     .map((line) => line.slice(line.lastIndexOf('\r') + 1));

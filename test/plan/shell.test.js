@@ -105,7 +105,10 @@ test('what is no failure prints what plain bash prints, and goes on', (t) => {
 test('the log names the line that failed, as it was written', (t) => {
   const said = (script) => strictly(script).stderr;
 
-  t.is(said(`true\n${CRASH} | tee log\ntrue`), `tritium: line 2 failed with status 7 | 0: ${CRASH} | tee log\n`);
+  t.is(
+    said(`true\n${CRASH} | tee log\ntrue`),
+    `tritium: line 2 failed with status 7 | 0: ${CRASH} | tee log\n`,
+  );
   t.is(said(`true\n\n${CRASH} && true\ntrue`), `tritium: line 3 failed with status 7: ${CRASH} && true\n`);
   t.is(said(`true; ${CRASH}; true`), `tritium: line 1 failed with status 7: ${CRASH}\n`);
   t.is(said('false & wait'), 'tritium: line 1 failed with status 1: false & wait\n');

@@ -1,9 +1,9 @@
 // The `shell` key, through the real daemon. It needs Python, and util-linux's unshare with user namespaces.
 import { execFileSync } from 'node:child_process';
-import { join } from 'node:path';
 import test from 'ava';
+import { pausedEarlier } from '../support/earlier-release.js';
 import { given, run, stageStates } from '../support/plans.js';
-import { Sandbox, TRITIUM, until } from '../support/sandbox.js';
+import { TRITIUM, until } from '../support/sandbox.js';
 
 const HALF = `sh -c 'echo half > model; exit 3' | tee log`;
 
@@ -30,7 +30,10 @@ test('a check and a service fail on a failed line', async (t) => {
   });
 
   t.regex((await run(box)).stderr, /the check of stage train exited with status 1/);
-  t.regex((await box.tritium('run', 'served/plan.yaml')).stderr, /gym exited with status 1 before it was ready/);
+  t.regex(
+    (await box.tritium('run', 'served/plan.yaml')).stderr,
+    /gym exited with status 1 before it was ready/,
+  );
 });
 
 test('a change of shell resets the stages that have text commands, and no others', async (t) => {
@@ -87,17 +90,13 @@ time.sleep(600)`;
     t.regex((await box.tritium('logs', id, name)).stdout, new RegExp(`hello from ${name}`));
 });
 
-/** scripts/store-paused.js made it, with a tritium that had neither `shell` nor `secrets`. */
-function pausedEarlier(t) {
-  const box = new Sandbox(t);
-  execFileSync('tar', ['-xzf', join(import.meta.dirname, '../stored-formats/paused/v1.tar.gz'), '-C', box.root]);
-  return box;
-}
-
 test('a run that was frozen without a shell resumes from its unchanged file, with its old meaning', async (t) => {
   const box = pausedEarlier(t);
 
-  t.like(await box.json('run', 'plan.yaml'), { state: 'completed', stages: [{ launches: 1 }, { launches: 2 }] });
+  t.like(await box.json('run', 'plan.yaml'), {
+    state: 'completed',
+    stages: [{ launches: 1 }, { launches: 2 }],
+  });
   t.is(box.read('model'), 'made0up1for2this3test\n');
   t.like(await box.json('verify'), { ok: true });
   t.like(await box.json('audit', 'replay', '.'), { ok: true });
@@ -110,9 +109,15 @@ test('such a run keeps its shell through an amendment, until its file names anot
   const longer = box.read('plan.yaml').replace('1h', '2h');
 
   box.write('plan.yaml', longer);
-  t.like(await box.json('amend', '.', '--reason', 'time'), { changes: ['`budget` changed'], reset: { length: 0 } });
+  t.like(await box.json('amend', '.', '--reason', 'time'), {
+    changes: ['`budget` changed'],
+    reset: { length: 0 },
+  });
   box.write('plan.yaml', `shell: [bash, -ec]\n${longer}`);
-  t.like(await box.json('amend', '.', '--dry-run'), { changes: ['`shell` changed'], reset: ['prepare', 'train'] });
+  t.like(await box.json('amend', '.', '--dry-run'), {
+    changes: ['`shell` changed'],
+    reset: ['prepare', 'train'],
+  });
 
   box.write('plan.yaml', `shell: [sh, -c]\n${longer}`);
   t.like(await box.json('run', 'plan.yaml'), { state: 'completed' });

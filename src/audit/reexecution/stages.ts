@@ -101,6 +101,8 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
   };
   return planFor(folder, alone, {
     ...(plan.shell && { shell: plan.shell }),
+    // An auditor need not have them all, since this stage may use none.
+    ...(plan.secrets && { secrets: plan.secrets.filter((name) => process.env[name]) }),
     services: plan.services.filter(({ name }) => stage.uses.includes(name)),
     // Only a recipe may write outside its folder, as an export does.
     recipe: outside.length > 0 ? plan.recipe : null,

@@ -1,11 +1,13 @@
 /** Gathers what a page shows of a home's runs. It needs no daemon, and changes nothing. */
 import { stripVTControlCharacters } from 'node:util';
 import { readFigureFile } from '../../audit/selections.js';
+import { maskOf, type Mask } from '../../formats/masking.js';
 import { liveStatus } from '../../ledger/lookup.js';
 import type { EventStore } from '../../ledger/store.js';
 import type { Home } from '../../platform/home.js';
 import { entryExists, joinUntidied } from '../../platform/paths.js';
 import { launchFiles } from '../../platform/run-folder.js';
+import { secretValues } from '../../platform/secrets.js';
 import { tailOf } from '../../platform/text-files.js';
 import { Chronicle } from '../../projections/chronicle.js';
 import { SUMMARY_FILE } from '../../projections/experiment/layout.js';
@@ -25,8 +27,8 @@ interface Source {
   readonly through: number;
 }
 
-function logEnd(path: string): string | undefined {
-  return entryExists(path) ? stripVTControlCharacters(tailOf(path, LOG_LINES).join('\n')) : undefined;
+function logEnd(path: string, mask: Mask): string | undefined {
+  return entryExists(path) ? stripVTControlCharacters(tailOf(path, LOG_LINES, mask).join('\n')) : undefined;
 }
 
 function labelOf(run: RunState, runs: readonly RunState[]): string {
@@ -48,6 +50,7 @@ export function gatherRuns(
     for (const event of store.events({ run: run.id, through })) chronicle.see(event);
     chronicle.timeline.close({ lives: status.state !== 'interrupted', now });
     chronicle.spending.close(now, Math.round(status.budget.spent_seconds * 1000));
+    const mask = maskOf(secretValues(home, run.id));
     const failed = chronicle.timeline.lastFailures();
     return {
       label: labelOf(run, runs),
@@ -57,7 +60,7 @@ export function gatherRuns(
       chronicle,
       curves: curvesByName(chronicle.curves.curves()),
       logs: withLogs
-        ? new Map(failed.map(({ launch }) => [launch, logEnd(launchFiles(run, launch).log)]))
+        ? new Map(failed.map(({ launch }) => [launch, logEnd(launchFiles(run, launch).log, mask)]))
         : 'Logs were left out of this page.',
       test: sealedIntervals(chronicle, () => readFigureFile(joinUntidied(run.folder, SUMMARY_FILE))),
     };

@@ -8,12 +8,14 @@ import { packageVersion } from '../../platform/installation.js';
 import { thisMachine } from '../../platform/machine.js';
 import { joinUntidied } from '../../platform/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
+import { withFolderUmask } from '../../platform/umask.js';
 import { tickTo } from '../../projections/budget.js';
 import { openLaunches } from '../../projections/state.js';
 import type { RunContext } from '../context.js';
 import { forgetSubmitter } from '../environment.js';
 import { hooksDue } from '../hook/occasions.js';
 import { checkRun } from '../integrity.js';
+import { eraseSecretsFromLogs } from '../secrets.js';
 import { setAside } from '../set-aside.js';
 
 export function attemptStart({ run }: RunContext, request: string | null): Draft {
@@ -27,7 +29,9 @@ export async function publishReport(context: RunContext): Promise<void> {
   if (!report) return;
   const file = joinUntidied(run.folder, report.path);
   removeTemporariesIn(dirname(file), basename(file));
-  const digest = await writeReport(run, report, (path) => setAside(context, [path]));
+  const digest = await withFolderUmask(run.folder, () =>
+    writeReport(run, report, (path) => setAside(context, [path])),
+  );
   ledger.append(run, [
     { type: 'report.written', data: { path: report.path, digest, through: report.through } },
   ]);
@@ -75,6 +79,7 @@ export async function windUp(context: RunContext): Promise<void> {
   try {
     await publishReport(context).finally(() => ledger.anchor(run));
   } finally {
+    await eraseSecretsFromLogs(context);
     forgetSubmitter(ledger.home, run.id);
   }
 }

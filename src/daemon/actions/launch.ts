@@ -9,9 +9,11 @@ import { nextCharge } from '../../plan/jobs.js';
 import { throughShell } from '../../plan/shell.js';
 import { fill, fillCommand, type Lookup } from '../../plan/templates.js';
 import { packagePath } from '../../platform/installation.js';
+import type { ProcessSettings } from '../../platform/os.js';
 import { contains, joinUntidied, pathIdentity } from '../../platform/paths.js';
 import { LAUNCH_VARIABLE } from '../../platform/processes.js';
 import { launchFiles } from '../../platform/run-folder.js';
+import { withUmask } from '../../platform/umask.js';
 import { refuseBackwardsClock, tickTo } from '../../projections/budget.js';
 import { sealedOutputs, type SealedOutput } from '../../projections/evidence.js';
 import { holdoutsOf } from '../../projections/looks.js';
@@ -23,6 +25,7 @@ import type { Holdings } from '../holdings.js';
 import type { InputChecks } from '../inputs/input-checks.js';
 import { checkInputs, checkOutputs } from '../integrity.js';
 import { freePort, LOOPBACK } from '../probe.js';
+import { settingsPrefix, umaskOf } from '../process-settings.js';
 import { resumeFileOf } from '../resume-file.js';
 import { movableOutputs, setAside } from '../set-aside.js';
 import { findBash } from '../shell.js';
@@ -35,6 +38,7 @@ export interface LaunchContext extends RunContext {
   readonly jobs: Jobs;
   readonly inputChecks: InputChecks;
   readonly submitted: Environment;
+  readonly processSettings: ProcessSettings | undefined;
   readonly onEnd: () => void;
 }
 
@@ -55,8 +59,11 @@ function launchLookup({ run, plan }: RunContext, port: number | null): Lookup {
   return (name) => values.get(name);
 }
 
-function wordsFor({ plan, submitted }: LaunchContext, command: Command, lookup: Lookup): string[] {
-  return throughShell(plan, fillCommand(command, lookup, true), () => findBash(submitted));
+/** A job gets the submitter's settings as Slurm passes them on from sbatch. */
+function wordsFor(context: LaunchContext, command: Command, lookup: Lookup, isJob = false): string[] {
+  const { plan, submitted, processSettings } = context;
+  const words = throughShell(plan, fillCommand(command, lookup, true), () => findBash(submitted));
+  return isJob ? words : [...settingsPrefix(processSettings), ...words];
 }
 
 function environmentOf(run: RunState, base: Environment, own: Environment, lookup: Lookup): Environment {
@@ -76,11 +83,13 @@ function environmentOf(run: RunState, base: Environment, own: Environment, looku
 }
 
 /** It does nothing when a pause or the deadline has come since the decision. `order` runs once the launch has a folder. */
-function begin(context: LaunchContext, intent: Intent, order: () => LaunchOrder, stage?: FrozenStage): void {
+function start(context: LaunchContext, intent: Intent, order: () => LaunchOrder, stage?: FrozenStage): void {
   const { run, plan, ledger, executor, jobs } = context;
   if (run.halting) return;
   const launch = run.launchCount + 1;
-  const prepared = stage?.slurm ? jobs.prepare(launch, stage, stage.slurm) : executor.prepare(run, launch);
+  const prepared = stage?.slurm
+    ? jobs.prepare(launch, stage, stage.slurm, settingsPrefix(context.processSettings))
+    : executor.prepare(run, launch);
   try {
     const ordered = order();
     const now = context.clock();
@@ -105,6 +114,11 @@ function begin(context: LaunchContext, intent: Intent, order: () => LaunchOrder,
   } finally {
     prepared.release();
   }
+}
+
+/** The launch's folder, log and records are made under the submitter's umask. */
+function begin(context: LaunchContext, intent: Intent, order: () => LaunchOrder, stage?: FrozenStage): void {
+  withUmask(umaskOf(context.processSettings), () => start(context, intent, order, stage));
 }
 
 /** An earlier stage may have made a link since the plan was checked. */
@@ -152,10 +166,10 @@ export async function launchStage(
   const stamps = await context.inputChecks.begin(stage);
   await checkInputs(context, stage.inputs);
   await checkOutputs(context, outputsToCheck(context, stage));
-  clearTheWay(context, stage);
+  withUmask(umaskOf(context.processSettings), () => clearTheWay(context, stage));
 
   const lookup = launchLookup(context, null);
-  const filled = (command: Command): Command => wordsFor(context, command, lookup);
+  const filled = (command: Command): Command => wordsFor(context, command, lookup, stage.slurm !== undefined);
   const order = (): LaunchOrder => {
     const files = launchFiles(run, run.launchCount + 1);
     writeFileSync(files.spool, '');
@@ -205,7 +219,7 @@ export async function launchService(context: LaunchContext, service: FrozenServi
     return {
       run: wordsFor(context, service.run, lookup),
       check: null,
-      environment: environmentOf(run, scrubbed(submitted, service), service.env, lookup),
+      environment: environmentOf(run, scrubbed(submitted, service, context.plan), service.env, lookup),
       outputs: [],
       locks: holdings.forGuard(),
       whileLocked: launchFiles(run, run.launchCount + 1).needLock,

@@ -8,6 +8,7 @@ import type { Draft } from '../../events/vocabulary.js';
 import { templateValues } from '../../plan/freeze-select.js';
 import { removeTemporariesIn, writeDurably } from '../../platform/durable-files.js';
 import { joinUntidied } from '../../platform/paths.js';
+import { withFolderUmask } from '../../platform/umask.js';
 import { countLooks, nonEmptyFiles, frozenHoldouts, standingSelection } from '../../projections/looks.js';
 import { stageState } from '../../projections/rules.js';
 import { choose } from '../../projections/selection.js';
@@ -71,7 +72,7 @@ export function makeSelection(context: RunContext, stage: FrozenStage, launch: n
   const selection = selectionOf(context, select);
   for (const file of outputs.map(({ path }) => joinUntidied(context.run.folder, path))) {
     removeTemporariesIn(dirname(file), basename(file));
-    writeDurably(file, `${JSON.stringify(selection, null, 2)}\n`);
+    withFolderUmask(context.run.folder, () => writeDurably(file, `${JSON.stringify(selection, null, 2)}\n`));
   }
   const { chosen, accepted, baseline, prior_looks, candidates } = selection;
   const scores = candidates.map(({ score }) => score);

@@ -6,6 +6,7 @@ import type { Evidence } from '../../events/values.js';
 import type { Blobs } from '../../ledger/blobs.js';
 import { changedFiles, describeDifference, Surveyor } from '../../ledger/comparison.js';
 import { affectedStages, hasSameBasis, planChanges, type Prospect } from '../../plan/amendment.js';
+import { launchText, refuseCredentials } from '../../plan/credentials.js';
 import { keepingShell } from '../../plan/shell.js';
 import { entryExists, joinUntidied } from '../../platform/paths.js';
 import { isWhollyKept } from '../../projections/amended-work.js';
@@ -83,6 +84,8 @@ export async function assessAmendment(
   keep: readonly string[],
 ): Promise<Assessment> {
   const { run, ledger, cache, plan: before } = context;
+  const stored = `${ledger.store.blobs.text(run.sourceDigest)}\n${launchText(before)}`;
+  refuseCredentials(submitted, { stored });
   const after = {
     ...keepingShell(before, submitted.plan),
     name: isNamedAfterFolder(submitted) ? before.name : submitted.plan.name,

@@ -2,6 +2,7 @@
 import type { RunStatus } from '../../projections/status.js';
 import type { DueHook, RunState } from '../../projections/state.js';
 import type { Failure } from '../../events/errors.js';
+import { maskTokens } from '../../formats/credentials.js';
 import type { Environment } from '../environment.js';
 
 export interface HookFacts {
@@ -38,9 +39,17 @@ function budgetText({ spent_seconds, limit_seconds, deadline }: RunStatus['budge
   ].join(', and ');
 }
 
+/** A ledger of an earlier release may hold tokens, and a hook often posts what it is told. */
+function masked<Value>(value: Value): Value {
+  const text = JSON.stringify(value, (_key, each: unknown) =>
+    typeof each === 'string' ? maskTokens(each) : each,
+  );
+  return JSON.parse(text) as Value;
+}
+
 export function factsOf(run: RunState, { seq, on, at, attempt }: DueHook, status: RunStatus): HookFacts {
   const ended = run.attempts[attempt - 1]?.ended;
-  const failure = ended?.outcome === on ? ended.failure : null;
+  const failure = masked(ended?.outcome === on ? ended.failure : null);
   const cause = on === 'failed' || on === 'exhausted' ? failure?.message : undefined;
   const detail = on === 'budget' ? budgetText(status.budget) : cause;
   const text = `run ${run.name} (${run.id}) ${HAPPENINGS[on]}${detail === undefined ? '' : `: ${detail}`}`;
@@ -53,7 +62,7 @@ export function factsOf(run: RunState, { seq, on, at, attempt }: DueHook, status
     attempt,
     text: text.replace(/\p{Cc}+/gu, ' '),
     failure,
-    run: status,
+    run: masked(status),
   };
 }
 

@@ -16,6 +16,7 @@ import { ownEnvironment, passedOn } from '../environment.js';
 import { launchId, type LaunchOrder } from '../executor.js';
 import { wordsOf } from '../guard.js';
 import { failureOf } from '../log.js';
+import { settingsPrefix } from '../process-settings.js';
 import type { Runners } from '../runners.js';
 import type { Settings } from '../settings.js';
 import { factsOf, variablesOf } from './facts.js';
@@ -160,6 +161,7 @@ export class Hooks {
     return {
       // A file, unlike a pipe, is still there to be read when the daemon is not.
       run: [
+        ...settingsPrefix(undefined),
         '/bin/sh',
         '-c',
         'facts=$1; shift; exec "$@" < "$facts"',

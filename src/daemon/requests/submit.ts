@@ -5,12 +5,14 @@ import type { FrozenPlan } from '../../events/frozen-plan.js';
 import { readAnchor } from '../../ledger/anchors.js';
 import { guardedLaunches, liveStatus } from '../../ledger/lookup.js';
 import { planChanges } from '../../plan/amendment.js';
+import { refuseCredentials } from '../../plan/credentials.js';
 import { localGpus } from '../../plan/decide.js';
 import { keepingShell } from '../../plan/shell.js';
 import { visibleGpus } from '../../platform/gpus.js';
 import { digestFile } from '../../platform/hashing.js';
 import { entryExists, joinUntidied } from '../../platform/paths.js';
 import { folderAnchorPath, folderIdentity } from '../../platform/run-folder.js';
+import { setFolderUmask } from '../../platform/umask.js';
 import { openAttempt, standingOutcome, type RunState } from '../../projections/state.js';
 import { publishReport } from '../actions/attempts.js';
 import { restoreVoidedWork } from '../amendments/restore.js';
@@ -22,7 +24,9 @@ import { identify, type Identity } from '../identify.js';
 import { refuseDoubt } from '../inputs/doubtful-work.js';
 import { acceptanceRemedy, checkRun } from '../integrity.js';
 import { hasLivingLaunch } from '../orphans.js';
+import { settingsNotice, umaskOf } from '../process-settings.js';
 import type { Request, Results } from '../protocol.js';
+import { demandSecrets } from '../secrets.js';
 import { discardCheckpoints } from '../set-aside.js';
 import { demandShell } from '../shell.js';
 import { applyAmendment } from './amend.js';
@@ -55,6 +59,8 @@ async function recordMove(scope: Scope, run: RunState, { submission }: Submit): 
 function startOver(scope: Scope, request: Submit, identity: Identity, notices: string[]): Promise<RunState> {
   const { ledger } = scope;
   const { submission, fresh } = request;
+  refuseCredentials(submission, { variables: request.environment });
+  demandSecrets(submission.plan, request.environment);
   demandShell(submission.plan, request.environment);
   const previous = 'run' in identity ? identity.run : identity.previous;
   let inheritance = request.carry && openCarry(ledger, request.carry);
@@ -210,15 +216,23 @@ export async function submit(scope: Scope, request: Submit): Promise<Results['su
   const { ledger, runners } = scope;
   const { folder, plan } = request.submission;
   checkSubmission(scope, request.submission);
-  const submitter = await submitterOf(plan, passedOn(request.environment));
+  const submitter = { ...(await submitterOf(plan, passedOn(request.environment))), process: request.process };
+  const shortfall = await settingsNotice(request.process);
+  setFolderUmask(folder, umaskOf(request.process));
   const work = async (): Promise<Results['submit']> => {
     const notices: string[] = [];
     const { run, created } = await runFor(scope, request, notices);
     const goesOn = created || (await qualify(scope, run, request));
     const after = ledger.head.seq;
+    if (goesOn) demandSecrets(plan, submitter.variables);
     if (goesOn) await runners.drive(run, submitter, request.id);
     else runners.failures.delete(run.id);
-    const troubles = [scope.settings.problem, scope.metrics.problem, scope.hooks.problem];
+    const troubles = [
+      goesOn ? shortfall : undefined,
+      scope.settings.problem,
+      scope.metrics.problem,
+      scope.hooks.problem,
+    ];
     notices.push(...troubles.filter((trouble) => trouble !== undefined));
     return { status: liveStatus(ledger.home, run), after, notices };
   };

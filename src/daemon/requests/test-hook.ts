@@ -1,5 +1,6 @@
 import { filter, firstValueFrom } from 'rxjs';
 import { TritiumError } from '../../events/errors.js';
+import { maskTokens } from '../../formats/credentials.js';
 import { tailOf } from '../../platform/text-files.js';
 import { hookLog } from '../hook/hooks.js';
 import type { Request, Results } from '../protocol.js';
@@ -31,5 +32,5 @@ export async function testHook(scope: Scope, request: Request<'test-hook'>): Pro
     if (data.outcome === 'unwanted') throw unset();
     failure = data.message;
   }
-  return { failure, output: tailOf(hookLog(ledger.home, run, started), OUTPUT_LINES) };
+  return { failure, output: tailOf(hookLog(ledger.home, run, started), OUTPUT_LINES, maskTokens) };
 }

@@ -98,8 +98,13 @@ export class Cluster {
     return { state: reply.is === 'answer' ? parseAccounting(reply.output, name) : null };
   }
 
-  inTurn(program: string, args: readonly string[], environment = this.environment): Promise<Reply> {
-    const reply = this.commands.then(() => call(program, args, environment));
+  inTurn(
+    program: string,
+    args: readonly string[],
+    environment = this.environment,
+    prefix?: readonly string[],
+  ): Promise<Reply> {
+    const reply = this.commands.then(() => call(program, args, environment, prefix));
     this.commands = reply;
     return reply;
   }

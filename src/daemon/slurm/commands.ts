@@ -15,13 +15,19 @@ export type Reply =
   /** After `silence`, the command may or may not have had its effect, and is worth repeating. */
   | { readonly is: 'refusal' | 'silence'; readonly words: string };
 
-/** It never fails. */
-export function call(program: string, args: readonly string[], env: Environment): Promise<Reply> {
+/** It never fails. `prefix` is a command that execs the program. */
+export function call(
+  program: string,
+  args: readonly string[],
+  env: Environment,
+  prefix: readonly string[] = [],
+): Promise<Reply> {
+  const [first = program, ...rest] = [...prefix, program, ...args];
   const options = { env, timeout: CALL_TIMEOUT_MS, killSignal: 'SIGKILL' } as const;
   return new Promise<Reply>((resolve) => {
-    execFile(program, args, options, (error, output, complaints) => {
+    execFile(first, rest, options, (error, output, complaints) => {
       if (!error) return resolve({ is: 'answer', output });
-      if (errorCode(error) === 'ENOENT')
+      if (errorCode(error) === 'ENOENT' || complaints.includes(`cannot run ${program}: No such`))
         return resolve({ is: 'refusal', words: `there is no ${program} on the PATH` });
       if (error.signal) return resolve({ is: 'silence', words: `${program} did not answer` });
       const said = complaints

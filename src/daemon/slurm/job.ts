@@ -26,6 +26,7 @@ export interface JobOptions {
 }
 
 export interface Submission {
+  readonly prefix?: readonly string[];
   readonly args: readonly string[];
   readonly environment: Environment;
 }
@@ -58,18 +59,20 @@ export class SlurmJob {
     this.unstartedAtMs ??= monoMs();
     this.changedAtMs = Infinity;
     this.unanswered = undefined;
-    void cluster.inTurn('sbatch', submission.args, submission.environment).then((reply) => {
-      if (reply.is === 'answer') {
-        const job = /(\d+)(;.*)?\s*$/.exec(reply.output)?.[1] ?? null;
-        this.report = { job, state: 'PENDING', reason: null };
-      } else if (reply.is === 'silence') {
-        this.report = { job: null, state: null, reason: reply.words };
-        const pauseMs = Math.min(SOONEST_POLL_MS * 2 ** this.silences++, LATEST_POLL_MS);
-        this.unanswered = { submission, words: reply.words, againAtMs: monoMs() + pauseMs };
-      } else this.refusal = reply.words;
-      this.changedAtMs = monoMs();
-      wake();
-    });
+    void cluster
+      .inTurn('sbatch', submission.args, submission.environment, submission.prefix)
+      .then((reply) => {
+        if (reply.is === 'answer') {
+          const job = /(\d+)(;.*)?\s*$/.exec(reply.output)?.[1] ?? null;
+          this.report = { job, state: 'PENDING', reason: null };
+        } else if (reply.is === 'silence') {
+          this.report = { job: null, state: null, reason: reply.words };
+          const pauseMs = Math.min(SOONEST_POLL_MS * 2 ** this.silences++, LATEST_POLL_MS);
+          this.unanswered = { submission, words: reply.words, againAtMs: monoMs() + pauseMs };
+        } else this.refusal = reply.words;
+        this.changedAtMs = monoMs();
+        wake();
+      });
   }
 
   look(stopping: boolean): Omit<JobSight, 'rejection' | 'files'> {

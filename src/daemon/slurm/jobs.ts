@@ -41,7 +41,8 @@ export class Jobs {
     private readonly wake: () => void,
   ) {}
 
-  prepare(launch: number, stage: FrozenStage, slurm: FrozenSlurm): PreparedLaunch {
+  /** `prefix` goes before sbatch. */
+  prepare(launch: number, stage: FrozenStage, slurm: FrozenSlurm, prefix: readonly string[]): PreparedLaunch {
     const { run, plan, ledger } = this.context;
     refuseStalled(run, stage.name, () => ledger.store.events({ run: run.id }));
     const [files, guard] = [launchFiles(run, launch), builtPath('tritium-guard')];
@@ -61,7 +62,7 @@ export class Jobs {
         writeFileSync(files.script, jobScript(run.folder, command), { flush: true });
         const name = launchId(run, launch);
         const args = sbatchArguments({ name, folder: run.folder, files, slurm, allowanceMs });
-        this.follow(launch, graceMs).submit({ args, environment: order.environment });
+        this.follow(launch, graceMs).submit({ prefix, args, environment: order.environment });
       },
     };
   }

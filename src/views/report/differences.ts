@@ -1,5 +1,6 @@
 /** Where the plans of several runs differ: their settings, commands and inputs. */
 import type { Json } from '../../events/values.js';
+import { maskTokens } from '../../formats/credentials.js';
 import { counted } from '../format.js';
 import { html, type Markup } from './html.js';
 import { digestText, runLabel, table } from './parts.js';
@@ -10,7 +11,8 @@ const LONGEST_VALUE = 300;
 
 function flattened(name: string, value: Json): [string, string][] {
   if (value === null) return [];
-  if (typeof value !== 'object') return [[name, String(value)]];
+  if (typeof value !== 'object')
+    return [[name, maskTokens(`${name}=${String(value)}`).slice(name.length + 1)]];
   if (Array.isArray(value)) return [[name, JSON.stringify(value)]];
   return Object.entries(value).flatMap(([key, inner]) =>
     flattened(name === '' ? key : `${name}.${key}`, inner),

@@ -1,4 +1,5 @@
 /** Markup is made only by the `html` tag, which escapes all that is put into it. So text stays text. */
+import { maskTokens } from '../../formats/credentials.js';
 import { printable } from '../format.js';
 
 export class Markup {
@@ -14,7 +15,7 @@ function render(content: Content): string {
   if (content instanceof Markup) return content.text;
   if (content === false || content === null || content === undefined) return '';
   if (typeof content === 'object') return content.map(render).join('');
-  return printable(String(content)).replace(UNSAFE, (mark) =>
+  return printable(maskTokens(String(content))).replace(UNSAFE, (mark) =>
     mark < '\x80' ? `&#${mark.charCodeAt(0)};` : '?',
   );
 }

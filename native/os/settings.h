@@ -1,0 +1,7 @@
+// Reads the settings that a process hands down to its children.
+#pragma once
+
+#include <napi.h>
+
+// processSettings(): {umask, niceness, cpus, limits: {name: [soft, hard]}}, with null for no limit.
+Napi::Value ProcessSettings(const Napi::CallbackInfo& info);

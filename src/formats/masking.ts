@@ -1,0 +1,74 @@
+/** Hides secret values and plain tokens in text, streams and files. */
+import { open } from 'node:fs/promises';
+import { MASK, maskTokens } from './credentials.js';
+
+/** A shorter value would match ordinary words and numbers. */
+export const MIN_SECRET_LENGTH = 6;
+const READ_BYTES = 1 << 20;
+/** No token is longer, so this much of an endless line is held back for what follows. */
+const OVERLAP = 16 << 10;
+
+export type Mask = (text: string) => string;
+
+/** The ways in which a program may print the values, longest first. A key of several lines counts line by line. */
+function spellingsOf(values: readonly string[]): string[] {
+  const spellings = values.flatMap((value) => [
+    ...value.split(/[\r\n]/).map((line) => line.trim()),
+    JSON.stringify(value).slice(1, -1),
+    encodeURIComponent(value),
+  ]);
+  return [...new Set(spellings)]
+    .filter(({ length }) => length >= MIN_SECRET_LENGTH)
+    .sort((left, right) => right.length - left.length);
+}
+
+function replacing(spellings: readonly string[]): Mask {
+  return (text) => maskTokens(spellings.reduce((masked, each) => masked.replaceAll(each, MASK), text));
+}
+
+export function maskOf(values: readonly string[]): Mask {
+  return replacing(spellingsOf(values));
+}
+
+/** Every other byte passes as it is, whatever the encoding. */
+export async function* maskedBytes(
+  source: AsyncIterable<Buffer>,
+  values: readonly string[],
+): AsyncGenerator<Buffer> {
+  const mask = replacing(spellingsOf(values).map((each) => Buffer.from(each).toString('latin1')));
+  let held = '';
+  for await (const bytes of source) {
+    held += bytes.toString('latin1');
+    if (held.length < READ_BYTES) continue;
+    const lineEnd = Math.max(held.lastIndexOf('\n'), held.lastIndexOf('\r')) + 1;
+    const ready = lineEnd > 0 ? mask(held.slice(0, lineEnd)) : mask(held);
+    held = lineEnd > 0 ? held.slice(lineEnd) : ready.slice(-OVERLAP);
+    yield Buffer.from(lineEnd > 0 ? ready : ready.slice(0, -OVERLAP), 'latin1');
+  }
+  yield Buffer.from(mask(held), 'latin1');
+}
+
+/** Writes asterisks over the values. The file keeps its length, so offsets into it still hold. */
+export async function overwriteSecrets(path: string, values: readonly string[]): Promise<void> {
+  const spellings = spellingsOf(values).map((each) => Buffer.from(each));
+  const buffer = Buffer.alloc(READ_BYTES + (spellings[0]?.length ?? 0));
+  const file = await open(path, 'r+');
+  try {
+    let hasWritten = false;
+    for (let position = 0, bytesRead = Infinity; bytesRead > READ_BYTES; position += READ_BYTES) {
+      ({ bytesRead } = await file.read(buffer, 0, buffer.length, position));
+      const bytes = buffer.subarray(0, bytesRead);
+      let hasFound = false;
+      for (const spelling of spellings) {
+        for (let at = 0; (at = bytes.indexOf(spelling, at)) >= 0 && at < READ_BYTES; at += spelling.length) {
+          bytes.fill('*', at, at + spelling.length);
+          hasFound = hasWritten = true;
+        }
+      }
+      if (hasFound) await file.write(bytes, 0, bytes.length, position);
+    }
+    if (hasWritten) await file.sync();
+  } finally {
+    await file.close();
+  }
+}

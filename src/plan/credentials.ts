@@ -1,0 +1,67 @@
+/** Keeps credentials out of the ledger, which stores a plan's whole text, and out of what is signed from it. */
+import { TritiumError } from '../events/errors.js';
+import type { Command, FrozenPlan, Submission } from '../events/frozen-plan.js';
+import { findTokens, maskTokens } from '../formats/credentials.js';
+import { contains } from '../platform/paths.js';
+import { PRIVATE_FOLDER } from '../platform/run-folder.js';
+
+/** A shorter secret may well be a word of the plan by chance. */
+const MIN_TELLING_LENGTH = 12;
+const REMEDY = 'set it in your shell, name that variable in `secrets: [NAME]`, and write "$NAME" in commands';
+
+/** Commands and variables as a launch gets them, whatever YAML and templates they were written with. */
+export function launchText({ stages, services, shell }: FrozenPlan): string {
+  const commands = [
+    shell,
+    ...stages.map(({ check }) => check),
+    ...[...stages, ...services].map(({ run }) => run),
+  ];
+  const variables = [...stages, ...services].flatMap(({ env }) => Object.entries(env));
+  const lines = [
+    ...commands.map((command) => [command ?? []].flat().join(' ')),
+    ...variables.map((entry) => entry.join('=')),
+  ];
+  return [...new Set(lines)].join('\n');
+}
+
+/** For showing a plan that an earlier release froze. A word is judged along with the flag before it. */
+export function maskedCommand(command: Command): Command {
+  if (typeof command === 'string') return maskTokens(command);
+  return command.map((word, index) => {
+    const flag = `${command[index - 1] ?? ''} `;
+    const masked = maskTokens(flag + word);
+    return masked.startsWith(flag) ? masked.slice(flag.length) : maskTokens(word);
+  });
+}
+
+function positionIn({ source, source_text: text }: Submission, value: string): string {
+  const at = text.indexOf(value);
+  if (at < 0) return source;
+  const lines = text.slice(0, at).split(/\r\n?|\n/);
+  return `${source}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}`;
+}
+
+interface Known {
+  /** The submitter's, in which the values of the plan's `secrets` are looked up. */
+  readonly variables?: Readonly<Record<string, string | undefined>>;
+  /** What the ledger already holds of this run. Refusing a credential in that would only strand the run. */
+  readonly stored?: string;
+}
+
+/** The error gives the place, and never the value. */
+export function refuseCredentials(submission: Submission, { variables = {}, stored = '' }: Known = {}): void {
+  const { plan, source, source_text } = submission;
+  // Neither a recipe nor a replay has a plan file to correct.
+  if (plan.recipe !== null || contains(PRIVATE_FOLDER, source)) return;
+  const text = `${source_text}\n${launchText(plan)}`;
+  const declared = (plan.secrets ?? [])
+    .map((name) => variables[name] ?? '')
+    .filter((value) => value.length >= MIN_TELLING_LENGTH && text.includes(value));
+  const tokens = findTokens(text).map(({ start, end }) => text.slice(start, end));
+  const found = [...tokens, ...declared].find((value) => !stored.includes(value));
+  if (found === undefined) return;
+  throw new TritiumError(
+    'input',
+    `${positionIn(submission, found)}: this looks like a token or password, and a plan is stored and signed with its comments; remove it, ${REMEDY}`,
+  );
+}

@@ -1,0 +1,47 @@
+/** The environment of a run with `secrets`, as it is kept while an attempt is open. */
+import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from 'node:crypto';
+import { readTextIfPresent } from './durable-files.js';
+import type { Home } from './home.js';
+
+const CIPHER = 'aes-256-gcm';
+const [NONCE_BYTES, TAG_BYTES] = [12, 16];
+
+export interface Secrets {
+  /** All of them, since another variable may repeat a secret. */
+  readonly variables: Record<string, string>;
+  /** The values to mask, those of the attempt's earlier submitters included. */
+  readonly values: readonly string[];
+}
+
+/** A daemon must resume at boot with nobody there, so the key is the machine's id. It protects a copy of the home. */
+function keyFor(nonce: Buffer): Buffer {
+  const machine = readTextIfPresent('/etc/machine-id') ?? '';
+  return Buffer.from(hkdfSync('sha256', `machine ${machine.trim()}`, nonce, 'tritium secrets v1', 32));
+}
+
+export function encryptSecrets(secrets: Secrets): string {
+  const nonce = randomBytes(NONCE_BYTES);
+  const cipher = createCipheriv(CIPHER, keyFor(nonce), nonce);
+  const body = Buffer.concat([cipher.update(JSON.stringify(secrets)), cipher.final()]);
+  return Buffer.concat([nonce, cipher.getAuthTag(), body]).toString('base64');
+}
+
+/** Undefined if they are damaged, or another machine's. */
+export function decryptSecrets(encrypted: string): Secrets | undefined {
+  const bytes = Buffer.from(encrypted, 'base64');
+  const [nonce, bodyStart] = [bytes.subarray(0, NONCE_BYTES), NONCE_BYTES + TAG_BYTES];
+  const key = keyFor(nonce);
+  try {
+    const decipher = createDecipheriv(CIPHER, key, nonce).setAuthTag(bytes.subarray(NONCE_BYTES, bodyStart));
+    const body = Buffer.concat([decipher.update(bytes.subarray(bodyStart)), decipher.final()]);
+    return JSON.parse(body.toString()) as Secrets;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Ask before reading a log: once there are none, the daemon has overwritten them there. */
+export function secretValues(home: Home, run: string): readonly string[] {
+  const encrypted = /,"encrypted":"([^"]+)"\}$/.exec(readTextIfPresent(home.environment(run)) ?? '')?.[1];
+  return (encrypted === undefined ? undefined : decryptSecrets(encrypted))?.values ?? [];
+}
