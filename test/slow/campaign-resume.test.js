@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, renameSync } from 'node:fs';
+import { readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { scratchFolder } from '../formats/helpers.js';
@@ -155,4 +155,52 @@ test.serial('a teacher window that changes during training stops it before the u
   campaign.failed(result, 3, /teacher\.ttpr/);
   t.regex(campaign.recorded('stage.refusal')[0].message, /step \d+/);
   t.true(campaign.recorded('stage.metric').length < STEPS);
+});
+
+test.serial('amending a setting back restores the training, after other training has run', async (t) => {
+  const campaign = await begin(t);
+  await campaign.interrupt('train', 'SIGTERM', pastStep(campaign, 50));
+  const reached = campaign.recorded('stage.metric').length;
+  const amend = (...flags) => campaign.tritium('amend', 'checkpoints', '--reason', 'other steps', ...flags);
+
+  campaign.configure({ steps: 60 });
+  campaign.failed(await amend('--keep', 'train'), 2, /cannot be kept: the campaign recipe cannot go on/);
+  t.like(await amend(), { status: 0 });
+  await campaign.complete();
+  campaign.configure({ steps: STEPS });
+  t.regex((await amend()).stdout, /get back the work .*: prepare, .*train/);
+  rmSync(campaign.path('model.gguf'));
+
+  await finishesAsUndisturbed(t, campaign);
+  t.is(campaign.recorded('stage.metric').length, STEPS + 60, `the first ${reached} steps were not repeated`);
+});
+
+const scoredWindows = (campaign) =>
+  campaign.recorded('stage.record').filter(({ kind }) => kind === 'window').length;
+
+/** The held-out text is saved again, unchanged, while a stage scores it. */
+async function inDoubtWhileScoring(t) {
+  const campaign = await begin(t);
+  const resave = () => campaign.write('held-out.json', campaign.read('held-out.json'));
+  const isDue = () => campaign.spooled('window') > 2 * HELD_OUT_WINDOWS + 5 && resave();
+  campaign.failed(
+    await campaign.interrupt('score-naive', 'SIGCONT', isDue),
+    3,
+    /held-out\.json changed .* in doubt/,
+  );
+  return campaign;
+}
+
+test.serial('scores in doubt are made again when discarded', async (t) => {
+  const campaign = await inDoubtWhileScoring(t);
+  await campaign.json('discard', 'checkpoints');
+  await finishesAsUndisturbed(t, campaign);
+  t.true(scoredWindows(campaign) > 4 * HELD_OUT_WINDOWS);
+});
+
+test.serial('scores in doubt stand when accepted', async (t) => {
+  const campaign = await inDoubtWhileScoring(t);
+  await campaign.json('amend', 'checkpoints', '--keep', 'score-naive', '--reason', 'saved by mistake');
+  await finishesAsUndisturbed(t, campaign);
+  t.is(scoredWindows(campaign), 4 * HELD_OUT_WINDOWS);
 });
