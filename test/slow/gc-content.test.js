@@ -184,6 +184,32 @@ test('nor one that a link in a sealed output leads to', async (t) => {
   t.deepEqual([readdirSync(box.path('kept')), box.read('best/weights')], [['1', '3'], 'state 1']);
 });
 
+test('nothing of a stage in doubt goes, even once its run is cancelled', async (t) => {
+  const commands = [
+    'echo half > model',
+    'test -e fixed || exit 1',
+    save(1),
+    save(2),
+    'touch began',
+    waitFor('go'),
+  ];
+  const box = given(t, { inputs: ['data'], ...training(commands) }, { data: 'frozen' });
+  await played(box);
+  box.write('fixed', '');
+  const { status } = await submitted(box);
+  await until(() => box.exists('began'));
+  box.write('data', 'edited');
+  box.write('go', '');
+  t.like(await clientOf(box).follow(status.id), { stages: [{ doubt: { path: 'data' } }] });
+  await box.json('cancel', status.id);
+
+  const { garbage, kept } = await collect(box, status, { keepCheckpoints: 0 });
+
+  t.deepEqual([garbage, readdirSync(box.path('kept'))], [[], ['1', '2']]);
+  t.true(recovered(box).includes('model: half'));
+  t.deepEqual([...new Set(kept.map(({ why }) => why))], ['the work of its stage is in doubt']);
+});
+
 test('after a restart from step 0, gc keeps the furthest checkpoint as well as the latest', async (t) => {
   const box = given(t, training([...[40, 50, 10, 20].map((step) => save(step)), 'touch model']));
 

@@ -15,6 +15,7 @@ const CHECKPOINTS_ENTRY = /checkpoints-\w{6}$/;
 const EVENT_TYPES = [
   'launch.ended',
   'evidence.recorded',
+  'output.held',
   'output.abandoned',
   'checkpoint.saved',
   'report.written',
@@ -113,7 +114,8 @@ export class Origins {
       };
       const { type, data } = event;
       if (type === 'launch.ended' && hasFinished(event)) finished.add(data.launch);
-      if (type === 'evidence.recorded') add('output', data.stage, this.contentsOf(data));
+      if (type === 'evidence.recorded' || type === 'output.held')
+        add('output', data.stage, this.contentsOf(data));
       if (type === 'output.abandoned')
         add(finished.has(data.launch) ? 'output' : 'leftover', data.stage, this.contentsOf(data));
       if (type === 'checkpoint.saved') {

@@ -18,6 +18,7 @@ const FOREIGN = 'this ledger did not put it there; delete it yourself if you lik
 const UNPROVEN = 'no run wrote this, as far as the ledger shows; delete it yourself if you like';
 const UNREPLACED = 'it stays until its replacement is sealed';
 const UNREADABLE = 'it cannot be read';
+export const IN_DOUBT = 'the work of its stage is in doubt';
 export const READ_ONLY = 'its folder cannot be written';
 
 export interface JudgedFile {
@@ -49,6 +50,10 @@ export function isDeletable(path: string): boolean {
 export function stampAt(path: string): string | undefined {
   const stats = lstatSync(onDisk(path), { bigint: true, throwIfNoEntry: false });
   return stats && stampOf(stats);
+}
+
+function isInDoubt({ run, stage }: Origin): boolean {
+  return stage !== null && ownsItsFiles(run) && Boolean(run.stages.get(stage)?.doubt);
 }
 
 /** The `recovery/` of one folder, which all the runs there share. It reads a file once, unless that changes. */
@@ -114,6 +119,7 @@ export class Recovery {
     for (const origin of this.origins.candidatesFor(place))
       if (await this.holds(path, origin.content)) matching.push(origin);
     if (matching.length === 0) return UNPROVEN;
+    if (matching.some(isInDoubt)) return IN_DOUBT;
     if (!matching.every((origin) => this.isReplaced(origin))) return UNREPLACED;
     return isDeletable(path) ? undefined : READ_ONLY;
   }

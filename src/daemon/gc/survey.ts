@@ -23,7 +23,7 @@ import { bytecodeFolder } from '../environment.js';
 import { isOursToPrune } from '../set-aside.js';
 import { bytesOf, pathsOf, type Garbage, type RunGarbage, type Spared } from './garbage.js';
 import type { Names } from './names.js';
-import { isDeletable, READ_ONLY, type JudgedFile, type Recovery } from './recovery.js';
+import { IN_DOUBT, isDeletable, READ_ONLY, type JudgedFile, type Recovery } from './recovery.js';
 
 const MAX_CONTENTS_NAMED = 3;
 const UNFINISHED = 'the run may still be resumed';
@@ -117,6 +117,7 @@ function* checkpointsOf(
 ): Generator<Finding> {
   const fruitful = fruitfulStages(run, plan);
   const whyKept = (stage: FrozenStage, newer: number, paths: readonly string[]): string | undefined => {
+    if (stageState(run, stage.name).doubt) return IN_DOUBT;
     if (!isOver(run)) return UNFINISHED;
     const objection = paths.map((path) => names.objection(run, 'checkpoint', path)).find(Boolean);
     if (objection !== undefined) return objection;
