@@ -37,6 +37,10 @@ Options ParseOptions(const std::vector<std::string>& arguments) {
       options.fence = value;
     } else if (flag == "--reserve-ms") {
       options.reserve_ms = std::stoll(value);
+    } else if (flag == "--stop-after-ms") {
+      options.stop_after_ms = std::stoll(value);
+    } else if (flag == "--warn-signal") {
+      options.warn_signal = std::stoi(value);
     } else if (flag == "--until-exists") {
       options.stop_request = value;
     } else {

@@ -24,6 +24,8 @@ struct Options {
   std::optional<std::string> fence;         // A file with the wall time by which all must be over.
   int64_t reserve_ms = 0;                   // How long before that time this launch must be over.
   std::optional<std::string> stop_request;  // The launch ends once this file exists.
+  std::optional<int64_t> stop_after_ms;     // It is stopped after this long, ahead of Slurm's time limit.
+  std::optional<int> warn_signal;           // What a warning from Slurm is passed on as.
 };
 
 // Throws std::invalid_argument.

@@ -51,6 +51,20 @@ bool OwnsChildren(const Process& process, int signal) {
 
 bool HasFailed(const Process& process) { return process.is_zombie && process.exit_status != 0; }
 
+Processes SaversOf(const std::vector<Process>& trees, int signal) {
+  Processes savers;
+  for (const Process& process : trees) {
+    if (process.is_zombie) continue;
+    const bool is_saver = OwnsChildren(process, signal);
+    if (const Processes below = is_saver ? Processes{} : SaversOf(process.children, signal); !below.empty()) {
+      savers.insert(savers.end(), below.begin(), below.end());
+    } else if (is_saver || (IsShell(process) && process.Handles(signal))) {
+      savers.push_back(&process);
+    }
+  }
+  return savers;
+}
+
 }  // namespace
 
 void Stop::Terminate(const Process& process) {
@@ -121,19 +135,19 @@ bool Stop::HasProgressed() {
          }) > 0;
 }
 
-bool SignalSavers(const std::vector<Process>& trees, int signal) {
-  bool was_heard = false;
-  for (const Process& process : trees) {
-    if (process.is_zombie) continue;
-    const bool is_saver = OwnsChildren(process, signal);
-    if (!is_saver && SignalSavers(process.children, signal)) {
-      was_heard = true;
-    } else if (is_saver || (IsShell(process) && process.Handles(signal))) {
-      process.Signal(signal);
-      was_heard = true;
+bool PassOnWarning(const std::vector<Process>& trees, int signal, const std::optional<std::string>& job) {
+  const Processes savers = SaversOf(trees, signal);
+  bool has_tasks = false;
+  for (const Process* saver : savers) {
+    // srun passes on only some signals, and dies of the others.
+    if (job && IsSrun(*saver)) {
+      has_tasks = true;
+    } else {
+      saver->Signal(signal);
     }
   }
-  return was_heard;
+  if (has_tasks) StartCommand({"scancel", "--signal=" + std::to_string(signal), *job});
+  return !savers.empty();
 }
 
 }  // namespace guard

@@ -39,6 +39,6 @@ class Stop {
 };
 
 // Passes a signal to the topmost processes that handle it, as above. Returns whether there was one.
-bool SignalSavers(const std::vector<Process>& trees, int signal);
+bool PassOnWarning(const std::vector<Process>& trees, int signal, const std::optional<std::string>& job);
 
 }  // namespace guard

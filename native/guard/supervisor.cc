@@ -47,7 +47,8 @@ Supervisor::Supervisor(const Options& options, Signals& signals)
     : options_(options),
       signals_(signals),
       heartbeat_(options),
-      terminate_at_ms_(options.deadline_ms.value_or(kNever) - options.grace_ms) {
+      terminate_at_ms_(options.deadline_ms.value_or(kNever) - options.grace_ms),
+      stop_at_ms_(options.stop_after_ms ? MonotonicMs() + *options.stop_after_ms : kNever) {
   Checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
   if (options.need_lock) {
     need_lock_ = Checked(open(options.need_lock->c_str(), O_RDWR | O_CLOEXEC), "open the need lock");
@@ -57,6 +58,7 @@ Supervisor::Supervisor(const Options& options, Signals& signals)
 std::optional<Cause> Supervisor::ReasonToStop() {
   if (signals_.stop()) return signals_.stop();
   if (MonotonicMs() >= terminate_at_ms_) return Cause::kDeadline;
+  if (MonotonicMs() >= stop_at_ms_) return Cause::kStopped;
   // The heartbeat's bound does not grow with the grace, so this stop has only two periods.
   if (MonotonicMs() >= heartbeat_.ExpiryMs() - 2 * heartbeat_.period_ms()) return Cause::kLost;
   // Keeping the lock tells a daemon that arrives now not to count on this launch.
@@ -67,8 +69,10 @@ std::optional<Cause> Supervisor::ReasonToStop() {
 // Waits for a signal, but no longer than until then or until a stop may be due.
 std::optional<Cause> Supervisor::Watch(int64_t until_ms) {
   const int64_t poll_ms = need_lock_ >= 0 ? kNeedPollMs : heartbeat_.period_ms() / 5;
-  signals_.WaitUntil(std::min({until_ms, terminate_at_ms_, MonotonicMs() + poll_ms}));
-  if (const auto warning = signals_.TakeWarning()) was_warned_ |= SignalSavers(Tree(), *warning);
+  signals_.WaitUntil(std::min({until_ms, terminate_at_ms_, stop_at_ms_, MonotonicMs() + poll_ms}));
+  if (const auto warning = signals_.TakeWarning()) {
+    was_warned_ |= PassOnWarning(Tree(), options_.warn_signal.value_or(*warning), options_.job);
+  }
   return ReasonToStop();
 }
 

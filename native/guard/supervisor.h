@@ -37,6 +37,7 @@ class Supervisor {
   Signals& signals_;
   Heartbeat heartbeat_;
   int64_t terminate_at_ms_;
+  int64_t stop_at_ms_;
   int need_lock_ = -1;
   pid_t command_ = 0;
   bool was_warned_ = false;

@@ -108,6 +108,7 @@ export class Runner {
       await finishPruning(this.context);
     }
     await this.inputChecks.tend();
+    if (this.inherited) await this.jobs.catchUp();
     this.woken = false;
     const beforeLooking = clock();
     const actions = decide(run, plan, this.observe());

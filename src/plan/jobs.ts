@@ -32,6 +32,8 @@ export interface JobSight {
   /** When this daemon last found no start record, on its monotonic clock. */
   readonly unstartedAtMs: number | null;
   readonly exit: Ending | null;
+  /** With no exit record: the longest that its first node can have run it, by the guard's last heartbeat. */
+  readonly maxDurationMs: number | null;
   readonly report: Omit<EventData<'job.reported'>, 'launch'> | null;
   readonly rejection: Failure | null;
   /** Slurm has no living job of this launch, and none that starts later can run. */
@@ -77,15 +79,23 @@ function startOf(run: RunState, plan: FrozenPlan, launch: Launch, sight: JobSigh
   return [{ monoMs, launch, drafts: [...tickTo(run, monoMs), { type: 'job.started', data }] }];
 }
 
-/** With no exit record, a job is charged until Slurm is known to have let it go, or until its guard must have ended it. */
-function endOf(run: RunState, launch: Launch, { exit, gone }: JobSight, now: Now): Charge[] {
+/** The heartbeat bounds only a job that is gone, since a suspended one writes none, and only its first node. */
+function heartbeatBoundMs(plan: FrozenPlan, launch: Launch, { gone, maxDurationMs }: JobSight): number {
+  const hasOneNode = plannedStage(plan, launch.name).slurm?.nodes === 1;
+  return gone && hasOneNode ? (maxDurationMs ?? Infinity) : Infinity;
+}
+
+/** With no exit record, a job is charged until Slurm is known to have let it go, or until it must have ended. */
+function endOf(run: RunState, plan: FrozenPlan, launch: Launch, sight: JobSight, now: Now): Charge[] {
+  const { exit, gone } = sight;
   const { countedTo } = run.budget;
   if (!countedTo) return [];
   const startMs = countedTo.mono_ms - chargedMs(run, launch);
   const elapsedMs = Math.max(readingOn(countedTo, now), countedTo.mono_ms) - startMs;
   const allowanceMs = launch.allowance_ms ?? Infinity;
   if (!exit && !gone && elapsedMs < allowanceMs) return [];
-  const duration_ms = exit?.duration_ms ?? Math.min(elapsedMs, allowanceMs);
+  const livedMs = Math.max(heartbeatBoundMs(plan, launch, sight), chargedMs(run, launch));
+  const duration_ms = exit?.duration_ms ?? Math.min(elapsedMs, allowanceMs, livedMs);
   const monoMs = startMs + duration_ms;
   const ended: Draft = { type: 'job.ended', data: { launch: launch.launch, duration_ms } };
   return [{ monoMs, launch, drafts: [...tickTo(run, monoMs), ended] }];
@@ -96,7 +106,7 @@ export function nextCharge(run: RunState, plan: FrozenPlan, sights: Sights, now:
   const charges = openLaunches(run).flatMap((launch) => {
     const sight = sights.get(launch.launch);
     if (sight && isQueued(launch)) return startOf(run, plan, launch, sight, now);
-    return sight && isCharged(launch) ? endOf(run, launch, sight, now) : [];
+    return sight && isCharged(launch) ? endOf(run, plan, launch, sight, now) : [];
   });
   return charges.sort((left, right) => left.monoMs - right.monoMs)[0];
 }

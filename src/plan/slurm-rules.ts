@@ -1,4 +1,5 @@
 /** What a Slurm stage may not ask for. */
+import { constants } from 'node:os';
 import type { FrozenStage } from '../events/frozen-plan.js';
 
 /** The options of sbatch that have a key of their own. */
@@ -20,6 +21,22 @@ const RESERVED_OPTIONS = [
 
 function optionOf(argument: string): string | undefined {
   return /^--([a-z][a-z-]*)(=|$)/.exec(argument)?.[1];
+}
+
+export interface Warning {
+  readonly signal: number;
+  readonly onReservation: boolean;
+  /** As written, such as `@120`, or empty. */
+  readonly time: string;
+}
+
+/** What a `--signal=[R][B:]SIGNAL[@SECONDS]` asks for. One that cannot be read is left for sbatch to refuse. */
+export function warningOf(argument: string): Warning | undefined {
+  const match = /^--si(?:g|gn|gna|gnal)?=(?:([RB]{1,2}):)?(?:SIG)?(\w+)(@\d+)?$/i.exec(argument);
+  const [, flags = '', name = '', time = ''] = match ?? [];
+  const numbers: Readonly<Record<string, number | undefined>> = constants.signals;
+  const signal = /^\d+$/.test(name) ? Number(name) : numbers[`SIG${name.toUpperCase()}`];
+  return signal ? { signal, onReservation: /r/i.test(flags), time } : undefined;
 }
 
 /** sbatch takes any unambiguous start of an option's name for the option. */

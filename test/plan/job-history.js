@@ -5,6 +5,7 @@ const UNSEEN = {
   start: null,
   unstartedAtMs: null,
   exit: null,
+  maxDurationMs: null,
   report: null,
   rejection: null,
   gone: false,

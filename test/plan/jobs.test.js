@@ -43,7 +43,27 @@ const CHARGES = {
     () => started().wait(HOUR),
     100_000,
   ],
-  'nor is one whose record claims a longer allowance': [
+  'a dead node that no daemon saw is charged by its heartbeat': [
+    () => started().wait(HOUR).sees('a', { maxDurationMs: 60_000 }).leaves('a', null),
+    60_000,
+  ],
+  'a heartbeat takes nothing off what was counted': [
+    () => started().wait(70_000).follow().sees('a', { maxDurationMs: 60_000 }).wait(HOUR).leaves('a', null),
+    70_000,
+  ],
+  'nor off a job that Slurm still holds': [
+    () => started().wait(HOUR).sees('a', { maxDurationMs: 60_000 }),
+    100_000,
+  ],
+  'nor off a job that had other nodes': [
+    () =>
+      started({ ...ONE, slurm: { nodes: 2 } })
+        .wait(HOUR)
+        .sees('a', { maxDurationMs: 60_000 })
+        .leaves('a', null),
+    100_000,
+  ],
+  'a job is charged no more than its allowance, even one whose record claims a longer one': [
     () => submitted().begins('a', { allowanceMs: HOUR }).wait(HOUR),
     100_000,
   ],

@@ -100,6 +100,26 @@ test('a forgotten job that succeeded seals, on a cluster that keeps no accounts'
   t.is(box.lines('starts').length, 1);
 });
 
+test('a job that died with the daemon is charged by its heartbeat, and the downtime is free', async (t) => {
+  const box = onSlurm(t, { run: `echo $$ >> starts; ${waitFor('go')}`, slurm: onSecondNode() });
+  const { id } = await running(box);
+  await box.killEverything();
+  const [start, beat] = ['start', 'heartbeat'].map((name) =>
+    JSON.parse(box.read(`.tritium/${id}/1/${name}.json`)),
+  );
+  box.write('go', '');
+
+  const tenHoursLater = `const fs = require('node:fs'), read = fs.readFileSync, now = Date.now;
+    fs.readFileSync = (path, ...rest) => (String(path).endsWith('/boot_id') ? 'another' : read(path, ...rest));
+    Date.now = () => now() + 10 * 3600e3;
+    require('node:module').syncBuiltinESMExports();`;
+  await box.daemon({ env: { NODE_OPTIONS: `--require ${box.write('../later.cjs', tenHoursLater)}` } });
+
+  t.like(await stopped(box), { state: 'completed' });
+  const [chargedMs, livedMs] = [box.events('job.ended')[0].data.duration_ms, beat.mono_ms - start.mono_ms];
+  t.true(chargedMs > livedMs && chargedMs <= livedMs + 60_000, `${chargedMs} ms for ${livedMs} ms`);
+});
+
 const WARNINGS = [
   ['B:USR1@120', 'USR1', []],
   ['USR1@120', 'USR1', ['srun']],

@@ -7,7 +7,7 @@ import { count, milliseconds, text } from '../../events/values.js';
 import type { Ending, JobStart } from '../../plan/jobs.js';
 import { entryExists } from '../../platform/paths.js';
 import { isFolder, type LaunchFiles } from '../../platform/run-folder.js';
-import { exitRecord, readRecord, RECORD_VERSION } from '../guard.js';
+import { exitRecord, readHeartbeat, readRecord, RECORD_VERSION } from '../guard.js';
 
 const withdrawal = z.object({ withdrawn: z.literal(true) });
 const startRecord = z.object({
@@ -23,22 +23,30 @@ export interface JobRecords {
   readonly claim: 'none' | 'torn' | 'guard' | 'withdrawn' | 'folder gone';
   readonly start: JobStart | null;
   readonly exit: Ending | null;
+  readonly maxDurationMs: number | null;
 }
 
 export function readJobRecords(files: LaunchFiles): JobRecords {
-  const nothing = { start: null, exit: null };
+  const nothing = { start: null, exit: null, maxDurationMs: null };
   if (!isFolder(files.folder)) return { claim: 'folder gone', ...nothing };
   // Opening the folder makes NFS forget which names were absent.
   if (!readdirSync(files.folder).includes(basename(files.startRecord))) return { claim: 'none', ...nothing };
   const start = readRecord(files.startRecord, z.union([startRecord, withdrawal]));
   if (!start || 'withdrawn' in start) return { claim: start ? 'withdrawn' : 'torn', ...nothing };
   const record = readRecord(files.exitRecord, exitRecord);
-  if (!record) return { claim: 'guard', start, exit: null };
+  if (!record) {
+    const heartbeat = readHeartbeat(files);
+    const maxDurationMs = heartbeat
+      ? Math.max(0, heartbeat.mono_ms - start.mono_ms) + heartbeat.bound_ms
+      : null;
+    return { claim: 'guard', start, exit: null, maxDurationMs };
+  }
   const { ended_mono_ms, ...ending } = record;
   return {
     claim: 'guard',
     start,
     exit: { ...ending, duration_ms: Math.max(0, ended_mono_ms - start.mono_ms) },
+    maxDurationMs: null,
   };
 }
 

@@ -34,7 +34,7 @@ export interface Submission {
 export class SlurmJob {
   /** Slurm's words, if it refused the job. */
   refusal: string | undefined;
-  private records: JobRecords = { claim: 'none', start: null, exit: null };
+  private records: JobRecords = { claim: 'none', start: null, exit: null, maxDurationMs: null };
   private report: JobSight['report'] = null;
   private unstartedAtMs: number | null = null;
   /** A listing from before this says nothing of what has happened since. Infinity while sbatch runs. */
@@ -83,12 +83,17 @@ export class SlurmJob {
       this.stoppedAtMs = nowMs;
     }
     this.readRecords(nowMs);
-    const { claim, start, exit } = this.records;
+    const { claim, start, exit, maxDurationMs } = this.records;
     const isRefusedOutright = this.refusal !== undefined && this.silences === 0;
     const neverSubmitted = isRefusedOutright && (claim === 'withdrawn' || claim === 'folder gone');
     if (!neverSubmitted) this.consultSlurm(nowMs);
     const gone = neverSubmitted || nowMs >= this.unlistedAtMs + (start && !exit ? RECORD_LAG_MS : 0);
-    return { start, exit, gone, unstartedAtMs: this.unstartedAtMs, report: this.report };
+    return { start, exit, maxDurationMs, gone, unstartedAtMs: this.unstartedAtMs, report: this.report };
+  }
+
+  /** Slurm lists no living job, though the exit record may still be on its way. */
+  get isUnlisted(): boolean {
+    return this.unlistedAtMs !== Infinity;
   }
 
   close(): void {
@@ -101,6 +106,7 @@ export class SlurmJob {
       claim: found.claim,
       start: found.start ?? before.start,
       exit: found.exit ?? before.exit,
+      maxDurationMs: found.maxDurationMs,
     };
     if (!this.records.start) this.unstartedAtMs = nowMs;
     if (found.claim !== before.claim || (found.exit && !before.exit))

@@ -1,5 +1,6 @@
 /** The Slurm jobs of one run, whichever daemon submitted them. */
 import { mkdirSync, writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Failure } from '../../events/errors.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { FrozenSlurm } from '../../events/slurm.js';
@@ -18,12 +19,13 @@ import { launchId, type PreparedLaunch } from '../executor.js';
 import { boundFlag, guardArguments, usedBefore } from '../guard.js';
 import { markGone, writeFence } from './job-files.js';
 import { SlurmJob } from './job.js';
-import { jobScript, sbatchArguments } from './sbatch.js';
+import { jobScript, sbatchArguments, timeLimitFlags, warningFlags } from './sbatch.js';
 import { SharedFiles } from './shared-files.js';
 import { refuseStalled } from './stalling.js';
 
 /** A fence that has moved on by less is not worth a write to a shared file system. */
 const FENCE_STEP_MS = 500;
+const CATCH_UP_POLL_MS = 200;
 
 function rejectionOf(run: RunState, stage: string, words: string): Failure {
   const remedy = `mend that and repeat the command; after a change of \`slurm\`, run \`tritium amend ${run.id} --reason TEXT\` first`;
@@ -58,6 +60,8 @@ export class Jobs {
           ...boundFlag('--allowance-ms', allowanceMs),
           ...(Number.isFinite(fenceAt(run, plan, now)) ? ['--fence', files.fence] : []),
           ...['--reserve-ms', String(reservedMs(run, plan, stage))],
+          ...timeLimitFlags(slurm, allowanceMs, graceMs),
+          ...warningFlags(slurm),
         ];
         writeFileSync(files.script, jobScript(run.folder, command), { flush: true });
         const name = launchId(run, launch);
@@ -79,6 +83,17 @@ export class Jobs {
       sights.set(launch, { ...sight, files, rejection: sight.start ? null : rejection });
     }
     return sights;
+  }
+
+  /**
+   * Spend never goes back, so a new daemon must not count up to now before Slurm has said whether a job with no exit
+   * record still runs. A controller that does not answer is not waited for.
+   */
+  async catchUp(): Promise<void> {
+    const isUnknown = ({ start, exit, gone, report }: JobSight, launch: number): boolean =>
+      start !== null && !exit && !gone && (!report || this.followed.get(launch)?.isUnlisted === true);
+    while ([...this.look()].some(([launch, sight]) => isUnknown(sight, launch)))
+      await sleep(CATCH_UP_POLL_MS);
   }
 
   /** The ledger must hold every start of a job up to `now`. */

@@ -1,12 +1,15 @@
 /** What is handed to sbatch: its options, the job's script and the job's environment. */
 import { TritiumError } from '../../events/errors.js';
 import type { FrozenSlurm } from '../../events/slurm.js';
+import { warningOf } from '../../plan/slurm-rules.js';
 import type { LaunchFiles } from '../../platform/run-folder.js';
 import { only, type Environment } from '../environment.js';
 
 const MINUTE_MS = 60_000;
 /** Slurm's limit is only a backstop. It leaves the guard time to start, and to sync the outputs. */
 const SPARE_MINUTES = 2;
+/** Slurm's clock starts before the guard's. */
+const START_LAG_MS = 2000;
 
 /** These describe the submitter's own machine or job, or would do what `args` may not. */
 const NOT_FOR_JOBS =
@@ -46,6 +49,25 @@ function minutesFor({ time_ms }: FrozenSlurm, allowanceMs: number): number | nul
   return Number.isFinite(minutes) ? Math.max(1, minutes) : null;
 }
 
+/** The guard's flags that have the command stopped, with its grace, before `time` is up and Slurm gives only `KillWait`. */
+export function timeLimitFlags({ time_ms }: FrozenSlurm, allowanceMs: number, graceMs: number): string[] {
+  const limitMs = Math.floor((time_ms ?? Infinity) / MINUTE_MS) * MINUTE_MS;
+  if (limitMs >= allowanceMs) return [];
+  return ['--stop-after-ms', String(limitMs - START_LAG_MS - Math.min(graceMs, limitMs / 2))];
+}
+
+/** The guard's flags that have it pass Slurm's warning on as the signal that `args` names. */
+export function warningFlags({ args }: FrozenSlurm): string[] {
+  const warning = args.flatMap((each) => warningOf(each) ?? []).at(-1);
+  return warning ? ['--warn-signal', String(warning.signal)] : [];
+}
+
+/** Slurm warns either the guard or the tasks. The guard must know, or a task that saves and exits 0 would seal. */
+function toGuard(argument: string): string {
+  const warning = warningOf(argument);
+  return warning ? `--signal=${warning.onReservation ? 'R' : ''}B:USR1${warning.time}` : argument;
+}
+
 /** Slurm expands `%j` and the like in a file's name, unless that holds a backslash. */
 function literalPath(path: string): string {
   return path.includes('\\') ? path.replaceAll('\\', '\\\\') : path.replaceAll('%', '%%');
@@ -80,7 +102,7 @@ export function sbatchArguments({ name, folder, files, slurm, allowanceMs }: Job
   const ours = Object.entries(options).flatMap(([option, value]) =>
     value === null ? [] : [`--${option}=${value}`],
   );
-  return [...args, '--parsable', '--no-requeue', ...ours, files.script];
+  return [...args.map(toGuard), '--parsable', '--no-requeue', ...ours, files.script];
 }
 
 /** sbatch refuses a script that holds a carriage return. */
