@@ -1,0 +1,178 @@
+/**
+ * The longer trials under a real systemd: the template's sandbox, logouts, no unit, and running out of memory.
+ * It needs `.ci/install-vm` and a build. The trials share one guest, and run in order.
+ *   node scripts/systemd-matrix.js
+ */
+import assert from 'node:assert/strict';
+import { after, before, test } from 'node:test';
+import { Account } from '../test/slow/vm/account.js';
+import { Machine } from '../test/slow/vm/machine.js';
+
+const STOPPED_IN_ORDER = ['started', 'SIGTERM', 'saved'];
+const DETACH = 'tritium run plan.yaml --detach';
+
+const machine = new Machine();
+const accounts = ['template', 'unlingering', 'plain', 'lingering', 'pane', 'refused', 'patient'].map(
+  (name) => new Account(machine, name),
+);
+const [template, unlingering, plain, lingering, pane, refused, patient] = accounts;
+
+/** Runs `tritium run --detach` in a login that ends once the stage has started. Gives what it printed. */
+function detach(account, { wrapper = '' } = {}) {
+  return account.login(`${wrapper} ${DETACH}; until [ -s trace ]; do sleep 1; done`);
+}
+
+/** logind stops a user's manager UserStopDelaySec after the last logout. */
+function outwaitLogout() {
+  return machine.root('sleep 15');
+}
+
+async function finish(account) {
+  await machine.root(`touch ${account.folder}/go`);
+  await account.noted('finished');
+}
+
+before(async () => {
+  await machine.create(accounts.map(({ name }) => name));
+  const spared = accounts
+    .filter((account) => account !== lingering && account !== refused)
+    .map(({ name }) => name);
+  await machine.write(
+    '/etc/systemd/logind.conf.d/kill.conf',
+    `[Login]\nKillUserProcesses=yes\nKillExcludeUsers=root ${spared.join(' ')}\n`,
+  );
+  await machine.root('systemctl restart systemd-logind');
+  for (const account of accounts) await account.writePlan({ saveSeconds: account === patient ? 130 : 5 });
+});
+
+after(() => machine.remove());
+
+test('the template takes over from a daemon that a command started', async () => {
+  await detach(template);
+
+  await template.installTemplate();
+
+  await template.logged('adopted launch 1');
+  await finish(template);
+  assert.deepEqual(await template.story(), ['started', 'finished']);
+});
+
+test("the template's sandbox lets through what training needs, and keeps the user's manager out of reach", async () => {
+  // Debian's kernel keeps perf from all but root by default.
+  await machine.root('sysctl kernel.perf_event_paranoid=2');
+  // A stage gets its submitter's limits, as far as the service's allow.
+  await machine.write('/etc/security/limits.d/rdma.conf', 'template - memlock unlimited\n');
+  await template.login(`mkdir probes; cd probes
+    echo 'stages: {probe: {run: python3 /opt/guest/probes.py > found, outputs: [found]}}' > plan.yaml
+    systemd-run --user --quiet --wait true
+    tritium run plan.yaml`);
+
+  assert.deepEqual(JSON.parse(await machine.root(`cat ${template.folder}/probes/found`)), {
+    write_home: false,
+    write_home_through_manager: false,
+    write_cache: true,
+    write_triton_cache: true,
+    copy_setgid_folder: true,
+    lock_64_megabytes: true,
+    perf_event_open: true,
+    ptrace: true,
+    pidfd_getfd: true,
+    landlock: true,
+  });
+});
+
+test("under the template, shared memory outlasts its user's last logout", async () => {
+  await template.login('touch /dev/shm/batch');
+  await outwaitLogout();
+
+  await machine.root('test -e /dev/shm/batch');
+});
+
+test('under the user unit without linger, a logout is an orderly stop, and the next login resumes', async () => {
+  await unlingering.installUserUnit({ linger: false });
+
+  assert.match(await detach(unlingering), /sudo loginctl enable-linger unlingering/);
+
+  await unlingering.noted('saved');
+  await machine.until('! test -d /run/user/$(id -u unlingering)');
+  assert.deepEqual(await unlingering.story(), STOPPED_IN_ORDER);
+  await unlingering.login(`until grep -q resumed trace; do sleep 1; done
+    grep -q 'NoNewPrivs:.0' /proc/$(tail -1 trace | cut -d' ' -f2)/status
+    touch go; until grep -q finished trace; do sleep 1; done`);
+});
+
+test('with no unit and no linger, a run outlives its login', async () => {
+  assert.doesNotMatch(await detach(plain), /linger/);
+
+  await outwaitLogout();
+
+  await plain.stillAlive();
+  assert.deepEqual(await plain.story(), ['started']);
+});
+
+test("with no unit, a run outlives its pane's scope, and another stage's lack of memory", async () => {
+  await machine.root('loginctl enable-linger pane');
+  await detach(pane, { wrapper: 'systemd-run --user --scope --unit tmux-spawn-1 -p OOMPolicy=stop' });
+
+  const output = await pane.login(`systemctl --user stop tmux-spawn-1.scope || true
+    systemctl --user set-property --runtime tritiumd-$(cat ~/.local/state/tritium/tritiumd.pid).scope MemoryMax=300M
+    mkdir hog; cd hog
+    echo 'stages: {hog: {run: [python3, -c, "import mmap; mmap.mmap(-1, 2**30, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)"]}}' > plan.yaml
+    tritium run plan.yaml || test $? = 1`);
+
+  assert.match(output, /ran out of memory/);
+  await pane.stillAlive();
+  await finish(pane);
+  assert.deepEqual(await pane.story(), ['started', 'finished']);
+});
+
+test('a detached run turns linger on where that is needed and allowed', async () => {
+  const root = new Account(machine, 'root');
+  await root.writePlan({ saveSeconds: 5 });
+
+  assert.match(
+    await detach(root, { wrapper: 'systemd-run --user --scope --unit terminal' }),
+    /turned on linger/,
+  );
+
+  await outwaitLogout();
+  await finish(root);
+  assert.deepEqual(await root.story(), ['started', 'finished']);
+});
+
+test('with KillUserProcesses, a run outlives the logout of a user who lingers', async () => {
+  await machine.root('loginctl enable-linger lingering');
+  assert.doesNotMatch(await detach(lingering), /linger /);
+
+  await outwaitLogout();
+
+  await finish(lingering);
+  assert.deepEqual(await lingering.story(), ['started', 'finished']);
+});
+
+test('with KillUserProcesses and linger refused, the user is told, and the logout is an orderly stop', async () => {
+  assert.match(await detach(refused), /sudo loginctl enable-linger refused/);
+
+  await refused.noted('saved');
+
+  assert.deepEqual(await refused.story(), STOPPED_IN_ORDER);
+});
+
+test("a poweroff stops a run with no unit in order, and waits past two minutes once doctor's advice is taken", async () => {
+  await patient.installUserUnit();
+  assert.match(await patient.login('tritium doctor || true'), /waits at most 2min.*TimeoutStopSec=infinity/);
+  await machine.write(
+    '/etc/systemd/system/user@.service.d/override.conf',
+    '[Service]\nTimeoutStopSec=infinity\n',
+  );
+  await machine.root('systemctl daemon-reload');
+  assert.match(await patient.login('tritium doctor || true'), /systemd +ok/);
+  await detach(patient);
+  assert.deepEqual(await plain.story(), ['started']);
+
+  await machine.powerOff();
+  await machine.boot({ hoursOff: 3 });
+
+  for (const account of [plain, patient])
+    assert.deepEqual((await account.story()).slice(0, 3), STOPPED_IN_ORDER, account.name);
+});

@@ -1,0 +1,42 @@
+"""A stage that takes argv[1] seconds to save after SIGTERM, and finishes once the file `go` exists.
+
+It syncs a line of `trace` for all that happens to it, which tells how long it lived even after a power cut.
+"""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+trace = os.open("trace", os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_SYNC, 0o644)
+checkpoint = Path("checkpoint")
+save_at = float("inf")
+
+
+def note(what: str, at: float | None = None) -> None:
+    os.write(trace, f"{what} {os.getpid()} {at or time.monotonic()} {time.time()}\n".encode())
+
+
+def process_start() -> float:
+    return int(Path("/proc/self/stat").read_text().split()[21]) / os.sysconf("SC_CLK_TCK")
+
+
+def on_signal(number: int, _frame: object) -> None:
+    global save_at
+    note(signal.Signals(number).name)
+    save_at = min(save_at, time.monotonic() + float(sys.argv[1]))
+
+
+for stop in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+    signal.signal(stop, on_signal)
+note("resumed" if checkpoint.exists() else "started", process_start())
+while not Path("go").exists():
+    if time.monotonic() >= save_at:
+        checkpoint.write_text("saved")
+        note("saved")
+        sys.exit(143)
+    note("alive")
+    time.sleep(0.5)
+Path("model").write_text("trained")
+note("finished")
