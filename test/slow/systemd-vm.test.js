@@ -83,7 +83,7 @@ test.serial(
         verdicts.map(({ data }) => data.by),
         ['shutdown', 'crash'],
       );
-      t.regex(await account.tritium('verify .'), /Verified/);
+      t.regex(await account.tritium('verify'), /Verified/);
     }
   },
 );

@@ -1,9 +1,10 @@
 /** The units under systemd's own checkers, and the daemon on sockets that these tests make. No manager runs. */
-import { chmodSync, mkdirSync, readdirSync, rmSync, statSync } from 'node:fs';
+import { chmodSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
+import { rankEnvironment } from '../../dist/campaign/engine/torch/commands.js';
 import { packagePath } from '../../dist/platform/installation.js';
-import { GATED, given, run, started } from '../support/plans.js';
+import { GATED, given, living, run, started, stopped } from '../support/plans.js';
 import { isAlive, Sandbox, TRITIUMD, until } from '../support/sandbox.js';
 
 const TRIVIAL = { stages: { a: { run: 'env > seen' } } };
@@ -186,4 +187,112 @@ print(peer.makefile().read())`;
 
   t.regex(stdout, /^\{"leaving":.*another user's home.*\}\s*$/, stderr);
   t.regex(daemon.output.stderr, /refused a connection from user 65534/);
+});
+
+test.serial('a service takes over from a daemon that a command started, and adopts its stage', async (t) => {
+  const box = given(t, GATED);
+  await started(box);
+
+  const { child, output } = await box.daemon({ env: { NOTIFY_SOCKET: join(box.root, 'notify') } });
+
+  t.is(child.exitCode, null, output.stderr);
+  await until(() => output.stderr.includes('adopted launch 1, which kept running'));
+  t.notRegex(output.stderr, /interrupted/);
+  box.write('go', '');
+  t.is((await stopped(box)).state, 'completed');
+  t.is(box.lines('starts').length, 1);
+});
+
+test.serial('a service leaves alone a daemon that a user runs', async (t) => {
+  const box = new Sandbox(t);
+  const first = await box.daemon();
+
+  const second = await box.daemon({ env: { NOTIFY_SOCKET: join(box.root, 'notify') } });
+
+  t.is((await second.done).status, 5);
+  t.is((await box.greeting()).greeting.pid, first.child.pid);
+});
+
+/** The stage saves once `may-save` exists, and notes whether its service was still there. */
+const SAVER = `import os, signal, sys, time
+signal.signal(signal.SIGTERM, lambda *_: open("signals", "a").write("TERM\\n"))
+open("starts", "a").write("started\\n")
+while not os.path.exists("may-save"): time.sleep(0.02)
+open("saved", "w").write(str(os.path.exists("/proc/" + open("service.pid").read().strip())))`;
+
+const WITH_SERVICE = {
+  budget: { grace: '5m' },
+  services: {
+    helper: { run: 'echo $$ > service.pid; exec python3 -m http.server --bind 127.0.0.1 {{port}}' },
+  },
+  stages: { train: { run: ['python3', '-c', SAVER], uses: ['helper'] } },
+};
+
+const SHUTDOWNS = {
+  async 'the units'(box) {
+    await box.killDaemon('SIGTERM');
+    return box.spawn(process.execPath, [TRITIUMD, '--stop-stages']).child.pid;
+  },
+  async "a daemon's own scope"(box) {
+    const { pid } = (await box.greeting()).greeting;
+    for (const each of box.processes()) process.kill(each.pid, 'SIGURG');
+    return pid;
+  },
+  async 'a scope whose daemon has left'(box) {
+    await box.killDaemon('SIGTERM');
+    const left = box.processes();
+    for (const each of left) process.kill(each.pid, 'SIGURG');
+    return left.find(({ isGuard, command }) => isGuard && command.includes('--while-locked')).pid;
+  },
+};
+
+for (const [name, shutDown] of Object.entries(SHUTDOWNS)) {
+  test.serial(`the stop of ${name} gives a stage one SIGTERM, keeps its service, and waits`, async (t) => {
+    const box = given(t, WITH_SERVICE);
+    await started(box);
+
+    const waiting = await shutDown(box);
+    await until(() => box.exists('signals'));
+    t.true(isAlive(waiting));
+    box.write('may-save', '');
+    await until(() => !isAlive(waiting));
+
+    t.deepEqual([box.lines('signals'), box.read('saved')], [['TERM'], 'True']);
+    await until(() => living(box).length === 0);
+    await box.daemon();
+    t.is((await stopped(box)).state, 'completed');
+    t.is(box.lines('starts').length, 2);
+  });
+}
+
+test('the engine has Triton cache where the system template lets it write, unless the user chose a place', (t) => {
+  const cacheOf = (environment) =>
+    rankEnvironment({ HOME: '/home/ada', ...environment }, { host: 'node', link: '', threads: 1 })
+      .TRITON_CACHE_DIR;
+
+  t.is(cacheOf({}), '/home/ada/.cache/tritium/triton');
+  t.is(cacheOf({ XDG_CACHE_HOME: '/scratch' }), '/scratch/tritium/triton');
+  t.is(cacheOf({ TRITON_CACHE_DIR: '/mine' }), '/mine');
+  t.is(cacheOf({ TRITON_HOME: '/mine' }), undefined);
+});
+
+test.serial("doctor names the headers and the compiler that Triton's first run needs", async (t) => {
+  const box = new Sandbox(t);
+  for (const name of ['torch', 'numpy', 'blake3', 'triton', 'pynvml']) box.write(`modules/${name}.py`, '');
+  // Debian's Python, in a prefix that has its library and no headers.
+  mkdirSync(box.path('prefix'));
+  symlinkSync('/usr/lib', box.path('prefix/lib'));
+  const env = {
+    TRITIUM_ENGINE_PYTHON: '/usr/bin/python3',
+    PYTHONHOME: box.path('prefix'),
+    PYTHONPATH: box.path('modules'),
+    PATH: box.work,
+    CC: '',
+  };
+
+  const { stdout } = await box.start(['doctor', '--json'], { env }).done;
+
+  const engine = JSON.parse(stdout).checks.find(({ name }) => name === 'engine');
+  t.is(engine.state, 'note');
+  t.regex(engine.detail, /install gcc.*install python3-dev/);
 });

@@ -18,8 +18,9 @@ def note(what: str, at: float | None = None) -> None:
     os.write(trace, f"{what} {os.getpid()} {at or time.monotonic()} {time.time()}\n".encode())
 
 
-def process_start() -> float:
-    return int(Path("/proc/self/stat").read_text().split()[21]) / os.sysconf("SC_CLK_TCK")
+def launch_start() -> float:
+    """When the kernel started the guard, which leads the session."""
+    return int(Path(f"/proc/{os.getsid(0)}/stat").read_text().split()[21]) / os.sysconf("SC_CLK_TCK")
 
 
 def on_signal(number: int, _frame: object) -> None:
@@ -30,13 +31,14 @@ def on_signal(number: int, _frame: object) -> None:
 
 for stop in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
     signal.signal(stop, on_signal)
-note("resumed" if checkpoint.exists() else "started", process_start())
+note("resumed" if checkpoint.exists() else "started", launch_start())
 while not Path("go").exists():
     if time.monotonic() >= save_at:
         checkpoint.write_text("saved")
         note("saved")
-        sys.exit(143)
+        os._exit(143)
     note("alive")
     time.sleep(0.5)
 Path("model").write_text("trained")
 note("finished")
+os._exit(0)
