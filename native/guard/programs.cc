@@ -19,7 +19,7 @@ const std::set<std::string> kMonitors = {"Xvfb",
                                          "htop",
                                          "http.server",
                                          "iostat",
-                                         "jupyter",
+
                                          "jupyter-lab",
                                          "jupyter-notebook",
                                          "mpstat",

@@ -12,6 +12,8 @@ function checkpoint(step) {
 }
 
 const PLAN = {
+  // The injector cannot see what bash writes, since that goes through stdio.
+  shell: ['sh', '-c'],
   budget: '1h',
   inputs: ['data'],
   stages: {

@@ -175,6 +175,20 @@ test.serial('a stage that exits 0 on a full disk does not run again', async (t) 
   t.is(box.lines('starts').length, 1);
 });
 
+test.serial('a kill that the cgroup counts as one for lack of memory is named, and no other', async (t) => {
+  const events = '/sys/fs/cgroup$(sed -n "s/^0:://p" /proc/self/cgroup)/memory.events';
+  const counted = `mkdir -p $(dirname ${events}); printf 'oom 1\\noom_kill 1\\n' > ${events}; kill -9 $$`;
+  const other = { stages: { other: { run: 'kill -9 $$' } } };
+  const box = given(t, { stages: { hog: { run: counted } } }, { 'other.yaml': other });
+  // The daemon and its stages see a mock in place of the cgroups' files.
+  const mocked = 'mount -t tmpfs tmpfs /sys/fs/cgroup && exec "$@"';
+  const daemon = await box.daemon({ under: ['unshare', '-Urm', 'sh', '-c', mocked, 'sh'] });
+  if (daemon.child.exitCode !== null) throw new Error(daemon.output.stderr);
+
+  t.regex((await run(box)).stderr, /stage hog ran out of memory/);
+  t.regex((await box.tritium('run', 'other.yaml')).stderr, /stage other was ended by SIGKILL/);
+});
+
 test.serial('where inotify is not to be had, spools are still read while the stage runs', async (t) => {
   const late = `echo >> starts; ${waitFor('speak')}; ${say({ type: 'metric', loss: 1 })}; ${GATED.stages.train.run}`;
   const box = given(t, { stages: { train: { run: late, outputs: ['model'] } } });

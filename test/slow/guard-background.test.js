@@ -1,8 +1,9 @@
 /** What a stage leaves running in the background: writers are waited for, and helpers are ended and named. */
 import { chmodSync } from 'node:fs';
 import test from 'ava';
+import { systemClock } from '../../dist/platform/clock.js';
 import { guard, shell } from '../support/guard.js';
-import { given, living, run, stageStates } from '../support/plans.js';
+import { GATED, given, living, run, stageStates, started } from '../support/plans.js';
 import { Sandbox } from '../support/sandbox.js';
 
 const FIVE_LINES = ['1', '2', '3', '4', '5'];
@@ -71,6 +72,23 @@ test('an unknown helper that leaves the outputs alone is ended, and the stage su
   const record = await launch.record();
   t.like(record, { cause: 'exit', code: 0 });
   t.true(record.killed.includes('sh'));
+});
+
+test('a writer that stalls with the output open is given up on, and the stage fails', async (t) => {
+  const box = given(t, GATED);
+  const id = await started(box);
+  await box.killEverything();
+  const stalled = shell('--run', '(echo half; while :; do sleep 600; done) > model &');
+  // Its clock runs fast, so that its ten minutes take three seconds.
+  const under = ['faketime', '-f', '+0 x200'];
+
+  const flags = [...stalled, '--output', 'model', '--heartbeat-bound-ms', 1e9, '--grace-ms', 0];
+  const record = await guard(box, flags, { under }).record();
+
+  t.like(record, { code: null, writer_stalled: true });
+  box.write(`.tritium/${id}/1/exit.json`, { ...record, ended_mono_ms: systemClock().mono_ms });
+  t.regex((await run(box)).stderr, /train left an output open and unfinished .* end its command with `wait`/);
+  t.deepEqual(stageStates(box), { train: 'failed' });
 });
 
 test('nothing is waited for after a failure', async (t) => {

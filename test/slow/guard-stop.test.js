@@ -3,6 +3,7 @@ import { chmodSync, cpSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { freePort } from '../../dist/daemon/probe.js';
+import { throughShell } from '../../dist/plan/shell.js';
 import { guard, shell, words } from '../support/guard.js';
 import { Sandbox, until } from '../support/sandbox.js';
 
@@ -11,7 +12,14 @@ const UV = 'uv run --offline --no-project --no-cache';
 /** Longer than a test may take, so that no test passes by the end of the grace. */
 const GRACE = ['--grace-ms', 3_600_000];
 const env = { GLOO_SOCKET_IFNAME: 'lo', OMP_NUM_THREADS: '1', CUDA_VISIBLE_DEVICES: '' };
-const SHELLS = { sh: ['/bin/sh', '-c'], bash: ['bash', '-o', 'errexit', '-o', 'pipefail', '-c'] };
+const SHELLS = {
+  sh: (command) => shell('--run', command),
+  bash: (command) =>
+    words(
+      '--run',
+      throughShell({ shell: 'strict' }, command, () => 'bash'),
+    ),
+};
 
 function script(box, name, text) {
   chmodSync(box.write(name, `${text}\n`), 0o755);
@@ -47,12 +55,12 @@ const COMMANDS = [
   'python3 relay.py',
 ];
 
-for (const [name, prefix] of Object.entries(SHELLS)) {
+for (const [name, running] of Object.entries(SHELLS)) {
   for (const command of COMMANDS) {
     test.serial(`under ${name}, a script saves behind: ${command}`, async (t) => {
       const box = withSavers(t);
 
-      const { record, log } = await stopOnceUp(box, words('--run', [...prefix, command]));
+      const { record, log } = await stopOnceUp(box, running(command));
 
       t.is(record.cause, 'stopped');
       t.deepEqual(box.lines('saved'), [SAVED], log);
@@ -72,9 +80,17 @@ for (const [name, prefix] of Object.entries(SHELLS)) {
       `#!/usr/bin/env ${name}\n${trap}\nsh -c 'echo >> up; exec sleep 600'\ntouch next`,
     );
 
-    await stopOnceUp(box, words('--run', [...prefix, './train.sh | tee log']));
+    await stopOnceUp(box, running('./train.sh | tee log'));
 
     t.deepEqual([box.lines('log'), box.exists('next')], [['saved'], false]);
+  });
+
+  test.serial(`under ${name}, the command's own trap runs once its trainer has saved`, async (t) => {
+    const box = withSavers(t);
+
+    await stopOnceUp(box, running("trap 'cp saved copy; exit' TERM\npython3 save.py\ntouch next"));
+
+    t.deepEqual([box.lines('copy'), box.exists('next')], [[SAVED], false]);
   });
 }
 
