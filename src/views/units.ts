@@ -158,7 +158,7 @@ ProtectSystem=strict
 ProtectHome=read-only
 ReadWritePaths=${[...writable, '/tmp', '/var/tmp', ...folders.map((folder) => word(folder))].join(' ')}
 # The user's service manager listens there, and would run a stage's commands outside this sandbox.
-TemporaryFileSystem=/run/user:ro
+InaccessiblePaths=-/run/user
 
 # No PrivateDevices, for GPUs and InfiniBand, which also needs locked memory.
 DevicePolicy=closed
