@@ -84,6 +84,7 @@ export class Timeline {
       case 'attempt.ended':
         return this.endAttempt(event);
       case 'launch.started':
+        this.isHalting = false;
         return this.startLaunch(event);
       case 'job.started':
         return this.update(data.launch, { from: data.started_at, outcome: 'running' });
