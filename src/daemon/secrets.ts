@@ -24,9 +24,14 @@ export function ledgerMask({ ledger, run, plan }: RunContext): Mask {
   return maskOf(plan.secrets ? secretValues(ledger.home, run.id) : []);
 }
 
+/** An escape in JSON may hide a secret. */
+function mayHoldSecret(json: string, mask: Mask): boolean {
+  return json.includes('\\') || mask(json) !== json;
+}
+
 /** Masks the strings of a spool's line, but not a checkpoint's paths and digests, which must match its files. */
-export function maskedLine(line: string, mask: Mask): string {
-  if (!line.includes('\\') && mask(line) === line) return line;
+function maskedLine(line: string, mask: Mask): string {
+  if (!mayHoldSecret(line, mask)) return line;
   let type: unknown;
   try {
     type = (JSON.parse(quoteNonFinite(line)) as { type?: unknown } | null)?.type;
@@ -44,6 +49,12 @@ export function maskedLine(line: string, mask: Mask): string {
     key = colon === '' ? '' : text;
     return (masked === text ? literal : JSON.stringify(masked)) + String(colon);
   });
+}
+
+/** For the lines of one batch. Hardly any batch holds a secret, and one search of the whole shows that. */
+export function spoolMask(context: RunContext, batch: Buffer): Mask {
+  const mask = ledgerMask(context);
+  return mayHoldSecret(batch.toString(), mask) ? (line) => maskedLine(line, mask) : (line) => line;
 }
 
 /** No launch of the run may be alive. Afterwards nothing needs the values in order to hide them. */

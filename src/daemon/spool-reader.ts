@@ -4,7 +4,7 @@ import type { Draft } from '../events/vocabulary.js';
 import { launchFiles } from '../platform/run-folder.js';
 import type { Launch } from '../projections/state.js';
 import type { RunContext } from './context.js';
-import { ledgerMask, maskedLine } from './secrets.js';
+import { spoolMask } from './secrets.js';
 import { draftOfLine, rejection } from './spool-lines.js';
 
 const LONGEST_LINE_BYTES = 4 << 20;
@@ -38,7 +38,7 @@ export function readSpool(runContext: RunContext, launch: Launch, ended: boolean
   if (launch.role !== 'stage') return false;
   const bytes = readFrom(launchFiles(run, launch.launch).spool, launch.spoolOffset);
   if (bytes.length === 0) return false;
-  const mask = ledgerMask(runContext);
+  const mask = spoolMask(runContext, bytes);
   const context = {
     recipe: run.recipe,
     folder: run.folder,
@@ -54,7 +54,7 @@ export function readSpool(runContext: RunContext, launch: Launch, ended: boolean
   let lines = 0;
   for (let end; lines++ < LINES_PER_COMMIT && (end = bytes.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
     const line = bytes.toString('utf8', start, end).trim();
-    if (line !== '') drafts.push(draftOfLine(maskedLine(line, mask), originAt(end + 1), context));
+    if (line !== '') drafts.push(draftOfLine(mask(line), originAt(end + 1), context));
   }
   if (drafts.length === 0 && start > 0 && (lines > LINES_PER_COMMIT || bytes.length === LONGEST_LINE_BYTES)) {
     // Only an event moves the offset, and without one these would be read again at every poll.

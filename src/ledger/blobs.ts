@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { errorCode, TritiumError } from '../events/errors.js';
 import { entryExists } from '../platform/paths.js';
 import { makeFolder, syncPath, writeDurably } from '../platform/durable-files.js';
+import { protectedMode } from '../platform/temporary-home.js';
 import { digestOf } from '../proofs/chain.js';
 
 const MOST_PARSED = 64;
@@ -42,7 +43,7 @@ export class Blobs extends BlobSource {
     if (!entryExists(this.pathOf(digest))) {
       this.namesAreSynced = false;
       makeFolder(this.folder, 0o700);
-      writeDurably(this.pathOf(digest), text, 0o600);
+      writeDurably(this.pathOf(digest), text, protectedMode(this.folder, 0o600));
     } else if (!this.namesAreSynced) {
       syncPath(this.folder);
     }

@@ -2,6 +2,8 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import test from 'ava';
+import { maskedCommand } from '../../dist/plan/credentials.js';
+import { html } from '../../dist/views/report/html.js';
 import { pausedEarlier } from '../support/earlier-release.js';
 import { given, run, sha256, started, stopped, waitFor } from '../support/plans.js';
 import { until } from '../support/sandbox.js';
@@ -117,6 +119,13 @@ test('a token in a plan, or a secret that is not set, is refused before anything
   t.regex((await run(box)).stderr, /`secrets` has UNSET, which is not set here; export it/);
   t.deepEqual(box.events('run.created'), []);
   t.deepEqual([...filesHolding(box, TOKEN), ...filesHolding(box, SECRET)], []);
+});
+
+test('a token in the commands and variables of an earlier release is masked for showing', (t) => {
+  const hex = '0123456789abcdef'.repeat(2);
+
+  t.deepEqual(maskedCommand(['train', '--api-key', hex, TOKEN]), ['train', '--api-key', '***', '***']);
+  t.is(html`<code>${`train --token ${TOKEN}`}</code>`.text, '<code>train --token ***</code>');
 });
 
 test('a run that was frozen with a token takes no other, and moves that to `secrets` at no cost', async (t) => {

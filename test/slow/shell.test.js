@@ -1,5 +1,6 @@
 // The `shell` key, through the real daemon. It needs Python, and util-linux's unshare with user namespaces.
 import { execFileSync } from 'node:child_process';
+import { chmodSync } from 'node:fs';
 import test from 'ava';
 import { pausedEarlier } from '../support/earlier-release.js';
 import { given, run, stageStates } from '../support/plans.js';
@@ -34,6 +35,16 @@ test('a check and a service fail on a failed line', async (t) => {
     (await box.tritium('run', 'served/plan.yaml')).stderr,
     /gym exited with status 1 before it was ready/,
   );
+});
+
+test("a Slurm job's script fails on a failed part of a pipe", async (t) => {
+  const box = given(t, { slurm: { cpus: 1 }, stages: { train: { run: HALF, outputs: ['model'] } } });
+  const sbatch = 'for script; do :; done; SLURM_JOB_ID=1 sh "$script" > /dev/null 2>&1; echo 1';
+  for (const [name, text] of Object.entries({ sbatch, squeue: '', scancel: '', sacct: 'exit 1' }))
+    chmodSync(box.write(`bin/${name}`, `#!/bin/sh\n${text}\n`), 0o755);
+  box.env.PATH = `${box.path('bin')}:${box.env.PATH}`;
+
+  t.regex((await run(box)).stderr, /stage train exited with status 3/);
 });
 
 test('a change of shell resets the stages that have text commands, and no others', async (t) => {
