@@ -51,6 +51,11 @@ class Scanner {
   /** Reads commands up to and including `closer`, which is empty for the end of the script. */
   commands(closer: string): void {
     if (++this.depth > MAX_DEPTH) throw new Unreadable();
+    this.lists(closer);
+    this.depth--;
+  }
+
+  private lists(closer: string): void {
     let list: List = {};
     let place: 'list' | 'operand' | 'pipe' | 'arguments' = 'list';
     for (this.take(BLANKS); this.at < this.script.length; this.take(BLANKS)) {
@@ -80,12 +85,12 @@ class Scanner {
         if (operator === '\n' && isCommandStart) continue;
         if (operator === '&') this.insertions.push({ at: this.at, text: ` ${NOTE_JOB};` });
         else this.finish(list);
-        if (operator === closer) return void this.depth--;
+        if (operator === closer) return;
         if (operator === ')' && closer !== 'esac') throw new Unreadable();
         [list, place] = [{}, 'list'];
       } else {
         const word = this.redirection() ?? this.word();
-        if (isCommandStart && word === closer) return void this.depth--;
+        if (isCommandStart && word === closer) return;
         if (isCommandStart && BEFORE_COMMAND.has(word)) {
           if (place === 'list') list = {};
           continue;
