@@ -32,8 +32,10 @@ const WAITING = [
   'tritium_jobs=()',
   `${NOTE_JOB}() { tritium_jobs[$!]=$BASHPID; }`,
   'tritium_forget() { local job; for job; do case $job in %*|-n) tritium_jobs=();; *[!0-9]*|"") ;; *) unset "tritium_jobs[$job]";; esac; done; }',
-  'kill() { [[ ${1-} == -0 ]] || tritium_forget "$@"; builtin kill "$@" || return; }',
-  'disown() { tritium_jobs=(); builtin disown "$@" || return; }',
+  // Neither fails because a helper has already ended.
+  'kill() { local before=${#tritium_jobs[@]}; [[ ${1-} == -0 ]] || tritium_forget "$@"',
+  'builtin kill "$@" || ((${#tritium_jobs[@]} < before)) || return; }',
+  'disown() { tritium_jobs=(); builtin disown "$@" || true; }',
   'wait() { local job failure=0',
   'if (($#)); then tritium_forget "$@"; builtin wait "$@" || return; return; fi',
   'for job in "${!tritium_jobs[@]}"; do [[ ${tritium_jobs[job]} != "$BASHPID" ]] || builtin wait "$job" || failure=$(($? == 143 ? failure : $?)); done',
