@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import time
+from pathlib import Path
 
 import torch
 from torch.utils.data import DataLoader, TensorDataset
@@ -20,7 +21,7 @@ def main() -> None:
     )
     batches = iter(loader)
     next(batches)
-    with open("up", "a") as up:
+    with Path("up").open("a") as up:
         up.write("\n")
     while not heard:
         next(batches)
@@ -30,7 +31,7 @@ def main() -> None:
     for _ in range(20):
         next(batches)
         time.sleep(0.02)
-    with open("saved", "a") as saved:
+    with Path("saved").open("a") as saved:
         saved.write(f"rank {rank}, signals {len(heard)}\n")
 
 
