@@ -31,7 +31,9 @@ test('a campaign gives up its cache and checkpoints, and still repeats, verifies
   box.failed(await box.tritium('amend', first.run, '--reason', 'more'), 2, /teacher.ttpr was pruned/);
 
   const again = await distill('--fresh');
+  t.true(box.exists('checkpoints/recovery'));
   await box.json('gc', '--delete');
+  t.false(box.exists('checkpoints/recovery'));
   box.failed(
     await box.tritium('audit', 'replay', again.run),
     6,
