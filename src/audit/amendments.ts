@@ -2,6 +2,7 @@
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import { affectedStages, hasSameBasis, obstacleToKeeping } from '../plan/amendment.js';
+import { basesOf } from '../projections/amended-work.js';
 import { demand, planOf, stageState } from '../projections/rules.js';
 import type { LedgerState, RunState } from '../projections/state.js';
 
@@ -32,7 +33,7 @@ function checkRestoration(run: RunState, { data }: LedgerEvent<'stage.restored'>
   const voided = run.voided.find(({ seq, stage }) => seq === data.reset && stage.name === data.stage);
   const present = { plan: planOf(run, blobs.json), inputs: run.inputs, stages: run.stages };
   demand(
-    voided && hasSameBasis(data.stage, voided.basis, present, blobs.json),
+    voided && basesOf(voided).some((basis) => hasSameBasis(data.stage, basis, present, blobs.json)),
     `the restored work of ${data.stage} was not made from the present plan and inputs`,
   );
 }

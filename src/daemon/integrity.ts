@@ -1,11 +1,13 @@
 /** Holds a run's inputs and sealed outputs to what the ledger says of them. */
 import { TritiumError } from '../events/errors.js';
+import type { FrozenStage } from '../events/frozen-plan.js';
 import type { Evidence } from '../events/values.js';
 import { describeDifference, differenceOf, type Difference, type Surveyor } from '../ledger/comparison.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { recipeOf } from '../ledger/report-file.js';
 import type { Measured } from '../platform/measure.js';
 import { folderGone, isFolder } from '../platform/run-folder.js';
+import { upstreamOf } from '../projections/ancestry.js';
 import { liveInputs, sealedOutputs, type SealedOutput } from '../projections/evidence.js';
 import { ownsItsFiles } from '../projections/state.js';
 import type { RunContext } from './context.js';
@@ -41,7 +43,7 @@ export async function measureInputs(
 }
 
 /** The first of these inputs that is not as it was frozen. */
-export async function inspectInputs(
+async function inspectInputs(
   { run, surveyor, ledger }: RunContext,
   paths: Iterable<string>,
 ): Promise<Difference | undefined> {
@@ -82,6 +84,17 @@ export async function inspectOutput(
   } else if (!difference && run.altered.has(path)) {
     ledger.append(run, [{ type: 'evidence.restored', data: { path } }]);
   }
+  return difference;
+}
+
+/** The first input of a stage, or output of those before it, that is not as the ledger has it. */
+export async function inspectSources(
+  context: RunContext,
+  stage: FrozenStage,
+): Promise<Difference | undefined> {
+  let difference = await inspectInputs(context, stage.inputs);
+  for (const output of sealedOutputs(context.run, upstreamOf(context.plan, stage)))
+    difference ??= await inspectOutput(context, output);
   return difference;
 }
 

@@ -9,7 +9,7 @@ import type { EventStore } from '../ledger/store.js';
 import { removeIfEmpty, syncPath } from '../platform/durable-files.js';
 import { algorithmOf, digestFile } from '../platform/hashing.js';
 import { isVacant } from '../platform/move.js';
-import { contains, entryExists, joinUntidied, pathIdentity } from '../platform/paths.js';
+import { contains, entryExists, joinUntidied, namesIn, pathIdentity } from '../platform/paths.js';
 import { isFolder } from '../platform/run-folder.js';
 import { stampOf } from '../platform/walk.js';
 import { liveCheckpointFiles, liveInputs, surplusCheckpoints } from '../projections/evidence.js';
@@ -27,6 +27,20 @@ export function setAside({ ledger, run, clock }: RunContext, paths: readonly str
     ledger.append(run, [{ type: 'recovery.moved', data: { path, to } }]);
     moveToRecovery(run.folder, path, to);
   }
+}
+
+/** These paths, less what links in the run's sealed outputs lead to. A folder that holds such a target is split up. */
+export function aroundLinkTargets({ run, ledger }: RunContext, paths: readonly string[]): string[] {
+  const present = paths.filter((path) => !isVacant(joinUntidied(run.folder, path)));
+  const links = present.length > 0 ? sealedLinkTargets(run, ledger.store.blobs) : [];
+  const targets = links.flatMap(({ places }) => places);
+  const around = (path: string): string[] => {
+    const place = join(run.folder, path);
+    if (targets.some((target) => contains(target, place))) return [];
+    if (!targets.some((target) => contains(place, target))) return [path];
+    return namesIn(place).flatMap((name) => around(`${path}/${name}`));
+  };
+  return present.flatMap(around);
 }
 
 export function movableOutputs({ outputs }: FrozenStage): string[] {

@@ -2,9 +2,16 @@
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { Evidence } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { retireOutputs } from './evidence.js';
+import { retireOutputs, sealedOutputs } from './evidence.js';
 import { demand, plannedStage, stageState } from './rules.js';
-import { openAttempt, pendingStage, type Basis, type RunState, type StageState } from './state.js';
+import {
+  openAttempt,
+  pendingStage,
+  type Basis,
+  type RunState,
+  type StageState,
+  type VoidedWork,
+} from './state.js';
 
 /** The resets of an amendment come in the plan's order, so a need's work may have been voided a moment ago. */
 function firstLaunchOf(run: RunState, name: string): number | null {
@@ -44,13 +51,14 @@ export function keepStage(run: RunState, plan: FrozenPlan, { data }: LedgerEvent
   const outputs = finishedOutputs(stage);
   // Work that was kept before, with none added since, still comes from the plan and inputs of that time.
   if (parts.at(-1)?.launches !== launches) {
-    const { run: command, env } = plannedStage(plan, stage.name);
+    const { run: command, env, needs } = plannedStage(plan, stage.name);
     parts.push({
       ...basisOf(run, plan, stage.name),
       amendment: run.amendments.length,
       source: { path: run.source, digest: run.sourceDigest },
       command,
       env,
+      needed: sealedOutputs(run, needs).map(({ path, digest }) => ({ path, digest })),
       launches,
       finished: outputs !== undefined,
       step: stage.checkpoints.at(-1)?.step ?? null,
@@ -82,4 +90,9 @@ export function inputsOfWork(run: RunState, plan: FrozenPlan, name: string): Evi
   const stage = stageState(run, name);
   const present = isWhollyKept(stage) ? [] : basisOf(run, plan, name).inputs;
   return [...stage.parts.flatMap(({ inputs }) => inputs), ...present];
+}
+
+/** Work that was kept and had not gone on since belongs to the plan and inputs that made it, too. */
+export function basesOf({ basis, stage }: VoidedWork): Basis[] {
+  return [basis, ...(isWhollyKept(stage) ? stage.parts.slice(-1) : [])];
 }

@@ -17,21 +17,25 @@ export interface KeptWork {
   readonly source: FileDigest;
   readonly command: Command;
   readonly inputs: FileDigest[];
+  readonly needed: readonly FileDigest[];
   /** An input that changed while it ran, so that some of it was made from contents that the ledger lacks. */
   readonly changed: string | null;
 }
 
 export function keptWorkOf(run: RunState, { name, parts }: StageState): KeptWork[] {
-  return parts.map(({ amendment, finished, step, launches, plan, source, command, inputs, changed }) => ({
-    stage: name,
-    reason: run.amendments[amendment] ?? '',
-    finished,
-    step,
-    launches,
-    plan,
-    source,
-    command,
-    inputs: inputs.map(({ path, digest }) => ({ path, digest })),
-    changed,
-  }));
+  return parts.map(
+    ({ amendment, finished, step, launches, plan, source, command, inputs, needed, changed }) => ({
+      stage: name,
+      reason: run.amendments[amendment] ?? '',
+      finished,
+      step,
+      launches,
+      plan,
+      source,
+      command,
+      inputs: inputs.map(({ path, digest }) => ({ path, digest })),
+      needed,
+      changed,
+    }),
+  );
 }

@@ -152,6 +152,8 @@ export interface KeptPart extends Basis {
   readonly source: FileDigest;
   readonly command: Command;
   readonly env: Readonly<Record<string, string>>;
+  /** The outputs of the stages that it needs, which may since have been made again. */
+  readonly needed: readonly FileDigest[];
   /** How many launches the stage had had by then. */
   readonly launches: number;
   readonly finished: boolean;

@@ -13,11 +13,11 @@ export function extentText({ finished, step, launches }: KeptWork): string {
 
 /** A heading, and then what that part was made by and from. */
 export function keptWorkLines(kept: KeptWork): [string, ...string[]] {
-  const { stage, reason, command, source, inputs, changed } = kept;
+  const { stage, reason, command, source, inputs, needed, changed } = kept;
   return [
     `stage ${stage} kept ${extentText(kept)} through an amendment ("${reason}"). That part came from:`,
     `the command ${commandText(command)}`,
-    ...[source, ...inputs].map(({ path, digest }) => `${path} ${digest}`),
+    ...[source, ...inputs, ...needed].map(({ path, digest }) => `${path} ${digest}`),
     ...(changed === null ? [] : [`an unrecorded version of ${changed}, which changed while it ran`]),
   ];
 }

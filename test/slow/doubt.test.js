@@ -36,7 +36,6 @@ test.serial(
     const refusal = await run(box);
     t.is(refusal.status, 3);
     t.regex(refusal.stderr, /src\/data\.txt changed while stage train ran.*--keep train.*tritium discard/);
-    t.is((await box.tritium('carry', '.', '--output', 'a.carry')).status, 3);
     t.deepEqual(readdirSync(box.path('ck')), ['1', '2'], 'the last good checkpoint was not pruned for it');
     t.regex(
       (await box.tritium('status', '.')).stdout,
@@ -263,4 +262,25 @@ test.serial('a trainer that starts over keeps its later checkpoints until it has
   await run(box);
   t.true(box.exists('ck/60'));
   t.is(readdirSync(box.path('ck')).length, 2);
+});
+
+test.serial('the output of a stage two steps back is watched too', async (t) => {
+  const box = given(t, {
+    stages: {
+      prepare: { run: 'echo good > data', outputs: ['data'] },
+      train: { run: 'cp data model', outputs: ['model'] },
+      score: { run: 'echo evil > data; cp data score; echo good > data', outputs: ['score'] },
+    },
+  });
+  t.regex((await run(box)).stderr, /data changed while stage score ran, so its finished work is in doubt/);
+});
+
+test.serial('work in doubt cannot be carried to a successor, even once its run is cancelled', async (t) => {
+  const box = await pausedInDoubt(t);
+  const carry = async () => (await box.tritium('carry', '.', '--output', 'a.carry')).status;
+  t.is(await carry(), 3);
+  await box.json('cancel', '.');
+  t.is(await carry(), 3);
+  await box.json('discard', '.');
+  t.is(await carry(), 0);
 });

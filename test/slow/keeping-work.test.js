@@ -189,3 +189,91 @@ test.serial('on a terminal, an amendment asks before it voids sealed work, and o
   await terminal.shows(/was amended[^]*status 0/);
   t.deepEqual(stageStates(box), { train: 'pending', score: 'pending' });
 });
+
+/** `tune` goes on from its own checkpoint if it finds one, and then fails unless `fixed` exists. */
+function sharingKeep({ pre = 'a', rate = '1' } = {}) {
+  return {
+    inputs: ['notes'],
+    stages: {
+      pre: {
+        run: `mkdir -p ck base; echo ${pre} > ck/pre; cp notes base/notes`,
+        keep: ['ck'],
+        outputs: ['base'],
+      },
+      tune: {
+        run: `mkdir -p ck; [ -e ck/tune ] || echo ${rate} $(cat notes) > ck/tune; [ -e fixed ]; cp ck/tune model`,
+        keep: ['ck'],
+        outputs: ['model'],
+      },
+    },
+  };
+}
+
+test.serial('a shared `keep` does not come back while it holds work that stays void', async (t) => {
+  const box = given(t, sharingKeep(), { notes: 'one', fixed: '' });
+  await run(box);
+  box.write('plan.yaml', sharingKeep({ pre: 'b', rate: '2' }));
+  await amend(box);
+  box.write('plan.yaml', sharingKeep({ rate: '2' }));
+  t.deepEqual((await amend(box)).restored, ['pre']);
+  t.is((await run(box)).status, 0);
+  t.is(box.read('model'), '2 one\n');
+});
+
+test.serial(
+  'an unfinished stage is kept with those that share its `keep`, and its needed outputs are on record',
+  async (t) => {
+    const box = given(t, sharingKeep(), { notes: 'one' });
+    t.is((await run(box)).status, 1);
+    box.write('notes', 'two');
+    box.write('fixed', '');
+    t.deepEqual((await amend(box, '--keep', 'tune')).kept, ['pre', 'tune']);
+    t.is((await run(box)).status, 0);
+    t.is(box.read('model'), '1 one\n');
+    const { path, digest } = box.events('evidence.recorded')[0].data;
+    t.deepEqual((await box.json('verify')).runs[0].kept[1].needed, [{ path, digest }]);
+  },
+);
+
+test.serial("clearing a reset stage's `keep` leaves what a standing seal links to", async (t) => {
+  const plan = (rate) => {
+    const { stages } = sharingKeep({ rate });
+    return {
+      stages: { ...stages, pre: { ...stages.pre, run: `${stages.pre.run}; ln -s ../ck/pre base/w` } },
+    };
+  };
+  const box = given(t, plan('1'), { notes: 'one', fixed: '' });
+  await run(box);
+  box.write('plan.yaml', plan('2'));
+  await amend(box);
+  t.is((await run(box)).status, 0);
+  t.deepEqual([box.read('model'), box.read('base/w')], ['2 one\n', 'a\n']);
+});
+
+test.serial(
+  '--keep is refused where there is nothing to keep, and kept work that was then voided comes back',
+  async (t) => {
+    const plan = (last) => ({
+      stages: { train: { run: `echo $$ >> starts; echo w > model; ${last}`, outputs: ['model'] } },
+    });
+    const box = given(t, plan('exit 1'));
+    const change = (last, ...flags) => (
+      box.write('plan.yaml', plan(last)),
+      box.tritium('amend', '.', '--reason', 'x', ...flags)
+    );
+    await run(box);
+    t.regex((await change(': 1', '--keep', 'train')).stderr, /it has no seal, checkpoint or file.*recovery/);
+    await change(': 1');
+    await run(box);
+    await change(': 2', '--keep', 'train');
+    await change(': 3');
+    t.regex(
+      (await change(': 4', '--keep', 'train')).stderr,
+      /an amendment has voided its work; put the plan and inputs back/,
+    );
+    await change(': 1');
+    t.is((await run(box)).status, 0);
+    t.is(box.lines('starts').length, 2);
+    t.true((await box.json('verify')).ok);
+  },
+);

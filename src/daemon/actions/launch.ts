@@ -14,6 +14,7 @@ import { contains, joinUntidied, pathIdentity } from '../../platform/paths.js';
 import { LAUNCH_VARIABLE } from '../../platform/processes.js';
 import { launchFiles } from '../../platform/run-folder.js';
 import { withUmask } from '../../platform/umask.js';
+import { upstreamOf } from '../../projections/ancestry.js';
 import { refuseBackwardsClock, tickTo } from '../../projections/budget.js';
 import { sealedOutputs, type SealedOutput } from '../../projections/evidence.js';
 import { holdoutsOf } from '../../projections/looks.js';
@@ -27,7 +28,7 @@ import { checkInputs, checkOutputs } from '../integrity.js';
 import { freePort, LOOPBACK } from '../probe.js';
 import { settingsPrefix, umaskOf } from '../process-settings.js';
 import { resumeFileOf } from '../resume-file.js';
-import { movableOutputs, setAside } from '../set-aside.js';
+import { aroundLinkTargets, movableOutputs, setAside } from '../set-aside.js';
 import { findBash } from '../shell.js';
 import type { Jobs } from '../slurm/jobs.js';
 import { deviceLabels, forJob } from '../slurm/sbatch.js';
@@ -137,7 +138,8 @@ function clearTheWay(context: RunContext, stage: FrozenStage): void {
   const { run } = context;
   const written = [...stage.outputs.map(({ path }) => path), ...stage.keep];
   refuseEscapes(context, written.map(dirname));
-  setAside(context, [...movableOutputs(stage), ...stage.keep.filter((path) => !run.kept.has(path))]);
+  const stale = stage.keep.filter((path) => !run.kept.has(path));
+  setAside(context, [...movableOutputs(stage), ...aroundLinkTargets(context, stale)]);
   for (const path of written) mkdirSync(dirname(joinUntidied(run.folder, path)), { recursive: true });
 }
 
@@ -153,7 +155,7 @@ function gpuVariables(submitted: Environment, stage: FrozenStage, gpus: readonly
 function outputsToCheck({ run, plan }: RunContext, stage: FrozenStage): SealedOutput[] {
   if (holdoutsOf(plan, stage).length > 0) return sealedOutputs(run);
   const known = run.altered.size > 0 ? sealedOutputs(run).filter(({ path }) => run.altered.has(path)) : [];
-  return [...sealedOutputs(run, stage.needs), ...known];
+  return [...sealedOutputs(run, upstreamOf(plan, stage)), ...known];
 }
 
 export async function launchStage(

@@ -12,7 +12,7 @@ import { abandonOutputs } from '../abandoned.js';
 import type { RunContext } from '../context.js';
 import { bytecodeFolder } from '../environment.js';
 import { leftNothingInDoubt } from '../inputs/doubtful-work.js';
-import { checkInputs, checkOutputs, evidenceOf, inspectInputs, inspectOutput } from '../integrity.js';
+import { checkInputs, checkOutputs, evidenceOf, inspectSources } from '../integrity.js';
 import { syncOutputs } from '../late-sync.js';
 import { failureOf } from '../log.js';
 import { refuseEscapes, type LaunchContext } from './launch.js';
@@ -20,10 +20,11 @@ import { makeSelection } from './select.js';
 
 /** Stamps can miss a change that digests show, and a seal must not. */
 async function checkDigests(context: LaunchContext, stage: FrozenStage, launch: Launch): Promise<void> {
-  const needed = sealedOutputs(context.run, stage.needs);
-  if (stage.select) return checkInputs(context, stage.inputs).then(() => checkOutputs(context, needed));
-  let difference = await inspectInputs(context, stage.inputs);
-  for (const output of needed) difference ??= await inspectOutput(context, output);
+  if (stage.select) {
+    await checkInputs(context, stage.inputs);
+    return checkOutputs(context, sealedOutputs(context.run, stage.needs));
+  }
+  const difference = await inspectSources(context, stage);
   if (difference && !stageState(context.run, stage.name).doubt)
     context.inputChecks.recordChange(launch, difference.path);
 }

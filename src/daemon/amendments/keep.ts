@@ -4,6 +4,8 @@ import type { FrozenPlan } from '../../events/frozen-plan.js';
 import { suggest } from '../../formats/suggest.js';
 import { describeDifference, differenceOf } from '../../ledger/comparison.js';
 import { obstacleToKeeping } from '../../plan/amendment.js';
+import { isVacant } from '../../platform/move.js';
+import { joinUntidied } from '../../platform/paths.js';
 import { finishedOutputs } from '../../projections/amended-work.js';
 import { ancestorsOf } from '../../projections/ancestry.js';
 import { plannedStage, stageState } from '../../projections/rules.js';
@@ -13,18 +15,45 @@ export function cannotKeep(stage: string, why: string, kind: 'input' | 'altered'
   return new TritiumError(kind, `stage ${stage} cannot be kept: ${why}`);
 }
 
+/** Whether the stage has a seal, or anything that its next launch would go on from. */
+export function hasWorkToLose({ run, plan }: RunContext, name: string): boolean {
+  const { state, launches, doubt, checkpoints, recordsAfter } = stageState(run, name);
+  const { keep, outputs } = plannedStage(plan, name);
+  const inPlace = [...keep, ...outputs.flatMap(({ path, atomic }) => (atomic ? [path] : []))];
+  const hasFiles = launches > 0 && inPlace.some((path) => !isVacant(joinUntidied(run.folder, path)));
+  return state === 'sealed' || doubt !== null || checkpoints.length > 0 || recordsAfter !== null || hasFiles;
+}
+
+/** A finished stage keeps what it was made from. An unfinished one's `keep` would be cleared for any that shares it. */
+function companionsOf({ run, plan }: RunContext, name: string): string[] {
+  const stage = plannedStage(plan, name);
+  const companions = finishedOutputs(stageState(run, name))
+    ? ancestorsOf(plan, stage)
+    : plan.stages.filter(({ keep }) => keep.some((path) => stage.keep.includes(path)));
+  return companions.map((each) => each.name).filter((each) => stageState(run, each).launches > 0);
+}
+
 /** `train` stands for all of `train[…]`. */
-function namedStages({ run }: RunContext, asked: string): string[] {
+function namedStages(context: RunContext, asked: string): string[] {
+  const { run } = context;
   const names = [...run.stages.keys()];
   const named = names.filter((name) => name === asked || name.startsWith(`${asked}[`));
   if (named.length === 0)
     throw new TritiumError('input', `run ${run.id} has no stage ${asked}; ${suggest(asked, names)}`);
-  const launched = named.filter((name) => stageState(run, name).launches > 0);
-  if (launched.length === 0) throw cannotKeep(asked, 'it has not run since it was last reset; leave it out');
-  return launched;
+  const withWork = named.filter((name) => hasWorkToLose(context, name));
+  if (withWork.length > 0) return withWork;
+  const wasVoided = named.some(
+    (name) => stageState(run, name).launches === 0 && run.voided.some(({ stage }) => stage.name === name),
+  );
+  throw cannotKeep(
+    asked,
+    wasVoided
+      ? 'an amendment has voided its work; put the plan and inputs back and amend, which restores it, and then amend again with --keep'
+      : 'it has no seal, checkpoint or file under `keep`, and any output of a launch that failed is in recovery/; leave out --keep',
+  );
 }
 
-/** The stages that the user named, and the stages that a finished one of them was made from. */
+/** The stages that the user named, and those that must stand with them. */
 export async function stagesToKeep(
   context: RunContext,
   after: FrozenPlan,
@@ -32,10 +61,7 @@ export async function stagesToKeep(
 ): Promise<Set<string>> {
   const { run, plan, ledger, surveyor } = context;
   const kept = new Set(asked.flatMap((name) => namedStages(context, name)));
-  for (const name of [...kept].filter((each) => finishedOutputs(stageState(run, each)))) {
-    for (const { name: earlier } of ancestorsOf(plan, plannedStage(plan, name)))
-      if (stageState(run, earlier).launches > 0) kept.add(earlier);
-  }
+  for (const name of kept) for (const companion of companionsOf(context, name)) kept.add(companion);
   for (const name of kept) {
     const outputs = finishedOutputs(stageState(run, name));
     const obstacle = obstacleToKeeping(plan, after, name, outputs !== undefined);

@@ -8,7 +8,7 @@ import { moveBack } from '../../ledger/recovery-folder.js';
 import { hasSameBasis, type Prospect } from '../../plan/amendment.js';
 import { isVacant } from '../../platform/move.js';
 import { contains, joinUntidied, overlap } from '../../platform/paths.js';
-import { finishedOutputs } from '../../projections/amended-work.js';
+import { basesOf, finishedOutputs } from '../../projections/amended-work.js';
 import { planOf, plannedStage } from '../../projections/rules.js';
 import type { VoidedWork } from '../../projections/state.js';
 import { refuseEscapes } from '../actions/launch.js';
@@ -87,6 +87,29 @@ async function findWork(
   return { voided, places, keep: keep.filter((kept) => places.some(({ path }) => path === kept)) };
 }
 
+/** A `keep` path that also holds work which stays void must not come back: a changed stage would go on from that. */
+function withoutSharedKeep(
+  { run, ledger }: RunContext,
+  { voided, places, keep }: Restoration,
+  staying: readonly VoidedWork[],
+  moves: readonly Move[],
+): Restoration[] {
+  const holdsVoidWork = ({ path, at }: Whereabouts): boolean =>
+    keep.includes(path) &&
+    staying.some(
+      ({ seq, stage, basis }) =>
+        plannedStage(planOf(basis, ledger.store.blobs.json), stage.name).keep.includes(path) &&
+        locate(
+          run.folder,
+          path,
+          moves.filter((move) => move.seq > seq),
+        )[0]?.at === at,
+    );
+  const clean = places.filter((place) => !holdsVoidWork(place));
+  if (clean.length === 0 && !finishedOutputs(voided.stage)) return [];
+  return [{ voided, places: clean, keep: keep.filter((kept) => clean.some(({ path }) => path === kept)) }];
+}
+
 /** What can come back under a plan and its inputs, in the plan's order. The stages in `reset` count as not launched. */
 export async function restorableWork(
   context: RunContext,
@@ -106,7 +129,10 @@ export async function restorableWork(
   const found: Restoration[] = [];
   for (const { name } of plan.stages.filter((stage) => !stages.has(stage.name))) {
     for (const voided of run.voided.filter(({ stage }) => stage.name === name).reverse()) {
-      if (damaged.includes(voided) || !hasSameBasis(name, voided.basis, prospect, ledger.store.blobs.json))
+      if (
+        damaged.includes(voided) ||
+        !basesOf(voided).some((basis) => hasSameBasis(name, basis, prospect, ledger.store.blobs.json))
+      )
         continue;
       const restoration = await findWork(context, voided, {
         moves: (moves ??= movesSince(context, oldest)),
@@ -118,7 +144,8 @@ export async function restorableWork(
       break;
     }
   }
-  return found;
+  const staying = run.voided.filter((voided) => !found.some((each) => each.voided === voided));
+  return found.flatMap((restoration) => withoutSharedKeep(context, restoration, staying, moves ?? []));
 }
 
 function bringBack(context: RunContext, { path, at }: Whereabouts): void {

@@ -2,22 +2,25 @@
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import { differenceOf } from '../../ledger/comparison.js';
 import { displayPath } from '../../platform/file-names.js';
-import { isFolder } from '../../platform/run-folder.js';
+import { isFolder, launchFiles } from '../../platform/run-folder.js';
 import { hasUncheckedSaves, isChecked } from '../../projections/doubt.js';
 import { liveInputs } from '../../projections/evidence.js';
 import { plannedStage, stageState } from '../../projections/rules.js';
 import { isQueued, openAttempt, openLaunches, type Launch } from '../../projections/state.js';
 import type { RunContext } from '../context.js';
+import { inspectSources } from '../integrity.js';
 import { failureOf } from '../log.js';
+import { readJobRecords } from '../slurm/job-files.js';
 import { LaunchInputs } from './launch-inputs.js';
 
 /** A large tree is checked less often, so that the checks take at most these shares of the time. */
 const ROUTINE_SHARE = 1 / 500;
 const AFTER_SAVE_SHARE = 1 / 20;
 const ROUTINE_GAP_MS = 2000;
+const RECORD_EVERY_MS = 30_000;
 
 interface Watched {
-  readonly inputs: LaunchInputs;
+  inputs: LaunchInputs;
   /** The wall time at which the last check that found no change began. */
   cleanAt: number;
   /** On the monotonic clock: when the last check ended, and how long it took. */
@@ -51,16 +54,17 @@ export class InputChecks {
   async tend(): Promise<void> {
     const { run, ledger, log } = this.context;
     for (const launch of this.watched.keys()) if (!run.launches.has(launch)) this.forget(launch);
-    const running = openLaunches(run).filter((launch) => launch.role === 'stage' && !isQueued(launch));
+    const open = openLaunches(run).filter(({ role }) => role === 'stage');
     const report = (error: unknown): void => {
       if (!ledger.broken)
         log('warning', `run ${run.id}: cannot check its inputs: ${failureOf(error, log).message}`);
     };
-    for (const launch of running) {
-      if (this.isDue(launch) && isFolder(run.folder)) await this.check(launch).catch(report);
+    for (const launch of open) {
+      if (!this.isDue(launch) || !isFolder(run.folder)) continue;
+      await (isQueued(launch) ? this.restamp(launch) : this.check(launch)).catch(report);
     }
-    if (running.length > 0 && this.context.clock().mono_ms >= this.othersDueMs)
-      void this.checkOthers(running).catch(report);
+    if (open.length > 0 && this.context.clock().mono_ms >= this.othersDueMs)
+      void this.checkOthers(open.filter((launch) => !isQueued(launch))).catch(report);
   }
 
   /** Records that the launch's inputs have changed, or that what it has saved so far came from unchanged ones. */
@@ -77,7 +81,12 @@ export class InputChecks {
     if (changed !== undefined) return this.recordChange(launch, changed);
     watched.cleanAt = began.wall;
     // The verdict of a launch that has ended says as much.
-    if (launch.ended || !(wasTouched || hasUncheckedSaves(stage))) return;
+    if (launch.ended) return;
+    // What it does not report is told apart by its time, and a later daemon knows only of the checks on record.
+    const { keep, outputs } = plannedStage(this.context.plan, stage.name);
+    const mayLeaveFiles = keep.length > 0 || outputs.some(({ atomic }) => atomic);
+    const isOverdue = mayLeaveFiles && began.wall - launch.checkedAt >= RECORD_EVERY_MS;
+    if (!(wasTouched || hasUncheckedSaves(stage) || isOverdue)) return;
     const touched = wasTouched ? watched.inputs.storeTouched() : launch.touched;
     ledger.append(
       run,
@@ -100,6 +109,34 @@ export class InputChecks {
 
   close(): void {
     for (const launch of this.watched.keys()) this.forget(launch);
+  }
+
+  /** A job that is still queued has read nothing, so a change that is undone in time does not count. */
+  private async restamp(launch: Launch): Promise<void> {
+    const { context } = this;
+    const { run, plan, ledger, clock } = context;
+    const [watched, stage, began] = [this.watchedFor(launch), plannedStage(plan, launch.name), clock()];
+    const { changed, wasTouched } = await watched.inputs.compare();
+    const fresh = changed === undefined ? undefined : await LaunchInputs.stamp(context, stage);
+    try {
+      const isBack = fresh && !(await inspectSources(context, stage));
+      const isRenewed = isBack && readJobRecords(launchFiles(run, launch.launch)).claim === 'none';
+      if (isRenewed) {
+        watched.inputs.close();
+        watched.inputs = fresh;
+      } else if (fresh || !wasTouched) return;
+      const touched = isRenewed ? fresh.replaceStored() : watched.inputs.storeTouched();
+      watched.cleanAt = began.wall;
+      ledger.append(
+        run,
+        [{ type: 'launch.checked', data: { stage: stage.name, launch: launch.launch, touched } }],
+        began.wall,
+      );
+    } finally {
+      if (fresh !== watched.inputs) fresh?.close();
+      watched.endedMs = clock().mono_ms;
+      watched.tookMs = watched.endedMs - began.mono_ms;
+    }
   }
 
   private forget(launch: number): void {
@@ -129,7 +166,9 @@ export class InputChecks {
     const waitedMs = this.context.clock().mono_ms - endedMs;
     const newest = stage.checkpoints.at(-1);
     if (newest && !isChecked(stage, newest) && waitedMs >= tookMs / AFTER_SAVE_SHARE - tookMs) return true;
-    return inputs.wasWritten || waitedMs >= Math.max(ROUTINE_GAP_MS, tookMs / ROUTINE_SHARE);
+    return (
+      (inputs.wasWritten && !isQueued(launch)) || waitedMs >= Math.max(ROUTINE_GAP_MS, tookMs / ROUTINE_SHARE)
+    );
   }
 
   /** An edit of what only a later stage reads voids nothing, but will stop the run there. It may take long to hash. */

@@ -1,5 +1,5 @@
 /**
- * Watches what one launch reads: its inputs, and the outputs of the stages that it needs. Stamps show every change,
+ * Watches what one launch reads: its inputs, and the outputs of the stages before it. Stamps show every change,
  * from any machine and with no daemon there. The kernel's events clear the changes of a stamp that were no write.
  */
 import { existsSync } from 'node:fs';
@@ -11,6 +11,7 @@ import { decodeName, onDisk } from '../../platform/file-names.js';
 import { deliverFileEvents, watchFile, type FileEvent } from '../../platform/inotify.js';
 import { joinUntidied } from '../../platform/paths.js';
 import { walk, type Entry, type WalkOptions } from '../../platform/walk.js';
+import { upstreamOf } from '../../projections/ancestry.js';
 import { sealedOutputs } from '../../projections/evidence.js';
 import type { Launch } from '../../projections/state.js';
 import type { RunContext } from '../context.js';
@@ -27,14 +28,14 @@ interface Root {
   readonly allowsVisitors: boolean;
 }
 
-function rootsOf({ run, surveyor }: RunContext, stage: FrozenStage): Root[] {
+function rootsOf({ run, plan, surveyor }: RunContext, stage: FrozenStage): Root[] {
   return [
     ...stage.inputs.map((path) => ({
       path,
       options: surveyor.walkOptions('input', path),
       allowsVisitors: false,
     })),
-    ...sealedOutputs(run, stage.needs).map(({ path }) => ({
+    ...sealedOutputs(run, upstreamOf(plan, stage)).map(({ path }) => ({
       path,
       options: surveyor.walkOptions('output', path),
       allowsVisitors: true,
@@ -90,6 +91,12 @@ export class LaunchInputs {
   /** The blob of all the stamps, or null if there are none. */
   storeStamps(): string | null {
     return this.store(this.stamps);
+  }
+
+  /** Makes these stamps stand in for all those with which the launch was submitted. */
+  replaceStored(): string | null {
+    for (const [path, each] of this.stamps) this.touched.set(path, each);
+    return this.storeTouched();
   }
 
   storeTouched(): string | null {

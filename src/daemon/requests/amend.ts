@@ -6,13 +6,11 @@ import type { Draft } from '../../events/vocabulary.js';
 import { shellWord } from '../../formats/shell.js';
 import { liveStatus } from '../../ledger/lookup.js';
 import { budgetTerms } from '../../plan/allowance.js';
-import { isVacant } from '../../platform/move.js';
-import { joinUntidied } from '../../platform/paths.js';
 import { stagesInDoubt } from '../../projections/doubt.js';
 import { liveCheckpointFiles } from '../../projections/evidence.js';
-import { plannedStage, stageState } from '../../projections/rules.js';
 import type { RunState } from '../../projections/state.js';
 import { assessAmendment } from '../amendments/assess.js';
+import { hasWorkToLose } from '../amendments/keep.js';
 import { restorableWork, restoreVoidedWork } from '../amendments/restore.js';
 import { forRun, type RunContext } from '../context.js';
 import { withFolderClaim } from '../folder-claim.js';
@@ -148,12 +146,6 @@ export function amend(
     const amendment = await withFolderClaim(ledger.home, run.folder, work);
     return { ...amendment, status: liveStatus(ledger.home, run) };
   });
-}
-
-function hasWorkToLose({ run, plan }: RunContext, name: string): boolean {
-  const { state, doubt, checkpoints } = stageState(run, name);
-  const hasKept = plannedStage(plan, name).keep.some((path) => !isVacant(joinUntidied(run.folder, path)));
-  return state === 'sealed' || doubt !== null || checkpoints.length > 0 || hasKept;
 }
 
 /** What `amend` would answer now. The run may be under way. */

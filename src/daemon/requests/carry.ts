@@ -16,7 +16,7 @@ export function carry(scope: Scope, request: Request<'carry'>): Promise<Results[
       checkFolderAnchor(ledger, run);
       await runners.demandStopped(run, 'carrying its budget on');
       // A successor goes on from whatever it finds under `keep`.
-      if (!run.closed) refuseDoubt(forRun(scope, run));
+      refuseDoubt(forRun(scope, run));
       ledger.append(run, [
         { type: 'run.closed', data: { as: 'carried', reason: 'its budget was carried to a successor' } },
       ]);
