@@ -31,7 +31,7 @@ async function pausedInDoubt(t, train, rest) {
 test.serial(
   'a checkpoint made from a changed input is not resumed from, and is discarded when asked',
   async (t) => {
-    const box = await pausedInDoubt(t, { keep_checkpoints: 1 });
+    const box = await pausedInDoubt(t, { keep_checkpoints: 1, env: { ONLY_STEP: '4' } });
     t.deepEqual(box.status().stages[0].doubt, { path: 'src/data.txt', finished: false, checkpoints: [2] });
     const refusal = await run(box);
     t.is(refusal.status, 3);

@@ -25,7 +25,7 @@ test.serial(
   'a typo in the last line costs no step, and the record says which code made which part',
   async (t) => {
     const box = stepping(t);
-    box.write('src/train.sh', TRAINER.replace('cat ck/*', 'caat ck/*'));
+    box.write('src/train.sh', TRAINER.replace('cat ck/', 'caat ck/'));
     allow(box, 1, 2, 3, 4);
     t.is((await run(box)).status, 1);
     box.write('src/train.sh', TRAINER);

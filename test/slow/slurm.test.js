@@ -160,6 +160,22 @@ test('a queued job is shown with its reason, costs nothing, and is adopted by th
   t.is(box.events('launch.started').length, 1);
 });
 
+test('an edit shows while a job is queued, and costs nothing if it is undone before the job starts', async (t) => {
+  const box = onSlurm(t, { ...GATED, inputs: ['data'] }, HELD);
+  box.write('data', 'old');
+  await detach(box);
+  const job = await jobOf(box);
+
+  box.write('data', 'new');
+  await until(() => box.status().edited);
+  box.write('data', 'old');
+  await until(() => box.events('launch.checked').length > 0);
+
+  box.write('go', '');
+  await cluster.call('scontrol', 'release', job);
+  await completes(t, box);
+});
+
 test('a running job is adopted by the next daemon, even after a reboot of its machine', async (t) => {
   const box = onSlurm(t, GATED);
   await running(box);

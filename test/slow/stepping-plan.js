@@ -14,7 +14,7 @@ for step in 1 2 3 4; do
     echo '{"type":"checkpoint","step":'$step',"files":[{"path":"ck/'$step'","digest":"sha256:'$digest'"}]}' >> "$TRITIUM_EVENTS"
   echo $step >> steps
 done
-cat ck/* > model
+cat ck/\${ONLY_STEP:-*} > model
 `;
 
 export function steppingPlan(train = {}, rest = {}) {
