@@ -1,6 +1,7 @@
 /** What `verify` found. `tritium verify --json` prints this: only add to it. */
 import { expectedFailure } from '../events/errors.js';
 import type { WitnessStatus } from '../ledger/witness-records.js';
+import { changedText } from '../projections/doubt.js';
 import { keptWorkOf, type KeptWork } from '../projections/kept-work.js';
 import type { LedgerState, RunState } from '../projections/state.js';
 import { keyAt } from '../projections/keys.js';
@@ -45,8 +46,8 @@ export interface RunVerdict {
   readonly amendments: readonly string[];
   /** The work that amendments kept although they affected it, with the code that it came from. */
   readonly kept: readonly KeptWork[];
-  /** The stages with work in doubt, each with the file that changed under it. */
-  readonly in_doubt: readonly { readonly stage: string; readonly path: string }[];
+  /** The stages with work in doubt, each with the files that changed under it. */
+  readonly in_doubt: readonly { readonly stage: string; readonly paths: readonly string[] }[];
   /** How many launches were given a holdout, and under how many selections. Above 1, it chose again after looking. */
   readonly holdout: { readonly looks: number; readonly selections: number };
   readonly attestations: number;
@@ -167,7 +168,7 @@ export function addRun(found: Verification, run: RunState, read?: Read): void {
   const { id, name, state, closed, budget } = statusOf(run, assumedLiveness(run));
   const stages = [...run.stages.values()];
   const kept = stages.flatMap((stage) => keptWorkOf(run, stage));
-  const in_doubt = stages.flatMap(({ name: stage, doubt }) => (doubt ? [{ stage, path: doubt.path }] : []));
+  const in_doubt = stages.flatMap(({ name: stage, doubt }) => (doubt ? [{ stage, paths: doubt.paths }] : []));
   found.runs.push({
     id,
     name,
@@ -193,14 +194,14 @@ export function addRun(found: Verification, run: RunState, read?: Read): void {
   found.not_established.push(...describeUnchecked(id, read?.unchecked ?? []));
   found.not_established.push(
     ...in_doubt.map(
-      ({ stage, path }) =>
-        `What stage ${stage} of run ${id} wrote after ${path} changed is in doubt: it may not come from the frozen inputs.`,
+      ({ stage, paths }) =>
+        `What stage ${stage} of run ${id} wrote after ${changedText(paths)} changed is in doubt: it may not come from the frozen inputs.`,
     ),
     ...kept
-      .filter(({ changed }) => changed !== null)
+      .filter(({ changed }) => changed.length > 0)
       .map(
         ({ stage, changed, reason }) =>
-          `${String(changed)} changed while stage ${stage} of run ${id} ran, and that work was accepted ("${reason}"). What the stage read there is not known.`,
+          `${changedText(changed)} changed while stage ${stage} of run ${id} ran, and that work was accepted ("${reason}"). What the stage read there is not known.`,
       ),
   );
   for (const path of run.pruned.inputs) {

@@ -31,7 +31,7 @@ export interface Step {
   /** The earlier parts of the stage's work, which other code made and an amendment kept. */
   readonly kept: KeptWork[];
   /** An input changed before this was written, so `inputs` may not be what it was made from. */
-  doubt: { readonly path: string; accepted: boolean } | null;
+  doubt: { readonly paths: readonly string[]; accepted: boolean } | null;
 }
 
 export interface Sighting {
@@ -70,10 +70,10 @@ class Tracer {
     if (event.type === 'stage.sealed') {
       this.addSeal(run, event, stageState(run, event.data.stage).outputs);
     } else if (event.type === 'input.changed') {
-      const { uncheckedAfter } = stageState(run, event.data.stage);
+      const { uncheckedAfter, doubt } = stageState(run, event.data.stage);
       for (const step of this.steps.values()) {
         if (step.run === run.id && step.stage === event.data.stage && step.seq > (uncheckedAfter ?? Infinity))
-          step.doubt = { path: event.data.path, accepted: false };
+          step.doubt = { paths: [...(doubt?.paths ?? []), event.data.path], accepted: false };
       }
     } else if (event.type === 'stage.kept') {
       const stage = stageState(run, event.data.stage);
@@ -163,7 +163,7 @@ class Tracer {
       })),
       outputs: outputs.map(({ path, digest }) => ({ path, digest })),
       kept: keptWorkOf(run, work),
-      doubt: work.doubt && { path: work.doubt.path, accepted: false },
+      doubt: work.doubt && { paths: [...work.doubt.paths], accepted: false },
     });
   }
 }

@@ -49,7 +49,12 @@ function previewText({
   restored,
   losing,
 }: Results['preview-amendment']): string {
-  const [again, [first]] = [reset.filter((name) => !restored.includes(name)), losing];
+  const again = reset.filter((name) => !restored.includes(name));
+  const [lost, replaced] = [
+    losing.filter((name) => again.includes(name)),
+    losing.filter((name) => !again.includes(name)),
+  ];
+  const [first] = lost;
   const keeping = status.recipe === null && first !== undefined ? `add --keep ${shellWord(first)}, or ` : '';
   return joinLines([
     `an amendment of run ${status.name} (${status.id}) would record:`,
@@ -58,9 +63,10 @@ function previewText({
     ...listLine('would get back the work that an earlier amendment voided', restored),
     ...(again.length > 0 ? [costLine(status, again, 'would start again')] : []),
     ...(reset.length === 0 ? ['It would void no work.'] : []),
-    ...(losing.length > 0
+    ...(replaced.length > 0 ? [`The newer work of ${replaced.join(', ')} would move to recovery/.`] : []),
+    ...(lost.length > 0
       ? [
-          `That voids the seals or checkpoints of ${losing.join(', ')}. To keep them, ${keeping}put the change back.`,
+          `That voids the seals or checkpoints of ${lost.join(', ')}. To keep them, ${keeping}put the change back.`,
         ]
       : []),
   ]);
@@ -102,6 +108,9 @@ export async function amend(run: string, flags: Flags): Promise<void> {
   );
   const pending = status.stages.filter(({ state }) => state !== 'sealed').length;
   const resume = await withReader((reader) => startWords(status, wordingFor(reader, status)));
+  // A further amendment is refused unless the kept work stands in the way of work that was finished.
+  const better =
+    kept.length > 0 ? await client.previewAmendment(before.id, submission).catch(() => undefined) : undefined;
   const voids = result.reset.some((name) => restored.includes(name)) ? '' : ' voids no work, and';
   printResult(flags, result, () =>
     [
@@ -112,6 +121,11 @@ export async function amend(run: string, flags: Flags): Promise<void> {
       reset.length > 0
         ? costLine(before, reset, 'start again')
         : `This${voids} leaves ${counted(pending, 'stage')} to run.`,
+      ...(better?.restored.length
+        ? [
+            `Finished work of ${better.restored.join(', ')} for this plan and these inputs is in recovery/. To have that instead, amend again without --keep.`,
+          ]
+        : []),
       ...(status.state === 'completed' ? [] : [`To go on: tritium ${resume}`]),
     ].join('\n'),
   );

@@ -9,9 +9,15 @@ export async function discard(run: string, flags: JsonFlag): Promise<void> {
   const result = await new Client().discard(id);
   const { status, discarded } = result;
   const resume = await withReader((reader) => startWords(status, wordingFor(reader, status)));
+  const lines = status.stages
+    .filter(({ name }) => discarded.includes(name))
+    .map(({ name, checkpoints }) => {
+      const step = checkpoints.at(-1);
+      return `the work in doubt of ${name} was moved to recovery/${typeof step === 'number' ? `; its last checkpoint is now that of step ${step}` : ''}`;
+    });
   printResult(flags, result, () =>
     discarded.length === 0
       ? `run ${status.name} (${status.id}) has no work in doubt`
-      : `the work in doubt of ${discarded.join(', ')} was moved to recovery/\nTo go on: tritium ${resume}`,
+      : [...lines, `To go on: tritium ${resume}`].join('\n'),
   );
 }

@@ -3,7 +3,7 @@ import type { Failure } from '../events/errors.js';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Bound } from '../events/vocabulary.js';
 import { shellWord } from '../formats/shell.js';
-import { stagesInDoubt } from '../projections/doubt.js';
+import { changedText, stagesInDoubt } from '../projections/doubt.js';
 import { seeStageLog } from '../projections/log-pointer.js';
 import { plannedStage, stageState } from '../projections/rules.js';
 import { openLaunches, type Doubt, type RunState } from '../projections/state.js';
@@ -17,13 +17,13 @@ export function doubtMessage(
   run: RunState,
   plan: FrozenPlan,
   stage: string,
-  { path, finished }: Doubt,
+  { paths, finished }: Doubt,
 ): string {
   const what = finished ? 'its finished work' : 'what it saved after that';
   const keep = plan.amendable
     ? `accept it with \`tritium amend ${run.id} --keep ${shellWord(stage)} --reason TEXT\`, or `
     : '';
-  return `${path} changed while stage ${stage} ran, so ${what} is in doubt, and stays where it is; ${keep}drop it with \`tritium discard ${run.id}\``;
+  return `${changedText(paths)} changed while stage ${stage} ran, so ${what} is in doubt, and stays where it is; ${keep}drop it with \`tritium discard ${run.id}\``;
 }
 
 /** Nothing starts while work is in doubt, since stages may share their `keep` paths. */

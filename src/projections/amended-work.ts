@@ -62,7 +62,7 @@ export function keepStage(run: RunState, plan: FrozenPlan, { data }: LedgerEvent
       launches,
       finished: outputs !== undefined,
       step: stage.checkpoints.at(-1)?.step ?? null,
-      changed: doubt?.path ?? null,
+      changed: doubt?.paths ?? [],
     });
   }
   if (outputs) Object.assign(stage, { state: 'sealed', outputs: [...outputs], failure: null });

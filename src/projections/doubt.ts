@@ -7,6 +7,13 @@ import { demand, plannedStage, stageLaunch, stageState, succeeded } from './rule
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import { openAttempt, type Checkpoint, type Doubt, type RunState, type StageState } from './state.js';
 
+/** A launch names this many of the files that changed under it. */
+export const MAX_CHANGED_PATHS = 16;
+
+export function changedText(paths: readonly string[]): string {
+  return `${paths.join(', ')}${paths.length >= MAX_CHANGED_PATHS ? ' and perhaps others' : ''}`;
+}
+
 /** Whether the inputs were seen unchanged after this checkpoint was saved. */
 export function isChecked({ uncheckedAfter }: StageState, { seq }: Checkpoint): boolean {
   return seq <= (uncheckedAfter ?? Infinity);
@@ -40,8 +47,11 @@ export function recordCheck(run: RunState, { data, seq, at }: LedgerEvent<'launc
 export function recordChange(run: RunState, { data }: LedgerEvent<'input.changed'>): void {
   stageLaunch(run, data);
   const stage = stageState(run, data.stage);
-  demand(!stage.doubt, `the work of ${stage.name} is in doubt already`);
-  stage.doubt = { path: data.path, since: data.since, outputs: [], finished: false };
+  stage.doubt ??= { paths: [], since: data.since, outputs: [], finished: false };
+  demand(
+    stage.doubt.paths.push(data.path) <= MAX_CHANGED_PATHS,
+    `launch ${data.launch} names too many changed files`,
+  );
 }
 
 export function holdOutput(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'output.held'>): void {
@@ -71,5 +81,8 @@ export function discardDoubt(run: RunState, { data, seq }: LedgerEvent<'doubt.di
   }
   if (stage.doubt.finished) Object.assign(stage, { state: 'interrupted', failure: null });
   Object.assign(stage, { doubt: null, uncheckedAfter: null });
-  run.amended ||= !openAttempt(run);
+  if (openAttempt(run)) return;
+  // How far the discarded work got is no longer where the stage stands.
+  Object.assign(stage, { progress: null, metrics: new Map() });
+  run.amended = true;
 }

@@ -18,8 +18,8 @@ export interface KeptWork {
   readonly command: Command;
   readonly inputs: FileDigest[];
   readonly needed: readonly FileDigest[];
-  /** An input that changed while it ran, so that some of it was made from contents that the ledger lacks. */
-  readonly changed: string | null;
+  /** The files that changed while it ran, so that some of it was made from contents that the ledger lacks. */
+  readonly changed: readonly string[];
 }
 
 export function keptWorkOf(run: RunState, { name, parts }: StageState): KeptWork[] {

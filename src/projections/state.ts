@@ -128,8 +128,8 @@ export interface Checkpoint {
 }
 
 export interface Doubt {
-  /** The first file that was seen changed. */
-  readonly path: string;
+  /** The files that were seen changed. */
+  readonly paths: string[];
   /** The wall time at which the inputs were last seen unchanged. */
   readonly since: number;
   /** Whether the launch went on to succeed, and if so what it wrote. */
@@ -159,8 +159,8 @@ export interface KeptPart extends Basis {
   readonly finished: boolean;
   /** The step of its last checkpoint. */
   readonly step: number | null;
-  /** If it was in doubt: the input that changed under it. */
-  readonly changed: string | null;
+  /** If it was in doubt: the files that changed under it. */
+  readonly changed: readonly string[];
 }
 
 export interface VoidedWork {

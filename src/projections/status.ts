@@ -30,8 +30,8 @@ export interface StageStatus {
   failure: Failure | null;
   /** Only while it runs: for how long, which `seconds` leaves out, and how long until `bound` stops it. */
   launch?: { seconds: number; seconds_left: number | null; bound: Bound | null };
-  /** Only while it has work in doubt: the file that changed under it, and the steps of the checkpoints since. */
-  doubt?: { path: string; finished: boolean; checkpoints: (number | null)[] };
+  /** Only while it has work in doubt: the files that changed under it, and the steps of the checkpoints since. */
+  doubt?: { paths: string[]; finished: boolean; checkpoints: (number | null)[] };
   /** Only while it has started over: the step of its furthest checkpoint, which it has yet to reach again. */
   went_back_from?: number;
   /** Only while it has a Slurm job. `state` and `reason` are Slurm's, when a daemon last asked. */
@@ -137,7 +137,7 @@ function stageStatus(
       isCharged(launch) && { launch: launchStatus(run, launch, sinceTickMs) }),
     ...(doubt && {
       doubt: {
-        path: doubt.path,
+        paths: [...doubt.paths],
         finished: doubt.finished,
         checkpoints: doubtfulCheckpoints(stage).map(({ step }) => step),
       },

@@ -1,5 +1,6 @@
 /** Says which part of a stage's work came from which code. */
 import type { Command } from '../events/frozen-plan.js';
+import { changedText } from '../projections/doubt.js';
 import type { KeptWork } from '../projections/kept-work.js';
 
 export function commandText(command: Command): string {
@@ -18,6 +19,8 @@ export function keptWorkLines(kept: KeptWork): [string, ...string[]] {
     `stage ${stage} kept ${extentText(kept)} through an amendment ("${reason}"). That part came from:`,
     `the command ${commandText(command)}`,
     ...[source, ...inputs, ...needed].map(({ path, digest }) => `${path} ${digest}`),
-    ...(changed === null ? [] : [`an unrecorded version of ${changed}, which changed while it ran`]),
+    ...(changed.length === 0
+      ? []
+      : [`an unrecorded version of ${changedText(changed)}, which changed while it ran`]),
   ];
 }

@@ -1,4 +1,5 @@
 import type { Lineage, Sighting, Step } from '../audit/lineage.js';
+import { changedText } from '../projections/doubt.js';
 import { joinLines, table } from './format.js';
 import { commandText, keptWorkLines } from './kept-work.js';
 
@@ -28,7 +29,7 @@ function stepLines(step: Step, all: ReadonlyMap<number, Step>): string[] {
     ),
     ...(doubt
       ? [
-          `  ${doubt.accepted ? 'accepted by an amendment' : 'in doubt'}: ${doubt.path} changed while it ran, so it may not come from the frozen inputs`,
+          `  ${doubt.accepted ? 'accepted by an amendment' : 'in doubt'}: ${changedText(doubt.paths)} changed while it ran, so it may not come from the frozen inputs`,
         ]
       : []),
   ];

@@ -73,7 +73,7 @@ function afterFailure(run: RunStatus, wording: Wording, blamed: string | undefin
   );
   const hasSealed = run.stages.some(({ state }) => state === 'sealed');
   const amending = hasSealed
-    ? [amend, step(`amend ${reference} --dry-run`, 'first: which work that voids')]
+    ? [step(`amend ${reference} --dry-run`, 'which work an amendment would void'), amend]
     : [amend];
   return [
     ...(blamed === undefined ? [] : [step(`logs ${reference} ${shellWord(blamed)}`, 'the whole log')]),

@@ -60,6 +60,8 @@ export class ProgressView {
   private readonly meters = new Map<string, Meter>();
   private readonly durations = new Map<number, number>();
   private readonly savedSteps = new Map<string, number | null>();
+  /** The launches that finished in doubt. */
+  private readonly held = new Set<number>();
   private rejections = 0;
   private bar = '';
 
@@ -147,8 +149,11 @@ export class ProgressView {
           : `${data.stage}  step ${data.step ?? 0}  validation perplexity ${formatMeasurement(data.values.validation_perplexity)}`;
       case 'launch.killed':
         return `ended what was left running in the background: ${data.processes.join(', ')}`;
+      case 'stage.held':
+        this.held.add(data.launch);
+        return undefined;
       case 'stage.failed':
-        return `${data.stage} failed`;
+        return `${data.stage} ${this.held.has(data.launch) ? 'finished, but is not sealed' : 'failed'}`;
       case 'stage.interrupted':
         return `${data.stage} was ${{ request: 'stopped', crash: 'cut off', budget: 'stopped at the end of its time', scheduler: 'ended by Slurm', shutdown: 'stopped by a shutdown or a logout' }[data.by]}`;
       case 'attempt.waiting':

@@ -1,4 +1,5 @@
 /** One run on one screen: what runs, how far along, its budget, what went wrong, and what to type next. */
+import { changedText } from '../projections/doubt.js';
 import type { Forecast } from '../projections/forecast.js';
 import { withoutLogPointer } from '../projections/log-pointer.js';
 import type { RunStatus } from '../projections/status.js';
@@ -80,7 +81,7 @@ function doubtText({ stages }: RunStatus): string | undefined {
   const what = doubt.finished
     ? 'its finished work'
     : `what it ${state === 'running' ? 'writes' : 'wrote'} after that`;
-  return `${doubt.path} changed while stage ${String(name)} ran, so ${what} is in doubt`;
+  return `${changedText(doubt.paths)} changed while stage ${String(name)} ran, so ${what} is in doubt`;
 }
 
 function remarkLines(run: RunStatus, columns: number): Line[] {

@@ -25,13 +25,14 @@ const asStored = (value) => JSON.parse(JSON.stringify(value));
 async function givenSpool(t) {
   const { ledger } = await ledgerWithRun(t);
   const run = ledger.state.runs.get(RUN.id);
+  const plan = ledger.store.blobs.json(run.plan);
   const { spool } = launchFiles(run, 1);
   mkdirSync(dirname(spool), { recursive: true });
   return function take(...pieces) {
     const after = ledger.head.seq;
     for (const piece of pieces) {
       appendFileSync(spool, piece);
-      while (readSpool({ ledger, run }, run.launches.get(1), false));
+      while (readSpool({ ledger, run, plan }, run.launches.get(1), false));
     }
     return [...ledger.store.events({ after })];
   };

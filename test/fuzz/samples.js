@@ -42,11 +42,12 @@ export const CONFIG = {
 export function requestsFor(submission, run) {
   return [
     { verb: 'submit', submission, environment: { LANG: 'C' }, fresh: true },
-    { verb: 'amend', run, submission, reason: 'why' },
+    { verb: 'amend', run, submission, reason: 'why', keep: ['train'] },
+    { verb: 'discard', run },
     { verb: 'follow', run, after: 0 },
     { verb: 'halt', run, outcome: 'paused' },
     { verb: 'attest', run },
-    { verb: 'export', run, evidence: false },
+    { verb: 'export', run, evidence: false, include: [] },
     { verb: 'supersede', folder: submission.folder, reason: 'why' },
     { verb: 'rotate', retire: 'key', reason: 'why' },
   ].map((request) => ({ id: 'request', ...request }));

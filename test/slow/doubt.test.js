@@ -32,7 +32,7 @@ test.serial(
   'a checkpoint made from a changed input is not resumed from, and is discarded when asked',
   async (t) => {
     const box = await pausedInDoubt(t, { keep_checkpoints: 1, env: { ONLY_STEP: '4' } });
-    t.deepEqual(box.status().stages[0].doubt, { path: 'src/data.txt', finished: false, checkpoints: [2] });
+    t.deepEqual(box.status().stages[0].doubt, { paths: ['src/data.txt'], finished: false, checkpoints: [2] });
     const refusal = await run(box);
     t.is(refusal.status, 3);
     t.regex(refusal.stderr, /src\/data\.txt changed while stage train ran.*--keep train.*tritium discard/);
@@ -70,7 +70,7 @@ test.serial('work in doubt that is accepted goes on, and every account of the mo
   t.is((await run(box)).status, 0);
   t.is(box.read('model'), modelOf('good', 'evil', 'good', 'good'));
   const verdict = await box.json('verify');
-  t.like(verdict, { ok: true, runs: [{ kept: [{ stage: 'train', step: 2, changed: 'src/data.txt' }] }] });
+  t.like(verdict, { ok: true, runs: [{ kept: [{ stage: 'train', step: 2, changed: ['src/data.txt'] }] }] });
   t.regex(verdict.not_established.join('\n'), /src\/data\.txt changed while stage train .*only a comment/);
   t.regex((await box.tritium('audit', 'why', 'score')).stdout, /unrecorded version of src\/data\.txt/);
   t.regex((await box.tritium('audit', 'why', 'ck/2')).stdout, /accepted by an amendment/);
@@ -283,4 +283,16 @@ test.serial('work in doubt cannot be carried to a successor, even once its run i
   t.is(await carry(), 3);
   await box.json('discard', '.');
   t.is(await carry(), 0);
+});
+
+test.serial('a harmless change does not hide a later one', async (t) => {
+  const box = stepping(t);
+  await started(box);
+  box.write('src/notes.txt', 'to do');
+  await until(() => box.status().stages[0].doubt);
+  sh(box, 'printf evil > src/data.txt; printf good > src/data.txt; rm src/notes.txt');
+  allow(box, 1, 2, 3, 4);
+  t.regex((await stopped(box)).failure.message, /^src\/notes\.txt, src\/data\.txt changed while/);
+  await box.json('amend', '.', '--keep', 'train', '--reason', 'only notes');
+  t.regex((await box.tritium('audit', 'why', 'model')).stdout, /src\/notes\.txt, src\/data\.txt changed/);
 });

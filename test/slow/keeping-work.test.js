@@ -2,6 +2,7 @@
 import { rmSync } from 'node:fs';
 import test from 'ava';
 import { given, run, stageStates, started } from '../support/plans.js';
+import { until } from '../support/sandbox.js';
 import { allow, checkedThrough, modelOf, stepping, steppingPlan, TRAINER } from './stepping-plan.js';
 import { Terminal } from './terminal.js';
 
@@ -274,6 +275,29 @@ test.serial(
     await change(': 1');
     t.is((await run(box)).status, 0);
     t.is(box.lines('starts').length, 2);
+    t.true((await box.json('verify')).ok);
+  },
+);
+
+test.serial(
+  'keeping regretted work says that the finished model can still come back, and it does',
+  async (t) => {
+    const box = await completed(t);
+    rmSync(box.path('go3'));
+    box.write('src/data.txt', 'other');
+    await amend(box);
+    await started(box, 2);
+    await until(() => box.lines('steps').length === 6);
+    await box.tritium('pause', '.');
+    box.write('src/data.txt', 'good');
+    const preview = (await box.tritium('amend', '.', '--dry-run')).stdout;
+    t.regex(preview, /would get back the work .*: train, score\nThe newer work of train would move/);
+    t.notRegex(preview, /--keep/);
+
+    const kept = await box.tritium('amend', '.', '--keep', 'train', '--reason', 'undo');
+    t.regex(kept.stdout, /Finished work of train, score .* amend again without --keep/);
+    t.deepEqual((await amend(box)).restored, ['train', 'score']);
+    t.is(box.read('model'), modelOf('good', 'good', 'good', 'good'));
     t.true((await box.json('verify')).ok);
   },
 );

@@ -25,8 +25,7 @@ async function checkDigests(context: LaunchContext, stage: FrozenStage, launch: 
     return checkOutputs(context, sealedOutputs(context.run, stage.needs));
   }
   const difference = await inspectSources(context, stage);
-  if (difference && !stageState(context.run, stage.name).doubt)
-    context.inputChecks.recordChange(launch, difference.path);
+  if (difference) context.inputChecks.recordChanges(launch, [difference.path]);
 }
 
 /** The events that seal a stage, or that hold its finished work while it is in doubt. */

@@ -10,13 +10,14 @@ import { launchText, refuseCredentials } from '../../plan/credentials.js';
 import { keepingShell } from '../../plan/shell.js';
 import { entryExists, joinUntidied } from '../../platform/paths.js';
 import { isWhollyKept } from '../../projections/amended-work.js';
-import { stagesInDoubt } from '../../projections/doubt.js';
+import { changedText, stagesInDoubt } from '../../projections/doubt.js';
 import { sealedOutputs } from '../../projections/evidence.js';
 import { stageState } from '../../projections/rules.js';
 import type { RunState } from '../../projections/state.js';
 import type { RunContext } from '../context.js';
 import { inspectOutput, measureInputs } from '../integrity.js';
 import { cannotKeep, stagesToKeep } from './keep.js';
+import { stagesWithBetterWork } from './restore.js';
 
 /** The two listings hold the rest. */
 const MOST_FILES_NAMED = 8;
@@ -131,10 +132,19 @@ export async function assessAmendment(
       return true;
     },
   });
-  const reset = affected.filter((name) => stageState(run, name).launches > 0);
+  const isUnchanged = changes.length === 0 && asked.size === 0;
+  const returning = isUnchanged ? await stagesWithBetterWork(context) : [];
+  changes.push(
+    ...returning.map(
+      (name) => `stage ${name} goes back to the work that it once finished for this plan and these inputs`,
+    ),
+  );
+  const reset = [...affected, ...returning].filter((name) => stageState(run, name).launches > 0);
   changes.unshift(
     ...choicesAfterLooks(run, reset),
-    ...doubted.map(({ name, doubt }) => `what stage ${name} wrote after ${doubt.path} changed is accepted`),
+    ...doubted.map(
+      ({ name, doubt }) => `what stage ${name} wrote after ${changedText(doubt.paths)} changed is accepted`,
+    ),
   );
   return {
     submission,

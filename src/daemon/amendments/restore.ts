@@ -87,6 +87,10 @@ async function findWork(
   return { voided, places, keep: keep.filter((kept) => places.some(({ path }) => path === kept)) };
 }
 
+function isFinished({ stage }: VoidedWork): boolean {
+  return stage.state === 'sealed';
+}
+
 /** A `keep` path that also holds work which stays void must not come back: a changed stage would go on from that. */
 function withoutSharedKeep(
   { run, ledger }: RunContext,
@@ -128,7 +132,10 @@ export async function restorableWork(
   for (const name of reset) for (const path of plannedStage(context.plan, name).keep) inUse.delete(path);
   const found: Restoration[] = [];
   for (const { name } of plan.stages.filter((stage) => !stages.has(stage.name))) {
-    for (const voided of run.voided.filter(({ stage }) => stage.name === name).reverse()) {
+    const newestFirst = run.voided.filter(({ stage }) => stage.name === name).reverse();
+    for (const voided of newestFirst.sort(
+      (left, right) => Number(isFinished(right)) - Number(isFinished(left)),
+    )) {
       if (
         damaged.includes(voided) ||
         !basesOf(voided).some((basis) => hasSameBasis(name, basis, prospect, ledger.store.blobs.json))
@@ -146,6 +153,22 @@ export async function restorableWork(
   }
   const staying = run.voided.filter((voided) => !found.some((each) => each.voided === voided));
   return found.flatMap((restoration) => withoutSharedKeep(context, restoration, staying, moves ?? []));
+}
+
+/** The unfinished stages that were once sealed for the present plan and inputs, and could be again. */
+export async function stagesWithBetterWork(context: RunContext): Promise<string[]> {
+  const { run, plan } = context;
+  const unfinished = [...run.stages.values()].flatMap(({ name, state, launches }) =>
+    launches > 0 && state !== 'sealed' ? [name] : [],
+  );
+  const restorable = await restorableWork(context, {
+    plan,
+    inputs: [...run.inputs.values()],
+    reset: unfinished,
+  });
+  return restorable.flatMap(({ voided }) =>
+    isFinished(voided) && unfinished.includes(voided.stage.name) ? [voided.stage.name] : [],
+  );
 }
 
 function bringBack(context: RunContext, { path, at }: Whereabouts): void {

@@ -3,7 +3,7 @@ import type { FrozenStage } from '../../events/frozen-plan.js';
 import { differenceOf } from '../../ledger/comparison.js';
 import { displayPath } from '../../platform/file-names.js';
 import { isFolder, launchFiles } from '../../platform/run-folder.js';
-import { hasUncheckedSaves, isChecked } from '../../projections/doubt.js';
+import { hasUncheckedSaves, isChecked, MAX_CHANGED_PATHS } from '../../projections/doubt.js';
 import { liveInputs } from '../../projections/evidence.js';
 import { plannedStage, stageState } from '../../projections/rules.js';
 import { isQueued, openAttempt, openLaunches, type Launch } from '../../projections/state.js';
@@ -78,7 +78,7 @@ export class InputChecks {
       watched.endedMs = clock().mono_ms;
       watched.tookMs = watched.endedMs - began.mono_ms;
     });
-    if (changed !== undefined) return this.recordChange(launch, changed);
+    if (changed.length > 0 || stage.doubt) return this.recordChanges(launch, changed);
     watched.cleanAt = began.wall;
     // The verdict of a launch that has ended says as much.
     if (launch.ended) return;
@@ -95,16 +95,18 @@ export class InputChecks {
     );
   }
 
-  recordChange(launch: Launch, path: string): void {
+  /** The watch goes on after the first change, so that a harmless one cannot hide another. */
+  recordChanges(launch: Launch, paths: readonly string[]): void {
     const { run, ledger } = this.context;
-    const since = this.watchedFor(launch).cleanAt;
-    ledger.append(run, [
-      {
-        type: 'input.changed',
-        data: { stage: launch.name, launch: launch.launch, path: displayPath(path), since },
-      },
-    ]);
-    this.forget(launch.launch);
+    const known = stageState(run, launch.name).doubt?.paths ?? [];
+    const further = paths.map(displayPath).filter((path) => !known.includes(path));
+    const of = { stage: launch.name, launch: launch.launch, since: this.watchedFor(launch).cleanAt };
+    ledger.append(
+      run,
+      further
+        .slice(0, MAX_CHANGED_PATHS - known.length)
+        .map((path) => ({ type: 'input.changed', data: { ...of, path } })),
+    );
   }
 
   close(): void {
@@ -117,7 +119,7 @@ export class InputChecks {
     const { run, plan, ledger, clock } = context;
     const [watched, stage, began] = [this.watchedFor(launch), plannedStage(plan, launch.name), clock()];
     const { changed, wasTouched } = await watched.inputs.compare();
-    const fresh = changed === undefined ? undefined : await LaunchInputs.stamp(context, stage);
+    const fresh = changed.length === 0 ? undefined : await LaunchInputs.stamp(context, stage);
     try {
       const isBack = fresh && !(await inspectSources(context, stage));
       const isRenewed = isBack && readJobRecords(launchFiles(run, launch.launch)).claim === 'none';
@@ -146,7 +148,8 @@ export class InputChecks {
 
   private isWatched({ name, stamps }: Launch): boolean {
     const { run, plan } = this.context;
-    return stamps !== null && !stageState(run, name).doubt && !plannedStage(plan, name).select;
+    const named = stageState(run, name).doubt?.paths.length ?? 0;
+    return stamps !== null && named < MAX_CHANGED_PATHS && !plannedStage(plan, name).select;
   }
 
   private watchedFor(launch: Launch): Watched {
@@ -165,7 +168,8 @@ export class InputChecks {
     const { inputs, endedMs, tookMs } = this.watchedFor(launch);
     const waitedMs = this.context.clock().mono_ms - endedMs;
     const newest = stage.checkpoints.at(-1);
-    if (newest && !isChecked(stage, newest) && waitedMs >= tookMs / AFTER_SAVE_SHARE - tookMs) return true;
+    const awaitsCheck = newest && !stage.doubt && !isChecked(stage, newest);
+    if (awaitsCheck && waitedMs >= tookMs / AFTER_SAVE_SHARE - tookMs) return true;
     return (
       (inputs.wasWritten && !isQueued(launch)) || waitedMs >= Math.max(ROUTINE_GAP_MS, tookMs / ROUTINE_SHARE)
     );

@@ -9,9 +9,10 @@ import { expectedFailure } from '../../events/errors.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import { decodeName, onDisk } from '../../platform/file-names.js';
 import { deliverFileEvents, watchFile, type FileEvent } from '../../platform/inotify.js';
-import { joinUntidied } from '../../platform/paths.js';
+import { contains, joinUntidied } from '../../platform/paths.js';
 import { walk, type Entry, type WalkOptions } from '../../platform/walk.js';
 import { upstreamOf } from '../../projections/ancestry.js';
+import { MAX_CHANGED_PATHS } from '../../projections/doubt.js';
 import { sealedOutputs } from '../../projections/evidence.js';
 import type { Launch } from '../../projections/state.js';
 import type { RunContext } from '../context.js';
@@ -50,8 +51,9 @@ export class LaunchInputs {
   private readonly touched = new Map<string, Stamped>();
   private readonly unwatch: (() => void)[] = [];
   private readonly roots: Root[];
-  /** The first path that the kernel reported as written, made, removed or renamed. */
-  private written: string | undefined;
+  /** The paths that have been written, made, removed or renamed, and how many of them the last comparison gave. */
+  private readonly written = new Set<string>();
+  private reported = 0;
   /** The paths of its other reports since the last comparison began. */
   private stirred = new Set<string>();
   /** Whether it has reported everything since then. */
@@ -103,14 +105,14 @@ export class LaunchInputs {
     return this.store(this.touched);
   }
 
-  /** Whether the kernel has reported a write. It costs no look at the disk. */
+  /** Whether the kernel has reported a write to another path. It costs no look at the disk. */
   get wasWritten(): boolean {
     deliverFileEvents();
-    return this.written !== undefined;
+    return this.written.size > this.reported;
   }
 
-  /** Gives the first path that has changed, and otherwise whether any stamp has moved without a write. */
-  async compare(): Promise<{ changed: string | undefined; wasTouched: boolean }> {
+  /** Gives the paths that have changed since the launch began, and whether any other stamp has just moved. */
+  async compare(): Promise<{ changed: string[]; wasTouched: boolean }> {
     deliverFileEvents();
     const [stirredBefore, heardAll] = [this.stirred, this.heardAll];
     [this.stirred, this.heardAll] = [new Set(), true];
@@ -125,7 +127,7 @@ export class LaunchInputs {
         if (before ? !isSameStamp(before, now) : !root.allowsVisitors) moved.push({ root, now });
       }).catch((error: unknown) => {
         if (expectedFailure(error)?.kind !== 'input') throw error;
-        this.written ??= root.path;
+        this.noteWritten(root.path);
       });
     }
     this.isWatching = true;
@@ -138,20 +140,25 @@ export class LaunchInputs {
       const allowsVisitors = root.allowsVisitors || this.context.plan.ignore.length > 0;
       return !before || !isHarmless(before, now, { onlyHarmless, allowsVisitors });
     });
-    // A file that was replaced changes its folder too, and the file is the better name.
-    const named = changed.find(({ now }) => typeof now[1] === 'string') ?? changed[0];
-    const removed = [...this.stamps.keys()].find(
-      (path) => !seen.has(path) && !existsSync(onDisk(this.absolute(path))),
-    );
-    const isFile = typeof named?.now[1] === 'string';
-    this.written = (isFile ? named.now[0] : undefined) ?? removed ?? this.written ?? named?.now[0];
-    for (const { now } of this.written === undefined ? moved : [])
+    const changedPaths = new Set(changed.map(({ now }) => now[0]));
+    for (const { now } of moved.filter((each) => !changedPaths.has(each.now[0])))
       for (const map of [this.stamps, this.touched]) map.set(now[0], now);
-    return { changed: this.written, wasTouched: moved.length > 0 };
+    for (const path of this.stamps.keys())
+      if (!seen.has(path) && !existsSync(onDisk(this.absolute(path)))) this.noteWritten(path);
+    // A file that was replaced changes its folder too, and the file is the better name. Files come after their folders.
+    for (const path of [...changedPaths].reverse()) {
+      if (![...this.written].some((named) => path === '.' || contains(path, named))) this.noteWritten(path);
+    }
+    this.reported = this.written.size;
+    return { changed: [...this.written], wasTouched: moved.length > changed.length };
   }
 
   close(): void {
     for (const end of this.unwatch.splice(0)) end();
+  }
+
+  private noteWritten(path: string): void {
+    if (this.written.size < MAX_CHANGED_PATHS) this.written.add(path);
   }
 
   private store(stamps: ReadonlyMap<string, Stamped>): string | null {
@@ -183,7 +190,7 @@ export class LaunchInputs {
     const absolute = this.absolute(entry.path === '' ? root.path : `${root.path}/${entry.path}`);
     if (entry.path === '') {
       listen(dirname(absolute), 'entries', ({ kind, name }) => {
-        if (kind === 'entry' && decodeName(name) === basename(absolute)) this.written ??= path;
+        if (kind === 'entry' && decodeName(name) === basename(absolute)) this.noteWritten(path);
       });
     }
     if (entry.kind === 'link' || (entry.kind === 'file' && this.unwatch.length >= MAX_WATCHED_FILES)) return;
@@ -191,7 +198,7 @@ export class LaunchInputs {
       if (event.name.length > 0) return this.hearOfChild(root, entry, path, event);
       // Renaming another hard link of a file is harmless. Its folder tells of its own name, unless a link leads to it.
       const isMoved = event.kind === 'renamed' && (entry.kind === 'folder' || entry.linkStats !== undefined);
-      if (event.kind === 'write' || isMoved) this.written ??= path;
+      if (event.kind === 'write' || isMoved) this.noteWritten(path);
       else this.stirred.add(path);
     });
   }
@@ -201,7 +208,7 @@ export class LaunchInputs {
     const path = posix.join(folderPath, name);
     const inside = `${posix.join(folder.path, name)}${event.isFolder ? '/' : ''}`;
     const counts = this.stamps.has(path) || !(root.allowsVisitors || root.options.ignores?.(inside));
-    if (counts && event.kind !== 'metadata') this.written ??= path;
+    if (counts && event.kind !== 'metadata') this.noteWritten(path);
     else if (counts) this.stirred.add(path);
     else if (event.kind === 'entry') this.stirred.add(folderPath);
   }
