@@ -1,11 +1,14 @@
-/**
- * Adds to a bash script the checks that `set -e` lacks: of `a && b` when `a` fails, of `! a`, and of jobs that `wait`
- * waits for. It only inserts commands, within their lines, and leaves alone a script that it cannot follow.
- */
-
-/** The default shell defines both. The first gives the last status again, as that of a command that `set -e` heeds. */
-export const RECHECK = 'tritium_recheck';
-export const NOTE_JOB = 'tritium_note_job';
+/** Reads a bash script to add the checks that `set -e` lacks. It leaves alone a script that it cannot follow. */
+import {
+  checksOfJob,
+  checksOfList,
+  checksOfLoop,
+  type Edit,
+  type List,
+  type Operand,
+  RECHECK,
+} from './shell-checks.js';
+import { CHECK_JOBS, NOTE_JOB } from './shell-jobs.js';
 
 const CLOSERS: ReadonlyMap<string, string> = new Map(
   Object.entries({
@@ -18,7 +21,9 @@ const CLOSERS: ReadonlyMap<string, string> = new Map(
     case: 'esac',
   }),
 );
-const BEFORE_COMMAND = new Set(['then', 'elif', 'else', 'do', 'time']);
+const BEFORE_COMMAND = new Set(['then', 'elif', 'else', 'do']);
+const KEYWORD = /(?:then|elif|else|do|fi|done|esac|\})(?![^\s;&|()<>])/y;
+const ASSIGNMENT = /^\w+\+?=/;
 /** `[ -e x ] && rm x` asks a question, and a no is not a failure. */
 const QUESTION =
   /(?:! +)?(?:\(\(|(?:\[\[?|test|which|type|command -v|kill -0|(?:grep|cmp)(?: -\w+)*? (?:-\w*[qs]\w*|--quiet))\s)/y;
@@ -29,105 +34,134 @@ const MAX_DEPTH = 100;
 
 class Unreadable extends Error {}
 
-/** Commands joined by `&&`, `||` and `|`. */
-interface List {
-  /** Where its first command that is no question starts. */
-  workStart?: number;
-  /** Where its last command starts, if that is negated. */
-  negationStart?: number;
-  end?: number;
-  hasOr?: boolean;
-  needsCheck?: boolean;
-}
-
 class Scanner {
-  readonly insertions: { at: number; text: string }[] = [];
+  readonly edits: Edit[] = [];
+  /** The words of each simple command so far, without its leading assignments. */
+  private readonly simpleCommands: string[][] = [];
+  /** Where each `exit 0` starts. */
+  private readonly exits: number[] = [];
   private at = 0;
   private depth = 0;
   private hereDocuments: RegExp[] = [];
 
   constructor(private readonly script: string) {}
 
-  /** Reads commands up to and including `closer`, which is empty for the end of the script. */
-  commands(closer: string): void {
-    if (++this.depth > MAX_DEPTH) throw new Unreadable();
-    this.lists(closer);
-    this.depth--;
+  /** Reads the whole script. Its last list gives its status, so a question there is checked too. */
+  all(): void {
+    const list = this.commands('').at(-1) ?? [];
+    const last = list.at(-1);
+    const mayFailSilently = last !== undefined && (last.isNested === true || list.length > 1);
+    if (mayFailSilently && last.operator === undefined)
+      this.edits.push({ at: last.end, text: `; ${RECHECK}` });
+    if (!this.edits.some(({ text }) => text.includes(NOTE_JOB))) return;
+    this.edits.unshift(...this.exits.map((at) => ({ at, text: `${CHECK_JOBS} ` })));
   }
 
-  private lists(closer: string): void {
-    let list: List = {};
+  /** Reads commands up to and including `closer`, which is empty for the end of the script. */
+  private commands(closer: string, isCondition = false): List[] {
+    if (++this.depth > MAX_DEPTH) throw new Unreadable();
+    const lists = this.lists(closer, isCondition);
+    this.depth--;
+    return lists;
+  }
+
+  private lists(closer: string, isCondition: boolean): List[] {
+    const lists: List[] = [];
+    let list: Operand[] = [];
     let place: 'list' | 'operand' | 'pipe' | 'arguments' = 'list';
+    let firstCommand = 0;
+    let words: string[] = [];
+    const operandAt = (start: number): Operand => {
+      const last = list.at(-1);
+      if (last !== undefined && last.operator === undefined) return last;
+      const operand = { start, end: start, commands: [] };
+      list.push(operand);
+      firstCommand = this.simpleCommands.length;
+      return operand;
+    };
+    const endOperand = (operator?: Operand['operator']): void => {
+      const last = list.at(-1);
+      if (last === undefined) return;
+      last.commands = this.simpleCommands.slice(firstCommand).map((each) => each.join(' '));
+      last.operator = operator;
+    };
+    const endList = (background?: Operand['operator']): void => {
+      endOperand(background);
+      if (background !== undefined) this.edits.push(...checksOfJob(list));
+      else if (!isCondition) this.edits.push(...checksOfList(list));
+      if (list.length > 0) lists.push(list);
+      list = [];
+    };
     for (this.take(BLANKS); this.at < this.script.length; this.take(BLANKS)) {
       const start = this.at;
       const isCommandStart: boolean = place !== 'arguments';
-      if (isCommandStart && this.peek(OPERATOR) !== '\n') {
-        if (this.peek(QUESTION) === undefined) {
-          if (place !== 'pipe') list.workStart ??= start;
-        } else if (!list.needsCheck) list.workStart = undefined;
-      }
+      const isQuestion = isCommandStart && this.peek(QUESTION) !== undefined;
       const operator = this.script.startsWith('((', start) ? undefined : this.take(OPERATOR);
       if (operator === '\n') this.skipHereDocuments();
       if (operator === '&&' || operator === '||') {
-        const { workStart, hasOr } = list;
-        list =
-          operator === '||' ? { hasOr: true } : { workStart, hasOr, needsCheck: workStart !== undefined };
+        endOperand({ at: start, text: operator });
         place = 'operand';
       } else if (operator === '|' || operator === '|&') {
+        operandAt(start).isPiped = true;
         place = 'pipe';
       } else if (operator === '(') {
         // It may be the `()` of a function, whose body follows, or open a pattern of `case`.
+        const operand = operandAt(start);
         this.commands(')');
-        list.end = this.at;
+        operand.end = this.at;
+        operand.isNested = true;
         if (closer !== 'esac' || place !== 'list') place = place === 'arguments' ? 'pipe' : 'arguments';
-        else list = {};
+        else list = [];
       } else if (operator !== undefined) {
         if (operator === '\n' && isCommandStart) continue;
-        if (operator === '&') this.insertions.push({ at: this.at, text: ` ${NOTE_JOB};` });
-        else this.finish(list);
-        if (operator === closer) return;
+        endList(operator === '&' ? { at: start, text: operator } : undefined);
+        if (operator === closer) return lists;
         if (operator === ')' && closer !== 'esac') throw new Unreadable();
-        [list, place] = [{}, 'list'];
+        place = 'list';
+      } else if (isCommandStart && this.peek(KEYWORD) !== undefined) {
+        const word = this.word();
+        endList();
+        if (word === closer) return lists;
+        if (!BEFORE_COMMAND.has(word)) throw new Unreadable();
+        isCondition = word === 'elif';
       } else {
+        const operand = operandAt(start);
+        if (isCommandStart && this.peek(/exit 0(?![^\s;&|)])/y)) this.exits.push(start);
         const word = this.redirection() ?? this.word();
-        if (isCommandStart && word === closer) return;
-        if (isCommandStart && BEFORE_COMMAND.has(word)) {
-          if (place === 'list') list = {};
-          continue;
-        }
-        if (isCommandStart && word === '!') {
-          list.negationStart ??= start;
+        operand.isQuestion ||= isQuestion;
+        if (isCommandStart && (word === '!' || word === 'time')) {
+          operand.isNegated ||= word === '!';
           place = 'pipe';
           continue;
         }
-        if (isCommandStart) this.compound(word);
-        list.end = this.at;
+        if (isCommandStart) words = [];
+        if (isCommandStart && CLOSERS.has(word)) operand.isNested ||= word !== '{';
+        else if (isCommandStart) this.simpleCommands.push(words);
+        if (words.length > 0 || !ASSIGNMENT.test(word)) words.push(word);
+        if (isCommandStart) this.compound(word, start);
+        operand.end = this.at;
         place = isCommandStart && word === 'function' ? 'pipe' : 'arguments';
       }
     }
     if (closer !== '' || (place !== 'list' && place !== 'arguments')) throw new Unreadable();
-    this.finish(list);
+    endList();
+    return lists;
   }
 
   /** Reads the rest of what a keyword opens. */
-  private compound(word: string): void {
+  private compound(word: string, start: number): void {
     const closer = CLOSERS.get(word);
     if (word === 'for' || word === 'select' || word === 'case' || word === 'function') {
       this.take(BLANKS);
       this.word();
     }
     if (word === 'case') this.expect(/\s+in(?=\s)/y);
-    if (closer !== undefined) this.commands(closer);
-    else if (word === '[[') while (this.take(/\s+\]\](?=[\s;&|)]|$)/y) === undefined) this.piece();
-    else if (/^(\}|fi|done|esac|coproc)$/.test(word)) throw new Unreadable();
-  }
-
-  /** Inside braces, the check is skipped along with the work when a question before it says no. */
-  private finish({ workStart, negationStart, end, hasOr, needsCheck }: List): void {
-    const start = needsCheck ? workStart : negationStart;
-    if (start === undefined || end === undefined) return;
-    if (!hasOr) this.insertions.push({ at: start, text: '{ ' });
-    this.insertions.push({ at: end, text: `; ${RECHECK}${hasOr ? '' : '; }'}` });
+    if (closer !== undefined) {
+      const lists = this.commands(closer, word === 'if' || word === 'while' || word === 'until');
+      const isLast = this.peek(/[\s;]*(?:\}|$)/y) !== undefined;
+      if (closer === 'done') this.edits.push(...checksOfLoop(lists, start, this.at, isLast));
+    } else if (word === '[[') while (this.take(/\s+\]\](?=[\s;&|)]|$)/y) === undefined) this.piece();
+    else if (word === 'coproc') throw new Unreadable();
   }
 
   private redirection(): string | undefined {
@@ -198,18 +232,25 @@ class Scanner {
   }
 }
 
+/** Edits are made from the inside out, so at one place the later ones open first and close last. */
+function inOrder(edits: readonly Edit[]): Edit[] {
+  const opens = ({ text }: Edit): boolean => /^[\w{]/.test(text);
+  const opening = edits.filter(opens).reverse();
+  return [...edits.filter((edit) => !opens(edit)), ...opening].sort((left, right) => left.at - right.at);
+}
+
 export function withChecks(script: string): string {
   const scanner = new Scanner(script);
   try {
-    scanner.commands('');
+    scanner.all();
   } catch (error) {
     if (error instanceof Unreadable) return script;
     throw error;
   }
   let [checked, done] = ['', 0];
-  for (const { at, text } of scanner.insertions.sort((left, right) => left.at - right.at)) {
+  for (const { at, text, length = 0 } of inOrder(scanner.edits)) {
     checked += script.slice(done, at) + text;
-    done = at;
+    done = at + length;
   }
   return checked + script.slice(done);
 }

@@ -1,7 +1,9 @@
 /** The shell through which a plan's text commands run. */
 import { isDeepStrictEqual as same } from 'node:util';
 import type { Command, FrozenPlan } from '../events/frozen-plan.js';
-import { NOTE_JOB, RECHECK, withChecks } from './shell-script.js';
+import { END_TRIES, LAST_TRY, NOTE_TRY, RECHECK } from './shell-checks.js';
+import { CHECK_JOBS, JOB_FUNCTIONS, NOTE_JOB } from './shell-jobs.js';
+import { withChecks } from './shell-script.js';
 
 /** What a plan that was frozen without a `shell` means. */
 const PLAIN_SHELL = ['/bin/sh', '-c'];
@@ -27,35 +29,29 @@ const REPORT = [
   `trap 'tritium_report "$LINENO" "$BASH_COMMAND" "$?" "\${PIPESTATUS[@]}"' ERR`,
 ];
 
-/** A bare `wait` fails if a job did, unless the script has itself waited for that job, killed it or disowned it. `pkill` leaves status 143. */
-const WAITING = [
-  'tritium_jobs=()',
-  `${NOTE_JOB}() { tritium_jobs[$!]=$BASHPID; }`,
-  'tritium_forget() { local job; for job; do case $job in %*|-n) tritium_jobs=();; *[!0-9]*|"") ;; *) unset "tritium_jobs[$job]";; esac; done; }',
-  // Neither fails because a helper has already ended.
-  'kill() { local before=${#tritium_jobs[@]}; [[ ${1-} == -0 ]] || tritium_forget "$@"',
-  'builtin kill "$@" || ((${#tritium_jobs[@]} < before)) || return; }',
-  'disown() { tritium_jobs=(); builtin disown "$@" || true; }',
-  'wait() { local job failure=0',
-  'if (($#)); then tritium_forget "$@"; builtin wait "$@" || return; return; fi',
-  'for job in "${!tritium_jobs[@]}"; do [[ ${tritium_jobs[job]} != "$BASHPID" ]] || builtin wait "$job" || failure=$(($? == 143 ? failure : $?)); done',
-  'tritium_jobs=(); builtin wait && return $failure; }',
+const RETRYING = [
+  `${NOTE_TRY}() { ${LAST_TRY}=$?; return $${LAST_TRY}; }`,
+  `${END_TRIES}() { ((!${LAST_TRY})) || echo "tritium: no try of the loop succeeded" >&2; return $${LAST_TRY}; }`,
 ];
 
+/** A filter that is not installed gets no function, so that `command -v` does not find it. */
 function toleratingClosedPipe(filter: string): string {
-  return `${filter}() { command ${filter} "$@" || return $(($? == 141 ? 0 : $?)); }`;
+  return `! type -P ${filter} > /dev/null || ${filter}() { command ${filter} "$@" || return $(($? == 141 ? 0 : $?)); }`;
 }
 
 /** It is one line, so that the script's lines keep their numbers, and it has only the parts that the script needs. */
 function preambleFor(text: string, script: string): string {
   const filters = /(?<!\|)\|(?!\|)/.test(text) ? new Set(text.match(FILTERS)) : [];
+  const hasJobs = script.includes(NOTE_JOB);
   return [
     ...OPTIONS,
     ...(/[\n;&|]/.test(text.trim()) ? REPORT : []),
     ...(script.includes(RECHECK) ? [`${RECHECK}() { return $?; }`] : []),
-    ...(script.includes(NOTE_JOB) ? WAITING : []),
+    ...(script.includes(NOTE_TRY) ? RETRYING : []),
+    ...(hasJobs ? JOB_FUNCTIONS : []),
     ...[...filters].map(toleratingClosedPipe),
     'eval "set --; $1"',
+    ...(hasJobs ? [CHECK_JOBS] : []),
   ].join('; ');
 }
 

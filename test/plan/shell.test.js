@@ -1,6 +1,6 @@
 // The default shell, run by a real bash.
 import { spawnSync } from 'node:child_process';
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import test from 'ava';
@@ -19,6 +19,9 @@ function inFolder([program, ...args]) {
 
 const strictly = (script) => inFolder(throughShell({ shell: 'strict' }, script, () => '/bin/bash'));
 const CRASH = 'sh -c "exit 7"';
+
+/** Goes on once the last job has ended, without waiting for it. */
+const ENDED = 'while kill -0 $! 2> /dev/null; do sleep 0.01; done';
 
 const FAILING = [
   `${CRASH} | tee log`,
@@ -46,6 +49,24 @@ const FAILING = [
   `${CRASH} & true & wait`,
   `${CRASH} &\nsleep 0.2\nsleep 0.2\nwait`,
   `${CRASH} & wait $!`,
+  `cd . && for s in 1 2; do [ $s = 2 ] || ${CRASH}; done && echo next`,
+  `{ ${CRASH}; echo half; } | tee log && echo next`,
+  `(${CRASH}; echo half)&&echo next`,
+  `work() { ${CRASH}; echo half; }; [ -d . ] && true && work && echo next`,
+  `work() { ${CRASH}; echo half; }; work && echo next & wait`,
+  `${CRASH} && for n in 1; do break; done`,
+  `[ -d . ] && rm() { ${CRASH}; }; [ -d . ] && rm x`,
+  `${CRASH} & a=$!; true & b=$!; wait $a $b`,
+  `${CRASH} | cat & true & wait %1 %2`,
+  `${CRASH} | cat & ${ENDED}; wait`,
+  `sleep 0.3 | cat & ${CRASH} | tee log & wait`,
+  `sleep 60 & ${CRASH} & kill %1; wait`,
+  `${CRASH} & true & disown; wait`,
+  `${CRASH} & kill -CONT $! 2> /dev/null || true; wait $!`,
+  `${CRASH} & ${ENDED}; exit 0`,
+  `for n in 1 2; do ${CRASH} && break; sleep 0; done`,
+  `n=0; until [ $n = 2 ]\ndo\n${CRASH} && { echo up; break; }\nn=$((n + 1))\ndone > log`,
+  `up() { for n in $(seq 2); do ${CRASH} && return 0; sleep 0; done; }; up`,
 ];
 
 test('a failure ends the command with its status, wherever it stands', (t) => {
@@ -91,7 +112,19 @@ const HARMLESS = [
   'false & while kill -0 $! 2> /dev/null; do sleep 0.01; done; kill $! 2> /dev/null; wait',
   'if ! false && true; then echo a; fi; ! false | cat; while ! true; do :; done',
   'false & job=$!; wait $job || echo handled; wait',
-  'false & (true & wait); echo a',
+  'false & (true & wait); echo a; wait $! || echo handled',
+  'for n in 1 2 3; do sh -c "exit $((3 - n))" && break; echo $?; sleep 0; done; echo $n',
+  'for n in 1 2; do expr $n = 2 && echo up && { echo go; break; }; sleep 0; done',
+  'for n in 1 2; do false && continue; echo $n; done; false && exit 3',
+  'for n in 1 2; do false && up=1 && break; sleep 0; done; echo ${up-down}',
+  'for epoch in 1 2; do touch $epoch; false && break; done',
+  'up() { for n in 1 2; do false && return; done; echo fallback; }; up',
+  'if [ -e x ] && rm x; then echo a; fi; touch x y; [ -e x ]&&rm x&&rm y; ls',
+  'work() { false && echo a && echo b; }; work || echo $?; set +e; true && (exit 3) && echo c; echo $?',
+  'false || true && echo a & wait',
+  'false & wait -n || echo handled; wait',
+  'set -u; IFS=,; { sleep 60 | sleep 60 & kill -9 %1; wait; } 2> /dev/null',
+  `false & ${ENDED}; disown 2> /dev/null`,
   'find . -name x -exec echo {} \\; && echo {a,b} }',
 ];
 
@@ -101,6 +134,60 @@ test('what is no failure prints what plain bash prints, and goes on', (t) => {
     t.deepEqual(strictly(script), inFolder(['/bin/bash', '-c', script]), script);
     t.regex(strictly(script).stdout, /after\n$/, script);
   }
+});
+
+test('a job that has failed by the end of the script fails it, unless it is a monitor', (t) => {
+  t.like(strictly(`${CRASH} & ${ENDED}`), {
+    status: 7,
+    stderr: 'tritium: a background job failed with status 7\n',
+  });
+  t.is(strictly(`${CRASH} & true & wait $(jobs -p)`).status, 7);
+  t.is(strictly(`${CRASH} | cat & ${ENDED}; sleep 0.1`).status, 7);
+  t.is(strictly(`sleep 0 && ${CRASH} --logger tensorboard & ${ENDED}`).status, 7);
+  t.is(strictly('true & set +e; (exit 3)').status, 3);
+
+  const source = readFileSync(join(import.meta.dirname, '../../native/guard/programs.cc'), 'utf8');
+  const names = /kMonitors = \{([^}]*)/.exec(source)[1].match(/(?<=")[\w.-]+(?=")/g);
+  const missing = names.filter((name) => name !== 'sleep').map((name) => `A=1 missing/${name} -x > log`);
+  for (const job of [missing.join(' & '), 'tail -f x | tee log', 'while :; do ./nvidia-smi; sleep 1; done'])
+    t.is(strictly(`${job} & ${ENDED}; wait`).status, 0, job);
+});
+
+test('cleaning up does not fail finished work', (t) => {
+  for (const script of [
+    'sleep 60 & pid=$!; kill $pid; wait $pid',
+    'sleep 60 & sleep 60 & kill -9 $(jobs -p); wait %1 %2',
+    `false & ${ENDED}; sleep 0; kill %1; kill $(jobs -p)`,
+    'true\n[ -f x ] && rm x',
+    'for name in x y; do [ -f $name ] && rm $name; done',
+    'tidy() { [ -f x ] && rm x; }; trap tidy EXIT',
+  ])
+    t.is(strictly(script).status, 0, script);
+});
+
+test('killing a background pipeline ends each of its parts', (t) => {
+  const script =
+    'sh -c \'sleep 30 >&- 2>&- & trap "kill $!; echo ended >&2; exit" TERM; touch ready; wait\' | cat &';
+  const { status, stderr } = strictly(`${script}\nuntil [ -e ready ]; do sleep 0.01; done; kill %1; wait`);
+
+  t.is(status, 0);
+  t.regex(stderr, /ended/);
+});
+
+test('any other question on the last line decides the status, as a check needs', (t) => {
+  t.like(strictly('true\n[ -f model ] && echo valid'), {
+    status: 1,
+    stderr: 'tritium: line 2 failed with status 1: [ -f model ] && echo valid\n',
+  });
+  t.is(strictly('test -f model && test -f log').status, 1);
+  t.is(strictly(`${CRASH} && exit 0`).status, 7);
+});
+
+test('a filter that is not installed is not found', (t) => {
+  const script = 'command -v jq || echo missing; : | :';
+  const command = throughShell({ shell: 'strict' }, script, () => '/bin/bash');
+
+  t.is(inFolder(['env', 'PATH=/nonexistent', ...command]).stdout, 'missing\n');
 });
 
 test('the log names the line that failed, as it was written', (t) => {
