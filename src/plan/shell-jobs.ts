@@ -74,7 +74,7 @@ const WAITING = [
 const ENDING = [
   `${CHECK_JOBS}() { local status=$? job failure=0`,
   'for job in "${!tritium_jobs[@]}"; do builtin kill -0 "$job" 2> /dev/null || tritium_is_running "$job" || tritium_collect "$job"; done',
-  '((!failure)) || { echo "tritium: a background job failed with status $failure" >&2; exit $failure; }',
+  '[[ $failure == 0 || $- != *e* ]] || { echo "tritium: a background job failed with status $failure" >&2; exit $failure; }',
   '"$@"; exit $status; }',
 ];
 

@@ -145,6 +145,7 @@ test('a job that has failed by the end of the script fails it, unless it is a mo
   t.is(strictly(`${CRASH} | cat & ${ENDED}; sleep 0.1`).status, 7);
   t.is(strictly(`sleep 0 && ${CRASH} --logger tensorboard & ${ENDED}`).status, 7);
   t.is(strictly('true & set +e; (exit 3)').status, 3);
+  t.is(strictly(`set +e; ${CRASH} & ${ENDED}`).status, 0);
 
   const source = readFileSync(join(import.meta.dirname, '../../native/guard/programs.cc'), 'utf8');
   const names = /kMonitors = \{([^}]*)/.exec(source)[1].match(/(?<=")[\w.-]+(?=")/g);
