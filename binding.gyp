@@ -15,6 +15,7 @@
       'type': 'executable',
       'dependencies': ['tritium-exec'],
       'sources': [
+        'native/guard/crashes.cc',
         'native/guard/heartbeat.cc',
         'native/guard/job.cc',
         'native/guard/leftovers.cc',

@@ -19,6 +19,9 @@ struct Ending {
   int64_t mono_ms = 0;
   std::set<std::string> killed;  // The programs that outlived the command, and had to be ended.
   bool writer_stalled = false;   // One of them had an output open.
+  bool writer_endless = false;   // They never stopped, in a launch with no deadline.
+  std::optional<std::string>
+      crashed;  // The program that outlived the command and failed. The status is its own.
   bool out_of_memory = false;
   bool preemption_unknown = false;
 

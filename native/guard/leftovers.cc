@@ -1,10 +1,12 @@
 #include "leftovers.h"
 
+#include <fnmatch.h>
 #include <sys/stat.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
+#include <functional>
 
 #include "programs.h"
 #include "system.h"
@@ -19,10 +21,14 @@ constexpr int64_t kMonitorQuietMs = 1000;  // if all are known monitors, which m
 constexpr int64_t kQuietMs = 20'000;       // if they are idle;
 constexpr int64_t kMinQuietMs = 2000;      // the same, in a launch that has little time left;
 constexpr int64_t kMaxQuietMs = 600'000;   // if one computes, or an output is open or missing.
+// A launch with no deadline waits no longer than this in all.
+constexpr int64_t kMaxWaitMs = 3'600'000;
 // A script's loop is watched for two turns, if it sleeps no longer than this in each.
 constexpr int64_t kMaxSleepMs = 120'000;
 constexpr int64_t kCpuSampleMs = 1000;
 constexpr int64_t kBusyCpuPercent = 10;
+constexpr const char* kLogNames[] = {"*.log",     "*.log.[0-9]*",        "log.txt", "*[._-]log.txt", "*.err",
+                                     "nohup.out", "events.out.tfevents*"};
 
 void AddFilesOpenForWriting(const Process& process, Files& files) {
   std::error_code error;
@@ -67,37 +73,67 @@ struct ProcessSurvey {
   }
 };
 
-struct OutputSurvey {
-  size_t fingerprint = 0;
-  bool is_open = false;
-  bool is_missing = false;
+// `path` is relative to the output folder.
+bool IsLog(const fs::path& path) {
+  const std::string name = path.filename();
+  return std::ranges::any_of(kLogNames,
+                             [&](const char* log) { return fnmatch(log, name.c_str(), 0) == 0; }) ||
+         std::find(path.begin(), path.end(), "wandb") != path.end();
+}
 
-  void AddEntry(const fs::path& path, const ProcessSurvey& processes) {
+struct FileSurvey {
+  size_t fingerprint = 0;
+  Files open;
+  bool has_files = false;
+
+  void Add(const fs::path& path, const ProcessSurvey& processes) {
     struct stat entry {};
     if (stat(path.c_str(), &entry) != 0) return;
     if (processes.written_by_monitors.contains({entry.st_dev, entry.st_ino})) return;
-    is_open |= processes.written.contains({entry.st_dev, entry.st_ino});
-    fingerprint += std::hash<std::string>()(path.string() + ' ' + std::to_string(entry.st_size) + ' ' +
-                                            std::to_string(entry.st_ctim.tv_sec) + ' ' +
-                                            std::to_string(entry.st_ctim.tv_nsec));
+    if (processes.written.contains({entry.st_dev, entry.st_ino})) open.emplace(entry.st_dev, entry.st_ino);
+    std::string state = path;
+    // A folder's own size and time change with the logs in it.
+    if (!S_ISDIR(entry.st_mode)) {
+      has_files = true;
+      state += ' ' + std::to_string(entry.st_size) + ' ' + std::to_string(entry.st_ctim.tv_sec) + ' ' +
+               std::to_string(entry.st_ctim.tv_nsec);
+    }
+    fingerprint += std::hash<std::string>()(state);
   }
+};
+
+struct OutputSurvey {
+  FileSurvey results, logs;
+  bool is_missing = false;
 
   void Add(const fs::path& output, const ProcessSurvey& processes) {
-    AddEntry(output, processes);
+    results.Add(output, processes);
     std::error_code error;
     is_missing |= !fs::exists(output, error);
     for (fs::recursive_directory_iterator entry(output, error), end; !error && entry != end;
          entry.increment(error)) {
-      AddEntry(entry->path(), processes);
+      (IsLog(entry->path().lexically_relative(output)) ? logs : results).Add(entry->path(), processes);
     }
   }
+
+  // With nothing but logs, either they are the result or the result is still to come.
+  const FileSurvey& Watched() const { return results.has_files || !logs.has_files ? results : logs; }
 };
+
+bool HoldsAnyOf(const Process& tree, const Files& files) {
+  Files written;
+  if (!files.empty()) ForEach({tree}, [&](const Process& each) { AddFilesOpenForWriting(each, written); });
+  return std::ranges::any_of(written, [&](const auto& file) { return files.contains(file); });
+}
 
 }  // namespace
 
-Leftovers::Leftovers(const std::vector<std::string>& outputs, int64_t available_ms)
+Leftovers::Leftovers(const std::vector<std::string>& outputs, std::optional<int64_t> available_ms,
+                     Crashes& crashes)
     : outputs_(outputs),
-      quiet_ms_(std::clamp(available_ms / 2, kMinQuietMs, kQuietMs)),
+      crashes_(crashes),
+      has_deadline_(available_ms.has_value()),
+      quiet_ms_(std::clamp(available_ms.value_or(kNever) / 2, kMinQuietMs, kQuietMs)),
       began_ms_(MonotonicMs()),
       changed_ms_(began_ms_),
       busy_ms_(began_ms_),
@@ -112,11 +148,18 @@ Leftovers::Verdict Leftovers::Look(const std::vector<Process>& trees) {
   for (const std::string& output : outputs_) outputs.Add(output, processes);
 
   const int64_t now_ms = MonotonicMs();
-  if (outputs.fingerprint != fingerprint_.value_or(outputs.fingerprint) && !processes.only_monitors) {
+  const FileSurvey& watched = outputs.Watched();
+  const bool has_changed = watched.fingerprint != fingerprint_.value_or(watched.fingerprint);
+  const bool is_alone = std::ranges::count_if(trees, std::not_fn(IsMonitor)) == 1;
+  for (const Process& tree : trees)
+    crashes_.Observe(tree, HoldsAnyOf(tree, watched.open), has_changed && is_alone);
+  if (has_changed && !processes.only_monitors) {
     changed_ms_ = now_ms;
     quiet_ms_ = kQuietMs;
   }
-  fingerprint_ = outputs.fingerprint;
+  fingerprint_ = watched.fingerprint;
+  if (std::exchange(logs_fingerprint_, outputs.logs.fingerprint) != outputs.logs.fingerprint)
+    logged_ms_ = now_ms;
   longest_sleep_ms_ = std::max(longest_sleep_ms_, processes.sleep_ms);
   if (!sampled_cpu_ms_ || now_ms - sampled_ms_ >= kCpuSampleMs) {
     const int64_t used_ms = processes.cpu_ms - sampled_cpu_ms_.value_or(processes.cpu_ms);
@@ -125,15 +168,23 @@ Leftovers::Verdict Leftovers::Look(const std::vector<Process>& trees) {
     sampled_ms_ = now_ms;
   }
 
-  if (processes.only_monitors)
-    return now_ms - began_ms_ < kMonitorQuietMs ? Verdict::kWait : Verdict::kHelpers;
+  const Verdict verdict = Decide(processes.only_monitors, !watched.open.empty(), outputs.is_missing);
+  const bool is_overdue = !has_deadline_ && now_ms - began_ms_ >= kMaxWaitMs;
+  return verdict == Verdict::kWait && is_overdue ? Verdict::kEndless : verdict;
+}
+
+Leftovers::Verdict Leftovers::Decide(bool only_monitors, bool is_open, bool is_missing) const {
+  const int64_t now_ms = MonotonicMs();
+  if (only_monitors) return now_ms - began_ms_ < kMonitorQuietMs ? Verdict::kWait : Verdict::kHelpers;
   const int64_t idle_ms = now_ms - std::max(changed_ms_, busy_ms_);
-  if (outputs.is_open || outputs.is_missing) {
+  if (is_open || is_missing) {
     if (idle_ms < kMaxQuietMs) return Verdict::kWait;
-    return outputs.is_open ? Verdict::kStalled : Verdict::kHelpers;
+    return is_open ? Verdict::kStalled : Verdict::kHelpers;
   }
   const bool is_quiet = idle_ms >= std::max(quiet_ms_, 2 * longest_sleep_ms_);
-  return is_quiet || now_ms - changed_ms_ >= kMaxQuietMs ? Verdict::kHelpers : Verdict::kWait;
+  // One that both computes and logs may be a trainer, whose result is still to come.
+  const bool is_silent = now_ms - std::max(changed_ms_, logged_ms_) >= kMaxQuietMs;
+  return is_quiet || is_silent ? Verdict::kHelpers : Verdict::kWait;
 }
 
 }  // namespace guard

@@ -22,15 +22,21 @@ enum Field {
   kState = 3,
   kParent = 4,
   kSession = 6,
+  kFlags = 9,
   kFirstCpuTime = 14,
   kLastCpuTime = 17,
   kThreads = 20,
   kStartTime = 22,
+  kPending = 31,
   kBlocked = 32,
   kIgnored = 33,
   kCaught = 34,
   kExitStatus = 52,
 };
+
+// The kernel's PF_EXITING and PF_FORKNOEXEC.
+constexpr uint64_t kExitingFlag = 0x4;
+constexpr uint64_t kForkFlag = 0x40;
 
 std::vector<Process> TakeChildren(std::multimap<pid_t, Process>& by_parent, pid_t parent) {
   std::vector<Process> children;
@@ -59,6 +65,9 @@ std::optional<Process> ReadProcess(pid_t pid) {
   // A process whose first thread has ended shows as a zombie, though the others run on.
   process.is_zombie = (state == 'Z' || state == 'X') && fields[kThreads] <= 1;
   process.is_asleep = state == 'S';
+  // The kernel turns any fatal signal into a pending SIGKILL.
+  process.is_dying = (fields[kFlags] & kExitingFlag) || (fields[kPending] >> (SIGKILL - 1)) & 1;
+  process.is_fork = fields[kFlags] & kForkFlag;
   process.exit_status = static_cast<int>(fields[kExitStatus]);
   process.started_at = fields[kStartTime];
   for (int field = kFirstCpuTime; field <= kLastCpuTime; field++) {

@@ -18,6 +18,8 @@ struct Process {
   std::string name;  // The kernel's short name for it, which holds no arguments.
   bool is_zombie = false;
   bool is_asleep = false;
+  bool is_dying = false;    // It is exiting, or a fatal signal is on its way.
+  bool is_fork = false;     // It still runs its parent's program.
   int exit_status = 0;      // Of a zombie, as waitpid gives it.
   uint64_t started_at = 0;  // With the pid, it identifies the process.
   int64_t cpu_ms = 0;       // Its own, and that of the children that it has waited for.
@@ -25,6 +27,7 @@ struct Process {
   std::vector<Process> children;  // Filled in by Descendants.
 
   bool Ignores(int signal) const { return (ignored >> (signal - 1)) & 1; }
+  bool Catches(int signal) const { return (caught >> (signal - 1)) & 1; }
   // It has a handler, or has blocked the signal in order to wait for it.
   bool Handles(int signal) const { return ((caught | blocked) >> (signal - 1)) & 1 && !Ignores(signal); }
 

@@ -67,7 +67,7 @@ Words ProgramAndArguments(const Process& process) {
 
 bool IsShell(const Process& process) {
   const Words words = process.CommandLine();
-  return !words.empty() && kShells.contains(BaseName(words[0]));
+  return kShells.contains(words.empty() ? process.name : BaseName(words[0]));
 }
 
 bool IsLauncher(const Process& process) {
@@ -85,6 +85,17 @@ bool IsMonitor(const Process& process) {
   if (words[0] == "tail") return HasAnyOf(words, {"-f", "-F", "--follow"});
   if (words[0] == "mlflow") return HasAnyOf(words, {"server", "ui"});
   return kMonitors.contains(words[0]);
+}
+
+bool IsWorker(const Process& process) {
+  return process.is_fork || ProgramAndArguments(process)[0].starts_with("from multiprocessing.");
+}
+
+bool IsLibraryService(const Process& process) {
+  const Words words = ProgramAndArguments(process);
+  if (words[0] == "wandb") return HasAnyOf(words, {"service"});
+  return words[0].starts_with("wandb-") || words[0].starts_with("torch_shm_manag") ||
+         words[0].find(".resource_tracker import ") != std::string::npos;
 }
 
 }  // namespace guard

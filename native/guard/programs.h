@@ -20,4 +20,10 @@ bool IsLauncher(const Process& process);
 // Whether it is a known dashboard, monitor or agent: one that runs until it is ended, and makes no result.
 bool IsMonitor(const Process& process);
 
+// Whether it is a copy of its parent, or a worker of Python's multiprocessing.
+bool IsWorker(const Process& process);
+
+// Whether a library started it for its own bookkeeping, as wandb does.
+bool IsLibraryService(const Process& process);
+
 }  // namespace guard

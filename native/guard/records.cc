@@ -60,6 +60,8 @@ std::string Json(const Ending& ending) {
   }
   if (!killed.empty()) text += ",\"killed\":[" + killed + "]";
   if (ending.writer_stalled) text += ",\"writer_stalled\":true";
+  if (ending.writer_endless) text += ",\"writer_endless\":true";
+  if (ending.crashed) text += ",\"crashed\":" + JsonName(*ending.crashed);
   if (ending.out_of_memory) text += ",\"out_of_memory\":true";
   if (ending.preemption_unknown) text += ",\"preemption_unknown\":true";
   return text + "}\n";

@@ -88,21 +88,46 @@ bool Supervisor::Reap() {
   return reaped == 0;
 }
 
+// Returns whether any descendant is left and none has crashed. A crash becomes the launch's ending.
+bool Supervisor::ReapLeftovers(Crashes& crashes) {
+  while (!ending_.crashed) {
+    siginfo_t ended{};
+    if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0) return false;
+    if (ended.si_pid == 0) return true;
+    const std::optional<Process> zombie = ReadProcess(ended.si_pid);
+    int status = 0;
+    waitpid(ended.si_pid, &status, 0);
+    if (!zombie || !crashes.IsCrash(*zombie, status)) continue;
+    ending_.crashed = zombie->name;
+    ending_.code = WIFEXITED(status) ? std::optional(WEXITSTATUS(status)) : std::nullopt;
+    ending_.signal = WIFSIGNALED(status) ? std::optional(WTERMSIG(status)) : std::nullopt;
+  }
+  return false;
+}
+
 // Gives what the command has left in the background the time to finish its outputs.
-std::optional<Cause> Supervisor::AwaitLeftovers() {
+std::optional<Cause> Supervisor::AwaitLeftovers(const std::vector<std::string>& command) {
+  const bool has_results = ending_.code == 0 && !(options_.outputs.empty() && options_.check.empty());
+  Crashes crashes(command);
+  const auto is_any_left = [&] { return has_results ? ReapLeftovers(crashes) : Reap(); };
+  if (!Reap()) return {};
+  for (const Process& child : Tree()) crashes.Observe(child, false, false);
   // A pipe's reader or a resource tracker ends by itself, a moment after the command.
-  for (const int64_t until_ms = MonotonicMs() + kScanMs; Reap() && MonotonicMs() < until_ms;) {
+  for (const int64_t until_ms = MonotonicMs() + kScanMs; is_any_left() && MonotonicMs() < until_ms;) {
     signals_.WaitUntil(std::min(until_ms, terminate_at_ms_));
     if (MonotonicMs() >= terminate_at_ms_) break;
   }
-  if (ending_.code != 0 || (options_.outputs.empty() && options_.check.empty())) return {};
-  Leftovers leftovers(options_.outputs, terminate_at_ms_ - MonotonicMs());
+  if (!has_results) return {};
+  const auto available_ms =
+      options_.deadline_ms ? std::optional(terminate_at_ms_ - MonotonicMs()) : std::nullopt;
+  Leftovers leftovers(options_.outputs, available_ms, crashes);
   bool is_announced = false;
-  for (int64_t scan_at_ms = 0; Reap();) {
+  for (int64_t scan_at_ms = 0; is_any_left();) {
     if (const int64_t now_ms = MonotonicMs(); now_ms >= scan_at_ms) {
       const std::vector<Process> trees = Tree();
       const Leftovers::Verdict verdict = leftovers.Look(trees);
       ending_.writer_stalled = verdict == Leftovers::Verdict::kStalled;
+      ending_.writer_endless = verdict == Leftovers::Verdict::kEndless;
       if (verdict != Leftovers::Verdict::kWait) break;
       if (!std::exchange(is_announced, true)) {
         std::fprintf(stderr,
@@ -113,7 +138,8 @@ std::optional<Cause> Supervisor::AwaitLeftovers() {
     }
     if (const auto stop = Watch(scan_at_ms)) return stop;
   }
-  return {};
+  // A shutdown may reach the process just before the guard.
+  return ending_.crashed ? Watch(0) : std::nullopt;
 }
 
 void Supervisor::EndTree() {
@@ -153,14 +179,18 @@ void Supervisor::RunCommand(const std::vector<std::string>& command) {
   if (!stop && was_warned_) stop = Cause::kStopped;
   std::set<std::string> killed;
   if (!stop) {
-    stop = AwaitLeftovers();
+    stop = AwaitLeftovers(command);
     if (Reap()) killed = NamesIn(Tree());
   }
   EndTree();
 
   ending_.cause = stop.value_or(Cause::kExit);
   ending_.killed.insert(killed.begin(), killed.end());
-  if (ending_.writer_stalled) {
+  if (ending_.crashed && !stop) {
+    std::fprintf(stderr, "tritium: %s failed in the background, after the command had exited\n",
+                 ending_.crashed->c_str());
+  }
+  if (ending_.writer_stalled || ending_.writer_endless) {
     ending_.code.reset();
     ending_.signal = SIGTERM;
   }

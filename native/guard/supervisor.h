@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "crashes.h"
 #include "ending.h"
 #include "heartbeat.h"
 #include "options.h"
@@ -27,9 +28,10 @@ class Supervisor {
   void RunCommand(const std::vector<std::string>& command);
   std::optional<Cause> Watch(int64_t until_ms);
   std::optional<Cause> ReasonToStop();
-  std::optional<Cause> AwaitLeftovers();
+  std::optional<Cause> AwaitLeftovers(const std::vector<std::string>& command);
   void EndTree();
   bool Reap();
+  bool ReapLeftovers(Crashes& crashes);
   bool HasExited() const { return ending_.code || ending_.signal; }
   std::vector<Process> Tree() const { return Descendants(heartbeat_.pid()); }
 

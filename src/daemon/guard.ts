@@ -24,6 +24,10 @@ export const exitNotes = z.object({
   killed: z.array(text).optional(),
   /** One of them had an output open for writing. */
   writer_stalled: z.boolean().optional(),
+  /** They were still at work when a launch with no deadline gave up on them. */
+  writer_endless: z.boolean().optional(),
+  /** The program that outlived the command and then failed. The record's status is its own. */
+  crashed: text.optional(),
   out_of_memory: z.boolean().optional(),
   /** A job's guard got no answer from `squeue`. */
   preemption_unknown: z.boolean().optional(),

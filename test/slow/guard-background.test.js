@@ -7,6 +7,7 @@ import { GATED, given, living, run, stageStates, started } from '../support/plan
 import { Sandbox } from '../support/sandbox.js';
 
 const FIVE_LINES = ['1', '2', '3', '4', '5'];
+const AFTER_COMMAND = 'while test -e /proc/$$; do sleep 0.05; done; sleep 1';
 const eachLine = (command) => `for line in 1 2 3 4 5; do ${command}; sleep 0.5; done`;
 
 const WRITERS = {
@@ -90,6 +91,97 @@ test('a writer that stalls with the output open is given up on, and the stage fa
   t.regex((await run(box)).stderr, /train left an output open and unfinished .* end its command with `wait`/);
   t.deepEqual(stageStates(box), { train: 'failed' });
 });
+
+test('a writer that fails after the command has exited fails the stage, and is named', async (t) => {
+  const writer = `(echo half; ${AFTER_COMMAND}; false; echo whole) > model &`;
+  const box = given(t, { stages: { train: { run: writer, outputs: ['model'] } } });
+
+  const { status, stderr } = await run(box);
+
+  t.is(status, 1);
+  t.regex(stderr, /train left bash running in the background, which then exited with status 1/);
+  t.deepEqual(stageStates(box), { train: 'failed' });
+});
+
+/** Gives the exit record of a command that has first written `out/model`. */
+function recordOf(t, script, { flags = [], under } = {}) {
+  const command = shell('--run', `mkdir out; echo 1 > out/model; ${script}`);
+  return guard(new Sandbox(t), [...command, '--output', 'out', ...flags], { under }).record();
+}
+
+const python = (...lines) => `python3 -c 'import os, signal, subprocess, sys, time\n${lines.join('\n')}'`;
+const READY = 'until test -e ready; do sleep 0.05; done';
+
+const CRASHES = {
+  'fails before its rename': [`(${AFTER_COMMAND}; exit 3; mv part out/more) &`, { code: 3 }],
+  'is killed': [`(${AFTER_COMMAND}; exec sh -c 'kill -9 $$') >> out/model &`, { code: null, signal: 9 }],
+  'has no shell for a parent': [
+    python('subprocess.Popen("sleep 2; exit 4", shell=True, stdout=open("out/model", "a"))'),
+    { code: 4 },
+  ],
+};
+
+for (const [how, [script, ending]] of Object.entries(CRASHES)) {
+  test(`a writer that ${how} fails the launch with its status`, async (t) => {
+    t.like(await recordOf(t, script), { cause: 'exit', crashed: 'sh', ...ending });
+  });
+}
+
+const HARMLESS = {
+  'a process that the script has just killed': 'cat /dev/zero > /dev/null & kill -9 $!',
+  'a server that exits 1 when the script kills it': `${python(
+    'signal.signal(signal.SIGTERM, lambda *_: (time.sleep(1), sys.exit(1)))',
+    'open("ready", "w"); time.sleep(600)',
+  )} & ${READY}; kill $!`,
+  'a monitor': `printf '#!/bin/sh\\n: > ready; sleep 0.5; exit 9' > gpustat; chmod +x gpustat; ./gpustat & ${READY}`,
+  'a worker that loses its parent': `${python(
+    'held = open("out/model", "a"); parent = os.getpid()',
+    'if os.fork(): sys.exit()',
+    'while os.getppid() == parent: time.sleep(0.05)',
+    'time.sleep(0.5); sys.exit(1)',
+  )} & wait`,
+  'a writer to a closed pipe': `(${AFTER_COMMAND}; exec yes) | true &`,
+};
+
+for (const [what, script] of Object.entries(HARMLESS)) {
+  test(`the bad status of ${what} fails nothing`, async (t) => {
+    t.like(await recordOf(t, script), { cause: 'exit', code: 0, crashed: undefined });
+  });
+}
+
+/** The guard's hour takes nine seconds. Its command keeps the true clock. */
+const FAST = {
+  under: ['faketime', '-f', '+0 x400'],
+  flags: ['--heartbeat-bound-ms', 1e9, '--grace-ms', 0],
+};
+const appendingTo = (path) => `unset LD_PRELOAD; while :; do date >> ${path}; sleep 0.01; done &`;
+
+const LOGGERS = {
+  'appends to a log': 'while :; do date >> out/gpu.log; sleep 0.5; done &',
+  'holds a log open': 'mkfifo requests; cat 3<> requests <&3 > out/server.log &',
+};
+
+for (const [how, script] of Object.entries(LOGGERS)) {
+  test(`an unknown helper that ${how} in an output folder is ended, and the stage succeeds`, async (t) => {
+    const flags = ['--deadline-ms', systemClock().mono_ms + 16_000, '--grace-ms', 0];
+
+    const record = await recordOf(t, script, { flags });
+
+    t.like(record, { cause: 'exit', code: 0 });
+    t.true(record.killed.length > 0);
+  });
+}
+
+const ENDLESS = {
+  'a result': appendingTo('out/model'),
+  'a log that is all there is': `rm out/model; ${appendingTo('out/train.log')}`,
+};
+
+for (const [what, script] of Object.entries(ENDLESS)) {
+  test(`with no deadline, an endless writer of ${what} fails the launch in the end`, async (t) => {
+    t.like(await recordOf(t, script, FAST), { cause: 'exit', code: null, writer_endless: true });
+  });
+}
 
 test('nothing is waited for after a failure', async (t) => {
   const flags = [...shell('--run', 'sleep 600 > model & exit 3'), '--output', 'model'];

@@ -259,6 +259,23 @@ test('a failed command fails its stage, and is in the log', async (t) => {
   t.regex(stderr, /\| broken[^]*stage a exited with status 3/);
 });
 
+test('a background writer that fails after its command fails the stage', async (t) => {
+  const writer = '(echo half; while test -e /proc/$$; do sleep 0.1; done; sleep 1; exit 3) > model &';
+
+  const { status, stderr } = await run(onSlurm(t, { stages: { a: { run: writer, outputs: ['model'] } } }));
+
+  t.is(status, 1);
+  t.regex(stderr, /stage a left bash running in the background, which then exited with status 3/);
+});
+
+test('a helper that logs into the output folder is ended, and the stage seals', async (t) => {
+  const script = 'mkdir out; while :; do date >> out/gpu.log; sleep 1; done & echo > out/model';
+  const box = onSlurm(t, { stages: { a: { run: script, outputs: ['out'], limit: '2m' } } });
+
+  t.like(await run(box), { status: 0 });
+  t.true(box.events('launch.killed')[0].data.processes.includes('bash'));
+});
+
 test('two jobs that start at different times stop at their one budget', async (t) => {
   const box = onSlurm(t, {
     budget: { wall: '12s', grace: '2s' },

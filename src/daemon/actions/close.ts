@@ -55,7 +55,7 @@ function startupFailure(
 export function endNotes(
   run: RunState,
   { launch, name, role, job }: Launch,
-  cause: ExitRecord['cause'],
+  ending: Pick<ExitRecord, 'cause' | 'code' | 'signal'>,
 ): Draft[] {
   const notes = readRecord(launchFiles(run, launch).exitRecord, exitNotes);
   const processes = notes?.killed ?? [];
@@ -68,9 +68,15 @@ export function endNotes(
     };
     return [...drafts, { type: 'launch.stopping', data: { launch, failure } }];
   };
-  if (role !== 'stage' || cause !== 'exit') return drafts;
+  if (role !== 'stage' || ending.cause !== 'exit') return drafts;
   if (notes?.writer_stalled)
     return fail('left an output open and unfinished in a background process; end its command with `wait`');
+  if (notes?.writer_endless)
+    return fail(
+      'left a background process that was still at work an hour later; end its command with `wait`, or kill that process',
+    );
+  if (notes?.crashed !== undefined && !notes.out_of_memory)
+    return fail(`left ${notes.crashed} running in the background, which then ${describeExit(ending)}`);
   // Slurm says so itself of a job, which has another remedy.
   return notes?.out_of_memory && !job ? fail('ran out of memory, and the kernel killed it') : drafts;
 }
@@ -93,7 +99,7 @@ export async function closeLaunch(
   const halt: Draft[] = failure ? [{ type: 'attempt.halting', data: { outcome: 'failed', failure } }] : [];
   ledger.append(run, [
     ...tickTo(run, ended_mono_ms),
-    ...endNotes(run, launch, ending.cause),
+    ...endNotes(run, launch, ending),
     { type: 'launch.ended', data: { ...ending, launch: launch.launch, duration_ms } },
     ...halt,
   ]);

@@ -8,7 +8,7 @@ import { endNotes } from './close.js';
 export async function releaseLaunch(context: RunContext, launch: Launch, ending: Ending): Promise<void> {
   await drainSpool(context, launch);
   context.ledger.append(context.run, [
-    ...endNotes(context.run, launch, ending.cause),
+    ...endNotes(context.run, launch, ending),
     { type: 'launch.ended', data: { ...ending, launch: launch.launch } },
   ]);
 }

@@ -1,0 +1,66 @@
+#include "crashes.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "programs.h"
+#include "system.h"
+
+namespace guard {
+namespace {
+
+// How long a process may take to leave, once it has been told to or has lost its parent.
+constexpr int64_t kLeavingMs = 20'000;
+// A shell reports a child that a signal ended as 128 plus the signal.
+constexpr int kShellSignalBase = 128;
+
+// A shell makes its background jobs ignore SIGQUIT. Their own workers inherit that.
+bool IsJob(const Process& process) {
+  return process.Ignores(SIGQUIT) && (IsShell(process) || !IsWorker(process));
+}
+
+bool IsHelper(const Process& process) {
+  return IsMonitor(process) || IsLibraryService(process) ||
+         (IsLauncher(process) && std::ranges::all_of(process.children, IsHelper));
+}
+
+}  // namespace
+
+// A shell's script is the last word of its command.
+Crashes::Crashes(const std::vector<std::string>& command)
+    : command_kills_(command.back().find("kill ") != std::string::npos) {}
+
+Crashes::Observed& Crashes::Find(const Process& process) {
+  const Observed first{MonotonicMs(), IsHelper(process), IsJob(process)};
+  return children_.try_emplace({process.pid, process.started_at}, first).first->second;
+}
+
+void Crashes::Observe(const Process& child, bool holds_output, bool changed_output) {
+  const Observed now{0, IsHelper(child), IsJob(child)};
+  Observed& seen = Find(child);
+  seen.catches_sigterm |= child.Catches(SIGTERM);
+  if (child.is_dying || child.CommandLine().empty()) return;
+  seen.was_running = true;
+  seen.is_helper = now.is_helper;
+  seen.is_job = now.is_job;
+  // A fork holds all that its parent had open.
+  seen.is_writer |= changed_output || (holds_output && (seen.is_job || !child.is_fork));
+}
+
+bool Crashes::IsCrash(const Process& zombie, int status) {
+  const Observed& seen = Find(zombie);
+  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - kShellSignalBase;
+  if (status == 0 || signal == SIGPIPE || seen.is_helper) return false;
+  if (MonotonicMs() - seen.adopted_ms > kLeavingMs) return true;
+
+  const bool was_asked = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+  if ((was_asked || signal == SIGKILL) && !seen.was_running) return false;
+  if (was_asked && (seen.catches_sigterm || !seen.is_writer)) return false;
+  if (seen.is_writer) return true;
+  // One that handles a signal may exit with any status.
+  return seen.is_job && !(WIFEXITED(status) && (seen.catches_sigterm || command_kills_));
+}
+
+}  // namespace guard

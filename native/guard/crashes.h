@@ -1,0 +1,41 @@
+// Decides whether a process that outlived the command, and then ended badly, may have left its work half
+// done. Not every bad status means that: a script kills its server, and a library's workers die with their
+// parent. The guard is not told who sent a signal, so it goes by what it saw of the process.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "processes.h"
+
+namespace guard {
+
+class Crashes {
+ public:
+  explicit Crashes(const std::vector<std::string>& command);
+
+  // Takes note of one of the guard's own children, since little can be learned of it once it has ended.
+  void Observe(const Process& child, bool holds_output, bool changed_output);
+
+  // `status` is as waitpid gives it.
+  bool IsCrash(const Process& zombie, int status);
+
+ private:
+  struct Observed {
+    int64_t adopted_ms = 0;
+    bool is_helper = false;
+    bool is_job = false;  // A shell started it with `&`.
+    bool is_writer = false;
+    bool was_running = false;
+    bool catches_sigterm = false;
+  };
+
+  Observed& Find(const Process& process);
+
+  bool command_kills_;
+  std::map<std::pair<pid_t, uint64_t>, Observed> children_;
+};
+
+}  // namespace guard
