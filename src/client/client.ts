@@ -36,6 +36,10 @@ export interface FollowOptions {
   readonly onEvent?: (event: LedgerEvent) => void;
 }
 
+function ownSecrets({ plan }: Submission): Record<string, string> {
+  return Object.fromEntries((plan.secrets ?? []).map((name) => [name, process.env[name] ?? '']));
+}
+
 /** Speaks to a home's daemon, and starts one if need be. A request outlives a daemon that dies under it. */
 export class Client {
   readonly home: Home;
@@ -105,7 +109,13 @@ export class Client {
     reason: string,
     options: AmendOptions = {},
   ): Promise<Results['amend']> {
-    return this.call('amend', () => ({ run, submission, reason, ...options }));
+    return this.call('amend', () => ({
+      run,
+      submission,
+      reason,
+      secrets: ownSecrets(submission),
+      ...options,
+    }));
   }
 
   /** What `amend` would change and reset. Nothing is amended. */
@@ -114,7 +124,12 @@ export class Client {
     submission: Submission,
     options: AmendOptions = {},
   ): Promise<Results['preview-amendment']> {
-    return this.call('preview-amendment', () => ({ run, submission, ...options }));
+    return this.call('preview-amendment', () => ({
+      run,
+      submission,
+      secrets: ownSecrets(submission),
+      ...options,
+    }));
   }
 
   /** Moves the run's work in doubt to recovery/. */

@@ -13,6 +13,8 @@ const id = z.string().min(1).max(64);
 const reason = z.string().trim().min(1).max(4000);
 /** The stages that keep their work through an amendment. */
 const keep = z.array(text).default([]);
+/** The values that the amended plan's `secrets` have for the client. The plan must not hold them. */
+const secrets = z.record(z.string(), z.string()).default({});
 
 export const request = z.discriminatedUnion('verb', [
   z.strictObject({
@@ -29,8 +31,8 @@ export const request = z.discriminatedUnion('verb', [
   }),
   z.strictObject({ id, verb: z.literal('follow'), run: runId, after: count }),
   z.strictObject({ id, verb: z.literal('halt'), run: runId, outcome: z.enum(['paused', 'cancelled']) }),
-  z.strictObject({ id, verb: z.literal('amend'), run: runId, submission, reason, keep }),
-  z.strictObject({ id, verb: z.literal('preview-amendment'), run: runId, submission, keep }),
+  z.strictObject({ id, verb: z.literal('amend'), run: runId, submission, reason, keep, secrets }),
+  z.strictObject({ id, verb: z.literal('preview-amendment'), run: runId, submission, keep, secrets }),
   z.strictObject({ id, verb: z.literal('discard'), run: runId }),
   z.strictObject({ id, verb: z.literal('carry'), run: runId }),
   z.strictObject({ id, verb: z.literal('supersede'), folder: text, reason }),

@@ -208,6 +208,8 @@ export const EVENT_DATA = {
 
   /** `envelope` is the blob of the signed provenance of a sealed output. */
   'run.attested': object({ stage: text, path: text, digest, envelope: digest }),
+  /** The files with these digests hold the value of one of the plan's `secrets`. */
+  'secret.found': object({ digests: z.array(digest).min(1) }),
   /** It comes just before a `run.exported`. `files` is the blob that lists the evidence left out of that bundle. */
   'evidence.withheld': object({ files: digest }),
   /** A bundle ends in this event, so that one which was cut short can be told. */

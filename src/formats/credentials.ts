@@ -23,13 +23,17 @@ const ISSUED = new RegExp(
 
 /** `$PASSWORD`, `{{password}}`, `<password>` and `%s` only stand for one. */
 const IN_URL = /:\/\/[^\s/:@'"]{0,128}:([^\s/@'"$`{}<>*]{3,255})@(?!sha\d+:)/dg;
+/** A token in a user's place. Sentry's is a public key. */
+const AS_USER = /https?:\/\/([\w-]{20,255})(?::[^\s/@'"]{0,255})?@(?![\w.-]{0,64}sentry)/dg;
 const AFTER_COMMAND = /(?:\bBearer|\bwandb login(?: --relogin)?) {1,4}([\w+/=.~-]{20,1024})/dg;
 /** `NAME=value`, `NAME: value` and `--name value`, also in quotes or as two items of a list. */
 const AFTER_NAME =
-  /(token|secret|passw(?:or)?d|(?:api|access|secret|private)[_-]?key)(?=(\\?["']?(?: {0,4}[=:,] {0,4}| {1,4})\\?["']?)([^\s"'`\\,;&|()[\]{}<>]{6,1024}))/dgi;
+  /(token|secret|passw(?:or)?d|(?:api|access|secret|private|auth|account|subscription|kaggle|wandb|openai)[_-]?key)(?=(\\?["']?(?: {0,4}[=:,] {0,4}| {1,4})\\?["']?)([^\s"'`\\,;&|()[\]{}<>]{6,1024}))/dgi;
 /** A tokenizer's, or a figure's. */
 const OTHER_TOKEN =
-  /(?:^|[^a-z])(?:pad|eos|bos|eot|unk|sep|cls|mask|stop|start|end|special|image|next|per|placeholder|instance|class)[_-]?$/i;
+  /(?:^|[^a-z])(?:pad|eos|bos|eot|unk|sep|cls|mask|stop|start|end|special|image|next|per|placeholder|instance|class|trigger)[_-]?$/i;
+/** `--no-password` and `USE_PASSWORD` turn something on or off. */
+const PASSWORD_SWITCH = /(?:^|[_-])(?:no|ask|use|prompt|require)[_-]$/i;
 const NAME_LOOKBEHIND = 64;
 
 export interface Span {
@@ -37,10 +41,25 @@ export interface Span {
   readonly end: number;
 }
 
+/** Hex or a UUID, perhaps after a label such as `local-`. */
+const HEX_KEY = /^(?:[a-z]{1,10}[_-]){0,2}(?:[\da-f]{20,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})$/i;
+/** Where a digit meets a letter, or a capital follows a small letter. */
+const SWITCH = /\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z])/g;
+
+/** How many letters are in pieces that can be pronounced. */
+function lettersInWords(value: string): number {
+  const pieces = value.match(/[A-Z]?[a-z]{3,}/g) ?? [];
+  return pieces.filter((piece) => /[aeiou]/i.test(piece) && !/[^aeiouy]{4}/i.test(piece)).join('').length;
+}
+
+/** Names of models, folders and runs mix letters and digits too, but they are made of words or of short parts. */
 function looksRandom(value: string): boolean {
-  const isPathOrDigest = /^[./~]|\.[a-z]{2,5}$|^(sha\d+|blake3):/.test(value);
-  const isMixed = /\d/.test(value) && /[a-z]/i.test(value);
-  return !isPathOrDigest && /^[\w+/=.:~-]{16,}$/.test(value) && (isMixed || /[a-z]{24}/i.test(value));
+  if (HEX_KEY.test(value)) return /\d/.test(value) && /[a-f]/i.test(value);
+  const isPathOrFlag = /^[./~-]|\.[a-z]{2,5}$/.test(value) || (value.includes('/') && !/[A-Z]/.test(value));
+  if (isPathOrFlag || !/^[\w+/.~-]{16,}=*$/.test(value) || !/[A-Za-z\d]{12}/.test(value)) return false;
+  const switches = value.match(SWITCH)?.length ?? 0;
+  if (/^[a-z\d]{32,}$/.test(value)) return switches > 2;
+  return switches >= value.length / 6 && lettersInWords(value) < value.length / 2;
 }
 
 /** `prefix` is the part of the name before its last word. */
@@ -50,7 +69,7 @@ function isNamedCredential(prefix: string, word: string, separator: string, valu
   if (!/^passw/i.test(word)) return !OTHER_TOKEN.test(prefix) && looksRandom(value);
   // A password can be any word, so in prose only one with a digit counts.
   const isSetting = isFlag || word === word.toUpperCase();
-  return !/^[$./~*-]/.test(value) && !/-(no|ask)-$/.test(prefix) && (isSetting || /\d/.test(value));
+  return !/^[$./~*-]/.test(value) && !PASSWORD_SWITCH.test(prefix) && (isSetting || /\d/.test(value));
 }
 
 function groupSpan(match: RegExpExecArray, group: number): Span {
@@ -68,7 +87,7 @@ export function findTokens(text: string): Span[] {
   const spans = [...text.matchAll(IN_URL)].map((match) => groupSpan(match, 1));
   for (const { index, 0: token } of text.matchAll(ISSUED))
     spans.push({ start: index, end: index + token.trimEnd().length });
-  for (const match of text.matchAll(AFTER_COMMAND))
+  for (const match of [...text.matchAll(AFTER_COMMAND), ...text.matchAll(AS_USER)])
     if (looksRandom(match[1] ?? '')) spans.push(groupSpan(match, 1));
   for (const match of text.matchAll(AFTER_NAME)) {
     const [, word = '', separator = '', value = ''] = match;

@@ -11,7 +11,7 @@ const OVERLAP = 16 << 10;
 export type Mask = (text: string) => string;
 
 /** The ways in which a program may print the values, longest first. A key of several lines counts line by line. */
-function spellingsOf(values: readonly string[]): string[] {
+export function spellingsOf(values: readonly string[]): string[] {
   const spellings = values.flatMap((value) => [
     ...value.split(/[\r\n]/).map((line) => line.trim()),
     JSON.stringify(value).slice(1, -1),

@@ -4,7 +4,7 @@ import { basename, isAbsolute, resolve } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { TritiumError } from '../events/errors.js';
 import type { WithheldFile } from '../events/withheld.js';
-import { holdsPlainToken } from '../formats/credentials.js';
+import { findTokens, holdsPlainToken } from '../formats/credentials.js';
 import { displayPath, onDisk } from '../platform/file-names.js';
 import { algorithmOf, digestFile, readDigest } from '../platform/hashing.js';
 import { contains, joinUntidied, pathIdentity, statIfPresent } from '../platform/paths.js';
@@ -14,9 +14,13 @@ import { planOf } from '../projections/rules.js';
 import type { RunState } from '../projections/state.js';
 import type { BlobSource } from './blobs.js';
 import { evidenceFiles, isHarmlessChange, MAX_BUNDLED_FILES, type EvidenceFile } from './evidence-files.js';
+import { holdsSecretValue } from './secret-search.js';
 
 /** Larger files are data, and reading them all would hold up the export. */
 const MAX_SEARCHED_BYTES = 4n << 20n;
+/** These are judged as a plan is. A larger one is data, such as a vocabulary with the word `password`. */
+const CONFIGURATION = /\.(json|ya?ml|toml|ini|cfg|conf|properties|sh|sbatch)$/i;
+const MAX_CONFIGURATION_BYTES = 256 << 10;
 const FILES_BETWEEN_YIELDS = 64;
 
 const SETTINGS_SUFFIX = /(\.(txt|json|ya?ml|toml|ini|cfg|conf|csv))?$/.source;
@@ -54,10 +58,17 @@ interface Examined {
 
 function holdsToken(path: string): boolean {
   const bytes = readFileSync(onDisk(path));
-  return !bytes.includes(0) && holdsPlainToken(bytes.toString('latin1'));
+  if (bytes.includes(0)) return false;
+  const text = bytes.toString('latin1');
+  const isConfiguration = CONFIGURATION.test(path) && bytes.length <= MAX_CONFIGURATION_BYTES;
+  return isConfiguration ? findTokens(text).length > 0 : holdsPlainToken(text);
 }
 
-async function examine({ folder }: RunState, file: EvidenceFile): Promise<Examined> {
+async function examine(
+  { folder, secretFiles }: RunState,
+  file: EvidenceFile,
+  values: readonly string[],
+): Promise<Examined> {
   const path = joinUntidied(folder, file.path);
   const stats = statIfPresent(path);
   const bytes = stats?.isFile() ? stats.size : undefined;
@@ -72,9 +83,11 @@ async function examine({ folder }: RunState, file: EvidenceFile): Promise<Examin
     content: file.digest,
     bytes,
     isSecret:
+      secretFiles.has(file.digest) ||
       isSecretFile(file.path) ||
       isSecretFile(basename(real)) ||
-      (bytes !== undefined && bytes <= MAX_SEARCHED_BYTES && holdsToken(path)),
+      (bytes !== undefined && bytes <= MAX_SEARCHED_BYTES && holdsToken(path)) ||
+      (await holdsSecretValue(path, values)) === true,
     isOutside:
       !contains(folder, real) && !(isDeclaredOutside && contains(pathIdentity(file.root, folder), real)),
     isChanged: mayDiffer && found !== file.digest && isHarmlessChange(file, found),
@@ -100,7 +113,7 @@ async function identifyCopies(all: readonly Examined[], holdouts: ReadonlySet<st
 }
 
 /** A run that is going may seal or save more meanwhile, so this goes on until it has seen all that the run has now. */
-async function examineAll(run: RunState, blobs: BlobSource): Promise<Examined[]> {
+async function examineAll(run: RunState, blobs: BlobSource, values: readonly string[]): Promise<Examined[]> {
   const seen = new Map<string, Examined>();
   const keyOf = ({ digest, path }: EvidenceFile): string => `${digest} ${path}`;
   for (;;) {
@@ -108,7 +121,7 @@ async function examineAll(run: RunState, blobs: BlobSource): Promise<Examined[]>
     const unseen = files.filter((file) => !seen.has(keyOf(file)));
     if (unseen.length === 0) return [...new Set(files.flatMap((file) => seen.get(keyOf(file)) ?? []))];
     for (const file of unseen) {
-      if (seen.set(keyOf(file), await examine(run, file)).size % FILES_BETWEEN_YIELDS === 0)
+      if (seen.set(keyOf(file), await examine(run, file, values)).size % FILES_BETWEEN_YIELDS === 0)
         await yieldToLoop();
     }
     await identifyCopies([...seen.values()], holdoutDigests(run, blobs));
@@ -118,13 +131,15 @@ async function examineAll(run: RunState, blobs: BlobSource): Promise<Examined[]>
 /**
  * `include` has paths from the run's folder. A folder brings in what is under it, but for secret files, and for
  * holdouts unless it is one. A bundle holds content, so all copies of a file go in or stay out together.
+ * `values` are those of the plan's `secrets`, if an attempt is open and so has yet to record all files that hold one.
  */
 export async function withheldFiles(
   run: RunState,
   blobs: BlobSource,
   include: readonly string[],
+  values: readonly string[],
 ): Promise<WithheldFile[]> {
-  const all = await examineAll(run, blobs);
+  const all = await examineAll(run, blobs, values);
   const named = include.map((path) => resolve(run.folder, path));
   const unknown = named.find((name) => !all.some(({ place }) => contains(name, place)));
   if (unknown !== undefined) {

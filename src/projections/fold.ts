@@ -195,6 +195,9 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       return startHook(run, event);
     case 'hook.ended':
       return endHook(run, event);
+    case 'secret.found':
+      for (const digest of event.data.digests) run.secretFiles.add(digest);
+      return;
     case 'output.abandoned':
     case 'recovery.returned':
     case 'evidence.withheld':

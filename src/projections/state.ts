@@ -61,6 +61,8 @@ export interface RunState {
   readonly altered: Set<string>;
   /** The inputs seen edited during the open attempt, each with its first file that differs. */
   readonly edited: Map<string, string>;
+  /** The digests of files that hold the value of one of its `secrets`. */
+  readonly secretFiles: Set<string>;
   /** What the ledger has let go of. Pruned inputs stay frozen, but need not be on disk. */
   readonly pruned: { checkpoints: number; readonly inputs: Set<string> };
   /** While something that `gc` pruned may still be on disk: the seq after which it was recorded. */

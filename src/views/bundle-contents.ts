@@ -7,7 +7,7 @@ import { counted, formatBytes } from './format.js';
 const MAX_LINES = 50;
 
 const REASONS: Record<WithheldFile['reason'], string> = {
-  secret: 'a secret file, or one that holds a token',
+  secret: "a secret file, or one that holds a token or one of the plan's secrets",
   holdout: 'a holdout, or a copy of one',
   outside: "behind a link that leaves the run's folder",
   changed: "an editor's or a tool's file that has changed or gone",

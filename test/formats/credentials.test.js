@@ -32,11 +32,27 @@ test('a credential is known by the setting, flag or URL that it is given to', (t
     'git clone https://me:?@example.org/repo',
     'curl -H "Authorization: Bearer ?"',
     'wandb login ?',
+    'git clone https://?@github.com/me/repo',
+    'KAGGLE_KEY: ?',
+    'train --use_auth_token ?',
   ]) {
     t.is(maskTokens(shape.replace('?', HEX)), shape.replace('?', '***'));
     t.false(holdsPlainToken(shape.replace('?', HEX)));
   }
   t.is(maskTokens('DB_PASSWORD: swordfish'), 'DB_PASSWORD: ***');
+});
+
+test('a random value is known in each of the usual alphabets', (t) => {
+  for (const value of [
+    HEX.slice(0, 32),
+    `local-${HEX}`,
+    '01234567-89ab-cdef-0123-456789abcdef',
+    'q7Zk2/XvB9mTw4Rr+Lp0sYd8/HcN3uJe6GfA1oKx',
+    'x7k2q9vb4mw8rr1lp0syd3hc',
+    'kotaw7rbemi4qulos2xnadep9vitoz1c',
+    LETTERS,
+  ])
+    t.is(maskTokens(`API_KEY: ${value}`), 'API_KEY: ***');
 });
 
 test('ordinary settings, references and digests are no credentials', (t) => {
@@ -49,6 +65,15 @@ test('ordinary settings, references and digests are no credentials', (t) => {
     'HF_TOKEN=$(cat ~/.cache/huggingface/token)',
     '--token-file secrets/token_2024_production --private-key keys/deploy_2024_prod.pem',
     'OPENAI_API_KEY: EMPTY',
+    '--use_auth_token --output_dir=runs/exp1',
+    '--use_auth_token meta-llama/Llama-2-7b-hf',
+    '--use_auth_token MyOrg/Llama2Chat7bV2Finetuned',
+    '--use_auth_token Qwen/Qwen2.5-7B-Instruct-GPTQ-Int4',
+    `--use_auth_token revision=${HEX} --private-key keys/${HEX}`,
+    '--trigger_token sks_person_v2_style --concept_token sksPersonV2Style2024',
+    '--private-key keys/signing-2024 --secret projects/1234567890123/secrets/wandb',
+    '--use_password --verbose --ask_password database',
+    'https://continuous-integration-2024@example.org/repo',
     'secrets: [HF_TOKEN, AWS_S3_SECRET_ACCESS_KEY_2]',
     `--revision ${HEX} --cache-key ${HEX} sha256:${HEX}${HEX.slice(16)}`,
     `docker://ubuntu:22.04@sha256:${HEX}`,

@@ -3,7 +3,7 @@ import { EVENT_DATA } from '../../dist/events/vocabulary.js';
 
 /** Only Slurm, recipes, the hook, bundles with evidence and `tritium recover` write these, and none of them is simulated. */
 const OUT_OF_REACH =
-  /^(job\..*|hook\..*|budget\.rebased|report\.written|anchor\.superseded|evidence\.withheld)$/;
+  /^(job\..*|hook\..*|budget\.rebased|report\.written|anchor\.superseded|evidence\.withheld|secret\.found)$/;
 
 export const EXPECTED = {
   event: Object.keys(EVENT_DATA).filter((type) => !OUT_OF_REACH.test(type)),

@@ -103,3 +103,27 @@ test('an export withholds what is private unless it is named, and both sides lis
   t.is(mistaken.status, 2);
   t.regex(mistaken.stderr, /src\/\.evn is no input, sealed output or checkpoint/);
 });
+
+test('a configuration file is withheld for a line that a plan would be refused for', async (t) => {
+  const files = {
+    'src/config.yaml': `WANDB_API_KEY: ${'0123456789abcdef'.repeat(3).slice(0, 40)}`,
+    'src/model.yaml': 'eos_token: end_of_turn_marker_01\napi_key: ${oc.env:API_KEY}',
+  };
+  const box = given(t, { inputs: ['src'], stages: { train: { run: 'true' } } }, files);
+  await box.json('run', 'plan.yaml');
+
+  const { withheld } = await box.json('audit', 'export', '.', '--evidence', '--output', 'bundle');
+
+  t.deepEqual(reasons(withheld), { 'src/config.yaml': 'secret' });
+});
+
+test('a file that lies in two inputs is listed and counted once', async (t) => {
+  const stages = { prepare: { run: 'true', inputs: ['src/prepare.py'] } };
+  const box = given(t, { inputs: ['src/'], stages }, { 'src/prepare.py': 'four', 'src/train.py': 'seven..' });
+  await box.json('run', 'plan.yaml');
+
+  const { stdout } = await box.tritium('audit', 'export', '.', '--evidence', '--output', 'bundle');
+
+  t.regex(stdout, /It holds 2 files:\n {2}input src\/prepare.py \(4 B\)\n {2}input src\/train.py \(7 B\)\n/);
+  t.like((await box.json('verify', 'bundle')).runs[0], { files: 2, bytes: 11 });
+});

@@ -3,9 +3,11 @@ import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import test from 'ava';
 import { maskedCommand } from '../../dist/plan/credentials.js';
+import { Home } from '../../dist/platform/home.js';
+import { secretValues } from '../../dist/platform/secrets.js';
 import { html } from '../../dist/views/report/html.js';
 import { pausedEarlier } from '../support/earlier-release.js';
-import { given, run, sha256, started, stopped, waitFor } from '../support/plans.js';
+import { given, run, say, sha256, started, stopped, waitFor } from '../support/plans.js';
 import { until } from '../support/sandbox.js';
 
 const SECRET = 'open-sesame-and-no-prefix';
@@ -145,4 +147,67 @@ test('a run that was frozen with a token takes no other, and moves that to `secr
     state: 'completed',
     stages: [{ launches: 1 }, { state: 'sealed' }],
   });
+});
+
+test('an amendment that writes the value of a secret into the plan is refused', async (t) => {
+  const plan = (word) => `secrets: [PASS]\nstages: {train: {run: echo ${word}}}`;
+  const box = given(t, plan('one'));
+  box.env.PASS = 'the-value-that-the-daemon-saw';
+  await box.json('run', 'plan.yaml');
+  box.env.PASS = SECRET;
+  box.write('plan.yaml', plan(SECRET));
+
+  for (const flags of [['--dry-run'], ['--reason', 'log in']]) {
+    const { status, stdout, stderr } = await box.tritium('amend', '.', ...flags);
+    t.is(status, 2);
+    t.regex(stderr, /plan.yaml:2:28: this looks like a token/);
+    t.false((stdout + stderr).includes(SECRET));
+  }
+  t.deepEqual(filesHolding(box, SECRET), ['work/plan.yaml']);
+});
+
+test('an export withholds the files that hold a secret, during the attempt and after it', async (t) => {
+  const saved = {
+    type: 'checkpoint',
+    step: 1,
+    files: [{ path: 'kept/args', digest: sha256(`\0${SECRET}`) }],
+  };
+  const dots = (count) => `head -c ${count} /dev/zero | tr '\\0' .`;
+  const stages = {
+    // In `long`, the value is far from both ends, and lies across two reads.
+    log: {
+      run: `mkdir out; echo "key=$PASS" | tee train.log; echo 0.5 > out/score
+        { ${dots((2 << 20) - 5)}; echo "$PASS"; ${dots(2 << 20)}; } > out/long
+        { head -c 3000000 /dev/zero; echo "$PASS"; } > out/binary`,
+      outputs: ['train.log', 'out'],
+    },
+    train: {
+      run: `mkdir -p kept; printf '\\0%s' "$PASS" > kept/args; ${say(saved)}; ${waitFor('go')}`,
+      keep: ['kept'],
+    },
+  };
+  const files = { 'src/login.py': `login("${SECRET}")`, 'src/train.py': 'the code' };
+  const box = given(t, { secrets: ['PASS'], inputs: ['src'], stages }, files);
+  await box.start(['run', 'plan.yaml', '--detach'], { env: { PASS: SECRET } }).done;
+  await until(() => box.events('checkpoint.saved').length > 0);
+  const exported = (name, ...flags) =>
+    box.json('audit', 'export', '.', '--evidence', '--output', name, ...flags);
+  const paths = (listed) => listed.map(({ path }) => path).sort();
+  const holding = ['kept/args', 'out/binary', 'out/long', 'src/login.py', 'train.log'];
+
+  t.deepEqual(paths((await exported('during')).withheld), holding);
+  box.write('go', '');
+  const { id } = await stopped(box);
+  await until(() => secretValues(new Home(box.home), id).length === 0);
+  const after = await exported('after');
+
+  t.deepEqual(paths(after.withheld), holding);
+  t.deepEqual(paths(after.files), ['out/score', 'src/train.py']);
+  t.deepEqual(
+    filesHolding(box, SECRET).sort(),
+    holding.map((path) => `work/${path}`),
+  );
+  t.like(await box.tritium('verify', 'after'), { status: 0 });
+  await exported('named', '--include', 'train.log');
+  t.true(box.read('named').includes(`key=${SECRET}`));
 });

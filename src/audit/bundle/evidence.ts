@@ -56,9 +56,11 @@ export async function compare(
       else report(found, { subject, kind: 'unproven', run: run.id, path, message });
       continue;
     }
+    if (reading && !byPath.has(path)) {
+      total.files++;
+      total.bytes += reading.bytes;
+    }
     if (reading) byPath.set(path, reading);
-    total.files += reading ? 1 : 0;
-    total.bytes += reading?.bytes ?? 0;
     const digest = reading ? digestLike(expected, reading) : null;
     if (digest === expected) continue;
     const reason = reading ? undefined : reasons.get(`${expected} ${path}`);

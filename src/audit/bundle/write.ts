@@ -139,14 +139,15 @@ async function writeEvidence(
   const withheld = withheldBy(previous, store.blobs);
   const leftOut = new Set(withheld.map(({ path }) => path));
   const sizes = new Map<string, number>();
-  const files: BundledFile[] = [];
+  // A file may lie in two inputs, or in an output and a checkpoint.
+  const files = new Map<string, BundledFile>();
   for (const file of evidenceFiles(run, store.blobs, BUNDLE_LIMITS.files)) {
     if (leftOut.has(file.path)) continue;
     const bytes = sizes.get(file.digest) ?? (await writeFile(output, run, file));
     sizes.set(file.digest, bytes);
-    files.push({ ...file, bytes });
+    if (!files.has(file.path)) files.set(file.path, { ...file, bytes });
   }
-  return { files, withheld };
+  return { files: [...files.values()], withheld };
 }
 
 export async function writeBundle(

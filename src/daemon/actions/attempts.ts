@@ -2,6 +2,7 @@
 import { basename, dirname } from 'node:path';
 import type { Failure } from '../../events/errors.js';
 import type { Draft, Outcome } from '../../events/vocabulary.js';
+import { evidenceFiles } from '../../ledger/evidence-files.js';
 import { reportOf, writeReport } from '../../ledger/report-file.js';
 import { removeTemporariesIn } from '../../platform/durable-files.js';
 import { packageVersion } from '../../platform/installation.js';
@@ -15,6 +16,7 @@ import type { RunContext } from '../context.js';
 import { forgetSubmitter } from '../environment.js';
 import { hooksDue } from '../hook/occasions.js';
 import { checkRun } from '../integrity.js';
+import { recordSecretFiles } from '../secret-files.js';
 import { eraseSecretsFromLogs } from '../secrets.js';
 import { setAside } from '../set-aside.js';
 
@@ -76,6 +78,7 @@ export async function endAttempt(
 /** What follows the end of an attempt. The saved environment goes last, so it shows a later daemon what is left to do. */
 export async function windUp(context: RunContext): Promise<void> {
   const { run, ledger } = context;
+  await recordSecretFiles(context, () => evidenceFiles(run, ledger.store.blobs, Infinity));
   try {
     await publishReport(context).finally(() => ledger.anchor(run));
   } finally {

@@ -6,6 +6,7 @@ import type { Draft } from '../../events/vocabulary.js';
 import { doubtMessage } from '../../plan/decide-stages.js';
 import { failed, verdictOf } from '../../plan/verdict.js';
 import { sealedOutputs } from '../../projections/evidence.js';
+import { filesOf } from '../../projections/listings.js';
 import { plannedStage, stageState } from '../../projections/rules.js';
 import type { Launch } from '../../projections/state.js';
 import { abandonOutputs } from '../abandoned.js';
@@ -15,6 +16,7 @@ import { leftNothingInDoubt } from '../inputs/doubtful-work.js';
 import { checkInputs, checkOutputs, evidenceOf, inspectSources } from '../integrity.js';
 import { syncOutputs } from '../late-sync.js';
 import { failureOf } from '../log.js';
+import { recordSecretFiles } from '../secret-files.js';
 import { refuseEscapes, type LaunchContext } from './launch.js';
 import { makeSelection } from './select.js';
 
@@ -54,6 +56,7 @@ async function seal(context: LaunchContext, stage: FrozenStage, launch: Launch):
       );
     }
     const data = { ...of, ...evidenceOf(ledger, path, measured) };
+    await recordSecretFiles(context, () => filesOf(data, ledger.store.blobs.json));
     drafts.push({ type: doubt ? 'output.held' : 'evidence.recorded', data });
   }
   if (!doubt) return [...drafts, { type: 'stage.sealed', data: of }];

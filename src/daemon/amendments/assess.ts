@@ -15,6 +15,7 @@ import { sealedOutputs } from '../../projections/evidence.js';
 import { stageState } from '../../projections/rules.js';
 import type { RunState } from '../../projections/state.js';
 import type { RunContext } from '../context.js';
+import type { Environment } from '../environment.js';
 import { inspectOutput, measureInputs } from '../integrity.js';
 import { cannotKeep, stagesToKeep } from './keep.js';
 import { stagesWithBetterWork } from './restore.js';
@@ -78,15 +79,16 @@ function isAsWhenKept({ run, ledger }: RunContext, name: string, prospect: Prosp
   );
 }
 
-/** `keep` names the stages that are to keep their work. */
+/** `keep` names the stages that are to keep their work. `variables` has the values of the plan's `secrets`. */
 export async function assessAmendment(
   context: RunContext,
   submitted: Submission,
   keep: readonly string[],
+  variables: Environment,
 ): Promise<Assessment> {
   const { run, ledger, cache, plan: before } = context;
   const stored = `${ledger.store.blobs.text(run.sourceDigest)}\n${launchText(before)}`;
-  refuseCredentials(submitted, { stored });
+  refuseCredentials(submitted, { stored, variables });
   const after = {
     ...keepingShell(before, submitted.plan),
     name: isNamedAfterFolder(submitted) ? before.name : submitted.plan.name,

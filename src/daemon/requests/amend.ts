@@ -13,6 +13,7 @@ import { assessAmendment } from '../amendments/assess.js';
 import { hasWorkToLose } from '../amendments/keep.js';
 import { restorableWork, restoreVoidedWork } from '../amendments/restore.js';
 import { forRun, type RunContext } from '../context.js';
+import type { Environment } from '../environment.js';
 import { withFolderClaim } from '../folder-claim.js';
 import { checkFolderAnchor } from '../identify.js';
 import type { Request, Results } from '../protocol.js';
@@ -24,6 +25,14 @@ import { checkSubmission, runById, type Scope } from './scope.js';
 const MOST_LISTED_CHANGES = 50;
 
 type Amendment = Pick<Results['amend'], 'changes' | 'reset' | 'kept' | 'restored'>;
+
+interface AmendmentOrder {
+  readonly reason: string;
+  readonly request: string;
+  readonly keep?: readonly string[];
+  /** The user's, in which the values of the plan's `secrets` are looked up. */
+  readonly variables: Environment;
+}
 
 /** A limit or deadline that the plan leaves as it was stays as it is, since it may be a predecessor's. */
 function amendedTerms({ run, plan, clock }: RunContext, { budget, ...rest }: FrozenPlan): Budget {
@@ -47,11 +56,16 @@ export async function applyAmendment(
   scope: Scope,
   run: RunState,
   submitted: Submission,
-  { keep = [], ...by }: { reason: string; request: string; keep?: readonly string[] },
+  { keep = [], variables, ...by }: AmendmentOrder,
 ): Promise<Amendment | undefined> {
   const context = forRun(scope, run);
   const { ledger } = context;
-  const { submission, changed, changes, reset, kept } = await assessAmendment(context, submitted, keep);
+  const { submission, changed, changes, reset, kept } = await assessAmendment(
+    context,
+    submitted,
+    keep,
+    variables,
+  );
   const after = submission.plan;
   if (changes.length === 0) return undefined;
 
@@ -125,7 +139,7 @@ function checkOpen(run: RunState): void {
 
 export function amend(
   scope: Scope,
-  { id, run: runId, submission, reason, keep }: Request<'amend'>,
+  { id, run: runId, submission, reason, keep, secrets }: Request<'amend'>,
 ): Promise<Results['amend']> {
   const { ledger, runners } = scope;
   const run = runById(scope, runId);
@@ -137,7 +151,12 @@ export function amend(
     checkAmendable(scope, run);
     await runners.demandStopped(run, 'amending it');
     checkOpen(run);
-    const amendment = await applyAmendment(scope, run, submission, { reason, request: id, keep });
+    const amendment = await applyAmendment(scope, run, submission, {
+      reason,
+      request: id,
+      keep,
+      variables: secrets,
+    });
     if (!amendment) throw unchanged(run);
     return amendment;
   };
@@ -151,7 +170,7 @@ export function amend(
 /** What `amend` would answer now. The run may be under way. */
 export function previewAmendment(
   scope: Scope,
-  { run: runId, submission, keep }: Request<'preview-amendment'>,
+  { run: runId, submission, keep, secrets }: Request<'preview-amendment'>,
 ): Promise<Results['preview-amendment']> {
   const run = runById(scope, runId);
   checkOwnPlan(scope, run, submission);
@@ -159,7 +178,7 @@ export function previewAmendment(
     checkAmendable(scope, run);
     checkOpen(run);
     const context = forRun(scope, run);
-    const assessment = await assessAmendment(context, submission, keep);
+    const assessment = await assessAmendment(context, submission, keep, secrets);
     const { changes, reset, kept, inputs } = assessment;
     if (changes.length === 0) throw unchanged(run);
     const restorable = await restorableWork(context, { plan: assessment.submission.plan, inputs, reset });

@@ -3,6 +3,7 @@ import { expectedFailure, TritiumError } from '../../events/errors.js';
 import type { Draft } from '../../events/vocabulary.js';
 import { withheldFiles } from '../../ledger/withholding.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
+import { secretValues } from '../../platform/secrets.js';
 import { ownsItsFiles, type RunState } from '../../projections/state.js';
 import { attestRun, isAttestable } from '../attest.js';
 import { forRun } from '../context.js';
@@ -25,7 +26,7 @@ async function attestIfIntact(scope: Scope, run: RunState): Promise<string[]> {
 /** The event that says what the bundle leaves out, if it leaves out anything. */
 async function withholding({ ledger }: Scope, run: RunState, include: readonly string[]): Promise<Draft[]> {
   const { blobs } = ledger.store;
-  const withheld = await withheldFiles(run, blobs, include);
+  const withheld = await withheldFiles(run, blobs, include, secretValues(ledger.home, run.id));
   if (withheld.length === 0) return [];
   return [{ type: 'evidence.withheld', data: { files: blobs.put(canonicalJson(withheld)) } }];
 }

@@ -184,7 +184,7 @@ async function qualify(scope: Scope, run: RunState, request: Submit): Promise<bo
       reason: 'the inputs that the first stage refused were corrected',
       request: `${request.id}-amend`,
     };
-    await applyAmendment(scope, run, request.submission, by);
+    await applyAmendment(scope, run, request.submission, { ...by, variables: request.environment });
   }
   const context = forRun(scope, run);
   if (!openAttempt(run)) refuseDoubt(context);
