@@ -14,8 +14,8 @@
 
 #include "arguments.h"
 #include "children.h"
-#include "settings.h"
 #include "inotify.h"
+#include "settings.h"
 
 namespace {
 

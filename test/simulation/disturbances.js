@@ -133,12 +133,12 @@ function amendAndAmendBack(history, project) {
   });
 }
 
-function changeAndUndo(history, what, undo) {
+function changeAndUndo(history, what, undo, maxMs = 3000) {
   if (!undo) return;
   history.machine.note('fault', what);
   history.changes++;
   history.unsettled++;
-  later(history, 3000, () => {
+  later(history, maxMs, () => {
     undo();
     history.unsettled--;
   });
@@ -173,7 +173,8 @@ const USER_ACTS = [
   [4, (history, project) => changeAndUndo(history, 'input changed and put back', project.editInput())],
   [
     4,
-    (history, project) => changeAndUndo(history, 'input changed and put back', project.editInput(LATE_INPUT)),
+    (history, project) =>
+      changeAndUndo(history, 'input changed and put back', project.editInput(LATE_INPUT), 20_000),
   ],
   [5, (history, project) => changeAndUndo(history, 'output changed and put back', project.tamper())],
 ];
