@@ -42,7 +42,7 @@ export const CONFIG = {
 export function requestsFor(submission, run) {
   return [
     { verb: 'submit', submission, environment: { LANG: 'C' }, fresh: true },
-    { verb: 'amend', run, submission, reason: 'why', keep: ['train'] },
+    { verb: 'amend', run, submission, reason: 'why', keep: ['train'], secrets: {} },
     { verb: 'discard', run },
     { verb: 'follow', run, after: 0 },
     { verb: 'halt', run, outcome: 'paused' },
