@@ -200,7 +200,7 @@ test('nothing of a stage in doubt goes, even once its run is cancelled', async (
   await until(() => box.exists('began'));
   box.write('data', 'edited');
   box.write('go', '');
-  t.like(await clientOf(box).follow(status.id), { stages: [{ doubt: { path: 'data' } }] });
+  t.like(await clientOf(box).follow(status.id), { stages: [{ doubt: { paths: ['data'] } }] });
   await box.json('cancel', status.id);
 
   const { garbage, kept } = await collect(box, status, { keepCheckpoints: 0 });

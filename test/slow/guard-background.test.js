@@ -149,12 +149,13 @@ for (const [what, script] of Object.entries(HARMLESS)) {
   });
 }
 
-/** The guard's hour takes nine seconds. Its command keeps the true clock. */
+/** The guard's hour takes 24 seconds. Its command keeps the true clock. */
 const FAST = {
-  under: ['faketime', '-f', '+0 x400'],
+  under: ['faketime', '-f', '+0 x150'],
   flags: ['--heartbeat-bound-ms', 1e9, '--grace-ms', 0],
 };
-const appendingTo = (path) => `unset LD_PRELOAD; while :; do date >> ${path}; sleep 0.01; done &`;
+/** It holds the file open, so a busy machine's pauses are not taken for the end of its work. */
+const appendingTo = (path) => `unset LD_PRELOAD; exec 3>> ${path}; while :; do date >&3; sleep 0.1; done &`;
 
 const LOGGERS = {
   'appends to a log': 'while :; do date >> out/gpu.log; sleep 0.5; done &',
