@@ -104,7 +104,7 @@ function userOf(box, name, { node = process.execPath, under = [], path = '/usr/b
   chmodSync(box.root, 0o755);
   chmodSync(cwd, 0o777);
   // A copy, since this Node may lie in a folder that another user cannot enter.
-  (under.length > 0 ? cpSync : symlinkSync)(node, join(cwd, 'node'));
+  (under === AS_NOBODY ? cpSync : symlinkSync)(node, join(cwd, 'node'));
   const env = {
     PATH: `${box.root}/${PREFIX}/bin:${cwd}:${path}`,
     HOME: cwd,
