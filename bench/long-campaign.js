@@ -7,8 +7,8 @@
 import { readFileSync, rmSync, statSync } from 'node:fs';
 import { loadavg } from 'node:os';
 import { parseArgs } from 'node:util';
-import { CampaignFolder } from '../test/campaign/campaign-folder.js';
-import { writeModel } from '../test/campaign/golden-model.js';
+import { CampaignFolder } from '../test/recipes/campaign/campaign-folder.js';
+import { writeModel } from '../test/recipes/campaign/golden-model.js';
 import { TRITIUM } from '../test/support/sandbox.js';
 
 const { values: flags } = parseArgs({

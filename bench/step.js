@@ -6,7 +6,7 @@
  */
 import { cpus, loadavg } from 'node:os';
 import { parseArgs } from 'node:util';
-import { createNativeEngine } from '../dist/campaign/engine/native.js';
+import { createNativeEngine } from '../dist/recipes/campaign/engine/native.js';
 import { GEOMETRY, timeEngine, timePeer, writeStepModel } from './step-timing.js';
 
 const { values: flags } = parseArgs({

@@ -1,4 +1,4 @@
-"""Makes test/merge-audit/fixtures: tiny bases, LoRA adapters, and their merges by PEFT itself.
+"""Makes test/recipes/experiment/merge-audit/fixtures: tiny bases, LoRA adapters, and their merges by PEFT itself.
 
 python scripts/make_merge_fixtures.py
 python scripts/make_merge_fixtures.py --model MODEL --output FOLDER    one merge of a real model instead
@@ -17,7 +17,7 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-FIXTURES = Path(__file__).resolve().parent.parent / "test" / "merge-audit" / "fixtures"
+FIXTURES = Path(__file__).resolve().parent.parent / "test/recipes/experiment/merge-audit/fixtures"
 SHARD_BYTES = 3500
 AUTO_MODEL: Any = transformers.AutoModelForCausalLM
 

@@ -12,14 +12,14 @@ const ava = (file, ...flags) => ['node_modules/ava/entrypoints/cli.mjs', '--fail
 const SUITES = {
   simulation: ['scripts/simulate.js', '--count', '700'],
   'directed simulation': ava('test/simulation/directed.test.js'),
-  'sync order': ava('test/slow/sync-order.test.js', '--match', '*a plan*'),
+  'sync order': ava('test/slow/reliability/sync-order.test.js', '--match', '*a plan*'),
   anchors: ava('test/daemon/anchors.test.js', '--match', '*older copy of ledger.db*'),
   budget: ava('test/daemon/budget.test.js', '--match', '*no record*'),
 };
 
 const MUTANTS = {
   'the sync of a folder after a rename': {
-    edit: ['platform/durable-files.js', /(?<=function writeDurably[^]*?)syncPath\(dirname\(path\)\);/, ''],
+    edit: ['platform/files/durable.js', /(?<=function writeDurably[^]*?)syncPath\(dirname\(path\)\);/, ''],
     caughtBy: {
       simulation: /not synced|before a synced anchor/,
       'sync order': /the name of .* is not synced/,
@@ -38,19 +38,19 @@ const MUTANTS = {
     caughtBy: { simulation: /rolled back was served/, anchors: /✘.*older copy/ },
   },
   'the charge for an unclosed attempt': {
-    edit: ['projections/budget.js', 'Math.min(readingOn(countedTo, now), deadline)', 'countedTo.mono_ms'],
+    edit: ['projections/run/budget.js', 'Math.min(readingOn(countedTo, now), deadline)', 'countedTo.mono_ms'],
     caughtBy: { simulation: /spend is under the truth/, budget: /✘.*no record/ },
   },
   "the heartbeat's bound": {
-    edit: ['projections/budget.js', 'mono_ms + bound_ms', 'mono_ms'],
+    edit: ['projections/run/budget.js', 'mono_ms + bound_ms', 'mono_ms'],
     caughtBy: { simulation: /spend is under the truth/ },
   },
   'the reading of the heartbeat': {
-    edit: ['daemon/guard.js', 'readRecord(files.heartbeat, heartbeatRecord)', 'undefined'],
+    edit: ['executors/guard.js', 'readRecord(files.heartbeat, heartbeatRecord)', 'undefined'],
     caughtBy: { simulation: /ms of downtime beyond its bound/ },
   },
   'the sync of outputs that a full disk put off': {
-    edit: ['daemon/late-sync.js', 'fsyncSync(fd);', ''],
+    edit: ['daemon/integrity/late-sync.js', 'fsyncSync(fd);', ''],
     caughtBy: { simulation: /recorded before it was synced/ },
   },
 };

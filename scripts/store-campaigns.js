@@ -3,8 +3,8 @@
 import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, mkdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { CampaignFolder, randomTokens } from '../test/campaign/campaign-folder.js';
-import { writeModel } from '../test/campaign/golden-model.js';
+import { CampaignFolder, randomTokens } from '../test/recipes/campaign/campaign-folder.js';
+import { writeModel } from '../test/recipes/campaign/golden-model.js';
 
 const archive = join(import.meta.dirname, '../test/stored-formats/unfinished', `${process.argv[2]}.tar.gz`);
 if (!process.argv[2] || existsSync(archive))

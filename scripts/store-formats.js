@@ -3,7 +3,7 @@
 import { execFileSync } from 'node:child_process';
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { familyCampaign } from '../test/campaign/campaign-folder.js';
+import { familyCampaign } from '../test/recipes/campaign/campaign-folder.js';
 import { say, sha256, waitFor } from '../test/support/plans.js';
 import { until } from '../test/support/sandbox.js';
 

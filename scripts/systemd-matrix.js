@@ -5,8 +5,8 @@
  */
 import assert from 'node:assert/strict';
 import { after, before, test } from 'node:test';
-import { Account } from '../test/slow/vm/account.js';
-import { Machine } from '../test/slow/vm/machine.js';
+import { Account } from '../test/slow/systemd/vm/account.js';
+import { Machine } from '../test/slow/systemd/vm/machine.js';
 
 const STOPPED_IN_ORDER = ['started', 'SIGTERM', 'saved'];
 const DETACH = 'tritium run plan.yaml --detach';

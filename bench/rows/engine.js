@@ -1,7 +1,7 @@
 import { closeSync, openSync, readFileSync, readSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { createNativeEngine } from '../../dist/campaign/engine/native.js';
-import { locateModel } from '../../dist/campaign/model/hub.js';
+import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
+import { locateModel } from '../../dist/recipes/campaign/model/hub.js';
 import { generatedTokens, matricesOf } from '../../test/engine/support/models.js';
 import { GEOMETRY, timeEngine, timePeer, writeStepModel } from '../step-timing.js';
 import { figure, megabytes, milliseconds, seconds } from '../support/figures.js';

@@ -1,1 +1,1 @@
-"""The torch engine: the arithmetic behind src/campaign/engine/engine.ts, on a GPU or the processor."""
+"""The torch engine: the arithmetic behind src/recipes/campaign/engine/engine.ts, on a GPU or the processor."""

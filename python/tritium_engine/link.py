@@ -1,4 +1,4 @@
-"""The connection to the worker: one JSON object a line, as in src/campaign/engine/torch/protocol.ts."""
+"""The connection to the worker: one JSON object a line, as in src/recipes/campaign/engine/torch/protocol.ts."""
 
 import json
 import os

@@ -1,10 +1,10 @@
 /** An amendment must void every stage that it can affect, or say that it keeps it. Old work must not pass for the new plan's. */
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { BlobSource } from '../ledger/blobs.js';
-import { affectedStages, hasSameBasis, obstacleToKeeping } from '../plan/amendment.js';
-import { basesOf } from '../projections/amended-work.js';
-import { demand, planOf, stageState } from '../projections/rules.js';
-import type { LedgerState, RunState } from '../projections/state.js';
+import { basesOf } from '../projections/run/amended-work.js';
+import { demand, planOf, stageState } from '../projections/run/rules.js';
+import type { LedgerState, RunState } from '../projections/run/state.js';
+import { affectedStages, hasSameBasis, obstacleToKeeping } from '../scheduler/amendment.js';
 
 /** The events of an amendment that come before its `run.amended`. */
 interface Pending {

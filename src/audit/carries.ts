@@ -1,9 +1,9 @@
 /** A successor must start from all that its carry's note says was spent, and under that budget. */
 import type { EventData } from '../events/vocabulary.js';
 import type { BlobSource } from '../ledger/blobs.js';
-import { isWithin } from '../projections/lifecycle.js';
-import { demand } from '../projections/rules.js';
-import type { LedgerState } from '../projections/state.js';
+import { isWithin } from '../projections/run/lifecycle.js';
+import { demand } from '../projections/run/rules.js';
+import type { LedgerState } from '../projections/run/state.js';
 import { noteProblem } from '../proofs/signed-note.js';
 import { ANCHOR, CARRY } from '../proofs/statements.js';
 

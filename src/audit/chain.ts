@@ -1,11 +1,11 @@
 /** Replays every event from the first, trusting no snapshot and no index. */
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { unsignedTip } from '../ledger/last-commit.js';
 import { beginning, replay, replayTile, type Inspector, type Replayed } from '../ledger/replay.js';
 import { encodeSnapshot, isGenuine } from '../ledger/snapshots.js';
 import type { EventStore } from '../ledger/store.js';
 import { hashedTiles } from '../ledger/threads.js';
-import { keyAt } from '../projections/keys.js';
+import { keyAt } from '../projections/run/keys.js';
 import { AlteredEvent } from '../proofs/chain.js';
 import { TILE_LEAVES } from '../proofs/tiled-tree.js';
 import { report, type Verification } from './findings.js';

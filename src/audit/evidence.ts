@@ -2,18 +2,18 @@
 import { statSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { errorCode } from '../events/errors.js';
+import { errorCode } from '../errors.js';
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { FileDigest } from '../events/values.js';
+import { describeDifference, differenceOf, Surveyor, type Difference } from '../evidence/comparison.js';
 import { readRange } from '../formats/bytes.js';
-import { describeDifference, differenceOf, Surveyor, type Difference } from '../ledger/comparison.js';
 import type { EventStore } from '../ledger/store.js';
-import { algorithmOf, digestFile } from '../platform/hashing.js';
-import { contains, entryExists, joinUntidied } from '../platform/paths.js';
+import { contains, entryExists, joinUntidied } from '../platform/files/paths.js';
+import { algorithmOf, digestFile } from '../platform/hashing/digest.js';
 import { launchFiles } from '../platform/run-folder.js';
-import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../projections/evidence.js';
-import { planOf, stageState } from '../projections/rules.js';
-import { openLaunches, ownsItsFiles, type RunState } from '../projections/state.js';
+import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../projections/run/evidence.js';
+import { planOf, stageState } from '../projections/run/rules.js';
+import { openLaunches, ownsItsFiles, type RunState } from '../projections/run/state.js';
 import type { Problem, Read } from './findings.js';
 
 /** How long a running stage gets to report a checkpoint that it has just overwritten. */

@@ -1,10 +1,10 @@
 /** What `verify` found. `tritium verify --json` prints this: only add to it. */
-import { expectedFailure } from '../events/errors.js';
+import { expectedFailure } from '../errors.js';
 import type { WitnessStatus } from '../ledger/witness-records.js';
-import { changedText } from '../projections/doubt.js';
-import { keptWorkOf, type KeptWork } from '../projections/kept-work.js';
-import type { LedgerState, RunState } from '../projections/state.js';
-import { keyAt } from '../projections/keys.js';
+import { keptWorkOf, type KeptWork } from '../projections/history/kept-work.js';
+import { changedText } from '../projections/run/doubt.js';
+import { keyAt } from '../projections/run/keys.js';
+import type { LedgerState, RunState } from '../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
 import { AlteredEvent } from '../proofs/chain.js';
 import { describeUnchecked, type Unchecked } from './unchecked.js';

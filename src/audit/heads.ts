@@ -1,5 +1,5 @@
 /** The newest signed head of a home, with the proofs that lead to it. Nothing here needs the key or a daemon. */
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { withAnchored } from '../ledger/anchored.js';
 import { spanHasher, type Replayed } from '../ledger/replay.js';
 import type { EventStore } from '../ledger/store.js';

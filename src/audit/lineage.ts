@@ -1,5 +1,5 @@
 /** Finds content in the ledger, under any name, and traces what made it back to frozen inputs. */
-import { chosenValues } from '../daemon/actions/select.js';
+import { chosenValues } from '../daemon/run/actions/select.js';
 import type { Command } from '../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
@@ -7,11 +7,11 @@ import { beginning, replay } from '../ledger/replay.js';
 import type { EventStore } from '../ledger/store.js';
 import { maskedCommand } from '../plan/credentials.js';
 import { fillCommand } from '../plan/templates.js';
-import { doubtfulCheckpoints } from '../projections/doubt.js';
-import { keptWorkOf, type KeptWork } from '../projections/kept-work.js';
-import { filesOf, checkpointFiles } from '../projections/listings.js';
-import { planOf, plannedStage, stageState } from '../projections/rules.js';
-import type { LedgerState, RunState } from '../projections/state.js';
+import { keptWorkOf, type KeptWork } from '../projections/history/kept-work.js';
+import { doubtfulCheckpoints } from '../projections/run/doubt.js';
+import { checkpointFiles, filesOf } from '../projections/run/listings.js';
+import { plannedStage, planOf, stageState } from '../projections/run/rules.js';
+import type { LedgerState, RunState } from '../projections/run/state.js';
 
 /** A stage as it stood at one event, whatever was amended since. `tritium audit why --json` prints these. */
 export interface Step {

@@ -1,14 +1,14 @@
 /** What `verify` asks of each event beyond the fold's rules, which the daemon takes on trust from itself. */
 import { isUtf8 } from 'node:buffer';
+import { TritiumError } from '../errors.js';
 import { isCanonical } from '../events/canonical.js';
-import { TritiumError } from '../events/errors.js';
 import { RECIPE_RECORDS } from '../events/recipes.js';
 import { eventProblem, firstIssue } from '../events/validate.js';
 import { EVENT_DATA, type LedgerEvent } from '../events/vocabulary.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import type { Inspector } from '../ledger/replay.js';
 import { RECIPE_PROJECTIONS } from '../projections/recipes.js';
-import { demand, planOf } from '../projections/rules.js';
+import { demand, planOf } from '../projections/run/rules.js';
 import { alteredEvent } from '../proofs/chain.js';
 import { amendmentChecker } from './amendments.js';
 import { checkAttestation } from './attestations.js';

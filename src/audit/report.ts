@@ -2,10 +2,10 @@
 import { createReadStream, statSync } from 'node:fs';
 import { valueLines } from '../formats/json-lines.js';
 import { recipeOf } from '../ledger/report-file.js';
-import { BulkHasher, digestFile } from '../platform/hashing.js';
-import { entryExists } from '../platform/paths.js';
+import { entryExists } from '../platform/files/paths.js';
+import { BulkHasher, digestFile } from '../platform/hashing/digest.js';
 import type { RunHistory } from '../projections/recipes.js';
-import type { RunState } from '../projections/state.js';
+import type { RunState } from '../projections/run/state.js';
 import { report, reportInconsistency, type Verification } from './findings.js';
 
 const LONGEST_QUOTE = 100;

@@ -1,14 +1,14 @@
 /** Checks the runs of a home: their recipes' histories, and then their files. */
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
+import { bothDigestsOf } from '../evidence/files.js';
 import { readAnchor, type AnchorFile } from '../ledger/anchors.js';
-import { bothDigestsOf } from '../ledger/evidence-files.js';
 import { findRun } from '../ledger/lookup.js';
-import { reportOf } from '../ledger/report-file.js';
 import { replay } from '../ledger/replay.js';
+import { reportOf } from '../ledger/report-file.js';
 import type { EventStore } from '../ledger/store.js';
-import { joinUntidied, pathIdentity } from '../platform/paths.js';
+import { joinUntidied, pathIdentity } from '../platform/files/paths.js';
 import { folderAnchorPath, folderIdentity, isFolder } from '../platform/run-folder.js';
-import { ownsItsFiles, type LedgerState, type RunState } from '../projections/state.js';
+import { ownsItsFiles, type LedgerState, type RunState } from '../projections/run/state.js';
 import { checkSubjects } from './attestations.js';
 import { verifyEvidence } from './evidence.js';
 import { addRun, report, type Verification } from './findings.js';

@@ -1,15 +1,15 @@
 /** The fold shows that a choice follows from its event's figures. Only the sealed files show that those are true. */
 import { readFileSync, statSync } from 'node:fs';
-import { figureIn, LONGEST_FIGURE_FILE_BYTES } from '../daemon/figures.js';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import type { Figure, FrozenSelect } from '../events/selection.js';
 import type { FileDigest } from '../events/values.js';
+import { figureIn, LONGEST_FIGURE_FILE_BYTES } from '../evidence/figures.js';
 import type { BlobSource } from '../ledger/blobs.js';
-import { entryExists } from '../platform/paths.js';
-import { filesOf } from '../projections/listings.js';
-import { planOf } from '../projections/rules.js';
-import type { Figures } from '../projections/selection.js';
-import type { RunState } from '../projections/state.js';
+import { entryExists } from '../platform/files/paths.js';
+import { filesOf } from '../projections/run/listings.js';
+import { planOf } from '../projections/run/rules.js';
+import type { Figures } from '../projections/run/selection.js';
+import type { RunState } from '../projections/run/state.js';
 import { digestOf } from '../proofs/chain.js';
 import { reportInconsistency, type Verification } from './findings.js';
 

@@ -1,10 +1,10 @@
 /** What the auditor brings from elsewhere: a key, heads kept earlier, and a witness policy. */
 import { existsSync } from 'node:fs';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { readPolicy } from '../ledger/witness-records.js';
-import { readNote, readSettings } from '../platform/text-files.js';
-import { keyAt } from '../projections/keys.js';
-import type { LedgerState } from '../projections/state.js';
+import { readNote, readSettings } from '../platform/files/text.js';
+import { keyAt } from '../projections/run/keys.js';
+import type { LedgerState } from '../projections/run/state.js';
 import type { Policy } from '../proofs/policy.js';
 import { NoteError, noteProblem, openNote, parseVerifier } from '../proofs/signed-note.js';
 import { ANCHOR } from '../proofs/statements.js';

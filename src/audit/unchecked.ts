@@ -1,7 +1,7 @@
 /** The files that `verify` knows of and did not check, in words. */
 import type { WithheldFile } from '../events/withheld.js';
-import { displayPath } from '../platform/file-names.js';
-import type { Skipped } from '../platform/measure.js';
+import { displayPath } from '../platform/files/names.js';
+import type { Skipped } from '../platform/hashing/measure.js';
 
 /** The path is as the ledger has paths, with a final slash for a folder. */
 export interface Unchecked {

@@ -2,18 +2,18 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import { Client } from '../client/client.js';
 import { withReader } from '../client/ledger-reader.js';
-import type { Results } from '../daemon/protocol.js';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import type { Submission } from '../events/frozen-plan.js';
 import { shellWord } from '../formats/shell.js';
 import { planSubmission } from '../plan/load.js';
-import { joinUntidied } from '../platform/paths.js';
+import { joinUntidied } from '../platform/files/paths.js';
 import type { RunStatus } from '../projections/status.js';
+import type { Results } from '../protocol/requests.js';
 import { counted, formatSeconds, joinLines } from '../views/format.js';
 import { startWords } from '../views/next-steps.js';
-import { printResult, type JsonFlag } from './output.js';
+import { printResult, type JsonFlag } from './shared/output.js';
+import { wordingFor } from './shared/wording.js';
 import { RECIPE_LOADERS } from './submissions.js';
-import { wordingFor } from './wording.js';
 
 async function presentSubmission({ folder, source, recipe }: RunStatus): Promise<Submission> {
   const path = joinUntidied(folder, source);

@@ -3,8 +3,8 @@ import { noLedger } from '../audit/heads.js';
 import { backUp } from '../ledger/backup.js';
 import { Home } from '../platform/home.js';
 import { counted } from '../views/format.js';
-import { newPath } from './new-path.js';
-import { printResult, type JsonFlag } from './output.js';
+import { newPath } from './shared/new-path.js';
+import { printResult, type JsonFlag } from './shared/output.js';
 
 export async function backup(flags: JsonFlag & { readonly output: string }): Promise<void> {
   const home = new Home();

@@ -1,12 +1,12 @@
 import { dirname } from 'node:path';
 import { Client } from '../client/client.js';
 import { withReader } from '../client/ledger-reader.js';
-import { TritiumError } from '../events/errors.js';
-import { readTextIfPresent, writeDurably } from '../platform/durable-files.js';
+import { TritiumError } from '../errors.js';
+import { readTextIfPresent, writeDurably } from '../platform/files/durable.js';
 import { isFolder } from '../platform/run-folder.js';
 import { CARRY } from '../proofs/statements.js';
 import { formatSeconds } from '../views/format.js';
-import { printResult, type JsonFlag } from './output.js';
+import { printResult, type JsonFlag } from './shared/output.js';
 
 export async function carry(run: string, flags: JsonFlag & { readonly output: string }): Promise<void> {
   const { output } = flags;

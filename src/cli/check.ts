@@ -3,7 +3,7 @@ import { refuseCredentials } from '../plan/credentials.js';
 import { planSubmission } from '../plan/load.js';
 import { digestOf } from '../proofs/chain.js';
 import { counted, formatSeconds, table } from '../views/format.js';
-import { printResult, type JsonFlag } from './output.js';
+import { printResult, type JsonFlag } from './shared/output.js';
 
 export function check(path: string, flags: JsonFlag): void {
   const submission = planSubmission(path);

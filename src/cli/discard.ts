@@ -1,8 +1,8 @@
 import { Client } from '../client/client.js';
 import { withReader } from '../client/ledger-reader.js';
 import { startWords } from '../views/next-steps.js';
-import { printResult, type JsonFlag } from './output.js';
-import { wordingFor } from './wording.js';
+import { printResult, type JsonFlag } from './shared/output.js';
+import { wordingFor } from './shared/wording.js';
 
 export async function discard(run: string, flags: JsonFlag): Promise<void> {
   const { id } = await withReader((reader) => reader.statusOf(run));

@@ -1,7 +1,12 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { findPython } from '../campaign/engine/torch/python.js';
-import { errorMessage, EXIT_STATUS } from '../events/errors.js';
+import { errorMessage, EXIT_STATUS } from '../errors.js';
+import { visibleGpus } from '../platform/gpus.js';
+import { Home } from '../platform/home.js';
+import { builtPath } from '../platform/installation.js';
+import { hasUserManager } from '../platform/systemd.js';
+import { temporaryHomeWarning } from '../platform/temporary-home.js';
+import { findPython } from '../recipes/campaign/engine/torch/python.js';
 import {
   defaultPython,
   driftOf,
@@ -9,14 +14,9 @@ import {
   ROLES,
   unfitness,
   type Role,
-} from '../experiment/environments.js';
-import { visibleGpus } from '../platform/gpus.js';
-import { Home } from '../platform/home.js';
-import { builtPath } from '../platform/installation.js';
-import { hasUserManager } from '../platform/systemd.js';
-import { temporaryHomeWarning } from '../platform/temporary-home.js';
+} from '../recipes/experiment/environments.js';
 import { counted, table } from '../views/format.js';
-import { printResult, type JsonFlag } from './output.js';
+import { printResult, type JsonFlag } from './shared/output.js';
 import { systemdNotes } from './systemd-notes.js';
 
 const NATIVE = ['tritium-guard', 'tritium-exec', 'tritium_os.node', 'tritium_engine.node'];

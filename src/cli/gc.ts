@@ -1,9 +1,9 @@
 import { Client } from '../client/client.js';
 import { findGarbage } from '../client/find-garbage.js';
-import { bytesOf, type Garbage, type RunGarbage } from '../daemon/gc/garbage.js';
+import { bytesOf, type Garbage, type RunGarbage } from '../evidence/gc/garbage.js';
 import { formatBytes, printable } from '../views/format.js';
 import { garbageView, givenUp } from '../views/garbage.js';
-import { printResult, type JsonFlag } from './output.js';
+import { printResult, type JsonFlag } from './shared/output.js';
 
 interface Flags extends JsonFlag {
   readonly delete?: boolean;

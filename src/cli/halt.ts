@@ -1,6 +1,6 @@
 import { Client } from '../client/client.js';
 import { withReader } from '../client/ledger-reader.js';
-import { printResult, type JsonFlag } from './output.js';
+import { printResult, type JsonFlag } from './shared/output.js';
 
 /** `pause` and `cancel`. Both return once no process of the run is left. */
 async function halt(verb: 'pause' | 'cancel', run: string, flags: JsonFlag): Promise<void> {

@@ -1,14 +1,14 @@
 import { Client } from '../client/client.js';
-import { loadSettings } from '../daemon/settings.js';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { findRun } from '../ledger/lookup.js';
 import { withStore } from '../ledger/reader.js';
 import { replay } from '../ledger/replay.js';
+import { entryExists } from '../platform/files/paths.js';
 import { Home } from '../platform/home.js';
-import { entryExists } from '../platform/paths.js';
-import type { RunState } from '../projections/state.js';
+import type { RunState } from '../projections/run/state.js';
+import { loadSettings } from '../protocol/settings.js';
 import { hookStatus, hookView } from '../views/hook.js';
-import { printResult, type JsonFlag } from './output.js';
+import { printResult, type JsonFlag } from './shared/output.js';
 
 async function test(run: RunState | undefined, flags: JsonFlag): Promise<void> {
   if (!run)

@@ -1,13 +1,13 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { TritiumError } from '../events/errors.js';
-import { makeFolder } from '../platform/durable-files.js';
-import { packagePath } from '../platform/installation.js';
-import { entryExists } from '../platform/paths.js';
-import { isFolder } from '../platform/run-folder.js';
+import { TritiumError } from '../errors.js';
 import { shellPath } from '../formats/shell.js';
-import { printResult, type JsonFlag } from './output.js';
+import { makeFolder } from '../platform/files/durable.js';
+import { entryExists } from '../platform/files/paths.js';
+import { packagePath } from '../platform/installation.js';
+import { isFolder } from '../platform/run-folder.js';
 import { schemaPath } from './schemas.js';
+import { printResult, type JsonFlag } from './shared/output.js';
 
 /** A copy beside the plan serves on any machine to which the folder goes. */
 const SCHEMA_FILE = 'plan.schema.json';

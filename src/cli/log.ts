@@ -3,7 +3,7 @@ import { pipeline } from 'node:stream/promises';
 import { withReader } from '../client/ledger-reader.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { printableJson } from '../views/format.js';
-import type { JsonFlag } from './output.js';
+import type { JsonFlag } from './shared/output.js';
 
 function plainLine({ seq, at, run, type, data }: LedgerEvent): string {
   const fields = Object.entries(data).filter(([, value]) => value !== null);

@@ -2,16 +2,16 @@ import { createReadStream, existsSync } from 'node:fs';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
 import { withReader, type LedgerReader } from '../client/ledger-reader.js';
-import { TritiumError } from '../events/errors.js';
-import { suggest } from '../formats/suggest.js';
+import { TritiumError } from '../errors.js';
 import { maskedBytes } from '../formats/masking.js';
+import { suggest } from '../formats/suggest.js';
 import { launchFiles } from '../platform/run-folder.js';
 import { secretValues } from '../platform/secrets.js';
-import { familyOf } from '../projections/stage-names.js';
+import { familyOf } from '../projections/history/stage-names.js';
 import type { RunStatus } from '../projections/status.js';
 import { printable, printableJson, printableOutput } from '../views/format.js';
 import { wantsColour } from '../views/screen.js';
-import type { JsonFlag } from './output.js';
+import type { JsonFlag } from './shared/output.js';
 
 interface LaunchLog {
   readonly launch: number;

@@ -1,14 +1,14 @@
 /** `tritium`. Each verb's code is loaded only when it is used. */
 import { Argument, type Command } from 'commander';
-import { lazily, reasonText, repeated, RUN, wholeNumber } from './arguments.js';
+import { addCampaignCommands } from '../recipes/campaign/commands/commands.js';
+import { addEngineSetup } from '../recipes/campaign/commands/engine-options.js';
+import { addExperimentCommands } from '../recipes/experiment/commands/commands.js';
 import { addAuditCommands, withTrustFlags } from './audit/commands.js';
-import { addCampaignCommands } from './campaign/commands.js';
-import { addEngineSetup } from './campaign/engine-options.js';
-import { addExperimentCommands } from './experiment/commands.js';
 import { addHelp } from './help.js';
 import { runProgram, type Verb } from './program.js';
 import { addReportVerbs } from './report-commands.js';
 import { SCHEMAS } from './schemas.js';
+import { lazily, reasonText, repeated, RUN, wholeNumber } from './shared/arguments.js';
 import { statusVerb } from './status-verb.js';
 import { addUpkeepVerbs } from './upkeep-commands.js';
 

@@ -1,14 +1,14 @@
 import { pipeline } from 'node:stream/promises';
 import { withReader } from '../client/ledger-reader.js';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { suggest } from '../formats/suggest.js';
-import { Restarts } from '../projections/metrics/restarts.js';
-import { metricRows, type MetricRow } from '../projections/metrics/rows.js';
-import { familyOf } from '../projections/stage-names.js';
+import { Restarts } from '../projections/history/metrics/restarts.js';
+import { metricRows, type MetricRow } from '../projections/history/metrics/rows.js';
+import { familyOf } from '../projections/history/stage-names.js';
 import { counted } from '../views/format.js';
 import { metricsCsv, metricsJson } from '../views/metrics.js';
-import type { JsonFlag } from './output.js';
+import type { JsonFlag } from './shared/output.js';
 
 /** A spreadsheet holds 16,384 columns. */
 const MOST_COLUMNS = 16_000;

@@ -1,6 +1,6 @@
 /** What every verb shares: the parser, and how a failure becomes a message and an exit status. */
 import { Command, CommanderError } from 'commander';
-import { errorCode, EXIT_STATUS, expectedFailure } from '../events/errors.js';
+import { errorCode, EXIT_STATUS, expectedFailure } from '../errors.js';
 import { packageVersion } from '../platform/installation.js';
 import { printable, printableJson } from '../views/format.js';
 import { paint, wantsColour } from '../views/screen.js';

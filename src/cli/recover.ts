@@ -2,17 +2,17 @@ import { closeSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { Client } from '../client/client.js';
 import { lockHome } from '../daemon/daemon.js';
-import { LocalExecutor } from '../daemon/local-executor.js';
-import { endOrphans, lastHeartbeat } from '../daemon/orphans.js';
-import { TritiumError } from '../events/errors.js';
+import { endOrphans, lastHeartbeat } from '../daemon/run/orphans.js';
+import { TritiumError } from '../errors.js';
+import { LocalExecutor } from '../executors/local/executor.js';
 import { anchorsIn } from '../ledger/anchors.js';
 import { ledgerLoss, lostAnchors, openSuccessor, type Succession } from '../ledger/succession.js';
 import { homePolicy } from '../ledger/witness-records.js';
 import { systemClock } from '../platform/clock.js';
-import { pathIdentity } from '../platform/paths.js';
+import { pathIdentity } from '../platform/files/paths.js';
 import { isFolder, PRIVATE_FOLDER } from '../platform/run-folder.js';
 import { formatSeconds } from '../views/format.js';
-import { printResult, type JsonFlag } from './output.js';
+import { printResult, type JsonFlag } from './shared/output.js';
 
 const DAEMON_LEAVING_MS = 10_000;
 

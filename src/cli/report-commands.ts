@@ -1,6 +1,6 @@
-import { lazily, RUN } from './arguments.js';
 import { withTrustFlags } from './audit/commands.js';
 import type { Verb } from './program.js';
+import { lazily, RUN } from './shared/arguments.js';
 
 export function addReportVerbs(verb: Verb): void {
   const report = verb('report', 'draw a run as one HTML file, or compare several')

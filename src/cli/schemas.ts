@@ -4,8 +4,8 @@ import { packagePath } from '../platform/installation.js';
 
 export const SCHEMAS = {
   plan: async () => (await import('../plan/schema.js')).eitherPlan(),
-  campaign: async () => (await import('../campaign/config.js')).configSchema,
-  settings: async () => (await import('../daemon/settings.js')).settingsSchema,
+  campaign: async () => (await import('../recipes/campaign/config.js')).configSchema,
+  settings: async () => (await import('../protocol/settings.js')).settingsSchema,
 } satisfies Record<string, () => Promise<ZodType>>;
 
 export type SchemaKind = keyof typeof SCHEMAS;

@@ -1,6 +1,6 @@
-import { setUpEngine } from '../campaign/engine/torch/set-up.js';
-import { planEnvironment } from '../experiment/set-up.js';
-import { printResult, type JsonFlag } from './output.js';
+import { setUpEngine } from '../recipes/campaign/engine/torch/set-up.js';
+import { planEnvironment } from '../recipes/experiment/set-up.js';
+import { printResult, type JsonFlag } from './shared/output.js';
 
 interface SetupFlags extends JsonFlag {
   readonly python?: string;

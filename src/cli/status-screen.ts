@@ -6,8 +6,8 @@ import { runsView } from '../views/runs.js';
 import { heightOf, type Line, type Screen } from '../views/screen.js';
 import { paragraphs, runView, type RunPicture } from '../views/status.js';
 import { witnessLine } from '../views/witnesses.js';
-import { culpritOf, endOfLog } from './failure-log.js';
-import { referenceTo, shortFolder, wordingFor } from './wording.js';
+import { culpritOf, endOfLog } from './shared/failure-log.js';
+import { referenceTo, shortFolder, wordingFor } from './shared/wording.js';
 
 /** The past has no forecast and no next step. */
 function pictureOf(reader: LedgerReader, run: RunStatus, isPast: boolean): RunPicture {

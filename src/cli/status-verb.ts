@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
-import { RUN, wholeNumber } from './arguments.js';
 import type { Verb } from './program.js';
+import { RUN, wholeNumber } from './shared/arguments.js';
 
 export function statusVerb(verb: Verb): Command {
   return verb('status', 'show how far along runs are, and what to do next')

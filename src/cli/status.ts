@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { withReader, type LedgerReader } from '../client/ledger-reader.js';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { printableJson } from '../views/format.js';
 import { rendered, screenOf } from '../views/screen.js';
-import type { JsonFlag } from './output.js';
+import type { JsonFlag } from './shared/output.js';
 import { statusLines } from './status-screen.js';
 
 /** The command stays in sight above, and the next prompt below. */

@@ -1,12 +1,12 @@
 import { join } from 'node:path';
-import { TritiumError } from '../events/errors.js';
-import { makeFolder, readTextIfPresent, writeDurably } from '../platform/durable-files.js';
+import { TritiumError } from '../errors.js';
+import { makeFolder, readTextIfPresent, writeDurably } from '../platform/files/durable.js';
+import { pathIdentity } from '../platform/files/paths.js';
 import { Home } from '../platform/home.js';
 import { packagePath } from '../platform/installation.js';
-import { pathIdentity } from '../platform/paths.js';
 import { isFolder } from '../platform/run-folder.js';
 import { systemUnits, userUnits } from '../views/units.js';
-import { printResult, type JsonFlag } from './output.js';
+import { printResult, type JsonFlag } from './shared/output.js';
 
 interface Flags extends JsonFlag {
   readonly folder: readonly string[];

@@ -1,6 +1,6 @@
-import { KEPT_CHECKPOINTS } from '../daemon/gc/garbage.js';
-import { lazily, RUN, wholeNumber } from './arguments.js';
+import { KEPT_CHECKPOINTS } from '../evidence/gc/garbage.js';
 import type { Verb } from './program.js';
+import { lazily, RUN, wholeNumber } from './shared/arguments.js';
 
 export function addUpkeepVerbs(verb: Verb): void {
   verb('gc', 'show the old checkpoints, caches and recovery/ that can go; --delete frees them, on the record')

@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
-import { KEPT_CHECKPOINTS } from '../daemon/gc/garbage.js';
-import type { Arguments, Results, Verb } from '../daemon/protocol.js';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import type { Submission } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
+import { KEPT_CHECKPOINTS } from '../evidence/gc/garbage.js';
 import { Home } from '../platform/home.js';
 import { os } from '../platform/os.js';
 import type { RunStatus } from '../projections/status.js';
+import type { Arguments, Results, Verb } from '../protocol/requests.js';
 import { Connection, Disconnected } from './connection.js';
 import { awaitDaemon, reachDaemon } from './reach-daemon.js';
 

@@ -2,17 +2,17 @@
 import { once } from 'node:events';
 import { closeSync } from 'node:fs';
 import { connect, type Socket } from 'node:net';
-import type { Greeting, Reply } from '../daemon/protocol.js';
+import { errorCode, TritiumError } from '../errors.js';
+import type { LedgerEvent } from '../events/vocabulary.js';
+import type { Home } from '../platform/home.js';
+import type { Greeting, Reply } from '../protocol/requests.js';
 import {
   LONGEST_LINE,
   onLines,
   openSocketPath,
   PROTOCOL_VERSION,
   REQUEST_TOO_LONG,
-} from '../daemon/socket.js';
-import { errorCode, TritiumError } from '../events/errors.js';
-import type { LedgerEvent } from '../events/vocabulary.js';
-import type { Home } from '../platform/home.js';
+} from '../protocol/socket.js';
 
 /** The daemon went before it answered. `replace` is false when it was told to stop. */
 export class Disconnected extends Error {

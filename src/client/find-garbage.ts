@@ -1,12 +1,12 @@
-import { KEPT_CHECKPOINTS, type Garbage, type RunGarbage } from '../daemon/gc/garbage.js';
-import { Names } from '../daemon/gc/names.js';
-import { Recovery } from '../daemon/gc/recovery.js';
-import { surveyRun } from '../daemon/gc/survey.js';
+import { KEPT_CHECKPOINTS, type Garbage, type RunGarbage } from '../evidence/gc/garbage.js';
+import { Names } from '../evidence/gc/names.js';
+import { Recovery } from '../evidence/gc/recovery.js';
+import { surveyRun } from '../evidence/gc/survey.js';
 import { findRun } from '../ledger/lookup.js';
 import { withStore } from '../ledger/reader.js';
 import { replay } from '../ledger/replay.js';
 import { Home } from '../platform/home.js';
-import { ownsItsFiles } from '../projections/state.js';
+import { ownsItsFiles } from '../projections/run/state.js';
 
 export interface GarbageQuery {
   readonly home?: string;

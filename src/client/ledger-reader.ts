@@ -7,8 +7,8 @@ import { replay, type Replayed } from '../ledger/replay.js';
 import type { Range } from '../ledger/store.js';
 import { witnessStatuses, type WitnessStatus } from '../ledger/witness-records.js';
 import { Home } from '../platform/home.js';
-import { forecastOf, type Forecast } from '../projections/forecast.js';
-import type { RunState } from '../projections/state.js';
+import { forecastOf, type Forecast } from '../projections/history/forecast.js';
+import type { RunState } from '../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
 
 /** A rate is taken from this many of a stage's reports, and they are sought only so far back. */

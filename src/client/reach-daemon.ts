@@ -2,11 +2,11 @@
 import { spawn } from 'node:child_process';
 import { closeSync, openSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { TritiumError, type Failure } from '../events/errors.js';
-import { makeFolder } from '../platform/durable-files.js';
+import { TritiumError, type Failure } from '../errors.js';
+import { makeFolder } from '../platform/files/durable.js';
+import { tryLock } from '../platform/files/locks.js';
 import type { Home } from '../platform/home.js';
 import { packagePath } from '../platform/installation.js';
-import { tryLock } from '../platform/locks.js';
 import { Connection, Disconnected } from './connection.js';
 
 const IDLE_BEFORE_LEAVING = '30s';

@@ -1,11 +1,11 @@
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
+import { moveToRecovery, recoveryPlace } from '../evidence/recovery-folder.js';
 import { findRun } from '../ledger/lookup.js';
 import { withStore } from '../ledger/reader.js';
-import { moveToRecovery, recoveryPlace } from '../ledger/recovery-folder.js';
 import { replay } from '../ledger/replay.js';
 import { reportOf, writeReport } from '../ledger/report-file.js';
+import { pathIdentity } from '../platform/files/paths.js';
 import { Home } from '../platform/home.js';
-import { pathIdentity } from '../platform/paths.js';
 import { folderGone, isFolder } from '../platform/run-folder.js';
 
 /** Writes a run's report again, as of its last ended attempt, and returns its path. A file that differs goes to recovery/. */

@@ -1,18 +1,18 @@
 /** Signs the provenance of a completed run's outputs, and records each envelope. */
 import { basename } from 'node:path';
+import { TritiumError } from '../errors.js';
 import { canonicalJson } from '../events/canonical.js';
-import { TritiumError } from '../events/errors.js';
 import type { FileDigest } from '../events/values.js';
-import { describeDifference } from '../ledger/comparison.js';
-import { bothDigestsOf, digestLike, DoubleHasher } from '../ledger/evidence-files.js';
-import { isShortLived } from '../platform/litter.js';
-import { joinUntidied, statIfPresent } from '../platform/paths.js';
+import { describeDifference } from '../evidence/comparison.js';
+import { bothDigestsOf, digestLike, DoubleHasher } from '../evidence/files.js';
+import { isShortLived } from '../platform/files/junk.js';
+import { joinUntidied, statIfPresent } from '../platform/files/paths.js';
 import { folderGone, isFolder } from '../platform/run-folder.js';
-import { sealedOutputs } from '../projections/evidence.js';
-import { keyAt } from '../projections/keys.js';
-import { EMPTY_FILE, filesOf } from '../projections/listings.js';
-import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../projections/provenance.js';
-import { ownsItsFiles, standingOutcome, type RunState } from '../projections/state.js';
+import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../projections/history/provenance.js';
+import { sealedOutputs } from '../projections/run/evidence.js';
+import { keyAt } from '../projections/run/keys.js';
+import { EMPTY_FILE, filesOf } from '../projections/run/listings.js';
+import { ownsItsFiles, standingOutcome, type RunState } from '../projections/run/state.js';
 import { sealEnvelope } from '../proofs/dsse.js';
 import type { RunContext } from './context.js';
 

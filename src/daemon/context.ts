@@ -1,15 +1,15 @@
 import type { FrozenPlan } from '../events/frozen-plan.js';
-import { Surveyor } from '../ledger/comparison.js';
+import { Surveyor } from '../evidence/comparison.js';
+import type { Executor } from '../executors/executor.js';
+import type { Clusters } from '../executors/slurm/cluster.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Clock } from '../platform/clock.js';
-import type { DigestCache } from '../platform/digest-cache.js';
-import { planOf } from '../projections/rules.js';
-import type { RunState } from '../projections/state.js';
-import type { DevicePool } from './devices.js';
-import type { Executor } from './executor.js';
+import type { DigestCache } from '../platform/hashing/digest-cache.js';
+import { planOf } from '../projections/run/rules.js';
+import type { RunState } from '../projections/run/state.js';
 import type { Log } from './log.js';
+import type { DevicePool } from './run/devices.js';
 import type { SettingsFile } from './settings-file.js';
-import type { Clusters } from './slurm/cluster.js';
 
 /** The effects that are handed to the daemon's parts. */
 export interface Context {

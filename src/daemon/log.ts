@@ -1,5 +1,5 @@
 import { fstatSync, writeSync } from 'node:fs';
-import { errorMessage, expectedFailure, type Failure } from '../events/errors.js';
+import { errorMessage, expectedFailure, type Failure } from '../errors.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 
 const SYSLOG_LEVEL = { error: 3, warning: 4, info: 6 } as const;

@@ -2,18 +2,18 @@
 import { writeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command, InvalidArgumentError, Option } from 'commander';
-import { EXIT_STATUS, type Failure } from '../events/errors.js';
+import { EXIT_STATUS, type Failure } from '../errors.js';
 import { parseDuration } from '../plan/budget-schema.js';
+import { pathIdentity } from '../platform/files/paths.js';
 import { Home } from '../platform/home.js';
 import { packageVersion } from '../platform/installation.js';
-import { pathIdentity } from '../platform/paths.js';
+import { becomeDaemon } from '../protocol/process-settings.js';
 import { Daemon, type DaemonOptions } from './daemon.js';
 import { failureOf, standardErrorLog, type Log } from './log.js';
-import { enterOwnScope, SCOPE_STOP_SIGNAL } from './own-scope.js';
-import { becomeDaemon } from './process-settings.js';
+import { stopStages } from './run/stop-stages.js';
 import { Server } from './server.js';
-import { ServiceManager } from './service-manager.js';
-import { stopStages } from './stop-stages.js';
+import { enterOwnScope, SCOPE_STOP_SIGNAL } from './services/own-scope.js';
+import { ServiceManager } from './services/service-manager.js';
 
 const REFUSING_MS = 300;
 

@@ -1,13 +1,13 @@
 /** A plan's `secrets`: demanded of the submitter, and kept out of the ledger and out of finished logs. */
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import { maskOf, overwriteSecrets, type Mask } from '../formats/masking.js';
-import { entryExists } from '../platform/paths.js';
+import { entryExists } from '../platform/files/paths.js';
 import { launchFiles } from '../platform/run-folder.js';
 import { secretValues } from '../platform/secrets.js';
+import type { Environment } from '../protocol/environment.js';
+import { quoteNonFinite } from '../protocol/spool-lines.js';
 import type { RunContext } from './context.js';
-import type { Environment } from './environment.js';
-import { quoteNonFinite } from './spool-lines.js';
 
 export function demandSecrets({ secrets = [] }: FrozenPlan, submitted: Environment): void {
   const missing = secrets.filter((name) => !Object.hasOwn(submitted, name) || submitted[name] === '');

@@ -3,15 +3,15 @@ import { once } from 'node:events';
 import { chmodSync, renameSync, rmSync, statSync } from 'node:fs';
 import { createServer, type Server as NetServer, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import type { Home } from '../platform/home.js';
 import { packageVersion } from '../platform/installation.js';
 import { os } from '../platform/os.js';
+import { parseRequest } from '../protocol/parse-request.js';
+import type { Reply, Request } from '../protocol/requests.js';
+import { onLines, openSocketPath, PROTOCOL_VERSION, REQUEST_TOO_LONG } from '../protocol/socket.js';
 import { failureOf, type Log } from './log.js';
-import { parseRequest } from './parse-request.js';
-import type { Reply, Request } from './protocol.js';
 import type { Follower } from './requests/follow.js';
-import { onLines, openSocketPath, PROTOCOL_VERSION, REQUEST_TOO_LONG } from './socket.js';
 
 const FAREWELL_MS = 1000;
 

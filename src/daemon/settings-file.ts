@@ -1,9 +1,9 @@
 /** Follows the home's settings, so that a change needs no restart. A home that has none loads no parser. */
 import { statSync } from 'node:fs';
+import { stampOf } from '../platform/files/walk.js';
 import type { Home } from '../platform/home.js';
-import { stampOf } from '../platform/walk.js';
+import type { Settings } from '../protocol/settings.js';
 import { failureOf, type Log } from './log.js';
-import type { Settings } from './settings.js';
 
 export class SettingsFile {
   /** Undefined while the file cannot be used. That holds up no run. */
@@ -26,7 +26,7 @@ export class SettingsFile {
       const stats = statSync(this.home.settings, { bigint: true, throwIfNoEntry: false });
       const stamp = stats && stampOf(stats);
       if (stamp === this.stamp && this.current) return;
-      this.current = stats ? (await import('./settings.js')).loadSettings(this.home.settings) : {};
+      this.current = stats ? (await import('../protocol/settings.js')).loadSettings(this.home.settings) : {};
       [this.stamp, this.problem] = [stamp, undefined];
     } catch (error) {
       const problem = `the hook waits until the settings are mended: ${failureOf(error, this.log).message}`;

@@ -1,8 +1,8 @@
 /** Puts right what a daemon that was killed in mid-write may have left in its home. The caller holds the home's lock. */
 import { existsSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { errorCode } from '../events/errors.js';
-import { removeTemporariesIn, syncPath } from '../platform/durable-files.js';
+import { errorCode } from '../errors.js';
+import { removeTemporariesIn, syncPath } from '../platform/files/durable.js';
 import type { Home } from '../platform/home.js';
 
 /** Whoever made the home may have died before syncing it into its parents. */

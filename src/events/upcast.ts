@@ -1,5 +1,5 @@
 /** Stored bytes are never rewritten, so an old version of an event is brought up to date as it is read. */
-import { TritiumError } from './errors.js';
+import { TritiumError } from '../errors.js';
 import type { EventType, LedgerEvent } from './vocabulary.js';
 
 type Upcaster = (data: unknown) => unknown;

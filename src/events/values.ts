@@ -1,6 +1,6 @@
 /** The small values that events, plans and anchors are made of. */
 import { z } from 'zod';
-import { EXIT_STATUS, type FailureKind } from './errors.js';
+import { EXIT_STATUS, type FailureKind } from '../errors.js';
 
 export const count = z.int().nonnegative();
 export const positive = z.int().positive();

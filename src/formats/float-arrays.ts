@@ -1,5 +1,5 @@
 /** Runs of floats in files, widened exactly to f32. */
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { readInto } from './bytes.js';
 import { fromHalf } from './half.js';
 

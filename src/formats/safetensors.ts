@@ -2,8 +2,8 @@
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { TritiumError } from '../events/errors.js';
-import { readUserText } from '../platform/text-files.js';
+import { TritiumError } from '../errors.js';
+import { readUserText } from '../platform/files/text.js';
 import { readRange } from './bytes.js';
 import { conform, parseJson } from './strict-json.js';
 

@@ -1,7 +1,7 @@
 /** JSON that refuses a key with two values and keeps 64-bit integers, with errors that name the place. */
 import { isInteger, parse } from 'lossless-json';
 import type { z } from 'zod';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { nestsTooDeeply, TOO_DEEP } from './nesting.js';
 import { suggest } from './suggest.js';
 

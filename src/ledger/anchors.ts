@@ -1,13 +1,13 @@
 /** Anchors are kept outside the database, so they show a ledger that was rolled back, replaced or deleted. */
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import type { Anchor } from '../events/statements.js';
-import { readTextIfPresent } from '../platform/durable-files.js';
+import { readTextIfPresent } from '../platform/files/durable.js';
 import type { Home } from '../platform/home.js';
 import { isFolder, PRIVATE_FOLDER } from '../platform/run-folder.js';
-import { shortfall } from '../projections/budget.js';
-import { keyAt } from '../projections/keys.js';
+import { shortfall } from '../projections/run/budget.js';
+import { keyAt } from '../projections/run/keys.js';
 import { NoteError } from '../proofs/signed-note.js';
 import { ANCHOR } from '../proofs/statements.js';
 import type { Replayed } from './replay.js';

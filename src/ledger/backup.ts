@@ -1,10 +1,10 @@
 /** Copies a home while its daemon works. The copy is a home too, so restoring is putting it back. */
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { syncPath } from '../platform/durable-files.js';
+import { syncPath } from '../platform/files/durable.js';
 import { Home } from '../platform/home.js';
 import { makeHomePrivate } from '../platform/private-home.js';
-import { keyAt } from '../projections/keys.js';
+import { keyAt } from '../projections/run/keys.js';
 import type { Head } from '../proofs/chain.js';
 import { replayAnchored } from './anchored.js';
 import { keyPath, loadSigner } from './keys.js';

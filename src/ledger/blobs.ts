@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { errorCode, TritiumError } from '../events/errors.js';
-import { entryExists } from '../platform/paths.js';
-import { makeFolder, syncPath, writeDurably } from '../platform/durable-files.js';
+import { errorCode, TritiumError } from '../errors.js';
+import { makeFolder, syncPath, writeDurably } from '../platform/files/durable.js';
+import { entryExists } from '../platform/files/paths.js';
 import { protectedMode } from '../platform/temporary-home.js';
 import { digestOf } from '../proofs/chain.js';
 

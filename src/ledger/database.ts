@@ -12,7 +12,7 @@ import {
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
-import { errorCode, errorMessage, TritiumError } from '../events/errors.js';
+import { errorCode, errorMessage, TritiumError } from '../errors.js';
 import { asSqliteAddonFailure, packagePath } from '../platform/installation.js';
 import type { StoredEvent } from '../proofs/chain.js';
 

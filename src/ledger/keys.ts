@@ -2,10 +2,10 @@
 import { randomBytes } from 'node:crypto';
 import { rmSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { TritiumError } from '../events/errors.js';
-import { makeFolder, readTextIfPresent, writeDurably } from '../platform/durable-files.js';
+import { TritiumError } from '../errors.js';
+import { makeFolder, readTextIfPresent, writeDurably } from '../platform/files/durable.js';
 import type { Home } from '../platform/home.js';
-import type { LedgerState } from '../projections/state.js';
+import type { LedgerState } from '../projections/run/state.js';
 import { NoteError, parseSigner, signerFromSeed, type Signer } from '../proofs/signed-note.js';
 
 const OPEN_TO_OTHERS = 0o077;

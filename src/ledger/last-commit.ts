@@ -1,6 +1,6 @@
 /** Each commit carries its own signature, so no event of an honest ledger is ever unsigned. */
-import { TritiumError } from '../events/errors.js';
-import { keyAt } from '../projections/keys.js';
+import { TritiumError } from '../errors.js';
+import { keyAt } from '../projections/run/keys.js';
 import type { Head } from '../proofs/chain.js';
 import { noteProblem, openNote } from '../proofs/signed-note.js';
 import type { Replayed } from './replay.js';

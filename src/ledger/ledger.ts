@@ -1,21 +1,21 @@
 /** The ledger's one writer. Its caller holds the home's daemon lock. */
 import { existsSync, statSync } from 'node:fs';
 import { Subject, type Observable } from 'rxjs';
+import { errorMessage, TritiumError } from '../errors.js';
 import { canonicalForm } from '../events/canonical.js';
-import { errorMessage, TritiumError } from '../events/errors.js';
 import { currentVersion } from '../events/upcast.js';
 import { draftProblem } from '../events/validate.js';
 import type { Draft, LedgerEvent } from '../events/vocabulary.js';
 import type { Clock } from '../platform/clock.js';
-import { makeFolder, syncPath, writeDurably } from '../platform/durable-files.js';
+import { makeFolder, syncPath, writeDurably } from '../platform/files/durable.js';
+import { withFolderUmask } from '../platform/files/umask.js';
 import type { Home } from '../platform/home.js';
 import { makeHomePrivate } from '../platform/private-home.js';
 import { folderAnchorPath, isFolder, makePrivateFolder } from '../platform/run-folder.js';
-import { withFolderUmask } from '../platform/umask.js';
-import { marksOf } from '../projections/budget.js';
-import { evolve } from '../projections/fold.js';
-import { endorsementText, keyAt } from '../projections/keys.js';
-import { standingOutcome, type LedgerState, type RunState } from '../projections/state.js';
+import { marksOf } from '../projections/run/budget.js';
+import { evolve } from '../projections/run/fold.js';
+import { endorsementText, keyAt } from '../projections/run/keys.js';
+import { standingOutcome, type LedgerState, type RunState } from '../projections/run/state.js';
 import { blake3Hex, MAX_BODY_BYTES, type Head, type StoredEvent } from '../proofs/chain.js';
 import { leafHash } from '../proofs/merkle.js';
 import type { Signer } from '../proofs/signed-note.js';

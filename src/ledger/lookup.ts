@@ -1,11 +1,11 @@
 /** Finds runs, and what is alive of them, without a daemon. */
 import { basename, dirname } from 'node:path';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { systemClock } from '../platform/clock.js';
+import { isLocked } from '../platform/files/locks.js';
+import { isSameFolder } from '../platform/files/mounts.js';
+import { entryExists, joinUntidied, pathIdentity } from '../platform/files/paths.js';
 import type { Home } from '../platform/home.js';
-import { isLocked } from '../platform/locks.js';
-import { isSameFolder } from '../platform/mounts.js';
-import { entryExists, joinUntidied, pathIdentity } from '../platform/paths.js';
 import { launchFiles } from '../platform/run-folder.js';
 import {
   openAttempt,
@@ -13,7 +13,7 @@ import {
   ownsItsFiles,
   type LedgerState,
   type RunState,
-} from '../projections/state.js';
+} from '../projections/run/state.js';
 import { statusOf, type RunStatus } from '../projections/status.js';
 
 const SHORTEST_ID_PREFIX = 4;

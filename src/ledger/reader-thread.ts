@@ -1,6 +1,6 @@
 /** The other side of `threads.ts`. It opens the same file for itself, and answers each question in order. */
 import { parentPort, workerData } from 'node:worker_threads';
-import { errorMessage } from '../events/errors.js';
+import { errorMessage } from '../errors.js';
 import { Blobs } from './blobs.js';
 import { asDamage, connect } from './database.js';
 import { EventStore } from './store.js';

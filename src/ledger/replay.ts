@@ -1,11 +1,11 @@
 /** Rebuilds the state and the tree from the chain. Resume, status and verify all start here. */
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { upcast } from '../events/upcast.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { evolve } from '../projections/fold.js';
-import { isKeyEvent, keyAt } from '../projections/keys.js';
-import { IllegalEvent, type BlobLookup } from '../projections/rules.js';
-import { emptyState, type LedgerState } from '../projections/state.js';
+import { evolve } from '../projections/run/fold.js';
+import { isKeyEvent, keyAt } from '../projections/run/keys.js';
+import { IllegalEvent, type BlobLookup } from '../projections/run/rules.js';
+import { emptyState, type LedgerState } from '../projections/run/state.js';
 import { alteredEvent, EMPTY_HEAD, followChain, followLink, type Head } from '../proofs/chain.js';
 import { leafHash, type SpanHasher } from '../proofs/merkle.js';
 import { TiledTree } from '../proofs/tiled-tree.js';

@@ -1,11 +1,11 @@
 /** Writes a recipe's report, which is only ever a rendering of the ledger. */
 import { open } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { makeFolder, publishFile } from '../platform/durable-files.js';
-import { BulkHasher, digestFile } from '../platform/hashing.js';
-import { entryExists, joinUntidied } from '../platform/paths.js';
+import { makeFolder, publishFile } from '../platform/files/durable.js';
+import { entryExists, joinUntidied } from '../platform/files/paths.js';
+import { BulkHasher, digestFile } from '../platform/hashing/digest.js';
 import { RECIPE_PROJECTIONS, type RecipeProjection } from '../projections/recipes.js';
-import type { RunState } from '../projections/state.js';
+import type { RunState } from '../projections/run/state.js';
 import type { EventStore } from './store.js';
 
 const WRITE_CHARACTERS = 1 << 18;

@@ -1,5 +1,5 @@
 /** The folded state and tree, stored so that a start need not replay every event. It is signed, so it cannot be forged. */
-import type { LedgerState } from '../projections/state.js';
+import type { LedgerState } from '../projections/run/state.js';
 import { digestOf, type Head } from '../proofs/chain.js';
 import { NoteError, openNote } from '../proofs/signed-note.js';
 import { TiledTree, type EncodedTree } from '../proofs/tiled-tree.js';

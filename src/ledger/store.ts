@@ -1,8 +1,8 @@
 import { upcast } from '../events/upcast.js';
 import type { EventData, EventType, LedgerEvent } from '../events/vocabulary.js';
 import type { RunHistory } from '../projections/recipes.js';
-import { planOf } from '../projections/rules.js';
-import type { RunState } from '../projections/state.js';
+import { planOf } from '../projections/run/rules.js';
+import type { RunState } from '../projections/run/state.js';
 import { alteredEvent, blake3Hex, type StoredEvent } from '../proofs/chain.js';
 import type { Blobs } from './blobs.js';
 import { schemaDifferences, type Connection } from './database.js';

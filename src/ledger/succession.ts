@@ -1,15 +1,15 @@
 /** The explicit way on from a lost or damaged ledger: a successor that says what it replaces. */
 import { renameSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import type { Now, RunMarks } from '../events/values.js';
 import type { Clock } from '../platform/clock.js';
-import { makeFolder, syncPath, writeDurably } from '../platform/durable-files.js';
+import { makeFolder, syncPath, writeDurably } from '../platform/files/durable.js';
+import { entryExists } from '../platform/files/paths.js';
 import type { Home } from '../platform/home.js';
-import { entryExists } from '../platform/paths.js';
 import { folderAnchorPath } from '../platform/run-folder.js';
-import { closedMarks, type Heartbeat } from '../projections/budget.js';
-import { keyAt } from '../projections/keys.js';
+import { closedMarks, type Heartbeat } from '../projections/run/budget.js';
+import { keyAt } from '../projections/run/keys.js';
 import { withAnchored, type Anchored } from './anchored.js';
 import { disagreement, readAnchor, type AnchorFile } from './anchors.js';
 import { Blobs } from './blobs.js';

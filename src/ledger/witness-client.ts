@@ -1,5 +1,5 @@
 /** A client for c2sp.org/tlog-witness. A head is public once signed, so `verify` can ask as well as the daemon. */
-import { errorCode, errorMessage } from '../events/errors.js';
+import { errorCode, errorMessage } from '../errors.js';
 import { request } from '../platform/http.js';
 import { cosignatureOn } from '../proofs/cosignature.js';
 import { proveConsistency, type SpanHasher } from '../proofs/merkle.js';

@@ -1,10 +1,10 @@
 /** The operator's witness policy, and what each witness last said. Only the cosignatures in it prove anything. */
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { TritiumError } from '../events/errors.js';
-import { readTextIfPresent, writeDurably } from '../platform/durable-files.js';
+import { TritiumError } from '../errors.js';
+import { readTextIfPresent, writeDurably } from '../platform/files/durable.js';
+import { readSettings } from '../platform/files/text.js';
 import type { Home } from '../platform/home.js';
-import { readSettings } from '../platform/text-files.js';
 import { parsePolicy, type Policy, type Witness } from '../proofs/policy.js';
 import { unverifiedText } from '../proofs/signed-note.js';
 import type { TreeHead } from '../proofs/tree-head.js';

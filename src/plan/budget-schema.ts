@@ -1,7 +1,7 @@
 /** Durations and budgets as people write them. */
 import { z } from 'zod';
 import type { FrozenPlan } from '../events/frozen-plan.js';
-import { formOf, section } from './fields.js';
+import { formOf, section } from '../formats/schema-fields.js';
 
 const UNITS: readonly (readonly [RegExp, number])[] = [
   [/^ms$/, 1],

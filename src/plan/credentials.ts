@@ -1,8 +1,8 @@
 /** Keeps credentials out of the ledger, which stores a plan's whole text, and out of what is signed from it. */
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import type { Command, FrozenPlan, Submission } from '../events/frozen-plan.js';
 import { findTokens, maskTokens } from '../formats/credentials.js';
-import { contains } from '../platform/paths.js';
+import { contains } from '../platform/files/paths.js';
 import { PRIVATE_FOLDER } from '../platform/run-folder.js';
 
 /** A shorter secret may well be a word of the plan by chance. */

@@ -1,6 +1,6 @@
 /** A YAML or JSON plan with the position of everything in it. */
 import { isAlias, isMap, isPair, isScalar, isSeq, LineCounter, visit, type Document } from 'yaml';
-import { errorMessage, TritiumError } from '../events/errors.js';
+import { errorMessage, TritiumError } from '../errors.js';
 import type { Place, Problem } from './problems.js';
 import { checkAliases, parseYaml, YamlProblem } from './yaml-limits.js';
 

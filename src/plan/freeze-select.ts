@@ -2,7 +2,7 @@
 import type { FrozenStage } from '../events/frozen-plan.js';
 import { MOST_CANDIDATES, type Candidate, type Figure, type FrozenSelect } from '../events/selection.js';
 import { suggest } from '../formats/suggest.js';
-import { contains } from '../platform/paths.js';
+import { contains } from '../platform/files/paths.js';
 import { problemAt, type Place } from './problems.js';
 import type { WrittenSelect } from './schema.js';
 import { fill, fillCommand, type Lookup } from './templates.js';

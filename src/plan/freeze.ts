@@ -2,9 +2,8 @@
 import type { FrozenPlan, FrozenService } from '../events/frozen-plan.js';
 import { suggest } from '../formats/suggest.js';
 import { checkChoiceTemplates, withSelection } from './freeze-select.js';
-import { PLAN_LIMITS, TOO_LARGE } from './limits.js';
 import { inRunningOrder, stagesAfter } from './ordering.js';
-import { problemAt, type Place } from './problems.js';
+import { PLAN_LIMITS, problemAt, TOO_LARGE, type Place } from './problems.js';
 import type { WrittenPlan } from './schema.js';
 import { fill, fillCommand } from './templates.js';
 import {

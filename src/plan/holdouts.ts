@@ -1,8 +1,8 @@
 /** The rules on selections and holdouts. `tritium check` and the daemon both hold a frozen plan to them. */
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import { SELECT_COMMAND } from '../events/selection.js';
-import { contains, overlap, pathIdentity } from '../platform/paths.js';
-import { holdoutsOf } from '../projections/looks.js';
+import { contains, overlap, pathIdentity } from '../platform/files/paths.js';
+import { holdoutsOf } from '../projections/run/looks.js';
 import { figuresOf } from './freeze-select.js';
 import { stagesAfter } from './ordering.js';
 import { mentions } from './templates.js';

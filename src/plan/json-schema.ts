@@ -1,7 +1,7 @@
 /** JSON Schemas for editors, made from the zod schemas that check the files. `npm run schemas` writes schemas/. */
 import { z } from 'zod';
+import { slurmSchema } from '../executors/slurm/schema.js';
 import { DURATION_PATTERN, longBudget } from './budget-schema.js';
-import { slurmSchema } from './slurm-schema.js';
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
 

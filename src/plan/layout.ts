@@ -1,7 +1,7 @@
 /** The rules on where a plan's files may lie, with symlinks resolved. */
 import { dirname, join } from 'node:path';
 import type { FrozenPlan } from '../events/frozen-plan.js';
-import { contains, pathIdentity } from '../platform/paths.js';
+import { contains, pathIdentity } from '../platform/files/paths.js';
 import { PRIVATE_FOLDER, RECOVERY_FOLDER } from '../platform/run-folder.js';
 
 /** Finds an entry whose path holds, is, or lies inside a given one. */

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
-import { joinUntidied, pathIdentity } from '../platform/paths.js';
-import { readSettings } from '../platform/text-files.js';
-import { plannedStage } from '../projections/rules.js';
+import { joinUntidied, pathIdentity } from '../platform/files/paths.js';
+import { readSettings } from '../platform/files/text.js';
+import { plannedStage } from '../projections/run/rules.js';
 import { PlanDocument } from './document.js';
 import { freeze } from './freeze.js';
 import { holdoutProblems, type HoldoutProblem } from './holdouts.js';

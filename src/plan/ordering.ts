@@ -1,8 +1,7 @@
 /** Makes every need a single stage, and puts each stage after those that it needs. */
 import type { FrozenStage } from '../events/frozen-plan.js';
 import { suggest } from '../formats/suggest.js';
-import { PLAN_LIMITS, TOO_LARGE } from './limits.js';
-import { problemAt } from './problems.js';
+import { PLAN_LIMITS, problemAt, TOO_LARGE } from './problems.js';
 import type { Unrolled } from './unroll.js';
 
 function byName(all: readonly Unrolled[]): Map<string, Unrolled> {

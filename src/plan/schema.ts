@@ -1,10 +1,19 @@
 /** A plan as people write it. docs/plans.md describes each key. */
 import { z } from 'zod';
+import { slurmChoice } from '../executors/slurm/schema.js';
+import {
+  anyText,
+  expecting,
+  flag,
+  listOf,
+  section,
+  text,
+  whole,
+  withoutSchemaKey,
+} from '../formats/schema-fields.js';
 import { suggest } from '../formats/suggest.js';
 import { budgetSchema, duration, NO_BUDGET, positiveDuration } from './budget-schema.js';
-import { anyText, expecting, flag, listOf, section, text, whole, withoutSchemaKey } from './fields.js';
 import { PlanProblems, type Place, type Problem } from './problems.js';
-import { slurmChoice } from './slurm-schema.js';
 
 const DEFAULT_SERVICE_TIMEOUT_MS = 180_000;
 

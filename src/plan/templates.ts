@@ -1,6 +1,6 @@
 /** `{{name}}` in commands, paths and environment values. `{{{{` is a literal `{{`. */
 import type { Command } from '../events/frozen-plan.js';
-import { PLAN_LIMITS, TOO_LARGE } from './limits.js';
+import { PLAN_LIMITS, TOO_LARGE } from './problems.js';
 
 const TOKEN = /\{\{\{\{|\{\{\s*([A-Za-z_][\w.-]*)\s*\}\}|\{\{/g;
 const SAFE_WORD = /^[\w@%+=:,./-]+$/;

@@ -2,13 +2,12 @@
 import { posix } from 'node:path';
 import type { Command, FrozenStage } from '../events/frozen-plan.js';
 import { SELECT_COMMAND } from '../events/selection.js';
+import { slurmProblem } from '../executors/slurm/rules.js';
+import { freezeSlurm } from '../executors/slurm/schema.js';
 import { suggest } from '../formats/suggest.js';
-import { contains } from '../platform/paths.js';
-import { PLAN_LIMITS } from './limits.js';
-import { problemAt, type Place } from './problems.js';
+import { contains } from '../platform/files/paths.js';
+import { PLAN_LIMITS, problemAt, type Place } from './problems.js';
 import type { WrittenPlan, WrittenStage } from './schema.js';
-import { freezeSlurm } from './slurm-schema.js';
-import { slurmProblem } from './slurm-rules.js';
 import { fill, fillCommand, mentions, TemplateError, type Lookup } from './templates.js';
 
 /** A frozen stage whose `needs` may still name whole groups, with where it was written. */

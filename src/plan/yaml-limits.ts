@@ -12,7 +12,7 @@ import {
   type LineCounter,
   type Node,
 } from 'yaml';
-import { PLAN_LIMITS, TOO_LARGE } from './limits.js';
+import { PLAN_LIMITS, TOO_LARGE } from './problems.js';
 
 export class YamlProblem extends Error {
   constructor(

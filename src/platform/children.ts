@@ -1,7 +1,7 @@
 /** Starts a program that may outlive this one, without the copy of this one's memory that Node's `spawn` makes. */
 import { closeSync, openSync } from 'node:fs';
 import { constants } from 'node:os';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { os } from './os.js';
 
 export interface Surroundings {

@@ -1,6 +1,6 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { pathIdentity } from './paths.js';
+import { pathIdentity } from './files/paths.js';
 import { variable } from './variables.js';
 
 export const SOCKET_NAME = 'tritiumd.sock';

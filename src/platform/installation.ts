@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
-import { errorCode, errorMessage, TritiumError } from '../events/errors.js';
+import { errorCode, errorMessage, TritiumError } from '../errors.js';
 
 /** A file that ships with this package. */
 export function packagePath(relative: string): string {

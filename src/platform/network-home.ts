@@ -1,8 +1,8 @@
 /** SQLite's write-ahead log needs memory shared through the file, which a network file system does not give. */
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
+import { parseMounts, readMountTable } from './files/mounts.js';
+import { contains } from './files/paths.js';
 import type { Home } from './home.js';
-import { parseMounts, readMountTable } from './mounts.js';
-import { contains } from './paths.js';
 
 const NETWORK_TYPES =
   /^(nfs\d?|cifs|smb\w*|lustre|gpfs|beegfs|ceph|afs|coda|panfs|wekafs|pvfs2|fuse\.(sshfs|glusterfs|ceph.*|daos|quobyte|juicefs|s3fs|gcsfuse|rclone))$/;

@@ -1,7 +1,7 @@
 /** Keeps what tritium stores in a home from other users, whoever made the home and under whichever umask. */
 import { chmodSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { errorCode } from '../events/errors.js';
+import { errorCode } from '../errors.js';
 import type { Home } from './home.js';
 
 /** The home itself may be a folder with other uses, so it and the user's own files keep their modes. */

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { variable } from './variables.js';
 
 type EnvironmentName = 'engine' | 'trainer' | 'gym';

@@ -1,8 +1,8 @@
 /** The layout of `.tritium/` in a run's folder. */
 import { mkdirSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { errorCode, TritiumError } from '../events/errors.js';
-import { syncPath } from './durable-files.js';
+import { errorCode, TritiumError } from '../errors.js';
+import { syncPath } from './files/durable.js';
 
 export const PRIVATE_FOLDER = '.tritium';
 export const RECOVERY_FOLDER = 'recovery';

@@ -1,6 +1,6 @@
 /** The environment of a run with `secrets`, as it is kept while an attempt is open. */
 import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from 'node:crypto';
-import { readTextIfPresent } from './durable-files.js';
+import { readTextIfPresent } from './files/durable.js';
 import type { Home } from './home.js';
 
 const CIPHER = 'aes-256-gcm';

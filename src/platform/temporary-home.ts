@@ -1,9 +1,9 @@
 /** Keeps systemd-tmpfiles from deleting the old files of a home under /tmp or /var/tmp. */
 import { chmodSync, lstatSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { errorCode } from '../events/errors.js';
+import { errorCode } from '../errors.js';
+import { contains } from './files/paths.js';
 import type { Home } from './home.js';
-import { contains } from './paths.js';
 
 /** Cleaning by age skips a file with this bit, as the XDG Base Directory Specification has it. */
 const STICKY = 0o1000;

@@ -1,7 +1,7 @@
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { campaignProjection } from './campaign/projection.js';
-import { experimentProjection } from './experiment/projection.js';
+import { campaignProjection } from '../recipes/campaign/rules/projection.js';
+import { experimentProjection } from '../recipes/experiment/rules/projection.js';
 
 /** One run's events up to a fixed point. */
 export interface RunHistory {

@@ -1,10 +1,10 @@
 /** A run as `tritium status --json` shows it. Outside scripts rely on these keys: only add to them. */
-import type { Failure } from '../events/errors.js';
+import type { Failure } from '../errors.js';
 import type { Measurement, Now } from '../events/values.js';
 import type { Bound, Outcome } from '../events/vocabulary.js';
-import { chargedMs, remainingMs } from './budget.js';
-import { doubtfulCheckpoints } from './doubt.js';
-import { checkpointsAhead } from './evidence.js';
+import { chargedMs, remainingMs } from './run/budget.js';
+import { doubtfulCheckpoints } from './run/doubt.js';
+import { checkpointsAhead } from './run/evidence.js';
 import {
   isCharged,
   isQueued,
@@ -14,7 +14,7 @@ import {
   type Launch,
   type RunState,
   type StageState,
-} from './state.js';
+} from './run/state.js';
 
 export interface StageStatus {
   name: string;

@@ -1,5 +1,5 @@
 /** The hash chain: each event's body names the BLAKE3 of the body before it. */
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { blake3 } from './blake3.js';
 

@@ -1,5 +1,5 @@
 /** Which logs and witnesses to trust, and how many witnesses are enough (c2sp.org/tlog-policy). */
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 import { KEY_TYPES, NoteError, parseVerifier, type Verifier } from './signed-note.js';
 
 const NO_QUORUM = 'none';

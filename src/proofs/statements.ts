@@ -1,7 +1,7 @@
 /** A statement is a signed note of two lines: a title, then canonical JSON that names the signing key. */
 import type { z } from 'zod';
+import { TritiumError } from '../errors.js';
 import { canonicalJson } from '../events/canonical.js';
-import { TritiumError } from '../events/errors.js';
 import { anchor, carry, type Anchor, type Carry } from '../events/statements.js';
 import { NoteError, openNote, unverifiedText, type Signer } from './signed-note.js';
 

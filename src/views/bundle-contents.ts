@@ -1,7 +1,7 @@
 /** What an export with evidence holds, and what it left out. */
 import type { BundledFile } from '../audit/bundle/write.js';
 import type { WithheldFile } from '../events/withheld.js';
-import { displayPath } from '../platform/file-names.js';
+import { displayPath } from '../platform/files/names.js';
 import { counted, formatBytes } from './format.js';
 
 const MAX_LINES = 50;

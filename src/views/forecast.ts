@@ -1,4 +1,4 @@
-import type { Forecast } from '../projections/forecast.js';
+import type { Forecast } from '../projections/history/forecast.js';
 import type { RunStatus } from '../projections/status.js';
 import { counted, formatSeconds } from './format.js';
 import type { Tone } from './screen.js';

@@ -1,6 +1,6 @@
 /** What `gc` would free, or has freed. */
 import { resolve } from 'node:path';
-import { bytesOf, type Garbage, type RunGarbage } from '../daemon/gc/garbage.js';
+import { bytesOf, type Garbage, type RunGarbage } from '../evidence/gc/garbage.js';
 import { counted, formatBytes, oneLine, table } from './format.js';
 
 const MOST_STEPS_LISTED = 4;

@@ -1,7 +1,7 @@
 /** The home's hook, and how it has fared for each run. */
-import type { Settings } from '../daemon/settings.js';
 import type { Command } from '../events/frozen-plan.js';
-import type { HookState, RunState } from '../projections/state.js';
+import type { HookState, RunState } from '../projections/run/state.js';
+import type { Settings } from '../protocol/settings.js';
 import { counted, formatSeconds, oneLine, table } from './format.js';
 
 const MOST_RUNS_SHOWN = 20;

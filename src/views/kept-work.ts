@@ -1,7 +1,7 @@
 /** Says which part of a stage's work came from which code. */
 import type { Command } from '../events/frozen-plan.js';
-import { changedText } from '../projections/doubt.js';
-import type { KeptWork } from '../projections/kept-work.js';
+import type { KeptWork } from '../projections/history/kept-work.js';
+import { changedText } from '../projections/run/doubt.js';
 
 export function commandText(command: Command): string {
   return typeof command === 'string' ? command.trim().replace(/\s*\n\s*/g, '; ') : command.join(' ');

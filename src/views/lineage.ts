@@ -1,5 +1,5 @@
 import type { Lineage, Sighting, Step } from '../audit/lineage.js';
-import { changedText } from '../projections/doubt.js';
+import { changedText } from '../projections/run/doubt.js';
 import { joinLines, table } from './format.js';
 import { commandText, keptWorkLines } from './kept-work.js';
 

@@ -1,6 +1,6 @@
 /** Metrics as RFC 4180 CSV, or as one JSON document, in pieces. */
 import { stringify, type Options } from 'csv-stringify/sync';
-import type { MetricRow } from '../projections/metrics/rows.js';
+import type { MetricRow } from '../projections/history/metrics/rows.js';
 import { printable, printableJson } from './format.js';
 
 const ROWS_A_PIECE = 1000;

@@ -2,10 +2,10 @@
 import { resolve } from 'node:path';
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { Bound } from '../events/vocabulary.js';
-import type { Forecast } from '../projections/forecast.js';
+import { shellWord } from '../formats/shell.js';
+import type { Forecast } from '../projections/history/forecast.js';
 import type { RunStatus } from '../projections/status.js';
 import { aligned, widthOf, type Line } from './screen.js';
-import { shellWord } from '../formats/shell.js';
 
 export interface Step {
   readonly command: string;

@@ -1,5 +1,5 @@
 /** Many runs on one screen. Those that run or need something come first when not all fit. */
-import type { Forecast } from '../projections/forecast.js';
+import type { Forecast } from '../projections/history/forecast.js';
 import type { RunStatus } from '../projections/status.js';
 import { forecastText } from './forecast.js';
 import { formatSeconds } from './format.js';

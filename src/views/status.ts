@@ -1,7 +1,7 @@
 /** One run on one screen: what runs, how far along, its budget, what went wrong, and what to type next. */
-import { changedText } from '../projections/doubt.js';
-import type { Forecast } from '../projections/forecast.js';
-import { withoutLogPointer } from '../projections/log-pointer.js';
+import type { Forecast } from '../projections/history/forecast.js';
+import { changedText } from '../projections/run/doubt.js';
+import { withoutLogPointer } from '../projections/run/log-pointer.js';
 import type { RunStatus } from '../projections/status.js';
 import { forecastText } from './forecast.js';
 import { counted, formatSeconds } from './format.js';

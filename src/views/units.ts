@@ -1,5 +1,5 @@
 /** The systemd units. */
-import { TritiumError } from '../events/errors.js';
+import { TritiumError } from '../errors.js';
 
 export interface UnitSettings {
   /** The words that start tritiumd. */

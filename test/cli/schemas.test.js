@@ -4,10 +4,10 @@ import { join } from 'node:path';
 import Ajv from 'ajv';
 import test from 'ava';
 import { parse } from 'yaml';
-import { parseCampaignConfig } from '../../dist/campaign/config.js';
-import { SCHEMAS, schemaPath, schemaText } from '../../dist/cli/schemas.js';
-import { loadSettings } from '../../dist/daemon/settings.js';
+import { schemaPath, SCHEMAS, schemaText } from '../../dist/cli/schemas.js';
 import { planSubmission } from '../../dist/plan/load.js';
+import { loadSettings } from '../../dist/protocol/settings.js';
+import { parseCampaignConfig } from '../../dist/recipes/campaign/config.js';
 import { Sandbox } from '../support/sandbox.js';
 
 const ROOT = join(import.meta.dirname, '../..');

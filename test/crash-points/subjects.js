@@ -1,7 +1,7 @@
 /** The small plan and the small campaign that are broken, and what must be the same after each break. */
-import { campaignSubmission } from '../../dist/campaign/submission.js';
 import { planSubmission } from '../../dist/plan/load.js';
-import { familyCampaign } from '../campaign/campaign-folder.js';
+import { campaignSubmission } from '../../dist/recipes/campaign/submission.js';
+import { familyCampaign } from '../recipes/campaign/campaign-folder.js';
 import { given, say, sha256 } from '../support/plans.js';
 
 /** A stage must sync what it reports as a checkpoint. */

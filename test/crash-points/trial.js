@@ -5,7 +5,7 @@ import { constants } from 'node:os';
 import { join, relative } from 'node:path';
 import { verifyHome } from '../../dist/audit/verify.js';
 import { Client } from '../../dist/client/client.js';
-import { TritiumError } from '../../dist/events/errors.js';
+import { TritiumError } from '../../dist/errors.js';
 import { sha256 } from '../support/plans.js';
 
 export const FAULTS = { kill: 0, ENOSPC: constants.errno.ENOSPC, EIO: constants.errno.EIO };

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { createNativeEngine, instructionSets } from '../../dist/campaign/engine/native.js';
+import { createNativeEngine, instructionSets } from '../../dist/recipes/campaign/engine/native.js';
 import { bytesAt, calibrated, calibrationWindows } from './support/calibrating.js';
 import { assertRefused, probabilitiesOf } from './support/driving.js';
 import { generatedTokens, generatedValues, writeModel } from './support/models.js';

@@ -2,7 +2,7 @@
 import { readdirSync } from 'node:fs';
 import { basename } from 'node:path';
 import test from 'ava';
-import { createNativeEngine, instructionSets } from '../../dist/campaign/engine/native.js';
+import { createNativeEngine, instructionSets } from '../../dist/recipes/campaign/engine/native.js';
 import { assertNear, assertRefused, loadFixture, lossesOf, settingsOf, stateOf } from './support/driving.js';
 import { gainsOf, writeStart } from './support/ladder.js';
 import { generatedSteps, generatedValues, matricesOf, writeModel } from './support/models.js';

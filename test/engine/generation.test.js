@@ -1,5 +1,5 @@
 import test from 'ava';
-import { createNativeEngine } from '../../dist/campaign/engine/native.js';
+import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
 import { assertNear, assertRefused, loadFixture, probabilitiesOf } from './support/driving.js';
 import { generatedTokens, TOY, writeModel, writeToyWith } from './support/models.js';
 

@@ -1,9 +1,9 @@
 /** Values that upstream's implementation pins or produces. */
 import { readFileSync } from 'node:fs';
 import test from 'ava';
-import { engineAddon } from '../../dist/campaign/engine/addon.js';
-import { createNativeEngine, instructionSets } from '../../dist/campaign/engine/native.js';
-import { BulkHasher } from '../../dist/platform/hashing.js';
+import { BulkHasher } from '../../dist/platform/hashing/digest.js';
+import { engineAddon } from '../../dist/recipes/campaign/engine/addon.js';
+import { createNativeEngine, instructionSets } from '../../dist/recipes/campaign/engine/native.js';
 import {
   assertNear,
   DEFAULT_ADAM,

@@ -1,7 +1,7 @@
 /** The ladder's two encodings, and what only its student does. */
 import { readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import test from 'ava';
-import { createNativeEngine, instructionSets } from '../../dist/campaign/engine/native.js';
+import { createNativeEngine, instructionSets } from '../../dist/recipes/campaign/engine/native.js';
 import { assertRefused, lossesOf, probabilitiesOf, settingsOf, stateOf } from './support/driving.js';
 import { gainsOf, generatedStart, ladderExportOf, topOf, writeStart } from './support/ladder.js';
 import {

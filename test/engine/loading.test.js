@@ -1,6 +1,6 @@
 import { readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import test from 'ava';
-import { createNativeEngine } from '../../dist/campaign/engine/native.js';
+import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
 import {
   assertNear,
   assertRefused,

@@ -1,8 +1,8 @@
 /** Nothing about how the work is done may change a bit of its result. */
 import { readFileSync } from 'node:fs';
 import test from 'ava';
-import { createNativeEngine, instructionSets } from '../../dist/campaign/engine/native.js';
-import { BulkHasher } from '../../dist/platform/hashing.js';
+import { BulkHasher } from '../../dist/platform/hashing/digest.js';
+import { createNativeEngine, instructionSets } from '../../dist/recipes/campaign/engine/native.js';
 import {
   exportOf,
   loadFixture,

@@ -1,8 +1,8 @@
 /** What a student refuses, and what a refusal leaves behind. */
 import { readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import test from 'ava';
-import { createNativeEngine } from '../../dist/campaign/engine/native.js';
-import { TeacherWindowReader } from '../../dist/campaign/engine/teacher-window.js';
+import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
+import { TeacherWindowReader } from '../../dist/recipes/campaign/engine/teacher-window.js';
 import { assertRefused, exportOf, lossesOf, settingsOf, stateOf, stateRanges } from './support/driving.js';
 import {
   EMBEDDING,

@@ -1,7 +1,7 @@
 /** Sampled and live teachers, each held to the dense one. */
 import { readFileSync } from 'node:fs';
 import test from 'ava';
-import { createNativeEngine } from '../../dist/campaign/engine/native.js';
+import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
 import {
   assertNear,
   assertRefused,

@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import test from 'ava';
-import { createNativeEngine } from '../../dist/campaign/engine/native.js';
+import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
 import { assertNear, loadFixture, resultsOf, settingsOf, stateOf } from './support/driving.js';
 import { gainsOf, writeStart } from './support/ladder.js';
 import { generatedSteps, matricesOf, writeModel } from './support/models.js';

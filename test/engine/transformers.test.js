@@ -1,7 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { basename } from 'node:path';
 import test from 'ava';
-import { createNativeEngine } from '../../dist/campaign/engine/native.js';
+import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
 import {
   assertNear,
   loadFixture,

@@ -5,7 +5,7 @@ import { buffer } from 'node:stream/consumers';
 import test from 'ava';
 import { holdsPlainToken, maskTokens } from '../../dist/formats/credentials.js';
 import { maskedBytes, maskOf, overwriteSecrets } from '../../dist/formats/masking.js';
-import { tailOf } from '../../dist/platform/text-files.js';
+import { tailOf } from '../../dist/platform/files/text.js';
 import { Sandbox } from '../support/sandbox.js';
 
 const LETTERS = 'aBcDeFgHiJkLmNoPqRsTuVwXyZaBcDeFgH';

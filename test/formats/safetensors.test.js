@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import test from 'ava';
 import { readStoredTensors } from '../../dist/formats/safetensors.js';
-import { safetensorsBytes } from '../campaign/golden-model.js';
+import { safetensorsBytes } from '../recipes/campaign/golden-model.js';
 import { refuses, scratchFolder } from './helpers.js';
 
 const holding = (name) => safetensorsBytes({ [name]: { shape: [2], values: [1, 2] } });

@@ -1,6 +1,6 @@
 /** What the property tests share. scripts/fuzz.js runs the same properties for longer, from a new seed. */
 import fc from 'fast-check';
-import { expectedFailure } from '../../dist/events/errors.js';
+import { expectedFailure } from '../../dist/errors.js';
 
 const SECONDS = Number(process.env.TRITIUM_FUZZ_SECONDS ?? 0);
 const SEED = Number(process.env.TRITIUM_FUZZ_SEED ?? 1);

@@ -3,24 +3,29 @@ import { cpSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import ava from 'ava';
 import fc from 'fast-check';
-import { readArtifact } from '../../dist/campaign/artifact/read.js';
-import { createNativeEngine } from '../../dist/campaign/engine/native.js';
-import { matrixWeights, vectorWeights } from '../../dist/campaign/export/weights.js';
-import { readModelFolder } from '../../dist/campaign/model/folder.js';
-import { modelSource } from '../../dist/campaign/model/model.js';
-import { checkedState, saveCheckpoint } from '../../dist/campaign/stages/checkpoints.js';
-import { readGgufHeader } from '../../dist/formats/gguf-header.js';
-import { layOutGguf } from '../../dist/formats/gguf.js';
 import { readHeader } from '../../dist/formats/safetensors.js';
-import { cacheBytes, encodeCacheHeader, samplesOf, snapshotCache } from '../../dist/formats/teacher-cache.js';
-import { matricesOf, matrixLengths, vectorsOf } from '../../dist/projections/campaign/tensors.js';
-import { FIXTURES } from '../campaign/campaign-folder.js';
-import { exportGolden, studentSettings } from '../campaign/golden-artifact.js';
-import { GOLDEN_CONFIG, safetensorsBytes, writeModel } from '../campaign/golden-model.js';
-import { writeLadderArtifact } from '../campaign/ladder-artifact.js';
+import { readArtifact } from '../../dist/recipes/campaign/artifact/read.js';
+import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
+import { matrixWeights, vectorWeights } from '../../dist/recipes/campaign/export/weights.js';
+import { readGgufHeader } from '../../dist/recipes/campaign/formats/gguf-header.js';
+import { layOutGguf } from '../../dist/recipes/campaign/formats/gguf.js';
+import {
+  cacheBytes,
+  encodeCacheHeader,
+  samplesOf,
+  snapshotCache,
+} from '../../dist/recipes/campaign/formats/teacher-cache.js';
+import { readModelFolder } from '../../dist/recipes/campaign/model/folder.js';
+import { modelSource } from '../../dist/recipes/campaign/model/model.js';
+import { matricesOf, matrixLengths, vectorsOf } from '../../dist/recipes/campaign/rules/tensors.js';
+import { checkedState, saveCheckpoint } from '../../dist/recipes/campaign/stages/checkpoints.js';
 import { stateOf } from '../engine/support/driving.js';
 import { generatedSteps } from '../engine/support/models.js';
 import { scratchFolder } from '../formats/helpers.js';
+import { FIXTURES } from '../recipes/campaign/campaign-folder.js';
+import { exportGolden, studentSettings } from '../recipes/campaign/golden-artifact.js';
+import { GOLDEN_CONFIG, safetensorsBytes, writeModel } from '../recipes/campaign/golden-model.js';
+import { writeLadderArtifact } from '../recipes/campaign/ladder-artifact.js';
 import { changed, changes, damage, damaged, holds, place, unlessRefused } from './fuzzing.js';
 
 const test = ava.serial;

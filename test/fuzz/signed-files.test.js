@@ -6,7 +6,7 @@ import ava from 'ava';
 import canonicalize from 'canonicalize';
 import fc from 'fast-check';
 import { BundleFile } from '../../dist/audit/bundle/file.js';
-import { TritiumError } from '../../dist/events/errors.js';
+import { TritiumError } from '../../dist/errors.js';
 import { verifyBundle } from '../../dist/index.js';
 import { digestOf } from '../../dist/proofs/chain.js';
 import { leafHash, TreeEdge } from '../../dist/proofs/merkle.js';

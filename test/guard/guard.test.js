@@ -1,7 +1,7 @@
 import { chmodSync, closeSync } from 'node:fs';
 import test from 'ava';
 import { systemClock } from '../../dist/platform/clock.js';
-import { isLocked, tryLock } from '../../dist/platform/locks.js';
+import { isLocked, tryLock } from '../../dist/platform/files/locks.js';
 import { guard, shell, words } from '../support/guard.js';
 import { waitFor } from '../support/plans.js';
 import { Sandbox, until } from '../support/sandbox.js';

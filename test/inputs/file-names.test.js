@@ -1,6 +1,6 @@
 import test from 'ava';
-import { isSecretFile } from '../../dist/ledger/withholding.js';
-import { decodeName, isPossiblePath, onDisk } from '../../dist/platform/file-names.js';
+import { isSecretFile } from '../../dist/evidence/withholding.js';
+import { decodeName, isPossiblePath, onDisk } from '../../dist/platform/files/names.js';
 
 test('every name has one spelling in well-formed text, which gives its bytes back', (t) => {
   const bytes = [0x2e, 0x65, 0x39, 0x80, 0xa0, 0xbd, 0xbf, 0xc0, 0xc3, 0xe9, 0xed, 0xef, 0xf0, 0xff];

@@ -1,7 +1,7 @@
 // What one stage writes harms neither another run nor the terminal.
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
-import { giveWay } from '../../dist/daemon/backlog.js';
+import { giveWay } from '../../dist/daemon/spool/backlog.js';
 import { printableOutput } from '../../dist/views/format.js';
 import { appendMetrics, ledgerWithRun, RUN } from '../ledger/open-ledger.js';
 import { given, run } from '../support/plans.js';

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { PLAN_LIMITS } from '../../dist/plan/limits.js';
+import { PLAN_LIMITS } from '../../dist/plan/problems.js';
 import { frozen } from '../plan/support.js';
 import { Sandbox } from '../support/sandbox.js';
 

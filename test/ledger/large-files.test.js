@@ -1,10 +1,10 @@
 import { appendFileSync, mkdirSync, statSync, truncateSync } from 'node:fs';
 import test from 'ava';
-import { errorCode } from '../../dist/events/errors.js';
-import { DigestCache } from '../../dist/platform/digest-cache.js';
-import { readDigests } from '../../dist/platform/hashing-threads.js';
-import { digestFile } from '../../dist/platform/hashing.js';
-import { measure } from '../../dist/platform/measure.js';
+import { errorCode } from '../../dist/errors.js';
+import { DigestCache } from '../../dist/platform/hashing/digest-cache.js';
+import { digestFile } from '../../dist/platform/hashing/digest.js';
+import { measure } from '../../dist/platform/hashing/measure.js';
+import { readDigests } from '../../dist/platform/hashing/workers.js';
 import { Sandbox } from '../support/sandbox.js';
 
 test('large files, which other threads hash, keep their places in a listing and are cached at once', async (t) => {

@@ -1,11 +1,11 @@
 /** A real ledger in a sandbox's home, written in this process. */
+import { storeSubmission } from '../../dist/daemon/requests/create.js';
 import { replayAnchored } from '../../dist/ledger/anchored.js';
 import { Ledger } from '../../dist/ledger/ledger.js';
-import { systemClock } from '../../dist/platform/clock.js';
-import { makeFolder } from '../../dist/platform/durable-files.js';
-import { Home } from '../../dist/platform/home.js';
 import { planSubmission } from '../../dist/plan/load.js';
-import { storeSubmission } from '../../dist/daemon/requests/create.js';
+import { systemClock } from '../../dist/platform/clock.js';
+import { makeFolder } from '../../dist/platform/files/durable.js';
+import { Home } from '../../dist/platform/home.js';
 import { Sandbox } from '../support/sandbox.js';
 
 export const RUN = { id: '00000000000000aa' };

@@ -2,7 +2,7 @@
 import { symlinkSync } from 'node:fs';
 import test from 'ava';
 import { frozenPlan } from '../../dist/events/frozen-plan.js';
-import { choose } from '../../dist/projections/selection.js';
+import { choose } from '../../dist/projections/run/selection.js';
 import { frozen, History, SOME_DIGEST } from './support.js';
 
 const PLAN = `inputs: [data/dev.txt]

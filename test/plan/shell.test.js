@@ -4,8 +4,8 @@ import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import test from 'ava';
-import { withChecks } from '../../dist/plan/shell-script.js';
-import { throughShell } from '../../dist/plan/shell.js';
+import { withChecks } from '../../dist/plan/shell/script.js';
+import { throughShell } from '../../dist/plan/shell/shell.js';
 
 function inFolder([program, ...args]) {
   const cwd = mkdtempSync(join(tmpdir(), 'tritium-shell-'));

@@ -3,13 +3,13 @@ import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'nod
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { draftProblem } from '../../dist/events/validate.js';
-import { allowanceFor, budgetTerms } from '../../dist/plan/allowance.js';
-import { decide } from '../../dist/plan/decide.js';
 import { planSubmission } from '../../dist/plan/load.js';
-import { verdictOf } from '../../dist/plan/verdict.js';
-import { tickTo } from '../../dist/projections/budget.js';
-import { evolve } from '../../dist/projections/fold.js';
-import { emptyState } from '../../dist/projections/state.js';
+import { tickTo } from '../../dist/projections/run/budget.js';
+import { evolve } from '../../dist/projections/run/fold.js';
+import { emptyState } from '../../dist/projections/run/state.js';
+import { allowanceFor, budgetTerms } from '../../dist/scheduler/allowance.js';
+import { decide } from '../../dist/scheduler/decide.js';
+import { verdictOf } from '../../dist/scheduler/verdict.js';
 
 /** Reads `plan.yaml` in a folder of its own. A file's contents may be a function that makes it. */
 export function frozen(written, files = {}) {

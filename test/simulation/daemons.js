@@ -1,7 +1,7 @@
 /** Starts the real daemon on the simulated machine, and carries requests to it as the client does. */
 import { Daemon } from '../../dist/daemon/daemon.js';
-import { ServiceManager } from '../../dist/daemon/service-manager.js';
-import { expectedFailure } from '../../dist/events/errors.js';
+import { ServiceManager } from '../../dist/daemon/services/service-manager.js';
+import { expectedFailure } from '../../dist/errors.js';
 
 const IDLE_MS = 30_000;
 const MOST_RECONNECTIONS = 5;

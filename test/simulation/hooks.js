@@ -12,10 +12,10 @@ const STAND_INS = new Map(
     [`${DIST}platform/os.js`]: 'os',
     [`${DIST}platform/children.js`]: 'children',
     [`${DIST}platform/clock.js`]: 'clock',
-    [`${DIST}platform/hashing.js`]: 'hashing',
-    [`${DIST}platform/digest-cache.js`]: 'digest-cache',
+    [`${DIST}platform/hashing/digest.js`]: 'hashing',
+    [`${DIST}platform/hashing/digest-cache.js`]: 'digest-cache',
     [`${DIST}daemon/server.js`]: 'server',
-    [`${DIST}daemon/probe.js`]: 'probe',
+    [`${DIST}daemon/run/probe.js`]: 'probe',
   }).map(([real, name]) => [real, new URL(`stand-ins/${name}.js`, import.meta.url).href]),
 );
 

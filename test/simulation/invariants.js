@@ -1,6 +1,6 @@
 /** Holds each event, as it is written, to the truth. Only the comparison with a replay uses a projection. */
-import { evolve } from '../../dist/projections/fold.js';
-import { emptyState } from '../../dist/projections/state.js';
+import { evolve } from '../../dist/projections/run/fold.js';
+import { emptyState } from '../../dist/projections/run/state.js';
 import { digestOf } from '../../dist/proofs/chain.js';
 import { fileOf } from './plans.js';
 

@@ -1,7 +1,7 @@
 /** Runs the guard alone, with no daemon. */
 import { closeSync, mkdirSync } from 'node:fs';
+import { tryLock } from '../../dist/platform/files/locks.js';
 import { builtPath } from '../../dist/platform/installation.js';
-import { tryLock } from '../../dist/platform/locks.js';
 
 export const words = (flag, list) => list.flatMap((word) => [flag, word]);
 export const shell = (flag, script) => words(flag, ['/bin/sh', '-c', script]);

@@ -1,4 +1,4 @@
-"""Loading, widening and sampling. test/slow/torch-formats.test.js compares the engines' bytes."""
+"""Loading, widening and sampling. test/slow/recipes/campaign/torch/formats.test.js compares the engines' bytes."""
 
 import re
 import resource

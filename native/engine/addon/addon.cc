@@ -1,4 +1,4 @@
-// Exports the functions that src/campaign/engine/addon.ts declares. The calls lie in headers, since napi.h
+// Exports the functions that src/recipes/campaign/engine/addon.ts declares. The calls lie in headers, since napi.h
 // is slow to compile and every installation compiles this.
 #include "addon/calibration_calls.h"
 #include "addon/handles.h"

@@ -1,4 +1,4 @@
-// The types of src/campaign/engine/engine.ts, checked and copied out of JavaScript.
+// The types of src/recipes/campaign/engine/engine.ts, checked and copied out of JavaScript.
 #pragma once
 
 #include "addon/argument.h"

@@ -1,7 +1,7 @@
 /** Checks a bundled run's files: each against its digest, wherever its bytes come from. */
-import { LONGEST_FIGURE_FILE_BYTES } from '../../daemon/figures.js';
 import type { WithheldFile } from '../../events/withheld.js';
-import { describeDifference } from '../../ledger/comparison.js';
+import { describeDifference } from '../../evidence/comparison.js';
+import { LONGEST_FIGURE_FILE_BYTES } from '../../evidence/figures.js';
 import {
   digestLike,
   DoubleHasher,
@@ -11,10 +11,10 @@ import {
   uncoveredLinks,
   type BothDigests,
   type EvidenceFile,
-} from '../../ledger/evidence-files.js';
-import { contains } from '../../platform/paths.js';
-import { isCovered } from '../../projections/listings.js';
-import type { RunState } from '../../projections/state.js';
+} from '../../evidence/files.js';
+import { contains } from '../../platform/files/paths.js';
+import { isCovered } from '../../projections/run/listings.js';
+import type { RunState } from '../../projections/run/state.js';
 import { checkSubjects } from '../attestations.js';
 import { report, type Read, type Verification } from '../findings.js';
 import { checkSelections } from '../selections.js';

@@ -1,6 +1,6 @@
 /** A bundle's framing. Opening it checks that every byte belongs to some part, and believes none of them. */
 import { closeSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import { BlobSource } from '../../ledger/blobs.js';
 import { digestOf } from '../../proofs/chain.js';
 import { Cursor } from './cursor.js';

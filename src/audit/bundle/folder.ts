@@ -1,13 +1,19 @@
 /** Checks a bundled run's files in a folder that the auditor names. */
 import { lstatSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { TritiumError } from '../../events/errors.js';
-import { bothDigestsOf, evidenceFiles, sealedLinks } from '../../ledger/evidence-files.js';
+import { TritiumError } from '../../errors.js';
+import { bothDigestsOf, evidenceFiles, sealedLinks } from '../../evidence/files.js';
 import { recipeOf } from '../../ledger/report-file.js';
-import { displayPath, isPossiblePath, onDisk, readLink } from '../../platform/file-names.js';
-import { contains, entryExists, joinUntidied, pathIdentity, statIfPresent } from '../../platform/paths.js';
+import { displayPath, isPossiblePath, onDisk, readLink } from '../../platform/files/names.js';
+import {
+  contains,
+  entryExists,
+  joinUntidied,
+  pathIdentity,
+  statIfPresent,
+} from '../../platform/files/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
-import type { RunState } from '../../projections/state.js';
+import type { RunState } from '../../projections/run/state.js';
 import { report, type Read, type Verification } from '../findings.js';
 import { checkReportFile } from '../report.js';
 import { folderWithin, placesWithin } from '../runs.js';

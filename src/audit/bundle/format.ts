@@ -1,8 +1,8 @@
 /** A bundle is JSON lines, with evidence as raw bytes at its end. docs/ledger-format.md describes it. */
 import { z } from 'zod';
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import { count, digest, hash, positive, runId, text } from '../../events/values.js';
-import { MAX_BUNDLED_FILES } from '../../ledger/evidence-files.js';
+import { MAX_BUNDLED_FILES } from '../../evidence/files.js';
 
 export const BUNDLE_VERSION = 1;
 

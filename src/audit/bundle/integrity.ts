@@ -1,8 +1,8 @@
 /** Shows that a bundle's events are those of its signed head, and that none of the run's is left out. */
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { foldAlone } from '../../ledger/replay.js';
-import { isKeyEvent } from '../../projections/keys.js';
-import { emptyState } from '../../projections/state.js';
+import { isKeyEvent } from '../../projections/run/keys.js';
+import { emptyState } from '../../projections/run/state.js';
 import { alteredEvent, blake3Hex, MAX_BODY_BYTES, NO_PREVIOUS_HASH } from '../../proofs/chain.js';
 import { leafHash, TreeEdge } from '../../proofs/merkle.js';
 import { NoteError } from '../../proofs/signed-note.js';

@@ -1,10 +1,10 @@
 /** Lays out a verified bundle as plain files. The folder is new and gets no symlinks, so no path can lead out of it. */
 import { closeSync, linkSync, mkdirSync, openSync, writeFileSync } from 'node:fs';
 import { dirname, join, posix } from 'node:path';
-import { evidenceFiles, sealedLinks } from '../../ledger/evidence-files.js';
+import { evidenceFiles, sealedLinks } from '../../evidence/files.js';
 import { recipeOf } from '../../ledger/report-file.js';
-import { isPossiblePath, onDisk } from '../../platform/file-names.js';
-import type { LedgerState, RunState } from '../../projections/state.js';
+import { isPossiblePath, onDisk } from '../../platform/files/names.js';
+import type { LedgerState, RunState } from '../../projections/run/state.js';
 import type { BundleFile } from './file.js';
 import { BUNDLE_LIMITS } from './format.js';
 import { historyIn } from './history.js';

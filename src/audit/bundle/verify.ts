@@ -1,7 +1,7 @@
 /** `tritium verify BUNDLE`. It needs no home, daemon, network or native addon. */
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import { findRun } from '../../ledger/lookup.js';
-import { ownsItsFiles, type LedgerState } from '../../projections/state.js';
+import { ownsItsFiles, type LedgerState } from '../../projections/run/state.js';
 import { AlteredEvent } from '../../proofs/chain.js';
 import {
   addRun,

@@ -1,16 +1,16 @@
 /** Writes the bundle that ends in a signed head. It reads the ledger as any reader does. */
 import { closeSync, openSync, writeFileSync } from 'node:fs';
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import { upcast } from '../../events/upcast.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import type { WithheldFile } from '../../events/withheld.js';
-import { describeDifference } from '../../ledger/comparison.js';
-import { digestLike, DoubleHasher, evidenceFiles, type EvidenceFile } from '../../ledger/evidence-files.js';
+import { describeDifference } from '../../evidence/comparison.js';
+import { digestLike, DoubleHasher, evidenceFiles, type EvidenceFile } from '../../evidence/files.js';
 import { replay, spanHasher } from '../../ledger/replay.js';
 import type { EventStore } from '../../ledger/store.js';
-import { readChunks } from '../../platform/hashing.js';
-import { joinUntidied, statIfPresent } from '../../platform/paths.js';
-import { openAttempt, type RunState } from '../../projections/state.js';
+import { joinUntidied, statIfPresent } from '../../platform/files/paths.js';
+import { readChunks } from '../../platform/hashing/digest.js';
+import { openAttempt, type RunState } from '../../projections/run/state.js';
 import type { StoredEvent } from '../../proofs/chain.js';
 import { completeSubtrees, type SpanHasher } from '../../proofs/merkle.js';
 import type { TreeHead } from '../../proofs/tree-head.js';

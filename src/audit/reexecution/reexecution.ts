@@ -1,10 +1,10 @@
 /** Doing recorded work again is the one check that a signed lie fails. The work is an ordinary plan. */
 import { join, resolve } from 'node:path';
 import type { LedgerReader } from '../../client/ledger-reader.js';
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import type { FrozenPlan, FrozenStage, Submission } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
-import { describeDifference, differenceOf, Surveyor } from '../../ledger/comparison.js';
+import { describeDifference, differenceOf, Surveyor } from '../../evidence/comparison.js';
 import type { EventStore } from '../../ledger/store.js';
 import { NO_BUDGET } from '../../plan/budget-schema.js';
 import { PRIVATE_FOLDER } from '../../platform/run-folder.js';

@@ -1,20 +1,26 @@
 /** Runs a stage marked `deterministic` again, on copies of its inputs and of what earlier stages sealed. */
 import { constants, copyFileSync, cpSync, lstatSync, mkdirSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
-import { chosenValues } from '../../daemon/actions/select.js';
-import { TritiumError } from '../../events/errors.js';
+import { chosenValues } from '../../daemon/run/actions/select.js';
+import { TritiumError } from '../../errors.js';
 import type { FrozenStage, Submission } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
-import { differenceOf, Surveyor, type Role } from '../../ledger/comparison.js';
+import { differenceOf, Surveyor, type Role } from '../../evidence/comparison.js';
 import { suggest } from '../../formats/suggest.js';
 import { fill, fillCommand, type Lookup } from '../../plan/templates.js';
-import { onDisk } from '../../platform/file-names.js';
+import { onDisk } from '../../platform/files/names.js';
+import {
+  contains,
+  entryExists,
+  joinUntidied,
+  pathIdentity,
+  statIfPresent,
+} from '../../platform/files/paths.js';
 import { thisMachine } from '../../platform/machine.js';
-import { contains, entryExists, joinUntidied, pathIdentity, statIfPresent } from '../../platform/paths.js';
-import { ancestorsOf } from '../../projections/ancestry.js';
-import { sealedOutputs } from '../../projections/evidence.js';
-import { filesOf } from '../../projections/listings.js';
-import { stageState } from '../../projections/rules.js';
+import { ancestorsOf } from '../../projections/run/ancestry.js';
+import { sealedOutputs } from '../../projections/run/evidence.js';
+import { filesOf } from '../../projections/run/listings.js';
+import { stageState } from '../../projections/run/rules.js';
 import { demandIntact, planFor, type Comparison, type Original, type Reexecution } from './reexecution.js';
 
 /** The select stages are not run again, so what they chose is written in. */

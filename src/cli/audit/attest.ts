@@ -1,9 +1,9 @@
 import { Client } from '../../client/client.js';
 import { withReader } from '../../client/ledger-reader.js';
-import { writeDurably } from '../../platform/durable-files.js';
+import { writeDurably } from '../../platform/files/durable.js';
 import { counted } from '../../views/format.js';
-import { newPath } from '../new-path.js';
-import { printResult, type JsonFlag } from '../output.js';
+import { newPath } from '../shared/new-path.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
 
 /** One envelope a line is in-toto's form for several attestations. */
 export function attest(run: string, flags: JsonFlag & { readonly output?: string }): Promise<void> {

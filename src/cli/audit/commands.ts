@@ -1,6 +1,6 @@
 /** `tritium audit …`. Each verb's code is loaded only when it is used. */
 import { Option, type Command } from 'commander';
-import { lazily, reasonText, repeated, RUN, wholeNumber } from '../arguments.js';
+import { lazily, reasonText, repeated, RUN, wholeNumber } from '../shared/arguments.js';
 
 type Verb = (name: string, description: string) => Command;
 
@@ -75,7 +75,7 @@ function addCheckingVerbs(verb: Verb): void {
     .argument('<merged>', "the merged model's folder")
     .argument('<adapter>', "the PEFT adapter's folder")
     .option('--output <file>', 'also write the result there, as JSON, whether it passes or fails')
-    .action(lazily(async () => (await import('./merge.js')).merge));
+    .action(lazily(async () => (await import('../../recipes/experiment/commands/audit-merge.js')).merge));
   verb('looks', 'list every run that was given this content, under any name')
     .argument('<file>', 'a file or folder, such as a test set')
     .action(lazily(async () => (await import('./looks.js')).looks));

@@ -6,18 +6,18 @@ import { writeBundle } from '../../audit/bundle/write.js';
 import { withHeads } from '../../audit/heads.js';
 import { readKeptHead } from '../../audit/trust.js';
 import { Client } from '../../client/client.js';
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import { findRun } from '../../ledger/lookup.js';
 import { withStore } from '../../ledger/reader.js';
 import { replay } from '../../ledger/replay.js';
-import { publishFile } from '../../platform/durable-files.js';
-import { entryExists } from '../../platform/paths.js';
-import { keyAt } from '../../projections/keys.js';
+import { publishFile } from '../../platform/files/durable.js';
+import { entryExists } from '../../platform/files/paths.js';
+import { keyAt } from '../../projections/run/keys.js';
 import { parseTreeHead } from '../../proofs/tree-head.js';
 import { bundleContentsView } from '../../views/bundle-contents.js';
 import { formatBytes, printable } from '../../views/format.js';
-import { newPath } from '../new-path.js';
-import { printResult, type JsonFlag } from '../output.js';
+import { newPath } from '../shared/new-path.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
 
 interface Flags extends JsonFlag {
   readonly output: string;

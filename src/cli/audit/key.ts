@@ -1,9 +1,9 @@
 import { existsSync } from 'node:fs';
 import { withHeads } from '../../audit/heads.js';
 import { Client } from '../../client/client.js';
-import { keyAt } from '../../projections/keys.js';
+import { keyAt } from '../../projections/run/keys.js';
 import { parseVerifier } from '../../proofs/signed-note.js';
-import { printResult, type JsonFlag } from '../output.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
 
 export async function key(flags: JsonFlag & { readonly pem?: boolean }): Promise<void> {
   const client = new Client();

@@ -1,12 +1,12 @@
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import { withStore } from '../../ledger/reader.js';
 import { replay } from '../../ledger/replay.js';
+import { measure } from '../../platform/hashing/measure.js';
 import { Home } from '../../platform/home.js';
-import { measure } from '../../platform/measure.js';
-import { countLooks, nonEmptyFiles } from '../../projections/looks.js';
-import { sightings } from '../../projections/sightings.js';
+import { sightings } from '../../projections/history/sightings.js';
+import { countLooks, nonEmptyFiles } from '../../projections/run/looks.js';
 import { counted, table } from '../../views/format.js';
-import { printResult, type JsonFlag } from '../output.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
 
 export async function looks(path: string, flags: JsonFlag): Promise<void> {
   const measured = await measure(path, { followLinks: true });

@@ -1,6 +1,6 @@
 import { withHeads, type Heads } from '../../audit/heads.js';
 import { headProblem, readKeptHead } from '../../audit/trust.js';
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import { Home } from '../../platform/home.js';
 import {
   checkConsistency,
@@ -10,7 +10,7 @@ import {
   proveInclusion,
 } from '../../proofs/merkle.js';
 import { consistencyProofText, inclusionProofText } from '../../proofs/tree-head.js';
-import { printResult, type JsonFlag } from '../output.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
 
 interface Proof {
   readonly hashes: Buffer[];

@@ -1,23 +1,23 @@
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { withHeads } from '../../audit/heads.js';
 import type { Comparison, Original, Reexecution } from '../../audit/reexecution/reexecution.js';
 import { stageReexecutions } from '../../audit/reexecution/stages.js';
 import { chosenRuns } from '../../audit/runs.js';
-import { withHeads } from '../../audit/heads.js';
-import { campaignReexecutions } from '../../campaign/reexecution/campaign.js';
-import type { StepFlags } from '../../campaign/reexecution/steps.js';
 import { Client } from '../../client/client.js';
 import { LedgerReader } from '../../client/ledger-reader.js';
-import { EXIT_STATUS, TritiumError } from '../../events/errors.js';
+import { EXIT_STATUS, TritiumError } from '../../errors.js';
+import { pathIdentity } from '../../platform/files/paths.js';
 import { Home } from '../../platform/home.js';
-import { pathIdentity } from '../../platform/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
-import { withoutLogPointer } from '../../projections/log-pointer.js';
-import { planOf } from '../../projections/rules.js';
+import { withoutLogPointer } from '../../projections/run/log-pointer.js';
+import { planOf } from '../../projections/run/rules.js';
+import { campaignReexecutions } from '../../recipes/campaign/reexecution/campaign.js';
+import type { StepFlags } from '../../recipes/campaign/reexecution/steps.js';
 import { counted, printable } from '../../views/format.js';
-import { driveRun, RunStopped } from '../drive-run.js';
-import { printResult, type JsonFlag } from '../output.js';
+import { driveRun, RunStopped } from '../shared/drive-run.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
 
 interface Flags extends JsonFlag, StepFlags {
   readonly stage?: string;

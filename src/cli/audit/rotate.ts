@@ -1,8 +1,8 @@
 import { withHeads } from '../../audit/heads.js';
 import { Client } from '../../client/client.js';
 import { homePolicy } from '../../ledger/witness-records.js';
-import { keyAt } from '../../projections/keys.js';
-import { printResult, type JsonFlag } from '../output.js';
+import { keyAt } from '../../projections/run/keys.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
 
 export async function rotate(flags: JsonFlag & { readonly reason: string }): Promise<void> {
   const client = new Client();

@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { folderOfRun, unpackBundle } from '../../audit/bundle/unpack.js';
 import { verifyBundle } from '../../audit/bundle/verify.js';
 import type { TrustOptions } from '../../audit/trust.js';
-import { newPath } from '../new-path.js';
-import type { JsonFlag } from '../output.js';
 import { bundlePages } from '../report/from-bundle.js';
-import { printVerdict } from '../verdict.js';
+import { newPath } from '../shared/new-path.js';
+import type { JsonFlag } from '../shared/output.js';
+import { printVerdict } from '../shared/verdict.js';
 
 export async function unpack(
   bundle: string,

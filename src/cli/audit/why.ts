@@ -1,16 +1,16 @@
 import { statSync } from 'node:fs';
 import { lineageOf } from '../../audit/lineage.js';
-import { expectedFailure, TritiumError } from '../../events/errors.js';
+import { expectedFailure, TritiumError } from '../../errors.js';
+import { Surveyor } from '../../evidence/comparison.js';
+import { bothDigestsOf } from '../../evidence/files.js';
 import { withAnchored } from '../../ledger/anchored.js';
-import { Surveyor } from '../../ledger/comparison.js';
-import { bothDigestsOf } from '../../ledger/evidence-files.js';
-import { DigestCache } from '../../platform/digest-cache.js';
+import { pathIdentity } from '../../platform/files/paths.js';
+import type { WalkOptions } from '../../platform/files/walk.js';
+import { DigestCache } from '../../platform/hashing/digest-cache.js';
+import { measure, type Measured } from '../../platform/hashing/measure.js';
 import { Home } from '../../platform/home.js';
-import { measure, type Measured } from '../../platform/measure.js';
-import { pathIdentity } from '../../platform/paths.js';
-import type { WalkOptions } from '../../platform/walk.js';
 import { lineageView } from '../../views/lineage.js';
-import { printResult, type JsonFlag } from '../output.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
 
 /** Each file is read once. A folder that cannot be measured in one way, as with a loop of links, was not recorded in it. */
 async function measureEach(path: string, ways: readonly WalkOptions[]): Promise<(Measured | undefined)[]> {

@@ -1,4 +1,4 @@
-import { printResult, type JsonFlag } from '../output.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
 import { SCRIPTS } from './scripts.js';
 
 export function completion(shell: keyof typeof SCRIPTS, flags: JsonFlag): void {

@@ -5,18 +5,18 @@
 import type { BundleFile } from '../../audit/bundle/file.js';
 import { eventsIn } from '../../audit/bundle/history.js';
 import type { Verification } from '../../audit/findings.js';
-import { LONGEST_FIGURE_FILE_BYTES } from '../../daemon/figures.js';
-import { Chronicle } from '../../projections/chronicle.js';
-import { sealedOutputs } from '../../projections/evidence.js';
-import { SUMMARY_FILE } from '../../projections/experiment/layout.js';
-import { filesOf } from '../../projections/listings.js';
-import { planOf } from '../../projections/rules.js';
-import type { LedgerState, RunState } from '../../projections/state.js';
+import { LONGEST_FIGURE_FILE_BYTES } from '../../evidence/figures.js';
+import { Chronicle } from '../../projections/history/chronicle.js';
+import { sealedOutputs } from '../../projections/run/evidence.js';
+import { filesOf } from '../../projections/run/listings.js';
+import { planOf } from '../../projections/run/rules.js';
+import type { LedgerState, RunState } from '../../projections/run/state.js';
 import { assumedLiveness, statusOf } from '../../projections/status.js';
+import { SUMMARY_FILE } from '../../recipes/experiment/rules/layout.js';
+import { sealedIntervals } from '../../recipes/experiment/sealed-summary.js';
 import { curvesByName } from '../../views/report/metric-lines.js';
 import { reportPage } from '../../views/report/page.js';
 import { utc } from '../../views/report/parts.js';
-import { sealedIntervals } from './sealed-summary.js';
 
 function bundledSummary(file: BundleFile, run: RunState): Buffer | undefined {
   const sealed = sealedOutputs(run).flatMap((output) => filesOf(output, file.json));

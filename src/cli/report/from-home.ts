@@ -4,19 +4,19 @@ import { readFigureFile } from '../../audit/selections.js';
 import { maskOf, type Mask } from '../../formats/masking.js';
 import { liveStatus } from '../../ledger/lookup.js';
 import type { EventStore } from '../../ledger/store.js';
+import { entryExists, joinUntidied } from '../../platform/files/paths.js';
+import { tailOf } from '../../platform/files/text.js';
 import type { Home } from '../../platform/home.js';
-import { entryExists, joinUntidied } from '../../platform/paths.js';
 import { launchFiles } from '../../platform/run-folder.js';
 import { secretValues } from '../../platform/secrets.js';
-import { tailOf } from '../../platform/text-files.js';
-import { Chronicle } from '../../projections/chronicle.js';
-import { SUMMARY_FILE } from '../../projections/experiment/layout.js';
-import { CURVE_LIMITS } from '../../projections/metrics/curves.js';
-import { planOf } from '../../projections/rules.js';
-import type { RunState } from '../../projections/state.js';
+import { Chronicle } from '../../projections/history/chronicle.js';
+import { CURVE_LIMITS } from '../../projections/history/metrics/curves.js';
+import { planOf } from '../../projections/run/rules.js';
+import type { RunState } from '../../projections/run/state.js';
+import { SUMMARY_FILE } from '../../recipes/experiment/rules/layout.js';
+import { sealedIntervals } from '../../recipes/experiment/sealed-summary.js';
 import { curvesByName } from '../../views/report/metric-lines.js';
 import type { ReportedRun } from '../../views/report/reported-run.js';
-import { sealedIntervals } from './sealed-summary.js';
 
 const LOG_LINES = 40;
 

@@ -1,11 +1,11 @@
 /** Where a page may go: over nothing but an earlier one, and into nothing that the ledger vouches for. */
 import { closeSync, openSync, readSync, statSync } from 'node:fs';
-import { TritiumError } from '../../events/errors.js';
-import { contains, pathIdentity } from '../../platform/paths.js';
-import { sealedOutputs } from '../../projections/evidence.js';
-import { ownsItsFiles, type RunState } from '../../projections/state.js';
+import { TritiumError } from '../../errors.js';
+import { contains, pathIdentity } from '../../platform/files/paths.js';
+import { sealedOutputs } from '../../projections/run/evidence.js';
+import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
 import { PAGE_OPENING } from '../../views/report/page.js';
-import { newPath } from '../new-path.js';
+import { newPath } from '../shared/new-path.js';
 
 function isPage(path: string): boolean {
   if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;

@@ -3,12 +3,12 @@ import { verifyHome } from '../../audit/verify.js';
 import { findRun } from '../../ledger/lookup.js';
 import { withStore } from '../../ledger/reader.js';
 import { replay } from '../../ledger/replay.js';
-import { writeDurably } from '../../platform/durable-files.js';
+import { writeDurably } from '../../platform/files/durable.js';
 import { Home } from '../../platform/home.js';
 import { formatBytes, oneLine, printable } from '../../views/format.js';
 import { reportPage } from '../../views/report/page.js';
 import type { ReportedRun } from '../../views/report/reported-run.js';
-import { printResult, type JsonFlag } from '../output.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
 import { gatherRuns } from './from-home.js';
 import { pagePath } from './page-path.js';
 

@@ -1,22 +1,22 @@
 /** What has changed since a run was frozen, and which of its work that voids, keeps or restores. */
 import { basename } from 'node:path';
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
+import { changedFiles, describeDifference, Surveyor } from '../../evidence/comparison.js';
 import type { Blobs } from '../../ledger/blobs.js';
-import { changedFiles, describeDifference, Surveyor } from '../../ledger/comparison.js';
-import { affectedStages, hasSameBasis, planChanges, type Prospect } from '../../plan/amendment.js';
 import { launchText, refuseCredentials } from '../../plan/credentials.js';
-import { keepingShell } from '../../plan/shell.js';
-import { entryExists, joinUntidied } from '../../platform/paths.js';
-import { isWhollyKept } from '../../projections/amended-work.js';
-import { changedText, stagesInDoubt } from '../../projections/doubt.js';
-import { sealedOutputs } from '../../projections/evidence.js';
-import { stageState } from '../../projections/rules.js';
-import type { RunState } from '../../projections/state.js';
+import { keepingShell } from '../../plan/shell/shell.js';
+import { entryExists, joinUntidied } from '../../platform/files/paths.js';
+import { isWhollyKept } from '../../projections/run/amended-work.js';
+import { changedText, stagesInDoubt } from '../../projections/run/doubt.js';
+import { sealedOutputs } from '../../projections/run/evidence.js';
+import { stageState } from '../../projections/run/rules.js';
+import type { RunState } from '../../projections/run/state.js';
+import type { Environment } from '../../protocol/environment.js';
+import { affectedStages, hasSameBasis, planChanges, type Prospect } from '../../scheduler/amendment.js';
 import type { RunContext } from '../context.js';
-import type { Environment } from '../environment.js';
-import { inspectOutput, measureInputs } from '../integrity.js';
+import { inspectOutput, measureInputs } from '../integrity/checks.js';
 import { cannotKeep, stagesToKeep } from './keep.js';
 import { stagesWithBetterWork } from './restore.js';
 

@@ -1,14 +1,14 @@
 /** Which stages keep their work through an amendment that affects them. */
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
+import { describeDifference, differenceOf } from '../../evidence/comparison.js';
 import { suggest } from '../../formats/suggest.js';
-import { describeDifference, differenceOf } from '../../ledger/comparison.js';
-import { obstacleToKeeping } from '../../plan/amendment.js';
-import { isVacant } from '../../platform/move.js';
-import { joinUntidied } from '../../platform/paths.js';
-import { finishedOutputs } from '../../projections/amended-work.js';
-import { ancestorsOf } from '../../projections/ancestry.js';
-import { plannedStage, stageState } from '../../projections/rules.js';
+import { isVacant } from '../../platform/files/move.js';
+import { joinUntidied } from '../../platform/files/paths.js';
+import { finishedOutputs } from '../../projections/run/amended-work.js';
+import { ancestorsOf } from '../../projections/run/ancestry.js';
+import { plannedStage, stageState } from '../../projections/run/rules.js';
+import { obstacleToKeeping } from '../../scheduler/amendment.js';
 import type { RunContext } from '../context.js';
 
 export function cannotKeep(stage: string, why: string, kind: 'input' | 'altered' = 'input'): TritiumError {

@@ -3,17 +3,17 @@ import { dirname } from 'node:path';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
 import type { Draft } from '../../events/vocabulary.js';
-import { differenceOf } from '../../ledger/comparison.js';
-import { moveBack } from '../../ledger/recovery-folder.js';
-import { hasSameBasis, type Prospect } from '../../plan/amendment.js';
-import { isVacant } from '../../platform/move.js';
-import { contains, joinUntidied, overlap } from '../../platform/paths.js';
-import { basesOf, finishedOutputs } from '../../projections/amended-work.js';
-import { planOf, plannedStage } from '../../projections/rules.js';
-import type { VoidedWork } from '../../projections/state.js';
-import { refuseEscapes } from '../actions/launch.js';
+import { differenceOf } from '../../evidence/comparison.js';
+import { moveBack } from '../../evidence/recovery-folder.js';
+import { isVacant } from '../../platform/files/move.js';
+import { contains, joinUntidied, overlap } from '../../platform/files/paths.js';
+import { basesOf, finishedOutputs } from '../../projections/run/amended-work.js';
+import { plannedStage, planOf } from '../../projections/run/rules.js';
+import type { VoidedWork } from '../../projections/run/state.js';
+import { hasSameBasis, type Prospect } from '../../scheduler/amendment.js';
 import type { RunContext } from '../context.js';
-import { isAsRecorded, setAside } from '../set-aside.js';
+import { isAsRecorded, setAside } from '../integrity/set-aside.js';
+import { refuseEscapes } from '../run/actions/launch.js';
 
 /** Where what was at `path` is now, relative to the run's folder. */
 interface Whereabouts {

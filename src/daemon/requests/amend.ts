@@ -1,23 +1,23 @@
 /** Accepts a changed plan, input or output on the record. Spend stays, and only what the change can affect runs again. */
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import type { FrozenPlan, Submission } from '../../events/frozen-plan.js';
 import type { Budget } from '../../events/values.js';
 import type { Draft } from '../../events/vocabulary.js';
 import { shellWord } from '../../formats/shell.js';
 import { liveStatus } from '../../ledger/lookup.js';
-import { budgetTerms } from '../../plan/allowance.js';
-import { stagesInDoubt } from '../../projections/doubt.js';
-import { liveCheckpointFiles } from '../../projections/evidence.js';
-import type { RunState } from '../../projections/state.js';
+import { stagesInDoubt } from '../../projections/run/doubt.js';
+import { liveCheckpointFiles } from '../../projections/run/evidence.js';
+import type { RunState } from '../../projections/run/state.js';
+import type { Environment } from '../../protocol/environment.js';
+import type { Request, Results } from '../../protocol/requests.js';
+import { budgetTerms } from '../../scheduler/allowance.js';
+import { withFolderClaim } from '../admission/folder-claim.js';
+import { checkFolderAnchor } from '../admission/identify.js';
 import { assessAmendment } from '../amendments/assess.js';
 import { hasWorkToLose } from '../amendments/keep.js';
 import { restorableWork, restoreVoidedWork } from '../amendments/restore.js';
 import { forRun, type RunContext } from '../context.js';
-import type { Environment } from '../environment.js';
-import { withFolderClaim } from '../folder-claim.js';
-import { checkFolderAnchor } from '../identify.js';
-import type { Request, Results } from '../protocol.js';
-import { setAside } from '../set-aside.js';
+import { setAside } from '../integrity/set-aside.js';
 import { displace, displacedRuns, storeSubmission } from './create.js';
 import { checkSubmission, runById, type Scope } from './scope.js';
 

@@ -1,7 +1,7 @@
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
+import type { Request, Results } from '../../protocol/requests.js';
 import { attestRun, isAttestable } from '../attest.js';
 import { forRun } from '../context.js';
-import type { Request, Results } from '../protocol.js';
 import { runById, type Scope } from './scope.js';
 
 export function attest(scope: Scope, request: Request<'attest'>): Promise<Results['attest']> {

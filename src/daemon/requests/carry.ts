@@ -1,10 +1,10 @@
-import { TritiumError } from '../../events/errors.js';
-import { ownsItsFiles } from '../../projections/state.js';
+import { TritiumError } from '../../errors.js';
+import { ownsItsFiles } from '../../projections/run/state.js';
 import { CARRY } from '../../proofs/statements.js';
+import type { Request, Results } from '../../protocol/requests.js';
+import { checkFolderAnchor } from '../admission/identify.js';
 import { forRun } from '../context.js';
-import { checkFolderAnchor } from '../identify.js';
-import { refuseDoubt } from '../inputs/doubtful-work.js';
-import type { Request, Results } from '../protocol.js';
+import { refuseDoubt } from '../integrity/doubtful-work.js';
 import { runById, type Scope } from './scope.js';
 
 /** Closes a run and signs what it spent. Asking again gives the same note. */

@@ -4,17 +4,17 @@ import { closeSync } from 'node:fs';
 import { canonicalJson } from '../../events/canonical.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import type { Draft } from '../../events/vocabulary.js';
-import { Surveyor } from '../../ledger/comparison.js';
+import { Surveyor } from '../../evidence/comparison.js';
 import type { Ledger } from '../../ledger/ledger.js';
-import { budgetTerms } from '../../plan/allowance.js';
 import { folderIdentity } from '../../platform/run-folder.js';
-import { ownsItsFiles, type RunState } from '../../projections/state.js';
-import { refuseUsedCarry, type Inheritance } from '../carries.js';
-import { givesWay, heldBy, rivalsOf } from '../claims.js';
+import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
+import { budgetTerms } from '../../scheduler/allowance.js';
+import { refuseUsedCarry, type Inheritance } from '../admission/carries.js';
+import { givesWay, heldBy, rivalsOf } from '../admission/claims.js';
 import { forRun } from '../context.js';
-import { takePlanLocks } from '../holdings.js';
-import { measureInputs } from '../integrity.js';
-import { clearLooseCheckpoints } from '../set-aside.js';
+import { measureInputs } from '../integrity/checks.js';
+import { clearLooseCheckpoints } from '../integrity/set-aside.js';
+import { takePlanLocks } from '../run/locks.js';
 import { runById, type Scope } from './scope.js';
 
 export interface Creation {

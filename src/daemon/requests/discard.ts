@@ -1,13 +1,13 @@
 /** Moves a run's work in doubt to recovery/, so that its stages go on from what was written before the change. */
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import { liveStatus } from '../../ledger/lookup.js';
-import { stagesInDoubt } from '../../projections/doubt.js';
-import { ownsItsFiles } from '../../projections/state.js';
+import { stagesInDoubt } from '../../projections/run/doubt.js';
+import { ownsItsFiles } from '../../projections/run/state.js';
+import type { Request, Results } from '../../protocol/requests.js';
+import { withFolderClaim } from '../admission/folder-claim.js';
+import { checkFolderAnchor } from '../admission/identify.js';
 import { forRun } from '../context.js';
-import { withFolderClaim } from '../folder-claim.js';
-import { checkFolderAnchor } from '../identify.js';
-import { discardDoubtfulWork } from '../inputs/doubtful-work.js';
-import type { Request, Results } from '../protocol.js';
+import { discardDoubtfulWork } from '../integrity/doubtful-work.js';
 import { runById, type Scope } from './scope.js';
 
 /** Repeating it changes nothing. */

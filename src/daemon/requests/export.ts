@@ -1,14 +1,14 @@
+import { expectedFailure, TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
-import { expectedFailure, TritiumError } from '../../events/errors.js';
 import type { Draft } from '../../events/vocabulary.js';
-import { withheldFiles } from '../../ledger/withholding.js';
+import { withheldFiles } from '../../evidence/withholding.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { secretValues } from '../../platform/secrets.js';
-import { ownsItsFiles, type RunState } from '../../projections/state.js';
+import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
+import type { Request, Results } from '../../protocol/requests.js';
 import { attestRun, isAttestable } from '../attest.js';
 import { forRun } from '../context.js';
-import type { Request, Results } from '../protocol.js';
-import type { Witnesses } from '../witnesses.js';
+import type { Witnesses } from '../services/witnesses.js';
 import { runById, type Scope } from './scope.js';
 
 /** A run whose files are gone or altered still has a history, and an auditor wants that most of all. */

@@ -1,8 +1,8 @@
 import { filter, firstValueFrom, fromEvent, merge } from 'rxjs';
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { liveStatus } from '../../ledger/lookup.js';
-import type { Request, Results } from '../protocol.js';
+import type { Request, Results } from '../../protocol/requests.js';
 import { runById, type Scope } from './scope.js';
 
 const EVENTS_PER_REPLY = 500;

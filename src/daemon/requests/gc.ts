@@ -1,17 +1,17 @@
 /** Frees a run's old files. What is to go is committed before any of it is deleted. */
 import type { Draft } from '../../events/vocabulary.js';
-import { ownsItsFiles, type RunState } from '../../projections/state.js';
+import { bytesOf, pathsOf, type Garbage, type RunGarbage } from '../../evidence/gc/garbage.js';
+import { Names } from '../../evidence/gc/names.js';
+import { Recovery } from '../../evidence/gc/recovery.js';
+import { isInItsFolder, surveyRun } from '../../evidence/gc/survey.js';
+import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
+import type { Request, Results } from '../../protocol/requests.js';
+import { withFolderClaim } from '../admission/folder-claim.js';
+import { checkFolderAnchor } from '../admission/identify.js';
 import { forRun, type RunContext } from '../context.js';
-import { withFolderClaim } from '../folder-claim.js';
-import { bytesOf, pathsOf, type Garbage, type RunGarbage } from '../gc/garbage.js';
-import { Names } from '../gc/names.js';
-import { Recovery } from '../gc/recovery.js';
-import { isInItsFolder, surveyRun } from '../gc/survey.js';
-import { sweepRun } from '../gc/sweep.js';
-import { checkFolderAnchor } from '../identify.js';
+import { isAsRecorded, savedFiles } from '../integrity/set-aside.js';
 import { failureOf } from '../log.js';
-import type { Request, Results } from '../protocol.js';
-import { isAsRecorded, savedFiles } from '../set-aside.js';
+import { sweepRun } from './gc-sweep.js';
 import { runById, type Scope } from './scope.js';
 
 const ALTERED = 'it was altered, and pruning would hide that from `tritium verify`';

@@ -1,8 +1,8 @@
 import { liveStatus } from '../../ledger/lookup.js';
-import { isOver, openAttempt } from '../../projections/state.js';
-import { cancellation } from '../actions/attempts.js';
-import { hooksDue } from '../hook/occasions.js';
-import type { Request, Results } from '../protocol.js';
+import { isOver, openAttempt } from '../../projections/run/state.js';
+import type { Request, Results } from '../../protocol/requests.js';
+import { cancellation } from '../run/actions/attempts.js';
+import { hooksDue } from '../services/hook/occasions.js';
 import { runById, type Scope } from './scope.js';
 
 /** Answers once no process of the run is left. Cancelling a stopped run closes it, which frees its paths. */

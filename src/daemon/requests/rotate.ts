@@ -1,4 +1,4 @@
-import type { Request, Results } from '../protocol.js';
+import type { Request, Results } from '../../protocol/requests.js';
 import type { Scope } from './scope.js';
 
 /** The request names the key to retire, so one that is repeated retires no second key. */

@@ -1,16 +1,16 @@
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
+import { slurmProblem } from '../../executors/slurm/rules.js';
 import { holdoutProblems } from '../../plan/holdouts.js';
 import { layoutProblems } from '../../plan/layout.js';
-import { slurmProblem } from '../../plan/slurm-rules.js';
-import { contains, pathIdentity } from '../../platform/paths.js';
+import { contains, pathIdentity } from '../../platform/files/paths.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { RECIPE_PROJECTIONS } from '../../projections/recipes.js';
-import type { RunState } from '../../projections/state.js';
+import type { RunState } from '../../projections/run/state.js';
 import type { Context } from '../context.js';
-import type { Hooks } from '../hook/hooks.js';
-import type { MetricsEndpoint } from '../prometheus/endpoint.js';
-import type { Runners } from '../runners.js';
+import type { Runners } from '../run/runners.js';
+import type { Hooks } from '../services/hook/hooks.js';
+import type { MetricsEndpoint } from '../services/prometheus/endpoint.js';
 
 /** What a request's handler works with. */
 export interface Scope extends Context {

@@ -1,9 +1,9 @@
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import { anchorsIn, disagreement } from '../../ledger/anchors.js';
 import { supersede as supersedeAnchors } from '../../ledger/succession.js';
-import { withFolderClaim } from '../folder-claim.js';
-import { endOrphans, lastHeartbeat } from '../orphans.js';
-import type { Request, Results } from '../protocol.js';
+import type { Request, Results } from '../../protocol/requests.js';
+import { withFolderClaim } from '../admission/folder-claim.js';
+import { endOrphans, lastHeartbeat } from '../run/orphans.js';
 import type { Scope } from './scope.js';
 
 /** Records a lost ledger's anchors in a folder, so that their runs can have successors. */

@@ -1,9 +1,9 @@
 import { filter, firstValueFrom } from 'rxjs';
-import { TritiumError } from '../../events/errors.js';
+import { TritiumError } from '../../errors.js';
 import { maskTokens } from '../../formats/credentials.js';
-import { tailOf } from '../../platform/text-files.js';
-import { hookLog } from '../hook/hooks.js';
-import type { Request, Results } from '../protocol.js';
+import { tailOf } from '../../platform/files/text.js';
+import type { Request, Results } from '../../protocol/requests.js';
+import { hookLog } from '../services/hook/hooks.js';
 import { runById, type Scope } from './scope.js';
 
 const OUTPUT_LINES = 20;

@@ -1,10 +1,10 @@
 /** The frozen inputs, then each stage with what it was made from and what it sealed. */
-import { chosenValues } from '../../daemon/actions/select.js';
+import { chosenValues } from '../../daemon/run/actions/select.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
 import { fillCommand } from '../../plan/templates.js';
-import { keptWorkOf, type KeptWork } from '../../projections/kept-work.js';
-import { stageState } from '../../projections/rules.js';
+import { keptWorkOf, type KeptWork } from '../../projections/history/kept-work.js';
+import { stageState } from '../../projections/run/rules.js';
 import { counted, formatBytes } from '../format.js';
 import { keptWorkLines } from '../kept-work.js';
 import { graphOf, type GraphRow } from './ancestry-lanes.js';

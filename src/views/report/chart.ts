@@ -1,6 +1,6 @@
 /** The frame, legend and data of one chart, which the page's script draws. */
 import { deflateSync } from 'node:zlib';
-import type { Points } from '../../projections/metrics/trace.js';
+import type { Points } from '../../projections/history/metrics/trace.js';
 import type { ChartData, Line } from './chart-data.js';
 import { html, jsonElement, type Content, type Markup } from './html.js';
 

@@ -1,6 +1,6 @@
 /** Sorts a run's curves by metric, and joins those of stages that continue one another. */
-import type { Curve } from '../../projections/metrics/curves.js';
-import { familyOf } from '../../projections/stage-names.js';
+import type { Curve } from '../../projections/history/metrics/curves.js';
+import { familyOf } from '../../projections/history/stage-names.js';
 
 const LEADING = [/^(train[/_.])?loss$/i, /loss$/i, /(reward|perplexity|accuracy)$/i, /(^lr|_rate|_norm)$/i];
 

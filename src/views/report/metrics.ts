@@ -1,5 +1,5 @@
 /** One chart a metric, and a table of those that were reported only once. */
-import { CURVE_LIMITS, type Curve } from '../../projections/metrics/curves.js';
+import { CURVE_LIMITS, type Curve } from '../../projections/history/metrics/curves.js';
 import { counted } from '../format.js';
 import { chartFigure, type Chart } from './chart.js';
 import { html, type Markup } from './html.js';

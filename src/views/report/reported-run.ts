@@ -1,11 +1,11 @@
 import type { Verification } from '../../audit/findings.js';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
-import type { Comparison } from '../../experiment/summary/statistics.js';
-import type { Chronicle } from '../../projections/chronicle.js';
-import type { Kind } from '../../projections/experiment/layout.js';
-import type { Curve } from '../../projections/metrics/curves.js';
-import type { RunState } from '../../projections/state.js';
+import type { Chronicle } from '../../projections/history/chronicle.js';
+import type { Curve } from '../../projections/history/metrics/curves.js';
+import type { RunState } from '../../projections/run/state.js';
 import type { RunStatus } from '../../projections/status.js';
+import type { Kind } from '../../recipes/experiment/rules/layout.js';
+import type { Comparison } from '../../recipes/experiment/summary/statistics.js';
 
 export interface TestIntervals extends Readonly<Record<Kind, Pick<Comparison, 'interval'>>> {
   readonly confidence: number;

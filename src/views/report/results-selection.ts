@@ -1,7 +1,7 @@
 /** The choices that a plan's `select` stages made. */
 import type { FrozenSelect } from '../../events/selection.js';
-import { choose } from '../../projections/selection.js';
-import type { StageState } from '../../projections/state.js';
+import { choose } from '../../projections/run/selection.js';
+import type { StageState } from '../../projections/run/state.js';
 import { choiceText } from '../selection.js';
 import { html, type Markup } from './html.js';
 import { badge, figureText, table, type Fact } from './parts.js';

@@ -1,8 +1,8 @@
+import { campaignFigures, campaignView } from '../../recipes/campaign/view.js';
+import { experimentFigures, experimentView } from '../../recipes/experiment/view.js';
 import type { Markup } from './html.js';
 import type { Fact } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
-import { campaignFigures, campaignView } from './results-campaign.js';
-import { experimentFigures, experimentView } from './results-experiment.js';
 import { selectionFigures, selectionView } from './results-selection.js';
 
 interface Results {

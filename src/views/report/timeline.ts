@@ -1,6 +1,6 @@
 /** Attempts and launches as bars, and what befell the run as marks above them and a list below. */
-import { familyOf } from '../../projections/stage-names.js';
-import type { AttemptSpan, Incident, LaunchSpan } from '../../projections/timeline.js';
+import { familyOf } from '../../projections/history/stage-names.js';
+import type { AttemptSpan, Incident, LaunchSpan } from '../../projections/history/timeline.js';
 import { counted, formatSeconds } from '../format.js';
 import { html, type Markup } from './html.js';
 import { folded, message, percent, utc } from './parts.js';

@@ -1,6 +1,6 @@
 /** Reads a job from standard input, and prints how far a student raised this fresh process's memory. */
 import { readFileSync } from 'node:fs';
-import { createNativeEngine } from '../../../dist/campaign/engine/native.js';
+import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
 import { lossesOf } from './driving.js';
 
 function statusBytes(field) {

@@ -2,7 +2,7 @@
 import { appendFileSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { BulkHasher } from '../../../dist/platform/hashing.js';
+import { BulkHasher } from '../../../dist/platform/hashing/digest.js';
 
 const folder = mkdtempSync(join(tmpdir(), 'tritium-engine-'));
 process.on('exit', () => rmSync(folder, { recursive: true }));

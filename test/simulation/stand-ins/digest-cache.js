@@ -1,5 +1,5 @@
 /** A cache that forgets at once. */
-export * from '../../../dist/platform/digest-cache.js';
+export * from '../../../dist/platform/hashing/digest-cache.js';
 
 export class DigestCache {
   get() {}

@@ -2,7 +2,7 @@
 import { filter, interval, map, take } from 'rxjs';
 import { machine } from '../machine.js';
 
-export * from '../../../dist/daemon/probe.js';
+export * from '../../../dist/daemon/run/probe.js';
 
 export const freePort = async () => machine.random.between(1024, 65_535);
 

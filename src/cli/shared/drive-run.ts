@@ -1,0 +1,121 @@
+/** Submits a run and follows it to its end. A plan, a campaign and an experiment all come through here. */
+import { Client } from '../../client/client.js';
+import { withReader } from '../../client/ledger-reader.js';
+import { TritiumError } from '../../errors.js';
+import type { Submission } from '../../events/frozen-plan.js';
+import type { LedgerEvent } from '../../events/vocabulary.js';
+import { readNote } from '../../platform/files/text.js';
+import { temporaryHomeWarning } from '../../platform/temporary-home.js';
+import type { RunStatus } from '../../projections/status.js';
+import { ProgressView } from '../../views/progress.js';
+import { culpritOf, endOfLog } from './failure-log.js';
+import { surviveLogout } from './logout.js';
+
+export interface DriveOptions {
+  readonly detach?: boolean;
+  readonly fresh?: boolean;
+  readonly rewind?: number;
+  /** The path of a predecessor's carry, and the verifier key that must have signed it. */
+  readonly budgetCarry?: string;
+  readonly carryKey?: string;
+  /** What stages get, instead of this process's. */
+  readonly environment?: NodeJS.ProcessEnv;
+}
+
+/** The run stopped without completing. */
+export class RunStopped extends TritiumError {
+  constructor(readonly status: RunStatus) {
+    const { kind, message } = status.failure ?? {
+      kind: 'stopped',
+      message: `run ${status.id} is ${status.state}; repeat the command to resume it`,
+    };
+    super(kind, message);
+  }
+}
+
+/** The first signal pauses the run, even one that comes before it has an id. A second one stops waiting for that. */
+function pauseOnSignals(client: Client, run: Promise<string>, view: ProgressView): () => void {
+  const signals = ['SIGINT', 'SIGTERM'] as const;
+  const restore = (): void => signals.forEach((signal) => process.off(signal, pause));
+  const pause = (): void => {
+    restore();
+    view.say('pausing; stages get their grace to stop');
+    // If either request fails, following the run says why.
+    run.then((id) => client.pause(id)).catch(() => undefined);
+  };
+  signals.forEach((signal) => process.on(signal, pause));
+  return restore;
+}
+
+/** Follows a run, and shows the end of each failed launch's log, and of a service's that is to blame. */
+async function follow(client: Client, run: RunStatus, after: number, view: ProgressView): Promise<RunStatus> {
+  view.startFrom(run);
+  const shown = new Set<number>();
+  const showLog = (launch: number, heading?: string): void => {
+    const lines = shown.has(launch) ? [] : endOfLog(client.home, run, launch);
+    shown.add(launch);
+    if (heading !== undefined && lines.length > 0) view.say(heading);
+    for (const line of lines) view.say(`  | ${line}`);
+  };
+  const onEvent = (event: LedgerEvent): void => {
+    view.show(event);
+    if (event.type === 'stage.failed' && event.data.failure.kind === 'stage') showLog(event.data.launch);
+  };
+  const final = await client.follow(run.id, { after, onEvent });
+  const culprit =
+    final.state === 'failed' && (await withReader((reader) => culpritOf(reader, final), client.home.path));
+  if (culprit) showLog(culprit.launch, `the log of ${culprit.name} ends:`);
+  return final;
+}
+
+async function submitAndFollow(
+  submission: Submission,
+  options: DriveOptions,
+  client: Client,
+): Promise<RunStatus> {
+  const { detach, fresh, rewind, budgetCarry, carryKey, environment } = options;
+  if (carryKey !== undefined && budgetCarry === undefined)
+    throw new TritiumError('input', '--carry-key checks a carry; name that with --budget-carry');
+  const view = new ProgressView(process.stderr);
+  const carry =
+    budgetCarry === undefined
+      ? undefined
+      : {
+          note: readNote(budgetCarry, 'budget carry'),
+          key: carryKey && (await import('../../audit/trust.js')).readKey(carryKey, '--carry-key'),
+        };
+  const submitting = client.submit(submission, { fresh, rewind, carry, environment });
+  const id = submitting.then(({ status }) => status.id);
+  id.catch(() => undefined);
+  const restoreSignals = pauseOnSignals(client, id, view);
+  try {
+    const { status, after, notices } = await submitting;
+    const goesOn = status.state === 'running' || status.state === 'queued';
+    if (status.state !== 'exhausted')
+      view.say(
+        `run ${status.name} (${status.id}) is ${status.state}${notices.map((text) => `; ${text}`).join('')}`,
+      );
+    const warning = temporaryHomeWarning(client.home, status.folder);
+    if (warning !== undefined) view.say(warning);
+    if (detach && goesOn) {
+      const notice = await surviveLogout(client.home);
+      if (notice !== undefined) view.say(notice);
+      return status;
+    }
+    const final = await follow(client, status, after, view);
+    if (final.state !== 'completed') throw new RunStopped(final);
+    return final;
+  } finally {
+    restoreSignals();
+    view.finish();
+  }
+}
+
+/** Throws unless the run completed, or was detached while it goes on. */
+export function driveRun(
+  submission: Submission,
+  options: DriveOptions = {},
+  client = new Client(),
+): Promise<RunStatus> {
+  return client.connected(() => submitAndFollow(submission, options, client));
+}

@@ -1,0 +1,41 @@
+/** Names runs and paths as a user in this folder would type them. */
+import { relative } from 'node:path';
+import type { LedgerReader } from '../../client/ledger-reader.js';
+import { TritiumError } from '../../errors.js';
+import { shellPath, shellWord } from '../../formats/shell.js';
+import { contains } from '../../platform/files/paths.js';
+import type { RunStatus } from '../../projections/status.js';
+import type { Wording } from '../../views/next-steps.js';
+
+const LONGEST_NAME = 24;
+
+function belowHome(path: string): string | undefined {
+  const { HOME: home = '' } = process.env;
+  return home.length > 1 && contains(home, path) && path !== home ? relative(home, path) : undefined;
+}
+
+export function shortFolder(path: string): string {
+  const below = belowHome(path);
+  return below === undefined ? path : `~/${below}`;
+}
+
+function pathWord(path: string): string {
+  if (contains(process.cwd(), path)) return shellPath(relative(process.cwd(), path) || '.');
+  const below = belowHome(path);
+  return below === undefined ? shellPath(path) : `~/${shellWord(below)}`;
+}
+
+/** Its name if that is short and stands for no other run, else its id. */
+export function referenceTo(reader: LedgerReader, { id, name }: RunStatus): string {
+  if (name.length > LONGEST_NAME || /^-|\p{Cc}/u.test(name)) return id;
+  try {
+    return reader.statusOf(name).id === id ? shellWord(name) : id;
+  } catch (error) {
+    if (error instanceof TritiumError && error.kind === 'input') return id;
+    throw error;
+  }
+}
+
+export function wordingFor(reader: LedgerReader, run: RunStatus): Wording {
+  return { reference: referenceTo(reader, run), pathWord, plan: reader.planOf(run.id) };
+}

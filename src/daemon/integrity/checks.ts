@@ -1,0 +1,131 @@
+/** Holds a run's inputs and sealed outputs to what the ledger says of them. */
+import { TritiumError } from '../../errors.js';
+import type { FrozenStage } from '../../events/frozen-plan.js';
+import type { Evidence } from '../../events/values.js';
+import {
+  describeDifference,
+  differenceOf,
+  type Difference,
+  type Surveyor,
+} from '../../evidence/comparison.js';
+import type { Ledger } from '../../ledger/ledger.js';
+import { recipeOf } from '../../ledger/report-file.js';
+import type { Measured } from '../../platform/hashing/measure.js';
+import { folderGone, isFolder } from '../../platform/run-folder.js';
+import { upstreamOf } from '../../projections/run/ancestry.js';
+import { liveInputs, sealedOutputs, type SealedOutput } from '../../projections/run/evidence.js';
+import { ownsItsFiles } from '../../projections/run/state.js';
+import type { RunContext } from '../context.js';
+
+export function acceptanceRemedy({ run, plan }: Pick<RunContext, 'run' | 'plan'>): string {
+  const amend = plan.amendable ? `accept it with \`tritium amend ${run.id} --reason TEXT\`, ` : '';
+  return `put it back, ${amend}or start again with --fresh`;
+}
+
+/** Stores a folder's listing, so that the ledger may name it. */
+export function evidenceOf(
+  ledger: Ledger,
+  path: string,
+  { digest, kind, bytes, listing }: Measured,
+): Evidence {
+  if (listing !== undefined) ledger.store.blobs.put(listing);
+  return { path, digest, kind, bytes };
+}
+
+export async function measureInputs(
+  ledger: Ledger,
+  surveyor: Surveyor,
+  paths: readonly string[],
+): Promise<Evidence[]> {
+  const inputs: Evidence[] = [];
+  for (const path of paths) {
+    const measured = await surveyor.input(path);
+    if (!measured)
+      throw new TritiumError('input', `the input ${path} does not exist; create it, or correct the path`);
+    inputs.push(evidenceOf(ledger, path, measured));
+  }
+  return inputs;
+}
+
+/** The first of these inputs that is not as it was frozen. */
+async function inspectInputs(
+  { run, surveyor, ledger }: RunContext,
+  paths: Iterable<string>,
+): Promise<Difference | undefined> {
+  if (!isFolder(run.folder)) throw folderGone(run.folder);
+  for (const frozen of [...paths].flatMap((path) => run.inputs.get(path) ?? [])) {
+    const difference = differenceOf(frozen, await surveyor.input(frozen.path), ledger.store.blobs);
+    if (difference) return difference;
+  }
+  return undefined;
+}
+
+export async function checkInputs(context: RunContext, paths: Iterable<string>): Promise<void> {
+  const difference = await inspectInputs(context, paths);
+  if (difference)
+    throw new TritiumError(
+      'altered',
+      `the input ${describeDifference(difference)}; ${acceptanceRemedy(context)}`,
+    );
+}
+
+/** Measures a sealed output, and records it when that has changed or has been put back. */
+export async function inspectOutput(
+  { run, surveyor, ledger }: RunContext,
+  output: SealedOutput,
+): Promise<Difference | undefined> {
+  const measured = await surveyor.output(output.path);
+  const { path, digest, stage } = output;
+  const stillSealed = run.stages
+    .get(stage)
+    ?.outputs.some((each) => each.path === path && each.digest === digest);
+  if (!stillSealed || !ownsItsFiles(run)) return undefined;
+  const difference = differenceOf(output, measured, ledger.store.blobs);
+  if (difference && !run.altered.has(path)) {
+    ledger.append(run, [
+      { type: 'evidence.altered', data: { path, expected: digest, found: measured?.digest ?? null } },
+    ]);
+    ledger.anchor();
+  } else if (!difference && run.altered.has(path)) {
+    ledger.append(run, [{ type: 'evidence.restored', data: { path } }]);
+  }
+  return difference;
+}
+
+/** The first input of a stage, or output of those before it, that is not as the ledger has it. */
+export async function inspectSources(
+  context: RunContext,
+  stage: FrozenStage,
+): Promise<Difference | undefined> {
+  let difference = await inspectInputs(context, stage.inputs);
+  for (const output of sealedOutputs(context.run, upstreamOf(context.plan, stage)))
+    difference ??= await inspectOutput(context, output);
+  return difference;
+}
+
+export async function checkOutputs(context: RunContext, outputs: readonly SealedOutput[]): Promise<void> {
+  for (const output of outputs) {
+    const difference = await inspectOutput(context, output);
+    if (difference) {
+      const what = `stage ${output.stage}'s sealed output ${describeDifference(difference)}`;
+      throw new TritiumError('altered', `${what}; ${acceptanceRemedy(context)}`);
+    }
+  }
+}
+
+/** All that must hold before a resume changes anything, and before a run completes. */
+export async function checkRun(context: RunContext): Promise<void> {
+  const { run, ledger } = context;
+  await checkInputs(
+    context,
+    liveInputs(run).map(({ path }) => path),
+  );
+  await checkOutputs(context, sealedOutputs(run));
+  const [problem] = recipeOf(run)?.validate(ledger.store.history(run, ledger.head.seq)) ?? [];
+  if (problem !== undefined) {
+    throw new TritiumError(
+      'altered',
+      `the history of run ${run.id} is inconsistent: ${problem}; start again with --fresh`,
+    );
+  }
+}

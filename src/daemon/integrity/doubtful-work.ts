@@ -1,0 +1,88 @@
+/** Finds the files that are in doubt, and moves them to recovery/ when the user discards them. */
+import { lstatSync } from 'node:fs';
+import { TritiumError } from '../../errors.js';
+import { onDisk } from '../../platform/files/names.js';
+import { joinUntidied, namesIn } from '../../platform/files/paths.js';
+import { isFolder } from '../../platform/run-folder.js';
+import { doubtfulCheckpoints, hasUncheckedSaves, isChecked } from '../../projections/run/doubt.js';
+import { plannedStage } from '../../projections/run/rules.js';
+import type { Doubt, StageState } from '../../projections/run/state.js';
+import { doubtFailure } from '../../scheduler/decide-stages.js';
+import type { RunContext } from '../context.js';
+import { discardCheckpoints, isAsRecorded, movableOutputs, setAside } from './set-aside.js';
+
+/** File systems round their times, and a file server has a clock of its own. */
+const CLOCK_MARGIN_MS = 2000;
+
+/** The files and folders at or below a path that hold only doubtful files, and whether nothing else is there. */
+async function doubtfulUnder(
+  folder: string,
+  path: string,
+  isDoubtful: (path: string, changedAt: number) => Promise<boolean>,
+  isRoot = false,
+): Promise<{ paths: string[]; isAll: boolean }> {
+  const absolute = joinUntidied(folder, path);
+  const stats = lstatSync(onDisk(absolute), { throwIfNoEntry: false });
+  if (!stats) return { paths: [], isAll: true };
+  // `keep` itself may be a link to a larger disk.
+  if (!(isRoot ? isFolder(absolute) : stats.isDirectory())) {
+    const isAll = await isDoubtful(path, stats.ctimeMs);
+    return { paths: isAll ? [path] : [], isAll };
+  }
+  const children = [];
+  for (const name of namesIn(absolute))
+    children.push(await doubtfulUnder(folder, `${path}/${name}`, isDoubtful));
+  const [paths, isAll] = [children.flatMap((child) => child.paths), children.every((child) => child.isAll)];
+  return { paths: isAll && paths.length > 0 && stats.isDirectory() ? [path] : paths, isAll };
+}
+
+/** What a later launch would find and could go on from: a script needs to report no checkpoint in order to load it. */
+async function doubtfulPaths(
+  { run, plan }: RunContext,
+  stage: StageState,
+  { since }: Doubt,
+): Promise<string[]> {
+  const { keep, outputs } = plannedStage(plan, stage.name);
+  // A recipe goes on only from what the ledger holds, and clears the rest out of a folder that it fills bit by bit.
+  const isRecipe = plan.recipe !== null;
+  const clearsItself = (path: string): boolean =>
+    isRecipe && stage.recordsAfter !== null && isFolder(joinUntidied(run.folder, path));
+  const published = outputs.flatMap(({ path, atomic }) => (atomic && !clearsItself(path) ? [path] : []));
+  const checked = new Map(
+    [...run.stages.values()]
+      .flatMap((each) => each.checkpoints.filter((checkpoint) => isChecked(each, checkpoint)))
+      .flatMap(({ files }) => files.map((file) => [file.path, file] as const)),
+  );
+  const isDoubtful = async (path: string, changedAt: number): Promise<boolean> => {
+    const file = checked.get(path);
+    return changedAt >= since - CLOCK_MARGIN_MS && !(file && (await isAsRecorded(run, file)));
+  };
+  const paths = [];
+  for (const root of [...(isRecipe ? [] : keep), ...published])
+    paths.push(...(await doubtfulUnder(run.folder, root, isDoubtful, true)).paths);
+  return paths;
+}
+
+/** Whether an unfinished launch left nothing since the change that another could go on from. */
+export async function leftNothingInDoubt(context: RunContext, stage: StageState): Promise<boolean> {
+  const { doubt } = stage;
+  if (!doubt || doubt.finished || hasUncheckedSaves(stage)) return false;
+  return (await doubtfulPaths(context, stage, doubt)).length === 0;
+}
+
+/** The files go first, so that a crash in between leaves the stage in doubt. */
+export async function discardDoubtfulWork(
+  context: RunContext,
+  stage: StageState & { doubt: Doubt },
+): Promise<void> {
+  const { run, plan, ledger } = context;
+  const paths = await doubtfulPaths(context, stage, stage.doubt);
+  setAside(context, [...movableOutputs(plannedStage(plan, stage.name)), ...paths]);
+  discardCheckpoints(context, stage, doubtfulCheckpoints(stage));
+  ledger.append(run, [{ type: 'doubt.discarded', data: { stage: stage.name } }]);
+}
+
+export function refuseDoubt({ run, plan }: RunContext): void {
+  const failure = doubtFailure(run, plan);
+  if (failure) throw new TritiumError(failure.kind, failure.message);
+}

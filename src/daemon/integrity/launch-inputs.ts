@@ -1,0 +1,215 @@
+/**
+ * Watches what one launch reads: its inputs, and the outputs of the stages before it. Stamps show every change,
+ * from any machine and with no daemon there. The kernel's events clear the changes of a stamp that were no write.
+ */
+import { existsSync } from 'node:fs';
+import { basename, dirname, posix } from 'node:path';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { expectedFailure } from '../../errors.js';
+import type { FrozenStage } from '../../events/frozen-plan.js';
+import { deliverFileEvents, watchFile, type FileEvent } from '../../platform/files/inotify.js';
+import { decodeName, onDisk } from '../../platform/files/names.js';
+import { contains, joinUntidied } from '../../platform/files/paths.js';
+import { walk, type Entry, type WalkOptions } from '../../platform/files/walk.js';
+import { upstreamOf } from '../../projections/run/ancestry.js';
+import { MAX_CHANGED_PATHS } from '../../projections/run/doubt.js';
+import { sealedOutputs } from '../../projections/run/evidence.js';
+import type { Launch } from '../../projections/run/state.js';
+import type { RunContext } from '../context.js';
+import { isHarmless, isSameStamp, stamped, type Stamped } from './stamps.js';
+
+const ENTRIES_BETWEEN_YIELDS = 256;
+/** A file's own watch hears of its hard links. Past this many, its folder's watch must do. */
+const MAX_WATCHED_FILES = 2048;
+
+interface Root {
+  readonly path: string;
+  readonly options: WalkOptions;
+  /** A stage may keep a lock or a journal beside a sealed file. One that is still there at the end is found then. */
+  readonly allowsVisitors: boolean;
+}
+
+function rootsOf({ run, plan, surveyor }: RunContext, stage: FrozenStage): Root[] {
+  return [
+    ...stage.inputs.map((path) => ({
+      path,
+      options: surveyor.walkOptions('input', path),
+      allowsVisitors: false,
+    })),
+    ...sealedOutputs(run, upstreamOf(plan, stage)).map(({ path }) => ({
+      path,
+      options: surveyor.walkOptions('output', path),
+      allowsVisitors: true,
+    })),
+  ];
+}
+
+export class LaunchInputs {
+  /** The latest stamp of each path. */
+  private readonly stamps = new Map<string, Stamped>();
+  /** Those that differ from the ones with which the launch started. */
+  private readonly touched = new Map<string, Stamped>();
+  private readonly unwatch: (() => void)[] = [];
+  private readonly roots: Root[];
+  /** The paths that have been written, made, removed or renamed, and how many of them the last comparison gave. */
+  private readonly written = new Set<string>();
+  private reported = 0;
+  /** The paths of its other reports since the last comparison began. */
+  private stirred = new Set<string>();
+  /** Whether it has reported everything since then. */
+  private heardAll = false;
+  private isWatching = false;
+
+  private constructor(
+    private readonly context: RunContext,
+    stage: FrozenStage,
+  ) {
+    this.roots = rootsOf(context, stage);
+  }
+
+  /** For a launch that is about to start. */
+  static async stamp(context: RunContext, stage: FrozenStage): Promise<LaunchInputs> {
+    const inputs = new LaunchInputs(context, stage);
+    try {
+      for (const root of inputs.roots) await inputs.scan(root, (each) => inputs.stamps.set(each[0], each));
+    } catch (error) {
+      inputs.close();
+      throw error;
+    }
+    inputs.isWatching = inputs.heardAll = true;
+    return inputs;
+  }
+
+  /** For one that an earlier daemon started. */
+  static adopt(context: RunContext, stage: FrozenStage, { stamps, touched }: Launch): LaunchInputs {
+    const inputs = new LaunchInputs(context, stage);
+    const stored = (blob: string | null): Stamped[] =>
+      blob === null ? [] : (JSON.parse(context.ledger.store.blobs.text(blob)) as Stamped[]);
+    for (const each of stored(touched)) inputs.touched.set(each[0], each);
+    for (const each of [...stored(stamps), ...inputs.touched.values()]) inputs.stamps.set(each[0], each);
+    return inputs;
+  }
+
+  /** The blob of all the stamps, or null if there are none. */
+  storeStamps(): string | null {
+    return this.store(this.stamps);
+  }
+
+  /** Makes these stamps stand in for all those with which the launch was submitted. */
+  replaceStored(): string | null {
+    for (const [path, each] of this.stamps) this.touched.set(path, each);
+    return this.storeTouched();
+  }
+
+  storeTouched(): string | null {
+    return this.store(this.touched);
+  }
+
+  /** Whether the kernel has reported a write to another path. It costs no look at the disk. */
+  get wasWritten(): boolean {
+    deliverFileEvents();
+    return this.written.size > this.reported;
+  }
+
+  /** Gives the paths that have changed since the launch began, and whether any other stamp has just moved. */
+  async compare(): Promise<{ changed: string[]; wasTouched: boolean }> {
+    deliverFileEvents();
+    const [stirredBefore, heardAll] = [this.stirred, this.heardAll];
+    [this.stirred, this.heardAll] = [new Set(), true];
+    const moved: { root: Root; now: Stamped }[] = [];
+    const seen = new Set<string>();
+    // Stamps that were stored without a root say nothing of it.
+    const roots = this.roots.filter(({ path }) => this.stamps.has(posix.join(path)));
+    for (const root of roots) {
+      await this.scan(root, (now) => {
+        const before = this.stamps.get(now[0]);
+        seen.add(now[0]);
+        if (before ? !isSameStamp(before, now) : !root.allowsVisitors) moved.push({ root, now });
+      }).catch((error: unknown) => {
+        if (expectedFailure(error)?.kind !== 'input') throw error;
+        this.noteWritten(root.path);
+      });
+    }
+    this.isWatching = true;
+    // These reports count for the next comparison too, since they may be of a change that this one came too early for.
+    deliverFileEvents();
+    const changed = moved.filter(({ root, now }) => {
+      const before = this.stamps.get(now[0]);
+      const onlyHarmless =
+        heardAll && this.heardAll && (stirredBefore.has(now[0]) || this.stirred.has(now[0]));
+      const allowsVisitors = root.allowsVisitors || this.context.plan.ignore.length > 0;
+      return !before || !isHarmless(before, now, { onlyHarmless, allowsVisitors });
+    });
+    const changedPaths = new Set(changed.map(({ now }) => now[0]));
+    for (const { now } of moved.filter((each) => !changedPaths.has(each.now[0])))
+      for (const map of [this.stamps, this.touched]) map.set(now[0], now);
+    for (const path of this.stamps.keys())
+      if (!seen.has(path) && !existsSync(onDisk(this.absolute(path)))) this.noteWritten(path);
+    // A file that was replaced changes its folder too, and the file is the better name. Files come after their folders.
+    for (const path of [...changedPaths].reverse()) {
+      if (![...this.written].some((named) => path === '.' || contains(path, named))) this.noteWritten(path);
+    }
+    this.reported = this.written.size;
+    return { changed: [...this.written], wasTouched: moved.length > changed.length };
+  }
+
+  close(): void {
+    for (const end of this.unwatch.splice(0)) end();
+  }
+
+  private noteWritten(path: string): void {
+    if (this.written.size < MAX_CHANGED_PATHS) this.written.add(path);
+  }
+
+  private store(stamps: ReadonlyMap<string, Stamped>): string | null {
+    return stamps.size > 0 ? this.context.ledger.store.blobs.put(JSON.stringify([...stamps.values()])) : null;
+  }
+
+  private absolute(path: string): string {
+    return joinUntidied(this.context.run.folder, path);
+  }
+
+  /** The first scan also sets the watches. */
+  private async scan(root: Root, see: (each: Stamped) => void): Promise<void> {
+    let count = 0;
+    for (const entry of walk(this.absolute(root.path), root.options)) {
+      const path = posix.join(root.path, entry.path);
+      if (!this.isWatching) this.watch(root, entry, path);
+      see(stamped(path, entry));
+      if (++count % ENTRIES_BETWEEN_YIELDS === 0) await yieldToLoop();
+    }
+  }
+
+  private watch(root: Root, entry: Entry, path: string): void {
+    const listen = (at: string, what: 'all' | 'entries', hear: (event: FileEvent) => void): boolean => {
+      const end = watchFile(Buffer.from(onDisk(at)), what, (event) =>
+        event.kind === 'overflow' ? (this.heardAll = false) : hear(event),
+      );
+      return end !== undefined && this.unwatch.push(end) > 0;
+    };
+    const absolute = this.absolute(entry.path === '' ? root.path : `${root.path}/${entry.path}`);
+    if (entry.path === '') {
+      listen(dirname(absolute), 'entries', ({ kind, name }) => {
+        if (kind === 'entry' && decodeName(name) === basename(absolute)) this.noteWritten(path);
+      });
+    }
+    if (entry.kind === 'link' || (entry.kind === 'file' && this.unwatch.length >= MAX_WATCHED_FILES)) return;
+    listen(absolute, 'all', (event) => {
+      if (event.name.length > 0) return this.hearOfChild(root, entry, path, event);
+      // Renaming another hard link of a file is harmless. Its folder tells of its own name, unless a link leads to it.
+      const isMoved = event.kind === 'renamed' && (entry.kind === 'folder' || entry.linkStats !== undefined);
+      if (event.kind === 'write' || isMoved) this.noteWritten(path);
+      else this.stirred.add(path);
+    });
+  }
+
+  private hearOfChild(root: Root, folder: Entry, folderPath: string, event: FileEvent): void {
+    const name = decodeName(event.name);
+    const path = posix.join(folderPath, name);
+    const inside = `${posix.join(folder.path, name)}${event.isFolder ? '/' : ''}`;
+    const counts = this.stamps.has(path) || !(root.allowsVisitors || root.options.ignores?.(inside));
+    if (counts && event.kind !== 'metadata') this.noteWritten(path);
+    else if (counts) this.stirred.add(path);
+    else if (event.kind === 'entry') this.stirred.add(folderPath);
+  }
+}

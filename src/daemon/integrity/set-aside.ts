@@ -1,0 +1,197 @@
+/** Moves a run's files aside, and prunes its checkpoints. Each intent is committed before its effect. */
+import { rmSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
+import type { FileDigest } from '../../events/values.js';
+import { sealedLinkTargets } from '../../evidence/files.js';
+import { placesOf } from '../../evidence/gc/names.js';
+import { moveToRecovery, recoveryPlace } from '../../evidence/recovery-folder.js';
+import type { EventStore } from '../../ledger/store.js';
+import { removeIfEmpty, syncPath } from '../../platform/files/durable.js';
+import { isVacant } from '../../platform/files/move.js';
+import { contains, entryExists, joinUntidied, namesIn, pathIdentity } from '../../platform/files/paths.js';
+import { stampOf } from '../../platform/files/walk.js';
+import { algorithmOf, digestFile } from '../../platform/hashing/digest.js';
+import { isFolder } from '../../platform/run-folder.js';
+import { liveCheckpointFiles, liveInputs, surplusCheckpoints } from '../../projections/run/evidence.js';
+import { checkpointFiles } from '../../projections/run/listings.js';
+import { plannedStage, stageState } from '../../projections/run/rules.js';
+import {
+  ownsItsFiles,
+  type Checkpoint,
+  type RunState,
+  type StageState,
+} from '../../projections/run/state.js';
+import type { RunContext } from '../context.js';
+
+export function setAside({ ledger, run, clock }: RunContext, paths: readonly string[]): void {
+  const { wall } = clock();
+  for (const path of paths) {
+    if (isVacant(joinUntidied(run.folder, path))) continue;
+    const to = recoveryPlace(run.folder, path, wall);
+    ledger.append(run, [{ type: 'recovery.moved', data: { path, to } }]);
+    moveToRecovery(run.folder, path, to);
+  }
+}
+
+/** These paths, less what links in the run's sealed outputs lead to. A folder that holds such a target is split up. */
+export function aroundLinkTargets({ run, ledger }: RunContext, paths: readonly string[]): string[] {
+  const present = paths.filter((path) => !isVacant(joinUntidied(run.folder, path)));
+  const links = present.length > 0 ? sealedLinkTargets(run, ledger.store.blobs) : [];
+  const targets = links.flatMap(({ places }) => places);
+  const around = (path: string): string[] => {
+    const place = join(run.folder, path);
+    if (targets.some((target) => contains(target, place))) return [];
+    if (!targets.some((target) => contains(place, target))) return [path];
+    return namesIn(place).flatMap((name) => around(`${path}/${name}`));
+  };
+  return present.flatMap(around);
+}
+
+export function movableOutputs({ outputs }: FrozenStage): string[] {
+  return outputs.filter(({ atomic }) => !atomic).map(({ path }) => path);
+}
+
+function commitDrop(
+  { ledger, run }: RunContext,
+  stage: StageState,
+  dropped: readonly Checkpoint[],
+  as: 'pruned' | 'discarded',
+): void {
+  ledger.append(
+    run,
+    dropped.map(({ seq }) => ({
+      type: 'checkpoint.dropped',
+      data: { stage: stage.name, checkpoint: seq, as },
+    })),
+  );
+}
+
+/** A user's stage may name any file as a checkpoint, but only those under its `keep` are ours to remove. */
+export function isOursToPrune({ folder }: RunState, plan: FrozenPlan, stage: string, path: string): boolean {
+  const roots = plan.recipe === null ? plannedStage(plan, stage).keep : ['.'];
+  return roots.some((root) => contains(pathIdentity(root, folder), pathIdentity(path, folder)));
+}
+
+/** The paths that were the dropped checkpoints' alone, and so may go. */
+function freedPaths({ run, plan }: RunContext, stage: StageState, files: readonly FileDigest[]): string[] {
+  const stillNamed = new Set(liveCheckpointFiles(run).map(({ path }) => path));
+  return files
+    .map(({ path }) => path)
+    .filter((path) => !stillNamed.has(path) && isOursToPrune(run, plan, stage.name, path));
+}
+
+function filesOf(checkpoints: readonly Checkpoint[]): FileDigest[] {
+  return checkpoints.flatMap(({ files }) => files);
+}
+
+/** Another run may have frozen one checkpoint as its input. A folder that also holds live ones is changing anyway. */
+function borrowedPlaces({ ledger, run }: RunContext): string[] {
+  const places = [...ledger.state.runs.values()]
+    .filter((other) => other !== run && ownsItsFiles(other))
+    .flatMap((other) => liveInputs(other).flatMap(({ path }) => placesOf(other.folder, path)))
+    .filter((place) => contains(run.folder, place));
+  const live = places.length > 0 ? liveCheckpointFiles(run).map(({ path }) => join(run.folder, path)) : [];
+  return places.filter((place) => !live.some((file) => contains(place, file)));
+}
+
+/** What the links in sealed outputs lead to is part of those outputs. */
+function linkedPlaces({ ledger }: RunContext): string[] {
+  return [...ledger.state.runs.values()]
+    .filter(ownsItsFiles)
+    .flatMap((run) => sealedLinkTargets(run, ledger.store.blobs).flatMap(({ places }) => places));
+}
+
+export function removeFiles(context: RunContext, stage: StageState, files: readonly FileDigest[]): void {
+  const { folder } = context.run;
+  const { keep } = plannedStage(context.plan, stage.name);
+  const borrowed = files.length > 0 ? [...borrowedPlaces(context), ...linkedPlaces(context)] : [];
+  const paths = freedPaths(context, stage, files).filter(
+    (path) => !placesOf(folder, path).some((file) => borrowed.some((place) => contains(place, file))),
+  );
+  for (const path of paths) rmSync(join(folder, path), { force: true });
+  for (const parent of new Set(paths.map(dirname))) {
+    if (isFolder(join(folder, parent))) syncPath(join(folder, parent));
+    for (
+      let above = parent;
+      above !== '.' && !keep.some((root) => contains(above, root));
+      above = dirname(above)
+    )
+      removeIfEmpty(join(folder, above));
+  }
+}
+
+/** Those that are as recorded, and were not written while the others were read. */
+async function untouched(run: RunState, files: readonly FileDigest[]): Promise<FileDigest[]> {
+  const stamp = ({ path }: FileDigest): string | undefined => {
+    const file = joinUntidied(run.folder, path);
+    const stats = entryExists(file) ? statSync(file, { bigint: true, throwIfNoEntry: false }) : undefined;
+    return stats && stampOf(stats);
+  };
+  const before = new Map<FileDigest, string | undefined>();
+  for (const file of files) {
+    const seen = stamp(file);
+    if (await isAsRecorded(run, file)) before.set(file, seen);
+  }
+  return [...before].flatMap(([file, seen]) => (stamp(file) === seen ? [file] : []));
+}
+
+export async function pruneCheckpoints(context: RunContext, stage: StageState): Promise<void> {
+  const { keep_checkpoints } = plannedStage(context.plan, stage.name);
+  const surplus = surplusCheckpoints(stage, keep_checkpoints);
+  commitDrop(context, stage, surplus, 'pruned');
+  // The user may have replaced a file, and the stage may be writing its next checkpoint there already.
+  removeFiles(context, stage, await untouched(context.run, filesOf(surplus)));
+}
+
+/** The files of the checkpoint that this event saved, live or not. */
+export function savedFiles(store: EventStore, seq: number): FileDigest[] {
+  const [event] = store.events({ after: seq - 1, through: seq });
+  return event?.type === 'checkpoint.saved' ? checkpointFiles(event.data, store.blobs.json) : [];
+}
+
+export async function isAsRecorded({ folder }: RunState, { path, digest }: FileDigest): Promise<boolean> {
+  const file = joinUntidied(folder, path);
+  const isFile = entryExists(file) && statSync(file, { throwIfNoEntry: false })?.isFile() === true;
+  return isFile && (await digestFile(file, algorithmOf(digest))) === digest;
+}
+
+/** The files of what was pruned since the stage's oldest live checkpoint was saved, which includes the last pruning. */
+function latelyPruned(
+  { ledger: { store }, run }: RunContext,
+  { name, checkpoints }: StageState,
+): FileDigest[] {
+  const pruned: number[] = [];
+  for (const { type, data } of store.events({ run: run.id, after: checkpoints[0]?.seq })) {
+    if (type === 'checkpoint.dropped' && data.stage === name && data.as === 'pruned')
+      pruned.push(data.checkpoint);
+  }
+  return pruned.flatMap((seq) => savedFiles(store, seq));
+}
+
+/** Deletes what an earlier attempt recorded as pruned but did not live to delete, if that is what is still there. */
+export async function finishPruning(context: RunContext): Promise<void> {
+  const { run, plan } = context;
+  for (const { name, keep_checkpoints } of plan.stages) {
+    const stage = stageState(run, name);
+    if (!stage.releases && (keep_checkpoints === null || stage.checkpoints.length === 0)) continue;
+    for (const file of latelyPruned(context, stage)) {
+      if (await isAsRecorded(run, file)) removeFiles(context, stage, [file]);
+    }
+  }
+}
+
+export function discardCheckpoints(
+  context: RunContext,
+  stage: StageState,
+  dropped: readonly Checkpoint[],
+): void {
+  commitDrop(context, stage, dropped, 'discarded');
+  setAside(context, freedPaths(context, stage, filesOf(dropped)));
+}
+
+/** A recipe's checkpoints lie loose in its folder. A user's go with their `keep` folder, at the next launch. */
+export function clearLooseCheckpoints(context: RunContext, stages: Iterable<StageState>): void {
+  if (context.plan.recipe === null) return;
+  for (const stage of stages) discardCheckpoints(context, stage, [...stage.checkpoints]);
+}

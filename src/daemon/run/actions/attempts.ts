@@ -1,0 +1,88 @@
+/** The two ends of an attempt. */
+import { basename, dirname } from 'node:path';
+import type { Failure } from '../../../errors.js';
+import type { Draft, Outcome } from '../../../events/vocabulary.js';
+import { evidenceFiles } from '../../../evidence/files.js';
+import { reportOf, writeReport } from '../../../ledger/report-file.js';
+import { removeTemporariesIn } from '../../../platform/files/durable.js';
+import { joinUntidied } from '../../../platform/files/paths.js';
+import { withFolderUmask } from '../../../platform/files/umask.js';
+import { packageVersion } from '../../../platform/installation.js';
+import { thisMachine } from '../../../platform/machine.js';
+import { isFolder } from '../../../platform/run-folder.js';
+import { tickTo } from '../../../projections/run/budget.js';
+import { openLaunches } from '../../../projections/run/state.js';
+import { forgetSubmitter } from '../../../protocol/environment.js';
+import type { RunContext } from '../../context.js';
+import { checkRun } from '../../integrity/checks.js';
+import { recordSecretFiles } from '../../integrity/secret-files.js';
+import { setAside } from '../../integrity/set-aside.js';
+import { eraseSecretsFromLogs } from '../../secrets.js';
+import { hooksDue } from '../../services/hook/occasions.js';
+
+export function attemptStart({ run }: RunContext, request: string | null): Draft {
+  const data = { attempt: run.attempts.length + 1, ...thisMachine(), version: packageVersion(), request };
+  return { type: 'attempt.started', data };
+}
+
+export async function publishReport(context: RunContext): Promise<void> {
+  const { run, ledger } = context;
+  const report = isFolder(run.folder) ? reportOf(ledger.store, run) : undefined;
+  if (!report) return;
+  const file = joinUntidied(run.folder, report.path);
+  removeTemporariesIn(dirname(file), basename(file));
+  const digest = await withFolderUmask(run.folder, () =>
+    writeReport(run, report, (path) => setAside(context, [path])),
+  );
+  ledger.append(run, [
+    { type: 'report.written', data: { path: report.path, digest, through: report.through } },
+  ]);
+}
+
+/** Closes the attempt that a dead daemon left open, or that Slurm cut short, and adopts its living launches into a new one. */
+export async function renewAttempt(context: RunContext, request: string | null): Promise<void> {
+  const { run, ledger, clock } = context;
+  ledger.append(run, [
+    ...tickTo(run, clock().mono_ms),
+    { type: 'attempt.ended', data: { attempt: run.attempts.length, outcome: 'interrupted', failure: null } },
+    ...hooksDue(context, 'interrupted'),
+    attemptStart(context, request),
+    ...openLaunches(run).map(({ launch }): Draft => ({ type: 'launch.adopted', data: { launch } })),
+  ]);
+  ledger.anchor(run);
+  await publishReport(context);
+}
+
+export function cancellation(): Draft {
+  return { type: 'run.closed', data: { as: 'cancelled', reason: 'cancelled by request' } };
+}
+
+export async function endAttempt(
+  context: RunContext,
+  outcome: Outcome,
+  failure: Failure | null,
+): Promise<void> {
+  const { run, ledger } = context;
+  if (outcome === 'completed') {
+    await checkRun(context);
+    if (run.halting) return;
+  }
+  ledger.append(run, [
+    { type: 'attempt.ended', data: { attempt: run.attempts.length, outcome, failure } },
+    ...(outcome === 'cancelled' ? [cancellation()] : []),
+    ...hooksDue(context, outcome),
+  ]);
+  await windUp(context);
+}
+
+/** What follows the end of an attempt. The saved environment goes last, so it shows a later daemon what is left to do. */
+export async function windUp(context: RunContext): Promise<void> {
+  const { run, ledger } = context;
+  await recordSecretFiles(context, () => evidenceFiles(run, ledger.store.blobs, Infinity));
+  try {
+    await publishReport(context).finally(() => ledger.anchor(run));
+  } finally {
+    await eraseSecretsFromLogs(context);
+    forgetSubmitter(ledger.home, run.id);
+  }
+}

@@ -1,0 +1,97 @@
+/** Gives an ended stage launch its verdict: sealed, failed or interrupted. Work in doubt is never sealed here. */
+import { rmSync } from 'node:fs';
+import { errorCode, TritiumError, type Failure } from '../../../errors.js';
+import type { FrozenStage } from '../../../events/frozen-plan.js';
+import type { Draft } from '../../../events/vocabulary.js';
+import { sealedOutputs } from '../../../projections/run/evidence.js';
+import { filesOf } from '../../../projections/run/listings.js';
+import { plannedStage, stageState } from '../../../projections/run/rules.js';
+import type { Launch } from '../../../projections/run/state.js';
+import { bytecodeFolder } from '../../../protocol/environment.js';
+import { doubtMessage } from '../../../scheduler/decide-stages.js';
+import { failed, verdictOf } from '../../../scheduler/verdict.js';
+import type { RunContext } from '../../context.js';
+import { abandonOutputs } from '../../integrity/abandoned.js';
+import { checkInputs, checkOutputs, evidenceOf, inspectSources } from '../../integrity/checks.js';
+import { leftNothingInDoubt } from '../../integrity/doubtful-work.js';
+import { syncOutputs } from '../../integrity/late-sync.js';
+import { recordSecretFiles } from '../../integrity/secret-files.js';
+import { failureOf } from '../../log.js';
+import { refuseEscapes, type LaunchContext } from './launch.js';
+import { makeSelection } from './select.js';
+
+/** Stamps can miss a change that digests show, and a seal must not. */
+async function checkDigests(context: LaunchContext, stage: FrozenStage, launch: Launch): Promise<void> {
+  if (stage.select) {
+    await checkInputs(context, stage.inputs);
+    return checkOutputs(context, sealedOutputs(context.run, stage.needs));
+  }
+  const difference = await inspectSources(context, stage);
+  if (difference) context.inputChecks.recordChanges(launch, [difference.path]);
+}
+
+/** The events that seal a stage, or that hold its finished work while it is in doubt. */
+async function seal(context: LaunchContext, stage: FrozenStage, launch: Launch): Promise<Draft[]> {
+  const { run, plan, ledger, surveyor } = context;
+  const of = { stage: stage.name, launch: launch.launch };
+  if (launch.ended?.phase === 'sync') {
+    // What the guard could not sync may not have survived the reboot.
+    if (launch.clock.boot !== context.clock().boot)
+      return [{ type: 'stage.interrupted', data: { ...of, by: 'crash' } }];
+    syncOutputs(run.folder, stage);
+  }
+  await checkDigests(context, stage, launch);
+  const { doubt } = stageState(run, stage.name);
+  refuseEscapes(
+    context,
+    stage.outputs.map(({ path }) => path),
+  );
+  const drafts = makeSelection(context, stage, launch.launch);
+  for (const { path } of stage.outputs) {
+    const measured = await surveyor.output(path);
+    if (!measured) {
+      throw new TritiumError(
+        'stage',
+        `stage ${stage.name} exited 0 but did not write its output ${path}; correct the command or \`outputs\``,
+      );
+    }
+    const data = { ...of, ...evidenceOf(ledger, path, measured) };
+    await recordSecretFiles(context, () => filesOf(data, ledger.store.blobs.json));
+    drafts.push({ type: doubt ? 'output.held' : 'evidence.recorded', data });
+  }
+  if (!doubt) return [...drafts, { type: 'stage.sealed', data: of }];
+  const message = doubtMessage(run, plan, stage.name, { ...doubt, finished: true });
+  return [...drafts, { type: 'stage.held', data: of }, failed(launch, { kind: 'altered', message })];
+}
+
+/**
+ * Finished work is not thrown away because its seal could not be written. It waits for space, and gets a second
+ * try after any other trouble with the disk, which may be an output that can no longer be read.
+ */
+function maySealLater({ run }: RunContext, error: unknown, { kind }: Failure): boolean {
+  const lacksSpace = /^(ENOSPC|EDQUOT|SQLITE_FULL)$/.test(errorCode(error) ?? '');
+  return lacksSpace ? run.halting?.outcome !== 'cancelled' : kind === 'storage' && !run.halting;
+}
+
+/** With `tidy`, what a launch that did not seal has left goes to recovery/. */
+export async function settleLaunch(context: LaunchContext, launch: Launch, tidy: boolean): Promise<void> {
+  const { run, plan, ledger, log } = context;
+  const stage = plannedStage(plan, launch.name);
+  await context.inputChecks.check(launch);
+  const verdict = verdictOf(run, launch);
+  const drafts: Draft[] = verdict
+    ? [verdict]
+    : await seal(context, stage, launch).catch((error: unknown) => {
+        const failure = failureOf(error, log);
+        if (maySealLater(context, error, failure)) throw error;
+        return [failed(launch, failure)];
+      });
+  const isFinished = drafts.some(({ type }) => type === 'stage.sealed' || type === 'stage.held');
+  const state = stageState(run, stage.name);
+  // The stage may have compiled the changed source.
+  if (state.doubt) rmSync(bytecodeFolder(run), { recursive: true, force: true });
+  if (!isFinished && (await leftNothingInDoubt(context, state)))
+    drafts.push({ type: 'doubt.discarded', data: { stage: stage.name } });
+  ledger.append(run, drafts);
+  if (!isFinished) await abandonOutputs(context, stage, launch.launch, tidy);
+}

@@ -1,0 +1,78 @@
+/** What the hook is told. Users' scripts rely on these names: only add to them. */
+import type { Failure } from '../../../errors.js';
+import { maskTokens } from '../../../formats/credentials.js';
+import type { DueHook, RunState } from '../../../projections/run/state.js';
+import type { RunStatus } from '../../../projections/status.js';
+import type { Environment } from '../../../protocol/environment.js';
+
+export interface HookFacts {
+  readonly version: 1;
+  /** The same each time that this occasion is delivered. */
+  readonly id: string;
+  readonly event: DueHook['on'];
+  readonly at: number;
+  readonly attempt: number;
+  /** One line for people. */
+  readonly text: string;
+  readonly failure: Failure | null;
+  /** As it is when the command starts, which may be later than `at`. */
+  readonly run: RunStatus;
+}
+
+const HAPPENINGS: Readonly<Record<DueHook['on'], string>> = {
+  completed: 'completed',
+  failed: 'failed',
+  exhausted: 'has spent its budget',
+  paused: 'was paused',
+  cancelled: 'was cancelled',
+  interrupted: 'was interrupted, and goes on',
+  budget: 'is nearing the end of its budget',
+  test: 'is the subject of a test of this hook',
+};
+
+function budgetText({ spent_seconds, limit_seconds, deadline }: RunStatus['budget']): string {
+  const spent =
+    limit_seconds === null ? [] : [`${Math.round((100 * spent_seconds) / limit_seconds)}% is spent`];
+  return [
+    ...spent,
+    ...(deadline === null ? [] : [`its deadline is ${new Date(deadline).toISOString()}`]),
+  ].join(', and ');
+}
+
+/** A ledger of an earlier release may hold tokens, and a hook often posts what it is told. */
+function masked<Value>(value: Value): Value {
+  const text = JSON.stringify(value, (_key, each: unknown) =>
+    typeof each === 'string' ? maskTokens(each) : each,
+  );
+  return JSON.parse(text) as Value;
+}
+
+export function factsOf(run: RunState, { seq, on, at, attempt }: DueHook, status: RunStatus): HookFacts {
+  const ended = run.attempts[attempt - 1]?.ended;
+  const failure = masked(ended?.outcome === on ? ended.failure : null);
+  const cause = on === 'failed' || on === 'exhausted' ? failure?.message : undefined;
+  const detail = on === 'budget' ? budgetText(status.budget) : cause;
+  const text = `run ${run.name} (${run.id}) ${HAPPENINGS[on]}${detail === undefined ? '' : `: ${detail}`}`;
+  const id = `${run.id}-${seq}`;
+  return {
+    version: 1,
+    id,
+    event: on,
+    at,
+    attempt,
+    text: text.replace(/\p{Cc}+/gu, ' '),
+    failure,
+    run: masked(status),
+  };
+}
+
+export function variablesOf({ id, event, text, run }: HookFacts): Environment {
+  return {
+    TRITIUM_HOOK_ID: id,
+    TRITIUM_HOOK_EVENT: event,
+    TRITIUM_HOOK_TEXT: text,
+    TRITIUM_RUN: run.id,
+    TRITIUM_RUN_NAME: run.name,
+    TRITIUM_RUN_FOLDER: run.folder,
+  };
+}

@@ -1,0 +1,185 @@
+/** Runs the home's hook for each occasion that is due. It runs under a guard, which outlives the daemon. */
+import { rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { errorMessage } from '../../../errors.js';
+import type { EventData } from '../../../events/vocabulary.js';
+import { launchId, type LaunchOrder } from '../../../executors/executor.js';
+import { wordsOf } from '../../../executors/guard.js';
+import { liveStatus } from '../../../ledger/lookup.js';
+import { removeIfEmpty } from '../../../platform/files/durable.js';
+import type { Home } from '../../../platform/home.js';
+import { LAUNCH_VARIABLE } from '../../../platform/processes.js';
+import { launchFiles, type RunPlace } from '../../../platform/run-folder.js';
+import { openAttempt, type DueHook, type RunState } from '../../../projections/run/state.js';
+import { ownEnvironment, passedOn } from '../../../protocol/environment.js';
+import { settingsPrefix } from '../../../protocol/process-settings.js';
+import type { Settings } from '../../../protocol/settings.js';
+import type { ExitRecord } from '../../../scheduler/decide.js';
+import { describeExit } from '../../../scheduler/verdict.js';
+import type { Context } from '../../context.js';
+import { failureOf } from '../../log.js';
+import type { Runners } from '../../run/runners.js';
+import { factsOf, variablesOf } from './facts.js';
+import { warningDue } from './occasions.js';
+
+/** A command that takes the machine down with it must not be started for ever. */
+const MOST_STARTS = 3;
+const GRACE_MS = 2000;
+
+type Hook = NonNullable<Settings['hook']>;
+type Ending = Omit<EventData<'hook.ended'>, 'due'>;
+
+/** Its files lie in the home, since the run's folder may be gone. Each start is numbered by the seq of its event. */
+function placeOf(home: Home, run: RunState): RunPlace {
+  return { folder: home.path, id: `${run.id}-hook` };
+}
+
+export function hookLog(home: Home, run: RunState, started: number): string {
+  return launchFiles(placeOf(home, run), started).log;
+}
+
+function endingOf(record: ExitRecord | null, { starts }: DueHook, log: string): Ending {
+  if (record === null || record.cause === 'stopped') {
+    return starts < MOST_STARTS
+      ? { outcome: 'lost', message: 'was cut off, and is started again' }
+      : { outcome: 'failed', message: `was cut off ${starts} times, and is given up` };
+  }
+  if (record.cause === 'exit' && record.code === 0) return { outcome: 'succeeded', message: null };
+  const how = record.cause === 'deadline' ? 'was stopped at its `limit`' : describeExit(record);
+  return { outcome: 'failed', message: `${how}; see ${log}` };
+}
+
+export class Hooks {
+  private hasBegun = false;
+  private readonly attending = new Set<RunState>();
+
+  constructor(
+    private readonly context: Context,
+    private readonly runners: Runners,
+  ) {
+    runners.released.subscribe(() => this.attend());
+  }
+
+  /** What waits for the settings to be mended keeps no daemon from leaving. */
+  get busy(): boolean {
+    const { settings } = this.context;
+    return this.runs().some(({ hook }) => hook.started !== null || (settings.current && hook.due.length > 0));
+  }
+
+  /** Why the hook failed, if it did when it was last run. */
+  get problem(): string | undefined {
+    if (!this.context.settings.current?.hook) return undefined;
+    const [last] = this.runs()
+      .flatMap(({ hook }) => hook.last ?? [])
+      .sort((a, b) => b.at - a.at);
+    return last?.failure ? `when it was last run, the hook ${last.failure}` : undefined;
+  }
+
+  /** Call once what a dead daemon left is wound up, so that the hook finds each report written. */
+  begin(): void {
+    this.hasBegun = true;
+    this.attend();
+  }
+
+  /** It returns at once, and never throws. */
+  readonly attend = (): void => {
+    const { ledger, settings, log } = this.context;
+    if (!this.hasBegun || ledger.broken) return;
+    for (const run of this.runs()) {
+      const mayFallDue = settings.current?.hook && openAttempt(run) && this.runners.isDriving(run);
+      if (this.attending.has(run) || !(mayFallDue || run.hook.due.length > 0)) continue;
+      this.attending.add(run);
+      this.advance(run)
+        .catch((error: unknown) => {
+          if (!ledger.broken)
+            log('warning', `run ${run.id}: cannot attend to the hook: ${failureOf(error, log).message}`);
+        })
+        .finally(() => this.attending.delete(run));
+    }
+  };
+
+  private runs(): RunState[] {
+    return [...this.context.ledger.state.runs.values()];
+  }
+
+  private async advance(run: RunState): Promise<void> {
+    const { ledger, executor, settings } = this.context;
+    const { hook } = run;
+    if (openAttempt(run)) ledger.append(run, warningDue({ ...this.context, run }));
+    for (let due; (due = hook.due[0]);) {
+      if (hook.started !== null) {
+        const [place, started] = [placeOf(ledger.home, run), hook.started];
+        const record = executor.observe(place, started);
+        if (record === 'alive') return;
+        if (record === null) await executor.endLeftovers(place, started);
+        const ending = endingOf(record, due, hookLog(ledger.home, run, started));
+        this.end(run, due, ending);
+        if (ending.outcome !== 'failed' && due.on !== 'test') this.tidy(place, started);
+      } else if (!settings.current || this.runners.isWindingUp(run)) {
+        return;
+      } else if (settings.current.hook && (due.on === 'test' || settings.current.hook.on.includes(due.on))) {
+        this.start(run, due, settings.current.hook);
+      } else {
+        this.end(run, due, { outcome: 'unwanted', message: null });
+      }
+    }
+  }
+
+  private end(run: RunState, due: DueHook, ending: Ending): void {
+    this.context.ledger.append(run, [{ type: 'hook.ended', data: { due: due.seq, ...ending } }]);
+  }
+
+  private tidy(place: RunPlace, started: number): void {
+    const { folder } = launchFiles(place, started);
+    rmSync(folder, { recursive: true, force: true });
+    removeIfEmpty(dirname(folder));
+  }
+
+  private start(run: RunState, due: DueHook, hook: Hook): void {
+    const { ledger, executor, clock } = this.context;
+    ledger.append(run, [{ type: 'hook.started', data: { due: due.seq } }]);
+    const started = run.hook.started ?? 0;
+    try {
+      const prepared = executor.prepare(placeOf(ledger.home, run), started);
+      try {
+        const term = { now: clock(), allowanceMs: hook.limit + GRACE_MS, graceMs: GRACE_MS };
+        prepared.start(this.orderFor(run, due, hook, started), term, this.attend);
+      } finally {
+        prepared.release();
+      }
+    } catch (error) {
+      this.end(run, due, { outcome: 'failed', message: `could not be started: ${errorMessage(error)}` });
+    }
+  }
+
+  private orderFor(run: RunState, due: DueHook, hook: Hook, started: number): LaunchOrder {
+    const { home } = this.context.ledger;
+    const place = placeOf(home, run);
+    const facts = factsOf(run, due, liveStatus(home, run));
+    const factsFile = join(launchFiles(place, started).folder, 'facts.json');
+    writeFileSync(factsFile, `${JSON.stringify(facts)}\n`);
+    return {
+      // A file, unlike a pipe, is still there to be read when the daemon is not.
+      run: [
+        ...settingsPrefix(undefined),
+        '/bin/sh',
+        '-c',
+        'facts=$1; shift; exec "$@" < "$facts"',
+        'hook',
+        factsFile,
+        ...wordsOf(hook.run),
+      ],
+      check: null,
+      environment: {
+        ...passedOn(ownEnvironment()),
+        ...variablesOf(facts),
+        PWD: home.path,
+        TRITIUM_HOME: home.path,
+        [LAUNCH_VARIABLE]: launchId(place, started),
+      },
+      outputs: [],
+      locks: [],
+      whileLocked: null,
+    };
+  }
+}

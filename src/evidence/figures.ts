@@ -1,0 +1,36 @@
+/** Reads the figures of a `select` stage out of sealed JSON. The daemon chooses by them, and `verify` reads them again. */
+import { errorMessage, TritiumError } from '../errors.js';
+import type { Figure } from '../events/selection.js';
+import { parseJson } from '../formats/strict-json.js';
+import { suggest } from '../formats/suggest.js';
+import { decodeText } from '../platform/files/text.js';
+import { quoteNonFinite } from '../protocol/spool-lines.js';
+
+/** It is parsed in one go. */
+export const LONGEST_FIGURE_FILE_BYTES = 16 << 20;
+const NOT_FINITE: readonly unknown[] = [null, 'NaN', 'Infinity', '-Infinity', Infinity, -Infinity];
+
+export function cannotSelect(cause: string): TritiumError {
+  return new TritiumError('stage', `cannot select: ${cause}; correct \`select\` or the stage that wrote it`);
+}
+
+function jsonIn(bytes: Buffer, path: string): unknown {
+  try {
+    return parseJson(quoteNonFinite(decodeText(bytes, path)), path, Number);
+  } catch (error) {
+    throw cannotSelect(errorMessage(error));
+  }
+}
+
+/** Null for one that is not finite. */
+export function figureIn(bytes: Buffer, { path, keys }: Figure): number | null {
+  let value = jsonIn(bytes, path);
+  for (const key of keys) {
+    const known = typeof value === 'object' && value !== null ? Object.keys(value) : [];
+    if (!known.includes(key)) throw cannotSelect(`${path} has no ${keys.join('.')} (${suggest(key, known)})`);
+    value = (value as Record<string, unknown>)[key];
+  }
+  if (NOT_FINITE.includes(value)) return null;
+  if (typeof value === 'number') return value;
+  throw cannotSelect(`${keys.join('.')} in ${path} is not a number`);
+}

@@ -1,0 +1,92 @@
+/** Nothing of a user's is deleted: what is in the way goes to `recovery/` in the run's folder. */
+import { lstatSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, dirname, isAbsolute, join } from 'node:path';
+import { errorCode, TritiumError } from '../errors.js';
+import { removeIfEmpty } from '../platform/files/durable.js';
+import { isVacant, moveDurably } from '../platform/files/move.js';
+import { entryExists, joinUntidied } from '../platform/files/paths.js';
+import { withFolderUmask } from '../platform/files/umask.js';
+import { folderGone, isFolder, RECOVERY_FOLDER } from '../platform/run-folder.js';
+
+/** The names that tritium gives to the entries of `recovery/`. Anything else there is the user's. */
+const ENTRY_NAME = /^(\d{8}T\d{6}Z(-\d+)?|checkpoints-\w{6})$/;
+/** Each entry has its own, so that git still sees whatever else the user keeps in `recovery/`. */
+const IGNORE_FILE = '.gitignore';
+const IGNORE_ALL = '*\n';
+
+/** A free place for `path`, relative to the run's folder. */
+export function recoveryPlace(folder: string, path: string, wallMs: number): string {
+  const outside = isAbsolute(path) || path.split('/').includes('..');
+  const time = new Date(wallMs).toISOString().replace(/[-:]|\.\d+/g, '');
+  for (let copy = 1; ; copy++) {
+    const place = join(
+      RECOVERY_FOLDER,
+      copy === 1 ? time : `${time}-${copy}`,
+      outside ? basename(path) : path,
+    );
+    if (!entryExists(join(folder, place))) return place;
+  }
+}
+
+/** The entry of `recovery/` that holds a place. */
+export function entryOf(place: string): string {
+  return place.split('/', 2).join('/');
+}
+
+/** The entries that tritium made, oldest first and relative to the run's folder. */
+export function recoveryEntries(folder: string): string[] {
+  const recovery = join(folder, RECOVERY_FOLDER);
+  return (isFolder(recovery) ? readdirSync(recovery) : [])
+    .filter((name) => ENTRY_NAME.test(name) && lstatSync(join(recovery, name)).isDirectory())
+    .sort()
+    .map((name) => join(RECOVERY_FOLDER, name));
+}
+
+/** Whether a place is the file by which tritium hides an entry from git. */
+export function isIgnoreFile(folder: string, place: string): boolean {
+  if (place !== join(entryOf(place), IGNORE_FILE)) return false;
+  const stats = lstatSync(join(folder, place), { throwIfNoEntry: false });
+  if (!stats?.isFile() || stats.size > IGNORE_ALL.length) return false;
+  // A power cut or a full disk may have cut it short.
+  return IGNORE_ALL.startsWith(readFileSync(join(folder, place), 'utf8'));
+}
+
+/** Hides every entry, those of earlier releases too. No run fails because it cannot. */
+export function hideRecoveryFromGit(folder: string): void {
+  try {
+    for (const entry of recoveryEntries(folder)) {
+      const file = join(folder, entry, IGNORE_FILE);
+      if (!lstatSync(file, { throwIfNoEntry: false })?.size) writeFileSync(file, IGNORE_ALL);
+    }
+  } catch (error) {
+    if (errorCode(error) === undefined) throw error;
+  }
+}
+
+/** Removes the folders above a place that has gone, as far as they are empty. */
+export function removeEmptyParents(folder: string, place: string): void {
+  const entry = entryOf(place);
+  for (let above = dirname(place); above.length > entry.length; above = dirname(above))
+    removeIfEmpty(join(folder, above));
+  const isBare = isFolder(join(folder, entry)) && readdirSync(join(folder, entry)).length === 1;
+  if (isBare && isIgnoreFile(folder, join(entry, IGNORE_FILE))) rmSync(join(folder, entry, IGNORE_FILE));
+  removeIfEmpty(join(folder, entry));
+  removeIfEmpty(join(folder, RECOVERY_FOLDER));
+}
+
+export function moveToRecovery(folder: string, path: string, place: string): void {
+  if (!isFolder(folder)) throw folderGone(folder);
+  withFolderUmask(folder, () => {
+    moveDurably(joinUntidied(folder, path), join(folder, place));
+    hideRecoveryFromGit(folder);
+  });
+}
+
+/** The reverse of `moveToRecovery`. It replaces nothing, so set aside first what is at `path`. */
+export function moveBack(folder: string, place: string, path: string): void {
+  if (!isFolder(folder)) throw folderGone(folder);
+  const to = joinUntidied(folder, path);
+  if (!isVacant(to)) throw new TritiumError('input', `${to} is in the way of ${place}; move it away`);
+  withFolderUmask(folder, () => moveDurably(join(folder, place), to));
+  removeEmptyParents(folder, place);
+}

@@ -1,0 +1,175 @@
+/** Which of a run's files stay out of a bundle with evidence, unless they are named. */
+import { readFileSync } from 'node:fs';
+import { basename, isAbsolute, resolve } from 'node:path';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { TritiumError } from '../errors.js';
+import type { WithheldFile } from '../events/withheld.js';
+import { findTokens, holdsPlainToken } from '../formats/credentials.js';
+import type { BlobSource } from '../ledger/blobs.js';
+import { displayPath, onDisk } from '../platform/files/names.js';
+import { contains, joinUntidied, pathIdentity, statIfPresent } from '../platform/files/paths.js';
+import { algorithmOf, digestFile, readDigest } from '../platform/hashing/digest.js';
+import { EMPTY_FILE, filesOf } from '../projections/run/listings.js';
+import { frozenHoldouts } from '../projections/run/looks.js';
+import { planOf } from '../projections/run/rules.js';
+import type { RunState } from '../projections/run/state.js';
+import { evidenceFiles, isHarmlessChange, MAX_BUNDLED_FILES, type EvidenceFile } from './files.js';
+import { holdsSecretValue } from './secret-search.js';
+
+/** Larger files are data, and reading them all would hold up the export. */
+const MAX_SEARCHED_BYTES = 4n << 20n;
+/** These are judged as a plan is. A larger one is data, such as a vocabulary with the word `password`. */
+const CONFIGURATION = /\.(json|ya?ml|toml|ini|cfg|conf|properties|sh|sbatch)$/i;
+const MAX_CONFIGURATION_BYTES = 256 << 10;
+const FILES_BETWEEN_YIELDS = 64;
+
+const SETTINGS_SUFFIX = /(\.(txt|json|ya?ml|toml|ini|cfg|conf|csv))?$/.source;
+
+/** A tokenizer's files, such as `tokens.json` and `added_tokens.json`, are no secrets. */
+const SECRET_NAMES = [
+  /^\.env|\.env$/,
+  /^[._]netrc$|^\.(pgpass|npmrc|pypirc|htpasswd|s3cfg|boto)$/,
+  /^id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$)/,
+  /\.(pem|key|p12|pfx|ppk|jks|keystore|kdbx)$/,
+  /^(kaggle\.json|rclone\.conf|stored_tokens|kubeconfig)$|^(service[-_]account|client_secret).*\.json$/,
+  new RegExp(
+    `(^|[._-])(token|secrets?|credentials?|passwords?|(api|access|private)[_-]?keys?)${SETTINGS_SUFFIX}`,
+  ),
+];
+const SECRET_FOLDER = /(^|\/)\.(ssh|aws|azure|gnupg|kube|docker|secrets?)\//;
+
+export function isSecretFile(path: string): boolean {
+  const name = basename(path).toLowerCase();
+  return SECRET_FOLDER.test(path) || SECRET_NAMES.some((pattern) => pattern.test(name));
+}
+
+/** A file of the evidence as it is on disk. */
+interface Examined {
+  readonly file: EvidenceFile;
+  /** Absolute, with links left as they are. */
+  readonly place: string;
+  /** Its digest, by which copies are known. */
+  content: string;
+  readonly bytes: bigint | undefined;
+  readonly isSecret: boolean;
+  readonly isOutside: boolean;
+  readonly isChanged: boolean;
+}
+
+function holdsToken(path: string): boolean {
+  const bytes = readFileSync(onDisk(path));
+  if (bytes.includes(0)) return false;
+  const text = bytes.toString('latin1');
+  const isConfiguration = CONFIGURATION.test(path) && bytes.length <= MAX_CONFIGURATION_BYTES;
+  return isConfiguration ? findTokens(text).length > 0 : holdsPlainToken(text);
+}
+
+async function examine(
+  { folder, secretFiles }: RunState,
+  file: EvidenceFile,
+  values: readonly string[],
+): Promise<Examined> {
+  const path = joinUntidied(folder, file.path);
+  const stats = statIfPresent(path);
+  const bytes = stats?.isFile() ? stats.size : undefined;
+  const real = bytes === undefined ? resolve(path) : pathIdentity(path);
+  // The plan itself names what it has outside the folder, but not what a link leads to.
+  const isDeclaredOutside = isAbsolute(file.root) || file.root.split('/').includes('..');
+  const mayDiffer = isHarmlessChange(file, null);
+  const found = mayDiffer && bytes !== undefined ? await digestFile(path) : null;
+  return {
+    file,
+    place: resolve(path),
+    content: file.digest,
+    bytes,
+    isSecret:
+      secretFiles.has(file.digest) ||
+      isSecretFile(file.path) ||
+      isSecretFile(basename(real)) ||
+      (bytes !== undefined && bytes <= MAX_SEARCHED_BYTES && holdsToken(path)) ||
+      (await holdsSecretValue(path, values)) === true,
+    isOutside:
+      !contains(folder, real) && !(isDeclaredOutside && contains(pathIdentity(file.root, folder), real)),
+    isChanged: mayDiffer && found !== file.digest && isHarmlessChange(file, found),
+  };
+}
+
+/** The content of the plan's holdouts, and of any that the run was given before an amendment. */
+function holdoutDigests(run: RunState, blobs: BlobSource): Set<string> {
+  const holdouts = [...frozenHoldouts(run, planOf(run, blobs.json)), ...run.looks];
+  return new Set(holdouts.flatMap((each) => filesOf(each, blobs.json)).map(({ digest }) => digest));
+}
+
+/** A checkpoint may be named by SHA-256, which no listing can be compared with. One that may be a copy gets its BLAKE3. */
+async function identifyCopies(all: readonly Examined[], holdouts: ReadonlySet<string>): Promise<void> {
+  const sizes = new Set(
+    all.filter(({ isSecret, content }) => isSecret || holdouts.has(content)).map(({ bytes }) => bytes),
+  );
+  for (const each of all) {
+    if (algorithmOf(each.content) === 'blake3' || each.bytes === undefined || !sizes.has(each.bytes))
+      continue;
+    each.content = (await readDigest({ path: each.place }))?.digest ?? each.content;
+  }
+}
+
+/** A run that is going may seal or save more meanwhile, so this goes on until it has seen all that the run has now. */
+async function examineAll(run: RunState, blobs: BlobSource, values: readonly string[]): Promise<Examined[]> {
+  const seen = new Map<string, Examined>();
+  const keyOf = ({ digest, path }: EvidenceFile): string => `${digest} ${path}`;
+  for (;;) {
+    const files = evidenceFiles(run, blobs, MAX_BUNDLED_FILES);
+    const unseen = files.filter((file) => !seen.has(keyOf(file)));
+    if (unseen.length === 0) return [...new Set(files.flatMap((file) => seen.get(keyOf(file)) ?? []))];
+    for (const file of unseen) {
+      if (seen.set(keyOf(file), await examine(run, file, values)).size % FILES_BETWEEN_YIELDS === 0)
+        await yieldToLoop();
+    }
+    await identifyCopies([...seen.values()], holdoutDigests(run, blobs));
+  }
+}
+
+/**
+ * `include` has paths from the run's folder. A folder brings in what is under it, but for secret files, and for
+ * holdouts unless it is one. A bundle holds content, so all copies of a file go in or stay out together.
+ * `values` are those of the plan's `secrets`, if an attempt is open and so has yet to record all files that hold one.
+ */
+export async function withheldFiles(
+  run: RunState,
+  blobs: BlobSource,
+  include: readonly string[],
+  values: readonly string[],
+): Promise<WithheldFile[]> {
+  const all = await examineAll(run, blobs, values);
+  const named = include.map((path) => resolve(run.folder, path));
+  const unknown = named.find((name) => !all.some(({ place }) => contains(name, place)));
+  if (unknown !== undefined) {
+    throw new TritiumError(
+      'input',
+      `${displayPath(unknown)} is no input, sealed output or checkpoint of run ${run.id}; give --include a path that the export lists as left out`,
+    );
+  }
+  const holdouts = holdoutDigests(run, blobs);
+  const holdoutPlaces = (planOf(run, blobs.json).holdouts ?? []).map((path) => resolve(run.folder, path));
+  const secrets = new Set(all.filter(({ isSecret }) => isSecret).map(({ content }) => content));
+
+  const reasonFor = ({
+    place,
+    content,
+    isOutside,
+    isChanged,
+  }: Examined): WithheldFile['reason'] | undefined => {
+    if (isChanged) return 'changed';
+    if (content === EMPTY_FILE || named.includes(place)) return undefined;
+    if (secrets.has(content)) return 'secret';
+    const above = named.filter((name) => contains(name, place));
+    const namesHoldout = above.some((name) => holdoutPlaces.some((holdout) => contains(holdout, name)));
+    if (holdouts.has(content) && !namesHoldout) return 'holdout';
+    return isOutside && above.length === 0 ? 'outside' : undefined;
+  };
+  const held = new Set(all.filter((each) => !reasonFor(each)).map(({ content }) => content));
+  return all.flatMap((each) => {
+    const { digest, path } = each.file;
+    const reason = each.isChanged || !held.has(each.content) ? reasonFor(each) : undefined;
+    return reason ? [{ digest, path, reason }] : [];
+  });
+}

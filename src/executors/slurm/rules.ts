@@ -1,0 +1,66 @@
+/** What a Slurm stage may not ask for. */
+import { constants } from 'node:os';
+import type { FrozenStage } from '../../events/frozen-plan.js';
+
+/** The options of sbatch that have a key of their own. */
+const KEY_OF_OPTION: Readonly<Record<string, string>> = {
+  partition: 'partition',
+  account: 'account',
+  nodes: 'nodes',
+  'cpus-per-task': 'cpus',
+  mem: 'memory',
+  time: 'time',
+};
+
+/** These would rename, repeat or hide the job, take its log or environment away, or keep sbatch from submitting it. */
+const RESERVED_OPTIONS = [
+  ...['job-name', 'array', 'requeue', 'no-requeue', 'clusters', 'uid', 'gid'],
+  ...['chdir', 'input', 'output', 'error', 'open-mode', 'export', 'export-file', 'get-user-env'],
+  ...['wrap', 'wait', 'test-only', 'parsable', 'quiet', 'help', 'usage', 'version'],
+];
+
+function optionOf(argument: string): string | undefined {
+  return /^--([a-z][a-z-]*)(=|$)/.exec(argument)?.[1];
+}
+
+export interface Warning {
+  readonly signal: number;
+  readonly onReservation: boolean;
+  /** As written, such as `@120`, or empty. */
+  readonly time: string;
+}
+
+/** What a `--signal=[R][B:]SIGNAL[@SECONDS]` asks for. One that cannot be read is left for sbatch to refuse. */
+export function warningOf(argument: string): Warning | undefined {
+  const match = /^--si(?:g|gn|gna|gnal)?=(?:([RB]{1,2}):)?(?:SIG)?(\w+)(@\d+)?$/i.exec(argument);
+  const [, flags = '', name = '', time = ''] = match ?? [];
+  const numbers: Readonly<Record<string, number | undefined>> = constants.signals;
+  const signal = /^\d+$/.test(name) ? Number(name) : numbers[`SIG${name.toUpperCase()}`];
+  return signal ? { signal, onReservation: /r/i.test(flags), time } : undefined;
+}
+
+/** sbatch takes any unambiguous start of an option's name for the option. */
+export function argumentProblem(argument: string): string | undefined {
+  const option = optionOf(argument);
+  if (option === undefined) return `${argument} is not one long option; write it like --qos=high`;
+  const keyed = Object.entries(KEY_OF_OPTION).find(([name]) => name.startsWith(option));
+  if (keyed) return `--${keyed[0]} has a key of its own; write \`${keyed[1]}\` under \`slurm\``;
+  const reserved = RESERVED_OPTIONS.find((name) => name.startsWith(option));
+  return reserved && `--${reserved} would change how tritium runs and finds its job; remove it`;
+}
+
+export function slurmProblem({ slurm, uses }: FrozenStage): { key: string; message: string } | undefined {
+  if (!slurm) return undefined;
+  if (uses.length > 0) {
+    return {
+      key: 'uses',
+      message:
+        "a service listens only on the daemon's machine, where a Slurm job cannot reach it, and would spend the budget while the job is queued; start it inside the stage's command, or give the stage `slurm: false`",
+    };
+  }
+  const asksTwice = (slurm.gpus ?? 0) > 0 && slurm.args.some((each) => /^--(gres?|gpus.*?)=/.test(each));
+  const message = asksTwice
+    ? '`gpus` and `args` both ask for devices; keep one of them'
+    : slurm.args.map(argumentProblem).find((problem) => problem !== undefined);
+  return message === undefined ? undefined : { key: 'slurm', message };
+}

@@ -1,0 +1,75 @@
+/** The `slurm` key as people write it. docs/slurm.md describes it. */
+import { z } from 'zod';
+import type { FrozenSlurm } from '../../events/slurm.js';
+import { expecting, formOf, listOf, section, text, whole } from '../../formats/schema-fields.js';
+import { positiveDuration } from '../../plan/budget-schema.js';
+import { argumentProblem } from './rules.js';
+
+const SHORTEST_JOB_MS = 60_000;
+
+/** Accounts are often numbers. */
+const word = z.preprocess(
+  (written) => (typeof written === 'number' ? String(written) : written),
+  text.regex(/^\S+$/, { error: 'must be one word' }),
+);
+
+const size = expecting('a size with its unit, such as 500M or 64G');
+
+const argument = text.superRefine((written, context) => {
+  const message = argumentProblem(written);
+  if (message !== undefined) context.addIssue({ code: 'custom', message });
+});
+
+export const slurmSchema = section(
+  {
+    partition: word.optional().describe("sbatch's --partition."),
+    account: word.optional().describe("sbatch's --account."),
+    nodes: whole(1).optional().describe('How many nodes, with one task on each. By default 1.'),
+    cpus: whole(1).optional().describe('Processors for each task.'),
+    memory: z
+      .string(size)
+      .regex(/^\d+[KMGTkmgt][Bb]?$/, size)
+      .optional()
+      .describe('For each node, with its unit: 500M, 64G.'),
+    gpus: whole(0).optional().describe("GPUs on each node. By default the stage's own `gpus`."),
+    gpu_type: word.optional().describe("The type of GPU, as Slurm's --gres names it."),
+    time: positiveDuration
+      .refine((ms) => ms >= SHORTEST_JOB_MS, { error: 'must be at least 1m, since Slurm counts in minutes' })
+      .optional()
+      .describe(
+        'The most that one job asks for. Set it when the budget is longer than the partition allows.',
+      ),
+    args: listOf(argument)
+      .optional()
+      .describe('Further options for sbatch, each written --name or --name=value.'),
+  },
+  'a map such as {partition: gpu, gpus: 4}',
+);
+export type WrittenSlurm = z.output<typeof slurmSchema>;
+
+/** `true` asks for nothing in particular, and `false` keeps a stage on the daemon's machine. */
+export const slurmChoice = z
+  .unknown()
+  .meta(formOf('slurm'))
+  .transform((written, context): WrittenSlurm | false => {
+    if (typeof written === 'boolean') return written && {};
+    const parsed = slurmSchema.safeParse(written);
+    if (parsed.success) return parsed.data;
+    for (const issue of parsed.error.issues) context.addIssue({ ...issue });
+    return z.NEVER;
+  });
+
+/** `gpus` is the stage's own key, which stands for `slurm.gpus` where that is absent. */
+export function freezeSlurm(written: WrittenSlurm, gpus: number | null): FrozenSlurm {
+  return {
+    partition: written.partition ?? null,
+    account: written.account ?? null,
+    nodes: written.nodes ?? 1,
+    cpus: written.cpus ?? null,
+    memory: written.memory?.toUpperCase().replace(/B$/, '') ?? null,
+    gpus: written.gpus ?? gpus,
+    gpu_type: written.gpu_type ?? null,
+    time_ms: written.time ?? null,
+    args: written.args ?? [],
+  };
+}

@@ -1,8 +1,0 @@
-/** The other side of `hashing-threads.ts`. */
-import { parentPort } from 'node:worker_threads';
-import { readDigest, type DigestOrder } from './hashing.js';
-
-parentPort?.on('message', (order: DigestOrder) => {
-  // A rejection ends the thread, and reaches whoever started it.
-  void readDigest(order).then((reading) => parentPort?.postMessage(reading));
-});

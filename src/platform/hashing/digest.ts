@@ -1,0 +1,87 @@
+import { createHash } from 'node:crypto';
+import { closeSync, openSync, readSync } from 'node:fs';
+import { setImmediate as yieldToLoop, setTimeout as sleep } from 'node:timers/promises';
+import { Blake3Hasher } from '@napi-rs/blake-hash';
+import { errorCode } from '../../errors.js';
+import { onDisk } from '../files/names.js';
+
+/** A chunk is still in the core's own cache when it is hashed. */
+const CHUNK_BYTES = 128 << 10;
+const CHUNKS_BETWEEN_YIELDS = 128;
+
+/** Native BLAKE3 for bulk data. A string is hashed as UTF-8. */
+export class BulkHasher {
+  private readonly state: Blake3Hasher;
+
+  /** With a context, it hashes in BLAKE3's derive-key mode. */
+  constructor(deriveKeyContext?: string) {
+    this.state =
+      deriveKeyContext === undefined ? new Blake3Hasher() : Blake3Hasher.newDeriveKey(deriveKeyContext);
+  }
+
+  update(data: string | ArrayBufferView): this {
+    this.state.update(
+      typeof data === 'string' ? data : Buffer.from(data.buffer, data.byteOffset, data.byteLength),
+    );
+    return this;
+  }
+
+  hex(): string {
+    return this.state.digest('hex');
+  }
+}
+
+// One buffer serves every reader, because a chunk is consumed before its reader yields.
+const chunk = Buffer.allocUnsafeSlow(CHUNK_BYTES);
+
+/** Hands a file to `consume` in chunks, which it must not keep, without starving the event loop. */
+export async function readChunks(path: string, consume: (bytes: Buffer) => unknown): Promise<void> {
+  const fd = openSync(onDisk(path), 'r');
+  try {
+    for (let count = 1; ; count++) {
+      const length = readSync(fd, chunk);
+      if (length === 0) return;
+      consume(chunk.subarray(0, length));
+      if (count % CHUNKS_BETWEEN_YIELDS === 0) await yieldToLoop();
+    }
+  } finally {
+    closeSync(fd);
+  }
+}
+
+export type Algorithm = 'blake3' | 'sha256';
+
+export function algorithmOf(digest: string): Algorithm {
+  return digest.startsWith('sha256:') ? 'sha256' : 'blake3';
+}
+
+/** A file's digest as the ledger names it, such as `blake3:…`. */
+export async function digestFile(path: string, algorithm: Algorithm = 'blake3'): Promise<string> {
+  const hasher = algorithm === 'sha256' ? createHash('sha256') : new BulkHasher();
+  await readChunks(path, (bytes) => hasher.update(bytes));
+  return `${algorithm}:${hasher instanceof BulkHasher ? hasher.hex() : hasher.digest('hex')}`;
+}
+
+export interface DigestOrder {
+  readonly path: string;
+  /** The wall time before which reading must not begin. */
+  readonly notBefore?: number;
+}
+
+export interface Reading {
+  readonly digest: string;
+  /** The wall time at which reading began. */
+  readonly readAt: number;
+}
+
+/** Undefined when the file has gone. */
+export async function readDigest({ path, notBefore = 0 }: DigestOrder): Promise<Reading | undefined> {
+  if (Date.now() < notBefore) await sleep(notBefore - Date.now() + 1);
+  const readAt = Date.now();
+  try {
+    return { digest: await digestFile(path), readAt };
+  } catch (error) {
+    if (errorCode(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+}

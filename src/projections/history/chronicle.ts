@@ -1,0 +1,47 @@
+/** All that a report needs of a run beyond its state, gathered in one pass over its events. */
+import type { FrozenPlan } from '../../events/frozen-plan.js';
+import type { EventData, LedgerEvent } from '../../events/vocabulary.js';
+import { Curves } from './metrics/curves.js';
+import { Spending } from './spending.js';
+import { Timeline } from './timeline.js';
+
+export type StageRecord = EventData<'stage.record'>;
+
+/** The kinds of the recipes' records that state a result. The others may be as many as a corpus is long. */
+const RESULT_KINDS = new Set(['prepared', 'score', 'artifact', 'report', 'summary']);
+
+export class Chronicle {
+  readonly timeline: Timeline;
+  readonly spending = new Spending();
+  readonly curves: Curves;
+  /** A recipe's results, less those that an amendment voided. */
+  results: StageRecord[] = [];
+  /** By the seq of the reset. */
+  private readonly voided = new Map<number, StageRecord[]>();
+
+  constructor(
+    readonly plan: FrozenPlan,
+    mostPoints?: number,
+  ) {
+    const jobs = new Set(plan.stages.flatMap(({ name, slurm }) => (slurm ? [name] : [])));
+    this.timeline = new Timeline((stage) => jobs.has(stage));
+    this.curves = new Curves(mostPoints);
+  }
+
+  see(event: LedgerEvent): void {
+    this.timeline.see(event);
+    this.spending.see(event);
+    this.curves.see(event);
+    const { type, data } = event;
+    if (type === 'stage.reset') {
+      this.voided.set(
+        event.seq,
+        this.results.filter(({ stage }) => stage === data.stage),
+      );
+      this.results = this.results.filter(({ stage }) => stage !== data.stage);
+    }
+    if (type === 'stage.restored') this.results.push(...(this.voided.get(data.reset) ?? []));
+    if (type === 'stage.record' && this.plan.recipe !== null && RESULT_KINDS.has(data.kind))
+      this.results.push(data);
+  }
+}

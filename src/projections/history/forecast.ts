@@ -1,0 +1,146 @@
+/** Whether the rest of a run will fit its time at the present rate. It says so only as far as the ledger shows. */
+import type { FrozenPlan } from '../../events/frozen-plan.js';
+import type { Bound, LedgerEvent } from '../../events/vocabulary.js';
+import type { RunStatus, StageStatus } from '../status.js';
+
+/** A stage is taken to have stalled after this long, and this many times its longest wait so far. */
+const STALL_MS = 60_000;
+const STALL_FACTOR = 5;
+
+export type Report = Pick<LedgerEvent<'stage.progress'>, 'at' | 'data'>;
+
+export interface StageForecast {
+  name: string;
+  /** By its own recent progress. */
+  seconds_to_go: number | null;
+  /** Set once it has been quiet for far longer than usual. */
+  silent_seconds: number | null;
+}
+
+/** `status --json` shows these keys: only add to them. */
+export interface Forecast {
+  /** Null when there is no bound, or it cannot be known. */
+  fits: boolean | null;
+  /** What the stages that can be timed still need. */
+  needed_seconds: number;
+  /** What `bound` leaves, less the grace. */
+  available_seconds: number | null;
+  bound: Bound | null;
+  /** The stages that have begun and are not sealed. */
+  stages: StageForecast[];
+  /** How many stages are taken to last as long as the others of their `each`, and how many cannot be timed. */
+  guessed: number;
+  untimed: number;
+}
+
+export interface Circumstances {
+  readonly plan: FrozenPlan;
+  readonly graceSeconds: number;
+  readonly wall: number;
+  /** The newest reports of a stage's last launch, newest first. */
+  readonly reportsOf: (stage: string) => readonly Report[];
+}
+
+/** The reports since the count last began anew, as it may in each epoch. */
+function lastStretch(reports: readonly Report[]): readonly Report[] {
+  const end = reports.findIndex(({ data }, index) => {
+    const next = reports[index - 1]?.data ?? data;
+    return data.unit !== next.unit || data.total !== next.total || data.done > next.done;
+  });
+  return end < 0 ? reports : reports.slice(0, end);
+}
+
+function forecastStage(
+  { name, state }: StageStatus,
+  reports: readonly Report[],
+  wall: number,
+): StageForecast {
+  const stretch = lastStretch(reports);
+  const [newest, oldest] = [stretch[0], stretch.at(-1)];
+  if (!newest || !oldest || newest.at <= oldest.at)
+    return { name, seconds_to_go: null, silent_seconds: null };
+  const waits = stretch.map(({ at }, index) => (stretch[index - 1]?.at ?? at) - at);
+  const silentMs = state === 'running' ? wall - newest.at : 0;
+  if (silentMs > Math.max(STALL_MS, STALL_FACTOR * Math.max(...waits)))
+    return { name, seconds_to_go: null, silent_seconds: silentMs / 1000 };
+  const { done, total } = newest.data;
+  if (total === null || done === oldest.data.done) return { name, seconds_to_go: null, silent_seconds: null };
+  const msEach = (newest.at - oldest.at) / (done - oldest.data.done);
+  // The time since the last report has gone into the next one, but no further.
+  const ms = (total - done) * msEach - Math.min(silentMs, Math.max(...waits));
+  return { name, seconds_to_go: Math.max(0, ms) / 1000, silent_seconds: null };
+}
+
+const groupOf = (name: string): string => name.replace(/\[.*/s, '[');
+
+/** The mean time of the sealed stages of each `each`. One that was launched again may have done its work twice. */
+function usualSeconds(stages: readonly StageStatus[]): Map<string, number> {
+  const groups = new Map<string, { seconds: number; count: number }>();
+  for (const { name, state, launches, seconds } of stages) {
+    if (state !== 'sealed' || launches !== 1) continue;
+    const sum = groups.get(groupOf(name)) ?? { seconds: 0, count: 0 };
+    groups.set(groupOf(name), { seconds: sum.seconds + seconds, count: sum.count + 1 });
+  }
+  return new Map([...groups].map(([group, { seconds, count }]) => [group, seconds / count]));
+}
+
+/** The time that stages take together, were every place that the plan allows kept busy. */
+function spanOf(plan: FrozenPlan, seconds: ReadonlyMap<string, number>): number {
+  const ends = new Map<string, number>();
+  const lanes = new Map<string, number>();
+  let total = 0;
+  for (const { name, needs, lane } of plan.stages) {
+    const own = seconds.get(name) ?? 0;
+    ends.set(name, own + needs.reduce((latest, need) => Math.max(latest, ends.get(need) ?? 0), 0));
+    if (lane) lanes.set(lane.name, (lanes.get(lane.name) ?? 0) + own / lane.width);
+    total += own;
+  }
+  return Math.max(total / plan.parallel, ...ends.values(), ...lanes.values());
+}
+
+type Room = Pick<Forecast, 'available_seconds' | 'bound'>;
+
+function roomOf({ budget }: RunStatus, { graceSeconds, wall }: Circumstances): Room {
+  const left = (budget.limit_seconds ?? Infinity) - budget.spent_seconds;
+  const untilDeadline = ((budget.deadline ?? Infinity) - wall) / 1000;
+  const least = Math.min(left, untilDeadline);
+  if (least === Infinity) return { available_seconds: null, bound: null };
+  return {
+    available_seconds: Math.max(0, least - graceSeconds),
+    bound: least === left ? 'budget' : 'deadline',
+  };
+}
+
+export function forecastOf(run: RunStatus, circumstances: Circumstances): Forecast {
+  const { plan, reportsOf, wall } = circumstances;
+  // A recipe's stages of one name may do very different work, such as scoring DEV and TEST.
+  const usual = usualSeconds(plan.recipe === null ? run.stages : []);
+  const unsealed = run.stages.filter(({ state }) => state !== 'sealed');
+  const stages: StageForecast[] = [];
+  const seconds = new Map<string, number>();
+  let [guessed, restarts] = [0, false];
+  let cutShort: Partial<Forecast> | undefined;
+  for (const stage of unsealed) {
+    const reports = stage.progress ? reportsOf(stage.name) : [];
+    const own = forecastStage(stage, reports, wall);
+    if (stage.launches > 0) stages.push(own);
+    const guess = (usual.get(groupOf(stage.name)) ?? 0) - (stage.launch?.seconds ?? 0);
+    if (own.seconds_to_go !== null) {
+      seconds.set(stage.name, own.seconds_to_go);
+      restarts ||= lastStretch(reports).length < reports.length;
+      const { bound = null, seconds_left: left = null } = stage.launch ?? {};
+      if ((bound === 'limit' || bound === 'reserve') && own.seconds_to_go > (left ?? Infinity))
+        cutShort ??= { fits: false, needed_seconds: own.seconds_to_go, available_seconds: left, bound };
+    } else if (guess > 0 && own.silent_seconds === null) {
+      seconds.set(stage.name, guess);
+      guessed++;
+    }
+  }
+  const room = roomOf(run, circumstances);
+  const needed = spanOf(plan, seconds);
+  // A count that has begun anew may do so again, so the rest of its stage is not timed.
+  const untimed = unsealed.length - seconds.size + Number(restarts);
+  const overruns = needed >= (room.available_seconds ?? Infinity);
+  const fits = overruns ? false : room.bound === null || untimed > 0 ? null : true;
+  return { fits, needed_seconds: needed, ...room, stages, guessed, untimed, ...cutShort };
+}

@@ -1,0 +1,84 @@
+/**
+ * An in-toto Statement v1 with SLSA provenance v1 for one sealed output. It supports Build L1 and no more.
+ * `verify` holds stored statements to this, so any change to it needs a new `buildType`.
+ */
+import type { FrozenPlan } from '../../events/frozen-plan.js';
+import type { Evidence, FileDigest } from '../../events/values.js';
+import { inputsOfWork, isWhollyKept } from '../run/amended-work.js';
+import { ancestorsOf } from '../run/ancestry.js';
+import { sealedOutputs } from '../run/evidence.js';
+import { plannedStage, stageState } from '../run/rules.js';
+import type { RunState } from '../run/state.js';
+import { keptWorkOf } from './kept-work.js';
+
+export const STATEMENT_PAYLOAD_TYPE = 'application/vnd.in-toto+json';
+
+/** Digests are bare hex here. Other tools match on SHA-256, and BLAKE3 ties the subject to the ledger. */
+export interface Subject {
+  readonly name: string;
+  readonly digest: { readonly blake3: string; readonly sha256: string };
+}
+
+export interface Statement {
+  readonly _type: string;
+  readonly subject: readonly Subject[];
+  readonly predicateType: string;
+  readonly predicate: object;
+}
+
+function resourceOf({ path, digest, kind }: FileDigest & Partial<Evidence>): object {
+  const [algorithm = '', hex] = digest.split(':');
+  // A folder's digest is of its listing, and must not pass for that of a file's bytes.
+  return { name: path, digest: { [kind === 'folder' ? 'tritiumFolder' : algorithm]: hex } };
+}
+
+export function provenanceOf(
+  made: { ledger: string; run: RunState; plan: FrozenPlan; stage: string },
+  subject: readonly Subject[],
+): Statement {
+  const { ledger, run, plan } = made;
+  const stage = plannedStage(plan, made.stage);
+  const lineage = [...ancestorsOf(plan, stage), stage];
+  const everyInput = lineage.flatMap(({ name }) => inputsOfWork(run, plan, name));
+  const inputs = [...new Map(everyInput.map((input) => [`${input.digest} ${input.path}`, input])).values()];
+  const kept = lineage.flatMap(({ name }) => keptWorkOf(run, stageState(run, name)));
+  const work = stageState(run, stage.name);
+  const earlier = isWhollyKept(work) ? work.parts.at(-1) : undefined;
+  const checkpoints = lineage.flatMap(({ name }) => stageState(run, name).checkpoints.at(-1)?.files ?? []);
+  return {
+    _type: 'https://in-toto.io/Statement/v1',
+    subject,
+    predicateType: 'https://slsa.dev/provenance/v1',
+    predicate: {
+      buildDefinition: {
+        buildType: 'urn:tritium:plan:v1',
+        externalParameters: {
+          source: resourceOf(earlier?.source ?? { path: run.source, digest: run.sourceDigest }),
+          recipe: plan.recipe,
+          params: plan.params,
+          stage: stage.name,
+          run: earlier?.command ?? stage.run,
+          env: earlier?.env ?? stage.env,
+        },
+        internalParameters: {
+          plan: run.plan,
+          budget: run.budget.terms,
+          spent_ms: run.budget.spentMs,
+          attempts: run.attempts.length,
+          amendments: run.amendments,
+          ...(kept.length > 0 && { kept }),
+        },
+        resolvedDependencies: [...inputs, ...sealedOutputs(run, stage.needs)].map(resourceOf),
+      },
+      runDetails: {
+        builder: { id: `urn:tritium:ledger:${ledger}` },
+        metadata: {
+          invocationId: run.id,
+          startedOn: new Date(run.createdAt).toISOString(),
+          finishedOn: new Date(run.attempts.at(-1)?.ended?.at ?? run.latestAt).toISOString(),
+        },
+        byproducts: checkpoints.map(resourceOf),
+      },
+    },
+  };
+}

@@ -1,0 +1,253 @@
+/** When each attempt and launch ran, and what befell the run. Times are wall times. */
+import type { EventData, LedgerEvent, Outcome } from '../../events/vocabulary.js';
+
+const INTERRUPTIONS = {
+  request: 'stopped',
+  crash: 'crashed',
+  budget: 'exhausted',
+  scheduler: 'preempted',
+  shutdown: 'stopped',
+} as const;
+
+export interface AttemptSpan {
+  readonly attempt: number;
+  readonly host: string;
+  readonly from: number;
+  /** For one that crashed, its last sign of life. */
+  to: number;
+  outcome: Outcome | 'running' | 'crashed';
+}
+
+export interface LaunchSpan extends Pick<EventData<'launch.started'>, 'launch' | 'role' | 'name'> {
+  /** Before `from` only for a job that waited in a queue. */
+  readonly submitted: number;
+  from: number;
+  to: number;
+  /** After `to` only where a crash left no record of its end. */
+  chargedTo: number;
+  outcome:
+    (typeof INTERRUPTIONS)[keyof typeof INTERRUPTIONS] | 'queued' | 'running' | 'ended' | 'sealed' | 'failed';
+  /** An amendment has voided its work. */
+  voided: boolean;
+  failure: string | null;
+}
+
+export interface Incident {
+  readonly at: number;
+  readonly kind: 'crash' | 'failure' | 'amendment' | 'pause' | 'stop' | 'alteration';
+  readonly text: string;
+}
+
+export interface Amendment extends Pick<EventData<'run.amended'>, 'reason' | 'changes'> {
+  readonly at: number;
+  readonly voided: readonly string[];
+  readonly kept: readonly string[];
+  readonly restored: string[];
+}
+
+/** A dead daemon's successor writes these after a tick, so such a tick is no sign that the old one lived. */
+const CLOSING = /^(launch|attempt|job)\.ended$/;
+const SIGN_OF_LIFE = /^(attempt\.started|launch\.started|stage\.sealed|budget\.tick)$/;
+
+export class Timeline {
+  readonly attempts: AttemptSpan[] = [];
+  readonly launches = new Map<number, LaunchSpan>();
+  readonly incidents: Incident[] = [];
+  readonly amendments: Amendment[] = [];
+  private previous: LedgerEvent | undefined;
+  /** The longest gap between events since the daemon surely lived. No event records a crash, so it dates one. */
+  private silence = { from: 0, ms: 0 };
+  /** Whether the open attempt was told to end, by a user, by Slurm or by a shutdown. */
+  private isHalting = false;
+  /** Launches that have ended and have no verdict yet, and those of them that a recorded crash accounts for. */
+  private readonly unsettled = new Map<LaunchSpan, { lost: boolean; explained: boolean }>();
+  private voided: string[] = [];
+  private kept: string[] = [];
+  /** The launches that each reset voided, by its seq. */
+  private readonly resets = new Map<number, LaunchSpan[]>();
+  /** By stage: the launch that finished in doubt. */
+  private readonly held = new Map<string, number>();
+
+  constructor(private readonly isJob: (stage: string) => boolean) {}
+
+  see(event: LedgerEvent): void {
+    this.listen(event);
+    const { type, data, at } = event;
+    switch (type) {
+      case 'attempt.started':
+        this.attempts.push({ attempt: data.attempt, host: data.host, from: at, to: at, outcome: 'running' });
+        this.isHalting = false;
+        return;
+      case 'attempt.halting':
+        this.isHalting = true;
+        return;
+      case 'attempt.ended':
+        return this.endAttempt(event);
+      case 'launch.started':
+        this.isHalting = false;
+        return this.startLaunch(event);
+      case 'job.started':
+        return this.update(data.launch, { from: data.started_at, outcome: 'running' });
+      case 'launch.ended':
+        return this.endLaunch(event);
+      case 'stage.sealed':
+      case 'stage.failed':
+      case 'stage.interrupted':
+        return this.settle(event);
+      case 'stage.reset':
+        return this.reset(data.stage, event.seq);
+      case 'stage.held':
+        return void this.held.set(data.stage, data.launch);
+      case 'stage.kept':
+        return this.keep(data.stage);
+      case 'stage.restored':
+        for (const launch of this.resets.get(data.reset) ?? []) launch.voided = false;
+        return void this.amendments.at(-1)?.restored.push(data.stage);
+      case 'input.changed':
+        return this.note(at, 'alteration', `${data.path} changed while stage ${data.stage} ran.`);
+      case 'doubt.discarded':
+        return this.note(at, 'alteration', `Nothing that ${data.stage} wrote after that change was used.`);
+      case 'run.amended':
+        this.amendments.push({
+          at,
+          reason: data.reason,
+          changes: data.changes,
+          voided: this.voided,
+          kept: this.kept,
+          restored: [],
+        });
+        [this.voided, this.kept] = [[], []];
+        return this.note(at, 'amendment', `Amended: ${data.reason}`);
+      case 'run.closed':
+        return this.note(at, 'stop', `Closed as ${data.as}: ${data.reason}`);
+      case 'evidence.altered':
+        return this.note(at, 'alteration', `The sealed output ${data.path} was seen altered.`);
+      case 'evidence.restored':
+        return this.note(at, 'alteration', `The sealed output ${data.path} was put back.`);
+      default:
+    }
+  }
+
+  /** Ends what is still open: now if it lives, and otherwise at the run's last event. */
+  close({ lives, now }: { lives: boolean; now: number }): void {
+    const attempt = this.attempts.at(-1);
+    if (attempt?.outcome === 'running') {
+      const heard = this.previous?.at ?? now;
+      attempt.to = lives ? Math.max(now, heard) : heard;
+      if (!lives) attempt.outcome = 'crashed';
+      if (!lives) this.note(heard, 'crash', `Attempt ${attempt.attempt} crashed, and has not been resumed.`);
+    }
+    for (const launch of this.launches.values()) {
+      if (!attempt || (launch.outcome !== 'running' && launch.outcome !== 'queued')) continue;
+      launch.to = launch.chargedTo = attempt.to;
+      if (launch.outcome === 'queued') launch.from = launch.to;
+      else if (!lives) launch.outcome = 'crashed';
+    }
+    this.incidents.sort((left, right) => left.at - right.at);
+  }
+
+  /** Each stage's last failed launch. */
+  lastFailures(): LaunchSpan[] {
+    const failed = [...this.launches.values()].filter(({ outcome }) => outcome === 'failed');
+    return [...new Map(failed.map((launch) => [launch.name, launch])).values()];
+  }
+
+  private listen(event: LedgerEvent): void {
+    const { previous = event } = this;
+    const ms = event.at - previous.at;
+    const lived =
+      SIGN_OF_LIFE.test(previous.type) && !(previous.type === 'budget.tick' && CLOSING.test(event.type));
+    if (lived || ms > this.silence.ms) this.silence = { from: previous.at, ms };
+    this.previous = event;
+  }
+
+  private note(at: number, kind: Incident['kind'], text: string): void {
+    this.incidents.push({ at, kind, text });
+  }
+
+  private update(launch: number, changes: Partial<LaunchSpan>): void {
+    Object.assign(this.launches.get(launch) ?? {}, changes);
+  }
+
+  private startLaunch({ data: { launch, role, name }, at }: LedgerEvent<'launch.started'>): void {
+    const outcome = role === 'stage' && this.isJob(name) ? 'queued' : 'running';
+    const times = { submitted: at, from: at, to: at, chargedTo: at };
+    this.launches.set(launch, { launch, role, name, ...times, outcome, voided: false, failure: null });
+  }
+
+  private endLaunch({ data, at }: LedgerEvent<'launch.ended'>): void {
+    const launch = this.launches.get(data.launch);
+    if (!launch) return;
+    if (launch.outcome === 'queued' && data.duration_ms === 0) launch.from = at;
+    launch.to = launch.chargedTo = launch.from + data.duration_ms;
+    launch.outcome = 'ended';
+    if (data.cause === 'stopped' && launch.role === 'stage') this.isHalting = true;
+    if (launch.role === 'stage')
+      this.unsettled.set(launch, { lost: data.cause === 'lost', explained: false });
+  }
+
+  private settle({ type, data }: LedgerEvent<'stage.sealed' | 'stage.failed' | 'stage.interrupted'>): void {
+    const launch = this.launches.get(data.launch);
+    if (!launch) return;
+    const explained = this.unsettled.get(launch)?.explained;
+    this.unsettled.delete(launch);
+    if (type === 'stage.sealed') {
+      launch.outcome = 'sealed';
+    } else if (type === 'stage.failed') {
+      Object.assign(launch, { outcome: 'failed', failure: data.failure.message });
+      this.note(launch.to, 'failure', data.failure.message);
+    } else {
+      launch.outcome = INTERRUPTIONS[data.by];
+      this.isHalting ||= data.by === 'scheduler';
+      if (data.by === 'scheduler') this.note(launch.to, 'stop', `Slurm ended the job of ${launch.name}.`);
+      if (data.by === 'shutdown')
+        this.note(launch.to, 'stop', `A shutdown or a logout stopped ${launch.name}.`);
+      if (data.by === 'crash' && !explained)
+        this.note(launch.to, 'crash', `Stage ${launch.name} was cut off.`);
+    }
+  }
+
+  private endAttempt({ data: { outcome, failure }, at }: LedgerEvent<'attempt.ended'>): void {
+    const attempt = this.attempts.at(-1);
+    if (!attempt) return;
+    if (outcome === 'interrupted' && !this.isHalting) return this.crash(attempt);
+    Object.assign(attempt, { to: at, outcome });
+    if (outcome === 'paused') this.note(at, 'pause', 'Paused');
+    if (!failure || failure.kind === 'stopped') return;
+    if (!this.incidents.some(({ at: then, text }) => then >= attempt.from && text === failure.message))
+      this.note(at, 'failure', failure.message);
+  }
+
+  private crash(attempt: AttemptSpan): void {
+    const at = Math.max(attempt.from, this.silence.from);
+    Object.assign(attempt, { to: at, outcome: 'crashed' });
+    const lost: string[] = [];
+    for (const [launch, ending] of this.unsettled) {
+      ending.explained = true;
+      if (!ending.lost) continue;
+      launch.to = Math.max(launch.from, Math.min(launch.to, at));
+      lost.push(launch.name);
+    }
+    const text =
+      lost.length > 0
+        ? `Attempt ${attempt.attempt} crashed during ${lost.join(', ')}.`
+        : `The daemon died or was stopped during attempt ${attempt.attempt}.`;
+    this.note(at, 'crash', text);
+  }
+
+  private keep(stage: string): void {
+    const last = [...this.launches.values()].findLast(({ name, voided }) => name === stage && !voided);
+    if (last && last.launch === this.held.get(stage))
+      Object.assign(last, { outcome: 'sealed', failure: null });
+    this.kept.push(stage);
+  }
+
+  private reset(stage: string, seq: number): void {
+    const launches = [...this.launches.values()].filter(
+      ({ role, name, voided }) => role === 'stage' && name === stage && !voided,
+    );
+    for (const launch of launches) launch.voided = true;
+    this.resets.set(seq, launches);
+    if (launches.length > 0) this.voided.push(stage);
+  }
+}

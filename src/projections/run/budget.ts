@@ -1,0 +1,155 @@
+/**
+ * Spend is the time during which any launch of a run runs. Every such launch began at or before the
+ * instant up to which spend is counted, so moving that one instant forward counts overlaps once.
+ */
+import { TritiumError } from '../../errors.js';
+import type { Instant, Now, RunMarks } from '../../events/values.js';
+import type { Draft, LedgerEvent } from '../../events/vocabulary.js';
+import { demand } from './rules.js';
+import { isCharged, isQueued, openLaunches, type Launch, type RunState } from './state.js';
+
+/** Time services step the clock by about this much in ordinary use. */
+const CLOCK_TOLERANCE_MS = 2000;
+
+export function leftMs({ budget }: RunState): number {
+  return budget.terms.limit_ms === null ? Infinity : budget.terms.limit_ms - budget.spentMs;
+}
+
+export function deadlineMonoMs({ clock, allowance_ms }: Launch): number {
+  return clock.mono_ms + (allowance_ms ?? Infinity);
+}
+
+/** How much of a launch's time has been counted. A job's is measured in spend, which outlasts a change of clock. */
+export function chargedMs({ budget }: RunState, { job, clock, ended }: Launch): number {
+  if (ended) return ended.duration_ms;
+  if (job) return job.durationMs ?? budget.spentMs - (job.spentBeforeMs ?? budget.spentMs);
+  return (budget.countedTo?.mono_ms ?? clock.mono_ms) - clock.mono_ms;
+}
+
+/** How much longer than that it may run. */
+export function remainingMs(run: RunState, launch: Launch): number {
+  return (launch.allowance_ms ?? Infinity) - chargedMs(run, launch);
+}
+
+export function demandAllowed(run: RunState, { data, at }: LedgerEvent<'launch.started'>): void {
+  const { countedTo, terms } = run.budget;
+  const allowance = data.allowance_ms ?? Infinity;
+  demand(allowance <= leftMs(run), `launch ${data.launch} was given more than was left of the budget`);
+  demand(
+    terms.deadline === null || at + allowance <= terms.deadline,
+    `launch ${data.launch} was allowed to run past the deadline`,
+  );
+  demand(
+    countedTo === null || (countedTo.boot === data.clock.boot && countedTo.mono_ms >= data.clock.mono_ms),
+    `launch ${data.launch} began before the time of the open launches was counted`,
+  );
+}
+
+export function countTick({ budget }: RunState, { data }: LedgerEvent<'budget.tick'>): void {
+  const { countedTo } = budget;
+  demand(countedTo?.boot === data.clock.boot, 'a tick has no open launch on its clock');
+  const elapsedMs = data.clock.mono_ms - countedTo.mono_ms;
+  demand(elapsedMs >= 0 && data.spent_ms >= budget.spentMs, 'spend fell');
+  demand(data.spent_ms === budget.spentMs + elapsedMs, 'spend does not match the time that passed');
+  budget.spentMs = data.spent_ms;
+  budget.countedTo = { ...data.clock, wall: countedTo.wall + elapsedMs };
+}
+
+/** Call once the launch is marked as ended. */
+export function countLaunchEnd(run: RunState, launch: Launch, durationMs: number): void {
+  const counted = run.budget.countedTo?.mono_ms ?? -1;
+  demand(counted >= launch.clock.mono_ms + durationMs, `launch ${launch.launch} was not charged in full`);
+  stopCounting(run);
+}
+
+export function stopCounting(run: RunState): void {
+  if (!openLaunches(run).some(isCharged)) run.budget.countedTo = null;
+}
+
+/** The tick that counts spend up to an instant on the open launches' clock, if it is not counted yet. */
+export function tickTo({ budget }: RunState, monoMs: number): Draft<'budget.tick'>[] {
+  const { countedTo, spentMs } = budget;
+  if (countedTo === null || monoMs <= countedTo.mono_ms) return [];
+  const clock: Instant = { boot: countedTo.boot, mono_ms: monoMs };
+  return [{ type: 'budget.tick', data: { spent_ms: spentMs + monoMs - countedTo.mono_ms, clock } }];
+}
+
+export function refuseBackwardsClock(now: Now, latestAt: number): void {
+  if (now.wall >= latestAt - CLOCK_TOLERANCE_MS) return;
+  const [reads, recorded] = [now.wall, latestAt].map((ms) => new Date(ms).toISOString());
+  throw new TritiumError(
+    'unestablished',
+    `the clock went backwards: it reads ${String(reads)}, but this run has a record of ${String(recorded)}; correct the clock and repeat the command`,
+  );
+}
+
+/** What the clock on which spend is counted would read now. Only wall time can span a reboot. */
+export function readingOn(countedTo: Now, now: Now): number {
+  if (now.boot === countedTo.boot) return now.mono_ms;
+  refuseBackwardsClock(now, countedTo.wall);
+  return countedTo.mono_ms + Math.max(0, now.wall - countedTo.wall);
+}
+
+/** A guard's synced word that its launch lived at that instant, and would live at most `bound_ms` longer. */
+export interface Heartbeat extends Instant {
+  readonly bound_ms: number;
+}
+
+/**
+ * When a launch that left no record is taken to have ended: now, at its deadline, or when its last heartbeat ran
+ * out, whichever is earliest. It is never before the heartbeat, which may show that it outlived its guard.
+ */
+export function unclosedEndMonoMs(countedTo: Now, deadline: number, now: Now, heartbeat?: Heartbeat): number {
+  const latest = Math.min(readingOn(countedTo, now), deadline);
+  if (heartbeat?.boot !== countedTo.boot) return latest;
+  const { mono_ms, bound_ms } = heartbeat;
+  if (mono_ms > deadline) return unclosedEndMonoMs(countedTo, Infinity, now, heartbeat);
+  return Math.max(mono_ms, Math.min(latest, Math.max(mono_ms + bound_ms, countedTo.mono_ms)));
+}
+
+/** Without the ledger nobody can say when a queued job started, so its marks count it from its submission. */
+function openMarks(run: RunState): RunMarks['open'] {
+  const open = openLaunches(run);
+  const queued = open.filter(isQueued);
+  const [first] = queued;
+  const from = run.budget.countedTo ?? (first?.job ? { ...first.clock, wall: first.job.submittedAt } : null);
+  if (!from) return null;
+  const runningMs = Math.max(...open.filter(isCharged).map((launch) => remainingMs(run, launch)));
+  const withQueuedMs = queued.reduce((sum, launch) => sum + remainingMs(run, launch), Math.max(0, runningMs));
+  const until = from.mono_ms + (first ? Math.min(withQueuedMs, Math.max(0, leftMs(run))) : runningMs);
+  return { ...from, until_mono_ms: Number.isFinite(until) ? Math.max(0, until) : null };
+}
+
+export function marksOf(run: RunState): RunMarks {
+  const { terms, spentMs } = run.budget;
+  return {
+    run: run.id,
+    folder: run.folder,
+    key: run.key,
+    events: run.events,
+    attempts: run.attempts.length,
+    spent_ms: spentMs,
+    budget: terms,
+    open: openMarks(run),
+  };
+}
+
+/** The marks with their open launches charged as unclosed. `heartbeat` must speak for them all. */
+export function closedMarks(marks: RunMarks, now: Now, heartbeat?: Heartbeat): RunMarks {
+  const { open } = marks;
+  if (open === null) return marks;
+  const unclosedMs = unclosedEndMonoMs(open, open.until_mono_ms ?? Infinity, now, heartbeat) - open.mono_ms;
+  return { ...marks, spent_ms: marks.spent_ms + Math.max(0, unclosedMs), open: null };
+}
+
+/** How a run falls short of its anchored high-water marks, or undefined. */
+export function shortfall(run: RunState | undefined, marks: RunMarks): string | undefined {
+  if (!run) return `it has no run ${marks.run}`;
+  const compared = [
+    ['events', run.events, marks.events],
+    ['attempts', run.attempts.length, marks.attempts],
+    ['ms of spend', run.budget.spentMs, marks.spent_ms],
+  ] as const;
+  const short = compared.find(([, held, anchored]) => held < anchored);
+  return short && `it has ${short[1]} ${short[0]} for run ${run.id}, but ${short[2]} were anchored`;
+}

@@ -1,0 +1,161 @@
+/** Which files the ledger vouches for at present. Pruned and superseded ones are not among them. */
+import type { Evidence, FileDigest } from '../../events/values.js';
+import type { LedgerEvent } from '../../events/vocabulary.js';
+import { hasUncheckedSaves, isChecked } from './doubt.js';
+import {
+  demand,
+  plannedStage,
+  planOf,
+  stageLaunch,
+  stageState,
+  succeeded,
+  type BlobLookup,
+} from './rules.js';
+import { isOver, openAttempt, type Checkpoint, type RunState, type StageState } from './state.js';
+
+export function recordOutput(
+  run: RunState,
+  { data }: LedgerEvent<'evidence.recorded'>,
+  blob: BlobLookup,
+): void {
+  const { stage, launch, ...evidence } = data;
+  demand(succeeded(stageLaunch(run, data)), `launch ${launch} did not succeed, yet has evidence`);
+  const declared = plannedStage(planOf(run, blob), stage).outputs.some(({ path }) => path === evidence.path);
+  demand(declared, `${evidence.path} is not an output of ${stage}`);
+  const { outputs } = stageState(run, stage);
+  demand(!outputs.some(({ path }) => path === evidence.path), `${evidence.path} was recorded twice`);
+  outputs.push(evidence);
+}
+
+/** At least the paths of a run's live checkpoints. It is made afresh whenever it has doubled. */
+const savedPaths = new WeakMap<RunState, { paths: Set<string>; most: number }>();
+
+/** Spares a run that keeps thousands of checkpoints from comparing each new one with them all. */
+function mayShareAPath(run: RunState, files: readonly FileDigest[]): boolean {
+  let saved = savedPaths.get(run);
+  if (!saved || saved.paths.size > saved.most) {
+    const paths = new Set(liveCheckpointFiles(run).map(({ path }) => path));
+    savedPaths.set(run, (saved = { paths, most: 2 * paths.size + files.length }));
+  }
+  const { paths } = saved;
+  const shares = files.some(({ path }) => paths.has(path));
+  for (const { path } of files) paths.add(path);
+  return shares;
+}
+
+export function saveCheckpoint(
+  run: RunState,
+  event: LedgerEvent<'checkpoint.saved'>,
+  blob: BlobLookup,
+): void {
+  const { files: listed, step, stage } = event.data;
+  const files = typeof listed === 'string' ? (blob(listed) as FileDigest[]) : listed;
+  const digests = new Map(files.map(({ path, digest }) => [path, digest]));
+  const overwritten = (old: FileDigest): boolean => (digests.get(old.path) ?? old.digest) !== old.digest;
+  const repeated = (old: FileDigest): boolean => digests.has(old.path);
+  // Stages that share a `keep` folder may overwrite each other's checkpoints.
+  for (const other of mayShareAPath(run, files) ? run.stages.values() : []) {
+    if (other.checkpoints.length === 0) continue;
+    other.checkpoints = other.checkpoints.filter(
+      (old) => !old.files.some(overwritten) && !(other.name === stage && old.files.every(repeated)),
+    );
+  }
+  stageState(run, stage).checkpoints.push({ seq: event.seq, step, files, released: false });
+}
+
+function liesAt(place: string): (file: Pick<FileDigest, 'path'>) => boolean {
+  const folder = place.replace(/\/?$/, '/');
+  return ({ path }) => path === place || path.startsWith(folder);
+}
+
+export function releaseCheckpoints(stage: StageState, path: string): void {
+  stage.releases = true;
+  for (const checkpoint of stage.checkpoints) checkpoint.released ||= checkpoint.files.some(liesAt(path));
+}
+
+/** The checkpoints of later steps than the stage's newest. It started over, and has yet to get as far again. */
+export function checkpointsAhead({ checkpoints }: StageState): Checkpoint[] {
+  const reached = checkpoints.at(-1)?.step ?? Infinity;
+  return checkpoints.filter(({ step }) => (step ?? -Infinity) > reached);
+}
+
+/**
+ * Those that the stage has released, and of the rest those beyond its `keep_checkpoints`. None gives way to a
+ * checkpoint of an earlier step, and the last checked one stays while those after it may be in doubt.
+ */
+export function surplusCheckpoints(stage: StageState, limit: number | null): Checkpoint[] {
+  const { checkpoints, releases } = stage;
+  if (!releases && checkpoints.length <= (limit ?? Infinity)) return [];
+  const ahead = new Set(checkpointsAhead(stage));
+  const wanted = checkpoints.filter((each) => !each.released && !ahead.has(each));
+  const surplus = [
+    ...checkpoints.filter(({ released }) => released),
+    ...wanted.slice(0, -(limit ?? Infinity)),
+  ];
+  const fallback = hasUncheckedSaves(stage) && checkpoints.findLast((each) => isChecked(stage, each));
+  return surplus.filter((each) => each !== fallback);
+}
+
+export function dropCheckpoint(run: RunState, { data }: LedgerEvent<'checkpoint.dropped'>): void {
+  const { checkpoints } = stageState(run, data.stage);
+  const index = checkpoints.findIndex(({ seq }) => seq === data.checkpoint);
+  demand(index >= 0, `${data.stage} has no live checkpoint from event ${data.checkpoint}`);
+  checkpoints.splice(index, 1);
+  if (data.as === 'pruned') run.pruned.checkpoints++;
+}
+
+/** A checkpoint that was moved aside with its folder is no longer live. */
+export function moveAside(run: RunState, { data }: LedgerEvent<'recovery.moved'>): void {
+  const moved = liesAt(data.path);
+  for (const stage of run.stages.values()) {
+    demand(!stage.outputs.some(moved), `the sealed output ${data.path} was moved aside`);
+    stage.checkpoints = stage.checkpoints.filter(({ files }) => !files.some(moved));
+  }
+}
+
+export function startCollecting(run: RunState, { seq }: LedgerEvent<'gc.started'>): void {
+  demand(!openAttempt(run), 'files were collected during an attempt');
+  run.collectingAfter ??= seq;
+}
+
+export function pruneFile(run: RunState, { data: { path, kind } }: LedgerEvent<'file.pruned'>): void {
+  demand(run.collectingAfter !== null, `${path} was pruned outside a gc`);
+  if (kind !== 'cache') return;
+  demand(run.recipe !== null && run.inputs.has(path), `${path} is no cache of a recipe`);
+  demand(isOver(run), `${path} was pruned while the run may still need it`);
+  run.pruned.inputs.add(path);
+}
+
+export function liveInputs(run: RunState): Evidence[] {
+  return [...run.inputs.values()].filter(({ path }) => !run.pruned.inputs.has(path));
+}
+
+export function retireOutputs(run: RunState, stage: StageState): void {
+  for (const { path } of stage.outputs) {
+    run.altered.delete(path);
+    run.attestations.delete(path);
+  }
+  stage.outputs = [];
+}
+
+export function attestOutput(run: RunState, { data, seq }: LedgerEvent<'run.attested'>): void {
+  const { state, outputs } = stageState(run, data.stage);
+  const sealed =
+    state === 'sealed' && outputs.some(({ path, digest }) => path === data.path && digest === data.digest);
+  demand(sealed, `${data.path} was attested, but ${data.stage} sealed no such output`);
+  run.attestations.set(data.path, { ...data, seq });
+}
+
+export type SealedOutput = Evidence & { readonly stage: string };
+
+export function sealedOutputs(run: RunState, stages: Iterable<string> = run.stages.keys()): SealedOutput[] {
+  return [...stages].flatMap((stage) =>
+    stageState(run, stage).outputs.map((output) => ({ ...output, stage })),
+  );
+}
+
+export function liveCheckpointFiles(run: RunState): (FileDigest & { readonly stage: string })[] {
+  return [...run.stages.values()].flatMap(({ name, checkpoints }) =>
+    checkpoints.flatMap(({ files }) => files.map((file) => ({ ...file, stage: name }))),
+  );
+}

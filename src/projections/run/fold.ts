@@ -1,0 +1,230 @@
+/** `state = fold(events)`. The fold changes its state in place, which keeps a long replay cheap. */
+import { TritiumError } from '../../errors.js';
+import type { LedgerEvent } from '../../events/vocabulary.js';
+import { keepStage, resetStage, restoreStage } from './amended-work.js';
+import { countTick } from './budget.js';
+import { discardDoubt, holdOutput, holdStage, recordChange, recordCheck } from './doubt.js';
+import {
+  attestOutput,
+  dropCheckpoint,
+  moveAside,
+  pruneFile,
+  recordOutput,
+  releaseCheckpoints,
+  saveCheckpoint,
+  startCollecting,
+} from './evidence.js';
+import { endHook, queueHook, startHook } from './hook.js';
+import { changeClock, endJob, reportJob, startJob } from './jobs.js';
+import { endAttempt, endLaunch, readSpoolLine, settleStage, startAttempt, startLaunch } from './journal.js';
+import { adoptKey } from './keys.js';
+import { amendRun, beginAmendment, createRun } from './lifecycle.js';
+import { recordLook } from './looks.js';
+import { demand, openLaunch, planOf, type BlobLookup } from './rules.js';
+import { recordSelection } from './selection.js';
+import { openAttempt, type LedgerState, type RunState } from './state.js';
+
+/** A stage that invents a name for each metric must not grow the state without end. */
+const MOST_METRIC_NAMES = 64;
+
+type OwnEvent = LedgerEvent<'ledger.created' | 'key.rotated' | 'anchor.superseded'>;
+type RunEvent = Exclude<LedgerEvent, OwnEvent | LedgerEvent<'run.created'>>;
+
+function evolveLedger(state: LedgerState, event: OwnEvent): void {
+  demand(event.run === null && event.n === ++state.ownEvents, "the ledger's own events are out of order");
+  if (event.type === 'ledger.created') state.identity = event.data;
+  if (event.type !== 'anchor.superseded') return adoptKey(state, event);
+  const { marks } = event.data;
+  demand(marks.spent_ms >= (state.superseded.get(marks.run)?.marks.spent_ms ?? 0), 'spend fell');
+  state.superseded.set(marks.run, event.data);
+}
+
+function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
+  switch (event.type) {
+    case 'run.amended':
+      return amendRun(run, event, blob);
+    case 'run.moved':
+      Object.assign(run, { folder: event.data.folder, folderId: event.data.folder_id });
+      return;
+    case 'run.closed':
+      demand(!openAttempt(run), 'the run was closed during an attempt');
+      demand(run.closed === null || run.closed.as === 'cancelled', 'the run was closed twice');
+      run.closed = { ...event.data, seq: event.seq };
+      return;
+    case 'input.frozen':
+      beginAmendment(run);
+      run.inputs.set(event.data.path, event.data);
+      return;
+    case 'input.released':
+      beginAmendment(run);
+      run.inputs.delete(event.data.path);
+      return;
+    case 'stage.reset':
+      beginAmendment(run);
+      return resetStage(run, planOf(run, blob), event);
+    case 'stage.kept':
+      beginAmendment(run);
+      return keepStage(run, planOf(run, blob), event);
+    case 'stage.restored':
+      return restoreStage(run, event);
+    case 'launch.checked':
+      return recordCheck(run, event);
+    case 'input.changed':
+      return recordChange(run, event);
+    case 'output.held':
+      return holdOutput(run, planOf(run, blob), event);
+    case 'stage.held':
+      return holdStage(run, planOf(run, blob), event);
+    case 'doubt.discarded':
+      return discardDoubt(run, event);
+    case 'input.edited':
+      if (event.data.file === null) run.edited.delete(event.data.path);
+      else run.edited.set(event.data.path, event.data.file);
+      return;
+
+    case 'attempt.started':
+      return startAttempt(run, planOf(run, blob), event);
+    case 'attempt.waiting':
+      demand(openAttempt(run), 'no attempt is open');
+      run.waiting = event.data;
+      return;
+    case 'attempt.halting':
+      demand(openAttempt(run), 'no attempt is open');
+      run.halting = event.data;
+      return;
+    case 'attempt.ended':
+      return endAttempt(run, event);
+    case 'budget.tick':
+      return countTick(run, event);
+    case 'budget.rebased':
+      return changeClock(run, event);
+
+    case 'launch.started':
+      return startLaunch(run, planOf(run, blob), event);
+    case 'launch.adopted':
+      openLaunch(run, event.data.launch).adopted = true;
+      return;
+    case 'service.ready':
+      openLaunch(run, event.data.launch).ready = true;
+      return;
+    case 'launch.stopping': {
+      const launch = openLaunch(run, event.data.launch);
+      launch.stopping = true;
+      launch.failure ??= event.data.failure;
+      return;
+    }
+    case 'launch.killed':
+      openLaunch(run, event.data.launch);
+      return;
+    case 'launch.ended':
+      return endLaunch(run, planOf(run, blob), event);
+    case 'job.reported':
+      return reportJob(run, event);
+    case 'job.started':
+      return startJob(run, event);
+    case 'job.ended':
+      return endJob(run, event);
+
+    case 'stage.progress': {
+      const { done, total, unit } = event.data;
+      readSpoolLine(run, event.data).progress = { done, total, unit };
+      return;
+    }
+    case 'stage.metric': {
+      const { metrics } = readSpoolLine(run, event.data);
+      for (const [name, value] of Object.entries(event.data.values)) {
+        if (metrics.size < MOST_METRIC_NAMES || metrics.has(name)) metrics.set(name, value);
+      }
+      return;
+    }
+    case 'stage.record': {
+      const stage = readSpoolLine(run, event.data);
+      stage.recordsAfter ??= event.seq - 1;
+      stage.lastSaved = event.seq;
+      return;
+    }
+    case 'stage.refusal':
+      readSpoolLine(run, event.data);
+      openLaunch(run, event.data.launch).failure ??= { kind: event.data.kind, message: event.data.message };
+      return;
+    case 'spool.rejected':
+      readSpoolLine(run, event.data);
+      return;
+    case 'checkpoint.saved':
+      readSpoolLine(run, event.data).lastSaved = event.seq;
+      return saveCheckpoint(run, event, blob);
+    case 'checkpoint.released':
+      return releaseCheckpoints(readSpoolLine(run, event.data), event.data.path);
+    case 'checkpoint.dropped':
+      return dropCheckpoint(run, event);
+
+    case 'selection.made':
+      return recordSelection(run, planOf(run, blob), event);
+    case 'holdout.used':
+      return recordLook(run, planOf(run, blob), event);
+    case 'evidence.recorded':
+      return recordOutput(run, event, blob);
+    case 'stage.sealed':
+    case 'stage.failed':
+    case 'stage.interrupted':
+      return settleStage(run, planOf(run, blob), event);
+    case 'evidence.altered':
+      run.altered.add(event.data.path);
+      return;
+    case 'evidence.restored':
+      run.altered.delete(event.data.path);
+      return;
+    case 'recovery.moved':
+      return moveAside(run, event);
+    case 'gc.started':
+      return startCollecting(run, event);
+    case 'file.pruned':
+      return pruneFile(run, event);
+    case 'gc.finished':
+      demand(run.collectingAfter !== null, 'no gc was under way');
+      run.collectingAfter = null;
+      return;
+    case 'report.written':
+      run.report = event.data;
+      return;
+    case 'run.attested':
+      return attestOutput(run, event);
+    case 'hook.due':
+      return queueHook(run, event);
+    case 'hook.started':
+      return startHook(run, event);
+    case 'hook.ended':
+      return endHook(run, event);
+    case 'secret.found':
+      for (const digest of event.data.digests) run.secretFiles.add(digest);
+      return;
+    case 'output.abandoned':
+    case 'recovery.returned':
+    case 'evidence.withheld':
+    case 'run.exported':
+      return;
+    default:
+      throw unknownType(event satisfies never);
+  }
+}
+
+function unknownType({ seq, type }: LedgerEvent): TritiumError {
+  return new TritiumError(
+    'unestablished',
+    `event ${seq} is a ${type}, which a newer tritium wrote; upgrade tritium`,
+  );
+}
+
+/** Throws IllegalEvent, and then the state is no longer of use. */
+export function evolve(state: LedgerState, event: LedgerEvent, blob: BlobLookup): void {
+  demand((event.type === 'ledger.created') === (event.seq === 1), 'only the first event names the ledger');
+  if (event.type === 'ledger.created' || event.type === 'key.rotated' || event.type === 'anchor.superseded')
+    return evolveLedger(state, event);
+  if (event.type === 'run.created') return createRun(state, event, blob);
+  if (event.run === null) throw unknownType(event);
+  const run = state.runs.get(event.run);
+  demand(run, `run ${event.run} was never created`);
+  demand(event.n === ++run.events, `the events of run ${run.id} are out of order`);
+  run.latestAt = Math.max(run.latestAt, event.at);
+  evolveRun(run, event, blob);
+}

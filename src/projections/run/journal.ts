@@ -1,0 +1,181 @@
+/** The transitions of attempts, launches and stages, each with the rule that makes it legal. */
+import type { FrozenPlan } from '../../events/frozen-plan.js';
+import type { LedgerEvent } from '../../events/vocabulary.js';
+import { countLaunchEnd, demandAllowed } from './budget.js';
+import { retireOutputs } from './evidence.js';
+import { demandJobOver, submittedJob } from './jobs.js';
+import { seeServiceLog } from './log-pointer.js';
+import { demandLooksRecorded } from './looks.js';
+import { demand, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
+import { isOver, openAttempt, openLaunches, type Launch, type RunState, type StageState } from './state.js';
+
+export function startAttempt(
+  run: RunState,
+  plan: FrozenPlan,
+  { data, at }: LedgerEvent<'attempt.started'>,
+): void {
+  demand(!isOver(run), 'the run is over');
+  demand(!openAttempt(run), 'an attempt is already open');
+  demand(!run.amending, 'an input or stage was changed without an amendment');
+  demand(data.attempt === run.attempts.length + 1, 'attempts are out of order');
+  const unfrozen = plan.inputs.find((path) => !run.inputs.has(path));
+  demand(unfrozen === undefined, `the input ${String(unfrozen)} was never frozen`);
+  const workIsLeft = [...run.stages.values()].some(({ state }) => state !== 'sealed');
+  for (const stage of run.stages.values()) {
+    // A crash gives no retries back; a user's resume does.
+    if (data.request !== null) Object.assign(stage, { failures: 0, crashes: 0, stoppedBy: null });
+    if (workIsLeft && stage.state === 'sealed' && plannedStage(plan, stage.name).every_attempt) {
+      stage.state = 'pending';
+      retireOutputs(run, stage);
+    }
+  }
+  const spentBeforeMs = run.budget.spentMs;
+  const { attempt, host, processor } = data;
+  run.attempts.push({ attempt, host, processor, startedAt: at, spentBeforeMs, ended: null });
+  if (data.request !== null) run.requests.add(data.request);
+  run.amended = false;
+  // Its stages may now write to the paths that an unfinished gc meant to clear.
+  run.collectingAfter = null;
+}
+
+export function endAttempt(run: RunState, { data, seq, at }: LedgerEvent<'attempt.ended'>): void {
+  const attempt = openAttempt(run);
+  demand(attempt?.attempt === data.attempt, `attempt ${data.attempt} is not open`);
+  demand(data.outcome === 'interrupted' || run.launches.size === 0, 'launches were left open');
+  demand(
+    data.outcome !== 'completed' || [...run.stages.values()].every(({ state }) => state === 'sealed'),
+    'the run completed with a stage that is not sealed',
+  );
+  attempt.ended = { seq, at, outcome: data.outcome, failure: data.failure };
+  run.halting = null;
+  run.waiting = null;
+  run.evicted = false;
+  run.edited.clear();
+}
+
+function startStage(
+  run: RunState,
+  plan: FrozenPlan,
+  { data: { name, launch, stamps }, seq }: LedgerEvent<'launch.started'>,
+): void {
+  const stage = stageState(run, name);
+  const planned = plannedStage(plan, name);
+  demand(stage.state !== 'sealed' && stage.state !== 'running', `${name} is already ${stage.state}`);
+  demand(!stage.doubt, `${name} started while its earlier work was in doubt`);
+  for (const need of planned.needs) {
+    demand(stageState(run, need).state === 'sealed', `${name} started before ${need} was sealed`);
+  }
+  demandLooksRecorded(run, plan, planned, launch);
+  Object.assign(stage, { state: 'running', launches: stage.launches + 1, lastLaunch: launch, failure: null });
+  stage.firstLaunch ??= launch;
+  stage.lastAttempt = run.attempts.length;
+  stage.uncheckedAfter = stamps === null ? null : seq;
+  for (const path of planned.keep) run.kept.add(path);
+}
+
+export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<'launch.started'>): void {
+  const { data } = event;
+  const attempt = openAttempt(run);
+  demand(attempt && run.halting === null, 'no attempt is under way');
+  demand(data.launch === run.launchCount + 1, 'launches are out of order');
+  if (data.role === 'stage') startStage(run, plan, event);
+  else
+    demand(
+      plan.services.some(({ name }) => name === data.name),
+      `the plan has no service ${data.name}`,
+    );
+  demandAllowed(run, event);
+  const isJob = data.role === 'stage' && plannedStage(plan, data.name).slurm !== undefined;
+  if (!isJob) run.budget.countedTo ??= { ...data.clock, wall: event.at };
+  run.launchCount = data.launch;
+  run.waiting = null;
+  run.launches.set(data.launch, {
+    ...data,
+    attempt: attempt.attempt,
+    job: isJob ? submittedJob(event.at) : null,
+    adopted: false,
+    ready: false,
+    stopping: false,
+    spoolOffset: 0,
+    checkedAt: event.at,
+    touched: null,
+    failure: null,
+    stranded: false,
+    ended: null,
+  });
+}
+
+function strandUsers(run: RunState, plan: FrozenPlan, service: Launch): void {
+  const died = service.ended?.cause === 'exit' || service.ended?.cause === 'lost';
+  for (const user of openLaunches(run)) {
+    if (user.role !== 'stage' || !plannedStage(plan, user.name).uses.includes(service.name)) continue;
+    user.stranded = true;
+    if (died) {
+      user.failure ??= {
+        kind: 'stage',
+        message: `stage ${user.name} failed because service ${service.name} died; ${seeServiceLog(run.id, service.name)}`,
+      };
+    }
+  }
+}
+
+export function endLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<'launch.ended'>): void {
+  const { data, at } = event;
+  const launch = openLaunch(run, data.launch);
+  demand(
+    data.cause !== 'exit' || data.duration_ms <= (launch.allowance_ms ?? Infinity),
+    `launch ${data.launch} ran on past its allowance`,
+  );
+  if (launch.job) demandJobOver(launch, launch.job, event);
+  launch.ended = data;
+  run.budget.gpuMs += data.duration_ms * launch.gpus.length;
+  if (!launch.job) countLaunchEnd(run, launch, data.duration_ms);
+  if (launch.role === 'stage') {
+    const stage = stageState(run, launch.name);
+    stage.durationMs += data.duration_ms;
+    stage.lastEndedAt = at;
+    return;
+  }
+  strandUsers(run, plan, launch);
+  run.launches.delete(data.launch);
+}
+
+type Verdict = LedgerEvent<'stage.sealed' | 'stage.failed' | 'stage.interrupted'>;
+
+export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): void {
+  const launch = stageLaunch(run, event.data);
+  const stage = stageState(run, launch.name);
+  demand(launch.ended, `launch ${launch.launch} has not ended`);
+  if (event.type === 'stage.sealed') {
+    demand(succeeded(launch), `${stage.name} was sealed though its launch did not succeed`);
+    demand(!stage.doubt, `${stage.name} was sealed though an input changed under it`);
+    const { outputs, select } = plannedStage(plan, stage.name);
+    demand(stage.outputs.length === outputs.length, `${stage.name} was sealed without its evidence`);
+    demand(!select || stage.selection, `${stage.name} was sealed without its selection`);
+    stage.state = 'sealed';
+  } else if (event.type === 'stage.failed') {
+    Object.assign(stage, { state: 'failed', failure: event.data.failure, failures: stage.failures + 1 });
+  } else {
+    demand(launch.job ?? event.data.by !== 'scheduler', `launch ${launch.launch} is no job`);
+    run.evicted ||= event.data.by === 'scheduler';
+    stage.state = 'interrupted';
+    stage.stoppedBy = event.data.by === 'budget' ? (launch.bound ?? 'budget') : null;
+    // Only crashes that one daemon sees again and again point at the stage itself.
+    const watched = launch.attempt === run.attempts.length;
+    stage.crashes = event.data.by === 'crash' && watched ? stage.crashes + 1 : 0;
+  }
+  // A verdict follows a last check of the inputs.
+  if (!stage.doubt) stage.uncheckedAfter = null;
+  run.launches.delete(launch.launch);
+}
+
+/** Counts a spool line as read, and gives the stage that it came from. */
+export function readSpoolLine(
+  run: RunState,
+  line: { stage: string; launch: number; offset: number },
+): StageState {
+  const launch = stageLaunch(run, line);
+  demand(launch.ended === null && line.offset > launch.spoolOffset, 'a spool line was read twice or late');
+  launch.spoolOffset = line.offset;
+  return stageState(run, line.stage);
+}

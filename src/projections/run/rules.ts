@@ -1,0 +1,52 @@
+/** What the projections share to refuse a history that no honest daemon could have written. */
+import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
+import type { Launch, RunState, StageState } from './state.js';
+
+export class IllegalEvent extends Error {}
+
+/** The parsed JSON of a blob that an event names. The same digest gives the same object. */
+export type BlobLookup = (digest: string) => unknown;
+
+export function demand(condition: unknown, otherwise: string): asserts condition {
+  if (!condition) throw new IllegalEvent(otherwise);
+}
+
+export function planOf(run: Pick<RunState, 'plan'>, blob: BlobLookup): FrozenPlan {
+  return blob(run.plan) as FrozenPlan;
+}
+
+const stagesByName = new WeakMap<FrozenPlan, Map<string, FrozenStage>>();
+
+export function plannedStage(plan: FrozenPlan, name: string): FrozenStage {
+  let stages = stagesByName.get(plan);
+  if (!stages) stagesByName.set(plan, (stages = new Map(plan.stages.map((stage) => [stage.name, stage]))));
+  const stage = stages.get(name);
+  demand(stage, `the plan has no stage ${name}`);
+  return stage;
+}
+
+export function stageState(run: RunState, name: string): StageState {
+  const stage = run.stages.get(name);
+  demand(stage, `the plan has no stage ${name}`);
+  return stage;
+}
+
+export function openLaunch(run: RunState, number: number): Launch {
+  const launch = run.launches.get(number);
+  demand(launch?.ended === null, `launch ${number} is not open`);
+  return launch;
+}
+
+export function stageLaunch(run: RunState, of: { stage: string; launch: number }): Launch {
+  const launch = run.launches.get(of.launch);
+  demand(
+    launch?.role === 'stage' && launch.name === of.stage,
+    `launch ${of.launch} is not running ${of.stage}`,
+  );
+  return launch;
+}
+
+/** Whether a launch has ended in the one way that may seal. */
+export function succeeded({ ended, failure, stranded }: Launch): boolean {
+  return ended?.cause === 'exit' && ended.code === 0 && failure === null && !stranded;
+}

@@ -1,0 +1,316 @@
+/** What a replay of the ledger yields. It holds no list that grows with the steps of a run. */
+import type { Failure } from '../../errors.js';
+import type { Command } from '../../events/frozen-plan.js';
+import type { Budget, Evidence, FileDigest, Measurement, Now, RunMarks } from '../../events/values.js';
+import type { Bound, EventData, Outcome } from '../../events/vocabulary.js';
+
+export interface LedgerState {
+  identity: EventData<'ledger.created'> | null;
+  /** Each verifier key, with the first event that it may sign. */
+  readonly keys: { readonly key: string; readonly from: number }[];
+  /** How many events belong to the ledger itself rather than to a run. */
+  ownEvents: number;
+  readonly runs: Map<string, RunState>;
+  /** The run that accepted each carry. */
+  readonly carries: Map<string, string>;
+  /** Runs of a lost ledger, by id, whose successors start from this spend. */
+  readonly superseded: Map<string, { anchor: string; ledger: string; reason: string; marks: RunMarks }>;
+}
+
+export interface RunState {
+  readonly id: string;
+  readonly key: string;
+  readonly createdAt: number;
+  readonly carry: EventData<'run.created'>['carry'];
+  name: string;
+  folder: string;
+  folderId: string;
+  source: string;
+  sourceDigest: string;
+  plan: string;
+  recipe: string | null;
+  events: number;
+  /** The latest wall time on any of its events. */
+  latestAt: number;
+  /** The requests that created, started or amended it, so that a repeated one changes nothing. */
+  readonly requests: Set<string>;
+  closed: (EventData<'run.closed'> & { seq: number }) | null;
+  /** Between the first event of an amendment and its last. */
+  amending: boolean;
+  /** Amended, or rid of work in doubt, since its last attempt, whose outcome therefore no longer stands. */
+  amended: boolean;
+  /** The reason given for each amendment. */
+  readonly amendments: string[];
+  /** The work that amendments have voided, oldest first. Amending back restores it. */
+  readonly voided: VoidedWork[];
+  readonly attempts: Attempt[];
+  halting: EventData<'attempt.halting'> | null;
+  waiting: EventData<'attempt.waiting'> | null;
+  /** Slurm has ended a job of this attempt, so the run goes on in a new one. */
+  evicted: boolean;
+  readonly budget: BudgetState;
+  /** In the plan's order. */
+  stages: Map<string, StageState>;
+  launchCount: number;
+  /** Those that are open, and stage launches that have ended but have no verdict yet. */
+  readonly launches: Map<number, Launch>;
+  readonly inputs: Map<string, Evidence>;
+  /** The `keep` paths that this run wrote under its present plan. */
+  readonly kept: Set<string>;
+  /** Sealed outputs that were last seen changed. */
+  readonly altered: Set<string>;
+  /** The inputs seen edited during the open attempt, each with its first file that differs. */
+  readonly edited: Map<string, string>;
+  /** The digests of files that hold the value of one of its `secrets`. */
+  readonly secretFiles: Set<string>;
+  /** What the ledger has let go of. Pruned inputs stay frozen, but need not be on disk. */
+  readonly pruned: { checkpoints: number; readonly inputs: Set<string> };
+  /** While something that `gc` pruned may still be on disk: the seq after which it was recorded. */
+  collectingAfter: number | null;
+  readonly hook: HookState;
+  readonly looks: Look[];
+  report: EventData<'report.written'> | null;
+  /** The newest attestation of each sealed output, by path. */
+  readonly attestations: Map<string, EventData<'run.attested'> & { readonly seq: number }>;
+}
+
+export interface DueHook {
+  readonly seq: number;
+  readonly at: number;
+  readonly on: EventData<'hook.due'>['on'];
+  /** The run's newest attempt at that time. */
+  readonly attempt: number;
+  starts: number;
+}
+
+export interface HookState {
+  /** Oldest first, which is the order in which they are run. */
+  readonly due: DueHook[];
+  /** The seq of the `hook.started` of the first of those, while it has no end. */
+  started: number | null;
+  /** Whether the nearing of the present budget's end has been due. */
+  warned: boolean;
+  failures: number;
+  /** The newest that was run to an end. */
+  last: {
+    readonly due: number;
+    readonly on: DueHook['on'];
+    readonly at: number;
+    readonly failure: string | null;
+  } | null;
+}
+
+export type Look = Omit<EventData<'holdout.used'>, 'stage' | 'bytes'>;
+
+export interface Attempt {
+  readonly attempt: number;
+  readonly host: string;
+  readonly processor: string;
+  readonly startedAt: number;
+  /** The run's spend when it began. */
+  readonly spentBeforeMs: number;
+  ended: { seq: number; at: number; outcome: Outcome; failure: Failure | null } | null;
+}
+
+export interface BudgetState {
+  terms: Budget;
+  spentMs: number;
+  /** The time of each launch that has ended, times the GPUs that it held. */
+  gpuMs: number;
+  /** While launches are charged: the instant up to which spend is counted. */
+  countedTo: Now | null;
+}
+
+export interface Checkpoint {
+  /** The seq of its event. */
+  readonly seq: number;
+  readonly step: number | null;
+  readonly files: readonly FileDigest[];
+  released: boolean;
+}
+
+export interface Doubt {
+  /** The files that were seen changed. */
+  readonly paths: string[];
+  /** The wall time at which the inputs were last seen unchanged. */
+  readonly since: number;
+  /** Whether the launch went on to succeed, and if so what it wrote. */
+  finished: boolean;
+  readonly outputs: Evidence[];
+}
+
+/** What a stage's work was made from. */
+export interface Basis {
+  readonly plan: string;
+  readonly inputs: readonly Evidence[];
+  /** The `firstLaunch` of each stage that it needs. */
+  readonly needs: readonly (number | null)[];
+}
+
+/** The part of a stage's work that was done before an amendment kept it. */
+export interface KeptPart extends Basis {
+  /** That amendment's index among the run's. */
+  readonly amendment: number;
+  readonly source: FileDigest;
+  readonly command: Command;
+  readonly env: Readonly<Record<string, string>>;
+  /** The outputs of the stages that it needs, which may since have been made again. */
+  readonly needed: readonly FileDigest[];
+  /** How many launches the stage had had by then. */
+  readonly launches: number;
+  readonly finished: boolean;
+  /** The step of its last checkpoint. */
+  readonly step: number | null;
+  /** If it was in doubt: the files that changed under it. */
+  readonly changed: readonly string[];
+}
+
+export interface VoidedWork {
+  /** The seq of its `stage.reset`. */
+  readonly seq: number;
+  readonly stage: StageState;
+  readonly basis: Basis;
+}
+
+export interface StageState {
+  readonly name: string;
+  state: 'pending' | 'running' | 'sealed' | 'failed' | 'interrupted';
+  launches: number;
+  /** It tells this work from any that an amendment voided. */
+  firstLaunch: number | null;
+  lastLaunch: number | null;
+  /** The attempt in which that launch began. */
+  lastAttempt: number | null;
+  /** When the end of a launch was last recorded. */
+  lastEndedAt: number | null;
+  durationMs: number;
+  /** These three start again when a user resumes the run. */
+  failures: number;
+  crashes: number;
+  /** What cut its last launch short, when that was not its own `limit`. */
+  stoppedBy: Bound | null;
+  failure: Failure | null;
+  progress: { done: number; total: number | null; unit: string } | null;
+  metrics: Map<string, Measurement>;
+  /** Its records are those after this seq. Null while it has none. */
+  recordsAfter: number | null;
+  /** Its records within these spans of seq were discarded, or belong to voided work. */
+  readonly voidRecords: { readonly after: number; readonly through: number }[];
+  /** The seq of its last checkpoint or record, or 0. */
+  lastSaved: number;
+  /** What it saved after this seq may have come from changed inputs. Null when all of it has been checked. */
+  uncheckedAfter: number | null;
+  doubt: Doubt | null;
+  /** Oldest first. */
+  readonly parts: KeptPart[];
+  checkpoints: Checkpoint[];
+  /** Whether it has ever released one. */
+  releases: boolean;
+  outputs: Evidence[];
+  selection: (Omit<EventData<'selection.made'>, 'stage' | 'launch'> & { seq: number }) | null;
+}
+
+export interface Job {
+  readonly submittedAt: number;
+  id: string | null;
+  /** What Slurm last said of it. */
+  state: string | null;
+  reason: string | null;
+  node: string | null;
+  /** The run's spend when it started. Null while it is queued. */
+  spentBeforeMs: number | null;
+  /** Null until it has stopped running. */
+  durationMs: number | null;
+}
+
+export interface Launch extends EventData<'launch.started'> {
+  readonly attempt: number;
+  /** Null on the daemon's own machine. */
+  readonly job: Job | null;
+  adopted: boolean;
+  ready: boolean;
+  stopping: boolean;
+  spoolOffset: number;
+  /** From its last `launch.checked`, or else its start. */
+  checkedAt: number;
+  touched: string | null;
+  /** A reason, apart from its exit status, why it cannot seal. */
+  failure: Failure | null;
+  /** A service that it uses has ended under it. */
+  stranded: boolean;
+  ended: EventData<'launch.ended'> | null;
+}
+
+export function emptyState(): LedgerState {
+  return {
+    identity: null,
+    keys: [],
+    ownEvents: 0,
+    runs: new Map(),
+    carries: new Map(),
+    superseded: new Map(),
+  };
+}
+
+export function pendingStage(name: string): StageState {
+  return {
+    name,
+    state: 'pending',
+    launches: 0,
+    firstLaunch: null,
+    lastLaunch: null,
+    lastAttempt: null,
+    lastEndedAt: null,
+    durationMs: 0,
+    failures: 0,
+    crashes: 0,
+    stoppedBy: null,
+    failure: null,
+    progress: null,
+    metrics: new Map(),
+    recordsAfter: null,
+    voidRecords: [],
+    lastSaved: 0,
+    uncheckedAfter: null,
+    doubt: null,
+    parts: [],
+    checkpoints: [],
+    releases: false,
+    outputs: [],
+    selection: null,
+  };
+}
+
+export function openAttempt(run: RunState): Attempt | undefined {
+  const last = run.attempts.at(-1);
+  return last?.ended === null ? last : undefined;
+}
+
+export function openLaunches(run: RunState): Launch[] {
+  return [...run.launches.values()].filter((launch) => launch.ended === null);
+}
+
+/** Whether it is a job that has not started. */
+export function isQueued({ job }: Launch): boolean {
+  return job?.spentBeforeMs === null;
+}
+
+/** Whether the budget is being spent on it. */
+export function isCharged(launch: Launch): boolean {
+  return launch.ended === null && !isQueued(launch) && (launch.job?.durationMs ?? null) === null;
+}
+
+/** How the run last stopped, if that still stands. */
+export function standingOutcome(run: RunState): Outcome | undefined {
+  return run.amended ? 'paused' : run.attempts.at(-1)?.ended?.outcome;
+}
+
+/** Whether the files that the run names are still its own. */
+export function ownsItsFiles(run: RunState): boolean {
+  return run.closed === null || run.closed.as === 'cancelled';
+}
+
+/** Whether no attempt can follow, short of an amendment. */
+export function isOver(run: RunState): boolean {
+  return run.closed !== null || standingOutcome(run) === 'completed';
+}

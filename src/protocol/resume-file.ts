@@ -1,0 +1,47 @@
+import type { RunContext } from '../daemon/context.js';
+import type { FrozenStage } from '../events/frozen-plan.js';
+import type { ResumeFile, StageMemory } from '../events/spool.js';
+import type { EventStore } from '../ledger/store.js';
+import { countLooks, frozenHoldouts } from '../projections/run/looks.js';
+import { stageState } from '../projections/run/rules.js';
+import type { RunState } from '../projections/run/state.js';
+
+export function memoryOf(store: EventStore, run: RunState, name: string): StageMemory {
+  const { checkpoints, recordsAfter, voidRecords } = stageState(run, name);
+  const records = [];
+  for (const { data, seq } of recordsAfter === null ? [] : store.records(run.id, recordsAfter)) {
+    if (data.stage === name && !voidRecords.some(({ after, through }) => seq > after && seq <= through))
+      records.push({ kind: data.kind, data: data.data });
+  }
+  return { checkpoints: checkpoints.map(({ step, files }) => ({ step, files })), records };
+}
+
+/** What the ledger holds that a stage needs in order to go on where it left off. */
+export function resumeFileOf(context: RunContext, stage: FrozenStage): ResumeFile {
+  const { run, plan, ledger } = context;
+  return {
+    version: 1,
+    run: run.id,
+    folder: run.folder,
+    stage: stage.name,
+    attempt: run.attempts.length,
+    params: plan.params,
+    keep: stage.keep,
+    others_keep: plan.stages
+      .filter(({ name }) => name !== stage.name && stageState(run, name).launches > 0)
+      .flatMap(({ keep }) => keep),
+    inputs: stage.inputs.flatMap((path) => run.inputs.get(path) ?? []),
+    holdouts: frozenHoldouts(run, plan).map((holdout) => ({
+      path: holdout.path,
+      digest: holdout.digest,
+      ...countLooks(ledger.state, [holdout], ledger.store.blobs.json),
+    })),
+    ...memoryOf(context.ledger.store, run, stage.name),
+    needs: Object.fromEntries(
+      stage.needs.map((name) => [
+        name,
+        { ...memoryOf(context.ledger.store, run, name), outputs: stageState(run, name).outputs },
+      ]),
+    ),
+  };
+}

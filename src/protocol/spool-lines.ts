@@ -1,0 +1,185 @@
+/** Turns a line from a stage into a draft. No line can be a transition, a tick or a seal. */
+import { posix } from 'node:path';
+import { z } from 'zod';
+import { errorMessage } from '../errors.js';
+import { canonicalJson } from '../events/canonical.js';
+import { RECIPE_RECORDS } from '../events/recipes.js';
+import { firstIssue, quick } from '../events/validate.js';
+import { count, digest, json, measurement, text } from '../events/values.js';
+import type { Draft } from '../events/vocabulary.js';
+import { nestsTooDeeply, TOO_DEEP } from '../formats/nesting.js';
+import { MAX_BODY_BYTES } from '../proofs/chain.js';
+
+const ENVELOPE_BYTES = 400;
+const LONGEST_MESSAGE = 4000;
+const SHORT_LINE = 4000;
+const TOO_LONG = `it is longer than an event may be (${MAX_BODY_BYTES} bytes)`;
+
+const step = count.nullish().transform((given) => given ?? null);
+const label = text.max(200);
+const insidePath = text
+  .transform((path) => posix.normalize(path))
+  .refine((path) => !/^(\/|\.\.?(\/|$))/.test(path) && !path.includes('\0'), {
+    error: "must lie inside the run's folder",
+  });
+
+const LINES = {
+  progress: z.object({
+    done: z.number().nonnegative(),
+    total: z
+      .number()
+      .positive()
+      .nullish()
+      .transform((given) => given ?? null),
+    unit: label.default('step'),
+  }),
+  metric: z.object({
+    step,
+    values: z.record(label, measurement).refine((all) => Object.keys(all).length > 0, { error: 'is empty' }),
+  }),
+  checkpoint: z.object({ step, files: z.array(z.object({ path: insidePath, digest })).min(1) }),
+  release: z.object({ path: insidePath }),
+  record: z.object({ kind: label.default('note'), data: json }),
+  refusal: z.object({
+    kind: z.enum(['input', 'altered']),
+    message: text
+      .transform((message) => message.slice(0, LONGEST_MESSAGE).replace(/\p{Surrogate}/gu, '\ufffd'))
+      .optional(),
+  }),
+};
+
+export interface LineOrigin {
+  readonly stage: string;
+  readonly launch: number;
+  readonly offset: number;
+}
+
+export interface LineContext {
+  readonly recipe: string | null;
+  readonly folder: string;
+  readonly putBlob: (text: string) => string;
+}
+
+type Fields = Record<string, unknown>;
+
+/** Python prints a diverged loss as a bare NaN, which is just the value that must not be lost. */
+export function quoteNonFinite(json: string): string {
+  // A string that is never closed matches too, or each quote inside it would start the search again.
+  return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|(NaN|-?Infinity)/g, (token, bare?: string) =>
+    bare ? `"${bare}"` : token,
+  );
+}
+
+function parseJson(line: string): unknown {
+  if (nestsTooDeeply(line)) throw new Error(TOO_DEEP);
+  try {
+    return JSON.parse(line);
+  } catch {
+    return JSON.parse(quoteNonFinite(line));
+  }
+}
+
+/** A metric may be `{values: {loss}}`, `{name, value}`, or just `{loss}`. */
+function metricValues(fields: Fields): unknown {
+  if (fields.values !== undefined) return fields.values;
+  if (typeof fields.name === 'string' && 'value' in fields) return { [fields.name]: fields.value };
+  return Object.fromEntries(Object.entries(fields).filter(([key]) => key !== 'type' && key !== 'step'));
+}
+
+/** Nearly every line is a metric, so this copies no object, and puts the keys in their canonical order. */
+function metricDraft(fields: Fields, { launch, offset, stage }: LineOrigin): Draft {
+  const { step, values } = quick(LINES.metric).parse({ step: fields.step, values: metricValues(fields) });
+  return { type: 'stage.metric', data: { launch, offset, stage, step, values } };
+}
+
+/** Trainers often know only a checkpoint's absolute path, and the ledger's must survive a move of the folder. */
+function withRelativePath(file: Fields | null, folder: string): Fields | null {
+  return typeof file?.path === 'string' && posix.isAbsolute(file.path)
+    ? { ...file, path: posix.relative(folder, file.path) || '.' }
+    : file;
+}
+
+function withRelativePaths(fields: Fields, folder: string): Fields {
+  const relative = (file: Fields | null): unknown => withRelativePath(file, folder);
+  return Array.isArray(fields.files) ? { ...fields, files: fields.files.map(relative) } : fields;
+}
+
+function checkRecipeRecord(recipe: string | null, { kind, data }: { kind: string; data: unknown }): void {
+  const schemas = recipe === null ? undefined : RECIPE_RECORDS[recipe];
+  if (!schemas) return;
+  if (!Object.hasOwn(schemas, kind))
+    throw new Error(`the ${String(recipe)} recipe has no record of kind ${kind}`);
+  schemas[kind]?.parse(data);
+}
+
+function fits(data: unknown): boolean {
+  return Buffer.byteLength(canonicalJson(data)) <= MAX_BODY_BYTES - ENVELOPE_BYTES;
+}
+
+function toDraft(
+  { type, ...fields }: Fields,
+  origin: LineOrigin,
+  { recipe, folder, putBlob }: LineContext,
+): Draft {
+  switch (type) {
+    case 'progress':
+      return {
+        type: 'stage.progress',
+        data: { ...origin, ...quick(LINES.progress).parse({ done: fields.step, ...fields }) },
+      };
+    case 'checkpoint': {
+      const data = { ...origin, ...LINES.checkpoint.parse(withRelativePaths(fields, folder)) };
+      return {
+        type: 'checkpoint.saved',
+        data: fits(data) ? data : { ...data, files: putBlob(canonicalJson(data.files)) },
+      };
+    }
+    case 'release':
+      return {
+        type: 'checkpoint.released',
+        data: { ...origin, ...LINES.release.parse(withRelativePath(fields, folder)) },
+      };
+    case 'record': {
+      const { kind, ...rest } = fields;
+      const record = LINES.record.parse({ kind, data: 'data' in rest ? rest.data : rest });
+      checkRecipeRecord(recipe, record);
+      return { type: 'stage.record', data: { ...origin, ...record } };
+    }
+    case 'refusal': {
+      const { kind, message = `stage ${origin.stage} refused to go on (${kind}); see its log` } =
+        LINES.refusal.parse(fields);
+      return { type: 'stage.refusal', data: { ...origin, kind, message } };
+    }
+    default:
+      throw new Error(`\`type\` must be one of ${Object.keys(LINES).join(', ')}`);
+  }
+}
+
+export function rejection(origin: LineOrigin, reason: string): Draft {
+  // Through UTF-8 and back, since the reason may quote half of a surrogate pair.
+  return {
+    type: 'spool.rejected',
+    data: { ...origin, reason: Buffer.from(reason.slice(0, 300)).toString() },
+  };
+}
+
+/** A bad line is recorded as rejected: it neither stops the stage nor vanishes. */
+export function draftOfLine(line: string, origin: LineOrigin, context: LineContext): Draft {
+  try {
+    const value = parseJson(line);
+    if (typeof value !== 'object' || value === null) return rejection(origin, 'it is not a JSON object');
+    const { type } = value as Fields;
+    // Checking megabytes that cannot fit would hold up every other run.
+    if ((type === 'record' || type === 'metric') && line.length > 16 * MAX_BODY_BYTES)
+      return rejection(origin, TOO_LONG);
+    const draft =
+      type === 'metric' ? metricDraft(value as Fields, origin) : toDraft(value as Fields, origin, context);
+    // A metric holds only labels and numbers, so a short one without an escape is sure to have a canonical form.
+    const isSure =
+      type === 'metric' && line.length + origin.stage.length < SHORT_LINE && !line.includes('\\u');
+    return isSure || fits(draft.data) ? draft : rejection(origin, TOO_LONG);
+  } catch (error) {
+    if (error instanceof Error && 'errno' in error) throw error;
+    return rejection(origin, error instanceof z.ZodError ? firstIssue(error) : errorMessage(error));
+  }
+}

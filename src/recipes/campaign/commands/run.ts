@@ -1,0 +1,50 @@
+import { driveRun, type DriveOptions } from '../../../cli/shared/drive-run.js';
+import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
+import type { Submission } from '../../../events/frozen-plan.js';
+import type { Placement } from '../engine/choice.js';
+import { checkFreshStart } from '../fresh-start.js';
+import { frozenPlan } from '../frozen-choice.js';
+import { readOutcome } from '../outcome.js';
+import { placeCampaign } from '../placement.js';
+import { campaignSubmission, readCampaign } from '../submission.js';
+import { announced } from './engine-flags.js';
+import { outcomeText, printReport } from './print-report.js';
+
+export type RunFlags = DriveOptions & JsonFlag;
+
+async function placementOf(path: string, flags?: RunFlags): Promise<Placement> {
+  const { config, places } = readCampaign(path);
+  return announced(await placeCampaign(config, places.checkpoint_dir.identity, flags));
+}
+
+async function submissionOf(path: string, { engine }: Placement, fresh = false): Promise<Submission> {
+  const frozen = fresh ? undefined : await frozenPlan(readCampaign(path).places.checkpoint_dir.identity);
+  return campaignSubmission(path, { fresh, engine, frozenInputs: frozen?.inputs });
+}
+
+export async function amendedCampaign(config: string): Promise<Submission> {
+  return submissionOf(config, await placementOf(config));
+}
+
+/** The completed run's id and report. A detached one is printed instead. */
+export async function driveCampaign(
+  config: string,
+  flags: RunFlags,
+  chosen?: Placement,
+): Promise<{ run: string; report: string } | undefined> {
+  const report = readCampaign(config).places.report.identity;
+  const placement = chosen ?? (await placementOf(config, flags));
+  const submission = await submissionOf(config, placement, flags.fresh);
+  if (flags.fresh) await checkFreshStart(submission, placement.environment);
+  const status = await driveRun(submission, { ...flags, environment: placement.environment });
+  if (!flags.detach) return { run: status.id, report };
+  printResult(flags, status, () => status.id);
+  return undefined;
+}
+
+export async function run(options: RunFlags & { readonly config: string }): Promise<void> {
+  const completed = await driveCampaign(options.config, options);
+  if (!completed) return;
+  await printReport(completed.report);
+  console.error(outcomeText(readOutcome(completed.report)));
+}

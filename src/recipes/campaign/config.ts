@@ -1,0 +1,193 @@
+/** The campaign config file. docs/campaigns.md describes each key. */
+import { z } from 'zod';
+import { slurmChoice } from '../../executors/slurm/schema.js';
+import { withoutSchemaKey } from '../../formats/schema-fields.js';
+import { conform, parseJson } from '../../formats/strict-json.js';
+import { budgetSchema } from '../../plan/budget-schema.js';
+import { LADDER_DEFAULTS } from './distill/defaults.js';
+import { contradictionIn, ENGINE_KEYS } from './engine/request.js';
+import { closedObject, oneOf, positiveFloat, singleFloat, wholeNumber } from './field-schemas.js';
+import { DECAYS, PACKED_COMPUTE_MODES, RECOMPUTE_MODES, STATE_POLICIES } from './rules/params.js';
+
+export const MAX_PLANES = 3;
+/** A shard's number has four digits in its name. */
+const MAX_SHARDS = 10_000;
+const MAX_WINDOWS_PER_STEP = 65_536;
+const ABSMEAN_LR = 2e-3;
+
+const notAPath = { error: 'must be a path, in quotes' };
+const path = z.string(notAPath).regex(/^[^\0]+$/, notAPath);
+const decayRate = singleFloat(
+  'a number from 0 up to, but not including, 1',
+  (value) => value >= 0 && value < 1,
+);
+
+const notASeed = { error: 'must be a whole number from 0 to 18446744073709551615' };
+const seed = z
+  .union([z.int(notASeed), z.bigint(notASeed).meta({ type: 'integer' })], notASeed)
+  .meta({ type: 'integer', minimum: 0 })
+  .refine((value) => value >= 0 && value < 2n ** 64n, notASeed)
+  .transform(String);
+
+const adam = closedObject({
+  lr: positiveFloat
+    .optional()
+    .describe('The peak learning rate. By default 0.002, or 0.0001 with the ladder.'),
+  beta1: decayRate.default(0.9).describe('The decay of the first moment.'),
+  beta2: decayRate.default(0.999).describe('The decay of the second moment.'),
+  eps: positiveFloat.default(1e-8).describe('Added to the root of the second moment.'),
+  weight_decay: singleFloat('a number of at least 0', (value) => value >= 0)
+    .default(0.01)
+    .describe('Decoupled from the gradient.'),
+});
+
+const notAFraction = { error: 'must be a number from 0 to 1' };
+/** Other trainers take a share of the steps here too. */
+const warmupSteps = z
+  .unknown()
+  .meta({ type: 'integer', minimum: 0 })
+  .refine(
+    (given) =>
+      !(typeof given === 'number'
+        ? given > 0 && given < 1
+        : typeof given === 'string' && given.endsWith('%')),
+    {
+      error: 'counts steps, and is no share of them; multiply it by steps',
+    },
+  )
+  .pipe(wholeNumber(0));
+const schedule = closedObject({
+  warmup_steps: warmupSteps.default(0).describe('Steps over which the rate rises to `adam.lr`.'),
+  decay: oneOf(DECAYS).default('cosine').describe('How the rate falls after that.'),
+  final_lr_fraction: z
+    .number(notAFraction)
+    .min(0, notAFraction)
+    .max(1, notAFraction)
+    .default(0)
+    .describe('The share of `adam.lr` to which it falls.'),
+});
+
+const quantiser = closedObject({
+  kind: oneOf(['ladder']).describe('The ladder gives each row as many planes as it is worth.'),
+  bits: positiveFloat.default(LADDER_DEFAULTS.bits).describe('The most bits a weight, scales included.'),
+  calibration_windows: wholeNumber(1)
+    .default(LADDER_DEFAULTS.calibrationWindows)
+    .describe('How many training windows calibration looks at.'),
+  gain_rate: singleFloat('a number of at least 0', (value) => value >= 0)
+    .default(LADDER_DEFAULTS.gainRate)
+    .describe('The learning rate of the gains, as a multiple of `adam.lr`.'),
+});
+
+const notAField = { error: 'must be the name of a field, in quotes' };
+
+const configKeys = {
+  model_dir: path.describe('A Hugging Face model folder. Paths resolve beside this file.'),
+  corpus: path.describe('What to train on: token ids or text.'),
+  evaluation_corpus: path.describe('What to score on. None of its windows may be a training window.'),
+  teacher_cache: path
+    .optional()
+    .describe('From `tritium campaign teacher-cache`. Required, unless `teacher` takes its place.'),
+  checkpoint_dir: path.describe("The run's own folder."),
+  report: path.describe('Where the JSON report goes.'),
+  artifact: path.describe('Where the ternary model goes.'),
+  seq_len: wholeNumber(2).describe('Tokens in a window.'),
+  steps: wholeNumber(1).describe('Training steps.'),
+  checkpoint_every: wholeNumber(1).describe(
+    'Steps between checkpoints. There is also one at the last step and at a pause.',
+  ),
+  salt_planes: wholeNumber(1, MAX_PLANES)
+    .default(2)
+    .describe("Absmean's planes, and those of the naive baseline."),
+  state_policy: oneOf(STATE_POLICIES)
+    .default('resident')
+    .describe("host-offload keeps the optimiser's state off the GPU."),
+  packed_compute: oneOf(PACKED_COMPUTE_MODES)
+    .default('exact')
+    .describe('fast takes tensor cores on a GPU, and products in bytes on a processor.'),
+  timing_warmup_steps: wholeNumber(0)
+    .default(1)
+    .describe('How many steps after each start the report labels as warm-up.'),
+  checkpoint_shards: wholeNumber(1, MAX_SHARDS).default(1).describe('Files for each checkpoint.'),
+  adam: adam.prefault({}).describe("AdamW's settings."),
+  growth: closedObject({
+    intermediate_size: wholeNumber(1).describe('The new width.'),
+    seed: seed.describe('What chooses the units to copy.'),
+  })
+    .nullable()
+    .default(null)
+    .describe('Widens every MLP by Net2Wider before training.'),
+  ...ENGINE_KEYS,
+  slurm: slurmChoice
+    .transform((choice) => choice || undefined)
+    .optional()
+    .describe('Runs the stages as Slurm jobs, with these resources.'),
+  budget: budgetSchema
+    .optional()
+    .describe(
+      'The running time of all attempts together: a duration such as "8h", or {wall, grace, deadline}.',
+    ),
+  keep_checkpoints: wholeNumber(1)
+    .default(2)
+    .describe('How many checkpoints stay. Older ones are deleted, on the record.'),
+  recompute_activations: oneOf(RECOMPUTE_MODES)
+    .default('auto')
+    .describe('Trades time for memory. The bits are the same.'),
+  // These have no defaults, so that a config without them freezes to the plan that it always did.
+  teacher: oneOf(['live'])
+    .optional()
+    .describe('"live" runs the source model at each step, in place of `teacher_cache`.'),
+  quantiser: quantiser.optional().describe('The ladder. Without this key the method is absmean.'),
+  schedule: schedule.optional().describe('How the learning rate changes. By default it is constant.'),
+  clip_norm: positiveFloat.optional().describe("The most that the norm of a step's whole gradient may be."),
+  windows_per_step: wholeNumber(1, MAX_WINDOWS_PER_STEP)
+    .optional()
+    .describe("A step's gradient is the mean over this many windows. By default 1."),
+  shuffle_seed: seed.optional().describe('Gives each epoch an order of its own.'),
+  validation_corpus: path
+    .optional()
+    .describe('Scored as training goes. None of its windows may be in either other corpus.'),
+  validate_every: wholeNumber(1)
+    .optional()
+    .describe('Steps between those scores. By default `checkpoint_every`.'),
+  text_field: z
+    .string(notAField)
+    .min(1, notAField)
+    .optional()
+    .describe('The key that holds the text of each JSONL line. By default "text".'),
+};
+
+export const configSchema = closedObject(configKeys, { adam, schedule, quantiser })
+  .refine((config) => config.timing_warmup_steps <= config.steps, {
+    path: ['timing_warmup_steps'],
+    error: 'must not exceed steps',
+  })
+  .refine((config) => (config.schedule?.warmup_steps ?? 0) <= config.steps, {
+    path: ['schedule', 'warmup_steps'],
+    error: 'must not exceed steps',
+  })
+  .refine((config) => config.teacher_cache !== undefined || config.teacher !== undefined, {
+    path: ['teacher_cache'],
+    error: 'must be a path, in quotes, unless "teacher": "live" takes its place',
+  })
+  .refine((config) => config.teacher_cache === undefined || config.teacher === undefined, {
+    path: ['teacher'],
+    error: 'takes the place of teacher_cache; remove one of them',
+  })
+  .refine((config) => config.validate_every === undefined || config.validation_corpus !== undefined, {
+    path: ['validate_every'],
+    error: 'needs a validation_corpus; add one, or remove the key',
+  })
+  .superRefine((config, context) => {
+    const contradiction = contradictionIn(config);
+    if (contradiction) context.addIssue({ code: 'custom', ...contradiction });
+  })
+  .transform((config) => {
+    const { lr = config.quantiser ? LADDER_DEFAULTS.lr : ABSMEAN_LR, ...others } = config.adam;
+    return { ...config, adam: { lr, ...others } };
+  });
+
+export type CampaignConfig = z.infer<typeof configSchema>;
+
+export function parseCampaignConfig(text: string, file: string): CampaignConfig {
+  return conform(configSchema, withoutSchemaKey(parseJson(text, file)), file);
+}

@@ -1,0 +1,63 @@
+/** A corpus, whether it is token ids or text. */
+import { statSync } from 'node:fs';
+import { readRange } from '../../formats/bytes.js';
+import { encodingOf } from '../../platform/files/text.js';
+import type { Model } from './model/model.js';
+import { readTokenizer } from './model/tokenizer.js';
+import type { CorpusKey } from './paths.js';
+import type { Settings } from './settings.js';
+import { isTextPath, JSON_LINES, type TextOptions } from './text/documents.js';
+import { readPieces } from './text/pieces.js';
+import { readTextTokens } from './text/tokens.js';
+import { readWindows, windowsFor, type Windows } from './windows.js';
+
+const SNIFFED_BYTES = 4096;
+/** Array libraries write ids as 1.0 or 1e+03 too. */
+const BARE_LIST = /^\s*\[\s*\d[\d.eE+]*\s*,[\d\s,.eE+]*(\]\s*)?$/;
+const KEYED_LIST = /"train_ids"\s*:\s*\[/;
+/** An object in which another list of ids fills all that is sniffed. */
+const LONG_FIRST_LIST = /^\s*\{\s*"\w+"\s*:\s*\[[\d\s,]+$/;
+
+/** The key may follow any amount of other data. In JSONL it must lie in the first line. */
+function hasKeyedList(path: string): boolean {
+  let end = '';
+  for (const piece of readPieces(path)) {
+    const [line = '', nextLine] = JSON_LINES.test(path) ? piece.split('\n', 2) : [piece];
+    if (KEYED_LIST.test(end + line)) return true;
+    if (nextLine !== undefined) break;
+    end = line.slice(-SNIFFED_BYTES);
+  }
+  return false;
+}
+
+/** A list of token ids is one under any name. */
+export function isTextCorpus(path: string): boolean {
+  if (!isTextPath(path)) return false;
+  if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return true;
+  const bytes = readRange(path, 0, SNIFFED_BYTES);
+  const start = new TextDecoder(encodingOf(bytes)).decode(bytes);
+  if (BARE_LIST.test(start) || (!JSON_LINES.test(path) && LONG_FIRST_LIST.test(start))) return false;
+  return !(/^\s*\{/.test(start) && (KEYED_LIST.test(start) || hasKeyedList(path)));
+}
+
+export interface CorpusRequest extends TextOptions {
+  readonly path: string;
+  readonly seqLen: number;
+  /** The config key or flag that named it. */
+  readonly key: string;
+  readonly modelFolder: string;
+}
+
+/** Nobody can cut a text to whole windows, so what follows its last one is dropped. */
+export async function readCorpus(model: Model, request: CorpusRequest): Promise<Windows> {
+  const { path, seqLen, key } = request;
+  if (!isTextCorpus(path)) return readWindows(model, path, seqLen, key);
+  const tokens = await readTextTokens(path, readTokenizer(request.modelFolder), request);
+  return windowsFor(model, tokens, seqLen, `${key} ${path}`);
+}
+
+export function campaignCorpus(model: Model, params: Settings, key: CorpusKey): Promise<Windows> {
+  const { [key]: path, seq_len: seqLen, model_dir: modelFolder, text_field: field } = params;
+  if (path === undefined) throw new RangeError(`the campaign has no ${key}`);
+  return readCorpus(model, { path, seqLen, key, modelFolder, field });
+}

@@ -1,0 +1,97 @@
+/** Which windows of a text are trained on, and which are held out. */
+import { TritiumError } from '../../../errors.js';
+import { permutation } from '../rules/random.js';
+import { membership, Windows } from '../windows.js';
+
+const MOST_OF_A_TEXT_HELD_OUT = 0.1;
+
+export interface Split {
+  readonly training: Windows;
+  readonly heldOut: Windows;
+  readonly validation?: Windows;
+  /** Held-out windows that were left out because training has them too. */
+  readonly repeated: number;
+}
+
+function slice(windows: Windows, first: number, count: number): Windows {
+  const { tokens, seqLen } = windows;
+  return new Windows(tokens.subarray(first * seqLen, (first + count) * seqLen), seqLen);
+}
+
+/** A text with this many tokens is split like any longer one. */
+export function tokensWanted(
+  options: Readonly<Record<'steps' | 'seqLen' | 'heldOutTokens', number>>,
+): number {
+  const { steps, seqLen, heldOutTokens } = options;
+  return Math.max(steps * seqLen, (heldOutTokens + seqLen) / MOST_OF_A_TEXT_HELD_OUT);
+}
+
+interface Holding {
+  readonly heldOutTokens: number;
+  readonly separate?: Windows;
+  readonly file: string;
+}
+
+/** How many of the text's windows go to a purpose that wants this many tokens. */
+function share(text: Windows, tokens: number): number {
+  return Math.min(Math.ceil(tokens / text.seqLen), Math.ceil(text.count * MOST_OF_A_TEXT_HELD_OUT));
+}
+
+/** The candidates are the first windows of `separate`, or else the text's last. `rest` counts those before them. */
+function holdOut(
+  text: Windows,
+  { heldOutTokens, separate, file }: Holding,
+): { candidates: Windows; rest: number } {
+  if (separate)
+    return { candidates: slice(separate, 0, Math.ceil(heldOutTokens / text.seqLen)), rest: text.count };
+  const tail = share(text, heldOutTokens);
+  if (tail < text.count) return { candidates: slice(text, text.count - tail, tail), rest: text.count - tail };
+  throw new TritiumError(
+    'input',
+    `${file} fills only one window of ${text.seqLen} tokens; use a longer text, or --held-out`,
+  );
+}
+
+function joined(windows: readonly number[][], seqLen: number): Windows {
+  return new Windows(Uint32Array.from(windows.flat()), seqLen);
+}
+
+function without(candidates: Windows, seen: Windows): Windows {
+  const isSeen = membership(seen);
+  return joined(
+    [...candidates].filter((window) => !isSeen(window)),
+    candidates.seqLen,
+  );
+}
+
+function splitOf(training: Windows, candidates: Windows, file: string): Split {
+  const heldOut = without(candidates, training);
+  if (heldOut.count > 0) return { training, heldOut, repeated: candidates.count - heldOut.count };
+  throw new TritiumError(
+    'input',
+    `every held-out window also occurs in ${file}; give other text with --held-out`,
+  );
+}
+
+/** Training takes the text's first windows, and no more than its steps will use. */
+export function splitText(text: Windows, options: Holding & { readonly steps: number }): Split {
+  const { candidates, rest } = holdOut(text, options);
+  return splitOf(slice(text, 0, Math.min(options.steps, rest)), candidates, options.file);
+}
+
+/** Validation takes the last windows that are not held out, and training a seeded choice of all before them. */
+export function sampleText(
+  text: Windows,
+  options: Holding & { readonly windows: number; readonly validationTokens: number; readonly seed: bigint },
+): Split {
+  const { candidates, rest } = holdOut(text, options);
+  const apart = Math.min(share(text, options.validationTokens), rest - 1);
+  const chosen = permutation(rest - apart, options.seed)
+    .subarray(0, options.windows)
+    .sort();
+  const tokens = new Uint32Array(chosen.length * text.seqLen);
+  chosen.forEach((window, index) => tokens.set(text.at(window), index * text.seqLen));
+  const split = splitOf(new Windows(tokens, text.seqLen), candidates, options.file);
+  const validation = without(without(slice(text, rest - apart, apart), split.training), split.heldOut);
+  return validation.count > 0 ? { ...split, validation } : split;
+}

@@ -1,0 +1,106 @@
+/** The folder that `distill` fills. What is already in it is used if it is the same, and never replaced. */
+import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { TritiumError } from '../../../errors.js';
+import { makeFolder, readTextIfPresent, writeDurably } from '../../../platform/files/durable.js';
+import { entryExists } from '../../../platform/files/paths.js';
+import { readSettings } from '../../../platform/files/text.js';
+import { parseCampaignConfig, type CampaignConfig } from '../config.js';
+import { cacheMismatch, type CacheHeader } from '../formats/teacher-cache.js';
+import { CORPUS_KEYS, entriesAt } from '../paths.js';
+import type { Split } from './split.js';
+
+export const CONFIG_FILE = 'campaign.json';
+export const WORKSPACE_PATHS = {
+  corpus: 'corpus.json',
+  evaluation_corpus: 'held-out.json',
+  validation_corpus: 'validation.json',
+  teacher_cache: 'teacher.ttpr',
+  checkpoint_dir: 'checkpoints',
+  report: 'report.json',
+  artifact: 'model.gguf',
+} as const;
+
+/** The run itself holds a command to the engine that it began on, and the GPU may change. */
+const MAY_DIFFER: readonly (keyof CampaignConfig)[] = ['budget', 'engine', 'cuda_device'];
+
+export interface Workspace {
+  readonly folder: string;
+  readonly configText: string;
+  readonly config: CampaignConfig;
+  readonly split: Split;
+  /** A live teacher has none. */
+  readonly cache: CacheHeader | undefined;
+}
+
+function corpusFiles({ folder, split }: Workspace): [path: string, text: string][] {
+  const corpora = {
+    corpus: split.training,
+    evaluation_corpus: split.heldOut,
+    validation_corpus: split.validation,
+  };
+  return entriesAt(corpora, CORPUS_KEYS).map(([key, { tokens }]) => [
+    join(folder, WORKSPACE_PATHS[key]),
+    `[${tokens.join()}]\n`,
+  ]);
+}
+
+function otherWork(path: string, problem: string): TritiumError {
+  return new TritiumError(
+    'input',
+    `${path} ${problem}; repeat the command that made it, or choose another --output`,
+  );
+}
+
+function checkConfig(path: string, wanted: CampaignConfig): void {
+  const found = parseCampaignConfig(readSettings(path, 'campaign config'), path);
+  const keys = Object.keys({ ...found, ...wanted }) as (keyof CampaignConfig)[];
+  // The method comes first, since it explains the other differences.
+  const changed = ['quantiser' as const, ...keys].find(
+    (key) => !MAY_DIFFER.includes(key) && !isDeepStrictEqual(found[key], wanted[key]),
+  );
+  if (changed) {
+    const has =
+      found[changed] === undefined ? `no ${changed}` : `${changed} ${JSON.stringify(found[changed])}`;
+    throw otherWork(path, `has ${has}, which is not what this command asks for`);
+  }
+  // Without --budget the campaign keeps its own, which may have been amended since.
+  if (wanted.budget && !isDeepStrictEqual(found.budget, wanted.budget)) {
+    throw new TritiumError(
+      'input',
+      `${path} has another budget; leave out --budget, or edit that file and run \`tritium amend\``,
+    );
+  }
+}
+
+/** Writes nothing. */
+export function refuseOtherWork(workspace: Workspace): void {
+  const at = (name: string) => join(workspace.folder, name);
+  if (entryExists(at(CONFIG_FILE))) {
+    checkConfig(at(CONFIG_FILE), workspace.config);
+  } else {
+    const { checkpoint_dir, report, artifact } = WORKSPACE_PATHS;
+    const result = [checkpoint_dir, report, artifact].map(at).find(entryExists);
+    if (result !== undefined) throw otherWork(result, 'already exists');
+  }
+  for (const [path, text] of corpusFiles(workspace)) {
+    if ((readTextIfPresent(path) ?? text) !== text)
+      throw otherWork(path, 'holds other tokens than this command would use');
+  }
+  const cache = at(WORKSPACE_PATHS.teacher_cache);
+  const mismatch = workspace.cache && entryExists(cache) ? cacheMismatch(cache, workspace.cache) : undefined;
+  if (mismatch !== undefined) {
+    throw new TritiumError(
+      'input',
+      `${cache} ${mismatch}; delete it to have it made again, or choose another --output`,
+    );
+  }
+}
+
+export function writeMissingFiles(workspace: Workspace): void {
+  makeFolder(workspace.folder);
+  const config = [join(workspace.folder, CONFIG_FILE), workspace.configText] as const;
+  for (const [path, text] of [...corpusFiles(workspace), config]) {
+    if (!entryExists(path)) writeDurably(path, text);
+  }
+}

@@ -1,0 +1,128 @@
+/** Which engine does the arithmetic, from what was asked for and what the machine has. */
+import { TritiumError } from '../../../errors.js';
+import { visibleGpus } from '../../../platform/gpus.js';
+import type { TorchChoice } from '../rules/gpu.js';
+import type { Engine } from './engine.js';
+import { createNativeEngine } from './native.js';
+import { namedGpus, type EngineRequest } from './request.js';
+import { findPython } from './torch/python.js';
+import { TIMEOUT_VARIABLE, TorchEngine } from './torch/torch.js';
+
+type Environment = NodeJS.ProcessEnv;
+
+export interface Placement {
+  /** Undefined is the native engine. */
+  readonly engine: TorchChoice | undefined;
+  /** In which only the GPUs that were named can be seen. */
+  readonly environment: Environment;
+  /** What was taken and why, unless the request left no doubt. */
+  readonly remark?: string;
+}
+
+const ON_GPU: TorchChoice = { name: 'torch', device: 'cuda' };
+const ON_CPU: TorchChoice = { name: 'torch', device: 'cpu' };
+
+/** The choice of a request that names its devices. */
+function namedChoice(request: EngineRequest): TorchChoice | undefined {
+  const named = namedGpus(request).length > 0 ? ON_GPU : undefined;
+  if (!request.distributed) return named;
+  const { nodes, devices } = request.distributed;
+  return { ...(named ?? ON_CPU), distributed: { nodes, ranks_per_node: devices.length } };
+}
+
+function gpusSeenIn(environment: Environment): Promise<string[]> {
+  return visibleGpus(environment as Record<string, string>);
+}
+
+/** The daemon hands out what a submitter can see, so naming GPUs is hiding the others. */
+async function narrowed(request: EngineRequest, environment: Environment): Promise<Environment> {
+  const ordinals = namedGpus(request);
+  if (ordinals.length === 0) return environment;
+  const visible = await gpusSeenIn(environment);
+  const absent = ordinals.find((ordinal) => ordinal >= visible.length);
+  if (absent !== undefined) {
+    const key = request.distributed ? 'distributed.devices' : 'cuda_device';
+    const seen =
+      visible.length === 0 ? 'no GPU can be seen' : `the last that can be seen is ${visible.length - 1}`;
+    throw new TritiumError(
+      'input',
+      `${key} names GPU ${absent}, but ${seen}; check nvidia-smi and CUDA_VISIBLE_DEVICES, or leave it out`,
+    );
+  }
+  return {
+    ...environment,
+    // nvidia-smi numbers devices by bus, and CUDA by speed unless told otherwise.
+    ...(environment.CUDA_VISIBLE_DEVICES === undefined && { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' }),
+    CUDA_VISIBLE_DEVICES: ordinals.map((ordinal) => visible[ordinal]).join(','),
+  };
+}
+
+/** Runs `use`, and leaves none of the engine's processes behind. */
+export async function withEngine<Result>(
+  { engine, environment }: Placement,
+  use: (engine: Engine) => Promise<Result>,
+): Promise<Result> {
+  if (!engine) return use(createNativeEngine());
+  const torch = new TorchEngine(engine, environment);
+  try {
+    return await use(torch);
+  } finally {
+    await torch.close();
+  }
+}
+
+/** A GPU counts as usable only once the engine has started on it. */
+async function tryGpu(environment: Environment, { mustWork }: { mustWork: boolean }): Promise<Placement> {
+  try {
+    const { ranks } = await withEngine({ engine: ON_GPU, environment }, (engine) => engine.identify());
+    return { engine: ON_GPU, environment, remark: `torch, on ${String(ranks?.[0]?.gpu?.device_name)}` };
+  } catch (error) {
+    if (mustWork || !(error instanceof TritiumError)) throw error;
+    return { engine: undefined, environment, remark: `native, though a GPU can be seen: ${error.message}` };
+  }
+}
+
+async function openChoice({ engine }: EngineRequest, environment: Environment): Promise<Placement> {
+  if ((await gpusSeenIn(environment)).length > 0)
+    return tryGpu(environment, { mustWork: engine === 'torch' });
+  if (engine !== 'torch')
+    return { engine: undefined, environment, remark: 'native, since no GPU can be seen' };
+  await findPython('cpu');
+  return { engine: ON_CPU, environment, remark: 'torch, on the CPU, since no GPU can be seen' };
+}
+
+function clusterChoice({ engine }: EngineRequest, { hasGpus }: { hasGpus: boolean }) {
+  if (hasGpus) return { engine: ON_GPU, remark: 'torch, on a GPU that Slurm gives' };
+  const why = 'since no GPU is asked of Slurm; set slurm.gpus to 1 for one';
+  return engine === 'torch'
+    ? { engine: ON_CPU, remark: `torch, on the CPU, ${why}` }
+    : { engine: undefined, remark: `native, ${why}` };
+}
+
+export interface Circumstances {
+  /** What a run that has begun froze. It stands wherever the request leaves the choice open. */
+  readonly frozen?: { readonly engine: TorchChoice | undefined };
+  /** Set when the work runs on a cluster, of which this machine says nothing. */
+  readonly cluster?: { readonly hasGpus: boolean };
+  readonly environment?: Environment;
+}
+
+export async function place(request: EngineRequest, circumstances: Circumstances = {}): Promise<Placement> {
+  const { frozen, cluster } = circumstances;
+  const timeout = request.distributed?.worker_timeout_seconds;
+  const environment = {
+    ...(circumstances.environment ?? process.env),
+    ...(timeout !== undefined && { [TIMEOUT_VARIABLE]: String(timeout) }),
+  };
+  if (request.engine === 'native') return { engine: undefined, environment };
+  const named = namedChoice(request);
+  if (cluster) return { ...(named ? { engine: named } : clusterChoice(request, cluster)), environment };
+  if (named) {
+    const placement = { engine: named, environment: await narrowed(request, environment) };
+    await findPython(named.device);
+    return placement;
+  }
+  if (frozen?.engine) return { engine: { name: 'torch', device: frozen.engine.device }, environment };
+  if (frozen && request.engine !== 'torch') return { engine: undefined, environment };
+  return openChoice(request, environment);
+}

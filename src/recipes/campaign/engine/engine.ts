@@ -1,0 +1,236 @@
+/**
+ * What a campaign asks of whatever does its arithmetic. Calls are coarse and carry file ranges and
+ * digests, never tensors, so that an engine can live in other processes. Every argument is plain JSON.
+ */
+import type { MemorySample, RankIdentity, StartingMemory } from '../rules/gpu.js';
+
+/** The geometry and constants of a decoder, as its files store it (before any growth). */
+export interface Architecture {
+  readonly layers: number;
+  readonly hidden: number;
+  readonly intermediate: number;
+  readonly vocab: number;
+  readonly heads: number;
+  readonly kvHeads: number;
+  readonly headDim: number;
+  readonly rmsEpsilon: number;
+  /** Radians a position for each of the `headDim / 2` pairs, in f64, with any scaling applied. */
+  readonly ropeFrequencies: readonly number[];
+  readonly tiedHead: boolean;
+  readonly qkvBias: boolean;
+  readonly qkNorm: boolean;
+}
+
+/** Where some bytes start. Their length follows from the shape. Offsets need no alignment. */
+export interface FilePosition {
+  readonly path: string;
+  readonly offset: number;
+}
+
+export type TensorSource = FilePosition &
+  (
+    | { readonly encoding: 'f32' | 'f16' | 'bf16' }
+    | { readonly encoding: 'salt-rows'; readonly planes: number }
+    /** Each row's planes as u8, then each row's scale as f16, then each row's trits, five to a byte. */
+    | { readonly encoding: 'ladder'; readonly bytes: number }
+    /** What `calibrate` writes: each row's planes as u8, each row's scale as f32, then the masters as f32. */
+    | { readonly encoding: 'ladder-start' }
+  );
+
+/** Net2Wider: unit j of every layer copies `sourceIndices[j]`; its `down` column is scaled by `shares[j]`. */
+export interface Widening {
+  readonly sourceIndices: readonly number[];
+  readonly shares: readonly number[];
+}
+
+export interface ModelSource {
+  readonly architecture: Architecture;
+  /** Every matrix, norm and bias, under its Hugging Face name. */
+  readonly tensors: Readonly<Record<string, TensorSource>>;
+  readonly widening?: Widening;
+}
+
+/** The learning rate comes with each step. */
+export interface AdamSettings {
+  readonly beta1: number;
+  readonly beta2: number;
+  readonly eps: number;
+  readonly weightDecay: number;
+}
+
+/** Each plane of a row is fitted in turn, with the mean magnitude of what is left as its scale. */
+export interface AbsmeanQuantiser {
+  readonly kind: 'absmean';
+  readonly planes: number;
+}
+
+/**
+ * A row's planes have the scales s, 3s, 9s and 27s, so a weight is s times a whole level. Masters count in
+ * levels. Each row's scale and each weight of the stream's norms trains too, through a gain that starts at 1.
+ * The student's matrices must be `ladder-start`.
+ */
+export interface LadderQuantiser {
+  readonly kind: 'ladder';
+  /** The gains' learning rate, as a multiple of the step's. */
+  readonly gainRate: number;
+}
+
+export type Quantiser = AbsmeanQuantiser | LadderQuantiser;
+
+export type Teacher =
+  /** A cached window is seqLen x vocab f32 probabilities. */
+  | { readonly kind: 'dense' }
+  /** A cached window is seqLen x entries pairs of a u32 token and an f32 weight. */
+  | { readonly kind: 'sparse'; readonly entries: number }
+  /** The engine runs this model on each window. */
+  | { readonly kind: 'live'; readonly model: ModelSource };
+
+/** In `fast`, a step rounds the factors of its products with weights: to bytes natively, to bf16 on a GPU. */
+export type Compute = 'exact' | 'fast';
+
+export interface TrainingSettings {
+  readonly quantiser: Quantiser;
+  readonly teacher: Teacher;
+  readonly seqLen: number;
+  /** Over all ranks. A step's gradient is the mean of its windows'. */
+  readonly windowsPerStep: number;
+  readonly adam: AdamSettings;
+  /** The whole gradient is multiplied by min(1, clipNorm / (its norm + 1e-6)). */
+  readonly clipNorm: number | null;
+  readonly compute: Compute;
+  /** Where masters and moments live. It matters only on a GPU. */
+  readonly statePolicy: 'resident' | 'host-offload';
+  /** Keep only every ceil(sqrt(layers))-th residual and recompute the rest. The bits are the same. */
+  readonly recomputeActivations: boolean;
+}
+
+/** A run of one state array, in which all that trains is joined in canonical order, stored as f32. */
+export interface StateRange extends FilePosition {
+  readonly array: 'masters' | 'm' | 'v';
+  readonly start: number;
+  readonly count: number;
+}
+
+export interface StepWindow {
+  readonly tokens: readonly number[];
+  /** Where a cache holds the window, and the hex digest that those bytes must have. Null for a live teacher. */
+  readonly teacher: (FilePosition & { readonly digest: string }) | null;
+}
+
+export interface StepInput {
+  readonly step: number;
+  readonly lr: number;
+  readonly windows: readonly StepWindow[];
+}
+
+export interface StepResult {
+  readonly step: number;
+  /** Mean cross-entropy against the teacher, before the update. */
+  readonly loss: number;
+  /** Before clipping. There is none without `clipNorm`. */
+  readonly gradientNorm?: number;
+  /** Of the slowest rank. */
+  readonly elapsedMs: number;
+  /** These two come from an engine in other processes: the peak of the largest one, and each one's part. */
+  readonly residentBytes?: number;
+  readonly ranks?: readonly { readonly elapsedMs: number; readonly memory: MemorySample | null }[];
+}
+
+/** What rounding the scales to f16 cost. */
+export interface ExportStatistics {
+  readonly scaleMaxAbsError: number;
+  readonly reconstructionMaxAbsDelta: number;
+  readonly reconstructionSquaredErrorSum: number;
+  readonly reconstructionElementCount: number;
+}
+
+export interface Scorer {
+  /** The f64 negative log likelihood of tokens 1.. of one window. A non-finite logit is an error. */
+  scoreWindow(tokens: readonly number[]): Promise<number>;
+  /** Frees the model's memory now. */
+  close(): Promise<void>;
+}
+
+export interface SampledWindow {
+  readonly tokens: readonly number[];
+  /** For each token, a number in [0, 1) that places its samples. */
+  readonly draws: readonly number[];
+}
+
+/** Fixed weights: a source model, its naive quantisation or an artifact. */
+export interface FixedModel extends Scorer {
+  /** Writes the next-token probabilities of each window in turn, as f32, into an existing file. */
+  writeProbabilities(windows: readonly (readonly number[])[], target: FilePosition): Promise<void>;
+  /**
+   * The same, as `entries` pairs a token whose expectation is those probabilities. Let t solve
+   * sum(min(1, p / t)) = entries. A token with p >= t keeps p. Of the rest, taken in order of id, one gets
+   * the weight t wherever their running sum passes (draw + k) t. Ids ascend, and unused pairs are zeros.
+   */
+  writeSamples(windows: readonly SampledWindow[], entries: number, target: FilePosition): Promise<void>;
+}
+
+/** A fixed model that can continue a text. Only the native engine has these. */
+export interface GeneratingModel extends FixedModel {
+  /**
+   * The logits of the token after these. It keeps the keys and values of the previous call's tokens, and
+   * computes only what follows the prefix that both share.
+   */
+  logitsAfter(tokens: readonly number[]): Promise<Float32Array>;
+}
+
+/** Masters and moments. It scores through the planes that training uses. */
+export interface Student extends Scorer {
+  /** Only on a GPU. */
+  readonly startingMemory?: StartingMemory;
+  /** Replaces the state with a checkpoint's. The next step is `step + 1`. */
+  restore(step: number, ranges: readonly StateRange[]): Promise<void>;
+  /**
+   * Takes consecutive steps, and may draw inputs ahead of its results. It throws before the update when a
+   * teacher window has another digest (kind `altered`) or the loss is not finite (kind `stage`), and names the step.
+   */
+  train(steps: Iterable<StepInput>): AsyncIterable<StepResult>;
+  /** Writes state into existing files. The caller writes the headers and syncs. */
+  save(ranges: readonly StateRange[]): Promise<void>;
+  /** Writes each matrix's ternary rows, in canonical order, and then any trained norms, into an existing file. */
+  exportPlanes(targets: readonly FilePosition[]): Promise<ExportStatistics>;
+}
+
+export interface Calibration {
+  /** Of one length. The draws pick the labels, from the model's own predictions. */
+  readonly windows: readonly SampledWindow[];
+  /** The most that all matrices together may take as `ladder` tensors. */
+  readonly matrixBytes: number;
+  /** Where each matrix goes as `ladder-start`, in canonical order, in an existing file. */
+  readonly targets: readonly FilePosition[];
+}
+
+export interface EngineIdentity {
+  readonly name: string;
+  /** Raised whenever the same inputs would train to other bits. */
+  readonly numerics: number;
+  readonly instructionSet: string;
+  readonly threads: number;
+  /** The processes that it computes in, unless that is this one. */
+  readonly ranks?: readonly RankIdentity[];
+}
+
+/** In bytes, on each rank's GPU. */
+export interface GpuNeed {
+  readonly needed: number;
+  readonly free: number;
+}
+
+export interface Engine {
+  /** As it trains in that mode, by default `exact`. */
+  identify(compute?: Compute): Promise<EngineIdentity>;
+  /** With `naivePlanes`, every matrix is first quantised to that many planes with f32 scales. */
+  loadFixed(model: ModelSource, options?: { readonly naivePlanes?: number }): Promise<FixedModel>;
+  loadStudent(model: ModelSource, settings: TrainingSettings): Promise<Student>;
+  /** Chooses each row's planes, scale and levels. It yields its progress, and needs less memory than a student. */
+  calibrate(model: ModelSource, calibration: Calibration): AsyncIterable<{ done: number; total: number }>;
+  /** The most memory that such a student will hold, in bytes. Nothing is allocated. */
+  studentBytes(model: ModelSource, settings: TrainingSettings): Promise<number>;
+  studentGpuNeed?(model: ModelSource, settings: TrainingSettings): Promise<GpuNeed | null>;
+  /** Throws unless every rank finds a file with this hex digest at this path, from where it was started. */
+  confirmPlan?(path: string, digest: string): Promise<void>;
+}

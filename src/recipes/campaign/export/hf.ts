@@ -1,0 +1,98 @@
+/** A folder that stock transformers loads. Its weights are f32, the smallest float that holds them exactly. */
+import { LosslessNumber, stringify } from 'lossless-json';
+import { bytesOf, F32_BYTES, u64 } from '../../../formats/bytes.js';
+import { parseJson } from '../../../formats/strict-json.js';
+import { MODEL_CONFIG_FILE } from '../model/config.js';
+import type { Model } from '../model/model.js';
+import { GENERATION_CONFIG_FILE, TOKENIZER_CONFIG_FILE } from '../model/tokenizer-files.js';
+import type { Tokenizer } from '../model/tokenizer.js';
+import { matricesOf, sum, vectorsOf } from '../rules/tensors.js';
+import { demandStockFamily, type ExportContents, type ExportedFile } from './contents.js';
+import { mapRows, matrixWeights, vectorWeights } from './weights.js';
+
+const CLASSES = { llama: 'LlamaForCausalLM', qwen2: 'Qwen2ForCausalLM', qwen3: 'Qwen3ForCausalLM' };
+const HEADER_ALIGNMENT = 8;
+
+function jsonText(value: object): string {
+  return `${stringify(value, null, 2) ?? ''}\n`;
+}
+
+/** Whatever has another default in transformers than here is written out, and floats stay floats. */
+function configText({ config, dimensions }: Model): string {
+  const stored = parseJson(
+    config.text,
+    MODEL_CONFIG_FILE,
+    (literal) => new LosslessNumber(literal),
+  ) as object;
+  return jsonText({
+    ...stored,
+    architectures: [CLASSES[config.family]],
+    model_type: config.family,
+    dtype: 'float32',
+    torch_dtype: 'float32',
+    head_dim: dimensions.head_dim,
+    num_key_value_heads: dimensions.kv_heads,
+    max_position_embeddings: config.context,
+  });
+}
+
+/** For a source that lacks these files. Without the first, transformers would build its family's usual tokenizer. */
+function defaultTexts(tokenizer: Tokenizer): Record<string, string> {
+  const { bos, eos, stops } = tokenizer.special;
+  return {
+    [TOKENIZER_CONFIG_FILE]: jsonText({
+      tokenizer_class: 'PreTrainedTokenizerFast',
+      bos_token: tokenizer.tokenOf(bos),
+      eos_token: tokenizer.tokenOf(eos),
+    }),
+    [GENERATION_CONFIG_FILE]: jsonText({
+      bos_token_id: bos,
+      eos_token_id: stops.length > 0 ? stops : undefined,
+    }),
+  };
+}
+
+function textFile([name, text]: [string, string]): ExportedFile {
+  return { name, bytes: Buffer.byteLength(text), chunks: () => [Buffer.from(text)] };
+}
+
+export function hfContents(model: Model, tokenizer: Tokenizer): ExportContents {
+  demandStockFamily(model);
+  const tensors = [
+    ...matricesOf(model.dimensions).map((matrix) => ({
+      name: matrix.name,
+      shape: [matrix.rows, matrix.cols],
+      weights: matrix.rows * matrix.cols,
+      values: () => matrixWeights(model, matrix).values(),
+    })),
+    ...vectorsOf(model.dimensions).map((vector) => ({
+      name: vector.name,
+      shape: [vector.length],
+      weights: vector.length,
+      values: () => [vectorWeights(model, vector)],
+    })),
+  ].map((tensor) => ({ ...tensor, type: 'F32', exact: true, bytes: tensor.weights * F32_BYTES }));
+
+  let end = 0;
+  const entries = tensors.map(({ name, type, shape, bytes }): [string, object] => [
+    name,
+    { dtype: type, shape, data_offsets: [end, (end += bytes)] },
+  ]);
+  const table = JSON.stringify({ __metadata__: { format: 'pt' }, ...Object.fromEntries(entries) });
+  const padded = Buffer.from(table.padEnd(Math.ceil(table.length / HEADER_ALIGNMENT) * HEADER_ALIGNMENT));
+  const header = Buffer.concat([u64(padded.length), padded]);
+  const weights: ExportedFile = {
+    name: 'model.safetensors',
+    bytes: header.length + sum(tensors.map(({ bytes }) => bytes)),
+    *chunks() {
+      yield header;
+      for (const tensor of tensors) yield* mapRows(tensor.values(), bytesOf);
+    },
+  };
+  const texts = {
+    [MODEL_CONFIG_FILE]: configText(model),
+    ...defaultTexts(tokenizer),
+    ...tokenizer.files.texts,
+  };
+  return { tensors, files: [weights, ...Object.entries(texts).map(textFile)] };
+}

@@ -1,0 +1,120 @@
+/** The semantic digest of a model: all that decides its function, however the files store it. */
+import { TritiumError } from '../../../errors.js';
+import { countedText, u64 } from '../../../formats/bytes.js';
+import { allFinite, floatChunks, readFloats, type FloatRun } from '../../../formats/float-arrays.js';
+import { BulkHasher } from '../../../platform/hashing/digest.js';
+import type { Widening } from '../engine/engine.js';
+import {
+  attentionVectorsOf,
+  EMBEDDING,
+  FINAL_NORM,
+  HEAD,
+  LAYER_NORMS,
+  layerPrefixes,
+  matricesOf,
+  type Matrix,
+} from '../rules/tensors.js';
+import { tensorOf, type FloatModel } from './folder.js';
+
+const SWIGLU_WITHOUT_SUB_NORMS = [1, 0, 0];
+
+/** The rows of a widened MLP matrix, whose shape is given. */
+function* widenedRows(
+  run: FloatRun,
+  { name, rows, cols }: Matrix,
+  widening: Widening,
+): Generator<Float32Array> {
+  const { sourceIndices, shares } = widening;
+  const stored = readFloats(run);
+  if (!name.endsWith('down_proj.weight')) {
+    for (const source of sourceIndices) yield stored.subarray(source * cols, (source + 1) * cols);
+    return;
+  }
+  const storedCols = run.count / rows;
+  const row = new Float32Array(cols);
+  for (let start = 0; start < run.count; start += storedCols) {
+    for (let col = 0; col < cols; col++) {
+      row[col] = (stored[start + (sourceIndices[col] ?? 0)] ?? NaN) * (shares[col] ?? NaN);
+    }
+    yield row;
+  }
+}
+
+/** Releases of transformers differ in which of the two they use, so neither may be assumed. */
+function checkSpareHead(model: FloatModel): void {
+  if (!model.spareHead) return;
+  const embedding = floatChunks(tensorOf(model, EMBEDDING));
+  for (const chunk of floatChunks(model.spareHead)) {
+    if (Buffer.from(chunk.buffer).equals(Buffer.from((embedding.next().value as Float32Array).buffer)))
+      continue;
+    throw new TritiumError(
+      'input',
+      `${model.spareHead.path}: ${HEAD} differs from the embedding that tie_word_embeddings ties it to; set that key to false, or remove the tensor`,
+    );
+  }
+}
+
+/** It reads every value, so it is also where weights that cannot be right are refused. */
+export function modelDigest(model: FloatModel, widening?: Widening): string {
+  checkSpareHead(model);
+  const { config } = model;
+  const shape = {
+    ...model.dimensions,
+    intermediate: widening?.shares.length ?? model.dimensions.intermediate,
+  };
+  const hasher = new BulkHasher();
+
+  function addValues(name: string, count: number, chunks: Iterable<Float32Array>): void {
+    hasher.update(u64(count));
+    for (const chunk of chunks) {
+      if (!allFinite(chunk)) {
+        const problem = `${name} holds a value that is not finite; download or save the model again`;
+        throw new TritiumError('input', `${tensorOf(model, name).path}: ${problem}`);
+      }
+      hasher.update(chunk);
+    }
+  }
+  const addVector = (name: string, length: number) =>
+    addValues(name, length, length === 0 ? [] : floatChunks(tensorOf(model, name)));
+
+  hasher.update('tritium-tied-swiglu-training-model-v1').update(countedText(config.family));
+  const { layers, hidden, heads, kv_heads, head_dim, intermediate } = shape;
+  hasher.update(
+    Buffer.concat([layers, hidden, heads, kv_heads, head_dim, intermediate, config.context].map(u64)),
+  );
+  hasher.update(Float32Array.of(config.rope.theta, config.rmsEpsilon));
+  hasher.update(
+    Uint8Array.from([...SWIGLU_WITHOUT_SUB_NORMS, shape.qk_norm, shape.qkv_bias, shape.tied_head], Number),
+  );
+
+  const matrices = matricesOf(shape);
+  hasher.update(u64(matrices.length));
+  for (const matrix of matrices) {
+    const { name, rows, cols } = matrix;
+    const run = tensorOf(model, name);
+    hasher.update(Buffer.concat([countedText(name), u64(rows), u64(cols)]));
+    const isWidened = widening && run.count !== rows * cols;
+    addValues(name, rows * cols, isWidened ? widenedRows(run, matrix, widening) : floatChunks(run));
+  }
+  for (const norm of LAYER_NORMS) {
+    hasher.update(u64(layers));
+    for (const prefix of layerPrefixes(shape)) addVector(prefix + norm, hidden);
+  }
+  if (shape.qkv_bias || shape.qk_norm) {
+    hasher.update('tritium-standard-qwen-attention-constants-v1').update(u64(layers));
+    for (const { name, length } of attentionVectorsOf(shape)) addVector(name, length);
+  }
+  addVector(FINAL_NORM, hidden);
+
+  const scaling = config.rope.llama3;
+  if (scaling) {
+    const {
+      factor,
+      low_freq_factor: low,
+      high_freq_factor: high,
+      original_max_position_embeddings: context,
+    } = scaling;
+    hasher.update('tritium-llama3-rope-scaling-v1').update(Float64Array.of(factor, low, high, context));
+  }
+  return hasher.hex();
+}

@@ -1,0 +1,243 @@
+/** What a campaign's events add up to. Its size does not grow with the steps. */
+import type { LedgerEvent } from '../../../events/vocabulary.js';
+import type { MemorySample } from './gpu.js';
+import { evidenceIn } from './ranks.js';
+import type { CampaignRecord, Evaluation } from './records.js';
+
+/** One launch's stretch of training. */
+export interface Segment extends CampaignRecord<'segment'> {
+  readonly launch: number;
+  readonly attempt: number;
+  /** Its last step that a checkpoint made good. Later ones stay in the ledger and leave the report. */
+  completed_step: number;
+  peak_resident_bytes: number;
+  /** Of rank 0's GPU, over its steps. */
+  seen?: { readonly latest: MemorySample; readonly nvmlPeak: number };
+}
+
+export interface Tally {
+  windows: number;
+  total: number;
+  /** The first window that did not follow the one before it. */
+  misplaced?: { readonly found: number; readonly expected: number };
+  score?: CampaignRecord<'score'>;
+}
+
+export interface StageFacts {
+  prepared?: CampaignRecord<'prepared'>;
+  calibrated?: CampaignRecord<'calibrated'>;
+  artifact?: CampaignRecord<'artifact'>;
+  tallies: Map<Evaluation, Tally>;
+  segments: Segment[];
+  /** The step of each checkpoint that is neither pruned nor rewound, by the seq that saved it. */
+  readonly checkpoints: Map<number, number>;
+  readonly outputs: Map<string, { readonly digest: string; readonly bytes: number }>;
+  sealed: boolean;
+  /** Its launch finished in doubt, so an amendment that keeps it seals it. */
+  held?: boolean;
+  /** The tallies when its inputs were last seen unchanged. */
+  checked?: Map<Evaluation, Tally>;
+}
+
+export interface CampaignFacts {
+  configDigest: string;
+  attempt: number;
+  /** The step that was checkpointed when the latest attempt began. */
+  resumedFromStep: number;
+  readonly inputDigests: Map<string, string>;
+  readonly stages: Map<string, StageFacts>;
+  /** What each reset voided, by its seq. */
+  readonly voided: Map<number, StageFacts>;
+}
+
+export const SCORING_STAGES = {
+  'source-fp': 'score-source',
+  'grown-fp': 'score-grown',
+  'naive-salt-ptq': 'score-naive',
+  calibrated: 'score-calibrated',
+  'training-salt-artifact': 'score-artifact',
+} as const satisfies Record<Evaluation, string>;
+
+export type StageName = 'prepare' | 'calibrate' | 'train' | 'export' | (typeof SCORING_STAGES)[Evaluation];
+
+function entryOf<Key, Value>(map: Map<Key, Value>, key: Key, empty: () => Value): Value {
+  const value = map.get(key) ?? empty();
+  map.set(key, value);
+  return value;
+}
+
+export function stageFacts(facts: CampaignFacts, name: string): StageFacts {
+  return entryOf(facts.stages, name, () => ({
+    tallies: new Map(),
+    segments: [],
+    checkpoints: new Map(),
+    outputs: new Map(),
+    sealed: false,
+  }));
+}
+
+export function tallyOf(facts: CampaignFacts, evaluation: Evaluation): Tally | undefined {
+  return stageFacts(facts, SCORING_STAGES[evaluation]).tallies.get(evaluation);
+}
+
+export function completedStep(facts: CampaignFacts): number {
+  return [...stageFacts(facts, 'train').checkpoints.values()].reduce((a, b) => Math.max(a, b), 0);
+}
+
+/** The segments that have a step in the report. */
+export function committedSegments(facts: CampaignFacts): Segment[] {
+  return stageFacts(facts, 'train').segments.filter((each) => each.completed_step > each.resumed_from_step);
+}
+
+function addRecord(facts: CampaignFacts, { data: record }: LedgerEvent<'stage.record'>): void {
+  const stage = stageFacts(facts, record.stage);
+  const tally = (evaluation: Evaluation) =>
+    entryOf(stage.tallies, evaluation, (): Tally => ({ windows: 0, total: 0 }));
+  switch (record.kind) {
+    case 'prepared':
+      stage.prepared = record.data as CampaignRecord<'prepared'>;
+      break;
+    case 'calibrated':
+      stage.calibrated = record.data as CampaignRecord<'calibrated'>;
+      break;
+    case 'artifact':
+      stage.artifact = record.data as CampaignRecord<'artifact'>;
+      break;
+    case 'segment': {
+      const segment = record.data as CampaignRecord<'segment'>;
+      stage.segments.push({
+        ...segment,
+        launch: record.launch,
+        attempt: facts.attempt,
+        completed_step: segment.resumed_from_step,
+        peak_resident_bytes: 0,
+      });
+      break;
+    }
+    case 'window': {
+      const window = record.data as CampaignRecord<'window'>;
+      const soFar = tally(window.evaluation);
+      if (window.index !== soFar.windows)
+        soFar.misplaced ??= { found: window.index, expected: soFar.windows };
+      soFar.windows++;
+      soFar.total += window.negative_log_likelihood;
+      break;
+    }
+    case 'score': {
+      const score = record.data as CampaignRecord<'score'>;
+      tally(score.evaluation).score = score;
+      break;
+    }
+  }
+}
+
+function rewind(facts: CampaignFacts): void {
+  const step = completedStep(facts);
+  facts.resumedFromStep = Math.min(facts.resumedFromStep, step);
+  for (const segment of stageFacts(facts, 'train').segments) {
+    segment.completed_step = Math.min(segment.completed_step, step);
+  }
+}
+
+function openSegment(facts: CampaignFacts, of: { stage: string; launch: number }): Segment | undefined {
+  const segment = facts.stages.get(of.stage)?.segments.at(-1);
+  return segment?.launch === of.launch ? segment : undefined;
+}
+
+function evolve(facts: CampaignFacts, event: LedgerEvent): void {
+  switch (event.type) {
+    case 'run.created':
+    case 'run.amended':
+      facts.configDigest = event.data.source_digest;
+      break;
+    case 'input.frozen':
+      facts.inputDigests.set(event.data.path, event.data.digest);
+      break;
+    case 'attempt.started':
+      facts.attempt = event.data.attempt;
+      facts.resumedFromStep = completedStep(facts);
+      break;
+    case 'stage.record':
+      addRecord(facts, event);
+      break;
+    case 'stage.metric': {
+      const segment = openSegment(facts, event.data);
+      const peak = event.data.values.peak_resident_bytes;
+      if (segment && typeof peak === 'number') {
+        segment.peak_resident_bytes = Math.max(segment.peak_resident_bytes, peak);
+      }
+      const latest = evidenceIn(event.data.values)[0]?.memory;
+      if (segment && latest)
+        segment.seen = { latest, nvmlPeak: Math.max(segment.seen?.nvmlPeak ?? 0, latest.nvml_used) };
+      break;
+    }
+    case 'checkpoint.saved': {
+      const step = event.data.step ?? 0;
+      stageFacts(facts, event.data.stage).checkpoints.set(event.seq, step);
+      const segment = openSegment(facts, event.data);
+      if (segment) segment.completed_step = step;
+      break;
+    }
+    case 'checkpoint.dropped': {
+      const stage = stageFacts(facts, event.data.stage);
+      const isDiscarded = event.data.as === 'discarded';
+      // A fresh start or a gc clears a finished run's checkpoints away, which undoes none of its steps.
+      if (stage.sealed) break;
+      stage.checkpoints.delete(event.data.checkpoint);
+      if (isDiscarded) rewind(facts);
+      break;
+    }
+    case 'launch.started':
+    case 'launch.checked': {
+      const stage = stageFacts(facts, event.type === 'launch.started' ? event.data.name : event.data.stage);
+      stage.checked = structuredClone(stage.tallies);
+      break;
+    }
+    case 'stage.held':
+      stageFacts(facts, event.data.stage).held = true;
+      break;
+    case 'stage.kept': {
+      const stage = stageFacts(facts, event.data.stage);
+      stage.sealed ||= stage.held === true;
+      break;
+    }
+    case 'doubt.discarded': {
+      const stage = stageFacts(facts, event.data.stage);
+      Object.assign(stage, { held: false, tallies: stage.checked ?? stage.tallies });
+      stage.outputs.clear();
+      break;
+    }
+    case 'output.held':
+    case 'evidence.recorded':
+      stageFacts(facts, event.data.stage).outputs.set(event.data.path, event.data);
+      break;
+    case 'stage.sealed':
+      stageFacts(facts, event.data.stage).sealed = true;
+      break;
+    case 'stage.reset':
+      facts.voided.set(event.seq, stageFacts(facts, event.data.stage));
+      facts.stages.delete(event.data.stage);
+      rewind(facts);
+      break;
+    case 'stage.restored':
+      facts.stages.set(
+        event.data.stage,
+        facts.voided.get(event.data.reset) ?? stageFacts(facts, event.data.stage),
+      );
+      break;
+    default:
+  }
+}
+
+export function campaignFacts(events: Iterable<LedgerEvent>): CampaignFacts {
+  const facts: CampaignFacts = {
+    configDigest: '',
+    attempt: 0,
+    resumedFromStep: 0,
+    inputDigests: new Map(),
+    stages: new Map(),
+    voided: new Map(),
+  };
+  for (const event of events) evolve(facts, event);
+  return facts;
+}

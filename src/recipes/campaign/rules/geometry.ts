@@ -1,0 +1,83 @@
+/** The report's memory figures. They follow from shapes alone, and describe upstream's layout of the state. */
+import type { CampaignParams } from './params.js';
+import { worldSize } from './ranks.js';
+import type { Dimensions } from './records.js';
+import { matricesOf, matrixLengths, sum, type Matrix } from './tensors.js';
+
+const F32_BYTES = 4;
+export const BLOCK_TRITS = 256;
+export const BLOCK_CODE_BYTES = 64;
+
+type Settings = Pick<CampaignParams, 'salt_planes' | 'state_policy' | 'seq_len' | 'engine'>;
+
+/** What the weights and the optimiser take, whatever the window. */
+export function stateGeometry(
+  matrices: readonly Omit<Matrix, 'name'>[],
+  { salt_planes: planes, state_policy: policy, engine }: Omit<Settings, 'seq_len'>,
+): Record<string, number> {
+  const lengths = matrices.map(({ rows, cols }) => rows * cols);
+  const dense = F32_BYTES * sum(lengths);
+  const largest = F32_BYTES * Math.max(...lengths);
+  const blocks = sum(matrices.map(({ rows, cols }) => rows * Math.ceil(cols / BLOCK_TRITS)));
+  const codes = planes * blocks * BLOCK_CODE_BYTES;
+  const scales = planes * sum(matrices.map(({ rows }) => rows)) * F32_BYTES;
+  const isResident = policy === 'resident';
+  const host = isResident ? 0 : 3 * dense;
+  const staging = isResident ? 0 : 6 * largest;
+  return {
+    packed_parameter_bytes: codes + scales,
+    packed_code_bytes: codes,
+    packed_scale_bytes: scales,
+    dense_parameter_bytes: dense,
+    host_optimizer_bytes: host,
+    fleet_host_optimizer_bytes: host * worldSize(engine),
+    host_adapter_master_bytes: 0,
+    logical_host_training_state_bytes: host,
+    resident_training_state_bytes: isResident ? 3 * dense + largest : 0,
+    optimizer_state_device_fraction: isResident ? 1 : 0,
+    peak_optimizer_staging_bytes: staging,
+    fleet_peak_optimizer_staging_bytes: staging * worldSize(engine),
+  };
+}
+
+/** A tied head's gradient waits for the embedding's, so it lives beside each of the others. */
+function peakGradientElements(model: Dimensions): number {
+  const [embedding = 0, ...others] = matrixLengths(model);
+  return model.tied_head ? embedding + Math.max(...others) : Math.max(embedding, ...others);
+}
+
+function activationElements(model: Dimensions, tokens: number): { peak: number; naive: number } {
+  const { layers, hidden, heads } = model;
+  const queries = heads * model.head_dim;
+  const keys = model.kv_heads * model.head_dim;
+  const perToken =
+    6 * hidden +
+    3 * (queries + keys) +
+    4 * model.intermediate +
+    heads * (5 * model.head_dim + 4 * tokens) +
+    (model.qkv_bias ? queries + 2 * keys : 0) +
+    (model.qk_norm ? queries + keys : 0);
+  const layer = tokens * perToken;
+  const residual = tokens * hidden;
+  const logits = tokens * model.vocab;
+  const interval = Math.ceil(Math.sqrt(layers));
+  const segments = Math.floor(layers / interval);
+  return {
+    peak: Math.max(
+      interval * layer + Math.max(1, segments - 1) * residual,
+      (layers % interval) * layer + (segments + 1) * residual + logits,
+    ),
+    naive: layers * layer + 2 * residual + logits,
+  };
+}
+
+export function memoryGeometry(student: Dimensions, settings: Settings): Record<string, number> {
+  const activations = activationElements(student, settings.seq_len);
+  return {
+    ...stateGeometry(matricesOf(student), settings),
+    peak_live_requested_gradient_bytes: F32_BYTES * peakGradientElements(student),
+    materialized_gradient_bytes: F32_BYTES * sum(matrixLengths(student)),
+    logical_peak_activation_bytes: F32_BYTES * activations.peak,
+    logical_naive_activation_bytes: F32_BYTES * activations.naive,
+  };
+}

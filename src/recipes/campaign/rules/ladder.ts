@@ -1,0 +1,68 @@
+/** The sizes of a ladder model, in which each row has one scale and its own number of planes. */
+import type { CampaignParams } from './params.js';
+import type { CampaignRecord, Dimensions } from './records.js';
+import { windowOrder, windowsPerStep } from './schedule.js';
+import { matricesOf, matrixLengths, parameterCount, streamNormsOf, sum, vectorsOf } from './tensors.js';
+
+export const MOST_LADDER_PLANES = 4;
+export const TRITS_A_BYTE = 5;
+/** Its count of planes, and its f16 scale. */
+const ROW_OVERHEAD_BYTES = 3;
+const F32_BYTES = 4;
+
+function rowBytes(cols: number, planes: number): number {
+  return ROW_OVERHEAD_BYTES + Math.ceil((planes * cols) / TRITS_A_BYTE);
+}
+
+/** Of one matrix in an artifact, given the planes of each of its rows. */
+export function ladderBytes(cols: number, planes: Uint8Array): number {
+  return planes.reduce((total, count) => total + rowBytes(cols, count), 0);
+}
+
+export function vectorBytes(model: Dimensions): number {
+  return F32_BYTES * sum(vectorsOf(model).map(({ length }) => length));
+}
+
+export function bitsPerWeight(tensorBytes: number, model: Dimensions): number {
+  return (8 * tensorBytes) / parameterCount(model);
+}
+
+/** What the matrices may take of so many bits a weight. */
+export function matrixBudget(model: Dimensions, bits: number): number {
+  return Math.floor((bits * parameterCount(model)) / 8) - vectorBytes(model);
+}
+
+export function uniformMatrixBytes(model: Dimensions, planes: number): number {
+  return sum(matricesOf(model).map(({ rows, cols }) => rows * rowBytes(cols, planes)));
+}
+
+/** Enough to give every row that many planes, to two decimals. */
+export function bitsForPlanes(model: Dimensions, planes: number): number {
+  return (
+    Math.floor(100 * bitsPerWeight(uniformMatrixBytes(model, planes) + vectorBytes(model), model) + 1) / 100
+  );
+}
+
+/** The most that any row has. An artifact's provenance gives it as `salt_planes`. */
+export function mostPlanes(calibrated: CampaignRecord<'calibrated'>): number {
+  return calibrated.rows_by_planes.findLastIndex((rows) => rows > 0) + 1;
+}
+
+/** The parts of each state array: the masters and, for the ladder, the gains of the rows and of the norms. */
+export function stateLengths(model: Dimensions, { quantiser }: Pick<CampaignParams, 'quantiser'>): number[] {
+  if (!quantiser) return matrixLengths(model);
+  return [
+    ...matrixLengths(model),
+    ...matricesOf(model).map(({ rows }) => rows),
+    ...streamNormsOf(model).map(({ length }) => length),
+  ];
+}
+
+/** The first that training will take, so that calibration adds no tokens. One epoch repeats none. */
+export function calibrationWindows(params: CampaignParams, windows: number): number[] {
+  const perStep = windowsPerStep(params);
+  const count = Math.min(params.quantiser?.calibration_windows ?? 0, windows, params.steps * perStep);
+  const windowsOf = windowOrder(params, windows);
+  const steps = Array.from({ length: Math.ceil(count / perStep) }, (_, index) => windowsOf(index + 1));
+  return steps.flat().slice(0, count);
+}

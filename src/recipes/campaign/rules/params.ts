@@ -1,0 +1,67 @@
+/** A campaign's settings, as its frozen plan holds them. Paths are relative to the run's folder unless absolute. */
+import { z } from 'zod';
+import { count, positive, text } from '../../../events/values.js';
+import { torchChoice } from './gpu.js';
+
+export const STATE_POLICIES = ['resident', 'host-offload'] as const;
+export const PACKED_COMPUTE_MODES = ['exact', 'fast'] as const;
+export const RECOMPUTE_MODES = ['auto', 'always', 'never'] as const;
+export const DECAYS = ['cosine', 'none'] as const;
+
+/** A u64 in decimal. */
+export const seedText = z.string().regex(/^\d+$/);
+
+/** An optional key is absent unless the config uses it, which keeps an earlier release's plans as they were. */
+export const campaignParams = z.strictObject({
+  version: z.literal(1),
+  model_dir: text,
+  corpus: text,
+  evaluation_corpus: text,
+  /** Without it, the teacher is run on each window as it is needed. */
+  teacher_cache: text.optional(),
+  report: text,
+  artifact: text,
+  /** The two paths that enter the fingerprint, in a form that stays the same when the campaign moves. */
+  from_config: z.strictObject({ evaluation_corpus: text, artifact: text }),
+  seq_len: positive,
+  steps: positive,
+  salt_planes: positive,
+  state_policy: z.enum(STATE_POLICIES),
+  packed_compute: z.enum(PACKED_COMPUTE_MODES),
+  recompute_activations: z.enum(RECOMPUTE_MODES),
+  checkpoint_every: positive,
+  checkpoint_shards: positive,
+  keep_checkpoints: positive,
+  timing_warmup_steps: count,
+  adam: z.strictObject({
+    lr: z.number(),
+    beta1: z.number(),
+    beta2: z.number(),
+    eps: z.number(),
+    weight_decay: z.number(),
+  }),
+  growth: z.strictObject({ intermediate_size: positive, seed: seedText }).nullable(),
+  /** With it, `salt_planes` is that of the naive baseline only. */
+  quantiser: z
+    .strictObject({
+      kind: z.literal('ladder'),
+      bits: z.number(),
+      calibration_windows: positive,
+      gain_rate: z.number(),
+    })
+    .optional(),
+  schedule: z
+    .strictObject({ warmup_steps: count, decay: z.enum(DECAYS), final_lr_fraction: z.number() })
+    .optional(),
+  clip_norm: z.number().optional(),
+  windows_per_step: positive.optional(),
+  shuffle_seed: seedText.optional(),
+  validation_corpus: text.optional(),
+  validate_every: positive.optional(),
+  text_field: text.optional(),
+  engine: torchChoice.optional(),
+  /** In no plan: `audit replay` ends training here, and leaves the schedule as it was. */
+  last_step: positive.optional(),
+});
+export type CampaignParams = z.infer<typeof campaignParams>;
+export type Ladder = NonNullable<CampaignParams['quantiser']>;

@@ -1,0 +1,122 @@
+/** What a campaign's stages report. Each step is a metric instead, which keeps resume files small. */
+import { z } from 'zod';
+import { count, digest, positive, text } from '../../../events/values.js';
+import { gpuModel, rankIdentity, startingMemory } from './gpu.js';
+import { seedText } from './params.js';
+
+const object = z.strictObject;
+const blake3 = digest.startsWith('blake3:');
+const magnitude = z.number().nonnegative();
+
+const dimensions = object({
+  layers: positive,
+  hidden: positive,
+  intermediate: positive,
+  vocab: positive,
+  heads: positive,
+  kv_heads: positive,
+  head_dim: positive,
+  tied_head: z.boolean(),
+  qkv_bias: z.boolean(),
+  qk_norm: z.boolean(),
+});
+export type Dimensions = z.infer<typeof dimensions>;
+
+const evaluation = z.enum([
+  'source-fp',
+  'grown-fp',
+  'naive-salt-ptq',
+  'calibrated',
+  'training-salt-artifact',
+]);
+export type Evaluation = z.infer<typeof evaluation>;
+
+export const CAMPAIGN_RECORDS = {
+  /** Every input has passed its checks. */
+  prepared: object({
+    fingerprint: blake3,
+    engine: object({ name: text, numerics: count }),
+    gpu_model: gpuModel.optional(),
+    digests: object({
+      model_config_file: blake3,
+      source_model: blake3,
+      initial_student_model: blake3,
+      corpus_file: blake3,
+      corpus: blake3,
+      teacher_cache: blake3.optional(),
+      evaluation_corpus_file: blake3,
+      evaluation_corpus: blake3,
+      growth_receipt: blake3,
+      validation_corpus_file: blake3.optional(),
+      validation_corpus: blake3.optional(),
+    }),
+    /** By name, where the campaign reads them. */
+    tokenizer_files: z.record(text, blake3).optional(),
+    /** Only for a sparse teacher cache. */
+    teacher_samples: object({ entries: positive, seed: seedText }).optional(),
+    source: dimensions,
+    student_intermediate: positive,
+    windows: positive,
+    evaluation_windows: positive,
+    validation_windows: positive.optional(),
+    memory: z.record(text, count),
+  }),
+  /** The ladder's start is written. The lists count what has one, two, three and four planes. */
+  calibrated: object({
+    digest: blake3,
+    windows: positive,
+    matrix_bytes: positive,
+    rows_by_planes: z.array(count),
+    weights_by_planes: z.array(count),
+  }),
+  /** A launch starts to train. What may differ between machines is here, and not in the fingerprint. */
+  segment: object({
+    resumed_from_step: count,
+    instruction_set: text,
+    threads: positive,
+    recompute_activations: z.boolean(),
+    /** On the torch engine. */
+    ranks: z.array(rankIdentity).optional(),
+    gpu_memory: startingMemory.optional(),
+  }),
+  /** One held-out window is scored. */
+  window: object({ evaluation, index: count, negative_log_likelihood: magnitude }),
+  /** All of them are. `model` is a digest, or an artifact's package id. */
+  score: object({
+    evaluation,
+    model: text,
+    token_count: positive,
+    negative_log_likelihood: magnitude,
+    perplexity: z.number().positive(),
+  }),
+  /** The artifact is published. `provenance` is what the file itself says. */
+  artifact: object({
+    package_id: z.string().regex(/^trp1_[0-9a-f]{64}$/),
+    digest: blake3,
+    physical_bytes: positive,
+    /** Only for the ladder. */
+    tensor_bytes: positive.optional(),
+    scale_max_abs_error: magnitude,
+    reconstruction_max_abs_delta: magnitude,
+    reconstruction_squared_error_sum: magnitude,
+    reconstruction_element_count: positive,
+    provenance: object({
+      fingerprint: blake3,
+      source_model: blake3,
+      initial_student_model: blake3,
+      growth_receipt: blake3,
+      completed_step: positive,
+      salt_planes: positive,
+    }),
+  }),
+} as const;
+
+export type RecordKind = keyof typeof CAMPAIGN_RECORDS;
+export type CampaignRecord<Kind extends RecordKind> = z.infer<(typeof CAMPAIGN_RECORDS)[Kind]>;
+
+/** The values of a step's metric. `window` is its first. The last two come with a schedule, and with clipping. */
+export type StepValues = Record<'loss' | 'window' | 'elapsed_us' | 'peak_resident_bytes', number> &
+  Partial<Record<'lr' | 'gradient_norm', number>>;
+
+/** The values of the metric that scores the student after a step. */
+export type ValidationValues = Record<'validation_negative_log_likelihood' | 'validation_perplexity', number>;

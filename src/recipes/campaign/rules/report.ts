@@ -1,0 +1,161 @@
+/** The report, schema 6, from events alone. tritium's additions are at the top level only. */
+import type { RunHistory } from '../../../projections/recipes.js';
+import type { Campaign } from './campaign.js';
+import { campaignFacts, committedSegments, completedStep, stageFacts, tallyOf } from './facts.js';
+import { bareHex, bareHexes, NAIVE_METHOD, optionalHex, studentOf } from './figures.js';
+import { memoryGeometry } from './geometry.js';
+import { documentPieces, float } from './json-text.js';
+import type { CampaignParams } from './params.js';
+import { worldSize } from './ranks.js';
+import type { CampaignRecord } from './records.js';
+import { cudaMemorySegments, gpuSeconds, hardware, hardwareEntry } from './report-gpus.js';
+import { quantisationSection } from './report-ladder.js';
+import { scheduleMembers, stepLists, teacherSection } from './report-training.js';
+import { windowPartition } from './schedule.js';
+import { parameterCount } from './tensors.js';
+
+/** Tells this program's reports from upstream's. */
+export const REPORT_PRODUCER = 'tritium-ledger';
+
+/** The folder has no symlinks in it, so `..` means what it seems to. */
+function absolute(folder: string, path: string): string {
+  if (path.startsWith('/')) return path;
+  const names = folder.split('/').filter((name) => name !== '');
+  for (const name of path.split('/')) {
+    if (name === '..') names.pop();
+    else names.push(name);
+  }
+  return `/${names.join('/')}`;
+}
+
+function inputHashes({ facts, prepared }: Campaign): object {
+  const { digests } = prepared;
+  return {
+    campaign_config_file: bareHex(facts.configDigest),
+    model_config_file: bareHex(digests.model_config_file),
+    source_model: bareHex(digests.source_model),
+    initial_student_model: bareHex(digests.initial_student_model),
+    corpus_file: bareHex(digests.corpus_file),
+    corpus: bareHex(digests.corpus),
+    teacher_cache: optionalHex(digests.teacher_cache) ?? null,
+    evaluation_corpus_file: bareHex(digests.evaluation_corpus_file),
+    evaluation_corpus: bareHex(digests.evaluation_corpus),
+    validation_corpus_file: optionalHex(digests.validation_corpus_file),
+    validation_corpus: optionalHex(digests.validation_corpus),
+    tokenizer_files: prepared.tokenizer_files && bareHexes(prepared.tokenizer_files),
+  };
+}
+
+function memorySection({ params, prepared }: Campaign): object {
+  const geometry = memoryGeometry(studentOf(prepared), params);
+  return {
+    ...geometry,
+    optimizer_state_device_fraction: float(geometry.optimizer_state_device_fraction ?? 0),
+  };
+}
+
+function artifactSection({ history, params }: Campaign, artifact: CampaignRecord<'artifact'>): object {
+  const { reconstruction_squared_error_sum: squaredError, reconstruction_element_count: elements } = artifact;
+  return {
+    path: absolute(history.folder, params.artifact),
+    package_id: artifact.package_id,
+    physical_bytes: artifact.physical_bytes,
+    scale_max_abs_error: float(artifact.scale_max_abs_error),
+    reconstruction_max_abs_delta: float(artifact.reconstruction_max_abs_delta),
+    reconstruction_squared_error_sum: float(squaredError),
+    reconstruction_element_count: elements,
+    reconstruction_mse: float(squaredError / elements),
+  };
+}
+
+function evaluationSection({ history, params, facts, prepared }: Campaign): object | undefined {
+  const source = tallyOf(facts, 'source-fp')?.score;
+  const grown = tallyOf(facts, 'grown-fp')?.score;
+  const naive = tallyOf(facts, 'naive-salt-ptq')?.score;
+  const trained = tallyOf(facts, 'training-salt-artifact')?.score;
+  if (!source || !naive || !trained) return undefined;
+  const figures = (score: CampaignRecord<'score'>) => ({
+    negative_log_likelihood: float(score.negative_log_likelihood),
+    perplexity: float(score.perplexity),
+  });
+  const againstSource = (score: CampaignRecord<'score'>) => ({
+    ...figures(score),
+    relative_perplexity_delta_percent: float((score.perplexity / source.perplexity - 1) * 100),
+  });
+  return {
+    artifact_package_id: trained.model,
+    corpus_path: absolute(history.folder, params.evaluation_corpus),
+    corpus_file_digest: bareHex(prepared.digests.evaluation_corpus_file),
+    corpus_digest: bareHex(prepared.digests.evaluation_corpus),
+    seq_len: params.seq_len,
+    window_count: prepared.evaluation_windows,
+    token_count: trained.token_count,
+    source_fp_negative_log_likelihood: float(source.negative_log_likelihood),
+    source_fp_perplexity: float(source.perplexity),
+    naive_salt_ptq: {
+      method: NAIVE_METHOD,
+      model_identity: bareHex(naive.model),
+      salt_planes: params.salt_planes,
+      ...figures(naive),
+    },
+    ...againstSource(trained),
+    recovery_vs_naive_salt_ptq: float(naive.perplexity / trained.perplexity),
+    grown_fp: grown && {
+      model_identity: bareHex(grown.model),
+      source_parameter_count: parameterCount(prepared.source),
+      grown_parameter_count: parameterCount(studentOf(prepared)),
+      ...againstSource(grown),
+    },
+  };
+}
+
+export function campaignReport(history: RunHistory): Iterable<string> | null {
+  const facts = campaignFacts(history.events());
+  const { prepared } = stageFacts(facts, 'prepare');
+  if (!prepared) return null;
+  const params = history.plan.params as CampaignParams;
+  const campaign = { history, params, facts, prepared };
+  const { artifact } = stageFacts(facts, 'export');
+  const evaluation = artifact && evaluationSection(campaign);
+
+  return documentPieces({
+    schema_version: 6,
+    producer: REPORT_PRODUCER,
+    plan_fingerprint: bareHex(prepared.fingerprint),
+    engine: { name: prepared.engine.name, numerics: prepared.engine.numerics },
+    state_policy: params.state_policy,
+    packed_compute: params.packed_compute,
+    world_size: worldSize(params.engine),
+    window_partition: windowPartition(params),
+    teacher: teacherSection(campaign),
+    ...scheduleMembers(campaign),
+    hardware: hardware(campaign),
+    gpu_seconds: params.engine?.device === 'cuda' ? float(gpuSeconds(campaign)) : undefined,
+    input_hashes: inputHashes(campaign),
+    completed_step: completedStep(facts),
+    resumed_from_step: facts.resumedFromStep,
+    configured_steps: params.steps,
+    timing_warmup_steps: params.timing_warmup_steps,
+    checkpoint_path: history.folder,
+    ...stepLists(campaign),
+    memory: memorySection(campaign),
+    measured_peak_memory_bytes: stageFacts(facts, 'train').segments.reduce(
+      (peak, segment) => Math.max(peak, segment.peak_resident_bytes),
+      0,
+    ),
+    cuda_memory_segments: cudaMemorySegments(campaign),
+    segments: committedSegments(facts).map((segment) => ({
+      attempt: segment.attempt,
+      resumed_from_step: segment.resumed_from_step,
+      completed_step: segment.completed_step,
+      instruction_set: segment.instruction_set,
+      threads: segment.threads,
+      recompute_activations: segment.recompute_activations,
+      peak_resident_bytes: segment.peak_resident_bytes,
+      ranks: segment.ranks?.map(({ host, gpu }) => ({ host, gpu: gpu && hardwareEntry(gpu) })),
+    })),
+    artifact: evaluation ? artifactSection(campaign, artifact) : null,
+    evaluation: evaluation ?? null,
+    quantisation: quantisationSection(campaign),
+  });
+}

@@ -1,0 +1,54 @@
+/** What happens at each step. All of it follows from the step's number, so there is no state to resume. */
+import type { CampaignParams } from './params.js';
+import { permutation, splitMix64 } from './random.js';
+import { worldSize } from './ranks.js';
+
+type Batching = Pick<CampaignParams, 'windows_per_step' | 'shuffle_seed' | 'engine'>;
+
+/** Over all ranks. */
+export function windowsPerStep(params: Batching): number {
+  return worldSize(params.engine) * (params.windows_per_step ?? 1);
+}
+
+export function windowPartition(params: Batching): string {
+  return params.shuffle_seed === undefined ? 'contiguous-modulo-v1' : 'shuffled-epochs-splitmix64-v1';
+}
+
+/** The windows of any step. Steps take their turns from one endless list, in which an epoch has each window once. */
+export function windowOrder(params: Batching, windows: number): (step: number) => number[] {
+  const { shuffle_seed: seed } = params;
+  const length = windowsPerStep(params);
+  let latest: { epoch: number; order: Uint32Array } | undefined;
+  function windowAt(turn: number): number {
+    if (seed === undefined) return turn % windows;
+    const epoch = Math.floor(turn / windows);
+    if (latest?.epoch !== epoch)
+      latest = { epoch, order: permutation(windows, splitMix64(BigInt(seed), epoch)) };
+    return latest.order[turn % windows] ?? 0;
+  }
+  return (step) => Array.from({ length }, (_, index) => windowAt((step - 1) * length + index));
+}
+
+/** A scheduled rate is rounded to f32, as the engine uses it, which also hides the last bit of the cosine. */
+export function learningRate(
+  { adam, schedule, steps }: Pick<CampaignParams, 'adam' | 'schedule' | 'steps'>,
+  step: number,
+): number {
+  if (!schedule) return adam.lr;
+  const { warmup_steps: warmup, decay, final_lr_fraction: floor } = schedule;
+  if (step <= warmup) return Math.fround((adam.lr * step) / warmup);
+  if (decay === 'none') return Math.fround(adam.lr);
+  const cosine = Math.cos((Math.PI * (step - 1 - warmup)) / (steps - warmup));
+  return Math.fround(adam.lr * (floor + ((1 - floor) * (1 + cosine)) / 2));
+}
+
+/** The first step after `step` that is a multiple of `every`, or else the last. */
+export function nextDue(step: number, every: number, last: number): number {
+  return Math.min(last, step - (step % every) + every);
+}
+
+/** Step 0 is the student before any training. */
+export function isValidated(params: Pick<CampaignParams, 'validate_every' | 'steps'>, step: number): boolean {
+  const { validate_every: every, steps } = params;
+  return every !== undefined && (step % every === 0 || step === steps);
+}

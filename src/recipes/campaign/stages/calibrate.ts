@@ -1,0 +1,72 @@
+/** Quantises the source to the ladder, from what it does on some training windows. */
+import { truncateSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { digestFile } from '../../../platform/hashing/digest.js';
+import { layOutStart, readPlanes, startHeader } from '../ladder-start.js';
+import { bareHex } from '../rules/figures.js';
+import { calibrationWindows, ladderBytes, matrixBudget, MOST_LADDER_PLANES } from '../rules/ladder.js';
+import { unitDraw } from '../rules/random.js';
+import type { CampaignRecord, Dimensions } from '../rules/records.js';
+import { matricesOf, sum } from '../rules/tensors.js';
+import { START_FILE } from '../run-folder.js';
+import { readSource } from '../source.js';
+import { withTemporary } from '../temporaries.js';
+import { preparedCorpus } from './corpora.js';
+import { checkEngine } from './hardware.js';
+import type { Launch } from './launch.js';
+
+/** Keeps these draws apart from those of a teacher cache with the same seed. It spells "calibrat". */
+const DRAW_DOMAIN = 0x63616c6962726174n;
+const TOKENS_IN_A_PART = 16;
+
+function census(path: string, student: Dimensions): Omit<CampaignRecord<'calibrated'>, 'digest' | 'windows'> {
+  const planes = readPlanes(path, student);
+  const matrices = matricesOf(student).map(({ cols }, index) => ({
+    cols,
+    rows: planes[index] ?? new Uint8Array(),
+  }));
+  const byPlanes = (weightOf: (cols: number) => number) =>
+    Array.from({ length: MOST_LADDER_PLANES }, (_, index) =>
+      sum(
+        matrices.map(({ cols, rows }) => weightOf(cols) * rows.filter((count) => count === index + 1).length),
+      ),
+    );
+  return {
+    matrix_bytes: sum(matrices.map(({ cols, rows }) => ladderBytes(cols, rows))),
+    rows_by_planes: byPlanes(() => 1),
+    weights_by_planes: byPlanes((cols) => cols),
+  };
+}
+
+export async function calibrate(launch: Launch): Promise<void> {
+  const { engine, params } = launch;
+  if (!params.quantiser) throw new RangeError('only the ladder is calibrated');
+  await checkEngine(launch);
+  const { model, student, dimensions } = readSource(params);
+  const corpus = await preparedCorpus(launch, model, 'corpus');
+  const seed = BigInt(params.shuffle_seed ?? 0) ^ DRAW_DOMAIN;
+  const windows = calibrationWindows(params, corpus.count).map((window) => {
+    const tokens = corpus.at(window);
+    return { tokens, draws: tokens.map((_, position) => unitDraw(seed, window * corpus.seqLen + position)) };
+  });
+  const matrixBytes = matrixBudget(dimensions, params.quantiser.bits);
+  const { matrices, bytes } = layOutStart(dimensions);
+  // The engine counts its windows first, and then matrices, which are far quicker.
+  const windowParts = Math.ceil(corpus.seqLen / TOKENS_IN_A_PART);
+  const weighed = (count: number) => count + (windowParts - 1) * Math.min(count, windows.length);
+
+  const output = resolve(START_FILE);
+  await withTemporary(output, { replace: true }, async (path) => {
+    writeFileSync(path, startHeader(bareHex(launch.resultOf('prepare', 'prepared').fingerprint)));
+    truncateSync(path, bytes);
+    const targets = matrices.map(({ offset }) => ({ path, offset }));
+    for await (const { done, total } of engine.calibrate(student, { windows, matrixBytes, targets })) {
+      launch.progress(weighed(done), weighed(total), 'part');
+    }
+  });
+  launch.record('calibrated', {
+    digest: await digestFile(output),
+    windows: windows.length,
+    ...census(output, dimensions),
+  });
+}

@@ -1,0 +1,112 @@
+import { existsSync, rmSync, statSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { TritiumError } from '../../../errors.js';
+import { digestFile } from '../../../platform/hashing/digest.js';
+import { digestOf } from '../../../proofs/chain.js';
+import { packageId, receiptJson } from '../artifact/layout.js';
+import { readArtifact } from '../artifact/read.js';
+import { writeArtifact } from '../artifact/write.js';
+import type { ExportStatistics } from '../engine/engine.js';
+import { readPlanes } from '../ladder-start.js';
+import { readTokenizerFiles, type TokenizerFiles } from '../model/tokenizer-files.js';
+import { bareHex } from '../rules/figures.js';
+import { mostPlanes } from '../rules/ladder.js';
+import { START_FILE } from '../run-folder.js';
+import { readSource, type Source } from '../source.js';
+import { removeTemporaries, withTemporary } from '../temporaries.js';
+import { newestStep } from './checkpoints.js';
+import type { Launch } from './launch.js';
+import { withStudent } from './student.js';
+
+const COMPARISON_FILE = '.artifact-comparison.tmp';
+
+type Write = (path: string) => Promise<ExportStatistics>;
+
+/** An artifact is never replaced. One that exists must be, byte for byte, what would be written now. */
+async function confirmExisting(path: string, write: Write): Promise<ExportStatistics> {
+  removeTemporaries(path);
+  const comparison = resolve(COMPARISON_FILE);
+  try {
+    const statistics = await write(comparison);
+    if ((await packageId(comparison)) === (await packageId(path))) return statistics;
+  } finally {
+    rmSync(comparison, { force: true });
+  }
+  throw new TritiumError(
+    'altered',
+    `artifact ${path} exists and differs from the trained student, and is never replaced; move it away, then repeat the command`,
+  );
+}
+
+function ladderOf(
+  launch: Launch,
+  source: Source,
+): { planes: Uint8Array[]; tokenizer?: TokenizerFiles } | undefined {
+  if (!launch.params.quantiser) return undefined;
+  const { tokenizer_files: frozen } = launch.resultOf('prepare', 'prepared');
+  const tokenizer = frozen && readTokenizerFiles(launch.params.model_dir);
+  // A file that has appeared since is no input of this run.
+  const texts = Object.entries(tokenizer?.texts ?? {}).filter(([name]) => frozen?.[name] !== undefined);
+  return {
+    planes: readPlanes(START_FILE, source.dimensions),
+    tokenizer: tokenizer && { ...tokenizer, texts: Object.fromEntries(texts) },
+  };
+}
+
+function planesOf(launch: Launch): number {
+  if (!launch.params.quantiser) return launch.params.salt_planes;
+  return mostPlanes(launch.resultOf('calibrate', 'calibrated'));
+}
+
+export async function exportArtifact(launch: Launch): Promise<void> {
+  const { params } = launch;
+  const path = params.artifact;
+  const { fingerprint, digests } = launch.resultOf('prepare', 'prepared');
+  const training = launch.need('train');
+  const completedStep = newestStep(training);
+  if (training.checkpoints.length === 0)
+    throw new TritiumError(
+      'input',
+      'the last checkpoint was pruned by `tritium gc`; start again with --fresh',
+    );
+  if (completedStep !== params.steps) {
+    throw new TritiumError(
+      'altered',
+      `training ended at step ${completedStep} of ${params.steps}; start again with --fresh`,
+    );
+  }
+  const source = readSource(params);
+  const provenance = {
+    fingerprint: bareHex(fingerprint),
+    sourceDigest: bareHex(digests.source_model),
+    studentDigest: bareHex(digests.initial_student_model),
+    completedStep,
+    planes: planesOf(launch),
+    growth: source.growth,
+  };
+  const statistics = await withStudent(launch, { source, training }, (student) => {
+    const parts = { source: source.model, student, provenance, ladder: ladderOf(launch, source) };
+    const write: Write = (target) => writeArtifact(target, parts);
+    return existsSync(path) ? confirmExisting(path, write) : withTemporary(path, { replace: false }, write);
+  });
+
+  const { provenance: stored, tensorBytes } = readArtifact(path);
+  launch.record('artifact', {
+    package_id: await packageId(path),
+    digest: await digestFile(path),
+    physical_bytes: statSync(path).size,
+    ...(params.quantiser && { tensor_bytes: tensorBytes }),
+    scale_max_abs_error: statistics.scaleMaxAbsError,
+    reconstruction_max_abs_delta: statistics.reconstructionMaxAbsDelta,
+    reconstruction_squared_error_sum: statistics.reconstructionSquaredErrorSum,
+    reconstruction_element_count: statistics.reconstructionElementCount,
+    provenance: {
+      fingerprint: `blake3:${stored.fingerprint}`,
+      source_model: `blake3:${stored.sourceDigest}`,
+      initial_student_model: `blake3:${stored.studentDigest}`,
+      growth_receipt: digestOf(receiptJson(stored.growth)),
+      completed_step: stored.completedStep,
+      salt_planes: stored.planes,
+    },
+  });
+}

@@ -1,0 +1,68 @@
+/** Holds a launch's engine and GPUs to those that the campaign began with, and records what its ranks did. */
+import { isDeepStrictEqual } from 'node:util';
+import { TritiumError } from '../../../errors.js';
+import { sizeText } from '../capacity.js';
+import type { Compute, EngineIdentity, StepResult } from '../engine/engine.js';
+import { frozenCompute } from '../engine/native.js';
+import { bareHex } from '../rules/figures.js';
+import type { GpuModel } from '../rules/gpu.js';
+import type { CampaignParams } from '../rules/params.js';
+import { evidenceValues, modelOfGpu, worldSize } from '../rules/ranks.js';
+import { SIDECAR_FILE } from '../run-folder.js';
+import type { Launch } from './launch.js';
+
+/** Ranks have been seen to be alike, so rank 0 speaks for all. */
+export function gpuModelOf({ ranks }: EngineIdentity): GpuModel | undefined {
+  const gpu = ranks?.[0]?.gpu;
+  return gpu ? modelOfGpu(gpu) : undefined;
+}
+
+function describe(gpu: GpuModel | undefined): string {
+  return gpu ? `${gpu.device_name} with ${sizeText(gpu.total_memory_bytes)}` : 'no GPU';
+}
+
+export function checkEnoughWindows({ engine }: CampaignParams, windows: number): void {
+  if (windows >= worldSize(engine)) return;
+  throw new TritiumError(
+    'input',
+    `the corpus has ${windows} windows, fewer than the ${worldSize(engine)} ranks; use more text or fewer ranks`,
+  );
+}
+
+/** What the campaign began in, whatever its config's word has come to mean since. */
+export function computeOf(launch: Launch): Compute {
+  return frozenCompute(launch.params.packed_compute, launch.resultOf('prepare', 'prepared').engine);
+}
+
+/** Another engine, other numerics or another model of GPU would go on to other bits than the fingerprint stands for. */
+export async function checkEngine(launch: Launch): Promise<void> {
+  const { engine: planned, gpu_model: gpu } = launch.resultOf('prepare', 'prepared');
+  const identity = await launch.engine.identify(computeOf(launch));
+  const { name, numerics } = identity;
+  if (name !== planned.name || numerics !== planned.numerics) {
+    throw new TritiumError(
+      'input',
+      `this campaign began on the ${planned.name} engine with numerics ${planned.numerics}, and this is ${name} with numerics ${numerics}; finish it with that release, or start again with --fresh`,
+    );
+  }
+  if (!isDeepStrictEqual(gpuModelOf(identity), gpu)) {
+    throw new TritiumError(
+      'input',
+      `this campaign began on ${describe(gpu)}, and was given ${describe(gpuModelOf(identity))}; name such a GPU with cuda_device, or start again with --fresh`,
+    );
+  }
+  const sealed = launch.need('prepare').outputs.find(({ path }) => path === SIDECAR_FILE);
+  if ((identity.ranks?.length ?? 1) > 1)
+    await launch.engine.confirmPlan?.(SIDECAR_FILE, bareHex(sealed?.digest ?? ''));
+}
+
+/** The values that a step's metric gains from an engine with ranks. `windows` are all of the step's. */
+export function rankValues({ ranks = [] }: StepResult, windows: readonly number[]): Record<string, number> {
+  return evidenceValues(
+    ranks.map(({ elapsedMs, memory }, rank) => ({
+      window: windows[(rank * windows.length) / ranks.length] ?? 0,
+      elapsed_us: Math.round(elapsedMs * 1000),
+      memory,
+    })),
+  );
+}

@@ -1,0 +1,68 @@
+/** The student as the ledger last knew it, for the stages that train and export it. */
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { TritiumError } from '../../../errors.js';
+import type { StageMemory } from '../../../events/spool.js';
+import { digestFile } from '../../../platform/hashing/digest.js';
+import { fittingSettings } from '../capacity.js';
+import type { ModelSource, Student, TrainingSettings } from '../engine/engine.js';
+import type { CheckpointShape } from '../formats/checkpoint.js';
+import { calibratedStudent } from '../ladder-start.js';
+import { studentOf } from '../rules/figures.js';
+import { stateLengths } from '../rules/ladder.js';
+import { START_FILE } from '../run-folder.js';
+import { teacherOf } from '../settings.js';
+import type { Source } from '../source.js';
+import { checkedState, newestStep } from './checkpoints.js';
+import { checkEngine, computeOf } from './hardware.js';
+import type { Launch } from './launch.js';
+
+export function checkpointShape(launch: Launch, step: number): CheckpointShape {
+  const lengths = stateLengths(studentOf(launch.resultOf('prepare', 'prepared')), launch.params);
+  return { step, shards: launch.params.checkpoint_shards, lengths };
+}
+
+/** The student at step 0. */
+export async function untrainedStudent(launch: Launch, source: Source): Promise<ModelSource> {
+  if (!launch.params.quantiser) return source.student;
+  const path = resolve(START_FILE);
+  if (existsSync(path) && (await digestFile(path)) === launch.resultOf('calibrate', 'calibrated').digest)
+    return calibratedStudent(source, path);
+  throw new TritiumError(
+    'altered',
+    `${path} is not what calibration wrote; restore it, or start again with --fresh`,
+  );
+}
+
+/** Loads the newest checkpoint in `training`, or the untrained student if there is none, and frees it after. */
+export async function withStudent<Result>(
+  launch: Launch,
+  from: { readonly source: Source; readonly training: StageMemory },
+  use: (student: Student, settings: TrainingSettings) => Promise<Result>,
+): Promise<Result> {
+  const { engine, params } = launch;
+  await checkEngine(launch);
+  const step = newestStep(from.training);
+  // Only a stage that is not yet sealed can be rewound.
+  const mayRewind = from.training === launch.resume;
+  const state =
+    step === 0 ? undefined : await checkedState(from.training, checkpointShape(launch, step), { mayRewind });
+  const start = await untrainedStudent(launch, from.source);
+  const teacher = teacherOf(
+    params,
+    from.source.model,
+    launch.resultOf('prepare', 'prepared').teacher_samples,
+  );
+  const settings = await fittingSettings(
+    engine,
+    { student: start, teacher },
+    { ...params, packed_compute: computeOf(launch) },
+  );
+  const student = await engine.loadStudent(start, settings);
+  try {
+    if (state) await student.restore(step, state);
+    return await use(student, settings);
+  } finally {
+    await student.close();
+  }
+}

@@ -1,0 +1,139 @@
+import { TritiumError } from '../../../errors.js';
+import { stoppable } from '../../stage-worker.js';
+import type { StepInput, Student } from '../engine/engine.js';
+import { withoutUndefined } from '../optional-keys.js';
+import { checkedLoss, checkedScore } from '../perplexity.js';
+import type { StepValues, ValidationValues } from '../rules/records.js';
+import { isValidated, learningRate, nextDue, windowOrder } from '../rules/schedule.js';
+import { readSource } from '../source.js';
+import type { Windows } from '../windows.js';
+import {
+  checkedState,
+  newestStep,
+  publishManifest,
+  removeUnreported,
+  saveCheckpoint,
+} from './checkpoints.js';
+import { preparedCorpus } from './corpora.js';
+import { computeOf, rankValues } from './hardware.js';
+import type { Launch } from './launch.js';
+import { stepInputs } from './step-inputs.js';
+import { checkpointShape, withStudent } from './student.js';
+
+interface Training {
+  readonly launch: Launch;
+  readonly student: Student;
+  readonly inputOf: (step: number) => StepInput;
+  readonly windowsOf: (step: number) => number[];
+  readonly validation: Windows | undefined;
+  readonly stop: AbortSignal;
+}
+
+/** Returns the step that it reached, which is `last` unless it was stopped. */
+async function takeSteps(training: Training, after: number, last: number): Promise<number> {
+  const { launch, student, inputOf, windowsOf, stop } = training;
+  const { params } = launch;
+  function* inputs(): Generator<StepInput> {
+    for (let step = after + 1; step <= last && !stop.aborted; step++) yield inputOf(step);
+  }
+  let reached = after;
+  for await (const result of student.train(inputs())) {
+    const { step, loss, gradientNorm, elapsedMs, residentBytes = 0 } = result;
+    const windows = windowsOf(step);
+    reached = step;
+    const values: StepValues = {
+      loss,
+      window: windows[0] ?? 0,
+      elapsed_us: Math.round(elapsedMs * 1000),
+      peak_resident_bytes: process.resourceUsage().maxRSS * 1024 + residentBytes,
+      lr: params.schedule && learningRate(params, step),
+      gradient_norm: gradientNorm,
+    };
+    launch.metric(step, { ...withoutUndefined(values), ...rankValues(result, windows) });
+    launch.progress(step, params.steps, 'step');
+  }
+  return reached;
+}
+
+async function save({ launch, student }: Training, step: number): Promise<void> {
+  const shape = checkpointShape(launch, step);
+  const files = await saveCheckpoint(student, shape);
+  launch.say({ type: 'checkpoint', step, files }, { flush: true });
+  publishManifest(shape);
+}
+
+/** False if it was stopped first. The launch that resumes at this step then does it. */
+async function validateIfDue(
+  { launch, student, validation, stop }: Training,
+  step: number,
+): Promise<boolean> {
+  if (!validation || !isValidated(launch.params, step)) return true;
+  const losses: number[] = [];
+  for (const window of validation) {
+    if (stop.aborted) return false;
+    losses.push(checkedLoss(await student.scoreWindow(window), losses.length));
+  }
+  const score = checkedScore(losses, validation);
+  launch.metric(step, {
+    validation_negative_log_likelihood: score.negative_log_likelihood,
+    validation_perplexity: score.perplexity,
+  } satisfies ValidationValues);
+  return true;
+}
+
+async function trainFrom(training: Training, from: number): Promise<void> {
+  const { launch, stop } = training;
+  const { steps, last_step: last = steps, checkpoint_every: every, validate_every: pause } = launch.params;
+  let [reached, saved] = [from, from];
+  let isValid = await validateIfDue(training, from);
+  while (reached < last && !stop.aborted) {
+    const checkpoint = nextDue(reached, every, last);
+    const before = reached;
+    reached = await takeSteps(training, before, nextDue(before, pause ?? every, checkpoint));
+    if (reached === before) break;
+    if (reached === checkpoint) await save(training, (saved = reached));
+    isValid = await validateIfDue(training, reached);
+  }
+  if (reached > saved) await save(training, reached);
+  // Exiting with 0 here would seal a stage that is not finished.
+  if (reached < last || !isValid) {
+    throw new TritiumError('stopped', `training was stopped at step ${reached}; repeat the command to go on`);
+  }
+}
+
+export async function train(launch: Launch): Promise<void> {
+  const { engine, params, resume } = launch;
+  const from = newestStep(resume);
+  removeUnreported(resume);
+  publishManifest(checkpointShape(launch, from));
+  if (from === params.steps && !isValidated(params, from)) {
+    // Once this stage is sealed, a damaged checkpoint can no longer be rewound.
+    await checkedState(resume, checkpointShape(launch, from), { mayRewind: true });
+    return;
+  }
+
+  const source = readSource(params);
+  const corpus = await preparedCorpus(launch, source.model, 'corpus');
+  const work = {
+    launch,
+    inputOf: stepInputs(launch, corpus),
+    windowsOf: windowOrder(params, corpus.count),
+    validation:
+      params.validate_every === undefined
+        ? undefined
+        : await preparedCorpus(launch, source.model, 'validation_corpus'),
+  };
+  const { instructionSet, threads, ranks } = await engine.identify(computeOf(launch));
+  await withStudent(launch, { source, training: resume }, (student, settings) => {
+    launch.record('segment', {
+      resumed_from_step: from,
+      instruction_set: instructionSet,
+      threads,
+      recompute_activations: settings.recomputeActivations,
+      ranks: ranks && [...ranks],
+      gpu_memory: student.startingMemory,
+    });
+    launch.progress(from, params.steps, 'step');
+    return stoppable((stop) => trainFrom({ ...work, student, stop }, from));
+  });
+}

@@ -1,0 +1,52 @@
+import { formatBytes } from '../../views/format.js';
+import { html, type Markup } from '../../views/report/html.js';
+import { meter, table, type Fact } from '../../views/report/parts.js';
+import type { ReportedRun } from '../../views/report/reported-run.js';
+import type { Evaluation } from './rules/records.js';
+import { campaignResults } from './rules/results.js';
+
+const MODELS: Record<Evaluation, string> = {
+  'source-fp': 'Source',
+  'grown-fp': 'Grown',
+  'naive-salt-ptq': 'Naive quantisation',
+  calibrated: 'Calibrated',
+  'training-salt-artifact': 'Distilled',
+};
+
+function decimals(value: number, places: number): string {
+  return value.toLocaleString('en', { minimumFractionDigits: places, maximumFractionDigits: places });
+}
+
+export function campaignFigures({ chronicle }: ReportedRun): Fact[] {
+  const { scores, bitsPerWeight } = campaignResults(chronicle.results);
+  const source = scores.find(({ evaluation }) => evaluation === 'source-fp');
+  const figures = scores.toReversed().map((score) => ({
+    name: `${MODELS[score.evaluation]} perplexity`,
+    value: decimals(score.perplexity, 2),
+    detail:
+      source && score !== source && `${decimals(score.perplexity / source.perplexity, 3)}× the source's`,
+  }));
+  return bitsPerWeight === undefined
+    ? figures
+    : [...figures, { name: 'Bits a weight', value: decimals(bitsPerWeight, 2) }];
+}
+
+export function campaignView({ chronicle }: ReportedRun): Markup | undefined {
+  const { scores, artifactBytes, bitsPerWeight } = campaignResults(chronicle.results);
+  const [first] = scores;
+  if (!first) return undefined;
+  const source = scores.find(({ evaluation }) => evaluation === 'source-fp');
+  const worst = Math.max(...scores.map(({ perplexity }) => perplexity));
+  const rows = scores.map(({ evaluation, perplexity }) => [
+    MODELS[evaluation],
+    meter(Math.log(perplexity) / Math.log(worst), evaluation === 'training-salt-artifact' ? '' : 'muted'),
+    decimals(perplexity, 2),
+    source && `${decimals(perplexity / source.perplexity, 3)}×`,
+  ]);
+  const bits = bitsPerWeight === undefined ? '' : `, at ${decimals(bitsPerWeight, 2)} bits a weight`;
+  return html`${table(['Model', '', 'Perplexity', 'Of source'], rows, 'figures')}
+    <p class="note">
+      On ${decimals(first.token_count, 0)} held-out tokens. Lower is better, and the bars are logarithmic.
+      ${artifactBytes !== undefined && `The artifact takes ${formatBytes(artifactBytes)}${bits}.`}
+    </p>`;
+}

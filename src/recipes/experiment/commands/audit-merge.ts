@@ -1,0 +1,49 @@
+import { dirname } from 'node:path';
+import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
+import { EXIT_STATUS, TritiumError } from '../../../errors.js';
+import { makeFolder, writeDurably } from '../../../platform/files/durable.js';
+import { contains, pathIdentity } from '../../../platform/files/paths.js';
+import { printable } from '../../../views/format.js';
+import { placeOf, unwritable } from '../../campaign/paths.js';
+import { auditMerge, type MergeFolders, type PassedAudit } from '../merge-audit/audit.js';
+
+function checkedOutput(output: string, folders: MergeFolders): string {
+  const place = placeOf(output);
+  const holder = Object.values(folders).find((folder) => contains(pathIdentity(folder), place.identity));
+  const problem =
+    holder === undefined ? unwritable(place) : `lies inside ${holder}, whose digest it would change`;
+  if (problem === undefined) return place.identity;
+  throw new TritiumError('input', `--output ${output} ${problem}; give it a path of its own`);
+}
+
+function passedText(audit: PassedAudit): string {
+  const share = ((100 * audit.changed_target_elements) / audit.target_elements).toPrecision(3);
+  return [
+    'The merge is faithful.',
+    `targets  ${audit.target_tensors} equal base + scale x B x A, to within BF16 rounding`,
+    `changed  ${audit.changed_target_tensors} of them, in ${share}% of all their weights, by at most ${audit.max_abs_saved_delta.toPrecision(3)}`,
+    `others   ${audit.identical_non_target_tensors} identical to the base's`,
+    `base     sha256:${audit.base_sha256}`,
+    `merged   sha256:${audit.merged_sha256}`,
+    `adapter  sha256:${audit.adapter_sha256}`,
+  ].join('\n');
+}
+
+export async function merge(
+  base: string,
+  merged: string,
+  adapter: string,
+  flags: JsonFlag & { readonly output?: string },
+): Promise<void> {
+  const folders = { base, merged, adapter };
+  const output = flags.output === undefined ? undefined : checkedOutput(flags.output, folders);
+  const audit = await auditMerge(folders);
+  if (output !== undefined) {
+    makeFolder(dirname(output));
+    writeDurably(output, `${JSON.stringify(audit, null, 2)}\n`);
+  }
+  if (audit.status === 'passed') return printResult(flags, audit, () => passedText(audit));
+  printResult(flags, audit, () => `The merge failed the check ${audit.check}.`);
+  process.stderr.write(`tritium: ${printable(audit.message)}\n`);
+  process.exitCode = EXIT_STATUS.altered;
+}

@@ -1,0 +1,101 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { driveRun, RunStopped, type DriveOptions } from '../../../cli/shared/drive-run.js';
+import { TritiumError } from '../../../errors.js';
+import { visibleGpus } from '../../../platform/gpus.js';
+import { Home } from '../../../platform/home.js';
+import { folderAnchorPath } from '../../../platform/run-folder.js';
+import type { RunStatus } from '../../../projections/status.js';
+import { ownEnvironment } from '../../../protocol/environment.js';
+import { requireGymPython, requirePython, ROLES } from '../environments.js';
+import { jsonText, readJson } from '../files.js';
+import { checkPinned, modelFolders, readExperiment, type Experiment } from '../frozen.js';
+import { STATUS_FILE, SUMMARY_TEXT_FILE } from '../rules/layout.js';
+import type { ExperimentStatus } from '../rules/status.js';
+import {
+  experimentSubmission,
+  GYM_FRONT_VARIABLE,
+  QUALIFICATION_ONLY_VARIABLE,
+  RUN_KEY,
+} from '../submission.js';
+
+interface RunFlags extends Pick<DriveOptions, 'detach' | 'fresh' | 'rewind'> {
+  readonly plan: string;
+  readonly python?: string;
+  readonly gymPython?: string;
+  readonly gym: 'nemo' | 'plain';
+  readonly resume?: boolean;
+  readonly qualificationOnly?: boolean;
+}
+
+function checkIntent({ folder }: Experiment, { resume, fresh, rewind }: RunFlags): void {
+  if (rewind !== undefined && !resume)
+    throw new TritiumError('input', '--rewind goes with --resume; add that');
+  const hasStarted = [folderAnchorPath({ folder, key: RUN_KEY }), join(folder, STATUS_FILE)].some(existsSync);
+  if (hasStarted && !resume && !fresh)
+    throw new TritiumError('input', `the experiment in ${folder} has already started; go on with --resume`);
+  if (!hasStarted && resume)
+    throw new TritiumError('input', `the experiment in ${folder} has not started; leave out --resume`);
+}
+
+/** The daemon keeps the submitter's environment, so these hold for an attempt that it resumes by itself too. */
+async function attemptVariables(flags: RunFlags): Promise<Record<string, string>> {
+  const python = await requirePython(flags.python);
+  return {
+    [ROLES.trainer.variable]: python,
+    [ROLES.gym.variable]: await requireGymPython(
+      flags.gym,
+      flags.gymPython ?? (flags.gym === 'plain' ? (process.env[ROLES.gym.variable] ?? python) : undefined),
+    ),
+    [GYM_FRONT_VARIABLE]: flags.gym,
+    [QUALIFICATION_ONLY_VARIABLE]: flags.qualificationOnly ? '1' : '',
+    TRITIUM_HOME: new Home().path,
+  };
+}
+
+async function requireDevice({ params }: Experiment): Promise<void> {
+  if (params.training.device === 'cpu' || (await visibleGpus(ownEnvironment())).length > 0) return;
+  throw new TritiumError(
+    'input',
+    'no GPU can be seen; check nvidia-smi and CUDA_VISIBLE_DEVICES, or prepare with --device cpu',
+  );
+}
+
+/** Repeating the command, which resumes any other run, is refused once an experiment has started. */
+function stoppedExperiment(status: RunStatus): RunStopped {
+  const message = `run ${status.id} is ${status.state}; go on with --resume`;
+  return Object.assign(new RunStopped(status), { message });
+}
+
+export async function run(flags: RunFlags): Promise<void> {
+  const experiment = await readExperiment(flags.plan);
+  const { folder, params } = experiment;
+  checkIntent(experiment, flags);
+  Object.assign(process.env, await attemptVariables(flags));
+  // Once it has started, the daemon holds the models to the ledger.
+  if (!flags.resume) for (const model of modelFolders(params)) await checkPinned(folder, model);
+  await requireDevice(experiment);
+
+  const carry = params.plan.budget_carry;
+  const options = {
+    ...flags,
+    budgetCarry: carry ? join(folder, carry.path) : undefined,
+    carryKey: carry?.key ?? undefined,
+  };
+  const written = () => readJson(join(folder, STATUS_FILE)) as ExperimentStatus;
+  const { id, state } = await driveRun(experimentSubmission(experiment), options).catch((error: unknown) => {
+    if (!(error instanceof RunStopped) || error.kind !== 'stopped' || error.status.closed) throw error;
+    const isQualified =
+      error.status.state === 'paused' &&
+      flags.qualificationOnly &&
+      written().status === 'qualification_completed';
+    if (isQualified) return error.status;
+    throw stoppedExperiment(error.status);
+  });
+  process.stdout.write(
+    jsonText(state === 'running' || state === 'queued' ? { status: state, run: id } : written()),
+  );
+  if (state === 'paused')
+    console.error('Resume qualification passed, and the run is paused. Go on with --resume.');
+  if (state === 'completed') console.error(`The summary is ${join(folder, SUMMARY_TEXT_FILE)}`);
+}

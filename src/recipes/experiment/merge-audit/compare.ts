@@ -1,0 +1,134 @@
+/** Compares a tensor before and after a merge, in pieces of bounded size. */
+import { readRange } from '../../../formats/bytes.js';
+import { allFinite, floatChunks, partOf, readFloats, type FloatRun } from '../../../formats/float-arrays.js';
+import type { Update } from './adapter.js';
+import { FailedCheck } from './failure.js';
+import { magnitudeAt, multiplyRow, transposeOf, type LowRank } from './low-rank.js';
+import type { SavedTensor } from './saved-tensors.js';
+
+const PIECE_BYTES = 1 << 19;
+const PIECE_ELEMENTS = 1 << 17;
+/** Before it is added, an update may be rounded to BF16 four times: A, B, their product, and that times the scale. */
+const UPDATE_ROUNDING = (1 + 2 ** -8) ** 4 - 1;
+/** Half the gap between neighbouring BF16 values, by the exponent field. */
+const HALF_GAPS = Float64Array.from({ length: 256 }, (_, exponent) => 2 ** (Math.max(1, exponent) - 127 - 8));
+
+export interface Pair {
+  readonly before: SavedTensor;
+  readonly after: SavedTensor;
+}
+
+export interface TargetFigures {
+  elements: number;
+  changedElements: number;
+  /** The largest |merged - base|. */
+  largestDelta: number;
+  /** The largest |merged - (base + scale x B x A)|. */
+  largestError: number;
+}
+
+function finite({ name, path }: SavedTensor, values: Float32Array): Float32Array {
+  if (allFinite(values)) return values;
+  throw new FailedCheck('not_finite', name, `holds a NaN or an infinity in ${path}; do not use that file`);
+}
+
+function checkFinite(tensor: SavedTensor): void {
+  for (const chunk of tensor.floats ? floatChunks(tensor.floats) : []) finite(tensor, chunk);
+}
+
+export function compareNonTarget({ before, after }: Pair): void {
+  checkFinite(before);
+  for (let start = 0; start < before.bytes; start += PIECE_BYTES) {
+    const piece = ({ path, offset, bytes }: SavedTensor) =>
+      readRange(path, offset + start, Math.min(PIECE_BYTES, bytes - start));
+    if (piece(before).equals(piece(after))) continue;
+    checkFinite(after);
+    const problem = `is not a target of the adapter, but differs between ${before.path} and ${after.path}`;
+    throw new FailedCheck('non_target_changed', after.name, `${problem}; merge again from this base`);
+  }
+}
+
+function bf16Run({ name, dtype, floats }: SavedTensor): FloatRun {
+  if (floats?.encoding === 'bf16') return floats;
+  const problem = `is a target, and is stored as ${dtype}; keep the base and save the merge in BF16`;
+  throw new FailedCheck('target_not_bf16', name, problem);
+}
+
+function productOf({ a, b, rank, transposed }: Update): LowRank {
+  const [left, right] = [finite(b, readFloats(b.floats)), finite(a, readFloats(a.floats))];
+  const product = { left, right, rank, cols: right.length / rank };
+  return transposed ? transposeOf(product) : product;
+}
+
+interface Row {
+  readonly index: number;
+  readonly base: Float32Array;
+  readonly merged: Float32Array;
+}
+
+function* rowsOf({ before, after }: Pair): Generator<Row> {
+  const [rows = 0, cols = 0] = after.shape;
+  const rowsAPiece = Math.ceil(PIECE_ELEMENTS / cols);
+  for (let first = 0; first < rows; first += rowsAPiece) {
+    const count = Math.min(rowsAPiece, rows - first);
+    const piece = (tensor: SavedTensor) =>
+      finite(tensor, readFloats(partOf(bf16Run(tensor), first * cols, count * cols)));
+    const [base, merged] = [piece(before), piece(after)];
+    for (let row = 0; row < count; row++) {
+      const [start, end] = [row * cols, (row + 1) * cols];
+      yield { index: first + row, base: base.subarray(start, end), merged: merged.subarray(start, end) };
+    }
+  }
+}
+
+function wrongUpdate(
+  name: string,
+  { index, base, merged }: Row,
+  col: number,
+  due: { scale: number; value: number },
+): FailedCheck {
+  const shown = (value = NaN) => Number(value.toPrecision(5));
+  const found = merged[col] === base[col] ? "is still the base's" : 'is';
+  return new FailedCheck(
+    'wrong_update',
+    name,
+    `at [${index}, ${col}] ${found} ${shown(merged[col])}, but base + ${shown(due.scale)} x B x A is ${shown(due.value)}; merge this adapter into this base once, with its own config`,
+  );
+}
+
+export function compareTarget(pair: Pair, update: Update): TargetFigures {
+  const { scale } = update;
+  const product = productOf(update);
+  const sums = new Float64Array(product.cols);
+  const figures = { elements: 0, changedElements: 0, largestDelta: 0, largestError: 0 };
+
+  function compareRow(row: Row): void {
+    const { index, base, merged } = row;
+    const bits = new Int32Array(merged.buffer, merged.byteOffset, merged.length);
+    let { changedElements, largestDelta, largestError } = figures;
+    for (let col = 0; col < base.length; col++) {
+      const delta = (merged[col] ?? NaN) - (base[col] ?? NaN);
+      const due = scale * (sums[col] ?? NaN);
+      const error = Math.abs(delta - due);
+      const excess = error - (HALF_GAPS[((bits[col] ?? 0) >> 23) & 0xff] ?? 0);
+      if (excess > 0 && excess > UPDATE_ROUNDING * Math.abs(scale) * magnitudeAt(product, index, col)) {
+        throw wrongUpdate(pair.after.name, row, col, { scale, value: (base[col] ?? NaN) + due });
+      }
+      changedElements += Number(delta !== 0);
+      if (Math.abs(delta) > largestDelta) largestDelta = Math.abs(delta);
+      if (error > largestError) largestError = error;
+    }
+    Object.assign(figures, {
+      elements: figures.elements + base.length,
+      changedElements,
+      largestDelta,
+      largestError,
+    });
+  }
+
+  for (const row of rowsOf(pair)) {
+    multiplyRow(product, row.index, sums);
+    compareRow(row);
+  }
+  return figures;
+}

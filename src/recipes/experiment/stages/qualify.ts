@@ -1,0 +1,75 @@
+/** Resume qualification: a continuous run must equal one that was stopped and resumed, bit for bit. */
+import { TritiumError } from '../../../errors.js';
+import { ADAPTER_WEIGHTS, EVIDENCE_FILE, readSeal, type Seal } from '../checkpoint-seal.js';
+import { unequalParts } from '../equivalence.js';
+import { writeJson } from '../files.js';
+import { PREFIX_FILE, PROOF_FILE, qualificationCheckpoint } from '../rules/layout.js';
+import type { Launch } from './launch.js';
+import { trainStretch } from './stretch.js';
+
+export async function qualifyingRun(
+  launch: Launch,
+  part: 'continuous' | 'stopped' | 'resumed',
+): Promise<void> {
+  const { plan, training } = launch.params;
+  const { steps, stop_step, seed, dataset } = plan.resume_qualification;
+  const mode = part === 'continuous' ? part : 'resumed';
+  const checkpoints = trainStretch(launch, {
+    config: { ...training, seed, dataset, training: { ...training.training, max_steps: steps } },
+    from: part === 'resumed' ? qualificationCheckpoint(mode, stop_step) : undefined,
+    stopStep: part === 'stopped' ? stop_step : steps,
+    interval: stop_step,
+    placeOf: (step) => qualificationCheckpoint(mode, step),
+  });
+  for await (const { place } of checkpoints) console.error(`sealed ${place}`);
+}
+
+function equalSeals(step: number, meaning: string): [Seal, Seal] {
+  const continuous = readSeal(qualificationCheckpoint('continuous', step));
+  const resumed = readSeal(qualificationCheckpoint('resumed', step));
+  const unequal = unequalParts(continuous, resumed);
+  if (unequal.length === 0) return [continuous, resumed];
+  throw new TritiumError(
+    'stage',
+    `resume qualification failed: at step ${step} the two runs differ in ${unequal.join(', ')}, so ${meaning}; check the runtime with \`tritium doctor\`, then prepare a new experiment`,
+  );
+}
+
+/** It comes first so that drift between two fresh runs is not blamed on resuming. */
+export function comparePrefix({ params }: Launch): void {
+  const step = params.plan.resume_qualification.stop_step;
+  const [{ files_sha256 }] = equalSeals(step, 'training is not repeatable here');
+  writeJson(PREFIX_FILE, {
+    status: 'passed',
+    optimizer_step: step,
+    adapter_optimizer_scheduler_rng_equal: true,
+    exact_rollout_prefix_equal: true,
+    evidence_sha256: files_sha256[EVIDENCE_FILE],
+  });
+}
+
+export function prove(launch: Launch): void {
+  const { plan, plan_sha256, training } = launch.params;
+  const { steps, stop_step } = plan.resume_qualification;
+  const seals = equalSeals(steps, 'a checkpoint does not hold all of the state');
+  const [{ runtime, files_sha256 }] = seals;
+  const atStop = readSeal(qualificationCheckpoint('resumed', stop_step));
+  const proof_sha256 = writeJson(PROOF_FILE, {
+    status: 'passed',
+    method: `${steps} continuous steps against ${stop_step} + ${steps - stop_step}, each run in a process of its own`,
+    adapter_optimizer_scheduler_equal: true,
+    exact_rollout_evidence_equal: true,
+    rng_state_equal: true,
+    // If no reward varied within a group, nothing was learned, and equal adapters show little.
+    adapter_changed_after_resume: files_sha256[ADAPTER_WEIGHTS] !== atStop.files_sha256[ADAPTER_WEIGHTS],
+    evidence_sha256: files_sha256[EVIDENCE_FILE],
+    experiment_plan_sha256: plan_sha256,
+    base_model: training.model,
+    gpu: runtime.device.type === 'cuda' ? runtime.device.name : null,
+    runtime_binding: runtime,
+    checkpoints: seals,
+    source_sha256: plan.source_sha256,
+    limitation: 'It shows that resuming is exact on this runtime. It says nothing about the model.',
+  });
+  launch.record('qualification', { proof_sha256, runtime });
+}

@@ -1,0 +1,71 @@
+import { html, type Markup } from '../../views/report/html.js';
+import { badge, meter, table, type Fact } from '../../views/report/parts.js';
+import type { ReportedRun } from '../../views/report/reported-run.js';
+import { choiceText } from '../../views/selection.js';
+import type { ExperimentParams } from './rules/documents.js';
+import { KINDS, SELECTION_STAGE, stepLabel } from './rules/layout.js';
+import { experimentResults, type SuiteScores } from './rules/results.js';
+
+const MEASURES = { agent: 'Agent reward', math: 'Math accuracy' };
+
+const fixed = (value: number): string => value.toFixed(3);
+const signed = (value: number): string => `${value < 0 ? '' : '+'}${fixed(value)}`;
+
+function suitesOn(split: SuiteScores['split'], { plan, chronicle }: ReportedRun): SuiteScores[] {
+  return experimentResults(plan.params as ExperimentParams, chronicle.results).filter(
+    (suite) => suite.split === split,
+  );
+}
+
+export function experimentFigures(reported: ReportedRun): Fact[] {
+  const [baseline, candidate] = suitesOn('test', reported);
+  if (!baseline || !candidate) return [];
+  return KINDS.map((kind) => ({
+    name: `${MEASURES[kind]} on TEST`,
+    value: fixed(candidate[kind]),
+    detail: `from ${fixed(baseline[kind])}`,
+  }));
+}
+
+function devView(reported: ReportedRun): Markup | undefined {
+  const selection = reported.run.stages.get(SELECTION_STAGE)?.selection;
+  const rows = suitesOn('dev', reported).map(({ model, agent, math }) => {
+    const isChosen = typeof model === 'number' && stepLabel(model) === selection?.chosen;
+    return [
+      html`${typeof model === 'number' ? `Step ${model}` : 'Baseline'} ${isChosen && badge('chosen')}`,
+      meter(agent, isChosen ? '' : 'muted'),
+      fixed(agent),
+      fixed(math),
+    ];
+  });
+  if (rows.length === 0) return undefined;
+  return html`${table(['DEV', '', MEASURES.agent, MEASURES.math], rows, 'figures')}
+  ${selection && html`<p class="note">The frozen rule ${choiceText(selection)}.</p>`}`;
+}
+
+function testView(reported: ReportedRun): Markup | undefined {
+  const [baseline, candidate] = suitesOn('test', reported);
+  if (!baseline || !candidate) return undefined;
+  const { test } = reported;
+  const rows = KINDS.map((kind) => [
+    MEASURES[kind],
+    fixed(baseline[kind]),
+    fixed(candidate[kind]),
+    signed(candidate[kind] - baseline[kind]),
+    test ? (test[kind].interval?.map(signed).join(' to ') ?? 'none') : '–',
+  ]);
+  const header = [
+    'TEST',
+    'Baseline',
+    'Chosen',
+    'Difference',
+    test ? `${100 * test.confidence}% interval` : 'Interval',
+  ];
+  return html`${table(header, rows, 'figures')}
+    <p class="note">${test?.method ?? 'The intervals are in the sealed summary, which is not at hand.'}</p>`;
+}
+
+export function experimentView(reported: ReportedRun): Markup | undefined {
+  const dev = devView(reported);
+  return dev && html`${dev}${testView(reported)}`;
+}

@@ -1,0 +1,71 @@
+/** How long a launch may live. */
+import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
+import type { Budget } from '../events/values.js';
+import type { Bound } from '../events/vocabulary.js';
+import { leftMs } from '../projections/run/budget.js';
+import type { RunState } from '../projections/run/state.js';
+
+const LONGEST_DEFAULT_GRACE_MS = 30_000;
+
+function least(...values: (number | null | undefined)[]): number | null {
+  const smallest = Math.min(...values.map((value) => value ?? Infinity));
+  return Number.isFinite(smallest) ? smallest : null;
+}
+
+/** The terms of a new or amended run. A predecessor's limit and deadline still bind its successor. */
+export function budgetTerms({ budget }: FrozenPlan, wall: number, inherited?: Budget): Budget {
+  const limit_ms = least(budget.wall_ms, inherited?.limit_ms);
+  const deadline = least(budget.deadline, inherited?.deadline);
+  const spanMs = least(limit_ms, deadline === null ? null : Math.max(0, deadline - wall)) ?? Infinity;
+  return {
+    limit_ms,
+    deadline,
+    grace_ms: budget.grace_ms ?? Math.floor(Math.min(LONGEST_DEFAULT_GRACE_MS, spanMs / 10)),
+  };
+}
+
+export interface Allowance {
+  readonly allowance_ms: number | null;
+  readonly grace_ms: number;
+  readonly bound: Bound | null;
+}
+
+export function reservedMs(run: RunState, plan: FrozenPlan, except: FrozenStage): number {
+  const { grace_ms } = run.budget.terms;
+  // The grace lies inside a reserve too, so a short one is stretched until its stage has time to work.
+  const heldBack = (reserve: number): number => Math.max(reserve, grace_ms + Math.min(reserve, grace_ms));
+  return plan.stages
+    .filter(
+      (stage) => stage.reserve_ms > 0 && stage !== except && run.stages.get(stage.name)?.state !== 'sealed',
+    )
+    .reduce((sum, stage) => sum + heldBack(stage.reserve_ms), 0);
+}
+
+/** With no stage, it is a service's. A bound in place of an allowance says what leaves no time to start. */
+export function allowanceFor(
+  run: RunState,
+  plan: FrozenPlan,
+  wall: number,
+  stage?: FrozenStage,
+): Allowance | Bound {
+  const { deadline, grace_ms } = run.budget.terms;
+  const untilDeadlineMs = deadline === null ? Infinity : deadline - Math.max(wall, run.latestAt);
+  const wholeMs = Math.min(leftMs(run), untilDeadlineMs);
+  const wholeBound = leftMs(run) <= untilDeadlineMs ? 'budget' : 'deadline';
+  // SIGTERM comes one grace before the end, so a shorter allowance would be stopped as it starts.
+  if (wholeMs <= grace_ms) return wholeBound;
+  const freeMs = wholeMs - (stage ? reservedMs(run, plan, stage) : 0);
+  if (freeMs <= grace_ms) return 'reserve';
+
+  const limitMs = stage?.limit_ms ?? Infinity;
+  if (limitMs < freeMs) {
+    const share = plan.budget.grace_ms === null ? 10 : 2;
+    return {
+      allowance_ms: limitMs,
+      grace_ms: Math.min(grace_ms, Math.floor(limitMs / share)),
+      bound: 'limit',
+    };
+  }
+  if (!Number.isFinite(freeMs)) return { allowance_ms: null, grace_ms, bound: null };
+  return { allowance_ms: freeMs, grace_ms, bound: freeMs < wholeMs ? 'reserve' : wholeBound };
+}

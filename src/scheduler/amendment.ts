@@ -1,0 +1,154 @@
+/** What differs between two plans, and which stages that can affect. */
+import { isDeepStrictEqual as same } from 'node:util';
+import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
+import type { Evidence } from '../events/values.js';
+import { hasSameShell, usesShell } from '../plan/shell/shell.js';
+import { plannedStage, planOf, type BlobLookup } from '../projections/run/rules.js';
+import type { Basis, StageState } from '../projections/run/state.js';
+
+/** The other keys of a stage say when and for how long it runs, not what it makes. */
+const KEYS_THAT_SHAPE_OUTPUTS = [
+  'run',
+  'select',
+  'check',
+  'needs',
+  'uses',
+  'inputs',
+  'outputs',
+  'keep',
+  'gpus',
+] as const;
+
+/** Where a job runs and for how long does not shape its outputs, but how many devices share the work may. */
+function widthOf({ slurm, gpus }: FrozenStage): [nodes: number, gpus: number | null] {
+  return slurm ? [slurm.nodes, slurm.gpus] : [1, gpus];
+}
+
+function changedKeys<Shape extends object>(before: Shape, after: Shape): (keyof Shape & string)[] {
+  return (Object.keys({ ...after, ...before }) as (keyof Shape & string)[]).filter(
+    (key) => !same(before[key], after[key]),
+  );
+}
+
+function byName<Item extends { name: string }>(items: readonly Item[]): Map<string, Item> {
+  return new Map(items.map((item) => [item.name, item]));
+}
+
+function namedChanges<Item extends { name: string }>(what: string, before: Item[], after: Item[]): string[] {
+  const [old, present] = [byName(before), byName(after)];
+  const removed = before
+    .filter(({ name }) => !present.has(name))
+    .map(({ name }) => `${what} ${name} was removed`);
+  const others = after.flatMap((item) => {
+    const previous = old.get(item.name);
+    if (!previous) return [`${what} ${item.name} was added`];
+    const keys = changedKeys(previous, item).map((key) => key.replace(/_ms$/, ''));
+    return keys.length > 0 ? [`${what} ${item.name} has another ${keys.join(', ')}`] : [];
+  });
+  return [...removed, ...others];
+}
+
+function isMap(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** One phrase for each difference. */
+export function planChanges(before: FrozenPlan, after: FrozenPlan): string[] {
+  const own = changedKeys(before, after).flatMap((key) => {
+    if (key === 'stages' || key === 'services') return [];
+    if (key !== 'params' || !isMap(before.params) || !isMap(after.params)) return [`\`${key}\` changed`];
+    return changedKeys(before.params, after.params).map((setting) => `\`${setting}\` changed`);
+  });
+  const changes = [
+    ...own,
+    ...namedChanges('service', before.services, after.services),
+    ...namedChanges('stage', before.stages, after.stages),
+  ];
+  return changes.length === 0 && !same(before, after) ? ['the order of its parts changed'] : changes;
+}
+
+export interface Disturbance {
+  readonly changedInputs: ReadonlySet<string>;
+  /** Stages whose sealed outputs are no longer what the ledger says. */
+  readonly alteredStages: ReadonlySet<string>;
+  /** Asked of each stage that is affected, in the plan's order. One that is kept affects no other. */
+  readonly isKept?: (name: string, needsStand: boolean) => boolean;
+}
+
+/** Whether two plans, which both have the stage, tell it to make the same thing. */
+function isSameStage(before: FrozenPlan, after: FrozenPlan, name: string): boolean {
+  const [old, stage] = [plannedStage(before, name), plannedStage(after, name)];
+  // Moving a token from `env` to `secrets` changes only where it comes from.
+  const ownVariables = (env: Record<string, string> = {}): object =>
+    Object.fromEntries(Object.entries(env).filter(([variable]) => !after.secrets?.includes(variable)));
+  const serviceIn = ({ services }: FrozenPlan, used: string): object => {
+    const service = services.find((each) => each.name === used);
+    return { ...service, env: ownVariables(service?.env), timeout_ms: 0 };
+  };
+  const shellUsers = [stage, ...after.services.filter((service) => stage.uses.includes(service.name))];
+  return (
+    same(before.params, after.params) &&
+    (hasSameShell(before, after) || !shellUsers.some(usesShell)) &&
+    KEYS_THAT_SHAPE_OUTPUTS.every((key) => same(old[key], stage[key])) &&
+    same(ownVariables(old.env), ownVariables(stage.env)) &&
+    same(widthOf(old), widthOf(stage)) &&
+    stage.uses.every((used) => same(serviceIn(before, used), serviceIn(after, used)))
+  );
+}
+
+/** The stages of the old plan whose work is void under the new one. */
+export function affectedStages(
+  before: FrozenPlan,
+  after: FrozenPlan,
+  { changedInputs, alteredStages, isKept }: Disturbance,
+): string[] {
+  const oldStages = byName(before.stages);
+  const stands = new Set<string>();
+  for (const { name, needs, inputs } of after.stages.filter((stage) => oldStages.has(stage.name))) {
+    if (alteredStages.has(name)) continue;
+    const needsStand = needs.every((need) => stands.has(need));
+    const isUnchanged = isSameStage(before, after, name) && !inputs.some((path) => changedInputs.has(path));
+    if ((needsStand && isUnchanged) || isKept?.(name, needsStand)) stands.add(name);
+  }
+  return before.stages.map(({ name }) => name).filter((name) => !stands.has(name));
+}
+
+/** Why a stage's work cannot pass from one plan to the next, even on the record. */
+export function obstacleToKeeping(
+  before: FrozenPlan,
+  after: FrozenPlan,
+  name: string,
+  isFinished: boolean,
+): string | undefined {
+  const stage = after.stages.find((each) => each.name === name);
+  if (!stage) return 'the plan no longer has it';
+  const old = plannedStage(before, name);
+  const key = (['outputs', 'needs', 'select'] as const).find((each) => !same(old[each], stage[each]));
+  return isFinished && key ? `it has finished, and its \`${key}\` changed` : undefined;
+}
+
+/** A run as it stands, or as it would after an amendment. */
+export interface Prospect {
+  readonly plan: FrozenPlan;
+  readonly inputs: ReadonlyMap<string, Evidence>;
+  readonly stages: ReadonlyMap<string, StageState>;
+}
+
+/** Whether the stage would now be run by the same definition, on the same inputs, after the same work of its needs. */
+export function hasSameBasis(
+  name: string,
+  basis: Basis,
+  { plan, inputs, stages }: Prospect,
+  blob: BlobLookup,
+): boolean {
+  return (
+    isSameStage(planOf(basis, blob), plan, name) &&
+    basis.inputs.every(({ path, digest }) => inputs.get(path)?.digest === digest) &&
+    plannedStage(plan, name).needs.every((need, index) => {
+      const { firstLaunch, state } = stages.get(need) ?? {};
+      return (
+        firstLaunch === basis.needs[index] && (state === 'sealed' || plannedStage(plan, need).every_attempt)
+      );
+    })
+  );
+}

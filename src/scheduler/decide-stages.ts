@@ -1,0 +1,166 @@
+/** The last step of `decide`: which stage or service starts next, and when the attempt is over. */
+import type { Failure } from '../errors.js';
+import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
+import type { Bound } from '../events/vocabulary.js';
+import { shellWord } from '../formats/shell.js';
+import { changedText, stagesInDoubt } from '../projections/run/doubt.js';
+import { seeStageLog } from '../projections/run/log-pointer.js';
+import { plannedStage, stageState } from '../projections/run/rules.js';
+import { openLaunches, type Doubt, type RunState } from '../projections/run/state.js';
+import { allowanceFor } from './allowance.js';
+import type { Action, World } from './decide.js';
+
+/** A stage whose guard is lost this often in a row is taken to be the cause. */
+const MOST_CRASHES = 3;
+
+export function doubtMessage(
+  run: RunState,
+  plan: FrozenPlan,
+  stage: string,
+  { paths, finished }: Doubt,
+): string {
+  const what = finished ? 'its finished work' : 'what it saved after that';
+  const keep = plan.amendable
+    ? `accept it with \`tritium amend ${run.id} --keep ${shellWord(stage)} --reason TEXT\`, or `
+    : '';
+  return `${changedText(paths)} changed while stage ${stage} ran, so ${what} is in doubt, and stays where it is; ${keep}drop it with \`tritium discard ${run.id}\``;
+}
+
+/** Nothing starts while work is in doubt, since stages may share their `keep` paths. */
+export function doubtFailure(run: RunState, plan: FrozenPlan): Failure | undefined {
+  const [stage] = stagesInDoubt(run);
+  return stage && { kind: 'altered', message: doubtMessage(run, plan, stage.name, stage.doubt) };
+}
+
+/** The failure of the first stage that has no tries left. A refusal would only be repeated. */
+export function finalFailure(run: RunState, plan: FrozenPlan): Failure | undefined {
+  for (const { name, state, failure, failures, crashes, doubt } of run.stages.values()) {
+    if (doubt && state !== 'running') return doubtFailure(run, plan);
+    if (crashes >= MOST_CRASHES) {
+      return {
+        kind: 'stage',
+        message: `stage ${name} was cut off ${crashes} times in a row; ${seeStageLog(run.id, name)}`,
+      };
+    }
+    if (state !== 'failed' || !failure || failures === 0) continue;
+    if (failure.kind !== 'stage' || failures > plannedStage(plan, name).retries) return failure;
+  }
+  return undefined;
+}
+
+/** A stage waits for all that it needs, directly or not, since a preflight is pending again in each attempt. */
+function readyStages(run: RunState, plan: FrozenPlan): FrozenStage[] {
+  const done = new Set<string>();
+  return plan.stages.filter(({ name, needs }) => {
+    const { state } = stageState(run, name);
+    if (state === 'running' || !needs.every((need) => done.has(need))) return false;
+    if (state === 'sealed') done.add(name);
+    return state !== 'sealed';
+  });
+}
+
+function hasRoomBeside(stage: FrozenStage, running: readonly FrozenStage[], plan: FrozenPlan): boolean {
+  const { lane } = stage;
+  return (
+    running.length < plan.parallel &&
+    (lane === null || running.filter((other) => other.lane?.name === lane.name).length < lane.width) &&
+    !running.some(({ keep }) => keep.some((path) => stage.keep.includes(path)))
+  );
+}
+
+function exhaustion(run: RunState, plan: FrozenPlan, stage: string, bound: Bound): Failure {
+  const { limit_ms, deadline } = run.budget.terms;
+  const spent = `the budget of ${(limit_ms ?? 0) / 1000}s is spent`;
+  const causes: Record<Bound, string> = {
+    budget: spent,
+    limit: spent,
+    deadline: `the deadline ${new Date(deadline ?? 0).toISOString()} has come`,
+    reserve: 'what is left of the budget is reserved for later stages',
+  };
+  const isInherited =
+    bound === 'deadline' ? deadline !== plan.budget.deadline : limit_ms !== plan.budget.wall_ms;
+  const edit = isInherited
+    ? 'it came with the carry, and any edit of `budget` replaces it: make one'
+    : 'raise `budget`';
+  const remedy = plan.amendable
+    ? `${edit}, then run \`tritium amend ${run.id} --reason TEXT\``
+    : 'its plan forbids amendments, so only a new run can have more';
+  return {
+    kind: 'budget',
+    message: `${causes[bound]}, and stage ${stage} is not sealed; ${remedy}`,
+  };
+}
+
+/** A job's devices are Slurm's to give. */
+export function localGpus({ gpus, slurm }: FrozenStage): number {
+  return slurm ? 0 : (gpus ?? 0);
+}
+
+interface Schedule {
+  readonly next?: Action;
+  /** The services that a running or starting stage needs now. */
+  readonly wanted: ReadonlySet<string>;
+  /** Set while a stage could start but has to wait. */
+  readonly blocked?: boolean;
+  readonly starved?: Failure;
+}
+
+function schedule(
+  run: RunState,
+  plan: FrozenPlan,
+  { now, freeGpus }: World,
+  running: readonly FrozenStage[],
+): Schedule {
+  const wanted = new Set(running.flatMap(({ uses }) => uses));
+  const services = new Map(
+    openLaunches(run).flatMap((launch) => (launch.role === 'service' ? [[launch.name, launch]] : [])),
+  );
+  let starved: Failure | undefined;
+  let queued: Action | undefined;
+  for (const stage of readyStages(run, plan).filter((each) => hasRoomBeside(each, running, plan))) {
+    const allowance = allowanceFor(run, plan, now.wall, stage);
+    const bound = stageState(run, stage.name).stoppedBy ?? (typeof allowance === 'string' ? allowance : null);
+    if (bound !== null) {
+      starved ??= exhaustion(run, plan, stage.name, bound);
+    } else if (localGpus(stage) > (queued ? 0 : freeGpus.length)) {
+      queued ??= { do: 'queue', stage };
+    } else {
+      for (const name of stage.uses) wanted.add(name);
+      const absent = stage.uses.find((name) => !services.has(name));
+      if (absent !== undefined) return { next: { do: 'serve', service: absent }, wanted };
+      const serving = stage.uses.every(
+        (name) => services.get(name)?.ready === true && !services.get(name)?.stopping,
+      );
+      if (!serving) return { wanted, blocked: true };
+      return { next: { do: 'launch', stage, gpus: freeGpus.slice(0, localGpus(stage)) }, wanted };
+    }
+  }
+  const announced = queued?.do === 'queue' && run.waiting?.stage === queued.stage.name;
+  return { next: announced ? undefined : queued, wanted, blocked: queued !== undefined, starved };
+}
+
+export function advancing(run: RunState, plan: FrozenPlan, world: World): Action[] {
+  const open = openLaunches(run);
+  const running = open.filter(({ role }) => role === 'stage').map(({ name }) => plannedStage(plan, name));
+  const failure = run.halting?.failure ?? finalFailure(run, plan);
+  const { next, wanted, blocked, starved }: Schedule = failure
+    ? { wanted: new Set(running.flatMap(({ uses }) => uses)) }
+    : schedule(run, plan, world, running);
+  if (next) return [next];
+
+  // While a stage runs here, a service costs nothing more, so it stays up for the stages still to come.
+  const stillUseful = (service: string): boolean =>
+    running.some(({ slurm }) => !slurm) &&
+    plan.stages.some(({ name, uses }) => uses.includes(service) && stageState(run, name).state !== 'sealed');
+  const idle = open.filter(
+    ({ role, name, stopping }) => role === 'service' && !stopping && !wanted.has(name) && !stillUseful(name),
+  );
+  if (open.length > 0 || blocked) return idle.map((launch) => ({ do: 'stop', launch, failure: null }));
+
+  if (failure) return [{ do: 'end', outcome: run.halting?.outcome ?? 'failed', failure }];
+  return [
+    starved
+      ? { do: 'end', outcome: 'exhausted', failure: starved }
+      : { do: 'end', outcome: 'completed', failure: null },
+  ];
+}

@@ -1,0 +1,77 @@
+/** What the end of a stage's launch means, before its files are looked at. */
+import { constants } from 'node:os';
+import type { Failure } from '../errors.js';
+import type { Draft, EventData } from '../events/vocabulary.js';
+import { isEviction, isFinal } from '../projections/run/jobs.js';
+import { seeStageLog } from '../projections/run/log-pointer.js';
+import { succeeded } from '../projections/run/rules.js';
+import { isQueued, type Launch, type RunState } from '../projections/run/state.js';
+
+const { SIGHUP, SIGKILL, SIGTERM } = constants.signals;
+/** A shell reports a child that a signal ended as 128 plus the signal. */
+const SHELL_SIGNAL_BASE = 128;
+
+export type Verdict = Draft<'stage.failed' | 'stage.interrupted'>;
+
+export function describeExit({ code, signal }: { code: number | null; signal: number | null }): string {
+  if (signal === null) return `exited with status ${String(code)}`;
+  const name = Object.entries(constants.signals).find(([, number]) => number === signal)?.[0];
+  return `was ended by ${name ?? `signal ${signal}`}`;
+}
+
+/** Whether the signal that ended it is one by which a shutdown or a scheduler ends things. */
+export function endedFromOutside({ code, signal }: { code: number | null; signal: number | null }): boolean {
+  return [SIGHUP, SIGKILL, SIGTERM].includes(signal ?? (code ?? 0) - SHELL_SIGNAL_BASE);
+}
+
+export function failed({ name, launch }: Launch, failure: Failure): Verdict {
+  return { type: 'stage.failed', data: { stage: name, launch, failure } };
+}
+
+/** Undefined means that it may seal, if its inputs and outputs are in order. */
+export function verdictOf(run: RunState, launch: Launch): Verdict | undefined {
+  const { ended, name } = launch;
+  if (!ended || succeeded(launch)) return undefined;
+  const interrupted = (by: EventData<'stage.interrupted'>['by']): Verdict => ({
+    type: 'stage.interrupted',
+    data: { stage: name, launch: launch.launch, by },
+  });
+  const failedBy = (what: string): Verdict =>
+    failed(launch, { kind: 'stage', message: `${what}; ${seeStageLog(run.id, name)}` });
+
+  const { job } = launch;
+  if (job && !launch.stopping && !launch.failure) {
+    const ofStage = `job ${String(job.id)} of stage ${name}`;
+    if (isQueued(launch) && isFinal(job.state) && !isEviction(job.state)) {
+      const how = [job.state, job.reason].filter(Boolean).join(', ');
+      return failedBy(
+        `${ofStage} ended (${how}) before its guard could start; every node must see the run's folder and this tritium at the same paths`,
+      );
+    }
+    // These would come again and again if they had a lasting cause, so they count as crashes.
+    if (isQueued(launch) || (ended.cause === 'deadline' && launch.bound === null))
+      return interrupted('crash');
+    if (job.state === 'OUT_OF_MEMORY')
+      return failedBy(`${ofStage} ran out of memory; raise \`slurm.memory\``);
+    if (ended.cause === 'stopped' || (ended.cause === 'lost' && isEviction(job.state)))
+      return interrupted('scheduler');
+  }
+
+  if (ended.cause === 'lost') return interrupted('crash');
+  if (ended.cause === 'deadline' && launch.bound !== 'limit') return interrupted('budget');
+  if (launch.failure) return failed(launch, launch.failure);
+  if (ended.cause === 'deadline')
+    return failedBy(`stage ${name} reached its \`limit\` of ${(launch.allowance_ms ?? 0) / 1000}s`);
+  if (ended.cause === 'stopped' && !launch.stopping) return interrupted('shutdown');
+  if (launch.stranded) return interrupted('crash');
+  if (ended.cause !== 'exit') return interrupted(launch.stopping ? 'request' : 'crash');
+  if (ended.phase === 'sync') {
+    const message = `the outputs of stage ${name} could not be synced (errno ${String(ended.code)}); free space or fix the disk, then repeat the command`;
+    return failed(launch, { kind: 'storage', message });
+  }
+
+  // What killed the daemon may have killed the stage too, and that is no fault of the stage's.
+  const unwatched = launch.attempt < run.attempts.length && !launch.adopted;
+  if (unwatched && endedFromOutside(ended)) return interrupted('crash');
+  return failedBy(`${ended.phase === 'check' ? 'the check of ' : ''}stage ${name} ${describeExit(ended)}`);
+}

@@ -1,0 +1,47 @@
+import test from 'ava';
+import { checkFixedMemory, fittingSettings } from '../../../dist/recipes/campaign/capacity.js';
+import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
+import { refuses } from '../../formats/helpers.js';
+import { PARAMS } from './history.js';
+
+const architecture = {
+  ...{ layers: 30, hidden: 576, intermediate: 1536, vocab: 49152, heads: 9, kvHeads: 3, headDim: 64 },
+  ...{
+    rmsEpsilon: 1e-5,
+    ropeFrequencies: new Array(32).fill(1),
+    tiedHead: true,
+    qkvBias: false,
+    qkNorm: false,
+  },
+};
+
+function fit(memory, recompute = 'auto') {
+  const params = { ...PARAMS, seq_len: 2048, recompute_activations: recompute };
+  const models = { student: { architecture, tensors: {} }, teacher: { kind: 'dense' } };
+  return fittingSettings(createNativeEngine(), models, params, memory);
+}
+
+test('activations are recomputed only when memory needs it', async (t) => {
+  const choices = [];
+  for (let memory = 20e9; memory > 0; memory -= 0.25e9) {
+    const settings = await fit(memory).catch(() => undefined);
+    choices.push(settings?.recomputeActivations);
+  }
+
+  t.deepEqual([...new Set(choices)], [false, true, undefined]);
+  t.true((await fit(20e9, 'always')).recomputeActivations);
+});
+
+test('a student that cannot fit is refused with the figures', (t) =>
+  refuses(t, () => fit(1e9), /training needs \d+\.\d\d GB of memory, but 1\.00 GB is available/));
+
+test('a model that is too large to score is refused with the figures, unless it is quantised', async (t) => {
+  const model = { ...architecture, kv_heads: 3, head_dim: 64, tied_head: true };
+
+  await refuses(
+    t,
+    () => checkFixedMemory(model, undefined, 0.5e9),
+    /needs 687\.92 MB of memory, but 500\.00 MB/,
+  );
+  t.notThrows(() => checkFixedMemory(model, 3, 0.5e9));
+});

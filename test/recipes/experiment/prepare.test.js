@@ -1,0 +1,244 @@
+import { execFileSync } from 'node:child_process';
+import { appendFileSync, cpSync, rmSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import test from 'ava';
+import { Client } from '../../../dist/client/client.js';
+import { readExperiment } from '../../../dist/recipes/experiment/frozen.js';
+import { checkpointSteps } from '../../../dist/recipes/experiment/prepare/settings.js';
+import { checkSources } from '../../../dist/recipes/experiment/sources.js';
+import { Launch } from '../../../dist/recipes/experiment/stages/launch.js';
+import { runStage } from '../../../dist/recipes/experiment/stages/run-stage.js';
+import { experimentSubmission } from '../../../dist/recipes/experiment/submission.js';
+import { sha256 } from '../../support/plans.js';
+import { Sandbox, until } from '../../support/sandbox.js';
+import { prepareCommand, script, standInPython } from './support.js';
+
+const PLAN = 'exp/experiment-plan.json';
+let original;
+
+test.before(async () => {
+  original = new Sandbox({ teardown: () => undefined });
+  await original.json(...prepareCommand(original), '--python', standInPython(original));
+});
+test.after.always(() => original.remove());
+
+/** A copy of one prepared experiment, whose baseline stays where it was. */
+function givenPrepared(t) {
+  const box = new Sandbox(t);
+  cpSync(original.path('exp'), box.path('exp'), { recursive: true });
+  box.env.TRITIUM_PYTHON = standInPython(box);
+  return box;
+}
+
+test('the defaults are 8 hours, 256 steps, three checkpoints, a rate of 5e-6 and a beta of 0.1', async (t) => {
+  const { plan, training } = (await readExperiment(original.path(PLAN))).params;
+  t.like(plan, {
+    max_gpu_wall_seconds: 28_800,
+    checkpoint_steps: [64, 128, 256],
+    checkpoint_interval: 64,
+    resume_qualification: { steps: 4, stop_step: 2, seed: 43 },
+    release_eligible: false,
+  });
+  t.like(training, {
+    seed: 20261020,
+    device: 'cuda',
+    training: { max_steps: 256, learning_rate: 5e-6, beta: 0.1 },
+  });
+});
+
+test('sha256sum agrees with every digest in the plan', (t) => {
+  const plan = JSON.parse(original.read(PLAN));
+  const lines = [
+    original.read('exp/experiment-plan.sha256').trim(),
+    `${plan.training_config_sha256}  ${plan.training_config}`,
+    `${plan.evaluation_plan_sha256}  ${plan.evaluation_plan}`,
+    `${plan.train_sha256}  train.jsonl`,
+    ...Object.entries(plan.source_sha256).map(([path, digest]) => `${digest}  sources/${path}`),
+  ];
+  const said = execFileSync('sha256sum', ['--check'], { cwd: original.path('exp'), input: lines.join('\n') });
+  t.is(said.toString().match(/: OK$/gm).length, lines.length);
+  t.truthy(
+    plan.source_sha256['python/tritium_experiment/train.py'] &&
+      plan.source_sha256['dist/recipes/experiment/submission.js'],
+  );
+});
+
+test('candidates follow the steps, and the two may not disagree', (t) => {
+  t.deepEqual(checkpointSteps({ steps: 10 }), [3, 5, 10]);
+  t.deepEqual(checkpointSteps({ steps: 1 }), [1]);
+  t.deepEqual(checkpointSteps({ checkpoints: [10, 9] }), [9, 10]);
+  t.throws(() => checkpointSteps({ steps: 8, checkpoints: [4] }), { message: /make them equal/ });
+});
+
+for (const name of [
+  'experiment-plan.json',
+  'training.json',
+  'train.jsonl',
+  'resume-qualification/train.jsonl',
+  'evaluation-plan/plan.json',
+  'evaluation-plan/agent-dev.jsonl',
+  'evaluation-plan/math-test.tsv',
+  'sources/python/tritium_experiment/gym/rules.py',
+  'sources/python/sitecustomize.py',
+]) {
+  test(`an edited ${name} is refused`, async (t) => {
+    const box = givenPrepared(t);
+    appendFileSync(box.path('exp', name), '\n');
+    const error = await t.throwsAsync(readExperiment(box.path(PLAN)));
+    t.is(error.kind, 'altered');
+    t.true(error.message.includes(box.path('exp', name)));
+  });
+}
+
+test('bytecode beside the frozen sources is refused', async (t) => {
+  const box = givenPrepared(t);
+  box.write('exp/sources/python/tritium_experiment/__pycache__/train.cpython-312.pyc', '');
+  await t.throwsAsync(readExperiment(box.path(PLAN)), { message: /__pycache__ could stand in/ });
+});
+
+test('an installation whose source is not the frozen one is refused', (t) => {
+  const box = givenPrepared(t);
+  const name = 'dist/recipes/experiment/submission.js';
+  box.write(`exp/sources/${name}`, 'older');
+  const frozen = { ...JSON.parse(box.read(PLAN)).source_sha256, [name]: sha256('older').slice(7) };
+  const { message } = t.throws(() => checkSources(box.path('exp'), frozen));
+  t.true(message.includes(fileURLToPath(new URL(`../../${name}`, import.meta.url))));
+});
+
+test('prepare refuses a used folder and a TEST set that overlaps DEV, and writes nothing', async (t) => {
+  const box = givenPrepared(t);
+  t.like(await box.tritium(...prepareCommand(box)), { status: 2 });
+  const command = prepareCommand(box, 'other');
+  appendFileSync(box.path('test.tsv'), 'what is 2 +  5?\t7\n');
+  const { status, stderr } = await box.tritium(...command);
+  t.is(status, 2);
+  t.regex(stderr, /TEST must not overlap DEV/);
+  t.false(box.exists('other'));
+});
+
+test('--resume is refused before a start, and its absence after one', async (t) => {
+  const box = givenPrepared(t);
+  const early = await box.tritium('experiment', 'run', '--plan', PLAN, '--resume');
+  box.write('exp/.tritium/experiment.anchor', '');
+  const late = await box.tritium('experiment', 'run', '--plan', PLAN);
+  t.deepEqual([early.status, late.status], [2, 2]);
+  t.regex(early.stderr, /has not started; leave out --resume/);
+  t.regex(late.stderr, /already started; go on with --resume/);
+});
+
+test('a gym Python without NeMo Gym is refused, and the plain front is not used in its place', async (t) => {
+  const box = givenPrepared(t);
+  const { status, stderr } = await box.tritium(
+    'experiment',
+    'run',
+    '--plan',
+    PLAN,
+    '--gym-python',
+    box.env.TRITIUM_PYTHON,
+  );
+  t.is(status, 2);
+  t.regex(stderr, /lacks nemo-gym; .*--gym plain/);
+  t.false(box.exists('exp/.tritium'));
+});
+
+test('doctor names what each environment lacks or has at another version', async (t) => {
+  const box = givenPrepared(t);
+  const { status, stdout } = await box.tritium('doctor', '--json', '--gym-python', standInPython(box, []));
+  const [native, trainer, gym] = JSON.parse(stdout).checks;
+  t.deepEqual([status, native.state, trainer.state, gym.state], [6, 'ok', 'note', 'missing']);
+  t.regex(trainer.detail, /trl is 0\.1, not \d/);
+  t.regex(gym.detail, /lacks nemo-gym.*tritium setup/);
+});
+
+test('only the two TEST suites name the TEST sets', async (t) => {
+  const { plan } = experimentSubmission(await readExperiment(original.path(PLAN)));
+  const naming = plan.stages.filter(({ inputs }) => inputs.some((path) => plan.holdouts.includes(path)));
+  t.deepEqual(plan.holdouts, ['evaluation-plan/agent-test.jsonl', 'evaluation-plan/math-test.tsv']);
+  t.deepEqual(
+    naming.map(({ name }) => name),
+    ['evaluate[baseline-test]', 'evaluate[candidate-test]'],
+  );
+});
+
+test('the daemon refuses the plan once TEST no longer waits for the selection', async (t) => {
+  const box = givenPrepared(t);
+  await box.daemon();
+  const submission = experimentSubmission(await readExperiment(box.path(PLAN)));
+  submission.plan.stages.find(({ name }) => name === 'evaluate[baseline-test]').needs = ['preflight'];
+  const submitting = new Client({ home: box.home }).submit(submission, {
+    environment: { CUDA_VISIBLE_DEVICES: '0' },
+  });
+  await t.throwsAsync(submitting, { message: /evaluate\[baseline-test\].*selection/ });
+  t.deepEqual(box.events('launch.started'), []);
+});
+
+test.serial('a TEST stage that is started by hand refuses, even beside a selection.json', async (t) => {
+  const box = givenPrepared(t);
+  box.write('exp/selection/selection.json', { values: { step: '64' } });
+  const { params } = await readExperiment(box.path(PLAN));
+  const stage = 'evaluate[baseline-test]';
+  const launch = new Launch({ stage, params, needs: {}, records: [] }, box.path('spool'));
+  const cwd = process.cwd();
+  process.chdir(box.path('exp'));
+  await t
+    .throwsAsync(runStage(stage, launch), { message: /before the selection/ })
+    .finally(() => process.chdir(cwd));
+  t.like(JSON.parse(box.read('spool')), { type: 'refusal', kind: 'altered' });
+});
+
+test('a baseline that changed since prepare is refused before a run is created', async (t) => {
+  const box = new Sandbox(t);
+  box.env.TRITIUM_PYTHON = standInPython(box);
+  await box.json(...prepareCommand(box));
+  rmSync(box.path('base/generation_config.json'));
+  const { status, stderr } = await box.tritium('experiment', 'run', '--plan', PLAN, '--gym', 'plain');
+  t.is(status, 3);
+  t.regex(stderr, /base was changed/);
+  t.false(box.exists('exp/.tritium'));
+});
+
+test("a carry that was frozen with the plan gives the run its predecessor's spend and limit", async (t) => {
+  const box = new Sandbox(t);
+  box.env.TRITIUM_PYTHON = standInPython(box);
+  box.write('plan.yaml', { budget: '1h', stages: { earlier: { run: 'sleep 0.1' } } });
+  const { id } = await box.json('run', 'plan.yaml');
+  const { spent_seconds } = await box.json('carry', id, '--output', 'carry');
+  await box.json(...prepareCommand(box), '--device', 'cpu', '--budget-carry', 'carry');
+  // The stand-in is no gym, so each attempt fails as it starts.
+  for (const flags of [[], ['--resume']])
+    t.is((await box.tritium('experiment', 'run', '--plan', PLAN, '--gym', 'plain', ...flags)).status, 1);
+  t.like(box.status('exp'), {
+    budget: { carried_seconds: spent_seconds, limit_seconds: 3600 },
+    attempts: [{ attempt: 1 }, { attempt: 2 }],
+  });
+});
+
+test('an experiment for a GPU is refused where none can be seen, and no run is made', async (t) => {
+  const box = givenPrepared(t);
+  box.env.CUDA_VISIBLE_DEVICES = '';
+  const { status, stderr } = await box.tritium('experiment', 'run', '--plan', PLAN, '--gym', 'plain');
+  t.is(status, 2);
+  t.regex(stderr, /no GPU can be seen; .* or prepare with --device cpu/);
+  t.false(box.exists('exp/.tritium'));
+});
+
+test('a paused experiment says to go on with --resume', async (t) => {
+  const box = givenPrepared(t);
+  box.env.CUDA_VISIBLE_DEVICES = '0';
+  const neverReady = script(box, 'gym', `[ "$1" = -c ] && exec ${box.env.TRITIUM_PYTHON} -c; exec sleep 60`);
+  const { done } = box.start([
+    'experiment',
+    'run',
+    '--plan',
+    PLAN,
+    '--gym',
+    'plain',
+    '--gym-python',
+    neverReady,
+  ]);
+  await until(() => box.processes().some(({ command }) => command.startsWith('sleep')));
+  const { id } = await box.json('pause', 'exp');
+  const { status, stderr } = await done;
+  t.is(status, 7);
+  t.regex(stderr, RegExp(`tritium: run ${id} is paused; go on with --resume\n$`));
+});

@@ -1,0 +1,30 @@
+import test from 'ava';
+import { script } from '../../support/scripts.js';
+
+test.serial(
+  '3,000 seeded histories meet every fault and type of event, and keep every invariant',
+  async (t) => {
+    const { status, stdout, stderr } = await script('simulate', '--count', '3000');
+
+    t.like(JSON.parse(stdout || '{}'), { histories: 3000 }, stderr);
+    t.deepEqual(JSON.parse(stdout).failures, []);
+    t.deepEqual(JSON.parse(stdout).never, []);
+    t.is(status, 0);
+  },
+);
+
+test.serial('a seed gives the same history alone as among others', async (t) => {
+  const alone = (seed) => script('simulate', '--seed', seed);
+  const counted = async (...flags) => JSON.parse((await script('simulate', ...flags)).stdout).events;
+
+  const [first, again, other] = [await alone('7'), await alone('7'), await alone('8')];
+  const [whole, early, late] = [
+    await counted('--count', '40'),
+    await counted('--count', '20'),
+    await counted('--from', '20', '--count', '20'),
+  ];
+
+  t.is(again.stdout, first.stdout);
+  t.not(other.stdout, first.stdout);
+  t.deepEqual(whole, Object.fromEntries(Object.keys(whole).map((type) => [type, early[type] + late[type]])));
+});
