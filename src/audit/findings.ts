@@ -46,8 +46,12 @@ export interface RunVerdict {
   readonly amendments: readonly string[];
   /** The work that amendments kept although they affected it, with the code that it came from. */
   readonly kept: readonly KeptWork[];
-  /** The stages with work in doubt, each with the files that changed under it. */
-  readonly in_doubt: readonly { readonly stage: string; readonly paths: readonly string[] }[];
+  /** The stages with work in doubt, each with the files that changed under it, or why its outputs may be incomplete. */
+  readonly in_doubt: readonly {
+    readonly stage: string;
+    readonly paths: readonly string[];
+    readonly reason?: string;
+  }[];
   /** How many launches were given a holdout, and under how many selections. Above 1, it chose again after looking. */
   readonly holdout: { readonly looks: number; readonly selections: number };
   readonly attestations: number;
@@ -168,7 +172,9 @@ export function addRun(found: Verification, run: RunState, read?: Read): void {
   const { id, name, state, closed, budget } = statusOf(run, assumedLiveness(run));
   const stages = [...run.stages.values()];
   const kept = stages.flatMap((stage) => keptWorkOf(run, stage));
-  const in_doubt = stages.flatMap(({ name: stage, doubt }) => (doubt ? [{ stage, paths: doubt.paths }] : []));
+  const in_doubt = stages.flatMap(({ name: stage, doubt }) =>
+    doubt ? [{ stage, paths: doubt.paths, ...(doubt.exit && { reason: doubt.exit.reason }) }] : [],
+  );
   found.runs.push({
     id,
     name,
@@ -193,10 +199,22 @@ export function addRun(found: Verification, run: RunState, read?: Read): void {
   });
   found.not_established.push(...describeUnchecked(id, read?.unchecked ?? []));
   found.not_established.push(
-    ...in_doubt.map(
-      ({ stage, paths }) =>
-        `What stage ${stage} of run ${id} wrote after ${changedText(paths)} changed is in doubt: it may not come from the frozen inputs.`,
+    ...in_doubt.flatMap(({ stage, reason }) =>
+      reason === undefined
+        ? []
+        : `Stage ${stage} of run ${id} exited 0, but ${reason}. Its outputs are in doubt: they may be incomplete.`,
     ),
+    ...kept.flatMap(({ stage, doubt, reason }) =>
+      doubt === undefined
+        ? []
+        : `Stage ${stage} of run ${id} exited 0, but ${doubt}. Its outputs were accepted ("${reason}"), and may be incomplete.`,
+    ),
+    ...in_doubt
+      .filter(({ paths }) => paths.length > 0)
+      .map(
+        ({ stage, paths }) =>
+          `What stage ${stage} of run ${id} wrote after ${changedText(paths)} changed is in doubt: it may not come from the frozen inputs.`,
+      ),
     ...kept
       .filter(({ changed }) => changed.length > 0)
       .map(

@@ -30,8 +30,8 @@ export interface Step {
   readonly outputs: FileDigest[];
   /** The earlier parts of the stage's work, which other code made and an amendment kept. */
   readonly kept: KeptWork[];
-  /** An input changed before this was written, so `inputs` may not be what it was made from. */
-  doubt: { readonly paths: readonly string[]; accepted: boolean } | null;
+  /** `paths` changed before this was written, so `inputs` may not be its source. With a `reason`, it may be incomplete. */
+  doubt: { readonly paths: readonly string[]; readonly reason?: string; accepted: boolean } | null;
 }
 
 export interface Sighting {
@@ -147,6 +147,7 @@ class Tracer {
     const work = stageState(run, stage.name);
     const chosen = new Map(chosenValues(run, plan));
     const inputs = stage.inputs.flatMap((path) => run.inputs.get(path) ?? []);
+    const exit = work.doubt?.exit ?? run.launches.get(work.lastLaunch ?? 0)?.ended?.doubt;
     this.steps.set(seq, {
       seq,
       at,
@@ -163,7 +164,10 @@ class Tracer {
       })),
       outputs: outputs.map(({ path, digest }) => ({ path, digest })),
       kept: keptWorkOf(run, work),
-      doubt: work.doubt && { paths: [...work.doubt.paths], accepted: false },
+      doubt:
+        work.doubt || exit
+          ? { paths: [...(work.doubt?.paths ?? [])], ...(exit && { reason: exit.reason }), accepted: false }
+          : null,
     });
   }
 }

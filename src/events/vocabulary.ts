@@ -40,6 +40,10 @@ export const occasion = z.enum([...outcome.options, 'budget']);
 const bound = z.enum(['budget', 'deadline', 'reserve', 'limit']);
 export type Bound = z.infer<typeof bound>;
 
+/** Why the outputs of a launch that exited 0 may be incomplete, and how to avoid that next time. */
+const exitDoubt = object({ reason: text, remedy: text });
+export type ExitDoubt = z.infer<typeof exitDoubt>;
+
 export const EVENT_DATA = {
   'ledger.created': object({
     ledger: text,
@@ -111,6 +115,8 @@ export const EVENT_DATA = {
     code: count.nullable(),
     signal: positive.nullable(),
     duration_ms: milliseconds,
+    /** If present, the outputs are held in doubt instead of being sealed. */
+    doubt: exitDoubt.optional(),
   }),
   'service.ready': object({ launch, answer: digest.nullable() }),
 
@@ -163,7 +169,7 @@ export const EVENT_DATA = {
   'holdout.used': evidence.extend({ ...ofStage, selection: positive }),
 
   'evidence.recorded': evidence.extend(ofStage),
-  /** A launch finished after an input had changed. These stand in for its evidence and seal until the user decides. */
+  /** A launch finished, but its work is in doubt. These stand in for its evidence and seal until the user decides. */
   'output.held': evidence.extend(ofStage),
   'stage.held': object(ofStage),
   'doubt.discarded': object({ stage: text }),

@@ -22,10 +22,10 @@ export const exitRecord = z.object({
 export const exitNotes = z.object({
   /** The programs that outlived the command, and had to be ended. */
   killed: z.array(text).optional(),
-  /** One of them had an output open for writing. */
-  writer_stalled: z.boolean().optional(),
-  /** They were still at work when a launch with no deadline gave up on them. */
-  writer_endless: z.boolean().optional(),
+  /** Those of them that were not known to be helpers, and so may have had more to write. */
+  unfinished: z.array(text).min(1).optional(),
+  /** The wait for them left no time for the stage's `check`. */
+  check_skipped: z.boolean().optional(),
   /** The program that outlived the command and then failed. The record's status is its own. */
   crashed: text.optional(),
   out_of_memory: z.boolean().optional(),

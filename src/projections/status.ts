@@ -31,7 +31,13 @@ export interface StageStatus {
   /** Only while it runs: for how long, which `seconds` leaves out, and how long until `bound` stops it. */
   launch?: { seconds: number; seconds_left: number | null; bound: Bound | null };
   /** Only while it has work in doubt: the files that changed under it, and the steps of the checkpoints since. */
-  doubt?: { paths: string[]; finished: boolean; checkpoints: (number | null)[] };
+  doubt?: {
+    paths: string[];
+    finished: boolean;
+    checkpoints: (number | null)[];
+    reason?: string;
+    remedy?: string;
+  };
   /** Only while it has started over: the step of its furthest checkpoint, which it has yet to reach again. */
   went_back_from?: number;
   /** Only while it has a Slurm job. `state` and `reason` are Slurm's, when a daemon last asked. */
@@ -140,6 +146,7 @@ function stageStatus(
         paths: [...doubt.paths],
         finished: doubt.finished,
         checkpoints: doubtfulCheckpoints(stage).map(({ step }) => step),
+        ...doubt.exit,
       },
     }),
     ...(furthest >= 0 && state !== 'sealed' && { went_back_from: furthest }),

@@ -3,7 +3,7 @@ import type { Failure } from '../errors.js';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Bound } from '../events/vocabulary.js';
 import { shellWord } from '../formats/shell.js';
-import { changedText, stagesInDoubt } from '../projections/run/doubt.js';
+import { doubtCause, stagesInDoubt } from '../projections/run/doubt.js';
 import { seeStageLog } from '../projections/run/log-pointer.js';
 import { plannedStage, stageState } from '../projections/run/rules.js';
 import { openLaunches, type Doubt, type RunState } from '../projections/run/state.js';
@@ -13,23 +13,27 @@ import type { Action, World } from './decide.js';
 /** A stage whose guard is lost this often in a row is taken to be the cause. */
 const MOST_CRASHES = 3;
 
-export function doubtMessage(
+/** The failure that stops a run while a stage has work in doubt. */
+export function describeDoubt(
   run: RunState,
   plan: FrozenPlan,
   stage: string,
-  { paths, finished }: Doubt,
-): string {
+  { paths, finished, exit }: Pick<Doubt, 'paths' | 'finished' | 'exit'>,
+): Failure {
   const what = finished ? 'its finished work' : 'what it saved after that';
   const keep = plan.amendable
     ? `accept it with \`tritium amend ${run.id} --keep ${shellWord(stage)} --reason TEXT\`, or `
     : '';
-  return `${changedText(paths)} changed while stage ${stage} ran, so ${what} is in doubt, and stays where it is; ${keep}drop it with \`tritium discard ${run.id}\``;
+  return {
+    kind: paths.length > 0 ? 'altered' : 'unestablished',
+    message: `${doubtCause(paths, exit?.reason, `stage ${stage}`)}, so ${what} is in doubt, and stays where it is; ${keep}drop it with \`tritium discard ${run.id}\`${exit ? `; ${exit.remedy}` : ''}`,
+  };
 }
 
 /** Nothing starts while work is in doubt, since stages may share their `keep` paths. */
 export function doubtFailure(run: RunState, plan: FrozenPlan): Failure | undefined {
   const [stage] = stagesInDoubt(run);
-  return stage && { kind: 'altered', message: doubtMessage(run, plan, stage.name, stage.doubt) };
+  return stage && describeDoubt(run, plan, stage.name, stage.doubt);
 }
 
 /** The failure of the first stage that has no tries left. A refusal would only be repeated. */

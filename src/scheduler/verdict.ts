@@ -1,7 +1,7 @@
 /** What the end of a stage's launch means, before its files are looked at. */
 import { constants } from 'node:os';
 import type { Failure } from '../errors.js';
-import type { Draft, EventData } from '../events/vocabulary.js';
+import type { Draft, EventData, ExitDoubt } from '../events/vocabulary.js';
 import { isEviction, isFinal } from '../projections/run/jobs.js';
 import { seeStageLog } from '../projections/run/log-pointer.js';
 import { succeeded } from '../projections/run/rules.js';
@@ -12,6 +12,22 @@ const { SIGHUP, SIGKILL, SIGTERM } = constants.signals;
 const SHELL_SIGNAL_BASE = 128;
 
 export type Verdict = Draft<'stage.failed' | 'stage.interrupted'>;
+
+/** The launch exited 0, but its outputs may be incomplete. They are held for the user to accept or discard. */
+export interface InDoubt {
+  readonly type: 'in doubt';
+  readonly data: ExitDoubt;
+}
+
+/** The doubt of a launch whose guard killed background programs that may have had more to write. */
+export function killedWriterDoubt(programs: readonly string[], isCheckSkipped: boolean): ExitDoubt {
+  const check = isCheckSkipped ? " before the stage's `check` could run" : '';
+  return {
+    reason: `${programs.join(', ')} ${programs.length > 1 ? 'were' : 'was'} still running in the background and had to be killed${check}`,
+    remedy:
+      'next time, end the command with `wait` for a process that writes an output, or with `kill $!` for one that does not',
+  };
+}
 
 export function describeExit({ code, signal }: { code: number | null; signal: number | null }): string {
   if (signal === null) return `exited with status ${String(code)}`;
@@ -29,9 +45,10 @@ export function failed({ name, launch }: Launch, failure: Failure): Verdict {
 }
 
 /** Undefined means that it may seal, if its inputs and outputs are in order. */
-export function verdictOf(run: RunState, launch: Launch): Verdict | undefined {
+export function verdictOf(run: RunState, launch: Launch): Verdict | InDoubt | undefined {
   const { ended, name } = launch;
-  if (!ended || succeeded(launch)) return undefined;
+  if (!ended) return undefined;
+  if (succeeded(launch)) return ended.doubt && { type: 'in doubt', data: ended.doubt };
   const interrupted = (by: EventData<'stage.interrupted'>['by']): Verdict => ({
     type: 'stage.interrupted',
     data: { stage: name, launch: launch.launch, by },

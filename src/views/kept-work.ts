@@ -14,7 +14,7 @@ export function extentText({ finished, step, launches }: KeptWork): string {
 
 /** A heading, and then what that part was made by and from. */
 export function keptWorkLines(kept: KeptWork): [string, ...string[]] {
-  const { stage, reason, command, source, inputs, needed, changed } = kept;
+  const { stage, reason, command, source, inputs, needed, changed, doubt } = kept;
   return [
     `stage ${stage} kept ${extentText(kept)} through an amendment ("${reason}"). That part came from:`,
     `the command ${commandText(command)}`,
@@ -22,5 +22,6 @@ export function keptWorkLines(kept: KeptWork): [string, ...string[]] {
     ...(changed.length === 0
       ? []
       : [`an unrecorded version of ${changedText(changed)}, which changed while it ran`]),
+    ...(doubt === undefined ? [] : [`a launch that may not have completed its outputs: ${doubt}`]),
   ];
 }

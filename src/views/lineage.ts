@@ -1,5 +1,5 @@
 import type { Lineage, Sighting, Step } from '../audit/lineage.js';
-import { changedText } from '../projections/run/doubt.js';
+import { doubtCause } from '../projections/run/doubt.js';
 import { joinLines, table } from './format.js';
 import { commandText, keptWorkLines } from './kept-work.js';
 
@@ -29,7 +29,7 @@ function stepLines(step: Step, all: ReadonlyMap<number, Step>): string[] {
     ),
     ...(doubt
       ? [
-          `  ${doubt.accepted ? 'accepted by an amendment' : 'in doubt'}: ${changedText(doubt.paths)} changed while it ran, so it may not come from the frozen inputs`,
+          `  ${doubt.accepted ? 'accepted by an amendment' : 'in doubt'}: ${doubtCause(doubt.paths, doubt.reason, 'it')}, so ${doubt.paths.length > 0 ? 'it may not come from the frozen inputs' : 'its outputs may be incomplete'}`,
         ]
       : []),
   ];

@@ -1,6 +1,6 @@
 /** One run on one screen: what runs, how far along, its budget, what went wrong, and what to type next. */
 import type { Forecast } from '../projections/history/forecast.js';
-import { changedText } from '../projections/run/doubt.js';
+import { doubtCause } from '../projections/run/doubt.js';
 import { withoutLogPointer } from '../projections/run/log-pointer.js';
 import type { RunStatus } from '../projections/status.js';
 import { forecastText } from './forecast.js';
@@ -81,7 +81,7 @@ function doubtText({ stages }: RunStatus): string | undefined {
   const what = doubt.finished
     ? 'its finished work'
     : `what it ${state === 'running' ? 'writes' : 'wrote'} after that`;
-  return `${changedText(doubt.paths)} changed while stage ${String(name)} ran, so ${what} is in doubt`;
+  return `${doubtCause(doubt.paths, doubt.reason, `stage ${String(name)}`)}, so ${what} is in doubt${doubt.remedy === undefined ? '' : `; ${doubt.remedy}`}`;
 }
 
 function remarkLines(run: RunStatus, columns: number): Line[] {
@@ -122,7 +122,8 @@ function remarkLines(run: RunStatus, columns: number): Line[] {
     ...remark(run.hook_failure && `the hook ${run.hook_failure}`, 'warning'),
     ...remark(run.closed && `closed: ${run.closed.reason}`),
     ...remark(
-      !(doubtText(run) && run.failure?.kind === 'altered') && troubleOf(run),
+      !(doubtText(run) && (run.failure?.kind === 'altered' || run.failure?.kind === 'unestablished')) &&
+        troubleOf(run),
       run.state === 'interrupted' ? 'warning' : 'bad',
     ),
   ];

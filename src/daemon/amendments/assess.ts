@@ -9,7 +9,7 @@ import { launchText, refuseCredentials } from '../../plan/credentials.js';
 import { keepingShell } from '../../plan/shell/shell.js';
 import { entryExists, joinUntidied } from '../../platform/files/paths.js';
 import { isWhollyKept } from '../../projections/run/amended-work.js';
-import { changedText, stagesInDoubt } from '../../projections/run/doubt.js';
+import { changedText, doubtCause, stagesInDoubt } from '../../projections/run/doubt.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
 import { stageState } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
@@ -144,8 +144,10 @@ export async function assessAmendment(
   const reset = [...affected, ...returning].filter((name) => stageState(run, name).launches > 0);
   changes.unshift(
     ...choicesAfterLooks(run, reset),
-    ...doubted.map(
-      ({ name, doubt }) => `what stage ${name} wrote after ${changedText(doubt.paths)} changed is accepted`,
+    ...doubted.map(({ name, doubt }) =>
+      doubt.exit
+        ? `what stage ${name} wrote is accepted, although ${doubtCause(doubt.paths, doubt.exit.reason, 'it')}`
+        : `what stage ${name} wrote after ${changedText(doubt.paths)} changed is accepted`,
     ),
   );
   return {

@@ -40,7 +40,7 @@ async function doubtfulUnder(
 async function doubtfulPaths(
   { run, plan }: RunContext,
   stage: StageState,
-  { since }: Doubt,
+  { since, paths: changed }: Doubt,
 ): Promise<string[]> {
   const { keep, outputs } = plannedStage(plan, stage.name);
   // A recipe goes on only from what the ledger holds, and clears the rest out of a folder that it fills bit by bit.
@@ -57,8 +57,10 @@ async function doubtfulPaths(
     const file = checked.get(path);
     return changedAt >= since - CLOCK_MARGIN_MS && !(file && (await isAsRecorded(run, file)));
   };
+  // Only a changed input casts doubt on the `keep` paths.
+  const kept = isRecipe || changed.length === 0 ? [] : keep;
   const paths = [];
-  for (const root of [...(isRecipe ? [] : keep), ...published])
+  for (const root of [...kept, ...published])
     paths.push(...(await doubtfulUnder(run.folder, root, isDoubtful, true)).paths);
   return paths;
 }

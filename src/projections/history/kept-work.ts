@@ -20,11 +20,13 @@ export interface KeptWork {
   readonly needed: readonly FileDigest[];
   /** The files that changed while it ran, so that some of it was made from contents that the ledger lacks. */
   readonly changed: readonly string[];
+  /** Why its outputs may be incomplete, if they were accepted in spite of that. */
+  readonly doubt?: string;
 }
 
 export function keptWorkOf(run: RunState, { name, parts }: StageState): KeptWork[] {
   return parts.map(
-    ({ amendment, finished, step, launches, plan, source, command, inputs, needed, changed }) => ({
+    ({ amendment, finished, step, launches, plan, source, command, inputs, needed, changed, doubt }) => ({
       stage: name,
       reason: run.amendments[amendment] ?? '',
       finished,
@@ -36,6 +38,7 @@ export function keptWorkOf(run: RunState, { name, parts }: StageState): KeptWork
       inputs: inputs.map(({ path, digest }) => ({ path, digest })),
       needed,
       changed,
+      ...(doubt !== undefined && { doubt }),
     }),
   );
 }

@@ -67,6 +67,8 @@ export class Timeline {
   private readonly resets = new Map<number, LaunchSpan[]>();
   /** By stage: the launch that finished in doubt. */
   private readonly held = new Map<string, number>();
+  /** The stages that are in doubt because an input changed. */
+  private readonly changed = new Set<string>();
 
   constructor(private readonly isJob: (stage: string) => boolean) {}
 
@@ -104,9 +106,12 @@ export class Timeline {
         for (const launch of this.resets.get(data.reset) ?? []) launch.voided = false;
         return void this.amendments.at(-1)?.restored.push(data.stage);
       case 'input.changed':
+        this.changed.add(data.stage);
         return this.note(at, 'alteration', `${data.path} changed while stage ${data.stage} ran.`);
       case 'doubt.discarded':
-        return this.note(at, 'alteration', `Nothing that ${data.stage} wrote after that change was used.`);
+        return this.changed.delete(data.stage)
+          ? this.note(at, 'alteration', `Nothing that ${data.stage} wrote after that change was used.`)
+          : this.note(at, 'amendment', `The outputs of ${data.stage} that were in doubt were discarded.`);
       case 'run.amended':
         this.amendments.push({
           at,
@@ -239,6 +244,7 @@ export class Timeline {
     const last = [...this.launches.values()].findLast(({ name, voided }) => name === stage && !voided);
     if (last && last.launch === this.held.get(stage))
       Object.assign(last, { outcome: 'sealed', failure: null });
+    this.changed.delete(stage);
     this.kept.push(stage);
   }
 

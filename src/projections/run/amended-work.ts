@@ -63,6 +63,7 @@ export function keepStage(run: RunState, plan: FrozenPlan, { data }: LedgerEvent
       finished: outputs !== undefined,
       step: stage.checkpoints.at(-1)?.step ?? null,
       changed: doubt?.paths ?? [],
+      ...(doubt?.exit && { doubt: doubt.exit.reason }),
     });
   }
   if (outputs) Object.assign(stage, { state: 'sealed', outputs: [...outputs], failure: null });

@@ -1,6 +1,6 @@
 /**
- * What a launch wrote after an input changed under it is in doubt. It stays where it is, and is neither sealed nor
- * resumed from until the user keeps it by an amendment or discards it.
+ * Work is in doubt if it was written after an input changed, or if its launch exited 0 but may not have completed it.
+ * Such work stays in place, and is neither sealed nor resumed from until the user keeps or discards it.
  */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
@@ -12,6 +12,12 @@ export const MAX_CHANGED_PATHS = 16;
 
 export function changedText(paths: readonly string[]): string {
   return `${paths.join(', ')}${paths.length >= MAX_CHANGED_PATHS ? ' and perhaps others' : ''}`;
+}
+
+/** The causes of a doubt, as a clause. `ran` is the subject of "changed while ... ran". */
+export function doubtCause(paths: readonly string[], reason: string | undefined, ran: string): string {
+  const changed = paths.length > 0 ? [`${changedText(paths)} changed while ${ran} ran`] : [];
+  return [...changed, ...(reason === undefined ? [] : [`${ran} exited 0, but ${reason}`])].join(', and ');
 }
 
 /** Whether the inputs were seen unchanged after this checkpoint was saved. */
@@ -54,18 +60,26 @@ export function recordChange(run: RunState, { data }: LedgerEvent<'input.changed
   );
 }
 
+/** The doubt under which a finished launch is held. The first event that holds it adds the doubt about its exit. */
+function beginHold(run: RunState, of: { stage: string; launch: number }): Doubt {
+  const launch = stageLaunch(run, of);
+  const stage = stageState(run, of.stage);
+  const exit = launch.ended?.doubt;
+  if (exit) stage.doubt = { paths: [], since: 0, outputs: [], finished: false, ...stage.doubt, exit };
+  demand(stage.doubt && succeeded(launch), `launch ${of.launch} has no finished work in doubt`);
+  return stage.doubt;
+}
+
 export function holdOutput(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'output.held'>): void {
   const { stage, launch, ...evidence } = data;
-  const { doubt } = stageState(run, stage);
-  demand(doubt && succeeded(stageLaunch(run, data)), `launch ${launch} has no finished work in doubt`);
+  const doubt = beginHold(run, { stage, launch });
   const next = plannedStage(plan, stage).outputs[doubt.outputs.length];
   demand(next?.path === evidence.path, `${evidence.path} is not the next output of ${stage}`);
   doubt.outputs.push(evidence);
 }
 
 export function holdStage(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'stage.held'>): void {
-  const { doubt } = stageState(run, data.stage);
-  demand(doubt && succeeded(stageLaunch(run, data)), `launch ${data.launch} has no finished work in doubt`);
+  const doubt = beginHold(run, data);
   const { outputs, select } = plannedStage(plan, data.stage);
   demand(!select && doubt.outputs.length === outputs.length, `${data.stage} was held without its outputs`);
   doubt.finished = true;

@@ -149,6 +149,7 @@ export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): vo
   if (event.type === 'stage.sealed') {
     demand(succeeded(launch), `${stage.name} was sealed though its launch did not succeed`);
     demand(!stage.doubt, `${stage.name} was sealed though an input changed under it`);
+    demand(!launch.ended.doubt, `${stage.name} was sealed though its outputs may be incomplete`);
     const { outputs, select } = plannedStage(plan, stage.name);
     demand(stage.outputs.length === outputs.length, `${stage.name} was sealed without its evidence`);
     demand(!select || stage.selection, `${stage.name} was sealed without its selection`);

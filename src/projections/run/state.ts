@@ -2,7 +2,7 @@
 import type { Failure } from '../../errors.js';
 import type { Command } from '../../events/frozen-plan.js';
 import type { Budget, Evidence, FileDigest, Measurement, Now, RunMarks } from '../../events/values.js';
-import type { Bound, EventData, Outcome } from '../../events/vocabulary.js';
+import type { Bound, EventData, ExitDoubt, Outcome } from '../../events/vocabulary.js';
 
 export interface LedgerState {
   identity: EventData<'ledger.created'> | null;
@@ -134,6 +134,8 @@ export interface Doubt {
   readonly paths: string[];
   /** The wall time at which the inputs were last seen unchanged. */
   readonly since: number;
+  /** Set if the launch exited 0 but may not have completed its outputs. `paths` may then be empty. */
+  exit?: ExitDoubt;
   /** Whether the launch went on to succeed, and if so what it wrote. */
   finished: boolean;
   readonly outputs: Evidence[];
@@ -163,6 +165,8 @@ export interface KeptPart extends Basis {
   readonly step: number | null;
   /** If it was in doubt: the files that changed under it. */
   readonly changed: readonly string[];
+  /** If it was in doubt because its outputs may be incomplete: the reason. */
+  readonly doubt?: string;
 }
 
 export interface VoidedWork {

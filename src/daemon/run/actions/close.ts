@@ -1,13 +1,13 @@
 /** Ends a launch in the ledger once its guard has gone: leftovers, last spool lines, then the charge. */
 import type { Failure } from '../../../errors.js';
-import type { Draft } from '../../../events/vocabulary.js';
+import type { Draft, ExitDoubt } from '../../../events/vocabulary.js';
 import { exitNotes, readHeartbeat, readRecord } from '../../../executors/guard.js';
 import { launchFiles } from '../../../platform/run-folder.js';
 import { deadlineMonoMs, tickTo, unclosedEndMonoMs } from '../../../projections/run/budget.js';
 import { seeServiceLog, seeStageLog } from '../../../projections/run/log-pointer.js';
 import type { Launch, RunState } from '../../../projections/run/state.js';
 import type { ExitRecord } from '../../../scheduler/decide.js';
-import { describeExit } from '../../../scheduler/verdict.js';
+import { describeExit, killedWriterDoubt } from '../../../scheduler/verdict.js';
 import type { RunContext } from '../../context.js';
 import { drainSpool } from '../../spool/backlog.js';
 
@@ -69,16 +69,18 @@ export function endNotes(
     return [...drafts, { type: 'launch.stopping', data: { launch, failure } }];
   };
   if (role !== 'stage' || ending.cause !== 'exit') return drafts;
-  if (notes?.writer_stalled)
-    return fail('left an output open and unfinished in a background process; end its command with `wait`');
-  if (notes?.writer_endless)
-    return fail(
-      'left a background process that was still at work an hour later; end its command with `wait`, or kill that process',
-    );
   if (notes?.crashed !== undefined && !notes.out_of_memory)
     return fail(`left ${notes.crashed} running in the background, which then ${describeExit(ending)}`);
   // Slurm says so itself of a job, which has another remedy.
   return notes?.out_of_memory && !job ? fail('ran out of memory, and the kernel killed it') : drafts;
+}
+
+/** The `doubt` field of `launch.ended`, if the guard's record gives a reason for one. */
+export function endDoubt(run: RunState, { launch }: Launch): { doubt?: ExitDoubt } {
+  const notes = readRecord(launchFiles(run, launch).exitRecord, exitNotes);
+  return notes?.unfinished
+    ? { doubt: killedWriterDoubt(notes.unfinished, notes.check_skipped ?? false) }
+    : {};
 }
 
 export async function closeLaunch(
@@ -100,7 +102,10 @@ export async function closeLaunch(
   ledger.append(run, [
     ...tickTo(run, ended_mono_ms),
     ...endNotes(run, launch, ending),
-    { type: 'launch.ended', data: { ...ending, launch: launch.launch, duration_ms } },
+    {
+      type: 'launch.ended',
+      data: { ...ending, launch: launch.launch, duration_ms, ...endDoubt(run, launch) },
+    },
     ...halt,
   ]);
 }

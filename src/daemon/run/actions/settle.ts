@@ -2,13 +2,13 @@
 import { rmSync } from 'node:fs';
 import { errorCode, TritiumError, type Failure } from '../../../errors.js';
 import type { FrozenStage } from '../../../events/frozen-plan.js';
-import type { Draft } from '../../../events/vocabulary.js';
+import type { Draft, ExitDoubt } from '../../../events/vocabulary.js';
 import { sealedOutputs } from '../../../projections/run/evidence.js';
 import { filesOf } from '../../../projections/run/listings.js';
 import { plannedStage, stageState } from '../../../projections/run/rules.js';
 import type { Launch } from '../../../projections/run/state.js';
 import { bytecodeFolder } from '../../../protocol/environment.js';
-import { doubtMessage } from '../../../scheduler/decide-stages.js';
+import { describeDoubt } from '../../../scheduler/decide-stages.js';
 import { failed, verdictOf } from '../../../scheduler/verdict.js';
 import type { RunContext } from '../../context.js';
 import { abandonOutputs } from '../../integrity/abandoned.js';
@@ -31,7 +31,12 @@ async function checkDigests(context: LaunchContext, stage: FrozenStage, launch: 
 }
 
 /** The events that seal a stage, or that hold its finished work while it is in doubt. */
-async function seal(context: LaunchContext, stage: FrozenStage, launch: Launch): Promise<Draft[]> {
+async function seal(
+  context: LaunchContext,
+  stage: FrozenStage,
+  launch: Launch,
+  exit?: ExitDoubt,
+): Promise<Draft[]> {
   const { run, plan, ledger, surveyor } = context;
   const of = { stage: stage.name, launch: launch.launch };
   if (launch.ended?.phase === 'sync') {
@@ -46,22 +51,26 @@ async function seal(context: LaunchContext, stage: FrozenStage, launch: Launch):
     context,
     stage.outputs.map(({ path }) => path),
   );
+  const isHeld = doubt !== null || exit !== undefined;
   const drafts = makeSelection(context, stage, launch.launch);
+  // The inputs were unchanged to the end, so the checkpoints stay valid even if the outputs are discarded.
+  if (exit && !doubt) drafts.push({ type: 'launch.checked', data: { ...of, touched: launch.touched } });
   for (const { path } of stage.outputs) {
     const measured = await surveyor.output(path);
     if (!measured) {
+      const advice = exit ? `${exit.reason}; ${exit.remedy}` : 'correct the command or `outputs`';
       throw new TritiumError(
         'stage',
-        `stage ${stage.name} exited 0 but did not write its output ${path}; correct the command or \`outputs\``,
+        `stage ${stage.name} exited 0 but did not write its output ${path}; ${advice}`,
       );
     }
     const data = { ...of, ...evidenceOf(ledger, path, measured) };
     await recordSecretFiles(context, () => filesOf(data, ledger.store.blobs.json));
-    drafts.push({ type: doubt ? 'output.held' : 'evidence.recorded', data });
+    drafts.push({ type: isHeld ? 'output.held' : 'evidence.recorded', data });
   }
-  if (!doubt) return [...drafts, { type: 'stage.sealed', data: of }];
-  const message = doubtMessage(run, plan, stage.name, { ...doubt, finished: true });
-  return [...drafts, { type: 'stage.held', data: of }, failed(launch, { kind: 'altered', message })];
+  if (!isHeld) return [...drafts, { type: 'stage.sealed', data: of }];
+  const failure = describeDoubt(run, plan, stage.name, { paths: doubt?.paths ?? [], exit, finished: true });
+  return [...drafts, { type: 'stage.held', data: of }, failed(launch, failure)];
 }
 
 /**
@@ -79,13 +88,14 @@ export async function settleLaunch(context: LaunchContext, launch: Launch, tidy:
   const stage = plannedStage(plan, launch.name);
   await context.inputChecks.check(launch);
   const verdict = verdictOf(run, launch);
-  const drafts: Draft[] = verdict
-    ? [verdict]
-    : await seal(context, stage, launch).catch((error: unknown) => {
-        const failure = failureOf(error, log);
-        if (maySealLater(context, error, failure)) throw error;
-        return [failed(launch, failure)];
-      });
+  const drafts: Draft[] =
+    verdict && verdict.type !== 'in doubt'
+      ? [verdict]
+      : await seal(context, stage, launch, verdict?.data).catch((error: unknown) => {
+          const failure = failureOf(error, log);
+          if (maySealLater(context, error, failure)) throw error;
+          return [failed(launch, failure)];
+        });
   const isFinished = drafts.some(({ type }) => type === 'stage.sealed' || type === 'stage.held');
   const state = stageState(run, stage.name);
   // The stage may have compiled the changed source.
