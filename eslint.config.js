@@ -1,62 +1,19 @@
 import js from '@eslint/js';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
+import allowedImports from './scripts/allowed-imports.js';
 
-// Each layer may import only from those before it.
-const LAYERS = [
-  'events',
-  'proofs',
-  'projections',
-  'platform',
-  'formats',
-  'ledger',
-  'plan',
-  'daemon',
-  'client',
-  'audit',
-  'campaign',
-  'experiment',
-  'views',
-  'cli',
-];
-const PURE_LAYERS = ['events', 'proofs', 'projections'];
+const PURE_CODE = ['src/errors.ts', 'src/{events,proofs,projections,scheduler}/**', 'src/recipes/*/rules/**'];
 
 const noEffects = {
   regex: '^(node:(?!crypto$)|better-sqlite3$|chokidar$|rxjs$|@napi-rs/)',
   message: 'Pure code has no addon, SQLite, files or clock. Hand the effect in.',
 };
-const eventTypesOnly = {
-  regex: '^zod$|/events/(?!errors\\.js$)',
+const noZod = {
+  regex: '^zod$',
   allowTypeImports: true,
-  message: 'Projections import event types only, so that `status` starts without zod.',
+  message: '`status` loads the projections, and must start without zod.',
 };
-
-function importRule(layer, extraPatterns) {
-  const later = LAYERS.slice(LAYERS.indexOf(layer) + 1);
-  const upward = {
-    regex: `^(\\.\\./)+(${later.join('|')})/`,
-    message: `src/${layer} may import only from the layers before it.`,
-  };
-  const patterns = later.length > 0 ? [upward, ...extraPatterns] : extraPatterns;
-  return { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] };
-}
-
-function pureRules(layer, extraPatterns = []) {
-  return {
-    ...importRule(layer, [noEffects, ...extraPatterns]),
-    'no-restricted-globals': ['error', 'process', 'performance', 'setTimeout', 'setInterval'],
-    'no-restricted-properties': [
-      'error',
-      { object: 'Date', property: 'now' },
-      { object: 'Math', property: 'random' },
-    ],
-  };
-}
-
-function layerRules(layer) {
-  if (!PURE_LAYERS.includes(layer)) return importRule(layer, []);
-  return pureRules(layer, layer === 'projections' ? [eventTypesOnly] : []);
-}
 
 export default typescript.config(
   { ignores: ['dist/', 'build/', '.venv/'] },
@@ -96,6 +53,25 @@ export default typescript.config(
       ],
     },
   },
-  LAYERS.map((layer) => ({ files: [`src/${layer}/**/*.ts`], rules: layerRules(layer) })),
-  { files: ['src/plan/{decide,decide-*,allowance,jobs,fence}.ts'], rules: pureRules('plan') },
+  {
+    files: ['src/**/*.ts'],
+    plugins: { tritium: { rules: { 'allowed-imports': allowedImports } } },
+    rules: { 'tritium/allowed-imports': 'error' },
+  },
+  {
+    files: PURE_CODE,
+    rules: {
+      '@typescript-eslint/no-restricted-imports': ['error', { patterns: [noEffects] }],
+      'no-restricted-globals': ['error', 'process', 'performance', 'setTimeout', 'setInterval', 'fetch'],
+      'no-restricted-properties': [
+        'error',
+        { object: 'Date', property: 'now' },
+        { object: 'Math', property: 'random' },
+      ],
+    },
+  },
+  {
+    files: ['src/projections/**'],
+    rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns: [noEffects, noZod] }] },
+  },
 );

@@ -2,6 +2,7 @@
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import { basesOf } from '../projections/run/amended-work.js';
+import { policyOf } from '../projections/run/policy.js';
 import { demand, planOf, stageState } from '../projections/run/rules.js';
 import type { LedgerState, RunState } from '../projections/run/state.js';
 import { affectedStages, hasSameBasis, obstacleToKeeping } from '../scheduler/amendment.js';
@@ -23,7 +24,7 @@ function checkAmendment(
     const obstacle = obstacleToKeeping(before, after, name, stageState(run, name).state === 'sealed');
     demand(obstacle === undefined, `the amendment keeps ${name}, but ${String(obstacle)}`);
   }
-  const isKept = (name: string): boolean => kept.has(name) && before.recipe === null;
+  const isKept = (name: string): boolean => kept.has(name) && policyOf(before).keepsWorkAcrossChanges;
   const affected = affectedStages(before, after, { changedInputs, alteredStages: new Set(), isKept });
   const standing = affected.find((name) => stageState(run, name).launches > 0);
   demand(standing === undefined, `the amendment affects ${String(standing)}, but keeps its work`);

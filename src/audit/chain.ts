@@ -8,6 +8,7 @@ import { hashedTiles } from '../ledger/threads.js';
 import { keyAt } from '../projections/run/keys.js';
 import { AlteredEvent } from '../proofs/chain.js';
 import { TILE_LEAVES } from '../proofs/tiled-tree.js';
+import type { RulesByRecipe } from '../recipes/recipe.js';
 import { report, type Verification } from './findings.js';
 import { meaningChecker } from './meaning.js';
 
@@ -33,12 +34,13 @@ export class ChainCheck {
   constructor(
     private readonly store: EventStore,
     private readonly found: Verification,
+    private readonly recipes: RulesByRecipe,
   ) {
     this.inspect = this.newInspector();
   }
 
   private newInspector(): Inspector {
-    const checkMeaning = meaningChecker(this.store.blobs);
+    const checkMeaning = meaningChecker(this.store.blobs, this.recipes);
     return (event, state, stored) => {
       this.found.hash_linked = event.seq - 1;
       this.found.ledger = state.identity?.ledger ?? null;

@@ -12,6 +12,7 @@ import { contains, entryExists, joinUntidied } from '../platform/files/paths.js'
 import { algorithmOf, digestFile } from '../platform/hashing/digest.js';
 import { launchFiles } from '../platform/run-folder.js';
 import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../projections/run/evidence.js';
+import { policyOf } from '../projections/run/policy.js';
 import { planOf, stageState } from '../projections/run/rules.js';
 import { openLaunches, ownsItsFiles, type RunState } from '../projections/run/state.js';
 import type { Problem, Read } from './findings.js';
@@ -68,7 +69,8 @@ function unreadSpoolsName(run: RunState, digest: string): boolean {
  * recipes never do, and neither does a stage that has several.
  */
 function mayBeWrittenInPlace(run: RunState, plan: FrozenPlan, file: FileDigest & { stage: string }): boolean {
-  if (plan.recipe !== null || stageState(run, file.stage).checkpoints.length > 1) return false;
+  if (!policyOf(plan).overwritesCheckpoints || stageState(run, file.stage).checkpoints.length > 1)
+    return false;
   const path = join(run.folder, file.path);
   const changedAt = (entryExists(path) && statSync(path, { throwIfNoEntry: false })?.ctimeMs) || Infinity;
   return plan.stages

@@ -2,14 +2,13 @@
 import { isUtf8 } from 'node:buffer';
 import { TritiumError } from '../errors.js';
 import { isCanonical } from '../events/canonical.js';
-import { RECIPE_RECORDS } from '../events/recipes.js';
 import { eventProblem, firstIssue } from '../events/validate.js';
 import { EVENT_DATA, type LedgerEvent } from '../events/vocabulary.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import type { Inspector } from '../ledger/replay.js';
-import { RECIPE_PROJECTIONS } from '../projections/recipes.js';
 import { demand, planOf } from '../projections/run/rules.js';
 import { alteredEvent } from '../proofs/chain.js';
+import type { RulesByRecipe } from '../recipes/recipe.js';
 import { amendmentChecker } from './amendments.js';
 import { checkAttestation } from './attestations.js';
 import { checkCarry } from './carries.js';
@@ -38,15 +37,19 @@ function checkPlace({ folder, key = '' }: { folder: string; key?: string }): voi
   demand(isPath, 'its folder or key is no path that a run can have');
 }
 
-function checkRecord(event: LedgerEvent<'stage.record'>, recipe: string | null | undefined): void {
+function checkRecord(
+  event: LedgerEvent<'stage.record'>,
+  recipe: string | null,
+  recipes: RulesByRecipe,
+): void {
   const { kind, data } = event.data;
-  const schemas = RECIPE_RECORDS[recipe ?? ''];
+  const schemas = recipes.get(recipe)?.records;
   if (!schemas) return;
   if (!Object.hasOwn(schemas, kind)) throw tooNew(event, `a record of kind ${kind}`);
   demand(schemas[kind]?.safeParse(data).success, `it is no ${kind} record of the ${String(recipe)} recipe`);
 }
 
-export function meaningChecker(blobs: BlobSource): Inspector {
+export function meaningChecker(blobs: BlobSource, recipes: RulesByRecipe): Inspector {
   const checked = new Map<string, NamedBlob['schema']>();
   const checkAmendment = amendmentChecker(blobs);
   return (event, state, stored) => {
@@ -64,12 +67,12 @@ export function meaningChecker(blobs: BlobSource): Inspector {
     }
     if (event.type === 'run.created') {
       const { recipe } = planOf(event.data, blobs.json);
-      if (recipe !== null && !Object.hasOwn(RECIPE_PROJECTIONS, recipe))
-        throw tooNew(event, `the recipe ${recipe}`);
+      if (recipe !== null && !recipes.has(recipe)) throw tooNew(event, `the recipe ${recipe}`);
       checkCarry(event.data, state, blobs);
     }
     if (event.type === 'run.created' || event.type === 'run.moved') checkPlace(event.data);
-    if (event.type === 'stage.record') checkRecord(event, state.runs.get(event.run ?? '')?.recipe);
+    if (event.type === 'stage.record')
+      checkRecord(event, state.runs.get(event.run ?? '')?.recipe ?? null, recipes);
     if (event.type === 'run.attested') checkAttestation(event, state, blobs);
     checkAmendment(event, state);
   };

@@ -1,11 +1,10 @@
 /** Holds a recipe's report to its rendering from the ledger, and names the first field that differs. */
 import { createReadStream, statSync } from 'node:fs';
 import { valueLines } from '../formats/json-lines.js';
-import { recipeOf } from '../ledger/report-file.js';
 import { entryExists } from '../platform/files/paths.js';
 import { BulkHasher, digestFile } from '../platform/hashing/digest.js';
-import type { RunHistory } from '../projections/recipes.js';
 import type { RunState } from '../projections/run/state.js';
+import type { RecipeRules, RunHistory } from '../recipes/recipe.js';
 import { report, reportInconsistency, type Verification } from './findings.js';
 
 const LONGEST_QUOTE = 100;
@@ -77,16 +76,14 @@ function digestOfPieces(pieces: Iterable<string>): string {
   return `blake3:${hasher.hex()}`;
 }
 
-function contradictionsIn(run: RunState, history: () => RunHistory): string[] {
+function contradictionsIn(run: RunState, rules: RecipeRules, history: () => RunHistory): string[] {
   try {
-    const recipe = recipeOf(run);
-    if (!recipe) return [];
     const told = history();
-    const caches = recipe.caches?.(told.plan) ?? [];
+    const caches = rules.caches?.(told.plan) ?? [];
     const wronglyPruned = [...run.pruned.inputs].filter((path) => !caches.includes(path));
     return [
       ...wronglyPruned.map((path) => `the input ${path} was pruned, though it is no cache`),
-      ...recipe.validate(told),
+      ...(rules.validate?.(told) ?? []),
     ];
   } catch (error) {
     if (!(error instanceof TypeError || error instanceof RangeError)) throw error;
@@ -94,8 +91,14 @@ function contradictionsIn(run: RunState, history: () => RunHistory): string[] {
   }
 }
 
-export function validateHistory(found: Verification, run: RunState, history: () => RunHistory): void {
-  for (const message of contradictionsIn(run, history)) {
+export function validateHistory(
+  found: Verification,
+  run: RunState,
+  rules: RecipeRules | undefined,
+  history: () => RunHistory,
+): void {
+  if (!rules) return;
+  for (const message of contradictionsIn(run, rules, history)) {
     reportInconsistency(found, run, { subject: 'report', message });
   }
 }

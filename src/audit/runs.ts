@@ -9,6 +9,7 @@ import type { EventStore } from '../ledger/store.js';
 import { joinUntidied, pathIdentity } from '../platform/files/paths.js';
 import { folderAnchorPath, folderIdentity, isFolder } from '../platform/run-folder.js';
 import { ownsItsFiles, type LedgerState, type RunState } from '../projections/run/state.js';
+import type { RulesByRecipe } from '../recipes/recipe.js';
 import { checkSubjects } from './attestations.js';
 import { verifyEvidence } from './evidence.js';
 import { addRun, report, type Verification } from './findings.js';
@@ -34,9 +35,10 @@ export interface Audit {
   readonly store: EventStore;
   readonly found: Verification;
   readonly options: RunOptions;
+  readonly recipes: RulesByRecipe;
 }
 
-/** `dir` is the run's folder, or stands for one above it, as a campaign's own folder is above its run's. */
+/** `dir` is the run's folder, or stands for one above it, as a recipe's config folder may be above its run's. */
 export function placesWithin(dir: string, run: RunState): string[] {
   const names = run.folder.split('/').filter((name) => name !== '' && name !== '..');
   const tails = [[], ...names.slice(-DEEPEST_TAIL).map((_, index) => names.slice(-1 - index))];
@@ -71,7 +73,7 @@ function hasItsFolder(run: RunState, anchors: readonly AnchorFile[]): boolean {
     : isFolder(run.folder) && folderIdentity(run.folder) === run.folderId;
 }
 
-async function verifyFiles({ store, found }: Audit, run: LocatedRun): Promise<void> {
+async function verifyFiles({ store, found, recipes }: Audit, run: LocatedRun): Promise<void> {
   const { id, folder, recorded, report: written } = run;
   const { blobs } = store;
   const newest = (): RunState => replay(store).state.runs.get(id) ?? recorded;
@@ -89,10 +91,11 @@ async function verifyFiles({ store, found }: Audit, run: LocatedRun): Promise<vo
   );
   checkSelections(found, { run, blobs }, ({ path }) => readFigureFile(joinUntidied(folder, path)));
   if (!written) return;
+  const rules = recipes.get(run.recipe);
   // The daemon writes a newer report before it records that it did.
   await checkReportFile(found, { run: id, path: pathIdentity(written.path, folder) }, [
-    () => reportOf(store, recorded, written.through)?.pieces,
-    () => reportOf(store, newest())?.pieces,
+    () => reportOf(store, recorded, rules, written.through)?.pieces,
+    () => reportOf(store, newest(), rules)?.pieces,
   ]);
 }
 
@@ -114,7 +117,7 @@ export async function verifyRun(
     addRun(found, run);
     if (why !== undefined) found.not_established.push(`The files of run ${id} were not checked: ${why}.`);
   };
-  validateHistory(found, run, () => store.history(run.recorded, through));
+  validateHistory(found, run, audit.recipes.get(run.recipe), () => store.history(run.recorded, through));
   if (options.evidence === false) return notChecked();
   const named = options.run !== undefined || options.dir !== undefined;
   if (!ownsItsFiles(run)) return named ? addDisowned(found, run) : notChecked(run.closed?.reason);

@@ -9,6 +9,7 @@ import { isConflict, homePolicy, readRecords } from '../ledger/witness-records.j
 import type { Home } from '../platform/home.js';
 import { folderAnchorPath } from '../platform/run-folder.js';
 import { parseTreeHead } from '../proofs/tree-head.js';
+import { loadRules } from '../recipes/index.js';
 import { anchorAt, verifyAnchors, viewOf } from './anchors.js';
 import { ChainCheck } from './chain.js';
 import {
@@ -131,7 +132,7 @@ async function verifyStore(
   structure: StructureCheck,
 ): Promise<void> {
   const { home, store, found, trust, options } = audit;
-  const chain = new ChainCheck(store, found);
+  const chain = new ChainCheck(store, found, audit.recipes);
   const { identity } = (await chain.fromTheStart()).state;
   if (!identity && homeAnchors.length + trust.kept.length + found.problems.length === 0) throw noLedger(home);
   if (identity) await verifyIndexes(store, found, { path: home.ledger, structure });
@@ -155,11 +156,12 @@ async function verifyStore(
 export async function verifyHome(home: Home, options: VerifyOptions = {}): Promise<Verification> {
   const found = nothingVerified();
   const trust = readTrust(options);
+  const recipes = await loadRules();
   const homeAnchors = anchorAt(home.anchor, found);
   try {
     await withStore(home, (store) =>
       withStructureCheck(store, (structure) =>
-        verifyStore({ home, store, found, trust, options }, homeAnchors, structure),
+        verifyStore({ home, store, found, trust, options, recipes }, homeAnchors, structure),
       ),
     );
   } catch (error) {

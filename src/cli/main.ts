@@ -1,135 +1,201 @@
-/** `tritium`. Each verb's code is loaded only when it is used. */
-import { Argument, type Command } from 'commander';
-import { addCampaignCommands } from '../recipes/campaign/commands/commands.js';
-import { addEngineSetup } from '../recipes/campaign/commands/engine-options.js';
-import { addExperimentCommands } from '../recipes/experiment/commands/commands.js';
-import { addAuditCommands, withTrustFlags } from './audit/commands.js';
-import { addHelp } from './help.js';
-import { runProgram, type Verb } from './program.js';
-import { addReportVerbs } from './report-commands.js';
-import { SCHEMAS } from './schemas.js';
-import { lazily, reasonText, repeated, RUN, wholeNumber } from './shared/arguments.js';
-import { statusVerb } from './status-verb.js';
-import { addUpkeepVerbs } from './upkeep-commands.js';
+/** The `tritium` program and its list of commands. Only the command that is typed gets loaded. */
+import type { Command } from 'commander';
+import { RECIPES } from '../recipes/index.js';
+import { newProgram, runProgram } from './program.js';
+import { addCommands, loadCommand, type CommandEntry } from './shared/command.js';
 
-const SET_UP = 'Set things up:';
+/** By the heading under which `--help` lists them. */
+const COMMANDS: Readonly<Record<string, readonly CommandEntry[]>> = {
+  'Run your own work:': [
+    {
+      path: 'init',
+      description: 'write a first plan, which runs as it is',
+      load: () => import('./commands/init.js'),
+    },
+    {
+      path: 'check',
+      description: 'validate a plan and run nothing',
+      load: () => import('./commands/check.js'),
+    },
+    {
+      path: 'run',
+      description: 'start, resume or re-attach to a plan: the same command',
+      load: () => import('./commands/run.js'),
+    },
+    {
+      path: 'pause',
+      description: 'stop a run so that it can be resumed',
+      load: () => import('./commands/pause.js'),
+    },
+    { path: 'cancel', description: 'stop a run for good', load: () => import('./commands/cancel.js') },
+    {
+      path: 'amend',
+      description: 'accept a changed plan, input or output, on the record',
+      load: () => import('./commands/amend.js'),
+    },
+    {
+      path: 'discard',
+      description: 'move to recovery/ what stages wrote after an input changed under them',
+      load: () => import('./commands/discard.js'),
+    },
+    {
+      path: 'carry',
+      description: 'close a run, and sign what it spent for a successor',
+      load: () => import('./commands/carry.js'),
+    },
+  ],
+  'See how it goes:': [
+    {
+      path: 'status',
+      description: 'show how far along runs are, and what to do next',
+      load: () => import('./commands/status.js'),
+    },
+    { path: 'log', description: "print the ledger's events", load: () => import('./commands/log.js') },
+    {
+      path: 'logs',
+      description: 'print what a stage or service wrote',
+      load: () => import('./commands/logs.js'),
+    },
+    {
+      path: 'report',
+      description: 'draw a run as one HTML file, or compare several',
+      load: () => import('./commands/report.js'),
+    },
+    {
+      path: 'metrics',
+      description: "print a run's metrics as CSV, one row a step",
+      load: () => import('./commands/metrics.js'),
+    },
+  ],
+  'Prove it:': [
+    {
+      path: 'verify',
+      description: 'replay the chain, check its signatures and read every byte of evidence',
+      load: () => import('./commands/verify.js'),
+    },
+    {
+      path: 'audit',
+      description: 'give an auditor proof, and check it',
+      examples: ['audit key > ledger.key', 'audit export tune --output tune.bundle --evidence'],
+    },
+    {
+      path: 'audit key',
+      description: "print the ledger's verifier key, for `verify --key`",
+      load: () => import('./commands/audit/key.js'),
+    },
+    {
+      path: 'audit rotate',
+      description: "replace the ledger's key, on the record",
+      load: () => import('./commands/audit/rotate.js'),
+    },
+    {
+      path: 'audit anchor',
+      description: 'print the newest signed head, for `verify --anchor`',
+      load: () => import('./commands/audit/anchor.js'),
+    },
+    {
+      path: 'audit prove',
+      description: 'print an inclusion or consistency proof for the newest signed head',
+      load: () => import('./commands/audit/prove.js'),
+    },
+    {
+      path: 'audit attest',
+      description: "sign and print the SLSA provenance of a completed run's outputs",
+      load: () => import('./commands/audit/attest.js'),
+    },
+    {
+      path: 'audit export',
+      description: "write a run's history as one file that `verify` checks anywhere",
+      load: () => import('./commands/audit/export.js'),
+    },
+    {
+      path: 'audit unpack',
+      description: 'verify a bundle, then lay it out as plain files, with its report',
+      load: () => import('./commands/audit/unpack.js'),
+    },
+    {
+      path: 'audit why',
+      description: 'find a file in the ledger by its content, and show what it was made from',
+      load: () => import('./commands/audit/why.js'),
+    },
+    {
+      path: 'audit replay',
+      description: 'do training steps or a deterministic stage again, and compare digests',
+      load: () => import('./commands/audit/replay.js'),
+    },
+    {
+      path: 'audit looks',
+      description: 'list every run that was given this content, under any name',
+      load: () => import('./commands/audit/looks.js'),
+    },
+  ],
+  'Make a model:': RECIPES.flatMap(({ commands }) => commands),
+  'Set things up:': [
+    {
+      path: 'setup',
+      description: 'make the Python environments that recipes need',
+      load: () => import('./commands/setup.js'),
+    },
+    {
+      path: 'doctor',
+      description: 'say what this installation lacks, and how to get it',
+      load: () => import('./commands/doctor.js'),
+    },
+    {
+      path: 'completion',
+      description: 'print the script with which a shell completes commands, flags and runs',
+      load: () => import('./commands/completion.js'),
+    },
+    { path: 'complete', load: () => import('./commands/complete.js') },
+    {
+      path: 'schema',
+      description: 'print the JSON Schema with which an editor completes a file',
+      load: () => import('./commands/schema.js'),
+    },
+    {
+      path: 'units',
+      description: 'write systemd units for tritiumd',
+      load: () => import('./commands/units.js'),
+    },
+  ],
+  'Look after the ledger:': [
+    {
+      path: 'gc',
+      description:
+        'show the old checkpoints, caches and recovery/ that can go; --delete frees them, on the record',
+      load: () => import('./commands/gc.js'),
+    },
+    {
+      path: 'hook',
+      description: 'show the notification hook and its last result',
+      load: () => import('./commands/hook.js'),
+    },
+    {
+      path: 'backup',
+      description: 'copy the ledger, its blobs, anchors and key while the daemon works',
+      load: () => import('./commands/backup.js'),
+    },
+    {
+      path: 'recover',
+      description: 'go on after the ledger was lost or damaged, keeping the anchored spend',
+      load: () => import('./commands/recover.js'),
+    },
+  ],
+};
 
-function addRunVerbs(verb: Verb): void {
-  verb('init', 'write a first plan, which runs as it is')
-    .argument('[folder]', 'where it goes', '.')
-    .action(lazily(async () => (await import('./init.js')).init));
-  verb('check', 'validate a plan and run nothing')
-    .argument('<plan>', 'a YAML or JSON file')
-    .action(lazily(async () => (await import('./check.js')).check));
-  verb('run', 'start, resume or re-attach to a plan: the same command')
-    .argument('<plan>', 'a YAML or JSON file')
-    .option('--detach', "print the run's id and return while it goes on")
-    .option('--fresh', 'start again in the same folder; the old run stays in the ledger')
-    .option('--rewind <step>', 'discard the checkpoints of later steps first', wholeNumber)
-    .option('--budget-carry <file>', "start from a predecessor's spend and deadline (see `tritium carry`)")
-    .option('--carry-key <key>', 'the verifier key that must have signed that carry')
-    .action(lazily(async () => (await import('./run.js')).run));
-  verb('pause', 'stop a run so that it can be resumed')
-    .argument('<run>', RUN)
-    .action(lazily(async () => (await import('./halt.js')).pause));
-  verb('cancel', 'stop a run for good')
-    .argument('<run>', RUN)
-    .action(lazily(async () => (await import('./halt.js')).cancel));
-  verb('amend', 'accept a changed plan, input or output, on the record')
-    .argument('<run>', RUN)
-    .option('--reason <text>', 'why; needed unless it is a dry run', reasonText)
-    .option(
-      '--keep <stage>',
-      'that stage keeps its seal or its checkpoints, in doubt or not; may be repeated',
-      repeated,
-    )
-    .option('--dry-run', 'only show what has changed, and which work that would void')
-    .option('--yes', 'on a terminal, do not ask before voiding seals or checkpoints')
-    .action(lazily(async () => (await import('./amend.js')).amend));
-  verb('discard', 'move to recovery/ what stages wrote after an input changed under them')
-    .argument('<run>', RUN)
-    .action(lazily(async () => (await import('./discard.js')).discard));
-  verb('carry', 'close a run, and sign what it spent for a successor')
-    .argument('<run>', RUN)
-    .requiredOption('--output <file>', 'where the carry goes')
-    .action(lazily(async () => (await import('./carry.js')).carry));
-}
-
-function addReadingVerbs(verb: Verb): void {
-  statusVerb(verb).action(lazily(async () => (await import('./status.js')).status));
-  verb('log', "print the ledger's events")
-    .argument('[run]', RUN)
-    .action(lazily(async () => (await import('./log.js')).log));
-  verb('logs', 'print what a stage or service wrote')
-    .argument('<run>', RUN)
-    .argument('[stage]', 'by default, all of them')
-    .action(lazily(async () => (await import('./logs.js')).logs));
-}
-
-function addVerify(verb: Verb): void {
-  withTrustFlags(verb('verify', 'replay the chain, check its signatures and read every byte of evidence'))
-    .argument('[bundle]', "a file from `audit export`; by default the home's ledger")
-    .option('--run <run>', "check this run's files only")
-    .option('--dir <dir>', "where the run's folder is now")
-    .option('--no-evidence', 'check the ledger alone')
-    .option('--offline', 'ask no witness')
-    .action(lazily(async () => (await import('./verify.js')).verify));
-}
-
-function addSetUpVerbs(verb: Verb, program: Command): void {
-  verb('completion', 'print the script with which a shell completes verbs, flags and runs')
-    .addArgument(new Argument('<shell>', 'which shell').choices(['bash', 'zsh', 'fish']))
-    .action(lazily(async () => (await import('./completion/completion.js')).completion));
-  program
-    .command('complete', { hidden: true })
-    .argument('[words...]')
-    .action(lazily(async () => (await import('./completion/complete.js')).complete));
-  verb('schema', 'print the JSON Schema with which an editor completes a file')
-    .addArgument(new Argument('<kind>', 'which kind of file').choices(Object.keys(SCHEMAS)))
-    .option('--path', 'print where the installed copy is instead')
-    .action(lazily(async () => (await import('./schema.js')).schema));
-  verb('units', 'write systemd units for tritiumd')
-    .requiredOption('--folder <dir...>', 'the folders in which runs may lie')
-    .requiredOption('--output <dir>', 'such as ~/.config/systemd/user or /etc/systemd/system')
-    .option('--system', 'write the hardened template tritiumd@USER instead of a user unit')
-    .option('--user-home <dir>', "with --system: each user's home folder, where %i is the user", '/home/%i')
-    .option('--force', 'replace units that differ')
-    .action(lazily(async () => (await import('./units.js')).units));
-}
-
-function addOperatorVerbs(verb: Verb): void {
-  verb('backup', 'copy the ledger, its blobs, anchors and key while the daemon works')
-    .requiredOption('--output <dir>', 'a folder that does not exist yet')
-    .action(lazily(async () => (await import('./backup.js')).backup));
-  verb('recover', 'go on after the ledger was lost or damaged, keeping the anchored spend')
-    .argument('[folders...]', 'run folders whose anchors the ledger does not extend')
-    .requiredOption('--reason <text>', 'what happened', reasonText)
-    .action(lazily(async () => (await import('./recover.js')).recover));
-}
-
-export function addVerbs(verb: Verb, program: Command): void {
-  program.commandsGroup('Run your own work:');
-  addRunVerbs(verb);
-  program.commandsGroup('See how it goes:');
-  addReadingVerbs(verb);
-  addReportVerbs(verb);
-  program.commandsGroup('Prove it:');
-  addVerify(verb);
-  addAuditCommands(program);
-  program.commandsGroup('Make a model:');
-  addCampaignCommands(program);
-  addExperimentCommands(program);
-  addEngineSetup(program);
-  program.commandsGroup(SET_UP);
-  for (const each of program.commands) if (['setup', 'doctor'].includes(each.name())) each.helpGroup(SET_UP);
-  addSetUpVerbs(verb, program);
-  program.commandsGroup('Look after the ledger:');
-  addUpkeepVerbs(verb);
-  addOperatorVerbs(verb);
-  program.commandsGroup(SET_UP).helpCommand('help [verb]', "show a verb's flags and examples");
-  addHelp(program);
+export function commandLine(): Command {
+  const program = newProgram();
+  for (const [heading, entries] of Object.entries(COMMANDS))
+    addCommands(program.commandsGroup(heading), entries);
+  return program
+    .commandsGroup('Set things up:')
+    .helpCommand('help [command]', "show a command's flags and examples");
 }
 
 export function main(argv: readonly string[]): Promise<void> {
-  return runProgram(argv, addVerbs);
+  return runProgram(argv, async () => {
+    const program = commandLine();
+    await loadCommand(program, argv.slice(2));
+    return program;
+  });
 }

@@ -1,24 +1,27 @@
-/** What every verb shares: the parser, and how a failure becomes a message and an exit status. */
+/** What every command shares: the parser, and how a failure becomes a message and an exit status. */
 import { Command, CommanderError } from 'commander';
 import { errorCode, EXIT_STATUS, expectedFailure } from '../errors.js';
 import { packageVersion } from '../platform/installation.js';
 import { printable, printableJson } from '../views/format.js';
 import { paint, wantsColour } from '../views/screen.js';
+import { addExamples } from './shared/command.js';
 
-export type Verb = (name: string, description: string) => Command;
-type VerbAdder = (verb: Verb, program: Command) => void;
-
-export function commandLine(addVerbs: VerbAdder): Command {
+export function newProgram(): Command {
   const program = new Command('tritium')
     .description(
       'Runs model training so that it survives crashes, stays inside a time budget and can be audited.',
     )
     .version(packageVersion())
-    .exitOverride();
-  const verb: Verb = (name, description) =>
-    program.command(name).description(description).option('--json', 'print the result as JSON');
-  addVerbs(verb, program);
-  return program;
+    .exitOverride()
+    .configureHelp({
+      subcommandTerm: (command) => command.name(),
+      styleTitle: (title) => paint(title, 'strong', true),
+    })
+    .configureOutput({
+      getOutHasColors: () => wantsColour(process.stdout),
+      getErrHasColors: () => wantsColour(process.stderr),
+    });
+  return addExamples(program, ['init', 'run plan.yaml', 'status', 'help COMMAND  # its flags, and examples']);
 }
 
 function exitStatusOf(error: unknown, json: boolean): number {
@@ -35,14 +38,14 @@ function exitStatusOf(error: unknown, json: boolean): number {
   return EXIT_STATUS[failure.kind];
 }
 
-export async function runProgram(argv: readonly string[], addVerbs: VerbAdder): Promise<void> {
+export async function runProgram(argv: readonly string[], load: () => Promise<Command>): Promise<void> {
   // A reader that has seen enough, such as `head`, is no failure.
   process.stdout.on('error', (error) =>
     process.exit(errorCode(error) === 'EPIPE' ? undefined : EXIT_STATUS.storage),
   );
   process.stderr.on('error', () => undefined);
   try {
-    await commandLine(addVerbs).parseAsync(argv);
+    await (await load()).parseAsync(argv);
   } catch (error) {
     process.exitCode = exitStatusOf(error, argv.includes('--json'));
   }

@@ -1,8 +1,12 @@
-/** `tritium status`, which prompts and scripts call often. Loading is most of its time, so it loads no other verb. */
-import { runProgram } from './program.js';
-import { status } from './status.js';
-import { statusVerb } from './status-verb.js';
+/** The entry point of `tritium status`, which prompts and scripts call often. A static import loads faster than `import()`. */
+import * as status from './commands/status.js';
+import { newProgram, runProgram } from './program.js';
+import { defineCommand } from './shared/command.js';
 
 export function main(argv: readonly string[]): Promise<void> {
-  return runProgram(argv, (verb) => statusVerb(verb).action(status));
+  return runProgram(argv, async () => {
+    const program = newProgram();
+    await defineCommand(program.command('status'), status);
+    return program;
+  });
 }

@@ -7,6 +7,7 @@ import { withStore } from '../ledger/reader.js';
 import { replay } from '../ledger/replay.js';
 import { Home } from '../platform/home.js';
 import { ownsItsFiles } from '../projections/run/state.js';
+import { loadRules } from '../recipes/index.js';
 
 export interface GarbageQuery {
   readonly home?: string;
@@ -21,16 +22,26 @@ export function findGarbage({ home, run, keepCheckpoints = KEPT_CHECKPOINTS }: G
   RunGarbage[]
 > {
   return withStore(new Home(home), async (store) => {
+    const recipes = await loadRules();
     const { state } = replay(store);
     const runs = run === undefined ? [...state.runs.values()].filter(ownsItsFiles) : [findRun(state, run)];
-    const survey = { state, blobs: store.blobs, names: new Names(state, store.blobs), keepCheckpoints };
+    const survey = {
+      state,
+      recipes,
+      blobs: store.blobs,
+      names: new Names(state, store.blobs),
+      keepCheckpoints,
+    };
     const found: RunGarbage[] = [];
     // What several runs of a folder may take goes with the first of them.
     const taken = new Set<string>();
     for (const each of runs) {
       const isNew = (item: Garbage): boolean =>
         item.kind === 'checkpoint' || taken.size < taken.add(`${each.folder}/${item.path}`).size;
-      const surveyed = await surveyRun({ ...survey, recovery: new Recovery(state, store, each) }, each);
+      const surveyed = await surveyRun(
+        { ...survey, recovery: new Recovery(state, store, each, recipes) },
+        each,
+      );
       found.push({ ...surveyed, garbage: surveyed.garbage.filter(isNew) });
     }
     return found;

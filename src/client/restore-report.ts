@@ -7,13 +7,14 @@ import { reportOf, writeReport } from '../ledger/report-file.js';
 import { pathIdentity } from '../platform/files/paths.js';
 import { Home } from '../platform/home.js';
 import { folderGone, isFolder } from '../platform/run-folder.js';
+import { loadRules } from '../recipes/index.js';
 
 /** Writes a run's report again, as of its last ended attempt, and returns its path. A file that differs goes to recovery/. */
 export function restoreReport(folder: string, home = new Home()): Promise<string> {
   return withStore(home, async (store) => {
     const run = findRun(replay(store).state, folder);
     if (!isFolder(run.folder)) throw folderGone(run.folder);
-    const report = reportOf(store, run);
+    const report = reportOf(store, run, (await loadRules()).get(run.recipe));
     if (!report) {
       throw new TritiumError(
         'unestablished',

@@ -7,6 +7,7 @@ import type { Clock } from '../platform/clock.js';
 import type { DigestCache } from '../platform/hashing/digest-cache.js';
 import { planOf } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
+import type { RulesByRecipe } from '../recipes/recipe.js';
 import type { Log } from './log.js';
 import type { DevicePool } from './run/devices.js';
 import type { SettingsFile } from './settings-file.js';
@@ -21,6 +22,7 @@ export interface Context {
   readonly devices: DevicePool;
   readonly settings: SettingsFile;
   readonly log: Log;
+  readonly recipes: RulesByRecipe;
 }
 
 /** The same, for one run under its present plan. */
@@ -31,7 +33,7 @@ export interface RunContext extends Context {
 }
 
 export function forRun(context: Context, run: RunState): RunContext {
-  const { ledger, clock, cache, executor, clusters, devices, settings, log } = context;
+  const { ledger, clock, cache, executor, clusters, devices, settings, log, recipes } = context;
   const plan = planOf(run, ledger.store.blobs.json);
   return {
     ledger,
@@ -42,6 +44,7 @@ export function forRun(context: Context, run: RunState): RunContext {
     devices,
     settings,
     log,
+    recipes,
     run,
     plan,
     surveyor: new Surveyor(run.folder, plan.ignore, cache, { run, blobs: ledger.store.blobs }),

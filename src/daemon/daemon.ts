@@ -16,6 +16,7 @@ import { os } from '../platform/os.js';
 import { protectTemporaryHome } from '../platform/temporary-home.js';
 import { needsNewDaemon } from '../protocol/process-settings.js';
 import type { Request } from '../protocol/requests.js';
+import type { RulesByRecipe } from '../recipes/recipe.js';
 import { EvidenceWatch } from './integrity/evidence-watch.js';
 import { logEvent, type Log } from './log.js';
 import { amend, previewAmendment } from './requests/amend.js';
@@ -55,6 +56,7 @@ export interface DaemonOptions {
   readonly log: Log;
   readonly manager: ServiceManager;
   readonly workFolders: readonly string[];
+  readonly recipes: RulesByRecipe;
   /** Set for a daemon that a client started. It leaves after this long with nothing to do. */
   readonly idleMs?: number;
 }
@@ -150,7 +152,7 @@ export class Daemon {
   }
 
   static async start(options: DaemonOptions): Promise<Daemon> {
-    const { home, log, manager, workFolders } = options;
+    const { home, log, manager, workFolders, recipes } = options;
     const homeLock = await takeHome(options);
     const executor = new LocalExecutor(log);
     const replayed = await replayAnchored(home);
@@ -167,6 +169,7 @@ export class Daemon {
     const context = {
       ledger,
       log,
+      recipes,
       executor,
       clusters: new Clusters(() => systemClock().mono_ms),
       clock: systemClock,

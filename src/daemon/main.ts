@@ -8,6 +8,7 @@ import { pathIdentity } from '../platform/files/paths.js';
 import { Home } from '../platform/home.js';
 import { packageVersion } from '../platform/installation.js';
 import { becomeDaemon } from '../protocol/process-settings.js';
+import { loadRules } from '../recipes/index.js';
 import { Daemon, type DaemonOptions } from './daemon.js';
 import { failureOf, standardErrorLog, type Log } from './log.js';
 import { stopStages } from './run/stop-stages.js';
@@ -107,7 +108,7 @@ export async function main(argv: readonly string[]): Promise<never> {
   process.chdir('/');
   const failure = flags.stopStages
     ? await stopForShutdown(home, log)
-    : await serve({ home, log, manager, workFolders, idleMs: flags.onDemand });
+    : await serve({ home, log, manager, workFolders, recipes: await loadRules(), idleMs: flags.onDemand });
   if (failure) log('error', failure.message);
   process.exit(failure ? EXIT_STATUS[failure.kind] : 0);
 }

@@ -5,6 +5,7 @@ import { maskOf, overwriteSecrets, type Mask } from '../formats/masking.js';
 import { entryExists } from '../platform/files/paths.js';
 import { launchFiles } from '../platform/run-folder.js';
 import { secretValues } from '../platform/secrets.js';
+import { policyOf } from '../projections/run/policy.js';
 import type { Environment } from '../protocol/environment.js';
 import { quoteNonFinite } from '../protocol/spool-lines.js';
 import type { RunContext } from './context.js';
@@ -20,7 +21,7 @@ export function demandSecrets({ secrets = [] }: FrozenPlan, submitted: Environme
 
 /** For what a launch says that goes into the ledger. A recipe's records are its evidence, and stay as they are. */
 export function ledgerMask({ ledger, run, plan }: RunContext): Mask {
-  if (plan.recipe !== null) return (text) => text;
+  if (!policyOf(plan).masksSpool) return (text) => text;
   return maskOf(plan.secrets ? secretValues(ledger.home, run.id) : []);
 }
 

@@ -4,17 +4,11 @@ import { dirname } from 'node:path';
 import { makeFolder, publishFile } from '../platform/files/durable.js';
 import { entryExists, joinUntidied } from '../platform/files/paths.js';
 import { BulkHasher, digestFile } from '../platform/hashing/digest.js';
-import { RECIPE_PROJECTIONS, type RecipeProjection } from '../projections/recipes.js';
 import type { RunState } from '../projections/run/state.js';
+import type { RecipeRules } from '../recipes/recipe.js';
 import type { EventStore } from './store.js';
 
 const WRITE_CHARACTERS = 1 << 18;
-
-export function recipeOf({ recipe }: Pick<RunState, 'recipe'>): RecipeProjection | undefined {
-  return recipe !== null && Object.hasOwn(RECIPE_PROJECTIONS, recipe)
-    ? RECIPE_PROJECTIONS[recipe]
-    : undefined;
-}
 
 export interface Report {
   readonly path: string;
@@ -23,13 +17,17 @@ export interface Report {
 }
 
 /** The report as of an event: by default, the end of the last attempt that has ended. */
-export function reportOf(store: EventStore, run: RunState, at?: number): Report | undefined {
-  const recipe = recipeOf(run);
+export function reportOf(
+  store: EventStore,
+  run: RunState,
+  rules: RecipeRules | undefined,
+  at?: number,
+): Report | undefined {
   const through = at ?? run.attempts.findLast(({ ended }) => ended)?.ended?.seq;
-  if (!recipe || through === undefined) return undefined;
+  if (!rules?.report || through === undefined) return undefined;
   const history = store.history(run, through);
-  const pieces = recipe.report(history);
-  return pieces ? { path: recipe.reportPath(history.plan), through, pieces } : undefined;
+  const pieces = rules.report.render(history);
+  return pieces ? { path: rules.report.path(history.plan), through, pieces } : undefined;
 }
 
 async function writePieces(path: string, pieces: Iterable<string>): Promise<string> {

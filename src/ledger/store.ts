@@ -1,9 +1,9 @@
 import { upcast } from '../events/upcast.js';
 import type { EventData, EventType, LedgerEvent } from '../events/vocabulary.js';
-import type { RunHistory } from '../projections/recipes.js';
 import { planOf } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 import { alteredEvent, blake3Hex, type StoredEvent } from '../proofs/chain.js';
+import type { RunHistory } from '../recipes/recipe.js';
 import type { Blobs } from './blobs.js';
 import { schemaDifferences, type Connection } from './database.js';
 import type { Tip } from './last-commit.js';

@@ -4,6 +4,7 @@ import type { Command, FrozenPlan, Submission } from '../events/frozen-plan.js';
 import { findTokens, maskTokens } from '../formats/credentials.js';
 import { contains } from '../platform/files/paths.js';
 import { PRIVATE_FOLDER } from '../platform/run-folder.js';
+import { policyOf } from '../projections/run/policy.js';
 
 /** A shorter secret may well be a word of the plan by chance. */
 const MIN_TELLING_LENGTH = 12;
@@ -52,7 +53,7 @@ interface Known {
 export function refuseCredentials(submission: Submission, { variables = {}, stored = '' }: Known = {}): void {
   const { plan, source, source_text } = submission;
   // Neither a recipe nor a replay has a plan file to correct.
-  if (plan.recipe !== null || contains(PRIVATE_FOLDER, source)) return;
+  if (!policyOf(plan).hasPlanFile || contains(PRIVATE_FOLDER, source)) return;
   const text = `${source_text}\n${launchText(plan)}`;
   const declared = (plan.secrets ?? [])
     .map((name) => variables[name] ?? '')

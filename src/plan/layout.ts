@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path';
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import { contains, pathIdentity } from '../platform/files/paths.js';
 import { PRIVATE_FOLDER, RECOVERY_FOLDER } from '../platform/run-folder.js';
+import { policyOf } from '../projections/run/policy.js';
 
 /** Finds an entry whose path holds, is, or lies inside a given one. */
 export class PathIndex<Value> {
@@ -59,7 +60,7 @@ export function layoutProblems(plan: FrozenPlan, folder: string, source: string)
         const identity = pathIdentity(path, folder);
         if (key === 'keep' && kept.has(identity)) return;
         const clash = taken.overlapping(identity);
-        if (plan.recipe === null && (identity === folder || !contains(folder, identity))) {
+        if (!policyOf(plan).writesOutsideFolder && (identity === folder || !contains(folder, identity))) {
           const message = `${path} is not inside the run's folder (it leads to ${identity}); choose a path inside ${folder}`;
           problems.push({ stage, key, item, message });
         } else if (clash !== undefined) {

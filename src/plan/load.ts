@@ -1,6 +1,5 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
-import { TritiumError } from '../errors.js';
 import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
 import { joinUntidied, pathIdentity } from '../platform/files/paths.js';
 import { readSettings } from '../platform/files/text.js';
@@ -65,11 +64,6 @@ export function planSubmission(path: string, { inputsMayBeMissing = false } = {}
   const text = readSettings(path, 'plan');
   const document = new PlanDocument(text, path);
   const [folder, source] = [pathIdentity(dirname(path)), basename(path)];
-  if (text.includes('"format": "tritium-experiment.'))
-    throw new TritiumError(
-      'input',
-      `${path} is an experiment's; run it with \`tritium experiment run --plan ${path}\``,
-    );
   try {
     const written = parseWrittenPlan(document.value, document.keysInOrder(['stages']));
     const { plan, places } = freeze(written, basename(folder) || source);

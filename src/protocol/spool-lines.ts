@@ -3,12 +3,12 @@ import { posix } from 'node:path';
 import { z } from 'zod';
 import { errorMessage } from '../errors.js';
 import { canonicalJson } from '../events/canonical.js';
-import { RECIPE_RECORDS } from '../events/recipes.js';
 import { firstIssue, quick } from '../events/validate.js';
 import { count, digest, json, measurement, text } from '../events/values.js';
 import type { Draft } from '../events/vocabulary.js';
 import { nestsTooDeeply, TOO_DEEP } from '../formats/nesting.js';
 import { MAX_BODY_BYTES } from '../proofs/chain.js';
+import type { RecipeRules } from '../recipes/recipe.js';
 
 const ENVELOPE_BYTES = 400;
 const LONGEST_MESSAGE = 4000;
@@ -55,7 +55,8 @@ export interface LineOrigin {
 }
 
 export interface LineContext {
-  readonly recipe: string | null;
+  /** The schemas of the records of the run's recipe, if it has one. */
+  readonly records: RecipeRules['records'];
   readonly folder: string;
   readonly putBlob: (text: string) => string;
 }
@@ -104,11 +105,12 @@ function withRelativePaths(fields: Fields, folder: string): Fields {
   return Array.isArray(fields.files) ? { ...fields, files: fields.files.map(relative) } : fields;
 }
 
-function checkRecipeRecord(recipe: string | null, { kind, data }: { kind: string; data: unknown }): void {
-  const schemas = recipe === null ? undefined : RECIPE_RECORDS[recipe];
+function checkRecipeRecord(
+  schemas: LineContext['records'],
+  { kind, data }: { kind: string; data: unknown },
+): void {
   if (!schemas) return;
-  if (!Object.hasOwn(schemas, kind))
-    throw new Error(`the ${String(recipe)} recipe has no record of kind ${kind}`);
+  if (!Object.hasOwn(schemas, kind)) throw new Error(`this run's recipe has no record of kind ${kind}`);
   schemas[kind]?.parse(data);
 }
 
@@ -119,7 +121,7 @@ function fits(data: unknown): boolean {
 function toDraft(
   { type, ...fields }: Fields,
   origin: LineOrigin,
-  { recipe, folder, putBlob }: LineContext,
+  { records, folder, putBlob }: LineContext,
 ): Draft {
   switch (type) {
     case 'progress':
@@ -142,7 +144,7 @@ function toDraft(
     case 'record': {
       const { kind, ...rest } = fields;
       const record = LINES.record.parse({ kind, data: 'data' in rest ? rest.data : rest });
-      checkRecipeRecord(recipe, record);
+      checkRecipeRecord(records, record);
       return { type: 'stage.record', data: { ...origin, ...record } };
     }
     case 'refusal': {

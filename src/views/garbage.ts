@@ -9,8 +9,7 @@ const MOST_ROWS = 12;
 const GIVEN_UP: Readonly<Record<Garbage['kind'], string | undefined>> = {
   checkpoint:
     'checkpoints: `audit replay` cannot start or end at them, and a stage that you amend cannot read them',
-  cache:
-    'teacher caches: `audit replay` and `amend` need them made again, and a bundle holds only their digests',
+  cache: 'caches: `audit replay` and `amend` need them made again, and a bundle holds only their digests',
   recovery: 'recovery/: what unsealed launches left, and what --fresh, --rewind or an amendment replaced',
   bytecode: undefined,
 };
@@ -47,7 +46,7 @@ function describe(group: readonly [Item, ...Item[]], folder: string): string {
     case 'checkpoint':
       return `${counted(group.length, 'checkpoint')} of ${first.stage}${stepsOf(group)}`;
     case 'cache':
-      return `the teacher cache ${resolve(folder, first.path)}`;
+      return `the cache ${resolve(folder, first.path)}`;
     case 'bytecode':
       return "Python's bytecode";
     case 'recovery':

@@ -4,7 +4,9 @@ import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { Bound } from '../events/vocabulary.js';
 import { shellWord } from '../formats/shell.js';
 import type { Forecast } from '../projections/history/forecast.js';
+import { policyOf } from '../projections/run/policy.js';
 import type { RunStatus } from '../projections/status.js';
+import { findRecipe } from '../recipes/index.js';
 import { aligned, widthOf, type Line } from './screen.js';
 
 export interface Step {
@@ -28,27 +30,16 @@ interface Findings {
 
 const step = (words: string, purpose: string): Step => ({ command: `tritium ${words}`, purpose });
 
-/** An export's stage has its command's own words, with paths that start from the run's folder. */
-function exportWords({ folder }: RunStatus, { plan, pathWord }: Wording): string {
-  const words = [plan.stages[0]?.run ?? []].flat().slice(3);
-  const isPath = (index: number): boolean => index % 2 === 0 && words[index - 1] !== '--format';
-  return words
-    .map((word, index) => (isPath(index) ? pathWord(resolve(folder, word.replaceAll('{{{{', '{{'))) : word))
-    .join(' ');
-}
-
 export function startWords(run: RunStatus, wording: Wording, fresh = false): string {
-  const source = wording.pathWord(resolve(run.folder, run.source));
-  const flag = fresh ? ' --fresh' : '';
-  if (run.recipe === 'campaign') return `campaign run --config ${source}${flag}`;
-  if (run.recipe === 'experiment') return `experiment run --plan ${source}${flag || ' --resume'}`;
-  if (run.recipe === 'export') return `campaign export ${exportWords(run, wording)}${flag}`;
-  return `run ${source}${flag}`;
+  return (
+    findRecipe(run.recipe)?.startArguments(run, wording, fresh) ??
+    `run ${wording.pathWord(resolve(run.folder, run.source))}${fresh ? ' --fresh' : ''}`
+  );
 }
 
 function resuming(run: RunStatus, wording: Wording, purpose: string): Step {
-  const flags = run.recipe === 'experiment' ? '; repeat any --gym or --python' : '';
-  return step(startWords(run, wording), purpose + flags);
+  const hint = findRecipe(run.recipe)?.resumeHint;
+  return step(startWords(run, wording), hint === undefined ? purpose : `${purpose}; ${hint}`);
 }
 
 function whileLive(run: RunStatus, wording: Wording): Step[] {
@@ -66,7 +57,7 @@ function whileLive(run: RunStatus, wording: Wording): Step[] {
 function afterFailure(run: RunStatus, wording: Wording, blamed: string | undefined): Step[] {
   const { reference, plan } = wording;
   const isAltered = run.failure?.kind === 'altered';
-  const edited = run.recipe === null ? 'the plan or an input' : 'the config or an input';
+  const edited = policyOf(run).hasPlanFile ? 'the plan or an input' : 'the config or an input';
   const amend = step(
     `amend ${reference} --reason TEXT`,
     isAltered ? 'to accept a change' : `if you edit ${edited}`,
@@ -106,13 +97,11 @@ function withMoreTime(run: RunStatus, wording: Wording, bound: Bound | null = 'b
   ];
 }
 
-function afterCompletion(run: RunStatus, { reference, pathWord }: Wording): Step[] {
-  const artifact = run.recipe === 'campaign' && run.stages.find(({ name }) => name === 'export')?.outputs[0];
+function afterCompletion(run: RunStatus, wording: Wording): Step[] {
+  const { reference } = wording;
   const file = run.name.replace(/[^\w.]+/g, '-').replace(/^[-.]+|-$/g, '') || 'run';
   return [
-    ...(artifact
-      ? [step(`generate ${pathWord(resolve(run.folder, artifact.path))} --prompt 'Once'`, 'try it')]
-      : []),
+    ...(findRecipe(run.recipe)?.stepsAfterCompletion?.(run, wording) ?? []),
     step(`report ${reference} --output ${file}.html`, 'see it in a browser'),
     step(`verify --run ${reference}`, 'check every byte'),
     step(`audit export ${reference} --output ${file}.bundle`, 'for an auditor'),

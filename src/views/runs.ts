@@ -1,6 +1,7 @@
 /** Many runs on one screen. Those that run or need something come first when not all fit. */
 import type { Forecast } from '../projections/history/forecast.js';
 import type { RunStatus } from '../projections/status.js';
+import { RECIPES } from '../recipes/index.js';
 import { forecastText } from './forecast.js';
 import { formatSeconds } from './format.js';
 import { stepLines } from './next-steps.js';
@@ -65,8 +66,8 @@ export function runsView(runs: readonly RunStatus[], lookups: Lookups, { columns
   const [first] = byUrgency;
   if (!first) {
     const plan = { command: 'tritium init', purpose: 'write a first plan' };
-    const model = { command: 'tritium distill MODEL --text FILE', purpose: 'make a ternary model' };
-    return paragraphs([['No runs yet.']], stepLines([plan, model], columns));
+    const others = RECIPES.flatMap(({ firstStep }) => firstStep ?? []);
+    return paragraphs([['No runs yet.']], stepLines([plan, ...others], columns));
   }
   const purpose = 'its stages, and what to do about it';
   const next = stepLines([{ command: `tritium status ${lookups.reference(first)}`, purpose }], columns);

@@ -1,34 +1,57 @@
 import { execFileSync } from 'node:child_process';
 import test from 'ava';
-import { EXAMPLES } from '../../dist/cli/examples.js';
-import { addVerbs } from '../../dist/cli/main.js';
-import { commandLine } from '../../dist/cli/program.js';
-import { parsed } from '../support/command-line.js';
+import { commandLine } from '../../dist/cli/main.js';
+import { parsed, parserFor } from '../support/command-line.js';
 import { Sandbox } from '../support/sandbox.js';
 
-function verbsOf(command, path = []) {
+function pathsBelow(command, path = []) {
   return command
     .createHelp()
     .visibleCommands(command)
-    .filter((verb) => verb.name() !== 'help')
-    .flatMap((verb) => [[...path, verb.name()].join(' '), ...verbsOf(verb, [...path, verb.name()])]);
+    .filter((each) => each.name() !== 'help')
+    .flatMap((each) => [[...path, each.name()], ...pathsBelow(each, [...path, each.name()])]);
 }
 
-test('every verb has examples, and every example has a verb', (t) => {
-  t.deepEqual(Object.keys(EXAMPLES).sort(), verbsOf(commandLine(addVerbs)).sort());
+/** The examples that a command's help prints, each as it would be pasted into a shell. */
+async function printedExamples(path) {
+  const program = await parserFor(path);
+  const command = path.reduce(
+    (parent, name) => parent.commands.find((each) => each.name() === name),
+    program,
+  );
+  let help = '';
+  command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
+  return (
+    help
+      .split('\nExamples:')[1]
+      ?.trimEnd()
+      .split(/\n(?= {2}tritium )/)
+      .slice(1) ?? []
+  );
+}
+
+const EXAMPLES = new Map();
+for (const path of pathsBelow(commandLine())) EXAMPLES.set(path.join(' '), await printedExamples(path));
+
+test('every command has examples', (t) => {
+  t.true(EXAMPLES.has('audit merge') && EXAMPLES.has('campaign run'));
+  t.deepEqual(
+    [...EXAMPLES].filter(([, examples]) => examples.length === 0),
+    [],
+  );
 });
 
-test('the real parser takes each example, as a shell splits it, for its own verb', (t) => {
-  for (const [verb, examples] of Object.entries(EXAMPLES)) {
+test('the real parser takes each example, as a shell splits it, for its own command', async (t) => {
+  for (const [command, examples] of EXAMPLES) {
     for (const example of examples) {
-      const words = execFileSync('sh', ['-c', `printf '%s\\0' ${example.replace(/ > .*/, '')}`]);
-      t.true(`${parsed(words.toString().split('\0').slice(0, -1))} `.startsWith(`${verb} `), example);
+      const args = execFileSync('sh', ['-c', `printf '%s\\0' ${example.replace(/ > .*/, '')}`]);
+      t.true(`${await parsed(args.toString().split('\0').slice(1, -1))} `.startsWith(`${command} `), example);
     }
   }
-  t.throws(() => parsed(['carry', 'tune']), { code: 'commander.missingMandatoryOptionValue' });
+  await t.throwsAsync(parsed(['carry', 'tune']), { code: 'commander.missingMandatoryOptionValue' });
 });
 
-test('help groups the verbs, and shows examples in plain text within 80 columns', async (t) => {
+test('help groups the commands, and shows examples in plain text within 80 columns', async (t) => {
   const box = new Sandbox(t);
 
   const [top, status] = await Promise.all([box.tritium('--help'), box.tritium('status', '--help')]);
@@ -36,9 +59,9 @@ test('help groups the verbs, and shows examples in plain text within 80 columns'
   t.regex(top.stdout, /\nRun your own work:\n {2}init .*\nProve it:\n {2}verify /s);
   t.notRegex(top.stdout, /\nCommands:/);
   t.regex(status.stdout, /\nExamples:\n {2}tritium status /);
-  const lines = Object.values(EXAMPLES).flatMap((examples) => examples.flatMap((each) => each.split('\n')));
+  const lines = [...EXAMPLES.values()].flat().flatMap((each) => each.split('\n'));
   t.deepEqual(
-    lines.filter((line) => `  tritium ${line}`.length > 80),
+    lines.filter((line) => line.length > 80),
     [],
   );
 });

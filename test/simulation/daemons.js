@@ -51,7 +51,7 @@ export class Daemons {
       machine.demand(!process.alive || !failure || hasCause, `the daemon gave up: ${failure?.message}`);
       machine.kill(process);
     };
-    const options = { home, log, manager: new ServiceManager({}, log), workFolders: [] };
+    const options = { home, log, manager: new ServiceManager({}, log), workFolders: [], recipes: new Map() };
     machine.after(process, machine.random.between(20, 300), () =>
       Daemon.start({ ...options, idleMs: onDemand ? IDLE_MS : undefined })
         .then((daemon) => (process.daemon = daemon).left)

@@ -1,16 +1,23 @@
-import { addVerbs } from '../../dist/cli/main.js';
-import { commandLine } from '../../dist/cli/program.js';
+import { commandLine } from '../../dist/cli/main.js';
+import { loadCommand } from '../../dist/cli/shared/command.js';
 
-/** The verb that the real parser finds in these words. It throws if they are wrong, and runs nothing. */
-export function parsed(words) {
+/** The real parser, with the command that these arguments name loaded. */
+export async function parserFor(args) {
+  const program = commandLine();
+  await loadCommand(program, args);
+  return program;
+}
+
+/** Returns the command that the real parser finds in these arguments. Throws if they are wrong, and runs nothing. */
+export async function parsed(args) {
   let reached;
   const disarm = (command, path) => {
     command.configureOutput({ writeErr: () => undefined });
     if (command.commands.length === 0) command.action(() => (reached = path.join(' ')));
-    command.commands.forEach((verb) => disarm(verb, [...path, verb.name()]));
+    command.commands.forEach((each) => disarm(each, [...path, each.name()]));
   };
-  const program = commandLine(addVerbs);
+  const program = await parserFor(args);
   disarm(program, []);
-  program.parse(words, { from: 'user' });
+  program.parse(args, { from: 'user' });
   return reached;
 }

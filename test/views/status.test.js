@@ -76,7 +76,7 @@ const wordsOf = (command) =>
     .split('\n')
     .slice(1, -1);
 
-test('every state of every recipe has advice, which the real parser takes', (t) => {
+test('every state of every recipe has advice, which the real parser takes', async (t) => {
   const commands = new Set();
   for (const recipe of [null, 'campaign', 'experiment', 'export']) {
     for (const state of STATES) {
@@ -85,17 +85,18 @@ test('every state of every recipe has advice, which the real parser takes', (t) 
       steps.forEach(({ command }) => commands.add(command));
     }
   }
-  for (const command of commands) t.truthy(parsed(wordsOf(command)), command);
+  for (const command of commands) t.truthy(await parsed(wordsOf(command)), command);
 });
 
-test('a run is resumed in the words of its recipe, and one that cannot be amended is not told to be', (t) => {
+test('a run is resumed in the words of its recipe, and one that cannot be amended is not told to be', async (t) => {
   const resume = (recipe) => wordsOf(stepsOf(runOf('paused', { recipe }))[0].command).join(' ');
-  const verbs = (state) => stepsOf(runOf(state), false).map(({ command }) => parsed(wordsOf(command)));
+  const verbs = (state) =>
+    Promise.all(stepsOf(runOf(state), false).map(({ command }) => parsed(wordsOf(command))));
 
   t.is(resume('campaign'), "campaign run --config /runs/it's here/plan.yaml");
   t.is(resume('experiment'), "experiment run --plan /runs/it's here/plan.yaml --resume");
   t.is(resume('export'), 'campaign export /runs/m.gguf --format hf --output /runs/out');
-  t.deepEqual([verbs('failed'), verbs('exhausted')], [['logs', 'run'], ['run']]);
+  t.deepEqual([await verbs('failed'), await verbs('exhausted')], [['logs', 'run'], ['run']]);
 });
 
 const SCREENS = [

@@ -15,6 +15,7 @@ import {
 import { contains } from '../../platform/files/paths.js';
 import { isCovered } from '../../projections/run/listings.js';
 import type { RunState } from '../../projections/run/state.js';
+import type { RecipeRules } from '../../recipes/recipe.js';
 import { checkSubjects } from '../attestations.js';
 import { report, type Read, type Verification } from '../findings.js';
 import { checkSelections } from '../selections.js';
@@ -30,6 +31,7 @@ type Reader = (file: EvidenceFile) => Promise<Reading | 'out of reach' | undefin
 export interface BundledRun {
   readonly bundle: BundleFile;
   readonly run: RunState;
+  readonly rules: RecipeRules | undefined;
   /** Their absence is on the record, and is no loss. */
   readonly withheld: readonly WithheldFile[];
 }

@@ -3,7 +3,6 @@ import { lstatSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { TritiumError } from '../../errors.js';
 import { bothDigestsOf, evidenceFiles, sealedLinks } from '../../evidence/files.js';
-import { recipeOf } from '../../ledger/report-file.js';
 import { displayPath, isPossiblePath, onDisk, readLink } from '../../platform/files/names.js';
 import {
   contains,
@@ -92,7 +91,7 @@ export async function verifyFilesIn(found: Verification, bundled: BundledRun, di
   const reportPath = written && reach(written.path);
   if (reportPath) {
     const rendering = (): Iterable<string> | null | undefined =>
-      recipeOf(run)?.report(historyIn(bundle, run, written.through));
+      bundled.rules?.report?.render(historyIn(bundle, run, written.through));
     await checkReportFile(found, { run: run.id, path: reportPath }, [rendering]);
   }
   return total;

@@ -4,9 +4,9 @@ import type { LedgerEvent } from '../../events/vocabulary.js';
 import type { WithheldFile } from '../../events/withheld.js';
 import type { BlobSource } from '../../ledger/blobs.js';
 import { foldAlone, foldStored } from '../../ledger/replay.js';
-import type { RunHistory } from '../../projections/recipes.js';
 import { planOf } from '../../projections/run/rules.js';
 import { emptyState, type LedgerState, type RunState } from '../../projections/run/state.js';
+import type { RulesByRecipe, RunHistory } from '../../recipes/recipe.js';
 import { meaningChecker } from '../meaning.js';
 import { blobsNamedBy } from '../named-blobs.js';
 import type { BundleFile } from './file.js';
@@ -19,9 +19,9 @@ function* storedEvents(file: BundleFile): Generator<{ event: LedgerEvent; body: 
 }
 
 /** Call only once the bundle's integrity is shown. */
-export function foldBundle(file: BundleFile): LedgerState {
+export function foldBundle(file: BundleFile, recipes: RulesByRecipe): LedgerState {
   const state = emptyState();
-  const checkMeaning = meaningChecker(file);
+  const checkMeaning = meaningChecker(file, recipes);
   const fold = file.header.run === null ? foldStored : foldAlone;
   const unnamed = new Set(file.blobs.keys());
   for (const stored of storedEvents(file)) {

@@ -2,9 +2,9 @@
 import { closeSync, linkSync, mkdirSync, openSync, writeFileSync } from 'node:fs';
 import { dirname, join, posix } from 'node:path';
 import { evidenceFiles, sealedLinks } from '../../evidence/files.js';
-import { recipeOf } from '../../ledger/report-file.js';
 import { isPossiblePath, onDisk } from '../../platform/files/names.js';
 import type { LedgerState, RunState } from '../../projections/run/state.js';
+import type { RulesByRecipe } from '../../recipes/recipe.js';
 import type { BundleFile } from './file.js';
 import { BUNDLE_LIMITS } from './format.js';
 import { historyIn } from './history.js';
@@ -57,7 +57,7 @@ function unpackEvidence(file: BundleFile, run: RunState, folder: string): void {
   }
 }
 
-function unpackRun(file: BundleFile, run: RunState, folder: string): void {
+function unpackRun(file: BundleFile, run: RunState, folder: string, recipes: RulesByRecipe): void {
   create(join(folder, 'plan.json'), (write) => write(file.text(run.plan)));
   create(join(folder, 'source.txt'), (write) => write(file.text(run.sourceDigest)));
   if (run.attestations.size > 0) {
@@ -66,7 +66,7 @@ function unpackRun(file: BundleFile, run: RunState, folder: string): void {
     );
   }
   const ended = run.attempts.findLast((attempt) => attempt.ended)?.ended;
-  const pieces = ended && recipeOf(run)?.report(historyIn(file, run, ended.seq));
+  const pieces = ended && recipes.get(run.recipe)?.report?.render(historyIn(file, run, ended.seq));
   if (pieces) {
     create(join(folder, 'report.json'), (write) => {
       for (const piece of pieces) write(piece);
@@ -82,11 +82,16 @@ export function folderOfRun(file: BundleFile, run: RunState, folder: string): st
   return file.header.run === null ? join(folder, run.id) : folder;
 }
 
-export function unpackBundle(file: BundleFile, state: LedgerState, folder: string): void {
+export function unpackBundle(
+  file: BundleFile,
+  state: LedgerState,
+  folder: string,
+  recipes: RulesByRecipe,
+): void {
   create(join(folder, 'head.txt'), (write) => write(file.header.head));
   create(join(folder, 'events.jsonl'), (write) => {
     for (const leaves of file.leaves())
       if ('body' in leaves) write(Buffer.concat([leaves.body, Buffer.from('\n')]));
   });
-  for (const run of state.runs.values()) unpackRun(file, run, folderOfRun(file, run, folder));
+  for (const run of state.runs.values()) unpackRun(file, run, folderOfRun(file, run, folder), recipes);
 }

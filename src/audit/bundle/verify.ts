@@ -3,6 +3,7 @@ import { TritiumError } from '../../errors.js';
 import { findRun } from '../../ledger/lookup.js';
 import { ownsItsFiles, type LedgerState } from '../../projections/run/state.js';
 import { AlteredEvent } from '../../proofs/chain.js';
+import { loadRules } from '../../recipes/index.js';
 import {
   addRun,
   concluded,
@@ -52,7 +53,7 @@ async function checkRun(
   { dir, evidence }: RunOptions,
 ): Promise<void> {
   const { bundle: file, run, holdsEvidence } = bundled;
-  validateHistory(found, run, () => historyIn(file, run));
+  validateHistory(found, run, bundled.rules, () => historyIn(file, run));
   if (evidence === false) return addRun(found, run);
   if (dir !== undefined && !ownsItsFiles(run)) return addDisowned(found, run);
   const inside = holdsEvidence ? await verifyBundledFiles(found, bundled) : undefined;
@@ -72,7 +73,8 @@ async function check(
   checkSignatures(found, trust, signed);
   // Whatever a stranger's key has signed is not worth folding.
   if (found.problems.some(({ subject }) => subject === 'key')) return undefined;
-  const state = foldBundle(file);
+  const recipes = await loadRules();
+  const state = foldBundle(file, recipes);
   remarkOnLostRuns(found, state);
   const { last } = signed;
   const holdsEvidence = file.header.run !== null && last.type === 'run.exported' && last.data.evidence;
@@ -87,7 +89,12 @@ async function check(
     );
   }
   const withheld = holdsEvidence ? withheldBy(signed.previous, file) : [];
-  for (const run of runs) await checkRun(found, { bundle: file, run, withheld, holdsEvidence }, options);
+  for (const run of runs)
+    await checkRun(
+      found,
+      { bundle: file, run, rules: recipes.get(run.recipe), withheld, holdsEvidence },
+      options,
+    );
 
   if (found.runs.some(({ evidence }) => evidence === 'not checked')) {
     found.not_established.push(

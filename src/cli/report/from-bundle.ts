@@ -12,22 +12,27 @@ import { filesOf } from '../../projections/run/listings.js';
 import { planOf } from '../../projections/run/rules.js';
 import type { LedgerState, RunState } from '../../projections/run/state.js';
 import { assumedLiveness, statusOf } from '../../projections/status.js';
-import { SUMMARY_FILE } from '../../recipes/experiment/rules/layout.js';
-import { sealedIntervals } from '../../recipes/experiment/sealed-summary.js';
+import type { RecipeView } from '../../recipes/recipe.js';
 import { curvesByName } from '../../views/report/metric-lines.js';
 import { reportPage } from '../../views/report/page.js';
 import { utc } from '../../views/report/parts.js';
 
-function bundledSummary(file: BundleFile, run: RunState): Buffer | undefined {
+function bundledOutput(file: BundleFile, run: RunState, wanted: string): Buffer | undefined {
   const sealed = sealedOutputs(run).flatMap((output) => filesOf(output, file.json));
-  const place = file.files.get(sealed.find(({ path }) => path === SUMMARY_FILE)?.digest ?? '');
+  const place = file.files.get(sealed.find(({ path }) => path === wanted)?.digest ?? '');
   if (!place || place.bytes > LONGEST_FIGURE_FILE_BYTES) return undefined;
   const chunks: Buffer[] = [];
   file.readFile(place, (chunk) => chunks.push(chunk));
   return Buffer.concat(chunks);
 }
 
-function pageOf(file: BundleFile, run: RunState, chronicle: Chronicle, found: Verification): string {
+function pageOf(
+  file: BundleFile,
+  run: RunState,
+  chronicle: Chronicle,
+  found: Verification,
+  view: RecipeView | undefined,
+): string {
   chronicle.timeline.close({ lives: true, now: run.latestAt });
   const reported = {
     label: run.name,
@@ -38,7 +43,8 @@ function pageOf(file: BundleFile, run: RunState, chronicle: Chronicle, found: Ve
     curves: curvesByName(chronicle.curves.curves()),
     verification: { ...found, runs: found.runs.filter(({ id }) => id === run.id) },
     logs: 'A bundle holds no logs.',
-    test: sealedIntervals(chronicle, () => bundledSummary(file, run)),
+    view,
+    readOutput: (path: string) => bundledOutput(file, run, path),
   };
   const source = `a verified bundle that ends at ${utc(found.bundle?.as_of ?? run.latestAt)}`;
   return reportPage([reported], { at: Date.now(), source });
@@ -49,16 +55,18 @@ export function* bundlePages(
   file: BundleFile,
   state: LedgerState,
   found: Verification,
+  views: ReadonlyMap<string | null, RecipeView | undefined>,
 ): Generator<[RunState, string]> {
   const open = new Map<RunState, Chronicle>();
   for (const event of eventsIn(file)) {
     const run = state.runs.get(event.run ?? '');
     if (!run) continue;
-    const chronicle = open.get(run) ?? new Chronicle(planOf(run, file.json));
+    const view = views.get(run.recipe);
+    const chronicle = open.get(run) ?? new Chronicle(planOf(run, file.json), view?.resultKinds ?? []);
     open.set(run, chronicle);
     chronicle.see(event);
     if (event.n < run.events) continue;
     open.delete(run);
-    yield [run, pageOf(file, run, chronicle, found)];
+    yield [run, pageOf(file, run, chronicle, found, view)];
   }
 }

@@ -13,8 +13,7 @@ import { Chronicle } from '../../projections/history/chronicle.js';
 import { CURVE_LIMITS } from '../../projections/history/metrics/curves.js';
 import { planOf } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
-import { SUMMARY_FILE } from '../../recipes/experiment/rules/layout.js';
-import { sealedIntervals } from '../../recipes/experiment/sealed-summary.js';
+import type { RecipeView } from '../../recipes/recipe.js';
 import { curvesByName } from '../../views/report/metric-lines.js';
 import type { ReportedRun } from '../../views/report/reported-run.js';
 
@@ -25,6 +24,7 @@ interface Source {
   readonly store: EventStore;
   /** The event as of which the runs' states stand. */
   readonly through: number;
+  readonly views: ReadonlyMap<string | null, RecipeView | undefined>;
 }
 
 function logEnd(path: string, mask: Mask): string | undefined {
@@ -37,7 +37,7 @@ function labelOf(run: RunState, runs: readonly RunState[]): string {
 }
 
 export function gatherRuns(
-  { home, store, through }: Source,
+  { home, store, through, views }: Source,
   runs: readonly RunState[],
   withLogs: boolean,
 ): Omit<ReportedRun, 'verification'>[] {
@@ -46,7 +46,8 @@ export function gatherRuns(
   const live = runs.map((run) => ({ run, status: liveStatus(home, run) }));
   return live.map(({ run, status }) => {
     const plan = planOf(run, store.blobs.json);
-    const chronicle = new Chronicle(plan, CURVE_LIMITS.points / runs.length);
+    const view = views.get(run.recipe);
+    const chronicle = new Chronicle(plan, view?.resultKinds ?? [], CURVE_LIMITS.points / runs.length);
     for (const event of store.events({ run: run.id, through })) chronicle.see(event);
     chronicle.timeline.close({ lives: status.state !== 'interrupted', now });
     chronicle.spending.close(now, Math.round(status.budget.spent_seconds * 1000));
@@ -62,7 +63,8 @@ export function gatherRuns(
       logs: withLogs
         ? new Map(failed.map(({ launch }) => [launch, logEnd(launchFiles(run, launch).log, mask)]))
         : 'Logs were left out of this page.',
-      test: sealedIntervals(chronicle, () => readFigureFile(joinUntidied(run.folder, SUMMARY_FILE))),
+      view,
+      readOutput: (path) => readFigureFile(joinUntidied(run.folder, path)),
     };
   });
 }

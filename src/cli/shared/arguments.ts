@@ -1,6 +1,7 @@
-import { InvalidArgumentError } from 'commander';
+import { InvalidArgumentError, type Command } from 'commander';
 
 export const RUN = "a run's id, name or folder";
+export const ALWAYS_JSON = 'print JSON, as it does anyway';
 
 export function repeated(text: string, earlier: readonly string[] = []): string[] {
   return [...earlier, text];
@@ -31,13 +32,10 @@ export function reasonText(text: string): string {
   throw new InvalidArgumentError('Say why, in at most 4,000 characters: it goes on the record.');
 }
 
-/** An action whose code is loaded when it is used. Commander calls it with its arguments, then its flags. */
-export function lazily<Given extends unknown[]>(
-  load: () => Promise<(...given: Given) => unknown>,
-): (...given: Given) => Promise<void> {
-  return async (...given) => {
-    await (
-      await load()
-    )(...given);
-  };
+/** What an auditor brings from elsewhere. */
+export function withTrustFlags(command: Command): Command {
+  return command
+    .option('--key <key>', 'the verifier key that must have signed it, or a file that holds the key')
+    .option('--anchor <file>', 'a signed head, kept earlier, that it must extend; may be repeated', repeated)
+    .option('--policy <file>', 'a C2SP tlog-policy whose quorum of witnesses must have cosigned it');
 }

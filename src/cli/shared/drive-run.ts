@@ -1,4 +1,4 @@
-/** Submits a run and follows it to its end. A plan, a campaign and an experiment all come through here. */
+/** Submits a run and follows it to its end. Plans and recipes all come through here. */
 import { Client } from '../../client/client.js';
 import { withReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';

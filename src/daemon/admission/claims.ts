@@ -5,6 +5,7 @@ import type { Ledger } from '../../ledger/ledger.js';
 import { claimedPaths, PathIndex } from '../../plan/layout.js';
 import { overlap, pathIdentity } from '../../platform/files/paths.js';
 import { folderIdentity, isFolder } from '../../platform/run-folder.js';
+import { policyOf } from '../../projections/run/policy.js';
 import { planOf } from '../../projections/run/rules.js';
 import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
 import { worksIn } from './identify.js';
@@ -26,8 +27,8 @@ export function rivalsOf(
   return [...ledger.state.runs.values()].flatMap((run) => {
     if (run === own || !ownsItsFiles(run)) return [];
     const theirFolder = worksIn(run, folder, folderId) ? folder : run.folder;
-    // Only a recipe writes outside its folder.
-    const mayMeet = run.recipe !== null || plan.recipe !== null || overlap(theirFolder, folder);
+    const mayMeet =
+      policyOf(run).writesOutsideFolder || policyOf(plan).writesOutsideFolder || overlap(theirFolder, folder);
     if (!mayMeet) return [];
     const theirs = claimedPaths(planOf(run, ledger.store.blobs.json));
     const path = theirs

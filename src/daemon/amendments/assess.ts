@@ -11,6 +11,7 @@ import { entryExists, joinUntidied } from '../../platform/files/paths.js';
 import { isWhollyKept } from '../../projections/run/amended-work.js';
 import { changedText, doubtCause, stagesInDoubt } from '../../projections/run/doubt.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
+import { policyOf } from '../../projections/run/policy.js';
 import { stageState } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
 import type { Environment } from '../../protocol/environment.js';
@@ -67,7 +68,7 @@ function choicesAfterLooks(run: RunState, reset: readonly string[]): string[] {
 
 /** Moving a folder is no amendment of its run's name. */
 function isNamedAfterFolder({ plan, folder }: Submission): boolean {
-  return plan.recipe !== null || plan.name === basename(folder);
+  return !policyOf(plan).hasPlanFile || plan.name === basename(folder);
 }
 
 /** Work that was kept through a change, and has not gone on since, needs no new leave when the change is undone. */
@@ -125,10 +126,10 @@ export async function assessAmendment(
     alteredStages: new Set(altered.map(({ stage }) => stage)),
     isKept(name, needsStand) {
       if (!asked.has(name) && !(needsStand && isAsWhenKept(context, name, prospect))) return false;
-      if (before.recipe !== null)
+      if (!policyOf(before).keepsWorkAcrossChanges)
         throw cannotKeep(
           name,
-          `the ${before.recipe} recipe cannot go on from other settings or inputs; undo the change, or leave out --keep`,
+          `the ${String(before.recipe)} recipe cannot go on from other settings or inputs; undo the change, or leave out --keep`,
         );
       kept.add(name);
       return true;

@@ -9,7 +9,6 @@ import {
   type Surveyor,
 } from '../../evidence/comparison.js';
 import type { Ledger } from '../../ledger/ledger.js';
-import { recipeOf } from '../../ledger/report-file.js';
 import type { Measured } from '../../platform/hashing/measure.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { upstreamOf } from '../../projections/run/ancestry.js';
@@ -121,7 +120,8 @@ export async function checkRun(context: RunContext): Promise<void> {
     liveInputs(run).map(({ path }) => path),
   );
   await checkOutputs(context, sealedOutputs(run));
-  const [problem] = recipeOf(run)?.validate(ledger.store.history(run, ledger.head.seq)) ?? [];
+  const [problem] =
+    context.recipes.get(run.recipe)?.validate?.(ledger.store.history(run, ledger.head.seq)) ?? [];
   if (problem !== undefined) {
     throw new TritiumError(
       'altered',

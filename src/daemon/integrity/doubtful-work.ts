@@ -5,6 +5,7 @@ import { onDisk } from '../../platform/files/names.js';
 import { joinUntidied, namesIn } from '../../platform/files/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
 import { doubtfulCheckpoints, hasUncheckedSaves, isChecked } from '../../projections/run/doubt.js';
+import { policyOf } from '../../projections/run/policy.js';
 import { plannedStage } from '../../projections/run/rules.js';
 import type { Doubt, StageState } from '../../projections/run/state.js';
 import { doubtFailure } from '../../scheduler/decide-stages.js';
@@ -44,9 +45,9 @@ async function doubtfulPaths(
 ): Promise<string[]> {
   const { keep, outputs } = plannedStage(plan, stage.name);
   // A recipe goes on only from what the ledger holds, and clears the rest out of a folder that it fills bit by bit.
-  const isRecipe = plan.recipe !== null;
+  const { hasLooseCheckpoints } = policyOf(plan);
   const clearsItself = (path: string): boolean =>
-    isRecipe && stage.recordsAfter !== null && isFolder(joinUntidied(run.folder, path));
+    hasLooseCheckpoints && stage.recordsAfter !== null && isFolder(joinUntidied(run.folder, path));
   const published = outputs.flatMap(({ path, atomic }) => (atomic && !clearsItself(path) ? [path] : []));
   const checked = new Map(
     [...run.stages.values()]
@@ -58,7 +59,7 @@ async function doubtfulPaths(
     return changedAt >= since - CLOCK_MARGIN_MS && !(file && (await isAsRecorded(run, file)));
   };
   // Only a changed input casts doubt on the `keep` paths.
-  const kept = isRecipe || changed.length === 0 ? [] : keep;
+  const kept = hasLooseCheckpoints || changed.length === 0 ? [] : keep;
   const paths = [];
   for (const root of [...kept, ...published])
     paths.push(...(await doubtfulUnder(run.folder, root, isDoubtful, true)).paths);

@@ -15,6 +15,7 @@ import { algorithmOf, digestFile } from '../../platform/hashing/digest.js';
 import { isFolder } from '../../platform/run-folder.js';
 import { liveCheckpointFiles, liveInputs, surplusCheckpoints } from '../../projections/run/evidence.js';
 import { checkpointFiles } from '../../projections/run/listings.js';
+import { policyOf } from '../../projections/run/policy.js';
 import { plannedStage, stageState } from '../../projections/run/rules.js';
 import {
   ownsItsFiles,
@@ -69,7 +70,7 @@ function commitDrop(
 
 /** A user's stage may name any file as a checkpoint, but only those under its `keep` are ours to remove. */
 export function isOursToPrune({ folder }: RunState, plan: FrozenPlan, stage: string, path: string): boolean {
-  const roots = plan.recipe === null ? plannedStage(plan, stage).keep : ['.'];
+  const roots = policyOf(plan).hasLooseCheckpoints ? ['.'] : plannedStage(plan, stage).keep;
   return roots.some((root) => contains(pathIdentity(root, folder), pathIdentity(path, folder)));
 }
 
@@ -192,6 +193,6 @@ export function discardCheckpoints(
 
 /** A recipe's checkpoints lie loose in its folder. A user's go with their `keep` folder, at the next launch. */
 export function clearLooseCheckpoints(context: RunContext, stages: Iterable<StageState>): void {
-  if (context.plan.recipe === null) return;
+  if (!policyOf(context.plan).hasLooseCheckpoints) return;
   for (const stage of stages) discardCheckpoints(context, stage, [...stage.checkpoints]);
 }

@@ -7,6 +7,7 @@ import { shellWord } from '../../formats/shell.js';
 import { liveStatus } from '../../ledger/lookup.js';
 import { stagesInDoubt } from '../../projections/run/doubt.js';
 import { liveCheckpointFiles } from '../../projections/run/evidence.js';
+import { policyOf } from '../../projections/run/policy.js';
 import type { RunState } from '../../projections/run/state.js';
 import type { Environment } from '../../protocol/environment.js';
 import type { Request, Results } from '../../protocol/requests.js';
@@ -46,7 +47,7 @@ function amendedTerms({ run, plan, clock }: RunContext, { budget, ...rest }: Fro
 
 /** A recipe's checkpoints lie loose in its folder. A user's go with their `keep` folder, at the next launch. */
 function looseCheckpointPaths({ run, plan }: RunContext, reset: readonly string[]): string[] {
-  const files = plan.recipe === null ? [] : liveCheckpointFiles(run);
+  const files = policyOf(plan).hasLooseCheckpoints ? liveCheckpointFiles(run) : [];
   const staying = new Set(files.flatMap(({ stage, path }) => (reset.includes(stage) ? [] : [path])));
   return [...new Set(files.map(({ path }) => path))].filter((path) => !staying.has(path));
 }

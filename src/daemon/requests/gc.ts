@@ -62,8 +62,9 @@ export function gc(scope: Scope, request: Request<'gc'>): Promise<Results['gc']>
   return runners.inTurn(run.folder, async () => {
     const survey = {
       state: ledger.state,
+      recipes: scope.recipes,
       blobs: ledger.store.blobs,
-      recovery: new Recovery(ledger.state, ledger.store, run),
+      recovery: new Recovery(ledger.state, ledger.store, run, scope.recipes),
       keepCheckpoints: request.keep_checkpoints,
     };
     const found = await surveyRun({ ...survey, names: namesIn(scope) }, run);
@@ -82,7 +83,7 @@ export function finishCollections(scope: Scope): void {
   const finish = async (run: RunState): Promise<void> => {
     if (!isInItsFolder(run)) return;
     checkFolderAnchor(ledger, run);
-    const recovery = new Recovery(ledger.state, ledger.store, run);
+    const recovery = new Recovery(ledger.state, ledger.store, run, scope.recipes);
     const sweep = { ...forRun(scope, run), names: namesIn(scope), recovery, checkedAfter: Infinity };
     await withFolderClaim(ledger.home, run.folder, () => sweepRun(sweep));
   };

@@ -5,7 +5,6 @@ import { holdoutProblems } from '../../plan/holdouts.js';
 import { layoutProblems } from '../../plan/layout.js';
 import { contains, pathIdentity } from '../../platform/files/paths.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
-import { RECIPE_PROJECTIONS } from '../../projections/recipes.js';
 import type { RunState } from '../../projections/run/state.js';
 import type { Context } from '../context.js';
 import type { Runners } from '../run/runners.js';
@@ -28,7 +27,7 @@ export function runById({ ledger }: Scope, id: string): RunState {
 }
 
 /** A program may have built the submission itself, so nothing that the command line checks is taken on trust. */
-export function checkSubmission({ workFolders }: Scope, { folder, source, plan }: Submission): void {
+export function checkSubmission({ workFolders, recipes }: Scope, { folder, source, plan }: Submission): void {
   const refuse = (message: string): never => {
     throw new TritiumError('input', message);
   };
@@ -40,7 +39,7 @@ export function checkSubmission({ workFolders }: Scope, { folder, source, plan }
   if (!isFolder(folder)) throw folderGone(folder);
   if (pathIdentity(folder) !== folder)
     refuse(`${folder} must be an absolute path with its symlinks resolved`);
-  if (plan.recipe !== null && !Object.hasOwn(RECIPE_PROJECTIONS, plan.recipe)) {
+  if (plan.recipe !== null && !recipes.has(plan.recipe)) {
     refuse(`this daemon has no recipe ${plan.recipe}; restart it from the tritium that you are running`);
   }
   const earlier = new Set<string>();

@@ -11,6 +11,7 @@ import { setFolderUmask } from '../../platform/files/umask.js';
 import { visibleGpus } from '../../platform/gpus.js';
 import { digestFile } from '../../platform/hashing/digest.js';
 import { folderAnchorPath, folderIdentity } from '../../platform/run-folder.js';
+import { policyOf } from '../../projections/run/policy.js';
 import { openAttempt, standingOutcome, type RunState } from '../../projections/run/state.js';
 import { passedOn, type Submitter } from '../../protocol/environment.js';
 import { settingsNotice, umaskOf } from '../../protocol/process-settings.js';
@@ -121,7 +122,7 @@ async function runFor(
 function awaitsCorrection({ run, plan }: RunContext): boolean {
   const refused = run.attempts.at(-1)?.ended?.failure?.kind === 'input';
   return (
-    plan.recipe !== null &&
+    policyOf(plan).validatesInFirstStage &&
     plan.amendable &&
     refused &&
     ![...run.stages.values()].some(({ state }) => state === 'sealed')

@@ -40,7 +40,7 @@ export function readSpool(runContext: RunContext, launch: Launch, ended: boolean
   if (bytes.length === 0) return false;
   const mask = spoolMask(runContext, bytes);
   const context = {
-    recipe: run.recipe,
+    records: runContext.recipes.get(run.recipe)?.records,
     folder: run.folder,
     putBlob: (text: string) => ledger.store.blobs.put(text),
   };

@@ -6,11 +6,8 @@ import type { EventStore } from '../../ledger/store.js';
 import { contains } from '../../platform/files/paths.js';
 import { checkpointFiles, type ListedFile } from '../../projections/run/listings.js';
 import type { RunState } from '../../projections/run/state.js';
-import { MANIFEST_FILE, STEP_FILE } from '../../recipes/campaign/formats/checkpoint.js';
+import type { RecipeRules, RulesByRecipe } from '../../recipes/recipe.js';
 import { entryOf } from '../recovery-folder.js';
-
-/** A campaign's earlier checkpoints, which its first stage moves from the run's folder without the daemon. */
-const CHECKPOINTS_ENTRY = /checkpoints-\w{6}$/;
 
 const EVENT_TYPES = [
   'launch.ended',
@@ -52,6 +49,8 @@ function addTo<Value>(lists: Map<string, Value[]>, key: string, value: Value): v
 }
 
 export class Origins {
+  /** What the recipes of these runs move to recovery/ without the daemon. */
+  private readonly recipeRules: NonNullable<RecipeRules['recovery']>[];
   private readonly byPath = new Map<string, Origin[]>();
   private readonly byEntry = new Map<string, Move[]>();
 
@@ -59,7 +58,9 @@ export class Origins {
   constructor(
     private readonly store: EventStore,
     runs: readonly RunState[],
+    recipes: RulesByRecipe,
   ) {
+    this.recipeRules = [...new Set(runs.flatMap((run) => recipes.get(run.recipe)?.recovery ?? []))];
     for (const run of runs) this.addRun(run);
   }
 
@@ -69,13 +70,13 @@ export class Origins {
   }
 
   isKnown(entry: string): boolean {
-    return this.byEntry.has(entry) || CHECKPOINTS_ENTRY.test(entry);
+    return this.byEntry.has(entry) || this.isMovedByRecipe(entry);
   }
 
   /** What runs had written at the path from which this place was filled. Its content must still match. */
   candidatesFor(place: string): Origin[] {
     const entry = entryOf(place);
-    if (CHECKPOINTS_ENTRY.test(entry)) return this.writtenAt(place.slice(entry.length + 1));
+    if (this.isMovedByRecipe(entry)) return this.writtenAt(place.slice(entry.length + 1));
     return (this.byEntry.get(entry) ?? [])
       .filter(({ to }) => contains(to, place))
       .flatMap(({ path, to, seq }) =>
@@ -83,10 +84,12 @@ export class Origins {
       );
   }
 
+  private isMovedByRecipe(entry: string): boolean {
+    return this.recipeRules.some(({ entries }) => entries.test(entry));
+  }
+
   private writtenAt(path: string): Origin[] {
-    // A campaign's manifest is a copy of a file of one of its checkpoints.
-    const copied =
-      path === MANIFEST_FILE ? [...this.byPath.keys()].filter((each) => STEP_FILE.test(each)) : [];
+    const copied = this.recipeRules.flatMap(({ originalsOf }) => originalsOf(path, this.byPath.keys()));
     return [path, ...copied].flatMap((each) => this.byPath.get(each) ?? []);
   }
 

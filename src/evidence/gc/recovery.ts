@@ -9,8 +9,10 @@ import { entryExists, joinUntidied, namesIn, overlap } from '../../platform/file
 import { stampOf } from '../../platform/files/walk.js';
 import { algorithmOf, digestFile } from '../../platform/hashing/digest.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
+import { policyOf } from '../../projections/run/policy.js';
 import { planOf, stageState } from '../../projections/run/rules.js';
 import { ownsItsFiles, type LedgerState, type RunState } from '../../projections/run/state.js';
+import type { RulesByRecipe } from '../../recipes/recipe.js';
 import { isIgnoreFile } from '../recovery-folder.js';
 import { linkContent, Origins, type Origin } from './origins.js';
 
@@ -65,6 +67,7 @@ export class Recovery {
     private readonly state: LedgerState,
     private readonly store: EventStore,
     private readonly site: Pick<RunState, 'folder' | 'folderId'>,
+    private readonly recipes: RulesByRecipe,
   ) {}
 
   /** A closed run keeps the path that the folder had then. */
@@ -74,7 +77,7 @@ export class Recovery {
   }
 
   private get origins(): Origins {
-    return (this.loaded ??= new Origins(this.store, this.runs));
+    return (this.loaded ??= new Origins(this.store, this.runs, this.recipes));
   }
 
   /** Each run takes the entries that it filled, and those of closed runs. */
@@ -150,7 +153,7 @@ export class Recovery {
       planOf(run, this.store.blobs.json)
         .stages.filter(
           ({ name, keep, outputs }) =>
-            (run.recipe !== null && name === stage) ||
+            (policyOf(run).hasLooseCheckpoints && name === stage) ||
             [...keep, ...outputs.map((output) => output.path)].some((root) => overlap(root, path)),
         )
         .map(({ name }) => ({ run, ...stageState(run, name) })),

@@ -6,7 +6,6 @@ import { isOursToPrune } from '../../daemon/integrity/set-aside.js';
 import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
 import { readAnchor } from '../../ledger/anchors.js';
 import type { BlobSource } from '../../ledger/blobs.js';
-import { recipeOf } from '../../ledger/report-file.js';
 import { displayPath } from '../../platform/files/names.js';
 import { contains, entryExists, joinUntidied, pathIdentity } from '../../platform/files/paths.js';
 import { folderAnchorPath, folderIdentity, isFolder } from '../../platform/run-folder.js';
@@ -20,6 +19,7 @@ import {
   type RunState,
 } from '../../projections/run/state.js';
 import { bytecodeFolder } from '../../protocol/environment.js';
+import type { RulesByRecipe } from '../../recipes/recipe.js';
 import { recoveryEntries } from '../recovery-folder.js';
 import { bytesOf, pathsOf, type Garbage, type RunGarbage, type Spared } from './garbage.js';
 import type { Names } from './names.js';
@@ -30,6 +30,7 @@ const UNFINISHED = 'the run may still be resumed';
 
 export interface Survey {
   readonly state: LedgerState;
+  readonly recipes: RulesByRecipe;
   readonly blobs: BlobSource;
   readonly names: Names;
   /** That of the run's folder. */
@@ -152,7 +153,7 @@ function* checkpointsOf(
   }
 }
 
-function* cachesOf({ names }: Survey, run: RunState, plan: FrozenPlan): Generator<Finding> {
+function* cachesOf({ names, recipes }: Survey, run: RunState, plan: FrozenPlan): Generator<Finding> {
   const configFolder = pathIdentity(dirname(joinUntidied(run.folder, run.source)));
   const whyKept = (path: string, file: string): string | undefined => {
     if (!isOver(run)) return UNFINISHED;
@@ -163,7 +164,7 @@ function* cachesOf({ names }: Survey, run: RunState, plan: FrozenPlan): Generato
       (isShared ? `it is linked, or lies outside ${configFolder}, so others may use it` : undefined)
     );
   };
-  for (const path of recipeOf(run)?.caches?.(plan) ?? []) {
+  for (const path of recipes.get(run.recipe)?.caches?.(plan) ?? []) {
     const file = joinUntidied(run.folder, path);
     if (entryExists(file)) yield { kind: 'cache', path, bytes: freedBytes(file), why: whyKept(path, file) };
   }

@@ -7,9 +7,6 @@ import { Timeline } from './timeline.js';
 
 export type StageRecord = EventData<'stage.record'>;
 
-/** The kinds of the recipes' records that state a result. The others may be as many as a corpus is long. */
-const RESULT_KINDS = new Set(['prepared', 'score', 'artifact', 'report', 'summary']);
-
 export class Chronicle {
   readonly timeline: Timeline;
   readonly spending = new Spending();
@@ -21,6 +18,8 @@ export class Chronicle {
 
   constructor(
     readonly plan: FrozenPlan,
+    /** The kinds of record to keep as results. */
+    private readonly resultKinds: readonly string[],
     mostPoints?: number,
   ) {
     const jobs = new Set(plan.stages.flatMap(({ name, slurm }) => (slurm ? [name] : [])));
@@ -41,7 +40,6 @@ export class Chronicle {
       this.results = this.results.filter(({ stage }) => stage !== data.stage);
     }
     if (type === 'stage.restored') this.results.push(...(this.voided.get(data.reset) ?? []));
-    if (type === 'stage.record' && this.plan.recipe !== null && RESULT_KINDS.has(data.kind))
-      this.results.push(data);
+    if (type === 'stage.record' && this.resultKinds.includes(data.kind)) this.results.push(data);
   }
 }

@@ -1,6 +1,7 @@
 /** Whether the rest of a run will fit its time at the present rate. It says so only as far as the ledger shows. */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { Bound, LedgerEvent } from '../../events/vocabulary.js';
+import { policyOf } from '../run/policy.js';
 import type { RunStatus, StageStatus } from '../status.js';
 
 /** A stage is taken to have stalled after this long, and this many times its longest wait so far. */
@@ -113,8 +114,7 @@ function roomOf({ budget }: RunStatus, { graceSeconds, wall }: Circumstances): R
 
 export function forecastOf(run: RunStatus, circumstances: Circumstances): Forecast {
   const { plan, reportsOf, wall } = circumstances;
-  // A recipe's stages of one name may do very different work, such as scoring DEV and TEST.
-  const usual = usualSeconds(plan.recipe === null ? run.stages : []);
+  const usual = usualSeconds(policyOf(plan).hasSimilarStages ? run.stages : []);
   const unsealed = run.stages.filter(({ state }) => state !== 'sealed');
   const stages: StageForecast[] = [];
   const seconds = new Map<string, number>();

@@ -2,6 +2,7 @@
 import type { Evidence, FileDigest } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { hasUncheckedSaves, isChecked } from './doubt.js';
+import { policyOf } from './policy.js';
 import {
   demand,
   plannedStage,
@@ -121,7 +122,7 @@ export function startCollecting(run: RunState, { seq }: LedgerEvent<'gc.started'
 export function pruneFile(run: RunState, { data: { path, kind } }: LedgerEvent<'file.pruned'>): void {
   demand(run.collectingAfter !== null, `${path} was pruned outside a gc`);
   if (kind !== 'cache') return;
-  demand(run.recipe !== null && run.inputs.has(path), `${path} is no cache of a recipe`);
+  demand(policyOf(run).hasCaches && run.inputs.has(path), `${path} is no cache of a recipe`);
   demand(isOver(run), `${path} was pruned while the run may still need it`);
   run.pruned.inputs.add(path);
 }

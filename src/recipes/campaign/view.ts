@@ -2,6 +2,7 @@ import { formatBytes } from '../../views/format.js';
 import { html, type Markup } from '../../views/report/html.js';
 import { meter, table, type Fact } from '../../views/report/parts.js';
 import type { ReportedRun } from '../../views/report/reported-run.js';
+import type { RecipeView } from '../recipe.js';
 import type { Evaluation } from './rules/records.js';
 import { campaignResults } from './rules/results.js';
 
@@ -17,7 +18,7 @@ function decimals(value: number, places: number): string {
   return value.toLocaleString('en', { minimumFractionDigits: places, maximumFractionDigits: places });
 }
 
-export function campaignFigures({ chronicle }: ReportedRun): Fact[] {
+function headline({ chronicle }: ReportedRun): Fact[] {
   const { scores, bitsPerWeight } = campaignResults(chronicle.results);
   const source = scores.find(({ evaluation }) => evaluation === 'source-fp');
   const figures = scores.toReversed().map((score) => ({
@@ -31,7 +32,7 @@ export function campaignFigures({ chronicle }: ReportedRun): Fact[] {
     : [...figures, { name: 'Bits a weight', value: decimals(bitsPerWeight, 2) }];
 }
 
-export function campaignView({ chronicle }: ReportedRun): Markup | undefined {
+function results({ chronicle }: ReportedRun): Markup | undefined {
   const { scores, artifactBytes, bitsPerWeight } = campaignResults(chronicle.results);
   const [first] = scores;
   if (!first) return undefined;
@@ -50,3 +51,5 @@ export function campaignView({ chronicle }: ReportedRun): Markup | undefined {
       ${artifactBytes !== undefined && `The artifact takes ${formatBytes(artifactBytes)}${bits}.`}
     </p>`;
 }
+
+export const campaignView: RecipeView = { resultKinds: ['prepared', 'score', 'artifact'], headline, results };

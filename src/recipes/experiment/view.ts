@@ -1,9 +1,13 @@
+import { createHash } from 'node:crypto';
+import { z } from 'zod';
 import { html, type Markup } from '../../views/report/html.js';
 import { badge, meter, table, type Fact } from '../../views/report/parts.js';
 import type { ReportedRun } from '../../views/report/reported-run.js';
 import { choiceText } from '../../views/selection.js';
+import type { RecipeView } from '../recipe.js';
 import type { ExperimentParams } from './rules/documents.js';
-import { KINDS, SELECTION_STAGE, stepLabel } from './rules/layout.js';
+import { KINDS, SELECTION_STAGE, stepLabel, SUMMARY_FILE } from './rules/layout.js';
+import type { ExperimentRecord } from './rules/records.js';
 import { experimentResults, type SuiteScores } from './rules/results.js';
 
 const MEASURES = { agent: 'Agent reward', math: 'Math accuracy' };
@@ -17,7 +21,7 @@ function suitesOn(split: SuiteScores['split'], { plan, chronicle }: ReportedRun)
   );
 }
 
-export function experimentFigures(reported: ReportedRun): Fact[] {
+function headline(reported: ReportedRun): Fact[] {
   const [baseline, candidate] = suitesOn('test', reported);
   if (!baseline || !candidate) return [];
   return KINDS.map((kind) => ({
@@ -46,7 +50,7 @@ function devView(reported: ReportedRun): Markup | undefined {
 function testView(reported: ReportedRun): Markup | undefined {
   const [baseline, candidate] = suitesOn('test', reported);
   if (!baseline || !candidate) return undefined;
-  const { test } = reported;
+  const test = sealedIntervals(reported);
   const rows = KINDS.map((kind) => [
     MEASURES[kind],
     fixed(baseline[kind]),
@@ -65,7 +69,31 @@ function testView(reported: ReportedRun): Markup | undefined {
     <p class="note">${test?.method ?? 'The intervals are in the sealed summary, which is not at hand.'}</p>`;
 }
 
-export function experimentView(reported: ReportedRun): Markup | undefined {
+function results(reported: ReportedRun): Markup | undefined {
   const dev = devView(reported);
   return dev && html`${dev}${testView(reported)}`;
 }
+
+/** An experiment's TEST intervals are in no event, only in the summary whose digest an event names. */
+
+const comparison = z.object({ interval: z.tuple([z.number(), z.number()]).nullable() });
+const summary = z.object({
+  test: z.object({ confidence: z.number(), method: z.string(), agent: comparison, math: comparison }),
+});
+
+function sealedIntervals({
+  chronicle,
+  readOutput,
+}: ReportedRun): z.infer<typeof summary>['test'] | undefined {
+  const record = chronicle.results.findLast(({ kind }) => kind === 'summary')?.data as
+    ExperimentRecord<'summary'> | undefined;
+  const bytes = record && readOutput(SUMMARY_FILE);
+  if (!bytes || createHash('sha256').update(bytes).digest('hex') !== record.summary_sha256) return undefined;
+  try {
+    return summary.parse(JSON.parse(bytes.toString())).test;
+  } catch {
+    return undefined;
+  }
+}
+
+export const experimentView: RecipeView = { resultKinds: ['report', 'summary'], headline, results };

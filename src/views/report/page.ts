@@ -10,7 +10,7 @@ import { html, type Markup } from './html.js';
 import { metricsView } from './metrics.js';
 import { badge, cards, utc } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
-import { resultsOf } from './results.js';
+import { selectionView } from './results-selection.js';
 import { summaryView, verdictLink } from './summary.js';
 import { timelineView } from './timeline.js';
 import { verificationView } from './verification.js';
@@ -30,7 +30,7 @@ function sectionsOf(runs: readonly ReportedRun[]): [string, Markup][] {
     Timeline: cards(runs, timelineView, 'stacked'),
     Failures: cards(runs, failuresView, 'stacked'),
     Metrics: metricsView(runs),
-    Results: cards(runs, (run) => resultsOf(run).view(run)),
+    Results: cards(runs, (run) => (run.view ? run.view.results(run) : selectionView(run))),
     Budget: budgetView(runs),
     Amendments: cards(runs, amendmentsView),
     Ancestry: cards(runs, ancestryView),

@@ -4,13 +4,7 @@ import type { Chronicle } from '../../projections/history/chronicle.js';
 import type { Curve } from '../../projections/history/metrics/curves.js';
 import type { RunState } from '../../projections/run/state.js';
 import type { RunStatus } from '../../projections/status.js';
-import type { Kind } from '../../recipes/experiment/rules/layout.js';
-import type { Comparison } from '../../recipes/experiment/summary/statistics.js';
-
-export interface TestIntervals extends Readonly<Record<Kind, Pick<Comparison, 'interval'>>> {
-  readonly confidence: number;
-  readonly method: string;
-}
+import type { RecipeView } from '../../recipes/recipe.js';
 
 /** All that a page shows of one run. */
 export interface ReportedRun {
@@ -25,6 +19,8 @@ export interface ReportedRun {
   readonly verification: Verification;
   /** The ends of failed launches' logs, by launch, or why the page has none. */
   readonly logs: ReadonlyMap<number, string | undefined> | string;
-  /** From an experiment's summary, if that is at hand and has the digest that the ledger names. */
-  readonly test: TestIntervals | undefined;
+  /** How its recipe shows its results, if it has one. */
+  readonly view: RecipeView | undefined;
+  /** Reads a small sealed output, if it is at hand. The caller must check its digest. */
+  readonly readOutput: (path: string) => Buffer | undefined;
 }

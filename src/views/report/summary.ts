@@ -4,7 +4,7 @@ import { html, type Content, type Markup } from './html.js';
 import { byInterest } from './metric-lines.js';
 import { badge, figureText, message, meter, runLabel, table, utc, type Fact } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
-import { resultsOf } from './results.js';
+import { selectionFigures } from './results-selection.js';
 import { seenAltered, verdictOf } from './verification.js';
 
 const COMPARED_METRICS = 4;
@@ -20,7 +20,10 @@ function lastMetrics({ curves }: ReportedRun): Fact[] {
 }
 
 function outcomes(reported: ReportedRun): Fact[] {
-  return [...resultsOf(reported).figures(reported), ...lastMetrics(reported).slice(0, COMPARED_METRICS)];
+  return [
+    ...(reported.view?.headline(reported) ?? selectionFigures(reported)),
+    ...lastMetrics(reported).slice(0, COMPARED_METRICS),
+  ];
 }
 
 function course({ status: { budget, stages, attempts }, chronicle: { timeline } }: ReportedRun): Fact[] {

@@ -1,6 +1,6 @@
 // The report and the validation of a campaign on two GPUs, from events made by hand.
 import test from 'ava';
-import { campaignProjection } from '../../../dist/recipes/campaign/rules/projection.js';
+import { campaignRules } from '../../../dist/recipes/campaign/rules/index.js';
 import { crashedAndResumed, event, historyOf, PARAMS } from './history.js';
 
 const ENGINE = { name: 'torch', device: 'cuda', distributed: { nodes: 1, ranks_per_node: 2 } };
@@ -54,9 +54,9 @@ const historyWith = (events) => historyOf(events, { ...PARAMS, engine: ENGINE })
 test("the report gives each rank's GPU and evidence, and rank 0's memory in each launch", (t) => {
   const history = historyWith(onTwoGpus());
 
-  const report = JSON.parse([...campaignProjection.report(history)].join(''));
+  const report = JSON.parse([...campaignRules.report.render(history)].join(''));
 
-  t.deepEqual(campaignProjection.validate(history), []);
+  t.deepEqual(campaignRules.validate(history), []);
   t.like(report, { world_size: 2, hardware: [gpuOf(0), gpuOf(1)], gpu_seconds: 4.5 });
   t.deepEqual(report.step_timings[1].rank_evidence, [
     { rank: 0, window_index: 2, training_elapsed_ms: 1, nvml_used_memory_bytes: 10, cuda_memory: SNAPSHOT },
@@ -107,6 +107,6 @@ for (const [what, damage, problem] of [
   test(`a history with ${what} is invalid`, (t) => {
     const events = onTwoGpus();
     damage(events);
-    t.regex(campaignProjection.validate(historyWith(events)).join('\n'), problem);
+    t.regex(campaignRules.validate(historyWith(events)).join('\n'), problem);
   });
 }

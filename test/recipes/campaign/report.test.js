@@ -1,5 +1,5 @@
 import test from 'ava';
-import { campaignProjection } from '../../../dist/recipes/campaign/rules/projection.js';
+import { campaignRules } from '../../../dist/recipes/campaign/rules/index.js';
 import { near } from '../../formats/helpers.js';
 import {
   beforeTraining,
@@ -12,12 +12,12 @@ import {
 } from './history.js';
 import { LADDER_PARAMS, ladderHistory } from './ladder-history.js';
 
-const textOf = (events) => [...campaignProjection.report(historyOf(events))].join('');
+const textOf = (events) => [...campaignRules.report.render(historyOf(events))].join('');
 const reportOf = (events) => JSON.parse(textOf(events));
 const keysOf = (object) => Object.keys(object).join(' ');
 
 test('there is no report until the inputs have passed their checks', (t) => {
-  t.is(campaignProjection.report(historyOf(beforeTraining().slice(0, 5))), null);
+  t.is(campaignRules.report.render(historyOf(beforeTraining().slice(0, 5))), null);
 });
 
 test("the report has every key of upstream's schema 6, in order, and adds only at the top level", (t) => {
@@ -98,7 +98,7 @@ test('a discarded checkpoint takes its steps with it, and a pruned one does not'
   t.deepEqual(reportOf(dropped(events.length - 3, 'pruned')).step_losses, [101, 102, 103, 104]);
   t.deepEqual(reportOf(dropped(events.length, 'discarded')).step_losses, [101, 102]);
   t.deepEqual(reportOf(retrained).step_losses, [101, 102, 203, 204]);
-  t.deepEqual(campaignProjection.validate(historyOf(retrained)), []);
+  t.deepEqual(campaignRules.validate(historyOf(retrained)), []);
 });
 
 test('a reset voids what the stage had recorded', (t) => {
@@ -117,7 +117,7 @@ test("a long campaign's report comes in small pieces", (t) => {
     yield* training({ launch: 1, from: 0, to: steps, checkpoints: [steps] });
   }
 
-  const pieces = [...campaignProjection.report(historyOf(events, { ...PARAMS, steps }))];
+  const pieces = [...campaignRules.report.render(historyOf(events, { ...PARAMS, steps }))];
 
   t.true(pieces.every((piece) => piece.length < 100_000));
   t.is(JSON.parse(pieces.join('')).step_timings.length, steps);
@@ -125,7 +125,7 @@ test("a long campaign's report comes in small pieces", (t) => {
 
 test("a ladder's report has each rate, norm and validation once, and what its bits bought", (t) => {
   const report = JSON.parse(
-    [...campaignProjection.report(historyOf(ladderHistory(), LADDER_PARAMS))].join(''),
+    [...campaignRules.report.render(historyOf(ladderHistory(), LADDER_PARAMS))].join(''),
   );
 
   t.like(report, { teacher: { kind: 'live' }, input_hashes: { teacher_cache: null }, windows_per_step: 2 });

@@ -1,9 +1,9 @@
 import test from 'ava';
-import { campaignProjection } from '../../../dist/recipes/campaign/rules/projection.js';
+import { campaignRules } from '../../../dist/recipes/campaign/rules/index.js';
 import { crashedAndResumed, digest, historyOf } from './history.js';
 import { LADDER_PARAMS, ladderHistory } from './ladder-history.js';
 
-const validate = (events) => campaignProjection.validate(historyOf(events));
+const validate = (events) => campaignRules.validate(historyOf(events));
 
 const isRecord =
   (kind, stage) =>
@@ -107,7 +107,7 @@ for (const [what, damage, problem] of [
   });
 }
 
-const validateLadder = (events) => campaignProjection.validate(historyOf(events, LADDER_PARAMS));
+const validateLadder = (events) => campaignRules.validate(historyOf(events, LADDER_PARAMS));
 const isValidation = (step) => (event) => isStep(step)(event) && 'validation_perplexity' in event.data.values;
 
 test("an honest ladder's history is valid wherever it ends", (t) => {

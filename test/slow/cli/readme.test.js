@@ -62,13 +62,13 @@ test.serial(
 );
 
 // At full size it takes hours; experiment.test.js runs these verbs on a small model.
-test("its experiment's commands are ones that the parser takes, and it has no others", (t) => {
+test("its experiment's commands are ones that the parser takes, and it has no others", async (t) => {
   const wordsOf = (line) =>
     execFileSync('sh', ['-c', `printf '%s\\0' ${line}`], { encoding: 'utf8' })
       .split('\0')
       .slice(1, -1);
 
-  const verbs = experimenting.trim().split('\n').map(wordsOf).map(parsed);
+  const verbs = await Promise.all(experimenting.trim().split('\n').map(wordsOf).map(parsed));
 
   t.deepEqual(verbs, ['setup', 'experiment prepare', 'experiment run']);
   t.deepEqual(others, []);

@@ -27,7 +27,9 @@ export function attemptStart({ run }: RunContext, request: string | null): Draft
 
 export async function publishReport(context: RunContext): Promise<void> {
   const { run, ledger } = context;
-  const report = isFolder(run.folder) ? reportOf(ledger.store, run) : undefined;
+  const report = isFolder(run.folder)
+    ? reportOf(ledger.store, run, context.recipes.get(run.recipe))
+    : undefined;
   if (!report) return;
   const file = joinUntidied(run.folder, report.path);
   removeTemporariesIn(dirname(file), basename(file));

@@ -19,6 +19,7 @@ import { upstreamOf } from '../../../projections/run/ancestry.js';
 import { refuseBackwardsClock, tickTo } from '../../../projections/run/budget.js';
 import { sealedOutputs, type SealedOutput } from '../../../projections/run/evidence.js';
 import { holdoutsOf } from '../../../projections/run/looks.js';
+import { policyOf } from '../../../projections/run/policy.js';
 import { openLaunches, type RunState } from '../../../projections/run/state.js';
 import {
   bytecodeFolder,
@@ -130,7 +131,7 @@ function begin(context: LaunchContext, intent: Intent, order: () => LaunchOrder,
 /** An earlier stage may have made a link since the plan was checked. */
 export function refuseEscapes({ run, plan }: RunContext, paths: readonly string[]): void {
   const escaping = paths.find((path) => !contains(run.folder, pathIdentity(path, run.folder)));
-  if (plan.recipe === null && escaping !== undefined) {
+  if (!policyOf(plan).writesOutsideFolder && escaping !== undefined) {
     const target = pathIdentity(escaping, run.folder);
     throw new TritiumError(
       'input',
@@ -191,7 +192,7 @@ export async function launchStage(
       run: filled(stage.run),
       check: stage.check === null ? null : filled(stage.check),
       environment: {
-        ...(run.recipe === null ? withStageModules(base) : base),
+        ...(policyOf(run).importsStageModules ? withStageModules(base) : base),
         ...gpuVariables(submitted, stage, gpus),
         TRITIUM_STAGE: stage.name,
         TRITIUM_EVENTS: files.spool,

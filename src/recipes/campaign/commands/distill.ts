@@ -1,7 +1,10 @@
 import { basename, join, resolve } from 'node:path';
+import { Option, type Command } from 'commander';
+import { wholeNumberIn, positiveNumber } from '../../../cli/shared/arguments.js';
 import { printResult } from '../../../cli/shared/output.js';
 import { shellPath } from '../../../formats/shell.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
+import { LADDER_DEFAULTS as USUAL, TEACHERS } from '../distill/defaults.js';
 import type { DistillRequest, Recipe } from '../distill/request.js';
 import { setUpCampaign } from '../distill/set-up.js';
 import { WORKSPACE_PATHS } from '../distill/workspace.js';
@@ -9,7 +12,8 @@ import { withEngine } from '../engine/choice.js';
 import { locateModel } from '../model/hub.js';
 import { readOutcome } from '../outcome.js';
 import { placeCampaign } from '../placement.js';
-import { announced, requestOf } from './engine-flags.js';
+import { announced, requestOf } from './flags.js';
+import { seed, planes, TEXT_FIELD, withRunFlags, withEngineFlags } from './flags.js';
 import { sayLeftOut } from './left-out.js';
 import { outcomeText } from './print-report.js';
 import { downloadProgress, windowProgress, withProgress } from './progress.js';
@@ -39,7 +43,7 @@ function nextCommands(folder: string): string {
   ].join('\n');
 }
 
-export async function distill(model: string, options: DistillOptions): Promise<void> {
+async function distill(model: string, options: DistillOptions): Promise<void> {
   const engineRequest = requestOf(options);
   const request = {
     ...options,
@@ -67,4 +71,53 @@ export async function distill(model: string, options: DistillOptions): Promise<v
     { ...completed, config: resolve(config), ...outcome },
     () => `${outcomeText(outcome)}\n\n${nextCommands(request.output)}`,
   );
+}
+
+export const examples = [
+  'distill HuggingFaceTB/SmolLM2-135M --text book.txt --output whale',
+  'distill model/ --text corpus.jsonl --bits 3 --steps 500 --budget 2h',
+];
+
+export function define(command: Command): void {
+  command
+
+    .argument('<model>', 'a Hugging Face model folder or hub name')
+    .requiredOption('--text <path>', 'what to train on: a text, a JSONL file or a folder of those')
+    .option('--text-field <name>', TEXT_FIELD)
+    .option(
+      '--output <dir>',
+      'where the campaign goes; the artifact is DIR/model.gguf (default: NAME-ternary)',
+    )
+    .option('--bits <n>', `the most bits a weight, scales included (default: ${USUAL.bits})`, positiveNumber)
+    .option('--steps <n>', `training steps (default: ${USUAL.steps})`, wholeNumberIn(1))
+    .option('--seq-len <n>', `tokens in a window (default: ${USUAL.seqLen}, or what fits)`, wholeNumberIn(2))
+    .option('--windows-per-step <n>', 'windows in a step (default: 1)', wholeNumberIn(1))
+    .option('--lr <rate>', `AdamW's peak learning rate (default: ${USUAL.lr})`, positiveNumber)
+    .addOption(
+      new Option(
+        '--teacher <kind>',
+        `a sparse or dense cache of its logits, or the live model (default: ${USUAL.teacher})`,
+      ).choices(TEACHERS),
+    )
+    .option('--seed <n>', 'what chooses, orders and samples the windows (default: 0)', seed)
+    .addOption(
+      new Option('--quantiser <kind>', "absmean is upstream's method, with defaults of its own").choices([
+        'ladder',
+        'absmean',
+      ]),
+    )
+    .option('--planes <n>', 'use absmean, with 1 to 3 ternary planes for each matrix', planes)
+    .option('--held-out <path>', 'the text to score on (default: the end of --text)')
+    .option(
+      '--held-out-tokens <n>',
+      `how much of it to score (default: ${USUAL.heldOutTokens})`,
+      wholeNumberIn(1),
+    )
+    .option(
+      '--checkpoint-every <n>',
+      'steps between checkpoints (default: a quarter, at most 100)',
+      wholeNumberIn(1),
+    )
+    .option('--budget <duration>', 'a limit on the running time of all attempts together, such as 2h');
+  withRunFlags(withEngineFlags(command)).action(distill);
 }

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import type { Command } from 'commander';
 import { driveRun } from '../../../cli/shared/drive-run.js';
 import { newPath } from '../../../cli/shared/new-path.js';
 import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
@@ -12,6 +13,7 @@ import { exportContents, summaryOf, type ExportRequest, type ExportSummary } fro
 import { exportSubmission } from '../export/submission.js';
 import { readSubject, tokenizerFolderOf } from '../subject.js';
 import { readCampaign } from '../submission.js';
+import { withExportFlags } from './flags.js';
 import { downloadProgress, withProgress } from './progress.js';
 
 interface ExportOptions extends JsonFlag, Pick<ExportRequest, 'format' | 'output'> {
@@ -49,7 +51,7 @@ function summaryText(output: string, { types, bytes, bits_per_weight: bits }: Ex
   return [`${output}  ${sizeText(bytes)}, ${bits.toFixed(2)} bits a weight`, ...rows].join('\n');
 }
 
-export async function exportModel(model: string | undefined, options: ExportOptions): Promise<void> {
+async function exportModel(model: string | undefined, options: ExportOptions): Promise<void> {
   const request = await withProgress(requestOf(model, options));
   const { format, output } = request;
   const summary = summaryOf(request, await exportContents(request));
@@ -63,4 +65,17 @@ export async function exportModel(model: string | undefined, options: ExportOpti
   }
   const { id } = await driveRun(submission, { fresh: options.fresh ?? !goesOn });
   printResult(options, { run: id, format, output, ...summary }, () => summaryText(options.output, summary));
+}
+
+export const examples = [
+  'campaign export whale/model.gguf --format gguf --output whale.gguf',
+  'campaign export --config campaign.json --format hf --output whale-hf',
+];
+
+export function define(command: Command): void {
+  withExportFlags(command)
+    .argument('[model]', 'an artifact, a model folder or a hub name')
+    .option('--config <file>', "export this campaign's artifact")
+    .option('--fresh', 'start a new run for this output; the old one stays in the ledger')
+    .action(exportModel);
 }

@@ -1,3 +1,5 @@
+import type { Command } from 'commander';
+import { ALWAYS_JSON } from '../../../cli/shared/arguments.js';
 import { driveRun, type DriveOptions } from '../../../cli/shared/drive-run.js';
 import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
 import type { Submission } from '../../../events/frozen-plan.js';
@@ -7,7 +9,8 @@ import { frozenPlan } from '../frozen-choice.js';
 import { readOutcome } from '../outcome.js';
 import { placeCampaign } from '../placement.js';
 import { campaignSubmission, readCampaign } from '../submission.js';
-import { announced } from './engine-flags.js';
+import { announced } from './flags.js';
+import { withRunFlags } from './flags.js';
 import { outcomeText, printReport } from './print-report.js';
 
 export type RunFlags = DriveOptions & JsonFlag;
@@ -42,9 +45,23 @@ export async function driveCampaign(
   return undefined;
 }
 
-export async function run(options: RunFlags & { readonly config: string }): Promise<void> {
+async function run(options: RunFlags & { readonly config: string }): Promise<void> {
   const completed = await driveCampaign(options.config, options);
   if (!completed) return;
   await printReport(completed.report);
   console.error(outcomeText(readOutcome(completed.report)));
+}
+
+export const examples = [
+  'campaign run --config campaign.json',
+  'campaign run --config campaign.json --rewind 96',
+];
+
+export function define(command: Command): void {
+  command.requiredOption('--config <file>', "the campaign's JSON config");
+  withRunFlags(command)
+    .option('--budget-carry <file>', "start from a predecessor's spend and deadline (see `tritium carry`)")
+    .option('--carry-key <key>', 'the verifier key that must have signed that carry')
+    .option('--json', ALWAYS_JSON)
+    .action(run);
 }

@@ -1,13 +1,13 @@
+import type { Command } from 'commander';
+import { wholeNumberIn, ALWAYS_JSON } from '../../../cli/shared/arguments.js';
 import { prettyJson } from '../rules/json-text.js';
 import { scoreModel, type ScoreRequest } from '../score-model.js';
-import { onChosenEngine, type EngineFlags } from './engine-flags.js';
+import { onChosenEngine, type EngineFlags } from './flags.js';
+import { planes, TEXT_FIELD, withEngineFlags } from './flags.js';
 import { sayLeftOut } from './left-out.js';
 import { downloadProgress, windowProgress, withProgress } from './progress.js';
 
-export async function score(
-  subject: string,
-  options: Omit<ScoreRequest, 'subject'> & EngineFlags,
-): Promise<void> {
+async function score(subject: string, options: Omit<ScoreRequest, 'subject'> & EngineFlags): Promise<void> {
   const observer = { onDownload: downloadProgress, onScored: windowProgress('score'), onLeftOut: sayLeftOut };
   const result = await onChosenEngine(options, (engine) =>
     withProgress(scoreModel(engine, { ...options, subject }, observer)),
@@ -15,4 +15,22 @@ export async function score(
   if (result.dropped_tokens > 0)
     console.error(`the last ${result.dropped_tokens} tokens fill no window, and were not scored`);
   console.log(prettyJson(result));
+}
+
+export const examples = [
+  'campaign score whale/model.gguf --corpus held-out.txt --seq-len 512',
+  'campaign score model/ --corpus held-out.txt --seq-len 512 --naive 2',
+];
+
+export function define(command: Command): void {
+  withEngineFlags(command)
+    .argument('<model>', 'a model folder, a hub name or an artifact')
+    .requiredOption('--corpus <file>', 'JSON token ids; a .txt, .md or .jsonl file; or a folder of those')
+    .option('--text-field <name>', TEXT_FIELD)
+    .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumberIn(2))
+    .option('--naive <planes>', 'quantise the model to this many planes first, with no training', planes)
+    .option('--key <name>', 'the list to use when the corpus is a JSON object (default: train_ids)')
+    .option('--tokenizer <model>', "read the corpus as text, with this model's tokenizer")
+    .option('--json', ALWAYS_JSON)
+    .action(score);
 }

@@ -1,12 +1,32 @@
+import type { Command } from 'commander';
+import { wholeNumberIn, ALWAYS_JSON } from '../../../cli/shared/arguments.js';
 import { prettyJson } from '../rules/json-text.js';
 import { makeTeacherCache, type TeacherCacheRequest } from '../teacher-cache.js';
-import { onChosenEngine, type EngineFlags } from './engine-flags.js';
+import { onChosenEngine, type EngineFlags } from './flags.js';
+import { seed, TEXT_FIELD, withEngineFlags } from './flags.js';
 import { sayLeftOut } from './left-out.js';
 import { windowProgress, withProgress } from './progress.js';
 
-export async function teacherCache(options: TeacherCacheRequest & EngineFlags): Promise<void> {
+async function teacherCache(options: TeacherCacheRequest & EngineFlags): Promise<void> {
   const making = onChosenEngine(options, (engine) =>
     makeTeacherCache(engine, { ...options, onLeftOut: sayLeftOut }, windowProgress('teacher cache')),
   );
   console.log(prettyJson(await withProgress(making)));
+}
+
+export const examples = [
+  'campaign teacher-cache --model-dir model --corpus train.txt \\\n--seq-len 512 --sparse --output teacher.ttpr',
+];
+
+export function define(command: Command): void {
+  withEngineFlags(command)
+    .requiredOption('--model-dir <dir>', 'a Hugging Face model folder')
+    .requiredOption('--corpus <file>', 'JSON token ids, a .txt, .md or .jsonl file, or a folder of text')
+    .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumberIn(1))
+    .requiredOption('--output <file>', 'the cache to write; repeat the command to resume')
+    .option('--sparse', 'keep an unbiased sample of each distribution, in 992 bytes a token')
+    .option('--seed <n>', 'what places those samples (default: 0)', seed)
+    .option('--text-field <name>', TEXT_FIELD)
+    .option('--json', ALWAYS_JSON)
+    .action(teacherCache);
 }

@@ -1,4 +1,4 @@
-import type { RunHistory } from '../../../projections/recipes.js';
+import type { RunHistory } from '../../recipe.js';
 import type { CampaignFacts } from './facts.js';
 import type { CampaignParams } from './params.js';
 import type { CampaignRecord } from './records.js';

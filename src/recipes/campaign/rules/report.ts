@@ -1,5 +1,5 @@
 /** The report, schema 6, from events alone. tritium's additions are at the top level only. */
-import type { RunHistory } from '../../../projections/recipes.js';
+import type { RunHistory } from '../../recipe.js';
 import type { Campaign } from './campaign.js';
 import { campaignFacts, committedSegments, completedStep, stageFacts, tallyOf } from './facts.js';
 import { bareHex, bareHexes, NAIVE_METHOD, optionalHex, studentOf } from './figures.js';

@@ -1,5 +1,5 @@
 /** Whether a campaign's events agree with one another and with its plan, at any point of its life. */
-import type { RunHistory } from '../../../projections/recipes.js';
+import type { RunHistory } from '../../recipe.js';
 import type { Campaign } from './campaign.js';
 import { campaignFacts, completedStep, SCORING_STAGES, stageFacts, tallyOf } from './facts.js';
 import { isGrown, naiveModelIdentity, scoreOf, studentOf } from './figures.js';

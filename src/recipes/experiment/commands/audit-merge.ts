@@ -1,4 +1,5 @@
 import { dirname } from 'node:path';
+import type { Command } from 'commander';
 import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
 import { EXIT_STATUS, TritiumError } from '../../../errors.js';
 import { makeFolder, writeDurably } from '../../../platform/files/durable.js';
@@ -29,7 +30,7 @@ function passedText(audit: PassedAudit): string {
   ].join('\n');
 }
 
-export async function merge(
+async function merge(
   base: string,
   merged: string,
   adapter: string,
@@ -46,4 +47,15 @@ export async function merge(
   printResult(flags, audit, () => `The merge failed the check ${audit.check}.`);
   process.stderr.write(`tritium: ${printable(audit.message)}\n`);
   process.exitCode = EXIT_STATUS.altered;
+}
+
+export const examples = ['audit merge base/ merged/ adapter/'];
+
+export function define(command: Command): void {
+  command
+    .argument('<base>', "the base model's folder")
+    .argument('<merged>', "the merged model's folder")
+    .argument('<adapter>', "the PEFT adapter's folder")
+    .option('--output <file>', 'also write the result there, as JSON, whether it passes or fails')
+    .action(merge);
 }

@@ -1,5 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
+import { Option, type Command } from 'commander';
+import { ALWAYS_JSON } from '../../../cli/shared/arguments.js';
 import { driveRun, RunStopped, type DriveOptions } from '../../../cli/shared/drive-run.js';
 import { TritiumError } from '../../../errors.js';
 import { visibleGpus } from '../../../platform/gpus.js';
@@ -18,6 +20,7 @@ import {
   QUALIFICATION_ONLY_VARIABLE,
   RUN_KEY,
 } from '../submission.js';
+import { TRAINER_PYTHON, GYM_PYTHON, atLeast } from './flags.js';
 
 interface RunFlags extends Pick<DriveOptions, 'detach' | 'fresh' | 'rewind'> {
   readonly plan: string;
@@ -67,7 +70,7 @@ function stoppedExperiment(status: RunStatus): RunStopped {
   return Object.assign(new RunStopped(status), { message });
 }
 
-export async function run(flags: RunFlags): Promise<void> {
+async function run(flags: RunFlags): Promise<void> {
   const experiment = await readExperiment(flags.plan);
   const { folder, params } = experiment;
   checkIntent(experiment, flags);
@@ -98,4 +101,34 @@ export async function run(flags: RunFlags): Promise<void> {
   if (state === 'paused')
     console.error('Resume qualification passed, and the run is paused. Go on with --resume.');
   if (state === 'completed') console.error(`The summary is ${join(folder, SUMMARY_TEXT_FILE)}`);
+}
+
+export const examples = [
+  'experiment run --plan exp/experiment-plan.json',
+  'experiment run --plan exp/experiment-plan.json --resume',
+];
+
+export function define(command: Command): void {
+  command
+
+    .requiredOption('--plan <file>', 'its experiment-plan.json')
+    .option('--gym-python <path>', GYM_PYTHON)
+    .addOption(
+      new Option('--gym <front>', "NeMo Gym, or the standard library's server")
+        .choices(['nemo', 'plain'])
+        .default('nemo'),
+    )
+    .option('--python <path>', TRAINER_PYTHON)
+    .option('--resume', 'go on with an experiment that has started, or re-attach to it')
+    .option('--qualification-only', 'pause once resume qualification has passed')
+    .option('--detach', 'return once the run has started')
+    .addOption(
+      new Option(
+        '--fresh',
+        'start again with the whole budget; the old run and its looks at TEST stay in the ledger',
+      ).conflicts('resume'),
+    )
+    .option('--rewind <step>', 'with --resume: discard the interim checkpoints after this step', atLeast(0))
+    .option('--json', ALWAYS_JSON)
+    .action(run);
 }

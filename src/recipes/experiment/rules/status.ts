@@ -1,6 +1,6 @@
 /** experiment-status.json: the attempts and the sealed stages, rendered from the ledger. */
 import type { LedgerEvent, Outcome } from '../../../events/vocabulary.js';
-import type { RunHistory } from '../../../projections/recipes.js';
+import type { RunHistory } from '../../recipe.js';
 import type { ExperimentParams } from './documents.js';
 import { GATE_STAGE, SUMMARY_FILE } from './layout.js';
 import type { ExperimentRecord } from './records.js';

@@ -1,6 +1,6 @@
 /** Holds an experiment's records to one another: from the qualified runtime to the model that saw TEST. */
 import type { EventData } from '../../../events/vocabulary.js';
-import type { RunHistory } from '../../../projections/recipes.js';
+import type { RunHistory } from '../../recipe.js';
 import type { ExperimentParams } from './documents.js';
 import { KINDS, meanScore, PROOF_STAGE, stepLabel, suiteOf, suitesOf, type Suite } from './layout.js';
 import type { ExperimentRecord, RecordKind } from './records.js';

@@ -2,9 +2,8 @@
 // It writes what came of each to outcomes.json. Anything that would have printed a stack trace is a `defect`.
 import { chmodSync, mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
 import { CommanderError } from 'commander';
-import { addVerbs } from '../../../../dist/cli/main.js';
-import { commandLine } from '../../../../dist/cli/program.js';
 import { expectedFailure } from '../../../../dist/errors.js';
+import { parserFor } from '../../../support/command-line.js';
 
 /** `<` marks a path that is read and `>` one that is written. While one is bad, the others are as given here. */
 const COMMANDS = `
@@ -73,7 +72,7 @@ function badPaths() {
 
 async function outcomeOf(words) {
   try {
-    await commandLine(addVerbs).parseAsync(words, { from: 'user' });
+    await (await parserFor(words)).parseAsync(words, { from: 'user' });
     return { kind: 'done' };
   } catch (error) {
     const failure = error instanceof CommanderError ? undefined : expectedFailure(error);

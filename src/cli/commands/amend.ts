@@ -1,0 +1,158 @@
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import type { Command } from 'commander';
+import { Client } from '../../client/client.js';
+import { withReader } from '../../client/ledger-reader.js';
+import { TritiumError } from '../../errors.js';
+import type { Submission } from '../../events/frozen-plan.js';
+import { shellWord } from '../../formats/shell.js';
+import { planSubmission } from '../../plan/load.js';
+import { joinUntidied } from '../../platform/files/paths.js';
+import { policyOf } from '../../projections/run/policy.js';
+import type { RunStatus } from '../../projections/status.js';
+import type { Results } from '../../protocol/requests.js';
+import { findRecipe } from '../../recipes/index.js';
+import { counted, formatSeconds, joinLines } from '../../views/format.js';
+import { startWords } from '../../views/next-steps.js';
+import { RUN, repeated, reasonText } from '../shared/arguments.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
+import { wordingFor } from '../shared/wording.js';
+
+async function presentSubmission({ folder, source, recipe }: RunStatus): Promise<Submission> {
+  const path = joinUntidied(folder, source);
+  if (recipe === null) return planSubmission(path);
+  const submission = await findRecipe(recipe)?.amendedSubmission?.(path);
+  if (!submission)
+    throw new TritiumError('input', `a run of the ${recipe} recipe cannot be amended; prepare a new one`);
+  return submission;
+}
+
+interface Flags extends JsonFlag {
+  readonly reason?: string;
+  readonly keep?: string[];
+  readonly dryRun?: boolean;
+  readonly yes?: boolean;
+}
+
+function costLine({ stages }: RunStatus, reset: readonly string[], verb: string): string {
+  const voided = stages.filter(({ name }) => reset.includes(name));
+  const seconds = voided.reduce((sum, stage) => sum + stage.seconds, 0);
+  return `These stages ${verb}: ${reset.join(', ')}${seconds >= 1 ? ` (they ran for ${formatSeconds(seconds)}, which stays spent)` : ''}`;
+}
+
+function listLine(what: string, stages: readonly string[]): string[] {
+  return stages.length > 0 ? [`These stages ${what}: ${stages.join(', ')}`] : [];
+}
+
+function previewText({
+  status,
+  changes,
+  reset,
+  kept,
+  restored,
+  losing,
+}: Results['preview-amendment']): string {
+  const again = reset.filter((name) => !restored.includes(name));
+  const [lost, replaced] = [
+    losing.filter((name) => again.includes(name)),
+    losing.filter((name) => !again.includes(name)),
+  ];
+  const [first] = lost;
+  const keeping =
+    policyOf(status).keepsWorkAcrossChanges && first !== undefined
+      ? `add --keep ${shellWord(first)}, or `
+      : '';
+  return joinLines([
+    `an amendment of run ${status.name} (${status.id}) would record:`,
+    ...changes.map((change) => `  ${change}`),
+    ...listLine('would keep their work', kept),
+    ...listLine('would get back the work that an earlier amendment voided', restored),
+    ...(again.length > 0 ? [costLine(status, again, 'would start again')] : []),
+    ...(reset.length === 0 ? ['It would void no work.'] : []),
+    ...(replaced.length > 0 ? [`The newer work of ${replaced.join(', ')} would move to recovery/.`] : []),
+    ...(lost.length > 0
+      ? [
+          `That voids the seals or checkpoints of ${lost.join(', ')}. To keep them, ${keeping}put the change back.`,
+        ]
+      : []),
+  ]);
+}
+
+/** Throws unless the user agrees. The end of input is no. */
+async function confirm(question: string): Promise<void> {
+  process.stderr.write(`${question} [y/N] `);
+  const lines = createInterface({ input: process.stdin, terminal: false });
+  const [answer] = (await Promise.race([once(lines, 'line'), once(lines, 'close')])) as string[];
+  lines.close();
+  if (!/^\s*y(es)?\s*$/i.test(answer ?? '')) throw new TritiumError('stopped', 'nothing was amended');
+}
+
+async function amend(run: string, flags: Flags): Promise<void> {
+  const { reason, dryRun, keep } = flags;
+  if (reason === undefined && !dryRun)
+    throw new TritiumError('input', 'say why with --reason TEXT, or see what it would void with --dry-run');
+  const before = await withReader((reader) => reader.statusOf(run));
+  const [client, submission] = [new Client(), await presentSubmission(before)];
+  const preview = () => client.previewAmendment(before.id, submission, { keep });
+  if (dryRun || reason === undefined) {
+    const result = await preview();
+    return printResult(flags, result, () => previewText(result));
+  }
+  if (process.stdin.isTTY && process.stderr.isTTY && !flags.yes) {
+    const result = await preview();
+    if (result.status.state === 'running' || result.status.state === 'queued')
+      throw new TritiumError(
+        'held',
+        `run ${before.id} is running; run \`tritium pause ${before.id}\` before amending it`,
+      );
+    if (result.losing.length > 0) await confirm(`${previewText(result)}\nAmend it?`);
+  }
+  const result = await client.amend(before.id, submission, reason, { keep });
+  const { status, changes, kept, restored } = result;
+  const reset = result.reset.filter(
+    (name) => !restored.includes(name) && status.stages.some((stage) => stage.name === name),
+  );
+  const pending = status.stages.filter(({ state }) => state !== 'sealed').length;
+  const resume = await withReader((reader) => startWords(status, wordingFor(reader, status)));
+  // A further amendment is refused unless the kept work stands in the way of work that was finished.
+  const better =
+    kept.length > 0 ? await client.previewAmendment(before.id, submission).catch(() => undefined) : undefined;
+  const voids = result.reset.some((name) => restored.includes(name)) ? '' : ' voids no work, and';
+  printResult(flags, result, () =>
+    [
+      `run ${status.name} (${status.id}) was amended:`,
+      ...changes.map((change) => `  ${change}`),
+      ...listLine('keep their work', kept),
+      ...listLine('get back the work that an earlier amendment voided', restored),
+      reset.length > 0
+        ? costLine(before, reset, 'start again')
+        : `This${voids} leaves ${counted(pending, 'stage')} to run.`,
+      ...(better?.restored.length
+        ? [
+            `Finished work of ${better.restored.join(', ')} for this plan and these inputs is in recovery/. To have that instead, amend again without --keep.`,
+          ]
+        : []),
+      ...(status.state === 'completed' ? [] : [`To go on: tritium ${resume}`]),
+    ].join('\n'),
+  );
+}
+
+export const examples = [
+  'amend tune --dry-run  # what would it cost?',
+  "amend tune --reason 'fix the tokeniser'  # then run it again",
+  "amend tune --keep train --reason 'a typo after the last step'",
+];
+
+export function define(command: Command): void {
+  command
+    .argument('<run>', RUN)
+    .option('--reason <text>', 'why; needed unless it is a dry run', reasonText)
+    .option(
+      '--keep <stage>',
+      'that stage keeps its seal or its checkpoints, in doubt or not; may be repeated',
+      repeated,
+    )
+    .option('--dry-run', 'only show what has changed, and which work that would void')
+    .option('--yes', 'on a terminal, do not ask before voiding seals or checkpoints')
+    .action(amend);
+}

@@ -1,0 +1,130 @@
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import type { Command } from 'commander';
+import { withHeads } from '../../../audit/heads.js';
+import type { Comparison, Original, Reexecution } from '../../../audit/reexecution/reexecution.js';
+import { stageReexecutions } from '../../../audit/reexecution/stages.js';
+import { chosenRuns } from '../../../audit/runs.js';
+import { Client } from '../../../client/client.js';
+import { LedgerReader } from '../../../client/ledger-reader.js';
+import { EXIT_STATUS, TritiumError } from '../../../errors.js';
+import { pathIdentity } from '../../../platform/files/paths.js';
+import { Home } from '../../../platform/home.js';
+import { isFolder } from '../../../platform/run-folder.js';
+import { withoutLogPointer } from '../../../projections/run/log-pointer.js';
+import { planOf } from '../../../projections/run/rules.js';
+import { findRecipe } from '../../../recipes/index.js';
+import { counted, printable } from '../../../views/format.js';
+import { RUN, wholeNumber } from '../../shared/arguments.js';
+import { driveRun, RunStopped } from '../../shared/drive-run.js';
+import { printResult, type JsonFlag } from '../../shared/output.js';
+
+interface Flags extends JsonFlag {
+  readonly from?: number;
+  readonly to?: number;
+  readonly stage?: string;
+  readonly dir?: string;
+  readonly scratch?: string;
+}
+
+interface Replay extends Comparison {
+  readonly what: string;
+  readonly verdict: 'reproduced' | 'differs' | 'not established';
+  /** Where what came out was kept, unless it was the same. */
+  readonly folder: string | null;
+}
+
+async function reexecutionsOf(original: Original, flags: Flags): Promise<Reexecution[]> {
+  const recipe = findRecipe(original.run.recipe);
+  if (recipe?.replaySteps ? flags.stage !== undefined : (flags.from ?? flags.to) !== undefined) {
+    throw new TritiumError(
+      'input',
+      "--from and --to choose a recipe's training steps, and --stage a plan's stage; leave it out",
+    );
+  }
+  return recipe?.replaySteps?.(original, flags) ?? stageReexecutions(original, flags.stage);
+}
+
+/** The work runs in a home of its own, so an audit adds nothing to the ledger that it audits. */
+async function reexecute(work: Reexecution, home: string, scratch: string): Promise<Replay> {
+  mkdirSync(scratch);
+  const submission = await work.prepare(scratch);
+  const { id } = await driveRun(submission, {}, new Client({ home, anchors: join(home, 'anchors') })).catch(
+    (error: unknown) => {
+      if (error instanceof RunStopped && error.kind === 'stopped')
+        throw new TritiumError('stopped', 'the replay was stopped');
+      if (!(error instanceof TritiumError) || error.kind === 'storage') throw error;
+      const cause = withoutLogPointer(error.message);
+      throw new TritiumError('unestablished', `${work.what} could not be run again here: ${cause}`);
+    },
+  );
+  const again = new LedgerReader({ home });
+  const comparison = await work.compare(again, id, submission.folder).finally(() => again.close());
+  if (comparison.differences.length === 0) {
+    rmSync(scratch, { recursive: true });
+    return { what: work.what, verdict: 'reproduced', ...comparison, folder: null };
+  }
+  const verdict = comparison.other_conditions === null ? 'differs' : 'not established';
+  return { what: work.what, verdict, ...comparison, folder: submission.folder };
+}
+
+function describe({ what, verdict, compared, differences, other_conditions, folder }: Replay): string[] {
+  if (verdict === 'reproduced') return [`${what}: reproduced, in all of ${counted(compared, 'comparison')}`];
+  const caveat = other_conditions === null ? '' : `, since ${other_conditions}`;
+  return [
+    `${what}: ${verdict}${caveat}`,
+    ...differences.map((line) => `  ${line}`),
+    `  What came out is in ${String(folder)}`,
+  ];
+}
+
+async function replayAll(original: Original, flags: Flags): Promise<Replay[]> {
+  const works = await reexecutionsOf(original, flags);
+  const parent = pathIdentity(flags.scratch ?? tmpdir());
+  if (!isFolder(parent))
+    throw new TritiumError('input', `--scratch ${parent} is not a folder; create it first`);
+  const root = mkdtempSync(join(parent, 'tritium-replay-'));
+  // The scratch folder may be on a cluster's NFS, where a ledger is unsafe.
+  const home = mkdtempSync(join(tmpdir(), 'tritium-replay-home-'));
+  const replays: Replay[] = [];
+  try {
+    for (const work of works) replays.push(await reexecute(work, home, join(root, String(replays.length))));
+    return replays;
+  } finally {
+    // Its daemon leaves once its home is gone.
+    const spent = replays.some(({ folder }) => folder !== null) ? [home] : [home, root];
+    for (const path of spent) rmSync(path, { recursive: true, force: true, maxRetries: 3 });
+  }
+}
+
+function replay(reference: string, flags: Flags): Promise<void> {
+  return withHeads(new Home(), async ({ store, replayed }) => {
+    for (const run of chosenRuns(replayed.state, { run: reference, dir: flags.dir })) {
+      const replays = await replayAll({ store, run, plan: planOf(run, store.blobs.json) }, flags);
+      const worst =
+        replays.find(({ verdict }) => verdict === 'differs') ?? replays.find(({ folder }) => folder !== null);
+      printResult(flags, { ok: !worst, run: run.id, replays }, () => replays.flatMap(describe).join('\n'));
+      if (!worst) return;
+      process.exitCode = EXIT_STATUS[worst.verdict === 'differs' ? 'altered' : 'unestablished'];
+      if (!process.stdout.isTTY)
+        process.stderr.write(`tritium: ${printable(describe(worst).slice(0, 2).join(':'))}\n`);
+    }
+  });
+}
+
+export const examples = [
+  'audit replay whale --from 0  # all training steps',
+  'audit replay tune --stage prepare',
+];
+
+export function define(command: Command): void {
+  command
+    .argument('<run>', RUN)
+    .option('--stage <name>', 'by default, every stage marked deterministic')
+    .option('--from <step>', "a kept checkpoint's step, or 0; by default the one before --to", wholeNumber)
+    .option('--to <step>', 'by default the newest kept checkpoint', wholeNumber)
+    .option('--dir <dir>', "where the run's folder is now")
+    .option('--scratch <dir>', 'where to work; by default the temporary folder')
+    .action(replay);
+}

@@ -1,0 +1,90 @@
+import { createReadStream, existsSync } from 'node:fs';
+import { Readable } from 'node:stream';
+import { pipeline } from 'node:stream/promises';
+import type { Command } from 'commander';
+import { withReader, type LedgerReader } from '../../client/ledger-reader.js';
+import { TritiumError } from '../../errors.js';
+import { maskedBytes } from '../../formats/masking.js';
+import { suggest } from '../../formats/suggest.js';
+import { launchFiles } from '../../platform/run-folder.js';
+import { secretValues } from '../../platform/secrets.js';
+import { familyOf } from '../../projections/history/stage-names.js';
+import type { RunStatus } from '../../projections/status.js';
+import { printable, printableJson, printableOutput } from '../../views/format.js';
+import { wantsColour } from '../../views/screen.js';
+import { RUN } from '../shared/arguments.js';
+import type { JsonFlag } from '../shared/output.js';
+
+interface LaunchLog {
+  readonly launch: number;
+  readonly name: string;
+  readonly path: string;
+}
+
+/** `train` also stands for `train[64]`, `train[128]` and so on. */
+function logsOf(reader: LedgerReader, run: RunStatus, wanted: string | undefined): LaunchLog[] {
+  const all: LaunchLog[] = [];
+  for (const { type, data } of reader.events({ run: run.id })) {
+    if (type === 'launch.started')
+      all.push({ launch: data.launch, name: data.name, path: launchFiles(run, data.launch).log });
+  }
+  if (wanted === undefined) return all;
+  const matches = (name: string): boolean => name === wanted || name.startsWith(`${wanted}[`);
+  const known = [...new Set([...run.stages, ...all].map(({ name }) => name))];
+  if (known.some(matches)) return all.filter(({ name }) => matches(name));
+  const groups = [...new Set(known.map(familyOf))];
+  throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${suggest(wanted, groups)}`);
+}
+
+function contentsOf(path: string, secrets: readonly string[]): Readable {
+  return Readable.from(maskedBytes(createReadStream(path), secrets), { objectMode: false });
+}
+
+/** A log may be longer than any string, so its text is written in pieces. */
+async function* asJson(launches: readonly LaunchLog[], secrets: readonly string[]): AsyncGenerator<string> {
+  yield '{\n  "launches": [';
+  for (const [index, each] of launches.entries()) {
+    const fields = printableJson(each, 2).slice(0, -2).replaceAll('\n', '\n    ');
+    yield `${index > 0 ? ',' : ''}\n    ${fields},\n      "text": `;
+    if (existsSync(each.path)) {
+      yield '"';
+      for await (const text of contentsOf(each.path, secrets).setEncoding('utf8'))
+        yield printableJson(text).slice(1, -1);
+      yield '"';
+    } else {
+      yield 'null';
+    }
+    yield '\n    }';
+  }
+  yield `${launches.length > 0 ? '\n  ' : ''}]\n}\n`;
+}
+
+/** A pipe or a file gets the very bytes, but for secrets. */
+async function* asText(
+  launches: readonly LaunchLog[],
+  secrets: readonly string[],
+): AsyncGenerator<string | Buffer> {
+  for (const { launch, name, path } of launches) {
+    if (launches.length > 1) yield `==> ${printable(name)} (launch ${launch}) <==\n`;
+    if (!existsSync(path)) process.stderr.write(`${printable(path)} is gone.\n`);
+    else if (!process.stdout.isTTY) yield* contentsOf(path, secrets);
+    else
+      for await (const text of contentsOf(path, secrets).setEncoding('utf8'))
+        yield printableOutput(text as string, wantsColour(process.stdout));
+  }
+}
+
+async function logs(run: string, stage: string | undefined, { json }: JsonFlag): Promise<void> {
+  const { launches, secrets } = await withReader((reader) => {
+    const status = reader.statusOf(run);
+    return { launches: logsOf(reader, status, stage), secrets: secretValues(reader.home, status.id) };
+  });
+  if (!json && launches.length === 0) process.stderr.write(`${stage ?? 'The run'} has not started yet.\n`);
+  await pipeline((json ? asJson : asText)(launches, secrets), process.stdout, { end: false });
+}
+
+export const examples = ['logs tune', "logs tune 'train[64]'"];
+
+export function define(command: Command): void {
+  command.argument('<run>', RUN).argument('[stage]', 'by default, all of them').action(logs);
+}

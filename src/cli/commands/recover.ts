@@ -1,0 +1,119 @@
+import { closeSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Command } from 'commander';
+import { Client } from '../../client/client.js';
+import { lockHome } from '../../daemon/daemon.js';
+import { endOrphans, lastHeartbeat } from '../../daemon/run/orphans.js';
+import { TritiumError } from '../../errors.js';
+import { LocalExecutor } from '../../executors/local/executor.js';
+import { anchorsIn } from '../../ledger/anchors.js';
+import { ledgerLoss, lostAnchors, openSuccessor, type Succession } from '../../ledger/succession.js';
+import { homePolicy } from '../../ledger/witness-records.js';
+import { systemClock } from '../../platform/clock.js';
+import { pathIdentity } from '../../platform/files/paths.js';
+import { isFolder, PRIVATE_FOLDER } from '../../platform/run-folder.js';
+import { formatSeconds } from '../../views/format.js';
+import { reasonText } from '../shared/arguments.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
+
+const DAEMON_LEAVING_MS = 10_000;
+
+/** Users know a recipe's run by its config's folder, and the run's own folder may lie inside that. */
+function runFoldersAt(given: string): string[] {
+  const folder = pathIdentity(given);
+  const holdsRuns = (path: string): boolean => isFolder(join(path, PRIVATE_FOLDER));
+  const inner =
+    isFolder(folder) && !holdsRuns(folder) ? readdirSync(folder).map((name) => join(folder, name)) : [];
+  return inner.some(holdsRuns) ? inner.filter(holdsRuns).map((path) => pathIdentity(path)) : [folder];
+}
+
+/** A home that was restored whole looks sound from inside. The daemon records what its witnesses say of it. */
+async function askWitnesses(client: Client): Promise<void> {
+  await client.signHead(null).catch((error: unknown) => {
+    if (!(error instanceof TritiumError && error.kind === 'altered')) throw error;
+  });
+}
+
+/** Undefined when the ledger has lost nothing. */
+async function succeedLostLedger(
+  client: Client,
+  folders: readonly string[],
+  reason: string,
+): Promise<Succession | undefined> {
+  const { home } = client;
+  const loss = (): Promise<string | undefined> => ledgerLoss(home, folders.flatMap(anchorsIn));
+  if (homePolicy(home) && (await loss()) === undefined) await askWitnesses(client);
+  if ((await loss()) === undefined) return undefined;
+  await client.dismissDaemon();
+  const lock = await lockHome(home, DAEMON_LEAVING_MS);
+  try {
+    const cause = await loss();
+    if (cause === undefined) return undefined;
+    const files = lostAnchors(home, folders.flatMap(anchorsIn));
+    const executor = new LocalExecutor(() => undefined);
+    await Promise.all(files.flatMap(({ anchor }) => anchor.runs.map((marks) => endOrphans(executor, marks))));
+    return openSuccessor(home, { reason, cause, files }, systemClock, lastHeartbeat);
+  } finally {
+    closeSync(lock);
+  }
+}
+
+async function recover(
+  given: readonly string[],
+  flags: JsonFlag & { readonly reason: string },
+): Promise<void> {
+  const client = new Client();
+  const folders = given.flatMap(runFoldersAt);
+  const succession = await succeedLostLedger(client, folders, flags.reason);
+  const lost = new Map(
+    succession?.runs.map(({ run, folder, spent_ms }) => [
+      run,
+      { run, folder, spent_seconds: spent_ms / 1000 },
+    ]),
+  );
+  for (const folder of folders) {
+    for (const each of (await client.supersede(folder, flags.reason)).runs)
+      lost.set(each.run, { ...each, folder });
+  }
+  if (!succession && lost.size === 0) {
+    const remedy =
+      folders.length > 0
+        ? 'and it extends the anchors in those folders'
+        : "so name the run's folder whose anchor it does not extend: `tritium recover FOLDER --reason TEXT`";
+    throw new TritiumError(
+      'input',
+      `nothing in the home shows that ${client.home.ledger} has lost anything, ${remedy}`,
+    );
+  }
+  const runs = [...lost.values()];
+  const lines = [
+    ...(succession
+      ? [
+          `A successor ledger was opened, and what was left of the old one is in ${succession.aside}.`,
+          `Auditors and witnesses need its key: ${succession.key}`,
+        ]
+      : []),
+    ...runs.map(
+      ({ run, folder, spent_seconds }) =>
+        `Run ${run} in ${folder} is superseded, with ${formatSeconds(spent_seconds)} spent.`,
+    ),
+    'Repeat the command that started an unfinished run: its successor goes on from the anchored spend.',
+  ];
+  printResult(
+    flags,
+    { superseded_ledger: succession?.aside ?? null, key: succession?.key ?? null, runs },
+    () => lines.join('\n'),
+  );
+}
+
+export const examples = [
+  "recover --reason 'the disk failed'",
+  "recover ~/runs/tune --reason 'the home was deleted'",
+];
+
+export function define(command: Command): void {
+  command
+    .argument('[folders...]', 'run folders whose anchors the ledger does not extend')
+    .requiredOption('--reason <text>', 'what happened', reasonText)
+    .action(recover);
+}

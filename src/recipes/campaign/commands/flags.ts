@@ -1,0 +1,72 @@
+/** The flags that several of the campaign's commands share. */
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { wholeNumber, wholeNumberIn } from '../../../cli/shared/arguments.js';
+import { TritiumError } from '../../../errors.js';
+import { place, withEngine, type Placement } from '../engine/choice.js';
+import type { Engine } from '../engine/engine.js';
+import { contradictionIn, type EngineRequest } from '../engine/request.js';
+
+export interface EngineFlags {
+  readonly engine?: EngineRequest['engine'];
+  readonly cudaDevice?: number;
+}
+
+export function requestOf({ engine, cudaDevice }: EngineFlags): EngineRequest {
+  const request = { engine, cuda_device: cudaDevice };
+  const contradiction = contradictionIn(request);
+  if (contradiction) throw new TritiumError('input', `--cuda-device ${contradiction.message}`);
+  return request;
+}
+
+export function announced(placement: Placement): Placement {
+  if (placement.remark !== undefined) console.error(`engine: ${placement.remark}`);
+  return placement;
+}
+
+export async function onChosenEngine<Result>(
+  flags: EngineFlags,
+  use: (engine: Engine) => Promise<Result>,
+): Promise<Result> {
+  return withEngine(announced(await place(requestOf(flags))), use);
+}
+
+export function withEngineFlags(command: Command): Command {
+  return command
+    .addOption(
+      new Option('--engine <name>', 'what computes; auto, the default, takes a usable GPU').choices([
+        'auto',
+        'native',
+        'torch',
+      ]),
+    )
+    .option('--cuda-device <n>', 'the GPU to use, by its CUDA ordinal', wholeNumber);
+}
+
+export function seed(written: string): string {
+  if (/^\d+$/.test(written) && BigInt(written) < 2n ** 64n) return String(BigInt(written));
+  throw new InvalidArgumentError('Give a whole number from 0 to 18446744073709551615.');
+}
+
+export const planes = wholeNumberIn(1, 3);
+export const TEXT_FIELD = 'the key that holds the text of each JSONL line (default: text)';
+
+export function withRunFlags(command: Command): Command {
+  return command
+    .option('--detach', 'return once the run has started')
+    .option('--fresh', 'start again in the same folder; the old run stays in the ledger')
+    .option('--rewind <step>', 'discard the checkpoints after this step, on the record', wholeNumber);
+}
+
+export const TOKENIZER =
+  "use this model's tokenizer; needed only by an artifact that has none, away from its campaign";
+
+export function withExportFlags(command: Command): Command {
+  return command
+    .addOption(
+      new Option('--format <format>', 'for transformers, or for llama.cpp')
+        .choices(['hf', 'gguf'])
+        .makeOptionMandatory(),
+    )
+    .requiredOption('--output <path>', 'a folder (hf) or file (gguf) that does not exist yet')
+    .option('--tokenizer <model>', TOKENIZER);
+}

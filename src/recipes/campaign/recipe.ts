@@ -1,0 +1,92 @@
+/** Low-bit distillation, and the export of its artifacts. */
+import { resolve } from 'node:path';
+import type { RunStatus } from '../../projections/status.js';
+import type { Wording } from '../../views/next-steps.js';
+import type { Recipe } from '../recipe.js';
+
+export const campaign: Recipe = {
+  name: 'campaign',
+  commands: [
+    {
+      path: 'distill',
+      description: 'distil a model into ternary planes on a text; repeat the command to resume',
+      load: () => import('./commands/distill.js'),
+    },
+    {
+      path: 'campaign',
+      description: 'the parts of a ternary distillation, one by one',
+      examples: ['campaign run --config campaign.json'],
+    },
+    {
+      path: 'campaign teacher-cache',
+      description: "write a model's next-token probabilities for each window of a corpus",
+      load: () => import('./commands/teacher-cache.js'),
+    },
+    {
+      path: 'campaign run',
+      description: 'start, resume or re-attach to a campaign, and print its report',
+      load: () => import('./commands/run.js'),
+    },
+    {
+      path: 'campaign report',
+      description: "write a campaign's report again from the ledger, and print it",
+      load: () => import('./commands/report.js'),
+    },
+    {
+      path: 'campaign score',
+      description: 'print the perplexity of a model, its naive quantisation or an artifact',
+      load: () => import('./commands/score.js'),
+    },
+    { path: 'campaign stage', load: () => import('./commands/stage.js') },
+    {
+      path: 'generate',
+      description: 'print the text that a model writes after a prompt',
+      load: () => import('./commands/generate.js'),
+    },
+  ],
+  rules: async () => (await import('./rules/index.js')).campaignRules,
+  startArguments: ({ folder, source }, { pathWord }, fresh) =>
+    `campaign run --config ${pathWord(resolve(folder, source))}${fresh ? ' --fresh' : ''}`,
+  firstStep: { command: 'tritium distill MODEL --text FILE', purpose: 'make a ternary model' },
+  stepsAfterCompletion({ stages, folder }, { pathWord }) {
+    const artifact = stages.find(({ name }) => name === 'export')?.outputs[0];
+    if (!artifact) return [];
+    return [
+      {
+        command: `tritium generate ${pathWord(resolve(folder, artifact.path))} --prompt 'Once'`,
+        purpose: 'try it',
+      },
+    ];
+  },
+  configSchema: async () => (await import('./config.js')).configSchema,
+  amendedSubmission: async (path) => (await import('./commands/run.js')).amendedCampaign(path),
+  replaySteps: async (original, range) =>
+    (await import('./reexecution/campaign.js')).campaignReexecutions(original, range),
+  view: async () => (await import('./view.js')).campaignView,
+  dependencies: async () => (await import('./dependencies.js')).engineDependencies,
+};
+
+/** An export's stage has its command's own words, with paths that start from the run's folder. */
+function exportWords({ folder }: RunStatus, { plan, pathWord }: Wording): string {
+  const words = [plan.stages[0]?.run ?? []].flat().slice(3);
+  const isPath = (index: number): boolean => index % 2 === 0 && words[index - 1] !== '--format';
+  return words
+    .map((word, index) => (isPath(index) ? pathWord(resolve(folder, word.replaceAll('{{{{', '{{'))) : word))
+    .join(' ');
+}
+
+export const modelExport: Recipe = {
+  name: 'export',
+  commands: [
+    {
+      path: 'campaign export',
+      description: 'write an artifact for transformers or llama.cpp, or an unquantised model as an F16 GGUF',
+      load: () => import('./commands/export.js'),
+    },
+    { path: 'campaign export-stage', load: () => import('./commands/export-stage.js') },
+  ],
+  // An export has no records and no report, only its sealed output.
+  rules: () => Promise.resolve({}),
+  startArguments: (run, wording, fresh) =>
+    `campaign export ${exportWords(run, wording)}${fresh ? ' --fresh' : ''}`,
+};
