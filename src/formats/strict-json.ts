@@ -1,21 +1,31 @@
-/** JSON that refuses a key with two values and keeps 64-bit integers, with errors that name the place. */
+/** A JSON parser that rejects duplicate keys and keeps 64-bit integers. Its errors give the line. */
 import { isInteger, parse } from 'lossless-json';
-import type { z } from 'zod';
 import { TritiumError } from '../errors.js';
 import { nestsTooDeeply, TOO_DEEP } from './nesting.js';
-import { suggest } from './suggest.js';
+
+export { conform } from './schema.js';
 
 function exactNumber(literal: string): number | bigint {
   const value = Number(literal);
   return isInteger(literal) && !Number.isSafeInteger(value) ? BigInt(literal) : value;
 }
 
-export class RepeatedKey extends TritiumError {
+export class InvalidJson extends TritiumError {
+  constructor(
+    location: string,
+    /** The cause and the remedy, without the location. */
+    readonly problem: string,
+  ) {
+    super('input', `${location}: ${problem}`);
+  }
+}
+
+export class RepeatedKey extends InvalidJson {
   constructor(
     readonly key: string,
-    place: string,
+    location: string,
   ) {
-    super('input', `${place}: the key ${JSON.stringify(key)} has two values; keep one`);
+    super(location, `the key ${JSON.stringify(key)} has two values; keep one`);
   }
 }
 
@@ -25,63 +35,25 @@ export function parseJson(
   file: string,
   readNumber: (literal: string) => unknown = exactNumber,
 ): unknown {
-  const placeOf = (position: number) => `${file}:${text.slice(0, position).split('\n').length}`;
-  if (nestsTooDeeply(text))
-    throw new TritiumError('input', `${file}: ${TOO_DEEP}; check that it is the right file`);
+  const locate = (position: number) => `${file}:${text.slice(0, position).split('\n').length}`;
+  if (nestsTooDeeply(text)) throw new InvalidJson(file, `${TOO_DEEP}; check that it is the right file`);
   try {
     return parse(text, null, {
       parseNumber: readNumber,
       onDuplicateKey({ key, position }) {
-        throw new RepeatedKey(key, placeOf(position));
+        throw new RepeatedKey(key, locate(position));
       },
     });
   } catch (error) {
     if (!(error instanceof SyntaxError || error instanceof RangeError)) throw error;
+    // The library gives the position only in its message.
     const [, cause = error.message, position] = /^(.*) at position (\d+)$/s.exec(error.message) ?? [];
-    const place = position === undefined ? file : placeOf(Number(position));
+    const location = position === undefined ? file : locate(Number(position));
     const [word] = /^(NaN|Infinity)\b/.exec(text.slice(Number(position), Number(position) + 9)) ?? [];
-    if (word)
-      throw new TritiumError('input', `${place}: ${word} is not a number that JSON has; write a finite one`);
-    throw new TritiumError(
-      'input',
-      `${place}: ${cause.replace(/\p{Cc}/gu, ' ')}; write plain JSON, with no comments or trailing commas`,
+    if (word) throw new InvalidJson(location, `${word} is not a number that JSON has; write a finite one`);
+    throw new InvalidJson(
+      location,
+      `${cause.replace(/\p{Cc}/gu, ' ')}; write plain JSON, with no comments or trailing commas`,
     );
   }
-}
-
-/** Our own schemas give their keys as the message. `adam.lr` is a key that belongs one level down. */
-function remedyForKey(key: string, message: string): string {
-  if (!/^[\w. ]+$/.test(message)) return 'remove it';
-  const known = message.split(' ');
-  const [section] = known.find((each) => each.endsWith(`.${key}`))?.split('.') ?? [];
-  if (section !== undefined) return `move it into "${section}": {…}`;
-  return suggest(
-    key,
-    known.filter((each) => !each.includes('.')),
-  );
-}
-
-function describeIssue(issue: z.core.$ZodIssue): string {
-  const key = issue.path.join('.');
-  if (issue.code === 'unrecognized_keys') {
-    const unknown = [...issue.path, issue.keys[0]].join('.');
-    return `unknown key ${JSON.stringify(unknown)}; ${remedyForKey(issue.keys[0] ?? '', issue.message)}`;
-  }
-  if (key === '') return issue.message;
-  const isQuotedNumber = typeof issue.input === 'string' && /^\s*[-+]?\.?\d/.test(issue.input);
-  if (issue.code === 'invalid_type' && issue.expected === 'number' && isQuotedNumber) {
-    return `${key} ${issue.message}, without quotes`;
-  }
-  const isMissing = issue.input === undefined && issue.code !== 'custom';
-  return isMissing ? `${key} is missing; it ${issue.message}` : `${key} ${issue.message}`;
-}
-
-/** The schema's messages must continue a key's name, as in "must be a whole number". */
-export function conform<Value>(schema: z.ZodType<Value>, value: unknown, file: string): Value {
-  const parsed = schema.safeParse(value, { reportInput: true });
-  if (parsed.success) return parsed.data;
-  // A misspelt key is also a missing one, and the misspelling is the better clue.
-  const { issues } = parsed.error;
-  const issue = issues.find(({ code }) => code === 'unrecognized_keys') ?? issues[0];
-  throw new TritiumError('input', `${file}: ${issue ? describeIssue(issue) : 'is not valid'}`);
 }

@@ -1,8 +1,8 @@
 /** PEFT's adapter_config.json, and the rank and scale that PEFT derives from it for each module. */
 import { z } from 'zod';
 import { TritiumError } from '../../../errors.js';
-import { conform, parseJson } from '../../../formats/strict-json.js';
-import { wholeNumber } from '../../campaign/field-schemas.js';
+import { conform, wholeNumber } from '../../../formats/schema.js';
+import { parseJson } from '../../../formats/strict-json.js';
 
 export const ADAPTER_CONFIG_FILE = 'adapter_config.json';
 
