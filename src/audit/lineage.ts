@@ -1,11 +1,11 @@
 /** Finds content in the ledger, under any name, and traces what made it back to frozen inputs. */
-import { chosenValues } from '../daemon/run/actions/select.js';
 import type { Command } from '../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { beginning, replay } from '../ledger/replay.js';
 import type { EventStore } from '../ledger/store.js';
 import { maskedCommand } from '../plan/credentials.js';
+import { chosenValues } from '../plan/freeze-select.js';
 import { fillCommand } from '../plan/templates.js';
 import { keptWorkOf, type KeptWork } from '../projections/history/kept-work.js';
 import { doubtfulCheckpoints } from '../projections/run/doubt.js';

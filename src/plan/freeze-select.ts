@@ -1,8 +1,10 @@
 /** From `select` as it is written to a rule that names each candidate's files. */
-import type { FrozenStage } from '../events/frozen-plan.js';
+import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import { MOST_CANDIDATES, type Candidate, type Figure, type FrozenSelect } from '../events/selection.js';
 import { suggest } from '../formats/suggest.js';
 import { contains } from '../platform/files/paths.js';
+import { stageState } from '../projections/run/rules.js';
+import type { RunState } from '../projections/run/state.js';
 import { problemAt, type Place } from './problems.js';
 import type { WrittenSelect } from './schema.js';
 import { fill, fillCommand, type Lookup } from './templates.js';
@@ -119,4 +121,12 @@ export function checkChoiceTemplates(
       fillingAt(at, () => fill(value, lookupAt(at), { last: false }));
     }
   }
+}
+
+/** The template values that the run's selections have set so far. */
+export function chosenValues(run: RunState, plan: FrozenPlan): [string, string][] {
+  return plan.stages.flatMap(({ name, select }) => {
+    const chosen = select?.candidates.find((each) => each.name === stageState(run, name).selection?.chosen);
+    return chosen ? templateValues(name, chosen) : [];
+  });
 }

@@ -42,7 +42,9 @@ function signal(pid, name) {
 }
 
 export class Sandbox {
-  constructor(t) {
+  /** `tritium` is the program to run, if not this checkout's. */
+  constructor(t, { tritium = TRITIUM } = {}) {
+    this.program = tritium;
     this.root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), 'tritium-test-')));
     this.home = join(this.root, 'home');
     this.work = join(this.root, 'work');
@@ -109,7 +111,7 @@ export class Sandbox {
   }
 
   start(args, options) {
-    return this.spawn(process.execPath, [TRITIUM, ...args], options);
+    return this.spawn(process.execPath, [this.program, ...args], options);
   }
 
   /** Runs `tritium` to its end. */

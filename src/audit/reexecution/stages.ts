@@ -1,12 +1,12 @@
 /** Runs a stage marked `deterministic` again, on copies of its inputs and of what earlier stages sealed. */
 import { constants, copyFileSync, cpSync, lstatSync, mkdirSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
-import { chosenValues } from '../../daemon/run/actions/select.js';
 import { TritiumError } from '../../errors.js';
 import type { FrozenStage, Submission } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
 import { differenceOf, Surveyor, type Role } from '../../evidence/comparison.js';
 import { suggest } from '../../formats/suggest.js';
+import { chosenValues } from '../../plan/freeze-select.js';
 import { fill, fillCommand, type Lookup } from '../../plan/templates.js';
 import { onDisk } from '../../platform/files/names.js';
 import {

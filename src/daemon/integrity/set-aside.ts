@@ -1,15 +1,16 @@
 /** Moves a run's files aside, and prunes its checkpoints. Each intent is committed before its effect. */
 import { rmSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
+import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { FileDigest } from '../../events/values.js';
 import { sealedLinkTargets } from '../../evidence/files.js';
 import { placesOf } from '../../evidence/gc/names.js';
+import { isOursToPrune } from '../../evidence/gc/names.js';
 import { moveToRecovery, recoveryPlace } from '../../evidence/recovery-folder.js';
 import type { EventStore } from '../../ledger/store.js';
 import { removeIfEmpty, syncPath } from '../../platform/files/durable.js';
 import { isVacant } from '../../platform/files/move.js';
-import { contains, entryExists, joinUntidied, namesIn, pathIdentity } from '../../platform/files/paths.js';
+import { contains, entryExists, joinUntidied, namesIn } from '../../platform/files/paths.js';
 import { stampOf } from '../../platform/files/walk.js';
 import { algorithmOf, digestFile } from '../../platform/hashing/digest.js';
 import { isFolder } from '../../platform/run-folder.js';
@@ -66,12 +67,6 @@ function commitDrop(
       data: { stage: stage.name, checkpoint: seq, as },
     })),
   );
-}
-
-/** A user's stage may name any file as a checkpoint, but only those under its `keep` are ours to remove. */
-export function isOursToPrune({ folder }: RunState, plan: FrozenPlan, stage: string, path: string): boolean {
-  const roots = policyOf(plan).hasLooseCheckpoints ? ['.'] : plannedStage(plan, stage).keep;
-  return roots.some((root) => contains(pathIdentity(root, folder), pathIdentity(path, folder)));
 }
 
 /** The paths that were the dropped checkpoints' alone, and so may go. */

@@ -1,13 +1,15 @@
 /** Every path that a ledger's runs name, with links resolved, so that `gc` takes none that another needs. */
 import { dirname, resolve } from 'node:path';
 import { errorCode } from '../../errors.js';
+import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { BlobSource } from '../../ledger/blobs.js';
 import { claimedPaths } from '../../plan/layout.js';
 import { isSameFolder } from '../../platform/files/mounts.js';
 import { contains, pathIdentity } from '../../platform/files/paths.js';
 import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../../projections/run/evidence.js';
 import { filesOf } from '../../projections/run/listings.js';
-import { planOf } from '../../projections/run/rules.js';
+import { policyOf } from '../../projections/run/policy.js';
+import { plannedStage, planOf } from '../../projections/run/rules.js';
 import { ownsItsFiles, type LedgerState, type RunState } from '../../projections/run/state.js';
 import { sealedLinkTargets } from '../files.js';
 import type { Garbage } from './garbage.js';
@@ -111,4 +113,10 @@ export class Names {
     for (const path of [run.source, ...claimedPaths(planOf(run, this.blobs.json))])
       this.add({ run, as: 'a path of its plan', path });
   }
+}
+
+/** A user's stage may name any file as a checkpoint, but only those under its `keep` are ours to remove. */
+export function isOursToPrune({ folder }: RunState, plan: FrozenPlan, stage: string, path: string): boolean {
+  const roots = policyOf(plan).hasLooseCheckpoints ? ['.'] : plannedStage(plan, stage).keep;
+  return roots.some((root) => contains(pathIdentity(root, folder), pathIdentity(path, folder)));
 }

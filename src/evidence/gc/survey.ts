@@ -2,7 +2,6 @@
 import { lstatSync, readdirSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
-import { isOursToPrune } from '../../daemon/integrity/set-aside.js';
 import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
 import { readAnchor } from '../../ledger/anchors.js';
 import type { BlobSource } from '../../ledger/blobs.js';
@@ -22,7 +21,7 @@ import { bytecodeFolder } from '../../protocol/environment.js';
 import type { RulesByRecipe } from '../../recipes/recipe.js';
 import { recoveryEntries } from '../recovery-folder.js';
 import { bytesOf, pathsOf, type Garbage, type RunGarbage, type Spared } from './garbage.js';
-import type { Names } from './names.js';
+import { isOursToPrune, type Names } from './names.js';
 import { IN_DOUBT, isDeletable, READ_ONLY, type JudgedFile, type Recovery } from './recovery.js';
 
 const MAX_CONTENTS_NAMED = 3;

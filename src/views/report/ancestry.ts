@@ -1,7 +1,7 @@
 /** The frozen inputs, then each stage with what it was made from and what it sealed. */
-import { chosenValues } from '../../daemon/run/actions/select.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
+import { chosenValues } from '../../plan/freeze-select.js';
 import { fillCommand } from '../../plan/templates.js';
 import { keptWorkOf, type KeptWork } from '../../projections/history/kept-work.js';
 import { stageState } from '../../projections/run/rules.js';

@@ -7,6 +7,7 @@ import type { EventData } from '../../../events/vocabulary.js';
 import { launchId, type LaunchOrder } from '../../../executors/executor.js';
 import type { Jobs } from '../../../executors/slurm/jobs.js';
 import { deviceLabels, forJob } from '../../../executors/slurm/sbatch.js';
+import { chosenValues } from '../../../plan/freeze-select.js';
 import { throughShell } from '../../../plan/shell/shell.js';
 import { fill, fillCommand, type Lookup } from '../../../plan/templates.js';
 import { contains, joinUntidied, pathIdentity } from '../../../platform/files/paths.js';
@@ -38,7 +39,7 @@ import type { InputChecks } from '../../integrity/input-checks.js';
 import { aroundLinkTargets, movableOutputs, setAside } from '../../integrity/set-aside.js';
 import type { Holdings } from '../locks.js';
 import { freePort, LOOPBACK } from '../probe.js';
-import { chosenValues, looksOf } from './select.js';
+import { looksOf } from './select.js';
 
 export interface LaunchContext extends RunContext {
   readonly holdings: Holdings;

@@ -2,11 +2,10 @@
 import { readFileSync, statSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { TritiumError } from '../../../errors.js';
-import type { FrozenPlan, FrozenStage } from '../../../events/frozen-plan.js';
+import type { FrozenStage } from '../../../events/frozen-plan.js';
 import type { Figure, FrozenSelect, Selection } from '../../../events/selection.js';
 import type { Draft } from '../../../events/vocabulary.js';
 import { cannotSelect, figureIn, LONGEST_FIGURE_FILE_BYTES } from '../../../evidence/figures.js';
-import { templateValues } from '../../../plan/freeze-select.js';
 import { removeTemporariesIn, writeDurably } from '../../../platform/files/durable.js';
 import { joinUntidied } from '../../../platform/files/paths.js';
 import { withFolderUmask } from '../../../platform/files/umask.js';
@@ -18,7 +17,6 @@ import {
 } from '../../../projections/run/looks.js';
 import { stageState } from '../../../projections/run/rules.js';
 import { choose } from '../../../projections/run/selection.js';
-import type { RunState } from '../../../projections/run/state.js';
 import { digestOf } from '../../../proofs/chain.js';
 import type { RunContext } from '../../context.js';
 
@@ -84,13 +82,6 @@ export function makeSelection(context: RunContext, stage: FrozenStage, launch: n
   const seconds = select.provided && candidates.map(({ second }) => second);
   const data = { stage: name, launch, chosen, accepted, scores, seconds, baseline, prior_looks };
   return [{ type: 'selection.made', data }];
-}
-
-export function chosenValues(run: RunState, plan: FrozenPlan): [string, string][] {
-  return plan.stages.flatMap(({ name, select }) => {
-    const chosen = select?.candidates.find((each) => each.name === stageState(run, name).selection?.chosen);
-    return chosen ? templateValues(name, chosen) : [];
-  });
 }
 
 /** The events that must come before a launch of this stage. */
