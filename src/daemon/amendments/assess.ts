@@ -16,6 +16,7 @@ import { stageState } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
 import type { Environment } from '../../protocol/environment.js';
 import { affectedStages, hasSameBasis, planChanges, type Prospect } from '../../scheduler/amendment.js';
+import { carriedTermChanges } from '../../scheduler/requests/terms.js';
 import type { RunContext } from '../context.js';
 import { inspectOutput, measureInputs } from '../integrity/checks.js';
 import { cannotKeep, stagesToKeep } from './keep.js';
@@ -145,6 +146,7 @@ export async function assessAmendment(
   const reset = [...affected, ...returning].filter((name) => stageState(run, name).launches > 0);
   changes.unshift(
     ...choicesAfterLooks(run, reset),
+    ...carriedTermChanges(run, before, after),
     ...doubted.map(({ name, doubt }) =>
       doubt.exit
         ? `what stage ${name} wrote is accepted, although ${doubtCause(doubt.paths, doubt.exit.reason, 'it')}`

@@ -1,7 +1,6 @@
 /** Accepts a changed plan, input or output on the record. Spend stays, and only what the change can affect runs again. */
 import { TritiumError } from '../../errors.js';
-import type { FrozenPlan, Submission } from '../../events/frozen-plan.js';
-import type { Budget } from '../../events/values.js';
+import type { Submission } from '../../events/frozen-plan.js';
 import type { Draft } from '../../events/vocabulary.js';
 import { shellWord } from '../../formats/shell.js';
 import { liveStatus } from '../../ledger/lookup.js';
@@ -11,7 +10,7 @@ import { policyOf } from '../../projections/run/policy.js';
 import type { RunState } from '../../projections/run/state.js';
 import type { Environment } from '../../protocol/environment.js';
 import type { Request, Results } from '../../protocol/requests.js';
-import { budgetTerms } from '../../scheduler/allowance.js';
+import { amendedTerms } from '../../scheduler/requests/terms.js';
 import { withFolderClaim } from '../admission/folder-claim.js';
 import { checkFolderAnchor } from '../admission/identify.js';
 import { assessAmendment } from '../amendments/assess.js';
@@ -33,16 +32,6 @@ interface AmendmentOrder {
   readonly keep?: readonly string[];
   /** The user's, in which the values of the plan's `secrets` are looked up. */
   readonly variables: Environment;
-}
-
-/** A limit or deadline that the plan leaves as it was stays as it is, since it may be a predecessor's. */
-function amendedTerms({ run, plan, clock }: RunContext, { budget, ...rest }: FrozenPlan): Budget {
-  const { terms } = run.budget;
-  const wall_ms = budget.wall_ms === plan.budget.wall_ms ? terms.limit_ms : budget.wall_ms;
-  const deadline = budget.deadline === plan.budget.deadline ? terms.deadline : budget.deadline;
-  const unchanged =
-    wall_ms === terms.limit_ms && deadline === terms.deadline && budget.grace_ms === plan.budget.grace_ms;
-  return unchanged ? terms : budgetTerms({ ...rest, budget: { ...budget, wall_ms, deadline } }, clock().wall);
 }
 
 /** A recipe's checkpoints lie loose in its folder. A user's go with their `keep` folder, at the next launch. */
@@ -78,7 +67,7 @@ export async function applyAmendment(
   const amended = {
     ...by,
     ...storeSubmission(ledger, submission),
-    budget: amendedTerms(context, after),
+    budget: amendedTerms(run, context.plan, after, scope.clock().wall),
     changes: changes.slice(0, MOST_LISTED_CHANGES).map((change) => change.slice(0, 1000)),
   };
   ledger.append(run, [

@@ -183,6 +183,35 @@ test.serial('another ledger accepts a carry, but not an edited one or one by ano
   t.is((await succeed('carry.note', '--carry-key', box.write('key', issued.key))).status, 0);
 });
 
+test.serial('a carried deadline is replaced only by an edit of its own key, and on the record', async (t) => {
+  const deadline = '2020-01-01T00:00:00.000Z';
+  const later = '2099-01-01T00:00:00.000Z';
+  const stages = { a: { run: 'true' } };
+  const box = given(t, { budget: { wall: '1h', deadline }, stages }, { 'b/plan.yaml': { stages } });
+  await run(box);
+  await box.json('carry', 'work', '--output', 'carry.note');
+  const amendTo = async (budget) => {
+    box.write('b/plan.yaml', { budget, stages });
+    await box.json('amend', 'b', '--reason', 'more time');
+    return box.events('run.amended').at(-1).data;
+  };
+
+  const refused = await box.tritium('run', 'b/plan.yaml', '--budget-carry', 'carry.note');
+  t.is(refused.status, 4);
+  t.regex(refused.stderr, /replace the carried deadline by setting a new `budget.deadline`/);
+
+  t.like(await amendTo({ wall: '2h' }), {
+    budget: { limit_ms: 7_200_000, deadline: Date.parse(deadline) },
+    changes: ['the carried limit of 3600s is replaced by 7200s', '`budget` changed'],
+  });
+  t.like(await amendTo({ wall: '2h', deadline: later }), {
+    budget: { limit_ms: 7_200_000, deadline: Date.parse(later) },
+    changes: [`the carried deadline ${deadline} is replaced by ${later}`, '`budget` changed'],
+  });
+  t.is((await box.tritium('run', 'b/plan.yaml')).status, 0);
+  t.is((await box.tritium('verify')).status, 0);
+});
+
 test('a dry run names the files and the stages as the amendment then does, and records nothing', async (t) => {
   const box = given(
     t,
