@@ -1,6 +1,7 @@
 /** HTTP without `fetch`, whose parser is WebAssembly (see `address-space.ts`). */
 import { once } from 'node:events';
 import type { IncomingMessage, RequestOptions } from 'node:http';
+import { createServer, type AddressInfo } from 'node:net';
 
 /** On Node 22, to import the module would load `fetch` too. */
 export const http = process.getBuiltinModule('node:http');
@@ -17,4 +18,13 @@ export async function request(
   // From here on, a failure reaches whoever reads the response.
   sent.on('error', (error) => response.destroy(error));
   return response;
+}
+
+/** Returns a TCP port that nothing listens on at the moment. */
+export async function freePort(host = '127.0.0.1'): Promise<number> {
+  const server = createServer().listen(0, host);
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return port;
 }

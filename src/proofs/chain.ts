@@ -27,6 +27,11 @@ export function digestOf(bytes: string | Uint8Array): string {
   return `blake3:${blake3Hex(bytes)}`;
 }
 
+/** Returns a digest's hex, without the `algorithm:` prefix. */
+export function bareHex(digest: string): string {
+  return digest.slice(digest.indexOf(':') + 1);
+}
+
 /** A row of the `events` table, as stored. */
 export interface StoredEvent {
   readonly seq: number;

@@ -1,5 +1,5 @@
 import { lstatSync, readdirSync, statSync, type BigIntStats } from 'node:fs';
-import { dirname, isAbsolute, join, sep } from 'node:path';
+import { basename, dirname, isAbsolute, join, resolve, sep } from 'node:path';
 import { errorCode } from '../../errors.js';
 import { decodeName, isLossy, onDisk, readLink, realPath } from './names.js';
 
@@ -28,6 +28,32 @@ export function pathIdentity(path: string, base = process.cwd()): string {
   } catch {
     return absolute.split(sep).reduce<string>((reached, name) => followed(join(reached, name)), sep);
   }
+}
+
+export interface ResolvedPath {
+  /** As the user gave it. */
+  readonly written: string;
+  /** Absolute, with its links kept wherever that reaches the same file. */
+  readonly path: string;
+  /** Absolute, with every link resolved. */
+  readonly identity: string;
+}
+
+export function resolveUserPath(written: string, base = process.cwd()): ResolvedPath {
+  const identity = pathIdentity(written, base);
+  const tidy = resolve(base, written);
+  if (pathIdentity(tidy) === identity) return { written, path: tidy, identity };
+  const parent = pathIdentity(dirname(joinUntidied(base, written)));
+  return { written, path: join(parent, basename(written)), identity };
+}
+
+/** Says why a file cannot be written at `path`, as the rest of a sentence about it. */
+export function whyUnwritable(path: string): string | undefined {
+  if (!entryExists(path)) return undefined;
+  const stats = lstatSync(path);
+  if (stats.isSymbolicLink()) return 'is a symbolic link';
+  if (!stats.isFile()) return 'exists, but is not a regular file';
+  return stats.nlink > 1 ? 'is hard-linked to another file' : undefined;
 }
 
 /** Whether `inner` is `outer` or lies inside it. Both must be tidy, and of one kind. */
