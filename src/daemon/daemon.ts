@@ -1,6 +1,5 @@
 /** One daemon's life: take the home, replay the ledger, serve, and leave. */
 import { existsSync, fstatSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { constants } from 'node:os';
 import { interval } from 'rxjs';
 import { errorMessage, TritiumError, type Failure } from '../errors.js';
 import { LocalExecutor } from '../executors/local/executor.js';
@@ -8,15 +7,13 @@ import { Clusters } from '../executors/slurm/cluster.js';
 import { replayAnchored } from '../ledger/anchored.js';
 import { Ledger } from '../ledger/ledger.js';
 import { systemClock } from '../platform/clock.js';
-import { makeFolder, readTextIfPresent } from '../platform/files/durable.js';
 import { DigestCache } from '../platform/hashing/digest-cache.js';
 import type { Home } from '../platform/home.js';
-import { refuseNetworkHome } from '../platform/network-home.js';
-import { os } from '../platform/os.js';
 import { protectTemporaryHome } from '../platform/temporary-home.js';
 import { needsNewDaemon } from '../protocol/process-settings.js';
 import type { Request } from '../protocol/requests.js';
 import type { RulesByRecipe } from '../recipes/recipe.js';
+import { takeHome } from './home.js';
 import { EvidenceWatch } from './integrity/evidence-watch.js';
 import { logEvent, type Log } from './log.js';
 import { amend, previewAmendment } from './requests/amend.js';
@@ -33,7 +30,6 @@ import { submit } from './requests/submit.js';
 import { supersede } from './requests/supersede.js';
 import { testHook } from './requests/test-hook.js';
 import { DevicePool } from './run/devices.js';
-import { lockPatiently } from './run/locks.js';
 import { Runners } from './run/runners.js';
 import { Server } from './server.js';
 import { Hooks } from './services/hook/hooks.js';
@@ -45,7 +41,6 @@ import { tidyHome } from './tidy-home.js';
 
 const HOUSEKEEPING_MS = 1000;
 const PROTECT_HOME_MS = 60_000;
-const HANDOVER_MS = 60_000;
 /** How long a daemon that a client started waits for that client before it resumes anything. */
 const FIRST_REQUEST_MS = 3000;
 /** Long enough for Prometheus, at its default interval, to see how the last run ended. */
@@ -59,32 +54,6 @@ export interface DaemonOptions {
   readonly recipes: RulesByRecipe;
   /** Set for a daemon that a client started. It leaves after this long with nothing to do. */
   readonly idleMs?: number;
-}
-
-export async function lockHome(home: Home, patienceMs: number): Promise<number> {
-  makeFolder(home.path, 0o700);
-  refuseNetworkHome(home);
-  const lock = await lockPatiently(home.daemonLock, patienceMs);
-  if (lock !== undefined) return lock;
-  throw new TritiumError('held', `another tritiumd serves ${home.path}; its pid is in ${home.pidFile}`);
-}
-
-/** Asks the daemon that a command started, if one serves the home, to leave. Its stages go on. */
-function dismissOnDemandDaemon(home: Home): boolean {
-  const pid = Number(readTextIfPresent(home.pidFile));
-  const words = readTextIfPresent(`/proc/${pid}/cmdline`)?.split('\0') ?? [];
-  return (
-    words.includes('--on-demand') &&
-    os().signalIfMarked(pid, `TRITIUM_HOME=${home.path}`, constants.signals.SIGTERM)
-  );
-}
-
-/** A service takes over from a daemon that a command started, and from no other. */
-function takeHome({ home, log, manager, idleMs }: DaemonOptions): Promise<number> {
-  if (idleMs !== undefined) return lockHome(home, 100);
-  if (!manager.isPresent || !dismissOnDemandDaemon(home)) return lockHome(home, 1000);
-  log('info', 'taking over from the daemon that a command started');
-  return lockHome(home, HANDOVER_MS);
 }
 
 function dispatch(
@@ -321,3 +290,4 @@ export class Daemon {
     }
   }
 }
+export { lockHome } from './home.js';

@@ -16,6 +16,8 @@ import { Server } from './server.js';
 import { enterOwnScope, SCOPE_STOP_SIGNAL } from './services/own-scope.js';
 import { ServiceManager } from './services/service-manager.js';
 
+export { replaceLostLedger } from './home.js';
+
 const REFUSING_MS = 300;
 
 interface Flags {

@@ -1,6 +1,6 @@
-import type { RunContext } from '../daemon/context.js';
-import type { FrozenStage } from '../events/frozen-plan.js';
+import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { ResumeFile, StageMemory } from '../events/spool.js';
+import type { Ledger } from '../ledger/ledger.js';
 import type { EventStore } from '../ledger/store.js';
 import { countLooks, frozenHoldouts } from '../projections/run/looks.js';
 import { stageState } from '../projections/run/rules.js';
@@ -17,8 +17,10 @@ export function memoryOf(store: EventStore, run: RunState, name: string): StageM
 }
 
 /** What the ledger holds that a stage needs in order to go on where it left off. */
-export function resumeFileOf(context: RunContext, stage: FrozenStage): ResumeFile {
-  const { run, plan, ledger } = context;
+export function resumeFileOf(
+  { run, plan, ledger }: { run: RunState; plan: FrozenPlan; ledger: Ledger },
+  stage: FrozenStage,
+): ResumeFile {
   return {
     version: 1,
     run: run.id,
@@ -36,11 +38,11 @@ export function resumeFileOf(context: RunContext, stage: FrozenStage): ResumeFil
       digest: holdout.digest,
       ...countLooks(ledger.state, [holdout], ledger.store.blobs.json),
     })),
-    ...memoryOf(context.ledger.store, run, stage.name),
+    ...memoryOf(ledger.store, run, stage.name),
     needs: Object.fromEntries(
       stage.needs.map((name) => [
         name,
-        { ...memoryOf(context.ledger.store, run, name), outputs: stageState(run, name).outputs },
+        { ...memoryOf(ledger.store, run, name), outputs: stageState(run, name).outputs },
       ]),
     ),
   };

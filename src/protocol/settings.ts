@@ -1,11 +1,9 @@
 /** The home's `settings.yaml`: what the operator may change at any time, since it bears on no run's results. */
 import { isIP } from 'node:net';
 import { z } from 'zod';
-import { LOOPBACK } from '../daemon/run/probe.js';
 import type { Command } from '../events/frozen-plan.js';
 import { occasion } from '../events/vocabulary.js';
-import { listOf, section, text, withoutSchemaKey } from '../formats/schema-fields.js';
-import { conform } from '../formats/strict-json.js';
+import { conform, listOf, section, text, withoutSchemaKey } from '../formats/schema.js';
 import { positiveDuration } from '../plan/budget-schema.js';
 import { PlanDocument } from '../plan/document.js';
 import { readSettings } from '../platform/files/text.js';
@@ -41,7 +39,7 @@ const prometheus = section(
     host: z
       .string(HOST)
       .refine((host) => isIP(host) !== 0, HOST)
-      .default(LOOPBACK)
+      .default('127.0.0.1')
       .describe('The address to listen on. There is no authentication.'),
   },
   'a map such as {port: 9464}',

@@ -1,0 +1,66 @@
+/** Takes sole charge of a home, either to serve it or to replace its lost ledger. */
+import { closeSync } from 'node:fs';
+import { constants } from 'node:os';
+import { TritiumError } from '../errors.js';
+import { LocalExecutor } from '../executors/local/executor.js';
+import { anchorsIn } from '../ledger/anchors.js';
+import { ledgerLoss, lostAnchors, openSuccessor, type Succession } from '../ledger/succession.js';
+import { systemClock } from '../platform/clock.js';
+import { makeFolder, readTextIfPresent } from '../platform/files/durable.js';
+import type { Home } from '../platform/home.js';
+import { refuseNetworkHome } from '../platform/network-home.js';
+import { os } from '../platform/os.js';
+import type { DaemonOptions } from './daemon.js';
+import { lockPatiently } from './run/locks.js';
+import { endOrphans, lastHeartbeat } from './run/orphans.js';
+
+const HANDOVER_MS = 60_000;
+const DISMISSAL_MS = 10_000;
+
+export async function lockHome(home: Home, timeoutMs: number): Promise<number> {
+  makeFolder(home.path, 0o700);
+  refuseNetworkHome(home);
+  const lock = await lockPatiently(home.daemonLock, timeoutMs);
+  if (lock !== undefined) return lock;
+  throw new TritiumError('held', `another tritiumd serves ${home.path}; its pid is in ${home.pidFile}`);
+}
+
+/** Asks the home's daemon to exit, if a command started it. Its stages keep running. */
+function dismissOnDemandDaemon(home: Home): boolean {
+  const pid = Number(readTextIfPresent(home.pidFile));
+  const args = readTextIfPresent(`/proc/${pid}/cmdline`)?.split('\0') ?? [];
+  return (
+    args.includes('--on-demand') &&
+    os().signalIfMarked(pid, `TRITIUM_HOME=${home.path}`, constants.signals.SIGTERM)
+  );
+}
+
+/** Returns the descriptor of the home's lock. A service takes over from a daemon that a command started, and from no other. */
+export function takeHome({ home, log, manager, idleMs }: DaemonOptions): Promise<number> {
+  if (idleMs !== undefined) return lockHome(home, 100);
+  if (!manager.isPresent || !dismissOnDemandDaemon(home)) return lockHome(home, 1000);
+  log('info', 'taking over from the daemon that a command started');
+  return lockHome(home, HANDOVER_MS);
+}
+
+/**
+ * Stops what is left of a lost ledger's runs and opens a successor ledger. Returns undefined if nothing was lost.
+ * The caller dismisses the daemon first.
+ */
+export async function replaceLostLedger(
+  home: Home,
+  folders: readonly string[],
+  reason: string,
+): Promise<Succession | undefined> {
+  const lock = await lockHome(home, DISMISSAL_MS);
+  try {
+    const cause = await ledgerLoss(home, folders.flatMap(anchorsIn));
+    if (cause === undefined) return undefined;
+    const files = lostAnchors(home, folders.flatMap(anchorsIn));
+    const executor = new LocalExecutor(() => undefined);
+    await Promise.all(files.flatMap(({ anchor }) => anchor.runs.map((marks) => endOrphans(executor, marks))));
+    return openSuccessor(home, { reason, cause, files }, systemClock, lastHeartbeat);
+  } finally {
+    closeSync(lock);
+  }
+}
