@@ -16,18 +16,28 @@ export interface Failure {
   readonly kind: FailureKind;
   /** One line that names the cause and the remedy. */
   readonly message: string;
+  /** A shorter message, for a caller that adds its own context or next steps. */
+  readonly brief?: string;
+  /** The stage or service whose log explains the failure. */
+  readonly log?: string;
 }
+
+type FailureFields = Pick<Failure, 'brief' | 'log'>;
 
 /** A failure that a user can act on. It is printed without a stack trace. */
 export class TritiumError extends Error implements Failure {
   override readonly name = 'TritiumError';
+  readonly brief?: string;
+  readonly log?: string;
 
   constructor(
     readonly kind: FailureKind,
     message: string,
-    options?: ErrorOptions,
+    options?: ErrorOptions & FailureFields,
   ) {
     super(message, options);
+    this.brief = options?.brief;
+    this.log = options?.log;
   }
 }
 
@@ -44,13 +54,16 @@ export function errorMessage(error: unknown): string {
 const DISK_CODES = /^(ENOSPC|EDQUOT|EIO|EROFS|EFBIG|EMFILE|ENFILE|SQLITE_.*)$/;
 const PATH_CODES = /^(ENOENT|ENOTDIR|EISDIR|EACCES|EPERM|ELOOP|ENAMETOOLONG|EEXIST|EXDEV)$/;
 
-/** The failure that an error stands for, or undefined when it is a defect of ours. */
+/** Converts an error to a failure that a user can act on. Returns undefined for a bug in tritium. */
 export function expectedFailure(error: unknown): Failure | undefined {
-  if (error instanceof TritiumError) return { kind: error.kind, message: error.message };
+  if (error instanceof TritiumError) {
+    const { kind, message, brief, log } = error;
+    return { kind, message, ...(brief && { brief }), ...(log && { log }) };
+  }
   const code = errorCode(error) ?? '';
   const cause = errorMessage(error);
   if (DISK_CODES.test(code)) {
-    return { kind: 'storage', message: `${cause}; free space or mend the disk, then repeat the command` };
+    return { kind: 'storage', message: `${cause}; free space or fix the disk, then repeat the command` };
   }
   if (PATH_CODES.test(code)) {
     return { kind: 'input', message: `${cause}; check that path and its permissions` };

@@ -1,6 +1,6 @@
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import { Surveyor } from '../evidence/comparison.js';
-import type { Executor } from '../executors/executor.js';
+import type { Driver } from '../executors/executor.js';
 import type { Clusters } from '../executors/slurm/cluster.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Clock } from '../platform/clock.js';
@@ -17,7 +17,7 @@ export interface Context {
   readonly ledger: Ledger;
   readonly clock: Clock;
   readonly cache: DigestCache;
-  readonly executor: Executor;
+  readonly executor: Driver;
   readonly clusters: Clusters;
   readonly devices: DevicePool;
   readonly settings: SettingsFile;

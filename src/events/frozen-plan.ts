@@ -1,7 +1,6 @@
 /** A plan as the ledger names it: every default filled in, every `each` unrolled, every need explicit. */
 import { z } from 'zod';
 import { frozenSelect } from './selection.js';
-import { frozenSlurm } from './slurm.js';
 import { count, json, milliseconds, positive, text } from './values.js';
 
 export { SELECT_COMMAND } from './selection.js';
@@ -14,6 +13,22 @@ const command = z.union([text, z.array(z.string()).min(1)]);
 export type Command = z.infer<typeof command>;
 
 const environment = z.record(z.string(), z.string());
+
+/** An executor's frozen settings. Its own schema checks the other keys. `gpus` counts those of each node. */
+const settings = z.looseObject({ nodes: positive, gpus: count.nullable() });
+export type JobSize = Pick<z.infer<typeof settings>, 'nodes' | 'gpus'>;
+
+const placement = z.strictObject({
+  name: text,
+  capabilities: z.strictObject({
+    /** A launch may wait before it starts, at no cost. */
+    queues: z.boolean(),
+    /** A launch runs on another machine, whose clocks, boots and file caches are not the daemon's. */
+    ownClock: z.boolean(),
+  }),
+  settings,
+});
+export type Placement = z.infer<typeof placement>;
 
 const frozenStage = z.strictObject({
   name: text,
@@ -39,8 +54,9 @@ const frozenStage = z.strictObject({
   /** At most `width` stages of one lane run at once. */
   lane: z.strictObject({ name: text, width: positive }).nullable(),
   select: frozenSelect.optional(),
-  /** With it, each launch is a Slurm job, and `gpus` takes none of this machine's. */
-  slurm: frozenSlurm.optional(),
+  /** Where it runs, if not on the daemon's machine. Read these two with `placementOf`. */
+  executor: placement.optional(),
+  slurm: settings.optional(),
 });
 export type FrozenStage = z.infer<typeof frozenStage>;
 

@@ -22,6 +22,8 @@ export type Measurement = z.infer<typeof measurement>;
 export const failure = z.strictObject({
   kind: z.enum(Object.keys(EXIT_STATUS) as FailureKind[]),
   message: text,
+  brief: text.optional(),
+  log: text.optional(),
 });
 
 /** A reading of CLOCK_MONOTONIC, which means something only within its boot. */

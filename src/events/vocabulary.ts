@@ -120,8 +120,17 @@ export const EVENT_DATA = {
   }),
   'service.ready': object({ launch, answer: digest.nullable() }),
 
-  /** Slurm's word on a launch. A null `state` means that it lists no such job, or could not be asked. */
-  'job.reported': object({ launch, job: text.nullable(), state: text.nullable(), reason: text.nullable() }),
+  /** What the executor says of a job. A null `state` means that it lists no such job, or could not be asked. */
+  'job.reported': object({
+    launch,
+    job: text.nullable(),
+    /** `state` and `reason` are in the executor's own terms, and only shown. */
+    state: text.nullable(),
+    reason: text.nullable(),
+    /** What `state` means to tritium, if anything. `evicted` is a job that was ended from outside. */
+    meaning: z.enum(['queued', 'running', 'finished', 'evicted', 'out of memory']).optional(),
+    remedy: text.optional(),
+  }),
   /** `clock` and `started_at` place the start on the daemon's clocks. `allowance_ms` is what the guard took. */
   'job.started': object({
     launch,

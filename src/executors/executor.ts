@@ -1,7 +1,36 @@
-import type { Command } from '../events/frozen-plan.js';
+import type { z } from 'zod';
+import type { Command, JobSize, Placement } from '../events/frozen-plan.js';
 import type { Now } from '../events/values.js';
 import type { RunPlace } from '../platform/run-folder.js';
 import type { ExitRecord } from '../scheduler/decide.js';
+
+export interface KeyProblem {
+  readonly key: string;
+  readonly message: string;
+}
+
+/** The key by which a plan, a stage or a recipe's config chooses an executor. It is the executor's name. */
+export interface PlanKey<Written = Partial<JobSize>, Settings = Placement['settings']> {
+  /** The map that people write. Every key must be optional, since `true` stands for an empty map. */
+  readonly schema: z.ZodType<Written>;
+  /** Help for editors, by where the key is written. */
+  readonly descriptions: Readonly<Record<'plan' | 'stage' | 'config', string>>;
+  /** The keys whose values stay text as typed, even where YAML would read a number. */
+  readonly textKeys: readonly string[];
+  /** Fills in every default. `size` replaces the written nodes and GPUs. */
+  freeze(this: void, written: Written, size?: JobSize): Settings;
+  readonly frozen: z.ZodType<Settings>;
+  /** Returns why the settings cannot be used together, if so. */
+  problem?(settings: Settings): string | undefined;
+}
+
+export interface Executor<Written = Partial<JobSize>, Settings = Placement['settings']> {
+  readonly name: string;
+  readonly capabilities: Placement['capabilities'];
+  readonly planKey?: PlanKey<Written, Settings>;
+  /** Returns the command prefix that starts a process on node `{node}`, if `environment` is that of one of its jobs. */
+  nodeLauncher?(environment: NodeJS.ProcessEnv): string | undefined;
+}
 
 export interface LaunchOrder {
   readonly run: Command;
@@ -30,7 +59,7 @@ export interface PreparedLaunch {
 }
 
 /** Runs launches on this machine. All but `prepare` also work on a launch that an earlier daemon started. */
-export interface Executor {
+export interface Driver {
   prepare(run: RunPlace, launch: number): PreparedLaunch;
   /** `alive`, or the guard's record, or null if it went without leaving one. */
   observe(run: RunPlace, launch: number): 'alive' | ExitRecord | null;

@@ -1,6 +1,6 @@
 /** A plan as people write it. docs/plans.md describes each key. */
 import { z } from 'zod';
-import { slurmChoice } from '../executors/slurm/schema.js';
+import { executorShape } from '../executors/index.js';
 import {
   anyText,
   expecting,
@@ -8,10 +8,10 @@ import {
   listOf,
   section,
   text,
-  whole,
+  unknownKeyRemedy,
+  wholeNumber,
   withoutSchemaKey,
-} from '../formats/schema-fields.js';
-import { suggest } from '../formats/suggest.js';
+} from '../formats/schema.js';
 import { budgetSchema, duration, NO_BUDGET, positiveDuration } from './budget-schema.js';
 import { PlanProblems, type Place, type Problem } from './problems.js';
 
@@ -111,7 +111,7 @@ const stageKeys = {
     )
     .default({})
     .describe('Lists of values for {{name}}. Each combination becomes a stage, such as train[64].'),
-  parallel: whole(1)
+  parallel: wholeNumber(1)
     .optional()
     .describe('With `each`: the stages do not follow each other, and this many may run at once.'),
   needs: listOf(text)
@@ -127,7 +127,7 @@ const stageKeys = {
     .default([])
     .describe('Files and folders that it must write. They are hashed when it is sealed.'),
   keep: listOf(text).default([]).describe('Paths left in place for the next launch, such as checkpoints.'),
-  keep_checkpoints: whole(1)
+  keep_checkpoints: wholeNumber(1)
     .optional()
     .describe('How many of the checkpoints that it reported stay. By default all.'),
   env: environment.describe('Its own variables.'),
@@ -135,9 +135,11 @@ const stageKeys = {
     .optional()
     .describe('The longest that one launch may take. Reaching it is a failure.'),
   reserve: duration.optional().describe('Budget that other stages may not spend until this one is sealed.'),
-  retries: whole(0).default(0).describe('Further launches after a failure. A pause or a crash uses none.'),
-  gpus: whole(0).optional().describe('How many GPUs it gets to itself. 0 hides them all.'),
-  slurm: slurmChoice.optional().describe("Its own Slurm resources, or false to run on the daemon's machine."),
+  retries: wholeNumber(0)
+    .default(0)
+    .describe('Further launches after a failure. A pause or a crash uses none.'),
+  gpus: wholeNumber(0).optional().describe('How many GPUs it gets to itself. 0 hides them all.'),
+  ...executorShape('stage'),
   every_attempt: flag.default(false).describe('Runs again in each attempt, as a preflight should.'),
   deterministic: flag
     .default(false)
@@ -181,7 +183,7 @@ const planKeys = {
       'The running time of all attempts together: a duration such as 8h, or {wall, grace, deadline}.',
     ),
   amendable: flag.default(true).describe('false forbids `tritium amend`.'),
-  parallel: whole(1)
+  parallel: wholeNumber(1)
     .optional()
     .describe('How many stages may run at once. By default 1, or the largest of any stage.'),
   inputs: listOf(text)
@@ -202,7 +204,7 @@ const planKeys = {
     .describe(
       'What runs text commands. By default bash, failing on a failed line or a failed part of a pipe.',
     ),
-  slurm: slurmChoice.optional().describe('Runs every stage as a Slurm job, with these resources.'),
+  ...executorShape('plan'),
   services: z
     .record(placeholder, service, expecting('a map of names to services'))
     .default({})
@@ -247,11 +249,10 @@ function problemsOf(issue: z.core.$ZodIssue): Problem[] {
   if (issue.code === 'invalid_key')
     return [{ place, atKey: true, message: issue.issues[0]?.message ?? issue.message }];
   if (issue.code !== 'unrecognized_keys') return [{ place, message: issue.message }];
-  const known = issue.message.split(' ');
   return issue.keys.map((key) => ({
     place: [...place, key],
     atKey: true,
-    message: `unknown key; ${suggest(key, known)}`,
+    message: `unknown key; ${unknownKeyRemedy(issue, key)}`,
   }));
 }
 

@@ -2,8 +2,7 @@
 import { posix } from 'node:path';
 import type { Command, FrozenStage } from '../events/frozen-plan.js';
 import { SELECT_COMMAND } from '../events/selection.js';
-import { slurmProblem } from '../executors/slurm/rules.js';
-import { freezeSlurm } from '../executors/slurm/schema.js';
+import { chosenExecutors, placementProblem } from '../executors/index.js';
 import { suggest } from '../formats/suggest.js';
 import { contains } from '../platform/files/paths.js';
 import { PLAN_LIMITS, problemAt, type Place } from './problems.js';
@@ -95,16 +94,13 @@ function commandOf({ run, select, each, deterministic }: WrittenStage, group: st
   return SELECT_COMMAND;
 }
 
-/** A stage's own keys replace the plan's one by one. A choice is made by the daemon, so it is never a job. */
-function slurmOf(
-  plan: WrittenPlan,
-  { slurm, select, gpus }: WrittenStage,
-  place: Place,
-): Partial<FrozenStage> {
-  if (select && slurm) throw problemAt([...place, 'slurm'], 'a `select` stage runs no job; remove it');
-  if (select || !(slurm ?? plan.slurm)) return {};
-  const shared = { ...plan.slurm, ...(gpus !== undefined && { gpus }) };
-  return { slurm: freezeSlurm({ ...shared, ...slurm }, null) };
+/** Returns the frozen keys that say where a stage runs. The daemon itself makes a choice, so `select` stays local. */
+function freezePlacement(plan: WrittenPlan, written: WrittenStage, place: Place): Partial<FrozenStage> {
+  const [chosen, other] = chosenExecutors(written.select ? {} : plan, written);
+  if (chosen && written.select)
+    throw problemAt([...place, chosen.key], 'a `select` stage runs no job; remove it');
+  if (chosen && other) throw problemAt(place, `has both \`${chosen.key}\` and \`${other.key}\`; keep one`);
+  return chosen?.freeze() ?? {};
 }
 
 export interface PlanPaths {
@@ -177,9 +173,9 @@ export function* unroll(
       every_attempt: written.every_attempt,
       deterministic: written.deterministic,
       lane: written.parallel === undefined ? null : { name: group, width: written.parallel },
-      ...slurmOf(plan, written, place),
+      ...freezePlacement(plan, written, place),
     };
-    const problem = slurmProblem(stage);
+    const problem = placementProblem(stage);
     if (problem) throw problemAt([...place, problem.key], problem.message);
     const texts = [stage.run, stage.check, Object.values(stage.env)];
     const spelt = holdouts.filter((path) => texts.some((text) => mentions(text, path)));

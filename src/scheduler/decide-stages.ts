@@ -4,11 +4,13 @@ import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Bound } from '../events/vocabulary.js';
 import { shellWord } from '../formats/shell.js';
 import { doubtCause, stagesInDoubt } from '../projections/run/doubt.js';
-import { seeStageLog } from '../projections/run/log-pointer.js';
+import { failureWithLog } from '../projections/run/log-pointer.js';
+import { runsAsJob } from '../projections/run/placement.js';
 import { plannedStage, stageState } from '../projections/run/rules.js';
 import { openLaunches, type Doubt, type RunState } from '../projections/run/state.js';
 import { allowanceFor } from './allowance.js';
 import type { Action, World } from './decide.js';
+import { moreTimeRemedy } from './requests/terms.js';
 
 /** A stage whose guard is lost this often in a row is taken to be the cause. */
 const MOST_CRASHES = 3;
@@ -40,12 +42,8 @@ export function doubtFailure(run: RunState, plan: FrozenPlan): Failure | undefin
 export function finalFailure(run: RunState, plan: FrozenPlan): Failure | undefined {
   for (const { name, state, failure, failures, crashes, doubt } of run.stages.values()) {
     if (doubt && state !== 'running') return doubtFailure(run, plan);
-    if (crashes >= MOST_CRASHES) {
-      return {
-        kind: 'stage',
-        message: `stage ${name} was cut off ${crashes} times in a row; ${seeStageLog(run.id, name)}`,
-      };
-    }
+    if (crashes >= MOST_CRASHES)
+      return failureWithLog(run.id, { name }, `stage ${name} was cut off ${crashes} times in a row`);
     if (state !== 'failed' || !failure || failures === 0) continue;
     if (failure.kind !== 'stage' || failures > plannedStage(plan, name).retries) return failure;
   }
@@ -72,7 +70,7 @@ function hasRoomBeside(stage: FrozenStage, running: readonly FrozenStage[], plan
   );
 }
 
-function exhaustion(run: RunState, plan: FrozenPlan, stage: string, bound: Bound): Failure {
+function exhaustion(run: RunState, plan: FrozenPlan, stage: string, bound: Bound, wall: number): Failure {
   const { limit_ms, deadline } = run.budget.terms;
   const spent = `the budget of ${(limit_ms ?? 0) / 1000}s is spent`;
   const causes: Record<Bound, string> = {
@@ -81,23 +79,16 @@ function exhaustion(run: RunState, plan: FrozenPlan, stage: string, bound: Bound
     deadline: `the deadline ${new Date(deadline ?? 0).toISOString()} has come`,
     reserve: 'what is left of the budget is reserved for later stages',
   };
-  const isInherited =
-    bound === 'deadline' ? deadline !== plan.budget.deadline : limit_ms !== plan.budget.wall_ms;
-  const edit = isInherited
-    ? 'it came with the carry, and any edit of `budget` replaces it: make one'
-    : 'raise `budget`';
-  const remedy = plan.amendable
-    ? `${edit}, then run \`tritium amend ${run.id} --reason TEXT\``
-    : 'its plan forbids amendments, so only a new run can have more';
-  return {
-    kind: 'budget',
-    message: `${causes[bound]}, and stage ${stage} is not sealed; ${remedy}`,
-  };
+  const remedy = moreTimeRemedy(run, plan, bound, wall);
+  const brief = `${causes[bound]}, and stage ${stage} is not sealed`;
+  // A view lists "raise the budget" among the next steps, but must show any other remedy.
+  const isUsual = plan.amendable && deadline === null && limit_ms === plan.budget.wall_ms;
+  return { kind: 'budget', message: `${brief}; ${remedy}`, ...(isUsual && { brief }) };
 }
 
-/** A job's devices are Slurm's to give. */
-export function localGpus({ gpus, slurm }: FrozenStage): number {
-  return slurm ? 0 : (gpus ?? 0);
+/** Returns how many of this machine's GPUs a stage takes. A job gets its devices from its executor. */
+export function localGpus(stage: FrozenStage): number {
+  return runsAsJob(stage) ? 0 : (stage.gpus ?? 0);
 }
 
 interface Schedule {
@@ -125,7 +116,7 @@ function schedule(
     const allowance = allowanceFor(run, plan, now.wall, stage);
     const bound = stageState(run, stage.name).stoppedBy ?? (typeof allowance === 'string' ? allowance : null);
     if (bound !== null) {
-      starved ??= exhaustion(run, plan, stage.name, bound);
+      starved ??= exhaustion(run, plan, stage.name, bound, now.wall);
     } else if (localGpus(stage) > (queued ? 0 : freeGpus.length)) {
       queued ??= { do: 'queue', stage };
     } else {
@@ -154,7 +145,7 @@ export function advancing(run: RunState, plan: FrozenPlan, world: World): Action
 
   // While a stage runs here, a service costs nothing more, so it stays up for the stages still to come.
   const stillUseful = (service: string): boolean =>
-    running.some(({ slurm }) => !slurm) &&
+    running.some((stage) => !runsAsJob(stage)) &&
     plan.stages.some(({ name, uses }) => uses.includes(service) && stageState(run, name).state !== 'sealed');
   const idle = open.filter(
     ({ role, name, stopping }) => role === 'service' && !stopping && !wanted.has(name) && !stillUseful(name),

@@ -5,7 +5,7 @@ import type { Now } from '../events/values.js';
 import type { Draft, EventData, Outcome } from '../events/vocabulary.js';
 import { deadlineMonoMs } from '../projections/run/budget.js';
 import { surplusCheckpoints } from '../projections/run/evidence.js';
-import { seeServiceLog } from '../projections/run/log-pointer.js';
+import { failureWithLog } from '../projections/run/log-pointer.js';
 import { plannedStage, stageState } from '../projections/run/rules.js';
 import {
   isQueued,
@@ -94,8 +94,8 @@ function tending(run: RunState, plan: FrozenPlan, { now, answered }: World): Act
     if (answered.has(launch.launch)) return [{ do: 'ready', launch }];
     const timeoutMs = plan.services.find(({ name }) => name === launch.name)?.timeout_ms ?? 0;
     if (now.mono_ms - launch.clock.mono_ms < timeoutMs) return [];
-    const message = `service ${launch.name} was not ready within ${timeoutMs / 1000}s; ${seeServiceLog(run.id, launch.name)}, or raise its \`timeout\``;
-    return [{ do: 'stop', launch, failure: { kind: 'stage', message } }];
+    const problem = `service ${launch.name} was not ready within ${timeoutMs / 1000}s`;
+    return [{ do: 'stop', launch, failure: failureWithLog(run.id, launch, problem, 'raise its `timeout`') }];
   });
   const { countedTo } = run.budget;
   return countedTo && now.mono_ms - countedTo.mono_ms >= TICK_MS ? [...actions, { do: 'tick' }] : actions;

@@ -1,3 +1,4 @@
+import type { EventData } from '../events/vocabulary.js';
 import type { StageStatus } from '../projections/status.js';
 
 type Job = NonNullable<StageStatus['job']>;
@@ -17,4 +18,10 @@ export function jobText({ id, state, reason, node }: Omit<Job, 'node'> & Partial
   if (node && (state === 'PENDING' || state === 'RUNNING')) return job + where;
   const why = reason === null ? '' : ` (${[reason, REMEDIES[reason]].filter(Boolean).join(': ')})`;
   return state === 'PENDING' ? `${job} is queued${why}` : `${job}${where}: ${state}${why}`;
+}
+
+/** Returns the progress line for a report that says why a job is waiting. Other reports get none. */
+export function jobReportLine(data: EventData<'job.reported'>): string | undefined {
+  const isWaiting = data.state === 'PENDING' || (data.state === null && data.reason !== null);
+  return isWaiting ? jobText({ ...data, id: data.job }) : undefined;
 }

@@ -116,7 +116,7 @@ export class History {
       const failure = answer.failure ?? ending().failure;
       if (!failure) return project.checkResults();
       fresh = failure.kind === 'stopped';
-      if (failure.kind === 'budget') project.raiseBudget();
+      if (failure.kind === 'budget') project.raiseBudget(failure.message);
       if (!failure.message.includes('is in doubt')) {
         if (failure.kind === 'budget' || failure.kind === 'altered') project.amend(newest());
       } else if (remedies === 0 && this.machine.random.chance(0.5)) project.amendKeeping(newest());

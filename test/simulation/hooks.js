@@ -14,6 +14,7 @@ const STAND_INS = new Map(
     [`${DIST}platform/clock.js`]: 'clock',
     [`${DIST}platform/hashing/digest.js`]: 'hashing',
     [`${DIST}platform/hashing/digest-cache.js`]: 'digest-cache',
+    [`${DIST}recipes/index.js`]: 'recipes',
     [`${DIST}daemon/server.js`]: 'server',
     [`${DIST}daemon/run/probe.js`]: 'probe',
   }).map(([real, name]) => [real, new URL(`stand-ins/${name}.js`, import.meta.url).href]),

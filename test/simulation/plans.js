@@ -1,7 +1,5 @@
 /** Random plans, as a user would write them, and the results that their stages must come to. */
 import { hash } from 'node:crypto';
-import { freeze } from '../../dist/plan/freeze.js';
-import { parseWrittenPlan } from '../../dist/plan/schema.js';
 
 export const INPUT = 'data.txt';
 export const HOLDOUT = 'test.txt';
@@ -59,8 +57,4 @@ export function randomPlan(random, wall) {
   plan.stages.choose = { select: { among: ['a', 'b'], highest: 'score' }, outputs: [CHOICE] };
   plan.stages.test = { run: ['work', '1'], inputs: [HOLDOUT], outputs: ['test.json'] };
   return plan;
-}
-
-export function frozen(written) {
-  return freeze(parseWrittenPlan(structuredClone(written), Object.keys(written.stages)), 'plan').plan;
 }

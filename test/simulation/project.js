@@ -1,17 +1,13 @@
 /** One user's folder and plan, the things that the user does to them, and what each answer must mean. */
-import {
-  fileOf,
-  frozen,
-  HOLDOUT,
-  INPUT,
-  LATE_INPUT,
-  randomPlan,
-  resultOf,
-  SPARE_INPUT,
-  TAMPERING,
-} from './plans.js';
+import { freeze } from '../../dist/plan/freeze.js';
+import { parseWrittenPlan } from '../../dist/plan/schema.js';
+import { fileOf, HOLDOUT, INPUT, LATE_INPUT, randomPlan, resultOf, SPARE_INPUT, TAMPERING } from './plans.js';
 
 const ENVIRONMENT = { CUDA_VISIBLE_DEVICES: '0' };
+
+function frozen(written) {
+  return freeze(parseWrittenPlan(structuredClone(written), Object.keys(written.stages)), 'plan').plan;
+}
 
 export class Project {
   /** The id that the last submission gave. */
@@ -120,11 +116,15 @@ export class Project {
     this.#ask('gc', { run: this.run, keep_checkpoints: this.random.between(0, 1) });
   }
 
-  raiseBudget() {
+  raiseBudget(remedy = '') {
     const { budget } = this.written;
     if (budget?.wall) budget.wall = `${this.limitMs + 100_000_000}ms`;
     delete budget?.deadline;
     if (!budget?.wall) delete this.written.budget;
+    if (remedy.includes('carried limit'))
+      this.written.budget = { wall: '100000000ms', ...this.written.budget };
+    if (remedy.includes('carried deadline'))
+      this.written.budget = { ...this.written.budget, deadline: '2099-01-01T00:00:00Z' };
     this.#plan = undefined;
   }
 

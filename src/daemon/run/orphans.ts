@@ -3,7 +3,7 @@ import { readdirSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunMarks } from '../../events/values.js';
-import type { Executor } from '../../executors/executor.js';
+import type { Driver } from '../../executors/executor.js';
 import { exitRecord, readHeartbeat, readRecord } from '../../executors/guard.js';
 import { mayHaveJob } from '../../executors/slurm/job-files.js';
 import { endOrphanedJob } from '../../executors/slurm/orphan.js';
@@ -42,7 +42,7 @@ export function lastHeartbeat({ run: id, folder, open }: RunMarks): Heartbeat | 
 
 /** Each gets its grace. A successor must never write beside what is left of its predecessor. */
 export async function endOrphans(
-  executor: Executor,
+  executor: Driver,
   { run: id, folder }: Pick<RunMarks, 'run' | 'folder'>,
 ): Promise<void> {
   const run = { id, folder };

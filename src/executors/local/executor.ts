@@ -13,7 +13,7 @@ import { builtPath } from '../../platform/installation.js';
 import { endLeftovers, signalLaunchProcess } from '../../platform/processes.js';
 import { launchFiles, makePrivateFolder, type RunPlace } from '../../platform/run-folder.js';
 import type { ExitRecord } from '../../scheduler/decide.js';
-import { launchId, type Executor, type PreparedLaunch } from '../executor.js';
+import { launchId, type Driver, type Executor, type PreparedLaunch } from '../executor.js';
 import {
   boundFlag,
   exitRecord,
@@ -25,7 +25,7 @@ import {
 
 const startRecord = z.object({ pid: positive });
 
-export class LocalExecutor implements Executor {
+export class LocalExecutor implements Driver {
   private readonly guard = builtPath('tritium-guard');
   private readonly children = new Set<string>();
 
@@ -98,3 +98,5 @@ export class LocalExecutor implements Executor {
     return endLeftovers(launchId(run, launch));
   }
 }
+
+export const local: Executor = { name: 'local', capabilities: { queues: false, ownClock: false } };

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunContext } from '../../daemon/context.js';
 import type { Failure } from '../../errors.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
-import type { FrozenSlurm } from '../../events/slurm.js';
+import type { FrozenSlurm } from './schema.js';
 import type { Now } from '../../events/values.js';
 import { entryExists } from '../../platform/files/paths.js';
 import { builtPath } from '../../platform/installation.js';

@@ -1,6 +1,6 @@
 /** What a Slurm stage may not ask for. */
 import { constants } from 'node:os';
-import type { FrozenStage } from '../../events/frozen-plan.js';
+import type { FrozenSlurm } from './schema.js';
 
 /** The options of sbatch that have a key of their own. */
 const KEY_OF_OPTION: Readonly<Record<string, string>> = {
@@ -49,18 +49,13 @@ export function argumentProblem(argument: string): string | undefined {
   return reserved && `--${reserved} would change how tritium runs and finds its job; remove it`;
 }
 
-export function slurmProblem({ slurm, uses }: FrozenStage): { key: string; message: string } | undefined {
-  if (!slurm) return undefined;
-  if (uses.length > 0) {
-    return {
-      key: 'uses',
-      message:
-        "a service listens only on the daemon's machine, where a Slurm job cannot reach it, and would spend the budget while the job is queued; start it inside the stage's command, or give the stage `slurm: false`",
-    };
-  }
-  const asksTwice = (slurm.gpus ?? 0) > 0 && slurm.args.some((each) => /^--(gres?|gpus.*?)=/.test(each));
-  const message = asksTwice
-    ? '`gpus` and `args` both ask for devices; keep one of them'
-    : slurm.args.map(argumentProblem).find((problem) => problem !== undefined);
-  return message === undefined ? undefined : { key: 'slurm', message };
+export function settingsProblem({ gpus, args }: FrozenSlurm): string | undefined {
+  if ((gpus ?? 0) > 0 && args.some((each) => /^--(gres?|gpus.*?)=/.test(each)))
+    return '`gpus` and `args` both ask for devices; keep one of them';
+  return args.map(argumentProblem).find((problem) => problem !== undefined);
+}
+
+export function slurmProblem({ slurm }: { slurm?: object }): { message: string } | undefined {
+  const message = slurm && settingsProblem(slurm as FrozenSlurm);
+  return message === undefined ? undefined : { message };
 }

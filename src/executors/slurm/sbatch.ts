@@ -1,6 +1,6 @@
 /** What is handed to sbatch: its options, the job's script and the job's environment. */
 import { TritiumError } from '../../errors.js';
-import type { FrozenSlurm } from '../../events/slurm.js';
+import type { FrozenSlurm } from './schema.js';
 import type { LaunchFiles } from '../../platform/run-folder.js';
 import { only, type Environment } from '../../protocol/environment.js';
 import { warningOf } from './rules.js';

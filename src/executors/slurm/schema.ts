@@ -1,11 +1,13 @@
 /** The `slurm` key as people write it. docs/slurm.md describes it. */
 import { z } from 'zod';
-import type { FrozenSlurm } from '../../events/slurm.js';
-import { expecting, formOf, listOf, section, text, whole } from '../../formats/schema-fields.js';
+import type { JobSize } from '../../events/frozen-plan.js';
+import { count, positive, text as filled } from '../../events/values.js';
+import { expecting, definedAs, listOf, section, text, wholeNumber } from '../../formats/schema.js';
 import { positiveDuration } from '../../plan/budget-schema.js';
-import { argumentProblem } from './rules.js';
+import type { PlanKey } from '../executor.js';
+import { argumentProblem, settingsProblem } from './rules.js';
 
-const SHORTEST_JOB_MS = 60_000;
+const MIN_JOB_MS = 60_000;
 
 /** Accounts are often numbers. */
 const word = z.preprocess(
@@ -24,17 +26,17 @@ export const slurmSchema = section(
   {
     partition: word.optional().describe("sbatch's --partition."),
     account: word.optional().describe("sbatch's --account."),
-    nodes: whole(1).optional().describe('How many nodes, with one task on each. By default 1.'),
-    cpus: whole(1).optional().describe('Processors for each task.'),
+    nodes: wholeNumber(1).optional().describe('How many nodes, with one task on each. By default 1.'),
+    cpus: wholeNumber(1).optional().describe('Processors for each task.'),
     memory: z
       .string(size)
       .regex(/^\d+[KMGTkmgt][Bb]?$/, size)
       .optional()
       .describe('For each node, with its unit: 500M, 64G.'),
-    gpus: whole(0).optional().describe("GPUs on each node. By default the stage's own `gpus`."),
+    gpus: wholeNumber(0).optional().describe("GPUs on each node. By default the stage's own `gpus`."),
     gpu_type: word.optional().describe("The type of GPU, as Slurm's --gres names it."),
     time: positiveDuration
-      .refine((ms) => ms >= SHORTEST_JOB_MS, { error: 'must be at least 1m, since Slurm counts in minutes' })
+      .refine((ms) => ms >= MIN_JOB_MS, { error: 'must be at least 1m, since Slurm counts in minutes' })
       .optional()
       .describe(
         'The most that one job asks for. Set it when the budget is longer than the partition allows.',
@@ -50,7 +52,7 @@ export type WrittenSlurm = z.output<typeof slurmSchema>;
 /** `true` asks for nothing in particular, and `false` keeps a stage on the daemon's machine. */
 export const slurmChoice = z
   .unknown()
-  .meta(formOf('slurm'))
+  .meta(definedAs('slurm'))
   .transform((written, context): WrittenSlurm | false => {
     if (typeof written === 'boolean') return written && {};
     const parsed = slurmSchema.safeParse(written);
@@ -58,6 +60,21 @@ export const slurmChoice = z
     for (const issue of parsed.error.issues) context.addIssue({ ...issue });
     return z.NEVER;
   });
+
+/** What a frozen stage asks of Slurm. Processors, memory and GPUs are for each node. */
+export const frozenSlurm = z.strictObject({
+  partition: filled.nullable(),
+  account: filled.nullable(),
+  nodes: positive,
+  cpus: positive.nullable(),
+  memory: filled.nullable(),
+  gpus: count.nullable(),
+  gpu_type: filled.nullable(),
+  /** The longest that one job may ask for. */
+  time_ms: positive.nullable(),
+  args: z.array(filled),
+});
+export type FrozenSlurm = z.infer<typeof frozenSlurm>;
 
 /** `gpus` is the stage's own key, which stands for `slurm.gpus` where that is absent. */
 export function freezeSlurm(written: WrittenSlurm, gpus: number | null): FrozenSlurm {
@@ -73,3 +90,19 @@ export function freezeSlurm(written: WrittenSlurm, gpus: number | null): FrozenS
     args: written.args ?? [],
   };
 }
+
+export const planKey: PlanKey<WrittenSlurm, FrozenSlurm> = {
+  schema: slurmSchema,
+  descriptions: {
+    plan: 'Runs every stage as a Slurm job, with these resources.',
+    stage: "Its own Slurm resources, or false to run on the daemon's machine.",
+    config: 'Runs the stages as Slurm jobs, with these resources.',
+  },
+  textKeys: ['partition', 'account', 'gpu_type'],
+  freeze: (written, size?: JobSize) => ({
+    ...freezeSlurm(written, null),
+    ...(size && { ...size, gpu_type: size.gpus ? (written.gpu_type ?? null) : null }),
+  }),
+  frozen: frozenSlurm,
+  problem: settingsProblem,
+};

@@ -4,8 +4,9 @@ import type { LedgerEvent } from '../../events/vocabulary.js';
 import { countLaunchEnd, demandAllowed } from './budget.js';
 import { retireOutputs } from './evidence.js';
 import { demandJobOver, submittedJob } from './jobs.js';
-import { seeServiceLog } from './log-pointer.js';
+import { failureWithLog } from './log-pointer.js';
 import { demandLooksRecorded } from './looks.js';
+import { runsAsJob } from './placement.js';
 import { demand, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
 import { isOver, openAttempt, openLaunches, type Launch, type RunState, type StageState } from './state.js';
 
@@ -85,7 +86,7 @@ export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<
       `the plan has no service ${data.name}`,
     );
   demandAllowed(run, event);
-  const isJob = data.role === 'stage' && plannedStage(plan, data.name).slurm !== undefined;
+  const isJob = data.role === 'stage' && runsAsJob(plannedStage(plan, data.name));
   if (!isJob) run.budget.countedTo ??= { ...data.clock, wall: event.at };
   run.launchCount = data.launch;
   run.waiting = null;
@@ -111,10 +112,8 @@ function strandUsers(run: RunState, plan: FrozenPlan, service: Launch): void {
     if (user.role !== 'stage' || !plannedStage(plan, user.name).uses.includes(service.name)) continue;
     user.stranded = true;
     if (died) {
-      user.failure ??= {
-        kind: 'stage',
-        message: `stage ${user.name} failed because service ${service.name} died; ${seeServiceLog(run.id, service.name)}`,
-      };
+      const problem = `stage ${user.name} failed because service ${service.name} died`;
+      user.failure ??= failureWithLog(run.id, service, problem);
     }
   }
 }

@@ -1,22 +1,43 @@
-/** How a failure's message points to a log. The ledger holds only the message, so the wording is read back here too. */
-const POINTER = /; see `tritium logs \w+ (?:'(.*)'|([\w-]+))`(?:, or)?/s;
+/** Failures that a stage's or service's log explains. */
+import type { Failure } from '../../errors.js';
 
-/** A stage's name may hold brackets, which a shell would expand. */
-export function seeStageLog(run: string, stage: string): string {
-  return `see \`tritium logs ${run} '${stage}'\``;
+/** Stored failures may lack `log` and `brief`. These patterns recover both from the messages of that time. */
+const STORED_POINTER = /; see `tritium logs \w+ (?:'(.*)'|([\w-]+))`(?:, or)?/s;
+const STORED_BUDGET_REMEDY = /; raise `budget`, then run `[^`]*`$/;
+
+/** Builds a failure whose message points to the log of a stage or service, and then to any other `remedy`. */
+export function failureWithLog(
+  run: string,
+  { name, role = 'stage' }: { readonly name: string; readonly role?: 'stage' | 'service' },
+  problem: string,
+  remedy?: string,
+): Failure {
+  // A stage's name may hold brackets, which a shell would expand.
+  const pointer = `see \`tritium logs ${run} ${role === 'stage' ? `'${name}'` : name}\``;
+  return {
+    kind: 'stage',
+    message: `${problem}; ${pointer}${remedy ? `, or ${remedy}` : ''}`,
+    brief: remedy ? `${problem}; ${remedy}` : problem,
+    log: name,
+  };
 }
 
-export function seeServiceLog(run: string, service: string): string {
-  return `see \`tritium logs ${run} ${service}\``;
+/** Returns the stage or service whose log explains a failure. */
+export function blamedName({ log, message }: Failure): string | undefined {
+  const [, stage, service] = log === undefined ? (STORED_POINTER.exec(message) ?? []) : [];
+  return log ?? stage ?? service;
 }
 
-/** The stage or service to whose log the message points. */
-export function pointedAt(message: string): string | undefined {
-  const [, stage, service] = POINTER.exec(message) ?? [];
-  return stage ?? service;
+/** Returns a failure's message without the commands that a view lists as next steps. */
+export function briefMessage({ brief, message }: Failure): string {
+  return (
+    brief ??
+    message
+      .replace(STORED_POINTER, (pointer) => (pointer.endsWith(', or') ? ';' : ''))
+      .replace(STORED_BUDGET_REMEDY, '')
+  );
 }
 
-/** A second remedy, which followed the pointer, stays. */
-export function withoutLogPointer(message: string): string {
-  return message.replace(POINTER, (pointer) => (pointer.endsWith(', or') ? ';' : ''));
-}
+export const seeStageLog = (run: string, stage: string): string => `see \`tritium logs ${run} '${stage}'\``;
+export const pointedAt = (message: string): string | undefined => blamedName({ kind: 'stage', message });
+export const withoutLogPointer = (message: string): string => briefMessage({ kind: 'stage', message });

@@ -318,3 +318,8 @@ export function ownsItsFiles(run: RunState): boolean {
 export function isOver(run: RunState): boolean {
   return run.closed !== null || standingOutcome(run) === 'completed';
 }
+
+/** Returns how a launch ended, or undefined while it is open. */
+export function launchEnding(launch: Launch | undefined): EventData<'launch.ended'> | undefined {
+  return launch?.ended ?? undefined;
+}

@@ -4,7 +4,7 @@ import type { Draft, ExitDoubt } from '../../../events/vocabulary.js';
 import { exitNotes, readHeartbeat, readRecord } from '../../../executors/guard.js';
 import { launchFiles } from '../../../platform/run-folder.js';
 import { deadlineMonoMs, tickTo, unclosedEndMonoMs } from '../../../projections/run/budget.js';
-import { seeServiceLog, seeStageLog } from '../../../projections/run/log-pointer.js';
+import { failureWithLog } from '../../../projections/run/log-pointer.js';
 import type { Launch, RunState } from '../../../projections/run/state.js';
 import type { ExitRecord } from '../../../scheduler/decide.js';
 import { describeExit, killedWriterDoubt } from '../../../scheduler/verdict.js';
@@ -45,10 +45,7 @@ function startupFailure(
   if (launch.failure) return launch.failure;
   if (inherited || launch.stopping || (record.cause !== 'exit' && record.cause !== 'lost')) return undefined;
   const how = record.cause === 'lost' ? 'lost its guard' : describeExit(record);
-  return {
-    kind: 'stage',
-    message: `service ${launch.name} ${how} before it was ready; ${seeServiceLog(run.id, launch.name)}`,
-  };
+  return failureWithLog(run.id, launch, `service ${launch.name} ${how} before it was ready`);
 }
 
 /** The events that come before `launch.ended`, for what else its guard has recorded. */
@@ -62,10 +59,7 @@ export function endNotes(
   const drafts: Draft[] =
     processes.length > 0 ? [{ type: 'launch.killed', data: { launch, processes } }] : [];
   const fail = (what: string): Draft[] => {
-    const failure: Failure = {
-      kind: 'stage',
-      message: `stage ${name} ${what}; ${seeStageLog(run.id, name)}`,
-    };
+    const failure = failureWithLog(run.id, { name }, `stage ${name} ${what}`);
     return [...drafts, { type: 'launch.stopping', data: { launch, failure } }];
   };
   if (role !== 'stage' || ending.cause !== 'exit') return drafts;

@@ -8,6 +8,7 @@ import { launchId, type LaunchOrder } from '../../../executors/executor.js';
 import type { Jobs } from '../../../executors/slurm/jobs.js';
 import { deviceLabels, forJob } from '../../../executors/slurm/sbatch.js';
 import { chosenValues } from '../../../plan/freeze-select.js';
+import type { FrozenSlurm } from '../../../executors/slurm/schema.js';
 import { throughShell } from '../../../plan/shell/shell.js';
 import { fill, fillCommand, type Lookup } from '../../../plan/templates.js';
 import { contains, joinUntidied, pathIdentity } from '../../../platform/files/paths.js';
@@ -96,7 +97,7 @@ function start(context: LaunchContext, intent: Intent, order: () => LaunchOrder,
   if (run.halting) return;
   const launch = run.launchCount + 1;
   const prepared = stage?.slurm
-    ? jobs.prepare(launch, stage, stage.slurm, settingsPrefix(context.processSettings))
+    ? jobs.prepare(launch, stage, stage.slurm as FrozenSlurm, settingsPrefix(context.processSettings))
     : executor.prepare(run, launch);
   try {
     const ordered = order();
@@ -185,7 +186,7 @@ export async function launchStage(
     writeFileSync(files.resume, JSON.stringify(resumeFileOf(context, stage)));
     const base = environmentOf(
       run,
-      stage.slurm ? forJob(submitted, stage.slurm) : submitted,
+      stage.slurm ? forJob(submitted, stage.slurm as FrozenSlurm) : submitted,
       stage.env,
       lookup,
     );
@@ -209,7 +210,7 @@ export async function launchStage(
     {
       role: 'stage',
       name: stage.name,
-      gpus: stage.slurm ? deviceLabels(stage.slurm) : [...gpus],
+      gpus: stage.slurm ? deviceLabels(stage.slurm as FrozenSlurm) : [...gpus],
       port: null,
       stamps,
     },

@@ -1,0 +1,96 @@
+/** The list of executors, and what the plan compiler and the recipes ask of all of them. */
+import { z } from 'zod';
+import type { FrozenStage, JobSize } from '../events/frozen-plan.js';
+import { definedAs } from '../formats/schema.js';
+import { placementKeys, placementOf } from '../projections/run/placement.js';
+import type { Executor, KeyProblem, PlanKey } from './executor.js';
+import { local } from './local/executor.js';
+import { slurm } from './slurm/executor.js';
+
+// prettier-ignore
+export const EXECUTORS = [
+  local,
+  slurm,
+] as readonly Executor[];
+
+/** The executors that a plan or a recipe's config can choose, each by a key of its name. */
+export const EXECUTOR_KEYS = EXECUTORS.flatMap(({ name, capabilities, planKey }) =>
+  planKey ? [{ ...planKey, key: name, capabilities }] : [],
+);
+
+/** What a plan, stage or config has under an executor's key. `false` opts out of the plan's choice. */
+type Choice = Partial<JobSize> | false | undefined;
+
+function choiceSchema(key: string, { schema }: PlanKey): z.ZodType<Choice> {
+  return z
+    .unknown()
+    .meta(definedAs(key))
+    .transform((written, context): Choice => {
+      if (typeof written === 'boolean') return written && {};
+      const parsed = schema.safeParse(written);
+      if (parsed.success) return parsed.data;
+      for (const issue of parsed.error.issues) context.addIssue({ ...issue });
+      return z.NEVER;
+    });
+}
+
+/** Returns the executors' keys, to spread into the shape of a zod object. Read them back with `chosenExecutors`. */
+export function executorShape(level: keyof PlanKey['descriptions']): object {
+  return Object.fromEntries(
+    EXECUTOR_KEYS.map((each) => [
+      each.key,
+      choiceSchema(each.key, each).optional().describe(each.descriptions[level]),
+    ]),
+  );
+}
+
+export interface ChosenExecutor {
+  readonly key: string;
+  /** The nodes and GPUs that were written under the key, if any. */
+  readonly asked: Partial<JobSize>;
+  /** Returns the frozen stage's keys for this executor. `size` replaces what was asked, for a recipe that sizes its stages. */
+  freeze(size?: JobSize): Partial<FrozenStage>;
+}
+
+/**
+ * Returns the executors that a parsed plan or config asks for. None means the daemon's machine, and the caller must
+ * refuse more than one. With `stage`, that stage's choice wins, and its keys replace the plan's one by one.
+ */
+export function chosenExecutors(plan: object, stage: { gpus?: number } = {}): ChosenExecutor[] {
+  const [shared, own] = [plan as Record<string, Choice>, stage as Record<string, Choice>];
+  const hasOwn = EXECUTOR_KEYS.some(({ key }) => own[key]);
+  return EXECUTOR_KEYS.filter(({ key }) => own[key] ?? (!hasOwn && shared[key])).map(
+    ({ key, capabilities, freeze }) => {
+      const asked = { ...shared[key], ...(stage.gpus !== undefined && { gpus: stage.gpus }), ...own[key] };
+      return {
+        key,
+        asked,
+        freeze: (size) => placementKeys({ name: key, capabilities, settings: freeze(asked, size) }),
+      };
+    },
+  );
+}
+
+/** Returns why a frozen stage cannot run where it asks to. It trusts nothing, since a program may have built the stage. */
+export function placementProblem(stage: FrozenStage): KeyProblem | undefined {
+  const { name: key, capabilities, settings } = placementOf(stage);
+  const executor = EXECUTORS.find(({ name }) => name === key);
+  const { queues, ownClock } = executor?.capabilities ?? {};
+  if (!executor || queues !== capabilities.queues || ownClock !== capabilities.ownClock)
+    return { key, message: `this tritium has no such executor as ${key}; restart the daemon from yours` };
+  if ((queues || ownClock) && stage.uses.length > 0) {
+    return {
+      key: 'uses',
+      message: `a service listens only on the daemon's machine, where a job cannot reach it, and would spend the budget while the job is queued; start it inside the stage's command, or give the stage \`${key}: false\``,
+    };
+  }
+  const parsed = executor.planKey?.frozen.safeParse(settings);
+  if (parsed?.error) return { key, message: `\`${key}\` is invalid: ${z.prettifyError(parsed.error)}` };
+  const message = executor.planKey?.problem?.(settings);
+  return message === undefined ? undefined : { key, message };
+}
+
+/** Returns the command prefix that starts a process on node `{node}`, if this process is part of a job. */
+export function nodeLauncher(environment: NodeJS.ProcessEnv): string | undefined {
+  return EXECUTORS.map((executor) => executor.nodeLauncher?.(environment)).find(Boolean);
+}
