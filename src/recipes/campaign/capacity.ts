@@ -3,6 +3,7 @@ import { existsSync, statfsSync, statSync } from 'node:fs';
 import { freemem } from 'node:os';
 import { dirname } from 'node:path';
 import { TritiumError } from '../../errors.js';
+import { formatBytes } from '../../views/format.js';
 import { F32_BYTES } from '../../formats/bytes.js';
 import type { Engine, ModelSource, Teacher, TrainingSettings } from './engine/engine.js';
 import type { Dimensions } from './rules/records.js';
@@ -12,12 +13,6 @@ import { trainingSettings, type Settings } from './settings.js';
 /** Node, the tokens and the buffers, beside what the engine holds. */
 const RUNTIME_BYTES = 150e6;
 const TRITS_A_BYTE = 4;
-const UNITS = ['bytes', 'kB', 'MB', 'GB', 'TB', 'PB'];
-
-export function sizeText(bytes: number): string {
-  const unit = Math.min(UNITS.length - 1, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
-  return `${(bytes / 1000 ** unit).toFixed(unit === 0 ? 0 : 2)} ${UNITS[unit] ?? ''}`;
-}
 
 /** What the system can give without swapping, within this process's cgroup limit. */
 function availableMemory(): number {
@@ -31,7 +26,7 @@ export function checkFixedMemory(model: Dimensions, naivePlanes?: number, memory
   if (needed <= memory) return;
   throw new TritiumError(
     'input',
-    `the model needs ${sizeText(needed)} of memory, but ${sizeText(memory)} is available; free some, or use a smaller model`,
+    `the model needs ${formatBytes(needed)} of memory, but ${formatBytes(memory)} is available; free some, or use a smaller model`,
   );
 }
 
@@ -47,11 +42,11 @@ async function shortage(
   if (gpu && gpu.needed > gpu.free) {
     const offload =
       settings.statePolicy === 'resident' ? 'set state_policy to "host-offload" in a config, ' : '';
-    return `training needs ${sizeText(gpu.needed)} on the GPU, but ${sizeText(gpu.free)} is free; choose the engine "native" (--engine native), ${offload}free some, or ${smaller}`;
+    return `training needs ${formatBytes(gpu.needed)} on the GPU, but ${formatBytes(gpu.free)} is free; choose the engine "native" (--engine native), ${offload}free some, or ${smaller}`;
   }
   const needed = RUNTIME_BYTES + (await engine.studentBytes(student, settings));
   if (needed <= memory) return undefined;
-  return `training needs ${sizeText(needed)} of memory, but ${sizeText(memory)} is available; free some, or ${smaller}`;
+  return `training needs ${formatBytes(needed)} of memory, but ${formatBytes(memory)} is available; free some, or ${smaller}`;
 }
 
 /** Activations are recomputed only where that is what makes the student fit, or where the config says. */
@@ -91,10 +86,10 @@ export function checkDisk(needs: readonly DiskNeed[], remedy: string): void {
     const needed = sum(sharing.map(({ bytes }) => bytes));
     const { bavail, bsize } = statfsSync(path);
     if (needed <= bavail * bsize) continue;
-    const parts = sharing.map(({ what, bytes }) => `${sizeText(bytes)} for ${what}`).join(', ');
+    const parts = sharing.map(({ what, bytes }) => `${formatBytes(bytes)} for ${what}`).join(', ');
     throw new TritiumError(
       'input',
-      `the disk of ${path} has ${sizeText(bavail * bsize)} free, but ${sizeText(needed)} is needed (${parts}); free some, or ${remedy}`,
+      `the disk of ${path} has ${formatBytes(bavail * bsize)} free, but ${formatBytes(needed)} is needed (${parts}); free some, or ${remedy}`,
     );
   }
 }

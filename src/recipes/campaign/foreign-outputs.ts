@@ -18,8 +18,7 @@ function refuseForeignReport(path: string, fingerprint: string, folder: string):
   if (isOurs && (says('plan_fingerprint', fingerprint) || says('checkpoint_path', folder))) return;
   let what = 'is not a campaign report';
   if (isOurs) what = "is another campaign's report";
-  else if (head.includes('"schema_version"'))
-    what = "is a report of upstream's program, which is not imported";
+  else if (head.includes('"schema_version"')) what = "is another program's report";
   throw new TritiumError('input', `report ${path} exists and ${what}; move it away, or choose another path`);
 }
 

@@ -23,7 +23,7 @@ export function refuseForeignFolder(folder: string, configPath: string): void {
   const found = [SIDECAR_FILE, MANIFEST_FILE].find((name) => entryExists(join(folder, name)));
   if (found !== undefined) {
     throw refusal(
-      `holds a ${found} from upstream's program, whose checkpoints have no checksums and are not imported`,
+      `holds a ${found} from another program, whose checkpoints have no checksums and are not imported`,
     );
   }
 }

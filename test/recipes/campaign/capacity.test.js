@@ -33,7 +33,7 @@ test('activations are recomputed only when memory needs it', async (t) => {
 });
 
 test('a student that cannot fit is refused with the figures', (t) =>
-  refuses(t, () => fit(1e9), /training needs \d+\.\d\d GB of memory, but 1\.00 GB is available/));
+  refuses(t, () => fit(1e9), /training needs \d+\.\d GB of memory, but 1\.0 GB is available/));
 
 test('a model that is too large to score is refused with the figures, unless it is quantised', async (t) => {
   const model = { ...architecture, kv_heads: 3, head_dim: 64, tied_head: true };
@@ -41,7 +41,7 @@ test('a model that is too large to score is refused with the figures, unless it 
   await refuses(
     t,
     () => checkFixedMemory(model, undefined, 0.5e9),
-    /needs 687\.92 MB of memory, but 500\.00 MB/,
+    /needs 687\.9 MB of memory, but 500\.0 MB/,
   );
   t.notThrows(() => checkFixedMemory(model, 3, 0.5e9));
 });

@@ -258,7 +258,7 @@ for (const name of ['campaign-plan.json', 'manifest.tdcp']) {
     mkdirSync(join(folder, 'checkpoints'));
     writeFileSync(join(folder, 'checkpoints', name), '{"version": 5}');
 
-    await refuses(t, () => submit(folder), /checkpoint_dir .* from upstream's program, .* not imported/);
+    await refuses(t, () => submit(folder), /checkpoint_dir .* from another program, .* not imported/);
 
     t.true(existsSync(join(folder, 'checkpoints', name)));
   });

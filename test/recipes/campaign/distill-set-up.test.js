@@ -1,9 +1,8 @@
-import { readFileSync, rmSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { setUpCampaign } from '../../../dist/recipes/campaign/distill/set-up.js';
 import { sampleText } from '../../../dist/recipes/campaign/distill/split.js';
 import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
-import { readTokenizer } from '../../../dist/recipes/campaign/model/tokenizer.js';
 import { Windows } from '../../../dist/recipes/campaign/windows.js';
 import { refuses } from '../../formats/helpers.js';
 import { Sandbox } from '../../support/sandbox.js';
@@ -59,7 +58,7 @@ test.serial('a short text gets shorter windows, and a live teacher no cache', as
   t.deepEqual([box.exists('out/validation.json'), box.exists('out/teacher.ttpr')], [true, false]);
 });
 
-test.serial("a folder of upstream's method keeps it, unless the command asks for the other", async (t) => {
+test.serial('an absmean folder keeps its method, unless the command asks for the other', async (t) => {
   const box = new Sandbox(t);
   const made = await setUp(box, { quantiser: 'absmean' });
 
@@ -68,45 +67,41 @@ test.serial("a folder of upstream's method keeps it, unless the command asks for
   await refuses(t, () => setUp(box, { bits: 3.5 }), /campaign\.json has no quantiser, .* another --output/);
 });
 
-test.serial(
-  'a folder keeps the ids that an earlier release gave its text, but not for another text',
-  async (t) => {
-    const box = new Sandbox(t);
-    const request = { planes: 2, heldOutTokens: 64 };
-    await setUp(box, request);
-    // The same words, with the first token spelt letter by letter.
-    const tokenizer = readTokenizer(TEACHER);
-    const ids = JSON.parse(box.read('out/corpus.json'));
-    const letters = await Promise.all(
-      [...(await tokenizer.decode([ids[0]]))].map((each) => tokenizer.encode(each)),
-    );
-    const earlier = [...letters.flatMap((letter) => letter.ids), ...ids.slice(1)].slice(0, ids.length);
-    t.notDeepEqual(earlier, ids);
-    box.write('out/corpus.json', `[${earlier.join()}]\n`);
-    rmSync(box.path('out/teacher.ttpr'));
-
-    await setUp(box, request);
-
-    t.deepEqual(JSON.parse(box.read('out/corpus.json')), earlier);
-    const book = readFileSync(TEXT, 'utf8');
-    for (const other of [`Then ${book}`, book.slice(0, -2000)]) {
-      const text = box.write('other.txt', other);
-      await refuses(t, () => setUp(box, { ...request, text }), /corpus\.json holds other tokens/);
-    }
-  },
-);
-
-test.serial('JSONL in a .json file is read as JSONL, and other JSON is refused', async (t) => {
+test.serial('a folder that was set up from another text is refused, with the way to resume it', async (t) => {
   const box = new Sandbox(t);
-  const record = { id: 1, text: readFileSync(TEXT, 'utf8') };
-  await setUp(box, { teacher: 'live', output: box.path('plain') });
+  const request = { planes: 2, heldOutTokens: 64 };
+  await setUp(box, request);
 
-  await setUp(box, { teacher: 'live', text: box.write('lines.json', JSON.stringify(record)) });
-
-  t.is(box.read('out/corpus.json'), box.read('plain/corpus.json'));
-  const text = box.write('list.json', [record]);
-  await refuses(t, () => setUp(box, { text }), /list\.json:1: .* write one object a line/);
+  const book = readFileSync(TEXT, 'utf8');
+  for (const [file, other] of [
+    ['corpus', `Then ${book}`],
+    ['held-out', book.slice(0, -2000)],
+  ]) {
+    const text = box.write('other.txt', other);
+    const message = new RegExp(
+      `${file}\\.json holds other tokens .*campaign run --config .*out/campaign\\.json`,
+    );
+    await refuses(t, () => setUp(box, { ...request, text }), message);
+  }
 });
+
+for (const quantiser of ['ladder', 'absmean']) {
+  test.serial(
+    `${quantiser}: JSONL in a .json file is read as JSONL, and other JSON is refused`,
+    async (t) => {
+      const box = new Sandbox(t);
+      const record = { id: 1, text: readFileSync(TEXT, 'utf8') };
+      const request = { quantiser, teacher: 'live' };
+      await setUp(box, { ...request, output: box.path('plain') });
+
+      await setUp(box, { ...request, text: box.write('lines.json', JSON.stringify(record)) });
+
+      t.is(box.read('out/corpus.json'), box.read('plain/corpus.json'));
+      const text = box.write('list.json', [record]);
+      await refuses(t, () => setUp(box, { quantiser, text }), /list\.json:1: .* write one object a line/);
+    },
+  );
+}
 
 test.serial(
   'bits that cannot be met, or that go with --planes, are refused before anything is written',

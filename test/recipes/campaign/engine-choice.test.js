@@ -34,11 +34,7 @@ test('auto takes a usable GPU, and every stage but the last score asks the daemo
   const outcome = await campaign.run();
 
   campaign.failed(outcome, 2, /engine: torch, on Stand-in/);
-  campaign.failed(
-    outcome,
-    2,
-    /needs 900 bytes on the GPU, but 800 bytes is free.*--engine native.*host-offload/,
-  );
+  campaign.failed(outcome, 2, /needs 900 B on the GPU, but 800 B is free.*--engine native.*host-offload/);
   const { params, stages } = planOf(campaign);
   t.deepEqual(params.engine, { name: 'torch', device: 'cuda' });
   t.deepEqual(

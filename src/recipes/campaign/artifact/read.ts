@@ -72,10 +72,7 @@ export function readArtifact(given: string): Artifact {
   const config = parseModelConfig(metadata.hf_config_json, `${path} (model config)`);
   const dimensions = dimensionsOf(config, config.vocab ?? 0, [...claimed.offsets.keys()]);
   if (metadata.format.endsWith('swiglu.v1') && (dimensions.qkv_bias || dimensions.qk_norm)) {
-    throw refusal(
-      path,
-      "lacks the biases or q/k norms of its model, which upstream's program does not export",
-    );
+    throw refusal(path, 'lacks the biases or q/k norms of its model, which format v1 cannot hold');
   }
   const provenance = {
     fingerprint: metadata.plan_fingerprint,

@@ -101,10 +101,10 @@ export function define(command: Command): void {
     )
     .option('--seed <n>', 'what chooses, orders and samples the windows (default: 0)', seed)
     .addOption(
-      new Option('--quantiser <kind>', "absmean is upstream's method, with defaults of its own").choices([
-        'ladder',
-        'absmean',
-      ]),
+      new Option(
+        '--quantiser <kind>',
+        'the method (default: ladder); absmean has defaults of its own',
+      ).choices(['ladder', 'absmean']),
     )
     .option('--planes <n>', 'use absmean, with 1 to 3 ternary planes for each matrix', planes)
     .option('--held-out <path>', 'the text to score on (default: the end of --text)')

@@ -8,7 +8,8 @@ import { TritiumError } from '../../../errors.js';
 import type { Submission } from '../../../events/frozen-plan.js';
 import { makeFolder, readTextIfPresent, writeDurably } from '../../../platform/files/durable.js';
 import { entryExists, pathIdentity } from '../../../platform/files/paths.js';
-import { checkDisk, sizeText } from '../capacity.js';
+import { formatBytes } from '../../../views/format.js';
+import { checkDisk } from '../capacity.js';
 import { exportContents, summaryOf, type ExportRequest, type ExportSummary } from '../export/export.js';
 import { exportSubmission } from '../export/submission.js';
 import { readSubject, tokenizerFolderOf } from '../subject.js';
@@ -46,9 +47,9 @@ async function hasBegun({ folder, source, source_text }: Submission, output: str
 function summaryText(output: string, { types, bytes, bits_per_weight: bits }: ExportSummary): string {
   const rows = types.map(
     (each) =>
-      `  ${each.type.padEnd(6)}${String(each.tensors).padStart(5)} tensors${sizeText(each.bytes).padStart(12)}  ${each.exact ? 'exact' : 'rounded'}`,
+      `  ${each.type.padEnd(6)}${String(each.tensors).padStart(5)} tensors${formatBytes(each.bytes).padStart(12)}  ${each.exact ? 'exact' : 'rounded'}`,
   );
-  return [`${output}  ${sizeText(bytes)}, ${bits.toFixed(2)} bits a weight`, ...rows].join('\n');
+  return [`${output}  ${formatBytes(bytes)}, ${bits.toFixed(2)} bits a weight`, ...rows].join('\n');
 }
 
 async function exportModel(model: string | undefined, options: ExportOptions): Promise<void> {

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createReadStream } from 'node:fs';
-import { sizeText } from '../capacity.js';
+import { formatBytes } from '../../../views/format.js';
 import type { Outcome } from '../outcome.js';
 
 export async function printReport(path: string): Promise<void> {
@@ -24,7 +24,7 @@ export function outcomeText({ artifact, evaluation, quantisation }: Outcome): st
           `${quantisation.bits_per_weight.toFixed(2)} bits a weight, at ${quantisation.perplexity_over_source.toFixed(3)} times the source's perplexity`,
         ]
       : []),
-    `artifact  ${artifact.path} (${sizeText(artifact.physical_bytes)})`,
+    `artifact  ${artifact.path} (${formatBytes(artifact.physical_bytes)})`,
     `package   ${artifact.package_id}`,
   ].join('\n');
 }

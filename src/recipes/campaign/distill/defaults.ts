@@ -3,6 +3,9 @@
 export const TEACHERS = ['sparse', 'dense', 'live'] as const;
 export type TeacherKind = (typeof TEACHERS)[number];
 
+/** A few long books, which take 16 MB and some seconds. More is read only if the steps need it. */
+export const MAX_TOKENS_READ = 4_000_000;
+
 export const LADDER_DEFAULTS = {
   bits: 3.5,
   teacher: 'sparse',
@@ -25,7 +28,7 @@ export const LADDER_DEFAULTS = {
   validations: 4,
 } as const;
 
-/** Upstream's method. Folders that earlier releases set up depend on these. */
+/** Changing these would make `distill` refuse the folders that it set up with them. */
 export const ABSMEAN_DEFAULTS = {
   planes: 2,
   teacher: 'dense',

@@ -4,7 +4,9 @@ import { TritiumError } from '../../../errors.js';
 import { entryExists } from '../../../platform/files/paths.js';
 import type { EngineRequest } from '../engine/request.js';
 import { readCampaign } from '../submission.js';
-import type { TextOptions } from '../text/documents.js';
+import { readTokenizer } from '../model/tokenizer.js';
+import { DEFAULT_TEXT_FIELD, type TextOptions } from '../text/documents.js';
+import { readTextTokens } from '../text/tokens.js';
 import type { TeacherKind } from './defaults.js';
 import type { Split } from './split.js';
 import { CONFIG_FILE } from './workspace.js';
@@ -44,7 +46,14 @@ export interface Recipe {
   readonly cutAt?: number;
 }
 
-/** A command that names no method goes on with the one in its folder, which an earlier release may have chosen. */
+/** `distill` takes no token ids, so a .json file is JSONL whether or not a field is named. */
+export function textReader(request: DistillRequest): (path: string, limit: number) => Promise<Uint32Array> {
+  const tokenizer = readTokenizer(request.modelFolder);
+  const field = request.textField ?? DEFAULT_TEXT_FIELD;
+  return (path, most) => readTextTokens(path, tokenizer, { ...request, field, most });
+}
+
+/** A command that names no method continues with the one in its output folder. */
 export function quantiserOf({ quantiser, planes, bits, output }: DistillRequest): 'ladder' | 'absmean' {
   const asksForLadder = quantiser === 'ladder' || bits !== undefined;
   const asksForAbsmean = quantiser === 'absmean' || planes !== undefined;

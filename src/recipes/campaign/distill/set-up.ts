@@ -9,12 +9,10 @@ import { parseCampaignConfig } from '../config.js';
 import type { Engine } from '../engine/engine.js';
 import { SPARSE_ENTRIES } from '../formats/teacher-cache.js';
 import { hasPrunedCache } from '../frozen-choice.js';
-import type { Model } from '../model/model.js';
 import { checkStudentFits, diskNeeds } from '../needs.js';
 import { prettyJson } from '../rules/json-text.js';
 import { SIDECAR_FILE } from '../run-folder.js';
 import { readSource } from '../source.js';
-import { DEFAULT_TEXT_FIELD } from '../text/documents.js';
 import { absmeanRecipe } from './absmean.js';
 import { LADDER_DEFAULTS } from './defaults.js';
 import { ladderRecipe } from './ladder.js';
@@ -23,12 +21,6 @@ import { CONFIG_FILE, refuseOtherWork, WORKSPACE_PATHS, writeMissingFiles } from
 
 const CHECKPOINTS_IN_A_SHORT_RUN = 4;
 const MOST_STEPS_BETWEEN_CHECKPOINTS = 100;
-
-/** `distill` takes no token ids, so to the ladder a .json file is JSONL whether or not a field is named. */
-function recipeFor(request: DistillRequest, model: Model): Promise<Recipe> {
-  if (quantiserOf(request) === 'absmean') return absmeanRecipe(request, model);
-  return ladderRecipe({ ...request, textField: request.textField ?? DEFAULT_TEXT_FIELD }, model);
-}
 
 function configTextFor(request: DistillRequest, recipe: Recipe, folder: string): string {
   const { split, steps } = recipe;
@@ -85,7 +77,7 @@ export async function setUpCampaign(
   const folder = outputFolder(request);
   const source = readSource({ model_dir: request.modelFolder, growth: null });
   const { model } = source;
-  const recipe = await recipeFor(request, model);
+  const recipe = await (quantiserOf(request) === 'absmean' ? absmeanRecipe : ladderRecipe)(request, model);
   const configText = configTextFor(request, recipe, folder);
   const config = parseCampaignConfig(configText, 'distill');
 

@@ -2,6 +2,7 @@
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { TritiumError } from '../../../errors.js';
+import { shellPath } from '../../../formats/shell.js';
 import { makeFolder, readTextIfPresent, writeDurably } from '../../../platform/files/durable.js';
 import { entryExists } from '../../../platform/files/paths.js';
 import { readSettings } from '../../../platform/files/text.js';
@@ -84,8 +85,11 @@ export function refuseOtherWork(workspace: Workspace): void {
     if (result !== undefined) throw otherWork(result, 'already exists');
   }
   for (const [path, text] of corpusFiles(workspace)) {
-    if ((readTextIfPresent(path) ?? text) !== text)
-      throw otherWork(path, 'holds other tokens than this command would use');
+    if ((readTextIfPresent(path) ?? text) === text) continue;
+    throw new TritiumError(
+      'input',
+      `${path} holds other tokens than this command would use; resume with \`tritium campaign run --config ${shellPath(at(CONFIG_FILE))}\`, or choose another --output`,
+    );
   }
   const cache = at(WORKSPACE_PATHS.teacher_cache);
   const mismatch = workspace.cache && entryExists(cache) ? cacheMismatch(cache, workspace.cache) : undefined;

@@ -3,7 +3,7 @@ import { TritiumError } from '../../../errors.js';
 import { windowBytes } from '../formats/teacher-cache.js';
 import { callAddon, engineAddon, type EngineHandle } from './addon.js';
 import { usableCores } from './cores.js';
-import type { Compute, Engine, EngineIdentity, GeneratingModel } from './engine.js';
+import type { Compute, Engine, GeneratingModel } from './engine.js';
 import { calibrateNatively } from './native-calibration.js';
 import { NativeFixedModel } from './native-models.js';
 import { NativeStudent } from './native-student.js';
@@ -52,14 +52,6 @@ function chooseInstructionSet(options: NativeEngineOptions): string {
     'input',
     `${name} is "${text}", which this processor cannot run; set it to one of ${available.join(', ')}`,
   );
-}
-
-/** The mode that gives a run's recorded numerics. The first release ran `fast` as `exact`, and recorded that. */
-export function frozenCompute(
-  configured: Compute,
-  recorded: Pick<EngineIdentity, 'name' | 'numerics'>,
-): Compute {
-  return recorded.name === 'native' && recorded.numerics === NUMERICS.exact ? 'exact' : configured;
 }
 
 /** `exact` uses no VNNI instruction, so a replay finds the kernels that it recorded with or without them. */

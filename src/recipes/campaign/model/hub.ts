@@ -152,7 +152,10 @@ async function fetchSnapshot(from: Repository, onDownload: OnDownload): Promise<
   return snapshot;
 }
 
-/** Earlier releases fetched only tokenizer.json. A cached model must work with no network, so a failure only warns. */
+/**
+ * Fetches the tokenizer's other files if the program that filled the cache left them out.
+ * A cached model must work offline, so a failure only warns.
+ */
 async function completeTokenizer(from: Repository, snapshot: string, onDownload: OnDownload): Promise<void> {
   const commit = basename(snapshot);
   if ([join(snapshot, TOKENIZER_CONFIG_FILE), absenceMark(from, commit)].some(existsSync)) return;

@@ -1,9 +1,8 @@
 /** Holds a launch's engine and GPUs to those that the campaign began with, and records what its ranks did. */
 import { isDeepStrictEqual } from 'node:util';
 import { TritiumError } from '../../../errors.js';
-import { sizeText } from '../capacity.js';
-import type { Compute, EngineIdentity, StepResult } from '../engine/engine.js';
-import { frozenCompute } from '../engine/native.js';
+import { formatBytes } from '../../../views/format.js';
+import type { EngineIdentity, StepResult } from '../engine/engine.js';
 import { bareHex } from '../rules/figures.js';
 import type { GpuModel } from '../rules/gpu.js';
 import type { CampaignParams } from '../rules/params.js';
@@ -18,7 +17,7 @@ export function gpuModelOf({ ranks }: EngineIdentity): GpuModel | undefined {
 }
 
 function describe(gpu: GpuModel | undefined): string {
-  return gpu ? `${gpu.device_name} with ${sizeText(gpu.total_memory_bytes)}` : 'no GPU';
+  return gpu ? `${gpu.device_name} with ${formatBytes(gpu.total_memory_bytes)}` : 'no GPU';
 }
 
 export function checkEnoughWindows({ engine }: CampaignParams, windows: number): void {
@@ -29,15 +28,10 @@ export function checkEnoughWindows({ engine }: CampaignParams, windows: number):
   );
 }
 
-/** What the campaign began in, whatever its config's word has come to mean since. */
-export function computeOf(launch: Launch): Compute {
-  return frozenCompute(launch.params.packed_compute, launch.resultOf('prepare', 'prepared').engine);
-}
-
 /** Another engine, other numerics or another model of GPU would go on to other bits than the fingerprint stands for. */
 export async function checkEngine(launch: Launch): Promise<void> {
   const { engine: planned, gpu_model: gpu } = launch.resultOf('prepare', 'prepared');
-  const identity = await launch.engine.identify(computeOf(launch));
+  const identity = await launch.engine.identify(launch.params.packed_compute);
   const { name, numerics } = identity;
   if (name !== planned.name || numerics !== planned.numerics) {
     throw new TritiumError(

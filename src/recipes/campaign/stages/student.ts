@@ -14,7 +14,7 @@ import { START_FILE } from '../run-folder.js';
 import { teacherOf } from '../settings.js';
 import type { Source } from '../source.js';
 import { checkedState, newestStep } from './checkpoints.js';
-import { checkEngine, computeOf } from './hardware.js';
+import { checkEngine } from './hardware.js';
 import type { Launch } from './launch.js';
 
 export function checkpointShape(launch: Launch, step: number): CheckpointShape {
@@ -53,11 +53,7 @@ export async function withStudent<Result>(
     from.source.model,
     launch.resultOf('prepare', 'prepared').teacher_samples,
   );
-  const settings = await fittingSettings(
-    engine,
-    { student: start, teacher },
-    { ...params, packed_compute: computeOf(launch) },
-  );
+  const settings = await fittingSettings(engine, { student: start, teacher }, params);
   const student = await engine.loadStudent(start, settings);
   try {
     if (state) await student.restore(step, state);

@@ -15,7 +15,7 @@ import {
   saveCheckpoint,
 } from './checkpoints.js';
 import { preparedCorpus } from './corpora.js';
-import { computeOf, rankValues } from './hardware.js';
+import { rankValues } from './hardware.js';
 import type { Launch } from './launch.js';
 import { stepInputs } from './step-inputs.js';
 import { checkpointShape, withStudent } from './student.js';
@@ -123,7 +123,7 @@ export async function train(launch: Launch): Promise<void> {
         ? undefined
         : await preparedCorpus(launch, source.model, 'validation_corpus'),
   };
-  const { instructionSet, threads, ranks } = await engine.identify(computeOf(launch));
+  const { instructionSet, threads, ranks } = await engine.identify(params.packed_compute);
   await withStudent(launch, { source, training: resume }, (student, settings) => {
     launch.record('segment', {
       resumed_from_step: from,

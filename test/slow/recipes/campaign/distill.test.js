@@ -1,8 +1,9 @@
 import { createHash } from 'node:crypto';
-import { readdirSync, readFileSync, statSync, truncateSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import test from 'ava';
 import { splitText } from '../../../../dist/recipes/campaign/distill/split.js';
-import { tokenizeFile } from '../../../../dist/recipes/campaign/text/plain-text.js';
+import { readTokenizer } from '../../../../dist/recipes/campaign/model/tokenizer.js';
+import { readTextTokens } from '../../../../dist/recipes/campaign/text/tokens.js';
 import { Windows } from '../../../../dist/recipes/campaign/windows.js';
 import { refuses } from '../../../formats/helpers.js';
 import { CampaignFolder } from '../../../recipes/campaign/campaign-folder.js';
@@ -16,24 +17,10 @@ test("token ids are those of Python's tokenizers, however the text was saved", a
 
   for (const file of [TEXT, resaved]) {
     const digest = createHash('sha256')
-      .update((await tokenizeFile(file, TEACHER)).join())
+      .update((await readTextTokens(file, readTokenizer(TEACHER))).join())
       .digest('hex');
     t.is(digest, '59fd46b068a75198e3693e203d4edca8a5b36c14d5afe9d25a9b33aa26256cee');
   }
-});
-
-test('the middle of a long text is not tokenised, and one too long to read is refused', async (t) => {
-  const box = new CampaignFolder(t);
-  const chapters = readFileSync(TEXT, 'utf8');
-  const path = box.write('long.txt', chapters.repeat(200));
-  const once = [...(await tokenizeFile(TEXT, TEACHER))];
-
-  const ends = [...(await tokenizeFile(path, TEACHER, 1000))];
-
-  t.true(ends.length < 70 * once.length);
-  t.deepEqual([ends.slice(0, 1000), ends.slice(-1000)], [once.slice(0, 1000), once.slice(-1000)]);
-  truncateSync(path, 501e6);
-  await refuses(t, () => tokenizeFile(path, TEACHER), /long\.txt is over 500 MB/);
 });
 
 test('training takes no more windows than it has steps, and held-out windows are unseen', async (t) => {

@@ -1,5 +1,7 @@
 import test from 'ava';
-import { frozenCompute } from '../../../../dist/recipes/campaign/engine/native.js';
+import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
+import { checkEngine } from '../../../../dist/recipes/campaign/stages/hardware.js';
+import { refuses } from '../../../formats/helpers.js';
 import { familyCampaign } from '../../../recipes/campaign/campaign-folder.js';
 
 test('a fast campaign records numerics of its own, and replays to the same bytes', async (t) => {
@@ -11,8 +13,16 @@ test('a fast campaign records numerics of its own, and replays to the same bytes
   t.like(await campaign.tritium('audit', 'replay', 'checkpoints'), { status: 0 });
 });
 
-test('a campaign that began when fast was exact goes on as exact', (t) => {
-  t.is(frozenCompute('fast', { name: 'native', numerics: 1 }), 'exact');
-  t.is(frozenCompute('fast', { name: 'native', numerics: 2 }), 'fast');
-  t.is(frozenCompute('fast', { name: 'torch', numerics: 1 }), 'fast');
+test('a campaign that began with other numerics is refused, with a remedy', async (t) => {
+  const launch = {
+    engine: createNativeEngine(),
+    params: { packed_compute: 'fast' },
+    resultOf: () => ({ engine: { name: 'native', numerics: 1 } }),
+  };
+
+  await refuses(
+    t,
+    () => checkEngine(launch),
+    /with numerics 1, and this is native with numerics 2; .*--fresh/,
+  );
 });

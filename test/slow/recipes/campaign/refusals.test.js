@@ -58,10 +58,7 @@ test.serial(
         () => campaign.configure({ steps: 1e12, keep_checkpoints: 1e12 }),
         /has [\d.]+ .B free, but [\d.]+ PB is needed/,
       ],
-      [
-        json('report.json', { schema_version: 6 }),
-        /report\.json exists and is a report of upstream's program/,
-      ],
+      [json('report.json', { schema_version: 6 }), /report\.json exists and is another program's report/],
       [json('model.gguf', 'my own file'), /model\.gguf exists and .* never replaced/],
     ]) {
       spoil();
