@@ -1,6 +1,6 @@
 /** The small plan and the small campaign that are broken, and what must be the same after each break. */
 import { planSubmission } from '../../dist/plan/load.js';
-import { campaignSubmission } from '../../dist/recipes/campaign/submission.js';
+import { campaignSubmission, readCampaign } from '../../dist/recipes/campaign/submission.js';
 import { familyCampaign } from '../recipes/campaign/campaign-folder.js';
 import { given, say, sha256 } from '../support/plans.js';
 
@@ -37,7 +37,7 @@ export const SUBJECTS = {
   },
   campaign: {
     make: (t) => familyCampaign(t, 'llama', { steps: 2, checkpoint_every: 1, keep_checkpoints: 1 }),
-    submission: (box) => campaignSubmission(box.path('campaign.json')),
+    submission: (box) => campaignSubmission(readCampaign(box.path('campaign.json'))),
     varies: /^report\.json$/,
     summary(box) {
       const { artifact, evaluation, step_losses, completed_step } = box.report();

@@ -1,12 +1,19 @@
 /** The campaign config file. docs/campaigns.md describes each key. */
 import { z } from 'zod';
 import { slurmChoice } from '../../executors/slurm/schema.js';
-import { withoutSchemaKey } from '../../formats/schema-fields.js';
-import { conform, parseJson } from '../../formats/strict-json.js';
+import {
+  conform,
+  oneOf,
+  positiveFloat,
+  section,
+  singleFloat,
+  wholeNumber,
+  withoutSchemaKey,
+} from '../../formats/schema.js';
+import { parseJson } from '../../formats/strict-json.js';
 import { budgetSchema } from '../../plan/budget-schema.js';
 import { LADDER_DEFAULTS } from './distill/defaults.js';
 import { contradictionIn, ENGINE_KEYS } from './engine/request.js';
-import { closedObject, oneOf, positiveFloat, singleFloat, wholeNumber } from './field-schemas.js';
 import { DECAYS, PACKED_COMPUTE_MODES, RECOMPUTE_MODES, STATE_POLICIES } from './rules/params.js';
 
 export const MAX_PLANES = 3;
@@ -29,7 +36,7 @@ const seed = z
   .refine((value) => value >= 0 && value < 2n ** 64n, notASeed)
   .transform(String);
 
-const adam = closedObject({
+const adam = section({
   lr: positiveFloat
     .optional()
     .describe('The peak learning rate. By default 0.002, or 0.0001 with the ladder.'),
@@ -56,7 +63,7 @@ const warmupSteps = z
     },
   )
   .pipe(wholeNumber(0));
-const schedule = closedObject({
+const schedule = section({
   warmup_steps: warmupSteps.default(0).describe('Steps over which the rate rises to `adam.lr`.'),
   decay: oneOf(DECAYS).default('cosine').describe('How the rate falls after that.'),
   final_lr_fraction: z
@@ -67,7 +74,7 @@ const schedule = closedObject({
     .describe('The share of `adam.lr` to which it falls.'),
 });
 
-const quantiser = closedObject({
+const quantiser = section({
   kind: oneOf(['ladder']).describe('The ladder gives each row as many planes as it is worth.'),
   bits: positiveFloat.default(LADDER_DEFAULTS.bits).describe('The most bits a weight, scales included.'),
   calibration_windows: wholeNumber(1)
@@ -109,7 +116,7 @@ const configKeys = {
     .describe('How many steps after each start the report labels as warm-up.'),
   checkpoint_shards: wholeNumber(1, MAX_SHARDS).default(1).describe('Files for each checkpoint.'),
   adam: adam.prefault({}).describe("AdamW's settings."),
-  growth: closedObject({
+  growth: section({
     intermediate_size: wholeNumber(1).describe('The new width.'),
     seed: seed.describe('What chooses the units to copy.'),
   })
@@ -156,7 +163,7 @@ const configKeys = {
     .describe('The key that holds the text of each JSONL line. By default "text".'),
 };
 
-export const configSchema = closedObject(configKeys, { adam, schedule, quantiser })
+export const configSchema = section(configKeys, undefined, { adam, schedule, quantiser })
   .refine((config) => config.timing_warmup_steps <= config.steps, {
     path: ['timing_warmup_steps'],
     error: 'must not exceed steps',

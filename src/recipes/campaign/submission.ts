@@ -117,11 +117,10 @@ interface Circumstances {
 }
 
 export function campaignSubmission(
-  configPath: string,
+  campaign: Campaign,
   { fresh = false, engine, frozenInputs }: Circumstances = {},
 ): Submission {
-  const campaign = readCampaign(configPath);
-  const { config, places } = campaign;
+  const { configPath, config, places } = campaign;
   const folder = places.checkpoint_dir.identity;
   const hasBegun = entryExists(join(folder, SIDECAR_FILE));
   // A kill while the artifact is published can leave it hard-linked to its own temporary.

@@ -11,7 +11,7 @@ import { dirname, join } from 'node:path';
 import test from 'ava';
 import { frozenPlan } from '../../../dist/events/frozen-plan.js';
 import { parseCampaignConfig } from '../../../dist/recipes/campaign/config.js';
-import { campaignSubmission } from '../../../dist/recipes/campaign/submission.js';
+import { campaignSubmission, readCampaign } from '../../../dist/recipes/campaign/submission.js';
 import { refuses, scratchFolder } from '../../formats/helpers.js';
 import { writeModel } from './golden-model.js';
 
@@ -49,7 +49,7 @@ function campaignFolder(t) {
 
 function submit(folder, changes) {
   writeFileSync(join(folder, 'campaign.json'), JSON.stringify({ ...CONFIG, ...changes }));
-  return campaignSubmission(join(folder, 'campaign.json'));
+  return campaignSubmission(readCampaign(join(folder, 'campaign.json')));
 }
 
 test("a config with only the required keys gets upstream's defaults", (t) => {
@@ -148,7 +148,7 @@ test("the plan's paths resolve beside the config, and stay the same when its fol
   const moved = join(scratchFolder(t), 'deeper', 'whale');
   mkdirSync(dirname(moved));
   renameSync(folder, moved);
-  const after = campaignSubmission(join(moved, 'campaign.json'));
+  const after = campaignSubmission(readCampaign(join(moved, 'campaign.json')));
 
   t.deepEqual(after, { ...before, folder: join(moved, 'checkpoints') });
   t.like(frozenPlan.parse(after.plan), {

@@ -1,6 +1,6 @@
 import { basename, join, resolve } from 'node:path';
 import { Option, type Command } from 'commander';
-import { wholeNumberIn, positiveNumber } from '../../../cli/shared/arguments.js';
+import { positiveNumber, wholeNumberIn } from '../../../cli/shared/arguments.js';
 import { printResult } from '../../../cli/shared/output.js';
 import { shellPath } from '../../../formats/shell.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
@@ -12,8 +12,7 @@ import { withEngine } from '../engine/choice.js';
 import { locateModel } from '../model/hub.js';
 import { readOutcome } from '../outcome.js';
 import { placeCampaign } from '../placement.js';
-import { announced, requestOf } from './flags.js';
-import { seed, planes, TEXT_FIELD, withRunFlags, withEngineFlags } from './flags.js';
+import { announced, planes, requestOf, seed, TEXT_FIELD, withEngineFlags, withRunFlags } from './flags.js';
 import { sayLeftOut } from './left-out.js';
 import { outcomeText } from './print-report.js';
 import { downloadProgress, windowProgress, withProgress } from './progress.js';

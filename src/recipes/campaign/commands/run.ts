@@ -8,39 +8,42 @@ import { checkFreshStart } from '../fresh-start.js';
 import { frozenPlan } from '../frozen-choice.js';
 import { readOutcome } from '../outcome.js';
 import { placeCampaign } from '../placement.js';
-import { campaignSubmission, readCampaign } from '../submission.js';
-import { announced } from './flags.js';
-import { withRunFlags } from './flags.js';
+import { campaignSubmission, readCampaign, type Campaign } from '../submission.js';
+import { announced, withRunFlags } from './flags.js';
 import { outcomeText, printReport } from './print-report.js';
 
 export type RunFlags = DriveOptions & JsonFlag;
 
-async function placementOf(path: string, flags?: RunFlags): Promise<Placement> {
-  const { config, places } = readCampaign(path);
+async function chooseEngine({ config, places }: Campaign, flags?: RunFlags): Promise<Placement> {
   return announced(await placeCampaign(config, places.checkpoint_dir.identity, flags));
 }
 
-async function submissionOf(path: string, { engine }: Placement, fresh = false): Promise<Submission> {
-  const frozen = fresh ? undefined : await frozenPlan(readCampaign(path).places.checkpoint_dir.identity);
-  return campaignSubmission(path, { fresh, engine, frozenInputs: frozen?.inputs });
+async function buildSubmission(
+  campaign: Campaign,
+  { engine }: Placement,
+  fresh = false,
+): Promise<Submission> {
+  const frozen = fresh ? undefined : await frozenPlan(campaign.places.checkpoint_dir.identity);
+  return campaignSubmission(campaign, { fresh, engine, frozenInputs: frozen?.inputs });
 }
 
-export async function amendedCampaign(config: string): Promise<Submission> {
-  return submissionOf(config, await placementOf(config));
+export async function amendedCampaign(configPath: string): Promise<Submission> {
+  const campaign = readCampaign(configPath);
+  return buildSubmission(campaign, await chooseEngine(campaign));
 }
 
-/** The completed run's id and report. A detached one is printed instead. */
+/** Runs a campaign to its end, and returns its id and report. With `--detach` it prints the id and returns nothing. */
 export async function driveCampaign(
-  config: string,
+  configPath: string,
   flags: RunFlags,
   chosen?: Placement,
 ): Promise<{ run: string; report: string } | undefined> {
-  const report = readCampaign(config).places.report.identity;
-  const placement = chosen ?? (await placementOf(config, flags));
-  const submission = await submissionOf(config, placement, flags.fresh);
+  const campaign = readCampaign(configPath);
+  const placement = chosen ?? (await chooseEngine(campaign, flags));
+  const submission = await buildSubmission(campaign, placement, flags.fresh);
   if (flags.fresh) await checkFreshStart(submission, placement.environment);
   const status = await driveRun(submission, { ...flags, environment: placement.environment });
-  if (!flags.detach) return { run: status.id, report };
+  if (!flags.detach) return { run: status.id, report: campaign.places.report.identity };
   printResult(flags, status, () => status.id);
   return undefined;
 }

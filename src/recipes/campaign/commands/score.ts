@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
-import { wholeNumberIn, ALWAYS_JSON } from '../../../cli/shared/arguments.js';
+import { ALWAYS_JSON, wholeNumberIn } from '../../../cli/shared/arguments.js';
 import { prettyJson } from '../rules/json-text.js';
 import { scoreModel, type ScoreRequest } from '../score-model.js';
-import { onChosenEngine, type EngineFlags } from './flags.js';
-import { planes, TEXT_FIELD, withEngineFlags } from './flags.js';
+import { onChosenEngine, planes, TEXT_FIELD, withEngineFlags, type EngineFlags } from './flags.js';
 import { sayLeftOut } from './left-out.js';
 import { downloadProgress, windowProgress, withProgress } from './progress.js';
 

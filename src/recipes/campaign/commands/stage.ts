@@ -3,14 +3,14 @@ import { openStageLink } from '../../stage-worker.js';
 import { withEngine } from '../engine/choice.js';
 import { engineOfStage } from '../placement.js';
 import { campaignParams } from '../rules/params.js';
-import { Launch } from '../stages/launch.js';
+import { CampaignWorker } from '../stages/launch.js';
 import { runStage } from '../stages/run-stage.js';
 
 async function stage(name: string): Promise<void> {
-  const { resume, spool } = openStageLink('tritium campaign run --config FILE');
-  const choice = engineOfStage(name, campaignParams.parse(resume.params).engine);
+  const link = openStageLink('tritium campaign run --config FILE');
+  const choice = engineOfStage(name, campaignParams.parse(link.resume.params).engine);
   await withEngine({ engine: choice, environment: process.env }, (engine) =>
-    runStage(name, new Launch(engine, resume, spool)),
+    runStage(name, new CampaignWorker(engine, link)),
   );
 }
 

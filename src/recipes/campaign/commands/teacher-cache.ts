@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
-import { wholeNumberIn, ALWAYS_JSON } from '../../../cli/shared/arguments.js';
+import { ALWAYS_JSON, wholeNumberIn } from '../../../cli/shared/arguments.js';
 import { prettyJson } from '../rules/json-text.js';
 import { makeTeacherCache, type TeacherCacheRequest } from '../teacher-cache.js';
-import { onChosenEngine, type EngineFlags } from './flags.js';
-import { seed, TEXT_FIELD, withEngineFlags } from './flags.js';
+import { onChosenEngine, seed, TEXT_FIELD, withEngineFlags, type EngineFlags } from './flags.js';
 import { sayLeftOut } from './left-out.js';
 import { windowProgress, withProgress } from './progress.js';
 

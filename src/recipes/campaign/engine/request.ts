@@ -1,7 +1,7 @@
 /** The keys with which a config asks for an engine. docs/gpus.md describes them. */
 import { z } from 'zod';
 import type { WrittenSlurm } from '../../../executors/slurm/schema.js';
-import { closedObject, oneOf, wholeNumber } from '../field-schemas.js';
+import { section, oneOf, wholeNumber } from '../../../formats/schema.js';
 
 /** Each rank's evidence of a step must fit in one event. */
 const MOST_RANKS = 128;
@@ -13,7 +13,7 @@ const devices = z
     error: 'must not name a GPU twice',
   });
 
-const distributed = closedObject({
+const distributed = section({
   devices: devices.describe('CUDA ordinals on each node, or "cpu" once for each rank.'),
   nodes: wholeNumber(1).default(1).describe('How many Slurm nodes.'),
   worker_timeout_seconds: wholeNumber(1)

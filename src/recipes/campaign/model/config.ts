@@ -1,8 +1,8 @@
 /** A model's config.json. Whatever would change the model's function is either supported or refused. */
 import { z } from 'zod';
 import { TritiumError } from '../../../errors.js';
-import { conform, parseJson } from '../../../formats/strict-json.js';
-import { oneOf, positiveFloat, wholeNumber } from '../field-schemas.js';
+import { conform, flag, oneOf, positiveFloat, wholeNumber } from '../../../formats/schema.js';
+import { parseJson } from '../../../formats/strict-json.js';
 import { ropeKeys, ropeOf, type Rope } from './rope.js';
 
 export const MODEL_CONFIG_FILE = 'config.json';
@@ -29,7 +29,7 @@ export interface ModelConfig {
 }
 
 const size = wholeNumber(1, 16_000_000);
-const flag = z.boolean({ error: 'must be true or false' }).default(false);
+const offByDefault = flag.default(false);
 
 function onlyIf(harmless: readonly z.core.util.Literal[], feature: string): z.ZodType {
   return z
@@ -54,13 +54,13 @@ const configSchema = z.object({
   max_position_embeddings: size.default(DEFAULT_CONTEXT),
   vocab_size: size.optional(),
   hidden_act: oneOf(['silu']).optional(),
-  tie_word_embeddings: flag,
-  attention_bias: flag,
-  use_qk_norm: flag,
-  qk_norm: flag,
+  tie_word_embeddings: offByDefault,
+  attention_bias: offByDefault,
+  use_qk_norm: offByDefault,
+  qk_norm: offByDefault,
   ...ropeKeys,
   sliding_window: wholeNumber(0).nullish(),
-  use_sliding_window: z.boolean({ error: 'must be true or false' }).optional(),
+  use_sliding_window: flag.optional(),
   layer_types: z.array(onlyIf(['full_attention'], 'attention other than full_attention')).nullish(),
   is_causal: onlyIf([true, null], 'attention to later tokens'),
   mlp_bias: onlyIf([false, null], 'biases in the MLP'),

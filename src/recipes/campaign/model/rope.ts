@@ -2,8 +2,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { TritiumError } from '../../../errors.js';
-import { conform } from '../../../formats/strict-json.js';
-import { oneOf, positiveFloat, wholeNumber } from '../field-schemas.js';
+import { conform, oneOf, positiveFloat, wholeNumber } from '../../../formats/schema.js';
 
 const DEFAULT_THETA = 10_000;
 
@@ -11,7 +10,7 @@ const wholeHead = z
   .literal([1, null], { error: 'must be 1: RoPE on part of a head is not supported' })
   .optional();
 const ropeType = oneOf(['default', 'llama3']).optional();
-const section = z
+const ropeSection = z
   .looseObject(
     {
       rope_type: ropeType,
@@ -25,8 +24,8 @@ const section = z
 
 export const ropeKeys = {
   rope_theta: positiveFloat.optional(),
-  rope_scaling: section,
-  rope_parameters: section,
+  rope_scaling: ropeSection,
+  rope_parameters: ropeSection,
   partial_rotary_factor: wholeHead,
 };
 type RopeKeys = z.infer<z.ZodObject<typeof ropeKeys>>;
@@ -57,7 +56,7 @@ function scalingUnder(
   const given = config[key] ?? {};
   const type = given.rope_type ?? given.type;
   if (type === 'llama3') return conform(z.object({ [key]: llama3Scaling }), config, file)[key] ?? null;
-  const stray = Object.keys(given).find((name) => !(name in section.unwrap().unwrap().shape));
+  const stray = Object.keys(given).find((name) => !(name in ropeSection.unwrap().unwrap().shape));
   if (type === 'default' || stray === undefined) return null;
   throw new TritiumError(
     'input',

@@ -2,7 +2,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { z } from 'zod';
-import { conform, parseJson } from '../../../formats/strict-json.js';
+import { parseJson } from '../../../formats/strict-json.js';
+import { conform } from '../../../formats/schema.js';
 import { readUserText } from '../../../platform/files/text.js';
 import { MODEL_CONFIG_FILE } from './config.js';
 

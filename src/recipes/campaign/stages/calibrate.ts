@@ -13,7 +13,7 @@ import { readSource } from '../source.js';
 import { withTemporary } from '../temporaries.js';
 import { preparedCorpus } from './corpora.js';
 import { checkEngine } from './hardware.js';
-import type { Launch } from './launch.js';
+import type { CampaignWorker } from './launch.js';
 
 /** Keeps these draws apart from those of a teacher cache with the same seed. It spells "calibrat". */
 const DRAW_DOMAIN = 0x63616c6962726174n;
@@ -38,12 +38,12 @@ function census(path: string, student: Dimensions): Omit<CampaignRecord<'calibra
   };
 }
 
-export async function calibrate(launch: Launch): Promise<void> {
-  const { engine, params } = launch;
+export async function calibrate(worker: CampaignWorker): Promise<void> {
+  const { engine, params } = worker;
   if (!params.quantiser) throw new RangeError('only the ladder is calibrated');
-  await checkEngine(launch);
+  await checkEngine(worker);
   const { model, student, dimensions } = readSource(params);
-  const corpus = await preparedCorpus(launch, model, 'corpus');
+  const corpus = await preparedCorpus(worker, model, 'corpus');
   const seed = BigInt(params.shuffle_seed ?? 0) ^ DRAW_DOMAIN;
   const windows = calibrationWindows(params, corpus.count).map((window) => {
     const tokens = corpus.at(window);
@@ -57,14 +57,14 @@ export async function calibrate(launch: Launch): Promise<void> {
 
   const output = resolve(START_FILE);
   await withTemporary(output, { replace: true }, async (path) => {
-    writeFileSync(path, startHeader(bareHex(launch.resultOf('prepare', 'prepared').fingerprint)));
+    writeFileSync(path, startHeader(bareHex(worker.resultOf('prepare', 'prepared').fingerprint)));
     truncateSync(path, bytes);
     const targets = matrices.map(({ offset }) => ({ path, offset }));
     for await (const { done, total } of engine.calibrate(student, { windows, matrixBytes, targets })) {
-      launch.progress(weighed(done), weighed(total), 'part');
+      worker.progress(weighed(done), weighed(total), 'part');
     }
   });
-  launch.record('calibrated', {
+  worker.record('calibrated', {
     digest: await digestFile(output),
     windows: windows.length,
     ...census(output, dimensions),

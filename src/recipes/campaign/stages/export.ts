@@ -15,7 +15,7 @@ import { START_FILE } from '../run-folder.js';
 import { readSource, type Source } from '../source.js';
 import { removeTemporaries, withTemporary } from '../temporaries.js';
 import { newestStep } from './checkpoints.js';
-import type { Launch } from './launch.js';
+import type { CampaignWorker } from './launch.js';
 import { withStudent } from './student.js';
 
 const COMPARISON_FILE = '.artifact-comparison.tmp';
@@ -39,12 +39,12 @@ async function confirmExisting(path: string, write: Write): Promise<ExportStatis
 }
 
 function ladderOf(
-  launch: Launch,
+  worker: CampaignWorker,
   source: Source,
 ): { planes: Uint8Array[]; tokenizer?: TokenizerFiles } | undefined {
-  if (!launch.params.quantiser) return undefined;
-  const { tokenizer_files: frozen } = launch.resultOf('prepare', 'prepared');
-  const tokenizer = frozen && readTokenizerFiles(launch.params.model_dir);
+  if (!worker.params.quantiser) return undefined;
+  const { tokenizer_files: frozen } = worker.resultOf('prepare', 'prepared');
+  const tokenizer = frozen && readTokenizerFiles(worker.params.model_dir);
   // A file that has appeared since is no input of this run.
   const texts = Object.entries(tokenizer?.texts ?? {}).filter(([name]) => frozen?.[name] !== undefined);
   return {
@@ -53,16 +53,16 @@ function ladderOf(
   };
 }
 
-function planesOf(launch: Launch): number {
-  if (!launch.params.quantiser) return launch.params.salt_planes;
-  return mostPlanes(launch.resultOf('calibrate', 'calibrated'));
+function planesOf(worker: CampaignWorker): number {
+  if (!worker.params.quantiser) return worker.params.salt_planes;
+  return mostPlanes(worker.resultOf('calibrate', 'calibrated'));
 }
 
-export async function exportArtifact(launch: Launch): Promise<void> {
-  const { params } = launch;
+export async function exportArtifact(worker: CampaignWorker): Promise<void> {
+  const { params } = worker;
   const path = params.artifact;
-  const { fingerprint, digests } = launch.resultOf('prepare', 'prepared');
-  const training = launch.need('train');
+  const { fingerprint, digests } = worker.resultOf('prepare', 'prepared');
+  const training = worker.need('train');
   const completedStep = newestStep(training);
   if (training.checkpoints.length === 0)
     throw new TritiumError(
@@ -81,17 +81,17 @@ export async function exportArtifact(launch: Launch): Promise<void> {
     sourceDigest: bareHex(digests.source_model),
     studentDigest: bareHex(digests.initial_student_model),
     completedStep,
-    planes: planesOf(launch),
+    planes: planesOf(worker),
     growth: source.growth,
   };
-  const statistics = await withStudent(launch, { source, training }, (student) => {
-    const parts = { source: source.model, student, provenance, ladder: ladderOf(launch, source) };
+  const statistics = await withStudent(worker, { source, training }, (student) => {
+    const parts = { source: source.model, student, provenance, ladder: ladderOf(worker, source) };
     const write: Write = (target) => writeArtifact(target, parts);
     return existsSync(path) ? confirmExisting(path, write) : withTemporary(path, { replace: false }, write);
   });
 
   const { provenance: stored, tensorBytes } = readArtifact(path);
-  launch.record('artifact', {
+  worker.record('artifact', {
     package_id: await packageId(path),
     digest: await digestFile(path),
     physical_bytes: statSync(path).size,

@@ -18,12 +18,12 @@ import type { CorpusKey } from '../paths.js';
 import type { Source } from '../source.js';
 import { checkHeldOut, checkKeptApart, type Windows } from '../windows.js';
 import { gpuModelOf } from './hardware.js';
-import type { Launch } from './launch.js';
+import type { CampaignWorker } from './launch.js';
 
 /** A launch of `prepare`, or a stand-in for one that has not been submitted. */
-export interface Examiner extends Pick<Launch, 'engine' | 'params'> {
+export interface Examiner extends Pick<CampaignWorker, 'engine' | 'params'> {
   frozenDigest(
-    ...input: Parameters<Launch['frozenDigest']>
+    ...input: Parameters<CampaignWorker['frozenDigest']>
   ): Promise<string | undefined> | string | undefined;
 }
 

@@ -8,7 +8,7 @@ import type { GpuModel } from '../rules/gpu.js';
 import type { CampaignParams } from '../rules/params.js';
 import { evidenceValues, modelOfGpu, worldSize } from '../rules/ranks.js';
 import { SIDECAR_FILE } from '../run-folder.js';
-import type { Launch } from './launch.js';
+import type { CampaignWorker } from './launch.js';
 
 /** Ranks have been seen to be alike, so rank 0 speaks for all. */
 export function gpuModelOf({ ranks }: EngineIdentity): GpuModel | undefined {
@@ -29,9 +29,9 @@ export function checkEnoughWindows({ engine }: CampaignParams, windows: number):
 }
 
 /** Another engine, other numerics or another model of GPU would go on to other bits than the fingerprint stands for. */
-export async function checkEngine(launch: Launch): Promise<void> {
-  const { engine: planned, gpu_model: gpu } = launch.resultOf('prepare', 'prepared');
-  const identity = await launch.engine.identify(launch.params.packed_compute);
+export async function checkEngine(worker: CampaignWorker): Promise<void> {
+  const { engine: planned, gpu_model: gpu } = worker.resultOf('prepare', 'prepared');
+  const identity = await worker.engine.identify(worker.params.packed_compute);
   const { name, numerics } = identity;
   if (name !== planned.name || numerics !== planned.numerics) {
     throw new TritiumError(
@@ -45,9 +45,9 @@ export async function checkEngine(launch: Launch): Promise<void> {
       `this campaign began on ${describe(gpu)}, and was given ${describe(gpuModelOf(identity))}; name such a GPU with cuda_device, or start again with --fresh`,
     );
   }
-  const sealed = launch.need('prepare').outputs.find(({ path }) => path === SIDECAR_FILE);
+  const sealed = worker.need('prepare').outputs.find(({ path }) => path === SIDECAR_FILE);
   if ((identity.ranks?.length ?? 1) > 1)
-    await launch.engine.confirmPlan?.(SIDECAR_FILE, bareHex(sealed?.digest ?? ''));
+    await worker.engine.confirmPlan?.(SIDECAR_FILE, bareHex(sealed?.digest ?? ''));
 }
 
 /** The values that a step's metric gains from an engine with ranks. `windows` are all of the step's. */

@@ -15,12 +15,12 @@ import { removeTemporaries } from '../temporaries.js';
 import { setAsideEarlierCheckpoints } from './checkpoints.js';
 import { examine, readCorpora } from './findings.js';
 import { checkEnoughWindows } from './hardware.js';
-import type { Launch } from './launch.js';
+import type { CampaignWorker } from './launch.js';
 
-export async function prepare(launch: Launch): Promise<void> {
-  const { engine, params } = launch;
+export async function prepare(worker: CampaignWorker): Promise<void> {
+  const { engine, params } = worker;
   const source = readSource(params);
-  const corpora = await readCorpora(launch, source.model);
+  const corpora = await readCorpora(worker, source.model);
   checkEnoughWindows(params, corpora.training.count);
 
   const samples = params.teacher_cache === undefined ? undefined : samplesOf(params.teacher_cache);
@@ -29,7 +29,7 @@ export async function prepare(launch: Launch): Promise<void> {
   accessSync(folders.artifact, constants.W_OK);
   checkDisk(diskNeeds(source, params, folders), 'lower keep_checkpoints');
 
-  const { findings, cache } = await examine(launch, source, corpora);
+  const { findings, cache } = await examine(worker, source, corpora);
   const sidecar = planSidecar(params, findings, source.growth);
   refuseForeignOutputs(params, sidecar.fingerprint, folders.run);
 
@@ -37,7 +37,7 @@ export async function prepare(launch: Launch): Promise<void> {
   [WINDOW_DIGESTS_FILE, SIDECAR_FILE].forEach(removeTemporaries);
   if (cache) writeDurably(WINDOW_DIGESTS_FILE, cache.windowDigests.map((digest) => `${digest}\n`).join(''));
   writeDurably(SIDECAR_FILE, prettyJson(sidecar));
-  launch.record('prepared', {
+  worker.record('prepared', {
     ...findings,
     fingerprint: `blake3:${sidecar.fingerprint}`,
     memory: memoryGeometry(source.dimensions, params),

@@ -4,12 +4,12 @@ import { reportingRefusals } from '../../stage-worker.js';
 import type { StageName } from '../rules/facts.js';
 import { calibrate } from './calibrate.js';
 import { exportArtifact } from './export.js';
-import type { Launch } from './launch.js';
+import type { CampaignWorker } from './launch.js';
 import { prepare } from './prepare.js';
 import { scoreArtifact, scoreCalibrated, scoreGrown, scoreNaive, scoreSource } from './score.js';
 import { train } from './train.js';
 
-const STAGES: Readonly<Record<StageName, (launch: Launch) => Promise<void>>> = {
+const STAGES: Readonly<Record<StageName, (worker: CampaignWorker) => Promise<void>>> = {
   prepare,
   'score-source': scoreSource,
   'score-grown': scoreGrown,
@@ -21,10 +21,10 @@ const STAGES: Readonly<Record<StageName, (launch: Launch) => Promise<void>>> = {
   'score-artifact': scoreArtifact,
 };
 
-export async function runStage(name: string, launch: Launch): Promise<void> {
+export async function runStage(name: string, worker: CampaignWorker): Promise<void> {
   if (!Object.hasOwn(STAGES, name)) throw new TritiumError('input', `a campaign has no stage ${name}`);
   await reportingRefusals(
-    (line) => launch.say(line),
-    () => STAGES[name as StageName](launch),
+    (line) => worker.emit(line),
+    () => STAGES[name as StageName](worker),
   );
 }

@@ -9,7 +9,7 @@ import { isGrown, naiveModelIdentity } from '../rules/figures.js';
 import type { Evaluation } from '../rules/records.js';
 import { readSource } from '../source.js';
 import { preparedCorpus } from './corpora.js';
-import { recordsIn, type Launch } from './launch.js';
+import type { CampaignWorker } from './launch.js';
 import { untrainedStudent } from './student.js';
 
 interface Subject {
@@ -20,59 +20,58 @@ interface Subject {
   readonly naivePlanes?: number;
 }
 
-async function score(launch: Launch, subject: Subject): Promise<void> {
-  const { engine, resume } = launch;
+async function score(worker: CampaignWorker, subject: Subject): Promise<void> {
   const { evaluation, weights, naivePlanes } = subject;
-  const windows = await preparedCorpus(launch, subject.model, 'evaluation_corpus');
-  const known = recordsIn(resume, 'window').map((window) => window.negative_log_likelihood);
-  launch.progress(known.length, windows.count, 'window');
+  const windows = await preparedCorpus(worker, subject.model, 'evaluation_corpus');
+  const known = worker.records('window').map((window) => window.negative_log_likelihood);
+  worker.progress(known.length, windows.count, 'window');
   const result = await scoreWindows({
     windows,
     known,
-    load: () => engine.loadFixed(weights, { naivePlanes }),
+    load: () => worker.engine.loadFixed(weights, { naivePlanes }),
     onWindow(index, loss) {
-      launch.record('window', { evaluation, index, negative_log_likelihood: loss });
-      launch.progress(index + 1, windows.count, 'window');
+      worker.record('window', { evaluation, index, negative_log_likelihood: loss });
+      worker.progress(index + 1, windows.count, 'window');
     },
   });
-  launch.record('score', { evaluation, model: subject.identity, ...result });
+  worker.record('score', { evaluation, model: subject.identity, ...result });
 }
 
-export async function scoreSource(launch: Launch): Promise<void> {
-  const { model } = readSource(launch.params);
-  const identity = launch.resultOf('prepare', 'prepared').digests.source_model;
-  await score(launch, { evaluation: 'source-fp', identity, model, weights: modelSource(model) });
+export async function scoreSource(worker: CampaignWorker): Promise<void> {
+  const { model } = readSource(worker.params);
+  const identity = worker.resultOf('prepare', 'prepared').digests.source_model;
+  await score(worker, { evaluation: 'source-fp', identity, model, weights: modelSource(model) });
 }
 
-export async function scoreGrown(launch: Launch): Promise<void> {
-  const prepared = launch.resultOf('prepare', 'prepared');
+export async function scoreGrown(worker: CampaignWorker): Promise<void> {
+  const prepared = worker.resultOf('prepare', 'prepared');
   if (!isGrown(prepared)) return;
-  const { model, student } = readSource(launch.params);
+  const { model, student } = readSource(worker.params);
   const identity = prepared.digests.initial_student_model;
-  await score(launch, { evaluation: 'grown-fp', identity, model, weights: student });
+  await score(worker, { evaluation: 'grown-fp', identity, model, weights: student });
 }
 
-export async function scoreNaive(launch: Launch): Promise<void> {
-  const { model, student } = readSource(launch.params);
-  const naivePlanes = launch.params.salt_planes;
-  const { digests } = launch.resultOf('prepare', 'prepared');
+export async function scoreNaive(worker: CampaignWorker): Promise<void> {
+  const { model, student } = readSource(worker.params);
+  const naivePlanes = worker.params.salt_planes;
+  const { digests } = worker.resultOf('prepare', 'prepared');
   const identity = naiveModelIdentity(digests.initial_student_model, naivePlanes);
-  await score(launch, { evaluation: 'naive-salt-ptq', identity, model, weights: student, naivePlanes });
+  await score(worker, { evaluation: 'naive-salt-ptq', identity, model, weights: student, naivePlanes });
 }
 
-export async function scoreCalibrated(launch: Launch): Promise<void> {
-  const source = readSource(launch.params);
-  const identity = launch.resultOf('calibrate', 'calibrated').digest;
-  const weights = await untrainedStudent(launch, source);
-  await score(launch, { evaluation: 'calibrated', identity, model: source.model, weights });
+export async function scoreCalibrated(worker: CampaignWorker): Promise<void> {
+  const source = readSource(worker.params);
+  const identity = worker.resultOf('calibrate', 'calibrated').digest;
+  const weights = await untrainedStudent(worker, source);
+  await score(worker, { evaluation: 'calibrated', identity, model: source.model, weights });
 }
 
-export async function scoreArtifact(launch: Launch): Promise<void> {
-  const path = launch.params.artifact;
-  const identity = launch.resultOf('export', 'artifact').package_id;
+export async function scoreArtifact(worker: CampaignWorker): Promise<void> {
+  const path = worker.params.artifact;
+  const identity = worker.resultOf('export', 'artifact').package_id;
   if ((await packageId(path)) !== identity) {
     throw new TritiumError('altered', `artifact ${path} has changed since it was exported; restore it`);
   }
   const model = readArtifact(path);
-  await score(launch, { evaluation: 'training-salt-artifact', identity, model, weights: modelSource(model) });
+  await score(worker, { evaluation: 'training-salt-artifact', identity, model, weights: modelSource(model) });
 }

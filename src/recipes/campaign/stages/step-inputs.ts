@@ -8,11 +8,11 @@ import { windowOffset } from '../formats/teacher-cache.js';
 import { learningRate, windowOrder } from '../rules/schedule.js';
 import { WINDOW_DIGESTS_FILE } from '../run-folder.js';
 import type { Windows } from '../windows.js';
-import type { Launch } from './launch.js';
+import type { CampaignWorker } from './launch.js';
 
-function readWindowDigests(launch: Launch): string[] {
+function readWindowDigests(worker: CampaignWorker): string[] {
   const bytes = readFileSync(WINDOW_DIGESTS_FILE);
-  const sealed = launch.need('prepare').outputs.find(({ path }) => path === WINDOW_DIGESTS_FILE);
+  const sealed = worker.need('prepare').outputs.find(({ path }) => path === WINDOW_DIGESTS_FILE);
   if (digestOf(bytes) === sealed?.digest) return bytes.toString().split('\n');
   throw new TritiumError(
     'altered',
@@ -20,21 +20,21 @@ function readWindowDigests(launch: Launch): string[] {
   );
 }
 
-function teacherRows(launch: Launch): (window: number) => StepWindow['teacher'] {
-  const { seq_len: seqLen, teacher_cache: path } = launch.params;
+function teacherRows(worker: CampaignWorker): (window: number) => StepWindow['teacher'] {
+  const { seq_len: seqLen, teacher_cache: path } = worker.params;
   if (path === undefined) return () => null;
-  const { source, windows, teacher_samples: samples } = launch.resultOf('prepare', 'prepared');
+  const { source, windows, teacher_samples: samples } = worker.resultOf('prepare', 'prepared');
   const cache = { seqLen, vocab: source.vocab, windows, samples };
-  const digests = readWindowDigests(launch);
+  const digests = readWindowDigests(worker);
   return (window) => ({ path, offset: windowOffset(cache, window), digest: digests[window] ?? '' });
 }
 
-export function stepInputs(launch: Launch, corpus: Windows): (step: number) => StepInput {
-  const rowsOf = teacherRows(launch);
-  const windowsOf = windowOrder(launch.params, corpus.count);
+export function stepInputs(worker: CampaignWorker, corpus: Windows): (step: number) => StepInput {
+  const rowsOf = teacherRows(worker);
+  const windowsOf = windowOrder(worker.params, corpus.count);
   return (step) => ({
     step,
-    lr: learningRate(launch.params, step),
+    lr: learningRate(worker.params, step),
     windows: windowsOf(step).map((window) => ({ tokens: corpus.at(window), teacher: rowsOf(window) })),
   });
 }

@@ -15,18 +15,18 @@ import { teacherOf } from '../settings.js';
 import type { Source } from '../source.js';
 import { checkedState, newestStep } from './checkpoints.js';
 import { checkEngine } from './hardware.js';
-import type { Launch } from './launch.js';
+import type { CampaignWorker } from './launch.js';
 
-export function checkpointShape(launch: Launch, step: number): CheckpointShape {
-  const lengths = stateLengths(studentOf(launch.resultOf('prepare', 'prepared')), launch.params);
-  return { step, shards: launch.params.checkpoint_shards, lengths };
+export function checkpointShape(worker: CampaignWorker, step: number): CheckpointShape {
+  const lengths = stateLengths(studentOf(worker.resultOf('prepare', 'prepared')), worker.params);
+  return { step, shards: worker.params.checkpoint_shards, lengths };
 }
 
 /** The student at step 0. */
-export async function untrainedStudent(launch: Launch, source: Source): Promise<ModelSource> {
-  if (!launch.params.quantiser) return source.student;
+export async function untrainedStudent(worker: CampaignWorker, source: Source): Promise<ModelSource> {
+  if (!worker.params.quantiser) return source.student;
   const path = resolve(START_FILE);
-  if (existsSync(path) && (await digestFile(path)) === launch.resultOf('calibrate', 'calibrated').digest)
+  if (existsSync(path) && (await digestFile(path)) === worker.resultOf('calibrate', 'calibrated').digest)
     return calibratedStudent(source, path);
   throw new TritiumError(
     'altered',
@@ -36,22 +36,22 @@ export async function untrainedStudent(launch: Launch, source: Source): Promise<
 
 /** Loads the newest checkpoint in `training`, or the untrained student if there is none, and frees it after. */
 export async function withStudent<Result>(
-  launch: Launch,
+  worker: CampaignWorker,
   from: { readonly source: Source; readonly training: StageMemory },
   use: (student: Student, settings: TrainingSettings) => Promise<Result>,
 ): Promise<Result> {
-  const { engine, params } = launch;
-  await checkEngine(launch);
+  const { engine, params } = worker;
+  await checkEngine(worker);
   const step = newestStep(from.training);
   // Only a stage that is not yet sealed can be rewound.
-  const mayRewind = from.training === launch.resume;
+  const mayRewind = from.training === worker.resume;
   const state =
-    step === 0 ? undefined : await checkedState(from.training, checkpointShape(launch, step), { mayRewind });
-  const start = await untrainedStudent(launch, from.source);
+    step === 0 ? undefined : await checkedState(from.training, checkpointShape(worker, step), { mayRewind });
+  const start = await untrainedStudent(worker, from.source);
   const teacher = teacherOf(
     params,
     from.source.model,
-    launch.resultOf('prepare', 'prepared').teacher_samples,
+    worker.resultOf('prepare', 'prepared').teacher_samples,
   );
   const settings = await fittingSettings(engine, { student: start, teacher }, params);
   const student = await engine.loadStudent(start, settings);

@@ -16,12 +16,12 @@ import {
 } from './checkpoints.js';
 import { preparedCorpus } from './corpora.js';
 import { rankValues } from './hardware.js';
-import type { Launch } from './launch.js';
+import type { CampaignWorker } from './launch.js';
 import { stepInputs } from './step-inputs.js';
 import { checkpointShape, withStudent } from './student.js';
 
 interface Training {
-  readonly launch: Launch;
+  readonly worker: CampaignWorker;
   readonly student: Student;
   readonly inputOf: (step: number) => StepInput;
   readonly windowsOf: (step: number) => number[];
@@ -31,8 +31,8 @@ interface Training {
 
 /** Returns the step that it reached, which is `last` unless it was stopped. */
 async function takeSteps(training: Training, after: number, last: number): Promise<number> {
-  const { launch, student, inputOf, windowsOf, stop } = training;
-  const { params } = launch;
+  const { worker, student, inputOf, windowsOf, stop } = training;
+  const { params } = worker;
   function* inputs(): Generator<StepInput> {
     for (let step = after + 1; step <= last && !stop.aborted; step++) yield inputOf(step);
   }
@@ -49,32 +49,32 @@ async function takeSteps(training: Training, after: number, last: number): Promi
       lr: params.schedule && learningRate(params, step),
       gradient_norm: gradientNorm,
     };
-    launch.metric(step, { ...withoutUndefined(values), ...rankValues(result, windows) });
-    launch.progress(step, params.steps, 'step');
+    worker.metric(step, { ...withoutUndefined(values), ...rankValues(result, windows) });
+    worker.progress(step, params.steps, 'step');
   }
   return reached;
 }
 
-async function save({ launch, student }: Training, step: number): Promise<void> {
-  const shape = checkpointShape(launch, step);
+async function save({ worker, student }: Training, step: number): Promise<void> {
+  const shape = checkpointShape(worker, step);
   const files = await saveCheckpoint(student, shape);
-  launch.say({ type: 'checkpoint', step, files }, { flush: true });
+  worker.emit({ type: 'checkpoint', step, files });
   publishManifest(shape);
 }
 
 /** False if it was stopped first. The launch that resumes at this step then does it. */
 async function validateIfDue(
-  { launch, student, validation, stop }: Training,
+  { worker, student, validation, stop }: Training,
   step: number,
 ): Promise<boolean> {
-  if (!validation || !isValidated(launch.params, step)) return true;
+  if (!validation || !isValidated(worker.params, step)) return true;
   const losses: number[] = [];
   for (const window of validation) {
     if (stop.aborted) return false;
     losses.push(checkedLoss(await student.scoreWindow(window), losses.length));
   }
   const score = checkedScore(losses, validation);
-  launch.metric(step, {
+  worker.metric(step, {
     validation_negative_log_likelihood: score.negative_log_likelihood,
     validation_perplexity: score.perplexity,
   } satisfies ValidationValues);
@@ -82,8 +82,8 @@ async function validateIfDue(
 }
 
 async function trainFrom(training: Training, from: number): Promise<void> {
-  const { launch, stop } = training;
-  const { steps, last_step: last = steps, checkpoint_every: every, validate_every: pause } = launch.params;
+  const { worker, stop } = training;
+  const { steps, last_step: last = steps, checkpoint_every: every, validate_every: pause } = worker.params;
   let [reached, saved] = [from, from];
   let isValid = await validateIfDue(training, from);
   while (reached < last && !stop.aborted) {
@@ -101,31 +101,31 @@ async function trainFrom(training: Training, from: number): Promise<void> {
   }
 }
 
-export async function train(launch: Launch): Promise<void> {
-  const { engine, params, resume } = launch;
+export async function train(worker: CampaignWorker): Promise<void> {
+  const { engine, params, resume } = worker;
   const from = newestStep(resume);
   removeUnreported(resume);
-  publishManifest(checkpointShape(launch, from));
+  publishManifest(checkpointShape(worker, from));
   if (from === params.steps && !isValidated(params, from)) {
     // Once this stage is sealed, a damaged checkpoint can no longer be rewound.
-    await checkedState(resume, checkpointShape(launch, from), { mayRewind: true });
+    await checkedState(resume, checkpointShape(worker, from), { mayRewind: true });
     return;
   }
 
   const source = readSource(params);
-  const corpus = await preparedCorpus(launch, source.model, 'corpus');
+  const corpus = await preparedCorpus(worker, source.model, 'corpus');
   const work = {
-    launch,
-    inputOf: stepInputs(launch, corpus),
+    worker,
+    inputOf: stepInputs(worker, corpus),
     windowsOf: windowOrder(params, corpus.count),
     validation:
       params.validate_every === undefined
         ? undefined
-        : await preparedCorpus(launch, source.model, 'validation_corpus'),
+        : await preparedCorpus(worker, source.model, 'validation_corpus'),
   };
   const { instructionSet, threads, ranks } = await engine.identify(params.packed_compute);
-  await withStudent(launch, { source, training: resume }, (student, settings) => {
-    launch.record('segment', {
+  await withStudent(worker, { source, training: resume }, (student, settings) => {
+    worker.record('segment', {
       resumed_from_step: from,
       instruction_set: instructionSet,
       threads,
@@ -133,7 +133,7 @@ export async function train(launch: Launch): Promise<void> {
       ranks: ranks && [...ranks],
       gpu_memory: student.startingMemory,
     });
-    launch.progress(from, params.steps, 'step');
+    worker.progress(from, params.steps, 'step');
     return stoppable((stop) => trainFrom({ ...work, student, stop }, from));
   });
 }

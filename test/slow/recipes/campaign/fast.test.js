@@ -14,7 +14,7 @@ test('a fast campaign records numerics of its own, and replays to the same bytes
 });
 
 test('a campaign that began with other numerics is refused, with a remedy', async (t) => {
-  const launch = {
+  const worker = {
     engine: createNativeEngine(),
     params: { packed_compute: 'fast' },
     resultOf: () => ({ engine: { name: 'native', numerics: 1 } }),
@@ -22,7 +22,7 @@ test('a campaign that began with other numerics is refused, with a remedy', asyn
 
   await refuses(
     t,
-    () => checkEngine(launch),
+    () => checkEngine(worker),
     /with numerics 1, and this is native with numerics 2; .*--fresh/,
   );
 });
