@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { start } from './load.js';
 
-const [verb, ...rest] = process.argv.slice(2);
-const isPlainStatus = verb === 'status' && !rest.includes('--help') && !rest.includes('-h');
-start('tritium', isPlainStatus ? 'cli/status-main.js' : 'cli/main.js');
+const [command, ...rest] = process.argv.slice(2);
+const isPlainStatus = command === 'status' && !rest.includes('--help') && !rest.includes('-h');
+start('tritium', isPlainStatus ? 'cli/commands/status.js' : 'cli/main.js');

@@ -1,186 +1,78 @@
 /** The `tritium` program and its list of commands. Only the command that is typed gets loaded. */
 import type { Command } from 'commander';
 import { RECIPES } from '../recipes/index.js';
-import { newProgram, runProgram } from './program.js';
-import { addCommands, loadCommand, type CommandEntry } from './shared/command.js';
+import {
+  addCommands,
+  loadCommand,
+  newProgram,
+  runProgram,
+  type CommandEntry,
+  type CommandModule,
+} from './shared/command.js';
 
-/** By the heading under which `--help` lists them. */
+/** A built-in command's file is named after it: `audit key` is in commands/audit/key.ts. */
+function builtIn(descriptions: Readonly<Record<string, string | undefined>>): CommandEntry[] {
+  return Object.entries(descriptions).map(([path, description]) => ({
+    path,
+    description,
+    load: () => import(`./commands/${path.replace(' ', '/')}.js`) as Promise<CommandModule>,
+  }));
+}
+
+/** The commands, by the heading under which `--help` lists them. */
 const COMMANDS: Readonly<Record<string, readonly CommandEntry[]>> = {
-  'Run your own work:': [
-    {
-      path: 'init',
-      description: 'write a first plan, which runs as it is',
-      load: () => import('./commands/init.js'),
-    },
-    {
-      path: 'check',
-      description: 'validate a plan and run nothing',
-      load: () => import('./commands/check.js'),
-    },
-    {
-      path: 'run',
-      description: 'start, resume or re-attach to a plan: the same command',
-      load: () => import('./commands/run.js'),
-    },
-    {
-      path: 'pause',
-      description: 'stop a run so that it can be resumed',
-      load: () => import('./commands/pause.js'),
-    },
-    { path: 'cancel', description: 'stop a run for good', load: () => import('./commands/cancel.js') },
-    {
-      path: 'amend',
-      description: 'accept a changed plan, input or output, on the record',
-      load: () => import('./commands/amend.js'),
-    },
-    {
-      path: 'discard',
-      description: 'move to recovery/ what stages wrote after an input changed under them',
-      load: () => import('./commands/discard.js'),
-    },
-    {
-      path: 'carry',
-      description: 'close a run, and sign what it spent for a successor',
-      load: () => import('./commands/carry.js'),
-    },
-  ],
-  'See how it goes:': [
-    {
-      path: 'status',
-      description: 'show how far along runs are, and what to do next',
-      load: () => import('./commands/status.js'),
-    },
-    { path: 'log', description: "print the ledger's events", load: () => import('./commands/log.js') },
-    {
-      path: 'logs',
-      description: 'print what a stage or service wrote',
-      load: () => import('./commands/logs.js'),
-    },
-    {
-      path: 'report',
-      description: 'draw a run as one HTML file, or compare several',
-      load: () => import('./commands/report.js'),
-    },
-    {
-      path: 'metrics',
-      description: "print a run's metrics as CSV, one row a step",
-      load: () => import('./commands/metrics.js'),
-    },
-  ],
+  'Run your own work:': builtIn({
+    init: 'write a starter plan that runs as it is',
+    check: 'validate a plan without running it',
+    run: 'start a plan, or resume or re-attach to its run',
+    pause: 'stop a run so that it can be resumed',
+    cancel: 'stop a run permanently',
+    amend: 'accept a changed plan, input or output, and record why',
+    discard: "move a run's work in doubt to recovery/",
+    carry: 'close a run, and sign its spent time over to a successor',
+  }),
+  'Monitor it:': builtIn({
+    status: 'show the progress of runs, and what to do next',
+    log: "print the ledger's events",
+    logs: 'print the output of a stage or service',
+    report: 'write an HTML report of a run, or compare several',
+    metrics: "print a run's metrics as CSV, one row per step",
+  }),
   'Prove it:': [
-    {
-      path: 'verify',
-      description: 'replay the chain, check its signatures and read every byte of evidence',
-      load: () => import('./commands/verify.js'),
-    },
+    ...builtIn({ verify: 'check the hash chain, its signatures and every byte of evidence' }),
     {
       path: 'audit',
-      description: 'give an auditor proof, and check it',
+      description: 'produce and check proofs for an auditor',
       examples: ['audit key > ledger.key', 'audit export tune --output tune.bundle --evidence'],
     },
-    {
-      path: 'audit key',
-      description: "print the ledger's verifier key, for `verify --key`",
-      load: () => import('./commands/audit/key.js'),
-    },
-    {
-      path: 'audit rotate',
-      description: "replace the ledger's key, on the record",
-      load: () => import('./commands/audit/rotate.js'),
-    },
-    {
-      path: 'audit anchor',
-      description: 'print the newest signed head, for `verify --anchor`',
-      load: () => import('./commands/audit/anchor.js'),
-    },
-    {
-      path: 'audit prove',
-      description: 'print an inclusion or consistency proof for the newest signed head',
-      load: () => import('./commands/audit/prove.js'),
-    },
-    {
-      path: 'audit attest',
-      description: "sign and print the SLSA provenance of a completed run's outputs",
-      load: () => import('./commands/audit/attest.js'),
-    },
-    {
-      path: 'audit export',
-      description: "write a run's history as one file that `verify` checks anywhere",
-      load: () => import('./commands/audit/export.js'),
-    },
-    {
-      path: 'audit unpack',
-      description: 'verify a bundle, then lay it out as plain files, with its report',
-      load: () => import('./commands/audit/unpack.js'),
-    },
-    {
-      path: 'audit why',
-      description: 'find a file in the ledger by its content, and show what it was made from',
-      load: () => import('./commands/audit/why.js'),
-    },
-    {
-      path: 'audit replay',
-      description: 'do training steps or a deterministic stage again, and compare digests',
-      load: () => import('./commands/audit/replay.js'),
-    },
-    {
-      path: 'audit looks',
-      description: 'list every run that was given this content, under any name',
-      load: () => import('./commands/audit/looks.js'),
-    },
+    ...builtIn({
+      'audit key': "print the ledger's verifier key, for `verify --key`",
+      'audit rotate': "replace the ledger's key, and record why",
+      'audit anchor': 'print the newest signed head, for `verify --anchor`',
+      'audit prove': 'print an inclusion or consistency proof for the newest signed head',
+      'audit attest': "sign and print the SLSA provenance of a completed run's outputs",
+      'audit export': "write a run's history as one file that `verify` checks anywhere",
+      'audit unpack': 'verify a bundle, then extract its files and its report',
+      'audit why': 'find a file in the ledger by its content, and show what it was made from',
+      'audit replay': 'repeat training steps or a deterministic stage, and compare digests',
+      'audit looks': 'list every run that was given this content, under any name',
+    }),
   ],
   'Make a model:': RECIPES.flatMap(({ commands }) => commands),
-  'Set things up:': [
-    {
-      path: 'setup',
-      description: 'make the Python environments that recipes need',
-      load: () => import('./commands/setup.js'),
-    },
-    {
-      path: 'doctor',
-      description: 'say what this installation lacks, and how to get it',
-      load: () => import('./commands/doctor.js'),
-    },
-    {
-      path: 'completion',
-      description: 'print the script with which a shell completes commands, flags and runs',
-      load: () => import('./commands/completion.js'),
-    },
-    { path: 'complete', load: () => import('./commands/complete.js') },
-    {
-      path: 'schema',
-      description: 'print the JSON Schema with which an editor completes a file',
-      load: () => import('./commands/schema.js'),
-    },
-    {
-      path: 'units',
-      description: 'write systemd units for tritiumd',
-      load: () => import('./commands/units.js'),
-    },
-  ],
-  'Look after the ledger:': [
-    {
-      path: 'gc',
-      description:
-        'show the old checkpoints, caches and recovery/ that can go; --delete frees them, on the record',
-      load: () => import('./commands/gc.js'),
-    },
-    {
-      path: 'hook',
-      description: 'show the notification hook and its last result',
-      load: () => import('./commands/hook.js'),
-    },
-    {
-      path: 'backup',
-      description: 'copy the ledger, its blobs, anchors and key while the daemon works',
-      load: () => import('./commands/backup.js'),
-    },
-    {
-      path: 'recover',
-      description: 'go on after the ledger was lost or damaged, keeping the anchored spend',
-      load: () => import('./commands/recover.js'),
-    },
-  ],
+  'Set things up:': builtIn({
+    setup: 'create the Python environments that recipes need',
+    doctor: 'show what this installation is missing, and how to get it',
+    completion: 'print a shell script that completes commands, flags and runs',
+    complete: undefined,
+    schema: "print a file format's JSON Schema, for editors",
+    units: 'write systemd units for tritiumd',
+  }),
+  'Maintain the ledger:': builtIn({
+    gc: 'list the old checkpoints, caches and recovery/ entries that --delete would remove',
+    hook: 'show the notification hook and its last result',
+    backup: 'copy the ledger with its blobs, anchors and key, even while the daemon runs',
+    recover: 'continue after the ledger was lost or damaged, keeping the anchored spend',
+  }),
 };
 
 export function commandLine(): Command {
@@ -193,9 +85,5 @@ export function commandLine(): Command {
 }
 
 export function main(argv: readonly string[]): Promise<void> {
-  return runProgram(argv, async () => {
-    const program = commandLine();
-    await loadCommand(program, argv.slice(2));
-    return program;
-  });
+  return runProgram(commandLine(), argv, (program) => loadCommand(program, argv.slice(2)));
 }

@@ -8,6 +8,7 @@ import type { Range } from '../ledger/store.js';
 import { witnessStatuses, type WitnessStatus } from '../ledger/witness-records.js';
 import { Home } from '../platform/home.js';
 import { forecastOf, type Forecast } from '../projections/history/forecast.js';
+import { pointedAt } from '../projections/run/log-pointer.js';
 import type { RunState } from '../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
 
@@ -66,12 +67,17 @@ export class LedgerReader {
     return forecastOf(status, { plan: this.planOf(id), graceSeconds, wall: Date.now(), reportsOf });
   }
 
-  /** The number of the newest launch of a stage or service. */
-  lastLaunch(run: string, name: string): number | undefined {
-    const { id, stages } = this.stateOf(run);
-    const sought = (): LedgerEvent<'launch.started'>[] =>
-      this.reading(({ store }) => store.newest(id, 'launch.started', ['name', name], { count: 1 }));
-    return stages.get(name)?.lastLaunch ?? sought()[0]?.data.launch;
+  /** The stage or service that a run's failure blames, and the number of its last launch. */
+  failedLaunch({ id, closed, failure, stages }: RunStatus): { name: string; launch: number } | undefined {
+    if (closed || failure?.kind !== 'stage') return undefined;
+    // The failure of a service, or a crash, leaves no stage in the state `failed`.
+    const name = pointedAt(failure.message) ?? stages.find(({ state }) => state === 'failed')?.name;
+    if (name === undefined) return undefined;
+    const launch =
+      this.stateOf(id).stages.get(name)?.lastLaunch ??
+      this.reading(({ store }) => store.newest(id, 'launch.started', ['name', name], { count: 1 }))[0]?.data
+        .launch;
+    return launch === undefined ? undefined : { name, launch };
   }
 
   /** The inputs of such a run that `gc` has deleted, as its plan names them. */
@@ -123,6 +129,11 @@ export class LedgerReader {
       throw asDamage(error, this.home.ledger);
     }
   }
+}
+
+/** Looks a run up by its id, name or folder in the default home. */
+export function findStatus(run: string): Promise<RunStatus> {
+  return withReader((reader) => reader.statusOf(run));
 }
 
 export async function withReader<Result>(

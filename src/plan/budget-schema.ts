@@ -1,7 +1,7 @@
 /** Durations and budgets as people write them. */
 import { z } from 'zod';
 import type { FrozenPlan } from '../events/frozen-plan.js';
-import { formOf, section } from '../formats/schema-fields.js';
+import { definedAs, section } from '../formats/schema.js';
 
 const UNITS: readonly (readonly [RegExp, number])[] = [
   [/^ms$/, 1],
@@ -62,7 +62,7 @@ function toMilliseconds(written: unknown, context: z.RefinementCtx): number {
   return milliseconds > LONGEST_MS ? refuse(context, `${shown} is over ten years; shorten it`) : milliseconds;
 }
 
-export const duration = z.unknown().meta(formOf('duration')).transform(toMilliseconds);
+export const duration = z.unknown().meta(definedAs('duration')).transform(toMilliseconds);
 export const positiveDuration = duration.refine((ms) => ms > 0, { error: 'must be longer than 0s' });
 
 const ZONED_TIME = z.iso.datetime({ offset: true });
@@ -106,7 +106,7 @@ export const NO_BUDGET: FrozenPlan['budget'] = { wall_ms: null, grace_ms: null, 
 /** `8h`, or `{wall, grace, deadline}`. */
 export const budgetSchema = z
   .unknown()
-  .meta(formOf('budget'))
+  .meta(definedAs('budget'))
   .transform((written, context): FrozenPlan['budget'] => {
     const isLong = typeof written === 'object' && written !== null && !Array.isArray(written);
     const parsed = longBudget.safeParse(isLong ? written : { wall: written });

@@ -20,7 +20,7 @@ function convert(schema: z.ZodType): JsonSchema {
 }
 
 /** It knows each key's form. What keys mean together is left to tritium's own checks. */
-export function jsonSchemaOf(schema: z.ZodType, title: string): JsonSchema {
+export function toJsonSchema(schema: z.ZodType, title: string): JsonSchema {
   const { properties, ...rest } = convert(schema);
   const duration = {
     type: 'string',

@@ -50,13 +50,3 @@ export function oneLine(text: string): string {
 export function joinLines(lines: readonly string[]): string {
   return lines.map(oneLine).join('\n');
 }
-
-export function table(rows: readonly (readonly string[])[], indent = ''): string[] {
-  const widths = rows.reduce<number[]>(
-    (widest, row) => row.map((cell, column) => Math.max(cell.length, widest[column] ?? 0)),
-    [],
-  );
-  return rows.map((row) =>
-    (indent + row.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join('  ')).trimEnd(),
-  );
-}

@@ -1,7 +1,8 @@
 /** What `gc` would free, or has freed. */
 import { resolve } from 'node:path';
 import { bytesOf, type Garbage, type RunGarbage } from '../evidence/gc/garbage.js';
-import { counted, formatBytes, oneLine, table } from './format.js';
+import { counted, formatBytes, oneLine } from './format.js';
+import { table } from './screen.js';
 
 const MOST_STEPS_LISTED = 4;
 const MOST_ROWS = 12;

@@ -2,7 +2,8 @@
 import type { Command } from '../events/frozen-plan.js';
 import type { HookState, RunState } from '../projections/run/state.js';
 import type { Settings } from '../protocol/settings.js';
-import { counted, formatSeconds, oneLine, table } from './format.js';
+import { counted, formatSeconds, oneLine } from './format.js';
+import { table } from './screen.js';
 
 const MOST_RUNS_SHOWN = 20;
 

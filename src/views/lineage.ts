@@ -1,7 +1,8 @@
 import type { Lineage, Sighting, Step } from '../audit/lineage.js';
 import { doubtCause } from '../projections/run/doubt.js';
-import { joinLines, table } from './format.js';
-import { commandText, keptWorkLines } from './kept-work.js';
+import { joinLines } from './format.js';
+import { table } from './screen.js';
+import { commandText, keptWorkLines } from './selection.js';
 
 const ROLES: Readonly<Record<Sighting['as'], string>> = {
   output: 'the sealed output',

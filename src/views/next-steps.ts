@@ -7,7 +7,7 @@ import type { Forecast } from '../projections/history/forecast.js';
 import { policyOf } from '../projections/run/policy.js';
 import type { RunStatus } from '../projections/status.js';
 import { findRecipe } from '../recipes/index.js';
-import { aligned, widthOf, type Line } from './screen.js';
+import { alignColumns, widthOf, type Line } from './screen.js';
 
 export interface Step {
   readonly command: string;
@@ -30,7 +30,7 @@ interface Findings {
 
 const step = (words: string, purpose: string): Step => ({ command: `tritium ${words}`, purpose });
 
-export function startWords(run: RunStatus, wording: Wording, fresh = false): string {
+export function startArguments(run: RunStatus, wording: Wording, fresh = false): string {
   return (
     findRecipe(run.recipe)?.startArguments(run, wording, fresh) ??
     `run ${wording.pathWord(resolve(run.folder, run.source))}${fresh ? ' --fresh' : ''}`
@@ -39,7 +39,7 @@ export function startWords(run: RunStatus, wording: Wording, fresh = false): str
 
 function resuming(run: RunStatus, wording: Wording, purpose: string): Step {
   const hint = findRecipe(run.recipe)?.resumeHint;
-  return step(startWords(run, wording), hint === undefined ? purpose : `${purpose}; ${hint}`);
+  return step(startArguments(run, wording), hint === undefined ? purpose : `${purpose}; ${hint}`);
 }
 
 function whileLive(run: RunStatus, wording: Wording): Step[] {
@@ -126,9 +126,9 @@ export function nextSteps(run: RunStatus, wording: Wording, { blamed, forecast }
       return afterFailure(run, wording, blamed);
     case 'exhausted':
       if (plan.amendable) return withMoreTime(run, wording);
-      return [step(startWords(run, wording, true), 'start again, with a new budget')];
+      return [step(startArguments(run, wording, true), 'start again, with a new budget')];
     case 'cancelled':
-      return [step(startWords(run, wording, true), 'start again')];
+      return [step(startArguments(run, wording, true), 'start again')];
     case 'completed':
       return afterCompletion(run, wording);
   }
@@ -137,7 +137,7 @@ export function nextSteps(run: RunStatus, wording: Wording, { blamed, forecast }
 /** A command is never cut, since it has to be copied. Where a comment does not fit beside it, it goes above. */
 export function stepLines(steps: readonly Step[], columns: number): Line[] {
   const cells = steps.map(({ command, purpose }) => [command, `# ${purpose}`] as const);
-  const table = aligned(cells, '  ');
+  const table = alignColumns(cells, '  ');
   const loose = cells.flatMap(([command, comment]) => {
     const line = [`  ${command}  ${comment}`];
     return widthOf(line) <= columns ? [line] : [[`  ${comment}:`], [`  ${command}`]];

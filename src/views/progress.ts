@@ -4,7 +4,7 @@ import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import type { RunStatus } from '../projections/status.js';
 import { counted, formatMeasurement, formatSeconds, oneLine, printable } from './format.js';
 import { jobText } from './jobs.js';
-import { canRedraw, paint, screenOf, startOf, wantsColour, type Terminal, type Tone } from './screen.js';
+import { canRedraw, clip, paint, screenOf, wantsColour, type Terminal, type Tone } from './screen.js';
 import { choiceText } from './selection.js';
 import { bar, progressText } from './stages.js';
 
@@ -111,7 +111,7 @@ export class ProgressView {
     if (!meter.first || meter.latest?.unit !== unit || done < meter.latest.done) meter.first = { done, at };
     meter.latest = { done, total, unit, at };
     if (canRedraw(this.terminal)) {
-      this.bar = startOf(printable(meterText(stage, meter, true)), screenOf(this.terminal).columns - 1);
+      this.bar = clip(meterText(stage, meter, true), screenOf(this.terminal).columns - 1);
       this.terminal.write(`\r\x1b[K${this.bar}`);
     } else if (done === total || at - (meter.printedAt ?? 0) >= PLAIN_LINE_EVERY_MS) {
       meter.printedAt = at;

@@ -5,7 +5,15 @@ import { RECIPES } from '../recipes/index.js';
 import { forecastText } from './forecast.js';
 import { formatSeconds } from './format.js';
 import { stepLines } from './next-steps.js';
-import { aligned, cut, heightOf, shortened, widthOf, type Line, type Screen } from './screen.js';
+import {
+  alignColumns,
+  heightOf,
+  truncateLine,
+  truncateMiddle,
+  widthOf,
+  type Line,
+  type Screen,
+} from './screen.js';
 import { mostOf, progressText, stateSpan } from './stages.js';
 import { paragraphs, sealedCount, stateOf, troubleOf } from './status.js';
 
@@ -36,19 +44,19 @@ function spentText({ budget }: RunStatus): string {
 function tableLines(runs: readonly RunStatus[], lookups: Lookups, columns: number): Line[] {
   const cells = runs.map((run) => [
     columns < WIDE_COLUMNS ? run.id.slice(0, SHORT_ID) : run.id,
-    shortened(run.name, Math.floor(columns / 4)),
+    truncateMiddle(run.name, Math.floor(columns / 4)),
     stateSpan(stateOf(run)),
     `${sealedCount(run)}/${run.stages.length}`,
     spentText(run),
   ]);
-  const [heading = []] = aligned([[...HEADINGS, '.'], ...cells]);
+  const [heading = []] = alignColumns([[...HEADINGS, '.'], ...cells]);
   const room = Math.max(LEAST_FOLDER_CELLS, columns - widthOf(heading) + 1);
-  const rows = runs.map((run, index) => [...(cells[index] ?? []), shortened(lookups.folder(run), room)]);
-  return aligned([[...HEADINGS, 'FOLDER'].map((text) => ({ text, tone: 'strong' })), ...rows]);
+  const rows = runs.map((run, index) => [...(cells[index] ?? []), truncateMiddle(lookups.folder(run), room)]);
+  return alignColumns([[...HEADINGS, 'FOLDER'].map((text) => ({ text, tone: 'strong' })), ...rows]);
 }
 
 function noteLines(run: RunStatus, lookups: Lookups, columns: number): Line[] {
-  const name = `${shortened(run.name, Math.floor(columns / 4))}: `;
+  const name = `${truncateMiddle(run.name, Math.floor(columns / 4))}: `;
   const trouble = troubleOf(run);
   if (trouble !== undefined) return [[name, trouble]];
   const [stage, ...others] = run.stages.filter(({ state }) => state === 'running');
@@ -83,7 +91,7 @@ export function runsView(runs: readonly RunStatus[], lookups: Lookups, { columns
   const { shown, rest } = mostOf(runs, tableRows, (run) => ranks.get(run) ?? 0, stateOf);
   const above = paragraphs([...tableLines(shown, lookups, columns), ...rest], notes);
   return paragraphs(
-    above.map((line) => cut(line, columns)),
+    above.map((line) => truncateLine(line, columns)),
     next,
   );
 }

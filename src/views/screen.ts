@@ -1,19 +1,20 @@
-/** Lines for a terminal. Text is made harmless and cut to size first, so that the only escapes in it are ours. */
+/** Lays out lines for a terminal. Text is sanitised and measured before it is coloured, so the only escapes are ours. */
+import type cliTruncate from 'cli-truncate';
+import type stringWidth from 'string-width';
 import { oneLine, printable } from './format.js';
 
-// Importing it would load all that it exports lazily, at each start of `status`.
+// An import of a built-in module would load all of its lazy exports, at each start of `status`.
 const { styleText, stripVTControlCharacters } = process.getBuiltinModule('node:util');
 
 const STYLES = { strong: 'bold', good: 'green', warning: 'yellow', bad: 'red', active: 'cyan' } as const;
-/** Most text is, and needs no closer look. */
-const ASCII = /^[ -~]*$/;
+/** Text with one cell per character: printable ASCII, and the ellipsis that we add. */
+const PLAIN = /^[ -~…]*$/;
 
 export type Tone = keyof typeof STYLES;
-
 export type Span = string | { readonly text: string; readonly tone: Tone | undefined };
 export type Line = readonly Span[];
 
-/** What a view may fill. */
+/** The area that a view may fill. */
 export interface Screen {
   readonly columns: number;
   readonly rows: number;
@@ -27,6 +28,16 @@ export interface Terminal {
   write(text: string): unknown;
 }
 
+let libraries: { width: typeof stringWidth; truncate: typeof cliTruncate } | undefined;
+
+/** Loads the Unicode libraries on first use, since they would slow the start of `status` and plain text needs none. */
+function unicode(): NonNullable<typeof libraries> {
+  if (libraries) return libraries;
+  const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);
+  const load = (name: string): never => (require(name) as { default: never }).default;
+  return (libraries = { width: load('string-width'), truncate: load('cli-truncate') });
+}
+
 export function canRedraw({ isTTY }: Terminal): boolean {
   return isTTY === true && process.env.TERM !== 'dumb';
 }
@@ -35,9 +46,9 @@ export function wantsColour(terminal: Terminal): boolean {
   return canRedraw(terminal) && !process.env.NO_COLOR;
 }
 
-/** A pipe has no edges. A terminal that does not know its size says 0. */
+/** A pipe is unlimited. A terminal that does not know its size reports 0, and gets 80x24. */
 export function screenOf(terminal: Terminal): Screen {
-  const size = (told = 0, usual: number): number => (terminal.isTTY ? told || usual : Infinity);
+  const size = (reported = 0, usual: number): number => (terminal.isTTY ? reported || usual : Infinity);
   return {
     columns: size(terminal.columns, 80),
     rows: size(terminal.rows, 24),
@@ -49,51 +60,51 @@ export function paint(text: string, tone: Tone | undefined, colour: boolean): st
   return colour && tone ? styleText(STYLES[tone], text, { validateStream: false }) : text;
 }
 
-export function withoutEscapes(text: string): string {
-  return stripVTControlCharacters(text);
-}
+export const stripEscapes = stripVTControlCharacters;
 
-/** It errs on the wide side. An exact table would cost `status` more time to load than a cut line is worth. */
-function cellsOf(character: string): number {
-  return /[^\0-\u10ff\u2000-\u22ff\u2500-\u259f]/u.test(character) ? 2 : 1;
-}
-
-function textOf(span: Span): string {
+function safeText(span: Span): string {
   const text = typeof span === 'string' ? span : span.text;
-  return ASCII.test(text) ? text : printable(oneLine(text)).replaceAll('\t', '  ');
+  return PLAIN.test(text) ? text : printable(oneLine(text)).replaceAll('\t', '  ');
 }
 
+/** The number of terminal cells that a line takes. */
 export function widthOf(line: Line): number {
-  let width = 0;
-  for (const text of line.map(textOf)) {
-    if (ASCII.test(text)) width += text.length;
-    else for (const character of text) width += cellsOf(character);
-  }
-  return width;
+  const cells = (text: string): number => (PLAIN.test(text) ? text.length : unicode().width(text));
+  return line.reduce((width, span) => width + cells(safeText(span)), 0);
 }
 
-/** The start of a text, in at most that many cells. */
-export function startOf(text: string, cells: number): string {
-  let [kept, width] = ['', 0];
-  for (const character of text) {
-    if ((width += cellsOf(character)) > cells) break;
-    kept += character;
-  }
-  return kept;
+/** Drops characters from one side of a text until it fits in that many cells. */
+export function clip(span: Span, cells: number, position: 'start' | 'end' = 'end'): string {
+  const text = safeText(span);
+  if (!PLAIN.test(text)) return unicode().truncate(text, cells, { position, truncationCharacter: '' });
+  return position === 'end'
+    ? text.slice(0, Math.max(0, cells))
+    : text.slice(Math.max(0, text.length - cells));
 }
 
-/** Too long a name or path loses its middle, since those of one run differ at their ends. */
-export function shortened(text: string, cells: number): string {
+/** Shortens a name or path in the middle, since those of one run differ at their ends. */
+export function truncateMiddle(text: string, cells: number): string {
   if (widthOf([text]) <= cells) return text;
-  const reversed = (each: string): string => Array.from(each).reverse().join('');
-  const start = startOf(text, Math.floor(cells / 3));
-  return `${start}…${reversed(startOf(reversed(text), cells - widthOf([start]) - 1))}`;
+  const start = clip(text, Math.floor(cells / 3));
+  return `${start}…${clip(text, cells - widthOf([start]) - 1, 'start')}`;
 }
 
-/** Breaks a sentence at its spaces. */
-export function wrapped(text: string, columns: number): string[] {
+/** Ends a line in "…" where it would pass the edge. */
+export function truncateLine(line: Line, columns: number): Line {
+  if (widthOf(line) <= columns) return line;
+  let room = columns - 1;
+  const kept = line.map((span) => {
+    const text = clip(span, room);
+    room = text === safeText(span) ? room - widthOf([text]) : 0;
+    return typeof span === 'string' ? text : { ...span, text };
+  });
+  return [...kept, '…'];
+}
+
+/** Breaks a sentence into lines at its spaces. */
+export function wrap(text: string, columns: number): string[] {
   const lines: string[] = [];
-  for (const word of textOf(text).split(' ')) {
+  for (const word of safeText(text).split(' ')) {
     const longer = lines.length > 0 && `${lines.at(-1) ?? ''} ${word}`;
     if (longer !== false && widthOf([longer]) <= columns) lines[lines.length - 1] = longer;
     else lines.push(word);
@@ -101,20 +112,8 @@ export function wrapped(text: string, columns: number): string[] {
   return lines;
 }
 
-/** Ends a line in "…" where it would pass the edge. */
-export function cut(line: Line, columns: number): Line {
-  if (widthOf(line) <= columns) return line;
-  let room = columns - 1;
-  const kept = line.map((span) => {
-    const text = startOf(textOf(span), room);
-    room = text === textOf(span) ? room - widthOf([text]) : 0;
-    return typeof span === 'string' ? text : { ...span, text };
-  });
-  return [...kept, '…'];
-}
-
-/** Rows of cells, in columns. */
-export function aligned(rows: readonly Line[], indent = ''): Line[] {
+/** Pads rows of cells into columns. A column that is empty in every row takes no room. */
+export function alignColumns(rows: readonly Line[], indent = ''): Line[] {
   const widths = rows.reduce<number[]>(
     (widest, row) => row.map((cell, column) => Math.max(widthOf([cell]), widest[column] ?? 0)),
     [],
@@ -122,18 +121,23 @@ export function aligned(rows: readonly Line[], indent = ''): Line[] {
   const gap = (cell: Span, column: number): string =>
     widths[column] ? ' '.repeat(widths[column] - widthOf([cell]) + 2) : '';
   return rows.map((row) => {
-    const cells = row.slice(0, row.findLastIndex((cell) => textOf(cell) !== '') + 1);
+    const cells = row.slice(0, row.findLastIndex((cell) => safeText(cell) !== '') + 1);
     return [indent, ...cells.flatMap((cell, column) => [cell, gap(cell, column)]).slice(0, -1)];
   });
 }
 
-/** The rows that lines take once the terminal has wrapped them. */
+/** `alignColumns` as uncoloured text. */
+export function table(rows: readonly Line[], indent = ''): string[] {
+  return alignColumns(rows, indent).map((line) => renderLine(line, false));
+}
+
+/** The number of rows that lines take once the terminal has wrapped them. */
 export function heightOf(lines: readonly Line[], columns: number): number {
   return lines.reduce((rows, line) => rows + Math.max(1, Math.ceil(widthOf(line) / columns)), 0);
 }
 
-export function rendered(line: Line, colour: boolean): string {
+export function renderLine(line: Line, colour: boolean): string {
   return line
-    .map((span) => paint(textOf(span), typeof span === 'string' ? undefined : span.tone, colour))
+    .map((span) => paint(safeText(span), typeof span === 'string' ? undefined : span.tone, colour))
     .join('');
 }

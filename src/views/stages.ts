@@ -2,7 +2,7 @@
 import type { RunStatus, StageStatus } from '../projections/status.js';
 import { formatMeasurement, formatSeconds } from './format.js';
 import { jobText } from './jobs.js';
-import { aligned, shortened, type Line, type Span, type Tone } from './screen.js';
+import { alignColumns, truncateMiddle, type Line, type Span, type Tone } from './screen.js';
 import { choiceText } from './selection.js';
 
 const BAR_CELLS = 10;
@@ -89,7 +89,12 @@ export function stageLines({ stages }: RunStatus, rows: number, columns: number)
   const cells = shown.map((stage) => {
     const seconds = stage.seconds + (stage.launch?.seconds ?? 0);
     const time = seconds > 0 ? formatSeconds(seconds) : '';
-    return [shortened(stage.name, Math.floor(columns / 3)), stateSpan(stage.state), time, detailOf(stage)];
+    return [
+      truncateMiddle(stage.name, Math.floor(columns / 3)),
+      stateSpan(stage.state),
+      time,
+      detailOf(stage),
+    ];
   });
-  return [...aligned(cells, '  '), ...rest];
+  return [...alignColumns(cells, '  '), ...rest];
 }

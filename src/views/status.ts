@@ -6,14 +6,14 @@ import type { RunStatus } from '../projections/status.js';
 import { forecastText } from './forecast.js';
 import { counted, formatSeconds } from './format.js';
 import { stepLines, type Step } from './next-steps.js';
-import { cut, heightOf, shortened, wrapped, type Line, type Screen, type Tone } from './screen.js';
+import { heightOf, truncateLine, truncateMiddle, wrap, type Line, type Screen, type Tone } from './screen.js';
 import { bar, stageLines, stateSpan } from './stages.js';
 
 const LABEL_CELLS = 12;
 const LEAST_STAGE_ROWS = 3;
 const MOST_MESSAGE_ROWS = 5;
 
-export interface RunPicture {
+export interface RunDetails {
   readonly run: RunStatus;
   /** Its folder, as the user would type it. */
   readonly folder: string;
@@ -54,19 +54,19 @@ function attemptsText({ attempts, state }: RunStatus): string {
   return `${attempts.length}: ${attempts.length > outcomes.length ? '…, ' : ''}${outcomes.join(', ')}`;
 }
 
-function factLines({ run, folder, forecast }: RunPicture, columns: number): Line[] {
+function factLines({ run, folder, forecast }: RunDetails, columns: number): Line[] {
   const { deadline, gpu_seconds: gpuSeconds } = run.budget;
   const fact = (label: string, text: string, tone?: Tone): Line[] =>
-    wrapped(text, columns - LABEL_CELLS).map((line, index) => [
+    wrap(text, columns - LABEL_CELLS).map((line, index) => [
       `  ${index === 0 ? label : ''}`.padEnd(LABEL_CELLS),
       { text: line, tone },
     ]);
   const outlook = forecast && forecastText(run, forecast);
   const sealed = `, ${sealedCount(run)} of ${counted(run.stages.length, 'stage')} sealed`;
-  const name = shortened(run.name, Math.floor(columns / 4));
+  const name = truncateMiddle(run.name, Math.floor(columns / 4));
   return [
     [{ text: name, tone: 'strong' }, ` (${run.id}): `, stateSpan(stateOf(run)), sealed],
-    ...fact('folder', shortened(folder, columns - LABEL_CELLS)),
+    ...fact('folder', truncateMiddle(folder, columns - LABEL_CELLS)),
     ...fact('budget', budgetText(run)),
     ...(deadline === null ? [] : fact('deadline', new Date(deadline).toISOString().replace('.000', ''))),
     ...(outlook ? fact('forecast', outlook.text, outlook.tone) : []),
@@ -86,7 +86,7 @@ function doubtText({ stages }: RunStatus): string | undefined {
 
 function remarkLines(run: RunStatus, columns: number): Line[] {
   const remark = (text: string | false | null | undefined, tone?: Tone): Line[] => {
-    const lines = text ? wrapped(text, columns) : [];
+    const lines = text ? wrap(text, columns) : [];
     // What is beyond the last row stays on it, to be cut.
     const last = lines.splice(MOST_MESSAGE_ROWS - 1).join(' ');
     return [...lines, ...(last ? [last] : [])].map((line) => [{ text: line, tone }]);
@@ -134,14 +134,14 @@ export function paragraphs(...parts: readonly (readonly Line[])[]): Line[] {
 }
 
 /** Stages give way to the log, and then the log to the next steps. */
-export function runView(picture: RunPicture, { columns, rows }: Screen): Line[] {
-  const { run, log, steps } = picture;
-  const [facts, remarks] = [factLines(picture, columns), remarkLines(run, columns)];
+export function runView(details: RunDetails, { columns, rows }: Screen): Line[] {
+  const { run, log, steps } = details;
+  const [facts, remarks] = [factLines(details, columns), remarkLines(run, columns)];
   const next = steps.length > 0 ? stepLines(steps, columns) : [];
   const free = rows - paragraphs(facts, remarks, next).length - 1 - (heightOf(next, columns) - next.length);
   const logRows = Math.max(1, free - Math.min(LEAST_STAGE_ROWS, run.stages.length));
   const tail = log.slice(-logRows).map((line) => [`  | ${line}`]);
   const stages = stageLines(run, free - tail.length, columns);
-  const above = paragraphs(facts, stages, [...remarks, ...tail]).map((line) => cut(line, columns));
+  const above = paragraphs(facts, stages, [...remarks, ...tail]).map((line) => truncateLine(line, columns));
   return paragraphs(above, next);
 }

@@ -1,7 +1,6 @@
 import type { RunVerdict, Verification } from '../audit/findings.js';
 import { counted, formatBytes, formatSeconds, joinLines } from './format.js';
-import { keptWorkLines } from './kept-work.js';
-import { witnessLine } from './witnesses.js';
+import { keptWorkLines, witnessLine } from './selection.js';
 
 function runLines({
   id,

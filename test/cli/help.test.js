@@ -1,5 +1,7 @@
 import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import test from 'ava';
+import { COMMAND_TABLE, describeCommand } from '../../dist/cli/commands/complete.js';
 import { commandLine } from '../../dist/cli/main.js';
 import { parsed, parserFor } from '../support/command-line.js';
 import { Sandbox } from '../support/sandbox.js';
@@ -49,6 +51,12 @@ test('the real parser takes each example, as a shell splits it, for its own comm
     }
   }
   await t.throwsAsync(parsed(['carry', 'tune']), { code: 'commander.missingMandatoryOptionValue' });
+});
+
+test("completion's table of commands is current; `npm run schemas` regenerates it", async (t) => {
+  const current = JSON.stringify(await describeCommand(commandLine()));
+
+  t.deepEqual(JSON.parse(readFileSync(COMMAND_TABLE, 'utf8')), JSON.parse(current));
 });
 
 test('help groups the commands, and shows examples in plain text within 80 columns', async (t) => {

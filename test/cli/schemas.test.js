@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import Ajv from 'ajv';
 import test from 'ava';
 import { parse } from 'yaml';
-import { schemaPath, SCHEMAS, schemaText } from '../../dist/cli/shared/schemas.js';
+import { schemaPath, SCHEMAS, schemaText } from '../../dist/cli/commands/schema.js';
 import { planSubmission } from '../../dist/plan/load.js';
 import { loadSettings } from '../../dist/protocol/settings.js';
 import { parseCampaignConfig } from '../../dist/recipes/campaign/config.js';

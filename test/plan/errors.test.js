@@ -59,7 +59,7 @@ const MISTAKES = {
   'an unknown key of the budget': [`budget: {wal: 1m}\n${stage()}`, '1:10', /did you mean wall/],
   'a reserve with no budget': [stage('reserve: 1m'), '4:14', /no budget to reserve from/],
   'reserves that take the whole budget': [`budget: 1m\n${stage('reserve: 1m')}`, '5:14', /the whole budget/],
-  'negative retries': [stage('retries: -1'), '4:14', /a whole number from 0/],
+  'negative retries': [stage('retries: -1'), '4:14', /a whole number of at least 0/],
   '`parallel` in a stage without `each`': [stage('parallel: 2'), '4:15', /goes with `each`/],
   "a variable that is tritium's": [stage('env: {TRITIUM_EVENTS: x}'), '4:11', /is set by tritium/],
   'a stage with no command': ['stages:\n  a:\n    outputs: [o]', '2:3', /run: is missing/],

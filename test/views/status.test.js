@@ -4,7 +4,7 @@ import test from 'ava';
 import { shellPath } from '../../dist/formats/shell.js';
 import { nextSteps } from '../../dist/views/next-steps.js';
 import { runsView } from '../../dist/views/runs.js';
-import { rendered } from '../../dist/views/screen.js';
+import { renderLine } from '../../dist/views/screen.js';
 import { runView } from '../../dist/views/status.js';
 import { parsed } from '../support/command-line.js';
 
@@ -69,7 +69,7 @@ function stepsOf(run, amendable = true) {
   return nextSteps(run, wording, { blamed: 'train[1]', forecast: null });
 }
 
-const textOf = (lines) => lines.map((line) => rendered(line, false));
+const textOf = (lines) => lines.map((line) => renderLine(line, false));
 const wordsOf = (command) =>
   execFileSync('sh', ['-c', `printf '%s\\n' ${command}`])
     .toString()
@@ -119,14 +119,14 @@ test('a run of 10,000 stages fits, with its failed stage, the end of its log and
   );
   const run = runOf('failed', { name: 'n'.repeat(200), stages, altered: Array(50).fill('work/model') });
   const log = Array.from({ length: 10 }, (_, index) => `line ${index} ${'x'.repeat(300)}`);
-  const picture = { run, folder: '/deep'.repeat(50), forecast: null, log, steps: stepsOf(run) };
+  const details = { run, folder: '/deep'.repeat(50), forecast: null, log, steps: stepsOf(run) };
 
   for (const screen of SCREENS) {
-    const lines = textOf(runView(picture, screen));
+    const lines = textOf(runView(details, screen));
     fits(t, lines, screen);
     t.regex(lines.join('\n'), /\[7000\] +failed.*--all shows \d+ more.*\| line 9 .*Next:.*tritium run /s);
   }
-  t.true(runView(picture, { columns: Infinity, rows: Infinity }).length > 10_000);
+  t.true(runView(details, { columns: Infinity, rows: Infinity }).length > 10_000);
 });
 
 test('so do 500 runs, and the oldest is shown while it runs', (t) => {
@@ -162,7 +162,7 @@ test('only our own colours reach the terminal, whatever a stage says', (t) => {
 
   const lines = runView({ run, folder: hostile, forecast: null, log: [hostile], steps: [] }, SCREENS[2]);
 
-  const text = lines.map((line) => rendered(line, true)).join(' ');
+  const text = lines.map((line) => renderLine(line, true)).join(' ');
   t.true(text.includes('\x1b[31mfailed\x1b[39m'));
   t.notRegex(
     ['31', '39', '1', '22'].reduce((rest, code) => rest.replaceAll(`\x1b[${code}m`, ''), text),

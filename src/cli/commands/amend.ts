@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
 import { Client } from '../../client/client.js';
-import { withReader } from '../../client/ledger-reader.js';
+import { findStatus } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import { shellWord } from '../../formats/shell.js';
@@ -13,10 +13,9 @@ import type { RunStatus } from '../../projections/status.js';
 import type { Results } from '../../protocol/requests.js';
 import { findRecipe } from '../../recipes/index.js';
 import { counted, formatSeconds, joinLines } from '../../views/format.js';
-import { startWords } from '../../views/next-steps.js';
-import { RUN, repeated, reasonText } from '../shared/arguments.js';
+import { reasonText, repeated, RUN } from '../shared/arguments.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
-import { wordingFor } from '../shared/wording.js';
+import { resumeLine } from '../shared/wording.js';
 
 async function presentSubmission({ folder, source, recipe }: RunStatus): Promise<Submission> {
   const path = joinUntidied(folder, source);
@@ -91,7 +90,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
   const { reason, dryRun, keep } = flags;
   if (reason === undefined && !dryRun)
     throw new TritiumError('input', 'say why with --reason TEXT, or see what it would void with --dry-run');
-  const before = await withReader((reader) => reader.statusOf(run));
+  const before = await findStatus(run);
   const [client, submission] = [new Client(), await presentSubmission(before)];
   const preview = () => client.previewAmendment(before.id, submission, { keep });
   if (dryRun || reason === undefined) {
@@ -113,7 +112,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
     (name) => !restored.includes(name) && status.stages.some((stage) => stage.name === name),
   );
   const pending = status.stages.filter(({ state }) => state !== 'sealed').length;
-  const resume = await withReader((reader) => startWords(status, wordingFor(reader, status)));
+  const resume = await resumeLine(status);
   // A further amendment is refused unless the kept work stands in the way of work that was finished.
   const better =
     kept.length > 0 ? await client.previewAmendment(before.id, submission).catch(() => undefined) : undefined;
@@ -132,7 +131,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
             `Finished work of ${better.restored.join(', ')} for this plan and these inputs is in recovery/. To have that instead, amend again without --keep.`,
           ]
         : []),
-      ...(status.state === 'completed' ? [] : [`To go on: tritium ${resume}`]),
+      ...(status.state === 'completed' ? [] : [resume]),
     ].join('\n'),
   );
 }

@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
 import type { Command } from 'commander';
 import { Client } from '../../client/client.js';
-import { withReader } from '../../client/ledger-reader.js';
+import { findStatus } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import { readTextIfPresent, writeDurably } from '../../platform/files/durable.js';
 import { isFolder } from '../../platform/run-folder.js';
@@ -12,7 +12,7 @@ import { printResult, type JsonFlag } from '../shared/output.js';
 
 async function carry(run: string, flags: JsonFlag & { readonly output: string }): Promise<void> {
   const { output } = flags;
-  const { id } = await withReader((reader) => reader.statusOf(run));
+  const { id } = await findStatus(run);
   // Issuing a carry closes the run, so all that can be wrong with the path is found first.
   if (!isFolder(dirname(output)))
     throw new TritiumError('input', `${dirname(output)} is not a folder; choose another --output`);

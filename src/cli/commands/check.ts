@@ -1,10 +1,23 @@
 import type { Command } from 'commander';
+import { TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
+import type { Submission } from '../../events/frozen-plan.js';
 import { refuseCredentials } from '../../plan/credentials.js';
+import { planSubmission } from '../../plan/load.js';
+import { readSettings } from '../../platform/files/text.js';
 import { digestOf } from '../../proofs/chain.js';
-import { counted, formatSeconds, table } from '../../views/format.js';
+import { RECIPES } from '../../recipes/index.js';
+import { counted, formatSeconds } from '../../views/format.js';
+import { table } from '../../views/screen.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
-import { readPlan } from '../shared/schemas.js';
+
+/** Reads a plan file, or points to the right command if the file belongs to a recipe. */
+export function readPlan(path: string, options?: { inputsMayBeMissing: boolean }): Submission {
+  const text = readSettings(path, 'plan');
+  const [refusal] = RECIPES.flatMap((recipe) => recipe.refuseAsPlan?.(path, text) ?? []);
+  if (refusal !== undefined) throw new TritiumError('input', refusal);
+  return planSubmission(path, options);
+}
 
 function check(path: string, flags: JsonFlag): void {
   const submission = readPlan(path);

@@ -1,25 +1,71 @@
-/** What the shells' scripts call. It prints `words`, `files` or `folders`, and then each word with a tab and its meaning. */
-import { Option, type Argument, type Command } from 'commander';
+/**
+ * The hidden command that the completion scripts call. It prints `files`, `folders`, or `words` followed by one
+ * candidate per line, with a tab and its description. Loading a command's file can take half a second, so the
+ * commands are read from a table that `npm run schemas` generates from the parser.
+ */
+import { readFileSync } from 'node:fs';
+import type { Command } from 'commander';
+import { packagePath } from '../../platform/installation.js';
 import type { RunStatus } from '../../projections/status.js';
 import { oneLine, printable } from '../../views/format.js';
-import { positionOf, type Position } from '../completion/position.js';
 import { loadCommand } from '../shared/command.js';
 
-type Candidate = readonly [word: string, meaning: string];
-type Answer = readonly Candidate[] | 'files' | 'folders';
+export const COMMAND_TABLE = packagePath('schemas/commands.json');
 
-/** By the name that help gives the value. */
+/** Matched against the name that help gives a value. */
 const FOLDERS = /^(dir|folders?|base|merged|adapter)$/;
 const FILES = /^(file|path|plan|bundle|model|key)$/;
 
-async function runsIn(run?: string): Promise<RunStatus[]> {
+/** An argument, or the value of a flag. */
+interface Value {
+  readonly name: string;
+  readonly choices?: readonly string[];
+  readonly variadic?: boolean;
+}
+
+interface CommandSpec {
+  readonly name: string;
+  readonly description: string;
+  readonly arguments: readonly Value[];
+  readonly flags: readonly { name: string; description: string; value?: Value }[];
+  readonly commands: readonly CommandSpec[];
+}
+
+type Candidate = readonly [word: string, description: string];
+type Answer = readonly Candidate[] | 'files' | 'folders';
+
+/** Loads a command and its subcommands, and returns their part of the table. */
+export async function describeCommand(command: Command): Promise<CommandSpec> {
+  const help = command.createHelp();
+  const commands = [];
+  for (const each of help.visibleCommands(command)) {
+    await loadCommand(command, [each.name()]);
+    commands.push(await describeCommand(each));
+  }
+  return {
+    name: command.name(),
+    description: command.description(),
+    arguments: command.registeredArguments.map((each) => ({
+      name: each.name(),
+      choices: each.argChoices,
+      variadic: each.variadic || undefined,
+    })),
+    flags: help.visibleOptions(command).map(({ long = '', description, flags, argChoices }) => {
+      const name = /<(\w+)/.exec(flags)?.[1];
+      return { name: long, description, ...(name !== undefined && { value: { name, choices: argChoices } }) };
+    }),
+    commands,
+  };
+}
+
+async function readRuns(run?: string): Promise<RunStatus[]> {
   const { withReader } = await import('../../client/ledger-reader.js');
   return withReader((reader) => reader.status({ run }).runs);
 }
 
-/** An id stands in for a name that several runs have, and is offered to whoever has begun to type one. */
-async function runs(prefix: string): Promise<Answer> {
-  const all = await runsIn();
+/** Offers names. Ids are offered where several runs share a name, or where the prefix matches no name. */
+async function runCandidates(prefix: string): Promise<Answer> {
+  const all = await readRuns();
   const current = all.filter(({ closed }) => closed === null || closed.as === 'cancelled');
   const isShared = (name: string): boolean => current.filter((run) => run.name === name).length > 1;
   const named = current
@@ -32,37 +78,45 @@ async function runs(prefix: string): Promise<Answer> {
   return byId.length > 0 ? byId.map(({ id, name }) => [id, name]) : 'files';
 }
 
-async function values(slot: Argument | Option, { operands: [run], prefix }: Position): Promise<Answer> {
-  const value = slot instanceof Option ? (/<(\w+)/.exec(slot.flags)?.[1] ?? '') : slot.name();
-  if (slot.argChoices) return slot.argChoices.map((choice) => [choice, '']);
-  if (value === 'run') return runs(prefix);
-  if (slot.name() === 'stage' && run !== undefined)
-    return (await runsIn(run)).flatMap(({ stages }) =>
+async function valueCandidates(value: Value, prefix: string, run: string | undefined): Promise<Answer> {
+  if (value.choices) return value.choices.map((choice) => [choice, '']);
+  if (value.name === 'run') return runCandidates(prefix);
+  if (value.name === 'stage' && run !== undefined)
+    return (await readRuns(run)).flatMap(({ stages }) =>
       stages.map(({ name, state }): Candidate => [name, state]),
     );
-  if (FOLDERS.test(value)) return 'folders';
-  return FILES.test(value) ? 'files' : [];
+  if (FOLDERS.test(value.name)) return 'folders';
+  return FILES.test(value.name) ? 'files' : [];
 }
 
-async function answerAt(position: Position): Promise<Answer> {
-  const { command, slot, prefix } = position;
-  if (slot) return values(slot, position);
-  const help = command.createHelp();
-  if (command.commands.length > 0 && !prefix.startsWith('-'))
-    return help.visibleCommands(command).map((verb) => [verb.name(), verb.description()]);
-  return help.visibleOptions(command).map(({ long = '', description }) => [long, description]);
+/** Walks the table along the finished arguments, to find what the one being typed can be. */
+async function candidatesAfter(typed: readonly string[], prefix: string): Promise<Answer> {
+  let command = JSON.parse(readFileSync(COMMAND_TABLE, 'utf8')) as CommandSpec;
+  const operands: string[] = [];
+  let flagValue: Value | undefined;
+  for (const arg of typed) {
+    if (flagValue) flagValue = undefined;
+    else if (arg.startsWith('-')) flagValue = command.flags.find(({ name }) => name === arg)?.value;
+    else if (command.commands.length === 0) operands.push(arg);
+    else if (arg !== 'help') command = command.commands.find(({ name }) => name === arg) ?? command;
+  }
+  const isFlag = prefix.startsWith('-');
+  const argument = command.arguments[operands.length] ?? command.arguments.find(({ variadic }) => variadic);
+  const value = flagValue ?? (isFlag ? undefined : argument);
+  if (value) return valueCandidates(value, prefix, operands[0]);
+  const listed = command.commands.length > 0 && !isFlag ? command.commands : command.flags;
+  return listed.map(({ name, description }) => [name, description]);
 }
 
-async function complete(words: string[], _flags: object, { parent }: Command): Promise<void> {
-  await loadCommand(parent as Command, words.slice(0, -1));
-  const position = positionOf(parent as Command, words);
-  const answer = await answerAt(position);
+async function complete(args: string[]): Promise<void> {
+  const [, flag, prefix = ''] = /^(?:(--[^=]+)=)?(.*)$/s.exec(args.at(-1) ?? '') ?? [];
+  const answer = await candidatesAfter([...args.slice(0, -1), ...(flag === undefined ? [] : [flag])], prefix);
   const lines = (typeof answer === 'string' ? [] : answer)
-    .filter(([word]) => word.startsWith(position.prefix) && !/\p{Cc}/u.test(word))
-    .map(([word, meaning]) => `${word}\t${printable(oneLine(meaning))}`);
+    .filter(([word]) => word.startsWith(prefix) && !/\p{Cc}/u.test(word))
+    .map(([word, description]) => `${word}\t${printable(oneLine(description))}`);
   process.stdout.write(`${[typeof answer === 'string' ? answer : 'words', ...lines].join('\n')}\n`);
 }
 
 export function define(command: Command): void {
-  command.argument('[words...]').action(complete);
+  command.argument('[args...]').action(complete);
 }

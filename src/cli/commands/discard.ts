@@ -1,16 +1,15 @@
 import type { Command } from 'commander';
 import { Client } from '../../client/client.js';
-import { withReader } from '../../client/ledger-reader.js';
-import { startWords } from '../../views/next-steps.js';
+import { findStatus } from '../../client/ledger-reader.js';
 import { RUN } from '../shared/arguments.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
-import { wordingFor } from '../shared/wording.js';
+import { resumeLine } from '../shared/wording.js';
 
 async function discard(run: string, flags: JsonFlag): Promise<void> {
-  const { id } = await withReader((reader) => reader.statusOf(run));
+  const { id } = await findStatus(run);
   const result = await new Client().discard(id);
   const { status, discarded } = result;
-  const resume = await withReader((reader) => startWords(status, wordingFor(reader, status)));
+  const resume = await resumeLine(status);
   const lines = status.stages
     .filter(({ name }) => discarded.includes(name))
     .map(({ name, checkpoints }) => {
@@ -20,7 +19,7 @@ async function discard(run: string, flags: JsonFlag): Promise<void> {
   printResult(flags, result, () =>
     discarded.length === 0
       ? `run ${status.name} (${status.id}) has no work in doubt`
-      : [...lines, `To go on: tritium ${resume}`].join('\n'),
+      : [...lines, resume].join('\n'),
   );
 }
 

@@ -8,7 +8,7 @@ import { entryExists } from '../../platform/files/paths.js';
 import { packagePath } from '../../platform/installation.js';
 import { isFolder } from '../../platform/run-folder.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
-import { schemaPath } from '../shared/schemas.js';
+import { schemaPath } from './schema.js';
 
 /** A copy beside the plan serves on any machine to which the folder goes. */
 const SCHEMA_FILE = 'plan.schema.json';

@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
 import { Client } from '../../client/client.js';
-import { withReader } from '../../client/ledger-reader.js';
+import { findStatus } from '../../client/ledger-reader.js';
 import { RUN } from '../shared/arguments.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
 
 /** Returns once no process of the run is left. */
 async function pause(run: string, flags: JsonFlag): Promise<void> {
-  const { id } = await withReader((reader) => reader.statusOf(run));
+  const { id } = await findStatus(run);
   const status = await new Client().pause(id);
   printResult(flags, status, () => `run ${status.name} (${status.id}) is ${status.state}`);
 }

@@ -1,24 +1,122 @@
+import { closeSync, openSync, readSync, statSync } from 'node:fs';
+import { stripVTControlCharacters } from 'node:util';
 import type { Command } from 'commander';
+import { readFigureFile } from '../../audit/selections.js';
 import type { TrustOptions } from '../../audit/trust.js';
 import { verifyHome } from '../../audit/verify.js';
-import { findRun } from '../../ledger/lookup.js';
+import { TritiumError } from '../../errors.js';
+import { maskOf, type Mask } from '../../formats/masking.js';
+import { findRun, liveStatus } from '../../ledger/lookup.js';
 import { withStore } from '../../ledger/reader.js';
 import { replay } from '../../ledger/replay.js';
+import type { EventStore } from '../../ledger/store.js';
 import { writeDurably } from '../../platform/files/durable.js';
+import { contains, entryExists, joinUntidied, pathIdentity } from '../../platform/files/paths.js';
+import { tailOf } from '../../platform/files/text.js';
 import { Home } from '../../platform/home.js';
+import { launchFiles } from '../../platform/run-folder.js';
+import { secretValues } from '../../platform/secrets.js';
+import { Chronicle } from '../../projections/history/chronicle.js';
+import { CURVE_LIMITS } from '../../projections/history/metrics/curves.js';
+import { sealedOutputs } from '../../projections/run/evidence.js';
+import { planOf } from '../../projections/run/rules.js';
+import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
 import { loadViews } from '../../recipes/index.js';
+import type { RecipeView } from '../../recipes/recipe.js';
 import { formatBytes, oneLine, printable } from '../../views/format.js';
-import { reportPage } from '../../views/report/page.js';
+import { curvesByName } from '../../views/report/metrics.js';
+import { PAGE_OPENING, reportPage } from '../../views/report/page.js';
 import type { ReportedRun } from '../../views/report/reported-run.js';
-import { gatherRuns } from '../report/from-home.js';
-import { pagePath } from '../report/page-path.js';
 import { RUN, withTrustFlags } from '../shared/arguments.js';
+import { newPath } from '../shared/new-path.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
 
 interface Flags extends JsonFlag, TrustOptions {
   readonly output: string;
   readonly evidence: boolean;
   readonly logs: boolean;
+}
+
+/** Gathers what a page shows of a home's runs. It needs no daemon, and changes nothing. */
+
+const LOG_LINES = 40;
+
+interface Source {
+  readonly home: Home;
+  readonly store: EventStore;
+  /** The event as of which the runs' states stand. */
+  readonly through: number;
+  readonly views: ReadonlyMap<string | null, RecipeView | undefined>;
+}
+
+function logEnd(path: string, mask: Mask): string | undefined {
+  return entryExists(path) ? stripVTControlCharacters(tailOf(path, LOG_LINES, mask).join('\n')) : undefined;
+}
+
+function labelOf(run: RunState, runs: readonly RunState[]): string {
+  const isShared = runs.some((other) => other !== run && other.name === run.name);
+  return isShared ? `${run.name} ${run.id.slice(0, 8)}` : run.name;
+}
+
+function gatherRuns(
+  { home, store, through, views }: Source,
+  runs: readonly RunState[],
+  withLogs: boolean,
+): Omit<ReportedRun, 'verification'>[] {
+  // Reading the events takes time, in which a run may end.
+  const now = Date.now();
+  const live = runs.map((run) => ({ run, status: liveStatus(home, run) }));
+  return live.map(({ run, status }) => {
+    const plan = planOf(run, store.blobs.json);
+    const view = views.get(run.recipe);
+    const chronicle = new Chronicle(plan, view?.resultKinds ?? [], CURVE_LIMITS.points / runs.length);
+    for (const event of store.events({ run: run.id, through })) chronicle.see(event);
+    chronicle.timeline.close({ lives: status.state !== 'interrupted', now });
+    chronicle.spending.close(now, Math.round(status.budget.spent_seconds * 1000));
+    const mask = maskOf(secretValues(home, run.id));
+    const failed = chronicle.timeline.lastFailures();
+    return {
+      label: labelOf(run, runs),
+      run,
+      plan,
+      status,
+      chronicle,
+      curves: curvesByName(chronicle.curves.curves()),
+      logs: withLogs
+        ? new Map(failed.map(({ launch }) => [launch, logEnd(launchFiles(run, launch).log, mask)]))
+        : 'Logs were left out of this page.',
+      view,
+      readOutput: (path) => readFigureFile(joinUntidied(run.folder, path)),
+    };
+  });
+}
+
+/** Where a page may go: over nothing but an earlier one, and into nothing that the ledger vouches for. */
+
+function isPage(path: string): boolean {
+  if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
+  const opening = Buffer.alloc(PAGE_OPENING.length);
+  const fd = openSync(path, 'r');
+  try {
+    readSync(fd, opening);
+  } finally {
+    closeSync(fd);
+  }
+  return opening.toString() === PAGE_OPENING;
+}
+
+function pagePath(output: string, runs: Iterable<RunState>): string {
+  const path = pathIdentity(output);
+  for (const run of [...runs].filter(ownsItsFiles)) {
+    const evidence = [...run.inputs.values(), ...sealedOutputs(run)];
+    const holder = evidence.find((each) => contains(pathIdentity(each.path, run.folder), path));
+    if (!holder) continue;
+    throw new TritiumError(
+      'input',
+      `${output} would alter ${holder.path}, which is evidence of run ${run.id}; choose another --output`,
+    );
+  }
+  return isPage(path) ? path : newPath(output);
 }
 
 /** A run that does not verify gets its page all the same, which says so at the top. */

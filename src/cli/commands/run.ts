@@ -6,7 +6,7 @@ import { formatSeconds } from '../../views/format.js';
 import { wholeNumber } from '../shared/arguments.js';
 import { driveRun, type DriveOptions } from '../shared/drive-run.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
-import { readPlan } from '../shared/schemas.js';
+import { readPlan } from './check.js';
 
 async function run(path: string, flags: DriveOptions & JsonFlag): Promise<void> {
   // Once a run has begun, a missing input is an altered one, and the daemon names its frozen digest.

@@ -1,15 +1,32 @@
+/** Prompts and scripts call `status` often, and loading is most of its time, so it imports as little as it can. */
 import { existsSync } from 'node:fs';
 import { Option, type Command } from 'commander';
 import { withReader, type LedgerReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
+import type { RunStatus } from '../../projections/status.js';
 import { printableJson } from '../../views/format.js';
-import { rendered, screenOf } from '../../views/screen.js';
+import { nextSteps } from '../../views/next-steps.js';
+import { runsView } from '../../views/runs.js';
+import {
+  canRedraw,
+  heightOf,
+  renderLine,
+  screenOf,
+  truncateLine,
+  type Line,
+  type Screen,
+} from '../../views/screen.js';
+import { witnessLine } from '../../views/selection.js';
+import { paragraphs, runView, type RunDetails } from '../../views/status.js';
 import { RUN, wholeNumber } from '../shared/arguments.js';
+import { defineCommand, newProgram, runProgram } from '../shared/command.js';
 import type { JsonFlag } from '../shared/output.js';
-import { statusLines } from '../status-screen.js';
+import { commandContext, runReference, shortFolder } from '../shared/wording.js';
 
-/** The command stays in sight above, and the next prompt below. */
+/** Rows left for the typed command above the output, and the next prompt below it. */
 const PROMPT_ROWS = 2;
+const WATCH_INTERVAL_MS = 1000;
+const [CURSOR_HOME, ERASE_REST_OF_LINE, ERASE_BELOW] = ['\x1b[H', '\x1b[K', '\x1b[J'];
 
 interface Flags extends JsonFlag {
   readonly watch?: boolean;
@@ -17,7 +34,7 @@ interface Flags extends JsonFlag {
   readonly at?: number;
 }
 
-type Result = ReturnType<LedgerReader['status']>;
+type Status = ReturnType<LedgerReader['status']>;
 
 function checkLedger(reader: LedgerReader, at: number | undefined): void {
   if (existsSync(reader.home.anchor) && reader.head() === 0) {
@@ -34,32 +51,83 @@ function checkLedger(reader: LedgerReader, at: number | undefined): void {
   }
 }
 
-function status(run: string | undefined, { at, watch, all, json }: Flags): Promise<void> {
+/** Gathers what the screen shows besides the run's status. A past state has no forecast and no next steps. */
+async function runDetails(reader: LedgerReader, run: RunStatus, isPast: boolean): Promise<RunDetails> {
+  const folder = shortFolder(run.folder);
+  if (isPast) return { run, folder, forecast: null, log: [], steps: [] };
+  const [failed, forecast] = [reader.failedLaunch(run), reader.forecastOf(run)];
+  const log = failed
+    ? (await import('../shared/failure-log.js')).logTail(reader.home, run, failed.launch)
+    : [];
+  const steps = nextSteps(run, commandContext(reader, run), { blamed: failed?.name, forecast });
+  return { run, folder, forecast, log, steps };
+}
+
+async function layOut(reader: LedgerReader, status: Status, screen: Screen, isPast = false): Promise<Line[]> {
+  const { runs, witnesses = [] } = status;
+  const footer = witnesses.map((witness) => [witnessLine(witness)]);
+  const footerRows = footer.length > 0 ? heightOf(footer, screen.columns) + 1 : 0;
+  const body = { ...screen, rows: screen.rows - footerRows };
+  const [only, other] = runs;
+  if (only && !other) return paragraphs(runView(await runDetails(reader, only, isPast), body), footer);
+  const lookups = {
+    folder: ({ folder }: RunStatus) => shortFolder(folder),
+    reference: (run: RunStatus) => runReference(reader, run),
+    forecast: (run: RunStatus) => (isPast ? null : reader.forecastOf(run)),
+  };
+  return paragraphs(runsView(runs, lookups, body), footer);
+}
+
+function asText(lines: readonly Line[], colour: boolean, ending = ''): string {
+  return lines.map((line) => `${renderLine(line, colour)}${ending}\n`).join('');
+}
+
+function withForecasts(reader: LedgerReader, status: Status, isPast = false): object {
+  const runs = status.runs.map((run) => ({ ...run, forecast: isPast ? null : reader.forecastOf(run) }));
+  return { ...status, runs };
+}
+
+/** Each frame overwrites the previous one, so nothing flickers and a kill leaves no terminal mode behind. */
+async function frame(reader: LedgerReader, status: Status, isLast: boolean): Promise<string> {
+  const { columns, rows, colour } = screenOf(process.stdout);
+  // Erasing from the last column would also erase the character in it.
+  const screen = { columns: columns - 1, rows: rows - 1, colour };
+  const all = await layOut(reader, status, screen);
+  const shown = isLast ? all : all.slice(0, screen.rows).map((line) => truncateLine(line, screen.columns));
+  return CURSOR_HOME + asText(shown, colour, ERASE_REST_OF_LINE) + ERASE_BELOW;
+}
+
+/** Redraws a terminal, or else prints each change, until nothing is running. */
+async function watchStatus(reader: LedgerReader, run: string | undefined, json = false): Promise<void> {
+  const redraws = canRedraw(process.stdout) && !json;
+  const render = async (status: Status, isLast: boolean): Promise<string> => {
+    if (redraws) return frame(reader, status, isLast);
+    if (json) return `${printableJson(withForecasts(reader, status))}\n`;
+    return `${asText(await layOut(reader, status, screenOf(process.stdout)), false)}\n`;
+  };
+  for (let shown = ''; ; await new Promise((resolve) => setTimeout(resolve, WATCH_INTERVAL_MS))) {
+    const status = reader.status({ run });
+    const isLast = !status.runs.some(({ state }) => state === 'running' || state === 'queued');
+    const text = await render(status, isLast);
+    // Scroll the screen's previous contents away, so that the first frame does not erase them.
+    const room = redraws && shown === '' ? '\n'.repeat(screenOf(process.stdout).rows - 1) : '';
+    if (redraws || text !== shown) process.stdout.write(room + (shown = text));
+    if (isLast) return;
+  }
+}
+
+function showStatus(run: string | undefined, { at, watch, all, json }: Flags): Promise<void> {
   return withReader(async (reader) => {
     checkLedger(reader, at);
-    const read = (): Result => reader.status({ run, at });
-    const withForecasts = (result: Result): object => ({
-      ...result,
-      runs: result.runs.map((each) => ({
-        ...each,
-        forecast: at === undefined ? reader.forecastOf(each) : null,
-      })),
-    });
-    if (watch) {
-      return (await import('../status-watch.js')).watchStatus({
-        read,
-        json: json ? (result) => printableJson(withForecasts(result)) : undefined,
-        lines: (result, screen) => statusLines(reader, result, screen),
-      });
-    }
+    if (watch) return watchStatus(reader, run, json);
+    const [status, isPast] = [reader.status({ run, at }), at !== undefined];
     const { columns, rows, colour } = screenOf(process.stdout);
-    const screen = all
-      ? { columns: Infinity, rows: Infinity, colour }
-      : { columns, rows: rows - PROMPT_ROWS, colour };
-    const lines = json
-      ? [printableJson(withForecasts(read()), 2)]
-      : statusLines(reader, read(), screen, at !== undefined).map((line) => rendered(line, colour));
-    process.stdout.write(`${lines.join('\n')}\n`);
+    const size = all ? { columns: Infinity, rows: Infinity } : { columns, rows: rows - PROMPT_ROWS };
+    process.stdout.write(
+      json
+        ? `${printableJson(withForecasts(reader, status, isPast), 2)}\n`
+        : asText(await layOut(reader, status, { ...size, colour }, isPast), colour),
+    );
   });
 }
 
@@ -67,16 +135,21 @@ export const examples = [
   'status  # every run',
   'status tune --watch',
   'status tune --all  # every stage, however many',
-  'status tune --at 120  # as it stood; `tritium log` numbers the events',
+  'status tune --at 120  # after event 120; `tritium log` numbers them',
 ];
 
 export function define(command: Command): void {
   command
     .argument('[run]', RUN)
-    .option('--watch', 'keep showing it until nothing is running')
-    .addOption(new Option('--all', 'show all of it, though it overflows the screen').conflicts('watch'))
+    .option('--watch', 'keep updating until nothing is running')
+    .addOption(new Option('--all', 'show everything, even if it overflows the screen').conflicts('watch'))
     .addOption(
-      new Option('--at <seq>', 'show it as it stood at this event').argParser(wholeNumber).conflicts('watch'),
+      new Option('--at <seq>', 'show the state as of this event').argParser(wholeNumber).conflicts('watch'),
     )
-    .action(status);
+    .action(showStatus);
+}
+
+/** bin/tritium.js starts here for `tritium status`, which avoids main.ts and its slower dynamic import. */
+export function main(argv: readonly string[]): Promise<void> {
+  return runProgram(newProgram(), argv, (program) => defineCommand(program.command('status'), { define }));
 }

@@ -1,9 +1,22 @@
 import type { Command } from 'commander';
+import type { Verification } from '../../audit/findings.js';
 import type { VerifyOptions } from '../../audit/verify.js';
+import { EXIT_STATUS } from '../../errors.js';
 import { Home } from '../../platform/home.js';
+import { printable } from '../../views/format.js';
+import { verificationView } from '../../views/verification.js';
 import { withTrustFlags } from '../shared/arguments.js';
-import type { JsonFlag } from '../shared/output.js';
-import { printVerdict } from '../shared/verdict.js';
+import { printResult, type JsonFlag } from '../shared/output.js';
+
+/** Prints what a check found, and sets the exit status by it. */
+export function printVerdict(flags: JsonFlag, found: Verification): void {
+  printResult(flags, found, () => verificationView(found));
+  const [first] = found.problems;
+  if (!first) return;
+  process.exitCode = EXIT_STATUS[first.kind === 'unproven' ? 'unestablished' : 'altered'];
+  // On a terminal the result above has said it already.
+  if (!process.stdout.isTTY) process.stderr.write(`tritium: ${printable(first.message)}\n`);
+}
 
 async function verify(bundle: string | undefined, flags: VerifyOptions & JsonFlag): Promise<void> {
   // A bundle is checked without loading SQLite, which an install that ran no scripts does not have.

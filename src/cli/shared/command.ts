@@ -1,5 +1,8 @@
-/** How a command is listed, and loaded once it is typed. */
-import type { Command } from 'commander';
+/** The parser: how a command is listed and loaded on demand, and how a failure becomes an exit status. */
+import { Command, CommanderError } from 'commander';
+import { errorCode, EXIT_STATUS, expectedFailure } from '../../errors.js';
+import { packageVersion } from '../../platform/installation.js';
+import { printable, printableJson } from '../../views/format.js';
 import { paint, wantsColour } from '../../views/screen.js';
 
 /** The arguments after `tritium`. A test gives each example to the real parser. */
@@ -15,11 +18,11 @@ export interface CommandModule {
 export interface CommandEntry {
   /** The arguments that name it, such as `audit key`. Its parent must be listed before it. */
   readonly path: string;
-  /** Without one, the command is hidden. */
+  /** A command without a description is hidden. */
   readonly description?: string;
-  /** Left out by a command that only groups others. */
+  /** Absent if the command only groups subcommands. */
   readonly load?: () => Promise<CommandModule>;
-  /** Those of a command that only groups others. */
+  /** The examples of a command that has no file. */
   readonly examples?: Examples;
 }
 
@@ -29,7 +32,7 @@ function subcommand(parent: Command, name: string): Command | undefined {
   return parent.commands.find((command) => command.name() === name);
 }
 
-export function addExamples(command: Command, examples: Examples): Command {
+function addExamples(command: Command, examples: Examples): Command {
   const lines = examples.map((example) => `  tritium ${example.replaceAll('\n', '\n      ')}`);
   return command.addHelpText('after', () =>
     ['', paint('Examples:', 'strong', wantsColour(process.stdout)), ...lines].join('\n'),
@@ -54,7 +57,7 @@ export async function defineCommand(command: Command, module: CommandModule): Pr
   if (examples) addExamples(command, examples);
 }
 
-/** Loads the command that these arguments name, be it to run it, to show its help or to complete it. */
+/** Loads the command that these arguments name, so that it can run or show its help. */
 export async function loadCommand(program: Command, args: readonly string[]): Promise<void> {
   let command = program;
   for (const name of args.filter((arg) => arg !== 'help' && !arg.startsWith('-'))) {
@@ -65,5 +68,57 @@ export async function loadCommand(program: Command, args: readonly string[]): Pr
     unloaded.delete(command);
     if (entry?.load) await defineCommand(command, await entry.load());
     else if (entry?.examples) addExamples(command, entry.examples);
+  }
+}
+
+export function newProgram(): Command {
+  const program = new Command('tritium')
+    .description(
+      'Runs model training so that it survives crashes, stays inside a time budget and can be audited.',
+    )
+    .version(packageVersion())
+    .exitOverride()
+    .configureHelp({
+      subcommandTerm: (command) => command.name(),
+      styleTitle: (title) => paint(title, 'strong', true),
+    })
+    .configureOutput({
+      getOutHasColors: () => wantsColour(process.stdout),
+      getErrHasColors: () => wantsColour(process.stderr),
+    });
+  return addExamples(program, ['init', 'run plan.yaml', 'status', 'help COMMAND  # its flags, and examples']);
+}
+
+/** Prints an error, and returns its exit status. */
+function reportError(error: unknown, json: boolean): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_STATUS.input;
+  const failure = expectedFailure(error);
+  if (!failure) {
+    console.error('tritium hit an internal error; please report it with this trace:\n', error);
+    return EXIT_STATUS.unestablished;
+  }
+  const name = paint('tritium:', failure.kind === 'stopped' ? 'warning' : 'bad', wantsColour(process.stderr));
+  process.stderr.write(`${printable(failure.message).replace(/^/gm, `${name} `)}\n`);
+  const { status } = error as { status?: object };
+  if (json) process.stdout.write(`${printableJson({ ...status, error: failure }, 2)}\n`);
+  return EXIT_STATUS[failure.kind];
+}
+
+/** Loads the command, runs it, and sets the exit status. */
+export async function runProgram(
+  program: Command,
+  argv: readonly string[],
+  load: (program: Command) => Promise<void>,
+): Promise<void> {
+  // A closed pipe, as with `| head`, is not a failure.
+  process.stdout.on('error', (error) =>
+    process.exit(errorCode(error) === 'EPIPE' ? undefined : EXIT_STATUS.storage),
+  );
+  process.stderr.on('error', () => undefined);
+  try {
+    await load(program);
+    await program.parseAsync(argv);
+  } catch (error) {
+    process.exitCode = reportError(error, argv.includes('--json'));
   }
 }

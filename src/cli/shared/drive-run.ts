@@ -1,15 +1,25 @@
 /** Submits a run and follows it to its end. Plans and recipes all come through here. */
+import { userInfo } from 'node:os';
 import { Client } from '../../client/client.js';
 import { withReader } from '../../client/ledger-reader.js';
+import { holdsSession } from '../../daemon/services/own-scope.js';
 import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
+import { readTextIfPresent } from '../../platform/files/durable.js';
 import { readNote } from '../../platform/files/text.js';
+import type { Home } from '../../platform/home.js';
+import {
+  hasUserManager,
+  lingers,
+  logoutKillsSession,
+  systemdTool,
+  userUnitOf,
+} from '../../platform/systemd.js';
 import { temporaryHomeWarning } from '../../platform/temporary-home.js';
 import type { RunStatus } from '../../projections/status.js';
 import { ProgressView } from '../../views/progress.js';
-import { culpritOf, endOfLog } from './failure-log.js';
-import { surviveLogout } from './logout.js';
+import { logTail } from './failure-log.js';
 
 export interface DriveOptions {
   readonly detach?: boolean;
@@ -52,7 +62,7 @@ async function follow(client: Client, run: RunStatus, after: number, view: Progr
   view.startFrom(run);
   const shown = new Set<number>();
   const showLog = (launch: number, heading?: string): void => {
-    const lines = shown.has(launch) ? [] : endOfLog(client.home, run, launch);
+    const lines = shown.has(launch) ? [] : logTail(client.home, run, launch);
     shown.add(launch);
     if (heading !== undefined && lines.length > 0) view.say(heading);
     for (const line of lines) view.say(`  | ${line}`);
@@ -62,9 +72,9 @@ async function follow(client: Client, run: RunStatus, after: number, view: Progr
     if (event.type === 'stage.failed' && event.data.failure.kind === 'stage') showLog(event.data.launch);
   };
   const final = await client.follow(run.id, { after, onEvent });
-  const culprit =
-    final.state === 'failed' && (await withReader((reader) => culpritOf(reader, final), client.home.path));
-  if (culprit) showLog(culprit.launch, `the log of ${culprit.name} ends:`);
+  const failed =
+    final.state === 'failed' && (await withReader((reader) => reader.failedLaunch(final), client.home.path));
+  if (failed) showLog(failed.launch, `the log of ${failed.name} ends:`);
   return final;
 }
 
@@ -118,4 +128,22 @@ export function driveRun(
   client = new Client(),
 ): Promise<RunStatus> {
   return client.connected(() => submitAndFollow(submission, options, client));
+}
+
+/** Keeps a detached run alive after its user's last logout, or says why that cannot be done. */
+
+/** Gives what the user must be told, if anything. */
+export async function surviveLogout(home: Home): Promise<string | undefined> {
+  const unit = hasUserManager() ? userUnitOf(Number(readTextIfPresent(home.pidFile))) : undefined;
+  if (!unit) return undefined;
+  if (unit.isSession) {
+    return (await logoutKillsSession())
+      ? `it will be stopped when you log out, since the daemon is in ${unit.name} and logind has KillUserProcesses on; run tritiumd as a service (\`tritium units\`)`
+      : undefined;
+  }
+  if ((await lingers()) || (holdsSession(unit.name) && !(await logoutKillsSession()))) return undefined;
+  const { username } = userInfo();
+  if ((await systemdTool('loginctl', '--no-ask-password', 'enable-linger', username)) !== undefined)
+    return 'turned on linger for your account, so that the run goes on after you log out; `loginctl disable-linger` turns it off';
+  return `it will be stopped, with its grace, when your last login ends; to keep it going, run \`sudo loginctl enable-linger ${username}\``;
 }

@@ -1,11 +1,11 @@
 /** Names runs and paths as a user in this folder would type them. */
 import { relative } from 'node:path';
-import type { LedgerReader } from '../../client/ledger-reader.js';
+import { withReader, type LedgerReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import { shellPath, shellWord } from '../../formats/shell.js';
 import { contains } from '../../platform/files/paths.js';
 import type { RunStatus } from '../../projections/status.js';
-import type { Wording } from '../../views/next-steps.js';
+import { startArguments, type Wording } from '../../views/next-steps.js';
 
 const LONGEST_NAME = 24;
 
@@ -26,7 +26,7 @@ function pathWord(path: string): string {
 }
 
 /** Its name if that is short and stands for no other run, else its id. */
-export function referenceTo(reader: LedgerReader, { id, name }: RunStatus): string {
+export function runReference(reader: LedgerReader, { id, name }: RunStatus): string {
   if (name.length > LONGEST_NAME || /^-|\p{Cc}/u.test(name)) return id;
   try {
     return reader.statusOf(name).id === id ? shellWord(name) : id;
@@ -36,6 +36,11 @@ export function referenceTo(reader: LedgerReader, { id, name }: RunStatus): stri
   }
 }
 
-export function wordingFor(reader: LedgerReader, run: RunStatus): Wording {
-  return { reference: referenceTo(reader, run), pathWord, plan: reader.planOf(run.id) };
+export function commandContext(reader: LedgerReader, run: RunStatus): Wording {
+  return { reference: runReference(reader, run), pathWord, plan: reader.planOf(run.id) };
+}
+
+/** The line that tells the user how to resume a run. */
+export function resumeLine(run: RunStatus): Promise<string> {
+  return withReader((reader) => `To continue: tritium ${startArguments(run, commandContext(reader, run))}`);
 }

@@ -1,9 +1,9 @@
 /** One chart a metric, and a table of those that were reported only once. */
 import { CURVE_LIMITS, type Curve } from '../../projections/history/metrics/curves.js';
+import { familyOf } from '../../projections/history/stage-names.js';
 import { counted } from '../format.js';
 import { chartFigure, type Chart } from './chart.js';
 import { html, type Markup } from './html.js';
-import { byInterest } from './metric-lines.js';
 import { cards, COLOURS, figureText, folded, table } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
 
@@ -96,4 +96,50 @@ export function metricsView(runs: readonly ReportedRun[]): Markup | undefined {
   ${rest.length > 0 && folded(counted(rest.length, 'more metric'), html`<div class="charts">${rest}</div>`)}
   ${cards(runs, figuresOf)}
   ${overflowed && html`<p class="note">Only the first ${CURVE_LIMITS.names} names are shown. <code>tritium metrics</code> has them all.</p>`}`;
+}
+
+/** Sorts a run's curves by metric, and joins those of stages that continue one another. */
+
+const LEADING = [/^(train[/_.])?loss$/i, /loss$/i, /(reward|perplexity|accuracy)$/i, /(^lr|_rate|_norm)$/i];
+
+export function byInterest(left: string, right: string): number {
+  const rank = (name: string): number => [...LEADING, /^/].findIndex((pattern) => pattern.test(name));
+  return rank(left) - rank(right);
+}
+
+function continues(earlier: Curve, curve: Curve): boolean {
+  return (
+    curve.stepped &&
+    earlier.stepped &&
+    familyOf(curve.stage) === familyOf(earlier.stage) &&
+    (curve.standing.x[0] ?? Infinity) > (earlier.standing.x.at(-1) ?? -Infinity)
+  );
+}
+
+function joinCurves(earlier: Curve, curve: Curve): Curve {
+  return {
+    ...curve,
+    stage: familyOf(curve.stage),
+    standing: {
+      x: earlier.standing.x.concat(curve.standing.x),
+      y: earlier.standing.y.concat(curve.standing.y),
+    },
+    superseded: [...earlier.superseded, ...curve.superseded],
+    reached: new Map([...earlier.reached, ...curve.reached]),
+    reported: earlier.reported + curve.reported,
+    kept: earlier.kept + curve.kept,
+  };
+}
+
+/** `train[64]` and `train[128]` become one curve if the second goes on from the first, and stay two in a sweep. */
+export function curvesByName(curves: readonly Curve[]): Map<string, Curve[]> {
+  const byName = new Map<string, Curve[]>();
+  for (const curve of curves) {
+    const named = byName.get(curve.name) ?? [];
+    const earlier = named.at(-1);
+    if (earlier && continues(earlier, curve)) named.splice(-1, 1, joinCurves(earlier, curve));
+    else named.push(curve);
+    byName.set(curve.name, named);
+  }
+  return byName;
 }

@@ -1,16 +1,17 @@
 /** A report: one HTML file that needs nothing else. Only its charts need a script. */
-import { packageVersion } from '../../platform/installation.js';
-import { amendmentsView } from './amendments.js';
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { packagePath, packageVersion } from '../../platform/installation.js';
 import { ancestryView } from './ancestry.js';
-import { pageAssets } from './assets.js';
-import { budgetView } from './budget.js';
+import { budgetView } from './chart.js';
 import { differencesView } from './differences.js';
-import { failuresView } from './failures.js';
-import { html, type Markup } from './html.js';
+import { html, Markup } from './html.js';
+import { amendmentsView, failuresView } from './incidents.js';
 import { metricsView } from './metrics.js';
 import { badge, cards, utc } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
-import { selectionView } from './results-selection.js';
+import { selectionView } from './selection.js';
 import { summaryView, verdictLink } from './summary.js';
 import { timelineView } from './timeline.js';
 import { verificationView } from './verification.js';
@@ -86,4 +87,49 @@ export function reportPage(runs: readonly ReportedRun[], { at, source }: Drawing
     </body>
   </html>`;
   return `${PAGE_OPENING}${page.text}\n`;
+}
+
+/** The script and the style sheet that a page carries, and the policy that lets nothing else run or load. */
+
+/** Each comes after those that it imports. */
+const MODULES = [
+  'points.js',
+  'labels.js',
+  'heights.js',
+  'marks.js',
+  'plot-options.js',
+  'chart.js',
+  'main.js',
+];
+
+function readUplotFile(name: string): string {
+  return readFileSync(createRequire(import.meta.url).resolve(`uplot/${name}`), 'utf8');
+}
+
+function readWebFile(name: string): string {
+  return readFileSync(packagePath(`web/${name}`), 'utf8');
+}
+
+/** A browser makes every line end a newline before it takes the digest. */
+function concatenate(texts: readonly string[]): string {
+  return texts.join('\n').replace(/\r\n?/g, '\n');
+}
+
+function hashSource(text: string): string {
+  return `'sha256-${createHash('sha256').update(text).digest('base64')}'`;
+}
+
+export function pageAssets(): { policy: string; style: Markup; script: Markup } {
+  const style = concatenate([readUplotFile('dist/uPlot.min.css'), readWebFile('report.css')]);
+  // An inline module can import nothing, so the modules share one scope.
+  const script = concatenate([
+    `/*! uPlot, which draws the charts.\n${readUplotFile('LICENSE')} */`,
+    readUplotFile('dist/uPlot.iife.min.js'),
+    ...MODULES.map((name) => readWebFile(name).replace(/^import [^;]*;/gm, '')),
+  ]);
+  return {
+    policy: `default-src 'none'; script-src ${hashSource(script)}; style-src ${hashSource(style)}; base-uri 'none'; form-action 'none'`,
+    style: new Markup(`<style>${style}</style>`),
+    script: new Markup(`<script type="module">${script}</script>`),
+  };
 }

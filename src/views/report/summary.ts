@@ -1,10 +1,10 @@
 /** The top of the page: one run's figures as tiles, or several runs' side by side. */
 import { counted, formatSeconds } from '../format.js';
 import { html, type Content, type Markup } from './html.js';
-import { byInterest } from './metric-lines.js';
+import { byInterest } from './metrics.js';
 import { badge, figureText, message, meter, runLabel, table, utc, type Fact } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
-import { selectionFigures } from './results-selection.js';
+import { selectionFigures } from './selection.js';
 import { seenAltered, verdictOf } from './verification.js';
 
 const COMPARED_METRICS = 4;

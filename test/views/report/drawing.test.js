@@ -4,8 +4,8 @@ import fc from 'fast-check';
 import { Curves } from '../../../dist/projections/history/metrics/curves.js';
 import { Timeline } from '../../../dist/projections/history/timeline.js';
 import { experimentResults } from '../../../dist/recipes/experiment/rules/results.js';
-import { graphOf } from '../../../dist/views/report/ancestry-lanes.js';
-import { curvesByName } from '../../../dist/views/report/metric-lines.js';
+import { graphOf } from '../../../dist/views/report/ancestry.js';
+import { curvesByName } from '../../../dist/views/report/metrics.js';
 import { TimeScale } from '../../../dist/views/report/time-scale.js';
 import { bucketed } from '../../../web/points.js';
 

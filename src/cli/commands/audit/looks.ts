@@ -6,7 +6,8 @@ import { measure } from '../../../platform/hashing/measure.js';
 import { Home } from '../../../platform/home.js';
 import { sightings } from '../../../projections/history/sightings.js';
 import { countLooks, nonEmptyFiles } from '../../../projections/run/looks.js';
-import { counted, table } from '../../../views/format.js';
+import { counted } from '../../../views/format.js';
+import { table } from '../../../views/screen.js';
 import { printResult, type JsonFlag } from '../../shared/output.js';
 
 async function looks(path: string, flags: JsonFlag): Promise<void> {

@@ -121,7 +121,7 @@ export const examples = [
 export function define(command: Command): void {
   command
     .argument('<run>', RUN)
-    .option('--stage <name>', 'by default, every stage marked deterministic')
+    .option('--stage <stage>', 'by default, every stage marked deterministic')
     .option('--from <step>', "a kept checkpoint's step, or 0; by default the one before --to", wholeNumber)
     .option('--to <step>', 'by default the newest kept checkpoint', wholeNumber)
     .option('--dir <dir>', "where the run's folder is now")
