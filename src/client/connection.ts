@@ -93,7 +93,8 @@ export class Connection {
     try {
       if ('greeting' in reply) pending?.resolve(reply.greeting);
       else if ('events' in reply) pending?.onEvents?.(reply.events);
-      else if ('error' in reply) pending?.reject(new TritiumError(reply.error.kind, reply.error.message));
+      else if ('error' in reply)
+        pending?.reject(new TritiumError(reply.error.kind, reply.error.message, reply.error));
       else pending?.resolve(reply.result);
     } catch (error) {
       pending?.reject(error);

@@ -8,7 +8,7 @@ import type { Range } from '../ledger/store.js';
 import { witnessStatuses, type WitnessStatus } from '../ledger/witness-records.js';
 import { Home } from '../platform/home.js';
 import { forecastOf, type Forecast } from '../projections/history/forecast.js';
-import { pointedAt } from '../projections/run/log-pointer.js';
+import { blamedName } from '../projections/run/log-pointer.js';
 import type { RunState } from '../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
 
@@ -71,7 +71,7 @@ export class LedgerReader {
   failedLaunch({ id, closed, failure, stages }: RunStatus): { name: string; launch: number } | undefined {
     if (closed || failure?.kind !== 'stage') return undefined;
     // The failure of a service, or a crash, leaves no stage in the state `failed`.
-    const name = pointedAt(failure.message) ?? stages.find(({ state }) => state === 'failed')?.name;
+    const name = blamedName(failure) ?? stages.find(({ state }) => state === 'failed')?.name;
     if (name === undefined) return undefined;
     const launch =
       this.stateOf(id).stages.get(name)?.lastLaunch ??

@@ -24,7 +24,6 @@ const KEYS_THAT_HOLD_TEXT = new Set([
   'shell',
 ]);
 
-const SLURM_WORDS = /^slurm (partition|account|gpu_type)$/;
 const NOT_TEXT = new Set(['outputs atomic', 'select at_most_below', 'select at_most_above']);
 
 function keyName(key: unknown): string | undefined {
@@ -32,7 +31,7 @@ function keyName(key: unknown): string | undefined {
 }
 
 /** `1e-4`, `0.10` and `true` must reach a command as they were typed, not as YAML would print them. */
-function keepTextAsWritten(document: Document): void {
+function keepTextAsWritten(document: Document, textKeys: readonly string[]): void {
   visit(document, {
     Scalar(role, node, ancestors) {
       if (typeof node.value !== 'number' && typeof node.value !== 'boolean') return;
@@ -41,7 +40,7 @@ function keepTextAsWritten(document: Document): void {
       const holdsText =
         KEYS_THAT_HOLD_TEXT.has(ownKey ?? keys[0] ?? '') &&
         !NOT_TEXT.has(`${ownKey ?? ''} ${keys.at(-1) ?? ''}`);
-      if (role === 'key' || holdsText || SLURM_WORDS.test(keys.slice(-2).join(' ')))
+      if (role === 'key' || holdsText || textKeys.includes(keys.slice(-2).join('.')))
         node.value = node.source ?? String(node.value);
     },
   });
@@ -64,12 +63,12 @@ function checkKeys(document: Document, text: string): void {
   });
 }
 
-function readDocument(text: string, lines: LineCounter): Document {
+function readDocument(text: string, lines: LineCounter, textKeys: readonly string[]): Document {
   const document = parseYaml(text, lines);
   const [error] = [...document.errors, ...document.warnings];
   if (error) throw foreignSyntax(text, error.pos[0]) ?? new YamlProblem(error.pos[0], explainSyntax(error));
   checkAliases(document);
-  keepTextAsWritten(document);
+  keepTextAsWritten(document, textKeys);
   checkKeys(document, text);
   return document;
 }
@@ -86,12 +85,14 @@ export class PlanDocument {
   private readonly lines = new LineCounter();
   private readonly document: Document;
 
+  /** `textKeys` lists further keys, each as `parent.key`, whose values stay text even if they look like numbers. */
   constructor(
     text: string,
     private readonly path: string,
+    textKeys: readonly string[] = [],
   ) {
     try {
-      this.document = readDocument(text.replace(/\r\n?/g, '\n'), this.lines);
+      this.document = readDocument(text.replace(/\r\n?/g, '\n'), this.lines, textKeys);
     } catch (error) {
       if (!(error instanceof YamlProblem)) throw error;
       throw new TritiumError('input', `${this.position(error.offset)}: ${error.message}`);

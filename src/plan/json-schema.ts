@@ -1,6 +1,6 @@
 /** JSON Schemas for editors, made from the zod schemas that check the files. `npm run schemas` writes schemas/. */
 import { z } from 'zod';
-import { slurmSchema } from '../executors/slurm/schema.js';
+import { EXECUTOR_KEYS } from '../executors/index.js';
 import { DURATION_PATTERN, longBudget } from './budget-schema.js';
 
 type JsonSchema = z.core.JSONSchema.BaseSchema;
@@ -38,7 +38,9 @@ export function toJsonSchema(schema: z.ZodType, title: string): JsonSchema {
     definitions: {
       duration,
       budget: { anyOf: [{ $ref: '#/definitions/duration' }, convert(longBudget)] },
-      slurm: { anyOf: [{ type: 'boolean' }, convert(slurmSchema)] },
+      ...Object.fromEntries(
+        EXECUTOR_KEYS.map((each) => [each.key, { anyOf: [{ type: 'boolean' }, convert(each.schema)] }]),
+      ),
     },
   };
 }

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
+import { EXECUTOR_KEYS } from '../executors/index.js';
 import { joinUntidied, pathIdentity } from '../platform/files/paths.js';
 import { readSettings } from '../platform/files/text.js';
 import { plannedStage } from '../projections/run/rules.js';
@@ -62,7 +63,8 @@ function missingInputs(freezing: Freezing, folder: string): Problem[] {
  */
 export function planSubmission(path: string, { inputsMayBeMissing = false } = {}): Submission {
   const text = readSettings(path, 'plan');
-  const document = new PlanDocument(text, path);
+  const executorText = EXECUTOR_KEYS.flatMap(({ key, textKeys }) => textKeys.map((name) => `${key}.${name}`));
+  const document = new PlanDocument(text, path, executorText);
   const [folder, source] = [pathIdentity(dirname(path)), basename(path)];
   try {
     const written = parseWrittenPlan(document.value, document.keysInOrder(['stages']));

@@ -92,7 +92,7 @@ function withMoreTime(run: RunStatus, wording: Wording, bound: Bound | null = 'b
   const source = wording.pathWord(resolve(run.folder, run.source));
   const key = bound === 'limit' ? 'limit' : 'budget';
   return [
-    step(`amend ${wording.reference} --reason TEXT`, `after raising \`${key}\` in ${source}`),
+    step(`amend ${wording.reference} --reason TEXT`, `after changing \`${key}\` in ${source}`),
     resuming(run, wording, 'go on'),
   ];
 }

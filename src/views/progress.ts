@@ -3,7 +3,7 @@ import type { Measurement } from '../events/values.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import type { RunStatus } from '../projections/status.js';
 import { counted, formatMeasurement, formatSeconds, oneLine, printable } from './format.js';
-import { jobText } from './jobs.js';
+import { jobReportLine } from './jobs.js';
 import { canRedraw, clip, paint, screenOf, wantsColour, type Terminal, type Tone } from './screen.js';
 import { choiceText } from './selection.js';
 import { bar, progressText } from './stages.js';
@@ -136,9 +136,7 @@ export class ProgressView {
       case 'launch.started':
         return `${data.role === 'service' ? 'service ' : ''}${data.name} started${within(data)}`;
       case 'job.reported':
-        return data.state === 'PENDING' || (data.state === null && data.reason !== null)
-          ? jobText({ ...data, id: data.job })
-          : undefined;
+        return jobReportLine(data);
       case 'job.started':
         return `job ${data.job} is running on ${data.node}${within(data)}`;
       case 'stage.sealed':
@@ -155,7 +153,7 @@ export class ProgressView {
       case 'stage.failed':
         return `${data.stage} ${this.held.has(data.launch) ? 'finished, but is not sealed' : 'failed'}`;
       case 'stage.interrupted':
-        return `${data.stage} was ${{ request: 'stopped', crash: 'cut off', budget: 'stopped at the end of its time', scheduler: 'ended by Slurm', shutdown: 'stopped by a shutdown or a logout' }[data.by]}`;
+        return `${data.stage} was ${{ request: 'stopped', crash: 'cut off', budget: 'stopped at the end of its time', scheduler: 'ended by the scheduler', shutdown: 'stopped by a shutdown or a logout' }[data.by]}`;
       case 'attempt.waiting':
         return `${data.stage} is waiting for ${counted(data.gpus, 'GPU')}, at no cost to the budget`;
       case 'attempt.ended':

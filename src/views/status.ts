@@ -1,7 +1,7 @@
 /** One run on one screen: what runs, how far along, its budget, what went wrong, and what to type next. */
 import type { Forecast } from '../projections/history/forecast.js';
 import { doubtCause } from '../projections/run/doubt.js';
-import { withoutLogPointer } from '../projections/run/log-pointer.js';
+import { briefMessage } from '../projections/run/log-pointer.js';
 import type { RunStatus } from '../projections/status.js';
 import { forecastText } from './forecast.js';
 import { counted, formatSeconds } from './format.js';
@@ -37,7 +37,7 @@ export function troubleOf({ closed, failure, state }: RunStatus): string | undef
   if (closed) return undefined;
   if (state === 'interrupted') return 'it was cut off, and no daemon has resumed it';
   if (!failure || failure.kind === 'stopped') return undefined;
-  return withoutLogPointer(failure.message).replace(/; raise `budget`, then run `[^`]*`$/, '');
+  return briefMessage(failure);
 }
 
 function budgetText({

@@ -1,22 +1,17 @@
-import { closeSync, readdirSync } from 'node:fs';
+import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Command } from 'commander';
 import { Client } from '../../client/client.js';
-import { lockHome } from '../../daemon/daemon.js';
-import { endOrphans, lastHeartbeat } from '../../daemon/run/orphans.js';
+import { replaceLostLedger } from '../../daemon/main.js';
 import { TritiumError } from '../../errors.js';
-import { LocalExecutor } from '../../executors/local/executor.js';
 import { anchorsIn } from '../../ledger/anchors.js';
-import { ledgerLoss, lostAnchors, openSuccessor, type Succession } from '../../ledger/succession.js';
+import { ledgerLoss, type Succession } from '../../ledger/succession.js';
 import { homePolicy } from '../../ledger/witness-records.js';
-import { systemClock } from '../../platform/clock.js';
 import { pathIdentity } from '../../platform/files/paths.js';
 import { isFolder, PRIVATE_FOLDER } from '../../platform/run-folder.js';
 import { formatSeconds } from '../../views/format.js';
 import { reasonText } from '../shared/arguments.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
-
-const DAEMON_LEAVING_MS = 10_000;
 
 /** Users know a recipe's run by its config's folder, and the run's own folder may lie inside that. */
 function runFoldersAt(given: string): string[] {
@@ -45,17 +40,7 @@ async function succeedLostLedger(
   if (homePolicy(home) && (await loss()) === undefined) await askWitnesses(client);
   if ((await loss()) === undefined) return undefined;
   await client.dismissDaemon();
-  const lock = await lockHome(home, DAEMON_LEAVING_MS);
-  try {
-    const cause = await loss();
-    if (cause === undefined) return undefined;
-    const files = lostAnchors(home, folders.flatMap(anchorsIn));
-    const executor = new LocalExecutor(() => undefined);
-    await Promise.all(files.flatMap(({ anchor }) => anchor.runs.map((marks) => endOrphans(executor, marks))));
-    return openSuccessor(home, { reason, cause, files }, systemClock, lastHeartbeat);
-  } finally {
-    closeSync(lock);
-  }
+  return replaceLostLedger(home, folders, reason);
 }
 
 async function recover(

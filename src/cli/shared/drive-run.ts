@@ -35,11 +35,11 @@ export interface DriveOptions {
 /** The run stopped without completing. */
 export class RunStopped extends TritiumError {
   constructor(readonly status: RunStatus) {
-    const { kind, message } = status.failure ?? {
+    const { kind, message, ...fields } = status.failure ?? {
       kind: 'stopped',
       message: `run ${status.id} is ${status.state}; repeat the command to resume it`,
     };
-    super(kind, message);
+    super(kind, message, fields);
   }
 }
 

@@ -12,7 +12,7 @@ import { EXIT_STATUS, TritiumError } from '../../../errors.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { Home } from '../../../platform/home.js';
 import { isFolder } from '../../../platform/run-folder.js';
-import { withoutLogPointer } from '../../../projections/run/log-pointer.js';
+import { briefMessage } from '../../../projections/run/log-pointer.js';
 import { planOf } from '../../../projections/run/rules.js';
 import { findRecipe } from '../../../recipes/index.js';
 import { counted, printable } from '../../../views/format.js';
@@ -55,7 +55,7 @@ async function reexecute(work: Reexecution, home: string, scratch: string): Prom
       if (error instanceof RunStopped && error.kind === 'stopped')
         throw new TritiumError('stopped', 'the replay was stopped');
       if (!(error instanceof TritiumError) || error.kind === 'storage') throw error;
-      const cause = withoutLogPointer(error.message);
+      const cause = briefMessage(error);
       throw new TritiumError('unestablished', `${work.what} could not be run again here: ${cause}`);
     },
   );
