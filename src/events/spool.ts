@@ -26,6 +26,8 @@ export interface ResumeFile extends StageMemory {
   readonly folder: string;
   readonly stage: string;
   readonly attempt: number;
+  /** The run's attempts so far, each with the version of the tritium that started it. */
+  readonly attempts?: readonly { readonly attempt: number; readonly version: string }[];
   readonly params: Json;
   /** The paths that are left in place for the stage's next launch. */
   readonly keep: readonly string[];

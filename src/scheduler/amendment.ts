@@ -3,6 +3,7 @@ import { isDeepStrictEqual as same } from 'node:util';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Evidence } from '../events/values.js';
 import { hasSameShell, usesShell } from '../plan/shell/shell.js';
+import { placementOf } from '../projections/run/placement.js';
 import { plannedStage, planOf, type BlobLookup } from '../projections/run/rules.js';
 import type { Basis, StageState } from '../projections/run/state.js';
 
@@ -20,8 +21,9 @@ const KEYS_THAT_SHAPE_OUTPUTS = [
 ] as const;
 
 /** Where a job runs and for how long does not shape its outputs, but how many devices share the work may. */
-function widthOf({ slurm, gpus }: FrozenStage): [nodes: number, gpus: number | null] {
-  return slurm ? [slurm.nodes, slurm.gpus] : [1, gpus];
+function widthOf(stage: FrozenStage): [nodes: number, gpus: number | null] {
+  const { nodes, gpus } = placementOf(stage).settings;
+  return [nodes, gpus];
 }
 
 function changedKeys<Shape extends object>(before: Shape, after: Shape): (keyof Shape & string)[] {

@@ -1,6 +1,6 @@
 import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
-import { slurmProblem } from '../../executors/slurm/rules.js';
+import { placementProblem } from '../../executors/index.js';
 import { holdoutProblems } from '../../plan/holdouts.js';
 import { layoutProblems } from '../../plan/layout.js';
 import { contains, pathIdentity } from '../../platform/files/paths.js';
@@ -53,7 +53,7 @@ export function checkSubmission({ workFolders, recipes }: Scope, { folder, sourc
     earlier.add(name);
   }
   for (const stage of plan.stages) {
-    const unfit = slurmProblem(stage);
+    const unfit = placementProblem(stage);
     if (unfit) refuse(`${source}: stage ${stage.name}: ${unfit.message}`);
   }
   const [problem] = layoutProblems(plan, folder, source);

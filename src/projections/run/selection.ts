@@ -33,6 +33,9 @@ function qualification({ provided }: FrozenSelect, { scores, seconds, baseline }
   });
 }
 
+/** Increase this whenever the same scores could lead to another choice. A recipe may freeze it. */
+export const SELECTION_RULE_VERSION = 1;
+
 /** Undefined when no candidate has a score. */
 export function choose(rule: FrozenSelect, figures: Figures): Choice | undefined {
   const qualifies = qualification(rule, figures);
