@@ -32,6 +32,8 @@ export interface Problem {
   /** The first bad event, where one can be named. */
   readonly seq: number | null;
   readonly message: string;
+  /** The cause alone, without the remedy. */
+  readonly brief?: string;
 }
 
 export interface RunVerdict {
@@ -145,6 +147,7 @@ export function reportFailure(
     seq: error instanceof AlteredEvent ? error.seq : null,
     ...where,
     message: failure.message,
+    ...(failure.brief !== undefined && { brief: failure.brief }),
   });
 }
 

@@ -11,7 +11,7 @@ import { keptWorkOf, type KeptWork } from '../projections/history/kept-work.js';
 import { doubtfulCheckpoints } from '../projections/run/doubt.js';
 import { checkpointFiles, filesOf } from '../projections/run/listings.js';
 import { plannedStage, planOf, stageState } from '../projections/run/rules.js';
-import type { LedgerState, RunState } from '../projections/run/state.js';
+import { launchEnding, type LedgerState, type RunState } from '../projections/run/state.js';
 
 /** A stage as it stood at one event, whatever was amended since. `tritium audit why --json` prints these. */
 export interface Step {
@@ -147,7 +147,7 @@ class Tracer {
     const work = stageState(run, stage.name);
     const chosen = new Map(chosenValues(run, plan));
     const inputs = stage.inputs.flatMap((path) => run.inputs.get(path) ?? []);
-    const exit = work.doubt?.exit ?? run.launches.get(work.lastLaunch ?? 0)?.ended?.doubt;
+    const exit = work.doubt?.exit ?? launchEnding(run.launches.get(work.lastLaunch ?? 0))?.doubt;
     this.steps.set(seq, {
       seq,
       at,

@@ -9,6 +9,7 @@ import { Ledger } from '../ledger/ledger.js';
 import { systemClock } from '../platform/clock.js';
 import { DigestCache } from '../platform/hashing/digest-cache.js';
 import type { Home } from '../platform/home.js';
+import { buildVersion } from '../platform/installation.js';
 import { protectTemporaryHome } from '../platform/temporary-home.js';
 import { needsNewDaemon } from '../protocol/process-settings.js';
 import type { Request } from '../protocol/requests.js';
@@ -171,7 +172,7 @@ export class Daemon {
 
   private beginServing(): void {
     const { home, log, manager, idleMs } = this.options;
-    log('info', `serving ${home.path} at event ${this.scope.ledger.head.seq}`);
+    log('info', `serving ${home.path} at event ${this.scope.ledger.head.seq}, as tritium ${buildVersion()}`);
     manager.notify(`READY=1\nSTATUS=serving ${home.path}`);
     manager.feedWatchdog();
     // The request that started this daemon may be a pause, which must come before any resume.

@@ -5,7 +5,7 @@ import { NoteError, openNote } from '../proofs/signed-note.js';
 import { TiledTree, type EncodedTree } from '../proofs/tiled-tree.js';
 
 /** Raise this when the state's shape or the fold changes. Older snapshots are then passed over. */
-export const SNAPSHOT_VERSION = 8;
+export const SNAPSHOT_VERSION = 9;
 
 const MOST_EVENTS_BEHIND = 5000;
 const MOST_EVENTS_BEHIND_AT_EASE = 200;

@@ -1,4 +1,5 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { fileURLToPath } from 'node:url';
 import { errorCode, errorMessage, TritiumError } from '../errors.js';
@@ -10,6 +11,21 @@ export function packagePath(relative: string): string {
 
 export function packageVersion(): string {
   return (JSON.parse(readFileSync(packagePath('package.json'), 'utf8')) as { version: string }).version;
+}
+
+let build: string | undefined;
+
+/**
+ * Returns the version with a digest of the installed JavaScript, such as `0.1.0+3f9c2a61d0b4`, which tells apart
+ * two builds of one version. The first call fixes it, so a daemon that outlives an upgrade still names its own code.
+ */
+export function buildVersion(): string {
+  if (build !== undefined) return build;
+  const hash = createHash('sha256');
+  const files = readdirSync(packagePath('dist'), { recursive: true, encoding: 'utf8' });
+  for (const file of files.filter((name) => name.endsWith('.js')).sort())
+    hash.update(readFileSync(packagePath(`dist/${file}`)));
+  return (build = `${packageVersion()}+${hash.digest('hex').slice(0, 12)}`);
 }
 
 /** A product of binding.gyp. It is absent after an install that ran no scripts. */

@@ -66,3 +66,11 @@ export function userManagerStopTimeout(): Promise<string | undefined> {
   const unit = `user@${String(process.getuid?.())}.service`;
   return systemdTool('systemctl', 'show', unit, '--property=TimeoutStopUSec', '--value');
 }
+
+/** Ends the name of a daemon's scope that keeps a login session open. */
+export const SESSION_SUFFIX = '-session.scope';
+
+/** Whether the daemon in this unit keeps open the login that it came from. */
+export function holdsSession(unit: string): boolean {
+  return unit.startsWith('tritiumd-') && unit.endsWith(SESSION_SUFFIX);
+}

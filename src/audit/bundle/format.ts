@@ -37,10 +37,7 @@ export const part = z.union([
 export type Part = z.infer<typeof part>;
 
 export function alteredBundle(path: string, cause: string): TritiumError {
-  return new TritiumError('altered', `the bundle ${path} was altered: ${cause}; ask for it again`);
-}
-
-/** The cause alone, from the message of `alteredBundle`. */
-export function alterationIn(message: string): string {
-  return message.replace(/^.* was altered: |; ask for it again$/g, '');
+  return new TritiumError('altered', `the bundle ${path} was altered: ${cause}; ask for it again`, {
+    brief: cause,
+  });
 }

@@ -2,7 +2,6 @@
 import { userInfo } from 'node:os';
 import { Client } from '../../client/client.js';
 import { withReader } from '../../client/ledger-reader.js';
-import { holdsSession } from '../../daemon/services/own-scope.js';
 import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
@@ -11,6 +10,7 @@ import { readNote } from '../../platform/files/text.js';
 import type { Home } from '../../platform/home.js';
 import {
   hasUserManager,
+  holdsSession,
   lingers,
   logoutKillsSession,
   systemdTool,

@@ -2,7 +2,7 @@
 import { spawn } from 'node:child_process';
 import { constants } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { hasUserManager, systemdTool, userUnitOf } from '../../platform/systemd.js';
+import { SESSION_SUFFIX, hasUserManager, systemdTool, userUnitOf } from '../../platform/systemd.js';
 import type { Log } from '../log.js';
 
 /**
@@ -15,12 +15,6 @@ const MANAGER = ['org.freedesktop.systemd1', '/org/freedesktop/systemd1', 'org.f
 const INFINITY_USEC = String(2n ** 64n - 1n);
 const MOVE_TIMEOUT_MS = 5000;
 const MOVE_POLL_MS = 5;
-const SESSION_SUFFIX = '-session.scope';
-
-/** Whether the daemon in this unit keeps open the login that it came from. */
-export function holdsSession(unit: string): boolean {
-  return unit.startsWith('tritiumd-') && unit.endsWith(SESSION_SUFFIX);
-}
 
 /** Without linger, a user's manager lasts only while a login has a process left. This leaves one until the scope ends. */
 function holdSession(scope: string): void {

@@ -1,6 +1,7 @@
 /** All that a report needs of a run beyond its state, gathered in one pass over its events. */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { EventData, LedgerEvent } from '../../events/vocabulary.js';
+import { runsAsJob } from '../run/placement.js';
 import { Curves } from './metrics/curves.js';
 import { Spending } from './spending.js';
 import { Timeline } from './timeline.js';
@@ -22,7 +23,7 @@ export class Chronicle {
     private readonly resultKinds: readonly string[],
     mostPoints?: number,
   ) {
-    const jobs = new Set(plan.stages.flatMap(({ name, slurm }) => (slurm ? [name] : [])));
+    const jobs = new Set(plan.stages.filter(runsAsJob).map(({ name }) => name));
     this.timeline = new Timeline((stage) => jobs.has(stage));
     this.curves = new Curves(mostPoints);
   }

@@ -1,7 +1,6 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Option, type Command } from 'commander';
-import { alterationIn } from '../../../audit/bundle/format.js';
 import { verifyBundle } from '../../../audit/bundle/verify.js';
 import { writeBundle } from '../../../audit/bundle/write.js';
 import { withHeads } from '../../../audit/heads.js';
@@ -36,7 +35,7 @@ async function demandWhole(path: string): Promise<void> {
   if (!flaw) return;
   throw new TritiumError(
     'altered',
-    `the bundle would not verify (${alterationIn(flaw.message)}); run \`tritium verify\` on the ledger`,
+    `the bundle would not verify (${flaw.brief ?? flaw.message}); run \`tritium verify\` on the ledger`,
   );
 }
 

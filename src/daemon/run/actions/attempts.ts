@@ -7,7 +7,7 @@ import { reportOf, writeReport } from '../../../ledger/report-file.js';
 import { removeTemporariesIn } from '../../../platform/files/durable.js';
 import { joinUntidied } from '../../../platform/files/paths.js';
 import { withFolderUmask } from '../../../platform/files/umask.js';
-import { packageVersion } from '../../../platform/installation.js';
+import { buildVersion } from '../../../platform/installation.js';
 import { thisMachine } from '../../../platform/machine.js';
 import { isFolder } from '../../../platform/run-folder.js';
 import { tickTo } from '../../../projections/run/budget.js';
@@ -21,7 +21,7 @@ import { eraseSecretsFromLogs } from '../../secrets.js';
 import { hooksDue } from '../../services/hook/occasions.js';
 
 export function attemptStart({ run }: RunContext, request: string | null): Draft {
-  const data = { attempt: run.attempts.length + 1, ...thisMachine(), version: packageVersion(), request };
+  const data = { attempt: run.attempts.length + 1, ...thisMachine(), version: buildVersion(), request };
   return { type: 'attempt.started', data };
 }
 
