@@ -28,6 +28,8 @@ export const exitNotes = z.object({
   check_skipped: z.boolean().optional(),
   /** The program that outlived the command and then failed. The record's status is its own. */
   crashed: text.optional(),
+  /** A background job that outlived its shell, and failed while the command still ran. */
+  crashed_early: text.optional(),
   out_of_memory: z.boolean().optional(),
   /** A job's guard got no answer from `squeue`. */
   preemption_unknown: z.boolean().optional(),

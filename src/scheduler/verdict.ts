@@ -19,14 +19,23 @@ export interface InDoubt {
   readonly data: ExitDoubt;
 }
 
-/** The doubt of a launch whose guard killed background programs that may have had more to write. */
-export function killedWriterDoubt(programs: readonly string[], isCheckSkipped: boolean): ExitDoubt {
-  const check = isCheckSkipped ? " before the stage's `check` could run" : '';
-  return {
-    reason: `${programs.join(', ')} ${programs.length > 1 ? 'were' : 'was'} still running in the background and had to be killed${check}`,
-    remedy:
-      'next time, end the command with `wait` for a process that writes an output, or with `kill $!` for one that does not',
-  };
+/** The doubt that a launch's background processes cast on its outputs, from the notes in the guard's exit record. */
+export function backgroundDoubt(notes: {
+  unfinished?: readonly string[];
+  check_skipped?: boolean;
+  crashed_early?: string;
+}): ExitDoubt | undefined {
+  const { unfinished, check_skipped, crashed_early } = notes;
+  const remedy =
+    'next time, end the command with `wait` for a process that writes an output, or with `kill $!` for one that does not';
+  const failure = crashed_early === undefined ? [] : [`${crashed_early} had failed in the background`];
+  if (!unfinished)
+    return failure[0] === undefined
+      ? undefined
+      : { reason: failure[0], remedy: "the stage's log may say why" };
+  const check = check_skipped ? " before the stage's `check` could run" : '';
+  const killed = `${unfinished.join(', ')} ${unfinished.length > 1 ? 'were' : 'was'} still running in the background and had to be killed${check}`;
+  return { reason: [...failure, killed].join(', and '), remedy };
 }
 
 export function describeExit({ code, signal }: { code: number | null; signal: number | null }): string {

@@ -7,7 +7,7 @@ import { deadlineMonoMs, tickTo, unclosedEndMonoMs } from '../../../projections/
 import { failureWithLog } from '../../../projections/run/log-pointer.js';
 import type { Launch, RunState } from '../../../projections/run/state.js';
 import type { ExitRecord } from '../../../scheduler/decide.js';
-import { describeExit, killedWriterDoubt } from '../../../scheduler/verdict.js';
+import { backgroundDoubt, describeExit } from '../../../scheduler/verdict.js';
 import type { RunContext } from '../../context.js';
 import { drainSpool } from '../../spool/backlog.js';
 
@@ -72,9 +72,8 @@ export function endNotes(
 /** The `doubt` field of `launch.ended`, if the guard's record gives a reason for one. */
 export function endDoubt(run: RunState, { launch }: Launch): { doubt?: ExitDoubt } {
   const notes = readRecord(launchFiles(run, launch).exitRecord, exitNotes);
-  return notes?.unfinished
-    ? { doubt: killedWriterDoubt(notes.unfinished, notes.check_skipped ?? false) }
-    : {};
+  const doubt = notes && backgroundDoubt(notes);
+  return doubt ? { doubt } : {};
 }
 
 export async function closeLaunch(
