@@ -11,7 +11,7 @@ import { windowPartition } from './rules/schedule.js';
 import { matricesOf } from './rules/tensors.js';
 import { SIDECAR_FORMAT } from './run-folder.js';
 
-export type Findings = Omit<CampaignRecord<'prepared'>, 'fingerprint' | 'memory'>;
+export type Findings = Omit<CampaignRecord<'prepared'>, 'fingerprint' | 'report_schema' | 'memory'>;
 
 export interface PlanSidecar extends Record<string, unknown> {
   readonly fingerprint: string;

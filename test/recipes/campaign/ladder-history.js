@@ -51,6 +51,16 @@ export function ladderHistory() {
   const dataOf = (events, kind) => events.find(({ data }) => data.kind === kind).data.data;
   const prepared = dataOf(before, 'prepared');
   prepared.validation_windows = 1;
+  // 176 weights, the gains of 40 rows and the 12 gains of the norms, as f32.
+  prepared.report_schema = 7;
+  prepared.memory = {
+    trained_parameter_count: 228,
+    master_bytes: 912,
+    moment_bytes: 1824,
+    training_state_bytes: 2736,
+    gpu_training_state_bytes: 0,
+    host_training_state_bytes: 2736,
+  };
   prepared.digests.validation_corpus_file = digest(20);
   delete prepared.digests.teacher_cache;
   // 36 rows of 4 weights take 3 + 1 bytes with one plane, and 4 rows of 8 take 3 + 4 with two. The norms take 48.

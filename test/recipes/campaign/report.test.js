@@ -141,3 +141,17 @@ test("a ladder's report has each rate, norm and validation once, and what its bi
   near(t, quantisation.perplexity_over_source, 1.5, 1e-12);
   near(t, calibration.perplexity_over_source, 2, 1e-12);
 });
+
+test("a ladder's report says where its training state is kept", (t) => {
+  const engine = { name: 'torch', device: 'cuda' };
+  const stateBytes = (changes) => {
+    const history = historyOf(ladderHistory(), { ...LADDER_PARAMS, ...changes });
+    const { memory } = JSON.parse([...campaignRules.report.render(history)].join(''));
+    return { gpu: memory.gpu_training_state_bytes, host: memory.host_training_state_bytes };
+  };
+
+  // A master and two moments take 12 bytes, for each of 176 weights and 52 gains.
+  t.deepEqual(stateBytes({ state_policy: 'host-offload' }), { gpu: 0, host: 2736 });
+  t.deepEqual(stateBytes({ engine }), { gpu: 2736, host: 0 });
+  t.deepEqual(stateBytes({ engine, state_policy: 'host-offload' }), { gpu: 624, host: 2112 });
+});

@@ -142,6 +142,11 @@ for (const [what, damage, problem] of [
     set(isRecord('prepared'), { tokenizer_files: { 'tokenizer.json': digest(0) } }),
     /tokenizer_files\.tokenizer\.json is .* should be absent/,
   ],
+  [
+    'understated memory',
+    editPrepared(({ memory }) => (memory.training_state_bytes = 2112)),
+    /memory\.training_state_bytes is 2112, but should be 2736/,
+  ],
   ['no calibration', remove(isRecord('calibrated')), /never calibrated/],
   ['another start', set(isRecord('calibrated'), { digest: digest(0) }), /calibration\.digest is/],
   ['more calibration windows', set(isRecord('calibrated'), { windows: 3 }), /windows is 3, but should be 2/],

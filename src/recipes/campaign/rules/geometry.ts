@@ -1,7 +1,9 @@
-/** The report's memory figures. They follow from shapes alone, and describe upstream's layout of the state. */
+/** The `memory` section of the report. It follows from shapes and settings alone, and nothing in it is measured. */
+import { studentOf } from './figures.js';
+import { stateLengths } from './ladder.js';
 import type { CampaignParams } from './params.js';
 import { worldSize } from './ranks.js';
-import type { Dimensions } from './records.js';
+import type { CampaignRecord, Dimensions } from './records.js';
 import { matricesOf, matrixLengths, sum, type Matrix } from './tensors.js';
 
 const F32_BYTES = 4;
@@ -71,6 +73,7 @@ function activationElements(model: Dimensions, tokens: number): { peak: number; 
   };
 }
 
+/** Schema 6 describes a fixed reference layout of an absmean student, which is not what either engine allocates. */
 export function memoryGeometry(student: Dimensions, settings: Settings): Record<string, number> {
   const activations = activationElements(student, settings.seq_len);
   return {
@@ -80,4 +83,29 @@ export function memoryGeometry(student: Dimensions, settings: Settings): Record<
     logical_peak_activation_bytes: F32_BYTES * activations.peak,
     logical_naive_activation_bytes: F32_BYTES * activations.naive,
   };
+}
+
+/** Schema 7 gives the ladder's training state: what a checkpoint stores, and where each rank keeps its copy. */
+function ladderMemory(student: Dimensions, params: CampaignParams): Record<string, number> {
+  const trained = sum(stateLengths(student, params));
+  const stateBytes = (elements: number) => 3 * F32_BYTES * elements;
+  // Offloading moves only the matrices' state. The gains stay on the GPU.
+  const offloaded = params.state_policy === 'host-offload' ? sum(matrixLengths(student)) : 0;
+  const onGpu = params.engine?.device === 'cuda' ? trained - offloaded : 0;
+  return {
+    trained_parameter_count: trained,
+    master_bytes: F32_BYTES * trained,
+    moment_bytes: 2 * F32_BYTES * trained,
+    training_state_bytes: stateBytes(trained),
+    gpu_training_state_bytes: stateBytes(onGpu),
+    host_training_state_bytes: stateBytes(trained - onGpu),
+  };
+}
+
+/** The `prepared` record selects the schema, so that a stored run's report keeps its bytes. */
+export function memoryFigures(
+  prepared: Omit<CampaignRecord<'prepared'>, 'memory'>,
+  params: CampaignParams,
+): Record<string, number> {
+  return (prepared.report_schema === 7 ? ladderMemory : memoryGeometry)(studentOf(prepared), params);
 }

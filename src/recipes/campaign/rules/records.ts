@@ -59,6 +59,8 @@ export const CAMPAIGN_RECORDS = {
     windows: positive,
     evaluation_windows: positive,
     validation_windows: positive.optional(),
+    /** Set for the ladder. A run without it has report schema 6, whatever its quantiser. */
+    report_schema: z.literal(7).optional(),
     memory: z.record(text, count),
   }),
   /** The ladder's start is written. The lists count what has one, two, three and four planes. */

@@ -1,9 +1,9 @@
-/** The report, schema 6, from events alone. tritium's additions are at the top level only. */
+/** Builds the JSON report from events alone. `verify` builds it again and compares, so a change of its bytes needs a new schema. */
 import type { RunHistory } from '../../recipe.js';
 import type { Campaign } from './campaign.js';
 import { campaignFacts, committedSegments, completedStep, stageFacts, tallyOf } from './facts.js';
 import { bareHex, bareHexes, NAIVE_METHOD, optionalHex, studentOf } from './figures.js';
-import { memoryGeometry } from './geometry.js';
+import { memoryFigures } from './geometry.js';
 import { documentPieces, float } from './json-text.js';
 import type { CampaignParams } from './params.js';
 import { worldSize } from './ranks.js';
@@ -47,11 +47,9 @@ function inputHashes({ facts, prepared }: Campaign): object {
 }
 
 function memorySection({ params, prepared }: Campaign): object {
-  const geometry = memoryGeometry(studentOf(prepared), params);
-  return {
-    ...geometry,
-    optimizer_state_device_fraction: float(geometry.optimizer_state_device_fraction ?? 0),
-  };
+  const figures = memoryFigures(prepared, params);
+  const { optimizer_state_device_fraction: fraction } = figures;
+  return fraction === undefined ? figures : { ...figures, optimizer_state_device_fraction: float(fraction) };
 }
 
 function artifactSection({ history, params }: Campaign, artifact: CampaignRecord<'artifact'>): object {
@@ -119,7 +117,7 @@ export function campaignReport(history: RunHistory): Iterable<string> | null {
   const evaluation = artifact && evaluationSection(campaign);
 
   return documentPieces({
-    schema_version: 6,
+    schema_version: prepared.report_schema ?? 6,
     producer: REPORT_PRODUCER,
     plan_fingerprint: bareHex(prepared.fingerprint),
     engine: { name: prepared.engine.name, numerics: prepared.engine.numerics },

@@ -3,7 +3,7 @@ import type { RunHistory } from '../../recipe.js';
 import type { Campaign } from './campaign.js';
 import { campaignFacts, completedStep, SCORING_STAGES, stageFacts, tallyOf } from './facts.js';
 import { isGrown, naiveModelIdentity, scoreOf, studentOf } from './figures.js';
-import { memoryGeometry } from './geometry.js';
+import { memoryFigures } from './geometry.js';
 import { mostPlanes } from './ladder.js';
 import type { CampaignParams } from './params.js';
 import { differences, type Problems } from './problems.js';
@@ -29,7 +29,7 @@ function* checkPreparation({ params, facts, prepared }: Campaign): Problems {
     { intermediate_size: prepared.student_intermediate },
     { intermediate_size: params.growth?.intermediate_size ?? prepared.source.intermediate },
   );
-  yield* differences('memory', prepared.memory, memoryGeometry(studentOf(prepared), params));
+  yield* differences('memory', prepared.memory, memoryFigures(prepared, params));
 }
 
 function* checkArtifact({ params, facts, prepared }: Campaign): Problems {

@@ -7,7 +7,7 @@ import { planSidecar } from '../fingerprint.js';
 import { refuseForeignOutputs } from '../foreign-outputs.js';
 import { samplesOf } from '../formats/teacher-cache.js';
 import { checkStudentFits, diskNeeds } from '../needs.js';
-import { memoryGeometry } from '../rules/geometry.js';
+import { memoryFigures } from '../rules/geometry.js';
 import { prettyJson } from '../rules/json-text.js';
 import { SIDECAR_FILE, WINDOW_DIGESTS_FILE } from '../run-folder.js';
 import { readSource } from '../source.js';
@@ -37,9 +37,10 @@ export async function prepare(worker: CampaignWorker): Promise<void> {
   [WINDOW_DIGESTS_FILE, SIDECAR_FILE].forEach(removeTemporaries);
   if (cache) writeDurably(WINDOW_DIGESTS_FILE, cache.windowDigests.map((digest) => `${digest}\n`).join(''));
   writeDurably(SIDECAR_FILE, prettyJson(sidecar));
-  worker.record('prepared', {
+  const prepared = {
     ...findings,
     fingerprint: `blake3:${sidecar.fingerprint}`,
-    memory: memoryGeometry(source.dimensions, params),
-  });
+    ...(params.quantiser && { report_schema: 7 as const }),
+  };
+  worker.record('prepared', { ...prepared, memory: memoryFigures(prepared, params) });
 }

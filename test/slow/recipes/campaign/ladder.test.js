@@ -1,5 +1,5 @@
-// Campaigns that use every key which upstream lacks, through the daemon, on the tiny example.
-import { cpSync, readFileSync } from 'node:fs';
+// Ladder campaigns that use every optional key, through the daemon, on the tiny example.
+import { cpSync, readFileSync, statSync } from 'node:fs';
 import test from 'ava';
 import { near } from '../../../formats/helpers.js';
 import {
@@ -118,7 +118,19 @@ test('a grown Qwen with no tokenizer is calibrated too, once its validation is k
   campaign.failed(await campaign.run(), 2, /validation\.json: window 0 is also in evaluation_corpus/);
   campaign.write('validation.json', STOCK.held_out.slice(1, 1 + STOCK.seq_len));
 
-  const { quantisation, validation } = await campaign.complete();
+  const { quantisation, validation, schema_version, memory } = await campaign.complete();
+
+  // The one shard has a header of 45 bytes, then the masters and both moments.
+  const stateBytes = statSync(campaign.path('checkpoints/step_10_shard_0000.tdcp')).size - 45;
+  t.is(schema_version, 7);
+  t.deepEqual(memory, {
+    trained_parameter_count: stateBytes / 12,
+    master_bytes: stateBytes / 3,
+    moment_bytes: (2 * stateBytes) / 3,
+    training_state_bytes: stateBytes,
+    gpu_training_state_bytes: 0,
+    host_training_state_bytes: stateBytes,
+  });
 
   near(t, quantisation.calibration.perplexity_over_source, 1, 0.1);
   t.deepEqual(
@@ -148,7 +160,7 @@ test('distill with no options ends near the source, and says how to use the resu
   for (const words of commands) t.like(await box.tritium(...words), { status: 0 });
 });
 
-test("upstream's method gives the artifact that it did before there was another", async (t) => {
+test('absmean gives its pinned artifact, and a repeated command keeps that method', async (t) => {
   const box = new CampaignFolder(t);
   const words = ['distill', TEACHER, '--text', TEXT, '--steps', '8', '--held-out-tokens', '128'];
 
