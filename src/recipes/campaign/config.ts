@@ -1,6 +1,6 @@
 /** The campaign config file. docs/campaigns.md describes each key. */
 import { z } from 'zod';
-import { slurmChoice } from '../../executors/slurm/schema.js';
+import { executorShape } from '../../executors/index.js';
 import {
   conform,
   oneOf,
@@ -124,10 +124,7 @@ const configKeys = {
     .default(null)
     .describe('Widens every MLP by Net2Wider before training.'),
   ...ENGINE_KEYS,
-  slurm: slurmChoice
-    .transform((choice) => choice || undefined)
-    .optional()
-    .describe('Runs the stages as Slurm jobs, with these resources.'),
+  ...executorShape('config'),
   budget: budgetSchema
     .optional()
     .describe(

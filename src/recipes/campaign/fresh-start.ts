@@ -2,6 +2,7 @@
 import { existsSync } from 'node:fs';
 import type { Submission } from '../../events/frozen-plan.js';
 import { Surveyor } from '../../evidence/comparison.js';
+import { runsAsJob } from '../../projections/run/placement.js';
 import { plannedStage } from '../../projections/run/rules.js';
 import { withEngine } from './engine/choice.js';
 import { planSidecar } from './fingerprint.js';
@@ -20,7 +21,7 @@ export async function checkFreshStart(
   const frozen = campaignParams.parse(plan.params);
   const params = withPathsResolved(frozen, folder);
   // A cluster's torch engine enters the fingerprint, and cannot be asked from here.
-  if (!existsSync(params.artifact) || (params.engine && plannedStage(plan, 'prepare').slurm)) return;
+  if (!existsSync(params.artifact) || (params.engine && runsAsJob(plannedStage(plan, 'prepare')))) return;
 
   const surveyor = new Surveyor(folder, plan.ignore);
   const frozenDigest: Examiner['frozenDigest'] = async (key, name) => {

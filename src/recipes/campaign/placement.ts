@@ -1,6 +1,6 @@
-/** Where a campaign's stages run: on which engine, with how many GPUs, and whether under Slurm. */
+/** Where a campaign's stages run: on which engine, with how many GPUs, and by which executor. */
 import type { FrozenStage } from '../../events/frozen-plan.js';
-import { freezeSlurm, type WrittenSlurm } from '../../executors/slurm/schema.js';
+import { chosenExecutors, type ChosenExecutor } from '../../executors/index.js';
 import { place, type Placement } from './engine/choice.js';
 import type { EngineRequest } from './engine/request.js';
 import { nodeCommand } from './engine/torch/commands.js';
@@ -20,30 +20,26 @@ export function engineOfStage(stage: string, choice: TorchChoice | undefined): T
 export function resourcesOf(
   stage: string,
   choice: TorchChoice | undefined,
-  slurm: WrittenSlurm | undefined,
+  executor: ChosenExecutor | undefined,
 ): Partial<FrozenStage> {
   const engine = engineOfStage(stage, choice);
   const { nodes = 1, ranks_per_node: ranks = 1 } = engine?.distributed ?? {};
   const gpus = engine?.device === 'cuda' ? ranks : null;
-  const job = slurm && { ...slurm, nodes, gpus: undefined, gpu_type: gpus ? slurm.gpu_type : undefined };
   return {
     gpus,
     ...(engine?.distributed && { retries: DISTRIBUTED_RETRIES }),
-    ...(job && { slurm: freezeSlurm(job, gpus) }),
+    ...executor?.freeze({ nodes, gpus }),
   };
 }
 
 /** A run that has begun in `folder` keeps its engine, unless this start is `fresh`. */
 export async function placeCampaign(
-  request: EngineRequest & { readonly slurm?: WrittenSlurm },
+  request: EngineRequest,
   folder: string,
   { fresh = false }: { readonly fresh?: boolean } = {},
 ): Promise<Placement> {
-  const { slurm, distributed } = request;
-  // A want of means to start the other nodes shows now, and not after the stages before training.
-  if ((distributed?.nodes ?? 1) > 1) nodeCommand(process.env, slurm !== undefined);
-  return place(request, {
-    frozen: fresh ? undefined : await frozenChoice(folder),
-    cluster: slurm && { hasGpus: (slurm.gpus ?? 0) > 0 },
-  });
+  const [cluster] = chosenExecutors(request);
+  // Fail now if nothing can start the other nodes, rather than after the stages that precede training.
+  if (!cluster && (request.distributed?.nodes ?? 1) > 1) nodeCommand(process.env);
+  return place(request, { frozen: fresh ? undefined : await frozenChoice(folder), cluster });
 }

@@ -1,7 +1,7 @@
 /** The recipe: a config file in, a frozen plan out. It loads no model and no corpus. */
 import { basename, dirname, join } from 'node:path';
 import { stageOf, type FrozenStage, type Submission } from '../../events/frozen-plan.js';
-import type { WrittenSlurm } from '../../executors/slurm/schema.js';
+import { chosenExecutors, type ChosenExecutor } from '../../executors/index.js';
 import { NO_BUDGET } from '../../plan/budget-schema.js';
 import { makeFolder } from '../../platform/files/durable.js';
 import { isLocked } from '../../platform/files/locks.js';
@@ -87,7 +87,11 @@ const CALIBRATION: readonly Stage[] = [
   { name: 'score-calibrated' },
 ];
 
-function stagesOf(params: CampaignParams, inputs: string[], slurm: WrittenSlurm | undefined): FrozenStage[] {
+function stagesOf(
+  params: CampaignParams,
+  inputs: string[],
+  executor: ChosenExecutor | undefined,
+): FrozenStage[] {
   const prepared = [SIDECAR_FILE, ...(params.teacher_cache === undefined ? [] : [WINDOW_DIGESTS_FILE])];
   const stages: Stage[] = [
     { name: 'prepare', outputs: prepared.map((path) => ({ path, atomic: false })) },
@@ -104,7 +108,7 @@ function stagesOf(params: CampaignParams, inputs: string[], slurm: WrittenSlurm 
     const start = params.quantiser && ['train', 'export'].includes(stage.name) ? ['calibrate'] : [];
     const needs = previous === undefined ? [] : [...new Set(['prepare', ...start, previous])];
     const run = ['{{tritium}}', 'campaign', 'stage', stage.name];
-    return stageOf({ run, needs, inputs, ...resourcesOf(stage.name, params.engine, slurm), ...stage });
+    return stageOf({ run, needs, inputs, ...resourcesOf(stage.name, params.engine, executor), ...stage });
   });
 }
 
@@ -152,7 +156,7 @@ export function campaignSubmission(
       claims: [params.report],
       locks: [FOLDER_LOCK, lockBeside(params.report), lockBeside(params.artifact)],
       services: [],
-      stages: stagesOf(params, inputs, config.slurm),
+      stages: stagesOf(params, inputs, chosenExecutors(config)[0]),
     },
   };
 }

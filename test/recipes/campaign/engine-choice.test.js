@@ -64,9 +64,10 @@ test('auto says why it passed a GPU over, and the run stays native once that is 
 });
 
 test('under Slurm, a choice that was left open is announced, with the way to a GPU', async (t) => {
-  const remarkOf = async (engine, hasGpus) => (await place({ engine }, { cluster: { hasGpus } })).remark;
+  const remarkOf = async (engine, gpus) =>
+    (await place({ engine }, { cluster: { key: 'slurm', asked: { gpus } } })).remark;
 
-  t.regex(await remarkOf('auto', false), /^native, since .*slurm\.gpus/);
-  t.regex(await remarkOf('torch', false), /^torch, on the CPU, since .*slurm\.gpus/);
-  t.regex(await remarkOf('auto', true), /^torch, on a GPU/);
+  t.regex(await remarkOf('auto', 0), /^native, since .*slurm\.gpus/);
+  t.regex(await remarkOf('torch', 0), /^torch, on the CPU, since .*slurm\.gpus/);
+  t.regex(await remarkOf('auto', 1), /^torch, on a GPU/);
 });

@@ -56,9 +56,11 @@ function otherWork(path: string, problem: string): TritiumError {
 function checkConfig(path: string, wanted: CampaignConfig): void {
   const found = parseCampaignConfig(readSettings(path, 'campaign config'), path);
   const keys = Object.keys({ ...found, ...wanted }) as (keyof CampaignConfig)[];
+  // An executor's key that is set to false means the same as no key.
+  const differs = (has: unknown, wants: unknown) => has !== false && !isDeepStrictEqual(has, wants);
   // The method comes first, since it explains the other differences.
   const changed = ['quantiser' as const, ...keys].find(
-    (key) => !MAY_DIFFER.includes(key) && !isDeepStrictEqual(found[key], wanted[key]),
+    (key) => !MAY_DIFFER.includes(key) && differs(found[key], wanted[key]),
   );
   if (changed) {
     const has =

@@ -1,5 +1,6 @@
 /** Which engine does the arithmetic, from what was asked for and what the machine has. */
 import { TritiumError } from '../../../errors.js';
+import type { ChosenExecutor } from '../../../executors/index.js';
 import { visibleGpus } from '../../../platform/gpus.js';
 import type { TorchChoice } from '../rules/gpu.js';
 import type { Engine } from './engine.js';
@@ -9,6 +10,7 @@ import { findPython } from './torch/python.js';
 import { TIMEOUT_VARIABLE, TorchEngine } from './torch/torch.js';
 
 type Environment = NodeJS.ProcessEnv;
+type Cluster = Pick<ChosenExecutor, 'key' | 'asked'>;
 
 export interface Placement {
   /** Undefined is the native engine. */
@@ -91,9 +93,9 @@ async function openChoice({ engine }: EngineRequest, environment: Environment): 
   return { engine: ON_CPU, environment, remark: 'torch, on the CPU, since no GPU can be seen' };
 }
 
-function clusterChoice({ engine }: EngineRequest, { hasGpus }: { hasGpus: boolean }) {
-  if (hasGpus) return { engine: ON_GPU, remark: 'torch, on a GPU that Slurm gives' };
-  const why = 'since no GPU is asked of Slurm; set slurm.gpus to 1 for one';
+function clusterChoice({ engine }: EngineRequest, { key, asked }: Cluster) {
+  if (asked.gpus) return { engine: ON_GPU, remark: 'torch, on a GPU of the cluster' };
+  const why = `since the config asks the cluster for no GPU; set ${key}.gpus to 1 for one`;
   return engine === 'torch'
     ? { engine: ON_CPU, remark: `torch, on the CPU, ${why}` }
     : { engine: undefined, remark: `native, ${why}` };
@@ -103,7 +105,7 @@ export interface Circumstances {
   /** What a run that has begun froze. It stands wherever the request leaves the choice open. */
   readonly frozen?: { readonly engine: TorchChoice | undefined };
   /** Set when the work runs on a cluster, of which this machine says nothing. */
-  readonly cluster?: { readonly hasGpus: boolean };
+  readonly cluster?: Cluster;
   readonly environment?: Environment;
 }
 

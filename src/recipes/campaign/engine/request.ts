@@ -1,7 +1,7 @@
 /** The keys with which a config asks for an engine. docs/gpus.md describes them. */
 import { z } from 'zod';
-import type { WrittenSlurm } from '../../../executors/slurm/schema.js';
-import { section, oneOf, wholeNumber } from '../../../formats/schema.js';
+import { chosenExecutors, type ChosenExecutor } from '../../../executors/index.js';
+import { oneOf, section, wholeNumber } from '../../../formats/schema.js';
 
 /** Each rank's evidence of a step must fit in one event. */
 const MOST_RANKS = 128;
@@ -15,7 +15,7 @@ const devices = z
 
 const distributed = section({
   devices: devices.describe('CUDA ordinals on each node, or "cpu" once for each rank.'),
-  nodes: wholeNumber(1).default(1).describe('How many Slurm nodes.'),
+  nodes: wholeNumber(1).default(1).describe('How many nodes of the cluster.'),
   worker_timeout_seconds: wholeNumber(1)
     .optional()
     .describe('The longest that a rank may be silent while it owes an answer. By default 1800.'),
@@ -45,23 +45,21 @@ interface Contradiction {
   readonly message: string;
 }
 
-/** Each stage's job gets what its engine needs, so Slurm's own keys can only repeat that. */
+/** Each stage's job gets what its engine needs, so the executor's own keys may only repeat that. */
 function clusterContradiction(
   request: EngineRequest,
-  { nodes, gpus }: WrittenSlurm,
+  { key, asked: { nodes, gpus } }: ChosenExecutor,
 ): Contradiction | undefined {
   if (nodes !== undefined && nodes !== (request.distributed?.nodes ?? 1))
-    return { path: ['slurm', 'nodes'], message: 'differs from distributed.nodes; set only that' };
+    return { path: [key, 'nodes'], message: 'differs from distributed.nodes; set only that' };
   const named = namedGpus(request).length;
   const isOpen = named === 0 && request.engine !== 'native' && !request.distributed;
   if (gpus === undefined || gpus === named || (isOpen && gpus === 1)) return undefined;
   const message = `is ${gpus}, which is not what the engine uses; remove it, and name the GPUs in cuda_device or distributed.devices`;
-  return { path: ['slurm', 'gpus'], message };
+  return { path: [key, 'gpus'], message };
 }
 
-export function contradictionIn(
-  request: EngineRequest & { slurm?: WrittenSlurm },
-): Contradiction | undefined {
+export function contradictionIn(request: EngineRequest): Contradiction | undefined {
   const hasDevice = typeof request.cuda_device === 'number';
   if (hasDevice && request.distributed)
     return {
@@ -72,5 +70,8 @@ export function contradictionIn(
     const path = [hasDevice ? 'cuda_device' : 'distributed'];
     return { path, message: 'needs the torch engine, but the engine is "native"; remove one of the two' };
   }
-  return request.slurm && clusterContradiction(request, request.slurm);
+  const [executor, another] = chosenExecutors(request);
+  if (executor && another)
+    return { path: [another.key], message: `conflicts with ${executor.key}; remove one` };
+  return executor && clusterContradiction(request, executor);
 }

@@ -8,6 +8,7 @@ import type { FileDigest } from '../../../events/values.js';
 import { describeDifference } from '../../../evidence/comparison.js';
 import { entryExists } from '../../../platform/files/paths.js';
 import { digestFile } from '../../../platform/hashing/digest.js';
+import { placementKeys, placementOf, runsAsJob } from '../../../projections/run/placement.js';
 import { plannedStage, stageState } from '../../../projections/run/rules.js';
 import { memoryOf } from '../../../protocol/resume-file.js';
 import { withPathsResolved } from '../paths.js';
@@ -58,9 +59,11 @@ export async function workerPlan(original: Original, errand: Errand, scratch: st
   }
   writeFileSync(join(scratch, 'resume.json'), JSON.stringify(resumeFileFor(original, errand)));
   const worker = ['env', 'TRITIUM_RESUME=resume.json', '{{tritium}}', 'campaign', 'stage', errand.stage];
-  const { gpus, slurm } = plannedStage(original.plan, errand.stage);
+  const stage = plannedStage(original.plan, errand.stage);
+  const { gpus } = stage;
+  const placement = placementOf(stage);
   // The auditor's machine cannot stand in for a cluster's GPUs or nodes.
-  const job = slurm && (gpus || slurm.nodes > 1) ? { slurm } : {};
+  const job = runsAsJob(stage) && (gpus || placement.settings.nodes > 1) ? placementKeys(placement) : {};
   return planFor(scratch, stageOf({ name: errand.stage, run: worker, gpus, ...job }));
 }
 

@@ -2,6 +2,7 @@
 import { homedir, hostname } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { TritiumError } from '../../../../errors.js';
+import { EXECUTOR_KEYS, nodeLauncher } from '../../../../executors/index.js';
 import { packagePath } from '../../../../platform/installation.js';
 import type { TorchChoice } from '../../rules/gpu.js';
 
@@ -9,7 +10,6 @@ type Environment = NodeJS.ProcessEnv;
 type Topology = NonNullable<TorchChoice['distributed']>;
 
 const LOOPBACK = '127.0.0.1';
-const SRUN = 'srun --overlap --nodes=1 --ntasks=1 --relative={node} --export=ALL --input=none';
 /** What a torchrun around this program may have left behind. */
 const INHERITED_TOPOLOGY = /^((LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_.*)$/;
 
@@ -23,13 +23,14 @@ export function meetingHost(choice: TorchChoice, environment: Environment): stri
   return environment.TRITIUM_NODE_ADDRESS || hostname();
 }
 
-/** The words that run a command on another node, in this folder and with this environment. */
-export function nodeCommand(environment: Environment, hasAllocation: boolean): string {
-  const command = environment.TRITIUM_NODE_COMMAND?.trim() || (hasAllocation ? SRUN : '');
-  if (command !== '') return command;
+/** Returns the command prefix that starts a process on another node, in this folder and with this environment. */
+export function nodeCommand(environment: Environment): string {
+  const command = environment.TRITIUM_NODE_COMMAND?.trim() || nodeLauncher(environment);
+  if (command) return command;
+  const keys = EXECUTOR_KEYS.map(({ key }) => `\`${key}\``).join(' or ');
   throw new TritiumError(
     'input',
-    'distributed.nodes is above 1, but nothing can start the other nodes; add `slurm` to the config, or set TRITIUM_NODE_COMMAND',
+    `distributed.nodes is above 1, but nothing can start the other nodes; add ${keys} to the config, or set TRITIUM_NODE_COMMAND`,
   );
 }
 
@@ -55,7 +56,7 @@ export function nodeCommands(
   const { distributed } = choice;
   if (!distributed) return [[python, ...engine, 'serve']];
   return Array.from({ length: distributed.nodes }, (_, node) => {
-    const prefix = node === 0 ? '' : nodeCommand(environment, environment.SLURM_JOB_ID !== undefined);
+    const prefix = node === 0 ? '' : nodeCommand(environment);
     return [
       ...(prefix.replaceAll('{node}', String(node)).match(/\S+/g) ?? []),
       ...[python, ...engine, 'launch', ...torchrunArguments(distributed, node, host, port)],

@@ -1,7 +1,7 @@
 /** The socket on which ranks reach their worker. Only who knows its token gets in. */
 import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
-import { createServer, type AddressInfo, type Server, type Socket } from 'node:net';
+import { createServer, type AddressInfo, type Socket } from 'node:net';
 import { errorMessage, TritiumError } from '../../../../errors.js';
 import { greeting } from './protocol.js';
 
@@ -13,21 +13,6 @@ export interface Calls {
   left(rank: number): void;
 }
 
-async function listen(server: Server, host: string): Promise<number> {
-  try {
-    await once(server.listen(0, host), 'listening');
-  } catch (cause) {
-    const message = `cannot listen for ranks on ${host} (${errorMessage(cause)}); set TRITIUM_NODE_ADDRESS to an address of this machine`;
-    throw new TritiumError('input', message, { cause });
-  }
-  return (server.address() as AddressInfo).port;
-}
-
-export async function freePort(host: string): Promise<number> {
-  const server = createServer();
-  return listen(server, host).finally(() => server.close());
-}
-
 export class Switchboard {
   private readonly token = randomBytes(16).toString('hex');
   private readonly sockets = new Set<Socket>();
@@ -37,7 +22,13 @@ export class Switchboard {
 
   /** Returns what a rank needs to get in. */
   async open(host: string): Promise<string> {
-    return `${this.token}:${await listen(this.server, host)}:${host}`;
+    try {
+      await once(this.server.listen(0, host), 'listening');
+    } catch (cause) {
+      const message = `cannot listen for ranks on ${host} (${errorMessage(cause)}); set TRITIUM_NODE_ADDRESS to an address of this machine`;
+      throw new TritiumError('input', message, { cause });
+    }
+    return `${this.token}:${(this.server.address() as AddressInfo).port}:${host}`;
   }
 
   /** Every process that is connected takes this as its end. */

@@ -7,7 +7,8 @@ import { worldSize } from '../../rules/ranks.js';
 import { Child } from './child.js';
 import { meetingHost, nodeCommands, rankEnvironment } from './commands.js';
 import { answer, type Answer, type Request } from './protocol.js';
-import { freePort, Switchboard } from './switchboard.js';
+import { freePort } from '../../../../platform/http.js';
+import { Switchboard } from './switchboard.js';
 
 /** How long a process whose link has closed gets to finish dying. */
 const DYING_MS = 5000;
