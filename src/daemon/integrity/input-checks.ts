@@ -1,13 +1,18 @@
 /** Checks the inputs of a run while its stages run, and records each change as soon as it is seen. */
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import { differenceOf } from '../../evidence/comparison.js';
-import { readJobRecords } from '../../executors/slurm/job-files.js';
 import { displayPath } from '../../platform/files/names.js';
-import { isFolder, launchFiles } from '../../platform/run-folder.js';
+import { isFolder } from '../../platform/run-folder.js';
 import { hasUncheckedSaves, isChecked, MAX_CHANGED_PATHS } from '../../projections/run/doubt.js';
 import { liveInputs } from '../../projections/run/evidence.js';
 import { plannedStage, stageState } from '../../projections/run/rules.js';
-import { isQueued, openAttempt, openLaunches, type Launch } from '../../projections/run/state.js';
+import {
+  isQueued,
+  launchEnding,
+  openAttempt,
+  openLaunches,
+  type Launch,
+} from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
 import { failureOf } from '../log.js';
 import { inspectSources } from './checks.js';
@@ -33,7 +38,11 @@ export class InputChecks {
   /** When the inputs that no running stage reads are next looked at. Infinity while that is under way. */
   private othersDueMs: number;
 
-  constructor(private readonly context: RunContext) {
+  /** `hasNotStarted` asks a queued launch's executor, which knows of a start before the ledger does. */
+  constructor(
+    private readonly context: RunContext,
+    private readonly hasNotStarted: (launch: Launch) => boolean = () => false,
+  ) {
     this.othersDueMs = context.clock().mono_ms + ROUTINE_GAP_MS;
   }
 
@@ -69,30 +78,21 @@ export class InputChecks {
 
   /** Records that the launch's inputs have changed, or that what it has saved so far came from unchanged ones. */
   async check(launch: Launch): Promise<void> {
-    const { run, ledger, clock } = this.context;
-    const stage = stageState(run, launch.name);
     if (!this.isWatched(launch)) return;
-    const watched = this.watchedFor(launch);
-    const began = clock();
-    const { changed, wasTouched } = await watched.inputs.compare().finally(() => {
-      watched.endedMs = clock().mono_ms;
-      watched.tookMs = watched.endedMs - began.mono_ms;
+    await this.timeCheck(launch, async (watched, beganAt) => {
+      const stage = stageState(this.context.run, launch.name);
+      const { changed, wasTouched } = await watched.inputs.compare();
+      if (changed.length > 0 || stage.doubt) return this.recordChanges(launch, changed);
+      watched.cleanAt = beganAt;
+      // The verdict of an ended launch already implies a clean check.
+      if (launchEnding(launch)) return;
+      // Files that a stage does not report are judged by their times, and a later daemon knows only the recorded checks.
+      const { keep, outputs } = plannedStage(this.context.plan, stage.name);
+      const mayLeaveFiles = keep.length > 0 || outputs.some(({ atomic }) => atomic);
+      const isOverdue = mayLeaveFiles && beganAt - launch.checkedAt >= RECORD_EVERY_MS;
+      if (wasTouched || hasUncheckedSaves(stage) || isOverdue)
+        this.recordClean(launch, wasTouched ? watched.inputs.storeTouched() : launch.touched, beganAt);
     });
-    if (changed.length > 0 || stage.doubt) return this.recordChanges(launch, changed);
-    watched.cleanAt = began.wall;
-    // The verdict of a launch that has ended says as much.
-    if (launch.ended) return;
-    // What it does not report is told apart by its time, and a later daemon knows only of the checks on record.
-    const { keep, outputs } = plannedStage(this.context.plan, stage.name);
-    const mayLeaveFiles = keep.length > 0 || outputs.some(({ atomic }) => atomic);
-    const isOverdue = mayLeaveFiles && began.wall - launch.checkedAt >= RECORD_EVERY_MS;
-    if (!(wasTouched || hasUncheckedSaves(stage) || isOverdue)) return;
-    const touched = wasTouched ? watched.inputs.storeTouched() : launch.touched;
-    ledger.append(
-      run,
-      [{ type: 'launch.checked', data: { stage: stage.name, launch: launch.launch, touched } }],
-      began.wall,
-    );
   }
 
   /** The watch goes on after the first change, so that a harmless one cannot hide another. */
@@ -114,31 +114,44 @@ export class InputChecks {
   }
 
   /** A job that is still queued has read nothing, so a change that is undone in time does not count. */
-  private async restamp(launch: Launch): Promise<void> {
+  private restamp(launch: Launch): Promise<void> {
     const { context } = this;
-    const { run, plan, ledger, clock } = context;
-    const [watched, stage, began] = [this.watchedFor(launch), plannedStage(plan, launch.name), clock()];
-    const { changed, wasTouched } = await watched.inputs.compare();
-    const fresh = changed.length === 0 ? undefined : await LaunchInputs.stamp(context, stage);
-    try {
-      const isBack = fresh && !(await inspectSources(context, stage));
-      const isRenewed = isBack && readJobRecords(launchFiles(run, launch.launch)).claim === 'none';
-      if (isRenewed) {
+    const stage = plannedStage(context.plan, launch.name);
+    return this.timeCheck(launch, async (watched, beganAt) => {
+      const { changed, wasTouched } = await watched.inputs.compare();
+      if (changed.length === 0) {
+        if (wasTouched) this.recordClean(launch, watched.inputs.storeTouched(), beganAt);
+        return;
+      }
+      const fresh = await LaunchInputs.stamp(context, stage);
+      try {
+        if ((await inspectSources(context, stage)) || !this.hasNotStarted(launch)) return;
         watched.inputs.close();
         watched.inputs = fresh;
-      } else if (fresh || !wasTouched) return;
-      const touched = isRenewed ? fresh.replaceStored() : watched.inputs.storeTouched();
-      watched.cleanAt = began.wall;
-      ledger.append(
-        run,
-        [{ type: 'launch.checked', data: { stage: stage.name, launch: launch.launch, touched } }],
-        began.wall,
-      );
-    } finally {
-      if (fresh !== watched.inputs) fresh?.close();
-      watched.endedMs = clock().mono_ms;
+        this.recordClean(launch, fresh.replaceStored(), beganAt);
+      } finally {
+        if (fresh !== watched.inputs) fresh.close();
+      }
+    });
+  }
+
+  /** Runs a check and notes how long it took, which sets when the next is due. `beganAt` is a wall time. */
+  private async timeCheck(
+    launch: Launch,
+    check: (watched: Watched, beganAt: number) => Promise<void>,
+  ): Promise<void> {
+    const watched = this.watchedFor(launch);
+    const began = this.context.clock();
+    await check(watched, began.wall).finally(() => {
+      watched.endedMs = this.context.clock().mono_ms;
       watched.tookMs = watched.endedMs - began.mono_ms;
-    }
+    });
+  }
+
+  private recordClean(launch: Launch, touched: string | null, at: number): void {
+    const data = { stage: launch.name, launch: launch.launch, touched };
+    this.watchedFor(launch).cleanAt = at;
+    this.context.ledger.append(this.context.run, [{ type: 'launch.checked', data }], at);
   }
 
   private forget(launch: number): void {
