@@ -189,5 +189,10 @@ export function discardCheckpoints(
 /** A recipe's checkpoints lie loose in its folder. A user's go with their `keep` folder, at the next launch. */
 export function clearLooseCheckpoints(context: RunContext, stages: Iterable<StageState>): void {
   if (!policyOf(context.plan).hasLooseCheckpoints) return;
-  for (const stage of stages) discardCheckpoints(context, stage, [...stage.checkpoints]);
+  for (const stage of stages) {
+    // The checkpoints of a stage that an amendment has reset stay on record, so that amending back can restore them.
+    const isReset = context.run.stages.get(stage.name) !== stage;
+    if (isReset) setAside(context, freedPaths(context, stage, filesOf(stage.checkpoints)));
+    else discardCheckpoints(context, stage, [...stage.checkpoints]);
+  }
 }

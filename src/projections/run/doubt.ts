@@ -5,7 +5,14 @@
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { demand, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
-import { openAttempt, type Checkpoint, type Doubt, type RunState, type StageState } from './state.js';
+import {
+  launchEnding,
+  openAttempt,
+  type Checkpoint,
+  type Doubt,
+  type RunState,
+  type StageState,
+} from './state.js';
 
 /** A launch names this many of the files that changed under it. */
 export const MAX_CHANGED_PATHS = 16;
@@ -64,7 +71,7 @@ export function recordChange(run: RunState, { data }: LedgerEvent<'input.changed
 function beginHold(run: RunState, of: { stage: string; launch: number }): Doubt {
   const launch = stageLaunch(run, of);
   const stage = stageState(run, of.stage);
-  const exit = launch.ended?.doubt;
+  const exit = launchEnding(launch)?.doubt;
   if (exit) stage.doubt = { paths: [], since: 0, outputs: [], finished: false, ...stage.doubt, exit };
   demand(stage.doubt && succeeded(launch), `launch ${of.launch} has no finished work in doubt`);
   return stage.doubt;

@@ -6,7 +6,7 @@ import type { Draft, ExitDoubt } from '../../../events/vocabulary.js';
 import { sealedOutputs } from '../../../projections/run/evidence.js';
 import { filesOf } from '../../../projections/run/listings.js';
 import { plannedStage, stageState } from '../../../projections/run/rules.js';
-import type { Launch } from '../../../projections/run/state.js';
+import { launchEnding, type Launch } from '../../../projections/run/state.js';
 import { bytecodeFolder } from '../../../protocol/environment.js';
 import { describeDoubt } from '../../../scheduler/decide-stages.js';
 import { failed, verdictOf } from '../../../scheduler/verdict.js';
@@ -39,7 +39,7 @@ async function seal(
 ): Promise<Draft[]> {
   const { run, plan, ledger, surveyor } = context;
   const of = { stage: stage.name, launch: launch.launch };
-  if (launch.ended?.phase === 'sync') {
+  if (launchEnding(launch)?.phase === 'sync') {
     // What the guard could not sync may not have survived the reboot.
     if (launch.clock.boot !== context.clock().boot)
       return [{ type: 'stage.interrupted', data: { ...of, by: 'crash' } }];
