@@ -16,13 +16,19 @@ constexpr int64_t kLeavingMs = 20'000;
 // A shell reports a child that a signal ended as 128 plus the signal.
 constexpr int kShellSignalBase = 128;
 
+int EndingSignal(int status) {
+  return WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - kShellSignalBase;
+}
+
+bool IsStopSignal(int signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGHUP; }
+
 // A shell makes its background jobs ignore SIGQUIT. Their own workers inherit that.
 bool IsJob(const Process& process) {
   return process.Ignores(SIGQUIT) && (IsShell(process) || !IsWorker(process));
 }
 
 bool IsHelper(const Process& process) {
-  return IsMonitor(process) || IsLibraryService(process) ||
+  return IsMonitor(process) || IsEndlessLoop(process) || IsLibraryService(process) ||
          (IsLauncher(process) && std::ranges::all_of(process.children, IsHelper));
 }
 
@@ -51,16 +57,25 @@ void Crashes::Observe(const Process& child, bool holds_output, bool changed_outp
 
 bool Crashes::IsCrash(const Process& zombie, int status) {
   const Observed& seen = Find(zombie);
-  const int signal = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - kShellSignalBase;
+  const int signal = EndingSignal(status);
   if (status == 0 || signal == SIGPIPE || seen.is_helper) return false;
   if (MonotonicMs() - seen.adopted_ms > kLeavingMs) return true;
 
-  const bool was_asked = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+  const bool was_asked = IsStopSignal(signal);
   if ((was_asked || signal == SIGKILL) && !seen.was_running) return false;
   if (was_asked && (seen.catches_sigterm || !seen.is_writer)) return false;
   if (seen.is_writer) return true;
   // One that handles a signal may exit with any status.
   return seen.is_job && !(WIFEXITED(status) && (seen.catches_sigterm || command_kills_));
+}
+
+bool Crashes::IsEarlyCrash(const Process& zombie, int status) {
+  const Observed seen = Find(zombie);
+  children_.erase({zombie.pid, zombie.started_at});
+  const int signal = EndingSignal(status);
+  if (status == 0 || signal == SIGPIPE || signal == SIGKILL || IsStopSignal(signal)) return false;
+  const bool may_have_been_asked = seen.was_running ? seen.catches_sigterm : command_kills_;
+  return seen.is_job && !seen.is_helper && !(WIFEXITED(status) && may_have_been_asked);
 }
 
 }  // namespace guard

@@ -21,6 +21,9 @@ class Crashes {
 
   // `status` is as waitpid gives it.
   bool IsCrash(const Process& zombie, int status);
+  // The same for a child that ends while the command still runs. The command may have killed that child, so
+  // only a shell's background job counts, and only if it failed by itself.
+  bool IsEarlyCrash(const Process& zombie, int status);
 
  private:
   struct Observed {

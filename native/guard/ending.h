@@ -17,11 +17,17 @@ struct Ending {
   std::optional<int> code;
   std::optional<int> signal;
   int64_t mono_ms = 0;
-  std::set<std::string> killed;  // The programs that outlived the command, and had to be ended.
-  bool writer_stalled = false;   // One of them had an output open.
-  bool writer_endless = false;   // They never stopped, in a launch with no deadline.
-  std::optional<std::string>
-      crashed;  // The program that outlived the command and failed. The status is its own.
+  // The programs that outlived the command and had to be killed.
+  std::set<std::string> killed;
+  // Those of them that were not known to be helpers. They put the outputs in doubt.
+  std::set<std::string> unfinished;
+  // The wait for them left no time for the check.
+  bool check_skipped = false;
+  // A program that outlived the command and then failed. `code` and `signal` are then that program's.
+  std::optional<std::string> crashed;
+  // A background job that outlived its shell and failed while the command still ran. It puts the outputs in
+  // doubt.
+  std::optional<std::string> crashed_early;
   bool out_of_memory = false;
   bool preemption_unknown = false;
 

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <functional>
 
@@ -16,15 +15,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// How long the outputs must stay as they are before the processes are taken for helpers:
-constexpr int64_t kMonitorQuietMs = 1000;  // if all are known monitors, which may have been run just once;
-constexpr int64_t kQuietMs = 20'000;       // if they are idle;
-constexpr int64_t kMinQuietMs = 2000;      // the same, in a launch that has little time left;
-constexpr int64_t kMaxQuietMs = 600'000;   // if one computes, or an output is open or missing.
-// A launch with no deadline waits no longer than this in all.
+// A monitor may have been run just once, so it gets this long to finish.
+constexpr int64_t kHelperWaitMs = 1000;
+// A server must be idle for this long, or for half of the launch's remaining time if that is less.
+constexpr int64_t kServerIdleMs = 20'000;
+constexpr int64_t kMinServerIdleMs = 2000;
+// The wait ends after this long with no CPU use and no change to an output, and in any case after the
+// maximum.
+constexpr int64_t kMaxIdleMs = 600'000;
 constexpr int64_t kMaxWaitMs = 3'600'000;
-// A script's loop is watched for two turns, if it sleeps no longer than this in each.
-constexpr int64_t kMaxSleepMs = 120'000;
 constexpr int64_t kCpuSampleMs = 1000;
 constexpr int64_t kBusyCpuPercent = 10;
 constexpr const char* kLogNames[] = {"*.log",     "*.log.[0-9]*",        "log.txt", "*[._-]log.txt", "*.err",
@@ -43,32 +42,58 @@ void AddFilesOpenForWriting(const Process& process, Files& files) {
   }
 }
 
-int64_t SleepMs(const Process& process) {
-  const std::vector<std::string> words = ProgramAndArguments(process);
-  if (words.size() != 2 || words[0] != "sleep") return 0;
-  char* unit = nullptr;
-  const double ms = std::strtod(words[1].c_str(), &unit) * 1000 * (*unit == 'm' ? 60 : 1);
-  return ms >= 0 && ms <= kMaxSleepMs && *unit != 'h' && *unit != 'd' ? static_cast<int64_t>(ms) : 0;
+// What is known of a process and its descendants. A tree has the last role that any of its parts has.
+enum class Role {
+  kHelper,    // A known monitor, a `sleep`, the reader of a pipe, or an endless loop between two turns.
+  kServer,    // A helper once it has been idle, unless it is seen writing an output.
+  kBusyLoop,  // An endless loop in the middle of a turn, which may be copying a file.
+  kUnknown,
+};
+
+bool IsSleep(const Process& process) { return process.name == "sleep"; }
+
+bool IsEndlessHelper(const Process& process) {
+  return IsEndlessLoop(process) || (IsMonitor(process) && !IsSleep(process));
+}
+
+Role RoleOf(const Process& process) {
+  if (process.is_zombie || IsMonitor(process) || IsIdleFilter(process)) return Role::kHelper;
+  // torchrun listens too, but on behalf of its ranks.
+  const bool is_launcher = IsLauncher(process);
+  const bool is_server = IsLibraryService(process) || (!is_launcher && process.ListensOnTcp());
+  Role children = Role::kHelper;
+  bool has_children = false, has_endless_child = false;
+  for (const Process& child : process.children) {
+    // A server's workers belong to it. A command that it runs in a session of its own does not.
+    if (child.is_zombie || (is_server && child.session == process.session)) continue;
+    const Role role = RoleOf(child);
+    children = std::max(children, role);
+    has_children = true;
+    has_endless_child |= role != Role::kHelper || IsEndlessHelper(child);
+  }
+  if (IsEndlessLoop(process)) return has_children ? std::min(children, Role::kBusyLoop) : Role::kBusyLoop;
+  // A shell that waits for a helper, as in `cd logs && tensorboard`, is watched like a server: the helper may
+  // yet exit. A shell that sleeps will go on to its next command.
+  const bool is_wrapper = (is_launcher || IsShell(process)) && has_endless_child &&
+                          std::ranges::none_of(process.children, IsSleep);
+  return is_server || is_wrapper ? std::max(children, Role::kServer) : Role::kUnknown;
 }
 
 struct ProcessSurvey {
-  bool only_monitors = true;
-  Files written, written_by_monitors;
-  int64_t cpu_ms = 0;
-  int64_t sleep_ms = 0;
+  Files written, written_by_helpers;
+  int64_t cpu_ms = 0;  // Of those that are not helpers.
+  bool has_loop = false;
 
-  void Add(const std::vector<Process>& siblings, bool under_monitor, bool under_script) {
-    const bool beside_monitor = std::ranges::any_of(
-        siblings, [](const Process& each) { return each.name != "sleep" && IsMonitor(each); });
+  void Add(const std::vector<Process>& siblings, bool is_under_helper) {
+    const bool is_beside_helper = std::ranges::any_of(siblings, IsEndlessHelper);
     for (const Process& process : siblings) {
       if (process.is_zombie) continue;
-      const bool is_idle_tee = beside_monitor && process.name == "tee" && process.is_asleep;
-      const bool is_monitor = under_monitor || is_idle_tee || IsMonitor(process);
-      only_monitors &= is_monitor;
-      if (!is_monitor) cpu_ms += process.cpu_ms;
-      if (under_script && !under_monitor) sleep_ms = std::max(sleep_ms, SleepMs(process));
-      AddFilesOpenForWriting(process, is_monitor && process.name != "sleep" ? written_by_monitors : written);
-      Add(process.children, is_monitor, IsShell(process));
+      const bool is_helper =
+          is_under_helper || IsEndlessHelper(process) || (is_beside_helper && IsIdleFilter(process));
+      has_loop |= IsEndlessLoop(process);
+      if (!is_helper) cpu_ms += process.cpu_ms;
+      AddFilesOpenForWriting(process, is_helper ? written_by_helpers : written);
+      Add(process.children, is_helper);
     }
   }
 };
@@ -89,7 +114,7 @@ struct FileSurvey {
   void Add(const fs::path& path, const ProcessSurvey& processes) {
     struct stat entry {};
     if (stat(path.c_str(), &entry) != 0) return;
-    if (processes.written_by_monitors.contains({entry.st_dev, entry.st_ino})) return;
+    if (processes.written_by_helpers.contains({entry.st_dev, entry.st_ino})) return;
     if (processes.written.contains({entry.st_dev, entry.st_ino})) open.emplace(entry.st_dev, entry.st_ino);
     std::string state = path;
     // A folder's own size and time change with the logs in it.
@@ -116,7 +141,7 @@ struct OutputSurvey {
     }
   }
 
-  // With nothing but logs, either they are the result or the result is still to come.
+  // If the outputs hold nothing but logs, either those are the result or the result is still to come.
   const FileSurvey& Watched() const { return results.has_files || !logs.has_files ? results : logs; }
 };
 
@@ -128,63 +153,71 @@ bool HoldsAnyOf(const Process& tree, const Files& files) {
 
 }  // namespace
 
-Leftovers::Leftovers(const std::vector<std::string>& outputs, std::optional<int64_t> available_ms,
-                     Crashes& crashes)
+Leftovers::Leftovers(const std::vector<std::string>& outputs, int64_t available_ms, Crashes& crashes)
     : outputs_(outputs),
       crashes_(crashes),
-      has_deadline_(available_ms.has_value()),
-      quiet_ms_(std::clamp(available_ms.value_or(kNever) / 2, kMinQuietMs, kQuietMs)),
+      server_idle_ms_(std::clamp(available_ms / 2, kMinServerIdleMs, kServerIdleMs)),
       began_ms_(MonotonicMs()),
       changed_ms_(began_ms_),
       busy_ms_(began_ms_),
+      unknown_ms_(began_ms_),
       sampled_ms_(began_ms_) {}
 
-Leftovers::Verdict Leftovers::Look(const std::vector<Process>& trees) {
+void Leftovers::SampleCpu(int64_t cpu_ms, int64_t now_ms) {
+  if (sampled_cpu_ms_ && now_ms - sampled_ms_ < kCpuSampleMs) return;
+  const int64_t used_ms = cpu_ms - sampled_cpu_ms_.value_or(cpu_ms);
+  if (used_ms * 100 > (now_ms - sampled_ms_) * kBusyCpuPercent) busy_ms_ = now_ms;
+  sampled_cpu_ms_ = cpu_ms;
+  sampled_ms_ = now_ms;
+}
+
+Leftovers::Verdict Leftovers::Scan(const std::vector<Process>& trees) {
   ProcessSurvey processes;
-  processes.written_by_monitors = monitor_logs_;
-  processes.Add(trees, false, false);
-  monitor_logs_ = processes.written_by_monitors;
+  processes.written_by_helpers = helper_logs_;
+  processes.Add(trees, false);
+  helper_logs_ = processes.written_by_helpers;
   OutputSurvey outputs;
   for (const std::string& output : outputs_) outputs.Add(output, processes);
+  is_output_missing_ = outputs.is_missing;
 
   const int64_t now_ms = MonotonicMs();
   const FileSurvey& watched = outputs.Watched();
   const bool has_changed = watched.fingerprint != fingerprint_.value_or(watched.fingerprint);
-  const bool is_alone = std::ranges::count_if(trees, std::not_fn(IsMonitor)) == 1;
-  for (const Process& tree : trees)
-    crashes_.Observe(tree, HoldsAnyOf(tree, watched.open), has_changed && is_alone);
-  if (has_changed && !processes.only_monitors) {
-    changed_ms_ = now_ms;
-    quiet_ms_ = kQuietMs;
-  }
   fingerprint_ = watched.fingerprint;
-  if (std::exchange(logs_fingerprint_, outputs.logs.fingerprint) != outputs.logs.fingerprint)
-    logged_ms_ = now_ms;
-  longest_sleep_ms_ = std::max(longest_sleep_ms_, processes.sleep_ms);
-  if (!sampled_cpu_ms_ || now_ms - sampled_ms_ >= kCpuSampleMs) {
-    const int64_t used_ms = processes.cpu_ms - sampled_cpu_ms_.value_or(processes.cpu_ms);
-    if (used_ms * 100 > (now_ms - sampled_ms_) * kBusyCpuPercent) busy_ms_ = now_ms;
-    sampled_cpu_ms_ = processes.cpu_ms;
-    sampled_ms_ = now_ms;
-  }
+  if (has_changed) changed_ms_ = now_ms;
+  SampleCpu(processes.cpu_ms, now_ms);
 
-  const Verdict verdict = Decide(processes.only_monitors, !watched.open.empty(), outputs.is_missing);
-  const bool is_overdue = !has_deadline_ && now_ms - began_ms_ >= kMaxWaitMs;
-  return verdict == Verdict::kWait && is_overdue ? Verdict::kEndless : verdict;
-}
-
-Leftovers::Verdict Leftovers::Decide(bool only_monitors, bool is_open, bool is_missing) const {
-  const int64_t now_ms = MonotonicMs();
-  if (only_monitors) return now_ms - began_ms_ < kMonitorQuietMs ? Verdict::kWait : Verdict::kHelpers;
-  const int64_t idle_ms = now_ms - std::max(changed_ms_, busy_ms_);
-  if (is_open || is_missing) {
-    if (idle_ms < kMaxQuietMs) return Verdict::kWait;
-    return is_open ? Verdict::kStalled : Verdict::kHelpers;
+  const bool is_alone = std::ranges::count_if(trees, std::not_fn(IsMonitor)) == 1;
+  std::set<Role> roles;
+  unfinished_.clear();
+  for (const Process& tree : trees) {
+    const bool holds_output = HoldsAnyOf(tree, watched.open);
+    crashes_.Observe(tree, holds_output, has_changed && is_alone);
+    // A process that has just exited may have left a child that this scan missed.
+    const Role role = tree.is_zombie ? Role::kUnknown : RoleOf(tree);
+    roles.insert(role);
+    has_server_written_ |= role == Role::kServer && holds_output;
+    if (role == Role::kHelper) continue;
+    ForEach({tree}, [&](const Process& each) {
+      if (!IsMonitor(each)) unfinished_.insert(each.name);
+    });
   }
-  const bool is_quiet = idle_ms >= std::max(quiet_ms_, 2 * longest_sleep_ms_);
-  // One that both computes and logs may be a trainer, whose result is still to come.
-  const bool is_silent = now_ms - std::max(changed_ms_, logged_ms_) >= kMaxQuietMs;
-  return is_quiet || is_silent ? Verdict::kHelpers : Verdict::kWait;
+  if (roles.contains(Role::kUnknown)) unknown_ms_ = now_ms;
+  const bool has_server = roles.contains(Role::kServer);
+  const bool has_other_writer = roles.contains(Role::kUnknown) || processes.has_loop;
+  has_server_written_ |= has_server && has_changed && !has_other_writer && !had_other_writer_;
+  had_other_writer_ = has_other_writer;
+
+  const bool are_servers_helpers = !has_server_written_ && !outputs.is_missing &&
+                                   now_ms - std::max(busy_ms_, unknown_ms_) >= server_idle_ms_;
+  if (now_ms - unknown_ms_ >= kHelperWaitMs && !roles.contains(Role::kBusyLoop) &&
+      (!has_server || are_servers_helpers)) {
+    unfinished_.clear();
+    return Verdict::kOnlyHelpers;
+  }
+  const bool is_overdue =
+      now_ms - std::max(changed_ms_, busy_ms_) >= kMaxIdleMs || now_ms - began_ms_ >= kMaxWaitMs;
+  return is_overdue ? Verdict::kGiveUp : Verdict::kWait;
 }
 
 }  // namespace guard

@@ -1,6 +1,8 @@
-// Decides how long to wait for the processes that a successful command has left in the background. One may
-// be writing an output, and may close the file between lines or rename it into place at the end. Another
-// may be a dashboard that never ends. They are told apart by what they do.
+// Decides how long to wait for the processes that a successful command left in the background.
+//
+// A process counts as a helper, which can be killed without harm to the outputs, only on positive evidence.
+// Any other process may still be writing. It is waited for, and if it must be killed, the outputs are in
+// doubt.
 #pragma once
 
 #include <cstdint>
@@ -15,39 +17,40 @@
 
 namespace guard {
 
+// Files by device and inode.
 using Files = std::set<std::pair<dev_t, ino_t>>;
 
 class Leftovers {
  public:
-  enum class Verdict {
-    kWait,
-    kHelpers,  // They can be ended, and the outputs are whole.
-    kStalled,  // One has an output open for writing, but has long stopped writing.
-    kEndless,  // They are still at work, and no deadline would ever end the wait.
-  };
+  enum class Verdict { kWait, kOnlyHelpers, kGiveUp };
 
-  // `available_ms` is how long the launch may still run, if it has a deadline.
-  Leftovers(const std::vector<std::string>& outputs, std::optional<int64_t> available_ms, Crashes& crashes);
+  // `available_ms` is how long the launch may still run.
+  Leftovers(const std::vector<std::string>& outputs, int64_t available_ms, Crashes& crashes);
 
-  Verdict Look(const std::vector<Process>& trees);
+  Verdict Scan(const std::vector<Process>& trees);
+
+  // As of the last scan: the programs that may have had more to write.
+  const std::set<std::string>& unfinished() const { return unfinished_; }
+  bool is_output_missing() const { return is_output_missing_; }
 
  private:
-  Verdict Decide(bool only_monitors, bool is_open, bool is_missing) const;
+  void SampleCpu(int64_t cpu_ms, int64_t now_ms);
 
   std::vector<std::string> outputs_;
   Crashes& crashes_;
-  bool has_deadline_;
-  int64_t quiet_ms_;
+  int64_t server_idle_ms_;
   int64_t began_ms_;
-  int64_t changed_ms_;     // When an output last changed.
-  int64_t busy_ms_;        // When a process last computed.
-  int64_t logged_ms_ = 0;  // When a log in an output folder last changed.
-  size_t logs_fingerprint_ = 0;
-  int64_t longest_sleep_ms_ = 0;
+  int64_t changed_ms_;  // When an output last changed.
+  int64_t busy_ms_;     // When a server or an unknown process last used the CPU.
+  int64_t unknown_ms_;  // When an unknown process was last seen.
   int64_t sampled_ms_;
   std::optional<int64_t> sampled_cpu_ms_;
   std::optional<size_t> fingerprint_;
-  Files monitor_logs_;  // Remembered, since a loop may start its monitor anew for each line.
+  Files helper_logs_;  // Kept between scans, since a loop may start its monitor anew for each line.
+  bool had_other_writer_ = false;  // The previous scan found an unknown process or an endless loop.
+  bool has_server_written_ = false;
+  bool is_output_missing_ = false;
+  std::set<std::string> unfinished_;
 };
 
 }  // namespace guard

@@ -77,7 +77,9 @@ bool Guard(Options options) {
   if (ending.signal == SIGKILL || ending.code == kKilledStatus) {
     ending.out_of_memory = OutOfMemoryKills() > earlier_kills;
   }
-  if (job && ending.cause == Cause::kExit) NoteEviction(job->job, signals, ending);
+  // Outputs in doubt are not sealed in any case, and an eviction would have them made again.
+  const bool is_in_doubt = ending.succeeded() && !ending.unfinished.empty();
+  if (job && ending.cause == Cause::kExit && !is_in_doubt) NoteEviction(job->job, signals, ending);
   if (ending.succeeded()) SyncOutputs(options, signals, ending);
   while (!records.WriteExit(ending)) {
     if (!ending.succeeded() || !WaitForSpace(options, signals)) {

@@ -1,6 +1,7 @@
 #include "processes.h"
 
 #include <dirent.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -10,7 +11,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <map>
+#include <set>
 
 #include "system.h"
 
@@ -95,6 +98,27 @@ bool Process::ReadsPipe() const {
   return stat(ProcPath("fd/0").c_str(), &input) == 0 && S_ISFIFO(input.st_mode);
 }
 
+bool Process::ListensOnTcp() const {
+  std::set<std::string> sockets;
+  std::error_code error, ignored;
+  for (std::filesystem::directory_iterator fd(ProcPath("fd"), error), end; !error && fd != end;
+       fd.increment(error)) {
+    const std::string target = std::filesystem::read_symlink(fd->path(), ignored);
+    if (target.starts_with("socket:")) sockets.insert(target);
+  }
+  if (sockets.empty()) return false;
+  std::istringstream table(ReadFile(ProcPath("net/tcp")) + ReadFile(ProcPath("net/tcp6")));
+  for (std::string line; std::getline(table, line);) {
+    unsigned state = 0;
+    unsigned long inode = 0;
+    if (std::sscanf(line.c_str(), "%*s %*s %*s %x %*s %*s %*s %*s %*s %lu", &state, &inode) == 2 &&
+        state == TCP_LISTEN && sockets.contains("socket:[" + std::to_string(inode) + "]")) {
+      return true;
+    }
+  }
+  return false;
+}
+
 // A pidfd pins the process while its identity is read again.
 void Process::Signal(int signal) const {
   const int pinned = static_cast<int>(syscall(SYS_pidfd_open, pid, 0));
@@ -123,6 +147,15 @@ std::vector<Process> Descendants(pid_t excluded) {
     if (process.pid != excluded) by_parent.emplace(process.parent, process);
   }
   return TakeChildren(by_parent, getpid());
+}
+
+std::vector<Process> Children(pid_t excluded) {
+  std::vector<Process> children;
+  std::istringstream pids(ReadFile("/proc/thread-self/children"));
+  for (pid_t pid = 0; pids >> pid;) {
+    if (auto child = pid != excluded ? ReadProcess(pid) : std::nullopt) children.push_back(std::move(*child));
+  }
+  return children;
 }
 
 bool IsDescendant(pid_t pid) {

@@ -34,6 +34,8 @@ struct Process {
   std::string ProcPath(const std::string& entry) const;
   std::vector<std::string> CommandLine() const;
   bool ReadsPipe() const;
+  // Unix sockets do not count: every CUDA program listens on one.
+  bool ListensOnTcp() const;
   // Does nothing if the pid has come to name another process.
   void Signal(int signal) const;
 };
@@ -43,6 +45,8 @@ std::vector<Process> AllProcesses();
 
 // This process's children, each with its own, except for `excluded`.
 std::vector<Process> Descendants(pid_t excluded);
+// The same children without their own. This is cheap, but finds none on a kernel that does not list them.
+std::vector<Process> Children(pid_t excluded);
 bool IsDescendant(pid_t pid);
 
 // Parents come before their children.

@@ -19,7 +19,6 @@ const std::set<std::string> kMonitors = {"Xvfb",
                                          "htop",
                                          "http.server",
                                          "iostat",
-
                                          "jupyter-lab",
                                          "jupyter-notebook",
                                          "mpstat",
@@ -36,6 +35,10 @@ const std::set<std::string> kMonitors = {"Xvfb",
                                          "top",
                                          "vmstat",
                                          "watch"};
+const std::set<std::string> kFilters = {"awk",  "cat", "cut", "gawk", "grep",
+                                        "mawk", "sed", "tee", "tr",   "ts"};
+// Set in src/plan/shell/jobs.ts.
+constexpr char kEndlessLoopName[] = "endless-loop";
 
 std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
@@ -85,6 +88,13 @@ bool IsMonitor(const Process& process) {
   if (words[0] == "tail") return HasAnyOf(words, {"-f", "-F", "--follow"});
   if (words[0] == "mlflow") return HasAnyOf(words, {"server", "ui"});
   return kMonitors.contains(words[0]);
+}
+
+bool IsEndlessLoop(const Process& process) { return process.name == kEndlessLoopName; }
+
+bool IsIdleFilter(const Process& process) {
+  return kFilters.contains(process.name) && process.is_asleep && process.children.empty() &&
+         process.ReadsPipe();
 }
 
 bool IsWorker(const Process& process) {

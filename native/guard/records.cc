@@ -14,7 +14,7 @@ namespace {
 
 // The record is padded to this size, which is that of the reserved file.
 constexpr size_t kExitRecordBytes = 1024;
-constexpr size_t kMaxKilledBytes = 512;
+constexpr size_t kMaxNameListBytes = 300;
 
 bool WriteAll(int file, const std::string& text) {
   errno = ENOSPC;  // A short write sets none.
@@ -32,6 +32,14 @@ std::string Json(std::optional<int64_t> value) { return value ? std::to_string(*
 std::string JsonName(std::string name) {
   std::erase_if(name, [](unsigned char each) { return !std::isprint(each) || each == '"' || each == '\\'; });
   return '"' + (name.empty() ? "unknown" : name) + '"';
+}
+
+std::string JsonNames(const std::set<std::string>& names) {
+  std::string list;
+  for (const std::string& name : names) {
+    if (list.size() < kMaxNameListBytes) list.append(list.empty() ? "" : ",").append(JsonName(name));
+  }
+  return '[' + list + ']';
 }
 
 const char* NameOf(Cause cause) {
@@ -54,13 +62,12 @@ std::string Json(const Ending& ending) {
   std::string text = "{\"version\":1,\"cause\":" + JsonName(NameOf(ending.cause)) +
                      ",\"phase\":" + JsonName(ending.phase) + ",\"code\":" + Json(ending.code) +
                      ",\"signal\":" + Json(ending.signal) + ",\"ended_mono_ms\":" + Json(ending.mono_ms);
-  std::string killed;
-  for (const std::string& name : ending.killed) {
-    if (killed.size() < kMaxKilledBytes) killed.append(killed.empty() ? "" : ",").append(JsonName(name));
+  if (!ending.killed.empty()) text += ",\"killed\":" + JsonNames(ending.killed);
+  if (ending.succeeded()) {
+    if (!ending.unfinished.empty()) text += ",\"unfinished\":" + JsonNames(ending.unfinished);
+    if (ending.check_skipped) text += ",\"check_skipped\":true";
+    if (ending.crashed_early) text += ",\"crashed_early\":" + JsonName(*ending.crashed_early);
   }
-  if (!killed.empty()) text += ",\"killed\":[" + killed + "]";
-  if (ending.writer_stalled) text += ",\"writer_stalled\":true";
-  if (ending.writer_endless) text += ",\"writer_endless\":true";
   if (ending.crashed) text += ",\"crashed\":" + JsonName(*ending.crashed);
   if (ending.out_of_memory) text += ",\"out_of_memory\":true";
   if (ending.preemption_unknown) text += ",\"preemption_unknown\":true";

@@ -10,7 +10,7 @@
 #include <cstdio>
 
 #include "job.h"
-#include "leftovers.h"
+#include "programs.h"
 #include "stop.h"
 #include "system.h"
 
@@ -23,6 +23,10 @@ constexpr int64_t kScanMs = 100;
 constexpr int64_t kProgressPollMs = 5;
 // Dying takes a moment, so SIGKILL comes this long before the deadline.
 constexpr int64_t kKillMarginMs = 100;
+// A stop this soon after the command's exit may be what caused that exit.
+constexpr int64_t kLateStopMs = 1000;
+// The wait for background processes ends this long before the deadline, so that the exit counts as in time.
+constexpr int64_t kWaitMarginMs = 500;
 // Those that were spared get SIGTERM this long before SIGKILL, or a tenth of the grace if that is less.
 constexpr int64_t kLastCallMs = 2000;
 
@@ -76,20 +80,24 @@ std::optional<Cause> Supervisor::Watch(int64_t until_ms) {
   return ReasonToStop();
 }
 
+void Supervisor::SetStatus(int status) {
+  ending_.code = WIFEXITED(status) ? std::optional(WEXITSTATUS(status)) : std::nullopt;
+  ending_.signal = WIFSIGNALED(status) ? std::optional(WTERMSIG(status)) : std::nullopt;
+}
+
 // Returns whether any descendant is left.
 bool Supervisor::Reap() {
   int status = 0;
   pid_t reaped = 0;
   while ((reaped = waitpid(-1, &status, WNOHANG)) > 0) {
-    if (reaped != command_ || HasExited()) continue;
-    if (WIFEXITED(status)) ending_.code = WEXITSTATUS(status);
-    if (WIFSIGNALED(status)) ending_.signal = WTERMSIG(status);
+    if (reaped == command_ && !HasExited()) SetStatus(status);
   }
   return reaped == 0;
 }
 
-// Returns whether any descendant is left and none has crashed. A crash becomes the launch's ending.
-bool Supervisor::ReapLeftovers(Crashes& crashes) {
+// Returns whether any descendant is left and none has crashed. A crash after the command's success becomes
+// the launch's status.
+bool Supervisor::ReapNotingCrashes(Crashes& crashes) {
   while (!ending_.crashed) {
     siginfo_t ended{};
     if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0) return false;
@@ -97,46 +105,90 @@ bool Supervisor::ReapLeftovers(Crashes& crashes) {
     const std::optional<Process> zombie = ReadProcess(ended.si_pid);
     int status = 0;
     waitpid(ended.si_pid, &status, 0);
-    if (!zombie || !crashes.IsCrash(*zombie, status)) continue;
-    ending_.crashed = zombie->name;
-    ending_.code = WIFEXITED(status) ? std::optional(WEXITSTATUS(status)) : std::nullopt;
-    ending_.signal = WIFSIGNALED(status) ? std::optional(WTERMSIG(status)) : std::nullopt;
+    if (ended.si_pid == command_ && !HasExited()) {
+      SetStatus(status);
+    } else if (!zombie || !HasResults()) {
+      continue;
+    } else if (!HasExited()) {
+      if (crashes.IsEarlyCrash(*zombie, status)) ending_.crashed_early = zombie->name;
+    } else if (ending_.code == 0 && crashes.IsCrash(*zombie, status)) {
+      ending_.crashed = zombie->name;
+      SetStatus(status);
+    }
   }
   return false;
 }
 
-// Gives what the command has left in the background the time to finish its outputs.
-std::optional<Cause> Supervisor::AwaitLeftovers(const std::vector<std::string>& command) {
-  const bool has_results = ending_.code == 0 && !(options_.outputs.empty() && options_.check.empty());
-  Crashes crashes(command);
-  const auto is_any_left = [&] { return has_results ? ReapLeftovers(crashes) : Reap(); };
-  if (!Reap()) return {};
-  for (const Process& child : Tree()) crashes.Observe(child, false, false);
-  // A pipe's reader or a resource tracker ends by itself, a moment after the command.
-  for (const int64_t until_ms = MonotonicMs() + kScanMs; is_any_left() && MonotonicMs() < until_ms;) {
-    signals_.WaitUntil(std::min(until_ms, terminate_at_ms_));
-    if (MonotonicMs() >= terminate_at_ms_) break;
+std::optional<Cause> Supervisor::AwaitCommand(Crashes& crashes) {
+  // A stop outranks an exit seen with it: a shutdown may send the command the same SIGTERM as the guard.
+  while (!HasExited()) {
+    if (const auto stop = Watch(kNever)) return stop;
+    for (const Process& child : Children(heartbeat_.pid())) crashes.Observe(child, false, false);
+    ReapNotingCrashes(crashes);
   }
-  if (!has_results) return {};
-  const auto available_ms =
-      options_.deadline_ms ? std::optional(terminate_at_ms_ - MonotonicMs()) : std::nullopt;
-  Leftovers leftovers(options_.outputs, available_ms, crashes);
-  bool is_announced = false;
-  for (int64_t scan_at_ms = 0; is_any_left();) {
+  return {};
+}
+
+// Suspends the endless loops, so that none starts another turn, and confirms that only helpers are left.
+bool Supervisor::SuspendHelpers(Leftovers& leftovers, const std::vector<Process>& trees) const {
+  const auto signal_loops = [&](int signal) {
+    ForEach(trees, [&](const Process& process) {
+      if (IsEndlessLoop(process)) process.Signal(signal);
+    });
+  };
+  signal_loops(SIGSTOP);
+  if (leftovers.Scan(Tree()) == Leftovers::Verdict::kOnlyHelpers) return true;
+  signal_loops(SIGCONT);
+  return false;
+}
+
+void Supervisor::PutInDoubt(const Leftovers& leftovers) {
+  const std::set<std::string> names =
+      leftovers.unfinished().empty() ? NamesIn(Tree()) : leftovers.unfinished();
+  ending_.unfinished.insert(names.begin(), names.end());
+  // All of them may have exited since the last scan, unchecked.
+  if (names.empty()) ending_.unfinished.insert("a process");
+}
+
+// Gives the processes that the command left in the background time to finish its outputs.
+std::optional<Cause> Supervisor::AwaitLeftovers(Crashes& crashes) {
+  const int64_t began_ms = MonotonicMs();
+  const int64_t give_up_at_ms =
+      std::min(terminate_at_ms_, options_.deadline_ms.value_or(kNever) - kWaitMarginMs);
+  if (ReapNotingCrashes(crashes)) {
+    for (const Process& child : Tree()) crashes.Observe(child, false, false);
+  }
+  // A pipe's reader or a resource tracker exits by itself, a moment after the command.
+  const int64_t settled_at_ms = std::min(began_ms + kScanMs, give_up_at_ms);
+  while (ReapNotingCrashes(crashes) && MonotonicMs() < settled_at_ms) signals_.WaitUntil(settled_at_ms);
+  Leftovers leftovers(options_.outputs, give_up_at_ms - MonotonicMs(), crashes);
+  for (int64_t scan_at_ms = 0; ending_.code == 0 && HasResults() && ReapNotingCrashes(crashes);) {
     if (const int64_t now_ms = MonotonicMs(); now_ms >= scan_at_ms) {
       const std::vector<Process> trees = Tree();
-      const Leftovers::Verdict verdict = leftovers.Look(trees);
-      ending_.writer_stalled = verdict == Leftovers::Verdict::kStalled;
-      ending_.writer_endless = verdict == Leftovers::Verdict::kEndless;
-      if (verdict != Leftovers::Verdict::kWait) break;
-      if (!std::exchange(is_announced, true)) {
+      const Leftovers::Verdict verdict = leftovers.Scan(trees);
+      if (verdict == Leftovers::Verdict::kOnlyHelpers && SuspendHelpers(leftovers, trees)) break;
+      if (verdict == Leftovers::Verdict::kGiveUp) {
+        PutInDoubt(leftovers);
+        break;
+      }
+      if (scan_at_ms == 0) {
         std::fprintf(stderr,
-                     "tritium: the command has exited; waiting in case these still write an output: %s\n",
+                     "tritium: the command has exited; waiting up to an hour in case these still write an "
+                     "output: %s\n",
                      Listed(NamesIn(trees)).c_str());
       }
       scan_at_ms = NextScanMs(now_ms);
     }
-    if (const auto stop = Watch(scan_at_ms)) return stop;
+    std::optional<Cause> stop = Watch(std::min(scan_at_ms, give_up_at_ms));
+    if (!stop && MonotonicMs() >= give_up_at_ms) stop = Cause::kDeadline;
+    if (!stop) continue;
+    // The command has finished, so its outputs are held for the user rather than made again.
+    const bool is_held =
+        stop == Cause::kDeadline || (stop == Cause::kStopped && MonotonicMs() - began_ms >= kLateStopMs);
+    if (!is_held || leftovers.is_output_missing()) return stop;
+    is_out_of_time_ = true;
+    PutInDoubt(leftovers);
+    break;
   }
   // A shutdown may reach the process just before the guard.
   return ending_.crashed ? Watch(0) : std::nullopt;
@@ -170,18 +222,15 @@ void Supervisor::RunCommand(const std::vector<std::string>& command) {
   std::optional<Cause> stop = Watch(0);
   if (options_.stop_request && ExistsNow(*options_.stop_request)) stop = Cause::kStopped;
   if (!stop) command_ = StartCommand(command);
-  // A stop outranks an exit seen with it: a shutdown may send the command the same SIGTERM as the guard.
-  while (!stop && !HasExited()) {
-    stop = Watch(kNever);
-    Reap();
-  }
-  // After a warning, an exit means "I have saved", whatever its status.
-  if (!stop && was_warned_) stop = Cause::kStopped;
+  Crashes crashes(command);
+  if (!stop) stop = AwaitCommand(crashes);
   std::set<std::string> killed;
-  if (!stop) {
-    stop = AwaitLeftovers(command);
+  if (!stop && !was_warned_) {
+    stop = AwaitLeftovers(crashes);
     if (Reap()) killed = NamesIn(Tree());
   }
+  // After a warning, an exit means "I have saved", whatever its status.
+  if (!stop && was_warned_ && !is_out_of_time_) stop = Cause::kStopped;
   EndTree();
 
   ending_.cause = stop.value_or(Cause::kExit);
@@ -189,10 +238,6 @@ void Supervisor::RunCommand(const std::vector<std::string>& command) {
   if (ending_.crashed && !stop) {
     std::fprintf(stderr, "tritium: %s failed in the background, after the command had exited\n",
                  ending_.crashed->c_str());
-  }
-  if (ending_.writer_stalled || ending_.writer_endless) {
-    ending_.code.reset();
-    ending_.signal = SIGTERM;
   }
   if (!killed.empty()) {
     std::fprintf(stderr, "tritium: ended what was left running in the background: %s\n",
@@ -202,7 +247,8 @@ void Supervisor::RunCommand(const std::vector<std::string>& command) {
 
 Ending Supervisor::Run() {
   RunCommand(options_.run);
-  if (ending_.succeeded() && !options_.check.empty()) {
+  ending_.check_skipped = is_out_of_time_ && !options_.check.empty();
+  if (ending_.succeeded() && !options_.check.empty() && !ending_.check_skipped) {
     ending_.phase = "check";
     RunCommand(options_.check);
   }

@@ -10,6 +10,7 @@
 #include "crashes.h"
 #include "ending.h"
 #include "heartbeat.h"
+#include "leftovers.h"
 #include "options.h"
 #include "processes.h"
 #include "signals.h"
@@ -28,10 +29,15 @@ class Supervisor {
   void RunCommand(const std::vector<std::string>& command);
   std::optional<Cause> Watch(int64_t until_ms);
   std::optional<Cause> ReasonToStop();
-  std::optional<Cause> AwaitLeftovers(const std::vector<std::string>& command);
+  std::optional<Cause> AwaitCommand(Crashes& crashes);
+  std::optional<Cause> AwaitLeftovers(Crashes& crashes);
+  bool SuspendHelpers(Leftovers& leftovers, const std::vector<Process>& trees) const;
+  void PutInDoubt(const Leftovers& leftovers);
   void EndTree();
   bool Reap();
-  bool ReapLeftovers(Crashes& crashes);
+  bool ReapNotingCrashes(Crashes& crashes);
+  void SetStatus(int status);
+  bool HasResults() const { return !options_.outputs.empty() || !options_.check.empty(); }
   bool HasExited() const { return ending_.code || ending_.signal; }
   std::vector<Process> Tree() const { return Descendants(heartbeat_.pid()); }
 
@@ -43,6 +49,7 @@ class Supervisor {
   int need_lock_ = -1;
   pid_t command_ = 0;
   bool was_warned_ = false;
+  bool is_out_of_time_ = false;  // A stop or the deadline ended the wait for background processes.
   Ending ending_;
 };
 

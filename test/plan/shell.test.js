@@ -154,6 +154,29 @@ test('a job that has failed by the end of the script fails it, unless it is a mo
     t.is(strictly(`${job} & ${ENDED}; wait`).status, 0, job);
 });
 
+test('only a loop that cannot end is marked for the guard', (t) => {
+  const isMarked = (script) => withChecks(`${script} &`).includes('tritium_mark_loop');
+
+  for (const script of [
+    'while true; do date >> gpu.csv; sleep 5; done',
+    '(cd out && while :\ndo\n./exit-rate.py; done)',
+    'until false; do date; done | tee log',
+    'watch_gpu() { while sleep 5; do date; done; }; watch_gpu',
+  ])
+    t.true(isMarked(script), script);
+  for (const script of [
+    'while true; do test -e done && break; done',
+    'while true; do if work; then exit 0; fi; done',
+    'while true; do kill $BASHPID; done',
+    'while true; do . ./step.sh; done',
+    'step() { work || exit; }; while true; do step; done',
+    'while true && work; do sleep 1; done',
+    'while true; work; do sleep 1; done',
+    'while read line; do echo $line; done',
+  ])
+    t.false(isMarked(script), script);
+});
+
 test('cleaning up does not fail finished work', (t) => {
   for (const script of [
     'sleep 60 & pid=$!; kill $pid; wait $pid',

@@ -4,6 +4,8 @@
 export const NOTE_JOB = 'tritium_note_job';
 /** Ends the script if a job has already failed. Otherwise it runs its arguments, or gives the last status again. */
 export const CHECK_JOBS = 'tritium_check_jobs';
+/** Precedes the condition of a loop that can never end, and renames a background shell so that the guard can tell. */
+export const MARK_LOOP = 'tritium_mark_loop';
 
 /** The guard has the same list, in native/guard/programs.cc. */
 const MONITOR =
@@ -78,4 +80,6 @@ const ENDING = [
   '"$@"; exit $status; }',
 ];
 
-export const JOB_FUNCTIONS = [...TRACKING, ...DISMISSING, ...WAITING, ...ENDING];
+const MARKING = `${MARK_LOOP}() { [[ $BASHPID == $$ ]] || { printf endless-loop > /proc/self/comm; } 2> /dev/null || :; }`;
+
+export const JOB_FUNCTIONS = [...TRACKING, ...DISMISSING, ...WAITING, ...ENDING, MARKING];

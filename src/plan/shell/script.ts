@@ -8,7 +8,7 @@ import {
   type List,
   type Operand,
 } from './checks.js';
-import { CHECK_JOBS, NOTE_JOB } from './jobs.js';
+import { CHECK_JOBS, MARK_LOOP, NOTE_JOB } from './jobs.js';
 
 const CLOSERS: ReadonlyMap<string, string> = new Map(
   Object.entries({
@@ -30,6 +30,15 @@ const QUESTION =
 const BLANKS = /(?:[ \t]|\\\n)*(?:#.*)?/y;
 const OPERATOR = /;;&?|;&|&&|\|\||\|&|&(?!>)|[;|()\n]/y;
 const REDIRECTION = /<<<|<<-?|&>>?|[<>][&|]|[<>](?!\()/y;
+/** What follows `while` or `until` in a loop that its condition never ends. */
+const ENDLESS_CONDITION = {
+  while: /\s+(?:true|:|sleep [\d.]+[smh]?)\s*[;\n]\s*do\s/y,
+  until: /\s+false\s*[;\n]\s*do\s/y,
+};
+/** Words by which a loop might end itself. Matched against the text, so that an unusual use errs towards "may end". */
+const MAY_END_LOOP =
+  /(?<![\w./-])(?:break|exit|return|exec|p?kill|killall|eval|source|continue +\d)(?![\w./-])|(?:^|[\s;&|(])\. /;
+const FUNCTION_NAME = /(?<=\bfunction\s+)[\w.:-]+|(?<![\w.:-])[\w.:-]+(?=\s*\(\s*\))/g;
 const MAX_DEPTH = 100;
 
 class Unreadable extends Error {}
@@ -40,6 +49,8 @@ class Scanner {
   private readonly simpleCommands: string[][] = [];
   /** Where each `exit 0` starts. */
   private readonly exits: number[] = [];
+  /** Where the condition of each endless loop starts. */
+  private readonly endlessLoops: number[] = [];
   private at = 0;
   private depth = 0;
   private hereDocuments: RegExp[] = [];
@@ -55,6 +66,7 @@ class Scanner {
       this.edits.push({ at: last.end, text: `; ${RECHECK}` });
     if (!this.edits.some(({ text }) => text.includes(NOTE_JOB))) return;
     this.edits.unshift(...this.exits.map((at) => ({ at, text: `${CHECK_JOBS} ` })));
+    this.edits.push(...this.endlessLoops.map((at) => ({ at, text: ` ${MARK_LOOP};` })));
   }
 
   /** Reads commands up to and including `closer`, which is empty for the end of the script. */
@@ -157,11 +169,22 @@ class Scanner {
     }
     if (word === 'case') this.expect(/\s+in(?=\s)/y);
     if (closer !== undefined) {
-      const lists = this.commands(closer, word === 'if' || word === 'while' || word === 'until');
+      const conditionStart = this.at;
+      const isLoop = word === 'while' || word === 'until';
+      const neverFails = isLoop && this.peek(ENDLESS_CONDITION[word]) !== undefined;
+      const lists = this.commands(closer, word === 'if' || isLoop);
+      if (neverFails && !this.mayEndLoop(this.script.slice(conditionStart, this.at)))
+        this.endlessLoops.push(conditionStart);
       const isLast = this.peek(/[\s;]*(?:\}|$)/y) !== undefined;
       if (closer === 'done') this.edits.push(...checksOfLoop(lists, start, this.at, isLast));
     } else if (word === '[[') while (this.take(/\s+\]\](?=[\s;&|)]|$)/y) === undefined) this.piece();
     else if (word === 'coproc') throw new Unreadable();
+  }
+
+  /** A function that the body calls may end the loop too, so then the whole script is searched. */
+  private mayEndLoop(body: string): boolean {
+    const callsFunction = (this.script.match(FUNCTION_NAME) ?? []).some((name) => body.includes(name));
+    return MAY_END_LOOP.test(callsFunction ? this.script : body);
   }
 
   private redirection(): string | undefined {

@@ -1,13 +1,18 @@
-/** What a stage leaves running in the background: writers are waited for, and helpers are ended and named. */
-import { chmodSync } from 'node:fs';
+/** What a stage leaves running in the background: helpers are killed and named, and anything else is waited for or puts the outputs in doubt. */
+import { chmodSync, readdirSync } from 'node:fs';
+import { setTimeout } from 'node:timers/promises';
 import test from 'ava';
 import { systemClock } from '../../../dist/platform/clock.js';
-import { guard, shell } from '../../support/guard.js';
-import { GATED, given, living, run, stageStates, started } from '../../support/plans.js';
-import { Sandbox } from '../../support/sandbox.js';
+import { throughShell } from '../../../dist/plan/shell/shell.js';
+import { guard, shell, words } from '../../support/guard.js';
+import { given, living, run, say, sha256, stageStates, waitFor } from '../../support/plans.js';
+import { Sandbox, until } from '../../support/sandbox.js';
 
 const FIVE_LINES = ['1', '2', '3', '4', '5'];
 const AFTER_COMMAND = 'while test -e /proc/$$; do sleep 0.05; done; sleep 1';
+const READY = waitFor('ready');
+const python = (...lines) =>
+  `python3 -c 'import os, signal, socket, subprocess, sys, time\n${lines.join('\n')}'`;
 const eachLine = (command) => `for line in 1 2 3 4 5; do ${command}; sleep 0.5; done`;
 
 const WRITERS = {
@@ -29,15 +34,71 @@ for (const [how, writer] of Object.entries(WRITERS)) {
   });
 }
 
-test('a writer that the limit cuts short is not sealed', async (t) => {
-  const endless = '(while :; do echo >> model; sleep 0.1; done) & sleep 0.3';
-  const box = given(t, { stages: { train: { run: endless, outputs: ['model'], limit: '4s' } } });
+/** Its first launch appends a line, closes the file and idles, so that nothing shows it to be a writer. */
+const IDLE_WRITER = `test -e ready && { echo whole > model; exit; }
+${python('open("model", "a").write("half\\n")', 'open("ready", "w"); time.sleep(600)')} & ${READY}`;
+const KILLED = /exited 0, but python3 was still running in the background and had to be killed/;
+
+test('an idle writer that outlasts the budget leaves its output in doubt, which the user can accept', async (t) => {
+  const train = { run: IDLE_WRITER, outputs: ['model'], retries: 2 };
+  const box = given(t, { budget: { wall: '8s', grace: '2s' }, stages: { train } });
 
   const { status, stderr } = await run(box);
 
-  t.is(status, 1);
-  t.regex(stderr, /reached its `limit`/);
-  t.deepEqual(stageStates(box), { train: 'failed' });
+  t.is(status, 6);
+  t.regex(stderr, KILLED);
+  t.regex(stderr, /--keep train.*tritium discard.*`wait`.*`kill \$!`/);
+  t.is((await run(box)).status, 6);
+  t.deepEqual([box.lines('model'), box.events('launch.started').length], [['half'], 1]);
+  t.regex((await box.tritium('status', '.')).stdout.replace(/\s+/g, ' '), KILLED);
+  t.regex((await box.tritium('verify')).stdout, /Not established:[^]*python3 was still .* in doubt/);
+  t.regex((await box.tritium('audit', 'why', 'model')).stdout, /unsealed output[^]*in doubt: .*python3 was/);
+
+  t.like(await box.json('amend', '.', '--keep', 'train', '--reason', 'half will do'), { kept: ['train'] });
+  t.like(await run(box), { status: 0 });
+  t.deepEqual(box.lines('model'), ['half']);
+  t.regex((await box.tritium('verify')).stdout, /python3 was still .* accepted \("half will do"\)/);
+  t.regex((await box.tritium('audit', 'why', 'model')).stdout, /accepted by an amendment: .*python3 was/);
+});
+
+test('a pause during the wait leaves the output in doubt, and a discard keeps the checkpoints', async (t) => {
+  const files = [{ path: 'ck/1', digest: sha256('1\n') }];
+  const save = `mkdir -p ck; echo 1 > ck/1; ${say({ type: 'checkpoint', step: 1, files })}`;
+  const train = {
+    run: `test -e ready || { ${save}; }\n${IDLE_WRITER}`,
+    check: 'true',
+    outputs: ['model'],
+    keep: ['ck'],
+  };
+  const box = given(t, { stages: { train } });
+  const { id } = await box.json('run', 'plan.yaml', '--detach');
+  await until(() => box.exists('ready') && box.read(`.tritium/${id}/1/output.log`).includes('has exited'));
+  await setTimeout(1000);
+
+  await box.tritium('pause', '.');
+
+  t.regex(box.status().stages[0].doubt.reason, /^python3 was .* before the stage's `check` could run$/);
+  t.deepEqual(box.lines('model'), ['half']);
+  await box.json('discard', '.');
+  t.like(box.status().stages[0], { checkpoints: [1], doubt: undefined });
+  const recovered = readdirSync(box.path('recovery'), { recursive: true }).filter((path) =>
+    path.includes('/'),
+  );
+  t.deepEqual(
+    recovered.map((path) => box.lines(`recovery/${path}`)),
+    [['half']],
+  );
+  t.like(await run(box), { status: 0 });
+  t.deepEqual(box.lines('model'), ['whole']);
+  t.like(await box.json('verify'), { ok: true, runs: [{ in_doubt: [], kept: [] }] });
+});
+
+test('an endless loop that appends to a file in the output folder is killed, and the stage seals', async (t) => {
+  const script = 'mkdir out; while true; do echo >> out/gpu.csv; sleep 5; done & echo > out/model';
+  const box = given(t, { budget: '40s', stages: { train: { run: script, outputs: ['out'] } } });
+
+  t.like(await run(box), { status: 0 });
+  t.deepEqual(box.events('launch.killed')[0].data.processes, ['endless-loop', 'sleep']);
 });
 
 test('monitors are ended and named without their arguments, even one that logs into the output', async (t) => {
@@ -65,33 +126,6 @@ test('monitors are ended and named without their arguments, even one that logs i
   t.deepEqual(living(box), []);
 });
 
-test('an unknown helper that leaves the outputs alone is ended, and the stage succeeds', async (t) => {
-  const helper = '(while :; do date >> helper.log; sleep 1; done) &';
-
-  const launch = guard(new Sandbox(t), [...shell('--run', `${helper} echo > model`), '--output', 'model']);
-
-  const record = await launch.record();
-  t.like(record, { cause: 'exit', code: 0 });
-  t.true(record.killed.includes('sh'));
-});
-
-test('a writer that stalls with the output open is given up on, and the stage fails', async (t) => {
-  const box = given(t, GATED);
-  const id = await started(box);
-  await box.killEverything();
-  const stalled = shell('--run', '(echo half; while :; do sleep 600; done) > model &');
-  // Its clock runs fast, so that its ten minutes take three seconds.
-  const under = ['faketime', '-f', '+0 x200'];
-
-  const flags = [...stalled, '--output', 'model', '--heartbeat-bound-ms', 1e9, '--grace-ms', 0];
-  const record = await guard(box, flags, { under }).record();
-
-  t.like(record, { code: null, writer_stalled: true });
-  box.write(`.tritium/${id}/1/exit.json`, { ...record, ended_mono_ms: systemClock().mono_ms });
-  t.regex((await run(box)).stderr, /train left an output open and unfinished .* end its command with `wait`/);
-  t.deepEqual(stageStates(box), { train: 'failed' });
-});
-
 test('a writer that fails after the command has exited fails the stage, and is named', async (t) => {
   const writer = `(echo half; ${AFTER_COMMAND}; false; echo whole) > model &`;
   const box = given(t, { stages: { train: { run: writer, outputs: ['model'] } } });
@@ -108,9 +142,6 @@ function recordOf(t, script, { flags = [], under } = {}) {
   const command = shell('--run', `mkdir out; echo 1 > out/model; ${script}`);
   return guard(new Sandbox(t), [...command, '--output', 'out', ...flags], { under }).record();
 }
-
-const python = (...lines) => `python3 -c 'import os, signal, subprocess, sys, time\n${lines.join('\n')}'`;
-const READY = 'until test -e ready; do sleep 0.05; done';
 
 const CRASHES = {
   'fails before its rename': [`(${AFTER_COMMAND}; exit 3; mv part out/more) &`, { code: 3 }],
@@ -131,7 +162,9 @@ const HARMLESS = {
   'a process that the script has just killed': 'cat /dev/zero > /dev/null & kill -9 $!',
   'a server that exits 1 when the script kills it': `${python(
     'signal.signal(signal.SIGTERM, lambda *_: (time.sleep(1), sys.exit(1)))',
-    'open("ready", "w"); time.sleep(600)',
+    'open("ready", "w")',
+    // Python misses a signal that comes just before a sleep, until that sleep is over.
+    'while True: time.sleep(0.1)',
   )} & ${READY}; kill $!`,
   'a monitor': `printf '#!/bin/sh\\n: > ready; sleep 0.5; exit 9' > gpustat; chmod +x gpustat; ./gpustat & ${READY}`,
   'a worker that loses its parent': `${python(
@@ -149,40 +182,73 @@ for (const [what, script] of Object.entries(HARMLESS)) {
   });
 }
 
-/** The guard's hour takes 24 seconds. Its command keeps the true clock. */
-const FAST = {
-  under: ['faketime', '-f', '+0 x150'],
-  flags: ['--heartbeat-bound-ms', 1e9, '--grace-ms', 0],
+test('a job that outlives its shell and fails while the command runs leaves the output in doubt', async (t) => {
+  const job = `sh -c '(echo half; ${waitFor('go')}; exit 3) > model & echo $! > pid'; touch go`;
+  const script = `${job}; while test -e /proc/$(cat pid); do sleep 0.05; done`;
+  const box = given(t, { stages: { train: { run: script, outputs: ['model'] } } });
+
+  const { status, stderr } = await run(box);
+
+  t.is(status, 6);
+  t.regex(stderr, /train exited 0, but sh had failed in the background/);
+});
+
+/** Runs a script in the default shell, under a guard whose clock is `speed` times as fast as the script's. */
+function hurried(t, script, speed) {
+  const command = throughShell({ shell: 'strict' }, `mkdir out; echo 1 > out/model; ${script}`, () => 'bash');
+  const runFlags = words('--run', ['env', '-u', 'LD_PRELOAD', ...command]);
+  const flags = [...runFlags, '--output', 'out', '--heartbeat-bound-ms', 1e9, '--grace-ms', 0];
+  return guard(new Sandbox(t), flags, { under: ['faketime', '-f', `+0 x${speed}`] }).record();
+}
+
+const server = (...lines) =>
+  python('s = socket.create_server(("127.0.0.1", 0))', ...lines, 'open("ready", "w"); time.sleep(600)');
+
+const HELPERS = {
+  'a bare sleep': 'sleep 600 &',
+  'a server that logs into the output folder': `${server()} > out/server.log & ${READY}`,
+  'a server behind `cd` and a pipe': `cd . && ${server()} | tee out/server.log & ${READY}`,
+  'an endless loop behind a pipe': 'while sleep 0.1; do date; done | tee out/gpu.csv &',
 };
-/** It holds the file open, so a busy machine's pauses are not taken for the end of its work. */
-const appendingTo = (path) => `unset LD_PRELOAD; exec 3>> ${path}; while :; do date >&3; sleep 0.1; done &`;
 
-const LOGGERS = {
-  'appends to a log': 'while :; do date >> out/gpu.log; sleep 0.5; done &',
-  'holds a log open': 'mkfifo requests; cat 3<> requests <&3 > out/server.log &',
-};
+for (const [what, script] of Object.entries(HELPERS)) {
+  test(`${what} is killed as a helper`, async (t) => {
+    const record = await hurried(t, script, 20);
 
-for (const [how, script] of Object.entries(LOGGERS)) {
-  test(`an unknown helper that ${how} in an output folder is ended, and the stage succeeds`, async (t) => {
-    const flags = ['--deadline-ms', systemClock().mono_ms + 16_000, '--grace-ms', 0];
-
-    const record = await recordOf(t, script, { flags });
-
-    t.like(record, { cause: 'exit', code: 0 });
+    t.like(record, { cause: 'exit', code: 0, unfinished: undefined });
     t.true(record.killed.length > 0);
   });
 }
 
-const ENDLESS = {
-  'a result': appendingTo('out/model'),
-  'a log that is all there is': `rm out/model; ${appendingTo('out/train.log')}`,
+const NOT_HELPERS = {
+  'an idle program': [`${python('open("ready", "w"); time.sleep(600)')} & ${READY}`, ['python3']],
+  'a shell that sleeps before it writes': ['(sleep 600; echo 2 >> out/model) &', ['bash']],
+  'a loop that can end': ['while true; do test -e stop && break; sleep 600; done &', ['bash']],
+  'an endless loop that is never between turns': [
+    `while true; do ${python('open("ready", "w"); time.sleep(600)')}; done & ${READY}`,
+    ['endless-loop', 'python3'],
+  ],
+  'a server that has an output open': [`${server('f = open("out/model", "a")')} & ${READY}`, ['python3']],
+  'a program that never stops writing': [
+    `${python('open("ready", "w")', 'while True: open("out/model", "a").write("1"); time.sleep(0.05)')} & ${READY}`,
+    ['python3'],
+  ],
 };
 
-for (const [what, script] of Object.entries(ENDLESS)) {
-  test(`with no deadline, an endless writer of ${what} fails the launch in the end`, async (t) => {
-    t.like(await recordOf(t, script, FAST), { cause: 'exit', code: null, writer_endless: true });
+for (const [what, [script, unfinished]] of Object.entries(NOT_HELPERS)) {
+  test(`${what} is killed in the end, and puts the outputs in doubt`, async (t) => {
+    t.like(await hurried(t, script, 500), { cause: 'exit', code: 0, unfinished });
   });
 }
+
+test('a server that was seen changing an output is no helper', async (t) => {
+  const writes = [
+    'open("ready", "w")',
+    'for _ in range(20): open("out/model", "a").write("1"); time.sleep(0.1)',
+  ];
+
+  t.like(await hurried(t, `${server(...writes)} & ${READY}`, 100), { code: 0, unfinished: ['python3'] });
+});
 
 test('nothing is waited for after a failure', async (t) => {
   const flags = [...shell('--run', 'sleep 600 > model & exit 3'), '--output', 'model'];
