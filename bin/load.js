@@ -1,4 +1,4 @@
-// An old Node must get as far as being told so. These files therefore keep to what Node 12 can parse.
+// The files in bin/ use only syntax that Node 12 can parse, so that an old Node reaches the version check.
 import { existsSync } from 'fs';
 import { createRequire } from 'module';
 import { fileURLToPath } from 'url';
@@ -6,15 +6,15 @@ import { nodeProblem } from './node-version.js';
 
 const root = new URL('..', import.meta.url);
 const UNESTABLISHED = 6;
-/** These can require a module, but warn of it at every start. */
-const WARNS_OF_REQUIRE = /^(22\.12|23\.[0-4])\./;
+/** These Node versions can require() an ES module, but print a warning each time. */
+const WARNS_ON_REQUIRE = /^(22\.12|23\.[0-4])\./;
 
 function refuse(program, message) {
   console.error(`${program}: ${message}`);
   process.exit(UNESTABLISHED);
 }
 
-/** In a clone, `npm install --ignore-scripts` leaves no dist/, and an auditor with no C++ compiler installs so. */
+/** Builds dist/. An auditor with no C++ compiler installs a clone with `--ignore-scripts`, which skips that. */
 async function compile(program, module) {
   console.error(`${program}: dist/ is not built yet, so tsc is run first`);
   const { spawnSync } = await import('child_process');
@@ -29,13 +29,13 @@ export async function start(program, entry) {
   if (problem) refuse(program, problem);
   const module = new URL(`dist/${entry}`, root);
   if (!existsSync(module)) await compile(program, module);
-  // Where Node can require a module, that is quicker than its asynchronous loader.
-  const canRequire = process.features.require_module && !WARNS_OF_REQUIRE.test(process.versions.node);
+  // require() is faster than the asynchronous loader.
+  const canRequire = process.features.require_module && !WARNS_ON_REQUIRE.test(process.versions.node);
   const load = (url) => (canRequire ? createRequire(root)(fileURLToPath(url)) : import(url));
   (await load(new URL('dist/platform/address-space.js', root))).removeCostlyWasm();
   const { main } = await load(module);
-  // With no top-level await, Node would call it a success if the work were left hanging.
-  const hanging = () => refuse(program, 'it ended with its work unfinished; please report this defect');
+  // Without top-level await, Node would exit with 0 if main() never settled.
+  const hanging = () => refuse(program, 'it exited with its work unfinished; please report this bug');
   process.once('beforeExit', hanging);
   await main(process.argv);
   process.off('beforeExit', hanging);

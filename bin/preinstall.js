@@ -1,4 +1,4 @@
-// npm runs this before it builds anything, so that a missing tool is named in a line and not in node-gyp's trace.
+// npm runs this before it builds anything, so that a missing tool gets a short message, not node-gyp's trace.
 import { spawnSync } from 'child_process';
 import { existsSync } from 'fs';
 import { nodeProblem } from './node-version.js';
@@ -7,10 +7,10 @@ const CPP_20 = '#include <bit>\n#include <span>\nint main() { return std::bit_ca
 const REMEDY = `  Debian, Ubuntu   sudo apt install build-essential python3
   Fedora, RHEL     sudo dnf install gcc-c++ make python3
   without root     conda install -c conda-forge cxx-compiler make python
-To use a compiler of another name, set CC and CXX. Only to verify bundles, install with --ignore-scripts.`;
+To use a compiler of another name, set CC and CXX. If you only need to verify bundles, install with --ignore-scripts.`;
 
-/** Through a shell, as make runs it, since CXX may be several words. */
-function works(command, input = '') {
+/** Runs a command through a shell, as make does, since CXX may include arguments. */
+function succeeds(command, input = '') {
   return spawnSync('/bin/sh', ['-c', command], { input }).status === 0;
 }
 
@@ -18,9 +18,9 @@ function missingTools({ CXX, MAKE, PYTHON, NODE_GYP_FORCE_PYTHON, npm_config_pyt
   const compiler = CXX || 'g++';
   const pythons = [NODE_GYP_FORCE_PYTHON, npm_config_python, PYTHON, 'python3', 'python'].filter(Boolean);
   return [
-    !works(`${compiler} -std=c++20 -fsyntax-only -x c++ -`, CPP_20) &&
-      `a C++20 compiler (${compiler} ${works(`${compiler} --version`) ? 'is too old' : 'was not found'})`,
-    !works(`${MAKE || 'make'} --version`) && 'make',
+    !succeeds(`${compiler} -std=c++20 -fsyntax-only -x c++ -`, CPP_20) &&
+      `a C++20 compiler (${compiler} ${succeeds(`${compiler} --version`) ? 'is too old' : 'was not found'})`,
+    !succeeds(`${MAKE || 'make'} --version`) && 'make',
     !pythons.some((python) => spawnSync(python, ['--version']).status === 0) && 'python3',
   ].filter(Boolean);
 }
@@ -31,7 +31,7 @@ function toolProblem() {
   return `building it needs ${missing.join(', ')}; install what is missing, then repeat the command:\n${REMEDY}`;
 }
 
-/** npm prepares a git URL by installing its clone. With --global that gets no tsc, and races the install that asked for it. */
+/** npm prepares a git URL by installing its clone. With --global, that inner install has no tsc and races the outer one. */
 function cloneProblem() {
   const isBareClone = existsSync('src') && !existsSync('node_modules');
   if (!isBareClone || process.env.npm_config_global !== 'true') return undefined;

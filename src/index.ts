@@ -1,4 +1,4 @@
-/** The package's public face: submit, follow and query. docs/library.md has an example. */
+/** The public API: submit, follow and query. docs/library.md has an example. */
 export { verifyBundle, type BundleOptions } from './audit/bundle/verify.js';
 export type { Verification } from './audit/findings.js';
 export { Client, type FollowOptions, type SubmitOptions } from './client/client.js';

@@ -10,9 +10,9 @@ import type { Arguments, Results, Verb } from '../protocol/requests.js';
 import { Connection, Disconnected } from './connection.js';
 import { awaitDaemon, reachDaemon } from './reach-daemon.js';
 
-/** A daemon that dies this often with no event in between will not do better the next time. */
-const MOST_RECONNECTIONS = 5;
-const RESTART_PATIENCE_MS = 10_000;
+/** Give up on a daemon that dies this many times with no stage event in between. */
+const MAX_RECONNECTIONS = 5;
+const RESTART_TIMEOUT_MS = 10_000;
 
 export interface SubmitOptions {
   /** Start a new run in the same folder, and leave the old one in the ledger. */
@@ -21,7 +21,7 @@ export interface SubmitOptions {
   readonly carry?: { readonly note: string; readonly key?: string };
   /** Discard the checkpoints of later steps. */
   readonly rewind?: number;
-  /** What stages get. By default it is this process's. */
+  /** The environment for stages. The default is this process's. */
   readonly environment?: NodeJS.ProcessEnv;
 }
 
@@ -36,18 +36,18 @@ export interface FollowOptions {
   readonly onEvent?: (event: LedgerEvent) => void;
 }
 
-function ownSecrets({ plan }: Submission): Record<string, string> {
+function secretsFromEnvironment({ plan }: Submission): Record<string, string> {
   return Object.fromEntries((plan.secrets ?? []).map((name) => [name, process.env[name] ?? '']));
 }
 
-/** Speaks to a home's daemon, and starts one if need be. A request outlives a daemon that dies under it. */
+/** Sends requests to a home's daemon, starting one if needed. If the daemon dies, the request is repeated. */
 export class Client {
   readonly home: Home;
   private holders = 0;
-  /** The last answered call's connection, while `connected` holds it for the next. */
+  /** The previous call's connection, which `connected` keeps open for the next call. */
   private spare: Connection | undefined;
 
-  /** `anchors` stands in for `$TRITIUM_ANCHORS`. */
+  /** `anchors` overrides `$TRITIUM_ANCHORS`. */
   constructor({ home, anchors }: { readonly home?: string; readonly anchors?: string } = {}) {
     this.home = new Home(home, {
       ...process.env,
@@ -55,7 +55,7 @@ export class Client {
     });
   }
 
-  /** Has the calls of `work` hand their connection on, so that a daemon that fails between two is heard, not replaced. */
+  /** Makes the calls in `work` share a connection, so that a daemon failure between two calls is reported. */
   async connected<Result>(work: () => Promise<Result>): Promise<Result> {
     this.holders++;
     try {
@@ -81,7 +81,7 @@ export class Client {
     }));
   }
 
-  /** Passes on each event once, and gives the run's status when it stops. */
+  /** Calls `onEvent` once for each event, and returns the run's status when it stops. */
   follow(run: string, { after = 0, onEvent }: FollowOptions = {}): Promise<RunStatus> {
     let seen = after;
     return this.call(
@@ -94,7 +94,7 @@ export class Client {
     );
   }
 
-  /** Settles once no process of the run is left. */
+  /** Resolves once all of the run's processes have exited, as does `cancel`. */
   pause(run: string): Promise<RunStatus> {
     return this.call('halt', () => ({ run, outcome: 'paused' as const }));
   }
@@ -113,12 +113,12 @@ export class Client {
       run,
       submission,
       reason,
-      secrets: ownSecrets(submission),
+      secrets: secretsFromEnvironment(submission),
       ...options,
     }));
   }
 
-  /** What `amend` would change and reset. Nothing is amended. */
+  /** Returns what `amend` would change and reset, without amending. */
   previewAmendment(
     run: string,
     submission: Submission,
@@ -127,7 +127,7 @@ export class Client {
     return this.call('preview-amendment', () => ({
       run,
       submission,
-      secrets: ownSecrets(submission),
+      secrets: secretsFromEnvironment(submission),
       ...options,
     }));
   }
@@ -137,17 +137,17 @@ export class Client {
     return this.call('discard', () => ({ run }));
   }
 
-  /** Closes the run, and gives the signed note from which a successor starts. */
+  /** Closes the run, and returns the signed note from which a successor starts. */
   async carry(run: string): Promise<string> {
     return (await this.call('carry', () => ({ run }))).note;
   }
 
-  /** Records a folder's anchors that the ledger does not extend, so that their runs can go on. */
+  /** Records a folder's anchors that the ledger does not extend, so that their runs can continue. */
   supersede(folder: string, reason: string): Promise<Results['supersede']> {
     return this.call('supersede', () => ({ folder, reason }));
   }
 
-  /** Signs the provenance of each output of a completed run. `LedgerReader.blob` gives the envelopes. */
+  /** Signs the provenance of each output of a completed run. `LedgerReader.blob` returns the envelopes. */
   attest(run: string): Promise<Results['attest']> {
     return this.call('attest', () => ({ run }));
   }
@@ -160,12 +160,12 @@ export class Client {
     return this.call('export', () => ({ run, evidence, include }));
   }
 
-  /** Replaces the given key, if it is the ledger's present one, and gives the key now in force. */
+  /** Replaces the given key, if it is the ledger's current one, and returns the key now in force. */
   async rotateKey(retire: string, reason: string): Promise<string> {
     return (await this.call('rotate', () => ({ retire, reason }))).key;
   }
 
-  /** Deletes what `findGarbage` shows for the run, on the record, and gives what went and what stayed. */
+  /** Deletes what `findGarbage` lists for the run, records that, and returns what was deleted and kept. */
   collectGarbage(run: string, { keepCheckpoints = KEPT_CHECKPOINTS } = {}): Promise<Results['gc']> {
     return this.call('gc', () => ({ run, keep_checkpoints: keepCheckpoints }));
   }
@@ -175,7 +175,7 @@ export class Client {
     return this.call('test-hook', () => ({ run }));
   }
 
-  /** Has an idle daemon leave, if there is one. It starts none. */
+  /** Asks an idle daemon to exit. Never starts one. */
   async dismissDaemon(): Promise<void> {
     let connection: Connection | undefined;
     try {
@@ -183,7 +183,7 @@ export class Client {
       const message = { id: randomUUID(), verb: 'dismiss' };
       await connection?.request(message);
     } catch (error) {
-      // One that refuses its ledger is leaving already.
+      // A daemon that finds its ledger altered is already exiting.
       if (!(error instanceof Disconnected || (error instanceof TritiumError && error.kind === 'altered')))
         throw error;
     } finally {
@@ -197,21 +197,21 @@ export class Client {
     return spare;
   }
 
-  private async call<Of extends Verb>(
-    verb: Of,
-    fields: () => Arguments<Of>,
+  private async call<Name extends Verb>(
+    verb: Name,
+    fields: () => Arguments<Name>,
     onEvent?: (event: LedgerEvent) => void,
-  ): Promise<Results[Of]> {
+  ): Promise<Results[Name]> {
     const id = randomUUID();
     let mayStart = true;
-    for (let reconnections = 0; reconnections <= MOST_RECONNECTIONS; reconnections++) {
+    for (let reconnections = 0; reconnections <= MAX_RECONNECTIONS; reconnections++) {
       const connection =
         this.takeSpare() ??
-        (mayStart ? await reachDaemon(this.home) : await awaitDaemon(this.home, RESTART_PATIENCE_MS));
+        (mayStart ? await reachDaemon(this.home) : await awaitDaemon(this.home, RESTART_TIMEOUT_MS));
       if (!connection) {
         throw new TritiumError(
           'unestablished',
-          'tritiumd was stopped; running stages go on under their guards, so repeat the command to go on',
+          'tritiumd was stopped; running stages continue under their guards, so repeat the command to re-attach',
         );
       }
       try {
@@ -221,7 +221,7 @@ export class Client {
           for (const event of events) onEvent?.(event);
         });
         if (this.holders > 0) this.spare ??= connection;
-        return result as Results[Of];
+        return result as Results[Name];
       } catch (error) {
         if (!(error instanceof Disconnected)) throw error;
         mayStart = error.replace;

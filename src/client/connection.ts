@@ -14,10 +14,10 @@ import {
   REQUEST_TOO_LONG,
 } from '../protocol/socket.js';
 
-/** The daemon went before it answered. `replace` is false when it was told to stop. */
+/** The daemon disconnected before it answered. `replace` is false if it was stopped on purpose. */
 export class Disconnected extends Error {
   constructor(readonly replace: boolean) {
-    super('the daemon went away');
+    super('the daemon disconnected');
   }
 }
 
@@ -28,11 +28,11 @@ interface Pending {
 }
 
 const GREETING = 'greeting';
-const NOBODY_LISTENS = new Set(['ENOENT', 'ECONNREFUSED', 'ECONNRESET', 'EAGAIN']);
+const NOT_LISTENING = new Set(['ENOENT', 'ECONNREFUSED', 'ECONNRESET', 'EAGAIN']);
 
 export class Connection {
   private readonly pending = new Map<string, Pending>();
-  private ending: Error | undefined;
+  private closeReason: Error | undefined;
 
   private constructor(private readonly socket: Socket) {
     onLines(socket, (line) => this.receive(JSON.parse(line) as Reply));
@@ -40,7 +40,7 @@ export class Connection {
     socket.on('close', () => this.end(new Disconnected(true)));
   }
 
-  /** Undefined when no daemon listens. */
+  /** Connects and checks the greeting. Returns undefined if no daemon is listening. */
   static async open(home: Home): Promise<Connection | undefined> {
     let connection: Connection;
     let greeted: Promise<unknown>;
@@ -53,7 +53,7 @@ export class Connection {
       connection = new Connection(socket);
       greeted = connection.expect(GREETING);
     } catch (error) {
-      if (NOBODY_LISTENS.has(errorCode(error) ?? '')) return undefined;
+      if (NOT_LISTENING.has(errorCode(error) ?? '')) return undefined;
       throw error;
     } finally {
       if (folder !== undefined) closeSync(folder);
@@ -63,7 +63,7 @@ export class Connection {
     connection.close();
     throw new TritiumError(
       'unestablished',
-      `the daemon on the socket (pid ${greeting.pid}, version ${greeting.version}, home ${greeting.home}) is not one for ${home.path} that this tritium can use; stop it with SIGTERM, and its stages will be adopted`,
+      `the daemon on the socket (pid ${greeting.pid}, version ${greeting.version}, home ${greeting.home}) does not serve ${home.path}, or is of an incompatible version; stop it with SIGTERM, and its stages will be adopted`,
     );
   }
 
@@ -71,7 +71,7 @@ export class Connection {
     const line = JSON.stringify(message);
     if (line.length > LONGEST_LINE) return Promise.reject(new TritiumError('input', REQUEST_TOO_LONG));
     const reply = this.expect(message.id, onEvents);
-    if (!this.ending) this.socket.write(`${line}\n`);
+    if (!this.closeReason) this.socket.write(`${line}\n`);
     return reply;
   }
 
@@ -80,7 +80,7 @@ export class Connection {
   }
 
   private expect(id: string, onEvents?: Pending['onEvents']): Promise<unknown> {
-    if (this.ending) return Promise.reject(this.ending);
+    if (this.closeReason) return Promise.reject(this.closeReason);
     return new Promise((resolve, reject) => this.pending.set(id, { resolve, reject, onEvents }));
   }
 
@@ -102,8 +102,8 @@ export class Connection {
   }
 
   private end(error: Error): void {
-    this.ending ??= error;
-    for (const { reject } of this.pending.values()) reject(this.ending);
+    this.closeReason ??= error;
+    for (const { reject } of this.pending.values()) reject(this.closeReason);
     this.pending.clear();
     this.socket.destroy();
   }

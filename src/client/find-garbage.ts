@@ -13,11 +13,11 @@ export interface GarbageQuery {
   readonly home?: string;
   /** An id, a folder or a name. Without it, every run that has files. */
   readonly run?: string;
-  /** How many of each stage's newest checkpoints stay. */
+  /** How many of each stage's newest checkpoints to keep. */
   readonly keepCheckpoints?: number;
 }
 
-/** What `Client.collectGarbage` would delete. It needs no daemon and changes nothing. */
+/** Lists what `Client.collectGarbage` would delete. It needs no daemon and changes nothing. */
 export function findGarbage({ home, run, keepCheckpoints = KEPT_CHECKPOINTS }: GarbageQuery = {}): Promise<
   RunGarbage[]
 > {
@@ -33,7 +33,7 @@ export function findGarbage({ home, run, keepCheckpoints = KEPT_CHECKPOINTS }: G
       keepCheckpoints,
     };
     const found: RunGarbage[] = [];
-    // What several runs of a folder may take goes with the first of them.
+    // A path that several runs of one folder could delete is listed under the first of them.
     const taken = new Set<string>();
     for (const each of runs) {
       const isNew = (item: Garbage): boolean =>

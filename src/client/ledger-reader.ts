@@ -12,13 +12,13 @@ import { blamedName } from '../projections/run/log-pointer.js';
 import type { RunState } from '../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
 
-/** A rate is taken from this many of a stage's reports, and they are sought only so far back. */
+/** A stage's rate comes from its last `count` progress reports, searched for `within` that many events. */
 const RECENT = { count: 200, within: 5000 };
 
 export interface StatusQuery {
   /** An id, a folder or a name. Without it, every run. */
   readonly run?: string;
-  /** Show the ledger as it stood at this event. */
+  /** Show the ledger as of this event. */
   readonly at?: number;
 }
 
@@ -45,17 +45,17 @@ export class LedgerReader {
     };
   }
 
-  /** The one run that an id, a folder or a name stands for. */
+  /** The status of the run with this id, folder or name. */
   statusOf(run: string): RunStatus {
     return liveStatus(this.home, this.stateOf(run));
   }
 
-  /** The plan that is now in force for such a run. */
+  /** The run's current plan. */
   planOf(run: string): FrozenPlan {
     return JSON.parse(this.blob(this.stateOf(run).plan)) as FrozenPlan;
   }
 
-  /** Whether the rest of a run will fit its time. Null if it cannot go on as it is. */
+  /** Estimates whether the rest of a run fits its budget. Null if the run cannot continue as it is. */
   forecastOf(status: RunStatus): Forecast | null {
     if (!['running', 'queued', 'paused', 'interrupted', 'exhausted'].includes(status.state)) return null;
     const { id, stages, budget } = this.stateOf(status.id);
@@ -80,7 +80,7 @@ export class LedgerReader {
     return launch === undefined ? undefined : { name, launch };
   }
 
-  /** The inputs of such a run that `gc` has deleted, as its plan names them. */
+  /** The run's inputs that `gc` has deleted, as its plan names them. */
   prunedInputsOf(run: string): string[] {
     return [...this.stateOf(run).pruned.inputs];
   }

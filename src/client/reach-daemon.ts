@@ -9,39 +9,35 @@ import type { Home } from '../platform/home.js';
 import { packagePath } from '../platform/installation.js';
 import { Connection, Disconnected } from './connection.js';
 
-const IDLE_BEFORE_LEAVING = '30s';
+const IDLE_TIMEOUT = '30s';
 const RETRY_MS = 20;
-/** How long another daemon may hold the home without listening, as while it replays or leaves. */
-const PATIENCE_MS = 120_000;
+/** How long another daemon may hold the home without listening, such as while it replays the ledger or shuts down. */
+const START_TIMEOUT_MS = 120_000;
 
-/** A daemon started from inside a stage or a service must not pass for part of it. */
-const NOT_FOR_THE_DAEMON = /^(TRITIUM_LAUNCH|NOTIFY_SOCKET|JOURNAL_STREAM|(LISTEN|WATCHDOG)_.*)$/;
+/** A daemon started from inside a stage or a service must not be mistaken for part of it. */
+const NOT_INHERITED = /^(TRITIUM_LAUNCH|NOTIFY_SOCKET|JOURNAL_STREAM|(LISTEN|WATCHDOG)_.*)$/;
 
-interface Starting {
-  /** Why it has exited, once it has. */
+interface StartingDaemon {
+  /** Why the daemon exited, if it has. */
   exit?: Failure;
-  /** SIGKILL comes from outside, and says nothing of how the next start will fare. */
+  /** SIGKILL comes from outside, so the next start may well succeed. */
   wasKilled?: boolean;
-  readonly letGo: () => void;
+  readonly detach: () => void;
 }
 
-function startDaemon(home: Home): Starting {
-  // It may have been deleted since this client took its turn.
+function startDaemon(home: Home): StartingDaemon {
+  // The home may have been deleted since this client took the starter lock.
   makeFolder(home.path, 0o700);
   const log = openSync(home.daemonLog, 'a', 0o600);
-  const inherited = Object.entries(process.env).filter(([name]) => !NOT_FOR_THE_DAEMON.test(name));
-  const child = spawn(
-    process.execPath,
-    [packagePath('bin/tritiumd.js'), '--on-demand', IDLE_BEFORE_LEAVING],
-    {
-      env: { ...Object.fromEntries(inherited), TRITIUM_HOME: home.path, TRITIUM_ANCHORS: home.anchors },
-      detached: true,
-      stdio: ['ignore', 'pipe', log],
-    },
-  );
+  const inherited = Object.entries(process.env).filter(([name]) => !NOT_INHERITED.test(name));
+  const child = spawn(process.execPath, [packagePath('bin/tritiumd.js'), '--on-demand', IDLE_TIMEOUT], {
+    env: { ...Object.fromEntries(inherited), TRITIUM_HOME: home.path, TRITIUM_ANCHORS: home.anchors },
+    detached: true,
+    stdio: ['ignore', 'pipe', log],
+  });
   closeSync(log);
-  const starting: Starting = {
-    letGo() {
+  const starting: StartingDaemon = {
+    detach() {
       child.stdout?.destroy();
       child.unref();
     },
@@ -69,40 +65,40 @@ async function tryToOpen(home: Home): Promise<Connection | undefined> {
   }
 }
 
-/** One client at a time starts daemons. A crowd of them would starve the one that gets the home. */
-function takeTurn(home: Home): number | undefined {
+/** Only one client at a time starts daemons, since a crowd of daemons would starve the one that wins the home. */
+function tryStarterLock(home: Home): number | undefined {
   makeFolder(home.path, 0o700);
   return tryLock(home.starterLock);
 }
 
 export async function reachDaemon(home: Home): Promise<Connection> {
-  let starting: Starting | undefined;
-  let turn: number | undefined;
+  let starting: StartingDaemon | undefined;
+  let lock: number | undefined;
   try {
-    for (const giveUpAt = performance.now() + PATIENCE_MS; ; await sleep(RETRY_MS)) {
+    for (const giveUpAt = performance.now() + START_TIMEOUT_MS; ; await sleep(RETRY_MS)) {
       const connection = await tryToOpen(home);
       if (connection) return connection;
       const isLate = performance.now() > giveUpAt;
-      // A client that is suspended keeps its turn, so the wait for one is bounded.
-      if (turn === undefined && !isLate) {
-        turn = takeTurn(home);
+      // A suspended client keeps the lock, so the wait for it is bounded.
+      if (lock === undefined && !isLate) {
+        lock = tryStarterLock(home);
         continue;
       }
       const exit = starting?.exit;
-      const mayPass = exit?.kind === 'held' || starting?.wasKilled;
-      if (exit && (!mayPass || isLate)) throw new TritiumError(exit.kind, exit.message);
+      const isTemporary = exit?.kind === 'held' || starting?.wasKilled;
+      if (exit && (!isTemporary || isLate)) throw new TritiumError(exit.kind, exit.message);
       if (!starting || exit) starting = startDaemon(home);
     }
   } finally {
-    starting?.letGo();
-    if (turn !== undefined) closeSync(turn);
+    starting?.detach();
+    if (lock !== undefined) closeSync(lock);
   }
 }
 
 /** Waits for a daemon that something else starts, as a service manager does after a restart. */
-export async function awaitDaemon(home: Home, patienceMs: number): Promise<Connection | undefined> {
+export async function awaitDaemon(home: Home, timeoutMs: number): Promise<Connection | undefined> {
   for (
-    const giveUpAt = performance.now() + patienceMs;
+    const giveUpAt = performance.now() + timeoutMs;
     performance.now() < giveUpAt;
     await sleep(5 * RETRY_MS)
   ) {

@@ -11,13 +11,13 @@ const UNITS: readonly (readonly [RegExp, number])[] = [
   [/^(d|days?)$/, 86_400_000],
 ];
 const TERM = /(\d+(?:\.\d+)?)\s*([a-z]+)\s*/gy;
-/** As clocks and Slurm write it: hours, minutes and seconds, after any days. */
+/** `[days-]hours:minutes:seconds`, as batch schedulers write it. */
 const CLOCK = /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/;
-/** For editors. It leaves the spelling of units to `parseDuration`. */
+/** A loose pattern for editors. Only `parseDuration` checks how units are spelt. */
 export const DURATION_PATTERN = String.raw`^\s*((\d+(\.\d+)?\s*[dhmsDHMS][A-Za-z]*\s*)+|(\d+-)?\d+:[0-5]\d:[0-5]\d\s*)$`;
-const LONGEST_MS = 3650 * 86_400_000;
+const MAX_DURATION_MS = 3650 * 86_400_000;
 
-/** Milliseconds in text such as `90s`, `1.5h`, `1h 30m` or `08:00:00`, or undefined for anything else. */
+/** Parses `90s`, `1.5h`, `1h 30m` or `08:00:00` into milliseconds. Returns undefined for anything else. */
 export function parseDuration(written: string): number | undefined {
   const text = written.trim().toLowerCase().replace(CLOCK, '0$1d $2h $3m $4s');
   let total = 0;
@@ -36,7 +36,7 @@ function refuse(context: z.RefinementCtx, message: string): never {
   return z.NEVER;
 }
 
-/** A config's long integer is a bigint, which JSON cannot print. */
+/** Quotes a value for a message. A config's long integer is a bigint, which `JSON.stringify` rejects. */
 function quoted(written: unknown): string {
   return JSON.stringify(written, (_key, value: unknown) =>
     typeof value === 'bigint' ? Number(value) : value,
@@ -59,7 +59,9 @@ function toMilliseconds(written: unknown, context: z.RefinementCtx): number {
   if (milliseconds === undefined) {
     return refuse(context, `${shown} is not a duration; write it like 90s, 45m, 1h30m, 2d or 08:00:00`);
   }
-  return milliseconds > LONGEST_MS ? refuse(context, `${shown} is over ten years; shorten it`) : milliseconds;
+  return milliseconds > MAX_DURATION_MS
+    ? refuse(context, `${shown} is over ten years; shorten it`)
+    : milliseconds;
 }
 
 export const duration = z.unknown().meta(definedAs('duration')).transform(toMilliseconds);
@@ -91,14 +93,14 @@ export const longBudget = section(
     grace: duration
       .optional()
       .describe(
-        'The time between SIGTERM and SIGKILL. It lies inside the budget. By default a tenth of it, at most 30s.',
+        'The time between SIGTERM and SIGKILL. It counts towards the budget. By default a tenth of it, at most 30s.',
       ),
     deadline: deadline.optional().describe('A time with its zone, such as 2027-01-05T18:00:00Z.'),
   },
   'a duration, or {wall, grace, deadline}',
 ).refine(({ wall, grace }) => wall === undefined || grace === undefined || grace < wall, {
   path: ['grace'],
-  error: 'lies inside the budget, so it must be shorter than `wall`',
+  error: 'counts towards the budget, so it must be shorter than `wall`',
 });
 
 export const NO_BUDGET: FrozenPlan['budget'] = { wall_ms: null, grace_ms: null, deadline: null };

@@ -6,11 +6,11 @@ import { contains } from '../platform/files/paths.js';
 import { PRIVATE_FOLDER } from '../platform/run-folder.js';
 import { policyOf } from '../projections/run/policy.js';
 
-/** A shorter secret may well be a word of the plan by chance. */
-const MIN_TELLING_LENGTH = 12;
+/** A shorter secret could appear in the plan by chance. */
+const MIN_SECRET_LENGTH = 12;
 const REMEDY = 'set it in your shell, name that variable in `secrets: [NAME]`, and write "$NAME" in commands';
 
-/** Commands and variables as a launch gets them, whatever YAML and templates they were written with. */
+/** Returns all commands and variables as a launch gets them, after YAML escapes and templates are resolved. */
 export function launchText({ stages, services, shell }: FrozenPlan): string {
   const commands = [
     shell,
@@ -25,7 +25,7 @@ export function launchText({ stages, services, shell }: FrozenPlan): string {
   return [...new Set(lines)].join('\n');
 }
 
-/** For showing a plan that an earlier release froze. A word is judged along with the flag before it. */
+/** Masks tokens in a command, since stored plans may hold them. Each argument is checked together with the flag before it. */
 export function maskedCommand(command: Command): Command {
   if (typeof command === 'string') return maskTokens(command);
   return command.map((word, index) => {
@@ -42,22 +42,25 @@ function positionIn({ source, source_text: text }: Submission, value: string): s
   return `${source}:${lines.length}:${(lines.at(-1)?.length ?? 0) + 1}`;
 }
 
-interface Known {
-  /** The submitter's, in which the values of the plan's `secrets` are looked up. */
+interface CredentialContext {
+  /** The submitter's environment, in which the values of the plan's `secrets` are looked up. */
   readonly variables?: Readonly<Record<string, string | undefined>>;
   /** What the ledger already holds of this run. Refusing a credential in that would only strand the run. */
   readonly stored?: string;
 }
 
-/** The error gives the place, and never the value. */
-export function refuseCredentials(submission: Submission, { variables = {}, stored = '' }: Known = {}): void {
+/** Throws if the plan holds a credential. The error gives its position, never its value. */
+export function refuseCredentials(
+  submission: Submission,
+  { variables = {}, stored = '' }: CredentialContext = {},
+): void {
   const { plan, source, source_text } = submission;
   // Neither a recipe nor a replay has a plan file to correct.
   if (!policyOf(plan).hasPlanFile || contains(PRIVATE_FOLDER, source)) return;
   const text = `${source_text}\n${launchText(plan)}`;
   const declared = (plan.secrets ?? [])
     .map((name) => variables[name] ?? '')
-    .filter((value) => value.length >= MIN_TELLING_LENGTH && text.includes(value));
+    .filter((value) => value.length >= MIN_SECRET_LENGTH && text.includes(value));
   const tokens = findTokens(text).map(({ start, end }) => text.slice(start, end));
   const found = [...tokens, ...declared].find((value) => !stored.includes(value));
   if (found === undefined) return;

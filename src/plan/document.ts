@@ -4,10 +4,10 @@ import { errorMessage, TritiumError } from '../errors.js';
 import type { Place, Problem } from './problems.js';
 import { checkAliases, parseYaml, YamlProblem } from './yaml-limits.js';
 
-const MOST_PROBLEMS = 10;
+const MAX_PROBLEMS_SHOWN = 10;
 /** Finding a problem's line takes a search of its map. */
-const MOST_PROBLEMS_PLACED = 200;
-const KEYS_THAT_HOLD_TEXT = new Set([
+const MAX_PROBLEMS_LOCATED = 200;
+const TEXT_KEYS = new Set([
   'name',
   'run',
   'check',
@@ -38,15 +38,14 @@ function keepTextAsWritten(document: Document, textKeys: readonly string[]): voi
       const keys = ancestors.filter(isPair).map(({ key }) => keyName(key) ?? '');
       const ownKey = keys[0] === 'stages' && isSeq(document.get('stages')) ? keys[1] : keys[2];
       const holdsText =
-        KEYS_THAT_HOLD_TEXT.has(ownKey ?? keys[0] ?? '') &&
-        !NOT_TEXT.has(`${ownKey ?? ''} ${keys.at(-1) ?? ''}`);
+        TEXT_KEYS.has(ownKey ?? keys[0] ?? '') && !NOT_TEXT.has(`${ownKey ?? ''} ${keys.at(-1) ?? ''}`);
       if (role === 'key' || holdsText || textKeys.includes(keys.slice(-2).join('.')))
         node.value = node.source ?? String(node.value);
     },
   });
 }
 
-/** It runs once keys are text, since `1` and `"1"` are then the same key. */
+/** Rejects duplicate keys. Call it after `keepTextAsWritten`, which makes `1` and `"1"` the same key. */
 function checkKeys(document: Document, text: string): void {
   visit(document, {
     Map(_role, { items }) {
@@ -66,14 +65,14 @@ function checkKeys(document: Document, text: string): void {
 function readDocument(text: string, lines: LineCounter, textKeys: readonly string[]): Document {
   const document = parseYaml(text, lines);
   const [error] = [...document.errors, ...document.warnings];
-  if (error) throw foreignSyntax(text, error.pos[0]) ?? new YamlProblem(error.pos[0], explainSyntax(error));
+  if (error) throw pasteMistake(text, error.pos[0]) ?? new YamlProblem(error.pos[0], explainSyntax(error));
   checkAliases(document);
   keepTextAsWritten(document, textKeys);
   checkKeys(document, text);
   return document;
 }
 
-function showPlace(place: Place): string {
+function formatKeyPath(place: Place): string {
   return place.reduce<string>((shown, step) => {
     if (typeof step === 'number') return `${shown}[${step}]`;
     return shown === '' ? step : `${shown}.${step}`;
@@ -112,13 +111,13 @@ export class PlanDocument {
 
   refusal(problems: readonly Problem[]): TritiumError {
     const lines = problems
-      .slice(0, MOST_PROBLEMS_PLACED)
+      .slice(0, MAX_PROBLEMS_LOCATED)
       .map((problem) => ({ ...problem, offset: this.offsetOf(problem) }))
       .sort((left, right) => left.offset - right.offset)
       .map(({ place, message, offset }) =>
-        [this.position(offset), showPlace(place), message].filter(Boolean).join(': '),
+        [this.position(offset), formatKeyPath(place), message].filter(Boolean).join(': '),
       );
-    return new TritiumError('input', [...new Set(lines)].slice(0, MOST_PROBLEMS).join('\n'));
+    return new TritiumError('input', [...new Set(lines)].slice(0, MAX_PROBLEMS_SHOWN).join('\n'));
   }
 
   private position(offset: number): string {
@@ -126,7 +125,7 @@ export class PlanDocument {
     return `${this.path}:${Math.max(line, 1)}:${Math.max(col, 1)}`;
   }
 
-  /** The offset of the place, or of the nearest thing above it that was written. */
+  /** The offset of the problem's key or value, or of its nearest ancestor that is in the file. */
   private offsetOf({ place, atKey }: Problem): number {
     const start = (node: unknown): number | undefined => (node as { range?: number[] } | null)?.range?.[0];
     let node: unknown = this.document.contents;
@@ -143,17 +142,17 @@ export class PlanDocument {
   }
 }
 
-const FOREIGN_SYNTAX: readonly (readonly [RegExp, string])[] = [
+const PASTE_MISTAKES: readonly (readonly [RegExp, string])[] = [
   [/```/, "this is Markdown's fence; remove it"],
   [/(?<=^|\s)\/[/*]/, 'a comment starts with #, in a JSON plan too; correct this one'],
   [/(?![ \t])\p{Zs}|\u200b/u, 'this is not an ordinary space; type it again'],
 ];
 
-/** What pasting leaves in the line of a syntax error, and YAML's own message would not name. */
-function foreignSyntax(text: string, offset: number): YamlProblem | undefined {
+/** Looks in the line of a syntax error for a common copy-and-paste mistake, which YAML's own message would not name. */
+function pasteMistake(text: string, offset: number): YamlProblem | undefined {
   const start = text.slice(0, offset).lastIndexOf('\n') + 1;
   const [line = ''] = text.slice(start).split('\n', 1);
-  const found = FOREIGN_SYNTAX.find(([pattern]) => pattern.test(line));
+  const found = PASTE_MISTAKES.find(([pattern]) => pattern.test(line));
   return found && new YamlProblem(start + line.search(found[0]), found[1]);
 }
 

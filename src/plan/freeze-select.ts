@@ -1,4 +1,4 @@
-/** From `select` as it is written to a rule that names each candidate's files. */
+/** Compiles a written `select` into a rule that names each candidate's files. */
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import { MOST_CANDIDATES, type Candidate, type Figure, type FrozenSelect } from '../events/selection.js';
 import { suggest } from '../formats/suggest.js';
@@ -10,8 +10,8 @@ import type { WrittenSelect } from './schema.js';
 import { fill, fillCommand, type Lookup } from './templates.js';
 import { fillingAt, lookupOf, tidyPath, type Unrolled } from './unroll.js';
 
-/** `a.b`, or a JSON Pointer for keys that hold dots. */
-function keysOf(text: string): string[] {
+/** Splits `a.b`, or a JSON Pointer for keys that hold dots. */
+function parseKeys(text: string): string[] {
   if (!text.startsWith('/')) return text === '' ? [] : text.split('.');
   const escaped = text.slice(1).split('/');
   return escaped.map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
@@ -27,14 +27,14 @@ function onlyOutput({ name, outputs }: FrozenStage, place: Place): string {
 function figureInFile(text: string, all: readonly Unrolled[], place: Place): Figure {
   const [path, keys] = [
     tidyPath(text.slice(0, text.indexOf('#'))),
-    keysOf(text.slice(text.indexOf('#') + 1)),
+    parseKeys(text.slice(text.indexOf('#') + 1)),
   ];
   const owner = all.find(({ stage }) => stage.outputs.some((output) => contains(output.path, path)));
   if (owner) return { stage: owner.stage.name, path, keys };
   throw problemAt(place, `${path} is no stage's output, so it is never sealed; add it to \`outputs\``);
 }
 
-function figureOf(
+function resolveFigure(
   written: string,
   { stage, values }: Unrolled,
   all: readonly Unrolled[],
@@ -42,37 +42,40 @@ function figureOf(
 ): Figure {
   const text = fillingAt(place, () => fill(written, lookupOf(values, []), { last: true }));
   if (text.includes('#')) return figureInFile(text, all, place);
-  return { stage: stage.name, path: onlyOutput(stage, place), keys: keysOf(text) };
+  return { stage: stage.name, path: onlyOutput(stage, place), keys: parseKeys(text) };
 }
 
-function named(name: string, all: readonly Unrolled[], place: Place): Unrolled[] {
+function stagesNamed(name: string, all: readonly Unrolled[], place: Place): Unrolled[] {
   const members = all.filter(({ group, stage }) => group === name || stage.name === name);
   if (members.length > 0) return members;
   const groups = [...new Set(all.map(({ group }) => group))];
   throw problemAt(place, `there is no stage ${name}; ${suggest(name, groups)}`);
 }
 
-function baselineOf(written: string, like: Figure, all: readonly Unrolled[], place: Place): Figure {
+function resolveBaseline(written: string, like: Figure, all: readonly Unrolled[], place: Place): Figure {
   if (written.includes('#')) return figureInFile(written, all, place);
-  const [only, other] = named(written, all, place);
+  const [only, other] = stagesNamed(written, all, place);
   if (!only || other) throw problemAt(place, `${written} is several stages; name one of them`);
   return { stage: only.stage.name, path: onlyOutput(only.stage, place), keys: like.keys };
 }
 
-function ruleOf(written: WrittenSelect, all: readonly Unrolled[], place: Place): FrozenSelect {
+function freezeRule(written: WrittenSelect, all: readonly Unrolled[], place: Place): FrozenSelect {
   const { among, goal, figure, provided } = written;
-  const members = new Set(among.flatMap((name, item) => named(name, all, [...place, 'among', item])));
+  const members = new Set(among.flatMap((name, item) => stagesNamed(name, all, [...place, 'among', item])));
   if (members.size > MOST_CANDIDATES)
-    throw problemAt([...place, 'among'], `makes ${members.size} candidates; the most is ${MOST_CANDIDATES}`);
+    throw problemAt(
+      [...place, 'among'],
+      `makes ${members.size} candidates; the maximum is ${MOST_CANDIDATES}`,
+    );
   const candidates = [...members].map((member) => ({
     name: member.stage.name,
     values: Object.fromEntries(member.values),
-    score: figureOf(figure, member, all, [...place, goal]),
-    second: provided ? figureOf(provided.figure, member, all, [...place, 'provided', 'figure']) : null,
+    score: resolveFigure(figure, member, all, [...place, goal]),
+    second: provided ? resolveFigure(provided.figure, member, all, [...place, 'provided', 'figure']) : null,
   }));
   const like = candidates[0]?.second;
   if (!provided || !like) return { goal, candidates, provided: null };
-  const baseline = baselineOf(provided.baseline, like, all, [...place, 'provided', 'baseline']);
+  const baseline = resolveBaseline(provided.baseline, like, all, [...place, 'provided', 'baseline']);
   return { goal, candidates, provided: { baseline, side: provided.side, margin: provided.margin } };
 }
 
@@ -81,11 +84,11 @@ export function figuresOf({ candidates, provided }: FrozenSelect): Figure[] {
   return all.filter((figure) => figure !== null && figure !== undefined);
 }
 
-/** A `select` stage also needs each stage that seals one of its figures. */
+/** Freezes a `select` stage's rule, and makes it need every stage whose outputs the rule reads. */
 export function withSelection(each: Unrolled, all: readonly Unrolled[]): Unrolled {
   const { stage, place, written } = each;
   if (!written.select) return each;
-  const select = ruleOf(written.select, all, [...place, 'select']);
+  const select = freezeRule(written.select, all, [...place, 'select']);
   const sources = new Set(figuresOf(select).map((figure) => figure.stage));
   return { ...each, stage: { ...stage, select, needs: [...stage.needs, ...sources] } };
 }
@@ -96,7 +99,7 @@ export function templateValues(select: string, { name, values }: Candidate): [st
   return [[select, name], ...own];
 }
 
-/** Fills a stage's templates with each candidate in turn, so that no choice can fail at launch. */
+/** Tries a stage's templates with every candidate, so that filling them cannot fail at launch. */
 export function checkChoiceTemplates(
   { stage, place }: Unrolled,
   select: FrozenStage,

@@ -1,4 +1,4 @@
-/** From a written plan to the frozen form that the ledger names. */
+/** Compiles a written plan into the frozen form that the ledger stores. */
 import type { FrozenPlan, FrozenService } from '../events/frozen-plan.js';
 import { suggest } from '../formats/suggest.js';
 import { checkChoiceTemplates, withSelection } from './freeze-select.js';
@@ -92,7 +92,7 @@ function unrollAll(written: WrittenPlan, paths: PlanPaths): Unrolled[] {
   return all;
 }
 
-/** `places` says where each frozen stage was written. */
+/** Returns the frozen plan, and where in the file each of its stages was written. */
 export function freeze(
   written: WrittenPlan,
   defaultName: string,

@@ -1,4 +1,4 @@
-/** The rules on selections and holdouts. `tritium check` and the daemon both hold a frozen plan to them. */
+/** The rules on selections and holdouts. `tritium check` and the daemon both apply them to a frozen plan. */
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import { SELECT_COMMAND } from '../events/selection.js';
 import { contains, overlap, pathIdentity } from '../platform/files/paths.js';
@@ -21,7 +21,7 @@ function selectProblem(stage: FrozenStage, plan: FrozenPlan): string | undefined
   if (run !== SELECT_COMMAND || check !== null || every_attempt || outputs.length !== 1 || outputs[0]?.atomic)
     return 'a `select` stage has one output, and no `run`, `check`, `atomic` or `every_attempt`';
   if (new Set(select.candidates.map(({ name }) => name)).size < select.candidates.length)
-    return 'two candidates have one name; rename one';
+    return 'two candidates have the same name; rename one';
   if (select.candidates.some(({ second }) => (second === null) !== (select.provided === null)))
     return 'each candidate has a second figure if, and only if, the rule has `provided`';
   for (const { stage: name, path } of figuresOf(select)) {
@@ -33,7 +33,7 @@ function selectProblem(stage: FrozenStage, plan: FrozenPlan): string | undefined
   return undefined;
 }
 
-function earlyUses(plan: FrozenPlan): HoldoutProblem[] {
+function usesBeforeSelection(plan: FrozenPlan): HoldoutProblem[] {
   return plan.stages
     .filter(({ select }) => select)
     .flatMap(({ name: select }) => {
@@ -47,7 +47,7 @@ function earlyUses(plan: FrozenPlan): HoldoutProblem[] {
     });
 }
 
-function exposures(plan: FrozenPlan, folder: string, holdout: string): HoldoutProblem[] {
+function holdoutLeaks(plan: FrozenPlan, folder: string, holdout: string): HoldoutProblem[] {
   const identity = pathIdentity(holdout, folder);
   const inputs = plan.inputs.filter(
     (path) => path !== holdout && overlap(pathIdentity(path, folder), identity),
@@ -75,9 +75,9 @@ export function holdoutProblems(plan: FrozenPlan, folder: string): HoldoutProble
   const own = (plan.holdouts ?? []).flatMap((about): HoldoutProblem[] => {
     if (!plan.inputs.includes(about))
       return [{ of: 'holdout', about, message: `the holdout ${about} is not among the frozen inputs` }];
-    if (plan.stages.some(({ select }) => select)) return exposures(plan, folder, about);
+    if (plan.stages.some(({ select }) => select)) return holdoutLeaks(plan, folder, about);
     const message = `${about} is held out until a selection is sealed, and the plan has none; add a \`select\` stage`;
     return [{ of: 'holdout', about, message }];
   });
-  return [...selects, ...own, ...earlyUses(plan)];
+  return [...selects, ...own, ...usesBeforeSelection(plan)];
 }

@@ -7,7 +7,7 @@ type JsonSchema = z.core.JSONSchema.BaseSchema;
 
 function convert(schema: z.ZodType): JsonSchema {
   const converted = z.toJSONSchema(schema, {
-    // Editors know this draft best.
+    // Editors support this draft best.
     target: 'draft-7',
     io: 'input',
     unrepresentable: 'any',
@@ -19,7 +19,7 @@ function convert(schema: z.ZodType): JsonSchema {
   return converted;
 }
 
-/** It knows each key's form. What keys mean together is left to tritium's own checks. */
+/** The result describes each key on its own. Rules that span several keys are checked only by tritium. */
 export function toJsonSchema(schema: z.ZodType, title: string): JsonSchema {
   const { properties, ...rest } = convert(schema);
   const duration = {

@@ -1,11 +1,11 @@
-/** The rules on where a plan's files may lie, with symlinks resolved. */
+/** The rules on where a plan's files may be, with symlinks resolved. */
 import { dirname, join } from 'node:path';
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import { contains, pathIdentity } from '../platform/files/paths.js';
 import { PRIVATE_FOLDER, RECOVERY_FOLDER } from '../platform/run-folder.js';
 import { policyOf } from '../projections/run/policy.js';
 
-/** Finds an entry whose path holds, is, or lies inside a given one. */
+/** Finds an entry whose path contains, equals or is inside a given one. */
 export class PathIndex<Value> {
   private readonly exact = new Map<string, Value>();
   private readonly below = new Map<string, Value>();

@@ -15,51 +15,53 @@ import { mentions } from './templates.js';
 import { tidyPath } from './unroll.js';
 
 /** A plan in both forms, and where each frozen stage was written. */
-interface Freezing {
+interface Compilation {
   readonly written: WrittenPlan;
   readonly plan: FrozenPlan;
   readonly places: ReadonlyMap<string, Place>;
 }
 
-function placeIn(paths: readonly string[], path: string, list: Place): Place | undefined {
+function locateItem(paths: readonly string[], path: string, list: Place): Place | undefined {
   const item = paths.map(tidyPath).indexOf(path);
   return item < 0 ? undefined : [...list, item];
 }
 
-function placeOfInput({ written, plan, places }: Freezing, path: string): Place {
+function locateInput({ written, plan, places }: Compilation, path: string): Place {
   const stage = plan.stages.find(({ inputs }) => inputs.includes(path))?.name ?? '';
   return (
-    placeIn(written.holdout, path, ['holdout']) ??
-    placeIn(written.inputs, path, ['inputs']) ?? [...(places.get(stage) ?? []), 'inputs']
+    locateItem(written.holdout, path, ['holdout']) ??
+    locateItem(written.inputs, path, ['inputs']) ?? [...(places.get(stage) ?? []), 'inputs']
   );
 }
 
-function placeOfUse({ written, plan, places }: Freezing, name: string, holdout: string): Place {
+function locateUse({ written, plan, places }: Compilation, name: string, holdout: string): Place {
   const { run, check, env } = plannedStage(plan, name);
   const key = Object.entries({ run, check, env: Object.values(env) }).find(([, text]) =>
     mentions(text, holdout),
   );
-  return placeIn(written.inputs, holdout, ['inputs']) ?? [...(places.get(name) ?? []), key?.[0] ?? 'inputs'];
+  return (
+    locateItem(written.inputs, holdout, ['inputs']) ?? [...(places.get(name) ?? []), key?.[0] ?? 'inputs']
+  );
 }
 
-function placeOf(freezing: Freezing, { of, about, holdout = '' }: HoldoutProblem): Place {
-  if (of === 'select') return freezing.places.get(about) ?? [];
+function locateHoldoutProblem(compilation: Compilation, { of, about, holdout = '' }: HoldoutProblem): Place {
+  if (of === 'select') return compilation.places.get(about) ?? [];
   if (of === 'service') return ['services', about];
-  return of === 'use' ? placeOfUse(freezing, about, holdout) : placeOfInput(freezing, about);
+  return of === 'use' ? locateUse(compilation, about, holdout) : locateInput(compilation, about);
 }
 
-function missingInputs(freezing: Freezing, folder: string): Problem[] {
-  return freezing.plan.inputs
+function missingInputs(compilation: Compilation, folder: string): Problem[] {
+  return compilation.plan.inputs
     .filter((path) => !existsSync(joinUntidied(folder, path)))
     .map((path) => ({
-      place: placeOfInput(freezing, path),
+      place: locateInput(compilation, path),
       message: `${path} does not exist in ${folder}; create it, or correct the path`,
     }));
 }
 
 /**
  * Reads, checks and freezes a plan file. Errors give the line and column.
- * With `inputsMayBeMissing`, the daemon is left to say what a missing input means for a run that has begun.
+ * With `inputsMayBeMissing`, a missing input is left for the daemon to report, as it must for a run that has begun.
  */
 export function planSubmission(path: string, { inputsMayBeMissing = false } = {}): Submission {
   const text = readSettings(path, 'plan');
@@ -73,10 +75,10 @@ export function planSubmission(path: string, { inputsMayBeMissing = false } = {}
       place: [...(places.get(stage) ?? []), key, item],
       message,
     }));
-    const freezing = { written, plan, places };
+    const compilation = { written, plan, places };
     for (const problem of holdoutProblems(plan, folder))
-      problems.push({ place: placeOf(freezing, problem), message: problem.message });
-    if (problems.length === 0 && !inputsMayBeMissing) problems.push(...missingInputs(freezing, folder));
+      problems.push({ place: locateHoldoutProblem(compilation, problem), message: problem.message });
+    if (problems.length === 0 && !inputsMayBeMissing) problems.push(...missingInputs(compilation, folder));
     if (problems.length > 0) throw new PlanProblems(problems);
     return { folder, key: source, source, source_text: text, plan };
   } catch (error) {

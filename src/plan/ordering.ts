@@ -1,4 +1,4 @@
-/** Makes every need a single stage, and puts each stage after those that it needs. */
+/** Expands groups in `needs` into single stages, and sorts the stages topologically. */
 import type { FrozenStage } from '../events/frozen-plan.js';
 import { suggest } from '../formats/suggest.js';
 import { PLAN_LIMITS, problemAt, TOO_LARGE } from './problems.js';
@@ -40,7 +40,7 @@ function withExplicitNeeds(all: readonly Unrolled[]): Unrolled[] {
   });
 }
 
-/** The written order is kept wherever it can be. */
+/** Puts each stage after those that it needs, keeping the written order wherever possible. */
 export function inRunningOrder(all: readonly Unrolled[]): Unrolled[] {
   const stages = byName(withExplicitNeeds(all));
   const ordered = new Map<string, Unrolled>();
@@ -66,7 +66,7 @@ export function inRunningOrder(all: readonly Unrolled[]): Unrolled[] {
   return [...ordered.values()];
 }
 
-/** The stages that need this one, directly or not. They must be in running order. */
+/** Returns the stages that need `first`, directly or not. `stages` must be in running order. */
 export function stagesAfter(stages: readonly FrozenStage[], first: string): Set<string> {
   const after = new Set<string>();
   for (const { name, needs } of stages)

@@ -1,4 +1,4 @@
-/** Where in a plan something is wrong. The document turns the place into a line and column. */
+/** The keys and indexes that lead to a value in a plan. `PlanDocument` turns them into a line and column. */
 export type Place = readonly (string | number)[];
 
 export interface Problem {
@@ -21,11 +21,11 @@ export function problemAt(place: Place, message: string): PlanProblems {
 /** What a plan may not exceed. docs/limits.md lists them. */
 export const PLAN_LIMITS = {
   stages: 10_000,
-  /** Words, marks and runs of spaces. Each costs the YAML parser some hundred bytes. */
+  /** YAML tokens: words, punctuation and runs of spaces. Each costs the parser a few hundred bytes. */
   tokens: 5_000_000,
   nesting: 100,
   aliases: 30_000,
-  /** Of the plan with its aliases, `each` and `needs` written out. The daemon's socket takes no more. */
+  /** The plan's length with aliases, `each` and `needs` expanded. The daemon's socket accepts no more. */
   characters: 64 << 20,
 } as const;
 

@@ -4,24 +4,24 @@ import { PLAN_LIMITS, TOO_LARGE } from './problems.js';
 
 const TOKEN = /\{\{\{\{|\{\{\s*([A-Za-z_][\w.-]*)\s*\}\}|\{\{/g;
 const SAFE_WORD = /^[\w@%+=:,./-]+$/;
-/** The kernel's. A longer one is refused once it is looked up. */
-const LONGEST_PATH = 4096;
+/** The kernel's limit. A longer path is refused later, when it is looked up. */
+const MAX_PATH_LENGTH = 4096;
 
 export class TemplateError extends Error {}
 
-/** What a name stands for: one word, several, or undefined to leave it for a later pass. */
+/** Returns a name's value: one argument, several, or undefined to leave it for a later pass. */
 export type Lookup = (name: string) => string | readonly string[] | undefined;
 
 export interface FillOptions {
   /** The text is a shell command, in which each value must stay one word. */
   readonly shell?: boolean;
-  /** The last pass turns `{{{{` into `{{`. An earlier one escapes what it puts in. */
+  /** The last pass turns `{{{{` into `{{`. An earlier pass escapes the values that it inserts. */
   readonly last: boolean;
 }
 
 type Quoting = 'none' | 'single' | 'double';
 
-/** The quotes that are open at the end of some shell text. */
+/** Returns the kind of quote that is still open at the end of some shell text. */
 function quotingAfter(script: string): Quoting {
   const open: string[] = [];
   for (let index = 0; index < script.length; index++) {
@@ -84,9 +84,9 @@ export function fillCommand(command: Command, lookup: Lookup, last: boolean): Co
   });
 }
 
-/** Whether a command spells out a path. A bare word, such as `test`, counts only with a slash after it. */
+/** Whether a command contains a path literally. A bare word, such as `test`, counts only with a slash after it. */
 export function mentions(command: Command | null, path: string): boolean {
-  if (path.length > LONGEST_PATH) return false;
+  if (path.length > MAX_PATH_LENGTH) return false;
   const literal = path.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
   const after = /[./]/.test(path) ? '(?![\\w.-])' : '/';
   return new RegExp(`(?<![\\w./-])(\\./)?${literal}${after}`).test([command ?? []].flat().join(' '));

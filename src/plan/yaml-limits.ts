@@ -1,4 +1,4 @@
-/** Parses YAML in time and memory that the limits bound, which the library alone does not. */
+/** Parses YAML in bounded time and memory, which the library alone does not guarantee. */
 import {
   Composer,
   isAlias,
@@ -23,7 +23,7 @@ export class YamlProblem extends Error {
   }
 }
 
-/** The lexer keeps nothing, so a file is counted before any of it is parsed. */
+/** Counts the tokens before parsing. The lexer alone needs no memory for them. */
 function checkTokens(text: string): void {
   if (text.length <= PLAN_LIMITS.tokens) return;
   const lexemes = new Lexer().lex(text);
@@ -36,7 +36,7 @@ function checkTokens(text: string): void {
   }
 }
 
-function* syntaxOf(text: string, lines: LineCounter): Generator<CST.Token> {
+function* parseTokens(text: string, lines: LineCounter): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
   lines.addNewLine(0);
   for (const lexeme of new Lexer().lex(text)) {
@@ -50,11 +50,11 @@ function* syntaxOf(text: string, lines: LineCounter): Generator<CST.Token> {
   yield* parser.end();
 }
 
-/** Keys are left unchecked, since the library compares each with every other. */
+/** The caller must check for duplicate keys, since the library's check takes quadratic time. */
 export function parseYaml(text: string, lines: LineCounter): Document {
   checkTokens(text);
   const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: 'error' });
-  const [document, second] = composer.compose(syntaxOf(text, lines), true, text.length);
+  const [document, second] = composer.compose(parseTokens(text, lines), true, text.length);
   if (!document) throw new RangeError('the composer always gives a document');
   if (second && document.errors.length === 0)
     throw new YamlProblem(second.range[0], 'a plan is one YAML document; remove this `---`');
@@ -66,7 +66,7 @@ interface Tally {
   characters: number;
 }
 
-/** Counts what the aliases stand for, without writing it out. */
+/** Checks the size of the document with its aliases expanded, without expanding them. */
 export function checkAliases(document: Document): void {
   const total: Tally = { aliases: 0, characters: 0 };
   /** Null while the anchor's own value is being counted. */
@@ -79,7 +79,7 @@ export function checkAliases(document: Document): void {
         offset,
         `there is no anchor &${name} above this; add it, or put quotes round a value that starts with *`,
       );
-    if (size === null) throw new YamlProblem(offset, `*${name} stands inside its own anchor; remove it`);
+    if (size === null) throw new YamlProblem(offset, `*${name} is used inside its own anchor; remove it`);
     if ((total.aliases += 1 + size.aliases) > PLAN_LIMITS.aliases)
       throw new YamlProblem(
         offset,

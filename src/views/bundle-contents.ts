@@ -13,13 +13,13 @@ const REASONS: Record<WithheldFile['reason'], string> = {
   changed: "an editor's or a tool's file that has changed or gone",
 };
 
-function shortened(lines: readonly string[]): string[] {
+function cappedList(lines: readonly string[]): string[] {
   const more = lines.length > MAX_LINES ? [`and ${lines.length - MAX_LINES} more, which --json lists`] : [];
   return [...lines.slice(0, MAX_LINES), ...more].map((line) => `  ${displayPath(line)}`);
 }
 
-/** File by file, or by input and output where the files are many. */
-function heldLines(files: readonly BundledFile[]): string[] {
+/** One line per file, or one per input and output if there are many files. */
+function includedLines(files: readonly BundledFile[]): string[] {
   const groups = new Map<string, { count: number; bytes: number }>();
   for (const { subject, path, root, bytes } of files) {
     const name = `${subject} ${files.length > MAX_LINES ? root : path}`;
@@ -35,14 +35,14 @@ export function bundleContentsView(
   files: readonly BundledFile[],
   withheld: readonly WithheldFile[],
 ): string[] {
-  const held = [
+  const included = [
     `It holds ${counted(files.length, 'file')}${files.length > 0 ? ':' : '.'}`,
-    ...shortened(heldLines(files)),
+    ...cappedList(includedLines(files)),
   ];
-  if (withheld.length === 0) return held;
+  if (withheld.length === 0) return included;
   return [
-    ...held,
+    ...included,
     `It leaves out ${counted(withheld.length, 'file')}, which \`verify\` lists as not checked. \`--include PATH\` puts one in:`,
-    ...shortened(withheld.map(({ path, reason }) => `${path}: ${REASONS[reason]}`)),
+    ...cappedList(withheld.map(({ path, reason }) => `${path}: ${REASONS[reason]}`)),
   ];
 }

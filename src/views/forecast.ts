@@ -10,7 +10,7 @@ const BOUNDS = {
   reserve: "a later stage's `reserve`",
 };
 
-/** An estimate is not good to a tenth of a second. */
+/** Rounds up, since an estimate is not accurate to a tenth of a second. */
 function roughly(seconds: number): string {
   return formatSeconds(Math.ceil(seconds));
 }
@@ -32,17 +32,17 @@ export function forecastText(run: RunStatus, forecast: Forecast): { text: string
     if (fits === false) return { text: `will not fit: ${String(left)}`, tone: 'bad' };
     return { text: `cannot tell: ${whyUnknown(run, forecast)}`, tone: undefined };
   }
-  const provisos = [
+  const assumptions = [
     guessed > 0 && 'the stages of an `each` take equally long',
-    run.state !== 'running' && forecast.stages.length > 0 && 'it goes on where it stopped',
+    run.state !== 'running' && forecast.stages.length > 0 && 'it resumes where it stopped',
   ].filter(Boolean);
-  const proviso = provisos.length > 0 ? `, if ${provisos.join(' and ')}` : '';
+  const condition = assumptions.length > 0 ? `, if ${assumptions.join(' and ')}` : '';
   const toGo = `${untimed > 0 ? 'at least' : 'about'} ${roughly(needed)} to go`;
-  if (fits === false) return { text: `will not fit: ${toGo}, but ${String(left)}${proviso}`, tone: 'bad' };
+  if (fits === false) return { text: `will not fit: ${toGo}, but ${String(left)}${condition}`, tone: 'bad' };
   const spare = formatSeconds(Math.floor((available ?? 0) - needed));
-  if (fits) return { text: `fits: ${toGo}, with ${spare} to spare${proviso}`, tone: 'good' };
-  if (untimed === 0) return { text: toGo + proviso, tone: undefined };
+  if (fits) return { text: `fits: ${toGo}, with ${spare} to spare${condition}`, tone: 'good' };
+  if (untimed === 0) return { text: toGo + condition, tone: undefined };
   const rest = `${counted(untimed, 'stage')} not yet timed`;
   const text = bound ? `${toGo}, which leaves ${spare} for ${rest}` : `${toGo}, and ${rest}`;
-  return { text: text + proviso, tone: undefined };
+  return { text: text + condition, tone: undefined };
 }

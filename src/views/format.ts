@@ -1,4 +1,4 @@
-/** Small pieces of text that the terminal views share. */
+/** Formats numbers, and makes untrusted text safe to print. */
 import type { Measurement } from '../events/values.js';
 
 export function formatSeconds(seconds: number): string {
@@ -10,8 +10,8 @@ export function formatSeconds(seconds: number): string {
 }
 
 export function formatBytes(bytes: number): string {
-  const power = Math.min(4, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
-  return `${(bytes / 1000 ** power).toFixed(power === 0 ? 0 : 1)} ${['B', 'kB', 'MB', 'GB', 'TB'][power] ?? ''}`;
+  const power = Math.min(5, Math.floor(Math.log10(Math.max(bytes, 1)) / 3));
+  return `${(bytes / 1000 ** power).toFixed(power === 0 ? 0 : 1)} ${['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power] ?? ''}`;
 }
 
 export function formatMeasurement(value: Measurement): string {
@@ -22,12 +22,12 @@ export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
 
-/** Names and messages come from stages, and must not drive the terminal. */
+/** Replaces control characters. Names and messages come from stages, and must not control the terminal. */
 export function printable(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, '?');
 }
 
-/** JSON escapes the controls below space, but a terminal obeys those from DEL to U+009F too. */
+/** `JSON.stringify`, but also escaping DEL to U+009F, which a terminal would obey. */
 export function printableJson(value: unknown, indent?: number): string {
   return JSON.stringify(value, null, indent).replace(
     /[\x7f-\x9f]/g,
@@ -35,7 +35,7 @@ export function printableJson(value: unknown, indent?: number): string {
   );
 }
 
-/** A stage's own output keeps its colours and its progress bars, and can do nothing else to the terminal. */
+/** Like `printable`, but keeps the escapes for colours and progress bars, for a stage's own output. */
 export function printableOutput(text: string, colour = true): string {
   const shown = (kept = '?'): string => (colour || !kept.endsWith('m') ? kept : '');
   // eslint-disable-next-line no-control-regex -- these are what it looks for
@@ -46,7 +46,7 @@ export function oneLine(text: string): string {
   return text.replace(/\s+/g, (space) => (/[\n\u2028\u2029]/.test(space) ? ' ' : space));
 }
 
-/** Text from a ledger must not pass for a line of the verdict. */
+/** Joins lines, removing line breaks inside them so that text from a ledger cannot forge a line of its own. */
 export function joinLines(lines: readonly string[]): string {
   return lines.map(oneLine).join('\n');
 }

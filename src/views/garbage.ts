@@ -4,8 +4,8 @@ import { bytesOf, type Garbage, type RunGarbage } from '../evidence/gc/garbage.j
 import { counted, formatBytes, oneLine } from './format.js';
 import { table } from './screen.js';
 
-const MOST_STEPS_LISTED = 4;
-const MOST_ROWS = 12;
+const MAX_STEPS_LISTED = 4;
+const MAX_ROWS = 12;
 
 const GIVEN_UP: Readonly<Record<Garbage['kind'], string | undefined>> = {
   checkpoint:
@@ -33,11 +33,11 @@ function grouped(items: readonly Item[]): [Item, ...Item[]][] {
   return [...groups.values()];
 }
 
-function stepsOf(group: readonly Item[]): string {
+function stepsText(group: readonly Item[]): string {
   const steps = group.flatMap((item) => (item.kind === 'checkpoint' ? (item.step ?? []) : []));
   if (steps.length === 0) return '';
   const listed =
-    steps.length > MOST_STEPS_LISTED ? `${String(steps[0])} to ${String(steps.at(-1))}` : steps.join(', ');
+    steps.length > MAX_STEPS_LISTED ? `${String(steps[0])} to ${String(steps.at(-1))}` : steps.join(', ');
   return ` (step${steps.length === 1 ? '' : 's'} ${listed})`;
 }
 
@@ -45,7 +45,7 @@ function describe(group: readonly [Item, ...Item[]], folder: string): string {
   const [first] = group;
   switch (first.kind) {
     case 'checkpoint':
-      return `${counted(group.length, 'checkpoint')} of ${first.stage}${stepsOf(group)}`;
+      return `${counted(group.length, 'checkpoint')} of ${first.stage}${stepsText(group)}`;
     case 'cache':
       return `the cache ${resolve(folder, first.path)}`;
     case 'bytecode':
@@ -55,14 +55,14 @@ function describe(group: readonly [Item, ...Item[]], folder: string): string {
   }
 }
 
-function rowsOf(label: string, items: readonly Item[], folder: string): string[][] {
+function tableRows(label: string, items: readonly Item[], folder: string): string[][] {
   const groups = grouped(items);
-  const rows = groups.slice(0, MOST_ROWS).map((group) => {
+  const rows = groups.slice(0, MAX_ROWS).map((group) => {
     const { why } = group[0];
     const text = `${describe(group, folder)}${why === undefined ? '' : `: ${why}`}`;
     return [label, formatBytes(bytesOf(group)).padStart(8), oneLine(text)];
   });
-  const rest = groups.slice(MOST_ROWS).flat();
+  const rest = groups.slice(MAX_ROWS).flat();
   if (rest.length === 0) return rows;
   return [
     ...rows,
@@ -76,10 +76,13 @@ function runLines(
 ): string[] {
   const title = oneLine(`${name} (${id}) in ${folder}`);
   if (skipped !== null) return [`${title} is left alone: ${skipped}`];
-  const rows = [...rowsOf(deleted ? 'freed' : 'free', garbage, folder), ...rowsOf('keep', kept, folder)];
+  const rows = [
+    ...tableRows(deleted ? 'freed' : 'free', garbage, folder),
+    ...tableRows('keep', kept, folder),
+  ];
   const lines = [
     ...table(rows, '  '),
-    ...(unfinished ? ['  An earlier gc was cut short; --delete finishes it.'] : []),
+    ...(unfinished ? ['  An earlier gc was interrupted; --delete finishes it.'] : []),
   ];
   return lines.length > 0 ? [title, ...lines] : [];
 }

@@ -12,7 +12,7 @@ const ROLES: Readonly<Record<Sighting['as'], string>> = {
   report: 'the report',
 };
 
-function stepLines(step: Step, all: ReadonlyMap<number, Step>): string[] {
+function stageLines(step: Step, all: ReadonlyMap<number, Step>): string[] {
   const nameOf = (seq: number): string => all.get(seq)?.stage ?? `event ${seq}`;
   const { command, needs, outputs, kept, doubt } = step;
   return [
@@ -49,7 +49,7 @@ export function lineageView(path: string, { sightings, steps }: Lineage): string
       (seen) =>
         `${path} is ${ROLES[seen.as]} ${seen.path} of run ${seen.run_name} (${seen.run}), event ${seen.seq}.`,
     ),
-    ...steps.flatMap((step) => ['', ...stepLines(step, all)]),
+    ...steps.flatMap((step) => ['', ...stageLines(step, all)]),
     ...(inputs.length > 0 ? ['', 'from the frozen inputs', ...new Set(inputs)] : []),
   ]);
 }

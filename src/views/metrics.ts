@@ -1,9 +1,9 @@
-/** Metrics as RFC 4180 CSV, or as one JSON document, in pieces. */
+/** Metrics as RFC 4180 CSV, or as one JSON document, streamed in chunks. */
 import { stringify, type Options } from 'csv-stringify/sync';
 import type { MetricRow } from '../projections/history/metrics/rows.js';
 import { printable, printableJson } from './format.js';
 
-const ROWS_A_PIECE = 1000;
+const ROWS_PER_CHUNK = 1000;
 const BYTE_ORDER_MARK = '\ufeff';
 
 const CSV: Options = {
@@ -19,14 +19,14 @@ export interface MetricTable {
   readonly marksSuperseded: boolean;
 }
 
-function* inPieces(rows: Iterable<MetricRow>): Generator<MetricRow[]> {
-  let piece: MetricRow[] = [];
+function* inChunks(rows: Iterable<MetricRow>): Generator<MetricRow[]> {
+  let chunk: MetricRow[] = [];
   for (const row of rows) {
-    if (piece.push(row) < ROWS_A_PIECE) continue;
-    yield piece;
-    piece = [];
+    if (chunk.push(row) < ROWS_PER_CHUNK) continue;
+    yield chunk;
+    chunk = [];
   }
-  if (piece.length > 0) yield piece;
+  if (chunk.length > 0) yield chunk;
 }
 
 function header({ names, marksSuperseded }: MetricTable): string[] {
@@ -43,11 +43,11 @@ function header({ names, marksSuperseded }: MetricTable): string[] {
 
 export function* metricsCsv(table: MetricTable, rows: Iterable<MetricRow>): Generator<string> {
   const { stages, names, marksSuperseded } = table;
-  // Excel takes a file for UTF-8 only by the mark, which line-based tools would rather not meet.
+  // Excel needs a byte order mark to read UTF-8, but it upsets line-based tools, so ASCII output has none.
   const isAscii = [...stages, ...names].every((name) => /^\p{ASCII}*$/u.test(name));
   yield (isAscii ? '' : BYTE_ORDER_MARK) + stringify([header(table)], CSV);
-  for (const piece of inPieces(rows)) {
-    const cells = piece.map(({ stage, attempt, launch, step, at, superseded, values }) => [
+  for (const chunk of inChunks(rows)) {
+    const cells = chunk.map(({ stage, attempt, launch, step, at, superseded, values }) => [
       printable(stage),
       attempt,
       launch,
@@ -63,8 +63,8 @@ export function* metricsCsv(table: MetricTable, rows: Iterable<MetricRow>): Gene
 export function* metricsJson(run: string, rows: Iterable<MetricRow>): Generator<string> {
   yield `{\n  "run": "${run}",\n  "metrics": [`;
   let separator = '';
-  for (const piece of inPieces(rows)) {
-    const lines = piece.map((row) => printableJson({ ...row, values: Object.fromEntries(row.values) }));
+  for (const chunk of inChunks(rows)) {
+    const lines = chunk.map((row) => printableJson({ ...row, values: Object.fromEntries(row.values) }));
     yield `${separator}\n    ${lines.join(',\n    ')}`;
     separator = ',';
   }

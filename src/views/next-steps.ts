@@ -14,21 +14,22 @@ export interface Step {
   readonly purpose: string;
 }
 
+/** What is needed to write commands about a run that the user can paste. */
 export interface Wording {
-  /** The shortest way to name the run, as a word for a shell. */
+  /** The shortest way to name the run, quoted for a shell. */
   readonly reference: string;
-  /** An absolute path, as a word for a shell in the user's folder. */
+  /** Shortens an absolute path for use in the current folder, and quotes it for a shell. */
   readonly pathWord: (path: string) => string;
   readonly plan: FrozenPlan;
 }
 
-interface Findings {
+interface RunFindings {
   /** The stage or service whose log explains a failure. */
   readonly blamed: string | undefined;
   readonly forecast: Forecast | null;
 }
 
-const step = (words: string, purpose: string): Step => ({ command: `tritium ${words}`, purpose });
+const step = (args: string, purpose: string): Step => ({ command: `tritium ${args}`, purpose });
 
 export function startArguments(run: RunStatus, wording: Wording, fresh = false): string {
   return (
@@ -37,7 +38,7 @@ export function startArguments(run: RunStatus, wording: Wording, fresh = false):
   );
 }
 
-function resuming(run: RunStatus, wording: Wording, purpose: string): Step {
+function resumeStep(run: RunStatus, wording: Wording, purpose: string): Step {
   const hint = findRecipe(run.recipe)?.resumeHint;
   return step(startArguments(run, wording), hint === undefined ? purpose : `${purpose}; ${hint}`);
 }
@@ -47,7 +48,7 @@ function whileLive(run: RunStatus, wording: Wording): Step[] {
   const running = run.stages.find(({ state }) => state === 'running');
   return [
     run.unattended
-      ? resuming(run, wording, 'start a daemon')
+      ? resumeStep(run, wording, 'start a daemon')
       : step(`status ${reference} --watch`, 'follow it'),
     ...(running ? [step(`logs ${reference} ${shellWord(running.name)}`, 'what it has printed')] : []),
     step(`pause ${reference}`, 'stop, to resume later'),
@@ -63,14 +64,14 @@ function afterFailure(run: RunStatus, wording: Wording, blamed: string | undefin
     isAltered ? 'to accept a change' : `if you edit ${edited}`,
   );
   const hasSealed = run.stages.some(({ state }) => state === 'sealed');
-  const amending = hasSealed
+  const amendSteps = hasSealed
     ? [step(`amend ${reference} --dry-run`, 'which work an amendment would void'), amend]
     : [amend];
   return [
     ...(blamed === undefined ? [] : [step(`logs ${reference} ${shellWord(blamed)}`, 'the whole log')]),
     ...(isAltered ? [step(`verify --run ${reference}`, 'find what changed')] : []),
-    ...(plan.amendable && run.failure?.kind !== 'storage' ? amending : []),
-    resuming(run, wording, 'try again'),
+    ...(plan.amendable && run.failure?.kind !== 'storage' ? amendSteps : []),
+    resumeStep(run, wording, 'try again'),
   ];
 }
 
@@ -93,7 +94,7 @@ function withMoreTime(run: RunStatus, wording: Wording, bound: Bound | null = 'b
   const key = bound === 'limit' ? 'limit' : 'budget';
   return [
     step(`amend ${wording.reference} --reason TEXT`, `after changing \`${key}\` in ${source}`),
-    resuming(run, wording, 'go on'),
+    resumeStep(run, wording, 'continue'),
   ];
 }
 
@@ -108,20 +109,22 @@ function afterCompletion(run: RunStatus, wording: Wording): Step[] {
   ];
 }
 
-export function nextSteps(run: RunStatus, wording: Wording, { blamed, forecast }: Findings): Step[] {
-  if (run.closed && run.closed.as !== 'cancelled') return [step('status', 'see the runs that go on')];
+export function nextSteps(run: RunStatus, wording: Wording, { blamed, forecast }: RunFindings): Step[] {
+  if (run.closed && run.closed.as !== 'cancelled') return [step('status', 'see the other runs')];
   const { reference, plan } = wording;
-  const doubted = run.stages.find(({ doubt }) => doubt);
-  if (doubted && ['paused', 'failed', 'exhausted'].includes(run.state)) return inDoubt(doubted.name, wording);
-  const mending = forecast?.fits === false && plan.amendable && withMoreTime(run, wording, forecast.bound);
+  const inDoubtStage = run.stages.find(({ doubt }) => doubt);
+  if (inDoubtStage && ['paused', 'failed', 'exhausted'].includes(run.state))
+    return inDoubt(inDoubtStage.name, wording);
+  const moreTimeSteps =
+    forecast?.fits === false && plan.amendable && withMoreTime(run, wording, forecast.bound);
   switch (run.state) {
     case 'running':
     case 'queued':
     case 'interrupted':
-      if (mending) return [step(`pause ${reference}`, 'to give it more time'), ...mending];
-      return run.state === 'interrupted' ? [resuming(run, wording, 'resume it')] : whileLive(run, wording);
+      if (moreTimeSteps) return [step(`pause ${reference}`, 'to give it more time'), ...moreTimeSteps];
+      return run.state === 'interrupted' ? [resumeStep(run, wording, 'resume it')] : whileLive(run, wording);
     case 'paused':
-      return mending || [resuming(run, wording, 'resume it')];
+      return moreTimeSteps || [resumeStep(run, wording, 'resume it')];
     case 'failed':
       return afterFailure(run, wording, blamed);
     case 'exhausted':
@@ -134,7 +137,7 @@ export function nextSteps(run: RunStatus, wording: Wording, { blamed, forecast }
   }
 }
 
-/** A command is never cut, since it has to be copied. Where a comment does not fit beside it, it goes above. */
+/** Commands are never truncated, since users copy them. A comment that does not fit beside its command goes above it. */
 export function stepLines(steps: readonly Step[], columns: number): Line[] {
   const cells = steps.map(({ command, purpose }) => [command, `# ${purpose}`] as const);
   const table = alignColumns(cells, '  ');

@@ -1,4 +1,4 @@
-/** A followed run as it goes: a bar on a terminal, plain lines anywhere else. */
+/** Shows a run's events live, with a progress bar on a terminal and plain lines anywhere else. */
 import type { Measurement } from '../events/values.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import type { RunStatus } from '../projections/status.js';
@@ -10,7 +10,7 @@ import { bar, progressText } from './stages.js';
 
 const BAR_CELLS = 20;
 const PLAIN_LINE_EVERY_MS = 5000;
-const MOST_REJECTIONS_SHOWN = 5;
+const MAX_REJECTIONS_SHOWN = 5;
 const TONES: Partial<Record<LedgerEvent['type'], Tone>> = {
   'stage.sealed': 'good',
   'stage.failed': 'bad',
@@ -52,7 +52,7 @@ function meterText(stage: string, { first, latest, loss, reward }: Meter, withBa
     .join('  ');
 }
 
-function within({ allowance_ms }: { allowance_ms: number | null }): string {
+function allowanceText({ allowance_ms }: { allowance_ms: number | null }): string {
   return allowance_ms === null ? '' : `, with ${formatSeconds(allowance_ms / 1000)} to run`;
 }
 
@@ -88,7 +88,7 @@ export class ProgressView {
       this.meters.delete(event.data.stage);
       this.finish();
     }
-    const line = this.lineOf(event);
+    const line = this.eventLine(event);
     if (line !== undefined) this.say(line, TONES[event.type]);
   }
 
@@ -119,26 +119,26 @@ export class ProgressView {
     }
   }
 
-  /** Tells it the checkpoints that a run had before it was followed. */
+  /** Remembers the checkpoints that the run already has, in order to notice a stage that goes back. */
   startFrom({ stages }: RunStatus): void {
     for (const { name, checkpoints } of stages) this.savedSteps.set(name, checkpoints.at(-1) ?? null);
   }
 
-  private stepBack({ stage, step }: EventData<'checkpoint.saved'>): string | undefined {
+  private rollbackWarning({ stage, step }: EventData<'checkpoint.saved'>): string | undefined {
     const before = this.savedSteps.get(stage) ?? null;
     this.savedSteps.set(stage, step);
     if (step === null || before === null || step >= before) return undefined;
     return `${stage} went back from step ${before} to step ${step}; its later checkpoints stay, so check that it resumes from them`;
   }
 
-  private lineOf({ type, data }: LedgerEvent): string | undefined {
+  private eventLine({ type, data }: LedgerEvent): string | undefined {
     switch (type) {
       case 'launch.started':
-        return `${data.role === 'service' ? 'service ' : ''}${data.name} started${within(data)}`;
+        return `${data.role === 'service' ? 'service ' : ''}${data.name} started${allowanceText(data)}`;
       case 'job.reported':
         return jobReportLine(data);
       case 'job.started':
-        return `job ${data.job} is running on ${data.node}${within(data)}`;
+        return `job ${data.job} is running on ${data.node}${allowanceText(data)}`;
       case 'stage.sealed':
         return `${data.stage} sealed after ${formatSeconds((this.durations.get(data.launch) ?? 0) / 1000)}`;
       case 'stage.metric':
@@ -167,17 +167,17 @@ export class ProgressView {
       case 'recovery.moved':
         return `moved ${data.path} to ${data.to}`;
       case 'input.changed':
-        return `${data.path} changed under ${data.stage}, which goes on; what it writes from here is in doubt, and stays until you decide`;
+        return `${data.path} changed under ${data.stage}, which keeps running; what it writes from here is in doubt, and stays until you decide`;
       case 'input.edited':
         return data.file === null
-          ? `the input ${data.path} is as it was frozen again`
+          ? `the input ${data.path} matches its frozen digest again`
           : `the input ${data.file} has been edited; put it back, or the run will stop where it is needed`;
       case 'checkpoint.saved':
-        return this.stepBack(data);
+        return this.rollbackWarning(data);
       case 'evidence.altered':
         return `the sealed output ${data.path} has been altered`;
       case 'spool.rejected':
-        return ++this.rejections > MOST_REJECTIONS_SHOWN
+        return ++this.rejections > MAX_REJECTIONS_SHOWN
           ? undefined
           : `${data.stage}: a spool line was rejected: ${data.reason}`;
       default:

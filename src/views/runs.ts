@@ -1,4 +1,4 @@
-/** Many runs on one screen. Those that run or need something come first when not all fit. */
+/** Many runs on one screen. If not all fit, those that are running or need attention take priority. */
 import type { Forecast } from '../projections/history/forecast.js';
 import type { RunStatus } from '../projections/status.js';
 import { RECIPES } from '../recipes/index.js';
@@ -14,26 +14,26 @@ import {
   type Line,
   type Screen,
 } from './screen.js';
-import { mostOf, progressText, stateSpan } from './stages.js';
-import { paragraphs, sealedCount, stateOf, troubleOf } from './status.js';
+import { fitRows, progressText, stateSpan } from './stages.js';
+import { displayState, paragraphs, sealedCount, stopReason } from './status.js';
 
 const URGENCY = ['running', 'queued', 'interrupted', 'failed', 'exhausted', 'paused'];
 const HEADINGS = ['RUN', 'NAME', 'STATE', 'SEALED', 'SPENT'];
-/** On a narrow screen the start of an id has to do, as it does in a command. */
+/** A narrower screen shows only a prefix of each id, which commands also accept. */
 const WIDE_COLUMNS = 110;
 const SHORT_ID = 8;
-const LEAST_FOLDER_CELLS = 10;
+const MIN_FOLDER_CELLS = 10;
 
-/** Only what is shown is asked for. */
-export interface Lookups {
+/** These can be slow, so they are called only for the runs that are shown. */
+export interface RunLookups {
   readonly folder: (run: RunStatus) => string;
   readonly reference: (run: RunStatus) => string;
   readonly forecast: (run: RunStatus) => Forecast | null;
 }
 
 function urgencyOf(run: RunStatus): number {
-  const place = URGENCY.indexOf(stateOf(run));
-  return place < 0 ? URGENCY.length : place;
+  const rank = URGENCY.indexOf(displayState(run));
+  return rank < 0 ? URGENCY.length : rank;
 }
 
 function spentText({ budget }: RunStatus): string {
@@ -41,24 +41,24 @@ function spentText({ budget }: RunStatus): string {
   return budget.limit_seconds === null ? spent : `${spent} of ${formatSeconds(budget.limit_seconds)}`;
 }
 
-function tableLines(runs: readonly RunStatus[], lookups: Lookups, columns: number): Line[] {
+function tableLines(runs: readonly RunStatus[], lookups: RunLookups, columns: number): Line[] {
   const cells = runs.map((run) => [
     columns < WIDE_COLUMNS ? run.id.slice(0, SHORT_ID) : run.id,
     truncateMiddle(run.name, Math.floor(columns / 4)),
-    stateSpan(stateOf(run)),
+    stateSpan(displayState(run)),
     `${sealedCount(run)}/${run.stages.length}`,
     spentText(run),
   ]);
   const [heading = []] = alignColumns([[...HEADINGS, '.'], ...cells]);
-  const room = Math.max(LEAST_FOLDER_CELLS, columns - widthOf(heading) + 1);
+  const room = Math.max(MIN_FOLDER_CELLS, columns - widthOf(heading) + 1);
   const rows = runs.map((run, index) => [...(cells[index] ?? []), truncateMiddle(lookups.folder(run), room)]);
   return alignColumns([[...HEADINGS, 'FOLDER'].map((text) => ({ text, tone: 'strong' })), ...rows]);
 }
 
-function noteLines(run: RunStatus, lookups: Lookups, columns: number): Line[] {
+function noteLines(run: RunStatus, lookups: RunLookups, columns: number): Line[] {
   const name = `${truncateMiddle(run.name, Math.floor(columns / 4))}: `;
-  const trouble = troubleOf(run);
-  if (trouble !== undefined) return [[name, trouble]];
+  const reason = stopReason(run);
+  if (reason !== undefined) return [[name, reason]];
   const [stage, ...others] = run.stages.filter(({ state }) => state === 'running');
   const forecast = stage && lookups.forecast(run);
   if (!stage) return [];
@@ -69,7 +69,7 @@ function noteLines(run: RunStatus, lookups: Lookups, columns: number): Line[] {
   ];
 }
 
-export function runsView(runs: readonly RunStatus[], lookups: Lookups, { columns, rows }: Screen): Line[] {
+export function runsView(runs: readonly RunStatus[], lookups: RunLookups, { columns, rows }: Screen): Line[] {
   const byUrgency = runs.toReversed().sort((left, right) => urgencyOf(left) - urgencyOf(right));
   const [first] = byUrgency;
   if (!first) {
@@ -88,7 +88,7 @@ export function runsView(runs: readonly RunStatus[], lookups: Lookups, { columns
   }
   const ranks = new Map(byUrgency.map((run, rank) => [run, rank]));
   const tableRows = free - (notes.length > 0 ? notes.length + 1 : 0);
-  const { shown, rest } = mostOf(runs, tableRows, (run) => ranks.get(run) ?? 0, stateOf);
+  const { shown, rest } = fitRows(runs, tableRows, (run) => ranks.get(run) ?? 0, displayState);
   const above = paragraphs([...tableLines(shown, lookups, columns), ...rest], notes);
   return paragraphs(
     above.map((line) => truncateLine(line, columns)),

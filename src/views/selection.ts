@@ -1,3 +1,4 @@
+/** Phrases that several views share. */
 import type { Command } from '../events/frozen-plan.js';
 import type { EventData } from '../events/vocabulary.js';
 import type { WitnessStatus } from '../ledger/witness-records.js';
@@ -23,18 +24,16 @@ export function witnessLine({ name, state, problem, events, at }: WitnessStatus)
     : `Witness ${name} is ${state} (${problem}); it ${events > 0 ? 'last ' : ''}${cosigned}.`;
 }
 
-/** Says which part of a stage's work came from which code. */
-
 export function commandText(command: Command): string {
   return typeof command === 'string' ? command.trim().replace(/\s*\n\s*/g, '; ') : command.join(' ');
 }
 
-export function extentText({ finished, step, launches }: KeptWork): string {
+function extentText({ finished, step, launches }: KeptWork): string {
   if (finished) return 'its work to the end';
   return step === null ? `its work through launch ${launches}` : `its work up to step ${step}`;
 }
 
-/** A heading, and then what that part was made by and from. */
+/** Describes work that an amendment kept: a heading, then the command and inputs that produced it. */
 export function keptWorkLines(kept: KeptWork): [string, ...string[]] {
   const { stage, reason, command, source, inputs, needed, changed, doubt } = kept;
   return [

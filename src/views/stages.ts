@@ -1,4 +1,4 @@
-/** A run's stages, one a line. */
+/** A run's stages, one per line. */
 import type { RunStatus, StageStatus } from '../projections/status.js';
 import { formatMeasurement, formatSeconds } from './format.js';
 import { jobText } from './jobs.js';
@@ -6,7 +6,7 @@ import { alignColumns, truncateMiddle, type Line, type Span, type Tone } from '.
 import { choiceText } from './selection.js';
 
 const BAR_CELLS = 10;
-const MOST_OTHER_METRICS = 2;
+const MAX_OTHER_METRICS = 2;
 const KNOWN_METRICS = ['loss', 'reward', 'validation_perplexity'];
 
 const TONES: Readonly<Record<string, Tone>> = {
@@ -34,11 +34,11 @@ export function progressText({ unit, done, total }: NonNullable<StageStatus['pro
 
 function metricTexts({ metrics }: StageStatus): string[] {
   const known = KNOWN_METRICS.filter((name) => name in metrics);
-  const names = known.length > 0 ? known : Object.keys(metrics).slice(0, MOST_OTHER_METRICS);
+  const names = known.length > 0 ? known : Object.keys(metrics).slice(0, MAX_OTHER_METRICS);
   return names.map((name) => `${name.replaceAll('_', ' ')} ${formatMeasurement(metrics[name] ?? 'NaN')}`);
 }
 
-function detailOf(stage: StageStatus): string {
+function detailText(stage: StageStatus): string {
   const { state, checkpoints, launches, selection, job } = stage;
   const progress = state === 'sealed' ? null : stage.progress;
   const checkpoint = checkpoints.at(-1);
@@ -56,8 +56,8 @@ function detailOf(stage: StageStatus): string {
     .join(', ');
 }
 
-/** The items that matter most, in their own order, and a line that counts the others by state. */
-export function mostOf<Item>(
+/** Picks the best-ranked items that fit in `rows`, in their original order, and counts the others by state. */
+export function fitRows<Item>(
   items: readonly Item[],
   rows: number,
   rank: (item: Item, index: number) => number,
@@ -85,7 +85,7 @@ export function stageLines({ stages }: RunStatus, rows: number, columns: number)
   const urgency = ['failed', 'running', 'queued', 'interrupted'];
   const rank = ({ state }: StageStatus, index: number): number =>
     urgency.includes(state) ? urgency.indexOf(state) - urgency.length : Math.abs(index - current);
-  const { shown, rest } = mostOf(stages, rows, rank, ({ state }) => state);
+  const { shown, rest } = fitRows(stages, rows, rank, ({ state }) => state);
   const cells = shown.map((stage) => {
     const seconds = stage.seconds + (stage.launch?.seconds ?? 0);
     const time = seconds > 0 ? formatSeconds(seconds) : '';
@@ -93,7 +93,7 @@ export function stageLines({ stages }: RunStatus, rows: number, columns: number)
       truncateMiddle(stage.name, Math.floor(columns / 3)),
       stateSpan(stage.state),
       time,
-      detailOf(stage),
+      detailText(stage),
     ];
   });
   return [...alignColumns(cells, '  '), ...rest];

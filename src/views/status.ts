@@ -10,12 +10,12 @@ import { heightOf, truncateLine, truncateMiddle, wrap, type Line, type Screen, t
 import { bar, stageLines, stateSpan } from './stages.js';
 
 const LABEL_CELLS = 12;
-const LEAST_STAGE_ROWS = 3;
-const MOST_MESSAGE_ROWS = 5;
+const MIN_STAGE_ROWS = 3;
+const MAX_MESSAGE_ROWS = 5;
 
 export interface RunDetails {
   readonly run: RunStatus;
-  /** Its folder, as the user would type it. */
+  /** The run's folder, as the user would type it. */
   readonly folder: string;
   readonly forecast: Forecast | null;
   /** The end of the log that explains a failure. */
@@ -23,8 +23,8 @@ export interface RunDetails {
   readonly steps: readonly Step[];
 }
 
-/** A run that gave way to another is `cancelled` to scripts. */
-export function stateOf({ state, closed }: RunStatus): string {
+/** The state to show. JSON reports every closed run as `cancelled`, but the screen says how it was closed. */
+export function displayState({ state, closed }: RunStatus): string {
   return closed && closed.as !== 'cancelled' ? closed.as : state;
 }
 
@@ -32,8 +32,8 @@ export function sealedCount({ stages }: RunStatus): number {
   return stages.filter(({ state }) => state === 'sealed').length;
 }
 
-/** Why it stopped. The next steps stand in for the message's pointer to a log. */
-export function troubleOf({ closed, failure, state }: RunStatus): string | undefined {
+/** Why the run stopped, without the commands that the next steps already list. */
+export function stopReason({ closed, failure, state }: RunStatus): string | undefined {
   if (closed) return undefined;
   if (state === 'interrupted') return 'it was cut off, and no daemon has resumed it';
   if (!failure || failure.kind === 'stopped') return undefined;
@@ -65,7 +65,7 @@ function factLines({ run, folder, forecast }: RunDetails, columns: number): Line
   const sealed = `, ${sealedCount(run)} of ${counted(run.stages.length, 'stage')} sealed`;
   const name = truncateMiddle(run.name, Math.floor(columns / 4));
   return [
-    [{ text: name, tone: 'strong' }, ` (${run.id}): `, stateSpan(stateOf(run)), sealed],
+    [{ text: name, tone: 'strong' }, ` (${run.id}): `, stateSpan(displayState(run)), sealed],
     ...fact('folder', truncateMiddle(folder, columns - LABEL_CELLS)),
     ...fact('budget', budgetText(run)),
     ...(deadline === null ? [] : fact('deadline', new Date(deadline).toISOString().replace('.000', ''))),
@@ -84,11 +84,11 @@ function doubtText({ stages }: RunStatus): string | undefined {
   return `${doubtCause(doubt.paths, doubt.reason, `stage ${String(name)}`)}, so ${what} is in doubt${doubt.remedy === undefined ? '' : `; ${doubt.remedy}`}`;
 }
 
-function remarkLines(run: RunStatus, columns: number): Line[] {
-  const remark = (text: string | false | null | undefined, tone?: Tone): Line[] => {
+function noteLines(run: RunStatus, columns: number): Line[] {
+  const note = (text: string | false | null | undefined, tone?: Tone): Line[] => {
     const lines = text ? wrap(text, columns) : [];
-    // What is beyond the last row stays on it, to be cut.
-    const last = lines.splice(MOST_MESSAGE_ROWS - 1).join(' ');
+    // The overflow is joined to the last row, which is then truncated.
+    const last = lines.splice(MAX_MESSAGE_ROWS - 1).join(' ');
     return [...lines, ...(last ? [last] : [])].map((line) => [{ text: line, tone }]);
   };
   const [altered, ...others] = run.altered;
@@ -98,32 +98,32 @@ function remarkLines(run: RunStatus, columns: number): Line[] {
     ({ name, port, ready }) => `service ${name} is ${ready ? 'ready' : 'starting'} on port ${String(port)}`,
   );
   return [
-    ...remark(services.join('; ')),
-    ...remark(run.waiting && `stage ${run.waiting.stage} is waiting for ${counted(run.waiting.gpus, 'GPU')}`),
-    ...remark(
+    ...note(services.join('; ')),
+    ...note(run.waiting && `stage ${run.waiting.stage} is waiting for ${counted(run.waiting.gpus, 'GPU')}`),
+    ...note(
       run.unattended && 'no daemon follows it: what runs keeps its deadline, but nothing more starts',
       'warning',
     ),
-    ...remark(
+    ...note(
       altered &&
         `the sealed output ${altered} has been altered${others.length > 0 ? `, and ${others.length} more` : ''}`,
       'bad',
     ),
-    ...remark(doubtText(run), 'bad'),
-    ...remark(
+    ...note(doubtText(run), 'bad'),
+    ...note(
       edited && `the input ${edited} has been edited; put it back, or the run will stop where it is needed`,
       'warning',
     ),
-    ...remark(
+    ...note(
       behind &&
         `stage ${behind.name} went back from step ${String(behind.went_back_from)}; its later checkpoints stay`,
       'warning',
     ),
-    ...remark(run.hook_failure && `the hook ${run.hook_failure}`, 'warning'),
-    ...remark(run.closed && `closed: ${run.closed.reason}`),
-    ...remark(
+    ...note(run.hook_failure && `the hook ${run.hook_failure}`, 'warning'),
+    ...note(run.closed && `closed: ${run.closed.reason}`),
+    ...note(
       !(doubtText(run) && (run.failure?.kind === 'altered' || run.failure?.kind === 'unestablished')) &&
-        troubleOf(run),
+        stopReason(run),
       run.state === 'interrupted' ? 'warning' : 'bad',
     ),
   ];
@@ -133,15 +133,15 @@ export function paragraphs(...parts: readonly (readonly Line[])[]): Line[] {
   return parts.filter((part) => part.length > 0).flatMap((part, index) => (index > 0 ? [[], ...part] : part));
 }
 
-/** Stages give way to the log, and then the log to the next steps. */
+/** When space is short, the list of stages shrinks first, then the log. The next steps are always shown. */
 export function runView(details: RunDetails, { columns, rows }: Screen): Line[] {
   const { run, log, steps } = details;
-  const [facts, remarks] = [factLines(details, columns), remarkLines(run, columns)];
+  const [facts, notes] = [factLines(details, columns), noteLines(run, columns)];
   const next = steps.length > 0 ? stepLines(steps, columns) : [];
-  const free = rows - paragraphs(facts, remarks, next).length - 1 - (heightOf(next, columns) - next.length);
-  const logRows = Math.max(1, free - Math.min(LEAST_STAGE_ROWS, run.stages.length));
+  const free = rows - paragraphs(facts, notes, next).length - 1 - (heightOf(next, columns) - next.length);
+  const logRows = Math.max(1, free - Math.min(MIN_STAGE_ROWS, run.stages.length));
   const tail = log.slice(-logRows).map((line) => [`  | ${line}`]);
   const stages = stageLines(run, free - tail.length, columns);
-  const above = paragraphs(facts, stages, [...remarks, ...tail]).map((line) => truncateLine(line, columns));
+  const above = paragraphs(facts, stages, [...notes, ...tail]).map((line) => truncateLine(line, columns));
   return paragraphs(above, next);
 }

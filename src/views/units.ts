@@ -2,7 +2,7 @@
 import { TritiumError } from '../errors.js';
 
 export interface UnitSettings {
-  /** The words that start tritiumd. */
+  /** The command that starts tritiumd. */
   readonly command: readonly string[];
   readonly folders: readonly string[];
   /** The ledger's home. The system template may use `%i` in it for its user's name. */
@@ -15,10 +15,10 @@ interface SystemSettings extends UnitSettings {
   readonly userHome: string;
 }
 
-const LONGEST_SOCKET_PATH = 107;
+const MAX_SOCKET_PATH_BYTES = 107;
 
-/** systemd expands `%` everywhere, and splits words as a shell does. */
-function word(text: string, keepSpecifiers = false): string {
+/** Quotes a value for a unit file. systemd expands `%` everywhere, and splits words as a shell does. */
+function quote(text: string, keepSpecifiers = false): string {
   if (/\p{Cc}/u.test(text))
     throw new TritiumError('input', `a unit cannot name ${JSON.stringify(text)}; rename it`);
   const escaped = keepSpecifiers ? text : text.replaceAll('%', '%%');
@@ -26,7 +26,7 @@ function word(text: string, keepSpecifiers = false): string {
 }
 
 function commandLine(words: readonly string[]): string {
-  return words.map((text) => word(text).replaceAll('$', '$$$$')).join(' ');
+  return words.map((text) => quote(text).replaceAll('$', '$$$$')).join(' ');
 }
 
 function environment({ home, anchors }: UnitSettings): string {
@@ -34,7 +34,7 @@ function environment({ home, anchors }: UnitSettings): string {
     `TRITIUM_HOME=${home}`,
     ...(anchors === undefined ? [] : [`TRITIUM_ANCHORS=${anchors}`]),
   ];
-  return `Environment=${variables.map((text) => word(text, true)).join(' ')}
+  return `Environment=${variables.map((text) => quote(text, true)).join(' ')}
 SyslogIdentifier=tritiumd`;
 }
 
@@ -65,10 +65,10 @@ OOMPolicy=continue`;
 }
 
 function socketUnit({ home }: UnitSettings, owner: string): string {
-  if (Buffer.byteLength(`${home}/tritiumd.sock`) > LONGEST_SOCKET_PATH) {
+  if (Buffer.byteLength(`${home}/tritiumd.sock`) > MAX_SOCKET_PATH_BYTES) {
     throw new TritiumError(
       'input',
-      `systemd cannot listen in ${home}, since a socket's path has at most ${LONGEST_SOCKET_PATH} bytes; choose a shorter home`,
+      `systemd cannot listen in ${home}, since a socket's path has at most ${MAX_SOCKET_PATH_BYTES} bytes; choose a shorter home`,
     );
   }
   return `[Unit]
@@ -115,9 +115,9 @@ function cacheFolders({ userHome }: SystemSettings): string[] {
   return ['.cache', '.triton'].map((name) => `${userHome}/${name}`);
 }
 
-/** It also prepares what the daemon's sandbox needs to find at its start. */
+/** The system unit for the stages, which also prepares what the daemon's sandbox needs at its start. */
 function systemStagesUnit(settings: SystemSettings): string {
-  const mounts = [word(settings.home, true), ...settings.folders.map((folder) => word(folder))];
+  const mounts = [quote(settings.home, true), ...settings.folders.map((folder) => quote(folder))];
   return `[Unit]
 Description=Stages of the tritium daemon for %i
 # At a shutdown these stay until the stages have saved.
@@ -129,7 +129,7 @@ User=%i
 ${stagesCore(settings)}
 # The sandbox can make a folder writable only if it exists.
 ExecStart=-mkdir -p -m 0700 ${cacheFolders(settings)
-    .map((path) => word(path, true))
+    .map((path) => quote(path, true))
     .join(' ')}
 # Without linger, logind deletes the stages' shared memory at their user's last logout (RemoveIPC).
 ExecStart=-+loginctl enable-linger %i
@@ -142,7 +142,7 @@ export function systemUnits(settings: SystemSettings): Record<string, string> {
   const { home, anchors, folders } = settings;
   const caches = cacheFolders(settings).map((path) => `-${path}`);
   const writable = [home, ...(anchors === undefined ? [] : [anchors]), ...caches].map((path) =>
-    word(path, true),
+    quote(path, true),
   );
   const service = `[Unit]
 Description=tritium training daemon for %i
@@ -156,7 +156,7 @@ ${serviceCore(settings)}
 # No PrivateTmp: systemd would delete it at a restart, under the stages that live on.
 ProtectSystem=strict
 ProtectHome=read-only
-ReadWritePaths=${[...writable, '/tmp', '/var/tmp', ...folders.map((folder) => word(folder))].join(' ')}
+ReadWritePaths=${[...writable, '/tmp', '/var/tmp', ...folders.map((folder) => quote(folder))].join(' ')}
 # The user's service manager listens there, and would run a stage's commands outside this sandbox.
 InaccessiblePaths=-/run/user
 
@@ -195,7 +195,7 @@ WantedBy=multi-user.target
 Also=tritiumd@%i.socket
 `;
   // A socket would create the home as root, so its user creates it first.
-  const owner = `SocketUser=%i\nUser=%i\nExecStartPre=mkdir -p -m 0700 ${word(home, true)}\n`;
+  const owner = `SocketUser=%i\nUser=%i\nExecStartPre=mkdir -p -m 0700 ${quote(home, true)}\n`;
   return {
     'tritiumd@.service': service,
     'tritiumd@.socket': socketUnit(settings, owner),

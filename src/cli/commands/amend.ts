@@ -17,7 +17,7 @@ import { reasonText, repeated, RUN } from '../shared/arguments.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
 import { resumeLine } from '../shared/wording.js';
 
-async function presentSubmission({ folder, source, recipe }: RunStatus): Promise<Submission> {
+async function currentSubmission({ folder, source, recipe }: RunStatus): Promise<Submission> {
   const path = joinUntidied(folder, source);
   if (recipe === null) return planSubmission(path);
   const submission = await findRecipe(recipe)?.amendedSubmission?.(path);
@@ -33,10 +33,10 @@ interface Flags extends JsonFlag {
   readonly yes?: boolean;
 }
 
-function costLine({ stages }: RunStatus, reset: readonly string[], verb: string): string {
+function costLine({ stages }: RunStatus, reset: readonly string[], outcome: string): string {
   const voided = stages.filter(({ name }) => reset.includes(name));
   const seconds = voided.reduce((sum, stage) => sum + stage.seconds, 0);
-  return `These stages ${verb}: ${reset.join(', ')}${seconds >= 1 ? ` (they ran for ${formatSeconds(seconds)}, which stays spent)` : ''}`;
+  return `These stages ${outcome}: ${reset.join(', ')}${seconds >= 1 ? ` (they ran for ${formatSeconds(seconds)}, which stays spent)` : ''}`;
 }
 
 function listLine(what: string, stages: readonly string[]): string[] {
@@ -77,7 +77,7 @@ function previewText({
   ]);
 }
 
-/** Throws unless the user agrees. The end of input is no. */
+/** Throws unless the user agrees. End of input counts as no. */
 async function confirm(question: string): Promise<void> {
   process.stderr.write(`${question} [y/N] `);
   const lines = createInterface({ input: process.stdin, terminal: false });
@@ -91,7 +91,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
   if (reason === undefined && !dryRun)
     throw new TritiumError('input', 'say why with --reason TEXT, or see what it would void with --dry-run');
   const before = await findStatus(run);
-  const [client, submission] = [new Client(), await presentSubmission(before)];
+  const [client, submission] = [new Client(), await currentSubmission(before)];
   const preview = () => client.previewAmendment(before.id, submission, { keep });
   if (dryRun || reason === undefined) {
     const result = await preview();
@@ -113,10 +113,10 @@ async function amend(run: string, flags: Flags): Promise<void> {
   );
   const pending = status.stages.filter(({ state }) => state !== 'sealed').length;
   const resume = await resumeLine(status);
-  // A further amendment is refused unless the kept work stands in the way of work that was finished.
-  const better =
+  // Would amending without --keep restore finished work? If there is none, the daemon refuses this preview.
+  const withoutKeep =
     kept.length > 0 ? await client.previewAmendment(before.id, submission).catch(() => undefined) : undefined;
-  const voids = result.reset.some((name) => restored.includes(name)) ? '' : ' voids no work, and';
+  const voidsNothing = result.reset.some((name) => restored.includes(name)) ? '' : ' voids no work, and';
   printResult(flags, result, () =>
     [
       `run ${status.name} (${status.id}) was amended:`,
@@ -125,10 +125,10 @@ async function amend(run: string, flags: Flags): Promise<void> {
       ...listLine('get back the work that an earlier amendment voided', restored),
       reset.length > 0
         ? costLine(before, reset, 'start again')
-        : `This${voids} leaves ${counted(pending, 'stage')} to run.`,
-      ...(better?.restored.length
+        : `This${voidsNothing} leaves ${counted(pending, 'stage')} to run.`,
+      ...(withoutKeep?.restored.length
         ? [
-            `Finished work of ${better.restored.join(', ')} for this plan and these inputs is in recovery/. To have that instead, amend again without --keep.`,
+            `Finished work of ${withoutKeep.restored.join(', ')} for this plan and these inputs is in recovery/. To have that instead, amend again without --keep.`,
           ]
         : []),
       ...(status.state === 'completed' ? [] : [resume]),
@@ -145,13 +145,13 @@ export const examples = [
 export function define(command: Command): void {
   command
     .argument('<run>', RUN)
-    .option('--reason <text>', 'why; needed unless it is a dry run', reasonText)
+    .option('--reason <text>', 'why you are amending it; required unless --dry-run', reasonText)
     .option(
       '--keep <stage>',
-      'that stage keeps its seal or its checkpoints, in doubt or not; may be repeated',
+      "keep this stage's seal or checkpoints, even if in doubt; may be repeated",
       repeated,
     )
     .option('--dry-run', 'only show what has changed, and which work that would void')
-    .option('--yes', 'on a terminal, do not ask before voiding seals or checkpoints')
+    .option('--yes', 'do not ask for confirmation before voiding seals or checkpoints')
     .action(amend);
 }

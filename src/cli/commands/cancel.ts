@@ -4,7 +4,6 @@ import { findStatus } from '../../client/ledger-reader.js';
 import { RUN } from '../shared/arguments.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
 
-/** Returns once no process of the run is left. */
 async function cancel(run: string, flags: JsonFlag): Promise<void> {
   const { id } = await findStatus(run);
   const status = await new Client().cancel(id);

@@ -13,7 +13,7 @@ import { printResult, type JsonFlag } from '../shared/output.js';
 async function carry(run: string, flags: JsonFlag & { readonly output: string }): Promise<void> {
   const { output } = flags;
   const { id } = await findStatus(run);
-  // Issuing a carry closes the run, so all that can be wrong with the path is found first.
+  // Issuing a carry closes the run, so check the output path first.
   if (!isFolder(dirname(output)))
     throw new TritiumError('input', `${dirname(output)} is not a folder; choose another --output`);
   if (readTextIfPresent(output)?.includes(`"run":"${id}"`) === false) {
@@ -33,5 +33,5 @@ async function carry(run: string, flags: JsonFlag & { readonly output: string })
 export const examples = ['carry tune --output tune.carry'];
 
 export function define(command: Command): void {
-  command.argument('<run>', RUN).requiredOption('--output <file>', 'where the carry goes').action(carry);
+  command.argument('<run>', RUN).requiredOption('--output <file>', 'the carry file to write').action(carry);
 }

@@ -1,8 +1,7 @@
 import { Argument, type Command } from 'commander';
 import { printResult, type JsonFlag } from '../shared/output.js';
 
-/** Each shell's script only asks `tritium complete`, so it knows every verb and run, and never goes stale. */
-
+// The scripts only call `tritium complete`, so they stay correct after an upgrade.
 const BASH = `# tritium's completions for bash
 _tritium() {
   local typed=() word kind candidate current=$2
@@ -81,6 +80,6 @@ export const examples = [
 
 export function define(command: Command): void {
   command
-    .addArgument(new Argument('<shell>', 'which shell').choices(['bash', 'zsh', 'fish']))
+    .addArgument(new Argument('<shell>', 'your shell').choices(['bash', 'zsh', 'fish']))
     .action(completion);
 }

@@ -10,31 +10,30 @@ import type { Diagnosis, RecipeDependencies } from '../../recipes/recipe.js';
 import { table } from '../../views/screen.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
 
-const NATIVE = ['tritium-guard', 'tritium-exec', 'tritium_os.node', 'tritium_engine.node'];
+const NATIVE_FILES = ['tritium-guard', 'tritium-exec', 'tritium_os.node', 'tritium_engine.node'];
 
-function nativeFinding(): Diagnosis {
+function diagnoseNative(): Diagnosis {
   try {
-    NATIVE.forEach(builtPath);
+    NATIVE_FILES.forEach(builtPath);
     return { name: 'native', state: 'ok', detail: 'the guard and the addons are built' };
   } catch (error) {
     return { name: 'native', state: 'missing', detail: errorMessage(error) };
   }
 }
 
-function homeFindings(): Diagnosis[] {
+function diagnoseHome(): Diagnosis[] {
   const detail = temporaryHomeWarning(new Home());
   return detail === undefined ? [] : [{ name: 'home', state: 'note', detail }];
 }
 
-/** What would cut stages short at a logout or a shutdown of this machine, each with its remedy. For `doctor`. */
-
-/** Undefined when the service is not running, else whether its stages are stopped in order at a shutdown. */
+/** Returns whether a shutdown stops this service's stages cleanly, or undefined if the service is not running. */
 async function stopsStages(manager: '--user' | '--system', service: string): Promise<boolean | undefined> {
   if ((await systemdTool('systemctl', manager, 'is-active', service)) === undefined) return undefined;
   const stages = service.replace('tritiumd', 'tritium-stages');
   return (await systemdTool('systemctl', manager, 'is-active', stages)) !== undefined;
 }
 
+/** Lists what would cut stages short at a logout or a shutdown, each with its remedy. */
 async function systemdNotes(): Promise<string[]> {
   const { username } = userInfo();
   const [template, userUnit, hasLinger, timeout] = await Promise.all([
@@ -46,7 +45,7 @@ async function systemdNotes(): Promise<string[]> {
   const notes: string[] = [];
   if ((template ?? userUnit) === false)
     notes.push(
-      'the service has old units, so a shutdown gives stages no orderly stop; repeat `tritium units` with --force',
+      'the service has old units, so a shutdown does not stop stages cleanly; repeat `tritium units` with --force',
     );
   if (template !== undefined) return notes;
   if (!hasLinger)
@@ -60,7 +59,7 @@ async function systemdNotes(): Promise<string[]> {
   return notes;
 }
 
-async function systemdFindings(): Promise<Diagnosis[]> {
+async function diagnoseSystemd(): Promise<Diagnosis[]> {
   if (!hasUserManager()) return [];
   const notes = await systemdNotes();
   if (notes.length > 0) return notes.map((detail) => ({ name: 'systemd', state: 'note', detail }));
@@ -68,16 +67,16 @@ async function systemdFindings(): Promise<Diagnosis[]> {
 }
 
 async function doctor(recipes: readonly RecipeDependencies[], flags: JsonFlag): Promise<void> {
-  const native = nativeFinding();
-  const [systemd, ...ofRecipes] = await Promise.all([
-    systemdFindings(),
+  const native = diagnoseNative();
+  const [systemd, ...byRecipe] = await Promise.all([
+    diagnoseSystemd(),
     ...recipes.map((recipe) => recipe.diagnose(flags as never)),
   ]);
-  const checks = [native, ...ofRecipes.flat(), ...homeFindings(), ...systemd];
+  const checks = [native, ...byRecipe.flat(), ...diagnoseHome(), ...systemd];
   const isMissing = ({ state }: Diagnosis): boolean => state === 'missing';
   const ok = !checks.some(isMissing);
   const unready = recipes
-    .filter((_, index) => ofRecipes[index]?.some(isMissing))
+    .filter((_, index) => byRecipe[index]?.some(isMissing))
     .map(({ purpose }) => purpose);
   const verdict =
     !ok && native.state === 'ok' ? ['', `tritium is ready for everything but ${unready.join(' and ')}.`] : [];

@@ -13,7 +13,7 @@ interface Flags extends JsonFlag {
   readonly keepCheckpoints: number;
 }
 
-function identityOf(item: Garbage): string | number {
+function itemKey(item: Garbage): string | number {
   return item.kind === 'checkpoint' ? item.checkpoint : item.path;
 }
 
@@ -24,11 +24,11 @@ async function collect(found: RunGarbage, { keepCheckpoints }: Flags): Promise<R
   );
   const result = await new Client().collectGarbage(found.id, { keepCheckpoints });
   if (result.skipped !== null) return result;
-  // A daemon that takes over in the middle finishes the work first, and then finds nothing left to tell of.
-  const told = new Set([...result.garbage, ...result.kept].map(identityOf));
+  // A daemon that takes over midway finishes the deletion at its start, so its reply omits those items.
+  const reported = new Set([...result.garbage, ...result.kept].map(itemKey));
   return {
     ...result,
-    garbage: [...found.garbage.filter((item) => !told.has(identityOf(item))), ...result.garbage],
+    garbage: [...found.garbage.filter((item) => !reported.has(itemKey(item))), ...result.garbage],
   };
 }
 
@@ -41,19 +41,15 @@ async function gc(run: string | undefined, flags: Flags): Promise<void> {
   printResult(flags, { deleted, bytes, gives_up: givenUp(runs), runs }, () => garbageView(runs, deleted));
 }
 
-export const examples = [
-  'gc  # shows, and deletes nothing',
-  'gc --delete',
-  'gc tune --delete --keep-checkpoints 0',
-];
+export const examples = ['gc  # only lists', 'gc --delete', 'gc tune --delete --keep-checkpoints 0'];
 
 export function define(command: Command): void {
   command
     .argument('[run]', `${RUN}; by default, every run`)
-    .option('--delete', 'delete what it shows')
+    .option('--delete', 'delete what is listed')
     .option(
       '--keep-checkpoints <n>',
-      "how many of a finished stage's newest stay",
+      "how many of a finished stage's newest checkpoints to keep",
       wholeNumber,
       KEPT_CHECKPOINTS,
     )

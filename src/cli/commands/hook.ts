@@ -14,10 +14,7 @@ import { printResult, type JsonFlag } from '../shared/output.js';
 
 async function test(run: RunState | undefined, flags: JsonFlag): Promise<void> {
   if (!run)
-    throw new TritiumError(
-      'input',
-      'a test tells the hook about a run, and there is none yet; start one first',
-    );
+    throw new TritiumError('input', 'the hook is tested with a run, and there is none yet; start one first');
   const result = await new Client().testHook(run.id);
   const output = result.output.map((line) => `  | ${line}`);
   if (result.failure !== null)
@@ -45,6 +42,6 @@ export const examples = ['hook', 'hook --test  # after editing settings.yaml in 
 export function define(command: Command): void {
   command
     .argument('[run]', RUN)
-    .option('--test', 'have the daemon run it now, for this run or the newest')
+    .option('--test', 'have the daemon run the hook now, for this run or the newest')
     .action(hook);
 }

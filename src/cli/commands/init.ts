@@ -10,7 +10,7 @@ import { isFolder } from '../../platform/run-folder.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
 import { schemaPath } from './schema.js';
 
-/** A copy beside the plan serves on any machine to which the folder goes. */
+/** The schema is copied beside the plan, so that editors find it on any machine. */
 const SCHEMA_FILE = 'plan.schema.json';
 
 function init(folder: string, flags: JsonFlag): void {
@@ -35,5 +35,5 @@ function init(folder: string, flags: JsonFlag): void {
 export const examples = ['init', 'init my-project'];
 
 export function define(command: Command): void {
-  command.argument('[folder]', 'where it goes', '.').action(init);
+  command.argument('[folder]', 'the folder to write plan.yaml in', '.').action(init);
 }

@@ -32,7 +32,7 @@ function log(run: string | undefined, { json }: JsonFlag): Promise<void> {
   });
 }
 
-export const examples = ['log tune', 'log --json  # one event a line'];
+export const examples = ['log tune', 'log --json  # one event per line'];
 
 export function define(command: Command): void {
   command.argument('[run]', RUN).action(log);

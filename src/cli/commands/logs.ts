@@ -21,8 +21,8 @@ interface LaunchLog {
   readonly path: string;
 }
 
-/** `train` also stands for `train[64]`, `train[128]` and so on. */
-function logsOf(reader: LedgerReader, run: RunStatus, wanted: string | undefined): LaunchLog[] {
+/** Lists the logs of a stage's launches. `train` also matches `train[64]`, `train[128]` and so on. */
+function findLogs(reader: LedgerReader, run: RunStatus, wanted: string | undefined): LaunchLog[] {
   const all: LaunchLog[] = [];
   for (const { type, data } of reader.events({ run: run.id })) {
     if (type === 'launch.started')
@@ -36,11 +36,11 @@ function logsOf(reader: LedgerReader, run: RunStatus, wanted: string | undefined
   throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${suggest(wanted, groups)}`);
 }
 
-function contentsOf(path: string, secrets: readonly string[]): Readable {
+function readMasked(path: string, secrets: readonly string[]): Readable {
   return Readable.from(maskedBytes(createReadStream(path), secrets), { objectMode: false });
 }
 
-/** A log may be longer than any string, so its text is written in pieces. */
+/** Streams the logs as JSON, since a log may exceed the maximum length of a string. */
 async function* asJson(launches: readonly LaunchLog[], secrets: readonly string[]): AsyncGenerator<string> {
   yield '{\n  "launches": [';
   for (const [index, each] of launches.entries()) {
@@ -48,7 +48,7 @@ async function* asJson(launches: readonly LaunchLog[], secrets: readonly string[
     yield `${index > 0 ? ',' : ''}\n    ${fields},\n      "text": `;
     if (existsSync(each.path)) {
       yield '"';
-      for await (const text of contentsOf(each.path, secrets).setEncoding('utf8'))
+      for await (const text of readMasked(each.path, secrets).setEncoding('utf8'))
         yield printableJson(text).slice(1, -1);
       yield '"';
     } else {
@@ -59,7 +59,7 @@ async function* asJson(launches: readonly LaunchLog[], secrets: readonly string[
   yield `${launches.length > 0 ? '\n  ' : ''}]\n}\n`;
 }
 
-/** A pipe or a file gets the very bytes, but for secrets. */
+/** Streams the logs as text. A pipe or a file gets the exact bytes, except that secrets are masked. */
 async function* asText(
   launches: readonly LaunchLog[],
   secrets: readonly string[],
@@ -67,9 +67,9 @@ async function* asText(
   for (const { launch, name, path } of launches) {
     if (launches.length > 1) yield `==> ${printable(name)} (launch ${launch}) <==\n`;
     if (!existsSync(path)) process.stderr.write(`${printable(path)} is gone.\n`);
-    else if (!process.stdout.isTTY) yield* contentsOf(path, secrets);
+    else if (!process.stdout.isTTY) yield* readMasked(path, secrets);
     else
-      for await (const text of contentsOf(path, secrets).setEncoding('utf8'))
+      for await (const text of readMasked(path, secrets).setEncoding('utf8'))
         yield printableOutput(text as string, wantsColour(process.stdout));
   }
 }
@@ -77,7 +77,7 @@ async function* asText(
 async function logs(run: string, stage: string | undefined, { json }: JsonFlag): Promise<void> {
   const { launches, secrets } = await withReader((reader) => {
     const status = reader.statusOf(run);
-    return { launches: logsOf(reader, status, stage), secrets: secretValues(reader.home, status.id) };
+    return { launches: findLogs(reader, status, stage), secrets: secretValues(reader.home, status.id) };
   });
   if (!json && launches.length === 0) process.stderr.write(`${stage ?? 'The run'} has not started yet.\n`);
   await pipeline((json ? asJson : asText)(launches, secrets), process.stdout, { end: false });
@@ -86,5 +86,8 @@ async function logs(run: string, stage: string | undefined, { json }: JsonFlag):
 export const examples = ['logs tune', "logs tune 'train[64]'"];
 
 export function define(command: Command): void {
-  command.argument('<run>', RUN).argument('[stage]', 'by default, all of them').action(logs);
+  command
+    .argument('<run>', RUN)
+    .argument('[stage]', 'a stage or service; by default, all of them')
+    .action(logs);
 }

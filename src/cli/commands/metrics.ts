@@ -13,14 +13,14 @@ import { RUN } from '../shared/arguments.js';
 import type { JsonFlag } from '../shared/output.js';
 
 /** A spreadsheet holds 16,384 columns. */
-const MOST_COLUMNS = 16_000;
+const MAX_COLUMNS = 16_000;
 
 interface Flags extends JsonFlag {
   readonly all?: boolean;
 }
 
-/** The first pass: a table's header, and which of its rows stand, depend on the last event. */
-function survey(events: Iterable<LedgerEvent>, isWanted: (stage: string) => boolean) {
+/** The first of two passes. The header, and which rows are superseded, are known only after the last event. */
+function scanEvents(events: Iterable<LedgerEvent>, isWanted: (stage: string) => boolean) {
   const [restarts, stages, names] = [new Restarts(), new Set<string>(), new Set<string>()];
   for (const event of events) {
     if (event.type === 'stage.metric') {
@@ -38,16 +38,16 @@ function metrics(reference: string, stage: string | undefined, { json, all }: Fl
     const run = reader.statusOf(reference);
     const range = { run: run.id, through: reader.head() };
     const isWanted = (name: string): boolean => [undefined, name, familyOf(name)].includes(stage);
-    const { restarts, stages, names } = survey(reader.events(range), isWanted);
+    const { restarts, stages, names } = scanEvents(reader.events(range), isWanted);
     const known = [...run.stages.map(({ name }) => name), ...stages];
     if (stage !== undefined && !known.some(isWanted)) {
       const remedy = suggest(stage, [...new Set(known.map(familyOf))]);
       throw new TritiumError('input', `run ${run.id} has no stage ${stage}; ${remedy}`);
     }
-    if (!json && names.length > MOST_COLUMNS) {
+    if (!json && names.length > MAX_COLUMNS) {
       throw new TritiumError(
         'input',
-        `run ${run.id} has ${names.length} names of metrics, too many for columns; name a stage, or add --json`,
+        `run ${run.id} has ${names.length} metric names, too many for columns; name a stage, or add --json`,
       );
     }
 
@@ -78,7 +78,7 @@ export const examples = [
 export function define(command: Command): void {
   command
     .argument('<run>', RUN)
-    .argument('[stage]', 'by default, all of them')
+    .argument('[stage]', 'a stage; by default, all of them')
     .option(
       '--all',
       'keep the steps that were redone after a resume or voided by an amendment, and mark them',

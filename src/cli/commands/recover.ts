@@ -13,7 +13,7 @@ import { formatSeconds } from '../../views/format.js';
 import { reasonText } from '../shared/arguments.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
 
-/** Users know a recipe's run by its config's folder, and the run's own folder may lie inside that. */
+/** Finds the run folders at a path. Users name a recipe's run by its config's folder, which may be their parent. */
 function runFoldersAt(given: string): string[] {
   const folder = pathIdentity(given);
   const holdsRuns = (path: string): boolean => isFolder(join(path, PRIVATE_FOLDER));
@@ -22,15 +22,15 @@ function runFoldersAt(given: string): string[] {
   return inner.some(holdsRuns) ? inner.filter(holdsRuns).map((path) => pathIdentity(path)) : [folder];
 }
 
-/** A home that was restored whole looks sound from inside. The daemon records what its witnesses say of it. */
+/** Has the daemon record what the witnesses know. Only they can reveal that a whole home was restored from a backup. */
 async function askWitnesses(client: Client): Promise<void> {
   await client.signHead(null).catch((error: unknown) => {
     if (!(error instanceof TritiumError && error.kind === 'altered')) throw error;
   });
 }
 
-/** Undefined when the ledger has lost nothing. */
-async function succeedLostLedger(
+/** Opens a successor ledger, or returns undefined if the ledger has lost nothing. */
+async function replaceIfLost(
   client: Client,
   folders: readonly string[],
   reason: string,
@@ -49,7 +49,7 @@ async function recover(
 ): Promise<void> {
   const client = new Client();
   const folders = given.flatMap(runFoldersAt);
-  const succession = await succeedLostLedger(client, folders, flags.reason);
+  const succession = await replaceIfLost(client, folders, flags.reason);
   const lost = new Map(
     succession?.runs.map(({ run, folder, spent_ms }) => [
       run,
@@ -82,7 +82,7 @@ async function recover(
       ({ run, folder, spent_seconds }) =>
         `Run ${run} in ${folder} is superseded, with ${formatSeconds(spent_seconds)} spent.`,
     ),
-    'Repeat the command that started an unfinished run: its successor goes on from the anchored spend.',
+    'Repeat the command that started an unfinished run: its successor continues from the anchored spend.',
   ];
   printResult(
     flags,

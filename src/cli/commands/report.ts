@@ -37,14 +37,12 @@ interface Flags extends JsonFlag, TrustOptions {
   readonly logs: boolean;
 }
 
-/** Gathers what a page shows of a home's runs. It needs no daemon, and changes nothing. */
-
 const LOG_LINES = 40;
 
 interface Source {
   readonly home: Home;
   readonly store: EventStore;
-  /** The event as of which the runs' states stand. */
+  /** The seq of the last event to include. */
   readonly through: number;
   readonly views: ReadonlyMap<string | null, RecipeView | undefined>;
 }
@@ -53,17 +51,18 @@ function logEnd(path: string, mask: Mask): string | undefined {
   return entryExists(path) ? stripVTControlCharacters(tailOf(path, LOG_LINES, mask).join('\n')) : undefined;
 }
 
-function labelOf(run: RunState, runs: readonly RunState[]): string {
+function uniqueLabel(run: RunState, runs: readonly RunState[]): string {
   const isShared = runs.some((other) => other !== run && other.name === run.name);
   return isShared ? `${run.name} ${run.id.slice(0, 8)}` : run.name;
 }
 
+/** Reads from the ledger and the run folders everything that the page shows, except the verification. */
 function gatherRuns(
   { home, store, through, views }: Source,
   runs: readonly RunState[],
   withLogs: boolean,
 ): Omit<ReportedRun, 'verification'>[] {
-  // Reading the events takes time, in which a run may end.
+  // Take every status first, since a run may end while the events are read.
   const now = Date.now();
   const live = runs.map((run) => ({ run, status: liveStatus(home, run) }));
   return live.map(({ run, status }) => {
@@ -76,7 +75,7 @@ function gatherRuns(
     const mask = maskOf(secretValues(home, run.id));
     const failed = chronicle.timeline.lastFailures();
     return {
-      label: labelOf(run, runs),
+      label: uniqueLabel(run, runs),
       run,
       plan,
       status,
@@ -91,9 +90,7 @@ function gatherRuns(
   });
 }
 
-/** Where a page may go: over nothing but an earlier one, and into nothing that the ledger vouches for. */
-
-function isPage(path: string): boolean {
+function isReport(path: string): boolean {
   if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
   const opening = Buffer.alloc(PAGE_OPENING.length);
   const fd = openSync(path, 'r');
@@ -105,6 +102,7 @@ function isPage(path: string): boolean {
   return opening.toString() === PAGE_OPENING;
 }
 
+/** Resolves `--output`. A report may replace only another report, and may not be written into a run's evidence. */
 function pagePath(output: string, runs: Iterable<RunState>): string {
   const path = pathIdentity(output);
   for (const run of [...runs].filter(ownsItsFiles)) {
@@ -116,10 +114,10 @@ function pagePath(output: string, runs: Iterable<RunState>): string {
       `${output} would alter ${holder.path}, which is evidence of run ${run.id}; choose another --output`,
     );
   }
-  return isPage(path) ? path : newPath(output);
+  return isReport(path) ? path : newPath(output);
 }
 
-/** A run that does not verify gets its page all the same, which says so at the top. */
+/** A run that fails verification still gets its page, with a warning at the top. */
 async function report(references: readonly string[], flags: Flags): Promise<void> {
   const [home, at] = [new Home(), Date.now()];
   const views = await loadViews();
@@ -166,8 +164,8 @@ export const examples = [
 export function define(command: Command): void {
   withTrustFlags(command)
     .argument('<run...>', RUN)
-    .option('--output <file>', 'where the page goes; an earlier report there is replaced', 'report.html')
-    .option('--no-evidence', 'verify the ledger alone, and read no input, output or checkpoint')
+    .option('--output <file>', 'the HTML file to write; an existing report is replaced', 'report.html')
+    .option('--no-evidence', 'verify only the ledger, not the inputs, outputs and checkpoints')
     .option('--no-logs', "leave out the ends of failed stages' logs")
     .action(report);
 }

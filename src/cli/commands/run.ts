@@ -9,7 +9,7 @@ import { printResult, type JsonFlag } from '../shared/output.js';
 import { readPlan } from './check.js';
 
 async function run(path: string, flags: DriveOptions & JsonFlag): Promise<void> {
-  // Once a run has begun, a missing input is an altered one, and the daemon names its frozen digest.
+  // Once a run has begun, a missing input counts as altered, and the daemon reports it with its frozen digest.
   const begun = !flags.fresh && existsSync(folderAnchorPath({ folder: dirname(path), key: basename(path) }));
   const status = await driveRun(readPlan(path, { inputsMayBeMissing: begun }), flags);
   printResult(flags, status, () =>
@@ -28,7 +28,7 @@ export const examples = [
 export function define(command: Command): void {
   command
     .argument('<plan>', 'a YAML or JSON file')
-    .option('--detach', "print the run's id and return while it goes on")
+    .option('--detach', "print the run's id and leave it running in the background")
     .option('--fresh', 'start again in the same folder; the old run stays in the ledger')
     .option('--rewind <step>', 'discard the checkpoints of later steps first', wholeNumber)
     .option('--budget-carry <file>', "start from a predecessor's spend and deadline (see `tritium carry`)")

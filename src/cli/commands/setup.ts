@@ -22,7 +22,7 @@ export async function examples(): Promise<string[]> {
 
 export async function define(command: Command): Promise<void> {
   const recipes = await loadDependencies();
-  command.option('--python <path>', 'the Python to make the environment from, 3.11 or later');
+  command.option('--python <path>', 'the Python to create the environment with, 3.11 or later');
   for (const option of recipes.flatMap(({ setupOptions }) => setupOptions)) command.addOption(option);
   command.action((flags: JsonFlag) => setup(recipes, flags));
 }

@@ -17,7 +17,7 @@ interface Flags extends JsonFlag {
   readonly force?: boolean;
 }
 
-/** `restart` also starts a service, and brings one that runs under the new units. */
+/** `restart` also starts a service, and moves a running one to the new units. */
 const SYSTEM_STEPS = [
   'Start it with:',
   '  systemctl daemon-reload && systemctl enable tritiumd@USER && systemctl restart tritiumd@USER',
@@ -76,8 +76,11 @@ export const examples = [
 
 export function define(command: Command): void {
   command
-    .requiredOption('--folder <dir...>', 'the folders in which runs may lie')
-    .requiredOption('--output <dir>', 'such as ~/.config/systemd/user or /etc/systemd/system')
+    .requiredOption('--folder <dir...>', 'the folders that runs may use')
+    .requiredOption(
+      '--output <dir>',
+      'where to write them, such as ~/.config/systemd/user or /etc/systemd/system',
+    )
     .option('--system', 'write the hardened template tritiumd@USER instead of a user unit')
     .option('--user-home <dir>', "with --system: each user's home folder, where %i is the user", '/home/%i')
     .option('--force', 'replace units that differ')

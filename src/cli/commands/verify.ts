@@ -14,7 +14,7 @@ export function printVerdict(flags: JsonFlag, found: Verification): void {
   const [first] = found.problems;
   if (!first) return;
   process.exitCode = EXIT_STATUS[first.kind === 'unproven' ? 'unestablished' : 'altered'];
-  // On a terminal the result above has said it already.
+  // On a terminal, the result above already shows the problem.
   if (!process.stdout.isTTY) process.stderr.write(`tritium: ${printable(first.message)}\n`);
 }
 
@@ -38,7 +38,7 @@ export function define(command: Command): void {
     .argument('[bundle]', "a file from `audit export`; by default the home's ledger")
     .option('--run <run>', "check this run's files only")
     .option('--dir <dir>', "where the run's folder is now")
-    .option('--no-evidence', 'check the ledger alone')
-    .option('--offline', 'ask no witness')
+    .option('--no-evidence', 'check only the ledger')
+    .option('--offline', 'do not contact witnesses')
     .action(verify);
 }

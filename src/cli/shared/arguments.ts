@@ -1,25 +1,26 @@
+/** Parsers and help text for arguments and flags that several commands share. */
 import { InvalidArgumentError, type Command } from 'commander';
 
 export const RUN = "a run's id, name or folder";
-export const ALWAYS_JSON = 'print JSON, as it does anyway';
+export const ALWAYS_JSON = 'has no effect: the output is always JSON';
 
-export function repeated(text: string, earlier: readonly string[] = []): string[] {
-  return [...earlier, text];
+export function repeated(text: string, previous: readonly string[] = []): string[] {
+  return [...previous, text];
 }
 
-export function numberThat(holds: (value: number) => boolean, wanted: string): (text: string) => number {
+export function numberThat(isValid: (value: number) => boolean, expected: string): (text: string) => number {
   return (text) => {
     const value = text.trim() === '' ? NaN : Number(text);
-    if (Number.isFinite(value) && holds(value)) return value;
-    throw new InvalidArgumentError(`Give ${wanted}.`);
+    if (Number.isFinite(value) && isValid(value)) return value;
+    throw new InvalidArgumentError(`Give ${expected}.`);
   };
 }
 
-export function wholeNumberIn(least: number, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
-  const range = most === Number.MAX_SAFE_INTEGER ? `of at least ${least}` : `from ${least} to ${most}`;
+export function wholeNumberIn(min: number, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  const range = max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`;
   return (text) => {
     const value = /^\s*\d+\s*$/.test(text) ? Number(text) : NaN;
-    if (value >= least && value <= most) return value;
+    if (value >= min && value <= max) return value;
     throw new InvalidArgumentError(`Give a whole number ${range}.`);
   };
 }
@@ -29,10 +30,10 @@ export const positiveNumber = numberThat((value) => value > 0, 'a number above 0
 
 export function reasonText(text: string): string {
   if (text.trim() !== '' && text.length <= 4000) return text;
-  throw new InvalidArgumentError('Say why, in at most 4,000 characters: it goes on the record.');
+  throw new InvalidArgumentError('Give a reason of at most 4,000 characters, to be recorded in the ledger.');
 }
 
-/** What an auditor brings from elsewhere. */
+/** Adds the flags for what a verifier trusts, which must come from outside the ledger or bundle. */
 export function withTrustFlags(command: Command): Command {
   return command
     .option('--key <key>', 'the verifier key that must have signed it, or a file that holds the key')

@@ -28,7 +28,7 @@ export interface DriveOptions {
   /** The path of a predecessor's carry, and the verifier key that must have signed it. */
   readonly budgetCarry?: string;
   readonly carryKey?: string;
-  /** What stages get, instead of this process's. */
+  /** The environment for stages. The default is this process's. */
   readonly environment?: NodeJS.ProcessEnv;
 }
 
@@ -43,21 +43,21 @@ export class RunStopped extends TritiumError {
   }
 }
 
-/** The first signal pauses the run, even one that comes before it has an id. A second one stops waiting for that. */
+/** The first signal pauses the run, even if the run has no id yet. A second signal exits without waiting. */
 function pauseOnSignals(client: Client, run: Promise<string>, view: ProgressView): () => void {
   const signals = ['SIGINT', 'SIGTERM'] as const;
   const restore = (): void => signals.forEach((signal) => process.off(signal, pause));
   const pause = (): void => {
     restore();
-    view.say('pausing; stages get their grace to stop');
-    // If either request fails, following the run says why.
+    view.say('pausing; stages have their grace period to stop');
+    // If either request fails, `submitAndFollow` reports it.
     run.then((id) => client.pause(id)).catch(() => undefined);
   };
   signals.forEach((signal) => process.on(signal, pause));
   return restore;
 }
 
-/** Follows a run, and shows the end of each failed launch's log, and of a service's that is to blame. */
+/** Follows a run, and shows the end of each failed launch's log, including a failed service's. */
 async function follow(client: Client, run: RunStatus, after: number, view: ProgressView): Promise<RunStatus> {
   view.startFrom(run);
   const shown = new Set<number>();
@@ -100,14 +100,14 @@ async function submitAndFollow(
   const restoreSignals = pauseOnSignals(client, id, view);
   try {
     const { status, after, notices } = await submitting;
-    const goesOn = status.state === 'running' || status.state === 'queued';
+    const isActive = status.state === 'running' || status.state === 'queued';
     if (status.state !== 'exhausted')
       view.say(
         `run ${status.name} (${status.id}) is ${status.state}${notices.map((text) => `; ${text}`).join('')}`,
       );
     const warning = temporaryHomeWarning(client.home, status.folder);
     if (warning !== undefined) view.say(warning);
-    if (detach && goesOn) {
+    if (detach && isActive) {
       const notice = await surviveLogout(client.home);
       if (notice !== undefined) view.say(notice);
       return status;
@@ -121,7 +121,7 @@ async function submitAndFollow(
   }
 }
 
-/** Throws unless the run completed, or was detached while it goes on. */
+/** Throws unless the run completed, or was detached and is still active. */
 export function driveRun(
   submission: Submission,
   options: DriveOptions = {},
@@ -130,10 +130,8 @@ export function driveRun(
   return client.connected(() => submitAndFollow(submission, options, client));
 }
 
-/** Keeps a detached run alive after its user's last logout, or says why that cannot be done. */
-
-/** Gives what the user must be told, if anything. */
-export async function surviveLogout(home: Home): Promise<string | undefined> {
+/** Tries to keep a detached run alive after its user's last logout. Returns a notice for the user, if there is one. */
+async function surviveLogout(home: Home): Promise<string | undefined> {
   const unit = hasUserManager() ? userUnitOf(Number(readTextIfPresent(home.pidFile))) : undefined;
   if (!unit) return undefined;
   if (unit.isSession) {
@@ -144,6 +142,6 @@ export async function surviveLogout(home: Home): Promise<string | undefined> {
   if ((await lingers()) || (holdsSession(unit.name) && !(await logoutKillsSession()))) return undefined;
   const { username } = userInfo();
   if ((await systemdTool('loginctl', '--no-ask-password', 'enable-linger', username)) !== undefined)
-    return 'turned on linger for your account, so that the run goes on after you log out; `loginctl disable-linger` turns it off';
+    return 'turned on linger for your account, so that the run continues after you log out; `loginctl disable-linger` turns it off';
   return `it will be stopped, with its grace, when your last login ends; to keep it going, run \`sudo loginctl enable-linger ${username}\``;
 }

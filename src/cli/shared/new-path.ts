@@ -3,7 +3,7 @@ import { TritiumError } from '../../errors.js';
 import { entryExists, pathIdentity } from '../../platform/files/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
 
-/** The absolute form of an `--output` that overwrites nothing. */
+/** Returns the absolute path of an `--output`, and refuses one that exists or has no parent folder. */
 export function newPath(output: string): string {
   const path = pathIdentity(output);
   if (entryExists(path))

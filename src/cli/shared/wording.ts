@@ -7,27 +7,27 @@ import { contains } from '../../platform/files/paths.js';
 import type { RunStatus } from '../../projections/status.js';
 import { startArguments, type Wording } from '../../views/next-steps.js';
 
-const LONGEST_NAME = 24;
+const MAX_NAME_LENGTH = 24;
 
-function belowHome(path: string): string | undefined {
+function relativeToHome(path: string): string | undefined {
   const { HOME: home = '' } = process.env;
   return home.length > 1 && contains(home, path) && path !== home ? relative(home, path) : undefined;
 }
 
 export function shortFolder(path: string): string {
-  const below = belowHome(path);
+  const below = relativeToHome(path);
   return below === undefined ? path : `~/${below}`;
 }
 
 function pathWord(path: string): string {
   if (contains(process.cwd(), path)) return shellPath(relative(process.cwd(), path) || '.');
-  const below = belowHome(path);
+  const below = relativeToHome(path);
   return below === undefined ? shellPath(path) : `~/${shellWord(below)}`;
 }
 
-/** Its name if that is short and stands for no other run, else its id. */
+/** Returns a run's name if that is short and unambiguous, or else its id. */
 export function runReference(reader: LedgerReader, { id, name }: RunStatus): string {
-  if (name.length > LONGEST_NAME || /^-|\p{Cc}/u.test(name)) return id;
+  if (name.length > MAX_NAME_LENGTH || /^-|\p{Cc}/u.test(name)) return id;
   try {
     return reader.statusOf(name).id === id ? shellWord(name) : id;
   } catch (error) {

@@ -8,20 +8,20 @@ import { stageState } from '../../projections/run/rules.js';
 import { counted, formatBytes } from '../format.js';
 import { keptWorkLines } from '../selection.js';
 import { html, type Markup } from './html.js';
-import { badge, digestText, folded, message } from './parts.js';
+import { badge, collapsible, digestText, message } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
 
 const LANE = 14;
 /** The middle of a row's first line. */
 const NODE_Y = 19;
-/** Beyond these a graph is a tangle, and each stage's own list of needs serves better. */
-const MOST_LANES = 10;
-const MOST_GRAPHED = 300;
+/** A larger graph would be unreadable, so only each stage's own list of needs is shown. */
+const MAX_LANES = 10;
+const MAX_GRAPHED_STAGES = 300;
 const SHOWN_INPUTS = 8;
 
-function file({ path, digest, kind, bytes }: Evidence, remark?: string | false): Markup {
+function file({ path, digest, kind, bytes }: Evidence, label?: string | false): Markup {
   return html`<li>
-    <span class="path">${path}${kind === 'folder' && '/'} ${remark && badge(remark)}</span>
+    <span class="path">${path}${kind === 'folder' && '/'} ${label && badge(label)}</span>
     <span class="size">${formatBytes(bytes)}</span>${digestText(digest)}
   </li>`;
 }
@@ -70,13 +70,13 @@ function inputsView({ run, plan }: ReportedRun): Markup | false {
   </ul>`;
   return (
     inputs.length > 0 &&
-    folded(html`<b>${counted(inputs.length, 'frozen input')}</b>`, list, inputs.length <= SHOWN_INPUTS)
+    collapsible(html`<b>${counted(inputs.length, 'frozen input')}</b>`, list, inputs.length <= SHOWN_INPUTS)
   );
 }
 
 export function ancestryView(reported: ReportedRun): Markup {
   const { run, plan, status } = reported;
-  const graph = plan.stages.length <= MOST_GRAPHED ? graphOf(plan.stages) : [];
+  const graph = plan.stages.length <= MAX_GRAPHED_STAGES ? layOutGraph(plan.stages) : [];
   const lanes = Math.max(0, ...graph.map(({ lane }) => lane + 1));
   const chosen = new Map(chosenValues(run, plan));
   const rows = plan.stages.map((stage, index) => {
@@ -87,9 +87,9 @@ export function ancestryView(reported: ReportedRun): Markup {
       ${work.doubt && badge('in doubt')}
       ${selection && html`<span class="note">chose ${selection.chosen}</span>`}`;
     return html`<li>
-      ${row && lanes <= MOST_LANES && rails(row, lanes, state)}
+      ${row && lanes <= MAX_LANES && rails(row, lanes, state)}
       <div class="stage">
-        ${folded(title, origins(stage, chosen))} ${keptWorkOf(run, work).map(keptView)}
+        ${collapsible(title, origins(stage, chosen))} ${keptWorkOf(run, work).map(keptView)}
         <ul class="files">
           ${outputs.map((output) => file(output, run.altered.has(output.path) && 'altered'))}
         </ul>
@@ -105,9 +105,7 @@ export function ancestryView(reported: ReportedRun): Markup {
     </p>`;
 }
 
-/** Lays a plan's stages out as a graph that runs down the page, as `git log --graph` does. */
-
-export interface GraphRow {
+interface GraphRow {
   readonly lane: number;
   /** The lanes that come down into its stage, and those that pass it by. */
   readonly joining: number[];
@@ -118,7 +116,7 @@ export interface GraphRow {
 
 type Stage = Pick<FrozenStage, 'name' | 'needs'>;
 
-/** A need that another need already implies adds a line and no information. */
+/** Drops each need that another need implies, since its line would add no information. */
 function directNeeds(stages: readonly Stage[]): string[][] {
   const ancestors = new Map<string, Set<string>>();
   return stages.map(({ name, needs }) => {
@@ -128,7 +126,8 @@ function directNeeds(stages: readonly Stage[]): string[][] {
   });
 }
 
-export function graphOf(stages: readonly Stage[]): GraphRow[] {
+/** Lays a plan's stages out as a graph that runs down the page, as `git log --graph` does. */
+export function layOutGraph(stages: readonly Stage[]): GraphRow[] {
   const needs = directNeeds(stages);
   const lastUse = new Map(needs.flatMap((names, row) => names.map((name) => [name, row] as const)));
   const lanes: (string | null)[] = [];

@@ -4,7 +4,7 @@ export interface Line {
   readonly label: string;
   /** The number of a colour of the style sheet. Null is for superseded work. */
   readonly colour: number | null;
-  /** Doubles, deflated and in base64: the rise of each x over the one before, then each y. */
+  /** Doubles, deflated and in base64: each x as its difference from the previous one, then each y. */
   readonly points: string;
 }
 

@@ -1,4 +1,4 @@
-/** The frame, legend and data of one chart, which the page's script draws. */
+/** The frame, legend and data of a chart, which the page's script draws, and the chart of the budget. */
 import { deflateSync } from 'node:zlib';
 import type { Points } from '../../projections/history/metrics/trace.js';
 import { formatSeconds } from '../format.js';
@@ -13,7 +13,7 @@ export interface Chart extends Omit<ChartData, 'lines'> {
   readonly notes: readonly Content[];
 }
 
-function packed({ x, y }: Points): string {
+function encodePoints({ x, y }: Points): string {
   const doubles = new Float64Array(2 * x.length);
   x.forEach((value, index) => (doubles[index] = value - (x[index - 1] ?? 0)));
   doubles.set(y, x.length);
@@ -24,7 +24,7 @@ export function chartFigure({ title, kind, lines, marks, notes }: Chart): Markup
   const data: ChartData = {
     kind,
     marks,
-    lines: lines.map((line) => ({ ...line, points: packed(line.points) })),
+    lines: lines.map((line) => ({ ...line, points: encodePoints(line.points) })),
   };
   const keys = [...new Map(lines.map(({ label, colour }) => [label, colour]))].map(
     ([label, colour]) =>
@@ -56,7 +56,7 @@ function budgetNote({ status: { budget } }: ReportedRun): string {
     .join(' ');
 }
 
-/** A burn-down where every run has a limit, and otherwise the spend. */
+/** Charts the budget left if every run has a limit, and otherwise the time spent. */
 export function budgetView(runs: readonly ReportedRun[]): Markup {
   const isLimited = runs.every(({ status }) => status.budget.limit_seconds !== null);
   const figure = chartFigure({

@@ -6,8 +6,8 @@ import { html, type Markup } from './html.js';
 import { digestText, runLabel, table } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
 
-const MOST_ROWS = 40;
-const LONGEST_VALUE = 300;
+const MAX_ROWS = 40;
+const MAX_VALUE_LENGTH = 300;
 
 function flattened(name: string, value: Json): [string, string][] {
   if (value === null) return [];
@@ -32,7 +32,7 @@ function settingsOf({ plan, run }: ReportedRun): Map<string, string> {
 function valueText(value: string | undefined): Markup | string {
   if (value === undefined) return '–';
   if (/^(blake3|sha256):\w{64}$/.test(value)) return digestText(value);
-  return html`<code>${value.slice(0, LONGEST_VALUE)}${value.length > LONGEST_VALUE && '…'}</code>`;
+  return html`<code>${value.slice(0, MAX_VALUE_LENGTH)}${value.length > MAX_VALUE_LENGTH && '…'}</code>`;
 }
 
 export function differencesView(runs: readonly ReportedRun[]): Markup | undefined {
@@ -44,10 +44,10 @@ export function differencesView(runs: readonly ReportedRun[]): Markup | undefine
   if (names.length === 0)
     return html`<p class="card note">Their settings, commands and inputs are the same.</p>`;
   const rows = names
-    .slice(0, MOST_ROWS)
+    .slice(0, MAX_ROWS)
     .map((name) => [name, ...settings.map((each) => valueText(each.get(name)))]);
   return html`<div class="card">
     ${table(['', ...runs.map(runLabel)], rows, 'compared')}
-    ${names.length > MOST_ROWS && html`<p class="note">And ${counted(names.length - MOST_ROWS, 'more difference')}.</p>`}
+    ${names.length > MAX_ROWS && html`<p class="note">And ${counted(names.length - MAX_ROWS, 'more difference')}.</p>`}
   </div>`;
 }

@@ -1,4 +1,4 @@
-/** Markup is made only by the `html` tag, which escapes all that is put into it. So text stays text. */
+/** Markup is made only by the `html` tag, which escapes every interpolated value. */
 import { maskTokens } from '../../formats/credentials.js';
 import { printable } from '../format.js';
 
@@ -8,7 +8,7 @@ export class Markup {
 
 export type Content = Markup | string | number | false | null | undefined | readonly Content[];
 
-/** Markup's own characters, and those that would reorder the text around them. */
+/** HTML's special characters, and the bidirectional controls that would reorder nearby text. */
 const UNSAFE = /[&<>"'\u202a-\u202e\u2066-\u2069]/g;
 
 function render(content: Content): string {
@@ -20,7 +20,7 @@ function render(content: Content): string {
   );
 }
 
-/** An attribute that takes a value must be in double quotes. */
+/** The template tag. An attribute with an interpolated value must be in double quotes. */
 export function html(literals: TemplateStringsArray, ...values: Content[]): Markup {
   const pieces = literals.map((literal, index) => literal.replace(/\n\s*/g, '\n') + render(values[index]));
   return new Markup(pieces.join(''));

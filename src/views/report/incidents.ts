@@ -1,16 +1,17 @@
+/** The report's sections on failures and amendments. */
 import { html, type Markup } from './html.js';
-import { folded, message, utc } from './parts.js';
+import { collapsible, message, utc } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
 
-/** Each stage's last failure, with the end of its log. One that has since been overcome starts folded. */
+/** Each stage's last failure, with the end of its log. It starts collapsed if the stage is no longer failed. */
 export function failuresView({ chronicle, status, logs }: ReportedRun): Markup | undefined {
   const failures = chronicle.timeline.lastFailures().map(({ name, launch, to, failure }) => {
-    const stands = status.stages.some((stage) => stage.name === name && stage.state === 'failed');
+    const isFailed = status.stages.some((stage) => stage.name === name && stage.state === 'failed');
     const tail = typeof logs === 'string' ? undefined : logs.get(launch);
     const absent = tail === '' ? 'It wrote nothing to its log.' : 'Its log is gone.';
-    return folded(
+    return collapsible(
       html`<b>${name}</b>
-        <span class="note">launch ${launch}, ${utc(to)}${!stands && ', no longer failed'}</span>`,
+        <span class="note">launch ${launch}, ${utc(to)}${!isFailed && ', no longer failed'}</span>`,
       html`<p>${message(failure ?? '')}</p>
         ${
           tail
@@ -18,7 +19,7 @@ export function failuresView({ chronicle, status, logs }: ReportedRun): Markup |
                 <p class="note">The end of its log. The ledger does not vouch for logs.</p>`
             : html`<p class="note">${typeof logs === 'string' ? logs : absent}</p>`
         }`,
-      stands,
+      isFailed,
     );
   });
   return failures.length > 0 ? html`${failures}` : undefined;

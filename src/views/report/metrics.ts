@@ -1,60 +1,60 @@
-/** One chart a metric, and a table of those that were reported only once. */
+/** One chart per metric, and a table of those that were reported only once. */
 import { CURVE_LIMITS, type Curve } from '../../projections/history/metrics/curves.js';
 import { familyOf } from '../../projections/history/stage-names.js';
 import { counted } from '../format.js';
 import { chartFigure, type Chart } from './chart.js';
 import { html, type Markup } from './html.js';
-import { cards, COLOURS, figureText, folded, table } from './parts.js';
+import { cards, collapsible, COLOURS, metricText, table } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
 
 const SHOWN_CHARTS = 5;
-const MOST_LINES = 32;
+const MAX_LINES = 32;
 
-interface Drawn {
+interface PlottedCurve {
   readonly of: ReportedRun;
   readonly curve: Curve;
   readonly label: string;
   readonly colour: number;
 }
 
-function isFigure({ stepped, standing }: Curve): boolean {
+function isSingleValue({ stepped, standing }: Curve): boolean {
   return !stepped && standing.x.length <= 1;
 }
 
-function drawnFor(runs: readonly ReportedRun[], name: string, stepped: boolean): Drawn[] {
+function curvesToPlot(runs: readonly ReportedRun[], name: string, stepped: boolean): PlottedCurve[] {
   let spareColour = runs.length;
   return runs.flatMap((of, index) => {
     const curves = (of.curves.get(name) ?? []).filter(
-      (curve) => curve.stepped === stepped && !isFigure(curve),
+      (curve) => curve.stepped === stepped && !isSingleValue(curve),
     );
     return curves
       .sort((left, right) => right.reported - left.reported)
-      .map((curve, place) => ({
+      .map((curve, rank) => ({
         of,
         curve,
         label: [runs.length > 1 && of.label, (runs.length === 1 || curves.length > 1) && curve.stage]
           .filter(Boolean)
           .join(' · '),
-        colour: (place === 0 ? index : spareColour++) % COLOURS,
+        colour: (rank === 0 ? index : spareColour++) % COLOURS,
       }));
   });
 }
 
-function chartOf(title: string, stepped: boolean, drawn: readonly Drawn[]): Chart {
-  const standing = drawn.map(({ curve, label, colour }) => ({ label, colour, points: curve.standing }));
-  const superseded = drawn.flatMap(({ curve }) =>
+function metricChart(title: string, stepped: boolean, plotted: readonly PlottedCurve[]): Chart {
+  const standing = plotted.map(({ curve, label, colour }) => ({ label, colour, points: curve.standing }));
+  const superseded = plotted.flatMap(({ curve }) =>
     curve.superseded.map((points) => ({ label: 'redone or voided', colour: null, points })),
   );
   const lines = [...standing, ...superseded.reverse()].filter(({ points }) => points.x.length > 0);
   const sum = (count: (curve: Curve) => number): number =>
-    drawn.reduce((total, { curve }) => total + count(curve), 0);
+    plotted.reduce((total, { curve }) => total + count(curve), 0);
   const [reported, kept] = [sum((curve) => curve.reported), sum((curve) => curve.kept)];
   const notFinite = lines.some(({ points }) => !points.y.every(Number.isFinite));
   return {
     title,
     kind: stepped ? 'step' : 'report',
-    lines: lines.slice(0, MOST_LINES),
-    marks: drawn.flatMap(({ of, curve }) =>
+    lines: lines.slice(0, MAX_LINES),
+    marks: plotted.flatMap(({ of, curve }) =>
       [...curve.reached].flatMap(([launch, x]) =>
         of.chronicle.timeline.launches.get(launch)?.outcome === 'crashed'
           ? [{ x, kind: 'crash' as const }]
@@ -64,18 +64,18 @@ function chartOf(title: string, stepped: boolean, drawn: readonly Drawn[]): Char
     notes: [
       notFinite && 'A triangle marks a value that is NaN or infinite.',
       kept < reported &&
-        `Thinned from ${reported.toLocaleString('en')} points to ${kept.toLocaleString('en')}, keeping each stretch's least and greatest.`,
-      lines.length > MOST_LINES && `It leaves out ${counted(lines.length - MOST_LINES, 'more line')}.`,
+        `Thinned from ${reported.toLocaleString('en')} points to ${kept.toLocaleString('en')}, keeping each interval's minimum and maximum.`,
+      lines.length > MAX_LINES && `It leaves out ${counted(lines.length - MAX_LINES, 'more line')}.`,
     ],
   };
 }
 
-function figuresOf({ curves }: ReportedRun): Markup | undefined {
+function singleValues({ curves }: ReportedRun): Markup | undefined {
   const byStage = new Map<string, Markup[]>();
-  for (const { name, stage, standing } of [...curves.values()].flat().filter(isFigure)) {
+  for (const { name, stage, standing } of [...curves.values()].flat().filter(isSingleValue)) {
     const [value] = standing.y;
     if (value === undefined) continue;
-    const figure = html`<span class="figure"><span class="note">${name}</span> ${figureText(value)}</span>`;
+    const figure = html`<span class="figure"><span class="note">${name}</span> ${metricText(value)}</span>`;
     byStage.set(stage, [...(byStage.get(stage) ?? []), figure]);
   }
   return byStage.size > 0 ? table(['Stage', 'Reported once'], [...byStage]) : undefined;
@@ -86,24 +86,28 @@ export function metricsView(runs: readonly ReportedRun[]): Markup | undefined {
   if (names.length === 0) return undefined;
   const charts = names.flatMap((name) =>
     [true, false].flatMap((stepped) => {
-      const drawn = drawnFor(runs, name, stepped);
-      return drawn.length > 0 ? [chartFigure(chartOf(name, stepped, drawn))] : [];
+      const plotted = curvesToPlot(runs, name, stepped);
+      return plotted.length > 0 ? [chartFigure(metricChart(name, stepped, plotted))] : [];
     }),
   );
   const rest = charts.slice(SHOWN_CHARTS);
   const overflowed = runs.some(({ chronicle }) => chronicle.curves.overflowed);
   return html`${charts.length > 0 && html`<div class="charts led">${charts.slice(0, SHOWN_CHARTS)}</div>`}
-  ${rest.length > 0 && folded(counted(rest.length, 'more metric'), html`<div class="charts">${rest}</div>`)}
-  ${cards(runs, figuresOf)}
+  ${rest.length > 0 && collapsible(counted(rest.length, 'more metric'), html`<div class="charts">${rest}</div>`)}
+  ${cards(runs, singleValues)}
   ${overflowed && html`<p class="note">Only the first ${CURVE_LIMITS.names} names are shown. <code>tritium metrics</code> has them all.</p>`}`;
 }
 
-/** Sorts a run's curves by metric, and joins those of stages that continue one another. */
-
-const LEADING = [/^(train[/_.])?loss$/i, /loss$/i, /(reward|perplexity|accuracy)$/i, /(^lr|_rate|_norm)$/i];
+const PRIORITY_METRICS = [
+  /^(train[/_.])?loss$/i,
+  /loss$/i,
+  /(reward|perplexity|accuracy)$/i,
+  /(^lr|_rate|_norm)$/i,
+];
 
 export function byInterest(left: string, right: string): number {
-  const rank = (name: string): number => [...LEADING, /^/].findIndex((pattern) => pattern.test(name));
+  const rank = (name: string): number =>
+    [...PRIORITY_METRICS, /^/].findIndex((pattern) => pattern.test(name));
   return rank(left) - rank(right);
 }
 
@@ -131,7 +135,7 @@ function joinCurves(earlier: Curve, curve: Curve): Curve {
   };
 }
 
-/** `train[64]` and `train[128]` become one curve if the second goes on from the first, and stay two in a sweep. */
+/** Groups curves by metric. `train[64]` and `train[128]` become one curve if the second continues the first. */
 export function curvesByName(curves: readonly Curve[]): Map<string, Curve[]> {
   const byName = new Map<string, Curve[]>();
   for (const curve of curves) {

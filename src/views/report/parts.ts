@@ -9,7 +9,7 @@ export const COLOURS = 8;
 const LATEST_DATE = 8e15;
 const DIGEST_CHARACTERS = 19;
 
-/** A figure for the top of the page. `share` fills a bar under it. */
+/** A value for the top of the page. `share` fills a bar under it. */
 export interface Fact {
   readonly name: string;
   readonly value: Content;
@@ -67,7 +67,7 @@ export function table(header: readonly Content[], rows: readonly (readonly Conte
   </div>`;
 }
 
-export function folded(summary: Content, content: Content, open = false): Markup {
+export function collapsible(summary: Content, content: Content, open = false): Markup {
   return html`<details ${open && 'open'}>
     <summary>${summary}</summary>
     ${content}
@@ -78,7 +78,7 @@ export function runLabel({ label }: ReportedRun, index: number): Markup {
   return html`<span class="key colour-${index % COLOURS}">${label}</span>`;
 }
 
-/** One card a run, named where there are several. Undefined if no run has anything to show. */
+/** One card per run, labelled if there are several. Undefined if no run has anything to show. */
 export function cards(
   runs: readonly ReportedRun[],
   draw: (run: ReportedRun) => Markup | undefined,
@@ -92,6 +92,6 @@ export function cards(
   return drawn.length > 0 ? html`<div class="${layout}">${drawn}</div>` : undefined;
 }
 
-export function figureText(value: number | null): string {
+export function metricText(value: number | null): string {
   return value === null ? 'not finite' : formatMeasurement(value);
 }

@@ -8,7 +8,7 @@ import type { RecipeView } from '../../recipes/recipe.js';
 
 /** All that a page shows of one run. */
 export interface ReportedRun {
-  /** Its name, made distinct from the others on the page. */
+  /** The run's name, made distinct from the others on the page. */
   readonly label: string;
   readonly run: RunState;
   readonly plan: FrozenPlan;
@@ -19,7 +19,7 @@ export interface ReportedRun {
   readonly verification: Verification;
   /** The ends of failed launches' logs, by launch, or why the page has none. */
   readonly logs: ReadonlyMap<number, string | undefined> | string;
-  /** How its recipe shows its results, if it has one. */
+  /** The view of the run's recipe, if it has one. */
   readonly view: RecipeView | undefined;
   /** Reads a small sealed output, if it is at hand. The caller must check its digest. */
   readonly readOutput: (path: string) => Buffer | undefined;

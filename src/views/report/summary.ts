@@ -1,10 +1,10 @@
-/** The top of the page: one run's figures as tiles, or several runs' side by side. */
+/** The top of the page: one run's key numbers as tiles, or several runs' side by side. */
 import { counted, formatSeconds } from '../format.js';
 import { html, type Content, type Markup } from './html.js';
 import { byInterest } from './metrics.js';
-import { badge, figureText, message, meter, runLabel, table, utc, type Fact } from './parts.js';
+import { badge, message, meter, metricText, runLabel, table, utc, type Fact } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
-import { selectionFigures } from './selection.js';
+import { selectionFacts } from './selection.js';
 import { seenAltered, verdictOf } from './verification.js';
 
 const COMPARED_METRICS = 4;
@@ -15,18 +15,21 @@ function lastMetrics({ curves }: ReportedRun): Fact[] {
     const [x, y] = [curve?.standing.x.at(-1), curve?.standing.y.at(-1)];
     if (!curve || x === undefined || y === undefined) return [];
     const step = curve.stepped ? `, step ${x.toLocaleString('en')}` : '';
-    return [{ name: `Last ${name}`, value: figureText(y), detail: `${curve.stage}${step}` }];
+    return [{ name: `Last ${name}`, value: metricText(y), detail: `${curve.stage}${step}` }];
   });
 }
 
-function outcomes(reported: ReportedRun): Fact[] {
+function resultFacts(reported: ReportedRun): Fact[] {
   return [
-    ...(reported.view?.headline(reported) ?? selectionFigures(reported)),
+    ...(reported.view?.headline(reported) ?? selectionFacts(reported)),
     ...lastMetrics(reported).slice(0, COMPARED_METRICS),
   ];
 }
 
-function course({ status: { budget, stages, attempts }, chronicle: { timeline } }: ReportedRun): Fact[] {
+function progressFacts({
+  status: { budget, stages, attempts },
+  chronicle: { timeline },
+}: ReportedRun): Fact[] {
   const { limit_seconds: limit, spent_seconds: spent } = budget;
   const sealed = stages.filter(({ state }) => state === 'sealed').length;
   const crashes = timeline.incidents.filter(({ kind }) => kind === 'crash').length;
@@ -62,7 +65,7 @@ export function verdictLink(reported: ReportedRun): Markup {
   return html`<a href="#verification">${shown}</a>`;
 }
 
-function underWay({ status }: ReportedRun): string | false {
+function runningText({ status }: ReportedRun): string | false {
   const stages = status.stages
     .filter(({ state }) => state === 'running')
     .map(({ name, progress }) =>
@@ -70,7 +73,7 @@ function underWay({ status }: ReportedRun): string | false {
         ? `${name}, at ${progress.unit} ${progress.done}${progress.total ? ` of ${progress.total}` : ''}`
         : name,
     );
-  return stages.length > 0 && `Not finished. Under way: ${stages.join('; ')}.`;
+  return stages.length > 0 && `Not finished. Running: ${stages.join('; ')}.`;
 }
 
 /** What a reader must know before believing the rest. */
@@ -83,7 +86,7 @@ function alerts(reported: ReportedRun, isOneOfMany: boolean): Content {
       ? `This run did not verify: ${problem.message}`
       : altered && `The daemon saw the sealed output ${altered} altered, and never put back.`,
     failed: status.failure?.kind !== 'stopped' && status.failure?.message,
-    running: underWay(reported),
+    running: runningText(reported),
   };
   return Object.entries(lines).map(
     ([kind, text]) =>
@@ -92,7 +95,7 @@ function alerts(reported: ReportedRun, isOneOfMany: boolean): Content {
 }
 
 function tiles(reported: ReportedRun): Markup {
-  const facts = [...course(reported), ...outcomes(reported).slice(0, 1)];
+  const facts = [...progressFacts(reported), ...resultFacts(reported).slice(0, 1)];
   return html`<div class="tiles">
     ${facts.map(
       (fact) =>
@@ -106,12 +109,12 @@ function tiles(reported: ReportedRun): Markup {
 
 function sideBySide(runs: readonly ReportedRun[]): Markup {
   const facts = runs.map(
-    (run) => new Map([...course(run), ...outcomes(run)].map((fact) => [fact.name, factText(fact)])),
+    (run) => new Map([...progressFacts(run), ...resultFacts(run)].map((fact) => [fact.name, factText(fact)])),
   );
   const names = [...new Set(facts.flatMap((each) => [...each.keys()]))];
   const rows = [
     ['Run', ...runs.map(({ run }) => html`<code>${run.id}</code>`)],
-    ['Began', ...runs.map(({ run }) => utc(run.createdAt))],
+    ['Started', ...runs.map(({ run }) => utc(run.createdAt))],
     ['State', ...runs.map((run) => html`${badge(run.status.state)} ${verdictLink(run)}`)],
     ...names.map((name) => [name, ...facts.map((each) => each.get(name) ?? '–')]),
   ];

@@ -1,14 +1,14 @@
-/** Places wall times along a timeline. A long idle stretch is cut short, or a weekend would hide the work. */
+/** Places wall times along a timeline. A long idle gap is compressed, or a weekend would hide the work. */
 
 export interface Interval {
   readonly from: number;
   readonly to: number;
 }
 
-/** As shares of the busy time. */
-const LONGEST_GAP = 0.5;
+/** A gap longer than MAX_GAP is drawn as CUT_GAP. Both are fractions of the busy time. */
+const MAX_GAP = 0.5;
 const CUT_GAP = 0.06;
-const MOST_TICKS = 8;
+const MAX_TICKS = 8;
 const TICK_SECONDS = [
   0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600, 43_200,
 ];
@@ -34,21 +34,21 @@ export class TimeScale {
       gaps.reduce((left, gap) => left - (gap.to - gap.from), to - from),
     );
     this.whole = { from, to: Math.max(to, from + 1) };
-    this.cuts = gaps.filter((gap) => gap.to - gap.from > LONGEST_GAP * busyMs);
-    this.cutMs = busyMs * Math.min(CUT_GAP, LONGEST_GAP / this.cuts.length);
+    this.cuts = gaps.filter((gap) => gap.to - gap.from > MAX_GAP * busyMs);
+    this.cutMs = busyMs * Math.min(CUT_GAP, MAX_GAP / this.cuts.length);
   }
 
-  /** From 0 to 1. */
-  place(at: number): number {
+  /** Returns a time's position, from 0 to 1. */
+  position(at: number): number {
     return this.shownMs(at) / this.shownMs(this.whole.to);
   }
 
   /** Round times since the start, none of them inside a cut. */
   ticks(): { at: number; elapsedMs: number }[] {
-    const leastMs = this.shownMs(this.whole.to) / MOST_TICKS;
+    const minStepMs = this.shownMs(this.whole.to) / MAX_TICKS;
     const stepMs =
-      TICK_SECONDS.map((seconds) => 1000 * seconds).find((ms) => ms >= leastMs) ??
-      Math.ceil(leastMs / DAY_MS) * DAY_MS;
+      TICK_SECONDS.map((seconds) => 1000 * seconds).find((ms) => ms >= minStepMs) ??
+      Math.ceil(minStepMs / DAY_MS) * DAY_MS;
     const { from: start, to: end } = this.whole;
     const ticks = [];
     for (const [index, from] of [start, ...this.cuts.map(({ to }) => to)].entries()) {

@@ -1,9 +1,9 @@
-/** Attempts and launches as bars, and what befell the run as marks above them and a list below. */
+/** Attempts and launches as bars, and incidents as marks above them and a list below. */
 import { familyOf } from '../../projections/history/stage-names.js';
 import type { AttemptSpan, Incident, LaunchSpan } from '../../projections/history/timeline.js';
 import { counted, formatSeconds } from '../format.js';
 import { html, type Markup } from './html.js';
-import { folded, message, percent, utc } from './parts.js';
+import { collapsible, message, percent, utc } from './parts.js';
 import type { ReportedRun } from './reported-run.js';
 import { TimeScale, type Interval } from './time-scale.js';
 
@@ -13,10 +13,10 @@ const ROW = 26;
 const BAR = 14;
 const AXIS = 22;
 /** With more stages, those of a family share a row. */
-const MOST_ROWS = 24;
+const MAX_ROWS = 24;
 const SHOWN_INCIDENTS = 8;
 
-const SIGNS: Record<Incident['kind'], string> = {
+const ICONS: Record<Incident['kind'], string> = {
   crash: 'M-3-3l6 6m0-6l-6 6',
   failure: 'M0-4v4.5m0 3v.1',
   amendment: 'M-3.5 0h7M0-3.5v7',
@@ -30,8 +30,8 @@ interface Row {
   readonly launches: LaunchSpan[];
 }
 
-function rowsOf({ status, chronicle }: ReportedRun): Row[] {
-  const nameOf = (stage: string): string => (status.stages.length > MOST_ROWS ? familyOf(stage) : stage);
+function timelineRows({ status, chronicle }: ReportedRun): Row[] {
+  const nameOf = (stage: string): string => (status.stages.length > MAX_ROWS ? familyOf(stage) : stage);
   const rows = new Map(status.stages.map(({ name }) => [nameOf(name), [] as LaunchSpan[]]));
   for (const launch of chronicle.timeline.launches.values()) {
     const name = launch.role === 'service' ? `${launch.name} (service)` : nameOf(launch.name);
@@ -41,7 +41,7 @@ function rowsOf({ status, chronicle }: ReportedRun): Row[] {
   return [...rows].map(([name, launches]) => ({ name, launches }));
 }
 
-function lengthOf({ from, to }: Interval): string {
+function durationText({ from, to }: Interval): string {
   return formatSeconds((to - from) / 1000);
 }
 
@@ -51,7 +51,7 @@ interface Bar extends Interval {
 }
 
 function attemptBar(span: AttemptSpan): Bar {
-  const title = `Attempt ${span.attempt} on ${span.host}: ${span.outcome}, ${lengthOf(span)} from ${utc(span.from)} UTC`;
+  const title = `Attempt ${span.attempt} on ${span.host}: ${span.outcome}, ${durationText(span)} from ${utc(span.from)} UTC`;
   return { ...span, kind: 'attempt', title };
 }
 
@@ -62,10 +62,10 @@ function barKind({ role, outcome, voided }: LaunchSpan): string {
 
 function launchBars(span: LaunchSpan): Bar[] {
   const { name, launch, outcome, voided, submitted, from, to, chargedTo } = span;
-  const title = `${name}, launch ${launch}: ${outcome}${voided ? ', then voided' : ''}, ${lengthOf(span)} from ${utc(from)} UTC`;
+  const title = `${name}, launch ${launch}: ${outcome}${voided ? ', then voided' : ''}, ${durationText(span)} from ${utc(from)} UTC`;
   const extra = (kind: string, interval: Interval): Bar[] =>
     interval.to > interval.from
-      ? [{ ...interval, kind, title: `${name}: ${kind}, ${lengthOf(interval)}` }]
+      ? [{ ...interval, kind, title: `${name}: ${kind}, ${durationText(interval)}` }]
       : [];
   return [
     ...extra('queued', { from: submitted, to: from }),
@@ -75,8 +75,8 @@ function launchBars(span: LaunchSpan): Bar[] {
 }
 
 function drawBar(scale: TimeScale, row: number, { from, to, kind, title }: Bar): Markup {
-  const [height, left] = [kind === 'attempt' ? BAR / 2 : BAR, scale.place(from)];
-  const width = Math.max(0.003, scale.place(to) - left - 0.002);
+  const [height, left] = [kind === 'attempt' ? BAR / 2 : BAR, scale.position(from)];
+  const width = Math.max(0.003, scale.position(to) - left - 0.002);
   const y = TOP + row * ROW + (ROW - height) / 2;
   return html`<rect
     class="bar ${kind}"
@@ -89,32 +89,32 @@ function drawBar(scale: TimeScale, row: number, { from, to, kind, title }: Bar):
   >`;
 }
 
-function sign(kind: Incident['kind']): Markup {
-  return html`<circle r="8" /><path d="${SIGNS[kind]}" />`;
+function icon(kind: Incident['kind']): Markup {
+  return html`<circle r="8" /><path d="${ICONS[kind]}" />`;
 }
 
 function drawIncident(scale: TimeScale, bottom: number, { at, kind, text }: Incident): Markup {
-  return html`<svg class="incident ${kind}" x="${percent(scale.place(at))}" y="10">
+  return html`<svg class="incident ${kind}" x="${percent(scale.position(at))}" y="10">
     <title>${utc(at)} UTC: ${text}</title>
     <line y2="${bottom - 10}" />
-    ${sign(kind)}
+    ${icon(kind)}
   </svg>`;
 }
 
 function drawAxis(scale: TimeScale, bottom: number): Markup {
   const cuts = scale.cuts.map((cut) => {
-    const [left, right] = [scale.place(cut.from), scale.place(cut.to)];
+    const [left, right] = [scale.position(cut.from), scale.position(cut.to)];
     return html`<rect
       class="cut"
       x="${percent(left)}"
       width="${percent(right - left)}"
       y="${TOP}"
       height="${bottom - TOP}"
-      ><title>${lengthOf(cut)}, not to scale</title></rect
+      ><title>${durationText(cut)}, not to scale</title></rect
     >`;
   });
   const ticks = scale.ticks().map(({ at, elapsedMs }) => {
-    const x = percent(scale.place(at));
+    const x = percent(scale.position(at));
     return html`<g class="tick">
       <line x1="${x}" x2="${x}" y1="${TOP}" y2="${bottom}" />
       <text x="${x}" y="${bottom + 16}">${formatSeconds(elapsedMs / 1000).replace(/00[ms]$/, '')}</text>
@@ -130,21 +130,21 @@ function incidentList(incidents: readonly Incident[]): Markup {
         ({ at, kind, text }) =>
           html`<li>
             <svg class="incident ${kind}" viewBox="-8 -8 16 16" role="img" aria-label="${kind}">
-              ${sign(kind)}
+              ${icon(kind)}
             </svg>
             <time>${utc(at)}</time><span>${message(text)}</span>
           </li>`,
       )}
     </ol>`;
   const earlier = incidents.slice(0, -SHOWN_INCIDENTS);
-  return html`${earlier.length > 0 && folded(counted(earlier.length, 'earlier event'), list(earlier))}
+  return html`${earlier.length > 0 && collapsible(counted(earlier.length, 'earlier event'), list(earlier))}
   ${incidents.length > 0 && list(incidents.slice(-SHOWN_INCIDENTS))}`;
 }
 
 export function timelineView(reported: ReportedRun): Markup {
   const { attempts, launches, incidents } = reported.chronicle.timeline;
   if (attempts.length === 0) return html`<p class="note">It has not started.</p>`;
-  const rows = rowsOf(reported);
+  const rows = timelineRows(reported);
   const scale = new TimeScale([
     ...attempts,
     ...launches.values(),

@@ -29,7 +29,7 @@ function list(kind: string, title: string, lines: readonly string[]): Markup | f
 
 export function verificationView(reported: ReportedRun): Markup {
   const found = reported.verification;
-  // The terminal's own words, less its headline, so that the two never disagree.
+  // Reuse the terminal's text without its headline, so that the two never disagree.
   const runs = found.runs.map((run) => ({ ...run, amendments: [], kept: [], seen_altered: [] }));
   const [, ...facts] = verdictText({ ...found, runs, problems: [], not_established: [] }).split('\n');
   const problems = [

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { Curves } from '../../../dist/projections/history/metrics/curves.js';
 import { Timeline } from '../../../dist/projections/history/timeline.js';
 import { experimentResults } from '../../../dist/recipes/experiment/rules/results.js';
-import { graphOf } from '../../../dist/views/report/ancestry.js';
+import { layOutGraph } from '../../../dist/views/report/ancestry.js';
 import { curvesByName } from '../../../dist/views/report/metrics.js';
 import { TimeScale } from '../../../dist/views/report/time-scale.js';
 import { bucketed } from '../../../web/points.js';
@@ -148,8 +148,8 @@ test("a weekend's pause takes little of a timeline, and has no tick in it", (t) 
   const [hour, monday] = [3_600_000, 60 * 3_600_000];
   const scale = new TimeScale([0, monday].map((from) => ({ from, to: from + hour })));
 
-  t.deepEqual([scale.place(0), scale.place(monday + hour)], [0, 1]);
-  t.true(scale.place(monday) - scale.place(hour) < 0.1);
+  t.deepEqual([scale.position(0), scale.position(monday + hour)], [0, 1]);
+  t.true(scale.position(monday) - scale.position(hour) < 0.1);
   t.deepEqual(
     scale.ticks().map(({ at }) => at / hour),
     [0, 0.5, 1, 60.5, 61],
@@ -159,7 +159,7 @@ test("a weekend's pause takes little of a timeline, and has no tick in it", (t) 
 test('a diamond of stages takes two lanes, and an implied need takes none', (t) => {
   const needs = { a: [], b: ['a'], c: ['a'], d: ['a', 'b', 'c'] };
 
-  t.deepEqual(graphOf(Object.keys(needs).map((name) => ({ name, needs: needs[name] }))), [
+  t.deepEqual(layOutGraph(Object.keys(needs).map((name) => ({ name, needs: needs[name] }))), [
     { lane: 0, joining: [], passing: [], continues: true },
     { lane: 1, joining: [0], passing: [0], continues: true },
     { lane: 0, joining: [0], passing: [1], continues: true },

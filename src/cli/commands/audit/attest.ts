@@ -7,7 +7,7 @@ import { RUN } from '../../shared/arguments.js';
 import { newPath } from '../../shared/new-path.js';
 import { printResult, type JsonFlag } from '../../shared/output.js';
 
-/** One envelope a line is in-toto's form for several attestations. */
+/** Prints one envelope per line, which is in-toto's format for several attestations. */
 function attest(run: string, flags: JsonFlag & { readonly output?: string }): Promise<void> {
   const output = flags.output === undefined ? undefined : newPath(flags.output);
   return withReader(async (reader) => {
@@ -28,5 +28,5 @@ function attest(run: string, flags: JsonFlag & { readonly output?: string }): Pr
 export const examples = ['audit attest tune --output tune.intoto.jsonl'];
 
 export function define(command: Command): void {
-  command.argument('<run>', RUN).option('--output <file>', 'write the envelopes there').action(attest);
+  command.argument('<run>', RUN).option('--output <file>', 'write the envelopes to this file').action(attest);
 }

@@ -16,7 +16,7 @@ import { keyAt } from '../../../projections/run/keys.js';
 import { parseTreeHead } from '../../../proofs/tree-head.js';
 import { bundleContentsView } from '../../../views/bundle-contents.js';
 import { formatBytes, printable } from '../../../views/format.js';
-import { RUN, repeated } from '../../shared/arguments.js';
+import { repeated, RUN } from '../../shared/arguments.js';
 import { newPath } from '../../shared/new-path.js';
 import { printResult, type JsonFlag } from '../../shared/output.js';
 
@@ -28,18 +28,18 @@ interface Flags extends JsonFlag {
   readonly anchor?: readonly string[];
 }
 
-/** The daemon starts from a snapshot, so damage to an older event first shows here. */
-async function demandWhole(path: string): Promise<void> {
+/** Verifies the new bundle. The daemon starts from a snapshot, so it may not have noticed damage to older events. */
+async function requireValidBundle(path: string): Promise<void> {
   const { problems } = await verifyBundle(path, { evidence: false });
-  const flaw = problems.find(({ subject }) => subject === 'bundle');
-  if (!flaw) return;
+  const problem = problems.find(({ subject }) => subject === 'bundle');
+  if (!problem) return;
   throw new TritiumError(
     'altered',
-    `the bundle would not verify (${flaw.brief ?? flaw.message}); run \`tritium verify\` on the ledger`,
+    `the bundle would not verify (${problem.brief ?? problem.message}); run \`tritium verify\` on the ledger`,
   );
 }
 
-/** A path is taken as the export lists it, which is from the run's folder, or else from the current one. */
+/** Resolves a path against the run's folder, as the export lists it, or failing that against the current folder. */
 function includedPath(path: string, folder: string): string {
   return entryExists(resolve(folder, path)) ? resolve(folder, path) : resolve(path);
 }
@@ -67,7 +67,7 @@ async function exportBundle(reference: string | undefined, flags: Flags): Promis
   const { key, files, withheld } = await withStore(client.home, async (store) => {
     const written = await publishFile(output, { replace: false }, async (path) => {
       const contents = await writeBundle(path, store, { run, head, evidence, earlier });
-      await demandWhole(path);
+      await requireValidBundle(path);
       return contents;
     });
     return { ...written, key: keyAt(replay(store).state, head.size) };
@@ -75,7 +75,7 @@ async function exportBundle(reference: string | undefined, flags: Flags): Promis
   const { size: bytes } = statSync(output);
   printResult(flags, { output, run, bytes, head: head.note, key, files, withheld }, () =>
     [
-      `wrote ${output} (${formatBytes(bytes)}). An auditor checks it with your key, which must reach them by another way:`,
+      `wrote ${output} (${formatBytes(bytes)}). An auditor checks it with your key, which you must send them separately:`,
       `  tritium verify ${flags.output} --key '${String(key)}'${anchor.map((path) => ` --anchor ${path}`).join('')}`,
       '`tritium audit unpack` checks it too, and gives them its files and its report.',
       ...(evidence ? bundleContentsView(files, withheld) : []),
@@ -91,14 +91,14 @@ export const examples = [
 export function define(command: Command): void {
   command
     .argument('[run]', RUN)
-    .requiredOption('--output <file>', 'where the bundle goes')
+    .requiredOption('--output <file>', 'the bundle file to write')
     .option(
       '--evidence',
-      "include the run's inputs, sealed outputs and checkpoints, less secret files and holdouts",
+      "include the run's inputs, sealed outputs and checkpoints, except secret files and holdouts",
     )
     .option(
       '--include <path>',
-      'put in a file or folder that --evidence leaves out; may be repeated',
+      'include a file or folder that --evidence leaves out; may be repeated',
       repeated,
     )
     .addOption(new Option('--all', 'export the whole ledger instead').conflicts('evidence'))

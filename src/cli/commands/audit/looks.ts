@@ -29,8 +29,8 @@ async function looks(path: string, flags: JsonFlag): Promise<void> {
     const blob = (name: string): unknown => (name === digest ? JSON.parse(listing) : store.blobs.json(name));
     const digests = new Set([digest, ...nonEmptyFiles(content, blob).map((file) => file.digest)]);
     const seen = [...sightings(store.events({ through: head.seq }), digests, store.blobs.json)];
-    const named = seen.map((each) => ({ ...each, name: state.runs.get(each.run)?.name ?? '' }));
-    return { path, digest, ...countLooks(state, [content], blob), seen: named };
+    const withNames = seen.map((each) => ({ ...each, name: state.runs.get(each.run)?.name ?? '' }));
+    return { path, digest, ...countLooks(state, [content], blob), seen: withNames };
   });
 
   printResult(flags, result, () => {

@@ -31,11 +31,11 @@ interface Flags extends JsonFlag {
 interface Replay extends Comparison {
   readonly what: string;
   readonly verdict: 'reproduced' | 'differs' | 'not established';
-  /** Where what came out was kept, unless it was the same. */
+  /** Where the replay's outputs were kept, if they differ. */
   readonly folder: string | null;
 }
 
-async function reexecutionsOf(original: Original, flags: Flags): Promise<Reexecution[]> {
+async function planReplays(original: Original, flags: Flags): Promise<Reexecution[]> {
   const recipe = findRecipe(original.run.recipe);
   if (recipe?.replaySteps ? flags.stage !== undefined : (flags.from ?? flags.to) !== undefined) {
     throw new TritiumError(
@@ -46,7 +46,7 @@ async function reexecutionsOf(original: Original, flags: Flags): Promise<Reexecu
   return recipe?.replaySteps?.(original, flags) ?? stageReexecutions(original, flags.stage);
 }
 
-/** The work runs in a home of its own, so an audit adds nothing to the ledger that it audits. */
+/** Runs the work in a temporary home, so that an audit adds nothing to the ledger being audited. */
 async function reexecute(work: Reexecution, home: string, scratch: string): Promise<Replay> {
   mkdirSync(scratch);
   const submission = await work.prepare(scratch);
@@ -59,8 +59,8 @@ async function reexecute(work: Reexecution, home: string, scratch: string): Prom
       throw new TritiumError('unestablished', `${work.what} could not be run again here: ${cause}`);
     },
   );
-  const again = new LedgerReader({ home });
-  const comparison = await work.compare(again, id, submission.folder).finally(() => again.close());
+  const reader = new LedgerReader({ home });
+  const comparison = await work.compare(reader, id, submission.folder).finally(() => reader.close());
   if (comparison.differences.length === 0) {
     rmSync(scratch, { recursive: true });
     return { what: work.what, verdict: 'reproduced', ...comparison, folder: null };
@@ -75,12 +75,12 @@ function describe({ what, verdict, compared, differences, other_conditions, fold
   return [
     `${what}: ${verdict}${caveat}`,
     ...differences.map((line) => `  ${line}`),
-    `  What came out is in ${String(folder)}`,
+    `  Its outputs are in ${String(folder)}`,
   ];
 }
 
 async function replayAll(original: Original, flags: Flags): Promise<Replay[]> {
-  const works = await reexecutionsOf(original, flags);
+  const planned = await planReplays(original, flags);
   const parent = pathIdentity(flags.scratch ?? tmpdir());
   if (!isFolder(parent))
     throw new TritiumError('input', `--scratch ${parent} is not a folder; create it first`);
@@ -89,12 +89,12 @@ async function replayAll(original: Original, flags: Flags): Promise<Replay[]> {
   const home = mkdtempSync(join(tmpdir(), 'tritium-replay-home-'));
   const replays: Replay[] = [];
   try {
-    for (const work of works) replays.push(await reexecute(work, home, join(root, String(replays.length))));
+    for (const work of planned) replays.push(await reexecute(work, home, join(root, String(replays.length))));
     return replays;
   } finally {
-    // Its daemon leaves once its home is gone.
-    const spent = replays.some(({ folder }) => folder !== null) ? [home] : [home, root];
-    for (const path of spent) rmSync(path, { recursive: true, force: true, maxRetries: 3 });
+    // The temporary daemon exits once its home is deleted.
+    const unneeded = replays.some(({ folder }) => folder !== null) ? [home] : [home, root];
+    for (const path of unneeded) rmSync(path, { recursive: true, force: true, maxRetries: 3 });
   }
 }
 
@@ -114,16 +114,20 @@ function replay(reference: string, flags: Flags): Promise<void> {
 }
 
 export const examples = [
-  'audit replay whale --from 0  # all training steps',
+  'audit replay my-model --from 0  # all training steps',
   'audit replay tune --stage prepare',
 ];
 
 export function define(command: Command): void {
   command
     .argument('<run>', RUN)
-    .option('--stage <stage>', 'by default, every stage marked deterministic')
-    .option('--from <step>', "a kept checkpoint's step, or 0; by default the one before --to", wholeNumber)
-    .option('--to <step>', 'by default the newest kept checkpoint', wholeNumber)
+    .option('--stage <stage>', 'the stage to repeat; by default, every stage marked deterministic')
+    .option(
+      '--from <step>',
+      "start at this checkpoint's step, or 0; by default the checkpoint before --to",
+      wholeNumber,
+    )
+    .option('--to <step>', "end at this checkpoint's step; by default the newest checkpoint", wholeNumber)
     .option('--dir <dir>', "where the run's folder is now")
     .option('--scratch <dir>', 'where to work; by default the temporary folder')
     .action(replay);

@@ -17,5 +17,5 @@ async function rotate(flags: JsonFlag & { readonly reason: string }): Promise<vo
 export const examples = ["audit rotate --reason 'the old key was in a shared backup'"];
 
 export function define(command: Command): void {
-  command.requiredOption('--reason <text>', 'why', reasonText).action(rotate);
+  command.requiredOption('--reason <text>', 'why you are replacing it', reasonText).action(rotate);
 }

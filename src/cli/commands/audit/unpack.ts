@@ -24,21 +24,16 @@ import { newPath } from '../../shared/new-path.js';
 import type { JsonFlag } from '../../shared/output.js';
 import { printVerdict } from '../verify.js';
 
-/**
- * A bundle's reports. They are drawn here, from the events that were just verified, and never carried as HTML:
- * a signature would show who wrote a page, but not that it tells the truth or that its script is harmless.
- */
-
 function bundledOutput(file: BundleFile, run: RunState, wanted: string): Buffer | undefined {
   const sealed = sealedOutputs(run).flatMap((output) => filesOf(output, file.json));
-  const place = file.files.get(sealed.find(({ path }) => path === wanted)?.digest ?? '');
-  if (!place || place.bytes > LONGEST_FIGURE_FILE_BYTES) return undefined;
+  const location = file.files.get(sealed.find(({ path }) => path === wanted)?.digest ?? '');
+  if (!location || location.bytes > LONGEST_FIGURE_FILE_BYTES) return undefined;
   const chunks: Buffer[] = [];
-  file.readFile(place, (chunk) => chunks.push(chunk));
+  file.readFile(location, (chunk) => chunks.push(chunk));
   return Buffer.concat(chunks);
 }
 
-function pageOf(
+function renderPage(
   file: BundleFile,
   run: RunState,
   chronicle: Chronicle,
@@ -62,7 +57,10 @@ function pageOf(
   return reportPage([reported], { at: Date.now(), source });
 }
 
-/** One pass serves all runs, and each is let go of at its last event. */
+/**
+ * Renders each run's report in one pass over the verified events, releasing a run's data at its last event.
+ * A bundle carries no HTML: a signature would show who wrote a page, but not that it is true or that its script is safe.
+ */
 function* bundlePages(
   file: BundleFile,
   state: LedgerState,
@@ -79,7 +77,7 @@ function* bundlePages(
     chronicle.see(event);
     if (event.n < run.events) continue;
     open.delete(run);
-    yield [run, pageOf(file, run, chronicle, found, view)];
+    yield [run, renderPage(file, run, chronicle, found, view)];
   }
 }
 

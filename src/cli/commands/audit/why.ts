@@ -13,16 +13,22 @@ import { Home } from '../../../platform/home.js';
 import { lineageView } from '../../../views/lineage.js';
 import { printResult, type JsonFlag } from '../../shared/output.js';
 
-/** Each file is read once. A folder that cannot be measured in one way, as with a loop of links, was not recorded in it. */
-async function measureEach(path: string, ways: readonly WalkOptions[]): Promise<(Measured | undefined)[]> {
+/**
+ * Hashes a folder under each set of options, reading each file once. Options that fail, as on a loop of links,
+ * are skipped, since no stored digest can have used them.
+ */
+async function measureEach(
+  path: string,
+  variants: readonly WalkOptions[],
+): Promise<(Measured | undefined)[]> {
   const cache = new DigestCache(':memory:');
   const measured = [];
   try {
-    for (const way of ways) {
+    for (const options of variants) {
       try {
-        measured.push(await measure(path, { ...way, cache }));
+        measured.push(await measure(path, { ...options, cache }));
       } catch (error) {
-        if (!way.followLinks || expectedFailure(error) === undefined) throw error;
+        if (!options.followLinks || expectedFailure(error) === undefined) throw error;
       }
     }
   } finally {
@@ -31,30 +37,30 @@ async function measureEach(path: string, ways: readonly WalkOptions[]): Promise<
   return measured;
 }
 
-async function digestsOf(given: string): Promise<string[]> {
+async function possibleDigests(given: string): Promise<string[]> {
   const path = pathIdentity(given);
   const stats = statSync(path, { throwIfNoEntry: false });
   if (stats?.isFile())
     return Object.entries(await bothDigestsOf(path)).map(([name, hex]) => `${name}:${String(hex)}`);
   if (!stats?.isDirectory())
     throw new TritiumError('input', `there is no file or folder ${given}; check the path`);
-  // The folder may have been frozen or sealed, by this release or an earlier one, and may have gained litter since.
+  // The stored digest may be an input's or an output's, under current or older walk rules, and junk files may have appeared since.
   const surveyor = new Surveyor(path, []);
   const [input, output] = [surveyor.walkOptions('input', '.'), surveyor.walkOptions('output', '.')];
-  const ways = [
+  const variants = [
     output,
     { ...output, ignores: input.ignores },
     input,
     { followLinks: false },
     { followLinks: true },
   ];
-  const measured = await measureEach(path, ways);
+  const measured = await measureEach(path, variants);
   return [...new Set(measured.flatMap((each) => each?.digest ?? []))];
 }
 
 async function why(path: string, flags: JsonFlag): Promise<void> {
   const home = new Home();
-  const digests = await digestsOf(path);
+  const digests = await possibleDigests(path);
   const lineage = await withAnchored(home, ({ store, replayed }) =>
     lineageOf(store, digests, replayed.head.seq),
   );
@@ -67,7 +73,7 @@ async function why(path: string, flags: JsonFlag): Promise<void> {
   printResult(flags, { path, digests, ...lineage }, () => lineageView(path, lineage));
 }
 
-export const examples = ['audit why whale/model.gguf'];
+export const examples = ['audit why runs/tune/model.safetensors'];
 
 export function define(command: Command): void {
   command.argument('<file>', 'a file or folder, under any name').action(why);
