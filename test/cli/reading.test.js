@@ -1,5 +1,6 @@
-/** The verbs that only read. They share one ledger, whose daemon has gone. */
+/** The read-only commands. The tests share one ledger, whose daemon has exited. */
 import test from 'ava';
+import { packagePath } from '../../dist/platform/installation.js';
 import { GATED, given, run, say, started } from '../support/plans.js';
 import { until } from '../support/sandbox.js';
 
@@ -54,6 +55,21 @@ test.serial('status shows a table of runs, or one run with its stages and its fa
   );
 });
 
+test.serial('status loads neither zod nor the Unicode libraries to show ASCII text', async (t) => {
+  const wide = given(t, { name: '模型', stages: { a: { run: 'true' } } });
+  await run(wide);
+  const librariesLoaded = async (sandbox) => {
+    const args = ['NODE_DEBUG=esm,module', process.execPath, packagePath('bin/tritium.js'), 'status', '.'];
+    const { stderr } = await sandbox.spawn('env', args).done;
+    return ['zod', 'string-width', 'cli-truncate'].filter((name) =>
+      stderr.includes(`/node_modules/${name}/`),
+    );
+  };
+
+  t.deepEqual(await librariesLoaded(box), []);
+  t.deepEqual(await librariesLoaded(wide), ['string-width', 'cli-truncate']);
+});
+
 test('a service that dies is the one whose log ends `run` and `status`', async (t) => {
   const served = given(t, {
     services: { gym: { run: 'echo no such port {{port}}; exit 1' } },
@@ -86,7 +102,7 @@ test.serial('status --at shows the past, and refuses the future', async (t) => {
   t.like(await box.tritium('status', '--at', '9999'), { status: 2, stdout: '' });
 });
 
-test.serial("log prints one line an event, and one run's alone when it is named", async (t) => {
+test.serial("log prints one line per event, and one run's alone when it is named", async (t) => {
   const { id } = box.status('other');
 
   const plain = await box.tritium('log');
@@ -123,8 +139,8 @@ test.serial('check prints the order of stages, and a bad plan is exit 2 for chec
   box.write('bad.yaml', 'budget: 720\nstages:\n  a: {run: x}\n');
 
   t.regex((await box.tritium('check', 'plan.yaml')).stdout, /valid plan: 4 stages.*score +after train\[1\]/s);
-  for (const verb of ['check', 'run']) {
-    const { status, stderr } = await box.tritium(verb, 'bad.yaml');
+  for (const command of ['check', 'run']) {
+    const { status, stderr } = await box.tritium(command, 'bad.yaml');
     t.is(status, 2);
     t.regex(stderr, /^tritium: bad\.yaml:1:9: budget: 720 has no unit/);
   }

@@ -27,7 +27,7 @@ const BLOCKS = [read('README.md'), ...filesIn('docs', '.md')].flatMap((page) =>
 );
 const CONFIGS = BLOCKS.filter((text) => text.includes('"model_dir"'));
 
-test('the shipped schemas are the ones that zod gives now; `npm run schemas` renews them', async (t) => {
+test('the shipped schemas are current; `npm run schemas` regenerates them', async (t) => {
   for (const kind of Object.keys(SCHEMAS)) t.is(shipped(kind), await schemaText(kind));
 });
 

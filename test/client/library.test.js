@@ -50,7 +50,7 @@ test.serial(
 );
 
 test.serial(
-  'connected calls outlive a daemon that dies between them, and keep none from leaving afterwards',
+  'connected calls outlive a daemon that dies between them, and let the next one exit when idle',
   async (t) => {
     const box = given(t, GATED);
     await box.daemon();
@@ -88,7 +88,7 @@ test.serial('a repeated request is applied once, even by the next daemon', async
   t.is(box.lines('starts').length, 1);
 
   box.write('plan.yaml', { stages: { a: { run: 'true' } } });
-  const amend = { id: 'two', verb: 'amend', run, submission: submission(), reason: 'mended' };
+  const amend = { id: 'two', verb: 'amend', run, submission: submission(), reason: 'fixed' };
   t.deepEqual(await send(amend), await send(amend));
   t.is(box.events('run.amended').length, 1);
 });

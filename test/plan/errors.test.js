@@ -6,7 +6,7 @@ import { frozen } from './support.js';
 const stage = (...lines) =>
   ['stages:', '  a:', '    run: x', ...lines.map((line) => `    ${line}`)].join('\n');
 
-/** Each plan, the line and column of its mistake, what is said of it, and the files beside it. */
+/** Each plan, the line and column of its mistake, the expected message, and the files beside it. */
 const MISTAKES = {
   'a budget with no unit': [`name: n\nbudget: 720\n${stage()}`, '2:9', /720 has no unit; write 720s, 720m/],
   'a cycle': [
@@ -92,7 +92,7 @@ test('several mistakes are listed at once, in the order of their lines', (t) => 
   );
 });
 
-test('lines are counted alike whatever ends them', (t) => {
+test('lines are counted alike with any line ending', (t) => {
   for (const ending of ['\r\n', '\r']) {
     t.throws(() => frozen(stage('limit: 5').replaceAll('\n', ending)), { message: /^4:12: / });
   }

@@ -26,7 +26,7 @@ stages:
 `;
 const FILES = { 'data/dev.txt': '', 'data/test.txt': '' };
 
-test('the rule is frozen with the file and keys of each figure, and the holdout bears on its user alone', (t) => {
+test('the rule is frozen with the file and keys of each figure, and only the stage that uses the holdout depends on it', (t) => {
   const plan = frozen(PLAN, FILES);
   const [choosing, testing, summary] = plan.stages.slice(-3);
 
@@ -49,7 +49,7 @@ test('the rule is frozen with the file and keys of each figure, and the holdout 
 
 const EARLY = /stage \S+ names the holdout data\/test\.txt before the selection choose is sealed/;
 
-/** Each edit of that plan, the line that is blamed, and what is said. */
+/** Each edit of that plan, the line that is blamed, and the expected message. */
 const MISTAKES = {
   "a holdout in an earlier stage's inputs": [
     '    run: x\n',
@@ -136,7 +136,7 @@ const CHOICES = {
     100,
     [0, true],
   ],
-  'among the least and greatest numbers': [below(5e-324), [1, 2], [0, -1.7e308], 5e-324, [0, true]],
+  'among the smallest and largest numbers': [below(5e-324), [1, 2], [0, -1.7e308], 5e-324, [0, true]],
   'never one that diverged': [below(0), [null, 5, -1], [1, null, 1], 0, [2, true]],
 };
 
@@ -166,7 +166,7 @@ function look(history, selection, edit = {}) {
   return history.add('holdout.used', { ...holdout, stage: 'test', launch, selection, ...edit });
 }
 
-test('the fold accepts a look after a sealed selection, and demands a record for each launch', (t) => {
+test('the fold accepts a look after a sealed selection, and requires a record for each launch', (t) => {
   const { history, select } = choosing();
   const selection = select();
 

@@ -4,7 +4,7 @@ import test from 'ava';
 import { shellPath } from '../../dist/formats/shell.js';
 import { nextSteps } from '../../dist/views/next-steps.js';
 import { runsView } from '../../dist/views/runs.js';
-import { renderLine } from '../../dist/views/screen.js';
+import { renderLine, table, truncateLine, truncateMiddle } from '../../dist/views/screen.js';
 import { runView } from '../../dist/views/status.js';
 import { parsed } from '../support/command-line.js';
 
@@ -70,7 +70,7 @@ function stepsOf(run, amendable = true) {
 }
 
 const textOf = (lines) => lines.map((line) => renderLine(line, false));
-const wordsOf = (command) =>
+const splitArguments = (command) =>
   execFileSync('sh', ['-c', `printf '%s\\n' ${command}`])
     .toString()
     .split('\n')
@@ -85,18 +85,18 @@ test('every state of every recipe has advice, which the real parser takes', asyn
       steps.forEach(({ command }) => commands.add(command));
     }
   }
-  for (const command of commands) t.truthy(await parsed(wordsOf(command)), command);
+  for (const command of commands) t.truthy(await parsed(splitArguments(command)), command);
 });
 
-test('a run is resumed in the words of its recipe, and one that cannot be amended is not told to be', async (t) => {
-  const resume = (recipe) => wordsOf(stepsOf(runOf('paused', { recipe }))[0].command).join(' ');
-  const verbs = (state) =>
-    Promise.all(stepsOf(runOf(state), false).map(({ command }) => parsed(wordsOf(command))));
+test('a run is resumed with the command of its recipe, and one that cannot be amended is not told to be', async (t) => {
+  const resume = (recipe) => splitArguments(stepsOf(runOf('paused', { recipe }))[0].command).join(' ');
+  const commands = (state) =>
+    Promise.all(stepsOf(runOf(state), false).map(({ command }) => parsed(splitArguments(command))));
 
   t.is(resume('campaign'), "campaign run --config /runs/it's here/plan.yaml");
   t.is(resume('experiment'), "experiment run --plan /runs/it's here/plan.yaml --resume");
   t.is(resume('export'), 'campaign export /runs/m.gguf --format hf --output /runs/out');
-  t.deepEqual([await verbs('failed'), await verbs('exhausted')], [['logs', 'run'], ['run']]);
+  t.deepEqual([await commands('failed'), await commands('exhausted')], [['logs', 'run'], ['run']]);
 });
 
 const SCREENS = [
@@ -129,7 +129,7 @@ test('a run of 10,000 stages fits, with its failed stage, the end of its log and
   t.true(runView(details, { columns: Infinity, rows: Infinity }).length > 10_000);
 });
 
-test('so do 500 runs, and the oldest is shown while it runs', (t) => {
+test('500 runs fit, and the oldest is shown while it runs', (t) => {
   const runs = Array.from({ length: 500 }, (_, index) =>
     runOf(index === 0 ? 'running' : index % 2 ? 'failed' : 'completed', {
       name: `${'sweep-'.repeat(9)}${index}`,
@@ -147,6 +147,21 @@ test('so do 500 runs, and the oldest is shown while it runs', (t) => {
     t.regex(lines.join('\n'), /sweep-0 +running.*-499 +failed.*249 completed/s);
     t.regex(lines.at(-1), /^ {2}tritium status sweep-0 /);
   }
+});
+
+test('text is aligned and truncated by its width in terminal cells', (t) => {
+  // In Unicode's East Asian Width, Vietnamese letters take one cell, Chinese ones two, and a combining accent none.
+  const names = ['Vi\u1ec7t', '模型', 'cafe\u0301', 'abcdef'];
+
+  t.deepEqual(table(names.map((name) => [name, '|'])), [
+    'Vi\u1ec7t    |',
+    '模型    |',
+    'cafe\u0301    |',
+    'abcdef  |',
+  ]);
+  t.deepEqual(textOf([truncateLine(['a ', '模型模型'], 8)]), ['a 模型…']);
+  t.is(truncateMiddle('一二三四五六七八九十', 10), '一…八九十');
+  t.is(truncateMiddle('\u1ec7'.repeat(10), 10), '\u1ec7'.repeat(10));
 });
 
 test('only our own colours reach the terminal, whatever a stage says', (t) => {

@@ -31,7 +31,7 @@ async function furnished(t) {
   return { box, node };
 }
 
-test('no verb meets a missing, unreadable, unwritable or wrong kind of path with a stack trace', async (t) => {
+test('no command prints a stack trace for a missing, unreadable, unwritable or wrong kind of path', async (t) => {
   const { box, node } = await furnished(t);
 
   const { status, stderr } = await node(join(import.meta.dirname, 'bad-paths/sweep.js'));

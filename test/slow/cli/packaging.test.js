@@ -9,7 +9,7 @@ import { Sandbox, until } from '../../support/sandbox.js';
 const test = ava.serial;
 const ROOT = join(import.meta.dirname, '../../..');
 const QUIET = ['--no-audit', '--no-fund', '--prefer-offline'];
-/** As .ci/run builds, so that its cache serves. Nothing prebuilt is fetched. */
+/** Builds as .ci/run does, to share its cache. Nothing prebuilt is fetched. */
 const BUILDING = {
   CC: `${ROOT}/.ci/cached gcc`,
   CXX: `${ROOT}/.ci/cached g++`,
@@ -68,7 +68,7 @@ test('a clone installed with --ignore-scripts verifies a bundle, and refuses an 
   t.false(['build', 'node_modules/better-sqlite3/build'].some((path) => existsSync(join(clone, path))));
 });
 
-test('so does the packed tarball, whose other verbs say what is missing', async (t) => {
+test('the tarball installed with --ignore-scripts does too, and its other commands say what is missing', async (t) => {
   const { box, key, audit } = await bundled(t);
   box.write('auditor/package.json', {});
   npm(box.path('auditor'), 'install', '--ignore-scripts', packed(box), ...QUIET);

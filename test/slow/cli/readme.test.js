@@ -61,7 +61,7 @@ test.serial(
   },
 );
 
-// At full size it takes hours; experiment.test.js runs these verbs on a small model.
+// At full size it takes hours; experiment.test.js runs these commands on a small model.
 test("its experiment's commands are ones that the parser takes, and it has no others", async (t) => {
   const wordsOf = (line) =>
     execFileSync('sh', ['-c', `printf '%s\\0' ${line}`], { encoding: 'utf8' })

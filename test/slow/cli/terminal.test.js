@@ -12,7 +12,7 @@ const SHARDS = { each: { n: Array.from({ length: 15 }, (_, index) => index) }, r
 const adviceOn = (screen) =>
   [...screen.split('Next:')[1].matchAll(/^ {2}(tritium .*?)(?: +#.*)?$/gm)].map(([, each]) => each);
 
-test('a failure shows its log within 80x24, and typing the advice mends it', async (t) => {
+test('a failure shows its log within 80x24, and typing the advice fixes it', async (t) => {
   const plan = (last) => ({
     name: 'my tune',
     stages: {
@@ -40,7 +40,7 @@ test('a failure shows its log within 80x24, and typing the advice mends it', asy
   t.is(box.status().state, 'completed');
 });
 
-test('--watch redraws in place, warns that the budget will not do, and ends with the run', async (t) => {
+test('--watch redraws in place, warns that the budget is too small, and ends with the run', async (t) => {
   const report = (done) => say({ type: 'progress', done, total: 1e9, unit: 'step' });
   const run = `${report(1)}; ${waitFor('more')}; ${report(2)}; ${waitFor('go')}`;
   const box = given(t, { budget: '1h', stages: { train: { run } } });
@@ -95,7 +95,7 @@ const COMPLETIONS = [
 ];
 
 for (const [name, [shell, setUp]] of Object.entries(SHELLS)) {
-  test(`${name} completes verbs, flags, choices, paths, runs and stages`, async (t) => {
+  test(`${name} completes commands, flags, choices, paths, runs and stages`, async (t) => {
     const plan = { name: 'my $(tune): 1', stages: { train: { each: { step: [64] }, run: 'true' } } };
     const box = given(t, plan, { 'shelf/file': '', 'sheet.txt': '' });
     await box.json('run', 'plan.yaml');

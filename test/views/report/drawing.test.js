@@ -1,4 +1,4 @@
-// The pure parts of a report, on histories that would take too long to live through.
+// The pure parts of a report, on histories that would take too long to run.
 import test from 'ava';
 import fc from 'fast-check';
 import { Curves } from '../../../dist/projections/history/metrics/curves.js';
@@ -21,7 +21,7 @@ function curvesOf(events, mostPoints) {
   return curves;
 }
 
-test('whatever the resumes, the steps that stand are those that a rewound list would hold', (t) => {
+test('after any resumes, the current steps are those that a rewound list would hold', (t) => {
   const launches = fc.array(fc.tuple(fc.nat(20), fc.integer({ min: 1, max: 10 })), { minLength: 1 });
   fc.assert(
     fc.property(launches, (stretches) => {

@@ -25,7 +25,7 @@ test.before(async () => {
 test.after.always(() => box.remove());
 
 test('a run in progress, and one that crashed and was not resumed, are each drawn as they are', (t) => {
-  t.regex(textOf(pages.running), /running verified .* Under way: train\./);
+  t.regex(textOf(pages.running), /running verified .* Running: train\./);
   t.notRegex(textOf(pages.running), /crashed,|1 crash/);
   t.regex(textOf(pages.interrupted), /Attempt 1 crashed, and has not been resumed/);
   t.deepEqual(box.processes(), []);
@@ -84,7 +84,7 @@ test('ancestry names each input and output by its digest', (t) => {
   for (const { data } of named) t.true(ancestry.includes(data.digest), data.path);
 });
 
-test('an altered output is said at the top of the page, and on standard error', async (t) => {
+test('an altered output is reported at the top of the page, and on standard error', async (t) => {
   box.write('model', 'forged\n');
   t.teardown(() => box.write('model', 'weights\n'));
 
@@ -113,7 +113,7 @@ test('a page that reads no file still leads with an alteration that the daemon s
   );
 });
 
-test('a page replaces nothing but a page, and goes into no evidence', async (t) => {
+test('a report replaces only another report, and is never written into evidence', async (t) => {
   const [kept, sealed] = await Promise.all(
     ['complaint', 'model'].map((output) => box.tritium('report', '.', '--output', output)),
   );
@@ -139,7 +139,7 @@ test('a bundle holds no HTML, and unpacking draws the same run from its events',
   );
 });
 
-test("an earlier release's bundle gets a page, with its campaign's perplexities", async (t) => {
+test("a stored bundle gets a page, with its campaign's perplexities", async (t) => {
   const old = new Sandbox(t);
   execFileSync('tar', ['-xzf', join(import.meta.dirname, '../../stored-formats/v2.tar.gz'), '-C', old.root]);
   const { evaluation } = JSON.parse(old.read('report.json'));

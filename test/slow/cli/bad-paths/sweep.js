@@ -1,4 +1,4 @@
-// Gives every path of every verb each kind of bad value, in one process since there are hundreds.
+// Gives every path of every command each kind of bad value, in one process since there are hundreds.
 // It writes what came of each to outcomes.json. Anything that would have printed a stack trace is a `defect`.
 import { chmodSync, mkdirSync, mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
 import { CommanderError } from 'commander';
