@@ -173,6 +173,21 @@ test.serial('records made after the change are left out of the resume file once 
   t.deepEqual(JSON.parse(box.read('resume.json')).records, [{ kind: 'best', data: 1 }]);
 });
 
+test.serial('a clean check is recorded after 30 s, even if the stage has reported nothing', async (t) => {
+  const box = stepping(t, { env: { SILENT: '1' } });
+  await started(box);
+  await box.killDaemon();
+
+  await box.daemon({
+    under: ['faketime', '-m', '-f', '+31s'],
+    env: { FAKETIME_DONT_FAKE_MONOTONIC: '1', NO_FAKE_STAT: '1' },
+  });
+
+  const checked = await until(() => box.events('launch.checked')[0]);
+  t.deepEqual(checked.data, { stage: 'train', launch: 1, touched: null });
+  t.true(checked.at - box.events('launch.started')[0].at >= 30_000);
+});
+
 test.serial('a stage that left nothing to go on from needs no decision', async (t) => {
   const box = stepping(t);
   await started(box);

@@ -82,7 +82,7 @@ test('a pause during the wait leaves the output in doubt, and a discard keeps th
   await box.json('discard', '.');
   t.like(box.status().stages[0], { checkpoints: [1], doubt: undefined });
   const recovered = readdirSync(box.path('recovery'), { recursive: true }).filter((path) =>
-    path.includes('/'),
+    path.endsWith('/model'),
   );
   t.deepEqual(
     recovered.map((path) => box.lines(`recovery/${path}`)),
