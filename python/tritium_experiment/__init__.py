@@ -1,1 +1,1 @@
-"""The arithmetic of `tritium experiment`: tasks, gym, trainer, merge and evaluators."""
+"""The Python side of `tritium experiment`: tasks, gym, trainer, merge and evaluators."""

@@ -1,4 +1,4 @@
-"""python -m tritium_experiment VERB < JOB, as tritium's stages call it."""
+"""python -m tritium_experiment COMMAND < JOB, as tritium's stages call it."""
 
 import json
 import sys
@@ -6,11 +6,11 @@ from importlib import import_module
 
 from tritium_experiment.link import RefusalError, say
 
-VERBS = ("prepare", "preflight", "train", "merge", "evaluate")
+COMMANDS = ("prepare", "preflight", "train", "merge", "evaluate")
 
 
 def main() -> int:
-    if len(sys.argv) != 2 or sys.argv[1] not in VERBS:
+    if len(sys.argv) != 2 or sys.argv[1] not in COMMANDS:
         print("only tritium starts this program; see `tritium experiment --help`", file=sys.stderr)
         return 2
     job = json.load(sys.stdin.buffer)

@@ -1,4 +1,4 @@
-"""Conversations as tokens and back, under the chat format that `prepare` froze."""
+"""Converts conversations to tokens and back, in the chat format that `prepare` froze."""
 
 from typing import Any, TypedDict
 
@@ -10,6 +10,7 @@ from tritium_experiment.tasks import EXAMPLE_DEPOT, QUESTIONS
 
 Message = dict[str, Any]
 
+# Marks where a tool call lies in a rendered conversation.
 LANDMARK = "landmark0"
 
 
@@ -20,21 +21,21 @@ class ChatFormat(TypedDict):
     stop_tokens: list[str]
 
 
-def calling(tool: str, **arguments: str) -> Message:
+def tool_call(tool: str, **arguments: str) -> Message:
     call = {"type": "function", "function": {"name": tool, "arguments": arguments}}
     return {"role": "assistant", "content": "", "tool_calls": [call]}
 
 
-def result(tool: object, output: str) -> Message:
+def tool_result(tool: object, output: str) -> Message:
     return {"role": "tool", "name": str(tool), "content": output}
 
 
 # A small model makes no tool call at all unless it has just seen one.
-SCAFFOLD: list[Message] = [
+WORKED_EXAMPLE: list[Message] = [
     {"role": "system", "content": "Use the tools, then reply with the number."},
     {"role": "user", "content": QUESTIONS["single"].format(EXAMPLE_DEPOT)},
-    calling("lookup", depot=EXAMPLE_DEPOT),
-    result("lookup", "37"),
+    tool_call("lookup", depot=EXAMPLE_DEPOT),
+    tool_result("lookup", "37"),
     {"role": "assistant", "content": "37"},
 ]
 
@@ -77,14 +78,14 @@ class Chat:
         return str(rendered)
 
     def task_prompt(self, question: str) -> list[int]:
-        return self.encode(self.render([*SCAFFOLD, {"role": "user", "content": question}], tools=True))
+        return self.encode(self.render([*WORKED_EXAMPLE, {"role": "user", "content": question}], tools=True))
 
     def plain_prompt(self, question: str) -> list[int]:
         return self.encode(self.render([{"role": "user", "content": question}], tools=False))
 
     def after_call(self, results: list[Message]) -> list[int]:
-        """What follows the stop token of a tool call. Sampled tokens are kept, and never encoded again."""
-        exchange = [{"role": "user", "content": "?"}, calling("lookup", depot=LANDMARK), *results]
+        """Returns the tokens that follow a tool call's stop token, so sampled tokens need no re-encoding."""
+        exchange = [{"role": "user", "content": "?"}, tool_call("lookup", depot=LANDMARK), *results]
         rest = self.render(exchange, tools=False).partition(LANDMARK)[2]
         stops = [(rest.index(token), token) for token in self._form["stop_tokens"] if token in rest]
         if not stops:
@@ -92,7 +93,7 @@ class Chat:
         return self.encode(rest.partition(min(stops)[1])[2])
 
     def parse(self, context: list[int], turn: list[int]) -> Message:
-        """A turn that does not parse, such as a call with broken JSON, is plain text."""
+        """Splits a turn into text and tool calls. A turn with broken JSON or the like counts as text."""
         try:
             message: Any = self.tokenizer.parse_response(
                 self.decode(turn), self._form["response_template"], prefix=self.decode(context)

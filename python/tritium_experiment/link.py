@@ -1,4 +1,7 @@
-"""The link to the stage that started this process: a job on standard input, messages on a pipe."""
+"""The link to the stage that started this process: a job on standard input, messages on a pipe.
+
+Experiments run a frozen copy of this package. See PYTHON_PROTOCOL_VERSION before changing a job or message.
+"""
 
 import json
 import os

@@ -14,20 +14,20 @@ from tritium_experiment.policy import load_model
 PREFIX, SUFFIX = "base_model.model.", ".lora_A.weight"
 
 
-def targets_of(adapter: Iterable[str]) -> set[str]:
-    """The base's tensors that an adapter with these tensors changes."""
+def target_tensors(adapter: Iterable[str]) -> set[str]:
+    """Returns the names of the base's tensors that these adapter tensors change."""
     return {f"{name[len(PREFIX) : -len(SUFFIX)]}.weight" for name in adapter if name.endswith(SUFFIX)}
 
 
 def check_mergeable(model: object, base: str) -> None:
-    """Finds out before training what would otherwise fail only at the first merge."""
-    unstored = targets_of(get_peft_model_state_dict(model))
+    """Refuses, before training, a base that would otherwise fail only at the first merge."""
+    missing = target_tensors(get_peft_model_state_dict(model))
     for shard in Path(base).glob("*.safetensors"):
         with safe_open(shard, framework="pt") as tensors:
-            unstored -= set(tensors.keys())
-    if unstored:
+            missing -= set(tensors.keys())
+    if missing:
         raise RefusalError(
-            f"{base} stores no tensor {min(unstored)}, so an adapter could not be merged into it; "
+            f"{base} stores no tensor {min(missing)}, so an adapter could not be merged into it; "
             "load the baseline, save it with save_pretrained, and prepare a new experiment"
         )
 
@@ -39,7 +39,7 @@ def run(job: Job) -> None:
         load_model(str(base), "cpu", "bfloat16"), job["adapter"], torch_device="cpu"
     )
     merged = model.merge_and_unload().state_dict()
-    targets = targets_of(load_file(Path(job["adapter"], "adapter_model.safetensors")))
+    targets = target_tensors(load_file(Path(job["adapter"], "adapter_model.safetensors")))
 
     # save_pretrained would drop a tied copy that the base stores. The base's own shards keep every name.
     output.mkdir()

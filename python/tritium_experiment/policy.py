@@ -1,4 +1,4 @@
-"""A model that is sampled from."""
+"""Loads a model, and samples turns from it."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from tritium_experiment.chat import Chat
 
 
 def load_model(folder: str, device: str, dtype: str) -> Any:  # noqa: ANN401
-    # By default, Transformers fetches GPU kernels from the hub: code that nobody froze.
+    # By default, Transformers fetches GPU kernels from the hub, and those are not frozen.
     model: Any = AutoModelForCausalLM.from_pretrained(
         folder, dtype=getattr(torch, dtype), local_files_only=True, use_kernels=False
     )
@@ -25,7 +25,7 @@ class Policy:
         self.temperature = temperature
 
     def continue_all(self, contexts: list[list[int]], limits: list[int]) -> list[list[int]]:
-        """One turn for each context, up to its stop token or its limit."""
+        """Samples one turn for each context, up to its stop token or its limit."""
         width = max(map(len, contexts))
         pad = self.chat.tokenizer.pad_token_id
         ids = [[pad] * (width - len(context)) + context for context in contexts]

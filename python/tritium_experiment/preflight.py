@@ -1,4 +1,4 @@
-"""Shows that the device computes and that the gym rewards, before the budget is spent on either."""
+"""Checks the device's arithmetic and the gym's rewards, before any budget is spent on training."""
 
 import torch
 

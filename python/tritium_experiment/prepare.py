@@ -1,4 +1,4 @@
-"""What `tritium experiment prepare` freezes: the tasks, and the chat format for this tokenizer."""
+"""Builds what `tritium experiment prepare` freezes: the tasks, and the chat format for this tokenizer."""
 
 import re
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from transformers import PreTrainedTokenizerBase
 from trl.chat_template_utils import add_response_schema, supports_tool_calling
 
-from tritium_experiment.chat import Chat, ChatFormat, load_tokenizer, result
+from tritium_experiment.chat import Chat, ChatFormat, load_tokenizer, tool_result
 from tritium_experiment.link import Job, RefusalError, say
 from tritium_experiment.tasks import generate_tasks
 
@@ -35,7 +35,7 @@ def supplied_format(eos_token: str) -> ChatFormat:
 
 
 def own_format(tokenizer: PreTrainedTokenizerBase, stop_ids: list[int]) -> ChatFormat | None:
-    """None unless the tokenizer's template writes tool calls and there is a schema to read them with."""
+    """Returns the tokenizer's own format, if its template writes tool calls and a schema can parse them."""
     if not isinstance(tokenizer.chat_template, str) or not supports_tool_calling(tokenizer):
         return None
     if getattr(tokenizer, "response_template", None) is None:
@@ -61,7 +61,7 @@ def run(job: Job) -> None:
         )
     form = own_format(tokenizer, job["stop_ids"]) or supplied_format(str(tokenizer.eos_token))
     try:
-        Chat(tokenizer, form, job["chat_template_kwargs"]).after_call([result("lookup", "1")])
+        Chat(tokenizer, form, job["chat_template_kwargs"]).after_call([tool_result("lookup", "1")])
     except ValueError as error:
         raise RefusalError(f"{job['tokenizer']}: {error}; correct the baseline's eos_token_id") from error
     try:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tritium_experiment.chat import Chat, result
+from tritium_experiment.chat import Chat, tool_result
 from tritium_experiment.gym.client import Session
 from tritium_experiment.policy import Policy
 from tritium_experiment.tasks import Task
@@ -11,7 +11,7 @@ from tritium_experiment.tasks import Task
 
 @dataclass(frozen=True)
 class Limits:
-    # It counts the tools' results as well as what the model writes.
+    # In tokens, counting tool results as well as what the model writes.
     max_completion_length: int
     max_tool_calling_iterations: int
 
@@ -33,7 +33,7 @@ class Rollout:
 
 
 def _take_turn(rollout: Rollout, session: Session, turn: list[int], chat: Chat, room: int) -> bool:
-    """Returns whether the episode goes on. `room` is 0 when no further call is allowed."""
+    """Returns whether the episode continues. `room` is the tokens left, or 0 if no more calls are allowed."""
     message = chat.parse(rollout.prompt_ids + rollout.completion_ids, turn)
     rollout.extend(turn, sampled=True)
     has_stopped = turn[-1] in chat.stop_ids
@@ -42,7 +42,7 @@ def _take_turn(rollout: Rollout, session: Session, turn: list[int], chat: Chat, 
         for call in message["calls"]:
             output = session.call(call.get("name"), call.get("arguments"))
             rollout.calls.append({"call": repr(call), "output": output})
-            results.append(result(call.get("name"), output))
+            results.append(tool_result(call.get("name"), output))
         following = chat.after_call(results)
         if room > len(turn) + len(following):
             rollout.extend(following, sampled=False)
@@ -54,15 +54,15 @@ def _take_turn(rollout: Rollout, session: Session, turn: list[int], chat: Chat, 
 
 def roll_out(policy: Policy, gym: str, tasks: list[Task], limits: Limits) -> list[Rollout]:
     rollouts = [Rollout(task["id"], policy.chat.task_prompt(task["question"])) for task in tasks]
-    going = [(rollout, Session(gym, task)) for rollout, task in zip(rollouts, tasks, strict=True)]
+    active = [(rollout, Session(gym, task)) for rollout, task in zip(rollouts, tasks, strict=True)]
     calls_left = limits.max_tool_calling_iterations
-    while going:
-        contexts = [rollout.prompt_ids + rollout.completion_ids for rollout, _ in going]
-        rooms = [limits.max_completion_length - len(rollout.completion_ids) for rollout, _ in going]
+    while active:
+        contexts = [rollout.prompt_ids + rollout.completion_ids for rollout, _ in active]
+        rooms = [limits.max_completion_length - len(rollout.completion_ids) for rollout, _ in active]
         turns = policy.continue_all(contexts, rooms)
-        going = [
+        active = [
             (rollout, session)
-            for (rollout, session), turn, room in zip(going, turns, rooms, strict=True)
+            for (rollout, session), turn, room in zip(active, turns, rooms, strict=True)
             if _take_turn(rollout, session, turn, policy.chat, room if calls_left > 0 else 0)
         ]
         calls_left -= 1

@@ -1,4 +1,4 @@
-"""Makes the arithmetic repeatable, and names all that its bits depend on."""
+"""Makes PyTorch deterministic, and reports everything that bit-exact results depend on."""
 
 import os
 import platform
@@ -40,10 +40,10 @@ def _gpu() -> dict[str, Any]:
 
 
 def start(device: str) -> None:
-    """It comes before any model is loaded, since the stage may refuse this runtime."""
+    """Call this before loading a model, since the stage may refuse the runtime that it reports."""
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
     torch.use_deterministic_algorithms(True)
-    # It guards against reading unwritten memory, which no layer here does, and it writes every tensor twice.
+    # Filling writes every tensor twice, to guard against reads of unwritten memory that no layer here makes.
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     packages = {name: version(name) for name in PACKAGES} | {"torch": str(torch.__version__)}
     hardware = _gpu() if device == "cuda" else _processor()

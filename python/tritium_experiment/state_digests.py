@@ -1,4 +1,4 @@
-"""Digests of what a checkpoint's pickles hold. Their bytes differ even when their contents are equal."""
+"""Hashes the contents of a checkpoint's pickles, whose bytes differ even when their contents are equal."""
 
 import hashlib
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ def _digest(path: Path) -> str:
 
 
 def state_digests(checkpoint: Path) -> dict[str, str | None]:
-    """They are read back from the files, so they show what a resume would find."""
+    """Hashes the state as read back from the files, which is what a resume would find."""
     return {
         part: _digest(checkpoint / name) if (checkpoint / name).exists() else None
         for part, name in PICKLES.items()

@@ -15,7 +15,7 @@ QUESTIONS = {
     "sum": "How many crates are in depots {0} and {1} together?",
     "difference": "How many more crates are in depot {0} than in depot {1}?",
 }
-KINDS_IN_TURN = ("single", "sum", "single", "difference")
+KIND_CYCLE = ("single", "sum", "single", "difference")
 
 
 class Task(TypedDict):
@@ -26,8 +26,8 @@ class Task(TypedDict):
     answer: int
 
 
-def depots_of(split: Split) -> list[str]:
-    """A depot's name alone decides its split, so splits are disjoint whatever their seeds."""
+def depots_in(split: Split) -> list[str]:
+    """Lists a split's depots. The name alone decides the split, so splits are disjoint under any seeds."""
     names = (f"{letter}{number}" for letter in LETTERS for number in range(100, 1000))
     return [
         name
@@ -40,12 +40,12 @@ def depots_of(split: Split) -> list[str]:
 def generate_tasks(split: Split, count: int, seed: int) -> list[Task]:
     # Of a generator's methods, only random() is promised to repeat across versions of Python.
     draw = random.Random(f"{split}:{seed}").random
-    depots = sorted(depots_of(split), key=lambda _: draw())
+    depots = sorted(depots_in(split), key=lambda _: draw())
     if count > len(depots) // 2:
         raise ValueError(f"there are at most {len(depots) // 2} {split} tasks; ask for fewer than {count}")
     tasks: list[Task] = []
     for index in range(count):
-        kind = KINDS_IN_TURN[index % len(KINDS_IN_TURN)]
+        kind = KIND_CYCLE[index % len(KIND_CYCLE)]
         names = [depots.pop() for _ in range(1 if kind == "single" else 2)]
         crates = sorted((10 + int(draw() * 90) for _ in names), reverse=True)
         tasks.append(

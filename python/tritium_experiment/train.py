@@ -64,7 +64,7 @@ def gym_reward(verified_reward: list[float], **_: object) -> list[float | None]:
 
 
 class Schedule(TrainerCallback):
-    """Reports each step, and saves at the interval, at the last step and when asked to end."""
+    """Reports each step, and saves at the interval, at the last step and on SIGTERM."""
 
     def __init__(self, job: Job, rollouts: Rollouts) -> None:
         self._interval = job["interval"]
@@ -134,7 +134,7 @@ def arguments(job: Job) -> GRPOConfig:
 
 
 def task_order(job: Job) -> Dataset:
-    """The whole schedule as one epoch, since a new epoch draws random numbers that a resume would not."""
+    """Returns the whole schedule as one epoch, since a new epoch draws random numbers that a resume skips."""
     training, tasks = job["config"]["training"], job["tasks"]
     turns = range(training["max_steps"] * training["tasks_per_step"])
     return Dataset.from_dict({"prompt": [tasks[turn % len(tasks)]["id"] for turn in turns]})

@@ -1,4 +1,4 @@
-/** The little-endian pieces that the binary formats and digests are made of. */
+/** Little-endian encoders and ranged file reads, for binary formats and digests. */
 import { closeSync, openSync, readSync } from 'node:fs';
 
 export const F32_BYTES = 4;
@@ -15,19 +15,19 @@ export function u64(value: number | bigint): Buffer {
   return bytes;
 }
 
-/** The same memory, not a copy. */
+/** Returns a Buffer over the same memory, without copying. */
 export function bytesOf(view: ArrayBufferView): Buffer {
   return Buffer.from(view.buffer, view.byteOffset, view.byteLength);
 }
 
-/** A u64 byte count, then UTF-8. */
+/** Encodes text as its u64 byte count, followed by its UTF-8. */
 export function countedText(text: string): Buffer {
   return Buffer.concat([u64(Buffer.byteLength(text)), Buffer.from(text)]);
 }
 
-/** Fills `target` from `offset` on, and returns how many bytes the file had to give. */
+/** Fills `target` from `offset` in the file, and returns the number of bytes read. */
 export function readInto(path: string, offset: number, target: ArrayBufferView): number {
-  const bytes = new Uint8Array(target.buffer, target.byteOffset, target.byteLength);
+  const bytes = bytesOf(target);
   const fd = openSync(path, 'r');
   try {
     let filled = 0;
@@ -42,7 +42,7 @@ export function readInto(path: string, offset: number, target: ArrayBufferView):
   }
 }
 
-/** At most `length` bytes: fewer where the file ends first. */
+/** Reads `length` bytes, or fewer if the file ends first. */
 export function readRange(path: string, offset: number, length: number): Buffer {
   const bytes = Buffer.alloc(length);
   return bytes.subarray(0, readInto(path, offset, bytes));

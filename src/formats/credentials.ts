@@ -1,8 +1,8 @@
-/** Finds what is plainly a credential in text, and masks it. Anything doubtful is left alone. */
+/** Finds and masks obvious credentials in text. Anything doubtful is left alone. */
 
 export const MASK = '***';
 
-/** Tokens that their issuer's prefix gives away. */
+/** Tokens that can be recognised by their issuer's prefix. */
 const ISSUED = new RegExp(
   `(?<![A-Za-z0-9])(?:${[
     /(?:hf|api_org|gh[pousr]|gsk|r8|npm)_[A-Za-z0-9]{30,255}/,
@@ -21,15 +21,15 @@ const ISSUED = new RegExp(
   'g',
 );
 
-/** `$PASSWORD`, `{{password}}`, `<password>` and `%s` only stand for one. */
+/** A password in a URL, but not a placeholder such as `$PASSWORD`, `{{password}}`, `<password>` or `%s`. */
 const IN_URL = /:\/\/[^\s/:@'"]{0,128}:([^\s/@'"$`{}<>*]{3,255})@(?!sha\d+:)/dg;
-/** A token in a user's place. Sentry's is a public key. */
+/** A token as the user name of a URL. Sentry's is excluded, since it is a public key. */
 const AS_USER = /https?:\/\/([\w-]{20,255})(?::[^\s/@'"]{0,255})?@(?![\w.-]{0,64}sentry)/dg;
 const AFTER_COMMAND = /(?:\bBearer|\bwandb login(?: --relogin)?) {1,4}([\w+/=.~-]{20,1024})/dg;
 /** `NAME=value`, `NAME: value` and `--name value`, also in quotes or as two items of a list. */
 const AFTER_NAME =
   /(token|secret|passw(?:or)?d|(?:api|access|secret|private|auth|account|subscription|kaggle|wandb|openai)[_-]?key)(?=(\\?["']?(?: {0,4}[=:,] {0,4}| {1,4})\\?["']?)([^\s"'`\\,;&|()[\]{}<>]{6,1024}))/dgi;
-/** A tokenizer's, or a figure's. */
+/** Words before "token" that show it to be a tokenizer's or part of a metric's name, as in `eos_token`. */
 const OTHER_TOKEN =
   /(?:^|[^a-z])(?:pad|eos|bos|eot|unk|sep|cls|mask|stop|start|end|special|image|next|per|placeholder|instance|class|trigger)[_-]?$/i;
 /** `--no-password` and `USE_PASSWORD` turn something on or off. */
@@ -44,22 +44,22 @@ export interface Span {
 /** Hex or a UUID, perhaps after a label such as `local-`. */
 const HEX_KEY = /^(?:[a-z]{1,10}[_-]){0,2}(?:[\da-f]{20,}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})$/i;
 /** Where a digit meets a letter, or a capital follows a small letter. */
-const SWITCH = /\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z])/g;
+const CHARACTER_CLASS_CHANGE = /\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z])/g;
 
-/** How many letters are in pieces that can be pronounced. */
+/** Counts the letters that belong to pronounceable words. */
 function lettersInWords(value: string): number {
   const pieces = value.match(/[A-Z]?[a-z]{3,}/g) ?? [];
   return pieces.filter((piece) => /[aeiou]/i.test(piece) && !/[^aeiouy]{4}/i.test(piece)).join('').length;
 }
 
-/** Names of models, folders and runs mix letters and digits too, but they are made of words or of short parts. */
+/** Whether a value looks generated. Names of models, folders and runs mix letters and digits too, but in words or short parts. */
 function looksRandom(value: string): boolean {
   if (HEX_KEY.test(value)) return /\d/.test(value) && /[a-f]/i.test(value);
   const isPathOrFlag = /^[./~-]|\.[a-z]{2,5}$/.test(value) || (value.includes('/') && !/[A-Z]/.test(value));
   if (isPathOrFlag || !/^[\w+/.~-]{16,}=*$/.test(value) || !/[A-Za-z\d]{12}/.test(value)) return false;
-  const switches = value.match(SWITCH)?.length ?? 0;
-  if (/^[a-z\d]{32,}$/.test(value)) return switches > 2;
-  return switches >= value.length / 6 && lettersInWords(value) < value.length / 2;
+  const changes = value.match(CHARACTER_CLASS_CHANGE)?.length ?? 0;
+  if (/^[a-z\d]{32,}$/.test(value)) return changes > 2;
+  return changes >= value.length / 6 && lettersInWords(value) < value.length / 2;
 }
 
 /** `prefix` is the part of the name before its last word. */
@@ -77,12 +77,12 @@ function groupSpan(match: RegExpExecArray, group: number): Span {
   return { start, end };
 }
 
-/** Whether text holds a token that its shape alone gives away. Source code and data can be judged by this. */
+/** Whether text holds a token with a known issuer's prefix. This test is strict enough for source code and data. */
 export function holdsPlainToken(text: string): boolean {
   return text.search(ISSUED) >= 0;
 }
 
-/** Those, the passwords of URLs, and the values of settings such as `--api-key`. They come in order, and may overlap. */
+/** Finds such tokens, passwords in URLs, and values of settings like `--api-key`. Spans are sorted, and may overlap. */
 export function findTokens(text: string): Span[] {
   const spans = [...text.matchAll(IN_URL)].map((match) => groupSpan(match, 1));
   for (const { index, 0: token } of text.matchAll(ISSUED))

@@ -1,4 +1,4 @@
-/** Runs of floats in files, widened exactly to f32. */
+/** Reads arrays of floats from files, widening them exactly to f32. */
 import { TritiumError } from '../errors.js';
 import { readInto } from './bytes.js';
 import { fromHalf } from './half.js';
@@ -6,13 +6,14 @@ import { fromHalf } from './half.js';
 export const FLOAT_BYTES = { f32: 4, f16: 2, bf16: 2 } as const;
 export type FloatEncoding = keyof typeof FLOAT_BYTES;
 
-/** By the name of a safetensors dtype. */
+/** The encoding of each safetensors dtype that can be read. */
 export const FLOAT_ENCODINGS: ReadonlyMap<string, FloatEncoding> = new Map([
   ['F32', 'f32'],
   ['F16', 'f16'],
   ['BF16', 'bf16'],
 ]);
 
+/** Consecutive floats in a file. */
 export interface FloatRun {
   readonly path: string;
   readonly offset: number;
@@ -52,7 +53,7 @@ export function partOf(run: FloatRun, start: number, count: number): FloatRun {
   return { ...run, offset: run.offset + start * FLOAT_BYTES[run.encoding], count };
 }
 
-/** The same values in pieces, so that memory does not grow with the run. */
+/** Reads the values in chunks, so that memory use stays bounded. */
 export function* floatChunks(run: FloatRun): Generator<Float32Array> {
   for (let start = 0; start < run.count; start += CHUNK_ELEMENTS) {
     yield readFloats(partOf(run, start, Math.min(CHUNK_ELEMENTS, run.count - start)));

@@ -16,7 +16,7 @@ export function fromHalf(bits: number): number {
   return sign * (exponent === 0 ? fraction * 2 ** -24 : (0x400 + fraction) * 2 ** (exponent - 25));
 }
 
-/** The bits of the half nearest to an f32, with ties to even. What is too large, or no number, becomes infinite. */
+/** Returns the bits of the half nearest to an f32, with ties to even. Overflow and NaN become infinite. */
 export function toHalf(value: number): number {
   single[0] = value;
   const bits = singleBits[0] ?? 0;

@@ -1,10 +1,10 @@
-/** JSON in any layout, streamed as the lines of its indented form, so that two documents can be compared. */
+/** Streams JSON of any layout as one value per line, so that two documents can be compared. */
 
 const TOKEN = /\s*("(?:[^"\\]|\\.)*"|[[{]\s*[\]}]|[[\]{}:,]|[^\s"[\]{}:,]+)/y;
-/** No token of a report is longer, so more than this that makes no token is not JSON. */
-const LONGEST_TOKEN = 1 << 16;
+/** No token of a report is longer, so this much text without a whole token is not JSON. */
+const MAX_TOKEN_LENGTH = 1 << 16;
 
-async function* tokensOf(chunks: AsyncIterable<string>): AsyncGenerator<string[]> {
+async function* tokenise(chunks: AsyncIterable<string>): AsyncGenerator<string[]> {
   let rest = '';
   function take(reserve: number): string[] {
     const tokens = [];
@@ -19,16 +19,16 @@ async function* tokensOf(chunks: AsyncIterable<string>): AsyncGenerator<string[]
   }
   for await (const chunk of chunks) {
     rest += chunk;
-    // The last token may go on in the next chunk.
-    yield take(LONGEST_TOKEN);
+    // The last token may continue in the next chunk.
+    yield take(MAX_TOKEN_LENGTH);
   }
   yield take(0);
 }
 
-/** One value a line, as in `"key": 1`, with no indents or commas. What is not JSON comes out as it is. */
+/** Yields lines such as `"key": 1`, without indents or commas. Text that is not JSON passes through unchanged. */
 export async function* valueLines(chunks: AsyncIterable<string>): AsyncGenerator<string, void> {
   let line = '';
-  for await (const tokens of tokensOf(chunks)) {
+  for await (const tokens of tokenise(chunks)) {
     for (const token of tokens) {
       if (token === ':') {
         line += ': ';

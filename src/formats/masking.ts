@@ -1,16 +1,16 @@
-/** Hides secret values and plain tokens in text, streams and files. */
+/** Hides secret values and obvious credentials in text, streams and files. */
 import { open } from 'node:fs/promises';
 import { MASK, maskTokens } from './credentials.js';
 
 /** A shorter value would match ordinary words and numbers. */
 export const MIN_SECRET_LENGTH = 6;
 const READ_BYTES = 1 << 20;
-/** No token is longer, so this much of an endless line is held back for what follows. */
+/** How much of a very long line is held back, since a token may span two chunks. No token is longer. */
 const OVERLAP = 16 << 10;
 
 export type Mask = (text: string) => string;
 
-/** The ways in which a program may print the values, longest first. A key of several lines counts line by line. */
+/** Lists the forms in which a program may print the values, longest first. Each line of a value counts by itself. */
 export function spellingsOf(values: readonly string[]): string[] {
   const spellings = values.flatMap((value) => [
     ...value.split(/[\r\n]/).map((line) => line.trim()),
@@ -22,20 +22,20 @@ export function spellingsOf(values: readonly string[]): string[] {
     .sort((left, right) => right.length - left.length);
 }
 
-function replacing(spellings: readonly string[]): Mask {
+function maskSpellings(spellings: readonly string[]): Mask {
   return (text) => maskTokens(spellings.reduce((masked, each) => masked.replaceAll(each, MASK), text));
 }
 
 export function maskOf(values: readonly string[]): Mask {
-  return replacing(spellingsOf(values));
+  return maskSpellings(spellingsOf(values));
 }
 
-/** Every other byte passes as it is, whatever the encoding. */
+/** Masks the values and any credentials in a stream. All other bytes pass unchanged, whatever the encoding. */
 export async function* maskedBytes(
   source: AsyncIterable<Buffer>,
   values: readonly string[],
 ): AsyncGenerator<Buffer> {
-  const mask = replacing(spellingsOf(values).map((each) => Buffer.from(each).toString('latin1')));
+  const mask = maskSpellings(spellingsOf(values).map((each) => Buffer.from(each).toString('latin1')));
   let held = '';
   for await (const bytes of source) {
     held += bytes.toString('latin1');

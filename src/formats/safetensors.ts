@@ -1,11 +1,12 @@
-/** Where a model folder keeps each tensor. Only headers are read. */
+/** Finds each tensor in a model's safetensors files. Only headers are read. */
 import { existsSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { TritiumError } from '../errors.js';
 import { readUserText } from '../platform/files/text.js';
 import { readRange } from './bytes.js';
-import { conform, parseJson } from './strict-json.js';
+import { conform } from './schema.js';
+import { parseJson } from './strict-json.js';
 
 export const INDEX_FILE = 'model.safetensors.index.json';
 const SINGLE_FILE = 'model.safetensors';
@@ -41,7 +42,7 @@ const indexSchema = z.object(
   damaged,
 );
 
-/** The tensors of one file, in the order of their bytes. */
+/** Returns the tensors of one file, in the order of their bytes. */
 export function readHeader(path: string): [string, StoredTensor][] {
   const refusal = (problem: string) => new TritiumError('input', `${path} ${problem}; ${FETCH_AGAIN}`);
   const stats = statSync(path, { throwIfNoEntry: false });
@@ -74,14 +75,14 @@ export function readHeader(path: string): [string, StoredTensor][] {
   return tensors;
 }
 
-/** The file that the index gives for each tensor. */
+/** Returns the file that the index gives for each tensor. */
 export function readIndex(folder: string): Map<string, string> {
   const path = join(folder, INDEX_FILE);
   const index = conform(indexSchema, parseJson(readUserText(path, 'index'), path), path);
   return new Map(Object.entries(index.weight_map));
 }
 
-/** Which of a folder's entries hold its weights, an index first. `folder` is read only for that index. */
+/** Returns the entries that hold a folder's weights, with the index first. Only the index is read from `folder`. */
 export function weightFiles(folder: string, entries: readonly string[] = readdirSync(folder)): string[] {
   if (entries.includes(INDEX_FILE)) return [INDEX_FILE, ...new Set([...readIndex(folder).values()].sort())];
   if (entries.includes(SINGLE_FILE)) return [SINGLE_FILE];

@@ -50,7 +50,7 @@ export function section<Shape extends z.ZodRawShape>(
         Object.keys(inner.shape).map((key) => [key, name] as const),
       );
       attach(issue, { knownKeys: Object.keys(shape), sectionByKey: new Map(nestedKeys) });
-      return Object.keys(shape).join(' ');
+      return 'has an unknown key';
     },
   });
 }

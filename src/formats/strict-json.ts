@@ -3,8 +3,6 @@ import { isInteger, parse } from 'lossless-json';
 import { TritiumError } from '../errors.js';
 import { nestsTooDeeply, TOO_DEEP } from './nesting.js';
 
-export { conform } from './schema.js';
-
 function exactNumber(literal: string): number | bigint {
   const value = Number(literal);
   return isInteger(literal) && !Number.isSafeInteger(value) ? BigInt(literal) : value;

@@ -1,4 +1,4 @@
-"""One episode against either front. A failure of the gym is raised, and never becomes a reward."""
+"""Plays one episode against either server. A gym failure is raised, and never becomes a reward."""
 
 import json
 from contextlib import closing
@@ -21,7 +21,7 @@ class Session:
         self._post("seed_session", {"stock": task["stock"], "answer": task["answer"]})
 
     def call(self, tool: object, arguments: object) -> str:
-        """Both come from the model, so they may be anything."""
+        """Calls a tool. The name and the arguments come from the model, so they may be anything."""
         if tool not in TOOL_NAMES:
             return "error: no such tool"
         if not isinstance(arguments, dict):
@@ -29,7 +29,7 @@ class Session:
         return str(self._post(str(tool), arguments)["output"])
 
     def verify(self, reply: str, *, finished: bool) -> tuple[float, bool]:
-        """The reward, and whether the task was solved."""
+        """Returns the reward, and whether the task was solved."""
         message = {
             "id": "reply",
             "type": "message",

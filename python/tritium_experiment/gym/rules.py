@@ -1,4 +1,4 @@
-"""The tools and the reward. Both servers are only fronts for this."""
+"""The tools and the reward. Both servers only wrap this module."""
 
 import hashlib
 import platform
@@ -11,7 +11,7 @@ from typing import Any
 
 from tritium_experiment.answers import is_right
 
-# Partial credit gives a weak model something to climb before it has ever solved a task.
+# Partial credit gives a weak model a learning signal before it has ever solved a task.
 CALL_REWARD = 0.125
 LOOKUP_REWARD = 0.375
 ANSWER_REWARD = 0.5
@@ -64,7 +64,7 @@ class Episode:
         return str({"+": left + right, "-": left - right, "*": left * right}[parts[2]])
 
     def verdict(self, reply: str) -> dict[str, Any]:
-        """A right answer that was not looked up is a guess, and earns nothing."""
+        """Scores the episode. A right answer that was not looked up is a guess, and earns nothing."""
         share = len(self.looked_up) / len(self.stock)
         solved = share == 1 and is_right(reply, self.answer)
         reward = CALL_REWARD * self.has_called + LOOKUP_REWARD * share + ANSWER_REWARD * solved
@@ -72,7 +72,7 @@ class Episode:
 
 
 def final_reply(response: Mapping[str, Any]) -> str:
-    """The text of a Responses API object's last item, if that is a finished message."""
+    """Returns the text of a Responses API object's last item, if that is a finished message."""
     for item in response["output"][-1:]:
         if item["type"] == "message" and item["status"] == "completed":
             return "".join(part.get("text", "") for part in item["content"])

@@ -13,31 +13,38 @@ export const ROLES = {
   trainer: {
     variable: 'TRITIUM_PYTHON',
     flag: '--python',
-    leastMinor: 11,
+    minMinor: 11,
     needs: ['torch', 'transformers', 'trl', 'peft', 'accelerate', 'datasets'],
+    help: "the trainer's Python (default: $TRITIUM_PYTHON, or the one that `tritium setup` made)",
   },
-  gym: { variable: 'TRITIUM_GYM_PYTHON', flag: '--gym-python', leastMinor: 12, needs: ['nemo-gym'] },
+  gym: {
+    variable: 'TRITIUM_GYM_PYTHON',
+    flag: '--gym-python',
+    minMinor: 12,
+    needs: ['nemo-gym'],
+    help: "the gym's Python (default: $TRITIUM_GYM_PYTHON, or the one that `tritium setup` made)",
+  },
 } as const;
 export type Role = keyof typeof ROLES;
 
 const PROBE = `import importlib.metadata as m, json, sys
 found = [(d.metadata['Name'], d.version) for d in m.distributions() if d.metadata['Name']]
 print(json.dumps({'executable': sys.executable, 'version': sys.version_info[:3], 'packages': found[::-1]}))`;
-const probeAnswer = z.object({
+const probeOutput = z.object({
   executable: z.string(),
   version: z.tuple([z.int(), z.int(), z.int()]),
   packages: z.array(z.tuple([z.string(), z.string()])),
 });
 
 export interface Interpreter {
-  /** Absolute, but with its links left alone: a virtual environment is known by the link. */
+  /** An absolute path with its links unresolved, since the link is what selects a virtual environment. */
   readonly executable: string;
   readonly version: readonly [number, number, number];
   readonly packages: ReadonlyMap<string, string>;
 }
 
-interface Wanted {
-  readonly leastMinor: number;
+interface Requirements {
+  readonly minMinor: number;
   readonly needs: readonly string[];
 }
 
@@ -53,13 +60,13 @@ function canonicalName(name: string): string {
   return name.toLowerCase().replace(/[-_.]+/g, '-');
 }
 
-/** Undefined unless it is a Python that starts. It imports none of the packages. */
+/** Asks a Python for its version and packages, without importing any. Returns undefined if it does not start. */
 export async function probePython(command: string, role: Role): Promise<Interpreter | undefined> {
   // The gym is a service, and so never sees the submitter's PYTHONPATH.
   const env = role === 'gym' ? { ...process.env, PYTHONPATH: '' } : process.env;
   try {
     const { stdout } = await promisify(execFile)(command, ['-c', PROBE], { env });
-    const { executable, version, packages } = probeAnswer.parse(JSON.parse(stdout));
+    const { executable, version, packages } = probeOutput.parse(JSON.parse(stdout));
     return {
       executable: command.includes('/') ? resolve(command) : executable,
       version,
@@ -70,17 +77,19 @@ export async function probePython(command: string, role: Role): Promise<Interpre
   }
 }
 
-/** Why it cannot do the job at all, if so. */
-export function unfitness(found: Interpreter | undefined, { leastMinor, needs }: Wanted): string | undefined {
+/** Says why a Python cannot be used, as the rest of a sentence about it. */
+export function whyUnusable(
+  found: Interpreter | undefined,
+  { minMinor, needs }: Requirements,
+): string | undefined {
   if (!found) return 'is not a Python that can be started';
-  if (found.version[1] < leastMinor)
-    return `is Python ${found.version.join('.')}, older than 3.${leastMinor}`;
+  if (found.version[1] < minMinor) return `is Python ${found.version.join('.')}, older than 3.${minMinor}`;
   const missing = needs.filter((name) => !found.packages.has(name));
   return missing.length > 0 ? `lacks ${missing.join(', ')}` : undefined;
 }
 
-/** Each pinned package that is installed at another version. A build tag such as +cpu is no difference. */
-export function driftOf({ packages }: Interpreter, role: Role): string[] {
+/** Describes each package that differs from its pinned version. Build tags such as +cpu are ignored. */
+export function versionMismatches({ packages }: Interpreter, role: Role): string[] {
   const pins = readFileSync(requirementsFile(role), 'utf8').matchAll(/^([\w.-]+)==(\S+)$/gm);
   return [...pins].flatMap(([, name = '', pinned = '']) => {
     const found = packages.get(canonicalName(name))?.replace(/\+.*/, '');
@@ -88,9 +97,14 @@ export function driftOf({ packages }: Interpreter, role: Role): string[] {
   });
 }
 
-async function requireFit(role: Role, command: string, wanted: Wanted, otherwise = ''): Promise<string> {
+async function requireUsable(
+  role: Role,
+  command: string,
+  wanted: Requirements,
+  otherwise = '',
+): Promise<string> {
   const found = await probePython(command, role);
-  const problem = unfitness(found, wanted);
+  const problem = whyUnusable(found, wanted);
   if (found && problem === undefined) return found.executable;
   throw new TritiumError(
     'input',
@@ -99,11 +113,11 @@ async function requireFit(role: Role, command: string, wanted: Wanted, otherwise
 }
 
 export function requirePython(given: string | undefined): Promise<string> {
-  return requireFit('trainer', given ?? defaultPython('trainer'), ROLES.trainer);
+  return requireUsable('trainer', given ?? defaultPython('trainer'), ROLES.trainer);
 }
 
-export function requireGymPython(front: 'nemo' | 'plain', given: string | undefined): Promise<string> {
+export function requireGymPython(server: 'nemo' | 'plain', given: string | undefined): Promise<string> {
   const command = given ?? defaultPython('gym');
-  if (front === 'plain') return requireFit('gym', command, { ...ROLES.trainer, needs: [] });
-  return requireFit('gym', command, ROLES.gym, ', or do without NeMo Gym: --gym plain');
+  if (server === 'plain') return requireUsable('gym', command, { ...ROLES.trainer, needs: [] });
+  return requireUsable('gym', command, ROLES.gym, ', or do without NeMo Gym: --gym plain');
 }

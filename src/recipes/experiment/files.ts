@@ -1,11 +1,12 @@
-/** An experiment's JSON files and their SHA-256, which `sha256sum` reproduces. */
+/** Reads and writes an experiment's files. Their digests are SHA-256, so that `sha256sum` reproduces them. */
 import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { dirname, join } from 'node:path';
 import { TritiumError } from '../../errors.js';
 import { makeFolder, writeDurably } from '../../platform/files/durable.js';
+import { visibleEntries, type Entry } from '../../platform/files/walk.js';
 import { digestFile } from '../../platform/hashing/digest.js';
-import { bareHex } from '../campaign/rules/figures.js';
+import { bareHex } from '../../proofs/chain.js';
 
 export function sha256Of(bytes: string | Uint8Array): string {
   return createHash('sha256').update(bytes).digest('hex');
@@ -30,7 +31,7 @@ export function writeJson(path: string, value: unknown): string {
   return writeFile(path, jsonText(value));
 }
 
-/** For files of our own, whose digest the daemon or the caller has checked. */
+/** Reads a file that tritium wrote, and whose digest the daemon or the caller has checked. */
 export function readJson(path: string): unknown {
   return JSON.parse(readFileSync(path, 'utf8'));
 }
@@ -42,4 +43,18 @@ export function readJsonLines(path: string): unknown[] {
 
 export function altered(problem: string): TritiumError {
   return new TritiumError('altered', `${problem}; put it back, or prepare a new experiment`);
+}
+
+/** Lists a folder's files in the byte order of their paths, without hidden ones. */
+export function filesIn(folder: string): Entry[] {
+  return visibleEntries(folder)
+    .filter(({ kind }) => kind === 'file')
+    .sort((left, right) => Buffer.compare(Buffer.from(left.path), Buffer.from(right.path)));
+}
+
+/** Returns the SHA-256 of what `sha256sum` prints for the folder's files. */
+export async function folderSha256(folder: string): Promise<string> {
+  let listing = '';
+  for (const { path } of filesIn(folder)) listing += `${await fileSha256(join(folder, path))}  ${path}\n`;
+  return sha256Of(listing);
 }

@@ -1,6 +1,6 @@
-/** Math problems as GSM8K writes them (JSON lines) or as MGSM does (question, tab, answer). */
+/** Parses math problems in GSM8K's format (JSON lines) or MGSM's (question, tab, answer). */
 import { TritiumError } from '../../errors.js';
-import { parseJson } from '../../formats/strict-json.js';
+import { InvalidJson, parseJson } from '../../formats/strict-json.js';
 
 export interface Problem {
   readonly id: string;
@@ -17,32 +17,33 @@ type Refuse = (problem: string) => never;
 const NUMBER = /^-?(\d+|[1-9]\d{0,2}([, \u00a0\u2009\u202f'\u2019])\d{3}(\2\d{3})*)(\.\d+)?$/;
 /** A spreadsheet in a German locale writes 2125 like this. */
 const POINT_OR_GROUP = /^-?[1-9]\d{0,2}\.\d{3}$/;
-/** With two points or more, they can only part thousands. */
+/** Two or more points can only be thousands separators. */
 const POINT_GROUPS = /^-?[1-9]\d{0,2}(\.\d{3}){2,}$/;
 
-function objectOf(line: string, refuse: Refuse): Record<string, unknown> {
-  if (!/^\s*\{/.test(line)) refuse('this is no JSON object; write one a line, with no array around them');
+function parseObject(line: string, refuse: Refuse): Record<string, unknown> {
+  if (!/^\s*\{/.test(line))
+    refuse('this is not a JSON object; write one per line, with no array around them');
   try {
     return parseJson(line, '') as Record<string, unknown>;
   } catch (error) {
-    if (!(error instanceof TritiumError)) throw error;
-    return refuse(`${error.message.replace(/^[:\d]* /, '')}, and one whole object a line`);
+    if (!(error instanceof InvalidJson)) throw error;
+    return refuse(`${error.problem}, and one whole object per line`);
   }
 }
 
 function jsonFields(line: string, refuse: Refuse): Fields {
-  const { question, answer } = objectOf(line, refuse);
+  const { question, answer } = parseObject(line, refuse);
   if (typeof question !== 'string' || !['string', 'number', 'bigint'].includes(typeof answer))
-    return refuse('write one object a line, with the keys "question" and "answer"');
+    return refuse('write one object per line, with the keys "question" and "answer"');
   return [question, String(answer).replace(/^.*####/s, '')];
 }
 
-/** MGSM leaves quotes as they are, and a spreadsheet wraps the field and doubles them. */
+/** Undoes a spreadsheet's quoting. MGSM's own quotes are unescaped and may be unbalanced, which CSV parsers reject. */
 function unquoted(field: string): string {
   return /^"([^"]|"")*"$/.test(field) ? field.slice(1, -1).replaceAll('""', '"') : field;
 }
 
-function tabbedFields(line: string, refuse: Refuse): Fields {
+function tsvFields(line: string, refuse: Refuse): Fields {
   const fields = line.split('\t').map((field) => unquoted(field.trim()).trim());
   while (fields.at(-1) === '') fields.pop();
   const [question = '', answer = ''] = fields;
@@ -53,7 +54,7 @@ function tabbedFields(line: string, refuse: Refuse): Fields {
   return [question, answer];
 }
 
-/** A spreadsheet shows 1253 as 1.25E+03, so a point must be followed by every digit. */
+/** Expands scientific notation. A spreadsheet shows 1253 as 1.25E+03, so one that may have lost digits is refused. */
 function withoutExponent(answer: string, refuse: Refuse): string {
   const [, fraction, exponent] = /^-?\d+(?:\.(\d+))?e\+?(\d+)$/i.exec(answer) ?? [];
   if (exponent === undefined || !Number.isSafeInteger(Number(answer))) return answer;
@@ -62,19 +63,19 @@ function withoutExponent(answer: string, refuse: Refuse): string {
   return String(Number(answer));
 }
 
-export function mathFormatOf(text: string): MathFormat {
+export function detectMathFormat(text: string): MathFormat {
   return /^[^\S\r\n]*[[{]\s*["{]/m.test(text) ? 'jsonl' : 'tsv';
 }
 
 export function parseProblems(text: string, file: string): Problem[] {
-  const format = mathFormatOf(text);
+  const format = detectMathFormat(text);
   const problems: Problem[] = [];
   text.split(/\r\n|\r|\n/).forEach((line, index) => {
     if (/^(\s|"")*$/.test(line)) return;
     const refuse: Refuse = (problem) => {
       throw new TritiumError('input', `${file}:${index + 1}: ${problem}`);
     };
-    const [question, written] = format === 'jsonl' ? jsonFields(line, refuse) : tabbedFields(line, refuse);
+    const [question, written] = format === 'jsonl' ? jsonFields(line, refuse) : tsvFields(line, refuse);
     const answer = withoutExponent(written.trim(), refuse)
       .replace('\u2212', '-')
       .replace(POINT_GROUPS, (number) => number.replaceAll('.', ''));
@@ -82,7 +83,7 @@ export function parseProblems(text: string, file: string): Problem[] {
     if (question.trim() === '') refuse('the question is empty; write it, or remove the line');
     if (!NUMBER.test(answer)) {
       const where = format === 'jsonl' ? 'end it with #### and a number' : 'write a number';
-      refuse(`the answer ${JSON.stringify(answer.slice(-40))} is no number; ${where} such as 1250 or 0.5`);
+      refuse(`the answer ${JSON.stringify(answer.slice(-40))} is not a number; ${where} such as 1250 or 0.5`);
     }
     problems.push({
       id: `problem-${problems.length}`,

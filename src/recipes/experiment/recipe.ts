@@ -36,5 +36,5 @@ export const experiment: Recipe = {
       ? `${path} is an experiment's; run it with \`tritium experiment run --plan ${path}\``
       : undefined,
   view: async () => (await import('./view.js')).experimentView,
-  dependencies: async () => (await import('./dependencies.js')).experimentDependencies,
+  dependencies: async () => (await import('./python/dependencies.js')).experimentDependencies,
 };

@@ -1,4 +1,4 @@
-/** The recipe: a prepared experiment in, a frozen plan out. */
+/** Builds the frozen plan of a prepared experiment. Unfinished runs resume only if it comes out the same. */
 import { basename } from 'node:path';
 import {
   SELECT_COMMAND,
@@ -13,7 +13,7 @@ import type { ExperimentParams } from './rules/documents.js';
 import * as layout from './rules/layout.js';
 
 export const RUN_KEY = 'experiment';
-/** What may differ between attempts comes through the submitter's environment, and the preflight records it. */
+/** Choices that may differ between attempts are passed in the environment, and the preflight records them. */
 export const GYM_FRONT_VARIABLE = 'TRITIUM_GYM_FRONT';
 export const QUALIFICATION_ONLY_VARIABLE = 'TRITIUM_QUALIFICATION_ONLY';
 
@@ -27,7 +27,7 @@ const GYM: FrozenService = {
 };
 const KEPT_INTERIM_CHECKPOINTS = 2;
 
-type Draft = Partial<FrozenStage> & { readonly name: string };
+type StageDraft = Partial<FrozenStage> & { readonly name: string };
 
 function files(...paths: string[]): FrozenStage['outputs'] {
   return paths.map((path) => ({ path, atomic: false }));
@@ -37,9 +37,9 @@ function withModel({ training }: ExperimentParams): Partial<FrozenStage> {
   return { uses: [GYM.name], env: { TRITIUM_GYM_URL: '{{gym}}' }, gpus: training.device === 'cuda' ? 1 : 0 };
 }
 
-function qualificationStages(params: ExperimentParams): Draft[] {
+function qualificationStages(params: ExperimentParams): StageDraft[] {
   const { steps, stop_step } = params.plan.resume_qualification;
-  const training = (name: string, mode: 'continuous' | 'resumed', ...saved: number[]): Draft => ({
+  const training = (name: string, mode: 'continuous' | 'resumed', ...saved: number[]): StageDraft => ({
     ...withModel(params),
     name: `qualify[${name}]`,
     outputs: files(...saved.map((step) => layout.qualificationCheckpoint(mode, step))),
@@ -57,7 +57,7 @@ function qualificationStages(params: ExperimentParams): Draft[] {
   ];
 }
 
-function suiteStages(params: ExperimentParams, suite: layout.Suite): Draft[] {
+function suiteStages(params: ExperimentParams, suite: layout.Suite): StageDraft[] {
   const isTest = suite.split === 'test';
   const steps = isTest ? params.plan.checkpoint_steps : [suite.model].filter((model) => model !== 'baseline');
   const needs = [
@@ -77,8 +77,12 @@ function suiteStages(params: ExperimentParams, suite: layout.Suite): Draft[] {
   ];
 }
 
-function checkpointStages(params: ExperimentParams, step: number, previous: number | undefined): Draft[] {
-  const { checkpoint, adapter, merged, mergeManifest, audit, ancestry } = layout.filesOfStep(step);
+function checkpointStages(
+  params: ExperimentParams,
+  step: number,
+  previous: number | undefined,
+): StageDraft[] {
+  const { checkpoint, adapter, merged, mergeManifest, audit, ancestry } = layout.stepFiles(step);
   return [
     {
       ...withModel(params),
@@ -98,7 +102,7 @@ function checkpointStages(params: ExperimentParams, step: number, previous: numb
   ];
 }
 
-function selectionStage({ plan }: ExperimentParams): Draft {
+function selectionStage({ plan }: ExperimentParams): StageDraft {
   const figure = (model: layout.Suite['model'], kind: layout.Kind) => {
     const { stage, scores } = layout.suiteOf(model, 'dev');
     return { stage, path: scores, keys: [kind] };
@@ -112,7 +116,7 @@ function selectionStage({ plan }: ExperimentParams): Draft {
       goal: 'highest',
       candidates: plan.checkpoint_steps.map((step) => ({
         name: layout.stepLabel(step),
-        values: { step: String(step), model: layout.filesOfStep(step).merged },
+        values: { step: String(step), model: layout.stepFiles(step).merged },
         score: figure(step, 'agent'),
         second: figure(step, 'math'),
       })),
@@ -121,9 +125,9 @@ function selectionStage({ plan }: ExperimentParams): Draft {
   };
 }
 
-function stagesOf(params: ExperimentParams, shared: string[]): FrozenStage[] {
+function allStages(params: ExperimentParams, shared: string[]): FrozenStage[] {
   const steps = params.plan.checkpoint_steps;
-  const drafts: Draft[] = [
+  const drafts: StageDraft[] = [
     { ...withModel(params), name: 'preflight', every_attempt: true },
     ...qualificationStages(params),
     { name: layout.GATE_STAGE, every_attempt: true },
@@ -138,24 +142,18 @@ function stagesOf(params: ExperimentParams, shared: string[]): FrozenStage[] {
     ...suiteStages(params, layout.suiteOf('baseline', 'test')),
     ...suiteStages(params, layout.suiteOf('candidate', 'test')),
   ];
+  const names = drafts.map(({ name }) => name);
   drafts.push({
     name: 'summary',
-    needs: drafts.map(({ name }) => name),
+    needs: names,
     outputs: files(layout.SUMMARY_FILE, layout.SUMMARY_TEXT_FILE),
   });
   return drafts.map((draft, index) =>
     stageOf({
       run: ['{{tritium}}', 'experiment', 'stage', draft.name],
       ...draft,
-      needs: [
-        ...new Set([
-          ...(draft.needs ?? []),
-          ...drafts
-            .slice(0, index)
-            .slice(-1)
-            .map(({ name }) => name),
-        ]),
-      ],
+      // Each stage also needs the one before it.
+      needs: [...new Set([...(draft.needs ?? []), ...names.slice(0, index).slice(-1)])],
       inputs: [...shared, ...(draft.inputs ?? [])],
     }),
   );
@@ -184,12 +182,12 @@ export function experimentSubmission({ folder, planText, params }: Experiment): 
       parallel: 1,
       inputs: [...shared, ...holdouts],
       holdouts,
-      // As in a model's SHA-256, since downloaders keep their own records under hidden names.
+      // Downloaders keep their own records in hidden files. A model's SHA-256 leaves those out too.
       ignore: ['.*'],
       claims: [layout.STATUS_FILE],
       locks: ['.experiment.lock'],
       services: [GYM],
-      stages: stagesOf(params, shared),
+      stages: allStages(params, shared),
     },
   };
 }

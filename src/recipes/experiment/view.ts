@@ -1,10 +1,11 @@
-import { createHash } from 'node:crypto';
+/** The experiment's part of the HTML report. */
 import { z } from 'zod';
 import { html, type Markup } from '../../views/report/html.js';
 import { badge, meter, table, type Fact } from '../../views/report/parts.js';
 import type { ReportedRun } from '../../views/report/reported-run.js';
 import { choiceText } from '../../views/selection.js';
 import type { RecipeView } from '../recipe.js';
+import { sha256Of } from './files.js';
 import type { ExperimentParams } from './rules/documents.js';
 import { KINDS, SELECTION_STAGE, stepLabel, SUMMARY_FILE } from './rules/layout.js';
 import type { ExperimentRecord } from './rules/records.js';
@@ -66,7 +67,9 @@ function testView(reported: ReportedRun): Markup | undefined {
     test ? `${100 * test.confidence}% interval` : 'Interval',
   ];
   return html`${table(header, rows, 'figures')}
-    <p class="note">${test?.method ?? 'The intervals are in the sealed summary, which is not at hand.'}</p>`;
+    <p class="note">
+      ${test?.method ?? 'The intervals are in the sealed summary, which is not available.'}
+    </p>`;
 }
 
 function results(reported: ReportedRun): Markup | undefined {
@@ -74,13 +77,12 @@ function results(reported: ReportedRun): Markup | undefined {
   return dev && html`${dev}${testView(reported)}`;
 }
 
-/** An experiment's TEST intervals are in no event, only in the summary whose digest an event names. */
-
 const comparison = z.object({ interval: z.tuple([z.number(), z.number()]).nullable() });
 const summary = z.object({
   test: z.object({ confidence: z.number(), method: z.string(), agent: comparison, math: comparison }),
 });
 
+/** Reads the TEST intervals from the summary, if it has the digest in the ledger. No event holds them. */
 function sealedIntervals({
   chronicle,
   readOutput,
@@ -88,7 +90,7 @@ function sealedIntervals({
   const record = chronicle.results.findLast(({ kind }) => kind === 'summary')?.data as
     ExperimentRecord<'summary'> | undefined;
   const bytes = record && readOutput(SUMMARY_FILE);
-  if (!bytes || createHash('sha256').update(bytes).digest('hex') !== record.summary_sha256) return undefined;
+  if (!bytes || sha256Of(bytes) !== record.summary_sha256) return undefined;
   try {
     return summary.parse(JSON.parse(bytes.toString())).test;
   } catch {

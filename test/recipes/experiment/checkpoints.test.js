@@ -1,8 +1,12 @@
 import { createHash } from 'node:crypto';
 import { rmSync } from 'node:fs';
 import test from 'ava';
-import { readSeal, sealCheckpoint } from '../../../dist/recipes/experiment/checkpoint-seal.js';
-import { runtimeChanges, unequalParts } from '../../../dist/recipes/experiment/equivalence.js';
+import {
+  readSeal,
+  runtimeChanges,
+  sealCheckpoint,
+  unequalParts,
+} from '../../../dist/recipes/experiment/stages/checkpoints.js';
 import { Sandbox } from '../../support/sandbox.js';
 
 const RUNTIME = {

@@ -19,6 +19,13 @@ test('MGSM lines keep their own quotes and lose their thousands separators', (t)
   ]);
 });
 
+test('a quote that is never closed stays in its own question', (t) => {
+  t.deepEqual(rows('"Ja, sagt er\t1\nb\t2\n'), [
+    ['"Ja, sagt er', '1'],
+    ['b', '2'],
+  ]);
+});
+
 test("a spreadsheet's header, quoting, empty cells and empty rows change nothing", (t) => {
   const text = 'Question\tAnswer\t\r\n"Er sagt ""ja"""\t"1 250"\t\r\n\t\t\r\n""\t""\r\nb\t 0.5 \t\r\n';
   t.deepEqual(rows(text), [
@@ -29,7 +36,7 @@ test("a spreadsheet's header, quoting, empty cells and empty rows change nothing
 
 for (const [text, message] of [
   ['a\t1\nb\t2.125', /^f:2: the answer 2.125 is ambiguous; write 2125 or 2.1250/],
-  ['a\t1\nb\t2,5', /^f:2: the answer "2,5" is no number/],
+  ['a\t1\nb\t2,5', /^f:2: the answer "2,5" is not a number/],
   ['a,1\nb,2', /^f:1: it has 1 field/],
   ['a\t1\n\t2', /^f:2: the question is empty/],
   ['[{"question": "a", "answer": 1}]', /^f:1: .* no array around them/],

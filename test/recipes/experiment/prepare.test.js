@@ -1,13 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, cpSync, rmSync } from 'node:fs';
-import { fileURLToPath } from 'node:url';
 import test from 'ava';
 import { Client } from '../../../dist/client/client.js';
+import { runStage } from '../../../dist/recipes/experiment/commands/stage.js';
 import { readExperiment } from '../../../dist/recipes/experiment/frozen.js';
-import { checkpointSteps } from '../../../dist/recipes/experiment/prepare/settings.js';
-import { checkSources } from '../../../dist/recipes/experiment/sources.js';
-import { Launch } from '../../../dist/recipes/experiment/stages/launch.js';
-import { runStage } from '../../../dist/recipes/experiment/stages/run-stage.js';
+import { checkpointSteps } from '../../../dist/recipes/experiment/prepare/inputs.js';
+import { ExperimentWorker } from '../../../dist/recipes/experiment/stages/worker.js';
 import { experimentSubmission } from '../../../dist/recipes/experiment/submission.js';
 import { sha256 } from '../../support/plans.js';
 import { Sandbox, until } from '../../support/sandbox.js';
@@ -57,9 +55,14 @@ test('sha256sum agrees with every digest in the plan', (t) => {
   ];
   const said = execFileSync('sha256sum', ['--check'], { cwd: original.path('exp'), input: lines.join('\n') });
   t.is(said.toString().match(/: OK$/gm).length, lines.length);
-  t.truthy(
-    plan.source_sha256['python/tritium_experiment/train.py'] &&
-      plan.source_sha256['dist/recipes/experiment/submission.js'],
+});
+
+test("the Python is frozen, and none of tritium's JavaScript", (t) => {
+  const paths = Object.keys(JSON.parse(original.read(PLAN)).source_sha256);
+  t.true(paths.includes('python/tritium_experiment/train.py'));
+  t.deepEqual(
+    paths.filter((path) => !path.startsWith('python/')),
+    [],
   );
 });
 
@@ -96,14 +99,34 @@ test('bytecode beside the frozen sources is refused', async (t) => {
   await t.throwsAsync(readExperiment(box.path(PLAN)), { message: /__pycache__ could stand in/ });
 });
 
-test('an installation whose source is not the frozen one is refused', (t) => {
-  const box = givenPrepared(t);
-  const name = 'dist/recipes/experiment/submission.js';
-  box.write(`exp/sources/${name}`, 'older');
-  const frozen = { ...JSON.parse(box.read(PLAN)).source_sha256, [name]: sha256('older').slice(7) };
-  const { message } = t.throws(() => checkSources(box.path('exp'), frozen));
-  t.true(message.includes(fileURLToPath(new URL(`../../${name}`, import.meta.url))));
-});
+/** Runs a stage in this process, as if the daemon had launched it. */
+async function runStageByHand(box, stage, params) {
+  const resume = { stage, params, needs: {}, records: [] };
+  const cwd = process.cwd();
+  process.chdir(box.path('exp'));
+  await runStage(stage, new ExperimentWorker({ resume, spool: box.path('spool') })).finally(() =>
+    process.chdir(cwd),
+  );
+}
+
+for (const [what, change] of [
+  ['the selection rule', (plan) => plan.selection.rule_version++],
+  ['the protocol between tritium and its Python', (plan) => plan.python_protocol++],
+]) {
+  test.serial(`another version of ${what} is refused as bad input, by run and by a stage`, async (t) => {
+    const box = givenPrepared(t);
+    const { params } = await readExperiment(box.path(PLAN));
+    change(params.plan);
+    box.write(PLAN, { ...params.plan, prepared_by: '9.0.0', key_of_a_later_version: true });
+    box.write('exp/experiment-plan.sha256', sha256(box.read(PLAN)).slice('sha256:'.length));
+
+    const { status, stderr } = await box.tritium('experiment', 'run', '--plan', PLAN);
+    t.is(status, 2);
+    t.regex(stderr, RegExp(`froze version 2 of ${what}, but .* has version 1; run it with tritium 9.0.0`));
+    await t.throwsAsync(runStageByHand(box, 'preflight', params), { message: /froze version 2/ });
+    t.like(JSON.parse(box.read('spool')), { type: 'refusal', kind: 'input' });
+  });
+}
 
 test('prepare refuses a used folder and a TEST set that overlaps DEV, and writes nothing', async (t) => {
   const box = givenPrepared(t);
@@ -123,10 +146,10 @@ test('--resume is refused before a start, and its absence after one', async (t) 
   const late = await box.tritium('experiment', 'run', '--plan', PLAN);
   t.deepEqual([early.status, late.status], [2, 2]);
   t.regex(early.stderr, /has not started; leave out --resume/);
-  t.regex(late.stderr, /already started; go on with --resume/);
+  t.regex(late.stderr, /already started; continue with --resume/);
 });
 
-test('a gym Python without NeMo Gym is refused, and the plain front is not used in its place', async (t) => {
+test('a gym Python without NeMo Gym is refused, and the plain server is not used in its place', async (t) => {
   const box = givenPrepared(t);
   const { status, stderr } = await box.tritium(
     'experiment',
@@ -176,13 +199,9 @@ test.serial('a TEST stage that is started by hand refuses, even beside a selecti
   const box = givenPrepared(t);
   box.write('exp/selection/selection.json', { values: { step: '64' } });
   const { params } = await readExperiment(box.path(PLAN));
-  const stage = 'evaluate[baseline-test]';
-  const launch = new Launch({ stage, params, needs: {}, records: [] }, box.path('spool'));
-  const cwd = process.cwd();
-  process.chdir(box.path('exp'));
-  await t
-    .throwsAsync(runStage(stage, launch), { message: /before the selection/ })
-    .finally(() => process.chdir(cwd));
+  await t.throwsAsync(runStageByHand(box, 'evaluate[baseline-test]', params), {
+    message: /before the selection/,
+  });
   t.like(JSON.parse(box.read('spool')), { type: 'refusal', kind: 'altered' });
 });
 
@@ -222,7 +241,7 @@ test('an experiment for a GPU is refused where none can be seen, and no run is m
   t.false(box.exists('exp/.tritium'));
 });
 
-test('a paused experiment says to go on with --resume', async (t) => {
+test('a paused experiment says to continue with --resume', async (t) => {
   const box = givenPrepared(t);
   box.env.CUDA_VISIBLE_DEVICES = '0';
   const neverReady = script(box, 'gym', `[ "$1" = -c ] && exec ${box.env.TRITIUM_PYTHON} -c; exec sleep 60`);
@@ -240,5 +259,5 @@ test('a paused experiment says to go on with --resume', async (t) => {
   const { id } = await box.json('pause', 'exp');
   const { status, stderr } = await done;
   t.is(status, 7);
-  t.regex(stderr, RegExp(`tritium: run ${id} is paused; go on with --resume\n$`));
+  t.regex(stderr, RegExp(`tritium: run ${id} is paused; continue with --resume\n$`));
 });

@@ -1,4 +1,4 @@
-"""The Python package's own tests. test/slow/recipes/experiment/python.test.js runs them, with both gyms up."""
+"""Tests of the Python package. test/slow/recipes/experiment/python.test.js runs them against both gyms."""
 
 import os
 import unittest

@@ -10,7 +10,7 @@ function summaryOf({ dev_acceptance, baseline, candidate, agent, math }) {
     dev: { math_margin: 0.02, baseline, candidates: [{ step: 4, ...candidate, qualifies: dev_acceptance }] },
     test: { confidence: 0.95, agent, agent_solved: agent, math },
     holdout: { prior_looks: 0, files: [] },
-    experiment: { checkpoint_ancestry: {}, qualified_runtime_binding: { device: {} } },
+    experiment: { attempts: [], checkpoint_ancestry: {}, qualified_runtime_binding: { device: {} } },
   });
 }
 

@@ -1,6 +1,8 @@
 /** Prepared experiments on the tiny model. */
+import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
+import { defaultPython } from '../../../dist/recipes/experiment/environments.js';
 
 export function fixture(name) {
   return fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));
@@ -12,7 +14,7 @@ export function script(box, name, text) {
   return path;
 }
 
-/** Puts a baseline and two files of sums in the sandbox, and gives the command that prepares `exp` from them. */
+/** Puts a baseline and two files of sums in the sandbox, and returns the command that prepares `exp` from them. */
 export function prepareCommand(box, output = 'exp') {
   cpSync(fixture('tiny-agent'), box.path('base'), { recursive: true });
   const sums = (left) => [1, 2, 3, 4, 5, 6].map((right) => [`What is ${left} + ${right}?`, left + right]);
@@ -47,4 +49,18 @@ export function standInPython(
     `python-with-${packages.length}`,
     `case $1 in -c) echo '${JSON.stringify(probe)}';; *) echo '${JSON.stringify(prepared)}' >&3;; esac`,
   );
+}
+
+/** Unpacks the home and the paused experiment `exp` that 0.1.0 left. scripts/store-experiment.js made the archive. */
+export function unpackStoredExperiment(box) {
+  const archive = fileURLToPath(new URL('../../stored-formats/experiment/v1.tar.gz', import.meta.url));
+  execFileSync('tar', ['-xzf', archive, '-C', box.root]);
+  return box;
+}
+
+/** The real trainer's Python, except that it reports one fixed runtime, so that a stored experiment resumes anywhere. */
+export function portablePython(box) {
+  const real = `'${defaultPython('trainer')}'`;
+  const wrapped = `exec ${real} -B -P '${fixture('portable_runtime.py')}' "$5"`;
+  return script(box, 'python', `[ "$4" = tritium_experiment ] && ${wrapped}\nexec ${real} "$@"`);
 }

@@ -1,19 +1,17 @@
-import { dirname } from 'node:path';
 import type { Command } from 'commander';
 import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
 import { EXIT_STATUS, TritiumError } from '../../../errors.js';
-import { makeFolder, writeDurably } from '../../../platform/files/durable.js';
-import { contains, pathIdentity } from '../../../platform/files/paths.js';
+import { contains, pathIdentity, resolveUserPath, whyUnwritable } from '../../../platform/files/paths.js';
 import { printable } from '../../../views/format.js';
-import { placeOf, unwritable } from '../../campaign/paths.js';
+import { writeJson } from '../files.js';
 import { auditMerge, type MergeFolders, type PassedAudit } from '../merge-audit/audit.js';
 
 function checkedOutput(output: string, folders: MergeFolders): string {
-  const place = placeOf(output);
-  const holder = Object.values(folders).find((folder) => contains(pathIdentity(folder), place.identity));
+  const { path, identity } = resolveUserPath(output);
+  const holder = Object.values(folders).find((folder) => contains(pathIdentity(folder), identity));
   const problem =
-    holder === undefined ? unwritable(place) : `lies inside ${holder}, whose digest it would change`;
-  if (problem === undefined) return place.identity;
+    holder === undefined ? whyUnwritable(path) : `lies inside ${holder}, whose digest it would change`;
+  if (problem === undefined) return identity;
   throw new TritiumError('input', `--output ${output} ${problem}; give it a path of its own`);
 }
 
@@ -39,10 +37,7 @@ async function merge(
   const folders = { base, merged, adapter };
   const output = flags.output === undefined ? undefined : checkedOutput(flags.output, folders);
   const audit = await auditMerge(folders);
-  if (output !== undefined) {
-    makeFolder(dirname(output));
-    writeDurably(output, `${JSON.stringify(audit, null, 2)}\n`);
-  }
+  if (output !== undefined) writeJson(output, audit);
   if (audit.status === 'passed') return printResult(flags, audit, () => passedText(audit));
   printResult(flags, audit, () => `The merge failed the check ${audit.check}.`);
   process.stderr.write(`tritium: ${printable(audit.message)}\n`);

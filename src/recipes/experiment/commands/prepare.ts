@@ -1,28 +1,27 @@
-import { Option, InvalidArgumentError, type Command } from 'commander';
-import { positiveNumber, numberThat, ALWAYS_JSON } from '../../../cli/shared/arguments.js';
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { ALWAYS_JSON, numberThat, positiveNumber, wholeNumberIn } from '../../../cli/shared/arguments.js';
+import { ROLES } from '../environments.js';
 import { jsonText } from '../files.js';
+import type { Settings } from '../prepare/inputs.js';
 import { prepareExperiment } from '../prepare/prepare.js';
-import type { Settings } from '../prepare/settings.js';
-import { TRAINER_PYTHON, atLeast } from './flags.js';
 
 async function prepare(settings: Settings): Promise<void> {
   const { path, sha256, plan, templateOrigin } = await prepareExperiment(settings);
   process.stdout.write(jsonText(plan));
   if (templateOrigin === 'tritium')
-    console.error(
-      "The tokenizer has no tool calls that can be written and read, so tritium's own chat template is used.",
-    );
+    console.error("The tokenizer's chat template does not support tool calls, so tritium's own is used.");
   console.error(`The plan's SHA-256 is ${sha256}. Run it with:\n  tritium experiment run --plan ${path}`);
 }
 
-const MOST_IN_A_LIST = 32;
+const MAX_LIST_LENGTH = 32;
+const atLeast = (min: number) => wholeNumberIn(min, 2 ** 31 - 1);
 
-function listOf(least: number): (written: string) => number[] {
+function numberList(min: number): (written: string) => number[] {
   return (written) => {
-    const values = written.split(',').map(atLeast(least));
-    if (new Set(values).size === values.length && values.length <= MOST_IN_A_LIST) return values;
+    const values = written.split(',').map(atLeast(min));
+    if (new Set(values).size === values.length && values.length <= MAX_LIST_LENGTH) return values;
     throw new InvalidArgumentError(
-      `Give up to ${MOST_IN_A_LIST} different numbers, with commas between them.`,
+      `Give up to ${MAX_LIST_LENGTH} different numbers, with commas between them.`,
     );
   };
 }
@@ -35,13 +34,12 @@ export const examples = [
 
 export function define(command: Command): void {
   command
-
     .requiredOption('--baseline <dir>', 'a Hugging Face model folder, in BF16')
     .option('--tokenizer <dir>', "its tokenizer's folder (default: the baseline)")
     .requiredOption('--math-dev <file>', 'math problems for DEV, such as GSM8K JSONL')
     .requiredOption('--mgsm <file>', "math problems for TEST, such as MGSM's TSV")
     .requiredOption('--output <dir>', 'a folder that is new or empty')
-    .option('--python <path>', TRAINER_PYTHON)
+    .option('--python <path>', ROLES.trainer.help)
     .option('--json', ALWAYS_JSON)
     .optionsGroup('Budget and device:')
     .option('--budget <duration>', 'the running time of all attempts together', '8h')
@@ -49,13 +47,17 @@ export function define(command: Command): void {
     .option('--carry-key <key>', 'the verifier key that must have signed that carry')
     .addOption(new Option('--device <name>', 'where models run').choices(['cuda', 'cpu']).default('cuda'))
     .addOption(
-      new Option('--dtype <name>', 'what they compute in')
+      new Option('--dtype <name>', 'the precision of their arithmetic')
         .choices(['bfloat16', 'float32'])
         .default('bfloat16'),
     )
     .optionsGroup('Training:')
     .option('--steps <n>', 'optimiser steps (default: 256)', atLeast(1))
-    .option('--checkpoints <steps>', 'the candidates (default: after a quarter, a half and all)', listOf(1))
+    .option(
+      '--checkpoints <steps>',
+      'the candidate steps (default: after a quarter, a half and all)',
+      numberList(1),
+    )
     .option(
       '--checkpoint-interval <n>',
       'steps between the checkpoints that a crash resumes from',
@@ -65,27 +67,27 @@ export function define(command: Command): void {
     .option('--learning-rate <rate>', "AdamW's constant rate", positiveNumber, 5e-6)
     .option(
       '--beta <weight>',
-      'of the KL penalty against the baseline',
+      'the weight of the KL penalty against the baseline',
       numberThat((value) => value >= 0, 'a number of at least 0'),
       0.1,
     )
-    .option('--lora-rank <n>', 'of the adapter; alpha is twice that', atLeast(1), 16)
+    .option('--lora-rank <n>', "the adapter's rank; alpha is twice that", atLeast(1), 16)
     .option('--generations <n>', 'rollouts of each task', atLeast(2), 8)
     .option('--tasks-per-step <n>', 'groups of rollouts in a step', atLeast(1), 1)
-    .option('--train-tasks <n>', 'tasks to train on, in turn', atLeast(1), 256)
-    .option('--seed <n>', 'of the tasks and of training', atLeast(0), 20261020)
+    .option('--train-tasks <n>', 'tasks to cycle through in training', atLeast(1), 256)
+    .option('--seed <n>', 'the seed of the tasks and of training', atLeast(0), 20261020)
     .optionsGroup('Sampling:')
-    .option('--temperature <t>', 'in training and evaluation', positiveNumber, 0.8)
-    .option('--max-tokens <n>', "for an episode, the tools' results included", atLeast(1), 768)
-    .option('--math-max-tokens <n>', 'for a math answer', atLeast(1), 768)
+    .option('--temperature <t>', 'the temperature in training and evaluation', positiveNumber, 0.8)
+    .option('--max-tokens <n>', 'the limit for an episode, tool results included', atLeast(1), 768)
+    .option('--math-max-tokens <n>', 'the limit for a math answer', atLeast(1), 768)
     .option('--no-thinking', 'set enable_thinking to false in the chat template')
     .optionsGroup('Evaluation and selection:')
     .option('--dev-tasks <n>', 'agent tasks on DEV', atLeast(2), 64)
     .option('--test-tasks <n>', 'agent tasks on TEST', atLeast(2), 128)
-    .option('--math-dev-problems <n>', 'use only the first of --math-dev', atLeast(2))
-    .option('--math-test-problems <n>', 'use only the first of --mgsm', atLeast(2))
-    .option('--dev-seeds <seeds>', 'each DEV item is sampled once for each', listOf(0), [1, 2])
-    .option('--test-seeds <seeds>', 'each TEST item is sampled once for each', listOf(0), [3, 4, 5])
+    .option('--math-dev-problems <n>', 'use only the first n problems of --math-dev', atLeast(2))
+    .option('--math-test-problems <n>', 'use only the first n problems of --mgsm', atLeast(2))
+    .option('--dev-seeds <seeds>', 'each DEV item is sampled once per seed', numberList(0), [1, 2])
+    .option('--test-seeds <seeds>', 'each TEST item is sampled once per seed', numberList(0), [3, 4, 5])
     .option('--eval-batch-size <n>', 'items that are evaluated together', atLeast(1), 64)
     .option(
       '--math-margin <share>',

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { Option, type Command } from 'commander';
-import { ALWAYS_JSON } from '../../../cli/shared/arguments.js';
+import { ALWAYS_JSON, wholeNumber } from '../../../cli/shared/arguments.js';
 import { driveRun, RunStopped, type DriveOptions } from '../../../cli/shared/drive-run.js';
 import { TritiumError } from '../../../errors.js';
 import { visibleGpus } from '../../../platform/gpus.js';
@@ -20,7 +20,6 @@ import {
   QUALIFICATION_ONLY_VARIABLE,
   RUN_KEY,
 } from '../submission.js';
-import { TRAINER_PYTHON, GYM_PYTHON, atLeast } from './flags.js';
 
 interface RunFlags extends Pick<DriveOptions, 'detach' | 'fresh' | 'rewind'> {
   readonly plan: string;
@@ -31,17 +30,20 @@ interface RunFlags extends Pick<DriveOptions, 'detach' | 'fresh' | 'rewind'> {
   readonly qualificationOnly?: boolean;
 }
 
-function checkIntent({ folder }: Experiment, { resume, fresh, rewind }: RunFlags): void {
+function checkResumeFlags({ folder }: Experiment, { resume, fresh, rewind }: RunFlags): void {
   if (rewind !== undefined && !resume)
     throw new TritiumError('input', '--rewind goes with --resume; add that');
   const hasStarted = [folderAnchorPath({ folder, key: RUN_KEY }), join(folder, STATUS_FILE)].some(existsSync);
   if (hasStarted && !resume && !fresh)
-    throw new TritiumError('input', `the experiment in ${folder} has already started; go on with --resume`);
+    throw new TritiumError(
+      'input',
+      `the experiment in ${folder} has already started; continue with --resume`,
+    );
   if (!hasStarted && resume)
     throw new TritiumError('input', `the experiment in ${folder} has not started; leave out --resume`);
 }
 
-/** The daemon keeps the submitter's environment, so these hold for an attempt that it resumes by itself too. */
+/** Returns the variables that tell the stages this attempt's choices. The daemon keeps them for automatic resumes. */
 async function attemptVariables(flags: RunFlags): Promise<Record<string, string>> {
   const python = await requirePython(flags.python);
   return {
@@ -64,18 +66,18 @@ async function requireDevice({ params }: Experiment): Promise<void> {
   );
 }
 
-/** Repeating the command, which resumes any other run, is refused once an experiment has started. */
+/** Replaces the usual advice to repeat the command, since an experiment needs --resume. */
 function stoppedExperiment(status: RunStatus): RunStopped {
-  const message = `run ${status.id} is ${status.state}; go on with --resume`;
+  const message = `run ${status.id} is ${status.state}; continue with --resume`;
   return Object.assign(new RunStopped(status), { message });
 }
 
 async function run(flags: RunFlags): Promise<void> {
   const experiment = await readExperiment(flags.plan);
   const { folder, params } = experiment;
-  checkIntent(experiment, flags);
+  checkResumeFlags(experiment, flags);
   Object.assign(process.env, await attemptVariables(flags));
-  // Once it has started, the daemon holds the models to the ledger.
+  // After the first start, the daemon checks the models against the ledger.
   if (!flags.resume) for (const model of modelFolders(params)) await checkPinned(folder, model);
   await requireDevice(experiment);
 
@@ -99,7 +101,7 @@ async function run(flags: RunFlags): Promise<void> {
     jsonText(state === 'running' || state === 'queued' ? { status: state, run: id } : written()),
   );
   if (state === 'paused')
-    console.error('Resume qualification passed, and the run is paused. Go on with --resume.');
+    console.error('Resume qualification passed, and the run is paused. Continue with --resume.');
   if (state === 'completed') console.error(`The summary is ${join(folder, SUMMARY_TEXT_FILE)}`);
 }
 
@@ -110,16 +112,15 @@ export const examples = [
 
 export function define(command: Command): void {
   command
-
     .requiredOption('--plan <file>', 'its experiment-plan.json')
-    .option('--gym-python <path>', GYM_PYTHON)
+    .option('--gym-python <path>', ROLES.gym.help)
     .addOption(
       new Option('--gym <front>', "NeMo Gym, or the standard library's server")
         .choices(['nemo', 'plain'])
         .default('nemo'),
     )
-    .option('--python <path>', TRAINER_PYTHON)
-    .option('--resume', 'go on with an experiment that has started, or re-attach to it')
+    .option('--python <path>', ROLES.trainer.help)
+    .option('--resume', 'continue an experiment that has started, or re-attach to it')
     .option('--qualification-only', 'pause once resume qualification has passed')
     .option('--detach', 'return once the run has started')
     .addOption(
@@ -128,7 +129,7 @@ export function define(command: Command): void {
         'start again with the whole budget; the old run and its looks at TEST stay in the ledger',
       ).conflicts('resume'),
     )
-    .option('--rewind <step>', 'with --resume: discard the interim checkpoints after this step', atLeast(0))
+    .option('--rewind <step>', 'with --resume: discard the interim checkpoints after this step', wholeNumber)
     .option('--json', ALWAYS_JSON)
     .action(run);
 }

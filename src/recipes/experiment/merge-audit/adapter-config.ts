@@ -1,7 +1,7 @@
 /** PEFT's adapter_config.json, and the rank and scale that PEFT derives from it for each module. */
 import { z } from 'zod';
 import { TritiumError } from '../../../errors.js';
-import { conform, wholeNumber } from '../../../formats/schema.js';
+import { conform, expecting, flag, wholeNumber } from '../../../formats/schema.js';
 import { parseJson } from '../../../formats/strict-json.js';
 
 export const ADAPTER_CONFIG_FILE = 'adapter_config.json';
@@ -15,18 +15,17 @@ const UNSUPPORTED_KEYS = [
   'target_parameters',
   'trainable_token_indices',
 ];
-/** PEFT names its variants so, as in `use_dora`. One that is not known to merge plainly is refused. */
+/** Matches the keys of PEFT's variants, such as `use_dora`. A variant not known to merge plainly is refused. */
 const VARIANT_KEY = /^use_|_config$/;
 const PLAIN_VARIANT_KEYS = ['use_rslora', 'eva_config', 'velora_config'];
-/** The others, such as PiSSA and LoftQ, rewrite the base's weights. */
+/** Other initialisations, such as PiSSA and LoftQ, rewrite the base's weights. */
 const PLAIN_INITIALISATIONS = [true, false, 'gaussian', 'eva', 'orthogonal', 'mica', 'nora'];
 /** Python reads these as anchors and a count, but JavaScript would read them as plain text. */
 const PYTHON_ONLY_SYNTAX = /\\[AZz]|\{,\d*\}/;
 
 const unsupported = (what: string) =>
   `${what}, which the audit does not support; it checks plain LoRA and rsLoRA`;
-const flag = z.boolean({ error: 'must be true or false' }).default(false);
-const alpha = z.number({ error: 'must be a number' });
+const alpha = z.number(expecting('a number'));
 const byPattern = (value: z.ZodType<number>) =>
   z.record(z.string(), value, { error: 'must map patterns to numbers' }).nullish();
 
@@ -38,8 +37,8 @@ const configSchema = z.looseObject(
     lora_alpha: alpha.default(8),
     rank_pattern: byPattern(wholeNumber(1)),
     alpha_pattern: byPattern(alpha),
-    use_rslora: flag,
-    fan_in_fan_out: flag,
+    use_rslora: flag.default(false),
+    fan_in_fan_out: flag.default(false),
     bias: z.literal('none', { error: unsupported('asks for trained biases') }).optional(),
     init_lora_weights: z
       .literal(PLAIN_INITIALISATIONS, {
@@ -54,7 +53,7 @@ export interface AdapterConfig {
   /** Whether weights are stored as inputs x outputs, as in GPT-2. */
   readonly fanInFanOut: boolean;
   /** `module` is a name in the base model, such as `model.layers.0.self_attn.q_proj`. */
-  of(module: string): { readonly rank: number; readonly scale: number };
+  forModule(module: string): { readonly rank: number; readonly scale: number };
 }
 
 function isSet(value: unknown): boolean {
@@ -65,7 +64,7 @@ function isUnsupported(key: string): boolean {
   return UNSUPPORTED_KEYS.includes(key) || (VARIANT_KEY.test(key) && !PLAIN_VARIANT_KEYS.includes(key));
 }
 
-function compiled(pattern: string, label: string): RegExp {
+function compilePattern(pattern: string, label: string): RegExp {
   try {
     if (!PYTHON_ONLY_SYNTAX.test(pattern)) return new RegExp(`^(.*\\.)?(${pattern})$`);
   } catch (error) {
@@ -77,13 +76,13 @@ function compiled(pattern: string, label: string): RegExp {
   );
 }
 
-/** A pattern matches the whole name, or all of it after a dot. The first in the file wins. */
+/** Looks modules up as PEFT does: the first pattern that matches the whole name, or all of it after a dot, wins. */
 function lookup(
   patterns: Readonly<Record<string, number>> | null | undefined,
   label: string,
 ): (module: string) => number | undefined {
   const rules = Object.entries(patterns ?? {}).map(([pattern, value]) => ({
-    expression: compiled(pattern, label),
+    expression: compilePattern(pattern, label),
     value,
   }));
   return (module) => rules.find(({ expression }) => expression.test(module))?.value;
@@ -98,7 +97,7 @@ export function parseAdapterConfig(text: string, file: string): AdapterConfig {
   const alphaOf = lookup(config.alpha_pattern, `${file}: alpha_pattern`);
   return {
     fanInFanOut: config.fan_in_fan_out,
-    of(module) {
+    forModule(module) {
       const rank = rankOf(module) ?? config.r;
       return {
         rank,

@@ -1,12 +1,11 @@
-/** A PEFT adapter's folder: which of the base's tensors it updates, and by what. */
+/** Reads a PEFT adapter's folder, to find which of the base's tensors it updates, and how. */
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import type { FloatRun } from '../../../formats/float-arrays.js';
 import { readSettings } from '../../../platform/files/text.js';
 import { ADAPTER_CONFIG_FILE, parseAdapterConfig, type AdapterConfig } from './adapter-config.js';
-import { FailedCheck } from './failure.js';
-import { tensorsInFile, type SavedTensor, type SavedTensors } from './saved-tensors.js';
+import { FailedCheck, tensorsInFile, type SavedTensor, type SavedTensors } from './saved-tensors.js';
 
 const WEIGHTS_FILE = 'adapter_model.safetensors';
 const FACTOR_NAME = /^base_model\.model\.(.+)\.lora_[AB]\.weight$/;
@@ -69,8 +68,8 @@ export function readAdapter(folder: string): Adapter {
   };
 }
 
-/** By the name of the tensor that each one changes. */
-export function updatesOf({ config, factors }: Adapter, base: SavedTensors): Map<string, Update> {
+/** Returns each update by the name of the tensor that it changes, after checking that their shapes fit. */
+export function updatesByTensor({ config, factors }: Adapter, base: SavedTensors): Map<string, Update> {
   const updates = new Map<string, Update>();
   for (const [module, { a, b }] of factors) {
     const name = `${module}.weight`;
@@ -81,7 +80,7 @@ export function updatesOf({ config, factors }: Adapter, base: SavedTensors): Map
         'is a target of the adapter, but is not in the base; name the base that it was trained on',
       );
 
-    const { rank, scale } = config.of(module);
+    const { rank, scale } = config.forModule(module);
     const [[rankOfA, inputs], [outputs, rankOfB]] = [a.shape, b.shape];
     const shapes = `B [${b.shape.join(', ')}] and A [${a.shape.join(', ')}]`;
     if (rankOfA !== rank || rankOfB !== rank) {
@@ -89,7 +88,7 @@ export function updatesOf({ config, factors }: Adapter, base: SavedTensors): Map
         `has ${shapes}, but ${ADAPTER_CONFIG_FILE} gives it rank ${rank}; use the config that came with them`,
       );
     }
-    // PEFT goes by each layer's class, and saves one flag for all. Only a square needs the flag.
+    // PEFT transposes by each layer's class, but saves one flag for all. Only a square matrix needs the flag.
     const transposed = inputs === outputs ? config.fanInFanOut : target.shape[0] === inputs;
     if (target.shape.join() !== (transposed ? [inputs, outputs] : [outputs, inputs]).join()) {
       throw mismatch(

@@ -1,18 +1,18 @@
-/** Whether a saved model is its base with one LoRA adapter merged in, and nothing else. No model is run. */
+/** Checks that a saved model is its base with one LoRA adapter merged in, and nothing else. No model is run. */
 import { statSync } from 'node:fs';
 import { TritiumError } from '../../../errors.js';
-import { readAdapter, updatesOf } from './adapter.js';
-import { compareNonTarget, compareTarget, type Pair, type TargetFigures } from './compare.js';
-import { FailedCheck, type Check } from './failure.js';
-import { folderSha256, folderStamp } from './folder-digest.js';
-import { tensorsInFolder, type SavedTensor } from './saved-tensors.js';
+import { stampOf } from '../../../platform/files/walk.js';
+import { filesIn, folderSha256 } from '../files.js';
+import { readAdapter, updatesByTensor } from './adapter.js';
+import { compareNonTarget, compareTarget, type Pair, type TargetMetrics } from './compare.js';
+import { FailedCheck, tensorsInFolder, type Check, type SavedTensor } from './saved-tensors.js';
 
 const METHOD = 'Each stored weight is compared with the base and the adapter; no model is run';
 const ROLES = ['base', 'merged', 'adapter'] as const;
 
 export type MergeFolders = Readonly<Record<(typeof ROLES)[number], string>>;
 
-interface Figures {
+interface MergeMetrics {
   readonly all_finite: true;
   readonly model_tensors: number;
   readonly target_tensors: number;
@@ -25,7 +25,7 @@ interface Figures {
   readonly max_abs_merge_error: number;
 }
 
-export interface PassedAudit extends Figures {
+export interface PassedAudit extends MergeMetrics {
   readonly status: 'passed';
   readonly method: string;
   readonly base_sha256: string;
@@ -36,13 +36,13 @@ export interface PassedAudit extends Figures {
 export interface FailedAudit {
   readonly status: 'failed';
   readonly method: string;
-  /** The first that failed. */
+  /** The first check that failed. */
   readonly check: Check;
   readonly tensor: string;
   readonly message: string;
 }
 
-function pairsOf(folders: MergeFolders): Map<string, Pair> {
+function pairTensors(folders: MergeFolders): Map<string, Pair> {
   const [base, merged] = [tensorsInFolder(folders.base), tensorsInFolder(folders.merged)];
   const pairs = new Map<string, Pair>();
   for (const name of new Set([...base.keys(), ...merged.keys()])) {
@@ -60,7 +60,7 @@ function pairsOf(folders: MergeFolders): Map<string, Pair> {
   return pairs;
 }
 
-function checkForm({ before, after }: Pair): void {
+function checkShapeAndDtype({ before, after }: Pair): void {
   const formOf = ({ dtype, shape }: SavedTensor) => `${dtype} [${shape.join(', ')}]`;
   if (formOf(before) === formOf(after)) return;
   const problem = `is ${formOf(before)} in the base, but ${formOf(after)} in ${after.path}`;
@@ -71,13 +71,13 @@ function checkForm({ before, after }: Pair): void {
   );
 }
 
-function compareFolders(folders: MergeFolders): Figures {
+function compareFolders(folders: MergeFolders): MergeMetrics {
   const adapter = readAdapter(folders.adapter);
-  const pairs = pairsOf(folders);
-  pairs.forEach(checkForm);
-  const updates = updatesOf(adapter, new Map([...pairs].map(([name, { before }]) => [name, before])));
+  const pairs = pairTensors(folders);
+  pairs.forEach(checkShapeAndDtype);
+  const updates = updatesByTensor(adapter, new Map([...pairs].map(([name, { before }]) => [name, before])));
 
-  const targets: TargetFigures[] = [];
+  const targets: TargetMetrics[] = [];
   for (const [name, pair] of pairs) {
     const update = updates.get(name);
     if (update) targets.push(compareTarget(pair, update));
@@ -89,9 +89,9 @@ function compareFolders(folders: MergeFolders): Figures {
     const problem = "equals the base's, as every target does: the adapter's updates are too small for BF16";
     throw new FailedCheck('no_update', first, `${problem}; train for longer, or at a higher rate`);
   }
-  const total = (key: keyof TargetFigures) => targets.reduce((sum, target) => sum + target[key], 0);
-  const largest = (key: keyof TargetFigures) =>
-    targets.reduce((most, target) => Math.max(most, target[key]), 0);
+  const total = (key: keyof TargetMetrics) => targets.reduce((sum, target) => sum + target[key], 0);
+  const largest = (key: keyof TargetMetrics) =>
+    targets.reduce((max, target) => Math.max(max, target[key]), 0);
   return {
     all_finite: true,
     model_tensors: pairs.size,
@@ -106,7 +106,12 @@ function compareFolders(folders: MergeFolders): Figures {
   };
 }
 
-/** A merge that fails a check is a result. Files that cannot be audited are an error. */
+/** Returns a value that changes whenever the folder's digest may have. */
+function folderStamp(folder: string): string {
+  return JSON.stringify(filesIn(folder).map(({ path, stats }) => [path, stampOf(stats)]));
+}
+
+/** Returns the result, whether the merge passes or fails. Throws only if the files cannot be audited. */
 export async function auditMerge(folders: MergeFolders): Promise<PassedAudit | FailedAudit> {
   for (const role of ROLES) {
     if (statSync(folders[role], { throwIfNoEntry: false })?.isDirectory()) continue;
@@ -116,18 +121,13 @@ export async function auditMerge(folders: MergeFolders): Promise<PassedAudit | F
     );
   }
   const stamps = ROLES.map((role) => ({ folder: folders[role], stamp: folderStamp(folders[role]) }));
-  let figures: Figures;
+  let metrics: MergeMetrics;
   try {
-    figures = compareFolders(folders);
+    metrics = compareFolders(folders);
   } catch (error) {
     if (!(error instanceof FailedCheck)) throw error;
-    return {
-      status: 'failed',
-      method: METHOD,
-      check: error.check,
-      tensor: error.tensor,
-      message: error.message,
-    };
+    const { check, tensor, message } = error;
+    return { status: 'failed', method: METHOD, check, tensor, message };
   }
   const digests = {
     base_sha256: await folderSha256(folders.base),
@@ -136,7 +136,7 @@ export async function auditMerge(folders: MergeFolders): Promise<PassedAudit | F
   };
   // Otherwise the digests could vouch for other bytes than those that were compared.
   const changed = stamps.find(({ folder, stamp }) => folderStamp(folder) !== stamp);
-  if (!changed) return { status: 'passed', method: METHOD, ...figures, ...digests };
+  if (!changed) return { status: 'passed', method: METHOD, ...metrics, ...digests };
   throw new TritiumError(
     'unestablished',
     `${changed.folder} changed during the audit; repeat it when nothing writes there`,

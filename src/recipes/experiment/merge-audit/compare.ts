@@ -1,13 +1,12 @@
-/** Compares a tensor before and after a merge, in pieces of bounded size. */
+/** Compares a tensor before and after a merge, in chunks of bounded size. */
 import { readRange } from '../../../formats/bytes.js';
 import { allFinite, floatChunks, partOf, readFloats, type FloatRun } from '../../../formats/float-arrays.js';
 import type { Update } from './adapter.js';
-import { FailedCheck } from './failure.js';
-import { magnitudeAt, multiplyRow, transposeOf, type LowRank } from './low-rank.js';
-import type { SavedTensor } from './saved-tensors.js';
+import { magnitudeAt, multiplyRow, transposeProduct, type LowRank } from './low-rank.js';
+import { FailedCheck, type SavedTensor } from './saved-tensors.js';
 
-const PIECE_BYTES = 1 << 19;
-const PIECE_ELEMENTS = 1 << 17;
+const CHUNK_BYTES = 1 << 19;
+const CHUNK_ELEMENTS = 1 << 17;
 /** Before it is added, an update may be rounded to BF16 four times: A, B, their product, and that times the scale. */
 const UPDATE_ROUNDING = (1 + 2 ** -8) ** 4 - 1;
 /** Half the gap between neighbouring BF16 values, by the exponent field. */
@@ -18,7 +17,7 @@ export interface Pair {
   readonly after: SavedTensor;
 }
 
-export interface TargetFigures {
+export interface TargetMetrics {
   elements: number;
   changedElements: number;
   /** The largest |merged - base|. */
@@ -38,10 +37,10 @@ function checkFinite(tensor: SavedTensor): void {
 
 export function compareNonTarget({ before, after }: Pair): void {
   checkFinite(before);
-  for (let start = 0; start < before.bytes; start += PIECE_BYTES) {
-    const piece = ({ path, offset, bytes }: SavedTensor) =>
-      readRange(path, offset + start, Math.min(PIECE_BYTES, bytes - start));
-    if (piece(before).equals(piece(after))) continue;
+  for (let start = 0; start < before.bytes; start += CHUNK_BYTES) {
+    const readChunk = ({ path, offset, bytes }: SavedTensor) =>
+      readRange(path, offset + start, Math.min(CHUNK_BYTES, bytes - start));
+    if (readChunk(before).equals(readChunk(after))) continue;
     checkFinite(after);
     const problem = `is not a target of the adapter, but differs between ${before.path} and ${after.path}`;
     throw new FailedCheck('non_target_changed', after.name, `${problem}; merge again from this base`);
@@ -54,10 +53,10 @@ function bf16Run({ name, dtype, floats }: SavedTensor): FloatRun {
   throw new FailedCheck('target_not_bf16', name, problem);
 }
 
-function productOf({ a, b, rank, transposed }: Update): LowRank {
+function readFactors({ a, b, rank, transposed }: Update): LowRank {
   const [left, right] = [finite(b, readFloats(b.floats)), finite(a, readFloats(a.floats))];
   const product = { left, right, rank, cols: right.length / rank };
-  return transposed ? transposeOf(product) : product;
+  return transposed ? transposeProduct(product) : product;
 }
 
 interface Row {
@@ -66,14 +65,14 @@ interface Row {
   readonly merged: Float32Array;
 }
 
-function* rowsOf({ before, after }: Pair): Generator<Row> {
+function* readRows({ before, after }: Pair): Generator<Row> {
   const [rows = 0, cols = 0] = after.shape;
-  const rowsAPiece = Math.ceil(PIECE_ELEMENTS / cols);
-  for (let first = 0; first < rows; first += rowsAPiece) {
-    const count = Math.min(rowsAPiece, rows - first);
-    const piece = (tensor: SavedTensor) =>
+  const rowsPerChunk = Math.ceil(CHUNK_ELEMENTS / cols);
+  for (let first = 0; first < rows; first += rowsPerChunk) {
+    const count = Math.min(rowsPerChunk, rows - first);
+    const readChunk = (tensor: SavedTensor) =>
       finite(tensor, readFloats(partOf(bf16Run(tensor), first * cols, count * cols)));
-    const [base, merged] = [piece(before), piece(after)];
+    const [base, merged] = [readChunk(before), readChunk(after)];
     for (let row = 0; row < count; row++) {
       const [start, end] = [row * cols, (row + 1) * cols];
       yield { index: first + row, base: base.subarray(start, end), merged: merged.subarray(start, end) };
@@ -85,50 +84,46 @@ function wrongUpdate(
   name: string,
   { index, base, merged }: Row,
   col: number,
-  due: { scale: number; value: number },
+  expected: { scale: number; value: number },
 ): FailedCheck {
   const shown = (value = NaN) => Number(value.toPrecision(5));
   const found = merged[col] === base[col] ? "is still the base's" : 'is';
   return new FailedCheck(
     'wrong_update',
     name,
-    `at [${index}, ${col}] ${found} ${shown(merged[col])}, but base + ${shown(due.scale)} x B x A is ${shown(due.value)}; merge this adapter into this base once, with its own config`,
+    `at [${index}, ${col}] ${found} ${shown(merged[col])}, but base + ${shown(expected.scale)} x B x A is ${shown(expected.value)}; merge this adapter into this base once, with its own config`,
   );
 }
 
-export function compareTarget(pair: Pair, update: Update): TargetFigures {
+export function compareTarget(pair: Pair, update: Update): TargetMetrics {
   const { scale } = update;
-  const product = productOf(update);
+  const product = readFactors(update);
   const sums = new Float64Array(product.cols);
-  const figures = { elements: 0, changedElements: 0, largestDelta: 0, largestError: 0 };
+  const metrics = { elements: 0, changedElements: 0, largestDelta: 0, largestError: 0 };
 
   function compareRow(row: Row): void {
     const { index, base, merged } = row;
     const bits = new Int32Array(merged.buffer, merged.byteOffset, merged.length);
-    let { changedElements, largestDelta, largestError } = figures;
+    let { changedElements, largestDelta, largestError } = metrics;
     for (let col = 0; col < base.length; col++) {
       const delta = (merged[col] ?? NaN) - (base[col] ?? NaN);
-      const due = scale * (sums[col] ?? NaN);
-      const error = Math.abs(delta - due);
+      const expected = scale * (sums[col] ?? NaN);
+      const error = Math.abs(delta - expected);
       const excess = error - (HALF_GAPS[((bits[col] ?? 0) >> 23) & 0xff] ?? 0);
       if (excess > 0 && excess > UPDATE_ROUNDING * Math.abs(scale) * magnitudeAt(product, index, col)) {
-        throw wrongUpdate(pair.after.name, row, col, { scale, value: (base[col] ?? NaN) + due });
+        throw wrongUpdate(pair.after.name, row, col, { scale, value: (base[col] ?? NaN) + expected });
       }
       changedElements += Number(delta !== 0);
       if (Math.abs(delta) > largestDelta) largestDelta = Math.abs(delta);
       if (error > largestError) largestError = error;
     }
-    Object.assign(figures, {
-      elements: figures.elements + base.length,
-      changedElements,
-      largestDelta,
-      largestError,
-    });
+    Object.assign(metrics, { changedElements, largestDelta, largestError });
+    metrics.elements += base.length;
   }
 
-  for (const row of rowsOf(pair)) {
+  for (const row of readRows(pair)) {
     multiplyRow(product, row.index, sums);
     compareRow(row);
   }
-  return figures;
+  return metrics;
 }

@@ -1,4 +1,4 @@
-/** The product of two thin matrices, a row at a time, so that it never exists whole. */
+/** Multiplies two thin matrices one row at a time, so that the whole product is never in memory. */
 
 /** left[rows x rank] x right[rank x cols], both row-major. */
 export interface LowRank {
@@ -13,7 +13,7 @@ function transpose(values: Float32Array, cols: number): Float32Array {
   return values.map((_, index) => values[(index % rows) * cols + Math.floor(index / rows)] ?? NaN);
 }
 
-export function transposeOf({ left, right, rank, cols }: LowRank): LowRank {
+export function transposeProduct({ left, right, rank, cols }: LowRank): LowRank {
   return { left: transpose(right, cols), right: transpose(left, rank), rank, cols: left.length / rank };
 }
 
@@ -22,7 +22,7 @@ export function multiplyRow({ left, right, rank, cols }: LowRank, row: number, o
   const weightOf = (term: number) => left[row * rank + term] ?? NaN;
   out.fill(0);
   let term = 0;
-  // Four terms a pass spare three of every four loads and stores of `out`.
+  // Adding four terms per pass saves three of every four loads and stores of `out`.
   for (; term + 4 <= rank; term += 4) {
     const [w0, w1, w2, w3] = [weightOf(term), weightOf(term + 1), weightOf(term + 2), weightOf(term + 3)];
     for (let col = 0, at = term * cols; col < cols; col++, at++) {
@@ -38,7 +38,7 @@ export function multiplyRow({ left, right, rank, cols }: LowRank, row: number, o
   }
 }
 
-/** The sum of the magnitudes of one element's terms, to which the error of rounding them is proportional. */
+/** Returns the sum of the magnitudes of one element's terms. Their rounding error is proportional to it. */
 export function magnitudeAt({ left, right, rank, cols }: LowRank, row: number, col: number): number {
   let total = 0;
   for (let term = 0; term < rank; term++) {

@@ -1,4 +1,4 @@
-/** The tensors in a folder's safetensors files. Only headers are read. */
+/** Lists the tensors in a folder's safetensors files. Only headers are read. */
 import { readdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
@@ -11,7 +11,6 @@ import {
   type StoredTensor,
 } from '../../../formats/safetensors.js';
 import { RepeatedKey } from '../../../formats/strict-json.js';
-import { FailedCheck } from './failure.js';
 
 export interface SavedTensor extends StoredTensor {
   readonly name: string;
@@ -21,7 +20,7 @@ export interface SavedTensor extends StoredTensor {
 
 export type SavedTensors = ReadonlyMap<string, SavedTensor>;
 
-function described(name: string, stored: StoredTensor): SavedTensor {
+function toSavedTensor(name: string, stored: StoredTensor): SavedTensor {
   const { path, offset, dtype } = stored;
   const encoding = FLOAT_ENCODINGS.get(dtype);
   if (encoding === undefined) {
@@ -43,14 +42,14 @@ function described(name: string, stored: StoredTensor): SavedTensor {
 
 export function tensorsInFile(path: string): SavedTensor[] {
   try {
-    return readHeader(path).map(([name, stored]) => described(name, stored));
+    return readHeader(path).map(([name, stored]) => toSavedTensor(name, stored));
   } catch (error) {
     if (!(error instanceof RepeatedKey)) throw error;
     throw new FailedCheck('duplicate_tensor', error.key, `is in ${path} twice; save the file again`);
   }
 }
 
-/** A tensor that a loader would not find is as good as missing. */
+/** Checks that a loader would find every tensor. One that it would not find counts as missing. */
 function checkReachable(folder: string, entries: readonly string[], tensors: SavedTensors): void {
   const index = entries.includes(INDEX_FILE) ? readIndex(folder) : undefined;
   for (const [name, file] of index ?? []) {
@@ -66,7 +65,7 @@ function checkReachable(folder: string, entries: readonly string[], tensors: Sav
   }
 }
 
-/** Every safetensors file counts, so that one left by an earlier save cannot hide beside the rest. */
+/** Reads every safetensors file in the folder, so that a stale one from an earlier save is noticed. */
 export function tensorsInFolder(folder: string): SavedTensors {
   const entries = readdirSync(folder).sort();
   const files = entries.filter((entry) => entry.endsWith('.safetensors') && !entry.startsWith('.'));
@@ -87,4 +86,29 @@ export function tensorsInFolder(folder: string): SavedTensors {
   }
   checkReachable(folder, entries, tensors);
   return tensors;
+}
+
+/** The checks that a merge can fail. docs/merge-audit.md describes each. */
+export type Check =
+  | 'duplicate_tensor'
+  | 'missing_tensor'
+  | 'index'
+  | 'shape_or_dtype'
+  | 'not_finite'
+  | 'adapter_mismatch'
+  | 'target_not_bf16'
+  | 'non_target_changed'
+  | 'wrong_update'
+  | 'no_update';
+
+/** The files are readable, but are not a faithful merge. Files that cannot be audited are bad input instead. */
+export class FailedCheck extends TritiumError {
+  constructor(
+    readonly check: Check,
+    readonly tensor: string,
+    /** The rest of a sentence about the tensor. */
+    problem: string,
+  ) {
+    super('altered', `${tensor} ${problem}`);
+  }
 }

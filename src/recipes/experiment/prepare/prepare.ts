@@ -1,7 +1,11 @@
 /** `experiment prepare`: checks every input, then writes the folder that preregisters the experiment. */
 import { join } from 'node:path';
 import { pathIdentity } from '../../../platform/files/paths.js';
+import { buildVersion } from '../../../platform/installation.js';
+import { SELECTION_RULE_VERSION } from '../../../projections/run/selection.js';
+import { PYTHON_PROTOCOL_VERSION } from '../python/process.js';
 import { writeFile, writeJson } from '../files.js';
+import { freezeSources } from '../frozen.js';
 import {
   EXPERIMENT_FORMAT,
   type Dataset,
@@ -10,9 +14,7 @@ import {
   type TrainingConfig,
 } from '../rules/documents.js';
 import { PLAN_DIGEST_FILE, PLAN_FILE } from '../rules/layout.js';
-import { freezeSources } from '../sources.js';
-import { gather, QUALIFICATION, type Ingredients } from './ingredients.js';
-import type { Settings } from './settings.js';
+import { gatherInputs, QUALIFICATION, type Inputs, type Settings } from './inputs.js';
 
 const TOOL_CALLING_ITERATIONS = 3;
 const TRAINING_FILE = 'training.json';
@@ -23,7 +25,7 @@ const RULE =
 const NOTICE =
   'These figures come from training once, on generated stock questions. They do not carry over to other tasks, and are no ground for shipping the model.';
 
-function writeData(folder: string, { tasks, math }: Ingredients, testTasks: number) {
+function writeData(folder: string, { tasks, math }: Inputs, testTasks: number) {
   const write = (path: string, bytes: string | Buffer, count: number): Dataset => ({
     path,
     sha256: writeFile(join(folder, path), bytes),
@@ -49,7 +51,11 @@ function writeData(folder: string, { tasks, math }: Ingredients, testTasks: numb
   };
 }
 
-function trainingOf(settings: Settings, { baseline, steps }: Ingredients, dataset: Dataset): TrainingConfig {
+function buildTrainingConfig(
+  settings: Settings,
+  { baseline, steps }: Inputs,
+  dataset: Dataset,
+): TrainingConfig {
   return {
     schema_version: 1,
     model: baseline,
@@ -72,9 +78,9 @@ function trainingOf(settings: Settings, { baseline, steps }: Ingredients, datase
   };
 }
 
-function protocolOf(
+function buildEvaluationPlan(
   settings: Settings,
-  { baseline, tokenizer, chat }: Ingredients,
+  { baseline, tokenizer, chat }: Inputs,
   datasets: EvaluationPlan['datasets'],
 ): EvaluationPlan {
   return {
@@ -98,46 +104,42 @@ export interface Prepared {
   readonly path: string;
   readonly sha256: string;
   readonly plan: ExperimentPlan;
-  readonly templateOrigin: Ingredients['chat']['origin'];
+  readonly templateOrigin: Inputs['chat']['origin'];
 }
 
 export async function prepareExperiment(settings: Settings): Promise<Prepared> {
   const folder = pathIdentity(settings.output);
-  const ingredients = await gather(settings, folder);
-  const { carry } = ingredients;
-  const { train, qualification, ...datasets } = writeData(folder, ingredients, settings.testTasks);
+  const inputs = await gatherInputs(settings, folder);
+  const { carry } = inputs;
+  const { train, qualification, ...datasets } = writeData(folder, inputs, settings.testTasks);
+  const protocol = buildEvaluationPlan(settings, inputs, datasets);
+  const training = buildTrainingConfig(settings, inputs, train);
   const plan: ExperimentPlan = {
     format: EXPERIMENT_FORMAT,
     status: 'prepared',
     release_eligible: false,
     root: folder,
     created_at: new Date().toISOString(),
+    prepared_by: buildVersion(),
+    python_protocol: PYTHON_PROTOCOL_VERSION,
     evaluation_plan: EVALUATION_FILE,
-    evaluation_plan_sha256: writeJson(
-      join(folder, EVALUATION_FILE),
-      protocolOf(settings, ingredients, datasets),
-    ),
+    evaluation_plan_sha256: writeJson(join(folder, EVALUATION_FILE), protocol),
     training_config: TRAINING_FILE,
-    training_config_sha256: writeJson(join(folder, TRAINING_FILE), trainingOf(settings, ingredients, train)),
+    training_config_sha256: writeJson(join(folder, TRAINING_FILE), training),
     train_sha256: train.sha256,
     source_sha256: freezeSources(folder),
-    checkpoint_steps: ingredients.steps,
+    checkpoint_steps: inputs.steps,
     checkpoint_interval: settings.checkpointInterval,
-    max_gpu_wall_seconds: Math.min(ingredients.budgetMs, carry?.limitMs ?? Infinity) / 1000,
+    max_gpu_wall_seconds: Math.min(inputs.budgetMs, carry?.limitMs ?? Infinity) / 1000,
     resume_qualification: { ...QUALIFICATION, dataset: qualification },
-    selection: { rule: RULE, math_margin: settings.mathMargin },
-    budget_carry:
-      carry === undefined
-        ? null
-        : {
-            path: CARRY_FILE,
-            sha256: writeFile(join(folder, CARRY_FILE), carry.note),
-            key: carry.key,
-          },
+    selection: { rule: RULE, rule_version: SELECTION_RULE_VERSION, math_margin: settings.mathMargin },
+    budget_carry: carry
+      ? { path: CARRY_FILE, sha256: writeFile(join(folder, CARRY_FILE), carry.note), key: carry.key }
+      : null,
     notice: NOTICE,
   };
   const path = join(folder, PLAN_FILE);
   const sha256 = writeJson(path, plan);
   writeFile(join(folder, PLAN_DIGEST_FILE), `${sha256}  ${PLAN_FILE}\n`);
-  return { path, sha256, plan, templateOrigin: ingredients.chat.origin };
+  return { path, sha256, plan, templateOrigin: inputs.chat.origin };
 }

@@ -68,9 +68,12 @@ export const experimentPlan = object({
   format: z.literal(EXPERIMENT_FORMAT),
   status: z.literal('prepared'),
   release_eligible: z.literal(false),
-  /** Where it was prepared. Nothing reads this, so the folder may move. */
+  /** The folder in which it was prepared. Nothing reads this, so the folder may move. */
   root: text,
   created_at: text,
+  /** The version of the tritium that prepared it. Plans from 0.1.0 lack this, `python_protocol` and `rule_version`. */
+  prepared_by: text.optional(),
+  python_protocol: positive.optional(),
   evaluation_plan: text,
   evaluation_plan_sha256: hash,
   training_config: text,
@@ -81,7 +84,7 @@ export const experimentPlan = object({
   checkpoint_interval: positive,
   max_gpu_wall_seconds: z.number().positive(),
   resume_qualification: object({ steps: positive, stop_step: positive, seed: count, dataset }),
-  selection: object({ rule: text, math_margin: z.number().nonnegative() }),
+  selection: object({ rule: text, rule_version: positive.optional(), math_margin: z.number().nonnegative() }),
   budget_carry: pinned.extend({ key: text.nullable() }).nullable(),
   notice: text,
 });

@@ -1,6 +1,5 @@
-/** The names of an experiment's stages, and where their files lie in its folder. */
+/** The names of an experiment's stages, and the paths of their files in its folder. */
 import type { ExperimentParams } from './documents.js';
-import type { ExperimentRecord } from './records.js';
 
 export const PLAN_FILE = 'experiment-plan.json';
 export const PLAN_DIGEST_FILE = 'experiment-plan.sha256';
@@ -30,9 +29,9 @@ export function stepLabel(step: number): string {
   return `step${step}`;
 }
 
-export function filesOfStep(
-  step: number,
-): Record<'checkpoint' | 'adapter' | 'ancestry' | 'merged' | 'mergeManifest' | 'audit', string> {
+type StepFile = 'checkpoint' | 'adapter' | 'ancestry' | 'merged' | 'mergeManifest' | 'audit';
+
+export function stepFiles(step: number): Record<StepFile, string> {
   const label = stepLabel(step);
   return {
     checkpoint: `training/checkpoint-${step}`,
@@ -44,7 +43,7 @@ export function filesOfStep(
   };
 }
 
-/** One model on one split: each kind of evaluation, under each of the split's seeds. */
+/** The evaluations of one model on one split: one for each kind and each of the split's seeds. */
 export interface Suite {
   readonly name: string;
   readonly split: 'dev' | 'test';
@@ -70,7 +69,7 @@ export function suiteOf(model: Suite['model'], split: Suite['split']): Suite {
   };
 }
 
-export function suitesOf({ plan }: ExperimentParams): Suite[] {
+export function allSuites({ plan }: ExperimentParams): Suite[] {
   return [
     suiteOf('baseline', 'dev'),
     ...plan.checkpoint_steps.map((step) => suiteOf(step, 'dev')),
@@ -81,11 +80,4 @@ export function suitesOf({ plan }: ExperimentParams): Suite[] {
 
 export function reportPath(suite: Suite, { kind, seed }: { kind: Kind; seed: number }): string {
   return `${suite.evaluations}/${kind}-${seed}/report.json`;
-}
-
-/** The mean over items and seeds. It divides once, so that equal totals give equal scores. */
-export function meanScore(reports: readonly ExperimentRecord<'report'>[], kind: Kind): number {
-  const sum = (key: 'total' | 'count') =>
-    reports.reduce((all, report) => all + (report.kind === kind ? report[key] : 0), 0);
-  return sum('total') / sum('count');
 }

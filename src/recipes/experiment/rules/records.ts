@@ -1,10 +1,10 @@
-/** The facts that an experiment's stages put in the ledger. */
+/** The records that an experiment's stages put in the ledger. */
 import { z } from 'zod';
 import { count, hash, positive, text } from '../../../events/values.js';
 
 const object = z.strictObject;
 
-/** All that the bits of the arithmetic depend on, apart from the frozen inputs. */
+/** Everything besides the frozen inputs that bit-exact results depend on. */
 export const runtime = object({
   python: text,
   packages: z.record(text, text),

@@ -1,14 +1,21 @@
-/** An experiment's DEV and TEST scores, as far as it has come. */
+/** An experiment's DEV and TEST scores. */
 import type { StageRecord } from '../../../projections/history/chronicle.js';
 import type { ExperimentParams } from './documents.js';
-import { KINDS, meanScore, suitesOf, type Kind, type Suite } from './layout.js';
+import { allSuites, KINDS, type Kind, type Suite } from './layout.js';
 import type { ExperimentRecord } from './records.js';
 
 export type SuiteScores = Suite & Readonly<Record<Kind, number>>;
 
-/** A suite that lacks a report for some seed has no score yet. */
+/** Returns the mean over items and seeds. It divides only once, so that equal totals give equal scores. */
+export function meanScore(reports: readonly ExperimentRecord<'report'>[], kind: Kind): number {
+  const sum = (key: 'total' | 'count') =>
+    reports.reduce((all, report) => all + (report.kind === kind ? report[key] : 0), 0);
+  return sum('total') / sum('count');
+}
+
+/** Returns the scores of the suites that have all of their reports. */
 export function experimentResults(params: ExperimentParams, records: readonly StageRecord[]): SuiteScores[] {
-  return suitesOf(params).flatMap((suite) => {
+  return allSuites(params).flatMap((suite) => {
     const reports = records
       .filter(({ stage, kind }) => stage === suite.stage && kind === 'report')
       .map(({ data }) => data as ExperimentRecord<'report'>);

@@ -1,9 +1,10 @@
-/** Holds an experiment's records to one another: from the qualified runtime to the model that saw TEST. */
+/** Checks that an experiment's records agree, from the qualified runtime to the model that was scored on TEST. */
 import type { EventData } from '../../../events/vocabulary.js';
 import type { RunHistory } from '../../recipe.js';
 import type { ExperimentParams } from './documents.js';
-import { KINDS, meanScore, PROOF_STAGE, stepLabel, suiteOf, suitesOf, type Suite } from './layout.js';
+import { allSuites, KINDS, PROOF_STAGE, stepLabel, suiteOf, type Suite } from './layout.js';
 import type { ExperimentRecord, RecordKind } from './records.js';
+import { meanScore } from './results.js';
 
 interface Facts {
   readonly params: ExperimentParams;
@@ -12,7 +13,7 @@ interface Facts {
   records<Kind extends RecordKind>(stage: string, kind: Kind): ExperimentRecord<Kind>[];
 }
 
-function factsOf(history: RunHistory): Facts {
+function collectFacts(history: RunHistory): Facts {
   let all: EventData<'stage.record'>[] = [];
   /** The records that came after the last check of their stage's inputs. */
   const unchecked = new Map<string, EventData<'stage.record'>[]>();
@@ -97,10 +98,10 @@ function* selectionProblems(facts: Facts): Generator<string> {
 }
 
 export function validateExperiment(history: RunHistory): string[] {
-  const facts = factsOf(history);
+  const facts = collectFacts(history);
   return [
     ...trainingProblems(facts),
-    ...suitesOf(facts.params).flatMap((suite) => [...suiteProblems(facts, suite)]),
+    ...allSuites(facts.params).flatMap((suite) => [...suiteProblems(facts, suite)]),
     ...selectionProblems(facts),
   ];
 }

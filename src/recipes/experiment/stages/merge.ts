@@ -1,12 +1,14 @@
-/** Exports a sealed checkpoint's adapter, and merges it into the baseline. */
+/** The `merge[N]` and `audit[N]` stages. */
 import { copyFileSync, existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { TritiumError } from '../../../errors.js';
 import { INDEX_FILE, weightFiles } from '../../../formats/safetensors.js';
-import { ADAPTER_FILES } from '../checkpoint-seal.js';
-import { writeFile, writeJson } from '../files.js';
-import { folderSha256 } from '../merge-audit/folder-digest.js';
-import { filesOfStep } from '../rules/layout.js';
-import type { Launch } from './launch.js';
+import { altered, fileSha256, folderSha256, readJson, writeFile, writeJson } from '../files.js';
+import { auditMerge } from '../merge-audit/audit.js';
+import type { Pinned } from '../rules/documents.js';
+import { stepFiles } from '../rules/layout.js';
+import { ADAPTER_FILES, readSeal, sealSha256, type Seal } from './checkpoints.js';
+import type { ExperimentWorker } from './worker.js';
 
 const MODEL_FILES = ['config.json', 'generation_config.json', INDEX_FILE];
 const TOKENIZER_FILES = [
@@ -23,9 +25,10 @@ function presentIn(folder: string, names: readonly string[]): string[] {
   return names.map((name) => join(folder, name)).filter((path) => existsSync(path));
 }
 
-export async function merge(launch: Launch, step: number): Promise<void> {
-  const { baseline, tokenizer, chat } = launch.params.protocol;
-  const { checkpoint, adapter, merged, mergeManifest } = filesOfStep(step);
+/** Exports a sealed checkpoint's adapter, and merges it into the baseline. */
+export async function merge(worker: ExperimentWorker, step: number): Promise<void> {
+  const { baseline, tokenizer, chat } = worker.params.protocol;
+  const { checkpoint, adapter, merged, mergeManifest } = stepFiles(step);
   mkdirSync(adapter);
   for (const name of ADAPTER_FILES) copyFileSync(join(checkpoint, name), join(adapter, name));
 
@@ -36,7 +39,7 @@ export async function merge(launch: Launch, step: number): Promise<void> {
     shards: weightFiles(baseline.path).filter((name) => name !== INDEX_FILE),
     companions: [...presentIn(baseline.path, MODEL_FILES), ...presentIn(tokenizer.path, TOKENIZER_FILES)],
   };
-  for await (const { type } of launch.python('merge', job)) throw new RangeError(`a merge sends no ${type}`);
+  for await (const { type } of worker.python('merge', job)) throw new RangeError(`a merge sends no ${type}`);
   // Whoever serves the model must prompt it as it was trained.
   writeFile(join(merged, 'chat_template.jinja'), chat.chat_template);
 
@@ -48,4 +51,53 @@ export async function merge(launch: Launch, step: number): Promise<void> {
     adapter: { path: adapter, sha256: await folderSha256(adapter), base_pointer_used: false },
     output: { path: merged, sha256: await folderSha256(merged) },
   });
+}
+
+export interface Ancestry {
+  readonly optimizer_step: number;
+  readonly checkpoint: Seal;
+  readonly seal_sha256: string;
+  readonly export_sha256: string;
+  readonly base: Pinned;
+  readonly merge_manifest_sha256: string;
+  readonly merged_sha256: string;
+  readonly bf16_audit_sha256: string;
+}
+
+/** Audits a merge, and records which checkpoint the merged model came from. */
+export async function audit(worker: ExperimentWorker, step: number): Promise<void> {
+  const base = worker.params.protocol.baseline;
+  const files = stepFiles(step);
+  const result = await auditMerge({ base: base.path, merged: files.merged, adapter: files.adapter });
+  const bf16_audit_sha256 = writeJson(files.audit, result);
+  if (result.status === 'failed')
+    throw new TritiumError('altered', `the merge of step ${step} failed its audit: ${result.message}`);
+
+  const seal = readSeal(files.checkpoint);
+  const seal_sha256 = await sealSha256(files.checkpoint);
+  const manifest = readJson(files.mergeManifest) as Record<'adapter' | 'output', Pinned>;
+  const matches = new Map([
+    [files.checkpoint, seal_sha256 === worker.resultOf(`train[${step}]`, 'trained').seal_sha256],
+    [base.path, result.base_sha256 === base.sha256],
+    [files.adapter, result.adapter_sha256 === manifest.adapter.sha256],
+    [files.merged, result.merged_sha256 === manifest.output.sha256],
+  ]);
+  for (const name of ADAPTER_FILES) {
+    const path = join(files.adapter, name);
+    matches.set(path, (await fileSha256(path)) === seal.files_sha256[name]);
+  }
+  for (const [path, isMatch] of matches)
+    if (!isMatch) throw altered(`${path} breaks the ancestry of step ${step}`);
+
+  writeJson(files.ancestry, {
+    optimizer_step: step,
+    checkpoint: seal,
+    seal_sha256,
+    export_sha256: result.adapter_sha256,
+    base,
+    merge_manifest_sha256: await fileSha256(files.mergeManifest),
+    merged_sha256: result.merged_sha256,
+    bf16_audit_sha256,
+  } satisfies Ancestry);
+  worker.record('ancestry', { step, seal_sha256, merged_sha256: result.merged_sha256 });
 }

@@ -1,4 +1,4 @@
-/** Every attempt starts here: the frozen files, the gym and the device, and a record of what the attempt runs on. */
+/** The first stage of every attempt. It checks the frozen files, the gym and the device, and records the runtime. */
 import { json } from 'node:stream/consumers';
 import { TritiumError } from '../../../errors.js';
 import { request } from '../../../platform/http.js';
@@ -6,16 +6,16 @@ import { fromDaemon } from '../../stage-worker.js';
 import { ROLES } from '../environments.js';
 import { checkPinned, modelFolders, sharedFiles } from '../frozen.js';
 import { gymIdentity } from '../rules/records.js';
-import { RUN_COMMAND, type Launch } from './launch.js';
+import { RUN_COMMAND, type ExperimentWorker } from './worker.js';
 
 const RULES_FILE = 'python/tritium_experiment/gym/rules.py';
 
-export async function preflight(launch: Launch): Promise<void> {
-  const { params } = launch;
+export async function preflight(worker: ExperimentWorker): Promise<void> {
+  const { params } = worker;
   for (const pinned of [...sharedFiles(params), ...modelFolders(params)]) await checkPinned('.', pinned);
 
-  const answer = await request(`${fromDaemon('TRITIUM_GYM_URL', RUN_COMMAND)}/identity`);
-  const gym = gymIdentity.parse(await json(answer));
+  const response = await request(`${fromDaemon('TRITIUM_GYM_URL', RUN_COMMAND)}/identity`);
+  const gym = gymIdentity.parse(await json(response));
   if (gym.rules_sha256 !== params.plan.source_sha256[RULES_FILE]) {
     throw new TritiumError(
       'altered',
@@ -27,7 +27,7 @@ export async function preflight(launch: Launch): Promise<void> {
     gym_python: fromDaemon(ROLES.gym.variable, RUN_COMMAND),
   };
   const { device, dtype } = params.training;
-  for await (const message of launch.python('preflight', { device, dtype }))
+  for await (const message of worker.python('preflight', { device, dtype }))
     if (message.type === 'runtime')
-      launch.record('preflight', { ...interpreters, gym, runtime: message.runtime });
+      worker.record('preflight', { ...interpreters, gym, runtime: message.runtime });
 }

@@ -1,27 +1,30 @@
 /** Resume qualification: a continuous run must equal one that was stopped and resumed, bit for bit. */
+import { randomUUID } from 'node:crypto';
+import { awaitDaemon } from '../../../client/reach-daemon.js';
 import { TritiumError } from '../../../errors.js';
-import { ADAPTER_WEIGHTS, EVIDENCE_FILE, readSeal, type Seal } from '../checkpoint-seal.js';
-import { unequalParts } from '../equivalence.js';
+import { Home } from '../../../platform/home.js';
 import { writeJson } from '../files.js';
 import { PREFIX_FILE, PROOF_FILE, qualificationCheckpoint } from '../rules/layout.js';
-import type { Launch } from './launch.js';
-import { trainStretch } from './stretch.js';
+import { QUALIFICATION_ONLY_VARIABLE } from '../submission.js';
+import { ADAPTER_WEIGHTS, EVIDENCE_FILE, readSeal, unequalParts, type Seal } from './checkpoints.js';
+import { trainSegment } from './train.js';
+import type { ExperimentWorker } from './worker.js';
 
 export async function qualifyingRun(
-  launch: Launch,
+  worker: ExperimentWorker,
   part: 'continuous' | 'stopped' | 'resumed',
 ): Promise<void> {
-  const { plan, training } = launch.params;
+  const { plan, training } = worker.params;
   const { steps, stop_step, seed, dataset } = plan.resume_qualification;
   const mode = part === 'continuous' ? part : 'resumed';
-  const checkpoints = trainStretch(launch, {
+  const checkpoints = trainSegment(worker, {
     config: { ...training, seed, dataset, training: { ...training.training, max_steps: steps } },
     from: part === 'resumed' ? qualificationCheckpoint(mode, stop_step) : undefined,
     stopStep: part === 'stopped' ? stop_step : steps,
     interval: stop_step,
-    placeOf: (step) => qualificationCheckpoint(mode, step),
+    checkpointPath: (step) => qualificationCheckpoint(mode, step),
   });
-  for await (const { place } of checkpoints) console.error(`sealed ${place}`);
+  for await (const { path } of checkpoints) console.error(`sealed ${path}`);
 }
 
 function equalSeals(step: number, meaning: string): [Seal, Seal] {
@@ -35,8 +38,8 @@ function equalSeals(step: number, meaning: string): [Seal, Seal] {
   );
 }
 
-/** It comes first so that drift between two fresh runs is not blamed on resuming. */
-export function comparePrefix({ params }: Launch): void {
+/** Compares the two runs before either has resumed, so that nondeterminism is not blamed on resuming. */
+export function comparePrefix({ params }: ExperimentWorker): void {
   const step = params.plan.resume_qualification.stop_step;
   const [{ files_sha256 }] = equalSeals(step, 'training is not repeatable here');
   writeJson(PREFIX_FILE, {
@@ -48,8 +51,8 @@ export function comparePrefix({ params }: Launch): void {
   });
 }
 
-export function prove(launch: Launch): void {
-  const { plan, plan_sha256, training } = launch.params;
+export function prove(worker: ExperimentWorker): void {
+  const { plan, plan_sha256, training } = worker.params;
   const { steps, stop_step } = plan.resume_qualification;
   const seals = equalSeals(steps, 'a checkpoint does not hold all of the state');
   const [{ runtime, files_sha256 }] = seals;
@@ -71,5 +74,22 @@ export function prove(launch: Launch): void {
     source_sha256: plan.source_sha256,
     limitation: 'It shows that resuming is exact on this runtime. It says nothing about the model.',
   });
-  launch.record('qualification', { proof_sha256, runtime });
+  worker.record('qualification', { proof_sha256, runtime });
+}
+
+const DAEMON_TIMEOUT_MS = 30_000;
+
+/** The stage after resume qualification. With --qualification-only it pauses the run, even with no client attached. */
+export async function goAhead({ resume }: ExperimentWorker): Promise<void> {
+  if (!process.env[QUALIFICATION_ONLY_VARIABLE]) return;
+  // `Client` is avoided, since it would start a daemon inside this launch if the present one died.
+  const connection = await awaitDaemon(new Home(), DAEMON_TIMEOUT_MS);
+  const pause = { id: randomUUID(), verb: 'halt', run: resume.run, outcome: 'paused' };
+  // The pause ends this process before it is answered.
+  await connection?.request(pause).catch(() => undefined);
+  connection?.close();
+  throw new TritiumError(
+    'stage',
+    'no daemon accepted the request to pause; repeat the command with --resume',
+  );
 }

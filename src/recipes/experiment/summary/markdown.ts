@@ -1,4 +1,4 @@
-/** summary.md: the figures of summary.json, for people. */
+/** Renders summary.json as summary.md. */
 import type { Comparison } from './statistics.js';
 import type { Summary } from './summary.js';
 
@@ -74,7 +74,7 @@ function chainTable({ experiment, selected, selected_step, selection_sha256 }: S
   );
 }
 
-/** The finding in words, since a table of ties reads like a pass. */
+/** States the result in words, since a table of ties can be mistaken for a success. */
 function findings({ dev, test, selected_step }: Summary): string {
   const selected = dev.candidates.find(({ step }) => step === selected_step);
   const effect = (what: string, { difference, interval }: Comparison): string =>
@@ -89,6 +89,11 @@ function findings({ dev, test, selected_step }: Summary): string {
       "The baseline's DEV math score was so low that the margin guarded nothing.",
   ];
   return lines.flatMap((line) => (line ? [`- ${line}`] : [])).join('\n');
+}
+
+function versionsText({ experiment: { attempts, selection_rule_version } }: Summary): string {
+  const rows = attempts.map(({ attempt, version }) => [attempt, version]);
+  return `The Python ran from its frozen copy, and the selection followed version ${selection_rule_version} of the rule. tritium itself is not frozen; these versions drove the attempts.\n\n${table(['Attempt', 'tritium'], rows)}`;
 }
 
 export function summaryMarkdown(summary: Summary): string {
@@ -110,6 +115,7 @@ export function summaryMarkdown(summary: Summary): string {
     '## Chain',
     `Resume qualification passed before training, on ${experiment.qualified_runtime_binding.device.name}${experiment.adapter_changed_after_resume ? '' : ', but its steps left the adapter unchanged, so it shows little'}. The run is ${experiment.run}, its baseline is \`${String(experiment.checkpoint_ancestry[selected_step]?.base.path)}\`, and its schedule and data are in \`experiment-plan.json\`.`,
     chainTable(summary),
+    versionsText(summary),
   ];
   return `${sections.join('\n\n')}\n`;
 }

@@ -9,7 +9,7 @@ export interface Comparison {
   readonly baseline: number;
   readonly candidate: number;
   readonly difference: number;
-  /** Null when every item differs alike, which says nothing of the spread. */
+  /** Null when every item differs by the same amount, which gives no estimate of the spread. */
   readonly interval: readonly [low: number, high: number] | null;
 }
 
@@ -39,19 +39,19 @@ export function mean(values: readonly number[]): number {
   return values.reduce((sum, value) => sum + value, 0) / values.length;
 }
 
-/** Both hold one score for each of the same items, at least two. */
+/** Compares two lists that hold the scores of the same items, of which there must be at least two. */
 export function comparePaired(baseline: readonly number[], candidate: readonly number[]): Comparison {
   const items = baseline.length;
   if (items < 2 || candidate.length !== items) throw new RangeError('the scores are not paired');
   const differences = candidate.map((score, index) => score - (baseline[index] ?? NaN));
   const difference = mean(differences);
   const varianceOfMean = mean(differences.map((each) => (each - difference) ** 2)) / (items - 1);
-  const reach = criticalT(items - 1) * Math.sqrt(varianceOfMean);
+  const halfWidth = criticalT(items - 1) * Math.sqrt(varianceOfMean);
   return {
     items,
     baseline: mean(baseline),
     candidate: mean(candidate),
     difference,
-    interval: reach < ROUNDING ? null : [difference - reach, difference + reach],
+    interval: halfWidth < ROUNDING ? null : [difference - halfWidth, difference + halfWidth],
   };
 }

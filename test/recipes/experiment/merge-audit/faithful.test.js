@@ -31,7 +31,7 @@ for (const [name, { scales, figures }] of Object.entries(EXPECTED).filter(([name
 
     t.like(audit, { status: 'passed', all_finite: true, ...figures });
     t.true(audit.max_abs_merge_error > 0 && audit.max_abs_merge_error < 2 ** -7);
-    for (const [module, scale] of Object.entries(scales)) t.is(config.of(module).scale, scale, module);
+    for (const [module, scale] of Object.entries(scales)) t.is(config.forModule(module).scale, scale, module);
   });
 }
 

@@ -15,7 +15,7 @@ const SCHEDULE =
   --math-margin 0.25`.split(/\s+/);
 const RUN = ['experiment', 'run', '--plan', 'exp/experiment-plan.json'];
 const PLAIN = [...RUN, '--gym', 'plain'];
-const PATIENCE_MS = 540_000;
+const TIMEOUT_MS = 540_000;
 
 const json = (box, name) => JSON.parse(box.read(`exp/${name}`));
 const launches = (box) => box.events('launch.started').map(({ data }) => data.name);
@@ -125,7 +125,7 @@ async function reach(box, stage, after) {
       return box.exists(mark.slice(box.work.length));
     },
     stage,
-    PATIENCE_MS,
+    TIMEOUT_MS,
   );
   return driver;
 }
@@ -165,7 +165,7 @@ async function whileSwapped(path, other, check) {
 test.serial(
   'killed in every kind of stage and tampered with between, it ends as the undisturbed run did',
   async (t) => {
-    t.timeout(3 * PATIENCE_MS);
+    t.timeout(3 * TIMEOUT_MS);
     const box = givenPrepared(t);
     const at = (name) => box.path('exp', name);
     const killIn = async (stage, after) => {

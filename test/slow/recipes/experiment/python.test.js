@@ -1,4 +1,4 @@
-/** Runs the Python package's own tests against both fronts of the gym. */
+/** Runs the Python package's own tests against both of the gym's servers. */
 import { fileURLToPath } from 'node:url';
 import test from 'ava';
 import { freePort } from '../../../../dist/daemon/run/probe.js';
@@ -6,11 +6,11 @@ import { defaultPython } from '../../../../dist/recipes/experiment/environments.
 import { Sandbox, until } from '../../../support/sandbox.js';
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
-const env = { PYTHONPATH: here('../../python') };
+const env = { PYTHONPATH: here('../../../../python') };
 
 async function serve(box, front) {
   const port = await freePort();
-  // Without site-packages, the plain front shows that it needs only the standard library.
+  // Without site-packages, the plain server shows that it needs only the standard library.
   const flags = front === 'plain' ? ['-B', '-S'] : ['-B'];
   const gym = box.spawn(defaultPython('gym'), [...flags, '-m', `tritium_experiment.gym.${front}`, port], {
     env,
@@ -32,10 +32,10 @@ test('doctor finds both environments as they are pinned', async (t) => {
   t.like(checks, [{ state: 'ok' }, { name: 'trainer', state: 'ok' }, { name: 'gym', state: 'ok' }]);
 });
 
-test('tasks, answers, rewards and the tool loop hold on both fronts', async (t) => {
+test('tasks, answers, rewards and the tool loop hold on both servers', async (t) => {
   const box = new Sandbox(t);
   const GYMS = [await serve(box, 'nemo'), await serve(box, 'plain')].join(' ');
-  const tests = here('../experiment/python_test.py');
+  const tests = here('../../../recipes/experiment/python_test.py');
   const { status, stderr } = await box.spawn(defaultPython('trainer'), ['-B', tests], {
     env: { ...env, GYMS },
   }).done;

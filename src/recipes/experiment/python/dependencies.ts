@@ -1,50 +1,49 @@
-/** Makes a Python environment from its pinned requirements. Repeating it finishes or mends one. */
+/** The experiment's part of `setup` and `doctor`. Repeating `setup` finishes or repairs an environment. */
 import { Option } from 'commander';
-import { TritiumError } from '../../errors.js';
-import { visibleGpus } from '../../platform/gpus.js';
+import { TritiumError } from '../../../errors.js';
+import { visibleGpus } from '../../../platform/gpus.js';
 import {
   createEnvironment,
   environmentFolder,
   environmentPython,
   installRequirements,
-} from '../../platform/python-environments.js';
-import { counted } from '../../views/format.js';
-import type { Diagnosis, RecipeDependencies } from '../recipe.js';
-import { GYM_PYTHON, TRAINER_PYTHON } from './commands/flags.js';
+} from '../../../platform/python-environments.js';
+import { counted } from '../../../views/format.js';
+import type { Diagnosis, RecipeDependencies } from '../../recipe.js';
 import {
   defaultPython,
-  driftOf,
   probePython,
   requirementsFile,
   ROLES,
-  unfitness,
+  versionMismatches,
+  whyUnusable,
   type Role,
-} from './environments.js';
+} from '../environments.js';
 
 /** The pins were resolved for the oldest Python that each role allows, so the oldest comes first. */
 const CANDIDATES = ['python3.11', 'python3.12', 'python3.13', 'python3'];
 
-async function findBase(role: Role, given: string | undefined): Promise<string> {
-  const { leastMinor, flag } = ROLES[role];
+async function findBasePython(role: Role, given: string | undefined): Promise<string> {
+  const { minMinor, flag } = ROLES[role];
   let problem: string | undefined;
   for (const command of given === undefined ? CANDIDATES : [given]) {
     const found = await probePython(command, role);
-    problem = unfitness(found, { leastMinor, needs: [] });
+    problem = whyUnusable(found, { minMinor, needs: [] });
     if (found && problem === undefined) return found.executable;
   }
   const otherwise = role === 'gym' ? ', or leave NeMo Gym out with --no-gym' : '';
   throw new TritiumError(
     'input',
-    `the ${role} needs Python 3.${leastMinor} or later, and ${given ?? 'python3'} ${String(problem)}; install one and name it with ${flag}${otherwise}`,
+    `the ${role} needs Python 3.${minMinor} or later, and ${given ?? 'python3'} ${String(problem)}; install one and name it with ${flag}${otherwise}`,
   );
 }
 
-/** Finds all that is needed before anything is installed, and gives the work that installs it. */
+/** Checks the prerequisites, and returns a function that installs. A missing Python then fails before any download. */
 async function planEnvironment(role: Role, given: string | undefined): Promise<() => Promise<string>> {
   const [folder, python] = [environmentFolder(role), environmentPython(role)];
   const isUsable =
-    unfitness(await probePython(python, role), { ...ROLES[role], needs: ['pip'] }) === undefined;
-  const base = isUsable ? undefined : await findBase(role, given);
+    whyUnusable(await probePython(python, role), { ...ROLES[role], needs: ['pip'] }) === undefined;
+  const base = isUsable ? undefined : await findBasePython(role, given);
   return async () => {
     if (isUsable) console.error(`${folder} exists, and keeps its Python; delete it to use another`);
     if (base !== undefined) await createEnvironment(role, base);
@@ -54,10 +53,10 @@ async function planEnvironment(role: Role, given: string | undefined): Promise<(
   };
 }
 
-async function pythonFinding(name: Role, given: string | undefined): Promise<Diagnosis> {
+async function diagnosePython(name: Role, given: string | undefined): Promise<Diagnosis> {
   const command = given ?? defaultPython(name);
   const found = await probePython(command, name);
-  const problem = unfitness(found, ROLES[name]);
+  const problem = whyUnusable(found, ROLES[name]);
   if (!found || problem !== undefined) {
     const need =
       name === 'gym' ? 'experiments need it unless run with --gym plain' : 'only experiments need it';
@@ -67,13 +66,13 @@ async function pythonFinding(name: Role, given: string | undefined): Promise<Dia
       detail: `${command} ${String(problem)}; ${need}: run \`tritium setup\``,
     };
   }
-  const drift = driftOf(found, name);
-  if (drift.length > 0)
-    return { name, state: 'note', detail: `${command} differs from the pins: ${drift.join('; ')}` };
+  const mismatches = versionMismatches(found, name);
+  if (mismatches.length > 0)
+    return { name, state: 'note', detail: `${command} differs from the pins: ${mismatches.join('; ')}` };
   return { name, state: 'ok', detail: `${command}, Python ${found.version.join('.')}` };
 }
 
-async function gpuFinding(): Promise<Diagnosis> {
+async function diagnoseGpus(): Promise<Diagnosis> {
   const { length } = await visibleGpus(process.env as Record<string, string>);
   if (length > 0) return { name: 'gpu', state: 'ok', detail: `${counted(length, 'GPU')} can be seen` };
   return { name: 'gpu', state: 'note', detail: 'none can be seen; prepare experiments with --device cpu' };
@@ -90,8 +89,8 @@ export const experimentDependencies: RecipeDependencies<{
     new Option('--no-gym', 'leave NeMo Gym out'),
   ],
   doctorOptions: [
-    new Option('--python <path>', TRAINER_PYTHON),
-    new Option('--gym-python <path>', GYM_PYTHON),
+    new Option('--python <path>', ROLES.trainer.help),
+    new Option('--gym-python <path>', ROLES.gym.help),
   ],
   async install(flags) {
     const installTrainer = await planEnvironment('trainer', flags.python);
@@ -102,8 +101,8 @@ export const experimentDependencies: RecipeDependencies<{
   },
   diagnose: (flags) =>
     Promise.all([
-      pythonFinding('trainer', flags.python),
-      pythonFinding('gym', flags.gymPython),
-      gpuFinding(),
+      diagnosePython('trainer', flags.python),
+      diagnosePython('gym', flags.gymPython),
+      diagnoseGpus(),
     ]),
 };

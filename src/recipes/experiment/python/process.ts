@@ -1,15 +1,20 @@
-/** Runs one verb of the Python package: a job goes to its standard input, and messages come back on a pipe. */
+/** Runs one command of the Python package: a job goes to its standard input, and messages come back on a pipe. */
 import { spawn } from 'node:child_process';
 import { delimiter } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { z } from 'zod';
-import { errorMessage, TritiumError } from '../../errors.js';
-import { count, hash, positive, text } from '../../events/values.js';
-import { describeExit } from '../../scheduler/verdict.js';
-import { chatFormat } from './rules/documents.js';
-import { runtime } from './rules/records.js';
+import { errorMessage, TritiumError } from '../../../errors.js';
+import { count, hash, positive, text } from '../../../events/values.js';
+import { describeExit } from '../../../scheduler/verdict.js';
+import { chatFormat } from '../rules/documents.js';
+import { runtime } from '../rules/records.js';
 
+/**
+ * The version of the jobs, the messages, and the files that the Python leaves for the stages. An experiment runs
+ * its own frozen copy of the Python, so increase this on any change that an older copy would not work with.
+ */
+export const PYTHON_PROTOCOL_VERSION = 1;
 const MESSAGES_FD = 3;
 
 export const itemResult = z.looseObject({ id: text, score: z.number().min(0).max(1), solved: z.boolean() });
@@ -31,11 +36,11 @@ export interface Python {
   readonly sources: string;
 }
 
-function environmentOf({ sources }: Python): NodeJS.ProcessEnv {
+function pythonEnvironment({ sources }: Python): NodeJS.ProcessEnv {
   return {
     ...process.env,
     PYTHONPATH: [sources, process.env.PYTHONPATH].filter(Boolean).join(delimiter),
-    // A prefix would have every run compile PyTorch anew. With -B, the sources have no bytecode to go stale.
+    // With a cache prefix every run would recompile PyTorch. -B already keeps bytecode out of the sources.
     PYTHONPYCACHEPREFIX: '',
     PYTHONHASHSEED: '0',
     PYTHONUNBUFFERED: '1',
@@ -48,10 +53,10 @@ function environmentOf({ sources }: Python): NodeJS.ProcessEnv {
   };
 }
 
-/** A caller that stops listening, as by throwing, ends the process. */
-export async function* runPython(python: Python, verb: string, job: object): AsyncGenerator<Message> {
-  const child = spawn(python.executable, ['-B', '-P', '-m', 'tritium_experiment', verb], {
-    env: environmentOf(python),
+/** Yields the process's messages. The process is killed if the caller stops iterating, for example by throwing. */
+export async function* runPython(python: Python, command: string, job: object): AsyncGenerator<Message> {
+  const child = spawn(python.executable, ['-B', '-P', '-m', 'tritium_experiment', command], {
+    env: pythonEnvironment(python),
     stdio: ['pipe', process.stderr, process.stderr, 'pipe'],
   });
   const failure = new Promise<string | undefined>((resolve) => {
@@ -64,15 +69,15 @@ export async function* runPython(python: Python, verb: string, job: object): Asy
   child.stdin?.on('error', () => undefined).end(JSON.stringify(job));
   try {
     for await (const line of createInterface({ input: child.stdio[MESSAGES_FD] as Readable })) {
-      const said = message.parse(JSON.parse(line));
-      if (said.type === 'refusal') throw new TritiumError('input', said.message);
-      yield said;
+      const received = message.parse(JSON.parse(line));
+      if (received.type === 'refusal') throw new TritiumError('input', received.message);
+      yield received;
     }
     const how = await failure;
     if (how !== undefined)
       throw new TritiumError(
         'stage',
-        `${python.executable} ${how} in \`${verb}\`; see its output above, and \`tritium doctor\``,
+        `${python.executable} ${how} in \`${command}\`; see its output above, and \`tritium doctor\``,
       );
   } finally {
     child.kill('SIGKILL');
