@@ -12,8 +12,8 @@ import {
 } from '../../formats/schema.js';
 import { parseJson } from '../../formats/strict-json.js';
 import { budgetSchema } from '../../plan/budget-schema.js';
+import { contradictionIn, ENGINE_KEYS } from './config/engine-keys.js';
 import { LADDER_DEFAULTS } from './distill/defaults.js';
-import { contradictionIn, ENGINE_KEYS } from './engine/request.js';
 import { DECAYS, PACKED_COMPUTE_MODES, RECOMPUTE_MODES, STATE_POLICIES } from './rules/params.js';
 
 export const MAX_PLANES = 3;

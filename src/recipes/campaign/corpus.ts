@@ -2,14 +2,14 @@
 import { statSync } from 'node:fs';
 import { readRange } from '../../formats/bytes.js';
 import { encodingOf } from '../../platform/files/text.js';
+import { readPieces } from './data/text-file.js';
+import { readTextTokens } from './data/tokenize.js';
+import { readWindows, windowsFor, type Windows } from './data/windows.js';
+import type { Settings } from './engine/capacity.js';
 import type { Model } from './model/model.js';
 import { readTokenizer } from './model/tokenizer.js';
 import type { CorpusKey } from './paths.js';
-import type { Settings } from './settings.js';
 import { isTextPath, JSON_LINES, type TextOptions } from './text/documents.js';
-import { readPieces } from './text/pieces.js';
-import { readTextTokens } from './text/tokens.js';
-import { readWindows, windowsFor, type Windows } from './windows.js';
 
 const SNIFFED_BYTES = 4096;
 /** Array libraries write ids as 1.0 or 1e+03 too. */

@@ -60,8 +60,7 @@ export const campaign: Recipe = {
   },
   configSchema: async () => (await import('./config.js')).configSchema,
   amendedSubmission: async (path) => (await import('./commands/run.js')).amendedCampaign(path),
-  replaySteps: async (original, range) =>
-    (await import('./reexecution/campaign.js')).campaignReexecutions(original, range),
+  replaySteps: async (original, range) => (await import('./replay.js')).campaignReexecutions(original, range),
   view: async () => (await import('./view.js')).campaignView,
   dependencies: async () => (await import('./dependencies.js')).engineDependencies,
 };

@@ -1,10 +1,37 @@
+/** A campaign's perplexities and its artifact's size, as far as it has come. */
+import type { StageRecord } from '../../projections/history/chronicle.js';
 import { formatBytes } from '../../views/format.js';
 import { html, type Markup } from '../../views/report/html.js';
 import { meter, table, type Fact } from '../../views/report/parts.js';
 import type { ReportedRun } from '../../views/report/reported-run.js';
 import type { RecipeView } from '../recipe.js';
-import type { Evaluation } from './rules/records.js';
-import { campaignResults } from './rules/results.js';
+import { SCORING_STAGES } from './rules/facts.js';
+import { studentOf } from './rules/figures.js';
+import { bitsPerWeight } from './rules/ladder.js';
+import type { CampaignRecord, Evaluation, RecordKind } from './rules/records.js';
+
+export interface CampaignResults {
+  /** From the source to the artifact. */
+  readonly scores: CampaignRecord<'score'>[];
+  readonly artifactBytes: number | undefined;
+  readonly bitsPerWeight: number | undefined;
+}
+
+export function campaignResults(records: readonly StageRecord[]): CampaignResults {
+  const newestFirst = <Kind extends RecordKind>(kind: Kind): CampaignRecord<Kind>[] =>
+    records
+      .flatMap((record) => (record.kind === kind ? [record.data as CampaignRecord<Kind>] : []))
+      .reverse();
+  const [[prepared], [artifact]] = [newestFirst('prepared'), newestFirst('artifact')];
+  const tensorBytes = artifact?.tensor_bytes;
+  return {
+    scores: (Object.keys(SCORING_STAGES) as Evaluation[]).flatMap(
+      (evaluation) => newestFirst('score').find((score) => score.evaluation === evaluation) ?? [],
+    ),
+    artifactBytes: artifact?.physical_bytes,
+    bitsPerWeight: prepared && tensorBytes ? bitsPerWeight(tensorBytes, studentOf(prepared)) : undefined,
+  };
+}
 
 const MODELS: Record<Evaluation, string> = {
   'source-fp': 'Source',

@@ -1,9 +1,9 @@
 import { readdirSync, readFileSync, truncateSync } from 'node:fs';
 import test from 'ava';
 import { blake3Hex } from '../../../dist/proofs/chain.js';
+import { makeTeacherCache } from '../../../dist/recipes/campaign/data/teacher-cache.js';
 import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
 import { samplesOf, snapshotCache } from '../../../dist/recipes/campaign/formats/teacher-cache.js';
-import { makeTeacherCache } from '../../../dist/recipes/campaign/teacher-cache.js';
 import { near, refuses } from '../../formats/helpers.js';
 import { Sandbox } from '../../support/sandbox.js';
 import { TEACHER, TEXT } from './tiny-example.js';
@@ -44,9 +44,9 @@ function given(t) {
 }
 
 const DIES_AT_WINDOW_8 = `
-  const dist = ${JSON.stringify(new URL('../../../dist/campaign/', import.meta.url))};
+  const dist = ${JSON.stringify(new URL('../../../dist/recipes/campaign/', import.meta.url))};
   const { createNativeEngine } = await import(dist + 'engine/native.js');
-  const { makeTeacherCache } = await import(dist + 'teacher-cache.js');
+  const { makeTeacherCache } = await import(dist + 'data/teacher-cache.js');
   const die = (done) => done === 8 && process.kill(process.pid, 'SIGKILL');
   await makeTeacherCache(createNativeEngine(), JSON.parse(process.argv[1]), die);
 `;

@@ -3,8 +3,8 @@ import { createHash } from 'node:crypto';
 import { cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { makeTeacherCache } from '../../../dist/recipes/campaign/data/teacher-cache.js';
 import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
-import { makeTeacherCache } from '../../../dist/recipes/campaign/teacher-cache.js';
 import { Sandbox, until } from '../../support/sandbox.js';
 
 export const FIXTURES = join(import.meta.dirname, 'fixtures');

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { checkFixedMemory, fittingSettings } from '../../../dist/recipes/campaign/capacity.js';
+import { checkFixedMemory, fittingSettings } from '../../../dist/recipes/campaign/engine/capacity.js';
 import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
 import { refuses } from '../../formats/helpers.js';
 import { PARAMS } from './history.js';

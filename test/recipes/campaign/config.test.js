@@ -11,7 +11,7 @@ import { dirname, join } from 'node:path';
 import test from 'ava';
 import { frozenPlan } from '../../../dist/events/frozen-plan.js';
 import { parseCampaignConfig } from '../../../dist/recipes/campaign/config.js';
-import { campaignSubmission, readCampaign } from '../../../dist/recipes/campaign/submission.js';
+import { campaignSubmission, readCampaign } from '../../../dist/recipes/campaign/config/submission.js';
 import { refuses, scratchFolder } from '../../formats/helpers.js';
 import { writeModel } from './golden-model.js';
 

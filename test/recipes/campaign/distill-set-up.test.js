@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
+import { Windows } from '../../../dist/recipes/campaign/data/windows.js';
 import { setUpCampaign } from '../../../dist/recipes/campaign/distill/set-up.js';
 import { sampleText } from '../../../dist/recipes/campaign/distill/split.js';
 import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
-import { Windows } from '../../../dist/recipes/campaign/windows.js';
 import { refuses } from '../../formats/helpers.js';
 import { Sandbox } from '../../support/sandbox.js';
 import { TEACHER, TEXT } from './tiny-example.js';

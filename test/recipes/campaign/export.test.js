@@ -7,7 +7,7 @@ import { fromHalf, toHalf } from '../../../dist/formats/half.js';
 import { exportContents, summaryOf } from '../../../dist/recipes/campaign/export/export.js';
 import { publishExport } from '../../../dist/recipes/campaign/export/publish.js';
 import { readModelFolder } from '../../../dist/recipes/campaign/model/folder.js';
-import { readSubject } from '../../../dist/recipes/campaign/subject.js';
+import { readSubject } from '../../../dist/recipes/campaign/model/open.js';
 import { refuses } from '../../formats/helpers.js';
 import { Sandbox } from '../../support/sandbox.js';
 import { FIXTURES } from './campaign-folder.js';

@@ -1,6 +1,6 @@
 import test from 'ava';
-import { planSidecar } from '../../../dist/recipes/campaign/fingerprint.js';
 import { planGrowth } from '../../../dist/recipes/campaign/model/growth.js';
+import { planSidecar } from '../../../dist/recipes/campaign/stages/fingerprint.js';
 import { digest, FINDINGS, PARAMS } from './history.js';
 
 function fingerprint({ params, findings, seed = 39n } = {}) {

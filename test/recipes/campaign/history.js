@@ -1,6 +1,6 @@
 // A campaign's events, made by hand: five steps over three windows, scored on two windows of three tokens.
 import { naiveModelIdentity } from '../../../dist/recipes/campaign/rules/figures.js';
-import { memoryGeometry } from '../../../dist/recipes/campaign/rules/geometry.js';
+import { memoryGeometry } from '../../../dist/recipes/campaign/rules/memory.js';
 
 export const digest = (byte) => `blake3:${String(byte).padStart(2, '0').repeat(32)}`;
 export const PACKAGE_ID = `trp1_${'ab'.repeat(32)}`;

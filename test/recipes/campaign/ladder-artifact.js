@@ -1,13 +1,13 @@
 // Makes a ladder artifact of a model folder by plain rounding, with the bytes packed here from docs/formats.md.
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { readFloats } from '../../../dist/formats/float-arrays.js';
-import { writeArtifact } from '../../../dist/recipes/campaign/artifact/write.js';
+import { writeArtifact } from '../../../dist/recipes/campaign/formats/artifact/write.js';
+import { readSource } from '../../../dist/recipes/campaign/model/folder.js';
 import {
   readTokenizerFiles,
   tokenizerFilesIn,
 } from '../../../dist/recipes/campaign/model/tokenizer-files.js';
 import { matricesOf, vectorsOf } from '../../../dist/recipes/campaign/rules/tensors.js';
-import { readSource } from '../../../dist/recipes/campaign/source.js';
 
 /** The f16 of the normal range just below a number, as its bits and its value. */
 function halfBelow(number) {

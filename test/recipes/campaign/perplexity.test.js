@@ -1,6 +1,6 @@
 import test from 'ava';
-import { scoreWindows } from '../../../dist/recipes/campaign/perplexity.js';
-import { Windows } from '../../../dist/recipes/campaign/windows.js';
+import { Windows } from '../../../dist/recipes/campaign/data/windows.js';
+import { scoreWindows } from '../../../dist/recipes/campaign/inference/perplexity.js';
 import { near, refuses } from '../../formats/helpers.js';
 
 /** Scores two windows with a model whose loss is `lossOf(tokens)`, and lists all that was asked of it. */

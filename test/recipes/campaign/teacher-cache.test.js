@@ -1,8 +1,8 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync } from 'node:fs';
 import test from 'ava';
 import { blake3Hex } from '../../../dist/proofs/chain.js';
+import { makeTeacherCache } from '../../../dist/recipes/campaign/data/teacher-cache.js';
 import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
-import { makeTeacherCache } from '../../../dist/recipes/campaign/teacher-cache.js';
 import { near, refuses } from '../../formats/helpers.js';
 import { Sandbox } from '../../support/sandbox.js';
 import { SOURCE_DIGEST } from './golden-artifact.js';

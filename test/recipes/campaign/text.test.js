@@ -1,10 +1,9 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
+import { readPieces } from '../../../dist/recipes/campaign/data/text-file.js';
+import { collectIds, readTextTokens, streamIds } from '../../../dist/recipes/campaign/data/tokenize.js';
 import { readTokenizer } from '../../../dist/recipes/campaign/model/tokenizer.js';
-import { readPieces } from '../../../dist/recipes/campaign/text/pieces.js';
-import { collectIds, streamIds } from '../../../dist/recipes/campaign/text/stream-ids.js';
-import { readTextTokens } from '../../../dist/recipes/campaign/text/tokens.js';
 import { refuses } from '../../formats/helpers.js';
 import { Sandbox } from '../../support/sandbox.js';
 import { mixedText } from './many-scripts.js';

@@ -1,27 +1,31 @@
 /** Reads an artifact's header. The engine checks its rows as it loads them. */
 import { statSync } from 'node:fs';
 import { z } from 'zod';
+import { TritiumError } from '../../../errors.js';
+import { hash } from '../../../events/values.js';
 import { readRange } from '../../../formats/bytes.js';
 import { parseJson } from '../../../formats/strict-json.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
+import { MAX_PLANES } from '../config.js';
 import type { TensorSource } from '../engine/engine.js';
+import { mostPlanesIn, readRowPlanes, refusal } from '../formats/artifact/rows.js';
+import { GgufError, readGgufHeader, type GgufHeader } from '../formats/gguf-header.js';
 import { parseModelConfig } from '../model/config.js';
 import { planGrowth, withEqualShares, type GrowthReceipt } from '../model/growth.js';
 import { dimensionsOf, type Model } from '../model/model.js';
 import type { TokenizerFiles } from '../model/tokenizer-files.js';
 import type { Dimensions } from '../rules/records.js';
 import { matricesOf, sum } from '../rules/tensors.js';
-import { readHeader, type Header } from './header.js';
-import { mostPlanesIn, readRowPlanes } from './ladder-rows.js';
 import {
   F32_TYPE,
+  KEY_PREFIX,
   LADDER_FORMAT,
   layOutArtifact,
   receiptJson,
+  tokenizerTextsIn,
   type Ladder,
   type Provenance,
 } from './layout.js';
-import { refusal } from './refusal.js';
 
 export interface Artifact extends Model {
   readonly provenance: Provenance;
@@ -107,5 +111,58 @@ export function readArtifact(given: string): Artifact {
     provenance,
     tensorBytes: sum(tensors.map(({ bytes }) => bytes)),
     tokenizer: ladder?.tokenizer && { ...ladder.tokenizer, origin: path, modelConfig: config.text },
+  };
+}
+
+/** What an artifact's header claims. read.ts checks it. */
+
+const digest = hash.regex(/[^0]/);
+const metadataSchema = z
+  .object({
+    format: z.union([z.literal(LADDER_FORMAT), z.string().regex(/^(un)?tied-swiglu\.v[12]$/)]),
+    completed_step: z.bigint().max(BigInt(Number.MAX_SAFE_INTEGER)),
+    growth_receipt_json: z.string(),
+    hf_config_json: z.string(),
+    initial_student_digest: digest,
+    plan_fingerprint: digest,
+    source_model_digest: digest,
+    salt_planes: z.int().min(1),
+  })
+  .refine(({ format, salt_planes: planes }) => format === LADDER_FORMAT || planes <= MAX_PLANES, {
+    path: ['salt_planes'],
+  });
+
+export interface Header {
+  readonly metadata: z.infer<typeof metadataSchema>;
+  /** Each tensor's, from the start of the file. */
+  readonly offsets: ReadonlyMap<string, number>;
+  readonly tokenizerTexts: TokenizerFiles['texts'] | undefined;
+}
+
+function containerOf(path: string): GgufHeader {
+  if (readRange(path, 0, 4).toString('latin1') !== 'GGUF') throw refusal(path, 'is not a GGUF file');
+  try {
+    return readGgufHeader(path);
+  } catch (error) {
+    throw error instanceof GgufError ? refusal(path, `has a damaged header (${error.message})`) : error;
+  }
+}
+
+export function readHeader(path: string): Header {
+  const header = containerOf(path);
+  const ours = [...header.metadata]
+    .filter(([key]) => key.startsWith(KEY_PREFIX))
+    .map(([key, value]): [string, unknown] => [key.slice(KEY_PREFIX.length), value]);
+  if (ours.length === 0)
+    throw new TritiumError('input', `${path} is a GGUF file for llama.cpp; name a campaign's own artifact`);
+  const metadata = metadataSchema.safeParse(Object.fromEntries(ours));
+  if (!metadata.success) {
+    const key = String(metadata.error.issues[0]?.path[0]);
+    throw refusal(path, `has no ${KEY_PREFIX}${key} that this release can read`);
+  }
+  return {
+    metadata: metadata.data,
+    offsets: header.offsets,
+    tokenizerTexts: tokenizerTextsIn(Object.fromEntries(header.metadata)),
   };
 }

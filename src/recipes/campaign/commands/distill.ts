@@ -4,18 +4,22 @@ import { positiveNumber, wholeNumberIn } from '../../../cli/shared/arguments.js'
 import { printResult } from '../../../cli/shared/output.js';
 import { shellPath } from '../../../formats/shell.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
+import { placeCampaign } from '../config/placement.js';
 import { LADDER_DEFAULTS as USUAL, TEACHERS } from '../distill/defaults.js';
-import type { DistillRequest, Recipe } from '../distill/request.js';
+import type { DistillRequest, Recipe } from '../distill/methods.js';
 import { setUpCampaign } from '../distill/set-up.js';
 import { WORKSPACE_PATHS } from '../distill/workspace.js';
 import { withEngine } from '../engine/choice.js';
 import { locateModel } from '../model/hub.js';
-import { readOutcome } from '../outcome.js';
-import { placeCampaign } from '../placement.js';
 import { announced, planes, requestOf, seed, TEXT_FIELD, withEngineFlags, withRunFlags } from './flags.js';
-import { sayLeftOut } from './left-out.js';
-import { outcomeText } from './print-report.js';
-import { downloadProgress, windowProgress, withProgress } from './progress.js';
+import {
+  downloadProgress,
+  outcomeText,
+  readOutcome,
+  sayLeftOut,
+  windowProgress,
+  withProgress,
+} from './output.js';
 import { driveCampaign, type RunFlags } from './run.js';
 
 interface DistillOptions extends RunFlags, Omit<DistillRequest, 'modelFolder' | 'output'> {

@@ -5,8 +5,8 @@ import type { SpoolLine } from '../../../events/spool.js';
 import { appendToSpool, fromDaemon, reportingRefusals } from '../../stage-worker.js';
 import { exportContents, type ExportRequest } from '../export/export.js';
 import { publishExport } from '../export/publish.js';
+import { readSubject } from '../model/open.js';
 import { sum } from '../rules/tensors.js';
-import { readSubject } from '../subject.js';
 import { withExportFlags } from './flags.js';
 
 /** In the run's folder, which lies beside the output. */

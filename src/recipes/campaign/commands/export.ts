@@ -9,13 +9,18 @@ import type { Submission } from '../../../events/frozen-plan.js';
 import { makeFolder, readTextIfPresent, writeDurably } from '../../../platform/files/durable.js';
 import { entryExists, pathIdentity } from '../../../platform/files/paths.js';
 import { formatBytes } from '../../../views/format.js';
-import { checkDisk } from '../capacity.js';
-import { exportContents, summaryOf, type ExportRequest, type ExportSummary } from '../export/export.js';
-import { exportSubmission } from '../export/submission.js';
-import { readSubject, tokenizerFolderOf } from '../subject.js';
-import { readCampaign } from '../submission.js';
+import { readCampaign } from '../config/submission.js';
+import { checkDisk } from '../engine/capacity.js';
+import {
+  exportContents,
+  exportSubmission,
+  summaryOf,
+  type ExportRequest,
+  type ExportSummary,
+} from '../export/export.js';
+import { readSubject, tokenizerFolderOf } from '../model/open.js';
 import { withExportFlags } from './flags.js';
-import { downloadProgress, withProgress } from './progress.js';
+import { downloadProgress, withProgress } from './output.js';
 
 interface ExportOptions extends JsonFlag, Pick<ExportRequest, 'format' | 'output'> {
   readonly config?: string;

@@ -2,9 +2,9 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { wholeNumber, wholeNumberIn } from '../../../cli/shared/arguments.js';
 import { TritiumError } from '../../../errors.js';
+import { contradictionIn, type EngineRequest } from '../config/engine-keys.js';
 import { place, withEngine, type Placement } from '../engine/choice.js';
 import type { Engine } from '../engine/engine.js';
-import { contradictionIn, type EngineRequest } from '../engine/request.js';
 
 export interface EngineFlags {
   readonly engine?: EngineRequest['engine'];

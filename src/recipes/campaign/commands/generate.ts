@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
-import { wholeNumber, numberThat } from '../../../cli/shared/arguments.js';
+import { numberThat, wholeNumber } from '../../../cli/shared/arguments.js';
 import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
 import { printable } from '../../../views/format.js';
 import { createNativeEngine } from '../engine/native.js';
-import { generateText, type GenerationRequest } from '../generation/generate.js';
-import { readSubject, tokenizerFolderOf, tokenizerOf } from '../subject.js';
+import { generateText, type GenerationRequest } from '../inference/generate.js';
+import { readSubject, tokenizerFolderOf, tokenizerOf } from '../model/open.js';
 import { TOKENIZER } from './flags.js';
-import { downloadProgress, withProgress } from './progress.js';
+import { downloadProgress, withProgress } from './output.js';
 
 interface GenerateOptions extends GenerationRequest, JsonFlag {
   readonly tokenizer?: string;

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { ALWAYS_JSON } from '../../../cli/shared/arguments.js';
 import { restoreReport } from '../../../client/restore-report.js';
-import { checkPlaces } from '../path-rules.js';
-import { readCampaign } from '../submission.js';
-import { printReport } from './print-report.js';
+import { readCampaign } from '../config/submission.js';
+import { checkPlaces } from '../paths.js';
+import { printReport } from './output.js';
 
 async function report({ config }: { readonly config: string }): Promise<void> {
   const { places } = readCampaign(config);

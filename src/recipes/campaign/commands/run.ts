@@ -3,14 +3,12 @@ import { ALWAYS_JSON } from '../../../cli/shared/arguments.js';
 import { driveRun, type DriveOptions } from '../../../cli/shared/drive-run.js';
 import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
 import type { Submission } from '../../../events/frozen-plan.js';
+import { frozenPlan, placeCampaign } from '../config/placement.js';
+import { campaignSubmission, readCampaign, type Campaign } from '../config/submission.js';
 import type { Placement } from '../engine/choice.js';
-import { checkFreshStart } from '../fresh-start.js';
-import { frozenPlan } from '../frozen-choice.js';
-import { readOutcome } from '../outcome.js';
-import { placeCampaign } from '../placement.js';
-import { campaignSubmission, readCampaign, type Campaign } from '../submission.js';
+import { checkFreshStart } from '../stages/prepare.js';
 import { announced, withRunFlags } from './flags.js';
-import { outcomeText, printReport } from './print-report.js';
+import { outcomeText, printReport, readOutcome } from './output.js';
 
 export type RunFlags = DriveOptions & JsonFlag;
 

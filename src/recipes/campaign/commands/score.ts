@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
 import { ALWAYS_JSON, wholeNumberIn } from '../../../cli/shared/arguments.js';
-import { prettyJson } from '../rules/json-text.js';
-import { scoreModel, type ScoreRequest } from '../score-model.js';
+import { scoreModel, type ScoreRequest } from '../inference/score.js';
+import { prettyJson } from '../rules/report/json-text.js';
 import { onChosenEngine, planes, TEXT_FIELD, withEngineFlags, type EngineFlags } from './flags.js';
-import { sayLeftOut } from './left-out.js';
-import { downloadProgress, windowProgress, withProgress } from './progress.js';
+import { downloadProgress, sayLeftOut, windowProgress, withProgress } from './output.js';
 
 async function score(subject: string, options: Omit<ScoreRequest, 'subject'> & EngineFlags): Promise<void> {
   const observer = { onDownload: downloadProgress, onScored: windowProgress('score'), onLeftOut: sayLeftOut };

@@ -1,10 +1,37 @@
+/** The worker: what the daemon starts for each stage of a campaign. */
 import type { Command } from 'commander';
-import { openStageLink } from '../../stage-worker.js';
+import { TritiumError } from '../../../errors.js';
+import { openStageLink, reportingRefusals } from '../../stage-worker.js';
+import { engineOfStage } from '../config/placement.js';
 import { withEngine } from '../engine/choice.js';
-import { engineOfStage } from '../placement.js';
+import type { StageName } from '../rules/facts.js';
 import { campaignParams } from '../rules/params.js';
-import { CampaignWorker } from '../stages/launch.js';
-import { runStage } from '../stages/run-stage.js';
+import { calibrate } from '../stages/calibrate.js';
+import { exportArtifact } from '../stages/export.js';
+import { prepare } from '../stages/prepare.js';
+import { scoreArtifact, scoreCalibrated, scoreGrown, scoreNaive, scoreSource } from '../stages/score.js';
+import { train } from '../stages/train.js';
+import { CampaignWorker } from '../stages/worker.js';
+
+const STAGES: Readonly<Record<StageName, (worker: CampaignWorker) => Promise<void>>> = {
+  prepare,
+  'score-source': scoreSource,
+  'score-grown': scoreGrown,
+  'score-naive': scoreNaive,
+  calibrate,
+  'score-calibrated': scoreCalibrated,
+  train,
+  export: exportArtifact,
+  'score-artifact': scoreArtifact,
+};
+
+export async function runStage(name: string, worker: CampaignWorker): Promise<void> {
+  if (!Object.hasOwn(STAGES, name)) throw new TritiumError('input', `a campaign has no stage ${name}`);
+  await reportingRefusals(
+    (line) => worker.emit(line),
+    () => STAGES[name as StageName](worker),
+  );
+}
 
 async function stage(name: string): Promise<void> {
   const link = openStageLink('tritium campaign run --config FILE');

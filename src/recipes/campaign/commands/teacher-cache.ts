@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
 import { ALWAYS_JSON, wholeNumberIn } from '../../../cli/shared/arguments.js';
-import { prettyJson } from '../rules/json-text.js';
-import { makeTeacherCache, type TeacherCacheRequest } from '../teacher-cache.js';
+import { makeTeacherCache, type TeacherCacheRequest } from '../data/teacher-cache.js';
+import { prettyJson } from '../rules/report/json-text.js';
 import { onChosenEngine, seed, TEXT_FIELD, withEngineFlags, type EngineFlags } from './flags.js';
-import { sayLeftOut } from './left-out.js';
-import { windowProgress, withProgress } from './progress.js';
+import { sayLeftOut, windowProgress, withProgress } from './output.js';
 
 async function teacherCache(options: TeacherCacheRequest & EngineFlags): Promise<void> {
   const making = onChosenEngine(options, (engine) =>

@@ -1,7 +1,7 @@
 /** Which windows of a text are trained on, and which are held out. */
 import { TritiumError } from '../../../errors.js';
+import { membership, Windows } from '../data/windows.js';
 import { permutation } from '../rules/random.js';
-import { membership, Windows } from '../windows.js';
 
 const MOST_OF_A_TEXT_HELD_OUT = 0.1;
 

@@ -2,10 +2,10 @@
 import { TritiumError } from '../../../errors.js';
 import type { ChosenExecutor } from '../../../executors/index.js';
 import { visibleGpus } from '../../../platform/gpus.js';
-import type { TorchChoice } from '../rules/gpu.js';
+import { namedGpus, type EngineRequest } from '../config/engine-keys.js';
+import type { TorchChoice } from '../rules/ranks.js';
 import type { Engine } from './engine.js';
 import { createNativeEngine } from './native.js';
-import { namedGpus, type EngineRequest } from './request.js';
 import { findPython } from './torch/python.js';
 import { TIMEOUT_VARIABLE, TorchEngine } from './torch/torch.js';
 

@@ -2,7 +2,7 @@
  * What a campaign asks of whatever does its arithmetic. Calls are coarse and carry file ranges and
  * digests, never tensors, so that an engine can live in other processes. Every argument is plain JSON.
  */
-import type { MemorySample, RankIdentity, StartingMemory } from '../rules/gpu.js';
+import type { MemorySample, RankIdentity, StartingMemory } from '../rules/ranks.js';
 
 /** The geometry and constants of a decoder, as its files store it (before any growth). */
 export interface Architecture {

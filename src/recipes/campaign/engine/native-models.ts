@@ -1,7 +1,21 @@
 import { TritiumError } from '../../../errors.js';
-import { PAIR_BYTES } from '../formats/teacher-cache.js';
-import { callAddon, type Batch, type ModelHandle } from './addon.js';
-import type { FilePosition, GeneratingModel, SampledWindow, Scorer } from './engine.js';
+import { PAIR_BYTES, type WindowShape } from '../formats/teacher-cache.js';
+import { callAddon, type Batch, type EngineHandle, type ModelHandle } from './addon.js';
+import type {
+  Calibration,
+  ExportStatistics,
+  FilePosition,
+  GeneratingModel,
+  ModelSource,
+  SampledWindow,
+  Scorer,
+  StateRange,
+  StepInput,
+  StepResult,
+  StepWindow,
+  Student,
+} from './engine.js';
+import { TeacherWindowReader } from './teacher-window.js';
 
 type Window = readonly number[];
 
@@ -71,5 +85,109 @@ export class NativeFixedModel extends NativeScorer implements GeneratingModel {
 
   logitsAfter(tokens: Window): Promise<Float32Array> {
     return callAddon((addon) => addon.logitsAfter(this.model, tokens));
+  }
+}
+
+export class NativeStudent extends NativeScorer implements Student {
+  /** It holds the one teacher window, which the addon reads in place. */
+  private reader: TeacherWindowReader | undefined;
+  private stepping = false;
+
+  constructor(
+    model: ModelHandle,
+    private readonly windowsPerStep: number,
+    private readonly shape: WindowShape | null,
+  ) {
+    super(model);
+  }
+
+  async *train(steps: Iterable<StepInput>): AsyncIterable<StepResult> {
+    for (const input of steps) yield await this.takeStep(input);
+  }
+
+  restore(step: number, ranges: readonly StateRange[]): Promise<void> {
+    return callAddon((addon) => addon.restore(this.model, step, ranges));
+  }
+
+  save(ranges: readonly StateRange[]): Promise<void> {
+    return callAddon((addon) => addon.save(this.model, ranges));
+  }
+
+  exportPlanes(targets: readonly FilePosition[]): Promise<ExportStatistics> {
+    return callAddon((addon) => addon.exportRows(this.model, targets));
+  }
+
+  override close(): Promise<void> {
+    this.reader = undefined;
+    return super.close();
+  }
+
+  private async takeStep({ step, lr, windows }: StepInput): Promise<StepResult> {
+    if (this.stepping) throw new Error('this student is in the middle of another step');
+    if (windows.length !== this.windowsPerStep) {
+      throw new TritiumError(
+        'input',
+        `step ${step} has ${windows.length} windows; give it ${this.windowsPerStep}`,
+      );
+    }
+    this.stepping = true;
+    try {
+      const started = performance.now();
+      let outcome = { loss: NaN };
+      for (const [window, { tokens, teacher }] of windows.entries()) {
+        const cached = await this.readCached(step, teacher);
+        outcome = await callAddon((addon) => addon.step(this.model, { step, lr, window, tokens }, cached));
+      }
+      return { step, ...outcome, elapsedMs: performance.now() - started };
+    } finally {
+      this.stepping = false;
+    }
+  }
+
+  private async readCached(step: number, teacher: StepWindow['teacher']): Promise<Float32Array> {
+    if (this.shape && teacher)
+      return (this.reader ??= new TeacherWindowReader(this.shape)).read(step, teacher);
+    if (!this.shape && !teacher) return new Float32Array(0);
+    throw new TritiumError(
+      'input',
+      teacher
+        ? `step ${step} names a cached window, but the teacher is live; give null instead`
+        : `step ${step} names no cached window, but the teacher is a cache; say where it lies`,
+    );
+  }
+}
+
+/** Progress counts each window once and each matrix twice. */
+export async function* calibrateNatively(
+  engine: EngineHandle,
+  model: ModelSource,
+  { windows, matrixBytes, targets }: Calibration,
+): AsyncIterable<{ done: number; total: number }> {
+  const { layers, tiedHead } = model.architecture;
+  const matrices = 7 * layers + (tiedHead ? 1 : 2);
+  const length = windows[0]?.tokens.length;
+  if (length === undefined || targets.length !== matrices) {
+    throw new TritiumError('input', `give a calibration at least one window, and ${matrices} targets`);
+  }
+  let done = 0;
+  const advance = () => ({ done: ++done, total: windows.length + 2 * matrices });
+
+  const calibrator = await callAddon((addon) => addon.loadCalibrator(engine, model, length));
+  try {
+    for (const window of windows) {
+      await callAddon((addon) => addon.observe(calibrator, window));
+      yield advance();
+    }
+    for (let matrix = 0; matrix < matrices; matrix++) {
+      await callAddon((addon) => addon.assessNext(calibrator));
+      yield advance();
+    }
+    await callAddon((addon) => addon.allocate(calibrator, matrixBytes));
+    for (const [matrix, target] of targets.entries()) {
+      await callAddon((addon) => addon.writeStart(calibrator, matrix, target));
+      yield advance();
+    }
+  } finally {
+    await callAddon((addon) => addon.close(calibrator));
   }
 }

@@ -4,9 +4,7 @@ import { windowBytes } from '../formats/teacher-cache.js';
 import { callAddon, engineAddon, type EngineHandle } from './addon.js';
 import { usableCores } from './cores.js';
 import type { Compute, Engine, GeneratingModel } from './engine.js';
-import { calibrateNatively } from './native-calibration.js';
-import { NativeFixedModel } from './native-models.js';
-import { NativeStudent } from './native-student.js';
+import { calibrateNatively, NativeFixedModel, NativeStudent } from './native-models.js';
 import { windowShape } from './teacher-window.js';
 
 /** Any change to the order or rounding of a mode's arithmetic takes a number that neither has had. */

@@ -2,12 +2,11 @@
 import { TritiumError } from '../../../errors.js';
 import { allFinite, partOf, readFloats, type FloatRun } from '../../../formats/float-arrays.js';
 import { fromHalf } from '../../../formats/half.js';
-import { mostPlanesIn, readLadderRows, readRowPlanes } from '../artifact/ladder-rows.js';
-import { readSaltRows } from '../artifact/salt-rows.js';
 import type { TensorSource } from '../engine/engine.js';
+import { mostPlanesIn, readLadderRows, readRowPlanes, readSaltRows } from '../formats/artifact/rows.js';
 import type { LevelRow } from '../formats/gguf-blocks.js';
 import type { Model } from '../model/model.js';
-import { BLOCK_TRITS } from '../rules/geometry.js';
+import { BLOCK_TRITS } from '../rules/memory.js';
 import type { Matrix, Vector } from '../rules/tensors.js';
 
 const WEIGHTS_A_READ = 1 << 18;

@@ -5,9 +5,13 @@ import { FLOAT_BYTES, FLOAT_ENCODINGS, type FloatRun } from '../../../formats/fl
 import { readStoredTensors, type StoredTensor } from '../../../formats/safetensors.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { readUserText } from '../../../platform/files/text.js';
+import type { ModelSource } from '../engine/engine.js';
+import type { CampaignParams } from '../rules/params.js';
+import type { Dimensions } from '../rules/records.js';
 import { EMBEDDING, HEAD, matricesOf, vectorsOf } from '../rules/tensors.js';
 import { MODEL_CONFIG_FILE, parseModelConfig, type ModelConfig } from './config.js';
-import { dimensionsOf, type Model } from './model.js';
+import { planGrowth, type GrowthReceipt } from './growth.js';
+import { dimensionsOf, modelSource, type Model } from './model.js';
 
 export interface FloatModel extends Model<FloatRun> {
   /** A head that is stored although the config ties it. */
@@ -85,4 +89,25 @@ export function tensorOf({ tensors }: FloatModel, name: string): FloatRun {
   const run = tensors[name];
   if (!run) throw new RangeError(`the model has no tensor ${name}`);
   return run;
+}
+
+export interface Source {
+  readonly model: FloatModel;
+  readonly growth: GrowthReceipt;
+  /** The student's. */
+  readonly dimensions: Dimensions;
+  /** The untrained student: the model, grown if the config asks. */
+  readonly student: ModelSource;
+}
+
+export function readSource(params: Pick<CampaignParams, 'model_dir' | 'growth'>): Source {
+  const model = readModelFolder(params.model_dir);
+  const width = model.dimensions.intermediate;
+  const growth = planGrowth(
+    width,
+    params.growth?.intermediate_size ?? width,
+    BigInt(params.growth?.seed ?? 0),
+  );
+  const dimensions = { ...model.dimensions, intermediate: growth.new_width };
+  return { model, growth, dimensions, student: modelSource(model, growth) };
 }

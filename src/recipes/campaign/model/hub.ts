@@ -18,7 +18,7 @@ import { errorMessage, expectedFailure, TritiumError } from '../../../errors.js'
 import { INDEX_FILE, weightFiles } from '../../../formats/safetensors.js';
 import { canUseWasm, SMALL_WASM_FLAGS } from '../../../platform/address-space.js';
 import { readTextIfPresent, writeDurably } from '../../../platform/files/durable.js';
-import { withTemporary } from '../temporaries.js';
+import { withTemporary } from '../formats/large-files.js';
 import { MODEL_CONFIG_FILE } from './config.js';
 import { readModelConfig } from './folder.js';
 import type { HubMessage } from './hub-process.js';

@@ -1,7 +1,8 @@
 /** What a campaign's events add up to. Its size does not grow with the steps. */
 import type { LedgerEvent } from '../../../events/vocabulary.js';
-import type { MemorySample } from './gpu.js';
-import { evidenceIn } from './ranks.js';
+import type { RunHistory } from '../../recipe.js';
+import type { CampaignParams } from './params.js';
+import { evidenceIn, type MemorySample } from './ranks.js';
 import type { CampaignRecord, Evaluation } from './records.js';
 
 /** One launch's stretch of training. */
@@ -240,4 +241,12 @@ export function campaignFacts(events: Iterable<LedgerEvent>): CampaignFacts {
   };
   for (const event of events) evolve(facts, event);
   return facts;
+}
+
+/** A campaign that has been prepared, as the report and the validator see it. */
+export interface Campaign {
+  readonly history: RunHistory;
+  readonly params: CampaignParams;
+  readonly facts: CampaignFacts;
+  readonly prepared: CampaignRecord<'prepared'>;
 }

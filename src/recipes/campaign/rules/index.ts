@@ -2,8 +2,8 @@ import type { RecipeRules } from '../../recipe.js';
 import { MANIFEST_FILE, STEP_FILE } from '../formats/checkpoint.js';
 import type { CampaignParams } from './params.js';
 import { CAMPAIGN_RECORDS } from './records.js';
-import { campaignReport } from './report.js';
-import { validateCampaign } from './validate.js';
+import { campaignReport } from './report/report.js';
+import { validateCampaign } from './validate/validate.js';
 
 export const campaignRules: RecipeRules = {
   records: CAMPAIGN_RECORDS,

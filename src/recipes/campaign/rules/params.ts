@@ -1,7 +1,7 @@
 /** A campaign's settings, as its frozen plan holds them. Paths are relative to the run's folder unless absolute. */
 import { z } from 'zod';
 import { count, positive, text } from '../../../events/values.js';
-import { torchChoice } from './gpu.js';
+import { torchChoice } from './ranks.js';
 
 export const STATE_POLICIES = ['resident', 'host-offload'] as const;
 export const PACKED_COMPUTE_MODES = ['exact', 'fast'] as const;
@@ -65,3 +65,8 @@ export const campaignParams = z.strictObject({
 });
 export type CampaignParams = z.infer<typeof campaignParams>;
 export type Ladder = NonNullable<CampaignParams['quantiser']>;
+
+/** What a config does not use must leave no trace in a plan, a record or a fingerprint. */
+export function withoutUndefined<Members extends object>(members: Members): Members {
+  return Object.fromEntries(Object.entries(members).filter(([, value]) => value !== undefined)) as Members;
+}

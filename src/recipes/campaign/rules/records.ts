@@ -1,8 +1,8 @@
 /** What a campaign's stages report. Each step is a metric instead, which keeps resume files small. */
 import { z } from 'zod';
 import { count, digest, positive, text } from '../../../events/values.js';
-import { gpuModel, rankIdentity, startingMemory } from './gpu.js';
 import { seedText } from './params.js';
+import { gpuModel, rankIdentity, startingMemory } from './ranks.js';
 
 const object = z.strictObject;
 const blake3 = digest.startsWith('blake3:');

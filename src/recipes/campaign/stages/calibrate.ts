@@ -2,18 +2,17 @@
 import { truncateSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { digestFile } from '../../../platform/hashing/digest.js';
-import { layOutStart, readPlanes, startHeader } from '../ladder-start.js';
+import { START_FILE } from '../config/run-folder.js';
+import { layOutStart, readPlanes, startHeader } from '../formats/ladder-start.js';
+import { withTemporary } from '../formats/large-files.js';
+import { readSource } from '../model/folder.js';
 import { bareHex } from '../rules/figures.js';
 import { calibrationWindows, ladderBytes, matrixBudget, MOST_LADDER_PLANES } from '../rules/ladder.js';
 import { unitDraw } from '../rules/random.js';
 import type { CampaignRecord, Dimensions } from '../rules/records.js';
 import { matricesOf, sum } from '../rules/tensors.js';
-import { START_FILE } from '../run-folder.js';
-import { readSource } from '../source.js';
-import { withTemporary } from '../temporaries.js';
-import { preparedCorpus } from './corpora.js';
 import { checkEngine } from './hardware.js';
-import type { CampaignWorker } from './launch.js';
+import { preparedCorpus, type CampaignWorker } from './worker.js';
 
 /** Keeps these draws apart from those of a teacher cache with the same seed. It spells "calibrat". */
 const DRAW_DOMAIN = 0x63616c6962726174n;

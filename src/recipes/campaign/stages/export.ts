@@ -5,18 +5,18 @@ import { digestFile } from '../../../platform/hashing/digest.js';
 import { digestOf } from '../../../proofs/chain.js';
 import { packageId, receiptJson } from '../artifact/layout.js';
 import { readArtifact } from '../artifact/read.js';
-import { writeArtifact } from '../artifact/write.js';
+import { START_FILE } from '../config/run-folder.js';
 import type { ExportStatistics } from '../engine/engine.js';
-import { readPlanes } from '../ladder-start.js';
+import { writeArtifact } from '../formats/artifact/write.js';
+import { readPlanes } from '../formats/ladder-start.js';
+import { removeTemporaries, withTemporary } from '../formats/large-files.js';
+import { readSource, type Source } from '../model/folder.js';
 import { readTokenizerFiles, type TokenizerFiles } from '../model/tokenizer-files.js';
 import { bareHex } from '../rules/figures.js';
 import { mostPlanes } from '../rules/ladder.js';
-import { START_FILE } from '../run-folder.js';
-import { readSource, type Source } from '../source.js';
-import { removeTemporaries, withTemporary } from '../temporaries.js';
 import { newestStep } from './checkpoints.js';
-import type { CampaignWorker } from './launch.js';
 import { withStudent } from './student.js';
+import type { CampaignWorker } from './worker.js';
 
 const COMPARISON_FILE = '.artifact-comparison.tmp';
 

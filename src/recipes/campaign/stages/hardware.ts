@@ -2,13 +2,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { TritiumError } from '../../../errors.js';
 import { formatBytes } from '../../../views/format.js';
+import { SIDECAR_FILE } from '../config/run-folder.js';
 import type { EngineIdentity, StepResult } from '../engine/engine.js';
 import { bareHex } from '../rules/figures.js';
-import type { GpuModel } from '../rules/gpu.js';
 import type { CampaignParams } from '../rules/params.js';
-import { evidenceValues, modelOfGpu, worldSize } from '../rules/ranks.js';
-import { SIDECAR_FILE } from '../run-folder.js';
-import type { CampaignWorker } from './launch.js';
+import { evidenceValues, modelOfGpu, worldSize, type GpuModel } from '../rules/ranks.js';
+import type { CampaignWorker } from './worker.js';
 
 /** Ranks have been seen to be alike, so rank 0 speaks for all. */
 export function gpuModelOf({ ranks }: EngineIdentity): GpuModel | undefined {

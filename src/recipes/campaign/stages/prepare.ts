@@ -1,21 +1,26 @@
 /** Checks all that can be checked before the first step, then fixes the campaign's identity. */
-import { accessSync, constants } from 'node:fs';
+import { accessSync, constants, existsSync } from 'node:fs';
 import { dirname } from 'node:path';
+import type { Submission } from '../../../events/frozen-plan.js';
+import { Surveyor } from '../../../evidence/comparison.js';
 import { writeDurably } from '../../../platform/files/durable.js';
-import { checkDisk } from '../capacity.js';
-import { planSidecar } from '../fingerprint.js';
-import { refuseForeignOutputs } from '../foreign-outputs.js';
+import { runsAsJob } from '../../../projections/run/placement.js';
+import { plannedStage } from '../../../projections/run/rules.js';
+import { engineOfStage } from '../config/placement.js';
+import { refuseForeignOutputs, SIDECAR_FILE, WINDOW_DIGESTS_FILE } from '../config/run-folder.js';
+import { checkDisk, checkStudentFits, diskNeeds } from '../engine/capacity.js';
+import { withEngine } from '../engine/choice.js';
+import { removeTemporaries } from '../formats/large-files.js';
 import { samplesOf } from '../formats/teacher-cache.js';
-import { checkStudentFits, diskNeeds } from '../needs.js';
-import { memoryFigures } from '../rules/geometry.js';
-import { prettyJson } from '../rules/json-text.js';
-import { SIDECAR_FILE, WINDOW_DIGESTS_FILE } from '../run-folder.js';
-import { readSource } from '../source.js';
-import { removeTemporaries } from '../temporaries.js';
+import { readSource } from '../model/folder.js';
+import { inputPath, withPathsResolved } from '../paths.js';
+import { memoryFigures } from '../rules/memory.js';
+import { campaignParams } from '../rules/params.js';
+import { prettyJson } from '../rules/report/json-text.js';
 import { setAsideEarlierCheckpoints } from './checkpoints.js';
-import { examine, readCorpora } from './findings.js';
+import { examine, planSidecar, readCorpora, type Examiner } from './fingerprint.js';
 import { checkEnoughWindows } from './hardware.js';
-import type { CampaignWorker } from './launch.js';
+import type { CampaignWorker } from './worker.js';
 
 export async function prepare(worker: CampaignWorker): Promise<void> {
   const { engine, params } = worker;
@@ -43,4 +48,32 @@ export async function prepare(worker: CampaignWorker): Promise<void> {
     ...(params.quantiser && { report_schema: 7 as const }),
   };
   worker.record('prepared', { ...prepared, memory: memoryFigures(prepared, params) });
+}
+
+/** A fresh start closes the old run and moves its checkpoints away, so what would stop the new run is found first. */
+
+/** Throws what `prepare` would if an artifact is in the way. Only the fingerprint can tell, so the inputs are read. */
+export async function checkFreshStart(
+  { plan, folder }: Submission,
+  environment: NodeJS.ProcessEnv,
+): Promise<void> {
+  const frozen = campaignParams.parse(plan.params);
+  const params = withPathsResolved(frozen, folder);
+  // A cluster's torch engine enters the fingerprint, and cannot be asked from here.
+  if (!existsSync(params.artifact) || (params.engine && runsAsJob(plannedStage(plan, 'prepare')))) return;
+
+  const surveyor = new Surveyor(folder, plan.ignore);
+  const frozenDigest: Examiner['frozenDigest'] = async (key, name) => {
+    const path = inputPath(frozen, key, name);
+    return plan.inputs.includes(path) ? (await surveyor.input(path))?.digest : undefined;
+  };
+  const source = readSource(params);
+  const { findings } = await withEngine(
+    { engine: engineOfStage('prepare', params.engine), environment },
+    async (engine) => {
+      const examiner = { engine, params, frozenDigest };
+      return examine(examiner, source, await readCorpora(examiner, source.model));
+    },
+  );
+  refuseForeignOutputs(params, planSidecar(params, findings, source.growth).fingerprint, folder);
 }

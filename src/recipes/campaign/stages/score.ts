@@ -3,14 +3,13 @@ import { TritiumError } from '../../../errors.js';
 import { packageId } from '../artifact/layout.js';
 import { readArtifact } from '../artifact/read.js';
 import type { ModelSource } from '../engine/engine.js';
+import { scoreWindows } from '../inference/perplexity.js';
+import { readSource } from '../model/folder.js';
 import { modelSource, type Model } from '../model/model.js';
-import { scoreWindows } from '../perplexity.js';
 import { isGrown, naiveModelIdentity } from '../rules/figures.js';
 import type { Evaluation } from '../rules/records.js';
-import { readSource } from '../source.js';
-import { preparedCorpus } from './corpora.js';
-import type { CampaignWorker } from './launch.js';
 import { untrainedStudent } from './student.js';
+import { preparedCorpus, type CampaignWorker } from './worker.js';
 
 interface Subject {
   readonly evaluation: Evaluation;

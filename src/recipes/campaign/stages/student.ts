@@ -4,18 +4,17 @@ import { resolve } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import type { StageMemory } from '../../../events/spool.js';
 import { digestFile } from '../../../platform/hashing/digest.js';
-import { fittingSettings } from '../capacity.js';
+import { START_FILE } from '../config/run-folder.js';
+import { fittingSettings, teacherOf } from '../engine/capacity.js';
 import type { ModelSource, Student, TrainingSettings } from '../engine/engine.js';
 import type { CheckpointShape } from '../formats/checkpoint.js';
-import { calibratedStudent } from '../ladder-start.js';
+import { calibratedStudent } from '../formats/ladder-start.js';
+import type { Source } from '../model/folder.js';
 import { studentOf } from '../rules/figures.js';
 import { stateLengths } from '../rules/ladder.js';
-import { START_FILE } from '../run-folder.js';
-import { teacherOf } from '../settings.js';
-import type { Source } from '../source.js';
 import { checkedState, newestStep } from './checkpoints.js';
 import { checkEngine } from './hardware.js';
-import type { CampaignWorker } from './launch.js';
+import type { CampaignWorker } from './worker.js';
 
 export function checkpointShape(worker: CampaignWorker, step: number): CheckpointShape {
   const lengths = stateLengths(studentOf(worker.resultOf('prepare', 'prepared')), worker.params);

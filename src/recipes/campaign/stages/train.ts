@@ -1,12 +1,18 @@
+/** What the engine is given for each step: its rate, its windows, and where the teacher's rows for them are. */
+import { readFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { TritiumError } from '../../../errors.js';
+import { digestOf } from '../../../proofs/chain.js';
 import { stoppable } from '../../stage-worker.js';
-import type { StepInput, Student } from '../engine/engine.js';
-import { withoutUndefined } from '../optional-keys.js';
-import { checkedLoss, checkedScore } from '../perplexity.js';
+import { WINDOW_DIGESTS_FILE } from '../config/run-folder.js';
+import type { Windows } from '../data/windows.js';
+import type { StepInput, StepWindow, Student } from '../engine/engine.js';
+import { windowOffset } from '../formats/teacher-cache.js';
+import { checkedLoss, checkedScore } from '../inference/perplexity.js';
+import { readSource } from '../model/folder.js';
+import { withoutUndefined } from '../rules/params.js';
 import type { StepValues, ValidationValues } from '../rules/records.js';
 import { isValidated, learningRate, nextDue, windowOrder } from '../rules/schedule.js';
-import { readSource } from '../source.js';
-import type { Windows } from '../windows.js';
 import {
   checkedState,
   newestStep,
@@ -14,11 +20,38 @@ import {
   removeUnreported,
   saveCheckpoint,
 } from './checkpoints.js';
-import { preparedCorpus } from './corpora.js';
 import { rankValues } from './hardware.js';
-import type { CampaignWorker } from './launch.js';
-import { stepInputs } from './step-inputs.js';
 import { checkpointShape, withStudent } from './student.js';
+import { preparedCorpus, type CampaignWorker } from './worker.js';
+
+function readWindowDigests(worker: CampaignWorker): string[] {
+  const bytes = readFileSync(WINDOW_DIGESTS_FILE);
+  const sealed = worker.need('prepare').outputs.find(({ path }) => path === WINDOW_DIGESTS_FILE);
+  if (digestOf(bytes) === sealed?.digest) return bytes.toString().split('\n');
+  throw new TritiumError(
+    'altered',
+    `${resolve(WINDOW_DIGESTS_FILE)} has changed; restore it, or start again with --fresh`,
+  );
+}
+
+function teacherRows(worker: CampaignWorker): (window: number) => StepWindow['teacher'] {
+  const { seq_len: seqLen, teacher_cache: path } = worker.params;
+  if (path === undefined) return () => null;
+  const { source, windows, teacher_samples: samples } = worker.resultOf('prepare', 'prepared');
+  const cache = { seqLen, vocab: source.vocab, windows, samples };
+  const digests = readWindowDigests(worker);
+  return (window) => ({ path, offset: windowOffset(cache, window), digest: digests[window] ?? '' });
+}
+
+export function stepInputs(worker: CampaignWorker, corpus: Windows): (step: number) => StepInput {
+  const rowsOf = teacherRows(worker);
+  const windowsOf = windowOrder(worker.params, corpus.count);
+  return (step) => ({
+    step,
+    lr: learningRate(worker.params, step),
+    windows: windowsOf(step).map((window) => ({ tokens: corpus.at(window), teacher: rowsOf(window) })),
+  });
+}
 
 interface Training {
   readonly worker: CampaignWorker;

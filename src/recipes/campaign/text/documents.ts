@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { errorMessage, TritiumError } from '../../../errors.js';
 import { visibleEntries } from '../../../platform/files/walk.js';
 import { isFolder } from '../../../platform/run-folder.js';
-import { readLines, readPieces } from './pieces.js';
+import { readLines, readPieces } from '../data/text-file.js';
 
 export const DEFAULT_TEXT_FIELD = 'text';
 export const JSON_LINES = /\.(jsonl|ndjson)$/i;

@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import test from 'ava';
+import { readTextTokens } from '../../../../dist/recipes/campaign/data/tokenize.js';
+import { Windows } from '../../../../dist/recipes/campaign/data/windows.js';
 import { splitText } from '../../../../dist/recipes/campaign/distill/split.js';
 import { readTokenizer } from '../../../../dist/recipes/campaign/model/tokenizer.js';
-import { readTextTokens } from '../../../../dist/recipes/campaign/text/tokens.js';
-import { Windows } from '../../../../dist/recipes/campaign/windows.js';
 import { refuses } from '../../../formats/helpers.js';
 import { CampaignFolder } from '../../../recipes/campaign/campaign-folder.js';
 import { TEACHER, TEXT } from '../../../recipes/campaign/tiny-example.js';

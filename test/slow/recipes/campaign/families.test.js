@@ -1,12 +1,12 @@
 // Whole campaigns on a model of each family, against what stock transformers makes of the same folders.
 import { readFileSync } from 'node:fs';
 import test from 'ava';
+import { Windows } from '../../../../dist/recipes/campaign/data/windows.js';
 import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
 import { layOutCheckpoint } from '../../../../dist/recipes/campaign/formats/checkpoint.js';
-import { scoreWindows } from '../../../../dist/recipes/campaign/perplexity.js';
+import { scoreWindows } from '../../../../dist/recipes/campaign/inference/perplexity.js';
+import { readSource } from '../../../../dist/recipes/campaign/model/folder.js';
 import { matrixLengths } from '../../../../dist/recipes/campaign/rules/tensors.js';
-import { readSource } from '../../../../dist/recipes/campaign/source.js';
-import { Windows } from '../../../../dist/recipes/campaign/windows.js';
 import { near } from '../../../formats/helpers.js';
 import { familyCampaign, STOCK } from '../../../recipes/campaign/campaign-folder.js';
 import { studentSettings } from '../../../recipes/campaign/golden-artifact.js';

@@ -2,10 +2,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
+import { collectIds, readTextTokens, streamIds } from '../../../../dist/recipes/campaign/data/tokenize.js';
 import { locateModel } from '../../../../dist/recipes/campaign/model/hub.js';
 import { readTokenizer } from '../../../../dist/recipes/campaign/model/tokenizer.js';
-import { collectIds, streamIds } from '../../../../dist/recipes/campaign/text/stream-ids.js';
-import { readTextTokens } from '../../../../dist/recipes/campaign/text/tokens.js';
 import { scratchFolder } from '../../../formats/helpers.js';
 import { LONG_RUNS, mixedText } from '../../../recipes/campaign/many-scripts.js';
 import { python } from './stock/programs.js';

@@ -1,7 +1,7 @@
 /** Models that live in the engine's processes, each known there by a handle. */
 import { z } from 'zod';
 import { TritiumError } from '../../../../errors.js';
-import type { StartingMemory } from '../../rules/gpu.js';
+import type { StartingMemory } from '../../rules/ranks.js';
 import type {
   ExportStatistics,
   FilePosition,
@@ -13,10 +13,8 @@ import type {
   StepResult,
   Student,
 } from '../engine.js';
-import { demandSame, MATTERS, type Matter } from './consensus.js';
-import { exportStatistics, type Request } from './protocol.js';
-import type { Session } from './session.js';
-import { StepStream } from './stream.js';
+import { demandSame, exportStatistics, MATTERS, type Matter, type Request } from './protocol.js';
+import { StepStream, type Session } from './session.js';
 
 class TorchScorer implements Scorer {
   private isClosed = false;

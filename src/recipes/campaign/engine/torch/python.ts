@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import { TritiumError } from '../../../../errors.js';
 import { environmentPython } from '../../../../platform/python-environments.js';
 import { variable } from '../../../../platform/variables.js';
-import type { TorchChoice } from '../../rules/gpu.js';
+import type { TorchChoice } from '../../rules/ranks.js';
 
 const PYTHON_VARIABLE = 'TRITIUM_ENGINE_PYTHON';
 const LEAST_MINOR = 11;

@@ -1,5 +1,5 @@
 /** The engine on PyTorch, in child processes that start with its first call. See docs/gpus.md. */
-import { startingMemory, type TorchChoice } from '../../rules/gpu.js';
+import { startingMemory, type TorchChoice } from '../../rules/ranks.js';
 import type {
   Calibration,
   Engine,
@@ -11,9 +11,8 @@ import type {
   TrainingSettings,
 } from '../engine.js';
 import { chooseThreads } from '../native.js';
-import { demandAlike, demandSame, MATTERS } from './consensus.js';
 import { TorchFixedModel, TorchStudent } from './models.js';
-import { started, studentMemory, type Started } from './protocol.js';
+import { demandAlike, demandSame, MATTERS, started, studentMemory, type Started } from './protocol.js';
 import { findPython } from './python.js';
 import { Session } from './session.js';
 import { World } from './world.js';

@@ -2,13 +2,11 @@
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TritiumError } from '../../../../errors.js';
-import type { TorchChoice } from '../../rules/gpu.js';
-import { worldSize } from '../../rules/ranks.js';
-import { Child } from './child.js';
-import { meetingHost, nodeCommands, rankEnvironment } from './commands.js';
-import { answer, type Answer, type Request } from './protocol.js';
 import { freePort } from '../../../../platform/http.js';
-import { Switchboard } from './switchboard.js';
+import { worldSize, type TorchChoice } from '../../rules/ranks.js';
+import { Child, meetingHost, nodeCommands, rankEnvironment } from './commands.js';
+import { answer, type Answer, type Request } from './protocol.js';
+import { Switchboard } from './rank-server.js';
 
 /** How long a process whose link has closed gets to finish dying. */
 const DYING_MS = 5000;

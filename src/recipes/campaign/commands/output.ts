@@ -1,0 +1,90 @@
+/** Progress of the work that these verbs do in their own process. */
+import { once } from 'node:events';
+import { createReadStream, statSync } from 'node:fs';
+import { readRange } from '../../../formats/bytes.js';
+import { formatBytes, printable } from '../../../views/format.js';
+import { ProgressView } from '../../../views/progress.js';
+import type { OnProgress } from '../data/teacher-cache.js';
+import type { OnDownload } from '../model/hub.js';
+
+const view = new ProgressView(process.stderr);
+
+/** Clears the bar however the work ends, so that an error gets a line of its own. */
+export function withProgress<Result>(work: Promise<Result>): Promise<Result> {
+  return work.finally(() => view.finish());
+}
+
+function advance(stage: string, done: number, total: number, unit: string): void {
+  view.advance({ stage, done, total, unit }, Date.now());
+  if (done === total) view.finish();
+}
+
+export function windowProgress(task: string): OnProgress {
+  return (done, total) => advance(task, done, total, 'window');
+}
+
+export const downloadProgress: OnDownload = (file, bytes, total) => {
+  const [done, all] = [bytes, total].map((count) => Math.ceil(count / 1e6)) as [number, number];
+  if (done < all || bytes === total) advance(`fetch ${file}`, done, all, 'MB');
+};
+
+const MOST_NAMED = 3;
+
+/** Says which files of a folder were not read as text. */
+export function sayLeftOut(files: readonly string[]): void {
+  const more = files.length > MOST_NAMED ? ` and ${files.length - MOST_NAMED} more` : '';
+  const names = files.slice(0, MOST_NAMED).join(', ');
+  console.error(printable(`only .txt, .md, .jsonl and .ndjson files are read, so not ${names}${more}`));
+}
+
+/** The end of a report, read without the step lists before it, which may be very long. */
+
+const TAIL_BYTES = 32_768;
+
+export interface Outcome {
+  readonly artifact: { readonly path: string; readonly package_id: string; readonly physical_bytes: number };
+  readonly evaluation: {
+    readonly token_count: number;
+    readonly source_fp_perplexity: number;
+    readonly naive_salt_ptq: { readonly perplexity: number };
+    readonly perplexity: number;
+  };
+  /** Only for the ladder. */
+  readonly quantisation?: {
+    readonly calibration: { readonly perplexity: number };
+    readonly bits_per_weight: number;
+    readonly perplexity_over_source: number;
+  };
+}
+
+/** The report must be that of a completed campaign. */
+export function readOutcome(report: string): Outcome {
+  const tail = readRange(report, Math.max(0, statSync(report).size - TAIL_BYTES), TAIL_BYTES).toString();
+  return JSON.parse(`{${tail.slice(tail.lastIndexOf('\n  "artifact": '))}`) as Outcome;
+}
+
+export async function printReport(path: string): Promise<void> {
+  for await (const chunk of createReadStream(path)) {
+    if (!process.stdout.write(chunk as Buffer)) await once(process.stdout, 'drain');
+  }
+  process.stdout.write('\n');
+}
+
+export function outcomeText({ artifact, evaluation, quantisation }: Outcome): string {
+  const row = (name: string, perplexity: number) =>
+    `  ${name.padEnd(20)}${perplexity.toFixed(2).padStart(14)}`;
+  return [
+    `perplexity on ${evaluation.token_count} held-out tokens`,
+    row('source', evaluation.source_fp_perplexity),
+    row('naive quantisation', evaluation.naive_salt_ptq.perplexity),
+    ...(quantisation ? [row('calibrated', quantisation.calibration.perplexity)] : []),
+    row('distilled', evaluation.perplexity),
+    ...(quantisation
+      ? [
+          `${quantisation.bits_per_weight.toFixed(2)} bits a weight, at ${quantisation.perplexity_over_source.toFixed(3)} times the source's perplexity`,
+        ]
+      : []),
+    `artifact  ${artifact.path} (${formatBytes(artifact.physical_bytes)})`,
+    `package   ${artifact.package_id}`,
+  ].join('\n');
+}

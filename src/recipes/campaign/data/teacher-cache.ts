@@ -1,0 +1,188 @@
+/** Fills a teacher cache with what the source model says of every window, from wherever the last try ended. */
+import { writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { TritiumError } from '../../../errors.js';
+import { makeFolder } from '../../../platform/files/durable.js';
+import { contains } from '../../../platform/files/paths.js';
+import { BulkHasher, digestFile } from '../../../platform/hashing/digest.js';
+import { isFolder } from '../../../platform/run-folder.js';
+import { stoppable } from '../../stage-worker.js';
+import { readCorpus } from '../corpus.js';
+import { checkDisk, checkFixedMemory, type DiskNeed } from '../engine/capacity.js';
+import type { Engine, FixedModel } from '../engine/engine.js';
+import { partialBytes, PartialFile } from '../formats/large-files.js';
+import {
+  cacheBytes,
+  encodeCacheHeader,
+  SPARSE_ENTRIES,
+  windowOffset,
+  type CacheHeader,
+  type Samples,
+} from '../formats/teacher-cache.js';
+import { MODEL_CONFIG_FILE } from '../model/config.js';
+import { modelDigest } from '../model/digest.js';
+import { readModelFolder, type FloatModel } from '../model/folder.js';
+import { modelSource } from '../model/model.js';
+import { modelEntries, placeOf, unwritable } from '../paths.js';
+import { bareHex } from '../rules/figures.js';
+import { unitDraw } from '../rules/random.js';
+import type { TextOptions } from '../text/documents.js';
+import type { Windows } from './windows.js';
+
+/** Enough to keep the engine busy, and few enough that progress and Ctrl-C stay prompt. */
+const TOKENS_A_CALL = 256;
+/** About the most work that a kill loses. */
+const COMMIT_INTERVAL_MS = 1000;
+
+export type OnProgress = (done: number, total: number) => void;
+
+interface CacheJob {
+  readonly model: FloatModel;
+  readonly windows: Windows;
+  readonly header: CacheHeader;
+  readonly output: string;
+}
+
+export function cacheHeaderFor(model: FloatModel, windows: Windows, samples?: Samples): CacheHeader {
+  return {
+    seqLen: windows.seqLen,
+    vocab: model.dimensions.vocab,
+    windows: windows.count,
+    modelDigest: modelDigest(model),
+    corpusDigest: windows.digest(),
+    samples,
+  };
+}
+
+export function cacheNeed(header: CacheHeader, output: string): DiskNeed {
+  const bytes = Math.max(0, cacheBytes(header) - partialBytes(output));
+  return { what: 'the teacher cache', path: dirname(output), bytes };
+}
+
+/** A token's draw follows from its place in the corpus, and so not from where a writer began. */
+function writeWindows(teacher: FixedModel, job: CacheJob, path: string, indices: number[]): Promise<void> {
+  const { windows, header } = job;
+  const target = { path, offset: windowOffset(header, indices[0] ?? 0) };
+  const batch = indices.map((index) => ({ first: index * windows.seqLen, tokens: windows.at(index) }));
+  if (!header.samples)
+    return teacher.writeProbabilities(
+      batch.map(({ tokens }) => tokens),
+      target,
+    );
+  const seed = BigInt(header.samples.seed);
+  const sampled = batch.map(({ first, tokens }) => ({
+    tokens,
+    draws: tokens.map((_, position) => unitDraw(seed, first + position)),
+  }));
+  return teacher.writeSamples(sampled, header.samples.entries, target);
+}
+
+async function fill(
+  teacher: FixedModel,
+  job: CacheJob,
+  work: { readonly partial: PartialFile; readonly stop: AbortSignal; readonly onProgress: OnProgress },
+): Promise<void> {
+  const { windows, header, output } = job;
+  const { partial, stop } = work;
+  const start = windowOffset(header, 0);
+  let done = Math.floor(Math.max(0, partial.resumedBytes - start) / (windowOffset(header, 1) - start));
+  writeFileSync(partial.path, encodeCacheHeader(header), { flag: 'r+' });
+  for (let committedAt = -Infinity; done < windows.count;) {
+    if (stop.aborted) {
+      partial.commit(windowOffset(header, done));
+      throw new TritiumError('stopped', `stopped before ${output} was written; repeat the command to go on`);
+    }
+    const length = Math.min(Math.ceil(TOKENS_A_CALL / windows.seqLen), windows.count - done);
+    const indices = Array.from({ length }, (_, index) => done + index);
+    await writeWindows(teacher, job, partial.path, indices);
+    done += length;
+    if (performance.now() - committedAt >= COMMIT_INTERVAL_MS) {
+      partial.commit(windowOffset(header, done));
+      committedAt = performance.now();
+    }
+    work.onProgress(done, windows.count);
+  }
+}
+
+/** Until the cache is whole, whatever was at `output` stays as it was. */
+export async function writeTeacherCache(
+  engine: Engine,
+  job: CacheJob,
+  onProgress: OnProgress,
+): Promise<void> {
+  const { name, numerics } = await engine.identify();
+  const identity = new BulkHasher().update(encodeCacheHeader(job.header)).update(`${name} ${numerics}`).hex();
+  makeFolder(dirname(job.output));
+  const partial = new PartialFile(job.output, identity);
+  let teacher: FixedModel | undefined;
+  try {
+    const loaded = (teacher = await engine.loadFixed(modelSource(job.model)));
+    await stoppable((stop) => fill(loaded, job, { partial, stop, onProgress }));
+    partial.publish();
+  } finally {
+    partial.close();
+    await teacher?.close();
+  }
+}
+
+/** `campaign teacher-cache`: the source model's next-token probabilities for every window, or samples of them. */
+
+export interface TeacherCacheRequest extends Pick<TextOptions, 'onLeftOut'> {
+  readonly modelDir: string;
+  readonly corpus: string;
+  readonly seqLen: number;
+  readonly output: string;
+  readonly sparse?: boolean;
+  /** A u64 in decimal. */
+  readonly seed?: string;
+  readonly textField?: string;
+}
+
+function checkedOutput({ modelDir, corpus, output }: TeacherCacheRequest): string {
+  const place = placeOf(output);
+  let problem = unwritable(place);
+  if (contains(placeOf(corpus).identity, place.identity)) problem = 'lies inside --corpus';
+  if (place.identity === placeOf(corpus).identity) problem = 'is the same file as --corpus';
+  const linked = modelEntries(placeOf(modelDir)).find(({ identity }) => identity === place.identity);
+  if (linked) problem = `is the same file as the model's ${linked.name}`;
+  if (contains(placeOf(modelDir).identity, place.identity)) problem = 'lies inside --model-dir';
+  if (problem === undefined) return place.identity;
+  throw new TritiumError('input', `--output ${output} ${problem}; give it a path of its own`);
+}
+
+/** Returns what `campaign teacher-cache` prints. */
+export async function makeTeacherCache(
+  engine: Engine,
+  request: TeacherCacheRequest,
+  onProgress: OnProgress,
+): Promise<Record<string, unknown>> {
+  const { modelDir: modelFolder, corpus: path, sparse, seed, textField: field } = request;
+  if (seed !== undefined && !sparse) {
+    throw new TritiumError(
+      'input',
+      '--seed places the samples of a sparse cache; add --sparse, or leave it out',
+    );
+  }
+  const output = checkedOutput(request);
+  const model = readModelFolder(modelFolder);
+  const windows = await readCorpus(model, { ...request, path, key: '--corpus', modelFolder, field });
+  checkFixedMemory(model.dimensions);
+  const samples = sparse ? { entries: SPARSE_ENTRIES, seed: seed ?? '0' } : undefined;
+  const header = cacheHeaderFor(model, windows, samples);
+  checkDisk([cacheNeed(header, output)], `${sparse ? '' : 'add --sparse, or '}use a shorter corpus`);
+  await writeTeacherCache(engine, { model, windows, header, output }, onProgress);
+
+  const hexOf = async (file: string) => bareHex(await digestFile(file));
+  return {
+    output: request.output,
+    windows: header.windows,
+    seq_len: header.seqLen,
+    vocab: header.vocab,
+    model_digest: header.modelDigest,
+    model_config_file_digest: await hexOf(join(placeOf(request.modelDir).identity, MODEL_CONFIG_FILE)),
+    corpus_digest: header.corpusDigest,
+    corpus_file_digest: isFolder(path) ? null : await hexOf(path),
+    teacher_cache_digest: await hexOf(output),
+    ...(samples && { entries: samples.entries, seed: BigInt(samples.seed) }),
+  };
+}

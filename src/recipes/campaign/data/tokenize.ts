@@ -1,0 +1,138 @@
+/**
+ * Tokenises a text of any length in batches, to the ids that the whole would get.
+ *
+ * No place is safe to cut for every tokenizer, so batches overlap. The end of a batch is tokenised again by
+ * itself, and the next batch starts with it. They are joined a little after the point from which both agree:
+ * there the one no longer feels its cut end, nor the other its cut start. With no such point, the batch grows.
+ */
+import { TritiumError } from '../../../errors.js';
+import type { Encoded, Tokenizer } from '../model/tokenizer.js';
+import { documentsOf, type TextOptions } from '../text/documents.js';
+
+const BATCH_CHARACTERS = 1 << 16;
+const OVERLAP_CHARACTERS = 1 << 11;
+const AGREEING_BEFORE_JOIN = 8;
+const LEAST_AGREEING = 48;
+const LEAST_SHARE_AGREEING = 0.75;
+/** What follows a run of spaces or marks can change how all of it is split or ordered. */
+const LONG_RUN = /[\p{White_Space}\p{M}]{256}/u;
+
+/** How many last tokens are the same, and start a word in both or in neither. */
+function agreeingAtEnd(left: Encoded, right: Encoded): number {
+  const startsWord = ({ words }: Encoded, index: number) => words.at(index) !== words.at(index - 1);
+  const agree = (index: number) =>
+    left.ids.at(index) === right.ids.at(index) && startsWord(left, index) === startsWord(right, index);
+  let count = 0;
+  while (count < right.ids.length && agree(-1 - count)) count++;
+  return count;
+}
+
+/** The nearest place, at or before this one, that does not part a surrogate pair. */
+function betweenCharacters(text: string, index: number): number {
+  return (text.codePointAt(index - 1) ?? 0) > 0xffff ? index - 1 : index;
+}
+
+/** `pieces` may be cut anywhere, and so may batches: neither changes the ids. */
+export async function* streamIds(
+  pieces: Iterable<string>,
+  tokenizer: Tokenizer,
+  batchCharacters = BATCH_CHARACTERS,
+): AsyncGenerator<Uint32Array> {
+  let text = '';
+  /** The first tokens of `text`, which stand for what the last batch gave out. */
+  let leadIn: number[] = [];
+  let length = batchCharacters;
+
+  function afterLeadIn(ids: number[]): Uint32Array {
+    if (leadIn.every((id, index) => id === ids[index])) return Uint32Array.from(ids).subarray(leadIn.length);
+    throw new TritiumError(
+      'input',
+      `the tokenizer of ${tokenizer.files.origin} looks too far ahead to be streamed, near ${JSON.stringify(text.slice(0, 40))}; give this text as JSON token ids`,
+    );
+  }
+
+  for (const piece of pieces) {
+    text += piece;
+    while (text.length > length) {
+      const end = betweenCharacters(text, length);
+      const start = betweenCharacters(text, Math.max(0, end - OVERLAP_CHARACTERS));
+      const overlap = text.slice(start, end);
+      const [batch, tail] = await Promise.all([
+        tokenizer.encode(text.slice(0, end)),
+        tokenizer.encode(overlap),
+      ]);
+      const agreeing = agreeingAtEnd(batch, tail);
+      const heldBack = agreeing - AGREEING_BEFORE_JOIN;
+      const joins =
+        agreeing >= Math.max(LEAST_AGREEING, LEAST_SHARE_AGREEING * tail.ids.length) &&
+        start >= OVERLAP_CHARACTERS &&
+        !LONG_RUN.test(overlap);
+      if (!joins) {
+        // An odd step, so that repetitive text is not cut out of phase every time.
+        length += 2 * Math.floor(length / 4) + 1;
+        continue;
+      }
+      yield afterLeadIn(batch.ids.slice(0, -heldBack));
+      leadIn = tail.ids.slice(0, -heldBack);
+      text = text.slice(start);
+      length = batchCharacters;
+    }
+  }
+  if (text !== '') yield afterLeadIn((await tokenizer.encode(text)).ids);
+}
+
+/** The first `most` ids. No more is drawn than that takes. */
+export async function collectIds(
+  chunks: AsyncIterable<Uint32Array> | Iterable<Uint32Array>,
+  most = Infinity,
+): Promise<Uint32Array> {
+  let ids = new Uint32Array(0);
+  let count = 0;
+  for await (const chunk of chunks) {
+    if (count + chunk.length > ids.length) {
+      const larger = new Uint32Array(2 * count + chunk.length);
+      larger.set(ids);
+      ids = larger;
+    }
+    ids.set(chunk, count);
+    count += chunk.length;
+    if (count >= most) break;
+  }
+  return ids.slice(0, Math.min(count, most));
+}
+
+/** Text in, token ids out, in memory that does not grow with the text. */
+
+function separator({ special, files }: Tokenizer, place: string): Uint32Array {
+  if (special.endOfText !== undefined) return Uint32Array.of(special.endOfText);
+  throw new TritiumError(
+    'input',
+    `${place} is a second document, but ${files.origin} has no end-of-text token to put before it; give one plain text, or set eos_token_id in the model's config.json`,
+  );
+}
+
+/** The end-of-text token goes between documents, and no other token is added. Empty documents count for nothing. */
+async function* textTokens(
+  path: string,
+  tokenizer: Tokenizer,
+  options: TextOptions = {},
+): AsyncGenerator<Uint32Array> {
+  let anyGiven = false;
+  for (const { place, pieces } of documentsOf(path, options)) {
+    let separated = !anyGiven;
+    for await (const ids of streamIds(pieces, tokenizer)) {
+      if (!separated) yield separator(tokenizer, place);
+      separated = anyGiven = true;
+      yield ids;
+    }
+  }
+}
+
+/** The first `most` tokens. What lies far beyond them is not read. */
+export function readTextTokens(
+  path: string,
+  tokenizer: Tokenizer,
+  options: TextOptions & { readonly most?: number } = {},
+): Promise<Uint32Array> {
+  return collectIds(textTokens(path, tokenizer, options), options.most);
+}

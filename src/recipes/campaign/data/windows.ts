@@ -1,0 +1,105 @@
+/** A corpus cut into windows that share no context. */
+import { TritiumError } from '../../../errors.js';
+import { u32, u64 } from '../../../formats/bytes.js';
+import { BulkHasher } from '../../../platform/hashing/digest.js';
+import { readTokenCorpus } from '../formats/token-corpus.js';
+import type { Model } from '../model/model.js';
+
+export class Windows {
+  readonly count: number;
+
+  /** Tokens after the last whole window belong to none. */
+  constructor(
+    private readonly allTokens: Uint32Array,
+    readonly seqLen: number,
+  ) {
+    this.count = Math.floor(allTokens.length / seqLen);
+  }
+
+  get tokens(): Uint32Array {
+    return this.allTokens.subarray(0, this.count * this.seqLen);
+  }
+
+  at(index: number): number[] {
+    return Array.from(this.allTokens.subarray(index * this.seqLen, (index + 1) * this.seqLen));
+  }
+
+  *[Symbol.iterator](): Generator<number[]> {
+    for (let index = 0; index < this.count; index++) yield this.at(index);
+  }
+
+  digest(): string {
+    const { tokens } = this;
+    const hasher = new BulkHasher().update('tritium-teacher-corpus-v1').update(u32(this.seqLen));
+    return hasher.update(u64(tokens.length)).update(tokens).hex();
+  }
+}
+
+export function windowDigest(tokens: readonly number[]): string {
+  return new BulkHasher().update('tritium-held-out-token-window-v1').update(Uint32Array.from(tokens)).hex();
+}
+
+/** A test of whether a window is one of `windows`. */
+export function membership(windows: Windows): (window: readonly number[]) => boolean {
+  const digests = new Set(Array.from(windows, windowDigest));
+  return (window) => digests.has(windowDigest(window));
+}
+
+/** `label` names the tokens in errors, such as "corpus data/train.json". */
+export function windowsFor(model: Model, tokens: Uint32Array, seqLen: number, label: string): Windows {
+  const { context } = model.config;
+  const { vocab } = model.dimensions;
+  if (seqLen > context) {
+    throw new TritiumError(
+      'input',
+      `seq_len ${seqLen} exceeds the model's context of ${context} tokens; lower it`,
+    );
+  }
+  if (tokens.length < seqLen) {
+    const size = tokens.length === 0 ? 'is empty' : `has only ${tokens.length} tokens`;
+    throw new TritiumError('input', `${label} ${size}; it needs at least one window of seq_len ${seqLen}`);
+  }
+  const position = tokens.findIndex((token) => token >= vocab);
+  if (position >= 0) {
+    throw new TritiumError(
+      'input',
+      `${label} has token ${String(tokens[position])} at position ${position}, outside the model's vocabulary of ${vocab}; use the model's own tokenizer`,
+    );
+  }
+  return new Windows(tokens, seqLen);
+}
+
+/** A corpus that must be whole windows. `key` is the config key or flag that named it. */
+export function readWindows(model: Model, path: string, seqLen: number, key: string): Windows {
+  const tokens = readTokenCorpus(path);
+  const windows = windowsFor(model, tokens, seqLen, `${key} ${path}`);
+  if (tokens.length === windows.tokens.length) return windows;
+  throw new TritiumError(
+    'input',
+    `${key} ${path} has ${tokens.length} tokens, which is not a multiple of seq_len ${seqLen}; cut it to ${windows.tokens.length}`,
+  );
+}
+
+/** Validation steers a person's choices, so it must share nothing with the final score either. */
+export function checkKeptApart(validation: Windows, others: Record<string, Windows>, path: string): void {
+  for (const [key, other] of Object.entries(others)) {
+    const index = Array.from(validation, membership(other)).indexOf(true);
+    if (index < 0) continue;
+    throw new TritiumError(
+      'input',
+      `validation_corpus ${path}: window ${index} is also in ${key}; use other text`,
+    );
+  }
+}
+
+export function checkHeldOut(training: Windows, evaluation: Windows, evaluationPath: string): void {
+  const refusal = (problem: string) =>
+    new TritiumError(
+      'input',
+      `evaluation_corpus ${evaluationPath}: ${problem}, so it is not held out; use other text`,
+    );
+  if (training.digest() === evaluation.digest())
+    throw refusal('it has the same tokens as corpus, from window 0 on');
+  const index = Array.from(evaluation, membership(training)).indexOf(true);
+  if (index >= 0) throw refusal(`window ${index} is also a training window`);
+}

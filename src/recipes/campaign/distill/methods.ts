@@ -1,0 +1,181 @@
+/** What `distill` is asked for, and which of its two methods that means. */
+import { join } from 'node:path';
+import { TritiumError } from '../../../errors.js';
+import { entryExists } from '../../../platform/files/paths.js';
+import { isFolder } from '../../../platform/run-folder.js';
+import type { EngineRequest } from '../config/engine-keys.js';
+import { readCampaign } from '../config/submission.js';
+import { readTextTokens } from '../data/tokenize.js';
+import { windowsFor } from '../data/windows.js';
+import type { Model } from '../model/model.js';
+import { readTokenizer } from '../model/tokenizer.js';
+import { bitsForPlanes } from '../rules/ladder.js';
+import { DEFAULT_TEXT_FIELD, type TextOptions } from '../text/documents.js';
+import { ABSMEAN_DEFAULTS, LADDER_DEFAULTS, MAX_TOKENS_READ, type TeacherKind } from './defaults.js';
+import { sampleText, splitText, tokensWanted, type Split } from './split.js';
+import { CONFIG_FILE } from './workspace.js';
+
+export interface DistillRequest extends Pick<TextOptions, 'onLeftOut'> {
+  readonly modelFolder: string;
+  readonly output: string;
+  readonly text: string;
+  readonly textField?: string;
+  readonly heldOut?: string;
+  readonly heldOutTokens?: number;
+  readonly steps?: number;
+  readonly seqLen?: number;
+  readonly windowsPerStep?: number;
+  readonly quantiser?: 'ladder' | 'absmean';
+  readonly planes?: number;
+  readonly bits?: number;
+  readonly teacher?: TeacherKind;
+  /** A u64 in decimal. */
+  readonly seed?: string;
+  readonly lr?: number;
+  readonly checkpointEvery?: number;
+  readonly budget?: string;
+  readonly engine?: EngineRequest['engine'];
+  readonly cudaDevice?: number;
+  readonly fresh?: boolean;
+}
+
+/** What a method makes of a request. */
+export interface Recipe {
+  readonly split: Split;
+  readonly teacher: TeacherKind;
+  readonly steps: number;
+  /** The config's keys that are the method's own. */
+  readonly settings: Readonly<Record<string, unknown>>;
+  /** The tokens that were read, if the text has more. */
+  readonly cutAt?: number;
+}
+
+/** `distill` takes no token ids, so a .json file is JSONL whether or not a field is named. */
+export function textReader(request: DistillRequest): (path: string, limit: number) => Promise<Uint32Array> {
+  const tokenizer = readTokenizer(request.modelFolder);
+  const field = request.textField ?? DEFAULT_TEXT_FIELD;
+  return (path, most) => readTextTokens(path, tokenizer, { ...request, field, most });
+}
+
+/** A command that names no method continues with the one in its output folder. */
+export function quantiserOf({ quantiser, planes, bits, output }: DistillRequest): 'ladder' | 'absmean' {
+  const asksForLadder = quantiser === 'ladder' || bits !== undefined;
+  const asksForAbsmean = quantiser === 'absmean' || planes !== undefined;
+  if (asksForLadder && asksForAbsmean) {
+    throw new TritiumError(
+      'input',
+      '--bits belongs to --quantiser ladder, and --planes to --quantiser absmean; choose one of the two',
+    );
+  }
+  if (asksForLadder || asksForAbsmean) return asksForLadder ? 'ladder' : 'absmean';
+  const config = join(output, CONFIG_FILE);
+  return entryExists(config) && !readCampaign(config).config.quantiser ? 'absmean' : 'ladder';
+}
+
+/** The default method: windows from all over the text, a calibrated ladder quantiser, and a schedule. */
+
+/** Or this many times what will be used, where that is more. */
+const CHOICE = 2;
+const FEWEST_WINDOWS = 8;
+const SHORTEST_WINDOW = 16;
+
+/** A short text is better cut into shorter windows than refused. */
+function usualSeqLen(model: Model, text: Uint32Array, heldOut: Uint32Array | undefined): number {
+  const fitting = Math.min(Math.floor(text.length / FEWEST_WINDOWS), heldOut?.length ?? Infinity);
+  return Math.min(LADDER_DEFAULTS.seqLen, model.config.context, Math.max(SHORTEST_WINDOW, fitting));
+}
+
+/** The scales and norms of a tiny model can take more than the usual bits by themselves. */
+function usualBits({ dimensions }: Model): number {
+  return bitsForPlanes(dimensions, 1) > LADDER_DEFAULTS.bits
+    ? bitsForPlanes(dimensions, 2)
+    : LADDER_DEFAULTS.bits;
+}
+
+export async function ladderRecipe(request: DistillRequest, model: Model): Promise<Recipe> {
+  const {
+    steps = LADDER_DEFAULTS.steps,
+    heldOutTokens = LADDER_DEFAULTS.heldOutTokens,
+    seed = LADDER_DEFAULTS.seed,
+  } = request;
+  const read = textReader(request);
+
+  const windows = steps * (request.windowsPerStep ?? 1);
+  const longest = request.seqLen ?? LADDER_DEFAULTS.seqLen;
+  const most = Math.max(MAX_TOKENS_READ, CHOICE * (windows * longest + heldOutTokens));
+  const text = await read(request.text, most);
+  const heldOut =
+    request.heldOut === undefined ? undefined : await read(request.heldOut, heldOutTokens + longest);
+  const seqLen = request.seqLen ?? usualSeqLen(model, text, heldOut);
+  const split = sampleText(windowsFor(model, text, seqLen, request.text), {
+    windows,
+    heldOutTokens,
+    validationTokens: LADDER_DEFAULTS.validationTokens,
+    separate: heldOut && windowsFor(model, heldOut, seqLen, request.heldOut ?? ''),
+    seed: BigInt(seed),
+    file: request.text,
+  });
+  return {
+    split,
+    teacher: request.teacher ?? LADDER_DEFAULTS.teacher,
+    steps,
+    cutAt: text.length === most ? most : undefined,
+    settings: {
+      quantiser: {
+        kind: 'ladder',
+        bits: request.bits ?? usualBits(model),
+        calibration_windows: LADDER_DEFAULTS.calibrationWindows,
+        gain_rate: LADDER_DEFAULTS.gainRate,
+      },
+      adam: {
+        lr: request.lr ?? LADDER_DEFAULTS.lr,
+        beta2: LADDER_DEFAULTS.beta2,
+        weight_decay: LADDER_DEFAULTS.weightDecay,
+      },
+      schedule: {
+        warmup_steps: Math.round(steps * LADDER_DEFAULTS.warmupFraction),
+        decay: 'cosine',
+        final_lr_fraction: LADDER_DEFAULTS.finalLrFraction,
+      },
+      clip_norm: LADDER_DEFAULTS.clipNorm,
+      shuffle_seed: BigInt(seed),
+      validate_every: split.validation && Math.ceil(steps / LADDER_DEFAULTS.validations),
+    },
+  };
+}
+
+/** Absmean trains on the start of the text, in order, at a constant rate. */
+
+export async function absmeanRecipe(request: DistillRequest, model: Model): Promise<Recipe> {
+  const {
+    steps = ABSMEAN_DEFAULTS.steps,
+    seqLen = ABSMEAN_DEFAULTS.seqLen,
+    heldOutTokens = ABSMEAN_DEFAULTS.heldOutTokens,
+  } = request;
+  const { textField, windowsPerStep, lr } = request;
+  const sizes = { steps: steps * (windowsPerStep ?? 1), seqLen, heldOutTokens };
+  const needed = Math.ceil(tokensWanted(sizes)) + heldOutTokens + seqLen;
+  // A data set is read only as far as needed. A single text is read on, so that its end is what is held out.
+  const isDataSet = isFolder(request.text) || textField !== undefined;
+  const limit = isDataSet ? needed : Math.max(needed, MAX_TOKENS_READ);
+  const read = textReader(request);
+  const text = await read(request.text, limit);
+  const { heldOut } = request;
+  const separate =
+    heldOut === undefined ? undefined : windowsFor(model, await read(heldOut, needed), seqLen, heldOut);
+  return {
+    split: splitText(windowsFor(model, text, seqLen, request.text), {
+      ...sizes,
+      separate,
+      file: request.text,
+    }),
+    cutAt: text.length === limit ? limit : undefined,
+    teacher: request.teacher ?? ABSMEAN_DEFAULTS.teacher,
+    steps,
+    settings: {
+      salt_planes: request.planes ?? ABSMEAN_DEFAULTS.planes,
+      adam: lr === undefined ? undefined : { lr },
+      shuffle_seed: request.seed === undefined ? undefined : BigInt(request.seed),
+    },
+  };
+}

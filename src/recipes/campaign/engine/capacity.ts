@@ -1,0 +1,207 @@
+/** A campaign's settings in the engine's terms. */
+import { existsSync, statfsSync, statSync } from 'node:fs';
+import { freemem } from 'node:os';
+import { dirname, resolve } from 'node:path';
+import { TritiumError } from '../../../errors.js';
+import { F32_BYTES } from '../../../formats/bytes.js';
+import { formatBytes } from '../../../views/format.js';
+import { layOutArtifact } from '../artifact/layout.js';
+import { START_FILE } from '../config/run-folder.js';
+import { layOutCheckpoint } from '../formats/checkpoint.js';
+import { calibratedStudent, layOutStart } from '../formats/ladder-start.js';
+import type { Samples } from '../formats/teacher-cache.js';
+import type { Source } from '../model/folder.js';
+import { modelSource, type Model } from '../model/model.js';
+import {
+  bitsForPlanes,
+  matrixBudget,
+  MOST_LADDER_PLANES,
+  stateLengths,
+  uniformMatrixBytes,
+  vectorBytes,
+} from '../rules/ladder.js';
+import type { CampaignParams, Ladder } from '../rules/params.js';
+import type { Dimensions } from '../rules/records.js';
+import { matrixLengths, sum } from '../rules/tensors.js';
+import type { Engine, ModelSource, Teacher, TrainingSettings } from './engine.js';
+
+/** A config has these too. */
+export type Settings = Omit<CampaignParams, 'version' | 'from_config' | 'engine'>;
+
+export function teacherOf(params: Settings, model: Model, samples: Samples | undefined): Teacher {
+  if (params.teacher_cache === undefined) return { kind: 'live', model: modelSource(model) };
+  return samples ? { kind: 'sparse', entries: samples.entries } : { kind: 'dense' };
+}
+
+export function trainingSettings(
+  params: Settings,
+  choices: Pick<TrainingSettings, 'teacher' | 'recomputeActivations'>,
+  ranks = 1,
+): TrainingSettings {
+  const { beta1, beta2, eps, weight_decay: weightDecay } = params.adam;
+  return {
+    quantiser: params.quantiser
+      ? { kind: 'ladder', gainRate: params.quantiser.gain_rate }
+      : { kind: 'absmean', planes: params.salt_planes },
+    seqLen: params.seq_len,
+    windowsPerStep: ranks * (params.windows_per_step ?? 1),
+    adam: { beta1, beta2, eps, weightDecay },
+    clipNorm: params.clip_norm ?? null,
+    compute: params.packed_compute,
+    statePolicy: params.state_policy,
+    ...choices,
+  };
+}
+
+/** Whether a campaign fits in memory and on disk, decided before it starts. */
+
+/** Node, the tokens and the buffers, beside what the engine holds. */
+const RUNTIME_BYTES = 150e6;
+const TRITS_A_BYTE = 4;
+
+/** What the system can give without swapping, within this process's cgroup limit. */
+function availableMemory(): number {
+  return Math.min(freemem(), process.constrainedMemory() || Infinity);
+}
+
+/** A model that only scores or teaches holds little but its weights. */
+export function checkFixedMemory(model: Dimensions, naivePlanes?: number, memory = availableMemory()): void {
+  const bytesAWeight = naivePlanes === undefined ? F32_BYTES : naivePlanes / TRITS_A_BYTE;
+  const needed = RUNTIME_BYTES + bytesAWeight * sum(matrixLengths(model));
+  if (needed <= memory) return;
+  throw new TritiumError(
+    'input',
+    `the model needs ${formatBytes(needed)} of memory, but ${formatBytes(memory)} is available; free some, or use a smaller model`,
+  );
+}
+
+/** Why such a student does not fit, if it does not. */
+async function shortage(
+  engine: Engine,
+  student: ModelSource,
+  settings: TrainingSettings,
+  memory: number,
+): Promise<string | undefined> {
+  const smaller = 'lower seq_len, growth or the size of the model';
+  const gpu = await engine.studentGpuNeed?.(student, settings);
+  if (gpu && gpu.needed > gpu.free) {
+    const offload =
+      settings.statePolicy === 'resident' ? 'set state_policy to "host-offload" in a config, ' : '';
+    return `training needs ${formatBytes(gpu.needed)} on the GPU, but ${formatBytes(gpu.free)} is free; choose the engine "native" (--engine native), ${offload}free some, or ${smaller}`;
+  }
+  const needed = RUNTIME_BYTES + (await engine.studentBytes(student, settings));
+  if (needed <= memory) return undefined;
+  return `training needs ${formatBytes(needed)} of memory, but ${formatBytes(memory)} is available; free some, or ${smaller}`;
+}
+
+/** Activations are recomputed only where that is what makes the student fit, or where the config says. */
+export async function fittingSettings(
+  engine: Engine,
+  { student, teacher }: { readonly student: ModelSource; readonly teacher: Teacher },
+  params: Settings,
+  memory = availableMemory(),
+): Promise<TrainingSettings> {
+  const choices = { auto: [false, true], always: [true], never: [false] }[params.recompute_activations];
+  // Before and after training, one rank stands for any of them.
+  const ranks = (await engine.identify()).ranks?.length;
+  let problem: string | undefined;
+  for (const recomputeActivations of choices) {
+    const settings = trainingSettings(params, { teacher, recomputeActivations }, ranks);
+    problem = await shortage(engine, student, settings, memory);
+    if (problem === undefined) return settings;
+  }
+  throw new TritiumError('input', String(problem));
+}
+
+export interface DiskNeed {
+  readonly what: string;
+  readonly path: string;
+  readonly bytes: number;
+}
+
+function nearestExisting(path: string): string {
+  return existsSync(path) ? path : nearestExisting(dirname(path));
+}
+
+/** Needs that fall on one file system are added up. */
+export function checkDisk(needs: readonly DiskNeed[], remedy: string): void {
+  const placed = needs.map((need) => ({ ...need, path: nearestExisting(need.path) }));
+  for (const { path } of placed) {
+    const sharing = placed.filter((other) => statSync(other.path).dev === statSync(path).dev);
+    const needed = sum(sharing.map(({ bytes }) => bytes));
+    const { bavail, bsize } = statfsSync(path);
+    if (needed <= bavail * bsize) continue;
+    const parts = sharing.map(({ what, bytes }) => `${formatBytes(bytes)} for ${what}`).join(', ');
+    throw new TritiumError(
+      'input',
+      `the disk of ${path} has ${formatBytes(bavail * bsize)} free, but ${formatBytes(needed)} is needed (${parts}); free some, or ${remedy}`,
+    );
+  }
+}
+
+/** What a campaign will take, held against what there is before it starts. */
+
+/** More than any supported model's tokenizer takes. */
+const LADDER_HEADER_BYTES = 32e6;
+
+function checkBits(student: Dimensions, { bits }: Ladder): void {
+  if (matrixBudget(student, bits) >= uniformMatrixBytes(student, 1)) return;
+  throw new TritiumError(
+    'input',
+    `${bits} bits a weight are too few for this model, whose rows need one plane each; ask for at least ${bitsForPlanes(student, 1)}`,
+  );
+}
+
+/** Whether such a student can be made, and held in memory. */
+export async function checkStudentFits(
+  engine: Engine,
+  source: Source,
+  { params, samples }: { readonly params: Settings; readonly samples: Samples | undefined },
+): Promise<void> {
+  if (params.quantiser) checkBits(source.dimensions, params.quantiser);
+  const student = params.quantiser ? calibratedStudent(source, resolve(START_FILE)) : source.student;
+  await fittingSettings(engine, { student, teacher: teacherOf(params, source.model, samples) }, params);
+}
+
+/** A new checkpoint is whole before the oldest is pruned, so one more than is kept must fit. */
+function checkpointNeed(student: Dimensions, params: Settings, folder: string): DiskNeed {
+  const lengths = stateLengths(student, params);
+  const { shards } = layOutCheckpoint({ step: 1, shards: params.checkpoint_shards, lengths });
+  const count = Math.min(params.keep_checkpoints + 1, Math.ceil(params.steps / params.checkpoint_every));
+  const what = `${count} checkpoint${count === 1 ? '' : 's'}`;
+  return { what, path: folder, bytes: count * sum(shards.map(({ bytes }) => bytes)) };
+}
+
+function artifactBytes({ model, growth, dimensions }: Source, params: Settings): number {
+  if (params.quantiser) {
+    const most = uniformMatrixBytes(dimensions, MOST_LADDER_PLANES);
+    const matrices = Math.min(most, matrixBudget(dimensions, params.quantiser.bits));
+    return LADDER_HEADER_BYTES + matrices + vectorBytes(dimensions);
+  }
+  const blank = '0'.repeat(64);
+  return layOutArtifact(model.config, model.dimensions, {
+    fingerprint: blank,
+    sourceDigest: blank,
+    studentDigest: blank,
+    completedStep: params.steps,
+    planes: params.salt_planes,
+    growth,
+  }).fileBytes;
+}
+
+export function diskNeeds(
+  source: Source,
+  params: Settings,
+  folders: { readonly run: string; readonly artifact: string },
+): DiskNeed[] {
+  const start = {
+    what: 'the calibrated student',
+    path: folders.run,
+    bytes: layOutStart(source.dimensions).bytes,
+  };
+  return [
+    ...(params.quantiser ? [start] : []),
+    checkpointNeed(source.dimensions, params, folders.run),
+    { what: 'the artifact', path: folders.artifact, bytes: artifactBytes(source, params) },
+  ];
+}

@@ -1,0 +1,203 @@
+/** llama.cpp does not read how a tokenizer splits text. It has its own list of ways, and is told one by name. */
+import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import { TritiumError } from '../../../errors.js';
+import type { GgufValue } from '../formats/gguf.js';
+import { chatTemplateOf } from '../model/special-tokens.js';
+import { TOKENIZER_FILE } from '../model/tokenizer-files.js';
+import type { Tokenizer } from '../model/tokenizer.js';
+import { withoutUndefined } from '../rules/params.js';
+
+const step = z.looseObject({ type: z.string() });
+export const normalizerSchema = step.extend({ normalizers: z.array(step).optional() }).nullish();
+export const preTokenizerSchema = step.extend({ pretokenizers: z.array(step).optional() }).nullish();
+type Step = z.infer<typeof step>;
+
+export interface Splitting {
+  readonly normalizers: readonly Step[];
+  readonly preTokenizers: readonly Step[];
+  readonly ignoreMerges: boolean;
+  readonly byteFallback: boolean;
+}
+
+type Pattern = Readonly<Record<string, unknown>>;
+
+interface KnownSplitting {
+  readonly metadata: Readonly<Record<string, GgufValue>>;
+  readonly normalizers?: readonly Pattern[];
+  readonly preTokenizers: readonly Pattern[];
+  readonly ignoreMerges?: boolean;
+  readonly byteFallback?: boolean;
+}
+
+/** What a step means when it leaves a key out. */
+const DEFAULTS: Pattern = { use_regex: true, prepend_scheme: 'always', split: true };
+const GPT2 = { type: 'ByteLevel', add_prefix_space: false, use_regex: true };
+
+function byRegex(digits: string): Pattern[] {
+  const Regex = String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|${digits}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
+  return [
+    { type: 'Split', pattern: { Regex }, behavior: 'Isolated', invert: false },
+    { ...GPT2, use_regex: false },
+  ];
+}
+
+const byteLevel = (pre: string) => ({ 'tokenizer.ggml.model': 'gpt2', 'tokenizer.ggml.pre': pre });
+const sentencePiece = (spaceFirst: boolean) => ({
+  byteFallback: true,
+  metadata: {
+    'tokenizer.ggml.model': 'llama',
+    'tokenizer.ggml.pre': 'default',
+    'tokenizer.ggml.add_space_prefix': spaceFirst,
+  },
+});
+
+const KNOWN: readonly KnownSplitting[] = [
+  { metadata: byteLevel('gpt-2'), preTokenizers: [GPT2] },
+  { metadata: byteLevel('smollm'), preTokenizers: [{ type: 'Digits', individual_digits: true }, GPT2] },
+  { metadata: byteLevel('llama-bpe'), preTokenizers: byRegex(String.raw`\p{N}{1,3}`), ignoreMerges: true },
+  { metadata: byteLevel('dbrx'), preTokenizers: byRegex(String.raw`\p{N}{1,3}`) },
+  // llama.cpp does not normalise, so it agrees with Qwen's own tokenizer only on text that is in NFC.
+  { metadata: byteLevel('qwen2'), preTokenizers: byRegex(String.raw`\p{N}`), normalizers: [{ type: 'NFC' }] },
+  { metadata: byteLevel('qwen2'), preTokenizers: byRegex(String.raw`\p{N}`) },
+  {
+    ...sentencePiece(true),
+    preTokenizers: [],
+    normalizers: [
+      { type: 'Prepend', prepend: '▁' },
+      { type: 'Replace', pattern: { String: ' ' }, content: '▁' },
+    ],
+  },
+  ...['first', 'always', 'never'].map((scheme) => ({
+    ...sentencePiece(scheme !== 'never'),
+    preTokenizers: [{ type: 'Metaspace', replacement: '▁', prepend_scheme: scheme, split: false }],
+  })),
+];
+
+function matches(steps: readonly Step[], patterns: readonly Pattern[] = []): boolean {
+  const fits = (pattern: Pattern, index: number) =>
+    Object.entries(pattern).every(([key, value]) =>
+      isDeepStrictEqual(steps[index]?.[key] ?? DEFAULTS[key], value),
+    );
+  return steps.length === patterns.length && patterns.every(fits);
+}
+
+/** The keys that make llama.cpp split text in this way, if it has it. */
+export function splittingMetadata(splitting: Splitting): KnownSplitting['metadata'] | undefined {
+  return KNOWN.find(
+    (known) =>
+      matches(splitting.normalizers, known.normalizers) &&
+      matches(splitting.preTokenizers, known.preTokenizers) &&
+      splitting.ignoreMerges === (known.ignoreMerges ?? false) &&
+      splitting.byteFallback === (known.byteFallback ?? false),
+  )?.metadata;
+}
+
+/** A tokenizer.json as the `tokenizer.*` keys of a GGUF file. */
+
+const TOKEN_TYPES = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5, byte: 6 } as const;
+const BYTE_TOKEN = /^<0x[0-9A-F]{2}>$/;
+/** 0xFF, as a byte-level vocabulary spells it. */
+const BYTE_OUTSIDE_UTF8 = 'ÿ';
+const NO_AFFIX = z.literal(['', null]).optional();
+
+const definitionSchema = z.object({
+  added_tokens: z.array(z.object({ id: z.int(), content: z.string(), special: z.boolean() })).default([]),
+  normalizer: normalizerSchema,
+  pre_tokenizer: preTokenizerSchema,
+  model: z.object({
+    type: z.literal('BPE').optional(),
+    merges: z.array(
+      z.union([z.tuple([z.string(), z.string()]), z.string().transform((pair) => pair.split(' '))]),
+    ),
+    continuing_subword_prefix: NO_AFFIX,
+    end_of_word_suffix: NO_AFFIX,
+    ignore_merges: z.boolean().nullish(),
+    byte_fallback: z.boolean().nullish(),
+  }),
+});
+type Definition = z.infer<typeof definitionSchema>;
+type Metadata = Record<string, GgufValue>;
+
+function refusal({ files }: Tokenizer, problem: string): TritiumError {
+  return new TritiumError('input', `${join(files.origin, TOKENIZER_FILE)} ${problem}`);
+}
+
+function splittingOf(tokenizer: Tokenizer, { normalizer, pre_tokenizer: pre, model }: Definition): Metadata {
+  const splitting = {
+    normalizers: normalizer?.normalizers ?? (normalizer ? [normalizer] : []),
+    preTokenizers: pre?.pretokenizers ?? (pre ? [pre] : []),
+    ignoreMerges: model.ignore_merges ?? false,
+    byteFallback: model.byte_fallback ?? false,
+  };
+  const metadata = splittingMetadata(splitting);
+  if (metadata) return metadata;
+  const steps = [...splitting.normalizers, ...splitting.preTokenizers].map(
+    ({ type, ...settings }) => `${type} ${JSON.stringify(settings)}`,
+  );
+  const described = [
+    ...steps,
+    `ignore_merges ${String(splitting.ignoreMerges)}`,
+    `byte_fallback ${String(splitting.byteFallback)}`,
+  ];
+  throw refusal(
+    tokenizer,
+    `splits text in a way that llama.cpp is not known to have (${described.join(', ')}); export with --format hf`,
+  );
+}
+
+/** With byte fallback llama.cpp takes no merges: it joins the pair whose token has the best score. */
+function scoresOf(tokens: readonly string[], merges: readonly string[][]): Float32Array {
+  const ranks = new Map(merges.map((pair, rank): [string, number] => [pair.join(''), rank]).reverse());
+  return Float32Array.from(tokens, (token) => -(ranks.get(token) ?? merges.length));
+}
+
+async function addsFirstToken(tokenizer: Tokenizer): Promise<boolean> {
+  const { ids } = await tokenizer.encode('', { framed: true });
+  return ids.length > 0 && ids[0] === tokenizer.special.bos;
+}
+
+/** `vocab` is the number of the embedding's rows, some of which may stand for no token. */
+export async function vocabularyMetadata(tokenizer: Tokenizer, vocab: number): Promise<Metadata> {
+  const definition = definitionSchema.safeParse(JSON.parse(tokenizer.files.texts[TOKENIZER_FILE] ?? '')).data;
+  if (!definition)
+    throw refusal(
+      tokenizer,
+      'is not plain BPE, which is all that a GGUF export can carry; export with --format hf',
+    );
+  const splitting = splittingOf(tokenizer, definition);
+  const { merges, byte_fallback: byteFallback } = definition.model;
+  const { bos, eos, unknown, padding } = tokenizer.special;
+  const added = new Map(definition.added_tokens.map(({ id, special }) => [id, special]));
+  const texts = Array.from({ length: vocab }, (_, id) => tokenizer.tokenOf(id));
+
+  function typeOf(text: string | undefined, id: number): number {
+    if (text === undefined) return TOKEN_TYPES.unused;
+    if (byteFallback && BYTE_TOKEN.test(text)) return TOKEN_TYPES.byte;
+    if (byteFallback && id === unknown) return TOKEN_TYPES.unknown;
+    if (!added.has(id)) return TOKEN_TYPES.normal;
+    return added.get(id) ? TOKEN_TYPES.control : TOKEN_TYPES.userDefined;
+  }
+
+  const tokens = texts.map((text, id) => text ?? `[PAD${id}]`);
+  // Told of no end, llama.cpp would stop at an ordinary token of its own choice.
+  const neverWritten = tokens.indexOf(byteFallback ? '<0xFF>' : BYTE_OUTSIDE_UTF8);
+  const optional = {
+    'tokenizer.ggml.bos_token_id': bos,
+    'tokenizer.ggml.eos_token_id': eos ?? (neverWritten >= 0 ? neverWritten : undefined),
+    'tokenizer.ggml.unknown_token_id': unknown,
+    'tokenizer.ggml.padding_token_id': padding,
+    'tokenizer.chat_template': chatTemplateOf(tokenizer.files),
+  };
+  return {
+    ...splitting,
+    'tokenizer.ggml.tokens': tokens,
+    'tokenizer.ggml.token_type': Int32Array.from(texts, typeOf),
+    ...(byteFallback
+      ? { 'tokenizer.ggml.scores': scoresOf(tokens, merges) }
+      : { 'tokenizer.ggml.merges': merges.map((pair) => pair.join(' ')) }),
+    'tokenizer.ggml.add_bos_token': await addsFirstToken(tokenizer),
+    ...(withoutUndefined(optional) as Metadata),
+  };
+}

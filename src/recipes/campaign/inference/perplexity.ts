@@ -1,0 +1,44 @@
+/** Teacher-forced perplexity, one window at a time, so that scoring can stop and go on. */
+import { TritiumError } from '../../../errors.js';
+import type { Windows } from '../data/windows.js';
+import type { Scorer } from '../engine/engine.js';
+import { scoreOf, type Score } from '../rules/figures.js';
+import { sum } from '../rules/tensors.js';
+
+export interface Scoring {
+  readonly windows: Windows;
+  /** The losses of the leading windows that an earlier launch scored. */
+  readonly known?: readonly number[];
+  /** Not called when every window is known. */
+  load(): Promise<Scorer>;
+  onWindow(index: number, loss: number): void;
+}
+
+export function checkedLoss(loss: number, window: number): number {
+  if (Number.isFinite(loss) && loss >= 0) return loss;
+  throw new TritiumError('stage', `window ${window} has an impossible loss of ${loss}; check the weights`);
+}
+
+export function checkedScore(losses: readonly number[], windows: Windows): Score {
+  const score = scoreOf(sum(losses), windows.count, windows.seqLen);
+  if (Number.isFinite(score.perplexity)) return score;
+  throw new TritiumError('stage', 'the perplexity is too large to represent; the weights have diverged');
+}
+
+export async function scoreWindows(scoring: Scoring): Promise<Score> {
+  const { windows } = scoring;
+  const losses = [...(scoring.known ?? [])];
+  if (losses.length < windows.count) {
+    const scorer = await scoring.load();
+    try {
+      for (let index = losses.length; index < windows.count; index++) {
+        const loss = checkedLoss(await scorer.scoreWindow(windows.at(index)), index);
+        losses.push(loss);
+        scoring.onWindow(index, loss);
+      }
+    } finally {
+      await scorer.close();
+    }
+  }
+  return checkedScore(losses, windows);
+}

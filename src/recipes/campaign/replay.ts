@@ -1,0 +1,243 @@
+/** Sets the campaign's own worker to one stage in a scratch folder, from what the ledger holds. It imports no engine. */
+import { symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import {
+  demandIntact,
+  planFor,
+  unfitToReplay,
+  type Comparison,
+  type Original,
+  type Reexecution,
+} from '../../audit/reexecution/reexecution.js';
+import type { LedgerReader } from '../../client/ledger-reader.js';
+import { TritiumError } from '../../errors.js';
+import { canonicalJson } from '../../events/canonical.js';
+import { stageOf, type Submission } from '../../events/frozen-plan.js';
+import type { ResumeFile, StageMemory } from '../../events/spool.js';
+import type { FileDigest, Measurement } from '../../events/values.js';
+import type { LedgerEvent } from '../../events/vocabulary.js';
+import { describeDifference } from '../../evidence/comparison.js';
+import { entryExists } from '../../platform/files/paths.js';
+import { digestFile } from '../../platform/hashing/digest.js';
+import { sealedOutputs } from '../../projections/run/evidence.js';
+import { checkpointFiles } from '../../projections/run/listings.js';
+import { placementKeys, placementOf, runsAsJob } from '../../projections/run/placement.js';
+import { plannedStage, stageState } from '../../projections/run/rules.js';
+import type { Checkpoint } from '../../projections/run/state.js';
+import { memoryOf } from '../../protocol/resume-file.js';
+import { withPathsResolved } from './paths.js';
+import type { StageName } from './rules/facts.js';
+import { campaignParams, type CampaignParams } from './rules/params.js';
+import type { CampaignRecord } from './rules/records.js';
+
+export interface Errand {
+  readonly stage: StageName;
+  readonly params?: Partial<CampaignParams>;
+  readonly checkpoints?: StageMemory['checkpoints'];
+  /** Files of the run's folder that the stage reads from its own. */
+  readonly borrows?: readonly FileDigest[];
+}
+
+function resumeFileFor({ store, run, plan }: Original, errand: Errand): ResumeFile {
+  const params = withPathsResolved(campaignParams.parse(plan.params), run.folder);
+  const needs = plannedStage(plan, errand.stage).needs.map(
+    (name) => [name, { ...memoryOf(store, run, name), outputs: stageState(run, name).outputs }] as const,
+  );
+  return {
+    version: 1,
+    run: run.id,
+    folder: run.folder,
+    stage: errand.stage,
+    attempt: 1,
+    params: { ...params, ...errand.params },
+    keep: [],
+    inputs: [],
+    holdouts: [],
+    checkpoints: errand.checkpoints ?? [],
+    records: [],
+    needs: Object.fromEntries(needs),
+  };
+}
+
+/** The ladder student's start, if the run has one. */
+export function calibrationOf({ run }: Original): readonly FileDigest[] {
+  return run.stages.get('calibrate')?.outputs ?? [];
+}
+
+export async function workerPlan(original: Original, errand: Errand, scratch: string): Promise<Submission> {
+  for (const { path, digest: expected } of errand.borrows ?? []) {
+    const source = join(original.run.folder, path);
+    const found = entryExists(source) ? await digestFile(source) : null;
+    if (found !== expected) throw unfitToReplay(describeDifference({ path: source, expected, found }));
+    symlinkSync(source, join(scratch, path));
+  }
+  writeFileSync(join(scratch, 'resume.json'), JSON.stringify(resumeFileFor(original, errand)));
+  const worker = ['env', 'TRITIUM_RESUME=resume.json', '{{tritium}}', 'campaign', 'stage', errand.stage];
+  const stage = plannedStage(original.plan, errand.stage);
+  const { gpus } = stage;
+  const placement = placementOf(stage);
+  // The auditor's machine cannot stand in for a cluster's GPUs or nodes.
+  const job = runsAsJob(stage) && (gpus || placement.settings.nodes > 1) ? placementKeys(placement) : {};
+  return planFor(scratch, stageOf({ name: errand.stage, run: worker, gpus, ...job }));
+}
+
+export function instructionSetsIn({ records }: Pick<StageMemory, 'records'>): string[] {
+  return records.flatMap(({ kind, data }) =>
+    kind === 'segment' ? [(data as CampaignRecord<'segment'>).instruction_set] : [],
+  );
+}
+
+/** The kernels are meant to give the same bits everywhere, but only the same ones are held to that. */
+export function otherKernels({ store, run }: Original, here: string | undefined): string | null {
+  const elsewhere = instructionSetsIn(memoryOf(store, run, 'train')).find((each) => each !== here);
+  return elsewhere === undefined
+    ? null
+    : `it ran with ${elsewhere} kernels, and this machine has ${String(here)}`;
+}
+
+/** Trains a campaign again from one kept checkpoint to another. */
+
+interface Stretch {
+  /** Undefined is step 0, the untrained student. */
+  readonly from: Checkpoint | undefined;
+  readonly to: Checkpoint & { readonly step: number };
+}
+
+export interface StepFlags {
+  readonly from?: number;
+  readonly to?: number;
+}
+
+function chosenStretch({ run }: Original, flags: StepFlags): Stretch {
+  const kept = stageState(run, 'train').checkpoints.map((each) => ({ ...each, step: each.step ?? 0 }));
+  if (kept.length === 0) {
+    const when = stageState(run, 'train').state === 'sealed' ? 'left, after `tritium gc`,' : 'yet';
+    throw new TritiumError('unestablished', `run ${run.id} has no checkpoint ${when} to compare with`);
+  }
+  const to = kept.findLast(({ step }) => step === (flags.to ?? step));
+  const from = kept.findLast(({ step }) => step < (to?.step ?? 0) && step === (flags.from ?? step));
+  if (to && (from || !flags.from)) return { from, to };
+  const steps = [0, ...kept.map(({ step }) => step)].join(', ');
+  throw new TritiumError('input', `--from and --to must be two of the kept steps, in order: ${steps}`);
+}
+
+/** Each step's loss as it was last taken: a crash makes some be taken twice. */
+function lossesIn(events: Iterable<LedgerEvent>, { from, to }: Stretch): Map<number, Measurement> {
+  const losses = new Map<number, Measurement>();
+  for (const { type, data } of events) {
+    if (type !== 'stage.metric' || data.stage !== 'train' || data.step === null) continue;
+    const { loss } = data.values;
+    if (loss !== undefined && data.step > (from?.step ?? 0) && data.step <= to.step)
+      losses.set(data.step, loss);
+  }
+  return losses;
+}
+
+function savedFiles(again: LedgerReader, id: string): FileDigest[] {
+  const saved = [...again.events({ run: id })].findLast((event) => event.type === 'checkpoint.saved');
+  return saved ? checkpointFiles(saved.data, (digest) => JSON.parse(again.blob(digest))) : [];
+}
+
+function compare({ store, run }: Original, stretch: Stretch, again: LedgerReader, id: string): Comparison {
+  const { to } = stretch;
+  const recorded = lossesIn(store.events({ run: run.id, through: to.seq }), stretch);
+  const repeated = [...lossesIn(again.events({ run: id }), stretch)];
+  const digests = new Map(savedFiles(again, id).map(({ path, digest }) => [path, digest]));
+  const firstDiverged = repeated.filter(([step, loss]) => recorded.get(step) !== loss).slice(0, 1);
+  const differences = [
+    ...firstDiverged.map(
+      ([step, loss]) =>
+        `the loss of step ${step} came out as ${String(loss)}, but the ledger has ${String(recorded.get(step))}`,
+    ),
+    ...to.files
+      .filter(({ path, digest }) => digests.get(path) !== digest)
+      .map(
+        ({ path, digest }) =>
+          `${path} came out as ${digests.get(path) ?? 'nothing'}, but the ledger has ${digest}`,
+      ),
+  ];
+  return { compared: repeated.length + to.files.length, differences, other_conditions: null };
+}
+
+export function stepsReexecution(original: Original, flags: StepFlags): Reexecution {
+  const stretch = chosenStretch(original, flags);
+  const { from, to } = stretch;
+  const errand: Errand = {
+    stage: 'train',
+    params: { last_step: to.step, checkpoint_every: to.step, validate_every: undefined },
+    checkpoints: from ? [{ step: from.step, files: from.files }] : [],
+    borrows: [
+      ...stageState(original.run, 'prepare').outputs,
+      ...calibrationOf(original),
+      ...(from?.files ?? []),
+    ],
+  };
+  return {
+    what: `steps ${(from?.step ?? 0) + 1} to ${to.step}`,
+    prepare: (scratch) => workerPlan(original, errand, scratch),
+    compare: (again, id) => Promise.resolve(compare(original, stretch, again, id)),
+  };
+}
+
+/** What `audit replay` does of a campaign: some steps, and unless --to stops it, the export and the scores. */
+
+const RESULT_STAGES: readonly StageName[] = [
+  'export',
+  'score-source',
+  'score-grown',
+  'score-naive',
+  'calibrate',
+  'score-calibrated',
+  'score-artifact',
+];
+
+function recordsOf(again: LedgerReader, id: string): StageMemory['records'] {
+  return [...again.events({ run: id })].flatMap(({ type, data }) => (type === 'stage.record' ? [data] : []));
+}
+
+function errandOf(original: Original, stage: StageName): Errand {
+  const start = calibrationOf(original);
+  if (stage !== 'export') return { stage, borrows: stage === 'score-calibrated' ? start : [] };
+  const state = stageState(original.run, 'train').checkpoints.at(-1)?.files ?? [];
+  return { stage, params: { artifact: 'model.gguf' }, borrows: [...start, ...state] };
+}
+
+/** A stage's last record is its result: a file's digest and statistics, or a perplexity. */
+function resultReexecution(original: Original, stage: StageName): Reexecution {
+  const { store, run } = original;
+  const errand = errandOf(original, stage);
+  const resultIn = (records: StageMemory['records']): Record<string, unknown> =>
+    (records.at(-1)?.data ?? {}) as Record<string, unknown>;
+  return {
+    what: `stage ${stage}`,
+    prepare: (scratch) => workerPlan(original, errand, scratch),
+    compare(again, id) {
+      const recorded = resultIn(memoryOf(store, run, stage).records);
+      const repeated = Object.entries(resultIn(recordsOf(again, id)));
+      const differences = repeated
+        .map(([key, value]) => [key, canonicalJson(value), canonicalJson(recorded[key] ?? null)] as const)
+        .filter(([, now, then]) => now !== then)
+        .map(([key, now, then]) => `${key} came out as ${now}, but the ledger has ${then}`);
+      return Promise.resolve({ compared: repeated.length, differences, other_conditions: null });
+    },
+  };
+}
+
+export async function campaignReexecutions(original: Original, flags: StepFlags): Promise<Reexecution[]> {
+  const { run } = original;
+  const steps = stepsReexecution(original, flags);
+  const named = { input: [...run.inputs.values()], output: sealedOutputs(run) };
+  await demandIntact(original, named);
+  const results = RESULT_STAGES.filter(
+    (name) => flags.to === undefined && run.stages.get(name)?.state === 'sealed',
+  );
+  // Only training says which kernels this machine has, and it comes first.
+  let here: string | undefined;
+  return [steps, ...results.map((stage) => resultReexecution(original, stage))].map((work) => ({
+    ...work,
+    async compare(again, id, folder) {
+      here ??= instructionSetsIn({ records: recordsOf(again, id) })[0];
+      return { ...(await work.compare(again, id, folder)), other_conditions: otherKernels(original, here) };
+    },
+  }));
+}

@@ -1,0 +1,210 @@
+import type { RunHistory } from '../../../recipe.js';
+import {
+  campaignFacts,
+  committedSegments,
+  completedStep,
+  stageFacts,
+  tallyOf,
+  type Campaign,
+} from '../facts.js';
+import { bareHex, bareHexes, NAIVE_METHOD, optionalHex, studentOf } from '../figures.js';
+import { bitsPerWeight } from '../ladder.js';
+import { memoryFigures } from '../memory.js';
+import type { CampaignParams } from '../params.js';
+import { worldSize } from '../ranks.js';
+import type { CampaignRecord } from '../records.js';
+import { windowPartition } from '../schedule.js';
+import { parameterCount } from '../tensors.js';
+import { documentPieces, float } from './json-text.js';
+import {
+  cudaMemorySegments,
+  gpuSeconds,
+  hardware,
+  hardwareEntry,
+  scheduleMembers,
+  stepLists,
+  teacherSection,
+} from './training.js';
+
+/** What the ladder took and what it kept. A part is null until its stage has finished. */
+export function quantisationSection({
+  params: { quantiser },
+  facts,
+  prepared,
+}: Campaign): object | undefined {
+  if (!quantiser) return undefined;
+  const student = studentOf(prepared);
+  const { calibrated } = stageFacts(facts, 'calibrate');
+  const tensorBytes = stageFacts(facts, 'export').artifact?.tensor_bytes;
+  const [source, start, end] = (['source-fp', 'calibrated', 'training-salt-artifact'] as const).map(
+    (evaluation) => tallyOf(facts, evaluation)?.score,
+  );
+  const ratioOf = (score: typeof source) =>
+    source && score ? float(score.perplexity / source.perplexity) : null;
+  return {
+    kind: quantiser.kind,
+    configured_bits: float(quantiser.bits),
+    gain_rate: float(quantiser.gain_rate),
+    parameter_count: parameterCount(student),
+    calibration: calibrated
+      ? {
+          digest: bareHex(calibrated.digest),
+          window_count: calibrated.windows,
+          rows_by_planes: calibrated.rows_by_planes,
+          weights_by_planes: calibrated.weights_by_planes,
+          negative_log_likelihood: start ? float(start.negative_log_likelihood) : null,
+          perplexity: start ? float(start.perplexity) : null,
+          perplexity_over_source: ratioOf(start),
+        }
+      : null,
+    tensor_bytes: tensorBytes ?? null,
+    bits_per_weight: tensorBytes === undefined ? null : float(bitsPerWeight(tensorBytes, student)),
+    perplexity_over_source: ratioOf(end),
+  };
+}
+
+/** Builds the JSON report from events alone. `verify` builds it again and compares, so a change of its bytes needs a new schema. */
+
+/** Tells this program's reports from upstream's. */
+export const REPORT_PRODUCER = 'tritium-ledger';
+
+/** The folder has no symlinks in it, so `..` means what it seems to. */
+function absolute(folder: string, path: string): string {
+  if (path.startsWith('/')) return path;
+  const names = folder.split('/').filter((name) => name !== '');
+  for (const name of path.split('/')) {
+    if (name === '..') names.pop();
+    else names.push(name);
+  }
+  return `/${names.join('/')}`;
+}
+
+function inputHashes({ facts, prepared }: Campaign): object {
+  const { digests } = prepared;
+  return {
+    campaign_config_file: bareHex(facts.configDigest),
+    model_config_file: bareHex(digests.model_config_file),
+    source_model: bareHex(digests.source_model),
+    initial_student_model: bareHex(digests.initial_student_model),
+    corpus_file: bareHex(digests.corpus_file),
+    corpus: bareHex(digests.corpus),
+    teacher_cache: optionalHex(digests.teacher_cache) ?? null,
+    evaluation_corpus_file: bareHex(digests.evaluation_corpus_file),
+    evaluation_corpus: bareHex(digests.evaluation_corpus),
+    validation_corpus_file: optionalHex(digests.validation_corpus_file),
+    validation_corpus: optionalHex(digests.validation_corpus),
+    tokenizer_files: prepared.tokenizer_files && bareHexes(prepared.tokenizer_files),
+  };
+}
+
+function memorySection({ params, prepared }: Campaign): object {
+  const figures = memoryFigures(prepared, params);
+  const { optimizer_state_device_fraction: fraction } = figures;
+  return fraction === undefined ? figures : { ...figures, optimizer_state_device_fraction: float(fraction) };
+}
+
+function artifactSection({ history, params }: Campaign, artifact: CampaignRecord<'artifact'>): object {
+  const { reconstruction_squared_error_sum: squaredError, reconstruction_element_count: elements } = artifact;
+  return {
+    path: absolute(history.folder, params.artifact),
+    package_id: artifact.package_id,
+    physical_bytes: artifact.physical_bytes,
+    scale_max_abs_error: float(artifact.scale_max_abs_error),
+    reconstruction_max_abs_delta: float(artifact.reconstruction_max_abs_delta),
+    reconstruction_squared_error_sum: float(squaredError),
+    reconstruction_element_count: elements,
+    reconstruction_mse: float(squaredError / elements),
+  };
+}
+
+function evaluationSection({ history, params, facts, prepared }: Campaign): object | undefined {
+  const source = tallyOf(facts, 'source-fp')?.score;
+  const grown = tallyOf(facts, 'grown-fp')?.score;
+  const naive = tallyOf(facts, 'naive-salt-ptq')?.score;
+  const trained = tallyOf(facts, 'training-salt-artifact')?.score;
+  if (!source || !naive || !trained) return undefined;
+  const figures = (score: CampaignRecord<'score'>) => ({
+    negative_log_likelihood: float(score.negative_log_likelihood),
+    perplexity: float(score.perplexity),
+  });
+  const againstSource = (score: CampaignRecord<'score'>) => ({
+    ...figures(score),
+    relative_perplexity_delta_percent: float((score.perplexity / source.perplexity - 1) * 100),
+  });
+  return {
+    artifact_package_id: trained.model,
+    corpus_path: absolute(history.folder, params.evaluation_corpus),
+    corpus_file_digest: bareHex(prepared.digests.evaluation_corpus_file),
+    corpus_digest: bareHex(prepared.digests.evaluation_corpus),
+    seq_len: params.seq_len,
+    window_count: prepared.evaluation_windows,
+    token_count: trained.token_count,
+    source_fp_negative_log_likelihood: float(source.negative_log_likelihood),
+    source_fp_perplexity: float(source.perplexity),
+    naive_salt_ptq: {
+      method: NAIVE_METHOD,
+      model_identity: bareHex(naive.model),
+      salt_planes: params.salt_planes,
+      ...figures(naive),
+    },
+    ...againstSource(trained),
+    recovery_vs_naive_salt_ptq: float(naive.perplexity / trained.perplexity),
+    grown_fp: grown && {
+      model_identity: bareHex(grown.model),
+      source_parameter_count: parameterCount(prepared.source),
+      grown_parameter_count: parameterCount(studentOf(prepared)),
+      ...againstSource(grown),
+    },
+  };
+}
+
+export function campaignReport(history: RunHistory): Iterable<string> | null {
+  const facts = campaignFacts(history.events());
+  const { prepared } = stageFacts(facts, 'prepare');
+  if (!prepared) return null;
+  const params = history.plan.params as CampaignParams;
+  const campaign = { history, params, facts, prepared };
+  const { artifact } = stageFacts(facts, 'export');
+  const evaluation = artifact && evaluationSection(campaign);
+
+  return documentPieces({
+    schema_version: prepared.report_schema ?? 6,
+    producer: REPORT_PRODUCER,
+    plan_fingerprint: bareHex(prepared.fingerprint),
+    engine: { name: prepared.engine.name, numerics: prepared.engine.numerics },
+    state_policy: params.state_policy,
+    packed_compute: params.packed_compute,
+    world_size: worldSize(params.engine),
+    window_partition: windowPartition(params),
+    teacher: teacherSection(campaign),
+    ...scheduleMembers(campaign),
+    hardware: hardware(campaign),
+    gpu_seconds: params.engine?.device === 'cuda' ? float(gpuSeconds(campaign)) : undefined,
+    input_hashes: inputHashes(campaign),
+    completed_step: completedStep(facts),
+    resumed_from_step: facts.resumedFromStep,
+    configured_steps: params.steps,
+    timing_warmup_steps: params.timing_warmup_steps,
+    checkpoint_path: history.folder,
+    ...stepLists(campaign),
+    memory: memorySection(campaign),
+    measured_peak_memory_bytes: stageFacts(facts, 'train').segments.reduce(
+      (peak, segment) => Math.max(peak, segment.peak_resident_bytes),
+      0,
+    ),
+    cuda_memory_segments: cudaMemorySegments(campaign),
+    segments: committedSegments(facts).map((segment) => ({
+      attempt: segment.attempt,
+      resumed_from_step: segment.resumed_from_step,
+      completed_step: segment.completed_step,
+      instruction_set: segment.instruction_set,
+      threads: segment.threads,
+      recompute_activations: segment.recompute_activations,
+      peak_resident_bytes: segment.peak_resident_bytes,
+      ranks: segment.ranks?.map(({ host, gpu }) => ({ host, gpu: gpu && hardwareEntry(gpu) })),
+    })),
+    artifact: evaluation ? artifactSection(campaign, artifact) : null,
+    evaluation: evaluation ?? null,
+    quantisation: quantisationSection(campaign),
+  });
+}

@@ -1,0 +1,139 @@
+/** The report's hardware, rank evidence and memory segments, in upstream's shapes. */
+import { committedSegments, stageFacts, type Campaign } from '../facts.js';
+import { evidenceIn, type GpuIdentity, type MemorySample } from '../ranks.js';
+import type { StepValues } from '../records.js';
+import { windowOrder, windowsPerStep } from '../schedule.js';
+import { committedSteps, committedValidations, type Committed } from '../steps.js';
+import { float, LongList } from './json-text.js';
+
+/** The ledger sorts an object's keys, and the report keeps upstream's order. */
+export function hardwareEntry(gpu: GpuIdentity): GpuIdentity {
+  return {
+    cuda_ordinal: gpu.cuda_ordinal,
+    device_name: gpu.device_name,
+    pci_bus_id: gpu.pci_bus_id,
+    cuda_driver_version: gpu.cuda_driver_version,
+    nvidia_driver_version: gpu.nvidia_driver_version,
+    nvml_cuda_driver_version: gpu.nvml_cuda_driver_version,
+    total_memory_bytes: gpu.total_memory_bytes,
+  };
+}
+
+/** Each rank's GPU in the latest launch that trained. Earlier launches list theirs under `segments`. */
+export function hardware({ facts }: Campaign): GpuIdentity[] {
+  const ranks = stageFacts(facts, 'train').segments.at(-1)?.ranks ?? [];
+  return ranks.flatMap(({ gpu }) => (gpu ? [hardwareEntry(gpu)] : []));
+}
+
+/** The time of each launch, times the GPUs that it held. */
+export function gpuSeconds({ history }: Campaign): number {
+  const held = new Map<number, number>();
+  let milliseconds = 0;
+  for (const { type, data } of history.events()) {
+    if (type === 'launch.started') held.set(data.launch, data.gpus.length);
+    if (type === 'launch.ended') milliseconds += data.duration_ms * (held.get(data.launch) ?? 0);
+  }
+  return milliseconds / 1000;
+}
+
+function snapshot(sample: MemorySample): object {
+  return {
+    device_free_bytes: sample.free,
+    device_total_bytes: sample.total,
+    device_used_sample_bytes: sample.total - sample.free,
+    pool_used_current_bytes: sample.used,
+    pool_used_high_water_bytes: sample.used_peak,
+    pool_reserved_current_bytes: sample.reserved,
+    pool_reserved_high_water_bytes: sample.reserved_peak,
+  };
+}
+
+export function rankEvidence(values: StepValues): object[] {
+  return evidenceIn(values).map(({ window, elapsed_us, memory }, rank) => ({
+    rank,
+    window_index: window,
+    training_elapsed_ms: float(elapsed_us / 1000),
+    nvml_used_memory_bytes: memory && memory.nvml_used,
+    cuda_memory: memory && snapshot(memory),
+  }));
+}
+
+/** Rank 0's GPU, through each launch. */
+export function cudaMemorySegments({ facts }: Campaign): object[] {
+  return committedSegments(facts).flatMap(({ gpu_memory: start, seen, ...segment }) => {
+    if (!start) return [];
+    const latest = seen?.latest ?? start.loaded;
+    const nvmlSamples = [start.baseline.nvml_used, start.loaded.nvml_used, seen?.nvmlPeak ?? 0];
+    return {
+      resumed_from_step: segment.resumed_from_step,
+      completed_step: segment.completed_step,
+      nvml_used_memory_bytes_at_launch: start.baseline.nvml_used,
+      nvml_used_memory_latest_sample_bytes: latest.nvml_used,
+      nvml_used_memory_sample_high_water_bytes: Math.max(...nvmlSamples),
+      baseline: snapshot(start.baseline),
+      post_setup: snapshot(start.loaded),
+      latest_or_terminal: snapshot(latest),
+    };
+  });
+}
+
+/** The report's account of training. What a config does not use is left out. */
+
+function listOf<Item>(items: Iterable<Item>, render: (item: Item) => unknown): LongList {
+  function* rendered(): Generator {
+    for (const item of items) yield render(item);
+  }
+  return new LongList(rendered());
+}
+
+export function teacherSection({
+  params,
+  prepared: { teacher_samples: samples },
+}: Campaign): object | undefined {
+  if (params.teacher_cache === undefined) return { kind: 'live' };
+  return samples && { kind: 'sparse', entries: samples.entries, seed: BigInt(samples.seed) };
+}
+
+export function scheduleMembers({ params }: Campaign): Record<string, unknown> {
+  const { schedule, clip_norm: clipNorm, shuffle_seed: seed } = params;
+  return {
+    schedule: schedule && {
+      warmup_steps: schedule.warmup_steps,
+      decay: schedule.decay,
+      final_lr_fraction: float(schedule.final_lr_fraction),
+    },
+    clip_norm: clipNorm === undefined ? undefined : float(clipNorm),
+    windows_per_step: params.windows_per_step,
+    shuffle_seed: seed === undefined ? undefined : BigInt(seed),
+  };
+}
+
+export function stepLists({ history, params, facts, prepared }: Campaign): Record<string, unknown> {
+  const eachStep = (render: (step: Committed<StepValues>) => unknown) =>
+    listOf({ [Symbol.iterator]: () => committedSteps(facts, history.events()) }, render);
+  const floats = (name: keyof StepValues) => eachStep(({ values }) => float(values[name] ?? NaN));
+  const windowsOf = windowOrder(params, prepared.windows);
+  const validations = { [Symbol.iterator]: () => committedValidations(facts, history.events()) };
+  return {
+    step_timings: eachStep(({ step, segment, values }) => ({
+      step,
+      window_index: values.window,
+      warmup: step - segment.resumed_from_step <= params.timing_warmup_steps,
+      training_elapsed_ms_excluding_checkpoint: float(values.elapsed_us / 1000),
+      rank_evidence: rankEvidence(values),
+    })),
+    step_losses: floats('loss'),
+    step_windows: windowsPerStep(params) > 1 ? eachStep(({ step }) => windowsOf(step)) : undefined,
+    step_learning_rates: params.schedule && floats('lr'),
+    step_gradient_norms: params.clip_norm === undefined ? undefined : floats('gradient_norm'),
+    validation_window_count: prepared.validation_windows,
+    validation:
+      params.validate_every === undefined
+        ? undefined
+        : listOf(validations, ({ step, values }) => ({
+            step,
+            negative_log_likelihood: float(values.validation_negative_log_likelihood),
+            perplexity: float(values.validation_perplexity),
+          })),
+  };
+}

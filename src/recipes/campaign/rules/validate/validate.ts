@@ -1,0 +1,164 @@
+/** Whether calibration kept to the plan, and the artifact to the calibration. */
+import type { RunHistory } from '../../../recipe.js';
+import {
+  campaignFacts,
+  completedStep,
+  SCORING_STAGES,
+  stageFacts,
+  tallyOf,
+  type Campaign,
+} from '../facts.js';
+import { isGrown, naiveModelIdentity, scoreOf, studentOf } from '../figures.js';
+import { calibrationWindows, matrixBudget, MOST_LADDER_PLANES, mostPlanes, vectorBytes } from '../ladder.js';
+import { memoryFigures } from '../memory.js';
+import type { CampaignParams } from '../params.js';
+import type { Evaluation } from '../records.js';
+import { matricesOf, matrixLengths, sum } from '../tensors.js';
+import {
+  checkRanks,
+  checkSegments,
+  checkTimings,
+  checkValidations,
+  differences,
+  type Problems,
+} from './training.js';
+
+export function* checkCalibration({ params, facts, prepared }: Campaign): Problems {
+  const { calibrated, outputs, sealed } = stageFacts(facts, 'calibrate');
+  if (!params.quantiser) return;
+  if (!calibrated) {
+    if (sealed || stageFacts(facts, 'train').segments.length > 0) yield 'the student was never calibrated';
+    return;
+  }
+  const student = studentOf(prepared);
+  const { rows_by_planes: rows, weights_by_planes: weights, matrix_bytes: bytes } = calibrated;
+  yield* differences(
+    'quantisation.calibration',
+    {
+      digest: calibrated.digest,
+      windows: calibrated.windows,
+      kinds: rows.length,
+      rows: sum(rows),
+      weights: sum(weights),
+    },
+    {
+      ...(sealed && { digest: [...outputs.values()][0]?.digest }),
+      windows: calibrationWindows(params, prepared.windows).length,
+      kinds: MOST_LADDER_PLANES,
+      rows: sum(matricesOf(student).map((matrix) => matrix.rows)),
+      weights: sum(matrixLengths(student)),
+    },
+  );
+  const budget = matrixBudget(student, params.quantiser.bits);
+  if (bytes > budget)
+    yield `the matrices take ${bytes} bytes, but ${params.quantiser.bits} bits allow ${budget}`;
+  const { artifact } = stageFacts(facts, 'export');
+  if (artifact) {
+    const expected = { tensor_bytes: bytes + vectorBytes(student) };
+    yield* differences('quantisation', { tensor_bytes: artifact.tensor_bytes }, expected);
+  }
+}
+
+/** Whether a campaign's events agree with one another and with its plan, at any point of its life. */
+
+function* checkPreparation({ params, facts, prepared }: Campaign): Problems {
+  yield* differences('input_hashes', prepared.digests, {
+    model_config_file: facts.inputDigests.get(`${params.model_dir}/config.json`),
+    corpus_file: facts.inputDigests.get(params.corpus),
+    evaluation_corpus_file: facts.inputDigests.get(params.evaluation_corpus),
+    validation_corpus_file: params.validation_corpus && facts.inputDigests.get(params.validation_corpus),
+  });
+  for (const [name, digest] of Object.entries(prepared.tokenizer_files ?? {})) {
+    const frozen = facts.inputDigests.get(`${params.model_dir}/${name}`);
+    yield* differences('input_hashes.tokenizer_files', { [name]: digest }, { [name]: frozen });
+  }
+  yield* differences(
+    'growth',
+    { intermediate_size: prepared.student_intermediate },
+    { intermediate_size: params.growth?.intermediate_size ?? prepared.source.intermediate },
+  );
+  yield* differences('memory', prepared.memory, memoryFigures(prepared, params));
+}
+
+function* checkArtifact({ params, facts, prepared }: Campaign): Problems {
+  const { calibrated } = stageFacts(facts, 'calibrate');
+  const { artifact, outputs, sealed } = stageFacts(facts, 'export');
+  if (!artifact) {
+    if (sealed) yield 'export is sealed, but recorded no artifact';
+    return;
+  }
+  if (completedStep(facts) !== params.steps) {
+    yield `an artifact is recorded at step ${completedStep(facts)}, before the final step ${params.steps}`;
+  }
+  yield* differences('artifact.provenance', artifact.provenance, {
+    fingerprint: prepared.fingerprint,
+    source_model: prepared.digests.source_model,
+    initial_student_model: prepared.digests.initial_student_model,
+    growth_receipt: prepared.digests.growth_receipt,
+    completed_step: params.steps,
+    salt_planes: calibrated ? mostPlanes(calibrated) : params.salt_planes,
+  });
+  const file = outputs.get(params.artifact);
+  const { digest, physical_bytes, reconstruction_element_count } = artifact;
+  yield* differences(
+    'artifact',
+    { digest, physical_bytes, reconstruction_element_count },
+    {
+      reconstruction_element_count: sum(matrixLengths(studentOf(prepared))),
+      ...(sealed && { digest: file?.digest, physical_bytes: file?.bytes }),
+    },
+  );
+}
+
+function* checkScores({ params, facts, prepared }: Campaign): Problems {
+  const student = prepared.digests.initial_student_model;
+  const models: Record<Evaluation, string | undefined> = {
+    'source-fp': prepared.digests.source_model,
+    'grown-fp': isGrown(prepared) ? student : undefined,
+    'naive-salt-ptq': naiveModelIdentity(student, params.salt_planes),
+    calibrated: stageFacts(facts, 'calibrate').calibrated?.digest,
+    'training-salt-artifact': stageFacts(facts, 'export').artifact?.package_id,
+  };
+  const windows = prepared.evaluation_windows;
+  for (const [evaluation, model] of Object.entries(models) as [Evaluation, string | undefined][]) {
+    const section = `evaluation[${evaluation}]`;
+    const stage = SCORING_STAGES[evaluation];
+    const tally = tallyOf(facts, evaluation);
+    if (stageFacts(facts, stage).sealed && model !== undefined && !tally?.score) {
+      yield `${stage} is sealed, but recorded no score`;
+    }
+    if (!tally) continue;
+    if (tally.misplaced) {
+      yield `${section} scored window ${tally.misplaced.found} when window ${tally.misplaced.expected} was next`;
+    }
+    if (tally.windows > windows || (tally.score && tally.windows < windows)) {
+      yield `${section} covers ${tally.windows} windows, but the held-out corpus has ${windows}`;
+    }
+    if (tally.score) {
+      yield* differences(section, tally.score, { model, ...scoreOf(tally.total, windows, params.seq_len) });
+    }
+  }
+}
+
+const CHECKS = [
+  checkRanks,
+  checkPreparation,
+  checkCalibration,
+  checkSegments,
+  checkTimings,
+  checkValidations,
+  checkArtifact,
+  checkScores,
+];
+
+export function validateCampaign(history: RunHistory): string[] {
+  const facts = campaignFacts(history.events());
+  const { prepared } = stageFacts(facts, 'prepare');
+  if (!prepared) {
+    return [...facts.stages]
+      .filter(([, stage]) => stage.sealed || stage.checkpoints.size > 0 || stage.tallies.size > 0)
+      .map(([name]) => `${name} has results, but the campaign was never prepared`);
+  }
+  const campaign = { history, params: history.plan.params as CampaignParams, facts, prepared };
+  return CHECKS.flatMap((check) => [...check(campaign)]);
+}
