@@ -1,25 +1,13 @@
-/** A plan's `secrets`: demanded of the submitter, and kept out of the ledger and out of finished logs. */
-import { TritiumError } from '../errors.js';
-import type { FrozenPlan } from '../events/frozen-plan.js';
+/** Keeps the values of a plan's `secrets` out of the ledger and out of finished logs. */
 import { maskOf, overwriteSecrets, type Mask } from '../formats/masking.js';
 import { entryExists } from '../platform/files/paths.js';
 import { launchFiles } from '../platform/run-folder.js';
 import { secretValues } from '../platform/secrets.js';
 import { policyOf } from '../projections/run/policy.js';
-import type { Environment } from '../protocol/environment.js';
 import { quoteNonFinite } from '../protocol/spool-lines.js';
 import type { RunContext } from './context.js';
 
-export function demandSecrets({ secrets = [] }: FrozenPlan, submitted: Environment): void {
-  const missing = secrets.filter((name) => !Object.hasOwn(submitted, name) || submitted[name] === '');
-  if (missing.length === 0) return;
-  throw new TritiumError(
-    'input',
-    `the plan's \`secrets\` has ${missing.join(', ')}, which ${missing.length > 1 ? 'are' : 'is'} not set here; export ${missing.length > 1 ? 'them' : 'it'}, and repeat the command`,
-  );
-}
-
-/** For what a launch says that goes into the ledger. A recipe's records are its evidence, and stay as they are. */
+/** The mask for text that goes from a launch into the ledger. A recipe's records are evidence, and are not masked. */
 export function ledgerMask({ ledger, run, plan }: RunContext): Mask {
   if (!policyOf(plan).masksSpool) return (text) => text;
   return maskOf(plan.secrets ? secretValues(ledger.home, run.id) : []);
@@ -37,14 +25,14 @@ function maskedLine(line: string, mask: Mask): string {
   try {
     type = (JSON.parse(quoteNonFinite(line)) as { type?: unknown } | null)?.type;
   } catch {
-    // Its rejection quotes a part of it.
+    // The event that rejects this line quotes part of it.
     return mask(line);
   }
   if (type === 'checkpoint' || type === 'release') return line;
   let key = '';
   return line.replace(/("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?/g, (_all, literal: string, colon = '') => {
     const text = JSON.parse(literal) as string;
-    // Only its name may give a value away, as that of `api_key` does.
+    // Some values are recognisable as secrets only by their key, such as `api_key`.
     const named = colon === '' && mask(`${key}=${text}`);
     const masked = named && named.startsWith(`${key}=`) ? named.slice(key.length + 1) : mask(text);
     key = colon === '' ? '' : text;
@@ -52,13 +40,13 @@ function maskedLine(line: string, mask: Mask): string {
   });
 }
 
-/** For the lines of one batch. Hardly any batch holds a secret, and one search of the whole shows that. */
+/** The mask for the lines of one batch. Few batches hold a secret, so the whole batch is searched once first. */
 export function spoolMask(context: RunContext, batch: Buffer): Mask {
   const mask = ledgerMask(context);
   return mayHoldSecret(batch.toString(), mask) ? (line) => maskedLine(line, mask) : (line) => line;
 }
 
-/** No launch of the run may be alive. Afterwards nothing needs the values in order to hide them. */
+/** Overwrites the secrets in a run's logs and spools, so that the values can be forgotten. No launch may be alive. */
 export async function eraseSecretsFromLogs({ ledger, run, plan }: RunContext): Promise<void> {
   const values = plan.secrets ? secretValues(ledger.home, run.id) : [];
   for (let launch = 1; launch <= run.launchCount && values.length > 0; launch++) {

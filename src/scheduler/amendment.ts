@@ -5,7 +5,7 @@ import type { Evidence } from '../events/values.js';
 import { hasSameShell, usesShell } from '../plan/shell/shell.js';
 import { placementOf } from '../projections/run/placement.js';
 import { plannedStage, planOf, type BlobLookup } from '../projections/run/rules.js';
-import type { Basis, StageState } from '../projections/run/state.js';
+import type { Basis, RunState, StageState } from '../projections/run/state.js';
 
 /** The other keys of a stage say when and for how long it runs, not what it makes. */
 const KEYS_THAT_SHAPE_OUTPUTS = [
@@ -69,11 +69,17 @@ export function planChanges(before: FrozenPlan, after: FrozenPlan): string[] {
   return changes.length === 0 && !same(before, after) ? ['the order of its parts changed'] : changes;
 }
 
-export interface Disturbance {
+/** The remedy for a plan, input or output that differs from the ledger. */
+export function acceptanceRemedy(run: RunState, plan: FrozenPlan): string {
+  const amend = plan.amendable ? `accept it with \`tritium amend ${run.id} --reason TEXT\`, ` : '';
+  return `put it back, ${amend}or start again with --fresh`;
+}
+
+interface FileChanges {
   readonly changedInputs: ReadonlySet<string>;
   /** Stages whose sealed outputs are no longer what the ledger says. */
   readonly alteredStages: ReadonlySet<string>;
-  /** Asked of each stage that is affected, in the plan's order. One that is kept affects no other. */
+  /** Called for each affected stage, in the plan's order. A stage that is kept affects no other. */
   readonly isKept?: (name: string, needsStand: boolean) => boolean;
 }
 
@@ -102,7 +108,7 @@ function isSameStage(before: FrozenPlan, after: FrozenPlan, name: string): boole
 export function affectedStages(
   before: FrozenPlan,
   after: FrozenPlan,
-  { changedInputs, alteredStages, isKept }: Disturbance,
+  { changedInputs, alteredStages, isKept }: FileChanges,
 ): string[] {
   const oldStages = byName(before.stages);
   const stands = new Set<string>();
@@ -115,7 +121,7 @@ export function affectedStages(
   return before.stages.map(({ name }) => name).filter((name) => !stands.has(name));
 }
 
-/** Why a stage's work cannot pass from one plan to the next, even on the record. */
+/** Why `--keep` cannot carry a stage's work over to the new plan, or undefined if it can. */
 export function obstacleToKeeping(
   before: FrozenPlan,
   after: FrozenPlan,

@@ -1,18 +1,15 @@
-/** A successor starts from its predecessor's spend, under its limit and its deadline. */
+/** Checks the signed note through which a successor inherits a run's spend, limit and deadline. */
 import { TritiumError } from '../../errors.js';
-import type { Budget } from '../../events/values.js';
-import type { EventData } from '../../events/vocabulary.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import { keyAt } from '../../projections/run/keys.js';
 import { NoteError } from '../../proofs/signed-note.js';
 import { CARRY } from '../../proofs/statements.js';
+import type { Inheritance } from '../../scheduler/requests/submit.js';
 
-export interface Inheritance {
-  readonly carry: NonNullable<EventData<'run.created'>['carry']>;
-  readonly budget: Budget;
-}
-
-/** A run is closed only once, so its id names its carry, however the note was copied or signed again. */
+/**
+ * Verifies a carry, and stores its note as a blob. A run is closed only once, so the run's id identifies the carry,
+ * however the note was copied or signed again.
+ */
 export function openCarry(ledger: Ledger, given: { note: string; key?: string }): Inheritance {
   const note = given.note.replaceAll('\r\n', '\n');
   try {
@@ -42,16 +39,6 @@ export function openCarry(ledger: Ledger, given: { note: string; key?: string })
       `the budget carry was refused: ${error.message}; get it again with \`tritium carry RUN\``,
     );
   }
-}
-
-export function supersededRun(ledger: Ledger, run: string): Inheritance | undefined {
-  const found = ledger.state.superseded.get(run);
-  if (!found) return undefined;
-  const { anchor: note, marks } = found;
-  return {
-    carry: { id: run, ledger: found.ledger, run, spent_ms: marks.spent_ms, note },
-    budget: marks.budget,
-  };
 }
 
 export function refuseUsedCarry(ledger: Ledger, { carry }: Inheritance): void {

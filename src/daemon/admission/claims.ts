@@ -1,4 +1,4 @@
-/** No two runs of a ledger write to the same place. */
+/** Keeps two runs of a ledger from writing to the same path. */
 import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import type { Ledger } from '../../ledger/ledger.js';
@@ -8,44 +8,60 @@ import { folderIdentity, isFolder } from '../../platform/run-folder.js';
 import { policyOf } from '../../projections/run/policy.js';
 import { planOf } from '../../projections/run/rules.js';
 import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
+import type { Scope } from '../requests/scope.js';
 import { worksIn } from './identify.js';
 
-export interface Rival {
-  readonly run: RunState;
-  readonly path: string;
-}
-
-/** The other runs that claim a path which this plan would write. */
-export function rivalsOf(
+/** The other runs that claim a path which this plan would write, each with one such path. */
+function findConflicts(
   ledger: Ledger,
-  { plan, folder }: Pick<Submission, 'plan' | 'folder'>,
+  { plan, folder }: Submission,
   own?: RunState,
-): Rival[] {
+): { run: RunState; path: string }[] {
   const wanted = new PathIndex<string>();
   for (const path of claimedPaths(plan)) wanted.add(pathIdentity(path, folder), path);
   const folderId = folderIdentity(folder);
   return [...ledger.state.runs.values()].flatMap((run) => {
     if (run === own || !ownsItsFiles(run)) return [];
     const theirFolder = worksIn(run, folder, folderId) ? folder : run.folder;
-    const mayMeet =
+    const mayOverlap =
       policyOf(run).writesOutsideFolder || policyOf(plan).writesOutsideFolder || overlap(theirFolder, folder);
-    if (!mayMeet) return [];
-    const theirs = claimedPaths(planOf(run, ledger.store.blobs.json));
-    const path = theirs
+    if (!mayOverlap) return [];
+    const path = claimedPaths(planOf(run, ledger.store.blobs.json))
       .map((each) => wanted.overlapping(pathIdentity(each, theirFolder)))
       .find((each) => each !== undefined);
     return path === undefined ? [] : [{ run, path }];
   });
 }
 
-/** A cancelled run, or one whose folder has been deleted, gives way without being asked. */
-export function givesWay({ run }: Rival): boolean {
+/** A run that was cancelled, or whose folder was deleted, gives up its paths without `--fresh`. */
+function isAbandoned(run: RunState): boolean {
   return run.closed !== null || !isFolder(run.folder) || folderIdentity(run.folder) !== run.folderId;
 }
 
-export function heldBy({ run, path }: Rival): TritiumError {
-  return new TritiumError(
+/** The runs that must be closed before this plan can write its outputs. Throws if one of them may not be. */
+export function conflictingRuns(
+  { ledger, runners }: Scope,
+  submission: Submission,
+  { fresh, own }: { fresh: boolean; own?: RunState },
+): RunState[] {
+  const conflicts = findConflicts(ledger, submission, own);
+  const blocking = conflicts.find(({ run }) => runners.isDriving(run) || !(fresh || isAbandoned(run)));
+  if (!blocking) return conflicts.map(({ run }) => run);
+  const { run, path } = blocking;
+  throw new TritiumError(
     'held',
     `${path} is claimed by run ${run.id} (${run.source} in ${run.folder}); choose another path, or free it with \`tritium cancel ${run.id}\``,
   );
+}
+
+export function closeAsSuperseded(ledger: Ledger, runs: readonly RunState[], by: string): void {
+  const data = { as: 'superseded', reason: `its place was taken by run ${by}` } as const;
+  for (const run of runs.filter(ownsItsFiles)) ledger.append(run, [{ type: 'run.closed', data }]);
+}
+
+/** Stops and closes the abandoned runs whose paths a moved or amended run now needs. */
+export async function takeOverPaths(scope: Scope, submission: Submission, own: RunState): Promise<void> {
+  const others = conflictingRuns(scope, submission, { fresh: false, own });
+  for (const other of others) await scope.runners.demandStopped(other, 'taking its outputs');
+  closeAsSuperseded(scope.ledger, others, own.id);
 }

@@ -9,13 +9,10 @@ import { finishedOutputs } from '../../projections/run/amended-work.js';
 import { ancestorsOf } from '../../projections/run/ancestry.js';
 import { plannedStage, stageState } from '../../projections/run/rules.js';
 import { obstacleToKeeping } from '../../scheduler/amendment.js';
+import { cannotKeep } from '../../scheduler/requests/amend.js';
 import type { RunContext } from '../context.js';
 
-export function cannotKeep(stage: string, why: string, kind: 'input' | 'altered' = 'input'): TritiumError {
-  return new TritiumError(kind, `stage ${stage} cannot be kept: ${why}`);
-}
-
-/** Whether the stage has a seal, or anything that its next launch would go on from. */
+/** Whether the stage has a seal, or anything that its next launch would resume from. */
 export function hasWorkToLose({ run, plan }: RunContext, name: string): boolean {
   const { state, launches, doubt, checkpoints, recordsAfter } = stageState(run, name);
   const { keep, outputs } = plannedStage(plan, name);
@@ -24,8 +21,11 @@ export function hasWorkToLose({ run, plan }: RunContext, name: string): boolean 
   return state === 'sealed' || doubt !== null || checkpoints.length > 0 || recordsAfter !== null || hasFiles;
 }
 
-/** A finished stage keeps what it was made from. An unfinished one's `keep` would be cleared for any that shares it. */
-function companionsOf({ run, plan }: RunContext, name: string): string[] {
+/**
+ * The stages that must be kept along with this one: a finished stage's ancestors, or the stages that share an
+ * unfinished one's `keep` paths, since resetting those would clear the paths.
+ */
+function stagesKeptWith({ run, plan }: RunContext, name: string): string[] {
   const stage = plannedStage(plan, name);
   const companions = finishedOutputs(stageState(run, name))
     ? ancestorsOf(plan, stage)
@@ -33,7 +33,7 @@ function companionsOf({ run, plan }: RunContext, name: string): string[] {
   return companions.map((each) => each.name).filter((each) => stageState(run, each).launches > 0);
 }
 
-/** `train` stands for all of `train[…]`. */
+/** Expands one `--keep` argument to the stages that have work to keep. `train` stands for all of `train[…]`. */
 function namedStages(context: RunContext, asked: string): string[] {
   const { run } = context;
   const names = [...run.stages.keys()];
@@ -53,7 +53,7 @@ function namedStages(context: RunContext, asked: string): string[] {
   );
 }
 
-/** The stages that the user named, and those that must stand with them. */
+/** The stages that the user named, and those that must be kept with them. */
 export async function stagesToKeep(
   context: RunContext,
   after: FrozenPlan,
@@ -61,7 +61,7 @@ export async function stagesToKeep(
 ): Promise<Set<string>> {
   const { run, plan, ledger, surveyor } = context;
   const kept = new Set(asked.flatMap((name) => namedStages(context, name)));
-  for (const name of kept) for (const companion of companionsOf(context, name)) kept.add(companion);
+  for (const name of kept) for (const companion of stagesKeptWith(context, name)) kept.add(companion);
   for (const name of kept) {
     const outputs = finishedOutputs(stageState(run, name));
     const obstacle = obstacleToKeeping(plan, after, name, outputs !== undefined);

@@ -1,29 +1,28 @@
 /** Freezes a plan and its inputs as a new run. */
 import { randomBytes } from 'node:crypto';
-import { closeSync } from 'node:fs';
+import { closeSync, copyFileSync } from 'node:fs';
+import { TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import type { Draft } from '../../events/vocabulary.js';
 import { Surveyor } from '../../evidence/comparison.js';
+import { readAnchor } from '../../ledger/anchors.js';
 import type { Ledger } from '../../ledger/ledger.js';
-import { folderIdentity } from '../../platform/run-folder.js';
-import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
+import { refuseCredentials } from '../../plan/credentials.js';
+import { folderAnchorPath, folderIdentity } from '../../platform/run-folder.js';
+import type { RunState } from '../../projections/run/state.js';
+import type { Request } from '../../protocol/requests.js';
 import { budgetTerms } from '../../scheduler/allowance.js';
-import { refuseUsedCarry, type Inheritance } from '../admission/carries.js';
-import { givesWay, heldBy, rivalsOf } from '../admission/claims.js';
+import type { Creation } from '../../scheduler/requests/submit.js';
+import { refuseUsedCarry } from '../admission/carries.js';
+import { closeAsSuperseded, conflictingRuns } from '../admission/claims.js';
+import { requireSecrets, requireShell } from '../admission/shell.js';
 import { forRun } from '../context.js';
 import { measureInputs } from '../integrity/checks.js';
 import { clearLooseCheckpoints } from '../integrity/set-aside.js';
 import { takePlanLocks } from '../run/locks.js';
+import { hasLivingLaunch } from '../run/orphans.js';
 import { runById, type Scope } from './scope.js';
-
-export interface Creation {
-  readonly request: string;
-  readonly fresh: boolean;
-  /** The run that this folder and plan stood for until now. */
-  readonly previous?: RunState;
-  readonly inheritance?: Inheritance;
-}
 
 export function storeSubmission(
   ledger: Ledger,
@@ -33,38 +32,36 @@ export function storeSubmission(
   return { plan: blobs.put(canonicalJson(plan)), source, source_digest: blobs.put(source_text) };
 }
 
-/** The runs that must be closed for this plan to write its outputs. It throws for one that will not give way. */
-export function displacedRuns(
-  scope: Scope,
-  submission: Submission,
-  options: { fresh: boolean; own?: RunState },
-): RunState[] {
-  const rivals = rivalsOf(scope.ledger, submission, options.own);
-  const standing = rivals.find(
-    (rival) => scope.runners.isDriving(rival.run) || !(options.fresh || givesWay(rival)),
-  );
-  if (standing) throw heldBy(standing);
-  return rivals.map(({ run }) => run);
-}
-
-export function displace({ ledger }: Scope, runs: readonly RunState[], by: string): void {
-  for (const run of runs.filter(ownsItsFiles)) {
-    ledger.append(run, [
-      { type: 'run.closed', data: { as: 'superseded', reason: `its place was taken by run ${by}` } },
-    ]);
+/** Keeps a copy of the anchor that the new run will replace: it may be the only record of another ledger's run. */
+function backUpForeignAnchor({ ledger, clock }: Scope, { folder, key }: Submission): void {
+  const path = folderAnchorPath({ folder, key });
+  const id = readAnchor(path)?.anchor.runs[0]?.run ?? '';
+  if (!ledger.state.runs.has(id) && hasLivingLaunch({ id, folder })) {
+    throw new TritiumError(
+      'held',
+      `a stage of run ${id}, which this ledger lacks, still runs in ${folder}; wait for it, or end it with \`tritium recover ${folder} --reason TEXT\``,
+    );
   }
+  copyFileSync(path, `${path}.until-${clock().wall}`);
 }
 
-export async function createRun(scope: Scope, submission: Submission, creation: Creation): Promise<RunState> {
+export async function createRun(
+  scope: Scope,
+  { id: request, submission, environment, fresh }: Request<'submit'>,
+  { previous, inheritance, hasForeignAnchor }: Creation,
+): Promise<RunState> {
   const { ledger, runners, cache, clock } = scope;
   const { folder, key, plan } = submission;
-  const { previous, inheritance, fresh } = creation;
-  const inTheWay = (): RunState[] => [
+  refuseCredentials(submission, { variables: environment });
+  requireSecrets(plan, environment);
+  requireShell(plan, environment);
+  if (hasForeignAnchor) backUpForeignAnchor(scope, submission);
+  const runsToReplace = (): RunState[] => [
     ...(previous ? [previous] : []),
-    ...displacedRuns(scope, submission, { fresh, own: previous }),
+    ...conflictingRuns(scope, submission, { fresh, own: previous }),
   ];
   if (inheritance) refuseUsedCarry(ledger, inheritance);
-  for (const run of inTheWay()) await runners.demandStopped(run, 'starting another in its place');
+  for (const run of runsToReplace()) await runners.demandStopped(run, 'starting another in its place');
 
   // The locks come first, so that a folder in use is refused before gigabytes are read.
   const locks = takePlanLocks(plan, folder);
@@ -72,12 +69,12 @@ export async function createRun(scope: Scope, submission: Submission, creation: 
     () => locks.forEach((fd) => closeSync(fd)),
   );
 
-  // Nothing is awaited from here on, so no other request can claim the same paths or carry in between.
+  // Another folder's request may have claimed the paths or the carry meanwhile. Nothing is awaited from here on.
   const id = randomBytes(8).toString('hex');
-  const displaced = inTheWay();
+  const replaced = runsToReplace();
   if (inheritance) refuseUsedCarry(ledger, inheritance);
   if (previous && fresh) clearLooseCheckpoints(forRun(scope, previous), previous.stages.values());
-  displace(scope, displaced, id);
+  closeAsSuperseded(ledger, replaced, id);
   const created: Draft = {
     type: 'run.created',
     data: {
@@ -88,7 +85,7 @@ export async function createRun(scope: Scope, submission: Submission, creation: 
       folder_id: folderIdentity(folder),
       budget: budgetTerms(plan, clock().wall, inheritance?.budget),
       carry: inheritance?.carry ?? null,
-      request: creation.request,
+      request,
     },
   };
   ledger.append({ id }, [created, ...inputs.map((data): Draft => ({ type: 'input.frozen', data }))]);
