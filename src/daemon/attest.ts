@@ -20,10 +20,10 @@ export function isAttestable(run: RunState): boolean {
   return standingOutcome(run) === 'completed' && ownsItsFiles(run);
 }
 
-/** The SHA-256 is of the same reading as the BLAKE3 that the ledger holds. */
-async function subjectOf(run: RunState, file: FileDigest): Promise<Subject> {
+/** Hashes a sealed file with both algorithms in one pass, so that the SHA-256 is of the bytes that the ledger names. */
+async function hashSubject(run: RunState, file: FileDigest): Promise<Subject> {
   const path = joinUntidied(run.folder, file.path);
-  // A lock file may go after the seal, and its digests are known without it.
+  // An empty lock file may be deleted after the seal, but its digests are known anyway.
   const isEmptyLock = file.digest === EMPTY_FILE && isShortLived(basename(file.path), true);
   const absent = isEmptyLock ? new DoubleHasher().digests() : undefined;
   const digest = statIfPresent(path)?.isFile() ? await bothDigestsOf(path) : absent;
@@ -33,14 +33,14 @@ async function subjectOf(run: RunState, file: FileDigest): Promise<Subject> {
   throw new TritiumError('altered', `the sealed output ${difference}; put it back to have it attested`);
 }
 
-/** An output that the present key has attested is not read again. */
+/** Attests each sealed output that the current key has not attested yet. */
 export async function attestRun({ ledger, run, plan }: RunContext): Promise<void> {
   if (!isFolder(run.folder)) throw folderGone(run.folder);
   for (const output of sealedOutputs(run)) {
-    const earlier = run.attestations.get(output.path);
-    if (earlier && keyAt(ledger.state, earlier.seq) === ledger.signer.verifierKey) continue;
+    const previous = run.attestations.get(output.path);
+    if (previous && keyAt(ledger.state, previous.seq) === ledger.signer.verifierKey) continue;
     const subjects = [];
-    for (const file of filesOf(output, ledger.store.blobs.json)) subjects.push(await subjectOf(run, file));
+    for (const file of filesOf(output, ledger.store.blobs.json)) subjects.push(await hashSubject(run, file));
     if (subjects.length === 0) continue;
     const { stage, path, digest } = output;
     const statement = provenanceOf({ ledger: ledger.signer.name, run, plan, stage }, subjects);

@@ -1,4 +1,4 @@
-/** One daemon's life: take the home, replay the ledger, serve, and leave. */
+/** One daemon's life: take the home, replay the ledger, serve, and shut down. */
 import { existsSync, fstatSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { interval } from 'rxjs';
 import { errorMessage, TritiumError, type Failure } from '../errors.js';
@@ -14,19 +14,15 @@ import { protectTemporaryHome } from '../platform/temporary-home.js';
 import { needsNewDaemon } from '../protocol/process-settings.js';
 import type { Request } from '../protocol/requests.js';
 import type { RulesByRecipe } from '../recipes/recipe.js';
-import { takeHome } from './home.js';
+import { takeHome, tidyHome } from './home.js';
 import { EvidenceWatch } from './integrity/evidence-watch.js';
 import { logEvent, type Log } from './log.js';
 import { amend, previewAmendment } from './requests/amend.js';
-import { attest } from './requests/attest.js';
-import { carry } from './requests/carry.js';
-import { discard } from './requests/discard.js';
-import { exportHead } from './requests/export.js';
+import { carry, discard, halt } from './requests/control.js';
 import { follow, type Follower } from './requests/follow.js';
 import { finishCollections, gc } from './requests/gc.js';
-import { halt } from './requests/halt.js';
-import { rotate } from './requests/rotate.js';
 import type { Scope } from './requests/scope.js';
+import { attest, exportHead, rotate } from './requests/signing.js';
 import { submit } from './requests/submit.js';
 import { supersede } from './requests/supersede.js';
 import { testHook } from './requests/test-hook.js';
@@ -38,7 +34,6 @@ import { MetricsEndpoint } from './services/prometheus/endpoint.js';
 import type { ServiceManager } from './services/service-manager.js';
 import { Witnesses } from './services/witnesses.js';
 import { SettingsFile } from './settings-file.js';
-import { tidyHome } from './tidy-home.js';
 
 const HOUSEKEEPING_MS = 1000;
 const PROTECT_HOME_MS = 60_000;
@@ -53,7 +48,7 @@ export interface DaemonOptions {
   readonly manager: ServiceManager;
   readonly workFolders: readonly string[];
   readonly recipes: RulesByRecipe;
-  /** Set for a daemon that a client started. It leaves after this long with nothing to do. */
+  /** Set for a daemon that a client started. It exits after this long with nothing to do. */
   readonly idleMs?: number;
 }
 
@@ -101,7 +96,7 @@ export class Daemon {
   private readonly evidenceWatch: EvidenceWatch;
   private resumed: Promise<void> | undefined;
   private heardFromClient = false;
-  private leaving = false;
+  private isShuttingDown = false;
 
   private constructor(
     private readonly options: DaemonOptions,
@@ -116,9 +111,9 @@ export class Daemon {
     this.evidenceWatch = new EvidenceWatch(scope);
     scope.ledger.committed.subscribe({
       next: (events) => events.forEach((event) => logEvent(options.log, event)),
-      error: (failure: TritiumError) => void this.leave(failure.message, { failure }),
+      error: (failure: TritiumError) => void this.shutDown(failure.message, { failure }),
     });
-    witnesses.conflicts.subscribe((failure) => void this.leave(failure.message, { failure }));
+    witnesses.conflicts.subscribe((failure) => void this.shutDown(failure.message, { failure }));
   }
 
   static async start(options: DaemonOptions): Promise<Daemon> {
@@ -165,9 +160,9 @@ export class Daemon {
     return daemon;
   }
 
-  /** Stages go on under their guards, and the next daemon adopts them. */
+  /** Shuts the daemon down. Stages keep running under their guards, and the next daemon adopts them. */
   stop(reason: string): void {
-    void this.leave(reason, {});
+    void this.shutDown(reason, {});
   }
 
   private beginServing(): void {
@@ -187,22 +182,22 @@ export class Daemon {
     let idleForMs = 0;
     interval(HOUSEKEEPING_MS).subscribe(() => {
       const { runners, hooks, metrics } = this.scope;
-      void this.followSettings().then(() => hooks.attend());
+      void this.followSettings().then(() => hooks.poll());
       const idle = this.resumed && !this.server.hasClients && !runners.busy && !hooks.busy;
       idleForMs = idle ? idleForMs + HOUSEKEEPING_MS : 0;
-      if (!this.ownsHome()) void this.leave('its home was deleted', { stopWork: true });
+      if (!this.ownsHome()) void this.shutDown('its home was deleted', { stopWork: true });
       else if (
         idleMs !== undefined &&
         idle &&
         idleForMs >= Math.max(idleMs, metrics.isOn ? IDLE_WHILE_SCRAPED_MS : 0)
       )
-        void this.leave('it is idle', { replace: true });
+        void this.shutDown('it is idle', { replace: true });
     });
   }
 
   private async followSettings(): Promise<void> {
     await this.scope.settings.refresh();
-    if (!this.leaving) await this.scope.metrics.follow();
+    if (!this.isShuttingDown) await this.scope.metrics.follow();
   }
 
   private ownsHome(): boolean {
@@ -216,27 +211,28 @@ export class Daemon {
   }
 
   private async handle(request: Request, follower: Follower): Promise<unknown> {
-    // The first request is that of the command which started this daemon, and would start the like again.
-    const mayGiveWay = this.heardFromClient && request.verb === 'submit';
+    // The first request comes from the command that started this daemon, so a replacement would be no better.
+    const mayBeReplaced = this.heardFromClient && request.verb === 'submit';
     this.heardFromClient = true;
-    if (mayGiveWay && (await needsNewDaemon(request.process)) && !this.scope.runners.busy)
-      await this.leave("it cannot give a submitter's niceness or limits", { replace: true });
-    if (!this.leaving && this.scope.ledger.wasDisturbed()) {
-      // Only a fresh replay can tell a harmless checkpoint from an older copy put back.
-      await this.leave('something else wrote ledger.db', { replace: true });
+    if (mayBeReplaced && (await needsNewDaemon(request.process)) && !this.scope.runners.busy)
+      await this.shutDown("it cannot give a submitter's niceness or limits", { replace: true });
+    if (!this.isShuttingDown && this.scope.ledger.wasDisturbed()) {
+      // Only a fresh replay can tell a harmless SQLite checkpoint from an older copy put back.
+      await this.shutDown('something else wrote ledger.db', { replace: true });
     }
     if (request.verb === 'dismiss') return this.dismiss();
     if (request.verb === 'follow' || request.verb === 'test-hook') await this.resumeOnce();
     await this.followSettings();
     try {
-      if (this.leaving) throw new TritiumError('unestablished', 'the daemon is stopping; repeat the command');
+      if (this.isShuttingDown)
+        throw new TritiumError('unestablished', 'the daemon is stopping; repeat the command');
       return await dispatch(this.scope, this.witnesses, request, follower);
     } finally {
-      if (!this.leaving) void this.resumeOnce();
+      if (!this.isShuttingDown) void this.resumeOnce();
     }
   }
 
-  /** A recovery needs the home to itself. */
+  /** Exits for `tritium recover`, which needs the home to itself. */
   private dismiss(): null {
     if (this.scope.runners.busy) {
       throw new TritiumError(
@@ -244,39 +240,39 @@ export class Daemon {
         'runs are under way in this home; pause them first (`tritium status` lists them)',
       );
     }
-    void this.leave('a recovery needs its home', { replace: true });
+    void this.shutDown('a recovery needs its home', { replace: true });
     return null;
   }
 
-  /** A daemon that leaves in good order leaves no event unsigned. */
-  private async signOff(inOrder: boolean): Promise<void> {
+  /** On a clean shutdown, signs the last events and lets the witnesses cosign them. */
+  private async signLastEvents(isClean: boolean): Promise<void> {
     const { ledger } = this.scope;
     try {
-      if (inOrder && ledger.signedHead.size < ledger.head.seq) ledger.anchor();
+      if (isClean && ledger.signedHead.size < ledger.head.seq) ledger.anchor();
     } catch (error) {
       this.options.log('warning', errorMessage(error));
     }
-    await this.witnesses.stop(inOrder);
+    await this.witnesses.stop(isClean);
   }
 
-  private async leave(
+  private async shutDown(
     reason: string,
-    how: { replace?: boolean; stopWork?: boolean; failure?: Failure },
+    options: { replace?: boolean; stopWork?: boolean; failure?: Failure },
   ): Promise<void> {
-    if (this.leaving) return;
-    this.leaving = true;
+    if (this.isShuttingDown) return;
+    this.isShuttingDown = true;
     const { home, log, manager } = this.options;
     const { ledger, runners, cache, metrics } = this.scope;
-    const { failure, replace = false } = how;
-    const farewell = {
+    const { failure, replace = false } = options;
+    const notice = {
       leaving: { replace, refusal: failure && { kind: failure.kind, message: failure.message } },
     };
-    this.server.fallSilent(farewell);
+    this.server.fallSilent(notice);
     manager.notify('STOPPING=1');
     if (!failure) log('info', `leaving: ${reason}`);
     try {
-      const stopped = (failure ?? how.stopWork) ? runners.stopEveryGuard() : undefined;
-      await this.signOff(stopped === undefined);
+      const stopped = (failure ?? options.stopWork) ? runners.stopEveryGuard() : undefined;
+      await this.signLastEvents(stopped === undefined);
       ledger.close();
       await Promise.all([stopped, this.evidenceWatch.close()]);
       cache.close();
@@ -284,9 +280,9 @@ export class Daemon {
       metrics.close();
       if (this.ownsHome()) rmSync(home.pidFile, { force: true });
     } catch (error) {
-      log('warning', `cannot leave in good order: ${errorMessage(error)}`);
+      log('warning', `cannot shut down cleanly: ${errorMessage(error)}`);
     } finally {
-      await this.server.leave(farewell);
+      await this.server.leave(notice);
       this.finish(failure);
     }
   }

@@ -1,12 +1,13 @@
 /** Takes sole charge of a home, either to serve it or to replace its lost ledger. */
-import { closeSync } from 'node:fs';
+import { closeSync, existsSync } from 'node:fs';
 import { constants } from 'node:os';
-import { TritiumError } from '../errors.js';
+import { dirname } from 'node:path';
+import { errorCode, TritiumError } from '../errors.js';
 import { LocalExecutor } from '../executors/local/executor.js';
 import { anchorsIn } from '../ledger/anchors.js';
 import { ledgerLoss, lostAnchors, openSuccessor, type Succession } from '../ledger/succession.js';
 import { systemClock } from '../platform/clock.js';
-import { makeFolder, readTextIfPresent } from '../platform/files/durable.js';
+import { makeFolder, readTextIfPresent, removeTemporariesIn, syncPath } from '../platform/files/durable.js';
 import type { Home } from '../platform/home.js';
 import { refuseNetworkHome } from '../platform/network-home.js';
 import { os } from '../platform/os.js';
@@ -63,4 +64,25 @@ export async function replaceLostLedger(
   } finally {
     closeSync(lock);
   }
+}
+
+/** Syncs every folder above the home, since the process that created it may have died before doing so. */
+function syncParents(path: string): void {
+  for (let folder = path; folder !== dirname(folder); folder = dirname(folder)) {
+    try {
+      syncPath(dirname(folder));
+    } catch (error) {
+      // We cannot have made anything in a folder that we cannot open or sync.
+      if (['EACCES', 'EINVAL', 'EROFS'].includes(errorCode(error) ?? '')) return;
+      throw error;
+    }
+  }
+}
+
+/** Cleans up after a daemon that was killed in mid-write. The caller holds the home's lock. */
+export function tidyHome(home: Home): void {
+  if (!existsSync(home.ledger)) syncParents(home.path);
+  // Temporary keys and environments may hold secrets.
+  for (const folder of [home.anchors, home.blobs, dirname(home.key('')), dirname(home.environment(''))])
+    removeTemporariesIn(folder);
 }

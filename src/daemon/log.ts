@@ -11,7 +11,7 @@ function stderrIsJournal(): boolean {
   return process.env.JOURNAL_STREAM === `${dev}:${ino}`;
 }
 
-/** The journal stamps each line itself, and reads its level from a prefix. */
+/** Logs to standard error. systemd's journal adds timestamps itself, and reads each line's level from a prefix. */
 export function standardErrorLog(): Log {
   const toJournal = stderrIsJournal();
   return (level, message) => {
@@ -19,26 +19,26 @@ export function standardErrorLog(): Log {
     try {
       writeSync(2, `${message.replace(/[^\P{Cc}\n\t]/gu, '?').replace(/^/gm, prefix)}\n`);
     } catch {
-      // A full disk or a closed terminal must not stop the daemon from stopping its work in order.
+      // A full disk or a closed terminal must not prevent a clean shutdown.
     }
   };
 }
 
-const LONGEST_MESSAGE = 4000;
+const MAX_MESSAGE_LENGTH = 4000;
 
-/** A defect of ours is logged with its stack, and still ends the work in an orderly way. */
+/** Converts any error to a failure, so that the work ends cleanly. A bug in tritium is also logged with its stack. */
 export function failureOf(error: unknown, log: Log): Failure {
   const expected = expectedFailure(error);
-  if (expected) return { kind: expected.kind, message: expected.message.slice(0, LONGEST_MESSAGE) };
+  if (expected) return { kind: expected.kind, message: expected.message.slice(0, MAX_MESSAGE_LENGTH) };
   log('error', error instanceof Error ? (error.stack ?? error.message) : String(error));
-  const cause = errorMessage(error).slice(0, LONGEST_MESSAGE);
+  const cause = errorMessage(error).slice(0, MAX_MESSAGE_LENGTH);
   return {
     kind: 'unestablished',
     message: `tritiumd met a defect of its own (${cause}); please report it with its log`,
   };
 }
 
-/** An operator's view: transitions, but not the steps of training. */
+/** Logs the events that an operator wants to see: changes of state, but not training progress. */
 export function logEvent(log: Log, event: LedgerEvent): void {
   const run = `run ${String(event.run)}`;
   switch (event.type) {

@@ -42,7 +42,7 @@ function parseFlags(argv: readonly string[]): Flags {
       'instead of serving, stop the running stages as for a shutdown, and wait for them',
     )
     .addOption(
-      new Option('--on-demand <idle>', 'started by a client; leave after this long idle')
+      new Option('--on-demand <idle>', 'started by a client; exit after this long idle')
         .argParser(duration)
         .hideHelp(),
     )
@@ -51,19 +51,19 @@ function parseFlags(argv: readonly string[]): Flags {
     .opts();
 }
 
-/** The client whose request started this daemon is waiting to hear why it will not serve. */
+/** Tells the client that started this daemon why it will not serve. */
 async function tellWaitingClient(
   { home, log, manager, idleMs }: DaemonOptions,
   refusal: Failure,
 ): Promise<void> {
   if (idleMs !== undefined) writeSync(1, JSON.stringify(refusal));
   if (manager.passedSocket === undefined) return;
-  const farewell = { leaving: { replace: false, refusal } };
+  const notice = { leaving: { replace: false, refusal } };
   const server = new Server(home, log, () => Promise.resolve());
-  server.fallSilent(farewell);
+  server.fallSilent(notice);
   await server.listen(manager.passedSocket);
   await sleep(REFUSING_MS);
-  await server.leave(farewell);
+  await server.leave(notice);
 }
 
 async function start(options: DaemonOptions): Promise<Daemon> {
@@ -74,17 +74,17 @@ async function start(options: DaemonOptions): Promise<Daemon> {
 
 async function serve(options: DaemonOptions): Promise<Failure | undefined> {
   const starting = start(options);
-  const heard = new Set<NodeJS.Signals>();
+  const received = new Set<NodeJS.Signals>();
   for (const signal of ['SIGTERM', 'SIGINT', 'SIGHUP', SCOPE_STOP_SIGNAL] as const) {
     process.on(signal, () => {
-      heard.add(signal);
+      received.add(signal);
       starting.then((daemon) => daemon.stop(`it got ${signal}`)).catch(() => undefined);
     });
   }
   try {
     const failure = await (await starting).left;
-    // A guard that was started just as the scope was stopped has not heard of it.
-    if (!failure && heard.has(SCOPE_STOP_SIGNAL)) await stopStages(options.home, options.log);
+    // A guard that was started just as the scope was stopped has missed the signal.
+    if (!failure && received.has(SCOPE_STOP_SIGNAL)) await stopStages(options.home, options.log);
     return failure;
   } catch (error) {
     const failure = failureOf(error, options.log);

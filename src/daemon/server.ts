@@ -13,21 +13,21 @@ import { onLines, openSocketPath, PROTOCOL_VERSION, REQUEST_TOO_LONG } from '../
 import { failureOf, type Log } from './log.js';
 import type { Follower } from './requests/follow.js';
 
-const FAREWELL_MS = 1000;
+const HANG_UP_TIMEOUT_MS = 1000;
 
 export type Handler = (request: Request, follower: Follower) => Promise<unknown>;
-type Farewell = Extract<Reply, { leaving: unknown }>;
+type ShutdownNotice = Extract<Reply, { leaving: unknown }>;
 
 function peerUid(socket: Socket): number {
-  // Node offers no other way to a socket's descriptor.
+  // Node offers no public way to get a socket's descriptor.
   return os().peerUid((socket as unknown as { _handle: { fd: number } })._handle.fd);
 }
 
 export class Server {
   private readonly listener: NetServer = createServer((socket) => this.accept(socket));
   private readonly sockets = new Set<Socket>();
-  /** While it is set, this is the only thing that any client is told. */
-  private farewell: Farewell | undefined;
+  /** Set once the daemon is shutting down. Clients are then sent nothing else. */
+  private shutdownNotice: ShutdownNotice | undefined;
   private socketFile: { path: string; ino: number } | undefined;
 
   constructor(
@@ -40,7 +40,7 @@ export class Server {
     return this.sockets.size > 0;
   }
 
-  /** The caller holds the daemon lock, so a socket file that is there is a dead daemon's. */
+  /** Listens on systemd's socket or the home's. The caller holds the daemon lock, so an existing socket file is stale. */
   async listen(passedFd: number | undefined): Promise<void> {
     if (passedFd !== undefined) {
       await once(this.listener.listen({ fd: passedFd }), 'listening');
@@ -56,20 +56,20 @@ export class Server {
     renameSync(bound, path);
   }
 
-  /** Stops answering requests. Clients hear nothing more until `leave`. */
-  fallSilent(farewell: Farewell): void {
-    this.farewell = farewell;
+  /** Stops answering requests. Clients hear nothing more until `close`. */
+  fallSilent(notice: ShutdownNotice): void {
+    this.shutdownNotice = notice;
   }
 
-  async leave(farewell: Farewell): Promise<void> {
-    this.farewell = farewell;
+  async leave(notice: ShutdownNotice): Promise<void> {
+    this.shutdownNotice = notice;
     this.removeOwnSocketFile();
     this.listener.close();
     // A client that writes to a closed socket loses what it has not read, so each gets time to hang up first.
-    const heard = [...this.sockets].map(
-      (socket) => new Promise((done) => socket.end(`${JSON.stringify(farewell)}\n`).once('close', done)),
+    const closed = [...this.sockets].map(
+      (socket) => new Promise((done) => socket.end(`${JSON.stringify(notice)}\n`).once('close', done)),
     );
-    await Promise.race([Promise.all(heard), sleep(FAREWELL_MS)]);
+    await Promise.race([Promise.all(closed), sleep(HANG_UP_TIMEOUT_MS)]);
   }
 
   private removeOwnSocketFile(): void {
@@ -116,7 +116,7 @@ export class Server {
   }
 
   private send(socket: Socket, reply: Reply): Promise<void> {
-    if (this.farewell || !socket.writable) return Promise.resolve();
+    if (this.shutdownNotice || !socket.writable) return Promise.resolve();
     return new Promise((written) => {
       // A client that reads no replies is not read either, so they cannot pile up here.
       if (!socket.write(`${JSON.stringify(reply)}\n`, () => written())) socket.pause();
@@ -124,7 +124,7 @@ export class Server {
   }
 
   private async answer(socket: Socket, line: string, gone: AbortSignal): Promise<void> {
-    if (this.farewell) return;
+    if (this.shutdownNotice) return;
     const { id, parsed } = parseRequest(line);
     try {
       if (parsed instanceof TritiumError) throw parsed;

@@ -1,4 +1,4 @@
-/** Follows the home's settings, so that a change needs no restart. A home that has none loads no parser. */
+/** Reloads the home's settings when they change. The parser is loaded only if the file exists. */
 import { statSync } from 'node:fs';
 import { stampOf } from '../platform/files/walk.js';
 import type { Home } from '../platform/home.js';
@@ -6,7 +6,7 @@ import type { Settings } from '../protocol/settings.js';
 import { failureOf, type Log } from './log.js';
 
 export class SettingsFile {
-  /** Undefined while the file cannot be used. That holds up no run. */
+  /** Undefined while the file is invalid. Runs continue regardless. */
   current: Settings | undefined = {};
   problem: string | undefined;
   private stamp: string | undefined;
@@ -29,7 +29,7 @@ export class SettingsFile {
       this.current = stats ? (await import('../protocol/settings.js')).loadSettings(this.home.settings) : {};
       [this.stamp, this.problem] = [stamp, undefined];
     } catch (error) {
-      const problem = `the hook waits until the settings are mended: ${failureOf(error, this.log).message}`;
+      const problem = `the hook waits until the settings are fixed: ${failureOf(error, this.log).message}`;
       if (problem !== this.problem) this.log('warning', problem);
       [this.current, this.problem] = [undefined, problem];
     }

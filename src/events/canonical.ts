@@ -1,11 +1,11 @@
-/** RFC 8785. JSON.stringify writes it for most values once their keys are sorted, and the library writes the rest. */
+/** Canonical JSON (RFC 8785). JSON.stringify writes it for most values once their keys are sorted, and the library writes the rest. */
 import canonicalize from 'canonicalize';
 
 /** How JSON.stringify starts to write a lone surrogate. */
 const SURROGATE = '\\ud';
 
 /** JavaScript puts keys such as "10" in an order of its own, and does not store `__proto__` as a key. */
-function isAwkward(key: string): boolean {
+function isSpecialKey(key: string): boolean {
   const first = key.charCodeAt(0);
   return (first >= 0x30 && first <= 0x39) || key === '__proto__';
 }
@@ -16,7 +16,7 @@ function sortedKeys(value: object): string[] {
   return keys.every((key, index) => index === 0 || (keys[index - 1] ?? '') < key) ? keys : keys.sort();
 }
 
-/** Undefined when JSON.stringify might not write the copy as RFC 8785 does. */
+/** Copies a value with its keys sorted. Returns undefined if JSON.stringify might not write it canonically. */
 function sortedCopy(value: unknown): unknown {
   if (value === null || typeof value === 'string' || typeof value === 'boolean') return value;
   // JSON has no negative zero.
@@ -30,13 +30,13 @@ function sortedCopy(value: unknown): unknown {
   const copy: Record<string, unknown> = {};
   for (const key of sortedKeys(value)) {
     const inner = sortedCopy((value as Record<string, unknown>)[key]);
-    if (inner === undefined || isAwkward(key)) return undefined;
+    if (inner === undefined || isSpecialKey(key)) return undefined;
     copy[key] = inner;
   }
   return copy;
 }
 
-/** The text, and what JSON.parse makes of it. It throws on a non-finite number or a lone surrogate. */
+/** Returns the canonical text, and what JSON.parse makes of it. Throws on a non-finite number or a lone surrogate. */
 export function canonicalForm(value: unknown): { json: string; parsed: unknown } {
   const copy = sortedCopy(value);
   const quick = copy === undefined ? undefined : JSON.stringify(copy);

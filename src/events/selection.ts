@@ -2,36 +2,36 @@
 import { z } from 'zod';
 import { text, type FileDigest } from './values.js';
 
-/** Their figures must fit in one event. */
+/** The scores of all candidates must fit in one event. */
 export const MOST_CANDIDATES = 1000;
 
 /** The launch of a `select` stage does nothing: the daemon makes the choice when it seals the stage. */
 export const SELECT_COMMAND = ':';
 
 /** One number in a JSON file that `stage` has sealed, alone or inside a folder. */
-const figure = z.strictObject({ stage: text, path: text, keys: z.array(z.string()) });
-export type Figure = z.infer<typeof figure>;
+const metric = z.strictObject({ stage: text, path: text, keys: z.array(z.string()) });
+export type Figure = z.infer<typeof metric>;
 
 const candidate = z.strictObject({
   name: text.max(1000),
   /** What later stages get for `{{SELECT.KEY}}`. */
   values: z.record(z.string(), z.string()),
-  score: figure,
-  second: figure.nullable(),
+  score: metric,
+  second: metric.nullable(),
 });
 export type Candidate = z.infer<typeof candidate>;
 
 export const frozenSelect = z.strictObject({
   goal: z.enum(['highest', 'lowest']),
   candidates: z.array(candidate).min(1).max(MOST_CANDIDATES),
-  /** A candidate qualifies if its second figure is at most `margin` to that side of the baseline. */
+  /** A candidate qualifies if its second metric is at most `margin` to that side of the baseline. */
   provided: z
-    .strictObject({ baseline: figure, side: z.enum(['below', 'above']), margin: z.number().nonnegative() })
+    .strictObject({ baseline: metric, side: z.enum(['below', 'above']), margin: z.number().nonnegative() })
     .nullable(),
 });
 export type FrozenSelect = z.infer<typeof frozenSelect>;
 
-/** The output of a `select` stage. A figure that was not a finite number is null. */
+/** The output of a `select` stage. A metric that was not a finite number is null. */
 export interface Selection {
   readonly version: 1;
   readonly chosen: string;
@@ -56,6 +56,6 @@ export interface LookCount {
   /** Launches that were given it as a holdout. */
   readonly looks: number;
   readonly runs: number;
-  /** The distinct selections that those came after. Above 1, somebody chose again after looking. */
+  /** The number of distinct selections that those launches followed. Above 1, somebody chose again after looking. */
   readonly selections: number;
 }

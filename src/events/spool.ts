@@ -1,4 +1,4 @@
-/** The two files through which a stage and the daemon speak: the spool and the resume file. */
+/** The two files through which a stage and the daemon communicate: the spool and the resume file. */
 import type { LookCount } from './selection.js';
 import type { Evidence, FileDigest, Json, Measurement } from './values.js';
 
@@ -13,7 +13,7 @@ export type SpoolLine =
 
 /** What the ledger holds of a stage's launches since it was last reset, oldest first. */
 export interface StageMemory {
-  /** Those that are neither pruned, discarded nor overwritten. */
+  /** The checkpoints that were neither pruned, discarded nor overwritten. */
   readonly checkpoints: readonly { readonly step: number | null; readonly files: readonly FileDigest[] }[];
   readonly records: readonly { readonly kind: string; readonly data: Json }[];
 }
@@ -22,7 +22,7 @@ export interface StageMemory {
 export interface ResumeFile extends StageMemory {
   readonly version: 1;
   readonly run: string;
-  /** The run's folder, from which the paths here lead. */
+  /** The run's folder, to which the paths here are relative. */
   readonly folder: string;
   readonly stage: string;
   readonly attempt: number;
@@ -33,9 +33,9 @@ export interface ResumeFile extends StageMemory {
   readonly keep: readonly string[];
   /** The `keep` paths of the other stages that have been launched. What lies there need not be this stage's. */
   readonly others_keep?: readonly string[];
-  /** The frozen inputs that bear on this stage. */
+  /** The frozen inputs that this stage depends on. */
   readonly inputs: readonly Evidence[];
-  /** All of the plan's, each with the whole ledger's looks at its content before this launch. */
+  /** The plan's holdouts, each with the ledger's count of looks at its content before this launch. */
   readonly holdouts: readonly (FileDigest & LookCount)[];
   /** The stages that this one names in `needs`. */
   readonly needs: Readonly<Record<string, StageMemory & { readonly outputs: readonly Evidence[] }>>;

@@ -4,7 +4,7 @@ import { budget, count, hash, milliseconds, positive, runId, runMarks, text } fr
 
 const signedBy = { ledger: text, public_key: text, seq: positive, hash };
 
-/** The home's anchor lists every unfinished run, and a folder's its own alone. `head` is the signed tree head at `seq`. */
+/** A home's anchor lists every unfinished run, and a folder's lists only its own. `head` is the signed tree head at `seq`. */
 export const anchor = z.strictObject({ ...signedBy, at: count, head: text, runs: z.array(runMarks) });
 export type Anchor = z.infer<typeof anchor>;
 

@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { count, hash, positive, runId, text } from './values.js';
 import { EVENT_DATA, type Draft, type LedgerEvent } from './vocabulary.js';
 
-/** The last that a JavaScript date can hold. */
-const LATEST_TIME = 8.64e15;
+/** The latest time that a JavaScript date can hold. */
+const MAX_TIME = 8.64e15;
 
 const envelope = z.strictObject({
   seq: positive,
@@ -12,7 +12,7 @@ const envelope = z.strictObject({
   n: positive,
   type: text,
   v: positive,
-  at: count.max(LATEST_TIME),
+  at: count.max(MAX_TIME),
   data: z.unknown(),
 });
 
@@ -25,7 +25,7 @@ export function firstIssue(error: z.ZodError): string {
 
 const compiled = new Map<z.ZodType, z.ZodType>();
 
-/** The same schema, several times faster. It is compiled at its first use, since that takes time too. */
+/** Returns a compiled, several times faster form of a schema. Compiling is slow, so it happens at first use. */
 export function quick<Schema extends z.ZodType>(schema: Schema): Schema {
   if (!compiled.has(schema)) compiled.set(schema, z.compile(schema));
   return compiled.get(schema) as Schema;

@@ -5,7 +5,7 @@ import { digest, text } from './values.js';
 export const withheldFile = z.strictObject({
   digest,
   path: text,
-  /** `outside` is behind a link that leaves the run's folder. `changed` is listed litter that is no longer as it was. */
+  /** `outside` is behind a link that leaves the run's folder. `changed` is a listed junk file that has since changed. */
   reason: z.enum(['secret', 'holdout', 'outside', 'changed']),
 });
 export type WithheldFile = z.infer<typeof withheldFile>;

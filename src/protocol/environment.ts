@@ -24,7 +24,7 @@ const saved = z.object({
 });
 export type Submitter = Omit<z.infer<typeof saved>, 'version' | 'encrypted'>;
 
-/** These describe the submitting process itself, and would mislead a stage. */
+/** These variables describe the submitting process itself, and would mislead a stage. */
 const NOT_PASSED_ON =
   /^(TRITIUM_(EVENTS|RESUME|LAUNCH|RUN|STAGE|ATTEMPT)|NOTIFY_SOCKET|JOURNAL_STREAM|(LISTEN|WATCHDOG)_.*|OLDPWD)$/;
 const KEPT_FOR_SERVICES = /^(PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CUDA_VISIBLE_DEVICES)$/;
@@ -70,7 +70,7 @@ export function loadSubmitter(home: Home, run: string): Submitter | undefined {
   }
 }
 
-/** It may hold secrets, so it is kept only while a daemon might have to resume the run. */
+/** Deletes a run's saved environment. That may hold secrets, so it is kept only while a daemon might resume the run. */
 export function forgetSubmitter(home: Home, run: string): void {
   rmSync(home.environment(run), { force: true });
 }
@@ -82,7 +82,7 @@ export function runsWithSubmitter(home: Home): string[] {
   return names.filter((name) => name.endsWith(ending)).map((name) => name.slice(0, -ending.length));
 }
 
-/** A service often has an interpreter of its own, which the submitter's PYTHONPATH and the like would break. */
+/** A service's variables. It often has its own interpreter, which the submitter's PYTHONPATH and the like would break. */
 export function scrubbed(
   variables: Environment,
   service: FrozenService,
@@ -94,13 +94,13 @@ export function scrubbed(
   );
 }
 
-/** They come last, so that a copy of the user's own wins. */
+/** Adds tritium's Python modules at the end of PYTHONPATH, so that the user's own copy takes precedence. */
 export function withStageModules(variables: Environment): Environment {
   const [given, ours] = [variables.PYTHONPATH, packagePath('python/stage')];
   return { ...variables, PYTHONPATH: given ? `${given}${delimiter}${ours}` : ours };
 }
 
-/** Python trusts a `.pyc` by size and mtime, so each set of inputs gets a cache of its own. */
+/** The folder for Python's bytecode. Python trusts a `.pyc` by size and mtime, so each set of inputs gets its own. */
 export function bytecodeFolder(run: RunState): string {
   const digests = [...run.inputs.values()].map(({ path, digest }) => `${digest} ${path}`).sort();
   return join(run.folder, PRIVATE_FOLDER, 'pycache', blake3Hex(digests.join('\n')).slice(0, 16));

@@ -1,19 +1,19 @@
-/** A line from a client, as a request or as the refusal of it. */
+/** Parses a client's line into a request, or into the error that refuses it. */
 import { TritiumError } from '../errors.js';
 import { firstIssue } from '../events/validate.js';
 import { nestsTooDeeply, TOO_DEEP } from '../formats/nesting.js';
 import { packageVersion } from '../platform/installation.js';
 import { request as requestSchema, type Request } from './requests.js';
 
-/** No event can hold half of a surrogate pair, and no path, command or variable a NUL. */
-function unusableText(value: unknown, place: string): string | undefined {
+/** The path to the first invalid string. No event can hold a lone surrogate, and no path, command or variable a NUL. */
+function findInvalidText(value: unknown, path: string): string | undefined {
   if (typeof value === 'string') {
-    const isOnlyStored = /^\.(reason|carry\.note|submission\.(source_text|plan\.params\b.*))$/s.test(place);
-    return /\p{Surrogate}/u.test(value) || (value.includes('\0') && !isOnlyStored) ? place : undefined;
+    const isOnlyStored = /^\.(reason|carry\.note|submission\.(source_text|plan\.params\b.*))$/s.test(path);
+    return /\p{Surrogate}/u.test(value) || (value.includes('\0') && !isOnlyStored) ? path : undefined;
   }
   if (typeof value !== 'object' || value === null) return undefined;
   for (const [key, member] of Object.entries(value)) {
-    const found = unusableText(key, place) ?? unusableText(member, `${place}.${key}`);
+    const found = findInvalidText(key, path) ?? findInvalidText(member, `${path}.${key}`);
     if (found !== undefined) return found;
   }
   return undefined;
@@ -24,14 +24,14 @@ function check(line: string, value: unknown): Request | string {
   if (!data)
     return `tritiumd ${packageVersion()} cannot read the request (${firstIssue(error)}); if it is older than the client, restart it`;
   // JSON can hold either only as an escape.
-  const place = /\\u(0000|d[89a-f])/i.test(line) ? unusableText(data, '') : undefined;
-  return place === undefined
+  const path = /\\u(0000|d[89a-f])/i.test(line) ? findInvalidText(data, '') : undefined;
+  return path === undefined
     ? data
-    : `the request's ${place.slice(1)} holds a NUL or half of a surrogate pair; remove it`;
+    : `the request's ${path.slice(1)} holds a NUL or half of a surrogate pair; remove it`;
 }
 
-/** Clients put the id first or last, where it can be found without building a value of any depth. */
-function idIn(line: string): string {
+/** Finds the id of a request that is nested too deeply to parse. Clients put it first or last. */
+function findId(line: string): string {
   return (
     (/^\{"id":"([\w-]{1,64})"/.exec(line) ??
       /"id":"([\w-]{1,64})","verb":"\w+"\}$/.exec(line.slice(-100)))?.[1] ?? ''
@@ -40,7 +40,7 @@ function idIn(line: string): string {
 
 export function parseRequest(line: string): { id: string; parsed: Request | TritiumError } {
   const refusal = (id: string, message: string) => ({ id, parsed: new TritiumError('input', message) });
-  if (nestsTooDeeply(line)) return refusal(idIn(line), `the request's ${TOO_DEEP}; flatten them`);
+  if (nestsTooDeeply(line)) return refusal(findId(line), `the request's ${TOO_DEEP}; flatten them`);
   let value: unknown;
   try {
     value = JSON.parse(line);

@@ -18,8 +18,8 @@ export const processSettings = z.strictObject({
   limits: z.record(z.string().regex(/^[a-z]{2,16}$/), z.tuple([limit, limit])),
 }) satisfies z.ZodType<ProcessSettings>;
 
-/** Shells and service managers differ in limits that no program comes near, such as a million open files. */
-const AMPLE: Readonly<Record<string, number>> = {
+/** A limit this high causes no warning. Shells and service managers differ in limits that no program comes near. */
+const SUFFICIENT_LIMITS: Readonly<Record<string, number>> = {
   nofile: 65_536,
   nproc: 4096,
   sigpending: 4096,
@@ -32,19 +32,19 @@ const AMPLE: Readonly<Record<string, number>> = {
 interface DaemonProcess {
   /** The settings that it was started with. */
   readonly started: ProcessSettings;
-  /** They are then those of whichever command came first. Otherwise someone chose them, and they are bounds. */
+  /** If so, it inherited those settings by chance. Otherwise someone chose them, and they are upper bounds. */
   readonly isOnDemand: boolean;
 }
 
 let daemon: DaemonProcess | undefined;
 
-/** Call it before the daemon creates any file. */
+/** Remembers the settings that the daemon started with, and makes its files private. Call it before any is created. */
 export function becomeDaemon({ isOnDemand }: Pick<DaemonProcess, 'isOnDemand'>): void {
   daemon = { started: os().processSettings(), isOnDemand };
   process.umask(PRIVATE_UMASK);
 }
 
-/** A hook has no submitter, and an earlier release saved no settings. Both get the daemon's as it was started. */
+/** A launch's umask. Hooks, and runs that were saved without settings, get the one that the daemon started with. */
 export function umaskOf(wanted: ProcessSettings | undefined): number | undefined {
   return (wanted ?? daemon?.started)?.umask;
 }
@@ -53,11 +53,11 @@ function lower(left: Limit, right: Limit): Limit {
   return left === null ? right : Math.min(left, right ?? left);
 }
 
-function within(bounds: ProcessSettings, wanted: ProcessSettings): ProcessSettings {
+function clamp(bounds: ProcessSettings, wanted: ProcessSettings): ProcessSettings {
   const cpus = wanted.cpus.filter((cpu) => bounds.cpus.includes(cpu));
   const limits = Object.entries(wanted.limits).map(([name, [soft, hard]]): [string, [Limit, Limit]] => {
-    const most = bounds.limits[name]?.[1] ?? null;
-    return [name, [lower(soft, most), lower(hard, most)]];
+    const max = bounds.limits[name]?.[1] ?? null;
+    return [name, [lower(soft, max), lower(hard, max)]];
   });
   return {
     umask: wanted.umask,
@@ -67,43 +67,45 @@ function within(bounds: ProcessSettings, wanted: ProcessSettings): ProcessSettin
   };
 }
 
-/** The niceness comes before the limits, one of which may be what allows it. */
-function wordsOf({ umask, niceness, cpus, limits }: ProcessSettings): string[] {
+/** The arguments of tritium-exec. The niceness is set first, since the new RLIMIT_NICE might forbid it. */
+function execArguments({ umask, niceness, cpus, limits }: ProcessSettings): string[] {
   const named = Object.entries(limits).map(
     ([name, pair]) => `${name}=${pair.map((each) => each ?? -1).join()}`,
   );
   return [`umask=${umask}`, `niceness=${niceness}`, `cpus=${cpus.join()}`, ...named];
 }
 
-/** The words that go before a command, so that it runs with these settings. */
+/** The arguments that go before a command, so that it runs with these settings. */
 export function settingsPrefix(wanted: ProcessSettings | undefined): string[] {
   if (!daemon) return [];
   const { started, isOnDemand } = daemon;
-  const words = wanted ? wordsOf(isOnDemand ? wanted : within(started, wanted)) : [`umask=${started.umask}`];
-  return [builtPath('tritium-exec'), ...words, '--'];
+  const args = wanted
+    ? execArguments(isOnDemand ? wanted : clamp(started, wanted))
+    : [`umask=${started.umask}`];
+  return [builtPath('tritium-exec'), ...args, '--'];
 }
 
-/** What the daemon's own settings would hold a launch back from, in words, by each setting's name. */
-function beyond(own: ProcessSettings, wanted: ProcessSettings): Map<string, string> {
-  const given = within(own, wanted);
+/** Describes each wanted setting that exceeds the daemon's own, by the setting's name. */
+function describeUnmet(own: ProcessSettings, wanted: ProcessSettings): Map<string, string> {
+  const given = clamp(own, wanted);
   const found = new Map<string, string>();
   if (given.niceness !== wanted.niceness)
     found.set('niceness', `niceness ${given.niceness}, not ${wanted.niceness}`);
   if (given.cpus.join() !== wanted.cpus.join()) found.set('cpus', 'only the CPUs that it may use');
   for (const [name, [soft]] of Object.entries(wanted.limits)) {
     const got = given.limits[name]?.[0] ?? null;
-    if (got !== soft && got !== null && got < (AMPLE[name] ?? Infinity))
+    if (got !== soft && got !== null && got < (SUFFICIENT_LIMITS[name] ?? Infinity))
       found.set(name, `a limit of ${got} on ${name}, not ${soft ?? 'unlimited'}`);
   }
   return found;
 }
 
-/** Only a trial shows what the kernel allows, since privileges, cpusets and RLIMIT_NICE all have a say. */
-async function shortfalls(wanted: ProcessSettings | undefined): Promise<string[]> {
+/** The settings that a launch cannot get. Privileges, cpusets and RLIMIT_NICE all matter, so only a trial shows that. */
+async function unmetSettings(wanted: ProcessSettings | undefined): Promise<string[]> {
   if (!daemon || !wanted) return [];
-  const found = beyond(daemon.started, wanted);
+  const found = describeUnmet(daemon.started, wanted);
   if (!daemon.isOnDemand || found.size === 0) return [...found.values()];
-  const { stdout } = await promisify(execFile)(builtPath('tritium-exec'), wordsOf(wanted));
+  const { stdout } = await promisify(execFile)(builtPath('tritium-exec'), execArguments(wanted));
   return stdout.split('\n').flatMap((name) => found.get(name) ?? []);
 }
 
@@ -114,12 +116,12 @@ export async function needsNewDaemon(wanted: ProcessSettings | undefined): Promi
   const needsHigherLimit = Object.entries(wanted.limits).some(
     ([name, [, hard]]) => lower(hard, limits[name]?.[1] ?? null) !== hard,
   );
-  return needsHigherLimit || (await shortfalls(wanted)).length > 0;
+  return needsHigherLimit || (await unmetSettings(wanted)).length > 0;
 }
 
-/** What to tell a submitter whose settings cannot all be had. */
+/** What to tell a submitter whose settings cannot all be applied. */
 export async function settingsNotice(wanted: ProcessSettings | undefined): Promise<string | undefined> {
-  const unmet = await shortfalls(wanted);
+  const unmet = await unmetSettings(wanted);
   if (unmet.length === 0) return undefined;
   const remedy = daemon?.isOnDemand
     ? 'once no run is under way, `tritium run` replaces it'

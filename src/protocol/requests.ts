@@ -62,7 +62,7 @@ export interface Results {
   follow: RunStatus;
   halt: RunStatus;
   amend: { status: RunStatus; changes: string[]; reset: string[]; kept: string[]; restored: string[] };
-  /** `losing` are those of `reset` that have a seal, checkpoints or work in doubt. */
+  /** `losing` lists the stages in `reset` that have a seal, checkpoints or work in doubt. */
   'preview-amendment': Results['amend'] & { losing: string[] };
   discard: { status: RunStatus; discarded: string[] };
   carry: { note: string };
@@ -86,7 +86,7 @@ export interface Greeting {
 
 export type Reply =
   | { readonly greeting: Greeting }
-  /** The daemon is going. After a `refusal` it will not serve; otherwise `replace` says whether to start another. */
+  /** The daemon is shutting down. After a `refusal` it will not serve; otherwise `replace` says whether to start another. */
   | { readonly leaving: { readonly replace: boolean; readonly refusal?: Failure } }
   | { readonly id: string; readonly events: readonly LedgerEvent[] }
   | { readonly id: string; readonly result: unknown }

@@ -6,6 +6,7 @@ import { countLooks, frozenHoldouts } from '../projections/run/looks.js';
 import { stageState } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 
+/** A stage's live checkpoints and records. */
 export function memoryOf(store: EventStore, run: RunState, name: string): StageMemory {
   const { checkpoints, recordsAfter, voidRecords } = stageState(run, name);
   const records = [];
@@ -16,7 +17,7 @@ export function memoryOf(store: EventStore, run: RunState, name: string): StageM
   return { checkpoints: checkpoints.map(({ step, files }) => ({ step, files })), records };
 }
 
-/** What the ledger holds that a stage needs in order to go on where it left off. */
+/** Builds the resume file: all that a stage needs from the ledger to continue where it left off. */
 export function resumeFileOf(
   { run, plan, ledger }: { run: RunState; plan: FrozenPlan; ledger: Ledger },
   stage: FrozenStage,

@@ -1,4 +1,4 @@
-/** The home's `settings.yaml`: what the operator may change at any time, since it bears on no run's results. */
+/** The home's `settings.yaml`: what the operator may change at any time, since it affects no run's results. */
 import { isIP } from 'node:net';
 import { z } from 'zod';
 import type { Command } from '../events/frozen-plan.js';
@@ -13,8 +13,8 @@ const SHARE = { error: 'must be a share from 1% to 99%, such as 80%' };
 const PORT = { error: 'must be a whole number from 1 to 65535' };
 const HOST = { error: 'must be an IP address, such as 127.0.0.1, or 0.0.0.0 for every interface' };
 
-const words = z.tuple([text], z.string()).meta({ items: { type: 'string' }, additionalItems: undefined });
-const command: z.ZodType<Command> = z.union([text, words], COMMAND);
+const argv = z.tuple([text], z.string()).meta({ items: { type: 'string' }, additionalItems: undefined });
+const command: z.ZodType<Command> = z.union([text, argv], COMMAND);
 
 const hook = section(
   {

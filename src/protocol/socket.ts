@@ -1,4 +1,4 @@
-/** What both ends of the socket share. It loads no schema, so that a client starts fast. */
+/** What both ends of the socket share. This module loads no schema, so that a client starts fast. */
 import { constants, openSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import { SOCKET_NAME, type Home } from '../platform/home.js';
@@ -7,13 +7,16 @@ export const PROTOCOL_VERSION = 2;
 export const LONGEST_LINE = 64 << 20;
 export const REQUEST_TOO_LONG = `the request is over the limit of ${LONGEST_LINE >> 20} MiB; make the plan or the environment smaller`;
 
-/** Node cuts a socket path at 107 bytes without a word, so the home is reached through a descriptor. */
+/** A short path to the home's socket, through a descriptor, since Node silently truncates socket paths at 107 bytes. */
 export function openSocketPath(home: Home): { fd: number; path: string } {
   const fd = openSync(home.path, constants.O_RDONLY | constants.O_DIRECTORY);
   return { fd, path: `/proc/self/fd/${fd}/${SOCKET_NAME}` };
 }
 
-/** A line that is too long ends the connection, after `refuse` has had its say. */
+/**
+ * Calls `consume` with each complete line. A line over the limit calls `refuse` and ends the connection. `split2` would
+ * rescan a long line at every chunk, and would pass on the unfinished last line of a peer that was killed.
+ */
 export function onLines(socket: Socket, consume: (line: string) => void, refuse?: () => void): void {
   let pending = '';
   socket.setEncoding('utf8').on('data', (text: string) => {

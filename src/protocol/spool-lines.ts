@@ -11,7 +11,7 @@ import { MAX_BODY_BYTES } from '../proofs/chain.js';
 import type { RecipeRules } from '../recipes/recipe.js';
 
 const ENVELOPE_BYTES = 400;
-const LONGEST_MESSAGE = 4000;
+const MAX_MESSAGE_LENGTH = 4000;
 const SHORT_LINE = 4000;
 const TOO_LONG = `it is longer than an event may be (${MAX_BODY_BYTES} bytes)`;
 
@@ -43,7 +43,7 @@ const LINES = {
   refusal: z.object({
     kind: z.enum(['input', 'altered']),
     message: text
-      .transform((message) => message.slice(0, LONGEST_MESSAGE).replace(/\p{Surrogate}/gu, '\ufffd'))
+      .transform((message) => message.slice(0, MAX_MESSAGE_LENGTH).replace(/\p{Surrogate}/gu, '\ufffd'))
       .optional(),
   }),
 };
@@ -63,7 +63,7 @@ export interface LineContext {
 
 type Fields = Record<string, unknown>;
 
-/** Python prints a diverged loss as a bare NaN, which is just the value that must not be lost. */
+/** Quotes bare NaN and Infinity. Python prints a diverged loss that way, and that value must not be lost. */
 export function quoteNonFinite(json: string): string {
   // A string that is never closed matches too, or each quote inside it would start the search again.
   return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"?|(NaN|-?Infinity)/g, (token, bare?: string) =>
@@ -87,7 +87,7 @@ function metricValues(fields: Fields): unknown {
   return Object.fromEntries(Object.entries(fields).filter(([key]) => key !== 'type' && key !== 'step'));
 }
 
-/** Nearly every line is a metric, so this copies no object, and puts the keys in their canonical order. */
+/** The fast path: nearly every line is a metric, so this copies no object and writes the keys in canonical order. */
 function metricDraft(fields: Fields, { launch, offset, stage }: LineOrigin): Draft {
   const { step, values } = quick(LINES.metric).parse({ step: fields.step, values: metricValues(fields) });
   return { type: 'stage.metric', data: { launch, offset, stage, step, values } };
@@ -165,7 +165,7 @@ export function rejection(origin: LineOrigin, reason: string): Draft {
   };
 }
 
-/** A bad line is recorded as rejected: it neither stops the stage nor vanishes. */
+/** Converts one line. An invalid line is recorded as rejected, and does not stop the stage. */
 export function draftOfLine(line: string, origin: LineOrigin, context: LineContext): Draft {
   try {
     const value = parseJson(line);
@@ -177,9 +177,9 @@ export function draftOfLine(line: string, origin: LineOrigin, context: LineConte
     const draft =
       type === 'metric' ? metricDraft(value as Fields, origin) : toDraft(value as Fields, origin, context);
     // A metric holds only labels and numbers, so a short one without an escape is sure to have a canonical form.
-    const isSure =
+    const isKnownToFit =
       type === 'metric' && line.length + origin.stage.length < SHORT_LINE && !line.includes('\\u');
-    return isSure || fits(draft.data) ? draft : rejection(origin, TOO_LONG);
+    return isKnownToFit || fits(draft.data) ? draft : rejection(origin, TOO_LONG);
   } catch (error) {
     if (error instanceof Error && 'errno' in error) throw error;
     return rejection(origin, error instanceof z.ZodError ? firstIssue(error) : errorMessage(error));

@@ -7,7 +7,7 @@ import { placementOf } from '../projections/run/placement.js';
 import { plannedStage, planOf, type BlobLookup } from '../projections/run/rules.js';
 import type { Basis, RunState, StageState } from '../projections/run/state.js';
 
-/** The other keys of a stage say when and for how long it runs, not what it makes. */
+/** The keys that affect what a stage makes. The others say only when and for how long it runs. */
 const KEYS_THAT_SHAPE_OUTPUTS = [
   'run',
   'select',
@@ -20,8 +20,8 @@ const KEYS_THAT_SHAPE_OUTPUTS = [
   'gpus',
 ] as const;
 
-/** Where a job runs and for how long does not shape its outputs, but how many devices share the work may. */
-function widthOf(stage: FrozenStage): [nodes: number, gpus: number | null] {
+/** The number of devices that share the work may affect a stage's outputs, unlike where and for how long it runs. */
+function deviceCounts(stage: FrozenStage): [nodes: number, gpus: number | null] {
   const { nodes, gpus } = placementOf(stage).settings;
   return [nodes, gpus];
 }
@@ -36,7 +36,11 @@ function byName<Item extends { name: string }>(items: readonly Item[]): Map<stri
   return new Map(items.map((item) => [item.name, item]));
 }
 
-function namedChanges<Item extends { name: string }>(what: string, before: Item[], after: Item[]): string[] {
+function describeChanges<Item extends { name: string }>(
+  what: string,
+  before: Item[],
+  after: Item[],
+): string[] {
   const [old, present] = [byName(before), byName(after)];
   const removed = before
     .filter(({ name }) => !present.has(name))
@@ -54,7 +58,7 @@ function isMap(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** One phrase for each difference. */
+/** Describes each difference between two plans in one phrase. */
 export function planChanges(before: FrozenPlan, after: FrozenPlan): string[] {
   const own = changedKeys(before, after).flatMap((key) => {
     if (key === 'stages' || key === 'services') return [];
@@ -63,8 +67,8 @@ export function planChanges(before: FrozenPlan, after: FrozenPlan): string[] {
   });
   const changes = [
     ...own,
-    ...namedChanges('service', before.services, after.services),
-    ...namedChanges('stage', before.stages, after.stages),
+    ...describeChanges('service', before.services, after.services),
+    ...describeChanges('stage', before.stages, after.stages),
   ];
   return changes.length === 0 && !same(before, after) ? ['the order of its parts changed'] : changes;
 }
@@ -99,7 +103,7 @@ function isSameStage(before: FrozenPlan, after: FrozenPlan, name: string): boole
     (hasSameShell(before, after) || !shellUsers.some(usesShell)) &&
     KEYS_THAT_SHAPE_OUTPUTS.every((key) => same(old[key], stage[key])) &&
     same(ownVariables(old.env), ownVariables(stage.env)) &&
-    same(widthOf(old), widthOf(stage)) &&
+    same(deviceCounts(old), deviceCounts(stage)) &&
     stage.uses.every((used) => same(serviceIn(before, used), serviceIn(after, used)))
   );
 }
@@ -135,8 +139,8 @@ export function obstacleToKeeping(
   return isFinished && key ? `it has finished, and its \`${key}\` changed` : undefined;
 }
 
-/** A run as it stands, or as it would after an amendment. */
-export interface Prospect {
+/** A run as it is, or as it would be after an amendment. */
+export interface ProposedRun {
   readonly plan: FrozenPlan;
   readonly inputs: ReadonlyMap<string, Evidence>;
   readonly stages: ReadonlyMap<string, StageState>;
@@ -146,7 +150,7 @@ export interface Prospect {
 export function hasSameBasis(
   name: string,
   basis: Basis,
-  { plan, inputs, stages }: Prospect,
+  { plan, inputs, stages }: ProposedRun,
   blob: BlobLookup,
 ): boolean {
   return (

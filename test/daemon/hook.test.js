@@ -88,7 +88,7 @@ test("a daemon's crash neither loses nor repeats the hook, and one that is cut o
   );
 });
 
-test('settings that cannot be read stop no run, and the hook is run once they are mended', async (t) => {
+test('settings that cannot be read stop no run, and the hook is run once they are fixed', async (t) => {
   const box = given(t, QUICK);
   configure(box, 'hook:\n  run: "true"\n  limt: 5s\n');
 

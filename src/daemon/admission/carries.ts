@@ -15,7 +15,7 @@ export function openCarry(ledger: Ledger, given: { note: string; key?: string })
   try {
     const body = CARRY.open(note);
     const ours = body.ledger === ledger.signer.name || ledger.state.runs.has(body.run);
-    // The key of its closing event signed it, or a later one did when it was asked for again.
+    // The note is signed by the key of the closing event, or by a later key if the carry was requested again.
     const ownKey = ledger.state.keys.find(
       ({ key, from }) => key === body.public_key && key === keyAt(ledger.state, Math.max(from, body.seq)),
     )?.key;

@@ -1,4 +1,4 @@
-/** One home at a time works in a folder. Its daemon and its guards share the folder's lock. */
+/** Lets only one home at a time work in a folder. That home's daemon and guards share the folder's lock. */
 import { closeSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
@@ -14,15 +14,16 @@ import { makePrivateFolder } from '../../platform/run-folder.js';
 function claim(home: Home, folder: string): number {
   const privateFolder = makePrivateFolder(folder);
   const ownerFile = join(privateFolder, 'owner');
-  const us = `${home.path} on ${hostname()}`;
+  const thisHome = `${home.path} on ${hostname()}`;
   const lockFile = join(privateFolder, 'folder.lock');
-  const alone = tryLock(lockFile);
-  const fd = alone ?? tryLock(lockFile, 'shared');
+  const exclusiveFd = tryLock(lockFile);
+  const fd = exclusiveFd ?? tryLock(lockFile, 'shared');
   try {
-    if (alone !== undefined && readTextIfPresent(ownerFile) !== us) writeFileSync(ownerFile, us);
+    if (exclusiveFd !== undefined && readTextIfPresent(ownerFile) !== thisHome)
+      writeFileSync(ownerFile, thisHome);
     // The owner can change only under the exclusive lock, so it is stable once the shared one is held.
     const owner = fd !== undefined && os().tryLock(fd, false) ? readTextIfPresent(ownerFile) : undefined;
-    if (fd !== undefined && owner === us) {
+    if (fd !== undefined && owner === thisHome) {
       removeTemporariesIn(privateFolder);
       hideRecoveryFromGit(folder);
       return fd;
@@ -37,7 +38,7 @@ function claim(home: Home, folder: string): number {
   }
 }
 
-/** Returns the lock's descriptor. */
+/** Claims the folder for this home, and returns the descriptor of its lock. */
 export function claimFolder(home: Home, folder: string): number {
   return withFolderUmask(folder, () => claim(home, folder));
 }

@@ -10,24 +10,24 @@ import { contains, joinUntidied, overlap } from '../../platform/files/paths.js';
 import { basesOf, finishedOutputs } from '../../projections/run/amended-work.js';
 import { plannedStage, planOf } from '../../projections/run/rules.js';
 import type { VoidedWork } from '../../projections/run/state.js';
-import { hasSameBasis, type Prospect } from '../../scheduler/amendment.js';
+import { hasSameBasis, type ProposedRun } from '../../scheduler/amendment.js';
 import type { RunContext } from '../context.js';
 import { isAsRecorded, setAside } from '../integrity/set-aside.js';
 import { refuseEscapes } from '../run/actions/launch.js';
 
-/** Where what was at `path` is now, relative to the run's folder. */
-interface Whereabouts {
+/** What was at `path` is now at `at`. Both are relative to the run's folder. */
+interface Location {
   readonly path: string;
   readonly at: string;
 }
 
 export interface Restoration {
   readonly voided: VoidedWork;
-  readonly places: readonly Whereabouts[];
+  readonly locations: readonly Location[];
   readonly keep: string[];
 }
 
-/** A file or folder was moved, or with a null `to` was handed to a launch that may write over it. */
+/** A move of a file or folder. A null `to` means that it was given to a launch, which may have overwritten it. */
 interface Move {
   readonly seq: number;
   readonly from: string;
@@ -47,14 +47,14 @@ function movesSince({ run, ledger: { store } }: RunContext, { seq: after, basis 
   return moves;
 }
 
-function locate(folder: string, path: string, moves: readonly Move[]): Whereabouts[] {
+function locate(folder: string, path: string, moves: readonly Move[]): Location[] {
   let [before, at] = [path, path];
   for (const { from, to } of moves) {
     if (to === null && overlap(from, at)) return [];
     if (to !== null && contains(from, at)) [before, at] = [at, to + at.slice(from.length)];
   }
-  // A move is recorded before it is made, so a crash may have left the file at its place before.
-  const found = [at, before].find((place) => !isVacant(joinUntidied(folder, place)));
+  // A move is recorded before it is made, so a crash may have left the file at its previous location.
+  const found = [at, before].find((location) => !isVacant(joinUntidied(folder, location)));
   return found === undefined ? [] : [{ path, at: found }];
 }
 
@@ -62,7 +62,7 @@ async function isIntact({ surveyor, ledger }: RunContext, output: Evidence): Pro
   return !differenceOf(output, await surveyor.output(output.path, output), ledger.store.blobs);
 }
 
-/** Undefined when its outputs are gone or altered, or when nothing is left of unfinished work. */
+/** Finds the files of voided work. Returns undefined if an output is gone or altered, or if no file is left. */
 async function findWork(
   context: RunContext,
   voided: VoidedWork,
@@ -75,30 +75,30 @@ async function findWork(
     .flatMap(({ files }) => files.map(({ path }) => path))
     .filter((path) => !roots.some((root) => contains(root, path)));
   const since = moves.filter(({ seq }) => seq > voided.seq);
-  const places = [...new Set([...roots, ...loose])]
+  const locations = [...new Set([...roots, ...loose])]
     .flatMap((path) => locate(context.run.folder, path, since))
     .filter(({ path, at }) => at === path || !inUse.has(path));
   for (const output of outputs ?? []) {
-    const place = places.find(({ path }) => path === output.path);
-    // One in recovery/ is checked once it is back, where its links lead to the right files.
-    if (!place || (place.at === output.path && !(await isIntact(context, output)))) return undefined;
+    const location = locations.find(({ path }) => path === output.path);
+    // An output in recovery/ is checked once it is back, where its links lead to the right files.
+    if (!location || (location.at === output.path && !(await isIntact(context, output)))) return undefined;
   }
-  if (!outputs && places.length === 0) return undefined;
-  return { voided, places, keep: keep.filter((kept) => places.some(({ path }) => path === kept)) };
+  if (!outputs && locations.length === 0) return undefined;
+  return { voided, locations, keep: keep.filter((kept) => locations.some(({ path }) => path === kept)) };
 }
 
 function isFinished({ stage }: VoidedWork): boolean {
   return stage.state === 'sealed';
 }
 
-/** A `keep` path that also holds work which stays void must not come back: a changed stage would go on from that. */
+/** Leaves out each `keep` path that also holds work which stays void, since a changed stage would resume from it. */
 function withoutSharedKeep(
   { run, ledger }: RunContext,
-  { voided, places, keep }: Restoration,
+  { voided, locations, keep }: Restoration,
   staying: readonly VoidedWork[],
   moves: readonly Move[],
 ): Restoration[] {
-  const holdsVoidWork = ({ path, at }: Whereabouts): boolean =>
+  const holdsVoidWork = ({ path, at }: Location): boolean =>
     keep.includes(path) &&
     staying.some(
       ({ seq, stage, basis }) =>
@@ -109,12 +109,12 @@ function withoutSharedKeep(
           moves.filter((move) => move.seq > seq),
         )[0]?.at === at,
     );
-  const clean = places.filter((place) => !holdsVoidWork(place));
+  const clean = locations.filter((location) => !holdsVoidWork(location));
   if (clean.length === 0 && !finishedOutputs(voided.stage)) return [];
-  return [{ voided, places: clean, keep: keep.filter((kept) => clean.some(({ path }) => path === kept)) }];
+  return [{ voided, locations: clean, keep: keep.filter((kept) => clean.some(({ path }) => path === kept)) }];
 }
 
-/** What can come back under a plan and its inputs, in the plan's order. The stages in `reset` count as not launched. */
+/** The work that can be restored under a plan and its inputs, in the plan's order. The stages in `reset` count as not launched. */
 export async function restorableWork(
   context: RunContext,
   { plan, inputs, reset }: { plan: FrozenPlan; inputs: readonly Evidence[]; reset: readonly string[] },
@@ -127,7 +127,7 @@ export async function restorableWork(
   const stages = new Map(
     [...run.stages].filter(([name, { launches }]) => launches > 0 && !reset.includes(name)),
   );
-  const prospect: Prospect = { plan, inputs: new Map(inputs.map((input) => [input.path, input])), stages };
+  const proposed: ProposedRun = { plan, inputs: new Map(inputs.map((input) => [input.path, input])), stages };
   const inUse = new Set(run.kept);
   for (const name of reset) for (const path of plannedStage(context.plan, name).keep) inUse.delete(path);
   const found: Restoration[] = [];
@@ -138,7 +138,7 @@ export async function restorableWork(
     )) {
       if (
         damaged.includes(voided) ||
-        !basesOf(voided).some((basis) => hasSameBasis(name, basis, prospect, ledger.store.blobs.json))
+        !basesOf(voided).some((basis) => hasSameBasis(name, basis, proposed, ledger.store.blobs.json))
       )
         continue;
       const restoration = await findWork(context, voided, {
@@ -171,9 +171,9 @@ export async function stagesWithBetterWork(context: RunContext): Promise<string[
   );
 }
 
-function bringBack(context: RunContext, { path, at }: Whereabouts): void {
+function bringBack(context: RunContext, { path, at }: Location): void {
   const { run, ledger } = context;
-  // Stages that share a `keep` folder find it back already.
+  // A `keep` folder that stages share may be back already.
   if (at === path || isVacant(joinUntidied(run.folder, at))) return;
   refuseEscapes(context, [dirname(path)]);
   setAside(context, [path]);
@@ -181,7 +181,7 @@ function bringBack(context: RunContext, { path, at }: Whereabouts): void {
   moveBack(run.folder, at, path);
 }
 
-/** Call it between attempts. It may be repeated, and so finishes what a crash cut short. */
+/** Restores voided work between attempts, and returns its stages. Calling it again finishes what a crash cut short. */
 export async function restoreVoidedWork(
   context: RunContext,
   damaged: readonly VoidedWork[] = [],
@@ -189,18 +189,18 @@ export async function restoreVoidedWork(
   const { run, plan, ledger } = context;
   const present = { plan, inputs: [...run.inputs.values()], reset: [] };
   const restored: string[] = [];
-  for (const { voided, places, keep } of await restorableWork(context, present, damaged)) {
+  for (const { voided, locations, keep } of await restorableWork(context, present, damaged)) {
     const stage = voided.stage.name;
-    for (const place of places) bringBack(context, place);
+    for (const location of locations) bringBack(context, location);
     for (const output of finishedOutputs(voided.stage) ?? []) {
       if (!(await isIntact(context, output)))
         return [...restored, ...(await restoreVoidedWork(context, [...damaged, voided]))];
     }
     const drafts: Draft[] = [{ type: 'stage.restored', data: { stage, reset: voided.seq, keep } }];
     for (const { seq, files } of voided.stage.checkpoints) {
-      let isWhole = true;
-      for (const file of files) isWhole &&= await isAsRecorded(run, file);
-      if (!isWhole)
+      let isComplete = true;
+      for (const file of files) isComplete &&= await isAsRecorded(run, file);
+      if (!isComplete)
         drafts.push({ type: 'checkpoint.dropped', data: { stage, checkpoint: seq, as: 'discarded' } });
     }
     ledger.append(run, drafts);

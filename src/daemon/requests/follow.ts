@@ -10,10 +10,11 @@ const EVENTS_PER_REPLY = 500;
 export interface Follower {
   /** Settles once the client has room for more. */
   send(events: readonly LedgerEvent[]): Promise<void>;
+  /** Aborts when the client disconnects. */
   readonly gone: AbortSignal;
 }
 
-/** Events are read back from the ledger, so a follower that stalls costs the daemon no memory. */
+/** Streams a run's events until it stops. They are read from the ledger, so a stalled client costs no memory. */
 export async function follow(
   scope: Scope,
   request: Request<'follow'>,
@@ -21,7 +22,7 @@ export async function follow(
 ): Promise<Results['follow']> {
   const { ledger, runners } = scope;
   const run = runById(scope, request.run);
-  const news = merge(
+  const changes = merge(
     ledger.committed.pipe(filter((events) => events.some((event) => event.run === run.id))),
     runners.released.pipe(filter((id) => id === run.id)),
     fromEvent(follower.gone, 'abort'),
@@ -34,7 +35,7 @@ export async function follow(
       if (events.push(event) === EVENTS_PER_REPLY) break;
     }
     if (events.length > 0) await follower.send(events);
-    else if (runners.isDriving(run)) await firstValueFrom(news);
+    else if (runners.isDriving(run)) await firstValueFrom(changes);
     else break;
   }
   const failure = runners.failures.get(run.id);

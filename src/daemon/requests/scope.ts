@@ -11,7 +11,7 @@ import type { Runners } from '../run/runners.js';
 import type { Hooks } from '../services/hook/hooks.js';
 import type { MetricsEndpoint } from '../services/prometheus/endpoint.js';
 
-/** What a request's handler works with. */
+/** The daemon's services, as a request's handler gets them. */
 export interface Scope extends Context {
   readonly runners: Runners;
   readonly hooks: Hooks;
@@ -26,7 +26,7 @@ export function runById({ ledger }: Scope, id: string): RunState {
   return run;
 }
 
-/** A program may have built the submission itself, so nothing that the command line checks is taken on trust. */
+/** Repeats the command line's checks, since another program may have built the submission. */
 export function checkSubmission({ workFolders, recipes }: Scope, { folder, source, plan }: Submission): void {
   const refuse = (message: string): never => {
     throw new TritiumError('input', message);
@@ -44,11 +44,12 @@ export function checkSubmission({ workFolders, recipes }: Scope, { folder, sourc
   }
   const earlier = new Set<string>();
   for (const { name, needs, uses, inputs } of plan.stages) {
-    const stray =
+    const unknown =
       needs.find((need) => !earlier.has(need)) ??
       uses.find((used) => !plan.services.some((service) => service.name === used)) ??
       inputs.find((path) => !plan.inputs.includes(path));
-    if (stray !== undefined) refuse(`stage ${name} names ${stray}, which the plan does not have before it`);
+    if (unknown !== undefined)
+      refuse(`stage ${name} names ${unknown}, which the plan does not have before it`);
     if (earlier.has(name)) refuse(`the plan has two stages named ${name}`);
     earlier.add(name);
   }

@@ -8,7 +8,7 @@ import { runById, type Scope } from './scope.js';
 
 const OUTPUT_LINES = 20;
 
-/** The test goes the way of any other occasion, so it meets the daemon's environment and sandbox. */
+/** Runs the hook as for any other occasion, so that the test uses the daemon's environment and sandbox. */
 export async function testHook(scope: Scope, request: Request<'test-hook'>): Promise<Results['test-hook']> {
   const { ledger, settings, hooks } = scope;
   const run = runById(scope, request.run);
@@ -22,7 +22,7 @@ export async function testHook(scope: Scope, request: Request<'test-hook'>): Pro
   if (waiting() === undefined) ledger.append(run, [{ type: 'hook.due', data: { on: 'test' } }]);
   const due = waiting();
   const ended = firstValueFrom(ledger.committed.pipe(filter(() => waiting() !== due)));
-  hooks.attend();
+  hooks.poll();
   await ended;
 
   let [started, failure] = [0, null as string | null];

@@ -7,7 +7,7 @@ import type { Log } from '../log.js';
 
 /**
  * What systemd sends to every process of the scope to stop it. Programs ignore it by default, so only the daemon and
- * the guards hear it, and each stage gets its one SIGTERM from its guard.
+ * the guards react to it, and each stage gets its one SIGTERM from its guard.
  */
 export const SCOPE_STOP_SIGNAL = 'SIGURG';
 
@@ -16,7 +16,7 @@ const INFINITY_USEC = String(2n ** 64n - 1n);
 const MOVE_TIMEOUT_MS = 5000;
 const MOVE_POLL_MS = 5;
 
-/** Without linger, a user's manager lasts only while a login has a process left. This leaves one until the scope ends. */
+/** Without linger, a user's manager lasts only while a login has a process left. This keeps one alive until the scope ends. */
 function holdSession(scope: string): void {
   const script = 'while sleep 10 && systemctl --user --quiet is-active "$1"; do :; done';
   spawn('/bin/sh', ['-c', script, 'tritiumd-session', scope], { detached: true, stdio: 'ignore' })
@@ -30,7 +30,7 @@ async function startScope(name: string, extra: readonly string[][]): Promise<boo
     ['PIDs', 'au', '1', String(process.pid)],
     ['KillSignal', 'i', String(constants.signals[SCOPE_STOP_SIGNAL])],
     ['TimeoutStopUSec', 't', INFINITY_USEC],
-    // A service that has adopted these stages must leave first, or it would start them again.
+    // A service that has adopted these stages must exit first, or it would start them again.
     ['Before', 'as', '1', 'tritiumd.service'],
     ...extra,
   ];
@@ -47,13 +47,13 @@ async function hasMovedTo(name: string): Promise<boolean> {
   return false;
 }
 
-/** It stays in a service, a batch job or a scope from `systemd-run`, whose limits someone chose for it. */
+/** Moves the daemon to a scope of its own, unless someone chose its limits: in a service, a batch job or `systemd-run`. */
 export async function enterOwnScope(log: Log): Promise<void> {
   const from = hasUserManager() ? userUnitOf(process.pid) : undefined;
   if (!from?.name.endsWith('.scope') || from.name.startsWith('run-')) return;
   const name = `tritiumd-${process.pid}${from.isSession ? SESSION_SUFFIX : '.scope'}`;
   if (from.isSession) holdSession(name);
-  // A systemd that knows no OOMPolicy for scopes refuses it, and stops none for lack of memory.
+  // A systemd that knows no OOMPolicy for scopes refuses it, but then stops no scope for lack of memory either.
   const started = (await startScope(name, [['OOMPolicy', 's', 'continue']])) || (await startScope(name, []));
   if (started && (await hasMovedTo(name))) log('info', `moved from ${from.name} to ${name}`);
   else log('warning', `cannot leave ${from.name}, so stages will be stopped with it`);

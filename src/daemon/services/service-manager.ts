@@ -32,7 +32,7 @@ export class ServiceManager {
     }
   }
 
-  /** The pings come from the event loop, so they stop if it hangs. */
+  /** Pings systemd's watchdog from the event loop, so that the pings stop if the loop hangs. */
   feedWatchdog(): void {
     const { WATCHDOG_USEC, WATCHDOG_PID } = this.environment;
     const timeoutMs = Number(WATCHDOG_USEC) / 1000;

@@ -1,4 +1,4 @@
-/** Shows each signed head to the witnesses. Only the question at start-up is waited for, and not for long. */
+/** Shows each signed head to the witnesses. The daemon waits for them only briefly, at start-up. */
 import { interval, merge, Subject, throttleTime, type Subscription } from 'rxjs';
 import type { TritiumError } from '../../errors.js';
 import type { Ledger } from '../../ledger/ledger.js';
@@ -19,26 +19,26 @@ import { signaturesBy } from '../../proofs/signed-note.js';
 import type { TreeHead } from '../../proofs/tree-head.js';
 import { failureOf, type Log } from '../log.js';
 
-const START_PATIENCE_MS = 2000;
-const ANSWER_PATIENCE_MS = 10_000;
-const LEAST_BETWEEN_ROUNDS_MS = 1000;
+const START_TIMEOUT_MS = 2000;
+const ANSWER_TIMEOUT_MS = 10_000;
+const MIN_ROUND_INTERVAL_MS = 1000;
 const RETRY_MS = 5000;
-/** An idle ledger is cosigned again this often, so that silence is attested too. */
+/** An idle ledger is cosigned again this often, which also attests that nothing happened. */
 const REFRESH_MS = 600_000;
 
-type Asked = Witness & { readonly url: string };
+type RemoteWitness = Witness & { readonly url: string };
 
 export class Witnesses {
-  /** A witness has shown, after start-up, that this ledger is not the one that it saw. */
+  /** Emits when a witness shows, after start-up, that this ledger is not the one that it saw. */
   readonly conflicts = new Subject<TritiumError>();
   private policy: Policy | undefined;
   private readonly records: WitnessRecords;
-  /** The last question in line for each witness, by its key. One that hangs holds up no other witness. */
+  /** The last queued request to each witness, by its key. A witness that hangs delays no other. */
   private readonly turns = new Map<string, Promise<void>>();
   private readonly askedAt = new Map<string, number>();
   private readonly source: WitnessedLog;
   private watching: Subscription | undefined;
-  private lastComplaint = '';
+  private lastWarning = '';
 
   constructor(
     private readonly ledger: Ledger,
@@ -52,21 +52,21 @@ export class Witnesses {
     };
   }
 
-  /** Throws if a witness is ahead or disagrees. Otherwise it keeps them up to date from now on. */
+  /** Throws if a witness is ahead or disagrees. Otherwise keeps the witnesses up to date from now on. */
   async start(): Promise<void> {
-    await this.cosign(this.ledger.signedHead, START_PATIENCE_MS);
+    await this.cosign(this.ledger.signedHead, START_TIMEOUT_MS);
     const conflict = recordedConflict(this.ledger.home, this.ledger.signer.name);
     if (conflict) throw conflict;
     this.watching = merge(this.ledger.anchored, interval(RETRY_MS))
-      .pipe(throttleTime(LEAST_BETWEEN_ROUNDS_MS, undefined, { leading: true, trailing: true }))
+      .pipe(throttleTime(MIN_ROUND_INTERVAL_MS, undefined, { leading: true, trailing: true }))
       .subscribe(() => this.catchUp());
   }
 
-  /** Gives the head's note with the cosignatures that came in time. Later ones are still recorded. */
-  async cosign(head: TreeHead, patienceMs = ANSWER_PATIENCE_MS): Promise<string> {
+  /** Returns the head's note with the cosignatures that came in time. Later ones are still recorded. */
+  async cosign(head: TreeHead, timeoutMs = ANSWER_TIMEOUT_MS): Promise<string> {
     const answers = Promise.all(this.witnesses().map((witness) => this.ask(witness, head)));
     let timer: NodeJS.Timeout | undefined;
-    await Promise.race([answers, new Promise((late) => (timer = setTimeout(late, patienceMs)))]);
+    await Promise.race([answers, new Promise((late) => (timer = setTimeout(late, timeoutMs)))]);
     clearTimeout(timer);
     return cosignedNote(head, this.records);
   }
@@ -81,25 +81,25 @@ export class Witnesses {
       );
   }
 
-  /** With `farewell`, the last head gets a short chance to be cosigned. */
-  async stop(farewell: boolean): Promise<void> {
+  /** On a clean shutdown, waits briefly for the last head to be cosigned. */
+  async stop(isClean: boolean): Promise<void> {
     this.watching?.unsubscribe();
-    if (farewell && this.witnesses().some((witness) => this.isDue(witness))) {
-      await this.cosign(this.ledger.signedHead, START_PATIENCE_MS);
+    if (isClean && this.witnesses().some((witness) => this.isDue(witness))) {
+      await this.cosign(this.ledger.signedHead, START_TIMEOUT_MS);
     }
   }
 
-  /** The policy is read anew each time, so a change needs no restart. A bad edit leaves the old one in force. */
-  private witnesses(): Asked[] {
+  /** The witnesses to ask. The policy is reread each time, and an invalid edit leaves the previous one in force. */
+  private witnesses(): RemoteWitness[] {
     try {
       this.policy = homePolicy(this.ledger.home);
     } catch (error) {
-      this.complain(error);
+      this.warn(error);
     }
-    return (this.policy?.witnesses ?? []).filter((witness): witness is Asked => witness.url !== null);
+    return (this.policy?.witnesses ?? []).filter((witness): witness is RemoteWitness => witness.url !== null);
   }
 
-  private isDue({ key }: Asked): boolean {
+  private isDue({ key }: RemoteWitness): boolean {
     const record = this.records.get(key);
     const current = record?.is === 'cosigned' && record.cosigned?.size === this.ledger.signedHead.size;
     return !current || performance.now() - (this.askedAt.get(key) ?? -Infinity) > REFRESH_MS;
@@ -111,19 +111,19 @@ export class Witnesses {
     }
   }
 
-  private ask(witness: Asked, head: TreeHead): Promise<void> {
+  private ask(witness: RemoteWitness, head: TreeHead): Promise<void> {
     const turn = (this.turns.get(witness.key) ?? Promise.resolve())
-      .then(() => this.hear(witness, head))
-      .catch((error: unknown) => this.complain(error))
+      .then(() => this.exchange(witness, head))
+      .catch((error: unknown) => this.warn(error))
       .finally(() => this.turns.get(witness.key) === turn && this.turns.delete(witness.key));
     this.turns.set(witness.key, turn);
     return turn;
   }
 
-  private async hear(witness: Asked, head: TreeHead): Promise<void> {
+  private async exchange(witness: RemoteWitness, head: TreeHead): Promise<void> {
     const { home, signer } = this.ledger;
     const before = this.records.get(witness.key);
-    const signal = AbortSignal.timeout(ANSWER_PATIENCE_MS);
+    const signal = AbortSignal.timeout(ANSWER_TIMEOUT_MS);
     const answer = await consult(witness, this.source, { head, known: before?.cosigned?.size ?? 0, signal });
     if (this.ledger.broken) return;
     this.askedAt.set(witness.key, performance.now());
@@ -135,9 +135,9 @@ export class Witnesses {
     if (conflict) this.conflicts.next(conflict);
   }
 
-  private complain(error: unknown): void {
+  private warn(error: unknown): void {
     if (this.ledger.broken) return;
     const { message } = failureOf(error, this.log);
-    if (message !== this.lastComplaint) this.log('warning', `witnesses: ${(this.lastComplaint = message)}`);
+    if (message !== this.lastWarning) this.log('warning', `witnesses: ${(this.lastWarning = message)}`);
   }
 }

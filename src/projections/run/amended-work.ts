@@ -13,18 +13,18 @@ import {
   type VoidedWork,
 } from './state.js';
 
-/** The resets of an amendment come in the plan's order, so a need's work may have been voided a moment ago. */
-function firstLaunchOf(run: RunState, name: string): number | null {
+/** Also looks at voided work: an amendment resets stages in the plan's order, so a need may just have been reset. */
+function firstLaunchNumber(run: RunState, name: string): number | null {
   const voided = (): StageState | undefined => run.voided.findLast(({ stage }) => stage.name === name)?.stage;
   return stageState(run, name).firstLaunch ?? voided()?.firstLaunch ?? null;
 }
 
-function basisOf(run: RunState, plan: FrozenPlan, name: string): Basis {
+function currentBasis(run: RunState, plan: FrozenPlan, name: string): Basis {
   const { inputs, needs } = plannedStage(plan, name);
   return {
     plan: run.plan,
     inputs: inputs.flatMap((path) => run.inputs.get(path) ?? []),
-    needs: needs.map((need) => firstLaunchOf(run, need)),
+    needs: needs.map((need) => firstLaunchNumber(run, need)),
   };
 }
 
@@ -32,7 +32,7 @@ export function resetStage(run: RunState, plan: FrozenPlan, { data, seq }: Ledge
   const stage = stageState(run, data.stage);
   if (stage.launches > 0) {
     for (const path of plannedStage(plan, stage.name).keep) run.kept.delete(path);
-    run.voided.push({ seq, stage: { ...stage }, basis: basisOf(run, plan, stage.name) });
+    run.voided.push({ seq, stage: { ...stage }, basis: currentBasis(run, plan, stage.name) });
   }
   retireOutputs(run, stage);
   run.stages.set(stage.name, pendingStage(stage.name));
@@ -53,7 +53,7 @@ export function keepStage(run: RunState, plan: FrozenPlan, { data }: LedgerEvent
   if (parts.at(-1)?.launches !== launches) {
     const { run: command, env, needs } = plannedStage(plan, stage.name);
     parts.push({
-      ...basisOf(run, plan, stage.name),
+      ...currentBasis(run, plan, stage.name),
       amendment: run.amendments.length,
       source: { path: run.source, digest: run.sourceDigest },
       command,
@@ -86,14 +86,14 @@ export function isWhollyKept({ parts, launches }: StageState): boolean {
   return parts.at(-1)?.launches === launches;
 }
 
-/** The frozen inputs that bear on a stage's work, the earlier ones of kept work included. */
+/** The frozen inputs that a stage's work was made from, including the earlier inputs of kept work. */
 export function inputsOfWork(run: RunState, plan: FrozenPlan, name: string): Evidence[] {
   const stage = stageState(run, name);
-  const present = isWhollyKept(stage) ? [] : basisOf(run, plan, name).inputs;
+  const present = isWhollyKept(stage) ? [] : currentBasis(run, plan, name).inputs;
   return [...stage.parts.flatMap(({ inputs }) => inputs), ...present];
 }
 
-/** Work that was kept and had not gone on since belongs to the plan and inputs that made it, too. */
+/** The bases on which voided work can be restored. Work that was kept unchanged also has the basis that made it. */
 export function basesOf({ basis, stage }: VoidedWork): Basis[] {
   return [basis, ...(isWhollyKept(stage) ? stage.parts.slice(-1) : [])];
 }

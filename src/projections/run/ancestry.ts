@@ -10,10 +10,10 @@ export function ancestorsOf(plan: FrozenPlan, stage: FrozenStage): FrozenStage[]
   return plan.stages.filter(({ name }) => needed.has(name));
 }
 
-/** So that a long chain does not look at all of its outputs again at every stage. */
+/** Bounds the checks, so that a long chain does not reread all of its outputs at every stage. */
 const WATCHED_AT_EACH_END = 8;
 
-/** The stages whose outputs a launch is held to: its needs, and the first and the last of the stages before those. */
+/** The stages whose outputs are checked for a launch: its needs, and the first and the last of the stages before those. */
 export function upstreamOf(plan: FrozenPlan, stage: FrozenStage): string[] {
   const direct = new Set(stage.needs);
   const earlier = ancestorsOf(plan, stage).filter(

@@ -28,15 +28,15 @@ export function recordOutput(
   outputs.push(evidence);
 }
 
-/** At least the paths of a run's live checkpoints. It is made afresh whenever it has doubled. */
-const savedPaths = new WeakMap<RunState, { paths: Set<string>; most: number }>();
+/** A superset of the paths of each run's live checkpoints, rebuilt whenever it has doubled in size. */
+const savedPaths = new WeakMap<RunState, { paths: Set<string>; maxSize: number }>();
 
-/** Spares a run that keeps thousands of checkpoints from comparing each new one with them all. */
+/** A quick test, so that a run with thousands of checkpoints need not compare each new one with them all. */
 function mayShareAPath(run: RunState, files: readonly FileDigest[]): boolean {
   let saved = savedPaths.get(run);
-  if (!saved || saved.paths.size > saved.most) {
+  if (!saved || saved.paths.size > saved.maxSize) {
     const paths = new Set(liveCheckpointFiles(run).map(({ path }) => path));
-    savedPaths.set(run, (saved = { paths, most: 2 * paths.size + files.length }));
+    savedPaths.set(run, (saved = { paths, maxSize: 2 * paths.size + files.length }));
   }
   const { paths } = saved;
   const shares = files.some(({ path }) => paths.has(path));
@@ -64,25 +64,26 @@ export function saveCheckpoint(
   stageState(run, stage).checkpoints.push({ seq: event.seq, step, files, released: false });
 }
 
-function liesAt(place: string): (file: Pick<FileDigest, 'path'>) => boolean {
-  const folder = place.replace(/\/?$/, '/');
-  return ({ path }) => path === place || path.startsWith(folder);
+function isAtOrUnder(root: string): (file: Pick<FileDigest, 'path'>) => boolean {
+  const folder = root.replace(/\/?$/, '/');
+  return ({ path }) => path === root || path.startsWith(folder);
 }
 
 export function releaseCheckpoints(stage: StageState, path: string): void {
   stage.releases = true;
-  for (const checkpoint of stage.checkpoints) checkpoint.released ||= checkpoint.files.some(liesAt(path));
+  for (const checkpoint of stage.checkpoints)
+    checkpoint.released ||= checkpoint.files.some(isAtOrUnder(path));
 }
 
-/** The checkpoints of later steps than the stage's newest. It started over, and has yet to get as far again. */
+/** The checkpoints of later steps than the stage's newest. They exist when it has started over and not yet caught up. */
 export function checkpointsAhead({ checkpoints }: StageState): Checkpoint[] {
   const reached = checkpoints.at(-1)?.step ?? Infinity;
   return checkpoints.filter(({ step }) => (step ?? -Infinity) > reached);
 }
 
 /**
- * Those that the stage has released, and of the rest those beyond its `keep_checkpoints`. None gives way to a
- * checkpoint of an earlier step, and the last checked one stays while those after it may be in doubt.
+ * The checkpoints to prune: those that the stage has released, and those beyond its `keep_checkpoints`. None is pruned
+ * in favour of an earlier step, and the last checked one stays while those after it may be in doubt.
  */
 export function surplusCheckpoints(stage: StageState, limit: number | null): Checkpoint[] {
   const { checkpoints, releases } = stage;
@@ -107,7 +108,7 @@ export function dropCheckpoint(run: RunState, { data }: LedgerEvent<'checkpoint.
 
 /** A checkpoint that was moved aside with its folder is no longer live. */
 export function moveAside(run: RunState, { data }: LedgerEvent<'recovery.moved'>): void {
-  const moved = liesAt(data.path);
+  const moved = isAtOrUnder(data.path);
   for (const stage of run.stages.values()) {
     demand(!stage.outputs.some(moved), `the sealed output ${data.path} was moved aside`);
     stage.checkpoints = stage.checkpoints.filter(({ files }) => !files.some(moved));

@@ -1,4 +1,4 @@
-/** What the home's hook is still to be told of a run. None of it bears on the run itself. */
+/** Folds the queue of occasions for which the hook is due. Nothing here affects the run itself. */
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { demand } from './rules.js';
 import type { RunState } from './state.js';
@@ -29,7 +29,7 @@ export function endHook({ hook }: RunState, { at, data }: LedgerEvent<'hook.ende
   if (data.outcome === 'failed') hook.failures++;
 }
 
-/** The larger of the shares that are gone: of the limit, and of the time from the run's creation to its deadline. */
+/** The share of the budget used: of the limit, or of the time from creation to the deadline, whichever is larger. */
 export function budgetShare({ budget, createdAt }: RunState, wall: number): number {
   const { limit_ms, deadline } = budget.terms;
   const ofDeadline = deadline === null ? 0 : (wall - createdAt) / Math.max(1, deadline - createdAt);

@@ -5,7 +5,7 @@ import { noteProblem, openNote, parseVerifier } from '../../proofs/signed-note.j
 import { demand } from './rules.js';
 import type { LedgerState } from './state.js';
 
-/** What the old key signs, as its last act, to hand over at the next event. */
+/** The text that the old key signs to hand over to its successor at the next event. */
 export function endorsementText({ seq, hash }: Head, successor: string): string {
   return `tritium key v1\n${seq} ${hash}\n${successor}\n`;
 }

@@ -1,16 +1,16 @@
-/** How a run comes to be, and how its plan changes. */
+/** Folds the events that create and amend a run. */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { Budget } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { demand, planOf, type BlobLookup } from './rules.js';
 import { openAttempt, pendingStage, type LedgerState, type RunState } from './state.js';
 
-/** Null is no bound. */
+/** Whether `given` is at most `bound`. Null means unlimited. */
 export function isWithin(given: number | null, bound: number | null): boolean {
   return (given ?? Infinity) <= (bound ?? Infinity);
 }
 
-function demandWithinPlan({ limit_ms, deadline }: Budget, { budget }: FrozenPlan): void {
+function requireWithinPlan({ limit_ms, deadline }: Budget, { budget }: FrozenPlan): void {
   demand(isWithin(limit_ms, budget.wall_ms), 'the run was given more than its plan allows');
   demand(isWithin(deadline, budget.deadline), 'the run was given longer than its plan allows');
 }
@@ -19,7 +19,7 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
   const { data, run: id, at } = event;
   demand(id !== null && !state.runs.has(id) && event.n === 1, 'a run needs a new id');
   const plan = planOf(data, blob);
-  demandWithinPlan(data.budget, plan);
+  requireWithinPlan(data.budget, plan);
   if (data.carry) {
     demand(!state.carries.has(data.carry.id), 'a carry was accepted twice');
     state.carries.set(data.carry.id, id);
@@ -53,7 +53,7 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
     launchCount: 0,
     launches: new Map(),
     inputs: new Map(),
-    // A successor goes on from what its predecessor kept.
+    // A successor resumes from what its predecessor kept.
     kept: new Set(data.carry ? plan.stages.flatMap(({ keep }) => keep) : []),
     altered: new Set(),
     edited: new Map(),
@@ -71,8 +71,8 @@ export function amendRun(run: RunState, { data }: LedgerEvent<'run.amended'>, bl
   demand(planOf(run, blob).amendable, 'the plan forbids amendments');
   demand(run.closed === null && !openAttempt(run), 'only a stopped run can be amended');
   const plan = planOf(data, blob);
-  demandWithinPlan(data.budget, plan);
-  // They state the plan and budget, which are no longer these.
+  requireWithinPlan(data.budget, plan);
+  // Attestations quote the old plan and budget, so an amendment invalidates them.
   run.attestations.clear();
   // An amendment measures every input, so each is on disk again.
   run.pruned.inputs.clear();

@@ -1,4 +1,4 @@
-/** Evidence and checkpoints file by file. A folder's listing is a blob, and so is a long checkpoint's. */
+/** Lists the files of evidence and checkpoints. A folder's listing is a blob, and so is a long checkpoint's. */
 import type { Evidence, FileDigest } from '../../events/values.js';
 import type { EventData } from '../../events/vocabulary.js';
 import type { BlobLookup } from './rules.js';
@@ -20,7 +20,7 @@ export function isCovered({ digest, to }: ListedFile): boolean {
   return digest !== undefined || to !== undefined;
 }
 
-/** Files behind covered links are among them, under the links' paths. Other links have no bytes, and are left out. */
+/** The files of a piece of evidence. A file behind a covered link has the link's path, and other links are left out. */
 export function filesOf({ path, digest, kind }: Omit<Evidence, 'bytes'>, blob: BlobLookup): FileDigest[] {
   if (kind === 'file') return [{ path, digest }];
   return (blob(digest) as ListedFile[]).flatMap((file) =>

@@ -1,4 +1,4 @@
-/** Looks at holdouts. They are keyed by content, and nothing takes one back. */
+/** Records and counts looks at holdouts. A look is keyed by content, and can never be undone. */
 import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
 import type { LookCount } from '../../events/selection.js';
 import type { Evidence, FileDigest } from '../../events/values.js';
@@ -48,7 +48,7 @@ export function nonEmptyFiles(content: Content, blob: BlobLookup): FileDigest[] 
   return filesOf(content, blob).filter(({ digest }) => digest !== EMPTY_FILE);
 }
 
-/** Over the whole ledger, the looks at anything that shares a file with one of these. */
+/** Counts the whole ledger's looks at anything that shares a file with one of these holdouts. */
 export function countLooks(state: LedgerState, holdouts: readonly Content[], blob: BlobLookup): LookCount {
   const wanted = new Set(
     holdouts.flatMap((holdout) => nonEmptyFiles(holdout, blob)).map(({ digest }) => digest),

@@ -13,17 +13,17 @@ export interface Choice {
   readonly qualifies: readonly boolean[];
 }
 
-/** The least double is 5e-324, and none has more than 17 digits. */
+/** The smallest double is 5e-324, and none has more than 17 digits. */
 const DECIMAL_PLACES = 341;
 
-/** A number as it is written, scaled to an integer: in binary, 0.7 is not within 0.1 of 0.8. */
+/** Scales a number's decimal form to an exact integer. In binary, 0.7 would not be within 0.1 of 0.8. */
 function decimal(value: number): bigint {
   const [mantissa = '', exponent] = value.toExponential().split('e');
   const [whole = '', fraction = ''] = mantissa.split('.');
   return BigInt(whole + fraction) * 10n ** BigInt(DECIMAL_PLACES + Number(exponent) - fraction.length);
 }
 
-function qualification({ provided }: FrozenSelect, { scores, seconds, baseline }: Figures): boolean[] {
+function qualifyingCandidates({ provided }: FrozenSelect, { scores, seconds, baseline }: Figures): boolean[] {
   return scores.map((score, index) => {
     if (score === null || provided === null) return score !== null;
     const second = seconds?.[index] ?? null;
@@ -36,11 +36,11 @@ function qualification({ provided }: FrozenSelect, { scores, seconds, baseline }
 /** Increase this whenever the same scores could lead to another choice. A recipe may freeze it. */
 export const SELECTION_RULE_VERSION = 1;
 
-/** Undefined when no candidate has a score. */
-export function choose(rule: FrozenSelect, figures: Figures): Choice | undefined {
-  const qualifies = qualification(rule, figures);
+/** Applies the rule. Returns undefined when no candidate has a score. */
+export function choose(rule: FrozenSelect, metrics: Figures): Choice | undefined {
+  const qualifies = qualifyingCandidates(rule, metrics);
   const accepted = qualifies.includes(true);
-  const merits = figures.scores.map((score, index) => {
+  const merits = metrics.scores.map((score, index) => {
     if (score === null || (accepted && !qualifies[index])) return -Infinity;
     return rule.goal === 'highest' ? score : -score;
   });
@@ -60,7 +60,7 @@ export function recordSelection(
   const choice = data.scores.length === select.candidates.length ? choose(select, data) : undefined;
   demand(
     choice?.accepted === data.accepted && select.candidates[choice.index]?.name === data.chosen,
-    `the rule of ${data.stage} does not choose ${data.chosen} by those figures`,
+    `the rule of ${data.stage} does not choose ${data.chosen} by those metrics`,
   );
   const held = (plan.holdouts ?? []).map((path) => run.inputs.get(path)?.digest);
   const own = new Set(run.looks.filter(({ digest }) => held.includes(digest)).map(({ launch }) => launch));

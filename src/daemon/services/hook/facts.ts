@@ -15,11 +15,11 @@ export interface HookFacts {
   /** One line for people. */
   readonly text: string;
   readonly failure: Failure | null;
-  /** As it is when the command starts, which may be later than `at`. */
+  /** The run's status when the command starts, which may be later than `at`. */
   readonly run: RunStatus;
 }
 
-const HAPPENINGS: Readonly<Record<DueHook['on'], string>> = {
+const OCCASION_TEXT: Readonly<Record<DueHook['on'], string>> = {
   completed: 'completed',
   failed: 'failed',
   exhausted: 'has spent its budget',
@@ -39,7 +39,7 @@ function budgetText({ spent_seconds, limit_seconds, deadline }: RunStatus['budge
   ].join(', and ');
 }
 
-/** A ledger of an earlier release may hold tokens, and a hook often posts what it is told. */
+/** Masks tokens in a value. Old ledgers may hold some, and a hook often posts its input to other services. */
 function masked<Value>(value: Value): Value {
   const text = JSON.stringify(value, (_key, each: unknown) =>
     typeof each === 'string' ? maskTokens(each) : each,
@@ -47,12 +47,12 @@ function masked<Value>(value: Value): Value {
   return JSON.parse(text) as Value;
 }
 
-export function factsOf(run: RunState, { seq, on, at, attempt }: DueHook, status: RunStatus): HookFacts {
+export function hookFacts(run: RunState, { seq, on, at, attempt }: DueHook, status: RunStatus): HookFacts {
   const ended = run.attempts[attempt - 1]?.ended;
   const failure = masked(ended?.outcome === on ? ended.failure : null);
   const cause = on === 'failed' || on === 'exhausted' ? failure?.message : undefined;
   const detail = on === 'budget' ? budgetText(status.budget) : cause;
-  const text = `run ${run.name} (${run.id}) ${HAPPENINGS[on]}${detail === undefined ? '' : `: ${detail}`}`;
+  const text = `run ${run.name} (${run.id}) ${OCCASION_TEXT[on]}${detail === undefined ? '' : `: ${detail}`}`;
   const id = `${run.id}-${seq}`;
   return {
     version: 1,
@@ -66,7 +66,7 @@ export function factsOf(run: RunState, { seq, on, at, attempt }: DueHook, status
   };
 }
 
-export function variablesOf({ id, event, text, run }: HookFacts): Environment {
+export function hookVariables({ id, event, text, run }: HookFacts): Environment {
   return {
     TRITIUM_HOOK_ID: id,
     TRITIUM_HOOK_EVENT: event,

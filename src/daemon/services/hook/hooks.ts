@@ -19,17 +19,17 @@ import { describeExit } from '../../../scheduler/verdict.js';
 import type { Context } from '../../context.js';
 import { failureOf } from '../../log.js';
 import type { Runners } from '../../run/runners.js';
-import { factsOf, variablesOf } from './facts.js';
+import { hookFacts, hookVariables } from './facts.js';
 import { warningDue } from './occasions.js';
 
-/** A command that takes the machine down with it must not be started for ever. */
-const MOST_STARTS = 3;
+/** Limits restarts, in case the command itself is what crashes the machine. */
+const MAX_STARTS = 3;
 const GRACE_MS = 2000;
 
 type Hook = NonNullable<Settings['hook']>;
 type Ending = Omit<EventData<'hook.ended'>, 'due'>;
 
-/** Its files lie in the home, since the run's folder may be gone. Each start is numbered by the seq of its event. */
+/** The hook's files lie in the home, since the run's folder may be gone. Each start is numbered by the seq of its event. */
 function placeOf(home: Home, run: RunState): RunPlace {
   return { folder: home.path, id: `${run.id}-hook` };
 }
@@ -38,9 +38,9 @@ export function hookLog(home: Home, run: RunState, started: number): string {
   return launchFiles(placeOf(home, run), started).log;
 }
 
-function endingOf(record: ExitRecord | null, { starts }: DueHook, log: string): Ending {
+function judgeExit(record: ExitRecord | null, { starts }: DueHook, log: string): Ending {
   if (record === null || record.cause === 'stopped') {
-    return starts < MOST_STARTS
+    return starts < MAX_STARTS
       ? { outcome: 'lost', message: 'was cut off, and is started again' }
       : { outcome: 'failed', message: `was cut off ${starts} times, and is given up` };
   }
@@ -51,16 +51,16 @@ function endingOf(record: ExitRecord | null, { starts }: DueHook, log: string): 
 
 export class Hooks {
   private hasBegun = false;
-  private readonly attending = new Set<RunState>();
+  private readonly inProgress = new Set<RunState>();
 
   constructor(
     private readonly context: Context,
     private readonly runners: Runners,
   ) {
-    runners.released.subscribe(() => this.attend());
+    runners.released.subscribe(() => this.poll());
   }
 
-  /** What waits for the settings to be mended keeps no daemon from leaving. */
+  /** Whether a hook is running or due. Occasions that wait for valid settings do not keep the daemon alive. */
   get busy(): boolean {
     const { settings } = this.context;
     return this.runs().some(({ hook }) => hook.started !== null || (settings.current && hook.due.length > 0));
@@ -75,26 +75,26 @@ export class Hooks {
     return last?.failure ? `when it was last run, the hook ${last.failure}` : undefined;
   }
 
-  /** Call once what a dead daemon left is wound up, so that the hook finds each report written. */
+  /** Starts running hooks. Call it after interrupted runs are resumed, so that the hook finds their reports written. */
   begin(): void {
     this.hasBegun = true;
-    this.attend();
+    this.poll();
   }
 
-  /** It returns at once, and never throws. */
-  readonly attend = (): void => {
+  /** Starts the hooks that are due, and records those that have ended. Returns at once, and never throws. */
+  readonly poll = (): void => {
     const { ledger, settings, log } = this.context;
     if (!this.hasBegun || ledger.broken) return;
     for (const run of this.runs()) {
-      const mayFallDue = settings.current?.hook && openAttempt(run) && this.runners.isDriving(run);
-      if (this.attending.has(run) || !(mayFallDue || run.hook.due.length > 0)) continue;
-      this.attending.add(run);
+      const mayBecomeDue = settings.current?.hook && openAttempt(run) && this.runners.isDriving(run);
+      if (this.inProgress.has(run) || !(mayBecomeDue || run.hook.due.length > 0)) continue;
+      this.inProgress.add(run);
       this.advance(run)
         .catch((error: unknown) => {
           if (!ledger.broken)
-            log('warning', `run ${run.id}: cannot attend to the hook: ${failureOf(error, log).message}`);
+            log('warning', `run ${run.id}: cannot run the hook: ${failureOf(error, log).message}`);
         })
-        .finally(() => this.attending.delete(run));
+        .finally(() => this.inProgress.delete(run));
     }
   };
 
@@ -112,7 +112,7 @@ export class Hooks {
         const record = executor.observe(place, started);
         if (record === 'alive') return;
         if (record === null) await executor.endLeftovers(place, started);
-        const ending = endingOf(record, due, hookLog(ledger.home, run, started));
+        const ending = judgeExit(record, due, hookLog(ledger.home, run, started));
         this.end(run, due, ending);
         if (ending.outcome !== 'failed' && due.on !== 'test') this.tidy(place, started);
       } else if (!settings.current || this.runners.isWindingUp(run)) {
@@ -143,7 +143,7 @@ export class Hooks {
       const prepared = executor.prepare(placeOf(ledger.home, run), started);
       try {
         const term = { now: clock(), allowanceMs: hook.limit + GRACE_MS, graceMs: GRACE_MS };
-        prepared.start(this.orderFor(run, due, hook, started), term, this.attend);
+        prepared.start(this.orderFor(run, due, hook, started), term, this.poll);
       } finally {
         prepared.release();
       }
@@ -155,7 +155,7 @@ export class Hooks {
   private orderFor(run: RunState, due: DueHook, hook: Hook, started: number): LaunchOrder {
     const { home } = this.context.ledger;
     const place = placeOf(home, run);
-    const facts = factsOf(run, due, liveStatus(home, run));
+    const facts = hookFacts(run, due, liveStatus(home, run));
     const factsFile = join(launchFiles(place, started).folder, 'facts.json');
     writeFileSync(factsFile, `${JSON.stringify(facts)}\n`);
     return {
@@ -172,7 +172,7 @@ export class Hooks {
       check: null,
       environment: {
         ...passedOn(ownEnvironment()),
-        ...variablesOf(facts),
+        ...hookVariables(facts),
         PWD: home.path,
         TRITIUM_HOME: home.path,
         [LAUNCH_VARIABLE]: launchId(place, started),

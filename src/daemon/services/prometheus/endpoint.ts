@@ -13,7 +13,7 @@ export class MetricsEndpoint {
     return this.serving !== undefined;
   }
 
-  /** A port that cannot be opened holds up no run, and is tried again at the next call. */
+  /** Applies the current settings. A port that cannot be opened delays no run, and is tried again at the next call. */
   follow(): Promise<void> {
     return (this.changing = this.changing.then(() => this.change()));
   }

@@ -8,8 +8,8 @@ import type { RunStatus, StageStatus } from '../../../projections/status.js';
 import type { Context } from '../../context.js';
 
 /** With the fold's bound on a stage's metric names, these bound the number of series. */
-const MOST_RUNS = 32;
-const MOST_STAGES_A_RUN = 8;
+const MAX_RUNS = 32;
+const MAX_STAGES_PER_RUN = 8;
 
 const RUN_STATES: readonly RunStatus['state'][] = [
   'queued',
@@ -26,24 +26,24 @@ type Labels = Record<string, string>;
 /** A sample with no value is left out. */
 type Sample = readonly [labels: Labels, value: number | null | undefined];
 
-interface Shown {
+interface RunWithStatus {
   readonly run: RunState;
   readonly status: RunStatus;
 }
 
-function optionsOf(name: string, help: string, samples: readonly Sample[]) {
+function metricOptions(name: string, help: string, samples: readonly Sample[]) {
   return { name, help, labelNames: Object.keys(samples[0]?.[0] ?? {}), registers: [] };
 }
 
 function gauge(name: string, help: string, given: number | readonly Sample[]): Metric[] {
   const samples = typeof given === 'number' ? [[{}, given] as const] : given;
-  const metric = new Gauge(optionsOf(name, help, samples));
+  const metric = new Gauge(metricOptions(name, help, samples));
   for (const [labels, value] of samples) if (typeof value === 'number') metric.set(labels, value);
   return samples.length > 0 ? [metric] : [];
 }
 
 function counter(name: string, help: string, value: number): Metric[] {
-  const metric = new Counter(optionsOf(name, help, []));
+  const metric = new Counter(metricOptions(name, help, []));
   metric.inc(value);
   return [metric];
 }
@@ -52,14 +52,14 @@ function sum(values: readonly number[]): number {
   return values.reduce((total, value) => total + value, 0);
 }
 
-function labelsOf({ run }: Shown): Labels {
+function runLabels({ run }: RunWithStatus): Labels {
   return { run: run.id, name: run.name };
 }
 
-/** Those that run, or else the one that ran last. */
-function stagesShown({ run, status }: Shown): StageStatus[] {
+/** The stages to export: those that are running, or else the one that ran last. */
+function stagesShown({ run, status }: RunWithStatus): StageStatus[] {
   const running = status.stages.filter(({ state }) => state === 'running');
-  if (running.length > 0) return running.slice(0, MOST_STAGES_A_RUN);
+  if (running.length > 0) return running.slice(0, MAX_STAGES_PER_RUN);
   const lastLaunch = ({ name }: StageStatus): number => run.stages.get(name)?.lastLaunch ?? 0;
   return status.stages
     .filter(({ launches }) => launches > 0)
@@ -67,91 +67,77 @@ function stagesShown({ run, status }: Shown): StageStatus[] {
     .slice(-1);
 }
 
-function runMetrics(shown: readonly Shown[]): Metric[] {
-  const each = (valueOf: (status: RunStatus) => Sample[1]): Sample[] =>
-    shown.map((one) => [labelsOf(one), valueOf(one.status)]);
+function runMetrics(shown: readonly RunWithStatus[]): Metric[] {
+  const each = (name: string, help: string, value: (status: RunStatus) => Sample[1]): Metric[] =>
+    gauge(
+      name,
+      help,
+      shown.map((one) => [runLabels(one), value(one.status)]),
+    );
   const states = shown.flatMap((one) =>
-    RUN_STATES.map((state): Sample => [{ ...labelsOf(one), state }, Number(one.status.state === state)]),
+    RUN_STATES.map((state): Sample => [{ ...runLabels(one), state }, Number(one.status.state === state)]),
   );
   return [
     gauge('tritium_run_state', '1 for the state that the run is in, and 0 for the others.', states),
-    gauge(
-      'tritium_run_budget_spent_seconds',
-      'Budget spent.',
-      each(({ budget }) => budget.spent_seconds),
-    ),
-    gauge(
+    each('tritium_run_budget_spent_seconds', 'Budget spent.', ({ budget }) => budget.spent_seconds),
+    each(
       'tritium_run_budget_limit_seconds',
       'The budget, if the run has one.',
-      each(({ budget }) => budget.limit_seconds),
+      ({ budget }) => budget.limit_seconds,
     ),
-    gauge(
+    each(
       'tritium_run_deadline_timestamp_seconds',
       'The deadline, if the run has one.',
-      each(({ budget }) => budget.deadline && budget.deadline / 1000),
+      ({ budget }) => budget.deadline && budget.deadline / 1000,
     ),
-    gauge(
+    each(
       'tritium_run_gpu_seconds',
       'The time of each launch, times its GPUs.',
-      each(({ budget }) => budget.gpu_seconds),
+      ({ budget }) => budget.gpu_seconds,
     ),
-    gauge(
-      'tritium_run_attempts',
-      'Attempts begun.',
-      each(({ attempts }) => attempts.length),
-    ),
-    gauge(
-      'tritium_run_stages',
-      'Stages in the plan.',
-      each(({ stages }) => stages.length),
-    ),
-    gauge(
+    each('tritium_run_attempts', 'Attempts begun.', ({ attempts }) => attempts.length),
+    each('tritium_run_stages', 'Stages in the plan.', ({ stages }) => stages.length),
+    each(
       'tritium_run_stages_sealed',
       'Stages that are sealed.',
-      each(({ stages }) => stages.filter(({ state }) => state === 'sealed').length),
+      ({ stages }) => stages.filter(({ state }) => state === 'sealed').length,
     ),
-    gauge(
+    each(
       'tritium_run_altered_outputs',
       'Sealed outputs that were last seen changed.',
-      each(({ altered }) => altered.length),
+      ({ altered }) => altered.length,
     ),
   ].flat();
 }
 
-function stageMetrics(shown: readonly Shown[]): Metric[] {
+function stageMetrics(shown: readonly RunWithStatus[]): Metric[] {
   const stages = shown.flatMap((one) =>
-    stagesShown(one).map((stage) => ({ stage, labels: { ...labelsOf(one), stage: stage.name } })),
+    stagesShown(one).map((stage) => ({ stage, labels: { ...runLabels(one), stage: stage.name } })),
   );
-  const each = (valueOf: (stage: StageStatus) => Sample[1]): Sample[] =>
-    stages.map(({ stage, labels }) => [labels, valueOf(stage)]);
+  const each = (name: string, help: string, value: (stage: StageStatus) => Sample[1]): Metric[] =>
+    gauge(
+      name,
+      help,
+      stages.map(({ stage, labels }) => [labels, value(stage)]),
+    );
   const reported = stages.flatMap(({ stage, labels }) =>
     Object.entries(stage.metrics).map(([metric, value]): Sample => [{ ...labels, metric }, Number(value)]),
   );
   return [
-    gauge(
-      'tritium_stage_running',
-      '1 while the stage runs.',
-      each(({ state }) => Number(state === 'running')),
-    ),
-    gauge(
-      'tritium_stage_launches',
-      'How often the stage was started.',
-      each(({ launches }) => launches),
-    ),
-    gauge(
+    each('tritium_stage_running', '1 while the stage runs.', ({ state }) => Number(state === 'running')),
+    each('tritium_stage_launches', 'How often the stage was started.', ({ launches }) => launches),
+    each(
       'tritium_stage_progress_done',
       'The steps, or other units, that the stage has done.',
-      each(({ progress }) => progress?.done),
+      ({ progress }) => progress?.done,
     ),
-    gauge(
+    each(
       'tritium_stage_progress_ratio',
       'The share of its work that the stage has done.',
-      each(({ progress }) => progress?.total && progress.done / progress.total),
+      ({ progress }) => progress?.total && progress.done / progress.total,
     ),
-    gauge(
-      'tritium_stage_checkpoint_step',
-      "The step of the stage's newest checkpoint.",
-      each(({ checkpoints }) => checkpoints.at(-1)),
+    each('tritium_stage_checkpoint_step', "The step of the stage's newest checkpoint.", ({ checkpoints }) =>
+      checkpoints.at(-1),
     ),
     gauge('tritium_stage_metric', 'The latest value of each metric that the stage has reported.', reported),
   ].flat();
@@ -189,19 +175,19 @@ function daemonMetrics({ ledger, settings }: Context, runs: readonly RunState[])
 
 export function commitHistogram(): Histogram {
   return new Histogram({
-    ...optionsOf('tritium_ledger_commit_duration_seconds', 'The time to write and sync a commit.', []),
+    ...metricOptions('tritium_ledger_commit_duration_seconds', 'The time to write and sync a commit.', []),
     buckets: [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5],
   });
 }
 
-export function presentMetrics(context: Context): Metric[] {
+export function collectMetrics(context: Context): Metric[] {
   const { home, state } = context.ledger;
   const runs = [...state.runs.values()];
   const all = runs.map((run) => ({ run, status: liveStatus(home, run) }));
-  const isOpen = ({ run }: Shown): number => Number(openAttempt(run) !== undefined);
+  const isOpen = ({ run }: RunWithStatus): number => Number(openAttempt(run) !== undefined);
   const shown = all
     .toSorted((a, b) => isOpen(b) - isOpen(a) || b.run.latestAt - a.run.latestAt)
-    .slice(0, MOST_RUNS);
+    .slice(0, MAX_RUNS);
   const counts = RUN_STATES.map((each): Sample => [
     { state: each },
     all.filter(({ status }) => status.state === each).length,

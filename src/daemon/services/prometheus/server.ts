@@ -5,13 +5,13 @@ import { Registry } from 'prom-client';
 import { http } from '../../../platform/http.js';
 import type { Context } from '../../context.js';
 import { failureOf } from '../../log.js';
-import { commitHistogram, presentMetrics } from './metrics.js';
+import { commitHistogram, collectMetrics } from './metrics.js';
 
 /** Scrapers must not be able to use up the descriptors that stages and locks need. */
-const MOST_CONNECTIONS = 32;
-const SILENCE_MS = 30_000;
+const MAX_CONNECTIONS = 32;
+const IDLE_TIMEOUT_MS = 30_000;
 
-/** Gives the way to stop. */
+/** Starts the server, and returns a function that stops it. */
 export async function serveMetrics(
   context: Context,
   address: { host: string; port: number },
@@ -24,7 +24,7 @@ export async function serveMetrics(
       return response.writeHead(404).end('The metrics are at /metrics.\n');
     if (method !== 'GET' && method !== 'HEAD') return response.writeHead(405, { allow: 'GET, HEAD' }).end();
     const registry = new Registry();
-    for (const metric of [...presentMetrics(context), commits]) registry.registerMetric(metric);
+    for (const metric of [...collectMetrics(context), commits]) registry.registerMetric(metric);
     const text = await registry.metrics();
     return response.writeHead(200, { 'content-type': registry.contentType }).end(text);
   };
@@ -33,8 +33,8 @@ export async function serveMetrics(
       response.writeHead(500).end(`${failureOf(error, log).message}\n`),
     );
   });
-  server.maxConnections = MOST_CONNECTIONS;
-  server.timeout = SILENCE_MS;
+  server.maxConnections = MAX_CONNECTIONS;
+  server.timeout = IDLE_TIMEOUT_MS;
   await once(server.listen(address), 'listening');
   server.on('error', (error) => log('warning', `metrics: ${error.message}`));
   const timing = ledger.commitTimes.subscribe((ms) => commits.observe(ms / 1000));

@@ -1,3 +1,4 @@
+/** The requests that use the ledger's key: export, attest and rotate. */
 import { expectedFailure, TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
 import type { Draft } from '../../events/vocabulary.js';
@@ -11,7 +12,7 @@ import { forRun } from '../context.js';
 import type { Witnesses } from '../services/witnesses.js';
 import { runById, type Scope } from './scope.js';
 
-/** A run whose files are gone or altered still has a history, and an auditor wants that most of all. */
+/** Attests what it can, and returns notices. A run with missing or altered files must still be exportable. */
 async function attestIfIntact(scope: Scope, run: RunState): Promise<string[]> {
   try {
     if (isAttestable(run)) await attestRun(forRun(scope, run));
@@ -24,7 +25,11 @@ async function attestIfIntact(scope: Scope, run: RunState): Promise<string[]> {
 }
 
 /** The event that says what the bundle leaves out, if it leaves out anything. */
-async function withholding({ ledger }: Scope, run: RunState, include: readonly string[]): Promise<Draft[]> {
+async function withheldEvents(
+  { ledger }: Scope,
+  run: RunState,
+  include: readonly string[],
+): Promise<Draft[]> {
   const { blobs } = ledger.store;
   const withheld = await withheldFiles(run, blobs, include, secretValues(ledger.home, run.id));
   if (withheld.length === 0) return [];
@@ -55,9 +60,29 @@ export async function exportHead(
     }
     if (evidence && !isFolder(run.folder)) throw folderGone(run.folder);
     const notices = await attestIfIntact(scope, run);
-    const withheld = evidence ? await withholding(scope, run, include) : [];
+    const withheld = evidence ? await withheldEvents(scope, run, include) : [];
     ledger.append(run, [...withheld, { type: 'run.exported', data: { evidence } }]);
     return { signing: sign(notices) };
   });
   return signing;
+}
+
+export function attest(scope: Scope, request: Request<'attest'>): Promise<Results['attest']> {
+  const { ledger, runners } = scope;
+  const run = runById(scope, request.run);
+  return runners.inTurn(run.folder, async () => {
+    if (!isAttestable(run)) {
+      const cause = run.closed ? `is closed (${run.closed.reason})` : 'has not completed';
+      throw new TritiumError('input', `run ${run.id} ${cause}; only a completed run's outputs are attested`);
+    }
+    await attestRun(forRun(scope, run)).finally(() => ledger.anchor());
+    const attested = [...run.attestations.values()];
+    return { attestations: attested.map(({ path, envelope }) => ({ path, envelope })) };
+  });
+}
+
+/** Rotates the key. The request names the key to retire, so a repeated request changes nothing. */
+export function rotate({ ledger }: Scope, { retire, reason }: Request<'rotate'>): Promise<Results['rotate']> {
+  if (ledger.signer.verifierKey === retire) ledger.rotateKey(reason);
+  return Promise.resolve({ key: ledger.signer.verifierKey });
 }
