@@ -287,4 +287,3 @@ export class Daemon {
     }
   }
 }
-export { lockHome } from './home.js';

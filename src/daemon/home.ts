@@ -18,7 +18,7 @@ import { endOrphans, lastHeartbeat } from './run/orphans.js';
 const HANDOVER_MS = 60_000;
 const DISMISSAL_MS = 10_000;
 
-export async function lockHome(home: Home, timeoutMs: number): Promise<number> {
+async function lockHome(home: Home, timeoutMs: number): Promise<number> {
   makeFolder(home.path, 0o700);
   refuseNetworkHome(home);
   const lock = await lockPatiently(home.daemonLock, timeoutMs);

@@ -34,7 +34,7 @@ export function failureOf(error: unknown, log: Log): Failure {
   const cause = errorMessage(error).slice(0, MAX_MESSAGE_LENGTH);
   return {
     kind: 'unestablished',
-    message: `tritiumd met a defect of its own (${cause}); please report it with its log`,
+    message: `tritiumd hit an internal defect (${cause}); please report it with its log`,
   };
 }
 
