@@ -7,8 +7,7 @@ import { Home } from '../platform/home.js';
 import { os } from '../platform/os.js';
 import type { RunStatus } from '../projections/status.js';
 import type { Arguments, Results, Verb } from '../protocol/requests.js';
-import { Connection, Disconnected } from './connection.js';
-import { awaitDaemon, reachDaemon } from './reach-daemon.js';
+import { awaitDaemon, Connection, Disconnected, reachDaemon } from './reach-daemon.js';
 
 /** Give up on a daemon that dies this many times with no stage event in between. */
 const MAX_RECONNECTIONS = 5;
@@ -36,8 +35,10 @@ export interface FollowOptions {
   readonly onEvent?: (event: LedgerEvent) => void;
 }
 
-function secretsFromEnvironment({ plan }: Submission): Record<string, string> {
-  return Object.fromEntries((plan.secrets ?? []).map((name) => [name, process.env[name] ?? '']));
+/** The fields that `amend` and its preview share. The plan's secrets come from this process's environment. */
+function amendment(run: string, submission: Submission, options: AmendOptions = {}) {
+  const secrets = (submission.plan.secrets ?? []).map((name) => [name, process.env[name] ?? ''] as const);
+  return { run, submission, secrets: Object.fromEntries(secrets), ...options };
 }
 
 /** Sends requests to a home's daemon, starting one if needed. If the daemon dies, the request is repeated. */
@@ -49,10 +50,7 @@ export class Client {
 
   /** `anchors` overrides `$TRITIUM_ANCHORS`. */
   constructor({ home, anchors }: { readonly home?: string; readonly anchors?: string } = {}) {
-    this.home = new Home(home, {
-      ...process.env,
-      ...(anchors !== undefined && { TRITIUM_ANCHORS: anchors }),
-    });
+    this.home = new Home(home, { ...process.env, TRITIUM_ANCHORS: anchors ?? process.env.TRITIUM_ANCHORS });
   }
 
   /** Makes the calls in `work` share a connection, so that a daemon failure between two calls is reported. */
@@ -84,14 +82,11 @@ export class Client {
   /** Calls `onEvent` once for each event, and returns the run's status when it stops. */
   follow(run: string, { after = 0, onEvent }: FollowOptions = {}): Promise<RunStatus> {
     let seen = after;
-    return this.call(
-      'follow',
-      () => ({ run, after: seen }),
-      (event) => {
-        seen = event.seq;
-        onEvent?.(event);
-      },
-    );
+    const track = (event: LedgerEvent): void => {
+      seen = event.seq;
+      onEvent?.(event);
+    };
+    return this.call('follow', () => ({ run, after: seen }), track);
   }
 
   /** Resolves once all of the run's processes have exited, as does `cancel`. */
@@ -107,29 +102,18 @@ export class Client {
     run: string,
     submission: Submission,
     reason: string,
-    options: AmendOptions = {},
+    options?: AmendOptions,
   ): Promise<Results['amend']> {
-    return this.call('amend', () => ({
-      run,
-      submission,
-      reason,
-      secrets: secretsFromEnvironment(submission),
-      ...options,
-    }));
+    return this.call('amend', () => ({ ...amendment(run, submission, options), reason }));
   }
 
   /** Returns what `amend` would change and reset, without amending. */
   previewAmendment(
     run: string,
     submission: Submission,
-    options: AmendOptions = {},
+    options?: AmendOptions,
   ): Promise<Results['preview-amendment']> {
-    return this.call('preview-amendment', () => ({
-      run,
-      submission,
-      secrets: secretsFromEnvironment(submission),
-      ...options,
-    }));
+    return this.call('preview-amendment', () => amendment(run, submission, options));
   }
 
   /** Moves the run's work in doubt to recovery/. */

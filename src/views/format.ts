@@ -46,7 +46,7 @@ export function oneLine(text: string): string {
   return text.replace(/\s+/g, (space) => (/[\n\u2028\u2029]/.test(space) ? ' ' : space));
 }
 
-/** Joins lines, removing line breaks inside them so that text from a ledger cannot forge a line of its own. */
-export function joinLines(lines: readonly string[]): string {
-  return lines.map(oneLine).join('\n');
+/** Joins the lines that are not `false`. Breaks inside a line are removed, so that a ledger's text cannot forge one. */
+export function joinLines(lines: readonly (string | false)[]): string {
+  return lines.flatMap((line) => (line === false ? [] : oneLine(line))).join('\n');
 }

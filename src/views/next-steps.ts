@@ -58,15 +58,10 @@ function whileLive(run: RunStatus, wording: Wording): Step[] {
 function afterFailure(run: RunStatus, wording: Wording, blamed: string | undefined): Step[] {
   const { reference, plan } = wording;
   const isAltered = run.failure?.kind === 'altered';
-  const edited = policyOf(run).hasPlanFile ? 'the plan or an input' : 'the config or an input';
-  const amend = step(
-    `amend ${reference} --reason TEXT`,
-    isAltered ? 'to accept a change' : `if you edit ${edited}`,
-  );
-  const hasSealed = run.stages.some(({ state }) => state === 'sealed');
-  const amendSteps = hasSealed
-    ? [step(`amend ${reference} --dry-run`, 'which work an amendment would void'), amend]
-    : [amend];
+  const edited = `if you edit ${policyOf(run).hasPlanFile ? 'the plan' : 'the config'} or an input`;
+  const amendSteps = [step(`amend ${reference} --reason TEXT`, isAltered ? 'to accept a change' : edited)];
+  if (run.stages.some(({ state }) => state === 'sealed'))
+    amendSteps.unshift(step(`amend ${reference} --dry-run`, 'which work an amendment would void'));
   return [
     ...(blamed === undefined ? [] : [step(`logs ${reference} ${shellWord(blamed)}`, 'the whole log')]),
     ...(isAltered ? [step(`verify --run ${reference}`, 'find what changed')] : []),
@@ -76,15 +71,9 @@ function afterFailure(run: RunStatus, wording: Wording, blamed: string | undefin
 }
 
 function inDoubt(stage: string, { reference, plan }: Wording): Step[] {
+  const keep = `amend ${reference} --keep ${shellWord(stage)} --reason TEXT`;
   return [
-    ...(plan.amendable
-      ? [
-          step(
-            `amend ${reference} --keep ${shellWord(stage)} --reason TEXT`,
-            'accept that work, on the record',
-          ),
-        ]
-      : []),
+    ...(plan.amendable ? [step(keep, 'accept that work, on the record')] : []),
     step(`discard ${reference}`, 'or move it to recovery/, and do it again'),
   ];
 }

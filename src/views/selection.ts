@@ -6,11 +6,10 @@ import type { KeptWork } from '../projections/history/kept-work.js';
 import { changedText } from '../projections/run/doubt.js';
 import { counted } from './format.js';
 
-export function choiceText({
-  chosen,
-  accepted,
-  prior_looks,
-}: Pick<EventData<'selection.made'>, 'chosen' | 'accepted' | 'prior_looks'>): string {
+export function choiceText(
+  made: Pick<EventData<'selection.made'>, 'chosen' | 'accepted' | 'prior_looks'>,
+): string {
+  const { chosen, accepted, prior_looks } = made;
   const despite = accepted ? '' : ', though no candidate qualified';
   const after = prior_looks === 0 ? '' : `, after ${counted(prior_looks, 'earlier look')} at the holdout`;
   return `chose ${chosen}${despite}${after}`;
@@ -31,6 +30,10 @@ export function commandText(command: Command): string {
 function extentText({ finished, step, launches }: KeptWork): string {
   if (finished) return 'its work to the end';
   return step === null ? `its work through launch ${launches}` : `its work up to step ${step}`;
+}
+
+export function indentedKeptWork(kept: KeptWork): string[] {
+  return keptWorkLines(kept).map((line, index) => `${index > 0 ? '    ' : '  '}${line}`);
 }
 
 /** Describes work that an amendment kept: a heading, then the command and inputs that produced it. */

@@ -1,17 +1,34 @@
-/** One run on one screen: what runs, how far along, its budget, what went wrong, and what to type next. */
+/** The two screens of `status`: one run with its stages, budget, problems and next steps, or a table of many runs. */
 import type { Forecast } from '../projections/history/forecast.js';
 import { doubtCause } from '../projections/run/doubt.js';
 import { briefMessage } from '../projections/run/log-pointer.js';
 import type { RunStatus } from '../projections/status.js';
+import { RECIPES } from '../recipes/index.js';
 import { forecastText } from './forecast.js';
 import { counted, formatSeconds } from './format.js';
 import { stepLines, type Step } from './next-steps.js';
-import { heightOf, truncateLine, truncateMiddle, wrap, type Line, type Screen, type Tone } from './screen.js';
-import { bar, stageLines, stateSpan } from './stages.js';
+import {
+  alignColumns,
+  heightOf,
+  truncateLine,
+  truncateMiddle,
+  widthOf,
+  wrap,
+  type Line,
+  type Screen,
+  type Tone,
+} from './screen.js';
+import { bar, fitRows, progressText, stageLines, stateSpan } from './stages.js';
 
 const LABEL_CELLS = 12;
 const MIN_STAGE_ROWS = 3;
 const MAX_MESSAGE_ROWS = 5;
+const URGENCY = ['running', 'queued', 'interrupted', 'failed', 'exhausted', 'paused'];
+const HEADINGS = ['RUN', 'NAME', 'STATE', 'SEALED', 'SPENT'];
+/** A narrower screen shows only a prefix of each id, which commands also accept. */
+const WIDE_COLUMNS = 110;
+const SHORT_ID = 8;
+const MIN_FOLDER_CELLS = 10;
 
 export interface RunDetails {
   readonly run: RunStatus;
@@ -24,16 +41,16 @@ export interface RunDetails {
 }
 
 /** The state to show. JSON reports every closed run as `cancelled`, but the screen says how it was closed. */
-export function displayState({ state, closed }: RunStatus): string {
+function displayState({ state, closed }: RunStatus): string {
   return closed && closed.as !== 'cancelled' ? closed.as : state;
 }
 
-export function sealedCount({ stages }: RunStatus): number {
+function sealedCount({ stages }: RunStatus): number {
   return stages.filter(({ state }) => state === 'sealed').length;
 }
 
 /** Why the run stopped, without the commands that the next steps already list. */
-export function stopReason({ closed, failure, state }: RunStatus): string | undefined {
+function stopReason({ closed, failure, state }: RunStatus): string | undefined {
   if (closed) return undefined;
   if (state === 'interrupted') return 'it was cut off, and no daemon has resumed it';
   if (!failure || failure.kind === 'stopped') return undefined;
@@ -144,4 +161,77 @@ export function runView(details: RunDetails, { columns, rows }: Screen): Line[] 
   const stages = stageLines(run, free - tail.length, columns);
   const above = paragraphs(facts, stages, [...notes, ...tail]).map((line) => truncateLine(line, columns));
   return paragraphs(above, next);
+}
+
+/** These can be slow, so they are called only for the runs that are shown. */
+export interface RunLookups {
+  readonly folder: (run: RunStatus) => string;
+  readonly reference: (run: RunStatus) => string;
+  readonly forecast: (run: RunStatus) => Forecast | null;
+}
+
+function urgencyOf(run: RunStatus): number {
+  const rank = URGENCY.indexOf(displayState(run));
+  return rank < 0 ? URGENCY.length : rank;
+}
+
+function spentText({ budget }: RunStatus): string {
+  const spent = formatSeconds(budget.spent_seconds);
+  return budget.limit_seconds === null ? spent : `${spent} of ${formatSeconds(budget.limit_seconds)}`;
+}
+
+function tableLines(runs: readonly RunStatus[], lookups: RunLookups, columns: number): Line[] {
+  const cells = runs.map((run) => [
+    columns < WIDE_COLUMNS ? run.id.slice(0, SHORT_ID) : run.id,
+    truncateMiddle(run.name, Math.floor(columns / 4)),
+    stateSpan(displayState(run)),
+    `${sealedCount(run)}/${run.stages.length}`,
+    spentText(run),
+  ]);
+  const [heading = []] = alignColumns([[...HEADINGS, '.'], ...cells]);
+  const room = Math.max(MIN_FOLDER_CELLS, columns - widthOf(heading) + 1);
+  const rows = runs.map((run, index) => [...(cells[index] ?? []), truncateMiddle(lookups.folder(run), room)]);
+  return alignColumns([[...HEADINGS, 'FOLDER'].map((text) => ({ text, tone: 'strong' })), ...rows]);
+}
+
+function summaryLines(run: RunStatus, lookups: RunLookups, columns: number): Line[] {
+  const name = `${truncateMiddle(run.name, Math.floor(columns / 4))}: `;
+  const reason = stopReason(run);
+  if (reason !== undefined) return [[name, reason]];
+  const [stage, ...others] = run.stages.filter(({ state }) => state === 'running');
+  const forecast = stage && lookups.forecast(run);
+  if (!stage) return [];
+  const progress = stage.progress ? `is at ${progressText(stage.progress)}` : 'is running';
+  return [
+    [name, `${stage.name} ${progress}${others.length > 0 ? `, beside ${others.length} more` : ''}`],
+    ...(forecast ? [['  ', forecastText(run, forecast)]] : []),
+  ];
+}
+
+/** Shows many runs. If not all fit, those that are running or need attention take priority. */
+export function runsView(runs: readonly RunStatus[], lookups: RunLookups, { columns, rows }: Screen): Line[] {
+  const byUrgency = runs.toReversed().sort((left, right) => urgencyOf(left) - urgencyOf(right));
+  const [first] = byUrgency;
+  if (!first) {
+    const plan = { command: 'tritium init', purpose: 'write a first plan' };
+    const others = RECIPES.flatMap(({ firstStep }) => firstStep ?? []);
+    return paragraphs([['No runs yet.']], stepLines([plan, ...others], columns));
+  }
+  const purpose = 'its stages, and what to do about it';
+  const next = stepLines([{ command: `tritium status ${lookups.reference(first)}`, purpose }], columns);
+  const free = rows - heightOf(next, columns) - 2;
+  const notes: Line[] = [];
+  for (const run of byUrgency) {
+    const lines = summaryLines(run, lookups, columns);
+    if (notes.length + lines.length > Math.max(free / 3, free - runs.length - 1)) break;
+    notes.push(...lines);
+  }
+  const ranks = new Map(byUrgency.map((run, rank) => [run, rank]));
+  const tableRows = free - (notes.length > 0 ? notes.length + 1 : 0);
+  const { shown, rest } = fitRows(runs, tableRows, (run) => ranks.get(run) ?? 0, displayState);
+  const above = paragraphs([...tableLines(shown, lookups, columns), ...rest], notes);
+  return paragraphs(
+    above.map((line) => truncateLine(line, columns)),
+    next,
+  );
 }

@@ -1,42 +1,26 @@
 import type { RunVerdict, Verification } from '../audit/findings.js';
 import { counted, formatBytes, formatSeconds, joinLines } from './format.js';
-import { keptWorkLines, witnessLine } from './selection.js';
+import { indentedKeptWork, witnessLine } from './selection.js';
 
-function runLines({
-  id,
-  name,
-  state,
-  budget,
-  attempts,
-  amendments,
-  attestations,
-  ...read
-}: RunVerdict): string[] {
+function runLines(run: RunVerdict): string[] {
+  const { id, name, state, closed, budget, pruned, holdout } = run;
   const limit = budget.limit_seconds === null ? '' : ` of ${formatSeconds(budget.limit_seconds)}`;
-  const { looks, selections } = read.holdout;
+  const choseAgain = holdout.selections > 1 ? ', and it chose again after looking' : '';
   const facts = [
-    read.closed ? `${state === 'completed' ? 'completed, then ' : ''}${read.closed.as}` : state,
-    counted(attempts, 'attempt'),
+    closed ? `${state === 'completed' ? 'completed, then ' : ''}${closed.as}` : state,
+    counted(run.attempts, 'attempt'),
     `${formatSeconds(budget.spent_seconds)}${limit} spent`,
-    ...(looks > 0
-      ? [
-          `${counted(looks, 'look')} at a holdout${selections > 1 ? ', and it chose again after looking' : ''}`,
-        ]
-      : []),
-    ...(attestations > 0 ? [counted(attestations, 'attestation')] : []),
-    ...(read.pruned.checkpoints > 0 ? [`${counted(read.pruned.checkpoints, 'checkpoint')} pruned`] : []),
-    ...(read.pruned.inputs.length > 0 ? [`${counted(read.pruned.inputs.length, 'input')} pruned`] : []),
-    ...(read.evidence === 'checked'
-      ? [`read ${counted(read.files, 'file')} (${formatBytes(read.bytes)})`]
-      : []),
-  ];
+    holdout.looks > 0 && `${counted(holdout.looks, 'look')} at a holdout${choseAgain}`,
+    run.attestations > 0 && counted(run.attestations, 'attestation'),
+    pruned.checkpoints > 0 && `${counted(pruned.checkpoints, 'checkpoint')} pruned`,
+    pruned.inputs.length > 0 && `${counted(pruned.inputs.length, 'input')} pruned`,
+    run.evidence === 'checked' && `read ${counted(run.files, 'file')} (${formatBytes(run.bytes)})`,
+  ].filter(Boolean);
   return [
     `Run ${name} (${id}): ${facts.join(', ')}.`,
-    ...amendments.map((reason) => `  amended: ${reason}`),
-    ...read.kept.flatMap((kept) =>
-      keptWorkLines(kept).map((line, index) => `${index > 0 ? '    ' : '  '}${line}`),
-    ),
-    ...read.seen_altered.map(
+    ...run.amendments.map((reason) => `  amended: ${reason}`),
+    ...run.kept.flatMap(indentedKeptWork),
+    ...run.seen_altered.map(
       (path) => `  the daemon saw its sealed output ${path} altered, and never put back`,
     ),
   ];
@@ -55,13 +39,9 @@ export function verificationView(found: Verification): string {
     headline(found),
     ...found.problems.map(({ kind, message }) => `  ${kind}: ${message}`),
     `${ledger === null ? 'The ledger' : `Ledger ${ledger}`}: ${counted(hash_linked, 'event')} hash-linked, ${signed} signed, ${witnessed} witnessed.`,
-    ...(bundle && bundle.events < signed ? [`  The bundle holds ${bundle.events} of them in full.`] : []),
-    ...(found.key_pinned
-      ? ['  It is signed by the key that you gave, or by one that this key endorsed.']
-      : []),
-    ...(found.extends === null
-      ? []
-      : [`  It extends the head of ${counted(found.extends, 'event')} that you kept.`]),
+    !!bundle && bundle.events < signed && `  The bundle holds ${bundle.events} of them in full.`,
+    found.key_pinned && '  It is signed by the key that you gave, or by one that this key endorsed.',
+    found.extends !== null && `  It extends the head of ${counted(found.extends, 'event')} that you kept.`,
     ...found.witnesses.map((witness) => `  ${witnessLine(witness)}`),
     ...found.runs.flatMap(runLines),
     ...(caveats.length > 0 ? ['Not established:', ...caveats] : []),

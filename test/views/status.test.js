@@ -3,9 +3,8 @@ import { execFileSync } from 'node:child_process';
 import test from 'ava';
 import { shellPath } from '../../dist/formats/shell.js';
 import { nextSteps } from '../../dist/views/next-steps.js';
-import { runsView } from '../../dist/views/runs.js';
 import { renderLine, table, truncateLine, truncateMiddle } from '../../dist/views/screen.js';
-import { runView } from '../../dist/views/status.js';
+import { runsView, runView } from '../../dist/views/status.js';
 import { parsed } from '../support/command-line.js';
 
 const STATES = [

@@ -39,41 +39,26 @@ function costLine({ stages }: RunStatus, reset: readonly string[], outcome: stri
   return `These stages ${outcome}: ${reset.join(', ')}${seconds >= 1 ? ` (they ran for ${formatSeconds(seconds)}, which stays spent)` : ''}`;
 }
 
-function listLine(what: string, stages: readonly string[]): string[] {
-  return stages.length > 0 ? [`These stages ${what}: ${stages.join(', ')}`] : [];
+function listLine(what: string, stages: readonly string[]): string | false {
+  return stages.length > 0 && `These stages ${what}: ${stages.join(', ')}`;
 }
 
-function previewText({
-  status,
-  changes,
-  reset,
-  kept,
-  restored,
-  losing,
-}: Results['preview-amendment']): string {
+function previewText(preview: Results['preview-amendment']): string {
+  const { status, changes, reset, kept, restored, losing } = preview;
   const again = reset.filter((name) => !restored.includes(name));
-  const [lost, replaced] = [
-    losing.filter((name) => again.includes(name)),
-    losing.filter((name) => !again.includes(name)),
-  ];
-  const [first] = lost;
-  const keeping =
-    policyOf(status).keepsWorkAcrossChanges && first !== undefined
-      ? `add --keep ${shellWord(first)}, or `
-      : '';
+  const lost = losing.filter((name) => again.includes(name));
+  const replaced = losing.filter((name) => !again.includes(name));
+  const keep = policyOf(status).keepsWorkAcrossChanges ? `add --keep ${shellWord(lost[0] ?? '')}, or ` : '';
   return joinLines([
     `an amendment of run ${status.name} (${status.id}) would record:`,
     ...changes.map((change) => `  ${change}`),
-    ...listLine('would keep their work', kept),
-    ...listLine('would get back the work that an earlier amendment voided', restored),
-    ...(again.length > 0 ? [costLine(status, again, 'would start again')] : []),
-    ...(reset.length === 0 ? ['It would void no work.'] : []),
-    ...(replaced.length > 0 ? [`The newer work of ${replaced.join(', ')} would move to recovery/.`] : []),
-    ...(lost.length > 0
-      ? [
-          `That voids the seals or checkpoints of ${lost.join(', ')}. To keep them, ${keeping}put the change back.`,
-        ]
-      : []),
+    listLine('would keep their work', kept),
+    listLine('would get back the work that an earlier amendment voided', restored),
+    again.length > 0 && costLine(status, again, 'would start again'),
+    reset.length === 0 && 'It would void no work.',
+    replaced.length > 0 && `The newer work of ${replaced.join(', ')} would move to recovery/.`,
+    lost.length > 0 &&
+      `That voids the seals or checkpoints of ${lost.join(', ')}. To keep them, ${keep}put the change back.`,
   ]);
 }
 
@@ -117,22 +102,20 @@ async function amend(run: string, flags: Flags): Promise<void> {
   const withoutKeep =
     kept.length > 0 ? await client.previewAmendment(before.id, submission).catch(() => undefined) : undefined;
   const voidsNothing = result.reset.some((name) => restored.includes(name)) ? '' : ' voids no work, and';
+  const recoverable = withoutKeep?.restored ?? [];
   printResult(flags, result, () =>
-    [
+    joinLines([
       `run ${status.name} (${status.id}) was amended:`,
       ...changes.map((change) => `  ${change}`),
-      ...listLine('keep their work', kept),
-      ...listLine('get back the work that an earlier amendment voided', restored),
+      listLine('keep their work', kept),
+      listLine('get back the work that an earlier amendment voided', restored),
       reset.length > 0
         ? costLine(before, reset, 'start again')
         : `This${voidsNothing} leaves ${counted(pending, 'stage')} to run.`,
-      ...(withoutKeep?.restored.length
-        ? [
-            `Finished work of ${withoutKeep.restored.join(', ')} for this plan and these inputs is in recovery/. To have that instead, amend again without --keep.`,
-          ]
-        : []),
-      ...(status.state === 'completed' ? [] : [resume]),
-    ].join('\n'),
+      recoverable.length > 0 &&
+        `Finished work of ${recoverable.join(', ')} for this plan and these inputs is in recovery/. To have that instead, amend again without --keep.`,
+      status.state !== 'completed' && resume,
+    ]),
   );
 }
 

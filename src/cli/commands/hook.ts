@@ -7,12 +7,60 @@ import { replay } from '../../ledger/replay.js';
 import { entryExists } from '../../platform/files/paths.js';
 import { Home } from '../../platform/home.js';
 import type { RunState } from '../../projections/run/state.js';
-import { loadSettings } from '../../protocol/settings.js';
-import { hookStatus, hookView } from '../../views/hook.js';
+import { loadSettings, type Settings } from '../../protocol/settings.js';
+import { counted, formatSeconds } from '../../views/format.js';
+import { table } from '../../views/screen.js';
 import { RUN } from '../shared/arguments.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
 
-async function test(run: RunState | undefined, flags: JsonFlag): Promise<void> {
+const MAX_RUNS_SHOWN = 20;
+
+/** Returns the output of `hook --json`, with the runs that have triggered the hook. Scripts rely on its keys. */
+function hookStatus(path: string, { hook }: Settings, runs: readonly RunState[]) {
+  return {
+    settings: path,
+    hook: hook
+      ? { run: hook.run, on: hook.on, budget_share: hook.budget, limit_seconds: hook.limit / 1000 }
+      : null,
+    runs: runs
+      .map(({ id, name, hook: { due, failures, last } }) => ({
+        id,
+        name,
+        due: due.map(({ on }) => on),
+        failures,
+        last,
+      }))
+      .filter(({ due, last }) => due.length > 0 || last),
+  };
+}
+
+type HookStatus = ReturnType<typeof hookStatus>;
+
+function runRow({ id, name, due, failures, last }: HookStatus['runs'][number]): string[] {
+  const facts = [
+    ...(last ? [`on ${last.on}, it ${last.failure ?? 'succeeded'}`] : []),
+    ...(failures > (last?.failure ? 1 : 0) ? [`${counted(failures, 'failure')} in all`] : []),
+    ...(due.length > 0 ? [`still due on ${due.join(', ')}`] : []),
+  ];
+  return [name, id, facts.join('; ')];
+}
+
+function hookView({ settings, hook, runs }: HookStatus): string {
+  const rows = table(runs.slice(-MAX_RUNS_SHOWN).map(runRow), '  ');
+  const history = rows.length > 0 ? ['When it was last run:', ...rows] : [];
+  if (!hook) return [`No hook is set. Write \`hook: {run: COMMAND}\` in ${settings}.`, ...history].join('\n');
+  const share = `budget (at ${Number((hook.budget_share * 100).toFixed(2))}%)`;
+  const fields = [
+    ['run', [hook.run].flat().join(' ')],
+    ['on', hook.on.map((on) => (on === 'budget' ? share : on)).join(', ')],
+    ['limit', formatSeconds(hook.limit_seconds)],
+  ];
+  const ending =
+    history.length > 0 ? history : ['It has not been run yet. Try it with `tritium hook --test`.'];
+  return [`The hook in ${settings}:`, ...table(fields, '  '), ...ending].join('\n');
+}
+
+async function testHook(run: RunState | undefined, flags: JsonFlag): Promise<void> {
   if (!run)
     throw new TritiumError('input', 'the hook is tested with a run, and there is none yet; start one first');
   const result = await new Client().testHook(run.id);
@@ -32,7 +80,7 @@ async function hook(
   const settings = entryExists(home.settings) ? loadSettings(home.settings) : {};
   const { state } = await withStore(home, (store) => replay(store));
   const runs = reference === undefined ? [...state.runs.values()] : [findRun(state, reference)];
-  if (flags.test) return test(runs.at(-1), flags);
+  if (flags.test) return testHook(runs.at(-1), flags);
   const status = hookStatus(home.settings, settings, runs);
   printResult(flags, status, () => hookView(status));
 }

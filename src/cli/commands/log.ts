@@ -12,13 +12,8 @@ function plainLine({ seq, at, run, type, data }: LedgerEvent): string {
   const shown = fields.map(
     ([key, value]) => `${key}=${printableJson(value).replace(/^"([\w:./[\]-]+)"$/, '$1')}`,
   );
-  return [
-    String(seq).padStart(5),
-    new Date(at).toISOString(),
-    (run ?? '-').slice(0, 8).padEnd(8),
-    type,
-    ...shown,
-  ].join(' ');
+  const runId = (run ?? '-').slice(0, 8).padEnd(8);
+  return [String(seq).padStart(5), new Date(at).toISOString(), runId, type, ...shown].join(' ');
 }
 
 /** With --json, each event is one line. */

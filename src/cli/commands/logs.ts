@@ -21,19 +21,28 @@ interface LaunchLog {
   readonly path: string;
 }
 
-/** Lists the logs of a stage's launches. `train` also matches `train[64]`, `train[128]` and so on. */
+/** Whether a `[stage]` argument selects this stage. `train` also selects `train[64]`, and no argument selects all. */
+export function matchesStage(name: string, wanted: string | undefined): boolean {
+  return [undefined, name, familyOf(name)].includes(wanted);
+}
+
+/** Throws if the argument selects neither a stage of the current plan nor one of the `past` names. */
+export function requireStage(run: RunStatus, wanted: string | undefined, past: readonly string[]): void {
+  const known = [...run.stages.map(({ name }) => name), ...past];
+  if (known.some((name) => matchesStage(name, wanted)) || wanted === undefined) return;
+  const remedy = suggest(wanted, [...new Set(known.map(familyOf))]);
+  throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${remedy}`);
+}
+
 function findLogs(reader: LedgerReader, run: RunStatus, wanted: string | undefined): LaunchLog[] {
   const all: LaunchLog[] = [];
   for (const { type, data } of reader.events({ run: run.id })) {
     if (type === 'launch.started')
       all.push({ launch: data.launch, name: data.name, path: launchFiles(run, data.launch).log });
   }
-  if (wanted === undefined) return all;
-  const matches = (name: string): boolean => name === wanted || name.startsWith(`${wanted}[`);
-  const known = [...new Set([...run.stages, ...all].map(({ name }) => name))];
-  if (known.some(matches)) return all.filter(({ name }) => matches(name));
-  const groups = [...new Set(known.map(familyOf))];
-  throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${suggest(wanted, groups)}`);
+  const names = all.map(({ name }) => name);
+  requireStage(run, wanted, names);
+  return all.filter(({ name }) => matchesStage(name, wanted));
 }
 
 function readMasked(path: string, secrets: readonly string[]): Readable {

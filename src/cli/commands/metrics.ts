@@ -1,22 +1,89 @@
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
+import { stringify, type Options } from 'csv-stringify/sync';
 import { withReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import { suggest } from '../../formats/suggest.js';
 import { Restarts } from '../../projections/history/metrics/restarts.js';
 import { metricRows, type MetricRow } from '../../projections/history/metrics/rows.js';
-import { familyOf } from '../../projections/history/stage-names.js';
-import { counted } from '../../views/format.js';
-import { metricsCsv, metricsJson } from '../../views/metrics.js';
+import { counted, printable, printableJson } from '../../views/format.js';
 import { RUN } from '../shared/arguments.js';
 import type { JsonFlag } from '../shared/output.js';
+import { matchesStage, requireStage } from './logs.js';
 
 /** A spreadsheet holds 16,384 columns. */
 const MAX_COLUMNS = 16_000;
 
 interface Flags extends JsonFlag {
   readonly all?: boolean;
+}
+
+const ROWS_PER_CHUNK = 1000;
+const BYTE_ORDER_MARK = '\ufeff';
+
+const CSV: Options = {
+  record_delimiter: '\r\n',
+  escape_formulas: true,
+  // In some countries a spreadsheet splits on semicolons.
+  quoted_match: /[\n\t;]/,
+};
+
+interface MetricTable {
+  readonly stages: readonly string[];
+  readonly names: readonly string[];
+  readonly marksSuperseded: boolean;
+}
+
+function* inChunks(rows: Iterable<MetricRow>): Generator<MetricRow[]> {
+  let chunk: MetricRow[] = [];
+  for (const row of rows) {
+    if (chunk.push(row) < ROWS_PER_CHUNK) continue;
+    yield chunk;
+    chunk = [];
+  }
+  if (chunk.length > 0) yield chunk;
+}
+
+function csvHeader({ names, marksSuperseded }: MetricTable): string[] {
+  const own = ['stage', 'attempt', 'launch', 'step', 'time', 'superseded'];
+  const taken = new Set(own);
+  const metrics = names.map((name) => {
+    let title = printable(name);
+    while (taken.has(title)) title = `metric.${title}`;
+    taken.add(title);
+    return title;
+  });
+  return [...own.slice(0, marksSuperseded ? undefined : -1), ...metrics];
+}
+
+function* metricsCsv(table: MetricTable, rows: Iterable<MetricRow>): Generator<string> {
+  const { stages, names, marksSuperseded } = table;
+  // Excel needs a byte order mark to read UTF-8, but it upsets line-based tools, so ASCII output has none.
+  const isAscii = [...stages, ...names].every((name) => /^\p{ASCII}*$/u.test(name));
+  yield (isAscii ? '' : BYTE_ORDER_MARK) + stringify([csvHeader(table)], CSV);
+  for (const chunk of inChunks(rows)) {
+    const cells = chunk.map(({ stage, attempt, launch, step, at, superseded, values }) => [
+      printable(stage),
+      attempt,
+      launch,
+      step,
+      new Date(at).toISOString(),
+      ...(marksSuperseded ? [String(superseded)] : []),
+      ...names.map((name) => (values.has(name) ? Number(values.get(name)) : null)),
+    ]);
+    yield stringify(cells, CSV);
+  }
+}
+
+function* metricsJson(run: string, rows: Iterable<MetricRow>): Generator<string> {
+  yield `{\n  "run": "${run}",\n  "metrics": [`;
+  let separator = '';
+  for (const chunk of inChunks(rows)) {
+    const lines = chunk.map((row) => printableJson({ ...row, values: Object.fromEntries(row.values) }));
+    yield `${separator}\n    ${lines.join(',\n    ')}`;
+    separator = ',';
+  }
+  yield '\n  ]\n}\n';
 }
 
 /** The first of two passes. The header, and which rows are superseded, are known only after the last event. */
@@ -37,13 +104,9 @@ function metrics(reference: string, stage: string | undefined, { json, all }: Fl
   return withReader(async (reader) => {
     const run = reader.statusOf(reference);
     const range = { run: run.id, through: reader.head() };
-    const isWanted = (name: string): boolean => [undefined, name, familyOf(name)].includes(stage);
+    const isWanted = (name: string): boolean => matchesStage(name, stage);
     const { restarts, stages, names } = scanEvents(reader.events(range), isWanted);
-    const known = [...run.stages.map(({ name }) => name), ...stages];
-    if (stage !== undefined && !known.some(isWanted)) {
-      const remedy = suggest(stage, [...new Set(known.map(familyOf))]);
-      throw new TritiumError('input', `run ${run.id} has no stage ${stage}; ${remedy}`);
-    }
+    requireStage(run, stage, stages);
     if (!json && names.length > MAX_COLUMNS) {
       throw new TritiumError(
         'input',

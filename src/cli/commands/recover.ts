@@ -50,12 +50,9 @@ async function recover(
   const client = new Client();
   const folders = given.flatMap(runFoldersAt);
   const succession = await replaceIfLost(client, folders, flags.reason);
-  const lost = new Map(
-    succession?.runs.map(({ run, folder, spent_ms }) => [
-      run,
-      { run, folder, spent_seconds: spent_ms / 1000 },
-    ]),
-  );
+  const lost = new Map<string, { run: string; folder: string; spent_seconds: number }>();
+  for (const { run, folder, spent_ms } of succession?.runs ?? [])
+    lost.set(run, { run, folder, spent_seconds: spent_ms / 1000 });
   for (const folder of folders) {
     for (const each of (await client.supersede(folder, flags.reason)).runs)
       lost.set(each.run, { ...each, folder });
@@ -71,24 +68,20 @@ async function recover(
     );
   }
   const runs = [...lost.values()];
-  const lines = [
-    ...(succession
-      ? [
-          `A successor ledger was opened, and what was left of the old one is in ${succession.aside}.`,
-          `Auditors and witnesses need its key: ${succession.key}`,
-        ]
-      : []),
-    ...runs.map(
-      ({ run, folder, spent_seconds }) =>
-        `Run ${run} in ${folder} is superseded, with ${formatSeconds(spent_seconds)} spent.`,
-    ),
-    'Repeat the command that started an unfinished run: its successor continues from the anchored spend.',
-  ];
-  printResult(
-    flags,
-    { superseded_ledger: succession?.aside ?? null, key: succession?.key ?? null, runs },
-    () => lines.join('\n'),
+  const lines = runs.map(
+    ({ run, folder, spent_seconds }) =>
+      `Run ${run} in ${folder} is superseded, with ${formatSeconds(spent_seconds)} spent.`,
   );
+  if (succession)
+    lines.unshift(
+      `A successor ledger was opened, and what was left of the old one is in ${succession.aside}.`,
+      `Auditors and witnesses need its key: ${succession.key}`,
+    );
+  lines.push(
+    'Repeat the command that started an unfinished run: its successor continues from the anchored spend.',
+  );
+  const result = { superseded_ledger: succession?.aside ?? null, key: succession?.key ?? null, runs };
+  printResult(flags, result, () => lines.join('\n'));
 }
 
 export const examples = [

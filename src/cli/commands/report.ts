@@ -149,11 +149,8 @@ async function report(references: readonly string[], flags: Flags): Promise<void
     verified: verification.ok,
     evidence: verification.runs.find((each) => each.id === id)?.evidence ?? 'not checked',
   }));
-  printResult(
-    flags,
-    { output, bytes: page.length, runs },
-    () => `wrote ${output} (${formatBytes(page.length)})`,
-  );
+  const bytes = page.length;
+  printResult(flags, { output, bytes, runs }, () => `wrote ${output} (${formatBytes(bytes)})`);
 }
 
 export const examples = [

@@ -6,7 +6,6 @@ import { TritiumError } from '../../errors.js';
 import type { RunStatus } from '../../projections/status.js';
 import { printableJson } from '../../views/format.js';
 import { nextSteps } from '../../views/next-steps.js';
-import { runsView } from '../../views/runs.js';
 import {
   canRedraw,
   heightOf,
@@ -17,7 +16,7 @@ import {
   type Screen,
 } from '../../views/screen.js';
 import { witnessLine } from '../../views/selection.js';
-import { paragraphs, runView, type RunDetails } from '../../views/status.js';
+import { paragraphs, runsView, runView, type RunDetails } from '../../views/status.js';
 import { RUN, wholeNumber } from '../shared/arguments.js';
 import { defineCommand, newProgram, runProgram } from '../shared/command.js';
 import type { JsonFlag } from '../shared/output.js';

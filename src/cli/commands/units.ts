@@ -36,13 +36,7 @@ function render({ folder, system, userHome }: Flags): Record<string, string> {
     throw new TritiumError('input', `--folder ${missing} is not a folder; create it first`);
   const command = [process.execPath, packagePath('bin/tritiumd.js')];
   // In a system unit `%h` is root's home whatever `User=` says, so the user's is spelt out.
-  if (system)
-    return systemUnits({
-      command,
-      folders,
-      home: `${userHome}/.local/state/tritium`,
-      userHome,
-    });
+  if (system) return systemUnits({ command, folders, home: `${userHome}/.local/state/tritium`, userHome });
   const { path, anchors } = new Home();
   const literal = (text: string): string => text.replaceAll('%', '%%');
   return userUnits({

@@ -68,8 +68,8 @@ test("its experiment's commands are ones that the parser takes, and it has no ot
       .split('\0')
       .slice(1, -1);
 
-  const verbs = await Promise.all(experimenting.trim().split('\n').map(wordsOf).map(parsed));
+  const commands = await Promise.all(experimenting.trim().split('\n').map(wordsOf).map(parsed));
 
-  t.deepEqual(verbs, ['setup', 'experiment prepare', 'experiment run']);
+  t.deepEqual(commands, ['setup', 'experiment prepare', 'experiment run']);
   t.deepEqual(others, []);
 });

@@ -75,7 +75,7 @@ test('markup in a name, a log, a reason and a metric stays text, and a script pu
 
   t.is(await page.locator('h1').textContent(), MARKUP.replace('/', ''));
   t.true((await page.locator('.log').textContent()).endsWith(`100%\n${MARKUP}`));
-  t.is(await page.locator('blockquote').textContent(), `mended ${MARKUP}`);
+  t.is(await page.locator('blockquote').textContent(), `fixed ${MARKUP}`);
   t.true((await page.locator('.chart h3').allTextContents()).includes(MARKUP));
   t.is(await page.locator('img').count(), 0);
   t.true((await page.content()).includes('Permission is hereby granted'));

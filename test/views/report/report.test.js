@@ -71,7 +71,7 @@ test('a failed stage shows the end of its log, and names, logs and reasons stay 
 
   t.true(failures.includes(`noise 100% ${MARKUP}`));
   t.is(failures.match(/noise/g).length, 38);
-  t.true(textOf(sectionOf(pages.completed, 'amendments')).includes(`mended ${MARKUP}`));
+  t.true(textOf(sectionOf(pages.completed, 'amendments')).includes(`fixed ${MARKUP}`));
   for (const page of Object.values(pages)) t.notRegex(page, /<img/);
   t.notRegex(await drawn('.', '--no-logs'), /noise/);
 });

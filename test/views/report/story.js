@@ -47,7 +47,7 @@ export async function tellStory(box, at = () => undefined) {
   await box.tritium('run', 'plan.yaml');
   await at('failed');
   box.write('plan.yaml', planWith(accuracy(0.75)));
-  await box.json('amend', id, '--reason', `mended ${MARKUP}`);
+  await box.json('amend', id, '--reason', `fixed ${MARKUP}`);
   await box.json('run', 'plan.yaml');
   return id;
 }

@@ -2,20 +2,21 @@ import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { Option, type Command } from 'commander';
 import { verifyBundle } from '../../../audit/bundle/verify.js';
-import { writeBundle } from '../../../audit/bundle/write.js';
+import { writeBundle, type BundledFile } from '../../../audit/bundle/write.js';
 import { withHeads } from '../../../audit/heads.js';
 import { readKeptHead } from '../../../audit/trust.js';
 import { Client } from '../../../client/client.js';
 import { TritiumError } from '../../../errors.js';
+import type { WithheldFile } from '../../../events/withheld.js';
 import { findRun } from '../../../ledger/lookup.js';
 import { withStore } from '../../../ledger/reader.js';
 import { replay } from '../../../ledger/replay.js';
 import { publishFile } from '../../../platform/files/durable.js';
+import { displayPath } from '../../../platform/files/names.js';
 import { entryExists } from '../../../platform/files/paths.js';
 import { keyAt } from '../../../projections/run/keys.js';
 import { parseTreeHead } from '../../../proofs/tree-head.js';
-import { bundleContentsView } from '../../../views/bundle-contents.js';
-import { formatBytes, printable } from '../../../views/format.js';
+import { counted, formatBytes, printable } from '../../../views/format.js';
 import { repeated, RUN } from '../../shared/arguments.js';
 import { newPath } from '../../shared/new-path.js';
 import { printResult, type JsonFlag } from '../../shared/output.js';
@@ -26,6 +27,45 @@ interface Flags extends JsonFlag {
   readonly evidence?: boolean;
   readonly include?: readonly string[];
   readonly anchor?: readonly string[];
+}
+
+const MAX_LINES = 50;
+
+const REASONS: Record<WithheldFile['reason'], string> = {
+  secret: "a secret file, or one that holds a token or one of the plan's secrets",
+  holdout: 'a holdout, or a copy of one',
+  outside: "behind a link that leaves the run's folder",
+  changed: "an editor's or a tool's file that has changed or gone",
+};
+
+function cappedList(lines: readonly string[]): string[] {
+  const more = lines.length > MAX_LINES ? [`and ${lines.length - MAX_LINES} more, which --json lists`] : [];
+  return [...lines.slice(0, MAX_LINES), ...more].map((line) => `  ${displayPath(line)}`);
+}
+
+/** One line per file, or one per input and output if there are many files. */
+function includedLines(files: readonly BundledFile[]): string[] {
+  const groups = new Map<string, { count: number; bytes: number }>();
+  for (const { subject, path, root, bytes } of files) {
+    const name = `${subject} ${files.length > MAX_LINES ? root : path}`;
+    const group = groups.get(name) ?? { count: 0, bytes: 0 };
+    groups.set(name, { count: group.count + 1, bytes: group.bytes + bytes });
+  }
+  return [...groups].map(
+    ([name, { count, bytes }]) => `${name} (${count > 1 ? `${count} files, ` : ''}${formatBytes(bytes)})`,
+  );
+}
+
+/** Lists what an export with evidence holds, and what it left out. */
+function contentsLines(files: readonly BundledFile[], withheld: readonly WithheldFile[]): string[] {
+  const heading = `It holds ${counted(files.length, 'file')}${files.length > 0 ? ':' : '.'}`;
+  const included = [heading, ...cappedList(includedLines(files))];
+  if (withheld.length === 0) return included;
+  return [
+    ...included,
+    `It leaves out ${counted(withheld.length, 'file')}, which \`verify\` lists as not checked. \`--include PATH\` puts one in:`,
+    ...cappedList(withheld.map(({ path, reason }) => `${path}: ${REASONS[reason]}`)),
+  ];
 }
 
 /** Verifies the new bundle. The daemon starts from a snapshot, so it may not have noticed damage to older events. */
@@ -78,7 +118,7 @@ async function exportBundle(reference: string | undefined, flags: Flags): Promis
       `wrote ${output} (${formatBytes(bytes)}). An auditor checks it with your key, which you must send them separately:`,
       `  tritium verify ${flags.output} --key '${String(key)}'${anchor.map((path) => ` --anchor ${path}`).join('')}`,
       '`tritium audit unpack` checks it too, and gives them its files and its report.',
-      ...(evidence ? bundleContentsView(files, withheld) : []),
+      ...(evidence ? contentsLines(files, withheld) : []),
     ].join('\n'),
   );
 }
@@ -96,11 +136,7 @@ export function define(command: Command): void {
       '--evidence',
       "include the run's inputs, sealed outputs and checkpoints, except secret files and holdouts",
     )
-    .option(
-      '--include <path>',
-      'include a file or folder that --evidence leaves out; may be repeated',
-      repeated,
-    )
+    .option('--include <path>', 'add a file or folder that --evidence omits; may be repeated', repeated)
     .addOption(new Option('--all', 'export the whole ledger instead').conflicts('evidence'))
     .option('--anchor <file>', 'include proof that it extends this earlier head; may be repeated', repeated)
     .action(exportBundle);

@@ -6,7 +6,7 @@ import { measure } from '../../../platform/hashing/measure.js';
 import { Home } from '../../../platform/home.js';
 import { sightings } from '../../../projections/history/sightings.js';
 import { countLooks, nonEmptyFiles } from '../../../projections/run/looks.js';
-import { counted } from '../../../views/format.js';
+import { counted, joinLines } from '../../../views/format.js';
 import { table } from '../../../views/screen.js';
 import { printResult, type JsonFlag } from '../../shared/output.js';
 
@@ -44,14 +44,12 @@ async function looks(path: string, flags: JsonFlag): Promise<void> {
       each.path,
     ]);
     const ordinary = seen.filter(({ as }) => as === 'input').length;
-    return [
+    return joinLines([
       ...table([['WHEN', 'RUN', 'STAGE', 'AS', 'PATH'], ...rows]),
       '',
       `As a holdout: ${counted(result.looks, 'look')} by ${counted(runs, 'run')}, after ${counted(selections, 'selection')}.`,
-      ...(ordinary > 0
-        ? [`As an ordinary input, held back from nothing: ${counted(ordinary, 'time')}.`]
-        : []),
-    ].join('\n');
+      ordinary > 0 && `As an ordinary input, held back from nothing: ${counted(ordinary, 'time')}.`,
+    ]);
   });
 }
 

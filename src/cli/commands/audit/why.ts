@@ -1,6 +1,6 @@
 import { statSync } from 'node:fs';
 import type { Command } from 'commander';
-import { lineageOf } from '../../../audit/lineage.js';
+import { lineageOf, type Lineage, type Sighting, type Step } from '../../../audit/lineage.js';
 import { expectedFailure, TritiumError } from '../../../errors.js';
 import { Surveyor } from '../../../evidence/comparison.js';
 import { bothDigestsOf } from '../../../evidence/files.js';
@@ -8,35 +8,15 @@ import { withAnchored } from '../../../ledger/anchored.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import type { WalkOptions } from '../../../platform/files/walk.js';
 import { DigestCache } from '../../../platform/hashing/digest-cache.js';
-import { measure, type Measured } from '../../../platform/hashing/measure.js';
+import { measure } from '../../../platform/hashing/measure.js';
 import { Home } from '../../../platform/home.js';
-import { lineageView } from '../../../views/lineage.js';
+import { doubtCause } from '../../../projections/run/doubt.js';
+import { joinLines } from '../../../views/format.js';
+import { table } from '../../../views/screen.js';
+import { commandText, indentedKeptWork } from '../../../views/selection.js';
 import { printResult, type JsonFlag } from '../../shared/output.js';
 
-/**
- * Hashes a folder under each set of options, reading each file once. Options that fail, as on a loop of links,
- * are skipped, since no stored digest can have used them.
- */
-async function measureEach(
-  path: string,
-  variants: readonly WalkOptions[],
-): Promise<(Measured | undefined)[]> {
-  const cache = new DigestCache(':memory:');
-  const measured = [];
-  try {
-    for (const options of variants) {
-      try {
-        measured.push(await measure(path, { ...options, cache }));
-      } catch (error) {
-        if (!options.followLinks || expectedFailure(error) === undefined) throw error;
-      }
-    }
-  } finally {
-    cache.close();
-  }
-  return measured;
-}
-
+/** Returns every digest under which the ledger may have stored this file or folder. */
 async function possibleDigests(given: string): Promise<string[]> {
   const path = pathIdentity(given);
   const stats = statSync(path, { throwIfNoEntry: false });
@@ -44,18 +24,80 @@ async function possibleDigests(given: string): Promise<string[]> {
     return Object.entries(await bothDigestsOf(path)).map(([name, hex]) => `${name}:${String(hex)}`);
   if (!stats?.isDirectory())
     throw new TritiumError('input', `there is no file or folder ${given}; check the path`);
-  // The stored digest may be an input's or an output's, under current or older walk rules, and junk files may have appeared since.
+  // The stored digest may be an input's or an output's, may follow the walk rules of an older ledger,
+  // and may predate junk files that have appeared since.
   const surveyor = new Surveyor(path, []);
   const [input, output] = [surveyor.walkOptions('input', '.'), surveyor.walkOptions('output', '.')];
-  const variants = [
+  const variants: WalkOptions[] = [
     output,
     { ...output, ignores: input.ignores },
     input,
     { followLinks: false },
     { followLinks: true },
   ];
-  const measured = await measureEach(path, variants);
-  return [...new Set(measured.flatMap((each) => each?.digest ?? []))];
+  // The cache lets each file be read only once.
+  const cache = new DigestCache(':memory:');
+  const digests = new Set<string>();
+  try {
+    for (const options of variants) {
+      const measured = await measure(path, { ...options, cache }).catch((error: unknown) => {
+        // If following links fails, as on a loop, no stored digest can have followed them.
+        if (!options.followLinks || expectedFailure(error) === undefined) throw error;
+      });
+      if (measured) digests.add(measured.digest);
+    }
+    return [...digests];
+  } finally {
+    cache.close();
+  }
+}
+
+const ROLES: Readonly<Record<Sighting['as'], string>> = {
+  output: 'the sealed output',
+  'doubtful output': 'the unsealed output',
+  checkpoint: 'the checkpoint file',
+  input: 'the frozen input',
+  report: 'the report',
+};
+
+function stageLines(step: Step, all: ReadonlyMap<number, Step>): string[] {
+  const nameOf = (seq: number): string => all.get(seq)?.stage ?? `event ${seq}`;
+  const { command, needs, outputs, kept, doubt } = step;
+  return [
+    `stage ${step.stage} of run ${step.run_name} (${step.run}), event ${step.seq}, ${new Date(step.at).toISOString()}`,
+    ...table(
+      [
+        step.chose === null ? ['ran', commandText(command)] : ['chose', step.chose],
+        ...(needs.length > 0 ? [['after', needs.map(nameOf).join(', ')]] : []),
+        ...outputs.map(({ path, digest }) => ['made', `${path}  ${digest}`]),
+      ],
+      '  ',
+    ),
+    ...kept.flatMap(indentedKeptWork),
+    ...(doubt
+      ? [
+          `  ${doubt.accepted ? 'accepted by an amendment' : 'in doubt'}: ${doubtCause(doubt.paths, doubt.reason, 'it')}, so ${doubt.paths.length > 0 ? 'it may not come from the frozen inputs' : 'its outputs may be incomplete'}`,
+        ]
+      : []),
+  ];
+}
+
+function lineageView(path: string, { sightings, steps }: Lineage): string {
+  const all = new Map(steps.map((step) => [step.seq, step]));
+  const inputs = steps.flatMap((step) =>
+    step.inputs.map(({ path: input, digest, made_by }) => {
+      const maker = all.get(made_by ?? 0);
+      return `  ${step.run_name}: ${input}  ${digest}${maker ? `  (made by stage ${maker.stage} of run ${maker.run_name})` : ''}`;
+    }),
+  );
+  return joinLines([
+    ...sightings.map(
+      (seen) =>
+        `${path} is ${ROLES[seen.as]} ${seen.path} of run ${seen.run_name} (${seen.run}), event ${seen.seq}.`,
+    ),
+    ...steps.flatMap((step) => ['', ...stageLines(step, all)]),
+    ...(inputs.length > 0 ? ['', 'from the frozen inputs', ...new Set(inputs)] : []),
+  ]);
 }
 
 async function why(path: string, flags: JsonFlag): Promise<void> {
