@@ -1,6 +1,6 @@
 {
   'variables': {
-    # Without contraction every rounding is the one written in the source, on any processor.
+    # -ffp-contract=off forbids implicit fused multiply-adds, so results are the same on every CPU.
     'engine_cflags': ['-O3', '-ffp-contract=off', '-fno-math-errno', '-fvisibility=hidden'],
   },
   'targets': [
@@ -14,7 +14,7 @@
         'addon/parse.cc',
         'calibration/allocation.cc',
         'calibration/calibrator.cc',
-        'calibration/feedback.cc',
+        'calibration/error_feedback.cc',
         'calibration/row_options.cc',
         'calibration/sensitivities.cc',
         'kernels/processor.cc',
@@ -22,10 +22,10 @@
         'kernels/tuned.cc',
         'model/architecture.cc',
         'model/attention.cc',
-        'model/continuation.cc',
         'model/decoder.cc',
         'model/fixed_model.cc',
         'model/forward.cc',
+        'model/incremental_decoder.cc',
         'model/inference.cc',
         'model/ladder_tensor.cc',
         'model/ladder_weights.cc',

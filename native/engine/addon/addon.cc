@@ -1,5 +1,5 @@
-// Exports the functions that src/recipes/campaign/engine/addon.ts declares. The calls lie in headers, since napi.h
-// is slow to compile and every installation compiles this.
+// Exports the functions that the TypeScript side declares in engine/addon.ts. They are defined in headers, so
+// that napi.h, which is slow to compile, is parsed fewer times at installation.
 #include "addon/calibration_calls.h"
 #include "addon/handles.h"
 #include "addon/inference_calls.h"
@@ -8,7 +8,7 @@
 namespace tritium {
 namespace {
 
-constexpr size_t kMostThreads = 1024;
+constexpr size_t kMaxThreads = 1024;
 
 Napi::Value instructionSets(const Call& call) {
   Napi::Array names = Napi::Array::New(call.Env());
@@ -18,7 +18,7 @@ Napi::Value instructionSets(const Call& call) {
 
 Napi::Value createEngine(const Call& call) {
   const std::string instructionSet = Argument(call[0], "instructionSet").text();
-  const size_t threads = Argument(call[1], "threads").integer(1, kMostThreads);
+  const size_t threads = Argument(call[1], "threads").integer(1, kMaxThreads);
   return wrapHandle(call.Env(), std::make_shared<Engine>(instructionSet, threads), kEngineTag);
 }
 

@@ -33,19 +33,19 @@ double Argument::finite() const {
   return number;
 }
 
-float Argument::single(float lowest, float highest) const {
+float Argument::float32(float min, float max) const {
   const float number = static_cast<float>(finite());
-  if (number >= lowest && number <= highest) return number;
+  if (number >= min && number <= max) return number;
   char range[80];
-  std::snprintf(range, sizeof range, "from %.8g to %.8g", lowest, highest);
+  std::snprintf(range, sizeof range, "from %.8g to %.8g", min, max);
   refuse(range);
 }
 
-size_t Argument::integer(size_t lowest, size_t highest) const {
+size_t Argument::integer(size_t min, size_t max) const {
   const double number = value_.IsNumber() ? value_.As<Napi::Number>().DoubleValue() : NAN;
-  const bool inRange = number >= static_cast<double>(lowest) && number <= static_cast<double>(highest);
+  const bool inRange = number >= static_cast<double>(min) && number <= static_cast<double>(max);
   if (inRange && number == std::floor(number)) return static_cast<size_t>(number);
-  refuse("an integer from " + std::to_string(lowest) + " to " + std::to_string(highest));
+  refuse("an integer from " + std::to_string(min) + " to " + std::to_string(max));
 }
 
 std::string Argument::text() const {

@@ -10,10 +10,10 @@
 
 namespace tritium {
 
-// A JavaScript value and the name to blame when it is not what the engine needs.
+// A JavaScript value with checked conversions. A failed check throws an input error that gives its name.
 class Argument {
  public:
-  static constexpr size_t kLargestInteger = (size_t{1} << 53) - 1;
+  static constexpr size_t kMaxInteger = (size_t{1} << 53) - 1;
 
   Argument(Napi::Value value, std::string name) : value_(value), name_(std::move(name)) {}
 
@@ -24,13 +24,13 @@ class Argument {
 
   bool boolean() const;
   double finite() const;
-  // Rounded to f32, where it must lie within the bounds.
-  float single(float lowest, float highest) const;
-  size_t integer(size_t lowest = 0, size_t highest = kLargestInteger) const;
+  // Rounds to f32, then checks the bounds.
+  float float32(float min, float max) const;
+  size_t integer(size_t min = 0, size_t max = kMaxInteger) const;
   std::string text() const;
-  // The index of the text among the options.
+  // Returns the index of the string among `options`.
   size_t choice(std::initializer_list<const char*> options) const;
-  // The memory of a Float32Array, which the caller keeps alive.
+  // Returns a view of a Float32Array, which the caller must keep alive.
   std::span<float> floats() const;
 
   template <typename Convert>
@@ -44,7 +44,7 @@ class Argument {
     return items;
   }
 
-  // What `wrapHandle` wrapped under the same tag.
+  // Unwraps a handle that `wrapHandle` made with the same tag.
   template <typename Target>
   std::shared_ptr<Target> handle(const napi_type_tag& tag) const {
     using External = Napi::External<std::shared_ptr<Target>>;

@@ -1,4 +1,4 @@
-// A calibration's calls, in their order.
+// The addon's calibration functions, in the order in which they must be called.
 #pragma once
 
 #include "addon/handles.h"
@@ -7,11 +7,11 @@
 namespace tritium {
 namespace {
 
-constexpr size_t kMostCalibrationTokens = size_t{1} << 24;
+constexpr size_t kMaxCalibrationTokens = size_t{1} << 24;
 
 Napi::Value loadCalibrator(const Call& call) {
   const ModelSource source = parseModel({call[1], "model"});
-  const size_t length = Argument(call[2], "length").integer(1, kMostCalibrationTokens);
+  const size_t length = Argument(call[2], "length").integer(1, kMaxCalibrationTokens);
   return startLoad(call, [=](Processor& processor, Model& model) {
     model.calibrating = std::make_unique<Calibrator>(processor, source, length);
   });

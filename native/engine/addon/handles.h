@@ -1,4 +1,4 @@
-// What JavaScript holds of the engine, and how work starts on it.
+// The objects behind JavaScript's handles, and helpers that start asynchronous jobs on them.
 #pragma once
 
 #include <memory>
@@ -21,11 +21,11 @@ struct Engine {
   Engine(const std::string& instructionSet, size_t threads) : processor(instructionSet, threads) {}
 
   Processor processor;
-  // Held for the whole of each job: it guards the pool and every model of this engine.
-  std::mutex turn;
+  // Locked for the whole of each job. It guards the thread pool and every model of this engine.
+  std::mutex mutex;
 };
 
-// Holds one of the three until it is closed.
+// A loaded model. Exactly one of `fixed`, `training` and `calibrating` is set until it is closed.
 struct Model {
   std::shared_ptr<Engine> engine;
   std::unique_ptr<FixedModel> fixed;
@@ -33,11 +33,11 @@ struct Model {
   std::unique_ptr<Calibrator> calibrating;
 
   Student& student() const {
-    if (!training) throw std::logic_error("this model is closed, or is no student");
+    if (!training) throw std::logic_error("this model is closed, or is not a student");
     return *training;
   }
   Calibrator& calibrator() const {
-    if (!calibrating) throw std::logic_error("this model is closed, or is no calibrator");
+    if (!calibrating) throw std::logic_error("this model is closed, or is not a calibrator");
     return *calibrating;
   }
   const Decoder& decoder() const { return fixed ? fixed->decoder() : student().decoder(); }
@@ -47,7 +47,7 @@ struct Model {
 template <typename Load>
 Napi::Value startLoad(const Call& call, Load load) {
   return Job::start(call, [load, engine = Argument(call[0], "engine").handle<Engine>(kEngineTag)] {
-    const std::lock_guard lock(engine->turn);
+    const std::lock_guard lock(engine->mutex);
     const auto model = std::make_shared<Model>();
     model->engine = engine;
     load(engine->processor, *model);
@@ -59,7 +59,7 @@ Napi::Value startLoad(const Call& call, Load load) {
 template <typename Work>
 Napi::Value startOnModel(const Call& call, Work work) {
   return Job::start(call, [work, model = Argument(call[0], "model").handle<Model>(kModelTag)] {
-    const std::lock_guard lock(model->engine->turn);
+    const std::lock_guard lock(model->engine->mutex);
     return work(model->engine->processor, *model);
   });
 }

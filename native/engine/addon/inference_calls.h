@@ -1,4 +1,4 @@
-// The calls that load a fixed model, and that score, predict and continue a text.
+// The addon's inference functions: loading a fixed model, scoring, teacher outputs and generation.
 #pragma once
 
 #include <algorithm>

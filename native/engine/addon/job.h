@@ -11,7 +11,7 @@
 
 namespace tritium {
 
-// The JavaScript error for a C++ exception. An expected failure carries its `kind`.
+// Converts a C++ exception to a JavaScript error. An expected failure carries its `kind`.
 inline Napi::Error toError(Napi::Env env, const std::exception_ptr& exception) {
   const auto expected = [env](const Failure& failure) {
     Napi::Error error = Napi::Error::New(env, failure.what());

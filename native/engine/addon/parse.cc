@@ -6,20 +6,20 @@ namespace tritium {
 namespace {
 
 // With these limits no product of two sizes overflows.
-constexpr size_t kLargestSize = 16'000'000;
-constexpr size_t kMostLayers = 4096;
+constexpr size_t kMaxSize = 16'000'000;
+constexpr size_t kMaxLayers = 4096;
 
 Architecture parseArchitecture(const Argument& given) {
-  const auto size = [&](const char* key) { return given[key].integer(1, kLargestSize); };
+  const auto size = [&](const char* key) { return given[key].integer(1, kMaxSize); };
   const Architecture architecture{
-      .layers = given["layers"].integer(1, kMostLayers),
+      .layers = given["layers"].integer(1, kMaxLayers),
       .hidden = size("hidden"),
       .intermediate = size("intermediate"),
       .vocab = size("vocab"),
       .heads = size("heads"),
       .kvHeads = size("kvHeads"),
-      .headDim = given["headDim"].integer(2, kLargestSize / size("heads")),
-      .rmsEpsilon = given["rmsEpsilon"].single(FLT_TRUE_MIN, FLT_MAX),
+      .headDim = given["headDim"].integer(2, kMaxSize / size("heads")),
+      .rmsEpsilon = given["rmsEpsilon"].float32(FLT_TRUE_MIN, FLT_MAX),
       .ropeFrequencies = given["ropeFrequencies"].list([](const Argument& item) { return item.finite(); }),
       .tiedHead = given["tiedHead"].boolean(),
       .qkvBias = given["qkvBias"].boolean(),
@@ -45,12 +45,12 @@ Widening parseWidening(const Argument& given, size_t storedWidth) {
   const Widening widening{
       given["sourceIndices"].list(
           [&](const Argument& item) { return static_cast<uint32_t>(item.integer(0, storedWidth - 1)); }),
-      given["shares"].list([](const Argument& item) { return item.single(0, 1); }),
+      given["shares"].list([](const Argument& item) { return item.float32(0, 1); }),
   };
   const size_t width = widening.sourceIndices.size();
-  if (width < storedWidth || width > kLargestSize) {
-    given["sourceIndices"].refuse("from " + std::to_string(storedWidth) + " to " +
-                                  std::to_string(kLargestSize) + " long");
+  if (width < storedWidth || width > kMaxSize) {
+    given["sourceIndices"].refuse("from " + std::to_string(storedWidth) + " to " + std::to_string(kMaxSize) +
+                                  " long");
   }
   if (widening.shares.size() != width) given["shares"].refuse("as long as sourceIndices");
   return widening;
@@ -89,10 +89,10 @@ ModelSource parseModel(const Argument& model) {
 
 AdamSettings parseAdam(const Argument& adam) {
   constexpr float kBelowOne = 1 - FLT_EPSILON / 2;
-  return {.beta1 = adam["beta1"].single(0, kBelowOne),
-          .beta2 = adam["beta2"].single(0, kBelowOne),
-          .eps = adam["eps"].single(FLT_TRUE_MIN, FLT_MAX),
-          .weightDecay = adam["weightDecay"].single(0, FLT_MAX)};
+  return {.beta1 = adam["beta1"].float32(0, kBelowOne),
+          .beta2 = adam["beta2"].float32(0, kBelowOne),
+          .eps = adam["eps"].float32(FLT_TRUE_MIN, FLT_MAX),
+          .weightDecay = adam["weightDecay"].float32(0, FLT_MAX)};
 }
 
 TrainingSettings parseSettings(const Argument& settings) {
@@ -100,9 +100,9 @@ TrainingSettings parseSettings(const Argument& settings) {
   const Argument clipNorm = settings["clipNorm"];
   return {.quantiser = parseQuantiser(settings["quantiser"]),
           .teacher = parseTeacher(settings["teacher"]),
-          .windowsPerStep = settings["windowsPerStep"].integer(1, kLargestSize),
-          .clipNorm = clipNorm.isNull() ? std::optional<float>() : clipNorm.single(FLT_TRUE_MIN, FLT_MAX),
-          .seqLen = settings["seqLen"].integer(1, kLargestSize),
+          .windowsPerStep = settings["windowsPerStep"].integer(1, kMaxSize),
+          .clipNorm = clipNorm.isNull() ? std::optional<float>() : clipNorm.float32(FLT_TRUE_MIN, FLT_MAX),
+          .seqLen = settings["seqLen"].integer(1, kMaxSize),
           .adam = parseAdam(settings["adam"]),
           .compute = static_cast<Compute>(settings["compute"].choice({"exact", "fast"})),
           .recomputeActivations = settings["recomputeActivations"].boolean()};
@@ -123,9 +123,9 @@ std::vector<double> parseDraws(const Argument& draws) {
   });
 }
 
-size_t parseEntries(const Argument& entries) { return entries.integer(1, kLargestSize); }
+size_t parseEntries(const Argument& entries) { return entries.integer(1, kMaxSize); }
 
-float parseRate(const Argument& lr) { return lr.single(0, FLT_MAX); }
+float parseRate(const Argument& lr) { return lr.float32(0, FLT_MAX); }
 
 std::vector<StateRange> parseRanges(const Argument& ranges) {
   return ranges.list([](const Argument& range) {

@@ -1,4 +1,4 @@
-// The types of src/recipes/campaign/engine/engine.ts, checked and copied out of JavaScript.
+// Validates JavaScript arguments and copies them into C++ structs. Their types are in engine/engine.ts.
 #pragma once
 
 #include "addon/argument.h"

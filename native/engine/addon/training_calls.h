@@ -1,4 +1,4 @@
-// The calls on a student.
+// The addon's training functions.
 #pragma once
 
 #include "addon/handles.h"
@@ -31,7 +31,7 @@ Napi::Value step(const Call& call) {
   const std::span<const float> cached = Argument(call[2], "cached").floats();
   return startOnModel(call, [=](Processor&, Model& model) {
     return Job::Reply(
-        [outcome = model.student().takeWindow({number, tokens, cached}, window, lr)](Napi::Env env) {
+        [outcome = model.student().trainWindow({number, tokens, cached}, window, lr)](Napi::Env env) {
           Napi::Object reply = Napi::Object::New(env);
           reply["loss"] = outcome.loss;
           if (outcome.gradientNorm) reply["gradientNorm"] = *outcome.gradientNorm;
@@ -72,7 +72,8 @@ Napi::Value exportRows(const Call& call) {
   });
 }
 
-// No window yields a chosen gradient, so AdamW's published values can only be checked directly.
+// Runs one AdamW step on raw arrays. It exists for tests: published AdamW values need a chosen gradient,
+// which no training window produces.
 Napi::Value adamw(const Call& call) {
   const auto engine = Argument(call[0], "engine").handle<Engine>(kEngineTag);
   const Argument when(call[2], "when");
@@ -90,7 +91,7 @@ Napi::Value adamw(const Call& call) {
 }
 
 Napi::Value power(const Call& call) {
-  const float base = Argument(call[0], "base").single(0, 1);
+  const float base = Argument(call[0], "base").float32(0, 1);
   return Napi::Number::New(call.Env(), integerPower(base, Argument(call[1], "exponent").integer()));
 }
 

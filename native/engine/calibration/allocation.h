@@ -9,14 +9,14 @@ namespace tritium {
 
 struct MatrixOptions {
   size_t cols;
-  // The embedding or the head.
+  // True for the embedding and the head.
   bool isVocabulary;
-  // Their errors are comparable between matrices.
+  // Errors are weighted so that they can be compared across matrices.
   std::vector<RowOptions> rows;
 };
 
-// Each matrix's planes by row. Every row gets one, and each further plane goes where it removes most
-// error for its bytes, until the `ladder` tensors would outgrow `bytes`.
+// Returns the number of planes as [matrix][row]. Every row gets one. Further planes go greedily to the row
+// that loses the most error per byte, while the `ladder` tensors still fit in `bytes`.
 std::vector<std::vector<uint8_t>> allocatePlanes(const std::vector<MatrixOptions>& matrices, size_t bytes);
 
 }  // namespace tritium

@@ -8,13 +8,13 @@
 namespace tritium {
 namespace {
 
-void requireOrder(bool holds) {
-  if (!holds) throw std::logic_error("a calibration's calls are out of order");
+void requireOrder(bool inOrder) {
+  if (!inOrder) throw std::logic_error("a calibration's calls are out of order");
 }
 
 }  // namespace
 
-// Past that length a layer's activations would outweigh its weights.
+// Activations are recomputed for windows longer than `hidden`, where they would outweigh the weights.
 Calibrator::Observer::Observer(Processor& processor, const ModelSource& source, GradientSink& sink,
                                size_t length)
     : model(processor, source, 0),
@@ -40,9 +40,9 @@ void Calibrator::observe(std::span<const uint32_t> tokens, std::span<const doubl
   observer_->model.decoder().checkTokens(tokens);
   const WindowPass& pass = observer_->pass;
   const Matrix logits = pass.forward(tokens);
-  sensitivities_.takeLogits(logits, draws, pass.headInput());
+  sensitivities_.onLogits(logits, draws, pass.headInput());
   pass.backward();
-  sensitivities_.takeLookups(pass.embeddingGradient());
+  sensitivities_.onEmbeddingGradient(pass.embeddingGradient());
 }
 
 void Calibrator::assessNext() {
@@ -52,9 +52,9 @@ void Calibrator::assessNext() {
     observer_.reset();
     sensitivities_.finish();
   }
-  const size_t curvature = sensitivities_.curvatureOf(index);
-  if (curvature == feedbacks_.size()) {
-    feedbacks_.emplace_back(processor_, sensitivities_.curvatures()[curvature]);
+  const size_t hessian = sensitivities_.hessianIndex(index);
+  if (hessian == feedbacks_.size()) {
+    feedbacks_.emplace_back(processor_, sensitivities_.hessians()[hessian]);
   }
 
   const MatrixShape shape = architecture_.matrixShape(index);
@@ -64,7 +64,7 @@ void Calibrator::assessNext() {
     std::vector<float> scratch(shape.cols);
     for (size_t row = first; row < first + count; ++row, rows += shape.cols) {
       matrix.rows[row] =
-          findRowOptions(processor_.kernels, rows, feedbacks_[curvature].costs(), scratch.data());
+          findRowOptions(processor_.kernels, rows, feedbacks_[hessian].costs(), scratch.data());
       for (RowOption& option : matrix.rows[row]) {
         option.error *= sensitivities_.rowWeights(index)[row];
         if (!std::isfinite(option.error)) return false;
@@ -95,7 +95,7 @@ void Calibrator::write(size_t matrix, const FilePosition& target) const {
   file.write(0, planes.data(), shape.rows);
   file.write(shape.rows, scales.data(), shape.rows * sizeof(float));
   const size_t mastersOffset = shape.rows * (1 + sizeof(float));
-  const Feedback& feedback = feedbacks_[sensitivities_.curvatureOf(matrix)];
+  const ErrorFeedback& feedback = feedbacks_[sensitivities_.hessianIndex(matrix)];
   source_.readMatrix(matrix, processor_.pool, [&](size_t first, size_t count, const float* rows) {
     std::vector<float> masters(rows, rows + count * shape.cols);
     feedback.round(processor_.kernels, {masters.data(), count, shape.cols, shape.cols}, &scales[first],

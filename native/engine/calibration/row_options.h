@@ -8,16 +8,17 @@
 
 namespace tritium {
 
-// A row's best scale with some number of planes, and the error that rounding is then expected to leave.
+// A row's best scale for one number of planes, and the expected rounding error with that scale.
 struct RowOption {
   float scale;
   double error;
 };
 
-// By planes - 1.
+// Indexed by planes - 1.
 using RowOptions = std::array<RowOption, kMaxLadderPlanes>;
 
-// weights[cols] and scratch[cols], for the costs of Feedback. A scale that f16 cannot hold is infinite.
+// Searches for the best scale of weights[cols] with each number of planes. costs[cols] come from
+// ErrorFeedback, and scratch is [cols]. A scale too large for f16 is returned as infinity.
 RowOptions findRowOptions(const Kernels& kernels, const float* weights, std::span<const float> costs,
                           float* scratch);
 

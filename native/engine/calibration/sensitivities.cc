@@ -12,19 +12,19 @@
 namespace tritium {
 namespace {
 
-// A few tokens have huge gradients. Uncapped, they would be the whole sample.
-constexpr double kMostTokenWeight = 8;
-// The share of a matrix's weight that all its rows get alike, for text unlike the calibration's.
-constexpr double kEvenRowShare = 0.2;
-constexpr double kEvenWordShare = 0.3;
-// Errors in the layers compound, and those in the head do not.
+// Caps a token's weight at this multiple of the mean, since a few huge gradients would dominate otherwise.
+constexpr double kMaxTokenWeight = 8;
+// Row weights move this fraction of the way to their mean, to allow for text unlike the calibration text.
+constexpr double kRowSmoothing = 0.2;
+constexpr double kVocabularySmoothing = 0.3;
+// Errors in the layers compound and those in the head do not, so the head counts for less.
 constexpr double kVocabularyDiscount = 0.7;
 
 double total(std::span<const double> values) { return std::accumulate(values.begin(), values.end(), 0.0); }
 
-void evenOut(std::span<double> weights, double share) {
+void smoothTowardsMean(std::span<double> weights, double fraction) {
   const double mean = total(weights) / static_cast<double>(weights.size());
-  for (double& weight : weights) weight = (1 - share) * weight + share * mean;
+  for (double& weight : weights) weight = (1 - fraction) * weight + fraction * mean;
 }
 
 void scale(Matrix matrix, double factor) {
@@ -47,9 +47,9 @@ void addColumns(ThreadPool& pool, std::span<double> weights, Matrix values, Term
 }
 
 size_t drawLabel(std::span<const float> probabilities, double draw) {
-  double below = 0;
-  for (size_t word = 0; word + 1 < probabilities.size(); ++word) {
-    if ((below += probabilities[word]) > draw) return word;
+  double cumulative = 0;
+  for (size_t token = 0; token + 1 < probabilities.size(); ++token) {
+    if ((cumulative += probabilities[token]) > draw) return token;
   }
   return probabilities.size() - 1;
 }
@@ -66,39 +66,39 @@ Sensitivities::Sensitivities(Arena& arena, Processor& processor, const Architect
     const MatrixShape shape = architecture.matrixShape(matrix);
     const Projection projection = architecture.projectionAt(matrix);
     const bool sharesInput = projection == kKey || projection == kValue || projection == kUp;
-    if (!sharesInput) curvatures_.push_back(arena.matrix(shape.cols, shape.cols));
-    curvatureOf_.push_back(curvatures_.size() - 1);
+    if (!sharesInput) hessians_.push_back(arena.matrix(shape.cols, shape.cols));
+    hessianIndices_.push_back(hessians_.size() - 1);
     rowWeights_.emplace_back(shape.rows);
   }
-  totalTokenWeights_.resize(curvatures_.size());
+  totalTokenWeights_.resize(hessians_.size());
 }
 
-void Sensitivities::takeLogits(Matrix logits, std::span<const double> draws, Matrix headInput) {
+void Sensitivities::onLogits(Matrix logits, std::span<const double> draws, Matrix headInput) {
   processor_.forEachRow(logits.rows, logits.cols, [&](size_t token) {
     if (!allFinite({logits.row(token), logits.cols})) {
       throw Failure::stage("the model's logits are not finite; check its weights for extreme values");
     }
     processor_.kernels.softmax(logits.row(token), logits.cols, 1);
   });
-  // Here the mean over all labels is known, so rare words need not wait to be drawn.
+  // The expected squared gradient over all labels is p * (1 - p), so rare tokens count without being sampled.
   const size_t head = architecture_.headIndex();
   addColumns(processor_.pool, rowWeights_[head], logits, [](float p) { return p * (1 - p); });
   processor_.forEachRow(logits.rows, logits.cols, [&](size_t token) {
     logits.row(token)[drawLabel({logits.row(token), logits.cols}, draws[token])] -= 1;
   });
   addTokenWeights(logits);
-  addInputs(curvatureOf_[head], headInput);
+  addInputs(hessianIndices_[head], headInput);
 }
 
-void Sensitivities::takeLinears(std::initializer_list<Output> outputs, Matrix input) {
+void Sensitivities::onLinearGradients(std::initializer_list<Output> outputs, Matrix input) {
   for (const Output& output : outputs) {
     addColumns(processor_.pool, rowWeights_[output.matrix], output.gradient, [](float g) { return g * g; });
     addTokenWeights(output.gradient);
   }
-  addInputs(curvatureOf_[outputs.begin()->matrix], input);
+  addInputs(hessianIndices_[outputs.begin()->matrix], input);
 }
 
-void Sensitivities::takeLookups(Matrix embeddingGradient) {
+void Sensitivities::onEmbeddingGradient(Matrix embeddingGradient) {
   for (size_t token = 0; token < embeddingGradient.rows; ++token) {
     const float* gradient = embeddingGradient.row(token);
     lookupWeight_ += processor_.kernels.dot(gradient, gradient, embeddingGradient.cols);
@@ -111,11 +111,12 @@ void Sensitivities::addTokenWeights(Matrix gradient) {
   });
 }
 
-// A token counts by its gradient. Otherwise a window's first, with its huge and harmless activations, rules.
-void Sensitivities::addInputs(size_t curvature, Matrix input) {
-  const double most = kMostTokenWeight * total(tokenWeights_) / static_cast<double>(input.rows);
-  for (double& weight : tokenWeights_) weight = std::min(weight, most);
-  totalTokenWeights_[curvature] += total(tokenWeights_);
+// Adds input^T * input to a Hessian, for input[tokens x cols]. Tokens are weighted by their squared gradient,
+// or a window's first token would dominate with its huge but harmless activations.
+void Sensitivities::addInputs(size_t hessian, Matrix input) {
+  const double cap = kMaxTokenWeight * total(tokenWeights_) / static_cast<double>(input.rows);
+  for (double& weight : tokenWeights_) weight = std::min(weight, cap);
+  totalTokenWeights_[hessian] += total(tokenWeights_);
 
   const Matrix weighted = weightedInput_.colRange(0, input.cols);
   processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
@@ -123,34 +124,36 @@ void Sensitivities::addInputs(size_t curvature, Matrix input) {
     for (size_t col = 0; col < input.cols; ++col) weighted.row(token)[col] = root * input.row(token)[col];
   });
   processor_.pool.runRanges(input.cols, kPanel, [&](size_t first, size_t count, size_t) {
-    const Matrix panel = curvatures_[curvature].rowRange(0, first + count).colRange(first, count);
-    multiplyTransposed(processor_.kernels, panel, weighted, weighted.colRange(first, count),
-                       Mode::kAccumulate);
+    const Matrix panel = hessians_[hessian].rowRange(0, first + count).colRange(first, count);
+    matmulTransposed(processor_.kernels, panel, weighted, weighted.colRange(first, count),
+                     OutputMode::kAccumulate);
   });
 }
 
 void Sensitivities::finish() {
-  for (size_t index = 0; index < curvatures_.size(); ++index) {
-    if (totalTokenWeights_[index] > 0) scale(curvatures_[index], 1 / totalTokenWeights_[index]);
+  for (size_t index = 0; index < hessians_.size(); ++index) {
+    if (totalTokenWeights_[index] > 0) scale(hessians_[index], 1 / totalTokenWeights_[index]);
   }
   for (size_t matrix = 0; matrix < rowWeights_.size(); ++matrix) {
-    if (architecture_.projectionAt(matrix) != kProjections) evenOut(rowWeights_[matrix], kEvenRowShare);
+    if (architecture_.projectionAt(matrix) != kProjections)
+      smoothTowardsMean(rowWeights_[matrix], kRowSmoothing);
   }
   finishVocabulary();
 }
 
-// A word is looked up about as often as it is predicted, and its lookup is taken to mind every column alike.
+// Gives the embedding the head's row weights, since a token is looked up about as often as it is predicted. A
+// lookup is assumed to be equally sensitive to every column.
 void Sensitivities::finishVocabulary() {
-  std::vector<double>& words = rowWeights_[architecture_.headIndex()];
-  const double headWeight = total(words);
-  evenOut(words, kEvenWordShare);
-  for (double& weight : words) weight *= kVocabularyDiscount;
-  rowWeights_[Architecture::kEmbedding] = words;
+  std::vector<double>& tokenRows = rowWeights_[architecture_.headIndex()];
+  const double headWeight = total(tokenRows);
+  smoothTowardsMean(tokenRows, kVocabularySmoothing);
+  for (double& weight : tokenRows) weight *= kVocabularyDiscount;
+  rowWeights_[Architecture::kEmbedding] = tokenRows;
 
   if (!(headWeight > 0)) return;
-  const Matrix curvature = curvatures_[curvatureOf_[Architecture::kEmbedding]];
-  const auto lookup = static_cast<float>(lookupWeight_ / static_cast<double>(curvature.cols) / headWeight);
-  for (size_t col = 0; col < curvature.cols; ++col) curvature.row(col)[col] += lookup;
+  const Matrix hessian = hessians_[hessianIndices_[Architecture::kEmbedding]];
+  const auto lookup = static_cast<float>(lookupWeight_ / static_cast<double>(hessian.cols) / headWeight);
+  for (size_t col = 0; col < hessian.cols; ++col) hessian.row(col)[col] += lookup;
 }
 
 }  // namespace tritium

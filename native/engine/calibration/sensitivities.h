@@ -1,5 +1,5 @@
-// How much the model's predictions suffer from an error in its weights. An error e[cols] in row r costs
-// about rowWeight[r] * e H e^T, where the curvature H is shared by the matrices that read one input.
+// Estimates how much an error in the weights hurts the model's predictions. An error e[cols] in row r costs
+// about rowWeight[r] * e H e^T, where the Hessian H[cols x cols] is shared by the matrices with one input.
 #pragma once
 
 #include <span>
@@ -16,28 +16,30 @@ class Sensitivities final : public GradientSink {
  public:
   Sensitivities(Arena& arena, Processor& processor, const Architecture& architecture, size_t tokens);
 
-  // Draws each token's label from logits[tokens x vocab], and replaces them with their gradient.
-  void takeLogits(Matrix logits, std::span<const double> draws, Matrix headInput);
-  void takeLinears(std::initializer_list<Output> outputs, Matrix input) override;
-  void takeLookups(Matrix embeddingGradient);
-  // Comes once, after the last window.
+  // Samples each token's label from logits[tokens x vocab] with draws[tokens], and replaces the logits with
+  // their gradient. headInput is [tokens x hidden].
+  void onLogits(Matrix logits, std::span<const double> draws, Matrix headInput);
+  void onLinearGradients(std::initializer_list<Output> outputs, Matrix input) override;
+  // embeddingGradient is [tokens x hidden].
+  void onEmbeddingGradient(Matrix embeddingGradient);
+  // Normalises the sums. Call it once, after the last window.
   void finish();
 
-  // Only their upper triangles count.
-  const std::vector<Matrix>& curvatures() const { return curvatures_; }
-  size_t curvatureOf(size_t matrix) const { return curvatureOf_[matrix]; }
+  // Only the upper triangles are valid.
+  const std::vector<Matrix>& hessians() const { return hessians_; }
+  size_t hessianIndex(size_t matrix) const { return hessianIndices_[matrix]; }
   std::span<const double> rowWeights(size_t matrix) const { return rowWeights_[matrix]; }
 
  private:
   void addTokenWeights(Matrix gradient);
-  void addInputs(size_t curvature, Matrix input);
+  void addInputs(size_t hessian, Matrix input);
   void finishVocabulary();
 
   Processor& processor_;
   const Architecture& architecture_;
-  std::vector<Matrix> curvatures_;
+  std::vector<Matrix> hessians_;
   std::vector<double> totalTokenWeights_;
-  std::vector<size_t> curvatureOf_;
+  std::vector<size_t> hessianIndices_;
   std::vector<std::vector<double>> rowWeights_;
   double lookupWeight_ = 0;
 

@@ -1,5 +1,5 @@
-// The arithmetic that is worth tuning, as one table for each instruction set.
-// Every table gives the same bits. reference.cc spells out the order of operations that they share.
+// The performance-critical kernels, as one function table for each instruction set.
+// All tables give bit-identical results. reference.cc defines the order of operations that they share.
 #pragma once
 
 #include <cstddef>
@@ -7,15 +7,15 @@
 
 namespace tritium {
 
-// A sum over a row keeps this many subtotals: element i joins subtotal i mod kLanes.
+// A reduction keeps this many partial sums: element i is added to sum i mod kLanes.
 constexpr size_t kLanes = 16;
-// Weights reach a product in panels of this many columns, a whole number of vectors on every processor.
+// Matmuls read weights in panels of this many columns, a multiple of every instruction set's vector width.
 constexpr size_t kPanel = 48;
 constexpr size_t kMaxPlanes = 3;
 
 // out[rows x cols] = left[rows x depth] * right[depth x cols]. Each element is one chain of fused
-// multiply-adds in ascending depth, so no way of cutting the work into blocks changes it.
-struct Product {
+// multiply-adds in ascending depth, so the result does not depend on how the work is blocked.
+struct MatmulArgs {
   size_t rows;
   size_t cols;
   size_t depth;
@@ -26,37 +26,39 @@ struct Product {
   size_t rightStride;
   float* out;
   size_t outStride;
-  // Start each chain from what `out` holds instead of zero.
+  // Add to `out` instead of overwriting it.
   bool accumulate;
 };
 
-constexpr size_t kQuads = kPanel / 4;
-constexpr float kTopByte = 127;
-// A lane with no larger value rounds to zeros, so that no product of two scales is subnormal, and slow.
-constexpr float kLeastRounded = 0x1p-56f;
+constexpr size_t kTileWords = kPanel / 4;
+constexpr float kInt8Max = 127;
+// A lane whose absolute maximum is below this is quantised to zeros, so that no product of two scales is
+// subnormal, which would be slow.
+constexpr float kMinAbsMax = 0x1p-56f;
 
-// kPanel lanes, each kPanel deep, as signed bytes times the lane's scale. Unused bytes are zero.
-struct alignas(64) Square {
-  uint32_t quads[kQuads][kPanel];  // four neighbours in depth, the first in the lowest byte
-  float scales[kPanel];            // the lane's largest magnitude over kTopByte; NaN if that is not finite
-  int32_t totals[kPanel];          // the sum of the lane's bytes
+// A [kPanel depth x kPanel lanes] tile quantised to int8, with one scale per lane. A lane is a row of a
+// matmul's left operand or a column of its right one. Unused bytes are zero.
+struct alignas(64) Int8Tile {
+  uint32_t packed[kTileWords][kPanel];  // four consecutive depths per word, lowest byte first
+  float scales[kPanel];                 // the lane's absmax / kInt8Max; NaN if not finite
+  int32_t byteSums[kPanel];             // the sum of the lane's bytes
 };
 
-// out[rows x cols], at most kPanel each way, from the lanes of squares that follow one another in depth. The
-// dot product within a pair of squares is a whole number, so no instruction set can change it.
-struct SquareProduct {
+// out[rows x cols] = left[tiles] * right[tiles], where the tiles are consecutive in depth and rows,
+// cols <= kPanel. The dot product within a pair of tiles is an exact integer on every instruction set.
+struct Int8MatmulArgs {
   size_t rows;
   size_t cols;
-  size_t squares;
-  const Square* left;
-  const Square* right;
+  size_t tiles;
+  const Int8Tile* left;
+  const Int8Tile* right;
   float* out;
   size_t outStride;
   bool accumulate;
 };
 
-// One word holds a plane's trits for kTritGroup columns: bit j for +1 in column j, bit 16 + j for -1.
-// Words of kTritGroup rows lie side by side, so a matrix expands as cheaply by columns as by rows.
+// One word holds a plane's trits for kTritGroup columns: bit j for +1 in column j, bit 16 + j for -1. The
+// words of kTritGroup rows are adjacent, so a matrix dequantises as cheaply by columns as by rows.
 constexpr size_t kTritGroup = 16;
 
 struct PackedTrits {
@@ -66,7 +68,7 @@ struct PackedTrits {
   size_t paddedRows;
   size_t groups;
 
-  // Forced inline: a shared copy might be the one compiled for an instruction set that is absent.
+  // Always inlined, or the linker might keep a copy compiled for an instruction set that this CPU lacks.
   [[gnu::always_inline]] uint32_t& word(size_t plane, size_t row, size_t group) const {
     return words[((row / kTritGroup * groups + group) * planes + plane) * kTritGroup + row % kTritGroup];
   }
@@ -75,8 +77,7 @@ struct PackedTrits {
   }
 };
 
-// One word holds a row's levels for kLevelGroup columns, as signed bytes. Words of kLevelRows rows lie side
-// by side.
+// One word holds a row's levels for kLevelGroup columns, as int8. The words of kLevelRows rows are adjacent.
 constexpr size_t kLevelGroup = 4;
 constexpr size_t kLevelRows = 16;
 
@@ -90,17 +91,18 @@ struct PackedLevels {
   }
 };
 
-// AdamW's constants at one step.
+// AdamW's scalars for one step.
 struct AdamStep {
   float lr;
   float beta1;
   float beta2;
   float eps;
-  float correction1;
-  float correction2;
-  float keep;
+  float correction1;  // 1 - beta1^step
+  float correction2;  // 1 - beta2^step
+  float decayFactor;  // 1 - lr * weightDecay
 };
 
+// The f32 master weights and AdamW's first and second moments, all of one length.
 struct AdamState {
   float* masters;
   float* m;
@@ -110,39 +112,48 @@ struct AdamState {
 struct Kernels {
   const char* name;
 
-  void (*multiply)(const Product& product);
+  // f32 matrix multiplication; see MatmulArgs.
+  void (*matmul)(const MatmulArgs& args);
 
-  // Each column of values[depth x lanes], at most kPanel each way, becomes a lane.
-  void (*roundSquare)(Square& square, const float* values, size_t stride, size_t depth, size_t lanes);
-  void (*multiplySquares)(const SquareProduct& product);
+  // Quantises values[depth x lanes] to int8, with one scale per column. depth, lanes <= kPanel.
+  void (*quantiseTile)(Int8Tile& tile, const float* values, size_t stride, size_t depth, size_t lanes);
+  // int8 matrix multiplication; see Int8MatmulArgs.
+  void (*matmulInt8)(const Int8MatmulArgs& args);
 
-  // panel[count x kPanel] = effective weights from (row, col) on. `col` is a multiple of kPanel.
-  void (*expand)(float* panel, const PackedTrits& trits, size_t row, size_t col, size_t count);
-  // The same, transposed: `count` columns of kPanel rows. `row` is a multiple of kPanel, `col` of kTritGroup.
-  void (*expandTransposed)(float* panel, const PackedTrits& trits, size_t row, size_t col, size_t count);
-  // Fits a row's planes to masters[count], with sums in lanes. residual[count] is scratch.
+  // panel[count x kPanel] = the sum over planes of scale * trit, starting at (row, col).
+  // `col` is a multiple of kPanel.
+  void (*dequantise)(float* panel, const PackedTrits& trits, size_t row, size_t col, size_t count);
+  // panel[count x kPanel] = the transpose of kPanel rows and `count` columns, starting at (row, col).
+  // `row` is a multiple of kPanel, and `col` of kTritGroup.
+  void (*dequantiseTransposed)(float* panel, const PackedTrits& trits, size_t row, size_t col, size_t count);
+  // Absmean quantisation of one row: fits its scales and trits to masters[count], plane by plane.
+  // residual[count] is scratch. Sums use kLanes partial sums.
   void (*requantise)(const PackedTrits& trits, size_t row, const float* masters, float* residual,
                      size_t count);
 
-  // As `expand` and `expandTransposed`, for scale * level.
-  void (*expandLevels)(float* panel, const PackedLevels& levels, size_t row, size_t col, size_t count);
-  void (*expandLevelsTransposed)(float* panel, const PackedLevels& levels, size_t row, size_t col,
-                                 size_t count);
-  // Clamps masters[count] to top + 0.5 either way, and makes a row's levels the nearest within `top`.
-  void (*roundLevels)(const PackedLevels& levels, size_t row, float* masters, size_t count, float top);
-  // Turns the gradient of a row's weights into that of its masters, and returns that of its scale.
-  float (*levelGradient)(float* gradient, const float* masters, size_t count, float top, float scale);
+  // Like `dequantise` and `dequantiseTransposed`, for ladder weights: panel[count x kPanel] = scale * level.
+  void (*dequantiseLevels)(float* panel, const PackedLevels& levels, size_t row, size_t col, size_t count);
+  void (*dequantiseLevelsTransposed)(float* panel, const PackedLevels& levels, size_t row, size_t col,
+                                     size_t count);
+  // Clamps masters[count] to +-(top + 0.5) in place, and stores the nearest levels within +-top in `row`.
+  void (*quantiseLevels)(const PackedLevels& levels, size_t row, float* masters, size_t count, float top);
+  // Straight-through backward pass of weight = scale * level for one row. Turns gradient[count] of the
+  // weights into that of masters[count] in place, and returns the scale's gradient.
+  float (*levelsBackward)(float* gradient, const float* masters, size_t count, float top, float scale);
 
+  // One AdamW step on `count` elements of the state, given gradient[count].
   void (*adamw)(const AdamState& state, const float* gradient, size_t count, const AdamStep& step);
 
+  // Reductions over [count] elements.
   float (*sum)(const float* values, size_t count);
   float (*dot)(const float* left, const float* right, size_t count);
-  float (*largest)(const float* values, size_t count);
-  // values = softmax(values * scale) for a positive scale. Returns the sum that it divided by.
+  float (*maxValue)(const float* values, size_t count);
+  // values[count] = softmax(values * scale), for a positive scale. Returns the denominator, which is the sum
+  // of the exponentials after the maximum has been subtracted.
   float (*softmax)(float* values, size_t count, float scale);
-  // gated = silu(gate) * up
+  // gated[count] = silu(gate[count]) * up[count]
   void (*swiglu)(float* gated, const float* gate, const float* up, size_t count);
-  // Replaces `gate` and `up` with their gradients.
+  // Replaces gate[count] and up[count] with their gradients, given gatedGradient[count].
   void (*swigluBackward)(float* gate, float* up, const float* gatedGradient, size_t count);
 };
 

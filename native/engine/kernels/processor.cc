@@ -5,7 +5,7 @@
 namespace tritium {
 namespace {
 
-const Kernels& kernelsNamed(const std::string& name) {
+const Kernels& findKernels(const std::string& name) {
   for (const Kernels* kernels : availableKernels()) {
     if (name == kernels->name) return *kernels;
   }
@@ -29,6 +29,6 @@ std::vector<const Kernels*> availableKernels() {
 }
 
 Processor::Processor(const std::string& instructionSet, size_t threads)
-    : kernels(kernelsNamed(instructionSet)), pool(threads) {}
+    : kernels(findKernels(instructionSet)), pool(threads) {}
 
 }  // namespace tritium

@@ -9,10 +9,10 @@
 
 namespace tritium {
 
-// The tables that this processor can run, fastest first.
+// Returns the kernel tables that this CPU supports, fastest first.
 std::vector<const Kernels*> availableKernels();
 
-// What computes: one table of kernels and the threads that run it.
+// The compute backend: one kernel table and the thread pool that runs it.
 struct Processor {
   Processor(const std::string& instructionSet, size_t threads);
 

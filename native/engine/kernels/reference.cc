@@ -1,4 +1,5 @@
-// Each kernel as the plainest loop that gives its bits. The tuned kernels are tested against these.
+// Reference kernels: the simplest loops that give the required bits. The tuned kernels are tested against
+// them. kernels.h gives each kernel's purpose and shapes.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -12,6 +13,7 @@ namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
+// Sums term(0..count) into kLanes partial sums, then adds those pairwise, as the vector code does.
 template <typename Term>
 float sumInLanes(size_t count, Term term) {
   float lanes[kLanes] = {};
@@ -22,7 +24,7 @@ float sumInLanes(size_t count, Term term) {
   return lanes[0];
 }
 
-void multiply(const Product& p) {
+void matmul(const MatmulArgs& p) {
   for (size_t row = 0; row < p.rows; ++row) {
     for (size_t col = 0; col < p.cols; ++col) {
       float& out = p.out[row * p.outStride + col];
@@ -35,39 +37,39 @@ void multiply(const Product& p) {
   }
 }
 
-void roundSquare(Square& square, const float* values, size_t stride, size_t depth, size_t lanes) {
-  square = {};
+void quantiseTile(Int8Tile& tile, const float* values, size_t stride, size_t depth, size_t lanes) {
+  tile = {};
   for (size_t lane = 0; lane < lanes; ++lane) {
-    float largest = 0;
+    float maxValue = 0;
     bool finite = true;
     for (size_t k = 0; k < depth; ++k) {
       finite = finite && std::isfinite(values[k * stride + lane]);
-      largest = std::max(largest, std::abs(values[k * stride + lane]));
+      maxValue = std::max(maxValue, std::abs(values[k * stride + lane]));
     }
-    if (!finite) square.scales[lane] = NAN;
-    if (!finite || largest < kLeastRounded) continue;
-    square.scales[lane] = largest / kTopByte;
+    if (!finite) tile.scales[lane] = NAN;
+    if (!finite || maxValue < kMinAbsMax) continue;
+    tile.scales[lane] = maxValue / kInt8Max;
     for (size_t k = 0; k < depth; ++k) {
       const auto level =
-          static_cast<int32_t>(std::nearbyint(values[k * stride + lane] * (kTopByte / largest)));
-      square.quads[k / 4][lane] |= (static_cast<uint32_t>(level) & 0xff) << 8 * (k % 4);
-      square.totals[lane] += level;
+          static_cast<int32_t>(std::nearbyint(values[k * stride + lane] * (kInt8Max / maxValue)));
+      tile.packed[k / 4][lane] |= (static_cast<uint32_t>(level) & 0xff) << 8 * (k % 4);
+      tile.byteSums[lane] += level;
     }
   }
 }
 
-int32_t levelAt(const Square& square, size_t lane, size_t k) {
-  return static_cast<int8_t>(square.quads[k / 4][lane] >> 8 * (k % 4));
+int32_t levelAt(const Int8Tile& tile, size_t lane, size_t k) {
+  return static_cast<int8_t>(tile.packed[k / 4][lane] >> 8 * (k % 4));
 }
 
-void multiplySquares(const SquareProduct& p) {
+void matmulInt8(const Int8MatmulArgs& p) {
   for (size_t row = 0; row < p.rows; ++row) {
     for (size_t col = 0; col < p.cols; ++col) {
       float& out = p.out[row * p.outStride + col];
       if (!p.accumulate) out = 0;
-      for (size_t square = 0; square < p.squares; ++square) {
-        const Square& left = p.left[square];
-        const Square& right = p.right[square];
+      for (size_t tile = 0; tile < p.tiles; ++tile) {
+        const Int8Tile& left = p.left[tile];
+        const Int8Tile& right = p.right[tile];
         int32_t dot = 0;
         for (size_t k = 0; k < kPanel; ++k) dot += levelAt(left, row, k) * levelAt(right, col, k);
         out = std::fma(static_cast<float>(dot), left.scales[row] * right.scales[col], out);
@@ -76,6 +78,7 @@ void multiplySquares(const SquareProduct& p) {
   }
 }
 
+// Returns the sum over planes of scale * trit for one weight.
 float effectiveWeight(const PackedTrits& trits, size_t row, size_t col) {
   float total = 0;
   for (size_t plane = 0; plane < trits.planes; ++plane) {
@@ -86,13 +89,13 @@ float effectiveWeight(const PackedTrits& trits, size_t row, size_t col) {
   return total;
 }
 
-void expand(float* panel, const PackedTrits& trits, size_t row, size_t col, size_t count) {
+void dequantise(float* panel, const PackedTrits& trits, size_t row, size_t col, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     for (size_t j = 0; j < kPanel; ++j) panel[i * kPanel + j] = effectiveWeight(trits, row + i, col + j);
   }
 }
 
-void expandTransposed(float* panel, const PackedTrits& trits, size_t row, size_t col, size_t count) {
+void dequantiseTransposed(float* panel, const PackedTrits& trits, size_t row, size_t col, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     for (size_t j = 0; j < kPanel; ++j) panel[i * kPanel + j] = effectiveWeight(trits, row + j, col + i);
   }
@@ -123,14 +126,15 @@ int8_t& levelAt(const PackedLevels& levels, size_t row, size_t col) {
   return reinterpret_cast<int8_t*>(&levels.word(row, col / kLevelGroup))[col % kLevelGroup];
 }
 
-void expandLevels(float* panel, const PackedLevels& levels, size_t row, size_t col, size_t count) {
+void dequantiseLevels(float* panel, const PackedLevels& levels, size_t row, size_t col, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     for (size_t j = 0; j < kPanel; ++j)
       panel[i * kPanel + j] = levels.scales[row + i] * levelAt(levels, row + i, col + j);
   }
 }
 
-void expandLevelsTransposed(float* panel, const PackedLevels& levels, size_t row, size_t col, size_t count) {
+void dequantiseLevelsTransposed(float* panel, const PackedLevels& levels, size_t row, size_t col,
+                                size_t count) {
   for (size_t i = 0; i < count; ++i) {
     for (size_t j = 0; j < kPanel; ++j)
       panel[i * kPanel + j] = levels.scales[row + j] * levelAt(levels, row + j, col + i);
@@ -139,14 +143,14 @@ void expandLevelsTransposed(float* panel, const PackedLevels& levels, size_t row
 
 float nearestLevel(float master, float top) { return std::nearbyint(std::clamp(master, -top, top)); }
 
-void roundLevels(const PackedLevels& levels, size_t row, float* masters, size_t count, float top) {
+void quantiseLevels(const PackedLevels& levels, size_t row, float* masters, size_t count, float top) {
   for (size_t i = 0; i < count; ++i) {
     masters[i] = std::clamp(masters[i], -top - 0.5f, top + 0.5f);
     levelAt(levels, row, i) = std::isnan(masters[i]) ? 0 : static_cast<int8_t>(nearestLevel(masters[i], top));
   }
 }
 
-float levelGradient(float* gradient, const float* masters, size_t count, float top, float scale) {
+float levelsBackward(float* gradient, const float* masters, size_t count, float top, float scale) {
   const float total =
       sumInLanes(count, [&](size_t i) { return gradient[i] * nearestLevel(masters[i], top); });
   for (size_t i = 0; i < count; ++i) gradient[i] *= scale;
@@ -159,14 +163,14 @@ void adamw(const AdamState& state, const float* gradient, size_t count, const Ad
     const float m = state.m[i] = step.beta1 * state.m[i] + (1 - step.beta1) * g;
     const float v = state.v[i] = step.beta2 * state.v[i] + ((1 - step.beta2) * g) * g;
     const float direction = (m / step.correction1) / (std::sqrt(v / step.correction2) + step.eps);
-    state.masters[i] = state.masters[i] * step.keep - step.lr * direction;
+    state.masters[i] = state.masters[i] * step.decayFactor - step.lr * direction;
   }
 }
 
-float exponentiate(float x) {
+float expApprox(float x) {
   using namespace exponential;
-  if (x < kLowest) return 0;
-  if (x > kHighest) return kInfinity;
+  if (x < kMinInput) return 0;
+  if (x > kMaxInput) return kInfinity;
   const float rounded = std::fma(x, kLog2E, kRounder);
   const float n = rounded - kRounder;
   const float r = std::fma(n, -kLn2Low, std::fma(n, -kLn2High, x));
@@ -175,7 +179,7 @@ float exponentiate(float x) {
   return series * std::bit_cast<float>(std::bit_cast<uint32_t>(rounded) << 23);
 }
 
-float sigmoid(float x) { return 1 / (1 + exponentiate(-x)); }
+float sigmoid(float x) { return 1 / (1 + expApprox(-x)); }
 
 float sum(const float* values, size_t count) {
   return sumInLanes(count, [&](size_t i) { return values[i]; });
@@ -185,15 +189,15 @@ float dot(const float* left, const float* right, size_t count) {
   return sumInLanes(count, [&](size_t i) { return left[i] * right[i]; });
 }
 
-float largest(const float* values, size_t count) {
+float maxValue(const float* values, size_t count) {
   float best = -kInfinity;
   for (size_t i = 0; i < count; ++i) best = std::max(best, values[i]);
   return best;
 }
 
 float softmax(float* values, size_t count, float scale) {
-  const float peak = largest(values, count);
-  for (size_t i = 0; i < count; ++i) values[i] = exponentiate((values[i] - peak) * scale);
+  const float maxLogit = maxValue(values, count);
+  for (size_t i = 0; i < count; ++i) values[i] = expApprox((values[i] - maxLogit) * scale);
   const float total = sum(values, count);
   for (size_t i = 0; i < count; ++i) values[i] /= total;
   return total;
@@ -216,20 +220,20 @@ void swigluBackward(float* gate, float* up, const float* gatedGradient, size_t c
 
 constinit const Kernels kReferenceKernels = {
     .name = "reference",
-    .multiply = multiply,
-    .roundSquare = roundSquare,
-    .multiplySquares = multiplySquares,
-    .expand = expand,
-    .expandTransposed = expandTransposed,
+    .matmul = matmul,
+    .quantiseTile = quantiseTile,
+    .matmulInt8 = matmulInt8,
+    .dequantise = dequantise,
+    .dequantiseTransposed = dequantiseTransposed,
     .requantise = requantise,
-    .expandLevels = expandLevels,
-    .expandLevelsTransposed = expandLevelsTransposed,
-    .roundLevels = roundLevels,
-    .levelGradient = levelGradient,
+    .dequantiseLevels = dequantiseLevels,
+    .dequantiseLevelsTransposed = dequantiseLevelsTransposed,
+    .quantiseLevels = quantiseLevels,
+    .levelsBackward = levelsBackward,
     .adamw = adamw,
     .sum = sum,
     .dot = dot,
-    .largest = largest,
+    .maxValue = maxValue,
     .softmax = softmax,
     .swiglu = swiglu,
     .swigluBackward = swigluBackward,

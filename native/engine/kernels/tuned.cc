@@ -1,30 +1,30 @@
-// Compiled once for each instruction set; see engine.gyp.
-#include "kernels/tuned_levels.h"
-#include "kernels/tuned_product.h"
-#include "kernels/tuned_rows.h"
-#include "kernels/tuned_squares.h"
-#include "kernels/tuned_weights.h"
+// The vectorised kernel table, compiled once for each instruction set; see engine.gyp.
+#include "kernels/tuned_activations.h"
+#include "kernels/tuned_ladder.h"
+#include "kernels/tuned_matmul.h"
+#include "kernels/tuned_matmul_int8.h"
+#include "kernels/tuned_ternary.h"
 
 namespace tritium {
 namespace {
 
-constexpr Kernels tableNamed(const char* name) {
+constexpr Kernels makeKernels(const char* name) {
   return {
       .name = name,
-      .multiply = multiply,
-      .roundSquare = roundSquare,
-      .multiplySquares = multiplySquares,
-      .expand = expand,
-      .expandTransposed = expandTransposed,
+      .matmul = matmul,
+      .quantiseTile = quantiseTile,
+      .matmulInt8 = matmulInt8,
+      .dequantise = dequantise,
+      .dequantiseTransposed = dequantiseTransposed,
       .requantise = requantise,
-      .expandLevels = expandLevels,
-      .expandLevelsTransposed = expandLevelsTransposed,
-      .roundLevels = roundLevels,
-      .levelGradient = levelGradient,
+      .dequantiseLevels = dequantiseLevels,
+      .dequantiseLevelsTransposed = dequantiseLevelsTransposed,
+      .quantiseLevels = quantiseLevels,
+      .levelsBackward = levelsBackward,
       .adamw = adamw,
       .sum = sum,
       .dot = dot,
-      .largest = largest,
+      .maxValue = maxValue,
       .softmax = softmax,
       .swiglu = swiglu,
       .swigluBackward = swigluBackward,
@@ -33,15 +33,15 @@ constexpr Kernels tableNamed(const char* name) {
 
 }  // namespace
 
-// constinit, since no code of this file may run before the processor has been asked.
+// constinit, because no code from this file may run before the CPU's features have been checked.
 #if defined(TRITIUM_VNNI)
-constinit const Kernels kAvx512VnniKernels = tableNamed("avx512-vnni");
+constinit const Kernels kAvx512VnniKernels = makeKernels("avx512-vnni");
 #elif defined(TRITIUM_AVX512)
-constinit const Kernels kAvx512Kernels = tableNamed("avx512");
+constinit const Kernels kAvx512Kernels = makeKernels("avx512");
 #elif defined(TRITIUM_AVX2)
-constinit const Kernels kAvx2Kernels = tableNamed("avx2");
+constinit const Kernels kAvx2Kernels = makeKernels("avx2");
 #else
-constinit const Kernels kPortableKernels = tableNamed("portable");
+constinit const Kernels kPortableKernels = makeKernels("portable");
 #endif
 
 }  // namespace tritium

@@ -16,6 +16,7 @@ struct MatrixShape {
   size_t cols;  // inputs
 };
 
+// A decoder's dimensions. Shapes in this engine's comments use these names, and `tokens` for a pass's rows.
 struct Architecture {
   size_t layers;
   size_t hidden;
@@ -41,12 +42,12 @@ struct Architecture {
   }
   size_t headIndex() const { return tiedHead ? kEmbedding : 1 + layers * kProjections; }
   size_t matrixCount() const { return layers * kProjections + (tiedHead ? 1 : 2); }
-  // Of all matrices together.
+  // The total number of rows in all matrices.
   size_t matrixRows() const;
-  // The norms of the residual stream: each layer's two in turn, then the final one.
-  size_t streamNorms() const { return 2 * layers + 1; }
+  // The number of RMSNorms on the residual stream. They are numbered two per layer, then the final one.
+  size_t residualNormCount() const { return 2 * layers + 1; }
 
-  // Which of a layer's matrices this is; kProjections for the embedding and the head.
+  // Returns which of a layer's matrices this is, or kProjections for the embedding and the head.
   Projection projectionAt(size_t index) const;
   MatrixShape matrixShape(size_t index) const;
 };

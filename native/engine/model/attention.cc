@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "model/linear.h"
-#include "model/rows.h"
+#include "model/rms_norm.h"
 
 namespace tritium {
 namespace {
@@ -40,19 +40,22 @@ Attention::Attention(Arena& arena, Processor& processor, const Architecture& arc
   }
 }
 
-Matrix Attention::headOf(Matrix matrix, size_t window, size_t head) const {
+// Returns one head of one window, [length x headDim].
+Matrix Attention::headView(Matrix matrix, size_t window, size_t head) const {
   return matrix.rowRange(window * length_, length_).colRange(head * headDim_, headDim_);
 }
 
-AttentionInputs Attention::inputsOf(const AttentionInputs& inputs, size_t window, size_t head) const {
-  return {headOf(inputs.queries, window, head), headOf(inputs.keys, window, head / groupSize_),
-          headOf(inputs.values, window, head / groupSize_)};
+Qkv Attention::headQkv(const Qkv& inputs, size_t window, size_t head) const {
+  return {headView(inputs.queries, window, head), headView(inputs.keys, window, head / groupSize_),
+          headView(inputs.values, window, head / groupSize_)};
 }
 
-// [queries x keys up to the last query]: the weights of a block of queries, the first at position `first`.
-Matrix Attention::weigh(const Scratch& scratch, Matrix queries, Matrix keysTransposed, size_t first) const {
+// Returns the causal softmax weights[count x first + count] of queries[count x headDim], which start at
+// position `first`, against keysTransposed[headDim x positions].
+Matrix Attention::attentionWeights(const Scratch& scratch, Matrix queries, Matrix keysTransposed,
+                                   size_t first) const {
   const Matrix weights = scratch.weights.rowRange(0, queries.rows).colRange(0, first + queries.rows);
-  multiply(processor_.kernels, weights, queries, keysTransposed);
+  matmul(processor_.kernels, weights, queries, keysTransposed);
   for (size_t row = 0; row < weights.rows; ++row) {
     const size_t visible = first + row + 1;
     processor_.kernels.softmax(weights.row(row), visible, scale_);
@@ -61,47 +64,48 @@ Matrix Attention::weigh(const Scratch& scratch, Matrix queries, Matrix keysTrans
   return weights;
 }
 
-// For one head's queries, the first at position `start`.
+// One head's forward pass: out[count x headDim] for queries[count x headDim], which start at position
+// `start`.
 void Attention::attend(const Scratch& scratch, Matrix out, Matrix queries, const KeyValueCache& head,
                        size_t start) const {
   for (size_t first = 0; first < queries.rows; first += kQueryBlock) {
     const size_t count = std::min(kQueryBlock, queries.rows - first);
-    const Matrix weights = weigh(scratch, queries.rowRange(first, count), head.keysTransposed, start + first);
-    multiply(processor_.kernels, out.rowRange(first, count), weights, head.values.rowRange(0, weights.cols));
+    const Matrix weights =
+        attentionWeights(scratch, queries.rowRange(first, count), head.keysTransposed, start + first);
+    matmul(processor_.kernels, out.rowRange(first, count), weights, head.values.rowRange(0, weights.cols));
   }
 }
 
-void Attention::forward(Matrix attended, const AttentionInputs& inputs) const {
-  processor_.pool.run(attended.rows / length_ * heads_, [&](size_t task, size_t thread) {
+void Attention::forward(Matrix attentionOutput, const Qkv& inputs) const {
+  processor_.pool.run(attentionOutput.rows / length_ * heads_, [&](size_t task, size_t thread) {
     const Scratch& scratch = scratch_[thread];
-    const AttentionInputs head = inputsOf(inputs, task / heads_, task % heads_);
+    const Qkv head = headQkv(inputs, task / heads_, task % heads_);
     transpose(scratch.keysTransposed, head.keys);
-    attend(scratch, headOf(attended, task / heads_, task % heads_), head.queries,
+    attend(scratch, headView(attentionOutput, task / heads_, task % heads_), head.queries,
            {scratch.keysTransposed, head.values}, 0);
   });
 }
 
-void Attention::extend(Matrix attended, const KeyValueCache& cache, const AttentionInputs& inputs,
+void Attention::extend(Matrix attentionOutput, const KeyValueCache& cache, const Qkv& inputs,
                        size_t start) const {
-  transpose(cache.keysTransposed.colRange(start, attended.rows), inputs.keys);
-  for (size_t token = 0; token < attended.rows; ++token) {
+  transpose(cache.keysTransposed.colRange(start, attentionOutput.rows), inputs.keys);
+  for (size_t token = 0; token < attentionOutput.rows; ++token) {
     std::copy_n(inputs.values.row(token), inputs.values.cols, cache.values.row(start + token));
   }
   processor_.pool.run(heads_, [&](size_t head, size_t thread) {
     const size_t col = head * headDim_;
     const size_t shared = head / groupSize_ * headDim_;
-    attend(scratch_[thread], attended.colRange(col, headDim_), inputs.queries.colRange(col, headDim_),
+    attend(scratch_[thread], attentionOutput.colRange(col, headDim_), inputs.queries.colRange(col, headDim_),
            {cache.keysTransposed.rowRange(shared, headDim_), cache.values.colRange(shared, headDim_)}, start);
   });
 }
 
-void Attention::backward(const AttentionInputs& gradients, Matrix attendedGradient,
-                         const AttentionInputs& inputs) const {
+void Attention::backward(const Qkv& gradients, Matrix outputGradient, const Qkv& inputs) const {
   processor_.pool.run(heads_, [&](size_t head, size_t thread) {
-    const AttentionInputs headGradients{headOf(gradients.queries, 0, head), headOf(gradients.keys, 0, head),
-                                        headOf(gradients.values, 0, head)};
-    backwardHead(scratch_[thread], headGradients, headOf(attendedGradient, 0, head),
-                 inputsOf(inputs, 0, head));
+    const Qkv headGradients{headView(gradients.queries, 0, head), headView(gradients.keys, 0, head),
+                            headView(gradients.values, 0, head)};
+    backwardHead(scratch_[thread], headGradients, headView(outputGradient, 0, head),
+                 headQkv(inputs, 0, head));
   });
   if (groupSize_ == 1) return;
   processor_.forEachRow(length_, gradients.keys.cols, [&](size_t token) {
@@ -110,9 +114,9 @@ void Attention::backward(const AttentionInputs& gradients, Matrix attendedGradie
   });
 }
 
-// Every matrix is [length x headDim].
-void Attention::backwardHead(const Scratch& scratch, const AttentionInputs& gradients,
-                             Matrix attendedGradient, const AttentionInputs& inputs) const {
+// One head's backward pass. Every matrix is [length x headDim].
+void Attention::backwardHead(const Scratch& scratch, const Qkv& gradients, Matrix outputGradient,
+                             const Qkv& inputs) const {
   const Kernels& kernels = processor_.kernels;
   transpose(scratch.keysTransposed, inputs.keys);
   transpose(scratch.valuesTransposed, inputs.values);
@@ -123,26 +127,27 @@ void Attention::backwardHead(const Scratch& scratch, const AttentionInputs& grad
     const size_t count = std::min(kQueryBlock, length_ - first);
     const size_t visible = first + count;
     const Matrix queries = inputs.queries.rowRange(first, count);
-    const Matrix outGradient = attendedGradient.rowRange(first, count);
-    const Matrix weights = weigh(scratch, queries, scratch.keysTransposed, first);
-    multiplyTransposed(kernels, gradients.values.rowRange(0, visible), weights, outGradient,
-                       Mode::kAccumulate);
+    const Matrix outGradient = outputGradient.rowRange(first, count);
+    const Matrix weights = attentionWeights(scratch, queries, scratch.keysTransposed, first);
+    matmulTransposed(kernels, gradients.values.rowRange(0, visible), weights, outGradient,
+                     OutputMode::kAccumulate);
 
-    // The gradient of the weights, then in its place that of the scores.
+    // [count x visible]: first the weights' gradient, then, in place, the scores'.
     const Matrix scores = scratch.weightGradients.rowRange(0, count).colRange(0, visible);
-    multiply(kernels, scores, outGradient, scratch.valuesTransposed);
+    matmul(kernels, scores, outGradient, scratch.valuesTransposed);
     for (size_t row = 0; row < count; ++row) {
       const float* weight = weights.row(row);
       float* score = scores.row(row);
       const float mean = kernels.dot(weight, score, visible);
       for (size_t key = 0; key < visible; ++key) score[key] = (weight[key] * (score[key] - mean)) * scale_;
     }
-    multiply(kernels, gradients.queries.rowRange(first, count), scores, inputs.keys.rowRange(0, visible));
-    multiplyTransposed(kernels, gradients.keys.rowRange(0, visible), scores, queries, Mode::kAccumulate);
+    matmul(kernels, gradients.queries.rowRange(first, count), scores, inputs.keys.rowRange(0, visible));
+    matmulTransposed(kernels, gradients.keys.rowRange(0, visible), scores, queries, OutputMode::kAccumulate);
   }
 }
 
-// In place: the sum of group g lands on head g, which belongs to a group that is already summed.
+// Sums perQueryHead[heads x headDim] over each group into its first kvHeads rows. This is safe in place:
+// group g's sum overwrites head g, which has already been read.
 void Attention::sumGroups(float* perQueryHead) const {
   for (size_t head = 1; head < heads_; ++head) {
     float* total = perQueryHead + head / groupSize_ * headDim_;

@@ -8,8 +8,8 @@
 
 namespace tritium {
 
-// Values or gradients: queries[tokens x queryWidth], keys and values[tokens x keyWidth].
-struct AttentionInputs {
+// Attention's inputs or their gradients: queries[tokens x queryWidth], keys and values[tokens x keyWidth].
+struct Qkv {
   Matrix queries;
   Matrix keys;
   Matrix values;
@@ -21,22 +21,23 @@ struct KeyValueCache {
   Matrix values;          // [positions x keyWidth]
 };
 
-// Causal grouped-query attention over consecutive windows of one length. Queries go in blocks, and the
-// backward pass recomputes their weights, so memory grows with the length and not with its square.
+// Causal grouped-query attention over consecutive windows of equal length. Queries are processed in blocks
+// and the backward pass recomputes their weights, so memory is linear in the length.
 class Attention {
  public:
   Attention(Arena& arena, Processor& processor, const Architecture& architecture, size_t length);
 
-  // attended[tokens x queryWidth]
-  void forward(Matrix attended, const AttentionInputs& inputs) const;
+  // attentionOutput[tokens x queryWidth] = softmax(queries * keys^T / sqrt(headDim)) * values, for each head.
+  void forward(Matrix attentionOutput, const Qkv& inputs) const;
 
-  // The same bits for the tokens from position `start` on, whose keys and values join the cache.
-  void extend(Matrix attended, const KeyValueCache& cache, const AttentionInputs& inputs, size_t start) const;
+  // Like `forward`, bit for bit, for tokens that start at position `start`. Appends their keys and values to
+  // the cache.
+  void extend(Matrix attentionOutput, const KeyValueCache& cache, const Qkv& inputs, size_t start) const;
 
-  // For one window. Here the gradients of keys and values are [tokens x queryWidth], one for each query
-  // head, so that heads run in parallel. Their sums are left in the first keyWidth columns.
-  void backward(const AttentionInputs& gradients, Matrix attendedGradient,
-                const AttentionInputs& inputs) const;
+  // Computes one window's `gradients` from outputGradient[tokens x queryWidth]. The key and value gradients
+  // need [tokens x queryWidth] of space, so that query heads can run in parallel. Their sums end up in the
+  // first keyWidth columns.
+  void backward(const Qkv& gradients, Matrix outputGradient, const Qkv& inputs) const;
 
  private:
   struct Scratch {
@@ -46,13 +47,13 @@ class Attention {
     Matrix weightGradients;   // [block x length]
   };
 
-  Matrix headOf(Matrix matrix, size_t window, size_t head) const;
-  AttentionInputs inputsOf(const AttentionInputs& inputs, size_t window, size_t head) const;
-  Matrix weigh(const Scratch& scratch, Matrix queries, Matrix keysTransposed, size_t first) const;
+  Matrix headView(Matrix matrix, size_t window, size_t head) const;
+  Qkv headQkv(const Qkv& inputs, size_t window, size_t head) const;
+  Matrix attentionWeights(const Scratch& scratch, Matrix queries, Matrix keysTransposed, size_t first) const;
   void attend(const Scratch& scratch, Matrix out, Matrix queries, const KeyValueCache& head,
               size_t start) const;
-  void backwardHead(const Scratch& scratch, const AttentionInputs& gradients, Matrix attendedGradient,
-                    const AttentionInputs& inputs) const;
+  void backwardHead(const Scratch& scratch, const Qkv& gradients, Matrix outputGradient,
+                    const Qkv& inputs) const;
   void sumGroups(float* perQueryHead) const;
 
   Processor& processor_;
@@ -61,7 +62,7 @@ class Attention {
   size_t headDim_;
   size_t length_;
   float scale_;
-  std::vector<Scratch> scratch_;  // one a thread
+  std::vector<Scratch> scratch_;  // one per thread
 };
 
 }  // namespace tritium

@@ -12,7 +12,7 @@ Decoder::Decoder(Arena& arena, Architecture loaded) : architecture(std::move(loa
     const auto vector = [&](const char* suffix, size_t count) {
       return addVector(arena, layerTensorName(layer, suffix), count);
     };
-    LayerConstants& added = layers_.emplace_back();
+    LayerVectors& added = layers_.emplace_back();
     added.attentionNorm = {vector("input_layernorm.weight", architecture.hidden), epsilon};
     added.mlpNorm = {vector("post_attention_layernorm.weight", architecture.hidden), epsilon};
     if (architecture.qkNorm) {
@@ -29,13 +29,13 @@ Decoder::Decoder(Arena& arena, Architecture loaded) : architecture(std::move(loa
 }
 
 std::span<float> Decoder::addVector(Arena& arena, std::string name, size_t count) {
-  float* values = arena.take<float>(count);
+  float* values = arena.allocate<float>(count);
   vectors_.push_back({std::move(name), values, count});
-  // A measuring arena has no memory for a span to cover.
+  // A measuring arena returns null, which a span must not cover.
   return {values, values == nullptr ? 0 : count};
 }
 
-void Decoder::readConstants(const ModelSource& source) {
+void Decoder::readVectors(const ModelSource& source) {
   for (const NamedVector& vector : vectors_) source.readVector(vector.name, {vector.values, vector.count});
 }
 

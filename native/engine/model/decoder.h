@@ -5,29 +5,29 @@
 #include <vector>
 
 #include "model/architecture.h"
-#include "model/rows.h"
+#include "model/rms_norm.h"
 #include "model/source.h"
 #include "model/weights.h"
 
 namespace tritium {
 
-// A layer's vectors. Those that the architecture lacks are empty.
-struct LayerConstants {
-  Norm attentionNorm;
-  Norm mlpNorm;
-  Norm queryNorm;
-  Norm keyNorm;
+// A layer's norm weights and biases. Those that the architecture lacks are empty.
+struct LayerVectors {
+  RmsNorm attentionNorm;
+  RmsNorm mlpNorm;
+  RmsNorm queryNorm;
+  RmsNorm keyNorm;
   std::span<float> queryBias;
   std::span<float> keyBias;
   std::span<float> valueBias;
 };
 
-// All that a forward pass reads. Its owner adds the matrices, in the form that it needs.
+// A decoder-only transformer's weights. The owner adds the matrices in the storage format that it needs.
 class Decoder {
  public:
   Decoder(Arena& arena, Architecture loaded);
 
-  void readConstants(const ModelSource& source);
+  void readVectors(const ModelSource& source);
 
   // Appends the next matrix in canonical order.
   template <typename Form, typename... Arguments>
@@ -42,15 +42,15 @@ class Decoder {
   const Weights& matrix(size_t layer, Projection projection) const {
     return *matrices_[Architecture::matrixIndex(layer, projection)];
   }
-  const LayerConstants& constants(size_t layer) const { return layers_[layer]; }
-  const Norm& finalNorm() const { return finalNorm_; }
-  // In the order of Architecture::streamNorms.
-  const Norm& streamNorm(size_t index) const {
+  const LayerVectors& vectors(size_t layer) const { return layers_[layer]; }
+  const RmsNorm& finalNorm() const { return finalNorm_; }
+  // Indexed as Architecture::residualNormCount describes.
+  const RmsNorm& residualNorm(size_t index) const {
     if (index / 2 == layers_.size()) return finalNorm_;
     return index % 2 == 0 ? layers_[index / 2].attentionNorm : layers_[index / 2].mlpNorm;
   }
 
-  // Refuses an empty window, and a token that the vocabulary lacks.
+  // Throws for an empty window or a token outside the vocabulary.
   void checkTokens(std::span<const uint32_t> tokens) const;
 
   const Architecture architecture;
@@ -66,8 +66,8 @@ class Decoder {
 
   std::vector<std::unique_ptr<Weights>> matrices_;
   std::vector<NamedVector> vectors_;
-  std::vector<LayerConstants> layers_;
-  Norm finalNorm_;
+  std::vector<LayerVectors> layers_;
+  RmsNorm finalNorm_;
 };
 
 }  // namespace tritium

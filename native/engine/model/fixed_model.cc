@@ -29,12 +29,12 @@ ModelSource::RowConsumer quantiseInto(TernaryWeights& weights) {
 
 FixedModel::FixedModel(Processor& processor, const ModelSource& source, size_t naivePlanes)
     : processor_(processor), decoder_(arena_, source.loaded()) {
-  decoder_.readConstants(source);
+  decoder_.readVectors(source);
   for (size_t index = 0; index < decoder_.architecture.matrixCount(); ++index) {
     if (naivePlanes > 0) {
       source.readMatrix(index, processor.pool,
                         quantiseInto(decoder_.addMatrix<TernaryWeights>(arena_, naivePlanes)));
-    } else if (!source.widening && source.tensor(source.stored.matrixShape(index).name).holdsLevels()) {
+    } else if (!source.widening && source.tensor(source.stored.matrixShape(index).name).isLadder()) {
       decoder_.addMatrix<LadderWeights>(arena_).load(processor, source, index, nullptr);
     } else {
       source.readMatrix(index, processor.pool, copyInto(decoder_.addMatrix<DenseWeights>(arena_)));
@@ -43,13 +43,13 @@ FixedModel::FixedModel(Processor& processor, const ModelSource& source, size_t n
 }
 
 std::vector<float> FixedModel::logitsAfter(std::span<const uint32_t> tokens) {
-  constexpr size_t kFewestPositions = 256;
+  constexpr size_t kMinCachePositions = 256;
   decoder_.checkTokens(tokens);
-  // Doubling keeps the cost of starting afresh below that of feeding every token once more.
-  if (!continuation_ || continuation_->capacity < tokens.size()) {
-    continuation_.emplace(processor_, decoder_, std::max(kFewestPositions, std::bit_ceil(tokens.size())));
+  // The cache is rebuilt when it grows. Doubling keeps the total cost below one extra pass over the tokens.
+  if (!incremental_ || incremental_->capacity < tokens.size()) {
+    incremental_.emplace(processor_, decoder_, std::max(kMinCachePositions, std::bit_ceil(tokens.size())));
   }
-  return continuation_->logitsAfter(tokens);
+  return incremental_->logitsAfter(tokens);
 }
 
 }  // namespace tritium

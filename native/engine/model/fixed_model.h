@@ -1,25 +1,25 @@
 #pragma once
 
 #include "kernels/processor.h"
-#include "model/continuation.h"
+#include "model/incremental_decoder.h"
 
 namespace tritium {
 
-// Weights that do not train: a source model, its naive quantisation or an artifact.
+// A model for inference only: a source model, its naive quantisation or an artifact.
 class FixedModel {
  public:
-  // With no planes the weights stay as they are stored.
+  // Quantises to `naivePlanes` ternary planes, or keeps the stored weights if that is 0.
   FixedModel(Processor& processor, const ModelSource& source, size_t naivePlanes);
 
   const Decoder& decoder() const { return decoder_; }
-  // It computes only what follows the tokens that the previous call shares.
+  // Returns the last token's logits[vocab]. The prefix shared with the previous call is not recomputed.
   std::vector<float> logitsAfter(std::span<const uint32_t> tokens);
 
  private:
   Processor& processor_;
   Arena arena_;
   Decoder decoder_;
-  std::optional<Continuation> continuation_;
+  std::optional<IncrementalDecoder> incremental_;
 };
 
 }  // namespace tritium

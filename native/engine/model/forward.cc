@@ -4,12 +4,12 @@ namespace tritium {
 
 LayerActivations::LayerActivations(Arena& arena, const Architecture& architecture, size_t tokens)
     : attentionInput(arena.matrix(tokens, architecture.hidden)),
-      heads{arena.matrix(tokens, architecture.queryWidth()), arena.matrix(tokens, architecture.keyWidth()),
-            arena.matrix(tokens, architecture.keyWidth())},
-      rawQueries(architecture.qkNorm ? arena.matrix(tokens, architecture.queryWidth()) : heads.queries),
-      rawKeys(architecture.qkNorm ? arena.matrix(tokens, architecture.keyWidth()) : heads.keys),
-      attended(arena.matrix(tokens, architecture.queryWidth())),
-      middle(arena.matrix(tokens, architecture.hidden)),
+      qkv{arena.matrix(tokens, architecture.queryWidth()), arena.matrix(tokens, architecture.keyWidth()),
+          arena.matrix(tokens, architecture.keyWidth())},
+      rawQueries(architecture.qkNorm ? arena.matrix(tokens, architecture.queryWidth()) : qkv.queries),
+      rawKeys(architecture.qkNorm ? arena.matrix(tokens, architecture.keyWidth()) : qkv.keys),
+      attentionOutput(arena.matrix(tokens, architecture.queryWidth())),
+      midResidual(arena.matrix(tokens, architecture.hidden)),
       mlpInput(arena.matrix(tokens, architecture.hidden)),
       gate(arena.matrix(tokens, architecture.intermediate)),
       up(arena.matrix(tokens, architecture.intermediate)),
@@ -17,8 +17,9 @@ LayerActivations::LayerActivations(Arena& arena, const Architecture& architectur
 
 LayerActivations LayerActivations::first(size_t tokens) const {
   LayerActivations a = *this;
-  for (Matrix* matrix : {&a.attentionInput, &a.heads.queries, &a.heads.keys, &a.heads.values, &a.rawQueries,
-                         &a.rawKeys, &a.attended, &a.middle, &a.mlpInput, &a.gate, &a.up, &a.gated}) {
+  for (Matrix* matrix :
+       {&a.attentionInput, &a.qkv.queries, &a.qkv.keys, &a.qkv.values, &a.rawQueries, &a.rawKeys,
+        &a.attentionOutput, &a.midResidual, &a.mlpInput, &a.gate, &a.up, &a.gated}) {
     matrix->rows = tokens;
   }
   return a;
@@ -33,74 +34,76 @@ ForwardPass::ForwardPass(Arena& arena, Processor& processor, const Decoder& deco
       rope_(arena, length, decoder.architecture.headDim),
       attention_(arena, processor, decoder.architecture, length) {}
 
-void ForwardPass::embed(Matrix stream, std::span<const uint32_t> tokens) const {
-  processor_.forEachRow(stream.rows, stream.cols, [&](size_t token) {
-    decoder_.embedding().copyRow(processor_.kernels, stream.row(token), tokens[token]);
+void ForwardPass::embed(Matrix residual, std::span<const uint32_t> tokens) const {
+  processor_.forEachRow(residual.rows, residual.cols, [&](size_t token) {
+    decoder_.embedding().copyRow(processor_.kernels, residual.row(token), tokens[token]);
   });
 }
 
-void ForwardPass::normalise(const Norm& norm, Matrix output, Matrix input) const {
+void ForwardPass::normForward(const RmsNorm& norm, Matrix output, Matrix input) const {
   processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
     norm.forward(processor_.kernels, output.row(token), input.row(token));
   });
 }
 
-void ForwardPass::runLayer(size_t layer, Matrix output, const LayerActivations& a, Matrix input) const {
+void ForwardPass::layerForward(size_t layer, Matrix output, const LayerActivations& a, Matrix input) const {
   beforeAttention(layer, a, input, 0);
-  attention_.forward(a.attended, a.heads);
+  attention_.forward(a.attentionOutput, a.qkv);
   afterAttention(layer, output, a, input);
 }
 
 void ForwardPass::beforeAttention(size_t layer, const LayerActivations& a, Matrix input, size_t start) const {
-  const LayerConstants& constants = decoder_.constants(layer);
+  const LayerVectors& vectors = decoder_.vectors(layer);
   const auto weights = [&](Projection which) -> const Weights& { return decoder_.matrix(layer, which); };
 
-  normalise(constants.attentionNorm, a.attentionInput, input);
+  normForward(vectors.attentionNorm, a.attentionInput, input);
   linears_.forward(
-      {{weights(kQuery), a.rawQueries}, {weights(kKey), a.rawKeys}, {weights(kValue), a.heads.values}},
+      {{weights(kQuery), a.rawQueries}, {weights(kKey), a.rawKeys}, {weights(kValue), a.qkv.values}},
       a.attentionInput);
-  positionHeads(constants, a, start);
+  qkvForward(vectors, a, start);
 }
 
 void ForwardPass::afterAttention(size_t layer, Matrix output, const LayerActivations& a, Matrix input) const {
   const Kernels& kernels = processor_.kernels;
-  const LayerConstants& constants = decoder_.constants(layer);
+  const LayerVectors& vectors = decoder_.vectors(layer);
   const auto weights = [&](Projection which) -> const Weights& { return decoder_.matrix(layer, which); };
 
-  linears_.forward({{weights(kOutput), a.middle}}, a.attended);
+  // midResidual = input + attentionOutput * Wo^T, and mlpInput = norm(midResidual)
+  linears_.forward({{weights(kOutput), a.midResidual}}, a.attentionOutput);
   processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
-    addRow(a.middle.row(token), input.row(token), input.cols);
-    constants.mlpNorm.forward(kernels, a.mlpInput.row(token), a.middle.row(token));
+    addRow(a.midResidual.row(token), input.row(token), input.cols);
+    vectors.mlpNorm.forward(kernels, a.mlpInput.row(token), a.midResidual.row(token));
   });
 
+  // output = midResidual + swiglu(mlpInput * Wgate^T, mlpInput * Wup^T) * Wdown^T
   linears_.forward({{weights(kGate), a.gate}, {weights(kUp), a.up}}, a.mlpInput);
   processor_.forEachRow(a.gate.rows, a.gate.cols, [&](size_t token) {
     kernels.swiglu(a.gated.row(token), a.gate.row(token), a.up.row(token), a.gate.cols);
   });
   linears_.forward({{weights(kDown), output}}, a.gated);
-  processor_.forEachRow(output.rows, output.cols,
-                        [&](size_t token) { addRow(output.row(token), a.middle.row(token), output.cols); });
+  processor_.forEachRow(output.rows, output.cols, [&](size_t token) {
+    addRow(output.row(token), a.midResidual.row(token), output.cols);
+  });
 }
 
-// Biases, then per-head norms, then rotation.
-void ForwardPass::positionHeads(const LayerConstants& constants, const LayerActivations& a,
-                                size_t start) const {
+// Fills `qkv` from the raw projections: adds the biases, then applies the per-head norms and RoPE.
+void ForwardPass::qkvForward(const LayerVectors& vectors, const LayerActivations& a, size_t start) const {
   const Architecture& architecture = decoder_.architecture;
   processor_.forEachRow(a.rawQueries.rows, a.rawQueries.cols, [&](size_t token) {
     if (architecture.qkvBias) {
-      addRow(a.rawQueries.row(token), constants.queryBias.data(), a.rawQueries.cols);
-      addRow(a.rawKeys.row(token), constants.keyBias.data(), a.rawKeys.cols);
-      addRow(a.heads.values.row(token), constants.valueBias.data(), a.heads.values.cols);
+      addRow(a.rawQueries.row(token), vectors.queryBias.data(), a.rawQueries.cols);
+      addRow(a.rawKeys.row(token), vectors.keyBias.data(), a.rawKeys.cols);
+      addRow(a.qkv.values.row(token), vectors.valueBias.data(), a.qkv.values.cols);
     }
-    const auto position = [&](Matrix heads, Matrix raw, const Norm& norm) {
+    const auto forwardHeads = [&](Matrix heads, Matrix raw, const RmsNorm& norm) {
       for (size_t col = 0; col < heads.cols; col += architecture.headDim) {
         if (architecture.qkNorm)
           norm.forward(processor_.kernels, heads.row(token) + col, raw.row(token) + col);
         rope_.forward(heads.row(token) + col, start + token % length_);
       }
     };
-    position(a.heads.queries, a.rawQueries, constants.queryNorm);
-    position(a.heads.keys, a.rawKeys, constants.keyNorm);
+    forwardHeads(a.qkv.queries, a.rawQueries, vectors.queryNorm);
+    forwardHeads(a.qkv.keys, a.rawKeys, vectors.keyNorm);
   });
 }
 

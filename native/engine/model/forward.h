@@ -10,51 +10,55 @@
 
 namespace tritium {
 
-// What a layer computes between its input and its output. Each matrix has a row for each token.
+// The intermediate results of one transformer layer.
 struct LayerActivations {
   LayerActivations(Arena& arena, const Architecture& architecture, size_t tokens);
 
-  // The same memory, for fewer tokens.
+  // Returns a view of the first `tokens` rows.
   LayerActivations first(size_t tokens) const;
 
-  Matrix attentionInput;  // normalised
-  AttentionInputs heads;  // as attention reads them
-  Matrix rawQueries;      // before the per-head norm; without one, the same memory as heads.queries
-  Matrix rawKeys;
-  Matrix attended;
-  Matrix middle;    // the residual stream between attention and the MLP
-  Matrix mlpInput;  // normalised
-  Matrix gate;
-  Matrix up;
-  Matrix gated;
+  Matrix attentionInput;   // [tokens x hidden], after the norm
+  Qkv qkv;                 // after the biases, per-head norms and RoPE
+  Matrix rawQueries;       // [tokens x queryWidth], before the per-head norm; aliases qkv.queries without one
+  Matrix rawKeys;          // [tokens x keyWidth], likewise
+  Matrix attentionOutput;  // [tokens x queryWidth]
+  Matrix midResidual;      // [tokens x hidden], the residual stream between attention and the MLP
+  Matrix mlpInput;         // [tokens x hidden], after the norm
+  Matrix gate;             // [tokens x intermediate]
+  Matrix up;               // [tokens x intermediate]
+  Matrix gated;            // [tokens x intermediate], silu(gate) * up
 };
 
-// The decoder's forward operations over consecutive windows of one length. No token's result depends
-// on the other windows. Residual streams are [tokens x hidden].
+// The decoder's forward pass over consecutive windows of equal length. Windows do not affect each other.
 class ForwardPass {
  public:
-  // kFast takes one window at a time.
+  // Compute::kFast supports only one window at a time.
   ForwardPass(Arena& arena, Processor& processor, const Decoder& decoder, size_t length,
               Compute compute = Compute::kExact);
 
-  // Must come before the first layer. It is apart so that a pass can be measured without memory.
+  // Fills the RoPE tables; call it before the first layer. The constructor cannot, because a measuring arena
+  // provides no memory.
   void prepare() { rope_.tabulate(decoder_.architecture.ropeFrequencies); }
 
-  void embed(Matrix stream, std::span<const uint32_t> tokens) const;
-  // `output` may be `input`.
-  void runLayer(size_t layer, Matrix output, const LayerActivations& activations, Matrix input) const;
-  // A layer's two ends, for a caller with its own keys. The first token is at position `start`.
+  // residual[tokens x hidden] = the tokens' rows of the embedding[vocab x hidden].
+  void embed(Matrix residual, std::span<const uint32_t> tokens) const;
+  // One transformer layer, from input[tokens x hidden] to output[tokens x hidden], which may be the same.
+  void layerForward(size_t layer, Matrix output, const LayerActivations& activations, Matrix input) const;
+  // The layer's first part, for callers with a KV cache: from input[tokens x hidden] to activations.qkv. The
+  // first token is at position `start`.
   void beforeAttention(size_t layer, const LayerActivations& activations, Matrix input, size_t start) const;
+  // The layer's last part: from activations.attentionOutput and input[tokens x hidden] to
+  // output[tokens x hidden].
   void afterAttention(size_t layer, Matrix output, const LayerActivations& activations, Matrix input) const;
-  void normalise(const Norm& norm, Matrix output, Matrix input) const;
+  // output[tokens x hidden] = RMSNorm of each row of input[tokens x hidden], which may be the same.
+  void normForward(const RmsNorm& norm, Matrix output, Matrix input) const;
 
   const Linears& linears() const { return linears_; }
   const Rope& rope() const { return rope_; }
   const Attention& attention() const { return attention_; }
 
  private:
-  void positionHeads(const LayerConstants& constants, const LayerActivations& activations,
-                     size_t start) const;
+  void qkvForward(const LayerVectors& vectors, const LayerActivations& activations, size_t start) const;
 
   Processor& processor_;
   const Decoder& decoder_;

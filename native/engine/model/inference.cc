@@ -11,14 +11,14 @@
 namespace tritium {
 namespace {
 
-// Logits are by far the widest activation, so only this many tokens have theirs at once.
+// Logits are by far the widest activation, so they are computed for this many tokens at a time.
 constexpr size_t kLogitTokens = 128;
 
 double negativeLogLikelihood(const Kernels& kernels, std::span<const float> logits, uint32_t target) {
-  const double peak = kernels.largest(logits.data(), logits.size());
+  const double maxLogit = kernels.maxValue(logits.data(), logits.size());
   double total = 0;
-  for (float logit : logits) total += std::exp(logit - peak);
-  return (peak + std::log(total)) - logits[target];
+  for (float logit : logits) total += std::exp(logit - maxLogit);
+  return (maxLogit + std::log(total)) - logits[target];
 }
 
 // Calls `consume(token, probabilities)` in parallel.
@@ -43,20 +43,20 @@ Inference::Inference(Arena& arena, Processor& processor, const Decoder& decoder,
       decoder_(decoder),
       pass_(arena, processor, decoder, length),
       activations_(arena, decoder.architecture, tokens),
-      stream_(arena.matrix(tokens, decoder.architecture.hidden)),
+      residual_(arena.matrix(tokens, decoder.architecture.hidden)),
       logits_(arena.matrix(std::min(tokens, kLogitTokens), decoder.architecture.vocab)) {}
 
 void Inference::run(std::span<const uint32_t> tokens, const Consumer& consume) {
   pass_.prepare();
-  pass_.embed(stream_, tokens);
+  pass_.embed(residual_, tokens);
   for (size_t layer = 0; layer < decoder_.architecture.layers; ++layer) {
-    pass_.runLayer(layer, stream_, activations_, stream_);
+    pass_.layerForward(layer, residual_, activations_, residual_);
   }
-  pass_.normalise(decoder_.finalNorm(), stream_, stream_);
+  pass_.normForward(decoder_.finalNorm(), residual_, residual_);
 
   for (size_t first = 0; first < tokens.size(); first += kLogitTokens) {
     const Matrix logits = logits_.rowRange(0, std::min(kLogitTokens, tokens.size() - first));
-    pass_.linears().forward({{decoder_.head(), logits}}, stream_.rowRange(first, logits.rows));
+    pass_.linears().forward({{decoder_.head(), logits}}, residual_.rowRange(first, logits.rows));
     processor_.forEachRow(logits.rows, logits.cols, [&](size_t row) {
       const std::span<float> values(logits.row(row), logits.cols);
       requireFiniteLogits(values);

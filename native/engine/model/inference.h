@@ -1,4 +1,4 @@
-// Passes that keep no activations: scoring, and the teacher's probabilities.
+// Forward passes that keep no activations: scoring, and the teacher's probabilities.
 #pragma once
 
 #include <functional>
@@ -15,8 +15,9 @@ class Inference {
  public:
   Inference(Arena& arena, Processor& processor, const Decoder& decoder, size_t tokens, size_t length);
 
-  // Calls `consume` in parallel. The logits are finite, and may be overwritten.
+  // Receives one token's logits[vocab], which are finite and may be overwritten.
   using Consumer = std::function<void(size_t token, std::span<float> logits)>;
+  // Runs the model on the tokens, and calls `consume` for each one, in parallel.
   void run(std::span<const uint32_t> tokens, const Consumer& consume);
 
  private:
@@ -24,19 +25,19 @@ class Inference {
   const Decoder& decoder_;
   ForwardPass pass_;
   LayerActivations activations_;
-  Matrix stream_;
+  Matrix residual_;
   Matrix logits_;
 };
 
 void requireFiniteLogits(std::span<const float> logits);
 
-// The negative log likelihood of tokens 1.. of one window.
+// Returns the summed negative log likelihood of all tokens of one window but the first.
 double scoreWindow(Processor& processor, const Decoder& decoder, std::span<const uint32_t> tokens);
 
-// The memory that scoreWindow takes while it runs.
+// Returns the memory that scoreWindow allocates.
 size_t scoringBytes(Processor& processor, const Decoder& decoder, size_t length);
 
-// Whole windows of `length` tokens, joined.
+// Concatenated windows of `length` tokens each.
 struct Batch {
   std::vector<uint32_t> tokens;
   size_t length;
@@ -46,7 +47,7 @@ struct Batch {
 void writeProbabilities(Processor& processor, const Decoder& decoder, const Batch& batch,
                         const FilePosition& target);
 
-// Writes [tokens x entries] samples of those probabilities, each row placed by its own draw.
+// Writes [tokens x entries] sparse samples of those probabilities, using draws[tokens].
 void writeSamples(Processor& processor, const Decoder& decoder, const Batch& batch,
                   std::span<const double> draws, size_t entries, const FilePosition& target);
 

@@ -11,7 +11,8 @@ namespace {
 
 constexpr size_t kCodes = 243;
 
-// The base-3 digits of each code, lowest first. Those of level + top are the level's trits plus one.
+// The base-3 digits of each byte value, lowest first. The digits of level + top are the level's trits plus
+// one.
 constexpr auto kDigits = [] {
   std::array<std::array<uint8_t, kTritsPerByte>, kCodes> table{};
   for (size_t code = 0; code < kCodes; ++code) {
@@ -21,7 +22,7 @@ constexpr auto kDigits = [] {
   return table;
 }();
 
-// Where each row starts, and last where the tensor ends.
+// Returns each row's byte offset, followed by the tensor's size.
 std::vector<size_t> rowOffsets(std::span<const uint8_t> planes, size_t cols, bool isStart) {
   std::vector<size_t> offsets{planes.size() * (1 + (isStart ? sizeof(float) : sizeof(uint16_t)))};
   offsets.reserve(planes.size() + 1);
@@ -35,8 +36,9 @@ void encodeTrits(uint8_t* bytes, const float* masters, size_t planes, size_t col
   const float top = topLevel(planes);
   std::vector<uint8_t> digits(ladderTritBytes(planes, cols) * kTritsPerByte);
   for (size_t col = 0; col < cols; ++col) {
-    const auto& ofLevel = kDigits[levelOf(masters[col], top) + static_cast<int>(top)];
-    for (size_t plane = 0; plane < planes; ++plane) digits[plane * cols + col] = ofLevel[planes - 1 - plane];
+    const auto& levelDigits = kDigits[roundToLevel(masters[col], top) + static_cast<int>(top)];
+    for (size_t plane = 0; plane < planes; ++plane)
+      digits[plane * cols + col] = levelDigits[planes - 1 - plane];
   }
   for (size_t first = 0; first < digits.size(); first += kTritsPerByte) {
     uint8_t code = 0;
@@ -73,12 +75,12 @@ void LadderReader::readScales() {
   } else {
     std::vector<uint16_t> halves(rows);
     file_.read(rows, halves.data(), rows * sizeof(uint16_t));
-    std::ranges::transform(halves, scales_.begin(), widenHalf);
+    std::ranges::transform(halves, scales_.begin(), halfToFloat);
   }
   for (size_t row = 0; row < rows; ++row) {
     const float value = scales_[row];
     if (!std::isfinite(value) || value < 0) refuseRow(row, "has a negative or non-finite scale");
-    if (widenHalf(narrowToHalf(value)) != value) refuseRow(row, "has a scale that f16 does not hold");
+    if (halfToFloat(floatToHalf(value)) != value) refuseRow(row, "has a scale that f16 does not hold");
   }
 }
 
@@ -114,18 +116,18 @@ void LadderReader::readWeights(float* weights, size_t row) const {
   readMasters(weights, row);
   const float top = topLevel(planes(row));
   for (size_t col = 0; col < cols_; ++col)
-    weights[col] = scale(row) * static_cast<float>(levelOf(weights[col], top));
+    weights[col] = scale(row) * static_cast<float>(roundToLevel(weights[col], top));
 }
 
-void LadderReader::refuseRow(size_t row, const std::string& fault) const {
-  file_.refuse("row " + std::to_string(row) + " " + fault);
+void LadderReader::refuseRow(size_t row, const std::string& problem) const {
+  file_.refuse("row " + std::to_string(row) + " " + problem);
 }
 
 void writeLadder(ThreadPool& pool, const File& file, std::span<const uint8_t> planes, const float* scales,
                  const float* masters, size_t cols) {
   const size_t rows = planes.size();
   std::vector<uint16_t> halves(rows);
-  std::transform(scales, scales + rows, halves.begin(), narrowToHalf);
+  std::transform(scales, scales + rows, halves.begin(), floatToHalf);
   file.write(0, planes.data(), rows);
   file.write(rows, halves.data(), rows * sizeof(uint16_t));
 

@@ -1,7 +1,7 @@
-// The two files of a ladder matrix. Both begin with each row's planes as u8.
+// The two encodings of a ladder matrix. Both begin with each row's plane count as u8.
 //   ladder-start: then each row's scale as f32, then the masters as f32.
 //   ladder:       then each row's scale as f16, then each row's trits, plane by plane from the largest, as
-//                 trit + 1, five to a byte with the first lowest. Each row starts a byte.
+//                 trit + 1, five to a byte with the first lowest. Each row starts on a byte boundary.
 #pragma once
 
 #include <span>
@@ -11,21 +11,22 @@
 
 namespace tritium {
 
-// Reads either, and refuses whatever no writer can have written.
+// Reads and validates either encoding.
 class LadderReader {
  public:
   LadderReader(const TensorSource& source, const MatrixShape& shape);
 
   size_t planes(size_t row) const { return planes_[row]; }
   float scale(size_t row) const { return scales_[row]; }
-  // masters[cols], in levels. Those of a `ladder` are whole.
+  // Reads masters[cols], in units of the row's scale. In a `ladder` they are integers.
   void readMasters(float* masters, size_t row) const;
+  // Reads weights[cols] = scale * level.
   void readWeights(float* weights, size_t row) const;
 
  private:
   void readScales();
   void readTrits(float* levels, size_t row) const;
-  [[noreturn]] void refuseRow(size_t row, const std::string& fault) const;
+  [[noreturn]] void refuseRow(size_t row, const std::string& problem) const;
 
   File file_;
   bool isStart_;
@@ -35,7 +36,7 @@ class LadderReader {
   std::vector<size_t> offsets_;
 };
 
-// Writes a `ladder` from masters[rows x cols] and scales that f16 holds.
+// Writes a `ladder` from planes[rows], scales[rows] and masters[rows x cols]. Scales must be exact in f16.
 void writeLadder(ThreadPool& pool, const File& file, std::span<const uint8_t> planes, const float* scales,
                  const float* masters, size_t cols);
 

@@ -5,12 +5,12 @@
 namespace tritium {
 
 LadderWeights::LadderWeights(Arena& arena, size_t rowCount, size_t colCount)
-    : Weights(rowCount, colCount), planes_(arena.take<uint8_t>(rows)) {
-  // Padding with zeros to whole panels, both ways, spares the kernels any ragged edge.
+    : Weights(rowCount, colCount), planes_(arena.allocate<uint8_t>(rows)) {
+  // Both dimensions are zero-padded to whole panels, so that the kernels have no edge cases.
   const size_t paddedRows = roundUp(rows, kPanel);
   levels_.groups = roundUp(cols, kPanel) / kLevelGroup;
-  levels_.words = arena.take<uint32_t>(paddedRows * levels_.groups);
-  levels_.scales = arena.take<float>(paddedRows);
+  levels_.words = arena.allocate<uint32_t>(paddedRows * levels_.groups);
+  levels_.scales = arena.allocate<float>(paddedRows);
 }
 
 void LadderWeights::load(Processor& processor, const ModelSource& source, size_t index, float* masters) {
@@ -30,12 +30,13 @@ void LadderWeights::load(Processor& processor, const ModelSource& source, size_t
 
 const float* LadderWeights::transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
                                             size_t count) const {
-  kernels.expandLevelsTransposed(scratch, levels_, row, col, count);
+  kernels.dequantiseLevelsTransposed(scratch, levels_, row, col, count);
   return scratch;
 }
 
-void LadderWeights::expand(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const {
-  kernels.expandLevels(panel, levels_, row, col, count);
+void LadderWeights::dequantise(const Kernels& kernels, float* panel, size_t row, size_t col,
+                               size_t count) const {
+  kernels.dequantiseLevels(panel, levels_, row, col, count);
 }
 
 }  // namespace tritium

@@ -7,17 +7,18 @@
 
 namespace tritium {
 
-// A byte for each weight's level, and for each row its planes and its scale.
+// A ladder matrix in memory: an int8 level per weight, and a plane count and a scale per row.
 class LadderWeights final : public Weights {
  public:
   LadderWeights(Arena& arena, size_t rowCount, size_t colCount);
 
-  // Reads either ladder encoding. masters[rows x cols], unless it is null, receives the file's.
+  // Reads either ladder encoding. Also copies the file's masters to masters[rows x cols], unless that is
+  // null.
   void load(Processor& processor, const ModelSource& source, size_t index, float* masters);
 
-  // Clamps masters[cols] to what the row's planes reach, and rounds them to its levels.
+  // Clamps masters[cols] to the row's range in place, and stores their nearest levels.
   void setLevels(const Kernels& kernels, size_t row, float* masters) {
-    kernels.roundLevels(levels_, row, masters, cols, top(row));
+    kernels.quantiseLevels(levels_, row, masters, cols, top(row));
   }
   float* scales() const { return levels_.scales; }
   std::span<const uint8_t> planes() const { return {planes_, rows}; }
@@ -25,7 +26,7 @@ class LadderWeights final : public Weights {
 
   const float* transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
                                size_t count) const override;
-  void expand(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
+  void dequantise(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
 
  private:
   PackedLevels levels_;

@@ -8,38 +8,38 @@
 namespace tritium {
 namespace {
 
-// Weights are expanded this deep at a time, and stay in cache while every token passes them.
+// Weights are dequantised [kDepth x kPanel] at a time, which stays in cache while all tokens use it.
 constexpr size_t kDepth = 288;
 static_assert(kDepth % kTritGroup == 0 && kDepth % kLevelGroup == 0 && kDepth % kPanel == 0);
-// The backward pass takes a tall matrix in slabs, whose gradients all panels then find in cache.
+// The backward pass splits a tall matrix into slabs of rows, so that their gradients stay in cache.
 constexpr size_t kSlabRows = 8 * kDepth;
 
-Matrix panelOf(Matrix matrix, size_t panel) {
+Matrix columnPanel(Matrix matrix, size_t panel) {
   return matrix.colRange(panel * kPanel, std::min(kPanel, matrix.cols - panel * kPanel));
 }
 
-// The columns of a slab, which may be none.
-Matrix slabOf(Matrix gradient, size_t slab) {
+// Returns the gradient's columns for the slab that starts at `slab`. The result may be empty.
+Matrix columnSlab(Matrix gradient, size_t slab) {
   const size_t first = std::min(slab, gradient.cols);
   return gradient.colRange(first, std::min(kSlabRows, gradient.cols - first));
 }
 
 }  // namespace
 
-void multiply(const Kernels& kernels, Matrix out, Matrix left, Matrix right, Mode mode) {
-  kernels.multiply({out.rows, out.cols, right.rows, left.data, left.stride, 1, right.data, right.stride,
-                    out.data, out.stride, mode == Mode::kAccumulate});
+void matmul(const Kernels& kernels, Matrix out, Matrix left, Matrix right, OutputMode mode) {
+  kernels.matmul({out.rows, out.cols, right.rows, left.data, left.stride, 1, right.data, right.stride,
+                  out.data, out.stride, mode == OutputMode::kAccumulate});
 }
 
-void multiplyTransposed(const Kernels& kernels, Matrix out, Matrix left, Matrix right, Mode mode) {
-  kernels.multiply({out.rows, out.cols, right.rows, left.data, 1, left.stride, right.data, right.stride,
-                    out.data, out.stride, mode == Mode::kAccumulate});
+void matmulTransposed(const Kernels& kernels, Matrix out, Matrix left, Matrix right, OutputMode mode) {
+  kernels.matmul({out.rows, out.cols, right.rows, left.data, 1, left.stride, right.data, right.stride,
+                  out.data, out.stride, mode == OutputMode::kAccumulate});
 }
 
-void roundColumns(const Kernels& kernels, Square* squares, Matrix values) {
+void quantiseTiles(const Kernels& kernels, Int8Tile* tiles, Matrix values) {
   for (size_t row = 0; row < values.rows; row += kPanel) {
-    kernels.roundSquare(squares[row / kPanel], values.row(row), values.stride,
-                        std::min(kPanel, values.rows - row), values.cols);
+    kernels.quantiseTile(tiles[row / kPanel], values.row(row), values.stride,
+                         std::min(kPanel, values.rows - row), values.cols);
   }
 }
 
@@ -47,94 +47,97 @@ Linears::Linears(Arena& arena, Processor& processor, const Architecture& archite
                  Compute compute)
     : processor_(processor), compute_(compute) {
   if (compute == Compute::kExact) return;
-  squaresDeep_ = divideUp(std::max(architecture.widestInput(), kSlabRows), kPanel);
-  for (Square*& squares : prepared_) squares = arena.take<Square>(divideUp(tokens, kPanel) * squaresDeep_);
+  depthTiles_ = ceilDiv(std::max(architecture.widestInput(), kSlabRows), kPanel);
+  for (Int8Tile*& tiles : inputTiles_)
+    tiles = arena.allocate<Int8Tile>(ceilDiv(tokens, kPanel) * depthTiles_);
 }
 
-// Calls `body(panel, firstToken, tokenCount)` in parallel. A panel is shared between tasks only to feed idle
-// threads, since each expands it anew.
+// Calls `body(panel, firstToken, tokenCount)` in parallel. A panel's tokens are split between tasks only when
+// threads would be idle, since each task dequantises the panel again.
 template <typename Body>
 void Linears::forEachPanel(size_t panels, size_t tokens, Body body) const {
   ThreadPool& pool = processor_.pool;
-  const size_t fewestTokens = compute_ == Compute::kExact ? 32 : kPanel;
-  const size_t grain = roundUp(divideUp(tokens, divideUp(2 * pool.size(), panels)), fewestTokens);
-  pool.run(panels * divideUp(tokens, grain), [&](size_t task, size_t) {
+  const size_t minTokens = compute_ == Compute::kExact ? 32 : kPanel;
+  const size_t grain = roundUp(ceilDiv(tokens, ceilDiv(2 * pool.size(), panels)), minTokens);
+  pool.run(panels * ceilDiv(tokens, grain), [&](size_t task, size_t) {
     const size_t first = task / panels * grain;
     body(task % panels, first, std::min(grain, tokens - first));
   });
 }
 
-void Linears::prepare(size_t slot, Matrix left) const {
+// In kFast, quantises left[tokens x cols] to int8 tiles in `slot`.
+void Linears::quantiseInput(size_t slot, Matrix left) const {
   if (compute_ == Compute::kExact || left.cols == 0) return;
-  const size_t deep = divideUp(left.cols, kPanel);
-  processor_.forEachRow(divideUp(left.rows, kPanel) * deep, kPanel * kPanel, [&](size_t task) {
-    const size_t group = task / deep;
+  const size_t depthTiles = ceilDiv(left.cols, kPanel);
+  processor_.forEachRow(ceilDiv(left.rows, kPanel) * depthTiles, kPanel * kPanel, [&](size_t task) {
+    const size_t group = task / depthTiles;
     const size_t tokens = std::min(kPanel, left.rows - group * kPanel);
-    const Matrix part = panelOf(left.rowRange(group * kPanel, tokens), task % deep);
-    alignas(64) float turned[kPanel * kPanel];
+    const Matrix part = columnPanel(left.rowRange(group * kPanel, tokens), task % depthTiles);
+    alignas(64) float transposed[kPanel * kPanel];
     for (size_t token = 0; token < tokens; ++token) {
-      for (size_t col = 0; col < part.cols; ++col) turned[col * kPanel + token] = part.row(token)[col];
+      for (size_t col = 0; col < part.cols; ++col) transposed[col * kPanel + token] = part.row(token)[col];
     }
-    processor_.kernels.roundSquare(prepared_.at(slot)[group * squaresDeep_ + task % deep], turned, kPanel,
-                                   part.cols, tokens);
+    processor_.kernels.quantiseTile(inputTiles_.at(slot)[group * depthTiles_ + task % depthTiles], transposed,
+                                    kPanel, part.cols, tokens);
   });
 }
 
 // out[tokens x up to kPanel] (+)= part[tokens x depth] * panel[depth x kPanel]
-void Linears::multiplyPart(Matrix out, const Part& part, const float* panel, bool accumulate) const {
+void Linears::matmulPart(Matrix out, const Part& part, const float* panel, bool accumulate) const {
   const auto& [slot, left, firstToken, col, depth] = part;
   const Kernels& kernels = processor_.kernels;
   if (compute_ == Compute::kExact) {
-    return kernels.multiply({out.rows, out.cols, depth, left.row(firstToken) + col, left.stride, 1, panel,
-                             kPanel, out.data, out.stride, accumulate});
+    return kernels.matmul({out.rows, out.cols, depth, left.row(firstToken) + col, left.stride, 1, panel,
+                           kPanel, out.data, out.stride, accumulate});
   }
-  Square weights[kDepth / kPanel];
-  roundColumns(kernels, weights, {const_cast<float*>(panel), depth, out.cols, kPanel});
+  Int8Tile weights[kDepth / kPanel];
+  quantiseTiles(kernels, weights, {const_cast<float*>(panel), depth, out.cols, kPanel});
   for (size_t token = 0; token < out.rows; token += kPanel) {
-    const Square* tokens = prepared_[slot] + (firstToken + token) / kPanel * squaresDeep_ + col / kPanel;
-    kernels.multiplySquares({std::min(kPanel, out.rows - token), out.cols, divideUp(depth, kPanel), tokens,
-                             weights, out.row(token), out.stride, accumulate});
+    const Int8Tile* tokens = inputTiles_[slot] + (firstToken + token) / kPanel * depthTiles_ + col / kPanel;
+    kernels.matmulInt8({std::min(kPanel, out.rows - token), out.cols, ceilDiv(depth, kPanel), tokens, weights,
+                        out.row(token), out.stride, accumulate});
   }
 }
 
 void Linears::forward(std::initializer_list<LinearOutput> outputs, Matrix input) const {
-  const auto panelsOf = [](const LinearOutput& output) { return divideUp(output.weights.rows, kPanel); };
+  const auto panelCount = [](const LinearOutput& output) { return ceilDiv(output.weights.rows, kPanel); };
   size_t panels = 0;
-  for (const LinearOutput& output : outputs) panels += panelsOf(output);
+  for (const LinearOutput& output : outputs) panels += panelCount(output);
 
-  prepare(0, input);
+  quantiseInput(0, input);
   forEachPanel(panels, input.rows, [&](size_t panel, size_t first, size_t count) {
     const LinearOutput* output = outputs.begin();
-    for (; panel >= panelsOf(*output); ++output) panel -= panelsOf(*output);
+    for (; panel >= panelCount(*output); ++output) panel -= panelCount(*output);
 
     alignas(64) float scratch[kDepth * kPanel];
-    const Matrix out = panelOf(output->values.rowRange(first, count), panel);
+    const Matrix out = columnPanel(output->values.rowRange(first, count), panel);
     for (size_t col = 0; col < input.cols; col += kDepth) {
       const size_t depth = std::min(kDepth, input.cols - col);
       const float* weights =
           output->weights.transposedPanel(processor_.kernels, scratch, panel * kPanel, col, depth);
-      multiplyPart(out, {0, input, first, col, depth}, weights, col > 0);
+      matmulPart(out, {0, input, first, col, depth}, weights, col > 0);
     }
   });
 }
 
-void Linears::backward(Matrix inputGradient, std::initializer_list<LinearGradient> given) const {
-  const std::span<const LinearGradient> outputs(given);
-  const size_t panels = divideUp(inputGradient.cols, kPanel);
-  size_t tallest = 0;
-  for (const LinearGradient& output : outputs) tallest = std::max(tallest, output.weights.rows);
+void Linears::backward(Matrix inputGradient, std::initializer_list<LinearGradient> gradients) const {
+  const std::span<const LinearGradient> outputs(gradients);
+  const size_t panels = ceilDiv(inputGradient.cols, kPanel);
+  size_t maxRows = 0;
+  for (const LinearGradient& output : outputs) maxRows = std::max(maxRows, output.weights.rows);
 
-  for (size_t slab = 0; slab < tallest; slab += kSlabRows) {
-    for (size_t slot = 0; slot < outputs.size(); ++slot) prepare(slot, slabOf(outputs[slot].values, slab));
+  for (size_t slab = 0; slab < maxRows; slab += kSlabRows) {
+    for (size_t slot = 0; slot < outputs.size(); ++slot)
+      quantiseInput(slot, columnSlab(outputs[slot].values, slab));
     forEachPanel(panels, inputGradient.rows, [&](size_t panel, size_t first, size_t count) {
       alignas(64) float scratch[kDepth * kPanel];
-      const Matrix out = panelOf(inputGradient.rowRange(first, count), panel);
+      const Matrix out = columnPanel(inputGradient.rowRange(first, count), panel);
       for (size_t slot = 0; slot < outputs.size(); ++slot) {
-        const Matrix gradient = slabOf(outputs[slot].values, slab);
+        const Matrix gradient = columnSlab(outputs[slot].values, slab);
         for (size_t col = 0; col < gradient.cols; col += kDepth) {
           const size_t depth = std::min(kDepth, gradient.cols - col);
-          outputs[slot].weights.expand(processor_.kernels, scratch, slab + col, panel * kPanel, depth);
-          multiplyPart(out, {slot, gradient, first, col, depth}, scratch, slab + col > 0 || slot > 0);
+          outputs[slot].weights.dequantise(processor_.kernels, scratch, slab + col, panel * kPanel, depth);
+          matmulPart(out, {slot, gradient, first, col, depth}, scratch, slab + col > 0 || slot > 0);
         }
       }
     });

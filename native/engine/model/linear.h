@@ -1,4 +1,4 @@
-// Products of activations with weights, cut into panels and spread over the threads.
+// Linear layers: matmuls of activations with weights, split into panels across the threads.
 #pragma once
 
 #include <array>
@@ -11,13 +11,14 @@
 
 namespace tritium {
 
-enum class Mode { kOverwrite, kAccumulate };
+enum class OutputMode { kOverwrite, kAccumulate };
 
-// out = left * right, on the calling thread.
-void multiply(const Kernels& kernels, Matrix out, Matrix left, Matrix right, Mode mode = Mode::kOverwrite);
-// out = left^T * right, on the calling thread.
-void multiplyTransposed(const Kernels& kernels, Matrix out, Matrix left, Matrix right,
-                        Mode mode = Mode::kOverwrite);
+// out[m x n] (+)= left[m x k] * right[k x n], on the calling thread.
+void matmul(const Kernels& kernels, Matrix out, Matrix left, Matrix right,
+            OutputMode mode = OutputMode::kOverwrite);
+// out[m x n] (+)= left[k x m]^T * right[k x n], on the calling thread.
+void matmulTransposed(const Kernels& kernels, Matrix out, Matrix left, Matrix right,
+                      OutputMode mode = OutputMode::kOverwrite);
 
 struct LinearOutput {
   const Weights& weights;
@@ -29,29 +30,28 @@ struct LinearGradient {
   Matrix values;  // [tokens x weights.rows]
 };
 
-// In kFast both factors of a product with weights, or of their gradient, are first rounded to squares of
-// bytes.
+// kFast quantises both operands to int8 tiles in the linear layers' forward and backward matmuls.
 enum class Compute { kExact, kFast };
 
-// Rounds values[depth x up to kPanel] into a square for each kPanel of its depth.
-void roundColumns(const Kernels& kernels, Square* squares, Matrix values);
+// Quantises values[depth x up to kPanel] to one tile for each kPanel of depth.
+void quantiseTiles(const Kernels& kernels, Int8Tile* tiles, Matrix values);
 
 class Linears {
  public:
-  // Only kFast takes memory, and is limited to that many tokens.
+  // Only kFast allocates memory, and it then accepts at most `tokens` rows.
   Linears(Arena& arena, Processor& processor, const Architecture& architecture, size_t tokens,
           Compute compute);
 
-  // Each output = input[tokens x cols] * its weights^T.
+  // For each output, values[tokens x rows] = input[tokens x cols] * weights[rows x cols]^T.
   void forward(std::initializer_list<LinearOutput> outputs, Matrix input) const;
-  // inputGradient[tokens x cols] = the sum of each output's gradient * its weights.
+  // inputGradient[tokens x cols] = the sum over the outputs of values[tokens x rows] * weights[rows x cols].
   void backward(Matrix inputGradient, std::initializer_list<LinearGradient> outputs) const;
 
  private:
   // Queries, keys and values.
-  static constexpr size_t kMostOutputs = 3;
+  static constexpr size_t kMaxOutputs = 3;
 
-  // `depth` columns of a left factor that has been prepared in `slot`.
+  // `depth` columns of the left operand. In kFast its int8 tiles are in `slot`.
   struct Part {
     size_t slot;
     Matrix left;
@@ -62,14 +62,14 @@ class Linears {
 
   template <typename Body>
   void forEachPanel(size_t panels, size_t tokens, Body body) const;
-  void prepare(size_t slot, Matrix left) const;
-  void multiplyPart(Matrix out, const Part& part, const float* panel, bool accumulate) const;
+  void quantiseInput(size_t slot, Matrix left) const;
+  void matmulPart(Matrix out, const Part& part, const float* panel, bool accumulate) const;
 
   Processor& processor_;
   Compute compute_;
-  size_t squaresDeep_ = 0;
-  // Each is [groups of kPanel tokens][squaresDeep_].
-  std::array<Square*, kMostOutputs> prepared_{};
+  size_t depthTiles_ = 0;
+  // Each is [groups of kPanel tokens][depthTiles_].
+  std::array<Int8Tile*, kMaxOutputs> inputTiles_{};
 };
 
 }  // namespace tritium

@@ -9,7 +9,7 @@
 
 namespace tritium {
 
-// One row fitted to ternary planes exactly as the artifact format defines it, with a sequential sum.
+// One row quantised to ternary planes exactly as the artifact format defines it, with a sequential sum.
 // Training uses Kernels::requantise, which differs only in the order of that sum.
 class QuantisedRow {
  public:
@@ -17,6 +17,7 @@ class QuantisedRow {
 
   QuantisedRow(size_t planes, size_t cols) : planes_(planes), trits_(planes * cols), residual_(cols) {}
 
+  // Absmean quantisation of masters[cols]: each plane fits the residual that the previous ones leave.
   void fit(const float* masters);
 
   size_t planes() const { return planes_; }
@@ -24,7 +25,7 @@ class QuantisedRow {
   const Scales& scales() const { return scales_; }
   std::span<const int8_t> trits(size_t plane) const { return {&trits_[plane * cols()], cols()}; }
 
-  // The weight that these trits stand for under the given scales.
+  // Dequantises one column with the given scales.
   float weight(size_t col, const Scales& scales) const {
     float total = 0;
     for (size_t plane = 0; plane < planes_; ++plane) total += scales[plane] * trits(plane)[col];

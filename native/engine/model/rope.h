@@ -7,12 +7,13 @@
 
 namespace tritium {
 
-// Rotary positions. Element j of a head pairs with element j + headDim / 2.
+// Rotary position embedding. Element j of a head pairs with element j + headDim / 2.
 class Rope {
  public:
   Rope(Arena& arena, size_t positions, size_t headDim)
       : cosines_(arena.matrix(positions, headDim / 2)), sines_(arena.matrix(positions, headDim / 2)) {}
 
+  // Fills the [positions x headDim / 2] tables from frequencies[headDim / 2].
   void tabulate(std::span<const double> frequencies) {
     for (size_t position = 0; position < cosines_.rows; ++position) {
       for (size_t pair = 0; pair < cosines_.cols; ++pair) {
@@ -23,8 +24,9 @@ class Rope {
     }
   }
 
+  // Rotates head[headDim] in place.
   void forward(float* head, size_t position) const { rotate(head, position, 1); }
-  // A rotation's transpose is the opposite rotation.
+  // Applies the opposite rotation, which is the transpose, to headGradient[headDim] in place.
   void backward(float* headGradient, size_t position) const { rotate(headGradient, position, -1); }
 
  private:

@@ -23,36 +23,36 @@ struct [[gnu::packed]] Block {
   uint8_t codes[kBlockCols / 4];
   uint16_t scale;
 
-  // Runs of 32 elements share their bytes and their shift.
+  // Elements are packed in runs of 32, which use 32 consecutive bytes at one bit offset.
   static constexpr size_t kRun = 32;
-  static size_t byteOf(size_t run) { return kRun * (run / 4); }
-  static unsigned shiftOf(size_t run) { return 2 * (run % 4); }
+  static size_t byteOffset(size_t run) { return kRun * (run / 4); }
+  static unsigned bitShift(size_t run) { return 2 * (run % 4); }
 };
 
 Block encodeBlock(std::span<const int8_t> trits, float scale) {
   int8_t padded[kBlockCols] = {};
   std::ranges::copy(trits, padded);
-  Block block{.codes = {}, .scale = narrowToHalf(scale)};
+  Block block{.codes = {}, .scale = floatToHalf(scale)};
   for (size_t run = 0; run < kBlockCols / Block::kRun; ++run) {
     for (size_t i = 0; i < Block::kRun; ++i) {
-      block.codes[Block::byteOf(run) + i] |= (padded[run * Block::kRun + i] + 1) << Block::shiftOf(run);
+      block.codes[Block::byteOffset(run) + i] |= (padded[run * Block::kRun + i] + 1) << Block::bitShift(run);
     }
   }
   return block;
 }
 
-bool holdsCodeThree(const Block& block) {
+bool hasInvalidCode(const Block& block) {
   uint8_t found = 0;
   for (uint8_t codes : block.codes) found |= codes & (codes >> 1) & kFourZeroTrits;
   return found != 0;
 }
 
 void addBlock(std::span<float> weights, const Block& block) {
-  const float scale = widenHalf(block.scale);
+  const float scale = halfToFloat(block.scale);
   for (size_t run = 0; run * Block::kRun < weights.size(); ++run) {
     const size_t count = std::min(Block::kRun, weights.size() - run * Block::kRun);
     for (size_t i = 0; i < count; ++i) {
-      const int code = block.codes[Block::byteOf(run) + i] >> Block::shiftOf(run) & 3;
+      const int code = block.codes[Block::byteOffset(run) + i] >> Block::bitShift(run) & 3;
       weights[run * Block::kRun + i] += scale * static_cast<float>(code - 1);
     }
   }
@@ -65,7 +65,7 @@ std::string mismatch(const char* field, size_t found, size_t expected) {
 }  // namespace
 
 size_t saltRowBytes(size_t planes, size_t cols) {
-  return sizeof(Header) + planes * divideUp(cols, kBlockCols) * sizeof(Block);
+  return sizeof(Header) + planes * ceilDiv(cols, kBlockCols) * sizeof(Block);
 }
 
 void encodeSaltRow(uint8_t* bytes, const QuantisedRow& row) {
@@ -96,7 +96,7 @@ std::optional<std::string> decodeSaltRow(std::span<float> weights, const uint8_t
     for (size_t col = 0; col < weights.size(); col += kBlockCols, bytes += sizeof(Block)) {
       Block block;
       std::memcpy(&block, bytes, sizeof block);
-      if (holdsCodeThree(block)) return "holds the invalid trit code 3";
+      if (hasInvalidCode(block)) return "holds the invalid trit code 3";
       addBlock(weights.subspan(col, std::min(kBlockCols, weights.size() - col)), block);
     }
   }

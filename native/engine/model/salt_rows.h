@@ -13,10 +13,10 @@ namespace tritium {
 
 size_t saltRowBytes(size_t planes, size_t cols);
 
-// Rounds each scale to f16 on the way.
+// Writes saltRowBytes() bytes. Scales are rounded to f16.
 void encodeSaltRow(uint8_t* bytes, const QuantisedRow& row);
 
-// Returns what is wrong with the row, if anything.
+// Decodes one row into weights[cols]. Returns a description of the problem if the row is invalid.
 std::optional<std::string> decodeSaltRow(std::span<float> weights, const uint8_t* bytes, size_t planes);
 
 }  // namespace tritium

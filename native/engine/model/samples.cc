@@ -14,15 +14,15 @@ double massBelow(std::span<const float> probabilities, float bound) {
   return total;
 }
 
-// The least probability that is kept as it is: the least one not below the t that solves
-// sum(min(1, p / t)) = entries. Equal probabilities stay together, however the sums round.
-float leastKept(std::span<const float> probabilities, size_t entries) {
+// Returns the smallest probability that is kept exactly: the smallest one not below the t that solves
+// sum(min(1, p / t)) = entries. Equal probabilities are treated alike, however the sums round.
+float minKeptProbability(std::span<const float> probabilities, size_t entries) {
   if (probabilities.size() <= entries) return 0;
   std::vector<float> top(entries + 1);
   std::ranges::partial_sort_copy(probabilities, top, std::greater{});
   if (top[entries] == 0) return 0;
 
-  // Keeping fewer and fewer, `rest` is the mass of all but the `kept` likeliest tokens.
+  // As `kept` counts down, `rest` is the mass of all but the `kept` most likely tokens.
   double rest = massBelow(probabilities, top[entries]);
   rest += double{top[entries]} * static_cast<double>(std::ranges::count(probabilities, top[entries]));
   for (size_t kept = entries - 1; kept > 0; --kept) {
@@ -36,26 +36,26 @@ float leastKept(std::span<const float> probabilities, size_t entries) {
 }  // namespace
 
 std::vector<Sample> sampleRow(std::span<const float> probabilities, size_t entries, double draw) {
-  const float bound = leastKept(probabilities, entries);
+  const float bound = minKeptProbability(probabilities, entries);
   const auto isKept = [bound](float p) { return p >= bound && p > 0; };
   const size_t slots = entries - static_cast<size_t>(std::ranges::count_if(probabilities, isKept));
   const double rest = massBelow(probabilities, bound);
   const double threshold = slots == 0 ? 0 : rest / static_cast<double>(slots);
-  // Rounding must not move the last mark to where the running sum cannot pass it.
-  const double lastMark = std::nextafter(rest, 0.0);
+  // Keep the last sampling point below the total, or rounding could put it out of the running sum's reach.
+  const double lastPoint = std::nextafter(rest, 0.0);
 
   std::vector<Sample> samples;
   samples.reserve(entries);
   double running = 0;
   size_t drawn = 0;
-  double mark = std::min(draw * threshold, lastMark);
+  double point = std::min(draw * threshold, lastPoint);
   for (uint32_t token = 0; token < probabilities.size(); ++token) {
     const float p = probabilities[token];
     if (isKept(p)) {
       samples.push_back({token, p});
-    } else if ((running += p) > mark && drawn < slots) {
+    } else if ((running += p) > point && drawn < slots) {
       samples.push_back({token, static_cast<float>(threshold)});
-      mark = std::min((draw + static_cast<double>(++drawn)) * threshold, lastMark);
+      point = std::min((draw + static_cast<double>(++drawn)) * threshold, lastPoint);
     }
   }
   samples.resize(entries);

@@ -6,14 +6,15 @@
 
 namespace tritium {
 
-// One pair of a sparse teacher window, as its file holds it.
+// One entry of a sparse teacher row, in its file layout.
 struct Sample {
   uint32_t token;
   float weight;
 };
 
-// `entries` pairs whose mean over draws in [0, 1) is the probabilities. Likely tokens keep their own, and
-// the rest are sampled systematically. Tokens ascend, and unused pairs are zeros.
+// Returns `entries` samples that are an unbiased estimate of probabilities[vocab], for a uniform `draw`
+// in [0, 1). Likely tokens keep their probability, and the rest are chosen by systematic sampling. Tokens are
+// in ascending order, and unused entries are zero.
 std::vector<Sample> sampleRow(std::span<const float> probabilities, size_t entries, double draw);
 
 }  // namespace tritium

@@ -16,12 +16,12 @@ class TensorReader {
       : source_(model.tensor(shape.name)),
         file_(source_.position, File::Access::kRead, "tensor " + shape.name),
         cols_(shape.cols) {
-    if (source_.holdsLevels()) ladder_.emplace(source_, shape);
+    if (source_.isLadder()) ladder_.emplace(source_, shape);
   }
 
   const File& file() const { return file_; }
 
-  // target[count x cols]
+  // Reads target[count x cols], starting at row `first`.
   void read(float* target, size_t first, size_t count) const {
     const std::span<float> values(target, count * cols_);
     if (source_.encoding == Encoding::kF32) {
@@ -43,9 +43,9 @@ class TensorReader {
     std::vector<uint16_t> halves(values.size());
     file_.read(first * cols_ * sizeof(uint16_t), halves.data(), halves.size() * sizeof(uint16_t));
     if (source_.encoding == Encoding::kF16) {
-      for (size_t i = 0; i < halves.size(); ++i) values[i] = widenHalf(halves[i]);
+      for (size_t i = 0; i < halves.size(); ++i) values[i] = halfToFloat(halves[i]);
     } else {
-      for (size_t i = 0; i < halves.size(); ++i) values[i] = widenBfloat(halves[i]);
+      for (size_t i = 0; i < halves.size(); ++i) values[i] = bfloatToFloat(halves[i]);
     }
   }
 
@@ -54,14 +54,14 @@ class TensorReader {
     std::vector<uint8_t> bytes(count * rowBytes);
     file_.read(first * rowBytes, bytes.data(), bytes.size());
     for (size_t row = 0; row < count; ++row) {
-      const auto fault =
+      const auto problem =
           decodeSaltRow(values.subspan(row * cols_, cols_), &bytes[row * rowBytes], source_.planes);
-      if (fault) refuseRow(first + row, *fault);
+      if (problem) refuseRow(first + row, *problem);
     }
   }
 
-  [[noreturn]] void refuseRow(size_t row, const std::string& fault) const {
-    file_.refuse("row " + std::to_string(row) + " " + fault);
+  [[noreturn]] void refuseRow(size_t row, const std::string& problem) const {
+    file_.refuse("row " + std::to_string(row) + " " + problem);
   }
 
   const TensorSource& source_;
@@ -70,13 +70,13 @@ class TensorReader {
   std::optional<LadderReader> ladder_;
 };
 
-// Rows of `gate` and `up`: each is a copy of its source unit's.
+// Widens `gate` or `up`: each row is a copy of its source unit's row.
 void readCopiedRows(float* target, const TensorReader& reader, std::span<const uint32_t> sources,
                     size_t cols) {
   for (size_t row = 0; row < sources.size(); ++row) reader.read(target + row * cols, sources[row], 1);
 }
 
-// Rows of `down`: the copies of a unit share its column.
+// Widens `down`: each unit's column is split among its copies.
 void readSharedColumns(float* target, const TensorReader& reader, const Widening& widening, size_t storedCols,
                        size_t first, size_t count) {
   std::vector<float> stored(storedCols);

@@ -19,10 +19,10 @@ enum class Encoding { kF32, kF16, kBf16, kSaltRows, kLadder, kLadderStart };
 struct TensorSource {
   FilePosition position;
   Encoding encoding;
-  size_t planes;  // of salt rows
-  size_t bytes;   // of a ladder
+  size_t planes;  // for kSaltRows
+  size_t bytes;   // for kLadder
 
-  bool holdsLevels() const { return encoding == Encoding::kLadder || encoding == Encoding::kLadderStart; }
+  bool isLadder() const { return encoding == Encoding::kLadder || encoding == Encoding::kLadderStart; }
 };
 
 // Net2Wider: unit j of every layer copies sourceIndices[j], and its `down` column is scaled by shares[j].
@@ -42,9 +42,9 @@ struct ModelSource {
   const TensorSource& tensor(const std::string& name) const;
   void readVector(const std::string& name, std::span<float> target) const;
 
-  // Hands over a widened matrix in parallel, up to kPanel rows at a time: rows[count x cols].
-  // `consume` returns false when a row is too large to quantise.
+  // Receives rows[count x cols], with count <= kPanel. Returns false if a row is too large to quantise.
   using RowConsumer = std::function<bool(size_t first, size_t count, const float* rows)>;
+  // Reads a matrix, widened if required, and passes its rows to `consume` in parallel.
   void readMatrix(size_t index, ThreadPool& pool, const RowConsumer& consume) const;
 };
 

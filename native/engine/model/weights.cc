@@ -9,13 +9,13 @@ namespace tritium {
 void Weights::copyRow(const Kernels& kernels, float* target, size_t row) const {
   float piece[kPanel];
   for (size_t col = 0; col < cols; col += kPanel) {
-    expand(kernels, piece, row, col, 1);
+    dequantise(kernels, piece, row, col, 1);
     std::copy_n(piece, std::min(kPanel, cols - col), target + col);
   }
 }
 
 DenseWeights::DenseWeights(Arena& arena, size_t rowCount, size_t colCount)
-    : Weights(rowCount, colCount), panels_(arena.take<float>(roundUp(rows, kPanel) * cols)) {}
+    : Weights(rowCount, colCount), panels_(arena.allocate<float>(roundUp(rows, kPanel) * cols)) {}
 
 void DenseWeights::setRows(size_t first, size_t count, const float* values) {
   for (size_t col = 0; col < cols; ++col) {
@@ -28,7 +28,7 @@ const float* DenseWeights::transposedPanel(const Kernels&, float*, size_t row, s
   return at(row, col);
 }
 
-void DenseWeights::expand(const Kernels&, float* panel, size_t row, size_t col, size_t count) const {
+void DenseWeights::dequantise(const Kernels&, float* panel, size_t row, size_t col, size_t count) const {
   const size_t width = std::min(kPanel, cols - col);
   for (size_t i = 0; i < count; ++i) {
     const float* source = at(row + i, col);
@@ -38,12 +38,12 @@ void DenseWeights::expand(const Kernels&, float* panel, size_t row, size_t col, 
 
 TernaryWeights::TernaryWeights(Arena& arena, size_t rowCount, size_t colCount, size_t planes)
     : Weights(rowCount, colCount) {
-  // Padding with zero trits to whole panels, both ways, spares the kernels any ragged edge.
+  // Both dimensions are zero-padded to whole panels, so that the kernels have no edge cases.
   trits_.planes = planes;
   trits_.paddedRows = roundUp(rows, kPanel);
   trits_.groups = roundUp(cols, kPanel) / kTritGroup;
-  trits_.words = arena.take<uint32_t>(trits_.paddedRows * trits_.groups * planes);
-  trits_.scales = arena.take<float>(trits_.paddedRows * planes);
+  trits_.words = arena.allocate<uint32_t>(trits_.paddedRows * trits_.groups * planes);
+  trits_.scales = arena.allocate<float>(trits_.paddedRows * planes);
 }
 
 void TernaryWeights::setRow(size_t row, const QuantisedRow& quantised) {
@@ -70,13 +70,13 @@ bool TernaryWeights::hasFiniteScales(size_t first, size_t count) const {
 
 const float* TernaryWeights::transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
                                              size_t count) const {
-  kernels.expandTransposed(scratch, trits_, row, col, count);
+  kernels.dequantiseTransposed(scratch, trits_, row, col, count);
   return scratch;
 }
 
-void TernaryWeights::expand(const Kernels& kernels, float* panel, size_t row, size_t col,
-                            size_t count) const {
-  kernels.expand(panel, trits_, row, col, count);
+void TernaryWeights::dequantise(const Kernels& kernels, float* panel, size_t row, size_t col,
+                                size_t count) const {
+  kernels.dequantise(panel, trits_, row, col, count);
 }
 
 }  // namespace tritium

@@ -1,4 +1,4 @@
-// The forms in which a matrix[rows = outputs x cols = inputs] is held for computing.
+// Storage formats of a weight matrix[rows x cols], where rows are outputs and columns are inputs.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -12,31 +12,34 @@ class Weights {
   Weights(size_t rowCount, size_t colCount) : rows(rowCount), cols(colCount) {}
   virtual ~Weights() = default;
 
-  // [count x kPanel]: the transpose of kPanel rows from `row` and `count` columns from `col`.
-  // It lies either in `scratch` or in the weights themselves. Rows past the last are zero.
+  // For the forward pass: returns [count x kPanel], the transpose of kPanel rows and `count` columns starting
+  // at (row, col). The result points into `scratch` or into the weights. Rows past the end are zero.
   virtual const float* transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
                                        size_t count) const = 0;
 
-  // panel[count x kPanel] = `count` rows from `row`, and kPanel columns from `col`, a multiple of kPanel.
-  virtual void expand(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const = 0;
+  // For the backward pass: panel[count x kPanel] = `count` rows and kPanel columns starting at (row, col).
+  // `col` is a multiple of kPanel.
+  virtual void dequantise(const Kernels& kernels, float* panel, size_t row, size_t col,
+                          size_t count) const = 0;
 
+  // Dequantises one row into target[cols].
   void copyRow(const Kernels& kernels, float* target, size_t row) const;
 
   const size_t rows;
   const size_t cols;
 };
 
-// Floats, stored as transposed panels so that a forward pass reads them in place.
+// f32 weights, stored as transposed panels so that the forward pass reads them in place.
 class DenseWeights final : public Weights {
  public:
   DenseWeights(Arena& arena, size_t rowCount, size_t colCount);
 
-  // values[count x cols], within one panel.
+  // Stores values[count x cols]. The rows must lie within one panel.
   void setRows(size_t first, size_t count, const float* values);
 
   const float* transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
                                size_t count) const override;
-  void expand(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
+  void dequantise(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
 
  private:
   float* at(size_t row, size_t col) const {
@@ -46,19 +49,19 @@ class DenseWeights final : public Weights {
   float* panels_;
 };
 
-// Two bits a weight and plane, expanded panel by panel while a product runs.
+// Ternary planes at two bits per trit, dequantised panel by panel during a matmul.
 class TernaryWeights final : public Weights {
  public:
   TernaryWeights(Arena& arena, size_t rowCount, size_t colCount, size_t planes);
 
   const PackedTrits& trits() const { return trits_; }
   void setRow(size_t row, const QuantisedRow& quantised);
-  // False when a row was fitted to values that are not finite, or whose sum is not.
+  // False if a row was fitted to non-finite values, or their sum overflowed.
   bool hasFiniteScales(size_t first, size_t count) const;
 
   const float* transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
                                size_t count) const override;
-  void expand(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
+  void dequantise(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
 
  private:
   PackedTrits trits_;

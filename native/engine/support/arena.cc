@@ -20,9 +20,9 @@ namespace {
 
 constexpr size_t kCacheLine = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
-constexpr size_t kSmallestChunk = size_t{64} << 20;
-// Beyond any machine, and small enough that no sum of sizes overflows.
-constexpr size_t kLargestArena = size_t{1} << 52;
+constexpr size_t kMinChunkBytes = size_t{64} << 20;
+// Larger than any machine's memory, and small enough that no sum of sizes overflows.
+constexpr size_t kMaxArenaBytes = size_t{1} << 52;
 
 Failure outOfMemory(size_t bytes) {
   return Failure::stage("could not allocate " + std::to_string(bytes) +
@@ -40,18 +40,18 @@ Arena::~Arena() {
 
 Matrix Arena::matrix(size_t rows, size_t cols) {
   constexpr size_t kLine = kCacheLine / sizeof(float);
-  // An odd number of lines a row spreads a column over all the cache's sets.
-  const size_t stride = (divideUp(cols, kLine) | 1) * kLine;
-  return {take<float>(rows * stride), rows, cols, stride};
+  // An odd number of cache lines per row spreads a column over all cache sets.
+  const size_t stride = (ceilDiv(cols, kLine) | 1) * kLine;
+  return {allocate<float>(rows * stride), rows, cols, stride};
 }
 
 size_t Arena::bytes() const { return closedBytes_ + roundUp(usedBytes_, kHugePage); }
 
-void* Arena::takeBytes(size_t bytes) {
-  if (bytes > kLargestArena || closedBytes_ > kLargestArena) throw outOfMemory(closedBytes_ + bytes);
-  // The spare line is where AddressSanitizer catches an overrun.
+void* Arena::allocateBytes(size_t bytes) {
+  if (bytes > kMaxArenaBytes || closedBytes_ > kMaxArenaBytes) throw outOfMemory(closedBytes_ + bytes);
+  // The extra cache line lets AddressSanitizer catch an overrun.
   const size_t padded = roundUp(bytes, kCacheLine) + kCacheLine;
-  if (usedBytes_ + padded > chunkBytes_) openChunk(std::max(kSmallestChunk, roundUp(padded, kHugePage)));
+  if (usedBytes_ + padded > chunkBytes_) openChunk(std::max(kMinChunkBytes, roundUp(padded, kHugePage)));
   usedBytes_ += padded;
   if (mode_ == Mode::kMeasure) return nullptr;
   std::byte* start = chunk_ + usedBytes_ - padded;

@@ -8,8 +8,8 @@
 
 namespace tritium {
 
-// Hands out zeroed memory on huge pages and returns all of it to the system at once.
-// A measuring arena only counts, so the code that lays a model out also predicts its size.
+// A bump allocator of zeroed memory on huge pages, which is all freed at once. In kMeasure mode it only
+// counts bytes, so that the code that allocates a model can also predict its size.
 class Arena {
  public:
   enum class Mode { kAllocate, kMeasure };
@@ -20,18 +20,18 @@ class Arena {
   ~Arena();
 
   template <typename Element>
-  Element* take(size_t count) {
-    return static_cast<Element*>(takeBytes(count * sizeof(Element)));
+  Element* allocate(size_t count) {
+    return static_cast<Element*>(allocateBytes(count * sizeof(Element)));
   }
 
-  // Each row starts a cache line.
+  // Allocates a matrix whose rows are aligned to cache lines.
   Matrix matrix(size_t rows, size_t cols);
 
-  // The resident size once everything that was taken has been touched.
+  // Returns the resident size once every allocation has been touched.
   size_t bytes() const;
 
  private:
-  void* takeBytes(size_t bytes);
+  void* allocateBytes(size_t bytes);
   void openChunk(size_t bytes);
 
   Mode mode_;

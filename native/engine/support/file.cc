@@ -12,7 +12,7 @@
 namespace tritium {
 namespace {
 
-bool blamesPath(int code) {
+bool isPathError(int code) {
   return code == ENOENT || code == ENOTDIR || code == EISDIR || code == EACCES || code == EPERM ||
          code == ELOOP || code == ENAMETOOLONG || code == ESPIPE || code == ENXIO;
 }
@@ -49,16 +49,16 @@ void File::write(uint64_t offset, const void* source, size_t bytes) const {
   }
 }
 
-void File::refuse(const std::string& fault) const {
-  throw Failure::input(position_.path + ": " + contents_ + " " + fault +
-                       "; replace the file with a sound copy");
+void File::refuse(const std::string& problem) const {
+  throw Failure::input(position_.path + ": " + contents_ + " " + problem +
+                       "; replace the file with an undamaged copy");
 }
 
-void File::failCall(const char* verb, int code) const {
-  const std::string cause = position_.path + ": could not " + verb + " " + contents_ + " (" +
+void File::failCall(const char* operation, int code) const {
+  const std::string cause = position_.path + ": could not " + operation + " " + contents_ + " (" +
                             std::generic_category().message(code) + ")";
-  if (blamesPath(code)) throw Failure::input(cause + "; check that path and its permissions");
-  throw Failure::storage(cause + "; free space or mend the disk, then repeat the command");
+  if (isPathError(code)) throw Failure::input(cause + "; check that path and its permissions");
+  throw Failure::storage(cause + "; free space or repair the disk, then run the command again");
 }
 
 }  // namespace tritium

@@ -11,12 +11,12 @@ struct FilePosition {
   uint64_t offset = 0;
 };
 
-// An existing file, seen from a position in it. Many threads may use one at once.
+// An existing file, with offsets relative to a position in it. Thread-safe.
 class File {
  public:
   enum class Access { kRead, kWrite };
 
-  // `contents` says, in errors, what lies at the position.
+  // `contents` describes the data at that position, for error messages.
   File(FilePosition position, Access access, std::string contents);
   File(const File&) = delete;
   File& operator=(const File&) = delete;
@@ -25,11 +25,11 @@ class File {
   void read(uint64_t offset, void* target, size_t bytes) const;
   void write(uint64_t offset, const void* source, size_t bytes) const;
 
-  // Refuses the contents as bad input, naming them and the file.
-  [[noreturn]] void refuse(const std::string& fault) const;
+  // Throws an input error that names the file and its contents.
+  [[noreturn]] void refuse(const std::string& problem) const;
 
  private:
-  [[noreturn]] void failCall(const char* verb, int code) const;
+  [[noreturn]] void failCall(const char* operation, int code) const;
 
   FilePosition position_;
   std::string contents_;

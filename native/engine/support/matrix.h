@@ -4,7 +4,7 @@
 
 namespace tritium {
 
-// A view of row-major floats. It owns nothing.
+// A non-owning view of row-major floats.
 struct Matrix {
   float* data = nullptr;
   size_t rows = 0;

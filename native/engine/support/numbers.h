@@ -10,8 +10,8 @@ namespace tritium {
 
 static_assert(std::endian::native == std::endian::little, "Files hold floats in this machine's byte order");
 
-constexpr size_t divideUp(size_t value, size_t divisor) { return (value + divisor - 1) / divisor; }
-constexpr size_t roundUp(size_t value, size_t multiple) { return divideUp(value, multiple) * multiple; }
+constexpr size_t ceilDiv(size_t value, size_t divisor) { return (value + divisor - 1) / divisor; }
+constexpr size_t roundUp(size_t value, size_t multiple) { return ceilDiv(value, multiple) * multiple; }
 
 inline bool allFinite(std::span<const float> values) {
   // Without an early exit the compiler vectorises this.
@@ -21,9 +21,9 @@ inline bool allFinite(std::span<const float> values) {
   return found == 0;
 }
 
-inline float widenBfloat(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+inline float bfloatToFloat(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
-inline float widenHalf(uint16_t bits) {
+inline float halfToFloat(uint16_t bits) {
   const uint32_t sign = (bits & 0x8000u) << 16;
   const uint32_t magnitude = bits & 0x7fffu;
   const uint32_t subnormal = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24f);
@@ -33,8 +33,8 @@ inline float widenHalf(uint16_t bits) {
 
 constexpr uint16_t kHalfInfinity = 0x7c00;
 
-// The nearest f16 to a value that is not negative, ties to even.
-inline uint16_t narrowToHalf(float value) {
+// Rounds a non-negative value to the nearest f16, ties to even.
+inline uint16_t floatToHalf(float value) {
   if (!(value < 65520.0f)) return kHalfInfinity;
   if (value < 0x1p-14f) return static_cast<uint16_t>(std::nearbyint(value * 0x1p24f));
   const uint32_t rebiased = std::bit_cast<uint32_t>(value) - 0x38000000u;

@@ -9,7 +9,7 @@
 namespace tritium {
 namespace {
 
-// About the cost of a sleep and a wake. Any longer would only take time from other processes.
+// Spin for about as long as a sleep and wake-up would cost. Any longer only takes time from other processes.
 constexpr std::chrono::microseconds kSpinLimit{100};
 
 void relaxProcessor() {
@@ -23,21 +23,21 @@ void relaxProcessor() {
 }  // namespace
 
 template <typename Condition>
-void ThreadPool::Signal::await(Condition holds) {
+void ThreadPool::Signal::wait(Condition predicate) {
   const auto spinUntil = std::chrono::steady_clock::now() + kSpinLimit;
   while (std::chrono::steady_clock::now() < spinUntil) {
-    if (holds()) return;
+    if (predicate()) return;
     relaxProcessor();
   }
   std::unique_lock lock(mutex_);
   ++sleepers_;
-  changed_.wait(lock, holds);
+  changed_.wait(lock, predicate);
   --sleepers_;
 }
 
-void ThreadPool::Signal::raise() {
+void ThreadPool::Signal::notify() {
   if (sleepers_ == 0) return;
-  // Passing through the lock puts this after a sleeper's last look at its condition.
+  // Taking the lock orders this after a sleeper's last check of its condition, so no wake-up is lost.
   std::unique_lock(mutex_).unlock();
   changed_.notify_all();
 }
@@ -45,7 +45,7 @@ void ThreadPool::Signal::raise() {
 ThreadPool::ThreadPool(size_t threads) {
   try {
     for (size_t thread = 1; thread < threads; ++thread)
-      helpers_.emplace_back([this, thread] { help(thread); });
+      workers_.emplace_back([this, thread] { workerLoop(thread); });
   } catch (const std::system_error& error) {
     stop();
     throw Failure::stage("could not start " + std::to_string(threads) + " threads (" + error.what() +
@@ -57,8 +57,8 @@ ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
   stopping_ = true;
-  posted_.raise();
-  for (std::thread& helper : helpers_) helper.join();
+  posted_.notify();
+  for (std::thread& worker : workers_) worker.join();
 }
 
 void ThreadPool::run(size_t count, const Task& task) {
@@ -67,23 +67,23 @@ void ThreadPool::run(size_t count, const Task& task) {
   count_ = count;
   unfinished_ = count;
   unclaimed_ = count;
-  posted_.raise();
-  takeTasks(0);
-  finished_.await([this] { return unfinished_ == 0; });
+  posted_.notify();
+  runTasks(0);
+  finished_.wait([this] { return unfinished_ == 0; });
   if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
-void ThreadPool::help(size_t thread) {
+void ThreadPool::workerLoop(size_t thread) {
   while (!stopping_) {
-    posted_.await([this] { return unclaimed_ > 0 || stopping_; });
-    takeTasks(thread);
+    posted_.wait([this] { return unclaimed_ > 0 || stopping_; });
+    runTasks(thread);
   }
 }
 
-void ThreadPool::takeTasks(size_t thread) {
+void ThreadPool::runTasks(size_t thread) {
   for (size_t left = unclaimed_; left > 0;) {
     if (!unclaimed_.compare_exchange_weak(left, left - 1)) continue;
-    // The job is read only now: it cannot end, or be replaced, while one of its tasks is claimed.
+    // Read the job only after claiming a task, since it cannot end or be replaced while a task is claimed.
     const size_t index = count_ - left;
     try {
       (*task_)(index, thread);
@@ -94,7 +94,7 @@ void ThreadPool::takeTasks(size_t thread) {
         errorIndex_ = index;
       }
     }
-    if (--unfinished_ == 0) finished_.raise();
+    if (--unfinished_ == 0) finished_.notify();
     left = unclaimed_;
   }
 }

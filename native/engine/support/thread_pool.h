@@ -12,8 +12,8 @@
 
 namespace tritium {
 
-// Runs numbered tasks on the calling thread and its helpers. Tasks go to whoever is free, and a job
-// waits for its tasks, never for a thread, so a helper that has lost its core delays little.
+// Runs numbered tasks on the calling thread and on worker threads. Any free thread takes the next task, and a
+// job waits for tasks rather than threads, so a descheduled worker causes little delay.
 class ThreadPool {
  public:
   // `thread` is below size() and picks scratch memory. No result may depend on it.
@@ -22,9 +22,10 @@ class ThreadPool {
   explicit ThreadPool(size_t threads);
   ~ThreadPool();
 
-  size_t size() const { return helpers_.size() + 1; }
+  size_t size() const { return workers_.size() + 1; }
 
-  // One job at a time. Of the tasks that throw, the lowest-numbered one's exception is rethrown.
+  // Runs tasks 0..count and waits for them. Not reentrant. If tasks throw, the lowest-numbered one's
+  // exception is rethrown.
   void run(size_t count, const Task& task);
 
   // Calls `body(first, count, thread)` for consecutive ranges of at most `grain` items.
@@ -37,12 +38,12 @@ class ThreadPool {
   }
 
  private:
-  // Where threads wait for a condition: a few microseconds awake, then asleep.
+  // A condition variable that spins briefly before it sleeps.
   class Signal {
    public:
     template <typename Condition>
-    void await(Condition holds);
-    void raise();
+    void wait(Condition predicate);
+    void notify();
 
    private:
     std::mutex mutex_;
@@ -50,8 +51,8 @@ class ThreadPool {
     std::atomic<size_t> sleepers_{0};
   };
 
-  void help(size_t thread);
-  void takeTasks(size_t thread);
+  void workerLoop(size_t thread);
+  void runTasks(size_t thread);
   void stop();
 
   const Task* task_ = nullptr;
@@ -66,7 +67,7 @@ class ThreadPool {
   std::exception_ptr error_;
   size_t errorIndex_ = 0;
 
-  std::vector<std::thread> helpers_;
+  std::vector<std::thread> workers_;
 };
 
 }  // namespace tritium

@@ -17,7 +17,7 @@ void AbsmeanParameters::load(const ModelSource& source) {
   for (size_t matrix = 0; matrix < matrices_.size(); ++matrix) {
     source.readMatrix(matrix, processor_.pool, [&](size_t first, size_t count, const float* rows) {
       std::copy_n(rows, count * matrices_[matrix]->cols, rowState(matrix, first).masters);
-      return refitRows(matrix, first, count);
+      return requantiseRows(matrix, first, count);
     });
   }
 }
@@ -31,7 +31,7 @@ void AbsmeanParameters::requantise(size_t matrix, size_t row, float* residual) c
   processor_.kernels.requantise(target.trits(), row, rowState(matrix, row).masters, residual, target.cols);
 }
 
-bool AbsmeanParameters::refitRows(size_t matrix, size_t first, size_t count) {
+bool AbsmeanParameters::requantiseRows(size_t matrix, size_t first, size_t count) {
   std::vector<float> residual(matrices_[matrix]->cols);
   for (size_t row = first; row < first + count; ++row) requantise(matrix, row, residual.data());
   return matrices_[matrix]->hasFiniteScales(first, count);
@@ -40,9 +40,9 @@ bool AbsmeanParameters::refitRows(size_t matrix, size_t first, size_t count) {
 bool AbsmeanParameters::updateRows(size_t matrix, size_t firstRow, Matrix gradient, const Update& update) {
   const AdamStep step = update.adam.at(update.step, update.lr);
   for (size_t row = 0; row < gradient.rows; ++row) {
-    descend(processor_.kernels, rowState(matrix, firstRow + row), {gradient.row(row), gradient.cols},
-            update.clip, step);
-    // The row's gradient is spent, so it serves as the scratch.
+    clipAndStep(processor_.kernels, rowState(matrix, firstRow + row), {gradient.row(row), gradient.cols},
+                update.clip, step);
+    // The row's gradient is no longer needed, so it serves as scratch.
     requantise(matrix, firstRow + row, gradient.row(row));
   }
   return matrices_[matrix]->hasFiniteScales(firstRow, gradient.rows);

@@ -4,19 +4,19 @@
 
 namespace tritium {
 
-// Masters are weights, and each row's planes are fitted to them afresh after every update.
+// Absmean training: the masters are f32 weights, and each row is requantised after every update.
 class AbsmeanParameters final : public Parameters {
  public:
   // Adds every matrix to the decoder.
   AbsmeanParameters(Arena& arena, Processor& processor, Decoder& decoder, size_t planes);
 
   void load(const ModelSource& source) override;
-  // Quantises the masters afresh, as salt rows.
+  // Quantises the masters again, in the format's order of summation, and writes them as salt rows.
   ExportStatistics exportTo(std::span<const FilePosition> targets) const override;
   bool updateRows(size_t matrix, size_t firstRow, Matrix gradient, const Update& update) override;
 
  private:
-  bool refitRows(size_t matrix, size_t first, size_t count) override;
+  bool requantiseRows(size_t matrix, size_t first, size_t count) override;
   AdamState rowState(size_t matrix, size_t row) const {
     return state().at(start(matrix) + row * matrices_[matrix]->cols);
   }

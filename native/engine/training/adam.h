@@ -7,7 +7,8 @@
 
 namespace tritium {
 
-// Square-and-multiply in f32, lowest bit first. A rounded pow gives other bits by the tenth step.
+// base^exponent by square-and-multiply in f32, lowest bit first. A correctly rounded pow would give different
+// bits by the tenth step.
 inline float integerPower(float base, uint64_t exponent) {
   float result = 1;
   for (exponent = std::min<uint64_t>(exponent, INT32_MAX); exponent > 0; exponent >>= 1, base *= base) {
@@ -30,7 +31,7 @@ struct AdamSettings {
             .eps = eps,
             .correction1 = 1 - integerPower(beta1, step),
             .correction2 = 1 - integerPower(beta2, step),
-            .keep = 1 - lr * weightDecay};
+            .decayFactor = 1 - lr * weightDecay};
   }
 };
 

@@ -5,26 +5,27 @@
 
 namespace tritium {
 
-// Carries the gradient of the residual stream down through one window's forward pass. The sink hears
-// of each matrix as soon as the gradient has passed through it, and may then change it.
+// The decoder's backward pass for one window. Each matrix is reported to the sink once the pass has finished
+// with its weights, so the sink may update them at once.
 class BackwardPass {
  public:
   BackwardPass(Arena& arena, Processor& processor, const Decoder& decoder, const ForwardPass& forward,
                GradientSink& sink, size_t tokens);
 
-  // Starts from logitGradient[tokens x vocab] and the last layer's output. The sink is not told of the head.
-  void runHead(Matrix logitGradient, Matrix stream) const;
-  // Overwrites some of the activations.
-  void runLayer(size_t layer, const LayerActivations& activations, Matrix input) const;
+  // Backward through the head and the final norm, from logitGradient[tokens x vocab] and the last layer's
+  // output, residual[tokens x hidden]. The caller reports the head to the sink.
+  void headBackward(Matrix logitGradient, Matrix residual) const;
+  // Backward through one layer, whose input was input[tokens x hidden]. Overwrites some activations.
+  void layerBackward(size_t layer, const LayerActivations& activations, Matrix input) const;
 
-  // [tokens x hidden], at the input of the layer that ran last.
-  Matrix streamGradient() const { return stream_; }
+  // [tokens x hidden]: the gradient at the input of the layer that ran last.
+  Matrix residualGradient() const { return residual_; }
 
  private:
-  void runMlp(size_t layer, const LayerActivations& activations) const;
-  void runAttention(size_t layer, const LayerActivations& activations, Matrix input) const;
-  void unpositionHeads(const LayerConstants& constants, const LayerActivations& activations) const;
-  void joinBranch(size_t norm, Matrix input) const;
+  void mlpBackward(size_t layer, const LayerActivations& activations) const;
+  void attentionBackward(size_t layer, const LayerActivations& activations, Matrix input) const;
+  void qkvBackward(const LayerVectors& vectors, const LayerActivations& activations) const;
+  void residualBackward(size_t norm, Matrix input) const;
   const Weights& weights(size_t layer, Projection projection) const {
     return decoder_.matrix(layer, projection);
   }
@@ -34,12 +35,12 @@ class BackwardPass {
   const ForwardPass& forward_;
   GradientSink& sink_;
 
-  // Gradients, named after what they are gradients of.
-  Matrix stream_;
-  Matrix branchInput_;
-  Matrix gated_;
-  Matrix attended_;
-  AttentionInputs heads_;
+  // Gradients of the activations with these names.
+  Matrix residual_;         // [tokens x hidden]
+  Matrix branchInput_;      // [tokens x hidden], attentionInput or mlpInput
+  Matrix gated_;            // [tokens x intermediate]
+  Matrix attentionOutput_;  // [tokens x queryWidth]
+  Qkv qkv_;                 // each [tokens x queryWidth]
 };
 
 }  // namespace tritium

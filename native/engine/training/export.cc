@@ -10,12 +10,12 @@
 namespace tritium {
 namespace {
 
-// The scales as the artifact will hold them. A master that is not finite shows as such a scale.
-// One below 2^-25, as an unused token's row may have, rounds to zero like any other rounding.
+// Rounds the scales to f16, and throws if one is not finite, which also catches non-finite masters. A scale
+// below 2^-25, as an unused token's row may have, rounds to zero and is not an error.
 QuantisedRow::Scales roundScales(const QuantisedRow& quantised, const std::string& tensor, size_t row) {
   QuantisedRow::Scales rounded{};
   for (size_t plane = 0; plane < quantised.planes(); ++plane) {
-    rounded[plane] = widenHalf(narrowToHalf(quantised.scales()[plane]));
+    rounded[plane] = halfToFloat(floatToHalf(quantised.scales()[plane]));
     if (std::isfinite(rounded[plane])) continue;
     throw Failure::stage("cannot export " + tensor + ": the scale of row " + std::to_string(row) +
                          ", plane " + std::to_string(plane) +
@@ -45,7 +45,7 @@ void include(ExportStatistics& total, const ExportStatistics& row) {
   total.reconstructionElementCount += row.reconstructionElementCount;
 }
 
-// Returns each row's statistics, so that they can be added in file order whatever the threads did.
+// Returns each row's statistics, so that they can be summed in file order regardless of threading.
 std::vector<ExportStatistics> exportMatrix(ThreadPool& pool, const Parameters& parameters, size_t planes,
                                            size_t matrix, const FilePosition& target) {
   const MatrixShape shape = parameters.architecture().matrixShape(matrix);

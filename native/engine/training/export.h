@@ -6,7 +6,7 @@
 
 namespace tritium {
 
-// Quantises the masters afresh and writes each matrix, in canonical order, as salt rows.
+// Quantises the masters and writes each matrix, in canonical order, as salt rows.
 ExportStatistics exportSaltRows(ThreadPool& pool, const Parameters& parameters, size_t planes,
                                 std::span<const FilePosition> targets);
 

@@ -6,10 +6,10 @@
 
 namespace tritium {
 
-// What a backward pass tells of the gradients that it meets. The views last only for the call.
+// Receives gradients during a backward pass. The views are valid only during the call.
 class GradientSink {
  public:
-  // A matrix, by canonical index, and the gradient[tokens x rows] of its product with the input.
+  // A matrix's canonical index, and the gradient[tokens x rows] of its output.
   struct Output {
     size_t matrix;
     Matrix gradient;
@@ -17,10 +17,11 @@ class GradientSink {
 
   virtual ~GradientSink() = default;
 
-  // Matrices that share an input[tokens x cols]. The pass has done with their weights.
-  virtual void takeLinears(std::initializer_list<Output> outputs, Matrix input) = 0;
-  // One of Decoder::streamNorm, whose weights the pass still needs. Both views are [tokens x hidden].
-  virtual void takeNorm(size_t /*norm*/, Matrix /*outputGradient*/, Matrix /*input*/) {}
+  // Called for matrices that share one input[tokens x cols]. The pass has finished with their weights.
+  virtual void onLinearGradients(std::initializer_list<Output> outputs, Matrix input) = 0;
+  // Called for each Decoder::residualNorm, whose weights the pass still needs. Both views are
+  // [tokens x hidden].
+  virtual void onNormGradient(size_t /*norm*/, Matrix /*outputGradient*/, Matrix /*input*/) {}
 };
 
 }  // namespace tritium

@@ -10,8 +10,8 @@ LadderParameters::LadderParameters(Arena& arena, Processor& processor, Decoder& 
                  decoder.architecture.matrixRows() + NormGains::count(decoder.architecture)),
       gainRate_(gainRate),
       rows_(architecture().matrixRows()),
-      startScales_(arena.take<float>(rows_)),
-      gainGradients_(arena.take<float>(rows_)),
+      startScales_(arena.allocate<float>(rows_)),
+      gainGradients_(arena.allocate<float>(rows_)),
       norms_(arena, processor, decoder, state(), start(architecture().matrixCount()) + rows_) {
   for (size_t index = 0, firstRow = 0; index < architecture().matrixCount(); ++index) {
     matrices_.push_back({&decoder.addMatrix<LadderWeights>(arena), firstRow});
@@ -50,7 +50,7 @@ void LadderParameters::load(const ModelSource& source) {
   norms_.load();
 }
 
-bool LadderParameters::refitRows(size_t matrix, size_t first, size_t count) {
+bool LadderParameters::requantiseRows(size_t matrix, size_t first, size_t count) {
   const auto& [weights, firstRow] = matrices_[matrix];
   bool finite = true;
   for (size_t row = first; row < first + count; ++row) {
@@ -58,32 +58,34 @@ bool LadderParameters::refitRows(size_t matrix, size_t first, size_t count) {
     weights->setLevels(processor_.kernels, row, masters);
     float& gain = *gainState(matrix, row).masters;
     if (gain < 0) gain = 0;
-    const float scale = weights->scales()[row] = widenHalf(narrowToHalf(startScales_[firstRow + row] * gain));
+    const float scale = weights->scales()[row] =
+        halfToFloat(floatToHalf(startScales_[firstRow + row] * gain));
     finite &= std::isfinite(scale) && allFinite({masters, weights->cols});
   }
   return finite;
 }
 
-void LadderParameters::chainRows(size_t matrix, size_t first, Matrix gradient) {
+void LadderParameters::quantiserBackward(size_t matrix, size_t first, Matrix gradient) {
   const auto& [weights, firstRow] = matrices_[matrix];
   for (size_t row = first; row < first + gradient.rows; ++row) {
-    const float ofScale =
-        processor_.kernels.levelGradient(gradient.row(row - first), rowState(matrix, row).masters,
-                                         gradient.cols, weights->top(row), weights->scales()[row]);
-    gainGradients_[firstRow + row] = startScales_[firstRow + row] * ofScale;
+    const float scaleGradient =
+        processor_.kernels.levelsBackward(gradient.row(row - first), rowState(matrix, row).masters,
+                                          gradient.cols, weights->top(row), weights->scales()[row]);
+    gainGradients_[firstRow + row] = startScales_[firstRow + row] * scaleGradient;
   }
 }
 
 bool LadderParameters::updateRows(size_t matrix, size_t first, Matrix gradient, const Update& update) {
   const Kernels& kernels = processor_.kernels;
-  descend(kernels, gainState(matrix, first),
-          {gainGradients_ + matrices_[matrix].firstRow + first, gradient.rows}, update.clip,
-          gainStep(update));
+  clipAndStep(kernels, gainState(matrix, first),
+              {gainGradients_ + matrices_[matrix].firstRow + first, gradient.rows}, update.clip,
+              gainStep(update));
   const AdamStep step = update.adam.at(update.step, update.lr);
   bool finite = true;
   for (size_t row = 0; row < gradient.rows; ++row) {
-    descend(kernels, rowState(matrix, first + row), {gradient.row(row), gradient.cols}, update.clip, step);
-    finite &= refitRows(matrix, first + row, 1);
+    clipAndStep(kernels, rowState(matrix, first + row), {gradient.row(row), gradient.cols}, update.clip,
+                step);
+    finite &= requantiseRows(matrix, first + row, 1);
   }
   return finite;
 }
@@ -95,7 +97,7 @@ double LadderParameters::squaredGainGradient() const {
 }
 
 ExportStatistics LadderParameters::exportTo(std::span<const FilePosition> targets) const {
-  const size_t norms = architecture().streamNorms();
+  const size_t norms = architecture().residualNormCount();
   if (targets.size() != matrices_.size() + norms) {
     throw Failure::input("export was given " + std::to_string(targets.size()) + " targets for " +
                          std::to_string(matrices_.size()) + " matrices and " + std::to_string(norms) +

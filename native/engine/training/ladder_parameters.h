@@ -5,21 +5,21 @@
 
 namespace tritium {
 
-// Masters count in levels, and a row's scale is its calibrated one times a gain, rounded to f16. In the
-// state the masters are followed by the gains of every row, and those by the gains of the norms.
+// Ladder training. Masters are in units of their row's scale, which is the calibrated scale times a trained
+// gain, rounded to f16. The state holds the masters, then the rows' gains, then the norms' gains.
 class LadderParameters final : public Parameters {
  public:
   // Adds every matrix to the decoder.
   LadderParameters(Arena& arena, Processor& processor, Decoder& decoder, float gainRate);
 
   void load(const ModelSource& source) override;
-  // Writes the very levels, scales and norms that training computes with.
+  // Writes exactly the levels, scales and norms that training computes with.
   ExportStatistics exportTo(std::span<const FilePosition> targets) const override;
 
-  void chainRows(size_t matrix, size_t firstRow, Matrix gradient) override;
+  void quantiserBackward(size_t matrix, size_t firstRow, Matrix gradient) override;
   bool updateRows(size_t matrix, size_t firstRow, Matrix gradient, const Update& update) override;
-  void takeNorm(size_t norm, Matrix outputGradient, Matrix input, Mode mode) override {
-    norms_.take(norm, outputGradient, input, mode);
+  void onNormGradient(size_t norm, Matrix outputGradient, Matrix input, OutputMode mode) override {
+    norms_.accumulateGradient(norm, outputGradient, input, mode);
   }
   double squaredGainGradient() const override;
   bool updateNorms(const Update& update) override { return norms_.update(update.clip, gainStep(update)); }
@@ -30,8 +30,8 @@ class LadderParameters final : public Parameters {
     size_t firstRow;  // among the rows of all matrices
   };
 
-  bool refitRows(size_t matrix, size_t first, size_t count) override;
-  bool refitNorms() override { return norms_.refit(); }
+  bool requantiseRows(size_t matrix, size_t first, size_t count) override;
+  bool recomputeNorms() override { return norms_.recompute(); }
   AdamStep gainStep(const Update& update) const;
   AdamState rowState(size_t matrix, size_t row) const;
   AdamState gainState(size_t matrix, size_t row) const;

@@ -7,26 +7,26 @@
 namespace tritium {
 namespace {
 
-// With the peak at zero both terms of the loss are positive, so nothing cancels.
-void lowerPeakToZero(const Kernels& kernels, std::span<float> logits) {
-  const float peak = kernels.largest(logits.data(), logits.size());
-  for (float& logit : logits) logit -= peak;
+// With the maximum logit at zero both terms of the loss are positive, which avoids cancellation.
+void subtractMax(const Kernels& kernels, std::span<float> logits) {
+  const float maxLogit = kernels.maxValue(logits.data(), logits.size());
+  for (float& logit : logits) logit -= maxLogit;
 }
 
 }  // namespace
 
-double denseLoss(const Kernels& kernels, std::span<float> logits, const float* teacher, float share) {
-  lowerPeakToZero(kernels, logits);
+double denseLoss(const Kernels& kernels, std::span<float> logits, const float* teacher, float gradientScale) {
+  subtractMax(kernels, logits);
   const double expectedLogit = kernels.dot(teacher, logits.data(), logits.size());
   const float mass = kernels.sum(teacher, logits.size());
   const double partition = kernels.softmax(logits.data(), logits.size(), 1);
-  for (size_t i = 0; i < logits.size(); ++i) logits[i] = share * (logits[i] * mass - teacher[i]);
+  for (size_t i = 0; i < logits.size(); ++i) logits[i] = gradientScale * (logits[i] * mass - teacher[i]);
   return mass * std::log(partition) - expectedLogit;
 }
 
 double sparseLoss(const Kernels& kernels, std::span<float> logits, std::span<const Sample> teacher,
-                  float share) {
-  lowerPeakToZero(kernels, logits);
+                  float gradientScale) {
+  subtractMax(kernels, logits);
   if (!allFinite(logits)) return NAN;
   double expectedLogit = 0;
   double mass = 0;
@@ -35,9 +35,9 @@ double sparseLoss(const Kernels& kernels, std::span<float> logits, std::span<con
     mass += sample.weight;
   }
   const double partition = kernels.softmax(logits.data(), logits.size(), 1);
-  const float factor = share * static_cast<float>(mass);
+  const float factor = gradientScale * static_cast<float>(mass);
   for (float& probability : logits) probability *= factor;
-  for (const Sample& sample : teacher) logits[sample.token] -= share * sample.weight;
+  for (const Sample& sample : teacher) logits[sample.token] -= gradientScale * sample.weight;
   return mass * std::log(partition) - expectedLogit;
 }
 

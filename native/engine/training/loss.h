@@ -1,5 +1,5 @@
-// The cross-entropy of one token's logits against its teacher. Each replaces the logits with `share` times
-// their gradient. A logit that is not finite makes the loss not finite.
+// Cross-entropy of one token's logits[vocab] against its teacher. Both functions return the loss and replace
+// the logits with `gradientScale` times their gradient. A non-finite logit gives a non-finite loss.
 #pragma once
 
 #include <span>
@@ -9,9 +9,10 @@
 
 namespace tritium {
 
-// teacher[vocab] probabilities
-double denseLoss(const Kernels& kernels, std::span<float> logits, const float* teacher, float share);
+// teacher[vocab] holds probabilities.
+double denseLoss(const Kernels& kernels, std::span<float> logits, const float* teacher, float gradientScale);
+// teacher[entries] holds sampled tokens and their weights.
 double sparseLoss(const Kernels& kernels, std::span<float> logits, std::span<const Sample> teacher,
-                  float share);
+                  float gradientScale);
 
 }  // namespace tritium

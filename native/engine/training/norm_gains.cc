@@ -13,26 +13,26 @@ NormGains::NormGains(Arena& arena, Processor& processor, const Decoder& decoder,
       state_(state),
       start_(start),
       count_(count(decoder.architecture)),
-      sources_(arena.take<float>(count_)),
-      weightGradients_(arena.take<float>(count_)) {}
+      sources_(arena.allocate<float>(count_)),
+      weightGradients_(arena.allocate<float>(count_)) {}
 
 void NormGains::load() {
-  for (size_t norm = 0; norm < decoder_.architecture.streamNorms(); ++norm) {
-    std::ranges::copy(decoder_.streamNorm(norm).weights, sources_ + norm * decoder_.architecture.hidden);
+  for (size_t norm = 0; norm < decoder_.architecture.residualNormCount(); ++norm) {
+    std::ranges::copy(decoder_.residualNorm(norm).weights, sources_ + norm * decoder_.architecture.hidden);
   }
   std::fill_n(state_.at(start_).masters, count_, 1.0f);
 }
 
-void NormGains::take(size_t norm, Matrix outputGradient, Matrix input, Mode mode) {
+void NormGains::accumulateGradient(size_t norm, Matrix outputGradient, Matrix input, OutputMode mode) {
   std::vector<float> inverses(input.rows);
   processor_.forEachRow(input.rows, input.cols, [&](size_t token) {
-    inverses[token] = decoder_.streamNorm(norm).inverseRms(processor_.kernels, input.row(token));
+    inverses[token] = decoder_.residualNorm(norm).inverseRms(processor_.kernels, input.row(token));
   });
-  // Threads share out the columns, so that each sum takes the tokens in order.
+  // Threads split the columns, so that each sum adds the tokens in order.
   constexpr size_t kTaskColumns = 64;
   processor_.pool.runRanges(input.cols, kTaskColumns, [&](size_t first, size_t count, size_t) {
     float* totals = weightGradients_ + norm * input.cols + first;
-    if (mode == Mode::kOverwrite) std::fill_n(totals, count, 0.0f);
+    if (mode == OutputMode::kOverwrite) std::fill_n(totals, count, 0.0f);
     for (size_t token = 0; token < input.rows; ++token) {
       const float* gradient = outputGradient.row(token) + first;
       const float* values = input.row(token) + first;
@@ -53,15 +53,15 @@ double NormGains::squaredGradient() const {
 
 bool NormGains::update(float clip, const AdamStep& step) {
   for (size_t i = 0; i < count_; ++i) weightGradients_[i] *= sources_[i];
-  descend(processor_.kernels, state_.at(start_), {weightGradients_, count_}, clip, step);
-  return refit();
+  clipAndStep(processor_.kernels, state_.at(start_), {weightGradients_, count_}, clip, step);
+  return recompute();
 }
 
-bool NormGains::refit() {
+bool NormGains::recompute() {
   const float* source = sources_;
   const float* gain = state_.at(start_).masters;
-  for (size_t norm = 0; norm < decoder_.architecture.streamNorms(); ++norm) {
-    const std::span<float> weights = decoder_.streamNorm(norm).weights;
+  for (size_t norm = 0; norm < decoder_.architecture.residualNormCount(); ++norm) {
+    const std::span<float> weights = decoder_.residualNorm(norm).weights;
     for (float& weight : weights) weight = *source++ * *gain++;
     if (!allFinite(weights)) return false;
   }
@@ -70,7 +70,7 @@ bool NormGains::refit() {
 
 void NormGains::exportTo(std::span<const FilePosition> targets) const {
   for (size_t norm = 0; norm < targets.size(); ++norm) {
-    const std::span<const float> weights = decoder_.streamNorm(norm).weights;
+    const std::span<const float> weights = decoder_.residualNorm(norm).weights;
     File(targets[norm], File::Access::kWrite, "a trained norm")
         .write(0, weights.data(), weights.size_bytes());
   }

@@ -4,23 +4,25 @@
 
 namespace tritium {
 
-// Trains the norms of the residual stream. Each weight is its source's times a gain that starts at 1.
+// Trains the residual stream's norms. Each weight is the source model's times a gain that starts at 1.
 class NormGains {
  public:
   static size_t count(const Architecture& architecture) {
-    return architecture.streamNorms() * architecture.hidden;
+    return architecture.residualNormCount() * architecture.hidden;
   }
 
-  // The gains are those of the state from `start` on.
+  // The gains are the state's elements from `start` on.
   NormGains(Arena& arena, Processor& processor, const Decoder& decoder, const State& state, size_t start);
 
-  // Takes the decoder's weights as the source's.
+  // Copies the decoder's current norm weights as the source weights.
   void load();
-  void take(size_t norm, Matrix outputGradient, Matrix input, Mode mode);
+  // Computes one norm's weight gradient[hidden] from outputGradient and input, both [tokens x hidden].
+  void accumulateGradient(size_t norm, Matrix outputGradient, Matrix input, OutputMode mode);
   double squaredGradient() const;
-  // Both are false when a weight is not finite.
+  // Takes an AdamW step on the gains, then calls `recompute`.
   bool update(float clip, const AdamStep& step);
-  bool refit();
+  // Sets weights = source * gain. Returns false if a weight is not finite.
+  bool recompute();
   void exportTo(std::span<const FilePosition> targets) const;
 
  private:

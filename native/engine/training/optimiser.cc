@@ -15,15 +15,15 @@ Optimiser::Optimiser(Arena& arena, Processor& processor, Parameters& parameters,
     : processor_(processor),
       parameters_(parameters),
       fused_(fused),
-      products_(arena, processor, tokens, parameters.architecture().widestInput(), compute) {
+      weightGradients_(arena, processor, tokens, parameters.architecture().widestInput(), compute) {
   const Architecture& architecture = parameters.architecture();
   size_t tiles = 0;
   for (size_t index = 0; index < architecture.matrixCount(); ++index) {
     const auto [name, rows, cols] = architecture.matrixShape(index);
-    matrices_.push_back({{fused ? nullptr : arena.take<float>(rows * cols), rows, cols, cols}, tiles});
-    tiles += divideUp(rows, kTileRows);
+    matrices_.push_back({{fused ? nullptr : arena.allocate<float>(rows * cols), rows, cols, cols}, tiles});
+    tiles += ceilDiv(rows, kTileRows);
   }
-  if (!fused) squares_.resize(tiles);
+  if (!fused) squaredNorms_.resize(tiles);
   while (fused && scratch_.size() < processor.pool.size()) {
     scratch_.push_back(arena.matrix(kTileRows, architecture.widestInput()));
   }
@@ -31,45 +31,46 @@ Optimiser::Optimiser(Arena& arena, Processor& processor, Parameters& parameters,
 
 void Optimiser::beginWindow(const Update& update, bool first, bool last) {
   update_ = update;
-  mode_ = first ? Mode::kOverwrite : Mode::kAccumulate;
+  mode_ = first ? OutputMode::kOverwrite : OutputMode::kAccumulate;
   lastWindow_ = last;
 }
 
-void Optimiser::takeNorm(size_t norm, Matrix outputGradient, Matrix input) {
-  parameters_.takeNorm(norm, outputGradient, input, mode_);
+void Optimiser::onNormGradient(size_t norm, Matrix outputGradient, Matrix input) {
+  parameters_.onNormGradient(norm, outputGradient, input, mode_);
 }
 
-void Optimiser::takeHeadAndEmbedding(Matrix logitGradient, Matrix headInput, const Lookup& lookup) {
+void Optimiser::onHeadAndEmbeddingGradients(Matrix logitGradient, Matrix headInput, const Lookup& lookup) {
   const Architecture& architecture = parameters_.architecture();
-  take({{architecture.headIndex(), logitGradient}}, headInput, architecture.tiedHead ? lookup : Lookup{});
+  computeGradients({{architecture.headIndex(), logitGradient}}, headInput,
+                   architecture.tiedHead ? lookup : Lookup{});
   if (architecture.tiedHead) return;
   processor_.pool.runRanges(architecture.vocab, kTileRows, [&](size_t first, size_t count, size_t thread) {
-    const Matrix tile = tileOf(Architecture::kEmbedding, first, thread);
-    if (mode_ == Mode::kOverwrite) {
+    const Matrix tile = gradientTile(Architecture::kEmbedding, first, thread);
+    if (mode_ == OutputMode::kOverwrite) {
       for (size_t row = 0; row < count; ++row) std::fill_n(tile.row(row), tile.cols, 0.0f);
     }
     finishTile(Architecture::kEmbedding, first, tile, lookup);
   });
 }
 
-void Optimiser::take(std::initializer_list<Output> outputs, Matrix input, const Lookup& lookup) {
-  const auto tilesOf = [](const Output& output) { return divideUp(output.gradient.cols, kTileRows); };
+void Optimiser::computeGradients(std::initializer_list<Output> outputs, Matrix input, const Lookup& lookup) {
+  const auto tileCount = [](const Output& output) { return ceilDiv(output.gradient.cols, kTileRows); };
   size_t tiles = 0;
-  for (const Output& output : outputs) tiles += tilesOf(output);
+  for (const Output& output : outputs) tiles += tileCount(output);
 
-  products_.setInput(input);
+  weightGradients_.setInput(input);
   processor_.pool.run(tiles, [&](size_t index, size_t thread) {
     const Output* output = outputs.begin();
-    for (; index >= tilesOf(*output); ++output) index -= tilesOf(*output);
+    for (; index >= tileCount(*output); ++output) index -= tileCount(*output);
 
     const size_t first = index * kTileRows;
-    const Matrix tile = tileOf(output->matrix, first, thread);
-    products_.compute(tile, output->gradient.colRange(first, tile.rows), mode_, thread);
+    const Matrix tile = gradientTile(output->matrix, first, thread);
+    weightGradients_.compute(tile, output->gradient.colRange(first, tile.rows), mode_, thread);
     finishTile(output->matrix, first, tile, lookup);
   });
 }
 
-Matrix Optimiser::tileOf(size_t matrix, size_t firstRow, size_t thread) const {
+Matrix Optimiser::gradientTile(size_t matrix, size_t firstRow, size_t thread) const {
   const Matrix& whole = matrices_[matrix].gradient;
   const size_t count = std::min(kTileRows, whole.rows - firstRow);
   return fused_ ? scratch_[thread].rowRange(0, count).colRange(0, whole.cols)
@@ -83,38 +84,39 @@ void Optimiser::finishTile(size_t matrix, size_t firstRow, Matrix tile, const Lo
     addRow(tile.row(token - firstRow), lookup.gradient.row(position), tile.cols);
   }
   if (!lastWindow_) return;
-  parameters_.chainRows(matrix, firstRow, tile);
+  parameters_.quantiserBackward(matrix, firstRow, tile);
   if (fused_) return applyTile(matrix, firstRow, tile);
 
   double total = 0;
   for (size_t row = 0; row < tile.rows; ++row)
     total += processor_.kernels.dot(tile.row(row), tile.row(row), tile.cols);
-  squares_[matrices_[matrix].firstTile + firstRow / kTileRows] = total;
+  squaredNorms_[matrices_[matrix].firstTile + firstRow / kTileRows] = total;
 }
 
 double Optimiser::gradientNorm() const {
-  return std::sqrt(std::accumulate(squares_.begin(), squares_.end(), parameters_.squaredGainGradient()));
+  return std::sqrt(
+      std::accumulate(squaredNorms_.begin(), squaredNorms_.end(), parameters_.squaredGainGradient()));
 }
 
 void Optimiser::finishStep(float clip) {
   update_.clip = clip;
-  processor_.pool.run(squares_.size(), [&](size_t tile, size_t thread) {
+  processor_.pool.run(squaredNorms_.size(), [&](size_t tile, size_t thread) {
     const size_t matrix =
         std::ranges::upper_bound(matrices_, tile, {}, &Entry::firstTile) - matrices_.begin() - 1;
     const size_t firstRow = (tile - matrices_[matrix].firstTile) * kTileRows;
-    applyTile(matrix, firstRow, tileOf(matrix, firstRow, thread));
+    applyTile(matrix, firstRow, gradientTile(matrix, firstRow, thread));
   });
-  if (!parameters_.updateNorms(update_)) refuseUpdate("a norm");
+  if (!parameters_.updateNorms(update_)) failUpdate("a norm");
 }
 
 void Optimiser::applyTile(size_t matrix, size_t firstRow, Matrix tile) {
   if (parameters_.updateRows(matrix, firstRow, tile, update_)) return;
-  refuseUpdate(parameters_.architecture().matrixShape(matrix).name);
+  failUpdate(parameters_.architecture().matrixShape(matrix).name);
 }
 
-void Optimiser::refuseUpdate(const std::string& name) const {
+void Optimiser::failUpdate(const std::string& name) const {
   throw Failure::stage("step " + std::to_string(update_.step) + " made " + name +
-                       " non-finite; lower the learning rate and start afresh");
+                       " non-finite; lower the learning rate and start again");
 }
 
 }  // namespace tritium

@@ -9,9 +9,9 @@
 
 namespace tritium {
 
-// Turns a backward pass into an update, tile by tile. Fused, a tile's gradient is computed, applied and
-// requantised while it is in cache, so no whole gradient exists. Otherwise the tiles of a step's windows
-// add up in one array, and nothing changes until `finishStep`.
+// Computes weight gradients and applies AdamW, one tile of rows at a time. In fused mode each tile's gradient
+// is computed, applied and requantised while it is in cache, so the full gradient is never stored. Otherwise
+// gradients accumulate over a step's windows, and no weight changes until `finishStep`.
 class Optimiser final : public GradientSink {
  public:
   // The gradient[tokens x hidden] of the embedding rows that the tokens looked up.
@@ -24,39 +24,42 @@ class Optimiser final : public GradientSink {
             Compute compute);
 
   void beginWindow(const Update& update, bool first, bool last);
-  void takeLinears(std::initializer_list<Output> outputs, Matrix input) override { take(outputs, input, {}); }
-  void takeNorm(size_t norm, Matrix outputGradient, Matrix input) override;
-  // These come last because, when tied, their one update needs both gradients.
-  void takeHeadAndEmbedding(Matrix logitGradient, Matrix headInput, const Lookup& lookup);
+  void onLinearGradients(std::initializer_list<Output> outputs, Matrix input) override {
+    computeGradients(outputs, input, {});
+  }
+  void onNormGradient(size_t norm, Matrix outputGradient, Matrix input) override;
+  // Takes logitGradient[tokens x vocab] and headInput[tokens x hidden]. Call it last: a tied head and
+  // embedding get one update, which needs both gradients.
+  void onHeadAndEmbeddingGradients(Matrix logitGradient, Matrix headInput, const Lookup& lookup);
 
-  // After the last window, unless it is fused.
+  // Returns the L2 norm of the whole gradient. Valid after the last window, and not in fused mode.
   double gradientNorm() const;
-  // Applies what is still to be applied.
+  // Applies all remaining updates, with gradients multiplied by `clip`.
   void finishStep(float clip);
 
   bool isFused() const { return fused_; }
 
  private:
-  void take(std::initializer_list<Output> outputs, Matrix input, const Lookup& lookup);
-  Matrix tileOf(size_t matrix, size_t firstRow, size_t thread) const;
+  void computeGradients(std::initializer_list<Output> outputs, Matrix input, const Lookup& lookup);
+  Matrix gradientTile(size_t matrix, size_t firstRow, size_t thread) const;
   void finishTile(size_t matrix, size_t firstRow, Matrix tile, const Lookup& lookup);
   void applyTile(size_t matrix, size_t firstRow, Matrix tile);
-  [[noreturn]] void refuseUpdate(const std::string& name) const;
+  [[noreturn]] void failUpdate(const std::string& name) const;
 
   struct Entry {
-    Matrix gradient;  // without memory when fused
+    Matrix gradient;  // null data in fused mode
     size_t firstTile;
   };
 
   Processor& processor_;
   Parameters& parameters_;
   bool fused_;
-  WeightGradients products_;
+  WeightGradients weightGradients_;
   std::vector<Entry> matrices_;
-  std::vector<Matrix> scratch_;  // when fused, a tile for each thread
-  std::vector<double> squares_;  // otherwise, each tile's share of the squared norm
+  std::vector<Matrix> scratch_;       // when fused, a tile for each thread
+  std::vector<double> squaredNorms_;  // otherwise, each tile's share of the squared norm
   Update update_{};
-  Mode mode_ = Mode::kOverwrite;
+  OutputMode mode_ = OutputMode::kOverwrite;
   bool lastWindow_ = false;
 };
 

@@ -9,9 +9,9 @@ std::vector<size_t> matrixStarts(const Architecture& architecture) {
   std::vector<size_t> starts{0};
   for (size_t index = 0; index < architecture.matrixCount(); ++index) {
     const MatrixShape shape = architecture.matrixShape(index);
-    // Beyond any machine, and small enough that no size in bytes overflows.
-    constexpr size_t kMostElements = size_t{1} << 56;
-    starts.push_back(std::min(starts.back() + shape.rows * shape.cols, kMostElements));
+    // Larger than any machine's memory, and small enough that no size in bytes overflows.
+    constexpr size_t kMaxElements = size_t{1} << 56;
+    starts.push_back(std::min(starts.back() + shape.rows * shape.cols, kMaxElements));
   }
   return starts;
 }
@@ -33,10 +33,10 @@ void Parameters::restore(std::span<const StateRange> ranges) {
   for (size_t matrix = 0; matrix < architecture_.matrixCount(); ++matrix) {
     const MatrixShape shape = architecture_.matrixShape(matrix);
     processor_.pool.runRanges(shape.rows, kPanel, [&](size_t first, size_t count, size_t) {
-      if (!refitRows(matrix, first, count)) refuse(shape.name);
+      if (!requantiseRows(matrix, first, count)) refuse(shape.name);
     });
   }
-  if (!refitNorms()) refuse("array of norm gains");
+  if (!recomputeNorms()) refuse("array of norm gains");
 }
 
 }  // namespace tritium

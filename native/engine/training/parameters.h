@@ -9,7 +9,7 @@
 
 namespace tritium {
 
-// What rounding the scales to f16 cost.
+// The error caused by rounding the scales to f16.
 struct ExportStatistics {
   double scaleMaxAbsError = 0;
   double reconstructionMaxAbsDelta = 0;
@@ -25,39 +25,42 @@ struct Update {
   float clip = 1;
 };
 
-// What trains, and how a decoder's weights follow from it. Each quantiser has its own kind. The state
-// begins with the masters of all matrices in canonical order, and any gains follow.
+// The trainable parameters, and how the decoder's weights derive from them. Each quantiser has a subclass.
+// The state holds the masters of all matrices in canonical order, followed by any gains.
 class Parameters {
  public:
   virtual ~Parameters() = default;
 
-  // The decoder has read its vectors already.
+  // Reads the matrices. The decoder must have read its vectors already.
   virtual void load(const ModelSource& source) = 0;
   void restore(std::span<const StateRange> ranges);
-  // Each matrix in canonical order, and then any trained norms.
+  // Writes each matrix in canonical order, then any trained norms.
   virtual ExportStatistics exportTo(std::span<const FilePosition> targets) const = 0;
 
-  // Turns the step's gradient of some rows of weights into that of their masters and gains, in place.
-  virtual void chainRows(size_t /*matrix*/, size_t /*firstRow*/, Matrix /*gradient*/) {}
-  // Spends the masters' gradient. False when the weights are no longer finite.
+  // Backward through the quantiser: turns the weights' gradient[rows x cols] into the masters' in place, and
+  // records the gains' gradient.
+  virtual void quantiserBackward(size_t /*matrix*/, size_t /*firstRow*/, Matrix /*gradient*/) {}
+  // Applies AdamW to some rows and requantises them. Overwrites gradient[rows x cols]. Returns false if the
+  // weights are no longer finite.
   virtual bool updateRows(size_t matrix, size_t firstRow, Matrix gradient, const Update& update) = 0;
 
-  // Only a quantiser with gains needs the rest.
-  virtual void takeNorm(size_t /*norm*/, Matrix /*outputGradient*/, Matrix /*input*/, Mode /*mode*/) {}
+  // Only quantisers with gains override these three.
+  virtual void onNormGradient(size_t /*norm*/, Matrix /*outputGradient*/, Matrix /*input*/,
+                              OutputMode /*mode*/) {}
   virtual double squaredGainGradient() const { return 0; }
   virtual bool updateNorms(const Update& /*update*/) { return true; }
 
   const State& state() const { return state_; }
   const Architecture& architecture() const { return architecture_; }
-  // Where a matrix's masters begin, or for the number of matrices where they all end.
+  // Returns the offset of a matrix's masters in the state. start(matrixCount()) is where they all end.
   size_t start(size_t matrix) const { return starts_[matrix]; }
 
  protected:
   Parameters(Arena& arena, Processor& processor, const Architecture& architecture, size_t gains);
 
-  // Fits rows of weights to their masters. False when they are not finite.
-  virtual bool refitRows(size_t matrix, size_t first, size_t count) = 0;
-  virtual bool refitNorms() { return true; }
+  // Recomputes rows of weights from their masters. Returns false if they are not finite.
+  virtual bool requantiseRows(size_t matrix, size_t first, size_t count) = 0;
+  virtual bool recomputeNorms() { return true; }
 
   Processor& processor_;
 
@@ -67,9 +70,9 @@ class Parameters {
   State state_;
 };
 
-// Clips gradient[count] in place, and takes AdamW's step along it.
-inline void descend(const Kernels& kernels, const AdamState& state, std::span<float> gradient, float clip,
-                    const AdamStep& step) {
+// Multiplies gradient[count] by `clip` in place, and takes an AdamW step.
+inline void clipAndStep(const Kernels& kernels, const AdamState& state, std::span<float> gradient, float clip,
+                        const AdamStep& step) {
   if (clip != 1) {
     for (float& value : gradient) value *= clip;
   }

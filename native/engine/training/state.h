@@ -11,7 +11,7 @@ namespace tritium {
 
 enum class StateArray { kMasters, kFirstMoments, kSecondMoments };
 
-// A run of one state array, and where a checkpoint keeps it.
+// A range of one state array, and its position in a checkpoint file.
 struct StateRange {
   FilePosition position;
   StateArray array;
@@ -19,7 +19,7 @@ struct StateRange {
   size_t count;
 };
 
-// What a checkpoint holds: masters and moments, each one array of all that trains.
+// The optimiser state that a checkpoint holds: masters, m and v, each one flat array over all parameters.
 class State {
  public:
   State(Arena& arena, ThreadPool& pool, size_t elements);
@@ -29,12 +29,12 @@ class State {
   }
 
   void save(std::span<const StateRange> ranges) const;
-  // Refuses ranges that do not cover each array exactly once.
+  // Throws unless the ranges cover each array exactly once.
   void checkCoverage(std::span<const StateRange> ranges) const;
   void restore(std::span<const StateRange> ranges);
 
  private:
-  std::span<float> valuesOf(const StateRange& range) const;
+  std::span<float> rangeValues(const StateRange& range) const;
 
   ThreadPool& pool_;
   size_t elements_;

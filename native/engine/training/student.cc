@@ -41,7 +41,7 @@ Student::Student(Arena::Mode mode, Processor& processor, const Architecture& arc
 
 Student::Student(Processor& processor, const ModelSource& source, const TrainingSettings& settings)
     : Student(Arena::Mode::kAllocate, processor, source.loaded(), settings) {
-  decoder_.readConstants(source);
+  decoder_.readVectors(source);
   parameters_->load(source);
   teacher_.load();
   pass_.prepare();
@@ -50,45 +50,45 @@ Student::Student(Processor& processor, const ModelSource& source, const Training
 size_t Student::peakBytes(Processor& processor, const Architecture& architecture,
                           const TrainingSettings& settings) {
   const Student measured(Arena::Mode::kMeasure, processor, architecture, settings);
-  // Outside the arenas: each thread's stack and its panel of rows being read, a matrix's export
-  // statistics or row offsets, a number for each tile, and the names and views of each layer.
+  // Memory outside the arenas: each thread's stack and read buffer, a matrix's export statistics or row
+  // offsets, one squared norm per tile, and each layer's names and views.
   constexpr size_t kStackBytes = size_t{1} << 20;
   constexpr size_t kLayerBytes = size_t{16} << 10;
-  const Architecture taught = settings.teacher.model ? settings.teacher.model->loaded() : architecture;
-  const size_t widest = std::max(architecture.widestInput(), taught.widestInput());
+  const Architecture teacher = settings.teacher.model ? settings.teacher.model->loaded() : architecture;
+  const size_t widest = std::max(architecture.widestInput(), teacher.widestInput());
   const size_t heap = processor.pool.size() * (kStackBytes + 2 * kPanel * widest * sizeof(float)) +
                       std::max(widest, architecture.vocab) * sizeof(ExportStatistics) +
                       architecture.matrixRows() / WeightGradients::kTileRows * sizeof(double) +
-                      (architecture.layers + taught.layers) * kLayerBytes;
+                      (architecture.layers + teacher.layers) * kLayerBytes;
   return measured.arena_.bytes() + scoringBytes(processor, measured.decoder_, settings.seqLen) + heap;
 }
 
 const Decoder& Student::decoder() const {
-  requireWhole();
+  requireConsistent();
   return decoder_;
 }
 
 const Parameters& Student::parameters() const {
-  requireWhole();
+  requireConsistent();
   return *parameters_;
 }
 
-void Student::requireWhole() const {
-  if (!whole_)
-    throw Failure::stage("a failed update or restore left the student half changed; restore a checkpoint");
+void Student::requireConsistent() const {
+  if (!consistent_)
+    throw Failure::stage("a failed update or restore left the student partly updated; restore a checkpoint");
 }
 
 void Student::restore(uint64_t completedSteps, std::span<const StateRange> ranges) {
   parameters_->state().checkCoverage(ranges);
-  whole_ = false;
+  consistent_ = false;
   losses_.clear();
   parameters_->restore(ranges);
   completedSteps_ = completedSteps;
-  whole_ = true;
+  consistent_ = true;
 }
 
 void Student::checkWindow(const Window& window, size_t index) const {
-  requireWhole();
+  requireConsistent();
   const std::string step = "step " + std::to_string(window.step);
   if (window.step != completedSteps_ + 1) {
     throw Failure::stage(step + " is out of order; the next step is " + std::to_string(completedSteps_ + 1));
@@ -104,18 +104,19 @@ void Student::checkWindow(const Window& window, size_t index) const {
   teacher_.check(window);
 }
 
-StepOutcome Student::takeWindow(const Window& window, size_t index, float lr) {
+StepOutcome Student::trainWindow(const Window& window, size_t index, float lr) {
   checkWindow(window, index);
   losses_.resize(index);
   const Matrix logits = pass_.forward(window.tokens);
-  const double loss = teacher_.compare(logits, window, settings_.windowsPerStep);
+  const double loss = teacher_.lossAndGradient(logits, window, settings_.windowsPerStep);
   requireFinite(loss, "loss", window.step);
 
   const bool last = index + 1 == settings_.windowsPerStep;
-  if (optimiser_.isFused()) whole_ = false;
+  if (optimiser_.isFused()) consistent_ = false;
   optimiser_.beginWindow({settings_.adam, window.step, lr}, index == 0, last);
   pass_.backward();
-  optimiser_.takeHeadAndEmbedding(logits, pass_.headInput(), {window.tokens, pass_.embeddingGradient()});
+  optimiser_.onHeadAndEmbeddingGradients(logits, pass_.headInput(),
+                                         {window.tokens, pass_.embeddingGradient()});
   losses_.push_back(loss);
   return last ? finishStep(window.step) : StepOutcome{loss, {}};
 }
@@ -128,12 +129,12 @@ StepOutcome Student::finishStep(uint64_t number) {
   requireFinite(norm, "gradient", number);
 
   constexpr double kClipEpsilon = 1e-6;
-  whole_ = false;
+  consistent_ = false;
   optimiser_.finishStep(settings_.clipNorm
                             ? static_cast<float>(std::min(1.0, *settings_.clipNorm / (norm + kClipEpsilon)))
                             : 1);
   completedSteps_ = number;
-  whole_ = true;
+  consistent_ = true;
   return {loss, settings_.clipNorm ? std::optional(norm) : std::nullopt};
 }
 

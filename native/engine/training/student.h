@@ -14,8 +14,8 @@ struct QuantiserSettings {
   enum class Kind { kAbsmean, kLadder };
 
   Kind kind;
-  size_t planes;   // of absmean
-  float gainRate;  // of the ladder
+  size_t planes;   // for kAbsmean
+  float gainRate;  // for kLadder
 };
 
 struct TrainingSettings {
@@ -39,16 +39,16 @@ class Student {
  public:
   Student(Processor& processor, const ModelSource& source, const TrainingSettings& settings);
 
-  // The most that such a student holds while it loads, trains, scores a window of seqLen, or exports.
+  // Returns the peak memory of such a student while it loads, trains, scores a window of seqLen, or exports.
   static size_t peakBytes(Processor& processor, const Architecture& architecture,
                           const TrainingSettings& settings);
 
-  // Takes a step's windows in order, and a step may always begin again from its first. Only the last
-  // changes the student, and its outcome is the step's.
-  StepOutcome takeWindow(const Window& window, size_t index, float lr);
+  // Runs window `index` of a step forward and backward. Windows come in order, but a step may always restart
+  // at 0. Only the last window updates the student, and it returns the whole step's outcome.
+  StepOutcome trainWindow(const Window& window, size_t index, float lr);
   void restore(uint64_t completedSteps, std::span<const StateRange> ranges);
 
-  // Both refuse while the state is half changed.
+  // Both throw after a failed update or restore, until a checkpoint is restored.
   const Decoder& decoder() const;
   const Parameters& parameters() const;
 
@@ -56,7 +56,7 @@ class Student {
   Student(Arena::Mode mode, Processor& processor, const Architecture& architecture,
           const TrainingSettings& settings);
 
-  void requireWhole() const;
+  void requireConsistent() const;
   void checkWindow(const Window& window, size_t index) const;
   StepOutcome finishStep(uint64_t number);
 
@@ -69,7 +69,7 @@ class Student {
   WindowPass pass_;
   uint64_t completedSteps_ = 0;
   std::vector<double> losses_;  // of the next step's windows so far
-  bool whole_ = true;
+  bool consistent_ = true;
 };
 
 }  // namespace tritium

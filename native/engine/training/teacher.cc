@@ -28,7 +28,7 @@ Teacher::Teacher(Arena& arena, Processor& processor, const TeacherSettings& sett
 
 void Teacher::load() {
   if (!live_) return;
-  live_->readConstants(*settings_.model);
+  live_->readVectors(*settings_.model);
   for (size_t index = 0; index < liveMatrices_.size(); ++index) {
     settings_.model->readMatrix(index, processor_.pool, [&](size_t first, size_t count, const float* rows) {
       liveMatrices_[index]->setRows(first, count, rows);
@@ -37,7 +37,7 @@ void Teacher::load() {
   }
 }
 
-std::span<const Sample> Teacher::samplesOf(const Window& window, size_t token) const {
+std::span<const Sample> Teacher::tokenSamples(const Window& window, size_t token) const {
   return {reinterpret_cast<const Sample*>(window.cached.data()) + token * settings_.entries,
           settings_.entries};
 }
@@ -52,7 +52,7 @@ void Teacher::check(const Window& window) const {
   }
   if (settings_.kind != Kind::kSparse) return;
   for (size_t token = 0; token < window.tokens.size(); ++token) {
-    for (const Sample& sample : samplesOf(window, token)) {
+    for (const Sample& sample : tokenSamples(window, token)) {
       if (sample.token >= vocab_) {
         throw Failure::input(subject + " names token " + std::to_string(sample.token) +
                              ", outside the model's vocabulary of " + std::to_string(vocab_) +
@@ -64,21 +64,21 @@ void Teacher::check(const Window& window) const {
   }
 }
 
-double Teacher::compare(Matrix logits, const Window& window, size_t windows) {
+double Teacher::lossAndGradient(Matrix logits, const Window& window, size_t windows) {
   const Kernels& kernels = processor_.kernels;
-  const float share = 1 / static_cast<float>(logits.rows * windows);
+  const float gradientScale = 1 / static_cast<float>(logits.rows * windows);
   const auto rowOf = [&](size_t token) { return std::span(logits.row(token), vocab_); };
   std::vector<double> losses(logits.rows);
   if (inference_) {
     inference_->run(window.tokens, [&](size_t token, std::span<float> target) {
       kernels.softmax(target.data(), vocab_, 1);
-      losses[token] = denseLoss(kernels, rowOf(token), target.data(), share);
+      losses[token] = denseLoss(kernels, rowOf(token), target.data(), gradientScale);
     });
   } else {
     processor_.forEachRow(logits.rows, vocab_, [&](size_t token) {
       losses[token] = settings_.kind == Kind::kDense
-                          ? denseLoss(kernels, rowOf(token), &window.cached[token * vocab_], share)
-                          : sparseLoss(kernels, rowOf(token), samplesOf(window, token), share);
+                          ? denseLoss(kernels, rowOf(token), &window.cached[token * vocab_], gradientScale)
+                          : sparseLoss(kernels, rowOf(token), tokenSamples(window, token), gradientScale);
     });
   }
   return std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(logits.rows);

@@ -12,32 +12,33 @@ struct TeacherSettings {
   enum class Kind { kDense, kSparse, kLive };
 
   Kind kind;
-  size_t entries;                    // of a sparse row
-  std::optional<ModelSource> model;  // of a live teacher
+  size_t entries;                    // per token, for kSparse
+  std::optional<ModelSource> model;  // for kLive
 };
 
-// One of a step's windows. A live teacher needs no cached bytes.
+// One window of a step. `cached` is [tokens x vocab] probabilities, [tokens x entries] Samples, or empty for
+// a live teacher.
 struct Window {
   uint64_t step;
   std::span<const uint32_t> tokens;
   std::span<const float> cached;
 };
 
-// What a student's logits are held to: a cache's window, or a model that runs on the same tokens.
+// The distillation target: a cached window, or a live model that runs on the same tokens.
 class Teacher {
  public:
   Teacher(Arena& arena, Processor& processor, const TeacherSettings& settings, size_t tokens, size_t vocab);
 
   // Reads a live teacher's weights.
   void load();
-  // Refuses cached bytes of the wrong size, and samples that no teacher can have written.
+  // Throws if the cached bytes have the wrong size or hold invalid samples.
   void check(const Window& window) const;
-  // The mean cross-entropy of logits[tokens x vocab]. It replaces them with the gradient of a mean
+  // Returns the mean cross-entropy of logits[tokens x vocab], and replaces them with the gradient of the mean
   // over `windows` such windows.
-  double compare(Matrix logits, const Window& window, size_t windows);
+  double lossAndGradient(Matrix logits, const Window& window, size_t windows);
 
  private:
-  std::span<const Sample> samplesOf(const Window& window, size_t token) const;
+  std::span<const Sample> tokenSamples(const Window& window, size_t token) const;
 
   Processor& processor_;
   TeacherSettings settings_;

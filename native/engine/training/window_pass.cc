@@ -14,26 +14,26 @@ WindowPass::WindowPass(Arena& arena, Processor& processor, const Decoder& decode
 
 Matrix WindowPass::forward(std::span<const uint32_t> tokens) const {
   const size_t layers = decoder_.architecture.layers;
-  forward_.embed(tape_.stream(0), tokens);
+  forward_.embed(tape_.residual(0), tokens);
   runLayers(0, layers);
-  forward_.normalise(decoder_.finalNorm(), headInput_, tape_.stream(layers));
+  forward_.normForward(decoder_.finalNorm(), headInput_, tape_.residual(layers));
   forward_.linears().forward({{decoder_.head(), logits_}}, headInput_);
   return logits_;
 }
 
 void WindowPass::runLayers(size_t first, size_t end) const {
   for (size_t layer = first; layer < end; ++layer) {
-    forward_.runLayer(layer, tape_.stream(layer + 1), tape_.activations(layer), tape_.stream(layer));
+    forward_.layerForward(layer, tape_.residual(layer + 1), tape_.activations(layer), tape_.residual(layer));
   }
 }
 
 void WindowPass::backward() const {
   const size_t layers = decoder_.architecture.layers;
-  backward_.runHead(logits_, tape_.stream(layers));
+  backward_.headBackward(logits_, tape_.residual(layers));
   for (size_t layer = layers; layer-- > 0;) {
-    // The sink has not heard of this segment yet, so a replay meets the first pass's weights.
-    if (tape_.needsReplay(layer)) runLayers(tape_.segmentStart(layer), layer + 1);
-    backward_.runLayer(layer, tape_.activations(layer), tape_.stream(layer));
+    // The sink has not updated this segment yet, so recomputation sees the same weights as the first pass.
+    if (tape_.needsRecompute(layer)) runLayers(tape_.segmentStart(layer), layer + 1);
+    backward_.layerBackward(layer, tape_.activations(layer), tape_.residual(layer));
   }
 }
 

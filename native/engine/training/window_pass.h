@@ -7,7 +7,7 @@
 
 namespace tritium {
 
-// One window's way up through a decoder and back down, with all the memory that it needs.
+// The forward and backward pass of one window, with all the memory that they need.
 class WindowPass {
  public:
   WindowPass(Arena& arena, Processor& processor, const Decoder& decoder, GradientSink& sink, size_t tokens,
@@ -15,14 +15,15 @@ class WindowPass {
 
   void prepare() { forward_.prepare(); }
 
-  // Returns logits[tokens x vocab], which the caller replaces with their gradient.
+  // Runs the whole decoder and returns logits[tokens x vocab], which the caller replaces with their gradient.
   Matrix forward(std::span<const uint32_t> tokens) const;
-  // Tells the sink of every layer. The head and the embedding are left to the caller.
+  // Backpropagates that gradient and reports every layer to the sink. The caller reports the head and the
+  // embedding.
   void backward() const;
 
-  // [tokens x hidden] each
+  // Both are [tokens x hidden].
   Matrix headInput() const { return headInput_; }
-  Matrix embeddingGradient() const { return backward_.streamGradient(); }
+  Matrix embeddingGradient() const { return backward_.residualGradient(); }
 
  private:
   void runLayers(size_t first, size_t end) const;

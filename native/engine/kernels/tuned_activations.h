@@ -1,4 +1,4 @@
-// Sums and non-linear functions over one row of activations.
+// Vectorised reductions and activation functions. Every array is one row of `count` floats.
 #pragma once
 
 #include "kernels/exponential.h"
@@ -7,26 +7,27 @@
 namespace tritium {
 namespace {
 
-inline Floats exponentiate(Floats x) {
+// exp(x) in each lane; exponential.h gives the method.
+inline FloatVec expApprox(FloatVec x) {
   using namespace exponential;
   // Lanes out of range are replaced below. Zeroing them first avoids slow subnormal arithmetic.
-  const Floats bounded = x < kLowest ? Floats{} : x;
-  const Floats rounded = fused(bounded, splat(kLog2E), splat(kRounder));
-  const Floats n = rounded - kRounder;
-  const Floats r = fused(n, splat(-kLn2Low), fused(n, splat(-kLn2High), bounded));
-  Floats series = splat(kSeries[0]);
+  const FloatVec bounded = x < kMinInput ? FloatVec{} : x;
+  const FloatVec rounded = fmadd(bounded, splat(kLog2E), splat(kRounder));
+  const FloatVec n = rounded - kRounder;
+  const FloatVec r = fmadd(n, splat(-kLn2Low), fmadd(n, splat(-kLn2High), bounded));
+  FloatVec series = splat(kSeries[0]);
 #pragma GCC unroll 8
   for (size_t term = 1; term < sizeof kSeries / sizeof(float); ++term) {
-    series = fused(series, r, splat(kSeries[term]));
+    series = fmadd(series, r, splat(kSeries[term]));
   }
-  const Floats result = series * Floats(Words(rounded) << 23);
-  return x < kLowest ? Floats{} : (x > kHighest ? splat(__builtin_inff()) : result);
+  const FloatVec result = series * FloatVec(UintVec(rounded) << 23);
+  return x < kMinInput ? FloatVec{} : (x > kMaxInput ? splat(__builtin_inff()) : result);
 }
 
-inline Floats sigmoid(Floats x) { return 1.0f / (1.0f + exponentiate(-x)); }
+inline FloatVec sigmoid(FloatVec x) { return 1.0f / (1.0f + expApprox(-x)); }
 
 inline float sum(const float* values, size_t count) {
-  Subtotals sums;
+  PartialSums sums;
   forEachVector(count, [&](size_t index, size_t part, auto access) {
     sums.parts[part] += access.load(values + index);
   });
@@ -34,30 +35,31 @@ inline float sum(const float* values, size_t count) {
 }
 
 inline float dot(const float* left, const float* right, size_t count) {
-  Subtotals sums;
+  PartialSums sums;
   forEachVector(count, [&](size_t index, size_t part, auto access) {
     sums.parts[part] += access.load(left + index) * access.load(right + index);
   });
   return sums.total();
 }
 
-inline float largest(const float* values, size_t count) {
-  constexpr float kNothing = -__builtin_inff();
-  Floats best = splat(kNothing);
+inline float maxValue(const float* values, size_t count) {
+  constexpr float kMinusInfinity = -__builtin_inff();
+  FloatVec best = splat(kMinusInfinity);
   forEachVector(count, [&](size_t index, size_t, auto access) {
-    const Floats next = access.padded(access.load(values + index), kNothing);
+    const FloatVec next = access.padded(access.load(values + index), kMinusInfinity);
     best = next > best ? next : best;
   });
-  float result = kNothing;
+  float result = kMinusInfinity;
   for (size_t lane = 0; lane < kWidth; ++lane) result = best[lane] > result ? best[lane] : result;
   return result;
 }
 
+// values[count] = softmax(values * scale). Returns the denominator.
 inline float softmax(float* values, size_t count, float scale) {
-  const float peak = largest(values, count);
-  Subtotals sums;
+  const float maxLogit = maxValue(values, count);
+  PartialSums sums;
   forEachVector(count, [&](size_t index, size_t part, auto access) {
-    const Floats weight = access.padded(exponentiate((access.load(values + index) - peak) * scale), 0);
+    const FloatVec weight = access.padded(expApprox((access.load(values + index) - maxLogit) * scale), 0);
     access.store(values + index, weight);
     sums.parts[part] += weight;
   });
@@ -68,18 +70,20 @@ inline float softmax(float* values, size_t count, float scale) {
   return total;
 }
 
+// gated[count] = silu(gate[count]) * up[count]
 inline void swiglu(float* gated, const float* gate, const float* up, size_t count) {
   forEachVector(count, [&](size_t index, size_t, auto access) {
-    const Floats z = access.load(gate + index);
+    const FloatVec z = access.load(gate + index);
     access.store(gated + index, (z * sigmoid(z)) * access.load(up + index));
   });
 }
 
+// Replaces gate[count] and up[count] with their gradients, given gatedGradient[count].
 inline void swigluBackward(float* gate, float* up, const float* gatedGradient, size_t count) {
   forEachVector(count, [&](size_t index, size_t, auto access) {
-    const Floats z = access.load(gate + index);
-    const Floats s = sigmoid(z);
-    const Floats gradient = access.load(gatedGradient + index);
+    const FloatVec z = access.load(gate + index);
+    const FloatVec s = sigmoid(z);
+    const FloatVec gradient = access.load(gatedGradient + index);
     access.store(gate + index, (gradient * access.load(up + index)) * (s + (z * s) * (1.0f - s)));
     access.store(up + index, gradient * (z * s));
   });
