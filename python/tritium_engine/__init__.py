@@ -1,1 +1,1 @@
-"""The torch engine: the arithmetic behind src/recipes/campaign/engine/engine.ts, on a GPU or the processor."""
+"""The torch engine: implements the Engine interface of engine/engine.ts on a GPU or the CPU."""

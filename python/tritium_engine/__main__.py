@@ -1,4 +1,4 @@
-"""The processes that a worker starts: `serve` is one rank, and `launch ARGS` is torchrun over one node's."""
+"""Entry point for a worker's child processes: `serve` runs one rank, `launch ARGS` a node's torchrun."""
 
 import sys
 
@@ -6,11 +6,11 @@ from tritium_engine.lifetime import tie_to_worker
 from tritium_engine.link import Link
 
 
-def main(verb: str, *arguments: str) -> None:
-    # Both come before PyTorch is imported, which takes seconds and starts threads.
+def main(command: str, *arguments: str) -> None:
+    # Do both before importing PyTorch, which takes seconds and starts threads.
     tie_to_worker()
-    link = Link(is_rank=verb == "serve")
-    if verb == "serve":
+    link = Link(is_rank=command == "serve")
+    if command == "serve":
         from tritium_engine.server import serve
 
         serve(link)

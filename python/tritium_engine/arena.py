@@ -1,4 +1,4 @@
-"""All lasting memory is taken here, so the code that lays it out can also measure it."""
+"""Allocates all long-lived tensors, so that the same code can also measure them without allocating."""
 
 import math
 import mmap
@@ -22,13 +22,13 @@ class Arena:
         self.release = weakref.finalize(self, _unpin, device, self._pinned)
         self.release.atexit = False
 
-    def take(self, segment: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-        """Zeros on the device."""
+    def allocate(self, segment: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        """Returns zeros on the device, counted under `segment`."""
         self.device_bytes[segment] += math.prod(shape) * dtype.itemsize
-        return torch.zeros(shape, dtype=dtype, device="meta" if self._measuring else self.device.place)
+        return torch.zeros(shape, dtype=dtype, device="meta" if self._measuring else self.device.torch_device)
 
-    def take_host(self, segment: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-        """Zeros in host memory that a GPU can copy to and from while it computes."""
+    def allocate_host(self, segment: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        """Returns zeros in pinned host memory, which a GPU can copy to and from while it computes."""
         size = math.prod(shape) * dtype.itemsize
         self.host_bytes[segment] += size
         if self._measuring or not self.device.is_gpu:
@@ -38,12 +38,12 @@ class Arena:
 
 
 def _pin(size: int) -> Tensor:
-    """torch's own pinned allocator rounds up to a power of two, which can double the optimiser's state."""
+    """Avoids torch's pinned allocator, which rounds up to a power of two and can double the state's size."""
     try:
         pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except OSError as error:
         raise MemoryError from error
-    # Filling takes the page faults on every core, where the driver would take them on one.
+    # Zeroing takes the page faults on all cores, where the driver would take them on one.
     tensor = torch.frombuffer(pages, dtype=torch.uint8).zero_()
     if int(torch.cuda.cudart().cudaHostRegister(tensor.data_ptr(), size, 0)) != 0:
         raise MemoryError

@@ -1,4 +1,4 @@
-"""The contract's Engine, on one device."""
+"""The Engine interface of engine.ts, on one device."""
 
 import re
 from collections.abc import Iterator
@@ -9,35 +9,35 @@ import torch
 from tritium_engine.calibration.calibrate import calibrate
 from tritium_engine.contract import Json
 from tritium_engine.device import Device
-from tritium_engine.failure import explain_exhaustion
+from tritium_engine.failure import explain_out_of_memory
 from tritium_engine.model.fixed_model import FixedModel
 from tritium_engine.model.source import ModelSource
-from tritium_engine.peers import Alone, Peers
+from tritium_engine.peers import Peers, SingleRank
 from tritium_engine.training import memory
-from tritium_engine.training.feed import MOST_SLOTS
+from tritium_engine.training.prefetcher import MAX_SLOTS
 from tritium_engine.training.settings import Settings
 from tritium_engine.training.student import Student
 from tritium_engine.training.trainer import GPU_STEPS_IN_FLIGHT
 
-# Raise it whenever the same inputs, hardware and libraries would train to other bits.
+# Increment this whenever the same inputs, hardware and libraries would train to different bits.
 NUMERICS = 1
-# The most inputs that `Student.train` draws before it yields a result.
-STEPS_AHEAD = MOST_SLOTS + GPU_STEPS_IN_FLIGHT - 1
+# The maximum number of inputs that `Student.train` consumes before it yields a result.
+STEPS_AHEAD = MAX_SLOTS + GPU_STEPS_IN_FLIGHT - 1
 
 
 class Engine:
-    @explain_exhaustion("starting", "free some, or choose another device")
+    @explain_out_of_memory("starting", "free some, or choose another device")
     def __init__(self, device: torch.device, peers: Peers | None = None) -> None:
         self.device = Device.open(device)
-        self._peers = peers or Alone()
+        self._peers = peers or SingleRank()
 
     def load_fixed(self, model: Json, naive_planes: int | None = None) -> FixedModel:
         return FixedModel(self.device, ModelSource(model), naive_planes)
 
     def load_student(self, model: Json, settings: Json) -> Student:
-        """With peers, each step is to bring this rank's share of `windowsPerStep`."""
+        """With several ranks, each step's input must hold only this rank's share of `windowsPerStep`."""
         source, parsed = ModelSource(model), Settings(settings, self._peers.size)
-        memory.require_room(self.device, source.architecture, parsed)
+        memory.require_memory(self.device, source.architecture, parsed)
         return Student(self.device, source, parsed, self._peers)
 
     def calibrate(self, model: Json, calibration: Json) -> Iterator[tuple[int, int]]:
@@ -50,14 +50,14 @@ class Engine:
 
     def memory_peaks(self) -> dict[str, int]:
         """This process's high-water marks."""
-        place, is_gpu = self.device.place, self.device.is_gpu
+        torch_device, is_gpu = self.device.torch_device, self.device.is_gpu
         return {
-            "deviceAllocatedBytes": torch.cuda.max_memory_allocated(place) if is_gpu else 0,
-            "deviceReservedBytes": torch.cuda.max_memory_reserved(place) if is_gpu else 0,
+            "deviceAllocatedBytes": torch.cuda.max_memory_allocated(torch_device) if is_gpu else 0,
+            "deviceReservedBytes": torch.cuda.max_memory_reserved(torch_device) if is_gpu else 0,
             "hostResidentBytes": _resident_peak(),
         }
 
 
 def _resident_peak() -> int:
-    """Unlike getrusage, this does not inherit the mark of the process that started this one."""
+    """Returns the peak RSS. Unlike getrusage, VmHWM does not inherit the parent process's peak."""
     return int(re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]) << 10

@@ -17,16 +17,16 @@ class EngineError(Exception):
 
 
 @contextmanager
-def explain_exhaustion(task: str, remedy: str) -> Iterator[None]:
-    """Gives each library's way of running out of memory one message. It also works as a decorator."""
+def explain_out_of_memory(task: str, remedy: str) -> Iterator[None]:
+    """Turns any library's out-of-memory error into one EngineError. It also works as a decorator."""
     try:
         yield
     except (MemoryError, RuntimeError) as error:
         text = str(error)
         if isinstance(error, MemoryError) or "can't allocate memory" in text:
-            place = "the host"
+            location = "the host"
         elif isinstance(error, torch.OutOfMemoryError) or "out of memory" in text or "ALLOC_FAILED" in text:
-            place = "the GPU"
+            location = "the GPU"
         else:
             raise
-        raise EngineError("stage", f"{place} ran out of memory while {task}; {remedy}") from None
+        raise EngineError("stage", f"{location} ran out of memory while {task}; {remedy}") from None

@@ -1,4 +1,4 @@
-"""Raw ranges of files that the caller made."""
+"""Reads and writes byte ranges of existing files."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tritium_engine.contract import Json, integer
 from tritium_engine.failure import EngineError
 
-PATH_FAULTS = {"ENOENT", "ENOTDIR", "EISDIR", "EACCES", "EPERM", "ELOOP", "ENAMETOOLONG", "ESPIPE", "ENXIO"}
+PATH_ERRORS = {"ENOENT", "ENOTDIR", "EISDIR", "EACCES", "EPERM", "ELOOP", "ENAMETOOLONG", "ESPIPE", "ENXIO"}
 
 
 def bytes_of(array: NDArray[Any]) -> memoryview:
@@ -20,29 +20,29 @@ def bytes_of(array: NDArray[Any]) -> memoryview:
 
 
 class File:
-    """Offsets count from the given position. Threads may share one."""
+    """An existing file, with offsets relative to a position in it. Thread-safe."""
 
-    def __init__(self, position: Json, verb: Literal["read", "write"], contents: str) -> None:
+    def __init__(self, position: Json, operation: Literal["read", "write"], contents: str) -> None:
         self.path: str = position["path"]
         self._offset = integer(position["offset"], f"the offset of {contents}", 0)
-        self._verb = verb
+        self._operation = operation
         self._contents = contents
         # O_NONBLOCK turns a named pipe into an error instead of a wait. Regular files ignore it.
-        flags = (os.O_RDONLY if verb == "read" else os.O_WRONLY) | os.O_NONBLOCK
-        with self._explaining():
+        flags = (os.O_RDONLY if operation == "read" else os.O_WRONLY) | os.O_NONBLOCK
+        with self._translate_errors():
             self._descriptor = os.open(self.path, flags)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._explaining():
+        with self._translate_errors():
             os.close(self._descriptor)
 
     def try_read(self, offset: int, target: NDArray[Any]) -> bool:
-        """Fills a contiguous array, and says whether the file held enough."""
+        """Fills a contiguous array. Returns False if the file is too short."""
         rest = bytes_of(target)
-        with self._explaining():
+        with self._translate_errors():
             while rest and (count := os.preadv(self._descriptor, [rest], self._offset + offset)):
                 rest, offset = rest[count:], offset + count
         return not rest
@@ -53,23 +53,23 @@ class File:
 
     def write(self, offset: int, source: NDArray[Any]) -> None:
         rest = bytes_of(source)
-        with self._explaining():
+        with self._translate_errors():
             while rest:
                 count = os.pwrite(self._descriptor, rest, self._offset + offset)
                 rest, offset = rest[count:], offset + count
 
-    def refusal(self, fault: str) -> EngineError:
+    def refusal(self, problem: str) -> EngineError:
         return EngineError(
-            "input", f"{self.path}: {self._contents} {fault}; replace the file with a sound copy"
+            "input", f"{self.path}: {self._contents} {problem}; replace the file with an undamaged copy"
         )
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            cause = f"{self.path}: could not {self._verb} {self._contents} ({error.strerror})"
-            if errno.errorcode.get(error.errno or 0) in PATH_FAULTS:
+            cause = f"{self.path}: could not {self._operation} {self._contents} ({error.strerror})"
+            if errno.errorcode.get(error.errno or 0) in PATH_ERRORS:
                 raise EngineError("input", f"{cause}; check that path and its permissions") from error
-            remedy = "free space or mend the disk, then repeat the command"
+            remedy = "free space or repair the disk, then run the command again"
             raise EngineError("storage", f"{cause}; {remedy}") from error

@@ -1,4 +1,4 @@
-"""Which GPU this is and how full, as CUDA and NVML each see it."""
+"""A GPU's identity and memory use, from CUDA and NVML."""
 
 import ctypes
 import time
@@ -8,7 +8,7 @@ import torch
 from tritium_engine.failure import EngineError
 from tritium_engine.link import Message
 
-# A sample takes several calls into the driver, which a step of a few milliseconds would feel.
+# A sample takes several driver calls, which would noticeably slow a step of a few milliseconds.
 SAMPLE_INTERVAL_SECONDS = 0.25
 
 
@@ -21,7 +21,7 @@ def open_cuda_device(ordinal: int) -> torch.device:
     if ordinal >= count:
         raise EngineError(
             "input",
-            f"PyTorch {torch.__version__} can use {count} GPUs, but {ordinal + 1} must be there; "
+            f"PyTorch {torch.__version__} can use {count} GPUs, but {ordinal + 1} are needed; "
             f"check nvidia-smi, CUDA_VISIBLE_DEVICES, and that the driver runs CUDA {torch.version.cuda}",
         )
     torch.cuda.set_device(ordinal)
@@ -82,6 +82,6 @@ class Gpu:
         return self.sample() if is_stale else self._latest
 
     def baseline(self) -> Message:
-        """Starts the high-water marks again."""
+        """Resets the high-water marks and returns a sample."""
         torch.cuda.reset_peak_memory_stats(self._device)
         return self.sample()

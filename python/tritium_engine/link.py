@@ -1,4 +1,4 @@
-"""The connection to the worker: one JSON object a line, as in src/recipes/campaign/engine/torch/protocol.ts."""
+"""The connection to the worker: one JSON object per line, as engine/torch/protocol.ts defines them."""
 
 import json
 import os
@@ -25,7 +25,7 @@ class Link:
         self._socket.sendall(json.dumps(message, allow_nan=False).encode() + b"\n")
 
     def _read(self) -> None:
-        """Reads while the main thread computes, so that the next steps are at hand before they are needed."""
+        """Reads requests in the background, so that the next steps are queued before they are needed."""
         try:
             steps: SimpleQueue[Message | None] = SimpleQueue()
             for line in self._socket.makefile("rb"):
@@ -34,9 +34,9 @@ class Link:
                     steps.put(request["input"])
                     continue
                 if request["call"] == "train":
-                    # Each call has its own queue, so the steps that a failed one leaves reach no other.
+                    # Each call gets its own queue, so a failed call's leftover steps reach no later one.
                     steps = request["steps"] = SimpleQueue()
                 self.requests.put(request)
         finally:
-            # An orderly exit could wait for ever on a collective or a kernel.
+            # A normal exit could block forever on a collective or a kernel.
             os._exit(0)

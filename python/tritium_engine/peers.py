@@ -1,4 +1,4 @@
-"""The other ranks of a data-parallel run, as far as the arithmetic needs them."""
+"""The interface to the other ranks of a data-parallel run."""
 
 from typing import Protocol
 
@@ -14,7 +14,7 @@ class Peers(Protocol):
         """Replaces the tensor with its mean over all ranks. Every rank must get the same bits."""
 
 
-class Alone:
+class SingleRank:
     size = 1
 
     def average(self, tensor: Tensor, /) -> None:

@@ -1,11 +1,11 @@
-"""The other ranks, over torch.distributed: NCCL between GPUs and gloo between processors."""
+"""Implements Peers with torch.distributed: NCCL on GPUs and gloo on CPUs."""
 
 from datetime import timedelta
 
 import torch
 import torch.distributed as dist
 
-# The worker keeps the time, and ends every rank when one is silent for too long.
+# Timeouts are the worker's job: it stops every rank when one is silent for too long.
 NO_TIMEOUT = timedelta(days=20)
 
 

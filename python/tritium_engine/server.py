@@ -1,4 +1,4 @@
-"""One rank: it answers the worker's calls in order, and leaves every decision to the worker."""
+"""One rank's request loop. It answers the worker's calls in order; the worker makes every decision."""
 
 import os
 import resource
@@ -25,7 +25,7 @@ def _code_digest() -> str:
 
 
 def _queued(first: Message, steps: SimpleQueue[Message | None]) -> Iterator[Message]:
-    """It never waits for a step, since the worker may be waiting for a result before it sends one."""
+    """Yields the steps that have arrived. It must not block, since the worker may be waiting for a result."""
     yield first
     while not steps.empty():
         step = steps.get()
@@ -36,7 +36,7 @@ def _queued(first: Message, steps: SimpleQueue[Message | None]) -> Iterator[Mess
 
 
 class Server:
-    """Each public method is a call."""
+    """Each public method is a call of the protocol, and its parameters are the request's keys."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
@@ -45,9 +45,9 @@ class Server:
     def start(self, device: str, threads: int, ranks: int) -> Message:
         torch.set_num_threads(threads)
         local_rank = int(os.environ.get("LOCAL_RANK", "0"))
-        place = open_cuda_device(local_rank) if device == "cuda" else torch.device("cpu")
-        gpu = self._gpu = Gpu(place) if device == "cuda" else None
-        self._engine = Engine(place, peers=Ranks(place) if ranks > 1 else None)
+        torch_device = open_cuda_device(local_rank) if device == "cuda" else torch.device("cpu")
+        gpu = self._gpu = Gpu(torch_device) if device == "cuda" else None
+        self._engine = Engine(torch_device, peers=Ranks(torch_device) if ranks > 1 else None)
         return {
             "numerics": NUMERICS,
             "code": _code_digest(),

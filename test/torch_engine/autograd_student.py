@@ -1,8 +1,8 @@
-"""The student as its definition reads, in f64, with torch's own attention, autograd, clipping and AdamW."""
+"""A reference student in f64, built on torch's own attention, autograd, clipping and AdamW."""
 
 import numpy as np
 import torch
-from driving import stream_norms
+from driving import residual_norms
 from models import Json, Values, architecture_of, generated, ladder_start, shapes_of
 from numpy.typing import NDArray
 from torch import Tensor
@@ -23,22 +23,24 @@ def logits_of(geometry: Json, weights: dict[str, Tensor], tokens: list[int]) -> 
         split = linear(values, f"{name}_proj").unflatten(1, (-1, a["headDim"])).transpose(0, 1)
         if name.endswith("v"):
             return split
-        turned = torch.complex(*(norm(split, f"{name}_norm") if a["qkNorm"] else split).chunk(2, -1))
-        turned = turned * (1j * angles).exp()
-        return torch.cat([turned.real, turned.imag], -1)
+        rotated = torch.complex(*(norm(split, f"{name}_norm") if a["qkNorm"] else split).chunk(2, -1))
+        rotated = rotated * (1j * angles).exp()
+        return torch.cat([rotated.real, rotated.imag], -1)
 
-    stream = weights["model.embed_tokens.weight"][tokens]
+    residual = weights["model.embed_tokens.weight"][tokens]
     for layer in (f"model.layers.{index}" for index in range(a["layers"])):
-        normed = norm(stream, f"{layer}.input_layernorm")
+        normed = norm(residual, f"{layer}.input_layernorm")
         query, key, value = (heads(normed, f"{layer}.self_attn.{kind}") for kind in "qkv")
-        attended = functional.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=True)
-        stream = stream + linear(attended.transpose(0, 1).flatten(1), f"{layer}.self_attn.o_proj")
-        normed = norm(stream, f"{layer}.post_attention_layernorm")
+        attention_output = functional.scaled_dot_product_attention(
+            query, key, value, is_causal=True, enable_gqa=True
+        )
+        residual = residual + linear(attention_output.transpose(0, 1).flatten(1), f"{layer}.self_attn.o_proj")
+        normed = norm(residual, f"{layer}.post_attention_layernorm")
         gated = functional.silu(linear(normed, f"{layer}.mlp.gate_proj")) * linear(
             normed, f"{layer}.mlp.up_proj"
         )
-        stream = stream + linear(gated, f"{layer}.mlp.down_proj")
-    return linear(norm(stream, "model.norm"), "model.embed_tokens" if a["tiedHead"] else "lm_head")
+        residual = residual + linear(gated, f"{layer}.mlp.down_proj")
+    return linear(norm(residual, "model.norm"), "model.embed_tokens" if a["tiedHead"] else "lm_head")
 
 
 def source_weights(geometry: Json, values: Values = generated) -> dict[str, Tensor]:
@@ -66,7 +68,7 @@ class AutogradStudent:
                     ((3 ** planes[:, None] - 1) / 2, scales[:, None]),
                 )
                 self._gains[name] = torch.ones_like(scales[:, None])
-            self._gains |= {name: torch.ones_like(self._source[name]) for name in stream_norms(geometry)}
+            self._gains |= {name: torch.ones_like(self._source[name]) for name in residual_norms(geometry)}
         self._trained = [
             tensor.requires_grad_() for tensor in (*self._masters.values(), *self._gains.values())
         ]

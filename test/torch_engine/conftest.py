@@ -1,4 +1,4 @@
-"""Tests run on the processor, with Triton's interpreter for the fused kernels, or with --gpu on a GPU."""
+"""Tests run on the CPU, with Triton's interpreter for the fused kernels, or with --gpu on a GPU."""
 
 import os
 from pathlib import Path
@@ -24,13 +24,13 @@ def pytest_ignore_collect(collection_path: Path, config: pytest.Config) -> bool 
 
 
 @pytest.fixture(scope="session")
-def place(pytestconfig: pytest.Config) -> torch.device:
+def torch_device(pytestconfig: pytest.Config) -> torch.device:
     return torch.device("cuda:0" if pytestconfig.getoption("--gpu") else "cpu")
 
 
 @pytest.fixture(scope="session")
-def engine(place: torch.device) -> Engine:
-    return Engine(place)
+def engine(torch_device: torch.device) -> Engine:
+    return Engine(torch_device)
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def folder(tmp_path: Path) -> Folder:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    """The interpreter has no bf16, and the processor runs `fast` as `exact`."""
+    """Adds bf16 and `fast` only on a GPU: the interpreter has no bf16, and the CPU runs `fast` as `exact`."""
     count = 2 if metafunc.config.getoption("--gpu") else 1
     if "dtype" in metafunc.fixturenames:
         metafunc.parametrize("dtype", [torch.float32, torch.bfloat16][:count], ids=str)

@@ -1,4 +1,4 @@
-"""The engine's calls, with their files made and read back."""
+"""Helpers that call the engine, create the files that it needs and read back its results."""
 
 import math
 from collections.abc import Iterable
@@ -13,13 +13,13 @@ from tritium_engine.training.student import Student
 ARRAYS = ("masters", "m", "v")
 
 
-def stream_norms(geometry: Json) -> list[str]:
+def residual_norms(geometry: Json) -> list[str]:
     return [name for name in shapes_of(geometry) if name.endswith(("layernorm.weight", "model.norm.weight"))]
 
 
 def state_length(geometry: Json, settings: Json) -> int:
     matrices = [shape for shape in shapes_of(geometry).values() if len(shape) == 2]
-    gains = sum(rows for rows, _ in matrices) + len(stream_norms(geometry)) * geometry["hidden"]
+    gains = sum(rows for rows, _ in matrices) + len(residual_norms(geometry)) * geometry["hidden"]
     return int(sum(map(math.prod, matrices)) + (gains if settings["quantiser"]["kind"] == "ladder" else 0))
 
 

@@ -1,4 +1,4 @@
-"""Each way in which a student fails, and what it is left as."""
+"""Each way in which a student can fail, and its state afterwards."""
 
 import os
 from collections.abc import Callable
@@ -13,20 +13,20 @@ from tritium_engine.failure import EngineError
 from tritium_engine.training import trainer
 
 GEOMETRY = {**QWEN, "layers": 1}
-Spoil = Callable[[Folder, Json], object]
+Corrupt = Callable[[Folder, Json], object]
 
 
 @pytest.fixture(autouse=True)
 def steps_run_ahead(monkeypatch: pytest.MonkeyPatch) -> None:
-    """The processor then queues steps behind a failing one, as a GPU does."""
-    monkeypatch.setattr(trainer, "PROCESSOR_STEPS_IN_FLIGHT", trainer.GPU_STEPS_IN_FLIGHT)
+    """Makes the CPU queue steps behind a failing one, as a GPU does."""
+    monkeypatch.setattr(trainer, "CPU_STEPS_IN_FLIGHT", trainer.GPU_STEPS_IN_FLIGHT)
 
 
-def window_with(**changes: object) -> Spoil:
+def window_with(**changes: object) -> Corrupt:
     return lambda _, step: step["windows"][0].update(changes)
 
 
-def pairs_with(*first_row: tuple[int, float]) -> Spoil:
+def pairs_with(*first_row: tuple[int, float]) -> Corrupt:
     pairs = np.zeros((11, 8, 2), np.uint32)
     pairs[0, : len(first_row)] = [(token, np.float32(weight).view(np.uint32)) for token, weight in first_row]
     return lambda folder, step: step["windows"][0].update(teacher=folder.sparse(pairs))
@@ -37,7 +37,7 @@ def not_finite(folder: Folder, step: Json) -> None:
 
 
 DENSE = {"kind": "dense"}
-FAULTS: dict[str, tuple[Json, Json, str, Spoil]] = {
+FAULTS: dict[str, tuple[Json, Json, str, Corrupt]] = {
     "step 3 has changed": (
         ABSMEAN,
         DENSE,
@@ -61,22 +61,22 @@ FAULTS: dict[str, tuple[Json, Json, str, Spoil]] = {
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_refused_step_changes_nothing(engine: Engine, folder: Folder, fault: str) -> None:
-    quantiser, teacher, kind, spoil = FAULTS[fault]
+    quantiser, teacher, kind, corrupt = FAULTS[fault]
     policy = "host-offload" if quantiser is LADDER else "resident"
     settings = settings_of(quantiser=quantiser, teacher=teacher, clipNorm=0.1, statePolicy=policy)
     model, length = folder.model(GEOMETRY, quantiser=quantiser), state_length(GEOMETRY, settings)
-    sound, spoilt = folder.steps(GEOMETRY, settings, 6), folder.steps(GEOMETRY, settings, 6)
-    spoil(folder, spoilt[2])
-    student, untroubled = engine.load_student(model, settings), engine.load_student(model, settings)
+    valid, corrupted = folder.steps(GEOMETRY, settings, 6), folder.steps(GEOMETRY, settings, 6)
+    corrupt(folder, corrupted[2])
+    student, undisturbed = engine.load_student(model, settings), engine.load_student(model, settings)
 
-    results = student.train(spoilt)
+    results = student.train(corrupted)
     losses = [next(results)["loss"], next(results)["loss"]]
     with pytest.raises(EngineError, match=fault) as refusal:
         next(results)
 
     assert refusal.value.kind == kind
-    assert losses + losses_of(student, sound[2:]) == losses_of(untroubled, sound)
-    assert np.array_equal(state_of(folder, student, length), state_of(folder, untroubled, length))
+    assert losses + losses_of(student, valid[2:]) == losses_of(undisturbed, valid)
+    assert np.array_equal(state_of(folder, student, length), state_of(folder, undisturbed, length))
 
 
 @pytest.mark.parametrize("quantiser", [ABSMEAN, LADDER], ids=["absmean", "ladder"])

@@ -1,4 +1,4 @@
-"""Loading, widening and sampling. test/slow/recipes/campaign/torch/formats.test.js compares the engines' bytes."""
+"""Loading, widening and sampling. The slow formats.test.js compares the two engines' bytes."""
 
 import re
 import resource
@@ -54,12 +54,12 @@ def samples_by_definition(row: NDArray[np.float32], entries: int, draw: float) -
 
 
 @pytest.mark.parametrize("entries", [1, 5, 40, 80])
-def test_samples_follow_their_definition(place: torch.device, entries: int) -> None:
+def test_samples_follow_their_definition(torch_device: torch.device, entries: int) -> None:
     logits = torch.tensor(uniform("logits", 12, 67) * np.arange(12)[:, None]).float()
     logits[-1, 3:] = -torch.inf
     rows, draws = logits.softmax(1), (uniform("draws", 12) + 1) / 2
 
-    pairs = sample(rows.to(place), torch.tensor(draws, device=place), entries).cpu().numpy()
+    pairs = sample(rows.to(torch_device), torch.tensor(draws, device=torch_device), entries).cpu().numpy()
 
     for row, draw, found in zip(rows.numpy(), draws, pairs, strict=True):
         expected = samples_by_definition(row, entries, draw)

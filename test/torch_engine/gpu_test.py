@@ -1,4 +1,4 @@
-"""What only a GPU can show, at SmolLM2-135M's widths. Run with --gpu; -s prints the measured errors."""
+"""Tests that need a GPU, at SmolLM2-135M's widths. Run with --gpu; -s prints the measured errors."""
 
 from typing import Any
 
@@ -23,28 +23,28 @@ WIDE = {
     "kvHeads": 3,
     "headDim": 64,
 }
-WHOLE = {**WIDE, "layers": 30, "vocab": 49152}
+FULL_SIZE = {**WIDE, "layers": 30, "vocab": 49152}
 SPARSE = {"kind": "sparse", "entries": 128}
 # Relative: the loss, and the gradient as a vector. docs/torch-engine.md promises these.
 TOLERANCES = {"exact": (1e-6, 1e-5), "fast": (1e-3, 5e-2)}
 
 
 def initial(name: str, shape: tuple[int, ...]) -> NDArray[Any]:
-    """Matrices that keep the activations' size."""
+    """Returns initial weights, scaled so that activations keep their magnitude through the layers."""
     return generated(name, shape) / (1 if len(shape) == 1 else 4)
 
 
 def test_the_error_of_each_mode(engine: Engine, folder: Folder, compute: str) -> None:
     # The ladder has no thresholds that depend on the order of a sum, so both sides have the same weights.
     settings = settings_of(quantiser=LADDER, teacher=SPARSE, seqLen=512, compute=compute)
-    steps, expected = folder.steps(WHOLE, settings, 1), AutogradStudent(WHOLE, settings, initial)
-    teacher = torch.tensor(teacher_of(WHOLE["vocab"], 512, 1, 128))
+    steps, expected = folder.steps(FULL_SIZE, settings, 1), AutogradStudent(FULL_SIZE, settings, initial)
+    teacher = torch.tensor(teacher_of(FULL_SIZE["vocab"], 512, 1, 128))
     loss, _ = expected.step(1e-3, [(steps[0]["windows"][0]["tokens"], teacher)])
-    student = engine.load_student(folder.model(WHOLE, initial, LADDER), settings)
+    student = engine.load_student(folder.model(FULL_SIZE, initial, LADDER), settings)
 
     loss_error = abs(losses_of(student, steps)[0] / loss - 1)
     gradient_error = relative_error(
-        state_of(folder, student, state_length(WHOLE, settings))[1], expected.state()[1]
+        state_of(folder, student, state_length(FULL_SIZE, settings))[1], expected.state()[1]
     )
     print(f"{compute}: loss {loss_error:.1e}, gradient {gradient_error:.1e}")
     assert loss_error < TOLERANCES[compute][0]
@@ -73,10 +73,10 @@ def test_every_policy_and_a_resume_have_the_same_bits(
 
 
 @pytest.mark.parametrize("policy", ["resident", "host-offload"])
-def test_memory_is_as_stated_and_is_given_back(engine: Engine, folder: Folder, policy: str) -> None:
+def test_memory_is_as_predicted_and_is_freed(engine: Engine, folder: Folder, policy: str) -> None:
     settings = settings_of(teacher=SPARSE, seqLen=256, statePolicy=policy)
     model, steps = folder.model(WIDE, initial), folder.steps(WIDE, settings, 2)
-    stated = engine.student_memory(model, settings)
+    predicted = engine.student_memory(model, settings)
     engine.load_fixed(model).close()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
@@ -87,10 +87,10 @@ def test_memory_is_as_stated_and_is_given_back(engine: Engine, folder: Folder, p
     peak, held = engine.memory_peaks()["deviceAllocatedBytes"] - before, torch.cuda.memory_allocated()
     student.close()
 
-    lasting = sum(stated["device"].values()) - stated["device"]["scratch"]
-    assert lasting <= peak <= sum(stated["device"].values())
-    assert held - torch.cuda.memory_allocated() >= lasting
-    assert ("state" in stated["host"]) == (policy == "host-offload") != ("state" in stated["device"])
+    persistent = sum(predicted["device"].values()) - predicted["device"]["scratch"]
+    assert persistent <= peak <= sum(predicted["device"].values())
+    assert held - torch.cuda.memory_allocated() >= persistent
+    assert ("state" in predicted["host"]) == (policy == "host-offload") != ("state" in predicted["device"])
 
 
 def test_a_student_that_cannot_fit_is_refused_before_it_loads(engine: Engine, folder: Folder) -> None:

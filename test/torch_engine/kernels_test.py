@@ -1,4 +1,4 @@
-"""Each fused kernel against its plain form, at sizes that no block divides."""
+"""Compares each fused kernel with its plain version, at sizes that are not multiples of a block."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,28 +9,28 @@ from torch import Tensor
 
 from tritium_engine.kernels.fused import FusedKernels
 from tritium_engine.kernels.plain import Kernels
-from tritium_engine.kernels.shapes import AdamState, Control, HeadConstants, HeadShape, Ladder, Rows
+from tritium_engine.kernels.shapes import AdamState, HeadConstants, HeadShape, Ladder, Rows, UpdateControl
 
 
 class Operands:
-    """The same random values for each run. Activations take the type under test."""
+    """Generates the same random values for each run. Activations have the dtype under test."""
 
-    def __init__(self, place: torch.device, dtype: torch.dtype) -> None:
-        self.place, self.dtype, self.generator = place, dtype, torch.Generator().manual_seed(1)
+    def __init__(self, torch_device: torch.device, dtype: torch.dtype) -> None:
+        self.torch_device, self.dtype, self.generator = torch_device, dtype, torch.Generator().manual_seed(1)
 
     def f32(self, *shape: int) -> Tensor:
-        return torch.randn(shape, generator=self.generator).to(self.place)
+        return torch.randn(shape, generator=self.generator).to(self.torch_device)
 
     def activation(self, *shape: int) -> Tensor:
         return self.f32(*shape).to(self.dtype)
 
     def integers(self, below: int, *shape: int) -> Tensor:
-        return torch.randint(below, shape, generator=self.generator, dtype=torch.int32).to(self.place)
+        return torch.randint(below, shape, generator=self.generator, dtype=torch.int32).to(self.torch_device)
 
-    def control(self, halted: int) -> Control:
-        scalars = torch.tensor([0.3, 0.9, 0.95, 1e-6, 0.19, 0.0975, 0.99, 0.7], device=self.place)
-        flags = (torch.tensor([flag], dtype=torch.int32, device=self.place) for flag in (halted, 0))
-        return Control(scalars[:7], scalars[7:], *flags)
+    def control(self, halted: int) -> UpdateControl:
+        scalars = torch.tensor([0.3, 0.9, 0.95, 1e-6, 0.19, 0.0975, 0.99, 0.7], device=self.torch_device)
+        flags = (torch.tensor([flag], dtype=torch.int32, device=self.torch_device) for flag in (halted, 0))
+        return UpdateControl(scalars[:7], scalars[7:], *flags)
 
     def state(self, size: int, spread: float = 1) -> AdamState:
         return AdamState(spread * self.f32(size), self.f32(size), self.f32(size).square() + 0.1)
@@ -40,30 +40,30 @@ Run = Callable[[Kernels, Operands], list[Tensor]]
 Compare = Callable[[Run], None]
 
 
-def _compare(place: torch.device, dtype: torch.dtype, run: Run) -> None:
-    """Outputs start as noise, so an element that a kernel skips or oversteps shows."""
-    fused, plain = (run(kernels, Operands(place, dtype)) for kernels in (FusedKernels(), Kernels()))
+def _compare(torch_device: torch.device, dtype: torch.dtype, run: Run) -> None:
+    """Outputs start as noise, so that a skipped element or an out-of-bounds write is detected."""
+    fused, plain = (run(kernels, Operands(torch_device, dtype)) for kernels in (FusedKernels(), Kernels()))
     for index, (found, expected) in enumerate(zip(fused, plain, strict=True)):
         tolerance = (2e-6 if dtype == torch.float32 else 1e-2) * float(expected.abs().max())
         assert float((found.double() - expected.double()).abs().max()) <= tolerance, f"output {index}"
 
 
 @pytest.fixture
-def compare(place: torch.device, dtype: torch.dtype) -> Compare:
-    return partial(_compare, place, dtype)
+def compare(torch_device: torch.device, dtype: torch.dtype) -> Compare:
+    return partial(_compare, torch_device, dtype)
 
 
 @pytest.mark.parametrize(("width", "is_full"), [(27, False), (576, True)])
 def test_norm(compare: Compare, width: int, is_full: bool) -> None:
     def run(kernels: Kernels, make: Operands) -> list[Tensor]:
         normed, branch, gradient, copy = make.activation(4, 5, width)
-        total, stream, stream_gradient, terms = make.f32(4, 5, width)
+        residual_out, residual, residual_gradient, terms = make.f32(4, 5, width)
         weight = make.f32(width)
-        kernels.normalise(normed, total, stream, branch if is_full else None, weight, 0.01)
-        kernels.normalise_backward(
-            stream_gradient, copy, terms if is_full else None, gradient, total, weight, 0.01
+        kernels.rms_norm_forward(normed, residual_out, residual, branch if is_full else None, weight, 0.01)
+        kernels.rms_norm_backward(
+            residual_gradient, copy, terms if is_full else None, gradient, residual_out, weight, 0.01
         )
-        return [normed, total, stream_gradient, copy, terms]
+        return [normed, residual_out, residual_gradient, copy, terms]
 
     compare(run)
 
@@ -71,8 +71,8 @@ def test_norm(compare: Compare, width: int, is_full: bool) -> None:
 def test_swiglu(compare: Compare) -> None:
     def run(kernels: Kernels, make: Operands) -> list[Tensor]:
         (gated, gradient), (gate_up, result) = make.activation(2, 3, 599), 3 * make.activation(2, 3, 1198)
-        kernels.gate(gated, gate_up)
-        kernels.gate_backward(result, gradient, gate_up)
+        kernels.swiglu_forward(gated, gate_up)
+        kernels.swiglu_backward(result, gradient, gate_up)
         return [gated, result]
 
     compare(run)
@@ -81,7 +81,7 @@ def test_swiglu(compare: Compare) -> None:
 def test_embedding(compare: Compare) -> None:
     def run(kernels: Kernels, make: Operands) -> list[Tensor]:
         table = make.f32(9, 27)
-        kernels.embed_backward(table, make.f32(21, 27), make.integers(7, 21))
+        kernels.embedding_backward(table, make.f32(21, 27), make.integers(7, 21))
         return [table]
 
     compare(run)
@@ -90,14 +90,14 @@ def test_embedding(compare: Compare) -> None:
 @pytest.mark.parametrize(
     ("shape", "is_qwen"), [(HeadShape(9, 3, 64, 3), False), (HeadShape(12, 3, 6, 4), True)]
 )
-def test_heads(compare: Compare, shape: HeadShape, is_qwen: bool) -> None:
+def test_qk_norm_rope(compare: Compare, shape: HeadShape, is_qwen: bool) -> None:
     def run(kernels: Kernels, make: Operands) -> list[Tensor]:
         count, kv_count, size, length = shape
         heads, projected, result = make.activation(3, 2 * length, (count + 2 * kv_count) * size)
         bias, norms = (make.f32(heads.shape[1]), make.f32(2, size)) if is_qwen else (None, None)
         constants = HeadConstants(make.f32(length, 2, size // 2), bias, norms, 0.01)
-        kernels.prepare_heads(heads, projected, constants, shape)
-        kernels.prepare_heads_backward(
+        kernels.qk_norm_rope_forward(heads, projected, constants, shape)
+        kernels.qk_norm_rope_backward(
             result, make.f32(2 * length, 3, count, size), projected, constants, shape
         )
         return [heads, result]
@@ -110,11 +110,11 @@ def test_attention(compare: Compare, shape: HeadShape) -> None:
     def run(kernels: Kernels, make: Operands) -> list[Tensor]:
         count, kv_count, size, length = shape
         heads = make.activation(2 * length, (count + 2 * kv_count) * size)
-        attended, gradient = make.activation(2, 2 * length, count * size)
-        log_sums, result = make.f32(2, count, length), make.f32(2 * length, 3, count, size)
-        kernels.attend(attended, log_sums, heads, shape)
-        kernels.attend_backward(result, gradient, attended, log_sums, heads, shape)
-        return [attended, log_sums, result]
+        attention_output, gradient = make.activation(2, 2 * length, count * size)
+        logsumexp, result = make.f32(2, count, length), make.f32(2 * length, 3, count, size)
+        kernels.attention_forward(attention_output, logsumexp, heads, shape)
+        kernels.attention_backward(result, gradient, attention_output, logsumexp, heads, shape)
+        return [attention_output, logsumexp, result]
 
     compare(run)
 
@@ -145,7 +145,7 @@ def test_absmean(compare: Compare, rows: Rows, halted: int) -> None:
     def run(kernels: Kernels, make: Operands) -> list[Tensor]:
         weights, state, control = make.activation(4000), make.state(4000), make.control(halted)
         kernels.update_absmean(weights, state, 16, make.f32(4000), rows, 3, control)
-        return [weights, *state, control.broken]
+        return [weights, *state, control.non_finite]
 
     compare(run)
 
@@ -158,9 +158,9 @@ def test_ladder(compare: Compare, rows: Rows, halted: int) -> None:
         tops = (3 ** (1 + make.integers(4, 12)) // 2).float()
         ladder = Ladder((make.integers(81, 4000) - 40).to(torch.int8), tops, *make.f32(2, 12).abs())
         gradient, (slopes, squares) = make.f32(4000), make.f32(2, 12)
-        kernels.measure_ladder(slopes, squares, gradient, rows, ladder)
+        kernels.ladder_backward(slopes, squares, gradient, rows, ladder)
         kernels.update_ladder(weights, state, 16, gradient, rows, ladder, control)
-        return [slopes, squares, weights, *state, ladder.levels, control.broken]
+        return [slopes, squares, weights, *state, ladder.levels, control.non_finite]
 
     compare(run)
 
@@ -170,7 +170,7 @@ def test_gains(compare: Compare, are_scales: bool, halted: int) -> None:
     def run(kernels: Kernels, make: Operands) -> list[Tensor]:
         (values, gradient, bases), gains, control = make.f32(3, 1100), make.state(1100), make.control(halted)
         kernels.update_gains(values, gains, gradient, bases, control, are_scales=are_scales)
-        return [values, *gains, control.broken]
+        return [values, *gains, control.non_finite]
 
     compare(run)
 
@@ -178,9 +178,9 @@ def test_gains(compare: Compare, are_scales: bool, halted: int) -> None:
 @pytest.mark.parametrize("kernels", [Kernels(), FusedKernels()], ids=["plain", "fused"])
 @pytest.mark.parametrize("fault", ["absmean", "ladder", "gain", "scale"])
 def test_an_update_reports_what_it_leaves_non_finite(
-    place: torch.device, kernels: Kernels, fault: str
+    torch_device: torch.device, kernels: Kernels, fault: str
 ) -> None:
-    make, rows = Operands(place, torch.float32), SOME_ROWS[1]
+    make, rows = Operands(torch_device, torch.float32), SOME_ROWS[1]
     (weights, gradient, bases), state, control = make.f32(3, 200), make.state(200), make.control(0)
     if fault == "scale":
         bases[50], state.masters[50] = 60000, 9
@@ -193,4 +193,4 @@ def test_an_update_reports_what_it_leaves_non_finite(
         kernels.update_ladder(weights, state, 0, gradient, rows, ladder, control)
     else:
         kernels.update_gains(weights, state, gradient, bases, control, are_scales=True)
-    assert control.broken.item() == 1
+    assert control.non_finite.item() == 1

@@ -1,4 +1,4 @@
-"""The processor's memory. A process of its own has a high-water mark that nothing else has raised."""
+"""Memory use on the CPU. The peak is measured in a fresh process, so that no other test affects it."""
 
 import json
 import os
@@ -25,20 +25,20 @@ GEOMETRY = {
 }
 
 
-def test_a_student_stays_within_what_was_stated(tmp_path: Path) -> None:
+def test_a_student_stays_within_its_predicted_memory(tmp_path: Path) -> None:
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    stated, growth = json.loads(
+    predicted, growth = json.loads(
         subprocess.check_output([sys.executable, __file__, tmp_path], env=environment)
     )
-    assert sum(stated.values()) - stated["scratch"] < growth < sum(stated.values())
+    assert sum(predicted.values()) - predicted["scratch"] < growth < sum(predicted.values())
 
 
 def grow(path: str) -> None:
     engine, folder = Engine(torch.device("cpu")), Folder(Path(path))
     settings = settings_of(teacher=SPARSE, seqLen=128, clipNorm=1)
     model, steps = folder.model(GEOMETRY), folder.steps(GEOMETRY, settings, 1)
-    stated = engine.student_memory(model, settings)["host"]
-    # This brings the mark down to what the process now holds.
+    predicted = engine.student_memory(model, settings)["host"]
+    # Reset the high-water mark to the current RSS.
     Path("/proc/self/clear_refs").write_text("5")
     before = engine.memory_peaks()["hostResidentBytes"]
     student = engine.load_student(model, settings)
@@ -46,7 +46,7 @@ def grow(path: str) -> None:
     student.score_window(steps[0]["windows"][0]["tokens"])
     save(folder, student, state_length(GEOMETRY, settings))
     student.export_planes([folder.write() for _ in range(1 + 7 * GEOMETRY["layers"])])
-    print(json.dumps([stated, engine.memory_peaks()["hostResidentBytes"] - before]))
+    print(json.dumps([predicted, engine.memory_peaks()["hostResidentBytes"] - before]))
 
 
 def test_recomputation_keeps_fewer_activations(engine: Engine, folder: Folder) -> None:
@@ -60,9 +60,9 @@ def test_recomputation_keeps_fewer_activations(engine: Engine, folder: Folder) -
     assert recomputed < kept / 3
 
 
-def test_running_out_names_the_remedy(folder: Folder) -> None:
+def test_running_out_of_memory_names_the_remedy(folder: Folder) -> None:
     model = folder.model({**GEOMETRY, "layers": 1, "vocab": 8})
-    # No address space holds so much.
+    # Too large for any address space.
     model["architecture"] |= {"hidden": 16_000_000, "vocab": 16_000_000}
     with pytest.raises(EngineError, match=r"host ran out of memory.*recompute_activations.*seq_len"):
         Engine(torch.device("cpu")).load_student(model, settings_of())

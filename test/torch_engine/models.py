@@ -47,7 +47,7 @@ def architecture_of(geometry: Json) -> Json:
 
 
 def shapes_of(geometry: Json) -> dict[str, tuple[int, ...]]:
-    """Every tensor. The matrices come in canonical order, and so do the stream's norms."""
+    """Every tensor. The matrices come in canonical order, and so do the residual norms."""
     a = architecture_of(geometry)
     hidden, inner, size = a["hidden"], a["intermediate"], a["headDim"]
     widths = {"q": a["heads"] * size, "k": a["kvHeads"] * size, "v": a["kvHeads"] * size}
@@ -109,7 +109,7 @@ def teacher_of(vocab: int, length: int, number: int, entries: int | None) -> NDA
 
 
 class Folder:
-    """Puts everything at an odd offset."""
+    """Writes test files, with all contents at an odd offset."""
 
     def __init__(self, path: Path) -> None:
         self._paths = (path / f"{number}.bin" for number in count())

@@ -1,4 +1,4 @@
-"""What a student learns, and that its bits depend on nothing but its inputs."""
+"""Checks a student's training against autograd, and that its bits depend only on its inputs."""
 
 import math
 from collections.abc import Iterator
@@ -105,11 +105,13 @@ def test_bits_survive_a_resume_and_recomputation(
 
 
 @QUANTISERS
-def test_a_step_through_the_fused_kernels(folder: Folder, place: torch.device, quantiser: Json) -> None:
+def test_a_step_through_the_fused_kernels(
+    folder: Folder, torch_device: torch.device, quantiser: Json
+) -> None:
     geometry = {**QWEN, "layers": 1, "hidden": 7, "intermediate": 5, "vocab": 9, "heads": 2, "kvHeads": 1}
     settings = settings_of(quantiser=quantiser, seqLen=3, clipNorm=0.1)
-    engine = Engine(place)
-    engine.device = Device(place, FusedKernels())
+    engine = Engine(torch_device)
+    engine.device = Device(torch_device, FusedKernels())
     student = engine.load_student(folder.model(geometry, quantiser=quantiser), settings)
     expected, steps = AutogradStudent(geometry, settings), folder.steps(geometry, settings, 1)
     loss, _ = expected.step(
@@ -125,14 +127,14 @@ def test_a_step_through_the_fused_kernels(folder: Folder, place: torch.device, q
     )
 
 
-def test_offloading_brings_each_row_to_the_update_once(
+def test_offloading_updates_each_row_exactly_once(
     engine: Engine, folder: Folder, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     monkeypatch.setattr(state_module, "PIECE_ELEMENTS", 500)
     architecture = ModelSource(folder.model(QWEN)).architecture
     arena = Arena(engine.device)
     state = state_module.OffloadedState(arena, architecture)
-    numbers = torch.arange(architecture.rows, device=engine.device.place)
+    numbers = torch.arange(architecture.rows, device=engine.device.torch_device)
 
     def add_row_numbers(staged: AdamState, origin: int, rows: Rows) -> None:
         for factor, array in enumerate(staged, 1):
@@ -147,7 +149,7 @@ def test_offloading_brings_each_row_to_the_update_once(
     assert np.array_equal(torch.stack(state.arrays).numpy(), np.outer([2, 4, 6], expected))
 
 
-def test_inputs_are_drawn_only_so_far_ahead(engine: Engine, folder: Folder) -> None:
+def test_inputs_are_read_a_bounded_number_of_steps_ahead(engine: Engine, folder: Folder) -> None:
     settings, drawn = settings_of(), []
 
     def steps() -> Iterator[Json]:

@@ -1,4 +1,4 @@
-"""Holds the engine to the stored answers of stock transformers, as test/engine does the native one."""
+"""Compares the engine with stored results of stock transformers, as test/engine does for the native one."""
 
 import json
 import math

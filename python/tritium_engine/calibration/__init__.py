@@ -1,1 +1,1 @@
-"""Finds the start of a ladder student, by the method of native/engine/calibration."""
+"""Computes a ladder student's initial weights, by the same method as native/engine/calibration."""

@@ -1,4 +1,4 @@
-"""Takes windows up through the source model and back down, for their sensitivities."""
+"""Runs windows forward and backward through the source model, to accumulate sensitivities."""
 
 import torch
 
@@ -14,7 +14,7 @@ from tritium_engine.training.backward import BackwardPass
 
 
 class Observer:
-    """It keeps one layer's activations, and computes each layer again on the way down."""
+    """Stores one layer's activations at a time, and recomputes each layer in the backward pass."""
 
     def __init__(self, device: Device, source: ModelSource, sink: Sensitivities, length: int) -> None:
         arena, architecture = Arena(device), source.architecture
@@ -22,9 +22,9 @@ class Observer:
         self._decoder = Decoder(arena, "weights", architecture, torch.float32)
         self._decoder.read_all(source)
         self._forward = ForwardPass(arena, self._decoder, 1, length)
-        self._kept = Activations(arena, self._decoder, 1, 1, length)
+        self._saved = Activations(arena, self._decoder, 1, 1, length)
         self._backward = BackwardPass(arena, self._forward, sink, None, 1)
-        self._streams = arena.take("activations", architecture.layers + 1, length, architecture.hidden)
+        self._residuals = arena.allocate("activations", architecture.layers + 1, length, architecture.hidden)
 
     def observe(self, window: Json) -> None:
         if not len(window["tokens"]) == len(window["draws"]) == self._length:
@@ -32,21 +32,25 @@ class Observer:
                 "input",
                 f"a calibration window has the wrong size; give {self._length} tokens and a draw for each",
             )
-        architecture, place = self._decoder.architecture, self._streams.device
-        tokens = torch.from_numpy(check_tokens(window["tokens"], architecture.vocab)).to(place)
+        architecture, torch_device = self._decoder.architecture, self._residuals.device
+        tokens = torch.from_numpy(check_tokens(window["tokens"], architecture.vocab)).to(torch_device)
         draws = torch.tensor([number(draw, "a draw", 0, 1) for draw in window["draws"]], dtype=torch.float64)
 
-        self._forward.embed(self._streams[0], tokens)
+        self._forward.embed(self._residuals[0], tokens)
         for layer in range(architecture.layers):
             self._run_layer(layer)
-        self._forward.finish(self._streams[-1])
+        self._forward.final_norm(self._residuals[-1])
         logits = self._forward.head_input @ self._decoder.matrices.head.T
-        self._backward.run_head(self._sink.logit_gradient(logits, draws.to(place)), self._streams[-1])
+        self._backward.head_backward(
+            self._sink.logit_gradient(logits, draws.to(torch_device)), self._residuals[-1]
+        )
         for layer in reversed(range(architecture.layers)):
             self._run_layer(layer)
-            self._backward.run_layers(self._kept, range(layer, layer + 1))
-        self._sink.take_lookups(self._backward.stream)
+            self._backward.layers_backward(self._saved, range(layer, layer + 1))
+        self._sink.on_embedding_gradient(self._backward.residual)
 
     def _run_layer(self, layer: int) -> None:
-        streams = self._streams
-        self._forward.run_layers(streams[layer + 1], self._kept, streams[layer], range(layer, layer + 1))
+        residuals = self._residuals
+        self._forward.layers_forward(
+            residuals[layer + 1], self._saved, residuals[layer], range(layer, layer + 1)
+        )

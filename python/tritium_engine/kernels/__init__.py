@@ -1,1 +1,1 @@
-"""Each kernel twice: in plain PyTorch, which the processor runs, and fused in Triton for a GPU."""
+"""Every kernel has two versions: plain PyTorch for the CPU, and fused Triton for a GPU."""

@@ -1,4 +1,4 @@
-"""What both forms of a kernel are told about their operands."""
+"""Argument types that the plain and fused kernels share."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class HeadShape(NamedTuple):
-    """A token's row holds its query heads, its key heads and its value heads. Windows follow one another."""
+    """Attention's dimensions. A token's row holds its query heads, then its key heads, then its values."""
 
     heads: int
     kv_heads: int
@@ -17,14 +17,14 @@ class HeadShape(NamedTuple):
 
 class HeadConstants(NamedTuple):
     rotations: Tensor  # [position, (cosine, sine), pair]
-    bias: Tensor | None  # [a token's row]
+    bias: Tensor | None  # [qkv_width]
     norms: Tensor | None  # [(query, key), head_dim]
     epsilon: float
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Adjoining rows of one width within a flat array, repeated in each of some layers."""
+    """Consecutive rows of one width in a flat array, optionally repeated at a stride in each layer."""
 
     start: int
     first_row: int  # counted over all matrices
@@ -36,12 +36,12 @@ class Rows:
     layer_rows: int = 0
 
     def view(self, flat: Tensor, origin: int = 0) -> Tensor:
-        """[layers, count, cols] of an array whose first element is number `origin`."""
+        """Returns these rows as [layers, count, cols], from an array that starts at element `origin`."""
         shape, strides = (self.layers, self.count, self.cols), (self.layer_stride, self.cols, 1)
         return flat.as_strided(shape, strides, flat.storage_offset() + self.start - origin)
 
     def column(self, by_row: Tensor) -> Tensor:
-        """[layers, count, 1] of an array that has one element for each row of the model."""
+        """Returns these rows' elements as [layers, count, 1], from an array with one element per row."""
         shape, strides = (self.layers, self.count, 1), (self.layer_rows, 1, 1)
         return by_row.as_strided(shape, strides, by_row.storage_offset() + self.first_row)
 
@@ -55,16 +55,16 @@ class AdamState(NamedTuple):
 class Ladder(NamedTuple):
     """A weight is its row's scale times its level."""
 
-    levels: Tensor  # i8, for each weight
-    tops: Tensor  # each row's highest level
-    scales: Tensor  # each row's, as the update is to leave them
-    former_scales: Tensor  # those that the gradient was taken with
+    levels: Tensor  # i8, per weight
+    tops: Tensor  # per row: the highest level
+    scales: Tensor  # per row: the scale after this step's update
+    previous_scales: Tensor  # per row: the scale that the gradient was computed with
 
 
-class Control(NamedTuple):
-    """What steers an update. It lives on the device, so a CUDA graph serves every step."""
+class UpdateControl(NamedTuple):
+    """An update's scalars and flags. They live on the device, so that one CUDA graph serves every step."""
 
     scalars: Tensor  # f32: lr, beta1, beta2, eps, both bias corrections, 1 - lr * decay
-    clip: Tensor  # f32: the gradient's factor
+    clip: Tensor  # f32: the factor by which clipping scales the gradient
     halted: Tensor  # i32: if set, the state stays as it is and the weights are only rebuilt from it
-    broken: Tensor  # i32: set by an update that leaves a weight non-finite
+    non_finite: Tensor  # i32: set by an update that leaves a weight non-finite

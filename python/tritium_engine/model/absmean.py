@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-MOST_PLANES = 3
+MAX_PLANES = 3
 
 
 class Planes(NamedTuple):
@@ -21,6 +21,7 @@ class Planes(NamedTuple):
 
 
 def fit(masters: NDArray[np.float32], planes: int) -> Planes:
+    """Absmean quantisation of masters [rows, cols]: each plane fits the previous planes' residual."""
     rows, cols = masters.shape
     fitted = Planes(np.empty((rows, planes, cols), np.int8), np.empty((rows, planes), np.float32))
     residual = masters.copy()

@@ -9,15 +9,15 @@ from tritium_engine.contract import Json, integer, number
 from tritium_engine.failure import EngineError
 from tritium_engine.kernels.shapes import HeadShape, Rows
 
-LARGEST_SIZE = 16_000_000
-MOST_LAYERS = 4096
+MAX_SIZE = 16_000_000
+MAX_LAYERS = 4096
 
 
 class Matrix(NamedTuple):
     name: str
     rows: int  # outputs
     cols: int  # inputs
-    start: int  # within the array that joins all matrices
+    start: int  # offset in the flat array of all matrices
     first_row: int  # among the rows of all matrices
 
     @property
@@ -29,8 +29,8 @@ class Matrix(NamedTuple):
         return slice(self.first_row, self.first_row + self.rows)
 
 
-class Products(NamedTuple):
-    """The matrices as they are multiplied: query, key and value adjoin, as do gate and up."""
+class FusedMatrices(NamedTuple):
+    """The matmul operands. Query, key and value are adjacent and form one matrix, as do gate and up."""
 
     embedding: Rows
     qkv: Rows
@@ -59,17 +59,17 @@ class Architecture:
     def parse(cls, given: Json) -> Self:
         keys = ("hidden", "intermediate", "vocab", "heads", "kvHeads", "headDim")
         hidden, intermediate, vocab, heads, kv_heads, head_dim = (
-            integer(given[key], key, 1, LARGEST_SIZE) for key in keys
+            integer(given[key], key, 1, MAX_SIZE) for key in keys
         )
         frequencies = tuple(number(value, "a RoPE frequency", 0) for value in given["ropeFrequencies"])
         if heads % kv_heads or head_dim != 2 * len(frequencies):
             raise EngineError(
                 "input",
-                "kvHeads must divide heads, and headDim be twice as many as ropeFrequencies; "
-                "mend the model's config",
+                "kvHeads must divide heads, and headDim must be twice the length of ropeFrequencies; "
+                "fix the model's config",
             )
         return cls(
-            integer(given["layers"], "layers", 1, MOST_LAYERS),
+            integer(given["layers"], "layers", 1, MAX_LAYERS),
             *(hidden, intermediate, vocab, heads, kv_heads, head_dim),
             number(given["rmsEpsilon"], "rmsEpsilon", 1e-45),
             frequencies,
@@ -122,7 +122,7 @@ class Architecture:
         return int(self.matrices[-1].row_numbers.stop)
 
     @cached_property
-    def products(self) -> Products:
+    def fused_matrices(self) -> FusedMatrices:
         embedding, query, _, _, output, gate, _, down = self.matrices[:8]
         layers = self.layers, down.elements.stop - query.start, down.row_numbers.stop - query.first_row
 
@@ -131,7 +131,7 @@ class Architecture:
         def rows_from(matrix: Matrix, count: int, *repeats: int) -> Rows:
             return Rows(matrix.start, matrix.first_row, count, matrix.cols, alignment, *repeats)
 
-        return Products(
+        return FusedMatrices(
             embedding=rows_from(embedding, self.vocab),
             qkv=rows_from(query, self.qkv_width, *layers),
             output=rows_from(output, self.hidden, *layers),
@@ -142,5 +142,5 @@ class Architecture:
 
     @property
     def all_rows(self) -> tuple[Rows, ...]:
-        """Each row exactly once."""
-        return self.products[:-1] if self.tied_head else self.products
+        """Covers every row of the model exactly once."""
+        return self.fused_matrices[:-1] if self.tied_head else self.fused_matrices

@@ -14,30 +14,32 @@ from tritium_engine.model.source import ModelSource
 
 
 class Matrices:
-    """Views of the array that joins all matrices, or their gradients. A layer's are [layer, row, col]."""
+    """Views of the flat array of all matrices or their gradients. Layer matrices are [layers, rows, cols]."""
 
     def __init__(self, flat: Tensor, architecture: Architecture) -> None:
         self.flat = flat
         embedding, self.qkv, self.output, self.gate_up, self.down, head = (
-            rows.view(flat) for rows in architecture.products
+            rows.view(flat) for rows in architecture.fused_matrices
         )
         self.embedding, self.head = embedding[0], head[0]
 
 
 class Decoder:
-    """Matrices are held in the type in which they are multiplied. Norms and biases are always f32."""
+    """Matrices are stored in the matmul dtype. Norms and biases are always f32."""
 
     def __init__(self, arena: Arena, segment: str, architecture: Architecture, dtype: torch.dtype) -> None:
         self.architecture = architecture
         self.dtype = dtype
         self.device = arena.device
         layers = architecture.layers
-        self.matrices = Matrices(arena.take(segment, architecture.elements, dtype=dtype), architecture)
+        self.matrices = Matrices(arena.allocate(segment, architecture.elements, dtype=dtype), architecture)
         # Each layer's norm before attention and before the MLP, then the final one.
-        self.norms = arena.take(segment, 2 * layers + 1, architecture.hidden)
-        self.biases = arena.take(segment, layers, architecture.qkv_width) if architecture.qkv_bias else None
+        self.norms = arena.allocate(segment, 2 * layers + 1, architecture.hidden)
+        self.biases = (
+            arena.allocate(segment, layers, architecture.qkv_width) if architecture.qkv_bias else None
+        )
         self.head_norms = (
-            arena.take(segment, layers, 2, architecture.head_dim) if architecture.qk_norm else None
+            arena.allocate(segment, layers, 2, architecture.head_dim) if architecture.qk_norm else None
         )
 
     def read_vectors(self, source: ModelSource) -> None:

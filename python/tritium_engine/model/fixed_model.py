@@ -1,4 +1,4 @@
-"""Fixed weights: a source model, its naive quantisation or an artifact. It always computes in f32."""
+"""A model for inference only: a source model, its naive quantisation or an artifact. Always f32."""
 
 from collections.abc import Sequence
 
@@ -8,27 +8,27 @@ from torch import Tensor
 from tritium_engine.arena import Arena
 from tritium_engine.contract import Json, integer, number
 from tritium_engine.device import Device
-from tritium_engine.failure import EngineError, explain_exhaustion
+from tritium_engine.failure import EngineError, explain_out_of_memory
 from tritium_engine.files import File
 from tritium_engine.model import absmean
-from tritium_engine.model.architecture import LARGEST_SIZE
+from tritium_engine.model.architecture import MAX_SIZE
 from tritium_engine.model.decoder import Decoder
 from tritium_engine.model.inference import score_window, window_logits
-from tritium_engine.model.row_runs import map_row_runs
+from tritium_engine.model.row_chunks import map_row_chunks
 from tritium_engine.model.samples import sample
 from tritium_engine.model.source import ModelSource, first_non_finite_row
 
-running = explain_exhaustion("running the model", "free some, or lower seq_len")
+running = explain_out_of_memory("running the model", "free some, or lower seq_len")
 
 
 class FixedModel:
-    @explain_exhaustion("loading the model", "free some, or use a larger GPU or the native engine")
+    @explain_out_of_memory("loading the model", "free some, or use a larger GPU or the native engine")
     def __init__(self, device: Device, source: ModelSource, naive_planes: int | None) -> None:
         decoder = Decoder(Arena(device), "weights", source.architecture, torch.float32)
         if naive_planes is None:
             decoder.read_all(source)
         else:
-            _read_quantised(decoder, source, integer(naive_planes, "naivePlanes", 1, absmean.MOST_PLANES))
+            _read_quantised(decoder, source, integer(naive_planes, "naivePlanes", 1, absmean.MAX_PLANES))
         self._decoder: Decoder | None = decoder
 
     @running
@@ -45,7 +45,7 @@ class FixedModel:
 
     @running
     def write_samples(self, windows: Sequence[Json], entries: int, target: Json) -> None:
-        integer(entries, "entries", 1, LARGEST_SIZE)
+        integer(entries, "entries", 1, MAX_SIZE)
         with File(target, "write", "the teacher's samples") as file:
             offset = 0
             for window in windows:
@@ -89,4 +89,4 @@ def _quantise_in_place(matrix: Tensor, planes: int) -> None:
     def quantise(rows: slice) -> None:
         values[rows] = absmean.fit(values[rows], planes).weights()
 
-    map_row_runs(quantise, *values.shape)
+    map_row_chunks(quantise, *values.shape)

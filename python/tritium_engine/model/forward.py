@@ -5,30 +5,30 @@ import torch
 from torch import Tensor
 
 from tritium_engine.arena import Arena
-from tritium_engine.kernels.products import multiply
+from tritium_engine.kernels.matmul import matmul
 from tritium_engine.kernels.shapes import HeadConstants
 from tritium_engine.model.decoder import Decoder
 
 
 class Activations:
-    """What some layers keep for the backward pass, as [slot, token, width]."""
+    """Activations saved for the backward pass, each [slots, tokens, width], with one slot per layer."""
 
     def __init__(self, arena: Arena, decoder: Decoder, slots: int, windows: int, length: int) -> None:
-        def take(width: int, dtype: torch.dtype = decoder.dtype) -> Tensor:
-            return arena.take("activations", slots, windows * length, width, dtype=dtype)
+        def allocate(width: int, dtype: torch.dtype = decoder.dtype) -> Tensor:
+            return arena.allocate("activations", slots, windows * length, width, dtype=dtype)
 
         architecture = decoder.architecture
         self.slots = slots
-        self.stream = take(architecture.hidden, torch.float32)
-        self.attention_input = take(architecture.hidden)
-        self.projected = take(architecture.qkv_width)
-        self.heads = take(architecture.qkv_width)
-        self.log_sums = arena.take("activations", slots, windows, architecture.heads, length)
-        self.attended = take(architecture.query_width)
-        self.middle = take(architecture.hidden, torch.float32)
-        self.mlp_input = take(architecture.hidden)
-        self.gate_up = take(2 * architecture.intermediate)
-        self.gated = take(architecture.intermediate)
+        self.residual = allocate(architecture.hidden, torch.float32)
+        self.attention_input = allocate(architecture.hidden)
+        self.projected = allocate(architecture.qkv_width)
+        self.qkv = allocate(architecture.qkv_width)
+        self.logsumexp = arena.allocate("activations", slots, windows, architecture.heads, length)
+        self.attention_output = allocate(architecture.query_width)
+        self.mid_residual = allocate(architecture.hidden, torch.float32)
+        self.mlp_input = allocate(architecture.hidden)
+        self.gate_up = allocate(2 * architecture.intermediate)
+        self.gated = allocate(architecture.intermediate)
 
 
 class ForwardPass:
@@ -36,11 +36,13 @@ class ForwardPass:
         architecture = decoder.architecture
         self.decoder = decoder
         self.shape = architecture.head_shape(length)
-        self.head_input = arena.take(
+        self.head_input = arena.allocate(
             "activations", windows * length, architecture.hidden, dtype=decoder.dtype
         )
-        self._branch = arena.take("activations", windows * length, architecture.hidden, dtype=decoder.dtype)
-        self._rotations = arena.take("activations", length, 2, architecture.head_dim // 2)
+        self._branch = arena.allocate(
+            "activations", windows * length, architecture.hidden, dtype=decoder.dtype
+        )
+        self._rotations = arena.allocate("activations", length, 2, architecture.head_dim // 2)
         if not self._rotations.is_meta:
             angles = np.outer(np.arange(length), architecture.rope_frequencies)
             self._rotations.copy_(torch.from_numpy(np.stack([np.cos(angles), np.sin(angles)], axis=1)))
@@ -54,33 +56,39 @@ class ForwardPass:
             self.decoder.architecture.rms_epsilon,
         )
 
-    def embed(self, stream: Tensor, tokens: Tensor) -> None:
-        stream.copy_(self.decoder.matrices.embedding.index_select(0, tokens))
+    def embed(self, residual: Tensor, tokens: Tensor) -> None:
+        """residual [tokens, hidden] = the tokens' rows of the embedding [vocab, hidden]."""
+        residual.copy_(self.decoder.matrices.embedding.index_select(0, tokens))
 
-    def run_layers(self, out: Tensor, kept: Activations, stream: Tensor, layers: range) -> None:
+    def layers_forward(self, out: Tensor, saved: Activations, residual: Tensor, layers: range) -> None:
+        """Runs `layers` from residual [tokens, hidden] to `out`, which may be the same tensor."""
         kernels, matrices, norms = self.decoder.device.kernels, self.decoder.matrices, self.decoder.norms
         epsilon = self.decoder.architecture.rms_epsilon
         branch = None
         for layer in layers:
-            at = (layer - layers.start) % kept.slots
-            kernels.normalise(
-                kept.attention_input[at], kept.stream[at], stream, branch, norms[2 * layer], epsilon
+            slot = (layer - layers.start) % saved.slots
+            kernels.rms_norm_forward(
+                saved.attention_input[slot], saved.residual[slot], residual, branch, norms[2 * layer], epsilon
             )
-            multiply(kept.projected[at], kept.attention_input[at], matrices.qkv[layer].T)
-            kernels.prepare_heads(kept.heads[at], kept.projected[at], self.head_constants(layer), self.shape)
-            kernels.attend(kept.attended[at], kept.log_sums[at], kept.heads[at], self.shape)
-            stream, branch = kept.middle[at], self._branch
-            multiply(branch, kept.attended[at], matrices.output[layer].T)
-
-            kernels.normalise(
-                kept.mlp_input[at], stream, kept.stream[at], branch, norms[2 * layer + 1], epsilon
+            matmul(saved.projected[slot], saved.attention_input[slot], matrices.qkv[layer].T)
+            kernels.qk_norm_rope_forward(
+                saved.qkv[slot], saved.projected[slot], self.head_constants(layer), self.shape
             )
-            multiply(kept.gate_up[at], kept.mlp_input[at], matrices.gate_up[layer].T)
-            kernels.gate(kept.gated[at], kept.gate_up[at])
-            multiply(branch, kept.gated[at], matrices.down[layer].T)
-        torch.add(stream, self._branch, out=out)
+            kernels.attention_forward(
+                saved.attention_output[slot], saved.logsumexp[slot], saved.qkv[slot], self.shape
+            )
+            residual, branch = saved.mid_residual[slot], self._branch
+            matmul(branch, saved.attention_output[slot], matrices.output[layer].T)
 
-    def finish(self, stream: Tensor) -> None:
-        """Fills `head_input`."""
+            kernels.rms_norm_forward(
+                saved.mlp_input[slot], residual, saved.residual[slot], branch, norms[2 * layer + 1], epsilon
+            )
+            matmul(saved.gate_up[slot], saved.mlp_input[slot], matrices.gate_up[layer].T)
+            kernels.swiglu_forward(saved.gated[slot], saved.gate_up[slot])
+            matmul(branch, saved.gated[slot], matrices.down[layer].T)
+        torch.add(residual, self._branch, out=out)
+
+    def final_norm(self, residual: Tensor) -> None:
+        """head_input [tokens, hidden] = RMSNorm of residual [tokens, hidden]."""
         norm, epsilon = self.decoder.norms[-1], self.decoder.architecture.rms_epsilon
-        self.decoder.device.kernels.normalise(self.head_input, stream, stream, None, norm, epsilon)
+        self.decoder.device.kernels.rms_norm_forward(self.head_input, residual, residual, None, norm, epsilon)

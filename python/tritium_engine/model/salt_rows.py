@@ -24,7 +24,7 @@ def _header(planes: int, cols: int) -> dict[str, Any]:
 
 
 def encode(fitted: Planes) -> NDArray[np.void]:
-    """Rounds each scale to f16 on the way."""
+    """Encodes one record per row. Scales are rounded to f16."""
     count, planes, cols = fitted.trits.shape
     rows = np.empty(count, row_type(planes, cols))
     for field, value in _header(planes, cols).items():

@@ -1,4 +1,4 @@
-"""Reads a model's tensors as f32 on the host, widened if it is to grow."""
+"""Reads a model's tensors as f32 on the host, and applies any Net2Wider widening."""
 
 from dataclasses import replace
 
@@ -9,12 +9,12 @@ from tritium_engine.contract import Json, choice, integer, number
 from tritium_engine.failure import EngineError
 from tritium_engine.files import File
 from tritium_engine.model import ladder, salt_rows
-from tritium_engine.model.absmean import MOST_PLANES
+from tritium_engine.model.absmean import MAX_PLANES
 from tritium_engine.model.architecture import Architecture, Matrix
 
 FLOATS = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 QUANTISED = ("salt-rows", "ladder", "ladder-start")
-# The most that reading a matrix holds for each of its weights: ternary rows, as they are decoded.
+# Peak memory per weight while a matrix is read. The worst case is decoding ternary rows.
 READING_BYTES = 16
 
 
@@ -73,7 +73,7 @@ class ModelSource:
             elif encoding == "ladder-start":
                 values = torch.from_numpy(ladder.read_start(file, rows, cols).weights())
             else:
-                planes = integer(tensor["planes"], f"the planes of {name}", 1, MOST_PLANES)
+                planes = integer(tensor["planes"], f"the planes of {name}", 1, MAX_PLANES)
                 values = torch.from_numpy(salt_rows.read(file, rows, cols, planes))
             if (row := first_non_finite_row(values)) is not None:
                 raise file.refusal(f"row {row} holds a non-finite value")
@@ -81,6 +81,6 @@ class ModelSource:
 
 
 def first_non_finite_row(values: Tensor) -> int | None:
-    # Unlike isfinite on the whole, this needs no copy of the values.
-    faulty = (~(values.amin(1).isfinite() & values.amax(1).isfinite())).nonzero()
-    return int(faulty[0]) if len(faulty) else None
+    # Unlike isfinite on the whole tensor, this makes no full-size temporary.
+    invalid = (~(values.amin(1).isfinite() & values.amax(1).isfinite())).nonzero()
+    return int(invalid[0]) if len(invalid) else None

@@ -9,10 +9,10 @@ from torch import Tensor
 from tritium_engine.contract import Json
 from tritium_engine.failure import EngineError
 from tritium_engine.files import File
-from tritium_engine.kernels.shapes import AdamState, Control, Rows
+from tritium_engine.kernels.shapes import AdamState, Rows, UpdateControl
 from tritium_engine.model import absmean, salt_rows
 from tritium_engine.model.decoder import Decoder
-from tritium_engine.model.row_runs import map_row_runs
+from tritium_engine.model.row_chunks import map_row_chunks
 from tritium_engine.model.source import ModelSource
 from tritium_engine.training.export import ExportStatistics, check_targets
 from tritium_engine.training.gradient import Gradient
@@ -29,16 +29,16 @@ class AbsmeanTraining:
             self._state.arrays.masters[matrix.elements] = source.matrix(matrix).flatten()
 
     def finish_gradient(self) -> None:
-        """The masters' gradient is the weights' as it stands."""
+        """With the straight-through estimator, the masters' gradient equals the weights'."""
 
     def squared_norm(self) -> Tensor:
         return self._gradient.squared_norm()
 
-    def update(self, control: Control, _gain_control: Control) -> None:
+    def update(self, control: UpdateControl, _gain_control: UpdateControl) -> None:
         kernels, weights = self._decoder.device.kernels, self._decoder.matrices.flat
 
         def update_rows(state: AdamState, origin: int, rows: Rows) -> None:
-            kernels.update_absmean(weights, state, origin, self._gradient.whole, rows, self._planes, control)
+            kernels.update_absmean(weights, state, origin, self._gradient.flat, rows, self._planes, control)
 
         self._state.visit(update_rows)
 
@@ -79,4 +79,4 @@ def _export_matrix(file: File, name: str, masters: Tensor, planes: int) -> list[
         deltas = np.abs(rounded.weights().astype(np.float64) - fitted.weights())
         return np.stack([errors.max(axis=1), deltas.max(axis=1), np.square(deltas).cumsum(axis=1)[:, -1]])
 
-    return map_row_runs(export_rows, *values.shape)
+    return map_row_chunks(export_rows, *values.shape)

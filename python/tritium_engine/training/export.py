@@ -1,4 +1,4 @@
-"""What the quantisers' exports share."""
+"""Export helpers that both quantisers use."""
 
 from collections.abc import Sequence
 from typing import TypedDict

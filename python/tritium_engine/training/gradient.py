@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from tritium_engine.arena import Arena
-from tritium_engine.kernels.products import multiply, weight_gradients
+from tritium_engine.kernels.matmul import matmul, weight_gradients
 from tritium_engine.model.decoder import Decoder, Matrices
 from tritium_engine.model.forward import Activations, ForwardPass
 from tritium_engine.training.backward import BackwardPass
@@ -14,8 +14,8 @@ from tritium_engine.training.batch import Batch
 from tritium_engine.training.loss import Loss
 from tritium_engine.training.settings import Settings
 
-# The whole is padded with zeros to runs of this length, which its norm is summed by.
-RUN = 4096
+# The flat gradient is zero-padded to chunks of this length, and its norm is summed chunk by chunk.
+NORM_CHUNK = 4096
 
 
 class MatrixGradients:
@@ -23,8 +23,10 @@ class MatrixGradients:
         self._matrices = matrices
         self.accumulates = False
 
-    def take(self, product: str, layers: range, output_gradients: Tensor, inputs: Tensor) -> None:
-        stack = self._matrices.head[None] if product == "head" else getattr(self._matrices, product)
+    def on_linear_gradients(
+        self, matrix_name: str, layers: range, output_gradients: Tensor, inputs: Tensor
+    ) -> None:
+        stack = self._matrices.head[None] if matrix_name == "head" else getattr(self._matrices, matrix_name)
         weight_gradients(
             stack[layers.start : layers.stop], output_gradients, inputs, accumulate=self.accumulates
         )
@@ -35,56 +37,58 @@ class Gradient:
         architecture, tokens = decoder.architecture, settings.batch_tokens
         self._decoder, self._recomputes = decoder, settings.recomputes
         size = architecture.elements + (decoder.norms.numel() if settings.is_ladder else 0)
-        self.whole = arena.take("gradient", size + -size % RUN)
-        self.matrices = Matrices(self.whole[: architecture.elements], architecture)
+        self.flat = arena.allocate("gradient", size + -size % NORM_CHUNK)
+        self.matrices = Matrices(self.flat[: architecture.elements], architecture)
         self.norms = (
-            self.whole[architecture.elements : size].view(decoder.norms.shape) if settings.is_ladder else None
+            self.flat[architecture.elements : size].view(decoder.norms.shape) if settings.is_ladder else None
         )
 
-        # Segments are the same with and without recomputation, so every call is too, and so is every bit.
+        # Segments are the same with and without recomputation, so both make the same calls and give the same
+        # bits.
         layers, slots = range(architecture.layers), math.isqrt(architecture.layers - 1) + 1
         self._segments = [layers[first : first + slots] for first in layers[::slots]]
-        self._streams = arena.take("activations", len(self._segments) + 1, tokens, architecture.hidden)
+        self._residuals = arena.allocate("activations", len(self._segments) + 1, tokens, architecture.hidden)
         batch = settings.batch_windows, settings.seq_len
         if settings.recomputes:
-            self._kept = [Activations(arena, decoder, slots, *batch)] * len(self._segments)
+            self._saved = [Activations(arena, decoder, slots, *batch)] * len(self._segments)
         else:
-            self._kept = [Activations(arena, decoder, len(segment), *batch) for segment in self._segments]
+            self._saved = [Activations(arena, decoder, len(segment), *batch) for segment in self._segments]
         self._forward = ForwardPass(arena, decoder, *batch)
         self._sink = MatrixGradients(self.matrices)
         self._backward = BackwardPass(arena, self._forward, self._sink, self.norms, slots)
         self.loss = Loss(arena, decoder, settings)
 
     def compute(self, batch: Batch, *, accumulate: bool) -> None:
+        """Runs one batch forward and backward, and writes or adds to the flat gradient and the mean loss."""
         self._sink.accumulates = accumulate
         if not accumulate:
             self._clear_sums()
-        self._forward.embed(self._streams[0], batch.tokens)
+        self._forward.embed(self._residuals[0], batch.tokens)
         for index in range(len(self._segments)):
             self._run_segment(index)
-        self._forward.finish(self._streams[-1])
-        multiply(self.loss.logits, self._forward.head_input, self._decoder.matrices.head.T)
+        self._forward.final_norm(self._residuals[-1])
+        matmul(self.loss.logits, self._forward.head_input, self._decoder.matrices.head.T)
         self.loss.compute(batch)
 
-        self._backward.run_head(self.loss.gradient, self._streams[-1])
+        self._backward.head_backward(self.loss.gradient, self._residuals[-1])
         for index, segment in reversed(list(enumerate(self._segments))):
             if self._recomputes and segment is not self._segments[-1]:
                 self._run_segment(index)
-            self._backward.run_layers(self._kept[index], segment)
-        self._decoder.device.kernels.embed_backward(
-            self.matrices.embedding, self._backward.stream, batch.tokens
+            self._backward.layers_backward(self._saved[index], segment)
+        self._decoder.device.kernels.embedding_backward(
+            self.matrices.embedding, self._backward.residual, batch.tokens
         )
 
     def squared_norm(self) -> Tensor:
-        norms: Tensor = torch.linalg.vector_norm(self.whole.view(-1, RUN), dim=1)
+        norms: Tensor = torch.linalg.vector_norm(self.flat.view(-1, NORM_CHUNK), dim=1)
         return norms.double().square().sum()
 
     def _run_segment(self, index: int) -> None:
-        out, stream = self._streams[index + 1], self._streams[index]
-        self._forward.run_layers(out, self._kept[index], stream, self._segments[index])
+        out, residual = self._residuals[index + 1], self._residuals[index]
+        self._forward.layers_forward(out, self._saved[index], residual, self._segments[index])
 
     def _clear_sums(self) -> None:
-        """Clears what is only ever added to. Products overwrite the rest."""
+        """Zeroes the buffers that are only ever added to. Matmuls overwrite the rest."""
         self.loss.mean.zero_()
         if self.norms is not None:
             self.norms.zero_()

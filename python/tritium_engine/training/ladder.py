@@ -1,4 +1,4 @@
-"""Training with the ladder: the masters, and gains on the rows' scales and on the stream's norms."""
+"""Ladder training: the masters, plus gains on the rows' scales and on the residual stream's norms."""
 
 from collections.abc import Sequence
 
@@ -10,10 +10,10 @@ from torch import Tensor
 from tritium_engine.arena import Arena
 from tritium_engine.contract import Json
 from tritium_engine.files import File
-from tritium_engine.kernels.shapes import AdamState, Control, Ladder, Rows
+from tritium_engine.kernels.shapes import AdamState, Ladder, Rows, UpdateControl
 from tritium_engine.model import ladder
 from tritium_engine.model.decoder import Decoder
-from tritium_engine.model.row_runs import map_row_runs
+from tritium_engine.model.row_chunks import map_row_chunks
 from tritium_engine.model.source import ModelSource
 from tritium_engine.training.export import ExportStatistics, check_targets
 from tritium_engine.training.gradient import Gradient
@@ -21,13 +21,13 @@ from tritium_engine.training.state import State
 
 
 class Gains:
-    """Small enough to stay on the device under either policy."""
+    """Trained gains, with values = bases * gains. They are small, so they are never offloaded."""
 
     def __init__(self, arena: Arena, values: Tensor) -> None:
         self.values = values
-        self.state = AdamState(*(arena.take("state", len(values)) for _ in AdamState._fields))
-        self.bases = arena.take("weights", len(values))
-        self.gradient = arena.take("gradient", len(values))
+        self.state = AdamState(*(arena.allocate("state", len(values)) for _ in AdamState._fields))
+        self.bases = arena.allocate("weights", len(values))
+        self.gradient = arena.allocate("gradient", len(values))
 
     def start(self) -> None:
         self.bases.copy_(self.values)
@@ -38,45 +38,45 @@ class LadderTraining:
     def __init__(self, arena: Arena, decoder: Decoder, gradient: Gradient, state: State) -> None:
         self._decoder, self._gradient, self._state = decoder, gradient, state
         rows = decoder.architecture.rows
-        levels = arena.take("weights", decoder.architecture.elements, dtype=torch.int8)
-        self._ladder = Ladder(levels, *(arena.take("weights", rows) for _ in range(3)))
-        self._planes = arena.take("weights", rows, dtype=torch.uint8)
+        levels = arena.allocate("weights", decoder.architecture.elements, dtype=torch.int8)
+        self._ladder = Ladder(levels, *(arena.allocate("weights", rows) for _ in range(3)))
+        self._planes = arena.allocate("weights", rows, dtype=torch.uint8)
         self._scales, self._norms = Gains(arena, self._ladder.scales), Gains(arena, decoder.norms.view(-1))
-        self._row_squares = arena.take("gradient", rows)
+        self._row_squares = arena.allocate("gradient", rows)
         self.parts = [state.arrays, self._scales.state, self._norms.state]
 
     def load(self, source: ModelSource) -> None:
         for matrix in self._decoder.architecture.matrices:
             start, rows = source.ladder_start(matrix), matrix.row_numbers
             self._planes[rows] = torch.from_numpy(start.planes)
-            self._ladder.tops[rows] = torch.from_numpy(ladder.tops_of(start.planes))
+            self._ladder.tops[rows] = torch.from_numpy(ladder.top_levels(start.planes))
             self._ladder.scales[rows] = torch.from_numpy(start.scales)
             self._state.arrays.masters[matrix.elements] = torch.from_numpy(start.masters).flatten()
         self._scales.start()
         self._norms.start()
 
     def finish_gradient(self) -> None:
-        """Carries the weights' gradient on to the gains. The masters' is formed as the update reads it."""
-        measure, gradient = self._decoder.device.kernels.measure_ladder, self._gradient
+        """Computes the gains' gradients. The masters' gradient is computed inside the update kernel."""
+        backward, gradient = self._decoder.device.kernels.ladder_backward, self._gradient
         for rows in self._decoder.architecture.all_rows:
-            measure(self._scales.gradient, self._row_squares, gradient.whole, rows, self._ladder)
+            backward(self._scales.gradient, self._row_squares, gradient.flat, rows, self._ladder)
         self._scales.gradient.mul_(self._scales.bases)
         assert gradient.norms is not None
         torch.mul(gradient.norms.view(-1), self._norms.bases, out=self._norms.gradient)
-        self._ladder.former_scales.copy_(self._ladder.scales)
+        self._ladder.previous_scales.copy_(self._ladder.scales)
 
     def squared_norm(self) -> Tensor:
         squares = self._row_squares, self._scales.gradient.square(), self._norms.gradient.square()
         return torch.cat(squares).sum(dtype=torch.float64)
 
-    def update(self, control: Control, gain_control: Control) -> None:
+    def update(self, control: UpdateControl, gain_control: UpdateControl) -> None:
         kernels, weights = self._decoder.device.kernels, self._decoder.matrices.flat
         for gains in (self._scales, self._norms):
             operands = gains.values, gains.state, gains.gradient, gains.bases
             kernels.update_gains(*operands, gain_control, are_scales=gains is self._scales)
 
         def update_rows(state: AdamState, origin: int, rows: Rows) -> None:
-            kernels.update_ladder(weights, state, origin, self._gradient.whole, rows, self._ladder, control)
+            kernels.update_ladder(weights, state, origin, self._gradient.flat, rows, self._ladder, control)
 
         self._state.visit(update_rows)
 
@@ -101,4 +101,4 @@ class LadderTraining:
 
 
 def _pack(planes: NDArray[np.uint8], levels: NDArray[np.int8]) -> list[NDArray[np.uint8]]:
-    return map_row_runs(lambda rows: ladder.encode(planes[rows], levels[rows]), *levels.shape)
+    return map_row_chunks(lambda rows: ladder.encode(planes[rows], levels[rows]), *levels.shape)

@@ -1,4 +1,4 @@
-"""What a student will hold, and what to change if that is too much."""
+"""Predicts a student's memory use, and suggests what to change if it does not fit."""
 
 from typing import TypedDict
 
@@ -9,7 +9,7 @@ from tritium_engine.device import Device
 from tritium_engine.failure import EngineError
 from tritium_engine.model.architecture import Architecture
 from tritium_engine.model.inference import LOGIT_TOKENS, SCORING_BYTES, Inference
-from tritium_engine.model.row_runs import RUN_BYTES
+from tritium_engine.model.row_chunks import CHUNK_BYTES
 from tritium_engine.model.source import READING_BYTES
 from tritium_engine.training.settings import Settings
 from tritium_engine.training.trainer import Trainer
@@ -19,7 +19,7 @@ LIBRARY_BYTES = 256 << 20
 
 
 class Memory(TypedDict):
-    """Bytes by segment. The libraries' code and a GPU's context come on top."""
+    """Bytes by segment, excluding the libraries' code and a GPU's context."""
 
     device: dict[str, int]
     host: dict[str, int]
@@ -34,7 +34,7 @@ def measure(device: Device, architecture: Architecture, settings: Settings) -> M
 
     models = [architecture, *([settings.live_teacher.architecture] if settings.live_teacher else [])]
     largest = max(matrix.rows * matrix.cols for model in models for matrix in model.matrices)
-    arena.host_bytes["scratch"] += READING_BYTES * largest + RUN_BYTES * torch.get_num_threads()
+    arena.host_bytes["scratch"] += READING_BYTES * largest + CHUNK_BYTES * torch.get_num_threads()
     if device.is_gpu:
         return Memory(device=dict(arena.device_bytes), host=dict(arena.host_bytes))
     # The plain kernels' temporaries: three of attention's scores, and eight of the widest activation.
@@ -43,14 +43,14 @@ def measure(device: Device, architecture: Architecture, settings: Settings) -> M
     return Memory(device={}, host=dict(arena.host_bytes))
 
 
-def require_room(device: Device, architecture: Architecture, settings: Settings) -> None:
-    """Refuses a student that would run out of a GPU's memory only at its first score, hours in."""
+def require_memory(device: Device, architecture: Architecture, settings: Settings) -> None:
+    """Fails early for a student that would otherwise run out of GPU memory at its first score, hours in."""
     if not device.is_gpu:
         return
     torch.cuda.empty_cache()
     segments, (free, _) = (
         measure(device, architecture, settings)["device"],
-        torch.cuda.mem_get_info(device.place),
+        torch.cuda.mem_get_info(device.torch_device),
     )
     if (needed := sum(segments.values())) > free:
         parts = ", ".join(f"{name} {size / 2**30:.1f}" for name, size in segments.items())

@@ -6,11 +6,11 @@ import numpy as np
 
 from tritium_engine.contract import Json, choice, integer, number
 from tritium_engine.failure import EngineError
-from tritium_engine.model.absmean import MOST_PLANES
-from tritium_engine.model.architecture import LARGEST_SIZE
+from tritium_engine.model.absmean import MAX_PLANES
+from tritium_engine.model.architecture import MAX_SIZE
 from tritium_engine.model.source import ModelSource
 
-# Windows go through the model together up to this many tokens, which fills a GPU and bounds the activations.
+# Windows are batched up to this many tokens, which saturates a GPU and bounds the activations.
 BATCH_TOKENS = 2048
 ADAM_SCALARS = 7
 
@@ -22,14 +22,14 @@ class Adam(NamedTuple):
     weight_decay: float
 
     def scalars(self, step: int, lr: np.float32) -> list[np.float32]:
-        """What `Control.scalars` holds for a step, which counts from 1."""
+        """Returns the values of `UpdateControl.scalars` for a step, which counts from 1."""
         beta1, beta2, eps, weight_decay = map(np.float32, self)
         corrections = (1 - _integer_power(beta, step) for beta in (beta1, beta2))
         return [lr, beta1, beta2, eps, *corrections, 1 - lr * weight_decay]
 
 
 def _integer_power(base: np.float32, exponent: int) -> np.float32:
-    """Square-and-multiply in f32, lowest bit first. A rounded power gives other bits by the tenth step."""
+    """Square-and-multiply in f32, lowest bit first. A correctly rounded pow differs by the tenth step."""
     result = np.float32(1)
     for bit in reversed(f"{min(exponent, 2**31 - 1):b}"):
         result, base = result * base if bit == "1" else result, base * base
@@ -40,11 +40,11 @@ class Settings:
     def __init__(self, given: Json, ranks: int) -> None:
         quantiser, teacher, adam = given["quantiser"], given["teacher"], given["adam"]
         self.is_ladder = choice(quantiser["kind"], "the quantiser", "absmean", "ladder") == "ladder"
-        self.planes = 0 if self.is_ladder else integer(quantiser["planes"], "planes", 1, MOST_PLANES)
+        self.planes = 0 if self.is_ladder else integer(quantiser["planes"], "planes", 1, MAX_PLANES)
         self.gain_rate = number(quantiser["gainRate"], "gainRate", 0) if self.is_ladder else 0
 
         kind = choice(teacher["kind"], "the teacher", "dense", "sparse", "live")
-        self.entries = integer(teacher["entries"], "entries", 1, LARGEST_SIZE) if kind == "sparse" else None
+        self.entries = integer(teacher["entries"], "entries", 1, MAX_SIZE) if kind == "sparse" else None
         self.live_teacher = ModelSource(teacher["model"]) if kind == "live" else None
 
         self.adam = Adam(
@@ -58,8 +58,8 @@ class Settings:
         self.offloads = choice(given["statePolicy"], "statePolicy", "resident", "host-offload") != "resident"
         self.recomputes: bool = given["recomputeActivations"]
 
-        self.seq_len = integer(given["seqLen"], "seqLen", 1, LARGEST_SIZE)
-        all_windows = integer(given["windowsPerStep"], "windowsPerStep", 1, LARGEST_SIZE)
+        self.seq_len = integer(given["seqLen"], "seqLen", 1, MAX_SIZE)
+        all_windows = integer(given["windowsPerStep"], "windowsPerStep", 1, MAX_SIZE)
         if all_windows % ranks:
             raise EngineError(
                 "input",
@@ -67,13 +67,13 @@ class Settings:
             )
         # This rank's windows are cut into equal batches.
         self.windows = all_windows // ranks
-        most = max(1, BATCH_TOKENS // self.seq_len)
-        self.batch_windows = max(count for count in range(1, most + 1) if self.windows % count == 0)
+        max_windows = max(1, BATCH_TOKENS // self.seq_len)
+        self.batch_windows = max(count for count in range(1, max_windows + 1) if self.windows % count == 0)
         self.batches = self.windows // self.batch_windows
         self.batch_tokens = self.batch_windows * self.seq_len
 
     def scalars(self, step: int, lr: float) -> list[list[np.float32]]:
-        """The masters' scalars, then the gains'."""
+        """Returns AdamW's scalars for the masters, then for the gains."""
         rate = np.float32(number(lr, f"the learning rate of step {step}", 0))
         gains = self.adam._replace(weight_decay=0)
         return [self.adam.scalars(step, rate), gains.scalars(step, rate * np.float32(self.gain_rate))]

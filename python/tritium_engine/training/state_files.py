@@ -1,4 +1,4 @@
-"""Moves ranges of the state arrays between files and wherever they live."""
+"""Saves and restores ranges of the state arrays, whether they are on the device or on the host."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,10 +17,10 @@ PIECE_ELEMENTS = 1 << 22
 
 class StateFiles:
     def __init__(self, arena: Arena, parts: Sequence[AdamState]) -> None:
-        """In a file, each array's parts follow one another."""
+        """In a checkpoint, each array is the concatenation of its parts."""
         self._parts = parts
         self._elements = sum(len(part.masters) for part in parts)
-        self._buffer = arena.take_host("scratch", min(PIECE_ELEMENTS, self._elements))
+        self._buffer = arena.allocate_host("scratch", min(PIECE_ELEMENTS, self._elements))
 
     def save(self, ranges: Sequence[Json]) -> None:
         for given, (array, start, count) in zip(ranges, list(map(self._parse, ranges)), strict=True):
@@ -68,7 +68,7 @@ class StateFiles:
         return array, start, count
 
     def _pieces(self, array: str, start: int, count: int) -> Iterator[tuple[int, Tensor, Tensor]]:
-        """Each piece's byte offset within the range, the piece, and as much of the buffer."""
+        """Yields each piece's byte offset in the range, the piece, and a host buffer of its size."""
         offset = 0
         for part in self._parts:
             values: Tensor = getattr(part, array)

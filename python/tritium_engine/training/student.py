@@ -1,4 +1,4 @@
-"""The contract's Student: its calls, and what each failure leaves behind."""
+"""The Student interface of engine.ts, which tracks whether a failure has left the state inconsistent."""
 
 import gc
 import math
@@ -8,23 +8,23 @@ import torch
 
 from tritium_engine.arena import Arena
 from tritium_engine.contract import Json, integer
-from tritium_engine.device import Device, Moment
-from tritium_engine.failure import EngineError, explain_exhaustion
+from tritium_engine.device import Device, Timestamp
+from tritium_engine.failure import EngineError, explain_out_of_memory
 from tritium_engine.model.inference import score_window
 from tritium_engine.model.source import ModelSource
 from tritium_engine.peers import Peers
-from tritium_engine.training.ahead import ahead
 from tritium_engine.training.export import ExportStatistics
+from tritium_engine.training.lookahead import lookahead
 from tritium_engine.training.memory import remedy
 from tritium_engine.training.settings import Settings
-from tritium_engine.training.trainer import Launch, Trainer
+from tritium_engine.training.trainer import QueuedStep, Trainer
 
 
 class Student:
     def __init__(self, device: Device, source: ModelSource, settings: Settings, peers: Peers) -> None:
         self._arena, self._peers = Arena(device), peers
         self._remedy = remedy(device, settings)
-        with explain_exhaustion("loading the student", self._remedy):
+        with explain_out_of_memory("loading the student", self._remedy):
             trainer = Trainer(self._arena, source.architecture, settings)
             trainer.load(source)
             if not trainer.rebuild_weights():
@@ -32,84 +32,84 @@ class Student:
                 matrices = source.architecture.matrices
                 raise source.too_large(next(m for m in matrices if not weights[m.elements].isfinite().all()))
         self._trainer: Trainer | None = trainer
-        # The state is that of `_reported` steps only while the two agree.
+        # The state is consistent only while the last reported step is also the last queued one.
         self._reported = 0
-        self._launched: int | None = 0
+        self._queued: int | None = 0
 
     def restore(self, step: int, ranges: Sequence[Json]) -> None:
         trainer = self._open()
         integer(step, "the checkpoint's step", 0)
         trainer.files.check_coverage(ranges)
-        self._launched = None
+        self._queued = None
         trainer.device.synchronize()
         trainer.files.restore(ranges)
         if not trainer.rebuild_weights():
             raise EngineError(
                 "input", "the checkpoint holds values too large to quantise; use an earlier one"
             )
-        self._reported = self._launched = step
+        self._reported = self._queued = step
 
     def train(self, steps: Iterable[Json]) -> Iterator[Json]:
-        """Steps run ahead of their results. To stop early, end `steps` and take the results that remain."""
-        trainer = self._whole()
-        with explain_exhaustion("training", self._remedy):
-            since = Moment(trainer.device)
-            for launch in ahead(self._launch(trainer, steps), trainer.steps_in_flight):
-                result = self._collect(trainer, launch)
-                before, since = since, launch.finished
+        """Steps run ahead of their results. To stop early, end `steps` and consume the remaining results."""
+        trainer = self._consistent()
+        with explain_out_of_memory("training", self._remedy):
+            since = Timestamp(trainer.device)
+            for queued in lookahead(self._enqueue(trainer, steps), trainer.steps_in_flight):
+                result = self._collect(trainer, queued)
+                before, since = since, queued.finished
                 yield {**result, "elapsedMs": since.milliseconds_since(before)}
 
     def score_window(self, tokens: Sequence[int]) -> float:
-        with explain_exhaustion("scoring", self._remedy):
-            return score_window(self._whole().decoder, tokens)
+        with explain_out_of_memory("scoring", self._remedy):
+            return score_window(self._consistent().decoder, tokens)
 
     def save(self, ranges: Sequence[Json]) -> None:
-        self._whole().files.save(ranges)
+        self._consistent().files.save(ranges)
 
     def export_planes(self, targets: Sequence[Json]) -> ExportStatistics:
-        with explain_exhaustion("exporting", "free some"):
-            return self._whole().quantiser.export(targets)
+        with explain_out_of_memory("exporting", "free some"):
+            return self._consistent().quantiser.export(targets)
 
     def weights_digest(self) -> str:
         """BLAKE3 of the whole masters array, as a checkpoint holds it."""
-        return self._whole().files.digest()
+        return self._consistent().files.digest()
 
     def close(self) -> None:
         self._arena.release()
         self._trainer = None
-        # The recorded programs refer to the trainer that holds them.
+        # The recorded graphs and the trainer form a reference cycle.
         gc.collect()
         torch.cuda.empty_cache()
 
-    def _launch(self, trainer: Trainer, steps: Iterable[Json]) -> Iterator[Launch]:
+    def _enqueue(self, trainer: Trainer, steps: Iterable[Json]) -> Iterator[QueuedStep]:
         try:
-            for launch in trainer.launch(steps, self._reported + 1, self._peers):
-                self._launched = launch.step
-                yield launch
+            for queued in trainer.enqueue(steps, self._reported + 1, self._peers):
+                self._queued = queued.step
+                yield queued
         except Exception as error:
-            # An EngineError refuses a step's input. Anything else may have cut an update short.
+            # An EngineError only rejects a step's input. Any other error may have interrupted an update.
             if not isinstance(error, EngineError):
-                self._launched = None
+                self._queued = None
             raise
 
-    def _collect(self, trainer: Trainer, launch: Launch) -> Json:
-        launch.finished.wait()
-        loss, norm, halted, broken = launch.outcome.tolist()
+    def _collect(self, trainer: Trainer, queued: QueuedStep) -> Json:
+        queued.finished.wait()
+        loss, norm, halted, non_finite = queued.outcome.tolist()
         if halted:
-            self._launched = self._reported
+            self._queued = self._reported
             raise EngineError(
                 "stage",
-                f"the {'gradient' if math.isfinite(loss) else 'loss'} at step {launch.step} is not finite; "
+                f"the {'gradient' if math.isfinite(loss) else 'loss'} at step {queued.step} is not finite; "
                 "lower the learning rate, or rebuild the teacher cache",
             )
-        if broken:
+        if non_finite:
             raise EngineError(
                 "stage",
-                f"step {launch.step} made a weight or a scale non-finite; "
-                "lower the learning rate and start afresh",
+                f"step {queued.step} made a weight or a scale non-finite; "
+                "lower the learning rate and start again",
             )
-        self._reported = launch.step
-        result = {"step": launch.step, "loss": loss}
+        self._reported = queued.step
+        result = {"step": queued.step, "loss": loss}
         return result if trainer.settings.clip_norm is None else {**result, "gradientNorm": norm}
 
     def _open(self) -> Trainer:
@@ -117,13 +117,13 @@ class Student:
             raise EngineError("stage", "the student is closed; load it again")
         return self._trainer
 
-    def _whole(self) -> Trainer:
+    def _consistent(self) -> Trainer:
         trainer = self._open()
-        if self._launched != self._reported:
+        if self._queued != self._reported:
             raise EngineError(
                 "stage",
                 "a failed restore, or steps that failed or were never reported, "
-                "left the student half changed; restore a checkpoint",
+                "left the student partly updated; restore a checkpoint",
             )
         # An offloaded update's last pieces may still be on their way to the host.
         trainer.device.synchronize()

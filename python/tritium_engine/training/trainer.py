@@ -1,4 +1,4 @@
-"""A student's memory, and the work of a step. Nothing here waits for the device unless it says so."""
+"""Owns a student's tensors and queues its steps. Methods do not wait for the device unless they say so."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -11,32 +11,32 @@ from torch import Tensor
 
 from tritium_engine.arena import Arena
 from tritium_engine.contract import Json
-from tritium_engine.device import Moment
-from tritium_engine.kernels.shapes import Control
+from tritium_engine.device import Timestamp
+from tritium_engine.kernels.shapes import UpdateControl
 from tritium_engine.model.architecture import Architecture
 from tritium_engine.model.decoder import Decoder
 from tritium_engine.model.source import ModelSource
 from tritium_engine.peers import Peers
 from tritium_engine.training.absmean import AbsmeanTraining
-from tritium_engine.training.feed import Feed
 from tritium_engine.training.gradient import Gradient
 from tritium_engine.training.ladder import LadderTraining
+from tritium_engine.training.prefetcher import Prefetcher
 from tritium_engine.training.settings import Settings
 from tritium_engine.training.state import OffloadedState, ResidentState
 from tritium_engine.training.state_files import StateFiles
 
-# A GPU has two steps queued behind the one being reported. The processor has nothing to gain from that.
+# A GPU has two steps queued behind the one being reported. The CPU gains nothing from that.
 GPU_STEPS_IN_FLIGHT = 3
-PROCESSOR_STEPS_IN_FLIGHT = 1
+CPU_STEPS_IN_FLIGHT = 1
 
 
-class Launch(NamedTuple):
+class QueuedStep(NamedTuple):
     step: int
-    finished: Moment
-    outcome: Tensor  # on the host: loss, gradient norm, halted, broken
+    finished: Timestamp
+    outcome: Tensor  # on the host: loss, gradient norm, halted, non_finite
 
 
-class Programs(NamedTuple):
+class StepGraphs(NamedTuple):
     first_batch: Callable[[], None]
     later_batch: Callable[[], None]
     update: Callable[[], None]
@@ -56,14 +56,14 @@ class Trainer:
             else AbsmeanTraining(self.decoder, self._gradient, state, settings.planes)
         )
         self.files = StateFiles(arena, self.quantiser.parts)
-        self._feed = Feed(arena, settings, architecture.vocab)
+        self._prefetcher = Prefetcher(arena, settings, architecture.vocab)
 
-        self._clip = arena.take("scratch", 1)
-        self._halted, self._broken = (arena.take("scratch", 1, dtype=torch.int32) for _ in range(2))
-        self._outcome = arena.take("scratch", 4, dtype=torch.float64)
-        self.steps_in_flight = GPU_STEPS_IN_FLIGHT if self.device.is_gpu else PROCESSOR_STEPS_IN_FLIGHT
-        self._outcomes = arena.take_host("scratch", self.steps_in_flight, 4, dtype=torch.float64)
-        self._programs: Programs | None = None
+        self._clip = arena.allocate("scratch", 1)
+        self._halted, self._non_finite = (arena.allocate("scratch", 1, dtype=torch.int32) for _ in range(2))
+        self._outcome = arena.allocate("scratch", 4, dtype=torch.float64)
+        self.steps_in_flight = GPU_STEPS_IN_FLIGHT if self.device.is_gpu else CPU_STEPS_IN_FLIGHT
+        self._outcomes = arena.allocate_host("scratch", self.steps_in_flight, 4, dtype=torch.float64)
+        self._graphs: StepGraphs | None = None
 
     def load(self, source: ModelSource) -> None:
         self.decoder.read_vectors(source)
@@ -74,56 +74,60 @@ class Trainer:
         self.device.synchronize()
 
     def rebuild_weights(self) -> bool:
-        """Waits, and says whether they are finite. As a halted update, it has an update's bits."""
+        """Recomputes the weights from the state, waits, and returns whether they are finite.
+
+        It runs the update kernels halted, so the weights are bit-identical to those after a real update.
+        """
         self._halted.fill_(1)
-        self._broken.zero_()
+        self._non_finite.zero_()
         self._apply()
         self.device.synchronize()
-        return not self._broken.item()
+        return not self._non_finite.item()
 
-    def launch(self, steps: Iterable[Json], first_step: int, peers: Peers) -> Iterator[Launch]:
-        """Queues each step. An outcome lasts until `steps_in_flight` more have been queued."""
-        self._programs = programs = self._programs or self._record()
+    def enqueue(self, steps: Iterable[Json], first_step: int, peers: Peers) -> Iterator[QueuedStep]:
+        """Queues each step. A step's `outcome` is valid until `steps_in_flight` more have been queued."""
+        self._graphs = graphs = self._graphs or self._record()
         self._halted.zero_()
         outcomes = cycle(self._outcomes)
-        with closing(self._feed.deliver(steps, first_step)) as batches:
+        with closing(self._prefetcher.deliver(steps, first_step)) as batches:
             for step, index in batches:
-                (programs.later_batch if index else programs.first_batch)()
+                (graphs.later_batch if index else graphs.first_batch)()
                 if index + 1 < self.settings.batches:
                     continue
-                peers.average(self._gradient.whole)
+                peers.average(self._gradient.flat)
                 peers.average(self._gradient.loss.mean)
-                programs.update()
+                graphs.update()
                 outcome = next(outcomes).copy_(self._outcome, non_blocking=True)
-                yield Launch(step, Moment(self.device), outcome)
+                yield QueuedStep(step, Timestamp(self.device), outcome)
 
-    def _record(self) -> Programs:
-        # Recording runs each program once, which must leave the state alone.
+    def _record(self) -> StepGraphs:
+        # Recording runs each function once, so halt the update to leave the state unchanged.
         self._halted.fill_(1)
         first, later = (
-            partial(self._gradient.compute, self._feed.batch, accumulate=on) for on in (False, True)
+            partial(self._gradient.compute, self._prefetcher.batch, accumulate=on) for on in (False, True)
         )
-        return Programs(
+        return StepGraphs(
             self.device.record(first),
             self.device.record(later) if self.settings.batches > 1 else later,
-            # The bus sets an offloaded update's pace, and its copies overlap the steps on either side.
+            # An offloaded update is limited by transfers, which overlap the neighbouring steps: no graph.
             self._update if self._offloads else self.device.record(self._update),
         )
 
     def _update(self) -> None:
-        """Once a step is halted, so are those queued behind it."""
+        """Clips the gradient and applies it. A non-finite step halts itself and those queued behind it."""
         loss, norm = self._gradient.loss.mean, self._outcome[1:2]
         self.quantiser.finish_gradient()
         if (clip_norm := self.settings.clip_norm) is not None:
             norm.copy_(self.quantiser.squared_norm().sqrt())
             self._clip.copy_((clip_norm / (norm + 1e-6)).clamp(max=1))
-        self._halted.bitwise_or_(self._broken | ~(loss + norm).isfinite())
+        self._halted.bitwise_or_(self._non_finite | ~(loss + norm).isfinite())
         self._apply()
-        for index, value in ((0, loss), (2, self._halted), (3, self._broken)):
+        for index, value in ((0, loss), (2, self._halted), (3, self._non_finite)):
             self._outcome[index : index + 1].copy_(value)
 
     def _apply(self) -> None:
         masters, gains = (
-            Control(row, self._clip, self._halted, self._broken) for row in self._feed.batch.scalars
+            UpdateControl(row, self._clip, self._halted, self._non_finite)
+            for row in self._prefetcher.batch.scalars
         )
         self.quantiser.update(masters, gains)

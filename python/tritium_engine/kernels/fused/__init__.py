@@ -1,32 +1,35 @@
-"""The plain kernels again, in Triton. None uses atomics or timed tuning, so their bits never vary."""
+"""Triton versions of the plain kernels. None uses atomics or autotuning, so results are deterministic.
+
+Each wrapper has the signature of the function with the same name in kernels/plain.
+"""
 
 from tritium_engine.kernels.fused import (
     absmean,
     attention,
     attention_backward,
     embedding,
-    heads,
     ladder,
     loss,
     norm,
+    qk_norm_rope,
     swiglu,
 )
 from tritium_engine.kernels.plain import Kernels
 
 
 class FusedKernels(Kernels):
-    embed_backward = staticmethod(embedding.backward)
-    normalise = staticmethod(norm.forward)
-    normalise_backward = staticmethod(norm.backward)
-    prepare_heads = staticmethod(heads.forward)
-    prepare_heads_backward = staticmethod(heads.backward)
-    attend = staticmethod(attention.forward)
-    attend_backward = staticmethod(attention_backward.backward)
-    gate = staticmethod(swiglu.forward)
-    gate_backward = staticmethod(swiglu.backward)
+    embedding_backward = staticmethod(embedding.backward)
+    rms_norm_forward = staticmethod(norm.forward)
+    rms_norm_backward = staticmethod(norm.backward)
+    qk_norm_rope_forward = staticmethod(qk_norm_rope.forward)
+    qk_norm_rope_backward = staticmethod(qk_norm_rope.backward)
+    attention_forward = staticmethod(attention.forward)
+    attention_backward = staticmethod(attention_backward.backward)
+    swiglu_forward = staticmethod(swiglu.forward)
+    swiglu_backward = staticmethod(swiglu.backward)
     dense_loss = staticmethod(loss.dense)
     sparse_loss = staticmethod(loss.sparse)
     update_absmean = staticmethod(absmean.update)
-    measure_ladder = staticmethod(ladder.measure)
+    ladder_backward = staticmethod(ladder.backward)
     update_gains = staticmethod(ladder.update_gains)
     update_ladder = staticmethod(ladder.update)

@@ -1,9 +1,11 @@
+"""The absmean update: AdamW and requantisation in one pass, with one program per row."""
+
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from tritium_engine.kernels.fused.adam import PLACEMENT, adamw, placement, row_start
-from tritium_engine.kernels.shapes import AdamState, Control, Rows
+from tritium_engine.kernels.shapes import AdamState, Rows, UpdateControl
 
 
 @triton.jit(do_not_specialize=PLACEMENT)
@@ -16,7 +18,7 @@ def _update(
     scalars,
     clip,
     halted,
-    broken,
+    non_finite,
     origin,
     start,
     first_row,
@@ -27,23 +29,24 @@ def _update(
     BLOCK: tl.constexpr,
     ALIGNMENT: tl.constexpr,
 ):
+    """Updates one row [COLS] of masters, m and v, and writes its dequantised ternary weights."""
     cols = tl.arange(0, BLOCK)
-    inside = cols < COLS
-    at = row_start(start, layer_stride, COLS, ALIGNMENT) + cols
-    held = row_start(start - origin, layer_stride, COLS, ALIGNMENT) + cols
-    residual, slopes = tl.load(masters + held, inside, 0.0), tl.load(gradient + at, inside, 0.0)
+    mask = cols < COLS
+    offsets = row_start(start, layer_stride, COLS, ALIGNMENT) + cols
+    state_offsets = row_start(start - origin, layer_stride, COLS, ALIGNMENT) + cols
+    residual, grads = tl.load(masters + state_offsets, mask, 0.0), tl.load(gradient + offsets, mask, 0.0)
     if tl.load(halted) == 0:
-        residual = adamw(residual, m + held, v + held, inside, slopes, scalars, clip)
-        tl.store(masters + held, residual, inside)
+        residual = adamw(residual, m + state_offsets, v + state_offsets, mask, grads, scalars, clip)
+        tl.store(masters + state_offsets, residual, mask)
 
     total = tl.zeros([BLOCK], tl.float32)
     for _ in tl.static_range(PLANES):
         scale = tl.div_rn(tl.sum(tl.abs(residual)), float(COLS))
-        # Doubling is exact, and decides as the format's quotient does.
+        # Doubling is exact, so this gives the same trits as the format's division.
         plane = tl.where(2 * tl.abs(residual) >= scale, tl.where(residual < 0, -scale, scale), 0.0)
         residual, total = residual - plane, total + plane
-        tl.store(broken, 1, scale * 0.0 != 0.0)
-    tl.store(weights + at, total, inside)
+        tl.store(non_finite, 1, scale * 0.0 != 0.0)
+    tl.store(weights + offsets, total, mask)
 
 
 def update(
@@ -53,8 +56,9 @@ def update(
     gradient: Tensor,
     rows: Rows,
     planes: int,
-    control: Control,
+    control: UpdateControl,
 ) -> None:
+    """Runs AdamW on `rows` and requantises them. All tensors are flat, and `state` starts at `origin`."""
     _update[rows.count, rows.layers](
         weights, *state, gradient, *control, origin, PLANES=planes, **placement(rows), enable_fp_fusion=False
     )

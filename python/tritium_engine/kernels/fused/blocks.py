@@ -1,15 +1,15 @@
-"""Sizes of launches. They depend on shapes alone, because they decide the order of sums."""
+"""Launch sizes. They depend only on shapes, because they determine the order of sums."""
 
 
-def padded(size: int) -> int:
+def next_power_of_2(size: int) -> int:
     """Triton's blocks are powers of two."""
     return 1 << (size - 1).bit_length()
 
 
-def blocks_in(size: int, block: int) -> int:
+def ceil_div(size: int, block: int) -> int:
     return -(-size // block)
 
 
-def warps_for(elements: int) -> int:
-    """Eight elements a thread."""
-    return min(16, max(1, padded(elements) // 256))
+def warp_count(elements: int) -> int:
+    """Aims at eight elements per thread."""
+    return min(16, max(1, next_power_of_2(elements) // 256))

@@ -1,18 +1,27 @@
+"""The ladder's backward pass and updates: one program per row, or per block of gains."""
+
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from tritium_engine.kernels.fused.adam import PLACEMENT, adamw, placement, row_number, row_start, watch
-from tritium_engine.kernels.fused.blocks import blocks_in
-from tritium_engine.kernels.shapes import AdamState, Control, Ladder, Rows
+from tritium_engine.kernels.fused.adam import (
+    PLACEMENT,
+    adamw,
+    flag_non_finite,
+    placement,
+    row_number,
+    row_start,
+)
+from tritium_engine.kernels.fused.blocks import ceil_div
+from tritium_engine.kernels.shapes import AdamState, Ladder, Rows, UpdateControl
 
 GAINS_BLOCK = 1024
-# Adding this leaves an f32 no bits for a fraction, which rounds to the nearest whole number, ties to even.
+# Adding and subtracting this rounds an f32 to the nearest integer, ties to even.
 ROUNDER = tl.constexpr(1.5 * 2**23)
 
 
 @triton.jit(do_not_specialize=PLACEMENT)
-def _measure(
+def _backward(
     scale_gradients,
     squares,
     gradient,
@@ -26,13 +35,14 @@ def _measure(
     BLOCK: tl.constexpr,
     ALIGNMENT: tl.constexpr,
 ):
+    """Reduces one row's gradient [COLS] to its scale's gradient and its masters' squared gradient norm."""
     cols = tl.arange(0, BLOCK)
-    at, row = row_start(start, layer_stride, COLS, ALIGNMENT) + cols, row_number(first_row, layer_rows)
-    slopes = tl.load(gradient + at, cols < COLS, 0.0)
-    terms = slopes * tl.load(levels + at, cols < COLS, 0).to(tl.float32)
-    master_slopes = slopes * tl.load(scales + row)
+    offsets, row = row_start(start, layer_stride, COLS, ALIGNMENT) + cols, row_number(first_row, layer_rows)
+    grads = tl.load(gradient + offsets, cols < COLS, 0.0)
+    terms = grads * tl.load(levels + offsets, cols < COLS, 0).to(tl.float32)
+    master_grads = grads * tl.load(scales + row)
     tl.store(scale_gradients + row, tl.sum(terms))
-    tl.store(squares + row, tl.sum(master_slopes * master_slopes))
+    tl.store(squares + row, tl.sum(master_grads * master_grads))
 
 
 @triton.jit
@@ -46,25 +56,28 @@ def _update_gains(
     scalars,
     clip,
     halted,
-    broken,
+    non_finite,
     count,
     ARE_SCALES: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
-    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    inside = at < count
-    gain = tl.load(gains + at, inside, 0.0)
+    """Runs AdamW on gains [BLOCK], and writes values = bases * gains."""
+    offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    mask = offsets < count
+    gain = tl.load(gains + offsets, mask, 0.0)
     if tl.load(halted) == 0:
-        gain = adamw(gain, m + at, v + at, inside, tl.load(gradient + at, inside, 0.0), scalars, clip)
-        watch(gain, broken)
+        gain = adamw(
+            gain, m + offsets, v + offsets, mask, tl.load(gradient + offsets, mask, 0.0), scalars, clip
+        )
+        flag_non_finite(gain, non_finite)
         if ARE_SCALES:
             gain = tl.maximum(gain, 0.0)
-        tl.store(gains + at, gain, inside)
-    products = tl.load(bases + at, inside, 0.0) * gain
+        tl.store(gains + offsets, gain, mask)
+    products = tl.load(bases + offsets, mask, 0.0) * gain
     if ARE_SCALES:
         products = products.to(tl.float16).to(tl.float32)
-    watch(products, broken)
-    tl.store(values + at, products, inside)
+    flag_non_finite(products, non_finite)
+    tl.store(values + offsets, products, mask)
 
 
 @triton.jit(do_not_specialize=PLACEMENT)
@@ -77,11 +90,11 @@ def _update(
     levels,
     tops,
     scales,
-    former_scales,
+    previous_scales,
     scalars,
     clip,
     halted,
-    broken,
+    non_finite,
     origin,
     start,
     first_row,
@@ -91,32 +104,45 @@ def _update(
     BLOCK: tl.constexpr,
     ALIGNMENT: tl.constexpr,
 ):
+    """Updates one row [COLS] of masters, m and v, and writes its levels and weights."""
     cols = tl.arange(0, BLOCK)
-    inside, row = cols < COLS, row_number(first_row, layer_rows)
-    at = row_start(start, layer_stride, COLS, ALIGNMENT) + cols
-    held = row_start(start - origin, layer_stride, COLS, ALIGNMENT) + cols
-    values, top, scale = tl.load(masters + held, inside, 0.0), tl.load(tops + row), tl.load(scales + row)
-    slopes = tl.load(gradient + at, inside, 0.0) * tl.load(former_scales + row)
+    mask, row = cols < COLS, row_number(first_row, layer_rows)
+    offsets = row_start(start, layer_stride, COLS, ALIGNMENT) + cols
+    state_offsets = row_start(start - origin, layer_stride, COLS, ALIGNMENT) + cols
+    values, top, scale = (
+        tl.load(masters + state_offsets, mask, 0.0),
+        tl.load(tops + row),
+        tl.load(scales + row),
+    )
+    grads = tl.load(gradient + offsets, mask, 0.0) * tl.load(previous_scales + row)
     if tl.load(halted) == 0:
-        values = adamw(values, m + held, v + held, inside, slopes, scalars, clip)
-        watch(values, broken)
+        values = adamw(values, m + state_offsets, v + state_offsets, mask, grads, scalars, clip)
+        flag_non_finite(values, non_finite)
         values = tl.minimum(tl.maximum(values, -top - 0.5), top + 0.5)
-        tl.store(masters + held, values, inside)
+        tl.store(masters + state_offsets, values, mask)
     level = tl.minimum(tl.maximum(values, -top), top) + ROUNDER - ROUNDER
-    tl.store(levels + at, level.to(tl.int8), inside)
-    tl.store(weights + at, scale * level, inside)
+    tl.store(levels + offsets, level.to(tl.int8), mask)
+    tl.store(weights + offsets, scale * level, mask)
 
 
-def measure(scale_gradients: Tensor, squares: Tensor, gradient: Tensor, rows: Rows, ladder: Ladder) -> None:
-    _measure[rows.count, rows.layers](
+def backward(scale_gradients: Tensor, squares: Tensor, gradient: Tensor, rows: Rows, ladder: Ladder) -> None:
+    """From the flat weight gradient, writes `scale_gradients` and `squares`, both [all rows]."""
+    _backward[rows.count, rows.layers](
         scale_gradients, squares, gradient, ladder.levels, ladder.scales, **placement(rows)
     )
 
 
 def update_gains(
-    values: Tensor, gains: AdamState, gradient: Tensor, bases: Tensor, control: Control, *, are_scales: bool
+    values: Tensor,
+    gains: AdamState,
+    gradient: Tensor,
+    bases: Tensor,
+    control: UpdateControl,
+    *,
+    are_scales: bool,
 ) -> None:
-    grid = (blocks_in(len(values), GAINS_BLOCK),)
+    """Runs AdamW on the gains, and writes values = bases * gains. All tensors are [count]."""
+    grid = (ceil_div(len(values), GAINS_BLOCK),)
     _update_gains[grid](
         values,
         *gains,
@@ -137,8 +163,9 @@ def update(
     gradient: Tensor,
     rows: Rows,
     ladder: Ladder,
-    control: Control,
+    control: UpdateControl,
 ) -> None:
+    """Runs AdamW on `rows` and rounds them to levels. Tensors are flat; `state` starts at `origin`."""
     _update[rows.count, rows.layers](
         weights, *state, gradient, *ladder, *control, origin, **placement(rows), enable_fp_fusion=False
     )

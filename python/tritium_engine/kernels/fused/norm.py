@@ -1,10 +1,10 @@
-"""A program for each token."""
+"""RMSNorm fused with the residual addition before it: one program per token."""
 
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from tritium_engine.kernels.fused.blocks import padded, warps_for
+from tritium_engine.kernels.fused.blocks import next_power_of_2, warp_count
 
 
 @triton.jit
@@ -14,61 +14,91 @@ def inverse_rms(squares, WIDTH: tl.constexpr, EPSILON: tl.constexpr):
 
 @triton.jit
 def _forward(
-    normed, total, stream, branch, weight, EPSILON: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr
-):
-    cols = tl.arange(0, BLOCK)
-    at, inside = tl.program_id(0).to(tl.int64) * WIDTH + cols, cols < WIDTH
-    values, weights = tl.load(stream + at, inside, 0.0), tl.load(weight + cols, inside, 0.0)
-    if branch is not None:
-        values += tl.load(branch + at, inside, 0.0).to(tl.float32)
-    tl.store(total + at, values, inside)
-    tl.store(normed + at, values * inverse_rms(tl.sum(values * values), WIDTH, EPSILON) * weights, inside)
-
-
-@triton.jit
-def _backward(
-    stream_gradient,
-    branch_gradient,
-    weight_terms,
-    normed_gradient,
-    total,
+    normed,
+    residual_out,
+    residual,
+    branch,
     weight,
     EPSILON: tl.constexpr,
     WIDTH: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
+    """Adds the branch to one token's residual [WIDTH], and normalises the sum."""
     cols = tl.arange(0, BLOCK)
-    at, inside = tl.program_id(0).to(tl.int64) * WIDTH + cols, cols < WIDTH
-    values, result = tl.load(total + at, inside, 0.0), tl.load(stream_gradient + at, inside, 0.0)
-    gradient = tl.load(normed_gradient + at, inside, 0.0).to(tl.float32)
-    weighted = gradient * tl.load(weight + cols, inside, 0.0)
+    offsets, mask = tl.program_id(0).to(tl.int64) * WIDTH + cols, cols < WIDTH
+    values, weights = tl.load(residual + offsets, mask, 0.0), tl.load(weight + cols, mask, 0.0)
+    if branch is not None:
+        values += tl.load(branch + offsets, mask, 0.0).to(tl.float32)
+    tl.store(residual_out + offsets, values, mask)
+    tl.store(normed + offsets, values * inverse_rms(tl.sum(values * values), WIDTH, EPSILON) * weights, mask)
+
+
+@triton.jit
+def _backward(
+    residual_gradient,
+    branch_gradient,
+    weight_terms,
+    normed_gradient,
+    residual_out,
+    weight,
+    EPSILON: tl.constexpr,
+    WIDTH: tl.constexpr,
+    BLOCK: tl.constexpr,
+):
+    """Adds the gradient of the norm's input to one token's residual gradient [WIDTH]."""
+    cols = tl.arange(0, BLOCK)
+    offsets, mask = tl.program_id(0).to(tl.int64) * WIDTH + cols, cols < WIDTH
+    values, result = (
+        tl.load(residual_out + offsets, mask, 0.0),
+        tl.load(residual_gradient + offsets, mask, 0.0),
+    )
+    gradient = tl.load(normed_gradient + offsets, mask, 0.0).to(tl.float32)
+    weighted = gradient * tl.load(weight + cols, mask, 0.0)
     inverse = inverse_rms(tl.sum(values * values), WIDTH, EPSILON)
-    unit = values * inverse
-    result += inverse * (weighted - unit * (tl.sum(weighted * unit) / WIDTH))
-    tl.store(stream_gradient + at, result, inside)
-    tl.store(branch_gradient + at, result, inside)
+    normalised = values * inverse
+    result += inverse * (weighted - normalised * (tl.sum(weighted * normalised) / WIDTH))
+    tl.store(residual_gradient + offsets, result, mask)
+    tl.store(branch_gradient + offsets, result, mask)
     if weight_terms is not None:
-        tl.store(weight_terms + at, gradient * unit, inside)
+        tl.store(weight_terms + offsets, gradient * normalised, mask)
 
 
 def forward(
-    normed: Tensor, total: Tensor, stream: Tensor, branch: Tensor | None, weight: Tensor, epsilon: float
+    normed: Tensor,
+    residual_out: Tensor,
+    residual: Tensor,
+    branch: Tensor | None,
+    weight: Tensor,
+    epsilon: float,
 ) -> None:
-    tokens, width = total.shape
+    """residual_out = residual + branch, and normed = norm(residual_out), all [tokens, hidden]."""
+    tokens, width = residual_out.shape
     _forward[(tokens,)](
-        normed, total, stream, branch, weight, epsilon, width, padded(width), num_warps=warps_for(width)
+        normed,
+        residual_out,
+        residual,
+        branch,
+        weight,
+        epsilon,
+        width,
+        next_power_of_2(width),
+        num_warps=warp_count(width),
     )
 
 
 def backward(
-    stream_gradient: Tensor,
+    residual_gradient: Tensor,
     branch_gradient: Tensor,
     weight_terms: Tensor | None,
     normed_gradient: Tensor,
-    total: Tensor,
+    residual_out: Tensor,
     weight: Tensor,
     epsilon: float,
 ) -> None:
-    tokens, width = total.shape
-    tensors = stream_gradient, branch_gradient, weight_terms, normed_gradient, total, weight
-    _backward[(tokens,)](*tensors, epsilon, width, padded(width), num_warps=warps_for(width))
+    """Adds the norm's input gradient to `residual_gradient`, and copies the sum to `branch_gradient`.
+
+    All tensors are [tokens, hidden], except weight [hidden].
+    """
+    tokens, width = residual_out.shape
+    tensors = residual_gradient, branch_gradient, weight_terms, normed_gradient, residual_out, weight
+    _backward[(tokens,)](*tensors, epsilon, width, next_power_of_2(width), num_warps=warp_count(width))

@@ -1,21 +1,34 @@
-"""The kernels in plain PyTorch. Outputs come first, and all arithmetic is f32 whatever the storage."""
+"""The kernels in plain PyTorch. Output arguments come first, and arithmetic is f32 whatever the storage.
 
-from tritium_engine.kernels.plain import absmean, attention, embedding, heads, ladder, loss, norm, swiglu
+In shapes, tokens = windows * length, query_width = heads * head_dim, and qkv_width = (heads + 2 * kv_heads) *
+head_dim.
+"""
+
+from tritium_engine.kernels.plain import (
+    absmean,
+    attention,
+    embedding,
+    ladder,
+    loss,
+    norm,
+    qk_norm_rope,
+    swiglu,
+)
 
 
 class Kernels:
-    embed_backward = staticmethod(embedding.backward)
-    normalise = staticmethod(norm.forward)
-    normalise_backward = staticmethod(norm.backward)
-    prepare_heads = staticmethod(heads.forward)
-    prepare_heads_backward = staticmethod(heads.backward)
-    attend = staticmethod(attention.forward)
-    attend_backward = staticmethod(attention.backward)
-    gate = staticmethod(swiglu.forward)
-    gate_backward = staticmethod(swiglu.backward)
+    embedding_backward = staticmethod(embedding.backward)
+    rms_norm_forward = staticmethod(norm.forward)
+    rms_norm_backward = staticmethod(norm.backward)
+    qk_norm_rope_forward = staticmethod(qk_norm_rope.forward)
+    qk_norm_rope_backward = staticmethod(qk_norm_rope.backward)
+    attention_forward = staticmethod(attention.forward)
+    attention_backward = staticmethod(attention.backward)
+    swiglu_forward = staticmethod(swiglu.forward)
+    swiglu_backward = staticmethod(swiglu.backward)
     dense_loss = staticmethod(loss.dense)
     sparse_loss = staticmethod(loss.sparse)
     update_absmean = staticmethod(absmean.update)
-    measure_ladder = staticmethod(ladder.measure)
+    ladder_backward = staticmethod(ladder.backward)
     update_gains = staticmethod(ladder.update_gains)
     update_ladder = staticmethod(ladder.update)

@@ -1,13 +1,14 @@
-"""AdamW on the masters, and the sum of the ternary planes that are then fitted to each row."""
+"""The absmean update: AdamW on the masters, then requantisation of each row to ternary planes."""
 
 import torch
 from torch import Tensor
 
-from tritium_engine.kernels.plain.adam import adamw, tiles, watch
-from tritium_engine.kernels.shapes import AdamState, Control, Rows
+from tritium_engine.kernels.plain.adam import adamw, flag_non_finite, tiles
+from tritium_engine.kernels.shapes import AdamState, Rows, UpdateControl
 
 
 def quantise(masters: Tensor, planes: int) -> Tensor:
+    """Fits ternary planes to each row of masters [rows, cols], and returns their sum [rows, cols]."""
     residual, total = masters.clone(), torch.zeros_like(masters)
     for _ in range(planes):
         magnitude = residual.abs()
@@ -25,12 +26,15 @@ def update(
     gradient: Tensor,
     rows: Rows,
     planes: int,
-    control: Control,
+    control: UpdateControl,
 ) -> None:
-    """The arrays of `state` start at element `origin` of the others."""
+    """Runs AdamW on `rows` and rewrites their weights.
+
+    All tensors are flat arrays over the model's matrices, but those of `state` start at element `origin`.
+    """
     views = rows.view(weights), rows.view(gradient), *(rows.view(array, origin) for array in state)
     for weight_tile, gradient_tile, masters, m, v in tiles(*views):
         if not control.halted:
             adamw(AdamState(masters, m, v), gradient_tile, control)
         weight_tile.copy_(quantise(masters, planes))
-        watch(weight_tile, control)
+        flag_non_finite(weight_tile, control)

@@ -2,12 +2,16 @@
 
 from torch import Tensor
 
-from tritium_engine.kernels.plain.adam import adamw, tiles, watch
-from tritium_engine.kernels.shapes import AdamState, Control, Ladder, Rows
+from tritium_engine.kernels.plain.adam import adamw, flag_non_finite, tiles
+from tritium_engine.kernels.shapes import AdamState, Ladder, Rows, UpdateControl
 
 
-def measure(scale_gradients: Tensor, squares: Tensor, gradient: Tensor, rows: Rows, ladder: Ladder) -> None:
-    """From the weights' gradient: each row's scale's, and the sum of the squares of its masters'."""
+def backward(scale_gradients: Tensor, squares: Tensor, gradient: Tensor, rows: Rows, ladder: Ladder) -> None:
+    """Backward through weight = scale * level, from the flat weight gradient.
+
+    For each of `rows`, writes its scale's gradient to scale_gradients [all rows], and the squared norm of its
+    masters' gradient to squares [all rows].
+    """
     columns = (rows.column(by_row) for by_row in (ladder.scales, scale_gradients, squares))
     for tile, levels, scales, scale_tile, square_tile in tiles(
         rows.view(gradient), rows.view(ladder.levels), *columns
@@ -17,17 +21,26 @@ def measure(scale_gradients: Tensor, squares: Tensor, gradient: Tensor, rows: Ro
 
 
 def update_gains(
-    values: Tensor, gains: AdamState, gradient: Tensor, bases: Tensor, control: Control, *, are_scales: bool
+    values: Tensor,
+    gains: AdamState,
+    gradient: Tensor,
+    bases: Tensor,
+    control: UpdateControl,
+    *,
+    are_scales: bool,
 ) -> None:
-    """values = bases * gains. A scale's gain stays at zero or above, and the scale is rounded to f16."""
+    """Runs AdamW on the gains, and writes values = bases * gains. All tensors are [count].
+
+    With `are_scales`, gains are clamped at zero and values are rounded to f16.
+    """
     if not control.halted:
         adamw(gains, gradient, control)
-        watch(gains.masters, control)
+        flag_non_finite(gains.masters, control)
         if are_scales:
             gains.masters.clamp_(min=0)
     products = bases * gains.masters
     values.copy_(products.half() if are_scales else products)
-    watch(values, control)
+    flag_non_finite(values, control)
 
 
 def update(
@@ -37,18 +50,21 @@ def update(
     gradient: Tensor,
     rows: Rows,
     ladder: Ladder,
-    control: Control,
+    control: UpdateControl,
 ) -> None:
-    """The arrays of `state` start at element `origin` of the others."""
+    """Runs AdamW on the masters of `rows`, clamps them, and rewrites their levels and weights.
+
+    All tensors are flat arrays over the model's matrices, but those of `state` start at element `origin`.
+    """
     views = (
         *(rows.view(array) for array in (weights, gradient, ladder.levels)),
-        *(rows.column(by_row) for by_row in (ladder.tops, ladder.scales, ladder.former_scales)),
+        *(rows.column(by_row) for by_row in (ladder.tops, ladder.scales, ladder.previous_scales)),
         *(rows.view(array, origin) for array in state),
     )
-    for weight_tile, gradient_tile, levels, tops, scales, former_scales, masters, m, v in tiles(*views):
+    for weight_tile, gradient_tile, levels, tops, scales, previous_scales, masters, m, v in tiles(*views):
         if not control.halted:
-            adamw(AdamState(masters, m, v), gradient_tile * former_scales, control)
-            watch(masters, control)
+            adamw(AdamState(masters, m, v), gradient_tile * previous_scales, control)
+            flag_non_finite(masters, control)
             masters.clamp_(-tops - 0.5, tops + 0.5)
         levels.copy_(masters.round().clamp_(-tops, tops))
         weight_tile.copy_(scales * levels)

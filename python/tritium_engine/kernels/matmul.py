@@ -1,10 +1,11 @@
-"""Matrix products, which BLAS does on either device. bf16 operands are summed in f32."""
+"""Matrix multiplication, by BLAS on either device. bf16 operands accumulate in f32."""
 
 import torch
 from torch import Tensor
 
 
-def multiply(out: Tensor, left: Tensor, right: Tensor) -> None:
+def matmul(out: Tensor, left: Tensor, right: Tensor) -> None:
+    """out [m, n] = left [m, k] @ right [k, n]"""
     if out.dtype == left.dtype:
         torch.mm(left, right, out=out)
     else:
@@ -12,10 +13,13 @@ def multiply(out: Tensor, left: Tensor, right: Tensor) -> None:
 
 
 def weight_gradients(out: Tensor, output_gradients: Tensor, inputs: Tensor, *, accumulate: bool) -> None:
-    """out[layer] = output_gradients[layer]^T inputs[layer], for a stack of layers in one call."""
+    """out [layers, rows, cols] (+)= output_gradients [layers, tokens, rows]^T @ inputs.
+
+    `inputs` is [layers, tokens, cols].
+    """
     left, beta = output_gradients.mT, int(accumulate)
     if not out.is_cuda:
-        # The processor's batched product would copy an output whose layers lie apart.
+        # On the CPU, baddbmm would copy an output whose layers are not contiguous.
         for layer, target in enumerate(out):
             target.addmm_(left[layer], inputs[layer], beta=beta)
     elif out.dtype == left.dtype:

@@ -1,4 +1,4 @@
-"""From the joined projection to attention's operands: biases, then the heads' norms, then RoPE."""
+"""Prepares attention's inputs from the fused QKV projection: bias, then per-head RMSNorm, then RoPE."""
 
 import torch
 from torch import Tensor
@@ -8,35 +8,41 @@ from tritium_engine.kernels.shapes import HeadConstants, HeadShape
 
 
 def _biased(projected: Tensor, constants: HeadConstants, shape: HeadShape) -> tuple[Tensor, ...]:
+    """Adds the bias, and returns query, key and value as [windows, length, heads or kv_heads, head_dim]."""
     rows = projected.float() if constants.bias is None else projected + constants.bias
-    heads = rows.view(-1, shape.window_length, shape.heads + 2 * shape.kv_heads, shape.head_dim)
-    return tuple(heads.split([shape.heads, shape.kv_heads, shape.kv_heads], dim=2))
+    qkv = rows.view(-1, shape.window_length, shape.heads + 2 * shape.kv_heads, shape.head_dim)
+    return tuple(qkv.split([shape.heads, shape.kv_heads, shape.kv_heads], dim=2))
 
 
-def _rotate(heads: Tensor, rotations: Tensor, direction: int) -> Tensor:
+def _rotate(vectors: Tensor, rotations: Tensor, direction: int) -> Tensor:
+    """Applies RoPE to [windows, length, heads, head_dim], or its transpose if `direction` is -1."""
     cosine, sine = rotations[:, :1], direction * rotations[:, 1:]
-    first, second = heads.chunk(2, dim=-1)
+    first, second = vectors.chunk(2, dim=-1)
     return torch.cat([first * cosine - second * sine, second * cosine + first * sine], dim=-1)
 
 
-def forward(heads: Tensor, projected: Tensor, constants: HeadConstants, shape: HeadShape) -> None:
+def forward(qkv: Tensor, projected: Tensor, constants: HeadConstants, shape: HeadShape) -> None:
+    """Writes qkv [tokens, qkv_width] from the raw projection, which has the same shape."""
     parts = list(_biased(projected, constants, shape))
     for kind in (0, 1):
         if constants.norms is not None:
             parts[kind] = parts[kind] * inverse_rms(parts[kind], constants.epsilon) * constants.norms[kind]
         parts[kind] = _rotate(parts[kind], constants.rotations, 1)
-    heads.copy_(torch.cat(parts, dim=2).view_as(heads))
+    qkv.copy_(torch.cat(parts, dim=2).view_as(qkv))
 
 
 def backward(
     projected_gradient: Tensor,
-    head_gradients: Tensor,
+    qkv_gradients: Tensor,
     projected: Tensor,
     constants: HeadConstants,
     shape: HeadShape,
 ) -> None:
-    """`head_gradients` is attention's: the query heads that share a key and value are summed here."""
-    query, key, value = head_gradients.unflatten(0, (-1, shape.window_length)).unbind(2)
+    """Writes projected_gradient [tokens, qkv_width] from qkv_gradients [tokens, 3, heads, head_dim].
+
+    The gradients of query heads that share a key and value head are summed here.
+    """
+    query, key, value = qkv_gradients.unflatten(0, (-1, shape.window_length)).unbind(2)
     parts = [query, *(shared.unflatten(2, (shape.kv_heads, -1)).sum(3) for shared in (key, value))]
     for kind in (0, 1):
         parts[kind] = _rotate(parts[kind], constants.rotations, -1)

@@ -1,37 +1,40 @@
-"""Error feedback (GPTQ, in the LDL form): each column makes up for the errors of those rounded before it."""
+"""Error feedback (GPTQ, in the LDL form): each column compensates for those rounded before it."""
 
 import torch
 from torch import Tensor
 
 from tritium_engine.failure import EngineError
 
-# The diagonal grows by this share, so that correlations peculiar to the calibration text count for little.
+# The Hessian's diagonal is increased by this fraction, to avoid overfitting the calibration text.
 DAMPING = 0.1
-# A column that the text never used still counts for this share of the median one.
-LEAST_DIAGONAL = 0.01
+# Added to the diagonal, as a fraction of its median, so that columns the text never used still count.
+MIN_DIAGONAL = 0.01
 BLOCK = 64
 
 
-class Feedback:
-    def __init__(self, curvature: Tensor) -> None:
-        """Takes over the curvature's memory."""
-        if not curvature.isfinite().all():
+class ErrorFeedback:
+    def __init__(self, hessian: Tensor) -> None:
+        """Factorises `hessian` [cols, cols], and overwrites it with the factor."""
+        if not hessian.isfinite().all():
             raise EngineError(
                 "stage", "the model's gradients are not finite; check its weights for extreme values"
             )
-        # Columns are rounded from the last, so that the dearest have most to help them.
-        diagonal, self._order = curvature.diagonal().sort(stable=True)
-        typical = max(float(diagonal[len(diagonal) // 2]), 1e-6 * float(diagonal[-1]))
-        damped = curvature[self._order][:, self._order]
-        damped.diagonal().add_(DAMPING * diagonal + max(LEAST_DIAGONAL * typical, 1e-30))
+        # Rounding starts at the end, so the most sensitive columns have the most others to compensate.
+        diagonal, self._order = hessian.diagonal().sort(stable=True)
+        median = max(float(diagonal[len(diagonal) // 2]), 1e-6 * float(diagonal[-1]))
+        damped = hessian[self._order][:, self._order]
+        damped.diagonal().add_(DAMPING * diagonal + max(MIN_DIAGONAL * median, 1e-30))
         upper = torch.linalg.cholesky(damped, upper=True)
         pivots = upper.diagonal()
-        self._factor = torch.div(upper, pivots[:, None], out=curvature)
-        # For each column, the cost of a unit of squared error that no other column can make up for.
+        self._factor = torch.div(upper, pivots[:, None], out=hessian)
+        # [cols]: the cost of one unit of squared error in each column, after compensation.
         self.costs = pivots.square()[self._order.argsort()]
 
     def round(self, weights: Tensor, scales: Tensor, tops: Tensor) -> Tensor:
-        """The masters: what was rounded, in levels."""
+        """Returns masters [rows, cols]: the compensated `weights` in units of each row's scale.
+
+        `scales` and `tops`, the highest levels, are [rows].
+        """
         columns = weights.T[self._order].contiguous()
         masters, errors = columns.clone(), torch.empty_like(columns)
         divisors = scales.where(scales > 0, torch.inf)
