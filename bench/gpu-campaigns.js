@@ -1,16 +1,16 @@
 /**
- * Runs whole campaigns on a GPU through the daemon, and prints a line of JSON with each one's figures.
+ * Runs whole campaigns on a GPU through the daemon, and prints a line of JSON with each one's results.
  *
  *   node bench/gpu-campaigns.js [--python INTERPRETER] [--parts REGEX] [--text FILE] [--rehearse]
  *
- * All parts need 55 GB of disk and 80 GB on the GPU. --rehearse runs them on the processor, on a tiny model.
+ * All parts need 55 GB of disk and 80 GB on the GPU. --rehearse runs them on the CPU with a tiny model.
  */
 import { chmodSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { Sandbox } from '../test/support/sandbox.js';
 import { GEOMETRIES, writeModelFolder } from './gpu-campaigns/models.js';
-import { partsOf } from './gpu-campaigns/parts.js';
+import { benchmarkParts } from './gpu-campaigns/parts.js';
 
 const { values: flags } = parseArgs({
   options: {
@@ -46,8 +46,8 @@ const teardowns = [];
 const newSandbox = () => new Sandbox({ teardown: (remove) => teardowns.push(remove) });
 const shared = newSandbox();
 
-// Most of a short campaign is starting processes, so parts run side by side. A part that is timed has the GPU
-// to itself, but for others' scoring, until its last step. Large ones also take turns for the disk.
+// Most of a short campaign is starting processes, so parts run in parallel. Until its last step, a timed part
+// shares the GPU only with other parts' scoring. Large parts run one at a time, to save disk space.
 const python = shared.write(
   'python',
   `#!/bin/sh
@@ -86,7 +86,7 @@ async function report({ name, run }) {
   console.log(JSON.stringify({ part: name, at_seconds: Math.round(performance.now() / 1000), ...outcome }));
 }
 
-const parts = partsOf(bench).filter(({ name }) => new RegExp(flags.parts).test(name));
+const parts = benchmarkParts(bench).filter(({ name }) => new RegExp(flags.parts).test(name));
 if (flags.rehearse) for (const part of parts) await report(part);
 else await Promise.all(parts.map(report));
 for (const remove of teardowns) await remove();

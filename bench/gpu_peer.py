@@ -1,6 +1,6 @@
 """The distillation step in stock PyTorch on a GPU, for gpu_step.py.
 
-It warms up and prints a line. Once it reads one, and so has the GPU to itself, it times its steps.
+Warms up and prints a line, then waits for a line on stdin, which signals that the GPU is free to time on.
 """
 
 import json

@@ -60,7 +60,7 @@ def time_engine(engine: Engine, inputs: Inputs, case: Case, count: int) -> list[
     times = [result["elapsedMs"] for result in student.train(steps)]
     peak = engine.memory_peaks()["deviceReservedBytes"]
     student.close()
-    # The first steps find their teacher windows read already.
+    # Skip the first steps, whose teacher windows were prefetched.
     return [*summary(times[STEPS_AHEAD:]), f"{loading + times[0] / 1000:.1f}", f"{peak / 2**30:.1f}"]
 
 

@@ -24,23 +24,14 @@ const PRINT_PEAK =
 const megabytes = (bytes) => `${(bytes / 1e6).toFixed(0)} MB`;
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-async function timed(campaign, ...words) {
+async function timed(campaign, ...args) {
   const started = performance.now();
-  const command = [
-    '-c',
-    '"$@" >/dev/null',
-    'sh',
-    process.execPath,
-    '--import',
-    PRINT_PEAK,
-    TRITIUM,
-    ...words,
-  ];
+  const command = ['-c', '"$@" >/dev/null', 'sh', process.execPath, '--import', PRINT_PEAK, TRITIUM, ...args];
   const { status, stderr } = await campaign.spawn('sh', command).done;
   if (status !== 0) throw new Error(stderr);
   const seconds = ((performance.now() - started) / 1000).toFixed(0);
   const peak = megabytes(1024 * Number(stderr.trim().split('\n').at(-1)));
-  console.log(`${words.slice(0, 2).join(' ')}: ${seconds} s, peak ${peak} (load ${loadavg()[0].toFixed(1)})`);
+  console.log(`${args.slice(0, 2).join(' ')}: ${seconds} s, peak ${peak} (load ${loadavg()[0].toFixed(1)})`);
 }
 
 /** The milliseconds between checkpoints as the ledger recorded them, and how many of those the steps took. */

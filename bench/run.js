@@ -1,16 +1,16 @@
 /**
- * Measures tritium beside its peers and the machine's limits, in one run. docs/performance.md has the method.
+ * Measures tritium against other tools and the machine's limits. docs/performance.md has the method.
  *
  *   npm run bench -- [--rows NAME,NAME] [--long] [--small] [--json] [--list]
  *
- * Each file in rows/ exports `rows`, a list of `{ name, about, long?, measure(bench) }`. `measure` gives a list of
- * figures (support/figures.js), and `bench` is a Bench (support/bench.js).
+ * Each file in rows/ exports `rows`, a list of `{ name, about, long?, measure(bench) }`. `measure` returns
+ * measurements (support/measurements.js), and `bench` is a Bench (support/bench.js).
  */
 import { readdirSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import { Command } from 'commander';
 import { Bench } from './support/bench.js';
-import { table } from './support/figures.js';
+import { table } from './support/measurements.js';
 
 async function allRows() {
   const folder = new URL('rows/', import.meta.url);
@@ -22,7 +22,7 @@ async function allRows() {
 const program = new Command('npm run bench --')
   .option('--rows <names>', 'measure only these, separated by commas')
   .option('--long', 'add the rows that take from minutes to an hour')
-  .option('--small', 'use small sizes, to try the bench itself; the figures mean little')
+  .option('--small', 'use small sizes, to try the bench itself; the numbers mean little')
   .option('--json', 'print JSON in place of the table')
   .option('--list', 'name the rows, and measure nothing')
   .parse();
@@ -48,7 +48,7 @@ const results = [];
 for (const { name, about, measure } of chosen) {
   console.error(`${name}: ${about}`);
   const [load, started] = [loadavg()[0], performance.now()];
-  const outcome = await bench.during(measure).then(
+  const outcome = await bench.runRow(measure).then(
     (figures) => ({ figures }),
     (error) => ({ figures: [], error: error.message }),
   );

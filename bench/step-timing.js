@@ -23,7 +23,7 @@ export const GEOMETRY = {
 /** The first step touches its memory for the first time, on both sides. */
 const WARM_UP_STEPS = 1;
 
-/** Matrices as small as the peer's initial ones, each a different stretch of one run of noise. */
+/** Writes weights as small as PyTorch's initial ones. Matrices are slices of one noise buffer. */
 export function writeStepModel(geometry, { ladder = false } = {}) {
   if (ladder) return writeStart(geometry);
   const pool = uniform('bench', geometry.vocab * geometry.hidden).map((value) => value / 32);
@@ -35,15 +35,15 @@ export function writeStepModel(geometry, { ladder = false } = {}) {
   });
 }
 
-/** Other processes can only slow a step, so the fastest is the fairest figure for both sides. */
+/** Other processes can only slow a step, so the fastest is the fairest time for both sides. */
 function fastest(milliseconds) {
   return Math.min(...milliseconds.slice(WARM_UP_STEPS));
 }
 
-/** A teacher's window takes longer to generate than a step, so each length has one. */
+/** Generating a teacher window takes longer than a step, so one is cached for each size. */
 const windowsBySize = new Map();
 
-function stepsOf(vocab, seqLen, count) {
+function stepInputs(vocab, seqLen, count) {
   const size = `${seqLen} x ${vocab}`;
   if (!windowsBySize.has(size)) windowsBySize.set(size, generatedSteps(vocab, seqLen, 1)[0]);
   const { lr, windows } = windowsBySize.get(size);
@@ -54,9 +54,9 @@ function stepsOf(vocab, seqLen, count) {
   }));
 }
 
-/** The milliseconds of the fastest of `steps`. The rest are settings of the student. */
+/** Returns the fastest of `steps` steps, in milliseconds. The other options are the student's settings. */
 export async function timeEngine(engine, source, { steps, ...settings }) {
-  const inputs = stepsOf(source.architecture.vocab, settings.seqLen, WARM_UP_STEPS + steps);
+  const inputs = stepInputs(source.architecture.vocab, settings.seqLen, WARM_UP_STEPS + steps);
   const student = await engine.loadStudent(source, settingsOf(settings));
   const milliseconds = [];
   for await (const { elapsedMs } of student.train(inputs)) milliseconds.push(elapsedMs);
@@ -64,7 +64,7 @@ export async function timeEngine(engine, source, { steps, ...settings }) {
   return fastest(milliseconds);
 }
 
-/** The same for each of `lengths`, in one process of `python`. */
+/** Returns PyTorch's fastest step for each of `lengths`, measured in one `python` process. */
 export function timePeer(python, geometry, { lengths, steps, threads }) {
   const config = JSON.stringify({
     num_hidden_layers: geometry.layers,

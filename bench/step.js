@@ -42,10 +42,10 @@ for (const seqLen of flags.tokens.split(',').map(Number)) {
     clipNorm: flags.clip ? 1 : null,
     ...(flags.ladder && { quantiser: { kind: 'ladder', gainRate: 0.1 } }),
   });
-  const figures = [`${seqLen} tokens: tritium ${ours.toFixed(0)} ms`];
+  const parts = [`${seqLen} tokens: tritium ${ours.toFixed(0)} ms`];
   if (flags.python) {
     const [peer] = timePeer(flags.python, GEOMETRY, { lengths: [seqLen], steps, threads });
-    figures.push(`PyTorch ${peer.toFixed(0)} ms`, `ratio ${(peer / ours).toFixed(2)}`);
+    parts.push(`PyTorch ${peer.toFixed(0)} ms`, `ratio ${(peer / ours).toFixed(2)}`);
   }
-  console.log(`${figures.join(', ')} (load ${loadavg()[0].toFixed(1)})`);
+  console.log(`${parts.join(', ')} (load ${loadavg()[0].toFixed(1)})`);
 }

@@ -1,4 +1,4 @@
-// Prints, as JSON, the most flops a second that argv[1] threads reach with operands that never leave
+// Prints, as JSON, the peak FLOP/s that argv[1] threads reach with operands that never leave
 // registers. Build it with -O2 -march=native -ffp-contract=fast -pthread.
 #include <algorithm>
 #include <chrono>
@@ -24,7 +24,7 @@ constexpr int kTries = 15;
 
 using Floats = float __attribute__((vector_size(kWidth * sizeof(float))));
 
-// Volatile, so that the compiler can neither foresee the sums nor drop them.
+// Volatile, so that the compiler can neither precompute the sums nor drop them.
 thread_local volatile float opaque = 0.5f;
 
 template <typename Step>
@@ -42,7 +42,7 @@ void runChains(Step step) {
 }
 
 template <typename Step>
-double peakOf(int threads, int flopsALane, Step step) {
+double measurePeak(int threads, int flopsPerLane, Step step) {
   double best = 0;
   for (int attempt = 0; attempt < kTries; ++attempt) {
     const auto start = std::chrono::steady_clock::now();
@@ -50,7 +50,7 @@ double peakOf(int threads, int flopsALane, Step step) {
     for (int thread = 0; thread < threads; ++thread) running.emplace_back([=] { runChains(step); });
     for (std::thread& thread : running) thread.join();
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    best = std::max(best, 1.0 * threads * kRounds * kChains * kWidth * flopsALane / taken.count());
+    best = std::max(best, 1.0 * threads * kRounds * kChains * kWidth * flopsPerLane / taken.count());
   }
   return best;
 }
@@ -59,14 +59,14 @@ double peakOf(int threads, int flopsALane, Step step) {
 
 int main(int argc, char** argv) {
   const int threads = argc > 1 ? std::atoi(argv[1]) : 1;
-  std::printf("{\"f32\": %.0f", peakOf(threads, 2, [](Floats sum, Floats x) { return sum * x + x; }));
+  std::printf("{\"f32\": %.0f", measurePeak(threads, 2, [](Floats sum, Floats x) { return sum * x + x; }));
 #if defined(__AVX512VNNI__)
   // In assembly, since GCC copies each sum on its way into and out of the intrinsic.
   const auto dot = [](Floats sum, Floats x) {
     asm("vpdpbusd %1, %1, %0" : "+v"(sum) : "v"(x));
     return sum;
   };
-  std::printf(", \"int8\": %.0f", peakOf(threads, 8, dot));
+  std::printf(", \"int8\": %.0f", measurePeak(threads, 8, dot));
 #endif
   std::printf("}\n");
 }

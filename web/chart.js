@@ -1,14 +1,14 @@
-/** One chart on the page: what it shows, and how a reader changes that. */
+/** One interactive chart: its drawing, zoom, toggles and tooltip. */
 import uPlot from 'uplot';
 import { linear, LOGARITHMIC } from './heights.js';
 import { UNITS } from './labels.js';
 import { paintMarks } from './marks.js';
-import { colourName, plotOptions, SERIES_A_LINE } from './plot-options.js';
+import { colourName, plotOptions, SERIES_PER_LINE } from './plot-options.js';
 import { bucketed } from './points.js';
 /** @import { ChartData, Line } from '../src/views/report/chart-data.js' */
 /** @import { Column, Points, Range } from './points.js' */
 
-const PIXELS_A_BUCKET = { plain: 1.5, smooth: 16 };
+const PIXELS_PER_BUCKET = { plain: 1.5, smooth: 16 };
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -54,7 +54,7 @@ export class Chart {
     const from = Math.min(...lines.map(({ x }) => x[0] ?? Infinity));
     const to = Math.max(...lines.map(({ x }) => x.at(-1) ?? -Infinity));
     /** @type {Range} */
-    this.range = this.whole = to > from ? { from, to } : { from: Math.max(0, from - 1), to: to + 1 };
+    this.range = this.fullRange = to > from ? { from, to } : { from: Math.max(0, from - 1), to: to + 1 };
     this.plot = this.newPlot();
     this.addControls();
     new ResizeObserver(() => this.draw()).observe(frame);
@@ -66,7 +66,7 @@ export class Chart {
     /** @type {uPlot.Hooks.Arrays} */
     const hooks = {
       draw: [(plot) => paintMarks(plot, this.data.marks, this.notFinite)],
-      setCursor: [(plot) => this.point(plot)],
+      setCursor: [(plot) => this.updateTooltip(plot)],
       setSelect: [(plot) => this.zoomToSelection(plot)],
     };
     const size = { width: this.frame.clientWidth, height: this.frame.clientHeight };
@@ -92,8 +92,8 @@ export class Chart {
     figure
       ?.querySelector('.tools')
       ?.append(this.reset, ...(this.data.kind === 'budget' ? [] : [smooth, log]));
-    this.reset.addEventListener('click', () => this.zoomTo(this.whole));
-    this.frame.addEventListener('dblclick', () => this.zoomTo(this.whole));
+    this.reset.addEventListener('click', () => this.zoomTo(this.fullRange));
+    this.frame.addEventListener('dblclick', () => this.zoomTo(this.fullRange));
     for (const key of figure?.querySelector('.legend')?.querySelectorAll('button') ?? []) {
       onToggle(key, (pressed) => {
         this.hidden[pressed ? 'delete' : 'add'](key.value);
@@ -105,20 +105,20 @@ export class Chart {
   draw() {
     const { plot, frame, range } = this;
     if (frame.clientWidth === 0) return;
-    const count = frame.clientWidth / PIXELS_A_BUCKET[this.smooth ? 'smooth' : 'plain'];
+    const count = frame.clientWidth / PIXELS_PER_BUCKET[this.smooth ? 'smooth' : 'plain'];
     const none = { x: new Float64Array(), y: new Float64Array() };
     const drawn = this.lines.map((line) => bucketed(this.hidden.has(line.label) ? none : line, range, count));
     this.notFinite = drawn.flatMap(({ notFinite }) => notFinite);
-    const extremes = drawn
-      .flatMap(({ least, most }) => [...least, ...most])
-      .map((value) => Math.abs(value ?? 0));
+    const extremes = drawn.flatMap(({ min, max }) => [...min, ...max]).map((value) => Math.abs(value ?? 0));
     this.heights = this.logarithmic ? LOGARITHMIC : linear(extremes.reduce((a, b) => Math.max(a, b), 0));
-    const raised = (/** @type {Column} */ column) =>
+    const toHeights = (/** @type {Column} */ column) =>
       column.map((value) => (value === null ? null : this.heights.of(value)));
     plot.batch(() => {
       plot.setSize({ width: frame.clientWidth, height: frame.clientHeight });
       plot.setData(
-        uPlot.join(drawn.map(({ x, mean, least, most }) => [x, raised(mean), raised(least), raised(most)])),
+        uPlot.join(
+          drawn.map(({ x, mean, min, max }) => [x, toHeights(mean), toHeights(min), toHeights(max)]),
+        ),
         false,
       );
       plot.setScale('x', { min: range.from, max: range.to });
@@ -128,7 +128,7 @@ export class Chart {
   /** @param {Range} range */
   zoomTo(range) {
     this.range = range;
-    this.reset.hidden = range === this.whole;
+    this.reset.hidden = range === this.fullRange;
     this.draw();
   }
 
@@ -144,17 +144,17 @@ export class Chart {
   }
 
   /** @param {uPlot} plot */
-  point({ cursor: { left = -1, idxs }, data, over }) {
+  updateTooltip({ cursor: { left = -1, idxs }, data, over }) {
     const units = UNITS[this.data.kind];
     const valueText = (/** @type {number | null | undefined} */ height) =>
       units.y.exact(this.heights.value(height ?? 0));
     const rows = this.lines.toReversed().flatMap((line) => {
-      const series = SERIES_A_LINE * this.lines.indexOf(line) + 1;
-      const [x, mean, least, most] = [0, series, series + 1, series + 2].map(
+      const series = SERIES_PER_LINE * this.lines.indexOf(line) + 1;
+      const [x, mean, min, max] = [0, series, series + 1, series + 2].map(
         (column) => data[column]?.[idxs?.[series] ?? -1],
       );
       if (typeof x !== 'number' || typeof mean !== 'number') return [];
-      const spread = least === most ? '' : `: mean, between ${valueText(least)} and ${valueText(most)}`;
+      const spread = min === max ? '' : `: mean, between ${valueText(min)} and ${valueText(max)}`;
       const row = element('div', {});
       row.append(
         element('span', { className: `key ${colourName(line)}`, textContent: line.label }),

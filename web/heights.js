@@ -1,10 +1,10 @@
 /**
- * Turns values into the heights that uPlot draws, and back. Its own axes give up beyond 17 digits,
- * which a loss that diverges soon passes.
+ * Maps values to the y coordinates that uPlot draws, and back. uPlot's own axes fail beyond 17 digits,
+ * which a diverging loss soon exceeds.
  */
 
 /**
- * `round` moves a tick to the nearest height whose value reads well.
+ * `of` maps a value to its height, and `value` is the inverse. `round` moves a tick to a round value.
  * @typedef {object} Heights
  * @property {(value: number) => number} of
  * @property {(height: number) => number} value
@@ -22,11 +22,11 @@ export const LOGARITHMIC = {
 };
 
 /**
- * @param {number} largest
+ * @param {number} absMax
  * @returns {Heights}
  */
-export function linear(largest) {
-  const isExtreme = largest > 1e12 || (largest > 1e-300 && largest < 1e-6);
-  const unit = isExtreme ? 10 ** Math.floor(Math.log10(largest)) : 1;
+export function linear(absMax) {
+  const isExtreme = absMax > 1e12 || (absMax > 1e-300 && absMax < 1e-6);
+  const unit = isExtreme ? 10 ** Math.floor(Math.log10(absMax)) : 1;
   return { of: (value) => value / unit, value: (height) => height * unit, round: (height) => height };
 }

@@ -1,4 +1,4 @@
-/** How each kind of chart writes its numbers. */
+/** Number formats for the ticks and tooltips of each kind of chart. */
 /** @import { ChartData } from '../src/views/report/chart-data.js' */
 
 /** @typedef {{ tick: (value: number) => string, exact: (value: number) => string, steps?: number[] }} Unit */
@@ -33,7 +33,7 @@ function durationText(seconds) {
 }
 
 /** @param {string} noun */
-function counting(noun) {
+function countUnit(noun) {
   return {
     tick: (/** @type {number} */ value) => compact.format(value),
     exact: (/** @type {number} */ value) => `${noun} ${value.toLocaleString('en')}`,
@@ -42,15 +42,15 @@ function counting(noun) {
 }
 
 /** @type {Unit} */
-const MEASURE = {
+const METRIC_UNIT = {
   tick: (value) => numberText(value, Math.abs(value) < 1e4 ? plain : compact),
   exact: (value) => numberText(value),
 };
 
 /** @type {Record<ChartData['kind'], { x: Unit, y: Unit }>} */
 export const UNITS = {
-  step: { x: counting('step'), y: MEASURE },
-  report: { x: counting('report'), y: MEASURE },
+  step: { x: countUnit('step'), y: METRIC_UNIT },
+  report: { x: countUnit('report'), y: METRIC_UNIT },
   budget: {
     x: {
       tick: (ms) => durationText(ms / 1000),

@@ -1,4 +1,4 @@
-/** Draws a report's charts. One inside a folded part waits until that is opened. */
+/** Draws a report's charts. A chart inside a closed <details> is drawn when that is opened. */
 import { Chart } from './chart.js';
 import { unpackPoints } from './points.js';
 /** @import { ChartData } from '../src/views/report/chart-data.js' */
@@ -6,8 +6,8 @@ import { unpackPoints } from './points.js';
 /** @param {HTMLElement} frame */
 async function startChart(frame) {
   /** @type {unknown} */
-  const given = JSON.parse(frame.closest('figure')?.querySelector('script')?.text ?? '');
-  const data = /** @type {ChartData} */ (given);
+  const parsed = JSON.parse(frame.closest('figure')?.querySelector('script')?.text ?? '');
+  const data = /** @type {ChartData} */ (parsed);
   const lines = await Promise.all(
     data.lines.map(async (line) => ({ ...line, ...(await unpackPoints(line.points)) })),
   );
@@ -22,7 +22,7 @@ for (const frame of document.querySelectorAll('.plot')) {
       frame.textContent = `This chart could not be drawn: ${String(error)}`;
     });
   };
-  const fold = frame.closest('details');
-  if (fold && !fold.open) fold.addEventListener('toggle', start, { once: true });
+  const details = frame.closest('details');
+  if (details && !details.open) details.addEventListener('toggle', start, { once: true });
   else start();
 }

@@ -1,17 +1,17 @@
-/** How uPlot is to draw a chart. Each line takes three of its series: the mean, the least and the most. */
+/** Builds a chart's uPlot options. Each line uses three series: its mean, minimum and maximum. */
 import { UNITS } from './labels.js';
-import { themed } from './marks.js';
+import { themeColour } from './marks.js';
 /** @import { ChartData, Line } from '../src/views/report/chart-data.js' */
 /** @import uPlot from 'uplot' */
 /** @import { Heights } from './heights.js' */
 /** @import { Unit } from './labels.js' */
 
-export const SERIES_A_LINE = 3;
+export const SERIES_PER_LINE = 3;
 const FONT = '12px system-ui, sans-serif';
-const MOST_DOTS = 40;
+const MAX_DOTS = 40;
 
 /** @type {uPlot.Scale} */
-const FROM_ZERO = { range: (_plot, _least, most) => [0, 1.05 * most || 1] };
+const FROM_ZERO = { range: (_plot, _min, max) => [0, 1.05 * max || 1] };
 
 /** @param {Line} line */
 export function colourName({ colour }) {
@@ -22,11 +22,11 @@ export function colourName({ colour }) {
  * @param {Unit} unit
  * @returns {uPlot.Axis}
  */
-function axisOf({ tick, steps }) {
+function axisOptions({ tick, steps }) {
   return {
     font: FONT,
-    stroke: () => themed('muted'),
-    grid: { stroke: () => themed('grid'), width: 1 },
+    stroke: () => themeColour('muted'),
+    grid: { stroke: () => themeColour('grid'), width: 1 },
     ticks: { show: false },
     values: (_plot, ticks) => ticks.map(tick),
     ...(steps && { incrs: steps }),
@@ -44,11 +44,11 @@ const widthOfLabels = (_plot, labels) =>
  */
 function heightAxis(unit, heights) {
   return {
-    ...axisOf({ ...unit, tick: (height) => unit.tick(heights().value(height)) }),
+    ...axisOptions({ ...unit, tick: (height) => unit.tick(heights().value(height)) }),
     size: widthOfLabels,
-    splits: (_plot, _axis, least, most, spacing) => {
-      const first = Math.ceil(least / spacing - 1e-9);
-      const length = Math.floor(most / spacing + 1e-9) - first + 1;
+    splits: (_plot, _axis, min, max, spacing) => {
+      const first = Math.ceil(min / spacing - 1e-9);
+      const length = Math.floor(max / spacing + 1e-9) - first + 1;
       return Array.from({ length }, (_, index) => heights().round((first + index) * spacing, spacing));
     },
   };
@@ -59,14 +59,14 @@ function heightAxis(unit, heights) {
  * @param {boolean} isBudget
  * @returns {uPlot.Series[]}
  */
-function seriesOf(line, isBudget) {
-  const stroke = () => themed(colourName(line));
+function lineSeries(line, isBudget) {
+  const stroke = () => themeColour(colourName(line));
   /** @type {uPlot.Series.Points.Show} */
   const isSparse = (plot, index) =>
-    !isBudget && (plot.data[index] ?? []).filter(Number.isFinite).length <= MOST_DOTS;
+    !isBudget && (plot.data[index] ?? []).filter(Number.isFinite).length <= MAX_DOTS;
   // A lone spike has no area, so the band needs an outline to show it.
   const edge = { stroke: () => `${stroke()}50`, width: 1, pxAlign: false, points: { show: false } };
-  // Steps that were redone exactly would otherwise hide behind their repetition.
+  // Superseded lines are wider, or an exact rerun of the same steps would hide them.
   const width = line.colour === null ? 4 : 1.6;
   const fill = isBudget ? () => `${stroke()}18` : undefined;
   return [
@@ -90,18 +90,18 @@ export function plotOptions(kind, lines, heights) {
       x: { time: false, auto: false },
       y: kind === 'budget' ? FROM_ZERO : {},
     },
-    axes: [{ ...axisOf(UNITS[kind].x), size: 28, space: 80 }, heightAxis(UNITS[kind].y, heights)],
-    series: [{}, ...lines.flatMap((line) => seriesOf(line, kind === 'budget'))],
+    axes: [{ ...axisOptions(UNITS[kind].x), size: 28, space: 80 }, heightAxis(UNITS[kind].y, heights)],
+    series: [{}, ...lines.flatMap((line) => lineSeries(line, kind === 'budget'))],
     bands: lines.map((line, index) => ({
-      series: [SERIES_A_LINE * index + 3, SERIES_A_LINE * index + 2],
-      fill: () => `${themed(colourName(line))}30`,
+      series: [SERIES_PER_LINE * index + 3, SERIES_PER_LINE * index + 2],
+      fill: () => `${themeColour(colourName(line))}30`,
     })),
     cursor: {
       y: false,
       drag: { setScale: false, dist: 4 },
       bind: { dblclick: () => null },
       hover: { prox: 40, skip: [undefined, null] },
-      points: { size: (_plot, index) => (index % SERIES_A_LINE === 1 ? 7 : 0) },
+      points: { size: (_plot, index) => (index % SERIES_PER_LINE === 1 ? 7 : 0) },
     },
   };
 }

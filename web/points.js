@@ -1,9 +1,9 @@
-/** A line's points, and what is drawn of them. However many they are, a chart draws about one a pixel. */
+/** Decodes a line's points, and downsamples them to about one bucket per pixel. */
 
 /** @typedef {{ x: Float64Array, y: Float64Array }} Points */
 /** @typedef {{ from: number, to: number }} Range */
 /** @typedef {(number | null)[]} Column */
-/** @typedef {{ x: number[], mean: Column, least: Column, most: Column, notFinite: number[] }} Buckets */
+/** @typedef {{ x: number[], mean: Column, min: Column, max: Column, notFinite: number[] }} Buckets */
 
 /**
  * @param {string} packed
@@ -41,26 +41,26 @@ function countBefore(sorted, isBefore) {
  * @param {number} end
  */
 function addBucket(buckets, { x, y }, first, end) {
-  let [sum, finite, least, most] = [0, 0, Infinity, -Infinity];
+  let [sum, finite, min, max] = [0, 0, Infinity, -Infinity];
   for (let index = first; index < end; index++) {
     const value = y[index] ?? NaN;
     if (!Number.isFinite(value)) continue;
     sum += value / (end - first);
     finite++;
-    if (value < least) least = value;
-    if (value > most) most = value;
+    if (value < min) min = value;
+    if (value > max) max = value;
   }
   const middle = x[(first + end) >>> 1] ?? 0;
   buckets.x.push(middle);
-  buckets.mean.push(finite > 0 ? Math.min(most, Math.max(least, sum * ((end - first) / finite))) : null);
-  buckets.least.push(finite > 0 ? least : null);
-  buckets.most.push(finite > 0 ? most : null);
+  buckets.mean.push(finite > 0 ? Math.min(max, Math.max(min, sum * ((end - first) / finite))) : null);
+  buckets.min.push(finite > 0 ? min : null);
+  buckets.max.push(finite > 0 ? max : null);
   if (finite < end - first) buckets.notFinite.push(middle);
 }
 
 /**
- * The points in a range, in about `count` buckets, or one for each x where that is fewer. The point
- * beyond each end comes too, so that the line reaches the edge.
+ * Groups the points in a range into about `count` buckets, or one per x if that is fewer. The point
+ * just outside each end is included, so that the line reaches the edge.
  * @param {Points} points
  * @param {Range} range
  * @param {number} count
@@ -70,7 +70,7 @@ export function bucketed(points, { from, to }, count) {
   const [start, stop] = [countBefore(x, (value) => value < from), countBefore(x, (value) => value <= to)];
   const width = stop - start > count ? (to - from) / count : 0;
   /** @type {Buckets} */
-  const buckets = { x: [], mean: [], least: [], most: [], notFinite: [] };
+  const buckets = { x: [], mean: [], min: [], max: [], notFinite: [] };
   if (start > 0 && start < x.length) addBucket(buckets, points, start - 1, start);
   for (let first = start; first < stop;) {
     const last = Math.min(to, (x[first] ?? 0) + width);

@@ -13,7 +13,7 @@ export const GEOMETRIES = {
   '1.7B': { layers: 24, hidden: 2048, intermediate: 8192, vocab: 49152, heads: 32, kvHeads: 32, headDim: 64 },
 };
 
-function configOf(geometry) {
+function transformersConfig(geometry) {
   return {
     model_type: 'llama',
     num_hidden_layers: geometry.layers,
@@ -29,20 +29,20 @@ function configOf(geometry) {
   };
 }
 
-function normsOf({ layers }) {
+function normNames({ layers }) {
   const perLayer = Array.from({ length: layers }, (_, layer) =>
     ['input_layernorm', 'post_attention_layernorm'].map((name) => `model.layers.${layer}.${name}.weight`),
   );
   return [...perLayer.flat(), 'model.norm.weight'];
 }
 
-/** In bf16. Each matrix is a different stretch of one run of noise. */
+/** Writes a bf16 model. Each matrix is a different slice of one buffer of noise. */
 export function writeModelFolder(folder, geometry) {
   const noise = uniform('bench', geometry.vocab * geometry.hidden).map((value) => value / 32);
   const pool = new Uint16Array(new Uint32Array(noise.buffer).map((bits) => bits >>> 16));
   const ones = new Uint16Array(geometry.hidden).fill(BF16_ONE);
   const tensors = [
-    ...normsOf(geometry).map((name) => ({ name, shape: [geometry.hidden], values: ones })),
+    ...normNames(geometry).map((name) => ({ name, shape: [geometry.hidden], values: ones })),
     ...matricesOf({ ...geometry, tiedHead: true }).map(({ name, rows, cols }, index) => {
       const start = (index * 100_003) % (pool.length - rows * cols + 1);
       return { name, shape: [rows, cols], values: pool.subarray(start, start + rows * cols) };
@@ -59,7 +59,7 @@ export function writeModelFolder(folder, geometry) {
   const weights = join(folder, 'model.safetensors');
   writeFileSync(weights, Buffer.concat([bytesOf(BigUint64Array.of(BigInt(header.length))), header]));
   for (const { values } of tensors) appendFileSync(weights, bytesOf(values));
-  writeFileSync(join(folder, 'config.json'), JSON.stringify(configOf(geometry)));
+  writeFileSync(join(folder, 'config.json'), JSON.stringify(transformersConfig(geometry)));
   copyFileSync(join(EXAMPLE, 'teacher/tokenizer.json'), join(folder, 'tokenizer.json'));
   return folder;
 }

@@ -1,4 +1,4 @@
-/** Each part runs campaigns as a user would, and returns its figures or throws. */
+/** Each part runs campaigns as a user would, and returns its results or throws. */
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -7,11 +7,11 @@ import { generatedTokens } from '../../test/engine/support/models.js';
 import { EXAMPLE } from './models.js';
 
 const WINDOWS = 8;
-const PATIENCE_MS = 600_000;
+const TIMEOUT_MS = 600_000;
 const RUN = ['campaign', 'run', '--config', 'campaign.json'];
 
 /** Corpora and a teacher cache, made once for all the campaigns that share them. */
-function inputsOf(bench, size, tokens, teacher) {
+function sharedInputs(bench, size, tokens, teacher) {
   return bench.once(`inputs ${size} ${tokens} ${teacher}`, async () => {
     const box = bench.sandbox();
     const { vocab } = bench.geometry(size);
@@ -41,13 +41,13 @@ async function campaign(bench, { size = 'small', tokens, teacher = 'sparse', ...
     keep_checkpoints: 1,
     adam: { lr: 1e-4 },
   };
-  const inputs = await inputsOf(bench, size, tokens, teacher);
+  const inputs = await sharedInputs(bench, size, tokens, teacher);
   const settings = { ...inputs, ...outputs, ...training, ...bench.engineKeys, ...config };
   writeFileSync(box.path('campaign.json'), JSON.stringify(settings));
   return box;
 }
 
-function figuresOf(report) {
+function summarise(report) {
   const times = report.step_timings.map((timing) => timing.training_elapsed_ms_excluding_checkpoint);
   const sorted = times.slice(1).sort((left, right) => left - right);
   const gigabytes = (bytes) => bytes && Number((bytes / 1e9).toFixed(2));
@@ -68,7 +68,7 @@ async function verified(box, report) {
   await box.json('verify');
   const stage_seconds = Object.fromEntries(box.status().stages.map(({ name, seconds }) => [name, seconds]));
   await box.remove();
-  return { ...figuresOf(report), package_id: report.artifact.package_id, stage_seconds };
+  return { ...summarise(report), package_id: report.artifact.package_id, stage_seconds };
 }
 
 async function timed(bench, config) {
@@ -85,7 +85,7 @@ async function killedAndResumed(bench, config) {
   const disturb = async () => {
     const { child } = box.start(RUN);
     const isDue = () => child.exitCode !== null || box.exists('checkpoints/manifest.tdcp');
-    await until(isDue, 'a checkpoint', PATIENCE_MS);
+    await until(isDue, 'a checkpoint', TIMEOUT_MS);
     await box.killEverything();
     return box.json(...RUN);
   };
@@ -97,7 +97,7 @@ async function killedAndResumed(bench, config) {
   return { resumed_from_step: report.resumed_from_step, ...(await verified(box, report)) };
 }
 
-/** It is cancelled once its one checkpoint is sealed, and that is deleted. */
+/** Trains the large model until its only checkpoint is sealed, then cancels the run and deletes the files. */
 async function large(bench, policy) {
   const config = { size: 'large', tokens: bench.tokens.at(-1), steps: 12, packed_compute: 'fast' };
   const box = await campaign(bench, { ...config, state_policy: policy });
@@ -109,20 +109,20 @@ async function large(bench, policy) {
   try {
     const { child, output } = box.start(RUN);
     const isTrained = () => box.status()?.stages.find(({ name }) => name === 'train').state === 'sealed';
-    await until(() => child.exitCode !== null || isTrained(), 'training', PATIENCE_MS);
+    await until(() => child.exitCode !== null || isTrained(), 'training', TIMEOUT_MS);
     assert.ok(isTrained(), output.stderr);
     await box.tritium('cancel', box.status().id);
     const [{ data }] = box.events('checkpoint.saved');
-    return { ...figuresOf(JSON.parse(box.read('report.json'))), checkpoint: data.files[0].digest };
+    return { ...summarise(JSON.parse(box.read('report.json'))), checkpoint: data.files[0].digest };
   } finally {
     await box.remove();
   }
 }
 
-/** Twice, since calibration too must give the same bits. */
+/** Runs `distill` twice, to check that calibration is also reproducible bit for bit. */
 async function distilled(bench) {
   const text = bench.text ?? join(EXAMPLE, 'moby-dick.txt');
-  const words = [
+  const args = [
     'distill',
     await bench.model('small'),
     '--text',
@@ -132,20 +132,20 @@ async function distilled(bench) {
     ...bench.distillFlags,
   ];
   const [box, again] = [bench.sandbox(), bench.sandbox()];
-  const [{ artifact, evaluation }, repeated] = await Promise.all([box.json(...words), again.json(...words)]);
+  const [{ artifact, evaluation }, repeated] = await Promise.all([box.json(...args), again.json(...args)]);
   await again.remove();
   const report = JSON.parse(box.read('out/report.json'));
   const perplexities = [evaluation.source_fp_perplexity, evaluation.perplexity];
-  const figures = { engine: report.engine.name, perplexities, ...(await verified(box, report)) };
+  const results = { engine: report.engine.name, perplexities, ...(await verified(box, report)) };
   assert.equal(
     repeated.artifact.package_id,
     artifact.package_id,
-    `two packages differ: ${JSON.stringify(figures)}`,
+    `two packages differ: ${JSON.stringify(results)}`,
   );
-  return figures;
+  return results;
 }
 
-export function partsOf(bench) {
+export function benchmarkParts(bench) {
   const timings = ['sparse', 'dense'].flatMap((teacher) =>
     ['exact', 'fast'].flatMap((mode) =>
       bench.tokens.map((tokens) => ({

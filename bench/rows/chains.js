@@ -1,8 +1,8 @@
-import { figure, milliseconds, seconds } from '../support/figures.js';
+import { measurement, milliseconds, seconds } from '../support/measurements.js';
 import { dvcFolder, DVC, snakemake, SNAKEMAKE } from '../support/pipelines.js';
-import { inTurns, timed, tritium } from '../support/timing.js';
+import { interleavedMedians, timed, tritium } from '../support/timing.js';
 
-/** Each link copies the file of the one before it. */
+/** Returns a chain of stages, each of which copies the previous stage's file. */
 function links(length) {
   return Array.from({ length }, (_, index) => {
     const [input, output] = [index > 0 ? `f${index - 1}` : undefined, `f${index}`];
@@ -38,22 +38,22 @@ function runShell(box, chain, folder) {
   return timed(box, ['sh', '-e', 'chain.sh'], { cwd: box.path(folder) });
 }
 
-async function besidePeers(bench) {
+async function compareWithPeers(bench) {
   const box = bench.sandbox();
   const chain = links(bench.small ? 10 : 100);
   await box.daemon();
-  const times = await inTurns(5, {
+  const times = await interleavedMedians(5, {
     ours: (round) => runTritium(box, chain, `tritium-${round}`),
     snakemake: (round) => runSnakemake(box, chain, `snakemake-${round}`),
     shell: (round) => runShell(box, chain, `shell-${round}`),
   });
   const dvc = await runDvc(box, chain);
-  const beside = (name, value, reach) =>
-    figure({
+  const beside = (name, value, target) =>
+    measurement({
       work: `Chain of ${chain.length} stages`,
       ours: seconds(times.ours),
       beside: { name, ...seconds(value) },
-      reach,
+      target,
     });
   return [
     beside(`Snakemake ${SNAKEMAKE}`, times.snakemake, { faster: 2.5 }),
@@ -62,25 +62,25 @@ async function besidePeers(bench) {
   ];
 }
 
-async function besideItself(bench) {
+async function compareLengths(bench) {
   const box = bench.sandbox();
   const [short, long] = bench.small ? [10, 100] : [100, 1000];
   await box.daemon();
-  const times = await inTurns(3, {
+  const times = await interleavedMedians(3, {
     short: (round) => runTritium(box, links(short), `short-${round}`),
     long: (round) => runTritium(box, links(long), `long-${round}`),
   });
   return [
-    figure({
+    measurement({
       work: `A stage in a chain of ${long.toLocaleString('en-US')}`,
       ours: milliseconds((1000 * times.long) / long),
       beside: { name: `in a chain of ${short}`, ...milliseconds((1000 * times.short) / short) },
-      reach: { within: 1.2 },
+      target: { within: 1.2 },
     }),
   ];
 }
 
 export const rows = [
-  { name: 'chain', about: '100 trivial stages, beside Snakemake, DVC and sh', measure: besidePeers },
-  { name: 'long-chain', about: '1,000 trivial stages, beside 100', measure: besideItself },
+  { name: 'chain', about: '100 trivial stages, beside Snakemake, DVC and sh', measure: compareWithPeers },
+  { name: 'long-chain', about: '1,000 trivial stages, beside 100', measure: compareLengths },
 ];

@@ -4,15 +4,15 @@ import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js
 import { locateModel } from '../../dist/recipes/campaign/model/hub.js';
 import { generatedTokens, matricesOf } from '../../test/engine/support/models.js';
 import { GEOMETRY, timeEngine, timePeer, writeStepModel } from '../step-timing.js';
-import { figure, megabytes, milliseconds, seconds } from '../support/figures.js';
+import { measurement, megabytes, milliseconds, seconds } from '../support/measurements.js';
 import { cratePeer, pythonPeer } from '../support/peers.js';
-import { inTurns, timed, tritium } from '../support/timing.js';
+import { interleavedMedians, timed, tritium } from '../support/timing.js';
 
 const MODEL = 'HuggingFaceTB/SmolLM2-135M';
-/** Its later releases need Rust 1.96. */
+/** Later releases of this crate need Rust 1.96. */
 const UPSTREAM = ['tritium-cli', '1.1.0-rc.0'];
 const STEPS = 3;
-const STEP_AIMS = [
+const STEP_TARGETS = [
   { compute: 'exact', seqLen: 32, faster: 4 },
   { compute: 'exact', seqLen: 128, faster: 2.5 },
   { compute: 'exact', seqLen: 512, faster: 1.6 },
@@ -30,15 +30,15 @@ function weightCount(architecture) {
   return matricesOf(architecture).reduce((total, { rows, cols }) => total + rows * cols, 0);
 }
 
-/** Flops a second in `f32`, and in `int8` where the processor has it. */
+/** Measures peak FLOP/s in `f32`, and in `int8` if the CPU supports it. */
 async function peakFlops(box, threads) {
   const flags = ['-O2', '-std=c++17', '-march=native', '-ffp-contract=fast', '-pthread', '-o', 'peak'];
   await timed(box, ['c++', ...flags, join(import.meta.dirname, '../step_peak.cc')]);
   return JSON.parse((await timed(box, [box.path('peak'), String(threads)])).stdout);
 }
 
-/** Six flops a weight and token, and in attention twelve for each element of a query and key that it sees. */
-function leastMilliseconds(architecture, { compute, seqLen }, { f32, int8 = f32 }) {
+/** A step's time at peak: 6 FLOPs per weight and token, and 12 per head element of each query-key pair. */
+function lowerBoundMs(architecture, { compute, seqLen }, { f32, int8 = f32 }) {
   const { layers, heads, headDim } = architecture;
   const weights = 6 * weightCount(architecture) * seqLen;
   const attention = (12 * layers * heads * headDim * seqLen * (seqLen + 1)) / 2;
@@ -50,34 +50,34 @@ async function measureSteps(bench) {
   const source = writeStepModel(geometry);
   const engine = createNativeEngine();
   const { threads } = await engine.identify();
-  const lengths = [...new Set(STEP_AIMS.map(({ seqLen }) => seqLen))];
+  const lengths = [...new Set(STEP_TARGETS.map(({ seqLen }) => seqLen))];
   const peer = timePeer(python(), geometry, { lengths, steps: STEPS, threads });
   const peak = await peakFlops(bench.sandbox(), threads);
 
-  const figures = [];
-  for (const { faster, ...settings } of STEP_AIMS) {
+  const measurements = [];
+  for (const { faster, ...settings } of STEP_TARGETS) {
     const work = `Training step, \`${settings.compute}\`, ${settings.seqLen} tokens`;
     const ours = milliseconds(await timeEngine(engine, source, { ...settings, steps: STEPS }));
     const eager = { name: 'PyTorch eager', ...milliseconds(peer[lengths.indexOf(settings.seqLen)]) };
-    const least = milliseconds(leastMilliseconds(source.architecture, settings, peak));
-    figures.push(
-      figure({ work, ours, beside: eager, reach: { faster } }),
-      figure({ work, ours, beside: { name: 'its products at the peak', ...least }, peak }),
+    const bound = milliseconds(lowerBoundMs(source.architecture, settings, peak));
+    measurements.push(
+      measurement({ work, ours, beside: eager, target: { faster } }),
+      measurement({ work, ours, beside: { name: 'its products at the peak', ...bound }, peak }),
     );
     if (settings.seqLen < 512 || threads === 1) continue;
     const alone = await timeEngine(createNativeEngine({ threads: 1 }), source, { ...settings, steps: 2 });
-    figures.push(
-      figure({
+    measurements.push(
+      measurement({
         work: `${work}, on 1 thread`,
         ours: milliseconds(alone),
         beside: { name: `${threads} threads`, ...ours },
       }),
     );
   }
-  return figures;
+  return measurements;
 }
 
-/** Writes a corpus of generated tokens, and gives the flags that every maker of its cache takes. */
+/** Writes a corpus of generated tokens, and returns the flags that all the cache-writing commands share. */
 async function cacheFlags(box, tokens) {
   const model = await locateModel(MODEL, () => {});
   box.write('corpus.json', generatedTokens(GEOMETRY.vocab, tokens));
@@ -115,7 +115,7 @@ async function measureMemory(bench) {
     checkpoint_every: steps,
   });
 
-  // The kernel keeps each process's own peak, so a sample misses only what comes after the last one.
+  // The kernel keeps each process's own peak, so sampling misses only growth after the last sample.
   let peak = 0;
   const sample = () => box.processes().reduce((total, { pid }) => total + peakResidentBytes(pid), 0);
   const sampling = setInterval(() => (peak = Math.max(peak, sample())), 100);
@@ -123,14 +123,14 @@ async function measureMemory(bench) {
     .json('campaign', 'run', '--config', 'campaign.json')
     .finally(() => clearInterval(sampling));
   return [
-    figure({
+    measurement({
       work: `Peak memory of a campaign's processes together, ${WINDOW} tokens`,
       ours: megabytes(peak),
       beside: {
         name: 'masters and moments',
         ...megabytes(12 * weightCount({ ...GEOMETRY, tiedHead: true })),
       },
-      reach: { within: 1.5 },
+      target: { within: 1.5 },
       trainingWorker: megabytes(report.measured_peak_memory_bytes),
     }),
   ];
@@ -143,7 +143,7 @@ function lastProbabilities(path) {
   return row;
 }
 
-/** `campaign teacher-cache` beside a command that takes the same flags, and must give the same probabilities. */
+/** Times `campaign teacher-cache` against a command with the same flags, and checks that they agree. */
 async function measureCache(bench, { name, command, rounds }) {
   const box = bench.sandbox();
   const tokens = bench.small ? WINDOW : 2048;
@@ -152,7 +152,7 @@ async function measureCache(bench, { name, command, rounds }) {
     rmSync(box.path(output), { force: true });
     return timed(box, [...maker, ...flags, '--output', output]);
   };
-  const { ours, peer } = await inTurns(bench.small ? 1 : rounds, {
+  const { ours, peer } = await interleavedMedians(bench.small ? 1 : rounds, {
     ours: into('ours', tritium('campaign', 'teacher-cache', '--engine', 'native')),
     peer: into('peer', command),
   });
@@ -161,11 +161,11 @@ async function measureCache(bench, { name, command, rounds }) {
   if (!(distance < 1e-3))
     throw new Error(`the last token's probabilities are ${distance} from those of ${name}`);
   return [
-    figure({
+    measurement({
       work: `\`campaign teacher-cache\`, ${tokens.toLocaleString('en-US')} tokens`,
       ours: seconds(ours),
       beside: { name, ...seconds(peer) },
-      reach: { faster: 1.3 },
+      target: { faster: 1.3 },
     }),
   ];
 }

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { figure, megabytes } from '../support/figures.js';
+import { measurement, megabytes } from '../support/measurements.js';
 import { usageOf } from '../support/timing.js';
 
-/** The work of starting, and its garbage, is not what is measured. */
+/** Wait this long before measuring, to exclude start-up work and its garbage collection. */
 const SETTLING_MS = 10_000;
 const SAMPLES = 60;
 
@@ -11,7 +11,7 @@ const STAGES = {
   'A daemon that watches a stage': `while sleep 10; do echo '{"type": "metric", "loss": 1}' >> "$TRITIUM_EVENTS"; done`,
 };
 
-async function observe(bench, [who, run], minutes) {
+async function observe(bench, [label, run], minutes) {
   const box = bench.sandbox();
   const { pid } = (await box.daemon()).child;
   const plan = box.write('plan.json', { budget: '8h', stages: { train: { run, outputs: ['model'] } } });
@@ -22,26 +22,26 @@ async function observe(bench, [who, run], minutes) {
     await sleep((minutes * 60_000) / SAMPLES);
     samples.push(usageOf(pid));
   }
-  const share = (100 * (samples.at(-1).cpuSeconds - samples[0].cpuSeconds)) / (minutes * 60);
+  const percent = (100 * (samples.at(-1).cpuSeconds - samples[0].cpuSeconds)) / (minutes * 60);
   const resident = samples.map(({ residentBytes }) => residentBytes);
   const span = minutes < 1 ? `${minutes * 60} s` : `${minutes} min`;
   return [
-    figure({
-      work: `${who}, over ${span}`,
-      ours: { value: share, unit: '% of a core' },
-      reach: { under: 0.5 },
+    measurement({
+      work: `${label}, over ${span}`,
+      ours: { value: percent, unit: '% of a core' },
+      target: { under: 0.5 },
     }),
-    figure({
+    measurement({
       work: 'Its memory, at most',
       ours: megabytes(Math.max(...resident)),
       beside: { name: 'in the first half', ...megabytes(Math.max(...resident.slice(0, SAMPLES / 2))) },
-      reach: { under: 100 },
+      target: { under: 100 },
       residentBytes: resident,
     }),
   ];
 }
 
-function over(minutes) {
+function measureFor(minutes) {
   return async (bench) => {
     const both = Object.entries(STAGES).map((each) => observe(bench, each, bench.small ? 0.1 : minutes));
     return (await Promise.all(both)).flat();
@@ -49,6 +49,6 @@ function over(minutes) {
 }
 
 export const rows = [
-  { name: 'idle', about: 'an idle daemon, and one that watches a long stage', measure: over(0.5) },
-  { name: 'idle-hour', about: 'the same over an hour', long: true, measure: over(60) },
+  { name: 'idle', about: 'an idle daemon, and one that watches a long stage', measure: measureFor(0.5) },
+  { name: 'idle-hour', about: 'the same over an hour', long: true, measure: measureFor(60) },
 ];

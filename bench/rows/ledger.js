@@ -2,21 +2,21 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { until } from '../../test/support/sandbox.js';
-import { figure, megabytes, milliseconds, seconds } from '../support/figures.js';
+import { measurement, megabytes, milliseconds, seconds } from '../support/measurements.js';
 import { largeLedger, stopDaemon } from '../support/large-ledger.js';
-import { inTurns, metered, timed, tritium, usageOf } from '../support/timing.js';
+import { interleavedMedians, metered, timed, tritium, usageOf } from '../support/timing.js';
 
-const ROWS_A_COMMIT = 2000;
-const MOST_ROWS_COPIED = 500_000;
+const ROWS_PER_COMMIT = 2000;
+const MAX_ROWS_COPIED = 500_000;
 
-const usualSize = (bench) => (bench.small ? 100_000 : 1_000_000);
+const defaultSize = (bench) => (bench.small ? 100_000 : 1_000_000);
 const rate = (events, time) => ({ value: events / time, unit: 'events/s' });
 const counted = (events) => `${events.toLocaleString('en-US')} events`;
 
-function* pagesOf(path, most = Infinity) {
+function* readPages(path, maxRows = Infinity) {
   const db = new Database(path, { readonly: true });
-  const page = db.prepare(`SELECT seq, body, hash FROM events WHERE seq > ? LIMIT ${ROWS_A_COMMIT}`).raw();
-  for (let rows, after = 0; after < most && (rows = page.all(after)).length > 0; after += rows.length)
+  const page = db.prepare(`SELECT seq, body, hash FROM events WHERE seq > ? LIMIT ${ROWS_PER_COMMIT}`).raw();
+  for (let rows, after = 0; after < maxRows && (rows = page.all(after)).length > 0; after += rows.length)
     yield rows;
   db.close();
 }
@@ -24,12 +24,12 @@ function* pagesOf(path, most = Infinity) {
 function bareRead({ path, events }) {
   const started = performance.now();
   let read = 0;
-  for (const rows of pagesOf(path)) read += rows.length;
+  for (const rows of readPages(path)) read += rows.length;
   if (read < events) throw new Error(`only ${read} of ${events} rows were read`);
   return rate(read, (performance.now() - started) / 1000);
 }
 
-/** The same rows in commits of the same size, into a table with no index or trigger. */
+/** The baseline: writes the same rows, in commits of the same size, into a table with no index or trigger. */
 function bareAppend({ box, path }) {
   const db = new Database(join(box.root, 'bare.db'));
   db.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
@@ -37,7 +37,7 @@ function bareAppend({ box, path }) {
   const insert = db.prepare('INSERT INTO events VALUES (?, ?, ?)');
   const commit = db.transaction((rows) => rows.forEach((row) => insert.run(row)));
   let [written, time] = [0, 0];
-  for (const rows of pagesOf(path, MOST_ROWS_COPIED)) {
+  for (const rows of readPages(path, MAX_ROWS_COPIED)) {
     const started = performance.now();
     commit(rows);
     time += (performance.now() - started) / 1000;
@@ -48,49 +48,49 @@ function bareAppend({ box, path }) {
   return rate(written, time);
 }
 
-async function appends(bench, size = usualSize(bench)) {
+async function appends(bench, size = defaultSize(bench)) {
   const ledger = await largeLedger(bench, size);
   const { events, seconds: time, cpuSeconds, peakBytes } = ledger;
   return [
-    figure({
+    measurement({
       work: `Durable appends of ${counted(size)}`,
       ours: rate(events, time),
       beside: { name: 'raw SQLite at FULL', ...bareAppend(ledger) },
-      reach: { atLeast: 50_000 },
+      target: { atLeast: 50_000 },
       cpuSeconds,
     }),
-    figure({ work: "The daemon's peak memory for those", ours: megabytes(peakBytes) }),
+    measurement({ work: "The daemon's peak memory for those", ours: megabytes(peakBytes) }),
   ];
 }
 
-async function verify(bench, size = usualSize(bench)) {
+async function verify(bench, size = defaultSize(bench)) {
   const ledger = await largeLedger(bench, size);
   const command = tritium('verify', '--no-evidence', '--json');
   const { seconds: time, cpuSeconds, peakBytes, stdout } = await metered(ledger.box, command);
   return [
-    figure({
+    measurement({
       work: `\`verify\` of ${counted(size)}`,
       ours: rate(JSON.parse(stdout).signed, time),
       beside: { name: 'a bare read of the rows', ...bareRead(ledger) },
-      reach: { atLeast: 120_000 },
+      target: { atLeast: 120_000 },
       cpuSeconds,
     }),
-    figure({ work: 'Its peak memory', ours: megabytes(peakBytes), reach: { under: 256 } }),
+    measurement({ work: 'Its peak memory', ours: megabytes(peakBytes), target: { under: 256 } }),
   ];
 }
 
-async function status(bench, size = usualSize(bench)) {
+async function status(bench, size = defaultSize(bench)) {
   const { box } = await largeLedger(bench, size);
   const measured = async (how) => {
-    const { ours, node } = await inTurns(21, {
+    const { ours, node } = await interleavedMedians(21, {
       ours: () => timed(box, tritium('status')),
       node: () => timed(box, [process.execPath, '-e', '0']),
     });
-    return figure({
+    return measurement({
       work: `\`status\` on ${counted(size)}, ${how}`,
       ours: milliseconds(1000 * ours),
       beside: { name: '`node -e 0`', ...milliseconds(1000 * node) },
-      reach: { within: 3 },
+      target: { within: 3 },
     });
   };
   const alone = await measured('with no daemon');
@@ -100,7 +100,7 @@ async function status(bench, size = usualSize(bench)) {
   return [alone, served];
 }
 
-/** From a crash that took the daemon, the guard and the stage, until that stage runs again. */
+/** Kills the daemon, the guard and the stage, and times how long it takes until the stage runs again. */
 async function resumeAfterCrash(box, round) {
   const starts = `crash-${round}/starts`;
   const plan = box.write(`crash-${round}/plan.json`, {
@@ -120,28 +120,28 @@ async function resumeAfterCrash(box, round) {
   return result;
 }
 
-async function start(bench, size = usualSize(bench)) {
+async function start(bench, size = defaultSize(bench)) {
   const { box } = await largeLedger(bench, size);
   const rounds = [];
   for (const round of [0, 1, 2]) rounds.push(await resumeAfterCrash(box, round));
   const { seconds: time, cpuSeconds, peakBytes } = rounds.sort((a, b) => a.seconds - b.seconds)[1];
   return [
-    figure({
+    measurement({
       work: `Daemon start, and resuming a run, on ${counted(size)}`,
       ours: seconds(time),
-      reach: { under: 3 },
+      target: { under: 3 },
       cpuSeconds,
       peakBytes,
     }),
   ];
 }
 
-/** Beside the usual size, so that growth shows: a rate, a time or a peak should be about the same at both. */
+/** Measures at the default size and ten times that. Rates, times and peaks should barely change. */
 async function tenfold(bench) {
-  const figures = [];
+  const measurements = [];
   for (const measure of [appends, verify, status, start])
-    for (const times of [1, 10]) figures.push(...(await measure(bench, times * usualSize(bench))));
-  return figures;
+    for (const times of [1, 10]) measurements.push(...(await measure(bench, times * defaultSize(bench))));
+  return measurements;
 }
 
 export const rows = [

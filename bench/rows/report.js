@@ -1,12 +1,12 @@
 import { statSync } from 'node:fs';
 import { launchChromium, openReport } from '../../test/support/browser.js';
-import { figure, megabytes, milliseconds, seconds } from '../support/figures.js';
+import { measurement, megabytes, milliseconds, seconds } from '../support/measurements.js';
 import { median, metered, tritium } from '../support/timing.js';
 
 const ROUNDS = 21;
 
-/** One noisy loss, which compresses no better than a real one. */
-function planOf(steps) {
+/** Returns a plan that reports a noisy loss, which compresses no better than a real one. */
+function noisyLossPlan(steps) {
   const line = String.raw`{\"type\":\"metric\",\"step\":%d,\"loss\":%.17g}\n`;
   const program = `BEGIN { for (n = 1; n <= ${steps}; n++) printf "${line}", n, 1 + 40 / sqrt(n + 200) + rand() / 5 }`;
   return { stages: { train: { run: `awk '${program}' >> "$TRITIUM_EVENTS"` } } };
@@ -29,31 +29,35 @@ async function inChromium(bench, path) {
   const times = [];
   while (times.length < ROUNDS) times.push(await page.locator('#metrics .plot').evaluate(redrawMs));
   return [
-    figure({ work: 'Opening it in Chromium', ours: seconds(openedMs / 1000) }),
-    figure({ work: 'Drawing all its points again', ours: milliseconds(median(times)), reach: { under: 50 } }),
+    measurement({ work: 'Opening it in Chromium', ours: seconds(openedMs / 1000) }),
+    measurement({
+      work: 'Drawing all its points again',
+      ours: milliseconds(median(times)),
+      target: { under: 50 },
+    }),
   ];
 }
 
 async function report(bench) {
   const [box, steps] = [bench.sandbox(), bench.small ? 100_000 : 1_000_000];
-  await box.json('run', box.write('plan.json', planOf(steps)));
-  const costOf = async (work, command) => {
+  await box.json('run', box.write('plan.json', noisyLossPlan(steps)));
+  const measureCost = async (work, command) => {
     const { seconds: time, cpuSeconds, peakBytes } = await metered(box, command);
     return [
-      figure({ work, ours: seconds(time), cpuSeconds }),
-      figure({ work: 'Its peak memory', ours: megabytes(peakBytes) }),
+      measurement({ work, ours: seconds(time), cpuSeconds }),
+      measurement({ work: 'Its peak memory', ours: megabytes(peakBytes) }),
     ];
   };
   return [
-    ...(await costOf(`\`metrics\` of ${steps.toLocaleString('en-US')} steps`, [
+    ...(await measureCost(`\`metrics\` of ${steps.toLocaleString('en-US')} steps`, [
       'sh',
       '-c',
       '"$@" > metrics.csv',
       'sh',
       ...tritium('metrics', '.'),
     ])),
-    ...(await costOf('`report` of the same, with its `verify`', tritium('report', '.'))),
-    figure({ work: 'The page', ours: megabytes(statSync(box.path('report.html')).size) }),
+    ...(await measureCost('`report` of the same, with its `verify`', tritium('report', '.'))),
+    measurement({ work: 'The page', ours: megabytes(statSync(box.path('report.html')).size) }),
     ...(await inChromium(bench, box.path('report.html'))),
   ];
 }

@@ -1,12 +1,12 @@
-import { figure, seconds } from '../support/figures.js';
+import { measurement, seconds } from '../support/measurements.js';
 import { dvcFolder, DVC } from '../support/pipelines.js';
-import { inTurns, timed, tritium } from '../support/timing.js';
+import { interleavedMedians, timed, tritium } from '../support/timing.js';
 
-const FILES_IN_A_FOLDER = 1000;
+const FILES_PER_FOLDER = 1000;
 
-/** Each file holds one number, and no two are alike. */
+/** Returns a shell command that writes that many files, each with a different number. */
 function writer(files) {
-  const size = FILES_IN_A_FOLDER;
+  const size = FILES_PER_FOLDER;
   return `for n in $(seq 1 ${size} ${files}); do mkdir -p out/$n; seq $n $((n + ${size - 1})) | split -l 1 -a 3 -d - out/$n/; done; sync -f .`;
 }
 
@@ -17,13 +17,13 @@ async function measure(bench) {
   const plan = box.write('tritium/plan.json', {
     stages: { write: { run: writer(files), outputs: ['out/'] } },
   });
-  // tritium keeps no copy of an output, so DVC is spared that too.
+  // tritium keeps no copy of an output, so DVC's cache is turned off too.
   const dvc = await dvcFolder(box, 'dvc', {
     write: { cmd: writer(files), outs: [{ out: { cache: false } }] },
   });
   await timed(box, tritium('run', plan));
   await dvc('repro');
-  const { ours, peer } = await inTurns(3, {
+  const { ours, peer } = await interleavedMedians(3, {
     ours: () => timed(box, tritium('run', plan)),
     async peer() {
       const result = await dvc('repro');
@@ -32,11 +32,11 @@ async function measure(bench) {
     },
   });
   return [
-    figure({
+    measurement({
       work: `Re-running a finished plan with ${files.toLocaleString('en-US')} files`,
       ours: seconds(ours),
       beside: { name: `DVC ${DVC}`, ...seconds(peer) },
-      reach: { faster: 3 },
+      target: { faster: 3 },
     }),
   ];
 }

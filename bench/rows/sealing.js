@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { closeSync, fsyncSync, openSync, writeSync } from 'node:fs';
-import { figure, seconds } from '../support/figures.js';
-import { inTurns, timed } from '../support/timing.js';
+import { measurement, seconds } from '../support/measurements.js';
+import { interleavedMedians, timed } from '../support/timing.js';
 
 const FILES = 4;
 const MEBIBYTE = 2 ** 20;
@@ -13,7 +13,7 @@ function writeNoise(path, mebibytes) {
   closeSync(fd);
 }
 
-/** The stage only links files that are already on the disk and in the page cache, so nearly all is sealing. */
+/** The stage only links files that are on disk and in the page cache, so nearly all the time is sealing. */
 async function seal(box, names, round) {
   const plan = box.write(`${round}/plan.json`, {
     stages: {
@@ -31,17 +31,17 @@ async function measure(bench) {
   const names = Array.from({ length: FILES }, (_, index) => `shard-${index}`);
   for (const name of names) writeNoise(box.path(name), mebibytes / FILES);
   await box.daemon();
-  const { ours, peer } = await inTurns(5, {
+  const { ours, peer } = await interleavedMedians(5, {
     ours: (round) => seal(box, names, round),
     peer: () => timed(box, ['b3sum', ...names]),
   });
   const { stdout: version } = await timed(box, ['b3sum', '--version']);
   return [
-    figure({
+    measurement({
       work: `Sealing ${mebibytes / 1024} GiB in ${FILES} files`,
       ours: seconds(ours),
       beside: { name: version.trim(), ...seconds(peer) },
-      reach: { within: 1.2 },
+      target: { within: 1.2 },
     }),
   ];
 }

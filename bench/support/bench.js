@@ -1,6 +1,6 @@
 import { Sandbox } from '../../test/support/sandbox.js';
 
-/** What a row is handed. It removes the folders, and ends the processes, that the row leaves. */
+/** The context that each row receives. It cleans up the row's folders and processes afterwards. */
 export class Bench {
   #rowTeardowns = [];
   #runTeardowns = [];
@@ -10,7 +10,7 @@ export class Bench {
     this.small = small;
   }
 
-  /** As a test's, so a Bench can be given to the tests' own sandboxes. It runs when the row ends. */
+  /** Registers an action for the end of the row. Test sandboxes call it as they do `t.teardown`. */
   teardown(action) {
     this.#rowTeardowns.push(action);
   }
@@ -27,7 +27,7 @@ export class Bench {
     return this.#shared.get(key);
   }
 
-  async during(measure) {
+  async runRow(measure) {
     try {
       return await measure(this);
     } finally {

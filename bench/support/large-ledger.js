@@ -4,18 +4,18 @@ import { until } from '../../test/support/sandbox.js';
 import { usageOf } from './timing.js';
 
 const STAGES = 4;
-const LINES_IN_THE_FILE = 12_500;
+const LINES_PER_FILE = 12_500;
 
 function metricLines() {
-  return Array.from({ length: LINES_IN_THE_FILE }, (_, step) => {
-    const values = { loss: 1 + 4 / Math.sqrt(step + 2), lr: 3e-4 * Math.cos(step / LINES_IN_THE_FILE) };
+  return Array.from({ length: LINES_PER_FILE }, (_, step) => {
+    const values = { loss: 1 + 4 / Math.sqrt(step + 2), lr: 3e-4 * Math.cos(step / LINES_PER_FILE) };
     return `${JSON.stringify({ type: 'metric', step, values })}\n`;
   }).join('');
 }
 
 /** Stages that all report at once, as fast as `cat` can. */
 function busyPlan(events) {
-  const run = `for n in $(seq ${events / STAGES / LINES_IN_THE_FILE}); do cat lines; done >> "$TRITIUM_EVENTS"`;
+  const run = `for n in $(seq ${events / STAGES / LINES_PER_FILE}); do cat lines; done >> "$TRITIUM_EVENTS"`;
   const stages = Array.from({ length: STAGES }, (_, index) => [`busy${index}`, { run, needs: [] }]);
   return { parallel: STAGES, stages: Object.fromEntries(stages) };
 }
@@ -39,7 +39,7 @@ async function write(box, events) {
   return { box, path: join(box.home, 'ledger.db'), events: head, seconds, ...usage };
 }
 
-/** Its sandbox and path, how many events it has, and what writing them cost the daemon. */
+/** Returns the ledger's sandbox, path and event count, and the daemon's resource use for writing it. */
 export function largeLedger(bench, events) {
   return bench.shared(`ledger of ${events}`, (box) => write(box, events));
 }

@@ -1,4 +1,4 @@
-/** Installs each peer once, into a cache folder. None is a dependency of tritium. */
+/** Installs each peer (a tool to compare against) once, into a cache. None is a dependency of tritium. */
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, rmSync, writeFileSync } from 'node:fs';
@@ -18,15 +18,15 @@ function run(command, ...args) {
   }
 }
 
-/** The folder of the peer's programs. Changing `what` installs it anew. */
-function installed(name, what, install) {
-  const folder = join(CACHE, `${name}-${createHash('sha256').update(what).digest('hex').slice(0, 8)}`);
-  const mark = join(folder, 'installed');
-  if (!existsSync(mark)) {
-    console.error(`installing ${what} in ${folder}`);
+/** Installs the peer if necessary and returns its bin folder. A different `spec` gets a new installation. */
+function installed(name, spec, install) {
+  const folder = join(CACHE, `${name}-${createHash('sha256').update(spec).digest('hex').slice(0, 8)}`);
+  const marker = join(folder, 'installed');
+  if (!existsSync(marker)) {
+    console.error(`installing ${spec} in ${folder}`);
     rmSync(folder, { recursive: true, force: true });
     install(folder);
-    writeFileSync(mark, `${what}\n`);
+    writeFileSync(marker, `${spec}\n`);
   }
   return join(folder, 'bin');
 }

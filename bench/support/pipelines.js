@@ -1,4 +1,4 @@
-/** The pipeline tools that tritium is measured beside. */
+/** The pipeline tools that tritium is compared with. */
 import { join } from 'node:path';
 import { pythonPeer } from './peers.js';
 import { timed } from './timing.js';
@@ -11,13 +11,13 @@ export function snakemake(box, folder, ...args) {
   return timed(box, [program, ...args], { cwd: box.path(folder), env: { XDG_CACHE_HOME: box.root } });
 }
 
-/** Makes a DVC project with these stages, and gives a function that runs `dvc` in it. */
+/** Makes a DVC project with these stages, and returns a function that runs `dvc` in it. */
 export async function dvcFolder(box, folder, stages) {
   const program = join(pythonPeer('dvc', [`dvc==${DVC}`]), 'dvc');
   const env = { DVC_NO_ANALYTICS: '1', DVC_SITE_CACHE_DIR: join(box.root, 'dvc'), XDG_CONFIG_HOME: box.root };
   const dvc = (...args) => timed(box, [program, ...args], { cwd: box.path(folder), env });
   box.write(`${folder}/dvc.yaml`, { stages });
-  // What `dvc init --no-scm` writes, but with its calls home turned off from the start.
+  // What `dvc init --no-scm` writes, but with analytics and update checks turned off from the start.
   box.write(`${folder}/.dvc/config`, '[core]\nno_scm = true\nanalytics = false\ncheck_update = false\n');
   await dvc('dag', '--dot');
   return dvc;

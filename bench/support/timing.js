@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { TRITIUM } from '../../test/support/sandbox.js';
 
-/** Runs a program in a sandbox, and throws unless it succeeds. It gives the seconds and the standard output. */
+/** Runs a program in a sandbox, and throws unless it succeeds. Returns its seconds and standard output. */
 export async function timed(box, [command, ...args], options) {
   const started = performance.now();
   const { status, stdout, stderr } = await box.spawn(command, args, options).done;
@@ -12,7 +12,7 @@ export async function timed(box, [command, ...args], options) {
   return { seconds, stdout };
 }
 
-/** As `timed`, with the processor time and peak memory that GNU time reports. */
+/** Like `timed`, and adds the CPU time and peak memory that GNU time reports. */
 export async function metered(box, command, options) {
   const report = join(box.root, 'time.txt');
   const result = await timed(box, ['time', '-f', '%U %S %M', '-o', report, ...command], options);
@@ -29,10 +29,10 @@ export function median(values) {
 }
 
 /**
- * The median seconds of each of `sides`, which are functions that give `{ seconds }`.
- * They take turns, so that a change in the machine's load falls on all of them.
+ * Returns the median seconds of each of `sides`, which are functions that return `{ seconds }`.
+ * The sides are interleaved, so that a change in the machine's load affects all of them.
  */
-export async function inTurns(rounds, sides) {
+export async function interleavedMedians(rounds, sides) {
   const times = Object.fromEntries(Object.keys(sides).map((name) => [name, []]));
   for (let round = 0; round < rounds; round++) {
     for (const [name, side] of Object.entries(sides)) times[name].push((await side(round)).seconds);
@@ -40,13 +40,13 @@ export async function inTurns(rounds, sides) {
   return Object.fromEntries(Object.entries(times).map(([name, all]) => [name, median(all)]));
 }
 
-const TICKS_A_SECOND = 100;
+const TICKS_PER_SECOND = 100;
 
-/** What a living process has used so far. */
+/** Returns a running process's CPU time and memory use so far. */
 export function usageOf(pid) {
   const status = readFileSync(`/proc/${pid}/status`, 'utf8');
   const bytes = (name) => 1024 * Number(new RegExp(`${name}:\\s+(\\d+)`).exec(status)[1]);
   const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1).split(' ');
-  const cpuSeconds = (Number(fields[11]) + Number(fields[12])) / TICKS_A_SECOND;
+  const cpuSeconds = (Number(fields[11]) + Number(fields[12])) / TICKS_PER_SECOND;
   return { cpuSeconds, residentBytes: bytes('VmRSS'), peakBytes: bytes('VmHWM') };
 }

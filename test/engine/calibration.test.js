@@ -21,7 +21,7 @@ async function divergence(source, model) {
   return p.reduce((total, each, index) => total + each * Math.log(each / q[index]), 0) / (4 * LENGTH);
 }
 
-/** Trained weights are far from independent. These lie near a few directions, as their activations then do. */
+/** Generates embeddings near a few directions, so that activations are correlated as in a trained model. */
 function correlatedValues(name, count) {
   const values = generatedValues(name, count);
   if (!/embed_tokens/.test(name))
@@ -33,7 +33,7 @@ for (const [family, features] of Object.entries({
   'a tied Llama': {},
   'an untied Qwen': { tiedHead: false, qkvBias: true, qkNorm: true },
 })) {
-  test(`${family} fills its bytes, and comes nearer its source with more of them`, async (t) => {
+  test(`${family} uses its byte budget, and diverges less from its source as the budget grows`, async (t) => {
     const source = writeModel({ ...GEOMETRY, ...features });
     let before = Infinity;
     for (const bits of [2.5, 3.9, 5.5]) {
@@ -75,7 +75,7 @@ test('error feedback beats plain rounding to the same planes and scales', async 
 });
 
 test('planes go to the rows that the output depends on', async (t) => {
-  // given an MLP whose first unit is heard twenty times as loudly as the others, and whose second is not
+  // given an MLP whose first unit has twenty times the others' effect on the output, and its second none
   const source = writeModel(GEOMETRY, (name, count) =>
     generatedValues(name, count).map((value, index) =>
       name.endsWith('down_proj.weight') ? value * ([4, 0][index % GEOMETRY.intermediate] ?? 0.2) : value,
@@ -88,7 +88,7 @@ test('planes go to the rows that the output depends on', async (t) => {
   t.true(planes[0] > planes[1], String(planes));
 });
 
-test('a row of zeros, and a matrix that nothing hears, stay finite', async (t) => {
+test('a row of zeros, and a matrix that has no effect on the output, stay finite', async (t) => {
   const source = writeModel(GEOMETRY, (name, count) =>
     name === 'model.layers.0.mlp.down_proj.weight' ? new Float32Array(count) : generatedValues(name, count),
   );

@@ -1,4 +1,4 @@
-/** How far `fast` may stray from `exact`, which other tests hold to PyTorch. docs/engine.md states the bounds. */
+/** Checks the error of `fast` against `exact`, within the bounds in docs/engine.md. */
 import { readdirSync } from 'node:fs';
 import { basename } from 'node:path';
 import test from 'ava';
@@ -10,7 +10,7 @@ import { generatedSteps, generatedValues, matricesOf, writeModel } from './suppo
 const FIRST_LOSS = 1e-3;
 const LATER_LOSSES = 1e-2;
 const GRADIENT = 0.15;
-/** A gradient nearer than this was not rounded to bytes on its way. */
+/** A gradient with a smaller error than this cannot have gone through int8 quantisation. */
 const ROUNDED = 1e-3;
 
 const engine = createNativeEngine();
@@ -34,7 +34,7 @@ for (const name of fixtures.map((file) => basename(file, '.json'))) {
         const student = await engine.loadStudent(source, settingsOf({ ...settings, quantiser, compute }));
         const score = await student.scoreWindow(steps[0].windows[0].tokens);
         const first = await lossesOf(student, steps.slice(0, 1));
-        // After one step, the first moment is a fixed share of the gradient.
+        // After one step, the first moment is a fixed fraction of the gradient.
         const { m } = await stateOf(student, source.architecture, gains);
         return { score, m, losses: [...first, ...(await lossesOf(student, steps.slice(1)))] };
       }
@@ -63,7 +63,7 @@ for (const name of fixtures.map((file) => basename(file, '.json'))) {
 }
 
 for (const instructionSet of instructionSets()) {
-  test(`${instructionSet}: rounding to bytes does not hide an overflow`, async (t) => {
+  test(`${instructionSet}: int8 quantisation does not hide an overflow`, async (t) => {
     const { geometry, settings } = loadFixture('qwen2-tied');
     const source = writeModel(geometry, (name, count) =>
       generatedValues(name, count).map((value) => (/gate_proj|up_proj/.test(name) ? value * 1e30 : value)),
@@ -81,7 +81,7 @@ for (const instructionSet of instructionSets()) {
     );
   });
 
-  test(`${instructionSet}: each mode names its own numerics, and only the kernels that it uses`, async (t) => {
+  test(`${instructionSet}: each mode reports its own numerics version and the kernels that it uses`, async (t) => {
     const chosen = createNativeEngine({ instructionSet });
 
     t.like(await chosen.identify('fast'), { numerics: 2, instructionSet });

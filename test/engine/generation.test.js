@@ -5,10 +5,14 @@ import { generatedTokens, TOY, writeModel, writeToyWith } from './support/models
 
 const engine = createNativeEngine({ threads: 2 });
 
-/** As the engine's score computes it from the logits of a whole pass. */
+/** The same formula that the engine's score applies to the logits of a full pass. */
 function negativeLogLikelihood(logits, target) {
-  const peak = Math.max(...logits);
-  return peak + Math.log(logits.reduce((total, logit) => total + Math.exp(logit - peak), 0)) - logits[target];
+  const maxLogit = Math.max(...logits);
+  return (
+    maxLogit +
+    Math.log(logits.reduce((total, logit) => total + Math.exp(logit - maxLogit), 0)) -
+    logits[target]
+  );
 }
 
 for (const name of ['llama-untied', 'qwen2-tied', 'qwen3-tied']) {
@@ -26,7 +30,7 @@ for (const name of ['llama-untied', 'qwen2-tied', 'qwen3-tied']) {
     assertNear(t, total, await model.scoreWindow(tokens), 1e-11);
   });
 
-  test(`${name}: no earlier call changes a bit, though the text grows, repeats, shrinks or forks`, async (t) => {
+  test(`${name}: the KV cache does not change the logits when the text grows, repeats, shrinks or forks`, async (t) => {
     const model = await engine.loadFixed(source);
     const text = generatedTokens(vocab, 300);
     const forked = text.with(40, (text[40] + 1) % vocab);
@@ -46,7 +50,7 @@ for (const name of ['llama-untied', 'qwen2-tied', 'qwen3-tied']) {
   });
 }
 
-test('generation refuses no tokens, foreign tokens, non-finite logits and a closed model', async (t) => {
+test('generation refuses no tokens, out-of-vocabulary tokens, non-finite logits and a closed model', async (t) => {
   const model = await engine.loadFixed(writeToyWith('model.norm.weight', Array(4).fill(3.4e38)));
   await assertRefused(t, model.logitsAfter([]), 'input', 'no tokens');
   await assertRefused(t, model.logitsAfter([TOY.vocab]), 'input', 'token 8');

@@ -28,7 +28,7 @@ function hexOf(floats) {
   return Array.from(new Uint32Array(Float32Array.from(floats).buffer), (bits) => bits.toString(16)).join(' ');
 }
 
-/** Exports a model whose matrices are zero but for this one row, so that the statistics are the row's. */
+/** Exports a model whose matrices are zero except for this one row, so that the statistics are the row's. */
 async function exportRow(row, planes) {
   const source = writeModel({ ...TOY, hidden: row.length }, (name, count) =>
     new Float32Array(count).map((_, index) => (name === EMBEDDING ? (row[index] ?? 0) : 0)),

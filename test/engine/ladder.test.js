@@ -1,4 +1,4 @@
-/** The ladder's two encodings, and what only its student does. */
+/** The ladder's two encodings, and the behaviour specific to ladder students. */
 import { readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import test from 'ava';
 import { createNativeEngine, instructionSets } from '../../dist/recipes/campaign/engine/native.js';
@@ -36,7 +36,7 @@ async function workedArtifact(instructionSet) {
   return { ...source, tensors: { ...source.tensors, ...tensors } };
 }
 
-test('a ladder tensor has the bytes that its definition gives by hand', async (t) => {
+test('a ladder tensor has the bytes worked out by hand from its definition', async (t) => {
   const pack = (...digits) => digits.reduce((byte, digit, place) => byte + digit * 3 ** place, 0);
   // The levels are -1 0 0 1 1 -1 0, and 13 -13 2 4 -5 0 8, whose planes plus one are these.
   const [nines, threes, ones] = [
@@ -71,7 +71,7 @@ test('every instruction set rounds a tie to even and keeps a level within its pl
   }
 });
 
-test('a start predicts as its scales times its levels do, packed or as floats', async (t) => {
+test('a ladder-start predicts like scale * level, whether it is loaded packed or as floats', async (t) => {
   const source = writeStart(RAGGED);
   const plain = writeModel(RAGGED, (name, count) => {
     const matrix = matricesOf(source.architecture).find((candidate) => candidate.name === name);
@@ -128,7 +128,7 @@ test('a large step stops masters at the ends of their range, and row gains at ze
   t.is(Math.min(...masters.subarray(gains[0].start, gains[1].start)), 0);
 });
 
-test('a scale that outgrows f16 names the step', async (t) => {
+test('a scale that overflows f16 fails with the step number', async (t) => {
   const student = await engine.loadStudent(writeStart(TOY), settings);
   await assertRefused(
     t,
@@ -172,7 +172,7 @@ const f32 = (value) => new Uint8Array(Float32Array.of(value).buffer);
 test('a ladder row of no planes is refused', refusesDamage, workedArtifact, 0, [0], 'row 0', '0 planes');
 test('a ladder row of five planes is refused', refusesDamage, workedArtifact, 1, [5], 'row 1', '5 planes');
 test(
-  'planes that need other bytes are refused',
+  'plane counts that do not match the size are refused',
   refusesDamage,
   workedArtifact,
   1,
@@ -182,8 +182,16 @@ test(
 );
 test('an infinite ladder scale is refused', refusesDamage, workedArtifact, 5, [0x7c], 'row 1', 'scale');
 test('a negative ladder scale is refused', refusesDamage, workedArtifact, 5, [0xc0], 'row 1', 'scale');
-test('a byte that is no five trits is refused', refusesDamage, workedArtifact, 8, [243], 'row 1', 'code 243');
-test('a trit past a row is refused', refusesDamage, workedArtifact, 7, [9], 'row 0', 'past its end');
+test('an invalid trit byte is refused', refusesDamage, workedArtifact, 8, [243], 'row 1', 'code 243');
+test(
+  'a trit past the end of a row is refused',
+  refusesDamage,
+  workedArtifact,
+  7,
+  [9],
+  'row 0',
+  'past its end',
+);
 test('a start scale finer than f16 is refused', refusesDamage, start, 2, f32(0.1), 'row 0', 'f16');
 test('a master beyond its planes is refused', refusesDamage, start, 10, f32(1.51), 'row 0', 'master');
 test('a NaN master is refused', refusesDamage, start, 38, f32(NaN), 'row 1', 'master');

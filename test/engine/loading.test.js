@@ -47,7 +47,7 @@ for (const [encoding, exponentBits] of Object.entries({ f16: 5, bf16: 8 })) {
     return writeModel({ ...TOY, hidden: 1, vocab: patterns.length }, valuesOf, encoding);
   }
 
-  test(`every finite ${encoding} value is widened exactly`, async (t) => {
+  test(`every finite ${encoding} value is converted to f32 exactly`, async (t) => {
     const patterns = new Uint16Array(2 ** 16)
       .map((_, bits) => bits)
       .filter((bits) => (bits & 0x7fff) < infinity);
@@ -128,7 +128,7 @@ test('each block of a salt row has its own scale and the TQ2_0 order of elements
   ]);
 });
 
-for (const [fault, offset, byte] of [
+for (const [problem, offset, byte] of [
   ['magic', 0, 0],
   ['version 2', 4, 2],
   ['plane count 3', 5, 3],
@@ -136,13 +136,13 @@ for (const [fault, offset, byte] of [
   ['code 3', 10 + 66 + 63, 0xd5],
   ['non-finite', 10 + 65, 0x7c],
 ]) {
-  test(`a salt row is refused for: ${fault}`, async (t) => {
+  test(`a salt row is refused for: ${problem}`, async (t) => {
     const { artifact } = await exported(TOY, 2);
     const { path } = artifact.tensors[QUERIES];
     const bytes = readFileSync(path);
     bytes[2 * (10 + 2 * 66) + offset] = byte;
     writeFileSync(path, bytes);
-    await assertNeverLoads(t, artifact, path, QUERIES, 'row 2', fault);
+    await assertNeverLoads(t, artifact, path, QUERIES, 'row 2', problem);
   });
 }
 
@@ -165,7 +165,7 @@ test('widening copies the rows of gate and up, and shares the columns of down', 
   );
 });
 
-test('a description that does not fit together is refused by its key', async (t) => {
+test('an invalid model description or setting is refused, and the error names its key', async (t) => {
   const source = writeModel(TOY);
   const reshaped = (changes) => ({ ...source, architecture: { ...source.architecture, ...changes } });
   const widened = (sourceIndices, shares) => ({ ...source, widening: { sourceIndices, shares } });
@@ -218,7 +218,7 @@ test('a model larger than any memory fails with its size', async (t) => {
   );
 });
 
-test('scoring refuses short windows, foreign tokens and non-finite logits', async (t) => {
+test('scoring refuses short windows, out-of-vocabulary tokens and non-finite logits', async (t) => {
   const model = await engine.loadFixed(writeModel(TOY));
   await assertRefused(t, model.scoreWindow([1]), 'input', 'at least two');
   await assertRefused(t, model.scoreWindow([1, 8]), 'input', 'token 8');

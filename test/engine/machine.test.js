@@ -1,4 +1,4 @@
-/** How the engine fits itself to the processor and the memory that it finds. */
+/** How the engine chooses its threads and instruction set, and predicts its memory use. */
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -16,7 +16,7 @@ function withVariables(t, variables) {
   t.teardown(() => (process.env = original));
 }
 
-test.serial('variables choose the threads and the instruction set, and options beat them', async (t) => {
+test.serial('variables choose the threads and the instruction set, and options override them', async (t) => {
   withVariables(t, { TRITIUM_THREADS: '5', TRITIUM_ISA: 'portable' });
   t.like(await createNativeEngine().identify(), { name: 'native', threads: 5, instructionSet: 'portable' });
   const options = { threads: 3, instructionSet: 'reference' };
@@ -75,7 +75,7 @@ const GEOMETRY = {
   headDim: 32,
 };
 
-/** Returns the peak of a fresh process that does the job. */
+/** Runs the job in a fresh process, checks its peak memory against the prediction, and returns the peak. */
 function assertBounded(t, job) {
   const program = fileURLToPath(new URL('support/measure-peak.js', import.meta.url));
   const { predicted, peak, left } = JSON.parse(

@@ -1,4 +1,4 @@
-/** Nothing about how the work is done may change a bit of its result. */
+/** Results must be bit-identical across instruction sets, thread counts, recomputation and checkpoints. */
 import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { BulkHasher } from '../../dist/platform/hashing/digest.js';
@@ -53,7 +53,7 @@ function extremeRun() {
   return { source, settings: settingsOf(settings) };
 }
 
-/** Gradients on both sides of the least value that `fast` keeps. */
+/** Gradients on both sides of the threshold below which `fast` quantises to zero. */
 function tinyRun() {
   const { geometry, settings } = loadFixture('qwen2-untied');
   const source = writeModel(geometry, (name, count) => {
@@ -84,7 +84,7 @@ const RUNS = {
   'fast ladder qwen3-untied, clipped': inFast(ladderRun('qwen3-untied', CLIPPED)),
 };
 
-/** All that can be seen of a student after it takes the steps. */
+/** Trains a student, and returns everything that can be observed of it. */
 async function outcomeOf(student, steps, { source, settings, gains }) {
   const { loss, gradientNorm } = (await resultsOf(student, steps)).at(-1);
   const state = await stateOf(student, source.architecture, gains);
@@ -175,7 +175,7 @@ test('every instruction set fits subnormal rows as a true division does', async 
   for (const [instructionSet, score] of Object.entries(scores)) t.is(score, scores.reference, instructionSet);
 });
 
-test('every depth recomputes to the same bits, whether or not its segments come out even', async (t) => {
+test('every depth recomputes to the same bits, whether or not its segments are of equal length', async (t) => {
   const { geometry, settings } = loadFixture('qwen2-tied');
   const steps = generatedSteps(geometry.vocab, settings.seqLen, 1);
   const engine = createNativeEngine();

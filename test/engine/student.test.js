@@ -1,4 +1,4 @@
-/** What a student refuses, and what a refusal leaves behind. */
+/** The inputs that a student refuses, and its state afterwards. */
 import { readFileSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import test from 'ava';
 import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
@@ -26,10 +26,10 @@ const newStudent = (overrides, model = source) =>
   engine.loadStudent(model, settingsOf({ seqLen: SEQ_LEN, ...overrides }));
 
 /**
- * Step 2, once spoiled, must be refused with the state untouched, and a sound step 2 must still work.
- * Of two windows the second is spoiled, when the first has already left its gradient.
+ * A corrupted step 2 must be refused with the state untouched, and a valid step 2 must still work.
+ * With two windows the second is corrupted, so the first has already added its gradient.
  */
-const refusesSecondStep = test.macro(async (t, spoil, kind, ...fragments) => {
+const refusesSecondStep = test.macro(async (t, corrupt, kind, ...fragments) => {
   for (const windowsPerStep of [1, 2]) {
     const steps = () => newSteps(2, { windowsPerStep });
     const [student, undisturbed] = [
@@ -38,7 +38,7 @@ const refusesSecondStep = test.macro(async (t, spoil, kind, ...fragments) => {
     ];
     await lossesOf(student, steps().slice(0, 1));
     const before = await stateOf(student, architecture);
-    await assertRefused(t, lossesOf(student, [spoil(steps()[1])]), kind, ...fragments);
+    await assertRefused(t, lossesOf(student, [corrupt(steps()[1])]), kind, ...fragments);
     t.deepEqual(await stateOf(student, architecture), before);
     t.deepEqual(await lossesOf(student, steps().slice(1)), (await lossesOf(undisturbed, steps())).slice(1));
     t.deepEqual(await stateOf(student, architecture), await stateOf(undisturbed, architecture));
@@ -46,9 +46,9 @@ const refusesSecondStep = test.macro(async (t, spoil, kind, ...fragments) => {
 });
 
 const changed = (changes) => (input) => ({ ...input, ...changes });
-const inLastWindow = (spoil) => (input) => ({
+const inLastWindow = (corrupt) => (input) => ({
   ...input,
-  windows: input.windows.with(-1, spoil(input.windows.at(-1))),
+  windows: input.windows.with(-1, corrupt(input.windows.at(-1))),
 });
 const changedWindow = (changes) => inLastWindow(changed(changes));
 
@@ -84,7 +84,7 @@ test('a repeated step is refused', refusesSecondStep, changed({ step: 1 }), 'sta
 test('a skipped step is refused', refusesSecondStep, changed({ step: 3 }), 'stage', 'next step is 2');
 test('a short window is refused', refusesSecondStep, changedWindow({ tokens: [1, 2] }), 'input', '11 tokens');
 test(
-  'a foreign token is refused',
+  'an out-of-vocabulary token is refused',
   refusesSecondStep,
   changedWindow({ tokens: Array(SEQ_LEN).fill(8) }),
   'input',

@@ -1,4 +1,4 @@
-/** Sampled and live teachers, each held to the dense one. */
+/** Sampled and live teachers, each compared with the dense one. */
 import { readFileSync } from 'node:fs';
 import test from 'ava';
 import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
@@ -68,14 +68,14 @@ for (const [name, logits] of Object.entries(DISTRIBUTIONS)) {
     for (const entries of [1, 4, 11, VOCAB - 1, VOCAB, VOCAB + 5]) {
       const rows = await samplesOf(model, afterZero([0, 1 - 2 ** -53, ...grid]), entries);
       const used = Math.min(entries, probabilities.filter((p) => p > 0).length);
-      const isSound = (row) =>
+      const isValid = (row) =>
         Math.abs(row.reduce((total, [, weight]) => total + weight, 0) - 1) < 1e-6 &&
         row
           .slice(0, used)
           .every(([token, weight], entry) => weight > 0 && (entry === 0 || token > row[entry - 1][0])) &&
         row.slice(used).every(([token, weight]) => token === 0 && weight === 0);
       t.is(
-        rows.find((row) => !isSound(row)),
+        rows.find((row) => !isValid(row)),
         undefined,
         `${entries} entries`,
       );
@@ -89,8 +89,8 @@ for (const [name, logits] of Object.entries(DISTRIBUTIONS)) {
   });
 }
 
-test('likely tokens keep their probability, and a draw places the rest', async (t) => {
-  // With three entries t is 0.25, so the marks of a draw of 0.3 are at 0.075 and 0.325.
+test('likely tokens keep their probability, and the draw selects the rest', async (t) => {
+  // With three entries t is 0.25, so a draw of 0.3 samples at 0.075 and 0.325.
   const model = await modelOf([0.05, 0.5, 0.2, 0.05, 0.1, 0.1].map(Math.log));
   const rows = await samplesOf(model, afterZero([0.3, 0.1]), 3);
   const rounded = rows.map((row) => row.map(([token, weight]) => `${token}:${weight.toFixed(4)}`).join(' '));
@@ -167,13 +167,13 @@ test('a live teacher needs the vocabulary of its student, and no cache', async (
   await assertRefused(t, lossesOf(student, generatedSteps(TOY.vocab, 2, 1)), 'input', 'step 1', 'live');
 });
 
-test('a sparse window is refused for a foreign token, a bad weight or another digest', async (t) => {
+test('a sparse window is refused for an out-of-vocabulary token, a bad weight or a wrong digest', async (t) => {
   const student = await engine.loadStudent(
     writeModel(TOY),
     settingsOf({ seqLen: 1, teacher: { kind: 'sparse', entries: 2 } }),
   );
   const take = (teacher) => lossesOf(student, [{ step: 1, lr: 0, windows: [{ tokens: [1], teacher }] }]);
-  const sound = writeSparseTeacher([0, 7], [0.5, 0.5]);
+  const valid = writeSparseTeacher([0, 7], [0.5, 0.5]);
 
   await assertRefused(t, take(writeSparseTeacher([0, 8], [1, 0])), 'input', 'step 1', 'token 8');
   for (const weight of [-0.5, NaN, Infinity]) {
@@ -181,10 +181,10 @@ test('a sparse window is refused for a foreign token, a bad weight or another di
   }
   await assertRefused(
     t,
-    take({ ...sound, digest: writeSparseTeacher([0, 6], [0.5, 0.5]).digest }),
+    take({ ...valid, digest: writeSparseTeacher([0, 6], [0.5, 0.5]).digest }),
     'altered',
     'step 1',
   );
   await assertRefused(t, take(null), 'input', 'step 1', 'no cached window');
-  t.is((await take(sound)).length, 1);
+  t.is((await take(valid)).length, 1);
 });

@@ -53,9 +53,9 @@ for (const file of readdirSync(FIXTURES)) {
     // A master or a scale within rounding of a threshold can cross it a step sooner on one side.
     results.push(...(await resultsOf(student, steps.slice(2))));
     results.forEach(({ step, loss, gradientNorm }, index) => {
-      const [share, norm] = [step === 1 ? 1e-5 : 2e-4, expected.gradientNorms[index]];
-      assertNear(t, loss, expected.losses[index], share, `loss ${step}`);
-      assertNear(t, gradientNorm, norm, 5 * share * norm, `gradient norm ${step}`);
+      const [tolerance, norm] = [step === 1 ? 1e-5 : 2e-4, expected.gradientNorms[index]];
+      assertNear(t, loss, expected.losses[index], tolerance, `loss ${step}`);
+      assertNear(t, gradientNorm, norm, 5 * tolerance * norm, `gradient norm ${step}`);
     });
   }
 

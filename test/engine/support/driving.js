@@ -67,7 +67,7 @@ export async function stateOf(student, architecture, gains = []) {
   return Object.fromEntries(ranges.map(({ array, path, offset }) => [array, readFloats(path, offset)]));
 }
 
-/** Exports each matrix to a file of its own. `tensors` can stand in a `ModelSource`. */
+/** Exports each matrix to a file of its own. `tensors` can be used in a `ModelSource`. */
 export async function exportOf(student, architecture, planes) {
   const entries = matricesOf(architecture).map(({ name }) => [
     name,

@@ -30,7 +30,7 @@ export function writeStart(geometry, startOf = generatedStart) {
   return source;
 }
 
-/** `{name, start, count}` for each run of a ladder student's state that follows the matrices. */
+/** `{name, start, count}` for each section of a ladder student's state that follows the matrices. */
 export function gainsOf(architecture) {
   const matrices = matricesOf(architecture);
   const start = matrices.reduce((total, { rows, cols }) => total + rows * cols, 0);
@@ -45,7 +45,7 @@ export function gainsOf(architecture) {
   ];
 }
 
-/** Exports each matrix and trained norm to a file of its own. `tensors` can stand in a `ModelSource`. */
+/** Exports each matrix and trained norm to a file of its own. `tensors` can be used in a `ModelSource`. */
 export async function ladderExportOf(student, architecture) {
   const target = (encoding) => ({ path: scratchFile('???'), offset: 3, encoding });
   const entries = [

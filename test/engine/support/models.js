@@ -61,7 +61,7 @@ function perLayer({ layers }, entries) {
   ).flat();
 }
 
-/** `{name, rows, cols, start}` in canonical order, where `start` is the place in a state array. */
+/** `{name, rows, cols, start}` in canonical order, where `start` is the offset in a state array. */
 export function matricesOf(architecture) {
   const { hidden, intermediate, vocab, heads, kvHeads, headDim, tiedHead } = architecture;
   const shapes = [

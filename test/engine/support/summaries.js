@@ -1,9 +1,9 @@
 import { assertNear } from './driving.js';
 import { noise, uniform } from './models.js';
 
-/** Holds values to a fixture's summary of them, within a share of their typical size. */
-export function assertSummary(t, values, { rms, projection, samples }, share, label) {
-  const tolerance = share * rms;
+/** Compares values with a fixture's summary of them, with a tolerance relative to their RMS. */
+export function assertSummary(t, values, { rms, projection, samples }, relativeTolerance, label) {
+  const tolerance = relativeTolerance * rms;
   const direction = uniform('projection', values.length);
   const squares = values.reduce((total, value) => total + value * value, 0);
   const along = values.reduce((total, value, index) => total + value * direction[index], 0);

@@ -1,4 +1,4 @@
-/** A figure is one line of the table. A quantity is `{ value, unit }`. */
+/** A measurement is one line of the table. A quantity is `{ value, unit }`. */
 
 export const seconds = (value) => ({ value, unit: 's' });
 export const milliseconds = (value) => ({ value, unit: 'ms' });
@@ -6,38 +6,41 @@ export const megabytes = (bytes) => ({ value: bytes / 1e6, unit: 'MB' });
 
 /**
  * `ours` is tritium's quantity, and `beside` the peer's or the limit's, in the same unit and with a `name`.
- * `reach` is the aim, if there is one:
+ * `target` is the aim, if there is one:
  *   { faster: 2.5 }   the peer's time is at least 2.5 times ours
  *   { within: 1.2 }   ours is at most 1.2 times theirs
  *   { atLeast: 50 }, { under: 3 }   our own value, in its unit
  * The ratio is theirs over ours for `faster`, and otherwise ours over theirs. Other keys go into the JSON as they are.
  */
-export function figure({ work, ours, beside, reach = {}, ...details }) {
-  const { faster, within, atLeast, under } = reach;
+export function measurement({ work, ours, beside, target = {}, ...details }) {
+  const { faster, within, atLeast, under } = target;
   const ratio = beside && (faster === undefined ? ours.value / beside.value : beside.value / ours.value);
   const [aim, met] = [
     faster !== undefined && [`${faster} times faster`, ratio >= faster],
     within !== undefined && [`within ${within} times`, ratio <= within],
-    atLeast !== undefined && [`at least ${shown({ ...ours, value: atLeast })}`, ours.value >= atLeast],
-    under !== undefined && [`under ${shown({ ...ours, value: under })}`, ours.value < under],
+    atLeast !== undefined && [
+      `at least ${formatQuantity({ ...ours, value: atLeast })}`,
+      ours.value >= atLeast,
+    ],
+    under !== undefined && [`under ${formatQuantity({ ...ours, value: under })}`, ours.value < under],
     [],
   ].find(Boolean);
   return { work, ours, beside, ratio, aim, met, ...details };
 }
 
-export function shown({ value, unit = '' }) {
+export function formatQuantity({ value, unit = '' }) {
   return `${value.toLocaleString('en-US', { maximumSignificantDigits: 3 })} ${unit}`.trim();
 }
 
-/** In Markdown, as docs/performance.md has it. */
-export function table(figures) {
+/** Formats measurements as the Markdown table of docs/performance.md. */
+export function table(measurements) {
   const lines = [
     ['Work', 'tritium', 'Beside', 'Ratio', 'Aim', 'Met'],
-    ...figures.map(({ work, ours, beside, ratio, aim, met }) => [
+    ...measurements.map(({ work, ours, beside, ratio, aim, met }) => [
       work,
-      shown(ours),
-      beside ? `${beside.name}: ${shown(beside)}` : '',
-      beside ? shown({ value: ratio }) : '',
+      formatQuantity(ours),
+      beside ? `${beside.name}: ${formatQuantity(beside)}` : '',
+      beside ? formatQuantity({ value: ratio }) : '',
       aim ?? '',
       met === undefined ? '' : met ? 'yes' : 'NO',
     ]),
