@@ -71,5 +71,5 @@ class File:
             cause = f"{self.path}: could not {self._operation} {self._contents} ({error.strerror})"
             if errno.errorcode.get(error.errno or 0) in PATH_ERRORS:
                 raise EngineError("input", f"{cause}; check that path and its permissions") from error
-            remedy = "free space or repair the disk, then run the command again"
+            remedy = "free space or fix the disk, then repeat the command"
             raise EngineError("storage", f"{cause}; {remedy}") from error

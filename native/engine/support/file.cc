@@ -58,7 +58,7 @@ void File::failCall(const char* operation, int code) const {
   const std::string cause = position_.path + ": could not " + operation + " " + contents_ + " (" +
                             std::generic_category().message(code) + ")";
   if (isPathError(code)) throw Failure::input(cause + "; check that path and its permissions");
-  throw Failure::storage(cause + "; free space or repair the disk, then run the command again");
+  throw Failure::storage(cause + "; free space or fix the disk, then repeat the command");
 }
 
 }  // namespace tritium
