@@ -6,7 +6,7 @@ import allowedImports from './scripts/allowed-imports.js';
 const PURE_CODE = ['src/errors.ts', 'src/{events,proofs,projections,scheduler}/**', 'src/recipes/*/rules/**'];
 
 const noEffects = {
-  regex: '^(node:(?!crypto$)|better-sqlite3$|chokidar$|rxjs$|@napi-rs/)',
+  regex: '^(node:(?!crypto$|util$)|better-sqlite3$|chokidar$|rxjs$|@napi-rs/)',
   message: 'Pure code has no addon, SQLite, files or clock. Hand the effect in.',
 };
 const noZod = {

@@ -41,6 +41,11 @@ export class TritiumError extends Error implements Failure {
   }
 }
 
+/** Builds a failure whose message is the cause and then the remedy, and whose `brief` is the cause alone. */
+export function failureWithRemedy(kind: FailureKind, cause: string, remedy: string): TritiumError {
+  return new TritiumError(kind, `${cause}; ${remedy}`, { brief: cause });
+}
+
 /** The code of a system or SQLite error, such as `ENOENT`. */
 export function errorCode(error: unknown): string | undefined {
   const code = (error as { code?: unknown } | null | undefined)?.code;

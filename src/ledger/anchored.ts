@@ -1,4 +1,4 @@
-/** Replays a ledger and holds it to its signatures, without changing a byte. */
+/** Replays a ledger read-only, and checks it against its anchor and its last commit's signature. */
 import type { Home } from '../platform/home.js';
 import { disagreement, homeAnchorRefusal, readAnchor, type AnchorFile } from './anchors.js';
 import { unsignedLedger, unsignedTip } from './last-commit.js';
@@ -12,16 +12,16 @@ export interface Anchored {
   readonly anchor: AnchorFile | undefined;
 }
 
-/** With `wholly`, every event is read. Otherwise those before a genuine snapshot are taken on its word. */
+/** Passes the checked ledger to `use`. The replay starts at a validly signed snapshot, unless `fromStart` is set. */
 export async function withAnchored<Result>(
   home: Home,
   use: (anchored: Anchored) => Result | Promise<Result>,
-  { wholly = false } = {},
+  { fromStart = false } = {},
 ): Promise<Result> {
   const anchor = readAnchor(home.anchor);
   return withStore(home, (store) => {
     const tip = store.tip();
-    const replayed = replay(store, { through: tip.seq, from: wholly ? beginning() : undefined });
+    const replayed = replay(store, { through: tip.seq, from: fromStart ? beginning() : undefined });
     const cause = anchor && disagreement(anchor.anchor, store, replayed);
     if (cause !== undefined) throw homeAnchorRefusal(home, cause);
     const unsigned = unsignedTip(tip, replayed, anchor?.anchor.seq ?? 0);
@@ -30,6 +30,6 @@ export async function withAnchored<Result>(
   });
 }
 
-export function replayAnchored(home: Home, options?: { readonly wholly?: boolean }): Promise<Replayed> {
+export function replayAnchored(home: Home, options?: { readonly fromStart?: boolean }): Promise<Replayed> {
   return withAnchored(home, ({ replayed }) => replayed, options);
 }

@@ -1,7 +1,7 @@
-/** Anchors are kept outside the database, so they show a ledger that was rolled back, replaced or deleted. */
+/** Anchors are stored outside the database, so they reveal a ledger that was rolled back, replaced or deleted. */
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { TritiumError } from '../errors.js';
+import { failureWithRemedy, TritiumError } from '../errors.js';
 import type { Anchor } from '../events/statements.js';
 import { readTextIfPresent } from '../platform/files/durable.js';
 import type { Home } from '../platform/home.js';
@@ -26,9 +26,10 @@ export function readAnchor(path: string): AnchorFile | undefined {
     return { path, note, anchor: ANCHOR.open(note) };
   } catch (error) {
     if (!(error instanceof NoteError)) throw error;
-    throw new TritiumError(
+    throw failureWithRemedy(
       'altered',
-      `the anchor ${path} was altered: ${error.message}; restore it from a backup, or move it away to do without its protection`,
+      `the anchor ${path} was altered: ${error.message}`,
+      'restore it from a backup, or move it away to do without its protection',
     );
   }
 }
@@ -42,7 +43,7 @@ export function anchorsIn(folder: string): AnchorFile[] {
     .flatMap((name) => readAnchor(join(privateFolder, name)) ?? []);
 }
 
-/** Why the ledger does not extend the anchor, or undefined when it does. */
+/** Says why the ledger does not extend the anchor, or returns undefined if it does. */
 export function disagreement(
   anchor: Anchor,
   store: EventStore,
@@ -64,8 +65,9 @@ export function disagreement(
 }
 
 export function homeAnchorRefusal(home: Home, cause: string): TritiumError {
-  return new TritiumError(
+  return failureWithRemedy(
     'altered',
-    `${home.ledger} disagrees with its anchor ${home.anchor}: ${cause}; put the newest ledger back, or run \`tritium recover --reason TEXT\` to open a successor`,
+    `${home.ledger} disagrees with its anchor ${home.anchor}: ${cause}`,
+    'put the newest ledger back, or run `tritium recover --reason TEXT` to open a successor',
   );
 }

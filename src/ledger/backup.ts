@@ -1,4 +1,4 @@
-/** Copies a home while its daemon works. The copy is a home too, so restoring is putting it back. */
+/** Copies a home while its daemon works. The copy is a valid home, so a restore only puts it back. */
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { syncPath } from '../platform/files/durable.js';
@@ -11,7 +11,7 @@ import { keyPath, loadSigner } from './keys.js';
 import { withStore } from './reader.js';
 import { policyPath } from './witness-records.js';
 
-/** A name that starts with a dot is a write in progress. */
+/** Copies and syncs a folder's files, except hidden ones, which are writes in progress. */
 function copyFiles(from: string, to: string): void {
   mkdirSync(to, { mode: 0o700 });
   for (const name of existsSync(from) ? readdirSync(from) : []) {
@@ -22,12 +22,12 @@ function copyFiles(from: string, to: string): void {
   syncPath(to);
 }
 
-/** Anchors follow their commits and blobs precede theirs, so this order gives a copy that agrees with itself. */
+/** Anchors are written after their commits and blobs before, so copying in this order gives a consistent home. */
 async function copyHome(home: Home, copy: Home): Promise<Head> {
   copyFiles(home.anchors, copy.anchors);
   await withStore(home, (store) => store.copyTo(copy.ledger));
   copyFiles(home.blobs, copy.blobs);
-  const { state, head } = await replayAnchored(copy, { wholly: true });
+  const { state, head } = await replayAnchored(copy, { fromStart: true });
   const key = keyAt(state) ?? '';
   copyFiles(dirname(keyPath(home, key)), dirname(keyPath(copy, key)));
   loadSigner(copy, key);
@@ -37,7 +37,7 @@ async function copyHome(home: Home, copy: Home): Promise<Head> {
   return head;
 }
 
-/** `target` appears whole or not at all. Submitters' environments stay behind, since they hold secrets. */
+/** Creates the backup atomically. Submitters' environments are left out, since they hold secrets. */
 export async function backUp(home: Home, target: string): Promise<Head> {
   loadSigner(home, keyAt((await replayAnchored(home)).state) ?? '');
   const temporary = mkdtempSync(join(dirname(target), `.${basename(target)}.tmp-`));

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { errorCode, TritiumError } from '../errors.js';
+import { errorCode, failureWithRemedy } from '../errors.js';
 import { makeFolder, syncPath, writeDurably } from '../platform/files/durable.js';
 import { entryExists } from '../platform/files/paths.js';
 import { protectedMode } from '../platform/temporary-home.js';
@@ -8,7 +8,7 @@ import { digestOf } from '../proofs/chain.js';
 
 const MOST_PARSED = 64;
 
-/** What is too large for an event, by digest, wherever it is kept. */
+/** Looks up blobs, the texts that are too large for an event, by digest. */
 export abstract class BlobSource {
   private readonly parsed = new Map<string, unknown>();
 
@@ -26,7 +26,7 @@ export abstract class BlobSource {
 
 /** A home's blobs, in files named by digest. */
 export class Blobs extends BlobSource {
-  /** A writer that was killed, or whose last sync failed, leaves a blob whose name a power cut can still take. */
+  /** Whether the folder is known to be synced. After a killed writer or a failed sync, a power cut can still lose a blob. */
   private namesAreSynced = false;
 
   constructor(readonly folder: string) {
@@ -37,7 +37,7 @@ export class Blobs extends BlobSource {
     return join(this.folder, digest.replace(/[^a-z0-9]/g, '-'));
   }
 
-  /** The blob is durable when this returns, so an event may name it. */
+  /** Stores a blob durably, so that an event may refer to it, and returns its digest. */
   put(text: string): string {
     const digest = digestOf(text);
     if (!entryExists(this.pathOf(digest))) {
@@ -59,10 +59,10 @@ export class Blobs extends BlobSource {
       bytes = readFileSync(path);
     } catch (error) {
       if (errorCode(error) !== 'ENOENT') throw error;
-      throw new TritiumError('altered', `the ledger names the blob ${path}, which is missing; ${remedy}`);
+      throw failureWithRemedy('altered', `the ledger names the blob ${path}, which is missing`, remedy);
     }
     if (digestOf(bytes) !== digest)
-      throw new TritiumError('altered', `the blob ${path} was altered; ${remedy}`);
+      throw failureWithRemedy('altered', `the blob ${path} was altered`, remedy);
     return bytes.toString();
   }
 }

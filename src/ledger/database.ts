@@ -12,7 +12,7 @@ import {
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import Database from 'better-sqlite3';
-import { errorCode, errorMessage, TritiumError } from '../errors.js';
+import { errorCode, errorMessage, failureWithRemedy, TritiumError } from '../errors.js';
 import { asSqliteAddonFailure, packagePath } from '../platform/installation.js';
 import type { StoredEvent } from '../proofs/chain.js';
 
@@ -20,7 +20,7 @@ export type Connection = Database.Database;
 
 const ROWS_A_STATEMENT = 100;
 
-/** Its addon is loaded at the first connection. */
+/** Opens a database, with a clear error if SQLite's addon cannot be loaded. */
 export function connect(path: string, options?: Database.Options): Connection {
   try {
     return new Database(path, options);
@@ -64,7 +64,7 @@ function definitions(db: Connection): Map<string, string> {
   return new Map(db.prepare<[], [string, string]>(query).raw().all());
 }
 
-/** The tables, indexes and triggers that are not as the file's migrations make them. */
+/** Lists the tables, indexes and triggers that differ from what the file's migrations create. */
 export function schemaDifferences(db: Connection): { altered: string[]; missing: string[] } {
   const pristine = connect(':memory:');
   migrate(pristine, schemaVersion(db) || Infinity);
@@ -73,7 +73,7 @@ export function schemaDifferences(db: Connection): { altered: string[]; missing:
   const altered = [...expected]
     .filter(([name, sql]) => (actual.get(name) ?? sql) !== sql)
     .map(([name]) => name);
-  // A table or view of someone's own harms no reader of ours, but a trigger could change what is appended.
+  // A user's extra table or view is harmless, but a trigger could change what is appended.
   const foreign = [...actual.keys()].filter((name) => !expected.has(name) && name.startsWith('trigger '));
   return {
     altered: [...altered, ...foreign],
@@ -81,12 +81,13 @@ export function schemaDifferences(db: Connection): { altered: string[]; missing:
   };
 }
 
-/** Damage to the file is an alteration; any other error is passed through. */
+/** Turns SQLite's corruption errors into an `altered` failure, and returns any other error unchanged. */
 export function asDamage(error: unknown, path: string): unknown {
   if (!/^SQLITE_(CORRUPT|NOTADB|ERROR)/.test(errorCode(error) ?? '')) return error;
-  return new TritiumError(
+  return failureWithRemedy(
     'altered',
-    `${path} is damaged (${errorMessage(error)}); restore its newest backup, or run \`tritium recover --reason TEXT\``,
+    `${path} is damaged (${errorMessage(error)})`,
+    'restore its newest backup, or run `tritium recover --reason TEXT`',
   );
 }
 
@@ -98,7 +99,7 @@ export function openForWriting(path: string): Connection {
     if (db.pragma('journal_mode', { simple: true }) !== 'wal') {
       throw new TritiumError('storage', `${path} cannot use a write-ahead log; put the home on a local disk`);
     }
-    // The default under WAL can lose a commit in a power cut, after an anchor has vouched for it.
+    // The default under WAL can lose a commit in a power cut, after an anchor has recorded it.
     db.pragma('synchronous = FULL');
     return db;
   } catch (error) {
@@ -107,7 +108,7 @@ export function openForWriting(path: string): Connection {
   }
 }
 
-/** The table's triggers give each statement a journal of its own, so many rows share one. */
+/** Returns a batch inserter. The table's triggers make SQLite journal each statement, so one statement takes many rows. */
 export function rowInserter(db: Connection): (rows: readonly StoredEvent[]) => void {
   const statementFor = (count: number): Database.Statement =>
     db.prepare(
@@ -133,7 +134,7 @@ function mayWrite(path: string): boolean {
   }
 }
 
-/** A reader under WAL must create the shared index, so without write access it reads a private copy. */
+/** Opens the ledger read-only. WAL readers must create an index file, so without write access this opens a temporary copy. */
 export function openForReading(path: string): { db: Connection; close: () => void } {
   const copies =
     mayWrite(path) && mayWrite(dirname(path)) ? undefined : mkdtempSync(join(tmpdir(), 'tritium-'));

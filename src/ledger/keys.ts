@@ -2,7 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { rmSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { TritiumError } from '../errors.js';
+import { failureWithRemedy, TritiumError } from '../errors.js';
 import { makeFolder, readTextIfPresent, writeDurably } from '../platform/files/durable.js';
 import type { Home } from '../platform/home.js';
 import type { LedgerState } from '../projections/run/state.js';
@@ -14,7 +14,7 @@ export function keyPath(home: Home, verifierKey: string): string {
   return home.key(verifierKey.split('+', 2).join('-'));
 }
 
-/** A ledger's name is its keys' name, as signed tree heads want it. By default that is a new one. */
+/** Creates and stores a key. Signed tree heads require its name to be the ledger's, which by default is a new one. */
 export function createSigner(home: Home, name = `tritium/${randomBytes(16).toString('hex')}`): Signer {
   const signer = signerFromSeed(name, randomBytes(32));
   const path = keyPath(home, signer.verifierKey);
@@ -37,13 +37,14 @@ export function loadSigner(home: Home, verifierKey: string): Signer {
   } catch (error) {
     if (!(error instanceof NoteError)) throw error;
   }
-  throw new TritiumError(
+  throw failureWithRemedy(
     'altered',
-    `the ledger's key ${path} is missing or altered; restore it from a backup, or run \`tritium recover --reason TEXT\``,
+    `the ledger's key ${path} is missing or altered`,
+    'restore it from a backup, or run `tritium recover --reason TEXT`',
   );
 }
 
-/** A later thief of the home must not be able to sign the past again. */
+/** Deletes rotated keys, so that someone who steals the home later cannot re-sign old events. */
 export function destroyRetiredKeys(home: Home, { keys }: LedgerState): void {
   for (const { key } of keys.slice(0, -1)) rmSync(keyPath(home, key), { force: true });
 }

@@ -1,5 +1,5 @@
 /** Each commit carries its own signature, so no event of an honest ledger is ever unsigned. */
-import { TritiumError } from '../errors.js';
+import { failureWithRemedy, type TritiumError } from '../errors.js';
 import { keyAt } from '../projections/run/keys.js';
 import type { Head } from '../proofs/chain.js';
 import { noteProblem, openNote } from '../proofs/signed-note.js';
@@ -15,7 +15,7 @@ export function commitStatement({ seq, hash }: Head): string {
   return `tritium commit v1\n${seq} ${hash}\n`;
 }
 
-/** Why a replay up to the tip is not what the key last signed, or undefined. `anchored` events are signed anyway. */
+/** Says how the replayed head differs from the last signed commit, if it does. The first `anchored` events count as signed. */
 export function unsignedTip({ note }: Tip, { state, head }: Replayed, anchored = 0): string | undefined {
   if (head.seq === 0 || (note === null && head.seq === anchored)) return undefined;
   let signed = '';
@@ -30,8 +30,9 @@ export function unsignedTip({ note }: Tip, { state, head }: Replayed, anchored =
 }
 
 export function unsignedLedger(path: string, cause: string): TritiumError {
-  return new TritiumError(
+  return failureWithRemedy(
     'altered',
-    `${path} was altered: ${cause}; restore its newest backup, or run \`tritium recover --reason TEXT\``,
+    `${path} was altered: ${cause}`,
+    'restore its newest backup, or run `tritium recover --reason TEXT`',
   );
 }

@@ -55,11 +55,11 @@ export class Ledger {
   readonly store: EventStore;
   readonly tree: TiledTree;
   head: Head;
-  /** Why it takes no more commits. */
+  /** Set once the ledger accepts no more commits. */
   broken: TritiumError | undefined;
-  /** Each commit's events. It fails, for good, when a commit does. */
+  /** Emits each commit's events, and ends with an error when a commit fails. */
   readonly committed: Observable<readonly LedgerEvent[]>;
-  /** Each head that the home's anchor takes. */
+  /** Emits each head that is written to the home's anchor. */
   readonly anchored = new Subject<TreeHead>();
   /** How long each commit took to become durable, in milliseconds. */
   readonly commitTimes = new Subject<number>();
@@ -90,8 +90,8 @@ export class Ledger {
     this.fileStamp = this.readFileStamp();
   }
 
-  /** `founding` gives the first events of a ledger that does not exist yet. */
-  static open(home: Home, clock: Clock, replayed: Replayed, founding = plainFounding): Ledger {
+  /** `initialEvents` gives the first events of a ledger that does not exist yet. */
+  static open(home: Home, clock: Clock, replayed: Replayed, initialEvents = defaultInitialEvents): Ledger {
     const key = keyAt(replayed.state);
     const signer = key === undefined ? createSigner(home) : loadSigner(home, key);
     const db = openForWriting(home.ledger);
@@ -99,11 +99,11 @@ export class Ledger {
       refuseNewerSchema(db);
       migrate(db);
       makeHomePrivate(home);
-      // A writer that was killed may have left a commit that can be read but is not synced, and it is anchored below.
+      // A killed writer may have left a commit that is readable but not synced. Sync it before anchoring it.
       syncPath(`${home.ledger}-wal`);
       syncPath(home.path);
       const ledger = new Ledger(home, db, signer, clock, replayed);
-      if (key === undefined) ledger.commit(founding(signer));
+      if (key === undefined) ledger.commit(initialEvents(signer));
       ledger.anchor();
       destroyRetiredKeys(home, ledger.state);
       return ledger;
@@ -126,7 +126,7 @@ export class Ledger {
     );
   }
 
-  /** All of the entries are durable when this returns, or none is acknowledged. */
+  /** Commits the entries atomically. They are durable when this returns. */
   commit(entries: readonly Entry[], at = this.clock().wall): void {
     if (this.broken) throw this.broken;
     const rows = this.prepare(entries, at);
@@ -146,7 +146,7 @@ export class Ledger {
     this.commits.next(rows.map(({ event }) => event));
   }
 
-  /** Signs the present head, which is durable, into the home's anchor, and into a run's folder unless that is gone. */
+  /** Signs the current head into the home's anchor, and into the anchor in `run`'s folder if that still exists. */
   anchor(run?: RunState): void {
     if (this.broken) throw this.broken;
     const head = signTreeHead({ size: this.tree.size, root: this.tree.root() }, this.signer);
@@ -173,14 +173,14 @@ export class Ledger {
     }
   }
 
-  /** The new key is on disk before the event that names it, and the old one goes only after. */
+  /** Replaces the signing key. The new key is stored before the event that names it, and the old one is deleted after. */
   rotateKey(reason: string): void {
     if (this.broken) throw this.broken;
     const [retiring, next] = [this.signer, createSigner(this.home, this.signer.name)];
     const endorsement = retiring.sign(endorsementText(this.head, next.verifierKey));
     const data = { public_key: next.verifierKey, endorsement, reason };
     try {
-      // This very commit is already the new key's to sign.
+      // The new key signs the rotation's own commit.
       this.signer = next;
       this.commit([{ run: null, type: 'key.rotated', data }]);
     } finally {
@@ -251,7 +251,7 @@ export class Ledger {
     } catch (cause) {
       this.broken = new TritiumError(
         'storage',
-        `cannot write the ledger in ${this.home.path}: ${errorMessage(cause)}; the work was stopped, so free space or mend the disk, then repeat the command`,
+        `cannot write the ledger in ${this.home.path}: ${errorMessage(cause)}; the work was stopped, so free space or repair the disk, then repeat the command`,
         { cause },
       );
       this.commits.error(this.broken);
@@ -260,7 +260,7 @@ export class Ledger {
   }
 }
 
-function plainFounding({ name, verifierKey }: Signer): Entry[] {
+function defaultInitialEvents({ name, verifierKey }: Signer): Entry[] {
   return [
     { run: null, type: 'ledger.created', data: { ledger: name, public_key: verifierKey, succeeds: null } },
   ];

@@ -1,4 +1,4 @@
-/** The other side of `threads.ts`. It opens the same file for itself, and answers each question in order. */
+/** The worker thread that `threads.ts` starts. It opens its own connection, and answers requests in order. */
 import { parentPort, workerData } from 'node:worker_threads';
 import { errorMessage } from '../errors.js';
 import { Blobs } from './blobs.js';

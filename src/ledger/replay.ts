@@ -29,10 +29,10 @@ export type Inspector = (event: LedgerEvent, state: LedgerState, stored: Parsed)
 
 export interface ReplayOptions {
   readonly through?: number;
-  /** Where to go on from; it is used up. By default that is the snapshot, if there is a genuine one. */
+  /** The state to continue from, which gets mutated. By default it is the snapshot, if that is validly signed. */
   readonly from?: Replayed;
   readonly inspect?: Inspector;
-  /** Follow the chain, the tree and the keys, and give the other events no meaning. */
+  /** Follow the chain, the tree and the keys, without folding the other events. */
   readonly keysOnly?: boolean;
 }
 
@@ -40,7 +40,7 @@ export function beginning(): Replayed {
   return { state: emptyState(), tree: new TiledTree(), head: EMPTY_HEAD };
 }
 
-/** The key that the ledger's own events name for an event, or undefined when they are not in order. */
+/** Returns the key in force at event `through`, from the ledger's own events alone, or undefined if those are invalid. */
 function keyByOwnEvents(store: EventStore, through: number): string | undefined {
   const state = emptyState();
   try {
@@ -60,11 +60,11 @@ function fromSnapshot(store: EventStore, through: number): Replayed {
   const key = keyByOwnEvents(store, head.seq);
   if (!isGenuine(snapshot, head, key)) return beginning();
   const folded = decodeSnapshot(snapshot.state);
-  // Anchors are held to the key in the state, so that must be the key which vouched for the state.
+  // Anchors are checked against the key in the state, so that must be the key which signed the snapshot.
   return keyAt(folded.state) === key ? { ...folded, head } : beginning();
 }
 
-/** Folds a stored event, and calls it altered if no honest daemon could have written it. */
+/** Folds a stored event. Throws `AlteredEvent` if no honest daemon could have written it. */
 export function foldStored(state: LedgerState, stored: Parsed, blob: BlobLookup, inspect?: Inspector): void {
   const { seq } = stored.event;
   try {
@@ -80,7 +80,7 @@ export function foldStored(state: LedgerState, stored: Parsed, blob: BlobLookup,
   }
 }
 
-/** As `foldStored`, where some of the ledger's own events before this one were left out. */
+/** Like `foldStored`, but allows gaps in the ledger's own events, as in the bundle of one run. */
 export function foldAlone(...[state, stored, blob, inspect]: Parameters<typeof foldStored>): void {
   const { run, n } = stored.event;
   if (run === null && n > state.ownEvents) state.ownEvents = n - 1;
@@ -100,7 +100,7 @@ export function replay(store: EventStore, options: ReplayOptions = {}): Replayed
       if (!keysOnly) foldStored(state, stored, store.blobs.json, inspect);
       else if (isKeyEvent(event)) foldAlone(state, stored, store.blobs.json);
     } catch (error) {
-      // A forged event may pose as a newer one. Only a chain that still holds deserves the benefit of the doubt.
+      // A forged event may pose as one from a newer tritium, so report "upgrade" only if the rest of the chain is intact.
       if (error instanceof TritiumError && error.kind !== 'altered') followRest(store, head);
       throw error;
     }
@@ -109,7 +109,7 @@ export function replay(store: EventStore, options: ReplayOptions = {}): Replayed
   return { state, tree, head };
 }
 
-/** Goes on from the end of a tile through the next. `from` is used up. */
+/** Folds the next full tile into `from`, which must end on a tile boundary and gets mutated. */
 export function replayTile(from: Replayed, tile: HashedTile, blob: BlobLookup, inspect: Inspector): Replayed {
   const hashes = tile.hashes.split(',');
   let { head } = from;

@@ -16,7 +16,7 @@ export interface Report {
   readonly pieces: Iterable<string>;
 }
 
-/** The report as of an event: by default, the end of the last attempt that has ended. */
+/** Renders the report as of event `at`: by default, the end of the last finished attempt. */
 export function reportOf(
   store: EventStore,
   run: RunState,
@@ -48,7 +48,7 @@ async function writePieces(path: string, pieces: Iterable<string>): Promise<stri
   return `blake3:${hasher.hex()}`;
 }
 
-/** Returns the digest. `setAside` must clear the path of a file that is no report of this run's. */
+/** Writes the report and returns its digest. `setAside` must move away a file at its path that this run did not write. */
 export function writeReport(
   run: RunState,
   report: Report,

@@ -4,7 +4,7 @@ import { digestOf, type Head } from '../proofs/chain.js';
 import { NoteError, openNote } from '../proofs/signed-note.js';
 import { TiledTree, type EncodedTree } from '../proofs/tiled-tree.js';
 
-/** Raise this when the state's shape or the fold changes. Older snapshots are then passed over. */
+/** Raise this when the state's shape or the fold changes. Older snapshots are then ignored. */
 export const SNAPSHOT_VERSION = 9;
 
 const MOST_EVENTS_BEHIND = 5000;
@@ -20,11 +20,11 @@ export interface SnapshotMark {
   readonly size: number;
 }
 
-/** Every reader replays the events since the snapshot. A short ledger has none, so it is always checked whole. */
+/** Whether to save a snapshot now. Readers replay all events after it; a short ledger has none, so it is always checked in full. */
 export function isSnapshotDue(last: SnapshotMark, seq: number, committed: number): boolean {
-  const atEase = last.seq > 0 && committed < BUSY_COMMIT;
-  const affordable = ((atEase ? 1 : 100) * last.size) / BYTES_AN_EVENT;
-  return seq - last.seq >= Math.max(atEase ? MOST_EVENTS_BEHIND_AT_EASE : MOST_EVENTS_BEHIND, affordable);
+  const isQuiet = last.seq > 0 && committed < BUSY_COMMIT;
+  const affordable = ((isQuiet ? 1 : 100) * last.size) / BYTES_AN_EVENT;
+  return seq - last.seq >= Math.max(isQuiet ? MOST_EVENTS_BEHIND_AT_EASE : MOST_EVENTS_BEHIND, affordable);
 }
 
 export interface StoredSnapshot {

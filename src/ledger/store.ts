@@ -100,19 +100,19 @@ export class EventStore {
     return [...this.decode(rows)] as LedgerEvent<Type>[];
   }
 
-  /** A range as one row, which is several times cheaper to fetch. `count` leaves out empty bodies. */
+  /** Returns a range of events as one row, which is several times cheaper to fetch. `count` leaves out empty bodies. */
   joinedRows({ after, through }: Required<Range>): JoinedRows {
     const query = `SELECT sum(octet_length(body) > 0) AS count, CAST(group_concat(body, char(10)) AS BLOB) AS bodies,
       lower(group_concat(hex(hash))) AS hashes FROM events WHERE seq > ? AND seq <= ?`;
     return this.db.prepare(query).get(after, through) as JoinedRows;
   }
 
-  /** Where another thread finds the same file, which may be a private copy. */
+  /** Where another thread can open the same file, which may be a private copy. */
   get place(): Place {
     return { ledger: this.db.name, blobs: this.blobs.folder };
   }
 
-  /** One statement reads both, so that a living writer cannot come between them. */
+  /** Reads the last seq and its signature in one statement, so that no commit can come between them. */
   tip(): Tip {
     if (!this.hasTable('events')) return { seq: 0, note: null };
     const note = this.hasTable('last_commit') ? '(SELECT CAST(note AS TEXT) FROM last_commit)' : 'NULL';
@@ -129,7 +129,7 @@ export class EventStore {
   history(run: RunState, through: number): RunHistory {
     let { plan, folder } = run;
     const changes = "run = ? AND type IN ('run.created', 'run.amended', 'run.moved')";
-    // The present plan and folder are the ones that count unless something followed that event.
+    // The current plan and folder apply unless they changed after that event.
     const [later] = this.page(changes, [run.id], { after: through });
     for (const event of later ? this.decode(this.page(changes, [run.id], { through })) : []) {
       if (event.type === 'run.created' || event.type === 'run.amended') plan = event.data.plan;
@@ -156,7 +156,7 @@ export class EventStore {
     return schemaDifferences(this.db);
   }
 
-  /** Writes the ledger as it stands into a new file, while its writer goes on. */
+  /** Copies the ledger into a new file without blocking its writer. */
   copyTo(path: string): void {
     this.db.prepare('VACUUM INTO ?').run(path);
   }

@@ -1,4 +1,4 @@
-/** The explicit way on from a lost or damaged ledger: a successor that says what it replaces. */
+/** Recovery from a lost or damaged ledger, by opening a successor ledger that records what it replaces. */
 import { renameSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { TritiumError } from '../errors.js';
@@ -52,12 +52,12 @@ export async function ledgerLoss(home: Home, named: readonly AnchorFile[]): Prom
     }
     if (!identity) return undefined;
     loadSigner(home, keyAt(replayed.state) ?? '');
-    return recordedConflict(home, identity.ledger)?.message;
+    return recordedConflict(home, identity.ledger)?.brief;
   };
   try {
-    return await withAnchored(home, check, { wholly: true });
+    return await withAnchored(home, check, { fromStart: true });
   } catch (error) {
-    if (error instanceof TritiumError && error.kind === 'altered') return error.message;
+    if (error instanceof TritiumError && error.kind === 'altered') return error.brief ?? error.message;
     throw error;
   }
 }
@@ -69,7 +69,7 @@ export interface Loss {
   readonly files: readonly AnchorFile[];
 }
 
-/** All that still speaks for the home's ledger: its own anchor, its unfinished runs', and those that were named. */
+/** Collects the lost ledger's anchors: the home's, its unfinished runs', and those that the operator named. */
 export function lostAnchors(home: Home, named: readonly AnchorFile[]): AnchorFile[] {
   const homeAnchor = readAnchor(home.anchor);
   const folderAnchors = (homeAnchor?.anchor.runs ?? []).flatMap((marks) => {
@@ -81,13 +81,13 @@ export function lostAnchors(home: Home, named: readonly AnchorFile[]): AnchorFil
 }
 
 export interface Succession {
-  /** Where what was left of the old ledger went. */
+  /** The folder to which the remains of the old ledger were moved. */
   readonly aside: string;
   readonly key: string;
   readonly runs: readonly RunMarks[];
 }
 
-/** The caller holds the home's daemon lock, and has ended the lost runs' launches. */
+/** Opens a successor ledger. The caller must hold the daemon lock, and must have stopped the lost runs' launches. */
 export function openSuccessor(
   home: Home,
   { reason, cause, files }: Loss,
@@ -108,12 +108,11 @@ export function openSuccessor(
   syncPath(aside);
 
   const [newest] = files.toSorted((left, right) => right.anchor.seq - left.anchor.seq);
-  // The remedy at the end of a message is no part of the record.
   const succeeds = {
     ledger: newest?.anchor.ledger ?? null,
     head: newest?.anchor.head ?? null,
     reason,
-    cause: cause.replace(/; [^;]*$/, ''),
+    cause,
   };
   const ledger = Ledger.open(home, clock, beginning(), ({ name, verifierKey }) => [
     { run: null, type: 'ledger.created', data: { ledger: name, public_key: verifierKey, succeeds } },

@@ -5,7 +5,7 @@ import { SMALL_CODE_RANGE } from '../platform/address-space.js';
 import { TILE_LEAVES } from '../proofs/tiled-tree.js';
 import type { HashedTile } from './tiles.js';
 
-/** This bounds the memory that waits for the fold. */
+/** The most tiles that may wait for the fold, which bounds memory. */
 const TILES_AHEAD = 8;
 /** V8 would let each thread's garbage grow to 48 MB. */
 const LIMITS = { ...SMALL_CODE_RANGE, maxYoungGenerationSizeMb: 6 };
@@ -17,7 +17,7 @@ export interface Place {
 
 export type Question = 'structure' | { readonly tileAfter: number };
 
-/** Each question's answer, in order. It throws what the thread throws. */
+/** Sends `count` requests to a new thread and yields its replies in order. Rethrows the thread's errors. */
 async function* answersTo(
   place: Place,
   count: number,
@@ -33,7 +33,7 @@ async function* answersTo(
       yield ((await answers.next()).value as [unknown])[0];
     }
   } finally {
-    // It is ended only once it is idle, and so outside the SQLite addon.
+    // Terminate the thread only once it is idle, and so not inside the SQLite addon.
     await settle(answers, asked - answered - 1);
     await worker.terminate();
   }
@@ -43,7 +43,7 @@ async function settle(answers: AsyncIterator<unknown>, outstanding: number): Pro
   for (let count = 0; count < outstanding; count++) await answers.next().catch(() => undefined);
 }
 
-/** The full tiles between two events, as far as they are sound. `after` must end a tile. */
+/** Yields the full tiles between two events, and stops at the first invalid one. `after` must end a tile. */
 export async function* hashedTiles(place: Place, after: number, through: number): AsyncGenerator<HashedTile> {
   const count = Math.floor((through - after) / TILE_LEAVES);
   for await (const tile of answersTo(place, count, (index) => ({ tileAfter: after + index * TILE_LEAVES }))) {

@@ -27,7 +27,7 @@ function linesOf(bytes: Buffer): Buffer[] {
   return lines;
 }
 
-/** The tile that follows event `after`, or undefined if anything is amiss with it. A plain replay then says what. */
+/** Hashes the tile after event `after`. Returns undefined if it is invalid, so that a plain replay can report why. */
 export function hashedTile(store: EventStore, after: number): HashedTile | undefined {
   const { count, bodies, hashes } = store.joinedRows({ after, through: after + TILE_LEAVES });
   if (count !== TILE_LEAVES || bodies === null || hashes === null || !isUtf8(bodies)) return undefined;
@@ -35,6 +35,6 @@ export function hashedTile(store: EventStore, after: number): HashedTile | undef
   if (lines.length !== TILE_LEAVES || lines.map(blake3Hex).join() !== hashes) return undefined;
   const tree = new TreeEdge();
   for (const body of lines) tree.append(leafHash(body));
-  // A copy, or the whole pool that it lies in would be sent along.
+  // Copy the root, or its whole Buffer pool would be sent to the other thread.
   return { bodies: bodies.toString(), hashes, root: new Uint8Array(tree.root()) };
 }

@@ -8,16 +8,16 @@ import { NoteError } from '../proofs/signed-note.js';
 import { consistencyProofText, type TreeHead } from '../proofs/tree-head.js';
 
 const MOST_REPLY_BYTES = 16_384;
-/** Each 409 tells the witness's size. More than a few mean that others are racing us. */
+/** Each 409 gives the witness's size. More than a few in a row mean that another client is racing us. */
 const MOST_TRIES = 5;
 
 export type Answer =
   | { readonly is: 'cosigned'; readonly head: TreeHead; readonly at: number }
-  /** Nothing was learnt. */
+  /** The witness gave no usable answer. */
   | { readonly is: 'unreachable' | 'refusing'; readonly why: string }
-  /** It holds a newer head than the anchors do, so there is none to show it. */
+  /** The witness holds a newer head than the anchors do, so there is no head to send it. */
   | { readonly is: 'unmatched'; readonly why: string }
-  /** It has seen a history that this ledger does not extend. */
+  /** The witness has seen a history that this ledger does not extend. */
   | { readonly is: 'ahead' | 'disagreeing'; readonly why: string };
 
 export interface WitnessedLog {

@@ -1,7 +1,7 @@
-/** The operator's witness policy, and what each witness last said. Only the cosignatures in it prove anything. */
+/** The operator's witness policy, and what each witness last said. Only the cosignatures in those records prove anything. */
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { TritiumError } from '../errors.js';
+import { failureWithRemedy, type TritiumError } from '../errors.js';
 import { readTextIfPresent, writeDurably } from '../platform/files/durable.js';
 import { readSettings } from '../platform/files/text.js';
 import type { Home } from '../platform/home.js';
@@ -63,7 +63,7 @@ export function readRecords(home: Home, ledger: string): WitnessRecords {
     return new Map(Object.entries(witnesses));
   } catch (error) {
     if (!(error instanceof SyntaxError || error instanceof TypeError)) throw error;
-    throw new TritiumError('altered', `${path} was altered; remove it, and the witnesses are asked again`);
+    throw failureWithRemedy('altered', `${path} was altered`, 'remove it, and the witnesses are asked again');
   }
 }
 
@@ -72,7 +72,7 @@ export function writeRecords(home: Home, ledger: string, records: WitnessRecords
   writeDurably(recordsPath(home, ledger), `${text}\n`);
 }
 
-/** A conflict stands until the witness itself takes it back: falling silent does not. */
+/** Updates a witness's record. Only a new cosignature clears a conflict; an unreachable witness does not. */
 export function withAnswer(before: WitnessRecord | undefined, answer: Answer): WitnessRecord {
   if (answer.is === 'cosigned') {
     return {
@@ -112,14 +112,15 @@ export function witnessStatuses(home: Home, ledger: string | undefined): Witness
   return witnesses.map((witness) => witnessStatus(witness, records?.get(witness.key)));
 }
 
-/** What the daemon says when a witness of its policy has seen another history. */
+/** Returns the daemon's refusal if a witness in its policy has seen a different history. */
 export function recordedConflict(home: Home, ledger: string): TritiumError | undefined {
   const found = witnessStatuses(home, ledger).find(({ state }) => isConflict({ is: state }));
   return (
     found &&
-    new TritiumError(
+    failureWithRemedy(
       'altered',
-      `witness ${found.name} shows that ${home.ledger} was rolled back or rewritten: ${String(found.problem)}; put the newest ledger back, or run \`tritium recover --reason TEXT\` to open a successor`,
+      `witness ${found.name} shows that ${home.ledger} was rolled back or rewritten: ${String(found.problem)}`,
+      'put the newest ledger back, or run `tritium recover --reason TEXT` to open a successor',
     )
   );
 }

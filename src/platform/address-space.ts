@@ -5,7 +5,7 @@
  */
 import { readFileSync } from 'node:fs';
 
-/** A Node that is started with these reserves little: a module's memory is then at most 64 MB. */
+/** Flags with which Node reserves at most 64 MB for a WebAssembly module. */
 export const SMALL_WASM_FLAGS = ['--disable-wasm-trap-handler', '--wasm-max-mem-pages=1024'] as const;
 
 function isAddressSpaceLimited(): boolean {
@@ -18,10 +18,10 @@ function isAddressSpaceLimited(): boolean {
 
 export const canUseWasm = !isAddressSpaceLimited() || process.execArgv.includes(SMALL_WASM_FLAGS[0]);
 
-/** For a program, not for the library. Node's own loader of CommonJS then uses its JavaScript parser. */
+/** Under a limit, removes WebAssembly so that Node's CommonJS loader uses its JavaScript parser. Only programs may call this, not the library. */
 export function removeCostlyWasm(): void {
   if (!canUseWasm) Reflect.deleteProperty(globalThis, 'WebAssembly');
 }
 
-/** For a worker thread's compiled code, which by default reserves 512 MB. Ours run little. */
+/** Limits the address space for a worker thread's compiled code, 512 MB by default. Our threads run little code. */
 export const SMALL_CODE_RANGE = { codeRangeSizeMb: 16 } as const;

@@ -9,22 +9,22 @@ export interface Surroundings {
   readonly environment: Readonly<Record<string, string>>;
   /** The descriptor for both standard output and standard error. */
   readonly output: number;
-  /** They become its descriptors 3, 4 and so on. */
+  /** Descriptors that the program gets as 3, 4 and so on. */
   readonly inherited: readonly number[];
 }
 
-const living = new Map<number, () => void>();
+const children = new Map<number, () => void>();
 
-/** Signals merge, so one may stand for several children. */
+/** Reaps every child that has exited, since one SIGCHLD may stand for several. */
 function reapAll(): void {
-  for (const [pid, announce] of living) {
+  for (const [pid, announce] of children) {
     if (!os().reap(pid)) continue;
-    living.delete(pid);
+    children.delete(pid);
     announce();
   }
 }
 
-/** The program has started, in a session of its own, when this returns. The promise is kept when it ends. */
+/** Starts the program in its own session before returning. The promise resolves when it exits. */
 export function startDetached(
   argv: string[],
   { folder, environment, output, inherited }: Surroundings,
@@ -34,13 +34,13 @@ export function startDetached(
   const input = openSync('/dev/null', 'r');
   try {
     const pid = os().startDetached(argv, entries, folder, [input, output, output, ...inherited]);
-    return new Promise((resolve) => living.set(pid, resolve));
+    return new Promise((resolve) => children.set(pid, resolve));
   } catch (error) {
     const failure = error as NodeJS.ErrnoException;
     if (failure.errno !== -constants.errno.E2BIG) return Promise.reject(failure);
     throw new TritiumError(
       'input',
-      'a command or its environment is too long for Linux, which takes 128 KiB in one word or variable; move the text to a file, and amend the run',
+      'a command or its environment is too long for Linux, which takes 128 KiB in one argument or variable; move the text to a file, and amend the run',
     );
   } finally {
     closeSync(input);

@@ -5,7 +5,7 @@ import { variable } from './variables.js';
 
 export const SOCKET_NAME = 'tritiumd.sock';
 
-/** Where everything of one ledger lies. */
+/** The paths of a home: one ledger, with its keys, blobs and anchors. */
 export class Home {
   readonly path: string;
   readonly anchors: string;

@@ -3,10 +3,10 @@ import { once } from 'node:events';
 import type { IncomingMessage, RequestOptions } from 'node:http';
 import { createServer, type AddressInfo } from 'node:net';
 
-/** On Node 22, to import the module would load `fetch` too. */
+/** On Node 22, importing the module would also load `fetch`. */
 export const http = process.getBuiltinModule('node:http');
 
-/** It follows no redirect. */
+/** Sends a request, and does not follow redirects. */
 export async function request(
   url: string,
   options: RequestOptions = {},

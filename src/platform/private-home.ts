@@ -1,4 +1,4 @@
-/** Keeps what tritium stores in a home from other users, whoever made the home and under whichever umask. */
+/** Hides tritium's files in a home from other users, whatever the home's own mode. */
 import { chmodSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { errorCode } from '../errors.js';

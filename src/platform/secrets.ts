@@ -7,13 +7,13 @@ const CIPHER = 'aes-256-gcm';
 const [NONCE_BYTES, TAG_BYTES] = [12, 16];
 
 export interface Secrets {
-  /** All of them, since another variable may repeat a secret. */
+  /** Every variable is encrypted, since another one may repeat a secret. */
   readonly variables: Record<string, string>;
   /** The values to mask, those of the attempt's earlier submitters included. */
   readonly values: readonly string[];
 }
 
-/** A daemon must resume at boot with nobody there, so the key is the machine's id. It protects a copy of the home. */
+/** Derives the key from the machine's id, since the daemon must resume unattended. This protects a copy of the home, not the machine. */
 function keyFor(nonce: Buffer): Buffer {
   const machine = readTextIfPresent('/etc/machine-id') ?? '';
   return Buffer.from(hkdfSync('sha256', `machine ${machine.trim()}`, nonce, 'tritium secrets v1', 32));
@@ -26,7 +26,7 @@ export function encryptSecrets(secrets: Secrets): string {
   return Buffer.concat([nonce, cipher.getAuthTag(), body]).toString('base64');
 }
 
-/** Undefined if they are damaged, or another machine's. */
+/** Returns undefined if the text is damaged or was encrypted on another machine. */
 export function decryptSecrets(encrypted: string): Secrets | undefined {
   const bytes = Buffer.from(encrypted, 'base64');
   const [nonce, bodyStart] = [bytes.subarray(0, NONCE_BYTES), NONCE_BYTES + TAG_BYTES];
@@ -40,7 +40,7 @@ export function decryptSecrets(encrypted: string): Secrets | undefined {
   }
 }
 
-/** Ask before reading a log: once there are none, the daemon has overwritten them there. */
+/** Returns the values to mask in a run's logs. Call it before reading a log: once it returns none, the daemon has erased them from the logs. */
 export function secretValues(home: Home, run: string): readonly string[] {
   const encrypted = /,"encrypted":"([^"]+)"\}$/.exec(readTextIfPresent(home.environment(run)) ?? '')?.[1];
   return (encrypted === undefined ? undefined : decryptSecrets(encrypted))?.values ?? [];

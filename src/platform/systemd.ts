@@ -42,7 +42,7 @@ export function userUnitOf(pid: number): UserUnit | undefined {
   return { name, isSession: !path.includes('/user@') };
 }
 
-/** Whether this user's service manager goes on after the last logout. */
+/** Whether this user's service manager keeps running after the last logout. */
 export async function lingers(): Promise<boolean> {
   const uid = String(process.getuid?.());
   return (await systemdTool('loginctl', 'show-user', uid, '--property=Linger', '--value')) === 'yes';
@@ -61,7 +61,7 @@ export async function logoutKillsSession(): Promise<boolean> {
   return only.length > 0 ? only.includes(username) : kills;
 }
 
-/** How long a shutdown waits for this user's service manager, as systemd words it: `2min`, or `infinity`. */
+/** How long a shutdown waits for this user's service manager, in systemd's notation: `2min`, or `infinity`. */
 export function userManagerStopTimeout(): Promise<string | undefined> {
   const unit = `user@${String(process.getuid?.())}.service`;
   return systemdTool('systemctl', 'show', unit, '--property=TimeoutStopUSec', '--value');

@@ -20,7 +20,7 @@ function markFiles(path: string): void {
     if (stats.isDirectory()) for (const name of readdirSync(path)) markFiles(join(path, name));
     else if (stats.isFile() && (stats.mode & STICKY) === 0) chmodSync(path, stats.mode | STICKY);
   } catch (error) {
-    // It has just gone, or is not ours to mark.
+    // The file has just been deleted, or is not ours.
     if (errorCode(error) === undefined) throw error;
   }
 }
@@ -30,13 +30,13 @@ export function protectedMode(path: string, mode: number): number {
   return isUnder(CLEANED_BY_AGE, path) ? mode | STICKY : mode;
 }
 
-/** Unlike a lock on the folder, this lasts while no daemon runs. It covers the files that are there now. */
+/** Sets the sticky bit on the home's current files. Unlike a lock on the folder, that lasts while no daemon runs. */
 export function protectTemporaryHome({ path, anchors }: Home): void {
   const roots = contains(path, anchors) ? [path] : [path, anchors];
   for (const root of roots) if (isUnder(CLEANED_BY_AGE, root)) markFiles(root);
 }
 
-/** What no mark prevents. With a run's `folder`, it is said only if that would outlast the home. */
+/** Warns of a home that a reboot may empty, unless the run's `folder` would be emptied too. */
 export function temporaryHomeWarning({ path }: Home, folder?: string): string | undefined {
   if (!isUnder(EMPTIED_AT_BOOT, path) || (folder !== undefined && isUnder(EMPTIED_AT_BOOT, folder)))
     return undefined;

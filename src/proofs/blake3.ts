@@ -1,5 +1,5 @@
-/* eslint-disable @typescript-eslint/no-restricted-imports -- Which code computes a digest changes no result. */
-/** BLAKE3 of short texts, by the `blake3` package. Where its WebAssembly cannot be had, the prebuilt addon stands in. */
+/* eslint-disable @typescript-eslint/no-restricted-imports -- The choice of implementation cannot change a digest. */
+/** BLAKE3 for short inputs. It uses the `blake3` package, or the prebuilt addon where WebAssembly is unavailable. */
 import { createRequire } from 'node:module';
 import { canUseWasm } from '../platform/address-space.js';
 

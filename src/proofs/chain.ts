@@ -1,4 +1,4 @@
-/** The hash chain: each event's body names the BLAKE3 of the body before it. */
+/** The hash chain: each event's body contains the BLAKE3 hash of the previous body. */
 import { TritiumError } from '../errors.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { blake3 } from './blake3.js';
@@ -14,7 +14,7 @@ export interface Head {
 
 export const EMPTY_HEAD: Head = { seq: 0, hash: NO_PREVIOUS_HASH };
 
-// V8 keeps a new, small Buffer on its heap, and moving that out to print it costs as much as hashing an event.
+// Reused for hex encoding: V8 keeps a new small Buffer on its heap, and moving it off costs as much as hashing an event.
 const printed = Buffer.allocUnsafeSlow(32);
 
 export function blake3Hex(bytes: string | Uint8Array): string {
@@ -22,7 +22,7 @@ export function blake3Hex(bytes: string | Uint8Array): string {
   return printed.toString('hex');
 }
 
-/** A digest as events name it. */
+/** Returns a digest in the form that events use: `blake3:HEX`. */
 export function digestOf(bytes: string | Uint8Array): string {
   return `blake3:${blake3Hex(bytes)}`;
 }
@@ -44,10 +44,9 @@ export class AlteredEvent extends TritiumError {
     readonly seq: number,
     readonly finding: string,
   ) {
-    super(
-      'altered',
-      `event ${seq} of the ledger was altered: ${finding}; restore ledger.db from its newest backup, or run \`tritium recover --reason TEXT\``,
-    );
+    const brief = `event ${seq} of the ledger was altered: ${finding}`;
+    const remedy = 'restore ledger.db from its newest backup, or run `tritium recover --reason TEXT`';
+    super('altered', `${brief}; ${remedy}`, { brief });
   }
 }
 
@@ -55,7 +54,7 @@ export function alteredEvent(seq: number, finding: string): AlteredEvent {
   return new AlteredEvent(seq, finding);
 }
 
-/** The event in a row, if the row is the one that follows `head`. */
+/** Parses a row's event. Throws unless the row matches its hash and follows `head`. */
 export function followChain(head: Head, row: StoredEvent): LedgerEvent {
   const seq = head.seq + 1;
   if (row.seq !== seq) throw alteredEvent(seq, `it is missing, and the next row is ${row.seq}`);
@@ -63,7 +62,7 @@ export function followChain(head: Head, row: StoredEvent): LedgerEvent {
   return followLink(head, row.body);
 }
 
-/** The event in a body, if it names `head` as the one before it. */
+/** Parses an event's body. Throws unless it links to `head`. */
 export function followLink(head: Head, body: Buffer | string): LedgerEvent {
   const seq = head.seq + 1;
   let event: LedgerEvent | null;

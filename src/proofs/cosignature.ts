@@ -11,7 +11,7 @@ export interface Cosignature {
   readonly at: number;
 }
 
-/** Undefined when the note has none by this witness. A bad one sinks the note. */
+/** Returns this witness's cosignature on the note, if any. Throws if one of them is invalid. */
 export function cosignatureOn(note: string, witness: Verifier): Cosignature | undefined {
   const checked = signaturesBy(note, witness).map(({ line, signature }) => {
     const seconds = signature.length === TIME_BYTES + SIGNATURE_BYTES ? signature.readBigUInt64BE() : 0n;

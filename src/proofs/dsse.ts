@@ -16,7 +16,7 @@ export function preAuthenticationEncoding(type: string, payload: Buffer): Buffer
   ]);
 }
 
-/** OpenSSH's fingerprint, which is the id that Go's DSSE verifier works out for a key. */
+/** Returns the key's OpenSSH fingerprint, which Go's DSSE verifier uses as its id. */
 function keyIdOf(verifierKey: string): string {
   const wire = Buffer.concat([
     Buffer.from('\0\0\0\x0bssh-ed25519\0\0\0\x20'),
@@ -31,7 +31,7 @@ export function sealEnvelope(payloadType: string, payload: Buffer, signer: Signe
   return { payload: payload.toString('base64'), payloadType, signatures };
 }
 
-/** The very bytes that this key signed under this type, or undefined. */
+/** Returns the payload if this key signed it with this payload type. */
 export function openEnvelope(
   envelope: Envelope,
   payloadType: string,
@@ -40,6 +40,8 @@ export function openEnvelope(
   const payload = Buffer.from(envelope.payload, 'base64');
   const signed = preAuthenticationEncoding(payloadType, payload);
   const { key } = parseVerifier(verifierKey);
-  const holds = envelope.signatures.some(({ sig }) => verify(null, signed, key, Buffer.from(sig, 'base64')));
-  return holds && envelope.payloadType === payloadType ? payload : undefined;
+  const isSigned = envelope.signatures.some(({ sig }) =>
+    verify(null, signed, key, Buffer.from(sig, 'base64')),
+  );
+  return isSigned && envelope.payloadType === payloadType ? payload : undefined;
 }

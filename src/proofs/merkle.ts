@@ -14,7 +14,7 @@ export interface Span {
 /** The root of the tree over a span's leaves. */
 export type SpanHasher = (span: Span) => Buffer;
 
-/** By way of a string, the digest lands in Node's pool. A Buffer of its own would cost more than the hashing. */
+/** Going through a string puts the digest in Node's Buffer pool. A separate allocation costs more than the hashing. */
 function sha256(bytes: Buffer): Buffer {
   return Buffer.from(hash('sha256', bytes, 'binary'), 'binary');
 }
@@ -78,7 +78,7 @@ interface Sibling extends Span {
   readonly isLeft: boolean;
 }
 
-/** Walks down towards the leaf before `boundary` until `arrived`. The siblings come lowest first. */
+/** Descends from the root towards leaf `boundary - 1` until `arrived`. Returns the node reached and its path's siblings, lowest first. */
 function descend(size: number, boundary: number, arrived: (at: Span) => boolean): [Span, Sibling[]] {
   const siblings: Sibling[] = [];
   let at: Span = { start: 0, end: size };

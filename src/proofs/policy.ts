@@ -8,7 +8,7 @@ export interface Witness {
   readonly name: string;
   readonly key: string;
   readonly verifier: Verifier;
-  /** The prefix of its `add-checkpoint` route. Without one it is trusted, but never asked. */
+  /** The prefix of its `add-checkpoint` route. A witness without a URL is trusted, but never contacted. */
   readonly url: string | null;
 }
 
@@ -36,19 +36,19 @@ class PolicyBuilder {
   private readonly grouped = new Set<string>();
   private readonly keys = new Set<string>();
 
-  read([keyword, ...words]: string[]): void {
-    const [first, second, third] = words;
-    if (keyword === 'log' && first && words.length <= 2) {
+  read([keyword, ...fields]: string[]): void {
+    const [first, second, third] = fields;
+    if (keyword === 'log' && first && fields.length <= 2) {
       this.newKey(first, KEY_TYPES.log);
       this.logs.push(first);
-    } else if (keyword === 'witness' && first && second && words.length <= 3) {
+    } else if (keyword === 'witness' && first && second && fields.length <= 3) {
       const verifier = this.newKey(second, KEY_TYPES.witness);
       const witness = { name: first, key: second, verifier, url: checkedUrl(third) };
       this.define(first, witness);
       this.witnesses.push(witness);
     } else if (keyword === 'group' && first && second && third) {
-      this.define(first, this.group(second, words.slice(2)));
-    } else if (keyword === 'quorum' && first && words.length === 1) {
+      this.define(first, this.group(second, fields.slice(2)));
+    } else if (keyword === 'quorum' && first && fields.length === 1) {
       if (this.quorum !== undefined) throw new LineError('this is a second quorum; keep one');
       this.quorum = first === NO_QUORUM ? null : this.lookUp(first);
     } else {
@@ -113,7 +113,7 @@ export function parsePolicy(text: string, path: string): Policy {
   );
 }
 
-/** The largest size that a quorum vouches for, given the largest that each witness has cosigned. */
+/** Returns the largest tree size that a quorum has cosigned, given each witness's largest. */
 export function quorumSize({ quorum }: Policy, sizeBy: (witness: Witness) => number): number {
   const sizeOf = (member: Member): number =>
     'members' in member

@@ -103,7 +103,7 @@ export function signaturesBy(note: string, verifier: Verifier): { line: string; 
   });
 }
 
-/** A note's text, if this key signed it. Signatures by other keys are passed over. */
+/** A note's text, if this key signed it. Signatures by other keys are ignored. */
 export function openNote(note: string, verifierKey: string): string {
   const verifier = parseVerifier(verifierKey);
   const text = unverifiedText(note);
@@ -115,7 +115,7 @@ export function openNote(note: string, verifierKey: string): string {
   return text;
 }
 
-/** Why a note, or a key, was refused by `check`; undefined when it was not. */
+/** Runs `check`, and returns the message of the `NoteError` that it throws, if any. */
 export function noteProblem(check: () => unknown): string | undefined {
   try {
     check();

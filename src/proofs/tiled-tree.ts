@@ -1,6 +1,6 @@
 /**
  * A ledger's tree as it is held in memory: the root of each full tile of leaves, and the edge of the last.
- * Appending then writes nothing, and any proof needs the bodies of at most two tiles.
+ * Appending therefore writes nothing to disk, and any proof needs the bodies of at most two tiles.
  */
 import { HASH_BYTES, leftWidth, nodeHash, TreeEdge, type Span, type SpanHasher } from './merkle.js';
 
@@ -20,7 +20,7 @@ function hashAt(hashes: Buffer, index: number): Buffer {
 export class TiledTree {
   /** Each full tile's root, end to end. */
   private tiles: Buffer = Buffer.alloc(0);
-  /** It catches up when a root is asked for, which most readers never do. */
+  /** The tree over the tiles' roots. It is updated only in `root`, which most readers never call. */
   private readonly ofTiles = new TreeEdge();
   private lastTile = new TreeEdge();
 

@@ -14,7 +14,7 @@ export function signTreeHead({ size, root }: SizedRoot, signer: Signer): TreeHea
   return { origin: signer.name, size, root, note };
 }
 
-/** It checks no signature: which key may sign depends on the size. */
+/** Parses a tree head without checking its signature, since the valid key depends on the size. */
 export function parseTreeHead(note: string): TreeHead {
   const [, origin, size, root] =
     /^(\S+)\n([1-9]\d{0,14})\n([A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=)\n$/.exec(unverifiedText(note)) ?? [];
@@ -26,7 +26,7 @@ function hashLines(hashes: readonly Buffer[]): string {
   return hashes.map((hash) => `${hash.toString('base64')}\n`).join('');
 }
 
-/** The event's body rides in `extra`, so that the proof stands alone. */
+/** Formats an inclusion proof. The event's body goes in `extra`, so that the proof is self-contained. */
 export function inclusionProofText(
   leaf: { index: number; body: Buffer },
   proof: readonly Buffer[],
@@ -36,7 +36,7 @@ export function inclusionProofText(
   return `${opening}${hashLines(proof)}\n${head.note}`;
 }
 
-/** As the body of a witness's `add-checkpoint` request. */
+/** Formats a consistency proof as the body of a witness's `add-checkpoint` request. */
 export function consistencyProofText(older: number, proof: readonly Buffer[], head: TreeHead): string {
   return `old ${older}\n${hashLines(proof)}\n${head.note}`;
 }

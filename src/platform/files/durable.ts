@@ -46,7 +46,7 @@ export function removeIfEmpty(folder: string | Buffer): void {
   try {
     rmdirSync(folder);
   } catch {
-    // It holds something else.
+    // The folder is not empty.
   }
 }
 
@@ -59,7 +59,7 @@ export function isTemporaryOf(entry: string, name: string): boolean {
   return entry.startsWith(`.${name}.tmp-`);
 }
 
-/** Deletes what killed writers left in a folder, or with `name` only that file's. No writer may be at work. */
+/** Deletes what killed writers left in a folder, or with `name` only that file's. No writer may be active. */
 export function removeTemporariesIn(folder: string, name?: string): void {
   for (const entry of existsSync(folder) ? readdirSync(folder) : []) {
     if (name === undefined ? /^\..+\.tmp-[0-9a-f]{12}$/.test(entry) : isTemporaryOf(entry, name))

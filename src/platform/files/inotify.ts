@@ -1,4 +1,4 @@
-/** Tells a write to a file from a change of its times, mode or links, which `stat` alone cannot. */
+/** Distinguishes a write to a file from a change of its times, mode or links, which `stat` alone cannot. */
 import { readSync } from 'node:fs';
 import { errorCode } from '../../errors.js';
 import { os } from '../os.js';
@@ -13,7 +13,7 @@ const IN_Q_OVERFLOW = 0x4000;
 const IN_ISDIR = 0x40000000;
 const HEADER_BYTES = 16;
 
-/** Every program of a user draws on one allowance of watches. */
+/** All of a user's programs share one limit on watches, so tritium takes only this many. */
 const MAX_WATCHES = 16_384;
 
 export interface FileEvent {
@@ -34,7 +34,7 @@ const KINDS = [
   [IN_Q_OVERFLOW, 'overflow'],
 ] as const;
 
-/** A process has one instance, since a user gets few. It is -1 where none could be had. */
+/** The process's one inotify instance, since a user gets few. It is -1 if none could be opened. */
 let instance: number | undefined;
 const listeners = new Map<number, Set<Listener>>();
 const buffer = Buffer.alloc(1 << 16);
@@ -71,7 +71,7 @@ function readQueue(fd: number): number {
   }
 }
 
-/** Hands each listener what has happened on this machine up to now. It does not wait. */
+/** Delivers the queued events to their listeners, without blocking. */
 export function deliverFileEvents(): void {
   if (instance === undefined || instance < 0) return;
   // A read that leaves room in the buffer has emptied the queue, so a busy writer cannot hold this loop.

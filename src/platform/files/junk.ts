@@ -13,7 +13,7 @@ function named(...names: RegExp[]): RegExp {
 /** A file that was deleted while it was open, which NFS or FUSE keeps until it is closed. */
 const DELETED_FILE = named(/\.nfs[^/]*/, /\.fuse_hidden[0-9a-f]+/);
 
-/** They last while an editor has a file open, or saves it. */
+/** Files that exist while an editor has a file open, or saves it. */
 const EDITOR_FILE = named(
   /\.([^/]*\.)?sw[a-px]/, // Vim and nano
   /[^/]+\.sw[op]/,
@@ -64,7 +64,7 @@ export function hasLitterName(path: string): boolean {
   return TOOL_FILE.test(path) || EDITOR_FILE.test(path) || DELETED_FILE.test(path);
 }
 
-/** The path ends in a slash for a folder. The file need not exist any more. */
+/** Whether a file is junk. A folder's path ends in a slash, and the file need not exist any more. */
 export function isLitter(root: string, path: string): boolean {
   if (hasLitterName(path) || DATASETS_CACHE.test(path)) return true;
   if (PYTHON_TEMPORARY.test(path)) return holdsArrowFiles(`${root}/${dirname(path)}`);
@@ -76,7 +76,7 @@ export function isShortLived(path: string, isEmpty: boolean): boolean {
   return EDITOR_FILE.test(path) || DELETED_FILE.test(path) || (isEmpty && path.endsWith('.lock'));
 }
 
-/** Whether more than its name shows that no stage wrote this, but an editor, the Finder or the file system. */
+/** Whether its content, not just its name, shows that an editor, the Finder or the file system wrote this file. */
 export function isProvenLitter(root: string, path: string): boolean {
   if (!hasLitterName(basename(path)) || path.endsWith('/')) return false;
   if (/(^|\/)\.nfs[0-9a-f]{24}$/.test(path)) return true;

@@ -12,7 +12,7 @@ const SYSTEM_PLACE =
 /** After `name/..` a path is wherever `name` leads, which its text does not show. */
 const CLIMBS_FROM_A_NAME = /(^|\/)(?!\.\.?\/)[^/]+\/(.*\/)?\.\.(\/|$)/;
 
-/** The place that a link's text names, which may be another link. */
+/** Returns the path that a link's text names, which may be another link. */
 function firstHop(link: string, text: string): string {
   return resolve(pathIdentity(dirname(link)), text);
 }
@@ -24,7 +24,7 @@ export function targetWithin(folder: string, link: string): string | undefined {
   return contains(folder, hop) && !CLIMBS_FROM_A_NAME.test(text) ? relative(folder, hop) : undefined;
 }
 
-/** Whether a file can be read, or a folder listed and entered. What is absent is not forbidden. */
+/** Whether a file can be read, or a folder listed and entered. A missing path counts as readable. */
 export function isReadable(path: string): boolean {
   try {
     const stats = statIfPresent(path);
@@ -37,7 +37,7 @@ export function isReadable(path: string): boolean {
   }
 }
 
-/** `trail` has the real folders of the links that led here. A target that holds one of them has no end. */
+/** Whether a seal can include the link's target. `trail` has the real folders of the links that led here; a target that contains one is a loop. */
 export function canBeCovered(link: string, trail: readonly string[]): boolean {
   if (SYSTEM_PLACE.test(firstHop(link, readLink(link))) || !isReadable(link)) return false;
   if (!statIfPresent(link)) return true;
@@ -46,7 +46,7 @@ export function canBeCovered(link: string, trail: readonly string[]): boolean {
   return !isLoop && !SYSTEM_PLACE.test(target);
 }
 
-/** The absolute places that a link with this text depends on: the one that it names, and where that leads. */
+/** Returns the absolute paths that a link with this text depends on: the one that it names, and where that leads. */
 export function placesBehind(link: string, text: string): string[] {
   const places = new Set<string>();
   try {

@@ -4,7 +4,7 @@ import { constants as system } from 'node:os';
 import { errorCode, TritiumError } from '../../errors.js';
 import { os } from '../os.js';
 
-/** How Lustre without its `flock` option, or NFS without its lock service, answers. */
+/** The errors from Lustre without its `flock` option, or NFS without its lock service. */
 const NO_LOCKS = [system.errno.ENOSYS, system.errno.ENOLCK, system.errno.EOPNOTSUPP];
 
 function checkLockFile(path: string, stats: Stats): void {
@@ -81,7 +81,7 @@ export function isLocked(path: string): boolean {
   return !tried.taken;
 }
 
-/** Takes every lock or none. A fixed order keeps two takers from each holding a part. */
+/** Takes every lock or none. The fixed order keeps two callers from each holding some. */
 export function lockAll(paths: readonly string[]): number[] {
   const held: number[] = [];
   try {

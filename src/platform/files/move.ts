@@ -54,7 +54,7 @@ function copyDurably(from: string, to: string): void {
   if (!stats.isSymbolicLink()) syncPath(copy);
 }
 
-/** The original goes only once a power cut can no longer take its copy. */
+/** Renames, or copies across file systems. The original is deleted only once its copy is durable. */
 function moveWhole(from: string, to: string): void {
   try {
     renameSync(onDisk(from), onDisk(to));
@@ -71,7 +71,7 @@ function moveWhole(from: string, to: string): void {
   }
 }
 
-/** One side or the other is a file that is mounted by itself. */
+/** Moves a file whose source or destination is a bind mount. */
 function moveMountedFile(from: string, to: string): void {
   copyDurably(from, to);
   syncPath(dirname(to));
@@ -83,7 +83,7 @@ function moveMountedFile(from: string, to: string): void {
   }
 }
 
-/** `mounts` are those of either side. */
+/** Moves a tree around the mount points of either side. */
 function moveAround(from: string, to: string, mounts: readonly string[]): void {
   if (mounts.length === 0) return moveWhole(from, to);
   if (!lstatSync(from).isDirectory()) return moveMountedFile(from, to);
@@ -109,7 +109,7 @@ export function isVacant(path: string): boolean {
   return !entryExists(path) || holdsOnlyMounts(path, mountsIn(path));
 }
 
-/** `to` must be vacant. */
+/** Moves a file or folder, and syncs both parents. `to` must be vacant. */
 export function moveDurably(from: string, to: string): void {
   makeFolder(dirname(to));
   moveAround(from, to, [...mountsIn(from), ...mountsIn(to)]);

@@ -2,7 +2,7 @@ import { constants } from 'node:buffer';
 import { closeSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
 import { errorCode, TritiumError } from '../../errors.js';
 
-/** For what people write by hand. */
+/** The size limit for files that people write by hand. */
 const MOST_SETTINGS_BYTES = 32 << 20;
 const READ_BYTES = 1 << 16;
 
@@ -32,13 +32,13 @@ export function decodeText(bytes: Buffer, path: string): string {
   }
 }
 
-/** Undefined for a longer file. A pipe or a device has no size, so what it gives is counted. */
-function readAtMost(path: string, mostBytes: number): Buffer | undefined {
+/** Reads a file, or returns undefined if it is too long. A pipe or a device has no size, so its bytes are counted. */
+function readAtMost(path: string, maxBytes: number): Buffer | undefined {
   const fd = openSync(path, 'r');
   try {
     const { size } = fstatSync(fd);
     const chunks: Buffer[] = [];
-    for (let total = 0; Math.max(size, total) <= mostBytes;) {
+    for (let total = 0; Math.max(size, total) <= maxBytes;) {
       const chunk = Buffer.allocUnsafe(Math.max(size - total, READ_BYTES));
       const count = readSync(fd, chunk);
       if (count === 0) return chunks.length === 1 ? chunks[0] : Buffer.concat(chunks);
@@ -52,11 +52,11 @@ function readAtMost(path: string, mostBytes: number): Buffer | undefined {
 }
 
 /** Reads a user's file whole. `what` names it in errors, such as "corpus". */
-export function readUserText(path: string, what: string, mostBytes = constants.MAX_STRING_LENGTH): string {
+export function readUserText(path: string, what: string, maxBytes = constants.MAX_STRING_LENGTH): string {
   try {
-    const bytes = readAtMost(path, mostBytes);
+    const bytes = readAtMost(path, maxBytes);
     if (bytes) return decodeText(bytes, path);
-    const limit = `${Math.round(mostBytes / 2 ** 20)} MiB`;
+    const limit = `${Math.round(maxBytes / 2 ** 20)} MiB`;
     throw new TritiumError(
       'input',
       `${path} is over the limit of ${limit}; check that it is the ${what}, or shorten it`,
@@ -77,7 +77,7 @@ export function readSettings(path: string, what: string): string {
   return readUserText(path, what, MOST_SETTINGS_BYTES);
 }
 
-/** A signed note may have come by mail or through an editor, so its line ends and margins are put right. */
+/** Reads a signed note, and normalises the line ends and indentation that mail or an editor may have changed. */
 export function readNote(path: string, what: string): string {
   const lines = readSettings(path, what)
     .trim()

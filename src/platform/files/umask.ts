@@ -7,7 +7,7 @@ export const PRIVATE_UMASK = 0o077;
 
 const submitted = new Map<string, number | undefined>();
 
-/** It covers only what `work` does before it first awaits. No umask locks tritium out of its own files. */
+/** Runs `work` under a umask, up to its first await. The owner's bits are never masked, so tritium can use its own files. */
 export function withUmask<Result>(umask: number | undefined, work: () => Result): Result {
   if (umask === undefined) return work();
   const before = process.umask(umask & PRIVATE_UMASK);
@@ -22,7 +22,7 @@ export function setFolderUmask(folder: string, umask: number | undefined): void 
   submitted.set(folder, umask);
 }
 
-/** Until someone submits to this daemon, the mode of `.tritium/` tells the umask that it was made under. */
+/** Runs `work` under the umask of the folder's submitter. Until this daemon has one, it is inferred from the mode of `.tritium/`. */
 export function withFolderUmask<Result>(folder: string, work: () => Result): Result {
   const made = join(folder, PRIVATE_FOLDER);
   return withUmask(submitted.get(folder) ?? (isFolder(made) ? ~statSync(made).mode : undefined), work);

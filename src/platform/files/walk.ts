@@ -20,7 +20,7 @@ export interface WalkOptions {
   readonly onSkip?: (path: string, reason: SkipReason) => void;
 }
 
-/** Whole stats for each of 100,000 files would take hundreds of megabytes. */
+/** The part of a file's stats that is kept. Full stats for 100,000 files would take hundreds of megabytes. */
 export type Marks = Pick<BigIntStats, 'dev' | 'ino' | 'size' | 'mtimeNs' | 'ctimeNs' | 'nlink'>;
 
 function marksOf({ dev, ino, size, mtimeNs, ctimeNs, nlink }: BigIntStats): Marks {
@@ -55,7 +55,7 @@ const NEVER_COVERED = new RegExp(`(^|/)(__pycache__|\\.git|\\${PRIVATE_FOLDER})(
 /** What no digest covers, whatever the options. */
 export function isNeverCovered(root: string, path: string): boolean {
   if (NEVER_COVERED.test(path)) return true;
-  // At the top of a volume, it is root's alone.
+  // At the top of a volume, only root may read it.
   if (path === 'lost+found/') return !isReadable(`${root}/${path}`);
   const isRecovery = path.includes(RECOVERY_FOLDER) && basename(path) === RECOVERY_FOLDER;
   return isRecovery && entryExists(`${root}/${dirname(path)}/${PRIVATE_FOLDER}`);
@@ -147,7 +147,7 @@ function* descend(root: string, entry: Entry, options: WalkOptions, route: Route
 
 /**
  * The root and all below it, depth first and sorted by name. It is empty when the root is missing.
- * Names that are not UTF-8 are spelt as `file-names.ts` says.
+ * Names that are not UTF-8 are spelt as `names.ts` says.
  */
 export function* walk(root: string, options: WalkOptions): Generator<Entry> {
   const route: Route = { above: [], links: [] };

@@ -22,7 +22,7 @@ function open(path: string): Database.Database {
   }
 }
 
-/** Spares the daemon from reading a file again while its inode, size and times stand. `verify` never uses it. */
+/** Caches a file's digest for as long as its inode, size and times are unchanged. `verify` never uses it. */
 export class DigestCache {
   private readonly db: Database.Database;
   private readonly select: Database.Statement<[string, string], string>;

@@ -5,7 +5,7 @@ import { Blake3Hasher } from '@napi-rs/blake-hash';
 import { errorCode } from '../../errors.js';
 import { onDisk } from '../files/names.js';
 
-/** A chunk is still in the core's own cache when it is hashed. */
+/** Small enough to still be in the CPU's cache when it is hashed. */
 const CHUNK_BYTES = 128 << 10;
 const CHUNKS_BETWEEN_YIELDS = 128;
 
@@ -74,7 +74,7 @@ export interface Reading {
   readonly readAt: number;
 }
 
-/** Undefined when the file has gone. */
+/** Hashes a file, or returns undefined if it no longer exists. */
 export async function readDigest({ path, notBefore = 0 }: DigestOrder): Promise<Reading | undefined> {
   if (Date.now() < notBefore) await sleep(notBefore - Date.now() + 1);
   const readAt = Date.now();

@@ -20,7 +20,7 @@ const LARGE_BYTES = 128n << 20n;
 /** What is there, and what the digest does not cover. The path is relative to the root. */
 export interface Skipped {
   readonly path: string;
-  /** `changed` is litter that is in the recorded listing, and is no longer as listed. */
+  /** `changed` is a junk file that is in the recorded listing, and is no longer as listed. */
   readonly reason: SkipReason | 'changed';
 }
 
@@ -40,7 +40,7 @@ function settledAt({ stats }: Entry): number {
   return Math.min(changedAt(stats), Date.now()) + SETTLED_AFTER_MS + 1;
 }
 
-/** All that is there, and the digest of each file that did not vanish first. */
+/** Walks `root`, and hashes each file that still exists by then. */
 async function survey(
   root: string,
   options: MeasureOptions,
@@ -78,7 +78,7 @@ function listingEntry({ path, kind, target: link, dangles }: Entry, digest?: str
   return { link, path, to: kind === 'folder' ? 'folder' : 'nothing' };
 }
 
-/** Undefined when nothing is there. */
+/** Hashes a file or folder, or returns undefined if it does not exist. */
 export async function measure(root: string, options: MeasureOptions): Promise<Measured | undefined> {
   const unchecked: Skipped[] = [];
   const onSkip: WalkOptions['onSkip'] = (path, reason) => unchecked.push({ path, reason });

@@ -1,4 +1,4 @@
-/** The other side of `hashing-threads.ts`. */
+/** The worker thread that `workers.ts` starts. */
 import { parentPort } from 'node:worker_threads';
 import { readDigest, type DigestOrder } from './digest.js';
 

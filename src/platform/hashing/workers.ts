@@ -8,12 +8,12 @@ import type { DigestOrder, Reading } from './digest.js';
 /** More would outrun any disk, and take the processor from stages. */
 const MAX_THREADS = 8;
 
-/** As `readDigest`, for each order. The threads end with the call. */
+/** Like `readDigest`, for many files. The threads end with the call. */
 export async function readDigests(orders: readonly DigestOrder[]): Promise<(Reading | undefined)[]> {
   const readings: (Reading | undefined)[] = [];
   const waiting = [...orders.entries()];
   const work = async (): Promise<void> => {
-    const worker = new Worker(new URL('hashing-thread.js', import.meta.url), {
+    const worker = new Worker(new URL('worker.js', import.meta.url), {
       execArgv: [],
       resourceLimits: SMALL_CODE_RANGE,
     });
