@@ -58,7 +58,8 @@ bool IsEndlessHelper(const Process& process) {
 
 Role RoleOf(const Process& process) {
   if (process.is_zombie || IsMonitor(process) || IsIdleFilter(process)) return Role::kHelper;
-  // torchrun listens too, but on behalf of its ranks.
+  // torchrun and srun listen too, but on behalf of their tasks.
+  if (IsRemoteLauncher(process)) return Role::kUnknown;
   const bool is_launcher = IsLauncher(process);
   const bool is_server = IsLibraryService(process) || (!is_launcher && process.ListensOnTcp());
   Role children = Role::kHelper;

@@ -37,6 +37,7 @@ const std::set<std::string> kMonitors = {"Xvfb",
                                          "watch"};
 const std::set<std::string> kFilters = {"awk",  "cat", "cut", "gawk", "grep",
                                         "mawk", "sed", "tee", "tr",   "ts"};
+const std::set<std::string> kRemoteLaunchers = {"mpirun", "orterun", "prterun", "srun"};
 // Set in src/plan/shell/jobs.ts.
 constexpr char kEndlessLoopName[] = "endless-loop";
 
@@ -81,6 +82,10 @@ bool IsLauncher(const Process& process) {
     const auto tail = own.end() - std::ssize(command);
     return BaseName(*tail) == command[0] && std::equal(tail + 1, own.end(), command.begin() + 1);
   });
+}
+
+bool IsRemoteLauncher(const Process& process) {
+  return kRemoteLaunchers.contains(process.name) || process.name.starts_with("mpiexec");
 }
 
 bool IsMonitor(const Process& process) {

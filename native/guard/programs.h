@@ -17,6 +17,9 @@ bool IsShell(const Process& process);
 // Whether its arguments end in the command of one of its children, as with uv, torchrun and timeout.
 bool IsLauncher(const Process& process);
 
+// Whether the process starts tasks that the guard may not see, as srun and mpirun do.
+bool IsRemoteLauncher(const Process& process);
+
 // Whether it is a known dashboard, monitor or agent: one that runs until it is ended, and makes no result.
 bool IsMonitor(const Process& process);
 

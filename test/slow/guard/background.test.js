@@ -229,6 +229,10 @@ const NOT_HELPERS = {
     ['endless-loop', 'python3'],
   ],
   'a server that has an output open': [`${server('f = open("out/model", "a")')} & ${READY}`, ['python3']],
+  'an srun that listens for its tasks': [
+    `${server('open("/proc/self/comm", "w").write("srun")')} & ${READY}`,
+    ['srun'],
+  ],
   'a program that never stops writing': [
     `${python('open("ready", "w")', 'while True: open("out/model", "a").write("1"); time.sleep(0.05)')} & ${READY}`,
     ['python3'],
