@@ -11,8 +11,8 @@
 namespace guard {
 namespace {
 
-// How long a process may take to leave, once it has been told to or has lost its parent.
-constexpr int64_t kLeavingMs = 20'000;
+// How long a process may take to exit after it was signalled or lost its parent.
+constexpr int64_t kExitWindowMs = 20'000;
 // A shell reports a child that a signal ended as 128 plus the signal.
 constexpr int kShellSignalBase = 128;
 
@@ -34,7 +34,7 @@ bool IsHelper(const Process& process) {
 
 }  // namespace
 
-// A shell's script is the last word of its command.
+// A shell's script is its last argument.
 Crashes::Crashes(const std::vector<std::string>& command)
     : command_kills_(command.back().find("kill ") != std::string::npos) {}
 
@@ -59,13 +59,13 @@ bool Crashes::IsCrash(const Process& zombie, int status) {
   const Observed& seen = Find(zombie);
   const int signal = EndingSignal(status);
   if (status == 0 || signal == SIGPIPE || seen.is_helper) return false;
-  if (MonotonicMs() - seen.adopted_ms > kLeavingMs) return true;
+  if (MonotonicMs() - seen.adopted_ms > kExitWindowMs) return true;
 
   const bool was_asked = IsStopSignal(signal);
   if ((was_asked || signal == SIGKILL) && !seen.was_running) return false;
   if (was_asked && (seen.catches_sigterm || !seen.is_writer)) return false;
   if (seen.is_writer) return true;
-  // One that handles a signal may exit with any status.
+  // A process that handles a signal may exit with any status.
   return seen.is_job && !(WIFEXITED(status) && (seen.catches_sigterm || command_kills_));
 }
 

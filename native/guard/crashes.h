@@ -16,7 +16,7 @@ class Crashes {
  public:
   explicit Crashes(const std::vector<std::string>& command);
 
-  // Takes note of one of the guard's own children, since little can be learned of it once it has ended.
+  // Records what a direct child of the guard is doing, since /proc shows little about a zombie.
   void Observe(const Process& child, bool holds_output, bool changed_output);
 
   // `status` is as waitpid gives it.

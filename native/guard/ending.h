@@ -7,10 +7,10 @@
 
 namespace guard {
 
-// kLost: the launch was cut off by no request, and by no fault of its command.
+// kLost: the launch was cut off, though nobody asked for that and its command was not at fault.
 enum class Cause { kExit, kDeadline, kStopped, kUnneeded, kLost };
 
-// How a launch ended. It becomes the exit record.
+// How a launch ended, as written to the exit record.
 struct Ending {
   Cause cause = Cause::kExit;
   const char* phase = "run";

@@ -20,12 +20,12 @@
 namespace guard {
 namespace {
 
-// The record keeps one size, within one sector. So it is replaced whole, and needs no new space.
+// The record has a fixed size within one sector, so that it is replaced atomically and needs no new space.
 constexpr size_t kRecordBytes = 160;
 constexpr int kPollMs = 1000;
 constexpr char kProcessName[] = "heartbeat";
 
-// Whoever kills tritium's processes by name must not take the writer too, while a stage lives on.
+// Renames the writer, so that `pkill tritium` does not stop the heartbeat of a stage that survives.
 void Rename() {
   const size_t length = ReadFile("/proc/self/cmdline").size();
   prctl(PR_SET_NAME, kProcessName);
@@ -41,7 +41,7 @@ void CloseAllBut(int file, int channel) {
   }
 }
 
-// With the guard dead, its processes are known by its session, or by the launch's id in their environment.
+// Finds the processes of a dead guard by its session, or by the launch's id in their environment.
 bool HasSurvivors(pid_t guard_pid) {
   const char* id = std::getenv("TRITIUM_LAUNCH");
   const std::string mark = std::string("TRITIUM_LAUNCH=") + (id ? id : "") + '\0';
@@ -60,7 +60,7 @@ Heartbeat::Heartbeat(const Options& options)
   const std::string path = options.folder + "/heartbeat.json";
   file_ = Checked(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0644), path);
   last_beat_ms_ = options.last_heartbeat_ms.value_or(last_call_ms_);
-  // A guard that was slow to start has used up part of the daemon's promise.
+  // A guard that was slow to start has used up part of the bound on the daemon's first record.
   if (!options.last_heartbeat_ms || last_call_ms_ - last_beat_ms_ > period_ms()) {
     if (!Write(last_beat_ms_ = last_call_ms_)) Checked(-1, path);
     const int folder = Checked(open(options.folder.c_str(), O_DIRECTORY | O_CLOEXEC), options.folder);
@@ -86,7 +86,7 @@ void Heartbeat::StartWriter() {
   int ends[2];
   Checked(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends), "socketpair");
   const pid_t guard_pid = getpid();
-  // A fork with no exit signal, which waitpid(-1) passes over. That call then tells whether the launch lives.
+  // A fork with no exit signal, which waitpid(-1) ignores, so that it sees only the launch's processes.
   pid_ = Checked(static_cast<int>(syscall(SYS_clone, 0, 0, 0, 0, 0)), "clone");
   if (pid_ == 0) {
     close(ends[0]);
@@ -112,7 +112,7 @@ void Heartbeat::RunWriter(int channel, pid_t guard_pid) const {
     poll(&hangup, 1, static_cast<int>(std::clamp<int64_t>(due_ms - MonotonicMs(), 0, kPollMs)));
     if (channel >= 0 && hangup.revents != 0) channel = -1;
     if (channel < 0 && !HasSurvivors(guard_pid)) _exit(0);
-    // A job's stop request is looked for here, since the shared file system may hang.
+    // The writer, not the guard, polls for a job's stop request, since the shared file system may hang.
     if (options_.stop_request && ExistsNow(*options_.stop_request) && getppid() == guard_pid) {
       kill(guard_pid, SIGTERM);
     }

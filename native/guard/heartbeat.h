@@ -1,8 +1,8 @@
-// The heartbeat is a synced record of when the launch last lived, and a promise that it lived at most
-// `bound_ms` longer. So a launch that left no exit record is not charged for the downtime that followed.
+// The heartbeat is a synced record of when the launch was last alive. The guard guarantees that the launch
+// lives at most `bound_ms` longer, so one that left no exit record is not charged for the downtime after it.
 //
-// A process of its own writes it. A hung disk then holds up no deadline, and the record stays true while
-// the guard is frozen, or after it was killed and its processes were not.
+// A separate process writes the record. A hung disk then cannot delay the deadline, and the record stays true
+// while the guard is frozen, or after it was killed and its processes were not.
 #pragma once
 
 #include <sys/types.h>
@@ -22,7 +22,7 @@ class Heartbeat {
   Heartbeat(const Heartbeat&) = delete;
   Heartbeat& operator=(const Heartbeat&) = delete;
 
-  // When the promise of the last synced record runs out. Call it at least once in each period.
+  // The time by which the launch must end unless another record is synced. Call at least once per period.
   int64_t ExpiryMs();
   int64_t period_ms() const { return bound_ms_ / 10; }
   pid_t pid() const { return pid_; }

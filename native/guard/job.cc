@@ -43,8 +43,8 @@ std::string NodeName() {
   return system.nodename;
 }
 
-// What a command prints, if it succeeds in time.
-std::optional<std::string> OutputOf(const std::vector<std::string>& command, int64_t timeout_ms) {
+// Runs a command and returns its output, or nothing if it fails or times out.
+std::optional<std::string> CaptureOutput(const std::vector<std::string>& command, int64_t timeout_ms) {
   int ends[2];
   Checked(pipe2(ends, O_CLOEXEC), "pipe");
   const pid_t pid = StartCommand(command, ends[1]);
@@ -74,7 +74,7 @@ std::optional<bool> IsPreempted(const std::string& job) {
   }
   command.insert(command.end(), {"SLURM_TIME_FORMAT=standard", "squeue", "--noheader", "--jobs=" + job,
                                  "--Format=PreemptTime"});
-  std::istringstream lines(OutputOf(command, kSqueueTimeoutMs).value_or(""));
+  std::istringstream lines(CaptureOutput(command, kSqueueTimeoutMs).value_or(""));
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with("N/A") || line.starts_with("None")) return false;
     if (fnmatch("[0-9]*-*-*T*:*", line.c_str(), 0) == 0) return true;
@@ -95,7 +95,7 @@ JobStart StartOfJob(const Options& options) {
   return start;
 }
 
-// NFS remembers that a name was absent, until its folder is opened again.
+// NFS caches that a name was absent until its folder is opened again.
 bool ExistsNow(const std::string& path) {
   const int folder = open(std::filesystem::path(path).parent_path().c_str(), O_DIRECTORY | O_CLOEXEC);
   if (folder >= 0) close(folder);

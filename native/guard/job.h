@@ -13,7 +13,7 @@ struct JobStart {
   std::string node;
   int64_t wall_ms = 0;
   int64_t mono_ms = 0;
-  std::optional<int64_t> allowance_ms;  // What it was given, less what would pass the fence.
+  std::optional<int64_t> allowance_ms;  // The requested allowance, cut to end by the fence.
 };
 
 // Throws when the fence cannot be read, since nothing may then run.
@@ -23,7 +23,7 @@ JobStart StartOfJob(const Options& options);
 // 0 with their work half done. There is no value if squeue gives no answer in time.
 std::optional<bool> IsPreempted(const std::string& job);
 
-// Whether a file that another machine may just have made exists.
+// Whether a file exists, even if another machine has only just created it.
 bool ExistsNow(const std::string& path);
 
 }  // namespace guard

@@ -1,4 +1,4 @@
-// The guard holds one launch to its deadline, with or without the daemon, and records how it ended.
+// The guard enforces one launch's deadline, with or without the daemon, and records how it ended.
 // The descriptors that it inherits beyond the first three are locks: they are released when it exits.
 #include <fcntl.h>
 #include <signal.h>
@@ -19,7 +19,7 @@
 namespace guard {
 namespace {
 
-// Slurm signals a job's processes one after another, so the command may exit before the guard hears.
+// Slurm signals a job's processes one after another, so the command may exit before the guard is signalled.
 constexpr int64_t kLateSignalMs = 250;
 constexpr int64_t kSpaceRetryMs = 1000;
 // A shell reports a child that a signal ended as 128 plus the signal.
@@ -30,7 +30,7 @@ void KeepLocksFromCommands() {
   }
 }
 
-// A command that Slurm has told to leave has not finished, whatever its status.
+// A command that Slurm has told to stop has not finished, whatever its status.
 void NoteEviction(const std::string& job, Signals& signals, Ending& ending) {
   const std::optional<bool> is_evicted =
       signals.WaitForStop(MonotonicMs() + kLateSignalMs) ? std::optional(true) : IsPreempted(job);
@@ -38,13 +38,13 @@ void NoteEviction(const std::string& job, Signals& signals, Ending& ending) {
   ending.preemption_unknown = !is_evicted.has_value();
 }
 
-// Finished work is worth waiting for, until the deadline or a stop. Returns whether to try again.
+// Waits for disk space, so that finished work is not lost. Returns false at the deadline or a stop.
 bool WaitForSpace(const Options& options, Signals& signals) {
   return MonotonicMs() < options.deadline_ms.value_or(kNever) &&
          !signals.WaitForStop(MonotonicMs() + kSpaceRetryMs);
 }
 
-// The phase `sync` with status 0 leaves the sync to the daemon, for when there is space. A job's guard
+// On a full disk, phase `sync` with status 0 tells the daemon to finish the sync later. A job's guard
 // must wait itself, since the daemon cannot reach the cache of another machine.
 void SyncOutputs(const Options& options, Signals& signals, Ending& ending) {
   try {
@@ -96,7 +96,7 @@ int main(int argc, char** argv) {
   guard::KeepLocksFromCommands();
   try {
     const guard::Options options = guard::ParseOptions({argv + 1, argv + argc});
-    // Slurm's own accounts should show a job that did not succeed as failed.
+    // Slurm's accounting should show a job that did not succeed as failed.
     return guard::Guard(options) || !options.job ? 0 : 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tritium-guard: %s\n", error.what());

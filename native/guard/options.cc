@@ -4,7 +4,7 @@
 
 namespace guard {
 
-// Every flag takes one value, and a command is given word by word, so no word needs quoting.
+// Every flag takes one value, and a command is given one argument per flag, so nothing needs quoting.
 Options ParseOptions(const std::vector<std::string>& arguments) {
   if (arguments.size() % 2 != 0) throw std::invalid_argument("every flag takes one value");
   Options options;

@@ -9,7 +9,7 @@ namespace guard {
 
 struct Options {
   std::string folder;                    // Where the start and exit records go.
-  std::optional<int64_t> deadline_ms;    // On CLOCK_MONOTONIC. Nothing lives past it.
+  std::optional<int64_t> deadline_ms;    // On CLOCK_MONOTONIC. No process outlives it.
   int64_t grace_ms = 0;                  // Between SIGTERM and SIGKILL, inside the deadline.
   std::optional<std::string> need_lock;  // The launch ends once nobody holds this lock.
   std::vector<std::string> outputs;      // Synced before a success is recorded.
@@ -21,11 +21,11 @@ struct Options {
   // A Slurm job's guard shares no clock with the daemon, so it works out its deadline as it starts.
   std::optional<std::string> job;
   std::optional<int64_t> allowance_ms;
-  std::optional<std::string> fence;         // A file with the wall time by which all must be over.
-  int64_t reserve_ms = 0;                   // How long before that time this launch must be over.
+  std::optional<std::string> fence;         // A file with the wall time by which every job must end.
+  int64_t reserve_ms = 0;                   // How long before that time this launch must end.
   std::optional<std::string> stop_request;  // The launch ends once this file exists.
-  std::optional<int64_t> stop_after_ms;     // It is stopped after this long, ahead of Slurm's time limit.
-  std::optional<int> warn_signal;           // What a warning from Slurm is passed on as.
+  std::optional<int64_t> stop_after_ms;     // Stop after this long, ahead of Slurm's time limit.
+  std::optional<int> warn_signal;           // The signal that forwards a warning from Slurm.
 };
 
 // Throws std::invalid_argument.

@@ -25,8 +25,8 @@ size_t Checksum(int file, const fs::path& path) {
   }
 }
 
-// Linux may give up on the pages that it could not write, and a second fsync then succeeds without them.
-// Only such pages, and those that are safe, can be dropped from the cache.
+// Linux may discard pages that it could not write, and a second fsync then succeeds without them. Dropping
+// the cache and reading again reveals that, since pages that are still dirty cannot be dropped.
 bool HasLostBytes(int file, const fs::path& path) {
   const size_t cached = Checksum(file, path);
   posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);

@@ -87,10 +87,10 @@ std::string Process::ProcPath(const std::string& entry) const {
 }
 
 std::vector<std::string> Process::CommandLine() const {
-  std::vector<std::string> words;
+  std::vector<std::string> arguments;
   std::istringstream text(ReadFile(ProcPath("cmdline")));
-  for (std::string word; std::getline(text, word, '\0');) words.push_back(word);
-  return words;
+  for (std::string argument; std::getline(text, argument, '\0');) arguments.push_back(argument);
+  return arguments;
 }
 
 bool Process::ReadsPipe() const {
@@ -179,12 +179,12 @@ pid_t StartCommand(const std::vector<std::string>& command, int output) {
     dup2(output, STDERR_FILENO);
   }
 
-  std::vector<char*> words;
-  for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
-  words.push_back(nullptr);
-  execvp(words[0], words.data());
+  std::vector<char*> arguments;
+  for (const std::string& argument : command) arguments.push_back(const_cast<char*>(argument.c_str()));
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
   const int reason = errno;
-  std::fprintf(stderr, "tritium: cannot run %s: %s\n", words[0], std::strerror(reason));
+  std::fprintf(stderr, "tritium: cannot run %s: %s\n", arguments[0], std::strerror(reason));
   _exit(reason == ENOENT ? 127 : 126);
 }
 

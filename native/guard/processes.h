@@ -15,20 +15,20 @@ struct Process {
   pid_t pid = 0;
   pid_t parent = 0;
   pid_t session = 0;
-  std::string name;  // The kernel's short name for it, which holds no arguments.
+  std::string name;  // The kernel's short name, without arguments.
   bool is_zombie = false;
   bool is_asleep = false;
-  bool is_dying = false;    // It is exiting, or a fatal signal is on its way.
-  bool is_fork = false;     // It still runs its parent's program.
+  bool is_dying = false;    // Exiting, or with a fatal signal pending.
+  bool is_fork = false;     // Has not called exec since it was forked.
   int exit_status = 0;      // Of a zombie, as waitpid gives it.
-  uint64_t started_at = 0;  // With the pid, it identifies the process.
-  int64_t cpu_ms = 0;       // Its own, and that of the children that it has waited for.
+  uint64_t started_at = 0;  // Together with the pid, identifies the process.
+  int64_t cpu_ms = 0;       // Includes the children that it has waited for.
   uint64_t blocked = 0, ignored = 0, caught = 0;
   std::vector<Process> children;  // Filled in by Descendants.
 
   bool Ignores(int signal) const { return (ignored >> (signal - 1)) & 1; }
   bool Catches(int signal) const { return (caught >> (signal - 1)) & 1; }
-  // It has a handler, or has blocked the signal in order to wait for it.
+  // Whether the process has a handler, or has blocked the signal in order to wait for it.
   bool Handles(int signal) const { return ((caught | blocked) >> (signal - 1)) & 1 && !Ignores(signal); }
 
   std::string ProcPath(const std::string& entry) const;
@@ -36,20 +36,20 @@ struct Process {
   bool ReadsPipe() const;
   // Unix sockets do not count: every CUDA program listens on one.
   bool ListensOnTcp() const;
-  // Does nothing if the pid has come to name another process.
+  // Does nothing if the pid has been reused.
   void Signal(int signal) const;
 };
 
 std::optional<Process> ReadProcess(pid_t pid);
 std::vector<Process> AllProcesses();
 
-// This process's children, each with its own, except for `excluded`.
+// The trees under this process, except for `excluded`.
 std::vector<Process> Descendants(pid_t excluded);
-// The same children without their own. This is cheap, but finds none on a kernel that does not list them.
+// Direct children only. Much cheaper, but empty on a kernel without CONFIG_PROC_CHILDREN.
 std::vector<Process> Children(pid_t excluded);
 bool IsDescendant(pid_t pid);
 
-// Parents come before their children.
+// Visits each live process, parents first.
 template <typename Visit>
 void ForEach(const std::vector<Process>& trees, const Visit& visit) {
   for (const Process& process : trees) {

@@ -6,7 +6,7 @@
 namespace guard {
 namespace {
 
-using Words = std::vector<std::string>;
+using Arguments = std::vector<std::string>;
 
 const std::set<std::string> kShells = {"ash", "bash", "dash", "fish", "ksh", "mksh", "sh", "zsh"};
 const std::set<std::string> kMonitors = {"Xvfb",
@@ -47,37 +47,38 @@ bool IsInterpreter(const std::string& name) {
   return kShells.contains(name) || name.starts_with("python") || name == "node" || name == "perl";
 }
 
-bool HasAnyOf(const Words& words, const Words& wanted) {
-  return std::find_first_of(words.begin(), words.end(), wanted.begin(), wanted.end()) != words.end();
+bool HasAnyOf(const Arguments& arguments, const Arguments& wanted) {
+  return std::find_first_of(arguments.begin(), arguments.end(), wanted.begin(), wanted.end()) !=
+         arguments.end();
 }
 
 }  // namespace
 
-Words ProgramAndArguments(const Process& process) {
-  Words words = process.CommandLine();
+Arguments ProgramAndArguments(const Process& process) {
+  Arguments arguments = process.CommandLine();
   // DeepSpeed and torch.distributed.launch add this to each rank's arguments.
-  std::erase_if(words, [](const std::string& word) {
-    return word.starts_with("--local_rank=") || word.starts_with("--local-rank=");
+  std::erase_if(arguments, [](const std::string& argument) {
+    return argument.starts_with("--local_rank=") || argument.starts_with("--local-rank=");
   });
-  if (words.empty()) return {process.name};
-  if (IsInterpreter(BaseName(words[0]))) {
-    const auto script = std::find_if(words.begin() + 1, words.end(),
-                                     [](const std::string& word) { return !word.starts_with('-'); });
-    if (script != words.end()) words.erase(words.begin(), script);
+  if (arguments.empty()) return {process.name};
+  if (IsInterpreter(BaseName(arguments[0]))) {
+    const auto script = std::find_if(arguments.begin() + 1, arguments.end(),
+                                     [](const std::string& argument) { return !argument.starts_with('-'); });
+    if (script != arguments.end()) arguments.erase(arguments.begin(), script);
   }
-  words[0] = BaseName(words[0]);
-  return words;
+  arguments[0] = BaseName(arguments[0]);
+  return arguments;
 }
 
 bool IsShell(const Process& process) {
-  const Words words = process.CommandLine();
-  return kShells.contains(words.empty() ? process.name : BaseName(words[0]));
+  const Arguments arguments = process.CommandLine();
+  return kShells.contains(arguments.empty() ? process.name : BaseName(arguments[0]));
 }
 
 bool IsLauncher(const Process& process) {
-  const Words own = ProgramAndArguments(process);
+  const Arguments own = ProgramAndArguments(process);
   return std::ranges::any_of(process.children, [&](const Process& child) {
-    const Words command = ProgramAndArguments(child);
+    const Arguments command = ProgramAndArguments(child);
     if (command.size() >= own.size()) return false;
     const auto tail = own.end() - std::ssize(command);
     return BaseName(*tail) == command[0] && std::equal(tail + 1, own.end(), command.begin() + 1);
@@ -89,10 +90,10 @@ bool IsRemoteLauncher(const Process& process) {
 }
 
 bool IsMonitor(const Process& process) {
-  const Words words = ProgramAndArguments(process);
-  if (words[0] == "tail") return HasAnyOf(words, {"-f", "-F", "--follow"});
-  if (words[0] == "mlflow") return HasAnyOf(words, {"server", "ui"});
-  return kMonitors.contains(words[0]);
+  const Arguments arguments = ProgramAndArguments(process);
+  if (arguments[0] == "tail") return HasAnyOf(arguments, {"-f", "-F", "--follow"});
+  if (arguments[0] == "mlflow") return HasAnyOf(arguments, {"server", "ui"});
+  return kMonitors.contains(arguments[0]);
 }
 
 bool IsEndlessLoop(const Process& process) { return process.name == kEndlessLoopName; }
@@ -107,10 +108,10 @@ bool IsWorker(const Process& process) {
 }
 
 bool IsLibraryService(const Process& process) {
-  const Words words = ProgramAndArguments(process);
-  if (words[0] == "wandb") return HasAnyOf(words, {"service"});
-  return words[0].starts_with("wandb-") || words[0].starts_with("torch_shm_manag") ||
-         words[0].find(".resource_tracker import ") != std::string::npos;
+  const Arguments arguments = ProgramAndArguments(process);
+  if (arguments[0] == "wandb") return HasAnyOf(arguments, {"service"});
+  return arguments[0].starts_with("wandb-") || arguments[0].starts_with("torch_shm_manag") ||
+         arguments[0].find(".resource_tracker import ") != std::string::npos;
 }
 
 }  // namespace guard

@@ -8,19 +8,20 @@
 
 namespace guard {
 
-// The script or module that it runs, and its arguments. The interpreter, its options and the program's
-// folder are left out, so `/bin/python3 -u ./train.py a` gives `train.py a`.
+// The script or module that the process runs, and its arguments. The interpreter, its options and the
+// program's folder are left out, so `/bin/python3 -u ./train.py a` gives `train.py a`.
 std::vector<std::string> ProgramAndArguments(const Process& process);
 
 bool IsShell(const Process& process);
 
-// Whether its arguments end in the command of one of its children, as with uv, torchrun and timeout.
+// Whether the process's arguments end in the command of one of its children, as with uv, torchrun and
+// timeout.
 bool IsLauncher(const Process& process);
 
 // Whether the process starts tasks that the guard may not see, as srun and mpirun do.
 bool IsRemoteLauncher(const Process& process);
 
-// Whether it is a known dashboard, monitor or agent: one that runs until it is ended, and makes no result.
+// Whether the process is a known dashboard, monitor or agent, which runs until killed and writes no result.
 bool IsMonitor(const Process& process);
 
 // Whether the process runs a loop such as `while true` with no way out. The default shell names those.
@@ -29,10 +30,10 @@ bool IsEndlessLoop(const Process& process);
 // Whether the process is a text filter, such as tee, that is waiting on a pipe. It exits once its writer has.
 bool IsIdleFilter(const Process& process);
 
-// Whether it is a copy of its parent, or a worker of Python's multiprocessing.
+// Whether the process is a fork of its parent, or a worker of Python's multiprocessing.
 bool IsWorker(const Process& process);
 
-// Whether a library started it for its own bookkeeping, as wandb does.
+// Whether a library started the process for its own bookkeeping, as wandb does.
 bool IsLibraryService(const Process& process);
 
 }  // namespace guard

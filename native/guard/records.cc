@@ -28,7 +28,7 @@ int CreateWith(int folder, const char* name, const std::string& text) {
 
 std::string Json(std::optional<int64_t> value) { return value ? std::to_string(*value) : "null"; }
 
-// What is left of the name needs no escaping.
+// Quotes a name, dropping any character that would need escaping.
 std::string JsonName(std::string name) {
   std::erase_if(name, [](unsigned char each) { return !std::isprint(each) || each == '"' || each == '\\'; });
   return '"' + (name.empty() ? "unknown" : name) + '"';
@@ -42,7 +42,7 @@ std::string JsonNames(const std::set<std::string>& names) {
   return '[' + list + ']';
 }
 
-const char* NameOf(Cause cause) {
+const char* CauseName(Cause cause) {
   switch (cause) {
     case Cause::kDeadline:
       return "deadline";
@@ -59,7 +59,7 @@ const char* NameOf(Cause cause) {
 }
 
 std::string Json(const Ending& ending) {
-  std::string text = "{\"version\":1,\"cause\":" + JsonName(NameOf(ending.cause)) +
+  std::string text = "{\"version\":1,\"cause\":" + JsonName(CauseName(ending.cause)) +
                      ",\"phase\":" + JsonName(ending.phase) + ",\"code\":" + Json(ending.code) +
                      ",\"signal\":" + Json(ending.signal) + ",\"ended_mono_ms\":" + Json(ending.mono_ms);
   if (!ending.killed.empty()) text += ",\"killed\":" + JsonNames(ending.killed);
@@ -83,7 +83,7 @@ void Records::WriteStart() const {
   close(CreateWith(folder_, "start.json", "{\"version\":1,\"pid\":" + std::to_string(getpid()) + "}\n"));
 }
 
-// It is synced before anything runs, so a record that is torn shows that nothing did.
+// A job's start record is synced before anything runs, so a torn record proves that nothing ran.
 void Records::WriteStart(const JobStart& start) const {
   if (faccessat(folder_, "start.json", F_OK, 0) == 0) {
     throw std::runtime_error("job " + start.job +

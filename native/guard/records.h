@@ -7,7 +7,7 @@
 
 namespace guard {
 
-// What the guard leaves for a daemon that may not be there yet. Failures throw std::system_error.
+// Writes the start and exit records, which a daemon may read much later. Failures throw std::system_error.
 class Records {
  public:
   explicit Records(const std::string& folder);
@@ -15,7 +15,7 @@ class Records {
   // Fails when the launch has started before, so that nothing runs twice.
   void WriteStart() const;
   void WriteStart(const JobStart& start) const;
-  // Sets space aside, so that a disk that fills meanwhile does not lose the exit record.
+  // Reserves space, so that a disk that fills meanwhile does not lose the exit record.
   void ReserveExit() const;
   // Returns false if even so there is no space, as on a file system that never overwrites in place.
   bool WriteExit(const Ending& ending) const;

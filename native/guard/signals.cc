@@ -32,13 +32,13 @@ void Signals::WaitUntil(int64_t mono_ms) {
     if (signal.ssi_signo == SIGUSR1 || signal.ssi_signo == SIGUSR2) {
       warning_ = signal.ssi_signo;
     } else if (signal.ssi_signo == SIGURG) {
-      // systemd sends it to all of a scope at a shutdown, since only guards heed it. A service stays for the
-      // grace of the stages that use it, and ends once they have.
+      // At a shutdown systemd sends SIGURG to a whole scope, since only guards react to it. A service stays
+      // up for the grace of the stages that use it, and ends after them.
       if (!is_service_ && !stop_ && !IsDescendant(static_cast<pid_t>(signal.ssi_pid)))
         stop_ = Cause::kStopped;
     } else if (signal.ssi_signo != SIGCHLD && !stop_) {
-      // A stage that signals its own guard, as `pkill -f` may, is no shutdown: it would do so at every
-      // launch.
+      // A stage that signals its own guard, as `pkill -f` may, must not count as a shutdown, or it would be
+      // resumed for ever.
       stop_ = !in_job_ && IsDescendant(static_cast<pid_t>(signal.ssi_pid)) ? Cause::kLost : Cause::kStopped;
     }
   }

@@ -9,14 +9,14 @@
 
 namespace guard {
 
-// The signals that the guard gets. From its construction on, none of them can kill the guard.
+// Receives the guard's signals through a signalfd. Once this exists, none of them can kill the guard.
 class Signals {
  public:
   explicit Signals(const Options& options);
 
-  // Returns early on any signal, a child's end included.
+  // Returns early on any signal, including SIGCHLD.
   void WaitUntil(int64_t mono_ms);
-  // Whether a stop is requested by then.
+  // Returns whether a stop was requested by that time.
   bool WaitForStop(int64_t mono_ms);
 
   std::optional<Cause> stop() const { return stop_; }

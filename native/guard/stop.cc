@@ -12,11 +12,11 @@ namespace {
 
 using Processes = std::vector<const Process*>;
 
-// How long the reader of a pipe has to copy its writer's last lines and leave by itself.
+// How long the reader of a pipe has to copy its writer's last lines and exit.
 constexpr int64_t kPipeDrainMs = 1000;
 
 // A script's shell makes what it starts with `&` ignore SIGINT and SIGQUIT, and their children inherit that.
-// Programs often take SIGINT back, and bash always ignores SIGQUIT.
+// Programs often reinstall a SIGINT handler, and bash always ignores SIGQUIT.
 bool IsInBackground(const Process& process) { return process.Ignores(IsShell(process) ? SIGINT : SIGQUIT); }
 
 bool IsSrun(const Process& process) { return process.name == "srun"; }
@@ -26,8 +26,8 @@ bool HasHandler(const Process& tree, int signal) {
          std::ranges::any_of(tree.children, [&](const Process& child) { return HasHandler(child, signal); });
 }
 
-// The siblings that handle the signal or hold a process that does. A server in the background and a logging
-// loop come after the command that they serve, unless they run the same program.
+// The siblings that handle the signal or have a descendant that does. A server in the background and a
+// logging loop come after the command that they serve, unless they run the same program.
 Processes NextInLine(const std::vector<Process>& siblings, int signal) {
   Processes first, later;
   std::set<std::string> programs;
@@ -44,19 +44,20 @@ Processes NextInLine(const std::vector<Process>& siblings, int signal) {
   return first;
 }
 
-// Whether its children are its own business: it handles the signal, and does not merely start commands.
+// Whether the process stops its own children: it handles the signal, and does not merely start commands.
 bool OwnsChildren(const Process& process, int signal) {
   return IsSrun(process) || (process.Handles(signal) && !IsShell(process) && !IsLauncher(process));
 }
 
 bool HasFailed(const Process& process) { return process.is_zombie && process.exit_status != 0; }
 
-Processes SaversOf(const std::vector<Process>& trees, int signal) {
+Processes FindSavers(const std::vector<Process>& trees, int signal) {
   Processes savers;
   for (const Process& process : trees) {
     if (process.is_zombie) continue;
     const bool is_saver = OwnsChildren(process, signal);
-    if (const Processes below = is_saver ? Processes{} : SaversOf(process.children, signal); !below.empty()) {
+    if (const Processes below = is_saver ? Processes{} : FindSavers(process.children, signal);
+        !below.empty()) {
       savers.insert(savers.end(), below.begin(), below.end());
     } else if (is_saver || (IsShell(process) && process.Handles(signal))) {
       savers.push_back(&process);
@@ -72,8 +73,7 @@ void Stop::Terminate(const Process& process) {
   if (!asked_.emplace(process.pid, process.started_at).second) return;
   awaited_.push_back(process.pid);
   if (job_ && IsSrun(process)) {
-    // srun answers SIGTERM by killing its tasks. For them to have their grace too, Slurm passes the signal
-    // on.
+    // srun kills its tasks on SIGTERM, so scancel signals them instead and they get their grace.
     if (!scancel_) scancel_ = StartCommand({"scancel", "--signal=TERM", *job_});
   } else {
     process.Signal(SIGTERM);
@@ -136,7 +136,7 @@ bool Stop::HasProgressed() {
 }
 
 bool PassOnWarning(const std::vector<Process>& trees, int signal, const std::optional<std::string>& job) {
-  const Processes savers = SaversOf(trees, signal);
+  const Processes savers = FindSavers(trees, signal);
   bool has_tasks = false;
   for (const Process* saver : savers) {
     // srun passes on only some signals, and dies of the others.

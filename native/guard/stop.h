@@ -18,11 +18,11 @@ class Stop {
  public:
   explicit Stop(std::optional<std::string> job) : job_(std::move(job)) {}
 
-  // Signals those whose turn has come. It is called again and again, as processes leave.
+  // Signals the processes whose turn has come. Call it repeatedly as processes exit.
   void AskNext(const std::vector<Process>& trees);
-  // For when the grace is nearly over.
+  // Signals everything that is left, for when the grace is nearly over.
   void AskAll(const std::vector<Process>& trees);
-  // Whether a process that was signalled has left since the last call. It is cheaper than a scan.
+  // Whether a signalled process has exited since the last call. Cheaper than a scan of /proc.
   bool HasProgressed();
 
  private:

@@ -18,28 +18,28 @@ namespace guard {
 namespace {
 
 constexpr int64_t kNeedPollMs = 100;
-// /proc is scanned this often while processes are waited for, and those that were signalled more often.
+// How often /proc is scanned during a wait, and how often signalled processes are polled.
 constexpr int64_t kScanMs = 100;
 constexpr int64_t kProgressPollMs = 5;
-// Dying takes a moment, so SIGKILL comes this long before the deadline.
+// A killed process takes a moment to exit, so SIGKILL comes this long before the deadline.
 constexpr int64_t kKillMarginMs = 100;
 // A stop this soon after the command's exit may be what caused that exit.
 constexpr int64_t kLateStopMs = 1000;
 // The wait for background processes ends this long before the deadline, so that the exit counts as in time.
 constexpr int64_t kWaitMarginMs = 500;
-// Those that were spared get SIGTERM this long before SIGKILL, or a tenth of the grace if that is less.
+// Processes that were spared get SIGTERM this long before SIGKILL, or a tenth of the grace if that is less.
 constexpr int64_t kLastCallMs = 2000;
 
-// Looking takes at most a tenth of the time, however many files and processes there are.
+// Scanning takes at most a tenth of the time, however many files and processes there are.
 int64_t NextScanMs(int64_t began_ms) { return began_ms + std::max(kScanMs, 10 * (MonotonicMs() - began_ms)); }
 
-std::set<std::string> NamesIn(const std::vector<Process>& trees) {
+std::set<std::string> ProgramNames(const std::vector<Process>& trees) {
   std::set<std::string> names;
   ForEach(trees, [&](const Process& process) { names.insert(process.name); });
   return names;
 }
 
-std::string Listed(const std::set<std::string>& names) {
+std::string JoinNames(const std::set<std::string>& names) {
   std::string list;
   for (const std::string& name : names) list += (list.empty() ? "" : ", ") + name;
   return list;
@@ -70,7 +70,7 @@ std::optional<Cause> Supervisor::ReasonToStop() {
   return {};
 }
 
-// Waits for a signal, but no longer than until then or until a stop may be due.
+// Waits for a signal, at most until `until_ms` or until a stop may be due. Returns any reason to stop.
 std::optional<Cause> Supervisor::Watch(int64_t until_ms) {
   const int64_t poll_ms = need_lock_ >= 0 ? kNeedPollMs : heartbeat_.period_ms() / 5;
   signals_.WaitUntil(std::min({until_ms, terminate_at_ms_, stop_at_ms_, MonotonicMs() + poll_ms}));
@@ -144,7 +144,7 @@ bool Supervisor::SuspendHelpers(Leftovers& leftovers, const std::vector<Process>
 
 void Supervisor::PutInDoubt(const Leftovers& leftovers) {
   const std::set<std::string> names =
-      leftovers.unfinished().empty() ? NamesIn(Tree()) : leftovers.unfinished();
+      leftovers.unfinished().empty() ? ProgramNames(Tree()) : leftovers.unfinished();
   ending_.unfinished.insert(names.begin(), names.end());
   // All of them may have exited since the last scan, unchecked.
   if (names.empty()) ending_.unfinished.insert("a process");
@@ -175,7 +175,7 @@ std::optional<Cause> Supervisor::AwaitLeftovers(Crashes& crashes) {
         std::fprintf(stderr,
                      "tritium: the command has exited; waiting up to an hour in case these still write an "
                      "output: %s\n",
-                     Listed(NamesIn(trees)).c_str());
+                     JoinNames(ProgramNames(trees)).c_str());
       }
       scan_at_ms = NextScanMs(now_ms);
     }
@@ -227,7 +227,7 @@ void Supervisor::RunCommand(const std::vector<std::string>& command) {
   std::set<std::string> killed;
   if (!stop && !was_warned_) {
     stop = AwaitLeftovers(crashes);
-    if (Reap()) killed = NamesIn(Tree());
+    if (Reap()) killed = ProgramNames(Tree());
   }
   // After a warning, an exit means "I have saved", whatever its status.
   if (!stop && was_warned_ && !is_out_of_time_) stop = Cause::kStopped;
@@ -241,7 +241,7 @@ void Supervisor::RunCommand(const std::vector<std::string>& command) {
   }
   if (!killed.empty()) {
     std::fprintf(stderr, "tritium: ended what was left running in the background: %s\n",
-                 Listed(killed).c_str());
+                 JoinNames(killed).c_str());
   }
 }
 

@@ -22,7 +22,7 @@ class Supervisor {
  public:
   Supervisor(const Options& options, Signals& signals);
 
-  // Returns once all that they started is gone.
+  // Returns once every process that they started has exited.
   Ending Run();
 
  private:

@@ -18,7 +18,7 @@ inline int64_t MonotonicMs() {
   return int64_t{now.tv_sec} * 1000 + now.tv_nsec / 1'000'000;
 }
 
-// Gives the result of a system call, or throws its errno as std::system_error.
+// Returns the result of a system call, or throws its errno as std::system_error.
 inline int Checked(int result, const std::string& what) {
   if (result < 0) throw std::system_error(errno, std::generic_category(), what);
   return result;

@@ -31,8 +31,8 @@ class Descriptor {
   int fd_;
 };
 
-// A number that wrapped round would name another descriptor, process or signal.
-inline int IntegerOf(const Napi::Value& value, const std::string& what) {
+// Rejects numbers out of range, which would wrap round to another descriptor, process or signal.
+inline int ToInteger(const Napi::Value& value, const std::string& what) {
   const double number = value.As<Napi::Number>().DoubleValue();
   if (number >= 0 && number <= INT_MAX && number == std::floor(number)) return static_cast<int>(number);
   throw Napi::RangeError::New(value.Env(),
@@ -40,7 +40,7 @@ inline int IntegerOf(const Napi::Value& value, const std::string& what) {
 }
 
 inline int IntegerArgument(const Napi::CallbackInfo& info, size_t index) {
-  return IntegerOf(info[index], "argument " + std::to_string(index + 1));
+  return ToInteger(info[index], "argument " + std::to_string(index + 1));
 }
 
 inline std::string StringArgument(const Napi::CallbackInfo& info, size_t index) {

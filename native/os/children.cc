@@ -15,22 +15,22 @@
 
 namespace {
 
-std::string TextOf(const Napi::Value& value) {
+std::string ToCString(const Napi::Value& value) {
   std::string text = value.As<Napi::String>().Utf8Value();
   if (text.find('\0') == std::string::npos) return text;
   throw Napi::RangeError::New(value.Env(), "a program cannot be given a NUL");
 }
 
 // An array of strings as execve takes it.
-class Words {
+class StringArray {
  public:
-  explicit Words(const Napi::Array& array) {
-    for (uint32_t index = 0; index < array.Length(); ++index) texts_.push_back(TextOf(array.Get(index)));
+  explicit StringArray(const Napi::Array& array) {
+    for (uint32_t index = 0; index < array.Length(); ++index) texts_.push_back(ToCString(array.Get(index)));
     for (std::string& text : texts_) pointers_.push_back(text.data());
     pointers_.push_back(nullptr);
   }
-  Words(const Words&) = delete;
-  Words& operator=(const Words&) = delete;
+  StringArray(const StringArray&) = delete;
+  StringArray& operator=(const StringArray&) = delete;
   char* const* get() const { return pointers_.data(); }
 
  private:
@@ -38,7 +38,7 @@ class Words {
   std::vector<char*> pointers_;
 };
 
-struct Order {
+struct SpawnOptions {
   char* const* argv;
   char* const* environment;
   const char* folder;
@@ -46,26 +46,27 @@ struct Order {
   int fd_count;
 };
 
-// It borrows the parent's memory, so it makes only system calls. It returns only on a failure.
-[[gnu::noinline]] void BecomeProgram(const Order& order) {
-  struct sigaction usual {};
-  usual.sa_handler = SIG_DFL;
-  for (int signal = 1; signal < NSIG; ++signal) sigaction(signal, &usual, nullptr);
-  if (setsid() < 0 || chdir(order.folder) != 0) return;
-  for (int target = 0; target < order.fd_count; ++target) {
-    if (dup2(order.fds[target], target) < 0) return;
+// Runs in the vfork child, which shares the parent's memory, so it makes only system calls. Returns only on
+// failure.
+[[gnu::noinline]] void ExecInChild(const SpawnOptions& options) {
+  struct sigaction default_action {};
+  default_action.sa_handler = SIG_DFL;
+  for (int signal = 1; signal < NSIG; ++signal) sigaction(signal, &default_action, nullptr);
+  if (setsid() < 0 || chdir(options.folder) != 0) return;
+  for (int target = 0; target < options.fd_count; ++target) {
+    if (dup2(options.fds[target], target) < 0) return;
   }
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
-  execve(order.argv[0], order.argv, order.environment);
+  execve(options.argv[0], options.argv, options.environment);
 }
 
 // posix_spawn would do, but it can change folder only from glibc 2.29, and Node runs on 2.28.
-[[gnu::noinline]] pid_t Vfork(const Order& order, volatile int& failure) {
+[[gnu::noinline]] pid_t Vfork(const SpawnOptions& options, volatile int& failure) {
   const pid_t pid = vfork();
   if (pid == 0) {
-    BecomeProgram(order);
+    ExecInChild(options);
     failure = errno;
     _exit(127);
   }
@@ -73,15 +74,15 @@ struct Order {
   return pid;
 }
 
-// Gives -1, and errno, if the program did not start.
-pid_t Start(const Order& order) {
+// Returns -1 and sets errno if the program did not start.
+pid_t Start(const SpawnOptions& options) {
   // None of the parent's handlers may run in the child.
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   volatile int failure = 0;
-  const pid_t pid = Vfork(order, failure);
+  const pid_t pid = Vfork(options, failure);
   if (pid > 0 && failure != 0) waitpid(pid, nullptr, 0);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   errno = failure;
@@ -91,9 +92,9 @@ pid_t Start(const Order& order) {
 }  // namespace
 
 Napi::Value StartDetached(const Napi::CallbackInfo& info) {
-  const Words argv(info[0].As<Napi::Array>());
-  const Words environment(info[1].As<Napi::Array>());
-  const std::string folder = TextOf(info[2]);
+  const StringArray argv(info[0].As<Napi::Array>());
+  const StringArray environment(info[1].As<Napi::Array>());
+  const std::string folder = ToCString(info[2]);
   const auto given = info[3].As<Napi::Array>();
   if (argv.get()[0] == nullptr) throw Napi::RangeError::New(info.Env(), "no program is named");
 
@@ -102,7 +103,7 @@ Napi::Value StartDetached(const Napi::CallbackInfo& info) {
   std::deque<Descriptor> owned;
   std::vector<int> copies;
   for (uint32_t index = 0; index < given.Length(); ++index) {
-    const int copy = fcntl(IntegerOf(given.Get(index), "a descriptor"), F_DUPFD_CLOEXEC, count);
+    const int copy = fcntl(ToInteger(given.Get(index), "a descriptor"), F_DUPFD_CLOEXEC, count);
     if (copy < 0) throw SystemError(info.Env(), "fcntl");
     copies.push_back(owned.emplace_back(copy).get());
   }

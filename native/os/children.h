@@ -6,5 +6,5 @@
 // startDetached(argv, environment, folder, fds): the pid of a session's leader, whose descriptor N is fds[N].
 Napi::Value StartDetached(const Napi::CallbackInfo& info);
 
-// reap(pid): whether that child has ended. It does not wait.
+// reap(pid): whether that child has exited. Never blocks.
 Napi::Value Reap(const Napi::CallbackInfo& info);

@@ -1,6 +1,6 @@
 // tritium-exec [umask=N] [niceness=N] [cpus=N,N...] [LIMIT=SOFT,HARD]... [-- COMMAND...]
-// Becomes the command, with those settings or the nearest that it may have. Numbers are decimal, and -1 is no
-// limit. Without a command, it prints the name of each setting that it could not have.
+// Executes the command with those settings, or the nearest ones permitted. Numbers are decimal, and -1 is no
+// limit. Without a command, it prints the name of each setting that could not be applied.
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -27,7 +27,7 @@ bool SetCpus(const Numbers& cpus) {
          CPU_EQUAL_S(sizeof got, wanted.data(), got.data());
 }
 
-// Only the soft limit binds a program, so a lower hard one is no shortfall.
+// Only the soft limit constrains a program, so a lower hard limit still counts as success.
 bool SetLimit(const NamedLimit& limit, rlimit wanted) {
   if (setrlimit(limit.resource, &wanted) == 0) return true;
   rlimit nearest{};
@@ -53,7 +53,7 @@ bool Set(const std::string& name, const Numbers& values) {
 }
 
 // `list` points at the `=` before the first number.
-Numbers NumbersIn(char* list) {
+Numbers ParseNumbers(char* list) {
   Numbers numbers;
   while (*list == '=' || *list == ',') numbers.push_back(std::strtoll(list + 1, &list, 10));
   return numbers;
@@ -66,7 +66,7 @@ int main(int, char** argv) {
   for (++argv; *argv != nullptr && std::strcmp(*argv, "--") != 0; ++argv) {
     char* const list = *argv + std::strcspn(*argv, "=");
     const std::string name(*argv, list);
-    if (!Set(name, NumbersIn(list))) unmet.push_back(name);
+    if (!Set(name, ParseNumbers(list))) unmet.push_back(name);
   }
   if (*argv == nullptr || *++argv == nullptr) {
     for (const std::string& name : unmet) std::puts(name.c_str());

@@ -1,9 +1,9 @@
-// Linux's own file events. Node's fs.watch gives one event for a write and for a change of a file's times.
+// Raw inotify events. Node's fs.watch cannot tell a write from a change of a file's times.
 #pragma once
 
 #include <napi.h>
 
-// inotifyOpen(): a descriptor whose reads do not wait, or -1 when the user has no instance left.
+// inotifyOpen(): a non-blocking descriptor, or -1 when the user has no instance left.
 Napi::Value InotifyOpen(const Napi::CallbackInfo& info);
 
 // inotifyAdd(fd, path, mask): the watch's number, or -1 when the path cannot be watched. The path is bytes.

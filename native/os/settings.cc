@@ -7,7 +7,7 @@
 
 namespace {
 
-// A limit that a JavaScript number cannot hold is as good as none.
+// A limit that a JavaScript number cannot hold is reported as unlimited.
 Napi::Value LimitValue(Napi::Env env, rlim_t limit) {
   if (limit >= (rlim_t{1} << 53)) return env.Null();
   return Napi::Number::New(env, static_cast<double>(limit));
@@ -39,7 +39,7 @@ Napi::Array Cpus(Napi::Env env) {
 }  // namespace
 
 Napi::Value ProcessSettings(const Napi::CallbackInfo& info) {
-  // The umask can be read only by setting it, so meanwhile it is a private one.
+  // The umask can be read only by setting it, so a strict one is set briefly.
   const mode_t mask = umask(077);
   umask(mask);
   Napi::Object settings = Napi::Object::New(info.Env());

@@ -1,4 +1,4 @@
-// Reads the settings that a process hands down to its children.
+// Reads the settings that a process passes on to its children.
 #pragma once
 
 #include <napi.h>

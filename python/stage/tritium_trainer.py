@@ -38,7 +38,7 @@ __all__ = ["TritiumCallback", "last_checkpoint"]
 _PROGRESS_INTERVAL_SECONDS = 1.0
 _READ_BYTES = 1 << 20
 _STATE_FILE = "trainer_state.json"
-# transformers' own name for the mark of a checkpoint that is being written.
+# The file by which transformers marks a checkpoint that is still being written.
 _INCOMPLETE_FILE = "checkpoint-is-incomplete.txt"
 # Marks a checkpoint whose step has yet to be evaluated.
 _EVALUATION_DUE_FILE = "evaluation-is-due.txt"
@@ -75,7 +75,7 @@ def _digests(paths: list[Path]) -> list[str | None]:
         return list(pool.map(_digest, paths))
 
 
-def _is_whole(folder: Path) -> bool:
+def _is_complete(folder: Path) -> bool:
     """Whether a checkpoint for which there are no digests has all of its files, and none is cut short."""
     try:
         files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
@@ -103,7 +103,7 @@ def _is_whole(folder: Path) -> bool:
 
 
 class _Launch:
-    """The two files through which a stage and the daemon speak."""
+    """The spool and the resume file, through which a stage communicates with the daemon."""
 
     def __init__(self, spool: Path, resume: Path) -> None:
         self.spool = spool
@@ -113,17 +113,17 @@ class _Launch:
         self._started_ns = resume.stat().st_mtime_ns
 
     @staticmethod
-    def present() -> _Launch | None:
+    def current() -> _Launch | None:
         spool, resume = os.environ.get("TRITIUM_EVENTS"), os.environ.get("TRITIUM_RESUME")
         return _launch_at(Path(spool), Path(resume)) if spool and resume else None
 
-    def say(self, line: dict[str, Any]) -> None:
+    def send(self, line: dict[str, Any]) -> None:
         if _is_rank_zero():
             with self.spool.open("a", encoding="utf-8") as spool:
                 spool.write(json.dumps(line) + "\n")
 
     def refuse(self, kind: str, message: str) -> NoReturn:
-        self.say({"type": "refusal", "kind": kind, "message": message})
+        self.send({"type": "refusal", "kind": kind, "message": message})
         raise RuntimeError(message)
 
     def keeps(self, path: Path) -> bool:
@@ -148,11 +148,11 @@ class _Launch:
         paths = [path for path in entries if path.is_file()]
         digests = _digests(paths)
         files = [{"path": str(path), "digest": digests[index]} for index, path in enumerate(paths)]
-        self.say({"type": "checkpoint", "step": step, "files": files})
+        self.send({"type": "checkpoint", "step": step, "files": files})
         _sync(self.spool)
 
     def adopt(self, output_dir: Path, after_step: int) -> Path | None:
-        """Reports the whole checkpoints past that step that the launch found in place. Gives the newest."""
+        """Reports the complete checkpoints after that step that predate the launch. Returns the newest."""
         shared = [(self.folder / path).resolve() for path in self.resume.get("others_keep", ["."])]
         if not self.keeps(output_dir) or any(output_dir.is_relative_to(path) for path in shared):
             return None
@@ -161,7 +161,7 @@ class _Launch:
             for folder in output_dir.glob("checkpoint-*")
             if (step := folder.name.removeprefix("checkpoint-")).isdecimal()
             and int(step) > after_step
-            and _is_whole(folder)
+            and _is_complete(folder)
             and (folder / _STATE_FILE).stat().st_mtime_ns <= self._started_ns
         }
         for number, folder in sorted(steps.items()):
@@ -176,13 +176,13 @@ _launch_at = functools.cache(_Launch)
 
 
 def last_checkpoint(output_dir: str | os.PathLike[str]) -> str | None:
-    """The newest whole checkpoint in `output_dir`. One that the ledger holds is checked against its digests.
+    """The newest complete checkpoint in `output_dir`, checked against the ledger's digests if it has them.
 
-    One that the ledger lacks, such as one carried over from another run, is reported first. One that a kill
-    left half written is passed over. A stage that has none of its own goes on from one that a stage in its
-    `needs` left in the same folder.
+    A checkpoint that the ledger lacks, such as one carried over from another run, is reported first. A
+    half-written checkpoint is skipped. A stage with no checkpoint of its own continues from one that a stage
+    in its `needs` left in the same folder.
     """
-    launch = _Launch.present()
+    launch = _Launch.current()
     if launch is None:
         return None
     output = Path(output_dir).resolve()
@@ -210,7 +210,7 @@ def last_checkpoint(output_dir: str | os.PathLike[str]) -> str | None:
 
 
 def _ignore_sigterm_unless_from_parent() -> None:
-    """Slurm signals every process of a task, and a DataLoader worker that dies takes the trainer with it."""
+    """Keeps a DataLoader worker alive when Slurm signals a whole task, or the trainer would crash."""
 
     def wait_for_parent() -> None:
         while signal.sigwaitinfo({signal.SIGTERM}).si_pid != os.getppid():
@@ -222,7 +222,7 @@ def _ignore_sigterm_unless_from_parent() -> None:
 
 
 class _StopSignals:
-    """Notes SIGTERM, and the signals by which Slurm warns of a time limit unless the script handles those."""
+    """Records SIGTERM, and Slurm's time-limit warnings unless the script handles those itself."""
 
     def __init__(self) -> None:
         self._received = 0
@@ -234,7 +234,7 @@ class _StopSignals:
             return
         for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2):
             if number == signal.SIGTERM or signal.getsignal(number) == signal.SIG_DFL:
-                self._previous[number] = signal.signal(number, self._note) or signal.SIG_DFL
+                self._previous[number] = signal.signal(number, self._on_signal) or signal.SIG_DFL
 
     def restore(self) -> None:
         while self._previous:
@@ -248,7 +248,7 @@ class _StopSignals:
         torch.distributed.all_reduce(received, torch.distributed.ReduceOp.MAX)
         return int(received)
 
-    def _note(self, number: int, frame: FrameType | None) -> None:
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
         self._received = number
         if callable(previous := self._previous.get(number)):
             previous(number, frame)
@@ -278,7 +278,7 @@ def _calling_trainer() -> dict[str, Any]:
 
 
 def _drop_jit_checkpoints(trainer: Any) -> None:  # noqa: ANN401
-    """`enable_jit_checkpoint` may save in mid-step, or on some ranks only, and lets the script go on."""
+    """Disables `enable_jit_checkpoint`, which may save mid-step or on some ranks only, and does not exit."""
     handler = trainer.callback_handler
     for callback in handler.callbacks:
         if manager := getattr(callback, "jit_manager", None):
@@ -287,13 +287,13 @@ def _drop_jit_checkpoints(trainer: Any) -> None:  # noqa: ANN401
 
 
 class _Training:
-    """Stops one call of `train` so that it resumes exactly, which takes the Trainer's private methods."""
+    """Stops one call of `train` so that it can resume exactly. Relies on the Trainer's private methods."""
 
     def __init__(self, call: dict[str, Any]) -> None:
         self._trainer = trainer = call["self"]
         self._ignore_keys = call.get("ignore_keys_for_eval")
         self._resumed_from = call.get("resume_from_checkpoint")
-        self._generators = tempfile.TemporaryDirectory()
+        self._rng_folder = tempfile.TemporaryDirectory()
         self._replaced: dict[str, Any] = {}
         self.saved_step: int = trainer.state.global_step
         save = trainer._save_checkpoint
@@ -323,17 +323,17 @@ class _Training:
                 delattr(self._trainer, name)
             else:
                 setattr(self._trainer, name, method)
-        self._generators.cleanup()
+        self._rng_folder.cleanup()
 
-    def note_generators(self) -> None:
-        """An evaluation draws random numbers, so a checkpoint inside one holds their state from before it."""
-        self._trainer._save_rng_state(self._generators.name)
+    def save_rng_state(self) -> None:
+        """Saves the RNG state before an evaluation, for a checkpoint that is taken during that evaluation."""
+        self._trainer._save_rng_state(self._rng_folder.name)
 
     def save_now(self, *, in_evaluation: bool) -> None:
         trainer = self._trainer
         if self.saved_step != trainer.state.global_step:
             if in_evaluation:
-                type(trainer)._load_rng_state(trainer, self._generators.name)
+                type(trainer)._load_rng_state(trainer, self._rng_folder.name)
             trainer._save_checkpoint(trainer.model_wrapped, None)
         if in_evaluation and _is_rank_zero():
             (self.folder / _EVALUATION_DUE_FILE).touch()
@@ -351,17 +351,17 @@ class _Training:
             is_best = trainer._determine_best_metric(metrics=metrics, trial=None)
             if is_best and trainer.args.save_strategy != "no":
                 state.best_model_checkpoint = str(self._resumed_from)
-            self.note_generators()
-            self._replace("_load_rng_state", lambda _: load(self._generators.name))
+            self.save_rng_state()
+            self._replace("_load_rng_state", lambda _: load(self._rng_folder.name))
         if state.global_step >= state.max_steps or trainer.control.should_training_stop:
             self._replace("_run_epoch", lambda *_, **__: None)
 
 
 class TritiumCallback(TrainerCallback):
-    """Give it to every rank. Rank zero alone reports."""
+    """Reports to tritium and saves on a stop. Add it on every rank; only rank zero reports."""
 
     def __init__(self) -> None:
-        self._launch = _Launch.present()
+        self._launch = _Launch.current()
         self._limit: int | None = None
         self._saved: list[Path] | None = None
         self._progress_at = -float("inf")
@@ -400,7 +400,7 @@ class TritiumCallback(TrainerCallback):
                 "pass resume_from_checkpoint=last_checkpoint(output_dir) to train()",
                 stacklevel=1,
             )
-        # The Trainer would delete an old checkpoint before the new one is reported, and off the record.
+        # The Trainer would delete an old checkpoint before the new one is reported, and not record that.
         self._limit, args.save_total_limit = args.save_total_limit or self._limit, None
         self._progress(state)
         self._release_surplus(state)
@@ -445,7 +445,7 @@ class TritiumCallback(TrainerCallback):
             return
         values = {name: float(value) for name, value in logs.items() if isinstance(value, numbers.Real)}
         if values:
-            self._launch.say({"type": "metric", "step": state.global_step, "values": values})
+            self._launch.send({"type": "metric", "step": state.global_step, "values": values})
 
     def on_save(
         self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
@@ -487,7 +487,7 @@ class TritiumCallback(TrainerCallback):
 
     def _prepare_for_stop(self, call: dict[str, Any]) -> None:
         handler = call["self"].callback_handler
-        # Last, so that it sees what the others have decided, and exits only once they have saved too.
+        # Run last, to see what the other callbacks have decided and to exit only after they have saved.
         handler.callbacks = sorted(handler.callbacks, key=lambda each: each is self)
         if threading.current_thread() is threading.main_thread():
             _drop_jit_checkpoints(call["self"])
@@ -509,15 +509,15 @@ class TritiumCallback(TrainerCallback):
             return
         self._is_evaluating = control.should_evaluate
         if control.should_evaluate:
-            # It may outlast the grace, so `on_prediction_step` looks for a stop.
-            self._training.note_generators()
+            # An evaluation may outlast the grace, so `on_prediction_step` looks for a stop.
+            self._training.save_rng_state()
         elif self._is_stopping(args):
             if self._training.saved_step == state.global_step:
                 self._exit()
             control.should_save = True
 
     def _exit(self) -> NoReturn:
-        """Leaves `train` and the script, whose remaining lines would take the model for finished."""
+        """Exits the script, whose remaining lines would treat the model as finished."""
         # A launcher kills the other ranks when one exits, so none may before rank zero has reported.
         if _is_distributed():
             torch.distributed.barrier()
@@ -526,18 +526,18 @@ class TritiumCallback(TrainerCallback):
     def _progress(self, state: TrainerState) -> None:
         self._progress_at = time.monotonic()
         if self._launch is not None:
-            self._launch.say(
+            self._launch.send(
                 {"type": "progress", "done": state.global_step, "total": state.max_steps or None}
             )
 
     def _release_surplus(self, state: TrainerState, *, has_ended: bool = False) -> None:
-        """Has the daemon prune the checkpoints that `save_total_limit` would have had the Trainer delete."""
+        """Asks the daemon to prune the checkpoints beyond `save_total_limit`."""
         if self._launch is None or not self._saved or self._limit is None or self._limit <= 0:
             return
-        # By name, since the run's folder may have moved since the Trainer noted the path.
+        # Compared by name, since the run's folder may have moved since the Trainer noted the path.
         best = [each for each in self._saved if each.name == Path(state.best_model_checkpoint or "").name]
         protected = best if has_ended and best and self._limit == 1 else [*best, self._saved[-1]]
         spare = [each for each in self._saved if each not in protected]
         for folder in spare[: max(0, len(self._saved) - self._limit)]:
-            self._launch.say({"type": "release", "path": str(folder)})
+            self._launch.send({"type": "release", "path": str(folder)})
             self._saved.remove(folder)

@@ -1,4 +1,4 @@
-/** Records what a launch that did not seal has left, so that `gc` can tell it from what a user puts there later. */
+/** Records the outputs of a launch that did not seal, so that `gc` can tell them from files that a user adds later. */
 import { lstatSync, statSync, type BigIntStats } from 'node:fs';
 import { dirname } from 'node:path';
 import { expectedFailure } from '../../errors.js';
@@ -26,7 +26,7 @@ function writtenAt(path: string): bigint | undefined {
 }
 
 /** Without an exit record, a launch is known to have lived only until it last wrote one of its own files. */
-function lifetimeOf(files: LaunchFiles): Lifetime | undefined {
+function launchLifetime(files: LaunchFiles): Lifetime | undefined {
   const from = writtenAt(files.resume);
   if (from === undefined) return undefined;
   const lastSeen = [files.startRecord, files.log, files.spool]
@@ -36,7 +36,8 @@ function lifetimeOf(files: LaunchFiles): Lifetime | undefined {
 }
 
 /**
- * A file that was moved in has an older mtime. One that came later with its folder shows only in that folder's ctime.
+ * The entries written during the launch. A file that was moved in has an older mtime, and one that came later with its
+ * folder shows only in that folder's ctime.
  * The times are read after the digests, so that a change in between shows too.
  */
 function writtenDuring(
@@ -58,7 +59,7 @@ function writtenDuring(
 }
 
 /** The part of an output that the launch wrote. The daemon may have been down for hours since it ended. */
-function ownPart(root: string, measured: Measured, lifetime: Lifetime): Measured | undefined {
+function partWrittenByLaunch(root: string, measured: Measured, lifetime: Lifetime): Measured | undefined {
   const written = writtenDuring(lifetime, root, measured.entries);
   if (measured.listing === undefined) return written.has('') ? measured : undefined;
   const listed = (JSON.parse(measured.listing) as ListedFile[]).filter(({ path }) => written.has(path));
@@ -69,15 +70,15 @@ function ownPart(root: string, measured: Measured, lifetime: Lifetime): Measured
   return { ...measured, digest: digestOf(listing), bytes, listing };
 }
 
-async function draftFor(
+async function abandonedOutputEvents(
   { run, ledger, surveyor }: RunContext,
   of: { stage: string; launch: number },
   path: string,
 ): Promise<Draft[]> {
   try {
-    const lifetime = lifetimeOf(launchFiles(run, of.launch));
+    const lifetime = launchLifetime(launchFiles(run, of.launch));
     const measured = lifetime && (await surveyor.output(path));
-    const own = measured && ownPart(joinUntidied(run.folder, path), measured, lifetime);
+    const own = measured && partWrittenByLaunch(joinUntidied(run.folder, path), measured, lifetime);
     return own ? [{ type: 'output.abandoned', data: { ...of, ...evidenceOf(ledger, path, own) } }] : [];
   } catch (error) {
     // What cannot be read or listed is not recorded, and so is never deleted.
@@ -95,7 +96,8 @@ export async function abandonOutputs(
 ): Promise<void> {
   const paths = movableOutputs(stage);
   const drafts: Draft[] = [];
-  for (const path of paths) drafts.push(...(await draftFor(context, { stage: stage.name, launch }, path)));
+  for (const path of paths)
+    drafts.push(...(await abandonedOutputEvents(context, { stage: stage.name, launch }, path)));
   context.ledger.append(context.run, drafts);
   if (tidy) setAside(context, paths);
 }

@@ -1,4 +1,4 @@
-/** Holds a run's inputs and sealed outputs to what the ledger says of them. */
+/** Compares a run's inputs and sealed outputs with their digests in the ledger. */
 import { TritiumError } from '../../errors.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
@@ -21,7 +21,7 @@ export function acceptanceRemedy({ run, plan }: Pick<RunContext, 'run' | 'plan'>
   return `put it back, ${amend}or start again with --fresh`;
 }
 
-/** Stores a folder's listing, so that the ledger may name it. */
+/** Turns a measurement into evidence, storing a folder's listing so that an event can refer to it. */
 export function evidenceOf(
   ledger: Ledger,
   path: string,
@@ -68,7 +68,7 @@ export async function checkInputs(context: RunContext, paths: Iterable<string>):
     );
 }
 
-/** Measures a sealed output, and records it when that has changed or has been put back. */
+/** Measures a sealed output, and records an event if it has been altered or restored. */
 export async function inspectOutput(
   { run, surveyor, ledger }: RunContext,
   output: SealedOutput,
@@ -91,7 +91,7 @@ export async function inspectOutput(
   return difference;
 }
 
-/** The first input of a stage, or output of those before it, that is not as the ledger has it. */
+/** The first of a stage's inputs, or of its upstream outputs, that differs from the ledger. */
 export async function inspectSources(
   context: RunContext,
   stage: FrozenStage,
@@ -112,7 +112,7 @@ export async function checkOutputs(context: RunContext, outputs: readonly Sealed
   }
 }
 
-/** All that must hold before a resume changes anything, and before a run completes. */
+/** The full integrity check, made before a resume changes anything and before a run completes. */
 export async function checkRun(context: RunContext): Promise<void> {
   const { run, ledger } = context;
   await checkInputs(

@@ -15,7 +15,7 @@ import { discardCheckpoints, isAsRecorded, movableOutputs, setAside } from './se
 /** File systems round their times, and a file server has a clock of its own. */
 const CLOCK_MARGIN_MS = 2000;
 
-/** The files and folders at or below a path that hold only doubtful files, and whether nothing else is there. */
+/** The topmost paths under `path` that hold only doubtful files. `isAll` says that nothing else is there. */
 async function doubtfulUnder(
   folder: string,
   path: string,
@@ -37,14 +37,14 @@ async function doubtfulUnder(
   return { paths: isAll && paths.length > 0 && stats.isDirectory() ? [path] : paths, isAll };
 }
 
-/** What a later launch would find and could go on from: a script needs to report no checkpoint in order to load it. */
+/** The doubtful files that a later launch could resume from. A script can load a checkpoint that it never reported. */
 async function doubtfulPaths(
   { run, plan }: RunContext,
   stage: StageState,
   { since, paths: changed }: Doubt,
 ): Promise<string[]> {
   const { keep, outputs } = plannedStage(plan, stage.name);
-  // A recipe goes on only from what the ledger holds, and clears the rest out of a folder that it fills bit by bit.
+  // A recipe resumes only from recorded files, and itself removes the others from a folder that it fills incrementally.
   const { hasLooseCheckpoints } = policyOf(plan);
   const clearsItself = (path: string): boolean =>
     hasLooseCheckpoints && stage.recordsAfter !== null && isFolder(joinUntidied(run.folder, path));
@@ -66,14 +66,14 @@ async function doubtfulPaths(
   return paths;
 }
 
-/** Whether an unfinished launch left nothing since the change that another could go on from. */
+/** Whether an unfinished launch left nothing since the change that a later launch could resume from. */
 export async function leftNothingInDoubt(context: RunContext, stage: StageState): Promise<boolean> {
   const { doubt } = stage;
   if (!doubt || doubt.finished || hasUncheckedSaves(stage)) return false;
   return (await doubtfulPaths(context, stage, doubt)).length === 0;
 }
 
-/** The files go first, so that a crash in between leaves the stage in doubt. */
+/** Moves the work to recovery/. The event comes last, so that a crash before it leaves the stage in doubt. */
 export async function discardDoubtfulWork(
   context: RunContext,
   stage: StageState & { doubt: Doubt },

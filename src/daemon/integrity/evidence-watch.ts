@@ -1,4 +1,4 @@
-/** Notices a change to sealed evidence while the daemon is up, and has it recorded. */
+/** Watches sealed outputs while the daemon runs, and records any change to them. */
 import { watch } from 'chokidar';
 import { auditTime, filter, interval, startWith, Subject, Subscription } from 'rxjs';
 import { PathIndex } from '../../plan/layout.js';
@@ -18,7 +18,7 @@ const SETTLE_MS = 250;
 /** inotify watches are scarce. The newest runs get them, and a sweep by `stat` covers all the rest. */
 const MAX_WATCHED_FILES = 4096;
 const SWEEP_EVERY_MS = 10 * 60_000;
-const RESHAPING = new Set([
+const REWATCH_EVENTS = new Set([
   'stage.sealed',
   'stage.reset',
   'stage.kept',
@@ -28,13 +28,13 @@ const RESHAPING = new Set([
   'run.moved',
 ]);
 
-interface Sealed {
+interface RunOutput {
   readonly run: RunState;
   readonly output: SealedOutput;
 }
 
-/** What is kept of a folder's listing. */
-interface Summary {
+/** The part of a folder's listing that is cached in memory. */
+interface ListingSummary {
   readonly files: number;
   readonly coveredLinks: readonly ListedFile[];
 }
@@ -42,13 +42,13 @@ interface Summary {
 export class EvidenceWatch {
   private readonly watcher = watch([], { ignoreInitial: true, followSymlinks: false });
   private readonly subscriptions = new Subscription();
-  private readonly stirred = new Subject<void>();
-  private readonly suspects = new Map<string, Sealed>();
-  private watched = new Map<string, Sealed>();
+  private readonly suspected = new Subject<void>();
+  private readonly suspects = new Map<string, RunOutput>();
+  private watched = new Map<string, RunOutput>();
   private index = new PathIndex<string>();
-  /** Where the links in watched folders lead, with the folders that depend on each place. */
+  /** Where the links in watched folders lead, with the folders that depend on each target. */
   private targets = new Map<string, string[]>();
-  private readonly summaries = new Map<string, Summary>();
+  private readonly summaries = new Map<string, ListingSummary>();
   private inspecting = false;
 
   constructor(private readonly context: Context) {
@@ -60,19 +60,21 @@ export class EvidenceWatch {
     this.watcher.on('error', (error) =>
       context.log('warning', `sealed evidence is now checked only by the sweep: ${String(error)}`),
     );
-    const reshaped = context.ledger.committed.pipe(
-      filter((events) => events.some(({ type }) => RESHAPING.has(type))),
+    const rewatches = context.ledger.committed.pipe(
+      filter((events) => events.some(({ type }) => REWATCH_EVENTS.has(type))),
     );
     const whenLedgerFails = (): void => this.subscriptions.unsubscribe();
     this.subscriptions.add(
-      reshaped
+      rewatches
         .pipe(startWith(null), auditTime(SETTLE_MS))
         .subscribe({ next: () => this.rewatch(), error: whenLedgerFails }),
     );
     this.subscriptions.add(
-      this.stirred.pipe(auditTime(SETTLE_MS)).subscribe(() => void this.inspectSuspects()),
+      this.suspected.pipe(auditTime(SETTLE_MS)).subscribe(() => void this.inspectSuspects()),
     );
-    this.subscriptions.add(interval(SWEEP_EVERY_MS).subscribe(() => this.suspectAll(this.everything())));
+    this.subscriptions.add(
+      interval(SWEEP_EVERY_MS).subscribe(() => this.suspectAll(this.allSealedOutputs())),
+    );
   }
 
   async close(): Promise<void> {
@@ -81,19 +83,19 @@ export class EvidenceWatch {
     await this.watcher.close();
   }
 
-  private everything(): [string, Sealed][] {
+  private allSealedOutputs(): [string, RunOutput][] {
     const newestFirst = [...this.context.ledger.state.runs.values()]
       .filter(ownsItsFiles)
       .sort((a, b) => b.latestAt - a.latestAt);
     return newestFirst.flatMap((run) =>
-      sealedOutputs(run).map((output): [string, Sealed] => [
+      sealedOutputs(run).map((output): [string, RunOutput] => [
         pathIdentity(output.path, run.folder),
         { run, output },
       ]),
     );
   }
 
-  private summaryOf({ kind, digest }: SealedOutput): Summary {
+  private summarize({ kind, digest }: SealedOutput): ListingSummary {
     if (kind === 'file') return { files: 1, coveredLinks: [] };
     let summary = this.summaries.get(digest);
     if (!summary) {
@@ -104,10 +106,10 @@ export class EvidenceWatch {
     return summary;
   }
 
-  private targetsOf(watched: ReadonlyMap<string, Sealed>): Map<string, string[]> {
+  private linkTargets(watched: ReadonlyMap<string, RunOutput>): Map<string, string[]> {
     const targets = new Map<string, string[]>();
     for (const [folder, { output }] of watched) {
-      for (const { path, link = '' } of this.summaryOf(output).coveredLinks) {
+      for (const { path, link = '' } of this.summarize(output).coveredLinks) {
         // chokidar takes only UTF-8 names. The sweep covers the others.
         for (const place of placesBehind(`${folder}/${path}`, link).filter(isUtf8Path))
           targets.set(place, [...(targets.get(place) ?? []), folder]);
@@ -119,15 +121,15 @@ export class EvidenceWatch {
   private rewatch(): void {
     try {
       let room = MAX_WATCHED_FILES;
-      const fits = ({ output }: Sealed): boolean =>
-        room > 0 && this.summaryOf(output).files <= room && (room -= this.summaryOf(output).files) >= 0;
-      const wanted = new Map(this.everything().filter(([, sealed]) => fits(sealed)));
+      const fits = ({ output }: RunOutput): boolean =>
+        room > 0 && this.summarize(output).files <= room && (room -= this.summarize(output).files) >= 0;
+      const wanted = new Map(this.allSealedOutputs().filter(([, sealed]) => fits(sealed)));
       const added = [...wanted].filter(
         ([path, { output }]) => this.watched.get(path)?.output.digest !== output.digest,
       );
-      const targets = this.targetsOf(wanted);
+      const targets = this.linkTargets(wanted);
       const before = [...this.watched.keys(), ...this.targets.keys()];
-      // Unwatching a path also deafens the watches above and below it.
+      // Unwatching a path also disables the watches above and below it.
       const kept = new PathIndex<true>();
       for (const path of [...wanted.keys(), ...targets.keys()]) kept.add(path, true);
       this.watcher.unwatch(before.filter((path) => !kept.overlapping(path)));
@@ -137,7 +139,7 @@ export class EvidenceWatch {
       this.targets = targets;
       this.index = new PathIndex();
       for (const path of wanted.keys()) this.index.add(path, path);
-      // It may have changed between its seal and its watch.
+      // An output may have changed between its seal and the start of its watch.
       this.suspectAll(added);
     } catch (error) {
       this.context.log(
@@ -155,9 +157,9 @@ export class EvidenceWatch {
     }
   }
 
-  private suspectAll(entries: readonly [string, Sealed][]): void {
+  private suspectAll(entries: readonly [string, RunOutput][]): void {
     for (const [path, sealed] of entries) this.suspects.set(path, sealed);
-    this.stirred.next();
+    this.suspected.next();
   }
 
   private async inspectSuspects(): Promise<void> {

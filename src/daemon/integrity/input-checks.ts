@@ -35,7 +35,7 @@ interface Watched {
 
 export class InputChecks {
   private readonly watched = new Map<number, Watched>();
-  /** When the inputs that no running stage reads are next looked at. Infinity while that is under way. */
+  /** When the inputs that no running stage reads are next checked. Infinity during that check. */
   private othersDueMs: number;
 
   /** `hasNotStarted` asks a queued launch's executor, which knows of a start before the ledger does. */
@@ -46,7 +46,7 @@ export class InputChecks {
     this.othersDueMs = context.clock().mono_ms + ROUTINE_GAP_MS;
   }
 
-  /** Starts to watch for the run's next launch, and gives the blob of its stamps. A choice checks each byte that it reads. */
+  /** Starts watching for the run's next launch, and returns its stamps' blob. A `select` stage hashes instead. */
   async begin(stage: FrozenStage): Promise<string | null> {
     const { run, clock } = this.context;
     const launch = run.launchCount + 1;
@@ -59,7 +59,7 @@ export class InputChecks {
     return inputs.storeStamps();
   }
 
-  /** Makes the checks that are due. One that the disk fails is made again later. */
+  /** Runs the checks that are due. A check that fails on a disk error is retried later. */
   async tend(): Promise<void> {
     const { run, ledger, log } = this.context;
     for (const launch of this.watched.keys()) if (!run.launches.has(launch)) this.forget(launch);
@@ -95,7 +95,7 @@ export class InputChecks {
     });
   }
 
-  /** The watch goes on after the first change, so that a harmless one cannot hide another. */
+  /** Records newly changed paths. Watching continues after the first, so that a harmless change cannot hide another. */
   recordChanges(launch: Launch, paths: readonly string[]): void {
     const { run, ledger } = this.context;
     const known = stageState(run, launch.name).doubt?.paths ?? [];
@@ -113,7 +113,7 @@ export class InputChecks {
     for (const launch of this.watched.keys()) this.forget(launch);
   }
 
-  /** A job that is still queued has read nothing, so a change that is undone in time does not count. */
+  /** Checks a queued launch. It has read nothing yet, so a change that was undone only renews its stamps. */
   private restamp(launch: Launch): Promise<void> {
     const { context } = this;
     const stage = plannedStage(context.plan, launch.name);
@@ -188,7 +188,7 @@ export class InputChecks {
     );
   }
 
-  /** An edit of what only a later stage reads voids nothing, but will stop the run there. It may take long to hash. */
+  /** Checks the inputs that only later stages read. An edit there voids nothing, but will stop the run. May be slow. */
   private async checkOthers(running: readonly Launch[]): Promise<void> {
     const { run, plan, ledger, surveyor, clock } = this.context;
     const [attempt, beganMs] = [openAttempt(run), clock().mono_ms];

@@ -1,4 +1,4 @@
-/** Finishes the sync of outputs that a guard had to leave, since the disk was full. */
+/** Syncs outputs that the guard could not sync because the disk was full. */
 import { closeSync, fsyncSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { errorCode, errorMessage, TritiumError } from '../../errors.js';
@@ -26,7 +26,7 @@ function syncOutput(folder: string, output: string): void {
   while (parent !== folder && contains(folder, parent));
 }
 
-/** It throws the system's own error while space is still lacking, so that the seal is tried again. */
+/** Throws the system's own error while the disk is still full, so that the seal is retried. */
 export function syncOutputs(folder: string, { name, outputs }: FrozenStage): void {
   try {
     for (const { path } of outputs) syncOutput(folder, path);

@@ -1,6 +1,6 @@
 /**
  * Watches what one launch reads: its inputs, and the outputs of the stages before it. Stamps show every change,
- * from any machine and with no daemon there. The kernel's events clear the changes of a stamp that were no write.
+ * even one made from another machine or with no daemon running. inotify events tell which changed stamps were harmless.
  */
 import { existsSync } from 'node:fs';
 import { basename, dirname, posix } from 'node:path';
@@ -19,27 +19,27 @@ import type { RunContext } from '../context.js';
 import { isHarmless, isSameStamp, stamped, type Stamped } from './stamps.js';
 
 const ENTRIES_BETWEEN_YIELDS = 256;
-/** A file's own watch hears of its hard links. Past this many, its folder's watch must do. */
+/** Only a file's own watch reports writes through its hard links. Beyond this many, only folders are watched. */
 const MAX_WATCHED_FILES = 2048;
 
 interface Root {
   readonly path: string;
   readonly options: WalkOptions;
-  /** A stage may keep a lock or a journal beside a sealed file. One that is still there at the end is found then. */
-  readonly allowsVisitors: boolean;
+  /** A stage may keep a lock or a journal beside a sealed file. The digests show any that is left at the end. */
+  readonly allowsTemporaryFiles: boolean;
 }
 
-function rootsOf({ run, plan, surveyor }: RunContext, stage: FrozenStage): Root[] {
+function watchedRoots({ run, plan, surveyor }: RunContext, stage: FrozenStage): Root[] {
   return [
     ...stage.inputs.map((path) => ({
       path,
       options: surveyor.walkOptions('input', path),
-      allowsVisitors: false,
+      allowsTemporaryFiles: false,
     })),
     ...sealedOutputs(run, upstreamOf(plan, stage)).map(({ path }) => ({
       path,
       options: surveyor.walkOptions('output', path),
-      allowsVisitors: true,
+      allowsTemporaryFiles: true,
     })),
   ];
 }
@@ -47,27 +47,27 @@ function rootsOf({ run, plan, surveyor }: RunContext, stage: FrozenStage): Root[
 export class LaunchInputs {
   /** The latest stamp of each path. */
   private readonly stamps = new Map<string, Stamped>();
-  /** Those that differ from the ones with which the launch started. */
+  /** The stamps that have changed since the launch started. */
   private readonly touched = new Map<string, Stamped>();
   private readonly unwatch: (() => void)[] = [];
   private readonly roots: Root[];
-  /** The paths that have been written, made, removed or renamed, and how many of them the last comparison gave. */
+  /** The paths that have been written, made, removed or renamed, and how many the last comparison returned. */
   private readonly written = new Set<string>();
   private reported = 0;
-  /** The paths of its other reports since the last comparison began. */
-  private stirred = new Set<string>();
-  /** Whether it has reported everything since then. */
-  private heardAll = false;
+  /** The paths with other inotify events since the last comparison began. */
+  private notified = new Set<string>();
+  /** Whether no inotify event was missed since then. */
+  private hasAllEvents = false;
   private isWatching = false;
 
   private constructor(
     private readonly context: RunContext,
     stage: FrozenStage,
   ) {
-    this.roots = rootsOf(context, stage);
+    this.roots = watchedRoots(context, stage);
   }
 
-  /** For a launch that is about to start. */
+  /** Stamps the inputs of a launch that is about to start. */
   static async stamp(context: RunContext, stage: FrozenStage): Promise<LaunchInputs> {
     const inputs = new LaunchInputs(context, stage);
     try {
@@ -76,11 +76,11 @@ export class LaunchInputs {
       inputs.close();
       throw error;
     }
-    inputs.isWatching = inputs.heardAll = true;
+    inputs.isWatching = inputs.hasAllEvents = true;
     return inputs;
   }
 
-  /** For one that an earlier daemon started. */
+  /** Loads the stored stamps of a launch that an earlier daemon started. */
   static adopt(context: RunContext, stage: FrozenStage, { stamps, touched }: Launch): LaunchInputs {
     const inputs = new LaunchInputs(context, stage);
     const stored = (blob: string | null): Stamped[] =>
@@ -95,7 +95,7 @@ export class LaunchInputs {
     return this.store(this.stamps);
   }
 
-  /** Makes these stamps stand in for all those with which the launch was submitted. */
+  /** Stores every stamp as touched, which replaces those with which the launch was submitted. */
   replaceStored(): string | null {
     for (const [path, each] of this.stamps) this.touched.set(path, each);
     return this.storeTouched();
@@ -105,40 +105,40 @@ export class LaunchInputs {
     return this.store(this.touched);
   }
 
-  /** Whether the kernel has reported a write to another path. It costs no look at the disk. */
+  /** Whether inotify has reported a write to a new path since the last comparison. Reads nothing from disk. */
   get wasWritten(): boolean {
     deliverFileEvents();
     return this.written.size > this.reported;
   }
 
-  /** Gives the paths that have changed since the launch began, and whether any other stamp has just moved. */
+  /** Returns the paths changed since the launch began, and whether any other stamp has just changed harmlessly. */
   async compare(): Promise<{ changed: string[]; wasTouched: boolean }> {
     deliverFileEvents();
-    const [stirredBefore, heardAll] = [this.stirred, this.heardAll];
-    [this.stirred, this.heardAll] = [new Set(), true];
+    const [notifiedBefore, hasAllEvents] = [this.notified, this.hasAllEvents];
+    [this.notified, this.hasAllEvents] = [new Set(), true];
     const moved: { root: Root; now: Stamped }[] = [];
     const seen = new Set<string>();
-    // Stamps that were stored without a root say nothing of it.
+    // A root that the stored stamps lack cannot be compared.
     const roots = this.roots.filter(({ path }) => this.stamps.has(posix.join(path)));
     for (const root of roots) {
       await this.scan(root, (now) => {
         const before = this.stamps.get(now[0]);
         seen.add(now[0]);
-        if (before ? !isSameStamp(before, now) : !root.allowsVisitors) moved.push({ root, now });
+        if (before ? !isSameStamp(before, now) : !root.allowsTemporaryFiles) moved.push({ root, now });
       }).catch((error: unknown) => {
         if (expectedFailure(error)?.kind !== 'input') throw error;
         this.noteWritten(root.path);
       });
     }
     this.isWatching = true;
-    // These reports count for the next comparison too, since they may be of a change that this one came too early for.
+    // These events count for the next comparison too, since this scan may have come before their change.
     deliverFileEvents();
     const changed = moved.filter(({ root, now }) => {
       const before = this.stamps.get(now[0]);
       const onlyHarmless =
-        heardAll && this.heardAll && (stirredBefore.has(now[0]) || this.stirred.has(now[0]));
-      const allowsVisitors = root.allowsVisitors || this.context.plan.ignore.length > 0;
-      return !before || !isHarmless(before, now, { onlyHarmless, allowsVisitors });
+        hasAllEvents && this.hasAllEvents && (notifiedBefore.has(now[0]) || this.notified.has(now[0]));
+      const allowsTemporaryFiles = root.allowsTemporaryFiles || this.context.plan.ignore.length > 0;
+      return !before || !isHarmless(before, now, { onlyHarmless, allowsTemporaryFiles });
     });
     const changedPaths = new Set(changed.map(({ now }) => now[0]));
     for (const { now } of moved.filter((each) => !changedPaths.has(each.now[0])))
@@ -170,20 +170,20 @@ export class LaunchInputs {
   }
 
   /** The first scan also sets the watches. */
-  private async scan(root: Root, see: (each: Stamped) => void): Promise<void> {
+  private async scan(root: Root, onStamp: (each: Stamped) => void): Promise<void> {
     let count = 0;
     for (const entry of walk(this.absolute(root.path), root.options)) {
       const path = posix.join(root.path, entry.path);
       if (!this.isWatching) this.watch(root, entry, path);
-      see(stamped(path, entry));
+      onStamp(stamped(path, entry));
       if (++count % ENTRIES_BETWEEN_YIELDS === 0) await yieldToLoop();
     }
   }
 
   private watch(root: Root, entry: Entry, path: string): void {
-    const listen = (at: string, what: 'all' | 'entries', hear: (event: FileEvent) => void): boolean => {
+    const listen = (at: string, what: 'all' | 'entries', onEvent: (event: FileEvent) => void): boolean => {
       const end = watchFile(Buffer.from(onDisk(at)), what, (event) =>
-        event.kind === 'overflow' ? (this.heardAll = false) : hear(event),
+        event.kind === 'overflow' ? (this.hasAllEvents = false) : onEvent(event),
       );
       return end !== undefined && this.unwatch.push(end) > 0;
     };
@@ -195,21 +195,21 @@ export class LaunchInputs {
     }
     if (entry.kind === 'link' || (entry.kind === 'file' && this.unwatch.length >= MAX_WATCHED_FILES)) return;
     listen(absolute, 'all', (event) => {
-      if (event.name.length > 0) return this.hearOfChild(root, entry, path, event);
-      // Renaming another hard link of a file is harmless. Its folder tells of its own name, unless a link leads to it.
+      if (event.name.length > 0) return this.onChildEvent(root, entry, path, event);
+      // Renaming another hard link is harmless. The folder's watch reports this name, unless a link leads here.
       const isMoved = event.kind === 'renamed' && (entry.kind === 'folder' || entry.linkStats !== undefined);
       if (event.kind === 'write' || isMoved) this.noteWritten(path);
-      else this.stirred.add(path);
+      else this.notified.add(path);
     });
   }
 
-  private hearOfChild(root: Root, folder: Entry, folderPath: string, event: FileEvent): void {
+  private onChildEvent(root: Root, folder: Entry, folderPath: string, event: FileEvent): void {
     const name = decodeName(event.name);
     const path = posix.join(folderPath, name);
     const inside = `${posix.join(folder.path, name)}${event.isFolder ? '/' : ''}`;
-    const counts = this.stamps.has(path) || !(root.allowsVisitors || root.options.ignores?.(inside));
+    const counts = this.stamps.has(path) || !(root.allowsTemporaryFiles || root.options.ignores?.(inside));
     if (counts && event.kind !== 'metadata') this.noteWritten(path);
-    else if (counts) this.stirred.add(path);
-    else if (event.kind === 'entry') this.stirred.add(folderPath);
+    else if (counts) this.notified.add(path);
+    else if (event.kind === 'entry') this.notified.add(folderPath);
   }
 }

@@ -13,7 +13,7 @@ import type { RunContext } from '../context.js';
 const FILES_BETWEEN_YIELDS = 16;
 const DIGESTS_PER_EVENT = 100;
 
-/** The content that was searched in vain, so that it is read once. `values` is the digest of what was looked for. */
+/** The digests of files found to hold no secret, so that each is read once. `values` is the digest of the secrets. */
 const searches = new WeakMap<RunState, { values: string; clean: Set<string> }>();
 
 function cleanContent(run: RunState, values: readonly string[]): Set<string> {

@@ -36,7 +36,7 @@ export function setAside({ ledger, run, clock }: RunContext, paths: readonly str
   }
 }
 
-/** These paths, less what links in the run's sealed outputs lead to. A folder that holds such a target is split up. */
+/** These paths, minus the targets of links in the run's sealed outputs. A folder that holds one is split up. */
 export function aroundLinkTargets({ run, ledger }: RunContext, paths: readonly string[]): string[] {
   const present = paths.filter((path) => !isVacant(joinUntidied(run.folder, path)));
   const links = present.length > 0 ? sealedLinkTargets(run, ledger.store.blobs) : [];
@@ -69,7 +69,7 @@ function commitDrop(
   );
 }
 
-/** The paths that were the dropped checkpoints' alone, and so may go. */
+/** The paths that only the dropped checkpoints used, and that may therefore be removed. */
 function freedPaths({ run, plan }: RunContext, stage: StageState, files: readonly FileDigest[]): string[] {
   const stillNamed = new Set(liveCheckpointFiles(run).map(({ path }) => path));
   return files
@@ -81,8 +81,8 @@ function filesOf(checkpoints: readonly Checkpoint[]): FileDigest[] {
   return checkpoints.flatMap(({ files }) => files);
 }
 
-/** Another run may have frozen one checkpoint as its input. A folder that also holds live ones is changing anyway. */
-function borrowedPlaces({ ledger, run }: RunContext): string[] {
+/** The paths here that other runs froze as inputs, except folders with live checkpoints, which change anyway. */
+function pathsFrozenByOtherRuns({ ledger, run }: RunContext): string[] {
   const places = [...ledger.state.runs.values()]
     .filter((other) => other !== run && ownsItsFiles(other))
     .flatMap((other) => liveInputs(other).flatMap(({ path }) => placesOf(other.folder, path)))
@@ -91,8 +91,8 @@ function borrowedPlaces({ ledger, run }: RunContext): string[] {
   return places.filter((place) => !live.some((file) => contains(place, file)));
 }
 
-/** What the links in sealed outputs lead to is part of those outputs. */
-function linkedPlaces({ ledger }: RunContext): string[] {
+/** The targets of links in sealed outputs, which count as part of those outputs. */
+function sealedLinkPaths({ ledger }: RunContext): string[] {
   return [...ledger.state.runs.values()]
     .filter(ownsItsFiles)
     .flatMap((run) => sealedLinkTargets(run, ledger.store.blobs).flatMap(({ places }) => places));
@@ -101,7 +101,7 @@ function linkedPlaces({ ledger }: RunContext): string[] {
 export function removeFiles(context: RunContext, stage: StageState, files: readonly FileDigest[]): void {
   const { folder } = context.run;
   const { keep } = plannedStage(context.plan, stage.name);
-  const borrowed = files.length > 0 ? [...borrowedPlaces(context), ...linkedPlaces(context)] : [];
+  const borrowed = files.length > 0 ? [...pathsFrozenByOtherRuns(context), ...sealedLinkPaths(context)] : [];
   const paths = freedPaths(context, stage, files).filter(
     (path) => !placesOf(folder, path).some((file) => borrowed.some((place) => contains(place, file))),
   );
@@ -117,8 +117,8 @@ export function removeFiles(context: RunContext, stage: StageState, files: reado
   }
 }
 
-/** Those that are as recorded, and were not written while the others were read. */
-async function untouched(run: RunState, files: readonly FileDigest[]): Promise<FileDigest[]> {
+/** The files that match their digests, and were not written while the others were being hashed. */
+async function unchangedFiles(run: RunState, files: readonly FileDigest[]): Promise<FileDigest[]> {
   const stamp = ({ path }: FileDigest): string | undefined => {
     const file = joinUntidied(run.folder, path);
     const stats = entryExists(file) ? statSync(file, { bigint: true, throwIfNoEntry: false }) : undefined;
@@ -137,7 +137,7 @@ export async function pruneCheckpoints(context: RunContext, stage: StageState): 
   const surplus = surplusCheckpoints(stage, keep_checkpoints);
   commitDrop(context, stage, surplus, 'pruned');
   // The user may have replaced a file, and the stage may be writing its next checkpoint there already.
-  removeFiles(context, stage, await untouched(context.run, filesOf(surplus)));
+  removeFiles(context, stage, await unchangedFiles(context.run, filesOf(surplus)));
 }
 
 /** The files of the checkpoint that this event saved, live or not. */
@@ -153,7 +153,7 @@ export async function isAsRecorded({ folder }: RunState, { path, digest }: FileD
 }
 
 /** The files of what was pruned since the stage's oldest live checkpoint was saved, which includes the last pruning. */
-function latelyPruned(
+function recentlyPrunedFiles(
   { ledger: { store }, run }: RunContext,
   { name, checkpoints }: StageState,
 ): FileDigest[] {
@@ -165,13 +165,13 @@ function latelyPruned(
   return pruned.flatMap((seq) => savedFiles(store, seq));
 }
 
-/** Deletes what an earlier attempt recorded as pruned but did not live to delete, if that is what is still there. */
+/** Deletes files that an earlier attempt recorded as pruned and then crashed before deleting, if they are unchanged. */
 export async function finishPruning(context: RunContext): Promise<void> {
   const { run, plan } = context;
   for (const { name, keep_checkpoints } of plan.stages) {
     const stage = stageState(run, name);
     if (!stage.releases && (keep_checkpoints === null || stage.checkpoints.length === 0)) continue;
-    for (const file of latelyPruned(context, stage)) {
+    for (const file of recentlyPrunedFiles(context, stage)) {
       if (await isAsRecorded(run, file)) removeFiles(context, stage, [file]);
     }
   }
@@ -186,7 +186,7 @@ export function discardCheckpoints(
   setAside(context, freedPaths(context, stage, filesOf(dropped)));
 }
 
-/** A recipe's checkpoints lie loose in its folder. A user's go with their `keep` folder, at the next launch. */
+/** Moves aside a recipe's checkpoints, which have no folder of their own. `keep` folders move at the next launch. */
 export function clearLooseCheckpoints(context: RunContext, stages: Iterable<StageState>): void {
   if (!policyOf(context.plan).hasLooseCheckpoints) return;
   for (const stage of stages) {

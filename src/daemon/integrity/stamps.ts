@@ -18,12 +18,12 @@ export function isSameStamp([, before]: Stamped, [, after]: Stamped): boolean {
   return before[0] === after[0] && before[1] === after[1] && before[2] === after[2];
 }
 
-/** What is known, beyond the two stamps, of the time between them. */
+/** What else is known about the time between two stamps. */
 export interface Interval {
   /** The kernel reported activity at this path, and none of it was a write that counts. */
   readonly onlyHarmless: boolean;
   /** A file that came and went in this folder does not count, or may be one that the plan ignores. */
-  readonly allowsVisitors: boolean;
+  readonly allowsTemporaryFiles: boolean;
 }
 
 /** A stamp is `INODE:SIZE:MTIME:CTIME`, after `LINK'S STAMP>` where a link was followed. */
@@ -31,7 +31,7 @@ function withoutTimes(stamp: string): string {
   return stamp.replace(/(\d+:\d+):-?\d+:-?\d+/g, '$1');
 }
 
-/** Whether two stamps that differ still show the same contents throughout. */
+/** Whether the contents stayed the same throughout, although the two stamps differ. */
 export function isHarmless(
   [, before, linksBefore]: Stamped,
   [, after, links]: Stamped,
@@ -46,5 +46,5 @@ export function isHarmless(
   if (typeof before === 'string' || typeof after === 'string' || before[0] !== after[0]) return false;
   if (known.onlyHarmless) return true;
   // Renaming a folder moves its ctime alone. Adding or removing an entry moves its mtime too.
-  return before[1] !== after[1] && (known.allowsVisitors || before[3] || after[3]);
+  return before[1] !== after[1] && (known.allowsTemporaryFiles || before[3] || after[3]);
 }

@@ -1,9 +1,9 @@
 /** Decides which checks a bash script's lists and loops need, beyond `set -e`. No edit moves a command to another line. */
 import { isMonitor, NOTE_JOB } from './jobs.js';
 
-/** Gives the last status again, as that of a command that `set -e` heeds. */
+/** Returns the previous status again, from a command to which `set -e` applies. */
 export const RECHECK = 'tritium_recheck';
-/** Keeps the status of a retry loop's last try, for `END_TRIES` to give after the loop. */
+/** Keeps the status of a retry loop's last try, for `END_TRIES` to return after the loop. */
 export const NOTE_TRY = 'tritium_note_try';
 export const END_TRIES = 'tritium_end_tries';
 export const LAST_TRY = 'tritium_last_try';
@@ -23,7 +23,7 @@ export interface Operand {
   commands: string[];
   /** The `&&`, `||` or `&` after it. */
   operator?: { readonly at: number; readonly text: string };
-  isQuestion?: boolean;
+  isTest?: boolean;
   isNegated?: boolean;
   isPiped?: boolean;
   /** Whether it is a compound command other than `{ }`. */
@@ -36,8 +36,8 @@ const JUMP = /^(?:break|continue|return|exit)(?: |$)/;
 const CLEAN_UP = /^(?:rm|rmdir|unlink|kill|pkill) /;
 const BETWEEN_TRIES = /^(?:$|\(\(|(?:in|sleep|echo|printf|date|seq|let|expr|true|:|test|\[\[?)(?: |$))/;
 
-/** The command with which `a && break` or `a && { b; break; }` leaves. */
-function jumpOf(list: List): string | undefined {
+/** The `break`, `continue`, `return` or `exit` that ends a list such as `a && break` or `a && { b; break; }`. */
+function finalJump(list: List): string | undefined {
   const last = list.at(-1);
   const command = last?.commands.at(-1) ?? '';
   return list.at(-2)?.operator?.text === '&&' && !last?.isNested && JUMP.test(command) ? command : undefined;
@@ -49,12 +49,12 @@ function hasOr(list: List): boolean {
 
 /** `[ -e x ] && rm x` becomes an `if`, whose status is 0 when there is nothing to clean up. */
 function optionalCleanUp(list: List, workIndex: number): Edit[] {
-  const [first, question, last] = [list[0], list[workIndex - 1], list.at(-1)];
+  const [first, test, last] = [list[0], list[workIndex - 1], list.at(-1)];
   const isCleanUp = list.slice(workIndex).every(({ commands }) => CLEAN_UP.test(commands[0] ?? ''));
-  if (!first || !question?.operator || !last || !isCleanUp) return [];
+  if (!first || !test?.operator || !last || !isCleanUp) return [];
   return [
     { at: first.start, text: 'if ' },
-    { at: question.operator.at, text: '; then ', length: '&&'.length },
+    { at: test.operator.at, text: '; then ', length: '&&'.length },
     { at: last.end, text: '; fi' },
   ];
 }
@@ -64,7 +64,7 @@ function optionalCleanUp(list: List, workIndex: number): Edit[] {
  * `{ a; RECHECK && b; RECHECK; }`, which still skips `b` wherever `set -e` is off for another reason.
  */
 function inSequence(work: List, end: number): Edit[] {
-  const leading = work.slice(0, -1).filter(({ isQuestion }) => !isQuestion);
+  const leading = work.slice(0, -1).filter(({ isTest }) => !isTest);
   return [
     ...leading.flatMap((operand) => [
       { at: operand.start, text: '{ ' },
@@ -74,8 +74,8 @@ function inSequence(work: List, end: number): Edit[] {
   ];
 }
 
-/** Bash remembers only the last part's status of a background pipeline that has ended, so that gets a subshell. */
-export function checksOfJob(list: List): Edit[] {
+/** A background pipeline gets a subshell, since bash remembers only its last part's status once it has ended. */
+export function jobChecks(list: List): Edit[] {
   const last = list.at(-1);
   if (last?.operator === undefined) return [];
   const isPipeline = list.length === 1 && last.isPiped === true;
@@ -83,18 +83,18 @@ export function checksOfJob(list: List): Edit[] {
   const note = { at: last.operator.at + 1, text: ` ${NOTE_JOB}${kinds};` };
   if (isPipeline) return [{ at: last.start, text: '{ ' }, { at: last.end, text: '; }' }, note];
   // The check of a list with `||` has no braces, so it would take the list out of the job.
-  return [...(hasOr(list) ? [] : checksOfList(list)), note];
+  return [...(hasOr(list) ? [] : listChecks(list)), note];
 }
 
-export function checksOfList(list: List): Edit[] {
+export function listChecks(list: List): Edit[] {
   const last = list.at(-1);
-  if (last === undefined || jumpOf(list) !== undefined) return [];
+  if (last === undefined || finalJump(list) !== undefined) return [];
   const recheck = { at: last.end, text: `; ${RECHECK}` };
   if (hasOr(list)) {
     const afterOr = list.slice(list.findLastIndex(({ operator }) => operator?.text === '||') + 1, -1);
-    return last.isNegated || afterOr.some(({ isQuestion }) => !isQuestion) ? [recheck] : [];
+    return last.isNegated || afterOr.some(({ isTest }) => !isTest) ? [recheck] : [];
   }
-  const workIndex = list.findIndex(({ isQuestion }) => !isQuestion);
+  const workIndex = list.findIndex(({ isTest }) => !isTest);
   const work = workIndex < 0 ? [] : list.slice(workIndex);
   if (work.length > 1) return [...inSequence(work, last.end), ...optionalCleanUp(list, workIndex)];
   if (last.isNegated) return [{ at: last.start, text: '{ ' }, recheck, { at: last.end, text: '; }' }];
@@ -102,20 +102,20 @@ export function checksOfList(list: List): Edit[] {
 }
 
 /**
- * A loop that only tries `a && break` and waits fails if no try succeeds. One that notes its success in a variable, or has
- * commands after it that its `return` or `exit` would skip, deals with that itself.
+ * Makes a retry loop (`a && break`, then a wait) fail if no try succeeds. A loop that notes its success in a
+ * variable, or whose `return` or `exit` skips later commands, is assumed to handle that itself.
  */
-export function checksOfLoop(lists: readonly List[], start: number, end: number, isLast: boolean): Edit[] {
-  const commandsOf = (list: List): string[] => list.flatMap(({ commands }) => commands);
+export function loopChecks(lists: readonly List[], start: number, end: number, isLast: boolean): Edit[] {
+  const listCommands = (list: List): string[] => list.flatMap(({ commands }) => commands);
   const [attempt, ...others] = lists.filter(
-    (list) => !commandsOf(list).every((each) => BETWEEN_TRIES.test(each)),
+    (list) => !listCommands(list).every((each) => BETWEEN_TRIES.test(each)),
   );
   const [first, last] = [attempt?.[0], attempt?.at(-1)];
   if (!attempt || !first || !last || others.length > 0 || hasOr(attempt)) return [];
-  const jump = jumpOf(attempt) ?? '';
+  const jump = finalJump(attempt) ?? '';
   if (jump !== 'break' && !(isLast && /^(?:return|exit)(?: 0)?$/.test(jump))) return [];
-  if (attempt.slice(0, -1).every(({ isQuestion }) => isQuestion)) return [];
-  if (commandsOf(attempt.slice(1)).includes('')) return [];
+  if (attempt.slice(0, -1).every(({ isTest }) => isTest)) return [];
+  if (listCommands(attempt.slice(1)).includes('')) return [];
   return [
     { at: start, text: `{ ${LAST_TRY}=0; ` },
     { at: first.start, text: `${LAST_TRY}=0; ` },

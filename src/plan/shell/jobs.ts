@@ -2,7 +2,7 @@
 
 /** Follows each `&`, with `monitor` if the job's failure does not matter, and `pipeline` if the job is a subshell around one. */
 export const NOTE_JOB = 'tritium_note_job';
-/** Ends the script if a job has already failed. Otherwise it runs its arguments, or gives the last status again. */
+/** Ends the script if a job has already failed. Otherwise runs its arguments, or exits with the last status. */
 export const CHECK_JOBS = 'tritium_check_jobs';
 /** Precedes the condition of a loop that can never end, and renames a background shell so that the guard can tell. */
 export const MARK_LOOP = 'tritium_mark_loop';
@@ -30,7 +30,7 @@ const TRACKING = [
   // A job that has already ended had the number after that of the latest which has not.
   '[[ $latest == *" $! "* ]] || number=$((number + 1))',
   'tritium_ids[$!]=$!; tritium_ids[%%]=$!; tritium_ids[%$number]=$!; }',
-  // Sets its caller's `job`, to 0 for what is no job.
+  // Sets its caller's `job`, to 0 if the argument names no job.
   'tritium_find() { job=${tritium_ids[${1:-0}]-0}',
   '[[ $job != 0 || $1 != %* ]] || { job=$(builtin jobs -p "$1" 2> /dev/null || :); job=${tritium_ids[${job:-0}]-0}; }; }',
   'tritium_is_running() { [[ $(builtin jobs -rl; builtin jobs -sl) == *" $1 "* ]]; }',
@@ -38,8 +38,8 @@ const TRACKING = [
   'tritium_collect() { [[ ${tritium_jobs[$1]-} != "$BASHPID" ]] || builtin wait "$1" || failure=$(($? == 143 ? failure : $?)); }',
 ];
 
-/** Neither fails because a helper has already ended. A signal that asks for something other than the end excuses no failure. */
-const DISMISSING = [
+/** Neither fails if the job has already ended. Signals such as USR1 or STOP do not excuse a job's failure. */
+const KILL_AND_DISOWN = [
   'kill() { local name job known=$((!$#)) parts=() paused=()',
   'case " $* " in *[-\\ ]0\\ *|*USR[12]\\ *|*STOP\\ *|*CONT\\ *) builtin kill "$@" || return; return;; esac',
   'for name; do tritium_find "$name"; ((job)) || continue; known=1; tritium_killed[job]=1; unset "tritium_jobs[$job]"',
@@ -82,4 +82,4 @@ const ENDING = [
 
 const MARKING = `${MARK_LOOP}() { [[ $BASHPID == $$ ]] || { printf endless-loop > /proc/self/comm; } 2> /dev/null || :; }`;
 
-export const JOB_FUNCTIONS = [...TRACKING, ...DISMISSING, ...WAITING, ...ENDING, MARKING];
+export const JOB_FUNCTIONS = [...TRACKING, ...KILL_AND_DISOWN, ...WAITING, ...ENDING, MARKING];

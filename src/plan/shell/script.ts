@@ -1,13 +1,5 @@
-/** Reads a bash script to add the checks that `set -e` lacks. It leaves alone a script that it cannot follow. */
-import {
-  checksOfJob,
-  checksOfList,
-  checksOfLoop,
-  RECHECK,
-  type Edit,
-  type List,
-  type Operand,
-} from './checks.js';
+/** Parses a bash script to add the checks that `set -e` lacks. A script that cannot be parsed is left unchanged. */
+import { jobChecks, listChecks, loopChecks, RECHECK, type Edit, type List, type Operand } from './checks.js';
 import { CHECK_JOBS, MARK_LOOP, NOTE_JOB } from './jobs.js';
 
 const CLOSERS: ReadonlyMap<string, string> = new Map(
@@ -24,8 +16,8 @@ const CLOSERS: ReadonlyMap<string, string> = new Map(
 const BEFORE_COMMAND = new Set(['then', 'elif', 'else', 'do']);
 const KEYWORD = /(?:then|elif|else|do|fi|done|esac|\})(?![^\s;&|()<>])/y;
 const ASSIGNMENT = /^\w+\+?=/;
-/** `[ -e x ] && rm x` asks a question, and a no is not a failure. */
-const QUESTION =
+/** `[ -e x ] && rm x` tests a condition, and a false condition is not a failure. */
+const TEST_COMMAND =
   /(?:! +)?(?:\(\(|(?:\[\[?|test|which|type|command -v|kill -0|(?:grep|cmp)(?: -\w+)*? (?:-\w*[qs]\w*|--quiet))\s)/y;
 const BLANKS = /(?:[ \t]|\\\n)*(?:#.*)?/y;
 const OPERATOR = /;;&?|;&|&&|\|\||\|&|&(?!>)|[;|()\n]/y;
@@ -41,7 +33,7 @@ const MAY_END_LOOP =
 const FUNCTION_NAME = /(?<=\bfunction\s+)[\w.:-]+|(?<![\w.:-])[\w.:-]+(?=\s*\(\s*\))/g;
 const MAX_DEPTH = 100;
 
-class Unreadable extends Error {}
+class UnsupportedSyntax extends Error {}
 
 class Scanner {
   readonly edits: Edit[] = [];
@@ -57,7 +49,7 @@ class Scanner {
 
   constructor(private readonly script: string) {}
 
-  /** Reads the whole script. Its last list gives its status, so a question there is checked too. */
+  /** Reads the whole script. Its last list gives its status, so a test there is checked too. */
   all(): void {
     const list = this.commands('').at(-1) ?? [];
     const last = list.at(-1);
@@ -71,7 +63,7 @@ class Scanner {
 
   /** Reads commands up to and including `closer`, which is empty for the end of the script. */
   private commands(closer: string, isCondition = false): List[] {
-    if (++this.depth > MAX_DEPTH) throw new Unreadable();
+    if (++this.depth > MAX_DEPTH) throw new UnsupportedSyntax();
     const lists = this.lists(closer, isCondition);
     this.depth--;
     return lists;
@@ -80,7 +72,7 @@ class Scanner {
   private lists(closer: string, isCondition: boolean): List[] {
     const lists: List[] = [];
     let list: Operand[] = [];
-    let place: 'list' | 'operand' | 'pipe' | 'arguments' = 'list';
+    let position: 'list' | 'operand' | 'pipe' | 'arguments' = 'list';
     let firstCommand = 0;
     let words: string[] = [];
     const operandAt = (start: number): Operand => {
@@ -99,51 +91,52 @@ class Scanner {
     };
     const endList = (background?: Operand['operator']): void => {
       endOperand(background);
-      if (background !== undefined) this.edits.push(...checksOfJob(list));
-      else if (!isCondition) this.edits.push(...checksOfList(list));
+      if (background !== undefined) this.edits.push(...jobChecks(list));
+      else if (!isCondition) this.edits.push(...listChecks(list));
       if (list.length > 0) lists.push(list);
       list = [];
     };
     for (this.take(BLANKS); this.at < this.script.length; this.take(BLANKS)) {
       const start = this.at;
-      const isCommandStart: boolean = place !== 'arguments';
-      const isQuestion = isCommandStart && this.peek(QUESTION) !== undefined;
+      const isCommandStart: boolean = position !== 'arguments';
+      const isTest = isCommandStart && this.peek(TEST_COMMAND) !== undefined;
       const operator = this.script.startsWith('((', start) ? undefined : this.take(OPERATOR);
       if (operator === '\n') this.skipHereDocuments();
       if (operator === '&&' || operator === '||') {
         endOperand({ at: start, text: operator });
-        place = 'operand';
+        position = 'operand';
       } else if (operator === '|' || operator === '|&') {
         operandAt(start).isPiped = true;
-        place = 'pipe';
+        position = 'pipe';
       } else if (operator === '(') {
-        // It may be the `()` of a function, whose body follows, or open a pattern of `case`.
+        // This may be the `()` of a function, whose body follows, or open a pattern of `case`.
         const operand = operandAt(start);
         this.commands(')');
         operand.end = this.at;
         operand.isNested = true;
-        if (closer !== 'esac' || place !== 'list') place = place === 'arguments' ? 'pipe' : 'arguments';
+        if (closer !== 'esac' || position !== 'list')
+          position = position === 'arguments' ? 'pipe' : 'arguments';
         else list = [];
       } else if (operator !== undefined) {
         if (operator === '\n' && isCommandStart) continue;
         endList(operator === '&' ? { at: start, text: operator } : undefined);
         if (operator === closer) return lists;
-        if (operator === ')' && closer !== 'esac') throw new Unreadable();
-        place = 'list';
+        if (operator === ')' && closer !== 'esac') throw new UnsupportedSyntax();
+        position = 'list';
       } else if (isCommandStart && this.peek(KEYWORD) !== undefined) {
         const word = this.word();
         endList();
         if (word === closer) return lists;
-        if (!BEFORE_COMMAND.has(word)) throw new Unreadable();
+        if (!BEFORE_COMMAND.has(word)) throw new UnsupportedSyntax();
         isCondition = word === 'elif';
       } else {
         const operand = operandAt(start);
         if (isCommandStart && this.peek(/exit 0(?![^\s;&|)])/y)) this.exits.push(start);
         const word = this.redirection() ?? this.word();
-        operand.isQuestion ||= isQuestion;
+        operand.isTest ||= isTest;
         if (isCommandStart && (word === '!' || word === 'time')) {
           operand.isNegated ||= word === '!';
-          place = 'pipe';
+          position = 'pipe';
           continue;
         }
         if (isCommandStart) words = [];
@@ -152,10 +145,10 @@ class Scanner {
         if (words.length > 0 || !ASSIGNMENT.test(word)) words.push(word);
         if (isCommandStart) this.compound(word, start);
         operand.end = this.at;
-        place = isCommandStart && word === 'function' ? 'pipe' : 'arguments';
+        position = isCommandStart && word === 'function' ? 'pipe' : 'arguments';
       }
     }
-    if (closer !== '' || (place !== 'list' && place !== 'arguments')) throw new Unreadable();
+    if (closer !== '' || (position !== 'list' && position !== 'arguments')) throw new UnsupportedSyntax();
     endList();
     return lists;
   }
@@ -176,9 +169,9 @@ class Scanner {
       if (neverFails && !this.mayEndLoop(this.script.slice(conditionStart, this.at)))
         this.endlessLoops.push(conditionStart);
       const isLast = this.peek(/[\s;]*(?:\}|$)/y) !== undefined;
-      if (closer === 'done') this.edits.push(...checksOfLoop(lists, start, this.at, isLast));
+      if (closer === 'done') this.edits.push(...loopChecks(lists, start, this.at, isLast));
     } else if (word === '[[') while (this.take(/\s+\]\](?=[\s;&|)]|$)/y) === undefined) this.piece();
-    else if (word === 'coproc') throw new Unreadable();
+    else if (word === 'coproc') throw new UnsupportedSyntax();
   }
 
   /** A function that the body calls may end the loop too, so then the whole script is searched. */
@@ -213,13 +206,13 @@ class Scanner {
       else if (this.peek(/[^ \t\n;&|()<>]/y)) this.piece();
       else break;
     }
-    if (this.at === start) throw new Unreadable();
+    if (this.at === start) throw new UnsupportedSyntax();
     return this.script.slice(start, this.at);
   }
 
   /** One character, or a whole quotation or substitution. */
   private piece(inQuotes = false): void {
-    if (++this.depth > MAX_DEPTH) throw new Unreadable();
+    if (++this.depth > MAX_DEPTH) throw new UnsupportedSyntax();
     if (this.peek(/\$(?:\(\(|\{)/y)) {
       const isBrace = this.script[++this.at] === '{';
       this.bracketed(isBrace ? '{' : '(', isBrace ? '}' : ')');
@@ -251,11 +244,11 @@ class Scanner {
   }
 
   private expect(pattern: RegExp): void {
-    if (this.take(pattern) === undefined) throw new Unreadable();
+    if (this.take(pattern) === undefined) throw new UnsupportedSyntax();
   }
 }
 
-/** Edits are made from the inside out, so at one place the later ones open first and close last. */
+/** Edits are made from the inside out, so at one offset the later ones open first and close last. */
 function inOrder(edits: readonly Edit[]): Edit[] {
   const opens = ({ text }: Edit): boolean => /^[\w{]/.test(text);
   const opening = edits.filter(opens).reverse();
@@ -267,7 +260,7 @@ export function withChecks(script: string): string {
   try {
     scanner.all();
   } catch (error) {
-    if (error instanceof Unreadable) return script;
+    if (error instanceof UnsupportedSyntax) return script;
     throw error;
   }
   let [checked, done] = ['', 0];

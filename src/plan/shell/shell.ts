@@ -5,10 +5,10 @@ import { END_TRIES, LAST_TRY, NOTE_TRY, RECHECK } from './checks.js';
 import { CHECK_JOBS, JOB_FUNCTIONS, NOTE_JOB } from './jobs.js';
 import { withChecks } from './script.js';
 
-/** What a plan that was frozen without a `shell` means. */
+/** The shell of a plan that was frozen without a `shell` key. */
 const PLAIN_SHELL = ['/bin/sh', '-c'];
 
-/** These only write to their reader, so nothing is lost when that has read enough, as in `sort | head`. */
+/** Programs that write only to their pipe, so nothing is lost when the reader closes it early, as in `sort | head`. */
 const FILTERS =
   /(?<![\w./-])(?:yes|seq|ls|find|du|cat|tac|head|tail|sort|uniq|shuf|cut|tr|paste|[ez]?grep|sed|awk|jq|od|base64|(?:z|bz|xz|zstd)cat)(?![\w./-])/g;
 
@@ -35,12 +35,12 @@ const RETRYING = [
 ];
 
 /** A filter that is not installed gets no function, so that `command -v` does not find it. */
-function toleratingClosedPipe(filter: string): string {
+function ignoreClosedPipe(filter: string): string {
   return `! type -P ${filter} > /dev/null || ${filter}() { command ${filter} "$@" || return $(($? == 141 ? 0 : $?)); }`;
 }
 
-/** It is one line, so that the script's lines keep their numbers, and it has only the parts that the script needs. */
-function preambleFor(text: string, script: string): string {
+/** The setup that this script needs. It is a single line, so that the script's line numbers do not change. */
+function buildPreamble(text: string, script: string): string {
   const filters = /(?<!\|)\|(?!\|)/.test(text) ? new Set(text.match(FILTERS)) : [];
   const hasJobs = script.includes(NOTE_JOB);
   return [
@@ -49,13 +49,13 @@ function preambleFor(text: string, script: string): string {
     ...(script.includes(RECHECK) ? [`${RECHECK}() { return $?; }`] : []),
     ...(script.includes(NOTE_TRY) ? RETRYING : []),
     ...(hasJobs ? JOB_FUNCTIONS : []),
-    ...[...filters].map(toleratingClosedPipe),
+    ...[...filters].map(ignoreClosedPipe),
     'eval "set --; $1"',
     ...(hasJobs ? [CHECK_JOBS] : []),
   ].join('; ');
 }
 
-/** `findBash` is asked only when the default shell is needed. */
+/** The arguments that run a command. `findBash` is called only for the default shell. */
 export function throughShell(
   { shell = PLAIN_SHELL }: FrozenPlan,
   command: Command,
@@ -64,13 +64,13 @@ export function throughShell(
   if (typeof command !== 'string') return command;
   if (shell !== 'strict') return [...shell, command];
   const script = withChecks(command);
-  return [findBash(), '--norc', '-c', preambleFor(command, script), 'bash', script, command];
+  return [findBash(), '--norc', '-c', buildPreamble(command, script), 'bash', script, command];
 }
 
 export function hasSameShell(left: FrozenPlan, right: FrozenPlan): boolean {
-  const shellOf = ({ shell = PLAIN_SHELL }: FrozenPlan): unknown =>
+  const normalized = ({ shell = PLAIN_SHELL }: FrozenPlan): unknown =>
     same(shell, ['sh', '-c']) ? PLAIN_SHELL : shell;
-  return same(shellOf(left), shellOf(right));
+  return same(normalized(left), normalized(right));
 }
 
 /** A run that was frozen without a `shell` keeps /bin/sh, until its plan file names another. */

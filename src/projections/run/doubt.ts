@@ -14,7 +14,7 @@ import {
   type StageState,
 } from './state.js';
 
-/** A launch names this many of the files that changed under it. */
+/** Maximum number of changed files that are recorded for one launch. */
 export const MAX_CHANGED_PATHS = 16;
 
 export function changedText(paths: readonly string[]): string {
@@ -36,7 +36,7 @@ export function doubtfulCheckpoints(stage: StageState): Checkpoint[] {
   return stage.doubt ? stage.checkpoints.filter((checkpoint) => !isChecked(stage, checkpoint)) : [];
 }
 
-/** Whether it has reported a checkpoint or a record since its inputs were last seen unchanged. */
+/** Whether the stage has reported a checkpoint or a record since its inputs were last seen unchanged. */
 export function hasUncheckedSaves({ lastSaved, uncheckedAfter }: StageState): boolean {
   return lastSaved > (uncheckedAfter ?? Infinity);
 }
@@ -103,7 +103,7 @@ export function discardDoubt(run: RunState, { data, seq }: LedgerEvent<'doubt.di
   if (stage.doubt.finished) Object.assign(stage, { state: 'interrupted', failure: null });
   Object.assign(stage, { doubt: null, uncheckedAfter: null });
   if (openAttempt(run)) return;
-  // How far the discarded work got is no longer where the stage stands.
+  // The stage's progress and metrics described the discarded work.
   Object.assign(stage, { progress: null, metrics: new Map() });
   run.amended = true;
 }

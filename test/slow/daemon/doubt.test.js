@@ -1,4 +1,4 @@
-/** What a launch writes after an input changed is in doubt. What merely looks like a change is not. */
+/** What a launch writes after an input changed is in doubt. Harmless changes of metadata are not. */
 import { execFileSync } from 'node:child_process';
 import { readdirSync, statSync } from 'node:fs';
 import test from 'ava';
@@ -57,7 +57,7 @@ test.serial(
   },
 );
 
-test.serial('work in doubt that is accepted goes on, and every account of the model says so', async (t) => {
+test.serial('work in doubt that is accepted is resumed from, and verify and why say so', async (t) => {
   const box = await pausedInDoubt(t);
   t.regex(
     (await box.tritium('amend', '.', '--reason', 'x')).stderr,
@@ -188,7 +188,7 @@ test.serial('a clean check is recorded after 30 s, even if the stage has reporte
   t.true(checked.at - box.events('launch.started')[0].at >= 30_000);
 });
 
-test.serial('a stage that left nothing to go on from needs no decision', async (t) => {
+test.serial('a stage that left nothing to resume from needs no decision', async (t) => {
   const box = stepping(t);
   await started(box);
   sh(box, 'printf evil > src/data.txt; printf good > src/data.txt');
@@ -199,7 +199,7 @@ test.serial('a stage that left nothing to go on from needs no decision', async (
 });
 
 test.serial(
-  'touches, modes, hard links and litter that came and went void nothing, also across a restart of the daemon',
+  'touches, modes, hard links and junk files that came and went void nothing, also across a restart of the daemon',
   async (t) => {
     const box = stepping(t);
     await started(box);

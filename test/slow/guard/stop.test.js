@@ -1,4 +1,4 @@
-/** Who hears a stop, and when: real shells, uv, DataLoader workers and torchrun. */
+/** Which process gets SIGTERM at a stop, and when: real shells, uv, DataLoader workers and torchrun. */
 import { chmodSync, cpSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
@@ -94,7 +94,7 @@ for (const [name, running] of Object.entries(SHELLS)) {
   });
 }
 
-test.serial('a server in the background is asked only once the trainer has saved', async (t) => {
+test.serial('a server in the background is signalled only once the trainer has saved', async (t) => {
   const box = withSavers(t);
   script(box, 'server.sh', "#!/bin/sh\ntrap 'cp saved seen; exit' TERM\necho >> up\nsleep 600");
 
@@ -103,7 +103,7 @@ test.serial('a server in the background is asked only once the trainer has saved
   t.deepEqual(box.lines('seen'), [SAVED]);
 });
 
-test.serial('the helpers of a process that will not leave get SIGTERM before the grace ends', async (t) => {
+test.serial('the helpers of a process that will not exit get SIGTERM before the grace ends', async (t) => {
   const box = new Sandbox(t);
   script(box, 'helper.sh', "#!/bin/sh\ntrap 'echo >> heard; exit' TERM\necho >> up\nsleep 600");
   box.write(
@@ -127,7 +127,7 @@ for (const method of ['fork', 'spawn', 'forkserver']) {
   });
 }
 
-test.serial('each rank of torchrun hears one SIGTERM, and keeps its workers', async (t) => {
+test.serial('each rank of torchrun gets one SIGTERM, and keeps its workers', async (t) => {
   const box = withSavers(t);
   const torchrun = `torchrun --nproc-per-node 2 --master-addr 127.0.0.1 --master-port ${await freePort()}`;
 

@@ -20,7 +20,7 @@ import { failureOf } from '../../log.js';
 import { refuseEscapes, type LaunchContext } from './launch.js';
 import { makeSelection } from './select.js';
 
-/** Stamps can miss a change that digests show, and a seal must not. */
+/** Hashes the stage's sources before it seals, since stamps can miss a change. */
 async function checkDigests(context: LaunchContext, stage: FrozenStage, launch: Launch): Promise<void> {
   if (stage.select) {
     await checkInputs(context, stage.inputs);
@@ -74,15 +74,15 @@ async function seal(
 }
 
 /**
- * Finished work is not thrown away because its seal could not be written. It waits for space, and gets a second
- * try after any other trouble with the disk, which may be an output that can no longer be read.
+ * Whether a seal that could not be written is retried, so that finished work is not lost. A full disk is waited for.
+ * Any other disk error gets one more try, since it may be an output that can no longer be read.
  */
 function maySealLater({ run }: RunContext, error: unknown, { kind }: Failure): boolean {
   const lacksSpace = /^(ENOSPC|EDQUOT|SQLITE_FULL)$/.test(errorCode(error) ?? '');
   return lacksSpace ? run.halting?.outcome !== 'cancelled' : kind === 'storage' && !run.halting;
 }
 
-/** With `tidy`, what a launch that did not seal has left goes to recovery/. */
+/** Records an ended launch's verdict. With `tidy`, the outputs of an unfinished launch are moved to recovery/. */
 export async function settleLaunch(context: LaunchContext, launch: Launch, tidy: boolean): Promise<void> {
   const { run, plan, ledger, log } = context;
   const stage = plannedStage(plan, launch.name);
