@@ -14,12 +14,8 @@ import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { upstreamOf } from '../../projections/run/ancestry.js';
 import { liveInputs, sealedOutputs, type SealedOutput } from '../../projections/run/evidence.js';
 import { ownsItsFiles } from '../../projections/run/state.js';
+import { acceptanceRemedy } from '../../scheduler/amendment.js';
 import type { RunContext } from '../context.js';
-
-export function acceptanceRemedy({ run, plan }: Pick<RunContext, 'run' | 'plan'>): string {
-  const amend = plan.amendable ? `accept it with \`tritium amend ${run.id} --reason TEXT\`, ` : '';
-  return `put it back, ${amend}or start again with --fresh`;
-}
 
 /** Turns a measurement into evidence, storing a folder's listing so that an event can refer to it. */
 export function evidenceOf(
@@ -64,7 +60,7 @@ export async function checkInputs(context: RunContext, paths: Iterable<string>):
   if (difference)
     throw new TritiumError(
       'altered',
-      `the input ${describeDifference(difference)}; ${acceptanceRemedy(context)}`,
+      `the input ${describeDifference(difference)}; ${acceptanceRemedy(context.run, context.plan)}`,
     );
 }
 
@@ -107,7 +103,7 @@ export async function checkOutputs(context: RunContext, outputs: readonly Sealed
     const difference = await inspectOutput(context, output);
     if (difference) {
       const what = `stage ${output.stage}'s sealed output ${describeDifference(difference)}`;
-      throw new TritiumError('altered', `${what}; ${acceptanceRemedy(context)}`);
+      throw new TritiumError('altered', `${what}; ${acceptanceRemedy(context.run, context.plan)}`);
     }
   }
 }
