@@ -1,10 +1,10 @@
 /** Lays out lines for a terminal. Text is sanitised and measured before it is coloured, so the only escapes are ours. */
-import type cliTruncate from 'cli-truncate';
 import type stringWidth from 'string-width';
 import { oneLine, printable } from './format.js';
 
 // An import of a built-in module would load all of its lazy exports, at each start of `status`.
 const { styleText, stripVTControlCharacters } = process.getBuiltinModule('node:util');
+const { createRequire } = process.getBuiltinModule('node:module');
 
 const STYLES = { strong: 'bold', good: 'green', warning: 'yellow', bad: 'red', active: 'cyan' } as const;
 /** Text with one cell per character: printable ASCII, and the ellipsis that we add. */
@@ -26,16 +26,6 @@ export interface Terminal {
   readonly columns?: number;
   readonly rows?: number;
   write(text: string): unknown;
-}
-
-let libraries: { width: typeof stringWidth; truncate: typeof cliTruncate } | undefined;
-
-/** Loads the Unicode libraries on first use, since they would slow the start of `status` and plain text needs none. */
-function unicode(): NonNullable<typeof libraries> {
-  if (libraries) return libraries;
-  const require = process.getBuiltinModule('node:module').createRequire(import.meta.url);
-  const load = (name: string): never => (require(name) as { default: never }).default;
-  return (libraries = { width: load('string-width'), truncate: load('cli-truncate') });
 }
 
 export function canRedraw({ isTTY }: Terminal): boolean {
@@ -67,26 +57,40 @@ function safeText(span: Span): string {
   return PLAIN.test(text) ? text : printable(oneLine(text)).replaceAll('\t', '  ');
 }
 
-/** The number of terminal cells that a line takes. */
-export function widthOf(line: Line): number {
-  const cells = (text: string): number => (PLAIN.test(text) ? text.length : unicode().width(text));
-  return line.reduce((width, span) => width + cells(safeText(span)), 0);
+let unicodeWidth: typeof stringWidth | undefined;
+
+/** string-width would slow the start of `status`, so it is loaded only once some text needs it. */
+function cellCount(text: string): number {
+  if (PLAIN.test(text)) return text.length;
+  unicodeWidth ??= (createRequire(import.meta.url)('string-width') as { default: typeof stringWidth })
+    .default;
+  return unicodeWidth(text);
 }
 
-/** Drops characters from one side of a text until it fits in that many cells. */
-export function clip(span: Span, cells: number, position: 'start' | 'end' = 'end'): string {
+/** The number of terminal cells that a line takes. */
+export function widthOf(line: Line): number {
+  return line.reduce((width, span) => width + cellCount(safeText(span)), 0);
+}
+
+/** Keeps as many whole characters from one end of a text as fit in that many cells. */
+export function clip(span: Span, cells: number, keep: 'start' | 'end' = 'start'): string {
   const text = safeText(span);
-  if (!PLAIN.test(text)) return unicode().truncate(text, cells, { position, truncationCharacter: '' });
-  return position === 'end'
-    ? text.slice(0, Math.max(0, cells))
-    : text.slice(Math.max(0, text.length - cells));
+  const characters = PLAIN.test(text)
+    ? text.split('')
+    : Array.from(new Intl.Segmenter().segment(text), ({ segment }) => segment);
+  let kept = '';
+  for (const character of keep === 'start' ? characters : characters.reverse()) {
+    if ((cells -= cellCount(character)) < 0) break;
+    kept = keep === 'start' ? kept + character : character + kept;
+  }
+  return kept;
 }
 
 /** Shortens a name or path in the middle, since those of one run differ at their ends. */
 export function truncateMiddle(text: string, cells: number): string {
   if (widthOf([text]) <= cells) return text;
   const start = clip(text, Math.floor(cells / 3));
-  return `${start}…${clip(text, cells - widthOf([start]) - 1, 'start')}`;
+  return `${start}…${clip(text, cells - widthOf([start]) - 1, 'end')}`;
 }
 
 /** Ends a line in "…" where it would pass the edge. */
@@ -104,10 +108,12 @@ export function truncateLine(line: Line, columns: number): Line {
 /** Breaks a sentence into lines at its spaces. */
 export function wrap(text: string, columns: number): string[] {
   const lines: string[] = [];
+  let room = 0;
   for (const word of safeText(text).split(' ')) {
-    const longer = lines.length > 0 && `${lines.at(-1) ?? ''} ${word}`;
-    if (longer !== false && widthOf([longer]) <= columns) lines[lines.length - 1] = longer;
-    else lines.push(word);
+    const width = cellCount(word);
+    const fits = lines.length > 0 && width < room;
+    lines.push(fits ? `${lines.pop() ?? ''} ${word}` : word);
+    room = (fits ? room - 1 : columns) - width;
   }
   return lines;
 }

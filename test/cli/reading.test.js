@@ -55,19 +55,17 @@ test.serial('status shows a table of runs, or one run with its stages and its fa
   );
 });
 
-test.serial('status loads neither zod nor the Unicode libraries to show ASCII text', async (t) => {
+test.serial('status loads neither zod nor string-width to show ASCII text', async (t) => {
   const wide = given(t, { name: '模型', stages: { a: { run: 'true' } } });
   await run(wide);
   const librariesLoaded = async (sandbox) => {
     const args = ['NODE_DEBUG=esm,module', process.execPath, packagePath('bin/tritium.js'), 'status', '.'];
     const { stderr } = await sandbox.spawn('env', args).done;
-    return ['zod', 'string-width', 'cli-truncate'].filter((name) =>
-      stderr.includes(`/node_modules/${name}/`),
-    );
+    return ['zod', 'string-width'].filter((name) => stderr.includes(`/node_modules/${name}/`));
   };
 
   t.deepEqual(await librariesLoaded(box), []);
-  t.deepEqual(await librariesLoaded(wide), ['string-width', 'cli-truncate']);
+  t.deepEqual(await librariesLoaded(wide), ['string-width']);
 });
 
 test('a service that dies is the one whose log ends `run` and `status`', async (t) => {

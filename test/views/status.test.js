@@ -159,6 +159,7 @@ test('text is aligned and truncated by its width in terminal cells', (t) => {
     'abcdef  |',
   ]);
   t.deepEqual(textOf([truncateLine(['a ', '模型模型'], 8)]), ['a 模型…']);
+  t.deepEqual(textOf([truncateLine(['a ', '模型模型'], 6)]), ['a 模…']);
   t.is(truncateMiddle('一二三四五六七八九十', 10), '一…八九十');
   t.is(truncateMiddle('\u1ec7'.repeat(10), 10), '\u1ec7'.repeat(10));
 });

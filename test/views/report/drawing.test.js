@@ -80,8 +80,8 @@ test('buckets keep the extremes and the mean, and come apart into single points 
 
   t.like(bucketed(points, { from: 0, to: 7 }, 2), {
     mean: [4, 4],
-    least: [1, 3],
-    most: [9, 6],
+    min: [1, 3],
+    max: [9, 6],
     notFinite: [6],
   });
   t.like(bucketed(points, { from: 2, to: 4 }, 10), { x: [1, 2, 3, 4, 5], mean: [9, 2, 4, null, 3] });
