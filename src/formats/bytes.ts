@@ -1,5 +1,5 @@
 /** Little-endian encoders and ranged file reads, for binary formats and digests. */
-import { closeSync, openSync, readSync } from 'node:fs';
+import { closeSync, openSync, readSync, type PathLike } from 'node:fs';
 
 export const F32_BYTES = 4;
 
@@ -26,7 +26,7 @@ export function countedText(text: string): Buffer {
 }
 
 /** Fills `target` from `offset` in the file, and returns the number of bytes read. */
-export function readInto(path: string, offset: number, target: ArrayBufferView): number {
+export function readInto(path: PathLike, offset: number, target: ArrayBufferView): number {
   const bytes = bytesOf(target);
   const fd = openSync(path, 'r');
   try {
@@ -43,7 +43,7 @@ export function readInto(path: string, offset: number, target: ArrayBufferView):
 }
 
 /** Reads `length` bytes, or fewer if the file ends first. */
-export function readRange(path: string, offset: number, length: number): Buffer {
+export function readRange(path: PathLike, offset: number, length: number): Buffer {
   const bytes = Buffer.alloc(length);
   return bytes.subarray(0, readInto(path, offset, bytes));
 }

@@ -12,7 +12,7 @@ const LETTERS = 'aBcDeFgHiJkLmNoPqRsTuVwXyZaBcDeFgH';
 const HEX = '0123456789abcdef0123456789abcdef01234567';
 const SECRET = 'correct/horse "battery"';
 
-test('a token is known by its prefix, wherever it stands', (t) => {
+test('a token is recognised by its prefix, wherever it appears', (t) => {
   const prefixes = ['hf_', 'ghp_', 'github_pat_', 'glpat-', 'sk-', 'sk-proj-', 'sk-ant-api03-', 'xoxb-1'];
   const key = `-----BEGIN RSA PRIVATE ${'KEY'}-----\n${LETTERS}\n${LETTERS}`;
   for (const token of [...prefixes.map((prefix) => prefix + LETTERS), `AKIA${'Q7'.repeat(8)}`, key]) {
@@ -21,7 +21,7 @@ test('a token is known by its prefix, wherever it stands', (t) => {
   }
 });
 
-test('a credential is known by the setting, flag or URL that it is given to', (t) => {
+test('a credential is recognised by the setting, flag or URL that it is given to', (t) => {
   for (const shape of [
     'WANDB_API_KEY: ?',
     '"AWS_SECRET_ACCESS_KEY": "?"',
@@ -42,7 +42,7 @@ test('a credential is known by the setting, flag or URL that it is given to', (t
   t.is(maskTokens('DB_PASSWORD: swordfish'), 'DB_PASSWORD: ***');
 });
 
-test('a random value is known in each of the usual alphabets', (t) => {
+test('a random value is recognised in each of the usual alphabets', (t) => {
   for (const value of [
     HEX.slice(0, 32),
     `local-${HEX}`,
@@ -55,7 +55,7 @@ test('a random value is known in each of the usual alphabets', (t) => {
     t.is(maskTokens(`API_KEY: ${value}`), 'API_KEY: ***');
 });
 
-test('ordinary settings, references and digests are no credentials', (t) => {
+test('ordinary settings, references and digests are not credentials', (t) => {
   for (const text of [
     'TOKENIZERS_PARALLELISM: false',
     'MAX_TOKENS: 1000000000000000000',
@@ -91,7 +91,7 @@ test('a declared value is masked as it is, in JSON and in a URL', (t) => {
   t.is(maskOf([SECRET, '1'])(`${printed} 1`), '*** "***" *** 1');
 });
 
-test('a value is masked across the pieces in which a log is read, and all other bytes stay', async (t) => {
+test('a value is masked across the chunks in which a log is read, and all other bytes stay', async (t) => {
   const box = new Sandbox(t);
   for (const filler of ['\xff', '\xff\n']) {
     const before = Buffer.alloc((1 << 20) - 5, filler, 'latin1');

@@ -19,7 +19,7 @@ test('a faithful merge exits 0, and --output gets what --json prints', async (t)
   t.like(JSON.parse(json.stdout), { status: 'passed', ...EXPECTED.plain.figures });
 });
 
-test('an unfaithful one exits 3, names the tensor, and leaves no earlier pass in --output', async (t) => {
+test('an unfaithful merge exits 3, names the tensor, and leaves no earlier pass in --output', async (t) => {
   const [box, folders] = [new Sandbox(t), copyOf(t)];
   box.write('audit.json', { status: 'passed' });
 

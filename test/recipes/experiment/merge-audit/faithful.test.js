@@ -1,4 +1,4 @@
-// Merges that PEFT made pass, with the scales that PEFT used and the figures that torch finds.
+// Merges that PEFT made pass, with the scales that PEFT used and the values that torch finds.
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, mkdirSync, readFileSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -76,7 +76,7 @@ test('a folder that changes during the audit gets no digest', async (t) => {
   await refuses(t, () => auditing, /merged changed during the audit/, 'unestablished');
 });
 
-test('tensors larger than a piece are compared to their last element', async (t) => {
+test('tensors larger than a chunk are compared to their last element', async (t) => {
   const [rows, cols] = [700, 500];
   const bf16 = (shape, valueAt) => {
     const floats = Float32Array.from({ length: shape[0] * shape[1] }, (_, at) =>

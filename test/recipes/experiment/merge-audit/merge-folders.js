@@ -38,7 +38,7 @@ export function readTensors(path) {
     ]);
 }
 
-/** It takes a list, so a name can be written twice. */
+/** Writes a list of tensors, in which a name may appear twice. */
 export function writeTensors(path, tensors) {
   let end = 0;
   const members = tensors.map(([name, { dtype, shape, data }]) => {
