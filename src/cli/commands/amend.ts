@@ -14,8 +14,8 @@ import type { Results } from '../../protocol/requests.js';
 import { findRecipe } from '../../recipes/index.js';
 import { counted, formatSeconds, joinLines } from '../../views/format.js';
 import { reasonText, repeated, RUN } from '../shared/arguments.js';
+import { resumeLine } from '../shared/command-context.js';
 import { printResult, type JsonFlag } from '../shared/output.js';
-import { resumeLine } from '../shared/wording.js';
 
 async function currentSubmission({ folder, source, recipe }: RunStatus): Promise<Submission> {
   const path = joinUntidied(folder, source);

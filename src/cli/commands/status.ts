@@ -18,9 +18,9 @@ import {
 import { witnessLine } from '../../views/selection.js';
 import { paragraphs, runsView, runView, type RunDetails } from '../../views/status.js';
 import { RUN, wholeNumber } from '../shared/arguments.js';
+import { commandContext, runReference, shortFolder } from '../shared/command-context.js';
 import { defineCommand, newProgram, runProgram } from '../shared/command.js';
 import type { JsonFlag } from '../shared/output.js';
-import { commandContext, runReference, shortFolder } from '../shared/wording.js';
 
 /** Rows left for the typed command above the output, and the next prompt below it. */
 const PROMPT_ROWS = 2;

@@ -19,7 +19,7 @@ export function shortFolder(path: string): string {
   return below === undefined ? path : `~/${below}`;
 }
 
-function pathWord(path: string): string {
+function shortPathArgument(path: string): string {
   if (contains(process.cwd(), path)) return shellPath(relative(process.cwd(), path) || '.');
   const below = relativeToHome(path);
   return below === undefined ? shellPath(path) : `~/${shellWord(below)}`;
@@ -37,7 +37,7 @@ export function runReference(reader: LedgerReader, { id, name }: RunStatus): str
 }
 
 export function commandContext(reader: LedgerReader, run: RunStatus): Wording {
-  return { reference: runReference(reader, run), pathWord, plan: reader.planOf(run.id) };
+  return { reference: runReference(reader, run), pathWord: shortPathArgument, plan: reader.planOf(run.id) };
 }
 
 /** The line that tells the user how to resume a run. */
