@@ -116,7 +116,7 @@ test.serial('a stage that kills its own guard each time fails rather than loops'
   t.is(box.lines('starts').length, 3);
 });
 
-test.serial('tritiumd leaves cleanly on SIGTERM and spares the running stage', async (t) => {
+test.serial('tritiumd exits cleanly on SIGTERM and spares the running stage', async (t) => {
   const box = given(t, GATED);
   const daemon = await box.daemon();
   t.is(box.read('../home/tritiumd.pid'), `${daemon.child.pid}\n`);
@@ -159,7 +159,7 @@ test.serial('a daemon started by pause applies that before it resumes anything',
   t.is(box.events('launch.started').length, 1);
 });
 
-test.serial('a daemon leaves when its home is deleted, and takes its work with it', async (t) => {
+test.serial('a daemon exits when its home is deleted, and stops its stages', async (t) => {
   const box = given(t, GATED);
   const daemon = await box.daemon();
   await started(box);

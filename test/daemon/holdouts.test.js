@@ -123,7 +123,7 @@ test.serial('a retry is a look, and a swapped model is refused before the next',
 });
 
 test.serial(
-  'a figure that is missing or no number fails the selection, and the holdout stays unseen',
+  'a metric that is missing or not a number fails the selection, and the holdout stays unseen',
   async (t) => {
     const box = given(t, planWith(), FILES);
     const faults = {

@@ -99,7 +99,7 @@ test.serial('a home has one daemon, on a socket of its own user, however long it
   t.is((await run(box)).status, 0);
 });
 
-test.serial('a daemon that a client started leaves when idle', async (t) => {
+test.serial('a daemon that a client started exits when idle', async (t) => {
   const box = given(t, '');
 
   const daemon = await box.daemon({ args: ['--on-demand', '1ms'] });

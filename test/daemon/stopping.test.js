@@ -65,7 +65,7 @@ test.serial('a stop that nobody requested is a shutdown, and many in a row are n
 });
 
 test.serial(
-  'a daemon that leaves waits for a client to hang up, but not for ever, and its stage loses nothing',
+  'a daemon that shuts down waits for a client to hang up, but not for ever, and its stage loses nothing',
   async (t) => {
     const box = given(t, GATED);
     const daemon = await box.daemon();

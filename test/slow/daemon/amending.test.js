@@ -229,5 +229,5 @@ test('a dry run names the files and the stages as the amendment then does, and r
   t.regex(shown.changes[0], /^the input src went from .* \(score.py changed, new.py added\)$/);
   t.like(await box.tritium('amend', '.'), { status: 2 });
   t.is(box.events().length, events);
-  t.like(await box.json('amend', '.', '--reason', 'mended'), { changes: shown.changes, reset: shown.reset });
+  t.like(await box.json('amend', '.', '--reason', 'fixed'), { changes: shown.changes, reset: shown.reset });
 });

@@ -13,12 +13,12 @@ import { given } from '../../support/plans.js';
 import { Sandbox, TRITIUM } from '../../support/sandbox.js';
 
 const test = ava.serial;
-const MOST_DATA_KIB = 768 << 10;
-const MOST_PROCESSOR_SECONDS = 30;
+const MAX_DATA_KIB = 768 << 10;
+const MAX_PROCESSOR_SECONDS = 30;
 const GIB = 2 ** 30;
 
 function capped(box, args) {
-  const script = `ulimit -d ${MOST_DATA_KIB} -t ${MOST_PROCESSOR_SECONDS}; exec "$@"`;
+  const script = `ulimit -d ${MAX_DATA_KIB} -t ${MAX_PROCESSOR_SECONDS}; exec "$@"`;
   return box.spawn('bash', ['-c', script, 'bash', process.execPath, TRITIUM, ...args]).done;
 }
 

@@ -19,8 +19,8 @@ const CONFINED = [
   ...['prlimit', '--nofile=700', '--stack=4194304:', 'taskset', '-c', LAST_CPU],
 ];
 
-function under(box, [program, ...words], ...command) {
-  return box.spawn(program, [...words, ...command]).done;
+function under(box, [program, ...args], ...command) {
+  return box.spawn(program, [...args, ...command]).done;
 }
 
 const tritium = (box, shell, ...args) => under(box, shell, process.execPath, TRITIUM, ...args);

@@ -110,8 +110,8 @@ test('a token in a plan, or a secret that is not set, is refused before anything
     [`secrets: PASS\nenv: {PASS: x}\n${stages}`, /env.PASS: is among the `secrets`/],
   ]) {
     box.write('plan.yaml', plan);
-    for (const verb of ['check', 'run']) {
-      const { status, stdout, stderr } = await box.tritium(verb, 'plan.yaml', '--json');
+    for (const command of ['check', 'run']) {
+      const { status, stdout, stderr } = await box.tritium(command, 'plan.yaml', '--json');
       t.is(status, 2);
       t.regex(stderr, message);
       t.false([TOKEN, SECRET].some((value) => (stdout + stderr).includes(value)));

@@ -66,8 +66,8 @@ export class Account {
   }
 
   /** Runs a command that only reads, without a login. */
-  tritium(words) {
-    return this.machine.root(`cd ${this.folder}; runuser -u ${this.name} -- tritium ${words}`);
+  tritium(args) {
+    return this.machine.root(`cd ${this.folder}; runuser -u ${this.name} -- tritium ${args}`);
   }
 
   async events() {
