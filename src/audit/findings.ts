@@ -1,13 +1,15 @@
 /** What `verify` found. `tritium verify --json` prints this: only add to it. */
 import { expectedFailure } from '../errors.js';
+import type { WithheldFile } from '../events/withheld.js';
 import type { WitnessStatus } from '../ledger/witness-records.js';
+import { displayPath } from '../platform/files/names.js';
+import type { Skipped } from '../platform/hashing/measure.js';
 import { keptWorkOf, type KeptWork } from '../projections/history/kept-work.js';
 import { changedText } from '../projections/run/doubt.js';
 import { keyAt } from '../projections/run/keys.js';
 import type { LedgerState, RunState } from '../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
 import { AlteredEvent } from '../proofs/chain.js';
-import { describeUnchecked, type Unchecked } from './unchecked.js';
 
 export interface Problem {
   readonly subject:
@@ -25,26 +27,26 @@ export interface Problem {
     | 'selection'
     | 'report'
     | 'folder';
-  /** `unproven` is no sign of tampering: something that was asked for could not be shown. */
+  /** `unproven` is not a sign of tampering: something that was asked for could not be shown. */
   readonly kind: 'altered' | 'missing' | 'inconsistent' | 'unproven';
   readonly run: string | null;
   readonly path: string | null;
   /** The first bad event, where one can be named. */
   readonly seq: number | null;
   readonly message: string;
-  /** The cause alone, without the remedy. */
+  /** The cause without the remedy. It is not enumerable, so it stays out of the JSON. */
   readonly brief?: string;
 }
 
 export interface RunVerdict {
   readonly id: string;
   readonly name: string;
-  /** As the ledger has it, which cannot tell a running attempt from an interrupted one. */
+  /** The state in the ledger, which cannot tell a running attempt from an interrupted one. */
   readonly state: RunStatus['state'];
   readonly closed: RunStatus['closed'];
   readonly budget: RunStatus['budget'];
   readonly attempts: number;
-  /** The reason given for each. */
+  /** The reason given for each amendment. */
   readonly amendments: readonly string[];
   /** The work that amendments kept although they affected it, with the code that it came from. */
   readonly kept: readonly KeptWork[];
@@ -54,22 +56,22 @@ export interface RunVerdict {
     readonly paths: readonly string[];
     readonly reason?: string;
   }[];
-  /** How many launches were given a holdout, and under how many selections. Above 1, it chose again after looking. */
+  /** How many launches read a holdout, and after how many selections. Above 1, the run chose again after looking. */
   readonly holdout: { readonly looks: number; readonly selections: number };
   readonly attestations: number;
-  /** Sealed outputs that the daemon itself saw changed, and never saw put back. */
+  /** Sealed outputs that the daemon saw change, and never saw restored. */
   readonly seen_altered: readonly string[];
-  /** What was deleted on the record, and so is not missing: how many checkpoints, and which inputs. */
+  /** The checkpoints and inputs whose deletion is recorded, so that they do not count as missing. */
   readonly pruned: { readonly checkpoints: number; readonly inputs: readonly string[] };
   readonly evidence: 'checked' | 'not checked';
   readonly files: number;
   readonly bytes: number;
-  /** What lies among its files, or was withheld from its bundle, and was not checked. */
+  /** Files that were skipped, or withheld from the bundle. */
   readonly not_checked: readonly Unchecked[];
 }
 
-/** What was read of a run's files. */
-export interface Read {
+/** Totals for the files of a run that were read. */
+export interface ReadTotals {
   files: number;
   bytes: number;
   readonly unchecked: Unchecked[];
@@ -78,10 +80,10 @@ export interface Read {
 export interface Verification {
   ok: boolean;
   ledger: string | null;
-  /** The key now in force, and whether the auditor's own key vouches for it. */
+  /** The ledger's current key, and whether the key that the auditor trusts is that key or endorsed it. */
   key: string | null;
   key_pinned: boolean;
-  /** How many events, from the first, follow the chain and the rules. In a run's bundle, others' are only hashes. */
+  /** How many events, from the first, follow the chain and the rules. A run's bundle has only hashes of other runs'. */
   hash_linked: number;
   /** How many of them a signature covers, and how many a quorum of witnesses. */
   signed: number;
@@ -93,11 +95,11 @@ export interface Verification {
   readonly witnesses: WitnessStatus[];
   readonly runs: RunVerdict[];
   readonly problems: Problem[];
-  /** In plain words, what this check could not show. */
+  /** Sentences that say what this check could not show. */
   readonly not_established: string[];
 }
 
-export function nothingVerified(): Verification {
+export function emptyVerification(): Verification {
   return {
     ok: false,
     ledger: null,
@@ -115,43 +117,30 @@ export function nothingVerified(): Verification {
   };
 }
 
-export function report(
-  found: Verification,
-  problem: Pick<Problem, 'subject' | 'message'> & Partial<Problem>,
-): void {
-  const { subject, kind = 'altered', run = null, path = null, seq = null, message } = problem;
-  found.problems.push({ subject, kind, run, path, seq, message });
+type NewProblem = Pick<Problem, 'subject' | 'message'> & Partial<Problem>;
+
+export function report(found: Verification, problem: NewProblem): void {
+  const { subject, kind = 'altered', run = null, path = null, seq = null, message, brief } = problem;
+  const entry = { subject, kind, run, path, seq, message };
+  found.problems.push(Object.defineProperty(entry, 'brief', { value: brief }));
 }
 
-/** A ledger holds many runs, and a figure or a stage's name does not say which is meant. */
-export function reportInconsistency(
-  found: Verification,
-  { id, name }: RunState,
-  problem: Pick<Problem, 'subject' | 'message'> & Partial<Pick<Problem, 'path'>>,
-): void {
+/** Reports a contradiction within a run. The message names the run, since a ledger holds many. */
+export function reportInconsistency(found: Verification, { id, name }: RunState, problem: NewProblem): void {
   const message = `in run ${name} (${id}), ${problem.message}`;
   report(found, { ...problem, kind: 'inconsistent', run: id, message });
 }
 
-/** What is altered, or cannot be established, is a finding. Any other error ends the check. */
-export function reportFailure(
-  found: Verification,
-  error: unknown,
-  where: Pick<Problem, 'subject'> & Partial<Problem>,
-): void {
+/** Reports an `altered` or `unestablished` error as a problem. Any other error is rethrown, and ends the check. */
+export function reportFailure(found: Verification, error: unknown, where: Omit<NewProblem, 'message'>): void {
   const failure = expectedFailure(error);
   if (failure?.kind !== 'altered' && failure?.kind !== 'unestablished') throw error;
   const kind = failure.kind === 'altered' ? 'altered' : 'unproven';
-  report(found, {
-    kind,
-    seq: error instanceof AlteredEvent ? error.seq : null,
-    ...where,
-    message: failure.message,
-    ...(failure.brief !== undefined && { brief: failure.brief }),
-  });
+  const seq = error instanceof AlteredEvent ? error.seq : null;
+  report(found, { kind, seq, ...where, message: failure.message, brief: failure.brief });
 }
 
-export function nameLedger(found: Verification, state: LedgerState): void {
+export function recordIdentity(found: Verification, state: LedgerState): void {
   found.ledger = state.identity?.ledger ?? null;
   found.key = keyAt(state) ?? null;
   const { ledger, reason } = state.identity?.succeeds ?? {};
@@ -161,8 +150,8 @@ export function nameLedger(found: Verification, state: LedgerState): void {
   );
 }
 
-/** Call once the whole history is folded. */
-export function remarkOnLostRuns(found: Verification, { superseded }: LedgerState): void {
+/** Notes the runs that a recovery declared lost. Call after the whole history is folded. */
+export function noteLostRuns(found: Verification, { superseded }: LedgerState): void {
   for (const [run, { ledger, reason, marks }] of superseded) {
     found.not_established.push(
       `Run ${run} of ledger ${ledger} was declared lost ("${reason}"), with ${marks.spent_ms / 1000}s spent.`,
@@ -170,8 +159,8 @@ export function remarkOnLostRuns(found: Verification, { superseded }: LedgerStat
   }
 }
 
-/** Without `read`, its files were not checked. */
-export function addRun(found: Verification, run: RunState, read?: Read): void {
+/** Adds a run's verdict and caveats. Without `read`, its files count as not checked. */
+export function addRun(found: Verification, run: RunState, read?: ReadTotals): void {
   const { id, name, state, closed, budget } = statusOf(run, assumedLiveness(run));
   const stages = [...run.stages.values()];
   const kept = stages.flatMap((stage) => keptWorkOf(run, stage));
@@ -200,45 +189,65 @@ export function addRun(found: Verification, run: RunState, read?: Read): void {
     bytes: read?.bytes ?? 0,
     not_checked: read?.unchecked ?? [],
   });
-  found.not_established.push(...describeUnchecked(id, read?.unchecked ?? []));
   found.not_established.push(
-    ...in_doubt.flatMap(({ stage, reason }) =>
-      reason === undefined
-        ? []
-        : `Stage ${stage} of run ${id} exited 0, but ${reason}. Its outputs are in doubt: they may be incomplete.`,
-    ),
-    ...kept.flatMap(({ stage, doubt, reason }) =>
-      doubt === undefined
-        ? []
-        : `Stage ${stage} of run ${id} exited 0, but ${doubt}. Its outputs were accepted ("${reason}"), and may be incomplete.`,
-    ),
-    ...in_doubt
-      .filter(({ paths }) => paths.length > 0)
-      .map(
-        ({ stage, paths }) =>
-          `What stage ${stage} of run ${id} wrote after ${changedText(paths)} changed is in doubt: it may not come from the frozen inputs.`,
-      ),
-    ...kept
-      .filter(({ changed }) => changed.length > 0)
-      .map(
-        ({ stage, changed, reason }) =>
-          `${changedText(changed)} changed while stage ${stage} of run ${id} ran, and that work was accepted ("${reason}"). What the stage read there is not known.`,
-      ),
-  );
-  for (const path of run.pruned.inputs) {
-    found.not_established.push(
-      `The input ${path} of run ${id} was pruned after the run was over. Only its digest is left.`,
-    );
-  }
-  if (!run.carry) return;
-  found.not_established.push(
-    `Run ${id} began with ${run.carry.spent_ms / 1000}s that run ${run.carry.run} of ledger ${run.carry.ledger} had spent. Only that run's history shows on what.`,
+    ...describeUnchecked(id, read?.unchecked ?? []),
+    ...caveats(run, in_doubt, kept),
   );
 }
 
-/** Real problems come before what was merely not shown. */
-export function concluded(found: Verification): Verification {
+function* caveats(
+  { id, pruned, carry }: RunState,
+  inDoubt: RunVerdict['in_doubt'],
+  kept: KeptWork[],
+): Generator<string> {
+  for (const { stage, reason } of inDoubt.filter((each) => each.reason !== undefined))
+    yield `Stage ${stage} of run ${id} exited 0, but ${String(reason)}. Its outputs are in doubt: they may be incomplete.`;
+  for (const { stage, doubt, reason } of kept.filter((each) => each.doubt !== undefined))
+    yield `Stage ${stage} of run ${id} exited 0, but ${String(doubt)}. Its outputs were accepted ("${reason}"), and may be incomplete.`;
+  for (const { stage, paths } of inDoubt.filter((each) => each.paths.length > 0))
+    yield `What stage ${stage} of run ${id} wrote after ${changedText(paths)} changed is in doubt: it may not come from the frozen inputs.`;
+  for (const { stage, changed, reason } of kept.filter((each) => each.changed.length > 0))
+    yield `${changedText(changed)} changed while stage ${stage} of run ${id} ran, and that work was accepted ("${reason}"). What the stage read there is not known.`;
+  for (const path of pruned.inputs)
+    yield `The input ${path} of run ${id} was pruned after the run was over. Only its digest is left.`;
+  if (carry)
+    yield `Run ${id} began with ${carry.spent_ms / 1000}s that run ${carry.run} of ledger ${carry.ledger} had spent. Only that run's history shows how that time was used.`;
+}
+
+/** Sets `ok`, and sorts real problems before those that are only unproven. */
+export function conclude(found: Verification): Verification {
   found.problems.sort((left, right) => Number(left.kind === 'unproven') - Number(right.kind === 'unproven'));
   found.ok = found.problems.length === 0;
   return found;
+}
+
+/** A file that `verify` did not check. The path is written as in the ledger, with a final slash for a folder. */
+export interface Unchecked {
+  readonly path: string;
+  readonly reason: Skipped['reason'] | WithheldFile['reason'] | 'beyond --dir';
+}
+
+const MAX_PATHS_LISTED = 20;
+
+const UNCHECKED_DESCRIPTIONS: Record<Unchecked['reason'], string> = {
+  ignored: "caches, editors' files and files that the plan ignores",
+  special: 'pipes, sockets and devices',
+  link: 'links whose targets the seal does not cover',
+  unreadable: 'files behind a link that cannot be read',
+  changed: "editors' and tools' files that changed or went after they were recorded",
+  secret: 'secret files that the bundle withholds',
+  holdout: 'holdouts and their copies that the bundle withholds',
+  outside: "linked files from outside the run's folder that the bundle withholds",
+  'beyond --dir': 'files behind links that lead out of --dir',
+};
+
+/** Returns one sentence for each reason. */
+function describeUnchecked(run: string, unchecked: readonly Unchecked[]): string[] {
+  return Object.entries(UNCHECKED_DESCRIPTIONS).flatMap(([reason, description]) => {
+    const paths = unchecked.filter((each) => each.reason === reason).map(({ path }) => path);
+    const named = paths.slice(0, MAX_PATHS_LISTED).map(displayPath);
+    if (paths.length > MAX_PATHS_LISTED)
+      named.push(`and ${paths.length - MAX_PATHS_LISTED} more, which --json lists`);
+    return paths.length > 0 ? [`In run ${run}, ${description} were not checked: ${named.join(', ')}.`] : [];
+  });
 }

@@ -1,4 +1,4 @@
-/** The newest signed head of a home, with the proofs that lead to it. Nothing here needs the key or a daemon. */
+/** Reads a home's newest signed head, for building proofs. This needs neither the key nor a daemon. */
 import { TritiumError } from '../errors.js';
 import { withAnchored } from '../ledger/anchored.js';
 import { spanHasher, type Replayed } from '../ledger/replay.js';

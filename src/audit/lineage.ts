@@ -13,16 +13,16 @@ import { checkpointFiles, filesOf } from '../projections/run/listings.js';
 import { plannedStage, planOf, stageState } from '../projections/run/rules.js';
 import { launchEnding, type LedgerState, type RunState } from '../projections/run/state.js';
 
-/** A stage as it stood at one event, whatever was amended since. `tritium audit why --json` prints these. */
+/** A stage as it was at one event, regardless of later amendments. `tritium audit why --json` prints these. */
 export interface Step {
-  /** That event, which other steps name this one by. */
+  /** The seq of that event, by which other steps refer to this one. */
   readonly seq: number;
   readonly at: number;
   readonly run: string;
   readonly run_name: string;
   readonly stage: string;
   readonly command: Command;
-  /** For a `select` stage, which has no command of its own. */
+  /** The choice of a `select` stage, which has no command of its own. */
   readonly chose: string | null;
   readonly needs: number[];
   /** `made_by` is an earlier run's step that sealed the same content. */
@@ -30,7 +30,7 @@ export interface Step {
   readonly outputs: FileDigest[];
   /** The earlier parts of the stage's work, which other code made and an amendment kept. */
   readonly kept: KeptWork[];
-  /** `paths` changed before this was written, so `inputs` may not be its source. With a `reason`, it may be incomplete. */
+  /** `paths` changed before the outputs were written, so `inputs` may not be their source. `reason`: may be incomplete. */
   doubt: { readonly paths: readonly string[]; readonly reason?: string; accepted: boolean } | null;
 }
 
@@ -46,15 +46,15 @@ export interface Sighting {
 
 export interface Lineage {
   readonly sightings: Sighting[];
-  /** Every step behind the sightings, newest first. */
+  /** Every step that led to those occurrences, newest first. */
   readonly steps: Step[];
 }
 
 class Tracer {
-  sightings: Sighting[] = [];
+  occurrences: Sighting[] = [];
   readonly steps = new Map<number, Step>();
   private readonly sealedAt = new Map<string, number>();
-  /** By the seq of the reset. */
+  /** The seal that each reset voided, by the seq of the reset. */
   private readonly voidedSeals = new Map<number, number | undefined>();
   private readonly madeBy = new Map<string, { run: string; seq: number }>();
   private readonly frozenFrom = new Map<string, number>();
@@ -64,7 +64,7 @@ class Tracer {
     private readonly digests: readonly string[],
   ) {}
 
-  readonly see = (event: LedgerEvent, state: LedgerState): void => {
+  readonly inspect = (event: LedgerEvent, state: LedgerState): void => {
     const run = state.runs.get(event.run ?? '');
     if (!run) return;
     if (event.type === 'stage.sealed') {
@@ -88,17 +88,17 @@ class Tracer {
       const seal = this.voidedSeals.get(event.data.reset);
       if (seal !== undefined) this.sealedAt.set(`${run.id}/${event.data.stage}`, seal);
     } else if (event.type === 'output.held') {
-      if (this.look(run, event, 'doubtful output', this.opened(event.data)))
+      if (this.addMatches(run, event, 'doubtful output', this.withContents(event.data)))
         this.addStep(run, event, [event.data]);
     } else if (event.type === 'checkpoint.saved') {
       const files = checkpointFiles(event.data, this.store.blobs.json);
-      if (this.look(run, event, 'checkpoint', files)) this.addStep(run, event, files);
+      if (this.addMatches(run, event, 'checkpoint', files)) this.addStep(run, event, files);
     } else if (event.type === 'input.frozen') {
       const maker = event.data.bytes > 0 ? this.madeBy.get(event.data.digest) : undefined;
       if (maker && maker.run !== run.id) this.frozenFrom.set(`${run.id}/${event.data.digest}`, maker.seq);
-      this.look(run, event, 'input', this.opened(event.data));
+      this.addMatches(run, event, 'input', this.withContents(event.data));
     } else if (event.type === 'report.written') {
-      this.look(run, event, 'report', [event.data]);
+      this.addMatches(run, event, 'report', [event.data]);
     }
   };
 
@@ -107,24 +107,22 @@ class Tracer {
     event: LedgerEvent<'stage.sealed' | 'stage.kept'>,
     outputs: readonly Evidence[],
   ): void {
-    const files = outputs.flatMap((output) => this.opened(output));
+    const files = outputs.flatMap((output) => this.withContents(output));
     this.addStep(run, event, outputs);
     this.sealedAt.set(`${run.id}/${event.data.stage}`, event.seq);
     for (const { digest } of files) this.madeBy.set(digest, { run: run.id, seq: event.seq });
-    // What was in doubt until now is the same work, and is listed once.
-    const isSameWork = ({ as, step }: Sighting): boolean =>
-      as === 'doubtful output' &&
-      this.steps.get(step ?? 0)?.stage === event.data.stage &&
-      this.steps.get(step ?? 0)?.run === run.id;
-    if (event.type === 'stage.kept') this.sightings = this.sightings.filter((seen) => !isSameWork(seen));
-    this.look(run, event, 'output', files);
+    // An output that was in doubt until now is the same work, so it is listed only once.
+    const isSameWork = ({ as, run: id, step }: Sighting): boolean =>
+      as === 'doubtful output' && id === run.id && this.steps.get(step ?? 0)?.stage === event.data.stage;
+    if (event.type === 'stage.kept') this.occurrences = this.occurrences.filter((seen) => !isSameWork(seen));
+    this.addMatches(run, event, 'output', files);
   }
 
-  private opened(evidence: Evidence): FileDigest[] {
+  private withContents(evidence: Evidence): FileDigest[] {
     return evidence.kind === 'file' ? [evidence] : [evidence, ...filesOf(evidence, this.store.blobs.json)];
   }
 
-  private look(
+  private addMatches(
     run: RunState,
     { seq }: LedgerEvent,
     as: Sighting['as'],
@@ -133,7 +131,7 @@ class Tracer {
     const matches = files.filter(({ digest }) => this.digests.includes(digest));
     const step = as === 'input' || as === 'report' ? null : seq;
     for (const { path } of matches)
-      this.sightings.push({ as, seq, run: run.id, run_name: run.name, path, step });
+      this.occurrences.push({ as, seq, run: run.id, run_name: run.name, path, step });
     return matches.length > 0;
   }
 
@@ -147,6 +145,7 @@ class Tracer {
     const work = stageState(run, stage.name);
     const chosen = new Map(chosenValues(run, plan));
     const inputs = stage.inputs.flatMap((path) => run.inputs.get(path) ?? []);
+    const madeBy = (digest: string): number | null => this.frozenFrom.get(`${run.id}/${digest}`) ?? null;
     const exit = work.doubt?.exit ?? launchEnding(run.launches.get(work.lastLaunch ?? 0))?.doubt;
     this.steps.set(seq, {
       seq,
@@ -157,11 +156,7 @@ class Tracer {
       command: maskedCommand(fillCommand(stage.run, (name) => chosen.get(name), false)),
       chose: work.selection?.chosen ?? null,
       needs: stage.needs.flatMap((need) => this.sealedAt.get(`${run.id}/${need}`) ?? []),
-      inputs: inputs.map(({ path, digest }) => ({
-        path,
-        digest,
-        made_by: this.frozenFrom.get(`${run.id}/${digest}`) ?? null,
-      })),
+      inputs: inputs.map(({ path, digest }) => ({ path, digest, made_by: madeBy(digest) })),
       outputs: outputs.map(({ path, digest }) => ({ path, digest })),
       kept: keptWorkOf(run, work),
       doubt:
@@ -172,16 +167,16 @@ class Tracer {
   }
 }
 
-/** `digests` are those of one file or folder, in each algorithm that may name it. */
+/** Traces one file or folder, given its digest in each algorithm that the ledger may use. */
 export function lineageOf(store: EventStore, digests: readonly string[], through: number): Lineage {
   const tracer = new Tracer(store, digests);
-  replay(store, { from: beginning(), through, inspect: tracer.see });
-  const { sightings, steps } = tracer;
+  replay(store, { from: beginning(), through, inspect: tracer.inspect });
+  const { occurrences: sightings, steps } = tracer;
   const wanted = new Set(sightings.map(({ step }) => step));
-  const behind = [...steps.values()].reverse().filter(({ seq, needs, inputs }) => {
+  const ancestors = [...steps.values()].reverse().filter(({ seq, needs, inputs }) => {
     if (!wanted.has(seq)) return false;
     for (const earlier of [...needs, ...inputs.map(({ made_by }) => made_by)]) wanted.add(earlier);
     return true;
   });
-  return { sightings, steps: behind };
+  return { sightings, steps: ancestors };
 }

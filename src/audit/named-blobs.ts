@@ -1,4 +1,4 @@
-/** The blobs that each event names, and the shape that each must have. */
+/** The blobs that each event refers to, and their schemas. */
 import { z } from 'zod';
 import { frozenPlan } from '../events/frozen-plan.js';
 import { digest, fileDigest, text } from '../events/values.js';
@@ -14,7 +14,7 @@ const listing = z.array(
 const withheldFiles = z.array(withheldFile).min(1);
 const checkpointFiles = z.array(fileDigest).min(1);
 
-/** Without a schema, it is text that no rule reads. */
+/** A blob without a schema is plain text that no rule reads. */
 export interface NamedBlob {
   readonly digest: string;
   readonly schema?: z.ZodType;

@@ -1,64 +1,59 @@
-/** The fold shows that a choice follows from its event's figures. Only the sealed files show that those are true. */
+/** Checks the metrics that each `select` stage recorded against the sealed files. The fold checks only the choice. */
 import { readFileSync, statSync } from 'node:fs';
 import { TritiumError } from '../errors.js';
 import type { Figure, FrozenSelect } from '../events/selection.js';
 import type { FileDigest } from '../events/values.js';
 import { figureIn, LONGEST_FIGURE_FILE_BYTES } from '../evidence/figures.js';
-import type { BlobSource } from '../ledger/blobs.js';
+import type { Recorded } from '../evidence/comparison.js';
 import { entryExists } from '../platform/files/paths.js';
 import { filesOf } from '../projections/run/listings.js';
 import { planOf } from '../projections/run/rules.js';
 import type { Figures } from '../projections/run/selection.js';
-import type { RunState } from '../projections/run/state.js';
 import { digestOf } from '../proofs/chain.js';
 import { reportInconsistency, type Verification } from './findings.js';
 
-/** Undefined for a file that is not at hand, or too long to hold a figure. */
-export type FigureFileReader = (file: FileDigest) => Buffer | undefined;
+/** Returns undefined for a file that is unavailable, or too large to be a metrics file. */
+type MetricFileReader = (file: FileDigest) => Buffer | undefined;
 
 export function readFigureFile(path: string): Buffer | undefined {
   const stats = entryExists(path) ? statSync(path, { throwIfNoEntry: false }) : undefined;
   return stats?.isFile() && stats.size <= LONGEST_FIGURE_FILE_BYTES ? readFileSync(path) : undefined;
 }
 
-function claims(
+function claimedMetrics(
   { candidates, provided }: FrozenSelect,
-  figures: Figures,
+  values: Figures,
 ): [Figure, number | null | undefined][] {
   const all = [
-    ...candidates.map(({ score }, index) => [score, figures.scores[index]] as const),
-    ...candidates.map(({ second }, index) => [second, figures.seconds?.[index]] as const),
-    [provided?.baseline, figures.baseline] as const,
+    ...candidates.map(({ score }, index) => [score, values.scores[index]] as const),
+    ...candidates.map(({ second }, index) => [second, values.seconds?.[index]] as const),
+    [provided?.baseline, values.baseline] as const,
   ];
-  return all.flatMap(([figure, claimed]) => (figure ? [[figure, claimed]] : []));
+  return all.flatMap(([metric, claimed]) => (metric ? [[metric, claimed]] : []));
 }
 
-function figureOrNothing(bytes: Buffer, figure: Figure): number | null | 'nothing' {
+function metricOrNothing(bytes: Buffer, metric: Figure): number | null | 'nothing' {
   try {
-    return figureIn(bytes, figure);
+    return figureIn(bytes, metric);
   } catch (error) {
     if (error instanceof TritiumError) return 'nothing';
     throw error;
   }
 }
 
-/** A file that is missing or altered is the evidence check's to report. */
-export function checkSelections(
-  found: Verification,
-  { run, blobs }: { run: RunState; blobs: BlobSource },
-  read: FigureFileReader,
-): void {
+/** Skips files that are missing or altered, which the check of the run's files reports. */
+export function checkSelections(found: Verification, { run, blobs }: Recorded, read: MetricFileReader): void {
   for (const { name, select } of planOf(run, blobs.json).stages) {
-    const figures = run.stages.get(name)?.selection;
-    for (const [figure, claimed] of select && figures ? claims(select, figures) : []) {
-      const sealed = run.stages.get(figure.stage)?.outputs.flatMap((output) => filesOf(output, blobs.json));
-      const file = sealed?.find(({ path }) => path === figure.path);
+    const values = run.stages.get(name)?.selection;
+    for (const [metric, claimed] of select && values ? claimedMetrics(select, values) : []) {
+      const sealed = run.stages.get(metric.stage)?.outputs.flatMap((output) => filesOf(output, blobs.json));
+      const file = sealed?.find(({ path }) => path === metric.path);
       const bytes = file && read(file);
       if (!bytes || digestOf(bytes) !== file.digest) continue;
-      const actual = figureOrNothing(bytes, figure);
+      const actual = metricOrNothing(bytes, metric);
       if (actual === claimed) continue;
-      const message = `stage ${name} chose by ${String(claimed)} for ${figure.keys.join('.')} in ${figure.path}, but that file has ${String(actual)}`;
-      reportInconsistency(found, run, { subject: 'selection', path: figure.path, message });
+      const message = `stage ${name} chose by ${String(claimed)} for ${metric.keys.join('.')} in ${metric.path}, but that file has ${String(actual)}`;
+      reportInconsistency(found, run, { subject: 'selection', path: metric.path, message });
     }
   }
 }

@@ -1,4 +1,4 @@
-/** What the auditor brings from elsewhere: a key, heads kept earlier, and a witness policy. */
+/** Checks against what the auditor supplies: a trusted key, heads kept earlier, and a witness policy. */
 import { existsSync } from 'node:fs';
 import { TritiumError } from '../errors.js';
 import { readPolicy } from '../ledger/witness-records.js';
@@ -26,13 +26,13 @@ export interface KeptHead {
 }
 
 export interface Trust {
-  /** Any one of them will do. */
+  /** The trusted keys. One match is enough. */
   readonly keys: readonly string[];
   readonly kept: readonly KeptHead[];
   readonly policy?: Policy;
 }
 
-/** A ledger or a bundle, as far as heads are concerned. */
+/** What is needed of a ledger or a bundle to check a head against it. */
 export interface LogView {
   readonly state: LedgerState;
   readonly size: number;
@@ -69,7 +69,7 @@ export function readTrust({ key, anchor = [], policy: path }: TrustOptions): Tru
   };
 }
 
-/** Why the log does not extend this head, or undefined. A root that cannot be had is not held against it. */
+/** Returns why the log does not extend this head, if so. A root that is unavailable is not compared. */
 export function headProblem(head: TreeHead, log: LogView): string | undefined {
   const { state, size } = log;
   if (head.origin !== state.identity?.ledger)
@@ -82,7 +82,7 @@ export function headProblem(head: TreeHead, log: LogView): string | undefined {
   return undefined;
 }
 
-/** Call once `found.signed` is known. Anyone can name the auditor's key, so it or a successor must have signed. */
+/** Checks that the trusted key or its successor signed; anyone can merely name it. Call once `found.signed` is set. */
 export function checkPinnedKey(found: Verification, { keys }: Trust, state: LedgerState): void {
   if (keys.length === 0) {
     found.not_established.push(
@@ -100,19 +100,19 @@ export function checkPinnedKey(found: Verification, { keys }: Trust, state: Ledg
   }
   const message = pinned
     ? `no signature by ${pinned.key}, or by a key that it endorsed, covers this ledger`
-    : `this ledger's key is ${String(keyAt(state))}, and the trusted key ${keys.join(' or ')} is none that it has had${found.bundle ? ' (a bundle knows no key that came after it)' : ''}`;
+    : `this ledger's key is ${String(keyAt(state))}, and the trusted key ${keys.join(' or ')} was never one of its keys${found.bundle ? ' (a bundle lacks keys that were added after its export)' : ''}`;
   report(found, { subject: 'key', message });
 }
 
-/** Why an honest log may be unable to show that it extends this head. */
-function excuseFor({ path, head }: KeptHead, log: LogView, isBundle: boolean): string | undefined {
+/** Returns why even an honest log could not show that it extends this head, if so. */
+function whyUnprovable({ path, head }: KeptHead, log: LogView, isBundle: boolean): string | undefined {
   const { identity } = log.state;
   if (identity?.succeeds && identity.ledger !== head.origin && identity.succeeds.ledger === head.origin) {
     return `the head in ${path} is of ledger ${head.origin}, which was declared lost ("${identity.succeeds.reason}"); its successor cannot extend it`;
   }
   if (!isBundle || head.origin !== identity?.ledger) return undefined;
   if (head.size > log.size) {
-    return `the head in ${path} has ${head.size} events and the bundle only ${log.size}; ask for a new export: if that is no longer either, the ledger was cut`;
+    return `the head in ${path} has ${head.size} events and the bundle only ${log.size}; ask for a new export: if that is also too short, the ledger was cut`;
   }
   return log.rootAt(head.size)
     ? undefined
@@ -123,25 +123,25 @@ function excuseFor({ path, head }: KeptHead, log: LogView, isBundle: boolean): s
 export function checkKeptHeads(found: Verification, { kept }: Trust, log: LogView): TreeHead[] {
   const isBundle = found.bundle !== null;
   return kept.flatMap(({ path, head }) => {
-    const excuse = excuseFor({ path, head }, log, isBundle);
-    const cause = excuse === undefined ? headProblem(head, log) : undefined;
-    if (excuse !== undefined) report(found, { subject: 'anchor', kind: 'unproven', path, message: excuse });
+    const unprovable = whyUnprovable({ path, head }, log, isBundle);
+    const cause = unprovable === undefined ? headProblem(head, log) : undefined;
+    if (unprovable !== undefined)
+      report(found, { subject: 'anchor', kind: 'unproven', path, message: unprovable });
     if (cause !== undefined) {
       const message = `the ${isBundle ? 'bundle' : 'ledger'} does not extend the head in ${path}: ${cause}`;
       report(found, { subject: 'anchor', path, message });
     }
-    if ((excuse ?? cause) !== undefined) return [];
+    if ((unprovable ?? cause) !== undefined) return [];
     found.extends = Math.max(found.extends ?? 0, head.size);
     return [head];
   });
 }
 
-/** Says how far the key's own holder is bound. */
-export function remarkOnKeyHolder(found: Verification): void {
-  const fixed = Math.max(found.extends ?? 0, found.witnessed);
-  if (fixed < found.hash_linked) {
-    found.not_established.push(
-      `Whoever holds the ledger's key could have rewritten or cut ${fixed > 0 ? `the events after ${fixed}` : 'it'}: only a head kept elsewhere (--anchor), or a witness, would show that.`,
-    );
-  }
+/** Notes which events the key's holder could have rewritten unnoticed. */
+export function noteKeyHolderRisk(found: Verification): void {
+  const covered = Math.max(found.extends ?? 0, found.witnessed);
+  if (covered >= found.hash_linked) return;
+  found.not_established.push(
+    `Whoever holds the ledger's key could have rewritten or cut ${covered > 0 ? `the events after ${covered}` : 'it'}: only a head kept elsewhere (--anchor), or a witness, would show that.`,
+  );
 }

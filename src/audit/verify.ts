@@ -1,44 +1,46 @@
-/** `tritium verify` on a home: the chain, the rules, the signatures, and then the files. It opens the ledger read-only. */
+/** `tritium verify` on a home: checks the chain, the rules, the signatures and then the files. It writes nothing. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { readAnchor, type AnchorFile } from '../ledger/anchors.js';
+import { disagreement, readAnchor, type AnchorFile } from '../ledger/anchors.js';
 import { unsignedLedger } from '../ledger/last-commit.js';
 import { withStore } from '../ledger/reader.js';
-import { spanHasher } from '../ledger/replay.js';
+import { spanHasher, type Replayed } from '../ledger/replay.js';
+import type { EventStore } from '../ledger/store.js';
 import type { WitnessedLog } from '../ledger/witness-client.js';
-import { isConflict, homePolicy, readRecords } from '../ledger/witness-records.js';
+import { homePolicy, isConflict, readRecords } from '../ledger/witness-records.js';
 import type { Home } from '../platform/home.js';
 import { folderAnchorPath } from '../platform/run-folder.js';
+import { noteProblem } from '../proofs/signed-note.js';
 import { parseTreeHead } from '../proofs/tree-head.js';
 import { loadRules } from '../recipes/index.js';
-import { anchorAt, verifyAnchors, viewOf } from './anchors.js';
-import { ChainCheck } from './chain.js';
 import {
-  concluded,
-  nameLedger,
-  nothingVerified,
-  remarkOnLostRuns,
+  conclude,
+  emptyVerification,
+  noteLostRuns,
+  recordIdentity,
   report,
   reportFailure,
   type Verification,
 } from './findings.js';
 import { noLedger } from './heads.js';
-import { verifyIndexes, withStructureCheck, type StructureCheck } from './indexes.js';
+import { ChainCheck, verifyIndexes, withStructureCheck, type StructureCheck } from './ledger/chain.js';
 import { chosenRuns, verifyRun, type Audit, type LocatedRun, type RunOptions } from './runs.js';
 import {
   checkKeptHeads,
   checkPinnedKey,
+  headProblem,
+  noteKeyHolderRisk,
   readTrust,
-  remarkOnKeyHolder,
+  type LogView,
   type Trust,
   type TrustOptions,
 } from './trust.js';
-import { askWitnesses, recordsFrom, tallyWitnesses } from './witnessing.js';
+import { askWitnesses, recordsFrom, tallyWitnesses } from './witnesses.js';
 
-/** How long a living daemon gets to anchor a commit that has just been read. */
+/** How long a running daemon gets to anchor a commit that was just read. */
 const ANCHORING_MS = 500;
 
 export interface VerifyOptions extends RunOptions, TrustOptions {
-  /** Ask no witness, and count only the cosignatures that are stored. */
+  /** Contact no witness, and count only stored cosignatures. */
   readonly offline?: boolean;
 }
 
@@ -48,7 +50,7 @@ interface HomeAudit extends Audit {
   readonly options: VerifyOptions;
 }
 
-/** The ledger may grow while a witness is asked, so each look reads the anchor and then the new events. */
+/** The ledger may grow while a witness is contacted, so each call rereads the anchor and then the new events. */
 function liveLog({ home, store }: HomeAudit, chain: ChainCheck, first: AnchorFile): WitnessedLog {
   return {
     newest: () => ({
@@ -67,24 +69,24 @@ async function verifyWitnesses(
   const { home, store, found, trust, options } = audit;
   const policy = trust.policy ?? homePolicy(home);
   if (!policy || found.ledger === null) return;
-  // The operator chooses which anchor lies there, so the anchor alone must not say how much a quorum has to cover.
-  const demanded = trust.policy ? Math.max(homeAnchor?.anchor.seq ?? 0, chain.lastDecisive) : 0;
+  // The operator controls the anchor file, so the anchor alone must not decide how much a quorum has to cover.
+  const required = trust.policy ? Math.max(homeAnchor?.anchor.seq ?? 0, chain.lastDecisive) : 0;
   const stored = readRecords(home, found.ledger);
   const notes = [...stored.values()].flatMap(({ cosigned }) => cosigned?.note ?? []);
-  const records = recordsFrom(policy, [...notes, ...kept], viewOf(store, chain.catchUp()));
+  const records = recordsFrom(policy, [...notes, ...kept], logView(store, chain.catchUp()));
   const before = new Map(records);
   if (homeAnchor && !options.offline) {
-    if (homeAnchor.anchor.seq < demanded) await sleep(ANCHORING_MS);
+    if (homeAnchor.anchor.seq < required) await sleep(ANCHORING_MS);
     await askWitnesses(policy, records, liveLog(audit, chain, homeAnchor));
   } else {
     found.not_established.push('No witness was asked, so one may have seen a later or another history.');
   }
-  // What a witness told the daemon stands until it cosigns after all.
+  // A conflict that a witness reported to the daemon counts until that witness cosigns again.
   for (const [key, record] of stored) {
-    const takenBack = records.get(key) !== before.get(key) && records.get(key)?.is === 'cosigned';
-    if (isConflict(record) && !takenBack) records.set(key, record);
+    const retracted = records.get(key) !== before.get(key) && records.get(key)?.is === 'cosigned';
+    if (isConflict(record) && !retracted) records.set(key, record);
   }
-  tallyWitnesses(found, { policy, records }, demanded);
+  tallyWitnesses(found, { policy, records }, required);
   if (!trust.policy) {
     found.not_established.push(
       "The witnesses are those of the operator's own policy; name yours with --policy.",
@@ -98,32 +100,32 @@ async function verifySignatures(
   anchors: readonly AnchorFile[],
 ): Promise<void> {
   const { home, store, found, trust } = audit;
-  // An anchor follows its commit, so the ledger is read up to its end once more after the last anchor.
+  // An anchor is written after its commit, so read the newest events again now that all anchors are read.
   const latest = chain.catchUp();
-  nameLedger(found, latest.state);
+  recordIdentity(found, latest.state);
   const comparable = anchors.map((file) =>
     chain.tooNew ? { ...file, anchor: { ...file.anchor, runs: [] } } : file,
   );
   verifyAnchors(audit, comparable, latest);
-  const kept = checkKeptHeads(found, trust, viewOf(store, latest)).map(({ note }) => note);
+  const kept = checkKeptHeads(found, trust, logView(store, latest)).map(({ note }) => note);
   checkPinnedKey(found, trust, latest.state);
 
   const homeAnchor = anchors.find(({ path }) => path === home.anchor);
-  const isSound = !found.problems.some(({ path }) => path === home.anchor);
-  await verifyWitnesses(audit, chain, { homeAnchor: isSound ? homeAnchor : undefined, kept });
+  const isAnchorValid = !found.problems.some(({ path }) => path === home.anchor);
+  await verifyWitnesses(audit, chain, { homeAnchor: isAnchorValid ? homeAnchor : undefined, kept });
   chain.anchored = homeAnchor?.anchor.seq ?? 0;
   chain.catchUp();
-  if (chain.unsigned !== undefined && isSound) {
+  if (chain.unsigned !== undefined && isAnchorValid) {
     const { message } = unsignedLedger(home.ledger, chain.unsigned);
     report(found, { subject: 'ledger', path: home.ledger, message });
   }
-  if (!homeAnchor && isSound) {
+  if (!homeAnchor && isAnchorValid) {
     found.not_established.push(
       `There is no anchor at ${home.anchor}, so this could be an older copy of the ledger.`,
     );
   }
-  remarkOnLostRuns(found, latest.state);
-  remarkOnKeyHolder(found);
+  noteLostRuns(found, latest.state);
+  noteKeyHolderRisk(found);
 }
 
 async function verifyStore(
@@ -133,7 +135,7 @@ async function verifyStore(
 ): Promise<void> {
   const { home, store, found, trust, options } = audit;
   const chain = new ChainCheck(store, found, audit.recipes);
-  const { identity } = (await chain.fromTheStart()).state;
+  const { identity } = (await chain.replayAll()).state;
   if (!identity && homeAnchors.length + trust.kept.length + found.problems.length === 0) throw noLedger(home);
   if (identity) await verifyIndexes(store, found, { path: home.ledger, structure });
   const runs = (): LocatedRun[] => {
@@ -141,7 +143,9 @@ async function verifyStore(
     return identity && !chain.tooNew ? chosenRuns(state, options) : [];
   };
 
-  const anchors = [...new Set(runs().map(folderAnchorPath))].flatMap((path) => anchorAt(path, found));
+  const anchors = [...new Set(runs().map(folderAnchorPath))].flatMap((path) =>
+    readAnchorOrReport(path, found),
+  );
   await verifySignatures(audit, chain, [...homeAnchors, ...anchors]);
   if (options.evidence === false)
     found.not_established.push('No input, output or checkpoint was read (--no-evidence).');
@@ -154,10 +158,10 @@ async function verifyStore(
 }
 
 export async function verifyHome(home: Home, options: VerifyOptions = {}): Promise<Verification> {
-  const found = nothingVerified();
+  const found = emptyVerification();
   const trust = readTrust(options);
   const recipes = await loadRules();
-  const homeAnchors = anchorAt(home.anchor, found);
+  const homeAnchors = readAnchorOrReport(home.anchor, found);
   try {
     await withStore(home, (store) =>
       withStructureCheck(store, (structure) =>
@@ -167,5 +171,45 @@ export async function verifyHome(home: Home, options: VerifyOptions = {}): Promi
   } catch (error) {
     reportFailure(found, error, { subject: 'ledger' });
   }
-  return concluded(found);
+  return conclude(found);
+}
+
+function readAnchorOrReport(path: string, found: Verification): AnchorFile[] {
+  try {
+    const file = readAnchor(path);
+    return file ? [file] : [];
+  } catch (error) {
+    reportFailure(found, error, { subject: 'anchor', path });
+    return [];
+  }
+}
+
+function logView(store: EventStore, { state, tree }: Replayed): LogView {
+  const hashOf = spanHasher(store, tree);
+  return { state, size: tree.size, rootAt: (size) => hashOf({ start: 0, end: size }) };
+}
+
+/** An anchor signs both the chain's hash and the tree's root, so both are checked against the same events. */
+function anchorProblem({ anchor }: AnchorFile, store: EventStore, replayed: Replayed): string | undefined {
+  let cause = disagreement(anchor, store, replayed);
+  const malformed = noteProblem(() => {
+    const head = parseTreeHead(anchor.head);
+    cause ??=
+      head.size === anchor.seq
+        ? headProblem(head, logView(store, replayed))
+        : 'its tree head has another size';
+  });
+  return cause ?? malformed;
+}
+
+/** Skips a run folder's anchor if it is another ledger's, since another home may have taken the folder over. */
+function verifyAnchors({ home, store, found }: HomeAudit, files: AnchorFile[], replayed: Replayed): void {
+  for (const file of files) {
+    const { path, anchor } = file;
+    if (path !== home.anchor && anchor.ledger !== found.ledger) continue;
+    const cause = anchorProblem(file, store, replayed);
+    const message = `${home.ledger} disagrees with the anchor ${path}: ${String(cause)}`;
+    if (cause === undefined) found.signed = Math.max(found.signed, anchor.seq);
+    else report(found, { subject: 'anchor', path, message });
+  }
 }

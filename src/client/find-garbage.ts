@@ -1,7 +1,7 @@
+import { findRunGarbage } from '../evidence/gc/find.js';
 import { KEPT_CHECKPOINTS, type Garbage, type RunGarbage } from '../evidence/gc/garbage.js';
-import { Names } from '../evidence/gc/names.js';
-import { Recovery } from '../evidence/gc/recovery.js';
-import { surveyRun } from '../evidence/gc/survey.js';
+import { References } from '../evidence/gc/names.js';
+import { RecoveryClassifier } from '../evidence/gc/recovery.js';
 import { findRun } from '../ledger/lookup.js';
 import { withStore } from '../ledger/reader.js';
 import { replay } from '../ledger/replay.js';
@@ -25,24 +25,18 @@ export function findGarbage({ home, run, keepCheckpoints = KEPT_CHECKPOINTS }: G
     const recipes = await loadRules();
     const { state } = replay(store);
     const runs = run === undefined ? [...state.runs.values()].filter(ownsItsFiles) : [findRun(state, run)];
-    const survey = {
-      state,
-      recipes,
-      blobs: store.blobs,
-      names: new Names(state, store.blobs),
-      keepCheckpoints,
-    };
+    const search = { state, store, recipes, references: new References(state, store.blobs), keepCheckpoints };
     const found: RunGarbage[] = [];
     // A path that several runs of one folder could delete is listed under the first of them.
     const taken = new Set<string>();
     for (const each of runs) {
       const isNew = (item: Garbage): boolean =>
         item.kind === 'checkpoint' || taken.size < taken.add(`${each.folder}/${item.path}`).size;
-      const surveyed = await surveyRun(
-        { ...survey, recovery: new Recovery(state, store, each, recipes) },
+      const result = await findRunGarbage(
+        { ...search, recovery: new RecoveryClassifier(search, each) },
         each,
       );
-      found.push({ ...surveyed, garbage: surveyed.garbage.filter(isNew) });
+      found.push({ ...result, garbage: result.garbage.filter(isNew) });
     }
     return found;
   });

@@ -1,4 +1,4 @@
-/** Compares what the ledger names with what is on disk. The daemon and `verify` share it. */
+/** Compares what the ledger records with what is on disk, for the daemon and `verify`. */
 import { isAbsolute, posix } from 'node:path';
 import ignore from 'ignore';
 import type { Evidence } from '../events/values.js';
@@ -28,7 +28,7 @@ export function describeDifference({ expected, found, ...file }: Difference): st
   return `${path} was altered (it has ${found}, but the ledger has ${expected})`;
 }
 
-function contentOf({ digest, link, to }: ListedFile): string {
+function describeContent({ digest, link, to }: ListedFile): string {
   if (link === undefined) return String(digest);
   const target = `a link to ${displayPath(link)}`;
   if (digest !== undefined) return `${digest} through ${target}`;
@@ -36,10 +36,10 @@ function contentOf({ digest, link, to }: ListedFile): string {
 }
 
 function digestsByPath(listing: string): Map<string, string> {
-  return new Map((JSON.parse(listing) as ListedFile[]).map((file) => [file.path, contentOf(file)]));
+  return new Map((JSON.parse(listing) as ListedFile[]).map((file) => [file.path, describeContent(file)]));
 }
 
-/** Between two listings of a folder, by their paths inside it. */
+/** Lists the files that differ between two listings of a folder, by their paths inside it. */
 export function changedFiles(recorded: string, present: string): Difference[] {
   const [before, after] = [digestsByPath(recorded), digestsByPath(present)];
   return [...new Set([...before.keys(), ...after.keys()])]
@@ -47,7 +47,7 @@ export function changedFiles(recorded: string, present: string): Difference[] {
     .map((path) => ({ path, expected: before.get(path) ?? null, found: after.get(path) ?? null }));
 }
 
-/** For a folder, it names the first file inside that differs. */
+/** Compares an input or output with its record. For a folder, it returns the first file inside that differs. */
 export function differenceOf(
   recorded: Evidence,
   now: Measured | undefined,
@@ -62,8 +62,8 @@ export function differenceOf(
 }
 
 /**
- * Whether a listed file may differ in this way with no alarm. The path is relative to its folder. An input's listing has
- * litter only if an earlier release made it. An output's has all that was there at the seal, so its litter may only go.
+ * Whether this change to a listed file, whose path is relative to its folder, is harmless. Junk files in an input (only
+ * older listings have them) may change freely. An output lists all that was sealed, so its junk may only disappear.
  */
 export function isHarmless(role: Role, { path, expected, found }: Difference): boolean {
   if (expected === null) return false;
@@ -71,7 +71,7 @@ export function isHarmless(role: Role, { path, expected, found }: Difference): b
   return found === null && isShortLived(path, expected === EMPTY_FILE);
 }
 
-/** Earlier releases wrote U+FFFD for each byte of a link's text that is not UTF-8. */
+/** Older listings have U+FFFD for each byte of a link's text that is not UTF-8. */
 function isSameLink({ expected, found }: Difference): boolean {
   return expected === found?.replace(/\\x[89a-f][0-9a-f]/g, '\ufffd');
 }
@@ -82,22 +82,20 @@ export interface Recorded {
   readonly blobs: BlobSource;
 }
 
-/** A listing's entries by path, and the folders above them with a final slash. */
-function indexOf(listing: string): Map<string, ListedFile | undefined> {
-  const index = new Map<string, ListedFile | undefined>();
+type ListingIndex = Map<string, ListedFile | undefined>;
+
+/** Indexes a listing's entries by path. Their parent folders are included, with a final slash. */
+function indexListing(listing: string): ListingIndex {
+  const index: ListingIndex = new Map();
   for (const file of JSON.parse(listing) as ListedFile[]) {
     index.set(file.path, file);
-    for (
-      let above = posix.dirname(file.path);
-      above !== '.' && !index.has(`${above}/`);
-      above = posix.dirname(above)
-    )
-      index.set(`${above}/`, undefined);
+    for (let up = posix.dirname(file.path); up !== '.' && !index.has(`${up}/`); up = posix.dirname(up))
+      index.set(`${up}/`, undefined);
   }
   return index;
 }
 
-/** Patterns are those of .gitignore. The answer is false for what a `!` pattern names, and undefined where none matches. */
+/** Compiles the plan's `ignore` patterns. The matcher gives false for a `!` match, and undefined for no match. */
 function planPatterns(
   ignored: readonly string[],
   role: Role,
@@ -106,7 +104,7 @@ function planPatterns(
   if (ignored.length === 0) return () => undefined;
   const patterns = ignore({ ignorecase: false, allowRelativePaths: true }).add(ignored);
   const inside = !isAbsolute(path) && path !== '.' && !path.split('/').includes('..');
-  // A pattern such as `work/` must not let every file that is added to an output under it pass.
+  // A pattern such as `work/` must not hide every file that is added to an output under it.
   const prefix = inside && (role === 'input' || !patterns.ignores(`${path}/`)) ? `${path}/` : '';
   return (entry) => {
     const { ignored: matches, unignored } = patterns.test(prefix + entry);
@@ -116,7 +114,7 @@ function planPatterns(
 
 type Options = WalkOptions & Required<Pick<WalkOptions, 'ignores'>>;
 
-/** Measures the inputs and outputs of one run's folder, and knows what does not count in them. */
+/** Hashes the inputs and outputs in a run's folder, leaving out junk files and what the plan ignores. */
 export class Surveyor {
   /** Without `recorded`, inputs are measured as for freezing and outputs as for sealing. */
   constructor(
@@ -127,8 +125,8 @@ export class Surveyor {
   ) {}
 
   /**
-   * `ignores` says whether a name does not count, be it present or not. Until an output is sealed, all in it counts
-   * whatever its name. From then on all that was sealed does, and the rest unless it is litter or the plan ignores it.
+   * Returns options whose `ignores` works for absent paths too. Before an output is sealed, every file counts whatever
+   * its name. Afterwards all sealed files count, and so do new ones unless they are junk or the plan ignores them.
    */
   walkOptions(role: Role, path: string): Options {
     return this.rules(role, path).watching;
@@ -138,7 +136,7 @@ export class Surveyor {
     return this.measure('input', path);
   }
 
-  /** `seal` is the one to hold it to, if that is not the run's present one. */
+  /** `seal` is the record to compare with, if not the run's current one. */
   async output(path: string, seal?: Evidence): Promise<Measured | undefined> {
     const measured = await this.measure('output', path, seal);
     if (measured && !(seal ?? this.evidenceAt('output', path)))
@@ -148,9 +146,8 @@ export class Surveyor {
 
   private evidenceAt(role: Role, path: string): Evidence | undefined {
     if (role === 'input') return this.recorded?.run.inputs.get(path);
-    for (const { outputs } of this.recorded?.run.stages.values() ?? []) {
+    for (const { outputs } of this.recorded?.run.stages.values() ?? [])
       for (const output of outputs) if (output.path === path) return output;
-    }
     return undefined;
   }
 
@@ -158,7 +155,7 @@ export class Surveyor {
     return evidence?.kind === 'folder' ? this.recorded?.blobs.text(evidence.digest) : undefined;
   }
 
-  /** `measuring` also takes in the listed litter that `watching` leaves out, since the recorded digest covers it. */
+  /** `measuring` includes the listed junk files that `watching` leaves out, since the recorded digest covers them. */
   private rules(
     role: Role,
     path: string,
@@ -166,8 +163,8 @@ export class Surveyor {
   ): { watching: Options; measuring: Options } {
     const root = joinUntidied(this.folder, path);
     const byPlan = planPatterns(this.ignored, role, path);
-    let index: ReturnType<typeof indexOf> | undefined;
-    const listed = (): ReturnType<typeof indexOf> => (index ??= indexOf(this.listingOf(evidence) ?? '[]'));
+    let index: ListingIndex | undefined;
+    const listed = (): ListingIndex => (index ??= indexListing(this.listingOf(evidence) ?? '[]'));
     const isLeftOut = (entry: string): boolean => {
       if (isNeverCovered(root, entry)) return true;
       if (role === 'output' && !evidence) return isProvenLitter(root, entry);
@@ -175,21 +172,24 @@ export class Surveyor {
       if (role === 'input' && isIgnored) return true;
       return (isIgnored ?? isLitter(root, entry)) && !listed().has(entry);
     };
-    const mayGo = (entry: string): boolean =>
+    const mayDisappear = (entry: string): boolean =>
       isLitter(root, entry) &&
       byPlan(entry) !== false &&
       listed().has(entry) &&
       isHarmless(role, { path: entry, expected: listed().get(entry)?.digest ?? '', found: null });
-    // A link that was sealed without its target stays so.
+    // A link that was sealed without its target is never followed later.
     const coversTarget = (link: string): boolean => {
       const sealed = listed().get(link);
       return sealed?.link === undefined || isCovered(sealed);
     };
     const measuring = { followLinks: role === 'input', coversTarget, ignores: isLeftOut };
-    return { measuring, watching: { ...measuring, ignores: (entry) => isLeftOut(entry) || mayGo(entry) } };
+    return {
+      measuring,
+      watching: { ...measuring, ignores: (entry) => isLeftOut(entry) || mayDisappear(entry) },
+    };
   }
 
-  /** A folder that differs from the record only by harmless changes to litter gets the recorded digest. */
+  /** A folder that differs from its record only by harmless changes to junk files gets the recorded digest. */
   private async measure(role: Role, path: string, seal?: Evidence): Promise<Measured | undefined> {
     const evidence = seal ?? this.evidenceAt(role, path);
     const { measuring, watching } = this.rules(role, path, evidence);

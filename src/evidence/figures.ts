@@ -1,4 +1,4 @@
-/** Reads the figures of a `select` stage out of sealed JSON. The daemon chooses by them, and `verify` reads them again. */
+/** Reads a `select` stage's metrics from sealed JSON. The daemon chooses by them, and `verify` reads them again. */
 import { errorMessage, TritiumError } from '../errors.js';
 import type { Figure } from '../events/selection.js';
 import { parseJson } from '../formats/strict-json.js';
@@ -6,7 +6,7 @@ import { suggest } from '../formats/suggest.js';
 import { decodeText } from '../platform/files/text.js';
 import { quoteNonFinite } from '../protocol/spool-lines.js';
 
-/** It is parsed in one go. */
+/** A metrics file is parsed in memory, so its size is limited. */
 export const LONGEST_FIGURE_FILE_BYTES = 16 << 20;
 const NOT_FINITE: readonly unknown[] = [null, 'NaN', 'Infinity', '-Infinity', Infinity, -Infinity];
 
@@ -14,7 +14,7 @@ export function cannotSelect(cause: string): TritiumError {
   return new TritiumError('stage', `cannot select: ${cause}; correct \`select\` or the stage that wrote it`);
 }
 
-function jsonIn(bytes: Buffer, path: string): unknown {
+function parseMetricFile(bytes: Buffer, path: string): unknown {
   try {
     return parseJson(quoteNonFinite(decodeText(bytes, path)), path, Number);
   } catch (error) {
@@ -22,9 +22,9 @@ function jsonIn(bytes: Buffer, path: string): unknown {
   }
 }
 
-/** Null for one that is not finite. */
+/** Returns null for a value that is not finite. */
 export function figureIn(bytes: Buffer, { path, keys }: Figure): number | null {
-  let value = jsonIn(bytes, path);
+  let value = parseMetricFile(bytes, path);
   for (const key of keys) {
     const known = typeof value === 'object' && value !== null ? Object.keys(value) : [];
     if (!known.includes(key)) throw cannotSelect(`${path} has no ${keys.join('.')} (${suggest(key, known)})`);

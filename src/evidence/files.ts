@@ -1,4 +1,4 @@
-/** Evidence file by file, with folders opened up through their listings. */
+/** Lists and hashes a run's evidence file by file, expanding folders through their listings. */
 import { createHash } from 'node:crypto';
 import { posix } from 'node:path';
 import { TritiumError } from '../errors.js';
@@ -16,11 +16,11 @@ export const MAX_BUNDLED_FILES = 1_000_000;
 
 export interface EvidenceFile extends FileDigest {
   readonly subject: 'input' | 'output' | 'checkpoint';
-  /** The input or output that it is, or lies in. */
+  /** The input or output that the file is, or is inside. */
   readonly root: string;
 }
 
-/** Whether it is litter in a folder, which may have this other digest, or none, with no alarm. */
+/** Whether the file is junk inside a folder, for which the digest `found` (null if absent) is harmless. */
 export function isHarmlessChange(
   { subject, root, path, digest }: EvidenceFile,
   found: string | null,
@@ -42,7 +42,7 @@ export function sealedLinks(run: RunState, blobs: BlobSource): SealedLink[] {
     );
 }
 
-/** The links that lead out of their sealed folder, to something that the seal says nothing of. */
+/** The links that lead out of their sealed folder, to targets that the seal does not cover. */
 export function uncoveredLinks(run: RunState, blobs: BlobSource): string[] {
   const links = sealedLinks(run, blobs);
   const folders = new Set(
@@ -56,7 +56,7 @@ export function uncoveredLinks(run: RunState, blobs: BlobSource): string[] {
   return links.filter((link) => !isCovered(link) && leavesFolder(link)).map(({ path }) => path);
 }
 
-/** For each link in a sealed folder, the absolute places that it depends on. Nothing at or under them may be deleted. */
+/** Lists the absolute paths that each link in a sealed folder depends on. Nothing at or under them may be deleted. */
 export function sealedLinkTargets(run: RunState, blobs: BlobSource): { path: string; places: string[] }[] {
   return sealedLinks(run, blobs).map(({ path, link }) => ({
     path,
@@ -64,38 +64,33 @@ export function sealedLinkTargets(run: RunState, blobs: BlobSource): { path: str
   }));
 }
 
-/** A listing may be named many times over, so `most` is checked before any is opened. */
-export function evidenceFiles(run: RunState, blobs: BlobSource, most: number): EvidenceFile[] {
+/** Lists a run's files. One listing may be referred to many times, so `max` is checked before any is expanded. */
+export function evidenceFiles(run: RunState, blobs: BlobSource, max = MAX_BUNDLED_FILES): EvidenceFile[] {
   const [inputs, outputs, checkpoints] = [liveInputs(run), sealedOutputs(run), liveCheckpointFiles(run)];
   let count = checkpoints.length;
   for (const { kind, digest } of [...inputs, ...outputs]) {
-    if ((count += kind === 'file' ? 1 : (blobs.json(digest) as ListedFile[]).length) <= most) continue;
+    if ((count += kind === 'file' ? 1 : (blobs.json(digest) as ListedFile[]).length) <= max) continue;
     throw new TritiumError(
       'unestablished',
-      `run ${run.id} names more files than the ${most} that a bundle may; check them in its home`,
+      `run ${run.id} names more files than a bundle's limit of ${max}; check them in its home`,
     );
   }
-  const opened = (subject: EvidenceFile['subject'], all: readonly Evidence[]): EvidenceFile[] =>
+  const expand = (subject: EvidenceFile['subject'], all: readonly Evidence[]): EvidenceFile[] =>
     all.flatMap((each) => filesOf(each, blobs.json).map((file) => ({ subject, ...file, root: each.path })));
   return [
-    ...opened('input', inputs),
-    ...opened('output', outputs),
-    ...checkpoints.map(({ path, digest }): EvidenceFile => ({
-      subject: 'checkpoint',
-      path,
-      digest,
-      root: path,
-    })),
+    ...expand('input', inputs),
+    ...expand('output', outputs),
+    ...checkpoints.map(({ path, digest }) => ({ subject: 'checkpoint' as const, path, digest, root: path })),
   ];
 }
 
-/** In bare hex. */
+/** Hex digests without the algorithm's prefix. */
 export interface BothDigests {
   readonly blake3: string;
   readonly sha256: string;
 }
 
-/** Hashes with both algorithms that the ledger may name, in one reading. */
+/** Hashes with both algorithms that the ledger uses, in one pass. */
 export class DoubleHasher {
   private readonly blake3 = new BulkHasher();
   private readonly sha256 = createHash('sha256');
@@ -116,7 +111,7 @@ export async function bothDigestsOf(path: string): Promise<BothDigests> {
   return hasher.digests();
 }
 
-/** The one of the two that can be compared with `named`, in the ledger's form. */
+/** Returns the digest whose algorithm is that of `named`, in the ledger's form. */
 export function digestLike(named: string, digests: BothDigests): string {
   const algorithm = algorithmOf(named);
   return `${algorithm}:${digests[algorithm]}`;

@@ -1,4 +1,4 @@
-/** Nothing of a user's is deleted: what is in the way goes to `recovery/` in the run's folder. */
+/** The `recovery/` folder of a run. Files that are in the way are moved there, so that no user's file is deleted. */
 import { lstatSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, isAbsolute, join } from 'node:path';
 import { errorCode, TritiumError } from '../errors.js';
@@ -10,27 +10,27 @@ import { folderGone, isFolder, RECOVERY_FOLDER } from '../platform/run-folder.js
 
 /** The names that tritium gives to the entries of `recovery/`. Anything else there is the user's. */
 const ENTRY_NAME = /^(\d{8}T\d{6}Z(-\d+)?|checkpoints-\w{6})$/;
-/** Each entry has its own, so that git still sees whatever else the user keeps in `recovery/`. */
+/** Each entry has its own ignore file, so that git still sees whatever else the user keeps in `recovery/`. */
 const IGNORE_FILE = '.gitignore';
 const IGNORE_ALL = '*\n';
 
-/** A free place for `path`, relative to the run's folder. */
+/** Returns an unused path in `recovery/` to move `path` to, relative to the run's folder. */
 export function recoveryPlace(folder: string, path: string, wallMs: number): string {
   const outside = isAbsolute(path) || path.split('/').includes('..');
   const time = new Date(wallMs).toISOString().replace(/[-:]|\.\d+/g, '');
   for (let copy = 1; ; copy++) {
-    const place = join(
+    const location = join(
       RECOVERY_FOLDER,
       copy === 1 ? time : `${time}-${copy}`,
       outside ? basename(path) : path,
     );
-    if (!entryExists(join(folder, place))) return place;
+    if (!entryExists(join(folder, location))) return location;
   }
 }
 
-/** The entry of `recovery/` that holds a place. */
-export function entryOf(place: string): string {
-  return place.split('/', 2).join('/');
+/** Returns the top-level entry of `recovery/` that contains `location`. */
+export function entryOf(location: string): string {
+  return location.split('/', 2).join('/');
 }
 
 /** The entries that tritium made, oldest first and relative to the run's folder. */
@@ -42,16 +42,16 @@ export function recoveryEntries(folder: string): string[] {
     .map((name) => join(RECOVERY_FOLDER, name));
 }
 
-/** Whether a place is the file by which tritium hides an entry from git. */
-export function isIgnoreFile(folder: string, place: string): boolean {
-  if (place !== join(entryOf(place), IGNORE_FILE)) return false;
-  const stats = lstatSync(join(folder, place), { throwIfNoEntry: false });
+/** Whether `location` is the `.gitignore` that tritium wrote into an entry. */
+export function isIgnoreFile(folder: string, location: string): boolean {
+  if (location !== join(entryOf(location), IGNORE_FILE)) return false;
+  const stats = lstatSync(join(folder, location), { throwIfNoEntry: false });
   if (!stats?.isFile() || stats.size > IGNORE_ALL.length) return false;
   // A power cut or a full disk may have cut it short.
-  return IGNORE_ALL.startsWith(readFileSync(join(folder, place), 'utf8'));
+  return IGNORE_ALL.startsWith(readFileSync(join(folder, location), 'utf8'));
 }
 
-/** Hides every entry, those of earlier releases too. No run fails because it cannot. */
+/** Writes a `.gitignore` into every entry that lacks one. File errors are ignored, so that no run fails over it. */
 export function hideRecoveryFromGit(folder: string): void {
   try {
     for (const entry of recoveryEntries(folder)) {
@@ -63,10 +63,10 @@ export function hideRecoveryFromGit(folder: string): void {
   }
 }
 
-/** Removes the folders above a place that has gone, as far as they are empty. */
-export function removeEmptyParents(folder: string, place: string): void {
-  const entry = entryOf(place);
-  for (let above = dirname(place); above.length > entry.length; above = dirname(above))
+/** Removes the empty folders above a path that was deleted or moved away. */
+export function removeEmptyParents(folder: string, location: string): void {
+  const entry = entryOf(location);
+  for (let above = dirname(location); above.length > entry.length; above = dirname(above))
     removeIfEmpty(join(folder, above));
   const isBare = isFolder(join(folder, entry)) && readdirSync(join(folder, entry)).length === 1;
   if (isBare && isIgnoreFile(folder, join(entry, IGNORE_FILE))) rmSync(join(folder, entry, IGNORE_FILE));
@@ -74,19 +74,19 @@ export function removeEmptyParents(folder: string, place: string): void {
   removeIfEmpty(join(folder, RECOVERY_FOLDER));
 }
 
-export function moveToRecovery(folder: string, path: string, place: string): void {
+export function moveToRecovery(folder: string, path: string, location: string): void {
   if (!isFolder(folder)) throw folderGone(folder);
   withFolderUmask(folder, () => {
-    moveDurably(joinUntidied(folder, path), join(folder, place));
+    moveDurably(joinUntidied(folder, path), join(folder, location));
     hideRecoveryFromGit(folder);
   });
 }
 
-/** The reverse of `moveToRecovery`. It replaces nothing, so set aside first what is at `path`. */
-export function moveBack(folder: string, place: string, path: string): void {
+/** Undoes `moveToRecovery`. It replaces nothing, so first move aside whatever is at `path`. */
+export function moveBack(folder: string, location: string, path: string): void {
   if (!isFolder(folder)) throw folderGone(folder);
   const to = joinUntidied(folder, path);
-  if (!isVacant(to)) throw new TritiumError('input', `${to} is in the way of ${place}; move it away`);
-  withFolderUmask(folder, () => moveDurably(join(folder, place), to));
-  removeEmptyParents(folder, place);
+  if (!isVacant(to)) throw new TritiumError('input', `${to} is in the way of ${location}; move it away`);
+  withFolderUmask(folder, () => moveDurably(join(folder, location), to));
+  removeEmptyParents(folder, location);
 }

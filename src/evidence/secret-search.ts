@@ -6,7 +6,7 @@ import { statIfPresent } from '../platform/files/paths.js';
 import { readChunks } from '../platform/hashing/digest.js';
 
 const MAX_TEXT_BYTES = 64 << 20;
-/** Of a longer text and of a binary file, this much is read at each end, where settings and headers are. */
+/** Binary files and longer texts are searched only this far from each end, where settings and headers are. */
 const END_BYTES = 1 << 20;
 /** Data sets and weights, which are not opened at all. */
 const BULK_DATA = /\.(jpe?g|png|webp|tiff?|wav|flac|mp[34]|npy|parquet|arrow|safetensors|gguf|gz|zst|xz)$/i;
@@ -20,7 +20,7 @@ function readAt(path: string, position: number, length: number): Buffer {
   }
 }
 
-/** Undefined if the file is absent, or of a kind that is not searched. */
+/** Whether the file holds one of `values`. Returns undefined if it is absent, or of a kind that is not searched. */
 export async function holdsSecretValue(
   path: string,
   values: readonly string[],

@@ -1,4 +1,4 @@
-/** Which of a run's files stay out of a bundle with evidence, unless they are named. */
+/** Decides which of a run's files stay out of a bundle with evidence, unless `--include` names them. */
 import { readFileSync } from 'node:fs';
 import { basename, isAbsolute, resolve } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
@@ -13,19 +13,19 @@ import { EMPTY_FILE, filesOf } from '../projections/run/listings.js';
 import { frozenHoldouts } from '../projections/run/looks.js';
 import { planOf } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
-import { evidenceFiles, isHarmlessChange, MAX_BUNDLED_FILES, type EvidenceFile } from './files.js';
+import { evidenceFiles, isHarmlessChange, type EvidenceFile } from './files.js';
 import { holdsSecretValue } from './secret-search.js';
 
 /** Larger files are data, and reading them all would hold up the export. */
 const MAX_SEARCHED_BYTES = 4n << 20n;
-/** These are judged as a plan is. A larger one is data, such as a vocabulary with the word `password`. */
+/** These files are searched for credentials as strictly as a plan. Larger ones are data, such as a vocabulary. */
 const CONFIGURATION = /\.(json|ya?ml|toml|ini|cfg|conf|properties|sh|sbatch)$/i;
 const MAX_CONFIGURATION_BYTES = 256 << 10;
 const FILES_BETWEEN_YIELDS = 64;
 
 const SETTINGS_SUFFIX = /(\.(txt|json|ya?ml|toml|ini|cfg|conf|csv))?$/.source;
 
-/** A tokenizer's files, such as `tokens.json` and `added_tokens.json`, are no secrets. */
+/** These must not match a tokenizer's files, such as `tokens.json` and `added_tokens.json`. */
 const SECRET_NAMES = [
   /^\.env|\.env$/,
   /^[._]netrc$|^\.(pgpass|npmrc|pypirc|htpasswd|s3cfg|boto)$/,
@@ -43,12 +43,12 @@ export function isSecretFile(path: string): boolean {
   return SECRET_FOLDER.test(path) || SECRET_NAMES.some((pattern) => pattern.test(name));
 }
 
-/** A file of the evidence as it is on disk. */
+/** An evidence file as it is on disk. */
 interface Examined {
   readonly file: EvidenceFile;
-  /** Absolute, with links left as they are. */
-  readonly place: string;
-  /** Its digest, by which copies are known. */
+  /** The absolute path, with links unresolved. */
+  readonly absolute: string;
+  /** The digest, by which copies are recognised. */
   content: string;
   readonly bytes: bigint | undefined;
   readonly isSecret: boolean;
@@ -73,13 +73,13 @@ async function examine(
   const stats = statIfPresent(path);
   const bytes = stats?.isFile() ? stats.size : undefined;
   const real = bytes === undefined ? resolve(path) : pathIdentity(path);
-  // The plan itself names what it has outside the folder, but not what a link leads to.
+  // A path outside the folder is intended if the plan names it, but not if only a link leads there.
   const isDeclaredOutside = isAbsolute(file.root) || file.root.split('/').includes('..');
   const mayDiffer = isHarmlessChange(file, null);
   const found = mayDiffer && bytes !== undefined ? await digestFile(path) : null;
   return {
     file,
-    place: resolve(path),
+    absolute: resolve(path),
     content: file.digest,
     bytes,
     isSecret:
@@ -94,13 +94,13 @@ async function examine(
   };
 }
 
-/** The content of the plan's holdouts, and of any that the run was given before an amendment. */
+/** The digests of the plan's holdouts, and of any that the run read before an amendment. */
 function holdoutDigests(run: RunState, blobs: BlobSource): Set<string> {
   const holdouts = [...frozenHoldouts(run, planOf(run, blobs.json)), ...run.looks];
   return new Set(holdouts.flatMap((each) => filesOf(each, blobs.json)).map(({ digest }) => digest));
 }
 
-/** A checkpoint may be named by SHA-256, which no listing can be compared with. One that may be a copy gets its BLAKE3. */
+/** Gives possible copies of a secret or holdout their BLAKE3, since a checkpoint's SHA-256 cannot match a listing. */
 async function identifyCopies(all: readonly Examined[], holdouts: ReadonlySet<string>): Promise<void> {
   const sizes = new Set(
     all.filter(({ isSecret, content }) => isSecret || holdouts.has(content)).map(({ bytes }) => bytes),
@@ -108,16 +108,16 @@ async function identifyCopies(all: readonly Examined[], holdouts: ReadonlySet<st
   for (const each of all) {
     if (algorithmOf(each.content) === 'blake3' || each.bytes === undefined || !sizes.has(each.bytes))
       continue;
-    each.content = (await readDigest({ path: each.place }))?.digest ?? each.content;
+    each.content = (await readDigest({ path: each.absolute }))?.digest ?? each.content;
   }
 }
 
-/** A run that is going may seal or save more meanwhile, so this goes on until it has seen all that the run has now. */
+/** Examines all files. An active run may seal or save more meanwhile, so this repeats until none is new. */
 async function examineAll(run: RunState, blobs: BlobSource, values: readonly string[]): Promise<Examined[]> {
   const seen = new Map<string, Examined>();
   const keyOf = ({ digest, path }: EvidenceFile): string => `${digest} ${path}`;
   for (;;) {
-    const files = evidenceFiles(run, blobs, MAX_BUNDLED_FILES);
+    const files = evidenceFiles(run, blobs);
     const unseen = files.filter((file) => !seen.has(keyOf(file)));
     if (unseen.length === 0) return [...new Set(files.flatMap((file) => seen.get(keyOf(file)) ?? []))];
     for (const file of unseen) {
@@ -129,9 +129,10 @@ async function examineAll(run: RunState, blobs: BlobSource, values: readonly str
 }
 
 /**
- * `include` has paths from the run's folder. A folder brings in what is under it, but for secret files, and for
- * holdouts unless it is one. A bundle holds content, so all copies of a file go in or stay out together.
- * `values` are those of the plan's `secrets`, if an attempt is open and so has yet to record all files that hold one.
+ * Lists the files to withhold. `include` is relative to the run's folder. Including a folder includes its contents,
+ * except secret files, and holdouts unless the folder is one. A bundle stores by content, so all copies of a file go in
+ * or stay out together. `values` are the plan's `secrets`, needed while an open attempt has yet to record which files
+ * hold one.
  */
 export async function withheldFiles(
   run: RunState,
@@ -141,35 +142,31 @@ export async function withheldFiles(
 ): Promise<WithheldFile[]> {
   const all = await examineAll(run, blobs, values);
   const named = include.map((path) => resolve(run.folder, path));
-  const unknown = named.find((name) => !all.some(({ place }) => contains(name, place)));
+  const unknown = named.find((name) => !all.some(({ absolute }) => contains(name, absolute)));
   if (unknown !== undefined) {
     throw new TritiumError(
       'input',
-      `${displayPath(unknown)} is no input, sealed output or checkpoint of run ${run.id}; give --include a path that the export lists as left out`,
+      `${displayPath(unknown)} is not an input, sealed output or checkpoint of run ${run.id}; give --include a path that the export lists as left out`,
     );
   }
   const holdouts = holdoutDigests(run, blobs);
-  const holdoutPlaces = (planOf(run, blobs.json).holdouts ?? []).map((path) => resolve(run.folder, path));
+  const holdoutPaths = (planOf(run, blobs.json).holdouts ?? []).map((path) => resolve(run.folder, path));
   const secrets = new Set(all.filter(({ isSecret }) => isSecret).map(({ content }) => content));
 
-  const reasonFor = ({
-    place,
-    content,
-    isOutside,
-    isChanged,
-  }: Examined): WithheldFile['reason'] | undefined => {
+  const reasonFor = (examined: Examined): WithheldFile['reason'] | undefined => {
+    const { absolute, content, isOutside, isChanged } = examined;
     if (isChanged) return 'changed';
-    if (content === EMPTY_FILE || named.includes(place)) return undefined;
+    if (content === EMPTY_FILE || named.includes(absolute)) return undefined;
     if (secrets.has(content)) return 'secret';
-    const above = named.filter((name) => contains(name, place));
-    const namesHoldout = above.some((name) => holdoutPlaces.some((holdout) => contains(holdout, name)));
+    const above = named.filter((name) => contains(name, absolute));
+    const namesHoldout = above.some((name) => holdoutPaths.some((holdout) => contains(holdout, name)));
     if (holdouts.has(content) && !namesHoldout) return 'holdout';
     return isOutside && above.length === 0 ? 'outside' : undefined;
   };
-  const held = new Set(all.filter((each) => !reasonFor(each)).map(({ content }) => content));
+  const included = new Set(all.filter((each) => !reasonFor(each)).map(({ content }) => content));
   return all.flatMap((each) => {
     const { digest, path } = each.file;
-    const reason = each.isChanged || !held.has(each.content) ? reasonFor(each) : undefined;
+    const reason = each.isChanged || !included.has(each.content) ? reasonFor(each) : undefined;
     return reason ? [{ digest, path, reason }] : [];
   });
 }

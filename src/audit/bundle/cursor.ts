@@ -3,7 +3,7 @@ import { readSync } from 'node:fs';
 const CHUNK_BYTES = 1 << 18;
 const NEWLINE = 0x0a;
 
-/** Reads lines and raw bytes from a place in an open file. Any number of cursors may share the file. */
+/** Reads lines and raw bytes from an offset in an open file. Any number of cursors may share the file. */
 export class Cursor {
   private buffered = Buffer.alloc(0);
 
@@ -12,12 +12,12 @@ export class Cursor {
     public offset = 0,
   ) {}
 
-  /** The next line without its newline, `too long`, or undefined where the file ends first. */
-  line(mostBytes: number): Buffer | 'too long' | undefined {
+  /** Returns the next line without its newline, `too long`, or undefined if the file ends first. */
+  line(maxBytes: number): Buffer | 'too long' | undefined {
     const pieces: Buffer[] = [];
     for (let length = 0; this.fill();) {
       const end = this.buffered.indexOf(NEWLINE);
-      if ((length += end < 0 ? this.buffered.length : end) > mostBytes) return 'too long';
+      if ((length += end < 0 ? this.buffered.length : end) > maxBytes) return 'too long';
       pieces.push(this.take(end < 0 ? this.buffered.length : end));
       if (end < 0) continue;
       this.take(1);
@@ -26,7 +26,7 @@ export class Cursor {
     return undefined;
   }
 
-  /** Hands over the next `count` bytes, and says whether there were that many. */
+  /** Passes the next `count` bytes to `consume`, and returns whether there were that many. */
   bytes(count: number, consume: (chunk: Buffer) => unknown): boolean {
     const end = this.offset + count;
     while (this.offset < end && this.fill())

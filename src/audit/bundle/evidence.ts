@@ -1,8 +1,12 @@
-/** Checks a bundled run's files: each against its digest, wherever its bytes come from. */
+/** Checks a bundled run's files against their digests: those in the bundle, or those in the folder given by `--dir`. */
+import { lstatSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { TritiumError } from '../../errors.js';
 import type { WithheldFile } from '../../events/withheld.js';
 import { describeDifference } from '../../evidence/comparison.js';
 import { LONGEST_FIGURE_FILE_BYTES } from '../../evidence/figures.js';
 import {
+  bothDigestsOf,
   digestLike,
   DoubleHasher,
   evidenceFiles,
@@ -12,45 +16,54 @@ import {
   type BothDigests,
   type EvidenceFile,
 } from '../../evidence/files.js';
-import { contains } from '../../platform/files/paths.js';
+import { displayPath, isPossiblePath, onDisk, readLink } from '../../platform/files/names.js';
+import {
+  contains,
+  entryExists,
+  joinUntidied,
+  pathIdentity,
+  statIfPresent,
+} from '../../platform/files/paths.js';
+import { isFolder } from '../../platform/run-folder.js';
 import { isCovered } from '../../projections/run/listings.js';
 import type { RunState } from '../../projections/run/state.js';
 import type { RecipeRules } from '../../recipes/recipe.js';
-import { checkSubjects } from '../attestations.js';
-import { report, type Read, type Verification } from '../findings.js';
-import { checkSelections } from '../selections.js';
-import type { Unchecked } from '../unchecked.js';
+import { report, type ReadTotals, type Unchecked, type Verification } from '../findings.js';
+import { checkSubjects } from '../ledger/attestations.js';
+import { checkReportFile } from '../run/report.js';
+import { candidateFolders, findAnchoredFolder } from '../runs.js';
+import { checkSelections, readFigureFile } from '../selections.js';
 import type { BundleFile } from './file.js';
-import { BUNDLE_LIMITS } from './format.js';
+import { readHistory } from './history.js';
 
-type Reading = BothDigests & { readonly bytes: number };
+type HashedFile = BothDigests & { readonly bytes: number };
 
-/** Gives undefined for a file that is missing, and `out of reach` for one that it will not look at. */
-type Reader = (file: EvidenceFile) => Promise<Reading | 'out of reach' | undefined>;
+/** Returns undefined for a missing file, and `out of reach` for one that must not be opened. */
+type Reader = (file: EvidenceFile) => Promise<HashedFile | 'out of reach' | undefined>;
 
 export interface BundledRun {
   readonly bundle: BundleFile;
   readonly run: RunState;
   readonly rules: RecipeRules | undefined;
-  /** Their absence is on the record, and is no loss. */
+  /** Files that the export recorded as left out, which therefore do not count as missing. */
   readonly withheld: readonly WithheldFile[];
 }
 
-export async function compare(
+async function compareFiles(
   found: Verification,
   { bundle, run, withheld }: BundledRun,
   read: Reader,
-): Promise<Read> {
+): Promise<ReadTotals> {
   const unchecked = uncoveredLinks(run, bundle).map((path): Unchecked => ({ path, reason: 'link' }));
-  const total: Read = { files: 0, bytes: 0, unchecked };
+  const total: ReadTotals = { files: 0, bytes: 0, unchecked };
   const reasons = new Map(withheld.map(({ path, digest, reason }) => [`${digest} ${path}`, reason]));
   const linked = sealedLinks(run, bundle).filter(isCovered);
-  const byPath = new Map<string, Reading>();
+  const byPath = new Map<string, HashedFile>();
   const unread: string[] = [];
-  for (const file of evidenceFiles(run, bundle, BUNDLE_LIMITS.files)) {
+  for (const file of evidenceFiles(run, bundle)) {
     const { subject, path, digest: expected } = file;
-    const reading = await read(file);
-    if (reading === 'out of reach') {
+    const hashed = await read(file);
+    if (hashed === 'out of reach') {
       const message = `the ${subject} ${path} leads out of --dir, so it was not read; name a folder that holds it`;
       if (subject === 'input') unread.push(path);
       else if (linked.some((link) => contains(link.path, path)))
@@ -58,20 +71,20 @@ export async function compare(
       else report(found, { subject, kind: 'unproven', run: run.id, path, message });
       continue;
     }
-    if (reading && !byPath.has(path)) {
+    if (hashed && !byPath.has(path)) {
       total.files++;
-      total.bytes += reading.bytes;
+      total.bytes += hashed.bytes;
     }
-    if (reading) byPath.set(path, reading);
-    const digest = reading ? digestLike(expected, reading) : null;
+    if (hashed) byPath.set(path, hashed);
+    const digest = hashed ? digestLike(expected, hashed) : null;
     if (digest === expected) continue;
-    const reason = reading ? undefined : reasons.get(`${expected} ${path}`);
+    const reason = hashed ? undefined : reasons.get(`${expected} ${path}`);
     if (reason !== undefined || isHarmlessChange(file, digest)) {
       unchecked.push({ path, reason: reason ?? 'changed' });
       continue;
     }
     const message = `the ${subject} ${describeDifference({ path, expected, found: digest })}`;
-    report(found, { subject, kind: reading ? 'altered' : 'missing', run: run.id, path, message });
+    report(found, { subject, kind: hashed ? 'altered' : 'missing', run: run.id, path, message });
   }
   await checkSubjects(found, { run, blobs: bundle }, ({ name }) => byPath.get(name));
   if (unread.length > 0) {
@@ -82,26 +95,103 @@ export async function compare(
   return total;
 }
 
-export async function verifyBundledFiles(found: Verification, bundled: BundledRun): Promise<Read> {
+export async function verifyBundledFiles(found: Verification, bundled: BundledRun): Promise<ReadTotals> {
   const { bundle, run } = bundled;
-  const readings = new Map<string, Reading>();
-  const total = await compare(found, bundled, ({ digest }) => {
-    const place = bundle.files.get(digest);
-    if (place && !readings.has(digest)) {
+  const hashes = new Map<string, HashedFile>();
+  const total = await compareFiles(found, bundled, ({ digest }) => {
+    const range = bundle.files.get(digest);
+    if (range && !hashes.has(digest)) {
       const hasher = new DoubleHasher();
-      bundle.readFile(place, hasher.update);
-      readings.set(digest, { ...hasher.digests(), bytes: place.bytes });
+      bundle.readFile(range, hasher.update);
+      hashes.set(digest, { ...hasher.digests(), bytes: range.bytes });
     }
-    return Promise.resolve(readings.get(digest));
+    return Promise.resolve(hashes.get(digest));
   });
   checkSelections(found, { run, blobs: bundle }, ({ digest }) => {
-    const [place, chunks] = [bundle.files.get(digest), [] as Buffer[]];
-    if (!place || place.bytes > LONGEST_FIGURE_FILE_BYTES) return undefined;
-    bundle.readFile(place, (chunk) => chunks.push(chunk));
+    const [range, chunks] = [bundle.files.get(digest), [] as Buffer[]];
+    if (!range || range.bytes > LONGEST_FIGURE_FILE_BYTES) return undefined;
+    bundle.readFile(range, (chunk) => chunks.push(chunk));
     return Buffer.concat(chunks);
   });
-  const stray = [...bundle.files.keys()].find((digest) => !readings.has(digest));
+  const stray = [...bundle.files.keys()].find((digest) => !hashes.has(digest));
   if (stray !== undefined)
-    throw bundle.altered(`it holds the file ${stray}, which is no evidence of the run`);
+    throw bundle.altered(`it holds the file ${stray}, which is not evidence of the run`);
+  return total;
+}
+
+const SAMPLED_FILES = 20;
+
+/** Picks the candidate folder with most of the run's files, since unpacked evidence has no anchor to mark it. */
+function guessRunFolder(dir: string, bundle: BundleFile, run: RunState): string {
+  const sample = evidenceFiles(run, bundle).slice(-SAMPLED_FILES);
+  const present = (folder: string): number =>
+    sample.filter(({ path }) => isPossiblePath(path) && entryExists(joinUntidied(folder, path))).length;
+  return candidateFolders(dir, run).reduce((best, folder) =>
+    present(folder) > present(best) ? folder : best,
+  );
+}
+
+/** Checks the links in sealed folders, since a link such as `latest` decides which file gets used. */
+function checkLinks(
+  found: Verification,
+  { run, bundle }: BundledRun,
+  resolveInside: (path: string) => string | undefined,
+): void {
+  const links = sealedLinks(run, bundle);
+  const covered = links.filter(({ to }) => to === 'folder').map(({ path }) => path);
+  for (const { path, link, digest, to } of links) {
+    const parent = isPossiblePath(path) ? resolveInside(dirname(path)) : undefined;
+    const location = parent !== undefined && join(parent, basename(path));
+    const isPresent = location !== false && entryExists(location);
+    const text =
+      isPresent && statIfPresent(location, lstatSync)?.isSymbolicLink() ? readLink(location) : undefined;
+    // Older ledgers have U+FFFD for the bytes of a link's text that are not UTF-8.
+    if (text !== undefined && onDisk(text).toString() === link) continue;
+    // Unpacked evidence has copies in place of links to files. Those are checked like any other file.
+    if (text === undefined ? digest !== undefined || to === 'folder' : text === link) continue;
+    // A link behind another goes unchecked with the files around it, if those are withheld or outside `--dir`.
+    if (!(parent !== undefined && entryExists(parent)) && covered.some((folder) => contains(folder, path)))
+      continue;
+    const message = `the output ${displayPath(path)} ${isPresent ? 'was altered' : 'is missing'} (the ledger has a link to ${displayPath(link)})`;
+    const kind = isPresent ? 'altered' : 'missing';
+    report(found, { subject: 'output', kind, run: run.id, path, message });
+  }
+}
+
+/** Checks the files in `dir`. The bundle's paths are untrusted, so none is followed out of `dir`, by `..` or a link. */
+export async function verifyFilesIn(
+  found: Verification,
+  bundled: BundledRun,
+  dir: string,
+): Promise<ReadTotals> {
+  const { bundle, run } = bundled;
+  const boundary = pathIdentity(dir);
+  if (!isFolder(boundary)) throw new TritiumError('input', `--dir ${dir} is not a folder; check the path`);
+  const folder = findAnchoredFolder(boundary, run) ?? guessRunFolder(boundary, bundle, run);
+  found.not_established.push(
+    `Only the files that the run names were looked for in ${boundary}: others may have been added.`,
+  );
+  const resolveInside = (path: string): string | undefined => {
+    const target = isPossiblePath(path) ? pathIdentity(path, folder) : undefined;
+    return target !== undefined && contains(boundary, target) ? target : undefined;
+  };
+  const total = await compareFiles(found, bundled, async ({ path }) => {
+    const target = resolveInside(path);
+    if (target === undefined) return 'out of reach';
+    const stats = statIfPresent(target);
+    return stats?.isFile() ? { ...(await bothDigestsOf(target)), bytes: Number(stats.size) } : undefined;
+  });
+  checkLinks(found, bundled, resolveInside);
+  checkSelections(found, { run, blobs: bundle }, ({ path }) => {
+    const target = resolveInside(path);
+    return target === undefined ? undefined : readFigureFile(target);
+  });
+  const { report: written } = run;
+  const reportPath = written && resolveInside(written.path);
+  if (reportPath) {
+    const rendering = (): Iterable<string> | null | undefined =>
+      bundled.rules?.report?.render(readHistory(bundle, run, written.through));
+    await checkReportFile(found, { run: run.id, path: reportPath }, [rendering]);
+  }
   return total;
 }

@@ -1,30 +1,63 @@
-/** A bundle's framing. Opening it checks that every byte belongs to some part, and believes none of them. */
+/**
+ * The bundle format: JSON lines, with evidence as raw bytes at the end. docs/ledger-format.md describes it.
+ * Opening a bundle checks that every byte belongs to some part, but trusts no part's content.
+ */
 import { closeSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
+import { z } from 'zod';
 import { TritiumError } from '../../errors.js';
+import { count, digest, hash, positive, runId, text } from '../../events/values.js';
+import { MAX_BUNDLED_FILES } from '../../evidence/files.js';
 import { BlobSource } from '../../ledger/blobs.js';
 import { digestOf } from '../../proofs/chain.js';
 import { Cursor } from './cursor.js';
-import {
-  alteredBundle,
-  BUNDLE_LIMITS,
-  BUNDLE_VERSION,
-  EVENT_PREFIX,
-  header as headerSchema,
-  part as partSchema,
-  type Header,
-  type Part,
-} from './format.js';
 
-/** An event's body, or the root of the events that stand in its place. */
+export const BUNDLE_VERSION = 1;
+
+/** A bundle is untrusted input. Nothing in it is compressed, so its size bounds everything else. */
+const BUNDLE_LIMITS = {
+  lineBytes: 128 << 20,
+  headerBytes: 1 << 16,
+  events: 50_000_000,
+  blobs: 1_000_000,
+  files: MAX_BUNDLED_FILES,
+} as const;
+
+/** Every event's body starts with this, since `at` sorts first. No other line does. */
+const EVENT_PREFIX = Buffer.from('{"at":');
+
+/** With no run, the bundle holds the whole ledger. */
+const headerSchema = z.strictObject({
+  bundle: z.literal(BUNDLE_VERSION),
+  run: runId.nullable(),
+  head: text,
+});
+export type Header = z.infer<typeof headerSchema>;
+
+const partSchema = z.union([
+  /** The root of a complete subtree of events that are not the run's. */
+  z.strictObject({ skip: positive, root: hash }),
+  z.strictObject({ blob: digest, text: z.string() }),
+  /** That many raw bytes and a newline follow the line. */
+  z.strictObject({ file: digest, bytes: count }),
+  z.strictObject({ end: z.literal(true) }),
+]);
+export type Part = z.infer<typeof partSchema>;
+
+export function alteredBundle(path: string, cause: string): TritiumError {
+  const message = `the bundle ${path} was altered: ${cause}; ask for it again`;
+  return new TritiumError('altered', message, { brief: cause });
+}
+
+/** An event's body, or the root hash that stands for `skip` omitted events. */
 export type Leaves = { readonly body: Buffer } | { readonly skip: number; readonly root: string };
 
-export interface Place {
+export interface ByteRange {
   readonly offset: number;
   readonly bytes: number;
 }
 
-/** Only the form that we write is read, so no two programs can take one line for different things. */
-function parsed(line: Buffer): unknown {
+/** Parses JSON only in the exact form that we write, so that no two programs can read one line differently. */
+function parseExact(line: Buffer): unknown {
   try {
     const value: unknown = JSON.parse(line.toString());
     return line.equals(Buffer.from(JSON.stringify(value))) ? value : undefined;
@@ -35,17 +68,18 @@ function parsed(line: Buffer): unknown {
 
 const BLOB_OPENING = /^\{"blob":"(\w+:\w+)","text":(?=")/;
 
-/** Only a blob's line is long, and all but one string of it is known, so no line can swell into a huge value. */
-function partIn(line: Buffer): Part | undefined {
+/** Parses a part. Only a blob's line may be long, and only its one string is parsed, which bounds the memory used. */
+function parsePart(line: Buffer): Part | undefined {
   const [opening, blob] = BLOB_OPENING.exec(line.toString('latin1', 0, 100)) ?? [];
   if (opening !== undefined) {
     const isClosed = line.toString('latin1', line.length - 1) === '}';
     return isClosed
-      ? partSchema.safeParse({ blob, text: parsed(line.subarray(opening.length, -1)) }).data
+      ? partSchema.safeParse({ blob, text: parseExact(line.subarray(opening.length, -1)) }).data
       : undefined;
   }
-  const part = line.length <= BUNDLE_LIMITS.headerBytes ? partSchema.safeParse(parsed(line)).data : undefined;
-  // The schema puts the keys in our order, by which `leaves` knows a line.
+  const part =
+    line.length <= BUNDLE_LIMITS.headerBytes ? partSchema.safeParse(parseExact(line)).data : undefined;
+  // The schema puts the keys in our order, which `leaves` relies on to recognise a line.
   return part && line.equals(Buffer.from(JSON.stringify(part))) ? part : undefined;
 }
 
@@ -55,9 +89,9 @@ function isEvent(line: Buffer): boolean {
 
 export class BundleFile extends BlobSource {
   readonly header: Header;
-  /** By digest: where each blob's line lies, and each file's bytes. */
-  readonly blobs = new Map<string, Place>();
-  readonly files = new Map<string, Place>();
+  /** The byte range of each blob's line and of each file's content, by digest. */
+  readonly blobs = new Map<string, ByteRange>();
+  readonly files = new Map<string, ByteRange>();
   private readonly start: number;
   private leavesEnd = 0;
 
@@ -91,7 +125,7 @@ export class BundleFile extends BlobSource {
     return alteredBundle(this.path, cause);
   }
 
-  /** A fresh pass over the tree's leaves, in bounded memory. */
+  /** Iterates over the tree's leaves, in bounded memory. */
   *leaves(): Generator<Leaves> {
     for (const cursor = new Cursor(this.fd, this.start); cursor.offset < this.leavesEnd;) {
       const line = this.nextLine(cursor);
@@ -101,22 +135,22 @@ export class BundleFile extends BlobSource {
   }
 
   text(digest: string): string {
-    const place = this.blobs.get(digest);
-    if (!place) throw this.altered(`an event names the blob ${digest}, which it lacks`);
-    const line = Buffer.alloc(place.bytes);
-    readSync(this.fd, line, 0, place.bytes, place.offset);
+    const range = this.blobs.get(digest);
+    if (!range) throw this.altered(`an event names the blob ${digest}, which it lacks`);
+    const line = Buffer.alloc(range.bytes);
+    readSync(this.fd, line, 0, range.bytes, range.offset);
     const { text } = JSON.parse(line.toString()) as { text: string };
     if (digestOf(text) !== digest) throw this.altered(`the blob ${digest} does not match its digest`);
     return text;
   }
 
-  readFile({ offset, bytes }: Place, consume: (chunk: Buffer) => unknown): void {
+  readFile({ offset, bytes }: ByteRange, consume: (chunk: Buffer) => unknown): void {
     if (!new Cursor(this.fd, offset).bytes(bytes, consume)) throw this.altered('it shrank while it was read');
   }
 
   private readHeader(cursor: Cursor): Header {
     const line = cursor.line(BUNDLE_LIMITS.headerBytes);
-    const value = Buffer.isBuffer(line) ? parsed(line) : undefined;
+    const value = Buffer.isBuffer(line) ? parseExact(line) : undefined;
     const { data } = headerSchema.safeParse(value);
     if (data) return data;
     const { bundle: version } = (value ?? {}) as { bundle?: unknown };
@@ -141,14 +175,19 @@ export class BundleFile extends BlobSource {
     return line;
   }
 
-  private note(places: Map<string, Place>, kind: 'blobs' | 'files', digest: string, place: Place): void {
-    if (places.has(digest)) throw this.altered(`it holds ${digest} twice`);
-    if (places.set(digest, place).size > BUNDLE_LIMITS[kind])
+  private addRange(
+    ranges: Map<string, ByteRange>,
+    kind: 'blobs' | 'files',
+    digest: string,
+    range: ByteRange,
+  ): void {
+    if (ranges.has(digest)) throw this.altered(`it holds ${digest} twice`);
+    if (ranges.set(digest, range).size > BUNDLE_LIMITS[kind])
       throw this.altered(`it is over the limit of ${BUNDLE_LIMITS[kind]} ${kind}`);
   }
 
-  private passFile(cursor: Cursor, { file, bytes }: Extract<Part, { file: string }>): void {
-    this.note(this.files, 'files', file, { offset: cursor.offset, bytes });
+  private skipFile(cursor: Cursor, { file, bytes }: Extract<Part, { file: string }>): void {
+    this.addRange(this.files, 'files', file, { offset: cursor.offset, bytes });
     if (cursor.offset + bytes >= fstatSync(this.fd).size)
       throw this.altered(`it is cut off inside the file ${file}`);
     cursor.skip(bytes);
@@ -159,12 +198,12 @@ export class BundleFile extends BlobSource {
     for (let leaves = 0, number = 2; ; number++) {
       const { offset } = cursor;
       const line = this.nextLine(cursor);
-      const part = isEvent(line) ? { skip: 1 } : partIn(line);
+      const part = isEvent(line) ? { skip: 1 } : parsePart(line);
       if (!part) throw this.altered(`line ${number}, at byte ${offset}, is malformed`);
       if ('end' in part) break;
-      if ('file' in part) this.passFile(cursor, part);
+      if ('file' in part) this.skipFile(cursor, part);
       else if (this.files.size > 0) throw this.altered(`the line at byte ${offset} follows the evidence`);
-      else if ('blob' in part) this.note(this.blobs, 'blobs', part.blob, { offset, bytes: line.length });
+      else if ('blob' in part) this.addRange(this.blobs, 'blobs', part.blob, { offset, bytes: line.length });
       else if (++leaves > BUNDLE_LIMITS.events)
         throw this.altered(`it is over the limit of ${BUNDLE_LIMITS.events} events`);
       else this.leavesEnd = cursor.offset;

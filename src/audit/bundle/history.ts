@@ -1,14 +1,20 @@
-/** Folds a bundle's events under the same rules as a ledger's. */
+/** Checks that a bundle's events are those of its signed head, and folds them under the same rules as a ledger's. */
 import { upcast } from '../../events/upcast.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import type { WithheldFile } from '../../events/withheld.js';
 import type { BlobSource } from '../../ledger/blobs.js';
 import { foldAlone, foldStored } from '../../ledger/replay.js';
+import { isKeyEvent } from '../../projections/run/keys.js';
 import { planOf } from '../../projections/run/rules.js';
 import { emptyState, type LedgerState, type RunState } from '../../projections/run/state.js';
+import { alteredEvent, blake3Hex, MAX_BODY_BYTES, NO_PREVIOUS_HASH } from '../../proofs/chain.js';
+import { leafHash, TreeEdge } from '../../proofs/merkle.js';
+import { NoteError } from '../../proofs/signed-note.js';
+import { parseTreeHead, type TreeHead } from '../../proofs/tree-head.js';
 import type { RulesByRecipe, RunHistory } from '../../recipes/recipe.js';
-import { meaningChecker } from '../meaning.js';
+import { eventChecker } from '../ledger/events.js';
 import { blobsNamedBy } from '../named-blobs.js';
+import { headProblem, type LogView } from '../trust.js';
 import type { BundleFile } from './file.js';
 
 function* storedEvents(file: BundleFile): Generator<{ event: LedgerEvent; body: Buffer }> {
@@ -18,15 +24,15 @@ function* storedEvents(file: BundleFile): Generator<{ event: LedgerEvent; body: 
   }
 }
 
-/** Call only once the bundle's integrity is shown. */
+/** Call only after `checkIntegrity` has passed. */
 export function foldBundle(file: BundleFile, recipes: RulesByRecipe): LedgerState {
   const state = emptyState();
-  const checkMeaning = meaningChecker(file, recipes);
+  const checkEvent = eventChecker(file, recipes);
   const fold = file.header.run === null ? foldStored : foldAlone;
   const unnamed = new Set(file.blobs.keys());
   for (const stored of storedEvents(file)) {
     fold(state, stored, file.json, (event, before, body) => {
-      checkMeaning(event, before, body);
+      checkEvent(event, before, body);
       for (const { digest } of blobsNamedBy(event)) unnamed.delete(digest);
     });
   }
@@ -35,7 +41,7 @@ export function foldBundle(file: BundleFile, recipes: RulesByRecipe): LedgerStat
   return state;
 }
 
-/** What a bundle leaves out, given the event just before its `run.exported`. */
+/** Returns the files that a bundle leaves out, given the event just before its `run.exported`. */
 export function withheldBy(event: LedgerEvent | undefined, blobs: BlobSource): WithheldFile[] {
   return event?.type === 'evidence.withheld' ? (blobs.json(event.data.files) as WithheldFile[]) : [];
 }
@@ -44,7 +50,7 @@ export function* eventsIn(file: BundleFile): Generator<LedgerEvent> {
   for (const { event } of storedEvents(file)) yield upcast(event);
 }
 
-export function historyIn(file: BundleFile, run: RunState, through = Infinity): RunHistory {
+export function readHistory(file: BundleFile, run: RunState, through = Infinity): RunHistory {
   function* events(): Generator<LedgerEvent> {
     for (const event of eventsIn(file)) {
       if (event.seq > through) return;
@@ -57,4 +63,102 @@ export function historyIn(file: BundleFile, run: RunState, through = Infinity): 
     if (event.type === 'run.created' || event.type === 'run.moved') folder = event.data.folder;
   }
   return { plan: planOf({ plan }, file.json), folder, events, blob: file.json };
+}
+
+export interface SignedBundle extends LogView {
+  readonly head: TreeHead;
+  readonly events: number;
+  readonly last: LedgerEvent;
+  /** The event before the last, unless that one is left out. */
+  readonly previous: LedgerEvent | undefined;
+}
+
+function parseEvent(body: Buffer, seq: number): LedgerEvent {
+  if (body.length > MAX_BODY_BYTES) throw alteredEvent(seq, `it is longer than ${MAX_BODY_BYTES} bytes`);
+  try {
+    return JSON.parse(body.toString()) as LedgerEvent;
+  } catch {
+    throw alteredEvent(seq, 'its body is not JSON');
+  }
+}
+
+class TreeBuilder {
+  readonly edge = new TreeEdge();
+  /** Folded from key events only. */
+  readonly state = emptyState();
+  events = 0;
+  last: LedgerEvent | undefined;
+  previous: LedgerEvent | undefined;
+  private runEvents = 0;
+  /** Unknown after a stretch of other runs' events. */
+  private previousHash: string | undefined = NO_PREVIOUS_HASH;
+
+  constructor(private readonly file: BundleFile) {}
+
+  skip(width: number, root: string): void {
+    const seq = this.edge.size + 1;
+    if (this.file.header.run === null || seq === 1) throw alteredEvent(seq, 'it is missing');
+    if (!this.edge.accepts(width)) throw alteredEvent(seq, 'it is missing, or its proof is out of place');
+    this.edge.append(Buffer.from(root, 'hex'), width);
+    this.previousHash = undefined;
+  }
+
+  add(body: Buffer): void {
+    const { run } = this.file.header;
+    const seq = this.edge.size + 1;
+    const event = parseEvent(body, seq);
+    if (event.seq !== seq)
+      throw alteredEvent(seq, `it is missing, and event ${event.seq} stands in its place`);
+    if (event.prev !== (this.previousHash ?? event.prev))
+      throw alteredEvent(Math.max(1, seq - 1), `its hash is not the one that event ${seq} names`);
+    if (event.run === null) {
+      if (isKeyEvent(event)) foldAlone(this.state, { event, body }, this.file.json);
+    } else if (run !== null && event.run !== run) {
+      throw alteredEvent(seq, `it belongs to run ${event.run}, but the bundle is of run ${run}`);
+    } else if (run !== null && event.n !== ++this.runEvents) {
+      throw this.file.altered(
+        `the run's event number ${this.runEvents} is missing, before event ${seq} of the ledger`,
+      );
+    }
+    this.edge.append(leafHash(body));
+    this.previousHash = blake3Hex(body);
+    this.events++;
+    this.previous = this.last?.seq === seq - 1 ? this.last : undefined;
+    this.last = event;
+  }
+}
+
+function parseHead(file: BundleFile): TreeHead {
+  try {
+    return parseTreeHead(file.header.head);
+  } catch (error) {
+    throw error instanceof NoteError ? file.altered(`its head is malformed: ${error.message}`) : error;
+  }
+}
+
+/** Checks the events against the head, and that none of the run's is left out. `sizes` are those of kept heads. */
+export function checkIntegrity(file: BundleFile, sizes: readonly number[]): SignedBundle {
+  const head = parseHead(file);
+  const builder = new TreeBuilder(file);
+  const { edge, state } = builder;
+  const roots = new Map<number, Buffer>();
+  const wanted = new Set([...sizes, head.size]);
+  for (const leaves of file.leaves()) {
+    if ('body' in leaves) builder.add(leaves.body);
+    else builder.skip(leaves.skip, leaves.root);
+    if (edge.size > head.size)
+      throw file.altered(`it goes on past the ${head.size} events of its signed head`);
+    if (wanted.has(edge.size)) roots.set(edge.size, edge.root());
+  }
+
+  const { last, previous, events } = builder;
+  const view: LogView = { state, size: edge.size, rootAt: (size) => roots.get(size) };
+  const cause = last ? headProblem(head, view) : 'it holds no event';
+  if (cause !== undefined || !last) throw file.altered(String(cause));
+  if (file.header.run !== null && (last.type !== 'run.exported' || last.seq !== head.size)) {
+    throw file.altered(
+      "its signed head does not end in the run's export, so later events of the run may be cut off",
+    );
+  }
+  return { ...view, head, events, last, previous };
 }

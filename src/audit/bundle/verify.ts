@@ -6,41 +6,38 @@ import { AlteredEvent } from '../../proofs/chain.js';
 import { loadRules } from '../../recipes/index.js';
 import {
   addRun,
-  concluded,
-  nameLedger,
-  nothingVerified,
-  remarkOnLostRuns,
+  conclude,
+  emptyVerification,
+  noteLostRuns,
+  recordIdentity,
   reportFailure,
   type Verification,
 } from '../findings.js';
-import { validateHistory } from '../report.js';
-import { addDisowned, type RunOptions } from '../runs.js';
+import { validateHistory } from '../run/report.js';
+import { addRunWithoutFiles, type RunOptions } from '../runs.js';
 import {
   checkKeptHeads,
   checkPinnedKey,
+  noteKeyHolderRisk,
   readTrust,
-  remarkOnKeyHolder,
   type Trust,
   type TrustOptions,
 } from '../trust.js';
-import { recordsFrom, tallyWitnesses } from '../witnessing.js';
-import { verifyBundledFiles, type BundledRun } from './evidence.js';
-import { BundleFile } from './file.js';
-import { verifyFilesIn } from './folder.js';
-import { alteredBundle } from './format.js';
-import { foldBundle, historyIn, withheldBy } from './history.js';
-import { checkIntegrity, type SignedBundle } from './integrity.js';
+import { recordsFrom, tallyWitnesses } from '../witnesses.js';
+import { verifyBundledFiles, verifyFilesIn, type BundledRun } from './evidence.js';
+import { alteredBundle, BundleFile } from './file.js';
+import { checkIntegrity, foldBundle, readHistory, withheldBy, type SignedBundle } from './history.js';
 
 export type BundleOptions = RunOptions & TrustOptions;
 
-/** What a caller may do with a bundle that has passed. */
+/** A callback that receives a bundle once it has passed. */
 export type BundleUse = (bundle: BundleFile, state: LedgerState, found: Verification) => Promise<void> | void;
 
 function checkSignatures(found: Verification, trust: Trust, signed: SignedBundle): void {
   const { head, state, events, last } = signed;
   found.bundle = { events, as_of: last.at };
   found.hash_linked = found.signed = head.size;
-  nameLedger(found, state);
+  recordIdentity(found, state);
   checkPinnedKey(found, trust, state);
   const notes = [head, ...checkKeptHeads(found, trust, signed)].map(({ note }) => note);
   const { policy } = trust;
@@ -53,29 +50,27 @@ async function checkRun(
   { dir, evidence }: RunOptions,
 ): Promise<void> {
   const { bundle: file, run, holdsEvidence } = bundled;
-  validateHistory(found, run, bundled.rules, () => historyIn(file, run));
+  validateHistory(found, run, bundled.rules, () => readHistory(file, run));
   if (evidence === false) return addRun(found, run);
-  if (dir !== undefined && !ownsItsFiles(run)) return addDisowned(found, run);
+  if (dir !== undefined && !ownsItsFiles(run)) return addRunWithoutFiles(found, run);
   const inside = holdsEvidence ? await verifyBundledFiles(found, bundled) : undefined;
   addRun(found, run, dir === undefined ? inside : await verifyFilesIn(found, bundled, dir));
 }
 
-async function check(
+async function checkBundle(
   found: Verification,
   file: BundleFile,
   trust: Trust,
   options: BundleOptions,
 ): Promise<LedgerState | undefined> {
-  const signed = checkIntegrity(
-    file,
-    trust.kept.map(({ head }) => head.size),
-  );
+  const keptSizes = trust.kept.map(({ head }) => head.size);
+  const signed = checkIntegrity(file, keptSizes);
   checkSignatures(found, trust, signed);
-  // Whatever a stranger's key has signed is not worth folding.
+  // There is no point in folding events that an untrusted key signed.
   if (found.problems.some(({ subject }) => subject === 'key')) return undefined;
   const recipes = await loadRules();
   const state = foldBundle(file, recipes);
-  remarkOnLostRuns(found, state);
+  noteLostRuns(found, state);
   const { last } = signed;
   const holdsEvidence = file.header.run !== null && last.type === 'run.exported' && last.data.evidence;
   if (!holdsEvidence && file.files.size > 0)
@@ -89,19 +84,17 @@ async function check(
     );
   }
   const withheld = holdsEvidence ? withheldBy(signed.previous, file) : [];
-  for (const run of runs)
-    await checkRun(
-      found,
-      { bundle: file, run, rules: recipes.get(run.recipe), withheld, holdsEvidence },
-      options,
-    );
+  for (const run of runs) {
+    const rules = recipes.get(run.recipe);
+    await checkRun(found, { bundle: file, run, rules, withheld, holdsEvidence }, options);
+  }
 
   if (found.runs.some(({ evidence }) => evidence === 'not checked')) {
     found.not_established.push(
       'No input, output or checkpoint was read: that takes --dir, or an export with --evidence.',
     );
   }
-  remarkOnKeyHolder(found);
+  noteKeyHolderRisk(found);
   if (file.header.run !== null) {
     found.not_established.push(
       "Other runs are left out. Against the key's holder only the whole ledger (`audit export --all`) shows that no other try, and no other event of this run, hides among them.",
@@ -117,22 +110,18 @@ export async function verifyBundle(
   options: BundleOptions = {},
   use?: BundleUse,
 ): Promise<Verification> {
-  const found = nothingVerified();
+  const found = emptyVerification();
   const trust = readTrust(options);
   try {
     await BundleFile.with(path, async (file) => {
-      const state = await check(found, file, trust, options);
-      if (state && found.problems.length === 0) await use?.(file, state, concluded(found));
+      const state = await checkBundle(found, file, trust, options);
+      if (state && found.problems.length === 0) await use?.(file, state, conclude(found));
     });
   } catch (error) {
-    if (error instanceof AlteredEvent) found.hash_linked = error.seq - 1;
-    const inBundle =
-      error instanceof AlteredEvent ? alteredBundle(path, `event ${error.seq}: ${error.finding}`) : error;
-    reportFailure(found, inBundle, {
-      subject: 'bundle',
-      path,
-      seq: error instanceof AlteredEvent ? error.seq : null,
-    });
+    const altered = error instanceof AlteredEvent ? error : undefined;
+    if (altered) found.hash_linked = altered.seq - 1;
+    const failure = altered ? alteredBundle(path, `event ${altered.seq}: ${altered.finding}`) : error;
+    reportFailure(found, failure, { subject: 'bundle', path, seq: altered?.seq ?? null });
   }
-  return concluded(found);
+  return conclude(found);
 }

@@ -1,4 +1,4 @@
-/** Writes the bundle that ends in a signed head. It reads the ledger as any reader does. */
+/** Writes a bundle of the events up to a signed head. It needs only read access to the ledger. */
 import { closeSync, openSync, writeFileSync } from 'node:fs';
 import { TritiumError } from '../../errors.js';
 import { upcast } from '../../events/upcast.js';
@@ -15,7 +15,7 @@ import type { StoredEvent } from '../../proofs/chain.js';
 import { completeSubtrees, type SpanHasher } from '../../proofs/merkle.js';
 import type { TreeHead } from '../../proofs/tree-head.js';
 import { blobsNamedBy } from '../named-blobs.js';
-import { BUNDLE_LIMITS, BUNDLE_VERSION, type Header, type Part } from './format.js';
+import { BUNDLE_VERSION, type Header, type Part } from './file.js';
 import { withheldBy } from './history.js';
 
 const FLUSH_BYTES = 1 << 20;
@@ -24,7 +24,7 @@ export interface BundleContents {
   readonly run: string | null;
   readonly head: TreeHead;
   readonly evidence: boolean;
-  /** The sizes of earlier heads that the bundle must be able to show that it extends. */
+  /** The sizes of earlier heads that the bundle must hold proofs for. */
   readonly earlier: readonly number[];
 }
 
@@ -36,7 +36,7 @@ export interface WrittenEvidence {
   readonly withheld: WithheldFile[];
 }
 
-class Output {
+class BufferedWriter {
   private pending: Buffer[] = [];
   private pendingBytes = 0;
 
@@ -59,41 +59,42 @@ class Output {
   }
 }
 
-function eventOf({ body }: StoredEvent): LedgerEvent {
+function parseRow({ body }: StoredEvent): LedgerEvent {
   return upcast(JSON.parse(body.toString()) as LedgerEvent);
 }
 
-/** A run's rows in order, with those of the keys and of the recovery that it began from, if any. */
-function* rowsOf(store: EventStore, { run, head }: BundleContents): Generator<StoredEvent, void> {
+/** Yields a run's rows in order, with the key events and the recovery that the run began from, if any. */
+function* bundledRows(store: EventStore, { run, head }: BundleContents): Generator<StoredEvent, void> {
   const through = head.size;
-  if (run === null) {
-    yield* store.rows({ through });
-    return;
-  }
+  if (run === null) return yield* store.rows({ through });
   const [created] = store.events({ run, through });
   const predecessor = created?.type === 'run.created' ? created.data.carry?.run : undefined;
-  const own = [...store.rows({ run: null, through })].filter((row) => {
-    const { type, data } = eventOf(row);
+  const ledgerRows = [...store.rows({ run: null, through })].filter((row) => {
+    const { type, data } = parseRow(row);
     return type !== 'anchor.superseded' || data.marks.run === predecessor;
   });
   for (const row of store.rows({ run, through })) {
-    yield* own.splice(0, own.findLastIndex(({ seq }) => seq < row.seq) + 1);
+    yield* ledgerRows.splice(0, ledgerRows.findLastIndex(({ seq }) => seq < row.seq) + 1);
     yield row;
   }
 }
 
-function writeEvents(output: Output, store: EventStore, hashOf: SpanHasher, contents: BundleContents): void {
+function writeEvents(
+  output: BufferedWriter,
+  store: EventStore,
+  hashOf: SpanHasher,
+  contents: BundleContents,
+): void {
   const blobsWritten = new Set<string>();
   const cuts = contents.earlier.toSorted((left, right) => left - right);
   let size = 0;
-  for (const row of rowsOf(store, contents)) {
+  for (const row of bundledRows(store, contents)) {
     for (const end of [...cuts.filter((cut) => cut > size && cut < row.seq - 1), row.seq - 1]) {
-      for (const span of completeSubtrees({ start: size, end })) {
+      for (const span of completeSubtrees({ start: size, end }))
         output.line({ skip: span.end - span.start, root: hashOf(span).toString('hex') });
-      }
       size = end;
     }
-    for (const { digest: blob } of blobsNamedBy(eventOf(row))) {
+    for (const { digest: blob } of blobsNamedBy(parseRow(row))) {
       if (!blobsWritten.has(blob)) output.line({ blob, text: store.blobs.text(blob) });
       blobsWritten.add(blob);
     }
@@ -102,9 +103,9 @@ function writeEvents(output: Output, store: EventStore, hashOf: SpanHasher, cont
   }
 }
 
-/** Gives the file's size. */
+/** Copies a file into the bundle while checking its digest, and returns its size. */
 async function writeFile(
-  output: Output,
+  output: BufferedWriter,
   run: RunState,
   { subject, digest, ...file }: EvidenceFile,
 ): Promise<number> {
@@ -130,7 +131,7 @@ async function writeFile(
 }
 
 async function writeEvidence(
-  output: Output,
+  output: BufferedWriter,
   store: EventStore,
   run: RunState,
   { size }: TreeHead,
@@ -139,9 +140,9 @@ async function writeEvidence(
   const withheld = withheldBy(previous, store.blobs);
   const leftOut = new Set(withheld.map(({ path }) => path));
   const sizes = new Map<string, number>();
-  // A file may lie in two inputs, or in an output and a checkpoint.
+  // A file may be in two inputs, or in an output and a checkpoint.
   const files = new Map<string, BundledFile>();
-  for (const file of evidenceFiles(run, store.blobs, BUNDLE_LIMITS.files)) {
+  for (const file of evidenceFiles(run, store.blobs)) {
     if (leftOut.has(file.path)) continue;
     const bytes = sizes.get(file.digest) ?? (await writeFile(output, run, file));
     sizes.set(file.digest, bytes);
@@ -159,7 +160,7 @@ export async function writeBundle(
   const { state, tree } = replay(store, { through: head.size });
   const fd = openSync(path, 'w');
   try {
-    const output = new Output(fd);
+    const output = new BufferedWriter(fd);
     output.line({ bundle: BUNDLE_VERSION, run: contents.run, head: head.note });
     writeEvents(output, store, spanHasher(store, tree), contents);
     const run = evidence ? state.runs.get(contents.run ?? '') : undefined;

@@ -1,4 +1,4 @@
-/** Doing recorded work again is the one check that a signed lie fails. The work is an ordinary plan. */
+/** Redoes recorded work as an ordinary plan and compares the results. Only this check catches a signed false result. */
 import { join, resolve } from 'node:path';
 import type { LedgerReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
@@ -17,16 +17,16 @@ export interface Original {
 }
 
 export interface Comparison {
-  /** How many digests and figures were compared. */
+  /** How many digests and values were compared. */
   readonly compared: number;
   readonly differences: readonly string[];
-  /** What was not the same as in the run, so that a difference shows nothing. */
+  /** How the conditions differed from the run's, in which case a different result proves nothing. */
   readonly other_conditions: string | null;
 }
 
 export interface Reexecution {
   readonly what: string;
-  /** Lays out an empty folder, and gives the plan that does the work there. */
+  /** Fills an empty folder, and returns the plan that redoes the work there. */
   prepare(scratch: string): Promise<Submission>;
   /** `again` reads the ledger in which that plan has completed, as the run `id`. */
   compare(again: LedgerReader, id: string, folder: string): Promise<Comparison>;
@@ -49,28 +49,23 @@ export function planFor(folder: string, stage: FrozenStage, rest: Partial<Frozen
     stages: [stage],
     ...rest,
   };
-  return {
-    folder,
-    key: 'replay',
-    source: join(PRIVATE_FOLDER, 'replay'),
-    source_text: JSON.stringify(plan),
-    plan,
-  };
+  const source = join(PRIVATE_FOLDER, 'replay');
+  return { folder, key: 'replay', source, source_text: JSON.stringify(plan), plan };
 }
 
 export function unfitToReplay(what: string): TritiumError {
   return new TritiumError('altered', `${what}, so a replay would show nothing; put it back`);
 }
 
-/** Throws unless the work will start from what the ledger names. */
+/** Throws unless these inputs and outputs still match the ledger. */
 export async function demandIntact(
   { store, run, plan }: Original,
   named: { readonly input?: readonly Evidence[]; readonly output?: readonly Evidence[] },
 ): Promise<void> {
-  const surveyor = new Surveyor(run.folder, plan.ignore, undefined, { run, blobs: store.blobs });
+  const scanner = new Surveyor(run.folder, plan.ignore, undefined, { run, blobs: store.blobs });
   for (const subject of ['input', 'output'] as const) {
     for (const recorded of named[subject] ?? []) {
-      const difference = differenceOf(recorded, await surveyor[subject](recorded.path), store.blobs);
+      const difference = differenceOf(recorded, await scanner[subject](recorded.path), store.blobs);
       if (difference && subject === 'input' && run.pruned.inputs.has(recorded.path)) {
         throw new TritiumError(
           'unestablished',

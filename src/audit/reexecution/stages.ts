@@ -1,4 +1,3 @@
-/** Runs a stage marked `deterministic` again, on copies of its inputs and of what earlier stages sealed. */
 import { constants, copyFileSync, cpSync, lstatSync, mkdirSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { TritiumError } from '../../errors.js';
@@ -23,7 +22,7 @@ import { filesOf } from '../../projections/run/listings.js';
 import { stageState } from '../../projections/run/rules.js';
 import { demandIntact, planFor, type Comparison, type Original, type Reexecution } from './reexecution.js';
 
-/** The select stages are not run again, so what they chose is written in. */
+/** Substitutes the choices of the `select` stages, which are not run again. */
 function withChoices({ run, plan }: Original, stage: FrozenStage): FrozenStage {
   const chosen = new Map(chosenValues(run, plan));
   const lookup: Lookup = (name) => chosen.get(name);
@@ -59,7 +58,7 @@ function copyEvidence(
     filter: isCopyable,
     ...(role === 'input' ? { dereference: true } : { verbatimSymlinks: true }),
   });
-  // That leaves what an output's links lead to, and the names that are not UTF-8.
+  // `cpSync` misses the targets of an output's links, and names that are not UTF-8.
   for (const file of filesOf(evidence, store.blobs.json)) {
     const target = pathIdentity(file.path, folder);
     if (entryExists(target) || !contains(pathIdentity(scratch), target)) continue;
@@ -83,7 +82,7 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
     output: sealedOutputs(run, ancestors),
   };
   await demandIntact(original, named);
-  // The folder lies as deep as the run's, so that an input such as ../data lands inside the scratch too.
+  // The copy is as deep as the run's folder, so that an input such as ../data is inside the scratch folder too.
   const folder = join(scratch, run.folder);
   mkdirSync(folder, { recursive: true });
   for (const subject of ['input', 'output'] as const) {
@@ -107,7 +106,7 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
   };
   return planFor(folder, alone, {
     ...(plan.shell && { shell: plan.shell }),
-    // An auditor need not have them all, since this stage may use none.
+    // An auditor need not have every secret, since this stage may use none.
     ...(plan.secrets && { secrets: plan.secrets.filter((name) => process.env[name]) }),
     services: plan.services.filter(({ name }) => stage.uses.includes(name)),
     // Only a recipe may write outside its folder, as an export does.
@@ -115,7 +114,7 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
   });
 }
 
-/** Libraries and drivers are not recorded, so only the very machine counts as the same conditions. */
+/** Libraries and drivers are not recorded, so only the same machine counts as the same conditions. */
 function otherConditions({ run }: Original, stage: FrozenStage): string | null {
   const then = run.attempts[(stageState(run, stage.name).lastAttempt ?? 0) - 1];
   const now = thisMachine();
@@ -126,10 +125,10 @@ function otherConditions({ run }: Original, stage: FrozenStage): string | null {
 async function compare(original: Original, stage: FrozenStage, folder: string): Promise<Comparison> {
   const { run, store } = original;
   const outputs = sealedOutputs(run, [stage.name]);
-  const surveyor = new Surveyor(folder, [], undefined, { run, blobs: store.blobs });
+  const scanner = new Surveyor(folder, [], undefined, { run, blobs: store.blobs });
   const differences = [];
   for (const output of outputs) {
-    const difference = differenceOf(output, await surveyor.output(output.path), store.blobs);
+    const difference = differenceOf(output, await scanner.output(output.path), store.blobs);
     if (!difference) continue;
     const { path, found, expected } = difference;
     differences.push(
@@ -139,34 +138,28 @@ async function compare(original: Original, stage: FrozenStage, folder: string): 
   return { compared: outputs.length, differences, other_conditions: otherConditions(original, stage) };
 }
 
-/** `train` also stands for `train[64]`, `train[128]` and so on. Without a name, it is every marked stage. */
+/**
+ * Lists the stages marked `deterministic` to run again, on copies of their inputs and of what earlier stages sealed.
+ * `wanted` picks them by name (`train` includes `train[64]`). Without it, all are listed.
+ */
 export function stageReexecutions(original: Original, wanted: string | undefined): Reexecution[] {
   const { run, plan } = original;
   const named = plan.stages.filter(
     ({ name }) => wanted === undefined || name === wanted || name.startsWith(`${wanted}[`),
   );
   if (wanted !== undefined && named.length === 0) {
-    const remedy = suggest(
-      wanted,
-      plan.stages.map(({ name }) => name),
-    );
-    throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${remedy}`);
+    const names = plan.stages.map(({ name }) => name);
+    throw new TritiumError('input', `run ${run.id} has no stage ${wanted}; ${suggest(wanted, names)}`);
   }
   const sealed = named.filter(
     ({ name, deterministic }) => deterministic && sealedOutputs(run, [name]).length > 0,
   );
   const stages = sealed.filter(({ name }) => stageState(run, name).parts.length === 0);
-  if (stages.length === 0 && sealed[0]) {
-    throw new TritiumError(
-      'unestablished',
-      `an amendment kept work of stage ${sealed[0].name} that other code or inputs made, so running it again would show nothing`,
-    );
-  }
   if (stages.length === 0) {
-    throw new TritiumError(
-      'unestablished',
-      `${wanted === undefined ? `no stage of run ${run.id} is` : `${wanted} is not`} marked \`deterministic: true\` and sealed with outputs, so there is nothing to compare`,
-    );
+    const message = sealed[0]
+      ? `an amendment kept work of stage ${sealed[0].name} that other code or inputs made, so running it again would show nothing`
+      : `${wanted === undefined ? `no stage of run ${run.id} is` : `${wanted} is not`} marked \`deterministic: true\` and sealed with outputs, so there is nothing to compare`;
+    throw new TritiumError('unestablished', message);
   }
   return stages.map((stage) => ({
     what: `stage ${stage.name}`,

@@ -1,7 +1,7 @@
 /** What `tritium gc --json` prints for a run: only add to it. */
 import type { EventData } from '../../events/vocabulary.js';
 
-/** Nothing says that a stage's last checkpoint is not the model itself, so it goes only when asked for. */
+/** A stage's last checkpoint may be the model itself, so it is deleted only on request. */
 export const KEPT_CHECKPOINTS = 1;
 
 export interface OldCheckpoint {
@@ -10,30 +10,30 @@ export interface OldCheckpoint {
   readonly step: number | null;
   /** The seq of the event that saved it. */
   readonly checkpoint: number;
-  /** Relative to the run's folder, like every path here. Those that a staying checkpoint shares are left out. */
+  /** Relative to the run's folder, like every path here. Paths shared with a kept checkpoint are left out. */
   readonly paths: readonly string[];
   readonly bytes: number;
 }
 
 export type Leftover = EventData<'file.pruned'> & {
-  /** For an entry of `recovery/`: the first few things in it that this item is about. The rest may be in others. */
+  /** For an entry of `recovery/`: the first few paths in it that this item covers. Other items may cover the rest. */
   readonly holds?: readonly string[];
 };
 
 export type Garbage = OldCheckpoint | Leftover;
 
-export type Spared = Garbage & { readonly why: string };
+export type KeptItem = Garbage & { readonly why: string };
 
 export interface RunGarbage {
   readonly id: string;
   readonly name: string;
   readonly folder: string;
-  /** Why nothing of this run was looked at. */
+  /** Why the run was not examined. */
   readonly skipped: string | null;
   /** An earlier gc has pruned files that are not all deleted yet. */
   readonly unfinished: boolean;
   readonly garbage: readonly Garbage[];
-  readonly kept: readonly Spared[];
+  readonly kept: readonly KeptItem[];
 }
 
 export function pathsOf(item: Garbage): readonly string[] {

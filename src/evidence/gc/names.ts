@@ -1,4 +1,4 @@
-/** Every path that a ledger's runs name, with links resolved, so that `gc` takes none that another needs. */
+/** Indexes every path that a ledger's runs refer to, with links resolved, so that `gc` deletes none that is needed. */
 import { dirname, resolve } from 'node:path';
 import { errorCode } from '../../errors.js';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
@@ -14,14 +14,14 @@ import { ownsItsFiles, type LedgerState, type RunState } from '../../projections
 import { sealedLinkTargets } from '../files.js';
 import type { Garbage } from './garbage.js';
 
-interface Name {
+interface Reference {
   readonly run: RunState;
   readonly as: 'an input' | 'an output' | 'a checkpoint' | 'a path of its plan';
-  /** As the run has it. */
+  /** The path as the run records it. */
   readonly path: string;
 }
 
-/** Both the name and what it leads to are needed. A name that cannot be followed leads nowhere. */
+/** Returns a path both as written and with links resolved, or only the former if it cannot be followed. */
 export function placesOf(folder: string, path: string): string[] {
   const written = resolve(folder, path);
   try {
@@ -32,11 +32,11 @@ export function placesOf(folder: string, path: string): string[] {
   }
 }
 
-export class Names {
-  private readonly byPlace = new Map<string, Name[]>();
-  /** Where the links inside each input folder lead. Many runs share one folder, which may be large. */
+export class References {
+  private readonly byPath = new Map<string, Reference[]>();
+  /** Caches the link targets of each input folder, since many runs share one folder and it may be large. */
   private readonly linkTargets = new Map<string, string[]>();
-  /** Where runs reach one folder by several bind mounts: the path that stands for each of the others. */
+  /** Maps each bind mount of a folder to the first path by which a run reached that folder. */
   private readonly aliases = new Map<string, string>();
 
   constructor(
@@ -53,48 +53,48 @@ export class Names {
     for (const run of runs) this.addRun(run);
   }
 
-  /** Why this path of the run's garbage must stay, if it must. */
-  objection(run: RunState, kind: Garbage['kind'], path: string): string | undefined {
-    const objects = (name: Name): boolean => {
-      if (name.run !== run) return true;
-      if (kind === 'checkpoint') return name.as === 'an input' || name.as === 'an output';
-      return kind !== 'cache' || name.path !== path;
+  /** Returns why a candidate for deletion must be kept, if something else refers to it. */
+  whyNeeded(run: RunState, kind: Garbage['kind'], path: string): string | undefined {
+    const conflicts = (reference: Reference): boolean => {
+      if (reference.run !== run) return true;
+      if (kind === 'checkpoint') return reference.as === 'an input' || reference.as === 'an output';
+      return kind !== 'cache' || reference.path !== path;
     };
     const isFolder = kind === 'recovery' || kind === 'bytecode';
-    const name = placesOf(run.folder, path)
-      .map((place) => this.unaliased(place))
-      .flatMap((place) => [...this.around(place), ...(isFolder ? this.inside(place) : [])])
-      .find(objects);
-    if (!name) return undefined;
-    const whose = name.run === run ? 'the run' : `run ${name.run.name} (${name.run.id})`;
-    return `${whose} has ${name.path} as ${name.as}`;
+    const reference = placesOf(run.folder, path)
+      .map((location) => this.unaliased(location))
+      .flatMap((location) => [...this.atOrAbove(location), ...(isFolder ? this.inside(location) : [])])
+      .find(conflicts);
+    if (!reference) return undefined;
+    const whose = reference.run === run ? 'the run' : `run ${reference.run.name} (${reference.run.id})`;
+    return `${whose} has ${reference.path} as ${reference.as}`;
   }
 
-  private unaliased(place: string): string {
+  private unaliased(location: string): string {
     for (const [alias, folder] of this.aliases)
-      if (contains(alias, place)) return folder + place.slice(alias.length);
-    return place;
+      if (contains(alias, location)) return folder + location.slice(alias.length);
+    return location;
   }
 
-  private around(place: string): Name[] {
-    const here = this.byPlace.get(place) ?? [];
-    return place === '/' ? here : [...here, ...this.around(dirname(place))];
+  private atOrAbove(location: string): Reference[] {
+    const here = this.byPath.get(location) ?? [];
+    return location === '/' ? here : [...here, ...this.atOrAbove(dirname(location))];
   }
 
-  private inside(folder: string): Name[] {
-    return [...this.byPlace].flatMap(([place, names]) => (contains(folder, place) ? names : []));
+  private inside(folder: string): Reference[] {
+    return [...this.byPath].flatMap(([path, references]) => (contains(folder, path) ? references : []));
   }
 
-  private add(name: Name, places = placesOf(name.run.folder, name.path)): void {
-    for (const place of places.map((each) => this.unaliased(each)))
-      this.byPlace.set(place, [...(this.byPlace.get(place) ?? []), name]);
+  private add(reference: Reference, targets = placesOf(reference.run.folder, reference.path)): void {
+    for (const location of targets.map((each) => this.unaliased(each)))
+      this.byPath.set(location, [...(this.byPath.get(location) ?? []), reference]);
   }
 
   private addRun(run: RunState): void {
     const { folder } = run;
     for (const input of liveInputs(run)) {
-      const name: Name = { run, as: 'an input', path: input.path };
-      this.add(name);
+      const reference: Reference = { run, as: 'an input', path: input.path };
+      this.add(reference);
       if (input.kind === 'file') continue;
       const root = placesOf(folder, input.path).at(-1) ?? folder;
       const key = `${input.digest} ${root}`;
@@ -102,9 +102,9 @@ export class Names {
         this.linkTargets.get(key) ??
         filesOf({ ...input, path: root }, this.blobs.json)
           .flatMap(({ path }) => placesOf(folder, path))
-          .filter((place) => !contains(root, place));
+          .filter((location) => !contains(root, location));
       this.linkTargets.set(key, targets);
-      this.add(name, targets);
+      this.add(reference, targets);
     }
     for (const { path } of sealedOutputs(run)) this.add({ run, as: 'an output', path });
     for (const { path, places } of sealedLinkTargets(run, this.blobs))
@@ -115,7 +115,7 @@ export class Names {
   }
 }
 
-/** A user's stage may name any file as a checkpoint, but only those under its `keep` are ours to remove. */
+/** Whether tritium may delete a checkpoint file. A user's stage may report any file, but only `keep` is ours. */
 export function isOursToPrune({ folder }: RunState, plan: FrozenPlan, stage: string, path: string): boolean {
   const roots = policyOf(plan).hasLooseCheckpoints ? ['.'] : plannedStage(plan, stage).keep;
   return roots.some((root) => contains(pathIdentity(root, folder), pathIdentity(path, folder)));

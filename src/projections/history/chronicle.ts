@@ -1,9 +1,9 @@
-/** All that a report needs of a run beyond its state, gathered in one pass over its events. */
+/** What a report needs of a run beyond its state, gathered in one pass over its events. */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { EventData, LedgerEvent } from '../../events/vocabulary.js';
 import { runsAsJob } from '../run/placement.js';
 import { Curves } from './metrics/curves.js';
-import { Spending } from './spending.js';
+import { Trace } from './metrics/trace.js';
 import { Timeline } from './timeline.js';
 
 export type StageRecord = EventData<'stage.record'>;
@@ -12,20 +12,20 @@ export class Chronicle {
   readonly timeline: Timeline;
   readonly spending = new Spending();
   readonly curves: Curves;
-  /** A recipe's results, less those that an amendment voided. */
+  /** A recipe's results, except those that an amendment voided. */
   results: StageRecord[] = [];
-  /** By the seq of the reset. */
+  /** The results that each reset voided, by the seq of the reset. */
   private readonly voided = new Map<number, StageRecord[]>();
 
   constructor(
     readonly plan: FrozenPlan,
     /** The kinds of record to keep as results. */
     private readonly resultKinds: readonly string[],
-    mostPoints?: number,
+    maxPoints?: number,
   ) {
     const jobs = new Set(plan.stages.filter(runsAsJob).map(({ name }) => name));
     this.timeline = new Timeline((stage) => jobs.has(stage));
-    this.curves = new Curves(mostPoints);
+    this.curves = new Curves(maxPoints);
   }
 
   see(event: LedgerEvent): void {
@@ -34,13 +34,54 @@ export class Chronicle {
     this.curves.see(event);
     const { type, data } = event;
     if (type === 'stage.reset') {
-      this.voided.set(
-        event.seq,
-        this.results.filter(({ stage }) => stage === data.stage),
-      );
+      const voided = this.results.filter(({ stage }) => stage === data.stage);
+      this.voided.set(event.seq, voided);
       this.results = this.results.filter(({ stage }) => stage !== data.stage);
     }
     if (type === 'stage.restored') this.results.push(...(this.voided.get(data.reset) ?? []));
     if (type === 'stage.record' && this.resultKinds.includes(data.kind)) this.results.push(data);
+  }
+}
+
+const MAX_SPENDING_POINTS = 20_000;
+
+/** A run's spend against wall time: x is milliseconds since the run was created, and y is seconds. */
+class Spending {
+  readonly spent = new Trace();
+  /** The budget left. It has points only while there is a limit. */
+  readonly left = new Trace();
+  private createdAt = 0;
+  private spentMs = 0;
+  private limitMs: number | null = null;
+
+  see({ type, data, at }: LedgerEvent): void {
+    if (type === 'run.created') {
+      [this.createdAt, this.spentMs, this.limitMs] = [at, data.carry?.spent_ms ?? 0, data.budget.limit_ms];
+    } else if (type === 'run.amended') {
+      this.mark(at - 1);
+      this.limitMs = data.budget.limit_ms;
+    } else if (type === 'budget.tick') {
+      this.spentMs = data.spent_ms;
+    } else if (type === 'job.started') {
+      return this.mark(data.started_at);
+    } else if (type !== 'launch.started' && type !== 'attempt.ended') {
+      return;
+    }
+    this.mark(at);
+  }
+
+  /** Adds the spend since the last tick, for a run that is still going. */
+  close(at: number, spentMs: number): void {
+    if (spentMs <= this.spentMs) return;
+    this.spentMs = spentMs;
+    this.mark(at);
+  }
+
+  private mark(at: number): void {
+    // The wall clock may have been set back.
+    const x = Math.max(at - this.createdAt, this.spent.x.at(-1) ?? 0);
+    this.spent.add(x, this.spentMs / 1000);
+    if (this.limitMs !== null) this.left.add(x, Math.max(0, this.limitMs - this.spentMs) / 1000);
+    for (const trace of [this.spent, this.left]) if (trace.x.length > MAX_SPENDING_POINTS) trace.thin();
   }
 }

@@ -1,20 +1,20 @@
-/** Whether the rest of a run will fit its time at the present rate. It says so only as far as the ledger shows. */
+/** Forecasts whether the rest of a run fits its time at the current rate, using only what the ledger shows. */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { Bound, LedgerEvent } from '../../events/vocabulary.js';
 import { policyOf } from '../run/policy.js';
 import type { RunStatus, StageStatus } from '../status.js';
 
-/** A stage is taken to have stalled after this long, and this many times its longest wait so far. */
+/** A stage counts as stalled once it is silent for this long, and this many times its longest gap so far. */
 const STALL_MS = 60_000;
 const STALL_FACTOR = 5;
 
-export type Report = Pick<LedgerEvent<'stage.progress'>, 'at' | 'data'>;
+type ProgressReport = Pick<LedgerEvent<'stage.progress'>, 'at' | 'data'>;
 
 export interface StageForecast {
   name: string;
-  /** By its own recent progress. */
+  /** Estimated from the stage's own recent progress. */
   seconds_to_go: number | null;
-  /** Set once it has been quiet for far longer than usual. */
+  /** Set once the stage has been silent for far longer than usual. */
   silent_seconds: number | null;
 }
 
@@ -22,28 +22,28 @@ export interface StageForecast {
 export interface Forecast {
   /** Null when there is no bound, or it cannot be known. */
   fits: boolean | null;
-  /** What the stages that can be timed still need. */
+  /** The time that the stages with an estimate still need. */
   needed_seconds: number;
-  /** What `bound` leaves, less the grace. */
+  /** The time left until `bound`, minus the grace. */
   available_seconds: number | null;
   bound: Bound | null;
   /** The stages that have begun and are not sealed. */
   stages: StageForecast[];
-  /** How many stages are taken to last as long as the others of their `each`, and how many cannot be timed. */
+  /** How many stages are assumed to last as long as the others of their `each`, and how many have no estimate. */
   guessed: number;
   untimed: number;
 }
 
-export interface Circumstances {
+interface ForecastContext {
   readonly plan: FrozenPlan;
   readonly graceSeconds: number;
   readonly wall: number;
   /** The newest reports of a stage's last launch, newest first. */
-  readonly reportsOf: (stage: string) => readonly Report[];
+  readonly reportsOf: (stage: string) => readonly ProgressReport[];
 }
 
-/** The reports since the count last began anew, as it may in each epoch. */
-function lastStretch(reports: readonly Report[]): readonly Report[] {
+/** The reports since the count last restarted, as it may in each epoch. */
+function sinceLastRestart(reports: readonly ProgressReport[]): readonly ProgressReport[] {
   const end = reports.findIndex(({ data }, index) => {
     const next = reports[index - 1]?.data ?? data;
     return data.unit !== next.unit || data.total !== next.total || data.done > next.done;
@@ -53,28 +53,28 @@ function lastStretch(reports: readonly Report[]): readonly Report[] {
 
 function forecastStage(
   { name, state }: StageStatus,
-  reports: readonly Report[],
+  reports: readonly ProgressReport[],
   wall: number,
 ): StageForecast {
-  const stretch = lastStretch(reports);
-  const [newest, oldest] = [stretch[0], stretch.at(-1)];
+  const recent = sinceLastRestart(reports);
+  const [newest, oldest] = [recent[0], recent.at(-1)];
   if (!newest || !oldest || newest.at <= oldest.at)
     return { name, seconds_to_go: null, silent_seconds: null };
-  const waits = stretch.map(({ at }, index) => (stretch[index - 1]?.at ?? at) - at);
+  const gaps = recent.map(({ at }, index) => (recent[index - 1]?.at ?? at) - at);
   const silentMs = state === 'running' ? wall - newest.at : 0;
-  if (silentMs > Math.max(STALL_MS, STALL_FACTOR * Math.max(...waits)))
+  if (silentMs > Math.max(STALL_MS, STALL_FACTOR * Math.max(...gaps)))
     return { name, seconds_to_go: null, silent_seconds: silentMs / 1000 };
   const { done, total } = newest.data;
   if (total === null || done === oldest.data.done) return { name, seconds_to_go: null, silent_seconds: null };
   const msEach = (newest.at - oldest.at) / (done - oldest.data.done);
-  // The time since the last report has gone into the next one, but no further.
-  const ms = (total - done) * msEach - Math.min(silentMs, Math.max(...waits));
+  // The time since the last report counts towards the next one, up to the longest gap so far.
+  const ms = (total - done) * msEach - Math.min(silentMs, Math.max(...gaps));
   return { name, seconds_to_go: Math.max(0, ms) / 1000, silent_seconds: null };
 }
 
 const groupOf = (name: string): string => name.replace(/\[.*/s, '[');
 
-/** The mean time of the sealed stages of each `each`. One that was launched again may have done its work twice. */
+/** The mean time of the sealed stages of each `each`. Relaunched stages are skipped: they may have repeated work. */
 function usualSeconds(stages: readonly StageStatus[]): Map<string, number> {
   const groups = new Map<string, { seconds: number; count: number }>();
   for (const { name, state, launches, seconds } of stages) {
@@ -85,8 +85,8 @@ function usualSeconds(stages: readonly StageStatus[]): Map<string, number> {
   return new Map([...groups].map(([group, { seconds, count }]) => [group, seconds / count]));
 }
 
-/** The time that stages take together, were every place that the plan allows kept busy. */
-function spanOf(plan: FrozenPlan, seconds: ReadonlyMap<string, number>): number {
+/** A lower bound on the stages' total time, given their dependencies and the plan's parallelism. */
+function minDuration(plan: FrozenPlan, seconds: ReadonlyMap<string, number>): number {
   const ends = new Map<string, number>();
   const lanes = new Map<string, number>();
   let total = 0;
@@ -99,9 +99,9 @@ function spanOf(plan: FrozenPlan, seconds: ReadonlyMap<string, number>): number 
   return Math.max(total / plan.parallel, ...ends.values(), ...lanes.values());
 }
 
-type Room = Pick<Forecast, 'available_seconds' | 'bound'>;
+type TimeLeft = Pick<Forecast, 'available_seconds' | 'bound'>;
 
-function roomOf({ budget }: RunStatus, { graceSeconds, wall }: Circumstances): Room {
+function timeLeft({ budget }: RunStatus, { graceSeconds, wall }: ForecastContext): TimeLeft {
   const left = (budget.limit_seconds ?? Infinity) - budget.spent_seconds;
   const untilDeadline = ((budget.deadline ?? Infinity) - wall) / 1000;
   const least = Math.min(left, untilDeadline);
@@ -112,8 +112,8 @@ function roomOf({ budget }: RunStatus, { graceSeconds, wall }: Circumstances): R
   };
 }
 
-export function forecastOf(run: RunStatus, circumstances: Circumstances): Forecast {
-  const { plan, reportsOf, wall } = circumstances;
+export function forecastOf(run: RunStatus, context: ForecastContext): Forecast {
+  const { plan, reportsOf, wall } = context;
   const usual = usualSeconds(policyOf(plan).hasSimilarStages ? run.stages : []);
   const unsealed = run.stages.filter(({ state }) => state !== 'sealed');
   const stages: StageForecast[] = [];
@@ -127,7 +127,7 @@ export function forecastOf(run: RunStatus, circumstances: Circumstances): Foreca
     const guess = (usual.get(groupOf(stage.name)) ?? 0) - (stage.launch?.seconds ?? 0);
     if (own.seconds_to_go !== null) {
       seconds.set(stage.name, own.seconds_to_go);
-      restarts ||= lastStretch(reports).length < reports.length;
+      restarts ||= sinceLastRestart(reports).length < reports.length;
       const { bound = null, seconds_left: left = null } = stage.launch ?? {};
       if ((bound === 'limit' || bound === 'reserve') && own.seconds_to_go > (left ?? Infinity))
         cutShort ??= { fits: false, needed_seconds: own.seconds_to_go, available_seconds: left, bound };
@@ -136,11 +136,11 @@ export function forecastOf(run: RunStatus, circumstances: Circumstances): Foreca
       guessed++;
     }
   }
-  const room = roomOf(run, circumstances);
-  const needed = spanOf(plan, seconds);
-  // A count that has begun anew may do so again, so the rest of its stage is not timed.
+  const available = timeLeft(run, context);
+  const needed = minDuration(plan, seconds);
+  // A count that has restarted may do so again, so the rest of its stage has no estimate.
   const untimed = unsealed.length - seconds.size + Number(restarts);
-  const overruns = needed >= (room.available_seconds ?? Infinity);
-  const fits = overruns ? false : room.bound === null || untimed > 0 ? null : true;
-  return { fits, needed_seconds: needed, ...room, stages, guessed, untimed, ...cutShort };
+  const overruns = needed >= (available.available_seconds ?? Infinity);
+  const fits = overruns ? false : available.bound === null || untimed > 0 ? null : true;
+  return { fits, needed_seconds: needed, ...available, stages, guessed, untimed, ...cutShort };
 }

@@ -12,13 +12,13 @@ export interface KeptWork {
   readonly finished: boolean;
   readonly step: number | null;
   readonly launches: number;
-  /** What it was made by and from. */
+  /** The plan, code and inputs that produced the work. */
   readonly plan: string;
   readonly source: FileDigest;
   readonly command: Command;
   readonly inputs: FileDigest[];
   readonly needed: readonly FileDigest[];
-  /** The files that changed while it ran, so that some of it was made from contents that the ledger lacks. */
+  /** The files that changed while the stage ran, so that some work came from content that the ledger lacks. */
   readonly changed: readonly string[];
   /** Why its outputs may be incomplete, if they were accepted in spite of that. */
   readonly doubt?: string;

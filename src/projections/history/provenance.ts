@@ -1,6 +1,6 @@
 /**
  * An in-toto Statement v1 with SLSA provenance v1 for one sealed output. It supports Build L1 and no more.
- * `verify` holds stored statements to this, so any change to it needs a new `buildType`.
+ * `verify` regenerates stored statements and compares them, so any change needs a new `buildType`.
  */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../../events/values.js';
@@ -26,18 +26,18 @@ export interface Statement {
   readonly predicate: object;
 }
 
-function resourceOf({ path, digest, kind }: FileDigest & Partial<Evidence>): object {
+function resourceDescriptor({ path, digest, kind }: FileDigest & Partial<Evidence>): object {
   const [algorithm = '', hex] = digest.split(':');
-  // A folder's digest is of its listing, and must not pass for that of a file's bytes.
+  // A folder's digest is that of its listing, and must not be mistaken for a file's.
   return { name: path, digest: { [kind === 'folder' ? 'tritiumFolder' : algorithm]: hex } };
 }
 
 export function provenanceOf(
-  made: { ledger: string; run: RunState; plan: FrozenPlan; stage: string },
+  build: { ledger: string; run: RunState; plan: FrozenPlan; stage: string },
   subject: readonly Subject[],
 ): Statement {
-  const { ledger, run, plan } = made;
-  const stage = plannedStage(plan, made.stage);
+  const { ledger, run, plan } = build;
+  const stage = plannedStage(plan, build.stage);
   const lineage = [...ancestorsOf(plan, stage), stage];
   const everyInput = lineage.flatMap(({ name }) => inputsOfWork(run, plan, name));
   const inputs = [...new Map(everyInput.map((input) => [`${input.digest} ${input.path}`, input])).values()];
@@ -53,7 +53,7 @@ export function provenanceOf(
       buildDefinition: {
         buildType: 'urn:tritium:plan:v1',
         externalParameters: {
-          source: resourceOf(earlier?.source ?? { path: run.source, digest: run.sourceDigest }),
+          source: resourceDescriptor(earlier?.source ?? { path: run.source, digest: run.sourceDigest }),
           recipe: plan.recipe,
           params: plan.params,
           stage: stage.name,
@@ -68,7 +68,7 @@ export function provenanceOf(
           amendments: run.amendments,
           ...(kept.length > 0 && { kept }),
         },
-        resolvedDependencies: [...inputs, ...sealedOutputs(run, stage.needs)].map(resourceOf),
+        resolvedDependencies: [...inputs, ...sealedOutputs(run, stage.needs)].map(resourceDescriptor),
       },
       runDetails: {
         builder: { id: `urn:tritium:ledger:${ledger}` },
@@ -77,7 +77,7 @@ export function provenanceOf(
           startedOn: new Date(run.createdAt).toISOString(),
           finishedOn: new Date(run.attempts.at(-1)?.ended?.at ?? run.latestAt).toISOString(),
         },
-        byproducts: checkpoints.map(resourceOf),
+        byproducts: checkpoints.map(resourceDescriptor),
       },
     },
   };

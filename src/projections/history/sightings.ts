@@ -1,17 +1,17 @@
-/** Every stage in a ledger that was given some content, under whatever name. */
+/** Finds every launch in a ledger that was given some content, under any name. */
 import type { Evidence } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { holdoutsOf, nonEmptyFiles } from '../run/looks.js';
 import { plannedStage, planOf, type BlobLookup } from '../run/rules.js';
 
-export interface Sighting {
+export interface ContentUse {
   readonly run: string;
   readonly seq: number;
   readonly at: number;
   readonly stage: string;
   readonly launch: number;
   readonly as: 'holdout' | 'input';
-  /** What the run called it: the whole input if that is the same, or else the first file that they share. */
+  /** The run's path for the content: the whole input if that matches, or else the first matching file. */
   readonly path: string;
   /** The seq of the selection that a look came after. */
   readonly selection: number | null;
@@ -22,13 +22,13 @@ export function* sightings(
   events: Iterable<LedgerEvent>,
   digests: ReadonlySet<string>,
   blob: BlobLookup,
-): Generator<Sighting> {
+): Generator<ContentUse> {
   const nameIn = (given: Evidence): string | undefined =>
     digests.has(given.digest)
       ? given.path
       : nonEmptyFiles(given, blob).find(({ digest }) => digests.has(digest))?.path;
   const plans = new Map<string, string>();
-  /** By run and input. */
+  /** The matching path, by run and input. */
   const names = new Map<string, string | undefined>();
   for (const { run, seq, at, type, data } of events) {
     if (run === null) continue;

@@ -1,15 +1,15 @@
 /** A run's metrics as curves, in bounded memory. */
 import type { LedgerEvent } from '../../../events/vocabulary.js';
-import { Restarts, type Origin } from './restarts.js';
+import { Restarts, type MetricSource } from './restarts.js';
 import { Trace, type Points } from './trace.js';
 
 export const CURVE_LIMITS = { points: 2_000_000, names: 200 };
 
-/** Thinning a trace of fewer points would gain too little. */
-const SHORTEST_THINNED = 16;
+/** Thinning a trace with fewer points would save too little. */
+const MIN_THINNED_POINTS = 16;
 
 /** What one launch reported under one name. */
-interface Piece extends Origin {
+interface Segment extends MetricSource {
   readonly name: string;
   readonly stepped: boolean;
   readonly trace: Trace;
@@ -18,9 +18,9 @@ interface Piece extends Origin {
 export interface Curve {
   readonly stage: string;
   readonly name: string;
-  /** If not, x counts the reports of a launch. */
+  /** Whether x is the step. If not, x counts a launch's reports. */
   readonly stepped: boolean;
-  /** In the order of x, like each stretch that was superseded. */
+  /** The points that still count, sorted by x. So is each superseded segment. */
   readonly standing: Points;
   readonly superseded: Points[];
   /** The x that each launch reached. */
@@ -37,14 +37,14 @@ function sorted(points: Points): Points {
 }
 
 export class Curves {
-  /** Whether some names were left out, for being too many. */
+  /** Whether some metrics were left out because there were too many names. */
   overflowed = false;
-  private held = 0;
+  private pointCount = 0;
   private readonly names = new Set<string>();
-  private readonly pieces = new Map<string, Piece>();
+  private readonly segments = new Map<string, Segment>();
   private readonly restarts = new Restarts();
 
-  constructor(private mostPoints = CURVE_LIMITS.points) {}
+  constructor(private maxPoints = CURVE_LIMITS.points) {}
 
   see(event: LedgerEvent): void {
     if (event.type !== 'stage.metric') return this.restarts.see(event);
@@ -52,35 +52,35 @@ export class Curves {
     const stepped = step !== null;
     for (const [name, value] of Object.entries(event.data.values)) {
       const key = `${launch}${stepped ? '+' : '-'}${name}`;
-      const piece = this.pieces.get(key) ?? this.begin(key, event, { stage, launch, name, stepped });
-      if (!piece) continue;
-      const { trace } = piece;
-      this.held -= trace.x.length;
+      const segment = this.segments.get(key) ?? this.begin(key, event, { stage, launch, name, stepped });
+      if (!segment) continue;
+      const { trace } = segment;
+      this.pointCount -= trace.x.length;
       trace.add(step ?? trace.added + 1, Number(value));
-      this.held += trace.x.length;
+      this.pointCount += trace.x.length;
     }
-    if (this.held > this.mostPoints) this.thin();
+    if (this.pointCount > this.maxPoints) this.thin();
   }
 
-  /** In the order in which they began. */
+  /** Returns the curves in the order in which they began. */
   curves(): Curve[] {
     const curves = new Map<string, Curve>();
-    for (const piece of this.pieces.values()) {
-      const { stage, name, stepped, trace } = piece;
+    for (const segment of this.segments.values()) {
+      const { stage, name, stepped, trace } = segment;
       const key = JSON.stringify([stage, name, stepped]);
       const empty = { standing: { x: [], y: [] }, superseded: [], reached: new Map(), reported: 0, kept: 0 };
       const curve: Curve = curves.get(key) ?? { stage, name, stepped, ...empty };
       curves.set(key, curve);
-      this.extend(curve, piece);
+      this.extend(curve, segment);
       curve.reported += trace.added;
       curve.kept += trace.x.length;
     }
     return [...curves.values()].map((curve) => ({ ...curve, standing: sorted(curve.standing) }));
   }
 
-  private extend({ standing, superseded, reached }: Curve, piece: Piece): void {
-    const { name, launch, stepped, trace } = piece;
-    const limit = this.restarts.supersededFrom(piece, name);
+  private extend({ standing, superseded, reached }: Curve, segment: Segment): void {
+    const { name, launch, stepped, trace } = segment;
+    const limit = this.restarts.supersededFrom(segment, name);
     const before = stepped ? 0 : (standing.x.at(-1) ?? 0);
     const lost: Points = { x: [], y: [] };
     trace.x.forEach((x, index) => {
@@ -95,25 +95,25 @@ export class Curves {
   private begin(
     key: string,
     event: LedgerEvent<'stage.metric'>,
-    of: Omit<Piece, 'trace'>,
-  ): Piece | undefined {
+    of: Omit<Segment, 'trace'>,
+  ): Segment | undefined {
     if (this.names.size >= CURVE_LIMITS.names && !this.names.has(of.name)) {
       this.overflowed = true;
       return undefined;
     }
     this.names.add(of.name);
     this.restarts.see({ ...event, data: { ...event.data, values: { [of.name]: 0 } } });
-    const piece = { ...of, trace: new Trace() };
-    this.pieces.set(key, piece);
-    return piece;
+    const segment = { ...of, trace: new Trace() };
+    this.segments.set(key, segment);
+    return segment;
   }
 
   private thin(): void {
-    const traces = [...this.pieces.values()].map(({ trace }) => trace);
-    const longest = traces.reduce((most, { x }) => Math.max(most, x.length), SHORTEST_THINNED);
+    const traces = [...this.segments.values()].map(({ trace }) => trace);
+    const longest = traces.reduce((max, { x }) => Math.max(max, x.length), MIN_THINNED_POINTS);
     for (const trace of traces) if (trace.x.length > longest / 2) trace.thin();
-    this.held = traces.reduce((total, { x }) => total + x.length, 0);
-    // So many short traces cannot be made to fit, and must not be gone through at every event.
-    if (this.held > this.mostPoints) this.mostPoints = 2 * this.held;
+    this.pointCount = traces.reduce((total, { x }) => total + x.length, 0);
+    // Many short traces cannot be thinned to fit. Raise the limit, to avoid trying again at every event.
+    if (this.pointCount > this.maxPoints) this.maxPoints = 2 * this.pointCount;
   }
 }

@@ -1,4 +1,4 @@
-/** Tells the metrics that stand from those of work that was done again, or that an amendment voided. */
+/** Tells current metrics from superseded ones: those of work that was redone, or that an amendment voided. */
 import type { LedgerEvent } from '../../../events/vocabulary.js';
 
 interface Start {
@@ -6,19 +6,19 @@ interface Start {
   readonly step: number;
 }
 
-/** A stage's launches between two resets, by metric. A start is dropped once a later launch has gone back as far. */
+/** Each launch's first step since the stage's last reset, by metric. A launch that starts no later replaces it. */
 type Starts = Map<string, Start[]>;
 
-export interface Origin {
+export interface MetricSource {
   readonly stage: string;
   readonly launch: number;
 }
 
-/** Its answers hold once it has seen all of a run's events. It grows with launches and names, not with steps. */
+/** Query only after it has seen all of a run's events. Its memory grows with launches and names, not with steps. */
 export class Restarts {
   private readonly byStage = new Map<string, Starts>();
   private readonly byLaunch = new Map<number, Starts>();
-  /** By the seq of the reset. */
+  /** The starts that each reset voided, by the seq of the reset. */
   private readonly voided = new Map<number, Starts | undefined>();
 
   see({ type, data, seq }: LedgerEvent): void {
@@ -41,10 +41,10 @@ export class Restarts {
     }
   }
 
-  /** The step from which a launch's values of this metric no longer stand. */
-  supersededFrom({ stage, launch }: Origin, name: string): number {
-    const standing = this.byStage.get(stage);
-    if ((this.byLaunch.get(launch) ?? standing) !== standing) return -Infinity;
-    return standing?.get(name)?.find((start) => start.launch > launch)?.step ?? Infinity;
+  /** Returns the step from which a launch's values of this metric are superseded. */
+  supersededFrom({ stage, launch }: MetricSource, name: string): number {
+    const current = this.byStage.get(stage);
+    if ((this.byLaunch.get(launch) ?? current) !== current) return -Infinity;
+    return current?.get(name)?.find((start) => start.launch > launch)?.step ?? Infinity;
   }
 }

@@ -8,13 +8,13 @@ export interface MetricRow {
   readonly attempt: number;
   readonly launch: number;
   readonly step: number | null;
-  /** When the ledger took its first value. */
+  /** When the ledger recorded the row's first value. */
   readonly at: number;
   readonly superseded: boolean;
   readonly values: Map<string, Measurement>;
 }
 
-function rowsOf({ data, at }: LedgerEvent<'stage.metric'>, attempt: number, restarts: Restarts): MetricRow[] {
+function toRows({ data, at }: LedgerEvent<'stage.metric'>, attempt: number, restarts: Restarts): MetricRow[] {
   const { stage, launch, step } = data;
   const rows: MetricRow[] = [];
   for (const [name, value] of Object.entries(data.values)) {
@@ -26,7 +26,7 @@ function rowsOf({ data, at }: LedgerEvent<'stage.metric'>, attempt: number, rest
   return rows;
 }
 
-function completes(row: MetricRow, earlier: MetricRow): boolean {
+function canMerge(row: MetricRow, earlier: MetricRow): boolean {
   return (
     row.step !== null &&
     row.step === earlier.step &&
@@ -35,7 +35,7 @@ function completes(row: MetricRow, earlier: MetricRow): boolean {
   );
 }
 
-/** Values that a launch reports for one step, in several lines running, make one row. */
+/** Yields the rows. Values that a launch reports for one step on consecutive lines are merged into one row. */
 export function* metricRows(events: Iterable<LedgerEvent>, restarts: Restarts): Generator<MetricRow> {
   const pending = new Map<number, MetricRow>();
   let attempt = 0;
@@ -47,9 +47,9 @@ export function* metricRows(events: Iterable<LedgerEvent>, restarts: Restarts): 
       if (last) yield last;
     }
     if (event.type !== 'stage.metric') continue;
-    for (const row of rowsOf(event, attempt, restarts)) {
+    for (const row of toRows(event, attempt, restarts)) {
       const earlier = pending.get(row.launch);
-      if (earlier && completes(row, earlier)) {
+      if (earlier && canMerge(row, earlier)) {
         row.values.forEach((value, name) => earlier.values.set(name, value));
         continue;
       }

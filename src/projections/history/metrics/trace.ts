@@ -1,4 +1,4 @@
-/** Points in the order of their arrival, which can be thinned without losing a peak or a trough. */
+/** A series of points in arrival order, which can be thinned without losing a peak or a trough. */
 
 export interface Points {
   readonly x: number[];
@@ -10,7 +10,7 @@ export class Trace implements Points {
   readonly y: number[] = [];
   /** How many were added, whether or not they were kept. */
   added = 0;
-  /** Of each so many points, two are kept. */
+  /** Two points are kept out of every `span`. */
   private span = 2;
 
   add(x: number, y: number): void {
@@ -33,16 +33,16 @@ export class Trace implements Points {
     this.x.length = this.y.length = length;
   }
 
-  /** Moves the least and the greatest of a range to `to`, and returns where they end. NaN is the greatest. */
+  /** Moves a range's minimum and maximum to index `to`, and returns the index after them. NaN ranks highest. */
   private keepExtremes(from: number, end: number, to: number): number {
     const { x, y } = this;
     const rank = (index: number): number => (Number.isNaN(y[index]) ? Infinity : (y[index] ?? 0));
-    let [least, greatest] = [from, end - 1];
+    let [min, max] = [from, end - 1];
     for (let index = from; index < end; index++) {
-      if (rank(index) < rank(least)) least = index;
-      if (rank(index) > rank(greatest)) greatest = index;
+      if (rank(index) < rank(min)) min = index;
+      if (rank(index) > rank(max)) max = index;
     }
-    for (const index of new Set([Math.min(least, greatest), Math.max(least, greatest)])) {
+    for (const index of new Set([Math.min(min, max), Math.max(min, max)])) {
       x[to] = x[index] ?? 0;
       y[to++] = y[index] ?? 0;
     }

@@ -1,15 +1,15 @@
-/** Holds a recipe's report to its rendering from the ledger, and names the first field that differs. */
+/** Checks a recipe's records, and compares its report file with a fresh rendering from the ledger. */
 import { createReadStream, statSync } from 'node:fs';
-import { valueLines } from '../formats/json-lines.js';
-import { entryExists } from '../platform/files/paths.js';
-import { BulkHasher, digestFile } from '../platform/hashing/digest.js';
-import type { RunState } from '../projections/run/state.js';
-import type { RecipeRules, RunHistory } from '../recipes/recipe.js';
-import { report, reportInconsistency, type Verification } from './findings.js';
+import { valueLines } from '../../formats/json-lines.js';
+import { entryExists } from '../../platform/files/paths.js';
+import { BulkHasher, digestFile } from '../../platform/hashing/digest.js';
+import type { RunState } from '../../projections/run/state.js';
+import type { RecipeRules, RunHistory } from '../../recipes/recipe.js';
+import { report, reportInconsistency, type Verification } from '../findings.js';
 
-const LONGEST_QUOTE = 100;
+const MAX_QUOTE_LENGTH = 100;
 
-function* linesOf(pieces: Iterable<string>): Generator<string> {
+function* splitLines(pieces: Iterable<string>): Generator<string> {
   let pending = '';
   for (const piece of pieces) {
     const lines = (pending + piece).split('\n');
@@ -19,7 +19,7 @@ function* linesOf(pieces: Iterable<string>): Generator<string> {
   if (pending !== '') yield pending;
 }
 
-/** Follows the path to each value of indented JSON that has one value a line. */
+/** Tracks the path of the current value in indented JSON that has one value per line. */
 class FieldTracker {
   private readonly steps: (string | number)[] = [];
 
@@ -41,12 +41,12 @@ class FieldTracker {
   }
 }
 
-function valueIn(line: string | undefined): string {
-  return line?.trim().replace(/,$/, '').slice(0, LONGEST_QUOTE) ?? 'nothing';
+function quoteValue(line: string | undefined): string {
+  return line?.trim().replace(/,$/, '').slice(0, MAX_QUOTE_LENGTH) ?? 'nothing';
 }
 
-/** Another program may have printed the file again in its own style, so lines are compared by what they mean. */
-function meaningOf(line: string): string {
+/** Removes differences of style from a line, since another program may have reformatted the file. */
+function normaliseLine(line: string): string {
   return line
     .trim()
     .replace(/,$/, '')
@@ -58,13 +58,14 @@ async function firstDifference(path: string, pieces: Iterable<string>): Promise<
   try {
     const actual = valueLines(input.setEncoding('utf8'));
     const tracker = new FieldTracker();
-    for (const expected of linesOf(pieces)) {
+    for (const expected of splitLines(pieces)) {
       tracker.read(expected);
       const line = (await actual.next()).value as string | undefined;
-      if (line === expected || (line !== undefined && meaningOf(line) === meaningOf(expected))) continue;
-      return `at ${tracker.field} it has ${valueIn(line)}, but the ledger gives ${valueIn(expected)}`;
+      if (line === expected || (line !== undefined && normaliseLine(line) === normaliseLine(expected)))
+        continue;
+      return `at ${tracker.field} it has ${quoteValue(line)}, but the ledger gives ${quoteValue(expected)}`;
     }
-    return "its figures are the ledger's, but its layout differs or more text follows them";
+    return 'its values match the ledger, but its layout differs or more text follows them';
   } finally {
     input.destroy();
   }
@@ -76,14 +77,14 @@ function digestOfPieces(pieces: Iterable<string>): string {
   return `blake3:${hasher.hex()}`;
 }
 
-function contradictionsIn(run: RunState, rules: RecipeRules, history: () => RunHistory): string[] {
+function findContradictions(run: RunState, rules: RecipeRules, history: () => RunHistory): string[] {
   try {
-    const told = history();
-    const caches = rules.caches?.(told.plan) ?? [];
+    const recorded = history();
+    const caches = rules.caches?.(recorded.plan) ?? [];
     const wronglyPruned = [...run.pruned.inputs].filter((path) => !caches.includes(path));
     return [
-      ...wronglyPruned.map((path) => `the input ${path} was pruned, though it is no cache`),
-      ...(rules.validate?.(told) ?? []),
+      ...wronglyPruned.map((path) => `the input ${path} was pruned, although it is not a cache`),
+      ...(rules.validate?.(recorded) ?? []),
     ];
   } catch (error) {
     if (!(error instanceof TypeError || error instanceof RangeError)) throw error;
@@ -97,19 +98,17 @@ export function validateHistory(
   rules: RecipeRules | undefined,
   history: () => RunHistory,
 ): void {
-  if (!rules) return;
-  for (const message of contradictionsIn(run, rules, history)) {
+  for (const message of rules ? findContradictions(run, rules, history) : [])
     reportInconsistency(found, run, { subject: 'report', message });
-  }
 }
 
-/** `renderings` are those that the file may be, with the one that the ledger names first. */
+/** Checks that the file equals one of `renderings`. Otherwise it reports where the file differs from the first. */
 export async function checkReportFile(
   found: Verification,
   { run, path }: { run: string; path: string },
   renderings: readonly (() => Iterable<string> | null | undefined)[],
 ): Promise<void> {
-  // A report is derived, so a missing one is only worth a remark.
+  // A report can be regenerated, so a missing one is a note and not a problem.
   if (!entryExists(path)) {
     found.not_established.push(`The report ${path} is absent. It can be written again from the ledger.`);
     return;

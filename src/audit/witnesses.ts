@@ -1,4 +1,4 @@
-/** How far a quorum of witnesses vouches for a log. */
+/** Works out how many events a quorum of witnesses has cosigned. */
 import { consult, type WitnessedLog } from '../ledger/witness-client.js';
 import {
   isConflict,
@@ -14,9 +14,9 @@ import { parseTreeHead } from '../proofs/tree-head.js';
 import { report, type Verification } from './findings.js';
 import { headProblem, type LogView } from './trust.js';
 
-const PATIENCE_MS = 5000;
+const WITNESS_TIMEOUT_MS = 5000;
 
-/** What cosigned notes show of one witness. They may have come from anywhere, so each is checked. */
+/** Builds one witness's record from cosigned notes. The notes are untrusted, so each is checked. */
 function recordFrom(witness: Witness, notes: readonly string[], log: LogView): WitnessRecord | undefined {
   let record: WitnessRecord | undefined;
   for (const note of notes) {
@@ -48,7 +48,7 @@ export function recordsFrom({ witnesses }: Policy, notes: readonly string[], log
   );
 }
 
-/** Only a witness's present answer can show a home that was restored together with its anchors. */
+/** Contacts each witness. Only a live answer can reveal a home that was rolled back together with its anchors. */
 export async function askWitnesses(
   { witnesses }: Policy,
   records: WitnessRecords,
@@ -58,17 +58,21 @@ export async function askWitnesses(
   const ask = async ({ url, ...witness }: Witness): Promise<void> => {
     const before = records.get(witness.key);
     if (url === null || (before && isConflict(before))) return;
-    const question = { head, known: before?.cosigned?.size ?? 0, signal: AbortSignal.timeout(PATIENCE_MS) };
-    records.set(witness.key, withAnswer(before, await consult({ ...witness, url }, log, question)));
+    const request = {
+      head,
+      known: before?.cosigned?.size ?? 0,
+      signal: AbortSignal.timeout(WITNESS_TIMEOUT_MS),
+    };
+    records.set(witness.key, withAnswer(before, await consult({ ...witness, url }, log, request)));
   };
   await Promise.all(witnesses.map(ask));
 }
 
-/** `demanded` is how many events the auditor's own policy needs witnessed; the operator's demands none. */
+/** Reports each witness and the quorum. `required` is how many events it must cover: 0 for the operator's policy. */
 export function tallyWitnesses(
   found: Verification,
   { policy, records }: { policy: Policy; records: WitnessRecords },
-  demanded: number,
+  required: number,
 ): void {
   for (const witness of policy.witnesses) {
     const record = records.get(witness.key);
@@ -86,9 +90,9 @@ export function tallyWitnesses(
     }
   }
   found.witnessed = quorumSize(policy, ({ key }) => records.get(key)?.cosigned?.size ?? 0);
-  if (policy.quorum !== null && found.witnessed < demanded) {
+  if (policy.quorum !== null && found.witnessed < required) {
     const remedy = `${found.bundle ? 'ask for a new export' : 'try again'} when they can be reached and know the ledger's key`;
-    const message = `a quorum of the policy's witnesses covers ${found.witnessed} of ${demanded} signed events; ${remedy}`;
+    const message = `a quorum of the policy's witnesses covers ${found.witnessed} of ${required} signed events; ${remedy}`;
     report(found, { subject: 'witness', kind: 'unproven', message });
   }
 }

@@ -1,14 +1,16 @@
-/** An amendment must void every stage that it can affect, or say that it keeps it. Old work must not pass for the new plan's. */
-import type { LedgerEvent } from '../events/vocabulary.js';
-import type { BlobSource } from '../ledger/blobs.js';
-import { basesOf } from '../projections/run/amended-work.js';
-import { policyOf } from '../projections/run/policy.js';
-import { demand, planOf, stageState } from '../projections/run/rules.js';
-import type { LedgerState, RunState } from '../projections/run/state.js';
-import { affectedStages, hasSameBasis, obstacleToKeeping } from '../scheduler/amendment.js';
+/** Checks that an amendment resets or explicitly keeps each stage it affects, so old work cannot pass for new. */
+import type { LedgerEvent } from '../../events/vocabulary.js';
+import type { BlobSource } from '../../ledger/blobs.js';
+import { basesOf } from '../../projections/run/amended-work.js';
+import { policyOf } from '../../projections/run/policy.js';
+import { demand, planOf, stageState } from '../../projections/run/rules.js';
+import type { LedgerState, RunState } from '../../projections/run/state.js';
+import { affectedStages, hasSameBasis, obstacleToKeeping } from '../../scheduler/amendment.js';
 
-/** The events of an amendment that come before its `run.amended`. */
-interface Pending {
+const AMENDMENT_EVENTS = new Set(['input.frozen', 'stage.kept', 'run.amended', 'stage.restored']);
+
+/** What an amendment records before its `run.amended` event. */
+interface PendingAmendment {
   readonly changedInputs: Set<string>;
   readonly kept: Set<string>;
 }
@@ -16,7 +18,7 @@ interface Pending {
 function checkAmendment(
   run: RunState,
   event: LedgerEvent<'run.amended'>,
-  { changedInputs, kept }: Pending,
+  { changedInputs, kept }: PendingAmendment,
   blobs: BlobSource,
 ): void {
   const [before, after] = [planOf(run, blobs.json), planOf(event.data, blobs.json)];
@@ -26,8 +28,8 @@ function checkAmendment(
   }
   const isKept = (name: string): boolean => kept.has(name) && policyOf(before).keepsWorkAcrossChanges;
   const affected = affectedStages(before, after, { changedInputs, alteredStages: new Set(), isKept });
-  const standing = affected.find((name) => stageState(run, name).launches > 0);
-  demand(standing === undefined, `the amendment affects ${String(standing)}, but keeps its work`);
+  const notReset = affected.find((name) => stageState(run, name).launches > 0);
+  demand(notReset === undefined, `the amendment affects ${String(notReset)}, but keeps its work`);
 }
 
 function checkRestoration(run: RunState, { data }: LedgerEvent<'stage.restored'>, blobs: BlobSource): void {
@@ -39,26 +41,20 @@ function checkRestoration(run: RunState, { data }: LedgerEvent<'stage.restored'>
   );
 }
 
-/** The checker sees each event before it is folded. */
+/** Returns a check to call on each event before it is folded. */
 export function amendmentChecker(blobs: BlobSource): (event: LedgerEvent, state: LedgerState) => void {
-  const pendingByRun = new Map<string, Pending>();
+  const pendingByRun = new Map<string, PendingAmendment>();
   return (event, state) => {
-    const { type } = event;
-    if (
-      type !== 'input.frozen' &&
-      type !== 'stage.kept' &&
-      type !== 'run.amended' &&
-      type !== 'stage.restored'
-    )
-      return;
+    const { type, data } = event;
+    if (!AMENDMENT_EVENTS.has(type)) return;
     const run = state.runs.get(event.run ?? '');
     if (!run || run.attempts.length === 0) return;
-    if (event.type === 'stage.restored') return checkRestoration(run, event, blobs);
+    if (type === 'stage.restored') return checkRestoration(run, event, blobs);
     const pending = pendingByRun.get(run.id) ?? { changedInputs: new Set(), kept: new Set() };
     pendingByRun.set(run.id, pending);
-    if (event.type === 'input.frozen') pending.changedInputs.add(event.data.path);
-    if (event.type === 'stage.kept') pending.kept.add(event.data.stage);
-    if (event.type !== 'run.amended') return;
+    if (type === 'input.frozen') pending.changedInputs.add(data.path);
+    if (type === 'stage.kept') pending.kept.add(data.stage);
+    if (type !== 'run.amended') return;
     pendingByRun.delete(run.id);
     checkAmendment(run, event, pending, blobs);
   };

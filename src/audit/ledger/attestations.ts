@@ -1,17 +1,18 @@
-/** Holds each attestation to the key that could sign it, and to the output that it describes. */
+/** Checks each attestation's signature, and that it describes the sealed output. */
 import { z } from 'zod';
-import { canonicalJson } from '../events/canonical.js';
-import { hash, text } from '../events/values.js';
-import type { LedgerEvent } from '../events/vocabulary.js';
-import type { BothDigests } from '../evidence/files.js';
-import type { BlobSource } from '../ledger/blobs.js';
-import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../projections/history/provenance.js';
-import { keyAt } from '../projections/run/keys.js';
-import { filesOf } from '../projections/run/listings.js';
-import { demand, planOf, stageState } from '../projections/run/rules.js';
-import type { LedgerState, RunState } from '../projections/run/state.js';
-import { openEnvelope } from '../proofs/dsse.js';
-import { reportInconsistency, type Verification } from './findings.js';
+import { canonicalJson } from '../../events/canonical.js';
+import { hash, text } from '../../events/values.js';
+import type { LedgerEvent } from '../../events/vocabulary.js';
+import type { Recorded } from '../../evidence/comparison.js';
+import type { BothDigests } from '../../evidence/files.js';
+import type { BlobSource } from '../../ledger/blobs.js';
+import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../../projections/history/provenance.js';
+import { keyAt } from '../../projections/run/keys.js';
+import { filesOf } from '../../projections/run/listings.js';
+import { demand, planOf, stageState } from '../../projections/run/rules.js';
+import type { LedgerState } from '../../projections/run/state.js';
+import { openEnvelope } from '../../proofs/dsse.js';
+import { reportInconsistency, type Verification } from '../findings.js';
 
 const envelopeSchema = z.object({
   payload: text,
@@ -39,32 +40,24 @@ export function checkAttestation(
   demand(payload, "its attestation is not signed by the ledger's key");
   const run = state.runs.get(event.run ?? '');
   demand(run, 'its run was never created');
-  const { outputs } = stageState(run, event.data.stage);
-  const files = outputs.flatMap((output) =>
-    output.path === event.data.path ? filesOf(output, blobs.json) : [],
-  );
+  const { stage } = event.data;
+  const sealed = stageState(run, stage).outputs.filter(({ path }) => path === event.data.path);
+  const files = sealed.flatMap((output) => filesOf(output, blobs.json));
   const subjects = subjectsIn(payload);
   const attested = subjects.map(({ name, digest }) => `${name} blake3:${digest.blake3}`);
   demand(
     attested.join('\n') === files.map(({ path, digest }) => `${path} ${digest}`).join('\n'),
     'its attestation is of other files than were sealed',
   );
-  const made = {
-    ledger: state.identity?.ledger ?? '',
-    run,
-    plan: planOf(run, blobs.json),
-    stage: event.data.stage,
-  };
-  demand(
-    payload.toString() === canonicalJson(provenanceOf(made, subjects)),
-    'its attestation misstates the run',
-  );
+  const ledger = state.identity?.ledger ?? '';
+  const expected = provenanceOf({ ledger, run, plan: planOf(run, blobs.json), stage }, subjects);
+  demand(payload.toString() === canonicalJson(expected), 'its attestation misstates the run');
 }
 
-/** Other tools trust a subject's SHA-256, which nothing but the file's bytes can tie to its BLAKE3. */
+/** Checks each subject's SHA-256, which other tools rely on. Only the file's bytes can tie it to the sealed BLAKE3. */
 export async function checkSubjects(
   found: Verification,
-  { run, blobs }: { run: RunState; blobs: BlobSource },
+  { run, blobs }: Recorded,
   digestsOf: (subject: Subject) => Promise<BothDigests | undefined> | BothDigests | undefined,
 ): Promise<void> {
   for (const { envelope } of run.attestations.values()) {
