@@ -1,5 +1,5 @@
 /** Searches a run's files for the values of its plan's `secrets`. */
-import { closeSync, openSync, readSync } from 'node:fs';
+import { readRange } from '../formats/bytes.js';
 import { spellingsOf } from '../formats/masking.js';
 import { onDisk } from '../platform/files/names.js';
 import { statIfPresent } from '../platform/files/paths.js';
@@ -11,15 +11,6 @@ const END_BYTES = 1 << 20;
 /** Data sets and weights, which are not opened at all. */
 const BULK_DATA = /\.(jpe?g|png|webp|tiff?|wav|flac|mp[34]|npy|parquet|arrow|safetensors|gguf|gz|zst|xz)$/i;
 
-function readAt(path: string, position: number, length: number): Buffer {
-  const [bytes, fd] = [Buffer.allocUnsafe(length), openSync(onDisk(path), 'r')];
-  try {
-    return bytes.subarray(0, readSync(fd, bytes, 0, length, position));
-  } finally {
-    closeSync(fd);
-  }
-}
-
 /** Whether the file holds one of `values`. Returns undefined if it is absent, or of a kind that is not searched. */
 export async function holdsSecretValue(
   path: string,
@@ -30,10 +21,10 @@ export async function holdsSecretValue(
   if (!stats?.isFile()) return undefined;
   const holds = (bytes: Buffer): boolean => spellings.some((each) => bytes.includes(each));
   const size = Number(stats.size);
-  if (size <= 2 * END_BYTES) return holds(readAt(path, 0, size));
-  const start = readAt(path, 0, END_BYTES);
+  if (size <= 2 * END_BYTES) return holds(readRange(onDisk(path), 0, size));
+  const start = readRange(onDisk(path), 0, END_BYTES);
   if (size > MAX_TEXT_BYTES || start.includes(0))
-    return holds(start) || holds(readAt(path, size - END_BYTES, END_BYTES));
+    return holds(start) || holds(readRange(onDisk(path), size - END_BYTES, END_BYTES));
   const overlap = Math.max(...spellings.map(({ length }) => length));
   let window = Buffer.alloc(0);
   let isFound = false;

@@ -31,7 +31,7 @@ export function signedHead(bodies, key) {
   return key.sign(`${key.name}\n${bodies.length}\n${treeHash(bodies).toString('base64')}\n`);
 }
 
-/** Bodies for these events, numbered and chained afresh. */
+/** Bodies for these events, renumbered and chained again. */
 export function rechained(events) {
   const counts = new Map();
   let prev = '0'.repeat(64);

@@ -38,7 +38,7 @@ test('notes: a signed text opens, and no damage makes it open as another', (t) =
     assert.equal(found ?? text, text);
   }));
 
-test('notes: heads and carries come back whole, and damaged ones, keys and policies are refused in our words', (t) => {
+test('notes: heads and carries come back whole, and damaged ones, keys and policies are refused with an expected error', (t) => {
   return holds(t, 150, [fc.integer({ min: 1 }), bytes32, line, damage], async (size, root, name, edits) => {
     const head = signTreeHead({ size, root }, signer);
     const body = {
@@ -143,7 +143,7 @@ function takenOver(original) {
 }
 
 /** `old` is a blob whose text is now `text`. */
-function signedAnew({ header, leaves, blobs, holder }, { old, text } = {}) {
+function signedAgain({ header, leaves, blobs, holder }, { old, text } = {}) {
   const renamed = (json) => (old ? json.replaceAll(old.blob, digestOf(text)) : json);
   const edge = new TreeEdge();
   let prev = '0'.repeat(64);
@@ -160,18 +160,18 @@ function signedAnew({ header, leaves, blobs, holder }, { old, text } = {}) {
 
 // Whoever holds a key can sign anything, so the checks behind the signature meet odd shapes too.
 for (const name of ['plan', 'campaign']) {
-  test(`bundles: a ${name}'s odd events and blobs, duly signed, get a verdict`, async (t) => {
+  test(`bundles: a ${name}'s validly signed but odd events and blobs get a verdict`, async (t) => {
     const { original, verified } = storedBundle(t, name);
     const bundle = takenOver(original);
     const event = fc.constantFrom(...bundle.leaves.filter(({ type }) => type));
     const blob = fc.constantFrom(...bundle.blobs.filter(({ text }) => /^[[{]\S/.test(text)));
     const picks = changes(ODD_VALUES.filter((value) => value !== '\ud800'));
-    t.deepEqual((await verified(signedAnew(bundle))).problems, []);
+    t.deepEqual((await verified(signedAgain(bundle))).problems, []);
 
     await holds(t, 20, [fc.noBias(event), blob, picks], async (one, old, some) => {
       const leaves = bundle.leaves.map((leaf) => (leaf === one ? changed(leaf, some) : leaf));
-      await verified(signedAnew({ ...bundle, leaves }));
-      await verified(signedAnew(bundle, { old, text: canonicalize(changed(JSON.parse(old.text), some)) }));
+      await verified(signedAgain({ ...bundle, leaves }));
+      await verified(signedAgain(bundle, { old, text: canonicalize(changed(JSON.parse(old.text), some)) }));
     });
   });
 }

@@ -5,7 +5,7 @@ import { Sandbox } from '../support/sandbox.js';
 
 const numbers = (count) => Array.from({ length: count }, (_, index) => index);
 
-test('a plan may have the most stages, each taking its keys from one anchor', (t) => {
+test('a plan may have the maximum number of stages, each taking its keys from one anchor', (t) => {
   const stages = numbers(1000)
     .map((index) => `  s${index}: {<<: *usual}\n`)
     .join('');
@@ -17,9 +17,9 @@ test('a plan may have the most stages, each taking its keys from one anchor', (t
   t.like(plan.stages[1000], { name: 's999', retries: 2 });
 });
 
-test('an alias inside its own anchor, or with none, is refused at its place', (t) => {
+test('an alias inside its own anchor, or with none, is refused with its location', (t) => {
   t.throws(() => frozen('budget: &a [*a]\nstages: {a: {run: x}}'), {
-    message: /^1:13: \*a stands inside its own anchor/,
+    message: /^1:13: \*a is used inside its own anchor/,
   });
   t.throws(() => frozen('ignore: [*.log]\nstages: {a: {run: x}}'), {
     message: /^1:10: .* put quotes round a value/,

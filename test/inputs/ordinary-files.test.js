@@ -113,7 +113,7 @@ test('a duration may be written as people, clocks and Slurm write it', async (t)
   await refuses(t, () => frozen('budget: 08:30\nstages: {a: {run: x}}'), /ambiguous; write 8h30m or 8m30s$/);
 });
 
-test("an answer's thousands may be parted in any unambiguous way", async (t) => {
+test("an answer's thousands may be separated in any unambiguous way", async (t) => {
   const answerOf = (written) => parseProblems(`a\t${written}\nb\t1`, 'test.tsv')[0].answer;
 
   for (const written of [
@@ -145,7 +145,7 @@ test('token ids are known after any amount of other data, and text is not taken 
     await refuses(t, () => readIds(save('book', text)), /if it is text, name it \.txt or \.jsonl$/);
 });
 
-test("a plan's words keep their zeros, and keys that are the same text are duplicates", async (t) => {
+test("a plan's strings keep their leading zeros, and keys that are the same text are duplicates", async (t) => {
   const plan = frozen('ignore: [2024]\nslurm: {account: 0042, partition: 1e3}\nstages: {a: {run: x}}');
 
   t.like(plan, { ignore: ['2024'], stages: [{ slurm: { account: '0042', partition: '1e3' } }] });

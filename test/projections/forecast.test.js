@@ -1,4 +1,4 @@
-/** The expected figures are worked by hand from the reports given. */
+/** The expected values are calculated by hand from the reports given. */
 import test from 'ava';
 import { forecastOf } from '../../dist/projections/history/forecast.js';
 import { forecastText } from '../../dist/views/forecast.js';
@@ -14,7 +14,7 @@ const stage = (name, state, more) => ({
 });
 
 /** `reports` are [second, done] of the stage that has progress, oldest first. The grace is 10 s. */
-function foretold({
+function predict({
   stages,
   reports = [],
   total = 100,
@@ -49,40 +49,40 @@ const STEADY = [
 test('a rate says whether the rest fits the budget, less its grace', (t) => {
   const given = { stages: [TRAIN], reports: STEADY };
 
-  t.deepEqual(foretold(given), [true, 'fits: about 5m00s to go, with 5m00s to spare']);
-  t.deepEqual(foretold({ ...given, limit: 705 }), [
+  t.deepEqual(predict(given), [true, 'fits: about 5m00s to go, with 5m00s to spare']);
+  t.deepEqual(predict({ ...given, limit: 705 }), [
     false,
     'will not fit: about 5m00s to go, but the budget allows 4m55s',
   ]);
-  t.deepEqual(foretold({ ...given, limit: null }), [null, 'about 5m00s to go']);
+  t.deepEqual(predict({ ...given, limit: null }), [null, 'about 5m00s to go']);
 });
 
 test("a deadline or the stage's own limit may come first", (t) => {
   const limited = { ...TRAIN, launch: { seconds: 200, seconds_left: 90, bound: 'limit' } };
 
   t.regex(
-    foretold({ stages: [TRAIN], reports: STEADY, deadline: (NOW + 70) * 1000 })[1],
+    predict({ stages: [TRAIN], reports: STEADY, deadline: (NOW + 70) * 1000 })[1],
     /not fit.* the deadline allows 1m00s$/,
   );
-  t.regex(foretold({ stages: [limited], reports: STEADY })[1], /not fit.* the stage's `limit` allows 1m30s$/);
+  t.regex(predict({ stages: [limited], reports: STEADY })[1], /not fit.* the stage's `limit` allows 1m30s$/);
 });
 
 test('it never says that a run fits while a stage has not been timed', (t) => {
   const given = { stages: [TRAIN, stage('score', 'pending')], reports: STEADY };
 
-  t.deepEqual(foretold(given), [null, 'at least 5m00s to go, which leaves 5m00s for 1 stage not yet timed']);
-  t.regex(foretold({ ...given, limit: 500 })[1], /^will not fit: at least 5m00s to go/);
+  t.deepEqual(predict(given), [null, 'at least 5m00s to go, which leaves 5m00s for 1 stage not yet timed']);
+  t.regex(predict({ ...given, limit: 500 })[1], /^will not fit: at least 5m00s to go/);
 });
 
-test('nor while the count may begin anew, as it did before', (t) => {
-  t.deepEqual(foretold({ stages: [TRAIN], reports: [[800, 90], [850, 100], ...STEADY] }), [
+test('it never says that a run fits if a count has restarted before, and may again', (t) => {
+  t.deepEqual(predict({ stages: [TRAIN], reports: [[800, 90], [850, 100], ...STEADY] }), [
     null,
     'at least 5m00s to go, which leaves 5m00s for 1 stage not yet timed',
   ]);
 });
 
 test('with no rate it says why it cannot tell', (t) => {
-  const why = (given) => foretold({ stages: [TRAIN], ...given }).join();
+  const why = (given) => predict({ stages: [TRAIN], ...given }).join();
 
   t.is(why({ stages: [stage('train', 'running')] }), ',cannot tell: train has reported no progress');
   t.is(why({ reports: [[990, 5]] }), ',cannot tell: train has no rate yet');
@@ -101,11 +101,11 @@ test('with no rate it says why it cannot tell', (t) => {
   );
 });
 
-test('a pause is no stall, and the forecast names what it assumes', (t) => {
+test('a pause is not a stall, and the forecast names what it assumes', (t) => {
   const stages = [{ ...TRAIN, state: 'interrupted' }];
 
   t.deepEqual(
-    foretold({
+    predict({
       stages,
       state: 'paused',
       reports: [
@@ -113,7 +113,7 @@ test('a pause is no stall, and the forecast names what it assumes', (t) => {
         [450, 40],
       ],
     }),
-    [true, 'fits: about 5m00s to go, with 5m00s to spare, if it goes on where it stopped'],
+    [true, 'fits: about 5m00s to go, with 5m00s to spare, if it resumes where it stopped'],
   );
 });
 
@@ -122,7 +122,7 @@ test('the stages of an `each` are judged by those that are sealed, in turn or si
   const running = stage('fold[a]', 'running', { launch: { seconds: 60 } });
   const stages = [...sealed, running, ...['b', 'c', 'd'].map((name) => stage(`fold[${name}]`, 'pending'))];
 
-  t.regex(foretold({ stages })[1], /^fits: about 7m00s to go.*if the stages of an `each` take equally long$/);
-  t.regex(foretold({ stages, recipe: 'experiment' })[1], /^cannot tell/);
-  t.regex(foretold({ stages, parallel: 2 })[1], /^fits: about 3m30s to go/);
+  t.regex(predict({ stages })[1], /^fits: about 7m00s to go.*if the stages of an `each` take equally long$/);
+  t.regex(predict({ stages, recipe: 'experiment' })[1], /^cannot tell/);
+  t.regex(predict({ stages, parallel: 2 })[1], /^fits: about 3m30s to go/);
 });

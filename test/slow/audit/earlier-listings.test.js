@@ -1,4 +1,4 @@
-// The archive is a home, a failed run and its bundle, from a release that listed litter and did not follow a seal's links.
+// The archive is a home, a failed run and its bundle, from a release that listed junk files and did not follow a seal's links.
 import { execFileSync } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
@@ -16,14 +16,14 @@ async function verdict(box, ...args) {
   return { status, problems: problems.length, unchecked };
 }
 
-test('listings with litter and bare links keep their digests, verify and resume', async (t) => {
+test('listings with junk files and bare links keep their digests, verify and resume', async (t) => {
   const box = new Sandbox(t);
   execFileSync('tar', ['-xzf', ARCHIVE, '-C', box.root]);
   for (const args of [['--dir', '.'], ['run.bundle']])
     t.deepEqual(await verdict(box, ...args), { status: 0, problems: 0, unchecked: LINKS });
 
-  const litter = ['src/.train.py.swp', 'out/.log.swp', 'src/.DS_Store'];
-  for (const path of litter) rmSync(box.path(path));
+  const junk = ['src/.train.py.swp', 'out/.log.swp', 'src/.DS_Store'];
+  for (const path of junk) rmSync(box.path(path));
   box.write('src/.DS_Store', 'again');
   box.write('ck/last', 'another');
   box.write('go', '');
@@ -32,7 +32,7 @@ test('listings with litter and bare links keep their digests, verify and resume'
     state: 'completed',
     stages: [{ launches: 1 }, { launches: 2 }],
   });
-  const unchecked = { ...LINKS, ...Object.fromEntries(litter.map((path) => [path, 'changed'])) };
+  const unchecked = { ...LINKS, ...Object.fromEntries(junk.map((path) => [path, 'changed'])) };
   for (const args of [[], ['run.bundle', '--dir', '.']])
     t.deepEqual(await verdict(box, ...args), { status: 0, problems: 0, unchecked });
   await box.json('audit', 'export', '.', '--evidence', '--output', 'new.bundle');

@@ -45,7 +45,7 @@ test('during a busy run, the ledger, its backups and its bundles all verify', as
   t.like(await verifyBundle(box.path('bundle')), { ok: true, runs: [{ state: 'running' }] });
 });
 
-test('after SIGKILL of everything, and again once it has resumed', async (t) => {
+test('a run verifies after SIGKILL of everything, and again once it has resumed', async (t) => {
   const box = given(t, BUSY);
   await started(box);
   await until(() => box.events('checkpoint.dropped').length > 5);
@@ -58,7 +58,7 @@ test('after SIGKILL of everything, and again once it has resumed', async (t) => 
   t.deepEqual(await problems(box.home), []);
 });
 
-test('a stage that has saved over its checkpoint and not yet said so, running or killed; but not a later edit', async (t) => {
+test('a checkpoint that its running or killed stage overwrote without reporting it passes, but a later edit does not', async (t) => {
   const saved = say({ type: 'checkpoint', step: 1, files: [{ path: 'saved/last', digest: sha256('1') }] });
   const train = `mkdir saved; printf 1 > saved/last; ${saved}; printf 2 > saved/last; echo >> starts; sleep 600`;
   const box = given(t, { stages: { train: { run: train, keep: ['saved'] } } });
@@ -106,7 +106,7 @@ test("a backup holds no submitter's environment", async (t) => {
   t.false(existsSync(join(box.root, 'backup/runs')));
 });
 
-test("after the run's folder has moved, before and after the ledger hears of it", async (t) => {
+test('a run whose folder has moved verifies, before and after the ledger records the move', async (t) => {
   const box = given(t, '', {
     'here/plan.yaml': { inputs: ['in'], stages: { copy: { run: 'cp in out', outputs: ['out'] } } },
     'here/in': 'x',

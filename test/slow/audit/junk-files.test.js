@@ -3,7 +3,7 @@ import { appendFileSync, rmSync, symlinkSync } from 'node:fs';
 import test from 'ava';
 import { given, run, started, stopped, waitFor } from '../../support/plans.js';
 
-const LITTER = [
+const JUNK = [
   '.train.py.swp',
   'train.py~',
   '#train.py#',
@@ -18,11 +18,11 @@ const LITTER = [
   'tmpk3j_9xq2',
   'notes.log',
 ];
-const EMPTY_LITTER = ['4913', '0.0.0_builder.lock'];
+const EMPTY_JUNK = ['4913', '0.0.0_builder.lock'];
 
-function strew(box, folder, contents) {
-  for (const name of LITTER) box.write(`${folder}/${name}`, contents);
-  for (const name of EMPTY_LITTER) box.write(`${folder}/${name}`, '');
+function addJunk(box, folder, contents) {
+  for (const name of JUNK) box.write(`${folder}/${name}`, contents);
+  for (const name of EMPTY_JUNK) box.write(`${folder}/${name}`, '');
 }
 
 /** The status of `verify`, the files that it blames, and those that it did not check. */
@@ -36,7 +36,7 @@ async function verdict(box) {
   };
 }
 
-test.serial('litter blocks no stage, resume or amendment, and verify lists it', async (t) => {
+test.serial('junk files block no stage, resume or amendment, and verify lists them', async (t) => {
   const prepare = { run: 'echo >> starts; mkdir set; echo rows > set/data.arrow', outputs: ['set'] };
   const plan = (command) => ({
     inputs: ['src'],
@@ -44,11 +44,11 @@ test.serial('litter blocks no stage, resume or amendment, and verify lists it', 
     stages: { prepare, train: { run: command, outputs: ['model'] } },
   });
   const box = given(t, plan('false'), { 'src/train.py': '1', 'src/data.arrow': '2' });
-  strew(box, 'src', 'before');
+  addJunk(box, 'src', 'before');
   t.is((await run(box)).status, 1);
 
-  strew(box, 'src', 'after');
-  strew(box, 'set', 'after');
+  addJunk(box, 'src', 'after');
+  addJunk(box, 'set', 'after');
   rmSync(box.path('src/.DS_Store'));
   symlinkSync('me@host.1234', box.path('set/.#data.arrow'));
   box.write('plan.yaml', plan('echo order > set/cache-77.arrow; echo weights > model'));
@@ -60,7 +60,7 @@ test.serial('litter blocks no stage, resume or amendment, and verify lists it', 
   t.deepEqual(box.events('evidence.altered'), []);
   const { status, unchecked } = await verdict(box);
   t.is(status, 0);
-  for (const name of [...LITTER, ...EMPTY_LITTER, '.#data.arrow', 'cache-77.arrow'])
+  for (const name of [...JUNK, ...EMPTY_JUNK, '.#data.arrow', 'cache-77.arrow'])
     t.true(
       unchecked.some((path) => `set/${name}`.startsWith(path)),
       name,

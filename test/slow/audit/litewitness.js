@@ -57,8 +57,8 @@ export class Litewitness {
     await this.process.done;
   }
 
-  control(verb, ...args) {
-    return execFileSync('witnessctl', [verb, '-db', this.file('db'), ...args], {
+  control(subcommand, ...args) {
+    return execFileSync('witnessctl', [subcommand, '-db', this.file('db'), ...args], {
       encoding: 'utf8',
       stdio: 'pipe',
     });

@@ -43,7 +43,7 @@ const NOT_COVERED = { 'model/python': 'link', 'model/step/back': 'link', 'model/
 
 test.serial("a seal covers what its folder's links lead to", async (t) => {
   const box = given(t, LINKING);
-  // One that a command starts would leave when it is idle, and stop watching.
+  // A daemon that a command starts would exit when idle, and stop watching.
   await box.daemon();
   await box.json('run', 'plan.yaml');
   t.deepEqual(await verdict(box), { status: 0, problems: '', unchecked: NOT_COVERED });

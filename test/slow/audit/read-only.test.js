@@ -18,9 +18,9 @@ test("without write access, a reader sees the commits that are still in a dead d
   execFileSync('chmod', ['-R', 'a-w', box.home]);
   t.teardown(() => execFileSync('chmod', ['-R', 'u+w', box.home]));
   const [command, ...prefix] = UNPRIVILEGED;
-  const read = async (verb) =>
+  const read = async (subcommand) =>
     JSON.parse(
-      (await box.spawn(command, [...prefix, process.execPath, TRITIUM, verb, '--json']).done).stdout,
+      (await box.spawn(command, [...prefix, process.execPath, TRITIUM, subcommand, '--json']).done).stdout,
     );
 
   t.like(await read('status'), { runs: [{ state: 'interrupted', stages: [{ launches: 1 }] }] });

@@ -50,7 +50,7 @@ const EDITS = {
 };
 
 for (const [field, edit] of Object.entries(EDITS)) {
-  test(`an edited \`${field}\` names its event, whether or not that row's hash is mended`, async (t) => {
+  test(`an edited \`${field}\` names its event, whether or not that row's hash is updated`, async (t) => {
     const { box, forger } = given(t);
     const event = first(forger.events(), 'stage.metric');
     const body = canonicalize({ ...event, [field]: edit(event[field]) });
@@ -130,7 +130,7 @@ for (const [what, [tamper, cause]] of Object.entries(CHAIN_CASES)) {
   });
 }
 
-test('everything hashed again, with the anchor and the last signature removed, is exit 3 and is never signed anew', async (t) => {
+test('everything hashed again, with the anchor and the last signature removed, is exit 3 and is never signed again', async (t) => {
   const { box, forger, key } = given(t);
   const early = box.write('early.head', signedHead(forger.bodies().slice(0, 1), forger.key()));
   forger.rehash(lowerTheLoss);
@@ -188,7 +188,7 @@ test('everything signed again with another key of the same name is caught by --k
   forger.resign((events) => (events[0].data.public_key = own.verifier), own);
 
   t.is(await firstProblem(box), undefined);
-  refused(t, await box.tritium('verify', '--key', key), /the trusted key .* is none that it has had/);
+  refused(t, await box.tritium('verify', '--key', key), /the trusted key .* was never one of its keys/);
 });
 
 test('handing over to the trusted key, which then signs nothing, does not borrow its trust', async (t) => {

@@ -1,4 +1,4 @@
-// `audit export --evidence` keeps secrets, holdouts and linked outside files to itself, and says so.
+// `audit export --evidence` withholds secrets, holdouts and linked outside files, and lists them.
 import { readFileSync, symlinkSync } from 'node:fs';
 import test from 'ava';
 import { given, say, sha256 } from '../../support/plans.js';
@@ -101,7 +101,7 @@ test('an export withholds what is private unless it is named, and both sides lis
 
   const mistaken = await box.tritium(...exporting('none', 'src/.evn'));
   t.is(mistaken.status, 2);
-  t.regex(mistaken.stderr, /src\/\.evn is no input, sealed output or checkpoint/);
+  t.regex(mistaken.stderr, /src\/\.evn is not an input, sealed output or checkpoint/);
 });
 
 test('a configuration file is withheld for a line that a plan would be refused for', async (t) => {

@@ -19,7 +19,7 @@ const training = (commands, more) => ({
 const clientOf = (box) => new Client({ home: box.home });
 const collect = (box, { id }, options) => clientOf(box).collectGarbage(id, options);
 
-async function playedAfresh(box) {
+async function runFresh(box) {
   const options = { environment: box.env, fresh: true };
   const { status } = await clientOf(box).submit(planSubmission(box.path('plan.yaml')), options);
   return clientOf(box).follow(status.id);
@@ -58,7 +58,7 @@ test('what was added to a sealed folder, or put or edited in recovery/ later, st
   const box = given(t, training([write]), { 'precious/a': 'a\n' });
   await played(box);
   box.write('model/NOTES.md', 'notes');
-  const status = await playedAfresh(box);
+  const status = await runFresh(box);
   const { to } = box.events('recovery.moved')[0].data;
   box.write(`${to}/b`, 'edited');
   box.write(`${dirname(to)}/copy-of-a`, 'a\n');
@@ -83,7 +83,7 @@ test('a replaced model and its checkpoints stay until the new ones are sealed, i
   await played(box);
   box.write('version', 'half');
   box.write('broken', '');
-  const { kept } = await collect(box, await playedAfresh(box));
+  const { kept } = await collect(box, await runFresh(box));
 
   t.deepEqual(recovered(box), ['kept/1/weights: state 1', 'model: good']);
   t.true(kept.some(({ kind, why }) => kind === 'recovery' && /until its replacement is sealed/.test(why)));
@@ -135,7 +135,7 @@ test('what came to an output while no daemon ran, or was moved there, is not tak
   ]);
 });
 
-test('nor is a folder that was made during the launch and took the place of its output afterwards', async (t) => {
+test('a folder made during a launch that later replaced its output is not taken for what the launch wrote', async (t) => {
   const box = given(t, training(['touch began', waitFor('go'), 'exit 1']));
   const { status } = await submitted(box);
   await until(() => box.exists('began'));
@@ -165,7 +165,7 @@ test('keep_checkpoints deletes no file that has been replaced since it was repor
   t.deepEqual([readdirSync(box.path('kept')), box.read('kept/1/weights')], [['1', '3'], 'my own']);
 });
 
-test('nor one that a link in a sealed output leads to', async (t) => {
+test('keep_checkpoints deletes no file that a link in a sealed output leads to', async (t) => {
   const link = 'mkdir best; ln -s ../kept/1/weights best/weights';
   const box = given(
     t,
@@ -184,7 +184,7 @@ test('nor one that a link in a sealed output leads to', async (t) => {
   t.deepEqual([readdirSync(box.path('kept')), box.read('best/weights')], [['1', '3'], 'state 1']);
 });
 
-test('nothing of a stage in doubt goes, even once its run is cancelled', async (t) => {
+test('nothing of a stage in doubt is deleted, even once its run is cancelled', async (t) => {
   const commands = [
     'echo half > model',
     'test -e fixed || exit 1',

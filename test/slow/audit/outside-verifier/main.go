@@ -1,5 +1,5 @@
 // Checks tritium's output with other people's code, following docs/ledger-format.md alone.
-// Each verb reads standard input, prints what it accepted, and exits 1 otherwise.
+// Each command reads standard input, prints what it accepted, and exits 1 otherwise.
 //
 //	outside-verifier head KEY
 //	outside-verifier inclusion KEY
@@ -30,7 +30,7 @@ func check(err error) {
 
 func main() {
 	input := must(io.ReadAll(os.Stdin))
-	switch verb, key := os.Args[1], os.Args[2]; verb {
+	switch command, key := os.Args[1], os.Args[2]; command {
 	case "head":
 		fmt.Println(openHead(input, key).N)
 	case "inclusion":
@@ -46,6 +46,6 @@ func main() {
 			fmt.Printf("%s  %s\n", subject.Digest["sha256"], subject.Name)
 		}
 	default:
-		check(errors.New("unknown verb " + verb))
+		check(errors.New("unknown command " + command))
 	}
 }

@@ -1,15 +1,15 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { verifyHome } from '../../dist/audit/verify.js';
-import { Client, verifyBundle } from '../../dist/index.js';
-import { given, run } from '../support/plans.js';
-import { Forger, signedHead } from './forgery.js';
-import { refused } from './history.js';
+import { verifyHome } from '../../../dist/audit/verify.js';
+import { Client, verifyBundle } from '../../../dist/index.js';
+import { given, run } from '../../support/plans.js';
+import { Forger, signedHead } from '../forgery.js';
+import { refused } from '../history.js';
 
 const PLAN = { stages: { make: { run: 'echo made > out', outputs: ['out'] } } };
 
-test('a rotation is on the record, destroys the old key, and keeps every trust that was placed in it', async (t) => {
+test('a rotation is recorded and destroys the old key, and that key still verifies the ledger', async (t) => {
   const box = given(t, PLAN);
   const { key: old } = await box.json('audit', 'key');
   await run(box);

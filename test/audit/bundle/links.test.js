@@ -1,7 +1,7 @@
 import { rmSync, symlinkSync } from 'node:fs';
 import test from 'ava';
-import { verifyBundle } from '../../dist/index.js';
-import { given } from '../support/plans.js';
+import { verifyBundle } from '../../../dist/index.js';
+import { given } from '../../support/plans.js';
 
 test('a link in a sealed folder is checked from a bundle, and unpacking lists it without making it', async (t) => {
   const stages = {

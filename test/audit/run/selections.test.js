@@ -1,10 +1,10 @@
 import test from 'ava';
-import { verifyBundle } from '../../dist/index.js';
-import { given } from '../support/plans.js';
-import { Forger, removeFolderAnchors } from './forgery.js';
-import { first, refused } from './history.js';
+import { verifyBundle } from '../../../dist/index.js';
+import { given } from '../../support/plans.js';
+import { Forger, removeFolderAnchors } from '../forgery.js';
+import { first, refused } from '../history.js';
 
-test('a signed choice that follows from false figures is caught wherever the sealed files are at hand', async (t) => {
+test('a signed choice that follows from false metrics is caught wherever the sealed files are available', async (t) => {
   const box = given(t, {
     stages: {
       dev: { each: { n: [1, 2] }, run: `echo '{"score": {{n}}}' > dev-{{n}}`, outputs: ['dev-{{n}}'] },

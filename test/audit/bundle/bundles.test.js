@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { cpSync, readdirSync, readFileSync, rmSync, symlinkSync, truncateSync } from 'node:fs';
 import ava from 'ava';
 import canonicalize from 'canonicalize';
-import { verifyBundle } from '../../dist/index.js';
-import { treeHash } from '../proofs/reference-tree.js';
-import { honestHome, keyFrom, rechained, signedHead } from './forgery.js';
-import { buildHistory, first, refused } from './history.js';
+import { verifyBundle } from '../../../dist/index.js';
+import { treeHash } from '../../proofs/reference-tree.js';
+import { honestHome, keyFrom, rechained, signedHead } from '../forgery.js';
+import { buildHistory, first, refused } from '../history.js';
 
 const test = ava.serial;
 const given = honestHome(ava, async (box) => {
@@ -17,7 +17,8 @@ const given = honestHome(ava, async (box) => {
 });
 
 const isEvent = (line) => line.startsWith('{"at":');
-const placeOf = (lines, type) => lines.findIndex((line) => isEvent(line) && JSON.parse(line).type === type);
+const indexOfEvent = (lines, type) =>
+  lines.findIndex((line) => isEvent(line) && JSON.parse(line).type === type);
 const saved = (box, lines) => box.write('b', `${lines.join('\n')}\n`);
 
 async function problemIn(path, options) {
@@ -65,16 +66,16 @@ test("a run's bundle holds nothing of other runs, and the whole ledger's holds t
 
 const TAMPERING = {
   'a missing event': [
-    (lines) => lines.toSpliced(placeOf(lines, 'stage.failed'), 1),
+    (lines) => lines.toSpliced(indexOfEvent(lines, 'stage.failed'), 1),
     /event \d+: it is missing/,
   ],
   'an event replaced by its hash': [
-    (lines, at = placeOf(lines, 'stage.metric')) =>
+    (lines, at = indexOfEvent(lines, 'stage.metric')) =>
       lines.with(at, JSON.stringify({ skip: 1, root: treeHash([lines[at]]).toString('hex') })),
     /the run's event number \d+ is missing/,
   ],
   'two events in the wrong order': [
-    (lines, at = placeOf(lines, 'budget.tick')) => lines.toSpliced(at, 2, lines[at + 1], lines[at]),
+    (lines, at = indexOfEvent(lines, 'budget.tick')) => lines.toSpliced(at, 2, lines[at + 1], lines[at]),
     /it is missing, and event \d+ stands in its place/,
   ],
   'an edited event': [
@@ -82,7 +83,7 @@ const TAMPERING = {
     /its hash is not the one that event \d+ names/,
   ],
   'its last events cut off': [
-    (lines) => [...lines.slice(0, placeOf(lines, 'run.amended')), lines.at(-1)],
+    (lines) => [...lines.slice(0, indexOfEvent(lines, 'run.amended')), lines.at(-1)],
     /it ends at event \d+, but a head of \d+ events was signed/,
   ],
   'its end cut off': [(lines) => lines.slice(0, -1), /it is cut off after byte/],
@@ -128,7 +129,7 @@ for (const [what, [tamper, cause]] of Object.entries(TAMPERING)) {
 test('a run cut back to an earlier, genuine head is noticed, with exit 3', async (t) => {
   const { box, lines, key, kept, id } = given(t);
   const header = JSON.stringify({ bundle: 1, run: id, head: readFileSync(kept, 'utf8') });
-  const path = saved(box, [header, ...lines.slice(1, placeOf(lines, 'run.attested') - 1), lines.at(-1)]);
+  const path = saved(box, [header, ...lines.slice(1, indexOfEvent(lines, 'run.attested') - 1), lines.at(-1)]);
 
   refused(t, await box.tritium('verify', path, '--key', key), /does not end in the run's export/);
 });
@@ -182,7 +183,7 @@ test("a bundle signed by a stranger's key fails under --key, and says so without
     { key: own },
   );
 
-  t.regex(await problemIn(path, { key: home.key }), /is none that it has had/);
+  t.regex(await problemIn(path, { key: home.key }), /was never one of its keys/);
   t.like(await verifyBundle(path), {
     ok: true,
     key_pinned: false,
@@ -211,7 +212,7 @@ test("the key's holder can rewrite a bundle, but not so that it extends a kept h
   );
 });
 
-test("a head among other runs' events needs an export that knows of it, and a later head is no alteration", async (t) => {
+test("a head among other runs' events needs an export with --anchor, and a later head is not an alteration", async (t) => {
   const { box, original, forger, key, other } = given(t);
   const bodies = forger.bodies();
   const within = bodies.findIndex((body) => body.includes(other)) + 2;
@@ -304,18 +305,21 @@ test('a signed bundle with absurd contents is refused by name, quickly', async (
   };
   const entry = (_, index) => ({ digest: `blake3:${'0'.repeat(64)}`, path: `${index}` });
   const cases = [
-    [(events) => void (events[1].data.folder = '/a'.repeat(30_000)), /no path that a run can have/],
+    [(events) => void (events[1].data.folder = '/a'.repeat(30_000)), /folder or key is not a valid path/],
     [(events) => void (events.at(-1).at = 9e15), /its envelope is malformed/],
     [listed('{}'), /its blob .* is malformed/],
     [listed('nope'), /its data is malformed/],
-    [listed(JSON.stringify(Array.from({ length: 1000 }, entry))), /names more files than the 1000000/],
+    [
+      listed(JSON.stringify(Array.from({ length: 1000 }, entry))),
+      /names more files than a bundle's limit of 1000000/,
+    ],
   ];
 
   for (const [edit, cause] of cases)
     t.regex(await problemIn(resigned(home, edit), { dir: home.box.work }), cause);
 });
 
-test('a reason cannot pass for a line of the verdict', async (t) => {
+test('a reason with a newline cannot fake a line of the verdict', async (t) => {
   const home = given(t);
   const path = resigned(home, (events) => {
     first(events, 'run.amended').data.reason = 'typo\n  It extends the head of 99 events that you kept.';
@@ -325,7 +329,7 @@ test('a reason cannot pass for a line of the verdict', async (t) => {
   t.regex((await home.box.tritium('verify', path)).stdout, /amended: typo It extends/);
 });
 
-test('a signed path that climbs, or is absolute, still unpacks inside the output folder', async (t) => {
+test('a signed path that has .. or is absolute still unpacks inside the output folder', async (t) => {
   const home = given(t);
   const { box, forger } = home;
   const digest = forger.putBlob('payload');
@@ -363,7 +367,7 @@ function reattested(home, edit) {
   });
 }
 
-test('a signed attestation with false provenance is illegal, and a false SHA-256 shows once the file is at hand', async (t) => {
+test('a signed attestation with false provenance is illegal, and a false SHA-256 shows once the file is available', async (t) => {
   const home = given(t);
 
   const misstated = reattested(home, ({ predicate }) => predicate.buildDefinition.resolvedDependencies.pop());

@@ -2,11 +2,11 @@
 import { copyFileSync } from 'node:fs';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import test from 'ava';
-import { verifyHome } from '../../dist/audit/verify.js';
-import { hashedTiles } from '../../dist/ledger/threads.js';
-import { appendMetrics, ledgerWithRun } from '../ledger/open-ledger.js';
-import { treeHash } from '../proofs/reference-tree.js';
-import { Forger, hashOf } from './forgery.js';
+import { verifyHome } from '../../../dist/audit/verify.js';
+import { hashedTiles } from '../../../dist/ledger/threads.js';
+import { appendMetrics, ledgerWithRun } from '../../ledger/open-ledger.js';
+import { treeHash } from '../../proofs/reference-tree.js';
+import { Forger, hashOf } from '../forgery.js';
 
 const EVENTS = 16_500;
 const AT = 2500;
