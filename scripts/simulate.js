@@ -1,6 +1,6 @@
 // Plays seeded histories of the real daemon on a simulated machine. docs/reliability.md says what they hold it to.
-//   node scripts/simulate.js [--from SEED] [--count N]    prints what occurred, as JSON
-//   node scripts/simulate.js --seed SEED                  tells one history, step by step
+//   node scripts/simulate.js [--from SEED] [--count N] [--step N]    prints what occurred, as JSON
+//   node scripts/simulate.js --seed SEED                             tells one history, step by step
 import { register } from 'node:module';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
@@ -11,6 +11,7 @@ const { values: flags } = parseArgs({
   options: {
     from: { type: 'string', default: '0' },
     count: { type: 'string', default: '100000' },
+    step: { type: 'string', default: '1' },
     seed: { type: 'string' },
   },
 });
@@ -49,8 +50,8 @@ async function playMany(from, count) {
   let histories = 0;
   Error.stackTraceLimit = 0;
   for (; histories < count && failures.length < MOST_FAILURES; histories++) {
-    const failure = await play(from + histories, note);
-    if (failure !== undefined) failures.push({ seed: from + histories, failure });
+    const failure = await play(from + histories * Number(flags.step), note);
+    if (failure !== undefined) failures.push({ seed: from + histories * Number(flags.step), failure });
   }
   const never = Object.entries({ ...counts.event, ...counts.fault }).flatMap(([name, times]) =>
     times > 0 ? [] : name,

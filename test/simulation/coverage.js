@@ -1,9 +1,9 @@
 /** What a simulation must have met, or it has shown nothing about it. */
 import { EVENT_DATA } from '../../dist/events/vocabulary.js';
 
-/** Only Slurm, recipes, the hook, bundles with evidence and `tritium recover` write these, and none of them is simulated. */
+/** Only recipes, the hook, bundles with evidence and `tritium recover` write these, and none of them is simulated. */
 const OUT_OF_REACH =
-  /^(job\..*|hook\..*|budget\.rebased|report\.written|anchor\.superseded|evidence\.withheld|secret\.found)$/;
+  /^(hook\..*|report\.written|anchor\.superseded|evidence\.withheld|secret\.found)$/;
 
 export const EXPECTED = {
   event: Object.keys(EVENT_DATA).filter((type) => !OUT_OF_REACH.test(type)),
@@ -16,5 +16,8 @@ export const EXPECTED = {
     ...['report repeated', 'report comes late', 'report torn', 'report forged', 'request repeated'],
     ...['stage fails', 'stage refuses', 'stage is slow', 'SIGTERM ignored'],
     ...['service dies', 'service never ready', 'input changed and put back', 'output changed and put back'],
+    ...['controller down', 'answer comes late', 'answer of sbatch lost', 'job refused', 'job refused for now'],
+    ...['long wait in the queue', 'job cancelled in the queue', 'job finds its launch taken', 'job forgotten'],
+    ...['node clock skewed', 'node fails', 'job preempted', 'job evicted', 'job requeued', 'guard cannot ask Slurm'],
   ],
 };

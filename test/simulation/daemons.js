@@ -43,7 +43,8 @@ export class Daemons {
     const log = (level, message) => {
       if (!process.alive) return;
       machine.note('log', message);
-      machine.demand(level !== 'error', `the daemon logged a defect: ${message}`);
+      const isDiskToBlame = process.sawDiskFail && message.startsWith('cannot tell');
+      machine.demand(level !== 'error' || isDiskToBlame, `the daemon logged a defect: ${message}`);
     };
     const exit = (failure) => {
       process.failure = failure;

@@ -120,6 +120,8 @@ export class Disk {
   /** Each unsynced change has the chance `survival`. Gives the number that were lost. */
   cutPower(random, survival, node = this.top) {
     if (!node.entries) return this.#tear(random, survival, node);
+    // A file server is another machine, and has its own power.
+    if (node.isShared) survival = 1;
     let lost = 0;
     for (const name of new Set([...node.entries.keys(), ...node.safeEntries.keys()])) {
       const safe = node.safeEntries.get(name);

@@ -18,7 +18,9 @@ function cutPower(history) {
   machine.cutPower();
   if (machine.random.chance(0.3)) {
     machine.note('fault', 'hours of downtime');
-    machine.wallOffset += machine.random.between(1, 10) * 3_600_000;
+    const ms = machine.random.between(1, 10) * 3_600_000;
+    machine.wallOffset += ms;
+    machine.truth.jumpedMs += ms;
   }
   restart(history);
 }
@@ -29,7 +31,7 @@ function shutDown(history) {
   machine.note('fault', 'shutdown');
   history.daemons.stop();
   for (const process of machine.processes.values())
-    if (process.guard) machine.after(process, 20, process.onTerminate);
+    if (process.guard && !process.isRemote) machine.after(process, 20, process.onTerminate);
   later(history, 1000, () => machine.isCalm || cutPower(history));
 }
 
@@ -68,6 +70,7 @@ function jumpClock({ machine }, ms) {
   machine.note('fault', ms < 0 ? 'clock jumps back' : 'clock jumps ahead');
   machine.latestWallOffset = Math.max(machine.latestWallOffset ?? 0, machine.wallOffset);
   machine.wallOffset += ms;
+  machine.truth.jumpedMs += Math.abs(ms);
   machine.truth.clockWentBack ||= ms < 0;
 }
 
@@ -112,6 +115,13 @@ const MACHINE_FAULTS = [
       history.machine.kill(process);
     },
   ],
+];
+
+const CLUSTER_FAULTS = [
+  [1, ({ machine }) => machine.cluster.goDown()],
+  // Jobs start and end while no daemon watches, with no disturbance of the clocks.
+  [2, ({ machine, daemons }) => daemons.living && machine.kill(daemons.living)],
+  [1, (history) => (history.machine.cutPower(), restart(history))],
 ];
 
 function changeAndAmend(history, project, change) {
@@ -187,7 +197,8 @@ function draw(random, weighted) {
 export function disturb(history) {
   const { random } = history.machine;
   const project = random.pick(history.projects);
-  if (random.chance(0.6)) draw(random, MACHINE_FAULTS)(history);
+  if (history.machine.cluster && random.chance(0.3)) draw(random, CLUSTER_FAULTS)(history);
+  else if (random.chance(0.6)) draw(random, MACHINE_FAULTS)(history);
   else if (project.run) draw(random, USER_ACTS)(history, project);
   else project.submit();
 }

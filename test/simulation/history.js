@@ -1,6 +1,7 @@
 /** One history: a storm of faults, then a calm in which every run must come to its end, then an audit. */
 import { verifyHome } from '../../dist/audit/verify.js';
 import { Home } from '../../dist/platform/home.js';
+import { Cluster } from './cluster.js';
 import { Daemons } from './daemons.js';
 import { ROOT } from './disk.js';
 import { disturb, setAnyTrap } from './disturbances.js';
@@ -14,6 +15,8 @@ import { Truth } from './truth.js';
 const HOME = `${ROOT}/home`;
 const PATIENCE_MS = 300_000;
 const MOST_REMEDIES = 8;
+/** One history in this many has a Slurm cluster. */
+const CLUSTER_PERIOD = 5;
 
 export class History {
   /** How often users have changed files that the ledger names, and how many of those changes are yet to be undone. */
@@ -24,6 +27,7 @@ export class History {
   constructor(seed, { note = () => {}, plans } = {}) {
     const machine = (this.machine = new Machine(new Random(seed), note));
     machine.caller = machine.outside;
+    if (seed % CLUSTER_PERIOD === CLUSTER_PERIOD - 1) machine.cluster = new Cluster(machine);
     const projectAt = (folder) => this.projects.find((project) => project.folder === folder);
     this.home = new Home(HOME, {});
     this.invariants = new Invariants(machine, HOME, projectAt);
@@ -65,15 +69,17 @@ export class History {
   }
 
   async #storm() {
-    const { random } = this.machine;
+    const { random, cluster } = this.machine;
+    // Jobs wait in a queue and are polled, so they need a longer storm.
+    const pace = cluster ? 3 : 1;
     if (random.chance(0.5)) setAnyTrap(this);
     for (const project of this.projects) project.submit();
     for (let count = random.between(1, random.pick([2, 3, 8])); count > 0; count--) {
-      await this.wait(random.between(0, random.pick([200, 600, 1500])));
+      await this.wait(pace * random.between(0, random.pick([200, 600, 1500])));
       disturb(this);
       if (this.changes === 0 && random.chance(0.03)) await this.#verify();
     }
-    await this.wait(random.between(0, 3000));
+    await this.wait(pace * random.between(0, 3000));
   }
 
   /** With the faults over, a daemon needs nobody's help to bring each attempt to an end and to tidy up. */

@@ -5,6 +5,7 @@ const STAND_INS = new Map(
   Object.entries({
     'node:fs': 'fs',
     'node:fs/promises': 'fs-promises',
+    'node:child_process': 'child-process',
     'node:crypto': 'crypto',
     'node:timers/promises': 'timers',
     'better-sqlite3': 'sqlite',

@@ -9,6 +9,8 @@ const BLOB_FIELDS = ['plan', 'source_digest', 'stamps', 'touched', 'answer', 'en
 /** How far past its true end a launch with no record may be charged, and how long a guard takes to start or end. */
 const HEARTBEAT_BOUND_MS = 50_000;
 const GUARD_SLACK_MS = 100;
+/** How long after a job's end its record may appear, if the disk was full. A daemon counts on until then. */
+const RECORD_LAG_MS = 4500;
 const COUNTED_LINES = { metric: 'stage.metric', record: 'stage.record', checkpoint: 'checkpoint.saved' };
 
 function isSame(left, right) {
@@ -18,6 +20,8 @@ function isSame(left, right) {
   const keys = Object.keys(left);
   return keys.length === Object.keys(right).length && keys.every((key) => isSame(left[key], right[key]));
 }
+
+const mayOverlap = ({ written }) => written.parallel > 1 || written.services !== undefined;
 
 export class Invariants {
   events = [];
@@ -90,13 +94,22 @@ export class Invariants {
     this.demand(intent?.seq <= machine.store.safeSeq, `${id} started before its intent was synced`);
     const anchor = machine.disk.findSafe(`${this.home}/anchors/ledger.anchor`)?.text.split('\n')[1] ?? '{}';
     this.demand(JSON.parse(anchor).seq >= intent?.seq, `${id} started before a synced anchor covered it`);
-    this.acknowledge(run);
+    if (!launch.isJob) this.acknowledge(run);
     const project = this.projectAt(folder);
     this.demand(!project.halted.has(run), `${id} started after its run was ${project.halted.get(run)}`);
     this.demand(!outputs.some((path) => machine.disk.find(path)), `${id} found an old output in its way`);
     const mostMs = machine.truth.spentMs(run) + deadline - machine.now;
-    this.demand(mostMs <= project.limitMs, `${id} may bring spend to ${mostMs} of ${project.limitMs} ms`);
-    launch.usesGpu = project.written.stages[name]?.gpus === 1;
+    // The fence is a wall time, so a job that may run beside others depends on the clocks agreeing.
+    const { clockErrorMs } = machine.truth;
+    const errorMs = this.#misplacedMs(run) + (launch.isJob && mayOverlap(project) ? clockErrorMs : 0);
+    this.demand(
+      deadline === machine.now || mostMs - errorMs <= project.limitMs,
+      `${id} may bring spend to ${mostMs} of ${project.limitMs} ms`,
+    );
+    const lateMs = machine.read().wall + deadline - machine.now - Date.parse(project.written.budget?.deadline);
+    const isLate = launch.isJob && deadline > machine.now && lateMs > clockErrorMs;
+    this.demand(!isLate, `${id} may run ${lateMs} ms past the plan's deadline`);
+    launch.usesGpu = !launch.isJob && project.written.stages[name]?.gpus === 1;
   }
 
   /** `ledger` is the living daemon's. */
@@ -141,12 +154,44 @@ export class Invariants {
   #checkSpend({ run, data }, launch) {
     const { truth, boots } = this.machine;
     // Only the wall clock spans a reboot, so one that was set back can hide the time of a launch with no record.
-    const isHidden = launch && data.cause === 'lost' && launch.boot !== boots && truth.clockWentBack;
+    const isHidden = launch && !launch.isJob && data.cause === 'lost' && launch.boot !== boots && truth.clockWentBack;
     if (isHidden && !this.#forgiven.has(launch)) truth.adjust(run, -launch.livedMs);
     if (isHidden) this.#forgiven.add(launch);
     if (this.of(run, 'launch.started').length > this.of(run, 'launch.ended').length + 1) return;
     const [charged, spent] = [this.spentMs(run), truth.spentMs(run)];
-    this.demand(charged >= spent, `spend is under the truth: ${charged} ms were charged for ${spent}`);
+    this.demand(
+      charged >= spent - this.#misplacedMs(run),
+      `spend is under the truth: ${charged} ms were charged for ${spent}`,
+    );
+  }
+
+  /**
+   * How much of a run's true spend wrong clocks may hide. A job's start is placed by wall time, which matters only
+   * if it left no exit record or may overlap another launch. A carry brings the error along.
+   */
+  #misplacedMs(run) {
+    const { launches, clockErrorMs } = this.machine.truth;
+    if (clockErrorMs === 0) return 0;
+    const carried = this.of(run, 'run.created')[0].data.carry?.run;
+    const overlaps = mayOverlap(this.projectAt(this.folderOf(run)));
+    return [...launches.values()]
+      .filter((each) => each.run === run && each.isJob && each.bornAt && (overlaps || !each.record))
+      .map(({ isAlive, bornAt, livedMs }) => (isAlive ? this.machine.now - bornAt : livedMs))
+      .reduce((sum, ms) => sum + Math.min(ms, clockErrorMs), carried ? this.#misplacedMs(carried) : 0);
+  }
+
+  /** A job with an exit record is charged what it ran, and a job that never started nothing. */
+  #checkJobCharge({ run, data }, launch) {
+    if (launch && !launch.record) return;
+    const overMs = data.duration_ms - (launch?.livedMs ?? 0);
+    this.demand(overMs >= 0 && overMs <= 1, `job ${data.launch} was charged ${overMs} ms more than it ran`);
+    const { truth } = this.machine;
+    const ends = [...this.of(run, 'launch.ended').map((each) => each.data), data];
+    const isExact = truth.clockErrorMs === 0 && !this.of(run, 'run.created')[0].data.carry;
+    if (!isExact || ends.some(({ cause }) => cause === 'lost')) return;
+    if (this.of(run, 'launch.started').length > ends.length) return;
+    const unspentMs = this.spentMs(run) - truth.spentMs(run);
+    this.demand(unspentMs <= ends.length * RECORD_LAG_MS, `${unspentMs} ms in the queue were charged`);
   }
 
   /** Overlapping launches are charged together, so the charge may reach the bound of whichever lived last. */
@@ -186,11 +231,13 @@ export class Invariants {
       if (launch) this.#checkLines(event, launch);
       if (launch?.record) this.#checkRecord(event, launch);
       this.#checkSpend(event, launch);
-      this.#checkDowntime(event);
+      const { name } = this.of(event.run, 'launch.started')[event.data.launch - 1].data;
+      if (this.projectAt(this.folderOf(event.run)).written.stages[name]?.slurm) this.#checkJobCharge(event, launch);
+      else this.#checkDowntime(event);
     },
     'stage.interrupted': ({ run, data }, launch) => {
       const wasRequested = this.of(run, 'launch.stopping').some((each) => each.data.launch === data.launch);
-      const isShutdown = launch?.record?.cause === 'stopped' && !wasRequested;
+      const isShutdown = launch?.record?.cause === 'stopped' && !wasRequested && !launch.isJob;
       this.demand(isShutdown === (data.by === 'shutdown'), `${launch?.id} was not interrupted by ${data.by}`);
     },
     'recovery.moved': ({ run, data }) => {

@@ -22,6 +22,8 @@ export class Machine {
   caller;
   /** A fault that strikes after so many more of the daemon's calls on the disk: `{after, strike}`. */
   trap;
+  /** The Slurm cluster, in the histories that have one. */
+  cluster;
   violation;
   #queue = [];
   #pids = FIRST_PID;
@@ -91,7 +93,7 @@ export class Machine {
   }
 
   cutPower({ survival = 0.35 } = {}) {
-    for (const process of [...this.processes.values()].reverse()) this.kill(process);
+    for (const process of [...this.processes.values()].reverse()) if (!process.isRemote) this.kill(process);
     if (this.disk.cutPower(this.random, survival) > 0) this.note('fault', 'unsynced write lost');
     this.store.recover();
     this.boots++;

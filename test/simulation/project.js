@@ -1,7 +1,7 @@
 /** One user's folder and plan, the things that the user does to them, and what each answer must mean. */
 import { freeze } from '../../dist/plan/freeze.js';
 import { parseWrittenPlan } from '../../dist/plan/schema.js';
-import { fileOf, HOLDOUT, INPUT, LATE_INPUT, randomPlan, resultOf, SPARE_INPUT, TAMPERING } from './plans.js';
+import { fileOf, HOLDOUT, INPUT, LATE_INPUT, moveToCluster, randomPlan, resultOf, SPARE_INPUT, TAMPERING } from './plans.js';
 
 const ENVIRONMENT = { CUDA_VISIBLE_DEVICES: '0' };
 
@@ -24,6 +24,10 @@ export class Project {
     Object.assign(this, { machine, daemons, invariants, folder, random: machine.random });
     this.written = written ?? randomPlan(this.random, machine.read().wall);
     machine.disk.makeFolders(folder);
+    if (machine.cluster) {
+      if (!written) moveToCluster(this.random, this.written);
+      machine.disk.get(folder).isShared = true;
+    }
     const inputs = [this.written, ...Object.values(this.written.stages)].flatMap(({ inputs = [] }) => inputs);
     for (const name of [INPUT, SPARE_INPUT, LATE_INPUT, HOLDOUT])
       if (inputs.includes(name)) this.#save(name, folder + name);

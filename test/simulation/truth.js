@@ -7,11 +7,18 @@ export class Truth {
   /** The checkpoints that were written after an edit of the input, by digest, until a user accepts them. */
   tainted = new Map();
   clockWentBack = false;
+  /** The sum of all jumps of the wall clock, in either direction. */
+  jumpedMs = 0;
   #meters = new Map();
 
   /** `judge` is asked about each launch as its guard starts. */
   constructor(machine, judge) {
     Object.assign(this, { machine, judge });
+  }
+
+  /** How wrong a wall time can be when one machine writes it and another reads it. */
+  get clockErrorMs() {
+    return this.machine.cluster ? this.machine.cluster.maxSkewMs + this.jumpedMs : 0;
   }
 
   living() {
