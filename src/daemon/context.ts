@@ -1,7 +1,6 @@
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import { Surveyor } from '../evidence/comparison.js';
-import type { Driver } from '../executors/executor.js';
-import type { Clusters } from '../executors/slurm/cluster.js';
+import type { Executors } from '../executors/index.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Clock } from '../platform/clock.js';
 import type { DigestCache } from '../platform/hashing/digest-cache.js';
@@ -17,15 +16,14 @@ export interface Context {
   readonly ledger: Ledger;
   readonly clock: Clock;
   readonly cache: DigestCache;
-  readonly executor: Driver;
-  readonly clusters: Clusters;
+  readonly executors: Executors;
   readonly devices: DevicePool;
   readonly settings: SettingsFile;
   readonly log: Log;
   readonly recipes: RulesByRecipe;
 }
 
-/** The same, for one run under its present plan. */
+/** The context of one run under its current plan. */
 export interface RunContext extends Context {
   readonly run: RunState;
   readonly plan: FrozenPlan;
@@ -33,14 +31,13 @@ export interface RunContext extends Context {
 }
 
 export function forRun(context: Context, run: RunState): RunContext {
-  const { ledger, clock, cache, executor, clusters, devices, settings, log, recipes } = context;
+  const { ledger, clock, cache, executors, devices, settings, log, recipes } = context;
   const plan = planOf(run, ledger.store.blobs.json);
   return {
     ledger,
     clock,
     cache,
-    executor,
-    clusters,
+    executors,
     devices,
     settings,
     log,

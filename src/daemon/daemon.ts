@@ -2,8 +2,7 @@
 import { existsSync, fstatSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { interval } from 'rxjs';
 import { errorMessage, TritiumError, type Failure } from '../errors.js';
-import { LocalExecutor } from '../executors/local/executor.js';
-import { Clusters } from '../executors/slurm/cluster.js';
+import { Executors } from '../executors/index.js';
 import { replayAnchored } from '../ledger/anchored.js';
 import { Ledger } from '../ledger/ledger.js';
 import { systemClock } from '../platform/clock.js';
@@ -119,7 +118,6 @@ export class Daemon {
   static async start(options: DaemonOptions): Promise<Daemon> {
     const { home, log, manager, workFolders, recipes } = options;
     const homeLock = await takeHome(options);
-    const executor = new LocalExecutor(log);
     const replayed = await replayAnchored(home);
     if (replayed.head.seq > 1 && !existsSync(home.anchor)) {
       log(
@@ -135,8 +133,7 @@ export class Daemon {
       ledger,
       log,
       recipes,
-      executor,
-      clusters: new Clusters(() => systemClock().mono_ms),
+      executors: new Executors({ clock: systemClock, log }),
       clock: systemClock,
       cache: new DigestCache(home.digestCache),
       devices: new DevicePool(ledger.state, systemClock().boot),

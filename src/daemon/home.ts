@@ -3,7 +3,7 @@ import { closeSync, existsSync } from 'node:fs';
 import { constants } from 'node:os';
 import { dirname } from 'node:path';
 import { errorCode, TritiumError } from '../errors.js';
-import { LocalExecutor } from '../executors/local/executor.js';
+import { Executors } from '../executors/index.js';
 import { anchorsIn } from '../ledger/anchors.js';
 import { ledgerLoss, lostAnchors, openSuccessor, type Succession } from '../ledger/succession.js';
 import { systemClock } from '../platform/clock.js';
@@ -58,8 +58,10 @@ export async function replaceLostLedger(
     const cause = await ledgerLoss(home, folders.flatMap(anchorsIn));
     if (cause === undefined) return undefined;
     const files = lostAnchors(home, folders.flatMap(anchorsIn));
-    const executor = new LocalExecutor(() => undefined);
-    await Promise.all(files.flatMap(({ anchor }) => anchor.runs.map((marks) => endOrphans(executor, marks))));
+    const executors = new Executors({ clock: systemClock, log: () => undefined });
+    await Promise.all(
+      files.flatMap(({ anchor }) => anchor.runs.map((marks) => endOrphans(executors, marks))),
+    );
     return openSuccessor(home, { reason, cause, files }, systemClock, lastHeartbeat);
   } finally {
     closeSync(lock);

@@ -11,7 +11,7 @@ import { becomeDaemon } from '../protocol/process-settings.js';
 import { loadRules } from '../recipes/index.js';
 import { Daemon, type DaemonOptions } from './daemon.js';
 import { failureOf, standardErrorLog, type Log } from './log.js';
-import { stopStages } from './run/stop-stages.js';
+import { stopStages } from './run/orphans.js';
 import { Server } from './server.js';
 import { enterOwnScope, SCOPE_STOP_SIGNAL } from './services/own-scope.js';
 import { ServiceManager } from './services/service-manager.js';

@@ -1,12 +1,33 @@
+/** The interface between the core and whatever runs a launch. docs/architecture.md shows how to add an executor. */
 import type { z } from 'zod';
+import type { Failure } from '../errors.js';
 import type { Command, JobSize, Placement } from '../events/frozen-plan.js';
 import type { Now } from '../events/values.js';
+import type { EventData, ExitDoubt, LedgerEvent } from '../events/vocabulary.js';
 import type { RunPlace } from '../platform/run-folder.js';
-import type { ExitRecord } from '../scheduler/decide.js';
+import type { Heartbeat } from '../projections/run/budget.js';
+import type { RunState } from '../projections/run/state.js';
 
-export interface KeyProblem {
-  readonly key: string;
-  readonly message: string;
+type Environment = Readonly<Record<string, string>>;
+
+export interface Executor<Written = Partial<JobSize>, Settings = Placement['settings']> {
+  readonly name: string;
+  /** With either capability, its launches are jobs: `observe` must give `job`, and they are charged by it. */
+  readonly capabilities: Placement['capabilities'];
+  /** Only the default executor has none. */
+  readonly planKey?: PlanKey<Written, Settings>;
+  /** The file extension of users' job scripts, which are searched for credentials like any shell script. */
+  readonly scriptExtension?: string;
+  /** Called once in each daemon. Returns the function that gives a handle on a launch, new or already running. */
+  connect(host: Host): (target: LaunchTarget) => LaunchHandle<Settings>;
+  /** Says from the launch's folder alone whether this executor may still run it. Used when a ledger is lost. */
+  mayBeRunning(run: RunPlace, launch: number): boolean;
+  /** Returns the variables that a launch inherits from its submitter. By default it inherits all of them. */
+  environment?(submitted: Environment, settings: Settings): Environment;
+  /** Throws if another launch of the stage is pointless. `events` reads the run's history. */
+  admit?(run: RunState, stage: string, events: () => Iterable<LedgerEvent>): void;
+  /** Returns the command prefix that starts a process on node `{node}`, if `environment` is that of one of its jobs. */
+  nodeLauncher?(environment: NodeJS.ProcessEnv): string | undefined;
 }
 
 /** The key by which a plan, a stage or a recipe's config chooses an executor. It is the executor's name. */
@@ -24,51 +45,104 @@ export interface PlanKey<Written = Partial<JobSize>, Settings = Placement['setti
   problem?(settings: Settings): string | undefined;
 }
 
-export interface Executor<Written = Partial<JobSize>, Settings = Placement['settings']> {
-  readonly name: string;
-  readonly capabilities: Placement['capabilities'];
-  readonly planKey?: PlanKey<Written, Settings>;
-  /** Returns the command prefix that starts a process on node `{node}`, if `environment` is that of one of its jobs. */
-  nodeLauncher?(environment: NodeJS.ProcessEnv): string | undefined;
+export interface Host {
+  readonly clock: () => Now;
+  readonly log: (level: 'error', message: string) => void;
+}
+
+export interface LaunchTarget {
+  readonly run: RunPlace;
+  readonly launch: number;
+  /** The submitter's variables, which may say how to reach a cluster. */
+  readonly environment?: Environment;
+  /** The job's last report in the ledger. */
+  readonly reported?: JobReport;
+  /** Asks the daemon to observe the launch again now. Otherwise it does so about once a second. */
+  readonly wake?: () => void;
+}
+
+/** One launch. All but `prepare` and `start` also work on a launch that an earlier daemon started. */
+export interface LaunchHandle<Settings = Placement['settings']> {
+  /** Creates the launch's folder before its intent is committed. Throws if the launch's number was used before. */
+  prepare(): void;
+  /** Called at most once, after the intent is committed. The launch must outlive the daemon and keep to `limits`. */
+  start(order: LaunchOrder, limits: LaunchLimits, settings: Settings): void;
+  /** Returns what is known now. It must not block, so it asks a remote system in the background. */
+  observe(): Observation;
+  /** Asks the launch to end within its grace. It is repeated until the launch has ended. */
+  stop(graceMs: number): void;
+  /** Cleans up after a launch that has ended or is lost, and returns how many stray processes it had to kill. */
+  release(): Promise<number>;
+  /** Frees what this daemon holds for the launch, which itself is not affected. */
+  detach(): void;
 }
 
 export interface LaunchOrder {
   readonly run: Command;
   readonly check: Command | null;
-  readonly environment: Readonly<Record<string, string>>;
+  readonly environment: Environment;
+  /** A command prefix that applies the submitter's umask, limits and niceness on the daemon's machine. */
+  readonly prefix?: readonly string[];
   /** Synced before a success is recorded. */
   readonly outputs: readonly string[];
-  /** Descriptors of locks that must stay held for as long as the launch lives. */
+  /** Descriptors of locks that a launch on this machine holds for as long as it lives. */
   readonly locks: readonly number[];
-  /** A lock that others hold for as long as they need this launch. */
+  /** The path of a lock that others hold for as long as they need this launch. */
   readonly whileLocked: string | null;
 }
 
-export interface Term {
+export interface LaunchLimits {
   /** When the intent was committed. */
   readonly now: Now;
+  /** Counted from `now`, or for a job from its start. It includes the grace. */
   readonly allowanceMs: number;
   readonly graceMs: number;
+  /** A job reads a wall time from this file as it starts, and must end `reserveMs` before that. See fence.ts. */
+  readonly fence?: { readonly path: string; readonly reserveMs: number };
 }
 
-/** A launch whose intent has been committed is started with this, exactly once. */
-export interface PreparedLaunch {
-  start(order: LaunchOrder, term: Term, onEnd: () => void): void;
-  /** Gives up what was prepared. It does nothing after `start`. */
-  release(): void;
+export interface Observation {
+  /** After `ended` or `lost`, nothing of the launch runs or can start. `lost` means that it left no exit record. */
+  readonly state: 'queued' | 'running' | 'ended' | 'lost';
+  /** A job may have its record while it is still `running`, since its executor has yet to clean up. */
+  readonly exit: ExitRecord | null;
+  /** The last heartbeat of a lost launch that is no job. It bounds the charge. */
+  readonly heartbeat?: Heartbeat;
+  readonly job?: JobObservation;
+  /** Set when the launch must be observed sooner than usual, since nothing will call `wake`. */
+  readonly pollMs?: number;
 }
 
-/** Runs launches on this machine. All but `prepare` also work on a launch that an earlier daemon started. */
-export interface Driver {
-  prepare(run: RunPlace, launch: number): PreparedLaunch;
-  /** `alive`, or the guard's record, or null if it went without leaving one. */
-  observe(run: RunPlace, launch: number): 'alive' | ExitRecord | null;
-  /** Whether `onEnd` will be called for it, so that it need not be polled. */
-  announcesEnd(run: RunPlace, launch: number): boolean;
-  /** Asks the guard to end its tree. It may be repeated. */
-  stop(run: RunPlace, launch: number): void;
-  /** Ends whatever a lost guard left alive, and returns how many processes that was. */
-  endLeftovers(run: RunPlace, launch: number): Promise<number>;
+export interface ExitRecord extends Pick<EventData<'launch.ended'>, 'cause' | 'phase' | 'code' | 'signal'> {
+  /** On the monotonic clock of the machine that ran the launch. */
+  readonly ended_mono_ms: number;
+}
+
+export type JobReport = Omit<EventData<'job.reported'>, 'launch'>;
+
+/** The times are read from the clocks of the job's node. */
+export interface JobStart {
+  readonly job: string;
+  readonly node: string;
+  readonly wall: number;
+  readonly mono_ms: number;
+  /** The allowance that the job took, which the fence may have cut. */
+  readonly allowance_ms: number | null;
+}
+
+export interface JobObservation {
+  readonly start: JobStart | null;
+  /** When this daemon last saw that the job had not started, on its own monotonic clock. */
+  readonly unstartedAtMs?: number;
+  /** For a job with no exit record: the longest that its first node can have run it. */
+  readonly maxDurationMs?: number;
+  /** True while a new daemon has yet to learn whether a job with no exit record still runs. */
+  readonly isUnconfirmed?: boolean;
+  readonly report?: JobReport;
+  /** Why the job was not accepted. */
+  readonly rejection?: (stage: string) => Failure;
+  /** Why an exit status of 0 may not mean that the job finished. Its outputs are then held in doubt. */
+  readonly doubt?: ExitDoubt;
 }
 
 export function launchId(run: Pick<RunPlace, 'id'>, launch: number): string {

@@ -6,6 +6,7 @@ import type { Command } from '../events/frozen-plan.js';
 import { count, milliseconds, text, type Instant } from '../events/values.js';
 import { EVENT_DATA } from '../events/vocabulary.js';
 import { readTextIfPresent } from '../platform/files/durable.js';
+import { builtPath } from '../platform/installation.js';
 import type { LaunchFiles } from '../platform/run-folder.js';
 import type { Heartbeat } from '../projections/run/budget.js';
 import type { LaunchOrder } from './executor.js';
@@ -18,7 +19,7 @@ export const exitRecord = z.object({
   ended_mono_ms: milliseconds,
 });
 
-/** What else an exit record may say. An older guard's says none of it. */
+/** The optional fields of an exit record. */
 export const exitNotes = z.object({
   /** The programs that outlived the command, and had to be ended. */
   killed: z.array(text).optional(),
@@ -31,8 +32,6 @@ export const exitNotes = z.object({
   /** A background job that outlived its shell, and failed while the command still ran. */
   crashed_early: text.optional(),
   out_of_memory: z.boolean().optional(),
-  /** A job's guard got no answer from `squeue`. */
-  preemption_unknown: z.boolean().optional(),
 });
 
 const heartbeatRecord = z.object({ boot: text, mono_ms: milliseconds, bound_ms: milliseconds });
@@ -41,7 +40,7 @@ const HEARTBEAT_BOUND_MS = 50_000;
 /** The guard overwrites the record in place, at this size, so that it needs no new space. */
 const HEARTBEAT_BYTES = 160;
 
-/** A record that is torn or malformed counts as none. */
+/** Reads one of a guard's records. A torn or malformed one counts as none. */
 export function readRecord<Shape>(path: string, schema: z.ZodType<Shape>): Shape | undefined {
   let value: unknown;
   try {
@@ -59,21 +58,21 @@ export function readHeartbeat(files: LaunchFiles): Heartbeat | undefined {
   return readRecord(files.heartbeat, heartbeatRecord);
 }
 
-/** Written before the launch's intent, so that no power cut finds a launch without one. Gives the guard's flags. */
+/** Writes a heartbeat before the launch's intent, so that no power cut leaves a launch without one. Returns the guard's flags. */
 export function writeFirstHeartbeat(files: LaunchFiles, { boot, mono_ms }: Instant): string[] {
   const record = JSON.stringify({ version: RECORD_VERSION, boot, mono_ms, bound_ms: HEARTBEAT_BOUND_MS });
   writeFileSync(files.heartbeat, record.padEnd(HEARTBEAT_BYTES), { flush: true });
   return ['--last-heartbeat-ms', String(mono_ms), '--heartbeat-bound-ms', String(HEARTBEAT_BOUND_MS)];
 }
 
-export function usedBefore({ folder }: LaunchFiles): TritiumError {
+export function launchReusedError({ folder }: LaunchFiles): TritiumError {
   return new TritiumError(
     'altered',
-    `${folder} is of a launch that the ledger lacks; put the newest ledger back, or use --fresh`,
+    `${folder} belongs to a launch that the ledger lacks; put the newest ledger back, or use --fresh`,
   );
 }
 
-export function wordsOf(command: Command): readonly string[] {
+export function commandArguments(command: Command): readonly string[] {
   return typeof command === 'string' ? ['/bin/sh', '-c', command] : command;
 }
 
@@ -81,18 +80,18 @@ function each(flag: string, values: readonly string[]): string[] {
   return values.flatMap((value) => [flag, value]);
 }
 
-/** No bound needs no flag. */
-export function boundFlag(flag: string, ms: number): string[] {
+/** Returns the flag with its value, or nothing if there is no limit. */
+export function limitFlag(flag: string, ms: number): string[] {
   return Number.isFinite(ms) ? [flag, String(ms)] : [];
 }
 
-/** All but those that say when it must end. */
-export function guardArguments(files: LaunchFiles, order: LaunchOrder, graceMs: number): string[] {
+/** Returns the guard's command line, without the flags that say when the launch must end. */
+export function guardCommand(files: LaunchFiles, order: LaunchOrder, graceMs: number): string[] {
   return [
-    ...['--folder', files.folder, '--grace-ms', String(graceMs)],
+    ...[builtPath('tritium-guard'), '--folder', files.folder, '--grace-ms', String(graceMs)],
     ...each('--while-locked', order.whileLocked === null ? [] : [order.whileLocked]),
     ...each('--output', order.outputs),
-    ...each('--run', wordsOf(order.run)),
-    ...each('--check', order.check === null ? [] : wordsOf(order.check)),
+    ...each('--run', commandArguments(order.run)),
+    ...each('--check', order.check === null ? [] : commandArguments(order.check)),
   ];
 }

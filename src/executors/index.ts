@@ -1,9 +1,10 @@
-/** The list of executors, and what the plan compiler and the recipes ask of all of them. */
+/** The list of executors. Everything outside this folder reaches them through here. */
 import { z } from 'zod';
+import { TritiumError } from '../errors.js';
 import type { FrozenStage, JobSize } from '../events/frozen-plan.js';
 import { definedAs } from '../formats/schema.js';
 import { placementKeys, placementOf } from '../projections/run/placement.js';
-import type { Executor, KeyProblem, PlanKey } from './executor.js';
+import type { Executor, Host, LaunchHandle, LaunchTarget, PlanKey } from './executor.js';
 import { local } from './local/executor.js';
 import { slurm } from './slurm/executor.js';
 
@@ -12,6 +13,26 @@ export const EXECUTORS = [
   local,
   slurm,
 ] as readonly Executor[];
+
+export function findExecutor(name: string): Executor {
+  const executor = EXECUTORS.find((each) => each.name === name);
+  if (executor) return executor;
+  throw new TritiumError('input', `this daemon has no executor ${name}; restart it from a tritium that does`);
+}
+
+/** One daemon's connections to the executors, each made on first use. */
+export class Executors {
+  private readonly connections = new Map<string, (target: LaunchTarget) => LaunchHandle>();
+
+  constructor(private readonly host: Host) {}
+
+  /** Returns a handle on a launch, by default one on this machine. */
+  attach(target: LaunchTarget, executor = placementOf().name): LaunchHandle {
+    const attach = this.connections.get(executor) ?? findExecutor(executor).connect(this.host);
+    this.connections.set(executor, attach);
+    return attach(target);
+  }
+}
 
 /** The executors that a plan or a recipe's config can choose, each by a key of its name. */
 export const EXECUTOR_KEYS = EXECUTORS.flatMap(({ name, capabilities, planKey }) =>
@@ -72,12 +93,12 @@ export function chosenExecutors(plan: object, stage: { gpus?: number } = {}): Ch
 }
 
 /** Returns why a frozen stage cannot run where it asks to. It trusts nothing, since a program may have built the stage. */
-export function placementProblem(stage: FrozenStage): KeyProblem | undefined {
+export function placementProblem(stage: FrozenStage): { key: string; message: string } | undefined {
   const { name: key, capabilities, settings } = placementOf(stage);
-  const executor = EXECUTORS.find(({ name }) => name === key);
-  const { queues, ownClock } = executor?.capabilities ?? {};
-  if (!executor || queues !== capabilities.queues || ownClock !== capabilities.ownClock)
-    return { key, message: `this tritium has no such executor as ${key}; restart the daemon from yours` };
+  const executor = findExecutor(key);
+  const { queues, ownClock } = executor.capabilities;
+  if (queues !== capabilities.queues || ownClock !== capabilities.ownClock)
+    return { key, message: `the executor ${key} has other capabilities than the plan says; freeze it again` };
   if ((queues || ownClock) && stage.uses.length > 0) {
     return {
       key: 'uses',

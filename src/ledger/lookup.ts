@@ -6,7 +6,7 @@ import { isLocked } from '../platform/files/locks.js';
 import { isSameFolder } from '../platform/files/mounts.js';
 import { entryExists, joinUntidied, pathIdentity } from '../platform/files/paths.js';
 import type { Home } from '../platform/home.js';
-import { launchFiles } from '../platform/run-folder.js';
+import { isFolder, launchFiles } from '../platform/run-folder.js';
 import {
   openAttempt,
   openLaunches,
@@ -16,7 +16,7 @@ import {
 } from '../projections/run/state.js';
 import { statusOf, type RunStatus } from '../projections/status.js';
 
-const SHORTEST_ID_PREFIX = 4;
+const MIN_ID_PREFIX = 4;
 
 function isAt(run: RunState, path: string): boolean {
   const source = pathIdentity(joinUntidied(run.folder, run.source));
@@ -24,9 +24,9 @@ function isAt(run: RunState, path: string): boolean {
   return isSource || [run.folder, dirname(source)].some((folder) => isSameFolder(folder, path));
 }
 
-/** `reference` is an id or the start of one, a name, a folder, or a plan or config file. */
+/** Finds a run by `reference`: an id or a prefix of one, a name, a folder, or a plan or config file. */
 export function findRun(state: LedgerState, reference: string, cwd = process.cwd()): RunState {
-  // As a path it would be the present folder, and a script's unset variable would cancel the run there.
+  // As a path, an empty name would be the current folder, and a script's unset variable would cancel the run there.
   if (reference === '')
     throw new TritiumError('input', 'the run is named by an empty word; `tritium status` lists the runs');
   const exact = state.runs.get(reference);
@@ -35,7 +35,7 @@ export function findRun(state: LedgerState, reference: string, cwd = process.cwd
   const runs = [...state.runs.values()];
   const tests = [
     (run: RunState) => run.name === reference || isAt(run, path),
-    (run: RunState) => reference.length >= SHORTEST_ID_PREFIX && run.id.startsWith(reference),
+    (run: RunState) => reference.length >= MIN_ID_PREFIX && run.id.startsWith(reference),
   ];
   const matches = tests.map((test) => runs.filter(test)).find((found) => found.length > 0) ?? [];
   // A run that was started again gives its name and folder to the new one.
@@ -56,11 +56,11 @@ export function findRun(state: LedgerState, reference: string, cwd = process.cwd
   );
 }
 
-/** A job counts until its guard has left an exit record. */
+/** Returns the open launches that are still alive. A job counts until it has left an exit record. */
 export function guardedLaunches(run: RunState): Set<number> {
   const alive = openLaunches(run).filter(({ launch, job }) => {
     const files = launchFiles(run, launch);
-    return job ? entryExists(files.script) && !entryExists(files.exitRecord) : isLocked(files.lock);
+    return job ? isFolder(files.folder) && !entryExists(files.exitRecord) : isLocked(files.lock);
   });
   return new Set(alive.map(({ launch }) => launch));
 }

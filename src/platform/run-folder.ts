@@ -22,11 +22,7 @@ export interface LaunchFiles {
   readonly startRecord: string;
   readonly heartbeat: string;
   readonly exitRecord: string;
-  /** Slurm jobs only: what was submitted, the request to stop, and the sign that Slurm has let go of it. */
-  readonly script: string;
-  readonly stopRequest: string;
-  readonly goneMark: string;
-  /** The time by which the run's jobs must end. They all share it. */
+  /** Holds the wall time by which all of the run's jobs must end. */
   readonly fence: string;
 }
 
@@ -47,9 +43,6 @@ export function launchFiles(run: RunPlace, launch: number): LaunchFiles {
     startRecord: join(folder, 'start.json'),
     heartbeat: join(folder, 'heartbeat.json'),
     exitRecord: join(folder, 'exit.json'),
-    script: join(folder, 'job.sh'),
-    stopRequest: join(folder, 'stop'),
-    goneMark: join(folder, 'gone'),
     fence: join(folder, '../fence'),
   };
 }
@@ -63,7 +56,7 @@ export function isFolder(path: string): boolean {
   }
 }
 
-/** Tells a folder from a later one at the same path. */
+/** Returns an id that tells a folder from a later one at the same path. */
 export function folderIdentity(folder: string): string {
   const { ino, birthtimeNs } = statSync(folder, { bigint: true });
   return `${String(ino)}@${String(birthtimeNs)}`;
@@ -80,7 +73,7 @@ export function folderGone(folder: string): TritiumError {
 export function makePrivateFolder(folder: string): string {
   const path = join(folder, PRIVATE_FOLDER);
   const ignoreFile = join(path, '.gitignore');
-  // It is written last, so it shows that whoever made the folder lived to sync it.
+  // This file is written last, so it shows that the folder was synced.
   if (statSync(ignoreFile, { throwIfNoEntry: false })?.size) return path;
   try {
     mkdirSync(path);

@@ -11,6 +11,7 @@ import {
   openAttempt,
   openLaunches,
   standingOutcome,
+  type Job,
   type Launch,
   type RunState,
   type StageState,
@@ -40,8 +41,8 @@ export interface StageStatus {
   };
   /** Only while it has started over: the step of its furthest checkpoint, which it has yet to reach again. */
   went_back_from?: number;
-  /** Only while it has a Slurm job. `state` and `reason` are Slurm's, when a daemon last asked. */
-  job?: { id: string | null; state: string | null; reason: string | null; node: string | null };
+  /** Only while it has a job: what the job's executor said when a daemon last asked. */
+  job?: { id: string | null; node: string | null } & Omit<Job['report'], 'job'>;
 }
 
 export interface AttemptStatus {
@@ -113,6 +114,10 @@ function launchStatus(run: RunState, launch: Launch, sinceTickMs: number): Stage
   return { seconds: ms / 1000, seconds_left: left, bound };
 }
 
+function jobStatus({ report: { job: id, ...report }, node }: Job): StageStatus['job'] {
+  return { id, ...report, node };
+}
+
 function stageStatus(
   run: RunState,
   stage: StageState,
@@ -150,17 +155,17 @@ function stageStatus(
       },
     }),
     ...(furthest >= 0 && state !== 'sealed' && { went_back_from: furthest }),
-    ...(job && { job: { id: job.id, state: job.state, reason: job.reason, node: job.node } }),
+    ...(job && { job: jobStatus(job) }),
   };
 }
 
 function spentSoFarMs(run: RunState, { guarded, now }: Liveness): number {
   const { spentMs, countedTo } = run.budget;
   if (!now || guarded.size === 0 || countedTo?.boot !== now.boot) return spentMs;
-  // Only Slurm can say that a job still lives, and it cannot outlive its allowance.
+  // Only its executor can say that a job still runs, but no job outlives its allowance.
   const living = openLaunches(run).filter((launch) => guarded.has(launch.launch) && isCharged(launch));
-  const mostMs = Math.max(...living.map((launch) => (launch.job ? remainingMs(run, launch) : Infinity)));
-  return spentMs + Math.max(0, Math.min(now.mono_ms - countedTo.mono_ms, mostMs));
+  const maxMs = Math.max(...living.map((launch) => (launch.job ? remainingMs(run, launch) : Infinity)));
+  return spentMs + Math.max(0, Math.min(now.mono_ms - countedTo.mono_ms, maxMs));
 }
 
 function gpuMsSoFar(run: RunState): number {
@@ -198,7 +203,7 @@ export function statusOf(run: RunState, liveness: Liveness): RunStatus {
     ),
     services: openLaunches(run)
       .filter(({ role, launch }) => role === 'service' && liveness.guarded.has(launch))
-      .map(({ name, port, ready }) => ({ name, port, ready })),
+      .map(({ name, port, status }) => ({ name, port, ready: status.phase === 'running' })),
     waiting: run.waiting,
     failure: run.amended ? null : (run.attempts.at(-1)?.ended?.failure ?? null),
     closed: run.closed && { as: run.closed.as, reason: run.closed.reason },

@@ -5,22 +5,22 @@ import type { Bound } from '../events/vocabulary.js';
 import { leftMs } from '../projections/run/budget.js';
 import type { RunState } from '../projections/run/state.js';
 
-const LONGEST_DEFAULT_GRACE_MS = 30_000;
+const MAX_DEFAULT_GRACE_MS = 30_000;
 
-function least(...values: (number | null | undefined)[]): number | null {
+function minOrNull(...values: (number | null | undefined)[]): number | null {
   const smallest = Math.min(...values.map((value) => value ?? Infinity));
   return Number.isFinite(smallest) ? smallest : null;
 }
 
-/** The terms of a new or amended run. A predecessor's limit and deadline still bind its successor. */
+/** Returns the terms of a new or amended run. A predecessor's limit and deadline still bind its successor. */
 export function budgetTerms({ budget }: FrozenPlan, wall: number, inherited?: Budget): Budget {
-  const limit_ms = least(budget.wall_ms, inherited?.limit_ms);
-  const deadline = least(budget.deadline, inherited?.deadline);
-  const spanMs = least(limit_ms, deadline === null ? null : Math.max(0, deadline - wall)) ?? Infinity;
+  const limit_ms = minOrNull(budget.wall_ms, inherited?.limit_ms);
+  const deadline = minOrNull(budget.deadline, inherited?.deadline);
+  const spanMs = minOrNull(limit_ms, deadline === null ? null : Math.max(0, deadline - wall)) ?? Infinity;
   return {
     limit_ms,
     deadline,
-    grace_ms: budget.grace_ms ?? Math.floor(Math.min(LONGEST_DEFAULT_GRACE_MS, spanMs / 10)),
+    grace_ms: budget.grace_ms ?? Math.floor(Math.min(MAX_DEFAULT_GRACE_MS, spanMs / 10)),
   };
 }
 
@@ -30,6 +30,7 @@ export interface Allowance {
   readonly bound: Bound | null;
 }
 
+/** Returns the budget that is held back for the unsealed stages other than `except`. */
 export function reservedMs(run: RunState, plan: FrozenPlan, except: FrozenStage): number {
   const { grace_ms } = run.budget.terms;
   // The grace lies inside a reserve too, so a short one is stretched until its stage has time to work.
@@ -41,7 +42,7 @@ export function reservedMs(run: RunState, plan: FrozenPlan, except: FrozenStage)
     .reduce((sum, stage) => sum + heldBack(stage.reserve_ms), 0);
 }
 
-/** With no stage, it is a service's. A bound in place of an allowance says what leaves no time to start. */
+/** Returns a launch's allowance, or the bound that leaves it no time to start. With no stage, the launch is a service's. */
 export function allowanceFor(
   run: RunState,
   plan: FrozenPlan,

@@ -12,10 +12,10 @@ import { allowanceFor } from './allowance.js';
 import type { Action, World } from './decide.js';
 import { moreTimeRemedy } from './requests/terms.js';
 
-/** A stage whose guard is lost this often in a row is taken to be the cause. */
-const MOST_CRASHES = 3;
+/** A stage whose guard is lost this often in a row is assumed to be the cause. */
+const MAX_CRASHES = 3;
 
-/** The failure that stops a run while a stage has work in doubt. */
+/** Returns the failure that stops a run while a stage has work in doubt. */
 export function describeDoubt(
   run: RunState,
   plan: FrozenPlan,
@@ -38,11 +38,11 @@ export function doubtFailure(run: RunState, plan: FrozenPlan): Failure | undefin
   return stage && describeDoubt(run, plan, stage.name, stage.doubt);
 }
 
-/** The failure of the first stage that has no tries left. A refusal would only be repeated. */
+/** Returns the failure of the first stage that has no tries left. A refusal is final, since it would only be repeated. */
 export function finalFailure(run: RunState, plan: FrozenPlan): Failure | undefined {
   for (const { name, state, failure, failures, crashes, doubt } of run.stages.values()) {
     if (doubt && state !== 'running') return doubtFailure(run, plan);
-    if (crashes >= MOST_CRASHES)
+    if (crashes >= MAX_CRASHES)
       return failureWithLog(run.id, { name }, `stage ${name} was cut off ${crashes} times in a row`);
     if (state !== 'failed' || !failure || failures === 0) continue;
     if (failure.kind !== 'stage' || failures > plannedStage(plan, name).retries) return failure;
@@ -70,7 +70,7 @@ function hasRoomBeside(stage: FrozenStage, running: readonly FrozenStage[], plan
   );
 }
 
-function exhaustion(run: RunState, plan: FrozenPlan, stage: string, bound: Bound, wall: number): Failure {
+function budgetFailure(run: RunState, plan: FrozenPlan, stage: string, bound: Bound, wall: number): Failure {
   const { limit_ms, deadline } = run.budget.terms;
   const spent = `the budget of ${(limit_ms ?? 0) / 1000}s is spent`;
   const causes: Record<Bound, string> = {
@@ -97,7 +97,7 @@ interface Schedule {
   readonly wanted: ReadonlySet<string>;
   /** Set while a stage could start but has to wait. */
   readonly blocked?: boolean;
-  readonly starved?: Failure;
+  readonly outOfTime?: Failure;
 }
 
 function schedule(
@@ -110,13 +110,13 @@ function schedule(
   const services = new Map(
     openLaunches(run).flatMap((launch) => (launch.role === 'service' ? [[launch.name, launch]] : [])),
   );
-  let starved: Failure | undefined;
+  let outOfTime: Failure | undefined;
   let queued: Action | undefined;
   for (const stage of readyStages(run, plan).filter((each) => hasRoomBeside(each, running, plan))) {
     const allowance = allowanceFor(run, plan, now.wall, stage);
     const bound = stageState(run, stage.name).stoppedBy ?? (typeof allowance === 'string' ? allowance : null);
     if (bound !== null) {
-      starved ??= exhaustion(run, plan, stage.name, bound, now.wall);
+      outOfTime ??= budgetFailure(run, plan, stage.name, bound, now.wall);
     } else if (localGpus(stage) > (queued ? 0 : freeGpus.length)) {
       queued ??= { do: 'queue', stage };
     } else {
@@ -124,21 +124,21 @@ function schedule(
       const absent = stage.uses.find((name) => !services.has(name));
       if (absent !== undefined) return { next: { do: 'serve', service: absent }, wanted };
       const serving = stage.uses.every(
-        (name) => services.get(name)?.ready === true && !services.get(name)?.stopping,
+        (name) => services.get(name)?.status.phase === 'running' && !services.get(name)?.stopping,
       );
       if (!serving) return { wanted, blocked: true };
       return { next: { do: 'launch', stage, gpus: freeGpus.slice(0, localGpus(stage)) }, wanted };
     }
   }
   const announced = queued?.do === 'queue' && run.waiting?.stage === queued.stage.name;
-  return { next: announced ? undefined : queued, wanted, blocked: queued !== undefined, starved };
+  return { next: announced ? undefined : queued, wanted, blocked: queued !== undefined, outOfTime };
 }
 
-export function advancing(run: RunState, plan: FrozenPlan, world: World): Action[] {
+export function startNext(run: RunState, plan: FrozenPlan, world: World): Action[] {
   const open = openLaunches(run);
   const running = open.filter(({ role }) => role === 'stage').map(({ name }) => plannedStage(plan, name));
   const failure = run.halting?.failure ?? finalFailure(run, plan);
-  const { next, wanted, blocked, starved }: Schedule = failure
+  const { next, wanted, blocked, outOfTime }: Schedule = failure
     ? { wanted: new Set(running.flatMap(({ uses }) => uses)) }
     : schedule(run, plan, world, running);
   if (next) return [next];
@@ -154,8 +154,8 @@ export function advancing(run: RunState, plan: FrozenPlan, world: World): Action
 
   if (failure) return [{ do: 'end', outcome: run.halting?.outcome ?? 'failed', failure }];
   return [
-    starved
-      ? { do: 'end', outcome: 'exhausted', failure: starved }
+    outOfTime
+      ? { do: 'end', outcome: 'exhausted', failure: outOfTime }
       : { do: 'end', outcome: 'completed', failure: null },
   ];
 }

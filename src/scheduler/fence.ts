@@ -1,6 +1,6 @@
 /**
- * Nobody knows when a queued job will start, or what will run beside it. But spend grows no faster than time, so
- * whatever ends by "now, plus what is left" stays inside the budget. That time is the fence. It never moves back.
+ * The fence is the wall time by which every job must end. When a queued job starts, and what runs beside it, is unknown.
+ * But spend grows no faster than time, so a job that ends by "now plus what is left" stays inside the budget.
  */
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Now } from '../events/values.js';
@@ -9,10 +9,10 @@ import { leftMs, readingOn } from '../projections/run/budget.js';
 import type { RunState } from '../projections/run/state.js';
 import { reservedMs } from './allowance.js';
 
-/** How far a fence may lag while a daemon is moving it on. */
+/** How far a fence may lag while a daemon is updating it. */
 const LAG_MS = 3000;
 
-/** In wall time. A job that is always alone needs only its allowance, and the plan's deadline. */
+/** Returns the fence, which never moves back. A job that always runs alone needs only its allowance and the deadline. */
 export function fenceAt(run: RunState, plan: FrozenPlan, now: Now): number {
   const { countedTo, terms } = run.budget;
   const isAlone = plan.parallel === 1 && plan.services.length === 0;
@@ -20,7 +20,7 @@ export function fenceAt(run: RunState, plan: FrozenPlan, now: Now): number {
   return Math.min(terms.deadline ?? Infinity, isAlone ? Infinity : now.wall + leftMs(run) - uncountedMs);
 }
 
-/** What bounds a job that the fence cut short. Null means that it found an old fence, and deserves another launch. */
+/** Returns the bound of a job that the fence cut short. Null means that the fence was stale, so the stage is launched again. */
 export function boundOfJob(
   run: RunState,
   plan: FrozenPlan,

@@ -1,65 +1,63 @@
-/** What to record of a run's Slurm jobs. docs/slurm.md explains the rules. */
-import type { Failure } from '../errors.js';
+/** Decides what to record of a run's jobs, from what their executors observe. docs/reliability.md has the rules. */
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { Now } from '../events/values.js';
 import type { Draft, EventData } from '../events/vocabulary.js';
+import type { ExitRecord, JobReport, Observation } from '../executors/executor.js';
 import { chargedMs, readingOn, tickTo } from '../projections/run/budget.js';
-import { isEviction, isFinal } from '../projections/run/jobs.js';
+import { placementOf } from '../projections/run/placement.js';
 import { plannedStage } from '../projections/run/rules.js';
 import { isCharged, isQueued, openLaunches, type Launch, type RunState } from '../projections/run/state.js';
+import type { Action, World } from './decide.js';
 import { boundOfJob } from './fence.js';
 import { endedFromOutside } from './verdict.js';
 
-/** It names no boot: its readings are the daemon's wall time. */
+/** Placeholder boot id, used when timestamps are wall-clock time rather than monotonic. */
 const WALL_CLOCK = 'wall';
+const REPORT_KEYS = ['job', 'state', 'reason', 'meaning', 'remedy'] as const;
 
 export type Ending = Omit<EventData<'launch.ended'>, 'launch'>;
 
-export interface JobStart {
-  readonly job: string;
-  readonly node: string;
-  /** By the node's clock. */
-  readonly wall: number;
-  readonly allowance_ms: number | null;
-}
-
-/** Whether this machine sees what a job that is gone has written. `current` may be that an output was never written. */
+/** Whether this machine sees what an ended job wrote. With `current`, a missing output was never written. */
 export type FileVisibility = 'checking' | 'outputs missing' | 'current';
 
-/** What the daemon sees of a job: its guard's two records, and Slurm's word. */
-export interface JobSight {
-  readonly start: JobStart | null;
-  /** When this daemon last found no start record, on its monotonic clock. */
-  readonly unstartedAtMs: number | null;
-  readonly exit: Ending | null;
-  /** With no exit record: the longest that its first node can have run it, by the guard's last heartbeat. */
-  readonly maxDurationMs: number | null;
-  readonly report: Omit<EventData<'job.reported'>, 'launch'> | null;
-  readonly rejection: Failure | null;
-  /** Slurm has no living job of this launch, and none that starts later can run. */
-  readonly gone: boolean;
-  readonly files: FileVisibility;
-}
+/** An executor's observation of a launch. `files` is set once a job on another machine has ended. */
+export type Observed = Observation & { readonly files?: FileVisibility };
 
-export type Sights = ReadonlyMap<number, JobSight>;
-
-export interface Charge {
+/** The start or the end of a job, and the tick that leads up to it. */
+interface Charge {
   /** On the clock on which spend is counted. */
   readonly monoMs: number;
   readonly launch: Launch;
   readonly drafts: readonly Draft[];
 }
 
-/** The node's clock says when, but only within what the daemon saw for itself. */
-function startOf(run: RunState, plan: FrozenPlan, launch: Launch, sight: JobSight, now: Now): Charge[] {
-  const { start, unstartedAtMs, exit } = sight;
+export function isGone({ state }: Observation): boolean {
+  return state === 'ended' || state === 'lost';
+}
+
+/** Converts an exit record to the launch's ending. `startMs` is on the same clock as the record. */
+export function recordedEnding(launch: Launch, exit: ExitRecord, startMs: number): Ending {
+  const { cause, phase, code, signal } = exit;
+  const duration_ms = Math.max(0, exit.ended_mono_ms - startMs);
+  // A guard that was itself frozen may see an exit only after the deadline, and that must not seal.
+  const isLate = cause === 'exit' && duration_ms > (launch.allowance_ms ?? Infinity);
+  return { cause: isLate ? 'deadline' : cause, phase, code, signal, duration_ms };
+}
+
+function jobExit(launch: Launch, { exit, job }: Observation): Ending | undefined {
+  return exit && job?.start ? recordedEnding(launch, exit, job.start.mono_ms) : undefined;
+}
+
+/** Places a job's start on the daemon's clock. The node's clock says when, but only within what the daemon saw itself. */
+function startCharge(run: RunState, plan: FrozenPlan, launch: Launch, seen: Observation, now: Now): Charge[] {
+  const { start, unstartedAtMs } = seen.job ?? {};
   if (!start) return [];
   const { countedTo } = run.budget;
   const readingMs = countedTo ? readingOn(countedTo, now) : now.mono_ms;
   const sinceUnstartedMs =
-    unstartedAtMs === null ? now.wall - (launch.job?.submittedAt ?? 0) : now.mono_ms - unstartedAtMs;
+    unstartedAtMs === undefined ? now.wall - (launch.job?.submittedAt ?? 0) : now.mono_ms - unstartedAtMs;
   const agoMs = Math.min(
-    Math.max(0, exit?.duration_ms ?? 0, Math.min(now.wall - start.wall, sinceUnstartedMs)),
+    Math.max(0, jobExit(launch, seen)?.duration_ms ?? 0, Math.min(now.wall - start.wall, sinceUnstartedMs)),
     readingMs - (countedTo?.mono_ms ?? -Infinity),
   );
   const [monoMs, started_at] = [readingMs - agoMs, now.wall - agoMs];
@@ -68,7 +66,7 @@ function startOf(run: RunState, plan: FrozenPlan, launch: Launch, sight: JobSigh
       ? { boot: (countedTo ?? now).boot, mono_ms: monoMs }
       : { boot: WALL_CLOCK, mono_ms: started_at };
   const { job, node } = start;
-  // A damaged record must not lead to an event that the ledger refuses.
+  // A damaged record that claims a longer allowance must not lead to an event that the ledger refuses.
   const isCut = start.allowance_ms !== null && start.allowance_ms < (launch.allowance_ms ?? Infinity);
   const allowance_ms = isCut ? start.allowance_ms : launch.allowance_ms;
   const stage = plannedStage(plan, launch.name);
@@ -79,59 +77,97 @@ function startOf(run: RunState, plan: FrozenPlan, launch: Launch, sight: JobSigh
   return [{ monoMs, launch, drafts: [...tickTo(run, monoMs), { type: 'job.started', data }] }];
 }
 
-/** The heartbeat bounds only a job that is gone, since a suspended one writes none, and only its first node. */
-function heartbeatBoundMs(plan: FrozenPlan, launch: Launch, { gone, maxDurationMs }: JobSight): number {
-  const hasOneNode = plannedStage(plan, launch.name).slurm?.nodes === 1;
-  return gone && hasOneNode ? (maxDurationMs ?? Infinity) : Infinity;
+/** A heartbeat bounds only a job that is gone, since a suspended one writes none, and only a job on one node. */
+function heartbeatBoundMs(plan: FrozenPlan, launch: Launch, seen: Observation): number {
+  const hasOneNode = placementOf(plannedStage(plan, launch.name)).settings.nodes === 1;
+  return isGone(seen) && hasOneNode ? (seen.job?.maxDurationMs ?? Infinity) : Infinity;
 }
 
-/** With no exit record, a job is charged until Slurm is known to have let it go, or until it must have ended. */
-function endOf(run: RunState, plan: FrozenPlan, launch: Launch, sight: JobSight, now: Now): Charge[] {
-  const { exit, gone } = sight;
+/** A job with no exit record is charged until it is known to be gone, or until it must have ended. */
+function endCharge(run: RunState, plan: FrozenPlan, launch: Launch, seen: Observation, now: Now): Charge[] {
   const { countedTo } = run.budget;
   if (!countedTo) return [];
+  const exit = jobExit(launch, seen);
   const startMs = countedTo.mono_ms - chargedMs(run, launch);
   const elapsedMs = Math.max(readingOn(countedTo, now), countedTo.mono_ms) - startMs;
   const allowanceMs = launch.allowance_ms ?? Infinity;
-  if (!exit && !gone && elapsedMs < allowanceMs) return [];
-  const livedMs = Math.max(heartbeatBoundMs(plan, launch, sight), chargedMs(run, launch));
+  if (!exit && !isGone(seen) && elapsedMs < allowanceMs) return [];
+  const livedMs = Math.max(heartbeatBoundMs(plan, launch, seen), chargedMs(run, launch));
   const duration_ms = exit?.duration_ms ?? Math.min(elapsedMs, allowanceMs, livedMs);
   const monoMs = startMs + duration_ms;
   const ended: Draft = { type: 'job.ended', data: { launch: launch.launch, duration_ms } };
   return [{ monoMs, launch, drafts: [...tickTo(run, monoMs), ended] }];
 }
 
-/** The earliest start or end of a job that the ledger lacks. Taken in order, they count each overlap once. */
-export function nextCharge(run: RunState, plan: FrozenPlan, sights: Sights, now: Now): Charge | undefined {
+/** Returns the earliest start or end of a job that the ledger lacks. Recorded in order, they count each overlap once. */
+export function nextCharge(
+  run: RunState,
+  plan: FrozenPlan,
+  { observed, now }: Pick<World, 'observed' | 'now'>,
+): Charge | undefined {
   const charges = openLaunches(run).flatMap((launch) => {
-    const sight = sights.get(launch.launch);
-    if (sight && isQueued(launch)) return startOf(run, plan, launch, sight, now);
-    return sight && isCharged(launch) ? endOf(run, plan, launch, sight, now) : [];
+    const seen = launch.job && observed.get(launch.launch);
+    if (seen && isQueued(launch)) return startCharge(run, plan, launch, seen, now);
+    return seen && isCharged(launch) ? endCharge(run, plan, launch, seen, now) : [];
   });
   return charges.sort((left, right) => left.monoMs - right.monoMs)[0];
 }
 
-/** How the launch of a job that is gone has ended. */
-function endingOf(launch: Launch, { exit }: JobSight): Ending {
-  const { state, durationMs } = launch.job ?? {};
-  const duration_ms = Math.min(exit?.duration_ms ?? Infinity, durationMs ?? 0);
+/** Returns how the launch of a job that is gone has ended. */
+function jobEnding(run: RunState, launch: Launch, seen: Observation): Ending {
+  const exit = jobExit(launch, seen);
+  const duration_ms = Math.min(exit?.duration_ms ?? Infinity, chargedMs(run, launch));
   if (!exit) {
     const cause = isQueued(launch) && launch.stopping ? 'stopped' : 'lost';
     return { cause, phase: 'run', code: null, signal: null, duration_ms };
   }
   if (exit.cause !== 'exit') return { ...exit, duration_ms };
-  if (exit.duration_ms > (launch.allowance_ms ?? Infinity))
-    return { ...exit, cause: 'deadline', duration_ms };
-  // Slurm may signal the command and not its guard, so even a success means nothing in a job that it ended.
-  const evicted = isFinal(state) ? isEviction(state) : endedFromOutside(exit);
-  return { ...exit, cause: evicted ? 'stopped' : 'exit', duration_ms };
+  // A scheduler may signal the command and not its guard, so even a success means nothing in a job that it ended.
+  const meaning = launch.job?.report.meaning;
+  const hasEndedAlone = meaning === 'finished' || meaning === 'out of memory';
+  if (meaning === 'evicted' || (!hasEndedAlone && endedFromOutside(exit)))
+    return { ...exit, cause: 'stopped', duration_ms };
+  const doubt = exit.code === 0 && seen.job?.doubt;
+  return { ...exit, duration_ms, ...(doubt && { doubt }) };
 }
 
-/** Undefined while its launch must stay open: until the job is gone, and the outputs of a success have had time to show. */
-export function finalEnding(launch: Launch, sight: JobSight): Ending | undefined {
-  if (!sight.gone || sight.files === 'checking') return undefined;
-  const ending = endingOf(launch, sight);
-  if (sight.files === 'current' || ending.cause !== 'exit' || ending.code !== 0) return ending;
-  // A pause does not wait, and must not blame the stage for outputs that may yet show.
+/** Returns nothing while the launch must stay open: until the job is gone, and the outputs of a success have had time to show. */
+function finalEnding(run: RunState, launch: Launch, seen: Observed): Ending | undefined {
+  if (!isGone(seen) || seen.files === 'checking') return undefined;
+  const ending = jobEnding(run, launch, seen);
+  if (seen.files !== 'outputs missing' || ending.cause !== 'exit' || ending.code !== 0) return ending;
+  // A pause does not wait, and must not blame the stage for outputs that may still show.
   return launch.stopping ? { ...ending, cause: 'stopped' } : undefined;
+}
+
+/** Moves the counting of spend to the clock of a new boot. Only jobs outlive a reboot. */
+export function rebaseClock(run: RunState, { now }: World): Action[] {
+  const { countedTo } = run.budget;
+  if (!countedTo || countedTo.boot === now.boot || openLaunches(run).some(({ job }) => !job)) return [];
+  const rebased: Draft = {
+    type: 'budget.rebased',
+    data: { clock: { boot: now.boot, mono_ms: now.mono_ms } },
+  };
+  return [{ do: 'charge', drafts: [...tickTo(run, readingOn(countedTo, now)), rebased] }];
+}
+
+/** Records each job's news, and closes the launches whose jobs are gone. Their time is charged by then. */
+export function followJobs(run: RunState, { observed }: World): Action[] {
+  return openLaunches(run).flatMap((launch): Action[] => {
+    const [seen, recorded] = [observed.get(launch.launch), launch.job?.report];
+    if (!seen?.job || !recorded) return [];
+    const { report: latest = recorded, rejection } = seen.job;
+    const report: JobReport = { ...latest, job: latest.job ?? recorded.job };
+    if (REPORT_KEYS.some((key) => report[key] !== recorded[key]))
+      return [
+        {
+          do: 'report',
+          launch,
+          drafts: [{ type: 'job.reported', data: { ...report, launch: launch.launch } }],
+        },
+      ];
+    if (rejection && !launch.stopping) return [{ do: 'stop', launch, failure: rejection(launch.name) }];
+    const ending = finalEnding(run, launch, seen);
+    return ending ? [{ do: 'close', launch, ending }] : [];
+  });
 }

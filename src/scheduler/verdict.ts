@@ -2,10 +2,9 @@
 import { constants } from 'node:os';
 import type { Failure } from '../errors.js';
 import type { Draft, EventData, ExitDoubt } from '../events/vocabulary.js';
-import { isEviction, isFinal } from '../projections/run/jobs.js';
-import { seeStageLog } from '../projections/run/log-pointer.js';
+import { failureWithLog } from '../projections/run/log-pointer.js';
 import { succeeded } from '../projections/run/rules.js';
-import { isQueued, type Launch, type RunState } from '../projections/run/state.js';
+import { isQueued, launchEnding, type Launch, type RunState } from '../projections/run/state.js';
 
 const { SIGHUP, SIGKILL, SIGTERM } = constants.signals;
 /** A shell reports a child that a signal ended as 128 plus the signal. */
@@ -44,7 +43,7 @@ export function describeExit({ code, signal }: { code: number | null; signal: nu
   return `was ended by ${name ?? `signal ${signal}`}`;
 }
 
-/** Whether the signal that ended it is one by which a shutdown or a scheduler ends things. */
+/** Whether a process was ended by one of the signals that a shutdown or a scheduler sends. */
 export function endedFromOutside({ code, signal }: { code: number | null; signal: number | null }): boolean {
   return [SIGHUP, SIGKILL, SIGTERM].includes(signal ?? (code ?? 0) - SHELL_SIGNAL_BASE);
 }
@@ -53,33 +52,33 @@ export function failed({ name, launch }: Launch, failure: Failure): Verdict {
   return { type: 'stage.failed', data: { stage: name, launch, failure } };
 }
 
-/** Undefined means that it may seal, if its inputs and outputs are in order. */
+/** Returns an ended launch's verdict. Undefined means that it may seal, if its inputs and outputs are in order. */
 export function verdictOf(run: RunState, launch: Launch): Verdict | InDoubt | undefined {
-  const { ended, name } = launch;
+  const [{ name }, ended] = [launch, launchEnding(launch)];
   if (!ended) return undefined;
   if (succeeded(launch)) return ended.doubt && { type: 'in doubt', data: ended.doubt };
   const interrupted = (by: EventData<'stage.interrupted'>['by']): Verdict => ({
     type: 'stage.interrupted',
     data: { stage: name, launch: launch.launch, by },
   });
-  const failedBy = (what: string): Verdict =>
-    failed(launch, { kind: 'stage', message: `${what}; ${seeStageLog(run.id, name)}` });
+  const failedBy = (what: string): Verdict => failed(launch, failureWithLog(run.id, launch, what));
 
   const { job } = launch;
   if (job && !launch.stopping && !launch.failure) {
-    const ofStage = `job ${String(job.id)} of stage ${name}`;
-    if (isQueued(launch) && isFinal(job.state) && !isEviction(job.state)) {
-      const how = [job.state, job.reason].filter(Boolean).join(', ');
+    const { job: id, state, reason, meaning, remedy } = job.report;
+    const ofStage = `job ${String(id)} of stage ${name}`;
+    if (isQueued(launch) && (meaning === 'finished' || meaning === 'out of memory')) {
+      const how = [state, reason].filter(Boolean).join(', ');
       return failedBy(
         `${ofStage} ended (${how}) before its guard could start; every node must see the run's folder and this tritium at the same paths`,
       );
     }
-    // These would come again and again if they had a lasting cause, so they count as crashes.
+    // These would repeat forever if they had a lasting cause, so they count as crashes.
     if (isQueued(launch) || (ended.cause === 'deadline' && launch.bound === null))
       return interrupted('crash');
-    if (job.state === 'OUT_OF_MEMORY')
-      return failedBy(`${ofStage} ran out of memory; raise \`slurm.memory\``);
-    if (ended.cause === 'stopped' || (ended.cause === 'lost' && isEviction(job.state)))
+    if (meaning === 'out of memory')
+      return failedBy(`${ofStage} ran out of memory${remedy ? `; ${remedy}` : ''}`);
+    if (ended.cause === 'stopped' || (ended.cause === 'lost' && meaning === 'evicted'))
       return interrupted('scheduler');
   }
 

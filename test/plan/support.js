@@ -149,16 +149,16 @@ export class History {
 
   actions(world = {}) {
     return decide(this.run, this.plan, {
-      ...{ now: this.now, gone: new Map(), jobs: new Map(), answered: new Set(), freeGpus: [] },
+      ...{ now: this.now, observed: new Map(), answered: new Set(), freeGpus: [] },
       ...{ inherited: false, qualified: true },
       ...world,
     });
   }
 
-  /** What `decide` answers, each action as a verb and its subject. */
+  /** What `decide` answers, each action as its type and its subject. */
   decision(world) {
-    return this.actions(world).map(({ do: verb, stage, launch, service, outcome, gpus = [] }) =>
-      [verb, stage?.name ?? launch?.name ?? service ?? outcome ?? [], gpus].flat().join(' '),
+    return this.actions(world).map(({ do: type, stage, launch, service, outcome, gpus = [] }) =>
+      [type, stage?.name ?? launch?.name ?? service ?? outcome ?? [], gpus].flat().join(' '),
     );
   }
 }

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { deadlineMonoMs, unclosedEndMonoMs } from '../../dist/projections/run/budget.js';
+import { lostEndMonoMs } from '../../dist/projections/run/budget.js';
 import { budgetTerms } from '../../dist/scheduler/allowance.js';
 import { EPOCH, frozen, History } from '../plan/support.js';
 
@@ -104,7 +104,7 @@ test("a successor keeps the tighter of its own terms and its predecessor's", (t)
 function chargeFoundAt(now) {
   const history = new History(plan('100s')).start('a').wait(5000).tick();
   const launch = history.launch('a');
-  return unclosedEndMonoMs(history.run.budget.countedTo, deadlineMonoMs(launch), now) - launch.clock.mono_ms;
+  return lostEndMonoMs(history.run, launch, now) - launch.clock.mono_ms;
 }
 
 test('within a boot, an unclosed launch is charged by the monotonic clock alone', (t) => {

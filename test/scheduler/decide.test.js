@@ -20,7 +20,7 @@ const RULES = {
     CHAIN,
     (h) => h.start('a'),
     ['close a'],
-    { gone: new Map([[1, null]]) },
+    { observed: new Map([[1, { state: 'lost', exit: null }]]) },
   ],
   'an ended launch is settled': [CHAIN, (h) => h.start('a').end('a'), ['settle a']],
   'a sealed stage lets the next start': [CHAIN, (h) => h.ran('a'), ['launch b']],
@@ -30,7 +30,7 @@ const RULES = {
     CHAIN,
     (h) => h.start('a'),
     ['close a'],
-    { inherited: true, gone: new Map([[1, null]]) },
+    { inherited: true, observed: new Map([[1, { state: 'lost', exit: null }]]) },
   ],
   'a living launch is adopted by a new attempt': [CHAIN, (h) => h.start('a'), ['renew'], { inherited: true }],
 
@@ -172,7 +172,9 @@ for (const [rule, [plan, happen, expected, world]] of Object.entries(RULES)) {
 
 test('of two guards that went unseen, the one that ended first is closed first', (t) => {
   const history = new History(SERVED).serve('gym').start('a');
-  const endedAt = (gym, a) => ({ gone: new Map([gym, a].map((ms, at) => [at + 1, { ended_mono_ms: ms }])) });
+  const endedAt = (gym, a) => ({
+    observed: new Map([gym, a].map((ms, at) => [at + 1, { state: 'ended', exit: { ended_mono_ms: ms } }])),
+  });
 
   t.deepEqual(history.decision(endedAt(2000, 3000)), ['close gym', 'close a']);
   t.deepEqual(history.decision(endedAt(3000, 2000)), ['close a', 'close gym']);

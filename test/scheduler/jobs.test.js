@@ -4,6 +4,7 @@ import { IllegalEvent } from '../../dist/projections/run/rules.js';
 import { isQueued } from '../../dist/projections/run/state.js';
 import { assumedLiveness, statusOf } from '../../dist/projections/status.js';
 import { fenceAt } from '../../dist/scheduler/fence.js';
+import { verdictOf } from '../../dist/scheduler/verdict.js';
 import { EPOCH } from '../plan/support.js';
 import { JobHistory } from './job-history.js';
 
@@ -111,7 +112,8 @@ for (const [rule, [history, spentMs]] of Object.entries(CHARGES)) {
 
 const ran = (ending, state) => started().wait(1000).exits('a', 1000, ending).leaves('a', state);
 const STOPPED = { cause: 'stopped', code: null, signal: 15 };
-const rejection = { kind: 'input', message: 'no such partition' };
+const rejection = () => ({ kind: 'input', message: 'no such partition' });
+const doubt = { reason: 'it may have been preempted', remedy: 'look' };
 
 /** Each rule: what has happened, the stage's state, and what `decide` answers next. */
 const VERDICTS = {
@@ -229,7 +231,24 @@ test('a lost local launch is charged to its deadline, not to the start of a late
   const plan = { ...MIXED, stages: { ...MIXED.stages, b: { ...MIXED.stages.b, limit: '10s' } } };
   const h = submitted(plan).start('b').wait(HOUR).begins('a');
 
-  t.deepEqual(h.decision({ gone: new Map([[2, null]]) }), ['close b']);
+  t.deepEqual(h.decision({ observed: new Map([[2, { state: 'lost', exit: null }]]) }), ['close b']);
+});
+
+test('nor is it charged for downtime beyond its heartbeat because a job started later', (t) => {
+  const h = submitted({ ...MIXED, budget: undefined }).start('b');
+  const heartbeat = { boot: h.now.boot, mono_ms: h.now.mono_ms, bound_ms: 50_000 };
+  h.wait(HOUR).reboot().begins('a');
+
+  t.deepEqual(h.decision({ observed: [[2, { state: 'lost', exit: null, heartbeat }]] }), ['close b']);
+});
+
+test("an executor's doubt holds a success, and changes nothing about a failure", (t) => {
+  const verdict = (code) => {
+    const h = ran({ code }, null).sees('a', { doubt }).follow({ inherited: true, qualified: false });
+    return verdictOf(h.run, h.launch('a')).type;
+  };
+
+  t.deepEqual([0, 1].map(verdict), ['in doubt', 'stage.failed']);
 });
 
 test('the fence moves on while all is queued, and stands while anything runs', (t) => {

@@ -12,11 +12,13 @@ export class Cluster {
   /** The largest distance that a node's wall clock has had from the daemon's. */
   maxSkewMs = 0;
   #jobs = [];
+  #names = new Set();
   #controller = { alive: true };
 
-  constructor(machine) {
+  /** `onSubmit` is told the name of each launch when sbatch is first called for it. */
+  constructor(machine, onSubmit) {
     const { random } = machine;
-    Object.assign(this, { machine, random });
+    Object.assign(this, { machine, random, onSubmit });
     this.keepsAccounts = random.chance(0.4);
     this.skewMs = random.pick([0, 0, 0, 700, 20_000, 3_600_000]);
   }
@@ -36,6 +38,9 @@ export class Cluster {
 
   /** `reply` gets `{output}` or `{error}`. A command has its effect even if its caller dies first. */
   call(program, args, env, reply) {
+    const name = option(args, 'job-name');
+    if (name && !this.#names.has(name)) this.onSubmit(name);
+    this.#names.add(name);
     // sbatch reads the script at once.
     const script = program === 'sbatch' ? this.machine.disk.find(args.at(-1))?.text : undefined;
     this.#later(1, 40, () => {
@@ -85,16 +90,22 @@ export class Cluster {
   #enqueue(job) {
     Object.assign(job, { state: 'PENDING', guard: undefined, endsAs: undefined });
     const maxWaitMs = this.befalls(0.1, 'long wait in the queue') ? 40_000 : this.random.pick([100, 2500]);
-    if (this.befalls(0.04, 'job cancelled in the queue')) this.#later(0, maxWaitMs, () => this.scancel([job.id]));
+    if (this.befalls(0.04, 'job cancelled in the queue'))
+      this.#later(0, maxWaitMs, () => this.scancel([job.id]));
     this.#later(0, maxWaitMs, () => job.state === 'PENDING' && this.#start(job));
   }
 
   #start(job) {
     const { machine, random } = this;
-    const skewMs = this.skewMs && this.befalls(1, 'node clock skewed') ? random.between(-this.skewMs, this.skewMs) : 0;
+    const skewMs =
+      this.skewMs && this.befalls(1, 'node clock skewed') ? random.between(-this.skewMs, this.skewMs) : 0;
     this.maxSkewMs = Math.max(this.maxSkewMs, Math.abs(skewMs));
     const bootedAt = -random.between(0, 1e9);
-    const clock = () => ({ boot: 'node', mono_ms: machine.now - bootedAt, wall: machine.read().wall + skewMs });
+    const clock = () => ({
+      boot: 'node',
+      mono_ms: machine.now - bootedAt,
+      wall: machine.read().wall + skewMs,
+    });
     job.state = 'RUNNING';
     const guard = (job.guard = new JobGuard(this, job, clock, (succeeded) => this.#end(job, succeeded)));
     const sometimes = (probability, fault, strike) => {
@@ -102,7 +113,9 @@ export class Cluster {
       machine.after(guard.process, random.between(0, 700), () => this.befalls(1, fault) && strike());
     };
     sometimes(0.15, 'job preempted', () => this.#preempt(job));
-    sometimes(0.08, 'job evicted', () => this.#evict(job, random.pick(['TIMEOUT', 'CANCELLED', 'PREEMPTED'])));
+    sometimes(0.08, 'job evicted', () =>
+      this.#evict(job, random.pick(['TIMEOUT', 'CANCELLED', 'PREEMPTED'])),
+    );
     sometimes(0.05, 'job requeued', () => this.#evict(job, 'REQUEUED'));
     sometimes(0.08, 'node fails', () => ((job.endsAs = 'NODE_FAIL'), guard.kill()));
   }

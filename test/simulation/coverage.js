@@ -2,8 +2,7 @@
 import { EVENT_DATA } from '../../dist/events/vocabulary.js';
 
 /** Only recipes, the hook, bundles with evidence and `tritium recover` write these, and none of them is simulated. */
-const OUT_OF_REACH =
-  /^(hook\..*|report\.written|anchor\.superseded|evidence\.withheld|secret\.found)$/;
+const OUT_OF_REACH = /^(hook\..*|report\.written|anchor\.superseded|evidence\.withheld|secret\.found)$/;
 
 export const EXPECTED = {
   event: Object.keys(EVENT_DATA).filter((type) => !OUT_OF_REACH.test(type)),
@@ -16,8 +15,26 @@ export const EXPECTED = {
     ...['report repeated', 'report comes late', 'report torn', 'report forged', 'request repeated'],
     ...['stage fails', 'stage refuses', 'stage is slow', 'SIGTERM ignored'],
     ...['service dies', 'service never ready', 'input changed and put back', 'output changed and put back'],
-    ...['controller down', 'answer comes late', 'answer of sbatch lost', 'job refused', 'job refused for now'],
-    ...['long wait in the queue', 'job cancelled in the queue', 'job finds its launch taken', 'job forgotten'],
-    ...['node clock skewed', 'node fails', 'job preempted', 'job evicted', 'job requeued', 'guard cannot ask Slurm'],
+    ...[
+      'controller down',
+      'answer comes late',
+      'answer of sbatch lost',
+      'job refused',
+      'job refused for now',
+    ],
+    ...[
+      'long wait in the queue',
+      'job cancelled in the queue',
+      'job finds its launch taken',
+      'job forgotten',
+    ],
+    ...[
+      'node clock skewed',
+      'node fails',
+      'job preempted',
+      'job evicted',
+      'job requeued',
+      'guard cannot ask Slurm',
+    ],
   ],
 };

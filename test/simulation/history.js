@@ -24,13 +24,14 @@ export class History {
   unsettled = 0;
 
   /** By default the seed chooses the plans too. */
-  constructor(seed, { note = () => {}, plans } = {}) {
+  constructor(seed, { note = () => {}, plans, hasCluster } = {}) {
     const machine = (this.machine = new Machine(new Random(seed), note));
     machine.caller = machine.outside;
-    if (seed % CLUSTER_PERIOD === CLUSTER_PERIOD - 1) machine.cluster = new Cluster(machine);
     const projectAt = (folder) => this.projects.find((project) => project.folder === folder);
     this.home = new Home(HOME, {});
     this.invariants = new Invariants(machine, HOME, projectAt);
+    if (hasCluster ?? seed % CLUSTER_PERIOD === CLUSTER_PERIOD - 1)
+      machine.cluster = new Cluster(machine, (id) => this.invariants.handingOver(id));
     this.daemons = new Daemons(machine, this.home);
     machine.store = new Store(machine, HOME, this.invariants);
     machine.truth = new Truth(machine, (launch) => this.invariants.launching(launch));

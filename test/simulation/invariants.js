@@ -86,15 +86,22 @@ export class Invariants {
     this.#bodies.push(body);
   }
 
+  /** A launch is handed to a guard or to sbatch. */
+  handingOver(id) {
+    const { machine } = this;
+    const [run, number] = id.split('-');
+    const intent = this.of(run, 'launch.started')[number - 1];
+    this.demand(intent?.seq <= machine.store.safeSeq, `${id} started before its intent was synced`);
+    const anchor = machine.disk.findSafe(`${this.home}/anchors/ledger.anchor`)?.text.split('\n')[1] ?? '{}';
+    this.demand(JSON.parse(anchor).seq >= intent?.seq, `${id} started before a synced anchor covered it`);
+    this.acknowledge(run);
+  }
+
   /** A guard is about to start. */
   launching(launch) {
     const { machine } = this;
     const { id, run, name, folder, deadline, outputs } = launch;
-    const intent = this.of(run, 'launch.started').find(({ data }) => `${run}-${data.launch}` === id);
-    this.demand(intent?.seq <= machine.store.safeSeq, `${id} started before its intent was synced`);
-    const anchor = machine.disk.findSafe(`${this.home}/anchors/ledger.anchor`)?.text.split('\n')[1] ?? '{}';
-    this.demand(JSON.parse(anchor).seq >= intent?.seq, `${id} started before a synced anchor covered it`);
-    if (!launch.isJob) this.acknowledge(run);
+    if (!launch.isJob) this.handingOver(id);
     const project = this.projectAt(folder);
     this.demand(!project.halted.has(run), `${id} started after its run was ${project.halted.get(run)}`);
     this.demand(!outputs.some((path) => machine.disk.find(path)), `${id} found an old output in its way`);
@@ -106,7 +113,8 @@ export class Invariants {
       deadline === machine.now || mostMs - errorMs <= project.limitMs,
       `${id} may bring spend to ${mostMs} of ${project.limitMs} ms`,
     );
-    const lateMs = machine.read().wall + deadline - machine.now - Date.parse(project.written.budget?.deadline);
+    const lateMs =
+      machine.read().wall + deadline - machine.now - Date.parse(project.written.budget?.deadline);
     const isLate = launch.isJob && deadline > machine.now && lateMs > clockErrorMs;
     this.demand(!isLate, `${id} may run ${lateMs} ms past the plan's deadline`);
     launch.usesGpu = !launch.isJob && project.written.stages[name]?.gpus === 1;
@@ -154,7 +162,8 @@ export class Invariants {
   #checkSpend({ run, data }, launch) {
     const { truth, boots } = this.machine;
     // Only the wall clock spans a reboot, so one that was set back can hide the time of a launch with no record.
-    const isHidden = launch && !launch.isJob && data.cause === 'lost' && launch.boot !== boots && truth.clockWentBack;
+    const isHidden =
+      launch && !launch.isJob && data.cause === 'lost' && launch.boot !== boots && truth.clockWentBack;
     if (isHidden && !this.#forgiven.has(launch)) truth.adjust(run, -launch.livedMs);
     if (isHidden) this.#forgiven.add(launch);
     if (this.of(run, 'launch.started').length > this.of(run, 'launch.ended').length + 1) return;
@@ -232,7 +241,8 @@ export class Invariants {
       if (launch?.record) this.#checkRecord(event, launch);
       this.#checkSpend(event, launch);
       const { name } = this.of(event.run, 'launch.started')[event.data.launch - 1].data;
-      if (this.projectAt(this.folderOf(event.run)).written.stages[name]?.slurm) this.#checkJobCharge(event, launch);
+      if (this.projectAt(this.folderOf(event.run)).written.stages[name]?.slurm)
+        this.#checkJobCharge(event, launch);
       else this.#checkDowntime(event);
     },
     'stage.interrupted': ({ run, data }, launch) => {

@@ -69,7 +69,7 @@ export class JobGuard {
     if (isClaimed || Number.isNaN(fence) || machine.diskIsFull) return this.kill();
 
     const { wall, mono_ms } = this.clock();
-    const untilFenceMs = Math.max(0, fence - Number(flags['--reserve-ms']) - wall);
+    const untilFenceMs = Math.max(0, fence - Number(flags['--reserve-ms'] ?? 0) - wall);
     const allowanceMs = Math.min(untilFenceMs, Number(flags['--allowance-ms'] ?? Infinity));
     this.#write('start', { job: job.id, node: 'n1', wall, mono_ms, allowance_ms: allowanceMs });
     this.launch = machine.truth.launched({

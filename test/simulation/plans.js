@@ -61,7 +61,8 @@ export function randomPlan(random, wall) {
 
 /** Makes most of a plan's stages jobs. Half of the plans gain a stage that needs no other, so that jobs overlap. */
 export function moveToCluster(random, plan) {
-  if (!plan.holdout && random.chance(0.5)) plan.stages.d = { run: ['work', '1'], needs: [], outputs: ['d.json'] };
+  if (!plan.holdout && random.chance(0.5))
+    plan.stages.d = { run: ['work', '1'], needs: [], outputs: ['d.json'] };
   for (const stage of Object.values(plan.stages))
     if (stage.run && !stage.uses && random.chance(0.8)) stage.slurm = { nodes: random.pick([1, 1, 2]) };
 }

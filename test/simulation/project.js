@@ -1,7 +1,17 @@
 /** One user's folder and plan, the things that the user does to them, and what each answer must mean. */
 import { freeze } from '../../dist/plan/freeze.js';
 import { parseWrittenPlan } from '../../dist/plan/schema.js';
-import { fileOf, HOLDOUT, INPUT, LATE_INPUT, moveToCluster, randomPlan, resultOf, SPARE_INPUT, TAMPERING } from './plans.js';
+import {
+  fileOf,
+  HOLDOUT,
+  INPUT,
+  LATE_INPUT,
+  moveToCluster,
+  randomPlan,
+  resultOf,
+  SPARE_INPUT,
+  TAMPERING,
+} from './plans.js';
 
 const ENVIRONMENT = { CUDA_VISIBLE_DEVICES: '0' };
 

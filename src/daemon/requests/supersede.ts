@@ -8,7 +8,7 @@ import type { Scope } from './scope.js';
 
 /** Records a lost ledger's anchors in a folder, so that their runs can have successors. */
 export function supersede(
-  { ledger, runners, clock, executor }: Scope,
+  { ledger, runners, clock, executors }: Scope,
   { folder, reason }: Request<'supersede'>,
 ): Promise<Results['supersede']> {
   const files = anchorsIn(folder).filter(
@@ -35,7 +35,7 @@ export function supersede(
   };
   return runners.inTurn(folder, async () => {
     for (const { run } of files.flatMap(({ anchor }) => anchor.runs))
-      await endOrphans(executor, { run, folder });
+      await endOrphans(executors, { run, folder });
     return withFolderClaim(ledger.home, folder, record);
   });
 }

@@ -8,22 +8,22 @@ interface Waiter {
 
 export class DevicePool {
   private readonly queue = new Map<string, Waiter>();
-  /** Promised to a launch that is being prepared, and so not in the ledger yet. */
-  private readonly promised = new Set<string>();
+  /** Reserved for a launch that is being prepared, and so not in the ledger yet. */
+  private readonly reserved = new Set<string>();
 
   constructor(
     private readonly state: LedgerState,
     private readonly boot: string,
   ) {}
 
-  /** What this run may take now: nothing that is in use, or that a run ahead of it is waiting for. */
+  /** Returns the devices that a run may take now: none that is in use, or that a run ahead of it is waiting for. */
   freeFor(run: string, visible: readonly string[]): string[] {
     if (visible.length === 0) return [];
-    // What an earlier boot launched holds nothing, even while its run cannot be recovered.
+    // A launch of an earlier boot holds no device, even while its run cannot be recovered.
     const inUse = [...this.state.runs.values()]
       .flatMap(openLaunches)
       .flatMap(({ gpus, clock }) => (clock.boot === this.boot ? gpus : []));
-    const taken = new Set([...this.promised, ...inUse]);
+    const taken = new Set([...this.reserved, ...inUse]);
     for (const [other, waiter] of this.queue) {
       if (other === run) break;
       for (const device of waiter.visible) taken.add(device);
@@ -43,12 +43,12 @@ export class DevicePool {
     for (const { wake } of this.queue.values()) wake();
   }
 
-  async promising(gpus: readonly string[], launch: () => Promise<void>): Promise<void> {
-    for (const device of gpus) this.promised.add(device);
+  async withReserved(gpus: readonly string[], launch: () => Promise<void>): Promise<void> {
+    for (const device of gpus) this.reserved.add(device);
     try {
       await launch();
     } finally {
-      for (const device of gpus) this.promised.delete(device);
+      for (const device of gpus) this.reserved.delete(device);
     }
   }
 }

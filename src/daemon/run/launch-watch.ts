@@ -1,4 +1,4 @@
-/** Wakes a runner when one of its launches has something to say. */
+/** Wakes a runner when a stage writes to its spool, or a service becomes ready. */
 import { watch } from 'chokidar';
 import { auditTime, Observable, switchMap, timer, type Subscription } from 'rxjs';
 import { launchFiles } from '../../platform/run-folder.js';
@@ -11,7 +11,7 @@ import { readiness } from './probe.js';
 const WATCH_AFTER_MS = 100;
 const BATCH_MS = 25;
 
-function changesOf(path: string): Observable<void> {
+function fileChanges(path: string): Observable<void> {
   return new Observable((subscriber) => {
     const changed = (): void => subscriber.next();
     // Where inotify fails or sees nothing, the runner's own polling still reads the spool.
@@ -21,7 +21,7 @@ function changesOf(path: string): Observable<void> {
 }
 
 export class LaunchWatch {
-  /** What each service's probe got. */
+  /** The answer to each service's probe. */
   readonly answers = new Map<number, string | null>();
   private readonly watching = new Map<number, Subscription>();
 
@@ -35,7 +35,11 @@ export class LaunchWatch {
     const open = new Map(openLaunches(this.context.run).map((launch) => [launch.launch, launch]));
     for (const number of this.watching.keys()) if (!open.has(number)) this.forget(number);
     for (const [number, launch] of open) {
-      if (!this.watching.has(number) && !launch.ready && !launch.job)
+      if (
+        !this.watching.has(number) &&
+        !launch.job &&
+        (launch.role === 'stage' || launch.status.phase === 'starting')
+      )
         this.watching.set(number, this.subscribe(launch));
     }
   }
@@ -53,7 +57,9 @@ export class LaunchWatch {
   private subscribe({ launch, name, port }: Launch): Subscription {
     const { run, plan } = this.context;
     if (port === null) {
-      const changes = timer(WATCH_AFTER_MS).pipe(switchMap(() => changesOf(launchFiles(run, launch).spool)));
+      const changes = timer(WATCH_AFTER_MS).pipe(
+        switchMap(() => fileChanges(launchFiles(run, launch).spool)),
+      );
       return changes.pipe(auditTime(BATCH_MS)).subscribe(this.wake);
     }
     const path = plan.services.find((service) => service.name === name)?.ready ?? null;

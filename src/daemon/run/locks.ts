@@ -16,7 +16,7 @@ import type { RunContext } from '../context.js';
 
 const LOCK_RETRY_MS = 10;
 
-/** A `status` holds a lock for a moment to see whether it is free, so one refusal proves nothing. */
+/** Retries a lock for a while, since `status` holds a lock for a moment to see whether it is free. */
 export async function lockPatiently(path: string, patienceMs: number): Promise<number | undefined> {
   for (let waitedMs = 0; ; waitedMs += LOCK_RETRY_MS) {
     const fd = tryLock(path);
@@ -32,7 +32,7 @@ export function takePlanLocks(plan: FrozenPlan, folder: string): number[] {
   return withFolderUmask(folder, () => lockAll(paths));
 }
 
-export class Holdings {
+export class RunLocks {
   private driver: number | undefined;
   private folder: number[] = [];
   private planLocks: number[] | undefined;
@@ -40,25 +40,25 @@ export class Holdings {
 
   private constructor(private readonly context: RunContext) {}
 
-  /** A run whose folder is gone can still be halted, and then there is nothing to claim. */
-  static async take(context: RunContext, { toLaunch }: { toLaunch: boolean }): Promise<Holdings> {
+  /** Takes the run's locks. A run whose folder is gone can still be halted, and then has no folder to claim. */
+  static async take(context: RunContext, { toLaunch }: { toLaunch: boolean }): Promise<RunLocks> {
     const { run, ledger } = context;
-    const holdings = new Holdings(context);
+    const runLocks = new RunLocks(context);
     try {
       makeFolder(dirname(ledger.home.driverLock(run.id)), 0o700);
-      holdings.driver = await lockPatiently(ledger.home.driverLock(run.id), 5000);
-      if (holdings.driver === undefined)
+      runLocks.driver = await lockPatiently(ledger.home.driverLock(run.id), 5000);
+      if (runLocks.driver === undefined)
         throw new TritiumError('held', `another process is driving run ${run.id}; wait for it`);
-      if (toLaunch || isFolder(run.folder)) holdings.folder = [claimFolder(ledger.home, run.folder)];
+      if (toLaunch || isFolder(run.folder)) runLocks.folder = [claimFolder(ledger.home, run.folder)];
       const guarded = guardedLaunches(run);
       // An adopted guard still holds the plan's locks, and they are taken again once it has gone.
       const isHeld = openLaunches(run).some(({ launch, job }) => !job && guarded.has(launch));
-      if (toLaunch && !isHeld) holdings.planLocks = takePlanLocks(context.plan, run.folder);
+      if (toLaunch && !isHeld) runLocks.planLocks = takePlanLocks(context.plan, run.folder);
       for (const { launch, role } of openLaunches(run))
-        if (role === 'service' && guarded.has(launch)) holdings.need(launch);
-      return holdings;
+        if (role === 'service' && guarded.has(launch)) runLocks.need(launch);
+      return runLocks;
     } catch (error) {
-      holdings.release();
+      runLocks.release();
       throw error;
     }
   }
@@ -76,7 +76,7 @@ export class Holdings {
     this.needs.delete(service);
   }
 
-  /** With a stage, these include a hold on each service that it uses. */
+  /** Returns the descriptors that a guard inherits. A stage's include a hold on each service that it uses. */
   forGuard(stage?: FrozenStage): number[] {
     const { run, plan } = this.context;
     if (!stage) return this.folder;

@@ -1,21 +1,15 @@
 /** Free ports and readiness probes, on the loopback address only. */
 import { once } from 'node:events';
-import { connect, createServer, type AddressInfo } from 'node:net';
+import { connect } from 'node:net';
 import { defer, map, retry, type Observable } from 'rxjs';
 import { http } from '../../platform/http.js';
+
+export { freePort } from '../../platform/http.js';
 
 export const LOOPBACK = '127.0.0.1';
 const PROBE_EVERY_MS = 100;
 const PROBE_TIMEOUT_MS = 2000;
-const LONGEST_ANSWER_BYTES = 1 << 20;
-
-export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, LOOPBACK);
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
-}
+const MAX_ANSWER_BYTES = 1 << 20;
 
 async function accepts(port: number): Promise<null> {
   const socket = connect(port, LOOPBACK);
@@ -36,8 +30,7 @@ function answers(port: number, path: string): Promise<string> {
         let body = '';
         response.setEncoding('utf8').on('error', reject);
         response.on('data', (text: string) => {
-          if ((body += text).length > LONGEST_ANSWER_BYTES)
-            response.destroy(new Error('the answer is too long'));
+          if ((body += text).length > MAX_ANSWER_BYTES) response.destroy(new Error('the answer is too long'));
         });
         response.on('end', () =>
           statusCode >= 200 && statusCode < 300 ? resolve(body) : reject(new Error(`status ${statusCode}`)),
@@ -47,7 +40,7 @@ function answers(port: number, path: string): Promise<string> {
   });
 }
 
-/** Probes until the service answers, then gives its answer. With no path, an accepted connection will do. */
+/** Probes until the service answers, then emits its answer. With no path, an accepted connection will do. */
 export function readiness(port: number, path: string | null): Observable<string | null> {
   return defer(() => (path === null ? accepts(port) : answers(port, path))).pipe(
     retry({ delay: PROBE_EVERY_MS }),

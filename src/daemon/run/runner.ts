@@ -1,11 +1,10 @@
-/** The loop of one run: look at the world, `decide`, do it, and ask again. */
+/** The loop of one run: observe, `decide`, perform the actions, and repeat. */
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import type { Failure } from '../../errors.js';
-import { Jobs } from '../../executors/slurm/jobs.js';
 import { tickTo } from '../../projections/run/budget.js';
 import { isQueued, openAttempt, openLaunches } from '../../projections/run/state.js';
 import type { Submitter } from '../../protocol/environment.js';
-import { decide, type Action, type ExitRecord, type World } from '../../scheduler/decide.js';
+import { decide, type Action, type World } from '../../scheduler/decide.js';
 import type { RunContext } from '../context.js';
 import { checkRun } from '../integrity/checks.js';
 import { InputChecks } from '../integrity/input-checks.js';
@@ -16,31 +15,29 @@ import { readSpool } from '../spool/reader.js';
 import { endAttempt, renewAttempt } from './actions/attempts.js';
 import { closeLaunch } from './actions/close.js';
 import { launchService, launchStage, type LaunchContext } from './actions/launch.js';
-import { releaseLaunch } from './actions/release.js';
 import { settleLaunch } from './actions/settle.js';
 import { LaunchWatch } from './launch-watch.js';
-import type { Holdings } from './locks.js';
+import { Launches } from './launches.js';
+import type { RunLocks } from './locks.js';
 
 /** Spools are polled as well as watched, since inotify misses writes from other machines. */
 const POLL_MS = 1000;
-/** For a guard whose end nothing announces, or that has yet to hear a stop. */
-const CLOSE_POLL_MS = 100;
 
 export interface RunnerOptions {
-  readonly holdings: Holdings;
+  readonly runLocks: RunLocks;
   readonly submitter: Submitter;
-  /** The open attempt is a dead daemon's. */
+  /** The open attempt was started by a daemon that has since exited. */
   readonly inherited: boolean;
   readonly qualified: boolean;
   readonly request: string | null;
 }
 
 export class Runner {
-  /** Settles when the runner lets go. A failure here is one that the ledger could not be told. */
+  /** Settles when the runner stops, with any failure that it could not record in the ledger. */
   readonly done: Promise<Failure | undefined>;
   submitter: Submitter;
   private readonly watch: LaunchWatch;
-  private readonly jobs: Jobs;
+  private readonly launches: Launches;
   private readonly inputChecks: InputChecks;
   private inherited: boolean;
   private qualified: boolean;
@@ -54,14 +51,17 @@ export class Runner {
   ) {
     ({ submitter: this.submitter, inherited: this.inherited, qualified: this.qualified } = options);
     this.watch = new LaunchWatch(context, this.wake);
-    this.jobs = new Jobs(context, () => this.submitter.variables, this.wake);
-    this.inputChecks = new InputChecks(context);
+    this.launches = new Launches(context, () => this.submitter.variables, this.wake);
+    this.inputChecks = new InputChecks(
+      context,
+      (launch) => this.launches.handle(launch).observe().state === 'queued',
+    );
     this.done = this.drive().finally(() => {
       this.inputChecks.close();
-      this.jobs.close();
+      this.launches.close();
       this.watch.close();
       context.devices.leave(context.run.id);
-      options.holdings.release();
+      options.runLocks.release();
     });
   }
 
@@ -108,33 +108,28 @@ export class Runner {
       await finishPruning(this.context);
     }
     await this.inputChecks.tend();
-    if (this.inherited) await this.jobs.catchUp();
+    if (this.inherited) await this.launches.catchUp();
     this.woken = false;
     const beforeLooking = clock();
-    const actions = decide(run, plan, this.observe());
+    const world = this.observe();
+    const actions = decide(run, plan, world);
     const lookedMs = clock().mono_ms - beforeLooking.mono_ms;
-    if (actions.length === 0) this.jobs.moveFence(beforeLooking);
+    if (actions.length === 0) this.launches.moveFence(beforeLooking);
     for (const action of actions) await this.perform(action);
     this.watch.update();
-    await (actions.length > 0 ? yieldToLoop() : this.sleep(lookedMs));
+    await (actions.length > 0 ? yieldToLoop() : this.sleep(world, lookedMs));
   }
 
   private observe(): World {
-    const { run, executor, devices, clock } = this.context;
-    const gone = new Map<number, ExitRecord | null>();
-    for (const launch of openLaunches(run).filter((each) => !isQueued(each))) {
-      const seen = launch.job ? 'alive' : executor.observe(run, launch.launch);
-      if (seen !== 'alive') gone.set(launch.launch, seen);
-      else if (launch.stopping && !launch.job) executor.stop(run, launch.launch);
-      if (readSpool(this.context, launch, false)) this.woken = true;
-    }
-    const jobs = this.jobs.look();
+    const { run, devices, clock } = this.context;
+    for (const launch of openLaunches(run))
+      if (!isQueued(launch) && readSpool(this.context, launch, false)) this.woken = true;
+    const observed = this.launches.observe();
     const { inherited, qualified } = this;
     const freeGpus = devices.freeFor(run.id, this.submitter.gpus);
     return {
       now: clock(),
-      gone,
-      jobs,
+      observed,
       answered: new Set(this.watch.answers.keys()),
       freeGpus,
       inherited,
@@ -142,17 +137,15 @@ export class Runner {
     };
   }
 
-  private async sleep(lookedMs: number): Promise<void> {
-    const { run, executor, devices } = this.context;
+  private async sleep({ observed }: World, lookedMs: number): Promise<void> {
+    const { run, devices } = this.context;
     if (run.waiting) devices.join(run.id, { visible: this.submitter.gpus, wake: this.wake });
     if (this.woken) return giveWay(this.context, lookedMs);
-    const closely = openLaunches(run).some(
-      ({ launch, stopping, job }) => !job && (stopping || !executor.announcesEnd(run, launch)),
-    );
+    const delayMs = Math.min(POLL_MS, ...[...observed.values()].map(({ pollMs }) => pollMs ?? POLL_MS));
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
       this.resumeLoop = resolve;
-      timer = setTimeout(resolve, closely ? CLOSE_POLL_MS : POLL_MS);
+      timer = setTimeout(resolve, delayMs);
     });
     clearTimeout(timer);
   }
@@ -160,12 +153,11 @@ export class Runner {
   private launchContext(): LaunchContext {
     return {
       ...this.context,
-      holdings: this.options.holdings,
-      jobs: this.jobs,
+      runLocks: this.options.runLocks,
+      launches: this.launches,
       inputChecks: this.inputChecks,
       submitted: this.submitter.variables,
       processSettings: this.submitter.process,
-      onEnd: this.wake,
     };
   }
 
@@ -174,20 +166,16 @@ export class Runner {
     const { run, plan, ledger, devices } = context;
     switch (action.do) {
       case 'close':
-        await closeLaunch(context, action.launch, action.record, this.inherited);
-        this.options.holdings.stopNeeding(action.launch.launch);
+        await closeLaunch(this.launchContext(), action.launch, action.ending, this.inherited);
+        this.options.runLocks.stopNeeding(action.launch.launch);
         return devices.wakeAll();
       case 'charge':
-      case 'rebase':
         ledger.append(run, action.drafts);
         return ledger.anchor(run);
       case 'report':
         return ledger.append(run, action.drafts);
-      case 'release':
-        await releaseLaunch(context, action.launch, action.ending);
-        return this.jobs.release(action.launch.launch);
       case 'renew': {
-        // The attempt after a preemption is nobody's request, and gives no retries back.
+        // No user requested the attempt after a preemption, so it restores no retries.
         const request = this.inherited ? this.options.request : null;
         this.inherited = false;
         return renewAttempt(context, request);
@@ -219,7 +207,7 @@ export class Runner {
         }
         return;
       case 'launch':
-        await devices.promising(action.gpus, () =>
+        await devices.withReserved(action.gpus, () =>
           launchStage(this.launchContext(), action.stage, action.gpus),
         );
         if (action.gpus.length > 0) devices.leave(run.id);

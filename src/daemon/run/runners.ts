@@ -1,13 +1,17 @@
 /** The runs that this daemon is driving. */
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Subject } from 'rxjs';
 import { errorMessage, TritiumError, type Failure } from '../../errors.js';
 import { launchId } from '../../executors/executor.js';
-import { requestStop } from '../../executors/slurm/job-files.js';
 import { guardedLaunches } from '../../ledger/lookup.js';
 import { setFolderUmask } from '../../platform/files/umask.js';
-import { folderIdentity, isFolder, launchFiles } from '../../platform/run-folder.js';
-import { openAttempt, openLaunches, ownsItsFiles, type RunState } from '../../projections/run/state.js';
+import { folderIdentity, isFolder } from '../../platform/run-folder.js';
+import {
+  openAttempt,
+  openLaunches,
+  ownsItsFiles,
+  type Launch,
+  type RunState,
+} from '../../projections/run/state.js';
 import {
   forgetSubmitter,
   loadSubmitter,
@@ -22,15 +26,14 @@ import { checkFolderAnchor } from '../admission/identify.js';
 import { forRun, type Context } from '../context.js';
 import { failureOf } from '../log.js';
 import { attemptStart, windUp } from './actions/attempts.js';
-import { Holdings } from './locks.js';
+import { RunLocks } from './locks.js';
+import { awaitEnd } from './orphans.js';
 import { Runner, type RunnerOptions } from './runner.js';
 
-const STOP_POLL_MS = 50;
-
 export class Runners {
-  /** The id of each run that is let go. */
+  /** Emits the id of each run whose runner stops. */
   readonly released = new Subject<string>();
-  /** Why a run was let go, or never taken up, where the ledger does not say. */
+  /** Why a run's runner stopped or never started, where the ledger does not say. */
   readonly failures = new Map<string, Failure>();
   private readonly active = new Map<string, Runner>();
   private readonly turns = new Map<string, Promise<unknown>>();
@@ -50,7 +53,7 @@ export class Runners {
     return this.isDriving(run) && !openAttempt(run);
   }
 
-  /** Requests that change a folder's runs take turns. */
+  /** Serializes the requests that change a folder's runs. */
   inTurn<Result>(folder: string, work: () => Promise<Result>): Promise<Result> {
     const result = (this.turns.get(folder) ?? Promise.resolve()).then(work);
     const turn = result
@@ -75,33 +78,33 @@ export class Runners {
       runner.submitter = submitter;
       return;
     }
-    const holdings = await Holdings.take(context, { toLaunch: true });
+    const runLocks = await RunLocks.take(context, { toLaunch: true });
     const inherited = openAttempt(run) !== undefined;
     if (!inherited) ledger.append(run, [attemptStart(context, request)]);
     // A request checks a stopped run before it starts an attempt, so that a refusal changes nothing.
-    this.adopt(run, { holdings, submitter, request, inherited, qualified: !inherited && request !== null });
+    this.adopt(run, { runLocks, submitter, request, inherited, qualified: !inherited && request !== null });
   }
 
   /** Commits the intent to stop, which a later daemon would finish. Wait with `finished`. */
   async halt(run: RunState, outcome: 'paused' | 'cancelled'): Promise<void> {
-    const holdings = this.isDriving(run)
+    const runLocks = this.isDriving(run)
       ? undefined
-      : await Holdings.take(forRun(this.context, run), { toLaunch: false });
+      : await RunLocks.take(forRun(this.context, run), { toLaunch: false });
     if (run.halting?.outcome !== 'cancelled' && run.halting?.outcome !== outcome) {
       const next = outcome === 'paused' ? 'repeat the command to resume it' : 'start again with --fresh';
       const failure: Failure = { kind: 'stopped', message: `run ${run.id} was ${outcome}; ${next}` };
       this.context.ledger.append(run, [{ type: 'attempt.halting', data: { outcome, failure } }]);
     }
-    // It launches nothing, but needs the environment to reach Slurm.
+    // The runner launches nothing, but an executor may need the environment to reach its jobs.
     const submitter = loadSubmitter(this.context.ledger.home, run.id) ?? {
       variables: ownEnvironment(),
       gpus: [],
     };
-    if (holdings) this.adopt(run, { holdings, submitter, request: null, inherited: true, qualified: false });
+    if (runLocks) this.adopt(run, { runLocks, submitter, request: null, inherited: true, qualified: false });
     else this.active.get(run.id)?.wake();
   }
 
-  /** Throws when the run had to be let go with its attempt open, or its end could not be made safe. */
+  /** Waits for the run's runner. Throws if that stopped with the attempt open, or could not make its end durable. */
   async finished(run: RunState): Promise<void> {
     const failure = await this.active.get(run.id)?.done;
     if (failure) throw new TritiumError(failure.kind, failure.message);
@@ -127,27 +130,23 @@ export class Runners {
     await Promise.all(runs.map((run) => this.inTurn(run.folder, () => this.resume(run))));
   }
 
-  /** For when the ledger cannot be written: work that cannot be recorded must not go on. */
+  /** Stops every launch. Call it when the ledger cannot be written, since unrecorded work must not continue. */
   async stopEveryGuard(): Promise<void> {
-    const { ledger, executor, log } = this.context;
+    const { ledger, executors, log } = this.context;
     const runs = [...this.active.keys()].flatMap((id) => ledger.state.runs.get(id) ?? []);
-    const launches = runs.flatMap((run) =>
-      openLaunches(run).map(({ launch, job }) => ({ run, launch, job })),
-    );
-    for (const { run, launch } of launches.filter(({ job }) => job)) {
+    const stop = async (run: RunState, launch: Launch): Promise<void> => {
+      if (!launch.job) return awaitEnd(executors, run, launch, true);
+      // A job is not waited for, since its scheduler may be down.
+      const handle = executors.attach({ run, launch: launch.launch }, launch.executor);
       try {
-        requestStop(launchFiles(run, launch));
+        handle.stop(launch.grace_ms);
       } catch (error) {
-        log(
-          'error',
-          `cannot tell job ${launchId(run, launch)} to stop (${errorMessage(error)}); use scancel`,
-        );
+        const name = launchId(run, launch.launch);
+        log('error', `cannot tell job ${name} to stop (${errorMessage(error)}); cancel it by hand`);
       }
-    }
-    for (let alive = launches; alive.length > 0; await sleep(STOP_POLL_MS)) {
-      alive = alive.filter(({ run, launch }) => executor.observe(run, launch) === 'alive');
-      for (const { run, launch } of alive) executor.stop(run, launch);
-    }
+      handle.detach();
+    };
+    await Promise.all(runs.flatMap((run) => openLaunches(run).map((launch) => stop(run, launch))));
   }
 
   private async resume(run: RunState): Promise<void> {
@@ -174,7 +173,7 @@ export class Runners {
     }
   }
 
-  /** For a run whose daemon died just after it had stopped. */
+  /** Finishes the clean-up of a run whose daemon died just after the run had stopped. */
   private async finishWindingUp(run: RunState): Promise<void> {
     const { ledger, log } = this.context;
     try {
@@ -187,7 +186,7 @@ export class Runners {
     } catch (error) {
       const failure = failureOf(error, log);
       this.failures.set(run.id, failure);
-      log('warning', `run ${run.id} has stopped, but was not wound up: ${failure.message}`);
+      log('warning', `run ${run.id} has stopped, but its clean-up failed: ${failure.message}`);
     }
   }
 

@@ -5,54 +5,55 @@ import type { Launch } from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
 import { readSpool } from './reader.js';
 
-/** A run that has made no move for this long is waiting for its own stages. */
+/** A run that has committed only reports for this long is waiting for its own stages. */
 const QUIET_MS = 100;
-/** A read that is shorter holds nobody up. */
-const SHORTEST_HOLD_UP_MS = 5;
-/** So a flood still gets a twentieth of the time. */
-const MOST_WAIT_FOR_EACH_MS = 19;
-const LONGEST_WAIT_MS = 1000;
+/** A shorter read delays no other run. */
+const MIN_BLOCKING_MS = 5;
+/** Wait at most 19 ms per ms spent reading, so that a noisy stage keeps 5% of the loop. */
+const MAX_BACKOFF_RATIO = 19;
+const MAX_WAIT_MS = 1000;
 const POLL_MS = 10;
-const NO_MOVE = /^(stage\.(progress|metric|record|refusal)|checkpoint\.\w+|spool\.rejected|budget\.tick)$/;
+const REPORT_EVENT =
+  /^(stage\.(progress|metric|record|refusal)|checkpoint\.\w+|spool\.rejected|budget\.tick)$/;
 
 type Reader = Pick<RunContext, 'ledger' | 'run' | 'clock'>;
 
 /** For each ledger, when each run last committed more than a report. */
-const lastMoves = new WeakMap<Ledger, Map<string | null, number>>();
+const lastActivity = new WeakMap<Ledger, Map<string | null, number>>();
 
-function movesIn({ ledger, clock }: Reader): Map<string | null, number> {
-  const known = lastMoves.get(ledger);
+function activityByRun({ ledger, clock }: Reader): Map<string | null, number> {
+  const known = lastActivity.get(ledger);
   if (known) return known;
-  const moves = new Map<string | null, number>();
-  lastMoves.set(ledger, moves);
+  const activity = new Map<string | null, number>();
+  lastActivity.set(ledger, activity);
   ledger.committed.subscribe({
-    // A commit is all reports or has none at its end.
+    // The last event tells whether the commit was only progress reports.
     next(events) {
       const last = events.at(-1);
-      if (last && !NO_MOVE.test(last.type)) moves.set(last.run, clock().mono_ms);
+      if (last && !REPORT_EVENT.test(last.type)) activity.set(last.run, clock().mono_ms);
     },
-    // The daemon leaves when its ledger fails.
+    // The daemon exits when its ledger fails.
     error: () => undefined,
   });
-  return moves;
+  return activity;
 }
 
-function othersAreMoving(reader: Reader): boolean {
-  const moves = movesIn(reader);
+function othersAreActive(reader: Reader): boolean {
+  const activity = activityByRun(reader);
   const now = reader.clock().mono_ms;
-  for (const [run, at] of moves) {
-    if (now - at >= QUIET_MS) moves.delete(run);
+  for (const [run, at] of activity) {
+    if (now - at >= QUIET_MS) activity.delete(run);
     else if (run !== reader.run.id) return true;
   }
   return false;
 }
 
-/** Call it after reading spools for `readMs`, and before reading more. */
+/** Pauses while other runs are active. Call it after reading spools for `readMs`, and before reading more. */
 export async function giveWay(reader: Reader, readMs: number): Promise<void> {
   await yieldToLoop();
-  if (readMs < SHORTEST_HOLD_UP_MS) return;
-  const until = reader.clock().mono_ms + Math.min(LONGEST_WAIT_MS, readMs * MOST_WAIT_FOR_EACH_MS);
-  while (othersAreMoving(reader) && reader.clock().mono_ms < until) await sleep(POLL_MS);
+  if (readMs < MIN_BLOCKING_MS) return;
+  const until = reader.clock().mono_ms + Math.min(MAX_WAIT_MS, readMs * MAX_BACKOFF_RATIO);
+  while (othersAreActive(reader) && reader.clock().mono_ms < until) await sleep(POLL_MS);
 }
 
 /** Reads all that an ended launch left in its spool. */

@@ -7,26 +7,26 @@ import { draftOfLine, rejection } from '../../protocol/spool-lines.js';
 import type { RunContext } from '../context.js';
 import { spoolMask } from '../secrets.js';
 
-const LONGEST_LINE_BYTES = 4 << 20;
+const MAX_LINE_BYTES = 4 << 20;
 /** Enough for a whole commit of usual lines. */
 const USUAL_READ_BYTES = 256 << 10;
 const LINES_PER_COMMIT = 2000;
 const NEWLINE = 0x0a;
 
-/** It asks the open file for its size, since NFS may answer a mere `stat` from its cache. */
+/** Reads a spool from an offset. The size comes from the open file, since NFS may answer a `stat` from its cache. */
 function readFrom(path: string, offset: number): Buffer {
   if (!existsSync(path)) return Buffer.alloc(0);
   const fd = openSync(path, 'r');
   try {
     const unread = Math.max(0, fstatSync(fd).size - offset);
-    const readUpTo = (most: number): Buffer => {
-      const bytes = Buffer.allocUnsafe(Math.min(unread, most));
+    const readUpTo = (max: number): Buffer => {
+      const bytes = Buffer.allocUnsafe(Math.min(unread, max));
       return bytes.length > 0 ? bytes.subarray(0, readSync(fd, bytes, 0, bytes.length, offset)) : bytes;
     };
     const usual = readUpTo(USUAL_READ_BYTES);
     // An object that a newline follows is sure to make an event, and so to move the offset.
     const isEnough = unread <= USUAL_READ_BYTES || usual.includes('}\n');
-    return isEnough ? usual : readUpTo(LONGEST_LINE_BYTES);
+    return isEnough ? usual : readUpTo(MAX_LINE_BYTES);
   } finally {
     closeSync(fd);
   }
@@ -56,15 +56,15 @@ export function readSpool(runContext: RunContext, launch: Launch, ended: boolean
     const line = bytes.toString('utf8', start, end).trim();
     if (line !== '') drafts.push(draftOfLine(mask(line), originAt(end + 1), context));
   }
-  if (drafts.length === 0 && start > 0 && (lines > LINES_PER_COMMIT || bytes.length === LONGEST_LINE_BYTES)) {
+  if (drafts.length === 0 && start > 0 && (lines > LINES_PER_COMMIT || bytes.length === MAX_LINE_BYTES)) {
     // Only an event moves the offset, and without one these would be read again at every poll.
     drafts.push(rejection(originAt(start), 'it is blank, as are all since the last event'));
-  } else if (drafts.length === 0 && bytes.length === LONGEST_LINE_BYTES) {
-    drafts.push(rejection(originAt(bytes.length), `it is longer than ${LONGEST_LINE_BYTES} bytes`));
+  } else if (drafts.length === 0 && bytes.length === MAX_LINE_BYTES) {
+    drafts.push(rejection(originAt(bytes.length), `it is longer than ${MAX_LINE_BYTES} bytes`));
   } else if (drafts.length === 0 && ended && start < bytes.length) {
     drafts.push(rejection(originAt(bytes.length), 'it does not end in a newline'));
   }
-  // Only the newest progress of a batch says anything.
+  // Only the newest progress of a batch matters.
   const newestProgress = drafts.findLast(({ type }) => type === 'stage.progress');
   ledger.append(
     run,

@@ -2,101 +2,108 @@
 import { closeSync, mkdirSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { z } from 'zod';
-import type { Log } from '../../daemon/log.js';
 import { errorMessage } from '../../errors.js';
+import type { Command } from '../../events/frozen-plan.js';
 import { positive } from '../../events/values.js';
 import { startDetached } from '../../platform/children.js';
-import { systemClock } from '../../platform/clock.js';
 import { readTextIfPresent, syncPath } from '../../platform/files/durable.js';
 import { isLocked, tryLock } from '../../platform/files/locks.js';
-import { builtPath } from '../../platform/installation.js';
 import { endLeftovers, signalLaunchProcess } from '../../platform/processes.js';
-import { launchFiles, makePrivateFolder, type RunPlace } from '../../platform/run-folder.js';
-import type { ExitRecord } from '../../scheduler/decide.js';
-import { launchId, type Driver, type Executor, type PreparedLaunch } from '../executor.js';
+import { launchFiles, makePrivateFolder } from '../../platform/run-folder.js';
+import { launchId, type Executor, type Host, type LaunchHandle, type LaunchTarget } from '../executor.js';
 import {
-  boundFlag,
+  commandArguments,
   exitRecord,
-  guardArguments,
+  guardCommand,
+  launchReusedError,
+  limitFlag,
+  readHeartbeat,
   readRecord,
-  usedBefore,
   writeFirstHeartbeat,
 } from '../guard.js';
 
+/** For a guard that is not this daemon's child, or that may not have received a stop yet. */
+const FAST_POLL_MS = 100;
+
 const startRecord = z.object({ pid: positive });
 
-export class LocalExecutor implements Driver {
-  private readonly guard = builtPath('tritium-guard');
-  private readonly children = new Set<string>();
+function attach({ clock, log }: Host, { run, launch, wake }: LaunchTarget): LaunchHandle {
+  const [id, files] = [launchId(run, launch), launchFiles(run, launch)];
+  /** The launch's lock, which passes to its guard, and then its log. */
+  const descriptors: number[] = [];
+  const detach = (): void => descriptors.splice(0).forEach((fd) => closeSync(fd));
+  let heartbeatFlags: string[] = [];
+  let isChild = false;
+  let isStopping = false;
 
-  constructor(private readonly log: Log) {}
-
-  prepare(run: RunPlace, launch: number): PreparedLaunch {
-    const files = launchFiles(run, launch);
-    const privateFolder = makePrivateFolder(run.folder);
-    mkdirSync(files.folder, { recursive: true });
-    const lock = readTextIfPresent(files.startRecord) === undefined ? tryLock(files.lock) : undefined;
-    if (lock === undefined) throw usedBefore(files);
-    const descriptors = [lock];
-    const release = (): void => descriptors.splice(0).forEach((fd) => closeSync(fd));
-    let heartbeat: string[];
-    try {
-      heartbeat = writeFirstHeartbeat(files, systemClock());
+  return {
+    prepare() {
+      const privateFolder = makePrivateFolder(run.folder);
+      mkdirSync(files.folder, { recursive: true });
+      const lock = readTextIfPresent(files.startRecord) === undefined ? tryLock(files.lock) : undefined;
+      if (lock === undefined) throw launchReusedError(files);
+      descriptors.push(lock);
+      heartbeatFlags = writeFirstHeartbeat(files, clock());
       for (const folder of [files.folder, dirname(files.folder)]) syncPath(folder);
       if (launch === 1) syncPath(privateFolder);
-    } catch (error) {
-      release();
-      throw error;
-    }
-    return {
-      release,
-      start: (order, { now, allowanceMs, graceMs }, onEnd) => {
-        const output = openSync(files.log, 'a');
-        descriptors.push(output);
-        const deadline = boundFlag('--deadline-ms', now.mono_ms + allowanceMs);
-        const ended = startDetached(
-          [this.guard, ...guardArguments(files, order, graceMs), ...deadline, ...heartbeat],
-          {
-            folder: run.folder,
-            environment: order.environment,
-            output,
-            inherited: [lock, ...order.locks],
-          },
-        );
-        release();
-        const id = launchId(run, launch);
-        this.children.add(id);
-        void ended
-          .catch((error: unknown) =>
-            this.log('error', `cannot start the guard of launch ${id}: ${errorMessage(error)}`),
-          )
-          .then(() => {
-            this.children.delete(id);
-            onEnd();
-          });
-      },
-    };
-  }
+    },
 
-  observe(run: RunPlace, launch: number): 'alive' | ExitRecord | null {
-    const files = launchFiles(run, launch);
-    // The lock is read first: a guard writes its record before it lets go.
-    return isLocked(files.lock) ? 'alive' : (readRecord(files.exitRecord, exitRecord) ?? null);
-  }
+    start(order, { now, allowanceMs, graceMs }) {
+      const prefixed = (command: Command): string[] => [
+        ...(order.prefix ?? []),
+        ...commandArguments(command),
+      ];
+      const commands = {
+        run: prefixed(order.run),
+        check: order.check === null ? null : prefixed(order.check),
+      };
+      const inherited = [...descriptors, ...order.locks];
+      const output = openSync(files.log, 'a');
+      descriptors.push(output);
+      const exited = startDetached(
+        [
+          ...guardCommand(files, { ...order, ...commands }, graceMs),
+          ...limitFlag('--deadline-ms', now.mono_ms + allowanceMs),
+          ...heartbeatFlags,
+        ],
+        { folder: run.folder, environment: order.environment, output, inherited },
+      );
+      detach();
+      isChild = true;
+      void exited
+        .catch((error: unknown) =>
+          log('error', `cannot start the guard of launch ${id}: ${errorMessage(error)}`),
+        )
+        .then(() => {
+          isChild = false;
+          wake?.();
+        });
+    },
 
-  announcesEnd(run: RunPlace, launch: number): boolean {
-    return this.children.has(launchId(run, launch));
-  }
+    observe() {
+      // The lock is read first, since a guard writes its record before it releases the lock.
+      if (isLocked(files.lock))
+        return { state: 'running', exit: null, pollMs: isChild && !isStopping ? undefined : FAST_POLL_MS };
+      const exit = readRecord(files.exitRecord, exitRecord) ?? null;
+      return exit ? { state: 'ended', exit } : { state: 'lost', exit, heartbeat: readHeartbeat(files) };
+    },
 
-  stop(run: RunPlace, launch: number): void {
-    // A guard writes this record once it can handle the signal.
-    const started = readRecord(launchFiles(run, launch).startRecord, startRecord);
-    if (started) signalLaunchProcess(started.pid, launchId(run, launch), 'SIGTERM');
-  }
+    stop() {
+      isStopping = true;
+      // A guard writes this record once it can handle the signal.
+      const started = isLocked(files.lock) && readRecord(files.startRecord, startRecord);
+      if (started) signalLaunchProcess(started.pid, id, 'SIGTERM');
+    },
 
-  endLeftovers(run: RunPlace, launch: number): Promise<number> {
-    return endLeftovers(launchId(run, launch));
-  }
+    // A guard that left no record may have left processes.
+    release: () => (readRecord(files.exitRecord, exitRecord) ? Promise.resolve(0) : endLeftovers(id)),
+    detach,
+  };
 }
 
-export const local: Executor = { name: 'local', capabilities: { queues: false, ownClock: false } };
+export const local: Executor = {
+  name: 'local',
+  capabilities: { queues: false, ownClock: false },
+  connect: (host) => (target) => attach(host, target),
+  mayBeRunning: (run, launch) => isLocked(launchFiles(run, launch).lock),
+};

@@ -1,11 +1,11 @@
-/** A daemon's line to one Slurm controller: one `squeue` for all of its jobs, and one other command at a time. */
-import { isFinal } from '../../projections/run/jobs.js';
+/** A daemon's connection to one Slurm controller: one `squeue` for all of its jobs, and one other command at a time. */
 import { only, type Environment } from '../../protocol/environment.js';
 import { call, type Reply } from './commands.js';
+import { isFinal } from './states.js';
 
-const LEAST_GAP_MS = 1000;
+const MIN_GAP_MS = 1000;
 /** What Slurm's commands need to find their controller. SQUEUE_STATES and the like would hide jobs. */
-const NAMES_A_CLUSTER = /^(PATH|HOME|LD_LIBRARY_PATH|SLURM_(CONF|CONF_SERVER|JWT))$/;
+const CLUSTER_VARIABLES = /^(PATH|HOME|LD_LIBRARY_PATH|SLURM_(CONF|CONF_SERVER|JWT))$/;
 const FORMAT = '--Format=Name:|,JobID:|,State:|,PreemptTime:|,Reason:';
 
 export interface ListedJob {
@@ -16,12 +16,12 @@ export interface ListedJob {
 }
 
 export interface Listing {
-  /** On the monotonic clock, from before the question was put. */
+  /** When squeue was started, on the monotonic clock. */
   readonly askedAtMs: number;
   readonly names: ReadonlySet<string>;
-  /** Null when Slurm could not be asked, which proves nothing. `trouble` then says why. */
+  /** Null when Slurm could not be asked, which proves nothing. `complaint` then says why. */
   readonly jobs: readonly ListedJob[] | null;
-  readonly trouble: string | null;
+  readonly complaint: string | null;
 }
 
 function parseJob(line: string): ListedJob | undefined {
@@ -38,16 +38,16 @@ function parseJob(line: string): ListedJob | undefined {
   };
 }
 
-/** A line that cannot be read might be a living job's, so it spoils the whole answer. */
-export function parseListing(reply: Reply): Pick<Listing, 'jobs' | 'trouble'> {
-  if (reply.is !== 'answer') return { jobs: null, trouble: reply.words };
+/** Parses squeue's output. An unreadable line might be a live job's, so it invalidates the whole answer. */
+export function parseListing(reply: Reply): Pick<Listing, 'jobs' | 'complaint'> {
+  if (reply.is !== 'answer') return { jobs: null, complaint: reply.complaint };
   const lines = reply.output.split('\n').filter((line) => line.trim() !== '');
   const stray = lines.find((line) => !parseJob(line));
-  if (stray !== undefined) return { jobs: null, trouble: `squeue printed "${stray.slice(0, 200)}"` };
-  return { jobs: lines.flatMap((line) => parseJob(line) ?? []), trouble: null };
+  if (stray !== undefined) return { jobs: null, complaint: `squeue printed "${stray.slice(0, 200)}"` };
+  return { jobs: lines.flatMap((line) => parseJob(line) ?? []), complaint: null };
 }
 
-/** The final state in sacct's answer, if it has one. Job ids are reused, so the name must match too. */
+/** Returns the final state in sacct's answer, if it has one. Job ids are reused, so the name must match too. */
 export function parseAccounting(output: string, name: string): string | null {
   const rows = output.split('\n').map((line) => line.trim().split('|'));
   // A state may be followed by more words, as in "CANCELLED by 1000".
@@ -57,7 +57,7 @@ export function parseAccounting(output: string, name: string): string | null {
 
 export class Cluster {
   latest: Listing | undefined;
-  /** A job may have several, as when two anchors of a lost ledger name its run. */
+  /** A job may have several watchers, as when two anchors of a lost ledger name its run. */
   private readonly watchers = new Set<{ readonly name: string; readonly wake: () => void }>();
   private quietUntilMs = 0;
   private commands: Promise<unknown> = Promise.resolve();
@@ -67,7 +67,7 @@ export class Cluster {
     private readonly monoMs: () => number,
   ) {}
 
-  /** Gives the function that ends this watch. */
+  /** Includes the job in every listing, and returns the function that undoes that. */
   watch(name: string, wake: () => void): () => void {
     const watcher = { name, wake };
     this.watchers.add(watcher);
@@ -84,13 +84,13 @@ export class Cluster {
     void call('squeue', ['--all', '--states=all', '--noheader', FORMAT, ...ours], this.environment).then(
       (reply) => {
         this.latest = { askedAtMs, names, ...parseListing(reply) };
-        this.quietUntilMs = this.monoMs() + LEAST_GAP_MS;
+        this.quietUntilMs = this.monoMs() + MIN_GAP_MS;
         for (const { wake } of this.watchers) wake();
       },
     );
   }
 
-  /** How a job that squeue has forgotten ended. A cluster need not keep accounts, and then sacct refuses. */
+  /** Asks sacct how a job ended. On a cluster without accounting, sacct refuses. */
   async accountedState(name: string, job: string): Promise<{ state: string | null } | 'unanswered'> {
     const format = ['--allocations', '--noheader', '--parsable2', '--format=JobName,State'];
     const reply = await call('sacct', [...format, `--jobs=${job}`], this.environment);
@@ -110,14 +110,14 @@ export class Cluster {
   }
 }
 
-/** Submitters may name different clusters. */
+/** One connection for each cluster, since submitters may name different ones. */
 export class Clusters {
   private readonly known = new Map<string, Cluster>();
 
   constructor(private readonly monoMs: () => number) {}
 
   of(submitted: Environment): Cluster {
-    const environment = only(submitted, (name) => NAMES_A_CLUSTER.test(name));
+    const environment = only(submitted, (name) => CLUSTER_VARIABLES.test(name));
     const key = JSON.stringify(Object.entries(environment).sort());
     const cluster = this.known.get(key) ?? new Cluster(environment, this.monoMs);
     this.known.set(key, cluster);

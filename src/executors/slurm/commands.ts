@@ -4,7 +4,7 @@ import { errorCode, errorMessage } from '../../errors.js';
 import type { Environment } from '../../protocol/environment.js';
 
 const CALL_TIMEOUT_MS = 120_000;
-const LONGEST_WORDS = 1000;
+const MAX_COMPLAINT_LENGTH = 1000;
 const NO_ANSWER =
   /unable to contact|timed out|zero bytes|connection (refused|reset|failure)|communication|standby mode|temporarily|try again/i;
 /** Refusals that end by themselves: too many of the user's jobs are queued, or the partition is drained. */
@@ -13,9 +13,9 @@ const TEMPORARY_REFUSAL = /(Max|Grp)SubmitJob|partition not available \(inactive
 export type Reply =
   | { readonly is: 'answer'; readonly output: string }
   /** After `silence`, the command may or may not have had its effect, and is worth repeating. */
-  | { readonly is: 'refusal' | 'silence'; readonly words: string };
+  | { readonly is: 'refusal' | 'silence'; readonly complaint: string };
 
-/** It never fails. `prefix` is a command that execs the program. */
+/** Runs one of Slurm's programs, and never rejects. `prefix` is a command that execs the program. */
 export function call(
   program: string,
   args: readonly string[],
@@ -25,17 +25,20 @@ export function call(
   const [first = program, ...rest] = [...prefix, program, ...args];
   const options = { env, timeout: CALL_TIMEOUT_MS, killSignal: 'SIGKILL' } as const;
   return new Promise<Reply>((resolve) => {
-    execFile(first, rest, options, (error, output, complaints) => {
+    execFile(first, rest, options, (error, output, stderr) => {
       if (!error) return resolve({ is: 'answer', output });
-      if (errorCode(error) === 'ENOENT' || complaints.includes(`cannot run ${program}: No such`))
-        return resolve({ is: 'refusal', words: `there is no ${program} on the PATH` });
-      if (error.signal) return resolve({ is: 'silence', words: `${program} did not answer` });
-      const said = complaints
+      if (errorCode(error) === 'ENOENT' || stderr.includes(`cannot run ${program}: No such`))
+        return resolve({ is: 'refusal', complaint: `there is no ${program} on the PATH` });
+      if (error.signal) return resolve({ is: 'silence', complaint: `${program} did not answer` });
+      const said = stderr
         .trim()
         .split(/\s*\n\s*/)
         .join('; ');
-      const words = said.slice(0, LONGEST_WORDS) || `${program} failed (${String(error.code)})`;
-      resolve({ is: NO_ANSWER.test(said) || TEMPORARY_REFUSAL.test(said) ? 'silence' : 'refusal', words });
+      const complaint = said.slice(0, MAX_COMPLAINT_LENGTH) || `${program} failed (${String(error.code)})`;
+      resolve({
+        is: NO_ANSWER.test(said) || TEMPORARY_REFUSAL.test(said) ? 'silence' : 'refusal',
+        complaint,
+      });
     });
-  }).catch((error: unknown) => ({ is: 'refusal', words: `${program}: ${errorMessage(error)}` }));
+  }).catch((error: unknown) => ({ is: 'refusal', complaint: `${program}: ${errorMessage(error)}` }));
 }

@@ -1,12 +1,12 @@
-/** The files through which the daemon and a job's guard speak. They need neither locks nor inotify. */
-import { readdirSync, renameSync, writeFileSync } from 'node:fs';
-import { basename } from 'node:path';
+/** The files through which the daemon and a job's guard communicate. They need neither locks nor inotify. */
+import { readdirSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { z } from 'zod';
 import { errorCode } from '../../errors.js';
 import { count, milliseconds, text } from '../../events/values.js';
 import { entryExists } from '../../platform/files/paths.js';
-import { isFolder, type LaunchFiles } from '../../platform/run-folder.js';
-import type { Ending, JobStart } from '../../scheduler/jobs.js';
+import { isFolder, launchFiles, type LaunchFiles, type RunPlace } from '../../platform/run-folder.js';
+import type { JobStart } from '../executor.js';
 import { exitRecord, readHeartbeat, readRecord, RECORD_VERSION } from '../guard.js';
 
 const withdrawal = z.object({ withdrawn: z.literal(true) });
@@ -17,41 +17,44 @@ const startRecord = z.object({
   mono_ms: milliseconds,
   allowance_ms: milliseconds.nullable(),
 });
+/** `preemption_unknown` means that the guard got no answer from `squeue`. */
+const jobExitRecord = exitRecord.extend({ preemption_unknown: z.boolean().optional() });
+
+export interface JobFiles extends LaunchFiles {
+  readonly script: string;
+  readonly stopRequest: string;
+  /** Exists once Slurm is known to have no job of this launch. */
+  readonly goneMark: string;
+}
+
+export function jobFiles(run: RunPlace, launch: number): JobFiles {
+  const files = launchFiles(run, launch);
+  const inside = (name: string): string => join(files.folder, name);
+  return { ...files, script: inside('job.sh'), stopRequest: inside('stop'), goneMark: inside('gone') };
+}
 
 export interface JobRecords {
-  /** Whose the start record is. A guard has run nothing while its record is `torn`. */
+  /** Who created the start record. A guard has run nothing while its record is `torn`. */
   readonly claim: 'none' | 'torn' | 'guard' | 'withdrawn' | 'folder gone';
-  readonly start: JobStart | null;
-  readonly exit: Ending | null;
-  readonly maxDurationMs: number | null;
+  readonly start?: JobStart;
+  readonly exit?: z.infer<typeof jobExitRecord>;
+  readonly maxDurationMs?: number;
 }
 
-export function readJobRecords(files: LaunchFiles): JobRecords {
-  const nothing = { start: null, exit: null, maxDurationMs: null };
-  if (!isFolder(files.folder)) return { claim: 'folder gone', ...nothing };
+export function readJobRecords(files: JobFiles): JobRecords {
+  if (!isFolder(files.folder)) return { claim: 'folder gone' };
   // Opening the folder makes NFS forget which names were absent.
-  if (!readdirSync(files.folder).includes(basename(files.startRecord))) return { claim: 'none', ...nothing };
+  if (!readdirSync(files.folder).includes(basename(files.startRecord))) return { claim: 'none' };
   const start = readRecord(files.startRecord, z.union([startRecord, withdrawal]));
-  if (!start || 'withdrawn' in start) return { claim: start ? 'withdrawn' : 'torn', ...nothing };
-  const record = readRecord(files.exitRecord, exitRecord);
-  if (!record) {
-    const heartbeat = readHeartbeat(files);
-    const maxDurationMs = heartbeat
-      ? Math.max(0, heartbeat.mono_ms - start.mono_ms) + heartbeat.bound_ms
-      : null;
-    return { claim: 'guard', start, exit: null, maxDurationMs };
-  }
-  const { ended_mono_ms, ...ending } = record;
-  return {
-    claim: 'guard',
-    start,
-    exit: { ...ending, duration_ms: Math.max(0, ended_mono_ms - start.mono_ms) },
-    maxDurationMs: null,
-  };
+  if (!start || 'withdrawn' in start) return { claim: start ? 'withdrawn' : 'torn' };
+  const exit = readRecord(files.exitRecord, jobExitRecord);
+  const heartbeat = exit ? undefined : readHeartbeat(files);
+  const maxDurationMs = heartbeat && Math.max(0, heartbeat.mono_ms - start.mono_ms) + heartbeat.bound_ms;
+  return { claim: 'guard', start, exit, maxDurationMs };
 }
 
-/** Takes the start record, unless a guard has it. No job of the launch can run after that. */
-export function withdraw(files: LaunchFiles): void {
+/** Creates the start record, unless a guard already has. No job of the launch can start after that. */
+export function withdraw(files: JobFiles): void {
   const record = `${JSON.stringify({ version: RECORD_VERSION, withdrawn: true })}\n`;
   try {
     writeFileSync(files.startRecord, record, { flag: 'wx', flush: true });
@@ -60,29 +63,24 @@ export function withdraw(files: LaunchFiles): void {
   }
 }
 
-function mark(files: LaunchFiles, path: string): void {
+function mark(files: JobFiles, path: string): void {
   if (isFolder(files.folder) && !entryExists(path)) writeFileSync(path, '');
 }
 
-/** It works while the controller is down, and may be repeated. */
-export function requestStop(files: LaunchFiles): void {
+/** Asks the job's guard to stop. This works while the controller is down, and may be repeated. */
+export function requestStop(files: JobFiles): void {
+  // With no script, the intent may never have been committed, and then the folder must stay fit for the next launch.
+  if (!entryExists(files.script)) return;
   withdraw(files);
   mark(files, files.stopRequest);
 }
 
-/** The stop request is for a guard that Slurm has lost sight of. */
-export function markGone(files: LaunchFiles): void {
+/** Records that Slurm has no job left. The stop request is for a guard that Slurm has lost track of. */
+export function markGone(files: JobFiles): void {
   mark(files, files.stopRequest);
   mark(files, files.goneMark);
 }
 
-/** Whether the launch is a job that may still be with Slurm. */
-export function mayHaveJob(files: LaunchFiles): boolean {
+export function mayHaveJob(files: JobFiles): boolean {
   return entryExists(files.script) && !entryExists(files.goneMark);
-}
-
-/** It need not be synced: an older fence is a nearer one. */
-export function writeFence({ fence }: LaunchFiles, wall: number): void {
-  writeFileSync(`${fence}.tmp`, `${wall}\n`);
-  renameSync(`${fence}.tmp`, fence);
 }

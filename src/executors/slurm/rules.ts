@@ -12,14 +12,14 @@ const KEY_OF_OPTION: Readonly<Record<string, string>> = {
   time: 'time',
 };
 
-/** These would rename, repeat or hide the job, take its log or environment away, or keep sbatch from submitting it. */
+/** Options that would rename, repeat or hide the job, take its log or environment away, or keep sbatch from submitting it. */
 const RESERVED_OPTIONS = [
   ...['job-name', 'array', 'requeue', 'no-requeue', 'clusters', 'uid', 'gid'],
   ...['chdir', 'input', 'output', 'error', 'open-mode', 'export', 'export-file', 'get-user-env'],
   ...['wrap', 'wait', 'test-only', 'parsable', 'quiet', 'help', 'usage', 'version'],
 ];
 
-function optionOf(argument: string): string | undefined {
+function optionName(argument: string): string | undefined {
   return /^--([a-z][a-z-]*)(=|$)/.exec(argument)?.[1];
 }
 
@@ -30,8 +30,8 @@ export interface Warning {
   readonly time: string;
 }
 
-/** What a `--signal=[R][B:]SIGNAL[@SECONDS]` asks for. One that cannot be read is left for sbatch to refuse. */
-export function warningOf(argument: string): Warning | undefined {
+/** Parses `--signal=[R][B:]SIGNAL[@SECONDS]`. An unreadable one is left for sbatch to refuse. */
+export function parseWarning(argument: string): Warning | undefined {
   const match = /^--si(?:g|gn|gna|gnal)?=(?:([RB]{1,2}):)?(?:SIG)?(\w+)(@\d+)?$/i.exec(argument);
   const [, flags = '', name = '', time = ''] = match ?? [];
   const numbers: Readonly<Record<string, number | undefined>> = constants.signals;
@@ -39,9 +39,9 @@ export function warningOf(argument: string): Warning | undefined {
   return signal ? { signal, onReservation: /r/i.test(flags), time } : undefined;
 }
 
-/** sbatch takes any unambiguous start of an option's name for the option. */
+/** Returns why an argument may not go to sbatch, which also accepts any unambiguous prefix of an option's name. */
 export function argumentProblem(argument: string): string | undefined {
-  const option = optionOf(argument);
+  const option = optionName(argument);
   if (option === undefined) return `${argument} is not one long option; write it like --qos=high`;
   const keyed = Object.entries(KEY_OF_OPTION).find(([name]) => name.startsWith(option));
   if (keyed) return `--${keyed[0]} has a key of its own; write \`${keyed[1]}\` under \`slurm\``;
@@ -53,9 +53,4 @@ export function settingsProblem({ gpus, args }: FrozenSlurm): string | undefined
   if ((gpus ?? 0) > 0 && args.some((each) => /^--(gres?|gpus.*?)=/.test(each)))
     return '`gpus` and `args` both ask for devices; keep one of them';
   return args.map(argumentProblem).find((problem) => problem !== undefined);
-}
-
-export function slurmProblem({ slurm }: { slurm?: object }): { message: string } | undefined {
-  const message = slurm && settingsProblem(slurm as FrozenSlurm);
-  return message === undefined ? undefined : { message };
 }

@@ -1,9 +1,11 @@
 /** What is handed to sbatch: its options, the job's script and the job's environment. */
 import { TritiumError } from '../../errors.js';
 import type { FrozenSlurm } from './schema.js';
-import type { LaunchFiles } from '../../platform/run-folder.js';
 import { only, type Environment } from '../../protocol/environment.js';
-import { warningOf } from './rules.js';
+import type { LaunchLimits, LaunchOrder } from '../executor.js';
+import { guardCommand, limitFlag } from '../guard.js';
+import type { JobFiles } from './job-files.js';
+import { parseWarning } from './rules.js';
 
 const MINUTE_MS = 60_000;
 /** Slurm's limit is only a backstop. It leaves the guard time to start, and to sync the outputs. */
@@ -11,7 +13,7 @@ const SPARE_MINUTES = 2;
 /** Slurm's clock starts before the guard's. */
 const START_LAG_MS = 2000;
 
-/** These describe the submitter's own machine or job, or would do what `args` may not. */
+/** Variables that describe the submitter's own machine or job, or would do what `args` may not. */
 const NOT_FOR_JOBS =
   /^(CUDA_VISIBLE_DEVICES|SLURMD_NODENAME|SLURM_(?!CONF$|CONF_SERVER$|JWT$).*|SBATCH_(ARRAY_INX|CLUSTERS|ERROR|EXPORT|GET_USER_ENV|INPUT|SIGNAL|TIMELIMIT|WAIT))$/;
 
@@ -25,7 +27,7 @@ function refuseOtherClusters(submitted: Environment): void {
   );
 }
 
-export function forJob(submitted: Environment, { cpus, gpus }: FrozenSlurm): Environment {
+export function jobEnvironment(submitted: Environment, { cpus, gpus }: FrozenSlurm): Environment {
   refuseOtherClusters(submitted);
   return {
     ...only(submitted, (name) => !NOT_FOR_JOBS.test(name)),
@@ -35,13 +37,8 @@ export function forJob(submitted: Environment, { cpus, gpus }: FrozenSlurm): Env
   };
 }
 
-/** One label for each device of the whole job. */
-export function deviceLabels({ nodes, gpus }: FrozenSlurm): string[] {
-  return Array.from({ length: nodes * (gpus ?? 0) }, (_, index) => `slurm:${index}`);
-}
-
-/** Never 0, which to Slurm means no limit. With neither bound, the partition's default holds. */
-function minutesFor({ time_ms }: FrozenSlurm, allowanceMs: number): number | null {
+/** Returns the job's time limit. It is never 0, which means no limit to Slurm. With null, the partition's default holds. */
+function limitMinutes({ time_ms }: FrozenSlurm, allowanceMs: number): number | null {
   const minutes = Math.min(
     Math.ceil(allowanceMs / MINUTE_MS) + SPARE_MINUTES,
     Math.floor((time_ms ?? Infinity) / MINUTE_MS),
@@ -49,22 +46,22 @@ function minutesFor({ time_ms }: FrozenSlurm, allowanceMs: number): number | nul
   return Number.isFinite(minutes) ? Math.max(1, minutes) : null;
 }
 
-/** The guard's flags that have the command stopped, with its grace, before `time` is up and Slurm gives only `KillWait`. */
-export function timeLimitFlags({ time_ms }: FrozenSlurm, allowanceMs: number, graceMs: number): string[] {
+/** Returns the flags that make the guard stop the command one grace before `time`, after which Slurm gives only `KillWait`. */
+function timeLimitFlags({ time_ms }: FrozenSlurm, allowanceMs: number, graceMs: number): string[] {
   const limitMs = Math.floor((time_ms ?? Infinity) / MINUTE_MS) * MINUTE_MS;
   if (limitMs >= allowanceMs) return [];
   return ['--stop-after-ms', String(limitMs - START_LAG_MS - Math.min(graceMs, limitMs / 2))];
 }
 
-/** The guard's flags that have it pass Slurm's warning on as the signal that `args` names. */
-export function warningFlags({ args }: FrozenSlurm): string[] {
-  const warning = args.flatMap((each) => warningOf(each) ?? []).at(-1);
+/** Returns the flags that make the guard pass Slurm's warning on as the signal that `args` names. */
+function warningFlags({ args }: FrozenSlurm): string[] {
+  const warning = args.flatMap((each) => parseWarning(each) ?? []).at(-1);
   return warning ? ['--warn-signal', String(warning.signal)] : [];
 }
 
-/** Slurm warns either the guard or the tasks. The guard must know, or a task that saves and exits 0 would seal. */
+/** Redirects a `--signal` to the guard. Slurm warns either the guard or the tasks, and the guard must know, or a task that saves and exits 0 would seal. */
 function toGuard(argument: string): string {
-  const warning = warningOf(argument);
+  const warning = parseWarning(argument);
   return warning ? `--signal=${warning.onReservation ? 'R' : ''}B:USR1${warning.time}` : argument;
 }
 
@@ -73,15 +70,14 @@ function literalPath(path: string): string {
   return path.includes('\\') ? path.replaceAll('\\', '\\\\') : path.replaceAll('%', '%%');
 }
 
-export interface JobRequest {
+interface JobRequest extends LaunchLimits {
   readonly name: string;
   readonly folder: string;
-  readonly files: LaunchFiles;
+  readonly files: JobFiles;
   readonly slurm: FrozenSlurm;
-  readonly allowanceMs: number;
 }
 
-/** The last of two like options wins, so ours follow the plan's. */
+/** Returns sbatch's arguments. The last of two equal options wins, so tritium's follow the plan's. */
 export function sbatchArguments({ name, folder, files, slurm, allowanceMs }: JobRequest): string[] {
   const { partition, account, nodes, cpus, memory, gpus, gpu_type, args } = slurm;
   const options = {
@@ -92,7 +88,7 @@ export function sbatchArguments({ name, folder, files, slurm, allowanceMs }: Job
     'cpus-per-task': cpus,
     mem: memory,
     gres: gpus ? `gpu:${gpu_type === null ? '' : `${gpu_type}:`}${gpus}` : null,
-    time: minutesFor(slurm, allowanceMs),
+    time: limitMinutes(slurm, allowanceMs),
     'job-name': name,
     chdir: folder,
     output: literalPath(files.log),
@@ -110,8 +106,16 @@ function quoted(word: string): string {
   return `'${word.replaceAll("'", `'\\''`).replaceAll('\r', `'"$(printf '\\r')"'`)}'`;
 }
 
-/** It holds no variable's value: the environment travels through Slurm alone. */
-export function jobScript(folder: string, guardCommand: readonly string[]): string {
-  // Slurm would go on in /tmp if it could not enter the folder.
-  return `#!/bin/sh\ncd ${quoted(folder)} || exit\nexec ${guardCommand.map(quoted).join(' ')} --job "$SLURM_JOB_ID"\n`;
+/** Returns the script that runs the guard. It holds no variable's value, since the environment travels through Slurm. */
+export function jobScript(request: JobRequest, order: LaunchOrder): string {
+  const { folder, files, slurm, allowanceMs, graceMs, fence } = request;
+  const command = [
+    ...[...guardCommand(files, order, graceMs), '--until-exists', files.stopRequest],
+    ...limitFlag('--allowance-ms', allowanceMs),
+    ...(fence ? ['--fence', fence.path, '--reserve-ms', String(fence.reserveMs)] : []),
+    ...timeLimitFlags(slurm, allowanceMs, graceMs),
+    ...warningFlags(slurm),
+  ];
+  // Slurm would continue in /tmp if it could not enter the folder.
+  return `#!/bin/sh\ncd ${quoted(folder)} || exit\nexec ${command.map(quoted).join(' ')} --job "$SLURM_JOB_ID"\n`;
 }

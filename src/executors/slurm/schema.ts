@@ -1,36 +1,36 @@
-/** The `slurm` key as people write it. docs/slurm.md describes it. */
+/** The `slurm` key, as people write it and as it is frozen. docs/slurm.md describes it. */
 import { z } from 'zod';
 import type { JobSize } from '../../events/frozen-plan.js';
 import { count, positive, text as filled } from '../../events/values.js';
-import { expecting, definedAs, listOf, section, text, wholeNumber } from '../../formats/schema.js';
+import { expecting, listOf, section, text, wholeNumber } from '../../formats/schema.js';
 import { positiveDuration } from '../../plan/budget-schema.js';
 import type { PlanKey } from '../executor.js';
 import { argumentProblem, settingsProblem } from './rules.js';
 
 const MIN_JOB_MS = 60_000;
 
-/** Accounts are often numbers. */
+/** A name. Accounts are often numbers, so those are accepted too. */
 const word = z.preprocess(
   (written) => (typeof written === 'number' ? String(written) : written),
   text.regex(/^\S+$/, { error: 'must be one word' }),
 );
 
-const size = expecting('a size with its unit, such as 500M or 64G');
+const memorySize = expecting('a size with its unit, such as 500M or 64G');
 
 const argument = text.superRefine((written, context) => {
   const message = argumentProblem(written);
   if (message !== undefined) context.addIssue({ code: 'custom', message });
 });
 
-export const slurmSchema = section(
+const slurmSchema = section(
   {
     partition: word.optional().describe("sbatch's --partition."),
     account: word.optional().describe("sbatch's --account."),
     nodes: wholeNumber(1).optional().describe('How many nodes, with one task on each. By default 1.'),
     cpus: wholeNumber(1).optional().describe('Processors for each task.'),
     memory: z
-      .string(size)
-      .regex(/^\d+[KMGTkmgt][Bb]?$/, size)
+      .string(memorySize)
+      .regex(/^\d+[KMGTkmgt][Bb]?$/, memorySize)
       .optional()
       .describe('For each node, with its unit: 500M, 64G.'),
     gpus: wholeNumber(0).optional().describe("GPUs on each node. By default the stage's own `gpus`."),
@@ -49,20 +49,8 @@ export const slurmSchema = section(
 );
 export type WrittenSlurm = z.output<typeof slurmSchema>;
 
-/** `true` asks for nothing in particular, and `false` keeps a stage on the daemon's machine. */
-export const slurmChoice = z
-  .unknown()
-  .meta(definedAs('slurm'))
-  .transform((written, context): WrittenSlurm | false => {
-    if (typeof written === 'boolean') return written && {};
-    const parsed = slurmSchema.safeParse(written);
-    if (parsed.success) return parsed.data;
-    for (const issue of parsed.error.issues) context.addIssue({ ...issue });
-    return z.NEVER;
-  });
-
 /** What a frozen stage asks of Slurm. Processors, memory and GPUs are for each node. */
-export const frozenSlurm = z.strictObject({
+const frozenSlurm = z.strictObject({
   partition: filled.nullable(),
   account: filled.nullable(),
   nodes: positive,
@@ -76,16 +64,16 @@ export const frozenSlurm = z.strictObject({
 });
 export type FrozenSlurm = z.infer<typeof frozenSlurm>;
 
-/** `gpus` is the stage's own key, which stands for `slurm.gpus` where that is absent. */
-export function freezeSlurm(written: WrittenSlurm, gpus: number | null): FrozenSlurm {
+function freeze(written: WrittenSlurm, size?: JobSize): FrozenSlurm {
+  const { nodes = 1, gpus = null } = size ?? written;
   return {
     partition: written.partition ?? null,
     account: written.account ?? null,
-    nodes: written.nodes ?? 1,
+    nodes,
     cpus: written.cpus ?? null,
     memory: written.memory?.toUpperCase().replace(/B$/, '') ?? null,
-    gpus: written.gpus ?? gpus,
-    gpu_type: written.gpu_type ?? null,
+    gpus,
+    gpu_type: size && !gpus ? null : (written.gpu_type ?? null),
     time_ms: written.time ?? null,
     args: written.args ?? [],
   };
@@ -99,10 +87,7 @@ export const planKey: PlanKey<WrittenSlurm, FrozenSlurm> = {
     config: 'Runs the stages as Slurm jobs, with these resources.',
   },
   textKeys: ['partition', 'account', 'gpu_type'],
-  freeze: (written, size?: JobSize) => ({
-    ...freezeSlurm(written, null),
-    ...(size && { ...size, gpu_type: size.gpus ? (written.gpu_type ?? null) : null }),
-  }),
+  freeze,
   frozen: frozenSlurm,
   problem: settingsProblem,
 };

@@ -1,16 +1,16 @@
-/** Slurm ending a job uses no retry, so without a budget only this stops a stage that can never finish in one. */
+/** Stops a stage that can never finish in one job. Evictions use no retry, so without a budget nothing else would. */
 import { TritiumError } from '../../errors.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { stageState } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
 
-const MOST_STALLS = 3;
+const MAX_STALLS = 3;
 
 /**
- * How many of a stage's jobs in a row Slurm ended before they got further than the earlier ones. A preemption says
- * nothing of the stage, and is passed over. A user's resume starts the count again.
+ * Counts the stage's latest jobs that Slurm ended before they got further than the earlier ones. A preemption says
+ * nothing about the stage, and is skipped. A user's resume starts the count again.
  */
-function stallsOf(stage: string, events: Iterable<LedgerEvent>): number {
+function countStalls(stage: string, events: Iterable<LedgerEvent>): number {
   const [furthest, blameless] = [new Map<string, number>(), new Set<number>()];
   let stalls = 0;
   for (const { type, data } of events) {
@@ -34,13 +34,13 @@ function stallsOf(stage: string, events: Iterable<LedgerEvent>): number {
   return stalls;
 }
 
-/** `events` gives the run's, and is called only if the stage has had that many jobs. */
+/** Throws if the stage has stalled. `events` is called only once the stage has had enough jobs for that. */
 export function refuseStalled(run: RunState, stage: string, events: () => Iterable<LedgerEvent>): void {
   const { limit_ms, deadline } = run.budget.terms;
-  if (limit_ms !== null || deadline !== null || stageState(run, stage).launches < MOST_STALLS) return;
-  if (stallsOf(stage, events()) < MOST_STALLS) return;
+  if (limit_ms !== null || deadline !== null || stageState(run, stage).launches < MAX_STALLS) return;
+  if (countStalls(stage, events()) < MAX_STALLS) return;
   throw new TritiumError(
     'stage',
-    `Slurm ended ${MOST_STALLS} jobs of stage ${stage} in a row that reported no new checkpoint or progress, and no budget bounds the run; raise \`slurm.time\` or set a \`budget\` and run \`tritium amend ${run.id} --reason TEXT\`, or repeat the command for ${MOST_STALLS} more`,
+    `Slurm ended ${MAX_STALLS} jobs of stage ${stage} in a row that reported no new checkpoint or progress, and no budget bounds the run; raise \`slurm.time\` or set a \`budget\` and run \`tritium amend ${run.id} --reason TEXT\`, or repeat the command for ${MAX_STALLS} more`,
   );
 }

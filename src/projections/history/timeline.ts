@@ -1,4 +1,4 @@
-/** When each attempt and launch ran, and what befell the run. Times are wall times. */
+/** When each attempt and launch ran, and what happened to the run. Times are wall times. */
 import type { EventData, LedgerEvent, Outcome } from '../../events/vocabulary.js';
 
 const INTERRUPTIONS = {
@@ -57,7 +57,7 @@ export class Timeline {
   private previous: LedgerEvent | undefined;
   /** The longest gap between events since the daemon surely lived. No event records a crash, so it dates one. */
   private silence = { from: 0, ms: 0 };
-  /** Whether the open attempt was told to end, by a user, by Slurm or by a shutdown. */
+  /** Whether the open attempt was told to end, by a user, a scheduler or a shutdown. */
   private isHalting = false;
   /** Launches that have ended and have no verdict yet, and those of them that a recorded crash accounts for. */
   private readonly unsettled = new Map<LaunchSpan, { lost: boolean; explained: boolean }>();
@@ -204,7 +204,8 @@ export class Timeline {
     } else {
       launch.outcome = INTERRUPTIONS[data.by];
       this.isHalting ||= data.by === 'scheduler';
-      if (data.by === 'scheduler') this.note(launch.to, 'stop', `Slurm ended the job of ${launch.name}.`);
+      if (data.by === 'scheduler')
+        this.note(launch.to, 'stop', `The scheduler ended the job of ${launch.name}.`);
       if (data.by === 'shutdown')
         this.note(launch.to, 'stop', `A shutdown or a logout stopped ${launch.name}.`);
       if (data.by === 'crash' && !explained)

@@ -15,18 +15,21 @@ export function leftMs({ budget }: RunState): number {
   return budget.terms.limit_ms === null ? Infinity : budget.terms.limit_ms - budget.spentMs;
 }
 
-export function deadlineMonoMs({ clock, allowance_ms }: Launch): number {
-  return clock.mono_ms + (allowance_ms ?? Infinity);
+/** Returns how much of a launch's time has been counted. It is measured in spend, which survives a change of clock. */
+export function chargedMs({ budget }: RunState, { status }: Launch): number {
+  switch (status.phase) {
+    case 'queued':
+      return 0;
+    case 'finishing':
+      return status.durationMs;
+    case 'ended':
+      return status.ending.duration_ms;
+    default:
+      return budget.spentMs - status.spentBeforeMs;
+  }
 }
 
-/** How much of a launch's time has been counted. A job's is measured in spend, which outlasts a change of clock. */
-export function chargedMs({ budget }: RunState, { job, clock, ended }: Launch): number {
-  if (ended) return ended.duration_ms;
-  if (job) return job.durationMs ?? budget.spentMs - (job.spentBeforeMs ?? budget.spentMs);
-  return (budget.countedTo?.mono_ms ?? clock.mono_ms) - clock.mono_ms;
-}
-
-/** How much longer than that it may run. */
+/** Returns how much of a launch's allowance has not been counted yet. */
 export function remainingMs(run: RunState, launch: Launch): number {
   return (launch.allowance_ms ?? Infinity) - chargedMs(run, launch);
 }
@@ -55,18 +58,12 @@ export function countTick({ budget }: RunState, { data }: LedgerEvent<'budget.ti
   budget.countedTo = { ...data.clock, wall: countedTo.wall + elapsedMs };
 }
 
-/** Call once the launch is marked as ended. */
-export function countLaunchEnd(run: RunState, launch: Launch, durationMs: number): void {
-  const counted = run.budget.countedTo?.mono_ms ?? -1;
-  demand(counted >= launch.clock.mono_ms + durationMs, `launch ${launch.launch} was not charged in full`);
-  stopCounting(run);
-}
-
+/** Stops counting spend if no launch is charged any more. */
 export function stopCounting(run: RunState): void {
   if (!openLaunches(run).some(isCharged)) run.budget.countedTo = null;
 }
 
-/** The tick that counts spend up to an instant on the open launches' clock, if it is not counted yet. */
+/** Returns the tick that counts spend up to an instant on the open launches' clock, if it is not counted yet. */
 export function tickTo({ budget }: RunState, monoMs: number): Draft<'budget.tick'>[] {
   const { countedTo, spentMs } = budget;
   if (countedTo === null || monoMs <= countedTo.mono_ms) return [];
@@ -83,21 +80,21 @@ export function refuseBackwardsClock(now: Now, latestAt: number): void {
   );
 }
 
-/** What the clock on which spend is counted would read now. Only wall time can span a reboot. */
+/** Returns what the clock on which spend is counted would read now. Only wall time can span a reboot. */
 export function readingOn(countedTo: Now, now: Now): number {
   if (now.boot === countedTo.boot) return now.mono_ms;
   refuseBackwardsClock(now, countedTo.wall);
   return countedTo.mono_ms + Math.max(0, now.wall - countedTo.wall);
 }
 
-/** A guard's synced word that its launch lived at that instant, and would live at most `bound_ms` longer. */
+/** A guard's synced record that its launch was alive at this instant, and would live at most `bound_ms` longer. */
 export interface Heartbeat extends Instant {
   readonly bound_ms: number;
 }
 
 /**
- * When a launch that left no record is taken to have ended: now, at its deadline, or when its last heartbeat ran
- * out, whichever is earliest. It is never before the heartbeat, which may show that it outlived its guard.
+ * Returns when a launch with no exit record counts as ended: now, at its deadline, or when its last heartbeat
+ * expired, whichever is earliest. It is never before the heartbeat, which may show that it outlived its guard.
  */
 export function unclosedEndMonoMs(countedTo: Now, deadline: number, now: Now, heartbeat?: Heartbeat): number {
   const latest = Math.min(readingOn(countedTo, now), deadline);
@@ -107,7 +104,18 @@ export function unclosedEndMonoMs(countedTo: Now, deadline: number, now: Now, he
   return Math.max(mono_ms, Math.min(latest, Math.max(mono_ms + bound_ms, countedTo.mono_ms)));
 }
 
-/** Without the ledger nobody can say when a queued job started, so its marks count it from its submission. */
+/** The same, for a launch in the ledger. */
+export function lostEndMonoMs(
+  run: RunState,
+  { clock, allowance_ms }: Launch,
+  now: Now,
+  heartbeat?: Heartbeat,
+): number {
+  const countedTo = run.budget.countedTo ?? { ...clock, wall: run.latestAt };
+  return unclosedEndMonoMs(countedTo, clock.mono_ms + (allowance_ms ?? Infinity), now, heartbeat);
+}
+
+/** Returns the open span for an anchor. Without the ledger a queued job's start is unknown, so it counts from its submission. */
 function openMarks(run: RunState): RunMarks['open'] {
   const open = openLaunches(run);
   const queued = open.filter(isQueued);
@@ -134,7 +142,7 @@ export function marksOf(run: RunState): RunMarks {
   };
 }
 
-/** The marks with their open launches charged as unclosed. `heartbeat` must speak for them all. */
+/** Returns the marks with their open launches charged as lost. `heartbeat` must cover all of them. */
 export function closedMarks(marks: RunMarks, now: Now, heartbeat?: Heartbeat): RunMarks {
   const { open } = marks;
   if (open === null) return marks;
@@ -142,7 +150,7 @@ export function closedMarks(marks: RunMarks, now: Now, heartbeat?: Heartbeat): R
   return { ...marks, spent_ms: marks.spent_ms + Math.max(0, unclosedMs), open: null };
 }
 
-/** How a run falls short of its anchored high-water marks, or undefined. */
+/** Describes how a run falls short of its anchored high-water marks, if it does. */
 export function shortfall(run: RunState | undefined, marks: RunMarks): string | undefined {
   if (!run) return `it has no run ${marks.run}`;
   const compared = [

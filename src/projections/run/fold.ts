@@ -16,7 +16,15 @@ import {
 } from './evidence.js';
 import { endHook, queueHook, startHook } from './hook.js';
 import { changeClock, endJob, reportJob, startJob } from './jobs.js';
-import { endAttempt, endLaunch, readSpoolLine, settleStage, startAttempt, startLaunch } from './journal.js';
+import {
+  endAttempt,
+  endLaunch,
+  markReady,
+  readSpoolLine,
+  settleStage,
+  startAttempt,
+  startLaunch,
+} from './journal.js';
 import { adoptKey } from './keys.js';
 import { amendRun, beginAmendment, createRun } from './lifecycle.js';
 import { recordLook } from './looks.js';
@@ -25,7 +33,7 @@ import { recordSelection } from './selection.js';
 import { openAttempt, type LedgerState, type RunState } from './state.js';
 
 /** A stage that invents a name for each metric must not grow the state without end. */
-const MOST_METRIC_NAMES = 64;
+const MAX_METRIC_NAMES = 64;
 
 type OwnEvent = LedgerEvent<'ledger.created' | 'key.rotated' | 'anchor.superseded'>;
 type RunEvent = Exclude<LedgerEvent, OwnEvent | LedgerEvent<'run.created'>>;
@@ -105,8 +113,7 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       openLaunch(run, event.data.launch).adopted = true;
       return;
     case 'service.ready':
-      openLaunch(run, event.data.launch).ready = true;
-      return;
+      return markReady(run, event);
     case 'launch.stopping': {
       const launch = openLaunch(run, event.data.launch);
       launch.stopping = true;
@@ -133,7 +140,7 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'stage.metric': {
       const { metrics } = readSpoolLine(run, event.data);
       for (const [name, value] of Object.entries(event.data.values)) {
-        if (metrics.size < MOST_METRIC_NAMES || metrics.has(name)) metrics.set(name, value);
+        if (metrics.size < MAX_METRIC_NAMES || metrics.has(name)) metrics.set(name, value);
       }
       return;
     }
@@ -215,7 +222,7 @@ function unknownType({ seq, type }: LedgerEvent): TritiumError {
   );
 }
 
-/** Throws IllegalEvent, and then the state is no longer of use. */
+/** Applies one event to the state. If it throws IllegalEvent, the state must be discarded. */
 export function evolve(state: LedgerState, event: LedgerEvent, blob: BlobLookup): void {
   demand((event.type === 'ledger.created') === (event.seq === 1), 'only the first event names the ledger');
   if (event.type === 'ledger.created' || event.type === 'key.rotated' || event.type === 'anchor.superseded')

@@ -1,14 +1,22 @@
 /** The transitions of attempts, launches and stages, each with the rule that makes it legal. */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import { countLaunchEnd, demandAllowed } from './budget.js';
+import { chargedMs, demandAllowed, stopCounting } from './budget.js';
 import { retireOutputs } from './evidence.js';
-import { demandJobOver, submittedJob } from './jobs.js';
 import { failureWithLog } from './log-pointer.js';
 import { demandLooksRecorded } from './looks.js';
-import { runsAsJob } from './placement.js';
+import { placementOf, runsAsJob } from './placement.js';
 import { demand, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
-import { isOver, openAttempt, openLaunches, type Launch, type RunState, type StageState } from './state.js';
+import {
+  isCharged,
+  isOver,
+  isQueued,
+  openAttempt,
+  openLaunches,
+  type Launch,
+  type RunState,
+  type StageState,
+} from './state.js';
 
 export function startAttempt(
   run: RunState,
@@ -23,7 +31,7 @@ export function startAttempt(
   demand(unfrozen === undefined, `the input ${String(unfrozen)} was never frozen`);
   const workIsLeft = [...run.stages.values()].some(({ state }) => state !== 'sealed');
   for (const stage of run.stages.values()) {
-    // A crash gives no retries back; a user's resume does.
+    // A user's resume restores the retries, but a crash does not.
     if (data.request !== null) Object.assign(stage, { failures: 0, crashes: 0, stoppedBy: null });
     if (workIsLeft && stage.state === 'sealed' && plannedStage(plan, stage.name).every_attempt) {
       stage.state = 'pending';
@@ -31,8 +39,8 @@ export function startAttempt(
     }
   }
   const spentBeforeMs = run.budget.spentMs;
-  const { attempt, host, processor } = data;
-  run.attempts.push({ attempt, host, processor, startedAt: at, spentBeforeMs, ended: null });
+  const { attempt, host, processor, version } = data;
+  run.attempts.push({ attempt, host, processor, version, startedAt: at, spentBeforeMs, ended: null });
   if (data.request !== null) run.requests.add(data.request);
   run.amended = false;
   // Its stages may now write to the paths that an unfinished gc meant to clear.
@@ -86,28 +94,37 @@ export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<
       `the plan has no service ${data.name}`,
     );
   demandAllowed(run, event);
-  const isJob = data.role === 'stage' && runsAsJob(plannedStage(plan, data.name));
-  if (!isJob) run.budget.countedTo ??= { ...data.clock, wall: event.at };
+  const stage = data.role === 'stage' ? plannedStage(plan, data.name) : undefined;
+  const isJob = runsAsJob(stage);
+  const { budget } = run;
+  if (!isJob) budget.countedTo ??= { ...data.clock, wall: event.at };
+  const spentBeforeMs = budget.spentMs - ((budget.countedTo ?? data.clock).mono_ms - data.clock.mono_ms);
   run.launchCount = data.launch;
   run.waiting = null;
   run.launches.set(data.launch, {
     ...data,
     attempt: attempt.attempt,
-    job: isJob ? submittedJob(event.at) : null,
+    executor: placementOf(stage).name,
+    job: isJob
+      ? { submittedAt: event.at, report: { job: null, state: null, reason: null }, node: null }
+      : null,
+    status: isJob ? { phase: 'queued' } : { phase: stage ? 'running' : 'starting', spentBeforeMs },
     adopted: false,
-    ready: false,
     stopping: false,
+    stranded: false,
+    failure: null,
     spoolOffset: 0,
     checkedAt: event.at,
     touched: null,
-    failure: null,
-    stranded: false,
-    ended: null,
   });
 }
 
-function strandUsers(run: RunState, plan: FrozenPlan, service: Launch): void {
-  const died = service.ended?.cause === 'exit' || service.ended?.cause === 'lost';
+export function markReady(run: RunState, { data }: LedgerEvent<'service.ready'>): void {
+  const launch = openLaunch(run, data.launch);
+  if (launch.status.phase === 'starting') launch.status = { ...launch.status, phase: 'running' };
+}
+
+function strandUsers(run: RunState, plan: FrozenPlan, service: Launch, died: boolean): void {
   for (const user of openLaunches(run)) {
     if (user.role !== 'stage' || !plannedStage(plan, user.name).uses.includes(service.name)) continue;
     user.stranded = true;
@@ -125,17 +142,19 @@ export function endLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<'l
     data.cause !== 'exit' || data.duration_ms <= (launch.allowance_ms ?? Infinity),
     `launch ${data.launch} ran on past its allowance`,
   );
-  if (launch.job) demandJobOver(launch, launch.job, event);
-  launch.ended = data;
+  demand(!launch.job || !isCharged(launch), `launch ${data.launch} ended while its job ran`);
+  demand(data.cause !== 'exit' || !isQueued(launch), `launch ${data.launch} exited without having started`);
+  demand(data.duration_ms <= chargedMs(run, launch), `launch ${data.launch} was not charged in full`);
+  launch.status = { phase: 'ended', ending: data };
   run.budget.gpuMs += data.duration_ms * launch.gpus.length;
-  if (!launch.job) countLaunchEnd(run, launch, data.duration_ms);
+  stopCounting(run);
   if (launch.role === 'stage') {
     const stage = stageState(run, launch.name);
     stage.durationMs += data.duration_ms;
     stage.lastEndedAt = at;
     return;
   }
-  strandUsers(run, plan, launch);
+  strandUsers(run, plan, launch, data.cause === 'exit' || data.cause === 'lost');
   run.launches.delete(data.launch);
 }
 
@@ -144,11 +163,11 @@ type Verdict = LedgerEvent<'stage.sealed' | 'stage.failed' | 'stage.interrupted'
 export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): void {
   const launch = stageLaunch(run, event.data);
   const stage = stageState(run, launch.name);
-  demand(launch.ended, `launch ${launch.launch} has not ended`);
+  demand(launch.status.phase === 'ended', `launch ${launch.launch} has not ended`);
   if (event.type === 'stage.sealed') {
     demand(succeeded(launch), `${stage.name} was sealed though its launch did not succeed`);
     demand(!stage.doubt, `${stage.name} was sealed though an input changed under it`);
-    demand(!launch.ended.doubt, `${stage.name} was sealed though its outputs may be incomplete`);
+    demand(!launch.status.ending.doubt, `${stage.name} was sealed though its outputs may be incomplete`);
     const { outputs, select } = plannedStage(plan, stage.name);
     demand(stage.outputs.length === outputs.length, `${stage.name} was sealed without its evidence`);
     demand(!select || stage.selection, `${stage.name} was sealed without its selection`);
@@ -169,13 +188,16 @@ export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): vo
   run.launches.delete(launch.launch);
 }
 
-/** Counts a spool line as read, and gives the stage that it came from. */
+/** Counts a spool line as read, and returns the stage that it came from. */
 export function readSpoolLine(
   run: RunState,
   line: { stage: string; launch: number; offset: number },
 ): StageState {
   const launch = stageLaunch(run, line);
-  demand(launch.ended === null && line.offset > launch.spoolOffset, 'a spool line was read twice or late');
+  demand(
+    launch.status.phase !== 'ended' && line.offset > launch.spoolOffset,
+    'a spool line was read twice or late',
+  );
   launch.spoolOffset = line.offset;
   return stageState(run, line.stage);
 }

@@ -37,7 +37,3 @@ export function briefMessage({ brief, message }: Failure): string {
       .replace(STORED_BUDGET_REMEDY, '')
   );
 }
-
-export const seeStageLog = (run: string, stage: string): string => `see \`tritium logs ${run} '${stage}'\``;
-export const pointedAt = (message: string): string | undefined => blamedName({ kind: 'stage', message });
-export const withoutLogPointer = (message: string): string => briefMessage({ kind: 'stage', message });

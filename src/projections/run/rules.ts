@@ -1,10 +1,10 @@
-/** What the projections share to refuse a history that no honest daemon could have written. */
+/** Lookups and assertions with which the projections reject a history that no honest daemon could have written. */
 import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
 import type { Launch, RunState, StageState } from './state.js';
 
 export class IllegalEvent extends Error {}
 
-/** The parsed JSON of a blob that an event names. The same digest gives the same object. */
+/** Returns the parsed JSON of a blob that an event names. The same digest gives the same object. */
 export type BlobLookup = (digest: string) => unknown;
 
 export function demand(condition: unknown, otherwise: string): asserts condition {
@@ -33,7 +33,7 @@ export function stageState(run: RunState, name: string): StageState {
 
 export function openLaunch(run: RunState, number: number): Launch {
   const launch = run.launches.get(number);
-  demand(launch?.ended === null, `launch ${number} is not open`);
+  demand(launch && launch.status.phase !== 'ended', `launch ${number} is not open`);
   return launch;
 }
 
@@ -47,6 +47,7 @@ export function stageLaunch(run: RunState, of: { stage: string; launch: number }
 }
 
 /** Whether a launch has ended in the one way that may seal. */
-export function succeeded({ ended, failure, stranded }: Launch): boolean {
-  return ended?.cause === 'exit' && ended.code === 0 && failure === null && !stranded;
+export function succeeded({ status, failure, stranded }: Launch): boolean {
+  if (status.phase !== 'ended') return false;
+  return status.ending.cause === 'exit' && status.ending.code === 0 && failure === null && !stranded;
 }

@@ -46,7 +46,7 @@ export interface RunState {
   readonly attempts: Attempt[];
   halting: EventData<'attempt.halting'> | null;
   waiting: EventData<'attempt.waiting'> | null;
-  /** Slurm has ended a job of this attempt, so the run goes on in a new one. */
+  /** A scheduler has ended a job of this attempt, so the run continues in a new attempt. */
   evicted: boolean;
   readonly budget: BudgetState;
   /** In the plan's order. */
@@ -106,6 +106,8 @@ export interface Attempt {
   readonly attempt: number;
   readonly host: string;
   readonly processor: string;
+  /** The version of tritium that began it. */
+  readonly version: string;
   readonly startedAt: number;
   /** The run's spend when it began. */
   readonly spentBeforeMs: number;
@@ -216,33 +218,43 @@ export interface StageState {
 
 export interface Job {
   readonly submittedAt: number;
-  id: string | null;
-  /** What Slurm last said of it. */
-  state: string | null;
-  reason: string | null;
+  /** What its executor last said of it. */
+  report: Omit<EventData<'job.reported'>, 'launch'>;
+  /** Null until it has started. */
   node: string | null;
-  /** The run's spend when it started. Null while it is queued. */
-  spentBeforeMs: number | null;
-  /** Null until it has stopped running. */
-  durationMs: number | null;
 }
+
+/**
+ * A stage goes from `running` to `ended`, a service from `starting` through `running` to `ended`, and a job from
+ * `queued` through `running` and `finishing` to `ended`. A launch may end from any phase but a job's `running`.
+ */
+export type LaunchStatus =
+  | { readonly phase: 'queued' }
+  /** The budget is being spent. `spentBeforeMs` is the run's spend when the launch began to run. */
+  | { readonly phase: 'starting' | 'running'; readonly spentBeforeMs: number }
+  /** The job has stopped running and is fully charged, but its executor still holds it. */
+  | { readonly phase: 'finishing'; readonly durationMs: number }
+  /** A stage's launch stays in this phase until it has its verdict. */
+  | { readonly phase: 'ended'; readonly ending: EventData<'launch.ended'> };
 
 export interface Launch extends EventData<'launch.started'> {
   readonly attempt: number;
-  /** Null on the daemon's own machine. */
+  readonly executor: string;
+  /** Null unless its executor runs launches as jobs. */
   readonly job: Job | null;
+  status: LaunchStatus;
+  /** The next three can happen in any open phase, and the verdict needs each. A later attempt has taken it over. */
   adopted: boolean;
-  ready: boolean;
+  /** It was asked to stop. */
   stopping: boolean;
-  spoolOffset: number;
-  /** From its last `launch.checked`, or else its start. */
-  checkedAt: number;
-  touched: string | null;
+  /** A service that it uses has ended while it ran. */
+  stranded: boolean;
   /** A reason, apart from its exit status, why it cannot seal. */
   failure: Failure | null;
-  /** A service that it uses has ended under it. */
-  stranded: boolean;
-  ended: EventData<'launch.ended'> | null;
+  spoolOffset: number;
+  /** The wall time of its last `launch.checked`, or else of its start. */
+  checkedAt: number;
+  touched: string | null;
 }
 
 export function emptyState(): LedgerState {
@@ -291,17 +303,17 @@ export function openAttempt(run: RunState): Attempt | undefined {
 }
 
 export function openLaunches(run: RunState): Launch[] {
-  return [...run.launches.values()].filter((launch) => launch.ended === null);
+  return [...run.launches.values()].filter(({ status }) => status.phase !== 'ended');
 }
 
-/** Whether it is a job that has not started. */
+/** Whether the launch is a job that has not started, or that ended without starting. */
 export function isQueued({ job }: Launch): boolean {
-  return job?.spentBeforeMs === null;
+  return job?.node === null;
 }
 
-/** Whether the budget is being spent on it. */
-export function isCharged(launch: Launch): boolean {
-  return launch.ended === null && !isQueued(launch) && (launch.job?.durationMs ?? null) === null;
+/** Whether the budget is being spent on the launch. */
+export function isCharged({ status }: Launch): boolean {
+  return status.phase === 'starting' || status.phase === 'running';
 }
 
 /** How the run last stopped, if that still stands. */
@@ -321,5 +333,5 @@ export function isOver(run: RunState): boolean {
 
 /** Returns how a launch ended, or undefined while it is open. */
 export function launchEnding(launch: Launch | undefined): EventData<'launch.ended'> | undefined {
-  return launch?.ended ?? undefined;
+  return launch?.status.phase === 'ended' ? launch.status.ending : undefined;
 }

@@ -1,41 +1,48 @@
 /** How a job is followed, on real files, with a controller whose answers the test gives. */
-import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import test from 'ava';
 import { Cluster, parseListing } from '../../../dist/executors/slurm/cluster.js';
+import { jobFiles } from '../../../dist/executors/slurm/job-files.js';
 import { SlurmJob } from '../../../dist/executors/slurm/job.js';
 import { sbatchArguments } from '../../../dist/executors/slurm/sbatch.js';
-import { freezeSlurm } from '../../../dist/executors/slurm/schema.js';
+import { planKey } from '../../../dist/executors/slurm/schema.js';
 import { networkTypeAt } from '../../../dist/platform/network-home.js';
-import { launchFiles } from '../../../dist/platform/run-folder.js';
 import { Sandbox, until } from '../../support/sandbox.js';
 
 const START = { version: 1, job: '7', node: 'n1', wall: 1, mono_ms: 1, allowance_ms: null };
-const DOWN = { is: 'silence', words: 'Unable to contact slurm controller' };
-const answer = (...jobs) => ({ is: 'answer', output: jobs.map((job) => `ours|${job}|N/A|None\n`).join('') });
+const EXIT = { version: 1, cause: 'exit', phase: 'run', code: 0, signal: null, ended_mono_ms: 2 };
+const DOWN = { is: 'silence', complaint: 'Unable to contact slurm controller' };
+const ORDER = { run: ['true'], check: null, environment: {}, outputs: [], locks: [], whileLocked: null };
+const answer = (...jobs) => ({ is: 'answer', output: jobs.map((job) => `run-1|${job}|N/A|None\n`).join('') });
 
-function givenJob(t) {
-  const files = launchFiles({ folder: new Sandbox(t).work, id: 'run' }, 1);
+/** A job that an earlier daemon submitted. `reported` is what the ledger last said of it. */
+function givenJob(t, reported) {
+  const run = { folder: new Sandbox(t).work, id: 'run' };
+  const files = jobFiles(run, 1);
   mkdirSync(files.folder, { recursive: true });
+  writeFileSync(files.script, '');
   const world = { nowMs: 0, reply: DOWN, listings: 0, cancelled: [], sbatch: DOWN };
   const cluster = {
     watch: () => undefined,
     refresh() {
       world.listings++;
-      this.latest = { askedAtMs: world.nowMs, names: new Set(['ours']), ...parseListing(world.reply) };
+      this.latest = { askedAtMs: world.nowMs, names: new Set(['run-1']), ...parseListing(world.reply) };
     },
     inTurn: async (program, ids) => (program === 'sbatch' ? world.sbatch : world.cancelled.push(...ids)),
+    accountedState: async () => ({ state: world.accounted ?? null }),
   };
-  const monoMs = () => world.nowMs;
-  const job = new SlurmJob({ name: 'ours', files, graceMs: 5000, cluster, monoMs, wake: () => undefined });
-  /** Looks once a second, as a runner does. */
+  const job = new SlurmJob({ run, launch: 1, reported }, cluster, () => world.nowMs);
+  /** Observes once a second, as a runner does. */
   const after = (seconds, reply, stopping = false) => {
     world.reply = reply;
-    for (let second = 1; second < seconds; second++, world.nowMs += 1000) job.look(stopping);
-    return job.look(stopping);
+    if (stopping) job.stop(5000);
+    for (let second = 1; second < seconds; second++, world.nowMs += 1000) job.observe();
+    const { state, job: facts } = job.observe();
+    return { gone: state === 'ended' || state === 'lost', ...facts };
   };
   const guardStarts = () => writeFileSync(files.startRecord, JSON.stringify(START), { flag: 'wx' });
-  return { world, job, after, guardStarts };
+  return { world, job, files, after, guardStarts };
 }
 
 for (const [what, reply] of Object.entries({
@@ -87,12 +94,12 @@ test('a duplicate is cancelled, and the job that started is left alone', (t) => 
 
 test('a job whose sbatch gave no answer is taken out of the queue, though the next sbatch was refused', async (t) => {
   const { job, after, world } = givenJob(t);
-  job.submit({ args: [], environment: {} });
+  job.start(ORDER, { allowanceMs: 1000, graceMs: 0 }, planKey.freeze({}));
   await yieldToLoop();
-  world.sbatch = { is: 'refusal', words: 'QOSMaxSubmitJobPerUserLimit' };
+  world.sbatch = { is: 'refusal', complaint: 'QOSMaxSubmitJobPerUserLimit' };
   after(10, answer());
   await yieldToLoop();
-  t.is(job.refusal, world.sbatch.words);
+  t.regex(job.observe().job.rejection('a').message, /QOSMaxSubmitJobPerUserLimit/);
 
   t.like(after(10, answer('7|PENDING'), true), { gone: false });
 
@@ -109,20 +116,65 @@ test('a job is cancelled only when it has outstayed the grace of a stop', (t) =>
   t.is(world.cancelled[0], '7');
 });
 
+/** Each case: what the guard noted, what else is known of the forgotten job, and whether its success is in doubt. */
+const FORGOTTEN = {
+  'is in doubt if nobody could ask Slurm': [{ preemption_unknown: true }, {}, true],
+  'is trusted if its guard could': [{}, {}, false],
+  'is trusted if the accounts know it': [{ preemption_unknown: true }, { accounted: 'COMPLETED' }, false],
+  'is trusted if an earlier daemon saw it complete': [
+    { preemption_unknown: true },
+    { seen: 'COMPLETED' },
+    false,
+  ],
+  'stays preempted if an earlier daemon saw that': [
+    { preemption_unknown: true },
+    { seen: 'PREEMPTED' },
+    false,
+  ],
+};
+
+for (const [what, [notes, { accounted, seen }, isInDoubt]] of Object.entries(FORGOTTEN)) {
+  test(`a forgotten job that exited 0 ${what}`, async (t) => {
+    const { after, files, guardStarts, world } = givenJob(t, {
+      job: '7',
+      state: seen ?? 'RUNNING',
+      reason: null,
+    });
+    world.accounted = accounted;
+    guardStarts();
+    writeFileSync(files.exitRecord, JSON.stringify({ ...EXIT, ...notes }));
+    after(5, answer());
+    await yieldToLoop();
+
+    const { gone, doubt, report } = after(1, answer());
+
+    t.deepEqual([gone, doubt !== undefined, report.state], [true, isInDoubt, accounted ?? seen ?? null]);
+  });
+}
+
+test('a stop leaves the folder of a launch that was never submitted fit for use', (t) => {
+  const { job, files } = givenJob(t);
+  rmSync(files.script);
+
+  job.stop(0);
+
+  t.notThrows(() => job.prepare());
+});
+
 test('of two that follow one job, the second still sees it go after the first has left', async (t) => {
   const box = new Sandbox(t);
   chmodSync(box.write('squeue', '#!/bin/sh\n'), 0o755);
-  const files = launchFiles({ folder: box.work, id: 'run' }, 1);
+  const files = jobFiles({ folder: box.work, id: 'run' }, 1);
   mkdirSync(files.folder, { recursive: true });
   let nowMs = 0;
   const monoMs = () => (nowMs += 1000);
   const cluster = new Cluster({ PATH: box.work }, monoMs);
-  const options = { name: 'ours', files, graceMs: 5000, cluster, monoMs, wake: () => undefined };
-  const [first, second] = [new SlurmJob(options), new SlurmJob(options)];
+  const follow = () => new SlurmJob({ run: { folder: box.work, id: 'run' }, launch: 1 }, cluster, monoMs);
+  const [first, second] = [follow(), follow()];
 
-  first.close();
+  first.detach();
 
-  await t.notThrowsAsync(until(() => second.look(true).gone));
+  await t.notThrowsAsync(until(() => second.observe().state === 'lost'));
 });
 
 test('a job that exits within the grace of a preemption was preempted', (t) => {
@@ -132,13 +184,13 @@ test('a job that exits within the grace of a preemption was preempted', (t) => {
 });
 
 test('the time limit is in whole minutes, and never none by mistake', (t) => {
-  const files = launchFiles({ folder: '/work', id: 'run' }, 1);
+  const files = jobFiles({ folder: '/work', id: 'run' }, 1);
   const limit = ([allowanceMs, written]) =>
     sbatchArguments({
       name: 'n',
       folder: '/work',
       files,
-      slurm: freezeSlurm(written, null),
+      slurm: planKey.freeze(written),
       allowanceMs,
     }).find((word) => word.startsWith('--time='));
 

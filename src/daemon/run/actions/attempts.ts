@@ -1,4 +1,4 @@
-/** The two ends of an attempt. */
+/** Starts, renews and ends attempts. */
 import { basename, dirname } from 'node:path';
 import type { Failure } from '../../../errors.js';
 import type { Draft, Outcome } from '../../../events/vocabulary.js';
@@ -41,7 +41,7 @@ export async function publishReport(context: RunContext): Promise<void> {
   ]);
 }
 
-/** Closes the attempt that a dead daemon left open, or that Slurm cut short, and adopts its living launches into a new one. */
+/** Closes the attempt that a dead daemon left open, or that a scheduler cut short, and adopts its live launches into a new one. */
 export async function renewAttempt(context: RunContext, request: string | null): Promise<void> {
   const { run, ledger, clock } = context;
   ledger.append(run, [
@@ -77,7 +77,7 @@ export async function endAttempt(
   await windUp(context);
 }
 
-/** What follows the end of an attempt. The saved environment goes last, so it shows a later daemon what is left to do. */
+/** Cleans up after an attempt. The saved environment is deleted last, so it shows a later daemon that work is left. */
 export async function windUp(context: RunContext): Promise<void> {
   const { run, ledger } = context;
   await recordSecretFiles(context, () => evidenceFiles(run, ledger.store.blobs, Infinity));

@@ -1,59 +1,47 @@
-/** Ends a launch in the ledger once its guard has gone: leftovers, last spool lines, then the charge. */
+/** Ends a launch in the ledger once nothing of it runs: leftovers, last spool lines, then the charge. */
 import type { Failure } from '../../../errors.js';
 import type { Draft, ExitDoubt } from '../../../events/vocabulary.js';
-import { exitNotes, readHeartbeat, readRecord } from '../../../executors/guard.js';
+import { exitNotes, readRecord } from '../../../executors/guard.js';
 import { launchFiles } from '../../../platform/run-folder.js';
-import { deadlineMonoMs, tickTo, unclosedEndMonoMs } from '../../../projections/run/budget.js';
+import { lostEndMonoMs, tickTo } from '../../../projections/run/budget.js';
 import { failureWithLog } from '../../../projections/run/log-pointer.js';
 import type { Launch, RunState } from '../../../projections/run/state.js';
-import type { ExitRecord } from '../../../scheduler/decide.js';
+import type { Ending } from '../../../scheduler/jobs.js';
 import { backgroundDoubt, describeExit } from '../../../scheduler/verdict.js';
-import type { RunContext } from '../../context.js';
 import { drainSpool } from '../../spool/backlog.js';
+import type { LaunchContext } from './launch.js';
 
-/** A free lock does not prove that nothing lives, so a launch with no record is swept before it is charged. */
-async function recordOfLost({ run, clock, executor, log }: RunContext, launch: Launch): Promise<ExitRecord> {
-  const sameBoot = clock().boot === launch.clock.boot;
-  const leftovers = sameBoot ? await executor.endLeftovers(run, launch.launch) : 0;
+/** Returns the ending of a launch on this machine that left no record, after `leftovers` of its processes were killed. */
+function lostEnding({ run, clock, log, launches }: LaunchContext, launch: Launch, leftovers: number): Ending {
   if (leftovers > 0)
     log(
       'warning',
       `run ${run.id}: ended ${leftovers} processes that the guard of ${launch.name} left behind`,
     );
-  const countedTo = run.budget.countedTo ?? { ...launch.clock, wall: run.latestAt };
-  // Leftovers ran on with no guard to stop them, and that time was spent too.
-  const ended_mono_ms =
-    leftovers > 0
-      ? clock().mono_ms
-      : unclosedEndMonoMs(
-          countedTo,
-          deadlineMonoMs(launch),
-          clock(),
-          readHeartbeat(launchFiles(run, launch.launch)),
-        );
-  return { cause: 'lost', phase: 'run', code: null, signal: null, ended_mono_ms };
+  const [now, { heartbeat }] = [clock(), launches.handle(launch).observe()];
+  // Leftovers kept running with no guard to stop them, and that time was spent too.
+  const ranUntilNow = leftovers > 0 && now.boot === launch.clock.boot;
+  const endMs = ranUntilNow ? now.mono_ms : lostEndMonoMs(run, launch, now, heartbeat);
+  const duration_ms = Math.max(0, endMs - launch.clock.mono_ms);
+  return { cause: 'lost', phase: 'run', code: null, signal: null, duration_ms };
 }
 
 /** A service that never came up fails the run. One that dies later fails the stages that use it. */
 function startupFailure(
   run: RunState,
   launch: Launch,
-  record: ExitRecord,
+  ending: Ending,
   inherited: boolean,
 ): Failure | undefined {
-  if (launch.role !== 'service' || launch.ready) return undefined;
+  if (launch.status.phase !== 'starting') return undefined;
   if (launch.failure) return launch.failure;
-  if (inherited || launch.stopping || (record.cause !== 'exit' && record.cause !== 'lost')) return undefined;
-  const how = record.cause === 'lost' ? 'lost its guard' : describeExit(record);
+  if (inherited || launch.stopping || (ending.cause !== 'exit' && ending.cause !== 'lost')) return undefined;
+  const how = ending.cause === 'lost' ? 'lost its guard' : describeExit(ending);
   return failureWithLog(run.id, launch, `service ${launch.name} ${how} before it was ready`);
 }
 
-/** The events that come before `launch.ended`, for what else its guard has recorded. */
-export function endNotes(
-  run: RunState,
-  { launch, name, role, job }: Launch,
-  ending: Pick<ExitRecord, 'cause' | 'code' | 'signal'>,
-): Draft[] {
+/** Returns the events for the guard's notes, which come before `launch.ended`. */
+function endNotes(run: RunState, { launch, name, role, job }: Launch, ending: Ending): Draft[] {
   const notes = readRecord(launchFiles(run, launch).exitRecord, exitNotes);
   const processes = notes?.killed ?? [];
   const drafts: Draft[] =
@@ -65,40 +53,36 @@ export function endNotes(
   if (role !== 'stage' || ending.cause !== 'exit') return drafts;
   if (notes?.crashed !== undefined && !notes.out_of_memory)
     return fail(`left ${notes.crashed} running in the background, which then ${describeExit(ending)}`);
-  // Slurm says so itself of a job, which has another remedy.
+  // A job's executor reports this itself, with its own remedy.
   return notes?.out_of_memory && !job ? fail('ran out of memory, and the kernel killed it') : drafts;
 }
 
-/** The `doubt` field of `launch.ended`, if the guard's record gives a reason for one. */
-export function endDoubt(run: RunState, { launch }: Launch): { doubt?: ExitDoubt } {
+/** Returns the `doubt` field of `launch.ended`, if the guard's record gives a reason for one. */
+function endDoubt(run: RunState, { launch }: Launch): { doubt?: ExitDoubt } {
   const notes = readRecord(launchFiles(run, launch).exitRecord, exitNotes);
   const doubt = notes && backgroundDoubt(notes);
   return doubt ? { doubt } : {};
 }
 
 export async function closeLaunch(
-  context: RunContext,
+  context: LaunchContext,
   launch: Launch,
-  left: ExitRecord | null,
+  known: Ending | null,
   inherited: boolean,
 ): Promise<void> {
-  const { run, ledger } = context;
-  const record = left ?? (await recordOfLost(context, launch));
+  const { run, ledger, launches } = context;
+  // A free lock does not prove that nothing lives, so leftovers are killed before the launch is charged.
+  const leftovers = await launches.handle(launch).release();
+  const ending = known ?? lostEnding(context, launch, leftovers);
   await drainSpool(context, launch);
-
-  const { ended_mono_ms, ...ending } = record;
-  const duration_ms = Math.max(0, ended_mono_ms - launch.clock.mono_ms);
-  // A guard that was itself frozen may see an exit only after the deadline, and that must not seal.
-  if (ending.cause === 'exit' && duration_ms > (launch.allowance_ms ?? Infinity)) ending.cause = 'deadline';
-  const failure = run.halting ? undefined : startupFailure(run, launch, record, inherited);
+  const failure = run.halting ? undefined : startupFailure(run, launch, ending, inherited);
   const halt: Draft[] = failure ? [{ type: 'attempt.halting', data: { outcome: 'failed', failure } }] : [];
   ledger.append(run, [
-    ...tickTo(run, ended_mono_ms),
+    // A job was charged when it stopped running.
+    ...(launch.job ? [] : tickTo(run, launch.clock.mono_ms + ending.duration_ms)),
     ...endNotes(run, launch, ending),
-    {
-      type: 'launch.ended',
-      data: { ...ending, launch: launch.launch, duration_ms, ...endDoubt(run, launch) },
-    },
+    { type: 'launch.ended', data: { ...ending, launch: launch.launch, ...endDoubt(run, launch) } },
     ...halt,
   ]);
+  launches.forget(launch.launch);
 }

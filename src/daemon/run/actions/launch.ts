@@ -1,14 +1,12 @@
-/** Starts a stage or a service: prepare, commit the intent, anchor it, and only then hand over to the guard. */
+/** Starts a stage or a service: prepare, commit the intent, anchor it, and only then hand over to the executor. */
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import type { Command, FrozenService, FrozenStage } from '../../../events/frozen-plan.js';
-import type { EventData } from '../../../events/vocabulary.js';
-import { launchId, type LaunchOrder } from '../../../executors/executor.js';
-import type { Jobs } from '../../../executors/slurm/jobs.js';
-import { deviceLabels, forJob } from '../../../executors/slurm/sbatch.js';
+import type { Draft, EventData } from '../../../events/vocabulary.js';
+import { launchId, type LaunchLimits, type LaunchOrder } from '../../../executors/executor.js';
+import { findExecutor } from '../../../executors/index.js';
 import { chosenValues } from '../../../plan/freeze-select.js';
-import type { FrozenSlurm } from '../../../executors/slurm/schema.js';
 import { throughShell } from '../../../plan/shell/shell.js';
 import { fill, fillCommand, type Lookup } from '../../../plan/templates.js';
 import { contains, joinUntidied, pathIdentity } from '../../../platform/files/paths.js';
@@ -21,6 +19,7 @@ import { upstreamOf } from '../../../projections/run/ancestry.js';
 import { refuseBackwardsClock, tickTo } from '../../../projections/run/budget.js';
 import { sealedOutputs, type SealedOutput } from '../../../projections/run/evidence.js';
 import { holdoutsOf } from '../../../projections/run/looks.js';
+import { placementOf, runsAsJob } from '../../../projections/run/placement.js';
 import { policyOf } from '../../../projections/run/policy.js';
 import { openLaunches, type RunState } from '../../../projections/run/state.js';
 import {
@@ -31,24 +30,24 @@ import {
 } from '../../../protocol/environment.js';
 import { settingsPrefix, umaskOf } from '../../../protocol/process-settings.js';
 import { resumeFileOf } from '../../../protocol/resume-file.js';
-import { allowanceFor } from '../../../scheduler/allowance.js';
+import { allowanceFor, reservedMs } from '../../../scheduler/allowance.js';
 import { nextCharge } from '../../../scheduler/jobs.js';
 import { findBash } from '../../admission/shell.js';
 import type { RunContext } from '../../context.js';
 import { checkInputs, checkOutputs } from '../../integrity/checks.js';
 import type { InputChecks } from '../../integrity/input-checks.js';
 import { aroundLinkTargets, movableOutputs, setAside } from '../../integrity/set-aside.js';
-import type { Holdings } from '../locks.js';
+import type { Launches } from '../launches.js';
+import type { RunLocks } from '../locks.js';
 import { freePort, LOOPBACK } from '../probe.js';
-import { looksOf } from './select.js';
+import { holdoutEvents } from './select.js';
 
 export interface LaunchContext extends RunContext {
-  readonly holdings: Holdings;
-  readonly jobs: Jobs;
+  readonly runLocks: RunLocks;
+  readonly launches: Launches;
   readonly inputChecks: InputChecks;
   readonly submitted: Environment;
   readonly processSettings: ProcessSettings | undefined;
-  readonly onEnd: () => void;
 }
 
 type Intent = Pick<EventData<'launch.started'>, 'role' | 'name' | 'gpus' | 'port' | 'stamps'>;
@@ -68,16 +67,19 @@ function launchLookup({ run, plan }: RunContext, port: number | null): Lookup {
   return (name) => values.get(name);
 }
 
-/** A job gets the submitter's settings as Slurm passes them on from sbatch. */
-function wordsFor(context: LaunchContext, command: Command, lookup: Lookup, isJob = false): string[] {
-  const { plan, submitted, processSettings } = context;
-  const words = throughShell(plan, fillCommand(command, lookup, true), () => findBash(submitted));
-  return isJob ? words : [...settingsPrefix(processSettings), ...words];
+function resolveCommand({ plan, submitted }: LaunchContext, command: Command, lookup: Lookup): string[] {
+  return throughShell(plan, fillCommand(command, lookup, true), () => findBash(submitted));
 }
 
-function environmentOf(run: RunState, base: Environment, own: Environment, lookup: Lookup): Environment {
+function launchEnvironment(
+  run: RunState,
+  launch: number,
+  base: Environment,
+  own: Environment,
+  lookup: Lookup,
+): Environment {
   return {
-    // A log is a file, for which Python holds its output back and loses it at a signal.
+    // Python buffers its output to a file, and loses the buffer at a signal.
     PYTHONUNBUFFERED: '1',
     ...base,
     PYTHONPYCACHEPREFIX: bytecodeFolder(run),
@@ -87,50 +89,61 @@ function environmentOf(run: RunState, base: Environment, own: Environment, looku
     PWD: run.folder,
     TRITIUM_RUN: run.id,
     TRITIUM_ATTEMPT: String(run.attempts.length),
-    [LAUNCH_VARIABLE]: launchId(run, run.launchCount + 1),
+    [LAUNCH_VARIABLE]: launchId(run, launch),
   };
 }
 
-/** It does nothing when a pause or the deadline has come since the decision. `order` runs once the launch has a folder. */
-function start(context: LaunchContext, intent: Intent, order: () => LaunchOrder, stage?: FrozenStage): void {
-  const { run, plan, ledger, executor, jobs } = context;
+/** Commits the intent, and returns the launch's limits. Returns nothing if the launch must wait or has no time left. */
+function commitIntent(
+  context: LaunchContext,
+  launch: number,
+  intent: Intent,
+  stage?: FrozenStage,
+): LaunchLimits | undefined {
+  const { run, plan, ledger, launches } = context;
+  const now = context.clock();
+  // What is left is not known until every job that has started or ended in the meantime is charged.
+  if (nextCharge(run, plan, { observed: launches.observeJobs(), now })) return undefined;
+  if (run.budget.terms.deadline !== null) refuseBackwardsClock(now, run.latestAt);
+  ledger.append(run, tickTo(run, now.mono_ms), now.wall);
+  const allowance = allowanceFor(run, plan, now.wall, stage);
+  if (typeof allowance === 'string') return undefined;
+  const clock = { boot: now.boot, mono_ms: now.mono_ms };
+  const started: Draft = { type: 'launch.started', data: { ...intent, ...allowance, launch, clock } };
+  ledger.append(run, [...(stage ? holdoutEvents(context, stage, launch) : []), started], now.wall);
+  ledger.anchor(run);
+  const path = runsAsJob(stage) ? launches.moveFence(now) : undefined;
+  const fence = stage && path ? { path, reserveMs: reservedMs(run, plan, stage) } : undefined;
+  return { now, allowanceMs: allowance.allowance_ms ?? Infinity, graceMs: allowance.grace_ms, fence };
+}
+
+/** Starts the launch, unless a pause or the deadline has come since the decision. `makeOrder` runs once it has a folder. */
+function start(
+  context: LaunchContext,
+  intent: Intent,
+  makeOrder: (launch: number) => LaunchOrder,
+  stage?: FrozenStage,
+): void {
+  const { run, launches, processSettings } = context;
   if (run.halting) return;
   const launch = run.launchCount + 1;
-  const prepared = stage?.slurm
-    ? jobs.prepare(launch, stage, stage.slurm as FrozenSlurm, settingsPrefix(context.processSettings))
-    : executor.prepare(run, launch);
+  const handle = launches.attach(launch, placementOf(stage).name);
+  let hasStarted = false;
   try {
-    const ordered = order();
-    const now = context.clock();
-    // What is left is not known until every job that has started or ended in the meantime is charged.
-    if (nextCharge(run, plan, jobs.look(), now)) return;
-    if (run.budget.terms.deadline !== null) refuseBackwardsClock(now, run.latestAt);
-    ledger.append(run, tickTo(run, now.mono_ms), now.wall);
-    const allowance = allowanceFor(run, plan, now.wall, stage);
-    if (typeof allowance === 'string') return;
-    const clock = { boot: now.boot, mono_ms: now.mono_ms };
-    ledger.append(
-      run,
-      [
-        ...(stage ? looksOf(context, stage, launch) : []),
-        { type: 'launch.started', data: { ...intent, ...allowance, launch, clock } },
-      ],
-      now.wall,
-    );
-    ledger.anchor(run);
-    const allowanceMs = allowance.allowance_ms ?? Infinity;
-    prepared.start(ordered, { now, allowanceMs, graceMs: allowance.grace_ms }, context.onEnd);
+    // The launch's folder, log and records get the submitter's umask.
+    withUmask(umaskOf(processSettings), () => {
+      handle.prepare();
+      const order = { ...makeOrder(launch), prefix: settingsPrefix(processSettings) };
+      const limits = commitIntent(context, launch, intent, stage);
+      if (limits) handle.start(order, limits, placementOf(stage).settings);
+      hasStarted = limits !== undefined;
+    });
   } finally {
-    prepared.release();
+    if (!hasStarted) launches.forget(launch);
   }
 }
 
-/** The launch's folder, log and records are made under the submitter's umask. */
-function begin(context: LaunchContext, intent: Intent, order: () => LaunchOrder, stage?: FrozenStage): void {
-  withUmask(umaskOf(context.processSettings), () => start(context, intent, order, stage));
-}
-
-/** An earlier stage may have made a link since the plan was checked. */
+/** Throws if a path leads out of the run's folder. An earlier stage may have made a link since the plan was checked. */
 export function refuseEscapes({ run, plan }: RunContext, paths: readonly string[]): void {
   const escaping = paths.find((path) => !contains(run.folder, pathIdentity(path, run.folder)));
   if (!policyOf(plan).writesOutsideFolder && escaping !== undefined) {
@@ -142,7 +155,7 @@ export function refuseEscapes({ run, plan }: RunContext, paths: readonly string[
   }
 }
 
-function clearTheWay(context: RunContext, stage: FrozenStage): void {
+function prepareOutputPaths(context: RunContext, stage: FrozenStage): void {
   const { run } = context;
   const written = [...stage.outputs.map(({ path }) => path), ...stage.keep];
   refuseEscapes(context, written.map(dirname));
@@ -152,18 +165,24 @@ function clearTheWay(context: RunContext, stage: FrozenStage): void {
 }
 
 function gpuVariables(submitted: Environment, stage: FrozenStage, gpus: readonly string[]): Environment {
-  if (stage.gpus === null || stage.slurm) return {};
+  if (stage.gpus === null || runsAsJob(stage)) return {};
   // nvidia-smi numbers devices by bus, and CUDA by speed unless told otherwise.
   const order: Environment =
     submitted.CUDA_VISIBLE_DEVICES === undefined ? { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' } : {};
   return { ...order, CUDA_VISIBLE_DEVICES: gpus.join(',') };
 }
 
-/** A look cannot be taken back, so it waits for a check of everything that led to it. */
+/** Returns the sealed outputs to check before a launch. Reading a holdout is irreversible, so then all are checked. */
 function outputsToCheck({ run, plan }: RunContext, stage: FrozenStage): SealedOutput[] {
   if (holdoutsOf(plan, stage).length > 0) return sealedOutputs(run);
   const known = run.altered.size > 0 ? sealedOutputs(run).filter(({ path }) => run.altered.has(path)) : [];
   return [...sealedOutputs(run, upstreamOf(plan, stage)), ...known];
+}
+
+/** Returns a label for each device of a job, so that its GPU time is counted. */
+function jobDevices(stage: FrozenStage): string[] {
+  const { name, settings } = placementOf(stage);
+  return Array.from({ length: settings.nodes * (settings.gpus ?? 0) }, (_, index) => `${name}:${index}`);
 }
 
 export async function launchStage(
@@ -171,28 +190,26 @@ export async function launchStage(
   stage: FrozenStage,
   gpus: readonly string[],
 ): Promise<void> {
-  const { run, holdings, submitted } = context;
-  const locks = holdings.forGuard(stage);
+  const { run, ledger, runLocks, submitted } = context;
+  const { name, settings } = placementOf(stage);
+  const executor = findExecutor(name);
+  executor.admit?.(run, stage.name, () => ledger.store.events({ run: run.id }));
+  const locks = runLocks.forGuard(stage);
   const stamps = await context.inputChecks.begin(stage);
   await checkInputs(context, stage.inputs);
   await checkOutputs(context, outputsToCheck(context, stage));
-  withUmask(umaskOf(context.processSettings), () => clearTheWay(context, stage));
+  withUmask(umaskOf(context.processSettings), () => prepareOutputPaths(context, stage));
 
   const lookup = launchLookup(context, null);
-  const filled = (command: Command): Command => wordsFor(context, command, lookup, stage.slurm !== undefined);
-  const order = (): LaunchOrder => {
-    const files = launchFiles(run, run.launchCount + 1);
+  const makeOrder = (launch: number): LaunchOrder => {
+    const files = launchFiles(run, launch);
     writeFileSync(files.spool, '');
     writeFileSync(files.resume, JSON.stringify(resumeFileOf(context, stage)));
-    const base = environmentOf(
-      run,
-      stage.slurm ? forJob(submitted, stage.slurm as FrozenSlurm) : submitted,
-      stage.env,
-      lookup,
-    );
+    const inherited = executor.environment?.(submitted, settings) ?? submitted;
+    const base = launchEnvironment(run, launch, inherited, stage.env, lookup);
     return {
-      run: filled(stage.run),
-      check: stage.check === null ? null : filled(stage.check),
+      run: resolveCommand(context, stage.run, lookup),
+      check: stage.check === null ? null : resolveCommand(context, stage.check, lookup),
       environment: {
         ...(policyOf(run).importsStageModules ? withStageModules(base) : base),
         ...gpuVariables(submitted, stage, gpus),
@@ -205,35 +222,25 @@ export async function launchStage(
       whileLocked: null,
     };
   };
-  begin(
-    context,
-    {
-      role: 'stage',
-      name: stage.name,
-      gpus: stage.slurm ? deviceLabels(stage.slurm as FrozenSlurm) : [...gpus],
-      port: null,
-      stamps,
-    },
-    order,
-    stage,
-  );
+  const devices = runsAsJob(stage) ? jobDevices(stage) : [...gpus];
+  start(context, { role: 'stage', name: stage.name, gpus: devices, port: null, stamps }, makeOrder, stage);
 }
 
 export async function launchService(context: LaunchContext, service: FrozenService): Promise<void> {
-  const { run, holdings, submitted } = context;
+  const { run, plan, runLocks, submitted } = context;
   await checkInputs(context, run.inputs.keys());
   const port = await freePort();
   const lookup = launchLookup(context, port);
-  const order = (): LaunchOrder => {
-    holdings.need(run.launchCount + 1);
+  const makeOrder = (launch: number): LaunchOrder => {
+    runLocks.need(launch);
     return {
-      run: wordsFor(context, service.run, lookup),
+      run: resolveCommand(context, service.run, lookup),
       check: null,
-      environment: environmentOf(run, scrubbed(submitted, service, context.plan), service.env, lookup),
+      environment: launchEnvironment(run, launch, scrubbed(submitted, service, plan), service.env, lookup),
       outputs: [],
-      locks: holdings.forGuard(),
-      whileLocked: launchFiles(run, run.launchCount + 1).needLock,
+      locks: runLocks.forGuard(),
+      whileLocked: launchFiles(run, launch).needLock,
     };
   };
-  begin(context, { role: 'service', name: service.name, gpus: [], port, stamps: null }, order);
+  start(context, { role: 'service', name: service.name, gpus: [], port, stamps: null }, makeOrder);
 }

@@ -34,7 +34,7 @@ function readSealed({ run, ledger }: RunContext, { stage, path }: Figure): { dig
   return { digest, bytes };
 }
 
-function selectionOf(context: RunContext, rule: FrozenSelect): Selection {
+function computeSelection(context: RunContext, rule: FrozenSelect): Selection {
   const { run, plan, ledger } = context;
   const digests = new Map<string, string>();
   const read = (figure: Figure | null | undefined): number | null => {
@@ -68,11 +68,11 @@ function selectionOf(context: RunContext, rule: FrozenSelect): Selection {
   };
 }
 
-/** Gives the event that goes before the stage's evidence, or nothing for any other stage. */
+/** Writes a `select` stage's choice, and returns the event that goes before its evidence. Other stages get none. */
 export function makeSelection(context: RunContext, stage: FrozenStage, launch: number): Draft[] {
   const { select, outputs, name } = stage;
   if (!select) return [];
-  const selection = selectionOf(context, select);
+  const selection = computeSelection(context, select);
   for (const file of outputs.map(({ path }) => joinUntidied(context.run.folder, path))) {
     removeTemporariesIn(dirname(file), basename(file));
     withFolderUmask(context.run.folder, () => writeDurably(file, `${JSON.stringify(selection, null, 2)}\n`));
@@ -84,8 +84,8 @@ export function makeSelection(context: RunContext, stage: FrozenStage, launch: n
   return [{ type: 'selection.made', data }];
 }
 
-/** The events that must come before a launch of this stage. */
-export function looksOf({ run, plan }: RunContext, stage: FrozenStage, launch: number): Draft[] {
+/** Returns the events that record a stage's look at the holdouts. They must come before its launch. */
+export function holdoutEvents({ run, plan }: RunContext, stage: FrozenStage, launch: number): Draft[] {
   return frozenHoldouts(run, plan)
     .filter(({ path }) => stage.inputs.includes(path))
     .map((holdout) => ({

@@ -3,18 +3,18 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { errorMessage } from '../../../errors.js';
 import type { EventData } from '../../../events/vocabulary.js';
-import { launchId, type LaunchOrder } from '../../../executors/executor.js';
-import { wordsOf } from '../../../executors/guard.js';
+import { launchId, type ExitRecord, type LaunchOrder } from '../../../executors/executor.js';
+import { commandArguments } from '../../../executors/guard.js';
 import { liveStatus } from '../../../ledger/lookup.js';
 import { removeIfEmpty } from '../../../platform/files/durable.js';
 import type { Home } from '../../../platform/home.js';
 import { LAUNCH_VARIABLE } from '../../../platform/processes.js';
 import { launchFiles, type RunPlace } from '../../../platform/run-folder.js';
+import { placementOf } from '../../../projections/run/placement.js';
 import { openAttempt, type DueHook, type RunState } from '../../../projections/run/state.js';
 import { ownEnvironment, passedOn } from '../../../protocol/environment.js';
 import { settingsPrefix } from '../../../protocol/process-settings.js';
 import type { Settings } from '../../../protocol/settings.js';
-import type { ExitRecord } from '../../../scheduler/decide.js';
 import { describeExit } from '../../../scheduler/verdict.js';
 import type { Context } from '../../context.js';
 import { failureOf } from '../../log.js';
@@ -103,15 +103,16 @@ export class Hooks {
   }
 
   private async advance(run: RunState): Promise<void> {
-    const { ledger, executor, settings } = this.context;
+    const { ledger, executors, settings } = this.context;
     const { hook } = run;
     if (openAttempt(run)) ledger.append(run, warningDue({ ...this.context, run }));
     for (let due; (due = hook.due[0]);) {
       if (hook.started !== null) {
         const [place, started] = [placeOf(ledger.home, run), hook.started];
-        const record = executor.observe(place, started);
-        if (record === 'alive') return;
-        if (record === null) await executor.endLeftovers(place, started);
+        const handle = executors.attach({ run: place, launch: started });
+        const { state, exit: record } = handle.observe();
+        if (state === 'running') return;
+        if (state === 'lost') await handle.release();
         const ending = judgeExit(record, due, hookLog(ledger.home, run, started));
         this.end(run, due, ending);
         if (ending.outcome !== 'failed' && due.on !== 'test') this.tidy(place, started);
@@ -136,16 +137,17 @@ export class Hooks {
   }
 
   private start(run: RunState, due: DueHook, hook: Hook): void {
-    const { ledger, executor, clock } = this.context;
+    const { ledger, executors, clock } = this.context;
     ledger.append(run, [{ type: 'hook.started', data: { due: due.seq } }]);
     const started = run.hook.started ?? 0;
     try {
-      const prepared = executor.prepare(placeOf(ledger.home, run), started);
+      const handle = executors.attach({ run: placeOf(ledger.home, run), launch: started, wake: this.poll });
       try {
+        handle.prepare();
         const term = { now: clock(), allowanceMs: hook.limit + GRACE_MS, graceMs: GRACE_MS };
-        prepared.start(this.orderFor(run, due, hook, started), term, this.poll);
+        handle.start(this.orderFor(run, due, hook, started), term, placementOf().settings);
       } finally {
-        prepared.release();
+        handle.detach();
       }
     } catch (error) {
       this.end(run, due, { outcome: 'failed', message: `could not be started: ${errorMessage(error)}` });
@@ -167,7 +169,7 @@ export class Hooks {
         'facts=$1; shift; exec "$@" < "$facts"',
         'hook',
         factsFile,
-        ...wordsOf(hook.run),
+        ...commandArguments(hook.run),
       ],
       check: null,
       environment: {

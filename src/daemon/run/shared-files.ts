@@ -5,7 +5,7 @@
 import { constants } from 'node:fs';
 import { lstat, open, readdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import type { RunContext } from '../../daemon/context.js';
+import type { RunContext } from '../context.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import { joinUntidied } from '../../platform/files/paths.js';
 import { walk } from '../../platform/files/walk.js';
@@ -16,7 +16,7 @@ import type { FileVisibility } from '../../scheduler/jobs.js';
 const MAX_CACHE_AGE_MS = 60_000;
 const RETRY_MS = 1000;
 
-/** A file that cannot be opened is for the seal to report. */
+/** Opens a file to refresh its cached attributes. The seal reports one that cannot be opened. */
 async function revalidate(path: string): Promise<void> {
   const file = await open(path, constants.O_RDONLY | constants.O_NONBLOCK).catch(() => undefined);
   await file?.close();
@@ -29,7 +29,7 @@ async function revalidateParents(folder: string, path: string): Promise<void> {
   await revalidate(joinUntidied(folder, parent));
 }
 
-/** A walk passes over a name that its folder lists, but that is still cached as absent. */
+/** A walk skips a name that its folder lists, but that is still cached as absent. */
 async function showsAllEntries(folder: string): Promise<boolean> {
   for (const name of await readdir(folder, 'buffer')) {
     if (!(await lstat(Buffer.concat([Buffer.from(`${folder}/`), name])).catch(() => undefined))) return false;
@@ -37,17 +37,17 @@ async function showsAllEntries(folder: string): Promise<boolean> {
   return true;
 }
 
-/** Returns whether all of it is visible. */
+/** Refreshes a file or folder, and returns whether all of it is visible. */
 async function revalidateTree(context: RunContext, role: 'input' | 'output', path: string): Promise<boolean> {
   const root = joinUntidied(context.run.folder, path);
   await revalidateParents(context.run.folder, path);
   let [isPresent, isWhole] = [false, true];
   try {
     for (const entry of walk(root, context.surveyor.walkOptions(role, path))) {
-      const place = entry.path === '' ? root : `${root}/${entry.path}`;
+      const location = entry.path === '' ? root : `${root}/${entry.path}`;
       isPresent = true;
-      if (entry.kind === 'file') await revalidate(place);
-      if (entry.kind === 'folder' && role === 'output') isWhole &&= await showsAllEntries(place);
+      if (entry.kind === 'file') await revalidate(location);
+      if (entry.kind === 'folder' && role === 'output') isWhole &&= await showsAllEntries(location);
     }
   } catch {
     // Waiting does not help a tree that cannot be walked, and the seal says what is wrong with it.
@@ -56,7 +56,7 @@ async function revalidateTree(context: RunContext, role: 'input' | 'output', pat
   return isPresent && isWhole;
 }
 
-/** The check of one job that has ended. It works in the background, so that the run's loop goes on. */
+/** Checks the files of one job that has ended. It works in the background, so that the run's loop continues. */
 export class SharedFiles {
   private visibility: FileVisibility = 'checking';
   private isBusy = false;
@@ -71,8 +71,8 @@ export class SharedFiles {
     this.expiresAtMs = context.clock().mono_ms + MAX_CACHE_AGE_MS;
   }
 
-  /** Starts another check if one is due. */
-  look(): FileVisibility {
+  /** Returns what is known, and starts another check if one is due. */
+  poll(): FileVisibility {
     const nowMs = this.context.clock().mono_ms;
     if (this.visibility !== 'current' && !this.isBusy && nowMs >= this.checkedAtMs + RETRY_MS) {
       [this.isBusy, this.checkedAtMs] = [true, nowMs];
