@@ -1,6 +1,7 @@
 /** The small plan and the small campaign that are broken, and what must be the same after each break. */
 import { planSubmission } from '../../dist/plan/load.js';
-import { campaignSubmission, readCampaign } from '../../dist/recipes/campaign/config/submission.js';
+import { readCampaign } from '../../dist/recipes/campaign/config/paths.js';
+import { campaignSubmission } from '../../dist/recipes/campaign/config/submission.js';
 import { familyCampaign } from '../recipes/campaign/campaign-folder.js';
 import { given, say, sha256 } from '../support/plans.js';
 

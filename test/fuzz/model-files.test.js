@@ -7,12 +7,11 @@ import { readHeader } from '../../dist/formats/safetensors.js';
 import { readArtifact } from '../../dist/recipes/campaign/artifact/read.js';
 import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
 import { matrixWeights, vectorWeights } from '../../dist/recipes/campaign/export/weights.js';
-import { readGgufHeader } from '../../dist/recipes/campaign/formats/gguf-header.js';
-import { layOutGguf } from '../../dist/recipes/campaign/formats/gguf.js';
+import { layOutGguf, readGgufHeader } from '../../dist/recipes/campaign/formats/gguf.js';
 import {
   cacheBytes,
   encodeCacheHeader,
-  samplesOf,
+  readSampleSettings,
   snapshotCache,
 } from '../../dist/recipes/campaign/formats/teacher-cache.js';
 import { readModelFolder } from '../../dist/recipes/campaign/model/folder.js';
@@ -148,7 +147,7 @@ test('teacher cache: a sound one is read, and any damage is refused or changes i
   // As a campaign does, it takes the file's word for how it was sampled.
   const read = (bytes, expected) => {
     writeFileSync(path, bytes);
-    return snapshotCache(path, { ...expected, samples: samplesOf(path) });
+    return snapshotCache(path, { ...expected, samples: readSampleSettings(path) });
   };
   const withoutReserved = (bytes) => Buffer.concat([bytes.subarray(0, 5), bytes.subarray(8)]);
 
@@ -157,7 +156,7 @@ test('teacher cache: a sound one is read, and any damage is refused or changes i
     encodeCacheHeader(expected).copy(original);
     const sound = read(original, expected);
     assert.equal(sound.windowDigests.length, expected.windows);
-    assert.equal(samplesOf(path)?.seed, expected.samples?.seed);
+    assert.equal(readSampleSettings(path)?.seed, expected.samples?.seed);
 
     const spoiled = damaged(original, edits, reach);
     const found = await unlessRefused(() => read(spoiled, expected));

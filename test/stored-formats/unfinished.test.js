@@ -1,4 +1,4 @@
-// Campaigns that an earlier version was training must go on in this one. scripts/store-campaigns.js made each archive.
+// Campaigns that an earlier version was training must resume in this one. scripts/store-campaigns.js made each archive.
 import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
@@ -21,7 +21,7 @@ function renderReport(box, name) {
 }
 
 for (const archive of readdirSync(FOLDER)) {
-  test(`${archive}: each campaign goes on from its checkpoint, to the result that it was to have`, async (t) => {
+  test(`${archive}: each campaign continues from its checkpoint, to the result that it was to have`, async (t) => {
     const box = new Sandbox(t);
     execFileSync('tar', ['-xzf', join(FOLDER, archive), '-C', box.root]);
 

@@ -12,7 +12,7 @@ import {
 } from '../../formats/schema.js';
 import { parseJson } from '../../formats/strict-json.js';
 import { budgetSchema } from '../../plan/budget-schema.js';
-import { contradictionIn, ENGINE_KEYS } from './config/engine-keys.js';
+import { ENGINE_KEYS, engineConflicts, type Conflicts } from './config/engine-keys.js';
 import { LADDER_DEFAULTS } from './distill/defaults.js';
 import { DECAYS, PACKED_COMPUTE_MODES, RECOMPUTE_MODES, STATE_POLICIES } from './rules/params.js';
 
@@ -49,7 +49,7 @@ const adam = section({
 });
 
 const notAFraction = { error: 'must be a number from 0 to 1' };
-/** Other trainers take a share of the steps here too. */
+/** Other trainers accept a fraction of the steps here, so a fraction gets its own error. */
 const warmupSteps = z
   .unknown()
   .meta({ type: 'integer', minimum: 0 })
@@ -59,7 +59,7 @@ const warmupSteps = z
         ? given > 0 && given < 1
         : typeof given === 'string' && given.endsWith('%')),
     {
-      error: 'counts steps, and is no share of them; multiply it by steps',
+      error: 'is a number of steps, not a fraction; multiply it by steps',
     },
   )
   .pipe(wholeNumber(0));
@@ -76,7 +76,7 @@ const schedule = section({
 
 const quantiser = section({
   kind: oneOf(['ladder']).describe('The ladder gives each row as many planes as it is worth.'),
-  bits: positiveFloat.default(LADDER_DEFAULTS.bits).describe('The most bits a weight, scales included.'),
+  bits: positiveFloat.default(LADDER_DEFAULTS.bits).describe('The maximum bits a weight, scales included.'),
   calibration_windows: wholeNumber(1)
     .default(LADDER_DEFAULTS.calibrationWindows)
     .describe('How many training windows calibration looks at.'),
@@ -110,7 +110,7 @@ const configKeys = {
     .describe("host-offload keeps the optimiser's state off the GPU."),
   packed_compute: oneOf(PACKED_COMPUTE_MODES)
     .default('exact')
-    .describe('fast takes tensor cores on a GPU, and products in bytes on a processor.'),
+    .describe('fast uses tensor cores on a GPU, and 8-bit products on a CPU.'),
   timing_warmup_steps: wholeNumber(0)
     .default(1)
     .describe('How many steps after each start the report labels as warm-up.'),
@@ -118,7 +118,7 @@ const configKeys = {
   adam: adam.prefault({}).describe("AdamW's settings."),
   growth: section({
     intermediate_size: wholeNumber(1).describe('The new width.'),
-    seed: seed.describe('What chooses the units to copy.'),
+    seed: seed.describe('The seed that chooses the units to copy.'),
   })
     .nullable()
     .default(null)
@@ -136,13 +136,13 @@ const configKeys = {
   recompute_activations: oneOf(RECOMPUTE_MODES)
     .default('auto')
     .describe('Trades time for memory. The bits are the same.'),
-  // These have no defaults, so that a config without them freezes to the plan that it always did.
+  // These have no defaults, so that a config without them freezes to the same plan as a stored run's.
   teacher: oneOf(['live'])
     .optional()
     .describe('"live" runs the source model at each step, in place of `teacher_cache`.'),
   quantiser: quantiser.optional().describe('The ladder. Without this key the method is absmean.'),
   schedule: schedule.optional().describe('How the learning rate changes. By default it is constant.'),
-  clip_norm: positiveFloat.optional().describe("The most that the norm of a step's whole gradient may be."),
+  clip_norm: positiveFloat.optional().describe("The maximum norm of a step's whole gradient."),
   windows_per_step: wholeNumber(1, MAX_WINDOWS_PER_STEP)
     .optional()
     .describe("A step's gradient is the mean over this many windows. By default 1."),
@@ -160,30 +160,25 @@ const configKeys = {
     .describe('The key that holds the text of each JSONL line. By default "text".'),
 };
 
-export const configSchema = section(configKeys, undefined, { adam, schedule, quantiser })
-  .refine((config) => config.timing_warmup_steps <= config.steps, {
-    path: ['timing_warmup_steps'],
-    error: 'must not exceed steps',
-  })
-  .refine((config) => (config.schedule?.warmup_steps ?? 0) <= config.steps, {
-    path: ['schedule', 'warmup_steps'],
-    error: 'must not exceed steps',
-  })
-  .refine((config) => config.teacher_cache !== undefined || config.teacher !== undefined, {
-    path: ['teacher_cache'],
-    error: 'must be a path, in quotes, unless "teacher": "live" takes its place',
-  })
-  .refine((config) => config.teacher_cache === undefined || config.teacher === undefined, {
-    path: ['teacher'],
-    error: 'takes the place of teacher_cache; remove one of them',
-  })
-  .refine((config) => config.validate_every === undefined || config.validation_corpus !== undefined, {
-    path: ['validate_every'],
-    error: 'needs a validation_corpus; add one, or remove the key',
-  })
+const uncheckedSchema = section(configKeys, undefined, { adam, schedule, quantiser });
+
+/** Yields the keys that are valid alone, but not together with the others. */
+function* conflicts(config: z.infer<typeof uncheckedSchema>): Conflicts {
+  const { steps, teacher, teacher_cache: cache } = config;
+  if (config.timing_warmup_steps > steps) yield ['timing_warmup_steps', 'must not exceed steps'];
+  if ((config.schedule?.warmup_steps ?? 0) > steps) yield ['schedule.warmup_steps', 'must not exceed steps'];
+  if (!cache && !teacher)
+    yield ['teacher_cache', 'must be a path, in quotes, unless "teacher": "live" takes its place'];
+  if (cache && teacher) yield ['teacher', 'takes the place of teacher_cache; remove one of them'];
+  if (config.validate_every && !config.validation_corpus)
+    yield ['validate_every', 'needs a validation_corpus; add one, or remove the key'];
+  yield* engineConflicts(config);
+}
+
+export const configSchema = uncheckedSchema
   .superRefine((config, context) => {
-    const contradiction = contradictionIn(config);
-    if (contradiction) context.addIssue({ code: 'custom', ...contradiction });
+    for (const [key, message] of conflicts(config))
+      context.addIssue({ code: 'custom', path: key.split('.'), message });
   })
   .transform((config) => {
     const { lr = config.quantiser ? LADDER_DEFAULTS.lr : ABSMEAN_LR, ...others } = config.adam;

@@ -1,24 +1,23 @@
-/** A corpus, whether it is token ids or text. */
+/** Reads a corpus, which may be token ids or text. */
 import { statSync } from 'node:fs';
 import { readRange } from '../../formats/bytes.js';
 import { encodingOf } from '../../platform/files/text.js';
-import { readPieces } from './data/text-file.js';
+import type { CorpusKey } from './config/paths.js';
 import { readTextTokens } from './data/tokenize.js';
-import { readWindows, windowsFor, type Windows } from './data/windows.js';
-import type { Settings } from './engine/capacity.js';
+import { readWindows, toWindows, type Windows } from './data/windows.js';
+import type { CampaignSettings } from './engine/capacity.js';
 import type { Model } from './model/model.js';
 import { readTokenizer } from './model/tokenizer.js';
-import type { CorpusKey } from './paths.js';
-import { isTextPath, JSON_LINES, type TextOptions } from './text/documents.js';
+import { isTextPath, JSON_LINES, readPieces, type TextOptions } from './text/documents.js';
 
 const SNIFFED_BYTES = 4096;
 /** Array libraries write ids as 1.0 or 1e+03 too. */
 const BARE_LIST = /^\s*\[\s*\d[\d.eE+]*\s*,[\d\s,.eE+]*(\]\s*)?$/;
 const KEYED_LIST = /"train_ids"\s*:\s*\[/;
-/** An object in which another list of ids fills all that is sniffed. */
+/** Matches an object whose first list of ids, under another key, fills all the sniffed bytes. */
 const LONG_FIRST_LIST = /^\s*\{\s*"\w+"\s*:\s*\[[\d\s,]+$/;
 
-/** The key may follow any amount of other data. In JSONL it must lie in the first line. */
+/** Searches for the `train_ids` key, which may follow any amount of data. In JSONL it must be in the first line. */
 function hasKeyedList(path: string): boolean {
   let end = '';
   for (const piece of readPieces(path)) {
@@ -30,7 +29,7 @@ function hasKeyedList(path: string): boolean {
   return false;
 }
 
-/** A list of token ids is one under any name. */
+/** Whether a corpus is text. A file that holds a list of token ids is not, whatever its name. */
 export function isTextCorpus(path: string): boolean {
   if (!isTextPath(path)) return false;
   if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return true;
@@ -40,23 +39,23 @@ export function isTextCorpus(path: string): boolean {
   return !(/^\s*\{/.test(start) && (KEYED_LIST.test(start) || hasKeyedList(path)));
 }
 
-export interface CorpusRequest extends TextOptions {
+interface CorpusRequest extends TextOptions {
   readonly path: string;
   readonly seqLen: number;
-  /** The config key or flag that named it. */
+  /** The config key or flag that named the corpus, for errors. */
   readonly key: string;
   readonly modelFolder: string;
 }
 
-/** Nobody can cut a text to whole windows, so what follows its last one is dropped. */
+/** Reads a corpus as windows. A text cannot be cut to whole windows beforehand, so its remainder is dropped. */
 export async function readCorpus(model: Model, request: CorpusRequest): Promise<Windows> {
   const { path, seqLen, key } = request;
   if (!isTextCorpus(path)) return readWindows(model, path, seqLen, key);
   const tokens = await readTextTokens(path, readTokenizer(request.modelFolder), request);
-  return windowsFor(model, tokens, seqLen, `${key} ${path}`);
+  return toWindows(model, tokens, seqLen, `${key} ${path}`);
 }
 
-export function campaignCorpus(model: Model, params: Settings, key: CorpusKey): Promise<Windows> {
+export function campaignCorpus(model: Model, params: CampaignSettings, key: CorpusKey): Promise<Windows> {
   const { [key]: path, seq_len: seqLen, model_dir: modelFolder, text_field: field } = params;
   if (path === undefined) throw new RangeError(`the campaign has no ${key}`);
   return readCorpus(model, { path, seqLen, key, modelFolder, field });

@@ -1,4 +1,4 @@
-/** Makes the torch engine's Python environment from its pinned requirements. Repeating it finishes or mends it. */
+/** `setup` and `doctor` for the torch engine's Python environment. Repeating `setup` completes or repairs it. */
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { Option } from 'commander';
@@ -12,7 +12,7 @@ import {
 import type { Diagnosis, RecipeDependencies } from '../recipe.js';
 import { findPython, pythonProblem } from './engine/torch/python.js';
 
-/** Not in python/requirements/, all of which an experiment freezes. */
+/** Kept out of python/requirements/, because an experiment freezes everything there. */
 const REQUIREMENTS = 'python/tritium_engine/requirements.txt';
 
 /** Returns the environment's Python. */
@@ -36,8 +36,8 @@ scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")
 if not os.path.exists(os.path.join(sysconfig.get_path("include", scheme), "Python.h")):
     print("Python.h (install python3-dev)")`;
 
-/** Campaigns run without it, so its lack is only a note. */
-async function engineFinding(): Promise<Diagnosis> {
+/** Campaigns can run without the torch engine, so a problem is only a note. */
+async function diagnoseEngine(): Promise<Diagnosis> {
   try {
     const python = await findPython('cuda');
     const { stdout } = await promisify(execFile)(python, ['-c', TRITON_BUILD_PROBE]);
@@ -59,5 +59,5 @@ export const engineDependencies: RecipeDependencies<{ python?: string }> = {
     const python = await setUpEngine(flags.python);
     return { fields: { engine_python: python }, lines: [`engine: ${python}`] };
   },
-  diagnose: async () => [await engineFinding()],
+  diagnose: async () => [await diagnoseEngine()],
 };

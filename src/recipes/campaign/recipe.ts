@@ -59,18 +59,19 @@ export const campaign: Recipe = {
     ];
   },
   configSchema: async () => (await import('./config.js')).configSchema,
-  amendedSubmission: async (path) => (await import('./commands/run.js')).amendedCampaign(path),
+  amendedSubmission: async (path) =>
+    (await (await import('./commands/run.js')).loadCampaign(path)).submission,
   replaySteps: async (original, range) => (await import('./replay.js')).campaignReexecutions(original, range),
   view: async () => (await import('./view.js')).campaignView,
   dependencies: async () => (await import('./dependencies.js')).engineDependencies,
 };
 
-/** An export's stage has its command's own words, with paths that start from the run's folder. */
-function exportWords({ folder }: RunStatus, { plan, pathWord }: Wording): string {
-  const words = [plan.stages[0]?.run ?? []].flat().slice(3);
-  const isPath = (index: number): boolean => index % 2 === 0 && words[index - 1] !== '--format';
-  return words
-    .map((word, index) => (isPath(index) ? pathWord(resolve(folder, word.replaceAll('{{{{', '{{'))) : word))
+/** Rebuilds an export's arguments from its stage's command, whose paths are relative to the run's folder. */
+function exportArguments({ folder }: RunStatus, { plan, pathWord }: Wording): string {
+  const args = [plan.stages[0]?.run ?? []].flat().slice(3);
+  const isPath = (index: number): boolean => index % 2 === 0 && args[index - 1] !== '--format';
+  return args
+    .map((arg, index) => (isPath(index) ? pathWord(resolve(folder, arg.replaceAll('{{{{', '{{'))) : arg))
     .join(' ');
 }
 
@@ -87,5 +88,5 @@ export const modelExport: Recipe = {
   // An export has no records and no report, only its sealed output.
   rules: () => Promise.resolve({}),
   startArguments: (run, wording, fresh) =>
-    `campaign export ${exportWords(run, wording)}${fresh ? ' --fresh' : ''}`,
+    `campaign export ${exportArguments(run, wording)}${fresh ? ' --fresh' : ''}`,
 };

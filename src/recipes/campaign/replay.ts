@@ -1,4 +1,7 @@
-/** Sets the campaign's own worker to one stage in a scratch folder, from what the ledger holds. It imports no engine. */
+/**
+ * `audit replay` for a campaign. It repeats a range of steps and, without `--to`, the export and the scores, by
+ * running the campaign's own worker in a scratch folder. No engine is loaded here.
+ */
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import {
@@ -25,90 +28,85 @@ import { placementKeys, placementOf, runsAsJob } from '../../projections/run/pla
 import { plannedStage, stageState } from '../../projections/run/rules.js';
 import type { Checkpoint } from '../../projections/run/state.js';
 import { memoryOf } from '../../protocol/resume-file.js';
-import { withPathsResolved } from './paths.js';
+import { withPathsResolved } from './config/paths.js';
 import type { StageName } from './rules/facts.js';
 import { campaignParams, type CampaignParams } from './rules/params.js';
 import type { CampaignRecord } from './rules/records.js';
 
-export interface Errand {
+interface ReplayTask {
   readonly stage: StageName;
   readonly params?: Partial<CampaignParams>;
   readonly checkpoints?: StageMemory['checkpoints'];
-  /** Files of the run's folder that the stage reads from its own. */
-  readonly borrows?: readonly FileDigest[];
+  /** Files of the run's folder that the stage reads, which are linked into the scratch folder. */
+  readonly linkedFiles?: readonly FileDigest[];
 }
 
-function resumeFileFor({ store, run, plan }: Original, errand: Errand): ResumeFile {
+function buildResumeFile({ store, run, plan }: Original, task: ReplayTask): ResumeFile {
   const params = withPathsResolved(campaignParams.parse(plan.params), run.folder);
-  const needs = plannedStage(plan, errand.stage).needs.map(
+  const needs = plannedStage(plan, task.stage).needs.map(
     (name) => [name, { ...memoryOf(store, run, name), outputs: stageState(run, name).outputs }] as const,
   );
   return {
     version: 1,
     run: run.id,
     folder: run.folder,
-    stage: errand.stage,
+    stage: task.stage,
     attempt: 1,
-    params: { ...params, ...errand.params },
+    params: { ...params, ...task.params },
     keep: [],
     inputs: [],
     holdouts: [],
-    checkpoints: errand.checkpoints ?? [],
+    checkpoints: task.checkpoints ?? [],
     records: [],
     needs: Object.fromEntries(needs),
   };
 }
 
-/** The ladder student's start, if the run has one. */
-export function calibrationOf({ run }: Original): readonly FileDigest[] {
+/** Returns the calibrated student's file, if the run has one. */
+function calibrationOutputs({ run }: Original): readonly FileDigest[] {
   return run.stages.get('calibrate')?.outputs ?? [];
 }
 
-export async function workerPlan(original: Original, errand: Errand, scratch: string): Promise<Submission> {
-  for (const { path, digest: expected } of errand.borrows ?? []) {
+async function workerPlan(original: Original, task: ReplayTask, scratch: string): Promise<Submission> {
+  for (const { path, digest: expected } of task.linkedFiles ?? []) {
     const source = join(original.run.folder, path);
     const found = entryExists(source) ? await digestFile(source) : null;
     if (found !== expected) throw unfitToReplay(describeDifference({ path: source, expected, found }));
     symlinkSync(source, join(scratch, path));
   }
-  writeFileSync(join(scratch, 'resume.json'), JSON.stringify(resumeFileFor(original, errand)));
-  const worker = ['env', 'TRITIUM_RESUME=resume.json', '{{tritium}}', 'campaign', 'stage', errand.stage];
-  const stage = plannedStage(original.plan, errand.stage);
+  writeFileSync(join(scratch, 'resume.json'), JSON.stringify(buildResumeFile(original, task)));
+  const worker = ['env', 'TRITIUM_RESUME=resume.json', '{{tritium}}', 'campaign', 'stage', task.stage];
+  const stage = plannedStage(original.plan, task.stage);
   const { gpus } = stage;
   const placement = placementOf(stage);
   // The auditor's machine cannot stand in for a cluster's GPUs or nodes.
   const job = runsAsJob(stage) && (gpus || placement.settings.nodes > 1) ? placementKeys(placement) : {};
-  return planFor(scratch, stageOf({ name: errand.stage, run: worker, gpus, ...job }));
+  return planFor(scratch, stageOf({ name: task.stage, run: worker, gpus, ...job }));
 }
 
-export function instructionSetsIn({ records }: Pick<StageMemory, 'records'>): string[] {
+function instructionSetsIn({ records }: Pick<StageMemory, 'records'>): string[] {
   return records.flatMap(({ kind, data }) =>
     kind === 'segment' ? [(data as CampaignRecord<'segment'>).instruction_set] : [],
   );
 }
 
-/** The kernels are meant to give the same bits everywhere, but only the same ones are held to that. */
-export function otherKernels({ store, run }: Original, here: string | undefined): string | null {
+/** Says if the run used other kernels than this machine has. Only the same kernels must give the same bits. */
+function otherKernels({ store, run }: Original, here: string | undefined): string | null {
   const elsewhere = instructionSetsIn(memoryOf(store, run, 'train')).find((each) => each !== here);
   return elsewhere === undefined
     ? null
     : `it ran with ${elsewhere} kernels, and this machine has ${String(here)}`;
 }
 
-/** Trains a campaign again from one kept checkpoint to another. */
-
-interface Stretch {
-  /** Undefined is step 0, the untrained student. */
+interface StepRange {
+  /** Undefined means step 0, the untrained student. */
   readonly from: Checkpoint | undefined;
   readonly to: Checkpoint & { readonly step: number };
 }
 
-export interface StepFlags {
-  readonly from?: number;
-  readonly to?: number;
-}
+type StepFlags = Partial<Record<'from' | 'to', number>>;
 
-function chosenStretch({ run }: Original, flags: StepFlags): Stretch {
+function chooseRange({ run }: Original, flags: StepFlags): StepRange {
   const kept = stageState(run, 'train').checkpoints.map((each) => ({ ...each, step: each.step ?? 0 }));
   if (kept.length === 0) {
     const when = stageState(run, 'train').state === 'sealed' ? 'left, after `tritium gc`,' : 'yet';
@@ -121,8 +119,8 @@ function chosenStretch({ run }: Original, flags: StepFlags): Stretch {
   throw new TritiumError('input', `--from and --to must be two of the kept steps, in order: ${steps}`);
 }
 
-/** Each step's loss as it was last taken: a crash makes some be taken twice. */
-function lossesIn(events: Iterable<LedgerEvent>, { from, to }: Stretch): Map<number, Measurement> {
+/** Returns the last recorded loss of each step. After a crash, some steps are recorded twice. */
+function lossesIn(events: Iterable<LedgerEvent>, { from, to }: StepRange): Map<number, Measurement> {
   const losses = new Map<number, Measurement>();
   for (const { type, data } of events) {
     if (type !== 'stage.metric' || data.stage !== 'train' || data.step === null) continue;
@@ -138,10 +136,10 @@ function savedFiles(again: LedgerReader, id: string): FileDigest[] {
   return saved ? checkpointFiles(saved.data, (digest) => JSON.parse(again.blob(digest))) : [];
 }
 
-function compare({ store, run }: Original, stretch: Stretch, again: LedgerReader, id: string): Comparison {
-  const { to } = stretch;
-  const recorded = lossesIn(store.events({ run: run.id, through: to.seq }), stretch);
-  const repeated = [...lossesIn(again.events({ run: id }), stretch)];
+function compare({ store, run }: Original, range: StepRange, again: LedgerReader, id: string): Comparison {
+  const { to } = range;
+  const recorded = lossesIn(store.events({ run: run.id, through: to.seq }), range);
+  const repeated = [...lossesIn(again.events({ run: id }), range)];
   const digests = new Map(savedFiles(again, id).map(({ path, digest }) => [path, digest]));
   const firstDiverged = repeated.filter(([step, loss]) => recorded.get(step) !== loss).slice(0, 1);
   const differences = [
@@ -159,27 +157,25 @@ function compare({ store, run }: Original, stretch: Stretch, again: LedgerReader
   return { compared: repeated.length + to.files.length, differences, other_conditions: null };
 }
 
-export function stepsReexecution(original: Original, flags: StepFlags): Reexecution {
-  const stretch = chosenStretch(original, flags);
-  const { from, to } = stretch;
-  const errand: Errand = {
+function stepsReexecution(original: Original, flags: StepFlags): Reexecution {
+  const range = chooseRange(original, flags);
+  const { from, to } = range;
+  const task: ReplayTask = {
     stage: 'train',
     params: { last_step: to.step, checkpoint_every: to.step, validate_every: undefined },
     checkpoints: from ? [{ step: from.step, files: from.files }] : [],
-    borrows: [
+    linkedFiles: [
       ...stageState(original.run, 'prepare').outputs,
-      ...calibrationOf(original),
+      ...calibrationOutputs(original),
       ...(from?.files ?? []),
     ],
   };
   return {
     what: `steps ${(from?.step ?? 0) + 1} to ${to.step}`,
-    prepare: (scratch) => workerPlan(original, errand, scratch),
-    compare: (again, id) => Promise.resolve(compare(original, stretch, again, id)),
+    prepare: (scratch) => workerPlan(original, task, scratch),
+    compare: (again, id) => Promise.resolve(compare(original, range, again, id)),
   };
 }
-
-/** What `audit replay` does of a campaign: some steps, and unless --to stops it, the export and the scores. */
 
 const RESULT_STAGES: readonly StageName[] = [
   'export',
@@ -191,29 +187,29 @@ const RESULT_STAGES: readonly StageName[] = [
   'score-artifact',
 ];
 
-function recordsOf(again: LedgerReader, id: string): StageMemory['records'] {
+function stageRecords(again: LedgerReader, id: string): StageMemory['records'] {
   return [...again.events({ run: id })].flatMap(({ type, data }) => (type === 'stage.record' ? [data] : []));
 }
 
-function errandOf(original: Original, stage: StageName): Errand {
-  const start = calibrationOf(original);
-  if (stage !== 'export') return { stage, borrows: stage === 'score-calibrated' ? start : [] };
+function taskForStage(original: Original, stage: StageName): ReplayTask {
+  const start = calibrationOutputs(original);
+  if (stage !== 'export') return { stage, linkedFiles: stage === 'score-calibrated' ? start : [] };
   const state = stageState(original.run, 'train').checkpoints.at(-1)?.files ?? [];
-  return { stage, params: { artifact: 'model.gguf' }, borrows: [...start, ...state] };
+  return { stage, params: { artifact: 'model.gguf' }, linkedFiles: [...start, ...state] };
 }
 
 /** A stage's last record is its result: a file's digest and statistics, or a perplexity. */
 function resultReexecution(original: Original, stage: StageName): Reexecution {
   const { store, run } = original;
-  const errand = errandOf(original, stage);
+  const task = taskForStage(original, stage);
   const resultIn = (records: StageMemory['records']): Record<string, unknown> =>
     (records.at(-1)?.data ?? {}) as Record<string, unknown>;
   return {
     what: `stage ${stage}`,
-    prepare: (scratch) => workerPlan(original, errand, scratch),
+    prepare: (scratch) => workerPlan(original, task, scratch),
     compare(again, id) {
       const recorded = resultIn(memoryOf(store, run, stage).records);
-      const repeated = Object.entries(resultIn(recordsOf(again, id)));
+      const repeated = Object.entries(resultIn(stageRecords(again, id)));
       const differences = repeated
         .map(([key, value]) => [key, canonicalJson(value), canonicalJson(recorded[key] ?? null)] as const)
         .filter(([, now, then]) => now !== then)
@@ -231,12 +227,12 @@ export async function campaignReexecutions(original: Original, flags: StepFlags)
   const results = RESULT_STAGES.filter(
     (name) => flags.to === undefined && run.stages.get(name)?.state === 'sealed',
   );
-  // Only training says which kernels this machine has, and it comes first.
+  // Only training records this machine's kernels, and it is replayed first.
   let here: string | undefined;
   return [steps, ...results.map((stage) => resultReexecution(original, stage))].map((work) => ({
     ...work,
     async compare(again, id, folder) {
-      here ??= instructionSetsIn({ records: recordsOf(again, id) })[0];
+      here ??= instructionSetsIn({ records: stageRecords(again, id) })[0];
       return { ...(await work.compare(again, id, folder)), other_conditions: otherKernels(original, here) };
     },
   }));

@@ -1,4 +1,4 @@
-/** A campaign's perplexities and its artifact's size, as far as it has come. */
+/** A campaign's part of the HTML report: its perplexities and its artifact's size. */
 import type { StageRecord } from '../../projections/history/chronicle.js';
 import { formatBytes } from '../../views/format.js';
 import { html, type Markup } from '../../views/report/html.js';
@@ -6,18 +6,12 @@ import { meter, table, type Fact } from '../../views/report/parts.js';
 import type { ReportedRun } from '../../views/report/reported-run.js';
 import type { RecipeView } from '../recipe.js';
 import { SCORING_STAGES } from './rules/facts.js';
-import { studentOf } from './rules/figures.js';
+import { studentShape } from './rules/figures.js';
 import { bitsPerWeight } from './rules/ladder.js';
 import type { CampaignRecord, Evaluation, RecordKind } from './rules/records.js';
 
-export interface CampaignResults {
-  /** From the source to the artifact. */
-  readonly scores: CampaignRecord<'score'>[];
-  readonly artifactBytes: number | undefined;
-  readonly bitsPerWeight: number | undefined;
-}
-
-export function campaignResults(records: readonly StageRecord[]): CampaignResults {
+/** Returns the scores so far, from the source's to the artifact's, and the artifact's size. */
+function campaignResults(records: readonly StageRecord[]) {
   const newestFirst = <Kind extends RecordKind>(kind: Kind): CampaignRecord<Kind>[] =>
     records
       .flatMap((record) => (record.kind === kind ? [record.data as CampaignRecord<Kind>] : []))
@@ -29,7 +23,7 @@ export function campaignResults(records: readonly StageRecord[]): CampaignResult
       (evaluation) => newestFirst('score').find((score) => score.evaluation === evaluation) ?? [],
     ),
     artifactBytes: artifact?.physical_bytes,
-    bitsPerWeight: prepared && tensorBytes ? bitsPerWeight(tensorBytes, studentOf(prepared)) : undefined,
+    bitsPerWeight: prepared && tensorBytes ? bitsPerWeight(tensorBytes, studentShape(prepared)) : undefined,
   };
 }
 
@@ -41,22 +35,22 @@ const MODELS: Record<Evaluation, string> = {
   'training-salt-artifact': 'Distilled',
 };
 
-function decimals(value: number, places: number): string {
-  return value.toLocaleString('en', { minimumFractionDigits: places, maximumFractionDigits: places });
+function decimals(value: number, paths: number): string {
+  return value.toLocaleString('en', { minimumFractionDigits: paths, maximumFractionDigits: paths });
 }
 
 function headline({ chronicle }: ReportedRun): Fact[] {
   const { scores, bitsPerWeight } = campaignResults(chronicle.results);
   const source = scores.find(({ evaluation }) => evaluation === 'source-fp');
-  const figures = scores.toReversed().map((score) => ({
+  const metrics = scores.toReversed().map((score) => ({
     name: `${MODELS[score.evaluation]} perplexity`,
     value: decimals(score.perplexity, 2),
     detail:
       source && score !== source && `${decimals(score.perplexity / source.perplexity, 3)}× the source's`,
   }));
   return bitsPerWeight === undefined
-    ? figures
-    : [...figures, { name: 'Bits a weight', value: decimals(bitsPerWeight, 2) }];
+    ? metrics
+    : [...metrics, { name: 'Bits a weight', value: decimals(bitsPerWeight, 2) }];
 }
 
 function results({ chronicle }: ReportedRun): Markup | undefined {

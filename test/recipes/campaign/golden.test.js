@@ -22,7 +22,7 @@ import { writeModel } from './golden-model.js';
 const WINDOWS = new Windows(Uint32Array.of(0, 1, 2, 3, 4, 5, 6, 7), 4);
 const OFFLOADED = { salt_planes: 2, state_policy: 'host-offload' };
 
-function scoreOf(model) {
+function computeScore(model) {
   return scoreWindows({
     windows: WINDOWS,
     load: () => createNativeEngine().loadFixed(modelSource(model)),
@@ -107,7 +107,7 @@ test('floats stay floats, and integers integers', (t) => {
 test('the digests and score of a model folder', async (t) => {
   const model = readModelFolder(writeModel(scratchFolder(t)));
 
-  const score = await scoreOf(model);
+  const score = await computeScore(model);
 
   t.is(modelDigest(model), SOURCE_DIGEST);
   t.is(modelDigest(model, wideningOf(planGrowth(6, 8, 39n))), GROWN_DIGEST);
@@ -126,5 +126,5 @@ test('the artifact of that model, grown', async (t) => {
     reconstructionSquaredErrorSum: 1.2826504969254415e-8,
     reconstructionElementCount: 176,
   });
-  near(t, (await scoreOf(await readArtifact(path))).perplexity, 10.303638, 1e-6);
+  near(t, (await computeScore(await readArtifact(path))).perplexity, 10.303638, 1e-6);
 });

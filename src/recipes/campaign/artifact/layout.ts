@@ -1,18 +1,23 @@
-/** Where each byte of an artifact goes. The writer fills this layout and the reader demands it. */
+/** The byte layout of an artifact, and its writer. The reader checks a file against the same layout. */
+import { open } from 'node:fs/promises';
 import { isInteger, stringify } from 'lossless-json';
 import { z } from 'zod';
 import { F32_BYTES } from '../../../formats/bytes.js';
+import { readFloats } from '../../../formats/float-arrays.js';
 import { parseJson } from '../../../formats/strict-json.js';
 import { BulkHasher, readChunks } from '../../../platform/hashing/digest.js';
+import type { ExportStatistics, Student } from '../engine/engine.js';
 import { saltRowBytes } from '../formats/artifact/rows.js';
 import { GGUF_ALIGNMENT, layOutGguf, type GgufLayout, type GgufTensor } from '../formats/gguf.js';
 import type { ModelConfig } from '../model/config.js';
+import type { FloatModel } from '../model/folder.js';
 import type { GrowthReceipt } from '../model/growth.js';
+import { tensorOf } from '../model/model.js';
 import { TOKENIZER_FILE, TOKENIZER_FILES, type TokenizerFiles } from '../model/tokenizer-files.js';
 import { ladderBytes } from '../rules/ladder.js';
 import type { Dimensions } from '../rules/records.js';
 import { floatText } from '../rules/report/json-text.js';
-import { matricesOf, vectorsOf } from '../rules/tensors.js';
+import { matricesOf, streamNormsOf, vectorsOf } from '../rules/tensors.js';
 
 export const KEY_PREFIX = 'tritium.training_salt.';
 export const F32_TYPE = 0;
@@ -20,25 +25,25 @@ const SALT_ROWS_TYPE = 169;
 const LADDER_TYPE = 170;
 export const LADDER_FORMAT = 'ladder.v1';
 
-/** Digests are bare hex. */
+/** Where an artifact came from. Digests are bare hex. */
 export interface Provenance {
   readonly fingerprint: string;
   readonly sourceDigest: string;
   readonly studentDigest: string;
   readonly completedStep: number;
-  /** In a ladder, the most that any row has. */
+  /** For the ladder, the maximum over all rows. */
   readonly planes: number;
   readonly growth: GrowthReceipt;
 }
 
-/** What only the ladder's artifact has. */
-export interface Ladder {
+/** The extra contents of a ladder artifact. */
+export interface LadderContents {
   /** For each matrix in canonical order, how many planes each of its rows has. */
   readonly planes: readonly Uint8Array[];
   readonly tokenizer?: Pick<TokenizerFiles, 'texts'>;
 }
 
-export type ArtifactLayout = GgufLayout<GgufTensor>;
+type ArtifactLayout = GgufLayout<GgufTensor>;
 
 export function receiptJson(growth: GrowthReceipt): string {
   return stringify(growth) ?? '';
@@ -53,7 +58,7 @@ export function layOutArtifact(
   config: ModelConfig,
   source: Dimensions,
   provenance: Provenance,
-  ladder?: Ladder,
+  ladder?: LadderContents,
 ): ArtifactLayout {
   const student = { ...source, intermediate: provenance.growth.new_width };
   const metadata = {
@@ -93,9 +98,7 @@ export async function packageId(path: string): Promise<string> {
   return `trp1_${hasher.hex()}`;
 }
 
-/** The model's config as an artifact embeds it: keys sorted, no whitespace, and floats still floats. */
-
-/** Integers become bigints, which leaves `number` to mean a float. */
+/** Parses integers as bigints, so that a `number` always means a float. */
 function typedNumber(literal: string): bigint | number {
   if (!isInteger(literal) || literal === '-0') return Number(literal);
   const value = BigInt(literal);
@@ -113,7 +116,7 @@ function compact(value: unknown): string {
   return `{${members.join(',')}}`;
 }
 
-/** Three defaults are written out, because upstream's reader has none for them. */
+/** Returns the model config as an artifact embeds it: sorted keys, no whitespace, and all required keys spelt out. */
 export function canonicalConfig(
   text: string,
   sizes: { readonly vocab: number; readonly intermediate: number },
@@ -127,21 +130,19 @@ export function canonicalConfig(
   });
 }
 
-/** How an artifact carries its tokenizer: each file's text is a list of strings under a key of its own. */
-
 const FILE_KEY_PREFIX = 'tritium.file.';
-/** Readers of GGUF limit a string's length, and drop a byte-order mark that starts one. */
+/** Splits a file into strings, since GGUF readers limit a string's length and drop a leading byte-order mark. */
 const PIECE = /.{1,32768}\ufeff*/gsu;
 
 type Texts = TokenizerFiles['texts'];
 
-export function tokenizerKeys(texts: Texts): Record<string, string[]> {
+function tokenizerKeys(texts: Texts): Record<string, string[]> {
   return Object.fromEntries(
     Object.entries(texts).map(([name, text]) => [FILE_KEY_PREFIX + name, text.match(PIECE) ?? []]),
   );
 }
 
-/** Only known names are read, so no artifact can make an export write elsewhere. */
+/** Returns the embedded tokenizer files. Only known names are read, so an export cannot be made to write elsewhere. */
 export function tokenizerTextsIn(metadata: Readonly<Record<string, unknown>>): Texts | undefined {
   const texts = Object.fromEntries(
     TOKENIZER_FILES.flatMap((name) => {
@@ -150,4 +151,39 @@ export function tokenizerTextsIn(metadata: Readonly<Record<string, unknown>>): T
     }),
   );
   return TOKENIZER_FILE in texts ? texts : undefined;
+}
+
+/** Writes what the student trained, with the source's frozen vectors, into the file at `path`. */
+export async function writeArtifact(
+  path: string,
+  parts: {
+    readonly source: FloatModel;
+    readonly student: Student;
+    readonly provenance: Provenance;
+    readonly ladder?: LadderContents;
+  },
+): Promise<ExportStatistics> {
+  const { source, student, provenance, ladder } = parts;
+  const { header, tensors, fileBytes } = layOutArtifact(source.config, source.dimensions, provenance, ladder);
+  const trainedNorms = ladder ? streamNormsOf(source.dimensions) : [];
+  const isTrained = ({ name, type }: GgufTensor) =>
+    type !== F32_TYPE || trainedNorms.some((norm) => norm.name === name);
+  const file = await open(path, 'w');
+  try {
+    await file.writeFile(header);
+    await file.truncate(fileBytes);
+    for (const { name, offset, bytes } of tensors.filter((tensor) => !isTrained(tensor))) {
+      const { bytesWritten } = await file.write(
+        Buffer.from(readFloats(tensorOf(source, name)).buffer),
+        0,
+        bytes,
+        offset,
+      );
+      if (bytesWritten < bytes)
+        throw Object.assign(new Error(`${path} was not written whole`), { code: 'ENOSPC' });
+    }
+  } finally {
+    await file.close();
+  }
+  return student.exportPlanes(tensors.filter(isTrained).map(({ offset }) => ({ path, offset })));
 }

@@ -1,4 +1,4 @@
-/** Reads an artifact's header. The engine checks its rows as it loads them. */
+/** Reads and checks an artifact's header. The engine checks the rows as it loads them. */
 import { statSync } from 'node:fs';
 import { z } from 'zod';
 import { TritiumError } from '../../../errors.js';
@@ -8,8 +8,8 @@ import { parseJson } from '../../../formats/strict-json.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { MAX_PLANES } from '../config.js';
 import type { TensorSource } from '../engine/engine.js';
-import { mostPlanesIn, readRowPlanes, refusal } from '../formats/artifact/rows.js';
-import { GgufError, readGgufHeader, type GgufHeader } from '../formats/gguf-header.js';
+import { maxPlanesIn, readRowPlanes, refusal } from '../formats/artifact/rows.js';
+import { GgufError, readGgufHeader, type GgufHeader } from '../formats/gguf.js';
 import { parseModelConfig } from '../model/config.js';
 import { planGrowth, withEqualShares, type GrowthReceipt } from '../model/growth.js';
 import { dimensionsOf, type Model } from '../model/model.js';
@@ -23,13 +23,13 @@ import {
   layOutArtifact,
   receiptJson,
   tokenizerTextsIn,
-  type Ladder,
+  type LadderContents,
   type Provenance,
 } from './layout.js';
 
 export interface Artifact extends Model {
   readonly provenance: Provenance;
-  /** Of all its tensors, with their scales. */
+  /** The size of all tensors, scales included. */
   readonly tensorBytes: number;
   readonly tokenizer?: TokenizerFiles;
 }
@@ -47,24 +47,24 @@ function replayReceipt(text: string, width: number, path: string): GrowthReceipt
   throw refusal(path, 'has a growth receipt that does not follow from its seed');
 }
 
-function disagreeing(path: string): Error {
+function headerMismatch(path: string): Error {
   return refusal(path, 'has a header that does not agree with the model config inside it');
 }
 
-/** A ladder's layout follows from the planes of its rows, which each matrix starts with. */
+/** Reads the planes of each row, with which every ladder matrix starts, since the layout depends on them. */
 function readLadder(
   path: string,
   dimensions: Dimensions,
   { metadata, offsets, tokenizerTexts }: Header,
-): Ladder {
+): LadderContents {
   const { size } = statSync(path);
   const planes = matricesOf(dimensions).map((matrix) => {
     const offset = offsets.get(matrix.name);
-    if (offset === undefined) throw disagreeing(path);
+    if (offset === undefined) throw headerMismatch(path);
     if (offset + matrix.rows > size) throw refusal(path, `is truncated: it ends before ${matrix.name}`);
     return readRowPlanes({ path, offset }, matrix);
   });
-  if (Math.max(...planes.map(mostPlanesIn)) !== metadata.salt_planes)
+  if (Math.max(...planes.map(maxPlanesIn)) !== metadata.salt_planes)
     throw refusal(path, `has rows that do not agree with its salt_planes of ${metadata.salt_planes}`);
   return { planes, tokenizer: tokenizerTexts && { texts: tokenizerTexts } };
 }
@@ -84,14 +84,14 @@ export function readArtifact(given: string): Artifact {
     studentDigest: metadata.initial_student_digest,
     completedStep: Number(metadata.completed_step),
     planes: metadata.salt_planes,
-    growth: replayReceipt(metadata.growth_receipt_json, config.intermediate, path),
+    growth: replayReceipt(metadata.growth_receipt_json, dimensions.intermediate, path),
   };
   const ladder = metadata.format === LADDER_FORMAT ? readLadder(path, dimensions, claimed) : undefined;
 
   // Writing the header again checks every key, name, type, shape and offset at once.
   const { header, tensors, fileBytes } = layOutArtifact(config, dimensions, provenance, ladder);
   const { size } = statSync(path);
-  if (!readRange(path, 0, header.length).equals(header)) throw disagreeing(path);
+  if (!readRange(path, 0, header.length).equals(header)) throw headerMismatch(path);
   if (size !== fileBytes) {
     throw refusal(
       path,
@@ -114,8 +114,6 @@ export function readArtifact(given: string): Artifact {
   };
 }
 
-/** What an artifact's header claims. read.ts checks it. */
-
 const digest = hash.regex(/[^0]/);
 const metadataSchema = z
   .object({
@@ -132,14 +130,14 @@ const metadataSchema = z
     path: ['salt_planes'],
   });
 
-export interface Header {
+interface Header {
   readonly metadata: z.infer<typeof metadataSchema>;
-  /** Each tensor's, from the start of the file. */
+  /** The offset of each tensor from the start of the file. */
   readonly offsets: ReadonlyMap<string, number>;
   readonly tokenizerTexts: TokenizerFiles['texts'] | undefined;
 }
 
-function containerOf(path: string): GgufHeader {
+function readContainer(path: string): GgufHeader {
   if (readRange(path, 0, 4).toString('latin1') !== 'GGUF') throw refusal(path, 'is not a GGUF file');
   try {
     return readGgufHeader(path);
@@ -149,7 +147,7 @@ function containerOf(path: string): GgufHeader {
 }
 
 export function readHeader(path: string): Header {
-  const header = containerOf(path);
+  const header = readContainer(path);
   const ours = [...header.metadata]
     .filter(([key]) => key.startsWith(KEY_PREFIX))
     .map(([key, value]): [string, unknown] => [key.slice(KEY_PREFIX.length), value]);

@@ -4,19 +4,22 @@ import { positiveNumber, wholeNumberIn } from '../../../cli/shared/arguments.js'
 import { printResult } from '../../../cli/shared/output.js';
 import { shellPath } from '../../../formats/shell.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
-import { placeCampaign } from '../config/placement.js';
-import { LADDER_DEFAULTS as USUAL, TEACHERS } from '../distill/defaults.js';
-import type { DistillRequest, Recipe } from '../distill/methods.js';
-import { setUpCampaign } from '../distill/set-up.js';
-import { WORKSPACE_PATHS } from '../distill/workspace.js';
-import { withEngine } from '../engine/choice.js';
-import { locateModel } from '../model/hub.js';
-import { announced, planes, requestOf, seed, TEXT_FIELD, withEngineFlags, withRunFlags } from './flags.js';
+import { LADDER_DEFAULTS as DEFAULTS, TEACHERS, WORKSPACE_PATHS } from '../distill/defaults.js';
+import type { DistillRequest, DistillSetup } from '../distill/methods.js';
+import {
+  announce,
+  planes,
+  seed,
+  TEXT_FIELD,
+  toEngineRequest,
+  withEngineFlags,
+  withRunFlags,
+} from './flags.js';
 import {
   downloadProgress,
   outcomeText,
   readOutcome,
-  sayLeftOut,
+  warnSkipped,
   windowProgress,
   withProgress,
 } from './output.js';
@@ -26,8 +29,9 @@ interface DistillOptions extends RunFlags, Omit<DistillRequest, 'modelFolder' | 
   readonly output?: string;
 }
 
-function describe({ split: { training, heldOut, validation, repeated }, cutAt }: Recipe): void {
-  if (cutAt !== undefined) console.error(`the text is long, so only its first ${cutAt} tokens are drawn on`);
+function describe({ split: { training, heldOut, validation, repeated }, truncatedAt }: DistillSetup): void {
+  if (truncatedAt !== undefined)
+    console.error(`the text is long, so only its first ${truncatedAt} tokens are used`);
   const validated = validation ? `${validation.count} to validate on, ` : '';
   const leftOut = repeated > 0 ? ` (leaving out ${repeated} that training also has)` : '';
   console.error(
@@ -47,26 +51,30 @@ function nextCommands(folder: string): string {
 }
 
 async function distill(model: string, options: DistillOptions): Promise<void> {
-  const engineRequest = requestOf(options);
+  const { selectCampaignEngine } = await import('../config/placement.js');
+  const { setUpCampaign } = await import('../distill/set-up.js');
+  const { withEngine } = await import('../engine/choice.js');
+  const { locateModel } = await import('../model/hub.js');
+  const engineRequest = await toEngineRequest(options);
   const request = {
     ...options,
-    onLeftOut: sayLeftOut,
+    onSkipped: warnSkipped,
     modelFolder: await withProgress(locateModel(model, downloadProgress)),
     output: options.output ?? `${basename(resolve(model))}-ternary`,
   };
   const folder = pathIdentity(join(request.output, WORKSPACE_PATHS.checkpoint_dir));
-  const placement = await placeCampaign(engineRequest, folder, options);
+  const selection = await selectCampaignEngine(engineRequest, folder, options);
   const observer = {
-    onRecipe(recipe: Recipe) {
-      announced(placement);
-      describe(recipe);
+    onSetup(setup: DistillSetup) {
+      announce(selection);
+      describe(setup);
     },
     onCached: windowProgress('teacher cache'),
   };
-  const config = await withEngine(placement, (engine) =>
+  const config = await withEngine(selection, (engine) =>
     withProgress(setUpCampaign(engine, request, observer)),
   );
-  const completed = await driveCampaign(config, options, placement);
+  const completed = await driveCampaign(config, options, selection);
   if (!completed) return;
   const outcome = readOutcome(completed.report);
   printResult(
@@ -91,18 +99,26 @@ export function define(command: Command): void {
       '--output <dir>',
       'where the campaign goes; the artifact is DIR/model.gguf (default: NAME-ternary)',
     )
-    .option('--bits <n>', `the most bits a weight, scales included (default: ${USUAL.bits})`, positiveNumber)
-    .option('--steps <n>', `training steps (default: ${USUAL.steps})`, wholeNumberIn(1))
-    .option('--seq-len <n>', `tokens in a window (default: ${USUAL.seqLen}, or what fits)`, wholeNumberIn(2))
+    .option(
+      '--bits <n>',
+      `maximum bits a weight, scales included (default: ${DEFAULTS.bits})`,
+      positiveNumber,
+    )
+    .option('--steps <n>', `training steps (default: ${DEFAULTS.steps})`, wholeNumberIn(1))
+    .option(
+      '--seq-len <n>',
+      `tokens in a window (default: ${DEFAULTS.seqLen}, or what fits)`,
+      wholeNumberIn(2),
+    )
     .option('--windows-per-step <n>', 'windows in a step (default: 1)', wholeNumberIn(1))
-    .option('--lr <rate>', `AdamW's peak learning rate (default: ${USUAL.lr})`, positiveNumber)
+    .option('--lr <rate>', `AdamW's peak learning rate (default: ${DEFAULTS.lr})`, positiveNumber)
     .addOption(
       new Option(
         '--teacher <kind>',
-        `a sparse or dense cache of its logits, or the live model (default: ${USUAL.teacher})`,
+        `a sparse or dense cache of its logits, or the live model (default: ${DEFAULTS.teacher})`,
       ).choices(TEACHERS),
     )
-    .option('--seed <n>', 'what chooses, orders and samples the windows (default: 0)', seed)
+    .option('--seed <n>', 'the seed for choosing, ordering and sampling windows (default: 0)', seed)
     .addOption(
       new Option(
         '--quantiser <kind>',
@@ -113,7 +129,7 @@ export function define(command: Command): void {
     .option('--held-out <path>', 'the text to score on (default: the end of --text)')
     .option(
       '--held-out-tokens <n>',
-      `how much of it to score (default: ${USUAL.heldOutTokens})`,
+      `how much of it to score (default: ${DEFAULTS.heldOutTokens})`,
       wholeNumberIn(1),
     )
     .option(

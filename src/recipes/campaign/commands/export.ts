@@ -1,24 +1,13 @@
 import { join } from 'node:path';
 import type { Command } from 'commander';
-import { driveRun } from '../../../cli/shared/drive-run.js';
 import { newPath } from '../../../cli/shared/new-path.js';
 import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
-import { withReader } from '../../../client/ledger-reader.js';
 import { TritiumError } from '../../../errors.js';
 import type { Submission } from '../../../events/frozen-plan.js';
 import { makeFolder, readTextIfPresent, writeDurably } from '../../../platform/files/durable.js';
 import { entryExists, pathIdentity } from '../../../platform/files/paths.js';
 import { formatBytes } from '../../../views/format.js';
-import { readCampaign } from '../config/submission.js';
-import { checkDisk } from '../engine/capacity.js';
-import {
-  exportContents,
-  exportSubmission,
-  summaryOf,
-  type ExportRequest,
-  type ExportSummary,
-} from '../export/export.js';
-import { readSubject, tokenizerFolderOf } from '../model/open.js';
+import type { ExportRequest, ExportSummary } from '../export/export.js';
 import { withExportFlags } from './flags.js';
 import { downloadProgress, withProgress } from './output.js';
 
@@ -28,22 +17,25 @@ interface ExportOptions extends JsonFlag, Pick<ExportRequest, 'format' | 'output
   readonly fresh?: boolean;
 }
 
-async function requestOf(model: string | undefined, options: ExportOptions): Promise<ExportRequest> {
-  const places = options.config === undefined ? undefined : readCampaign(options.config).places;
-  const given = model ?? places?.artifact.path;
-  if (given === undefined || (model !== undefined && places))
+async function buildRequest(model: string | undefined, options: ExportOptions): Promise<ExportRequest> {
+  const { readCampaign } = await import('../config/paths.js');
+  const { findTokenizerFolder, openModel } = await import('../model/open.js');
+  const paths = options.config === undefined ? undefined : readCampaign(options.config).paths;
+  const given = model ?? paths?.artifact.path;
+  if (given === undefined || (model !== undefined && paths))
     throw new TritiumError('input', 'name either an artifact or model, or a campaign with --config FILE');
-  const subject = await readSubject(given, downloadProgress);
-  const lacksTokenizer = subject.kind === 'artifact' && !subject.model.tokenizer;
-  const other = options.tokenizer ?? (lacksTokenizer ? places?.model_dir.path : undefined);
-  const tokenizerFolder = await tokenizerFolderOf(subject, other, downloadProgress);
-  return { subject, tokenizerFolder, format: options.format, output: pathIdentity(options.output) };
+  const opened = await openModel(given, downloadProgress);
+  const lacksTokenizer = opened.kind === 'artifact' && !opened.model.tokenizer;
+  const other = options.tokenizer ?? (lacksTokenizer ? paths?.model_dir.path : undefined);
+  const tokenizerFolder = await findTokenizerFolder(opened, other, downloadProgress);
+  return { opened, tokenizerFolder, format: options.format, output: pathIdentity(options.output) };
 }
 
-/** Whether this very export is under way, or has made what is at its output. */
-async function hasBegun({ folder, source, source_text }: Submission, output: string): Promise<boolean> {
+/** Whether this same export is in progress, or has already written its output. */
+async function hasStarted({ folder, source, source_text }: Submission, output: string): Promise<boolean> {
   if (readTextIfPresent(join(folder, source)) !== source_text) return false;
   if (entryExists(output)) return true;
+  const { withReader } = await import('../../../client/ledger-reader.js');
   const runs = await withReader((reader) => reader.status().runs);
   const state = runs.findLast((run) => run.folder === folder)?.state;
   return state === 'queued' || state === 'running' || state === 'interrupted';
@@ -58,18 +50,21 @@ function summaryText(output: string, { types, bytes, bits_per_weight: bits }: Ex
 }
 
 async function exportModel(model: string | undefined, options: ExportOptions): Promise<void> {
-  const request = await withProgress(requestOf(model, options));
+  const { driveRun } = await import('../../../cli/shared/drive-run.js');
+  const { checkDisk } = await import('../engine/capacity.js');
+  const { exportContents, exportSubmission, summariseExport } = await import('../export/export.js');
+  const request = await withProgress(buildRequest(model, options));
   const { format, output } = request;
-  const summary = summaryOf(request, await exportContents(request));
+  const summary = summariseExport(request, await exportContents(request));
   const submission = exportSubmission(request);
-  const goesOn = await hasBegun(submission, output);
-  if (!goesOn) {
+  const isResuming = await hasStarted(submission, output);
+  if (!isResuming) {
     newPath(options.output);
     checkDisk([{ what: 'the export', path: output, bytes: summary.bytes }], 'choose another --output');
     makeFolder(submission.folder);
     writeDurably(join(submission.folder, submission.source), submission.source_text);
   }
-  const { id } = await driveRun(submission, { fresh: options.fresh ?? !goesOn });
+  const { id } = await driveRun(submission, { fresh: options.fresh ?? !isResuming });
   printResult(options, { run: id, format, output, ...summary }, () => summaryText(options.output, summary));
 }
 

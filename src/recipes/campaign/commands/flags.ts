@@ -2,8 +2,8 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { wholeNumber, wholeNumberIn } from '../../../cli/shared/arguments.js';
 import { TritiumError } from '../../../errors.js';
-import { contradictionIn, type EngineRequest } from '../config/engine-keys.js';
-import { place, withEngine, type Placement } from '../engine/choice.js';
+import type { EngineRequest } from '../config/engine-keys.js';
+import type { EngineSelection } from '../engine/choice.js';
 import type { Engine } from '../engine/engine.js';
 
 export interface EngineFlags {
@@ -11,29 +11,31 @@ export interface EngineFlags {
   readonly cudaDevice?: number;
 }
 
-export function requestOf({ engine, cudaDevice }: EngineFlags): EngineRequest {
+export async function toEngineRequest({ engine, cudaDevice }: EngineFlags): Promise<EngineRequest> {
+  const { engineConflicts } = await import('../config/engine-keys.js');
   const request = { engine, cuda_device: cudaDevice };
-  const contradiction = contradictionIn(request);
-  if (contradiction) throw new TritiumError('input', `--cuda-device ${contradiction.message}`);
+  const [conflict] = engineConflicts(request);
+  if (conflict) throw new TritiumError('input', `--cuda-device ${conflict[1]}`);
   return request;
 }
 
-export function announced(placement: Placement): Placement {
-  if (placement.remark !== undefined) console.error(`engine: ${placement.remark}`);
-  return placement;
+export function announce(selection: EngineSelection): EngineSelection {
+  if (selection.note !== undefined) console.error(`engine: ${selection.note}`);
+  return selection;
 }
 
 export async function onChosenEngine<Result>(
   flags: EngineFlags,
   use: (engine: Engine) => Promise<Result>,
 ): Promise<Result> {
-  return withEngine(announced(await place(requestOf(flags))), use);
+  const { selectEngine, withEngine } = await import('../engine/choice.js');
+  return withEngine(announce(await selectEngine(await toEngineRequest(flags))), use);
 }
 
 export function withEngineFlags(command: Command): Command {
   return command
     .addOption(
-      new Option('--engine <name>', 'what computes; auto, the default, takes a usable GPU').choices([
+      new Option('--engine <name>', 'the engine (default: auto, which uses a GPU if it can)').choices([
         'auto',
         'native',
         'torch',

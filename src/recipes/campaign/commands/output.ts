@@ -1,4 +1,4 @@
-/** Progress of the work that these verbs do in their own process. */
+/** What the campaign's commands print: progress bars, warnings and results. */
 import { once } from 'node:events';
 import { createReadStream, statSync } from 'node:fs';
 import { readRange } from '../../../formats/bytes.js';
@@ -9,7 +9,7 @@ import type { OnDownload } from '../model/hub.js';
 
 const view = new ProgressView(process.stderr);
 
-/** Clears the bar however the work ends, so that an error gets a line of its own. */
+/** Clears the progress bar however the work ends, so that an error gets its own line. */
 export function withProgress<Result>(work: Promise<Result>): Promise<Result> {
   return work.finally(() => view.finish());
 }
@@ -28,20 +28,18 @@ export const downloadProgress: OnDownload = (file, bytes, total) => {
   if (done < all || bytes === total) advance(`fetch ${file}`, done, all, 'MB');
 };
 
-const MOST_NAMED = 3;
+const MAX_NAMED_FILES = 3;
 
 /** Says which files of a folder were not read as text. */
-export function sayLeftOut(files: readonly string[]): void {
-  const more = files.length > MOST_NAMED ? ` and ${files.length - MOST_NAMED} more` : '';
-  const names = files.slice(0, MOST_NAMED).join(', ');
-  console.error(printable(`only .txt, .md, .jsonl and .ndjson files are read, so not ${names}${more}`));
+export function warnSkipped(files: readonly string[]): void {
+  const more = files.length > MAX_NAMED_FILES ? ` and ${files.length - MAX_NAMED_FILES} more` : '';
+  const names = files.slice(0, MAX_NAMED_FILES).join(', ');
+  console.error(printable(`skipped ${names}${more}; only .txt, .md, .jsonl and .ndjson files are read`));
 }
-
-/** The end of a report, read without the step lists before it, which may be very long. */
 
 const TAIL_BYTES = 32_768;
 
-export interface Outcome {
+interface Outcome {
   readonly artifact: { readonly path: string; readonly package_id: string; readonly physical_bytes: number };
   readonly evaluation: {
     readonly token_count: number;
@@ -57,7 +55,7 @@ export interface Outcome {
   };
 }
 
-/** The report must be that of a completed campaign. */
+/** Reads a completed report's last sections, skipping the step lists before them, which may be very long. */
 export function readOutcome(report: string): Outcome {
   const tail = readRange(report, Math.max(0, statSync(report).size - TAIL_BYTES), TAIL_BYTES).toString();
   return JSON.parse(`{${tail.slice(tail.lastIndexOf('\n  "artifact": '))}`) as Outcome;

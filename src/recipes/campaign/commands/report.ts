@@ -1,14 +1,13 @@
 import type { Command } from 'commander';
 import { ALWAYS_JSON } from '../../../cli/shared/arguments.js';
-import { restoreReport } from '../../../client/restore-report.js';
-import { readCampaign } from '../config/submission.js';
-import { checkPlaces } from '../paths.js';
 import { printReport } from './output.js';
 
 async function report({ config }: { readonly config: string }): Promise<void> {
-  const { places } = readCampaign(config);
-  checkPlaces(places, config);
-  await printReport(await restoreReport(places.checkpoint_dir.identity));
+  const { restoreReport } = await import('../../../client/restore-report.js');
+  const { checkPaths, readCampaign } = await import('../config/paths.js');
+  const { paths } = readCampaign(config);
+  checkPaths(paths, config);
+  await printReport(await restoreReport(paths.checkpoint_dir.identity));
 }
 
 export const examples = ['campaign report --config campaign.json'];

@@ -1,47 +1,43 @@
 import type { Command } from 'commander';
 import { ALWAYS_JSON } from '../../../cli/shared/arguments.js';
-import { driveRun, type DriveOptions } from '../../../cli/shared/drive-run.js';
+import type { DriveOptions } from '../../../cli/shared/drive-run.js';
 import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
 import type { Submission } from '../../../events/frozen-plan.js';
-import { frozenPlan, placeCampaign } from '../config/placement.js';
-import { campaignSubmission, readCampaign, type Campaign } from '../config/submission.js';
-import type { Placement } from '../engine/choice.js';
-import { checkFreshStart } from '../stages/prepare.js';
-import { announced, withRunFlags } from './flags.js';
+import type { EngineSelection } from '../engine/choice.js';
+import { announce, withRunFlags } from './flags.js';
 import { outcomeText, printReport, readOutcome } from './output.js';
 
 export type RunFlags = DriveOptions & JsonFlag;
 
-async function chooseEngine({ config, places }: Campaign, flags?: RunFlags): Promise<Placement> {
-  return announced(await placeCampaign(config, places.checkpoint_dir.identity, flags));
-}
-
-async function buildSubmission(
-  campaign: Campaign,
-  { engine }: Placement,
-  fresh = false,
-): Promise<Submission> {
-  const frozen = fresh ? undefined : await frozenPlan(campaign.places.checkpoint_dir.identity);
-  return campaignSubmission(campaign, { fresh, engine, frozenInputs: frozen?.inputs });
-}
-
-export async function amendedCampaign(configPath: string): Promise<Submission> {
+/** Reads a config and builds its plan. `chosen` is the engine, if the caller has already selected one. */
+export async function loadCampaign(
+  configPath: string,
+  { fresh = false }: Pick<RunFlags, 'fresh'> = {},
+  chosen?: EngineSelection,
+): Promise<{ submission: Submission; environment: NodeJS.ProcessEnv; report: string }> {
+  const { readCampaign } = await import('../config/paths.js');
+  const { frozenPlan, selectCampaignEngine } = await import('../config/placement.js');
+  const { campaignSubmission } = await import('../config/submission.js');
   const campaign = readCampaign(configPath);
-  return buildSubmission(campaign, await chooseEngine(campaign));
+  const folder = campaign.paths.checkpoint_dir.identity;
+  const { engine, environment } =
+    chosen ?? announce(await selectCampaignEngine(campaign.config, folder, { fresh }));
+  const frozen = fresh ? undefined : await frozenPlan(folder);
+  const submission = campaignSubmission(campaign, { fresh, engine, frozenInputs: frozen?.inputs });
+  return { submission, environment, report: campaign.paths.report.identity };
 }
 
-/** Runs a campaign to its end, and returns its id and report. With `--detach` it prints the id and returns nothing. */
+/** Runs a campaign to its end, and returns its id and report. With `--detach` it only prints the id. */
 export async function driveCampaign(
   configPath: string,
   flags: RunFlags,
-  chosen?: Placement,
+  chosen?: EngineSelection,
 ): Promise<{ run: string; report: string } | undefined> {
-  const campaign = readCampaign(configPath);
-  const placement = chosen ?? (await chooseEngine(campaign, flags));
-  const submission = await buildSubmission(campaign, placement, flags.fresh);
-  if (flags.fresh) await checkFreshStart(submission, placement.environment);
-  const status = await driveRun(submission, { ...flags, environment: placement.environment });
-  if (!flags.detach) return { run: status.id, report: campaign.places.report.identity };
+  const { driveRun } = await import('../../../cli/shared/drive-run.js');
+  const { submission, environment, report } = await loadCampaign(configPath, flags, chosen);
+  if (flags.fresh) await (await import('../stages/prepare.js')).checkFreshStart(submission, environment);
+  const status = await driveRun(submission, { ...flags, environment });
+  if (!flags.detach) return { run: status.id, report };
   printResult(flags, status, () => status.id);
   return undefined;
 }

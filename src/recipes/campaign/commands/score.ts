@@ -1,14 +1,19 @@
 import type { Command } from 'commander';
 import { ALWAYS_JSON, wholeNumberIn } from '../../../cli/shared/arguments.js';
-import { scoreModel, type ScoreRequest } from '../inference/score.js';
+import type { ScoreRequest } from '../inference/score.js';
 import { prettyJson } from '../rules/report/json-text.js';
 import { onChosenEngine, planes, TEXT_FIELD, withEngineFlags, type EngineFlags } from './flags.js';
-import { downloadProgress, sayLeftOut, windowProgress, withProgress } from './output.js';
+import { downloadProgress, warnSkipped, windowProgress, withProgress } from './output.js';
 
-async function score(subject: string, options: Omit<ScoreRequest, 'subject'> & EngineFlags): Promise<void> {
-  const observer = { onDownload: downloadProgress, onScored: windowProgress('score'), onLeftOut: sayLeftOut };
+async function score(model: string, options: Omit<ScoreRequest, 'model'> & EngineFlags): Promise<void> {
+  const { scoreModel } = await import('../inference/score.js');
+  const observer = {
+    onDownload: downloadProgress,
+    onScored: windowProgress('score'),
+    onSkipped: warnSkipped,
+  };
   const result = await onChosenEngine(options, (engine) =>
-    withProgress(scoreModel(engine, { ...options, subject }, observer)),
+    withProgress(scoreModel(engine, { ...options, model }, observer)),
   );
   if (result.dropped_tokens > 0)
     console.error(`the last ${result.dropped_tokens} tokens fill no window, and were not scored`);

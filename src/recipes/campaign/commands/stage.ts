@@ -1,4 +1,4 @@
-/** The worker: what the daemon starts for each stage of a campaign. */
+/** The hidden command that the daemon starts for each stage of a campaign. */
 import type { Command } from 'commander';
 import { TritiumError } from '../../../errors.js';
 import { openStageLink, reportingRefusals } from '../../stage-worker.js';
@@ -25,7 +25,7 @@ const STAGES: Readonly<Record<StageName, (worker: CampaignWorker) => Promise<voi
   'score-artifact': scoreArtifact,
 };
 
-export async function runStage(name: string, worker: CampaignWorker): Promise<void> {
+async function runStage(name: string, worker: CampaignWorker): Promise<void> {
   if (!Object.hasOwn(STAGES, name)) throw new TritiumError('input', `a campaign has no stage ${name}`);
   await reportingRefusals(
     (line) => worker.emit(line),

@@ -1,13 +1,14 @@
 import type { Command } from 'commander';
 import { ALWAYS_JSON, wholeNumberIn } from '../../../cli/shared/arguments.js';
-import { makeTeacherCache, type TeacherCacheRequest } from '../data/teacher-cache.js';
+import type { TeacherCacheRequest } from '../data/teacher-cache.js';
 import { prettyJson } from '../rules/report/json-text.js';
 import { onChosenEngine, seed, TEXT_FIELD, withEngineFlags, type EngineFlags } from './flags.js';
-import { sayLeftOut, windowProgress, withProgress } from './output.js';
+import { warnSkipped, windowProgress, withProgress } from './output.js';
 
 async function teacherCache(options: TeacherCacheRequest & EngineFlags): Promise<void> {
+  const { makeTeacherCache } = await import('../data/teacher-cache.js');
   const making = onChosenEngine(options, (engine) =>
-    makeTeacherCache(engine, { ...options, onLeftOut: sayLeftOut }, windowProgress('teacher cache')),
+    makeTeacherCache(engine, { ...options, onSkipped: warnSkipped }, windowProgress('teacher cache')),
   );
   console.log(prettyJson(await withProgress(making)));
 }
@@ -23,7 +24,7 @@ export function define(command: Command): void {
     .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumberIn(1))
     .requiredOption('--output <file>', 'the cache to write; repeat the command to resume')
     .option('--sparse', 'keep an unbiased sample of each distribution, in 992 bytes a token')
-    .option('--seed <n>', 'what places those samples (default: 0)', seed)
+    .option('--seed <n>', 'the seed for those samples (default: 0)', seed)
     .option('--text-field <name>', TEXT_FIELD)
     .option('--json', ALWAYS_JSON)
     .action(teacherCache);

@@ -1,10 +1,10 @@
-/** The keys with which a config asks for an engine. docs/gpus.md describes them. */
+/** The config keys that choose an engine. docs/gpus.md describes them. */
 import { z } from 'zod';
-import { chosenExecutors, type ChosenExecutor } from '../../../executors/index.js';
+import { chosenExecutors } from '../../../executors/index.js';
 import { oneOf, section, wholeNumber } from '../../../formats/schema.js';
 
-/** Each rank's evidence of a step must fit in one event. */
-const MOST_RANKS = 128;
+/** All ranks' evidence for a step must fit in one event. */
+const MAX_RANKS = 128;
 
 const notDevices = { error: 'must list CUDA ordinals, such as [0, 1], or be "cpu" once for each rank' };
 const devices = z
@@ -18,60 +18,48 @@ const distributed = section({
   nodes: wholeNumber(1).default(1).describe('How many nodes of the cluster.'),
   worker_timeout_seconds: wholeNumber(1)
     .optional()
-    .describe('The longest that a rank may be silent while it owes an answer. By default 1800.'),
-}).refine(({ devices: { length }, nodes }) => length * nodes >= 2 && length * nodes <= MOST_RANKS, {
+    .describe('The longest that a rank may be silent while an answer is due. By default 1800.'),
+}).refine(({ devices: { length }, nodes }) => length * nodes >= 2 && length * nodes <= MAX_RANKS, {
   path: ['devices'],
-  error: `must give from 2 to ${MOST_RANKS} ranks over all nodes; for one GPU, use cuda_device`,
+  error: `must give from 2 to ${MAX_RANKS} ranks over all nodes; for one GPU, use cuda_device`,
 });
 
 export const ENGINE_KEYS = {
   engine: oneOf(['auto', 'native', 'torch'])
     .optional()
-    .describe('What computes. auto, the default, takes a usable GPU.'),
+    .describe('The engine. The default, auto, uses a GPU if it can.'),
   cuda_device: wholeNumber(0).nullish().describe('The GPU to use, by its CUDA ordinal.'),
   distributed: distributed.nullish().describe('Trains on several GPUs.'),
 };
 
 export type EngineRequest = z.infer<z.ZodObject<typeof ENGINE_KEYS>>;
 
-/** The ordinals of the GPUs that a request names, on each node. */
+/** Returns the CUDA ordinals that a request names, on each node. */
 export function namedGpus({ cuda_device: device, distributed }: EngineRequest): number[] {
   return (distributed?.devices ?? [device]).filter((each) => typeof each === 'number');
 }
 
-/** The message continues the key's name. */
-interface Contradiction {
-  readonly path: string[];
-  readonly message: string;
-}
+/** Keys that conflict with others, each with the message that is printed after its name. */
+export type Conflicts = Generator<[key: string, message: string], void>;
 
-/** Each stage's job gets what its engine needs, so the executor's own keys may only repeat that. */
-function clusterContradiction(
-  request: EngineRequest,
-  { key, asked: { nodes, gpus } }: ChosenExecutor,
-): Contradiction | undefined {
-  if (nodes !== undefined && nodes !== (request.distributed?.nodes ?? 1))
-    return { path: [key, 'nodes'], message: 'differs from distributed.nodes; set only that' };
-  const named = namedGpus(request).length;
-  const isOpen = named === 0 && request.engine !== 'native' && !request.distributed;
-  if (gpus === undefined || gpus === named || (isOpen && gpus === 1)) return undefined;
-  const message = `is ${gpus}, which is not what the engine uses; remove it, and name the GPUs in cuda_device or distributed.devices`;
-  return { path: [key, 'gpus'], message };
-}
-
-export function contradictionIn(request: EngineRequest): Contradiction | undefined {
+export function* engineConflicts(request: EngineRequest): Conflicts {
+  const { engine, distributed } = request;
   const hasDevice = typeof request.cuda_device === 'number';
-  if (hasDevice && request.distributed)
-    return {
-      path: ['cuda_device'],
-      message: 'cannot stand beside distributed, which has devices; remove one',
-    };
-  if (request.engine === 'native' && (hasDevice || request.distributed)) {
-    const path = [hasDevice ? 'cuda_device' : 'distributed'];
-    return { path, message: 'needs the torch engine, but the engine is "native"; remove one of the two' };
+  if (hasDevice && distributed) yield ['cuda_device', 'conflicts with distributed.devices; remove one'];
+  if (engine === 'native' && (hasDevice || distributed)) {
+    const key = hasDevice ? 'cuda_device' : 'distributed';
+    yield [key, 'needs the torch engine, but the engine is "native"; remove one of the two'];
   }
   const [executor, another] = chosenExecutors(request);
-  if (executor && another)
-    return { path: [another.key], message: `conflicts with ${executor.key}; remove one` };
-  return executor && clusterContradiction(request, executor);
+  if (!executor) return;
+  if (another) yield [another.key, `conflicts with ${executor.key}; remove one`];
+  // Each stage's job is sized by its engine, so the executor's own keys may only repeat those sizes.
+  const { nodes, gpus } = executor.asked;
+  if (nodes !== undefined && nodes !== (distributed?.nodes ?? 1))
+    yield [`${executor.key}.nodes`, 'differs from distributed.nodes; set only that'];
+  const named = namedGpus(request).length;
+  const isOpen = named === 0 && engine !== 'native' && !distributed;
+  if (gpus === undefined || gpus === named || (isOpen && gpus === 1)) return;
+  const remedy = 'remove it, and name the GPUs in cuda_device or distributed.devices';
+  yield [`${executor.key}.gpus`, `is ${gpus}, which is not what the engine uses; ${remedy}`];
 }

@@ -1,17 +1,17 @@
-/** What a campaign's run froze with its plan, and must be offered again to resume. */
+/** Where a campaign's stages run: on which engine, GPUs and executor. A resumed run keeps its frozen engine. */
 import { withReader, type LedgerReader } from '../../../client/ledger-reader.js';
 import { TritiumError } from '../../../errors.js';
 import type { FrozenPlan, FrozenStage } from '../../../events/frozen-plan.js';
 import { chosenExecutors, type ChosenExecutor } from '../../../executors/index.js';
 import { readAnchor } from '../../../ledger/anchors.js';
 import { folderAnchorPath } from '../../../platform/run-folder.js';
-import { place, type Circumstances, type Placement } from '../engine/choice.js';
+import { selectEngine, type EngineSelection } from '../engine/choice.js';
 import { nodeCommand } from '../engine/torch/commands.js';
 import type { CampaignParams } from '../rules/params.js';
 import type { TorchChoice } from '../rules/ranks.js';
 import type { EngineRequest } from './engine-keys.js';
 
-/** The folder's anchor names its run, even after a move. Undefined if this ledger has no run there. */
+/** Queries the run that the folder's anchor names, even after a move. Returns undefined if the ledger has none. */
 async function askAboutRun<Answer>(
   folder: string,
   ask: (reader: LedgerReader, run: string) => Answer,
@@ -21,7 +21,7 @@ async function askAboutRun<Answer>(
     if (run === undefined) return undefined;
     return await withReader((reader) => ask(reader, run));
   } catch (error) {
-    // The daemon meets the same trouble, starts nothing, and has the better account of it.
+    // The daemon will hit the same error before it starts anything, and explains it better.
     if (error instanceof TritiumError) return undefined;
     throw error;
   }
@@ -31,29 +31,22 @@ export function frozenPlan(folder: string): Promise<FrozenPlan | undefined> {
   return askAboutRun(folder, (reader, run) => reader.planOf(run));
 }
 
-/** A campaign's only input that `gc` takes is its teacher cache. */
+/** Whether `gc` deleted the run's teacher cache, the only input of a campaign that it may delete. */
 export async function hasPrunedCache(folder: string): Promise<boolean> {
   return (await askAboutRun(folder, (reader, run) => reader.prunedInputsOf(run).length > 0)) ?? false;
 }
 
-export async function frozenChoice(folder: string): Promise<Circumstances['frozen']> {
-  const plan = await frozenPlan(folder);
-  return plan && { engine: (plan.params as CampaignParams).engine };
-}
-
-/** Where a campaign's stages run: on which engine, with how many GPUs, and by which executor. */
-
-/** A lost rank is seldom the campaign's fault, so training starts again from its checkpoint unasked. */
+/** A lost rank is rarely the campaign's fault, so training restarts from its checkpoint automatically. */
 const DISTRIBUTED_RETRIES = 2;
 
-/** Only training has several ranks, and the artifact's score is the native engine's check on the other. */
+/** Only `train` uses several ranks. `score-artifact` always runs natively, as a check on the torch engine. */
 export function engineOfStage(stage: string, choice: TorchChoice | undefined): TorchChoice | undefined {
   if (!choice || stage === 'score-artifact') return undefined;
   return stage === 'train' ? choice : { name: choice.name, device: choice.device };
 }
 
-/** Nothing, for a campaign that runs natively on this machine. */
-export function resourcesOf(
+/** Returns a stage's GPUs, retries and executor settings. */
+export function stageResources(
   stage: string,
   choice: TorchChoice | undefined,
   executor: ChosenExecutor | undefined,
@@ -68,14 +61,18 @@ export function resourcesOf(
   };
 }
 
-/** A run that has begun in `folder` keeps its engine, unless this start is `fresh`. */
-export async function placeCampaign(
+/** Selects the engine. A run that has started in `folder` keeps its own, unless `fresh` is set. */
+export async function selectCampaignEngine(
   request: EngineRequest,
   folder: string,
   { fresh = false }: { readonly fresh?: boolean } = {},
-): Promise<Placement> {
+): Promise<EngineSelection> {
   const [cluster] = chosenExecutors(request);
   // Fail now if nothing can start the other nodes, rather than after the stages that precede training.
   if (!cluster && (request.distributed?.nodes ?? 1) > 1) nodeCommand(process.env);
-  return place(request, { frozen: fresh ? undefined : await frozenChoice(folder), cluster });
+  const plan = fresh ? undefined : await frozenPlan(folder);
+  return selectEngine(request, {
+    frozen: plan && { engine: (plan.params as CampaignParams).engine },
+    cluster,
+  });
 }

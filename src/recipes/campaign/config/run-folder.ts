@@ -1,4 +1,4 @@
-/** The files that a campaign keeps in `checkpoint_dir`, beside its checkpoints. */
+/** Refuses to overwrite checkpoints, reports and artifacts that are not this campaign's own. */
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
@@ -7,17 +7,13 @@ import { readTextIfPresent } from '../../../platform/files/durable.js';
 import { entryExists } from '../../../platform/files/paths.js';
 import { PRIVATE_FOLDER } from '../../../platform/run-folder.js';
 import { readArtifact } from '../artifact/read.js';
-import { MANIFEST_FILE } from '../formats/checkpoint.js';
+import { MANIFEST_FILE, SIDECAR_FILE } from '../rules/files.js';
 import type { CampaignParams } from '../rules/params.js';
 import { REPORT_PRODUCER } from '../rules/report/report.js';
 
-export const SIDECAR_FILE = 'campaign-plan.json';
 export const SIDECAR_FORMAT = 'tritium-campaign-plan.v1';
-/** The hex digest of each teacher window, one a line. */
-export const WINDOW_DIGESTS_FILE = 'teacher-windows.txt';
-export const START_FILE = 'calibrated.tlst';
 
-/** A checkpoint that no ledger vouches for is neither loaded nor overwritten. */
+/** Refuses a folder with checkpoints that no ledger records, so that they are neither loaded nor overwritten. */
 export function refuseForeignFolder(folder: string, configPath: string): void {
   const refusal = (problem: string) =>
     new TritiumError('input', `${configPath}: checkpoint_dir ${folder} ${problem}; choose an empty folder`);
@@ -33,12 +29,10 @@ export function refuseForeignFolder(folder: string, configPath: string): void {
   }
 }
 
-/** A campaign replaces no report or artifact but its own. */
-
 /** A report names its producer, plan and folder before its first long list. */
 const REPORT_HEAD_BYTES = 16_384;
 
-/** The only report that may be replaced is one that a ledger can write again for this plan or folder. */
+/** A report may be replaced only if a ledger can write it again for this plan or folder. */
 function refuseForeignReport(path: string, fingerprint: string, folder: string): void {
   if (!existsSync(path)) return;
   const head = readRange(path, 0, REPORT_HEAD_BYTES).toString();
@@ -64,7 +58,6 @@ function refuseForeignArtifact(path: string, fingerprint: string): void {
   );
 }
 
-/** `folder` is the run's. */
 export function refuseForeignOutputs(params: CampaignParams, fingerprint: string, folder: string): void {
   refuseForeignReport(params.report, fingerprint, folder);
   refuseForeignArtifact(params.artifact, fingerprint);

@@ -1,4 +1,4 @@
-/** The files that a campaign reads, which the daemon freezes. */
+/** Turns a campaign config into a frozen plan. No model or corpus is loaded. */
 import { existsSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
@@ -9,16 +9,16 @@ import { NO_BUDGET } from '../../../plan/budget-schema.js';
 import { makeFolder } from '../../../platform/files/durable.js';
 import { isLocked } from '../../../platform/files/locks.js';
 import { entryExists } from '../../../platform/files/paths.js';
-import { readSettings } from '../../../platform/files/text.js';
-import { parseCampaignConfig, type CampaignConfig } from '../config.js';
 import { isTextCorpus } from '../corpus.js';
-import { MANIFEST_FILE } from '../formats/checkpoint.js';
 import { removeTemporaries } from '../formats/large-files.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { TOKENIZER_FILE, tokenizerFilesIn } from '../model/tokenizer-files.js';
+import type { StageName } from '../rules/facts.js';
+import { MANIFEST_FILE, SIDECAR_FILE, START_FILE, WINDOW_DIGESTS_FILE } from '../rules/files.js';
+import { campaignParams, withoutUndefined, type CampaignParams } from '../rules/params.js';
+import type { TorchChoice } from '../rules/ranks.js';
 import {
-  campaignPlaces,
-  checkPlaces,
+  checkPaths,
   CORPUS_KEYS,
   entriesAt,
   FOLDER_LOCK,
@@ -26,16 +26,14 @@ import {
   inputPath,
   lockBeside,
   lockPaths,
+  OUTPUT_KEYS,
   pathFrom,
   pathFromConfig,
-  type Place,
-  type Places,
-} from '../paths.js';
-import type { StageName } from '../rules/facts.js';
-import { withoutUndefined, type CampaignParams } from '../rules/params.js';
-import type { TorchChoice } from '../rules/ranks.js';
-import { resourcesOf } from './placement.js';
-import { refuseForeignFolder, SIDECAR_FILE, START_FILE, WINDOW_DIGESTS_FILE } from './run-folder.js';
+  type CampaignFile,
+  type CampaignPaths,
+} from './paths.js';
+import { stageResources } from './placement.js';
+import { refuseForeignFolder } from './run-folder.js';
 
 const CORPUS_REMEDY = 'name a JSON file of token ids, a .txt, .md or .jsonl file, or a folder of those';
 const INPUT_REMEDIES: Readonly<Record<(typeof INPUT_KEYS)[number], string>> = {
@@ -46,33 +44,44 @@ const INPUT_REMEDIES: Readonly<Record<(typeof INPUT_KEYS)[number], string>> = {
   teacher_cache: 'make it with `tritium campaign teacher-cache`',
 };
 
-function needsTokenizer(places: Places): boolean {
-  return entriesAt(places, CORPUS_KEYS).some(([, { path }]) => isTextCorpus(path));
+function needsTokenizer(paths: CampaignPaths): boolean {
+  return entriesAt(paths, CORPUS_KEYS).some(([, { path }]) => isTextCorpus(path));
 }
 
-export function checkInputsExist(places: Places, configPath: string): void {
-  function demand(key: string, written: string, file: string, remedy: string, mayBeFolder = false): void {
+function checkInputsExist(paths: CampaignPaths, configPath: string): void {
+  function requireFile(
+    key: string,
+    written: string,
+    file: string,
+    remedy: string,
+    mayBeFolder = false,
+  ): void {
     if (existsSync(file) && (mayBeFolder || statSync(file).isFile())) return;
     throw new TritiumError(
       'input',
       `${configPath}: ${key} ${JSON.stringify(written)}: there is no file ${file}; ${remedy}`,
     );
   }
-  for (const [key, { path, written }] of entriesAt(places, INPUT_KEYS)) {
+  for (const [key, { path, written }] of entriesAt(paths, INPUT_KEYS)) {
     const file = key === 'model_dir' ? join(path, MODEL_CONFIG_FILE) : path;
-    demand(key, written, file, INPUT_REMEDIES[key], key.endsWith('corpus'));
+    requireFile(key, written, file, INPUT_REMEDIES[key], key.endsWith('corpus'));
   }
-  if (!needsTokenizer(places)) return;
-  const { path, written } = places.model_dir;
-  demand('model_dir', written, join(path, TOKENIZER_FILE), "add the model's tokenizer, or give token ids");
+  if (!needsTokenizer(paths)) return;
+  const { path, written } = paths.model_dir;
+  requireFile(
+    'model_dir',
+    written,
+    join(path, TOKENIZER_FILE),
+    "add the model's tokenizer, or give token ids",
+  );
 }
 
 /**
- * The inputs are the model's files and not its folder, which other programs may add to. For the same reason,
- * a run that has `frozen` this tokenizer goes on without those of its files that have appeared since.
+ * Lists the files to freeze. Other programs may add to a model's folder, so its files are listed one by one, and
+ * tokenizer files that appeared after the run was `frozen` are left out.
  */
-export function inputsOf(params: CampaignParams, places: Places, frozen: readonly string[] = []): string[] {
-  const folder = places.model_dir.identity;
+function listInputs(params: CampaignParams, paths: CampaignPaths, frozen: readonly string[] = []): string[] {
+  const folder = paths.model_dir.identity;
   const inputOf = (name: string) => inputPath(params, 'model_dir', name);
   const isFrozen = (name: string) => frozen.includes(inputOf(name));
   const tokenizerFiles = tokenizerFilesIn(folder).filter(
@@ -80,7 +89,7 @@ export function inputsOf(params: CampaignParams, places: Places, frozen: readonl
   );
   // A ladder's artifact carries the tokenizer, if the model has one.
   const readsTokenizer =
-    needsTokenizer(places) || (params.quantiser && existsSync(join(folder, TOKENIZER_FILE)));
+    needsTokenizer(paths) || (params.quantiser && existsSync(join(folder, TOKENIZER_FILE)));
   const modelFiles = new Set([
     MODEL_CONFIG_FILE,
     ...(existsSync(folder) ? weightFiles(folder) : []),
@@ -92,57 +101,21 @@ export function inputsOf(params: CampaignParams, places: Places, frozen: readonl
   ];
 }
 
-/** The recipe: a config file in, a frozen plan out. It loads no model and no corpus. */
-
-export interface Campaign {
-  readonly configPath: string;
-  readonly text: string;
-  readonly config: CampaignConfig;
-  readonly places: Places;
-}
-
-export function readCampaign(configPath: string): Campaign {
-  const text = readSettings(configPath, 'campaign config');
-  const config = parseCampaignConfig(text, configPath);
-  return { configPath, text, config, places: campaignPlaces(config, configPath) };
-}
-
-function paramsOf({ config, places }: Campaign, engine: TorchChoice | undefined): CampaignParams {
-  const at = (place: Place) => pathFrom(places.checkpoint_dir.identity, place);
+/** Returns the config's settings as the frozen plan holds them, with paths that start from the run's folder. */
+function buildParams({ config, paths }: CampaignFile, engine: TorchChoice | undefined): CampaignParams {
+  const settings = Object.entries(config).filter(([key]) => key in campaignParams.shape);
+  const files = entriesAt(paths, [...INPUT_KEYS, ...OUTPUT_KEYS]);
   return withoutUndefined({
+    ...Object.fromEntries(settings),
+    ...Object.fromEntries(files.map(([key, file]) => [key, pathFrom(paths.checkpoint_dir.identity, file)])),
     version: 1,
-    model_dir: at(places.model_dir),
-    corpus: at(places.corpus),
-    evaluation_corpus: at(places.evaluation_corpus),
-    teacher_cache: places.teacher_cache && at(places.teacher_cache),
-    report: at(places.report),
-    artifact: at(places.artifact),
     from_config: {
-      evaluation_corpus: pathFromConfig(places, places.evaluation_corpus),
-      artifact: pathFromConfig(places, places.artifact),
+      evaluation_corpus: pathFromConfig(paths, paths.evaluation_corpus),
+      artifact: pathFromConfig(paths, paths.artifact),
     },
-    seq_len: config.seq_len,
-    steps: config.steps,
-    salt_planes: config.salt_planes,
-    state_policy: config.state_policy,
-    packed_compute: config.packed_compute,
-    recompute_activations: config.recompute_activations,
-    checkpoint_every: config.checkpoint_every,
-    checkpoint_shards: config.checkpoint_shards,
-    keep_checkpoints: config.keep_checkpoints,
-    timing_warmup_steps: config.timing_warmup_steps,
-    adam: config.adam,
-    growth: config.growth,
-    quantiser: config.quantiser,
-    schedule: config.schedule,
-    clip_norm: config.clip_norm,
-    windows_per_step: config.windows_per_step,
-    shuffle_seed: config.shuffle_seed,
-    validation_corpus: places.validation_corpus && at(places.validation_corpus),
-    validate_every: places.validation_corpus && (config.validate_every ?? config.checkpoint_every),
-    text_field: config.text_field,
+    validate_every: paths.validation_corpus && (config.validate_every ?? config.checkpoint_every),
     engine,
-  });
+  }) as CampaignParams;
 }
 
 type Stage = Partial<FrozenStage> & { name: StageName };
@@ -152,7 +125,7 @@ const CALIBRATION: readonly Stage[] = [
   { name: 'score-calibrated' },
 ];
 
-function stagesOf(
+function buildStages(
   params: CampaignParams,
   inputs: string[],
   executor: ChosenExecutor | undefined,
@@ -173,44 +146,44 @@ function stagesOf(
     const start = params.quantiser && ['train', 'export'].includes(stage.name) ? ['calibrate'] : [];
     const needs = previous === undefined ? [] : [...new Set(['prepare', ...start, previous])];
     const run = ['{{tritium}}', 'campaign', 'stage', stage.name];
-    return stageOf({ run, needs, inputs, ...resourcesOf(stage.name, params.engine, executor), ...stage });
+    return stageOf({ run, needs, inputs, ...stageResources(stage.name, params.engine, executor), ...stage });
   });
 }
 
-interface Circumstances {
+interface SubmissionOptions {
   readonly fresh?: boolean;
-  /** What `placeCampaign` chose. */
+  /** The result of `selectCampaignEngine`. */
   readonly engine?: TorchChoice;
-  /** Those of the run that this goes on with. */
+  /** The inputs of the run that is being resumed. */
   readonly frozenInputs?: readonly string[];
 }
 
 export function campaignSubmission(
-  campaign: Campaign,
-  { fresh = false, engine, frozenInputs }: Circumstances = {},
+  campaign: CampaignFile,
+  { fresh = false, engine, frozenInputs }: SubmissionOptions = {},
 ): Submission {
-  const { configPath, config, places } = campaign;
-  const folder = places.checkpoint_dir.identity;
-  const hasBegun = entryExists(join(folder, SIDECAR_FILE));
-  // A kill while the artifact is published can leave it hard-linked to its own temporary.
-  if (hasBegun && !isLocked(join(folder, FOLDER_LOCK))) removeTemporaries(places.artifact.path);
-  checkPlaces(places, configPath);
+  const { configPath, config, paths } = campaign;
+  const folder = paths.checkpoint_dir.identity;
+  const hasStarted = entryExists(join(folder, SIDECAR_FILE));
+  // A kill while the artifact is published can leave it hard-linked to its temporary file.
+  if (hasStarted && !isLocked(join(folder, FOLDER_LOCK))) removeTemporaries(paths.artifact.path);
+  checkPaths(paths, configPath);
   refuseForeignFolder(folder, configPath);
-  // Otherwise the daemon has the better answer: that an input was altered, or that a lock is held.
-  if ((fresh || !hasBegun) && !lockPaths(places).some(isLocked)) checkInputsExist(places, configPath);
+  // In the other cases the daemon gives the better error: that an input was altered, or that a lock is held.
+  if ((fresh || !hasStarted) && !lockPaths(paths).some(isLocked)) checkInputsExist(paths, configPath);
 
-  const params = paramsOf(campaign, engine);
-  const inputs = inputsOf(params, places, frozenInputs);
+  const params = buildParams(campaign, engine);
+  const inputs = listInputs(params, paths, frozenInputs);
   makeFolder(folder);
-  makeFolder(dirname(places.report.identity));
+  makeFolder(dirname(paths.report.identity));
   return {
     folder,
     key: 'campaign',
-    source: pathFrom(folder, { ...places.config, written: basename(configPath) }),
+    source: pathFrom(folder, { ...paths.config, written: basename(configPath) }),
     source_text: campaign.text,
     plan: {
       version: 1,
-      name: basename(dirname(places.config.path)) || 'campaign',
+      name: basename(dirname(paths.config.path)) || 'campaign',
       recipe: 'campaign',
       params,
       budget: config.budget ?? NO_BUDGET,
@@ -221,7 +194,7 @@ export function campaignSubmission(
       claims: [params.report],
       locks: [FOLDER_LOCK, lockBeside(params.report), lockBeside(params.artifact)],
       services: [],
-      stages: stagesOf(params, inputs, chosenExecutors(config)[0]),
+      stages: buildStages(params, inputs, chosenExecutors(config)[0]),
     },
   };
 }

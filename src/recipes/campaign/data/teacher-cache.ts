@@ -1,12 +1,14 @@
-/** Fills a teacher cache with what the source model says of every window, from wherever the last try ended. */
+/** Writes a teacher cache: the source model's next-token probabilities for each window, or samples of them. */
 import { writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { makeFolder } from '../../../platform/files/durable.js';
-import { contains } from '../../../platform/files/paths.js';
+import { contains, resolveUserPath, whyUnwritable } from '../../../platform/files/paths.js';
 import { BulkHasher, digestFile } from '../../../platform/hashing/digest.js';
 import { isFolder } from '../../../platform/run-folder.js';
+import { bareHex } from '../../../proofs/chain.js';
 import { stoppable } from '../../stage-worker.js';
+import { modelEntries } from '../config/paths.js';
 import { readCorpus } from '../corpus.js';
 import { checkDisk, checkFixedMemory, type DiskNeed } from '../engine/capacity.js';
 import type { Engine, FixedModel } from '../engine/engine.js';
@@ -17,21 +19,19 @@ import {
   SPARSE_ENTRIES,
   windowOffset,
   type CacheHeader,
-  type Samples,
+  type SampleSettings,
 } from '../formats/teacher-cache.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { modelDigest } from '../model/digest.js';
 import { readModelFolder, type FloatModel } from '../model/folder.js';
 import { modelSource } from '../model/model.js';
-import { modelEntries, placeOf, unwritable } from '../paths.js';
-import { bareHex } from '../rules/figures.js';
 import { unitDraw } from '../rules/random.js';
 import type { TextOptions } from '../text/documents.js';
 import type { Windows } from './windows.js';
 
-/** Enough to keep the engine busy, and few enough that progress and Ctrl-C stay prompt. */
-const TOKENS_A_CALL = 256;
-/** About the most work that a kill loses. */
+/** Large enough to keep the engine busy, and small enough that progress and Ctrl-C stay prompt. */
+const TOKENS_PER_CALL = 256;
+/** Bounds the work that a kill loses. */
 const COMMIT_INTERVAL_MS = 1000;
 
 export type OnProgress = (done: number, total: number) => void;
@@ -43,7 +43,7 @@ interface CacheJob {
   readonly output: string;
 }
 
-export function cacheHeaderFor(model: FloatModel, windows: Windows, samples?: Samples): CacheHeader {
+export function buildCacheHeader(model: FloatModel, windows: Windows, samples?: SampleSettings): CacheHeader {
   return {
     seqLen: windows.seqLen,
     vocab: model.dimensions.vocab,
@@ -59,7 +59,7 @@ export function cacheNeed(header: CacheHeader, output: string): DiskNeed {
   return { what: 'the teacher cache', path: dirname(output), bytes };
 }
 
-/** A token's draw follows from its place in the corpus, and so not from where a writer began. */
+/** A token's draw depends only on its position in the corpus, so a resumed writer gives the same bytes. */
 function writeWindows(teacher: FixedModel, job: CacheJob, path: string, indices: number[]): Promise<void> {
   const { windows, header } = job;
   const target = { path, offset: windowOffset(header, indices[0] ?? 0) };
@@ -90,9 +90,12 @@ async function fill(
   for (let committedAt = -Infinity; done < windows.count;) {
     if (stop.aborted) {
       partial.commit(windowOffset(header, done));
-      throw new TritiumError('stopped', `stopped before ${output} was written; repeat the command to go on`);
+      throw new TritiumError(
+        'stopped',
+        `stopped before ${output} was written; repeat the command to continue`,
+      );
     }
-    const length = Math.min(Math.ceil(TOKENS_A_CALL / windows.seqLen), windows.count - done);
+    const length = Math.min(Math.ceil(TOKENS_PER_CALL / windows.seqLen), windows.count - done);
     const indices = Array.from({ length }, (_, index) => done + index);
     await writeWindows(teacher, job, partial.path, indices);
     done += length;
@@ -104,7 +107,7 @@ async function fill(
   }
 }
 
-/** Until the cache is whole, whatever was at `output` stays as it was. */
+/** Writes the cache, resuming an interrupted writer's work. `output` is replaced only once the cache is complete. */
 export async function writeTeacherCache(
   engine: Engine,
   job: CacheJob,
@@ -125,9 +128,7 @@ export async function writeTeacherCache(
   }
 }
 
-/** `campaign teacher-cache`: the source model's next-token probabilities for every window, or samples of them. */
-
-export interface TeacherCacheRequest extends Pick<TextOptions, 'onLeftOut'> {
+export interface TeacherCacheRequest extends Pick<TextOptions, 'onSkipped'> {
   readonly modelDir: string;
   readonly corpus: string;
   readonly seqLen: number;
@@ -139,14 +140,16 @@ export interface TeacherCacheRequest extends Pick<TextOptions, 'onLeftOut'> {
 }
 
 function checkedOutput({ modelDir, corpus, output }: TeacherCacheRequest): string {
-  const place = placeOf(output);
-  let problem = unwritable(place);
-  if (contains(placeOf(corpus).identity, place.identity)) problem = 'lies inside --corpus';
-  if (place.identity === placeOf(corpus).identity) problem = 'is the same file as --corpus';
-  const linked = modelEntries(placeOf(modelDir)).find(({ identity }) => identity === place.identity);
+  const resolved = resolveUserPath(output);
+  let problem = whyUnwritable(resolved.path);
+  if (contains(resolveUserPath(corpus).identity, resolved.identity)) problem = 'lies inside --corpus';
+  if (resolved.identity === resolveUserPath(corpus).identity) problem = 'is the same file as --corpus';
+  const linked = modelEntries(resolveUserPath(modelDir)).find(
+    ({ identity }) => identity === resolved.identity,
+  );
   if (linked) problem = `is the same file as the model's ${linked.name}`;
-  if (contains(placeOf(modelDir).identity, place.identity)) problem = 'lies inside --model-dir';
-  if (problem === undefined) return place.identity;
+  if (contains(resolveUserPath(modelDir).identity, resolved.identity)) problem = 'lies inside --model-dir';
+  if (problem === undefined) return resolved.identity;
   throw new TritiumError('input', `--output ${output} ${problem}; give it a path of its own`);
 }
 
@@ -158,17 +161,14 @@ export async function makeTeacherCache(
 ): Promise<Record<string, unknown>> {
   const { modelDir: modelFolder, corpus: path, sparse, seed, textField: field } = request;
   if (seed !== undefined && !sparse) {
-    throw new TritiumError(
-      'input',
-      '--seed places the samples of a sparse cache; add --sparse, or leave it out',
-    );
+    throw new TritiumError('input', '--seed is for a sparse cache; add --sparse, or leave it out');
   }
   const output = checkedOutput(request);
   const model = readModelFolder(modelFolder);
   const windows = await readCorpus(model, { ...request, path, key: '--corpus', modelFolder, field });
   checkFixedMemory(model.dimensions);
   const samples = sparse ? { entries: SPARSE_ENTRIES, seed: seed ?? '0' } : undefined;
-  const header = cacheHeaderFor(model, windows, samples);
+  const header = buildCacheHeader(model, windows, samples);
   checkDisk([cacheNeed(header, output)], `${sparse ? '' : 'add --sparse, or '}use a shorter corpus`);
   await writeTeacherCache(engine, { model, windows, header, output }, onProgress);
 
@@ -179,7 +179,9 @@ export async function makeTeacherCache(
     seq_len: header.seqLen,
     vocab: header.vocab,
     model_digest: header.modelDigest,
-    model_config_file_digest: await hexOf(join(placeOf(request.modelDir).identity, MODEL_CONFIG_FILE)),
+    model_config_file_digest: await hexOf(
+      join(resolveUserPath(request.modelDir).identity, MODEL_CONFIG_FILE),
+    ),
     corpus_digest: header.corpusDigest,
     corpus_file_digest: isFolder(path) ? null : await hexOf(path),
     teacher_cache_digest: await hexOf(output),

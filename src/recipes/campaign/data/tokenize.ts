@@ -1,9 +1,8 @@
 /**
- * Tokenises a text of any length in batches, to the ids that the whole would get.
- *
- * No place is safe to cut for every tokenizer, so batches overlap. The end of a batch is tokenised again by
- * itself, and the next batch starts with it. They are joined a little after the point from which both agree:
- * there the one no longer feels its cut end, nor the other its cut start. With no such point, the batch grows.
+ * Tokenises a text of any length in batches, and gives the same ids as tokenising it whole. No cut is safe for
+ * every tokenizer, so batches overlap: the end of a batch is tokenised again by itself, and starts the next one.
+ * The two are joined a little after the point from which they agree, where neither is affected by its cut. If
+ * there is no such point, the batch grows.
  */
 import { TritiumError } from '../../../errors.js';
 import type { Encoded, Tokenizer } from '../model/tokenizer.js';
@@ -12,12 +11,12 @@ import { documentsOf, type TextOptions } from '../text/documents.js';
 const BATCH_CHARACTERS = 1 << 16;
 const OVERLAP_CHARACTERS = 1 << 11;
 const AGREEING_BEFORE_JOIN = 8;
-const LEAST_AGREEING = 48;
-const LEAST_SHARE_AGREEING = 0.75;
-/** What follows a run of spaces or marks can change how all of it is split or ordered. */
+const MIN_AGREEING = 48;
+const MIN_SHARE_AGREEING = 0.75;
+/** The text after a long run of spaces or marks can change how the whole run is split or ordered. */
 const LONG_RUN = /[\p{White_Space}\p{M}]{256}/u;
 
-/** How many last tokens are the same, and start a word in both or in neither. */
+/** Counts the trailing tokens that have the same ids and word boundaries in both encodings. */
 function agreeingAtEnd(left: Encoded, right: Encoded): number {
   const startsWord = ({ words }: Encoded, index: number) => words.at(index) !== words.at(index - 1);
   const agree = (index: number) =>
@@ -27,19 +26,19 @@ function agreeingAtEnd(left: Encoded, right: Encoded): number {
   return count;
 }
 
-/** The nearest place, at or before this one, that does not part a surrogate pair. */
+/** Returns the nearest index at or before this one that does not split a surrogate pair. */
 function betweenCharacters(text: string, index: number): number {
   return (text.codePointAt(index - 1) ?? 0) > 0xffff ? index - 1 : index;
 }
 
-/** `pieces` may be cut anywhere, and so may batches: neither changes the ids. */
+/** Yields the ids of a text. Neither the cuts between `pieces` nor the batch size changes them. */
 export async function* streamIds(
   pieces: Iterable<string>,
   tokenizer: Tokenizer,
   batchCharacters = BATCH_CHARACTERS,
 ): AsyncGenerator<Uint32Array> {
   let text = '';
-  /** The first tokens of `text`, which stand for what the last batch gave out. */
+  /** The first tokens of `text`, which the previous batch has already yielded. */
   let leadIn: number[] = [];
   let length = batchCharacters;
 
@@ -64,7 +63,7 @@ export async function* streamIds(
       const agreeing = agreeingAtEnd(batch, tail);
       const heldBack = agreeing - AGREEING_BEFORE_JOIN;
       const joins =
-        agreeing >= Math.max(LEAST_AGREEING, LEAST_SHARE_AGREEING * tail.ids.length) &&
+        agreeing >= Math.max(MIN_AGREEING, MIN_SHARE_AGREEING * tail.ids.length) &&
         start >= OVERLAP_CHARACTERS &&
         !LONG_RUN.test(overlap);
       if (!joins) {
@@ -81,10 +80,10 @@ export async function* streamIds(
   if (text !== '') yield afterLeadIn((await tokenizer.encode(text)).ids);
 }
 
-/** The first `most` ids. No more is drawn than that takes. */
+/** Collects the first `limit` ids, and reads no further chunks. */
 export async function collectIds(
   chunks: AsyncIterable<Uint32Array> | Iterable<Uint32Array>,
-  most = Infinity,
+  limit = Infinity,
 ): Promise<Uint32Array> {
   let ids = new Uint32Array(0);
   let count = 0;
@@ -96,18 +95,16 @@ export async function collectIds(
     }
     ids.set(chunk, count);
     count += chunk.length;
-    if (count >= most) break;
+    if (count >= limit) break;
   }
-  return ids.slice(0, Math.min(count, most));
+  return ids.slice(0, Math.min(count, limit));
 }
 
-/** Text in, token ids out, in memory that does not grow with the text. */
-
-function separator({ special, files }: Tokenizer, place: string): Uint32Array {
+function separator({ special, files }: Tokenizer, location: string): Uint32Array {
   if (special.endOfText !== undefined) return Uint32Array.of(special.endOfText);
   throw new TritiumError(
     'input',
-    `${place} is a second document, but ${files.origin} has no end-of-text token to put before it; give one plain text, or set eos_token_id in the model's config.json`,
+    `${location} is a second document, but ${files.origin} has no end-of-text token to put before it; give one plain text, or set eos_token_id in the model's config.json`,
   );
 }
 
@@ -118,21 +115,21 @@ async function* textTokens(
   options: TextOptions = {},
 ): AsyncGenerator<Uint32Array> {
   let anyGiven = false;
-  for (const { place, pieces } of documentsOf(path, options)) {
+  for (const { location, pieces } of documentsOf(path, options)) {
     let separated = !anyGiven;
     for await (const ids of streamIds(pieces, tokenizer)) {
-      if (!separated) yield separator(tokenizer, place);
+      if (!separated) yield separator(tokenizer, location);
       separated = anyGiven = true;
       yield ids;
     }
   }
 }
 
-/** The first `most` tokens. What lies far beyond them is not read. */
+/** Returns the first `limit` tokens of a text or folder, without reading far beyond them. */
 export function readTextTokens(
   path: string,
   tokenizer: Tokenizer,
-  options: TextOptions & { readonly most?: number } = {},
+  options: TextOptions & { readonly limit?: number } = {},
 ): Promise<Uint32Array> {
-  return collectIds(textTokens(path, tokenizer, options), options.most);
+  return collectIds(textTokens(path, tokenizer, options), options.limit);
 }

@@ -2,13 +2,15 @@
 import { TritiumError } from '../../../errors.js';
 import { u32, u64 } from '../../../formats/bytes.js';
 import { BulkHasher } from '../../../platform/hashing/digest.js';
+import type { CorpusKey } from '../config/paths.js';
 import { readTokenCorpus } from '../formats/token-corpus.js';
 import type { Model } from '../model/model.js';
+import type { CampaignParams } from '../rules/params.js';
 
 export class Windows {
   readonly count: number;
 
-  /** Tokens after the last whole window belong to none. */
+  /** Tokens after the last whole window are ignored. */
   constructor(
     private readonly allTokens: Uint32Array,
     readonly seqLen: number,
@@ -39,14 +41,14 @@ export function windowDigest(tokens: readonly number[]): string {
   return new BulkHasher().update('tritium-held-out-token-window-v1').update(Uint32Array.from(tokens)).hex();
 }
 
-/** A test of whether a window is one of `windows`. */
-export function membership(windows: Windows): (window: readonly number[]) => boolean {
+/** Returns a function that says whether a window is one of `windows`. */
+export function memberTest(windows: Windows): (window: readonly number[]) => boolean {
   const digests = new Set(Array.from(windows, windowDigest));
   return (window) => digests.has(windowDigest(window));
 }
 
-/** `label` names the tokens in errors, such as "corpus data/train.json". */
-export function windowsFor(model: Model, tokens: Uint32Array, seqLen: number, label: string): Windows {
+/** Checks tokens against the model, and cuts them into windows. `label` names them in errors. */
+export function toWindows(model: Model, tokens: Uint32Array, seqLen: number, label: string): Windows {
   const { context } = model.config;
   const { vocab } = model.dimensions;
   if (seqLen > context) {
@@ -69,10 +71,10 @@ export function windowsFor(model: Model, tokens: Uint32Array, seqLen: number, la
   return new Windows(tokens, seqLen);
 }
 
-/** A corpus that must be whole windows. `key` is the config key or flag that named it. */
+/** Reads token ids, which must be whole windows. `key` is the config key or flag that named them. */
 export function readWindows(model: Model, path: string, seqLen: number, key: string): Windows {
   const tokens = readTokenCorpus(path);
-  const windows = windowsFor(model, tokens, seqLen, `${key} ${path}`);
+  const windows = toWindows(model, tokens, seqLen, `${key} ${path}`);
   if (tokens.length === windows.tokens.length) return windows;
   throw new TritiumError(
     'input',
@@ -80,26 +82,25 @@ export function readWindows(model: Model, path: string, seqLen: number, key: str
   );
 }
 
-/** Validation steers a person's choices, so it must share nothing with the final score either. */
-export function checkKeptApart(validation: Windows, others: Record<string, Windows>, path: string): void {
-  for (const [key, other] of Object.entries(others)) {
-    const index = Array.from(validation, membership(other)).indexOf(true);
-    if (index < 0) continue;
-    throw new TritiumError(
-      'input',
-      `validation_corpus ${path}: window ${index} is also in ${key}; use other text`,
-    );
-  }
+export interface Corpora {
+  readonly training: Windows;
+  readonly evaluation: Windows;
+  readonly validation?: Windows;
 }
 
-export function checkHeldOut(training: Windows, evaluation: Windows, evaluationPath: string): void {
-  const refusal = (problem: string) =>
-    new TritiumError(
-      'input',
-      `evaluation_corpus ${evaluationPath}: ${problem}, so it is not held out; use other text`,
-    );
+/** Refuses corpora that share a window. People tune on validation, so it must not overlap the final score either. */
+export function checkDisjoint({ training, evaluation, validation }: Corpora, params: CampaignParams): void {
+  const refusal = (key: CorpusKey, problem: string) =>
+    new TritiumError('input', `${key} ${params[key] ?? ''}: ${problem}; use other text`);
+  const notHeldOut = (problem: string) => refusal('evaluation_corpus', `${problem}, so it is not held out`);
+  const firstShared = (windows: Windows, other: Windows) =>
+    Array.from(windows, memberTest(other)).indexOf(true);
   if (training.digest() === evaluation.digest())
-    throw refusal('it has the same tokens as corpus, from window 0 on');
-  const index = Array.from(evaluation, membership(training)).indexOf(true);
-  if (index >= 0) throw refusal(`window ${index} is also a training window`);
+    throw notHeldOut('it has the same tokens as corpus, from window 0 on');
+  const repeated = firstShared(evaluation, training);
+  if (repeated >= 0) throw notHeldOut(`window ${repeated} is also a training window`);
+  for (const [key, other] of Object.entries({ corpus: training, evaluation_corpus: evaluation })) {
+    const index = validation ? firstShared(validation, other) : -1;
+    if (index >= 0) throw refusal('validation_corpus', `window ${index} is also in ${key}`);
+  }
 }

@@ -1,4 +1,15 @@
-/** What `distill` does when it is not told. It imports nothing, so that `--help` can quote it. */
+/** The file names and defaults of `distill`. This file imports nothing, so that `--help` can quote it cheaply. */
+
+export const CONFIG_FILE = 'campaign.json';
+export const WORKSPACE_PATHS = {
+  corpus: 'corpus.json',
+  evaluation_corpus: 'held-out.json',
+  validation_corpus: 'validation.json',
+  teacher_cache: 'teacher.ttpr',
+  checkpoint_dir: 'checkpoints',
+  report: 'report.json',
+  artifact: 'model.gguf',
+} as const;
 
 export const TEACHERS = ['sparse', 'dense', 'live'] as const;
 export type TeacherKind = (typeof TEACHERS)[number];
@@ -10,7 +21,7 @@ export const LADDER_DEFAULTS = {
   bits: 3.5,
   teacher: 'sparse',
   steps: 192,
-  /** Less where the model's context or the text is too short for it. */
+  /** Reduced if the model's context or the text is too short. */
   seqLen: 512,
   calibrationWindows: 64,
   /** Calibration chose each level to suit its neighbours, so a high rate undoes more than it teaches. */
@@ -24,7 +35,7 @@ export const LADDER_DEFAULTS = {
   seed: '0',
   heldOutTokens: 8192,
   validationTokens: 2048,
-  /** How many times training pauses for them, beside step 0. */
+  /** How many times training pauses to validate, not counting step 0. */
   validations: 4,
 } as const;
 

@@ -1,21 +1,26 @@
-/** What `distill` is asked for, and which of its two methods that means. */
+/** The two methods of `distill`, ladder and absmean: which windows each trains on, and with which settings. */
 import { join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { entryExists } from '../../../platform/files/paths.js';
 import { isFolder } from '../../../platform/run-folder.js';
 import type { EngineRequest } from '../config/engine-keys.js';
-import { readCampaign } from '../config/submission.js';
+import { readCampaign } from '../config/paths.js';
 import { readTextTokens } from '../data/tokenize.js';
-import { windowsFor } from '../data/windows.js';
+import { toWindows } from '../data/windows.js';
 import type { Model } from '../model/model.js';
 import { readTokenizer } from '../model/tokenizer.js';
 import { bitsForPlanes } from '../rules/ladder.js';
 import { DEFAULT_TEXT_FIELD, type TextOptions } from '../text/documents.js';
-import { ABSMEAN_DEFAULTS, LADDER_DEFAULTS, MAX_TOKENS_READ, type TeacherKind } from './defaults.js';
+import {
+  ABSMEAN_DEFAULTS,
+  CONFIG_FILE,
+  LADDER_DEFAULTS,
+  MAX_TOKENS_READ,
+  type TeacherKind,
+} from './defaults.js';
 import { sampleText, splitText, tokensWanted, type Split } from './split.js';
-import { CONFIG_FILE } from './workspace.js';
 
-export interface DistillRequest extends Pick<TextOptions, 'onLeftOut'> {
+export interface DistillRequest extends Pick<TextOptions, 'onSkipped'> {
   readonly modelFolder: string;
   readonly output: string;
   readonly text: string;
@@ -39,26 +44,26 @@ export interface DistillRequest extends Pick<TextOptions, 'onLeftOut'> {
   readonly fresh?: boolean;
 }
 
-/** What a method makes of a request. */
-export interface Recipe {
+/** What a method derives from a request. */
+export interface DistillSetup {
   readonly split: Split;
   readonly teacher: TeacherKind;
   readonly steps: number;
-  /** The config's keys that are the method's own. */
+  /** The config keys that are specific to the method. */
   readonly settings: Readonly<Record<string, unknown>>;
-  /** The tokens that were read, if the text has more. */
-  readonly cutAt?: number;
+  /** How many tokens were read, if the text has more. */
+  readonly truncatedAt?: number;
 }
 
 /** `distill` takes no token ids, so a .json file is JSONL whether or not a field is named. */
-export function textReader(request: DistillRequest): (path: string, limit: number) => Promise<Uint32Array> {
+function textReader(request: DistillRequest): (path: string, limit: number) => Promise<Uint32Array> {
   const tokenizer = readTokenizer(request.modelFolder);
   const field = request.textField ?? DEFAULT_TEXT_FIELD;
-  return (path, most) => readTextTokens(path, tokenizer, { ...request, field, most });
+  return (path, limit) => readTextTokens(path, tokenizer, { ...request, field, limit });
 }
 
 /** A command that names no method continues with the one in its output folder. */
-export function quantiserOf({ quantiser, planes, bits, output }: DistillRequest): 'ladder' | 'absmean' {
+export function chooseQuantiser({ quantiser, planes, bits, output }: DistillRequest): 'ladder' | 'absmean' {
   const asksForLadder = quantiser === 'ladder' || bits !== undefined;
   const asksForAbsmean = quantiser === 'absmean' || planes !== undefined;
   if (asksForLadder && asksForAbsmean) {
@@ -72,27 +77,26 @@ export function quantiserOf({ quantiser, planes, bits, output }: DistillRequest)
   return entryExists(config) && !readCampaign(config).config.quantiser ? 'absmean' : 'ladder';
 }
 
-/** The default method: windows from all over the text, a calibrated ladder quantiser, and a schedule. */
+/** The ladder reads at least this many times the tokens that it will use, to have windows to choose from. */
+const OVERSAMPLING = 2;
+const MIN_WINDOWS = 8;
+const MIN_SEQ_LEN = 16;
 
-/** Or this many times what will be used, where that is more. */
-const CHOICE = 2;
-const FEWEST_WINDOWS = 8;
-const SHORTEST_WINDOW = 16;
-
-/** A short text is better cut into shorter windows than refused. */
-function usualSeqLen(model: Model, text: Uint32Array, heldOut: Uint32Array | undefined): number {
-  const fitting = Math.min(Math.floor(text.length / FEWEST_WINDOWS), heldOut?.length ?? Infinity);
-  return Math.min(LADDER_DEFAULTS.seqLen, model.config.context, Math.max(SHORTEST_WINDOW, fitting));
+/** Shortens the windows for a short text, rather than refusing it. */
+function defaultSeqLen(model: Model, text: Uint32Array, heldOut: Uint32Array | undefined): number {
+  const fitting = Math.min(Math.floor(text.length / MIN_WINDOWS), heldOut?.length ?? Infinity);
+  return Math.min(LADDER_DEFAULTS.seqLen, model.config.context, Math.max(MIN_SEQ_LEN, fitting));
 }
 
-/** The scales and norms of a tiny model can take more than the usual bits by themselves. */
-function usualBits({ dimensions }: Model): number {
+/** In a tiny model, the scales and norms alone can exceed the default bits. */
+function defaultBits({ dimensions }: Model): number {
   return bitsForPlanes(dimensions, 1) > LADDER_DEFAULTS.bits
     ? bitsForPlanes(dimensions, 2)
     : LADDER_DEFAULTS.bits;
 }
 
-export async function ladderRecipe(request: DistillRequest, model: Model): Promise<Recipe> {
+/** The default method: windows from all over the text, a calibrated quantiser, and a learning-rate schedule. */
+export async function setUpLadder(request: DistillRequest, model: Model): Promise<DistillSetup> {
   const {
     steps = LADDER_DEFAULTS.steps,
     heldOutTokens = LADDER_DEFAULTS.heldOutTokens,
@@ -102,16 +106,16 @@ export async function ladderRecipe(request: DistillRequest, model: Model): Promi
 
   const windows = steps * (request.windowsPerStep ?? 1);
   const longest = request.seqLen ?? LADDER_DEFAULTS.seqLen;
-  const most = Math.max(MAX_TOKENS_READ, CHOICE * (windows * longest + heldOutTokens));
-  const text = await read(request.text, most);
+  const limit = Math.max(MAX_TOKENS_READ, OVERSAMPLING * (windows * longest + heldOutTokens));
+  const text = await read(request.text, limit);
   const heldOut =
     request.heldOut === undefined ? undefined : await read(request.heldOut, heldOutTokens + longest);
-  const seqLen = request.seqLen ?? usualSeqLen(model, text, heldOut);
-  const split = sampleText(windowsFor(model, text, seqLen, request.text), {
+  const seqLen = request.seqLen ?? defaultSeqLen(model, text, heldOut);
+  const split = sampleText(toWindows(model, text, seqLen, request.text), {
     windows,
     heldOutTokens,
     validationTokens: LADDER_DEFAULTS.validationTokens,
-    separate: heldOut && windowsFor(model, heldOut, seqLen, request.heldOut ?? ''),
+    separate: heldOut && toWindows(model, heldOut, seqLen, request.heldOut ?? ''),
     seed: BigInt(seed),
     file: request.text,
   });
@@ -119,11 +123,11 @@ export async function ladderRecipe(request: DistillRequest, model: Model): Promi
     split,
     teacher: request.teacher ?? LADDER_DEFAULTS.teacher,
     steps,
-    cutAt: text.length === most ? most : undefined,
+    truncatedAt: text.length === limit ? limit : undefined,
     settings: {
       quantiser: {
         kind: 'ladder',
-        bits: request.bits ?? usualBits(model),
+        bits: request.bits ?? defaultBits(model),
         calibration_windows: LADDER_DEFAULTS.calibrationWindows,
         gain_rate: LADDER_DEFAULTS.gainRate,
       },
@@ -145,8 +149,7 @@ export async function ladderRecipe(request: DistillRequest, model: Model): Promi
 }
 
 /** Absmean trains on the start of the text, in order, at a constant rate. */
-
-export async function absmeanRecipe(request: DistillRequest, model: Model): Promise<Recipe> {
+export async function setUpAbsmean(request: DistillRequest, model: Model): Promise<DistillSetup> {
   const {
     steps = ABSMEAN_DEFAULTS.steps,
     seqLen = ABSMEAN_DEFAULTS.seqLen,
@@ -155,21 +158,21 @@ export async function absmeanRecipe(request: DistillRequest, model: Model): Prom
   const { textField, windowsPerStep, lr } = request;
   const sizes = { steps: steps * (windowsPerStep ?? 1), seqLen, heldOutTokens };
   const needed = Math.ceil(tokensWanted(sizes)) + heldOutTokens + seqLen;
-  // A data set is read only as far as needed. A single text is read on, so that its end is what is held out.
+  // A data set is read only as far as needed. A single text is read further, so that its end can be held out.
   const isDataSet = isFolder(request.text) || textField !== undefined;
   const limit = isDataSet ? needed : Math.max(needed, MAX_TOKENS_READ);
   const read = textReader(request);
   const text = await read(request.text, limit);
   const { heldOut } = request;
   const separate =
-    heldOut === undefined ? undefined : windowsFor(model, await read(heldOut, needed), seqLen, heldOut);
+    heldOut === undefined ? undefined : toWindows(model, await read(heldOut, needed), seqLen, heldOut);
   return {
-    split: splitText(windowsFor(model, text, seqLen, request.text), {
+    split: splitText(toWindows(model, text, seqLen, request.text), {
       ...sizes,
       separate,
       file: request.text,
     }),
-    cutAt: text.length === limit ? limit : undefined,
+    truncatedAt: text.length === limit ? limit : undefined,
     teacher: request.teacher ?? ABSMEAN_DEFAULTS.teacher,
     steps,
     settings: {

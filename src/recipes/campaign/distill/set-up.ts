@@ -1,41 +1,44 @@
-/** From a model and a text to a campaign that is ready to run. Repeating it changes nothing. */
+/** Prepares a campaign's folder from a model and a text. Repeating it changes nothing. */
 import { existsSync, statSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { contains, entryExists, pathIdentity } from '../../../platform/files/paths.js';
 import { parseCampaignConfig } from '../config.js';
 import { hasPrunedCache } from '../config/placement.js';
-import { SIDECAR_FILE } from '../config/run-folder.js';
-import { cacheHeaderFor, cacheNeed, writeTeacherCache, type OnProgress } from '../data/teacher-cache.js';
+import { buildCacheHeader, cacheNeed, writeTeacherCache, type OnProgress } from '../data/teacher-cache.js';
 import { checkDisk, checkStudentFits, diskNeeds } from '../engine/capacity.js';
 import type { Engine } from '../engine/engine.js';
 import { SPARSE_ENTRIES } from '../formats/teacher-cache.js';
 import { readSource } from '../model/folder.js';
+import { SIDECAR_FILE } from '../rules/files.js';
 import { prettyJson } from '../rules/report/json-text.js';
-import { LADDER_DEFAULTS } from './defaults.js';
-import { absmeanRecipe, ladderRecipe, quantiserOf, type DistillRequest, type Recipe } from './methods.js';
-import { CONFIG_FILE, refuseOtherWork, WORKSPACE_PATHS, writeMissingFiles } from './workspace.js';
+import { CONFIG_FILE, LADDER_DEFAULTS, WORKSPACE_PATHS } from './defaults.js';
+import {
+  chooseQuantiser,
+  setUpAbsmean,
+  setUpLadder,
+  type DistillRequest,
+  type DistillSetup,
+} from './methods.js';
+import { checkNoConflict, writeMissingFiles } from './workspace.js';
 
 const CHECKPOINTS_IN_A_SHORT_RUN = 4;
-const MOST_STEPS_BETWEEN_CHECKPOINTS = 100;
+const MAX_CHECKPOINT_INTERVAL = 100;
 
-function configTextFor(request: DistillRequest, recipe: Recipe, folder: string): string {
-  const { split, steps } = recipe;
+function buildConfigText(request: DistillRequest, setup: DistillSetup, folder: string): string {
+  const { split, steps } = setup;
   const model = pathIdentity(request.modelFolder);
-  const usualCadence = Math.min(
-    MOST_STEPS_BETWEEN_CHECKPOINTS,
-    Math.ceil(steps / CHECKPOINTS_IN_A_SHORT_RUN),
-  );
+  const defaultInterval = Math.min(MAX_CHECKPOINT_INTERVAL, Math.ceil(steps / CHECKPOINTS_IN_A_SHORT_RUN));
   const config = {
     model_dir: contains(folder, model) ? relative(folder, model) : model,
     ...WORKSPACE_PATHS,
     ...(!split.validation && { validation_corpus: undefined }),
-    ...(recipe.teacher === 'live' && { teacher_cache: undefined, teacher: 'live' }),
+    ...(setup.teacher === 'live' && { teacher_cache: undefined, teacher: 'live' }),
     seq_len: split.training.seqLen,
     steps,
     windows_per_step: request.windowsPerStep === 1 ? undefined : request.windowsPerStep,
-    checkpoint_every: request.checkpointEvery ?? usualCadence,
-    ...recipe.settings,
+    checkpoint_every: request.checkpointEvery ?? defaultInterval,
+    ...setup.settings,
     engine: request.engine === 'auto' ? undefined : request.engine,
     cuda_device: request.cudaDevice,
     budget: request.budget,
@@ -45,23 +48,13 @@ function configTextFor(request: DistillRequest, recipe: Recipe, folder: string):
 
 function outputFolder({ output, modelFolder, text, heldOut }: DistillRequest): string {
   const folder = pathIdentity(output);
-  if (entryExists(folder) && !statSync(folder).isDirectory()) {
-    throw new TritiumError('input', `--output ${output} is a file; name a folder`);
-  }
-  if (contains(pathIdentity(modelFolder), folder)) {
-    throw new TritiumError(
-      'input',
-      `--output ${output} lies inside the model's folder; choose one outside it`,
-    );
-  }
+  const refusal = (problem: string) => new TritiumError('input', `--output ${output} ${problem}`);
+  if (entryExists(folder) && !statSync(folder).isDirectory()) throw refusal('is a file; name a folder');
+  if (contains(pathIdentity(modelFolder), folder))
+    throw refusal("lies inside the model's folder; choose one outside it");
   // The campaign's own files would be read as text when the command is repeated.
   const around = [text, heldOut].find((path) => path !== undefined && contains(pathIdentity(path), folder));
-  if (around !== undefined) {
-    throw new TritiumError(
-      'input',
-      `--output ${output} lies inside the text ${around}; choose one outside it`,
-    );
-  }
+  if (around !== undefined) throw refusal(`lies inside the text ${around}; choose one outside it`);
   return folder;
 }
 
@@ -69,21 +62,21 @@ function outputFolder({ output, modelFolder, text, heldOut }: DistillRequest): s
 export async function setUpCampaign(
   engine: Engine,
   request: DistillRequest,
-  observer: { onRecipe(recipe: Recipe): void; readonly onCached: OnProgress },
+  observer: { onSetup(setup: DistillSetup): void; readonly onCached: OnProgress },
 ): Promise<string> {
   const folder = outputFolder(request);
   const source = readSource({ model_dir: request.modelFolder, growth: null });
   const { model } = source;
-  const recipe = await (quantiserOf(request) === 'absmean' ? absmeanRecipe : ladderRecipe)(request, model);
-  const configText = configTextFor(request, recipe, folder);
+  const setup = await (chooseQuantiser(request) === 'absmean' ? setUpAbsmean : setUpLadder)(request, model);
+  const configText = buildConfigText(request, setup, folder);
   const config = parseCampaignConfig(configText, 'distill');
 
-  const { split, teacher } = recipe;
+  const { split, teacher } = setup;
   const seed = request.seed ?? LADDER_DEFAULTS.seed;
   const samples = teacher === 'sparse' ? { entries: SPARSE_ENTRIES, seed } : undefined;
-  const cache = teacher === 'live' ? undefined : cacheHeaderFor(model, split.training, samples);
+  const cache = teacher === 'live' ? undefined : buildCacheHeader(model, split.training, samples);
   const workspace = { folder, configText, config, split, cache };
-  refuseOtherWork(workspace);
+  checkNoConflict(workspace);
 
   const output = join(folder, WORKSPACE_PATHS.teacher_cache);
   const isNeeded = async (): Promise<boolean> =>
@@ -99,7 +92,7 @@ export async function setUpCampaign(
     teacher === 'dense' ? 'lower --steps, or use --teacher sparse' : 'choose another --output',
   );
 
-  observer.onRecipe(recipe);
+  observer.onSetup(setup);
   writeMissingFiles(workspace);
   if (missing) {
     const job = { model, windows: split.training, header: missing, output };

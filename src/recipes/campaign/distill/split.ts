@@ -1,9 +1,9 @@
 /** Which windows of a text are trained on, and which are held out. */
 import { TritiumError } from '../../../errors.js';
-import { membership, Windows } from '../data/windows.js';
+import { memberTest, Windows } from '../data/windows.js';
 import { permutation } from '../rules/random.js';
 
-const MOST_OF_A_TEXT_HELD_OUT = 0.1;
+const MAX_HELD_OUT_SHARE = 0.1;
 
 export interface Split {
   readonly training: Windows;
@@ -18,29 +18,29 @@ function slice(windows: Windows, first: number, count: number): Windows {
   return new Windows(tokens.subarray(first * seqLen, (first + count) * seqLen), seqLen);
 }
 
-/** A text with this many tokens is split like any longer one. */
+/** Returns how many tokens a text needs to fill both the steps and the held-out set. */
 export function tokensWanted(
   options: Readonly<Record<'steps' | 'seqLen' | 'heldOutTokens', number>>,
 ): number {
   const { steps, seqLen, heldOutTokens } = options;
-  return Math.max(steps * seqLen, (heldOutTokens + seqLen) / MOST_OF_A_TEXT_HELD_OUT);
+  return Math.max(steps * seqLen, (heldOutTokens + seqLen) / MAX_HELD_OUT_SHARE);
 }
 
-interface Holding {
+interface HoldOutOptions {
   readonly heldOutTokens: number;
   readonly separate?: Windows;
   readonly file: string;
 }
 
-/** How many of the text's windows go to a purpose that wants this many tokens. */
+/** Returns how many of the text's windows to set aside for this many tokens. */
 function share(text: Windows, tokens: number): number {
-  return Math.min(Math.ceil(tokens / text.seqLen), Math.ceil(text.count * MOST_OF_A_TEXT_HELD_OUT));
+  return Math.min(Math.ceil(tokens / text.seqLen), Math.ceil(text.count * MAX_HELD_OUT_SHARE));
 }
 
-/** The candidates are the first windows of `separate`, or else the text's last. `rest` counts those before them. */
+/** Picks the held-out candidates: the start of `separate`, or else the text's end. `rest` windows remain. */
 function holdOut(
   text: Windows,
-  { heldOutTokens, separate, file }: Holding,
+  { heldOutTokens, separate, file }: HoldOutOptions,
 ): { candidates: Windows; rest: number } {
   if (separate)
     return { candidates: slice(separate, 0, Math.ceil(heldOutTokens / text.seqLen)), rest: text.count };
@@ -57,14 +57,14 @@ function joined(windows: readonly number[][], seqLen: number): Windows {
 }
 
 function without(candidates: Windows, seen: Windows): Windows {
-  const isSeen = membership(seen);
+  const isSeen = memberTest(seen);
   return joined(
     [...candidates].filter((window) => !isSeen(window)),
     candidates.seqLen,
   );
 }
 
-function splitOf(training: Windows, candidates: Windows, file: string): Split {
+function buildSplit(training: Windows, candidates: Windows, file: string): Split {
   const heldOut = without(candidates, training);
   if (heldOut.count > 0) return { training, heldOut, repeated: candidates.count - heldOut.count };
   throw new TritiumError(
@@ -74,15 +74,19 @@ function splitOf(training: Windows, candidates: Windows, file: string): Split {
 }
 
 /** Training takes the text's first windows, and no more than its steps will use. */
-export function splitText(text: Windows, options: Holding & { readonly steps: number }): Split {
+export function splitText(text: Windows, options: HoldOutOptions & { readonly steps: number }): Split {
   const { candidates, rest } = holdOut(text, options);
-  return splitOf(slice(text, 0, Math.min(options.steps, rest)), candidates, options.file);
+  return buildSplit(slice(text, 0, Math.min(options.steps, rest)), candidates, options.file);
 }
 
 /** Validation takes the last windows that are not held out, and training a seeded choice of all before them. */
 export function sampleText(
   text: Windows,
-  options: Holding & { readonly windows: number; readonly validationTokens: number; readonly seed: bigint },
+  options: HoldOutOptions & {
+    readonly windows: number;
+    readonly validationTokens: number;
+    readonly seed: bigint;
+  },
 ): Split {
   const { candidates, rest } = holdOut(text, options);
   const apart = Math.min(share(text, options.validationTokens), rest - 1);
@@ -91,7 +95,7 @@ export function sampleText(
     .sort();
   const tokens = new Uint32Array(chosen.length * text.seqLen);
   chosen.forEach((window, index) => tokens.set(text.at(window), index * text.seqLen));
-  const split = splitOf(new Windows(tokens, text.seqLen), candidates, options.file);
+  const split = buildSplit(new Windows(tokens, text.seqLen), candidates, options.file);
   const validation = without(without(slice(text, rest - apart, apart), split.training), split.heldOut);
   return validation.count > 0 ? { ...split, validation } : split;
 }

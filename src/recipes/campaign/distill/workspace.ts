@@ -1,4 +1,4 @@
-/** The folder that `distill` fills. What is already in it is used if it is the same, and never replaced. */
+/** The output folder of `distill`. Existing files are reused if they match the command, and never replaced. */
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { TritiumError } from '../../../errors.js';
@@ -7,30 +7,20 @@ import { makeFolder, readTextIfPresent, writeDurably } from '../../../platform/f
 import { entryExists } from '../../../platform/files/paths.js';
 import { readSettings } from '../../../platform/files/text.js';
 import { parseCampaignConfig, type CampaignConfig } from '../config.js';
+import { CORPUS_KEYS, entriesAt } from '../config/paths.js';
 import { cacheMismatch, type CacheHeader } from '../formats/teacher-cache.js';
-import { CORPUS_KEYS, entriesAt } from '../paths.js';
+import { CONFIG_FILE, WORKSPACE_PATHS } from './defaults.js';
 import type { Split } from './split.js';
 
-export const CONFIG_FILE = 'campaign.json';
-export const WORKSPACE_PATHS = {
-  corpus: 'corpus.json',
-  evaluation_corpus: 'held-out.json',
-  validation_corpus: 'validation.json',
-  teacher_cache: 'teacher.ttpr',
-  checkpoint_dir: 'checkpoints',
-  report: 'report.json',
-  artifact: 'model.gguf',
-} as const;
-
-/** The run itself holds a command to the engine that it began on, and the GPU may change. */
+/** The budget is checked separately. The run itself keeps its engine, and the GPU may change. */
 const MAY_DIFFER: readonly (keyof CampaignConfig)[] = ['budget', 'engine', 'cuda_device'];
 
-export interface Workspace {
+interface Workspace {
   readonly folder: string;
   readonly configText: string;
   readonly config: CampaignConfig;
   readonly split: Split;
-  /** A live teacher has none. */
+  /** Undefined for a live teacher. */
   readonly cache: CacheHeader | undefined;
 }
 
@@ -46,11 +36,8 @@ function corpusFiles({ folder, split }: Workspace): [path: string, text: string]
   ]);
 }
 
-function otherWork(path: string, problem: string): TritiumError {
-  return new TritiumError(
-    'input',
-    `${path} ${problem}; repeat the command that made it, or choose another --output`,
-  );
+function conflict(path: string, problem: string, remedy = 'repeat the command that made it'): TritiumError {
+  return new TritiumError('input', `${path} ${problem}; ${remedy}, or choose another --output`);
 }
 
 function checkConfig(path: string, wanted: CampaignConfig): void {
@@ -65,7 +52,7 @@ function checkConfig(path: string, wanted: CampaignConfig): void {
   if (changed) {
     const has =
       found[changed] === undefined ? `no ${changed}` : `${changed} ${JSON.stringify(found[changed])}`;
-    throw otherWork(path, `has ${has}, which is not what this command asks for`);
+    throw conflict(path, `has ${has}, which is not what this command asks for`);
   }
   // Without --budget the campaign keeps its own, which may have been amended since.
   if (wanted.budget && !isDeepStrictEqual(found.budget, wanted.budget)) {
@@ -76,31 +63,24 @@ function checkConfig(path: string, wanted: CampaignConfig): void {
   }
 }
 
-/** Writes nothing. */
-export function refuseOtherWork(workspace: Workspace): void {
+/** Throws if the folder holds anything that this command would not have written. It changes nothing. */
+export function checkNoConflict(workspace: Workspace): void {
   const at = (name: string) => join(workspace.folder, name);
   if (entryExists(at(CONFIG_FILE))) {
     checkConfig(at(CONFIG_FILE), workspace.config);
   } else {
     const { checkpoint_dir, report, artifact } = WORKSPACE_PATHS;
     const result = [checkpoint_dir, report, artifact].map(at).find(entryExists);
-    if (result !== undefined) throw otherWork(result, 'already exists');
+    if (result !== undefined) throw conflict(result, 'already exists');
   }
   for (const [path, text] of corpusFiles(workspace)) {
     if ((readTextIfPresent(path) ?? text) === text) continue;
-    throw new TritiumError(
-      'input',
-      `${path} holds other tokens than this command would use; resume with \`tritium campaign run --config ${shellPath(at(CONFIG_FILE))}\`, or choose another --output`,
-    );
+    const remedy = `resume with \`tritium campaign run --config ${shellPath(at(CONFIG_FILE))}\``;
+    throw conflict(path, 'holds other tokens than this command would use', remedy);
   }
   const cache = at(WORKSPACE_PATHS.teacher_cache);
   const mismatch = workspace.cache && entryExists(cache) ? cacheMismatch(cache, workspace.cache) : undefined;
-  if (mismatch !== undefined) {
-    throw new TritiumError(
-      'input',
-      `${cache} ${mismatch}; delete it to have it made again, or choose another --output`,
-    );
-  }
+  if (mismatch !== undefined) throw conflict(cache, mismatch, 'delete it to have it made again');
 }
 
 export function writeMissingFiles(workspace: Workspace): void {

@@ -1,4 +1,4 @@
-/** The face of native/engine. The addon checks every argument itself. */
+/** The TypeScript interface of native/engine. The addon checks every argument itself. */
 import { TritiumError, type FailureKind } from '../../../errors.js';
 import { loadAddon } from '../../../platform/installation.js';
 import type {
@@ -31,8 +31,8 @@ export interface Batch {
   readonly length: number;
 }
 
-export interface EngineAddon {
-  /** Those that this processor can run, fastest first. */
+interface EngineAddon {
+  /** Returns the instruction sets that this processor can run, fastest first. */
   instructionSets(): [string, ...string[]];
   createEngine(instructionSet: string, threads: number): EngineHandle;
   loadFixed(engine: EngineHandle, model: ModelSource, naivePlanes?: number): Promise<ModelHandle>;
@@ -48,8 +48,8 @@ export interface EngineAddon {
   ): Promise<void>;
   logitsAfter(model: ModelHandle, tokens: Tokens): Promise<Float32Array>;
   /**
-   * Takes a step's windows in order. The last one updates the student, and its reply is the step's.
-   * `cached` is read in place, so it must not change until the reply arrives.
+   * Takes a step's windows, one per call. The last call updates the student, and returns the step's result.
+   * `cached` is read in place, so it must not change until the promise settles.
    */
   step(
     model: ModelHandle,
@@ -61,14 +61,14 @@ export interface EngineAddon {
   exportRows(model: ModelHandle, targets: readonly FilePosition[]): Promise<ExportStatistics>;
   close(model: ModelHandle): Promise<void>;
 
-  /** A calibration's calls, in their order. */
+  /** The five calls of a calibration, in order. */
   loadCalibrator(engine: EngineHandle, model: ModelSource, length: number): Promise<ModelHandle>;
   observe(calibrator: ModelHandle, window: SampledWindow): Promise<void>;
   assessNext(calibrator: ModelHandle): Promise<void>;
   allocate(calibrator: ModelHandle, matrixBytes: number): Promise<void>;
   writeStart(calibrator: ModelHandle, matrix: number, target: FilePosition): Promise<void>;
 
-  /** The optimiser's arithmetic by itself, to be held to published values. */
+  /** The optimiser's arithmetic alone, so that tests can compare it with published values. */
   adamw(engine: EngineHandle, adam: AdamSettings, when: Moment, arrays: AdamArrays): void;
   power(base: number, exponent: number): number;
 }

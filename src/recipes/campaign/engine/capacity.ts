@@ -1,4 +1,4 @@
-/** A campaign's settings in the engine's terms. */
+/** Checks, before a campaign starts, that it fits in memory and on disk, and picks engine settings that fit. */
 import { existsSync, statfsSync, statSync } from 'node:fs';
 import { freemem } from 'node:os';
 import { dirname, resolve } from 'node:path';
@@ -6,35 +6,39 @@ import { TritiumError } from '../../../errors.js';
 import { F32_BYTES } from '../../../formats/bytes.js';
 import { formatBytes } from '../../../views/format.js';
 import { layOutArtifact } from '../artifact/layout.js';
-import { START_FILE } from '../config/run-folder.js';
 import { layOutCheckpoint } from '../formats/checkpoint.js';
 import { calibratedStudent, layOutStart } from '../formats/ladder-start.js';
-import type { Samples } from '../formats/teacher-cache.js';
-import type { Source } from '../model/folder.js';
+import type { SampleSettings } from '../formats/teacher-cache.js';
+import type { SourceModel } from '../model/folder.js';
 import { modelSource, type Model } from '../model/model.js';
+import { START_FILE } from '../rules/files.js';
 import {
   bitsForPlanes,
   matrixBudget,
-  MOST_LADDER_PLANES,
+  MAX_LADDER_PLANES,
   stateLengths,
   uniformMatrixBytes,
   vectorBytes,
 } from '../rules/ladder.js';
-import type { CampaignParams, Ladder } from '../rules/params.js';
+import type { CampaignParams, LadderSettings } from '../rules/params.js';
 import type { Dimensions } from '../rules/records.js';
 import { matrixLengths, sum } from '../rules/tensors.js';
 import type { Engine, ModelSource, Teacher, TrainingSettings } from './engine.js';
 
-/** A config has these too. */
-export type Settings = Omit<CampaignParams, 'version' | 'from_config' | 'engine'>;
+/** The settings that a config and a frozen plan have in common. */
+export type CampaignSettings = Omit<CampaignParams, 'version' | 'from_config' | 'engine'>;
 
-export function teacherOf(params: Settings, model: Model, samples: Samples | undefined): Teacher {
+export function engineTeacher(
+  params: CampaignSettings,
+  model: Model,
+  samples: SampleSettings | undefined,
+): Teacher {
   if (params.teacher_cache === undefined) return { kind: 'live', model: modelSource(model) };
   return samples ? { kind: 'sparse', entries: samples.entries } : { kind: 'dense' };
 }
 
-export function trainingSettings(
-  params: Settings,
+function trainingSettings(
+  params: CampaignSettings,
   choices: Pick<TrainingSettings, 'teacher' | 'recomputeActivations'>,
   ranks = 1,
 ): TrainingSettings {
@@ -53,21 +57,19 @@ export function trainingSettings(
   };
 }
 
-/** Whether a campaign fits in memory and on disk, decided before it starts. */
-
-/** Node, the tokens and the buffers, beside what the engine holds. */
+/** Memory for Node, the tokens and the buffers, on top of the engine's. */
 const RUNTIME_BYTES = 150e6;
-const TRITS_A_BYTE = 4;
+const TRITS_PER_BYTE = 4;
 
-/** What the system can give without swapping, within this process's cgroup limit. */
+/** Returns the memory that is available without swapping, within this process's cgroup limit. */
 function availableMemory(): number {
   return Math.min(freemem(), process.constrainedMemory() || Infinity);
 }
 
-/** A model that only scores or teaches holds little but its weights. */
+/** Checks the memory for a model that only scores or teaches, which holds little but its weights. */
 export function checkFixedMemory(model: Dimensions, naivePlanes?: number, memory = availableMemory()): void {
-  const bytesAWeight = naivePlanes === undefined ? F32_BYTES : naivePlanes / TRITS_A_BYTE;
-  const needed = RUNTIME_BYTES + bytesAWeight * sum(matrixLengths(model));
+  const bytesPerWeight = naivePlanes === undefined ? F32_BYTES : naivePlanes / TRITS_PER_BYTE;
+  const needed = RUNTIME_BYTES + bytesPerWeight * sum(matrixLengths(model));
   if (needed <= memory) return;
   throw new TritiumError(
     'input',
@@ -75,8 +77,8 @@ export function checkFixedMemory(model: Dimensions, naivePlanes?: number, memory
   );
 }
 
-/** Why such a student does not fit, if it does not. */
-async function shortage(
+/** Says why a student does not fit in memory, or returns undefined if it does. */
+async function describeShortage(
   engine: Engine,
   student: ModelSource,
   settings: TrainingSettings,
@@ -94,20 +96,20 @@ async function shortage(
   return `training needs ${formatBytes(needed)} of memory, but ${formatBytes(memory)} is available; free some, or ${smaller}`;
 }
 
-/** Activations are recomputed only where that is what makes the student fit, or where the config says. */
-export async function fittingSettings(
+/** Returns the engine's settings. With `auto`, activations are recomputed only if the student needs that to fit. */
+export async function fitTrainingSettings(
   engine: Engine,
   { student, teacher }: { readonly student: ModelSource; readonly teacher: Teacher },
-  params: Settings,
+  params: CampaignSettings,
   memory = availableMemory(),
 ): Promise<TrainingSettings> {
   const choices = { auto: [false, true], always: [true], never: [false] }[params.recompute_activations];
-  // Before and after training, one rank stands for any of them.
+  // The stages other than `train` run one rank, whose memory is the same as any rank's.
   const ranks = (await engine.identify()).ranks?.length;
   let problem: string | undefined;
   for (const recomputeActivations of choices) {
     const settings = trainingSettings(params, { teacher, recomputeActivations }, ranks);
-    problem = await shortage(engine, student, settings, memory);
+    problem = await describeShortage(engine, student, settings, memory);
     if (problem === undefined) return settings;
   }
   throw new TritiumError('input', String(problem));
@@ -123,7 +125,7 @@ function nearestExisting(path: string): string {
   return existsSync(path) ? path : nearestExisting(dirname(path));
 }
 
-/** Needs that fall on one file system are added up. */
+/** Checks the free space, adding up the needs that fall on the same file system. */
 export function checkDisk(needs: readonly DiskNeed[], remedy: string): void {
   const placed = needs.map((need) => ({ ...need, path: nearestExisting(need.path) }));
   for (const { path } of placed) {
@@ -139,12 +141,10 @@ export function checkDisk(needs: readonly DiskNeed[], remedy: string): void {
   }
 }
 
-/** What a campaign will take, held against what there is before it starts. */
-
 /** More than any supported model's tokenizer takes. */
 const LADDER_HEADER_BYTES = 32e6;
 
-function checkBits(student: Dimensions, { bits }: Ladder): void {
+function checkBits(student: Dimensions, { bits }: LadderSettings): void {
   if (matrixBudget(student, bits) >= uniformMatrixBytes(student, 1)) return;
   throw new TritiumError(
     'input',
@@ -152,19 +152,23 @@ function checkBits(student: Dimensions, { bits }: Ladder): void {
   );
 }
 
-/** Whether such a student can be made, and held in memory. */
+/** Checks that the requested bits are achievable, and that the student fits in memory. */
 export async function checkStudentFits(
   engine: Engine,
-  source: Source,
-  { params, samples }: { readonly params: Settings; readonly samples: Samples | undefined },
+  source: SourceModel,
+  { params, samples }: { readonly params: CampaignSettings; readonly samples: SampleSettings | undefined },
 ): Promise<void> {
   if (params.quantiser) checkBits(source.dimensions, params.quantiser);
   const student = params.quantiser ? calibratedStudent(source, resolve(START_FILE)) : source.student;
-  await fittingSettings(engine, { student, teacher: teacherOf(params, source.model, samples) }, params);
+  await fitTrainingSettings(
+    engine,
+    { student, teacher: engineTeacher(params, source.model, samples) },
+    params,
+  );
 }
 
-/** A new checkpoint is whole before the oldest is pruned, so one more than is kept must fit. */
-function checkpointNeed(student: Dimensions, params: Settings, folder: string): DiskNeed {
+/** A new checkpoint is complete before the oldest is pruned, so one more than is kept must fit. */
+function checkpointNeed(student: Dimensions, params: CampaignSettings, folder: string): DiskNeed {
   const lengths = stateLengths(student, params);
   const { shards } = layOutCheckpoint({ step: 1, shards: params.checkpoint_shards, lengths });
   const count = Math.min(params.keep_checkpoints + 1, Math.ceil(params.steps / params.checkpoint_every));
@@ -172,10 +176,10 @@ function checkpointNeed(student: Dimensions, params: Settings, folder: string): 
   return { what, path: folder, bytes: count * sum(shards.map(({ bytes }) => bytes)) };
 }
 
-function artifactBytes({ model, growth, dimensions }: Source, params: Settings): number {
+function artifactBytes({ model, growth, dimensions }: SourceModel, params: CampaignSettings): number {
   if (params.quantiser) {
-    const most = uniformMatrixBytes(dimensions, MOST_LADDER_PLANES);
-    const matrices = Math.min(most, matrixBudget(dimensions, params.quantiser.bits));
+    const max = uniformMatrixBytes(dimensions, MAX_LADDER_PLANES);
+    const matrices = Math.min(max, matrixBudget(dimensions, params.quantiser.bits));
     return LADDER_HEADER_BYTES + matrices + vectorBytes(dimensions);
   }
   const blank = '0'.repeat(64);
@@ -190,8 +194,8 @@ function artifactBytes({ model, growth, dimensions }: Source, params: Settings):
 }
 
 export function diskNeeds(
-  source: Source,
-  params: Settings,
+  source: SourceModel,
+  params: CampaignSettings,
   folders: { readonly run: string; readonly artifact: string },
 ): DiskNeed[] {
   const start = {

@@ -1,4 +1,4 @@
-/** Which engine does the arithmetic, from what was asked for and what the machine has. */
+/** Selects the engine, from the request and from what the machine has. */
 import { TritiumError } from '../../../errors.js';
 import type { ChosenExecutor } from '../../../executors/index.js';
 import { visibleGpus } from '../../../platform/gpus.js';
@@ -12,20 +12,20 @@ import { TIMEOUT_VARIABLE, TorchEngine } from './torch/torch.js';
 type Environment = NodeJS.ProcessEnv;
 type Cluster = Pick<ChosenExecutor, 'key' | 'asked'>;
 
-export interface Placement {
-  /** Undefined is the native engine. */
+export interface EngineSelection {
+  /** Undefined means the native engine. */
   readonly engine: TorchChoice | undefined;
-  /** In which only the GPUs that were named can be seen. */
+  /** The environment for the stages, in which only the named GPUs are visible. */
   readonly environment: Environment;
-  /** What was taken and why, unless the request left no doubt. */
-  readonly remark?: string;
+  /** Says what was selected and why, if the request left it open. */
+  readonly note?: string;
 }
 
 const ON_GPU: TorchChoice = { name: 'torch', device: 'cuda' };
 const ON_CPU: TorchChoice = { name: 'torch', device: 'cpu' };
 
-/** The choice of a request that names its devices. */
-function namedChoice(request: EngineRequest): TorchChoice | undefined {
+/** Returns the choice of a request that names its devices. */
+function explicitChoice(request: EngineRequest): TorchChoice | undefined {
   const named = namedGpus(request).length > 0 ? ON_GPU : undefined;
   if (!request.distributed) return named;
   const { nodes, devices } = request.distributed;
@@ -36,8 +36,8 @@ function gpusSeenIn(environment: Environment): Promise<string[]> {
   return visibleGpus(environment as Record<string, string>);
 }
 
-/** The daemon hands out what a submitter can see, so naming GPUs is hiding the others. */
-async function narrowed(request: EngineRequest, environment: Environment): Promise<Environment> {
+/** The daemon assigns any GPU that the submitter can see, so naming GPUs works by hiding the others. */
+async function restrictGpus(request: EngineRequest, environment: Environment): Promise<Environment> {
   const ordinals = namedGpus(request);
   if (ordinals.length === 0) return environment;
   const visible = await gpusSeenIn(environment);
@@ -59,9 +59,9 @@ async function narrowed(request: EngineRequest, environment: Environment): Promi
   };
 }
 
-/** Runs `use`, and leaves none of the engine's processes behind. */
+/** Runs `use` with the engine, and then ends all of the engine's processes. */
 export async function withEngine<Result>(
-  { engine, environment }: Placement,
+  { engine, environment }: EngineSelection,
   use: (engine: Engine) => Promise<Result>,
 ): Promise<Result> {
   if (!engine) return use(createNativeEngine());
@@ -74,57 +74,62 @@ export async function withEngine<Result>(
 }
 
 /** A GPU counts as usable only once the engine has started on it. */
-async function tryGpu(environment: Environment, { mustWork }: { mustWork: boolean }): Promise<Placement> {
+async function tryGpu(
+  environment: Environment,
+  { mustWork }: { mustWork: boolean },
+): Promise<EngineSelection> {
   try {
     const { ranks } = await withEngine({ engine: ON_GPU, environment }, (engine) => engine.identify());
-    return { engine: ON_GPU, environment, remark: `torch, on ${String(ranks?.[0]?.gpu?.device_name)}` };
+    return { engine: ON_GPU, environment, note: `torch, on ${String(ranks?.[0]?.gpu?.device_name)}` };
   } catch (error) {
     if (mustWork || !(error instanceof TritiumError)) throw error;
-    return { engine: undefined, environment, remark: `native, though a GPU can be seen: ${error.message}` };
+    return { engine: undefined, environment, note: `native, though a GPU can be seen: ${error.message}` };
   }
 }
 
-async function openChoice({ engine }: EngineRequest, environment: Environment): Promise<Placement> {
+async function detectEngine({ engine }: EngineRequest, environment: Environment): Promise<EngineSelection> {
   if ((await gpusSeenIn(environment)).length > 0)
     return tryGpu(environment, { mustWork: engine === 'torch' });
-  if (engine !== 'torch')
-    return { engine: undefined, environment, remark: 'native, since no GPU can be seen' };
+  if (engine !== 'torch') return { engine: undefined, environment, note: 'native, since no GPU can be seen' };
   await findPython('cpu');
-  return { engine: ON_CPU, environment, remark: 'torch, on the CPU, since no GPU can be seen' };
+  return { engine: ON_CPU, environment, note: 'torch, on the CPU, since no GPU can be seen' };
 }
 
 function clusterChoice({ engine }: EngineRequest, { key, asked }: Cluster) {
-  if (asked.gpus) return { engine: ON_GPU, remark: 'torch, on a GPU of the cluster' };
+  if (asked.gpus) return { engine: ON_GPU, note: 'torch, on a GPU of the cluster' };
   const why = `since the config asks the cluster for no GPU; set ${key}.gpus to 1 for one`;
   return engine === 'torch'
-    ? { engine: ON_CPU, remark: `torch, on the CPU, ${why}` }
-    : { engine: undefined, remark: `native, ${why}` };
+    ? { engine: ON_CPU, note: `torch, on the CPU, ${why}` }
+    : { engine: undefined, note: `native, ${why}` };
 }
 
-export interface Circumstances {
-  /** What a run that has begun froze. It stands wherever the request leaves the choice open. */
+export interface EngineContext {
+  /** The engine that a started run froze. It applies if the request leaves the choice open. */
   readonly frozen?: { readonly engine: TorchChoice | undefined };
-  /** Set when the work runs on a cluster, of which this machine says nothing. */
+  /** Set when the stages run on a cluster, whose GPUs cannot be probed from this machine. */
   readonly cluster?: Cluster;
   readonly environment?: Environment;
 }
 
-export async function place(request: EngineRequest, circumstances: Circumstances = {}): Promise<Placement> {
-  const { frozen, cluster } = circumstances;
+export async function selectEngine(
+  request: EngineRequest,
+  context: EngineContext = {},
+): Promise<EngineSelection> {
+  const { frozen, cluster } = context;
   const timeout = request.distributed?.worker_timeout_seconds;
   const environment = {
-    ...(circumstances.environment ?? process.env),
+    ...(context.environment ?? process.env),
     ...(timeout !== undefined && { [TIMEOUT_VARIABLE]: String(timeout) }),
   };
   if (request.engine === 'native') return { engine: undefined, environment };
-  const named = namedChoice(request);
+  const named = explicitChoice(request);
   if (cluster) return { ...(named ? { engine: named } : clusterChoice(request, cluster)), environment };
   if (named) {
-    const placement = { engine: named, environment: await narrowed(request, environment) };
+    const selection = { engine: named, environment: await restrictGpus(request, environment) };
     await findPython(named.device);
-    return placement;
+    return selection;
   }
   if (frozen?.engine) return { engine: { name: 'torch', device: frozen.engine.device }, environment };
   if (frozen && request.engine !== 'torch') return { engine: undefined, environment };
-  return openChoice(request, environment);
+  return detectEngine(request, environment);
 }

@@ -3,7 +3,7 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { errorCode } from '../../../errors.js';
 
-/** A kernel file's text, or nothing where this system lacks or hides it. */
+/** Reads a kernel file, or returns '' if this system lacks or hides it. */
 function readIfPresent(path: string): string {
   try {
     return readFileSync(path, 'utf8');
@@ -13,8 +13,8 @@ function readIfPresent(path: string): string {
   }
 }
 
-/** How many cores' worth of time one control group allows. "max" and -1 mean no limit. */
-function quotaOf(folder: string): number {
+/** Returns one control group's CPU quota, in cores. "max" and -1 mean no limit. */
+function groupQuota(folder: string): number {
   const read = (name: string): string => readIfPresent(join(folder, name)).trim();
   const unified = read('cpu.max');
   const [quota, period] = unified
@@ -34,7 +34,7 @@ export function quotaCores(root = '/'): number {
     const mount = join(root, 'sys/fs/cgroup', controllers);
     const names = group.split('/');
     for (let depth = 1; depth <= names.length; depth++) {
-      cores = Math.min(cores, quotaOf(join(mount, ...names.slice(0, depth))));
+      cores = Math.min(cores, groupQuota(join(mount, ...names.slice(0, depth))));
     }
   }
   return cores;

@@ -1,11 +1,11 @@
 /**
- * What a campaign asks of whatever does its arithmetic. Calls are coarse and carry file ranges and
- * digests, never tensors, so that an engine can live in other processes. Every argument is plain JSON.
+ * The interface between a campaign and its engine. Calls are coarse, and carry file ranges and digests rather
+ * than tensors, so that an engine can run in other processes. Every argument is plain JSON.
  */
 import type { MemorySample, RankIdentity, StartingMemory } from '../rules/ranks.js';
 
 /** The geometry and constants of a decoder, as its files store it (before any growth). */
-export interface Architecture {
+interface Architecture {
   readonly layers: number;
   readonly hidden: number;
   readonly intermediate: number;
@@ -14,14 +14,14 @@ export interface Architecture {
   readonly kvHeads: number;
   readonly headDim: number;
   readonly rmsEpsilon: number;
-  /** Radians a position for each of the `headDim / 2` pairs, in f64, with any scaling applied. */
+  /** Radians per position for each of the `headDim / 2` pairs, in f64, with any scaling applied. */
   readonly ropeFrequencies: readonly number[];
   readonly tiedHead: boolean;
   readonly qkvBias: boolean;
   readonly qkNorm: boolean;
 }
 
-/** Where some bytes start. Their length follows from the shape. Offsets need no alignment. */
+/** The start of a byte range, whose length follows from the shape. Offsets need no alignment. */
 export interface FilePosition {
   readonly path: string;
   readonly offset: number;
@@ -50,7 +50,7 @@ export interface ModelSource {
   readonly widening?: Widening;
 }
 
-/** The learning rate comes with each step. */
+/** AdamW's constants. The learning rate is passed with each step. */
 export interface AdamSettings {
   readonly beta1: number;
   readonly beta2: number;
@@ -58,8 +58,8 @@ export interface AdamSettings {
   readonly weightDecay: number;
 }
 
-/** Each plane of a row is fitted in turn, with the mean magnitude of what is left as its scale. */
-export interface AbsmeanQuantiser {
+/** Fits each plane of a row in turn, with the mean magnitude of the residual as its scale. */
+interface AbsmeanQuantiser {
   readonly kind: 'absmean';
   readonly planes: number;
 }
@@ -69,13 +69,13 @@ export interface AbsmeanQuantiser {
  * levels. Each row's scale and each weight of the stream's norms trains too, through a gain that starts at 1.
  * The student's matrices must be `ladder-start`.
  */
-export interface LadderQuantiser {
+interface LadderQuantiser {
   readonly kind: 'ladder';
   /** The gains' learning rate, as a multiple of the step's. */
   readonly gainRate: number;
 }
 
-export type Quantiser = AbsmeanQuantiser | LadderQuantiser;
+type Quantiser = AbsmeanQuantiser | LadderQuantiser;
 
 export type Teacher =
   /** A cached window is seqLen x vocab f32 probabilities. */
@@ -85,14 +85,14 @@ export type Teacher =
   /** The engine runs this model on each window. */
   | { readonly kind: 'live'; readonly model: ModelSource };
 
-/** In `fast`, a step rounds the factors of its products with weights: to bytes natively, to bf16 on a GPU. */
+/** `fast` rounds the operands of a step's weight products: to bytes natively, and to bf16 on a GPU. */
 export type Compute = 'exact' | 'fast';
 
 export interface TrainingSettings {
   readonly quantiser: Quantiser;
   readonly teacher: Teacher;
   readonly seqLen: number;
-  /** Over all ranks. A step's gradient is the mean of its windows'. */
+  /** The total over all ranks. A step's gradient is the mean over its windows. */
   readonly windowsPerStep: number;
   readonly adam: AdamSettings;
   /** The whole gradient is multiplied by min(1, clipNorm / (its norm + 1e-6)). */
@@ -104,7 +104,7 @@ export interface TrainingSettings {
   readonly recomputeActivations: boolean;
 }
 
-/** A run of one state array, in which all that trains is joined in canonical order, stored as f32. */
+/** A range of one state array. An array joins all trained parameters in canonical order, as f32. */
 export interface StateRange extends FilePosition {
   readonly array: 'masters' | 'm' | 'v';
   readonly start: number;
@@ -127,16 +127,16 @@ export interface StepResult {
   readonly step: number;
   /** Mean cross-entropy against the teacher, before the update. */
   readonly loss: number;
-  /** Before clipping. There is none without `clipNorm`. */
+  /** The norm before clipping. Only set with `clipNorm`. */
   readonly gradientNorm?: number;
-  /** Of the slowest rank. */
+  /** The slowest rank's time. */
   readonly elapsedMs: number;
-  /** These two come from an engine in other processes: the peak of the largest one, and each one's part. */
+  /** Only an engine in other processes sets these two: its largest process's peak, and each rank's share. */
   readonly residentBytes?: number;
   readonly ranks?: readonly { readonly elapsedMs: number; readonly memory: MemorySample | null }[];
 }
 
-/** What rounding the scales to f16 cost. */
+/** The error that rounding the scales to f16 added. */
 export interface ExportStatistics {
   readonly scaleMaxAbsError: number;
   readonly reconstructionMaxAbsDelta: number;
@@ -162,31 +162,28 @@ export interface FixedModel extends Scorer {
   /** Writes the next-token probabilities of each window in turn, as f32, into an existing file. */
   writeProbabilities(windows: readonly (readonly number[])[], target: FilePosition): Promise<void>;
   /**
-   * The same, as `entries` pairs a token whose expectation is those probabilities. Let t solve
-   * sum(min(1, p / t)) = entries. A token with p >= t keeps p. Of the rest, taken in order of id, one gets
-   * the weight t wherever their running sum passes (draw + k) t. Ids ascend, and unused pairs are zeros.
+   * Writes `entries` pairs per token, an unbiased sample of those probabilities. Let t solve sum(min(1, p / t))
+   * = entries. A token with p >= t keeps p. Of the rest, taken in order of id, one gets the weight t wherever
+   * their running sum passes (draw + k) t. Ids ascend, and unused pairs are zeros.
    */
   writeSamples(windows: readonly SampledWindow[], entries: number, target: FilePosition): Promise<void>;
 }
 
-/** A fixed model that can continue a text. Only the native engine has these. */
+/** A fixed model that can continue a text. Only the native engine provides it. */
 export interface GeneratingModel extends FixedModel {
-  /**
-   * The logits of the token after these. It keeps the keys and values of the previous call's tokens, and
-   * computes only what follows the prefix that both share.
-   */
+  /** Returns the next token's logits. The prefix shared with the previous call comes from the KV cache. */
   logitsAfter(tokens: readonly number[]): Promise<Float32Array>;
 }
 
-/** Masters and moments. It scores through the planes that training uses. */
+/** A model in training, with its masters and moments. It scores with the quantised weights that training uses. */
 export interface Student extends Scorer {
   /** Only on a GPU. */
   readonly startingMemory?: StartingMemory;
   /** Replaces the state with a checkpoint's. The next step is `step + 1`. */
   restore(step: number, ranges: readonly StateRange[]): Promise<void>;
   /**
-   * Takes consecutive steps, and may draw inputs ahead of its results. It throws before the update when a
-   * teacher window has another digest (kind `altered`) or the loss is not finite (kind `stage`), and names the step.
+   * Takes consecutive steps, and may read inputs ahead of its results. Throws before the update, naming the
+   * step, if a teacher window has the wrong digest (kind `altered`) or the loss is not finite (kind `stage`).
    */
   train(steps: Iterable<StepInput>): AsyncIterable<StepResult>;
   /** Writes state into existing files. The caller writes the headers and syncs. */
@@ -196,9 +193,9 @@ export interface Student extends Scorer {
 }
 
 export interface Calibration {
-  /** Of one length. The draws pick the labels, from the model's own predictions. */
+  /** All of one length. The draws sample the labels from the model's own predictions. */
   readonly windows: readonly SampledWindow[];
-  /** The most that all matrices together may take as `ladder` tensors. */
+  /** The byte budget of all matrices together, as `ladder` tensors. */
   readonly matrixBytes: number;
   /** Where each matrix goes as `ladder-start`, in canonical order, in an existing file. */
   readonly targets: readonly FilePosition[];
@@ -206,11 +203,11 @@ export interface Calibration {
 
 export interface EngineIdentity {
   readonly name: string;
-  /** Raised whenever the same inputs would train to other bits. */
+  /** A version number, raised whenever the same inputs would train to different bits. */
   readonly numerics: number;
   readonly instructionSet: string;
   readonly threads: number;
-  /** The processes that it computes in, unless that is this one. */
+  /** The engine's processes, unless it computes in this one. */
   readonly ranks?: readonly RankIdentity[];
 }
 
@@ -221,16 +218,16 @@ export interface GpuNeed {
 }
 
 export interface Engine {
-  /** As it trains in that mode, by default `exact`. */
+  /** Describes the engine as it trains in that mode, by default `exact`. */
   identify(compute?: Compute): Promise<EngineIdentity>;
   /** With `naivePlanes`, every matrix is first quantised to that many planes with f32 scales. */
   loadFixed(model: ModelSource, options?: { readonly naivePlanes?: number }): Promise<FixedModel>;
   loadStudent(model: ModelSource, settings: TrainingSettings): Promise<Student>;
   /** Chooses each row's planes, scale and levels. It yields its progress, and needs less memory than a student. */
   calibrate(model: ModelSource, calibration: Calibration): AsyncIterable<{ done: number; total: number }>;
-  /** The most memory that such a student will hold, in bytes. Nothing is allocated. */
+  /** Returns the peak memory of such a student, in bytes, without allocating it. */
   studentBytes(model: ModelSource, settings: TrainingSettings): Promise<number>;
   studentGpuNeed?(model: ModelSource, settings: TrainingSettings): Promise<GpuNeed | null>;
-  /** Throws unless every rank finds a file with this hex digest at this path, from where it was started. */
+  /** Throws unless every rank finds a file with this hex digest at `path`, relative to its working folder. */
   confirmPlan?(path: string, digest: string): Promise<void>;
 }

@@ -19,7 +19,7 @@ import { TeacherWindowReader } from './teacher-window.js';
 
 type Window = readonly number[];
 
-/** Enough tokens to repay reading the weights, and few enough that their activations stay in cache. */
+/** Large enough to amortise reading the weights, and small enough that the activations stay in cache. */
 const BATCH_TOKENS = 256;
 
 /** Groups consecutive windows of one length. `start` counts the tokens before a batch. */
@@ -37,7 +37,7 @@ function* batches(windows: readonly Window[]): Generator<Batch & { start: number
   if (batch) yield batch;
 }
 
-export class NativeScorer implements Scorer {
+class NativeScorer implements Scorer {
   constructor(protected readonly model: ModelHandle) {}
 
   scoreWindow(tokens: Window): Promise<number> {
@@ -89,7 +89,7 @@ export class NativeFixedModel extends NativeScorer implements GeneratingModel {
 }
 
 export class NativeStudent extends NativeScorer implements Student {
-  /** It holds the one teacher window, which the addon reads in place. */
+  /** Holds the buffer of one teacher window, which the addon reads in place. */
   private reader: TeacherWindowReader | undefined;
   private stepping = false;
 

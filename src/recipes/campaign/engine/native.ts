@@ -1,4 +1,4 @@
-/** The engine that needs nothing but the processor. See docs/engine.md. */
+/** The native engine, which needs only the CPU. See docs/engine.md. */
 import { TritiumError } from '../../../errors.js';
 import { windowBytes } from '../formats/teacher-cache.js';
 import { callAddon, engineAddon, type EngineHandle } from './addon.js';
@@ -7,38 +7,38 @@ import type { Compute, Engine, GeneratingModel } from './engine.js';
 import { calibrateNatively, NativeFixedModel, NativeStudent } from './native-models.js';
 import { windowShape } from './teacher-window.js';
 
-/** Any change to the order or rounding of a mode's arithmetic takes a number that neither has had. */
+/** A change to the order or rounding of a mode's arithmetic needs a number that neither mode has used. */
 const NUMERICS: Readonly<Record<Compute, number>> = { exact: 1, fast: 2 };
-const MOST_THREADS = 1024;
-/** What Node itself grows by once steps run: the hasher, its I/O threads and compiled code. */
+const MAX_THREADS = 1024;
+/** How much Node itself grows once steps run: the hasher, its I/O threads and compiled code. */
 const NODE_GROWTH_BYTES = 16 << 20;
 
-export interface NativeEngineOptions {
+interface NativeEngineOptions {
   /** By default `$TRITIUM_THREADS`, else the cores that the process may use. */
   readonly threads?: number;
   /** By default `$TRITIUM_ISA`, else the first of `instructionSets()`. */
   readonly instructionSet?: string;
 }
 
-export interface NativeEngine extends Engine {
+interface NativeEngine extends Engine {
   loadFixed(...given: Parameters<Engine['loadFixed']>): Promise<GeneratingModel>;
 }
 
-/** Those that this processor can run, fastest first. All give the same bits. */
+/** Returns the instruction sets that this processor can run, fastest first. All give the same bits. */
 export function instructionSets(): readonly [string, ...string[]] {
   return engineAddon().instructionSets();
 }
 
-/** An option if it was given, else a variable if it is not empty, with the name to blame. */
+/** Returns the name and value of the option if it was given, or else of the environment variable. */
 function setting(option: string, value: number | string | undefined, variable: string): [string, string] {
   return value === undefined ? [variable, process.env[variable] ?? ''] : [option, String(value)];
 }
 
 export function chooseThreads(options: NativeEngineOptions): number {
   const [name, text] = setting('threads', options.threads, 'TRITIUM_THREADS');
-  if (text === '') return Math.min(usableCores(), MOST_THREADS);
-  if (/^[1-9]\d*$/.test(text) && Number(text) <= MOST_THREADS) return Number(text);
-  throw new TritiumError('input', `${name} is "${text}"; set it to a whole number from 1 to ${MOST_THREADS}`);
+  if (text === '') return Math.min(usableCores(), MAX_THREADS);
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= MAX_THREADS) return Number(text);
+  throw new TritiumError('input', `${name} is "${text}"; set it to a whole number from 1 to ${MAX_THREADS}`);
 }
 
 function chooseInstructionSet(options: NativeEngineOptions): string {
@@ -52,7 +52,7 @@ function chooseInstructionSet(options: NativeEngineOptions): string {
   );
 }
 
-/** `exact` uses no VNNI instruction, so a replay finds the kernels that it recorded with or without them. */
+/** `exact` uses no VNNI instruction, so it records the same kernels on processors with and without them. */
 function kernelsUsed(instructionSet: string, compute: Compute): string {
   return instructionSet === 'avx512-vnni' && compute === 'exact' ? 'avx512' : instructionSet;
 }

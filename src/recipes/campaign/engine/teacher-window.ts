@@ -8,7 +8,7 @@ type CachedWindow = NonNullable<StepWindow['teacher']>;
 /** Each piece is hashed while it is still in cache, and the event loop turns between pieces. */
 const PIECE_BYTES = 1 << 21;
 
-/** Null for a live teacher. */
+/** Returns the shape of a cached window, or null for a live teacher. */
 export function windowShape(model: ModelSource, { teacher, seqLen }: TrainingSettings): WindowShape | null {
   if (teacher.kind === 'live') return null;
   return {
@@ -30,7 +30,7 @@ function allocate(bytes: number): Float32Array {
   }
 }
 
-/** Reads cached windows, each into the memory of the last. */
+/** Reads cached windows into one reused buffer. */
 export class TeacherWindowReader {
   private readonly window: Float32Array;
 
@@ -38,7 +38,7 @@ export class TeacherWindowReader {
     this.window = allocate(windowBytes(shape));
   }
 
-  /** Checks the digest of the very bytes that it returns. */
+  /** Checks the digest of the same bytes that it returns, so a concurrent change cannot slip through. */
   async read(step: number, teacher: CachedWindow): Promise<Float32Array> {
     const digest = await this.readAndDigest(step, teacher).catch((error: unknown) => {
       const failure = expectedFailure(error);

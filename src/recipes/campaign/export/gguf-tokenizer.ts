@@ -1,20 +1,19 @@
-/** llama.cpp does not read how a tokenizer splits text. It has its own list of ways, and is told one by name. */
+/** Converts a tokenizer.json to the `tokenizer.*` keys of a GGUF file. */
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { TritiumError } from '../../../errors.js';
 import type { GgufValue } from '../formats/gguf.js';
-import { chatTemplateOf } from '../model/special-tokens.js';
-import { TOKENIZER_FILE } from '../model/tokenizer-files.js';
+import { readChatTemplate, TOKENIZER_FILE } from '../model/tokenizer-files.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { withoutUndefined } from '../rules/params.js';
 
 const step = z.looseObject({ type: z.string() });
-export const normalizerSchema = step.extend({ normalizers: z.array(step).optional() }).nullish();
-export const preTokenizerSchema = step.extend({ pretokenizers: z.array(step).optional() }).nullish();
+const normalizerSchema = step.extend({ normalizers: z.array(step).optional() }).nullish();
+const preTokenizerSchema = step.extend({ pretokenizers: z.array(step).optional() }).nullish();
 type Step = z.infer<typeof step>;
 
-export interface Splitting {
+interface Splitting {
   readonly normalizers: readonly Step[];
   readonly preTokenizers: readonly Step[];
   readonly ignoreMerges: boolean;
@@ -31,7 +30,7 @@ interface KnownSplitting {
   readonly byteFallback?: boolean;
 }
 
-/** What a step means when it leaves a key out. */
+/** The defaults for keys that a step leaves out. */
 const DEFAULTS: Pattern = { use_regex: true, prepend_scheme: 'always', split: true };
 const GPT2 = { type: 'ByteLevel', add_prefix_space: false, use_regex: true };
 
@@ -83,8 +82,8 @@ function matches(steps: readonly Step[], patterns: readonly Pattern[] = []): boo
   return steps.length === patterns.length && patterns.every(fits);
 }
 
-/** The keys that make llama.cpp split text in this way, if it has it. */
-export function splittingMetadata(splitting: Splitting): KnownSplitting['metadata'] | undefined {
+/** llama.cpp has a fixed list of named pre-tokenisers. Returns the keys that select the matching one, if any. */
+function splittingMetadata(splitting: Splitting): KnownSplitting['metadata'] | undefined {
   return KNOWN.find(
     (known) =>
       matches(splitting.normalizers, known.normalizers) &&
@@ -93,8 +92,6 @@ export function splittingMetadata(splitting: Splitting): KnownSplitting['metadat
       splitting.byteFallback === (known.byteFallback ?? false),
   )?.metadata;
 }
-
-/** A tokenizer.json as the `tokenizer.*` keys of a GGUF file. */
 
 const TOKEN_TYPES = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5, byte: 6 } as const;
 const BYTE_TOKEN = /^<0x[0-9A-F]{2}>$/;
@@ -124,7 +121,10 @@ function refusal({ files }: Tokenizer, problem: string): TritiumError {
   return new TritiumError('input', `${join(files.origin, TOKENIZER_FILE)} ${problem}`);
 }
 
-function splittingOf(tokenizer: Tokenizer, { normalizer, pre_tokenizer: pre, model }: Definition): Metadata {
+function splittingKeys(
+  tokenizer: Tokenizer,
+  { normalizer, pre_tokenizer: pre, model }: Definition,
+): Metadata {
   const splitting = {
     normalizers: normalizer?.normalizers ?? (normalizer ? [normalizer] : []),
     preTokenizers: pre?.pretokenizers ?? (pre ? [pre] : []),
@@ -148,7 +148,7 @@ function splittingOf(tokenizer: Tokenizer, { normalizer, pre_tokenizer: pre, mod
 }
 
 /** With byte fallback llama.cpp takes no merges: it joins the pair whose token has the best score. */
-function scoresOf(tokens: readonly string[], merges: readonly string[][]): Float32Array {
+function mergeScores(tokens: readonly string[], merges: readonly string[][]): Float32Array {
   const ranks = new Map(merges.map((pair, rank): [string, number] => [pair.join(''), rank]).reverse());
   return Float32Array.from(tokens, (token) => -(ranks.get(token) ?? merges.length));
 }
@@ -158,7 +158,7 @@ async function addsFirstToken(tokenizer: Tokenizer): Promise<boolean> {
   return ids.length > 0 && ids[0] === tokenizer.special.bos;
 }
 
-/** `vocab` is the number of the embedding's rows, some of which may stand for no token. */
+/** `vocab` is the number of embedding rows, some of which may have no token. */
 export async function vocabularyMetadata(tokenizer: Tokenizer, vocab: number): Promise<Metadata> {
   const definition = definitionSchema.safeParse(JSON.parse(tokenizer.files.texts[TOKENIZER_FILE] ?? '')).data;
   if (!definition)
@@ -166,7 +166,7 @@ export async function vocabularyMetadata(tokenizer: Tokenizer, vocab: number): P
       tokenizer,
       'is not plain BPE, which is all that a GGUF export can carry; export with --format hf',
     );
-  const splitting = splittingOf(tokenizer, definition);
+  const splitting = splittingKeys(tokenizer, definition);
   const { merges, byte_fallback: byteFallback } = definition.model;
   const { bos, eos, unknown, padding } = tokenizer.special;
   const added = new Map(definition.added_tokens.map(({ id, special }) => [id, special]));
@@ -181,21 +181,21 @@ export async function vocabularyMetadata(tokenizer: Tokenizer, vocab: number): P
   }
 
   const tokens = texts.map((text, id) => text ?? `[PAD${id}]`);
-  // Told of no end, llama.cpp would stop at an ordinary token of its own choice.
+  // Without an end token llama.cpp would stop at an ordinary one, so name one that is never generated.
   const neverWritten = tokens.indexOf(byteFallback ? '<0xFF>' : BYTE_OUTSIDE_UTF8);
   const optional = {
     'tokenizer.ggml.bos_token_id': bos,
     'tokenizer.ggml.eos_token_id': eos ?? (neverWritten >= 0 ? neverWritten : undefined),
     'tokenizer.ggml.unknown_token_id': unknown,
     'tokenizer.ggml.padding_token_id': padding,
-    'tokenizer.chat_template': chatTemplateOf(tokenizer.files),
+    'tokenizer.chat_template': readChatTemplate(tokenizer.files),
   };
   return {
     ...splitting,
     'tokenizer.ggml.tokens': tokens,
     'tokenizer.ggml.token_type': Int32Array.from(texts, typeOf),
     ...(byteFallback
-      ? { 'tokenizer.ggml.scores': scoresOf(tokens, merges) }
+      ? { 'tokenizer.ggml.scores': mergeScores(tokens, merges) }
       : { 'tokenizer.ggml.merges': merges.map((pair) => pair.join(' ')) }),
     'tokenizer.ggml.add_bos_token': await addsFirstToken(tokenizer),
     ...(withoutUndefined(optional) as Metadata),

@@ -1,35 +1,36 @@
-/** Picks the smallest stock type that is faithful to a matrix, and encodes its rows in it. */
+/** Exports a GGUF file for stock llama.cpp, with each matrix in the smallest type that is faithful to it. */
 import { TritiumError } from '../../../errors.js';
 import { bytesOf } from '../../../formats/bytes.js';
 import { fromHalf, isFiniteHalf, toHalf } from '../../../formats/half.js';
-import { BLOCK_TYPES, packRow, Q8_0, type LevelRow } from '../formats/gguf-blocks.js';
+import { BLOCK_TYPES, packRow, Q8_0, type BlockType, type LevelRow } from '../formats/gguf-blocks.js';
 import { aligned, layOutGguf, type GgufValue } from '../formats/gguf.js';
 import type { Model } from '../model/model.js';
 import { ropeFrequencies } from '../model/rope.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { matricesOf, sum, vectorsOf, type Matrix } from '../rules/tensors.js';
-import { cannotExport, demandStockFamily, type ExportContents } from './contents.js';
 import { vocabularyMetadata } from './gguf-tokenizer.js';
-import { mapRows, matrixWeights, vectorWeights, type MatrixWeights } from './weights.js';
+import {
+  cannotExport,
+  mapRows,
+  matrixWeights,
+  requireStockFamily,
+  vectorWeights,
+  type ExportContents,
+  type MatrixWeights,
+} from './weights.js';
 
-export interface StockType {
-  readonly name: string;
-  readonly id: number;
-  readonly fileType: number;
-  readonly weights: number;
-  readonly bytes: number;
-}
+type StockType = Omit<BlockType, 'maxLevel' | 'pack'>;
 
 export const F32: StockType = { name: 'F32', id: 0, fileType: 0, weights: 1, bytes: 4 };
 const F16: StockType = { name: 'F16', id: 1, fileType: 1, weights: 1, bytes: 2 };
 
-export interface Encoding {
+interface Encoding {
   readonly type: StockType;
   readonly exact: boolean;
   rows(): Iterable<Buffer>;
 }
 
-function halfOf(value: number, name: string): number {
+function toFiniteHalf(value: number, name: string): number {
   const bits = toHalf(value);
   if (isFiniteHalf(bits)) return bits;
   throw new TritiumError('input', `${name} has a weight too large for F16; export with --format hf`);
@@ -37,7 +38,7 @@ function halfOf(value: number, name: string): number {
 
 function roundedToHalves(values: Float32Array, name: string): Buffer {
   const halves = new Uint16Array(values.length);
-  for (let col = 0; col < values.length; col++) halves[col] = halfOf(values[col] ?? 0, name);
+  for (let col = 0; col < values.length; col++) halves[col] = toFiniteHalf(values[col] ?? 0, name);
   return bytesOf(halves);
 }
 
@@ -50,8 +51,8 @@ function roundedToBytes(values: Float32Array, name: string): LevelRow {
     for (let col = first; col < first + group; col++) largest = Math.max(largest, Math.abs(values[col] ?? 0));
     if (largest === 0) continue;
     // The scale is rounded up, so that no level overflows.
-    const nearest = halfOf(largest / Q8_0.mostLevel, name);
-    const bits = fromHalf(nearest) * Q8_0.mostLevel < largest ? nearest + 1 : nearest;
+    const nearest = toFiniteHalf(largest / Q8_0.maxLevel, name);
+    const bits = fromHalf(nearest) * Q8_0.maxLevel < largest ? nearest + 1 : nearest;
     const scale = fromHalf(bits);
     scales[first / group] = bits;
     for (let col = first; col < first + group; col++) levels[col] = Math.round((values[col] ?? 0) / scale);
@@ -59,13 +60,13 @@ function roundedToBytes(values: Float32Array, name: string): LevelRow {
   return { levels, scales, group };
 }
 
-export function encodingFor(weights: MatrixWeights, { name, cols }: Matrix): Encoding {
+function chooseEncoding(weights: MatrixWeights, { name, cols }: Matrix): Encoding {
   const { grid } = weights;
   const exactType =
     grid &&
     BLOCK_TYPES.find(
       (type) =>
-        grid.mostLevel <= type.mostLevel &&
+        grid.maxLevel <= type.maxLevel &&
         cols % type.weights === 0 &&
         (grid.group >= cols || grid.group % type.weights === 0),
     );
@@ -81,12 +82,10 @@ export function encodingFor(weights: MatrixWeights, { name, cols }: Matrix): Enc
   }
   return {
     type: F16,
-    exact: grid?.mostLevel === 1,
+    exact: grid?.maxLevel === 1,
     rows: () => mapRows(weights.values(), (values) => roundedToHalves(values, name)),
   };
 }
-
-/** A file that stock llama.cpp runs. */
 
 const QUANTISATION_VERSION = 2;
 const RENAMINGS = Object.entries({
@@ -104,7 +103,7 @@ const RENAMINGS = Object.entries({
 
 interface StockTensor extends Encoding {
   readonly name: string;
-  /** Fastest first. */
+  /** The fastest-varying dimension comes first. */
   readonly dimensions: readonly number[];
 }
 
@@ -112,7 +111,7 @@ function stockName(name: string): string {
   return RENAMINGS.reduce((renamed, [from, to]) => renamed.replace(from, to), name);
 }
 
-/** transformers turns row i of a head with row i + half. For Llama, llama.cpp turns neighbours. */
+/** Reorders a head's rows: transformers' RoPE pairs row i with i + half, and llama.cpp's Llama pairs neighbours. */
 function* pairedForRope(rows: Iterable<Buffer>, headDim: number): Generator<Buffer> {
   const head = new Array<Buffer>(headDim);
   let index = 0;
@@ -128,7 +127,7 @@ function inF32(name: string, length: number, values: () => Float32Array): StockT
 }
 
 /** llama.cpp divides each plain frequency by its factor. */
-function ropeFactors({ config: { rope, headDim } }: Model): StockTensor[] {
+function ropeFactors({ config: { rope }, dimensions: { head_dim: headDim } }: Model): StockTensor[] {
   if (!rope.llama3) return [];
   const scaled = ropeFrequencies(rope, headDim);
   const factors = ropeFrequencies({ ...rope, llama3: null }, headDim).map(
@@ -140,13 +139,13 @@ function ropeFactors({ config: { rope, headDim } }: Model): StockTensor[] {
 function stockTensors(model: Model): StockTensor[] {
   const { config, dimensions } = model;
   const matrices = matricesOf(dimensions).map((matrix): StockTensor => {
-    const encoding = encodingFor(matrixWeights(model, matrix), matrix);
+    const encoding = chooseEncoding(matrixWeights(model, matrix), matrix);
     const isPaired = config.family === 'llama' && /\.[qk]_proj\./.test(matrix.name);
     return {
       ...encoding,
       name: stockName(matrix.name),
       dimensions: [matrix.cols, matrix.rows],
-      rows: () => (isPaired ? pairedForRope(encoding.rows(), config.headDim) : encoding.rows()),
+      rows: () => (isPaired ? pairedForRope(encoding.rows(), dimensions.head_dim) : encoding.rows()),
     };
   });
   const vectors = vectorsOf(dimensions).map((vector) =>
@@ -173,9 +172,10 @@ function architectureMetadata({ config, dimensions }: Model): Record<string, Ggu
   return Object.fromEntries(Object.entries(values).map(([key, value]) => [`${config.family}.${key}`, value]));
 }
 
-function demandRunnable(model: Model): void {
-  const { family, rope, heads, headDim, hidden } = model.config;
-  demandStockFamily(model);
+function requireRunnable(model: Model): void {
+  const { family, rope } = model.config;
+  const { heads, head_dim: headDim, hidden } = model.dimensions;
+  requireStockFamily(model);
   const lacking = (feature: string) =>
     cannotExport(model, `has ${feature}, which llama.cpp's ${family} lacks; export with --format hf`);
   if (rope.llama3 && family !== 'llama') throw lacking("Llama 3's RoPE scaling");
@@ -183,7 +183,7 @@ function demandRunnable(model: Model): void {
 }
 
 export async function ggufContents(model: Model, tokenizer: Tokenizer): Promise<ExportContents> {
-  demandRunnable(model);
+  requireRunnable(model);
   const tensors = stockTensors(model).map((tensor) => {
     const weights = tensor.dimensions.reduce((product, length) => product * length);
     return { ...tensor, weights, bytes: (weights / tensor.type.weights) * tensor.type.bytes };

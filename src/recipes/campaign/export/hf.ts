@@ -1,4 +1,4 @@
-/** A folder that stock transformers loads. Its weights are f32, the smallest float that holds them exactly. */
+/** Exports a folder for stock transformers. Weights are f32, the smallest float that holds them exactly. */
 import { LosslessNumber, stringify } from 'lossless-json';
 import { bytesOf, F32_BYTES, u64 } from '../../../formats/bytes.js';
 import { parseJson } from '../../../formats/strict-json.js';
@@ -7,8 +7,14 @@ import type { Model } from '../model/model.js';
 import { GENERATION_CONFIG_FILE, TOKENIZER_CONFIG_FILE } from '../model/tokenizer-files.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { matricesOf, sum, vectorsOf } from '../rules/tensors.js';
-import { demandStockFamily, type ExportContents, type ExportedFile } from './contents.js';
-import { mapRows, matrixWeights, vectorWeights } from './weights.js';
+import {
+  requireStockFamily,
+  mapRows,
+  matrixWeights,
+  vectorWeights,
+  type ExportContents,
+  type ExportedFile,
+} from './weights.js';
 
 const CLASSES = { llama: 'LlamaForCausalLM', qwen2: 'Qwen2ForCausalLM', qwen3: 'Qwen3ForCausalLM' };
 const HEADER_ALIGNMENT = 8;
@@ -17,7 +23,7 @@ function jsonText(value: object): string {
   return `${stringify(value, null, 2) ?? ''}\n`;
 }
 
-/** Whatever has another default in transformers than here is written out, and floats stay floats. */
+/** Returns config.json, with every key whose default differs in transformers written out. Floats stay floats. */
 function configText({ config, dimensions }: Model): string {
   const stored = parseJson(
     config.text,
@@ -36,7 +42,7 @@ function configText({ config, dimensions }: Model): string {
   });
 }
 
-/** For a source that lacks these files. Without the first, transformers would build its family's usual tokenizer. */
+/** Defaults for a source that lacks these files. Without the first, transformers would use its family's tokenizer. */
 function defaultTexts(tokenizer: Tokenizer): Record<string, string> {
   const { bos, eos, stops } = tokenizer.special;
   return {
@@ -57,7 +63,7 @@ function textFile([name, text]: [string, string]): ExportedFile {
 }
 
 export function hfContents(model: Model, tokenizer: Tokenizer): ExportContents {
-  demandStockFamily(model);
+  requireStockFamily(model);
   const tensors = [
     ...matricesOf(model.dimensions).map((matrix) => ({
       name: matrix.name,

@@ -14,7 +14,7 @@ import { TritiumError } from '../../../errors.js';
 import { syncPath } from '../../../platform/files/durable.js';
 import { entryExists } from '../../../platform/files/paths.js';
 import { measure } from '../../../platform/hashing/measure.js';
-import type { ExportedFile } from './contents.js';
+import type { ExportedFile } from './weights.js';
 
 const WRITE_BYTES = 4 << 20;
 
@@ -40,7 +40,7 @@ function writeFile(path: string, file: ExportedFile, onWritten: (bytes: number) 
   }
 }
 
-/** A launch that was killed just after it published leaves the very bytes that the next one writes. */
+/** Accepts an existing output with the same bytes, which a launch leaves if it is killed just after publishing. */
 async function confirmSame(draft: string, output: string): Promise<void> {
   const [ours, theirs] = await Promise.all(
     [draft, output].map((path) => measure(path, { followLinks: false })),
@@ -52,7 +52,7 @@ async function confirmSame(draft: string, output: string): Promise<void> {
   );
 }
 
-/** `draft` is a path of the caller's own, on the output's file system. */
+/** `draft` is a temporary path that the caller owns, on the output's file system. */
 export async function publishExport(
   files: readonly ExportedFile[],
   { draft, output }: { readonly draft: string; readonly output: string },

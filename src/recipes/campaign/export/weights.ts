@@ -1,19 +1,19 @@
-/** A model's weights row by row, whichever way its file stores them. */
+/** What both export formats share: a model's weights row by row, and the description of an export's contents. */
 import { TritiumError } from '../../../errors.js';
 import { allFinite, partOf, readFloats, type FloatRun } from '../../../formats/float-arrays.js';
 import { fromHalf } from '../../../formats/half.js';
 import type { TensorSource } from '../engine/engine.js';
-import { mostPlanesIn, readLadderRows, readRowPlanes, readSaltRows } from '../formats/artifact/rows.js';
+import { maxPlanesIn, readLadderRows, readRowPlanes, readSaltRows } from '../formats/artifact/rows.js';
 import type { LevelRow } from '../formats/gguf-blocks.js';
-import type { Model } from '../model/model.js';
+import { tensorOf, type Model } from '../model/model.js';
 import { BLOCK_TRITS } from '../rules/memory.js';
 import type { Matrix, Vector } from '../rules/tensors.js';
 
-const WEIGHTS_A_READ = 1 << 18;
+const WEIGHTS_PER_READ = 1 << 18;
 
 /** Weights that are each one f16 scale times one integer. `group` of them in a row share a scale. */
 interface Grid {
-  readonly mostLevel: number;
+  readonly maxLevel: number;
   readonly group: number;
   rows(): Iterable<LevelRow>;
 }
@@ -28,7 +28,7 @@ export function* mapRows<From, To>(rows: Iterable<From>, change: (row: From) => 
   for (const row of rows) yield change(row);
 }
 
-/** In f32 and in order, as the engine adds them. */
+/** Adds up a row's planes in f32 and in order, as the engine does. */
 function sumOfTerms(terms: readonly LevelRow[], cols: number): Float32Array {
   const values = new Float32Array(cols);
   for (const { levels, scales, group } of terms) {
@@ -51,20 +51,14 @@ function readFinite(run: FloatRun, name: string): Float32Array {
 }
 
 function* floatRows(run: FloatRun, { name, rows, cols }: Matrix): Generator<Float32Array> {
-  const rowsARead = Math.ceil(WEIGHTS_A_READ / cols);
-  for (let first = 0; first < rows; first += rowsARead) {
-    const values = readFinite(partOf(run, first * cols, Math.min(rowsARead, rows - first) * cols), name);
+  const rowsPerRead = Math.ceil(WEIGHTS_PER_READ / cols);
+  for (let first = 0; first < rows; first += rowsPerRead) {
+    const values = readFinite(partOf(run, first * cols, Math.min(rowsPerRead, rows - first) * cols), name);
     for (let start = 0; start < values.length; start += cols) yield values.subarray(start, start + cols);
   }
 }
 
-function sourceOf({ tensors }: Model, name: string): TensorSource {
-  const source = tensors[name];
-  if (!source) throw new RangeError(`the model has no tensor ${name}`);
-  return source;
-}
-
-function floatRunOf(source: TensorSource, count: number): FloatRun {
+function asFloatRun(source: TensorSource, count: number): FloatRun {
   const { encoding } = source;
   if (encoding === 'f32' || encoding === 'f16' || encoding === 'bf16') return { ...source, encoding, count };
   throw new RangeError(`${encoding} is no encoding of floats`);
@@ -76,22 +70,61 @@ function onGrid(grid: Grid, cols: number): MatrixWeights {
 
 export function matrixWeights(model: Model, matrix: Matrix): MatrixWeights {
   const { rows, cols } = matrix;
-  const source = sourceOf(model, matrix.name);
+  const source = tensorOf(model, matrix.name);
   if (source.encoding === 'ladder') {
-    const mostLevel = (3 ** mostPlanesIn(readRowPlanes(source, matrix)) - 1) / 2;
-    return onGrid({ mostLevel, group: cols, rows: () => readLadderRows(source, matrix) }, cols);
+    const maxLevel = (3 ** maxPlanesIn(readRowPlanes(source, matrix)) - 1) / 2;
+    return onGrid({ maxLevel, group: cols, rows: () => readLadderRows(source, matrix) }, cols);
   }
   if (source.encoding !== 'salt-rows')
-    return { quantised: false, values: () => floatRows(floatRunOf(source, rows * cols), matrix) };
+    return { quantised: false, values: () => floatRows(asFloatRun(source, rows * cols), matrix) };
   const termsOfRows = () => readSaltRows(source, matrix, source.planes);
   if (source.planes > 1)
     return { quantised: true, values: () => mapRows(termsOfRows(), (terms) => sumOfTerms(terms, cols)) };
   return onGrid(
-    { mostLevel: 1, group: BLOCK_TRITS, rows: () => mapRows(termsOfRows(), ([only]) => only as LevelRow) },
+    { maxLevel: 1, group: BLOCK_TRITS, rows: () => mapRows(termsOfRows(), ([only]) => only as LevelRow) },
     cols,
   );
 }
 
 export function vectorWeights(model: Model, { name, length }: Vector): Float32Array {
-  return readFinite(floatRunOf(sourceOf(model, name), length), name);
+  return readFinite(asFloatRun(tensorOf(model, name), length), name);
+}
+
+export interface ExportedTensor {
+  readonly type: string;
+  readonly weights: number;
+  readonly bytes: number;
+  /** Whether its values are exactly those of the source. */
+  readonly exact: boolean;
+}
+
+export interface ExportedFile {
+  /** Within the exported folder, or '' for an export that is one file. */
+  readonly name: string;
+  readonly bytes: number;
+  chunks(): Iterable<Uint8Array>;
+}
+
+export interface ExportContents {
+  readonly tensors: readonly ExportedTensor[];
+  readonly files: readonly ExportedFile[];
+}
+
+export function cannotExport({ config }: Model, problem: string): TritiumError {
+  return new TritiumError('input', `this ${config.family} model ${problem}`);
+}
+
+/** The engine runs any mix of biases and q/k norms, but stock programs expect one mix for each family. */
+export function requireStockFamily(model: Model): void {
+  const { config, dimensions } = model;
+  const extra =
+    dimensions.qkv_bias && config.family !== 'qwen2'
+      ? 'q/k/v biases'
+      : dimensions.qk_norm && config.family !== 'qwen3' && 'q/k norms';
+  if (extra) {
+    throw cannotExport(
+      model,
+      `has ${extra}, which stock programs would not load as they are; run it with \`tritium generate\``,
+    );
+  }
 }

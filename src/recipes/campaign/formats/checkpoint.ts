@@ -1,11 +1,6 @@
 /** Sharded checkpoints: masters and both moments, each joined into one array and cut into equal chunks. */
 import { F32_BYTES, u64 } from '../../../formats/bytes.js';
 
-/** A copy of the newest step's manifest, where upstream's readers look for it. */
-export const MANIFEST_FILE = 'manifest.tdcp';
-/** The manifest and shards of any step. */
-export const STEP_FILE = /^step_\d+_(shard_\d+|manifest)\.tdcp$/;
-
 const VERSION = 1;
 const ARRAYS = ['masters', 'm', 'v'] as const;
 const OPTIMISER_ARRAYS = 2;
@@ -30,7 +25,7 @@ export interface ShardLayout {
   }[];
 }
 
-export interface CheckpointLayout {
+interface CheckpointLayout {
   readonly manifest: { readonly name: string; readonly contents: Buffer };
   readonly shards: readonly ShardLayout[];
 }

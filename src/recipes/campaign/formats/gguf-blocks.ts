@@ -1,14 +1,14 @@
-/** Those of llama.cpp's tensor types in which a weight is its block's f16 scale times a small integer. */
+/** The llama.cpp tensor types in which a weight is its block's f16 scale times a small integer. */
 
 export interface BlockType {
   readonly name: string;
   readonly id: number;
-  /** Its number as `general.file_type`. */
+  /** The type's number in `general.file_type`. */
   readonly fileType: number;
   readonly weights: number;
   readonly bytes: number;
-  /** It holds every integer of at most this magnitude. */
-  readonly mostLevel: number;
+  /** The type holds every integer up to this magnitude. */
+  readonly maxLevel: number;
   /** Fills the block at `at` from the levels that start at `first`, and the bits of a scale. */
   pack(block: { out: Buffer; at: number; levels: Int8Array; first: number; scale: number }): void;
 }
@@ -26,7 +26,7 @@ const TQ1_0: BlockType = {
   fileType: 36,
   weights: 256,
   bytes: 54,
-  mostLevel: 1,
+  maxLevel: 1,
   pack({ out, at, levels, first, scale }) {
     for (const { bytes, trits } of TQ1_RUNS) {
       for (let byte = 0; byte < bytes; byte++) {
@@ -53,7 +53,7 @@ const Q4_0: BlockType = {
   fileType: 2,
   weights: 32,
   bytes: 18,
-  mostLevel: 7,
+  maxLevel: 7,
   pack({ out, at, levels, first, scale }) {
     out.writeUInt16LE(scale, at);
     packNibbles(out, at + 2, (index) => (levels[first + index] ?? 0) + 8);
@@ -66,7 +66,7 @@ const Q5_0: BlockType = {
   fileType: 8,
   weights: 32,
   bytes: 22,
-  mostLevel: 15,
+  maxLevel: 15,
   pack({ out, at, levels, first, scale }) {
     const codeOf = (index: number) => (levels[first + index] ?? 0) + 16;
     let fifthBits = 0;
@@ -83,7 +83,7 @@ export const Q8_0: BlockType = {
   fileType: 7,
   weights: 32,
   bytes: 34,
-  mostLevel: 127,
+  maxLevel: 127,
   pack({ out, at, levels, first, scale }) {
     out.writeUInt16LE(scale, at);
     out.set(levels.subarray(first, first + 32), at + 2);

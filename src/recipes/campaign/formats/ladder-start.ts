@@ -1,7 +1,7 @@
-/** The file in which `calibrate` leaves the ladder student's start. */
+/** The format of `calibrated.tlst`, which holds the ladder's student as calibration left it. */
 import { F32_BYTES, readRange } from '../../../formats/bytes.js';
 import type { ModelSource, TensorSource } from '../engine/engine.js';
-import type { Source } from '../model/folder.js';
+import type { SourceModel } from '../model/folder.js';
 import { modelSource } from '../model/model.js';
 import type { Dimensions } from '../rules/records.js';
 import { matricesOf, type Matrix } from '../rules/tensors.js';
@@ -32,8 +32,8 @@ export function readPlanes(path: string, student: Dimensions): Uint8Array[] {
   return layOutStart(student).matrices.map(({ offset, rows }) => readRange(path, offset, rows));
 }
 
-/** The matrices at `path`, which are already grown, with the source's vectors. */
-export function calibratedStudent({ model, dimensions }: Source, path: string): ModelSource {
+/** Returns the student to train: the matrices at `path`, which are already grown, with the source's vectors. */
+export function calibratedStudent({ model, dimensions }: SourceModel, path: string): ModelSource {
   const tensors: Record<string, TensorSource> = { ...model.tensors };
   for (const { name, offset } of layOutStart(dimensions).matrices) {
     tensors[name] = { path, offset, encoding: 'ladder-start' };

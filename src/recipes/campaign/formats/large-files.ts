@@ -1,4 +1,4 @@
-/** Publishing large files, so that a writer which is killed costs no disk for good. */
+/** Writes large files so that a killed writer leaks no disk space or, with `PartialFile`, can be resumed. */
 import {
   closeSync,
   existsSync,
@@ -21,7 +21,7 @@ import {
 } from '../../../platform/files/durable.js';
 import { isLocked, tryLock } from '../../../platform/files/locks.js';
 
-/** Deletes what dead writers of `path` left. A living one holds a lock on its temporary. */
+/** Deletes the temporary files that dead writers of `path` left. A live writer holds a lock on its own. */
 export function removeTemporaries(path: string): void {
   const folder = dirname(path);
   if (!existsSync(folder)) return;
@@ -48,11 +48,9 @@ export async function withTemporary<Result>(
   }
 }
 
-/** A large file that is written in pieces, which a writer that was killed goes on with. */
-
 const beside = (output: string, ending: string) => join(dirname(output), `.${basename(output)}.${ending}`);
 
-/** How much of the disk an unfinished `output` has already taken. */
+/** Returns the disk space that an unfinished `output` already takes. */
 export function partialBytes(output: string): number {
   return statSync(beside(output, 'partial'), { throwIfNoEntry: false })?.size ?? 0;
 }
@@ -66,7 +64,7 @@ function lock(path: string, output: string): number {
         `another process is writing ${output}; wait for it, or use another path`,
       );
     }
-    // The holder before may have published this very file between our opening it and our locking it.
+    // The previous holder may have published this file between our opening and locking it.
     if (statSync(path, { throwIfNoEntry: false })?.ino === fstatSync(fd).ino) return fd;
     closeSync(fd);
   }
@@ -74,12 +72,12 @@ function lock(path: string, output: string): number {
 
 export class PartialFile {
   readonly path: string;
-  /** How many of its first bytes an earlier writer left that are good. */
+  /** How many valid bytes a previous writer left. */
   readonly resumedBytes: number;
   private readonly progressPath: string;
   private readonly fd: number;
 
-  /** `identity` names all that decides the contents. What was written under another is dropped. */
+  /** `identity` must cover everything that determines the contents. Bytes written under another one are dropped. */
   constructor(
     private readonly output: string,
     private readonly identity: string,

@@ -10,22 +10,22 @@ const SPARSE = { magic: 'TTPS', headerBytes: 104 };
 const VERSION = 1;
 /** A u32 token and an f32 weight. */
 export const PAIR_BYTES = 8;
-/** The most that stay under 1 kB a token. */
+/** The largest count that stays under 1 kB per token. */
 export const SPARSE_ENTRIES = 124;
 
-export interface Samples {
-  /** Pairs for each token. */
+export interface SampleSettings {
+  /** Pairs per token. */
   readonly entries: number;
   /** A u64 in decimal. */
   readonly seed: string;
 }
 
-export interface CacheShape {
+interface CacheShape {
   readonly seqLen: number;
   readonly vocab: number;
   readonly windows: number;
-  /** A dense cache has none. */
-  readonly samples?: Samples;
+  /** Undefined for a dense cache. */
+  readonly samples?: SampleSettings;
 }
 
 export interface CacheHeader extends CacheShape {
@@ -34,7 +34,7 @@ export interface CacheHeader extends CacheShape {
 }
 
 export type WindowShape = Pick<CacheShape, 'seqLen' | 'vocab'> & {
-  readonly samples?: Pick<Samples, 'entries'>;
+  readonly samples?: Pick<SampleSettings, 'entries'>;
 };
 
 const formatOf = ({ samples }: Pick<CacheShape, 'samples'>) => (samples ? SPARSE : DENSE);
@@ -64,20 +64,20 @@ export function cacheBytes(shape: CacheShape): number {
   return windowOffset(shape, shape.windows);
 }
 
-/** How a sparse cache says that it was sampled. Any other file gives undefined. */
-export function samplesOf(path: string): Samples | undefined {
+/** Reads how a sparse cache was sampled. Returns undefined for any other file. */
+export function readSampleSettings(path: string): SampleSettings | undefined {
   const bytes = readRange(path, 0, SPARSE.headerBytes);
   if (bytes.length < SPARSE.headerBytes || bytes.toString('latin1', 0, 4) !== SPARSE.magic) return undefined;
   return { entries: Number(bytes.readBigUInt64LE(88)), seed: String(bytes.readBigUInt64LE(96)) };
 }
 
-function kindText(samples: Samples | undefined): string {
+function kindText(samples: SampleSettings | undefined): string {
   return samples ? `sparse, with ${samples.entries} entries and the seed ${samples.seed}` : 'dense';
 }
 
-/** Why the file is not a whole cache with this header, as the rest of a sentence about it. */
+/** Says why the file is not a complete cache with this header, as the rest of a sentence about it. */
 export function cacheMismatch(path: string, expected: CacheHeader): string | undefined {
-  const samples = samplesOf(path);
+  const samples = readSampleSettings(path);
   const { magic, headerBytes } = formatOf({ samples });
   const bytes = readRange(path, 0, headerBytes);
   if (bytes.length < headerBytes || bytes.toString('latin1', 0, 4) !== magic || samples?.entries === 0)
@@ -100,7 +100,7 @@ export function cacheMismatch(path: string, expected: CacheHeader): string | und
   return `${problem}: it has ${size} bytes, not ${cacheBytes(expected)}`;
 }
 
-/** It has taken in all that a window's digest covers before the window's bytes. */
+/** Returns a hasher for one window's digest, with the prefix already added. */
 export function windowHasher(shape: WindowShape): BulkHasher {
   const bytes = windowBytes(shape);
   return shape.samples
@@ -109,7 +109,7 @@ export function windowHasher(shape: WindowShape): BulkHasher {
 }
 
 export interface CacheSnapshot {
-  /** Of the whole file, with the header's reserved bytes taken as zero. */
+  /** The digest of the whole file, with the header's reserved bytes taken as zero. */
   readonly digest: string;
   readonly windowDigests: readonly string[];
 }

@@ -1,17 +1,17 @@
-/** The tokens that a prompt becomes, as transformers would give them to the model. */
+/** Generates text from a prompt, one token at a time. The prompt is tokenised as transformers would. */
 import { randomInt } from 'node:crypto';
 import { errorMessage, TritiumError } from '../../../errors.js';
 import { allFinite } from '../../../formats/float-arrays.js';
 import { checkFixedMemory } from '../engine/capacity.js';
 import type { GeneratingModel, ModelSource } from '../engine/engine.js';
 import { modelSource, type Model } from '../model/model.js';
-import { chatTemplateOf } from '../model/special-tokens.js';
+import { readChatTemplate } from '../model/tokenizer-files.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { chooseToken, type Sampling } from './sampling.js';
 
 async function asChat(tokenizer: Tokenizer, content: string): Promise<string> {
   const { files, special } = tokenizer;
-  const template = chatTemplateOf(files);
+  const template = readChatTemplate(files);
   if (template === undefined)
     throw new TritiumError(
       'input',
@@ -33,7 +33,7 @@ async function asChat(tokenizer: Tokenizer, content: string): Promise<string> {
   }
 }
 
-export async function promptTokens(tokenizer: Tokenizer, prompt: string, chat = false): Promise<number[]> {
+async function promptTokens(tokenizer: Tokenizer, prompt: string, chat = false): Promise<number[]> {
   // A template writes its own first token.
   const { ids } = await tokenizer.encode(chat ? await asChat(tokenizer, prompt) : prompt, { framed: !chat });
   if (ids.length > 0) return ids;
@@ -45,20 +45,18 @@ export async function promptTokens(tokenizer: Tokenizer, prompt: string, chat = 
   );
 }
 
-/** Turns tokens into text as they come. A token may hold part of a character, or lose its space if it stands first. */
-
 const INCOMPLETE = '\ufffd';
 
 export class TextStream {
   private waiting: number[] = [];
 
-  /** `shown` are the tokens before the first new one. */
+  /** Decodes tokens as they come. `shown` precede them, since a token can lose its space if it is decoded first. */
   constructor(
     private readonly tokenizer: Tokenizer,
     private shown: readonly number[],
   ) {}
 
-  /** The whole characters that this token adds or completes. */
+  /** Returns the whole characters that this token adds or completes. A token may hold only part of one. */
   async push(token: number): Promise<string> {
     this.waiting.push(token);
     const text = await this.rest();
@@ -67,7 +65,7 @@ export class TextStream {
     return text;
   }
 
-  /** What has not been given out, with U+FFFD for bytes that make no character. */
+  /** Returns the text not yet given out, with U+FFFD for incomplete characters. */
   async rest(): Promise<string> {
     const before = await this.tokenizer.decode(this.shown);
     const after = await this.tokenizer.decode([...this.shown, ...this.waiting]);
@@ -76,26 +74,24 @@ export class TextStream {
   }
 }
 
-/** Lets a model write, one token at a time. */
-
 export interface GenerationRequest extends Partial<Sampling> {
   readonly prompt: string;
   readonly tokens: number;
   readonly chat?: boolean;
 }
 
-export interface Generation {
-  /** What follows the prompt. */
+interface Generation {
+  /** The generated text, without the prompt. */
   readonly text: string;
   readonly prompt_ids: number[];
-  /** An end-of-text token that stopped it is the last. */
+  /** Includes the end-of-text token, if one stopped it. */
   readonly ids: number[];
   readonly stopped_by: 'end-of-text' | 'tokens' | 'context';
-  /** Null when nothing was drawn. */
+  /** Null for greedy decoding. */
   readonly seed: number | null;
 }
 
-function samplingOf({ temperature, topP, seed }: GenerationRequest): Sampling {
+function samplingSettings({ temperature, topP, seed }: GenerationRequest): Sampling {
   return {
     temperature: temperature ?? (topP === undefined && seed === undefined ? 0 : 1),
     topP: topP ?? 1,
@@ -109,7 +105,7 @@ export async function generateText(
   request: GenerationRequest,
   onText?: (text: string) => void,
 ): Promise<Generation> {
-  tokenizer.demandFits(model.dimensions.vocab);
+  tokenizer.requireFits(model.dimensions.vocab);
   const prompt = await promptTokens(tokenizer, request.prompt, request.chat);
   const room = model.config.context - prompt.length;
   if (room < 1) {
@@ -119,7 +115,7 @@ export async function generateText(
     );
   }
   checkFixedMemory(model.dimensions);
-  const sampling = samplingOf(request);
+  const sampling = samplingSettings(request);
   const stream = new TextStream(tokenizer, prompt);
   const ids: number[] = [];
   let text = '';

@@ -1,11 +1,11 @@
-/** Teacher-forced perplexity, one window at a time, so that scoring can stop and go on. */
+/** Teacher-forced perplexity, one window at a time, so that scoring can be resumed. */
 import { TritiumError } from '../../../errors.js';
 import type { Windows } from '../data/windows.js';
 import type { Scorer } from '../engine/engine.js';
-import { scoreOf, type Score } from '../rules/figures.js';
+import { computeScore, type Score } from '../rules/figures.js';
 import { sum } from '../rules/tensors.js';
 
-export interface Scoring {
+interface Scoring {
   readonly windows: Windows;
   /** The losses of the leading windows that an earlier launch scored. */
   readonly known?: readonly number[];
@@ -20,7 +20,7 @@ export function checkedLoss(loss: number, window: number): number {
 }
 
 export function checkedScore(losses: readonly number[], windows: Windows): Score {
-  const score = scoreOf(sum(losses), windows.count, windows.seqLen);
+  const score = computeScore(sum(losses), windows.count, windows.seqLen);
   if (Number.isFinite(score.perplexity)) return score;
   throw new TritiumError('stage', 'the perplexity is too large to represent; the weights have diverged');
 }

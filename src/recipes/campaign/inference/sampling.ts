@@ -1,4 +1,4 @@
-/** From logits to a token. The same seed and logits always give the same one. */
+/** Samples a token from logits. The same seed and logits always give the same token. */
 import { hash } from 'node:crypto';
 
 const DRAW_BYTES = 6;
@@ -25,21 +25,21 @@ function total(weights: Float64Array): number {
   return weights.reduce((sum, weight) => sum + weight, 0);
 }
 
-/** The first place at which the running sum passes this share of the whole. */
-function placeOfShare(weights: Float64Array, share: number): number {
+/** Returns the first index at which the running sum exceeds this share of the total. */
+function indexOfShare(weights: Float64Array, share: number): number {
   let left = share * total(weights);
-  const place = weights.findIndex((weight) => (left -= weight) < 0);
-  return place >= 0 ? place : weights.findLastIndex((weight) => weight > 0);
+  const index = weights.findIndex((weight) => (left -= weight) < 0);
+  return index >= 0 ? index : weights.findLastIndex((weight) => weight > 0);
 }
 
 /** Keeps the fewest tokens that have `topP` of the weight, and any that tie with the last of them. */
 function nucleus(weights: Float64Array, topP: number): Float64Array {
   const falling = weights.toSorted().reverse();
-  const least = falling[placeOfShare(falling, topP)] ?? 0;
-  return weights.map((weight) => (weight >= least ? weight : 0));
+  const cutoff = falling[indexOfShare(falling, topP)] ?? 0;
+  return weights.map((weight) => (weight >= cutoff ? weight : 0));
 }
 
-/** `position` tells apart the draws of one text. */
+/** `position` gives each token of a text its own random draw. */
 export function chooseToken(
   logits: Float32Array,
   { temperature, topP, seed }: Sampling,
@@ -49,5 +49,5 @@ export function chooseToken(
   if (temperature === 0) return best;
   const peak = logits[best] ?? 0;
   const weights = new Float64Array(logits).map((logit) => Math.exp((logit - peak) / temperature));
-  return placeOfShare(topP < 1 ? nucleus(weights, topP) : weights, drawAt(seed, position));
+  return indexOfShare(topP < 1 ? nucleus(weights, topP) : weights, drawAt(seed, position));
 }

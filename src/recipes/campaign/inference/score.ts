@@ -4,21 +4,21 @@ import { packageId } from '../artifact/layout.js';
 import { isTextCorpus } from '../corpus.js';
 import type { OnProgress } from '../data/teacher-cache.js';
 import { readTextTokens } from '../data/tokenize.js';
-import { windowsFor } from '../data/windows.js';
+import { toWindows } from '../data/windows.js';
 import { checkFixedMemory } from '../engine/capacity.js';
 import type { Engine } from '../engine/engine.js';
 import { readTokenCorpus } from '../formats/token-corpus.js';
 import { modelDigest } from '../model/digest.js';
 import type { OnDownload } from '../model/hub.js';
 import { modelSource } from '../model/model.js';
-import { readSubject, tokenizerFolderOf, tokenizerOf, type Subject } from '../model/open.js';
+import { openModel, findTokenizerFolder, loadTokenizer, type OpenedModel } from '../model/open.js';
 import type { Score } from '../rules/figures.js';
 import { bitsPerWeight } from '../rules/ladder.js';
 import type { TextOptions } from '../text/documents.js';
 import { scoreWindows } from './perplexity.js';
 
 export interface ScoreRequest {
-  readonly subject: string;
+  readonly model: string;
   readonly corpus: string;
   readonly seqLen: number;
   readonly naive?: number;
@@ -27,16 +27,16 @@ export interface ScoreRequest {
   readonly tokenizer?: string;
 }
 
-export interface ScoreResult extends Score {
+interface ScoreResult extends Score {
   readonly model: string;
   /** An artifact's package id, or a model's semantic digest. */
   readonly model_identity: string;
   readonly naive_planes: number | null;
   readonly seq_len: number;
   readonly window_count: number;
-  /** Those after the last whole window. */
+  /** The tokens after the last whole window. */
   readonly dropped_tokens: number;
-  /** Of an artifact: all its tensors, with their scales and norms, and those bytes as bits a parameter. */
+  /** For an artifact: the size of all its tensors, with scales and norms, and that size in bits per parameter. */
   readonly tensor_bytes?: number;
   readonly bits_per_weight?: number;
 }
@@ -44,14 +44,18 @@ export interface ScoreResult extends Score {
 interface Observer {
   readonly onDownload: OnDownload;
   readonly onScored: OnProgress;
-  readonly onLeftOut?: TextOptions['onLeftOut'];
+  readonly onSkipped?: TextOptions['onSkipped'];
 }
 
-async function readTokens(request: ScoreRequest, subject: Subject, observer: Observer): Promise<Uint32Array> {
+async function readTokens(
+  request: ScoreRequest,
+  opened: OpenedModel,
+  observer: Observer,
+): Promise<Uint32Array> {
   const { corpus, tokenizer, textField: field } = request;
   if (tokenizer === undefined && !isTextCorpus(corpus)) return readTokenCorpus(corpus, request.key);
-  const folder = await tokenizerFolderOf(subject, tokenizer, observer.onDownload);
-  return readTextTokens(corpus, tokenizerOf(subject, folder), { field, onLeftOut: observer.onLeftOut });
+  const folder = await findTokenizerFolder(opened, tokenizer, observer.onDownload);
+  return readTextTokens(corpus, loadTokenizer(opened, folder), { field, onSkipped: observer.onSkipped });
 }
 
 export async function scoreModel(
@@ -59,29 +63,29 @@ export async function scoreModel(
   request: ScoreRequest,
   observer: Observer,
 ): Promise<ScoreResult> {
-  const subject = await readSubject(request.subject, observer.onDownload);
-  if (subject.kind === 'artifact' && request.naive !== undefined)
-    throw new TritiumError('input', `${subject.path} is already quantised; leave out --naive`);
-  checkFixedMemory(subject.model.dimensions, request.naive);
-  const identity = subject.kind === 'artifact' ? await packageId(subject.path) : modelDigest(subject.model);
-  const tokens = await readTokens(request, subject, observer);
-  const windows = windowsFor(subject.model, tokens, request.seqLen, `--corpus ${request.corpus}`);
+  const opened = await openModel(request.model, observer.onDownload);
+  if (opened.kind === 'artifact' && request.naive !== undefined)
+    throw new TritiumError('input', `${opened.path} is already quantised; leave out --naive`);
+  checkFixedMemory(opened.model.dimensions, request.naive);
+  const identity = opened.kind === 'artifact' ? await packageId(opened.path) : modelDigest(opened.model);
+  const tokens = await readTokens(request, opened, observer);
+  const windows = toWindows(opened.model, tokens, request.seqLen, `--corpus ${request.corpus}`);
   const score = await scoreWindows({
     windows,
-    load: () => engine.loadFixed(modelSource(subject.model), { naivePlanes: request.naive }),
+    load: () => engine.loadFixed(modelSource(opened.model), { naivePlanes: request.naive }),
     onWindow: (index) => observer.onScored(index + 1, windows.count),
   });
   return {
-    model: request.subject,
+    model: request.model,
     model_identity: identity,
     naive_planes: request.naive ?? null,
     seq_len: request.seqLen,
     window_count: windows.count,
     dropped_tokens: tokens.length - windows.tokens.length,
     ...score,
-    ...(subject.kind === 'artifact' && {
-      tensor_bytes: subject.model.tensorBytes,
-      bits_per_weight: bitsPerWeight(subject.model.tensorBytes, subject.model.dimensions),
+    ...(opened.kind === 'artifact' && {
+      tensor_bytes: opened.model.tensorBytes,
+      bits_per_weight: bitsPerWeight(opened.model.tensorBytes, opened.model.dimensions),
     }),
   };
 }

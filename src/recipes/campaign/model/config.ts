@@ -1,9 +1,10 @@
-/** A model's config.json. Whatever would change the model's function is either supported or refused. */
+/** Parses a model's config.json. Every setting that changes the model's function is either supported or refused. */
 import { z } from 'zod';
 import { TritiumError } from '../../../errors.js';
 import { conform, flag, oneOf, positiveFloat, wholeNumber } from '../../../formats/schema.js';
 import { parseJson } from '../../../formats/strict-json.js';
-import { ropeKeys, ropeOf, type Rope } from './rope.js';
+import type { Dimensions } from '../rules/records.js';
+import { parseRope, ropeKeys, type Rope } from './rope.js';
 
 export const MODEL_CONFIG_FILE = 'config.json';
 const FAMILIES = ['llama', 'qwen2', 'qwen3'] as const;
@@ -13,19 +14,12 @@ export interface ModelConfig {
   /** The file as it was written. */
   readonly text: string;
   readonly family: (typeof FAMILIES)[number];
-  readonly layers: number;
-  readonly hidden: number;
-  readonly intermediate: number;
-  readonly heads: number;
-  readonly kvHeads: number;
-  readonly headDim: number;
+  /** As far as the config gives it. `dimensionsOf` completes it from the tensors. */
+  readonly shape: Omit<Dimensions, 'vocab'>;
   readonly context: number;
   readonly vocab: number | undefined;
   readonly rmsEpsilon: number;
   readonly rope: Rope;
-  readonly tiedHead: boolean;
-  readonly qkvBias: boolean;
-  readonly qkNorm: boolean;
 }
 
 const size = wholeNumber(1, 16_000_000);
@@ -68,7 +62,7 @@ const configSchema = z.object({
   quantization_config: onlyIf([null], 'weights that are already quantised'),
 });
 
-function familyOf(document: unknown, file: string): ModelConfig['family'] {
+function parseFamily(document: unknown, file: string): ModelConfig['family'] {
   const { model_type: type, architectures } = conform(familySchema, document, file);
   const named = architectures[0]?.toLowerCase().replace(/forcausallm$/, '');
   const family = type ?? FAMILIES.find((candidate) => candidate === named);
@@ -79,7 +73,7 @@ function familyOf(document: unknown, file: string): ModelConfig['family'] {
 export function parseModelConfig(text: string, file: string): ModelConfig {
   const refusal = (message: string) => new TritiumError('input', `${file}: ${message}`);
   const document = parseJson(text, file, Number);
-  const family = familyOf(document, file);
+  const family = parseFamily(document, file);
   const config = conform(configSchema, document, file);
 
   const heads = config.num_attention_heads;
@@ -102,18 +96,20 @@ export function parseModelConfig(text: string, file: string): ModelConfig {
   return {
     text,
     family,
-    layers: config.num_hidden_layers,
-    hidden: config.hidden_size,
-    intermediate: config.intermediate_size,
-    heads,
-    kvHeads,
-    headDim,
+    shape: {
+      layers: config.num_hidden_layers,
+      hidden: config.hidden_size,
+      intermediate: config.intermediate_size,
+      heads,
+      kv_heads: kvHeads,
+      head_dim: headDim,
+      tied_head: config.tie_word_embeddings,
+      qkv_bias: family === 'qwen2' || config.attention_bias,
+      qk_norm: family === 'qwen3' || config.use_qk_norm || config.qk_norm,
+    },
     context: config.max_position_embeddings,
     vocab: config.vocab_size,
     rmsEpsilon: Math.fround(config.rms_norm_eps),
-    rope: ropeOf(config, file),
-    tiedHead: config.tie_word_embeddings,
-    qkvBias: family === 'qwen2' || config.attention_bias,
-    qkNorm: family === 'qwen3' || config.use_qk_norm || config.qk_norm,
+    rope: parseRope(config, file),
   };
 }

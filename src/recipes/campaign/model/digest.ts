@@ -1,4 +1,4 @@
-/** The semantic digest of a model: all that decides its function, however the files store it. */
+/** The semantic digest of a model, which covers all that determines its function and ignores how it is stored. */
 import { TritiumError } from '../../../errors.js';
 import { countedText, u64 } from '../../../formats/bytes.js';
 import { allFinite, floatChunks, readFloats, type FloatRun } from '../../../formats/float-arrays.js';
@@ -14,11 +14,12 @@ import {
   matricesOf,
   type Matrix,
 } from '../rules/tensors.js';
-import { tensorOf, type FloatModel } from './folder.js';
+import type { FloatModel } from './folder.js';
+import { tensorOf } from './model.js';
 
 const SWIGLU_WITHOUT_SUB_NORMS = [1, 0, 0];
 
-/** The rows of a widened MLP matrix, whose shape is given. */
+/** Yields the rows of a widened MLP matrix. `rows` and `cols` are its shape after widening. */
 function* widenedRows(
   run: FloatRun,
   { name, rows, cols }: Matrix,
@@ -40,7 +41,7 @@ function* widenedRows(
   }
 }
 
-/** Releases of transformers differ in which of the two they use, so neither may be assumed. */
+/** Versions of transformers differ in whether they use a tied head or the embedding, so the two must be equal. */
 function checkSpareHead(model: FloatModel): void {
   if (!model.spareHead) return;
   const embedding = floatChunks(tensorOf(model, EMBEDDING));
@@ -54,7 +55,7 @@ function checkSpareHead(model: FloatModel): void {
   }
 }
 
-/** It reads every value, so it is also where weights that cannot be right are refused. */
+/** Computes the digest. Since this reads every weight, it also refuses those that are not finite. */
 export function modelDigest(model: FloatModel, widening?: Widening): string {
   checkSpareHead(model);
   const { config } = model;

@@ -43,7 +43,7 @@ function floatRun(name: string, stored: StoredTensor, shape: readonly number[]):
   return { path: stored.path, offset: stored.offset, encoding, count };
 }
 
-/** A tied model's stored head, and the RoPE tables that old checkpoints carry, should follow from the rest. */
+/** Whether a tensor follows from the others: a tied model's stored head, or the RoPE tables of old checkpoints. */
 function isRedundant(name: string): boolean {
   return name === HEAD || name.endsWith('.rotary_emb.inv_freq');
 }
@@ -82,25 +82,19 @@ export function readModelFolder(path: string): FloatModel {
     );
   }
   const head = dimensions.tied_head ? stored.get(HEAD) : undefined;
-  return { config, dimensions, tensors, spareHead: head && floatRun(HEAD, head, [vocab, config.hidden]) };
+  return { config, dimensions, tensors, spareHead: head && floatRun(HEAD, head, [vocab, dimensions.hidden]) };
 }
 
-export function tensorOf({ tensors }: FloatModel, name: string): FloatRun {
-  const run = tensors[name];
-  if (!run) throw new RangeError(`the model has no tensor ${name}`);
-  return run;
-}
-
-export interface Source {
+export interface SourceModel {
   readonly model: FloatModel;
   readonly growth: GrowthReceipt;
-  /** The student's. */
+  /** The student's dimensions, after any growth. */
   readonly dimensions: Dimensions;
   /** The untrained student: the model, grown if the config asks. */
   readonly student: ModelSource;
 }
 
-export function readSource(params: Pick<CampaignParams, 'model_dir' | 'growth'>): Source {
+export function readSource(params: Pick<CampaignParams, 'model_dir' | 'growth'>): SourceModel {
   const model = readModelFolder(params.model_dir);
   const width = model.dimensions.intermediate;
   const growth = planGrowth(

@@ -66,12 +66,12 @@ export function planGrowth(oldWidth: number, newWidth: number, seed: bigint): Gr
   };
 }
 
-/** The same growth as upstream's first algorithm recorded it, with equal shares. It is read, never made. */
+/** Returns the same growth in the equal-shares form (v1) that other programs' artifacts may hold. It is only read. */
 export function withEqualShares(receipt: GrowthReceipt): GrowthReceipt {
   return { ...receipt, algorithm: UNCHANGED, split_denominator_log2: undefined, split_numerators: undefined };
 }
 
-/** Undefined when nothing grows. */
+/** Returns the engine's form of a receipt, or undefined if nothing grows. */
 export function wideningOf(receipt: GrowthReceipt): Widening | undefined {
   const shares = receipt.split_numerators?.map((numerator) => numerator / WHOLE_SHARE);
   return shares && { sourceIndices: receipt.source_indices, shares };

@@ -1,4 +1,4 @@
-/** Fetches a model for a process that cannot use `fetch` itself, and reports to it. */
+/** A child process that downloads a model for a parent that cannot use `fetch`, and reports over IPC. */
 import { errorMessage, expectedFailure, type Failure } from '../../../errors.js';
 import { locateModel, type OnDownload } from './hub.js';
 

@@ -1,4 +1,4 @@
-/** Models by hub name, kept in the cache that every Hugging Face library shares. */
+/** Downloads models by hub name into the cache that all Hugging Face libraries share. */
 import { fork } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
@@ -34,7 +34,7 @@ interface Repository {
   readonly repo: { readonly type: 'model'; readonly name: string };
   readonly hubUrl: string;
   readonly accessToken?: string;
-  /** Its folder in the cache. */
+  /** The repository's folder in the cache. */
   readonly storage: string;
 }
 
@@ -48,7 +48,7 @@ function cachedSnapshot({ storage }: Repository): string | undefined {
   return weights.length > 0 && weights.every(has) ? snapshot : undefined;
 }
 
-/** A blob is named by its SHA-256 if Git LFS holds it, else by its Git object id. Either is checked. */
+/** Downloads a blob and checks its name, which is its SHA-256 under Git LFS and otherwise its Git object id. */
 async function fetchBlob(
   from: Repository,
   commit: string,
@@ -115,20 +115,20 @@ async function openRevision(from: Repository, commit: string, onDownload: OnDown
   return { commit, snapshot, names: [...listing.keys()], fetchFile };
 }
 
-/** The empty file by which Hugging Face's libraries remember that a commit has no tokenizer config. */
-function absenceMark({ storage }: Repository, commit: string): string {
+/** The empty file with which Hugging Face's libraries record that a commit has no tokenizer config. */
+function missingConfigMarker({ storage }: Repository, commit: string): string {
   return join(storage, '.no_exist', commit, TOKENIZER_CONFIG_FILE);
 }
 
-/** The tokenizer's config comes last, so that it or its mark stands for all of them. */
+/** The tokenizer config is fetched last, so that it or its marker shows that all the files are there. */
 async function fetchTokenizer(from: Repository, revision: Revision): Promise<void> {
   const { commit, names } = revision;
   await revision.fetchFile(TOKENIZER_FILE);
   for (const name of TOKENIZER_FILES)
     if (name !== TOKENIZER_CONFIG_FILE && names.includes(name)) await revision.fetchFile(name);
   if (names.includes(TOKENIZER_CONFIG_FILE)) return revision.fetchFile(TOKENIZER_CONFIG_FILE);
-  mkdirSync(dirname(absenceMark(from, commit)), { recursive: true });
-  writeDurably(absenceMark(from, commit), '');
+  mkdirSync(dirname(missingConfigMarker(from, commit)), { recursive: true });
+  writeDurably(missingConfigMarker(from, commit), '');
 }
 
 async function fetchSnapshot(from: Repository, onDownload: OnDownload): Promise<string> {
@@ -158,17 +158,17 @@ async function fetchSnapshot(from: Repository, onDownload: OnDownload): Promise<
  */
 async function completeTokenizer(from: Repository, snapshot: string, onDownload: OnDownload): Promise<void> {
   const commit = basename(snapshot);
-  if ([join(snapshot, TOKENIZER_CONFIG_FILE), absenceMark(from, commit)].some(existsSync)) return;
+  if ([join(snapshot, TOKENIZER_CONFIG_FILE), missingConfigMarker(from, commit)].some(existsSync)) return;
   try {
     await fetchTokenizer(from, await openRevision(from, commit, onDownload));
   } catch (error) {
     console.error(
-      `${from.repo.name} is cached without ${TOKENIZER_CONFIG_FILE}, which could not be fetched (${causeOf(error)}), so it may lack its chat template; HF_HUB_OFFLINE=1 stops these tries`,
+      `${from.repo.name} is cached without ${TOKENIZER_CONFIG_FILE}, which could not be fetched (${describeCause(error)}), so it may lack its chat template; HF_HUB_OFFLINE=1 stops these tries`,
     );
   }
 }
 
-function causeOf(error: unknown): string {
+function describeCause(error: unknown): string {
   return errorMessage((error instanceof Error ? error.cause : undefined) ?? error).replace(/\s+/g, ' ');
 }
 
@@ -182,11 +182,11 @@ function fetchFailure({ repo, hubUrl }: Repository, error: unknown): unknown {
   }
   return new TritiumError(
     'unestablished',
-    `${repo.name} could not be fetched from ${hubUrl} (${causeOf(error)}); check the network and repeat the command, or name a folder`,
+    `${repo.name} could not be fetched from ${hubUrl} (${describeCause(error)}); check the network and repeat the command, or name a folder`,
   );
 }
 
-/** The hub's client needs `fetch`, and so WebAssembly, which only a new Node can be told to keep small. */
+/** The hub client needs `fetch` and so WebAssembly, whose address space can only be limited when Node starts. */
 async function locateInOwnProcess(model: string, onDownload: OnDownload): Promise<string> {
   const child = fork(new URL('hub-process.js', import.meta.url), [model], {
     execArgv: [...SMALL_WASM_FLAGS],
@@ -202,7 +202,7 @@ async function locateInOwnProcess(model: string, onDownload: OnDownload): Promis
   throw new TritiumError('unestablished', `the download of ${model} was cut short; repeat the command`);
 }
 
-/** The folder of a model that is given as a folder or a hub name. A cached model needs no network. */
+/** Returns the folder of a model that is given as a folder or a hub name. A cached model needs no network. */
 export async function locateModel(model: string, onDownload: OnDownload): Promise<string> {
   const stats = statSync(model, { throwIfNoEntry: false });
   if (stats?.isDirectory()) return model;

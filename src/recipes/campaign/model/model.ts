@@ -1,4 +1,4 @@
-/** A model as its files describe it, whether a Hugging Face folder or an artifact. No weight is held. */
+/** A model as its files describe it, whether a Hugging Face folder or an artifact. No weights are loaded. */
 import type { ModelSource, TensorSource } from '../engine/engine.js';
 import type { Dimensions } from '../rules/records.js';
 import type { ModelConfig } from './config.js';
@@ -11,20 +11,24 @@ export interface Model<Tensor extends TensorSource = TensorSource> {
   readonly tensors: Readonly<Record<string, Tensor>>;
 }
 
+export function tensorOf<Tensor extends TensorSource>({ tensors }: Model<Tensor>, name: string): Tensor {
+  const tensor = tensors[name];
+  if (!tensor) throw new RangeError(`the model has no tensor ${name}`);
+  return tensor;
+}
+
 /** Biases and q/k norms count as present when either the config or a tensor's name says so. */
-export function dimensionsOf(config: ModelConfig, vocab: number, tensorNames: readonly string[]): Dimensions {
+export function dimensionsOf(
+  { shape }: ModelConfig,
+  vocab: number,
+  tensorNames: readonly string[],
+): Dimensions {
   const anyNamed = (pattern: RegExp) => tensorNames.some((name) => pattern.test(name));
   return {
-    layers: config.layers,
-    hidden: config.hidden,
-    intermediate: config.intermediate,
+    ...shape,
     vocab,
-    heads: config.heads,
-    kv_heads: config.kvHeads,
-    head_dim: config.headDim,
-    tied_head: config.tiedHead,
-    qkv_bias: config.qkvBias || anyNamed(/\.[qkv]_proj\.bias$/),
-    qk_norm: config.qkNorm || anyNamed(/\.[qk]_norm\.weight$/),
+    qkv_bias: shape.qkv_bias || anyNamed(/\.[qkv]_proj\.bias$/),
+    qk_norm: shape.qk_norm || anyNamed(/\.[qk]_norm\.weight$/),
   };
 }
 

@@ -1,20 +1,20 @@
-/** What `score`, `generate` and `export` work on: an artifact, a model folder or a hub model. */
+/** Opens the model that `score`, `generate` or `export` was given: an artifact, a folder or a hub name. */
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { readArtifact, type Artifact } from '../artifact/read.js';
-import { readCampaign } from '../config/submission.js';
-import { CONFIG_FILE } from '../distill/workspace.js';
+import { readCampaign } from '../config/paths.js';
+import { CONFIG_FILE } from '../distill/defaults.js';
 import { readModelFolder, type FloatModel } from './folder.js';
 import { locateModel, type OnDownload } from './hub.js';
 import { readTokenizer, Tokenizer } from './tokenizer.js';
 
-export type Subject =
+export type OpenedModel =
   | { readonly kind: 'artifact'; readonly path: string; readonly model: Artifact }
   | { readonly kind: 'folder'; readonly path: string; readonly model: FloatModel };
 
-export async function readSubject(given: string, onDownload: OnDownload): Promise<Subject> {
+export async function openModel(given: string, onDownload: OnDownload): Promise<OpenedModel> {
   if (statSync(given, { throwIfNoEntry: false })?.isFile())
     return { kind: 'artifact', path: given, model: readArtifact(given) };
   if (given.endsWith('.gguf'))
@@ -23,27 +23,27 @@ export async function readSubject(given: string, onDownload: OnDownload): Promis
   return { kind: 'folder', path, model: readModelFolder(path) };
 }
 
-/** The source model of the campaign whose config lies beside this artifact and names it. */
-function campaignModelOf(artifact: string): string | undefined {
+/** Returns the source model's folder, if a campaign config beside the artifact names this artifact. */
+function findSourceModel(artifact: string): string | undefined {
   const config = join(dirname(artifact), CONFIG_FILE);
   if (!existsSync(config)) return undefined;
-  const { places } = readCampaign(config);
-  return places.artifact.identity === pathIdentity(artifact) ? places.model_dir.path : undefined;
+  const { paths } = readCampaign(config);
+  return paths.artifact.identity === pathIdentity(artifact) ? paths.model_dir.path : undefined;
 }
 
-/** The model folder that the subject's tokenizer is in, unless it is in the subject. `other` names another's. */
-export async function tokenizerFolderOf(
-  subject: Subject,
+/** Returns the folder to take the tokenizer from, or undefined if it is embedded. `other` is `--tokenizer`. */
+export async function findTokenizerFolder(
+  opened: OpenedModel,
   other: string | undefined,
   onDownload: OnDownload,
 ): Promise<string | undefined> {
   if (other !== undefined) return locateModel(other, onDownload);
-  if (subject.kind === 'folder') return subject.path;
-  return subject.model.tokenizer ? undefined : campaignModelOf(subject.path);
+  if (opened.kind === 'folder') return opened.path;
+  return opened.model.tokenizer ? undefined : findSourceModel(opened.path);
 }
 
-export function tokenizerOf(subject: Subject, folder: string | undefined): Tokenizer {
+export function loadTokenizer(opened: OpenedModel, folder: string | undefined): Tokenizer {
   if (folder !== undefined) return readTokenizer(folder);
-  if (subject.kind === 'artifact' && subject.model.tokenizer) return new Tokenizer(subject.model.tokenizer);
-  throw new TritiumError('input', `${subject.path} is an artifact with no tokenizer; add --tokenizer MODEL`);
+  if (opened.kind === 'artifact' && opened.model.tokenizer) return new Tokenizer(opened.model.tokenizer);
+  throw new TritiumError('input', `${opened.path} is an artifact with no tokenizer; add --tokenizer MODEL`);
 }

@@ -64,14 +64,14 @@ function scalingUnder(
   );
 }
 
-export function ropeOf(config: RopeKeys, file: string): Rope {
+export function parseRope(config: RopeKeys, file: string): Rope {
   const thetas = [config.rope_parameters?.rope_theta, config.rope_scaling?.rope_theta, config.rope_theta]
     .filter((theta) => theta !== undefined)
     .map(Math.fround);
   const scalings = (['rope_parameters', 'rope_scaling'] as const)
     .filter((key) => config[key])
     .map((key) => scalingUnder(key, config, file));
-  // Releases of transformers differ in which key wins, so neither may be assumed.
+  // Versions of transformers differ in which key wins, so the keys must agree.
   if (new Set(thetas).size > 1 || scalings.some((scaling) => !isDeepStrictEqual(scaling, scalings[0]))) {
     throw new TritiumError(
       'input',

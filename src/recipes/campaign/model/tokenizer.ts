@@ -1,13 +1,18 @@
-/** Text to token ids and back, by the same Rust library that Python's `tokenizers` is. */
+/** Converts text to token ids and back, with the Rust library behind Python's `tokenizers`. */
 import { join } from 'node:path';
 import { Tokenizer as NativeTokenizer } from 'tokenizers';
 import { errorMessage, TritiumError } from '../../../errors.js';
-import { specialTokensOf, type SpecialTokens } from './special-tokens.js';
-import { readTokenizerFiles, TOKENIZER_FILE, type TokenizerFiles } from './tokenizer-files.js';
+import {
+  readTokenizerFiles,
+  readSpecialTokens,
+  TOKENIZER_FILE,
+  type SpecialTokens,
+  type TokenizerFiles,
+} from './tokenizer-files.js';
 
 export interface Encoded {
   readonly ids: number[];
-  /** For each token, the number of the pre-tokeniser's word that it is part of. */
+  /** For each token, the index of the pre-tokenised word that it belongs to. */
   readonly words: readonly (number | null | undefined)[];
 }
 
@@ -26,13 +31,13 @@ export class Tokenizer {
   }
 
   get special(): SpecialTokens {
-    return (this.specials ??= specialTokensOf(
+    return (this.specials ??= readSpecialTokens(
       this.files,
       (text) => this.native.tokenToId(text) ?? undefined,
     ));
   }
 
-  /** With `framed`, the tokens that the model expects around a text are added, such as a first one. */
+  /** With `framed`, the model's special tokens, such as BOS, are added around the text. */
   async encode(text: string, { framed = false } = {}): Promise<Encoded> {
     const encoding = await this.native
       .encode(text, null, { addSpecialTokens: framed })
@@ -52,7 +57,7 @@ export class Tokenizer {
   }
 
   /** Throws unless a model of `vocab` tokens has a row for each of this tokenizer's. */
-  demandFits(vocab: number): void {
+  requireFits(vocab: number): void {
     const size = this.native.getVocabSize(true);
     if (size <= vocab) return;
     throw new TritiumError(

@@ -1,22 +1,22 @@
-/** What a campaign's events add up to. Its size does not grow with the steps. */
+/** Folds a campaign's events into facts, whose size does not grow with the number of steps. */
 import type { LedgerEvent } from '../../../events/vocabulary.js';
 import type { RunHistory } from '../../recipe.js';
 import type { CampaignParams } from './params.js';
 import { evidenceIn, type MemorySample } from './ranks.js';
-import type { CampaignRecord, Evaluation } from './records.js';
+import type { CampaignRecord, Evaluation, StepValues, ValidationValues } from './records.js';
 
-/** One launch's stretch of training. */
+/** The steps that one launch trained. */
 export interface Segment extends CampaignRecord<'segment'> {
   readonly launch: number;
   readonly attempt: number;
-  /** Its last step that a checkpoint made good. Later ones stay in the ledger and leave the report. */
+  /** The last checkpointed step. Later steps stay in the ledger, but are left out of the report. */
   completed_step: number;
   peak_resident_bytes: number;
-  /** Of rank 0's GPU, over its steps. */
+  /** Memory samples of rank 0's GPU during these steps. */
   seen?: { readonly latest: MemorySample; readonly nvmlPeak: number };
 }
 
-export interface Tally {
+interface ScoreTally {
   windows: number;
   total: number;
   /** The first window that did not follow the one before it. */
@@ -24,30 +24,30 @@ export interface Tally {
   score?: CampaignRecord<'score'>;
 }
 
-export interface StageFacts {
+interface StageFacts {
   prepared?: CampaignRecord<'prepared'>;
   calibrated?: CampaignRecord<'calibrated'>;
   artifact?: CampaignRecord<'artifact'>;
-  tallies: Map<Evaluation, Tally>;
+  tallies: Map<Evaluation, ScoreTally>;
   segments: Segment[];
   /** The step of each checkpoint that is neither pruned nor rewound, by the seq that saved it. */
   readonly checkpoints: Map<number, number>;
   readonly outputs: Map<string, { readonly digest: string; readonly bytes: number }>;
   sealed: boolean;
-  /** Its launch finished in doubt, so an amendment that keeps it seals it. */
+  /** The stage finished in doubt, and an amendment that keeps it will seal it. */
   held?: boolean;
-  /** The tallies when its inputs were last seen unchanged. */
-  checked?: Map<Evaluation, Tally>;
+  /** The tallies when the stage's inputs were last seen unchanged. */
+  checked?: Map<Evaluation, ScoreTally>;
 }
 
-export interface CampaignFacts {
+interface CampaignFacts {
   configDigest: string;
   attempt: number;
   /** The step that was checkpointed when the latest attempt began. */
   resumedFromStep: number;
   readonly inputDigests: Map<string, string>;
   readonly stages: Map<string, StageFacts>;
-  /** What each reset voided, by its seq. */
+  /** The facts that each reset discarded, by the reset's seq. */
   readonly voided: Map<number, StageFacts>;
 }
 
@@ -61,14 +61,14 @@ export const SCORING_STAGES = {
 
 export type StageName = 'prepare' | 'calibrate' | 'train' | 'export' | (typeof SCORING_STAGES)[Evaluation];
 
-function entryOf<Key, Value>(map: Map<Key, Value>, key: Key, empty: () => Value): Value {
+function getOrCreate<Key, Value>(map: Map<Key, Value>, key: Key, empty: () => Value): Value {
   const value = map.get(key) ?? empty();
   map.set(key, value);
   return value;
 }
 
 export function stageFacts(facts: CampaignFacts, name: string): StageFacts {
-  return entryOf(facts.stages, name, () => ({
+  return getOrCreate(facts.stages, name, () => ({
     tallies: new Map(),
     segments: [],
     checkpoints: new Map(),
@@ -77,7 +77,7 @@ export function stageFacts(facts: CampaignFacts, name: string): StageFacts {
   }));
 }
 
-export function tallyOf(facts: CampaignFacts, evaluation: Evaluation): Tally | undefined {
+export function tallyOf(facts: CampaignFacts, evaluation: Evaluation): ScoreTally | undefined {
   return stageFacts(facts, SCORING_STAGES[evaluation]).tallies.get(evaluation);
 }
 
@@ -93,7 +93,7 @@ export function committedSegments(facts: CampaignFacts): Segment[] {
 function addRecord(facts: CampaignFacts, { data: record }: LedgerEvent<'stage.record'>): void {
   const stage = stageFacts(facts, record.stage);
   const tally = (evaluation: Evaluation) =>
-    entryOf(stage.tallies, evaluation, (): Tally => ({ windows: 0, total: 0 }));
+    getOrCreate(stage.tallies, evaluation, (): ScoreTally => ({ windows: 0, total: 0 }));
   switch (record.kind) {
     case 'prepared':
       stage.prepared = record.data as CampaignRecord<'prepared'>;
@@ -182,7 +182,7 @@ function evolve(facts: CampaignFacts, event: LedgerEvent): void {
     case 'checkpoint.dropped': {
       const stage = stageFacts(facts, event.data.stage);
       const isDiscarded = event.data.as === 'discarded';
-      // A fresh start or a gc clears a finished run's checkpoints away, which undoes none of its steps.
+      // `--fresh` and `gc` delete a finished run's checkpoints, which undoes none of its steps.
       if (stage.sealed) break;
       stage.checkpoints.delete(event.data.checkpoint);
       if (isDiscarded) rewind(facts);
@@ -244,9 +244,53 @@ export function campaignFacts(events: Iterable<LedgerEvent>): CampaignFacts {
 }
 
 /** A campaign that has been prepared, as the report and the validator see it. */
-export interface Campaign {
+export interface PreparedCampaign {
   readonly history: RunHistory;
   readonly params: CampaignParams;
   readonly facts: CampaignFacts;
   readonly prepared: CampaignRecord<'prepared'>;
+}
+
+export interface Committed<Values> {
+  readonly step: number;
+  readonly segment: Segment;
+  readonly values: Values;
+}
+
+function* committedMetrics(
+  facts: CampaignFacts,
+  events: Iterable<LedgerEvent>,
+): Generator<Committed<object>> {
+  const byLaunch = new Map(stageFacts(facts, 'train').segments.map((segment) => [segment.launch, segment]));
+  for (const event of events) {
+    if (event.type !== 'stage.metric') continue;
+    const { launch, step, values } = event.data;
+    const segment = byLaunch.get(launch);
+    if (segment && step !== null && step <= segment.completed_step) yield { step, segment, values };
+  }
+}
+
+/** Yields the steps that the final weights came from, leaving out those lost to a crash or a rewind. */
+export function* committedSteps(
+  facts: CampaignFacts,
+  events: Iterable<LedgerEvent>,
+): Generator<Committed<StepValues>> {
+  for (const metric of committedMetrics(facts, events)) {
+    if (!('validation_perplexity' in metric.values)) yield metric as Committed<StepValues>;
+  }
+}
+
+/** Yields each validation once. A launch that resumes at a validation step repeats it, and the first one counts. */
+export function* committedValidations(
+  facts: CampaignFacts,
+  events: Iterable<LedgerEvent>,
+): Generator<Committed<ValidationValues>> {
+  let previous: number | undefined;
+  for (const metric of committedMetrics(facts, events)) {
+    const { step, segment, values } = metric;
+    if (!('validation_perplexity' in values)) continue;
+    if (step === previous && step === segment.resumed_from_step) continue;
+    previous = step;
+    yield metric as Committed<ValidationValues>;
+  }
 }

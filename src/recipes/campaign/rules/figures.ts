@@ -1,19 +1,14 @@
-/** The rules that a worker follows and the validator holds it to. */
-import { digestOf } from '../../../proofs/chain.js';
+/** Values that a worker computes, and that the validator computes again to check them. */
+import { bareHex, digestOf } from '../../../proofs/chain.js';
 import type { CampaignRecord, Dimensions } from './records.js';
 
 export const NAIVE_METHOD = 'whole-row-absmean-f32-scales-exact-v1';
-
-/** Upstream's files give digests without their algorithm. */
-export function bareHex(digest: string): string {
-  return digest.slice(digest.indexOf(':') + 1);
-}
 
 export function optionalHex(digest: string | undefined): string | undefined {
   return digest === undefined ? undefined : bareHex(digest);
 }
 
-/** In order of name, whatever order they came in. */
+/** Returns the digests as bare hex, sorted by name. */
 export function bareHexes(digests: Readonly<Record<string, string>>): Record<string, string> {
   const entries = Object.entries(digests).sort(([left], [right]) => (left < right ? -1 : 1));
   return Object.fromEntries(entries.map(([name, digest]) => [name, bareHex(digest)]));
@@ -21,7 +16,7 @@ export function bareHexes(digests: Readonly<Record<string, string>>): Record<str
 
 type Widths = Pick<CampaignRecord<'prepared'>, 'source' | 'student_intermediate'>;
 
-export function studentOf(prepared: Widths): Dimensions {
+export function studentShape(prepared: Widths): Dimensions {
   return { ...prepared.source, intermediate: prepared.student_intermediate };
 }
 
@@ -41,8 +36,8 @@ export function naiveModelIdentity(studentDigest: string, planes: number): strin
 
 export type Score = Omit<CampaignRecord<'score'>, 'evaluation' | 'model'>;
 
-/** `total` adds up the windows' losses in order. The first token of a window is not scored. */
-export function scoreOf(total: number, windows: number, seqLen: number): Score {
+/** `total` is the sum of the windows' losses, in order. The first token of a window is not scored. */
+export function computeScore(total: number, windows: number, seqLen: number): Score {
   const tokens = windows * (seqLen - 1);
   return { token_count: tokens, negative_log_likelihood: total, perplexity: Math.exp(total / tokens) };
 }

@@ -1,5 +1,5 @@
 import type { RecipeRules } from '../../recipe.js';
-import { MANIFEST_FILE, STEP_FILE } from '../formats/checkpoint.js';
+import { MANIFEST_FILE, STEP_FILE } from './files.js';
 import type { CampaignParams } from './params.js';
 import { CAMPAIGN_RECORDS } from './records.js';
 import { campaignReport } from './report/report.js';

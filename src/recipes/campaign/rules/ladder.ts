@@ -2,19 +2,26 @@
 import type { CampaignParams } from './params.js';
 import type { CampaignRecord, Dimensions } from './records.js';
 import { windowOrder, windowsPerStep } from './schedule.js';
-import { matricesOf, matrixLengths, parameterCount, streamNormsOf, sum, vectorsOf } from './tensors.js';
+import {
+  F32_BYTES,
+  matricesOf,
+  matrixLengths,
+  parameterCount,
+  streamNormsOf,
+  sum,
+  vectorsOf,
+} from './tensors.js';
 
-export const MOST_LADDER_PLANES = 4;
-export const TRITS_A_BYTE = 5;
-/** Its count of planes, and its f16 scale. */
+export const MAX_LADDER_PLANES = 4;
+export const TRITS_PER_BYTE = 5;
+/** A row's count of planes, and its f16 scale. */
 const ROW_OVERHEAD_BYTES = 3;
-const F32_BYTES = 4;
 
 function rowBytes(cols: number, planes: number): number {
-  return ROW_OVERHEAD_BYTES + Math.ceil((planes * cols) / TRITS_A_BYTE);
+  return ROW_OVERHEAD_BYTES + Math.ceil((planes * cols) / TRITS_PER_BYTE);
 }
 
-/** Of one matrix in an artifact, given the planes of each of its rows. */
+/** Returns the size of one matrix in an artifact, given the planes of each row. */
 export function ladderBytes(cols: number, planes: Uint8Array): number {
   return planes.reduce((total, count) => total + rowBytes(cols, count), 0);
 }
@@ -27,7 +34,7 @@ export function bitsPerWeight(tensorBytes: number, model: Dimensions): number {
   return (8 * tensorBytes) / parameterCount(model);
 }
 
-/** What the matrices may take of so many bits a weight. */
+/** Returns the bytes that the matrices may take at this many bits per weight. */
 export function matrixBudget(model: Dimensions, bits: number): number {
   return Math.floor((bits * parameterCount(model)) / 8) - vectorBytes(model);
 }
@@ -36,15 +43,15 @@ export function uniformMatrixBytes(model: Dimensions, planes: number): number {
   return sum(matricesOf(model).map(({ rows, cols }) => rows * rowBytes(cols, planes)));
 }
 
-/** Enough to give every row that many planes, to two decimals. */
+/** Returns the bits per weight that give every row this many planes, rounded up to two decimals. */
 export function bitsForPlanes(model: Dimensions, planes: number): number {
   return (
     Math.floor(100 * bitsPerWeight(uniformMatrixBytes(model, planes) + vectorBytes(model), model) + 1) / 100
   );
 }
 
-/** The most that any row has. An artifact's provenance gives it as `salt_planes`. */
-export function mostPlanes(calibrated: CampaignRecord<'calibrated'>): number {
+/** Returns the largest number of planes in any row, which an artifact's provenance gives as `salt_planes`. */
+export function maxPlanes(calibrated: CampaignRecord<'calibrated'>): number {
   return calibrated.rows_by_planes.findLastIndex((rows) => rows > 0) + 1;
 }
 
@@ -58,7 +65,7 @@ export function stateLengths(model: Dimensions, { quantiser }: Pick<CampaignPara
   ];
 }
 
-/** The first that training will take, so that calibration adds no tokens. One epoch repeats none. */
+/** Returns the first windows that training will use, within one epoch, so calibration adds and repeats no tokens. */
 export function calibrationWindows(params: CampaignParams, windows: number): number[] {
   const perStep = windowsPerStep(params);
   const count = Math.min(params.quantiser?.calibration_windows ?? 0, windows, params.steps * perStep);

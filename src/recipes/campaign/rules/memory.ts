@@ -1,21 +1,20 @@
 /** The `memory` section of the report. It follows from shapes and settings alone, and nothing in it is measured. */
-import { studentOf } from './figures.js';
+import { studentShape } from './figures.js';
 import { stateLengths } from './ladder.js';
 import type { CampaignParams } from './params.js';
 import { worldSize } from './ranks.js';
 import type { CampaignRecord, Dimensions } from './records.js';
-import { matricesOf, matrixLengths, sum, type Matrix } from './tensors.js';
+import { F32_BYTES, matricesOf, matrixLengths, sum, type Matrix } from './tensors.js';
 
-const F32_BYTES = 4;
 export const BLOCK_TRITS = 256;
 export const BLOCK_CODE_BYTES = 64;
 
-type Settings = Pick<CampaignParams, 'salt_planes' | 'state_policy' | 'seq_len' | 'engine'>;
+type GeometrySettings = Pick<CampaignParams, 'salt_planes' | 'state_policy' | 'seq_len' | 'engine'>;
 
-/** What the weights and the optimiser take, whatever the window. */
+/** Returns the sizes of the weights and the optimiser, which do not depend on the window. */
 export function stateGeometry(
   matrices: readonly Omit<Matrix, 'name'>[],
-  { salt_planes: planes, state_policy: policy, engine }: Omit<Settings, 'seq_len'>,
+  { salt_planes: planes, state_policy: policy, engine }: Omit<GeometrySettings, 'seq_len'>,
 ): Record<string, number> {
   const lengths = matrices.map(({ rows, cols }) => rows * cols);
   const dense = F32_BYTES * sum(lengths);
@@ -42,7 +41,7 @@ export function stateGeometry(
   };
 }
 
-/** A tied head's gradient waits for the embedding's, so it lives beside each of the others. */
+/** A tied head's gradient is kept until the embedding's is ready, so it coexists with each of the others. */
 function peakGradientElements(model: Dimensions): number {
   const [embedding = 0, ...others] = matrixLengths(model);
   return model.tied_head ? embedding + Math.max(...others) : Math.max(embedding, ...others);
@@ -74,7 +73,7 @@ function activationElements(model: Dimensions, tokens: number): { peak: number; 
 }
 
 /** Schema 6 describes a fixed reference layout of an absmean student, which is not what either engine allocates. */
-export function memoryGeometry(student: Dimensions, settings: Settings): Record<string, number> {
+export function memoryGeometry(student: Dimensions, settings: GeometrySettings): Record<string, number> {
   const activations = activationElements(student, settings.seq_len);
   return {
     ...stateGeometry(matricesOf(student), settings),
@@ -103,9 +102,9 @@ function ladderMemory(student: Dimensions, params: CampaignParams): Record<strin
 }
 
 /** The `prepared` record selects the schema, so that a stored run's report keeps its bytes. */
-export function memoryFigures(
+export function memorySummary(
   prepared: Omit<CampaignRecord<'prepared'>, 'memory'>,
   params: CampaignParams,
 ): Record<string, number> {
-  return (prepared.report_schema === 7 ? ladderMemory : memoryGeometry)(studentOf(prepared), params);
+  return (prepared.report_schema === 7 ? ladderMemory : memoryGeometry)(studentShape(prepared), params);
 }

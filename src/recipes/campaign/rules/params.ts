@@ -11,13 +11,13 @@ export const DECAYS = ['cosine', 'none'] as const;
 /** A u64 in decimal. */
 export const seedText = z.string().regex(/^\d+$/);
 
-/** An optional key is absent unless the config uses it, which keeps an earlier release's plans as they were. */
+/** An optional key is absent unless the config uses it, so an unchanged config still matches its stored plan. */
 export const campaignParams = z.strictObject({
   version: z.literal(1),
   model_dir: text,
   corpus: text,
   evaluation_corpus: text,
-  /** Without it, the teacher is run on each window as it is needed. */
+  /** Without a cache, the teacher runs on each window as it is needed. */
   teacher_cache: text.optional(),
   report: text,
   artifact: text,
@@ -41,7 +41,7 @@ export const campaignParams = z.strictObject({
     weight_decay: z.number(),
   }),
   growth: z.strictObject({ intermediate_size: positive, seed: seedText }).nullable(),
-  /** With it, `salt_planes` is that of the naive baseline only. */
+  /** With a quantiser, `salt_planes` applies only to the naive baseline. */
   quantiser: z
     .strictObject({
       kind: z.literal('ladder'),
@@ -60,13 +60,13 @@ export const campaignParams = z.strictObject({
   validate_every: positive.optional(),
   text_field: text.optional(),
   engine: torchChoice.optional(),
-  /** In no plan: `audit replay` ends training here, and leaves the schedule as it was. */
+  /** Set only by `audit replay`, to stop training early without changing the schedule. */
   last_step: positive.optional(),
 });
 export type CampaignParams = z.infer<typeof campaignParams>;
-export type Ladder = NonNullable<CampaignParams['quantiser']>;
+export type LadderSettings = NonNullable<CampaignParams['quantiser']>;
 
-/** What a config does not use must leave no trace in a plan, a record or a fingerprint. */
+/** Drops undefined members, since an unused setting must not appear in a plan, a record or a fingerprint. */
 export function withoutUndefined<Members extends object>(members: Members): Members {
   return Object.fromEntries(Object.entries(members).filter(([, value]) => value !== undefined)) as Members;
 }

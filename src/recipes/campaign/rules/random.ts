@@ -1,4 +1,4 @@
-/** SplitMix64, from which all of a campaign's chance comes. Any of its outputs can be had directly. */
+/** SplitMix64, the campaign's only PRNG. Any output can be computed directly from its index. */
 
 const wrap = (value: bigint) => BigInt.asUintN(64, value);
 
@@ -10,13 +10,13 @@ export function splitMix64(seed: bigint, index: number): bigint {
   return twice ^ (twice >> 31n);
 }
 
-/** Each call draws the next number below `bound`. */
+/** Returns a function that draws the next number below `bound`. */
 export function generator(seed: bigint): (bound: number) => number {
   let drawn = 0;
   return (bound) => Number(splitMix64(seed, drawn++) % BigInt(bound));
 }
 
-/** In [0, 1), with 24 bits, so that it is the same number as an f32. */
+/** Returns a number in [0, 1) with 24 bits, so that it is exact as an f32. */
 export function unitDraw(seed: bigint, index: number): number {
   return Number(splitMix64(seed, index) >> 40n) / 2 ** 24;
 }

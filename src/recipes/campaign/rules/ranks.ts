@@ -1,10 +1,10 @@
-/** What a campaign on the torch engine adds to its plan and records. */
+/** What the torch engine adds to a campaign's plan and records: its ranks, their GPUs, and each step's evidence. */
 import { z } from 'zod';
 import { count, positive, text, type Measurement } from '../../../events/values.js';
 
 const object = z.strictObject;
 
-/** A plan without one runs on the native engine. Which of the machine's GPUs it gets is not part of it. */
+/** A plan without this runs on the native engine. It does not say which of the machine's GPUs is used. */
 export const torchChoice = object({
   name: z.literal('torch'),
   device: z.enum(['cuda', 'cpu']),
@@ -12,7 +12,7 @@ export const torchChoice = object({
 });
 export type TorchChoice = z.infer<typeof torchChoice>;
 
-/** Upstream's identity of a GPU: the first four from CUDA, the rest from NVML. */
+/** A GPU's identity, in the report's key order. The first four come from CUDA, and the rest from NVML. */
 export const gpuIdentity = object({
   cuda_ordinal: count,
   device_name: text,
@@ -24,7 +24,7 @@ export const gpuIdentity = object({
 });
 export type GpuIdentity = z.infer<typeof gpuIdentity>;
 
-/** The part of that which a fingerprint covers, so that a campaign can go on on any GPU of its model. */
+/** The part of the identity that the fingerprint covers, so that a campaign can resume on any GPU of that model. */
 export const gpuModel = gpuIdentity.pick({ device_name: true, total_memory_bytes: true });
 export type GpuModel = z.infer<typeof gpuModel>;
 
@@ -47,8 +47,6 @@ export type RankIdentity = z.infer<typeof rankIdentity>;
 export const startingMemory = object({ baseline: memorySample, loaded: memorySample });
 export type StartingMemory = z.infer<typeof startingMemory>;
 
-/** The ranks of the torch engine, and the evidence that each gives of a step. */
-
 export function worldSize(choice: TorchChoice | undefined): number {
   return choice?.distributed ? choice.distributed.nodes * choice.distributed.ranks_per_node : 1;
 }
@@ -57,24 +55,24 @@ export function modelOfGpu({ device_name, total_memory_bytes }: GpuIdentity): Gp
   return { device_name, total_memory_bytes };
 }
 
-/** Says which two ranks have one physical GPU between them, if any do. */
+/** Names two ranks that share a physical GPU, if any do. */
 export function sharedGpu(ranks: readonly RankIdentity[]): string | undefined {
-  const places = ranks.map(({ host, gpu }) => gpu && `${gpu.pci_bus_id} of ${host}`);
-  const second = places.findIndex((place, rank) => place !== null && places.indexOf(place) < rank);
-  const place = places[second];
-  return place ? `ranks ${places.indexOf(place)} and ${second} share the GPU at ${place}` : undefined;
+  const paths = ranks.map(({ host, gpu }) => gpu && `${gpu.pci_bus_id} of ${host}`);
+  const second = paths.findIndex((location, rank) => location !== null && paths.indexOf(location) < rank);
+  const location = paths[second];
+  return location ? `ranks ${paths.indexOf(location)} and ${second} share the GPU at ${location}` : undefined;
 }
 
-export interface RankEvidence {
-  /** The first of its windows. */
+interface RankEvidence {
+  /** The rank's first window in the step. */
   readonly window: number;
   readonly elapsed_us: number;
   readonly memory: MemorySample | null;
 }
 
-const MEMORY_KEYS = ['nvml_used', 'free', 'total', 'used', 'used_peak', 'reserved', 'reserved_peak'] as const;
+const MEMORY_KEYS = memorySample.keyof().options;
 
-/** A metric holds only numbers, so a rank's are named `rank0.window` and so on. */
+/** Flattens the evidence into metric values, which are named `rank0.window` and so on. */
 export function evidenceValues(ranks: readonly RankEvidence[]): Record<string, number> {
   return Object.fromEntries(
     ranks.flatMap(({ memory, ...own }, rank) =>
@@ -83,7 +81,7 @@ export function evidenceValues(ranks: readonly RankEvidence[]): Record<string, n
   );
 }
 
-/** What is missing or no number reads as NaN, which passes no check. */
+/** Reads the evidence back. A missing or non-numeric value becomes NaN, which fails every check. */
 export function evidenceIn(values: Readonly<Record<string, Measurement | undefined>>): RankEvidence[] {
   const ranks: RankEvidence[] = [];
   for (let rank = 0; `rank${rank}.window` in values; rank++) {

@@ -1,4 +1,4 @@
-/** What a campaign's stages report. Each step is a metric instead, which keeps resume files small. */
+/** The records that a campaign's stages report. Steps are metrics instead, which keeps resume files small. */
 import { z } from 'zod';
 import { count, digest, positive, text } from '../../../events/values.js';
 import { seedText } from './params.js';
@@ -50,7 +50,7 @@ export const CAMPAIGN_RECORDS = {
       validation_corpus_file: blake3.optional(),
       validation_corpus: blake3.optional(),
     }),
-    /** By name, where the campaign reads them. */
+    /** Their digests by name, if the campaign reads them. */
     tokenizer_files: z.record(text, blake3).optional(),
     /** Only for a sparse teacher cache. */
     teacher_samples: object({ entries: positive, seed: seedText }).optional(),
@@ -63,7 +63,7 @@ export const CAMPAIGN_RECORDS = {
     report_schema: z.literal(7).optional(),
     memory: z.record(text, count),
   }),
-  /** The ladder's start is written. The lists count what has one, two, three and four planes. */
+  /** Calibration has finished. The lists count the rows and weights with one, two, three and four planes. */
   calibrated: object({
     digest: blake3,
     windows: positive,
@@ -71,7 +71,7 @@ export const CAMPAIGN_RECORDS = {
     rows_by_planes: z.array(count),
     weights_by_planes: z.array(count),
   }),
-  /** A launch starts to train. What may differ between machines is here, and not in the fingerprint. */
+  /** A launch starts training. What may differ between machines is recorded here, not in the fingerprint. */
   segment: object({
     resumed_from_step: count,
     instruction_set: text,
@@ -83,7 +83,7 @@ export const CAMPAIGN_RECORDS = {
   }),
   /** One held-out window is scored. */
   window: object({ evaluation, index: count, negative_log_likelihood: magnitude }),
-  /** All of them are. `model` is a digest, or an artifact's package id. */
+  /** All windows are scored. `model` is a digest, or an artifact's package id. */
   score: object({
     evaluation,
     model: text,
@@ -116,7 +116,7 @@ export const CAMPAIGN_RECORDS = {
 export type RecordKind = keyof typeof CAMPAIGN_RECORDS;
 export type CampaignRecord<Kind extends RecordKind> = z.infer<(typeof CAMPAIGN_RECORDS)[Kind]>;
 
-/** The values of a step's metric. `window` is its first. The last two come with a schedule, and with clipping. */
+/** A step's metric. `window` is its first window. `lr` needs a schedule, and `gradient_norm` needs clipping. */
 export type StepValues = Record<'loss' | 'window' | 'elapsed_us' | 'peak_resident_bytes', number> &
   Partial<Record<'lr' | 'gradient_norm', number>>;
 

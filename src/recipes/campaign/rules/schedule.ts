@@ -1,11 +1,11 @@
-/** What happens at each step. All of it follows from the step's number, so there is no state to resume. */
+/** The windows and learning rate of each step. Both follow from the step's number, so there is no state to resume. */
 import type { CampaignParams } from './params.js';
 import { permutation, splitMix64 } from './random.js';
 import { worldSize } from './ranks.js';
 
 type Batching = Pick<CampaignParams, 'windows_per_step' | 'shuffle_seed' | 'engine'>;
 
-/** Over all ranks. */
+/** The total over all ranks. */
 export function windowsPerStep(params: Batching): number {
   return worldSize(params.engine) * (params.windows_per_step ?? 1);
 }
@@ -14,7 +14,7 @@ export function windowPartition(params: Batching): string {
   return params.shuffle_seed === undefined ? 'contiguous-modulo-v1' : 'shuffled-epochs-splitmix64-v1';
 }
 
-/** The windows of any step. Steps take their turns from one endless list, in which an epoch has each window once. */
+/** Returns a function from a step to its windows. Steps read on through the epochs, each a pass over all windows. */
 export function windowOrder(params: Batching, windows: number): (step: number) => number[] {
   const { shuffle_seed: seed } = params;
   const length = windowsPerStep(params);
@@ -42,12 +42,12 @@ export function learningRate(
   return Math.fround(adam.lr * (floor + ((1 - floor) * (1 + cosine)) / 2));
 }
 
-/** The first step after `step` that is a multiple of `every`, or else the last. */
+/** Returns the first step after `step` that is a multiple of `every`, or else `last`. */
 export function nextDue(step: number, every: number, last: number): number {
   return Math.min(last, step - (step % every) + every);
 }
 
-/** Step 0 is the student before any training. */
+/** Whether validation is due after a step. Step 0 is the student before any training. */
 export function isValidated(params: Pick<CampaignParams, 'validate_every' | 'steps'>, step: number): boolean {
   const { validate_every: every, steps } = params;
   return every !== undefined && (step % every === 0 || step === steps);

@@ -12,6 +12,7 @@ export interface Vector {
   readonly length: number;
 }
 
+export const F32_BYTES = 4;
 export const EMBEDDING = 'model.embed_tokens.weight';
 export const HEAD = 'lm_head.weight';
 export const FINAL_NORM = 'model.norm.weight';
@@ -22,7 +23,7 @@ export function layerPrefixes({ layers }: Dimensions): string[] {
   return Array.from({ length: layers }, (_, layer) => `model.layers.${layer}.`);
 }
 
-/** What is quantised and trained. */
+/** The tensors that are quantised and trained. */
 export function matricesOf(model: Dimensions): Matrix[] {
   const { hidden, intermediate, vocab } = model;
   const queries = model.heads * model.head_dim;
@@ -45,7 +46,7 @@ export function matricesOf(model: Dimensions): Matrix[] {
   ];
 }
 
-/** Five a layer. One that the model lacks has length 0. */
+/** Five vectors per layer. Those that the model lacks have length 0. */
 export function attentionVectorsOf(model: Dimensions): Vector[] {
   const biasPerHead = model.qkv_bias ? model.head_dim : 0;
   const norm = model.qk_norm ? model.head_dim : 0;
@@ -67,7 +68,7 @@ export function streamNormsOf(model: Dimensions): Vector[] {
   return [...names, FINAL_NORM].map((name) => ({ name, length: model.hidden }));
 }
 
-/** What is not quantised, and stays in f32. */
+/** The tensors that are not quantised, and stay in f32. */
 export function vectorsOf(model: Dimensions): Vector[] {
   return [...streamNormsOf(model), ...attentionVectorsOf(model).filter(({ length }) => length > 0)];
 }

@@ -1,31 +1,33 @@
-/** Quantises the source to the ladder, from what it does on some training windows. */
+/** The `calibrate` stage: quantises the source to the ladder, using its behaviour on some training windows. */
 import { truncateSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { digestFile } from '../../../platform/hashing/digest.js';
-import { START_FILE } from '../config/run-folder.js';
+import { bareHex } from '../../../proofs/chain.js';
 import { layOutStart, readPlanes, startHeader } from '../formats/ladder-start.js';
 import { withTemporary } from '../formats/large-files.js';
 import { readSource } from '../model/folder.js';
-import { bareHex } from '../rules/figures.js';
-import { calibrationWindows, ladderBytes, matrixBudget, MOST_LADDER_PLANES } from '../rules/ladder.js';
+import { START_FILE } from '../rules/files.js';
+import { calibrationWindows, ladderBytes, matrixBudget, MAX_LADDER_PLANES } from '../rules/ladder.js';
 import { unitDraw } from '../rules/random.js';
 import type { CampaignRecord, Dimensions } from '../rules/records.js';
 import { matricesOf, sum } from '../rules/tensors.js';
-import { checkEngine } from './hardware.js';
-import { preparedCorpus, type CampaignWorker } from './worker.js';
+import { checkEngine, preparedCorpus, type CampaignWorker } from './worker.js';
 
 /** Keeps these draws apart from those of a teacher cache with the same seed. It spells "calibrat". */
 const DRAW_DOMAIN = 0x63616c6962726174n;
-const TOKENS_IN_A_PART = 16;
+const TOKENS_PER_PART = 16;
 
-function census(path: string, student: Dimensions): Omit<CampaignRecord<'calibrated'>, 'digest' | 'windows'> {
+function countPlanes(
+  path: string,
+  student: Dimensions,
+): Omit<CampaignRecord<'calibrated'>, 'digest' | 'windows'> {
   const planes = readPlanes(path, student);
   const matrices = matricesOf(student).map(({ cols }, index) => ({
     cols,
     rows: planes[index] ?? new Uint8Array(),
   }));
   const byPlanes = (weightOf: (cols: number) => number) =>
-    Array.from({ length: MOST_LADDER_PLANES }, (_, index) =>
+    Array.from({ length: MAX_LADDER_PLANES }, (_, index) =>
       sum(
         matrices.map(({ cols, rows }) => weightOf(cols) * rows.filter((count) => count === index + 1).length),
       ),
@@ -51,7 +53,7 @@ export async function calibrate(worker: CampaignWorker): Promise<void> {
   const matrixBytes = matrixBudget(dimensions, params.quantiser.bits);
   const { matrices, bytes } = layOutStart(dimensions);
   // The engine counts its windows first, and then matrices, which are far quicker.
-  const windowParts = Math.ceil(corpus.seqLen / TOKENS_IN_A_PART);
+  const windowParts = Math.ceil(corpus.seqLen / TOKENS_PER_PART);
   const weighed = (count: number) => count + (windowParts - 1) * Math.min(count, windows.length);
 
   const output = resolve(START_FILE);
@@ -66,6 +68,6 @@ export async function calibrate(worker: CampaignWorker): Promise<void> {
   worker.record('calibrated', {
     digest: await digestFile(output),
     windows: windows.length,
-    ...census(output, dimensions),
+    ...countPlanes(output, dimensions),
   });
 }

@@ -1,4 +1,4 @@
-/** Saving and loading training state in the working directory, which is the run's folder. */
+/** Saves and loads the student's state in the working folder, which is the run's folder. */
 import {
   existsSync,
   mkdtempSync,
@@ -17,14 +17,15 @@ import { makeFolder, publishFile, writeDurably } from '../../../platform/files/d
 import { digestFile } from '../../../platform/hashing/digest.js';
 import { RECOVERY_FOLDER } from '../../../platform/run-folder.js';
 import { digestOf } from '../../../proofs/chain.js';
-import type { StateRange, Student } from '../engine/engine.js';
-import {
-  layOutCheckpoint,
-  MANIFEST_FILE,
-  STEP_FILE,
-  type CheckpointShape,
-  type ShardLayout,
-} from '../formats/checkpoint.js';
+import { engineTeacher, fitTrainingSettings } from '../engine/capacity.js';
+import type { ModelSource, StateRange, Student, TrainingSettings } from '../engine/engine.js';
+import { layOutCheckpoint, type CheckpointShape, type ShardLayout } from '../formats/checkpoint.js';
+import { calibratedStudent } from '../formats/ladder-start.js';
+import type { SourceModel } from '../model/folder.js';
+import { studentShape } from '../rules/figures.js';
+import { MANIFEST_FILE, START_FILE, STEP_FILE } from '../rules/files.js';
+import { stateLengths } from '../rules/ladder.js';
+import { checkEngine, type CampaignWorker } from './worker.js';
 
 const TEMPORARY = /^\..*\.tdcp\.tmp-/;
 
@@ -60,7 +61,7 @@ export function newestStep(memory: StageMemory): number {
   return memory.checkpoints.at(-1)?.step ?? 0;
 }
 
-/** Where the newest checkpoint's state lies, once each file has proved to be the one that the ledger names. */
+/** Checks the newest checkpoint's files against the ledger's digests, and returns where its state lies. */
 export async function checkedState(
   memory: StageMemory,
   shape: CheckpointShape,
@@ -92,7 +93,7 @@ export function removeUnreported(memory: StageMemory): void {
   }
 }
 
-/** Checkpoints that are here before training starts are someone's work, and must not pass for leftovers. */
+/** Moves checkpoints that predate this run to recovery/, so that `removeUnreported` does not delete them. */
 export function setAsideEarlierCheckpoints(): void {
   const earlier = readdirSync('.').filter((entry) => STEP_FILE.test(entry) || entry === MANIFEST_FILE);
   if (earlier.length === 0) return;
@@ -101,4 +102,50 @@ export function setAsideEarlierCheckpoints(): void {
   for (const entry of earlier) renameSync(entry, join(folder, entry));
   hideRecoveryFromGit('.');
   console.error(`moved ${earlier.length} files of earlier checkpoints to ${resolve(folder)}`);
+}
+
+export function checkpointShape(worker: CampaignWorker, step: number): CheckpointShape {
+  const lengths = stateLengths(studentShape(worker.resultOf('prepare', 'prepared')), worker.params);
+  return { step, shards: worker.params.checkpoint_shards, lengths };
+}
+
+/** Returns the student at step 0. */
+export async function untrainedStudent(worker: CampaignWorker, source: SourceModel): Promise<ModelSource> {
+  if (!worker.params.quantiser) return source.student;
+  const path = resolve(START_FILE);
+  if (existsSync(path) && (await digestFile(path)) === worker.resultOf('calibrate', 'calibrated').digest)
+    return calibratedStudent(source, path);
+  throw new TritiumError(
+    'altered',
+    `${path} is not what calibration wrote; restore it, or start again with --fresh`,
+  );
+}
+
+/** Loads the newest checkpoint in `training`, or the untrained student if there is none, and frees it after. */
+export async function withStudent<Result>(
+  worker: CampaignWorker,
+  from: { readonly source: SourceModel; readonly training: StageMemory },
+  use: (student: Student, settings: TrainingSettings) => Promise<Result>,
+): Promise<Result> {
+  const { engine, params } = worker;
+  await checkEngine(worker);
+  const step = newestStep(from.training);
+  // Only a stage that is not yet sealed can be rewound.
+  const mayRewind = from.training === worker.resume;
+  const state =
+    step === 0 ? undefined : await checkedState(from.training, checkpointShape(worker, step), { mayRewind });
+  const start = await untrainedStudent(worker, from.source);
+  const teacher = engineTeacher(
+    params,
+    from.source.model,
+    worker.resultOf('prepare', 'prepared').teacher_samples,
+  );
+  const settings = await fitTrainingSettings(engine, { student: start, teacher }, params);
+  const student = await engine.loadStudent(start, settings);
+  try {
+    if (state) await student.restore(step, state);
+    return await use(student, settings);
+  } finally {
+    await student.close();
+  }
 }

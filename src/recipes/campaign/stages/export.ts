@@ -1,28 +1,26 @@
+/** The `export` stage: writes the trained student as the artifact. */
 import { existsSync, rmSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { digestFile } from '../../../platform/hashing/digest.js';
-import { digestOf } from '../../../proofs/chain.js';
-import { packageId, receiptJson } from '../artifact/layout.js';
+import { bareHex, digestOf } from '../../../proofs/chain.js';
+import { packageId, receiptJson, writeArtifact } from '../artifact/layout.js';
 import { readArtifact } from '../artifact/read.js';
-import { START_FILE } from '../config/run-folder.js';
 import type { ExportStatistics } from '../engine/engine.js';
-import { writeArtifact } from '../formats/artifact/write.js';
 import { readPlanes } from '../formats/ladder-start.js';
 import { removeTemporaries, withTemporary } from '../formats/large-files.js';
-import { readSource, type Source } from '../model/folder.js';
+import { readSource, type SourceModel } from '../model/folder.js';
 import { readTokenizerFiles, type TokenizerFiles } from '../model/tokenizer-files.js';
-import { bareHex } from '../rules/figures.js';
-import { mostPlanes } from '../rules/ladder.js';
-import { newestStep } from './checkpoints.js';
-import { withStudent } from './student.js';
+import { START_FILE } from '../rules/files.js';
+import { maxPlanes } from '../rules/ladder.js';
+import { newestStep, withStudent } from './checkpoints.js';
 import type { CampaignWorker } from './worker.js';
 
 const COMPARISON_FILE = '.artifact-comparison.tmp';
 
 type Write = (path: string) => Promise<ExportStatistics>;
 
-/** An artifact is never replaced. One that exists must be, byte for byte, what would be written now. */
+/** An artifact is never replaced, so an existing one must equal, byte for byte, what would be written now. */
 async function confirmExisting(path: string, write: Write): Promise<ExportStatistics> {
   removeTemporaries(path);
   const comparison = resolve(COMPARISON_FILE);
@@ -38,14 +36,14 @@ async function confirmExisting(path: string, write: Write): Promise<ExportStatis
   );
 }
 
-function ladderOf(
+function readLadderContents(
   worker: CampaignWorker,
-  source: Source,
+  source: SourceModel,
 ): { planes: Uint8Array[]; tokenizer?: TokenizerFiles } | undefined {
   if (!worker.params.quantiser) return undefined;
   const { tokenizer_files: frozen } = worker.resultOf('prepare', 'prepared');
   const tokenizer = frozen && readTokenizerFiles(worker.params.model_dir);
-  // A file that has appeared since is no input of this run.
+  // A file that appeared after `prepare` is not an input of this run.
   const texts = Object.entries(tokenizer?.texts ?? {}).filter(([name]) => frozen?.[name] !== undefined);
   return {
     planes: readPlanes(START_FILE, source.dimensions),
@@ -53,9 +51,9 @@ function ladderOf(
   };
 }
 
-function planesOf(worker: CampaignWorker): number {
+function provenancePlanes(worker: CampaignWorker): number {
   if (!worker.params.quantiser) return worker.params.salt_planes;
-  return mostPlanes(worker.resultOf('calibrate', 'calibrated'));
+  return maxPlanes(worker.resultOf('calibrate', 'calibrated'));
 }
 
 export async function exportArtifact(worker: CampaignWorker): Promise<void> {
@@ -81,11 +79,11 @@ export async function exportArtifact(worker: CampaignWorker): Promise<void> {
     sourceDigest: bareHex(digests.source_model),
     studentDigest: bareHex(digests.initial_student_model),
     completedStep,
-    planes: planesOf(worker),
+    planes: provenancePlanes(worker),
     growth: source.growth,
   };
   const statistics = await withStudent(worker, { source, training }, (student) => {
-    const parts = { source: source.model, student, provenance, ladder: ladderOf(worker, source) };
+    const parts = { source: source.model, student, provenance, ladder: readLadderContents(worker, source) };
     const write: Write = (target) => writeArtifact(target, parts);
     return existsSync(path) ? confirmExisting(path, write) : withTemporary(path, { replace: false }, write);
   });

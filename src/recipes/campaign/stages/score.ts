@@ -8,10 +8,10 @@ import { readSource } from '../model/folder.js';
 import { modelSource, type Model } from '../model/model.js';
 import { isGrown, naiveModelIdentity } from '../rules/figures.js';
 import type { Evaluation } from '../rules/records.js';
-import { untrainedStudent } from './student.js';
+import { untrainedStudent } from './checkpoints.js';
 import { preparedCorpus, type CampaignWorker } from './worker.js';
 
-interface Subject {
+interface ScoredModel {
   readonly evaluation: Evaluation;
   readonly identity: string;
   readonly model: Model;
@@ -19,9 +19,9 @@ interface Subject {
   readonly naivePlanes?: number;
 }
 
-async function score(worker: CampaignWorker, subject: Subject): Promise<void> {
-  const { evaluation, weights, naivePlanes } = subject;
-  const windows = await preparedCorpus(worker, subject.model, 'evaluation_corpus');
+async function score(worker: CampaignWorker, scored: ScoredModel): Promise<void> {
+  const { evaluation, weights, naivePlanes } = scored;
+  const windows = await preparedCorpus(worker, scored.model, 'evaluation_corpus');
   const known = worker.records('window').map((window) => window.negative_log_likelihood);
   worker.progress(known.length, windows.count, 'window');
   const result = await scoreWindows({
@@ -33,7 +33,7 @@ async function score(worker: CampaignWorker, subject: Subject): Promise<void> {
       worker.progress(index + 1, windows.count, 'window');
     },
   });
-  worker.record('score', { evaluation, model: subject.identity, ...result });
+  worker.record('score', { evaluation, model: scored.identity, ...result });
 }
 
 export async function scoreSource(worker: CampaignWorker): Promise<void> {

@@ -1,27 +1,28 @@
-/** What the engine is given for each step: its rate, its windows, and where the teacher's rows for them are. */
+/** The `train` stage: feeds steps to the engine, and records their metrics, validations and checkpoints. */
 import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { digestOf } from '../../../proofs/chain.js';
 import { stoppable } from '../../stage-worker.js';
-import { WINDOW_DIGESTS_FILE } from '../config/run-folder.js';
 import type { Windows } from '../data/windows.js';
 import type { StepInput, StepWindow, Student } from '../engine/engine.js';
 import { windowOffset } from '../formats/teacher-cache.js';
 import { checkedLoss, checkedScore } from '../inference/perplexity.js';
 import { readSource } from '../model/folder.js';
+import { WINDOW_DIGESTS_FILE } from '../rules/files.js';
 import { withoutUndefined } from '../rules/params.js';
+import { evidenceValues } from '../rules/ranks.js';
 import type { StepValues, ValidationValues } from '../rules/records.js';
 import { isValidated, learningRate, nextDue, windowOrder } from '../rules/schedule.js';
 import {
   checkedState,
+  checkpointShape,
   newestStep,
   publishManifest,
   removeUnreported,
   saveCheckpoint,
+  withStudent,
 } from './checkpoints.js';
-import { rankValues } from './hardware.js';
-import { checkpointShape, withStudent } from './student.js';
 import { preparedCorpus, type CampaignWorker } from './worker.js';
 
 function readWindowDigests(worker: CampaignWorker): string[] {
@@ -43,7 +44,7 @@ function teacherRows(worker: CampaignWorker): (window: number) => StepWindow['te
   return (window) => ({ path, offset: windowOffset(cache, window), digest: digests[window] ?? '' });
 }
 
-export function stepInputs(worker: CampaignWorker, corpus: Windows): (step: number) => StepInput {
+function stepInputs(worker: CampaignWorker, corpus: Windows): (step: number) => StepInput {
   const rowsOf = teacherRows(worker);
   const windowsOf = windowOrder(worker.params, corpus.count);
   return (step) => ({
@@ -71,7 +72,7 @@ async function takeSteps(training: Training, after: number, last: number): Promi
   }
   let reached = after;
   for await (const result of student.train(inputs())) {
-    const { step, loss, gradientNorm, elapsedMs, residentBytes = 0 } = result;
+    const { step, loss, gradientNorm, elapsedMs, residentBytes = 0, ranks = [] } = result;
     const windows = windowsOf(step);
     reached = step;
     const values: StepValues = {
@@ -82,7 +83,12 @@ async function takeSteps(training: Training, after: number, last: number): Promi
       lr: params.schedule && learningRate(params, step),
       gradient_norm: gradientNorm,
     };
-    worker.metric(step, { ...withoutUndefined(values), ...rankValues(result, windows) });
+    const evidence = ranks.map((rank, index) => ({
+      window: windows[(index * windows.length) / ranks.length] ?? 0,
+      elapsed_us: Math.round(rank.elapsedMs * 1000),
+      memory: rank.memory,
+    }));
+    worker.metric(step, { ...withoutUndefined(values), ...evidenceValues(evidence) });
     worker.progress(step, params.steps, 'step');
   }
   return reached;
@@ -95,7 +101,7 @@ async function save({ worker, student }: Training, step: number): Promise<void> 
   publishManifest(shape);
 }
 
-/** False if it was stopped first. The launch that resumes at this step then does it. */
+/** Returns false if it was stopped first, in which case the launch that resumes at this step validates. */
 async function validateIfDue(
   { worker, student, validation, stop }: Training,
   step: number,
@@ -130,7 +136,10 @@ async function trainFrom(training: Training, from: number): Promise<void> {
   if (reached > saved) await save(training, reached);
   // Exiting with 0 here would seal a stage that is not finished.
   if (reached < last || !isValid) {
-    throw new TritiumError('stopped', `training was stopped at step ${reached}; repeat the command to go on`);
+    throw new TritiumError(
+      'stopped',
+      `training was stopped at step ${reached}; repeat the command to continue`,
+    );
   }
 }
 

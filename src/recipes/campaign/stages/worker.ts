@@ -1,12 +1,17 @@
-/** One launch of a campaign's stage: the shared stage worker, with an engine. */
+/** The worker of a campaign's stage, and its checks that the corpus and engine are those that `prepare` recorded. */
+import { isDeepStrictEqual } from 'node:util';
 import { TritiumError } from '../../../errors.js';
+import { bareHex } from '../../../proofs/chain.js';
+import { formatBytes } from '../../../views/format.js';
 import { StageWorker, type StageLink } from '../../stage-worker.js';
+import { inputPath, withPathsResolved, type CorpusKey } from '../config/paths.js';
 import { campaignCorpus } from '../corpus.js';
 import type { Windows } from '../data/windows.js';
-import type { Engine } from '../engine/engine.js';
+import type { Engine, EngineIdentity } from '../engine/engine.js';
 import type { Model } from '../model/model.js';
-import { inputPath, withPathsResolved, type CorpusKey } from '../paths.js';
+import { SIDECAR_FILE } from '../rules/files.js';
 import { campaignParams, type CampaignParams } from '../rules/params.js';
+import { modelOfGpu, type GpuModel } from '../rules/ranks.js';
 import { CAMPAIGN_RECORDS } from '../rules/records.js';
 
 export class CampaignWorker extends StageWorker<CampaignParams, typeof CAMPAIGN_RECORDS> {
@@ -29,7 +34,7 @@ export class CampaignWorker extends StageWorker<CampaignParams, typeof CAMPAIGN_
   }
 }
 
-/** A text is tokenised anew by each stage, so its tokens are held to what `prepare` found. */
+/** Reads a corpus. Each stage tokenises a text again, so the tokens are checked against `prepare`'s digest. */
 export async function preparedCorpus(worker: CampaignWorker, model: Model, key: CorpusKey): Promise<Windows> {
   const windows = await campaignCorpus(model, worker.params, key);
   if (`blake3:${windows.digest()}` === worker.resultOf('prepare', 'prepared').digests[key]) return windows;
@@ -37,4 +42,36 @@ export async function preparedCorpus(worker: CampaignWorker, model: Model, key: 
     'altered',
     `${key} ${worker.params[key] ?? ''} gives other tokens than when the campaign began; restore it, or start again with --fresh`,
   );
+}
+
+/** The ranks were checked to be alike, so rank 0's GPU stands for all. */
+export function gpuModelOf({ ranks }: EngineIdentity): GpuModel | undefined {
+  const gpu = ranks?.[0]?.gpu;
+  return gpu ? modelOfGpu(gpu) : undefined;
+}
+
+function describe(gpu: GpuModel | undefined): string {
+  return gpu ? `${gpu.device_name} with ${formatBytes(gpu.total_memory_bytes)}` : 'no GPU';
+}
+
+/** Refuses a different engine, numerics or GPU model, since the fingerprint promises the same bits. */
+export async function checkEngine(worker: CampaignWorker): Promise<void> {
+  const { engine: planned, gpu_model: gpu } = worker.resultOf('prepare', 'prepared');
+  const identity = await worker.engine.identify(worker.params.packed_compute);
+  const { name, numerics } = identity;
+  if (name !== planned.name || numerics !== planned.numerics) {
+    throw new TritiumError(
+      'input',
+      `this campaign began on the ${planned.name} engine with numerics ${planned.numerics}, and this is ${name} with numerics ${numerics}; finish it with that release, or start again with --fresh`,
+    );
+  }
+  if (!isDeepStrictEqual(gpuModelOf(identity), gpu)) {
+    throw new TritiumError(
+      'input',
+      `this campaign began on ${describe(gpu)}, and was given ${describe(gpuModelOf(identity))}; name such a GPU with cuda_device, or start again with --fresh`,
+    );
+  }
+  const sealed = worker.need('prepare').outputs.find(({ path }) => path === SIDECAR_FILE);
+  if ((identity.ranks?.length ?? 1) > 1)
+    await worker.engine.confirmPlan?.(SIDECAR_FILE, bareHex(sealed?.digest ?? ''));
 }

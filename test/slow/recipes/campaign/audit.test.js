@@ -3,7 +3,7 @@ import test from 'ava';
 import { familyCampaign, flipByte } from '../../../recipes/campaign/campaign-folder.js';
 
 test.serial(
-  'verify names an edited figure, and a changed byte of the artifact, a checkpoint or the plan',
+  'verify names an edited value, and a changed byte of the artifact, a checkpoint or the plan',
   async (t) => {
     const campaign = await familyCampaign(t, 'llama');
     await campaign.complete();
@@ -52,7 +52,7 @@ test.serial(
   },
 );
 
-test.serial('a campaign goes on only with the plan that it began with', async (t) => {
+test.serial('a campaign resumes only with the plan that it began with', async (t) => {
   const campaign = await familyCampaign(t, 'llama');
   await campaign.complete();
   const sidecar = campaign.path('checkpoints/campaign-plan.json');

@@ -2,20 +2,20 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import ava from 'ava';
+import { writeArtifact } from '../../../../dist/recipes/campaign/artifact/layout.js';
 import { readTextTokens } from '../../../../dist/recipes/campaign/data/tokenize.js';
 import { Windows } from '../../../../dist/recipes/campaign/data/windows.js';
 import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
-import { exportContents, summaryOf } from '../../../../dist/recipes/campaign/export/export.js';
+import { exportContents, summariseExport } from '../../../../dist/recipes/campaign/export/export.js';
 import { publishExport } from '../../../../dist/recipes/campaign/export/publish.js';
-import { writeArtifact } from '../../../../dist/recipes/campaign/formats/artifact/write.js';
 import { generateText } from '../../../../dist/recipes/campaign/inference/generate.js';
 import { readSource } from '../../../../dist/recipes/campaign/model/folder.js';
 import { modelSource } from '../../../../dist/recipes/campaign/model/model.js';
-import { readSubject, tokenizerOf } from '../../../../dist/recipes/campaign/model/open.js';
+import { loadTokenizer, openModel } from '../../../../dist/recipes/campaign/model/open.js';
 import { near } from '../../../formats/helpers.js';
+import { mixedText, SCRIPTS } from '../../../recipes/campaign/data/many-scripts.js';
 import { studentSettings } from '../../../recipes/campaign/golden-artifact.js';
 import { writeLadderArtifact } from '../../../recipes/campaign/ladder-artifact.js';
-import { mixedText, SCRIPTS } from '../../../recipes/campaign/many-scripts.js';
 import { Sandbox } from '../../../support/sandbox.js';
 import { python, stock } from './stock/programs.js';
 
@@ -113,15 +113,15 @@ async function exportCase(name, { tokenizer: kind, ladder, planes }) {
   box.write(`${name}/tokenizer_config.json`, { tokenizer_class: 'PreTrainedTokenizerFast', ...names });
   if (ladder) await writeLadderArtifact(folder, artifact, ladder);
   if (planes) await writePlanes(folder, artifact, planes);
-  const subject = await readSubject(ladder || planes ? artifact : folder);
+  const opened = await openModel(ladder || planes ? artifact : folder);
   const tokenizerFolder = ladder ? undefined : folder;
-  const tokenizer = tokenizerOf(subject, tokenizerFolder);
-  made[name] = { model: subject.model, tokenizer, ours: await ourPerplexities(subject, tokenizer) };
-  for (const format of subject.kind === 'artifact' ? ['gguf', 'hf'] : ['gguf']) {
-    const request = { subject, tokenizerFolder, format, output: box.path(`${name}.${format}`) };
+  const tokenizer = loadTokenizer(opened, tokenizerFolder);
+  made[name] = { model: opened.model, tokenizer, ours: await ourPerplexities(opened, tokenizer) };
+  for (const format of opened.kind === 'artifact' ? ['gguf', 'hf'] : ['gguf']) {
+    const request = { opened, tokenizerFolder, format, output: box.path(`${name}.${format}`) };
     const contents = await exportContents(request);
     await publishExport(contents.files, { draft: box.path('draft'), output: request.output }, () => {});
-    made[name][format] = { path: request.output, ...summaryOf(request, contents) };
+    made[name][format] = { path: request.output, ...summariseExport(request, contents) };
   }
 }
 

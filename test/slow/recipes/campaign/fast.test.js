@@ -1,6 +1,6 @@
 import test from 'ava';
 import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
-import { checkEngine } from '../../../../dist/recipes/campaign/stages/hardware.js';
+import { checkEngine } from '../../../../dist/recipes/campaign/stages/worker.js';
 import { refuses } from '../../../formats/helpers.js';
 import { familyCampaign } from '../../../recipes/campaign/campaign-folder.js';
 

@@ -12,7 +12,7 @@ const cluster = new Cluster();
 test.before(() => cluster.start());
 test.after.always(() => cluster.stop());
 
-test('a campaign trains on two nodes, and goes on from its checkpoint after scancel', async (t) => {
+test('a campaign trains on two nodes, and continues from its checkpoint after scancel', async (t) => {
   const config = {
     steps: STEPS,
     checkpoint_every: 20,

@@ -6,7 +6,7 @@ import { collectIds, readTextTokens, streamIds } from '../../../../dist/recipes/
 import { locateModel } from '../../../../dist/recipes/campaign/model/hub.js';
 import { readTokenizer } from '../../../../dist/recipes/campaign/model/tokenizer.js';
 import { scratchFolder } from '../../../formats/helpers.js';
-import { LONG_RUNS, mixedText } from '../../../recipes/campaign/many-scripts.js';
+import { LONG_RUNS, mixedText } from '../../../recipes/campaign/data/many-scripts.js';
 import { python } from './stock/programs.js';
 
 const PROSE = readFileSync(

@@ -1,4 +1,4 @@
-/** The command that starts each node's processes, and the environment that they get. */
+/** Starts the torch engine's processes: each node's command and environment, and the output of each child. */
 import { spawn, type ChildProcess } from 'node:child_process';
 import { homedir, hostname } from 'node:os';
 import { delimiter, join } from 'node:path';
@@ -12,15 +12,15 @@ type Environment = NodeJS.ProcessEnv;
 type Topology = NonNullable<TorchChoice['distributed']>;
 
 const LOOPBACK = '127.0.0.1';
-/** What a torchrun around this program may have left behind. */
+/** Variables that an enclosing torchrun may have set. */
 const INHERITED_TOPOLOGY = /^((LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_.*)$/;
 
 function spansNodes({ distributed }: TorchChoice): boolean {
   return (distributed?.nodes ?? 1) > 1;
 }
 
-/** Where the other processes reach this one. */
-export function meetingHost(choice: TorchChoice, environment: Environment): string {
+/** Returns the address at which the ranks reach this process. */
+export function rendezvousHost(choice: TorchChoice, environment: Environment): string {
   if (!spansNodes(choice)) return LOOPBACK;
   return environment.TRITIUM_NODE_ADDRESS || hostname();
 }
@@ -43,12 +43,12 @@ function torchrunArguments({ nodes, ranks_per_node }: Topology, node: number, ho
     `--nproc-per-node=${ranks_per_node}`,
     `--master-addr=${host}`,
     `--master-port=${port}`,
-    // A restart is a new launch, on the record, from a checkpoint that the ledger names.
+    // The daemon does restarts, as new launches from a checkpoint that the ledger names.
     '--max-restarts=0',
   ];
 }
 
-/** One for each node, this one first. `port` is for torchrun's rendezvous. */
+/** Returns one command for each node, this node's first. `port` is for torchrun's rendezvous. */
 export function nodeCommands(
   choice: TorchChoice,
   { python, host, port }: { readonly python: string; readonly host: string; readonly port: number },
@@ -67,7 +67,7 @@ export function nodeCommands(
   });
 }
 
-/** Triton's own default is ~/.triton, which a sandbox or a cluster's nodes may not let it write. */
+/** Triton's default cache, ~/.triton, may not be writable in a sandbox or on a cluster's nodes. */
 function tritonCache({ TRITON_HOME, XDG_CACHE_HOME, HOME }: Environment): Environment {
   if (TRITON_HOME) return {};
   return { TRITON_CACHE_DIR: join(XDG_CACHE_HOME || join(HOME || homedir(), '.cache'), 'tritium', 'triton') };
@@ -86,7 +86,7 @@ export function rankEnvironment(
     TRITIUM_ENGINE_LINK: link,
     OMP_NUM_THREADS: String(threads),
     PYTHONPATH: [packagePath('python'), environment.PYTHONPATH].filter(Boolean).join(delimiter),
-    // A prefix would have every run compile PyTorch anew. Without bytecode, ours cannot go stale.
+    // A cache prefix would recompile PyTorch in every run. Writing no bytecode keeps ours from going stale.
     PYTHONPYCACHEPREFIX: '',
     PYTHONDONTWRITEBYTECODE: '1',
     PYTHONSAFEPATH: '1',
@@ -95,23 +95,21 @@ export function rankEnvironment(
   };
 }
 
-/** One process that this one started, and the last that it wrote. */
-
 const TAIL_CHARACTERS = 16_000;
-const LAST_WORDS_CHARACTERS = 300;
-/** Its own children may hold its pipes open for longer than it lives. */
+const MAX_ERROR_CHARACTERS = 300;
+/** How long to wait for a child's output after it exits, since its own children may hold the pipes open. */
 const DRAIN_MS = 2000;
 
-export class Child {
-  /** How it ended, once its output has been read. */
+export class ChildMonitor {
+  /** Says how the child ended, once its output has been read. */
   readonly ended: Promise<string>;
   private readonly process: ChildProcess;
   private tail = '';
 
-  constructor([command = '', ...words]: readonly string[], env: NodeJS.ProcessEnv) {
-    const child = (this.process = spawn(command, words, { env, stdio: ['ignore', 'pipe', 'pipe'] }));
+  constructor([command = '', ...args]: readonly string[], env: NodeJS.ProcessEnv) {
+    const child = (this.process = spawn(command, args, { env, stdio: ['ignore', 'pipe', 'pipe'] }));
     for (const stream of [child.stdout, child.stderr]) {
-      // Standard output is for results, and libraries write their warnings to either.
+      // Both go to stderr: our stdout is for results, and libraries write their warnings to either.
       stream.setEncoding('utf8').on('data', (text: string) => {
         process.stderr.write(text);
         this.tail = (this.tail + text).slice(-TAIL_CHARACTERS);
@@ -127,11 +125,11 @@ export class Child {
     }).finally(() => [child.stdout, child.stderr].forEach((stream) => stream.destroy()));
   }
 
-  /** A crash is named above its trace, so the last line that names an error is preferred to the very last. */
-  lastWords(): string {
+  /** Returns the last line that names an error, or else the last line. A crash is named above its trace. */
+  lastError(): string {
     const lines = this.tail.trim().split('\n');
-    const words = lines.findLast((line) => /^\S.*error\b/i.test(line)) ?? lines.at(-1) ?? '';
-    return words.slice(0, LAST_WORDS_CHARACTERS);
+    const args = lines.findLast((line) => /^\S.*error\b/i.test(line)) ?? lines.at(-1) ?? '';
+    return args.slice(0, MAX_ERROR_CHARACTERS);
   }
 
   async kill(): Promise<void> {

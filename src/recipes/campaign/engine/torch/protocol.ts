@@ -1,11 +1,11 @@
-/** What the processes of python/tritium_engine say to their worker, one JSON object a line. */
+/** The JSON lines that python/tritium_engine's ranks send to the worker, and the checks that they agree. */
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { TritiumError, type FailureKind } from '../../../../errors.js';
 import { count, failure, text } from '../../../../events/values.js';
 import { memorySample, modelOfGpu, rankIdentity, sharedGpu } from '../../rules/ranks.js';
 
-/** The first line. A null rank is a node's torchrun, which connects only so as to end with the worker. */
+/** The first line. A null rank is a node's torchrun, which connects only so that it exits with the worker. */
 export const greeting = z.object({ token: text, rank: count.nullable() });
 
 const stepReport = z.object({
@@ -51,9 +51,7 @@ export const exportStatistics = z.object({
 /** `call` names a method of `Server` in server.py, and the other keys are its arguments. */
 export type Request = { readonly call: string } & Readonly<Record<string, unknown>>;
 
-/** What ranks must agree on. The worker hears each of them on a link of its own, and compares. */
-
-export interface Matter {
+export interface ConsistencyCheck {
   readonly what: string;
   readonly kind: FailureKind;
   readonly remedy: string;
@@ -62,29 +60,30 @@ export interface Matter {
 const SAME_MACHINES = 'give every node the same installation and model of GPU';
 const SAME_FILES = "give every node the run's folder and inputs at the same paths";
 
-export const MATTERS = {
+export const CONSISTENCY_CHECKS = {
   plan: { what: 'plan', kind: 'altered', remedy: SAME_FILES },
   start: { what: 'weights to start from', kind: 'altered', remedy: SAME_FILES },
-  step: { what: 'step', kind: 'stage', remedy: 'repeat the command to go on from the last checkpoint' },
+  step: { what: 'step', kind: 'stage', remedy: 'repeat the command to continue from the last checkpoint' },
   weights: {
     what: 'weights',
     kind: 'stage',
-    remedy: 'they have diverged and were not saved; check the hardware, and go on from the last checkpoint',
+    remedy:
+      'they have diverged and were not saved; check the hardware, and continue from the last checkpoint',
   },
-} as const satisfies Record<string, Matter>;
+} as const satisfies Record<string, ConsistencyCheck>;
 
-/** By default each rank's value must be rank 0's. */
-export function demandSame(matter: Matter, values: readonly unknown[], expected = values[0]): void {
+/** Throws unless every rank's value is `expected`, which by default is rank 0's. */
+export function requireSame(check: ConsistencyCheck, values: readonly unknown[], expected = values[0]): void {
   const rank = values.findIndex((value) => !isDeepStrictEqual(value, expected));
   if (rank < 0) return;
   const [found, wanted] = [values[rank], expected].map((value) => JSON.stringify(value ?? null));
   throw new TritiumError(
-    matter.kind,
-    `rank ${rank} disagrees on the ${matter.what}: it has ${String(found)}, not ${String(wanted)}; ${matter.remedy}`,
+    check.kind,
+    `rank ${rank} disagrees on the ${check.what}: it has ${String(found)}, not ${String(wanted)}; ${check.remedy}`,
   );
 }
 
-export function demandAlike(ranks: readonly Started[]): void {
+export function requireAlike(ranks: readonly Started[]): void {
   const traits: Record<string, (rank: Started) => unknown> = {
     "engine's code": ({ code }) => code,
     'version of PyTorch': ({ torch }) => torch,
@@ -92,7 +91,7 @@ export function demandAlike(ranks: readonly Started[]): void {
     'model of GPU': ({ gpu }) => gpu && modelOfGpu(gpu),
   };
   for (const [what, of] of Object.entries(traits))
-    demandSame({ what, kind: 'input', remedy: SAME_MACHINES }, ranks.map(of));
+    requireSame({ what, kind: 'input', remedy: SAME_MACHINES }, ranks.map(of));
   const shared = sharedGpu(ranks);
   if (shared !== undefined) throw new TritiumError('input', `${shared}; give each rank a GPU of its own`);
 }

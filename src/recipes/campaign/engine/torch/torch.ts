@@ -1,27 +1,45 @@
 /** The engine on PyTorch, in child processes that start with its first call. See docs/gpus.md. */
-import { startingMemory, type TorchChoice } from '../../rules/ranks.js';
+import { z } from 'zod';
+import { TritiumError } from '../../../../errors.js';
+import { startingMemory, type StartingMemory, type TorchChoice } from '../../rules/ranks.js';
 import type {
   Calibration,
   Engine,
   EngineIdentity,
+  ExportStatistics,
+  FilePosition,
   FixedModel,
   GpuNeed,
   ModelSource,
+  SampledWindow,
+  Scorer,
+  StateRange,
+  StepInput,
+  StepResult,
   Student,
   TrainingSettings,
 } from '../engine.js';
 import { chooseThreads } from '../native.js';
-import { TorchFixedModel, TorchStudent } from './models.js';
-import { demandAlike, demandSame, MATTERS, started, studentMemory, type Started } from './protocol.js';
+import {
+  requireAlike,
+  requireSame,
+  exportStatistics,
+  CONSISTENCY_CHECKS,
+  started,
+  studentMemory,
+  type ConsistencyCheck,
+  type Request,
+  type Started,
+} from './protocol.js';
 import { findPython } from './python.js';
-import { Session } from './session.js';
-import { World } from './world.js';
+import { Session, StepStream } from './session.js';
+import { RankGroup } from './world.js';
 
 const DEFAULT_TIMEOUT_SECONDS = 1800;
 export const TIMEOUT_VARIABLE = 'TRITIUM_WORKER_TIMEOUT_SECONDS';
 /** Importing PyTorch from a cold network disk can take minutes, however short the steps are. */
-const LEAST_START_MS = 600_000;
-/** What Python and PyTorch hold before any model. */
+const MIN_START_MS = 600_000;
+/** The memory of Python and PyTorch before any model is loaded. */
 const PROCESS_BYTES = { cpu: 500e6, cuda: 2e9 };
 
 interface Running {
@@ -30,7 +48,7 @@ interface Running {
 }
 
 export class TorchEngine implements Engine {
-  private readonly world: World;
+  private readonly group: RankGroup;
   private starting: Promise<Running> | undefined;
   private handles = 0;
 
@@ -38,7 +56,7 @@ export class TorchEngine implements Engine {
     private readonly choice: TorchChoice,
     private readonly environment: NodeJS.ProcessEnv = process.env,
   ) {
-    this.world = new World(choice);
+    this.group = new RankGroup(choice);
   }
 
   async identify(): Promise<EngineIdentity> {
@@ -47,7 +65,7 @@ export class TorchEngine implements Engine {
 
   async confirmPlan(path: string, digest: string): Promise<void> {
     const { session } = await this.running();
-    demandSame(MATTERS.plan, await session.askAll({ call: 'digest_file', path }), digest);
+    requireSame(CONSISTENCY_CHECKS.plan, await session.askAll({ call: 'digest_file', path }), digest);
   }
 
   async loadFixed(model: ModelSource, options: { readonly naivePlanes?: number } = {}): Promise<FixedModel> {
@@ -62,7 +80,7 @@ export class TorchEngine implements Engine {
     const handle = this.handles++;
     const [memory] = await session.askAll({ call: 'load_student', handle, model, settings });
     const student = new TorchStudent(session, handle, startingMemory.nullable().parse(memory) ?? undefined);
-    await student.compareWeights(MATTERS.start);
+    await student.compareWeights(CONSISTENCY_CHECKS.start);
     return student;
   }
 
@@ -83,7 +101,7 @@ export class TorchEngine implements Engine {
   }
 
   close(): Promise<void> {
-    return this.world.close();
+    return this.group.close();
   }
 
   private get ranksPerNode(): number {
@@ -100,31 +118,108 @@ export class TorchEngine implements Engine {
   }
 
   private async start(): Promise<Running> {
-    const { world, environment } = this;
+    const { group, environment } = this;
     const { device } = this.choice;
     const threads = Math.max(1, Math.floor(chooseThreads({}) / this.ranksPerNode));
     const seconds = Number(environment[TIMEOUT_VARIABLE]) || DEFAULT_TIMEOUT_SECONDS;
-    // A lone rank waits for nobody, so only the budget limits it.
-    const timeoutMs = world.size > 1 ? seconds * 1000 : Infinity;
-    const startMs = Math.max(timeoutMs, LEAST_START_MS);
-    await world.start(await findPython(device), environment, threads, startMs);
-    const answers = await new Session(world, startMs).askAll({
+    // A single rank cannot deadlock with another, so only the budget limits it.
+    const timeoutMs = group.size > 1 ? seconds * 1000 : Infinity;
+    const startMs = Math.max(timeoutMs, MIN_START_MS);
+    await group.start(await findPython(device), environment, threads, startMs);
+    const answers = await new Session(group, startMs).askAll({
       call: 'start',
       device,
       threads,
-      ranks: world.size,
+      ranks: group.size,
     });
     const ranks = answers.map((answer) => started.parse(answer));
-    demandAlike(ranks);
+    requireAlike(ranks);
     const [{ numerics, instructionSet, torch }] = ranks as [Started];
     const identity = {
       name: 'torch',
       numerics,
-      // Its kernels are PyTorch's, whose bits depend on its release and, on the processor, on the threads.
+      // The bits depend on PyTorch's version and, on a CPU, on the number of threads.
       instructionSet: `${instructionSet}${device === 'cpu' ? `x${threads}` : ''} torch-${torch}`,
       threads,
       ranks: ranks.map(({ host, gpu }) => ({ host, gpu })),
     };
-    return { session: new Session(world, timeoutMs), identity };
+    return { session: new Session(group, timeoutMs), identity };
+  }
+}
+
+class TorchScorer implements Scorer {
+  private isClosed = false;
+
+  constructor(
+    protected readonly session: Session,
+    protected readonly handle: number,
+  ) {}
+
+  async scoreWindow(tokens: readonly number[]): Promise<number> {
+    return z.number().parse(await this.session.ask(this.use('score_window', tokens)));
+  }
+
+  async close(): Promise<void> {
+    if (this.isClosed) return;
+    this.isClosed = true;
+    await this.session.askAll({ call: 'close', handle: this.handle }).catch((error: unknown) => {
+      // An engine that has exited holds no memory, and the cause has already been reported.
+      if (!(error instanceof TritiumError)) throw error;
+    });
+  }
+
+  protected use(method: string, ...values: unknown[]): Request {
+    return { call: 'use', handle: this.handle, method, arguments: values };
+  }
+}
+
+class TorchFixedModel extends TorchScorer implements FixedModel {
+  async writeProbabilities(windows: readonly (readonly number[])[], target: FilePosition): Promise<void> {
+    await this.session.ask(this.use('write_probabilities', windows, target));
+  }
+
+  async writeSamples(
+    windows: readonly SampledWindow[],
+    entries: number,
+    target: FilePosition,
+  ): Promise<void> {
+    await this.session.ask(this.use('write_samples', windows, entries, target));
+  }
+}
+
+class TorchStudent extends TorchScorer implements Student {
+  private readonly stream: StepStream;
+
+  constructor(
+    session: Session,
+    handle: number,
+    readonly startingMemory?: StartingMemory,
+  ) {
+    super(session, handle);
+    this.stream = new StepStream(session, handle);
+  }
+
+  async restore(step: number, ranges: readonly StateRange[]): Promise<void> {
+    await this.session.askAll(this.use('restore', step, ranges));
+    await this.compareWeights(CONSISTENCY_CHECKS.start);
+  }
+
+  train(steps: Iterable<StepInput>): AsyncIterable<StepResult> {
+    return this.stream.train(steps);
+  }
+
+  async save(ranges: readonly StateRange[]): Promise<void> {
+    await this.compareWeights(CONSISTENCY_CHECKS.weights);
+    await this.session.ask(this.use('save', ranges));
+  }
+
+  async exportPlanes(targets: readonly FilePosition[]): Promise<ExportStatistics> {
+    return exportStatistics.parse(await this.session.ask(this.use('export_planes', targets)));
+  }
+
+  /** Ranks exchange only gradients, so nothing else would show that their weights have drifted apart. */
+  async compareWeights(check: ConsistencyCheck): Promise<void> {
+    if (this.session.group.size > 1)
+      requireSame(check, await this.session.askAll(this.use('weights_digest')));
   }
 }

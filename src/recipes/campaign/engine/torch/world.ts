@@ -1,18 +1,18 @@
-/** The engine's ranks as one: they start together, get the same calls, and end together. */
+/** The torch engine's ranks as a group: they start together, get the same calls, and exit together. */
 import type { Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TritiumError } from '../../../../errors.js';
 import { freePort } from '../../../../platform/http.js';
 import { worldSize, type TorchChoice } from '../../rules/ranks.js';
-import { Child, meetingHost, nodeCommands, rankEnvironment } from './commands.js';
+import { ChildMonitor, rendezvousHost, nodeCommands, rankEnvironment } from './commands.js';
 import { answer, type Answer, type Request } from './protocol.js';
-import { Switchboard } from './rank-server.js';
+import { RankServer } from './rank-server.js';
 
-/** How long a process whose link has closed gets to finish dying. */
+/** How long to wait for a process to exit after its connection has closed. */
 const DYING_MS = 5000;
-/** A rank that misses a dead one in a collective fails too, and may be heard before that death is. */
+/** When a rank dies, its peers fail in a collective and may report first. This delay lets the real cause win. */
 const DEATH_LAG_MS = 250;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export type Reply = Exclude<Answer, { type: 'failure' }>;
 
@@ -22,20 +22,20 @@ interface Rank {
   socket?: Socket;
 }
 
-export class World {
+export class RankGroup {
   private readonly ranks: Rank[];
-  private readonly switchboard: Switchboard;
-  private children: Child[] = [];
-  /** Once set, every call fails with it. */
+  private readonly server: RankServer;
+  private children: ChildMonitor[] = [];
+  /** Set once the group has failed or closed. Every later call throws it. */
   private end: Promise<TritiumError> | undefined;
   private wake = (): void => undefined;
 
   constructor(private readonly choice: TorchChoice) {
     this.ranks = Array.from({ length: worldSize(choice) }, (_, index) => ({ index, inbox: [] }));
-    this.switchboard = new Switchboard({
-      joined: (index, socket) => this.update(index, (rank) => (rank.socket = socket)),
-      said: (index, line) => this.update(index, (rank) => this.receive(rank, line)),
-      left: (index) => this.fail(() => this.deathOf(index)),
+    this.server = new RankServer({
+      onConnect: (index, socket) => this.update(index, (rank) => (rank.socket = socket)),
+      onLine: (index, line) => this.update(index, (rank) => this.receive(rank, line)),
+      onClose: (index) => this.fail(() => this.describeDeath(index)),
     });
   }
 
@@ -49,25 +49,25 @@ export class World {
     threads: number,
     timeoutMs: number,
   ): Promise<void> {
-    const host = meetingHost(this.choice, environment);
-    const link = await this.switchboard.open(host);
+    const host = rendezvousHost(this.choice, environment);
+    const link = await this.server.open(host);
     const commands = nodeCommands(this.choice, { python, host, port: await freePort(host) }, environment);
     const env = rankEnvironment(environment, { host, link, threads });
-    this.children = commands.map((command) => new Child(command, env));
+    this.children = commands.map((command) => new ChildMonitor(command, env));
     for (const [node, child] of this.children.entries()) {
       const who = this.size === 1 ? `the torch engine (${python})` : `torchrun on node ${node}`;
-      void child.ended.then((how) => this.fail(() => obituary(`${who} ${how}`, child)));
+      void child.ended.then((how) => this.fail(() => exitError(`${who} ${how}`, child)));
     }
     await this.until(this.ranks, ({ socket }) => socket !== undefined, timeoutMs);
   }
 
-  /** To the first `count` ranks. */
+  /** Sends a request to each of the first `count` ranks. */
   send(requestFor: (rank: number) => Request, count = this.size): void {
     for (const { index, socket } of this.ranks.slice(0, count))
       socket?.write(`${JSON.stringify(requestFor(index))}\n`);
   }
 
-  /** The next answer of each of the first `count` ranks. */
+  /** Waits for the next answer of each of the first `count` ranks. */
   async next(timeoutMs: number, count = this.size): Promise<Reply[]> {
     const asked = this.ranks.slice(0, count);
     await this.until(asked, ({ inbox }) => inbox.length > 0, timeoutMs);
@@ -78,7 +78,7 @@ export class World {
     });
   }
 
-  /** Settles once no process is left. */
+  /** Resolves once every process has exited. */
   async close(): Promise<void> {
     this.fail(() => new TritiumError('stage', 'the torch engine is closed'));
     await this.end;
@@ -98,17 +98,17 @@ export class World {
     setTimeout(() => this.fail(cause), DEATH_LAG_MS);
   }
 
-  private async deathOf(index: number): Promise<TritiumError> {
+  private async describeDeath(index: number): Promise<TritiumError> {
     const child = this.children[Math.floor(index / (this.choice.distributed?.ranks_per_node ?? 1))];
-    if (this.size > 1) return obituary(`rank ${index} died, so every rank was ended`, child);
+    if (this.size > 1) return exitError(`rank ${index} died, so every rank was ended`, child);
     const how = await Promise.race([child?.ended, sleep(DYING_MS, 'closed its link', { ref: false })]);
-    return obituary(`the torch engine ${String(how)}`, child);
+    return exitError(`the torch engine ${String(how)}`, child);
   }
 
-  /** The first cause is the one that is told. */
+  /** Ends every rank. Only the first cause is reported. */
   private fail(cause: () => TritiumError | Promise<TritiumError>): void {
     this.end ??= Promise.resolve(cause()).finally(async () => {
-      this.switchboard.close();
+      this.server.close();
       await Promise.all(this.children.map((child) => child.kill()));
     });
     this.wake();
@@ -120,7 +120,7 @@ export class World {
       const message = `no answer came from rank ${silent.join(', ')} in ${timeoutMs / 1000} s, so every rank was ended; if that work can take longer, raise distributed.worker_timeout_seconds`;
       this.fail(() => new TritiumError('stage', message));
     };
-    const timer = timeoutMs <= LONGEST_TIMER_MS ? setTimeout(giveUp, timeoutMs) : undefined;
+    const timer = timeoutMs <= MAX_TIMER_MS ? setTimeout(giveUp, timeoutMs) : undefined;
     try {
       while (!ranks.every(isReady)) {
         if (this.end) throw await this.end;
@@ -132,8 +132,8 @@ export class World {
   }
 }
 
-function obituary(what: string, child: Child | undefined): TritiumError {
-  const words = child?.lastWords();
-  const clue = words ? `its last words were "${words}"` : 'it left no word, as when memory runs out';
-  return new TritiumError('stage', `${what}; ${clue}; mend that and repeat the command`);
+function exitError(what: string, child: ChildMonitor | undefined): TritiumError {
+  const error = child?.lastError();
+  const clue = error ? `its last output was "${error}"` : 'it printed nothing, as when memory runs out';
+  return new TritiumError('stage', `${what}; ${clue}; fix this and run the command again`);
 }

@@ -1,8 +1,9 @@
+/** Decodes the rows of an artifact's matrices, in both encodings. */
 import { TritiumError } from '../../../../errors.js';
 import { readRange } from '../../../../formats/bytes.js';
 import { isFiniteHalf } from '../../../../formats/half.js';
 import type { FilePosition } from '../../engine/engine.js';
-import { MOST_LADDER_PLANES, TRITS_A_BYTE } from '../../rules/ladder.js';
+import { MAX_LADDER_PLANES, TRITS_PER_BYTE } from '../../rules/ladder.js';
 import { BLOCK_CODE_BYTES, BLOCK_TRITS } from '../../rules/memory.js';
 import type { Matrix } from '../../rules/tensors.js';
 import type { LevelRow } from '../gguf-blocks.js';
@@ -11,15 +12,13 @@ export function refusal(path: string, problem: string): TritiumError {
   return new TritiumError('input', `${path} ${problem}; use a file that a campaign exported`);
 }
 
-export function damagedRow(path: string, matrix: string, row: number): TritiumError {
+function damagedRow(path: string, matrix: string, row: number): TritiumError {
   return refusal(path, `is damaged in row ${row} of ${matrix}`);
 }
 
-/** Decodes a matrix of type 169, whose planes each have scales of their own. */
-
 const ROW_HEADER_BYTES = 10;
 const BLOCK_BYTES = BLOCK_CODE_BYTES + 2;
-const ROWS_A_READ = 256;
+const ROWS_PER_READ = 256;
 
 export function saltRowBytes(cols: number, planes: number): number {
   return ROW_HEADER_BYTES + planes * Math.ceil(cols / BLOCK_TRITS) * BLOCK_BYTES;
@@ -37,7 +36,7 @@ function decodePlane(bytes: Buffer, cols: number): LevelRow {
   return { levels, scales, group: BLOCK_TRITS };
 }
 
-/** Each row, as the planes that add up to it. */
+/** Decodes a matrix of type 169, whose planes have their own scales. Yields each row as the planes that sum to it. */
 export function* readSaltRows(from: FilePosition, matrix: Matrix, planes: number): Generator<LevelRow[]> {
   const { rows, cols } = matrix;
   const rowBytes = saltRowBytes(cols, planes);
@@ -47,9 +46,9 @@ export function* readSaltRows(from: FilePosition, matrix: Matrix, planes: number
   header.writeUInt32LE(cols, 6);
   let batch: Buffer = Buffer.alloc(0);
   for (let row = 0; row < rows; row++) {
-    if (row % ROWS_A_READ === 0)
-      batch = readRange(from.path, from.offset + row * rowBytes, ROWS_A_READ * rowBytes);
-    const bytes = batch.subarray((row % ROWS_A_READ) * rowBytes);
+    if (row % ROWS_PER_READ === 0)
+      batch = readRange(from.path, from.offset + row * rowBytes, ROWS_PER_READ * rowBytes);
+    const bytes = batch.subarray((row % ROWS_PER_READ) * rowBytes);
     if (bytes.length < rowBytes || !header.equals(bytes.subarray(0, ROW_HEADER_BYTES)))
       throw damagedRow(from.path, matrix.name, row);
     const terms = Array.from({ length: planes }, (_, plane) =>
@@ -61,46 +60,44 @@ export function* readSaltRows(from: FilePosition, matrix: Matrix, planes: number
   }
 }
 
-/** Decodes a matrix of type 170, in which a weight is its row's scale times a level in balanced ternary. */
-
-const CODES = 3 ** TRITS_A_BYTE;
+const CODES = 3 ** TRITS_PER_BYTE;
 const SCALE_BYTES = 2;
 
 /** The five trits of each code, lowest first. */
 const TRITS = Int8Array.from(
-  { length: CODES * TRITS_A_BYTE },
-  (_, index) => (Math.floor(index / TRITS_A_BYTE / 3 ** (index % TRITS_A_BYTE)) % 3) - 1,
+  { length: CODES * TRITS_PER_BYTE },
+  (_, index) => (Math.floor(index / TRITS_PER_BYTE / 3 ** (index % TRITS_PER_BYTE)) % 3) - 1,
 );
 
 function codeBytes(cols: number, planes: Uint8Array): number {
-  return planes.reduce((total, count) => total + Math.ceil((count * cols) / TRITS_A_BYTE), 0);
+  return planes.reduce((total, count) => total + Math.ceil((count * cols) / TRITS_PER_BYTE), 0);
 }
 
-export function mostPlanesIn(planes: Uint8Array): number {
-  return planes.reduce((most, count) => Math.max(most, count), 0);
+export function maxPlanesIn(planes: Uint8Array): number {
+  return planes.reduce((max, count) => Math.max(max, count), 0);
 }
 
-/** How many planes each row has. */
+/** Reads the number of planes of each row of a ladder matrix (type 170). */
 export function readRowPlanes(from: FilePosition, { name, rows }: Matrix): Uint8Array {
   const planes = readRange(from.path, from.offset, rows);
   const bad =
     planes.length < rows
       ? planes.length
-      : planes.findIndex((count) => count < 1 || count > MOST_LADDER_PLANES);
+      : planes.findIndex((count) => count < 1 || count > MAX_LADDER_PLANES);
   if (bad >= 0) throw damagedRow(from.path, name, bad);
   return planes;
 }
 
-/** Undefined if a byte is no code, or the last has digits to spare that are not zero. */
-function levelsOf(codes: Uint8Array, cols: number, planes: number): Int8Array | undefined {
+/** Decodes a row's levels from balanced ternary. Returns undefined for an invalid code or non-zero padding. */
+function decodeLevels(codes: Uint8Array, cols: number, planes: number): Int8Array | undefined {
   const levels = new Int8Array(cols);
   let left = planes * cols;
   let col = 0;
   for (const code of codes) {
-    const digits = Math.min(left, TRITS_A_BYTE);
-    if (code >= (digits === TRITS_A_BYTE ? CODES : 3 ** digits)) return undefined;
+    const digits = Math.min(left, TRITS_PER_BYTE);
+    if (code >= (digits === TRITS_PER_BYTE ? CODES : 3 ** digits)) return undefined;
     for (let digit = 0; digit < digits; digit++) {
-      levels[col] = 3 * (levels[col] ?? 0) + (TRITS[code * TRITS_A_BYTE + digit] ?? 0);
+      levels[col] = 3 * (levels[col] ?? 0) + (TRITS[code * TRITS_PER_BYTE + digit] ?? 0);
       if (++col === cols) col = 0;
     }
     left -= digits;
@@ -115,12 +112,12 @@ export function* readLadderRows(from: FilePosition, matrix: Matrix): Generator<L
   let offset = from.offset + rows * (1 + SCALE_BYTES);
   let unread: Buffer = Buffer.alloc(0);
   for (const [row, count] of planes.entries()) {
-    if (row % ROWS_A_READ === 0) {
-      unread = readRange(from.path, offset, codeBytes(cols, planes.subarray(row, row + ROWS_A_READ)));
+    if (row % ROWS_PER_READ === 0) {
+      unread = readRange(from.path, offset, codeBytes(cols, planes.subarray(row, row + ROWS_PER_READ)));
       offset += unread.length;
     }
-    const bytes = Math.ceil((count * cols) / TRITS_A_BYTE);
-    const levels = levelsOf(unread.subarray(0, bytes), cols, count);
+    const bytes = Math.ceil((count * cols) / TRITS_PER_BYTE);
+    const levels = decodeLevels(unread.subarray(0, bytes), cols, count);
     if (!levels) throw damagedRow(from.path, name, row);
     const scale = scales.readUInt16LE(row * SCALE_BYTES);
     if (!isFiniteHalf(scale)) throw damagedRow(from.path, name, row);

@@ -1,6 +1,6 @@
-/** JSON as upstream's readers know it, in which a float never looks like an integer. */
+/** A streaming JSON writer that keeps floats distinct from integers, as the report's format requires. */
 
-/** The shortest digits that round-trip: `1.0`, `0.00001`, `1e-6`, `1e+16`. */
+/** Returns the shortest digits that round-trip: `1.0`, `0.00001`, `1e-6`, `1e+16`. */
 export function floatText(value: number): string {
   if (!Number.isFinite(value)) return 'null';
   if (Object.is(value, -0)) return '-0.0';

@@ -1,3 +1,5 @@
+/** Builds the JSON report from events alone. `verify` rebuilds and compares it, so new bytes need a new schema. */
+import { bareHex } from '../../../../proofs/chain.js';
 import type { RunHistory } from '../../../recipe.js';
 import {
   campaignFacts,
@@ -5,11 +7,11 @@ import {
   completedStep,
   stageFacts,
   tallyOf,
-  type Campaign,
+  type PreparedCampaign,
 } from '../facts.js';
-import { bareHex, bareHexes, NAIVE_METHOD, optionalHex, studentOf } from '../figures.js';
+import { bareHexes, NAIVE_METHOD, optionalHex, studentShape } from '../figures.js';
 import { bitsPerWeight } from '../ladder.js';
-import { memoryFigures } from '../memory.js';
+import { memorySummary } from '../memory.js';
 import type { CampaignParams } from '../params.js';
 import { worldSize } from '../ranks.js';
 import type { CampaignRecord } from '../records.js';
@@ -26,14 +28,14 @@ import {
   teacherSection,
 } from './training.js';
 
-/** What the ladder took and what it kept. A part is null until its stage has finished. */
-export function quantisationSection({
+/** The ladder's size and quality. Each part is null until its stage has finished. */
+function quantisationSection({
   params: { quantiser },
   facts,
   prepared,
-}: Campaign): object | undefined {
+}: PreparedCampaign): object | undefined {
   if (!quantiser) return undefined;
-  const student = studentOf(prepared);
+  const student = studentShape(prepared);
   const { calibrated } = stageFacts(facts, 'calibrate');
   const tensorBytes = stageFacts(facts, 'export').artifact?.tensor_bytes;
   const [source, start, end] = (['source-fp', 'calibrated', 'training-salt-artifact'] as const).map(
@@ -63,12 +65,10 @@ export function quantisationSection({
   };
 }
 
-/** Builds the JSON report from events alone. `verify` builds it again and compares, so a change of its bytes needs a new schema. */
-
-/** Tells this program's reports from upstream's. */
+/** Distinguishes our reports from other programs' reports of the same schema. */
 export const REPORT_PRODUCER = 'tritium-ledger';
 
-/** The folder has no symlinks in it, so `..` means what it seems to. */
+/** Resolves a path without node:path. The folder has no symlinks in it, so `..` can be resolved textually. */
 function absolute(folder: string, path: string): string {
   if (path.startsWith('/')) return path;
   const names = folder.split('/').filter((name) => name !== '');
@@ -79,7 +79,7 @@ function absolute(folder: string, path: string): string {
   return `/${names.join('/')}`;
 }
 
-function inputHashes({ facts, prepared }: Campaign): object {
+function inputHashes({ facts, prepared }: PreparedCampaign): object {
   const { digests } = prepared;
   return {
     campaign_config_file: bareHex(facts.configDigest),
@@ -97,13 +97,16 @@ function inputHashes({ facts, prepared }: Campaign): object {
   };
 }
 
-function memorySection({ params, prepared }: Campaign): object {
-  const figures = memoryFigures(prepared, params);
+function memorySection({ params, prepared }: PreparedCampaign): object {
+  const figures = memorySummary(prepared, params);
   const { optimizer_state_device_fraction: fraction } = figures;
   return fraction === undefined ? figures : { ...figures, optimizer_state_device_fraction: float(fraction) };
 }
 
-function artifactSection({ history, params }: Campaign, artifact: CampaignRecord<'artifact'>): object {
+function artifactSection(
+  { history, params }: PreparedCampaign,
+  artifact: CampaignRecord<'artifact'>,
+): object {
   const { reconstruction_squared_error_sum: squaredError, reconstruction_element_count: elements } = artifact;
   return {
     path: absolute(history.folder, params.artifact),
@@ -117,7 +120,7 @@ function artifactSection({ history, params }: Campaign, artifact: CampaignRecord
   };
 }
 
-function evaluationSection({ history, params, facts, prepared }: Campaign): object | undefined {
+function evaluationSection({ history, params, facts, prepared }: PreparedCampaign): object | undefined {
   const source = tallyOf(facts, 'source-fp')?.score;
   const grown = tallyOf(facts, 'grown-fp')?.score;
   const naive = tallyOf(facts, 'naive-salt-ptq')?.score;
@@ -152,7 +155,7 @@ function evaluationSection({ history, params, facts, prepared }: Campaign): obje
     grown_fp: grown && {
       model_identity: bareHex(grown.model),
       source_parameter_count: parameterCount(prepared.source),
-      grown_parameter_count: parameterCount(studentOf(prepared)),
+      grown_parameter_count: parameterCount(studentShape(prepared)),
       ...againstSource(grown),
     },
   };

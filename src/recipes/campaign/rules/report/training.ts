@@ -1,32 +1,31 @@
-/** The report's hardware, rank evidence and memory segments, in upstream's shapes. */
-import { committedSegments, stageFacts, type Campaign } from '../facts.js';
-import { evidenceIn, type GpuIdentity, type MemorySample } from '../ranks.js';
+/** The report's sections on training and GPUs. Settings that a config does not use are left out. */
+import {
+  committedSegments,
+  committedSteps,
+  committedValidations,
+  stageFacts,
+  type Committed,
+  type PreparedCampaign,
+} from '../facts.js';
+import { evidenceIn, gpuIdentity, type GpuIdentity, type MemorySample } from '../ranks.js';
 import type { StepValues } from '../records.js';
 import { windowOrder, windowsPerStep } from '../schedule.js';
-import { committedSteps, committedValidations, type Committed } from '../steps.js';
 import { float, LongList } from './json-text.js';
 
-/** The ledger sorts an object's keys, and the report keeps upstream's order. */
+/** Restores the report's key order, since the ledger sorts an object's keys. */
 export function hardwareEntry(gpu: GpuIdentity): GpuIdentity {
-  return {
-    cuda_ordinal: gpu.cuda_ordinal,
-    device_name: gpu.device_name,
-    pci_bus_id: gpu.pci_bus_id,
-    cuda_driver_version: gpu.cuda_driver_version,
-    nvidia_driver_version: gpu.nvidia_driver_version,
-    nvml_cuda_driver_version: gpu.nvml_cuda_driver_version,
-    total_memory_bytes: gpu.total_memory_bytes,
-  };
+  const keys = gpuIdentity.keyof().options;
+  return Object.fromEntries(keys.map((key) => [key, gpu[key]])) as GpuIdentity;
 }
 
 /** Each rank's GPU in the latest launch that trained. Earlier launches list theirs under `segments`. */
-export function hardware({ facts }: Campaign): GpuIdentity[] {
+export function hardware({ facts }: PreparedCampaign): GpuIdentity[] {
   const ranks = stageFacts(facts, 'train').segments.at(-1)?.ranks ?? [];
   return ranks.flatMap(({ gpu }) => (gpu ? [hardwareEntry(gpu)] : []));
 }
 
-/** The time of each launch, times the GPUs that it held. */
-export function gpuSeconds({ history }: Campaign): number {
+/** Sums each launch's time multiplied by its number of GPUs. */
+export function gpuSeconds({ history }: PreparedCampaign): number {
   const held = new Map<number, number>();
   let milliseconds = 0;
   for (const { type, data } of history.events()) {
@@ -48,7 +47,7 @@ function snapshot(sample: MemorySample): object {
   };
 }
 
-export function rankEvidence(values: StepValues): object[] {
+function rankEvidence(values: StepValues): object[] {
   return evidenceIn(values).map(({ window, elapsed_us, memory }, rank) => ({
     rank,
     window_index: window,
@@ -58,8 +57,8 @@ export function rankEvidence(values: StepValues): object[] {
   }));
 }
 
-/** Rank 0's GPU, through each launch. */
-export function cudaMemorySegments({ facts }: Campaign): object[] {
+/** Returns the memory of rank 0's GPU in each launch. */
+export function cudaMemorySegments({ facts }: PreparedCampaign): object[] {
   return committedSegments(facts).flatMap(({ gpu_memory: start, seen, ...segment }) => {
     if (!start) return [];
     const latest = seen?.latest ?? start.loaded;
@@ -77,9 +76,7 @@ export function cudaMemorySegments({ facts }: Campaign): object[] {
   });
 }
 
-/** The report's account of training. What a config does not use is left out. */
-
-function listOf<Item>(items: Iterable<Item>, render: (item: Item) => unknown): LongList {
+function lazyList<Item>(items: Iterable<Item>, render: (item: Item) => unknown): LongList {
   function* rendered(): Generator {
     for (const item of items) yield render(item);
   }
@@ -89,12 +86,12 @@ function listOf<Item>(items: Iterable<Item>, render: (item: Item) => unknown): L
 export function teacherSection({
   params,
   prepared: { teacher_samples: samples },
-}: Campaign): object | undefined {
+}: PreparedCampaign): object | undefined {
   if (params.teacher_cache === undefined) return { kind: 'live' };
   return samples && { kind: 'sparse', entries: samples.entries, seed: BigInt(samples.seed) };
 }
 
-export function scheduleMembers({ params }: Campaign): Record<string, unknown> {
+export function scheduleMembers({ params }: PreparedCampaign): Record<string, unknown> {
   const { schedule, clip_norm: clipNorm, shuffle_seed: seed } = params;
   return {
     schedule: schedule && {
@@ -108,9 +105,9 @@ export function scheduleMembers({ params }: Campaign): Record<string, unknown> {
   };
 }
 
-export function stepLists({ history, params, facts, prepared }: Campaign): Record<string, unknown> {
+export function stepLists({ history, params, facts, prepared }: PreparedCampaign): Record<string, unknown> {
   const eachStep = (render: (step: Committed<StepValues>) => unknown) =>
-    listOf({ [Symbol.iterator]: () => committedSteps(facts, history.events()) }, render);
+    lazyList({ [Symbol.iterator]: () => committedSteps(facts, history.events()) }, render);
   const floats = (name: keyof StepValues) => eachStep(({ values }) => float(values[name] ?? NaN));
   const windowsOf = windowOrder(params, prepared.windows);
   const validations = { [Symbol.iterator]: () => committedValidations(facts, history.events()) };
@@ -130,7 +127,7 @@ export function stepLists({ history, params, facts, prepared }: Campaign): Recor
     validation:
       params.validate_every === undefined
         ? undefined
-        : listOf(validations, ({ step, values }) => ({
+        : lazyList(validations, ({ step, values }) => ({
             step,
             negative_log_likelihood: float(values.validation_negative_log_likelihood),
             perplexity: float(values.validation_perplexity),

@@ -1,17 +1,14 @@
-export type Problems = Generator<string, void>;
-type Figures = Readonly<Record<string, number | string | undefined>>;
-
-/** Floats must agree to the bit. */
-export function* differences(section: string, found: Figures, expected: Figures): Problems {
-  for (const [key, value] of Object.entries(expected)) {
-    if (Object.is(found[key], value)) continue;
-    yield `${section}.${key} is ${found[key] ?? 'missing'}, but should be ${value ?? 'absent'}`;
-  }
-}
-
-/** Whether the steps and validations in the ledger are those that the plan calls for. */
-import { committedSegments, completedStep, stageFacts, type Campaign, type Segment } from '../facts.js';
-import { scoreOf } from '../figures.js';
+/** Checks that the steps, validations and ranks in the ledger are those that the plan calls for. */
+import {
+  committedSegments,
+  committedSteps,
+  committedValidations,
+  completedStep,
+  stageFacts,
+  type PreparedCampaign,
+  type Segment,
+} from '../facts.js';
+import { computeScore } from '../figures.js';
 import {
   evidenceIn,
   modelOfGpu,
@@ -22,9 +19,19 @@ import {
 } from '../ranks.js';
 import type { StepValues } from '../records.js';
 import { learningRate, nextDue, windowOrder } from '../schedule.js';
-import { committedSteps, committedValidations } from '../steps.js';
 
-export function* checkSegments({ params, facts }: Campaign): Problems {
+export type Problems = Generator<string, void>;
+type Values = Readonly<Record<string, number | string | undefined>>;
+
+/** Yields a line for each value that is not as expected. Floats must agree to the bit. */
+export function* differences(section: string, found: Values, expected: Values): Problems {
+  for (const [key, value] of Object.entries(expected)) {
+    if (Object.is(found[key], value)) continue;
+    yield `${section}.${key} is ${found[key] ?? 'missing'}, but should be ${value ?? 'absent'}`;
+  }
+}
+
+export function* checkSegments({ params, facts }: PreparedCampaign): Problems {
   let reached = 0;
   for (const [index, segment] of committedSegments(facts).entries()) {
     if (segment.resumed_from_step !== reached) {
@@ -42,8 +49,8 @@ export function* checkSegments({ params, facts }: Campaign): Problems {
 
 const isMagnitude = (value = NaN) => Number.isFinite(value) && value >= 0;
 
-/** Stops at the first bad step, since all after it would be reported too. */
-export function* checkTimings({ history, params, facts, prepared }: Campaign): Problems {
+/** Stops at the first bad step, since every later one would be reported too. */
+export function* checkTimings({ history, params, facts, prepared }: PreparedCampaign): Problems {
   const windowsOf = windowOrder(params, prepared.windows);
   function problemOf(step: number, values: StepValues): string | undefined {
     const [window = 0] = windowsOf(step);
@@ -70,7 +77,7 @@ export function* checkTimings({ history, params, facts, prepared }: Campaign): P
   if (covered !== completed) yield `step_timings cover ${covered} steps, but completed_step is ${completed}`;
 }
 
-export function* checkValidations({ history, params, facts, prepared }: Campaign): Problems {
+export function* checkValidations({ history, params, facts, prepared }: PreparedCampaign): Problems {
   const { validate_every: every, steps, seq_len: seqLen } = params;
   if (every === undefined) return;
   let due = 0;
@@ -80,7 +87,7 @@ export function* checkValidations({ history, params, facts, prepared }: Campaign
       return;
     }
     const total = values.validation_negative_log_likelihood;
-    const { perplexity } = scoreOf(total, prepared.validation_windows ?? 0, seqLen);
+    const { perplexity } = computeScore(total, prepared.validation_windows ?? 0, seqLen);
     yield* differences(
       `validation[step ${step}]`,
       { perplexity: values.validation_perplexity },
@@ -88,14 +95,12 @@ export function* checkValidations({ history, params, facts, prepared }: Campaign
     );
     due = step === steps ? Infinity : nextDue(step, every, steps);
   }
-  // A step is saved before it is validated, so the newest may still be owed.
+  // A step is saved before it is validated, so the newest validation may still be missing.
   const owedBefore = completedStep(facts) + (stageFacts(facts, 'train').sealed ? 1 : 0);
   if (due < owedBefore) yield `validation lacks step ${due}`;
 }
 
-/** Whether the engine, the GPUs and each rank's evidence in the ledger are those of the plan, and are possible. */
-
-/** The first pair that is out of order. NaN is out of order with everything. */
+/** Describes the first pair of values that is out of order. NaN is out of order with everything. */
 function memoryProblem(sample: MemorySample | null, gpu: GpuIdentity | null): string | undefined {
   if (!sample || !gpu)
     return sample === gpu ? undefined : `has ${sample ? 'memory but no GPU' : 'no memory sample'}`;
@@ -117,7 +122,7 @@ function memoryProblem(sample: MemorySample | null, gpu: GpuIdentity | null): st
   return undefined;
 }
 
-function* checkSegment({ params, prepared }: Campaign, segment: Segment, name: string): Problems {
+function* checkSegment({ params, prepared }: PreparedCampaign, segment: Segment, name: string): Problems {
   const { ranks = [], gpu_memory: memory } = segment;
   const expected = params.engine ? worldSize(params.engine) : 0;
   if (ranks.length !== expected) yield `${name} ran on ${ranks.length} ranks of torch, not ${expected}`;
@@ -152,7 +157,7 @@ function stepProblem({ ranks = [] }: Segment, values: StepValues, windows: numbe
     : 'is not timed by its slowest rank';
 }
 
-export function* checkRanks(campaign: Campaign): Problems {
+export function* checkRanks(campaign: PreparedCampaign): Problems {
   const { history, params, facts, prepared } = campaign;
   const deviceOf = (isGpu: boolean) => (isGpu ? 'cuda' : 'cpu');
   yield* differences(
@@ -167,7 +172,7 @@ export function* checkRanks(campaign: Campaign): Problems {
   for (const { step, segment, values } of committedSteps(facts, history.events())) {
     const problem = stepProblem(segment, values, windowsOf(step));
     if (problem === undefined) continue;
-    // All after it would be reported too.
+    // Every later step would be reported too.
     yield `step_timings[${step - 1}] ${problem}`;
     return;
   }

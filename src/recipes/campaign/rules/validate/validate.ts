@@ -1,4 +1,4 @@
-/** Whether calibration kept to the plan, and the artifact to the calibration. */
+/** Checks that a campaign's events agree with each other and with its plan. The run may be unfinished. */
 import type { RunHistory } from '../../../recipe.js';
 import {
   campaignFacts,
@@ -6,11 +6,11 @@ import {
   SCORING_STAGES,
   stageFacts,
   tallyOf,
-  type Campaign,
+  type PreparedCampaign,
 } from '../facts.js';
-import { isGrown, naiveModelIdentity, scoreOf, studentOf } from '../figures.js';
-import { calibrationWindows, matrixBudget, MOST_LADDER_PLANES, mostPlanes, vectorBytes } from '../ladder.js';
-import { memoryFigures } from '../memory.js';
+import { isGrown, naiveModelIdentity, computeScore, studentShape } from '../figures.js';
+import { calibrationWindows, matrixBudget, MAX_LADDER_PLANES, maxPlanes, vectorBytes } from '../ladder.js';
+import { memorySummary } from '../memory.js';
 import type { CampaignParams } from '../params.js';
 import type { Evaluation } from '../records.js';
 import { matricesOf, matrixLengths, sum } from '../tensors.js';
@@ -23,14 +23,14 @@ import {
   type Problems,
 } from './training.js';
 
-export function* checkCalibration({ params, facts, prepared }: Campaign): Problems {
+function* checkCalibration({ params, facts, prepared }: PreparedCampaign): Problems {
   const { calibrated, outputs, sealed } = stageFacts(facts, 'calibrate');
   if (!params.quantiser) return;
   if (!calibrated) {
     if (sealed || stageFacts(facts, 'train').segments.length > 0) yield 'the student was never calibrated';
     return;
   }
-  const student = studentOf(prepared);
+  const student = studentShape(prepared);
   const { rows_by_planes: rows, weights_by_planes: weights, matrix_bytes: bytes } = calibrated;
   yield* differences(
     'quantisation.calibration',
@@ -44,7 +44,7 @@ export function* checkCalibration({ params, facts, prepared }: Campaign): Proble
     {
       ...(sealed && { digest: [...outputs.values()][0]?.digest }),
       windows: calibrationWindows(params, prepared.windows).length,
-      kinds: MOST_LADDER_PLANES,
+      kinds: MAX_LADDER_PLANES,
       rows: sum(matricesOf(student).map((matrix) => matrix.rows)),
       weights: sum(matrixLengths(student)),
     },
@@ -59,9 +59,7 @@ export function* checkCalibration({ params, facts, prepared }: Campaign): Proble
   }
 }
 
-/** Whether a campaign's events agree with one another and with its plan, at any point of its life. */
-
-function* checkPreparation({ params, facts, prepared }: Campaign): Problems {
+function* checkPreparation({ params, facts, prepared }: PreparedCampaign): Problems {
   yield* differences('input_hashes', prepared.digests, {
     model_config_file: facts.inputDigests.get(`${params.model_dir}/config.json`),
     corpus_file: facts.inputDigests.get(params.corpus),
@@ -77,10 +75,10 @@ function* checkPreparation({ params, facts, prepared }: Campaign): Problems {
     { intermediate_size: prepared.student_intermediate },
     { intermediate_size: params.growth?.intermediate_size ?? prepared.source.intermediate },
   );
-  yield* differences('memory', prepared.memory, memoryFigures(prepared, params));
+  yield* differences('memory', prepared.memory, memorySummary(prepared, params));
 }
 
-function* checkArtifact({ params, facts, prepared }: Campaign): Problems {
+function* checkArtifact({ params, facts, prepared }: PreparedCampaign): Problems {
   const { calibrated } = stageFacts(facts, 'calibrate');
   const { artifact, outputs, sealed } = stageFacts(facts, 'export');
   if (!artifact) {
@@ -96,7 +94,7 @@ function* checkArtifact({ params, facts, prepared }: Campaign): Problems {
     initial_student_model: prepared.digests.initial_student_model,
     growth_receipt: prepared.digests.growth_receipt,
     completed_step: params.steps,
-    salt_planes: calibrated ? mostPlanes(calibrated) : params.salt_planes,
+    salt_planes: calibrated ? maxPlanes(calibrated) : params.salt_planes,
   });
   const file = outputs.get(params.artifact);
   const { digest, physical_bytes, reconstruction_element_count } = artifact;
@@ -104,13 +102,13 @@ function* checkArtifact({ params, facts, prepared }: Campaign): Problems {
     'artifact',
     { digest, physical_bytes, reconstruction_element_count },
     {
-      reconstruction_element_count: sum(matrixLengths(studentOf(prepared))),
+      reconstruction_element_count: sum(matrixLengths(studentShape(prepared))),
       ...(sealed && { digest: file?.digest, physical_bytes: file?.bytes }),
     },
   );
 }
 
-function* checkScores({ params, facts, prepared }: Campaign): Problems {
+function* checkScores({ params, facts, prepared }: PreparedCampaign): Problems {
   const student = prepared.digests.initial_student_model;
   const models: Record<Evaluation, string | undefined> = {
     'source-fp': prepared.digests.source_model,
@@ -135,7 +133,10 @@ function* checkScores({ params, facts, prepared }: Campaign): Problems {
       yield `${section} covers ${tally.windows} windows, but the held-out corpus has ${windows}`;
     }
     if (tally.score) {
-      yield* differences(section, tally.score, { model, ...scoreOf(tally.total, windows, params.seq_len) });
+      yield* differences(section, tally.score, {
+        model,
+        ...computeScore(tally.total, windows, params.seq_len),
+      });
     }
   }
 }

@@ -81,7 +81,7 @@ for (const [family, traits] of Object.entries(FAMILIES)) {
 const toy = writeModel(GEOMETRY);
 const loadToy = () => torch.loadStudent(toy, settingsOf({ seqLen: SEQ_LEN }));
 
-test.serial('an error keeps its kind, and the engine goes on', async (t) => {
+test.serial('an error keeps its kind, and the engine stays usable', async (t) => {
   const steps = generatedSteps(GEOMETRY.vocab, SEQ_LEN, 9);
   steps[3].windows[0].teacher.digest = '0'.repeat(64);
   const student = await loadToy();
@@ -113,7 +113,7 @@ test.serial('steps are sent ahead of their results, and all that were sent are t
   t.is(seen.taken, seen.drawn);
 });
 
-test.serial('the engine outlasts SIGTERM, and gives its last words when it crashes', async (t) => {
+test.serial('the engine outlasts SIGTERM, and gives its last output when it crashes', async (t) => {
   const fixed = await torch.loadFixed(toy);
   const [pid] = processesWith(MARK);
 

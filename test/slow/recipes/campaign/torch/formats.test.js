@@ -100,13 +100,13 @@ test.serial('a widened student starts from the same masters', async (t) => {
 test.serial('both engines draw the same samples', async (t) => {
   const source = writeModel(GEOMETRY);
   const draws = Array.from(uniform('draws', TOKENS.length), (value) => (value + 1) / 2);
-  const samplesOf = async (engine) => {
+  const readSampleSettings = async (engine) => {
     const path = scratchFile();
     await (await engine.loadFixed(source)).writeSamples([{ tokens: TOKENS, draws }], 12, { path, offset: 0 });
     return new Uint8Array(readFileSync(path)).buffer;
   };
 
-  const [found, expected] = [await samplesOf(torch), await samplesOf(native)];
+  const [found, expected] = [await readSampleSettings(torch), await readSampleSettings(native)];
 
   const idsOf = (pairs) => new Uint32Array(pairs).filter((_, index) => index % 2 === 0);
   t.deepEqual(idsOf(found), idsOf(expected));

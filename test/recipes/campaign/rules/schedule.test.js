@@ -1,8 +1,8 @@
 import test from 'ava';
-import { calibrationWindows } from '../../../dist/recipes/campaign/rules/ladder.js';
-import { splitMix64, unitDraw } from '../../../dist/recipes/campaign/rules/random.js';
-import { isValidated, learningRate, windowOrder } from '../../../dist/recipes/campaign/rules/schedule.js';
-import { near } from '../../formats/helpers.js';
+import { calibrationWindows } from '../../../../dist/recipes/campaign/rules/ladder.js';
+import { splitMix64, unitDraw } from '../../../../dist/recipes/campaign/rules/random.js';
+import { isValidated, learningRate, windowOrder } from '../../../../dist/recipes/campaign/rules/schedule.js';
+import { near } from '../../../formats/helpers.js';
 
 const upTo = (last) => Array.from({ length: last }, (_, index) => index + 1);
 

@@ -1,7 +1,7 @@
 import test from 'ava';
-import { Windows } from '../../../dist/recipes/campaign/data/windows.js';
-import { scoreWindows } from '../../../dist/recipes/campaign/inference/perplexity.js';
-import { near, refuses } from '../../formats/helpers.js';
+import { Windows } from '../../../../dist/recipes/campaign/data/windows.js';
+import { scoreWindows } from '../../../../dist/recipes/campaign/inference/perplexity.js';
+import { near, refuses } from '../../../formats/helpers.js';
 
 /** Scores two windows with a model whose loss is `lossOf(tokens)`, and lists all that was asked of it. */
 function scoring(known, lossOf) {
@@ -27,7 +27,7 @@ test("a window's first token is not scored, as in upstream's worked example", as
   near(t, score.perplexity, 4.08616126963049, 1e-12);
 });
 
-test('scoring goes on from the first unknown window, to the same bits', async (t) => {
+test('scoring continues from the first unknown window, to the same bits', async (t) => {
   const resumed = scoring([fixedLogits([0, 2, 1])], fixedLogits);
 
   t.deepEqual(await resumed.score, await scoring([], fixedLogits).score);

@@ -1,8 +1,8 @@
 import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { place } from '../../../dist/recipes/campaign/engine/choice.js';
-import { familyCampaign } from './campaign-folder.js';
+import { selectEngine } from '../../../../dist/recipes/campaign/engine/choice.js';
+import { familyCampaign } from '../campaign-folder.js';
 
 /** The devices are only names, which no program here opens. */
 async function campaignSeeing(t, devices, config, python = 'stand-in') {
@@ -52,7 +52,7 @@ test('cuda_device is the GPU that the daemon hands out', async (t) => {
   t.like(campaign.recorded('launch.started'), [{ name: 'prepare', gpus: ['b'] }]);
 });
 
-test('auto says why it passed a GPU over, and the run stays native once that is mended', async (t) => {
+test('auto says why it passed a GPU over, and the run stays native once that is fixed', async (t) => {
   const campaign = await campaignSeeing(t, 'a', {}, 'absent');
   const first = await campaign.run();
   campaign.failed(first, 0, /engine: native, though a GPU can be seen: .*absent is not a Python/);
@@ -64,10 +64,10 @@ test('auto says why it passed a GPU over, and the run stays native once that is 
 });
 
 test('under Slurm, a choice that was left open is announced, with the way to a GPU', async (t) => {
-  const remarkOf = async (engine, gpus) =>
-    (await place({ engine }, { cluster: { key: 'slurm', asked: { gpus } } })).remark;
+  const noteFor = async (engine, gpus) =>
+    (await selectEngine({ engine }, { cluster: { key: 'slurm', asked: { gpus } } })).note;
 
-  t.regex(await remarkOf('auto', 0), /^native, since .*slurm\.gpus/);
-  t.regex(await remarkOf('torch', 0), /^torch, on the CPU, since .*slurm\.gpus/);
-  t.regex(await remarkOf('auto', 1), /^torch, on a GPU/);
+  t.regex(await noteFor('auto', 0), /^native, since .*slurm\.gpus/);
+  t.regex(await noteFor('torch', 0), /^torch, on the CPU, since .*slurm\.gpus/);
+  t.regex(await noteFor('auto', 1), /^torch, on a GPU/);
 });

@@ -1,14 +1,14 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { readPieces } from '../../../dist/recipes/campaign/data/text-file.js';
-import { collectIds, readTextTokens, streamIds } from '../../../dist/recipes/campaign/data/tokenize.js';
-import { readTokenizer } from '../../../dist/recipes/campaign/model/tokenizer.js';
-import { refuses } from '../../formats/helpers.js';
-import { Sandbox } from '../../support/sandbox.js';
+import { collectIds, readTextTokens, streamIds } from '../../../../dist/recipes/campaign/data/tokenize.js';
+import { readTokenizer } from '../../../../dist/recipes/campaign/model/tokenizer.js';
+import { readPieces } from '../../../../dist/recipes/campaign/text/documents.js';
+import { refuses } from '../../../formats/helpers.js';
+import { Sandbox } from '../../../support/sandbox.js';
 import { mixedText } from './many-scripts.js';
 
-const TEACHER = join(import.meta.dirname, '../../../examples/tiny-campaign/teacher');
+const TEACHER = join(import.meta.dirname, '../../../../examples/tiny-campaign/teacher');
 const plain = readTokenizer(TEACHER);
 const END = 7;
 const READ_BYTES = 1 << 16;
@@ -61,7 +61,7 @@ test("a folder's documents are joined by end-of-text, in order of name, and the 
   const leftOut = [];
 
   const ids = await readTextTokens(box.path('texts'), tokenizerWith(box), {
-    onLeftOut: (files) => leftOut.push(...files),
+    onSkipped: (files) => leftOut.push(...files),
   });
 
   t.deepEqual(ids, await joined('first', 'second', 'third\r\n', '四', 'last'));
@@ -73,7 +73,7 @@ test('another field may be named, and what is not needed is not read', async (t)
   const path = box.write('a.jsonl', '{"body": "Call me Ishmael."}\nnot JSON');
 
   t.deepEqual(
-    await readTextTokens(path, plain, { field: 'body', most: 3 }),
+    await readTextTokens(path, plain, { field: 'body', limit: 3 }),
     (await joined('Call me Ishmael.')).slice(0, 3),
   );
 });

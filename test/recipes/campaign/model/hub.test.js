@@ -7,13 +7,13 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import ava from 'ava';
-import { locateModel } from '../../../dist/recipes/campaign/model/hub.js';
-import { refuses, scratchFolder } from '../../formats/helpers.js';
+import { locateModel } from '../../../../dist/recipes/campaign/model/hub.js';
+import { refuses, scratchFolder } from '../../../formats/helpers.js';
 
 // The hub's address and cache come from this process's environment.
 const test = ava.serial;
 const COMMIT = 'c0'.repeat(20);
-const SHARDED = fileURLToPath(new URL('fixtures/qwen2', import.meta.url));
+const SHARDED = fileURLToPath(new URL('../fixtures/qwen2', import.meta.url));
 const FILES = {
   ...Object.fromEntries(readdirSync(SHARDED).map((name) => [name, readFileSync(join(SHARDED, name))])),
   'tokenizer.json': Buffer.from('{}'),
@@ -80,7 +80,7 @@ test('a model is fetched into the standard cache, and then needs no network', as
 
 test('under a limit on address space a model is fetched too, with progress, and a refusal keeps its kind', async (t) => {
   const hub = await startHub(t);
-  const script = `const { locateModel } = await import('${import.meta.resolve('../../../dist/recipes/campaign/model/hub.js')}');
+  const script = `const { locateModel } = await import('${import.meta.resolve('../../../../dist/recipes/campaign/model/hub.js')}');
     const files = new Set();
     const folder = await locateModel('acme/tiny', (file) => files.add(file));
     const { kind } = await locateModel('acme/absent', () => {}).catch((error) => error);

@@ -1,12 +1,12 @@
 import { mkdirSync, readdirSync, readFileSync, renameSync, symlinkSync } from 'node:fs';
 import test from 'ava';
-import { blake3Hex } from '../../../dist/proofs/chain.js';
-import { makeTeacherCache } from '../../../dist/recipes/campaign/data/teacher-cache.js';
-import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
-import { near, refuses } from '../../formats/helpers.js';
-import { Sandbox } from '../../support/sandbox.js';
-import { SOURCE_DIGEST } from './golden-artifact.js';
-import { GOLDEN_CONFIG, writeModel } from './golden-model.js';
+import { blake3Hex } from '../../../../dist/proofs/chain.js';
+import { makeTeacherCache } from '../../../../dist/recipes/campaign/data/teacher-cache.js';
+import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
+import { near, refuses } from '../../../formats/helpers.js';
+import { Sandbox } from '../../../support/sandbox.js';
+import { SOURCE_DIGEST } from '../golden-artifact.js';
+import { GOLDEN_CONFIG, writeModel } from '../golden-model.js';
 
 const CORPUS = '{"train_ids": [0, 1, 2, 3, 4, 5, 6, 7]}';
 

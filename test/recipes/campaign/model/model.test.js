@@ -2,12 +2,12 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import fc from 'fast-check';
-import { modelDigest } from '../../../dist/recipes/campaign/model/digest.js';
-import { readModelFolder } from '../../../dist/recipes/campaign/model/folder.js';
-import { planGrowth } from '../../../dist/recipes/campaign/model/growth.js';
-import { refuses, scratchFolder } from '../../formats/helpers.js';
-import { SOURCE_DIGEST } from './golden-artifact.js';
-import { goldenTensors, safetensorsBytes, writeModel } from './golden-model.js';
+import { modelDigest } from '../../../../dist/recipes/campaign/model/digest.js';
+import { readModelFolder } from '../../../../dist/recipes/campaign/model/folder.js';
+import { planGrowth } from '../../../../dist/recipes/campaign/model/growth.js';
+import { refuses, scratchFolder } from '../../../formats/helpers.js';
+import { SOURCE_DIGEST } from '../golden-artifact.js';
+import { goldenTensors, safetensorsBytes, writeModel } from '../golden-model.js';
 
 const ATTENTION = 'model.layers.0.self_attn';
 const LLAMA3 = {

@@ -1,6 +1,6 @@
 // The report and the validation of a campaign on two GPUs, from events made by hand.
 import test from 'ava';
-import { campaignRules } from '../../../dist/recipes/campaign/rules/index.js';
+import { campaignRules } from '../../../../dist/recipes/campaign/rules/index.js';
 import { crashedAndResumed, event, historyOf, PARAMS } from './history.js';
 
 const ENGINE = { name: 'torch', device: 'cuda', distributed: { nodes: 1, ranks_per_node: 2 } };

@@ -1,5 +1,5 @@
 import test from 'ava';
-import { campaignRules } from '../../../dist/recipes/campaign/rules/index.js';
+import { campaignRules } from '../../../../dist/recipes/campaign/rules/index.js';
 import { crashedAndResumed, digest, historyOf } from './history.js';
 import { LADDER_PARAMS, ladderHistory } from './ladder-history.js';
 

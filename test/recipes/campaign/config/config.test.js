@@ -9,11 +9,12 @@ import {
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import test from 'ava';
-import { frozenPlan } from '../../../dist/events/frozen-plan.js';
-import { parseCampaignConfig } from '../../../dist/recipes/campaign/config.js';
-import { campaignSubmission, readCampaign } from '../../../dist/recipes/campaign/config/submission.js';
-import { refuses, scratchFolder } from '../../formats/helpers.js';
-import { writeModel } from './golden-model.js';
+import { frozenPlan } from '../../../../dist/events/frozen-plan.js';
+import { parseCampaignConfig } from '../../../../dist/recipes/campaign/config.js';
+import { readCampaign } from '../../../../dist/recipes/campaign/config/paths.js';
+import { campaignSubmission } from '../../../../dist/recipes/campaign/config/submission.js';
+import { refuses, scratchFolder } from '../../../formats/helpers.js';
+import { writeModel } from '../golden-model.js';
 
 const CONFIG = {
   model_dir: 'model',
@@ -84,8 +85,8 @@ for (const [changes, message] of [
   [{ slurm: { partiton: 'a' } }, /unknown key "slurm\.partiton"; did you mean partition\?$/],
   [{ budget: { wal: '1h' } }, /unknown key "budget\.wal"; did you mean wall\?$/],
   [{ warmup_steps: 4 }, /unknown key "warmup_steps"; move it into "schedule"/],
-  [{ schedule: { warmup_steps: 0.1 } }, /warmup_steps counts steps, and is no share/],
-  [{ schedule: { warmup_steps: '10%' } }, /warmup_steps counts steps, and is no share/],
+  [{ schedule: { warmup_steps: 0.1 } }, /warmup_steps is a number of steps, not a fraction/],
+  [{ schedule: { warmup_steps: '10%' } }, /warmup_steps is a number of steps, not a fraction/],
   [{ schedule: { warmup_steps: '4' } }, /warmup_steps must be a whole number of at least 0, without quotes/],
   [{ schedule: { warmup_steps: -1 } }, /warmup_steps must be a whole number/],
   [{ budget: 1e20 }, /budget 100000000000000000000 has no unit/],
@@ -125,7 +126,7 @@ for (const [changes, message] of [
   [{ engine: 'cuda' }, /engine must be "auto" or "native" or "torch"/],
   [{ cuda_device: -1 }, /cuda_device must be a whole number/],
   [{ cuda_device: 0, engine: 'native' }, /cuda_device needs the torch engine/],
-  [{ cuda_device: 0, distributed: { devices: [0, 1] } }, /cuda_device cannot stand beside distributed/],
+  [{ cuda_device: 0, distributed: { devices: [0, 1] } }, /cuda_device conflicts with distributed\.devices/],
   [{ distributed: { devices: [0] } }, /distributed\.devices must give from 2 to 128 ranks/],
   [{ distributed: { devices: [0, 0] } }, /distributed\.devices must not name a GPU twice/],
   [{ distributed: { devices: [0, 'cpu'] } }, /distributed\.devices must list CUDA ordinals/],

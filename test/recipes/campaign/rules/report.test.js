@@ -1,6 +1,6 @@
 import test from 'ava';
-import { campaignRules } from '../../../dist/recipes/campaign/rules/index.js';
-import { near } from '../../formats/helpers.js';
+import { campaignRules } from '../../../../dist/recipes/campaign/rules/index.js';
+import { near } from '../../../formats/helpers.js';
 import {
   beforeTraining,
   crashedAndResumed,
@@ -63,7 +63,7 @@ test('whole floats keep their point', (t) => {
   t.regex(text, /\n {6}"training_elapsed_ms_excluding_checkpoint": 2\.0,\n/);
 });
 
-test("steps after a crashed attempt's last checkpoint leave the report", (t) => {
+test("steps after a crashed attempt's last checkpoint are left out of the report", (t) => {
   const crashed = reportOf([
     ...beforeTraining(),
     ...training({ launch: 1, from: 0, to: 3, checkpoints: [2] }),

@@ -1,15 +1,15 @@
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
-import { generateText, TextStream } from '../../../dist/recipes/campaign/inference/generate.js';
-import { chooseToken } from '../../../dist/recipes/campaign/inference/sampling.js';
-import { readModelFolder } from '../../../dist/recipes/campaign/model/folder.js';
-import { readTokenizer } from '../../../dist/recipes/campaign/model/tokenizer.js';
-import { refuses } from '../../formats/helpers.js';
-import { Sandbox } from '../../support/sandbox.js';
+import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
+import { generateText, TextStream } from '../../../../dist/recipes/campaign/inference/generate.js';
+import { chooseToken } from '../../../../dist/recipes/campaign/inference/sampling.js';
+import { readModelFolder } from '../../../../dist/recipes/campaign/model/folder.js';
+import { readTokenizer } from '../../../../dist/recipes/campaign/model/tokenizer.js';
+import { refuses } from '../../../formats/helpers.js';
+import { Sandbox } from '../../../support/sandbox.js';
 
-const TEACHER = join(import.meta.dirname, '../../../examples/tiny-campaign/teacher');
+const TEACHER = join(import.meta.dirname, '../../../../examples/tiny-campaign/teacher');
 const PROMPT = 'The whale';
 // The greedy answer of transformers 5.27.1, in f32.
 const STOCK = {

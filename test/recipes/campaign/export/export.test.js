@@ -2,18 +2,18 @@
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { readFloats } from '../../../dist/formats/float-arrays.js';
-import { fromHalf, toHalf } from '../../../dist/formats/half.js';
-import { exportContents, summaryOf } from '../../../dist/recipes/campaign/export/export.js';
-import { publishExport } from '../../../dist/recipes/campaign/export/publish.js';
-import { readModelFolder } from '../../../dist/recipes/campaign/model/folder.js';
-import { readSubject } from '../../../dist/recipes/campaign/model/open.js';
-import { refuses } from '../../formats/helpers.js';
-import { Sandbox } from '../../support/sandbox.js';
-import { FIXTURES } from './campaign-folder.js';
-import { writeLadderArtifact } from './ladder-artifact.js';
+import { readFloats } from '../../../../dist/formats/float-arrays.js';
+import { fromHalf, toHalf } from '../../../../dist/formats/half.js';
+import { exportContents, summariseExport } from '../../../../dist/recipes/campaign/export/export.js';
+import { publishExport } from '../../../../dist/recipes/campaign/export/publish.js';
+import { readModelFolder } from '../../../../dist/recipes/campaign/model/folder.js';
+import { openModel } from '../../../../dist/recipes/campaign/model/open.js';
+import { refuses } from '../../../formats/helpers.js';
+import { Sandbox } from '../../../support/sandbox.js';
+import { FIXTURES } from '../campaign-folder.js';
+import { writeLadderArtifact } from '../ladder-artifact.js';
 
-const TEACHER = join(import.meta.dirname, '../../../examples/tiny-campaign/teacher');
+const TEACHER = join(import.meta.dirname, '../../../../examples/tiny-campaign/teacher');
 
 function editedTeacher(box, name, edit) {
   cpSync(TEACHER, box.path('model'), { recursive: true });
@@ -21,7 +21,7 @@ function editedTeacher(box, name, edit) {
 }
 
 async function contentsOf(path, format, tokenizerFolder) {
-  return exportContents({ subject: await readSubject(path), format, tokenizerFolder });
+  return exportContents({ opened: await openModel(path), format, tokenizerFolder });
 }
 
 test('every half survives f32, and what lies between two goes to the even one', (t) => {
@@ -51,9 +51,9 @@ test("a ladder's exports: its very values for transformers, and the smallest exa
   const planesOf = (name, row) =>
     (row === 5 && Object.entries(planes).find(([part]) => name.includes(part))?.[1]) || 1;
   const values = await writeLadderArtifact(TEACHER, box.path('model.gguf'), planesOf);
-  const request = { subject: await readSubject(box.path('model.gguf')), format: 'gguf' };
+  const request = { opened: await openModel(box.path('model.gguf')), format: 'gguf' };
 
-  const { types } = summaryOf(request, await exportContents(request));
+  const { types } = summariseExport(request, await exportContents(request));
   const { files } = await exportContents({ ...request, format: 'hf' });
   await publishExport(files, { draft: box.path('draft'), output: box.path('hf') }, () => {});
 

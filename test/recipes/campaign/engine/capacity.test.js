@@ -1,8 +1,8 @@
 import test from 'ava';
-import { checkFixedMemory, fittingSettings } from '../../../dist/recipes/campaign/engine/capacity.js';
-import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
-import { refuses } from '../../formats/helpers.js';
-import { PARAMS } from './history.js';
+import { checkFixedMemory, fitTrainingSettings } from '../../../../dist/recipes/campaign/engine/capacity.js';
+import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
+import { refuses } from '../../../formats/helpers.js';
+import { PARAMS } from '../rules/history.js';
 
 const architecture = {
   ...{ layers: 30, hidden: 576, intermediate: 1536, vocab: 49152, heads: 9, kvHeads: 3, headDim: 64 },
@@ -18,7 +18,7 @@ const architecture = {
 function fit(memory, recompute = 'auto') {
   const params = { ...PARAMS, seq_len: 2048, recompute_activations: recompute };
   const models = { student: { architecture, tensors: {} }, teacher: { kind: 'dense' } };
-  return fittingSettings(createNativeEngine(), models, params, memory);
+  return fitTrainingSettings(createNativeEngine(), models, params, memory);
 }
 
 test('activations are recomputed only when memory needs it', async (t) => {
@@ -32,10 +32,10 @@ test('activations are recomputed only when memory needs it', async (t) => {
   t.true((await fit(20e9, 'always')).recomputeActivations);
 });
 
-test('a student that cannot fit is refused with the figures', (t) =>
+test('a student that cannot fit is refused with the sizes', (t) =>
   refuses(t, () => fit(1e9), /training needs \d+\.\d GB of memory, but 1\.0 GB is available/));
 
-test('a model that is too large to score is refused with the figures, unless it is quantised', async (t) => {
+test('a model that is too large to score is refused with the sizes, unless it is quantised', async (t) => {
   const model = { ...architecture, kv_heads: 3, head_dim: 64, tied_head: true };
 
   await refuses(

@@ -1,6 +1,6 @@
 // A campaign's events, made by hand: five steps over three windows, scored on two windows of three tokens.
-import { naiveModelIdentity } from '../../../dist/recipes/campaign/rules/figures.js';
-import { memoryGeometry } from '../../../dist/recipes/campaign/rules/memory.js';
+import { naiveModelIdentity } from '../../../../dist/recipes/campaign/rules/figures.js';
+import { memoryGeometry } from '../../../../dist/recipes/campaign/rules/memory.js';
 
 export const digest = (byte) => `blake3:${String(byte).padStart(2, '0').repeat(32)}`;
 export const PACKAGE_ID = `trp1_${'ab'.repeat(32)}`;
@@ -36,7 +36,7 @@ const SOURCE = {
   tied_head: true,
 };
 
-export const FINDINGS = {
+export const INPUT_SUMMARY = {
   engine: { name: 'native', numerics: 1 },
   digests: {
     model_config_file: digest(1),
@@ -77,7 +77,7 @@ export function beforeTraining() {
     event('input.frozen', { path: '../corpus.json', digest: digest(4) }),
     event('input.frozen', { path: '../held-out.json', digest: digest(7) }),
     event('attempt.started', { attempt: 1 }),
-    record('prepare', 'prepared', { ...structuredClone(FINDINGS), fingerprint: digest(11), memory }),
+    record('prepare', 'prepared', { ...structuredClone(INPUT_SUMMARY), fingerprint: digest(11), memory }),
     sealed('prepare'),
     ...scored('score-source', 'source-fp', digest(2), 2),
     ...scored('score-grown', 'grown-fp', digest(3), 2),
@@ -102,7 +102,7 @@ export function* training({ launch, from, to, checkpoints }) {
 }
 
 export function afterTraining() {
-  const { source_model, initial_student_model, growth_receipt } = FINDINGS.digests;
+  const { source_model, initial_student_model, growth_receipt } = INPUT_SUMMARY.digests;
   const identities = { fingerprint: digest(11), source_model, initial_student_model, growth_receipt };
   return [
     sealed('train'),

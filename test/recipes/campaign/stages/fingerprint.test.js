@@ -1,10 +1,10 @@
 import test from 'ava';
-import { planGrowth } from '../../../dist/recipes/campaign/model/growth.js';
-import { planSidecar } from '../../../dist/recipes/campaign/stages/fingerprint.js';
-import { digest, FINDINGS, PARAMS } from './history.js';
+import { planGrowth } from '../../../../dist/recipes/campaign/model/growth.js';
+import { planSidecar } from '../../../../dist/recipes/campaign/stages/fingerprint.js';
+import { digest, INPUT_SUMMARY, PARAMS } from '../rules/history.js';
 
-function fingerprint({ params, findings, seed = 39n } = {}) {
-  return planSidecar({ ...PARAMS, ...params }, { ...FINDINGS, ...findings }, planGrowth(6, 8, seed))
+function fingerprint({ params, summary, seed = 39n } = {}) {
+  return planSidecar({ ...PARAMS, ...params }, { ...INPUT_SUMMARY, ...summary }, planGrowth(6, 8, seed))
     .fingerprint;
 }
 
@@ -29,18 +29,18 @@ test('each setting and input that bears on the result changes the fingerprint', 
     { checkpoint_shards: 2 },
     { from_config: { ...PARAMS.from_config, artifact: 'other.gguf' } },
   ];
-  const inputs = [...Object.keys(FINDINGS.digests), 'validation_corpus'].filter(
+  const inputs = [...Object.keys(INPUT_SUMMARY.digests), 'validation_corpus'].filter(
     (name) => name !== 'growth_receipt',
   );
 
   const fingerprints = [
     fingerprint(),
     fingerprint({ seed: 2n ** 64n - 1n }),
-    fingerprint({ findings: { engine: { name: 'native', numerics: 2 } } }),
-    fingerprint({ findings: { tokenizer_files: { 'tokenizer.json': digest(99) } } }),
+    fingerprint({ summary: { engine: { name: 'native', numerics: 2 } } }),
+    fingerprint({ summary: { tokenizer_files: { 'tokenizer.json': digest(99) } } }),
     ...settings.map((params) => fingerprint({ params })),
     ...inputs.map((name) =>
-      fingerprint({ findings: { digests: { ...FINDINGS.digests, [name]: digest(99) } } }),
+      fingerprint({ summary: { digests: { ...INPUT_SUMMARY.digests, [name]: digest(99) } } }),
     ),
   ];
 

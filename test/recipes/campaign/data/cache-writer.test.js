@@ -1,12 +1,15 @@
 import { readdirSync, readFileSync, truncateSync } from 'node:fs';
 import test from 'ava';
-import { blake3Hex } from '../../../dist/proofs/chain.js';
-import { makeTeacherCache } from '../../../dist/recipes/campaign/data/teacher-cache.js';
-import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
-import { samplesOf, snapshotCache } from '../../../dist/recipes/campaign/formats/teacher-cache.js';
-import { near, refuses } from '../../formats/helpers.js';
-import { Sandbox } from '../../support/sandbox.js';
-import { TEACHER, TEXT } from './tiny-example.js';
+import { blake3Hex } from '../../../../dist/proofs/chain.js';
+import { makeTeacherCache } from '../../../../dist/recipes/campaign/data/teacher-cache.js';
+import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
+import {
+  readSampleSettings,
+  snapshotCache,
+} from '../../../../dist/recipes/campaign/formats/teacher-cache.js';
+import { near, refuses } from '../../../formats/helpers.js';
+import { Sandbox } from '../../../support/sandbox.js';
+import { TEACHER, TEXT } from '../tiny-example.js';
 
 const [SEQ_LEN, VOCAB, ENTRIES] = [64, 1024, 124];
 /** The writer takes four such windows at a time. */
@@ -44,7 +47,7 @@ function given(t) {
 }
 
 const DIES_AT_WINDOW_8 = `
-  const dist = ${JSON.stringify(new URL('../../../dist/recipes/campaign/', import.meta.url))};
+  const dist = ${JSON.stringify(new URL('../../../../dist/recipes/campaign/', import.meta.url))};
   const { createNativeEngine } = await import(dist + 'engine/native.js');
   const { makeTeacherCache } = await import(dist + 'data/teacher-cache.js');
   const die = (done) => done === 8 && process.kill(process.pid, 'SIGKILL');
@@ -52,7 +55,7 @@ const DIES_AT_WINDOW_8 = `
 `;
 
 for (const sparse of [false, true]) {
-  test.serial(`a ${sparse ? 'sparse' : 'dense'} cache goes on after a kill, to the same bytes`, async (t) => {
+  test.serial(`a ${sparse ? 'sparse' : 'dense'} cache resumes after a kill, to the same bytes`, async (t) => {
     const { box, requestOf, make } = given(t);
     const words = [
       '--input-type=module',
@@ -117,7 +120,7 @@ test.serial(
       );
     }
 
-    const samples = samplesOf(box.path('out/sparse'));
+    const samples = readSampleSettings(box.path('out/sparse'));
     const header = {
       seqLen: SEQ_LEN,
       vocab: VOCAB,

@@ -1,19 +1,19 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
-import { Windows } from '../../../dist/recipes/campaign/data/windows.js';
-import { setUpCampaign } from '../../../dist/recipes/campaign/distill/set-up.js';
-import { sampleText } from '../../../dist/recipes/campaign/distill/split.js';
-import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
-import { refuses } from '../../formats/helpers.js';
-import { Sandbox } from '../../support/sandbox.js';
-import { TEACHER, TEXT } from './tiny-example.js';
+import { Windows } from '../../../../dist/recipes/campaign/data/windows.js';
+import { setUpCampaign } from '../../../../dist/recipes/campaign/distill/set-up.js';
+import { sampleText } from '../../../../dist/recipes/campaign/distill/split.js';
+import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
+import { refuses } from '../../../formats/helpers.js';
+import { Sandbox } from '../../../support/sandbox.js';
+import { TEACHER, TEXT } from '../tiny-example.js';
 
 async function setUp(box, request) {
   const usual = { modelFolder: TEACHER, text: TEXT, output: box.path('out'), steps: 4 };
   const path = await setUpCampaign(
     createNativeEngine(),
     { ...usual, ...request },
-    { onRecipe() {}, onCached() {} },
+    { onSetup() {}, onCached() {} },
   );
   return JSON.parse(readFileSync(path, 'utf8'));
 }

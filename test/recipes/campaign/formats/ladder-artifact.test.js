@@ -1,17 +1,17 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { readArtifact } from '../../../dist/recipes/campaign/artifact/read.js';
-import { matrixWeights, vectorWeights } from '../../../dist/recipes/campaign/export/weights.js';
-import { matricesOf, vectorsOf } from '../../../dist/recipes/campaign/rules/tensors.js';
-import { refuses, scratchFolder } from '../../formats/helpers.js';
-import { FIXTURES } from './campaign-folder.js';
-import { writeLadderArtifact } from './ladder-artifact.js';
+import { readArtifact } from '../../../../dist/recipes/campaign/artifact/read.js';
+import { matrixWeights, vectorWeights } from '../../../../dist/recipes/campaign/export/weights.js';
+import { matricesOf, vectorsOf } from '../../../../dist/recipes/campaign/rules/tensors.js';
+import { refuses, scratchFolder } from '../../../formats/helpers.js';
+import { FIXTURES } from '../campaign-folder.js';
+import { writeLadderArtifact } from '../ladder-artifact.js';
 
 const EMBEDDING = 'model.embed_tokens.weight';
 const [ROWS, COLS] = [53, 24];
 
-async function ladderOf(t, family, texts = {}) {
+async function readLadderContents(t, family, texts = {}) {
   const folder = scratchFolder(t);
   cpSync(join(FIXTURES, family), folder, { recursive: true });
   for (const [name, text] of Object.entries(texts)) writeFileSync(join(folder, name), text);
@@ -30,13 +30,13 @@ async function readValues(path) {
 
 for (const family of ['llama', 'qwen2', 'qwen3']) {
   test(`a ${family} ladder is read back with its levels, trained norms and frozen vectors`, async (t) => {
-    const { path, values } = await ladderOf(t, family);
+    const { path, values } = await readLadderContents(t, family);
     t.deepEqual(await readValues(path), values);
   });
 }
 
 test('tensor bytes count planes, scales and norms, and neither the header nor padding', async (t) => {
-  const { path } = await ladderOf(t, 'llama');
+  const { path } = await readLadderContents(t, 'llama');
   // Rows have 1, 2, 3 and 4 planes in turn: 5, 10, 15 and 20 bytes for 24 columns, and 8, 15, 23 and 30 for 37.
   const [four24, four37] = [12 + 50, 12 + 76];
   const layer = (6 + 2 + 2 + 6) * four24 + 2 * (9 * four24 + 8) + 6 * four37;
@@ -52,14 +52,14 @@ test('the tokenizer comes back as it went in, at any size', async (t) => {
     'tokenizer.json': `"${'a\ufeff😀\ufeff\ufeff'.repeat(40_000)}"`,
     'chat_template.jinja': '',
   };
-  const { path } = await ladderOf(t, 'llama', texts);
+  const { path } = await readLadderContents(t, 'llama', texts);
 
   t.deepEqual((await readArtifact(path)).tokenizer.texts, texts);
 });
 
 test('a tokenizer whose last piece lies across the two millionth byte comes back whole', async (t) => {
   const texts = { 'tokenizer.json': 'a'.repeat(62 * 32_768) };
-  const { path } = await ladderOf(t, 'llama', texts);
+  const { path } = await readLadderContents(t, 'llama', texts);
 
   t.true((await readArtifact(path)).tokenizer.texts['tokenizer.json'] === texts['tokenizer.json']);
 });
@@ -78,7 +78,7 @@ for (const [what, edit, message] of [
   ['other salt_planes', (bytes) => set(15, 3)(bytes, bytes.indexOf('salt_planes')), /salt_planes of 3/],
 ]) {
   test(`a ladder with ${what} is refused`, async (t) => {
-    const { path } = await ladderOf(t, 'llama');
+    const { path } = await readLadderContents(t, 'llama');
     writeFileSync(path, edit(readFileSync(path), (await readArtifact(path)).tensors[EMBEDDING].offset));
 
     await refuses(t, () => readValues(path), message);

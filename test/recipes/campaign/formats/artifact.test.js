@@ -1,10 +1,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import test from 'ava';
-import { readArtifact } from '../../../dist/recipes/campaign/artifact/read.js';
-import { withEqualShares } from '../../../dist/recipes/campaign/model/growth.js';
-import { refuses } from '../../formats/helpers.js';
-import { exportGolden } from './golden-artifact.js';
-import { goldenTensors } from './golden-model.js';
+import { readArtifact } from '../../../../dist/recipes/campaign/artifact/read.js';
+import { withEqualShares } from '../../../../dist/recipes/campaign/model/growth.js';
+import { refuses } from '../../../formats/helpers.js';
+import { exportGolden } from '../golden-artifact.js';
+import { goldenTensors } from '../golden-model.js';
 
 async function readEdited(t, edit, options) {
   const { path } = await exportGolden(t, options);

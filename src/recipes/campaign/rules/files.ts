@@ -1,0 +1,11 @@
+/** The names of the files that a campaign keeps in `checkpoint_dir`. */
+
+export const SIDECAR_FILE = 'campaign-plan.json';
+/** The hex digest of each teacher window, one per line. */
+export const WINDOW_DIGESTS_FILE = 'teacher-windows.txt';
+/** The ladder's student after calibration. */
+export const START_FILE = 'calibrated.tlst';
+/** A copy of the newest checkpoint's manifest, for programs that do not read the ledger. */
+export const MANIFEST_FILE = 'manifest.tdcp';
+/** Matches the manifest and shards of any checkpoint. */
+export const STEP_FILE = /^step_\d+_(shard_\d+|manifest)\.tdcp$/;
