@@ -4,6 +4,7 @@ import { basename, isAbsolute, resolve } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { TritiumError } from '../errors.js';
 import type { WithheldFile } from '../events/withheld.js';
+import { EXECUTORS } from '../executors/index.js';
 import { findTokens, holdsPlainToken } from '../formats/credentials.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import { displayPath, onDisk } from '../platform/files/names.js';
@@ -18,8 +19,9 @@ import { holdsSecretValue } from './secret-search.js';
 
 /** Larger files are data, and reading them all would hold up the export. */
 const MAX_SEARCHED_BYTES = 4n << 20n;
+const SCRIPTS = ['sh', ...EXECUTORS.flatMap(({ scriptExtension }) => scriptExtension ?? [])];
 /** These files are searched for credentials as strictly as a plan. Larger ones are data, such as a vocabulary. */
-const CONFIGURATION = /\.(json|ya?ml|toml|ini|cfg|conf|properties|sh|sbatch)$/i;
+const CONFIGURATION = new RegExp(`\\.(json|ya?ml|toml|ini|cfg|conf|properties|${SCRIPTS.join('|')})$`, 'i');
 const MAX_CONFIGURATION_BYTES = 256 << 10;
 const FILES_BETWEEN_YIELDS = 64;
 

@@ -107,6 +107,7 @@ test('an export withholds what is private unless it is named, and both sides lis
 test('a configuration file is withheld for a line that a plan would be refused for', async (t) => {
   const files = {
     'src/config.yaml': `WANDB_API_KEY: ${'0123456789abcdef'.repeat(3).slice(0, 40)}`,
+    'src/job.sbatch': `export WANDB_API_KEY=${'fedcba9876543210'.repeat(3).slice(0, 40)}`,
     'src/model.yaml': 'eos_token: end_of_turn_marker_01\napi_key: ${oc.env:API_KEY}',
   };
   const box = given(t, { inputs: ['src'], stages: { train: { run: 'true' } } }, files);
@@ -114,7 +115,7 @@ test('a configuration file is withheld for a line that a plan would be refused f
 
   const { withheld } = await box.json('audit', 'export', '.', '--evidence', '--output', 'bundle');
 
-  t.deepEqual(reasons(withheld), { 'src/config.yaml': 'secret' });
+  t.deepEqual(reasons(withheld), { 'src/config.yaml': 'secret', 'src/job.sbatch': 'secret' });
 });
 
 test('a file that lies in two inputs is listed and counted once', async (t) => {

@@ -1,6 +1,6 @@
 /** A run's metrics as curves, in bounded memory. */
 import type { LedgerEvent } from '../../../events/vocabulary.js';
-import { Restarts, type MetricSource } from './restarts.js';
+import { Restarts, type ReportingLaunch } from './restarts.js';
 import { Trace, type Points } from './trace.js';
 
 export const CURVE_LIMITS = { points: 2_000_000, names: 200 };
@@ -9,7 +9,7 @@ export const CURVE_LIMITS = { points: 2_000_000, names: 200 };
 const MIN_THINNED_POINTS = 16;
 
 /** What one launch reported under one name. */
-interface Segment extends MetricSource {
+interface Segment extends ReportingLaunch {
   readonly name: string;
   readonly stepped: boolean;
   readonly trace: Trace;

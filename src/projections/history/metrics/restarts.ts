@@ -9,7 +9,7 @@ interface Start {
 /** Each launch's first step since the stage's last reset, by metric. A launch that starts no later replaces it. */
 type Starts = Map<string, Start[]>;
 
-export interface MetricSource {
+export interface ReportingLaunch {
   readonly stage: string;
   readonly launch: number;
 }
@@ -42,7 +42,7 @@ export class Restarts {
   }
 
   /** Returns the step from which a launch's values of this metric are superseded. */
-  supersededFrom({ stage, launch }: MetricSource, name: string): number {
+  supersededFrom({ stage, launch }: ReportingLaunch, name: string): number {
     const current = this.byStage.get(stage);
     if ((this.byLaunch.get(launch) ?? current) !== current) return -Infinity;
     return current?.get(name)?.find((start) => start.launch > launch)?.step ?? Infinity;
