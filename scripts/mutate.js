@@ -49,6 +49,14 @@ const MUTANTS = {
     edit: ['executors/guard.js', 'readRecord(files.heartbeat, heartbeatRecord)', 'undefined'],
     caughtBy: { simulation: /ms of downtime beyond its bound/ },
   },
+  "the fence of a run's jobs": {
+    edit: ['scheduler/fence.js', 'isAlone ? Infinity', 'true ? Infinity'],
+    caughtBy: { simulation: /may bring spend to/ },
+  },
+  'the charge for a job that left no record': {
+    edit: ['scheduler/jobs.js', 'Math.min(elapsedMs, allowanceMs, livedMs)', 'chargedMs(run, launch)'],
+    caughtBy: { simulation: /spend is under the truth/ },
+  },
   'the sync of outputs that a full disk put off': {
     edit: ['daemon/integrity/late-sync.js', 'fsyncSync(fd);', ''],
     caughtBy: { simulation: /recorded before it was synced/ },
@@ -71,7 +79,7 @@ function runSuite(copy, name) {
   return { passed: status === 0, output: stdout + stderr };
 }
 
-/** Gives the number of suites that missed it. */
+/** Returns the number of suites that missed it. */
 function tryMutant(copy, name, { edit: [file, before, after], caughtBy }) {
   const path = join(copy, 'dist', file);
   const original = readFileSync(path, 'utf8');

@@ -5,7 +5,7 @@ import { register } from 'node:module';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 
-const MOST_FAILURES = 20;
+const MAX_FAILURES = 20;
 
 const { values: flags } = parseArgs({
   options: {
@@ -26,7 +26,7 @@ process.on('unhandledRejection', (error) => {
   history.machine.demand(false, `a promise was rejected unheard: ${error.stack}`);
 });
 
-/** Gives what went wrong, if anything did. */
+/** Returns what went wrong, if anything did. */
 async function play(seed, note) {
   history = new History(seed, { note });
   const thrown = await history.play().catch((error) => error);
@@ -49,7 +49,7 @@ async function playMany(from, count) {
   const failures = [];
   let histories = 0;
   Error.stackTraceLimit = 0;
-  for (; histories < count && failures.length < MOST_FAILURES; histories++) {
+  for (; histories < count && failures.length < MAX_FAILURES; histories++) {
     const failure = await play(from + histories * Number(flags.step), note);
     if (failure !== undefined) failures.push({ seed: from + histories * Number(flags.step), failure });
   }

@@ -1,4 +1,4 @@
-/** A plan as the ledger names it: every default filled in, every `each` unrolled, every need explicit. */
+/** A plan as the ledger stores it: every default filled in, every `each` unrolled, every need explicit. */
 import { z } from 'zod';
 import { frozenSelect } from './selection.js';
 import { count, json, milliseconds, positive, text } from './values.js';
@@ -38,7 +38,7 @@ const frozenStage = z.strictObject({
   /** Earlier stages only, so the array is already in an order that can run. */
   needs: z.array(text),
   uses: z.array(text),
-  /** Every frozen input that bears on this stage, the plan's own included. */
+  /** Every frozen input that affects this stage, including the plan's own. */
   inputs: z.array(text),
   outputs: z.array(z.strictObject({ path: text, atomic: z.boolean() })),
   keep: z.array(text),
@@ -85,14 +85,14 @@ export const frozenPlan = z.strictObject({
   parallel: positive,
   /** Relative to the run's folder unless absolute, like every other path here. */
   inputs: z.array(text),
-  /** Those of the inputs that only stages after every `select` may have among theirs. */
+  /** The inputs that a stage may use only if it comes after every `select`. */
   holdouts: z.array(text).optional(),
   ignore: z.array(text),
   /** Files that the daemon writes for a recipe, claimed like outputs. */
   claims: z.array(text),
   /** Lock files, held for a whole attempt, that keep out other homes and other programs. */
   locks: z.array(text),
-  /** The words before a text command, or `strict` for the default. Without it, they are `/bin/sh -c`. */
+  /** The arguments before a text command, or `strict` for the default. If absent, they are `/bin/sh -c`. */
   shell: z.union([z.literal('strict'), z.array(z.string()).min(1)]).optional(),
   /** The names of variables that every launch gets from the submitter, and whose values are masked. */
   secrets: z.array(text).optional(),
@@ -101,7 +101,7 @@ export const frozenPlan = z.strictObject({
 });
 export type FrozenPlan = z.infer<typeof frozenPlan>;
 
-/** A stage with every optional key at its default. */
+/** Returns a stage with every omitted key at its default. */
 export function stageOf(stage: Pick<FrozenStage, 'name' | 'run'> & Partial<FrozenStage>): FrozenStage {
   return {
     check: null,

@@ -15,7 +15,7 @@ export const digest = z.string().regex(/^(blake3|sha256):[0-9a-f]{64}$/, {
 export const hash = z.string().regex(/^[0-9a-f]{64}$/);
 export const runId = z.string().regex(/^[0-9a-f]{16}$/);
 
-/** JSON has no non-finite numbers, so a diverged loss is one of three words. */
+/** JSON has no non-finite numbers, so a diverged loss is one of three strings. */
 export const measurement = z.union([z.number(), z.enum(['NaN', 'Infinity', '-Infinity'])]);
 export type Measurement = z.infer<typeof measurement>;
 

@@ -25,15 +25,15 @@ const ofStage = { stage: text, launch };
 /** `offset` is where the line ends in the launch's spool, so that no line is read twice. */
 const fromSpool = { ...ofStage, offset: positive };
 
-const figures = z.array(z.number().nullable());
+const candidateValues = z.array(z.number().nullable());
 
 const frozenBy = { plan: digest, source: text, source_digest: digest, budget, request: text };
-const place = { folder: text, folder_id: text };
+const location = { folder: text, folder_id: text };
 
 const outcome = z.enum(['completed', 'failed', 'exhausted', 'paused', 'cancelled', 'interrupted']);
 export type Outcome = z.infer<typeof outcome>;
 
-/** What the home's hook may be run for. `budget` is the nearing of its end. */
+/** The triggers of the home's hook. `budget` means that the budget is nearly spent. */
 export const occasion = z.enum([...outcome.options, 'budget']);
 
 /** What sets a launch's allowance. */
@@ -63,12 +63,12 @@ export const EVENT_DATA = {
   'run.created': object({
     name: text,
     key: text,
-    ...place,
+    ...location,
     ...frozenBy,
     carry: object({ id: text, ledger: text, run: runId, spent_ms: milliseconds, note: digest }).nullable(),
   }),
   'run.amended': object({ reason: text, changes: z.array(text), ...frozenBy }),
-  'run.moved': object(place),
+  'run.moved': object(location),
   'run.closed': object({ as: z.enum(['cancelled', 'superseded', 'carried']), reason: text }),
   'input.frozen': evidence,
   'input.released': object({ path: text }),
@@ -99,7 +99,7 @@ export const EVENT_DATA = {
     /** The blob of the inputs' inode numbers and change times, which shows a change that was undone. */
     stamps: digest.nullable(),
   }),
-  /** Its inputs were unchanged up to here. `touched` is the blob of the stamps that have changed without a write. */
+  /** The launch's inputs were unchanged up to here. `touched` is the blob of the stamps that have changed without a write. */
   'launch.checked': object({ ...ofStage, touched: digest.nullable() }),
   /** A file that the launch could read has changed. `since` is the wall time at which all were last seen unchanged. */
   'input.changed': object({ ...ofStage, path: text, since: count }),
@@ -164,17 +164,17 @@ export const EVENT_DATA = {
   /** `checkpoint` is the seq of its `checkpoint.saved`. A pruned one is deleted, a discarded one moved aside. */
   'checkpoint.dropped': object({ stage: text, checkpoint: positive, as: z.enum(['pruned', 'discarded']) }),
 
-  /** The figures are in the order of the rule's candidates. One that was not finite is null. */
+  /** The values are in the order of the rule's candidates. A value that was not finite is null. */
   'selection.made': object({
     ...ofStage,
     chosen: text,
     accepted: z.boolean(),
-    scores: figures,
-    seconds: figures.nullable(),
+    scores: candidateValues,
+    seconds: candidateValues.nullable(),
     baseline: z.number().nullable(),
     prior_looks: count,
   }),
-  /** It comes just before its launch starts. `selection` is the seq of the run's newest `selection.made`. */
+  /** Recorded just before its launch starts. `selection` is the seq of the run's newest `selection.made`. */
   'holdout.used': evidence.extend({ ...ofStage, selection: positive }),
 
   'evidence.recorded': evidence.extend(ofStage),
@@ -195,7 +195,7 @@ export const EVENT_DATA = {
   'stage.kept': object({ stage: text }),
   /** The work that the event `reset` voided counts again. `keep` lists the paths that came back with it. */
   'stage.restored': object({ stage: text, reset: positive, keep: z.array(text) }),
-  /** While a run is under way, an input that no running stage reads differs at `file`. With null it is back. */
+  /** While a run is under way, an input that no running stage reads differs at `file`. Null means that it was restored. */
   'input.edited': object({ path: text, file: text.nullable() }),
   'evidence.altered': object({ path: text, expected: digest, found: digest.nullable() }),
   'evidence.restored': object({ path: text }),
@@ -214,7 +214,7 @@ export const EVENT_DATA = {
   'hook.due': object({ on: z.enum([...occasion.options, 'test']) }),
   /** `due` is the seq of its `hook.due`. */
   'hook.started': object({ due: positive }),
-  /** After `lost`, it is still due. */
+  /** After `lost`, the hook is still due. */
   'hook.ended': object({
     due: positive,
     outcome: z.enum(['succeeded', 'failed', 'lost', 'unwanted']),
@@ -225,16 +225,16 @@ export const EVENT_DATA = {
   'run.attested': object({ stage: text, path: text, digest, envelope: digest }),
   /** The files with these digests hold the value of one of the plan's `secrets`. */
   'secret.found': object({ digests: z.array(digest).min(1) }),
-  /** It comes just before a `run.exported`. `files` is the blob that lists the evidence left out of that bundle. */
+  /** Recorded just before a `run.exported`. `files` is the blob that lists the evidence left out of that bundle. */
   'evidence.withheld': object({ files: digest }),
-  /** A bundle ends in this event, so that one which was cut short can be told. */
+  /** A bundle ends in this event, so that a truncated one is detected. */
   'run.exported': object({ evidence: z.boolean() }),
 } as const;
 
 export type EventType = keyof typeof EVENT_DATA;
 export type EventData<Type extends EventType> = z.infer<(typeof EVENT_DATA)[Type]>;
 
-/** An event before the ledger has given it a place. */
+/** An event before the ledger has appended it. */
 export type Draft<Type extends EventType = EventType> = {
   [T in Type]: { readonly type: T; readonly data: EventData<T> };
 }[Type];

@@ -226,7 +226,7 @@ const withListedStages = section(
   WHOLE_PLAN,
 );
 
-/** For editors. `parseWrittenPlan` picks one form first, which gives clearer errors than a union does. */
+/** The schema for editors. `parseWrittenPlan` picks one form first, which gives clearer errors than a union does. */
 export function eitherPlan(): z.ZodType {
   const stages = z.union([withNamedStages.shape.stages, withListedStages.shape.stages]);
   return section(
@@ -244,7 +244,7 @@ export type WrittenPlan = Omit<z.output<typeof withNamedStages>, 'stages'> & {
   readonly stages: readonly (WrittenStage & { readonly name: string; readonly place: Place })[];
 };
 
-function problemsOf(issue: z.core.$ZodIssue): Problem[] {
+function issueProblems(issue: z.core.$ZodIssue): Problem[] {
   const place = issue.path as Place;
   if (issue.code === 'invalid_key')
     return [{ place, atKey: true, message: issue.issues[0]?.message ?? issue.message }];
@@ -260,7 +260,7 @@ function problemsOf(issue: z.core.$ZodIssue): Problem[] {
 export function parseWrittenPlan(value: unknown, stageOrder: readonly string[]): WrittenPlan {
   const listed = Array.isArray((value as { stages?: unknown } | null)?.stages);
   const parsed = (listed ? withListedStages : withNamedStages).safeParse(withoutSchemaKey(value) ?? {});
-  if (!parsed.success) throw new PlanProblems(parsed.error.issues.flatMap(problemsOf));
+  if (!parsed.success) throw new PlanProblems(parsed.error.issues.flatMap(issueProblems));
   const { stages } = parsed.data;
   if (Array.isArray(stages)) {
     return { ...parsed.data, stages: stages.map((each, index) => ({ ...each, place: ['stages', index] })) };

@@ -76,14 +76,14 @@ function* combinations(written: WrittenPlan['stages'][number]): Generator<Map<st
   }
 }
 
-/** A stage's own input narrows a plan input that holds it. The plan's other inputs still bear on it. */
-function bearingInputs(shared: readonly string[], own: readonly string[]): string[] {
+/** A stage's own input narrows a plan input that holds it. The plan's other inputs still apply to it. */
+function effectiveInputs(shared: readonly string[], own: readonly string[]): string[] {
   const narrowed = (folder: string): boolean =>
     own.some((path) => contains(folder, path) || (folder === '.' && !/^(\/|\.\.)/.test(path)));
   return [...new Set([...shared.filter((path) => !narrowed(path)), ...own])];
 }
 
-function commandOf({ run, select, each, deterministic }: WrittenStage, group: string, place: Place): Command {
+function stageCommand({ run, select, each, deterministic }: WrittenStage, group: string, place: Place): Command {
   if (!select && run === undefined)
     throw problemAt([...place, 'run'], 'is missing; give a shell command, or a list of words');
   if (!select) return run ?? '';
@@ -109,7 +109,7 @@ export interface PlanPaths {
   readonly holdouts: readonly string[];
 }
 
-/** One at a time, so that the caller can stop a plan that grows too large. */
+/** Yields the stages one at a time, so that the caller can stop a plan that grows too large. */
 export function* unroll(
   plan: WrittenPlan,
   { shared, holdouts }: PlanPaths,
@@ -121,7 +121,7 @@ export function* unroll(
   const above = plan.stages[index - 1]?.name;
   const atLaunch = ['tritium', ...written.uses.flatMap((service) => [service, `${service}.port`])];
   const selects = plan.stages.filter(({ select }) => select).map(({ name }) => name);
-  const run = commandOf(written, group, place);
+  const run = stageCommand(written, group, place);
   const clash = Object.keys(written.each).find((key) => atLaunch.includes(key) || selects.includes(key));
   if (clash !== undefined)
     throw problemAt([...place, 'each', clash], `{{${clash}}} is already taken; rename it`);
@@ -162,7 +162,7 @@ export function* unroll(
       },
       needs,
       uses: [...new Set(written.uses)],
-      inputs: bearingInputs(shared, paths('inputs', written.inputs)),
+      inputs: effectiveInputs(shared, paths('inputs', written.inputs)),
       outputs: outputs.map((path, item) => ({ path, atomic: written.outputs[item]?.atomic ?? false })),
       keep: paths('keep', written.keep),
       keep_checkpoints: written.keep_checkpoints ?? null,

@@ -88,11 +88,11 @@ export interface RunStatus {
 export interface Liveness {
   readonly driven: boolean;
   readonly guarded: ReadonlySet<number>;
-  /** Lets spend run on between ticks. */
+  /** If given, spend includes the time since the last tick. */
   readonly now?: Now;
 }
 
-/** Takes the ledger at its word, as when looking at the past. */
+/** Assumes that all open work is alive, as when looking at the past. */
 export function assumedLiveness(run: RunState): Liveness {
   return { driven: true, guarded: new Set(run.launches.keys()) };
 }

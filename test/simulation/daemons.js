@@ -4,7 +4,7 @@ import { ServiceManager } from '../../dist/daemon/services/service-manager.js';
 import { expectedFailure } from '../../dist/errors.js';
 
 const IDLE_MS = 30_000;
-const MOST_RECONNECTIONS = 5;
+const MAX_RECONNECTIONS = 5;
 
 export class Daemons {
   /** The newest daemon's process. */
@@ -72,7 +72,7 @@ export class Daemons {
     const request = { id: `request-${++this.#requests}`, verb, ...fields };
     this.asking++;
     this.machine.note('request', verb, { id: request.id, run: fields.run, outcome: fields.outcome });
-    this.#send(request, MOST_RECONNECTIONS, (answer) => {
+    this.#send(request, MAX_RECONNECTIONS, (answer) => {
       this.asking--;
       this.machine.note('answer', request.id, answer.failure?.message ?? 'done');
       hear(answer, request);

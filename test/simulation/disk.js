@@ -8,13 +8,13 @@ export function systemError(code, path) {
   return Object.assign(new Error(`${code}: ${path}`), { code, errno: -1 });
 }
 
-const MOST_REMEMBERED_PATHS = 2000;
+const MAX_REMEMBERED_PATHS = 2000;
 const namesByPath = new Map();
 
 function namesIn(path) {
   let names = namesByPath.get(path);
   if (names) return names;
-  if (namesByPath.size === MOST_REMEMBERED_PATHS) namesByPath.clear();
+  if (namesByPath.size === MAX_REMEMBERED_PATHS) namesByPath.clear();
   namesByPath.set(path, (names = []));
   for (const name of path.split('/')) {
     if (name === '..') names.pop();
@@ -71,7 +71,7 @@ export class Disk {
     this.#link(path, this.#node({ isFolder: true }));
   }
 
-  /** Gives the first that it had to make. */
+  /** Returns the first that it had to make. */
   makeFolders(path) {
     if (this.find(path)) return undefined;
     const first = this.makeFolders(path.slice(0, path.lastIndexOf('/')));
@@ -117,7 +117,7 @@ export class Disk {
     return [...node.entries].flatMap(([name, child]) => this.filesAt(`${path}/${name}`, child));
   }
 
-  /** Each unsynced change has the chance `survival`. Gives the number that were lost. */
+  /** Each unsynced change has the chance `survival`. Returns the number that were lost. */
   cutPower(random, survival, node = this.top) {
     if (!node.entries) return this.#tear(random, survival, node);
     // A file server is another machine, and has its own power.

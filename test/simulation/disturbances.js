@@ -1,8 +1,8 @@
-/** All that may befall a history: the faults of the machine, and the acts of its users. */
+/** Everything that can happen to a history: faults of the machine and the cluster, and actions of its users. */
 import { LATE_INPUT } from './plans.js';
 
-function later({ machine }, mostMs, run) {
-  machine.after(machine.outside, machine.random.between(0, mostMs), run);
+function later({ machine }, maxMs, run) {
+  machine.after(machine.outside, machine.random.between(0, maxMs), run);
 }
 
 /** A service manager may restart the daemon. Otherwise the next request does. */
@@ -25,7 +25,7 @@ function cutPower(history) {
   restart(history);
 }
 
-/** The daemon leaves, the guards get SIGTERM, and the power goes whether they have finished or not. */
+/** The daemon exits, the guards get SIGTERM, and the power goes whether they have finished or not. */
 function shutDown(history) {
   const { machine } = history;
   machine.note('fault', 'shutdown');
@@ -57,8 +57,8 @@ function failOnce(history) {
 }
 
 /** The fault strikes between two of the daemon's calls on the disk. */
-function setTrap({ machine }, strike, mostCalls) {
-  machine.trap = { after: machine.random.between(0, machine.random.between(0, mostCalls)), strike };
+function setTrap({ machine }, strike, maxCalls) {
+  machine.trap = { after: machine.random.between(0, machine.random.between(0, maxCalls)), strike };
 }
 
 export function setAnyTrap(history) {
@@ -78,7 +78,7 @@ function pickProcess({ machine }, matches) {
   return machine.random.pick([...machine.processes.values()].filter(matches));
 }
 
-const aLeap = ({ machine: { random } }) => random.between(1, random.pick([1500, 20_000, 3_600_000]));
+const randomJump = ({ machine: { random } }) => random.between(1, random.pick([1500, 20_000, 3_600_000]));
 
 /** Each fault with its weight. */
 const MACHINE_FAULTS = [
@@ -87,8 +87,8 @@ const MACHINE_FAULTS = [
   [3, cutPower],
   [1, fillDisk],
   [2, shutDown],
-  [2, (history) => jumpClock(history, aLeap(history))],
-  [2, (history) => jumpClock(history, -aLeap(history))],
+  [2, (history) => jumpClock(history, randomJump(history))],
+  [2, (history) => jumpClock(history, -randomJump(history))],
   [
     1,
     (history) => {

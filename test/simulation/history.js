@@ -14,7 +14,7 @@ import { Truth } from './truth.js';
 
 const HOME = `${ROOT}/home`;
 const PATIENCE_MS = 300_000;
-const MOST_REMEDIES = 8;
+const MAX_REMEDIES = 8;
 /** One history in this many has a Slurm cluster. */
 const CLUSTER_PERIOD = 5;
 
@@ -93,7 +93,7 @@ export class History {
     await this.wait(2000);
     // A run that a daemon has let go waits for the next daemon, and keeps its GPU from the others until then.
     await this.until('a lull', () => this.unsettled === 0 && (!daemons.isBusy || daemons.hasLetGo));
-    if (!daemons.isBusy && openRuns().length === 0 && !this.#litter() && !this.#hasOpenGc()) return;
+    if (!daemons.isBusy && openRuns().length === 0 && !this.#junkFile() && !this.#hasOpenGc()) return;
     if (daemons.living) machine.kill(daemons.living);
     daemons.start({ onDemand: false });
     await this.quiet();
@@ -116,7 +116,7 @@ export class History {
     const newest = () => this.#runs().findLast((run) => invariants.folderOf(run) === project.folder);
     const ending = () => invariants.of(newest(), 'attempt.ended').at(-1)?.data;
     if (!project.wasEdited && ending()?.outcome === 'completed') return project.checkResults();
-    for (let remedies = 0, fresh = false; remedies < MOST_REMEDIES; remedies++) {
+    for (let remedies = 0, fresh = false; remedies < MAX_REMEDIES; remedies++) {
       let answer;
       project.submit({ fresh }, (given) => (answer = given));
       await this.quiet();
@@ -138,7 +138,7 @@ export class History {
     await this.quiet();
   }
 
-  #litter() {
+  #junkFile() {
     return this.machine.disk.filesAt(ROOT).find((path) => /\.tmp-|environment\.json/.test(path));
   }
 
@@ -146,8 +146,8 @@ export class History {
     const { machine, invariants } = this;
     const [left] = machine.truth.living();
     machine.demand(!left, `${left?.id} outlived its run`);
-    const litter = this.#litter();
-    machine.demand(!litter, `${litter} was left behind`);
+    const junk = this.#junkFile();
+    machine.demand(!junk, `${junk} was left behind`);
     for (const { run } of this.projects) {
       for (const { data } of invariants
         .of(run, 'checkpoint.dropped')

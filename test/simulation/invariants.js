@@ -105,13 +105,13 @@ export class Invariants {
     const project = this.projectAt(folder);
     this.demand(!project.halted.has(run), `${id} started after its run was ${project.halted.get(run)}`);
     this.demand(!outputs.some((path) => machine.disk.find(path)), `${id} found an old output in its way`);
-    const mostMs = machine.truth.spentMs(run) + deadline - machine.now;
+    const maxMs = machine.truth.spentMs(run) + deadline - machine.now;
     // The fence is a wall time, so a job that may run beside others depends on the clocks agreeing.
     const { clockErrorMs } = machine.truth;
     const errorMs = this.#misplacedMs(run) + (launch.isJob && mayOverlap(project) ? clockErrorMs : 0);
     this.demand(
-      deadline === machine.now || mostMs - errorMs <= project.limitMs,
-      `${id} may bring spend to ${mostMs} of ${project.limitMs} ms`,
+      deadline === machine.now || maxMs - errorMs <= project.limitMs,
+      `${id} may bring spend to ${maxMs} of ${project.limitMs} ms`,
     );
     const lateMs =
       machine.read().wall + deadline - machine.now - Date.parse(project.written.budget?.deadline);

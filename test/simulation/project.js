@@ -150,7 +150,7 @@ export class Project {
     this.#plan = undefined;
   }
 
-  /** Gives the way to undo it, or nothing if the plan has no such input. */
+  /** Returns the way to undo it, or nothing if the plan has no such input. */
   editInput(name = INPUT) {
     const before = this.machine.disk.find(`${this.folder}/${name}`)?.text;
     if (before === undefined) return undefined;
@@ -159,7 +159,7 @@ export class Project {
     return () => this.#save(name, before);
   }
 
-  /** Gives the way to undo it, or nothing if the run has sealed no output. */
+  /** Returns the way to undo it, or nothing if the run has sealed no output. */
   tamper() {
     const { data } = this.invariants.of(this.run, 'evidence.recorded').at(-1) ?? {};
     const file = data && this.machine.disk.find(`${this.folder}/${fileOf(data.path)}`);

@@ -13,7 +13,7 @@ export interface AttemptSpan {
   readonly attempt: number;
   readonly host: string;
   readonly from: number;
-  /** For one that crashed, its last sign of life. */
+  /** For an attempt that crashed, its last sign of life. */
   to: number;
   outcome: Outcome | 'running' | 'crashed';
 }
@@ -45,7 +45,7 @@ export interface Amendment extends Pick<EventData<'run.amended'>, 'reason' | 'ch
   readonly restored: string[];
 }
 
-/** A dead daemon's successor writes these after a tick, so such a tick is no sign that the old one lived. */
+/** A recovering daemon writes these after a tick, so such a tick does not show that the previous daemon was alive. */
 const CLOSING = /^(launch|attempt|job)\.ended$/;
 const SIGN_OF_LIFE = /^(attempt\.started|launch\.started|stage\.sealed|budget\.tick)$/;
 
@@ -55,8 +55,8 @@ export class Timeline {
   readonly incidents: Incident[] = [];
   readonly amendments: Amendment[] = [];
   private previous: LedgerEvent | undefined;
-  /** The longest gap between events since the daemon surely lived. No event records a crash, so it dates one. */
-  private silence = { from: 0, ms: 0 };
+  /** The longest gap between events since the daemon was last known to be alive. It dates a crash, which has no event. */
+  private longestGap = { from: 0, ms: 0 };
   /** Whether the open attempt was told to end, by a user, a scheduler or a shutdown. */
   private isHalting = false;
   /** Launches that have ended and have no verdict yet, and those of them that a recorded crash accounts for. */
@@ -73,7 +73,7 @@ export class Timeline {
   constructor(private readonly isJob: (stage: string) => boolean) {}
 
   see(event: LedgerEvent): void {
-    this.listen(event);
+    this.trackGap(event);
     const { type, data, at } = event;
     switch (type) {
       case 'attempt.started':
@@ -133,7 +133,7 @@ export class Timeline {
     }
   }
 
-  /** Ends what is still open: now if it lives, and otherwise at the run's last event. */
+  /** Ends the open spans: now if the run is alive, and otherwise at its last event. */
   close({ lives, now }: { lives: boolean; now: number }): void {
     const attempt = this.attempts.at(-1);
     if (attempt?.outcome === 'running') {
@@ -151,18 +151,18 @@ export class Timeline {
     this.incidents.sort((left, right) => left.at - right.at);
   }
 
-  /** Each stage's last failed launch. */
+  /** Returns each stage's last failed launch. */
   lastFailures(): LaunchSpan[] {
     const failed = [...this.launches.values()].filter(({ outcome }) => outcome === 'failed');
     return [...new Map(failed.map((launch) => [launch.name, launch])).values()];
   }
 
-  private listen(event: LedgerEvent): void {
+  private trackGap(event: LedgerEvent): void {
     const { previous = event } = this;
     const ms = event.at - previous.at;
     const lived =
       SIGN_OF_LIFE.test(previous.type) && !(previous.type === 'budget.tick' && CLOSING.test(event.type));
-    if (lived || ms > this.silence.ms) this.silence = { from: previous.at, ms };
+    if (lived || ms > this.longestGap.ms) this.longestGap = { from: previous.at, ms };
     this.previous = event;
   }
 
@@ -225,7 +225,7 @@ export class Timeline {
   }
 
   private crash(attempt: AttemptSpan): void {
-    const at = Math.max(attempt.from, this.silence.from);
+    const at = Math.max(attempt.from, this.longestGap.from);
     Object.assign(attempt, { to: at, outcome: 'crashed' });
     const lost: string[] = [];
     for (const [launch, ending] of this.unsettled) {

@@ -1,4 +1,4 @@
-/** What a replay of the ledger yields. It holds no list that grows with the steps of a run. */
+/** The state that a replay of the ledger yields. No list in it grows with the steps of a run. */
 import type { Failure } from '../../errors.js';
 import type { Command } from '../../events/frozen-plan.js';
 import type { Budget, Evidence, FileDigest, Measurement, Now, RunMarks } from '../../events/values.js';
@@ -35,9 +35,9 @@ export interface RunState {
   /** The requests that created, started or amended it, so that a repeated one changes nothing. */
   readonly requests: Set<string>;
   closed: (EventData<'run.closed'> & { seq: number }) | null;
-  /** Between the first event of an amendment and its last. */
+  /** True between the first event of an amendment and its last. */
   amending: boolean;
-  /** Amended, or rid of work in doubt, since its last attempt, whose outcome therefore no longer stands. */
+  /** Whether it was amended, or work in doubt was discarded, since its last attempt. That attempt's outcome is then void. */
   amended: boolean;
   /** The reason given for each amendment. */
   readonly amendments: string[];
@@ -52,10 +52,10 @@ export interface RunState {
   /** In the plan's order. */
   stages: Map<string, StageState>;
   launchCount: number;
-  /** Those that are open, and stage launches that have ended but have no verdict yet. */
+  /** The open launches, and the stage launches that have ended but have no verdict yet. */
   readonly launches: Map<number, Launch>;
   readonly inputs: Map<string, Evidence>;
-  /** The `keep` paths that this run wrote under its present plan. */
+  /** The `keep` paths that this run wrote under its current plan. */
   readonly kept: Set<string>;
   /** Sealed outputs that were last seen changed. */
   readonly altered: Set<string>;
@@ -63,7 +63,7 @@ export interface RunState {
   readonly edited: Map<string, string>;
   /** The digests of files that hold the value of one of its `secrets`. */
   readonly secretFiles: Set<string>;
-  /** What the ledger has let go of. Pruned inputs stay frozen, but need not be on disk. */
+  /** What has been pruned. Pruned inputs stay frozen, but need not be on disk. */
   readonly pruned: { checkpoints: number; readonly inputs: Set<string> };
   /** While something that `gc` pruned may still be on disk: the seq after which it was recorded. */
   collectingAfter: number | null;
@@ -86,12 +86,12 @@ export interface DueHook {
 export interface HookState {
   /** Oldest first, which is the order in which they are run. */
   readonly due: DueHook[];
-  /** The seq of the `hook.started` of the first of those, while it has no end. */
+  /** The seq of the `hook.started` of the first due hook, while it has not ended. */
   started: number | null;
-  /** Whether the nearing of the present budget's end has been due. */
+  /** Whether the warning that the current budget is nearly spent has been queued. */
   warned: boolean;
   failures: number;
-  /** The newest that was run to an end. */
+  /** The newest hook that ran to its end. */
   last: {
     readonly due: number;
     readonly on: DueHook['on'];
@@ -182,7 +182,7 @@ export interface StageState {
   readonly name: string;
   state: 'pending' | 'running' | 'sealed' | 'failed' | 'interrupted';
   launches: number;
-  /** It tells this work from any that an amendment voided. */
+  /** Identifies this work among any that amendments voided. */
   firstLaunch: number | null;
   lastLaunch: number | null;
   /** The attempt in which that launch began. */
@@ -190,7 +190,7 @@ export interface StageState {
   /** When the end of a launch was last recorded. */
   lastEndedAt: number | null;
   durationMs: number;
-  /** These three start again when a user resumes the run. */
+  /** This and the next two are reset when a user resumes the run. */
   failures: number;
   crashes: number;
   /** What cut its last launch short, when that was not its own `limit`. */
@@ -210,7 +210,7 @@ export interface StageState {
   /** Oldest first. */
   readonly parts: KeptPart[];
   checkpoints: Checkpoint[];
-  /** Whether it has ever released one. */
+  /** Whether it has ever released a checkpoint. */
   releases: boolean;
   outputs: Evidence[];
   selection: (Omit<EventData<'selection.made'>, 'stage' | 'launch'> & { seq: number }) | null;
@@ -243,7 +243,7 @@ export interface Launch extends EventData<'launch.started'> {
   /** Null unless its executor runs launches as jobs. */
   readonly job: Job | null;
   status: LaunchStatus;
-  /** The next three can happen in any open phase, and the verdict needs each. A later attempt has taken it over. */
+  /** A later attempt has taken it over. This and the next two can happen in any open phase, and the verdict needs each. */
   adopted: boolean;
   /** It was asked to stop. */
   stopping: boolean;
@@ -316,7 +316,7 @@ export function isCharged({ status }: Launch): boolean {
   return status.phase === 'starting' || status.phase === 'running';
 }
 
-/** How the run last stopped, if that still stands. */
+/** Returns how the run last stopped. An amended run counts as paused. */
 export function standingOutcome(run: RunState): Outcome | undefined {
   return run.amended ? 'paused' : run.attempts.at(-1)?.ended?.outcome;
 }
@@ -326,7 +326,7 @@ export function ownsItsFiles(run: RunState): boolean {
   return run.closed === null || run.closed.as === 'cancelled';
 }
 
-/** Whether no attempt can follow, short of an amendment. */
+/** Whether no attempt can follow without an amendment. */
 export function isOver(run: RunState): boolean {
   return run.closed !== null || standingOutcome(run) === 'completed';
 }

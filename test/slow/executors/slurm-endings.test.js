@@ -100,6 +100,26 @@ test('a forgotten job that succeeded seals, on a cluster that keeps no accounts'
   t.is(box.lines('starts').length, 1);
 });
 
+test('a forgotten job that exited 0 is held in doubt if its guard could not ask Slurm either', async (t) => {
+  const train = `echo $$ >> starts; ${waitFor('go')}; echo whole > model`;
+  const box = onSlurm(t, { run: train, outputs: ['model'], slurm: onSecondNode() });
+  // Only the guard asks about one job by its id.
+  standIn(box, 'squeue', `case "$*" in *--jobs=*) exit 1;; esac; PATH='${box.env.PATH}' exec squeue "$@"`);
+  const { id, job } = await running(box);
+  await box.killDaemon();
+
+  box.write('go', '');
+  await forgotten(job);
+
+  const { status, stderr } = await run(box);
+  t.is(status, 6, stderr);
+  t.regex(stderr, new RegExp(`Slurm could not say whether job ${job} was preempted`));
+  t.deepEqual([box.events('stage.sealed'), box.read('model')], [[], 'whole\n']);
+  await box.json('amend', id, '--keep', 'train', '--reason', 'it was not');
+  t.like(await run(box), { status: 0 });
+  t.is(box.lines('starts').length, 1);
+});
+
 test('a job that died with the daemon is charged by its heartbeat, and the downtime is free', async (t) => {
   const box = onSlurm(t, { run: `echo $$ >> starts; ${waitFor('go')}`, slurm: onSecondNode() });
   const { id } = await running(box);

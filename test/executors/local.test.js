@@ -1,0 +1,3 @@
+import { testExecutor } from './contract.js';
+
+testExecutor('local');
