@@ -23,7 +23,7 @@ const { EXPECTED } = await import('../test/simulation/coverage.js');
 let history;
 // It would have ended a real daemon.
 process.on('unhandledRejection', (error) => {
-  history.machine.demand(false, `a promise was rejected unheard: ${error.stack}`);
+  history.machine.assert(false, `a promise was rejected unheard: ${error.stack}`);
 });
 
 /** Returns what went wrong, if anything did. */

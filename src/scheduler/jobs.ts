@@ -1,4 +1,4 @@
-/** Decides what to record of a run's jobs, from what their executors observe. docs/reliability.md has the rules. */
+/** Decides what to record of a run's jobs, from what their executors observe. */
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { Now } from '../events/values.js';
 import type { Draft, EventData } from '../events/vocabulary.js';

@@ -44,12 +44,12 @@ export class Daemons {
       if (!process.alive) return;
       machine.note('log', message);
       const isDiskToBlame = process.sawDiskFail && message.startsWith('cannot tell');
-      machine.demand(level !== 'error' || isDiskToBlame, `the daemon logged a defect: ${message}`);
+      machine.assert(level !== 'error' || isDiskToBlame, `the daemon logged a defect: ${message}`);
     };
     const exit = (failure) => {
       process.failure = failure;
       const hasCause = process.sawDiskFail || (machine.wasRolledBack && failure?.kind === 'altered');
-      machine.demand(!process.alive || !failure || hasCause, `the daemon gave up: ${failure?.message}`);
+      machine.assert(!process.alive || !failure || hasCause, `the daemon gave up: ${failure?.message}`);
       machine.kill(process);
     };
     const options = { home, log, manager: new ServiceManager({}, log), workFolders: [], recipes: new Map() };
@@ -97,7 +97,7 @@ export class Daemons {
     };
     const refuse = (error) => {
       const failure = expectedFailure(error);
-      machine.demand(failure || !process.alive, `a request met a defect: ${error.stack}`);
+      machine.assert(failure || !process.alive, `a request met a defect: ${error.stack}`);
       answer({ failure: failure ?? error });
     };
     server.clients.add(hangUp);

@@ -55,7 +55,7 @@ export class History {
 
   async until(what, isDone) {
     const { machine } = this;
-    machine.demand(await machine.runUntil(isDone, PATIENCE_MS), `${what} never came`);
+    machine.assert(await machine.runUntil(isDone, PATIENCE_MS), `${what} never came`);
     if (machine.violation) throw machine.violation;
   }
 
@@ -97,7 +97,7 @@ export class History {
     if (daemons.living) machine.kill(daemons.living);
     daemons.start({ onDemand: false });
     await this.quiet();
-    machine.demand(openRuns().length === 0, `run ${openRuns()} was not resumed`);
+    machine.assert(openRuns().length === 0, `run ${openRuns()} was not resumed`);
   }
 
   /** One that met a fault has told its user to repeat it, and the next daemon finishes it too. */
@@ -130,7 +130,7 @@ export class History {
       else project.discard(newest());
       await this.quiet();
     }
-    this.machine.demand(false, `the run in ${project.folder} never completed`);
+    this.machine.assert(false, `the run in ${project.folder} never completed`);
   }
 
   async #collectGarbage() {
@@ -145,16 +145,16 @@ export class History {
   #checkTidiness() {
     const { machine, invariants } = this;
     const [left] = machine.truth.living();
-    machine.demand(!left, `${left?.id} outlived its run`);
+    machine.assert(!left, `${left?.id} outlived its run`);
     const junk = this.#junkFile();
-    machine.demand(!junk, `${junk} was left behind`);
+    machine.assert(!junk, `${junk} was left behind`);
     for (const { run } of this.projects) {
       for (const { data } of invariants
         .of(run, 'checkpoint.dropped')
         .filter((each) => each.data.as === 'pruned')) {
         const { launch, files } = invariants.events[data.checkpoint - 1].data;
         const text = machine.disk.find(`${invariants.folderOf(run)}/${files[0].path}`)?.text;
-        machine.demand(!text?.endsWith(`${run}-${launch}`), `the pruned ${files[0].path} is still there`);
+        machine.assert(!text?.endsWith(`${run}-${launch}`), `the pruned ${files[0].path} is still there`);
       }
     }
   }
@@ -174,7 +174,7 @@ export class History {
     const { changes } = this;
     const [problem] = await this.#audit();
     this.machine.note('phase', 'verified');
-    this.machine.demand(!problem || this.changes > changes, `an honest history failed: ${problem?.message}`);
+    this.machine.assert(!problem || this.changes > changes, `an honest history failed: ${problem?.message}`);
   }
 
   /** An older copy of the ledger is put back, and must neither be served nor verify. */
@@ -186,9 +186,9 @@ export class History {
     invariants.acknowledged = 0;
     const lastLaunch = invariants.events.findLast(({ type }) => type === 'launch.started');
     while (invariants.events.length >= lastLaunch.seq) machine.store.takeBack(1);
-    machine.demand((await this.#audit()).length > 0, 'a ledger that was rolled back verified');
+    machine.assert((await this.#audit()).length > 0, 'a ledger that was rolled back verified');
     const process = daemons.start({ onDemand: false });
     await this.until('a refusal', () => !process.alive || process.server);
-    machine.demand(process.failure?.kind === 'altered', 'a ledger that was rolled back was served');
+    machine.assert(process.failure?.kind === 'altered', 'a ledger that was rolled back was served');
   }
 }

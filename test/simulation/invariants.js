@@ -36,7 +36,7 @@ export class Invariants {
   /** `projectAt` gives the user's project in a folder. */
   constructor(machine, home, projectAt) {
     Object.assign(this, { machine, home, projectAt });
-    this.demand = machine.demand.bind(machine);
+    this.assert = machine.assert.bind(machine);
   }
 
   of(run, type) {
@@ -64,7 +64,7 @@ export class Invariants {
   }
 
   keptThrough(seq) {
-    this.demand(seq >= this.acknowledged, `event ${this.acknowledged} was acknowledged, and then lost`);
+    this.assert(seq >= this.acknowledged, `event ${this.acknowledged} was acknowledged, and then lost`);
     this.events.length = this.#bodies.length = seq;
     this.#replayed = { state: emptyState(), seq: 0 };
   }
@@ -77,7 +77,7 @@ export class Invariants {
     for (const blob of [listing, data.carry?.note, ...BLOB_FIELDS.map((field) => data[field])].filter(
       Boolean,
     ))
-      this.demand(
+      this.assert(
         this.machine.disk.findSafe(this.#blobPath(blob)),
         `${type} names a blob that is not synced`,
       );
@@ -91,9 +91,9 @@ export class Invariants {
     const { machine } = this;
     const [run, number] = id.split('-');
     const intent = this.of(run, 'launch.started')[number - 1];
-    this.demand(intent?.seq <= machine.store.safeSeq, `${id} started before its intent was synced`);
+    this.assert(intent?.seq <= machine.store.safeSeq, `${id} started before its intent was synced`);
     const anchor = machine.disk.findSafe(`${this.home}/anchors/ledger.anchor`)?.text.split('\n')[1] ?? '{}';
-    this.demand(JSON.parse(anchor).seq >= intent?.seq, `${id} started before a synced anchor covered it`);
+    this.assert(JSON.parse(anchor).seq >= intent?.seq, `${id} started before a synced anchor covered it`);
     this.acknowledge(run);
   }
 
@@ -103,20 +103,20 @@ export class Invariants {
     const { id, run, name, folder, deadline, outputs } = launch;
     if (!launch.isJob) this.handingOver(id);
     const project = this.projectAt(folder);
-    this.demand(!project.halted.has(run), `${id} started after its run was ${project.halted.get(run)}`);
-    this.demand(!outputs.some((path) => machine.disk.find(path)), `${id} found an old output in its way`);
+    this.assert(!project.halted.has(run), `${id} started after its run was ${project.halted.get(run)}`);
+    this.assert(!outputs.some((path) => machine.disk.find(path)), `${id} found an old output in its way`);
     const maxMs = machine.truth.spentMs(run) + deadline - machine.now;
     // The fence is a wall time, so a job that may run beside others depends on the clocks agreeing.
     const { clockErrorMs } = machine.truth;
     const errorMs = this.#misplacedMs(run) + (launch.isJob && mayOverlap(project) ? clockErrorMs : 0);
-    this.demand(
+    this.assert(
       deadline === machine.now || maxMs - errorMs <= project.limitMs,
       `${id} may bring spend to ${maxMs} of ${project.limitMs} ms`,
     );
     const lateMs =
       machine.read().wall + deadline - machine.now - Date.parse(project.written.budget?.deadline);
     const isLate = launch.isJob && deadline > machine.now && lateMs > clockErrorMs;
-    this.demand(!isLate, `${id} may run ${lateMs} ms past the plan's deadline`);
+    this.assert(!isLate, `${id} may run ${lateMs} ms past the plan's deadline`);
     launch.usesGpu = !launch.isJob && project.written.stages[name]?.gpus === 1;
   }
 
@@ -126,7 +126,7 @@ export class Invariants {
     if (ledger === this.#comparedWith && replayed.seq === this.#bodies.length) return;
     while (replayed.seq < this.#bodies.length)
       evolve(replayed.state, JSON.parse(this.#bodies[replayed.seq++]), this.#blob);
-    this.demand(isSame(replayed.state, ledger.state), 'the live state is not that of a replay');
+    this.assert(isSame(replayed.state, ledger.state), 'the live state is not that of a replay');
     this.#comparedWith = ledger;
   }
 
@@ -142,7 +142,7 @@ export class Invariants {
 
   #appliedOnce = ({ type, data: { request } }) => {
     const isRepeat = this.events.some((event) => event.type === type && event.data.request === request);
-    this.demand(request === null || !isRepeat, `request ${request} led to a second ${type}`);
+    this.assert(request === null || !isRepeat, `request ${request} led to a second ${type}`);
   };
 
   #checkLines({ run, data }, launch) {
@@ -155,7 +155,7 @@ export class Invariants {
         each.data.launch === data.launch ? [stepOf(each.data)] : [],
       );
       const expected = steps(launch.said).slice(0, Math.max(recorded.length, steps(surviving).length));
-      this.demand(isSame(recorded, expected), `${launch.id} said ${kind} ${expected}, not ${recorded}`);
+      this.assert(isSame(recorded, expected), `${launch.id} said ${kind} ${expected}, not ${recorded}`);
     }
   }
 
@@ -168,7 +168,7 @@ export class Invariants {
     if (isHidden) this.#forgiven.add(launch);
     if (this.of(run, 'launch.started').length > this.of(run, 'launch.ended').length + 1) return;
     const [charged, spent] = [this.spentMs(run), truth.spentMs(run)];
-    this.demand(
+    this.assert(
       charged >= spent - this.#misplacedMs(run),
       `spend is under the truth: ${charged} ms were charged for ${spent}`,
     );
@@ -193,14 +193,14 @@ export class Invariants {
   #checkJobCharge({ run, data }, launch) {
     if (launch && !launch.record) return;
     const overMs = data.duration_ms - (launch?.livedMs ?? 0);
-    this.demand(overMs >= 0 && overMs <= 1, `job ${data.launch} was charged ${overMs} ms more than it ran`);
+    this.assert(overMs >= 0 && overMs <= 1, `job ${data.launch} was charged ${overMs} ms more than it ran`);
     const { truth } = this.machine;
     const ends = [...this.of(run, 'launch.ended').map((each) => each.data), data];
     const isExact = truth.clockErrorMs === 0 && !this.of(run, 'run.created')[0].data.carry;
     if (!isExact || ends.some(({ cause }) => cause === 'lost')) return;
     if (this.of(run, 'launch.started').length > ends.length) return;
     const unspentMs = this.spentMs(run) - truth.spentMs(run);
-    this.demand(unspentMs <= ends.length * RECORD_LAG_MS, `${unspentMs} ms in the queue were charged`);
+    this.assert(unspentMs <= ends.length * RECORD_LAG_MS, `${unspentMs} ms in the queue were charged`);
   }
 
   /** Overlapping launches are charged together, so the charge may reach the bound of whichever lived last. */
@@ -214,14 +214,14 @@ export class Invariants {
     };
     const maxMs = Math.max(...intents.filter((intent) => intent.clock.boot === clock.boot).map(boundOf));
     const overMs = clock.mono_ms + data.duration_ms - maxMs;
-    this.demand(overMs <= 0, `launch ${data.launch} was charged ${overMs} ms of downtime beyond its bound`);
+    this.assert(overMs <= 0, `launch ${data.launch} was charged ${overMs} ms of downtime beyond its bound`);
   }
 
   /** What its guard has recorded is in the ledger, even if the disk was full. */
   #checkRecord({ run, data }, { id, record }) {
     const killed = this.of(run, 'launch.killed').find((each) => each.data.launch === data.launch);
-    this.demand(isSame(killed?.data.processes ?? [], record.killed), `what ${id} left running was not named`);
-    this.demand(data.cause !== 'lost' || record.cause === 'lost', `the exit record of ${id} was lost`);
+    this.assert(isSame(killed?.data.processes ?? [], record.killed), `what ${id} left running was not named`);
+    this.assert(data.cause !== 'lost' || record.cause === 'lost', `the exit record of ${id} was lost`);
   }
 
   #rules = {
@@ -234,9 +234,9 @@ export class Invariants {
       this.#appliedOnce(event);
       if (event.data.carry) truth.adjust(event.run, truth.spentMs(event.data.carry.run));
     },
-    'budget.tick': ({ run, data }) => this.demand(data.spent_ms >= this.spentMs(run), 'spend fell'),
+    'budget.tick': ({ run, data }) => this.assert(data.spent_ms >= this.spentMs(run), 'spend fell'),
     'launch.ended': (event, launch) => {
-      this.demand(!launch?.isAlive, `${launch?.id} was recorded as ended while it lives`);
+      this.assert(!launch?.isAlive, `${launch?.id} was recorded as ended while it lives`);
       if (launch) this.#checkLines(event, launch);
       if (launch?.record) this.#checkRecord(event, launch);
       this.#checkSpend(event, launch);
@@ -248,25 +248,25 @@ export class Invariants {
     'stage.interrupted': ({ run, data }, launch) => {
       const wasRequested = this.of(run, 'launch.stopping').some((each) => each.data.launch === data.launch);
       const isShutdown = launch?.record?.cause === 'stopped' && !wasRequested && !launch.isJob;
-      this.demand(isShutdown === (data.by === 'shutdown'), `${launch?.id} was not interrupted by ${data.by}`);
+      this.assert(isShutdown === (data.by === 'shutdown'), `${launch?.id} was not interrupted by ${data.by}`);
     },
     'recovery.moved': ({ run, data }) => {
       const path = `${this.folderOf(run)}/${data.path}`;
       const isWriter = ({ outputs, folder, words }) =>
         outputs.includes(path) || path === `${folder}/${words[2]}`;
-      this.demand(!this.machine.truth.living().some(isWriter), `${path} was moved under its writer`);
+      this.assert(!this.machine.truth.living().some(isWriter), `${path} was moved under its writer`);
     },
     'evidence.recorded': ({ run, data }, launch) => {
       const file = this.machine.disk.findSafe(`${this.folderOf(run)}/${fileOf(data.path)}`);
-      this.demand(file, `${data.path} was recorded before it was synced`);
+      this.assert(file, `${data.path} was recorded before it was synced`);
       const digest = data.kind === 'file' ? data.digest : this.#blob(data.digest)[0]?.digest;
       const wrote = launch?.wrote ?? file?.text ?? '';
-      this.demand(digest === digestOf(wrote), `${data.path} is not what its launch wrote`);
+      this.assert(digest === digestOf(wrote), `${data.path} is not what its launch wrote`);
     },
     'stage.failed': ({ run, data }, launch) => {
       const isCancelled = this.of(run, 'attempt.halting').some((each) => each.data.outcome === 'cancelled');
       const isWasted = launch?.succeeded && data.failure.message.includes('ENOSPC') && !isCancelled;
-      this.demand(!isWasted, `the finished work of ${launch?.id} was thrown away for want of space`);
+      this.assert(!isWasted, `the finished work of ${launch?.id} was thrown away for want of space`);
     },
     'stage.kept': ({ run, data }) => {
       const { tainted } = this.machine.truth;
@@ -274,10 +274,10 @@ export class Invariants {
         if (launch.run === run && launch.name === data.stage) tainted.delete(digest);
     },
     'stage.sealed': ({ run, data }, launch) => {
-      this.demand(!launch?.sawEdit, `${data.stage} was sealed, but its input was edited while it ran`);
-      this.demand(launch?.succeeded, `${data.stage} was sealed, but its launch did not succeed`);
+      this.assert(!launch?.sawEdit, `${data.stage} was sealed, but its input was edited while it ran`);
+      this.assert(launch?.succeeded, `${data.stage} was sealed, but its launch did not succeed`);
       const recorded = this.of(run, 'evidence.recorded').filter((each) => each.data.launch === data.launch);
-      this.demand(
+      this.assert(
         recorded.length === launch?.outputs.length,
         `${data.stage} was sealed without its evidence`,
       );
@@ -285,7 +285,7 @@ export class Invariants {
         this.of(run, type).findLast((each) => (each.data.stage ?? data.stage) === data.stage);
       const { every_attempt: repeats } = this.projectAt(this.folderOf(run)).written.stages[data.stage];
       const reopened = Math.max(last('stage.reset')?.seq ?? 0, repeats ? last('attempt.started').seq : 0);
-      this.demand((last('stage.sealed')?.seq ?? 0) <= reopened, `${data.stage} was sealed twice`);
+      this.assert((last('stage.sealed')?.seq ?? 0) <= reopened, `${data.stage} was sealed twice`);
     },
   };
 }

@@ -45,7 +45,7 @@ export class Machine {
   }
 
   /** It does not throw, since the daemon would catch that. The history ends after this step. */
-  demand(condition, otherwise) {
+  assert(condition, otherwise) {
     if (!condition) this.violation ??= new Violation(otherwise);
   }
 

@@ -85,9 +85,9 @@ export class Project {
       const mayHaveResumed = unanswered > 0 || this.#submissions.sent > sent;
       if (!result || (outcome === 'paused' && mayHaveResumed)) return;
       const isLeft = machine.truth.living().some((launch) => launch.run === run);
-      machine.demand(!isLeft, `a process of run ${run} lives after it was ${outcome}`);
+      machine.assert(!isLeft, `a process of run ${run} lives after it was ${outcome}`);
       const isClosed = this.invariants.of(run, 'run.closed').length > 0;
-      machine.demand(outcome === 'paused' || isClosed, `run ${run} was cancelled, but is not closed`);
+      machine.assert(outcome === 'paused' || isClosed, `run ${run} was cancelled, but is not closed`);
       if (this.halted.get(run) !== 'cancelled') this.halted.set(run, outcome);
     });
   }
@@ -109,7 +109,7 @@ export class Project {
       { run, submission: this.#submission, reason: 'why not', keep },
       ({ result }, { id }) => {
         const isRecorded = this.invariants.of(run, 'run.amended').some(({ data }) => data.request === id);
-        this.machine.demand(!result || isRecorded, `the amendment of ${id} is not in the ledger`);
+        this.machine.assert(!result || isRecorded, `the amendment of ${id} is not in the ledger`);
       },
     );
   }
@@ -186,7 +186,7 @@ export class Project {
       const { disk } = this.machine;
       const expected = resultOf(disk, this.folder, { name, version: run[1], needs: needs.map(outputOf) });
       const found = disk.findSafe(`${this.folder}/${fileOf(outputOf(name))}`)?.text.trim();
-      this.machine.demand(found === expected, `the output of ${name} is ${found}, not ${expected}`);
+      this.machine.assert(found === expected, `the output of ${name} is ${found}, not ${expected}`);
     }
   }
 }

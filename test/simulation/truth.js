@@ -27,7 +27,7 @@ export class Truth {
 
   launched({ env, ...fields }) {
     const { TRITIUM_LAUNCH: id, TRITIUM_RUN: run, TRITIUM_STAGE: name } = env;
-    this.machine.demand(!this.launches.has(id), `launch ${id} was started twice`);
+    this.machine.assert(!this.launches.has(id), `launch ${id} was started twice`);
     const blank = { said: [], wrote: undefined, succeeded: false, isAlive: false, livedMs: 0 };
     const launch = { id, run, name, env, boot: this.machine.boots, ...blank, ...fields };
     this.launches.set(id, launch);
@@ -39,8 +39,8 @@ export class Truth {
     const { machine } = this;
     for (const other of this.living()) {
       const isSameWork = other.folder === launch.folder && other.name === launch.name;
-      machine.demand(!isSameWork, `${other.id} and ${launch.id} write the same files at once`);
-      machine.demand(!other.usesGpu || !launch.usesGpu, `${other.id} and ${launch.id} share the one GPU`);
+      machine.assert(!isSameWork, `${other.id} and ${launch.id} write the same files at once`);
+      machine.assert(!other.usesGpu || !launch.usesGpu, `${other.id} and ${launch.id} share the one GPU`);
     }
     Object.assign(launch, { isAlive: true, bornAt: machine.now });
     this.#count(launch, true);
@@ -72,8 +72,8 @@ export class Truth {
 
   resumedFrom({ id, folder }, { path, digest }) {
     const found = this.machine.disk.find(`${folder}/${path}`)?.text;
-    this.machine.demand(found && digestOf(found) === digest, `${id} was offered ${path}, which is lost`);
-    this.machine.demand(!this.tainted.has(digest), `${id} was offered ${path}, which an edited input made`);
+    this.machine.assert(found && digestOf(found) === digest, `${id} was offered ${path}, which is lost`);
+    this.machine.assert(!this.tainted.has(digest), `${id} was offered ${path}, which an edited input made`);
   }
 
   #meter(run) {

@@ -89,7 +89,7 @@ export function readSync(fd, into, offset = 0, length = into.length, position = 
 
 export function closeSync(fd) {
   const { caller } = machine;
-  machine.demand(!caller.alive || caller.descriptors.has(fd), `descriptor ${fd} was closed twice`);
+  machine.assert(!caller.alive || caller.descriptors.has(fd), `descriptor ${fd} was closed twice`);
   machine.close(caller, fd);
 }
 
