@@ -28,9 +28,7 @@ export function resumeFileOf(
     folder: run.folder,
     stage: stage.name,
     attempt: run.attempts.length,
-    attempts: [...ledger.store.ofTypes(run.id, ['attempt.started'])].flatMap(({ type, data }) =>
-      type === 'attempt.started' ? [{ attempt: data.attempt, version: data.version }] : [],
-    ),
+    attempts: run.attempts.map(({ attempt, version }) => ({ attempt, version })),
     params: plan.params,
     keep: stage.keep,
     others_keep: plan.stages
