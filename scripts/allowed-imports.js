@@ -24,7 +24,7 @@ const ALLOWED = {
   protocol: [...BASE, 'plan', 'type ledger', 'type evidence', 'type recipes/recipe'],
   evidence: [...READERS, 'type recipes/recipe'],
   executors: [...READERS, 'scheduler'],
-  'executors/index': ['executors', 'type events'],
+  'executors/index': [...BASE, 'executors'],
   'executors/*/': [...READERS, 'scheduler', 'executors/executor', 'executors/guard'],
   daemon: [
     ...READERS,
