@@ -114,8 +114,9 @@ function launchStatus(run: RunState, launch: Launch, sinceTickMs: number): Stage
   return { seconds: ms / 1000, seconds_left: left, bound };
 }
 
-function jobStatus({ report: { job: id, ...report }, node }: Job): StageStatus['job'] {
-  return { id, ...report, node };
+function jobStatus({ report, node }: Job): StageStatus['job'] {
+  const { job: id, state, reason, ...explanation } = report;
+  return { id, state, reason, node, ...explanation };
 }
 
 function stageStatus(
