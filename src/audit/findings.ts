@@ -1,6 +1,6 @@
 /** What `verify` found. `tritium verify --json` prints this: only add to it. */
 import { expectedFailure } from '../errors.js';
-import type { WithheldFile } from '../events/withheld.js';
+import type { WithheldFile } from '../events/statements.js';
 import type { WitnessStatus } from '../ledger/witness-records.js';
 import { displayPath } from '../platform/files/names.js';
 import type { Skipped } from '../platform/hashing/measure.js';

@@ -2,7 +2,7 @@
 import type { Command } from '../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { beginning, replay } from '../ledger/replay.js';
+import { emptyReplay, replay } from '../ledger/replay.js';
 import type { EventStore } from '../ledger/store.js';
 import { maskedCommand } from '../plan/credentials.js';
 import { chosenValues } from '../plan/freeze-select.js';
@@ -34,7 +34,7 @@ export interface Step {
   doubt: { readonly paths: readonly string[]; readonly reason?: string; accepted: boolean } | null;
 }
 
-export interface Sighting {
+export interface Occurrence {
   readonly as: 'output' | 'doubtful output' | 'checkpoint' | 'input' | 'report';
   readonly seq: number;
   readonly run: string;
@@ -45,13 +45,13 @@ export interface Sighting {
 }
 
 export interface Lineage {
-  readonly sightings: Sighting[];
+  readonly sightings: Occurrence[];
   /** Every step that led to those occurrences, newest first. */
   readonly steps: Step[];
 }
 
 class Tracer {
-  occurrences: Sighting[] = [];
+  occurrences: Occurrence[] = [];
   readonly steps = new Map<number, Step>();
   private readonly sealedAt = new Map<string, number>();
   /** The seal that each reset voided, by the seq of the reset. */
@@ -112,7 +112,7 @@ class Tracer {
     this.sealedAt.set(`${run.id}/${event.data.stage}`, event.seq);
     for (const { digest } of files) this.madeBy.set(digest, { run: run.id, seq: event.seq });
     // An output that was in doubt until now is the same work, so it is listed only once.
-    const isSameWork = ({ as, run: id, step }: Sighting): boolean =>
+    const isSameWork = ({ as, run: id, step }: Occurrence): boolean =>
       as === 'doubtful output' && id === run.id && this.steps.get(step ?? 0)?.stage === event.data.stage;
     if (event.type === 'stage.kept') this.occurrences = this.occurrences.filter((seen) => !isSameWork(seen));
     this.addMatches(run, event, 'output', files);
@@ -125,7 +125,7 @@ class Tracer {
   private addMatches(
     run: RunState,
     { seq }: LedgerEvent,
-    as: Sighting['as'],
+    as: Occurrence['as'],
     files: readonly FileDigest[],
   ): boolean {
     const matches = files.filter(({ digest }) => this.digests.includes(digest));
@@ -170,7 +170,7 @@ class Tracer {
 /** Traces one file or folder, given its digest in each algorithm that the ledger may use. */
 export function lineageOf(store: EventStore, digests: readonly string[], through: number): Lineage {
   const tracer = new Tracer(store, digests);
-  replay(store, { from: beginning(), through, inspect: tracer.inspect });
+  replay(store, { from: emptyReplay(), through, inspect: tracer.inspect });
   const { occurrences: sightings, steps } = tracer;
   const wanted = new Set(sightings.map(({ step }) => step));
   const ancestors = [...steps.values()].reverse().filter(({ seq, needs, inputs }) => {

@@ -1,10 +1,9 @@
 /** `tritium verify` on a home: checks the chain, the rules, the signatures and then the files. It writes nothing. */
 import { setTimeout as sleep } from 'node:timers/promises';
-import { disagreement, readAnchor, type AnchorFile } from '../ledger/anchors.js';
+import { anchorMismatch, readAnchor, type AnchorFile } from '../ledger/anchors.js';
 import { unsignedLedger } from '../ledger/last-commit.js';
-import { withStore } from '../ledger/reader.js';
 import { spanHasher, type Replayed } from '../ledger/replay.js';
-import type { EventStore } from '../ledger/store.js';
+import { withStore, type EventStore } from '../ledger/store.js';
 import type { WitnessedLog } from '../ledger/witness-client.js';
 import { homePolicy, isConflict, readRecords } from '../ledger/witness-records.js';
 import type { Home } from '../platform/home.js';
@@ -23,7 +22,7 @@ import {
 } from './findings.js';
 import { noLedger } from './heads.js';
 import { ChainCheck, verifyIndexes, withStructureCheck, type StructureCheck } from './ledger/chain.js';
-import { chosenRuns, verifyRun, type Audit, type LocatedRun, type RunOptions } from './runs.js';
+import { chosenRuns, verifyRun, type Audit, type LocatedRun, type RunOptions } from './run/verify.js';
 import {
   checkKeptHeads,
   checkPinnedKey,
@@ -191,7 +190,7 @@ function logView(store: EventStore, { state, tree }: Replayed): LogView {
 
 /** An anchor signs both the chain's hash and the tree's root, so both are checked against the same events. */
 function anchorProblem({ anchor }: AnchorFile, store: EventStore, replayed: Replayed): string | undefined {
-  let cause = disagreement(anchor, store, replayed);
+  let cause = anchorMismatch(anchor, store, replayed);
   const malformed = noteProblem(() => {
     const head = parseTreeHead(anchor.head);
     cause ??=

@@ -1,5 +1,5 @@
 /** Works out how many events a quorum of witnesses has cosigned. */
-import { consult, type WitnessedLog } from '../ledger/witness-client.js';
+import { requestCosignature, type WitnessedLog } from '../ledger/witness-client.js';
 import {
   isConflict,
   withAnswer,
@@ -7,10 +7,9 @@ import {
   type WitnessRecord,
   type WitnessRecords,
 } from '../ledger/witness-records.js';
-import { cosignatureOn } from '../proofs/cosignature.js';
 import { quorumSize, type Policy, type Witness } from '../proofs/policy.js';
 import { NoteError } from '../proofs/signed-note.js';
-import { parseTreeHead } from '../proofs/tree-head.js';
+import { cosignatureOn, parseTreeHead } from '../proofs/tree-head.js';
 import { report, type Verification } from './findings.js';
 import { headProblem, type LogView } from './trust.js';
 
@@ -63,7 +62,7 @@ export async function askWitnesses(
       known: before?.cosigned?.size ?? 0,
       signal: AbortSignal.timeout(WITNESS_TIMEOUT_MS),
     };
-    records.set(witness.key, withAnswer(before, await consult({ ...witness, url }, log, request)));
+    records.set(witness.key, withAnswer(before, await requestCosignature({ ...witness, url }, log, request)));
   };
   await Promise.all(witnesses.map(ask));
 }

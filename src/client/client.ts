@@ -6,8 +6,8 @@ import { KEPT_CHECKPOINTS } from '../evidence/gc/garbage.js';
 import { Home } from '../platform/home.js';
 import { os } from '../platform/os.js';
 import type { RunStatus } from '../projections/status.js';
-import type { Arguments, Results, Verb } from '../protocol/requests.js';
-import { awaitDaemon, Connection, Disconnected, reachDaemon } from './reach-daemon.js';
+import type { Arguments, RequestKind, Results } from '../protocol/requests.js';
+import { awaitDaemon, Connection, Disconnected, reachDaemon } from './connection.js';
 
 /** Give up on a daemon that dies this many times with no stage event in between. */
 const MAX_RECONNECTIONS = 5;
@@ -181,7 +181,7 @@ export class Client {
     return spare;
   }
 
-  private async call<Name extends Verb>(
+  private async call<Name extends RequestKind>(
     verb: Name,
     fields: () => Arguments<Name>,
     onEvent?: (event: LedgerEvent) => void,

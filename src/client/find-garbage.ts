@@ -1,10 +1,10 @@
 import { findRunGarbage } from '../evidence/gc/find.js';
 import { KEPT_CHECKPOINTS, type Garbage, type RunGarbage } from '../evidence/gc/garbage.js';
-import { References } from '../evidence/gc/names.js';
 import { RecoveryClassifier } from '../evidence/gc/recovery.js';
+import { References } from '../evidence/gc/references.js';
 import { findRun } from '../ledger/lookup.js';
-import { withStore } from '../ledger/reader.js';
 import { replay } from '../ledger/replay.js';
+import { withStore } from '../ledger/store.js';
 import { Home } from '../platform/home.js';
 import { ownsItsFiles } from '../projections/run/state.js';
 import { loadRules } from '../recipes/index.js';

@@ -1,10 +1,9 @@
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { asDamage } from '../ledger/database.js';
+import { translateCorruption } from '../ledger/database.js';
 import { findRun, liveStatus } from '../ledger/lookup.js';
-import { openStore, type OpenStore } from '../ledger/reader.js';
 import { replay, type Replayed } from '../ledger/replay.js';
-import type { Range } from '../ledger/store.js';
+import { openStore, type OpenStore, type Range } from '../ledger/store.js';
 import { witnessStatuses, type WitnessStatus } from '../ledger/witness-records.js';
 import { Home } from '../platform/home.js';
 import { forecastOf, type Forecast } from '../projections/history/forecast.js';
@@ -96,7 +95,7 @@ export class LedgerReader {
     try {
       yield* this.reading(({ store }) => store.events({ ...range, run: id }));
     } catch (error) {
-      throw asDamage(error, this.home.ledger);
+      throw translateCorruption(error, this.home.ledger);
     }
   }
 
@@ -126,7 +125,7 @@ export class LedgerReader {
     try {
       return read((this.open ??= openStore(this.home)));
     } catch (error) {
-      throw asDamage(error, this.home.ledger);
+      throw translateCorruption(error, this.home.ledger);
     }
   }
 }

@@ -1,9 +1,9 @@
 import { TritiumError } from '../errors.js';
-import { moveToRecovery, recoveryPlace } from '../evidence/recovery-folder.js';
+import { moveToRecovery, newRecoveryPath } from '../evidence/recovery-folder.js';
 import { findRun } from '../ledger/lookup.js';
-import { withStore } from '../ledger/reader.js';
 import { replay } from '../ledger/replay.js';
 import { reportOf, writeReport } from '../ledger/report-file.js';
+import { withStore } from '../ledger/store.js';
 import { pathIdentity } from '../platform/files/paths.js';
 import { Home } from '../platform/home.js';
 import { folderGone, isFolder } from '../platform/run-folder.js';
@@ -22,7 +22,7 @@ export function restoreReport(folder: string, home = new Home()): Promise<string
       );
     }
     await writeReport(run, report, (path) =>
-      moveToRecovery(run.folder, path, recoveryPlace(run.folder, path, Date.now())),
+      moveToRecovery(run.folder, path, newRecoveryPath(run.folder, path, Date.now())),
     );
     return pathIdentity(report.path, run.folder);
   });

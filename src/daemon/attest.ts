@@ -4,11 +4,15 @@ import { TritiumError } from '../errors.js';
 import { canonicalJson } from '../events/canonical.js';
 import type { FileDigest } from '../events/values.js';
 import { describeDifference } from '../evidence/comparison.js';
-import { bothDigestsOf, digestLike, DoubleHasher } from '../evidence/files.js';
+import { bothDigestsOf, DoubleHasher, matchingDigest } from '../evidence/files.js';
 import { isShortLived } from '../platform/files/junk.js';
-import { joinUntidied, statIfPresent } from '../platform/files/paths.js';
+import { joinUnnormalised, statIfPresent } from '../platform/files/paths.js';
 import { folderGone, isFolder } from '../platform/run-folder.js';
-import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../projections/history/provenance.js';
+import {
+  provenanceOf,
+  STATEMENT_PAYLOAD_TYPE,
+  type StatementSubject,
+} from '../projections/history/provenance.js';
 import { sealedOutputs } from '../projections/run/evidence.js';
 import { keyAt } from '../projections/run/keys.js';
 import { EMPTY_FILE, filesOf } from '../projections/run/listings.js';
@@ -21,13 +25,13 @@ export function isAttestable(run: RunState): boolean {
 }
 
 /** Hashes a sealed file with both algorithms in one pass, so that the SHA-256 is of the bytes that the ledger names. */
-async function hashSubject(run: RunState, file: FileDigest): Promise<Subject> {
-  const path = joinUntidied(run.folder, file.path);
+async function hashSubject(run: RunState, file: FileDigest): Promise<StatementSubject> {
+  const path = joinUnnormalised(run.folder, file.path);
   // An empty lock file may be deleted after the seal, but its digests are known anyway.
   const isEmptyLock = file.digest === EMPTY_FILE && isShortLived(basename(file.path), true);
   const absent = isEmptyLock ? new DoubleHasher().digests() : undefined;
   const digest = statIfPresent(path)?.isFile() ? await bothDigestsOf(path) : absent;
-  const found = digest ? digestLike(file.digest, digest) : null;
+  const found = digest ? matchingDigest(file.digest, digest) : null;
   if (digest && found === file.digest) return { name: file.path, digest };
   const difference = describeDifference({ path, expected: file.digest, found });
   throw new TritiumError('altered', `the sealed output ${difference}; put it back to have it attested`);

@@ -1,5 +1,5 @@
 import type { FrozenPlan } from '../events/frozen-plan.js';
-import { Surveyor } from '../evidence/comparison.js';
+import { EvidenceScanner } from '../evidence/comparison.js';
 import type { Executors } from '../executors/index.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Clock } from '../platform/clock.js';
@@ -27,7 +27,7 @@ export interface Context {
 export interface RunContext extends Context {
   readonly run: RunState;
   readonly plan: FrozenPlan;
-  readonly surveyor: Surveyor;
+  readonly scanner: EvidenceScanner;
 }
 
 export function forRun(context: Context, run: RunState): RunContext {
@@ -44,6 +44,6 @@ export function forRun(context: Context, run: RunState): RunContext {
     recipes,
     run,
     plan,
-    surveyor: new Surveyor(run.folder, plan.ignore, cache, { run, blobs: ledger.store.blobs }),
+    scanner: new EvidenceScanner(run.folder, plan.ignore, cache, { run, blobs: ledger.store.blobs }),
   };
 }

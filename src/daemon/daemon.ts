@@ -7,9 +7,9 @@ import { replayAnchored } from '../ledger/anchored.js';
 import { Ledger } from '../ledger/ledger.js';
 import { systemClock } from '../platform/clock.js';
 import { DigestCache } from '../platform/hashing/digest-cache.js';
+import { protectTemporaryHome } from '../platform/home-safety.js';
 import type { Home } from '../platform/home.js';
 import { buildVersion } from '../platform/installation.js';
-import { protectTemporaryHome } from '../platform/temporary-home.js';
 import { needsNewDaemon } from '../protocol/process-settings.js';
 import type { Request } from '../protocol/requests.js';
 import type { RulesByRecipe } from '../recipes/recipe.js';
@@ -89,7 +89,7 @@ function dispatch(
 
 export class Daemon {
   /** Settles when the process should exit, with the failure that ends it, if any. */
-  readonly left: Promise<Failure | undefined>;
+  readonly stopped: Promise<Failure | undefined>;
   private finish: (failure: Failure | undefined) => void = () => undefined;
   private readonly server: Server;
   private readonly evidenceWatch: EvidenceWatch;
@@ -103,7 +103,7 @@ export class Daemon {
     private readonly witnesses: Witnesses,
     private readonly homeLock: number,
   ) {
-    this.left = new Promise((resolve) => (this.finish = resolve));
+    this.stopped = new Promise((resolve) => (this.finish = resolve));
     this.server = new Server(options.home, options.log, (request, follower) =>
       this.handle(request, follower),
     );
@@ -213,7 +213,7 @@ export class Daemon {
     this.heardFromClient = true;
     if (mayBeReplaced && (await needsNewDaemon(request.process)) && !this.scope.runners.busy)
       await this.shutDown("it cannot give a submitter's niceness or limits", { replace: true });
-    if (!this.isShuttingDown && this.scope.ledger.wasDisturbed()) {
+    if (!this.isShuttingDown && this.scope.ledger.wasModifiedExternally()) {
       // Only a fresh replay can tell a harmless SQLite checkpoint from an older copy put back.
       await this.shutDown('something else wrote ledger.db', { replace: true });
     }
@@ -264,9 +264,9 @@ export class Daemon {
     const notice = {
       leaving: { replace, refusal: failure && { kind: failure.kind, message: failure.message } },
     };
-    this.server.fallSilent(notice);
+    this.server.stopAnswering(notice);
     manager.notify('STOPPING=1');
-    if (!failure) log('info', `leaving: ${reason}`);
+    if (!failure) log('info', `shutting down: ${reason}`);
     try {
       const stopped = (failure ?? options.stopWork) ? runners.stopEveryGuard() : undefined;
       await this.signLastEvents(stopped === undefined);
@@ -279,7 +279,7 @@ export class Daemon {
     } catch (error) {
       log('warning', `cannot shut down cleanly: ${errorMessage(error)}`);
     } finally {
-      await this.server.leave(notice);
+      await this.server.close(notice);
       this.finish(failure);
     }
   }

@@ -8,11 +8,11 @@ import { anchorsIn } from '../ledger/anchors.js';
 import { ledgerLoss, lostAnchors, openSuccessor, type Succession } from '../ledger/succession.js';
 import { systemClock } from '../platform/clock.js';
 import { makeFolder, readTextIfPresent, removeTemporariesIn, syncPath } from '../platform/files/durable.js';
+import { refuseNetworkHome } from '../platform/home-safety.js';
 import type { Home } from '../platform/home.js';
-import { refuseNetworkHome } from '../platform/network-home.js';
 import { os } from '../platform/os.js';
 import type { DaemonOptions } from './daemon.js';
-import { lockPatiently } from './run/locks.js';
+import { lockWithRetries } from './run/locks.js';
 import { endOrphans, lastHeartbeat } from './run/orphans.js';
 
 const HANDOVER_MS = 60_000;
@@ -21,7 +21,7 @@ const DISMISSAL_MS = 10_000;
 async function lockHome(home: Home, timeoutMs: number): Promise<number> {
   makeFolder(home.path, 0o700);
   refuseNetworkHome(home);
-  const lock = await lockPatiently(home.daemonLock, timeoutMs);
+  const lock = await lockWithRetries(home.daemonLock, timeoutMs);
   if (lock !== undefined) return lock;
   throw new TritiumError('held', `another tritiumd serves ${home.path}; its pid is in ${home.pidFile}`);
 }

@@ -27,7 +27,7 @@ export function standardErrorLog(): Log {
 const MAX_MESSAGE_LENGTH = 4000;
 
 /** Converts any error to a failure, so that the work ends cleanly. A bug in tritium is also logged with its stack. */
-export function failureOf(error: unknown, log: Log): Failure {
+export function toFailure(error: unknown, log: Log): Failure {
   const expected = expectedFailure(error);
   if (expected) return { kind: expected.kind, message: expected.message.slice(0, MAX_MESSAGE_LENGTH) };
   log('error', error instanceof Error ? (error.stack ?? error.message) : String(error));

@@ -10,7 +10,7 @@ import { packageVersion } from '../platform/installation.js';
 import { becomeDaemon } from '../protocol/process-settings.js';
 import { loadRules } from '../recipes/index.js';
 import { Daemon, type DaemonOptions } from './daemon.js';
-import { failureOf, standardErrorLog, type Log } from './log.js';
+import { standardErrorLog, toFailure, type Log } from './log.js';
 import { stopStages } from './run/orphans.js';
 import { Server } from './server.js';
 import { enterOwnScope, SCOPE_STOP_SIGNAL } from './services/own-scope.js';
@@ -60,10 +60,10 @@ async function tellWaitingClient(
   if (manager.passedSocket === undefined) return;
   const notice = { leaving: { replace: false, refusal } };
   const server = new Server(home, log, () => Promise.resolve());
-  server.fallSilent(notice);
+  server.stopAnswering(notice);
   await server.listen(manager.passedSocket);
   await sleep(REFUSING_MS);
-  await server.leave(notice);
+  await server.close(notice);
 }
 
 async function start(options: DaemonOptions): Promise<Daemon> {
@@ -82,12 +82,12 @@ async function serve(options: DaemonOptions): Promise<Failure | undefined> {
     });
   }
   try {
-    const failure = await (await starting).left;
+    const failure = await (await starting).stopped;
     // A guard that was started just as the scope was stopped has missed the signal.
     if (!failure && received.has(SCOPE_STOP_SIGNAL)) await stopStages(options.home, options.log);
     return failure;
   } catch (error) {
-    const failure = failureOf(error, options.log);
+    const failure = toFailure(error, options.log);
     await tellWaitingClient(options, failure).catch(() => undefined);
     return failure;
   }
@@ -96,7 +96,7 @@ async function serve(options: DaemonOptions): Promise<Failure | undefined> {
 function stopForShutdown(home: Home, log: Log): Promise<Failure | undefined> {
   return stopStages(home, log).then(
     () => undefined,
-    (error: unknown) => failureOf(error, log),
+    (error: unknown) => toFailure(error, log),
   );
 }
 

@@ -10,7 +10,7 @@ import { os } from '../platform/os.js';
 import { parseRequest } from '../protocol/parse-request.js';
 import type { Reply, Request } from '../protocol/requests.js';
 import { onLines, openSocketPath, PROTOCOL_VERSION, REQUEST_TOO_LONG } from '../protocol/socket.js';
-import { failureOf, type Log } from './log.js';
+import { toFailure, type Log } from './log.js';
 import type { Follower } from './requests/follow.js';
 
 const HANG_UP_TIMEOUT_MS = 1000;
@@ -57,11 +57,11 @@ export class Server {
   }
 
   /** Stops answering requests. Clients hear nothing more until `close`. */
-  fallSilent(notice: ShutdownNotice): void {
+  stopAnswering(notice: ShutdownNotice): void {
     this.shutdownNotice = notice;
   }
 
-  async leave(notice: ShutdownNotice): Promise<void> {
+  async close(notice: ShutdownNotice): Promise<void> {
     this.shutdownNotice = notice;
     this.removeOwnSocketFile();
     this.listener.close();
@@ -131,7 +131,7 @@ export class Server {
       const result = await this.handle(parsed, { gone, send: (events) => this.send(socket, { id, events }) });
       await this.send(socket, { id, result });
     } catch (error) {
-      await this.send(socket, { id, error: failureOf(error, this.log) });
+      await this.send(socket, { id, error: toFailure(error, this.log) });
     }
   }
 }

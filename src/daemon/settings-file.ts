@@ -3,7 +3,7 @@ import { statSync } from 'node:fs';
 import { stampOf } from '../platform/files/walk.js';
 import type { Home } from '../platform/home.js';
 import type { Settings } from '../protocol/settings.js';
-import { failureOf, type Log } from './log.js';
+import { toFailure, type Log } from './log.js';
 
 export class SettingsFile {
   /** Undefined while the file is invalid. Runs continue regardless. */
@@ -29,7 +29,7 @@ export class SettingsFile {
       this.current = stats ? (await import('../protocol/settings.js')).loadSettings(this.home.settings) : {};
       [this.stamp, this.problem] = [stamp, undefined];
     } catch (error) {
-      const problem = `the hook waits until the settings are fixed: ${failureOf(error, this.log).message}`;
+      const problem = `the hook waits until the settings are fixed: ${toFailure(error, this.log).message}`;
       if (problem !== this.problem) this.log('warning', problem);
       [this.current, this.problem] = [undefined, problem];
     }

@@ -102,7 +102,9 @@ export const frozenPlan = z.strictObject({
 export type FrozenPlan = z.infer<typeof frozenPlan>;
 
 /** Returns a stage with every omitted key at its default. */
-export function stageOf(stage: Pick<FrozenStage, 'name' | 'run'> & Partial<FrozenStage>): FrozenStage {
+export function stageWithDefaults(
+  stage: Pick<FrozenStage, 'name' | 'run'> & Partial<FrozenStage>,
+): FrozenStage {
   return {
     check: null,
     env: {},

@@ -3,14 +3,14 @@ import { z } from 'zod';
 import { text, type FileDigest } from './values.js';
 
 /** The scores of all candidates must fit in one event. */
-export const MOST_CANDIDATES = 1000;
+export const MAX_CANDIDATES = 1000;
 
 /** The launch of a `select` stage does nothing: the daemon makes the choice when it seals the stage. */
 export const SELECT_COMMAND = ':';
 
 /** One number in a JSON file that `stage` has sealed, alone or inside a folder. */
 const metric = z.strictObject({ stage: text, path: text, keys: z.array(z.string()) });
-export type Figure = z.infer<typeof metric>;
+export type MetricSource = z.infer<typeof metric>;
 
 const candidate = z.strictObject({
   name: text.max(1000),
@@ -23,7 +23,7 @@ export type Candidate = z.infer<typeof candidate>;
 
 export const frozenSelect = z.strictObject({
   goal: z.enum(['highest', 'lowest']),
-  candidates: z.array(candidate).min(1).max(MOST_CANDIDATES),
+  candidates: z.array(candidate).min(1).max(MAX_CANDIDATES),
   /** A candidate qualifies if its second metric is at most `margin` to that side of the baseline. */
   provided: z
     .strictObject({ baseline: metric, side: z.enum(['below', 'above']), margin: z.number().nonnegative() })

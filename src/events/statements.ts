@@ -1,6 +1,6 @@
-/** What the ledger's key signs outside the database. */
+/** The schemas of documents kept outside events: signed notes, and the list of withheld files. */
 import { z } from 'zod';
-import { budget, count, hash, milliseconds, positive, runId, runMarks, text } from './values.js';
+import { budget, count, digest, hash, milliseconds, positive, runId, runMarks, text } from './values.js';
 
 const signedBy = { ledger: text, public_key: text, seq: positive, hash };
 
@@ -11,3 +11,13 @@ export type Anchor = z.infer<typeof anchor>;
 /** What a closed run had spent, for one successor. `seq` and `hash` are those of its closing event. */
 export const carry = z.strictObject({ ...signedBy, run: runId, name: text, spent_ms: milliseconds, budget });
 export type Carry = z.infer<typeof carry>;
+
+/** The blob of an `evidence.withheld`: the files that were left out of a bundle, and why. */
+
+export const withheldFile = z.strictObject({
+  digest,
+  path: text,
+  /** `outside` is behind a link that leaves the run's folder. `changed` is a listed junk file that has since changed. */
+  reason: z.enum(['secret', 'holdout', 'outside', 'changed']),
+});
+export type WithheldFile = z.infer<typeof withheldFile>;

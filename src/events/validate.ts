@@ -26,7 +26,7 @@ export function firstIssue(error: z.ZodError): string {
 const compiled = new Map<z.ZodType, z.ZodType>();
 
 /** Returns a compiled, several times faster form of a schema. Compiling is slow, so it happens at first use. */
-export function quick<Schema extends z.ZodType>(schema: Schema): Schema {
+export function precompiled<Schema extends z.ZodType>(schema: Schema): Schema {
   if (!compiled.has(schema)) compiled.set(schema, z.compile(schema));
   return compiled.get(schema) as Schema;
 }
@@ -34,11 +34,11 @@ export function quick<Schema extends z.ZodType>(schema: Schema): Schema {
 /** What is wrong with a draft's data, or undefined. */
 export function draftProblem({ type, data }: Draft): string | undefined {
   if (!Object.hasOwn(EVENT_DATA, type)) return `${type} is no type of event`;
-  const { error } = quick(EVENT_DATA[type]).safeParse(data);
+  const { error } = precompiled(EVENT_DATA[type]).safeParse(data);
   return error && `${type} has bad data (${firstIssue(error)})`;
 }
 
 export function eventProblem(event: LedgerEvent): string | undefined {
-  const { error } = quick(envelope).safeParse(event);
+  const { error } = precompiled(envelope).safeParse(event);
   return error ? `its envelope is malformed (${firstIssue(error)})` : draftProblem(event);
 }

@@ -3,9 +3,9 @@ import { isAbsolute, posix } from 'node:path';
 import ignore from 'ignore';
 import type { Evidence } from '../events/values.js';
 import type { BlobSource } from '../ledger/blobs.js';
-import { hasLitterName, isLitter, isProvenLitter, isShortLived } from '../platform/files/junk.js';
+import { hasJunkName, isJunk, isProvenJunk, isShortLived } from '../platform/files/junk.js';
 import { displayPath } from '../platform/files/names.js';
-import { joinUntidied } from '../platform/files/paths.js';
+import { joinUnnormalised } from '../platform/files/paths.js';
 import { isNeverCovered, type WalkOptions } from '../platform/files/walk.js';
 import type { DigestCache } from '../platform/hashing/digest-cache.js';
 import { measure, syncTargets, type Measured } from '../platform/hashing/measure.js';
@@ -57,7 +57,7 @@ export function differenceOf(
   const whole = { path: recorded.path, expected: recorded.digest, found: now?.digest ?? null };
   if (recorded.kind !== 'folder' || now?.listing === undefined) return whole;
   const files = changedFiles(blobs.text(recorded.digest), now.listing);
-  const first = files.find(({ path }) => !hasLitterName(path)) ?? files[0];
+  const first = files.find(({ path }) => !hasJunkName(path)) ?? files[0];
   return first ? { ...first, path: posix.join(recorded.path, first.path) } : whole;
 }
 
@@ -67,7 +67,7 @@ export function differenceOf(
  */
 export function isHarmless(role: Role, { path, expected, found }: Difference): boolean {
   if (expected === null) return false;
-  if (role === 'input' && hasLitterName(path)) return true;
+  if (role === 'input' && hasJunkName(path)) return true;
   return found === null && isShortLived(path, expected === EMPTY_FILE);
 }
 
@@ -115,7 +115,7 @@ function planPatterns(
 type Options = WalkOptions & Required<Pick<WalkOptions, 'ignores'>>;
 
 /** Hashes the inputs and outputs in a run's folder, leaving out junk files and what the plan ignores. */
-export class Surveyor {
+export class EvidenceScanner {
   /** Without `recorded`, inputs are measured as for freezing and outputs as for sealing. */
   constructor(
     private readonly folder: string,
@@ -140,7 +140,7 @@ export class Surveyor {
   async output(path: string, seal?: Evidence): Promise<Measured | undefined> {
     const measured = await this.measure('output', path, seal);
     if (measured && !(seal ?? this.evidenceAt('output', path)))
-      await syncTargets(joinUntidied(this.folder, path), measured.entries);
+      await syncTargets(joinUnnormalised(this.folder, path), measured.entries);
     return measured;
   }
 
@@ -161,19 +161,19 @@ export class Surveyor {
     path: string,
     evidence = this.evidenceAt(role, path),
   ): { watching: Options; measuring: Options } {
-    const root = joinUntidied(this.folder, path);
+    const root = joinUnnormalised(this.folder, path);
     const byPlan = planPatterns(this.ignored, role, path);
     let index: ListingIndex | undefined;
     const listed = (): ListingIndex => (index ??= indexListing(this.listingOf(evidence) ?? '[]'));
     const isLeftOut = (entry: string): boolean => {
       if (isNeverCovered(root, entry)) return true;
-      if (role === 'output' && !evidence) return isProvenLitter(root, entry);
+      if (role === 'output' && !evidence) return isProvenJunk(root, entry);
       const isIgnored = byPlan(entry);
       if (role === 'input' && isIgnored) return true;
-      return (isIgnored ?? isLitter(root, entry)) && !listed().has(entry);
+      return (isIgnored ?? isJunk(root, entry)) && !listed().has(entry);
     };
     const mayDisappear = (entry: string): boolean =>
-      isLitter(root, entry) &&
+      isJunk(root, entry) &&
       byPlan(entry) !== false &&
       listed().has(entry) &&
       isHarmless(role, { path: entry, expected: listed().get(entry)?.digest ?? '', found: null });
@@ -193,7 +193,7 @@ export class Surveyor {
   private async measure(role: Role, path: string, seal?: Evidence): Promise<Measured | undefined> {
     const evidence = seal ?? this.evidenceAt(role, path);
     const { measuring, watching } = this.rules(role, path, evidence);
-    const now = await measure(joinUntidied(this.folder, path), { ...measuring, cache: this.cache });
+    const now = await measure(joinUnnormalised(this.folder, path), { ...measuring, cache: this.cache });
     if (!evidence || now?.listing === undefined || now.digest === evidence.digest) return now;
     const listing = this.listingOf(evidence);
     if (listing === undefined) return now;

@@ -4,8 +4,8 @@ import { posix } from 'node:path';
 import { TritiumError } from '../errors.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import type { BlobSource } from '../ledger/blobs.js';
-import { placesBehind } from '../platform/files/links.js';
-import { contains, joinUntidied } from '../platform/files/paths.js';
+import { pathsBehind } from '../platform/files/links.js';
+import { contains, joinUnnormalised } from '../platform/files/paths.js';
 import { algorithmOf, BulkHasher, readChunks } from '../platform/hashing/digest.js';
 import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../projections/run/evidence.js';
 import { filesOf, isCovered, type ListedFile } from '../projections/run/listings.js';
@@ -60,7 +60,7 @@ export function uncoveredLinks(run: RunState, blobs: BlobSource): string[] {
 export function sealedLinkTargets(run: RunState, blobs: BlobSource): { path: string; places: string[] }[] {
   return sealedLinks(run, blobs).map(({ path, link }) => ({
     path,
-    places: placesBehind(joinUntidied(run.folder, path), link),
+    places: pathsBehind(joinUnnormalised(run.folder, path), link),
   }));
 }
 
@@ -112,7 +112,7 @@ export async function bothDigestsOf(path: string): Promise<BothDigests> {
 }
 
 /** Returns the digest whose algorithm is that of `named`, in the ledger's form. */
-export function digestLike(named: string, digests: BothDigests): string {
+export function matchingDigest(named: string, digests: BothDigests): string {
   const algorithm = algorithmOf(named);
   return `${algorithm}:${digests[algorithm]}`;
 }

@@ -4,7 +4,7 @@ import { basename, dirname, isAbsolute, join } from 'node:path';
 import { errorCode, TritiumError } from '../errors.js';
 import { removeIfEmpty } from '../platform/files/durable.js';
 import { isVacant, moveDurably } from '../platform/files/move.js';
-import { entryExists, joinUntidied } from '../platform/files/paths.js';
+import { entryExists, joinUnnormalised } from '../platform/files/paths.js';
 import { withFolderUmask } from '../platform/files/umask.js';
 import { folderGone, isFolder, RECOVERY_FOLDER } from '../platform/run-folder.js';
 
@@ -15,7 +15,7 @@ const IGNORE_FILE = '.gitignore';
 const IGNORE_ALL = '*\n';
 
 /** Returns an unused path in `recovery/` to move `path` to, relative to the run's folder. */
-export function recoveryPlace(folder: string, path: string, wallMs: number): string {
+export function newRecoveryPath(folder: string, path: string, wallMs: number): string {
   const outside = isAbsolute(path) || path.split('/').includes('..');
   const time = new Date(wallMs).toISOString().replace(/[-:]|\.\d+/g, '');
   for (let copy = 1; ; copy++) {
@@ -77,7 +77,7 @@ export function removeEmptyParents(folder: string, location: string): void {
 export function moveToRecovery(folder: string, path: string, location: string): void {
   if (!isFolder(folder)) throw folderGone(folder);
   withFolderUmask(folder, () => {
-    moveDurably(joinUntidied(folder, path), join(folder, location));
+    moveDurably(joinUnnormalised(folder, path), join(folder, location));
     hideRecoveryFromGit(folder);
   });
 }
@@ -85,7 +85,7 @@ export function moveToRecovery(folder: string, path: string, location: string): 
 /** Undoes `moveToRecovery`. It replaces nothing, so first move aside whatever is at `path`. */
 export function moveBack(folder: string, location: string, path: string): void {
   if (!isFolder(folder)) throw folderGone(folder);
-  const to = joinUntidied(folder, path);
+  const to = joinUnnormalised(folder, path);
   if (!isVacant(to)) throw new TritiumError('input', `${to} is in the way of ${location}; move it away`);
   withFolderUmask(folder, () => moveDurably(join(folder, location), to));
   removeEmptyParents(folder, location);

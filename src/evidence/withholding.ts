@@ -3,12 +3,12 @@ import { readFileSync } from 'node:fs';
 import { basename, isAbsolute, resolve } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { TritiumError } from '../errors.js';
-import type { WithheldFile } from '../events/withheld.js';
+import type { WithheldFile } from '../events/statements.js';
 import { EXECUTORS } from '../executors/index.js';
 import { findTokens, holdsPlainToken } from '../formats/credentials.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import { displayPath, onDisk } from '../platform/files/names.js';
-import { contains, joinUntidied, pathIdentity, statIfPresent } from '../platform/files/paths.js';
+import { contains, joinUnnormalised, pathIdentity, statIfPresent } from '../platform/files/paths.js';
 import { algorithmOf, digestFile, readDigest } from '../platform/hashing/digest.js';
 import { EMPTY_FILE, filesOf } from '../projections/run/listings.js';
 import { frozenHoldouts } from '../projections/run/looks.js';
@@ -71,7 +71,7 @@ async function examine(
   file: EvidenceFile,
   values: readonly string[],
 ): Promise<Examined> {
-  const path = joinUntidied(folder, file.path);
+  const path = joinUnnormalised(folder, file.path);
   const stats = statIfPresent(path);
   const bytes = stats?.isFile() ? stats.size : undefined;
   const real = bytes === undefined ? resolve(path) : pathIdentity(path);

@@ -4,7 +4,7 @@ import type { Failure } from '../errors.js';
 import type { Command, JobSize, Placement } from '../events/frozen-plan.js';
 import type { Now } from '../events/values.js';
 import type { EventData, ExitDoubt, LedgerEvent } from '../events/vocabulary.js';
-import type { RunPlace } from '../platform/run-folder.js';
+import type { RunLocation } from '../platform/run-folder.js';
 import type { Heartbeat } from '../projections/run/budget.js';
 import type { RunState } from '../projections/run/state.js';
 
@@ -21,7 +21,7 @@ export interface Executor<Written = Partial<JobSize>, Settings = Placement['sett
   /** Called once in each daemon. Returns the function that gives a handle on a launch, new or already running. */
   connect(host: Host): (target: LaunchTarget) => LaunchHandle<Settings>;
   /** Says from the launch's folder alone whether this executor may still run it. Used when a ledger is lost. */
-  mayBeRunning(run: RunPlace, launch: number): boolean;
+  mayBeRunning(run: RunLocation, launch: number): boolean;
   /** Returns the variables that a launch inherits from its submitter. By default it inherits all of them. */
   environment?(submitted: Environment, settings: Settings): Environment;
   /** Throws if another launch of the stage is pointless. `events` reads the run's history. */
@@ -51,7 +51,7 @@ export interface Host {
 }
 
 export interface LaunchTarget {
-  readonly run: RunPlace;
+  readonly run: RunLocation;
   readonly launch: number;
   /** The submitter's variables, which may say how to reach a cluster. */
   readonly environment?: Environment;
@@ -145,6 +145,6 @@ export interface JobObservation {
   readonly doubt?: ExitDoubt;
 }
 
-export function launchId(run: Pick<RunPlace, 'id'>, launch: number): string {
+export function launchId(run: Pick<RunLocation, 'id'>, launch: number): string {
   return `${run.id}-${launch}`;
 }

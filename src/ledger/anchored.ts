@@ -1,10 +1,9 @@
 /** Replays a ledger read-only, and checks it against its anchor and its last commit's signature. */
 import type { Home } from '../platform/home.js';
-import { disagreement, homeAnchorRefusal, readAnchor, type AnchorFile } from './anchors.js';
+import { anchorMismatch, homeAnchorRefusal, readAnchor, type AnchorFile } from './anchors.js';
 import { unsignedLedger, unsignedTip } from './last-commit.js';
-import { withStore } from './reader.js';
-import { beginning, replay, type Replayed } from './replay.js';
-import type { EventStore } from './store.js';
+import { emptyReplay, replay, type Replayed } from './replay.js';
+import { withStore, type EventStore } from './store.js';
 
 export interface Anchored {
   readonly store: EventStore;
@@ -21,8 +20,8 @@ export async function withAnchored<Result>(
   const anchor = readAnchor(home.anchor);
   return withStore(home, (store) => {
     const tip = store.tip();
-    const replayed = replay(store, { through: tip.seq, from: fromStart ? beginning() : undefined });
-    const cause = anchor && disagreement(anchor.anchor, store, replayed);
+    const replayed = replay(store, { through: tip.seq, from: fromStart ? emptyReplay() : undefined });
+    const cause = anchor && anchorMismatch(anchor.anchor, store, replayed);
     if (cause !== undefined) throw homeAnchorRefusal(home, cause);
     const unsigned = unsignedTip(tip, replayed, anchor?.anchor.seq ?? 0);
     if (unsigned !== undefined) throw unsignedLedger(home.ledger, unsigned);

@@ -44,7 +44,7 @@ export function anchorsIn(folder: string): AnchorFile[] {
 }
 
 /** Says why the ledger does not extend the anchor, or returns undefined if it does. */
-export function disagreement(
+export function anchorMismatch(
   anchor: Anchor,
   store: EventStore,
   { state, head }: Replayed,

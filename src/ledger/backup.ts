@@ -2,13 +2,13 @@
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { syncPath } from '../platform/files/durable.js';
+import { makeHomePrivate } from '../platform/home-safety.js';
 import { Home } from '../platform/home.js';
-import { makeHomePrivate } from '../platform/private-home.js';
 import { keyAt } from '../projections/run/keys.js';
 import type { Head } from '../proofs/chain.js';
 import { replayAnchored } from './anchored.js';
 import { keyPath, loadSigner } from './keys.js';
-import { withStore } from './reader.js';
+import { withStore } from './store.js';
 import { policyPath } from './witness-records.js';
 
 /** Copies and syncs a folder's files, except hidden ones, which are writes in progress. */

@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { errorCode, failureWithRemedy } from '../errors.js';
 import { makeFolder, syncPath, writeDurably } from '../platform/files/durable.js';
 import { entryExists } from '../platform/files/paths.js';
-import { protectedMode } from '../platform/temporary-home.js';
+import { protectedMode } from '../platform/home-safety.js';
 import { digestOf } from '../proofs/chain.js';
 
-const MOST_PARSED = 64;
+const MAX_PARSED = 64;
 
 /** Looks up blobs, the texts that are too large for an event, by digest. */
 export abstract class BlobSource {
@@ -18,7 +18,7 @@ export abstract class BlobSource {
   readonly json = (digest: string): unknown => {
     if (this.parsed.has(digest)) return this.parsed.get(digest);
     const value: unknown = JSON.parse(this.text(digest));
-    if (this.parsed.size >= MOST_PARSED) this.parsed.clear();
+    if (this.parsed.size >= MAX_PARSED) this.parsed.clear();
     this.parsed.set(digest, value);
     return value;
   };

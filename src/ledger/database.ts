@@ -18,7 +18,7 @@ import type { StoredEvent } from '../proofs/chain.js';
 
 export type Connection = Database.Database;
 
-const ROWS_A_STATEMENT = 100;
+const ROWS_PER_STATEMENT = 100;
 
 /** Opens a database, with a clear error if SQLite's addon cannot be loaded. */
 export function connect(path: string, options?: Database.Options): Connection {
@@ -82,7 +82,7 @@ export function schemaDifferences(db: Connection): { altered: string[]; missing:
 }
 
 /** Turns SQLite's corruption errors into an `altered` failure, and returns any other error unchanged. */
-export function asDamage(error: unknown, path: string): unknown {
+export function translateCorruption(error: unknown, path: string): unknown {
   if (!/^SQLITE_(CORRUPT|NOTADB|ERROR)/.test(errorCode(error) ?? '')) return error;
   return failureWithRemedy(
     'altered',
@@ -104,7 +104,7 @@ export function openForWriting(path: string): Connection {
     return db;
   } catch (error) {
     db.close();
-    throw asDamage(error, path);
+    throw translateCorruption(error, path);
   }
 }
 
@@ -114,10 +114,10 @@ export function rowInserter(db: Connection): (rows: readonly StoredEvent[]) => v
     db.prepare(
       `INSERT INTO events (seq, body, hash) VALUES ${Array(count).fill('(?, CAST(? AS TEXT), unhex(?))').join()}`,
     );
-  const [one, many] = [statementFor(1), statementFor(ROWS_A_STATEMENT)];
+  const [one, many] = [statementFor(1), statementFor(ROWS_PER_STATEMENT)];
   return (rows) => {
     for (let done = 0; done < rows.length;) {
-      const count = rows.length - done >= ROWS_A_STATEMENT ? ROWS_A_STATEMENT : 1;
+      const count = rows.length - done >= ROWS_PER_STATEMENT ? ROWS_PER_STATEMENT : 1;
       const values: unknown[] = [];
       for (const { seq, body, hash } of rows.slice(done, (done += count))) values.push(seq, body, hash);
       (count === 1 ? one : many).run(...values);

@@ -9,8 +9,8 @@ import type { Draft, LedgerEvent } from '../events/vocabulary.js';
 import type { Clock } from '../platform/clock.js';
 import { makeFolder, syncPath, writeDurably } from '../platform/files/durable.js';
 import { withFolderUmask } from '../platform/files/umask.js';
+import { makeHomePrivate } from '../platform/home-safety.js';
 import type { Home } from '../platform/home.js';
-import { makeHomePrivate } from '../platform/private-home.js';
 import { folderAnchorPath, isFolder, makePrivateFolder } from '../platform/run-folder.js';
 import { marksOf } from '../projections/run/budget.js';
 import { evolve } from '../projections/run/fold.js';
@@ -24,11 +24,11 @@ import type { TiledTree } from '../proofs/tiled-tree.js';
 import { signTreeHead, type TreeHead } from '../proofs/tree-head.js';
 import { Blobs } from './blobs.js';
 import {
-  asDamage,
   migrate,
   openForWriting,
   refuseNewerSchema,
   rowInserter,
+  translateCorruption,
   type Connection,
 } from './database.js';
 import { createSigner, destroyRetiredKeys, loadSigner } from './keys.js';
@@ -109,7 +109,7 @@ export class Ledger {
       return ledger;
     } catch (error) {
       db.close();
-      throw asDamage(error, home.ledger);
+      throw translateCorruption(error, home.ledger);
     }
   }
 
@@ -191,7 +191,7 @@ export class Ledger {
   }
 
   /** Whether something else has replaced or written the file since our last commit. */
-  wasDisturbed(): boolean {
+  wasModifiedExternally(): boolean {
     return this.readFileStamp() !== this.fileStamp;
   }
 

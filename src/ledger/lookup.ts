@@ -4,7 +4,7 @@ import { TritiumError } from '../errors.js';
 import { systemClock } from '../platform/clock.js';
 import { isLocked } from '../platform/files/locks.js';
 import { isSameFolder } from '../platform/files/mounts.js';
-import { entryExists, joinUntidied, pathIdentity } from '../platform/files/paths.js';
+import { entryExists, joinUnnormalised, pathIdentity } from '../platform/files/paths.js';
 import type { Home } from '../platform/home.js';
 import { isFolder, launchFiles } from '../platform/run-folder.js';
 import {
@@ -19,7 +19,7 @@ import { statusOf, type RunStatus } from '../projections/status.js';
 const MIN_ID_PREFIX = 4;
 
 function isAt(run: RunState, path: string): boolean {
-  const source = pathIdentity(joinUntidied(run.folder, run.source));
+  const source = pathIdentity(joinUnnormalised(run.folder, run.source));
   const isSource = basename(source) === basename(path) && isSameFolder(dirname(source), dirname(path));
   return isSource || [run.folder, dirname(source)].some((folder) => isSameFolder(folder, path));
 }
@@ -48,7 +48,7 @@ export function findRun(state: LedgerState, reference: string, cwd = process.cwd
     );
   if (!other) return run;
   const choices = current
-    .map(({ id, folder, source }) => `${id} (${joinUntidied(folder, source)})`)
+    .map(({ id, folder, source }) => `${id} (${joinUnnormalised(folder, source)})`)
     .join(', ');
   throw new TritiumError(
     'input',

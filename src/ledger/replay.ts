@@ -9,23 +9,23 @@ import { emptyState, type LedgerState } from '../projections/run/state.js';
 import { alteredEvent, EMPTY_HEAD, followChain, followLink, type Head } from '../proofs/chain.js';
 import { leafHash, type SpanHasher } from '../proofs/merkle.js';
 import { TiledTree } from '../proofs/tiled-tree.js';
-import { decodeSnapshot, isGenuine, type Folded } from './snapshots.js';
+import type { HashedTile } from './reader-thread.js';
+import { decodeSnapshot, isSignedSnapshot, type Folded } from './snapshots.js';
 import type { EventStore } from './store.js';
-import type { HashedTile } from './tiles.js';
 
 export interface Replayed extends Folded {
   readonly head: Head;
 }
 
 /** An event's bytes, and what they parse to before any upcast. */
-export interface Parsed {
+export interface ParsedEvent {
   readonly event: LedgerEvent;
   /** A string was decoded from valid UTF-8. */
   readonly body: Buffer | string;
 }
 
 /** Sees each event before it is folded. It may throw. */
-export type Inspector = (event: LedgerEvent, state: LedgerState, stored: Parsed) => void;
+export type Inspector = (event: LedgerEvent, state: LedgerState, stored: ParsedEvent) => void;
 
 export interface ReplayOptions {
   readonly through?: number;
@@ -36,7 +36,7 @@ export interface ReplayOptions {
   readonly keysOnly?: boolean;
 }
 
-export function beginning(): Replayed {
+export function emptyReplay(): Replayed {
   return { state: emptyState(), tree: new TiledTree(), head: EMPTY_HEAD };
 }
 
@@ -55,17 +55,22 @@ function keyByOwnEvents(store: EventStore, through: number): string | undefined 
 function fromSnapshot(store: EventStore, through: number): Replayed {
   const snapshot = store.snapshot();
   const hash = snapshot && snapshot.seq <= through ? store.hashAt(snapshot.seq) : undefined;
-  if (!snapshot || hash === undefined) return beginning();
+  if (!snapshot || hash === undefined) return emptyReplay();
   const head = { seq: snapshot.seq, hash };
   const key = keyByOwnEvents(store, head.seq);
-  if (!isGenuine(snapshot, head, key)) return beginning();
+  if (!isSignedSnapshot(snapshot, head, key)) return emptyReplay();
   const folded = decodeSnapshot(snapshot.state);
   // Anchors are checked against the key in the state, so that must be the key which signed the snapshot.
-  return keyAt(folded.state) === key ? { ...folded, head } : beginning();
+  return keyAt(folded.state) === key ? { ...folded, head } : emptyReplay();
 }
 
 /** Folds a stored event. Throws `AlteredEvent` if no honest daemon could have written it. */
-export function foldStored(state: LedgerState, stored: Parsed, blob: BlobLookup, inspect?: Inspector): void {
+export function foldStored(
+  state: LedgerState,
+  stored: ParsedEvent,
+  blob: BlobLookup,
+  inspect?: Inspector,
+): void {
   const { seq } = stored.event;
   try {
     const event = upcast(stored.event);
@@ -81,7 +86,7 @@ export function foldStored(state: LedgerState, stored: Parsed, blob: BlobLookup,
 }
 
 /** Like `foldStored`, but allows gaps in the ledger's own events, as in the bundle of one run. */
-export function foldAlone(...[state, stored, blob, inspect]: Parameters<typeof foldStored>): void {
+export function foldWithGaps(...[state, stored, blob, inspect]: Parameters<typeof foldStored>): void {
   const { run, n } = stored.event;
   if (run === null && n > state.ownEvents) state.ownEvents = n - 1;
   foldStored(state, stored, blob, inspect);
@@ -98,7 +103,7 @@ export function replay(store: EventStore, options: ReplayOptions = {}): Replayed
     try {
       const stored = { event, body: row.body };
       if (!keysOnly) foldStored(state, stored, store.blobs.json, inspect);
-      else if (isKeyEvent(event)) foldAlone(state, stored, store.blobs.json);
+      else if (isKeyEvent(event)) foldWithGaps(state, stored, store.blobs.json);
     } catch (error) {
       // A forged event may pose as one from a newer tritium, so report "upgrade" only if the rest of the chain is intact.
       if (error instanceof TritiumError && error.kind !== 'altered') followRest(store, head);

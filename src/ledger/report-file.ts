@@ -2,7 +2,7 @@
 import { open } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { makeFolder, publishFile } from '../platform/files/durable.js';
-import { entryExists, joinUntidied } from '../platform/files/paths.js';
+import { entryExists, joinUnnormalised } from '../platform/files/paths.js';
 import { BulkHasher, digestFile } from '../platform/hashing/digest.js';
 import type { RunState } from '../projections/run/state.js';
 import type { RecipeRules } from '../recipes/recipe.js';
@@ -54,7 +54,7 @@ export function writeReport(
   report: Report,
   setAside: (path: string) => void,
 ): Promise<string> {
-  const target = joinUntidied(run.folder, report.path);
+  const target = joinUnnormalised(run.folder, report.path);
   makeFolder(dirname(target));
   return publishFile(target, { replace: true }, async (temporary) => {
     const digest = await writePieces(temporary, report.pieces);

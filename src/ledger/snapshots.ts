@@ -7,12 +7,12 @@ import { TiledTree, type EncodedTree } from '../proofs/tiled-tree.js';
 /** Raise this when the state's shape or the fold changes. Older snapshots are then ignored. */
 export const SNAPSHOT_VERSION = 9;
 
-const MOST_EVENTS_BEHIND = 5000;
-const MOST_EVENTS_BEHIND_AT_EASE = 200;
+const MAX_EVENTS_BEHIND = 5000;
+const MAX_EVENTS_BEHIND_WHEN_QUIET = 200;
 /** A commit of this many events means that stages are reporting as fast as they can. */
 const BUSY_COMMIT = 500;
 /** Saving this much of a snapshot costs about as much as appending an event. */
-const BYTES_AN_EVENT = 1000;
+const BYTES_PER_EVENT = 1000;
 
 /** The newest snapshot's event, which is 0 if there is none, and its size. */
 export interface SnapshotMark {
@@ -23,8 +23,8 @@ export interface SnapshotMark {
 /** Whether to save a snapshot now. Readers replay all events after it; a short ledger has none, so it is always checked in full. */
 export function isSnapshotDue(last: SnapshotMark, seq: number, committed: number): boolean {
   const isQuiet = last.seq > 0 && committed < BUSY_COMMIT;
-  const affordable = ((isQuiet ? 1 : 100) * last.size) / BYTES_AN_EVENT;
-  return seq - last.seq >= Math.max(isQuiet ? MOST_EVENTS_BEHIND_AT_EASE : MOST_EVENTS_BEHIND, affordable);
+  const affordable = ((isQuiet ? 1 : 100) * last.size) / BYTES_PER_EVENT;
+  return seq - last.seq >= Math.max(isQuiet ? MAX_EVENTS_BEHIND_WHEN_QUIET : MAX_EVENTS_BEHIND, affordable);
 }
 
 export interface StoredSnapshot {
@@ -59,7 +59,7 @@ export function snapshotStatement(head: Head, state: string): string {
   return `tritium snapshot v${SNAPSHOT_VERSION}\n${head.seq} ${head.hash} ${digestOf(state)}\n`;
 }
 
-export function isGenuine({ state, note }: StoredSnapshot, head: Head, publicKey = ''): boolean {
+export function isSignedSnapshot({ state, note }: StoredSnapshot, head: Head, publicKey = ''): boolean {
   try {
     return openNote(note, publicKey) === snapshotStatement(head, state);
   } catch (error) {

@@ -1,14 +1,23 @@
+import { existsSync } from 'node:fs';
 import { upcast } from '../events/upcast.js';
 import type { EventData, EventType, LedgerEvent } from '../events/vocabulary.js';
+import type { Home } from '../platform/home.js';
 import { planOf } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 import { alteredEvent, blake3Hex, type StoredEvent } from '../proofs/chain.js';
 import type { RunHistory } from '../recipes/recipe.js';
-import type { Blobs } from './blobs.js';
-import { schemaDifferences, type Connection } from './database.js';
+import { Blobs } from './blobs.js';
+import {
+  connect,
+  openForReading,
+  refuseNewerSchema,
+  schemaDifferences,
+  translateCorruption,
+  type Connection,
+} from './database.js';
 import type { Tip } from './last-commit.js';
 import { SNAPSHOT_VERSION, type StoredSnapshot } from './snapshots.js';
-import type { Place } from './threads.js';
+import type { StoreLocation } from './threads.js';
 
 const PAGE_ROWS = 1000;
 // Bodies are read as bytes: decoding would hide an edit that leaves invalid UTF-8.
@@ -20,7 +29,7 @@ export interface Range {
 }
 
 /** Every event in the range, or one run's, or with null the ledger's own. */
-export interface Selection extends Range {
+export interface EventQuery extends Range {
   readonly run?: string | null;
 }
 
@@ -65,11 +74,11 @@ export class EventStore {
     }
   }
 
-  rows({ run, ...range }: Selection = {}): Iterable<StoredEvent> {
+  rows({ run, ...range }: EventQuery = {}): Iterable<StoredEvent> {
     return run === undefined ? this.page('TRUE', [], range) : this.page('run IS ?', [run], range);
   }
 
-  events(selection: Selection = {}): Iterable<LedgerEvent> {
+  events(selection: EventQuery = {}): Iterable<LedgerEvent> {
     return this.decode(this.rows(selection));
   }
 
@@ -108,7 +117,7 @@ export class EventStore {
   }
 
   /** Where another thread can open the same file, which may be a private copy. */
-  get place(): Place {
+  get location(): StoreLocation {
     return { ledger: this.db.name, blobs: this.blobs.folder };
   }
 
@@ -165,5 +174,41 @@ export class EventStore {
   structuralProblem(): string | undefined {
     const verdict = this.db.pragma('integrity_check(1)', { simple: true }) as string;
     return verdict === 'ok' ? undefined : verdict;
+  }
+}
+
+export interface OpenStore {
+  readonly store: EventStore;
+  close(): void;
+}
+
+/** Opens a home's ledger read-only. A home with no ledger reads as an empty one. */
+export function openStore(home: Home): OpenStore {
+  const blobs = new Blobs(home.blobs);
+  if (!existsSync(home.ledger)) {
+    const empty = connect(':memory:');
+    return { store: new EventStore(empty, blobs), close: () => void empty.close() };
+  }
+  const { db, close } = openForReading(home.ledger);
+  try {
+    refuseNewerSchema(db);
+  } catch (error) {
+    close();
+    throw translateCorruption(error, home.ledger);
+  }
+  return { store: new EventStore(db, blobs), close };
+}
+
+export async function withStore<Result>(
+  home: Home,
+  use: (store: EventStore) => Result | Promise<Result>,
+): Promise<Result> {
+  const open = openStore(home);
+  try {
+    return await use(open.store);
+  } catch (error) {
+    throw translateCorruption(error, home.ledger);
+  } finally {
+    open.close();
   }
 }

@@ -11,11 +11,11 @@ import { folderAnchorPath } from '../platform/run-folder.js';
 import { closedMarks, type Heartbeat } from '../projections/run/budget.js';
 import { keyAt } from '../projections/run/keys.js';
 import { withAnchored, type Anchored } from './anchored.js';
-import { disagreement, readAnchor, type AnchorFile } from './anchors.js';
+import { anchorMismatch, readAnchor, type AnchorFile } from './anchors.js';
 import { Blobs } from './blobs.js';
 import { loadSigner } from './keys.js';
 import { Ledger, type Entry } from './ledger.js';
-import { beginning } from './replay.js';
+import { emptyReplay } from './replay.js';
 import { recordedConflict } from './witness-records.js';
 
 type Supersession = Entry & { type: 'anchor.superseded' };
@@ -47,7 +47,7 @@ export async function ledgerLoss(home: Home, named: readonly AnchorFile[]): Prom
     for (const { path, anchor } of named.filter(
       (file) => file.anchor.ledger === (identity ?? file.anchor).ledger,
     )) {
-      const cause = disagreement(anchor, store, replayed);
+      const cause = anchorMismatch(anchor, store, replayed);
       if (cause !== undefined) return `${home.ledger} does not extend the anchor ${path}: ${cause}`;
     }
     if (!identity) return undefined;
@@ -114,7 +114,7 @@ export function openSuccessor(
     reason,
     cause,
   };
-  const ledger = Ledger.open(home, clock, beginning(), ({ name, verifierKey }) => [
+  const ledger = Ledger.open(home, clock, emptyReplay(), ({ name, verifierKey }) => [
     { run: null, type: 'ledger.created', data: { ledger: name, public_key: verifierKey, succeeds } },
     ...superseded,
   ]);

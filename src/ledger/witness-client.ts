@@ -1,17 +1,16 @@
 /** A client for c2sp.org/tlog-witness. A head is public once signed, so `verify` can ask as well as the daemon. */
 import { errorCode, errorMessage } from '../errors.js';
 import { request } from '../platform/http.js';
-import { cosignatureOn } from '../proofs/cosignature.js';
 import { proveConsistency, type SpanHasher } from '../proofs/merkle.js';
 import type { Witness } from '../proofs/policy.js';
 import { NoteError } from '../proofs/signed-note.js';
-import { consistencyProofText, type TreeHead } from '../proofs/tree-head.js';
+import { consistencyProofText, cosignatureOn, type TreeHead } from '../proofs/tree-head.js';
 
-const MOST_REPLY_BYTES = 16_384;
+const MAX_REPLY_BYTES = 16_384;
 /** Each 409 gives the witness's size. More than a few in a row mean that another client is racing us. */
-const MOST_TRIES = 5;
+const MAX_TRIES = 5;
 
-export type Answer =
+export type WitnessAnswer =
   | { readonly is: 'cosigned'; readonly head: TreeHead; readonly at: number }
   /** The witness gave no usable answer. */
   | { readonly is: 'unreachable' | 'refusing'; readonly why: string }
@@ -26,21 +25,25 @@ export interface WitnessedLog {
   hasher(): SpanHasher;
 }
 
-export interface Question {
+export interface WitnessRequest {
   readonly head: TreeHead;
   /** The size that the witness is thought to hold. A wrong guess costs one more request. */
   readonly known: number;
   readonly signal: AbortSignal;
 }
 
-async function post(url: string, body: string, signal: AbortSignal): Promise<[number, string] | Answer> {
+async function post(
+  url: string,
+  body: string,
+  signal: AbortSignal,
+): Promise<[number, string] | WitnessAnswer> {
   try {
     const headers = { 'content-type': 'text/plain;charset=UTF-8' };
     const response = await request(`${url}/add-checkpoint`, { method: 'POST', headers, signal }, body);
     const chunks: Uint8Array[] = [];
     for await (const chunk of response as AsyncIterable<Uint8Array>) {
       chunks.push(chunk);
-      if (Buffer.concat(chunks).length > MOST_REPLY_BYTES)
+      if (Buffer.concat(chunks).length > MAX_REPLY_BYTES)
         return { is: 'refusing', why: 'its reply is too long' };
     }
     return [response.statusCode ?? 0, Buffer.concat(chunks).toString()];
@@ -50,7 +53,7 @@ async function post(url: string, body: string, signal: AbortSignal): Promise<[nu
   }
 }
 
-function accepted(witness: Witness, head: TreeHead, lines: string): Answer {
+function accepted(witness: Witness, head: TreeHead, lines: string): WitnessAnswer {
   try {
     const cosignature = cosignatureOn(head.note + lines, witness.verifier);
     if (!cosignature) throw new NoteError('it signed with another key than the policy gives for it');
@@ -65,14 +68,14 @@ function accepted(witness: Witness, head: TreeHead, lines: string): Answer {
   }
 }
 
-export async function consult(
+export async function requestCosignature(
   witness: Witness & { readonly url: string },
   log: WitnessedLog,
-  question: Question,
-): Promise<Answer> {
+  question: WitnessRequest,
+): Promise<WitnessAnswer> {
   let { head } = question;
   let older = question.known <= head.size ? question.known : 0;
-  for (let tries = 0; tries < MOST_TRIES; tries++) {
+  for (let tries = 0; tries < MAX_TRIES; tries++) {
     const proof = proveConsistency({ older, newer: head.size }, log.hasher());
     const reply = await post(witness.url, consistencyProofText(older, proof, head), question.signal);
     if (!Array.isArray(reply)) return reply;

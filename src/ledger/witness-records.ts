@@ -8,7 +8,7 @@ import type { Home } from '../platform/home.js';
 import { parsePolicy, type Policy, type Witness } from '../proofs/policy.js';
 import { unverifiedText } from '../proofs/signed-note.js';
 import type { TreeHead } from '../proofs/tree-head.js';
-import type { Answer } from './witness-client.js';
+import type { WitnessAnswer } from './witness-client.js';
 
 export function isConflict<Told extends { readonly is: string }>(
   answer: Told,
@@ -17,7 +17,7 @@ export function isConflict<Told extends { readonly is: string }>(
 }
 
 export interface WitnessRecord {
-  readonly is: Answer['is'];
+  readonly is: WitnessAnswer['is'];
   readonly why: string | null;
   /** The newest head that it cosigned. */
   readonly cosigned: { readonly note: string; readonly size: number; readonly at: number } | null;
@@ -30,7 +30,7 @@ export type WitnessRecords = Map<string, WitnessRecord>;
 export interface WitnessStatus {
   readonly name: string;
   readonly url: string | null;
-  readonly state: Answer['is'] | 'unasked';
+  readonly state: WitnessAnswer['is'] | 'unasked';
   readonly problem: string | null;
   /** How many events it has cosigned, and when. */
   readonly events: number;
@@ -73,7 +73,7 @@ export function writeRecords(home: Home, ledger: string, records: WitnessRecords
 }
 
 /** Updates a witness's record. Only a new cosignature clears a conflict; an unreachable witness does not. */
-export function withAnswer(before: WitnessRecord | undefined, answer: Answer): WitnessRecord {
+export function withAnswer(before: WitnessRecord | undefined, answer: WitnessAnswer): WitnessRecord {
   if (answer.is === 'cosigned') {
     return {
       is: answer.is,

@@ -16,7 +16,7 @@ import {
   type Node,
 } from 'yaml';
 import { errorMessage, TritiumError } from '../errors.js';
-import { PLAN_LIMITS, TOO_LARGE, type Place, type Problem } from './problems.js';
+import { PLAN_LIMITS, TOO_LARGE, type KeyPath, type Problem } from './problems.js';
 
 const MAX_PROBLEMS_SHOWN = 10;
 /** Finding a problem's line takes a search of its map. */
@@ -180,7 +180,7 @@ function readDocument(text: string, lines: LineCounter, textKeys: readonly strin
   return document;
 }
 
-function formatKeyPath(place: Place): string {
+function formatKeyPath(place: KeyPath): string {
   return place.reduce<string>((shown, step) => {
     if (typeof step === 'number') return `${shown}[${step}]`;
     return shown === '' ? step : `${shown}.${step}`;
@@ -212,7 +212,7 @@ export class PlanDocument {
   }
 
   /** A map's keys as they were written. An object would put those that look like numbers first. */
-  keysInOrder(place: Place): string[] {
+  keysInOrder(place: KeyPath): string[] {
     const node = this.document.getIn(place, true);
     return isMap(node) ? node.items.flatMap(({ key }) => keyName(key) ?? []) : [];
   }

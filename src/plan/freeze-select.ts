@@ -1,14 +1,14 @@
 /** Compiles a written `select` into a rule that names each candidate's files. */
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
-import { MOST_CANDIDATES, type Candidate, type Figure, type FrozenSelect } from '../events/selection.js';
+import { MAX_CANDIDATES, type Candidate, type FrozenSelect, type MetricSource } from '../events/selection.js';
 import { suggest } from '../formats/suggest.js';
 import { contains } from '../platform/files/paths.js';
 import { stageState } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
-import { problemAt, type Place } from './problems.js';
+import { problemAt, type KeyPath } from './problems.js';
 import type { WrittenSelect } from './schema.js';
 import { fill, fillCommand, type Lookup } from './templates.js';
-import { fillingAt, lookupOf, tidyPath, type Unrolled } from './unroll.js';
+import { fillingAt, templateLookup, tidyPath, type Unrolled } from './unroll.js';
 
 /** Splits `a.b`, or a JSON Pointer for keys that hold dots. */
 function parseKeys(text: string): string[] {
@@ -17,14 +17,14 @@ function parseKeys(text: string): string[] {
   return escaped.map((key) => key.replaceAll('~1', '/').replaceAll('~0', '~'));
 }
 
-function onlyOutput({ name, outputs }: FrozenStage, place: Place): string {
+function onlyOutput({ name, outputs }: FrozenStage, place: KeyPath): string {
   const json = outputs.filter(({ path }) => path.endsWith('.json'));
   const [only, other] = json.length > 0 ? json : outputs;
   if (only && !other) return only.path;
   throw problemAt(place, `stage ${name} does not have just one JSON output; write the figure as FILE#KEY`);
 }
 
-function figureInFile(text: string, all: readonly Unrolled[], place: Place): Figure {
+function figureInFile(text: string, all: readonly Unrolled[], place: KeyPath): MetricSource {
   const [path, keys] = [
     tidyPath(text.slice(0, text.indexOf('#'))),
     parseKeys(text.slice(text.indexOf('#') + 1)),
@@ -38,34 +38,39 @@ function resolveFigure(
   written: string,
   { stage, values }: Unrolled,
   all: readonly Unrolled[],
-  place: Place,
-): Figure {
-  const text = fillingAt(place, () => fill(written, lookupOf(values, []), { last: true }));
+  place: KeyPath,
+): MetricSource {
+  const text = fillingAt(place, () => fill(written, templateLookup(values, []), { last: true }));
   if (text.includes('#')) return figureInFile(text, all, place);
   return { stage: stage.name, path: onlyOutput(stage, place), keys: parseKeys(text) };
 }
 
-function stagesNamed(name: string, all: readonly Unrolled[], place: Place): Unrolled[] {
+function stagesNamed(name: string, all: readonly Unrolled[], place: KeyPath): Unrolled[] {
   const members = all.filter(({ group, stage }) => group === name || stage.name === name);
   if (members.length > 0) return members;
   const groups = [...new Set(all.map(({ group }) => group))];
   throw problemAt(place, `there is no stage ${name}; ${suggest(name, groups)}`);
 }
 
-function resolveBaseline(written: string, like: Figure, all: readonly Unrolled[], place: Place): Figure {
+function resolveBaseline(
+  written: string,
+  like: MetricSource,
+  all: readonly Unrolled[],
+  place: KeyPath,
+): MetricSource {
   if (written.includes('#')) return figureInFile(written, all, place);
   const [only, other] = stagesNamed(written, all, place);
   if (!only || other) throw problemAt(place, `${written} is several stages; name one of them`);
   return { stage: only.stage.name, path: onlyOutput(only.stage, place), keys: like.keys };
 }
 
-function freezeRule(written: WrittenSelect, all: readonly Unrolled[], place: Place): FrozenSelect {
+function freezeRule(written: WrittenSelect, all: readonly Unrolled[], place: KeyPath): FrozenSelect {
   const { among, goal, figure, provided } = written;
   const members = new Set(among.flatMap((name, item) => stagesNamed(name, all, [...place, 'among', item])));
-  if (members.size > MOST_CANDIDATES)
+  if (members.size > MAX_CANDIDATES)
     throw problemAt(
       [...place, 'among'],
-      `makes ${members.size} candidates; the maximum is ${MOST_CANDIDATES}`,
+      `makes ${members.size} candidates; the maximum is ${MAX_CANDIDATES}`,
     );
   const candidates = [...members].map((member) => ({
     name: member.stage.name,
@@ -79,7 +84,7 @@ function freezeRule(written: WrittenSelect, all: readonly Unrolled[], place: Pla
   return { goal, candidates, provided: { baseline, side: provided.side, margin: provided.margin } };
 }
 
-export function figuresOf({ candidates, provided }: FrozenSelect): Figure[] {
+export function selectionFigures({ candidates, provided }: FrozenSelect): MetricSource[] {
   const all = [...candidates.flatMap(({ score, second }) => [score, second]), provided?.baseline];
   return all.filter((figure) => figure !== null && figure !== undefined);
 }
@@ -89,7 +94,7 @@ export function withSelection(each: Unrolled, all: readonly Unrolled[]): Unrolle
   const { stage, place, written } = each;
   if (!written.select) return each;
   const select = freezeRule(written.select, all, [...place, 'select']);
-  const sources = new Set(figuresOf(select).map((figure) => figure.stage));
+  const sources = new Set(selectionFigures(select).map((figure) => figure.stage));
   return { ...each, stage: { ...stage, select, needs: [...stage.needs, ...sources] } };
 }
 
@@ -107,9 +112,9 @@ export function checkChoiceTemplates(
 ): void {
   if (!JSON.stringify([stage.run, stage.check, stage.env]).includes('{{')) return;
   for (const candidate of select.select?.candidates ?? []) {
-    const known = lookupOf(new Map(templateValues(select.name, candidate)), []);
+    const known = templateLookup(new Map(templateValues(select.name, candidate)), []);
     const lookupAt =
-      (at: Place): Lookup =>
+      (at: KeyPath): Lookup =>
       (name) => {
         if (name.split('.')[0] !== select.name) return undefined;
         if (isChosen) return known(name);

@@ -3,14 +3,14 @@ import type { FrozenPlan, FrozenService } from '../events/frozen-plan.js';
 import { suggest } from '../formats/suggest.js';
 import { checkChoiceTemplates, withSelection } from './freeze-select.js';
 import { inRunningOrder, stagesAfter } from './ordering.js';
-import { PLAN_LIMITS, problemAt, TOO_LARGE, type Place } from './problems.js';
+import { PLAN_LIMITS, problemAt, TOO_LARGE, type KeyPath } from './problems.js';
 import type { WrittenPlan } from './schema.js';
 import { fill, fillCommand } from './templates.js';
 import {
   fillEnvironment,
   fillingAt,
-  lookupOf,
   stageCount,
+  templateLookup,
   tidyPath,
   unroll,
   type PlanPaths,
@@ -18,7 +18,7 @@ import {
 } from './unroll.js';
 
 function freezeServices(written: WrittenPlan): FrozenService[] {
-  const lookup = lookupOf(new Map(), ['port', 'tritium']);
+  const lookup = templateLookup(new Map(), ['port', 'tritium']);
   return Object.entries(written.services).map(([name, service]) => {
     const place = ['services', name];
     if (name === 'tritium' || written.stages.some((stage) => stage.name === name)) {
@@ -63,7 +63,7 @@ function checkSecrets({ secrets, env, stages, services }: WrittenPlan): void {
   }
 }
 
-function checkReserves(plan: FrozenPlan, places: ReadonlyMap<string, Place>): void {
+function checkReserves(plan: FrozenPlan, places: ReadonlyMap<string, KeyPath>): void {
   const { wall_ms, deadline } = plan.budget;
   let reservedMs = 0;
   for (const { name, reserve_ms } of plan.stages.filter((stage) => stage.reserve_ms > 0)) {
@@ -96,12 +96,12 @@ function unrollAll(written: WrittenPlan, paths: PlanPaths): Unrolled[] {
 export function freeze(
   written: WrittenPlan,
   defaultName: string,
-): { plan: FrozenPlan; places: Map<string, Place> } {
+): { plan: FrozenPlan; places: Map<string, KeyPath> } {
   checkUses(written);
   checkSecrets(written);
   const paths = (key: 'inputs' | 'holdout'): string[] =>
     written[key].map((path, item) =>
-      tidyPath(fillingAt([key, item], () => fill(path, lookupOf(new Map(), []), { last: true }))),
+      tidyPath(fillingAt([key, item], () => fill(path, templateLookup(new Map(), []), { last: true }))),
     );
   const [shared, holdouts] = [paths('inputs'), [...new Set(paths('holdout'))]];
   const all = unrollAll(written, { shared, holdouts });

@@ -2,8 +2,8 @@
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import { SELECT_COMMAND } from '../events/selection.js';
 import { contains, overlap, pathIdentity } from '../platform/files/paths.js';
-import { holdoutsOf } from '../projections/run/looks.js';
-import { figuresOf } from './freeze-select.js';
+import { stageHoldouts } from '../projections/run/looks.js';
+import { selectionFigures } from './freeze-select.js';
 import { stagesAfter } from './ordering.js';
 import { mentions } from './templates.js';
 
@@ -24,7 +24,7 @@ function selectProblem(stage: FrozenStage, plan: FrozenPlan): string | undefined
     return 'two candidates have the same name; rename one';
   if (select.candidates.some(({ second }) => (second === null) !== (select.provided === null)))
     return 'each candidate has a second figure if, and only if, the rule has `provided`';
-  for (const { stage: name, path } of figuresOf(select)) {
+  for (const { stage: name, path } of selectionFigures(select)) {
     const source = plan.stages.find((each) => each.name === name);
     if (!needs.includes(name) || !source?.outputs.some((output) => contains(output.path, path)))
       return `${path} must be an output of ${name}, which must be in \`needs\``;
@@ -39,7 +39,7 @@ function usesBeforeSelection(plan: FrozenPlan): HoldoutProblem[] {
     .flatMap(({ name: select }) => {
       const after = stagesAfter(plan.stages, select);
       return plan.stages.flatMap((stage) =>
-        (after.has(stage.name) ? [] : holdoutsOf(plan, stage)).map((holdout): HoldoutProblem => {
+        (after.has(stage.name) ? [] : stageHoldouts(plan, stage)).map((holdout): HoldoutProblem => {
           const message = `stage ${stage.name} names the holdout ${holdout} before the selection ${select} is sealed; only a stage that needs ${select} may`;
           return { of: 'use', about: stage.name, holdout, message };
         }),

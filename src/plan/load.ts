@@ -2,14 +2,14 @@ import { existsSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
 import { EXECUTOR_KEYS } from '../executors/index.js';
-import { joinUntidied, pathIdentity } from '../platform/files/paths.js';
+import { joinUnnormalised, pathIdentity } from '../platform/files/paths.js';
 import { readSettings } from '../platform/files/text.js';
 import { plannedStage } from '../projections/run/rules.js';
 import { PlanDocument } from './document.js';
 import { freeze } from './freeze.js';
 import { holdoutProblems, type HoldoutProblem } from './holdouts.js';
 import { layoutProblems } from './layout.js';
-import { PlanProblems, type Place, type Problem } from './problems.js';
+import { PlanProblems, type KeyPath, type Problem } from './problems.js';
 import { parseWrittenPlan, type WrittenPlan } from './schema.js';
 import { mentions } from './templates.js';
 import { tidyPath } from './unroll.js';
@@ -18,15 +18,15 @@ import { tidyPath } from './unroll.js';
 interface Compilation {
   readonly written: WrittenPlan;
   readonly plan: FrozenPlan;
-  readonly places: ReadonlyMap<string, Place>;
+  readonly places: ReadonlyMap<string, KeyPath>;
 }
 
-function locateItem(paths: readonly string[], path: string, list: Place): Place | undefined {
+function locateItem(paths: readonly string[], path: string, list: KeyPath): KeyPath | undefined {
   const item = paths.map(tidyPath).indexOf(path);
   return item < 0 ? undefined : [...list, item];
 }
 
-function locateInput({ written, plan, places }: Compilation, path: string): Place {
+function locateInput({ written, plan, places }: Compilation, path: string): KeyPath {
   const stage = plan.stages.find(({ inputs }) => inputs.includes(path))?.name ?? '';
   return (
     locateItem(written.holdout, path, ['holdout']) ??
@@ -34,7 +34,7 @@ function locateInput({ written, plan, places }: Compilation, path: string): Plac
   );
 }
 
-function locateUse({ written, plan, places }: Compilation, name: string, holdout: string): Place {
+function locateUse({ written, plan, places }: Compilation, name: string, holdout: string): KeyPath {
   const { run, check, env } = plannedStage(plan, name);
   const key = Object.entries({ run, check, env: Object.values(env) }).find(([, text]) =>
     mentions(text, holdout),
@@ -44,7 +44,10 @@ function locateUse({ written, plan, places }: Compilation, name: string, holdout
   );
 }
 
-function locateHoldoutProblem(compilation: Compilation, { of, about, holdout = '' }: HoldoutProblem): Place {
+function locateHoldoutProblem(
+  compilation: Compilation,
+  { of, about, holdout = '' }: HoldoutProblem,
+): KeyPath {
   if (of === 'select') return compilation.places.get(about) ?? [];
   if (of === 'service') return ['services', about];
   return of === 'use' ? locateUse(compilation, about, holdout) : locateInput(compilation, about);
@@ -52,7 +55,7 @@ function locateHoldoutProblem(compilation: Compilation, { of, about, holdout = '
 
 function missingInputs(compilation: Compilation, folder: string): Problem[] {
   return compilation.plan.inputs
-    .filter((path) => !existsSync(joinUntidied(folder, path)))
+    .filter((path) => !existsSync(joinUnnormalised(folder, path)))
     .map((path) => ({
       place: locateInput(compilation, path),
       message: `${path} does not exist in ${folder}; create it, or correct the path`,

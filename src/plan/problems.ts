@@ -1,8 +1,8 @@
 /** The keys and indexes that lead to a value in a plan. `PlanDocument` turns them into a line and column. */
-export type Place = readonly (string | number)[];
+export type KeyPath = readonly (string | number)[];
 
 export interface Problem {
-  readonly place: Place;
+  readonly place: KeyPath;
   readonly message: string;
   /** Points at the key itself rather than at its value. */
   readonly atKey?: boolean;
@@ -14,7 +14,7 @@ export class PlanProblems extends Error {
   }
 }
 
-export function problemAt(place: Place, message: string): PlanProblems {
+export function problemAt(place: KeyPath, message: string): PlanProblems {
   return new PlanProblems([{ place, message }]);
 }
 

@@ -13,7 +13,7 @@ import {
   withoutSchemaKey,
 } from '../formats/schema.js';
 import { budgetSchema, duration, NO_BUDGET, positiveDuration } from './budget-schema.js';
-import { PlanProblems, type Place, type Problem } from './problems.js';
+import { PlanProblems, type KeyPath, type Problem } from './problems.js';
 
 const DEFAULT_SERVICE_TIMEOUT_MS = 180_000;
 
@@ -241,11 +241,11 @@ export function eitherPlan(): z.ZodType {
 }
 
 export type WrittenPlan = Omit<z.output<typeof withNamedStages>, 'stages'> & {
-  readonly stages: readonly (WrittenStage & { readonly name: string; readonly place: Place })[];
+  readonly stages: readonly (WrittenStage & { readonly name: string; readonly place: KeyPath })[];
 };
 
 function issueProblems(issue: z.core.$ZodIssue): Problem[] {
-  const place = issue.path as Place;
+  const place = issue.path as KeyPath;
   if (issue.code === 'invalid_key')
     return [{ place, atKey: true, message: issue.issues[0]?.message ?? issue.message }];
   if (issue.code !== 'unrecognized_keys') return [{ place, message: issue.message }];

@@ -5,7 +5,7 @@ import { SELECT_COMMAND } from '../events/selection.js';
 import { chosenExecutors, placementProblem } from '../executors/index.js';
 import { suggest } from '../formats/suggest.js';
 import { contains } from '../platform/files/paths.js';
-import { PLAN_LIMITS, problemAt, type Place } from './problems.js';
+import { PLAN_LIMITS, problemAt, type KeyPath } from './problems.js';
 import type { WrittenPlan, WrittenStage } from './schema.js';
 import { fill, fillCommand, mentions, TemplateError, type Lookup } from './templates.js';
 
@@ -15,7 +15,7 @@ export interface Unrolled {
   readonly group: string;
   readonly values: ReadonlyMap<string, string>;
   readonly written: WrittenStage;
-  readonly place: Place;
+  readonly place: KeyPath;
 }
 
 /** Drops `./` and final slashes. A `..` stays, since it may follow a symlink. */
@@ -24,7 +24,7 @@ export function tidyPath(path: string): string {
   return (posix.isAbsolute(path) ? '/' : '') + names.join('/') || '.';
 }
 
-export function fillingAt<Result>(place: Place, filling: () => Result): Result {
+export function fillingAt<Result>(place: KeyPath, filling: () => Result): Result {
   try {
     return filling();
   } catch (error) {
@@ -33,7 +33,7 @@ export function fillingAt<Result>(place: Place, filling: () => Result): Result {
 }
 
 /** Fills `values`, leaves the names that are known only at launch, and refuses any other. */
-export function lookupOf(values: ReadonlyMap<string, string>, atLaunch: readonly string[]): Lookup {
+export function templateLookup(values: ReadonlyMap<string, string>, atLaunch: readonly string[]): Lookup {
   return (name) => {
     if (values.has(name) || atLaunch.includes(name)) return values.get(name);
     const remedy = suggest(name, [...values.keys(), ...atLaunch]);
@@ -46,7 +46,7 @@ export function lookupOf(values: ReadonlyMap<string, string>, atLaunch: readonly
 export function fillEnvironment(
   env: Record<string, string>,
   lookup: Lookup,
-  place: Place,
+  place: KeyPath,
 ): Record<string, string> {
   return Object.fromEntries(
     Object.entries(env).map(([key, value]) => [
@@ -83,7 +83,11 @@ function effectiveInputs(shared: readonly string[], own: readonly string[]): str
   return [...new Set([...shared.filter((path) => !narrowed(path)), ...own])];
 }
 
-function stageCommand({ run, select, each, deterministic }: WrittenStage, group: string, place: Place): Command {
+function stageCommand(
+  { run, select, each, deterministic }: WrittenStage,
+  group: string,
+  place: KeyPath,
+): Command {
   if (!select && run === undefined)
     throw problemAt([...place, 'run'], 'is missing; give a shell command, or a list of words');
   if (!select) return run ?? '';
@@ -95,7 +99,7 @@ function stageCommand({ run, select, each, deterministic }: WrittenStage, group:
 }
 
 /** Returns the frozen keys that say where a stage runs. The daemon itself makes a choice, so `select` stays local. */
-function freezePlacement(plan: WrittenPlan, written: WrittenStage, place: Place): Partial<FrozenStage> {
+function freezePlacement(plan: WrittenPlan, written: WrittenStage, place: KeyPath): Partial<FrozenStage> {
   const [chosen, other] = chosenExecutors(written.select ? {} : plan, written);
   if (chosen && written.select)
     throw problemAt([...place, chosen.key], 'a `select` stage runs no job; remove it');
@@ -134,12 +138,12 @@ export function* unroll(
 
   let previous: string | undefined;
   for (const values of combinations(written)) {
-    const known = lookupOf(values, atLaunch);
+    const known = templateLookup(values, atLaunch);
     // What a choice has to offer is checked once every candidate is known.
     const lookup: Lookup = (name) => (selects.includes(name.split('.')[0] ?? '') ? undefined : known(name));
     const settled = (key: string, texts: readonly string[]): string[] =>
       texts.map((text, item) =>
-        fillingAt([...place, key, item], () => fill(text, lookupOf(values, []), { last: true })),
+        fillingAt([...place, key, item], () => fill(text, templateLookup(values, []), { last: true })),
       );
     const paths = (key: string, texts: readonly string[]): string[] => settled(key, texts).map(tidyPath);
     const { check } = written;
@@ -157,7 +161,7 @@ export function* unroll(
       check:
         check === undefined ? null : fillingAt([...place, 'check'], () => fillCommand(check, lookup, false)),
       env: {
-        ...fillEnvironment(plan.env, lookupOf(new Map(), []), []),
+        ...fillEnvironment(plan.env, templateLookup(new Map(), []), []),
         ...fillEnvironment(written.env, lookup, place),
       },
       needs,

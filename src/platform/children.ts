@@ -4,7 +4,7 @@ import { constants } from 'node:os';
 import { TritiumError } from '../errors.js';
 import { os } from './os.js';
 
-export interface Surroundings {
+export interface StartOptions {
   readonly folder: string;
   readonly environment: Readonly<Record<string, string>>;
   /** The descriptor for both standard output and standard error. */
@@ -27,7 +27,7 @@ function reapAll(): void {
 /** Starts the program in its own session before returning. The promise resolves when it exits. */
 export function startDetached(
   argv: string[],
-  { folder, environment, output, inherited }: Surroundings,
+  { folder, environment, output, inherited }: StartOptions,
 ): Promise<void> {
   if (!process.listeners('SIGCHLD').includes(reapAll)) process.on('SIGCHLD', reapAll);
   const entries = Object.entries(environment).map(([name, value]) => `${name}=${value}`);

@@ -1,7 +1,6 @@
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { pathIdentity } from './files/paths.js';
-import { variable } from './variables.js';
 
 export const SOCKET_NAME = 'tritiumd.sock';
 
@@ -12,7 +11,7 @@ export class Home {
 
   /** By default the environment names both folders. */
   constructor(path?: string, environment: NodeJS.ProcessEnv = process.env) {
-    const named = (name: string): string | undefined => variable(name, environment);
+    const named = (name: string): string | undefined => environmentVariable(name, environment);
     const stateFolder = named('XDG_STATE_HOME') ?? join(named('HOME') ?? homedir(), '.local/state');
     this.path = pathIdentity(path ?? named('TRITIUM_HOME') ?? join(stateFolder, 'tritium'));
     this.anchors = pathIdentity(named('TRITIUM_ANCHORS') ?? join(this.path, 'anchors'));
@@ -67,4 +66,12 @@ export class Home {
   driverLock(run: string): string {
     return join(this.path, 'runs', `${run}.lock`);
   }
+}
+
+/** An environment variable that is empty counts as unset. */
+export function environmentVariable(
+  name: string,
+  environment: NodeJS.ProcessEnv = process.env,
+): string | undefined {
+  return environment[name] === '' ? undefined : environment[name];
 }

@@ -17,7 +17,7 @@ function killMarked(launchId: string): number {
 }
 
 /** Kills a launch's remaining processes and returns their number. It scans again after a pause, since a process in mid-exec shows no environment. */
-export async function endLeftovers(launchId: string): Promise<number> {
+export async function killLeftovers(launchId: string): Promise<number> {
   const found = killMarked(launchId);
   for (let quietSweeps = 0; quietSweeps < (found > 0 ? 2 : 1);) {
     await sleep(SWEEP_PAUSE_MS);

@@ -4,11 +4,11 @@ import { once } from 'node:events';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { TritiumError } from '../errors.js';
-import { variable } from './variables.js';
+import { environmentVariable } from './home.js';
 
 export function environmentFolder(name: string): string {
-  const data = variable('XDG_DATA_HOME') ?? join(homedir(), '.local/share');
-  return resolve(variable('TRITIUM_ENVIRONMENTS') ?? join(data, 'tritium'), name);
+  const data = environmentVariable('XDG_DATA_HOME') ?? join(homedir(), '.local/share');
+  return resolve(environmentVariable('TRITIUM_ENVIRONMENTS') ?? join(data, 'tritium'), name);
 }
 
 export function environmentPython(name: string): string {

@@ -26,12 +26,12 @@ export interface LaunchFiles {
   readonly fence: string;
 }
 
-export interface RunPlace {
+export interface RunLocation {
   readonly folder: string;
   readonly id: string;
 }
 
-export function launchFiles(run: RunPlace, launch: number): LaunchFiles {
+export function launchFiles(run: RunLocation, launch: number): LaunchFiles {
   const folder = join(run.folder, PRIVATE_FOLDER, run.id, String(launch));
   return {
     folder,

@@ -3,7 +3,7 @@ import { execFile } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { promisify } from 'node:util';
-import { variable } from './variables.js';
+import { environmentVariable } from './home.js';
 
 const TIMEOUT_MS = 10_000;
 const LOGIND = ['org.freedesktop.login1', '/org/freedesktop/login1', 'org.freedesktop.login1.Manager'];
@@ -19,7 +19,7 @@ export async function systemdTool(program: string, ...args: string[]): Promise<s
 
 /** Whether systemd runs this machine, and this process belongs to a login or to a user's service manager. */
 export function hasUserManager(): boolean {
-  return variable('XDG_RUNTIME_DIR') !== undefined && existsSync('/run/systemd/system');
+  return environmentVariable('XDG_RUNTIME_DIR') !== undefined && existsSync('/run/systemd/system');
 }
 
 export interface UserUnit {

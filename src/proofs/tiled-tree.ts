@@ -5,7 +5,7 @@
 import { HASH_BYTES, leftWidth, nodeHash, TreeEdge, type Span, type SpanHasher } from './merkle.js';
 
 export const TILE_LEAVES = 1024;
-const MOST_CACHED_TILES = 4;
+const MAX_CACHED_TILES = 4;
 
 export interface EncodedTree {
   readonly size: number;
@@ -72,7 +72,7 @@ export class TiledTree {
     const cache = new Map<number, Buffer[]>();
     const leafAt = (index: number): Buffer => {
       const start = index - (index % TILE_LEAVES);
-      if (cache.size > MOST_CACHED_TILES) cache.clear();
+      if (cache.size > MAX_CACHED_TILES) cache.clear();
       const leaves = cache.get(start) ?? readLeaves({ start, end: Math.min(start + TILE_LEAVES, this.size) });
       cache.set(start, leaves);
       const leaf = leaves[index - start];

@@ -1,6 +1,7 @@
 /** Signed tree heads, in the form of c2sp.org/tlog-checkpoint, and proofs in that of c2sp.org/tlog-proof. */
+import { verify } from 'node:crypto';
 import type { SizedRoot } from './merkle.js';
-import { NoteError, unverifiedText, type Signer } from './signed-note.js';
+import { NoteError, signaturesBy, unverifiedText, type Signer, type Verifier } from './signed-note.js';
 
 export interface TreeHead extends SizedRoot {
   /** The ledger's name. */
@@ -39,4 +40,28 @@ export function inclusionProofText(
 /** Formats a consistency proof as the body of a witness's `add-checkpoint` request. */
 export function consistencyProofText(older: number, proof: readonly Buffer[], head: TreeHead): string {
   return `old ${older}\n${hashLines(proof)}\n${head.note}`;
+}
+
+/** A witness's signature on a tree head (c2sp.org/tlog-cosignature). */
+
+const TIME_BYTES = 8;
+const SIGNATURE_BYTES = 64;
+
+export interface Cosignature {
+  readonly line: string;
+  /** When the witness had seen no larger tree, in UTC milliseconds. */
+  readonly at: number;
+}
+
+/** Returns this witness's cosignature on the note, if any. Throws if one of them is invalid. */
+export function cosignatureOn(note: string, witness: Verifier): Cosignature | undefined {
+  const checked = signaturesBy(note, witness).map(({ line, signature }) => {
+    const seconds = signature.length === TIME_BYTES + SIGNATURE_BYTES ? signature.readBigUInt64BE() : 0n;
+    const message = Buffer.from(`cosignature/v1\ntime ${String(seconds)}\n${unverifiedText(note)}`);
+    if (!verify(null, message, witness.key, signature.subarray(TIME_BYTES))) {
+      throw new NoteError(`the cosignature of ${witness.name} does not match its text`);
+    }
+    return { line, at: Number(seconds) * 1000 };
+  });
+  return checked.at(-1);
 }

@@ -29,7 +29,10 @@ const NOT_PASSED_ON =
   /^(TRITIUM_(EVENTS|RESUME|LAUNCH|RUN|STAGE|ATTEMPT)|NOTIFY_SOCKET|JOURNAL_STREAM|(LISTEN|WATCHDOG)_.*|OLDPWD)$/;
 const KEPT_FOR_SERVICES = /^(PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CUDA_VISIBLE_DEVICES)$/;
 
-export function only(variables: Environment, keeps: (name: string) => boolean): Record<string, string> {
+export function filterVariables(
+  variables: Environment,
+  keeps: (name: string) => boolean,
+): Record<string, string> {
   return Object.fromEntries(Object.entries(variables).filter(([name]) => keeps(name)));
 }
 
@@ -38,7 +41,7 @@ export function ownEnvironment(): Environment {
 }
 
 export function passedOn(variables: Environment): Record<string, string> {
-  return only(variables, (name) => !NOT_PASSED_ON.test(name));
+  return filterVariables(variables, (name) => !NOT_PASSED_ON.test(name));
 }
 
 export function saveSubmitter(
@@ -83,12 +86,12 @@ export function runsWithSubmitter(home: Home): string[] {
 }
 
 /** A service's variables. It often has its own interpreter, which the submitter's PYTHONPATH and the like would break. */
-export function scrubbed(
+export function serviceEnvironment(
   variables: Environment,
   service: FrozenService,
   { secrets = [] }: FrozenPlan,
 ): Environment {
-  return only(
+  return filterVariables(
     variables,
     (name) => KEPT_FOR_SERVICES.test(name) || [...service.inherit, ...secrets].includes(name),
   );

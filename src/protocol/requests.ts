@@ -52,9 +52,12 @@ export const request = z.discriminatedUnion('verb', [
   z.strictObject({ id, verb: z.literal('dismiss') }),
 ]);
 
-export type Verb = z.infer<typeof request>['verb'];
-export type Request<Of extends Verb = Verb> = Extract<z.infer<typeof request>, { verb: Of }>;
-export type Arguments<Of extends Verb> = Omit<Extract<z.input<typeof request>, { verb: Of }>, 'id' | 'verb'>;
+export type RequestKind = z.infer<typeof request>['verb'];
+export type Request<Of extends RequestKind = RequestKind> = Extract<z.infer<typeof request>, { verb: Of }>;
+export type Arguments<Of extends RequestKind> = Omit<
+  Extract<z.input<typeof request>, { verb: Of }>,
+  'id' | 'verb'
+>;
 
 export interface Results {
   /** `after` is the seq from which to follow. */

@@ -7,7 +7,7 @@ import { stageState } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 
 /** A stage's live checkpoints and records. */
-export function memoryOf(store: EventStore, run: RunState, name: string): StageMemory {
+export function readStageMemory(store: EventStore, run: RunState, name: string): StageMemory {
   const { checkpoints, recordsAfter, voidRecords } = stageState(run, name);
   const records = [];
   for (const { data, seq } of recordsAfter === null ? [] : store.records(run.id, recordsAfter)) {
@@ -18,7 +18,7 @@ export function memoryOf(store: EventStore, run: RunState, name: string): StageM
 }
 
 /** Builds the resume file: all that a stage needs from the ledger to continue where it left off. */
-export function resumeFileOf(
+export function buildResumeFile(
   { run, plan, ledger }: { run: RunState; plan: FrozenPlan; ledger: Ledger },
   stage: FrozenStage,
 ): ResumeFile {
@@ -40,11 +40,11 @@ export function resumeFileOf(
       digest: holdout.digest,
       ...countLooks(ledger.state, [holdout], ledger.store.blobs.json),
     })),
-    ...memoryOf(ledger.store, run, stage.name),
+    ...readStageMemory(ledger.store, run, stage.name),
     needs: Object.fromEntries(
       stage.needs.map((name) => [
         name,
-        { ...memoryOf(ledger.store, run, name), outputs: stageState(run, name).outputs },
+        { ...readStageMemory(ledger.store, run, name), outputs: stageState(run, name).outputs },
       ]),
     ),
   };

@@ -4,8 +4,8 @@ import type { Socket } from 'node:net';
 import { SOCKET_NAME, type Home } from '../platform/home.js';
 
 export const PROTOCOL_VERSION = 2;
-export const LONGEST_LINE = 64 << 20;
-export const REQUEST_TOO_LONG = `the request is over the limit of ${LONGEST_LINE >> 20} MiB; make the plan or the environment smaller`;
+export const MAX_LINE_LENGTH = 64 << 20;
+export const REQUEST_TOO_LONG = `the request is over the limit of ${MAX_LINE_LENGTH >> 20} MiB; make the plan or the environment smaller`;
 
 /** A short path to the home's socket, through a descriptor, since Node silently truncates socket paths at 107 bytes. */
 export function openSocketPath(home: Home): { fd: number; path: string } {
@@ -24,7 +24,7 @@ export function onLines(socket: Socket, consume: (line: string) => void, refuse?
     lines[0] = pending + (lines[0] ?? '');
     pending = lines.pop() ?? '';
     lines.forEach(consume);
-    if (pending.length <= LONGEST_LINE) return;
+    if (pending.length <= MAX_LINE_LENGTH) return;
     refuse?.();
     socket.destroy();
   });

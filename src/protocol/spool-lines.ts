@@ -3,7 +3,7 @@ import { posix } from 'node:path';
 import { z } from 'zod';
 import { errorMessage } from '../errors.js';
 import { canonicalJson } from '../events/canonical.js';
-import { firstIssue, quick } from '../events/validate.js';
+import { firstIssue, precompiled } from '../events/validate.js';
 import { count, digest, json, measurement, text } from '../events/values.js';
 import type { Draft } from '../events/vocabulary.js';
 import { nestsTooDeeply, TOO_DEEP } from '../formats/nesting.js';
@@ -89,7 +89,10 @@ function metricValues(fields: Fields): unknown {
 
 /** The fast path: nearly every line is a metric, so this copies no object and writes the keys in canonical order. */
 function metricDraft(fields: Fields, { launch, offset, stage }: LineOrigin): Draft {
-  const { step, values } = quick(LINES.metric).parse({ step: fields.step, values: metricValues(fields) });
+  const { step, values } = precompiled(LINES.metric).parse({
+    step: fields.step,
+    values: metricValues(fields),
+  });
   return { type: 'stage.metric', data: { launch, offset, stage, step, values } };
 }
 
@@ -127,7 +130,7 @@ function toDraft(
     case 'progress':
       return {
         type: 'stage.progress',
-        data: { ...origin, ...quick(LINES.progress).parse({ done: fields.step, ...fields }) },
+        data: { ...origin, ...precompiled(LINES.progress).parse({ done: fields.step, ...fields }) },
       };
     case 'checkpoint': {
       const data = { ...origin, ...LINES.checkpoint.parse(withRelativePaths(fields, folder)) };
@@ -166,7 +169,7 @@ export function rejection(origin: LineOrigin, reason: string): Draft {
 }
 
 /** Converts one line. An invalid line is recorded as rejected, and does not stop the stage. */
-export function draftOfLine(line: string, origin: LineOrigin, context: LineContext): Draft {
+export function parseSpoolLine(line: string, origin: LineOrigin, context: LineContext): Draft {
   try {
     const value = parseJson(line);
     if (typeof value !== 'object' || value === null) return rejection(origin, 'it is not a JSON object');

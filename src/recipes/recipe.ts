@@ -4,15 +4,14 @@
  */
 import type { Option } from 'commander';
 import type { ZodType } from 'zod';
-import type { Original, Reexecution } from '../audit/reexecution/reexecution.js';
+import type { OriginalRun, Reexecution } from '../audit/reexecution.js';
 import type { CommandEntry } from '../cli/shared/command.js';
 import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { RunStatus } from '../projections/status.js';
-import type { Step, Wording } from '../views/next-steps.js';
+import type { CommandContext, NextStep } from '../views/next-steps.js';
 import type { Markup } from '../views/report/html.js';
-import type { Fact } from '../views/report/parts.js';
-import type { ReportedRun } from '../views/report/reported-run.js';
+import type { Fact, ReportedRun } from '../views/report/parts.js';
 
 export interface Recipe {
   /** The `recipe` of its frozen plans. */
@@ -20,13 +19,13 @@ export interface Recipe {
   readonly commands: readonly CommandEntry[];
   rules(): Promise<RecipeRules>;
   /** The arguments after `tritium` that resume a run, or that start it again if `fresh` is set. */
-  startArguments(run: RunStatus, wording: Wording, fresh: boolean): string;
+  startArguments(run: RunStatus, wording: CommandContext, fresh: boolean): string;
   /** What `status` adds to its advice to resume. */
   readonly resumeHint?: string;
   /** What `status` suggests when the home has no runs. */
-  readonly firstStep?: Step;
+  readonly firstStep?: NextStep;
   /** What `status` suggests once a run has completed. */
-  stepsAfterCompletion?(run: RunStatus, wording: Wording): Step[];
+  stepsAfterCompletion?(run: RunStatus, wording: CommandContext): NextStep[];
   /** Why `tritium run` cannot take this file, if it belongs to the recipe. */
   refuseAsPlan?(path: string, text: string): string | undefined;
   /** The schema of its config, for `tritium schema NAME`. */
@@ -34,7 +33,7 @@ export interface Recipe {
   /** Builds the plan again from an edited config. Without it, its runs cannot be amended. */
   amendedSubmission?(configPath: string): Promise<Submission>;
   /** Lets `audit replay` repeat a range of training steps, in place of whole deterministic stages. */
-  replaySteps?(original: Original, range: { from?: number; to?: number }): Promise<Reexecution[]>;
+  replaySteps?(original: OriginalRun, range: { from?: number; to?: number }): Promise<Reexecution[]>;
   view?(): Promise<RecipeView>;
   dependencies?(): Promise<RecipeDependencies>;
 }

@@ -9,17 +9,17 @@ import type { RunStatus } from '../projections/status.js';
 import { findRecipe } from '../recipes/index.js';
 import { alignColumns, widthOf, type Line } from './screen.js';
 
-export interface Step {
+export interface NextStep {
   readonly command: string;
   readonly purpose: string;
 }
 
 /** What is needed to write commands about a run that the user can paste. */
-export interface Wording {
+export interface CommandContext {
   /** The shortest way to name the run, quoted for a shell. */
   readonly reference: string;
   /** Shortens an absolute path for use in the current folder, and quotes it for a shell. */
-  readonly pathWord: (path: string) => string;
+  readonly pathArgument: (path: string) => string;
   readonly plan: FrozenPlan;
 }
 
@@ -29,21 +29,21 @@ interface RunFindings {
   readonly forecast: Forecast | null;
 }
 
-const step = (args: string, purpose: string): Step => ({ command: `tritium ${args}`, purpose });
+const step = (args: string, purpose: string): NextStep => ({ command: `tritium ${args}`, purpose });
 
-export function startArguments(run: RunStatus, wording: Wording, fresh = false): string {
+export function startArguments(run: RunStatus, wording: CommandContext, fresh = false): string {
   return (
     findRecipe(run.recipe)?.startArguments(run, wording, fresh) ??
-    `run ${wording.pathWord(resolve(run.folder, run.source))}${fresh ? ' --fresh' : ''}`
+    `run ${wording.pathArgument(resolve(run.folder, run.source))}${fresh ? ' --fresh' : ''}`
   );
 }
 
-function resumeStep(run: RunStatus, wording: Wording, purpose: string): Step {
+function resumeStep(run: RunStatus, wording: CommandContext, purpose: string): NextStep {
   const hint = findRecipe(run.recipe)?.resumeHint;
   return step(startArguments(run, wording), hint === undefined ? purpose : `${purpose}; ${hint}`);
 }
 
-function whileLive(run: RunStatus, wording: Wording): Step[] {
+function whileLive(run: RunStatus, wording: CommandContext): NextStep[] {
   const { reference } = wording;
   const running = run.stages.find(({ state }) => state === 'running');
   return [
@@ -55,7 +55,7 @@ function whileLive(run: RunStatus, wording: Wording): Step[] {
   ];
 }
 
-function afterFailure(run: RunStatus, wording: Wording, blamed: string | undefined): Step[] {
+function afterFailure(run: RunStatus, wording: CommandContext, blamed: string | undefined): NextStep[] {
   const { reference, plan } = wording;
   const isAltered = run.failure?.kind === 'altered';
   const edited = `if you edit ${policyOf(run).hasPlanFile ? 'the plan' : 'the config'} or an input`;
@@ -70,7 +70,7 @@ function afterFailure(run: RunStatus, wording: Wording, blamed: string | undefin
   ];
 }
 
-function inDoubt(stage: string, { reference, plan }: Wording): Step[] {
+function inDoubt(stage: string, { reference, plan }: CommandContext): NextStep[] {
   const keep = `amend ${reference} --keep ${shellWord(stage)} --reason TEXT`;
   return [
     ...(plan.amendable ? [step(keep, 'accept that work, on the record')] : []),
@@ -78,8 +78,8 @@ function inDoubt(stage: string, { reference, plan }: Wording): Step[] {
   ];
 }
 
-function withMoreTime(run: RunStatus, wording: Wording, bound: Bound | null = 'budget'): Step[] {
-  const source = wording.pathWord(resolve(run.folder, run.source));
+function withMoreTime(run: RunStatus, wording: CommandContext, bound: Bound | null = 'budget'): NextStep[] {
+  const source = wording.pathArgument(resolve(run.folder, run.source));
   const key = bound === 'limit' ? 'limit' : 'budget';
   return [
     step(`amend ${wording.reference} --reason TEXT`, `after changing \`${key}\` in ${source}`),
@@ -87,7 +87,7 @@ function withMoreTime(run: RunStatus, wording: Wording, bound: Bound | null = 'b
   ];
 }
 
-function afterCompletion(run: RunStatus, wording: Wording): Step[] {
+function afterCompletion(run: RunStatus, wording: CommandContext): NextStep[] {
   const { reference } = wording;
   const file = run.name.replace(/[^\w.]+/g, '-').replace(/^[-.]+|-$/g, '') || 'run';
   return [
@@ -98,7 +98,11 @@ function afterCompletion(run: RunStatus, wording: Wording): Step[] {
   ];
 }
 
-export function nextSteps(run: RunStatus, wording: Wording, { blamed, forecast }: RunFindings): Step[] {
+export function nextSteps(
+  run: RunStatus,
+  wording: CommandContext,
+  { blamed, forecast }: RunFindings,
+): NextStep[] {
   if (run.closed && run.closed.as !== 'cancelled') return [step('status', 'see the other runs')];
   const { reference, plan } = wording;
   const inDoubtStage = run.stages.find(({ doubt }) => doubt);
@@ -127,7 +131,7 @@ export function nextSteps(run: RunStatus, wording: Wording, { blamed, forecast }
 }
 
 /** Commands are never truncated, since users copy them. A comment that does not fit beside its command goes above it. */
-export function stepLines(steps: readonly Step[], columns: number): Line[] {
+export function stepLines(steps: readonly NextStep[], columns: number): Line[] {
   const cells = steps.map(({ command, purpose }) => [command, `# ${purpose}`] as const);
   const table = alignColumns(cells, '  ');
   const loose = cells.flatMap(([command, comment]) => {

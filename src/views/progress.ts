@@ -4,8 +4,8 @@ import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import type { RunStatus } from '../projections/status.js';
 import { counted, formatMeasurement, formatSeconds, oneLine, printable } from './format.js';
 import { jobReportLine } from './jobs.js';
+import { choiceText } from './phrases.js';
 import { canRedraw, clip, paint, screenOf, wantsColour, type Terminal, type Tone } from './screen.js';
-import { choiceText } from './selection.js';
 import { bar, progressText } from './stages.js';
 
 const BAR_CELLS = 20;

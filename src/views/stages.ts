@@ -2,8 +2,8 @@
 import type { RunStatus, StageStatus } from '../projections/status.js';
 import { formatMeasurement, formatSeconds } from './format.js';
 import { jobText } from './jobs.js';
+import { choiceText } from './phrases.js';
 import { alignColumns, truncateMiddle, type Line, type Span, type Tone } from './screen.js';
-import { choiceText } from './selection.js';
 
 const BAR_CELLS = 10;
 const MAX_OTHER_METRICS = 2;

@@ -4,9 +4,9 @@ import { doubtCause } from '../projections/run/doubt.js';
 import { briefMessage } from '../projections/run/log-pointer.js';
 import type { RunStatus } from '../projections/status.js';
 import { RECIPES } from '../recipes/index.js';
-import { forecastText } from './forecast.js';
 import { counted, formatSeconds } from './format.js';
-import { stepLines, type Step } from './next-steps.js';
+import { stepLines, type NextStep } from './next-steps.js';
+import { forecastText } from './phrases.js';
 import {
   alignColumns,
   heightOf,
@@ -37,7 +37,7 @@ export interface RunDetails {
   readonly forecast: Forecast | null;
   /** The end of the log that explains a failure. */
   readonly log: readonly string[];
-  readonly steps: readonly Step[];
+  readonly steps: readonly NextStep[];
 }
 
 /** The state to show. JSON reports every closed run as `cancelled`, but the screen says how it was closed. */

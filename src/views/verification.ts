@@ -1,6 +1,6 @@
 import type { RunVerdict, Verification } from '../audit/findings.js';
 import { counted, formatBytes, formatSeconds, joinLines } from './format.js';
-import { indentedKeptWork, witnessLine } from './selection.js';
+import { indentedKeptWork, witnessLine } from './phrases.js';
 
 function runLines(run: RunVerdict): string[] {
   const { id, name, state, closed, budget, pruned, holdout } = run;

@@ -7,7 +7,7 @@ import { parse } from 'yaml';
 import { schemaPath, SCHEMAS, schemaText } from '../../dist/cli/commands/schema.js';
 import { planSubmission } from '../../dist/plan/load.js';
 import { loadSettings } from '../../dist/protocol/settings.js';
-import { parseCampaignConfig } from '../../dist/recipes/campaign/config.js';
+import { parseCampaignConfig } from '../../dist/recipes/campaign/config/schema.js';
 import { Sandbox } from '../support/sandbox.js';
 
 const ROOT = join(import.meta.dirname, '../..');

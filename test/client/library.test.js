@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, symlinkSync } from 'node:fs';
 import test from 'ava';
 import { Client, LedgerReader, planSubmission, TritiumError } from 'tritium';
-import { Connection } from '../../dist/client/reach-daemon.js';
+import { Connection } from '../../dist/client/connection.js';
 import { Home } from '../../dist/platform/home.js';
 import { packagePath, packageVersion } from '../../dist/platform/installation.js';
 import { GATED, given, say } from '../support/plans.js';
@@ -65,7 +65,7 @@ test.serial(
     });
 
     t.is(state, 'completed');
-    t.regex((await daemon.done).stderr, /leaving: it is idle/);
+    t.regex((await daemon.done).stderr, /shutting down: it is idle/);
   },
 );
 

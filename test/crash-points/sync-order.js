@@ -1,6 +1,6 @@
 /** Follows an strace of a whole run, and knows at each call what a power cut could still take. */
 import { dirname, join, resolve } from 'node:path';
-import { blobsNamedBy } from '../../dist/audit/named-blobs.js';
+import { blobsNamedBy } from '../../dist/audit/ledger/named-blobs.js';
 
 const CHANGES = 'write,writev,pwrite64,pwritev,fsync,fdatasync,rename,renameat,renameat2,link,linkat';
 

@@ -9,7 +9,7 @@ import { frozenPlan } from '../../dist/events/frozen-plan.js';
 import { planSubmission } from '../../dist/plan/load.js';
 import { launchFiles } from '../../dist/platform/run-folder.js';
 import { parseRequest } from '../../dist/protocol/parse-request.js';
-import { parseCampaignConfig } from '../../dist/recipes/campaign/config.js';
+import { parseCampaignConfig } from '../../dist/recipes/campaign/config/schema.js';
 import { readTokenCorpus } from '../../dist/recipes/campaign/formats/token-corpus.js';
 import { parseProblems } from '../../dist/recipes/experiment/math-data.js';
 import { scratchFolder } from '../formats/helpers.js';

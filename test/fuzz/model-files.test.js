@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import ava from 'ava';
 import fc from 'fast-check';
 import { readHeader } from '../../dist/formats/safetensors.js';
-import { readArtifact } from '../../dist/recipes/campaign/artifact/read.js';
 import { createNativeEngine } from '../../dist/recipes/campaign/engine/native.js';
 import { matrixWeights, vectorWeights } from '../../dist/recipes/campaign/export/weights.js';
+import { readArtifact } from '../../dist/recipes/campaign/formats/artifact/read.js';
 import { layOutGguf, readGgufHeader } from '../../dist/recipes/campaign/formats/gguf.js';
 import {
   cacheBytes,

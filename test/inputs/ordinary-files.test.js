@@ -8,10 +8,10 @@ import { planSubmission } from '../../dist/plan/load.js';
 import { readSettings, readUserText } from '../../dist/platform/files/text.js';
 import { signerFromSeed } from '../../dist/proofs/signed-note.js';
 import { signTreeHead } from '../../dist/proofs/tree-head.js';
-import { parseCampaignConfig } from '../../dist/recipes/campaign/config.js';
-import { isTextCorpus } from '../../dist/recipes/campaign/corpus.js';
+import { parseCampaignConfig } from '../../dist/recipes/campaign/config/schema.js';
+import { isTextCorpus } from '../../dist/recipes/campaign/data/corpus.js';
+import { readDocuments } from '../../dist/recipes/campaign/data/documents.js';
 import { readTokenCorpus } from '../../dist/recipes/campaign/formats/token-corpus.js';
-import { documentsOf } from '../../dist/recipes/campaign/text/documents.js';
 import { parseProblems } from '../../dist/recipes/experiment/math-data.js';
 import { refuses, scratchFolder } from '../formats/helpers.js';
 import { CONFIG, PLAN, PLAN_TEXT } from '../fuzz/samples.js';
@@ -36,7 +36,7 @@ const asJson = (value) => `${JSON.stringify(value, null, 2)}\n`;
 const readPlan = (path) => planSubmission(path, { inputsMayBeMissing: true }).plan;
 const readConfig = (path) => parseCampaignConfig(readSettings(path, 'config'), path);
 const readIds = (path) => (isTextCorpus(path) ? 'text' : [...readTokenCorpus(path)]);
-const readTexts = (path) => [...documentsOf(path)].map(({ pieces }) => [...pieces].join(''));
+const readTexts = (path) => [...readDocuments(path)].map(({ pieces }) => [...pieces].join(''));
 const readProblems = (path) => parseProblems(readUserText(path, 'problems'), path);
 
 /** Each file's clean text, its reader, and a part of what must be read. */

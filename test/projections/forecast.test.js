@@ -1,7 +1,7 @@
 /** The expected values are calculated by hand from the reports given. */
 import test from 'ava';
 import { forecastOf } from '../../dist/projections/history/forecast.js';
-import { forecastText } from '../../dist/views/forecast.js';
+import { forecastText } from '../../dist/views/phrases.js';
 
 const NOW = 1000;
 const stage = (name, state, more) => ({

@@ -55,7 +55,7 @@ export class Daemons {
     const options = { home, log, manager: new ServiceManager({}, log), workFolders: [], recipes: new Map() };
     machine.after(process, machine.random.between(20, 300), () =>
       Daemon.start({ ...options, idleMs: onDemand ? IDLE_MS : undefined })
-        .then((daemon) => (process.daemon = daemon).left)
+        .then((daemon) => (process.daemon = daemon).stopped)
         .then(exit, exit),
     );
     return (this.process = process);

@@ -76,7 +76,7 @@ for (const archive of readdirSync(import.meta.dirname).filter((name) => name.end
   });
 }
 
-test('a pruning of an input that is no cache does not verify, though it is duly signed', async (t) => {
+test('a pruning of an input that is not a cache does not verify, even if it is validly signed', async (t) => {
   const { box } = unpacked(t, 'v3.tar.gz');
   const corpus = box.events('input.frozen').find(({ data }) => data.path.endsWith('corpus.json')).data.path;
   new Forger(box.home).resign((events) => {
@@ -88,5 +88,8 @@ test('a pruning of an input that is no cache does not verify, though it is duly 
 
   const { problems } = await verifyHome(new Home(box.home, {}), { evidence: false });
 
-  t.regex(problems.map(({ message }) => message).join('\n'), /corpus.json was pruned, though it is no cache/);
+  t.regex(
+    problems.map(({ message }) => message).join('\n'),
+    /corpus.json was pruned, although it is not a cache/,
+  );
 });

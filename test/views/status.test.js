@@ -64,7 +64,11 @@ function stepsOf(run, amendable = true) {
     '--output',
     '../out',
   ];
-  const wording = { reference: 'tune', pathWord: shellPath, plan: { amendable, stages: [{ run: words }] } };
+  const wording = {
+    reference: 'tune',
+    pathArgument: shellPath,
+    plan: { amendable, stages: [{ run: words }] },
+  };
   return nextSteps(run, wording, { blamed: 'train[1]', forecast: null });
 }
 

@@ -2,25 +2,25 @@
 import { lstatSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { TritiumError } from '../../errors.js';
-import type { WithheldFile } from '../../events/withheld.js';
+import type { WithheldFile } from '../../events/statements.js';
 import { describeDifference } from '../../evidence/comparison.js';
-import { LONGEST_FIGURE_FILE_BYTES } from '../../evidence/figures.js';
 import {
   bothDigestsOf,
-  digestLike,
   DoubleHasher,
   evidenceFiles,
   isHarmlessChange,
+  matchingDigest,
   sealedLinks,
   uncoveredLinks,
   type BothDigests,
   type EvidenceFile,
 } from '../../evidence/files.js';
+import { MAX_METRIC_FILE_BYTES } from '../../evidence/selection-metrics.js';
 import { displayPath, isPossiblePath, onDisk, readLink } from '../../platform/files/names.js';
 import {
   contains,
   entryExists,
-  joinUntidied,
+  joinUnnormalised,
   pathIdentity,
   statIfPresent,
 } from '../../platform/files/paths.js';
@@ -31,8 +31,8 @@ import type { RecipeRules } from '../../recipes/recipe.js';
 import { report, type ReadTotals, type Unchecked, type Verification } from '../findings.js';
 import { checkSubjects } from '../ledger/attestations.js';
 import { checkReportFile } from '../run/report.js';
-import { candidateFolders, findAnchoredFolder } from '../runs.js';
-import { checkSelections, readFigureFile } from '../selections.js';
+import { checkSelections, readMetricFile } from '../run/selections.js';
+import { candidateFolders, findAnchoredFolder } from '../run/verify.js';
 import type { BundleFile } from './file.js';
 import { readHistory } from './history.js';
 
@@ -76,7 +76,7 @@ async function compareFiles(
       total.bytes += hashed.bytes;
     }
     if (hashed) byPath.set(path, hashed);
-    const digest = hashed ? digestLike(expected, hashed) : null;
+    const digest = hashed ? matchingDigest(expected, hashed) : null;
     if (digest === expected) continue;
     const reason = hashed ? undefined : reasons.get(`${expected} ${path}`);
     if (reason !== undefined || isHarmlessChange(file, digest)) {
@@ -109,7 +109,7 @@ export async function verifyBundledFiles(found: Verification, bundled: BundledRu
   });
   checkSelections(found, { run, blobs: bundle }, ({ digest }) => {
     const [range, chunks] = [bundle.files.get(digest), [] as Buffer[]];
-    if (!range || range.bytes > LONGEST_FIGURE_FILE_BYTES) return undefined;
+    if (!range || range.bytes > MAX_METRIC_FILE_BYTES) return undefined;
     bundle.readFile(range, (chunk) => chunks.push(chunk));
     return Buffer.concat(chunks);
   });
@@ -125,7 +125,7 @@ const SAMPLED_FILES = 20;
 function guessRunFolder(dir: string, bundle: BundleFile, run: RunState): string {
   const sample = evidenceFiles(run, bundle).slice(-SAMPLED_FILES);
   const present = (folder: string): number =>
-    sample.filter(({ path }) => isPossiblePath(path) && entryExists(joinUntidied(folder, path))).length;
+    sample.filter(({ path }) => isPossiblePath(path) && entryExists(joinUnnormalised(folder, path))).length;
   return candidateFolders(dir, run).reduce((best, folder) =>
     present(folder) > present(best) ? folder : best,
   );
@@ -184,7 +184,7 @@ export async function verifyFilesIn(
   checkLinks(found, bundled, resolveInside);
   checkSelections(found, { run, blobs: bundle }, ({ path }) => {
     const target = resolveInside(path);
-    return target === undefined ? undefined : readFigureFile(target);
+    return target === undefined ? undefined : readMetricFile(target);
   });
   const { report: written } = run;
   const reportPath = written && resolveInside(written.path);

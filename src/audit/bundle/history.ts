@@ -1,9 +1,9 @@
 /** Checks that a bundle's events are those of its signed head, and folds them under the same rules as a ledger's. */
+import type { WithheldFile } from '../../events/statements.js';
 import { upcast } from '../../events/upcast.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import type { WithheldFile } from '../../events/withheld.js';
 import type { BlobSource } from '../../ledger/blobs.js';
-import { foldAlone, foldStored } from '../../ledger/replay.js';
+import { foldStored, foldWithGaps } from '../../ledger/replay.js';
 import { isKeyEvent } from '../../projections/run/keys.js';
 import { planOf } from '../../projections/run/rules.js';
 import { emptyState, type LedgerState, type RunState } from '../../projections/run/state.js';
@@ -13,7 +13,7 @@ import { NoteError } from '../../proofs/signed-note.js';
 import { parseTreeHead, type TreeHead } from '../../proofs/tree-head.js';
 import type { RulesByRecipe, RunHistory } from '../../recipes/recipe.js';
 import { eventChecker } from '../ledger/events.js';
-import { blobsNamedBy } from '../named-blobs.js';
+import { blobsNamedBy } from '../ledger/named-blobs.js';
 import { headProblem, type LogView } from '../trust.js';
 import type { BundleFile } from './file.js';
 
@@ -28,7 +28,7 @@ function* storedEvents(file: BundleFile): Generator<{ event: LedgerEvent; body: 
 export function foldBundle(file: BundleFile, recipes: RulesByRecipe): LedgerState {
   const state = emptyState();
   const checkEvent = eventChecker(file, recipes);
-  const fold = file.header.run === null ? foldStored : foldAlone;
+  const fold = file.header.run === null ? foldStored : foldWithGaps;
   const unnamed = new Set(file.blobs.keys());
   for (const stored of storedEvents(file)) {
     fold(state, stored, file.json, (event, before, body) => {
@@ -112,7 +112,7 @@ class TreeBuilder {
     if (event.prev !== (this.previousHash ?? event.prev))
       throw alteredEvent(Math.max(1, seq - 1), `its hash is not the one that event ${seq} names`);
     if (event.run === null) {
-      if (isKeyEvent(event)) foldAlone(this.state, { event, body }, this.file.json);
+      if (isKeyEvent(event)) foldWithGaps(this.state, { event, body }, this.file.json);
     } else if (run !== null && event.run !== run) {
       throw alteredEvent(seq, `it belongs to run ${event.run}, but the bundle is of run ${run}`);
     } else if (run !== null && event.n !== ++this.runEvents) {

@@ -14,7 +14,7 @@ import {
   type Verification,
 } from '../findings.js';
 import { validateHistory } from '../run/report.js';
-import { addRunWithoutFiles, type RunOptions } from '../runs.js';
+import { addRunWithoutFiles, type RunOptions } from '../run/verify.js';
 import {
   checkKeptHeads,
   checkPinnedKey,

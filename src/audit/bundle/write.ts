@@ -1,20 +1,20 @@
 /** Writes a bundle of the events up to a signed head. It needs only read access to the ledger. */
 import { closeSync, openSync, writeFileSync } from 'node:fs';
 import { TritiumError } from '../../errors.js';
+import type { WithheldFile } from '../../events/statements.js';
 import { upcast } from '../../events/upcast.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import type { WithheldFile } from '../../events/withheld.js';
 import { describeDifference } from '../../evidence/comparison.js';
-import { digestLike, DoubleHasher, evidenceFiles, type EvidenceFile } from '../../evidence/files.js';
+import { DoubleHasher, evidenceFiles, matchingDigest, type EvidenceFile } from '../../evidence/files.js';
 import { replay, spanHasher } from '../../ledger/replay.js';
 import type { EventStore } from '../../ledger/store.js';
-import { joinUntidied, statIfPresent } from '../../platform/files/paths.js';
+import { joinUnnormalised, statIfPresent } from '../../platform/files/paths.js';
 import { readChunks } from '../../platform/hashing/digest.js';
 import { openAttempt, type RunState } from '../../projections/run/state.js';
 import type { StoredEvent } from '../../proofs/chain.js';
 import { completeSubtrees, type SpanHasher } from '../../proofs/merkle.js';
 import type { TreeHead } from '../../proofs/tree-head.js';
-import { blobsNamedBy } from '../named-blobs.js';
+import { blobsNamedBy } from '../ledger/named-blobs.js';
 import { BUNDLE_VERSION, type Header, type Part } from './file.js';
 import { withheldBy } from './history.js';
 
@@ -109,7 +109,7 @@ async function writeFile(
   run: RunState,
   { subject, digest, ...file }: EvidenceFile,
 ): Promise<number> {
-  const path = joinUntidied(run.folder, file.path);
+  const path = joinUnnormalised(run.folder, file.path);
   const hasher = new DoubleHasher();
   const stats = statIfPresent(path);
   const [isPresent, bytes] = [stats?.isFile() === true, Number(stats?.size)];
@@ -121,7 +121,7 @@ async function writeFile(
     });
     output.line(Buffer.alloc(0));
   }
-  const found = isPresent ? digestLike(digest, hasher.digests()) : null;
+  const found = isPresent ? matchingDigest(digest, hasher.digests()) : null;
   if (found === digest) return bytes;
   const remedy = openAttempt(run) ? 'pause the run first' : 'put it back';
   throw new TritiumError(

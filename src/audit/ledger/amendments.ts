@@ -1,9 +1,9 @@
 /** Checks that an amendment resets or explicitly keeps each stage it affects, so old work cannot pass for new. */
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import type { BlobSource } from '../../ledger/blobs.js';
-import { basesOf } from '../../projections/run/amended-work.js';
+import { restorableBases } from '../../projections/run/amended-work.js';
 import { policyOf } from '../../projections/run/policy.js';
-import { demand, planOf, stageState } from '../../projections/run/rules.js';
+import { assertLegal, planOf, stageState } from '../../projections/run/rules.js';
 import type { LedgerState, RunState } from '../../projections/run/state.js';
 import { affectedStages, hasSameBasis, obstacleToKeeping } from '../../scheduler/amendment.js';
 
@@ -24,19 +24,19 @@ function checkAmendment(
   const [before, after] = [planOf(run, blobs.json), planOf(event.data, blobs.json)];
   for (const name of kept) {
     const obstacle = obstacleToKeeping(before, after, name, stageState(run, name).state === 'sealed');
-    demand(obstacle === undefined, `the amendment keeps ${name}, but ${String(obstacle)}`);
+    assertLegal(obstacle === undefined, `the amendment keeps ${name}, but ${String(obstacle)}`);
   }
   const isKept = (name: string): boolean => kept.has(name) && policyOf(before).keepsWorkAcrossChanges;
   const affected = affectedStages(before, after, { changedInputs, alteredStages: new Set(), isKept });
   const notReset = affected.find((name) => stageState(run, name).launches > 0);
-  demand(notReset === undefined, `the amendment affects ${String(notReset)}, but keeps its work`);
+  assertLegal(notReset === undefined, `the amendment affects ${String(notReset)}, but keeps its work`);
 }
 
 function checkRestoration(run: RunState, { data }: LedgerEvent<'stage.restored'>, blobs: BlobSource): void {
   const voided = run.voided.find(({ seq, stage }) => seq === data.reset && stage.name === data.stage);
   const present = { plan: planOf(run, blobs.json), inputs: run.inputs, stages: run.stages };
-  demand(
-    voided && basesOf(voided).some((basis) => hasSameBasis(data.stage, basis, present, blobs.json)),
+  assertLegal(
+    voided && restorableBases(voided).some((basis) => hasSameBasis(data.stage, basis, present, blobs.json)),
     `the restored work of ${data.stage} was not made from the present plan and inputs`,
   );
 }

@@ -6,10 +6,14 @@ import type { LedgerEvent } from '../../events/vocabulary.js';
 import type { Recorded } from '../../evidence/comparison.js';
 import type { BothDigests } from '../../evidence/files.js';
 import type { BlobSource } from '../../ledger/blobs.js';
-import { provenanceOf, STATEMENT_PAYLOAD_TYPE, type Subject } from '../../projections/history/provenance.js';
+import {
+  provenanceOf,
+  STATEMENT_PAYLOAD_TYPE,
+  type StatementSubject,
+} from '../../projections/history/provenance.js';
 import { keyAt } from '../../projections/run/keys.js';
 import { filesOf } from '../../projections/run/listings.js';
-import { demand, planOf, stageState } from '../../projections/run/rules.js';
+import { assertLegal, planOf, stageState } from '../../projections/run/rules.js';
 import type { LedgerState } from '../../projections/run/state.js';
 import { openEnvelope } from '../../proofs/dsse.js';
 import { reportInconsistency, type Verification } from '../findings.js';
@@ -23,9 +27,9 @@ const statementSchema = z.object({
   subject: z.array(z.object({ name: text, digest: z.object({ blake3: hash, sha256: hash }) })),
 });
 
-function subjectsIn(payload: Buffer): Subject[] {
+function subjectsIn(payload: Buffer): StatementSubject[] {
   const { data } = statementSchema.safeParse(JSON.parse(payload.toString()));
-  demand(data, 'its attestation has malformed subjects');
+  assertLegal(data, 'its attestation has malformed subjects');
   return data.subject;
 }
 
@@ -37,28 +41,28 @@ export function checkAttestation(
 ): void {
   const { data: envelope } = envelopeSchema.safeParse(JSON.parse(blobs.text(event.data.envelope)));
   const payload = envelope && openEnvelope(envelope, STATEMENT_PAYLOAD_TYPE, keyAt(state) ?? '');
-  demand(payload, "its attestation is not signed by the ledger's key");
+  assertLegal(payload, "its attestation is not signed by the ledger's key");
   const run = state.runs.get(event.run ?? '');
-  demand(run, 'its run was never created');
+  assertLegal(run, 'its run was never created');
   const { stage } = event.data;
   const sealed = stageState(run, stage).outputs.filter(({ path }) => path === event.data.path);
   const files = sealed.flatMap((output) => filesOf(output, blobs.json));
   const subjects = subjectsIn(payload);
   const attested = subjects.map(({ name, digest }) => `${name} blake3:${digest.blake3}`);
-  demand(
+  assertLegal(
     attested.join('\n') === files.map(({ path, digest }) => `${path} ${digest}`).join('\n'),
     'its attestation is of other files than were sealed',
   );
   const ledger = state.identity?.ledger ?? '';
   const expected = provenanceOf({ ledger, run, plan: planOf(run, blobs.json), stage }, subjects);
-  demand(payload.toString() === canonicalJson(expected), 'its attestation misstates the run');
+  assertLegal(payload.toString() === canonicalJson(expected), 'its attestation misstates the run');
 }
 
 /** Checks each subject's SHA-256, which other tools rely on. Only the file's bytes can tie it to the sealed BLAKE3. */
 export async function checkSubjects(
   found: Verification,
   { run, blobs }: Recorded,
-  digestsOf: (subject: Subject) => Promise<BothDigests | undefined> | BothDigests | undefined,
+  digestsOf: (subject: StatementSubject) => Promise<BothDigests | undefined> | BothDigests | undefined,
 ): Promise<void> {
   for (const { envelope } of run.attestations.values()) {
     const { payload } = envelopeSchema.parse(JSON.parse(blobs.text(envelope)));

@@ -1,8 +1,8 @@
 /** Checks ledger.db: replays every event from the first, trusting no snapshot or index, and then checks those too. */
 import { TritiumError } from '../../errors.js';
 import { unsignedTip } from '../../ledger/last-commit.js';
-import { beginning, replay, replayTile, type Inspector, type Replayed } from '../../ledger/replay.js';
-import { encodeSnapshot, isGenuine } from '../../ledger/snapshots.js';
+import { emptyReplay, replay, replayTile, type Inspector, type Replayed } from '../../ledger/replay.js';
+import { encodeSnapshot, isSignedSnapshot } from '../../ledger/snapshots.js';
 import type { EventStore } from '../../ledger/store.js';
 import { hashedTiles, structuralProblem } from '../../ledger/threads.js';
 import { keyAt } from '../../projections/run/keys.js';
@@ -28,7 +28,7 @@ export class ChainCheck {
   lastDecisive = 0;
   /** The seq up to which a valid anchor covers the ledger. */
   anchored = 0;
-  private replayed = beginning();
+  private replayed = emptyReplay();
   private inspect: Inspector;
 
   constructor(
@@ -56,11 +56,11 @@ export class ChainCheck {
       // Only a plain replay from the start sees a row before the first.
       this.replayed = replay(store, { from: this.replayed, through: TILE_LEAVES, inspect: this.inspect });
       if (this.replayed.head.seq !== TILE_LEAVES) return;
-      for await (const tile of hashedTiles(store.place, TILE_LEAVES, through))
+      for await (const tile of hashedTiles(store.location, TILE_LEAVES, through))
         this.replayed = replayTile(this.replayed, tile, store.blobs.json, this.inspect);
     } catch (error) {
       if (!(error instanceof TritiumError)) throw error;
-      [this.replayed, this.inspect, this.lastDecisive] = [beginning(), this.newInspector(), 0];
+      [this.replayed, this.inspect, this.lastDecisive] = [emptyReplay(), this.newInspector(), 0];
     }
   }
 
@@ -71,7 +71,7 @@ export class ChainCheck {
     if (through >= MIN_EVENTS_FOR_THREADS) await this.replayInParallel(through);
     if (!snapshot) return this.catchUp();
     const replayed = this.advance(snapshot.seq);
-    const genuine = isGenuine(snapshot, replayed.head, keyAt(replayed.state));
+    const genuine = isSignedSnapshot(snapshot, replayed.head, keyAt(replayed.state));
     const agrees = genuine && snapshot.state === encodeSnapshot(replayed);
     const whole = this.catchUp();
     if (!agrees && !this.tooNew) {
@@ -98,7 +98,7 @@ export class ChainCheck {
       if (error instanceof AlteredEvent) this.found.hash_linked = error.seq - 1;
       if (this.tooNew || !(error instanceof TritiumError) || error.kind !== 'unestablished') throw error;
       // A forgery may pose as a newer release's event, so the signatures are still checked.
-      [this.tooNew, this.replayed] = [error, beginning()];
+      [this.tooNew, this.replayed] = [error, emptyReplay()];
       return this.advance(through);
     }
     this.found.hash_linked = this.replayed.head.seq;
@@ -114,7 +114,7 @@ export async function withStructureCheck(
   use: (structure: StructureCheck) => Promise<void>,
 ): Promise<void> {
   if (store.tip().seq < MIN_EVENTS_FOR_THREADS) return use(() => Promise.resolve(store.structuralProblem()));
-  const problem = structuralProblem(store.place);
+  const problem = structuralProblem(store.location);
   // If the replay fails first, its error is the more useful one.
   const ended = problem.catch(() => undefined);
   try {

@@ -7,15 +7,15 @@ import { EVENT_DATA, type EventData, type LedgerEvent } from '../../events/vocab
 import type { BlobSource } from '../../ledger/blobs.js';
 import type { Inspector } from '../../ledger/replay.js';
 import { isWithin } from '../../projections/run/lifecycle.js';
-import { demand, planOf } from '../../projections/run/rules.js';
+import { assertLegal, planOf } from '../../projections/run/rules.js';
 import type { LedgerState } from '../../projections/run/state.js';
 import { alteredEvent } from '../../proofs/chain.js';
 import { noteProblem } from '../../proofs/signed-note.js';
 import { ANCHOR, CARRY } from '../../proofs/statements.js';
 import type { RulesByRecipe } from '../../recipes/recipe.js';
-import { blobsNamedBy, type NamedBlob } from '../named-blobs.js';
 import { amendmentChecker } from './amendments.js';
 import { checkAttestation } from './attestations.js';
+import { blobsNamedBy, type NamedBlob } from './named-blobs.js';
 
 /** Linux's PATH_MAX. */
 const MAX_PATH_LENGTH = 4096;
@@ -32,13 +32,13 @@ function checkBlob(event: LedgerEvent, { digest, schema }: NamedBlob, blobs: Blo
   const { error } = schema.safeParse(blobs.json(digest));
   if (error?.issues.every(({ code }) => code === 'unrecognized_keys'))
     throw tooNew(event, 'a blob with an unknown key');
-  demand(!error, `its blob ${digest} is malformed (${error ? firstIssue(error) : ''})`);
+  assertLegal(!error, `its blob ${digest} is malformed (${error ? firstIssue(error) : ''})`);
 }
 
 function checkLocation({ folder, key = '' }: { folder: string; key?: string }): void {
   const isPath =
     /^\/[^\0]*$/.test(folder) && !/[/\0]/.test(key) && folder.length + key.length < MAX_PATH_LENGTH;
-  demand(isPath, 'its folder or key is not a valid path');
+  assertLegal(isPath, 'its folder or key is not a valid path');
 }
 
 function checkRecord(
@@ -50,7 +50,7 @@ function checkRecord(
   const schemas = recipes.get(recipe)?.records;
   if (!schemas) return;
   if (!Object.hasOwn(schemas, kind)) throw tooNew(event, `a record of kind ${kind}`);
-  demand(
+  assertLegal(
     schemas[kind]?.safeParse(data).success,
     `it is not a valid ${kind} record of the ${String(recipe)} recipe`,
   );
@@ -91,13 +91,13 @@ type Carry = NonNullable<EventData<'run.created'>['carry']>;
 function checkOwnCarry(carry: Carry, signer: string, state: LedgerState): void {
   const predecessor = state.runs.get(carry.run);
   if (!predecessor && carry.ledger !== state.identity?.ledger) return;
-  demand(
+  assertLegal(
     state.keys.some(({ key }) => key === signer),
     "its carry is not signed by this ledger's key",
   );
   if (!predecessor) return;
-  demand(predecessor.closed?.as === 'carried', 'its carry comes from a run that was not closed for it');
-  demand(carry.spent_ms >= predecessor.budget.spentMs, 'spend fell across its carry');
+  assertLegal(predecessor.closed?.as === 'carried', 'its carry comes from a run that was not closed for it');
+  assertLegal(carry.spent_ms >= predecessor.budget.spentMs, 'spend fell across its carry');
 }
 
 /** Checks that a successor starts with the spend and budget in its note: a carry, or a lost ledger's anchor. */
@@ -111,16 +111,19 @@ function checkCarry(
   const problem = noteProblem(() => {
     const signed = note.startsWith('tritium anchor ') ? ANCHOR.open(note) : CARRY.open(note);
     const marks = ('runs' in signed ? signed.runs : [signed]).find(({ run }) => run === carry.run);
-    demand(marks && carry.id === carry.run && carry.ledger === signed.ledger, 'its carry is of another run');
+    assertLegal(
+      marks && carry.id === carry.run && carry.ledger === signed.ledger,
+      'its carry is of another run',
+    );
     const charged = 'runs' in signed ? state.superseded.get(carry.run)?.marks : marks;
-    demand(charged, 'its carry comes from an anchor that no recovery superseded');
-    demand(carry.spent_ms >= Math.max(marks.spent_ms, charged.spent_ms), 'spend fell across its carry');
+    assertLegal(charged, 'its carry comes from an anchor that no recovery superseded');
+    assertLegal(carry.spent_ms >= Math.max(marks.spent_ms, charged.spent_ms), 'spend fell across its carry');
     const { limit_ms, deadline } = marks.budget;
-    demand(
+    assertLegal(
       isWithin(budget.limit_ms, limit_ms) && isWithin(budget.deadline, deadline),
       "it was given more than its carry's budget",
     );
     checkOwnCarry(carry, signed.public_key, state);
   });
-  demand(problem === undefined, `its carry is not genuine: ${String(problem)}`);
+  assertLegal(problem === undefined, `its carry is not genuine: ${String(problem)}`);
 }

@@ -7,18 +7,17 @@ import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import { shellWord } from '../../formats/shell.js';
 import { planSubmission } from '../../plan/load.js';
-import { joinUntidied } from '../../platform/files/paths.js';
+import { joinUnnormalised } from '../../platform/files/paths.js';
 import { policyOf } from '../../projections/run/policy.js';
 import type { RunStatus } from '../../projections/status.js';
 import type { Results } from '../../protocol/requests.js';
 import { findRecipe } from '../../recipes/index.js';
 import { counted, formatSeconds, joinLines } from '../../views/format.js';
-import { reasonText, repeated, RUN } from '../shared/arguments.js';
 import { resumeLine } from '../shared/command-context.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, reasonText, repeated, RUN, type JsonFlag } from '../shared/io.js';
 
 async function currentSubmission({ folder, source, recipe }: RunStatus): Promise<Submission> {
-  const path = joinUntidied(folder, source);
+  const path = joinUnnormalised(folder, source);
   if (recipe === null) return planSubmission(path);
   const submission = await findRecipe(recipe)?.amendedSubmission?.(path);
   if (!submission)

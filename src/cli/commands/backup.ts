@@ -4,8 +4,7 @@ import { noLedger } from '../../audit/heads.js';
 import { backUp } from '../../ledger/backup.js';
 import { Home } from '../../platform/home.js';
 import { counted } from '../../views/format.js';
-import { newPath } from '../shared/new-path.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { newPath, printResult, type JsonFlag } from '../shared/io.js';
 
 async function backup(flags: JsonFlag & { readonly output: string }): Promise<void> {
   const home = new Home();

@@ -1,8 +1,7 @@
 import type { Command } from 'commander';
 import { Client } from '../../client/client.js';
 import { findStatus } from '../../client/ledger-reader.js';
-import { RUN } from '../shared/arguments.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, RUN, type JsonFlag } from '../shared/io.js';
 
 async function cancel(run: string, flags: JsonFlag): Promise<void> {
   const { id } = await findStatus(run);

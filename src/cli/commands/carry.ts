@@ -7,8 +7,7 @@ import { readTextIfPresent, writeDurably } from '../../platform/files/durable.js
 import { isFolder } from '../../platform/run-folder.js';
 import { CARRY } from '../../proofs/statements.js';
 import { formatSeconds } from '../../views/format.js';
-import { RUN } from '../shared/arguments.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, RUN, type JsonFlag } from '../shared/io.js';
 
 async function carry(run: string, flags: JsonFlag & { readonly output: string }): Promise<void> {
   const { output } = flags;

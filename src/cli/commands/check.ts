@@ -9,7 +9,7 @@ import { digestOf } from '../../proofs/chain.js';
 import { RECIPES } from '../../recipes/index.js';
 import { counted, formatSeconds } from '../../views/format.js';
 import { table } from '../../views/screen.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, type JsonFlag } from '../shared/io.js';
 
 /** Reads a plan file, or points to the right command if the file belongs to a recipe. */
 export function readPlan(path: string, options?: { inputsMayBeMissing: boolean }): Submission {

@@ -1,5 +1,5 @@
 import { Argument, type Command } from 'commander';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, type JsonFlag } from '../shared/io.js';
 
 // The scripts only call `tritium complete`, so they stay correct after an upgrade.
 const BASH = `# tritium's completions for bash

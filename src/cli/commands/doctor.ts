@@ -1,14 +1,14 @@
 import { userInfo } from 'node:os';
 import type { Command } from 'commander';
 import { errorMessage, EXIT_STATUS } from '../../errors.js';
+import { temporaryHomeWarning } from '../../platform/home-safety.js';
 import { Home } from '../../platform/home.js';
 import { builtPath } from '../../platform/installation.js';
 import { hasUserManager, lingers, systemdTool, userManagerStopTimeout } from '../../platform/systemd.js';
-import { temporaryHomeWarning } from '../../platform/temporary-home.js';
 import { loadDependencies } from '../../recipes/index.js';
 import type { Diagnosis, RecipeDependencies } from '../../recipes/recipe.js';
 import { table } from '../../views/screen.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, type JsonFlag } from '../shared/io.js';
 
 const NATIVE_FILES = ['tritium-guard', 'tritium-exec', 'tritium_os.node', 'tritium_engine.node'];
 

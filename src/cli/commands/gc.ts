@@ -5,8 +5,7 @@ import { findGarbage } from '../../client/find-garbage.js';
 import { bytesOf, KEPT_CHECKPOINTS, type Garbage, type RunGarbage } from '../../evidence/gc/garbage.js';
 import { counted, formatBytes, oneLine, printable } from '../../views/format.js';
 import { table } from '../../views/screen.js';
-import { RUN, wholeNumber } from '../shared/arguments.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, RUN, wholeNumber, type JsonFlag } from '../shared/io.js';
 
 interface Flags extends JsonFlag {
   readonly delete?: boolean;

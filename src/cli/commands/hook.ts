@@ -2,16 +2,15 @@ import type { Command } from 'commander';
 import { Client } from '../../client/client.js';
 import { TritiumError } from '../../errors.js';
 import { findRun } from '../../ledger/lookup.js';
-import { withStore } from '../../ledger/reader.js';
 import { replay } from '../../ledger/replay.js';
+import { withStore } from '../../ledger/store.js';
 import { entryExists } from '../../platform/files/paths.js';
 import { Home } from '../../platform/home.js';
 import type { RunState } from '../../projections/run/state.js';
 import { loadSettings, type Settings } from '../../protocol/settings.js';
 import { counted, formatSeconds } from '../../views/format.js';
 import { table } from '../../views/screen.js';
-import { RUN } from '../shared/arguments.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, RUN, type JsonFlag } from '../shared/io.js';
 
 const MAX_RUNS_SHOWN = 20;
 

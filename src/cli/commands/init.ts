@@ -7,7 +7,7 @@ import { makeFolder } from '../../platform/files/durable.js';
 import { entryExists } from '../../platform/files/paths.js';
 import { packagePath } from '../../platform/installation.js';
 import { isFolder } from '../../platform/run-folder.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, type JsonFlag } from '../shared/io.js';
 import { schemaPath } from './schema.js';
 
 /** The schema is copied beside the plan, so that editors find it on any machine. */

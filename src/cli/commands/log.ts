@@ -4,8 +4,7 @@ import type { Command } from 'commander';
 import { withReader } from '../../client/ledger-reader.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { printableJson } from '../../views/format.js';
-import { RUN } from '../shared/arguments.js';
-import type { JsonFlag } from '../shared/output.js';
+import { RUN, type JsonFlag } from '../shared/io.js';
 
 function plainLine({ seq, at, run, type, data }: LedgerEvent): string {
   const fields = Object.entries(data).filter(([, value]) => value !== null);

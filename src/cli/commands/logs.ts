@@ -8,12 +8,11 @@ import { maskedBytes } from '../../formats/masking.js';
 import { suggest } from '../../formats/suggest.js';
 import { launchFiles } from '../../platform/run-folder.js';
 import { secretValues } from '../../platform/secrets.js';
-import { familyOf } from '../../projections/history/stage-names.js';
+import { familyOf } from '../../projections/run/rules.js';
 import type { RunStatus } from '../../projections/status.js';
 import { printable, printableJson, printableOutput } from '../../views/format.js';
 import { wantsColour } from '../../views/screen.js';
-import { RUN } from '../shared/arguments.js';
-import type { JsonFlag } from '../shared/output.js';
+import { RUN, type JsonFlag } from '../shared/io.js';
 
 interface LaunchLog {
   readonly launch: number;

@@ -7,8 +7,7 @@ import type { LedgerEvent } from '../../events/vocabulary.js';
 import { Restarts } from '../../projections/history/metrics/restarts.js';
 import { metricRows, type MetricRow } from '../../projections/history/metrics/rows.js';
 import { counted, printable, printableJson } from '../../views/format.js';
-import { RUN } from '../shared/arguments.js';
-import type { JsonFlag } from '../shared/output.js';
+import { RUN, type JsonFlag } from '../shared/io.js';
 import { matchesStage, requireStage } from './logs.js';
 
 /** A spreadsheet holds 16,384 columns. */

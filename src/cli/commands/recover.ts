@@ -10,8 +10,7 @@ import { homePolicy } from '../../ledger/witness-records.js';
 import { pathIdentity } from '../../platform/files/paths.js';
 import { isFolder, PRIVATE_FOLDER } from '../../platform/run-folder.js';
 import { formatSeconds } from '../../views/format.js';
-import { reasonText } from '../shared/arguments.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, reasonText, type JsonFlag } from '../shared/io.js';
 
 /** Finds the run folders at a path. Users name a recipe's run by its config's folder, which may be their parent. */
 function runFoldersAt(given: string): string[] {

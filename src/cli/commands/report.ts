@@ -1,23 +1,22 @@
 import { closeSync, openSync, readSync, statSync } from 'node:fs';
 import { stripVTControlCharacters } from 'node:util';
 import type { Command } from 'commander';
-import { readFigureFile } from '../../audit/selections.js';
+import { readMetricFile } from '../../audit/run/selections.js';
 import type { TrustOptions } from '../../audit/trust.js';
 import { verifyHome } from '../../audit/verify.js';
 import { TritiumError } from '../../errors.js';
 import { maskOf, type Mask } from '../../formats/masking.js';
 import { findRun, liveStatus } from '../../ledger/lookup.js';
-import { withStore } from '../../ledger/reader.js';
 import { replay } from '../../ledger/replay.js';
-import type { EventStore } from '../../ledger/store.js';
+import { withStore, type EventStore } from '../../ledger/store.js';
 import { writeDurably } from '../../platform/files/durable.js';
-import { contains, entryExists, joinUntidied, pathIdentity } from '../../platform/files/paths.js';
+import { contains, entryExists, joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
 import { tailOf } from '../../platform/files/text.js';
 import { Home } from '../../platform/home.js';
 import { launchFiles } from '../../platform/run-folder.js';
 import { secretValues } from '../../platform/secrets.js';
-import { Chronicle } from '../../projections/history/chronicle.js';
 import { CURVE_LIMITS } from '../../projections/history/metrics/curves.js';
+import { ReportHistory } from '../../projections/history/report-history.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
 import { planOf } from '../../projections/run/rules.js';
 import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
@@ -26,10 +25,8 @@ import type { RecipeView } from '../../recipes/recipe.js';
 import { formatBytes, oneLine, printable } from '../../views/format.js';
 import { curvesByName } from '../../views/report/metrics.js';
 import { PAGE_OPENING, reportPage } from '../../views/report/page.js';
-import type { ReportedRun } from '../../views/report/reported-run.js';
-import { RUN, withTrustFlags } from '../shared/arguments.js';
-import { newPath } from '../shared/new-path.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import type { ReportedRun } from '../../views/report/parts.js';
+import { newPath, printResult, RUN, withTrustFlags, type JsonFlag } from '../shared/io.js';
 
 interface Flags extends JsonFlag, TrustOptions {
   readonly output: string;
@@ -68,24 +65,24 @@ function gatherRuns(
   return live.map(({ run, status }) => {
     const plan = planOf(run, store.blobs.json);
     const view = views.get(run.recipe);
-    const chronicle = new Chronicle(plan, view?.resultKinds ?? [], CURVE_LIMITS.points / runs.length);
-    for (const event of store.events({ run: run.id, through })) chronicle.see(event);
-    chronicle.timeline.close({ lives: status.state !== 'interrupted', now });
-    chronicle.spending.close(now, Math.round(status.budget.spent_seconds * 1000));
+    const history = new ReportHistory(plan, view?.resultKinds ?? [], CURVE_LIMITS.points / runs.length);
+    for (const event of store.events({ run: run.id, through })) history.see(event);
+    history.timeline.close({ lives: status.state !== 'interrupted', now });
+    history.spending.close(now, Math.round(status.budget.spent_seconds * 1000));
     const mask = maskOf(secretValues(home, run.id));
-    const failed = chronicle.timeline.lastFailures();
+    const failed = history.timeline.lastFailures();
     return {
       label: uniqueLabel(run, runs),
       run,
       plan,
       status,
-      chronicle,
-      curves: curvesByName(chronicle.curves.curves()),
+      history,
+      curves: curvesByName(history.curves.curves()),
       logs: withLogs
         ? new Map(failed.map(({ launch }) => [launch, logEnd(launchFiles(run, launch).log, mask)]))
         : 'Logs were left out of this page.',
       view,
-      readOutput: (path) => readFigureFile(joinUntidied(run.folder, path)),
+      readOutput: (path) => readMetricFile(joinUnnormalised(run.folder, path)),
     };
   });
 }

@@ -3,9 +3,8 @@ import { basename, dirname } from 'node:path';
 import type { Command } from 'commander';
 import { folderAnchorPath } from '../../platform/run-folder.js';
 import { formatSeconds } from '../../views/format.js';
-import { wholeNumber } from '../shared/arguments.js';
 import { driveRun, type DriveOptions } from '../shared/drive-run.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, wholeNumber, type JsonFlag } from '../shared/io.js';
 import { readPlan } from './check.js';
 
 async function run(path: string, flags: DriveOptions & JsonFlag): Promise<void> {

@@ -2,7 +2,7 @@ import { Argument, type Command } from 'commander';
 import type { ZodType } from 'zod';
 import { packagePath } from '../../platform/installation.js';
 import { RECIPES } from '../../recipes/index.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, type JsonFlag } from '../shared/io.js';
 
 /** The kinds of file that users write. */
 export const SCHEMAS: Readonly<Record<string, () => Promise<ZodType>>> = {

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { loadDependencies } from '../../recipes/index.js';
 import type { RecipeDependencies } from '../../recipes/recipe.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, type JsonFlag } from '../shared/io.js';
 
 async function setup(recipes: readonly RecipeDependencies[], flags: JsonFlag): Promise<void> {
   const named = recipes.filter(({ onlyWith }) => onlyWith !== undefined && onlyWith in flags);

@@ -6,6 +6,7 @@ import { TritiumError } from '../../errors.js';
 import type { RunStatus } from '../../projections/status.js';
 import { printableJson } from '../../views/format.js';
 import { nextSteps } from '../../views/next-steps.js';
+import { witnessLine } from '../../views/phrases.js';
 import {
   canRedraw,
   heightOf,
@@ -15,12 +16,10 @@ import {
   type Line,
   type Screen,
 } from '../../views/screen.js';
-import { witnessLine } from '../../views/selection.js';
 import { paragraphs, runsView, runView, type RunDetails } from '../../views/status.js';
-import { RUN, wholeNumber } from '../shared/arguments.js';
 import { commandContext, runReference, shortFolder } from '../shared/command-context.js';
 import { defineCommand, newProgram, runProgram } from '../shared/command.js';
-import type { JsonFlag } from '../shared/output.js';
+import { RUN, wholeNumber, type JsonFlag } from '../shared/io.js';
 
 /** Rows left for the typed command above the output, and the next prompt below it. */
 const PROMPT_ROWS = 2;

@@ -7,7 +7,7 @@ import { Home } from '../../platform/home.js';
 import { packagePath } from '../../platform/installation.js';
 import { isFolder } from '../../platform/run-folder.js';
 import { systemUnits, userUnits } from '../../views/units.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, type JsonFlag } from '../shared/io.js';
 
 interface Flags extends JsonFlag {
   readonly folder: readonly string[];

@@ -5,8 +5,7 @@ import { EXIT_STATUS } from '../../errors.js';
 import { Home } from '../../platform/home.js';
 import { printable } from '../../views/format.js';
 import { verificationView } from '../../views/verification.js';
-import { withTrustFlags } from '../shared/arguments.js';
-import { printResult, type JsonFlag } from '../shared/output.js';
+import { printResult, withTrustFlags, type JsonFlag } from '../shared/io.js';
 
 /** Prints what a check found, and sets the exit status by it. */
 export function printVerdict(flags: JsonFlag, found: Verification): void {

@@ -5,7 +5,7 @@ import { TritiumError } from '../../errors.js';
 import { shellPath, shellWord } from '../../formats/shell.js';
 import { contains } from '../../platform/files/paths.js';
 import type { RunStatus } from '../../projections/status.js';
-import { startArguments, type Wording } from '../../views/next-steps.js';
+import { startArguments, type CommandContext } from '../../views/next-steps.js';
 
 const MAX_NAME_LENGTH = 24;
 
@@ -36,8 +36,12 @@ export function runReference(reader: LedgerReader, { id, name }: RunStatus): str
   }
 }
 
-export function commandContext(reader: LedgerReader, run: RunStatus): Wording {
-  return { reference: runReference(reader, run), pathWord: shortPathArgument, plan: reader.planOf(run.id) };
+export function commandContext(reader: LedgerReader, run: RunStatus): CommandContext {
+  return {
+    reference: runReference(reader, run),
+    pathArgument: shortPathArgument,
+    plan: reader.planOf(run.id),
+  };
 }
 
 /** The line that tells the user how to resume a run. */

@@ -7,6 +7,7 @@ import type { Submission } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { readTextIfPresent } from '../../platform/files/durable.js';
 import { readNote } from '../../platform/files/text.js';
+import { temporaryHomeWarning } from '../../platform/home-safety.js';
 import type { Home } from '../../platform/home.js';
 import {
   hasUserManager,
@@ -16,7 +17,6 @@ import {
   systemdTool,
   userUnitOf,
 } from '../../platform/systemd.js';
-import { temporaryHomeWarning } from '../../platform/temporary-home.js';
 import type { RunStatus } from '../../projections/status.js';
 import { ProgressView } from '../../views/progress.js';
 import { logTail } from './failure-log.js';

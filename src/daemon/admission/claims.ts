@@ -9,7 +9,7 @@ import { policyOf } from '../../projections/run/policy.js';
 import { planOf } from '../../projections/run/rules.js';
 import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
 import type { Scope } from '../requests/scope.js';
-import { worksIn } from './identify.js';
+import { worksIn } from './folder-facts.js';
 
 /** The other runs that claim a path which this plan would write, each with one such path. */
 function findConflicts(
@@ -62,6 +62,6 @@ export function closeAsSuperseded(ledger: Ledger, runs: readonly RunState[], by:
 /** Stops and closes the abandoned runs whose paths a moved or amended run now needs. */
 export async function takeOverPaths(scope: Scope, submission: Submission, own: RunState): Promise<void> {
   const others = conflictingRuns(scope, submission, { fresh: false, own });
-  for (const other of others) await scope.runners.demandStopped(other, 'taking its outputs');
+  for (const other of others) await scope.runners.requireStopped(other, 'taking its outputs');
   closeAsSuperseded(scope.ledger, others, own.id);
 }

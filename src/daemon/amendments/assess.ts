@@ -3,11 +3,11 @@ import { basename } from 'node:path';
 import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
-import { changedFiles, describeDifference, Surveyor } from '../../evidence/comparison.js';
+import { changedFiles, describeDifference, EvidenceScanner } from '../../evidence/comparison.js';
 import type { Blobs } from '../../ledger/blobs.js';
 import { launchText, refuseCredentials } from '../../plan/credentials.js';
 import { keepingShell } from '../../plan/shell/shell.js';
-import { entryExists, joinUntidied } from '../../platform/files/paths.js';
+import { entryExists, joinUnnormalised } from '../../platform/files/paths.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
 import { policyOf } from '../../projections/run/policy.js';
 import type { Environment } from '../../protocol/environment.js';
@@ -53,7 +53,7 @@ export async function gatherAmendmentFacts(
   const isNamedAfterFolder = !policyOf(submission.plan).hasPlanFile || name === basename(submission.folder);
   const plan = { ...keepingShell(before, submission.plan), name: isNamedAfterFolder ? before.name : name };
   const pruned = plan.inputs.find(
-    (path) => run.pruned.inputs.has(path) && !entryExists(joinUntidied(run.folder, path)),
+    (path) => run.pruned.inputs.has(path) && !entryExists(joinUnnormalised(run.folder, path)),
   );
   if (pruned !== undefined) {
     throw new TritiumError(
@@ -61,8 +61,8 @@ export async function gatherAmendmentFacts(
       `the input ${pruned} was pruned by \`tritium gc\`; make it again before you amend run ${run.id}`,
     );
   }
-  const surveyor = new Surveyor(run.folder, plan.ignore, cache, { run, blobs });
-  const inputs = await measureInputs(ledger, surveyor, plan.inputs);
+  const scanner = new EvidenceScanner(run.folder, plan.ignore, cache, { run, blobs });
+  const inputs = await measureInputs(ledger, scanner, plan.inputs);
   const differences = [
     ...planChanges(before, plan),
     ...inputs.flatMap((input) => describeInputChange(blobs, run.inputs.get(input.path), input)),

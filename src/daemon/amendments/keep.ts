@@ -4,7 +4,7 @@ import type { FrozenPlan } from '../../events/frozen-plan.js';
 import { describeDifference, differenceOf } from '../../evidence/comparison.js';
 import { suggest } from '../../formats/suggest.js';
 import { isVacant } from '../../platform/files/move.js';
-import { joinUntidied } from '../../platform/files/paths.js';
+import { joinUnnormalised } from '../../platform/files/paths.js';
 import { finishedOutputs } from '../../projections/run/amended-work.js';
 import { ancestorsOf } from '../../projections/run/ancestry.js';
 import { plannedStage, stageState } from '../../projections/run/rules.js';
@@ -17,7 +17,7 @@ export function hasWorkToLose({ run, plan }: RunContext, name: string): boolean 
   const { state, launches, doubt, checkpoints, recordsAfter } = stageState(run, name);
   const { keep, outputs } = plannedStage(plan, name);
   const inPlace = [...keep, ...outputs.flatMap(({ path, atomic }) => (atomic ? [path] : []))];
-  const hasFiles = launches > 0 && inPlace.some((path) => !isVacant(joinUntidied(run.folder, path)));
+  const hasFiles = launches > 0 && inPlace.some((path) => !isVacant(joinUnnormalised(run.folder, path)));
   return state === 'sealed' || doubt !== null || checkpoints.length > 0 || recordsAfter !== null || hasFiles;
 }
 
@@ -59,7 +59,7 @@ export async function stagesToKeep(
   after: FrozenPlan,
   asked: readonly string[],
 ): Promise<Set<string>> {
-  const { run, plan, ledger, surveyor } = context;
+  const { run, plan, ledger, scanner } = context;
   const kept = new Set(asked.flatMap((name) => namedStages(context, name)));
   for (const name of kept) for (const companion of stagesKeptWith(context, name)) kept.add(companion);
   for (const name of kept) {
@@ -67,7 +67,7 @@ export async function stagesToKeep(
     const obstacle = obstacleToKeeping(plan, after, name, outputs !== undefined);
     if (obstacle !== undefined) throw cannotKeep(name, `${obstacle}; undo that, or leave out --keep`);
     for (const output of outputs ?? []) {
-      const difference = differenceOf(output, await surveyor.output(output.path, output), ledger.store.blobs);
+      const difference = differenceOf(output, await scanner.output(output.path, output), ledger.store.blobs);
       if (difference)
         throw cannotKeep(
           name,

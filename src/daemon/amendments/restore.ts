@@ -6,8 +6,8 @@ import type { Draft } from '../../events/vocabulary.js';
 import { differenceOf } from '../../evidence/comparison.js';
 import { moveBack } from '../../evidence/recovery-folder.js';
 import { isVacant } from '../../platform/files/move.js';
-import { contains, joinUntidied, overlap } from '../../platform/files/paths.js';
-import { basesOf, finishedOutputs } from '../../projections/run/amended-work.js';
+import { contains, joinUnnormalised, overlap } from '../../platform/files/paths.js';
+import { finishedOutputs, restorableBases } from '../../projections/run/amended-work.js';
 import { plannedStage, planOf } from '../../projections/run/rules.js';
 import type { VoidedWork } from '../../projections/run/state.js';
 import { hasSameBasis, type ProposedRun } from '../../scheduler/amendment.js';
@@ -54,12 +54,12 @@ function locate(folder: string, path: string, moves: readonly Move[]): Location[
     if (to !== null && contains(from, at)) [before, at] = [at, to + at.slice(from.length)];
   }
   // A move is recorded before it is made, so a crash may have left the file at its previous location.
-  const found = [at, before].find((location) => !isVacant(joinUntidied(folder, location)));
+  const found = [at, before].find((location) => !isVacant(joinUnnormalised(folder, location)));
   return found === undefined ? [] : [{ path, at: found }];
 }
 
-async function isIntact({ surveyor, ledger }: RunContext, output: Evidence): Promise<boolean> {
-  return !differenceOf(output, await surveyor.output(output.path, output), ledger.store.blobs);
+async function isIntact({ scanner, ledger }: RunContext, output: Evidence): Promise<boolean> {
+  return !differenceOf(output, await scanner.output(output.path, output), ledger.store.blobs);
 }
 
 /** Finds the files of voided work. Returns undefined if an output is gone or altered, or if no file is left. */
@@ -138,7 +138,7 @@ export async function restorableWork(
     )) {
       if (
         damaged.includes(voided) ||
-        !basesOf(voided).some((basis) => hasSameBasis(name, basis, proposed, ledger.store.blobs.json))
+        !restorableBases(voided).some((basis) => hasSameBasis(name, basis, proposed, ledger.store.blobs.json))
       )
         continue;
       const restoration = await findWork(context, voided, {
@@ -174,7 +174,7 @@ export async function stagesWithBetterWork(context: RunContext): Promise<string[
 function bringBack(context: RunContext, { path, at }: Location): void {
   const { run, ledger } = context;
   // A `keep` folder that stages share may be back already.
-  if (at === path || isVacant(joinUntidied(run.folder, at))) return;
+  if (at === path || isVacant(joinUnnormalised(run.folder, at))) return;
   refuseEscapes(context, [dirname(path)]);
   setAside(context, [path]);
   ledger.append(run, [{ type: 'recovery.returned', data: { path, from: at } }]);

@@ -5,7 +5,7 @@ import { expectedFailure } from '../../errors.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { Draft } from '../../events/vocabulary.js';
 import { onDisk } from '../../platform/files/names.js';
-import { joinUntidied } from '../../platform/files/paths.js';
+import { joinUnnormalised } from '../../platform/files/paths.js';
 import type { Entry } from '../../platform/files/walk.js';
 import type { Measured } from '../../platform/hashing/measure.js';
 import { launchFiles, type LaunchFiles } from '../../platform/run-folder.js';
@@ -71,14 +71,14 @@ function partWrittenByLaunch(root: string, measured: Measured, lifetime: Lifetim
 }
 
 async function abandonedOutputEvents(
-  { run, ledger, surveyor }: RunContext,
+  { run, ledger, scanner }: RunContext,
   of: { stage: string; launch: number },
   path: string,
 ): Promise<Draft[]> {
   try {
     const lifetime = launchLifetime(launchFiles(run, of.launch));
-    const measured = lifetime && (await surveyor.output(path));
-    const own = measured && partWrittenByLaunch(joinUntidied(run.folder, path), measured, lifetime);
+    const measured = lifetime && (await scanner.output(path));
+    const own = measured && partWrittenByLaunch(joinUnnormalised(run.folder, path), measured, lifetime);
     return own ? [{ type: 'output.abandoned', data: { ...of, ...evidenceOf(ledger, path, own) } }] : [];
   } catch (error) {
     // What cannot be read or listed is not recorded, and so is never deleted.

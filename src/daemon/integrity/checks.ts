@@ -6,7 +6,7 @@ import {
   describeDifference,
   differenceOf,
   type Difference,
-  type Surveyor,
+  type EvidenceScanner,
 } from '../../evidence/comparison.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import type { Measured } from '../../platform/hashing/measure.js';
@@ -29,12 +29,12 @@ export function evidenceOf(
 
 export async function measureInputs(
   ledger: Ledger,
-  surveyor: Surveyor,
+  scanner: EvidenceScanner,
   paths: readonly string[],
 ): Promise<Evidence[]> {
   const inputs: Evidence[] = [];
   for (const path of paths) {
-    const measured = await surveyor.input(path);
+    const measured = await scanner.input(path);
     if (!measured)
       throw new TritiumError('input', `the input ${path} does not exist; create it, or correct the path`);
     inputs.push(evidenceOf(ledger, path, measured));
@@ -44,12 +44,12 @@ export async function measureInputs(
 
 /** The first of these inputs that is not as it was frozen. */
 async function inspectInputs(
-  { run, surveyor, ledger }: RunContext,
+  { run, scanner, ledger }: RunContext,
   paths: Iterable<string>,
 ): Promise<Difference | undefined> {
   if (!isFolder(run.folder)) throw folderGone(run.folder);
   for (const frozen of [...paths].flatMap((path) => run.inputs.get(path) ?? [])) {
-    const difference = differenceOf(frozen, await surveyor.input(frozen.path), ledger.store.blobs);
+    const difference = differenceOf(frozen, await scanner.input(frozen.path), ledger.store.blobs);
     if (difference) return difference;
   }
   return undefined;
@@ -66,10 +66,10 @@ export async function checkInputs(context: RunContext, paths: Iterable<string>):
 
 /** Measures a sealed output, and records an event if it has been altered or restored. */
 export async function inspectOutput(
-  { run, surveyor, ledger }: RunContext,
+  { run, scanner, ledger }: RunContext,
   output: SealedOutput,
 ): Promise<Difference | undefined> {
-  const measured = await surveyor.output(output.path);
+  const measured = await scanner.output(output.path);
   const { path, digest, stage } = output;
   const stillSealed = run.stages
     .get(stage)

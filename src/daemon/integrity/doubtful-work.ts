@@ -2,7 +2,7 @@
 import { lstatSync } from 'node:fs';
 import { TritiumError } from '../../errors.js';
 import { onDisk } from '../../platform/files/names.js';
-import { joinUntidied, namesIn } from '../../platform/files/paths.js';
+import { joinUnnormalised, namesIn } from '../../platform/files/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
 import { doubtfulCheckpoints, hasUncheckedSaves, isChecked } from '../../projections/run/doubt.js';
 import { policyOf } from '../../projections/run/policy.js';
@@ -22,7 +22,7 @@ async function doubtfulUnder(
   isDoubtful: (path: string, changedAt: number) => Promise<boolean>,
   isRoot = false,
 ): Promise<{ paths: string[]; isAll: boolean }> {
-  const absolute = joinUntidied(folder, path);
+  const absolute = joinUnnormalised(folder, path);
   const stats = lstatSync(onDisk(absolute), { throwIfNoEntry: false });
   if (!stats) return { paths: [], isAll: true };
   // `keep` itself may be a link to a larger disk.
@@ -47,7 +47,7 @@ async function doubtfulPaths(
   // A recipe resumes only from recorded files, and itself removes the others from a folder that it fills incrementally.
   const { hasLooseCheckpoints } = policyOf(plan);
   const clearsItself = (path: string): boolean =>
-    hasLooseCheckpoints && stage.recordsAfter !== null && isFolder(joinUntidied(run.folder, path));
+    hasLooseCheckpoints && stage.recordsAfter !== null && isFolder(joinUnnormalised(run.folder, path));
   const published = outputs.flatMap(({ path, atomic }) => (atomic && !clearsItself(path) ? [path] : []));
   const checked = new Map(
     [...run.stages.values()]

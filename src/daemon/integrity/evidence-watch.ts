@@ -3,7 +3,7 @@ import { watch } from 'chokidar';
 import { auditTime, filter, interval, startWith, Subject, Subscription } from 'rxjs';
 import { PathIndex } from '../../plan/layout.js';
 import { readTextIfPresent } from '../../platform/files/durable.js';
-import { placesBehind } from '../../platform/files/links.js';
+import { pathsBehind } from '../../platform/files/links.js';
 import { isUtf8Path } from '../../platform/files/names.js';
 import { overlap, pathIdentity } from '../../platform/files/paths.js';
 import { folderAnchorPath } from '../../platform/run-folder.js';
@@ -11,7 +11,7 @@ import { sealedOutputs, type SealedOutput } from '../../projections/run/evidence
 import { isCovered, type ListedFile } from '../../projections/run/listings.js';
 import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
 import { forRun, type Context } from '../context.js';
-import { failureOf } from '../log.js';
+import { toFailure } from '../log.js';
 import { inspectOutput } from './checks.js';
 
 const SETTLE_MS = 250;
@@ -111,7 +111,7 @@ export class EvidenceWatch {
     for (const [folder, { output }] of watched) {
       for (const { path, link = '' } of this.summarize(output).coveredLinks) {
         // chokidar takes only UTF-8 names. The sweep covers the others.
-        for (const place of placesBehind(`${folder}/${path}`, link).filter(isUtf8Path))
+        for (const place of pathsBehind(`${folder}/${path}`, link).filter(isUtf8Path))
           targets.set(place, [...(targets.get(place) ?? []), folder]);
       }
     }
@@ -144,7 +144,7 @@ export class EvidenceWatch {
     } catch (error) {
       this.context.log(
         'warning',
-        `cannot watch sealed evidence: ${failureOf(error, this.context.log).message}`,
+        `cannot watch sealed evidence: ${toFailure(error, this.context.log).message}`,
       );
     }
   }
@@ -172,7 +172,7 @@ export class EvidenceWatch {
         if (readTextIfPresent(folderAnchorPath(run))?.includes(run.id))
           await inspectOutput(forRun(this.context, run), output);
       } catch (error) {
-        this.context.log('warning', `cannot check ${path}: ${failureOf(error, this.context.log).message}`);
+        this.context.log('warning', `cannot check ${path}: ${toFailure(error, this.context.log).message}`);
       }
     }
     this.inspecting = false;

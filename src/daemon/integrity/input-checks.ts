@@ -14,7 +14,7 @@ import {
   type Launch,
 } from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
-import { failureOf } from '../log.js';
+import { toFailure } from '../log.js';
 import { inspectSources } from './checks.js';
 import { LaunchInputs } from './launch-inputs.js';
 
@@ -66,7 +66,7 @@ export class InputChecks {
     const open = openLaunches(run).filter(({ role }) => role === 'stage');
     const report = (error: unknown): void => {
       if (!ledger.broken)
-        log('warning', `run ${run.id}: cannot check its inputs: ${failureOf(error, log).message}`);
+        log('warning', `run ${run.id}: cannot check its inputs: ${toFailure(error, log).message}`);
     };
     for (const launch of open) {
       if (!this.isDue(launch) || !isFolder(run.folder)) continue;
@@ -190,13 +190,13 @@ export class InputChecks {
 
   /** Checks the inputs that only later stages read. An edit there voids nothing, but will stop the run. May be slow. */
   private async checkOthers(running: readonly Launch[]): Promise<void> {
-    const { run, plan, ledger, surveyor, clock } = this.context;
+    const { run, plan, ledger, scanner, clock } = this.context;
     const [attempt, beganMs] = [openAttempt(run), clock().mono_ms];
     const read = new Set(running.flatMap(({ name }) => plannedStage(plan, name).inputs));
     this.othersDueMs = Infinity;
     try {
       for (const input of liveInputs(run).filter(({ path }) => !read.has(path) || run.edited.has(path))) {
-        const file = differenceOf(input, await surveyor.input(input.path), ledger.store.blobs)?.path;
+        const file = differenceOf(input, await scanner.input(input.path), ledger.store.blobs)?.path;
         const shown = file === undefined ? null : displayPath(file);
         if (openAttempt(run) !== attempt || !isFolder(run.folder)) return;
         if (shown !== (run.edited.get(input.path) ?? null))

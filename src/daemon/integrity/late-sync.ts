@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import { errorCode, errorMessage, TritiumError } from '../../errors.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import { onDisk } from '../../platform/files/names.js';
-import { contains, joinUntidied, pathIdentity } from '../../platform/files/paths.js';
+import { contains, joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
 import { walk } from '../../platform/files/walk.js';
 
 function sync(path: string): void {
@@ -17,7 +17,7 @@ function sync(path: string): void {
 }
 
 function syncOutput(folder: string, output: string): void {
-  const root = joinUntidied(folder, output);
+  const root = joinUnnormalised(folder, output);
   const entries = [...walk(root, { followLinks: false })].filter(({ kind }) => kind !== 'link');
   if (entries.length === 0) return;
   for (const { path } of entries) sync(path === '' ? root : `${root}/${path}`);

@@ -9,7 +9,7 @@ import { expectedFailure } from '../../errors.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import { deliverFileEvents, watchFile, type FileEvent } from '../../platform/files/inotify.js';
 import { decodeName, onDisk } from '../../platform/files/names.js';
-import { contains, joinUntidied } from '../../platform/files/paths.js';
+import { contains, joinUnnormalised } from '../../platform/files/paths.js';
 import { walk, type Entry, type WalkOptions } from '../../platform/files/walk.js';
 import { upstreamOf } from '../../projections/run/ancestry.js';
 import { MAX_CHANGED_PATHS } from '../../projections/run/doubt.js';
@@ -29,16 +29,16 @@ interface Root {
   readonly allowsTemporaryFiles: boolean;
 }
 
-function watchedRoots({ run, plan, surveyor }: RunContext, stage: FrozenStage): Root[] {
+function watchedRoots({ run, plan, scanner }: RunContext, stage: FrozenStage): Root[] {
   return [
     ...stage.inputs.map((path) => ({
       path,
-      options: surveyor.walkOptions('input', path),
+      options: scanner.walkOptions('input', path),
       allowsTemporaryFiles: false,
     })),
     ...sealedOutputs(run, upstreamOf(plan, stage)).map(({ path }) => ({
       path,
-      options: surveyor.walkOptions('output', path),
+      options: scanner.walkOptions('output', path),
       allowsTemporaryFiles: true,
     })),
   ];
@@ -166,7 +166,7 @@ export class LaunchInputs {
   }
 
   private absolute(path: string): string {
-    return joinUntidied(this.context.run.folder, path);
+    return joinUnnormalised(this.context.run.folder, path);
   }
 
   /** The first scan also sets the watches. */

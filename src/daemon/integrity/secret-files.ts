@@ -4,7 +4,7 @@ import { expectedFailure } from '../../errors.js';
 import type { FileDigest } from '../../events/values.js';
 import type { Draft } from '../../events/vocabulary.js';
 import { holdsSecretValue } from '../../evidence/secret-search.js';
-import { joinUntidied } from '../../platform/files/paths.js';
+import { joinUnnormalised } from '../../platform/files/paths.js';
 import { secretValues } from '../../platform/secrets.js';
 import type { RunState } from '../../projections/run/state.js';
 import { digestOf } from '../../proofs/chain.js';
@@ -36,10 +36,12 @@ export async function recordSecretFiles(
   let searched = 0;
   for (const { path, digest } of list()) {
     if (clean.has(digest) || found.has(digest) || run.secretFiles.has(digest)) continue;
-    const holds = await holdsSecretValue(joinUntidied(run.folder, path), values).catch((error: unknown) => {
-      if (expectedFailure(error)) return true;
-      throw error;
-    });
+    const holds = await holdsSecretValue(joinUnnormalised(run.folder, path), values).catch(
+      (error: unknown) => {
+        if (expectedFailure(error)) return true;
+        throw error;
+      },
+    );
     if (holds !== undefined) (holds ? found : clean).add(digest);
     if (++searched % FILES_BETWEEN_YIELDS === 0) await yieldToLoop();
   }

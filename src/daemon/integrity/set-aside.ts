@@ -4,13 +4,12 @@ import { dirname, join } from 'node:path';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { FileDigest } from '../../events/values.js';
 import { sealedLinkTargets } from '../../evidence/files.js';
-import { placesOf } from '../../evidence/gc/names.js';
-import { isOursToPrune } from '../../evidence/gc/names.js';
-import { moveToRecovery, recoveryPlace } from '../../evidence/recovery-folder.js';
+import { isOursToPrune, pathAndTarget } from '../../evidence/gc/references.js';
+import { moveToRecovery, newRecoveryPath } from '../../evidence/recovery-folder.js';
 import type { EventStore } from '../../ledger/store.js';
 import { removeIfEmpty, syncPath } from '../../platform/files/durable.js';
 import { isVacant } from '../../platform/files/move.js';
-import { contains, entryExists, joinUntidied, namesIn } from '../../platform/files/paths.js';
+import { contains, entryExists, joinUnnormalised, namesIn } from '../../platform/files/paths.js';
 import { stampOf } from '../../platform/files/walk.js';
 import { algorithmOf, digestFile } from '../../platform/hashing/digest.js';
 import { isFolder } from '../../platform/run-folder.js';
@@ -29,8 +28,8 @@ import type { RunContext } from '../context.js';
 export function setAside({ ledger, run, clock }: RunContext, paths: readonly string[]): void {
   const { wall } = clock();
   for (const path of paths) {
-    if (isVacant(joinUntidied(run.folder, path))) continue;
-    const to = recoveryPlace(run.folder, path, wall);
+    if (isVacant(joinUnnormalised(run.folder, path))) continue;
+    const to = newRecoveryPath(run.folder, path, wall);
     ledger.append(run, [{ type: 'recovery.moved', data: { path, to } }]);
     moveToRecovery(run.folder, path, to);
   }
@@ -38,7 +37,7 @@ export function setAside({ ledger, run, clock }: RunContext, paths: readonly str
 
 /** These paths, minus the targets of links in the run's sealed outputs. A folder that holds one is split up. */
 export function aroundLinkTargets({ run, ledger }: RunContext, paths: readonly string[]): string[] {
-  const present = paths.filter((path) => !isVacant(joinUntidied(run.folder, path)));
+  const present = paths.filter((path) => !isVacant(joinUnnormalised(run.folder, path)));
   const links = present.length > 0 ? sealedLinkTargets(run, ledger.store.blobs) : [];
   const targets = links.flatMap(({ places }) => places);
   const around = (path: string): string[] => {
@@ -85,7 +84,7 @@ function filesOf(checkpoints: readonly Checkpoint[]): FileDigest[] {
 function pathsFrozenByOtherRuns({ ledger, run }: RunContext): string[] {
   const places = [...ledger.state.runs.values()]
     .filter((other) => other !== run && ownsItsFiles(other))
-    .flatMap((other) => liveInputs(other).flatMap(({ path }) => placesOf(other.folder, path)))
+    .flatMap((other) => liveInputs(other).flatMap(({ path }) => pathAndTarget(other.folder, path)))
     .filter((place) => contains(run.folder, place));
   const live = places.length > 0 ? liveCheckpointFiles(run).map(({ path }) => join(run.folder, path)) : [];
   return places.filter((place) => !live.some((file) => contains(place, file)));
@@ -103,7 +102,7 @@ export function removeFiles(context: RunContext, stage: StageState, files: reado
   const { keep } = plannedStage(context.plan, stage.name);
   const borrowed = files.length > 0 ? [...pathsFrozenByOtherRuns(context), ...sealedLinkPaths(context)] : [];
   const paths = freedPaths(context, stage, files).filter(
-    (path) => !placesOf(folder, path).some((file) => borrowed.some((place) => contains(place, file))),
+    (path) => !pathAndTarget(folder, path).some((file) => borrowed.some((place) => contains(place, file))),
   );
   for (const path of paths) rmSync(join(folder, path), { force: true });
   for (const parent of new Set(paths.map(dirname))) {
@@ -120,7 +119,7 @@ export function removeFiles(context: RunContext, stage: StageState, files: reado
 /** The files that match their digests, and were not written while the others were being hashed. */
 async function unchangedFiles(run: RunState, files: readonly FileDigest[]): Promise<FileDigest[]> {
   const stamp = ({ path }: FileDigest): string | undefined => {
-    const file = joinUntidied(run.folder, path);
+    const file = joinUnnormalised(run.folder, path);
     const stats = entryExists(file) ? statSync(file, { bigint: true, throwIfNoEntry: false }) : undefined;
     return stats && stampOf(stats);
   };
@@ -147,7 +146,7 @@ export function savedFiles(store: EventStore, seq: number): FileDigest[] {
 }
 
 export async function isAsRecorded({ folder }: RunState, { path, digest }: FileDigest): Promise<boolean> {
-  const file = joinUntidied(folder, path);
+  const file = joinUnnormalised(folder, path);
   const isFile = entryExists(file) && statSync(file, { throwIfNoEntry: false })?.isFile() === true;
   return isFile && (await digestFile(file, algorithmOf(digest))) === digest;
 }

@@ -12,7 +12,7 @@ import { decideAmendment } from '../../scheduler/requests/amend.js';
 import { amendedTerms } from '../../scheduler/requests/terms.js';
 import { takeOverPaths } from '../admission/claims.js';
 import { withFolderClaim } from '../admission/folder-claim.js';
-import { checkFolderAnchor } from '../admission/identify.js';
+import { checkFolderAnchor } from '../admission/folder-facts.js';
 import { gatherAmendmentFacts } from '../amendments/assess.js';
 import { hasWorkToLose } from '../amendments/keep.js';
 import { restorableWork, restoreVoidedWork } from '../amendments/restore.js';
@@ -121,7 +121,7 @@ export function amend(
       return recordedAmendment(scope, run, request);
     }
     checkAmendable(scope, run);
-    await runners.demandStopped(run, 'amending it');
+    await runners.requireStopped(run, 'amending it');
     checkOpen(run);
     const amendment = await applyAmendment(scope, run, submission, { reason, request, keep, variables });
     if (!amendment) throw nothingChanged(run);

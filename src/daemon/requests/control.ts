@@ -6,11 +6,11 @@ import { isOver, openAttempt, ownsItsFiles } from '../../projections/run/state.j
 import { CARRY } from '../../proofs/statements.js';
 import type { Request, Results } from '../../protocol/requests.js';
 import { withFolderClaim } from '../admission/folder-claim.js';
-import { checkFolderAnchor } from '../admission/identify.js';
+import { checkFolderAnchor } from '../admission/folder-facts.js';
 import { forRun } from '../context.js';
 import { discardDoubtfulWork, refuseDoubt } from '../integrity/doubtful-work.js';
 import { cancellation } from '../run/actions/attempts.js';
-import { hooksDue } from '../services/hook/occasions.js';
+import { hooksDue } from '../services/hook/facts.js';
 import { runById, type Scope } from './scope.js';
 
 /** Pauses or cancels a run, and answers once none of its processes is left. Cancelling also frees its paths. */
@@ -40,7 +40,7 @@ export function discard(scope: Scope, request: Request<'discard'>): Promise<Resu
         `run ${run.id} has no files of its own (${String(run.closed?.reason)})`,
       );
     checkFolderAnchor(ledger, run);
-    await runners.demandStopped(run, 'discarding its work');
+    await runners.requireStopped(run, 'discarding its work');
     const stages = stagesInDoubt(run);
     for (const stage of stages) await discardDoubtfulWork(forRun(scope, run), stage);
     ledger.anchor(run);
@@ -56,7 +56,7 @@ export function carry(scope: Scope, request: Request<'carry'>): Promise<Results[
   return runners.inTurn(run.folder, async () => {
     if (ownsItsFiles(run)) {
       checkFolderAnchor(ledger, run);
-      await runners.demandStopped(run, 'carrying its budget on');
+      await runners.requireStopped(run, 'carrying its budget on');
       // A successor resumes from whatever it finds under `keep`, so none of that may be in doubt.
       refuseDoubt(forRun(scope, run));
       ledger.append(run, [

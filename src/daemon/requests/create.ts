@@ -5,7 +5,7 @@ import { TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import type { Draft } from '../../events/vocabulary.js';
-import { Surveyor } from '../../evidence/comparison.js';
+import { EvidenceScanner } from '../../evidence/comparison.js';
 import { readAnchor } from '../../ledger/anchors.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import { refuseCredentials } from '../../plan/credentials.js';
@@ -16,7 +16,7 @@ import { budgetTerms } from '../../scheduler/allowance.js';
 import type { Creation } from '../../scheduler/requests/submit.js';
 import { refuseUsedCarry } from '../admission/carries.js';
 import { closeAsSuperseded, conflictingRuns } from '../admission/claims.js';
-import { requireSecrets, requireShell } from '../admission/shell.js';
+import { requireSecrets, requireShell } from '../admission/requirements.js';
 import { forRun } from '../context.js';
 import { measureInputs } from '../integrity/checks.js';
 import { clearLooseCheckpoints } from '../integrity/set-aside.js';
@@ -61,13 +61,15 @@ export async function createRun(
     ...conflictingRuns(scope, submission, { fresh, own: previous }),
   ];
   if (inheritance) refuseUsedCarry(ledger, inheritance);
-  for (const run of runsToReplace()) await runners.demandStopped(run, 'starting another in its place');
+  for (const run of runsToReplace()) await runners.requireStopped(run, 'starting another in its place');
 
   // The locks come first, so that a folder in use is refused before gigabytes are read.
   const locks = takePlanLocks(plan, folder);
-  const inputs = await measureInputs(ledger, new Surveyor(folder, plan.ignore, cache), plan.inputs).finally(
-    () => locks.forEach((fd) => closeSync(fd)),
-  );
+  const inputs = await measureInputs(
+    ledger,
+    new EvidenceScanner(folder, plan.ignore, cache),
+    plan.inputs,
+  ).finally(() => locks.forEach((fd) => closeSync(fd)));
 
   // Another folder's request may have claimed the paths or the carry meanwhile. Nothing is awaited from here on.
   const id = randomBytes(8).toString('hex');

@@ -7,20 +7,20 @@ import type { FileDigest } from '../../events/values.js';
 import type { Draft, EventData } from '../../events/vocabulary.js';
 import { findRunGarbage, isInItsFolder, type GarbageSearch } from '../../evidence/gc/find.js';
 import { bytesOf, pathsOf, type Garbage, type RunGarbage } from '../../evidence/gc/garbage.js';
-import { References } from '../../evidence/gc/names.js';
 import { RecoveryClassifier, stampAt } from '../../evidence/gc/recovery.js';
+import { References } from '../../evidence/gc/references.js';
 import { removeEmptyParents } from '../../evidence/recovery-folder.js';
 import { removeIfEmpty, syncPath } from '../../platform/files/durable.js';
 import { onDisk } from '../../platform/files/names.js';
-import { entryExists, joinUntidied, pathIdentity } from '../../platform/files/paths.js';
+import { entryExists, joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
 import { RECOVERY_FOLDER } from '../../platform/run-folder.js';
 import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
 import type { Request, Results } from '../../protocol/requests.js';
 import { withFolderClaim } from '../admission/folder-claim.js';
-import { checkFolderAnchor } from '../admission/identify.js';
+import { checkFolderAnchor } from '../admission/folder-facts.js';
 import { forRun, type RunContext } from '../context.js';
 import { isAsRecorded, removeFiles, savedFiles } from '../integrity/set-aside.js';
-import { failureOf } from '../log.js';
+import { toFailure } from '../log.js';
 import { runById, type Scope } from './scope.js';
 
 const ALTERED = 'it was altered, and pruning would hide that from `tritium verify`';
@@ -35,9 +35,9 @@ function inspect(
   return { ...source, references, recovery: new RecoveryClassifier(source, run) };
 }
 
-async function isIntact({ ledger, run, surveyor }: RunContext, item: Garbage): Promise<boolean> {
+async function isIntact({ ledger, run, scanner }: RunContext, item: Garbage): Promise<boolean> {
   if (item.kind === 'cache')
-    return (await surveyor.input(item.path))?.digest === run.inputs.get(item.path)?.digest;
+    return (await scanner.input(item.path))?.digest === run.inputs.get(item.path)?.digest;
   if (item.kind !== 'checkpoint') return true;
   for (const file of savedFiles(ledger.store, item.checkpoint))
     if (!(await isAsRecorded(run, file))) return false;
@@ -105,7 +105,7 @@ export function finishCollections(scope: Scope): void {
     runners
       .inTurn(run.folder, () => finish(run))
       .catch((error: unknown) =>
-        log('warning', `the gc of run ${run.id} is not finished: ${failureOf(error, log).message}`),
+        log('warning', `the gc of run ${run.id} is not finished: ${toFailure(error, log).message}`),
       );
   }
 }
@@ -165,7 +165,7 @@ async function sweepLeftover(
 ): Promise<void> {
   if (kind === 'recovery') return sweepRecovery(sweep, path);
   const { run, references } = sweep;
-  const [target, frozen] = [joinUntidied(run.folder, path), run.inputs.get(path)];
+  const [target, frozen] = [joinUnnormalised(run.folder, path), run.inputs.get(path)];
   const isDeletable =
     kind === 'cache'
       ? frozen !== undefined && run.pruned.inputs.has(path) && (await mayDelete(sweep, seq, kind, frozen))

@@ -1,7 +1,7 @@
 /** Starts, resumes or attaches to a run: gathers the facts, and carries out what the decider answers. */
 import { TritiumError } from '../../errors.js';
 import { guardedLaunches, liveStatus } from '../../ledger/lookup.js';
-import { entryExists, joinUntidied } from '../../platform/files/paths.js';
+import { entryExists, joinUnnormalised } from '../../platform/files/paths.js';
 import { setFolderUmask } from '../../platform/files/umask.js';
 import { digestFile } from '../../platform/hashing/digest.js';
 import { folderIdentity } from '../../platform/run-folder.js';
@@ -14,8 +14,8 @@ import { decideResume, decideSubmit, type ResumeStep } from '../../scheduler/req
 import { openCarry } from '../admission/carries.js';
 import { takeOverPaths } from '../admission/claims.js';
 import { withFolderClaim } from '../admission/folder-claim.js';
-import { gatherFolderFacts } from '../admission/identify.js';
-import { requireGpus, requireSecrets } from '../admission/shell.js';
+import { gatherFolderFacts } from '../admission/folder-facts.js';
+import { requireGpus, requireSecrets } from '../admission/requirements.js';
 import { restoreVoidedWork } from '../amendments/restore.js';
 import { forRun, type RunContext } from '../context.js';
 import { checkRun } from '../integrity/checks.js';
@@ -36,7 +36,7 @@ async function recordMove(scope: Scope, run: RunState, { submission }: Request<'
 /** Writes a finished run's report again if it is missing or out of date, and refuses one that was edited. */
 async function checkReport(context: RunContext): Promise<void> {
   const { report, folder, attempts } = context.run;
-  const path = report && joinUntidied(folder, report.path);
+  const path = report && joinUnnormalised(folder, report.path);
   if (!path || !entryExists(path) || report.through !== attempts.at(-1)?.ended?.seq)
     return publishReport(context);
   if ((await digestFile(path)) === report.digest) return;
@@ -61,7 +61,7 @@ async function prepareResume(scope: Scope, run: RunState, request: Request<'subm
       case 'refuse':
         throw new TritiumError(step.failure.kind, step.failure.message, step.failure);
       case 'stop':
-        await runners.demandStopped(run, step.before);
+        await runners.requireStopped(run, step.before);
         break;
       case 'wait':
         await runners.finished(run);

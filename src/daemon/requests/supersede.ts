@@ -1,5 +1,5 @@
 import { TritiumError } from '../../errors.js';
-import { anchorsIn, disagreement } from '../../ledger/anchors.js';
+import { anchorMismatch, anchorsIn } from '../../ledger/anchors.js';
 import { supersede as supersedeAnchors } from '../../ledger/succession.js';
 import type { Request, Results } from '../../protocol/requests.js';
 import { withFolderClaim } from '../admission/folder-claim.js';
@@ -12,7 +12,7 @@ export function supersede(
   { folder, reason }: Request<'supersede'>,
 ): Promise<Results['supersede']> {
   const files = anchorsIn(folder).filter(
-    ({ anchor }) => disagreement(anchor, ledger.store, ledger) !== undefined,
+    ({ anchor }) => anchorMismatch(anchor, ledger.store, ledger) !== undefined,
   );
   // A ledger that is behind its own anchor would go on to sign a second history under the same name.
   if (files.some(({ anchor }) => anchor.ledger === ledger.signer.name)) {

@@ -7,7 +7,7 @@ import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
 import { guardedLaunches } from '../../ledger/lookup.js';
 import { makeFolder } from '../../platform/files/durable.js';
 import { lockAll, tryLock } from '../../platform/files/locks.js';
-import { joinUntidied, pathIdentity } from '../../platform/files/paths.js';
+import { joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
 import { withFolderUmask } from '../../platform/files/umask.js';
 import { isFolder, launchFiles } from '../../platform/run-folder.js';
 import { openLaunches } from '../../projections/run/state.js';
@@ -17,7 +17,7 @@ import type { RunContext } from '../context.js';
 const LOCK_RETRY_MS = 10;
 
 /** Retries a lock for a while, since `status` holds a lock for a moment to see whether it is free. */
-export async function lockPatiently(path: string, patienceMs: number): Promise<number | undefined> {
+export async function lockWithRetries(path: string, patienceMs: number): Promise<number | undefined> {
   for (let waitedMs = 0; ; waitedMs += LOCK_RETRY_MS) {
     const fd = tryLock(path);
     if (fd !== undefined || waitedMs >= patienceMs) return fd;
@@ -27,7 +27,7 @@ export async function lockPatiently(path: string, patienceMs: number): Promise<n
 
 export function takePlanLocks(plan: FrozenPlan, folder: string): number[] {
   // The lock's own name is not resolved: a link in its place must be refused, not followed.
-  const named = plan.locks.map((path) => joinUntidied(folder, path));
+  const named = plan.locks.map((path) => joinUnnormalised(folder, path));
   const paths = named.map((path) => `${pathIdentity(dirname(path))}${path.slice(path.lastIndexOf('/'))}`);
   return withFolderUmask(folder, () => lockAll(paths));
 }
@@ -46,7 +46,7 @@ export class RunLocks {
     const runLocks = new RunLocks(context);
     try {
       makeFolder(dirname(ledger.home.driverLock(run.id)), 0o700);
-      runLocks.driver = await lockPatiently(ledger.home.driverLock(run.id), 5000);
+      runLocks.driver = await lockWithRetries(ledger.home.driverLock(run.id), 5000);
       if (runLocks.driver === undefined)
         throw new TritiumError('held', `another process is driving run ${run.id}; wait for it`);
       if (toLaunch || isFolder(run.folder)) runLocks.folder = [claimFolder(ledger.home, run.folder)];

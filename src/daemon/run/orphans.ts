@@ -6,13 +6,13 @@ import { TritiumError } from '../../errors.js';
 import type { RunMarks } from '../../events/values.js';
 import { launchId } from '../../executors/executor.js';
 import { exitRecord, readHeartbeat, readRecord } from '../../executors/guard.js';
-import { EXECUTORS, Executors } from '../../executors/index.js';
-import { openStore } from '../../ledger/reader.js';
+import { Executors, EXECUTORS } from '../../executors/index.js';
 import { replay } from '../../ledger/replay.js';
+import { openStore } from '../../ledger/store.js';
 import { systemClock } from '../../platform/clock.js';
 import { entryExists } from '../../platform/files/paths.js';
 import type { Home } from '../../platform/home.js';
-import { isFolder, launchFiles, type RunPlace } from '../../platform/run-folder.js';
+import { isFolder, launchFiles, type RunLocation } from '../../platform/run-folder.js';
 import type { Heartbeat } from '../../projections/run/budget.js';
 import { openLaunches, type Launch, type RunState } from '../../projections/run/state.js';
 import { ownEnvironment } from '../../protocol/environment.js';
@@ -23,16 +23,16 @@ const POLL_MS = 50;
 /** An orphan's grace was lost with the ledger. Its guard knows it, so this only delays the executor's last resort. */
 const ASSUMED_GRACE_MS = 60_000;
 
-function launchNumbers(run: RunPlace): number[] {
+function launchNumbers(run: RunLocation): number[] {
   const folder = dirname(launchFiles(run, 1).folder);
   return (isFolder(folder) ? readdirSync(folder) : []).map(Number).filter(Number.isInteger);
 }
 
-function findExecutor(run: RunPlace, launch: number): string | undefined {
+function findExecutor(run: RunLocation, launch: number): string | undefined {
   return EXECUTORS.find((executor) => executor.mayBeRunning(run, launch))?.name;
 }
 
-export function hasLivingLaunch(run: RunPlace): boolean {
+export function hasLivingLaunch(run: RunLocation): boolean {
   return launchNumbers(run).some((launch) => findExecutor(run, launch));
 }
 
@@ -53,7 +53,7 @@ export function lastHeartbeat({ run: id, folder, open }: RunMarks): Heartbeat | 
 }
 
 /** Returns once the launch can write nothing more. One that no executor claims may still have left processes here. */
-async function endOrphan(executors: Executors, run: RunPlace, launch: number): Promise<void> {
+async function endOrphan(executors: Executors, run: RunLocation, launch: number): Promise<void> {
   const handle = executors.attach({ run, launch, environment: ownEnvironment() }, findExecutor(run, launch));
   try {
     for (; ; await sleep(POLL_MS)) {

@@ -9,7 +9,7 @@ import type { RunContext } from '../context.js';
 import { checkRun } from '../integrity/checks.js';
 import { InputChecks } from '../integrity/input-checks.js';
 import { finishPruning, pruneCheckpoints } from '../integrity/set-aside.js';
-import { failureOf } from '../log.js';
+import { toFailure } from '../log.js';
 import { giveWay } from '../spool/backlog.js';
 import { readSpool } from '../spool/reader.js';
 import { endAttempt, renewAttempt } from './actions/attempts.js';
@@ -77,7 +77,7 @@ export class Runner {
       try {
         await this.step();
       } catch (error) {
-        const failure = ledger.broken ?? failureOf(error, log);
+        const failure = ledger.broken ?? toFailure(error, log);
         // When a launch cannot even be closed, the attempt stays open for a later daemon to recover.
         const stuck =
           run.events === eventsAtLastFailure || (this.inherited && failure.kind === 'unestablished');

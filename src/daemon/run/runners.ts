@@ -22,9 +22,9 @@ import {
 } from '../../protocol/environment.js';
 import { umaskOf } from '../../protocol/process-settings.js';
 import { withFolderClaim } from '../admission/folder-claim.js';
-import { checkFolderAnchor } from '../admission/identify.js';
+import { checkFolderAnchor } from '../admission/folder-facts.js';
 import { forRun, type Context } from '../context.js';
-import { failureOf } from '../log.js';
+import { toFailure } from '../log.js';
 import { attemptStart, windUp } from './actions/attempts.js';
 import { RunLocks } from './locks.js';
 import { awaitEnd } from './orphans.js';
@@ -111,7 +111,7 @@ export class Runners {
   }
 
   /** Makes sure that nothing of a run lives and no attempt is open, without stopping any work. */
-  async demandStopped(run: RunState, before: string): Promise<void> {
+  async requireStopped(run: RunState, before: string): Promise<void> {
     if (!openAttempt(run)) return this.finished(run);
     if (!run.halting && (this.isDriving(run) || guardedLaunches(run).size > 0)) {
       throw new TritiumError(
@@ -167,7 +167,7 @@ export class Runners {
         );
       await this.drive(run, submitter, null);
     } catch (error) {
-      const { kind, message } = failureOf(error, log);
+      const { kind, message } = toFailure(error, log);
       this.failures.set(run.id, { kind, message: `run ${run.id} was not resumed: ${message}` });
       log('warning', `run ${run.id} was not resumed: ${message}`);
     }
@@ -184,7 +184,7 @@ export class Runners {
         forgetSubmitter(ledger.home, run.id);
       }
     } catch (error) {
-      const failure = failureOf(error, log);
+      const failure = toFailure(error, log);
       this.failures.set(run.id, failure);
       log('warning', `run ${run.id} has stopped, but its clean-up failed: ${failure.message}`);
     }

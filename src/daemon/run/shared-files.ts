@@ -5,12 +5,12 @@
 import { constants } from 'node:fs';
 import { lstat, open, readdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import type { RunContext } from '../context.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
-import { joinUntidied } from '../../platform/files/paths.js';
+import { joinUnnormalised } from '../../platform/files/paths.js';
 import { walk } from '../../platform/files/walk.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
 import type { FileVisibility } from '../../scheduler/jobs.js';
+import type { RunContext } from '../context.js';
 
 /** NFS's default `acdirmax` and `acregmax`. A mount with `nocto` shows a change only after that long. */
 const MAX_CACHE_AGE_MS = 60_000;
@@ -26,7 +26,7 @@ async function revalidateParents(folder: string, path: string): Promise<void> {
   const parent = dirname(path);
   if (parent === path) return;
   await revalidateParents(folder, parent);
-  await revalidate(joinUntidied(folder, parent));
+  await revalidate(joinUnnormalised(folder, parent));
 }
 
 /** A walk skips a name that its folder lists, but that is still cached as absent. */
@@ -39,11 +39,11 @@ async function showsAllEntries(folder: string): Promise<boolean> {
 
 /** Refreshes a file or folder, and returns whether all of it is visible. */
 async function revalidateTree(context: RunContext, role: 'input' | 'output', path: string): Promise<boolean> {
-  const root = joinUntidied(context.run.folder, path);
+  const root = joinUnnormalised(context.run.folder, path);
   await revalidateParents(context.run.folder, path);
   let [isPresent, isWhole] = [false, true];
   try {
-    for (const entry of walk(root, context.surveyor.walkOptions(role, path))) {
+    for (const entry of walk(root, context.scanner.walkOptions(role, path))) {
       const location = entry.path === '' ? root : `${root}/${entry.path}`;
       isPresent = true;
       if (entry.kind === 'file') await revalidate(location);

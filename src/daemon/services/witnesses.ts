@@ -3,7 +3,7 @@ import { interval, merge, Subject, throttleTime, type Subscription } from 'rxjs'
 import type { TritiumError } from '../../errors.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import { spanHasher } from '../../ledger/replay.js';
-import { consult, type WitnessedLog } from '../../ledger/witness-client.js';
+import { requestCosignature, type WitnessedLog } from '../../ledger/witness-client.js';
 import {
   cosignedNote,
   homePolicy,
@@ -17,7 +17,7 @@ import {
 import type { Policy, Witness } from '../../proofs/policy.js';
 import { signaturesBy } from '../../proofs/signed-note.js';
 import type { TreeHead } from '../../proofs/tree-head.js';
-import { failureOf, type Log } from '../log.js';
+import { toFailure, type Log } from '../log.js';
 
 const START_TIMEOUT_MS = 2000;
 const ANSWER_TIMEOUT_MS = 10_000;
@@ -124,7 +124,11 @@ export class Witnesses {
     const { home, signer } = this.ledger;
     const before = this.records.get(witness.key);
     const signal = AbortSignal.timeout(ANSWER_TIMEOUT_MS);
-    const answer = await consult(witness, this.source, { head, known: before?.cosigned?.size ?? 0, signal });
+    const answer = await requestCosignature(witness, this.source, {
+      head,
+      known: before?.cosigned?.size ?? 0,
+      signal,
+    });
     if (this.ledger.broken) return;
     this.askedAt.set(witness.key, performance.now());
     const record = withAnswer(before, answer);
@@ -137,7 +141,7 @@ export class Witnesses {
 
   private warn(error: unknown): void {
     if (this.ledger.broken) return;
-    const { message } = failureOf(error, this.log);
+    const { message } = toFailure(error, this.log);
     if (message !== this.lastWarning) this.log('warning', `witnesses: ${(this.lastWarning = message)}`);
   }
 }

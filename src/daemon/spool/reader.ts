@@ -3,7 +3,7 @@ import { closeSync, existsSync, fstatSync, openSync, readSync } from 'node:fs';
 import type { Draft } from '../../events/vocabulary.js';
 import { launchFiles } from '../../platform/run-folder.js';
 import type { Launch } from '../../projections/run/state.js';
-import { draftOfLine, rejection } from '../../protocol/spool-lines.js';
+import { parseSpoolLine, rejection } from '../../protocol/spool-lines.js';
 import type { RunContext } from '../context.js';
 import { spoolMask } from '../secrets.js';
 
@@ -54,7 +54,7 @@ export function readSpool(runContext: RunContext, launch: Launch, ended: boolean
   let lines = 0;
   for (let end; lines++ < LINES_PER_COMMIT && (end = bytes.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
     const line = bytes.toString('utf8', start, end).trim();
-    if (line !== '') drafts.push(draftOfLine(mask(line), originAt(end + 1), context));
+    if (line !== '') drafts.push(parseSpoolLine(mask(line), originAt(end + 1), context));
   }
   if (drafts.length === 0 && start > 0 && (lines > LINES_PER_COMMIT || bytes.length === MAX_LINE_BYTES)) {
     // Only an event moves the offset, and without one these would be read again at every poll.

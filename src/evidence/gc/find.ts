@@ -5,7 +5,7 @@ import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
 import { readAnchor } from '../../ledger/anchors.js';
 import { displayPath } from '../../platform/files/names.js';
-import { contains, entryExists, joinUntidied, pathIdentity } from '../../platform/files/paths.js';
+import { contains, entryExists, joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
 import { folderAnchorPath, folderIdentity, isFolder } from '../../platform/run-folder.js';
 import { planOf, stageState } from '../../projections/run/rules.js';
 import {
@@ -18,8 +18,8 @@ import {
 import { bytecodeFolder } from '../../protocol/environment.js';
 import { recoveryEntries } from '../recovery-folder.js';
 import { bytesOf, pathsOf, type Garbage, type KeptItem, type RunGarbage } from './garbage.js';
-import { isOursToPrune, type References } from './names.js';
 import { IN_DOUBT, isDeletable, READ_ONLY, type GcSource, type RecoveryClassifier } from './recovery.js';
+import { isOursToPrune, type References } from './references.js';
 
 const MAX_CONTENTS_NAMED = 3;
 const UNFINISHED = 'the run may still be resumed';
@@ -151,7 +151,7 @@ function* cacheCandidates(
   run: RunState,
   plan: FrozenPlan,
 ): Generator<Candidate> {
-  const configFolder = pathIdentity(dirname(joinUntidied(run.folder, run.source)));
+  const configFolder = pathIdentity(dirname(joinUnnormalised(run.folder, run.source)));
   const whyKept = (path: string, file: string): string | undefined => {
     if (!isOver(run)) return UNFINISHED;
     const stats = lstatSync(file);
@@ -162,7 +162,7 @@ function* cacheCandidates(
     );
   };
   for (const path of recipes.get(run.recipe)?.caches?.(plan) ?? []) {
-    const file = joinUntidied(run.folder, path);
+    const file = joinUnnormalised(run.folder, path);
     if (entryExists(file)) yield { kind: 'cache', path, bytes: freedBytes(file), why: whyKept(path, file) };
   }
 }
@@ -219,7 +219,7 @@ export async function findRunGarbage(search: GarbageSearch, run: RunState): Prom
     ...(await recoveryCandidates(search, run)),
   ]) {
     if (why !== undefined) kept.push({ ...item, why });
-    else if (pathsOf(item).every((path) => isDeletable(joinUntidied(folder, path)))) garbage.push(item);
+    else if (pathsOf(item).every((path) => isDeletable(joinUnnormalised(folder, path)))) garbage.push(item);
     else kept.push({ ...item, why: READ_ONLY });
   }
   return { id, name, folder, skipped, unfinished: run.collectingAfter !== null, garbage, kept };

@@ -6,7 +6,7 @@ import { errorCode } from '../../errors.js';
 import type { Evidence } from '../../events/values.js';
 import type { EventStore } from '../../ledger/store.js';
 import { onDisk, readLink } from '../../platform/files/names.js';
-import { contains, entryExists, joinUntidied, namesIn, overlap } from '../../platform/files/paths.js';
+import { contains, entryExists, joinUnnormalised, namesIn, overlap } from '../../platform/files/paths.js';
 import { stampOf } from '../../platform/files/walk.js';
 import { algorithmOf, digestFile } from '../../platform/hashing/digest.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
@@ -154,7 +154,7 @@ export class RecoveryClassifier {
     if (as === 'leftover') return true;
     const live = this.runs.filter(ownsItsFiles);
     const isThere = (run: RunState, output: string): boolean =>
-      !run.altered.has(output) && entryExists(joinUntidied(run.folder, output));
+      !run.altered.has(output) && entryExists(joinUnnormalised(run.folder, output));
     if (as === 'output') {
       return live.some((run) =>
         sealedOutputs(run).some((output) => overlap(output.path, path) && isThere(run, output.path)),

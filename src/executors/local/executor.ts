@@ -8,7 +8,7 @@ import { positive } from '../../events/values.js';
 import { startDetached } from '../../platform/children.js';
 import { readTextIfPresent, syncPath } from '../../platform/files/durable.js';
 import { isLocked, tryLock } from '../../platform/files/locks.js';
-import { endLeftovers, signalLaunchProcess } from '../../platform/processes.js';
+import { killLeftovers, signalLaunchProcess } from '../../platform/processes.js';
 import { launchFiles, makePrivateFolder } from '../../platform/run-folder.js';
 import { launchId, type Executor, type Host, type LaunchHandle, type LaunchTarget } from '../executor.js';
 import {
@@ -96,7 +96,7 @@ function attach({ clock, log }: Host, { run, launch, wake }: LaunchTarget): Laun
     },
 
     // A guard that left no record may have left processes.
-    release: () => (readRecord(files.exitRecord, exitRecord) ? Promise.resolve(0) : endLeftovers(id)),
+    release: () => (readRecord(files.exitRecord, exitRecord) ? Promise.resolve(0) : killLeftovers(id)),
     detach,
   };
 }

@@ -1,5 +1,5 @@
 /** A daemon's connection to one Slurm controller: one `squeue` for all of its jobs, and one other command at a time. */
-import { only, type Environment } from '../../protocol/environment.js';
+import { filterVariables, type Environment } from '../../protocol/environment.js';
 import { call, type Reply } from './commands.js';
 import { isFinal } from './states.js';
 
@@ -117,7 +117,7 @@ export class Clusters {
   constructor(private readonly monoMs: () => number) {}
 
   of(submitted: Environment): Cluster {
-    const environment = only(submitted, (name) => CLUSTER_VARIABLES.test(name));
+    const environment = filterVariables(submitted, (name) => CLUSTER_VARIABLES.test(name));
     const key = JSON.stringify(Object.entries(environment).sort());
     const cluster = this.known.get(key) ?? new Cluster(environment, this.monoMs);
     this.known.set(key, cluster);

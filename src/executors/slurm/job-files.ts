@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { errorCode } from '../../errors.js';
 import { count, milliseconds, text } from '../../events/values.js';
 import { entryExists } from '../../platform/files/paths.js';
-import { isFolder, launchFiles, type LaunchFiles, type RunPlace } from '../../platform/run-folder.js';
+import { isFolder, launchFiles, type LaunchFiles, type RunLocation } from '../../platform/run-folder.js';
 import type { JobStart } from '../executor.js';
 import { exitRecord, readHeartbeat, readRecord, RECORD_VERSION } from '../guard.js';
 
@@ -27,7 +27,7 @@ export interface JobFiles extends LaunchFiles {
   readonly goneMark: string;
 }
 
-export function jobFiles(run: RunPlace, launch: number): JobFiles {
+export function jobFiles(run: RunLocation, launch: number): JobFiles {
   const files = launchFiles(run, launch);
   const inside = (name: string): string => join(files.folder, name);
   return { ...files, script: inside('job.sh'), stopRequest: inside('stop'), goneMark: inside('gone') };

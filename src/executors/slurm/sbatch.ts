@@ -1,11 +1,11 @@
 /** What is handed to sbatch: its options, the job's script and the job's environment. */
 import { TritiumError } from '../../errors.js';
-import type { FrozenSlurm } from './schema.js';
-import { only, type Environment } from '../../protocol/environment.js';
+import { filterVariables, type Environment } from '../../protocol/environment.js';
 import type { LaunchLimits, LaunchOrder } from '../executor.js';
 import { guardCommand, limitFlag } from '../guard.js';
 import type { JobFiles } from './job-files.js';
 import { parseWarning } from './rules.js';
+import type { FrozenSlurm } from './schema.js';
 
 const MINUTE_MS = 60_000;
 /** Slurm's limit is only a backstop. It leaves the guard time to start, and to sync the outputs. */
@@ -30,7 +30,7 @@ function refuseOtherClusters(submitted: Environment): void {
 export function jobEnvironment(submitted: Environment, { cpus, gpus }: FrozenSlurm): Environment {
   refuseOtherClusters(submitted);
   return {
-    ...only(submitted, (name) => !NOT_FOR_JOBS.test(name)),
+    ...filterVariables(submitted, (name) => !NOT_FOR_JOBS.test(name)),
     ...(gpus === 0 && { CUDA_VISIBLE_DEVICES: '' }),
     // Since Slurm 22.05, srun does not take this from the job.
     ...(cpus !== null && { SRUN_CPUS_PER_TASK: String(cpus) }),

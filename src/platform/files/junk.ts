@@ -39,7 +39,7 @@ const DATASETS_CACHE = /(^|\/)cache-[^/]+\.arrow(\.lock)?$/;
 const PYTHON_TEMPORARY = /(^|\/)tmp[a-z0-9_]{8}$/;
 
 /** Lock files, and the file with which Vim tests a folder. With anything in it, such a file is data, as `uv.lock` is. */
-const LITTER_IF_EMPTY = /(^|\/)4913$|\.lock$/;
+const JUNK_IF_EMPTY = /(^|\/)4913$|\.lock$/;
 
 /** How the files of Vim, nano, and the Finder (two kinds) begin. */
 const SIGNATURES = ['b0VIM', 'b0nano', '\0\0\0\x01Bud1', '\0\x05\x16\x07'];
@@ -60,15 +60,15 @@ function firstBytes(path: string): string {
 }
 
 /** Whether the name alone shows that a file is an editor's or a tool's, and holds no data. */
-export function hasLitterName(path: string): boolean {
+export function hasJunkName(path: string): boolean {
   return TOOL_FILE.test(path) || EDITOR_FILE.test(path) || DELETED_FILE.test(path);
 }
 
 /** Whether a file is junk. A folder's path ends in a slash, and the file need not exist any more. */
-export function isLitter(root: string, path: string): boolean {
-  if (hasLitterName(path) || DATASETS_CACHE.test(path)) return true;
+export function isJunk(root: string, path: string): boolean {
+  if (hasJunkName(path) || DATASETS_CACHE.test(path)) return true;
   if (PYTHON_TEMPORARY.test(path)) return holdsArrowFiles(`${root}/${dirname(path)}`);
-  return LITTER_IF_EMPTY.test(path) && !statIfPresent(`${root}/${path}`)?.size;
+  return JUNK_IF_EMPTY.test(path) && !statIfPresent(`${root}/${path}`)?.size;
 }
 
 /** Whether the program that made such a file also removes it. */
@@ -77,8 +77,8 @@ export function isShortLived(path: string, isEmpty: boolean): boolean {
 }
 
 /** Whether its content, not just its name, shows that an editor, the Finder or the file system wrote this file. */
-export function isProvenLitter(root: string, path: string): boolean {
-  if (!hasLitterName(basename(path)) || path.endsWith('/')) return false;
+export function isProvenJunk(root: string, path: string): boolean {
+  if (!hasJunkName(basename(path)) || path.endsWith('/')) return false;
   if (/(^|\/)\.nfs[0-9a-f]{24}$/.test(path)) return true;
   const stats = statIfPresent(`${root}/${path}`);
   // The lock of Emacs is a link that leads nowhere.

@@ -6,7 +6,7 @@ import { onDisk, readLink, realPath } from './names.js';
 import { contains, pathIdentity, statIfPresent } from './paths.js';
 
 /** What the system's updates replace, such as a virtual environment's Python, and what is no file at all. */
-const SYSTEM_PLACE =
+const SYSTEM_PATH =
   /^((\/usr(\/local)?)?\/(s?bin|lib(32|64|exec)?|include|share)|\/usr\/local\/cuda[^/]*|\/etc|\/proc|\/sys|\/dev(?!\/shm)|\/nix\/store)(\/|$)/;
 
 /** After `name/..` a path is wherever `name` leads, which its text does not show. */
@@ -39,15 +39,15 @@ export function isReadable(path: string): boolean {
 
 /** Whether a seal can include the link's target. `trail` has the real folders of the links that led here; a target that contains one is a loop. */
 export function canBeCovered(link: string, trail: readonly string[]): boolean {
-  if (SYSTEM_PLACE.test(firstHop(link, readLink(link))) || !isReadable(link)) return false;
+  if (SYSTEM_PATH.test(firstHop(link, readLink(link))) || !isReadable(link)) return false;
   if (!statIfPresent(link)) return true;
   const target = realPath(link);
   const isLoop = [...trail, realPath(dirname(link))].some((folder) => contains(target, folder));
-  return !isLoop && !SYSTEM_PLACE.test(target);
+  return !isLoop && !SYSTEM_PATH.test(target);
 }
 
 /** Returns the absolute paths that a link with this text depends on: the one that it names, and where that leads. */
-export function placesBehind(link: string, text: string): string[] {
+export function pathsBehind(link: string, text: string): string[] {
   const places = new Set<string>();
   try {
     places.add(firstHop(link, text));

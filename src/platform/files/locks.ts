@@ -34,7 +34,7 @@ function openLockFile(path: string): number {
 }
 
 /** A local file that is locked in place of one whose file system has no locks. It keeps out only this machine. */
-function openStandIn(original: number): number {
+function openLocalSubstitute(original: number): number {
   const folder = `/var/tmp/tritium-locks-${String(process.getuid?.())}`;
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const stats = lstatSync(folder);
@@ -51,7 +51,7 @@ function lockOpenFile(fd: number, exclusive: boolean): { fd: number; taken: bool
   } catch (error) {
     try {
       if (!NO_LOCKS.includes(-((error as { errno?: number }).errno ?? 0))) throw error;
-      const standIn = openStandIn(fd);
+      const standIn = openLocalSubstitute(fd);
       return { fd: standIn, taken: os().tryLock(standIn, exclusive) };
     } finally {
       closeSync(fd);

@@ -4,7 +4,7 @@ import { errorCode } from '../../errors.js';
 import { decodeName, isLossy, onDisk, readLink, realPath } from './names.js';
 
 /** Joins without tidying, since `link/..` is the parent of the link's target and not the link's own. */
-export function joinUntidied(base: string, path: string): string {
+export function joinUnnormalised(base: string, path: string): string {
   return isAbsolute(path) ? path : `${base}${sep}${path}`;
 }
 
@@ -22,7 +22,7 @@ function followed(path: string): string {
 
 /** The absolute path that the kernel would reach, with symlinks resolved. It need not exist yet. */
 export function pathIdentity(path: string, base = process.cwd()): string {
-  const absolute = joinUntidied(joinUntidied(process.cwd(), base), path);
+  const absolute = joinUnnormalised(joinUnnormalised(process.cwd(), base), path);
   try {
     return realPath(absolute);
   } catch {
@@ -43,7 +43,7 @@ export function resolveUserPath(written: string, base = process.cwd()): Resolved
   const identity = pathIdentity(written, base);
   const tidy = resolve(base, written);
   if (pathIdentity(tidy) === identity) return { written, path: tidy, identity };
-  const parent = pathIdentity(dirname(joinUntidied(base, written)));
+  const parent = pathIdentity(dirname(joinUnnormalised(base, written)));
   return { written, path: join(parent, basename(written)), identity };
 }
 

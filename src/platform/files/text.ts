@@ -3,7 +3,7 @@ import { closeSync, fstatSync, openSync, readSync, statSync } from 'node:fs';
 import { errorCode, TritiumError } from '../../errors.js';
 
 /** The size limit for files that people write by hand. */
-const MOST_SETTINGS_BYTES = 32 << 20;
+const MAX_SETTINGS_BYTES = 32 << 20;
 const READ_BYTES = 1 << 16;
 
 export function encodingOf(bytes: Buffer): string {
@@ -74,7 +74,7 @@ export function readUserText(path: string, what: string, maxBytes = constants.MA
 
 /** Reads a plan, a config, a policy or a key. */
 export function readSettings(path: string, what: string): string {
-  return readUserText(path, what, MOST_SETTINGS_BYTES);
+  return readUserText(path, what, MAX_SETTINGS_BYTES);
 }
 
 /** Reads a signed note, and normalises the line ends and indentation that mail or an editor may have changed. */

@@ -21,9 +21,9 @@ export interface WalkOptions {
 }
 
 /** The part of a file's stats that is kept. Full stats for 100,000 files would take hundreds of megabytes. */
-export type Marks = Pick<BigIntStats, 'dev' | 'ino' | 'size' | 'mtimeNs' | 'ctimeNs' | 'nlink'>;
+export type FileStats = Pick<BigIntStats, 'dev' | 'ino' | 'size' | 'mtimeNs' | 'ctimeNs' | 'nlink'>;
 
-function marksOf({ dev, ino, size, mtimeNs, ctimeNs, nlink }: BigIntStats): Marks {
+function pickStats({ dev, ino, size, mtimeNs, ctimeNs, nlink }: BigIntStats): FileStats {
   return { dev, ino, size, mtimeNs, ctimeNs, nlink };
 }
 
@@ -31,9 +31,9 @@ export interface Entry {
   /** Relative to the root, which is ''. */
   readonly path: string;
   readonly kind: 'file' | 'folder' | 'link';
-  readonly stats: Marks;
+  readonly stats: FileStats;
   /** The link's own, where a link was followed. */
-  readonly linkStats?: Marks;
+  readonly linkStats?: FileStats;
   /** The text of a link that stands for itself. Where its target is covered, `kind` is the target's. */
   readonly target?: string;
   /** For a link whose target would be covered: there is no file or folder at it. */
@@ -80,7 +80,7 @@ function describeLink(root: string, link: Entry, options: WalkOptions, { links }
   const stats = statIfPresent(absolute);
   const kind = kindOf(stats);
   if (!stats || !kind) return { ...link, dangles: true };
-  return { ...link, kind, stats: marksOf(stats), linkStats: link.stats };
+  return { ...link, kind, stats: pickStats(stats), linkStats: link.stats };
 }
 
 function describe(root: string, path: string, options: WalkOptions, route: Route): Entry | undefined {
@@ -91,7 +91,7 @@ function describe(root: string, path: string, options: WalkOptions, route: Route
   const stats = isLink && (options.followLinks || path === '') ? statIfPresent(absolute) : own;
   if (!stats || stats.isSymbolicLink()) {
     if (path === '') return undefined;
-    const link: Entry = { path, kind: 'link', stats: marksOf(own), target: readLink(absolute) };
+    const link: Entry = { path, kind: 'link', stats: pickStats(own), target: readLink(absolute) };
     return options.followLinks ? link : describeLink(root, link, options, route);
   }
   const kind = kindOf(stats);
@@ -103,7 +103,7 @@ function describe(root: string, path: string, options: WalkOptions, route: Route
   }
   // What lies behind an output's link may be someone else's, and must not fail the stage.
   if (kind && (route.links.length === 0 || isReadable(absolute)))
-    return { path, kind, stats: marksOf(stats), linkStats: isLink ? marksOf(own) : undefined };
+    return { path, kind, stats: pickStats(stats), linkStats: isLink ? pickStats(own) : undefined };
   options.onSkip?.(path, kind ? 'unreadable' : 'special');
   return undefined;
 }
@@ -167,10 +167,10 @@ export function visibleEntries(folder: string): Entry[] {
 }
 
 /** Changes whenever a file's contents may have: no user can set a ctime. */
-export function stampOf({ ino, size, mtimeNs, ctimeNs }: Marks): string {
+export function stampOf({ ino, size, mtimeNs, ctimeNs }: FileStats): string {
   return [ino, size, mtimeNs, ctimeNs].join(':');
 }
 
-export function changedAt({ ctimeNs }: Marks): number {
+export function changedAt({ ctimeNs }: FileStats): number {
   return Number(ctimeNs / 1_000_000n);
 }

@@ -1,7 +1,7 @@
 import { rmSync } from 'node:fs';
 import Database from 'better-sqlite3';
 import { errorCode } from '../../errors.js';
-import { changedAt, stampOf, type Marks } from '../files/walk.js';
+import { changedAt, stampOf, type FileStats } from '../files/walk.js';
 
 /** A file written again within one tick of the file system's clock keeps its stamp. */
 export const SETTLED_AFTER_MS = 50;
@@ -43,12 +43,12 @@ export class DigestCache {
     this.upsert = this.db.prepare('INSERT OR REPLACE INTO digests VALUES (?, ?, ?)');
   }
 
-  get(path: string, stats: Marks): string | undefined {
+  get(path: string, stats: FileStats): string | undefined {
     return this.select.get(path, stampOf(stats));
   }
 
   /** `readAt` is the wall time at which reading began. */
-  remember(path: string, stats: Marks, digest: string, readAt: number): void {
+  remember(path: string, stats: FileStats, digest: string, readAt: number): void {
     const coarse = stats.ctimeNs % 1_000_000_000n === 0n;
     const settled =
       readAt - changedAt(stats) > (coarse ? SETTLED_AFTER_MS_IN_WHOLE_SECONDS : SETTLED_AFTER_MS);

@@ -62,20 +62,20 @@ export async function digestFile(path: string, algorithm: Algorithm = 'blake3'):
   return `${algorithm}:${hasher instanceof BulkHasher ? hasher.hex() : hasher.digest('hex')}`;
 }
 
-export interface DigestOrder {
+export interface DigestRequest {
   readonly path: string;
   /** The wall time before which reading must not begin. */
   readonly notBefore?: number;
 }
 
-export interface Reading {
+export interface TimedDigest {
   readonly digest: string;
   /** The wall time at which reading began. */
   readonly readAt: number;
 }
 
 /** Hashes a file, or returns undefined if it no longer exists. */
-export async function readDigest({ path, notBefore = 0 }: DigestOrder): Promise<Reading | undefined> {
+export async function readDigest({ path, notBefore = 0 }: DigestRequest): Promise<TimedDigest | undefined> {
   if (Date.now() < notBefore) await sleep(notBefore - Date.now() + 1);
   const readAt = Date.now();
   try {

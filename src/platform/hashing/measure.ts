@@ -10,7 +10,7 @@ import { onDisk, realPath } from '../files/names.js';
 import { contains } from '../files/paths.js';
 import { changedAt, walk, type Entry, type SkipReason, type WalkOptions } from '../files/walk.js';
 import { SETTLED_AFTER_MS, type DigestCache } from './digest-cache.js';
-import { BulkHasher, readDigest, type Reading } from './digest.js';
+import { BulkHasher, readDigest, type TimedDigest } from './digest.js';
 import { readDigests } from './workers.js';
 
 const ENTRIES_BETWEEN_YIELDS = 256;
@@ -41,7 +41,7 @@ function settledAt({ stats }: Entry): number {
 }
 
 /** Walks `root`, and hashes each file that still exists by then. */
-async function survey(
+async function walkAndHash(
   root: string,
   options: MeasureOptions,
 ): Promise<{ entries: Entry[]; digests: (string | undefined)[] }> {
@@ -49,7 +49,7 @@ async function survey(
   const entries: Entry[] = [];
   const digests: (string | undefined)[] = [];
   const pathOf = ({ path }: Entry): string => (path === '' ? root : `${root}/${path}`);
-  const noted = (entry: Entry, reading: Reading | undefined): string | undefined => {
+  const noted = (entry: Entry, reading: TimedDigest | undefined): string | undefined => {
     if (reading) cache?.remember(pathOf(entry), entry.stats, reading.digest, reading.readAt);
     return reading?.digest;
   };
@@ -82,7 +82,7 @@ function listingEntry({ path, kind, target: link, dangles }: Entry, digest?: str
 export async function measure(root: string, options: MeasureOptions): Promise<Measured | undefined> {
   const unchecked: Skipped[] = [];
   const onSkip: WalkOptions['onSkip'] = (path, reason) => unchecked.push({ path, reason });
-  const { entries, digests } = await survey(root, { ...options, onSkip });
+  const { entries, digests } = await walkAndHash(root, { ...options, onSkip });
   const bytes = entries.reduce((sum, { stats }, index) => sum + (digests[index] ? Number(stats.size) : 0), 0);
   if (entries[0]?.kind !== 'folder') {
     const [digest] = digests;

@@ -3,14 +3,14 @@ import { once } from 'node:events';
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import { SMALL_CODE_RANGE } from '../address-space.js';
-import type { DigestOrder, Reading } from './digest.js';
+import type { DigestRequest, TimedDigest } from './digest.js';
 
 /** More would outrun any disk, and take the processor from stages. */
 const MAX_THREADS = 8;
 
 /** Like `readDigest`, for many files. The threads end with the call. */
-export async function readDigests(orders: readonly DigestOrder[]): Promise<(Reading | undefined)[]> {
-  const readings: (Reading | undefined)[] = [];
+export async function readDigests(orders: readonly DigestRequest[]): Promise<(TimedDigest | undefined)[]> {
+  const readings: (TimedDigest | undefined)[] = [];
   const waiting = [...orders.entries()];
   const work = async (): Promise<void> => {
     const worker = new Worker(new URL('worker.js', import.meta.url), {
@@ -20,7 +20,7 @@ export async function readDigests(orders: readonly DigestOrder[]): Promise<(Read
     try {
       for (let next; (next = waiting.shift());) {
         worker.postMessage(next[1]);
-        [readings[next[0]]] = (await once(worker, 'message')) as [Reading | undefined];
+        [readings[next[0]]] = (await once(worker, 'message')) as [TimedDigest | undefined];
       }
     } finally {
       // After a failure, the other threads need not go on.

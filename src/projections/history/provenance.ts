@@ -14,14 +14,14 @@ import { keptWorkOf } from './kept-work.js';
 export const STATEMENT_PAYLOAD_TYPE = 'application/vnd.in-toto+json';
 
 /** Digests are bare hex here. Other tools match on SHA-256, and BLAKE3 ties the subject to the ledger. */
-export interface Subject {
+export interface StatementSubject {
   readonly name: string;
   readonly digest: { readonly blake3: string; readonly sha256: string };
 }
 
 export interface Statement {
   readonly _type: string;
-  readonly subject: readonly Subject[];
+  readonly subject: readonly StatementSubject[];
   readonly predicateType: string;
   readonly predicate: object;
 }
@@ -34,7 +34,7 @@ function resourceDescriptor({ path, digest, kind }: FileDigest & Partial<Evidenc
 
 export function provenanceOf(
   build: { ledger: string; run: RunState; plan: FrozenPlan; stage: string },
-  subject: readonly Subject[],
+  subject: readonly StatementSubject[],
 ): Statement {
   const { ledger, run, plan } = build;
   const stage = plannedStage(plan, build.stage);

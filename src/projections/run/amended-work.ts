@@ -3,7 +3,7 @@ import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { retireOutputs, sealedOutputs } from './evidence.js';
-import { demand, plannedStage, stageState } from './rules.js';
+import { assertLegal, plannedStage, stageState } from './rules.js';
 import {
   openAttempt,
   pendingStage,
@@ -47,7 +47,7 @@ export function finishedOutputs({ state, outputs, doubt }: StageState): readonly
 export function keepStage(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'stage.kept'>): void {
   const stage = stageState(run, data.stage);
   const { doubt, launches, parts } = stage;
-  demand(launches > 0, `${stage.name} has no work to keep`);
+  assertLegal(launches > 0, `${stage.name} has no work to keep`);
   const outputs = finishedOutputs(stage);
   // Work that was kept before, with none added since, still comes from the plan and inputs of that time.
   if (parts.at(-1)?.launches !== launches) {
@@ -71,11 +71,11 @@ export function keepStage(run: RunState, plan: FrozenPlan, { data }: LedgerEvent
 }
 
 export function restoreStage(run: RunState, { data, seq }: LedgerEvent<'stage.restored'>): void {
-  demand(!openAttempt(run) && !run.amending, 'work was restored during an attempt or an amendment');
-  demand(stageState(run, data.stage).launches === 0, `${data.stage} was restored over newer work`);
+  assertLegal(!openAttempt(run) && !run.amending, 'work was restored during an attempt or an amendment');
+  assertLegal(stageState(run, data.stage).launches === 0, `${data.stage} was restored over newer work`);
   const index = run.voided.findIndex((each) => each.seq === data.reset && each.stage.name === data.stage);
   const [voided] = index < 0 ? [] : run.voided.splice(index, 1);
-  demand(voided, `event ${data.reset} voided no work of ${data.stage}`);
+  assertLegal(voided, `event ${data.reset} voided no work of ${data.stage}`);
   voided.stage.voidRecords.push({ after: voided.seq, through: seq });
   run.stages.set(data.stage, voided.stage);
   for (const path of data.keep) run.kept.add(path);
@@ -94,6 +94,6 @@ export function inputsOfWork(run: RunState, plan: FrozenPlan, name: string): Evi
 }
 
 /** The bases on which voided work can be restored. Work that was kept unchanged also has the basis that made it. */
-export function basesOf({ basis, stage }: VoidedWork): Basis[] {
+export function restorableBases({ basis, stage }: VoidedWork): Basis[] {
   return [basis, ...(isWhollyKept(stage) ? stage.parts.slice(-1) : [])];
 }

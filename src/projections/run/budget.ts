@@ -5,7 +5,7 @@
 import { TritiumError } from '../../errors.js';
 import type { Instant, Now, RunMarks } from '../../events/values.js';
 import type { Draft, LedgerEvent } from '../../events/vocabulary.js';
-import { demand } from './rules.js';
+import { assertLegal } from './rules.js';
 import { isCharged, isQueued, openLaunches, type Launch, type RunState } from './state.js';
 
 /** Time services step the clock by about this much in ordinary use. */
@@ -34,15 +34,15 @@ export function remainingMs(run: RunState, launch: Launch): number {
   return (launch.allowance_ms ?? Infinity) - chargedMs(run, launch);
 }
 
-export function demandAllowed(run: RunState, { data, at }: LedgerEvent<'launch.started'>): void {
+export function assertAllowanceFits(run: RunState, { data, at }: LedgerEvent<'launch.started'>): void {
   const { countedTo, terms } = run.budget;
   const allowance = data.allowance_ms ?? Infinity;
-  demand(allowance <= leftMs(run), `launch ${data.launch} was given more than was left of the budget`);
-  demand(
+  assertLegal(allowance <= leftMs(run), `launch ${data.launch} was given more than was left of the budget`);
+  assertLegal(
     terms.deadline === null || at + allowance <= terms.deadline,
     `launch ${data.launch} was allowed to run past the deadline`,
   );
-  demand(
+  assertLegal(
     countedTo === null || (countedTo.boot === data.clock.boot && countedTo.mono_ms >= data.clock.mono_ms),
     `launch ${data.launch} began before the time of the open launches was counted`,
   );
@@ -50,10 +50,10 @@ export function demandAllowed(run: RunState, { data, at }: LedgerEvent<'launch.s
 
 export function countTick({ budget }: RunState, { data }: LedgerEvent<'budget.tick'>): void {
   const { countedTo } = budget;
-  demand(countedTo?.boot === data.clock.boot, 'a tick has no open launch on its clock');
+  assertLegal(countedTo?.boot === data.clock.boot, 'a tick has no open launch on its clock');
   const elapsedMs = data.clock.mono_ms - countedTo.mono_ms;
-  demand(elapsedMs >= 0 && data.spent_ms >= budget.spentMs, 'spend fell');
-  demand(data.spent_ms === budget.spentMs + elapsedMs, 'spend does not match the time that passed');
+  assertLegal(elapsedMs >= 0 && data.spent_ms >= budget.spentMs, 'spend fell');
+  assertLegal(data.spent_ms === budget.spentMs + elapsedMs, 'spend does not match the time that passed');
   budget.spentMs = data.spent_ms;
   budget.countedTo = { ...data.clock, wall: countedTo.wall + elapsedMs };
 }

@@ -4,7 +4,7 @@
  */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import { demand, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
+import { assertLegal, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
 import {
   launchEnding,
   openAttempt,
@@ -51,7 +51,7 @@ export function stagesInDoubt(run: RunState): (StageState & { doubt: Doubt })[] 
 export function recordCheck(run: RunState, { data, seq, at }: LedgerEvent<'launch.checked'>): void {
   const launch = stageLaunch(run, data);
   const stage = stageState(run, data.stage);
-  demand(!stage.doubt, `the inputs of launch ${data.launch} had changed, yet were found unchanged`);
+  assertLegal(!stage.doubt, `the inputs of launch ${data.launch} had changed, yet were found unchanged`);
   stage.uncheckedAfter = seq;
   launch.checkedAt = at;
   launch.touched = data.touched;
@@ -61,7 +61,7 @@ export function recordChange(run: RunState, { data }: LedgerEvent<'input.changed
   stageLaunch(run, data);
   const stage = stageState(run, data.stage);
   stage.doubt ??= { paths: [], since: data.since, outputs: [], finished: false };
-  demand(
+  assertLegal(
     stage.doubt.paths.push(data.path) <= MAX_CHANGED_PATHS,
     `launch ${data.launch} names too many changed files`,
   );
@@ -73,7 +73,7 @@ function beginHold(run: RunState, of: { stage: string; launch: number }): Doubt 
   const stage = stageState(run, of.stage);
   const exit = launchEnding(launch)?.doubt;
   if (exit) stage.doubt = { paths: [], since: 0, outputs: [], finished: false, ...stage.doubt, exit };
-  demand(stage.doubt && succeeded(launch), `launch ${of.launch} has no finished work in doubt`);
+  assertLegal(stage.doubt && succeeded(launch), `launch ${of.launch} has no finished work in doubt`);
   return stage.doubt;
 }
 
@@ -81,23 +81,26 @@ export function holdOutput(run: RunState, plan: FrozenPlan, { data }: LedgerEven
   const { stage, launch, ...evidence } = data;
   const doubt = beginHold(run, { stage, launch });
   const next = plannedStage(plan, stage).outputs[doubt.outputs.length];
-  demand(next?.path === evidence.path, `${evidence.path} is not the next output of ${stage}`);
+  assertLegal(next?.path === evidence.path, `${evidence.path} is not the next output of ${stage}`);
   doubt.outputs.push(evidence);
 }
 
 export function holdStage(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'stage.held'>): void {
   const doubt = beginHold(run, data);
   const { outputs, select } = plannedStage(plan, data.stage);
-  demand(!select && doubt.outputs.length === outputs.length, `${data.stage} was held without its outputs`);
+  assertLegal(
+    !select && doubt.outputs.length === outputs.length,
+    `${data.stage} was held without its outputs`,
+  );
   doubt.finished = true;
 }
 
 export function discardDoubt(run: RunState, { data, seq }: LedgerEvent<'doubt.discarded'>): void {
   const stage = stageState(run, data.stage);
-  demand(stage.doubt && stage.state !== 'running', `${stage.name} has no work in doubt to discard`);
-  demand(doubtfulCheckpoints(stage).length === 0, `a checkpoint of ${stage.name} is still in doubt`);
+  assertLegal(stage.doubt && stage.state !== 'running', `${stage.name} has no work in doubt to discard`);
+  assertLegal(doubtfulCheckpoints(stage).length === 0, `a checkpoint of ${stage.name} is still in doubt`);
   if (hasUncheckedSaves(stage)) {
-    demand(!openAttempt(run), `the work of ${stage.name} was discarded unasked`);
+    assertLegal(!openAttempt(run), `the work of ${stage.name} was discarded unasked`);
     stage.voidRecords.push({ after: stage.uncheckedAfter ?? seq, through: seq });
   }
   if (stage.doubt.finished) Object.assign(stage, { state: 'interrupted', failure: null });

@@ -4,7 +4,7 @@ import type { LedgerEvent } from '../../events/vocabulary.js';
 import { hasUncheckedSaves, isChecked } from './doubt.js';
 import { policyOf } from './policy.js';
 import {
-  demand,
+  assertLegal,
   plannedStage,
   planOf,
   stageLaunch,
@@ -20,11 +20,11 @@ export function recordOutput(
   blob: BlobLookup,
 ): void {
   const { stage, launch, ...evidence } = data;
-  demand(succeeded(stageLaunch(run, data)), `launch ${launch} did not succeed, yet has evidence`);
+  assertLegal(succeeded(stageLaunch(run, data)), `launch ${launch} did not succeed, yet has evidence`);
   const declared = plannedStage(planOf(run, blob), stage).outputs.some(({ path }) => path === evidence.path);
-  demand(declared, `${evidence.path} is not an output of ${stage}`);
+  assertLegal(declared, `${evidence.path} is not an output of ${stage}`);
   const { outputs } = stageState(run, stage);
-  demand(!outputs.some(({ path }) => path === evidence.path), `${evidence.path} was recorded twice`);
+  assertLegal(!outputs.some(({ path }) => path === evidence.path), `${evidence.path} was recorded twice`);
   outputs.push(evidence);
 }
 
@@ -101,7 +101,7 @@ export function surplusCheckpoints(stage: StageState, limit: number | null): Che
 export function dropCheckpoint(run: RunState, { data }: LedgerEvent<'checkpoint.dropped'>): void {
   const { checkpoints } = stageState(run, data.stage);
   const index = checkpoints.findIndex(({ seq }) => seq === data.checkpoint);
-  demand(index >= 0, `${data.stage} has no live checkpoint from event ${data.checkpoint}`);
+  assertLegal(index >= 0, `${data.stage} has no live checkpoint from event ${data.checkpoint}`);
   checkpoints.splice(index, 1);
   if (data.as === 'pruned') run.pruned.checkpoints++;
 }
@@ -110,21 +110,21 @@ export function dropCheckpoint(run: RunState, { data }: LedgerEvent<'checkpoint.
 export function moveAside(run: RunState, { data }: LedgerEvent<'recovery.moved'>): void {
   const moved = isAtOrUnder(data.path);
   for (const stage of run.stages.values()) {
-    demand(!stage.outputs.some(moved), `the sealed output ${data.path} was moved aside`);
+    assertLegal(!stage.outputs.some(moved), `the sealed output ${data.path} was moved aside`);
     stage.checkpoints = stage.checkpoints.filter(({ files }) => !files.some(moved));
   }
 }
 
 export function startCollecting(run: RunState, { seq }: LedgerEvent<'gc.started'>): void {
-  demand(!openAttempt(run), 'files were collected during an attempt');
+  assertLegal(!openAttempt(run), 'files were collected during an attempt');
   run.collectingAfter ??= seq;
 }
 
 export function pruneFile(run: RunState, { data: { path, kind } }: LedgerEvent<'file.pruned'>): void {
-  demand(run.collectingAfter !== null, `${path} was pruned outside a gc`);
+  assertLegal(run.collectingAfter !== null, `${path} was pruned outside a gc`);
   if (kind !== 'cache') return;
-  demand(policyOf(run).hasCaches && run.inputs.has(path), `${path} is no cache of a recipe`);
-  demand(isOver(run), `${path} was pruned while the run may still need it`);
+  assertLegal(policyOf(run).hasCaches && run.inputs.has(path), `${path} is no cache of a recipe`);
+  assertLegal(isOver(run), `${path} was pruned while the run may still need it`);
   run.pruned.inputs.add(path);
 }
 
@@ -144,7 +144,7 @@ export function attestOutput(run: RunState, { data, seq }: LedgerEvent<'run.atte
   const { state, outputs } = stageState(run, data.stage);
   const sealed =
     state === 'sealed' && outputs.some(({ path, digest }) => path === data.path && digest === data.digest);
-  demand(sealed, `${data.path} was attested, but ${data.stage} sealed no such output`);
+  assertLegal(sealed, `${data.path} was attested, but ${data.stage} sealed no such output`);
   run.attestations.set(data.path, { ...data, seq });
 }
 

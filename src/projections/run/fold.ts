@@ -28,7 +28,7 @@ import {
 import { adoptKey } from './keys.js';
 import { amendRun, beginAmendment, createRun } from './lifecycle.js';
 import { recordLook } from './looks.js';
-import { demand, openLaunch, planOf, type BlobLookup } from './rules.js';
+import { assertLegal, openLaunch, planOf, type BlobLookup } from './rules.js';
 import { recordSelection } from './selection.js';
 import { openAttempt, type LedgerState, type RunState } from './state.js';
 
@@ -39,11 +39,14 @@ type OwnEvent = LedgerEvent<'ledger.created' | 'key.rotated' | 'anchor.supersede
 type RunEvent = Exclude<LedgerEvent, OwnEvent | LedgerEvent<'run.created'>>;
 
 function evolveLedger(state: LedgerState, event: OwnEvent): void {
-  demand(event.run === null && event.n === ++state.ownEvents, "the ledger's own events are out of order");
+  assertLegal(
+    event.run === null && event.n === ++state.ownEvents,
+    "the ledger's own events are out of order",
+  );
   if (event.type === 'ledger.created') state.identity = event.data;
   if (event.type !== 'anchor.superseded') return adoptKey(state, event);
   const { marks } = event.data;
-  demand(marks.spent_ms >= (state.superseded.get(marks.run)?.marks.spent_ms ?? 0), 'spend fell');
+  assertLegal(marks.spent_ms >= (state.superseded.get(marks.run)?.marks.spent_ms ?? 0), 'spend fell');
   state.superseded.set(marks.run, event.data);
 }
 
@@ -55,8 +58,8 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       Object.assign(run, { folder: event.data.folder, folderId: event.data.folder_id });
       return;
     case 'run.closed':
-      demand(!openAttempt(run), 'the run was closed during an attempt');
-      demand(run.closed === null || run.closed.as === 'cancelled', 'the run was closed twice');
+      assertLegal(!openAttempt(run), 'the run was closed during an attempt');
+      assertLegal(run.closed === null || run.closed.as === 'cancelled', 'the run was closed twice');
       run.closed = { ...event.data, seq: event.seq };
       return;
     case 'input.frozen':
@@ -93,11 +96,11 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'attempt.started':
       return startAttempt(run, planOf(run, blob), event);
     case 'attempt.waiting':
-      demand(openAttempt(run), 'no attempt is open');
+      assertLegal(openAttempt(run), 'no attempt is open');
       run.waiting = event.data;
       return;
     case 'attempt.halting':
-      demand(openAttempt(run), 'no attempt is open');
+      assertLegal(openAttempt(run), 'no attempt is open');
       run.halting = event.data;
       return;
     case 'attempt.ended':
@@ -188,7 +191,7 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'file.pruned':
       return pruneFile(run, event);
     case 'gc.finished':
-      demand(run.collectingAfter !== null, 'no gc was under way');
+      assertLegal(run.collectingAfter !== null, 'no gc was under way');
       run.collectingAfter = null;
       return;
     case 'report.written':
@@ -224,14 +227,17 @@ function unknownType({ seq, type }: LedgerEvent): TritiumError {
 
 /** Applies one event to the state. If it throws IllegalEvent, the state must be discarded. */
 export function evolve(state: LedgerState, event: LedgerEvent, blob: BlobLookup): void {
-  demand((event.type === 'ledger.created') === (event.seq === 1), 'only the first event names the ledger');
+  assertLegal(
+    (event.type === 'ledger.created') === (event.seq === 1),
+    'only the first event names the ledger',
+  );
   if (event.type === 'ledger.created' || event.type === 'key.rotated' || event.type === 'anchor.superseded')
     return evolveLedger(state, event);
   if (event.type === 'run.created') return createRun(state, event, blob);
   if (event.run === null) throw unknownType(event);
   const run = state.runs.get(event.run);
-  demand(run, `run ${event.run} was never created`);
-  demand(event.n === ++run.events, `the events of run ${run.id} are out of order`);
+  assertLegal(run, `run ${event.run} was never created`);
+  assertLegal(event.n === ++run.events, `the events of run ${run.id} are out of order`);
   run.latestAt = Math.max(run.latestAt, event.at);
   evolveRun(run, event, blob);
 }

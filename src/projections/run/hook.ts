@@ -1,6 +1,6 @@
 /** Folds the queue of occasions for which the hook is due. Nothing here affects the run itself. */
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import { demand } from './rules.js';
+import { assertLegal } from './rules.js';
 import type { RunState } from './state.js';
 
 export function queueHook(
@@ -13,14 +13,14 @@ export function queueHook(
 
 export function startHook({ hook }: RunState, { seq, data }: LedgerEvent<'hook.started'>): void {
   const [next] = hook.due;
-  demand(next?.seq === data.due && hook.started === null, 'a hook was started out of turn');
+  assertLegal(next?.seq === data.due && hook.started === null, 'a hook was started out of turn');
   next.starts++;
   hook.started = seq;
 }
 
 export function endHook({ hook }: RunState, { at, data }: LedgerEvent<'hook.ended'>): void {
   const [next] = hook.due;
-  demand(next?.seq === data.due, 'a hook was ended out of turn');
+  assertLegal(next?.seq === data.due, 'a hook was ended out of turn');
   hook.started = null;
   if (data.outcome === 'lost') return;
   hook.due.shift();

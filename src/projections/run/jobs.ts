@@ -1,12 +1,12 @@
 /** The transitions of jobs. A job's launch is open from its submission until it is gone, but charged only while it runs. */
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { chargedMs, stopCounting } from './budget.js';
-import { demand, openLaunch } from './rules.js';
+import { assertLegal, openLaunch } from './rules.js';
 import { isCharged, isQueued, openLaunches, type Job, type Launch, type RunState } from './state.js';
 
 function openJob(run: RunState, number: number): [Launch, Job] {
   const launch = openLaunch(run, number);
-  demand(launch.job, `launch ${number} is no job`);
+  assertLegal(launch.job, `launch ${number} is no job`);
   return [launch, launch.job];
 }
 
@@ -18,12 +18,12 @@ export function reportJob(run: RunState, { data: { launch, ...report } }: Ledger
 export function startJob(run: RunState, { data }: LedgerEvent<'job.started'>): void {
   const [launch, job] = openJob(run, data.launch);
   const { countedTo, spentMs } = run.budget;
-  demand(isQueued(launch), `the job of launch ${data.launch} started twice`);
-  demand(
+  assertLegal(isQueued(launch), `the job of launch ${data.launch} started twice`);
+  assertLegal(
     (data.allowance_ms ?? Infinity) <= (launch.allowance_ms ?? Infinity),
     `the job of launch ${data.launch} took more time than it was given`,
   );
-  demand(
+  assertLegal(
     countedTo === null || (countedTo.boot === data.clock.boot && countedTo.mono_ms === data.clock.mono_ms),
     `the job of launch ${data.launch} did not start where spend was counted to`,
   );
@@ -36,8 +36,8 @@ export function startJob(run: RunState, { data }: LedgerEvent<'job.started'>): v
 
 export function endJob(run: RunState, { data }: LedgerEvent<'job.ended'>): void {
   const [launch] = openJob(run, data.launch);
-  demand(isCharged(launch), `the job of launch ${data.launch} is not running`);
-  demand(chargedMs(run, launch) >= data.duration_ms, `launch ${data.launch} was not charged in full`);
+  assertLegal(isCharged(launch), `the job of launch ${data.launch} is not running`);
+  assertLegal(chargedMs(run, launch) >= data.duration_ms, `launch ${data.launch} was not charged in full`);
   launch.status = { phase: 'finishing', durationMs: data.duration_ms };
   stopCounting(run);
 }
@@ -45,8 +45,11 @@ export function endJob(run: RunState, { data }: LedgerEvent<'job.ended'>): void 
 /** Continues the count of spend on the clock of a new boot, for the jobs that outlived the daemon's machine. */
 export function changeClock(run: RunState, { data, at }: LedgerEvent<'budget.rebased'>): void {
   const { countedTo } = run.budget;
-  demand(countedTo && countedTo.boot !== data.clock.boot, 'spend was not being counted on another clock');
-  demand(
+  assertLegal(
+    countedTo && countedTo.boot !== data.clock.boot,
+    'spend was not being counted on another clock',
+  );
+  assertLegal(
     openLaunches(run).every(({ job }) => job),
     'a launch that is no job outlived its boot',
   );

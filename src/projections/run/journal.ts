@@ -1,12 +1,12 @@
 /** The transitions of attempts, launches and stages, each with the rule that makes it legal. */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import { chargedMs, demandAllowed, stopCounting } from './budget.js';
+import { assertAllowanceFits, chargedMs, stopCounting } from './budget.js';
 import { retireOutputs } from './evidence.js';
 import { failureWithLog } from './log-pointer.js';
-import { demandLooksRecorded } from './looks.js';
+import { requireLooksRecorded } from './looks.js';
 import { placementOf, runsAsJob } from './placement.js';
-import { demand, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
+import { assertLegal, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
 import {
   isCharged,
   isOver,
@@ -23,12 +23,12 @@ export function startAttempt(
   plan: FrozenPlan,
   { data, at }: LedgerEvent<'attempt.started'>,
 ): void {
-  demand(!isOver(run), 'the run is over');
-  demand(!openAttempt(run), 'an attempt is already open');
-  demand(!run.amending, 'an input or stage was changed without an amendment');
-  demand(data.attempt === run.attempts.length + 1, 'attempts are out of order');
+  assertLegal(!isOver(run), 'the run is over');
+  assertLegal(!openAttempt(run), 'an attempt is already open');
+  assertLegal(!run.amending, 'an input or stage was changed without an amendment');
+  assertLegal(data.attempt === run.attempts.length + 1, 'attempts are out of order');
   const unfrozen = plan.inputs.find((path) => !run.inputs.has(path));
-  demand(unfrozen === undefined, `the input ${String(unfrozen)} was never frozen`);
+  assertLegal(unfrozen === undefined, `the input ${String(unfrozen)} was never frozen`);
   const workIsLeft = [...run.stages.values()].some(({ state }) => state !== 'sealed');
   for (const stage of run.stages.values()) {
     // A user's resume restores the retries, but a crash does not.
@@ -49,9 +49,9 @@ export function startAttempt(
 
 export function endAttempt(run: RunState, { data, seq, at }: LedgerEvent<'attempt.ended'>): void {
   const attempt = openAttempt(run);
-  demand(attempt?.attempt === data.attempt, `attempt ${data.attempt} is not open`);
-  demand(data.outcome === 'interrupted' || run.launches.size === 0, 'launches were left open');
-  demand(
+  assertLegal(attempt?.attempt === data.attempt, `attempt ${data.attempt} is not open`);
+  assertLegal(data.outcome === 'interrupted' || run.launches.size === 0, 'launches were left open');
+  assertLegal(
     data.outcome !== 'completed' || [...run.stages.values()].every(({ state }) => state === 'sealed'),
     'the run completed with a stage that is not sealed',
   );
@@ -69,12 +69,12 @@ function startStage(
 ): void {
   const stage = stageState(run, name);
   const planned = plannedStage(plan, name);
-  demand(stage.state !== 'sealed' && stage.state !== 'running', `${name} is already ${stage.state}`);
-  demand(!stage.doubt, `${name} started while its earlier work was in doubt`);
+  assertLegal(stage.state !== 'sealed' && stage.state !== 'running', `${name} is already ${stage.state}`);
+  assertLegal(!stage.doubt, `${name} started while its earlier work was in doubt`);
   for (const need of planned.needs) {
-    demand(stageState(run, need).state === 'sealed', `${name} started before ${need} was sealed`);
+    assertLegal(stageState(run, need).state === 'sealed', `${name} started before ${need} was sealed`);
   }
-  demandLooksRecorded(run, plan, planned, launch);
+  requireLooksRecorded(run, plan, planned, launch);
   Object.assign(stage, { state: 'running', launches: stage.launches + 1, lastLaunch: launch, failure: null });
   stage.firstLaunch ??= launch;
   stage.lastAttempt = run.attempts.length;
@@ -85,15 +85,15 @@ function startStage(
 export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<'launch.started'>): void {
   const { data } = event;
   const attempt = openAttempt(run);
-  demand(attempt && run.halting === null, 'no attempt is under way');
-  demand(data.launch === run.launchCount + 1, 'launches are out of order');
+  assertLegal(attempt && run.halting === null, 'no attempt is under way');
+  assertLegal(data.launch === run.launchCount + 1, 'launches are out of order');
   if (data.role === 'stage') startStage(run, plan, event);
   else
-    demand(
+    assertLegal(
       plan.services.some(({ name }) => name === data.name),
       `the plan has no service ${data.name}`,
     );
-  demandAllowed(run, event);
+  assertAllowanceFits(run, event);
   const stage = data.role === 'stage' ? plannedStage(plan, data.name) : undefined;
   const isJob = runsAsJob(stage);
   const { budget } = run;
@@ -138,13 +138,16 @@ function strandUsers(run: RunState, plan: FrozenPlan, service: Launch, died: boo
 export function endLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<'launch.ended'>): void {
   const { data, at } = event;
   const launch = openLaunch(run, data.launch);
-  demand(
+  assertLegal(
     data.cause !== 'exit' || data.duration_ms <= (launch.allowance_ms ?? Infinity),
     `launch ${data.launch} ran on past its allowance`,
   );
-  demand(!launch.job || !isCharged(launch), `launch ${data.launch} ended while its job ran`);
-  demand(data.cause !== 'exit' || !isQueued(launch), `launch ${data.launch} exited without having started`);
-  demand(data.duration_ms <= chargedMs(run, launch), `launch ${data.launch} was not charged in full`);
+  assertLegal(!launch.job || !isCharged(launch), `launch ${data.launch} ended while its job ran`);
+  assertLegal(
+    data.cause !== 'exit' || !isQueued(launch),
+    `launch ${data.launch} exited without having started`,
+  );
+  assertLegal(data.duration_ms <= chargedMs(run, launch), `launch ${data.launch} was not charged in full`);
   launch.status = { phase: 'ended', ending: data };
   run.budget.gpuMs += data.duration_ms * launch.gpus.length;
   stopCounting(run);
@@ -163,19 +166,19 @@ type Verdict = LedgerEvent<'stage.sealed' | 'stage.failed' | 'stage.interrupted'
 export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): void {
   const launch = stageLaunch(run, event.data);
   const stage = stageState(run, launch.name);
-  demand(launch.status.phase === 'ended', `launch ${launch.launch} has not ended`);
+  assertLegal(launch.status.phase === 'ended', `launch ${launch.launch} has not ended`);
   if (event.type === 'stage.sealed') {
-    demand(succeeded(launch), `${stage.name} was sealed though its launch did not succeed`);
-    demand(!stage.doubt, `${stage.name} was sealed though an input changed under it`);
-    demand(!launch.status.ending.doubt, `${stage.name} was sealed though its outputs may be incomplete`);
+    assertLegal(succeeded(launch), `${stage.name} was sealed though its launch did not succeed`);
+    assertLegal(!stage.doubt, `${stage.name} was sealed though an input changed under it`);
+    assertLegal(!launch.status.ending.doubt, `${stage.name} was sealed though its outputs may be incomplete`);
     const { outputs, select } = plannedStage(plan, stage.name);
-    demand(stage.outputs.length === outputs.length, `${stage.name} was sealed without its evidence`);
-    demand(!select || stage.selection, `${stage.name} was sealed without its selection`);
+    assertLegal(stage.outputs.length === outputs.length, `${stage.name} was sealed without its evidence`);
+    assertLegal(!select || stage.selection, `${stage.name} was sealed without its selection`);
     stage.state = 'sealed';
   } else if (event.type === 'stage.failed') {
     Object.assign(stage, { state: 'failed', failure: event.data.failure, failures: stage.failures + 1 });
   } else {
-    demand(launch.job ?? event.data.by !== 'scheduler', `launch ${launch.launch} is no job`);
+    assertLegal(launch.job ?? event.data.by !== 'scheduler', `launch ${launch.launch} is no job`);
     run.evicted ||= event.data.by === 'scheduler';
     stage.state = 'interrupted';
     stage.stoppedBy = event.data.by === 'budget' ? (launch.bound ?? 'budget') : null;
@@ -194,7 +197,7 @@ export function readSpoolLine(
   line: { stage: string; launch: number; offset: number },
 ): StageState {
   const launch = stageLaunch(run, line);
-  demand(
+  assertLegal(
     launch.status.phase !== 'ended' && line.offset > launch.spoolOffset,
     'a spool line was read twice or late',
   );

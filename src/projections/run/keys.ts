@@ -2,7 +2,7 @@
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import type { Head } from '../../proofs/chain.js';
 import { noteProblem, openNote, parseVerifier } from '../../proofs/signed-note.js';
-import { demand } from './rules.js';
+import { assertLegal } from './rules.js';
 import type { LedgerState } from './state.js';
 
 /** The text that the old key signs to hand over to its successor at the next event. */
@@ -18,13 +18,16 @@ export function keyAt({ keys }: Pick<LedgerState, 'keys'>, seq = Infinity): stri
 export function adoptKey(state: LedgerState, event: LedgerEvent<'ledger.created' | 'key.rotated'>): void {
   const key = event.data.public_key;
   const problem = noteProblem(() => {
-    demand(parseVerifier(key).name === state.identity?.ledger, 'its key is not named after the ledger');
-    demand(!state.keys.some((earlier) => earlier.key === key), 'a retired key came back');
+    assertLegal(parseVerifier(key).name === state.identity?.ledger, 'its key is not named after the ledger');
+    assertLegal(!state.keys.some((earlier) => earlier.key === key), 'a retired key came back');
     if (event.type === 'ledger.created') return;
     const handover = endorsementText({ seq: event.seq - 1, hash: event.prev }, key);
-    demand(openNote(event.data.endorsement, keyAt(state) ?? '') === handover, 'the old key endorsed another');
+    assertLegal(
+      openNote(event.data.endorsement, keyAt(state) ?? '') === handover,
+      'the old key endorsed another',
+    );
   });
-  demand(problem === undefined, `its key is not endorsed: ${String(problem)}`);
+  assertLegal(problem === undefined, `its key is not endorsed: ${String(problem)}`);
   state.keys.push({ key, from: event.seq });
 }
 

@@ -2,7 +2,7 @@
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { Budget } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import { demand, planOf, type BlobLookup } from './rules.js';
+import { assertLegal, planOf, type BlobLookup } from './rules.js';
 import { openAttempt, pendingStage, type LedgerState, type RunState } from './state.js';
 
 /** Whether `given` is at most `bound`. Null means unlimited. */
@@ -11,17 +11,17 @@ export function isWithin(given: number | null, bound: number | null): boolean {
 }
 
 function requireWithinPlan({ limit_ms, deadline }: Budget, { budget }: FrozenPlan): void {
-  demand(isWithin(limit_ms, budget.wall_ms), 'the run was given more than its plan allows');
-  demand(isWithin(deadline, budget.deadline), 'the run was given longer than its plan allows');
+  assertLegal(isWithin(limit_ms, budget.wall_ms), 'the run was given more than its plan allows');
+  assertLegal(isWithin(deadline, budget.deadline), 'the run was given longer than its plan allows');
 }
 
 export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>, blob: BlobLookup): void {
   const { data, run: id, at } = event;
-  demand(id !== null && !state.runs.has(id) && event.n === 1, 'a run needs a new id');
+  assertLegal(id !== null && !state.runs.has(id) && event.n === 1, 'a run needs a new id');
   const plan = planOf(data, blob);
   requireWithinPlan(data.budget, plan);
   if (data.carry) {
-    demand(!state.carries.has(data.carry.id), 'a carry was accepted twice');
+    assertLegal(!state.carries.has(data.carry.id), 'a carry was accepted twice');
     state.carries.set(data.carry.id, id);
   }
   state.runs.set(id, {
@@ -68,8 +68,8 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
 }
 
 export function amendRun(run: RunState, { data }: LedgerEvent<'run.amended'>, blob: BlobLookup): void {
-  demand(planOf(run, blob).amendable, 'the plan forbids amendments');
-  demand(run.closed === null && !openAttempt(run), 'only a stopped run can be amended');
+  assertLegal(planOf(run, blob).amendable, 'the plan forbids amendments');
+  assertLegal(run.closed === null && !openAttempt(run), 'only a stopped run can be amended');
   const plan = planOf(data, blob);
   requireWithinPlan(data.budget, plan);
   // Attestations quote the old plan and budget, so an amendment invalidates them.
@@ -96,6 +96,6 @@ function wasCompleted(run: RunState): boolean {
 
 /** An amendment's resets and inputs come first, and its `run.amended` closes them. */
 export function beginAmendment(run: RunState): void {
-  demand(!openAttempt(run), 'an input or stage was changed during an attempt');
+  assertLegal(!openAttempt(run), 'an input or stage was changed during an attempt');
   run.amending = run.attempts.length > 0;
 }

@@ -4,10 +4,10 @@ import type { LookCount } from '../../events/selection.js';
 import type { Evidence, FileDigest } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { EMPTY_FILE, filesOf } from './listings.js';
-import { demand, stageState, type BlobLookup } from './rules.js';
+import { assertLegal, stageState, type BlobLookup } from './rules.js';
 import type { LedgerState, RunState } from './state.js';
 
-export function holdoutsOf(plan: FrozenPlan, stage: FrozenStage): string[] {
+export function stageHoldouts(plan: FrozenPlan, stage: FrozenStage): string[] {
   return (plan.holdouts ?? []).filter((path) => stage.inputs.includes(path));
 }
 
@@ -21,21 +21,21 @@ export function standingSelection(run: RunState, plan: FrozenPlan): number | und
 export function recordLook(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'holdout.used'>): void {
   const { path, digest, kind, launch, selection } = data;
   const frozen = plan.holdouts?.includes(path) ? run.inputs.get(path) : undefined;
-  demand(frozen?.digest === digest && frozen.kind === kind, `${path} is not that holdout`);
-  demand(launch === run.launchCount + 1, 'a look must come just before its launch');
-  demand(selection === standingSelection(run, plan), `${path} was used before the selection was sealed`);
+  assertLegal(frozen?.digest === digest && frozen.kind === kind, `${path} is not that holdout`);
+  assertLegal(launch === run.launchCount + 1, 'a look must come just before its launch');
+  assertLegal(selection === standingSelection(run, plan), `${path} was used before the selection was sealed`);
   run.looks.push({ path, digest, kind, launch, selection });
 }
 
-export function demandLooksRecorded(
+export function requireLooksRecorded(
   run: RunState,
   plan: FrozenPlan,
   stage: FrozenStage,
   launch: number,
 ): void {
-  for (const path of holdoutsOf(plan, stage)) {
-    demand(standingSelection(run, plan), `${stage.name} used ${path} before the selection was sealed`);
-    demand(
+  for (const path of stageHoldouts(plan, stage)) {
+    assertLegal(standingSelection(run, plan), `${stage.name} used ${path} before the selection was sealed`);
+    assertLegal(
       run.looks.some((look) => look.launch === launch && look.path === path),
       `${stage.name} used ${path} with no record of the look`,
     );

@@ -7,7 +7,7 @@ export class IllegalEvent extends Error {}
 /** Returns the parsed JSON of a blob that an event names. The same digest gives the same object. */
 export type BlobLookup = (digest: string) => unknown;
 
-export function demand(condition: unknown, otherwise: string): asserts condition {
+export function assertLegal(condition: unknown, otherwise: string): asserts condition {
   if (!condition) throw new IllegalEvent(otherwise);
 }
 
@@ -21,25 +21,25 @@ export function plannedStage(plan: FrozenPlan, name: string): FrozenStage {
   let stages = stagesByName.get(plan);
   if (!stages) stagesByName.set(plan, (stages = new Map(plan.stages.map((stage) => [stage.name, stage]))));
   const stage = stages.get(name);
-  demand(stage, `the plan has no stage ${name}`);
+  assertLegal(stage, `the plan has no stage ${name}`);
   return stage;
 }
 
 export function stageState(run: RunState, name: string): StageState {
   const stage = run.stages.get(name);
-  demand(stage, `the plan has no stage ${name}`);
+  assertLegal(stage, `the plan has no stage ${name}`);
   return stage;
 }
 
 export function openLaunch(run: RunState, number: number): Launch {
   const launch = run.launches.get(number);
-  demand(launch && launch.status.phase !== 'ended', `launch ${number} is not open`);
+  assertLegal(launch && launch.status.phase !== 'ended', `launch ${number} is not open`);
   return launch;
 }
 
 export function stageLaunch(run: RunState, of: { stage: string; launch: number }): Launch {
   const launch = run.launches.get(of.launch);
-  demand(
+  assertLegal(
     launch?.role === 'stage' && launch.name === of.stage,
     `launch ${of.launch} is not running ${of.stage}`,
   );
@@ -50,4 +50,9 @@ export function stageLaunch(run: RunState, of: { stage: string; launch: number }
 export function succeeded({ status, failure, stranded }: Launch): boolean {
   if (status.phase !== 'ended') return false;
   return status.ending.cause === 'exit' && status.ending.code === 0 && failure === null && !stranded;
+}
+
+/** `train[64]` and `train[128]` are of the family `train`. */
+export function familyOf(stage: string): string {
+  return stage.replace(/\[.*/s, '');
 }

@@ -2,10 +2,10 @@
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { FrozenSelect } from '../../events/selection.js';
 import type { EventData, LedgerEvent } from '../../events/vocabulary.js';
-import { demand, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
+import { assertLegal, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
 import type { RunState } from './state.js';
 
-export type Figures = Pick<EventData<'selection.made'>, 'scores' | 'seconds' | 'baseline'>;
+export type CandidateMetrics = Pick<EventData<'selection.made'>, 'scores' | 'seconds' | 'baseline'>;
 
 export interface Choice {
   readonly index: number;
@@ -23,7 +23,10 @@ function decimal(value: number): bigint {
   return BigInt(whole + fraction) * 10n ** BigInt(DECIMAL_PLACES + Number(exponent) - fraction.length);
 }
 
-function qualifyingCandidates({ provided }: FrozenSelect, { scores, seconds, baseline }: Figures): boolean[] {
+function qualifyingCandidates(
+  { provided }: FrozenSelect,
+  { scores, seconds, baseline }: CandidateMetrics,
+): boolean[] {
   return scores.map((score, index) => {
     if (score === null || provided === null) return score !== null;
     const second = seconds?.[index] ?? null;
@@ -37,7 +40,7 @@ function qualifyingCandidates({ provided }: FrozenSelect, { scores, seconds, bas
 export const SELECTION_RULE_VERSION = 1;
 
 /** Applies the rule. Returns undefined when no candidate has a score. */
-export function choose(rule: FrozenSelect, metrics: Figures): Choice | undefined {
+export function choose(rule: FrozenSelect, metrics: CandidateMetrics): Choice | undefined {
   const qualifies = qualifyingCandidates(rule, metrics);
   const accepted = qualifies.includes(true);
   const merits = metrics.scores.map((score, index) => {
@@ -55,16 +58,16 @@ export function recordSelection(
 ): void {
   const { select } = plannedStage(plan, data.stage);
   const stage = stageState(run, data.stage);
-  demand(select && succeeded(stageLaunch(run, data)), `${data.stage} has no selection to make`);
-  demand(stage.selection === null, `${data.stage} has already made its selection`);
+  assertLegal(select && succeeded(stageLaunch(run, data)), `${data.stage} has no selection to make`);
+  assertLegal(stage.selection === null, `${data.stage} has already made its selection`);
   const choice = data.scores.length === select.candidates.length ? choose(select, data) : undefined;
-  demand(
+  assertLegal(
     choice?.accepted === data.accepted && select.candidates[choice.index]?.name === data.chosen,
     `the rule of ${data.stage} does not choose ${data.chosen} by those metrics`,
   );
   const held = (plan.holdouts ?? []).map((path) => run.inputs.get(path)?.digest);
   const own = new Set(run.looks.filter(({ digest }) => held.includes(digest)).map(({ launch }) => launch));
-  demand(data.prior_looks >= own.size, `${data.stage} left out earlier looks at the holdout`);
+  assertLegal(data.prior_looks >= own.size, `${data.stage} left out earlier looks at the holdout`);
   const { chosen, accepted, prior_looks, scores, seconds, baseline } = data;
   stage.selection = { seq, chosen, accepted, prior_looks, scores, seconds, baseline };
 }

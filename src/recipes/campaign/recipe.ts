@@ -1,7 +1,7 @@
 /** Low-bit distillation, and the export of its artifacts. */
 import { resolve } from 'node:path';
 import type { RunStatus } from '../../projections/status.js';
-import type { Wording } from '../../views/next-steps.js';
+import type { CommandContext } from '../../views/next-steps.js';
 import type { Recipe } from '../recipe.js';
 
 export const campaign: Recipe = {
@@ -45,20 +45,20 @@ export const campaign: Recipe = {
     },
   ],
   rules: async () => (await import('./rules/index.js')).campaignRules,
-  startArguments: ({ folder, source }, { pathWord }, fresh) =>
-    `campaign run --config ${pathWord(resolve(folder, source))}${fresh ? ' --fresh' : ''}`,
+  startArguments: ({ folder, source }, { pathArgument }, fresh) =>
+    `campaign run --config ${pathArgument(resolve(folder, source))}${fresh ? ' --fresh' : ''}`,
   firstStep: { command: 'tritium distill MODEL --text FILE', purpose: 'make a ternary model' },
-  stepsAfterCompletion({ stages, folder }, { pathWord }) {
+  stepsAfterCompletion({ stages, folder }, { pathArgument }) {
     const artifact = stages.find(({ name }) => name === 'export')?.outputs[0];
     if (!artifact) return [];
     return [
       {
-        command: `tritium generate ${pathWord(resolve(folder, artifact.path))} --prompt 'Once'`,
+        command: `tritium generate ${pathArgument(resolve(folder, artifact.path))} --prompt 'Once'`,
         purpose: 'try it',
       },
     ];
   },
-  configSchema: async () => (await import('./config.js')).configSchema,
+  configSchema: async () => (await import('./config/schema.js')).configSchema,
   amendedSubmission: async (path) =>
     (await (await import('./commands/run.js')).loadCampaign(path)).submission,
   replaySteps: async (original, range) => (await import('./replay.js')).campaignReexecutions(original, range),
@@ -67,11 +67,11 @@ export const campaign: Recipe = {
 };
 
 /** Rebuilds an export's arguments from its stage's command, whose paths are relative to the run's folder. */
-function exportArguments({ folder }: RunStatus, { plan, pathWord }: Wording): string {
+function exportArguments({ folder }: RunStatus, { plan, pathArgument }: CommandContext): string {
   const args = [plan.stages[0]?.run ?? []].flat().slice(3);
   const isPath = (index: number): boolean => index % 2 === 0 && args[index - 1] !== '--format';
   return args
-    .map((arg, index) => (isPath(index) ? pathWord(resolve(folder, arg.replaceAll('{{{{', '{{'))) : arg))
+    .map((arg, index) => (isPath(index) ? pathArgument(resolve(folder, arg.replaceAll('{{{{', '{{'))) : arg))
     .join(' ');
 }
 

@@ -5,17 +5,17 @@
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import {
-  demandIntact,
-  planFor,
-  unfitToReplay,
+  cannotReplay,
+  replaySubmission,
+  requireIntact,
   type Comparison,
-  type Original,
+  type OriginalRun,
   type Reexecution,
-} from '../../audit/reexecution/reexecution.js';
+} from '../../audit/reexecution.js';
 import type { LedgerReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
-import { stageOf, type Submission } from '../../events/frozen-plan.js';
+import { stageWithDefaults, type Submission } from '../../events/frozen-plan.js';
 import type { ResumeFile, StageMemory } from '../../events/spool.js';
 import type { FileDigest, Measurement } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
@@ -27,7 +27,7 @@ import { checkpointFiles } from '../../projections/run/listings.js';
 import { placementKeys, placementOf, runsAsJob } from '../../projections/run/placement.js';
 import { plannedStage, stageState } from '../../projections/run/rules.js';
 import type { Checkpoint } from '../../projections/run/state.js';
-import { memoryOf } from '../../protocol/resume-file.js';
+import { readStageMemory } from '../../protocol/resume-file.js';
 import { withPathsResolved } from './config/paths.js';
 import type { StageName } from './rules/facts.js';
 import { campaignParams, type CampaignParams } from './rules/params.js';
@@ -41,10 +41,11 @@ interface ReplayTask {
   readonly linkedFiles?: readonly FileDigest[];
 }
 
-function buildResumeFile({ store, run, plan }: Original, task: ReplayTask): ResumeFile {
+function buildResumeFile({ store, run, plan }: OriginalRun, task: ReplayTask): ResumeFile {
   const params = withPathsResolved(campaignParams.parse(plan.params), run.folder);
   const needs = plannedStage(plan, task.stage).needs.map(
-    (name) => [name, { ...memoryOf(store, run, name), outputs: stageState(run, name).outputs }] as const,
+    (name) =>
+      [name, { ...readStageMemory(store, run, name), outputs: stageState(run, name).outputs }] as const,
   );
   return {
     version: 1,
@@ -63,15 +64,15 @@ function buildResumeFile({ store, run, plan }: Original, task: ReplayTask): Resu
 }
 
 /** Returns the calibrated student's file, if the run has one. */
-function calibrationOutputs({ run }: Original): readonly FileDigest[] {
+function calibrationOutputs({ run }: OriginalRun): readonly FileDigest[] {
   return run.stages.get('calibrate')?.outputs ?? [];
 }
 
-async function workerPlan(original: Original, task: ReplayTask, scratch: string): Promise<Submission> {
+async function workerPlan(original: OriginalRun, task: ReplayTask, scratch: string): Promise<Submission> {
   for (const { path, digest: expected } of task.linkedFiles ?? []) {
     const source = join(original.run.folder, path);
     const found = entryExists(source) ? await digestFile(source) : null;
-    if (found !== expected) throw unfitToReplay(describeDifference({ path: source, expected, found }));
+    if (found !== expected) throw cannotReplay(describeDifference({ path: source, expected, found }));
     symlinkSync(source, join(scratch, path));
   }
   writeFileSync(join(scratch, 'resume.json'), JSON.stringify(buildResumeFile(original, task)));
@@ -81,7 +82,7 @@ async function workerPlan(original: Original, task: ReplayTask, scratch: string)
   const placement = placementOf(stage);
   // The auditor's machine cannot stand in for a cluster's GPUs or nodes.
   const job = runsAsJob(stage) && (gpus || placement.settings.nodes > 1) ? placementKeys(placement) : {};
-  return planFor(scratch, stageOf({ name: task.stage, run: worker, gpus, ...job }));
+  return replaySubmission(scratch, stageWithDefaults({ name: task.stage, run: worker, gpus, ...job }));
 }
 
 function instructionSetsIn({ records }: Pick<StageMemory, 'records'>): string[] {
@@ -91,8 +92,8 @@ function instructionSetsIn({ records }: Pick<StageMemory, 'records'>): string[] 
 }
 
 /** Says if the run used other kernels than this machine has. Only the same kernels must give the same bits. */
-function otherKernels({ store, run }: Original, here: string | undefined): string | null {
-  const elsewhere = instructionSetsIn(memoryOf(store, run, 'train')).find((each) => each !== here);
+function otherKernels({ store, run }: OriginalRun, here: string | undefined): string | null {
+  const elsewhere = instructionSetsIn(readStageMemory(store, run, 'train')).find((each) => each !== here);
   return elsewhere === undefined
     ? null
     : `it ran with ${elsewhere} kernels, and this machine has ${String(here)}`;
@@ -106,7 +107,7 @@ interface StepRange {
 
 type StepFlags = Partial<Record<'from' | 'to', number>>;
 
-function chooseRange({ run }: Original, flags: StepFlags): StepRange {
+function chooseRange({ run }: OriginalRun, flags: StepFlags): StepRange {
   const kept = stageState(run, 'train').checkpoints.map((each) => ({ ...each, step: each.step ?? 0 }));
   if (kept.length === 0) {
     const when = stageState(run, 'train').state === 'sealed' ? 'left, after `tritium gc`,' : 'yet';
@@ -136,7 +137,7 @@ function savedFiles(again: LedgerReader, id: string): FileDigest[] {
   return saved ? checkpointFiles(saved.data, (digest) => JSON.parse(again.blob(digest))) : [];
 }
 
-function compare({ store, run }: Original, range: StepRange, again: LedgerReader, id: string): Comparison {
+function compare({ store, run }: OriginalRun, range: StepRange, again: LedgerReader, id: string): Comparison {
   const { to } = range;
   const recorded = lossesIn(store.events({ run: run.id, through: to.seq }), range);
   const repeated = [...lossesIn(again.events({ run: id }), range)];
@@ -157,7 +158,7 @@ function compare({ store, run }: Original, range: StepRange, again: LedgerReader
   return { compared: repeated.length + to.files.length, differences, other_conditions: null };
 }
 
-function stepsReexecution(original: Original, flags: StepFlags): Reexecution {
+function stepsReexecution(original: OriginalRun, flags: StepFlags): Reexecution {
   const range = chooseRange(original, flags);
   const { from, to } = range;
   const task: ReplayTask = {
@@ -191,7 +192,7 @@ function stageRecords(again: LedgerReader, id: string): StageMemory['records'] {
   return [...again.events({ run: id })].flatMap(({ type, data }) => (type === 'stage.record' ? [data] : []));
 }
 
-function taskForStage(original: Original, stage: StageName): ReplayTask {
+function taskForStage(original: OriginalRun, stage: StageName): ReplayTask {
   const start = calibrationOutputs(original);
   if (stage !== 'export') return { stage, linkedFiles: stage === 'score-calibrated' ? start : [] };
   const state = stageState(original.run, 'train').checkpoints.at(-1)?.files ?? [];
@@ -199,7 +200,7 @@ function taskForStage(original: Original, stage: StageName): ReplayTask {
 }
 
 /** A stage's last record is its result: a file's digest and statistics, or a perplexity. */
-function resultReexecution(original: Original, stage: StageName): Reexecution {
+function resultReexecution(original: OriginalRun, stage: StageName): Reexecution {
   const { store, run } = original;
   const task = taskForStage(original, stage);
   const resultIn = (records: StageMemory['records']): Record<string, unknown> =>
@@ -208,7 +209,7 @@ function resultReexecution(original: Original, stage: StageName): Reexecution {
     what: `stage ${stage}`,
     prepare: (scratch) => workerPlan(original, task, scratch),
     compare(again, id) {
-      const recorded = resultIn(memoryOf(store, run, stage).records);
+      const recorded = resultIn(readStageMemory(store, run, stage).records);
       const repeated = Object.entries(resultIn(stageRecords(again, id)));
       const differences = repeated
         .map(([key, value]) => [key, canonicalJson(value), canonicalJson(recorded[key] ?? null)] as const)
@@ -219,11 +220,11 @@ function resultReexecution(original: Original, stage: StageName): Reexecution {
   };
 }
 
-export async function campaignReexecutions(original: Original, flags: StepFlags): Promise<Reexecution[]> {
+export async function campaignReexecutions(original: OriginalRun, flags: StepFlags): Promise<Reexecution[]> {
   const { run } = original;
   const steps = stepsReexecution(original, flags);
   const named = { input: [...run.inputs.values()], output: sealedOutputs(run) };
-  await demandIntact(original, named);
+  await requireIntact(original, named);
   const results = RESULT_STAGES.filter(
     (name) => flags.to === undefined && run.stages.get(name)?.state === 'sealed',
   );

@@ -1,9 +1,8 @@
 /** A campaign's part of the HTML report: its perplexities and its artifact's size. */
-import type { StageRecord } from '../../projections/history/chronicle.js';
+import type { StageRecord } from '../../projections/history/report-history.js';
 import { formatBytes } from '../../views/format.js';
 import { html, type Markup } from '../../views/report/html.js';
-import { meter, table, type Fact } from '../../views/report/parts.js';
-import type { ReportedRun } from '../../views/report/reported-run.js';
+import { meter, table, type Fact, type ReportedRun } from '../../views/report/parts.js';
 import type { RecipeView } from '../recipe.js';
 import { SCORING_STAGES } from './rules/facts.js';
 import { studentShape } from './rules/figures.js';
@@ -39,8 +38,8 @@ function decimals(value: number, paths: number): string {
   return value.toLocaleString('en', { minimumFractionDigits: paths, maximumFractionDigits: paths });
 }
 
-function headline({ chronicle }: ReportedRun): Fact[] {
-  const { scores, bitsPerWeight } = campaignResults(chronicle.results);
+function headline({ history }: ReportedRun): Fact[] {
+  const { scores, bitsPerWeight } = campaignResults(history.results);
   const source = scores.find(({ evaluation }) => evaluation === 'source-fp');
   const metrics = scores.toReversed().map((score) => ({
     name: `${MODELS[score.evaluation]} perplexity`,
@@ -53,8 +52,8 @@ function headline({ chronicle }: ReportedRun): Fact[] {
     : [...metrics, { name: 'Bits a weight', value: decimals(bitsPerWeight, 2) }];
 }
 
-function results({ chronicle }: ReportedRun): Markup | undefined {
-  const { scores, artifactBytes, bitsPerWeight } = campaignResults(chronicle.results);
+function results({ history }: ReportedRun): Markup | undefined {
+  const { scores, artifactBytes, bitsPerWeight } = campaignResults(history.results);
   const [first] = scores;
   if (!first) return undefined;
   const source = scores.find(({ evaluation }) => evaluation === 'source-fp');

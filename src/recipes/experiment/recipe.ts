@@ -28,8 +28,8 @@ export const experiment: Recipe = {
     },
   ],
   rules: async () => (await import('./rules/index.js')).experimentRules,
-  startArguments: ({ folder, source }, { pathWord }, fresh) =>
-    `experiment run --plan ${pathWord(resolve(folder, source))} ${fresh ? '--fresh' : '--resume'}`,
+  startArguments: ({ folder, source }, { pathArgument }, fresh) =>
+    `experiment run --plan ${pathArgument(resolve(folder, source))} ${fresh ? '--fresh' : '--resume'}`,
   resumeHint: 'repeat any --gym or --python',
   refuseAsPlan: (path, text) =>
     text.includes('"format": "tritium-experiment.')

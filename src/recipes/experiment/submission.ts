@@ -2,13 +2,13 @@
 import { basename } from 'node:path';
 import {
   SELECT_COMMAND,
-  stageOf,
+  stageWithDefaults,
   type FrozenService,
   type FrozenStage,
   type Submission,
 } from '../../events/frozen-plan.js';
-import { ROLES } from './environments.js';
 import { modelFolders, sharedFiles, testFiles, type Experiment } from './frozen.js';
+import { ROLES } from './python/environments.js';
 import type { ExperimentParams } from './rules/documents.js';
 import * as layout from './rules/layout.js';
 
@@ -149,7 +149,7 @@ function allStages(params: ExperimentParams, shared: string[]): FrozenStage[] {
     outputs: files(layout.SUMMARY_FILE, layout.SUMMARY_TEXT_FILE),
   });
   return drafts.map((draft, index) =>
-    stageOf({
+    stageWithDefaults({
       run: ['{{tritium}}', 'experiment', 'stage', draft.name],
       ...draft,
       // Each stage also needs the one before it.

@@ -1,9 +1,8 @@
 /** The experiment's part of the HTML report. */
 import { z } from 'zod';
+import { choiceText } from '../../views/phrases.js';
 import { html, type Markup } from '../../views/report/html.js';
-import { badge, meter, table, type Fact } from '../../views/report/parts.js';
-import type { ReportedRun } from '../../views/report/reported-run.js';
-import { choiceText } from '../../views/selection.js';
+import { badge, meter, table, type Fact, type ReportedRun } from '../../views/report/parts.js';
 import type { RecipeView } from '../recipe.js';
 import { sha256Of } from './files.js';
 import type { ExperimentParams } from './rules/documents.js';
@@ -16,8 +15,8 @@ const MEASURES = { agent: 'Agent reward', math: 'Math accuracy' };
 const fixed = (value: number): string => value.toFixed(3);
 const signed = (value: number): string => `${value < 0 ? '' : '+'}${fixed(value)}`;
 
-function suitesOn(split: SuiteScores['split'], { plan, chronicle }: ReportedRun): SuiteScores[] {
-  return experimentResults(plan.params as ExperimentParams, chronicle.results).filter(
+function suitesOn(split: SuiteScores['split'], { plan, history }: ReportedRun): SuiteScores[] {
+  return experimentResults(plan.params as ExperimentParams, history.results).filter(
     (suite) => suite.split === split,
   );
 }
@@ -83,11 +82,8 @@ const summary = z.object({
 });
 
 /** Reads the TEST intervals from the summary, if it has the digest in the ledger. No event holds them. */
-function sealedIntervals({
-  chronicle,
-  readOutput,
-}: ReportedRun): z.infer<typeof summary>['test'] | undefined {
-  const record = chronicle.results.findLast(({ kind }) => kind === 'summary')?.data as
+function sealedIntervals({ history, readOutput }: ReportedRun): z.infer<typeof summary>['test'] | undefined {
+  const record = history.results.findLast(({ kind }) => kind === 'summary')?.data as
     ExperimentRecord<'summary'> | undefined;
   const bytes = record && readOutput(SUMMARY_FILE);
   if (!bytes || sha256Of(bytes) !== record.summary_sha256) return undefined;

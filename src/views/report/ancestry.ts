@@ -6,10 +6,9 @@ import { fillCommand } from '../../plan/templates.js';
 import { keptWorkOf, type KeptWork } from '../../projections/history/kept-work.js';
 import { stageState } from '../../projections/run/rules.js';
 import { counted, formatBytes } from '../format.js';
-import { keptWorkLines } from '../selection.js';
+import { keptWorkLines } from '../phrases.js';
 import { html, type Markup } from './html.js';
-import { badge, collapsible, digestText, message } from './parts.js';
-import type { ReportedRun } from './reported-run.js';
+import { badge, collapsible, digestText, message, type ReportedRun } from './parts.js';
 
 const LANE = 14;
 /** The middle of a row's first line. */

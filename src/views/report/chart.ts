@@ -4,8 +4,7 @@ import type { Points } from '../../projections/history/metrics/trace.js';
 import { formatSeconds } from '../format.js';
 import type { ChartData, Line } from './chart-data.js';
 import { html, jsonElement, type Content, type Markup } from './html.js';
-import { COLOURS, utc } from './parts.js';
-import type { ReportedRun } from './reported-run.js';
+import { COLOURS, utc, type ReportedRun } from './parts.js';
 
 export interface Chart extends Omit<ChartData, 'lines'> {
   readonly title: string;
@@ -62,13 +61,13 @@ export function budgetView(runs: readonly ReportedRun[]): Markup {
   const figure = chartFigure({
     title: `${isLimited ? 'Budget left' : 'Time spent'}, by time since the run began`,
     kind: 'budget',
-    lines: runs.map(({ label, chronicle: { spending } }, index) => ({
+    lines: runs.map(({ label, history: { spending } }, index) => ({
       label,
       colour: index % COLOURS,
       points: isLimited ? spending.left : spending.spent,
     })),
-    marks: runs.flatMap(({ run, chronicle }) =>
-      chronicle.timeline.incidents.flatMap(({ at, kind }) =>
+    marks: runs.flatMap(({ run, history }) =>
+      history.timeline.incidents.flatMap(({ at, kind }) =>
         kind === 'crash' || kind === 'amendment' ? [{ x: at - run.createdAt, kind }] : [],
       ),
     ),

@@ -3,8 +3,7 @@ import type { Json } from '../../events/values.js';
 import { maskTokens } from '../../formats/credentials.js';
 import { counted } from '../format.js';
 import { html, type Markup } from './html.js';
-import { digestText, runLabel, table } from './parts.js';
-import type { ReportedRun } from './reported-run.js';
+import { digestText, runLabel, table, type ReportedRun } from './parts.js';
 
 const MAX_ROWS = 40;
 const MAX_VALUE_LENGTH = 300;

@@ -1,11 +1,10 @@
 /** The report's sections on failures and amendments. */
 import { html, type Markup } from './html.js';
-import { collapsible, message, utc } from './parts.js';
-import type { ReportedRun } from './reported-run.js';
+import { collapsible, message, utc, type ReportedRun } from './parts.js';
 
 /** Each stage's last failure, with the end of its log. It starts collapsed if the stage is no longer failed. */
-export function failuresView({ chronicle, status, logs }: ReportedRun): Markup | undefined {
-  const failures = chronicle.timeline.lastFailures().map(({ name, launch, to, failure }) => {
+export function failuresView({ history, status, logs }: ReportedRun): Markup | undefined {
+  const failures = history.timeline.lastFailures().map(({ name, launch, to, failure }) => {
     const isFailed = status.stages.some((stage) => stage.name === name && stage.state === 'failed');
     const tail = typeof logs === 'string' ? undefined : logs.get(launch);
     const absent = tail === '' ? 'It wrote nothing to its log.' : 'Its log is gone.';
@@ -25,8 +24,8 @@ export function failuresView({ chronicle, status, logs }: ReportedRun): Markup |
   return failures.length > 0 ? html`${failures}` : undefined;
 }
 
-export function amendmentsView({ chronicle }: ReportedRun): Markup | undefined {
-  const items = chronicle.timeline.amendments.map(
+export function amendmentsView({ history }: ReportedRun): Markup | undefined {
+  const items = history.timeline.amendments.map(
     ({ at, reason, changes, voided, kept, restored }) =>
       html`<li>
         <time>${utc(at)}</time>

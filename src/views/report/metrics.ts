@@ -1,11 +1,10 @@
 /** One chart per metric, and a table of those that were reported only once. */
 import { CURVE_LIMITS, type Curve } from '../../projections/history/metrics/curves.js';
-import { familyOf } from '../../projections/history/stage-names.js';
+import { familyOf } from '../../projections/run/rules.js';
 import { counted } from '../format.js';
 import { chartFigure, type Chart } from './chart.js';
 import { html, type Markup } from './html.js';
-import { cards, collapsible, COLOURS, metricText, table } from './parts.js';
-import type { ReportedRun } from './reported-run.js';
+import { cards, collapsible, COLOURS, metricText, table, type ReportedRun } from './parts.js';
 
 const SHOWN_CHARTS = 5;
 const MAX_LINES = 32;
@@ -56,7 +55,7 @@ function metricChart(title: string, stepped: boolean, plotted: readonly PlottedC
     lines: lines.slice(0, MAX_LINES),
     marks: plotted.flatMap(({ of, curve }) =>
       [...curve.reached].flatMap(([launch, x]) =>
-        of.chronicle.timeline.launches.get(launch)?.outcome === 'crashed'
+        of.history.timeline.launches.get(launch)?.outcome === 'crashed'
           ? [{ x, kind: 'crash' as const }]
           : [],
       ),
@@ -91,7 +90,7 @@ export function metricsView(runs: readonly ReportedRun[]): Markup | undefined {
     }),
   );
   const rest = charts.slice(SHOWN_CHARTS);
-  const overflowed = runs.some(({ chronicle }) => chronicle.curves.overflowed);
+  const overflowed = runs.some(({ history }) => history.curves.overflowed);
   return html`${charts.length > 0 && html`<div class="charts led">${charts.slice(0, SHOWN_CHARTS)}</div>`}
   ${rest.length > 0 && collapsible(counted(rest.length, 'more metric'), html`<div class="charts">${rest}</div>`)}
   ${cards(runs, singleValues)}

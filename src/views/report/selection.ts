@@ -2,10 +2,9 @@
 import type { FrozenSelect } from '../../events/selection.js';
 import { choose } from '../../projections/run/selection.js';
 import type { StageState } from '../../projections/run/state.js';
-import { choiceText } from '../selection.js';
+import { choiceText } from '../phrases.js';
 import { html, type Markup } from './html.js';
-import { badge, metricText, table, type Fact } from './parts.js';
-import type { ReportedRun } from './reported-run.js';
+import { badge, metricText, table, type Fact, type ReportedRun } from './parts.js';
 
 interface MadeSelection {
   readonly stage: string;

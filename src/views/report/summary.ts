@@ -2,8 +2,17 @@
 import { counted, formatSeconds } from '../format.js';
 import { html, type Content, type Markup } from './html.js';
 import { byInterest } from './metrics.js';
-import { badge, message, meter, metricText, runLabel, table, utc, type Fact } from './parts.js';
-import type { ReportedRun } from './reported-run.js';
+import {
+  badge,
+  message,
+  meter,
+  metricText,
+  runLabel,
+  table,
+  utc,
+  type Fact,
+  type ReportedRun,
+} from './parts.js';
 import { selectionFacts } from './selection.js';
 import { seenAltered, verdictOf } from './verification.js';
 
@@ -26,10 +35,7 @@ function resultFacts(reported: ReportedRun): Fact[] {
   ];
 }
 
-function progressFacts({
-  status: { budget, stages, attempts },
-  chronicle: { timeline },
-}: ReportedRun): Fact[] {
+function progressFacts({ status: { budget, stages, attempts }, history: { timeline } }: ReportedRun): Fact[] {
   const { limit_seconds: limit, spent_seconds: spent } = budget;
   const sealed = stages.filter(({ state }) => state === 'sealed').length;
   const crashes = timeline.incidents.filter(({ kind }) => kind === 'crash').length;

@@ -1,10 +1,9 @@
 /** Attempts and launches as bars, and incidents as marks above them and a list below. */
-import { familyOf } from '../../projections/history/stage-names.js';
 import type { AttemptSpan, Incident, LaunchSpan } from '../../projections/history/timeline.js';
+import { familyOf } from '../../projections/run/rules.js';
 import { counted, formatSeconds } from '../format.js';
 import { html, type Markup } from './html.js';
-import { collapsible, message, percent, utc } from './parts.js';
-import type { ReportedRun } from './reported-run.js';
+import { collapsible, message, percent, utc, type ReportedRun } from './parts.js';
 import { TimeScale, type Interval } from './time-scale.js';
 
 /** The style sheet gives the rows' names the same heights. */
@@ -30,10 +29,10 @@ interface Row {
   readonly launches: LaunchSpan[];
 }
 
-function timelineRows({ status, chronicle }: ReportedRun): Row[] {
+function timelineRows({ status, history }: ReportedRun): Row[] {
   const nameOf = (stage: string): string => (status.stages.length > MAX_ROWS ? familyOf(stage) : stage);
   const rows = new Map(status.stages.map(({ name }) => [nameOf(name), [] as LaunchSpan[]]));
-  for (const launch of chronicle.timeline.launches.values()) {
+  for (const launch of history.timeline.launches.values()) {
     const name = launch.role === 'service' ? `${launch.name} (service)` : nameOf(launch.name);
     rows.set(name, rows.get(name) ?? []);
     rows.get(name)?.push(launch);
@@ -142,7 +141,7 @@ function incidentList(incidents: readonly Incident[]): Markup {
 }
 
 export function timelineView(reported: ReportedRun): Markup {
-  const { attempts, launches, incidents } = reported.chronicle.timeline;
+  const { attempts, launches, incidents } = reported.history.timeline;
   if (attempts.length === 0) return html`<p class="note">It has not started.</p>`;
   const rows = timelineRows(reported);
   const scale = new TimeScale([

@@ -1,7 +1,6 @@
 import { verificationView as verdictText } from '../verification.js';
 import { html, type Markup } from './html.js';
-import { message } from './parts.js';
-import type { ReportedRun } from './reported-run.js';
+import { message, type ReportedRun } from './parts.js';
 
 /** The sealed outputs that the daemon saw altered. A verifier that reads no file still knows of those. */
 export function seenAltered({ run, verification }: ReportedRun): readonly string[] {

@@ -15,7 +15,7 @@ async function longLedger(t) {
   const { box, home, ledger } = await ledgerWithRun(t);
   appendMetrics(ledger, EVENTS - ledger.head.seq);
   ledger.anchor();
-  const { place } = ledger.store;
+  const { location } = ledger.store;
   ledger.close();
   return { box, home, place, forger: new Forger(box.home) };
 }
@@ -57,7 +57,7 @@ test('an honest long ledger verifies, and each of its tiles has the root of its 
   const bodies = forger.bodies();
 
   const roots = [];
-  for await (const { root } of hashedTiles(place, 1024, 4100)) roots.push(Buffer.from(root));
+  for await (const { root } of hashedTiles(location, 1024, 4100)) roots.push(Buffer.from(root));
 
   t.deepEqual(
     roots,

@@ -7,7 +7,7 @@ import { jobFiles } from '../../../dist/executors/slurm/job-files.js';
 import { SlurmJob } from '../../../dist/executors/slurm/job.js';
 import { sbatchArguments } from '../../../dist/executors/slurm/sbatch.js';
 import { planKey } from '../../../dist/executors/slurm/schema.js';
-import { networkTypeAt } from '../../../dist/platform/network-home.js';
+import { networkTypeAt } from '../../../dist/platform/home-safety.js';
 import { Sandbox, until } from '../../support/sandbox.js';
 
 const START = { version: 1, job: '7', node: 'n1', wall: 1, mono_ms: 1, allowance_ms: null };

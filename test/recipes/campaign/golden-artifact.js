@@ -1,6 +1,6 @@
 import { join } from 'node:path';
-import { writeArtifact } from '../../../dist/recipes/campaign/artifact/layout.js';
 import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
+import { writeArtifact } from '../../../dist/recipes/campaign/formats/artifact/layout.js';
 import { readSource } from '../../../dist/recipes/campaign/model/folder.js';
 import { settingsOf } from '../../engine/support/driving.js';
 import { scratchFolder } from '../../formats/helpers.js';

@@ -3,10 +3,14 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gguf } from '@huggingface/gguf';
 import test from 'ava';
-import { canonicalConfig, packageId, receiptJson } from '../../../dist/recipes/campaign/artifact/layout.js';
-import { readArtifact } from '../../../dist/recipes/campaign/artifact/read.js';
 import { windowDigest, Windows } from '../../../dist/recipes/campaign/data/windows.js';
 import { createNativeEngine } from '../../../dist/recipes/campaign/engine/native.js';
+import {
+  canonicalConfig,
+  packageId,
+  receiptJson,
+} from '../../../dist/recipes/campaign/formats/artifact/layout.js';
+import { readArtifact } from '../../../dist/recipes/campaign/formats/artifact/read.js';
 import { scoreWindows } from '../../../dist/recipes/campaign/inference/perplexity.js';
 import { modelDigest } from '../../../dist/recipes/campaign/model/digest.js';
 import { readModelFolder } from '../../../dist/recipes/campaign/model/folder.js';

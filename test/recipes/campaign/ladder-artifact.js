@@ -1,7 +1,7 @@
 // Makes a ladder artifact of a model folder by plain rounding, with the bytes packed here from docs/formats.md.
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { readFloats } from '../../../dist/formats/float-arrays.js';
-import { writeArtifact } from '../../../dist/recipes/campaign/artifact/layout.js';
+import { writeArtifact } from '../../../dist/recipes/campaign/formats/artifact/layout.js';
 import { readSource } from '../../../dist/recipes/campaign/model/folder.js';
 import {
   readTokenizerFiles,

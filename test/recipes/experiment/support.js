@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { defaultPython } from '../../../dist/recipes/experiment/environments.js';
+import { defaultPython } from '../../../dist/recipes/experiment/python/environments.js';
 
 export function fixture(name) {
   return fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));

@@ -8,6 +8,6 @@ export const wordCount = {
     { path: 'count-stage', load: () => import('./stage.js') },
   ],
   rules: async () => (await import('./rules.js')).rules,
-  startArguments: ({ folder, source }, { pathWord }) => `count ${pathWord(resolve(folder, source))}`,
+  startArguments: ({ folder, source }, { pathArgument }) => `count ${pathArgument(resolve(folder, source))}`,
   view: async () => (await import('./view.js')).view,
 };

@@ -19,9 +19,9 @@ export class Server {
     machine.caller.server = this;
   }
 
-  fallSilent() {
+  stopAnswering() {
     this.isSilent = true;
   }
 
-  async leave() {}
+  async close() {}
 }

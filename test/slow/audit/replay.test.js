@@ -1,7 +1,7 @@
 // A signed lie passes `verify`, and fails here.
 import { readdirSync, readFileSync } from 'node:fs';
 import test from 'ava';
-import { packageId } from '../../../dist/recipes/campaign/artifact/layout.js';
+import { packageId } from '../../../dist/recipes/campaign/formats/artifact/layout.js';
 import { Forger, hashOf, removeFolderAnchors } from '../../audit/forgery.js';
 import { first, refused } from '../../audit/history.js';
 import { familyCampaign, flipByte } from '../../recipes/campaign/campaign-folder.js';

@@ -1,7 +1,7 @@
 // Reports in Chromium, and their CSV in pandas, which comes with the experiment's environment.
 import { execFileSync } from 'node:child_process';
 import ava from 'ava';
-import { defaultPython } from '../../../dist/recipes/experiment/environments.js';
+import { defaultPython } from '../../../dist/recipes/experiment/python/environments.js';
 import { chartFigure } from '../../../dist/views/report/chart.js';
 import { dragAcross, launchChromium, openReport, pointAt } from '../../support/browser.js';
 import { say } from '../../support/plans.js';

@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import test from 'ava';
-import { temporaryHomeWarning } from '../../../dist/platform/temporary-home.js';
+import { temporaryHomeWarning } from '../../../dist/platform/home-safety.js';
 import { given } from '../../support/plans.js';
 
 for (const signal of ['SIGTERM', 'SIGKILL']) {

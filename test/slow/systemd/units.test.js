@@ -3,7 +3,7 @@ import { chmodSync, mkdirSync, readdirSync, rmSync, statSync, symlinkSync } from
 import { join } from 'node:path';
 import test from 'ava';
 import { packagePath } from '../../../dist/platform/installation.js';
-import { rankEnvironment } from '../../../dist/recipes/campaign/engine/torch/commands.js';
+import { rankEnvironment } from '../../../dist/recipes/campaign/engine/torch/processes.js';
 import { GATED, given, living, run, started, stopped } from '../../support/plans.js';
 import { isAlive, Sandbox, TRITIUMD, until } from '../../support/sandbox.js';
 

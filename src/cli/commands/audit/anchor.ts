@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { withHeads } from '../../../audit/heads.js';
 import { Home } from '../../../platform/home.js';
-import { printResult, type JsonFlag } from '../../shared/output.js';
+import { printResult, type JsonFlag } from '../../shared/io.js';
 
 async function anchor(flags: JsonFlag): Promise<void> {
   const { origin, size, root, note } = await withHeads(new Home(), ({ head }) => head);

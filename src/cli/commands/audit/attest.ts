@@ -3,9 +3,7 @@ import { Client } from '../../../client/client.js';
 import { withReader } from '../../../client/ledger-reader.js';
 import { writeDurably } from '../../../platform/files/durable.js';
 import { counted } from '../../../views/format.js';
-import { RUN } from '../../shared/arguments.js';
-import { newPath } from '../../shared/new-path.js';
-import { printResult, type JsonFlag } from '../../shared/output.js';
+import { newPath, printResult, RUN, type JsonFlag } from '../../shared/io.js';
 
 /** Prints one envelope per line, which is in-toto's format for several attestations. */
 function attest(run: string, flags: JsonFlag & { readonly output?: string }): Promise<void> {

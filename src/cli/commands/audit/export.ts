@@ -7,19 +7,17 @@ import { withHeads } from '../../../audit/heads.js';
 import { readKeptHead } from '../../../audit/trust.js';
 import { Client } from '../../../client/client.js';
 import { TritiumError } from '../../../errors.js';
-import type { WithheldFile } from '../../../events/withheld.js';
+import type { WithheldFile } from '../../../events/statements.js';
 import { findRun } from '../../../ledger/lookup.js';
-import { withStore } from '../../../ledger/reader.js';
 import { replay } from '../../../ledger/replay.js';
+import { withStore } from '../../../ledger/store.js';
 import { publishFile } from '../../../platform/files/durable.js';
 import { displayPath } from '../../../platform/files/names.js';
 import { entryExists } from '../../../platform/files/paths.js';
 import { keyAt } from '../../../projections/run/keys.js';
 import { parseTreeHead } from '../../../proofs/tree-head.js';
 import { counted, formatBytes, printable } from '../../../views/format.js';
-import { repeated, RUN } from '../../shared/arguments.js';
-import { newPath } from '../../shared/new-path.js';
-import { printResult, type JsonFlag } from '../../shared/output.js';
+import { newPath, printResult, repeated, RUN, type JsonFlag } from '../../shared/io.js';
 
 interface Flags extends JsonFlag {
   readonly output: string;

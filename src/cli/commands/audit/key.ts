@@ -4,7 +4,7 @@ import { withHeads } from '../../../audit/heads.js';
 import { Client } from '../../../client/client.js';
 import { keyAt } from '../../../projections/run/keys.js';
 import { parseVerifier } from '../../../proofs/signed-note.js';
-import { printResult, type JsonFlag } from '../../shared/output.js';
+import { printResult, type JsonFlag } from '../../shared/io.js';
 
 async function key(flags: JsonFlag & { readonly pem?: boolean }): Promise<void> {
   const client = new Client();

@@ -1,14 +1,14 @@
 import type { Command } from 'commander';
 import { TritiumError } from '../../../errors.js';
-import { withStore } from '../../../ledger/reader.js';
 import { replay } from '../../../ledger/replay.js';
+import { withStore } from '../../../ledger/store.js';
 import { measure } from '../../../platform/hashing/measure.js';
 import { Home } from '../../../platform/home.js';
-import { sightings } from '../../../projections/history/sightings.js';
+import { findContentUses } from '../../../projections/history/content-uses.js';
 import { countLooks, nonEmptyFiles } from '../../../projections/run/looks.js';
 import { counted, joinLines } from '../../../views/format.js';
 import { table } from '../../../views/screen.js';
-import { printResult, type JsonFlag } from '../../shared/output.js';
+import { printResult, type JsonFlag } from '../../shared/io.js';
 
 async function looks(path: string, flags: JsonFlag): Promise<void> {
   const measured = await measure(path, { followLinks: true });
@@ -28,7 +28,7 @@ async function looks(path: string, flags: JsonFlag): Promise<void> {
     // The ledger has a folder's listing only if some run froze that very folder.
     const blob = (name: string): unknown => (name === digest ? JSON.parse(listing) : store.blobs.json(name));
     const digests = new Set([digest, ...nonEmptyFiles(content, blob).map((file) => file.digest)]);
-    const seen = [...sightings(store.events({ through: head.seq }), digests, store.blobs.json)];
+    const seen = [...findContentUses(store.events({ through: head.seq }), digests, store.blobs.json)];
     const withNames = seen.map((each) => ({ ...each, name: state.runs.get(each.run)?.name ?? '' }));
     return { path, digest, ...countLooks(state, [content], blob), seen: withNames };
   });

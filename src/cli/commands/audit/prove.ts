@@ -11,8 +11,7 @@ import {
   proveInclusion,
 } from '../../../proofs/merkle.js';
 import { consistencyProofText, inclusionProofText } from '../../../proofs/tree-head.js';
-import { wholeNumber } from '../../shared/arguments.js';
-import { printResult, type JsonFlag } from '../../shared/output.js';
+import { printResult, wholeNumber, type JsonFlag } from '../../shared/io.js';
 
 interface Proof {
   readonly hashes: Buffer[];

@@ -3,9 +3,13 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Command } from 'commander';
 import { withHeads } from '../../../audit/heads.js';
-import type { Comparison, Original, Reexecution } from '../../../audit/reexecution/reexecution.js';
-import { stageReexecutions } from '../../../audit/reexecution/stages.js';
-import { chosenRuns } from '../../../audit/runs.js';
+import {
+  stageReexecutions,
+  type Comparison,
+  type OriginalRun,
+  type Reexecution,
+} from '../../../audit/reexecution.js';
+import { chosenRuns } from '../../../audit/run/verify.js';
 import { Client } from '../../../client/client.js';
 import { LedgerReader } from '../../../client/ledger-reader.js';
 import { EXIT_STATUS, TritiumError } from '../../../errors.js';
@@ -16,9 +20,8 @@ import { briefMessage } from '../../../projections/run/log-pointer.js';
 import { planOf } from '../../../projections/run/rules.js';
 import { findRecipe } from '../../../recipes/index.js';
 import { counted, printable } from '../../../views/format.js';
-import { RUN, wholeNumber } from '../../shared/arguments.js';
 import { driveRun, RunStopped } from '../../shared/drive-run.js';
-import { printResult, type JsonFlag } from '../../shared/output.js';
+import { printResult, RUN, wholeNumber, type JsonFlag } from '../../shared/io.js';
 
 interface Flags extends JsonFlag {
   readonly from?: number;
@@ -35,7 +38,7 @@ interface Replay extends Comparison {
   readonly folder: string | null;
 }
 
-async function planReplays(original: Original, flags: Flags): Promise<Reexecution[]> {
+async function planReplays(original: OriginalRun, flags: Flags): Promise<Reexecution[]> {
   const recipe = findRecipe(original.run.recipe);
   if (recipe?.replaySteps ? flags.stage !== undefined : (flags.from ?? flags.to) !== undefined) {
     throw new TritiumError(
@@ -79,7 +82,7 @@ function describe({ what, verdict, compared, differences, other_conditions, fold
   ];
 }
 
-async function replayAll(original: Original, flags: Flags): Promise<Replay[]> {
+async function replayAll(original: OriginalRun, flags: Flags): Promise<Replay[]> {
   const planned = await planReplays(original, flags);
   const parent = pathIdentity(flags.scratch ?? tmpdir());
   if (!isFolder(parent))

@@ -3,8 +3,7 @@ import { withHeads } from '../../../audit/heads.js';
 import { Client } from '../../../client/client.js';
 import { homePolicy } from '../../../ledger/witness-records.js';
 import { keyAt } from '../../../projections/run/keys.js';
-import { reasonText } from '../../shared/arguments.js';
-import { printResult, type JsonFlag } from '../../shared/output.js';
+import { printResult, reasonText, type JsonFlag } from '../../shared/io.js';
 
 async function rotate(flags: JsonFlag & { readonly reason: string }): Promise<void> {
   const client = new Client();

@@ -7,8 +7,8 @@ import { folderOfRun, unpackBundle } from '../../../audit/bundle/unpack.js';
 import { verifyBundle } from '../../../audit/bundle/verify.js';
 import type { Verification } from '../../../audit/findings.js';
 import type { TrustOptions } from '../../../audit/trust.js';
-import { LONGEST_FIGURE_FILE_BYTES } from '../../../evidence/figures.js';
-import { Chronicle } from '../../../projections/history/chronicle.js';
+import { MAX_METRIC_FILE_BYTES } from '../../../evidence/selection-metrics.js';
+import { ReportHistory } from '../../../projections/history/report-history.js';
 import { sealedOutputs } from '../../../projections/run/evidence.js';
 import { filesOf } from '../../../projections/run/listings.js';
 import { planOf } from '../../../projections/run/rules.js';
@@ -19,15 +19,13 @@ import type { RecipeView } from '../../../recipes/recipe.js';
 import { curvesByName } from '../../../views/report/metrics.js';
 import { reportPage } from '../../../views/report/page.js';
 import { utc } from '../../../views/report/parts.js';
-import { withTrustFlags } from '../../shared/arguments.js';
-import { newPath } from '../../shared/new-path.js';
-import type { JsonFlag } from '../../shared/output.js';
+import { newPath, withTrustFlags, type JsonFlag } from '../../shared/io.js';
 import { printVerdict } from '../verify.js';
 
 function bundledOutput(file: BundleFile, run: RunState, wanted: string): Buffer | undefined {
   const sealed = sealedOutputs(run).flatMap((output) => filesOf(output, file.json));
   const location = file.files.get(sealed.find(({ path }) => path === wanted)?.digest ?? '');
-  if (!location || location.bytes > LONGEST_FIGURE_FILE_BYTES) return undefined;
+  if (!location || location.bytes > MAX_METRIC_FILE_BYTES) return undefined;
   const chunks: Buffer[] = [];
   file.readFile(location, (chunk) => chunks.push(chunk));
   return Buffer.concat(chunks);
@@ -36,18 +34,18 @@ function bundledOutput(file: BundleFile, run: RunState, wanted: string): Buffer 
 function renderPage(
   file: BundleFile,
   run: RunState,
-  chronicle: Chronicle,
+  history: ReportHistory,
   found: Verification,
   view: RecipeView | undefined,
 ): string {
-  chronicle.timeline.close({ lives: true, now: run.latestAt });
+  history.timeline.close({ lives: true, now: run.latestAt });
   const reported = {
     label: run.name,
     run,
-    plan: chronicle.plan,
+    plan: history.plan,
     status: statusOf(run, assumedLiveness(run)),
-    chronicle,
-    curves: curvesByName(chronicle.curves.curves()),
+    history,
+    curves: curvesByName(history.curves.curves()),
     verification: { ...found, runs: found.runs.filter(({ id }) => id === run.id) },
     logs: 'A bundle holds no logs.',
     view,
@@ -67,17 +65,17 @@ function* bundlePages(
   found: Verification,
   views: ReadonlyMap<string | null, RecipeView | undefined>,
 ): Generator<[RunState, string]> {
-  const open = new Map<RunState, Chronicle>();
+  const open = new Map<RunState, ReportHistory>();
   for (const event of eventsIn(file)) {
     const run = state.runs.get(event.run ?? '');
     if (!run) continue;
     const view = views.get(run.recipe);
-    const chronicle = open.get(run) ?? new Chronicle(planOf(run, file.json), view?.resultKinds ?? []);
-    open.set(run, chronicle);
-    chronicle.see(event);
+    const history = open.get(run) ?? new ReportHistory(planOf(run, file.json), view?.resultKinds ?? []);
+    open.set(run, history);
+    history.see(event);
     if (event.n < run.events) continue;
     open.delete(run);
-    yield [run, renderPage(file, run, chronicle, found, view)];
+    yield [run, renderPage(file, run, history, found, view)];
   }
 }
 

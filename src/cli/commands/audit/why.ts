@@ -1,8 +1,8 @@
 import { statSync } from 'node:fs';
 import type { Command } from 'commander';
-import { lineageOf, type Lineage, type Sighting, type Step } from '../../../audit/lineage.js';
+import { lineageOf, type Lineage, type Occurrence, type Step } from '../../../audit/lineage.js';
 import { expectedFailure, TritiumError } from '../../../errors.js';
-import { Surveyor } from '../../../evidence/comparison.js';
+import { EvidenceScanner } from '../../../evidence/comparison.js';
 import { bothDigestsOf } from '../../../evidence/files.js';
 import { withAnchored } from '../../../ledger/anchored.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
@@ -12,9 +12,9 @@ import { measure } from '../../../platform/hashing/measure.js';
 import { Home } from '../../../platform/home.js';
 import { doubtCause } from '../../../projections/run/doubt.js';
 import { joinLines } from '../../../views/format.js';
+import { commandText, indentedKeptWork } from '../../../views/phrases.js';
 import { table } from '../../../views/screen.js';
-import { commandText, indentedKeptWork } from '../../../views/selection.js';
-import { printResult, type JsonFlag } from '../../shared/output.js';
+import { printResult, type JsonFlag } from '../../shared/io.js';
 
 /** Returns every digest under which the ledger may have stored this file or folder. */
 async function possibleDigests(given: string): Promise<string[]> {
@@ -26,8 +26,8 @@ async function possibleDigests(given: string): Promise<string[]> {
     throw new TritiumError('input', `there is no file or folder ${given}; check the path`);
   // The stored digest may be an input's or an output's, may follow the walk rules of an older ledger,
   // and may predate junk files that have appeared since.
-  const surveyor = new Surveyor(path, []);
-  const [input, output] = [surveyor.walkOptions('input', '.'), surveyor.walkOptions('output', '.')];
+  const scanner = new EvidenceScanner(path, []);
+  const [input, output] = [scanner.walkOptions('input', '.'), scanner.walkOptions('output', '.')];
   const variants: WalkOptions[] = [
     output,
     { ...output, ignores: input.ignores },
@@ -52,7 +52,7 @@ async function possibleDigests(given: string): Promise<string[]> {
   }
 }
 
-const ROLES: Readonly<Record<Sighting['as'], string>> = {
+const ROLES: Readonly<Record<Occurrence['as'], string>> = {
   output: 'the sealed output',
   'doubtful output': 'the unsealed output',
   checkpoint: 'the checkpoint file',

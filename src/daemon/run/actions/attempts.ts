@@ -5,10 +5,10 @@ import type { Draft, Outcome } from '../../../events/vocabulary.js';
 import { evidenceFiles } from '../../../evidence/files.js';
 import { reportOf, writeReport } from '../../../ledger/report-file.js';
 import { removeTemporariesIn } from '../../../platform/files/durable.js';
-import { joinUntidied } from '../../../platform/files/paths.js';
+import { joinUnnormalised } from '../../../platform/files/paths.js';
 import { withFolderUmask } from '../../../platform/files/umask.js';
+import { thisMachine } from '../../../platform/hardware.js';
 import { buildVersion } from '../../../platform/installation.js';
-import { thisMachine } from '../../../platform/machine.js';
 import { isFolder } from '../../../platform/run-folder.js';
 import { tickTo } from '../../../projections/run/budget.js';
 import { openLaunches } from '../../../projections/run/state.js';
@@ -18,7 +18,7 @@ import { checkRun } from '../../integrity/checks.js';
 import { recordSecretFiles } from '../../integrity/secret-files.js';
 import { setAside } from '../../integrity/set-aside.js';
 import { eraseSecretsFromLogs } from '../../secrets.js';
-import { hooksDue } from '../../services/hook/occasions.js';
+import { hooksDue } from '../../services/hook/facts.js';
 
 export function attemptStart({ run }: RunContext, request: string | null): Draft {
   const data = { attempt: run.attempts.length + 1, ...thisMachine(), version: buildVersion(), request };
@@ -31,7 +31,7 @@ export async function publishReport(context: RunContext): Promise<void> {
     ? reportOf(ledger.store, run, context.recipes.get(run.recipe))
     : undefined;
   if (!report) return;
-  const file = joinUntidied(run.folder, report.path);
+  const file = joinUnnormalised(run.folder, report.path);
   removeTemporariesIn(dirname(file), basename(file));
   const digest = await withFolderUmask(run.folder, () =>
     writeReport(run, report, (path) => setAside(context, [path])),

@@ -9,7 +9,7 @@ import { findExecutor } from '../../../executors/index.js';
 import { chosenValues } from '../../../plan/freeze-select.js';
 import { throughShell } from '../../../plan/shell/shell.js';
 import { fill, fillCommand, type Lookup } from '../../../plan/templates.js';
-import { contains, joinUntidied, pathIdentity } from '../../../platform/files/paths.js';
+import { contains, joinUnnormalised, pathIdentity } from '../../../platform/files/paths.js';
 import { withUmask } from '../../../platform/files/umask.js';
 import { packagePath } from '../../../platform/installation.js';
 import type { ProcessSettings } from '../../../platform/os.js';
@@ -18,21 +18,21 @@ import { launchFiles } from '../../../platform/run-folder.js';
 import { upstreamOf } from '../../../projections/run/ancestry.js';
 import { refuseBackwardsClock, tickTo } from '../../../projections/run/budget.js';
 import { sealedOutputs, type SealedOutput } from '../../../projections/run/evidence.js';
-import { holdoutsOf } from '../../../projections/run/looks.js';
+import { stageHoldouts } from '../../../projections/run/looks.js';
 import { placementOf, runsAsJob } from '../../../projections/run/placement.js';
 import { policyOf } from '../../../projections/run/policy.js';
 import { openLaunches, type RunState } from '../../../projections/run/state.js';
 import {
   bytecodeFolder,
-  scrubbed,
+  serviceEnvironment,
   withStageModules,
   type Environment,
 } from '../../../protocol/environment.js';
 import { settingsPrefix, umaskOf } from '../../../protocol/process-settings.js';
-import { resumeFileOf } from '../../../protocol/resume-file.js';
+import { buildResumeFile } from '../../../protocol/resume-file.js';
 import { allowanceFor, reservedMs } from '../../../scheduler/allowance.js';
 import { nextCharge } from '../../../scheduler/jobs.js';
-import { findBash } from '../../admission/shell.js';
+import { findBash } from '../../admission/requirements.js';
 import type { RunContext } from '../../context.js';
 import { checkInputs, checkOutputs } from '../../integrity/checks.js';
 import type { InputChecks } from '../../integrity/input-checks.js';
@@ -161,7 +161,7 @@ function prepareOutputPaths(context: RunContext, stage: FrozenStage): void {
   refuseEscapes(context, written.map(dirname));
   const stale = stage.keep.filter((path) => !run.kept.has(path));
   setAside(context, [...movableOutputs(stage), ...aroundLinkTargets(context, stale)]);
-  for (const path of written) mkdirSync(dirname(joinUntidied(run.folder, path)), { recursive: true });
+  for (const path of written) mkdirSync(dirname(joinUnnormalised(run.folder, path)), { recursive: true });
 }
 
 function gpuVariables(submitted: Environment, stage: FrozenStage, gpus: readonly string[]): Environment {
@@ -174,7 +174,7 @@ function gpuVariables(submitted: Environment, stage: FrozenStage, gpus: readonly
 
 /** Returns the sealed outputs to check before a launch. Reading a holdout is irreversible, so then all are checked. */
 function outputsToCheck({ run, plan }: RunContext, stage: FrozenStage): SealedOutput[] {
-  if (holdoutsOf(plan, stage).length > 0) return sealedOutputs(run);
+  if (stageHoldouts(plan, stage).length > 0) return sealedOutputs(run);
   const known = run.altered.size > 0 ? sealedOutputs(run).filter(({ path }) => run.altered.has(path)) : [];
   return [...sealedOutputs(run, upstreamOf(plan, stage)), ...known];
 }
@@ -204,7 +204,7 @@ export async function launchStage(
   const makeOrder = (launch: number): LaunchOrder => {
     const files = launchFiles(run, launch);
     writeFileSync(files.spool, '');
-    writeFileSync(files.resume, JSON.stringify(resumeFileOf(context, stage)));
+    writeFileSync(files.resume, JSON.stringify(buildResumeFile(context, stage)));
     const inherited = executor.environment?.(submitted, settings) ?? submitted;
     const base = launchEnvironment(run, launch, inherited, stage.env, lookup);
     return {
@@ -236,7 +236,13 @@ export async function launchService(context: LaunchContext, service: FrozenServi
     return {
       run: resolveCommand(context, service.run, lookup),
       check: null,
-      environment: launchEnvironment(run, launch, scrubbed(submitted, service, plan), service.env, lookup),
+      environment: launchEnvironment(
+        run,
+        launch,
+        serviceEnvironment(submitted, service, plan),
+        service.env,
+        lookup,
+      ),
       outputs: [],
       locks: runLocks.forGuard(),
       whileLocked: launchFiles(run, launch).needLock,

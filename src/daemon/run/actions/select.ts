@@ -3,11 +3,11 @@ import { readFileSync, statSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import type { FrozenStage } from '../../../events/frozen-plan.js';
-import type { Figure, FrozenSelect, Selection } from '../../../events/selection.js';
+import type { FrozenSelect, MetricSource, Selection } from '../../../events/selection.js';
 import type { Draft } from '../../../events/vocabulary.js';
-import { cannotSelect, figureIn, LONGEST_FIGURE_FILE_BYTES } from '../../../evidence/figures.js';
+import { cannotSelect, MAX_METRIC_FILE_BYTES, parseMetric } from '../../../evidence/selection-metrics.js';
 import { removeTemporariesIn, writeDurably } from '../../../platform/files/durable.js';
-import { joinUntidied } from '../../../platform/files/paths.js';
+import { joinUnnormalised } from '../../../platform/files/paths.js';
 import { withFolderUmask } from '../../../platform/files/umask.js';
 import {
   countLooks,
@@ -20,14 +20,17 @@ import { choose } from '../../../projections/run/selection.js';
 import { digestOf } from '../../../proofs/chain.js';
 import type { RunContext } from '../../context.js';
 
-function readSealed({ run, ledger }: RunContext, { stage, path }: Figure): { digest: string; bytes: Buffer } {
+function readSealed(
+  { run, ledger }: RunContext,
+  { stage, path }: MetricSource,
+): { digest: string; bytes: Buffer } {
   const files = stageState(run, stage).outputs.flatMap((output) =>
     nonEmptyFiles(output, ledger.store.blobs.json),
   );
   const digest = files.find((file) => file.path === path)?.digest;
   if (digest === undefined) throw cannotSelect(`${path} is empty, or is no file that ${stage} sealed`);
-  const absolute = joinUntidied(run.folder, path);
-  if (statSync(absolute).size > LONGEST_FIGURE_FILE_BYTES) throw cannotSelect(`${path} is over 16 MiB`);
+  const absolute = joinUnnormalised(run.folder, path);
+  if (statSync(absolute).size > MAX_METRIC_FILE_BYTES) throw cannotSelect(`${path} is over 16 MiB`);
   const bytes = readFileSync(absolute);
   if (digestOf(bytes) !== digest)
     throw new TritiumError('altered', `the sealed output ${path} changed as it was read; put it back`);
@@ -37,11 +40,11 @@ function readSealed({ run, ledger }: RunContext, { stage, path }: Figure): { dig
 function computeSelection(context: RunContext, rule: FrozenSelect): Selection {
   const { run, plan, ledger } = context;
   const digests = new Map<string, string>();
-  const read = (figure: Figure | null | undefined): number | null => {
+  const read = (figure: MetricSource | null | undefined): number | null => {
     if (!figure) return null;
     const { digest, bytes } = readSealed(context, figure);
     digests.set(figure.path, digest);
-    return figureIn(bytes, figure);
+    return parseMetric(bytes, figure);
   };
   const measured = rule.candidates.map((each) => ({
     ...each,
@@ -73,7 +76,7 @@ export function makeSelection(context: RunContext, stage: FrozenStage, launch: n
   const { select, outputs, name } = stage;
   if (!select) return [];
   const selection = computeSelection(context, select);
-  for (const file of outputs.map(({ path }) => joinUntidied(context.run.folder, path))) {
+  for (const file of outputs.map(({ path }) => joinUnnormalised(context.run.folder, path))) {
     removeTemporariesIn(dirname(file), basename(file));
     withFolderUmask(context.run.folder, () => writeDurably(file, `${JSON.stringify(selection, null, 2)}\n`));
   }

@@ -16,7 +16,7 @@ import { checkInputs, checkOutputs, evidenceOf, inspectSources } from '../../int
 import { leftNothingInDoubt } from '../../integrity/doubtful-work.js';
 import { syncOutputs } from '../../integrity/late-sync.js';
 import { recordSecretFiles } from '../../integrity/secret-files.js';
-import { failureOf } from '../../log.js';
+import { toFailure } from '../../log.js';
 import { refuseEscapes, type LaunchContext } from './launch.js';
 import { makeSelection } from './select.js';
 
@@ -37,7 +37,7 @@ async function seal(
   launch: Launch,
   exit?: ExitDoubt,
 ): Promise<Draft[]> {
-  const { run, plan, ledger, surveyor } = context;
+  const { run, plan, ledger, scanner } = context;
   const of = { stage: stage.name, launch: launch.launch };
   if (launchEnding(launch)?.phase === 'sync') {
     // What the guard could not sync may not have survived the reboot.
@@ -56,7 +56,7 @@ async function seal(
   // The inputs were unchanged to the end, so the checkpoints stay valid even if the outputs are discarded.
   if (exit && !doubt) drafts.push({ type: 'launch.checked', data: { ...of, touched: launch.touched } });
   for (const { path } of stage.outputs) {
-    const measured = await surveyor.output(path);
+    const measured = await scanner.output(path);
     if (!measured) {
       const advice = exit ? `${exit.reason}; ${exit.remedy}` : 'correct the command or `outputs`';
       throw new TritiumError(
@@ -92,7 +92,7 @@ export async function settleLaunch(context: LaunchContext, launch: Launch, tidy:
     verdict && verdict.type !== 'in doubt'
       ? [verdict]
       : await seal(context, stage, launch, verdict?.data).catch((error: unknown) => {
-          const failure = failureOf(error, log);
+          const failure = toFailure(error, log);
           if (maySealLater(context, error, failure)) throw error;
           return [failed(launch, failure)];
         });

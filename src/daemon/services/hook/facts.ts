@@ -1,9 +1,12 @@
-/** What the hook is told. Users' scripts rely on these names: only add to them. */
+/** When the hook is due, and what it is told. Users' scripts rely on these names: only add to them. */
 import type { Failure } from '../../../errors.js';
+import type { Draft, Outcome } from '../../../events/vocabulary.js';
 import { maskTokens } from '../../../formats/credentials.js';
+import { budgetShare } from '../../../projections/run/hook.js';
 import type { DueHook, RunState } from '../../../projections/run/state.js';
 import type { RunStatus } from '../../../projections/status.js';
 import type { Environment } from '../../../protocol/environment.js';
+import type { RunContext } from '../../context.js';
 
 export interface HookFacts {
   readonly version: 1;
@@ -75,4 +78,25 @@ export function hookVariables({ id, event, text, run }: HookFacts): Environment 
     TRITIUM_RUN_NAME: run.name,
     TRITIUM_RUN_FOLDER: run.folder,
   };
+}
+
+/** When the hook is due. An end and its `hook.due` share one commit, so a crash cannot separate them. */
+
+type HookContext = Pick<RunContext, 'run' | 'settings' | 'clock'>;
+
+export function warningDue({ run, settings, clock }: HookContext): Draft[] {
+  const hook = settings.current?.hook;
+  const isDue =
+    hook?.on.includes('budget') && !run.hook.warned && budgetShare(run, clock().wall) >= hook.budget;
+  return isDue ? [{ type: 'hook.due', data: { on: 'budget' } }] : [];
+}
+
+export function hooksDue(context: HookContext, outcome: Outcome): Draft[] {
+  const { current } = context.settings;
+  // Invalid settings may want this occasion. They are checked again once they are fixed.
+  const isWanted = current === undefined || current.hook?.on.includes(outcome);
+  return [
+    ...(outcome === 'completed' || outcome === 'cancelled' ? [] : warningDue(context)),
+    ...(isWanted ? [{ type: 'hook.due', data: { on: outcome } } as const] : []),
+  ];
 }

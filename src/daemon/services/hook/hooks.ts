@@ -9,7 +9,7 @@ import { liveStatus } from '../../../ledger/lookup.js';
 import { removeIfEmpty } from '../../../platform/files/durable.js';
 import type { Home } from '../../../platform/home.js';
 import { LAUNCH_VARIABLE } from '../../../platform/processes.js';
-import { launchFiles, type RunPlace } from '../../../platform/run-folder.js';
+import { launchFiles, type RunLocation } from '../../../platform/run-folder.js';
 import { placementOf } from '../../../projections/run/placement.js';
 import { openAttempt, type DueHook, type RunState } from '../../../projections/run/state.js';
 import { ownEnvironment, passedOn } from '../../../protocol/environment.js';
@@ -17,10 +17,9 @@ import { settingsPrefix } from '../../../protocol/process-settings.js';
 import type { Settings } from '../../../protocol/settings.js';
 import { describeExit } from '../../../scheduler/verdict.js';
 import type { Context } from '../../context.js';
-import { failureOf } from '../../log.js';
+import { toFailure } from '../../log.js';
 import type { Runners } from '../../run/runners.js';
-import { hookFacts, hookVariables } from './facts.js';
-import { warningDue } from './occasions.js';
+import { hookFacts, hookVariables, warningDue } from './facts.js';
 
 /** Limits restarts, in case the command itself is what crashes the machine. */
 const MAX_STARTS = 3;
@@ -30,7 +29,7 @@ type Hook = NonNullable<Settings['hook']>;
 type Ending = Omit<EventData<'hook.ended'>, 'due'>;
 
 /** The hook's files lie in the home, since the run's folder may be gone. Each start is numbered by the seq of its event. */
-function placeOf(home: Home, run: RunState): RunPlace {
+function placeOf(home: Home, run: RunState): RunLocation {
   return { folder: home.path, id: `${run.id}-hook` };
 }
 
@@ -92,7 +91,7 @@ export class Hooks {
       this.advance(run)
         .catch((error: unknown) => {
           if (!ledger.broken)
-            log('warning', `run ${run.id}: cannot run the hook: ${failureOf(error, log).message}`);
+            log('warning', `run ${run.id}: cannot run the hook: ${toFailure(error, log).message}`);
         })
         .finally(() => this.inProgress.delete(run));
     }
@@ -130,7 +129,7 @@ export class Hooks {
     this.context.ledger.append(run, [{ type: 'hook.ended', data: { due: due.seq, ...ending } }]);
   }
 
-  private tidy(place: RunPlace, started: number): void {
+  private tidy(place: RunLocation, started: number): void {
     const { folder } = launchFiles(place, started);
     rmSync(folder, { recursive: true, force: true });
     removeIfEmpty(dirname(folder));

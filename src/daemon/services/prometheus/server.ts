@@ -4,8 +4,8 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Registry } from 'prom-client';
 import { http } from '../../../platform/http.js';
 import type { Context } from '../../context.js';
-import { failureOf } from '../../log.js';
-import { commitHistogram, collectMetrics } from './metrics.js';
+import { toFailure } from '../../log.js';
+import { collectMetrics, commitHistogram } from './metrics.js';
 
 /** Scrapers must not be able to use up the descriptors that stages and locks need. */
 const MAX_CONNECTIONS = 32;
@@ -30,7 +30,7 @@ export async function serveMetrics(
   };
   const server = http.createServer((request, response) => {
     answer(request, response).catch((error: unknown) =>
-      response.writeHead(500).end(`${failureOf(error, log).message}\n`),
+      response.writeHead(500).end(`${toFailure(error, log).message}\n`),
     );
   });
   server.maxConnections = MAX_CONNECTIONS;

@@ -1,7 +1,6 @@
 import { basename, join, resolve } from 'node:path';
 import { Option, type Command } from 'commander';
-import { positiveNumber, wholeNumberIn } from '../../../cli/shared/arguments.js';
-import { printResult } from '../../../cli/shared/output.js';
+import { positiveNumber, printResult, wholeNumberIn } from '../../../cli/shared/io.js';
 import { shellPath } from '../../../formats/shell.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { LADDER_DEFAULTS as DEFAULTS, TEACHERS, WORKSPACE_PATHS } from '../distill/defaults.js';

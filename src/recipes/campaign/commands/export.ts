@@ -1,7 +1,6 @@
 import { join } from 'node:path';
 import type { Command } from 'commander';
-import { newPath } from '../../../cli/shared/new-path.js';
-import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
+import { newPath, printResult, type JsonFlag } from '../../../cli/shared/io.js';
 import { TritiumError } from '../../../errors.js';
 import type { Submission } from '../../../events/frozen-plan.js';
 import { makeFolder, readTextIfPresent, writeDurably } from '../../../platform/files/durable.js';

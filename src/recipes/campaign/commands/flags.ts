@@ -1,6 +1,6 @@
 /** The flags that several of the campaign's commands share. */
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { wholeNumber, wholeNumberIn } from '../../../cli/shared/arguments.js';
+import { wholeNumber, wholeNumberIn } from '../../../cli/shared/io.js';
 import { TritiumError } from '../../../errors.js';
 import type { EngineRequest } from '../config/engine-keys.js';
 import type { EngineSelection } from '../engine/choice.js';

@@ -1,6 +1,11 @@
 import type { Command } from 'commander';
-import { numberThat, wholeNumber, wholeNumberIn } from '../../../cli/shared/arguments.js';
-import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
+import {
+  numberThat,
+  printResult,
+  wholeNumber,
+  wholeNumberIn,
+  type JsonFlag,
+} from '../../../cli/shared/io.js';
 import { printable } from '../../../views/format.js';
 import type { GenerationRequest } from '../inference/generate.js';
 import { TOKENIZER } from './flags.js';

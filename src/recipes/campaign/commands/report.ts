@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { ALWAYS_JSON } from '../../../cli/shared/arguments.js';
+import { ALWAYS_JSON } from '../../../cli/shared/io.js';
 import { printReport } from './output.js';
 
 async function report({ config }: { readonly config: string }): Promise<void> {

@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
-import { ALWAYS_JSON } from '../../../cli/shared/arguments.js';
 import type { DriveOptions } from '../../../cli/shared/drive-run.js';
-import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
+import { ALWAYS_JSON, printResult, type JsonFlag } from '../../../cli/shared/io.js';
 import type { Submission } from '../../../events/frozen-plan.js';
 import type { EngineSelection } from '../engine/choice.js';
 import { announce, withRunFlags } from './flags.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { ALWAYS_JSON, wholeNumberIn } from '../../../cli/shared/arguments.js';
+import { ALWAYS_JSON, wholeNumberIn } from '../../../cli/shared/io.js';
 import type { TeacherCacheRequest } from '../data/teacher-cache.js';
 import { prettyJson } from '../rules/report/json-text.js';
 import { onChosenEngine, seed, TEXT_FIELD, withEngineFlags, type EngineFlags } from './flags.js';

@@ -12,8 +12,8 @@ import {
   type ResolvedPath,
 } from '../../../platform/files/paths.js';
 import { readSettings } from '../../../platform/files/text.js';
-import { parseCampaignConfig, type CampaignConfig } from '../config.js';
 import type { CampaignParams } from '../rules/params.js';
+import { parseCampaignConfig, type CampaignConfig } from './schema.js';
 
 export const CORPUS_KEYS = ['corpus', 'evaluation_corpus', 'validation_corpus'] as const;
 export const INPUT_KEYS = ['model_dir', ...CORPUS_KEYS, 'teacher_cache'] as const;

@@ -6,7 +6,7 @@ import { chosenExecutors, type ChosenExecutor } from '../../../executors/index.j
 import { readAnchor } from '../../../ledger/anchors.js';
 import { folderAnchorPath } from '../../../platform/run-folder.js';
 import { selectEngine, type EngineSelection } from '../engine/choice.js';
-import { nodeCommand } from '../engine/torch/commands.js';
+import { nodeCommand } from '../engine/torch/processes.js';
 import type { CampaignParams } from '../rules/params.js';
 import type { TorchChoice } from '../rules/ranks.js';
 import type { EngineRequest } from './engine-keys.js';

@@ -6,7 +6,7 @@ import { readRange } from '../../../formats/bytes.js';
 import { readTextIfPresent } from '../../../platform/files/durable.js';
 import { entryExists } from '../../../platform/files/paths.js';
 import { PRIVATE_FOLDER } from '../../../platform/run-folder.js';
-import { readArtifact } from '../artifact/read.js';
+import { readArtifact } from '../formats/artifact/read.js';
 import { MANIFEST_FILE, SIDECAR_FILE } from '../rules/files.js';
 import type { CampaignParams } from '../rules/params.js';
 import { REPORT_PRODUCER } from '../rules/report/report.js';

@@ -2,14 +2,14 @@
 import { existsSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
-import { stageOf, type FrozenStage, type Submission } from '../../../events/frozen-plan.js';
+import { stageWithDefaults, type FrozenStage, type Submission } from '../../../events/frozen-plan.js';
 import { chosenExecutors, type ChosenExecutor } from '../../../executors/index.js';
 import { weightFiles } from '../../../formats/safetensors.js';
 import { NO_BUDGET } from '../../../plan/budget-schema.js';
 import { makeFolder } from '../../../platform/files/durable.js';
 import { isLocked } from '../../../platform/files/locks.js';
 import { entryExists } from '../../../platform/files/paths.js';
-import { isTextCorpus } from '../corpus.js';
+import { isTextCorpus } from '../data/corpus.js';
 import { removeTemporaries } from '../formats/large-files.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { TOKENIZER_FILE, tokenizerFilesIn } from '../model/tokenizer-files.js';
@@ -146,7 +146,13 @@ function buildStages(
     const start = params.quantiser && ['train', 'export'].includes(stage.name) ? ['calibrate'] : [];
     const needs = previous === undefined ? [] : [...new Set(['prepare', ...start, previous])];
     const run = ['{{tritium}}', 'campaign', 'stage', stage.name];
-    return stageOf({ run, needs, inputs, ...stageResources(stage.name, params.engine, executor), ...stage });
+    return stageWithDefaults({
+      run,
+      needs,
+      inputs,
+      ...stageResources(stage.name, params.engine, executor),
+      ...stage,
+    });
   });
 }
 

@@ -9,7 +9,6 @@ import { isFolder } from '../../../platform/run-folder.js';
 import { bareHex } from '../../../proofs/chain.js';
 import { stoppable } from '../../stage-worker.js';
 import { modelEntries } from '../config/paths.js';
-import { readCorpus } from '../corpus.js';
 import { checkDisk, checkFixedMemory, type DiskNeed } from '../engine/capacity.js';
 import type { Engine, FixedModel } from '../engine/engine.js';
 import { partialBytes, PartialFile } from '../formats/large-files.js';
@@ -26,7 +25,8 @@ import { modelDigest } from '../model/digest.js';
 import { readModelFolder, type FloatModel } from '../model/folder.js';
 import { modelSource } from '../model/model.js';
 import { unitDraw } from '../rules/random.js';
-import type { TextOptions } from '../text/documents.js';
+import { readCorpus } from './corpus.js';
+import type { TextOptions } from './documents.js';
 import type { Windows } from './windows.js';
 
 /** Large enough to keep the engine busy, and small enough that progress and Ctrl-C stay prompt. */

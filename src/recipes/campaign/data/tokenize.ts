@@ -6,7 +6,7 @@
  */
 import { TritiumError } from '../../../errors.js';
 import type { Encoded, Tokenizer } from '../model/tokenizer.js';
-import { documentsOf, type TextOptions } from '../text/documents.js';
+import { readDocuments, type TextOptions } from './documents.js';
 
 const BATCH_CHARACTERS = 1 << 16;
 const OVERLAP_CHARACTERS = 1 << 11;
@@ -115,7 +115,7 @@ async function* textTokens(
   options: TextOptions = {},
 ): AsyncGenerator<Uint32Array> {
   let anyGiven = false;
-  for (const { location, pieces } of documentsOf(path, options)) {
+  for (const { location, pieces } of readDocuments(path, options)) {
     let separated = !anyGiven;
     for await (const ids of streamIds(pieces, tokenizer)) {
       if (!separated) yield separator(tokenizer, location);

@@ -5,12 +5,12 @@ import { entryExists } from '../../../platform/files/paths.js';
 import { isFolder } from '../../../platform/run-folder.js';
 import type { EngineRequest } from '../config/engine-keys.js';
 import { readCampaign } from '../config/paths.js';
+import { DEFAULT_TEXT_FIELD, type TextOptions } from '../data/documents.js';
 import { readTextTokens } from '../data/tokenize.js';
 import { toWindows } from '../data/windows.js';
 import type { Model } from '../model/model.js';
 import { readTokenizer } from '../model/tokenizer.js';
 import { bitsForPlanes } from '../rules/ladder.js';
-import { DEFAULT_TEXT_FIELD, type TextOptions } from '../text/documents.js';
 import {
   ABSMEAN_DEFAULTS,
   CONFIG_FILE,

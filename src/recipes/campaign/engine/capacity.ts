@@ -5,7 +5,7 @@ import { dirname, resolve } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { F32_BYTES } from '../../../formats/bytes.js';
 import { formatBytes } from '../../../views/format.js';
-import { layOutArtifact } from '../artifact/layout.js';
+import { layOutArtifact } from '../formats/artifact/layout.js';
 import { layOutCheckpoint } from '../formats/checkpoint.js';
 import { calibratedStudent, layOutStart } from '../formats/ladder-start.js';
 import type { SampleSettings } from '../formats/teacher-cache.js';

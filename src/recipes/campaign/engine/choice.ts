@@ -1,7 +1,7 @@
 /** Selects the engine, from the request and from what the machine has. */
 import { TritiumError } from '../../../errors.js';
 import type { ChosenExecutor } from '../../../executors/index.js';
-import { visibleGpus } from '../../../platform/gpus.js';
+import { visibleGpus } from '../../../platform/hardware.js';
 import { namedGpus, type EngineRequest } from '../config/engine-keys.js';
 import type { TorchChoice } from '../rules/ranks.js';
 import type { Engine } from './engine.js';

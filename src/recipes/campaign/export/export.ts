@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { TritiumError } from '../../../errors.js';
-import { stageOf, type Submission } from '../../../events/frozen-plan.js';
+import { stageWithDefaults, type Submission } from '../../../events/frozen-plan.js';
 import { weightFiles } from '../../../formats/safetensors.js';
 import { NO_BUDGET } from '../../../plan/budget-schema.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
@@ -113,7 +113,7 @@ export function exportSubmission({ opened, tokenizerFolder, format, output }: Ex
     ...['--format', format, '--output', request.output],
     ...(request.tokenizer === undefined ? [] : ['--tokenizer', request.tokenizer]),
   ];
-  const stage = stageOf({
+  const stage = stageWithDefaults({
     name: 'export',
     run: ['{{tritium}}', 'campaign', 'export-stage', ...args.map((arg) => arg.replaceAll('{{', '{{{{'))],
     inputs,

@@ -1,7 +1,7 @@
 /** Exports a GGUF file for stock llama.cpp, with each matrix in the smallest type that is faithful to it. */
 import { TritiumError } from '../../../errors.js';
 import { bytesOf } from '../../../formats/bytes.js';
-import { fromHalf, isFiniteHalf, toHalf } from '../../../formats/half.js';
+import { fromHalf, isFiniteHalf, toHalf } from '../../../formats/float-arrays.js';
 import { BLOCK_TYPES, packRow, Q8_0, type BlockType, type LevelRow } from '../formats/gguf-blocks.js';
 import { aligned, layOutGguf, type GgufValue } from '../formats/gguf.js';
 import type { Model } from '../model/model.js';

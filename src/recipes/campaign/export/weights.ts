@@ -1,7 +1,6 @@
 /** What both export formats share: a model's weights row by row, and the description of an export's contents. */
 import { TritiumError } from '../../../errors.js';
-import { allFinite, partOf, readFloats, type FloatRun } from '../../../formats/float-arrays.js';
-import { fromHalf } from '../../../formats/half.js';
+import { allFinite, fromHalf, partOf, readFloats, type FloatRun } from '../../../formats/float-arrays.js';
 import type { TensorSource } from '../engine/engine.js';
 import { maxPlanesIn, readLadderRows, readRowPlanes, readSaltRows } from '../formats/artifact/rows.js';
 import type { LevelRow } from '../formats/gguf-blocks.js';

@@ -1,20 +1,20 @@
 /** The perplexity of a model folder, its naive quantisation or an artifact, outside any campaign. */
 import { TritiumError } from '../../../errors.js';
-import { packageId } from '../artifact/layout.js';
-import { isTextCorpus } from '../corpus.js';
+import { isTextCorpus } from '../data/corpus.js';
+import type { TextOptions } from '../data/documents.js';
 import type { OnProgress } from '../data/teacher-cache.js';
 import { readTextTokens } from '../data/tokenize.js';
 import { toWindows } from '../data/windows.js';
 import { checkFixedMemory } from '../engine/capacity.js';
 import type { Engine } from '../engine/engine.js';
+import { packageId } from '../formats/artifact/layout.js';
 import { readTokenCorpus } from '../formats/token-corpus.js';
 import { modelDigest } from '../model/digest.js';
 import type { OnDownload } from '../model/hub.js';
 import { modelSource } from '../model/model.js';
-import { openModel, findTokenizerFolder, loadTokenizer, type OpenedModel } from '../model/open.js';
+import { findTokenizerFolder, loadTokenizer, openModel, type OpenedModel } from '../model/open.js';
 import type { Score } from '../rules/figures.js';
 import { bitsPerWeight } from '../rules/ladder.js';
-import type { TextOptions } from '../text/documents.js';
 import { scoreWindows } from './perplexity.js';
 
 export interface ScoreRequest {

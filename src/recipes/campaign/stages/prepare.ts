@@ -3,7 +3,7 @@ import { accessSync, constants, existsSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import type { Submission } from '../../../events/frozen-plan.js';
-import { Surveyor } from '../../../evidence/comparison.js';
+import { EvidenceScanner } from '../../../evidence/comparison.js';
 import { writeDurably } from '../../../platform/files/durable.js';
 import { runsAsJob } from '../../../projections/run/placement.js';
 import { plannedStage } from '../../../projections/run/rules.js';
@@ -69,10 +69,10 @@ export async function checkFreshStart(
   // A cluster's torch engine is part of the fingerprint, and cannot be queried from here.
   if (!existsSync(params.artifact) || (params.engine && runsAsJob(plannedStage(plan, 'prepare')))) return;
 
-  const surveyor = new Surveyor(folder, plan.ignore);
+  const scanner = new EvidenceScanner(folder, plan.ignore);
   const frozenDigest: InspectionContext['frozenDigest'] = async (key, name) => {
     const path = inputPath(frozen, key, name);
-    return plan.inputs.includes(path) ? (await surveyor.input(path))?.digest : undefined;
+    return plan.inputs.includes(path) ? (await scanner.input(path))?.digest : undefined;
   };
   const source = readSource(params);
   const { summary } = await withEngine(

@@ -1,8 +1,8 @@
 /** The scoring stages. Each window is recorded as it is scored, so none is scored twice. */
 import { TritiumError } from '../../../errors.js';
-import { packageId } from '../artifact/layout.js';
-import { readArtifact } from '../artifact/read.js';
 import type { ModelSource } from '../engine/engine.js';
+import { packageId } from '../formats/artifact/layout.js';
+import { readArtifact } from '../formats/artifact/read.js';
 import { scoreWindows } from '../inference/perplexity.js';
 import { readSource } from '../model/folder.js';
 import { modelSource, type Model } from '../model/model.js';

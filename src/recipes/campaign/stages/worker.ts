@@ -5,7 +5,7 @@ import { bareHex } from '../../../proofs/chain.js';
 import { formatBytes } from '../../../views/format.js';
 import { StageWorker, type StageLink } from '../../stage-worker.js';
 import { inputPath, withPathsResolved, type CorpusKey } from '../config/paths.js';
-import { campaignCorpus } from '../corpus.js';
+import { campaignCorpus } from '../data/corpus.js';
 import type { Windows } from '../data/windows.js';
 import type { Engine, EngineIdentity } from '../engine/engine.js';
 import type { Model } from '../model/model.js';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { printResult, type JsonFlag } from '../../../cli/shared/output.js';
+import { printResult, type JsonFlag } from '../../../cli/shared/io.js';
 import { EXIT_STATUS, TritiumError } from '../../../errors.js';
 import { contains, pathIdentity, resolveUserPath, whyUnwritable } from '../../../platform/files/paths.js';
 import { printable } from '../../../views/format.js';

@@ -1,9 +1,9 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { ALWAYS_JSON, numberThat, positiveNumber, wholeNumberIn } from '../../../cli/shared/arguments.js';
-import { ROLES } from '../environments.js';
+import { ALWAYS_JSON, numberThat, positiveNumber, wholeNumberIn } from '../../../cli/shared/io.js';
 import { jsonText } from '../files.js';
 import type { Settings } from '../prepare/inputs.js';
 import { prepareExperiment } from '../prepare/prepare.js';
+import { ROLES } from '../python/environments.js';
 
 async function prepare(settings: Settings): Promise<void> {
   const { path, sha256, plan, templateOrigin } = await prepareExperiment(settings);

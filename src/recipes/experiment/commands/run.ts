@@ -1,17 +1,17 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { Option, type Command } from 'commander';
-import { ALWAYS_JSON, wholeNumber } from '../../../cli/shared/arguments.js';
 import { driveRun, RunStopped, type DriveOptions } from '../../../cli/shared/drive-run.js';
+import { ALWAYS_JSON, wholeNumber } from '../../../cli/shared/io.js';
 import { TritiumError } from '../../../errors.js';
-import { visibleGpus } from '../../../platform/gpus.js';
+import { visibleGpus } from '../../../platform/hardware.js';
 import { Home } from '../../../platform/home.js';
 import { folderAnchorPath } from '../../../platform/run-folder.js';
 import type { RunStatus } from '../../../projections/status.js';
 import { ownEnvironment } from '../../../protocol/environment.js';
-import { requireGymPython, requirePython, ROLES } from '../environments.js';
 import { jsonText, readJson } from '../files.js';
 import { checkPinned, modelFolders, readExperiment, type Experiment } from '../frozen.js';
+import { requireGymPython, requirePython, ROLES } from '../python/environments.js';
 import { STATUS_FILE, SUMMARY_TEXT_FILE } from '../rules/layout.js';
 import type { ExperimentStatus } from '../rules/status.js';
 import {

@@ -14,9 +14,9 @@ import { packagePath } from '../../../platform/installation.js';
 import { isFolder } from '../../../platform/run-folder.js';
 import { NoteError } from '../../../proofs/signed-note.js';
 import { CARRY } from '../../../proofs/statements.js';
-import { requirePython } from '../environments.js';
 import { folderSha256 } from '../files.js';
 import { detectMathFormat, parseProblems, type MathFormat, type Problem } from '../math-data.js';
+import { requirePython } from '../python/environments.js';
 import { runPython, type Message } from '../python/process.js';
 import type { Pinned, TrainingConfig } from '../rules/documents.js';
 

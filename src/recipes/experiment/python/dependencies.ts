@@ -1,7 +1,7 @@
 /** The experiment's part of `setup` and `doctor`. Repeating `setup` finishes or repairs an environment. */
 import { Option } from 'commander';
 import { TritiumError } from '../../../errors.js';
-import { visibleGpus } from '../../../platform/gpus.js';
+import { visibleGpus } from '../../../platform/hardware.js';
 import {
   createEnvironment,
   environmentFolder,
@@ -18,7 +18,7 @@ import {
   versionMismatches,
   whyUnusable,
   type Role,
-} from '../environments.js';
+} from './environments.js';
 
 /** The pins were resolved for the oldest Python that each role allows, so the oldest comes first. */
 const CANDIDATES = ['python3.11', 'python3.12', 'python3.13', 'python3'];

@@ -1,5 +1,5 @@
 /** An experiment's DEV and TEST scores. */
-import type { StageRecord } from '../../../projections/history/chronicle.js';
+import type { StageRecord } from '../../../projections/history/report-history.js';
 import type { ExperimentParams } from './documents.js';
 import { allSuites, KINDS, type Kind, type Suite } from './layout.js';
 import type { ExperimentRecord } from './records.js';

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
-import { moveToRecovery, recoveryPlace } from '../../../evidence/recovery-folder.js';
+import { moveToRecovery, newRecoveryPath } from '../../../evidence/recovery-folder.js';
 import { readTextIfPresent } from '../../../platform/files/durable.js';
 import { readUserText } from '../../../platform/files/text.js';
 import { altered, readJsonLines, writeJson } from '../files.js';
@@ -41,7 +41,7 @@ async function finishedReports(worker: ExperimentWorker, suite: Suite): Promise<
   const kept = new Set(reports.map((report) => dirname(reportPath(suite, report))));
   for (const name of existsSync(suite.evaluations) ? readdirSync(suite.evaluations) : []) {
     const path = join(suite.evaluations, name);
-    if (!kept.has(path)) moveToRecovery('.', path, recoveryPlace('.', path, Date.now()));
+    if (!kept.has(path)) moveToRecovery('.', path, newRecoveryPath('.', path, Date.now()));
   }
   return reports;
 }

@@ -3,8 +3,8 @@ import { json } from 'node:stream/consumers';
 import { TritiumError } from '../../../errors.js';
 import { request } from '../../../platform/http.js';
 import { fromDaemon } from '../../stage-worker.js';
-import { ROLES } from '../environments.js';
 import { checkPinned, modelFolders, sharedFiles } from '../frozen.js';
+import { ROLES } from '../python/environments.js';
 import { gymIdentity } from '../rules/records.js';
 import { RUN_COMMAND, type ExperimentWorker } from './worker.js';
 

@@ -1,6 +1,6 @@
 /** Resume qualification: a continuous run must equal one that was stopped and resumed, bit for bit. */
 import { randomUUID } from 'node:crypto';
-import { awaitDaemon } from '../../../client/reach-daemon.js';
+import { awaitDaemon } from '../../../client/connection.js';
 import { TritiumError } from '../../../errors.js';
 import { Home } from '../../../platform/home.js';
 import { writeJson } from '../files.js';

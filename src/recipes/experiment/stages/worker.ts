@@ -1,7 +1,7 @@
 /** The worker of an experiment's stage, which also drives the frozen Python. It runs in the experiment's folder. */
 import { resolve } from 'node:path';
 import { fromDaemon, StageWorker, type StageLink } from '../../stage-worker.js';
-import { ROLES } from '../environments.js';
+import { ROLES } from '../python/environments.js';
 import { runPython, type Message } from '../python/process.js';
 import { experimentParams, type ExperimentParams } from '../rules/documents.js';
 import { SOURCES_FOLDER } from '../rules/layout.js';

@@ -10,8 +10,8 @@ import {
 import { dirname, join } from 'node:path';
 import test from 'ava';
 import { frozenPlan } from '../../../../dist/events/frozen-plan.js';
-import { parseCampaignConfig } from '../../../../dist/recipes/campaign/config.js';
 import { readCampaign } from '../../../../dist/recipes/campaign/config/paths.js';
+import { parseCampaignConfig } from '../../../../dist/recipes/campaign/config/schema.js';
 import { campaignSubmission } from '../../../../dist/recipes/campaign/config/submission.js';
 import { refuses, scratchFolder } from '../../../formats/helpers.js';
 import { writeModel } from '../golden-model.js';

@@ -1,9 +1,9 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
+import { readPieces } from '../../../../dist/recipes/campaign/data/documents.js';
 import { collectIds, readTextTokens, streamIds } from '../../../../dist/recipes/campaign/data/tokenize.js';
 import { readTokenizer } from '../../../../dist/recipes/campaign/model/tokenizer.js';
-import { readPieces } from '../../../../dist/recipes/campaign/text/documents.js';
 import { refuses } from '../../../formats/helpers.js';
 import { Sandbox } from '../../../support/sandbox.js';
 import { mixedText } from './many-scripts.js';

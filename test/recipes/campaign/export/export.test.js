@@ -2,8 +2,7 @@
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { readFloats } from '../../../../dist/formats/float-arrays.js';
-import { fromHalf, toHalf } from '../../../../dist/formats/half.js';
+import { fromHalf, readFloats, toHalf } from '../../../../dist/formats/float-arrays.js';
 import { exportContents, summariseExport } from '../../../../dist/recipes/campaign/export/export.js';
 import { publishExport } from '../../../../dist/recipes/campaign/export/publish.js';
 import { readModelFolder } from '../../../../dist/recipes/campaign/model/folder.js';

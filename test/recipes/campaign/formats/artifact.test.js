@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import test from 'ava';
-import { readArtifact } from '../../../../dist/recipes/campaign/artifact/read.js';
+import { readArtifact } from '../../../../dist/recipes/campaign/formats/artifact/read.js';
 import { withEqualShares } from '../../../../dist/recipes/campaign/model/growth.js';
 import { refuses } from '../../../formats/helpers.js';
 import { exportGolden } from '../golden-artifact.js';

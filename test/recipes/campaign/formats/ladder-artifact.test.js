@@ -1,8 +1,8 @@
 import { cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { readArtifact } from '../../../../dist/recipes/campaign/artifact/read.js';
 import { matrixWeights, vectorWeights } from '../../../../dist/recipes/campaign/export/weights.js';
+import { readArtifact } from '../../../../dist/recipes/campaign/formats/artifact/read.js';
 import { matricesOf, vectorsOf } from '../../../../dist/recipes/campaign/rules/tensors.js';
 import { refuses, scratchFolder } from '../../../formats/helpers.js';
 import { FIXTURES } from '../campaign-folder.js';

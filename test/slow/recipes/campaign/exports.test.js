@@ -2,12 +2,12 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import ava from 'ava';
-import { writeArtifact } from '../../../../dist/recipes/campaign/artifact/layout.js';
 import { readTextTokens } from '../../../../dist/recipes/campaign/data/tokenize.js';
 import { Windows } from '../../../../dist/recipes/campaign/data/windows.js';
 import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
 import { exportContents, summariseExport } from '../../../../dist/recipes/campaign/export/export.js';
 import { publishExport } from '../../../../dist/recipes/campaign/export/publish.js';
+import { writeArtifact } from '../../../../dist/recipes/campaign/formats/artifact/layout.js';
 import { generateText } from '../../../../dist/recipes/campaign/inference/generate.js';
 import { readSource } from '../../../../dist/recipes/campaign/model/folder.js';
 import { modelSource } from '../../../../dist/recipes/campaign/model/model.js';

@@ -2,8 +2,8 @@
 import { appendFileSync, cpSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import test from 'ava';
 import { Client } from '../../../../dist/index.js';
-import { defaultPython } from '../../../../dist/recipes/experiment/environments.js';
 import { readExperiment } from '../../../../dist/recipes/experiment/frozen.js';
+import { defaultPython } from '../../../../dist/recipes/experiment/python/environments.js';
 import { experimentSubmission } from '../../../../dist/recipes/experiment/submission.js';
 import { fixture, prepareCommand, script } from '../../../recipes/experiment/support.js';
 import { Sandbox, until } from '../../../support/sandbox.js';

@@ -2,7 +2,7 @@
 import { fileURLToPath } from 'node:url';
 import test from 'ava';
 import { freePort } from '../../../../dist/daemon/run/probe.js';
-import { defaultPython } from '../../../../dist/recipes/experiment/environments.js';
+import { defaultPython } from '../../../../dist/recipes/experiment/python/environments.js';
 import { Sandbox, until } from '../../../support/sandbox.js';
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));

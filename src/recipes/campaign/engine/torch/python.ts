@@ -2,8 +2,8 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { TritiumError } from '../../../../errors.js';
+import { environmentVariable } from '../../../../platform/home.js';
 import { environmentPython } from '../../../../platform/python-environments.js';
-import { variable } from '../../../../platform/variables.js';
 import type { TorchChoice } from '../../rules/ranks.js';
 
 const PYTHON_VARIABLE = 'TRITIUM_ENGINE_PYTHON';
@@ -35,7 +35,7 @@ export async function pythonProblem(command: string, needs: Needs): Promise<stri
 
 /** Uses $TRITIUM_ENGINE_PYTHON if it is set. Otherwise it tries the one that `setup` made, then `python3`. */
 export async function findPython(device: TorchChoice['device']): Promise<string> {
-  const named = variable(PYTHON_VARIABLE);
+  const named = environmentVariable(PYTHON_VARIABLE);
   const candidates = named === undefined ? [environmentPython('engine'), 'python3'] : [named];
   let lastProblem = '';
   for (const command of candidates) {

@@ -1,7 +1,7 @@
 /** Makes calls on started ranks, one at a time, and streams training steps to them. */
 import type { StepInput, StepResult } from '../engine.js';
-import { requireSame, CONSISTENCY_CHECKS, type Request, type StepReport } from './protocol.js';
-import type { Reply, RankGroup } from './world.js';
+import { CONSISTENCY_CHECKS, requireSame, type Request, type StepReport } from './protocol.js';
+import type { RankGroup, Reply } from './rank-group.js';
 
 export class Session {
   private isBusy = false;

@@ -21,10 +21,10 @@ import type {
 } from '../engine.js';
 import { chooseThreads } from '../native.js';
 import {
+  CONSISTENCY_CHECKS,
+  exportStatistics,
   requireAlike,
   requireSame,
-  exportStatistics,
-  CONSISTENCY_CHECKS,
   started,
   studentMemory,
   type ConsistencyCheck,
@@ -32,8 +32,8 @@ import {
   type Started,
 } from './protocol.js';
 import { findPython } from './python.js';
+import { RankGroup } from './rank-group.js';
 import { Session, StepStream } from './session.js';
-import { RankGroup } from './world.js';
 
 const DEFAULT_TIMEOUT_SECONDS = 1800;
 export const TIMEOUT_VARIABLE = 'TRITIUM_WORKER_TIMEOUT_SECONDS';

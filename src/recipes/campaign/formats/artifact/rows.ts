@@ -1,7 +1,7 @@
 /** Decodes the rows of an artifact's matrices, in both encodings. */
 import { TritiumError } from '../../../../errors.js';
 import { readRange } from '../../../../formats/bytes.js';
-import { isFiniteHalf } from '../../../../formats/half.js';
+import { isFiniteHalf } from '../../../../formats/float-arrays.js';
 import type { FilePosition } from '../../engine/engine.js';
 import { MAX_LADDER_PLANES, TRITS_PER_BYTE } from '../../rules/ladder.js';
 import { BLOCK_CODE_BYTES, BLOCK_TRITS } from '../../rules/memory.js';

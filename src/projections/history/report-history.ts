@@ -8,7 +8,7 @@ import { Timeline } from './timeline.js';
 
 export type StageRecord = EventData<'stage.record'>;
 
-export class Chronicle {
+export class ReportHistory {
   readonly timeline: Timeline;
   readonly spending = new Spending();
   readonly curves: Curves;

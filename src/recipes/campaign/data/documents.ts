@@ -72,7 +72,7 @@ function textOfLine(line: string, field: string, location: string): string {
   return text;
 }
 
-export function* documentsOf(path: string, options: TextOptions = {}): Generator<Document> {
+export function* readDocuments(path: string, options: TextOptions = {}): Generator<Document> {
   for (const file of textFiles(path, options)) {
     const isLines = JSON_LINES.test(file) || (options.field !== undefined && JSON_FILE.test(file));
     if (!isLines) {

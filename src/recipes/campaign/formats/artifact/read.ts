@@ -1,21 +1,20 @@
 /** Reads and checks an artifact's header. The engine checks the rows as it loads them. */
 import { statSync } from 'node:fs';
 import { z } from 'zod';
-import { TritiumError } from '../../../errors.js';
-import { hash } from '../../../events/values.js';
-import { readRange } from '../../../formats/bytes.js';
-import { parseJson } from '../../../formats/strict-json.js';
-import { pathIdentity } from '../../../platform/files/paths.js';
-import { MAX_PLANES } from '../config.js';
-import type { TensorSource } from '../engine/engine.js';
-import { maxPlanesIn, readRowPlanes, refusal } from '../formats/artifact/rows.js';
-import { GgufError, readGgufHeader, type GgufHeader } from '../formats/gguf.js';
-import { parseModelConfig } from '../model/config.js';
-import { planGrowth, withEqualShares, type GrowthReceipt } from '../model/growth.js';
-import { dimensionsOf, type Model } from '../model/model.js';
-import type { TokenizerFiles } from '../model/tokenizer-files.js';
-import type { Dimensions } from '../rules/records.js';
-import { matricesOf, sum } from '../rules/tensors.js';
+import { TritiumError } from '../../../../errors.js';
+import { hash } from '../../../../events/values.js';
+import { readRange } from '../../../../formats/bytes.js';
+import { parseJson } from '../../../../formats/strict-json.js';
+import { pathIdentity } from '../../../../platform/files/paths.js';
+import { MAX_PLANES } from '../../config/schema.js';
+import type { TensorSource } from '../../engine/engine.js';
+import { parseModelConfig } from '../../model/config.js';
+import { planGrowth, withEqualShares, type GrowthReceipt } from '../../model/growth.js';
+import { dimensionsOf, type Model } from '../../model/model.js';
+import type { TokenizerFiles } from '../../model/tokenizer-files.js';
+import type { Dimensions } from '../../rules/records.js';
+import { matricesOf, sum } from '../../rules/tensors.js';
+import { GgufError, readGgufHeader, type GgufHeader } from '../gguf.js';
 import {
   F32_TYPE,
   KEY_PREFIX,
@@ -26,6 +25,7 @@ import {
   type LadderContents,
   type Provenance,
 } from './layout.js';
+import { maxPlanesIn, readRowPlanes, refusal } from './rows.js';
 
 export interface Artifact extends Model {
   readonly provenance: Provenance;

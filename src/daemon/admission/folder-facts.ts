@@ -1,7 +1,7 @@
 /** Reads what a folder shows about the run that it belongs to. */
 import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
-import { disagreement, readAnchor, type AnchorFile } from '../../ledger/anchors.js';
+import { anchorMismatch, readAnchor, type AnchorFile } from '../../ledger/anchors.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import { isSameFolder } from '../../platform/files/mounts.js';
 import { folderAnchorPath, folderIdentity } from '../../platform/run-folder.js';
@@ -9,8 +9,8 @@ import type { RunState } from '../../projections/run/state.js';
 import type { FolderFacts } from '../../scheduler/requests/identify.js';
 
 /** Returns the refusal to give if the ledger does not extend this anchor. */
-function anchorMismatch(ledger: Ledger, folder: string, file: AnchorFile): TritiumError | undefined {
-  const cause = disagreement(file.anchor, ledger.store, ledger);
+function anchorRefusal(ledger: Ledger, folder: string, file: AnchorFile): TritiumError | undefined {
+  const cause = anchorMismatch(file.anchor, ledger.store, ledger);
   if (cause === undefined) return undefined;
   return new TritiumError(
     'altered',
@@ -22,7 +22,7 @@ function anchorMismatch(ledger: Ledger, folder: string, file: AnchorFile): Triti
 /** Throws unless the ledger extends the anchor in a run's folder. */
 export function checkFolderAnchor(ledger: Ledger, run: RunState): void {
   const file = readAnchor(folderAnchorPath(run));
-  const mismatch = file && run.attempts.length > 0 && anchorMismatch(ledger, run.folder, file);
+  const mismatch = file && run.attempts.length > 0 && anchorRefusal(ledger, run.folder, file);
   if (mismatch) throw mismatch;
 }
 
@@ -39,7 +39,7 @@ export function gatherFolderFacts(ledger: Ledger, { folder, key }: Submission): 
   const candidates = [...runs.values()].filter((run) => run.key === key || run.id === marks?.run);
   const runsHere = new Set(candidates.filter((run) => worksIn(run, folder, folderId)).map(({ id }) => id));
   if (!file || !marks) return { folderId, runsHere };
-  const mismatch = anchorMismatch(ledger, folder, file);
+  const mismatch = anchorRefusal(ledger, folder, file);
   const elsewhere = mismatch || runsHere.has(marks.run) ? undefined : runs.get(marks.run);
   const original = elsewhere && readAnchor(folderAnchorPath(elsewhere))?.anchor.runs[0];
   return { folderId, runsHere, anchor: { marks, mismatch, isAlsoAtOldPath: original?.run === marks.run } };

@@ -1,29 +1,29 @@
 /** Checks the metrics that each `select` stage recorded against the sealed files. The fold checks only the choice. */
 import { readFileSync, statSync } from 'node:fs';
-import { TritiumError } from '../errors.js';
-import type { Figure, FrozenSelect } from '../events/selection.js';
-import type { FileDigest } from '../events/values.js';
-import { figureIn, LONGEST_FIGURE_FILE_BYTES } from '../evidence/figures.js';
-import type { Recorded } from '../evidence/comparison.js';
-import { entryExists } from '../platform/files/paths.js';
-import { filesOf } from '../projections/run/listings.js';
-import { planOf } from '../projections/run/rules.js';
-import type { Figures } from '../projections/run/selection.js';
-import { digestOf } from '../proofs/chain.js';
-import { reportInconsistency, type Verification } from './findings.js';
+import { TritiumError } from '../../errors.js';
+import type { FrozenSelect, MetricSource } from '../../events/selection.js';
+import type { FileDigest } from '../../events/values.js';
+import type { Recorded } from '../../evidence/comparison.js';
+import { MAX_METRIC_FILE_BYTES, parseMetric } from '../../evidence/selection-metrics.js';
+import { entryExists } from '../../platform/files/paths.js';
+import { filesOf } from '../../projections/run/listings.js';
+import { planOf } from '../../projections/run/rules.js';
+import type { CandidateMetrics } from '../../projections/run/selection.js';
+import { digestOf } from '../../proofs/chain.js';
+import { reportInconsistency, type Verification } from '../findings.js';
 
 /** Returns undefined for a file that is unavailable, or too large to be a metrics file. */
 type MetricFileReader = (file: FileDigest) => Buffer | undefined;
 
-export function readFigureFile(path: string): Buffer | undefined {
+export function readMetricFile(path: string): Buffer | undefined {
   const stats = entryExists(path) ? statSync(path, { throwIfNoEntry: false }) : undefined;
-  return stats?.isFile() && stats.size <= LONGEST_FIGURE_FILE_BYTES ? readFileSync(path) : undefined;
+  return stats?.isFile() && stats.size <= MAX_METRIC_FILE_BYTES ? readFileSync(path) : undefined;
 }
 
 function claimedMetrics(
   { candidates, provided }: FrozenSelect,
-  values: Figures,
-): [Figure, number | null | undefined][] {
+  values: CandidateMetrics,
+): [MetricSource, number | null | undefined][] {
   const all = [
     ...candidates.map(({ score }, index) => [score, values.scores[index]] as const),
     ...candidates.map(({ second }, index) => [second, values.seconds?.[index]] as const),
@@ -32,9 +32,9 @@ function claimedMetrics(
   return all.flatMap(([metric, claimed]) => (metric ? [[metric, claimed]] : []));
 }
 
-function metricOrNothing(bytes: Buffer, metric: Figure): number | null | 'nothing' {
+function metricOrNothing(bytes: Buffer, metric: MetricSource): number | null | 'nothing' {
   try {
-    return figureIn(bytes, metric);
+    return parseMetric(bytes, metric);
   } catch (error) {
     if (error instanceof TritiumError) return 'nothing';
     throw error;

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { TritiumError } from '../../../../errors.js';
 import { freePort } from '../../../../platform/http.js';
 import { worldSize, type TorchChoice } from '../../rules/ranks.js';
-import { ChildMonitor, rendezvousHost, nodeCommands, rankEnvironment } from './commands.js';
+import { ChildMonitor, nodeCommands, rankEnvironment, rendezvousHost } from './processes.js';
 import { answer, type Answer, type Request } from './protocol.js';
 import { RankServer } from './rank-server.js';
 

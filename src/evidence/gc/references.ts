@@ -22,7 +22,7 @@ interface Reference {
 }
 
 /** Returns a path both as written and with links resolved, or only the former if it cannot be followed. */
-export function placesOf(folder: string, path: string): string[] {
+export function pathAndTarget(folder: string, path: string): string[] {
   const written = resolve(folder, path);
   try {
     return [...new Set([written, pathIdentity(path, folder)])];
@@ -61,7 +61,7 @@ export class References {
       return kind !== 'cache' || reference.path !== path;
     };
     const isFolder = kind === 'recovery' || kind === 'bytecode';
-    const reference = placesOf(run.folder, path)
+    const reference = pathAndTarget(run.folder, path)
       .map((location) => this.unaliased(location))
       .flatMap((location) => [...this.atOrAbove(location), ...(isFolder ? this.inside(location) : [])])
       .find(conflicts);
@@ -85,7 +85,7 @@ export class References {
     return [...this.byPath].flatMap(([path, references]) => (contains(folder, path) ? references : []));
   }
 
-  private add(reference: Reference, targets = placesOf(reference.run.folder, reference.path)): void {
+  private add(reference: Reference, targets = pathAndTarget(reference.run.folder, reference.path)): void {
     for (const location of targets.map((each) => this.unaliased(each)))
       this.byPath.set(location, [...(this.byPath.get(location) ?? []), reference]);
   }
@@ -96,12 +96,12 @@ export class References {
       const reference: Reference = { run, as: 'an input', path: input.path };
       this.add(reference);
       if (input.kind === 'file') continue;
-      const root = placesOf(folder, input.path).at(-1) ?? folder;
+      const root = pathAndTarget(folder, input.path).at(-1) ?? folder;
       const key = `${input.digest} ${root}`;
       const targets =
         this.linkTargets.get(key) ??
         filesOf({ ...input, path: root }, this.blobs.json)
-          .flatMap(({ path }) => placesOf(folder, path))
+          .flatMap(({ path }) => pathAndTarget(folder, path))
           .filter((location) => !contains(root, location));
       this.linkTargets.set(key, targets);
       this.add(reference, targets);

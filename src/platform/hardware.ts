@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { cpus, hostname } from 'node:os';
 import { promisify } from 'node:util';
 
 const LISTING_TIMEOUT_MS = 30_000;
@@ -15,4 +16,12 @@ export async function visibleGpus(environment: Readonly<Record<string, string>>)
       () => '',
     ));
   return [...new Set(listed.split(/[,\s]+/))].filter((device) => !['', '-1', 'NoDevFiles'].includes(device));
+}
+
+let processor: string | undefined;
+
+/** Identifies this machine, so that a later re-execution can tell whether it has the same hardware. */
+export function thisMachine(): { host: string; processor: string } {
+  processor ??= `${process.arch} ${cpus()[0]?.model ?? ''}`.trim();
+  return { host: hostname(), processor };
 }

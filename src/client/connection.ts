@@ -12,7 +12,7 @@ import type { Home } from '../platform/home.js';
 import { packagePath } from '../platform/installation.js';
 import type { Greeting, Reply } from '../protocol/requests.js';
 import {
-  LONGEST_LINE,
+  MAX_LINE_LENGTH,
   onLines,
   openSocketPath,
   PROTOCOL_VERSION,
@@ -170,7 +170,7 @@ export class Connection {
 
   request(message: { readonly id: string }, onEvents?: Pending['onEvents']): Promise<unknown> {
     const line = JSON.stringify(message);
-    if (line.length > LONGEST_LINE) return Promise.reject(new TritiumError('input', REQUEST_TOO_LONG));
+    if (line.length > MAX_LINE_LENGTH) return Promise.reject(new TritiumError('input', REQUEST_TOO_LONG));
     const reply = this.expect(message.id, onEvents);
     if (!this.closeReason) this.socket.write(`${line}\n`);
     return reply;

@@ -1,6 +1,6 @@
 /** The campaign config file. docs/campaigns.md describes each key. */
 import { z } from 'zod';
-import { executorShape } from '../../executors/index.js';
+import { executorShape } from '../../../executors/index.js';
 import {
   conform,
   oneOf,
@@ -9,12 +9,12 @@ import {
   singleFloat,
   wholeNumber,
   withoutSchemaKey,
-} from '../../formats/schema.js';
-import { parseJson } from '../../formats/strict-json.js';
-import { budgetSchema } from '../../plan/budget-schema.js';
-import { ENGINE_KEYS, engineConflicts, type Conflicts } from './config/engine-keys.js';
-import { LADDER_DEFAULTS } from './distill/defaults.js';
-import { DECAYS, PACKED_COMPUTE_MODES, RECOMPUTE_MODES, STATE_POLICIES } from './rules/params.js';
+} from '../../../formats/schema.js';
+import { parseJson } from '../../../formats/strict-json.js';
+import { budgetSchema } from '../../../plan/budget-schema.js';
+import { LADDER_DEFAULTS } from '../distill/defaults.js';
+import { DECAYS, PACKED_COMPUTE_MODES, RECOMPUTE_MODES, STATE_POLICIES } from '../rules/params.js';
+import { ENGINE_KEYS, engineConflicts, type Conflicts } from './engine-keys.js';
 
 export const MAX_PLANES = 3;
 /** A shard's number has four digits in its name. */

@@ -1,5 +1,10 @@
-/** Parsers and help text for arguments and flags that several commands share. */
+/** What the commands share for input and output: argument parsers, help text, `--output` and printing. */
+import { dirname } from 'node:path';
 import { InvalidArgumentError, type Command } from 'commander';
+import { TritiumError } from '../../errors.js';
+import { entryExists, pathIdentity } from '../../platform/files/paths.js';
+import { isFolder } from '../../platform/run-folder.js';
+import { printable, printableJson } from '../../views/format.js';
 
 export const RUN = "a run's id, name or folder";
 export const ALWAYS_JSON = 'has no effect: the output is always JSON';
@@ -39,4 +44,27 @@ export function withTrustFlags(command: Command): Command {
     .option('--key <key>', 'the verifier key that must have signed it, or a file that holds the key')
     .option('--anchor <file>', 'a signed head, kept earlier, that it must extend; may be repeated', repeated)
     .option('--policy <file>', 'a C2SP tlog-policy whose quorum of witnesses must have cosigned it');
+}
+
+/** Returns the absolute path of an `--output`, and refuses one that exists or has no parent folder. */
+export function newPath(output: string): string {
+  const path = pathIdentity(output);
+  if (entryExists(path))
+    throw new TritiumError('input', `${output} exists; choose another --output, or remove it`);
+  if (!isFolder(dirname(path)))
+    throw new TritiumError(
+      'input',
+      `${dirname(path)} is not a folder; create it, or choose another --output`,
+    );
+  return path;
+}
+
+/** Results go to standard output; progress and errors go to standard error. */
+
+export interface JsonFlag {
+  readonly json?: boolean;
+}
+
+export function printResult({ json }: JsonFlag, value: unknown, text: () => string): void {
+  process.stdout.write(`${json ? printableJson(value, 2) : printable(text())}\n`);
 }

@@ -4,10 +4,10 @@ import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { z } from 'zod';
-import { TritiumError } from '../../errors.js';
-import { packagePath } from '../../platform/installation.js';
-import { environmentPython } from '../../platform/python-environments.js';
-import { variable } from '../../platform/variables.js';
+import { TritiumError } from '../../../errors.js';
+import { environmentVariable } from '../../../platform/home.js';
+import { packagePath } from '../../../platform/installation.js';
+import { environmentPython } from '../../../platform/python-environments.js';
 
 export const ROLES = {
   trainer: {
@@ -49,7 +49,7 @@ interface Requirements {
 }
 
 export function defaultPython(role: Role): string {
-  return variable(ROLES[role].variable) ?? environmentPython(role);
+  return environmentVariable(ROLES[role].variable) ?? environmentPython(role);
 }
 
 export function requirementsFile(role: Role): string {

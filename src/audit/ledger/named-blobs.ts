@@ -1,9 +1,9 @@
 /** The blobs that each event refers to, and their schemas. */
 import { z } from 'zod';
-import { frozenPlan } from '../events/frozen-plan.js';
-import { digest, fileDigest, text } from '../events/values.js';
-import type { LedgerEvent } from '../events/vocabulary.js';
-import { withheldFile } from '../events/withheld.js';
+import { frozenPlan } from '../../events/frozen-plan.js';
+import { withheldFile } from '../../events/statements.js';
+import { digest, fileDigest, text } from '../../events/values.js';
+import type { LedgerEvent } from '../../events/vocabulary.js';
 
 const listing = z.array(
   z.union([

@@ -1,14 +1,14 @@
 /** Reads a corpus, which may be token ids or text. */
 import { statSync } from 'node:fs';
-import { readRange } from '../../formats/bytes.js';
-import { encodingOf } from '../../platform/files/text.js';
-import type { CorpusKey } from './config/paths.js';
-import { readTextTokens } from './data/tokenize.js';
-import { readWindows, toWindows, type Windows } from './data/windows.js';
-import type { CampaignSettings } from './engine/capacity.js';
-import type { Model } from './model/model.js';
-import { readTokenizer } from './model/tokenizer.js';
-import { isTextPath, JSON_LINES, readPieces, type TextOptions } from './text/documents.js';
+import { readRange } from '../../../formats/bytes.js';
+import { encodingOf } from '../../../platform/files/text.js';
+import type { CorpusKey } from '../config/paths.js';
+import type { CampaignSettings } from '../engine/capacity.js';
+import type { Model } from '../model/model.js';
+import { readTokenizer } from '../model/tokenizer.js';
+import { isTextPath, JSON_LINES, readPieces, type TextOptions } from './documents.js';
+import { readTextTokens } from './tokenize.js';
+import { readWindows, toWindows, type Windows } from './windows.js';
 
 const SNIFFED_BYTES = 4096;
 /** Array libraries write ids as 1.0 or 1e+03 too. */

@@ -1,7 +1,7 @@
 /** Finds every launch in a ledger that was given some content, under any name. */
 import type { Evidence } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import { holdoutsOf, nonEmptyFiles } from '../run/looks.js';
+import { nonEmptyFiles, stageHoldouts } from '../run/looks.js';
 import { plannedStage, planOf, type BlobLookup } from '../run/rules.js';
 
 export interface ContentUse {
@@ -18,7 +18,7 @@ export interface ContentUse {
 }
 
 /** `digests` are those of the content as a whole, and of each file in it. */
-export function* sightings(
+export function* findContentUses(
   events: Iterable<LedgerEvent>,
   digests: ReadonlySet<string>,
   blob: BlobLookup,
@@ -42,7 +42,7 @@ export function* sightings(
     if (type === 'launch.started' && data.role === 'stage') {
       const plan = planOf({ plan: plans.get(run) ?? '' }, blob);
       const stage = plannedStage(plan, data.name);
-      const ordinary = stage.inputs.filter((input) => !holdoutsOf(plan, stage).includes(input));
+      const ordinary = stage.inputs.filter((input) => !stageHoldouts(plan, stage).includes(input));
       const [path] = ordinary.flatMap((input) => names.get(`${run} ${input}`) ?? []);
       if (path !== undefined)
         yield { run, seq, at, stage: data.name, launch: data.launch, as: 'input', path, selection: null };

@@ -4,7 +4,7 @@ import { delimiter, isAbsolute, join } from 'node:path';
 import { TritiumError } from '../../errors.js';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import { usesShell } from '../../plan/shell/shell.js';
-import { visibleGpus } from '../../platform/gpus.js';
+import { visibleGpus } from '../../platform/hardware.js';
 import type { Environment } from '../../protocol/environment.js';
 import { localGpus } from '../../scheduler/decide.js';
 

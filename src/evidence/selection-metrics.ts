@@ -1,13 +1,13 @@
 /** Reads a `select` stage's metrics from sealed JSON. The daemon chooses by them, and `verify` reads them again. */
 import { errorMessage, TritiumError } from '../errors.js';
-import type { Figure } from '../events/selection.js';
+import type { MetricSource } from '../events/selection.js';
 import { parseJson } from '../formats/strict-json.js';
 import { suggest } from '../formats/suggest.js';
 import { decodeText } from '../platform/files/text.js';
 import { quoteNonFinite } from '../protocol/spool-lines.js';
 
 /** A metrics file is parsed in memory, so its size is limited. */
-export const LONGEST_FIGURE_FILE_BYTES = 16 << 20;
+export const MAX_METRIC_FILE_BYTES = 16 << 20;
 const NOT_FINITE: readonly unknown[] = [null, 'NaN', 'Infinity', '-Infinity', Infinity, -Infinity];
 
 export function cannotSelect(cause: string): TritiumError {
@@ -23,7 +23,7 @@ function parseMetricFile(bytes: Buffer, path: string): unknown {
 }
 
 /** Returns null for a value that is not finite. */
-export function figureIn(bytes: Buffer, { path, keys }: Figure): number | null {
+export function parseMetric(bytes: Buffer, { path, keys }: MetricSource): number | null {
   let value = parseMetricFile(bytes, path);
   for (const key of keys) {
     const known = typeof value === 'object' && value !== null ? Object.keys(value) : [];

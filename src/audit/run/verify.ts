@@ -2,25 +2,30 @@
 import { statSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { errorCode, TritiumError } from '../errors.js';
-import type { FrozenPlan } from '../events/frozen-plan.js';
-import type { FileDigest } from '../events/values.js';
-import { describeDifference, differenceOf, Surveyor, type Difference } from '../evidence/comparison.js';
-import { bothDigestsOf, type EvidenceFile } from '../evidence/files.js';
-import { readRange } from '../formats/bytes.js';
-import { readAnchor, type AnchorFile } from '../ledger/anchors.js';
-import { findRun } from '../ledger/lookup.js';
-import { replay } from '../ledger/replay.js';
-import { reportOf } from '../ledger/report-file.js';
-import type { EventStore } from '../ledger/store.js';
-import { contains, entryExists, joinUntidied, pathIdentity } from '../platform/files/paths.js';
-import { algorithmOf, digestFile } from '../platform/hashing/digest.js';
-import { folderAnchorPath, folderIdentity, isFolder, launchFiles } from '../platform/run-folder.js';
-import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../projections/run/evidence.js';
-import { policyOf } from '../projections/run/policy.js';
-import { planOf, stageState } from '../projections/run/rules.js';
-import { openLaunches, ownsItsFiles, type LedgerState, type RunState } from '../projections/run/state.js';
-import type { RulesByRecipe } from '../recipes/recipe.js';
+import { errorCode, TritiumError } from '../../errors.js';
+import type { FrozenPlan } from '../../events/frozen-plan.js';
+import type { FileDigest } from '../../events/values.js';
+import {
+  describeDifference,
+  differenceOf,
+  EvidenceScanner,
+  type Difference,
+} from '../../evidence/comparison.js';
+import { bothDigestsOf, type EvidenceFile } from '../../evidence/files.js';
+import { readRange } from '../../formats/bytes.js';
+import { readAnchor, type AnchorFile } from '../../ledger/anchors.js';
+import { findRun } from '../../ledger/lookup.js';
+import { replay } from '../../ledger/replay.js';
+import { reportOf } from '../../ledger/report-file.js';
+import type { EventStore } from '../../ledger/store.js';
+import { contains, entryExists, joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
+import { algorithmOf, digestFile } from '../../platform/hashing/digest.js';
+import { folderAnchorPath, folderIdentity, isFolder, launchFiles } from '../../platform/run-folder.js';
+import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../../projections/run/evidence.js';
+import { policyOf } from '../../projections/run/policy.js';
+import { planOf, stageState } from '../../projections/run/rules.js';
+import { openLaunches, ownsItsFiles, type LedgerState, type RunState } from '../../projections/run/state.js';
+import type { RulesByRecipe } from '../../recipes/recipe.js';
 import {
   addRun,
   report,
@@ -28,10 +33,10 @@ import {
   type ReadTotals,
   type Unchecked,
   type Verification,
-} from './findings.js';
-import { checkSubjects } from './ledger/attestations.js';
-import { checkReportFile, validateHistory } from './run/report.js';
-import { checkSelections, readFigureFile } from './selections.js';
+} from '../findings.js';
+import { checkSubjects } from '../ledger/attestations.js';
+import { checkReportFile, validateHistory } from './report.js';
+import { checkSelections, readMetricFile } from './selections.js';
 
 const MAX_SUBFOLDER_DEPTH = 32;
 
@@ -102,9 +107,9 @@ async function verifyFiles({ store, found, recipes }: Audit, run: LocatedRun): P
     found.not_established.push(note);
   }
   await checkSubjects(found, { run, blobs }, ({ name }) =>
-    bothDigestsOf(joinUntidied(folder, name)).catch(() => undefined),
+    bothDigestsOf(joinUnnormalised(folder, name)).catch(() => undefined),
   );
-  checkSelections(found, { run, blobs }, ({ path }) => readFigureFile(joinUntidied(folder, path)));
+  checkSelections(found, { run, blobs }, ({ path }) => readMetricFile(joinUnnormalised(folder, path)));
   if (!written) return;
   const rules = recipes.get(run.recipe);
   // The daemon writes a newer report before recording it, so the file may be either version.
@@ -204,14 +209,14 @@ async function compareFiles(
     return files.some((file) => file.path === path && file.digest === digest);
   };
   const addProblem = (subject: EvidenceFile['subject'], difference: Difference): void => {
-    const path = joinUntidied(run.folder, difference.path);
+    const path = joinUnnormalised(run.folder, difference.path);
     const kind = difference.found === null ? 'missing' : 'altered';
     const message = `the ${subject} ${describeDifference({ ...difference, path })}`;
     problems.push({ subject, kind, run: run.id, path, seq: null, message });
   };
 
   const plan = planOf(run, store.blobs.json);
-  const scanner = new Surveyor(run.folder, plan.ignore, undefined, { run, blobs: store.blobs });
+  const scanner = new EvidenceScanner(run.folder, plan.ignore, undefined, { run, blobs: store.blobs });
   for (const subject of ['input', 'output'] as const) {
     for (const recorded of RECORDED_FILES[subject](run)) {
       const measured = await scanner[subject](recorded.path);

@@ -1,29 +1,105 @@
+/** Redoes recorded work as an ordinary plan and compares the results. Only this check catches a signed false result. */
 import { constants, copyFileSync, cpSync, lstatSync, mkdirSync, statSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
-import { TritiumError } from '../../errors.js';
-import type { FrozenStage, Submission } from '../../events/frozen-plan.js';
-import type { Evidence } from '../../events/values.js';
-import { differenceOf, Surveyor, type Role } from '../../evidence/comparison.js';
-import { suggest } from '../../formats/suggest.js';
-import { chosenValues } from '../../plan/freeze-select.js';
-import { fill, fillCommand, type Lookup } from '../../plan/templates.js';
-import { onDisk } from '../../platform/files/names.js';
+import type { LedgerReader } from '../client/ledger-reader.js';
+import { TritiumError } from '../errors.js';
+import type { FrozenPlan, FrozenStage, Submission } from '../events/frozen-plan.js';
+import type { Evidence } from '../events/values.js';
+import { describeDifference, differenceOf, EvidenceScanner, type Role } from '../evidence/comparison.js';
+import { suggest } from '../formats/suggest.js';
+import type { EventStore } from '../ledger/store.js';
+import { NO_BUDGET } from '../plan/budget-schema.js';
+import { chosenValues } from '../plan/freeze-select.js';
+import { fill, fillCommand, type Lookup } from '../plan/templates.js';
+import { onDisk } from '../platform/files/names.js';
 import {
   contains,
   entryExists,
-  joinUntidied,
+  joinUnnormalised,
   pathIdentity,
   statIfPresent,
-} from '../../platform/files/paths.js';
-import { thisMachine } from '../../platform/machine.js';
-import { ancestorsOf } from '../../projections/run/ancestry.js';
-import { sealedOutputs } from '../../projections/run/evidence.js';
-import { filesOf } from '../../projections/run/listings.js';
-import { stageState } from '../../projections/run/rules.js';
-import { demandIntact, planFor, type Comparison, type Original, type Reexecution } from './reexecution.js';
+} from '../platform/files/paths.js';
+import { thisMachine } from '../platform/hardware.js';
+import { PRIVATE_FOLDER } from '../platform/run-folder.js';
+import { ancestorsOf } from '../projections/run/ancestry.js';
+import { sealedOutputs } from '../projections/run/evidence.js';
+import { filesOf } from '../projections/run/listings.js';
+import { stageState } from '../projections/run/rules.js';
+import type { LocatedRun } from './run/verify.js';
+
+export interface OriginalRun {
+  readonly store: EventStore;
+  readonly run: LocatedRun;
+  readonly plan: FrozenPlan;
+}
+
+export interface Comparison {
+  /** How many digests and values were compared. */
+  readonly compared: number;
+  readonly differences: readonly string[];
+  /** How the conditions differed from the run's, in which case a different result proves nothing. */
+  readonly other_conditions: string | null;
+}
+
+export interface Reexecution {
+  readonly what: string;
+  /** Fills an empty folder, and returns the plan that redoes the work there. */
+  prepare(scratch: string): Promise<Submission>;
+  /** `again` reads the ledger in which that plan has completed, as the run `id`. */
+  compare(again: LedgerReader, id: string, folder: string): Promise<Comparison>;
+}
+
+export function replaySubmission(
+  folder: string,
+  stage: FrozenStage,
+  rest: Partial<FrozenPlan> = {},
+): Submission {
+  const plan: FrozenPlan = {
+    version: 1,
+    name: 'replay',
+    recipe: null,
+    params: null,
+    budget: NO_BUDGET,
+    amendable: false,
+    parallel: 1,
+    inputs: [],
+    ignore: [],
+    claims: [],
+    locks: [],
+    services: [],
+    stages: [stage],
+    ...rest,
+  };
+  const source = join(PRIVATE_FOLDER, 'replay');
+  return { folder, key: 'replay', source, source_text: JSON.stringify(plan), plan };
+}
+
+export function cannotReplay(what: string): TritiumError {
+  return new TritiumError('altered', `${what}, so a replay would show nothing; put it back`);
+}
+
+/** Throws unless these inputs and outputs still match the ledger. */
+export async function requireIntact(
+  { store, run, plan }: OriginalRun,
+  named: { readonly input?: readonly Evidence[]; readonly output?: readonly Evidence[] },
+): Promise<void> {
+  const scanner = new EvidenceScanner(run.folder, plan.ignore, undefined, { run, blobs: store.blobs });
+  for (const subject of ['input', 'output'] as const) {
+    for (const recorded of named[subject] ?? []) {
+      const difference = differenceOf(recorded, await scanner[subject](recorded.path), store.blobs);
+      if (difference && subject === 'input' && run.pruned.inputs.has(recorded.path)) {
+        throw new TritiumError(
+          'unestablished',
+          `\`tritium gc\` pruned ${resolve(run.folder, recorded.path)}, which a replay needs; make it again, with the digest ${recorded.digest}`,
+        );
+      }
+      if (difference) throw cannotReplay(`the ${subject} ${describeDifference(difference)}`);
+    }
+  }
+}
 
 /** Substitutes the choices of the `select` stages, which are not run again. */
-function withChoices({ run, plan }: Original, stage: FrozenStage): FrozenStage {
+function withChoices({ run, plan }: OriginalRun, stage: FrozenStage): FrozenStage {
   const chosen = new Map(chosenValues(run, plan));
   const lookup: Lookup = (name) => chosen.get(name);
   const env = Object.entries(stage.env).map(
@@ -38,7 +114,7 @@ function withChoices({ run, plan }: Original, stage: FrozenStage): FrozenStage {
 }
 
 function copyEvidence(
-  { run, store }: Original,
+  { run, store }: OriginalRun,
   role: Role,
   evidence: Evidence,
   { folder, scratch }: { folder: string; scratch: string },
@@ -52,7 +128,7 @@ function copyEvidence(
     const stats = statIfPresent(source, role === 'input' ? statSync : lstatSync);
     return stats !== undefined && (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink());
   };
-  cpSync(joinUntidied(run.folder, path), copy, {
+  cpSync(joinUnnormalised(run.folder, path), copy, {
     recursive: true,
     mode: constants.COPYFILE_FICLONE,
     filter: isCopyable,
@@ -63,11 +139,11 @@ function copyEvidence(
     const target = pathIdentity(file.path, folder);
     if (entryExists(target) || !contains(pathIdentity(scratch), target)) continue;
     mkdirSync(onDisk(dirname(target)), { recursive: true });
-    copyFileSync(onDisk(joinUntidied(run.folder, file.path)), onDisk(target), constants.COPYFILE_FICLONE);
+    copyFileSync(onDisk(joinUnnormalised(run.folder, file.path)), onDisk(target), constants.COPYFILE_FICLONE);
   }
 }
 
-async function prepare(original: Original, stage: FrozenStage, scratch: string): Promise<Submission> {
+async function prepare(original: OriginalRun, stage: FrozenStage, scratch: string): Promise<Submission> {
   const { run, plan } = original;
   const written = JSON.stringify([stage.run, stage.check, stage.env]);
   if ([run.folder, run.recorded.folder].some((folder) => written.includes(folder))) {
@@ -81,7 +157,7 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
     input: stage.inputs.flatMap((path) => run.inputs.get(path) ?? []),
     output: sealedOutputs(run, ancestors),
   };
-  await demandIntact(original, named);
+  await requireIntact(original, named);
   // The copy is as deep as the run's folder, so that an input such as ../data is inside the scratch folder too.
   const folder = join(scratch, run.folder);
   mkdirSync(folder, { recursive: true });
@@ -104,7 +180,7 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
     every_attempt: false,
     lane: null,
   };
-  return planFor(folder, alone, {
+  return replaySubmission(folder, alone, {
     ...(plan.shell && { shell: plan.shell }),
     // An auditor need not have every secret, since this stage may use none.
     ...(plan.secrets && { secrets: plan.secrets.filter((name) => process.env[name]) }),
@@ -115,17 +191,17 @@ async function prepare(original: Original, stage: FrozenStage, scratch: string):
 }
 
 /** Libraries and drivers are not recorded, so only the same machine counts as the same conditions. */
-function otherConditions({ run }: Original, stage: FrozenStage): string | null {
+function otherConditions({ run }: OriginalRun, stage: FrozenStage): string | null {
   const then = run.attempts[(stageState(run, stage.name).lastAttempt ?? 0) - 1];
   const now = thisMachine();
   if (then?.host === now.host && then.processor === now.processor) return null;
   return `it ran on ${String(then?.host)} (${String(then?.processor)}), and this is ${now.host} (${now.processor})`;
 }
 
-async function compare(original: Original, stage: FrozenStage, folder: string): Promise<Comparison> {
+async function compare(original: OriginalRun, stage: FrozenStage, folder: string): Promise<Comparison> {
   const { run, store } = original;
   const outputs = sealedOutputs(run, [stage.name]);
-  const scanner = new Surveyor(folder, [], undefined, { run, blobs: store.blobs });
+  const scanner = new EvidenceScanner(folder, [], undefined, { run, blobs: store.blobs });
   const differences = [];
   for (const output of outputs) {
     const difference = differenceOf(output, await scanner.output(output.path), store.blobs);
@@ -142,7 +218,7 @@ async function compare(original: Original, stage: FrozenStage, folder: string): 
  * Lists the stages marked `deterministic` to run again, on copies of their inputs and of what earlier stages sealed.
  * `wanted` picks them by name (`train` includes `train[64]`). Without it, all are listed.
  */
-export function stageReexecutions(original: Original, wanted: string | undefined): Reexecution[] {
+export function stageReexecutions(original: OriginalRun, wanted: string | undefined): Reexecution[] {
   const { run, plan } = original;
   const named = plan.stages.filter(
     ({ name }) => wanted === undefined || name === wanted || name.startsWith(`${wanted}[`),
