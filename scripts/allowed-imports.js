@@ -22,7 +22,7 @@ const ALLOWED = {
   ledger: [...BASE, 'type recipes/recipe'],
   plan: [...BASE, 'executors/index', 'type executors/executor'],
   protocol: [...BASE, 'plan', 'type ledger', 'type evidence', 'type recipes/recipe'],
-  evidence: [...READERS, 'type recipes/recipe'],
+  evidence: [...READERS, 'executors/index', 'type recipes/recipe'],
   executors: [...READERS, 'scheduler'],
   'executors/index': [...BASE, 'executors'],
   'executors/*/': [...READERS, 'scheduler', 'executors/executor', 'executors/guard'],
