@@ -18,9 +18,8 @@ export interface GarbageQuery {
 }
 
 /** Lists what `Client.collectGarbage` would delete. It needs no daemon and changes nothing. */
-export function findGarbage({ home, run, keepCheckpoints = KEPT_CHECKPOINTS }: GarbageQuery = {}): Promise<
-  RunGarbage[]
-> {
+export function findGarbage(query: GarbageQuery = {}): Promise<RunGarbage[]> {
+  const { home, run, keepCheckpoints = KEPT_CHECKPOINTS } = query;
   return withStore(new Home(home), async (store) => {
     const recipes = await loadRules();
     const { state } = replay(store);
@@ -32,10 +31,8 @@ export function findGarbage({ home, run, keepCheckpoints = KEPT_CHECKPOINTS }: G
     for (const each of runs) {
       const isNew = (item: Garbage): boolean =>
         item.kind === 'checkpoint' || taken.size < taken.add(`${each.folder}/${item.path}`).size;
-      const result = await findRunGarbage(
-        { ...search, recovery: new RecoveryClassifier(search, each) },
-        each,
-      );
+      const recovery = new RecoveryClassifier(search, each);
+      const result = await findRunGarbage({ ...search, recovery }, each);
       found.push({ ...result, garbage: result.garbage.filter(isNew) });
     }
     return found;

@@ -33,7 +33,7 @@ export class LedgerReader {
 
   status({ run, at }: StatusQuery = {}): { runs: RunStatus[]; witnesses?: WitnessStatus[] } {
     const { state } =
-      at === undefined ? this.catchUp() : this.reading(({ store }) => replay(store, { through: at }));
+      at === undefined ? this.catchUp() : this.reading((store) => replay(store, { through: at }));
     const runs = run === undefined ? [...state.runs.values()] : [findRun(state, run)];
     const witnesses = at === undefined ? witnessStatuses(this.home, state.identity?.ledger) : [];
     return {
@@ -60,7 +60,7 @@ export class LedgerReader {
     const { id, stages, budget } = this.stateOf(status.id);
     const reportsOf = (stage: string): LedgerEvent<'stage.progress'>[] => {
       const launch = ['launch', stages.get(stage)?.lastLaunch ?? 0] as const;
-      return this.reading(({ store }) => store.newest(id, 'stage.progress', launch, RECENT));
+      return this.reading((store) => store.newest(id, 'stage.progress', launch, RECENT));
     };
     const graceSeconds = budget.terms.grace_ms / 1000;
     return forecastOf(status, { plan: this.planOf(id), graceSeconds, wall: Date.now(), reportsOf });
@@ -74,7 +74,7 @@ export class LedgerReader {
     if (name === undefined) return undefined;
     const launch =
       this.stateOf(id).stages.get(name)?.lastLaunch ??
-      this.reading(({ store }) => store.newest(id, 'launch.started', ['name', name], { count: 1 }))[0]?.data
+      this.reading((store) => store.newest(id, 'launch.started', ['name', name], { count: 1 }))[0]?.data
         .launch;
     return launch === undefined ? undefined : { name, launch };
   }
@@ -93,7 +93,7 @@ export class LedgerReader {
   *events({ run, ...range }: Range & { readonly run?: string } = {}): Generator<LedgerEvent> {
     const id = run === undefined ? undefined : this.stateOf(run).id;
     try {
-      yield* this.reading(({ store }) => store.events({ ...range, run: id }));
+      yield* this.reading((store) => store.events({ ...range, run: id }));
     } catch (error) {
       throw translateCorruption(error, this.home.ledger);
     }
@@ -101,7 +101,7 @@ export class LedgerReader {
 
   /** The text of a plan, listing or answer that an event names by digest. */
   blob(digest: string): string {
-    return this.reading(({ store }) => store.blobs.text(digest));
+    return this.reading((store) => store.blobs.text(digest));
   }
 
   close(): void {
@@ -118,12 +118,12 @@ export class LedgerReader {
     this.latest = undefined;
     // There was no ledger at the last call, so the file has to be looked for again.
     if (from?.head.seq === 0) this.close();
-    return (this.latest = this.reading(({ store }) => replay(store, { from })));
+    return (this.latest = this.reading((store) => replay(store, { from })));
   }
 
-  private reading<Result>(read: (open: OpenStore) => Result): Result {
+  private reading<Result>(read: (store: OpenStore['store']) => Result): Result {
     try {
-      return read((this.open ??= openStore(this.home)));
+      return read((this.open ??= openStore(this.home)).store);
     } catch (error) {
       throw translateCorruption(error, this.home.ledger);
     }

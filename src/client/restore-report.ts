@@ -9,7 +9,7 @@ import { Home } from '../platform/home.js';
 import { folderGone, isFolder } from '../platform/run-folder.js';
 import { loadRules } from '../recipes/index.js';
 
-/** Writes a run's report again, as of its last ended attempt, and returns its path. A file that differs goes to recovery/. */
+/** Rewrites a run's report as of its last ended attempt, and returns its path. A differing file goes to recovery/. */
 export function restoreReport(folder: string, home = new Home()): Promise<string> {
   return withStore(home, async (store) => {
     const run = findRun(replay(store).state, folder);

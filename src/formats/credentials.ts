@@ -52,7 +52,7 @@ function lettersInWords(value: string): number {
   return pieces.filter((piece) => /[aeiou]/i.test(piece) && !/[^aeiouy]{4}/i.test(piece)).join('').length;
 }
 
-/** Whether a value looks generated. Names of models, folders and runs mix letters and digits too, but in words or short parts. */
+/** Whether a value looks generated. Model, folder and run names mix in digits too, but among words or short parts. */
 function looksRandom(value: string): boolean {
   if (HEX_KEY.test(value)) return /\d/.test(value) && /[a-f]/i.test(value);
   const isPathOrFlag = /^[./~-]|\.[a-z]{2,5}$/.test(value) || (value.includes('/') && !/[A-Z]/.test(value));

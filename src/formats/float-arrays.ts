@@ -67,8 +67,7 @@ export function allFinite(values: Float32Array): boolean {
   return true;
 }
 
-/** IEEE half precision, for which Node 20 has no array. */
-
+// The rest is IEEE half precision, for which Node 20 has no array.
 const INFINITE = 0x7c00;
 const single = new Float32Array(1);
 const singleBits = new Uint32Array(single.buffer);

@@ -16,16 +16,12 @@ interface IssueDetails {
   readonly isExplained?: boolean;
 }
 
-function attach(issue: object, details: IssueDetails): void {
-  Object.assign(issue, details);
-}
-
 /** Zod options for an error that names the expected value, such as `expecting('a list')`. */
 export function expecting(what: string): { error: (issue: { input?: unknown }) => string } {
   return {
     error(issue) {
       const { input } = issue;
-      attach(issue, { isExplained: true });
+      Object.assign(issue, { isExplained: true } satisfies IssueDetails);
       if (input === undefined || input === null)
         return `${input === null ? 'has no value' : 'is missing'}; it must be ${what}`;
       const isQuoted = typeof input === 'string' && /^\s*([-+]?\.?\d[\d._e+-]*|true|false)\s*$/i.test(input);
@@ -49,7 +45,8 @@ export function section<Shape extends z.ZodRawShape>(
       const nestedKeys = Object.entries(nested).flatMap(([name, inner]) =>
         Object.keys(inner.shape).map((key) => [key, name] as const),
       );
-      attach(issue, { knownKeys: Object.keys(shape), sectionByKey: new Map(nestedKeys) });
+      const details: IssueDetails = { knownKeys: Object.keys(shape), sectionByKey: new Map(nestedKeys) };
+      Object.assign(issue, details);
       return 'has an unknown key';
     },
   });
@@ -108,8 +105,8 @@ export function withoutSchemaKey(written: unknown): unknown {
 /** Says what to do about one of the keys of an `unrecognized_keys` issue. */
 export function unknownKeyRemedy(issue: z.core.$ZodIssue, key: string): string {
   const { knownKeys, sectionByKey } = issue as IssueDetails;
-  const home = sectionByKey?.get(key);
-  if (home !== undefined) return `move it into "${home}": {…}`;
+  const parent = sectionByKey?.get(key);
+  if (parent !== undefined) return `move it into "${parent}": {…}`;
   return knownKeys ? suggest(key, knownKeys) : 'remove it';
 }
 

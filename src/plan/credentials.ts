@@ -25,7 +25,7 @@ export function launchText({ stages, services, shell }: FrozenPlan): string {
   return [...new Set(lines)].join('\n');
 }
 
-/** Masks tokens in a command, since stored plans may hold them. Each argument is checked together with the flag before it. */
+/** Masks tokens in a command, since stored plans may hold them. Each argument is checked with the flag before it. */
 export function maskedCommand(command: Command): Command {
   if (typeof command === 'string') return maskTokens(command);
   return command.map((word, index) => {

@@ -7,8 +7,15 @@ import { stageState } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 import { problemAt, type KeyPath } from './problems.js';
 import type { WrittenSelect } from './schema.js';
-import { fill, fillCommand, type Lookup } from './templates.js';
-import { fillingAt, templateLookup, tidyPath, type Unrolled } from './unroll.js';
+import { TemplateError, type Lookup } from './templates.js';
+import {
+  fillCommandAt,
+  fillEnvironment,
+  fillText,
+  templateLookup,
+  tidyPath,
+  type Unrolled,
+} from './unroll.js';
 
 /** Splits `a.b`, or a JSON Pointer for keys that hold dots. */
 function parseKeys(text: string): string[] {
@@ -25,10 +32,8 @@ function onlyOutput({ name, outputs }: FrozenStage, place: KeyPath): string {
 }
 
 function figureInFile(text: string, all: readonly Unrolled[], place: KeyPath): MetricSource {
-  const [path, keys] = [
-    tidyPath(text.slice(0, text.indexOf('#'))),
-    parseKeys(text.slice(text.indexOf('#') + 1)),
-  ];
+  const hash = text.indexOf('#');
+  const [path, keys] = [tidyPath(text.slice(0, hash)), parseKeys(text.slice(hash + 1))];
   const owner = all.find(({ stage }) => stage.outputs.some((output) => contains(output.path, path)));
   if (owner) return { stage: owner.stage.name, path, keys };
   throw problemAt(place, `${path} is no stage's output, so it is never sealed; add it to \`outputs\``);
@@ -40,7 +45,7 @@ function resolveFigure(
   all: readonly Unrolled[],
   place: KeyPath,
 ): MetricSource {
-  const text = fillingAt(place, () => fill(written, templateLookup(values, []), { last: true }));
+  const text = fillText(written, place, values);
   if (text.includes('#')) return figureInFile(text, all, place);
   return { stage: stage.name, path: onlyOutput(stage, place), keys: parseKeys(text) };
 }
@@ -99,7 +104,7 @@ export function withSelection(each: Unrolled, all: readonly Unrolled[]): Unrolle
 }
 
 /** What `{{choose}}` and `{{choose.step}}` stand for once this candidate has been chosen. */
-export function templateValues(select: string, { name, values }: Candidate): [string, string][] {
+function templateValues(select: string, { name, values }: Candidate): [string, string][] {
   const own = Object.entries(values).map(([key, value]): [string, string] => [`${select}.${key}`, value]);
   return [[select, name], ...own];
 }
@@ -113,21 +118,16 @@ export function checkChoiceTemplates(
   if (!JSON.stringify([stage.run, stage.check, stage.env]).includes('{{')) return;
   for (const candidate of select.select?.candidates ?? []) {
     const known = templateLookup(new Map(templateValues(select.name, candidate)), []);
-    const lookupAt =
-      (at: KeyPath): Lookup =>
-      (name) => {
-        if (name.split('.')[0] !== select.name) return undefined;
-        if (isChosen) return known(name);
-        throw problemAt(at, `{{${name}}} is not known before ${select.name} is sealed; add it to \`needs\``);
-      };
-    for (const key of ['run', 'check'] as const) {
-      const [command, at] = [stage[key], [...place, key]];
-      if (command !== null) fillingAt(at, () => fillCommand(command, lookupAt(at), false));
-    }
-    for (const [key, value] of Object.entries(stage.env)) {
-      const at = [...place, 'env', key];
-      fillingAt(at, () => fill(value, lookupAt(at), { last: false }));
-    }
+    const lookup: Lookup = (name) => {
+      if (name.split('.')[0] !== select.name) return undefined;
+      if (isChosen) return known(name);
+      throw new TemplateError(
+        `{{${name}}} is not known before ${select.name} is sealed; add it to \`needs\``,
+      );
+    };
+    fillCommandAt(stage.run, lookup, [...place, 'run']);
+    if (stage.check !== null) fillCommandAt(stage.check, lookup, [...place, 'check']);
+    fillEnvironment(stage.env, lookup, place);
   }
 }
 

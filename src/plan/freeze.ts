@@ -5,10 +5,10 @@ import { checkChoiceTemplates, withSelection } from './freeze-select.js';
 import { inRunningOrder, stagesAfter } from './ordering.js';
 import { PLAN_LIMITS, problemAt, TOO_LARGE, type KeyPath } from './problems.js';
 import type { WrittenPlan } from './schema.js';
-import { fill, fillCommand } from './templates.js';
 import {
+  fillCommandAt,
   fillEnvironment,
-  fillingAt,
+  fillText,
   stageCount,
   templateLookup,
   tidyPath,
@@ -26,7 +26,7 @@ function freezeServices(written: WrittenPlan): FrozenService[] {
     }
     return {
       name,
-      run: fillingAt([...place, 'run'], () => fillCommand(service.run, lookup, false)),
+      run: fillCommandAt(service.run, lookup, [...place, 'run']),
       env: fillEnvironment(service.env, lookup, place),
       inherit: service.inherit,
       ready: service.ready ?? null,
@@ -92,17 +92,18 @@ function unrollAll(written: WrittenPlan, paths: PlanPaths): Unrolled[] {
   return all;
 }
 
-/** Returns the frozen plan, and where in the file each of its stages was written. */
-export function freeze(
-  written: WrittenPlan,
-  defaultName: string,
-): { plan: FrozenPlan; places: Map<string, KeyPath> } {
+/** A plan in both forms, and where each frozen stage was written. */
+export interface Compilation {
+  readonly written: WrittenPlan;
+  readonly plan: FrozenPlan;
+  readonly places: ReadonlyMap<string, KeyPath>;
+}
+
+export function freeze(written: WrittenPlan, defaultName: string): Compilation {
   checkUses(written);
   checkSecrets(written);
   const paths = (key: 'inputs' | 'holdout'): string[] =>
-    written[key].map((path, item) =>
-      tidyPath(fillingAt([key, item], () => fill(path, templateLookup(new Map(), []), { last: true }))),
-    );
+    written[key].map((path, item) => tidyPath(fillText(path, [key, item])));
   const [shared, holdouts] = [paths('inputs'), [...new Set(paths('holdout'))]];
   const all = unrollAll(written, { shared, holdouts });
   const stages = inRunningOrder(all.map((each) => withSelection(each, all))).map(({ stage }) => stage);
@@ -130,5 +131,5 @@ export function freeze(
   };
   const places = new Map(all.map(({ stage, place }) => [stage.name, place]));
   checkReserves(plan, places);
-  return { plan, places };
+  return { written, plan, places };
 }

@@ -1,25 +1,18 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
-import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
+import type { Submission } from '../events/frozen-plan.js';
 import { EXECUTOR_KEYS } from '../executors/index.js';
 import { joinUnnormalised, pathIdentity } from '../platform/files/paths.js';
 import { readSettings } from '../platform/files/text.js';
 import { plannedStage } from '../projections/run/rules.js';
 import { PlanDocument } from './document.js';
-import { freeze } from './freeze.js';
+import { freeze, type Compilation } from './freeze.js';
 import { holdoutProblems, type HoldoutProblem } from './holdouts.js';
 import { layoutProblems } from './layout.js';
 import { PlanProblems, type KeyPath, type Problem } from './problems.js';
-import { parseWrittenPlan, type WrittenPlan } from './schema.js';
+import { parseWrittenPlan } from './schema.js';
 import { mentions } from './templates.js';
 import { tidyPath } from './unroll.js';
-
-/** A plan in both forms, and where each frozen stage was written. */
-interface Compilation {
-  readonly written: WrittenPlan;
-  readonly plan: FrozenPlan;
-  readonly places: ReadonlyMap<string, KeyPath>;
-}
 
 function locateItem(paths: readonly string[], path: string, list: KeyPath): KeyPath | undefined {
   const item = paths.map(tidyPath).indexOf(path);
@@ -44,10 +37,8 @@ function locateUse({ written, plan, places }: Compilation, name: string, holdout
   );
 }
 
-function locateHoldoutProblem(
-  compilation: Compilation,
-  { of, about, holdout = '' }: HoldoutProblem,
-): KeyPath {
+function locateHoldoutProblem(compilation: Compilation, problem: HoldoutProblem): KeyPath {
+  const { of, about, holdout = '' } = problem;
   if (of === 'select') return compilation.places.get(about) ?? [];
   if (of === 'service') return ['services', about];
   return of === 'use' ? locateUse(compilation, about, holdout) : locateInput(compilation, about);
@@ -73,12 +64,12 @@ export function planSubmission(path: string, { inputsMayBeMissing = false } = {}
   const [folder, source] = [pathIdentity(dirname(path)), basename(path)];
   try {
     const written = parseWrittenPlan(document.value, document.keysInOrder(['stages']));
-    const { plan, places } = freeze(written, basename(folder) || source);
+    const compilation = freeze(written, basename(folder) || source);
+    const { plan, places } = compilation;
     const problems: Problem[] = layoutProblems(plan, folder, source).map(({ stage, key, item, message }) => ({
       place: [...(places.get(stage) ?? []), key, item],
       message,
     }));
-    const compilation = { written, plan, places };
     for (const problem of holdoutProblems(plan, folder))
       problems.push({ place: locateHoldoutProblem(compilation, problem), message: problem.message });
     if (problems.length === 0 && !inputsMayBeMissing) problems.push(...missingInputs(compilation, folder));

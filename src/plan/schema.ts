@@ -64,7 +64,7 @@ const proviso = section(
   'a map with `figure`, `baseline` and `at_most_below`',
 )
   .refine(
-    ({ at_most_below, at_most_above }) => (at_most_below === undefined) !== (at_most_above === undefined),
+    ({ at_most_below: below, at_most_above: above }) => (below === undefined) !== (above === undefined),
     {
       error: 'needs one of `at_most_below` and `at_most_above`',
     },
@@ -146,7 +146,7 @@ const stageKeys = {
     .describe('It writes the same bytes every time, so `tritium audit replay` may compare.'),
 };
 const stage = section(stageKeys, 'a map with `run`');
-export type WrittenStage = z.output<typeof stage>;
+export type WrittenStage = z.output<typeof stage> & { readonly name: string; readonly place: KeyPath };
 
 const service = section(
   {
@@ -229,19 +229,12 @@ const withListedStages = section(
 /** The schema for editors. `parseWrittenPlan` picks one form first, which gives clearer errors than a union does. */
 export function eitherPlan(): z.ZodType {
   const stages = z.union([withNamedStages.shape.stages, withListedStages.shape.stages]);
-  return section(
-    {
-      ...planKeys,
-      stages: stages.describe(
-        'A map of names to stages, or a list of stages with `name`. Their order counts.',
-      ),
-    },
-    WHOLE_PLAN,
-  );
+  const description = 'A map of names to stages, or a list of stages with `name`. Their order counts.';
+  return section({ ...planKeys, stages: stages.describe(description) }, WHOLE_PLAN);
 }
 
 export type WrittenPlan = Omit<z.output<typeof withNamedStages>, 'stages'> & {
-  readonly stages: readonly (WrittenStage & { readonly name: string; readonly place: KeyPath })[];
+  readonly stages: readonly WrittenStage[];
 };
 
 function issueProblems(issue: z.core.$ZodIssue): Problem[] {

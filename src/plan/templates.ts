@@ -19,10 +19,8 @@ export interface FillOptions {
   readonly last: boolean;
 }
 
-type Quoting = 'none' | 'single' | 'double';
-
-/** Returns the kind of quote that is still open at the end of some shell text. */
-function quotingAfter(script: string): Quoting {
+/** Returns the innermost quote, bracket or comment that is still open at the end of some shell text. */
+function stillOpen(script: string): string | undefined {
   const open: string[] = [];
   for (let index = 0; index < script.length; index++) {
     const [character, inside] = [script.charAt(index), open.at(-1)];
@@ -42,8 +40,7 @@ function quotingAfter(script: string): Quoting {
       open.push(character);
     }
   }
-  if (open.at(-1) === "'") return 'single';
-  return open.at(-1) === '"' ? 'double' : 'none';
+  return open.at(-1);
 }
 
 function quoteWord(word: string, before: string): string {
@@ -53,10 +50,10 @@ function quoteWord(word: string, before: string): string {
       `the value ${JSON.stringify(word)} cannot be quoted safely here; write the command as a list, or pass the value in \`env\``,
     );
   }
-  const quoting = quotingAfter(before);
-  if (quoting === 'double') return word.replace(/["$`\\]/g, '\\$&');
+  const inside = stillOpen(before);
+  if (inside === '"') return word.replace(/["$`\\]/g, '\\$&');
   const escaped = word.replaceAll("'", "'\\''");
-  return quoting === 'single' ? escaped : `'${escaped}'`;
+  return inside === "'" ? escaped : `'${escaped}'`;
 }
 
 export function fill(template: string, lookup: Lookup, { shell = false, last }: FillOptions): string {

@@ -9,7 +9,7 @@ import { PLAN_LIMITS, problemAt, type KeyPath } from './problems.js';
 import type { WrittenPlan, WrittenStage } from './schema.js';
 import { fill, fillCommand, mentions, TemplateError, type Lookup } from './templates.js';
 
-/** A frozen stage whose `needs` may still name whole groups, with where it was written. */
+/** A frozen stage whose `needs` may still name whole groups, with the stage as it was written. */
 export interface Unrolled {
   readonly stage: FrozenStage;
   readonly group: string;
@@ -24,7 +24,7 @@ export function tidyPath(path: string): string {
   return (posix.isAbsolute(path) ? '/' : '') + names.join('/') || '.';
 }
 
-export function fillingAt<Result>(place: KeyPath, filling: () => Result): Result {
+function fillingAt<Result>(place: KeyPath, filling: () => Result): Result {
   try {
     return filling();
   } catch (error) {
@@ -43,11 +43,16 @@ export function templateLookup(values: ReadonlyMap<string, string>, atLaunch: re
   };
 }
 
-export function fillEnvironment(
-  env: Record<string, string>,
-  lookup: Lookup,
-  place: KeyPath,
-): Record<string, string> {
+/** Fills a path or a name, in which nothing is left for the launch. */
+export function fillText(text: string, place: KeyPath, values: Unrolled['values'] = new Map()): string {
+  return fillingAt(place, () => fill(text, templateLookup(values, []), { last: true }));
+}
+
+export function fillCommandAt(command: Command, lookup: Lookup, place: KeyPath): Command {
+  return fillingAt(place, () => fillCommand(command, lookup, false));
+}
+
+export function fillEnvironment(env: FrozenStage['env'], lookup: Lookup, place: KeyPath): FrozenStage['env'] {
   return Object.fromEntries(
     Object.entries(env).map(([key, value]) => [
       key,
@@ -56,14 +61,14 @@ export function fillEnvironment(
   );
 }
 
-export function stageCount({ each, place }: WrittenPlan['stages'][number]): number {
+export function stageCount({ each, place }: WrittenStage): number {
   const count = Object.values(each).reduce((product, values) => product * values.length, 1);
   if (count <= PLAN_LIMITS.stages) return count;
   throw problemAt([...place, 'each'], `makes ${count} stages; a plan may have ${PLAN_LIMITS.stages}`);
 }
 
 /** The last name changes fastest. */
-function* combinations(written: WrittenPlan['stages'][number]): Generator<Map<string, string>> {
+function* combinations(written: WrittenStage): Generator<Map<string, string>> {
   const count = stageCount(written);
   for (let index = 0; index < count; index++) {
     let stride = count;
@@ -83,23 +88,20 @@ function effectiveInputs(shared: readonly string[], own: readonly string[]): str
   return [...new Set([...shared.filter((path) => !narrowed(path)), ...own])];
 }
 
-function stageCommand(
-  { run, select, each, deterministic }: WrittenStage,
-  group: string,
-  place: KeyPath,
-): Command {
+function stageCommand({ run, select, each, deterministic, name, place }: WrittenStage): Command {
   if (!select && run === undefined)
     throw problemAt([...place, 'run'], 'is missing; give a shell command, or a list of words');
   if (!select) return run ?? '';
   if (run !== undefined || deterministic || Object.keys(each).length > 0)
     throw problemAt(place, 'a `select` stage has no `run`, `each` or `deterministic`; remove it');
-  if (!/^[A-Za-z_][\w-]*$/.test(group) || group === 'tritium')
+  if (!/^[A-Za-z_][\w-]*$/.test(name) || name === 'tritium')
     throw problemAt(place, `this name cannot stand in \`{{…}}\`; rename it, say to choose`);
   return SELECT_COMMAND;
 }
 
 /** Returns the frozen keys that say where a stage runs. The daemon itself makes a choice, so `select` stays local. */
-function freezePlacement(plan: WrittenPlan, written: WrittenStage, place: KeyPath): Partial<FrozenStage> {
+function freezePlacement(plan: WrittenPlan, written: WrittenStage): Partial<FrozenStage> {
+  const { place } = written;
   const [chosen, other] = chosenExecutors(written.select ? {} : plan, written);
   if (chosen && written.select)
     throw problemAt([...place, chosen.key], 'a `select` stage runs no job; remove it');
@@ -114,18 +116,14 @@ export interface PlanPaths {
 }
 
 /** Yields the stages one at a time, so that the caller can stop a plan that grows too large. */
-export function* unroll(
-  plan: WrittenPlan,
-  { shared, holdouts }: PlanPaths,
-  index: number,
-): Generator<Unrolled> {
+export function* unroll(plan: WrittenPlan, paths: PlanPaths, index: number): Generator<Unrolled> {
   const written = plan.stages[index];
   if (!written) return;
   const { place, name: group } = written;
   const above = plan.stages[index - 1]?.name;
   const atLaunch = ['tritium', ...written.uses.flatMap((service) => [service, `${service}.port`])];
   const selects = plan.stages.filter(({ select }) => select).map(({ name }) => name);
-  const run = stageCommand(written, group, place);
+  const run = stageCommand(written);
   const clash = Object.keys(written.each).find((key) => atLaunch.includes(key) || selects.includes(key));
   if (clash !== undefined)
     throw problemAt([...place, 'each', clash], `{{${clash}}} is already taken; rename it`);
@@ -141,34 +139,30 @@ export function* unroll(
     const known = templateLookup(values, atLaunch);
     // What a choice has to offer is checked once every candidate is known.
     const lookup: Lookup = (name) => (selects.includes(name.split('.')[0] ?? '') ? undefined : known(name));
-    const settled = (key: string, texts: readonly string[]): string[] =>
-      texts.map((text, item) =>
-        fillingAt([...place, key, item], () => fill(text, templateLookup(values, []), { last: true })),
-      );
-    const paths = (key: string, texts: readonly string[]): string[] => settled(key, texts).map(tidyPath);
+    const filled = (key: string, texts: readonly string[]): string[] =>
+      texts.map((text, item) => fillText(text, [...place, key, item], values));
     const { check } = written;
     const name = values.size === 0 ? group : `${group}[${[...values.values()].join(',')}]`;
-    const needs = settled('needs', written.needs ?? (above === undefined ? [] : [above]));
+    const needs = filled('needs', written.needs ?? (above === undefined ? [] : [above]));
     if (previous !== undefined && written.parallel === undefined) needs.push(previous);
     previous = name;
-    const outputs = paths(
-      'outputs',
-      written.outputs.map(({ path }) => path),
-    );
+    const outputs = written.outputs.map(({ path, atomic }, item) => ({
+      path: tidyPath(fillText(path, [...place, 'outputs', item], values)),
+      atomic,
+    }));
     const stage: FrozenStage = {
       name,
-      run: fillingAt([...place, 'run'], () => fillCommand(run, lookup, false)),
-      check:
-        check === undefined ? null : fillingAt([...place, 'check'], () => fillCommand(check, lookup, false)),
+      run: fillCommandAt(run, lookup, [...place, 'run']),
+      check: check === undefined ? null : fillCommandAt(check, lookup, [...place, 'check']),
       env: {
         ...fillEnvironment(plan.env, templateLookup(new Map(), []), []),
         ...fillEnvironment(written.env, lookup, place),
       },
       needs,
       uses: [...new Set(written.uses)],
-      inputs: effectiveInputs(shared, paths('inputs', written.inputs)),
-      outputs: outputs.map((path, item) => ({ path, atomic: written.outputs[item]?.atomic ?? false })),
-      keep: paths('keep', written.keep),
+      inputs: effectiveInputs(paths.shared, filled('inputs', written.inputs).map(tidyPath)),
+      outputs,
+      keep: filled('keep', written.keep).map(tidyPath),
       keep_checkpoints: written.keep_checkpoints ?? null,
       limit_ms: written.limit ?? null,
       reserve_ms: written.reserve ?? 0,
@@ -177,12 +171,12 @@ export function* unroll(
       every_attempt: written.every_attempt,
       deterministic: written.deterministic,
       lane: written.parallel === undefined ? null : { name: group, width: written.parallel },
-      ...freezePlacement(plan, written, place),
+      ...freezePlacement(plan, written),
     };
     const problem = placementProblem(stage);
     if (problem) throw problemAt([...place, problem.key], problem.message);
     const texts = [stage.run, stage.check, Object.values(stage.env)];
-    const spelt = holdouts.filter((path) => texts.some((text) => mentions(text, path)));
+    const spelt = paths.holdouts.filter((path) => texts.some((text) => mentions(text, path)));
     const inputs = [...new Set([...stage.inputs, ...spelt])];
     yield { stage: { ...stage, inputs }, group, values, written, place };
   }

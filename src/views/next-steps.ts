@@ -31,32 +31,32 @@ interface RunFindings {
 
 const step = (args: string, purpose: string): NextStep => ({ command: `tritium ${args}`, purpose });
 
-export function startArguments(run: RunStatus, wording: CommandContext, fresh = false): string {
+export function startArguments(run: RunStatus, context: CommandContext, fresh = false): string {
   return (
-    findRecipe(run.recipe)?.startArguments(run, wording, fresh) ??
-    `run ${wording.pathArgument(resolve(run.folder, run.source))}${fresh ? ' --fresh' : ''}`
+    findRecipe(run.recipe)?.startArguments(run, context, fresh) ??
+    `run ${context.pathArgument(resolve(run.folder, run.source))}${fresh ? ' --fresh' : ''}`
   );
 }
 
-function resumeStep(run: RunStatus, wording: CommandContext, purpose: string): NextStep {
+function resumeStep(run: RunStatus, context: CommandContext, purpose: string): NextStep {
   const hint = findRecipe(run.recipe)?.resumeHint;
-  return step(startArguments(run, wording), hint === undefined ? purpose : `${purpose}; ${hint}`);
+  return step(startArguments(run, context), hint === undefined ? purpose : `${purpose}; ${hint}`);
 }
 
-function whileLive(run: RunStatus, wording: CommandContext): NextStep[] {
-  const { reference } = wording;
+function whileLive(run: RunStatus, context: CommandContext): NextStep[] {
+  const { reference } = context;
   const running = run.stages.find(({ state }) => state === 'running');
   return [
     run.unattended
-      ? resumeStep(run, wording, 'start a daemon')
+      ? resumeStep(run, context, 'start a daemon')
       : step(`status ${reference} --watch`, 'follow it'),
     ...(running ? [step(`logs ${reference} ${shellWord(running.name)}`, 'what it has printed')] : []),
     step(`pause ${reference}`, 'stop, to resume later'),
   ];
 }
 
-function afterFailure(run: RunStatus, wording: CommandContext, blamed: string | undefined): NextStep[] {
-  const { reference, plan } = wording;
+function afterFailure(run: RunStatus, context: CommandContext, blamed: string | undefined): NextStep[] {
+  const { reference, plan } = context;
   const isAltered = run.failure?.kind === 'altered';
   const edited = `if you edit ${policyOf(run).hasPlanFile ? 'the plan' : 'the config'} or an input`;
   const amendSteps = [step(`amend ${reference} --reason TEXT`, isAltered ? 'to accept a change' : edited)];
@@ -66,7 +66,7 @@ function afterFailure(run: RunStatus, wording: CommandContext, blamed: string | 
     ...(blamed === undefined ? [] : [step(`logs ${reference} ${shellWord(blamed)}`, 'the whole log')]),
     ...(isAltered ? [step(`verify --run ${reference}`, 'find what changed')] : []),
     ...(plan.amendable && run.failure?.kind !== 'storage' ? amendSteps : []),
-    resumeStep(run, wording, 'try again'),
+    resumeStep(run, context, 'try again'),
   ];
 }
 
@@ -78,20 +78,20 @@ function inDoubt(stage: string, { reference, plan }: CommandContext): NextStep[]
   ];
 }
 
-function withMoreTime(run: RunStatus, wording: CommandContext, bound: Bound | null = 'budget'): NextStep[] {
-  const source = wording.pathArgument(resolve(run.folder, run.source));
+function withMoreTime(run: RunStatus, context: CommandContext, bound: Bound | null = 'budget'): NextStep[] {
+  const source = context.pathArgument(resolve(run.folder, run.source));
   const key = bound === 'limit' ? 'limit' : 'budget';
   return [
-    step(`amend ${wording.reference} --reason TEXT`, `after changing \`${key}\` in ${source}`),
-    resumeStep(run, wording, 'continue'),
+    step(`amend ${context.reference} --reason TEXT`, `after changing \`${key}\` in ${source}`),
+    resumeStep(run, context, 'continue'),
   ];
 }
 
-function afterCompletion(run: RunStatus, wording: CommandContext): NextStep[] {
-  const { reference } = wording;
+function afterCompletion(run: RunStatus, context: CommandContext): NextStep[] {
+  const { reference } = context;
   const file = run.name.replace(/[^\w.]+/g, '-').replace(/^[-.]+|-$/g, '') || 'run';
   return [
-    ...(findRecipe(run.recipe)?.stepsAfterCompletion?.(run, wording) ?? []),
+    ...(findRecipe(run.recipe)?.stepsAfterCompletion?.(run, context) ?? []),
     step(`report ${reference} --output ${file}.html`, 'see it in a browser'),
     step(`verify --run ${reference}`, 'check every byte'),
     step(`audit export ${reference} --output ${file}.bundle`, 'for an auditor'),
@@ -100,37 +100,37 @@ function afterCompletion(run: RunStatus, wording: CommandContext): NextStep[] {
 
 export function nextSteps(
   run: RunStatus,
-  wording: CommandContext,
+  context: CommandContext,
   { blamed, forecast }: RunFindings,
 ): NextStep[] {
   if (run.closed && run.closed.as !== 'cancelled') return [step('status', 'see the other runs')];
-  const { reference, plan } = wording;
+  const { reference, plan } = context;
   const inDoubtStage = run.stages.find(({ doubt }) => doubt);
   if (inDoubtStage && ['paused', 'failed', 'exhausted'].includes(run.state))
-    return inDoubt(inDoubtStage.name, wording);
+    return inDoubt(inDoubtStage.name, context);
   const moreTimeSteps =
-    forecast?.fits === false && plan.amendable && withMoreTime(run, wording, forecast.bound);
+    forecast?.fits === false && plan.amendable && withMoreTime(run, context, forecast.bound);
   switch (run.state) {
     case 'running':
     case 'queued':
     case 'interrupted':
       if (moreTimeSteps) return [step(`pause ${reference}`, 'to give it more time'), ...moreTimeSteps];
-      return run.state === 'interrupted' ? [resumeStep(run, wording, 'resume it')] : whileLive(run, wording);
+      return run.state === 'interrupted' ? [resumeStep(run, context, 'resume it')] : whileLive(run, context);
     case 'paused':
-      return moreTimeSteps || [resumeStep(run, wording, 'resume it')];
+      return moreTimeSteps || [resumeStep(run, context, 'resume it')];
     case 'failed':
-      return afterFailure(run, wording, blamed);
+      return afterFailure(run, context, blamed);
     case 'exhausted':
-      if (plan.amendable) return withMoreTime(run, wording);
-      return [step(startArguments(run, wording, true), 'start again, with a new budget')];
+      if (plan.amendable) return withMoreTime(run, context);
+      return [step(startArguments(run, context, true), 'start again, with a new budget')];
     case 'cancelled':
-      return [step(startArguments(run, wording, true), 'start again')];
+      return [step(startArguments(run, context, true), 'start again')];
     case 'completed':
-      return afterCompletion(run, wording);
+      return afterCompletion(run, context);
   }
 }
 
-/** Commands are never truncated, since users copy them. A comment that does not fit beside its command goes above it. */
+/** Commands are never truncated, since users copy them. A comment that does not fit beside one goes above it. */
 export function stepLines(steps: readonly NextStep[], columns: number): Line[] {
   const cells = steps.map(({ command, purpose }) => [command, `# ${purpose}`] as const);
   const table = alignColumns(cells, '  ');

@@ -3,10 +3,9 @@ import type { Measurement } from '../events/values.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import type { RunStatus } from '../projections/status.js';
 import { counted, formatMeasurement, formatSeconds, oneLine, printable } from './format.js';
-import { jobReportLine } from './jobs.js';
 import { choiceText } from './phrases.js';
 import { canRedraw, clip, paint, screenOf, wantsColour, type Terminal, type Tone } from './screen.js';
-import { bar, progressText } from './stages.js';
+import { bar, jobText, progressText } from './stages.js';
 
 const BAR_CELLS = 20;
 const PLAIN_LINE_EVERY_MS = 5000;
@@ -54,6 +53,12 @@ function meterText(stage: string, { first, latest, loss, reward }: Meter, withBa
 
 function allowanceText({ allowance_ms }: { allowance_ms: number | null }): string {
   return allowance_ms === null ? '' : `, with ${formatSeconds(allowance_ms / 1000)} to run`;
+}
+
+/** Returns the progress line for a report that says why a job is waiting. Other reports get none. */
+function jobReportLine(data: EventData<'job.reported'>): string | undefined {
+  const isWaiting = data.meaning === 'queued' || (data.state === null && data.reason !== null);
+  return isWaiting ? jobText({ ...data, id: data.job, node: null }) : undefined;
 }
 
 export class ProgressView {

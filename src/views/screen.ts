@@ -1,4 +1,4 @@
-/** Lays out lines for a terminal. Text is sanitised and measured before it is coloured, so the only escapes are ours. */
+/** Lays out terminal lines. Text is sanitised and measured before it is coloured, so the only escapes are ours. */
 import type stringWidth from 'string-width';
 import { oneLine, printable } from './format.js';
 

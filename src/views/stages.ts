@@ -1,7 +1,6 @@
 /** A run's stages, one per line. */
 import type { RunStatus, StageStatus } from '../projections/status.js';
 import { formatMeasurement, formatSeconds } from './format.js';
-import { jobText } from './jobs.js';
 import { choiceText } from './phrases.js';
 import { alignColumns, truncateMiddle, type Line, type Span, type Tone } from './screen.js';
 
@@ -30,6 +29,15 @@ export function bar(share: number, cells = BAR_CELLS): string {
 
 export function progressText({ unit, done, total }: NonNullable<StageStatus['progress']>): string {
   return `${unit} ${done}${total === null ? '' : `/${total}`}`;
+}
+
+export function jobText(status: NonNullable<StageStatus['job']>): string {
+  const { id, state, reason, node, meaning, remedy } = status;
+  const job = `${id === null ? 'its job' : `job ${id}`}${node ? ` on ${node}` : ''}`;
+  if (state === null) return reason === null ? job : `${job}: no answer from the scheduler (${reason})`;
+  if (node && (meaning === 'queued' || meaning === 'running')) return job;
+  const why = reason === null ? '' : ` (${[reason, remedy].filter(Boolean).join(': ')})`;
+  return meaning === 'queued' ? `${job} is queued${why}` : `${job}: ${state}${why}`;
 }
 
 function metricTexts({ metrics }: StageStatus): string[] {

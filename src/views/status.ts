@@ -57,9 +57,8 @@ function stopReason({ closed, failure, state }: RunStatus): string | undefined {
   return briefMessage(failure);
 }
 
-function budgetText({
-  budget: { limit_seconds: limit, spent_seconds: spent, carried_seconds },
-}: RunStatus): string {
+function budgetText({ budget }: RunStatus): string {
+  const { limit_seconds: limit, spent_seconds: spent, carried_seconds } = budget;
   const carried = carried_seconds > 0 ? ` (${formatSeconds(carried_seconds)} carried over)` : '';
   if (limit === null) return `${formatSeconds(spent)} spent${carried}, with no limit`;
   const left = formatSeconds(Math.max(0, limit - spent));

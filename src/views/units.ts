@@ -30,10 +30,8 @@ function commandLine(words: readonly string[]): string {
 }
 
 function environment({ home, anchors }: UnitSettings): string {
-  const variables = [
-    `TRITIUM_HOME=${home}`,
-    ...(anchors === undefined ? [] : [`TRITIUM_ANCHORS=${anchors}`]),
-  ];
+  const variables = [`TRITIUM_HOME=${home}`];
+  if (anchors !== undefined) variables.push(`TRITIUM_ANCHORS=${anchors}`);
   return `Environment=${variables.map((text) => quote(text, true)).join(' ')}
 SyslogIdentifier=tritiumd`;
 }
@@ -118,6 +116,7 @@ function cacheFolders({ userHome }: SystemSettings): string[] {
 /** The system unit for the stages, which also prepares what the daemon's sandbox needs at its start. */
 function systemStagesUnit(settings: SystemSettings): string {
   const mounts = [quote(settings.home, true), ...settings.folders.map((folder) => quote(folder))];
+  const caches = cacheFolders(settings).map((path) => quote(path, true));
   return `[Unit]
 Description=Stages of the tritium daemon for %i
 # At a shutdown these stay until the stages have saved.
@@ -128,9 +127,7 @@ RequiresMountsFor=${mounts.join(' ')}
 User=%i
 ${stagesCore(settings)}
 # The sandbox can make a folder writable only if it exists.
-ExecStart=-mkdir -p -m 0700 ${cacheFolders(settings)
-    .map((path) => quote(path, true))
-    .join(' ')}
+ExecStart=-mkdir -p -m 0700 ${caches.join(' ')}
 # Without linger, logind deletes the stages' shared memory at their user's last logout (RemoveIPC).
 ExecStart=-+loginctl enable-linger %i
 # NVIDIA's driver is loaded on first use, which the sandbox forbids.

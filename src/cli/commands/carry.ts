@@ -21,12 +21,10 @@ async function carry(run: string, flags: JsonFlag & { readonly output: string })
   const note = await new Client().carry(id);
   writeDurably(output, note);
   const { spent_ms, public_key } = CARRY.open(note);
-  printResult(flags, { run: id, output, spent_seconds: spent_ms / 1000, key: public_key }, () =>
-    [
-      `run ${id} is closed, having spent ${formatSeconds(spent_ms / 1000)}. Start its successor with:`,
-      `  tritium run PLAN --budget-carry ${output} --carry-key '${public_key}'`,
-    ].join('\n'),
-  );
+  printResult(flags, { run: id, output, spent_seconds: spent_ms / 1000, key: public_key }, () => [
+    `run ${id} is closed, having spent ${formatSeconds(spent_ms / 1000)}. Start its successor with:`,
+    `  tritium run PLAN --budget-carry ${output} --carry-key '${public_key}'`,
+  ]);
 }
 
 export const examples = ['carry tune --output tune.carry'];

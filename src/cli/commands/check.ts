@@ -34,9 +34,10 @@ function check(path: string, flags: JsonFlag): void {
     name,
     needs.length > 0 ? `after ${needs.join(', ')}` : '',
   ]);
-  printResult(flags, { ok: true, folder, digest: digestOf(canonicalJson(plan)), plan }, () =>
-    [`${path} is a valid plan: ${facts.join(', ')}`, ...table(rows, '  ')].join('\n'),
-  );
+  printResult(flags, { ok: true, folder, digest: digestOf(canonicalJson(plan)), plan }, () => [
+    `${path} is a valid plan: ${facts.join(', ')}`,
+    ...table(rows, '  '),
+  ]);
 }
 
 export const examples = ['check plan.yaml'];

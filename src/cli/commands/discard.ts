@@ -16,9 +16,7 @@ async function discard(run: string, flags: JsonFlag): Promise<void> {
       return `the work in doubt of ${name} was moved to recovery/${typeof step === 'number' ? `; its last checkpoint is now that of step ${step}` : ''}`;
     });
   printResult(flags, result, () =>
-    discarded.length === 0
-      ? `run ${status.name} (${status.id}) has no work in doubt`
-      : [...lines, resume].join('\n'),
+    discarded.length === 0 ? `run ${status.name} (${status.id}) has no work in doubt` : [...lines, resume],
   );
 }
 

@@ -80,9 +80,10 @@ async function doctor(recipes: readonly RecipeDependencies[], flags: JsonFlag): 
     .map(({ purpose }) => purpose);
   const verdict =
     !ok && native.state === 'ok' ? ['', `tritium is ready for everything but ${unready.join(' and ')}.`] : [];
-  printResult(flags, { ok, checks }, () =>
-    [...table(checks.map(({ name, state, detail }) => [name, state, detail])), ...verdict].join('\n'),
-  );
+  printResult(flags, { ok, checks }, () => [
+    ...table(checks.map(({ name, state, detail }) => [name, state, detail])),
+    ...verdict,
+  ]);
   if (!ok) process.exitCode = EXIT_STATUS.unestablished;
 }
 

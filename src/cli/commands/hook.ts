@@ -44,10 +44,10 @@ function runRow({ id, name, due, failures, last }: HookStatus['runs'][number]): 
   return [name, id, facts.join('; ')];
 }
 
-function hookView({ settings, hook, runs }: HookStatus): string {
+function hookView({ settings, hook, runs }: HookStatus): string[] {
   const rows = table(runs.slice(-MAX_RUNS_SHOWN).map(runRow), '  ');
   const history = rows.length > 0 ? ['When it was last run:', ...rows] : [];
-  if (!hook) return [`No hook is set. Write \`hook: {run: COMMAND}\` in ${settings}.`, ...history].join('\n');
+  if (!hook) return [`No hook is set. Write \`hook: {run: COMMAND}\` in ${settings}.`, ...history];
   const share = `budget (at ${Number((hook.budget_share * 100).toFixed(2))}%)`;
   const fields = [
     ['run', [hook.run].flat().join(' ')],
@@ -56,7 +56,7 @@ function hookView({ settings, hook, runs }: HookStatus): string {
   ];
   const ending =
     history.length > 0 ? history : ['It has not been run yet. Try it with `tritium hook --test`.'];
-  return [`The hook in ${settings}:`, ...table(fields, '  '), ...ending].join('\n');
+  return [`The hook in ${settings}:`, ...table(fields, '  '), ...ending];
 }
 
 async function testHook(run: RunState | undefined, flags: JsonFlag): Promise<void> {
@@ -66,9 +66,7 @@ async function testHook(run: RunState | undefined, flags: JsonFlag): Promise<voi
   const output = result.output.map((line) => `  | ${line}`);
   if (result.failure !== null)
     throw new TritiumError('stage', [`the hook ${result.failure}`, ...output].join('\n'));
-  printResult(flags, result, () =>
-    [`the hook succeeded for run ${run.name} (${run.id})`, ...output].join('\n'),
-  );
+  printResult(flags, result, () => [`the hook succeeded for run ${run.name} (${run.id})`, ...output]);
 }
 
 async function hook(

@@ -23,13 +23,11 @@ function init(folder: string, flags: JsonFlag): void {
   if (isNew) writeFileSync(schema, readFileSync(schemaPath('plan')), { flag: 'wx' });
   const text = readFileSync(packagePath('examples/first-plan/plan.yaml'), 'utf8');
   writeFileSync(plan, `# yaml-language-server: $schema=${SCHEMA_FILE}\n${text}`, { flag: 'wx' });
-  printResult(flags, { plan, schema }, () =>
-    [
-      `wrote ${plan}${isNew ? `, and ${schema} for your editor` : ''}`,
-      'It runs as it is:',
-      `  tritium run ${shellPath(plan)}`,
-    ].join('\n'),
-  );
+  printResult(flags, { plan, schema }, () => [
+    `wrote ${plan}${isNew ? `, and ${schema} for your editor` : ''}`,
+    'It runs as it is:',
+    `  tritium run ${shellPath(plan)}`,
+  ]);
 }
 
 export const examples = ['init', 'init my-project'];

@@ -80,7 +80,7 @@ async function recover(
     'Repeat the command that started an unfinished run: its successor continues from the anchored spend.',
   );
   const result = { superseded_ledger: succession?.aside ?? null, key: succession?.key ?? null, runs };
-  printResult(flags, result, () => lines.join('\n'));
+  printResult(flags, result, () => lines);
 }
 
 export const examples = [

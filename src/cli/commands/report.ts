@@ -1,10 +1,11 @@
-import { closeSync, openSync, readSync, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { stripVTControlCharacters } from 'node:util';
 import type { Command } from 'commander';
 import { readMetricFile } from '../../audit/run/selections.js';
 import type { TrustOptions } from '../../audit/trust.js';
 import { verifyHome } from '../../audit/verify.js';
 import { TritiumError } from '../../errors.js';
+import { readRange } from '../../formats/bytes.js';
 import { maskOf, type Mask } from '../../formats/masking.js';
 import { findRun, liveStatus } from '../../ledger/lookup.js';
 import { replay } from '../../ledger/replay.js';
@@ -21,7 +22,6 @@ import { sealedOutputs } from '../../projections/run/evidence.js';
 import { planOf } from '../../projections/run/rules.js';
 import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
 import { loadViews } from '../../recipes/index.js';
-import type { RecipeView } from '../../recipes/recipe.js';
 import { formatBytes, oneLine, printable } from '../../views/format.js';
 import { curvesByName } from '../../views/report/metrics.js';
 import { PAGE_OPENING, reportPage } from '../../views/report/page.js';
@@ -36,14 +36,6 @@ interface Flags extends JsonFlag, TrustOptions {
 
 const LOG_LINES = 40;
 
-interface Source {
-  readonly home: Home;
-  readonly store: EventStore;
-  /** The seq of the last event to include. */
-  readonly through: number;
-  readonly views: ReadonlyMap<string | null, RecipeView | undefined>;
-}
-
 function logEnd(path: string, mask: Mask): string | undefined {
   return entryExists(path) ? stripVTControlCharacters(tailOf(path, LOG_LINES, mask).join('\n')) : undefined;
 }
@@ -55,7 +47,8 @@ function uniqueLabel(run: RunState, runs: readonly RunState[]): string {
 
 /** Reads from the ledger and the run folders everything that the page shows, except the verification. */
 function gatherRuns(
-  { home, store, through, views }: Source,
+  { home, store, through }: { home: Home; store: EventStore; through: number },
+  views: Awaited<ReturnType<typeof loadViews>>,
   runs: readonly RunState[],
   withLogs: boolean,
 ): Omit<ReportedRun, 'verification'>[] {
@@ -89,14 +82,7 @@ function gatherRuns(
 
 function isReport(path: string): boolean {
   if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return false;
-  const opening = Buffer.alloc(PAGE_OPENING.length);
-  const fd = openSync(path, 'r');
-  try {
-    readSync(fd, opening);
-  } finally {
-    closeSync(fd);
-  }
-  return opening.toString() === PAGE_OPENING;
+  return readRange(path, 0, PAGE_OPENING.length).toString() === PAGE_OPENING;
 }
 
 /** Resolves `--output`. A report may replace only another report, and may not be written into a run's evidence. */
@@ -123,7 +109,7 @@ async function report(references: readonly string[], flags: Flags): Promise<void
     const runs = [...new Set(references.map((reference) => findRun(state, reference)))];
     return {
       output: pagePath(flags.output, state.runs.values()),
-      gathered: gatherRuns({ home, store, through: head.seq, views }, runs, flags.logs),
+      gathered: gatherRuns({ home, store, through: head.seq }, views, runs, flags.logs),
       source: `the first ${head.seq} events of the ledger`,
     };
   });

@@ -11,7 +11,7 @@ async function setup(recipes: readonly RecipeDependencies[], flags: JsonFlag): P
     Object.assign(result, fields);
     text.push(...lines);
   }
-  printResult(flags, result, () => text.join('\n'));
+  printResult(flags, result, () => text);
 }
 
 export async function examples(): Promise<string[]> {

@@ -58,9 +58,10 @@ function units(flags: Flags): void {
   makeFolder(flags.output);
   for (const { path, text } of files) writeDurably(path, text, 0o644);
   const paths = files.map(({ path }) => path);
-  printResult(flags, { files: paths }, () =>
-    [...paths.map((path) => `wrote ${path}`), ...(flags.system ? SYSTEM_STEPS : USER_STEPS)].join('\n'),
-  );
+  printResult(flags, { files: paths }, () => [
+    ...paths.map((path) => `wrote ${path}`),
+    ...(flags.system ? SYSTEM_STEPS : USER_STEPS),
+  ]);
 }
 
 export const examples = [

@@ -10,7 +10,7 @@ import { stripEscapes } from '../../views/screen.js';
 
 const LINES_SHOWN = 10;
 
-/** Returns the last lines of a launch's log, without secrets or colours. An unreadable log must not hide the failure. */
+/** Returns the end of a launch's log, without secrets or colours. An unreadable log must not hide the failure. */
 export function logTail(home: Home, run: RunStatus, launch: number): string[] {
   try {
     const mask = maskOf(secretValues(home, run.id));

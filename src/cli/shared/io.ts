@@ -59,12 +59,15 @@ export function newPath(output: string): string {
   return path;
 }
 
-/** Results go to standard output; progress and errors go to standard error. */
-
 export interface JsonFlag {
   readonly json?: boolean;
 }
 
-export function printResult({ json }: JsonFlag, value: unknown, text: () => string): void {
-  process.stdout.write(`${json ? printableJson(value, 2) : printable(text())}\n`);
+/** Prints a result to standard output, as JSON or as its lines of text. Progress and errors go to standard error. */
+export function printResult(
+  { json }: JsonFlag,
+  value: unknown,
+  text: () => string | readonly string[],
+): void {
+  process.stdout.write(`${json ? printableJson(value, 2) : printable([text()].flat().join('\n'))}\n`);
 }

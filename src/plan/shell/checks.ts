@@ -1,4 +1,4 @@
-/** Decides which checks a bash script's lists and loops need, beyond `set -e`. No edit moves a command to another line. */
+/** The checks that a bash script's lists and loops need beyond `set -e`. No edit moves a command to another line. */
 import { isMonitor, NOTE_JOB } from './jobs.js';
 
 /** Returns the previous status again, from a command to which `set -e` applies. */

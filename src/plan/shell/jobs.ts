@@ -1,6 +1,6 @@
 /** The part of the default shell that makes a script fail when one of its background jobs has. */
 
-/** Follows each `&`, with `monitor` if the job's failure does not matter, and `pipeline` if the job is a subshell around one. */
+/** Follows each `&`, with `monitor` if the job may fail, and `pipeline` if it is a subshell around a pipeline. */
 export const NOTE_JOB = 'tritium_note_job';
 /** Ends the script if a job has already failed. Otherwise runs its arguments, or exits with the last status. */
 export const CHECK_JOBS = 'tritium_check_jobs';
@@ -20,7 +20,7 @@ export function isMonitor(commands: readonly string[]): boolean {
 
 /**
  * A job is known by its `$!`. `tritium_jobs` holds those that the script has not yet waited for, killed or disowned,
- * each with the shell that started it. `tritium_ids` maps names such as `%1` to it, since bash forgets those when a job ends.
+ * each with the shell that started it. `tritium_ids` maps names like `%1` to it, which bash forgets once a job ends.
  */
 const TRACKING = [
   'tritium_jobs=(); tritium_killed=(); tritium_kinds=(); declare -A tritium_ids',

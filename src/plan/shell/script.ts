@@ -2,17 +2,12 @@
 import { jobChecks, listChecks, loopChecks, RECHECK, type Edit, type List, type Operand } from './checks.js';
 import { CHECK_JOBS, MARK_LOOP, NOTE_JOB } from './jobs.js';
 
-const CLOSERS: ReadonlyMap<string, string> = new Map(
-  Object.entries({
-    '{': '}',
-    if: 'fi',
-    for: 'done',
-    select: 'done',
-    while: 'done',
-    until: 'done',
-    case: 'esac',
-  }),
-);
+const CLOSERS: ReadonlyMap<string, string> = new Map([
+  ['{', '}'],
+  ['if', 'fi'],
+  ['case', 'esac'],
+  ...['for', 'select', 'while', 'until'].map((loop) => [loop, 'done'] as const),
+]);
 const BEFORE_COMMAND = new Set(['then', 'elif', 'else', 'do']);
 const KEYWORD = /(?:then|elif|else|do|fi|done|esac|\})(?![^\s;&|()<>])/y;
 const ASSIGNMENT = /^\w+\+?=/;

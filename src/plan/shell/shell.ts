@@ -79,12 +79,6 @@ export function keepingShell(before: FrozenPlan, after: FrozenPlan): FrozenPlan 
   return before.shell === undefined && (shell === 'strict' || hasSameShell(before, after)) ? rest : after;
 }
 
-export function usesShell({
-  run,
-  check,
-}: {
-  readonly run: Command;
-  readonly check?: Command | null;
-}): boolean {
-  return typeof run === 'string' || typeof check === 'string';
+export function usesShell(part: { readonly run: Command; readonly check?: Command | null }): boolean {
+  return typeof part.run === 'string' || typeof part.check === 'string';
 }

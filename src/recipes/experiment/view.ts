@@ -9,11 +9,9 @@ import type { ExperimentParams } from './rules/documents.js';
 import { KINDS, SELECTION_STAGE, stepLabel, SUMMARY_FILE } from './rules/layout.js';
 import type { ExperimentRecord } from './rules/records.js';
 import { experimentResults, type SuiteScores } from './rules/results.js';
+import { fixed, signed } from './summary/markdown.js';
 
 const MEASURES = { agent: 'Agent reward', math: 'Math accuracy' };
-
-const fixed = (value: number): string => value.toFixed(3);
-const signed = (value: number): string => `${value < 0 ? '' : '+'}${fixed(value)}`;
 
 function suitesOn(split: SuiteScores['split'], { plan, history }: ReportedRun): SuiteScores[] {
   return experimentResults(plan.params as ExperimentParams, history.results).filter(

@@ -10,7 +10,7 @@ const SHOWN_CHARTS = 5;
 const MAX_LINES = 32;
 
 interface PlottedCurve {
-  readonly of: ReportedRun;
+  readonly run: ReportedRun;
   readonly curve: Curve;
   readonly label: string;
   readonly colour: number;
@@ -22,16 +22,16 @@ function isSingleValue({ stepped, standing }: Curve): boolean {
 
 function curvesToPlot(runs: readonly ReportedRun[], name: string, stepped: boolean): PlottedCurve[] {
   let spareColour = runs.length;
-  return runs.flatMap((of, index) => {
-    const curves = (of.curves.get(name) ?? []).filter(
+  return runs.flatMap((run, index) => {
+    const curves = (run.curves.get(name) ?? []).filter(
       (curve) => curve.stepped === stepped && !isSingleValue(curve),
     );
     return curves
       .sort((left, right) => right.reported - left.reported)
       .map((curve, rank) => ({
-        of,
+        run,
         curve,
-        label: [runs.length > 1 && of.label, (runs.length === 1 || curves.length > 1) && curve.stage]
+        label: [runs.length > 1 && run.label, (runs.length === 1 || curves.length > 1) && curve.stage]
           .filter(Boolean)
           .join(' · '),
         colour: (rank === 0 ? index : spareColour++) % COLOURS,
@@ -53,9 +53,9 @@ function metricChart(title: string, stepped: boolean, plotted: readonly PlottedC
     title,
     kind: stepped ? 'step' : 'report',
     lines: lines.slice(0, MAX_LINES),
-    marks: plotted.flatMap(({ of, curve }) =>
+    marks: plotted.flatMap(({ run, curve }) =>
       [...curve.reached].flatMap(([launch, x]) =>
-        of.history.timeline.launches.get(launch)?.outcome === 'crashed'
+        run.history.timeline.launches.get(launch)?.outcome === 'crashed'
           ? [{ x, kind: 'crash' as const }]
           : [],
       ),

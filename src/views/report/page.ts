@@ -18,12 +18,6 @@ import { verificationView } from './verification.js';
 /** The prefix that identifies our reports, so that other files are never overwritten. */
 export const PAGE_OPENING = '<!doctype html>\n<!-- tritium report -->\n';
 
-interface PageOrigin {
-  readonly at: number;
-  /** Where the events came from, to follow "from". */
-  readonly source: string;
-}
-
 function pageSections(runs: readonly ReportedRun[]): [string, Markup][] {
   const sections = {
     Differences: differencesView(runs),
@@ -48,7 +42,11 @@ function runHeading(reported: ReportedRun): Markup {
     <p class="note">Run <code>${run.id}</code> of ${run.source}, started ${utc(run.createdAt)} UTC</p>`;
 }
 
-export function reportPage(runs: readonly ReportedRun[], { at, source }: PageOrigin): string {
+/** `source` says where the events came from, and follows "from" in the footer. */
+export function reportPage(
+  runs: readonly ReportedRun[],
+  { at, source }: { at: number; source: string },
+): string {
   const { policy, style, script } = pageAssets();
   const sections = pageSections(runs);
   const page = html`<html lang="en">

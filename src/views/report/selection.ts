@@ -1,18 +1,11 @@
 /** The choices that a plan's `select` stages made. */
 import type { FrozenSelect } from '../../events/selection.js';
 import { choose } from '../../projections/run/selection.js';
-import type { StageState } from '../../projections/run/state.js';
 import { choiceText } from '../phrases.js';
 import { html, type Markup } from './html.js';
 import { badge, metricText, table, type Fact, type ReportedRun } from './parts.js';
 
-interface MadeSelection {
-  readonly stage: string;
-  readonly rule: FrozenSelect;
-  readonly selection: NonNullable<StageState['selection']>;
-}
-
-function selectionsOf({ run, plan }: ReportedRun): MadeSelection[] {
+function selectionsOf({ run, plan }: ReportedRun) {
   return plan.stages.flatMap(({ name: stage, select: rule }) => {
     const selection = run.stages.get(stage)?.selection;
     return rule && selection ? [{ stage, rule, selection }] : [];
@@ -35,7 +28,7 @@ export function selectionFacts(reported: ReportedRun): Fact[] {
   });
 }
 
-function selectionTable({ stage, rule, selection }: MadeSelection): Markup {
+function selectionTable({ stage, rule, selection }: ReturnType<typeof selectionsOf>[number]): Markup {
   const { chosen, scores, seconds, baseline } = selection;
   const qualifies = choose(rule, selection)?.qualifies ?? [];
   const rows = rule.candidates.map(({ name }, index) => [

@@ -24,12 +24,8 @@ const ICONS: Record<Incident['kind'], string> = {
   alteration: 'M0-4v4.5m0 3v.1',
 };
 
-interface Row {
-  readonly name: string;
-  readonly launches: LaunchSpan[];
-}
-
-function timelineRows({ status, history }: ReportedRun): Row[] {
+/** Groups the launches by the name of their row. */
+function timelineRows({ status, history }: ReportedRun): Map<string, LaunchSpan[]> {
   const nameOf = (stage: string): string => (status.stages.length > MAX_ROWS ? familyOf(stage) : stage);
   const rows = new Map(status.stages.map(({ name }) => [nameOf(name), [] as LaunchSpan[]]));
   for (const launch of history.timeline.launches.values()) {
@@ -37,7 +33,7 @@ function timelineRows({ status, history }: ReportedRun): Row[] {
     rows.set(name, rows.get(name) ?? []);
     rows.get(name)?.push(launch);
   }
-  return [...rows].map(([name, launches]) => ({ name, launches }));
+  return rows;
 }
 
 function durationText({ from, to }: Interval): string {
@@ -143,15 +139,15 @@ function incidentList(incidents: readonly Incident[]): Markup {
 export function timelineView(reported: ReportedRun): Markup {
   const { attempts, launches, incidents } = reported.history.timeline;
   if (attempts.length === 0) return html`<p class="note">It has not started.</p>`;
-  const rows = timelineRows(reported);
+  const rows = [...timelineRows(reported)];
   const scale = new TimeScale([
     ...attempts,
     ...launches.values(),
     ...incidents.map(({ at }) => ({ from: at, to: at })),
   ]);
-  const bars = [attempts.map(attemptBar), ...rows.map((row) => row.launches.flatMap(launchBars))];
+  const bars = [attempts.map(attemptBar), ...rows.map(([, spans]) => spans.flatMap(launchBars))];
   const bottom = TOP + bars.length * ROW;
-  const total = ({ launches: spans }: Row): string =>
+  const total = (spans: readonly LaunchSpan[]): string =>
     spans.length > 0
       ? formatSeconds(spans.reduce((ms, { from, chargedTo }) => ms + chargedTo - from, 0) / 1000)
       : '–';
@@ -162,7 +158,7 @@ export function timelineView(reported: ReportedRun): Markup {
   return html`<div class="timeline">
       <div class="names">
         <div>${counted(attempts.length, 'attempt')}</div>
-        ${rows.map(({ name }) => html`<div title="${name}">${name}</div>`)}
+        ${rows.map(([name]) => html`<div title="${name}">${name}</div>`)}
       </div>
       <svg height="${bottom + AXIS}" role="img" aria-label="When each attempt and stage ran">
         ${drawAxis(scale, bottom)} ${bars.map((row, index) => row.map((bar) => drawBar(scale, index, bar)))}
@@ -170,7 +166,7 @@ export function timelineView(reported: ReportedRun): Markup {
       </svg>
       <div class="totals">
         <div></div>
-        ${rows.map((row) => html`<div>${total(row)}</div>`)}
+        ${rows.map(([, spans]) => html`<div>${total(spans)}</div>`)}
       </div>
     </div>
     <div class="legend">

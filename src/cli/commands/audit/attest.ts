@@ -18,7 +18,7 @@ function attest(run: string, flags: JsonFlag & { readonly output?: string }): Pr
       envelope: JSON.parse(lines[index] ?? '') as unknown,
     }));
     printResult(flags, { attestations: opened }, () =>
-      output === undefined ? lines.join('\n') : `wrote ${counted(lines.length, 'attestation')} to ${output}`,
+      output === undefined ? lines : `wrote ${counted(lines.length, 'attestation')} to ${output}`,
     );
   });
 }

@@ -111,14 +111,12 @@ async function exportBundle(reference: string | undefined, flags: Flags): Promis
     return { ...written, key: keyAt(replay(store).state, head.size) };
   });
   const { size: bytes } = statSync(output);
-  printResult(flags, { output, run, bytes, head: head.note, key, files, withheld }, () =>
-    [
-      `wrote ${output} (${formatBytes(bytes)}). An auditor checks it with your key, which you must send them separately:`,
-      `  tritium verify ${flags.output} --key '${String(key)}'${anchor.map((path) => ` --anchor ${path}`).join('')}`,
-      '`tritium audit unpack` checks it too, and gives them its files and its report.',
-      ...(evidence ? contentsLines(files, withheld) : []),
-    ].join('\n'),
-  );
+  printResult(flags, { output, run, bytes, head: head.note, key, files, withheld }, () => [
+    `wrote ${output} (${formatBytes(bytes)}). An auditor checks it with your key, which you must send them separately:`,
+    `  tritium verify ${flags.output} --key '${String(key)}'${anchor.map((path) => ` --anchor ${path}`).join('')}`,
+    '`tritium audit unpack` checks it too, and gives them its files and its report.',
+    ...(evidence ? contentsLines(files, withheld) : []),
+  ]);
 }
 
 export const examples = [

@@ -11,7 +11,7 @@ import {
 } from '../../../audit/reexecution.js';
 import { chosenRuns } from '../../../audit/run/verify.js';
 import { Client } from '../../../client/client.js';
-import { LedgerReader } from '../../../client/ledger-reader.js';
+import { withReader } from '../../../client/ledger-reader.js';
 import { EXIT_STATUS, TritiumError } from '../../../errors.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { Home } from '../../../platform/home.js';
@@ -62,8 +62,7 @@ async function reexecute(work: Reexecution, home: string, scratch: string): Prom
       throw new TritiumError('unestablished', `${work.what} could not be run again here: ${cause}`);
     },
   );
-  const reader = new LedgerReader({ home });
-  const comparison = await work.compare(reader, id, submission.folder).finally(() => reader.close());
+  const comparison = await withReader((reader) => work.compare(reader, id, submission.folder), home);
   if (comparison.differences.length === 0) {
     rmSync(scratch, { recursive: true });
     return { what: work.what, verdict: 'reproduced', ...comparison, folder: null };
@@ -107,7 +106,7 @@ function replay(reference: string, flags: Flags): Promise<void> {
       const replays = await replayAll({ store, run, plan: planOf(run, store.blobs.json) }, flags);
       const worst =
         replays.find(({ verdict }) => verdict === 'differs') ?? replays.find(({ folder }) => folder !== null);
-      printResult(flags, { ok: !worst, run: run.id, replays }, () => replays.flatMap(describe).join('\n'));
+      printResult(flags, { ok: !worst, run: run.id, replays }, () => replays.flatMap(describe));
       if (!worst) return;
       process.exitCode = EXIT_STATUS[worst.verdict === 'differs' ? 'altered' : 'unestablished'];
       if (!process.stdout.isTTY)

@@ -31,33 +31,9 @@ function bundledOutput(file: BundleFile, run: RunState, wanted: string): Buffer 
   return Buffer.concat(chunks);
 }
 
-function renderPage(
-  file: BundleFile,
-  run: RunState,
-  history: ReportHistory,
-  found: Verification,
-  view: RecipeView | undefined,
-): string {
-  history.timeline.close({ lives: true, now: run.latestAt });
-  const reported = {
-    label: run.name,
-    run,
-    plan: history.plan,
-    status: statusOf(run, assumedLiveness(run)),
-    history,
-    curves: curvesByName(history.curves.curves()),
-    verification: { ...found, runs: found.runs.filter(({ id }) => id === run.id) },
-    logs: 'A bundle holds no logs.',
-    view,
-    readOutput: (path: string) => bundledOutput(file, run, path),
-  };
-  const source = `a verified bundle that ends at ${utc(found.bundle?.as_of ?? run.latestAt)}`;
-  return reportPage([reported], { at: Date.now(), source });
-}
-
 /**
  * Renders each run's report in one pass over the verified events, releasing a run's data at its last event.
- * A bundle carries no HTML: a signature would show who wrote a page, but not that it is true or that its script is safe.
+ * A bundle carries no HTML: a signature would show who wrote a page, but not that it is true or its script safe.
  */
 function* bundlePages(
   file: BundleFile,
@@ -75,7 +51,21 @@ function* bundlePages(
     history.see(event);
     if (event.n < run.events) continue;
     open.delete(run);
-    yield [run, renderPage(file, run, history, found, view)];
+    history.timeline.close({ lives: true, now: run.latestAt });
+    const reported = {
+      label: run.name,
+      run,
+      plan: history.plan,
+      status: statusOf(run, assumedLiveness(run)),
+      history,
+      curves: curvesByName(history.curves.curves()),
+      verification: { ...found, runs: found.runs.filter(({ id }) => id === run.id) },
+      logs: 'A bundle holds no logs.',
+      view,
+      readOutput: (path: string) => bundledOutput(file, run, path),
+    };
+    const source = `a verified bundle that ends at ${utc(found.bundle?.as_of ?? run.latestAt)}`;
+    yield [run, reportPage([reported], { at: Date.now(), source })];
   }
 }
 

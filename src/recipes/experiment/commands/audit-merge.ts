@@ -15,7 +15,7 @@ function checkedOutput(output: string, folders: MergeFolders): string {
   throw new TritiumError('input', `--output ${output} ${problem}; give it a path of its own`);
 }
 
-function passedText(audit: PassedAudit): string {
+function passedText(audit: PassedAudit): string[] {
   const share = ((100 * audit.changed_target_elements) / audit.target_elements).toPrecision(3);
   return [
     'The merge is faithful.',
@@ -25,7 +25,7 @@ function passedText(audit: PassedAudit): string {
     `base     sha256:${audit.base_sha256}`,
     `merged   sha256:${audit.merged_sha256}`,
     `adapter  sha256:${audit.adapter_sha256}`,
-  ].join('\n');
+  ];
 }
 
 async function merge(

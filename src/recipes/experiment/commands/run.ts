@@ -7,7 +7,6 @@ import { TritiumError } from '../../../errors.js';
 import { visibleGpus } from '../../../platform/hardware.js';
 import { Home } from '../../../platform/home.js';
 import { folderAnchorPath } from '../../../platform/run-folder.js';
-import type { RunStatus } from '../../../projections/status.js';
 import { ownEnvironment } from '../../../protocol/environment.js';
 import { jsonText, readJson } from '../files.js';
 import { checkPinned, modelFolders, readExperiment, type Experiment } from '../frozen.js';
@@ -66,12 +65,6 @@ async function requireDevice({ params }: Experiment): Promise<void> {
   );
 }
 
-/** Replaces the usual advice to repeat the command, since an experiment needs --resume. */
-function stoppedExperiment(status: RunStatus): RunStopped {
-  const message = `run ${status.id} is ${status.state}; continue with --resume`;
-  return Object.assign(new RunStopped(status), { message });
-}
-
 async function run(flags: RunFlags): Promise<void> {
   const experiment = await readExperiment(flags.plan);
   const { folder, params } = experiment;
@@ -95,7 +88,9 @@ async function run(flags: RunFlags): Promise<void> {
       flags.qualificationOnly &&
       written().status === 'qualification_completed';
     if (isQualified) return error.status;
-    throw stoppedExperiment(error.status);
+    // The usual advice is to repeat the command, but an experiment needs --resume.
+    error.message = `run ${error.status.id} is ${error.status.state}; continue with --resume`;
+    throw error;
   });
   process.stdout.write(
     jsonText(state === 'running' || state === 'queued' ? { status: state, run: id } : written()),

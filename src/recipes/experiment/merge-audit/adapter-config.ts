@@ -99,10 +99,8 @@ export function parseAdapterConfig(text: string, file: string): AdapterConfig {
     fanInFanOut: config.fan_in_fan_out,
     forModule(module) {
       const rank = rankOf(module) ?? config.r;
-      return {
-        rank,
-        scale: (alphaOf(module) ?? config.lora_alpha) / (config.use_rslora ? Math.sqrt(rank) : rank),
-      };
+      const divisor = config.use_rslora ? Math.sqrt(rank) : rank;
+      return { rank, scale: (alphaOf(module) ?? config.lora_alpha) / divisor };
     },
   };
 }

@@ -60,12 +60,8 @@ export function readAdapter(folder: string): Adapter {
     throw new FailedCheck('missing_tensor', name, `is missing from ${path}; save the adapter again`);
   }
   const modules = tensors.map(({ name }) => name.replace(FACTOR_NAME, '$1'));
-  return {
-    config,
-    factors: new Map(
-      modules.map((module) => [module, { a: factorOf(module, 'A'), b: factorOf(module, 'B') }]),
-    ),
-  };
+  const factorsOf = (module: string) => ({ a: factorOf(module, 'A'), b: factorOf(module, 'B') });
+  return { config, factors: new Map(modules.map((module) => [module, factorsOf(module)])) };
 }
 
 /** Returns each update by the name of the tensor that it changes, after checking that their shapes fit. */

@@ -12,18 +12,7 @@ const ROLES = ['base', 'merged', 'adapter'] as const;
 
 export type MergeFolders = Readonly<Record<(typeof ROLES)[number], string>>;
 
-interface MergeMetrics {
-  readonly all_finite: true;
-  readonly model_tensors: number;
-  readonly target_tensors: number;
-  readonly changed_target_tensors: number;
-  readonly unchanged_target_tensors: number;
-  readonly identical_non_target_tensors: number;
-  readonly target_elements: number;
-  readonly changed_target_elements: number;
-  readonly max_abs_saved_delta: number;
-  readonly max_abs_merge_error: number;
-}
+type MergeMetrics = ReturnType<typeof compareFolders>;
 
 export interface PassedAudit extends MergeMetrics {
   readonly status: 'passed';
@@ -33,7 +22,7 @@ export interface PassedAudit extends MergeMetrics {
   readonly adapter_sha256: string;
 }
 
-export interface FailedAudit {
+interface FailedAudit {
   readonly status: 'failed';
   readonly method: string;
   /** The first check that failed. */
@@ -71,7 +60,7 @@ function checkShapeAndDtype({ before, after }: Pair): void {
   );
 }
 
-function compareFolders(folders: MergeFolders): MergeMetrics {
+function compareFolders(folders: MergeFolders) {
   const adapter = readAdapter(folders.adapter);
   const pairs = pairTensors(folders);
   pairs.forEach(checkShapeAndDtype);

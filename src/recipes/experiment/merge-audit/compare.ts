@@ -80,18 +80,14 @@ function* readRows({ before, after }: Pair): Generator<Row> {
   }
 }
 
-function wrongUpdate(
-  name: string,
-  { index, base, merged }: Row,
-  col: number,
-  expected: { scale: number; value: number },
-): FailedCheck {
+function wrongUpdate(name: string, row: Row, col: number, scale: number, expected: number): FailedCheck {
+  const { index, base, merged } = row;
   const shown = (value = NaN) => Number(value.toPrecision(5));
   const found = merged[col] === base[col] ? "is still the base's" : 'is';
   return new FailedCheck(
     'wrong_update',
     name,
-    `at [${index}, ${col}] ${found} ${shown(merged[col])}, but base + ${shown(expected.scale)} x B x A is ${shown(expected.value)}; merge this adapter into this base once, with its own config`,
+    `at [${index}, ${col}] ${found} ${shown(merged[col])}, but base + ${shown(scale)} x B x A is ${shown(expected)}; merge this adapter into this base once, with its own config`,
   );
 }
 
@@ -111,7 +107,7 @@ export function compareTarget(pair: Pair, update: Update): TargetMetrics {
       const error = Math.abs(delta - expected);
       const excess = error - (HALF_GAPS[((bits[col] ?? 0) >> 23) & 0xff] ?? 0);
       if (excess > 0 && excess > UPDATE_ROUNDING * Math.abs(scale) * magnitudeAt(product, index, col)) {
-        throw wrongUpdate(pair.after.name, row, col, { scale, value: (base[col] ?? NaN) + expected });
+        throw wrongUpdate(pair.after.name, row, col, scale, (base[col] ?? NaN) + expected);
       }
       changedElements += Number(delta !== 0);
       if (Math.abs(delta) > largestDelta) largestDelta = Math.abs(delta);

@@ -35,12 +35,10 @@ function writeData(folder: string, { tasks, math }: Inputs, testTasks: number) {
     const rows = tasks[name] ?? [];
     return write(path, rows.map((row) => `${JSON.stringify(row)}\n`).join(''), Math.min(used, rows.length));
   };
-  const mathSet = (split: 'dev' | 'test'): Dataset =>
-    write(
-      `evaluation-plan/math-${split}.${math[split].format}`,
-      math[split].bytes,
-      math[split].problems.length,
-    );
+  const mathSet = (split: 'dev' | 'test'): Dataset => {
+    const { format, bytes, problems } = math[split];
+    return write(`evaluation-plan/math-${split}.${format}`, bytes, problems.length);
+  };
   return {
     train: taskSet('train', 'train.jsonl'),
     qualification: taskSet('qualification', 'resume-qualification/train.jsonl'),
@@ -51,21 +49,17 @@ function writeData(folder: string, { tasks, math }: Inputs, testTasks: number) {
   };
 }
 
-function buildTrainingConfig(
-  settings: Settings,
-  { baseline, steps }: Inputs,
-  dataset: Dataset,
-): TrainingConfig {
+function buildTrainingConfig(settings: Settings, inputs: Inputs, dataset: Dataset): TrainingConfig {
   return {
     schema_version: 1,
-    model: baseline,
+    model: inputs.baseline,
     dataset,
     seed: settings.seed,
     device: settings.device,
     dtype: settings.dtype,
     chat_template_kwargs: { enable_thinking: settings.thinking },
     training: {
-      max_steps: Math.max(...steps),
+      max_steps: Math.max(...inputs.steps),
       learning_rate: settings.learningRate,
       beta: settings.beta,
       temperature: settings.temperature,

@@ -17,7 +17,7 @@ import { runtime } from '../rules/records.js';
 export const PYTHON_PROTOCOL_VERSION = 1;
 const MESSAGES_FD = 3;
 
-export const itemResult = z.looseObject({ id: text, score: z.number().min(0).max(1), solved: z.boolean() });
+const itemResult = z.looseObject({ id: text, score: z.number().min(0).max(1), solved: z.boolean() });
 export type ItemResult = z.infer<typeof itemResult>;
 
 const message = z.discriminatedUnion('type', [

@@ -6,19 +6,14 @@ import { allSuites, KINDS, PROOF_STAGE, stepLabel, suiteOf, type Suite } from '.
 import type { ExperimentRecord, RecordKind } from './records.js';
 import { meanScore } from './results.js';
 
-interface Facts {
-  readonly params: ExperimentParams;
-  readonly sealed: ReadonlySet<string>;
-  readonly selection: EventData<'selection.made'> | undefined;
-  records<Kind extends RecordKind>(stage: string, kind: Kind): ExperimentRecord<Kind>[];
-}
+type Facts = ReturnType<typeof collectFacts>;
 
-function collectFacts(history: RunHistory): Facts {
+function collectFacts(history: RunHistory) {
   let all: EventData<'stage.record'>[] = [];
   /** The records that came after the last check of their stage's inputs. */
   const unchecked = new Map<string, EventData<'stage.record'>[]>();
   const sealed = new Set<string>();
-  let selection: Facts['selection'];
+  let selection: EventData<'selection.made'> | undefined;
   for (const { type, data } of history.events()) {
     if (type === 'stage.record') {
       all.push(data);

@@ -6,7 +6,7 @@ import { syncPath } from '../../../platform/files/durable.js';
 import { fileSha256, readJson, readJsonLines, writeJson } from '../files.js';
 import type { Runtime } from '../rules/records.js';
 
-export const SEAL_FILE = 'seal.json';
+const SEAL_FILE = 'seal.json';
 export const EVIDENCE_FILE = 'rollout-evidence.jsonl';
 export const ADAPTER_WEIGHTS = 'adapter_model.safetensors';
 export const ADAPTER_FILES = ['adapter_config.json', ADAPTER_WEIGHTS];
@@ -30,17 +30,14 @@ export interface Seal {
   readonly files_sha256: Readonly<Record<string, string>>;
 }
 
-export interface Expectation {
+interface Expectation {
   readonly rolloutsPerStep: number;
   /** The checkpoint whose evidence the new one must extend. */
   readonly previous: string | undefined;
 }
 
-function findProblem(
-  folder: string,
-  step: number,
-  { rolloutsPerStep, previous }: Expectation,
-): string | undefined {
+function findProblem(folder: string, step: number, expected: Expectation): string | undefined {
+  const { rolloutsPerStep, previous } = expected;
   const missing = REQUIRED_FILES.find((name) => !existsSync(join(folder, name)));
   if (missing !== undefined) return `it lacks ${missing}`;
   const { global_step } = readJson(join(folder, TRAINER_STATE)) as { global_step: unknown };

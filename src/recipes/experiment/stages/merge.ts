@@ -7,7 +7,7 @@ import { altered, fileSha256, folderSha256, readJson, writeFile, writeJson } fro
 import { auditMerge } from '../merge-audit/audit.js';
 import type { Pinned } from '../rules/documents.js';
 import { stepFiles } from '../rules/layout.js';
-import { ADAPTER_FILES, readSeal, sealSha256, type Seal } from './checkpoints.js';
+import { ADAPTER_FILES, readSeal, sealSha256 } from './checkpoints.js';
 import type { ExperimentWorker } from './worker.js';
 
 const MODEL_FILES = ['config.json', 'generation_config.json', INDEX_FILE];
@@ -53,19 +53,8 @@ export async function merge(worker: ExperimentWorker, step: number): Promise<voi
   });
 }
 
-export interface Ancestry {
-  readonly optimizer_step: number;
-  readonly checkpoint: Seal;
-  readonly seal_sha256: string;
-  readonly export_sha256: string;
-  readonly base: Pinned;
-  readonly merge_manifest_sha256: string;
-  readonly merged_sha256: string;
-  readonly bf16_audit_sha256: string;
-}
-
-/** Audits a merge, and records which checkpoint the merged model came from. */
-export async function audit(worker: ExperimentWorker, step: number): Promise<void> {
+/** Audits a merge, and returns the digests that link the merged model to its checkpoint. */
+async function checkAncestry(worker: ExperimentWorker, step: number) {
   const base = worker.params.protocol.baseline;
   const files = stepFiles(step);
   const result = await auditMerge({ base: base.path, merged: files.merged, adapter: files.adapter });
@@ -89,7 +78,7 @@ export async function audit(worker: ExperimentWorker, step: number): Promise<voi
   for (const [path, isMatch] of matches)
     if (!isMatch) throw altered(`${path} breaks the ancestry of step ${step}`);
 
-  writeJson(files.ancestry, {
+  return {
     optimizer_step: step,
     checkpoint: seal,
     seal_sha256,
@@ -98,6 +87,17 @@ export async function audit(worker: ExperimentWorker, step: number): Promise<voi
     merge_manifest_sha256: await fileSha256(files.mergeManifest),
     merged_sha256: result.merged_sha256,
     bf16_audit_sha256,
-  } satisfies Ancestry);
-  worker.record('ancestry', { step, seal_sha256, merged_sha256: result.merged_sha256 });
+  };
+}
+
+export type Ancestry = Awaited<ReturnType<typeof checkAncestry>>;
+
+export async function audit(worker: ExperimentWorker, step: number): Promise<void> {
+  const ancestry = await checkAncestry(worker, step);
+  writeJson(stepFiles(step).ancestry, ancestry);
+  worker.record('ancestry', {
+    step,
+    seal_sha256: ancestry.seal_sha256,
+    merged_sha256: ancestry.merged_sha256,
+  });
 }

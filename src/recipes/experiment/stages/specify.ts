@@ -2,7 +2,7 @@
 import { TritiumError } from '../../../errors.js';
 import type { Selection } from '../../../events/selection.js';
 import { fileSha256, jsonText, readJson, sha256Of, writeFile, writeJson } from '../files.js';
-import type { Dataset, ExperimentParams, Pinned } from '../rules/documents.js';
+import type { ExperimentParams, Pinned } from '../rules/documents.js';
 import {
   CHOICE_FILE,
   KINDS,
@@ -15,73 +15,57 @@ import {
 } from '../rules/layout.js';
 import type { ExperimentWorker } from './worker.js';
 
-export interface EvaluationTarget {
+interface EvaluationTarget {
   readonly model: Pinned;
   /** Null on DEV. */
   readonly selection_sha256: string | null;
 }
 
-export interface Specification {
-  readonly kind: Kind;
-  readonly split: Suite['split'];
-  readonly model: Pinned;
-  readonly dataset: Dataset;
-  readonly sampling: { readonly seed: number; readonly temperature: number; readonly max_new_tokens: number };
-  readonly [setting: string]: unknown;
-}
-
-export interface ManifestEntry {
-  readonly kind: Kind;
-  readonly seed: number;
-  readonly split: Suite['split'];
-  readonly plan_sha256: string;
-  readonly selection_sha256: string | null;
-  readonly spec_path: string;
-  readonly spec_sha256: string;
-  /** The path of the report. */
-  readonly path: string;
-}
-
-export interface Evaluation {
-  readonly spec: Specification;
-  readonly entry: ManifestEntry;
-}
-
-export function planEvaluations(
+/** Returns one evaluation's specification, and its entry in the suite's manifest, whose `path` is the report's. */
+function planEvaluation(
   { plan, protocol }: ExperimentParams,
   suite: Suite,
   { model, selection_sha256 }: EvaluationTarget,
-): Evaluation[] {
+  { kind, seed }: { kind: Kind; seed: number },
+) {
   const { split } = suite;
+  const spec = {
+    kind,
+    split,
+    model,
+    tokenizer: protocol.tokenizer,
+    dataset: protocol.datasets[`${kind}_${split}`],
+    sampling: { seed, temperature: protocol.temperature, max_new_tokens: protocol.max_new_tokens[kind] },
+    trials: 1,
+    batch_size: protocol.batch_size,
+    device: protocol.device,
+    dtype: protocol.dtype,
+    chat_template_sha256: sha256Of(protocol.chat.chat_template),
+    chat_template_kwargs: protocol.chat_template_kwargs,
+    ...(kind === 'agent' && { max_tool_calling_iterations: protocol.max_tool_calling_iterations }),
+  };
+  const entry = {
+    kind,
+    seed,
+    split,
+    plan_sha256: plan.evaluation_plan_sha256,
+    selection_sha256,
+    spec_path: `${suite.specifications}/${kind}-${seed}.json`,
+    spec_sha256: sha256Of(jsonText(spec)),
+    path: reportPath(suite, { kind, seed }),
+  };
+  return { spec, entry };
+}
+
+export type Evaluation = ReturnType<typeof planEvaluation>;
+
+export function planEvaluations(
+  params: ExperimentParams,
+  suite: Suite,
+  target: EvaluationTarget,
+): Evaluation[] {
   return KINDS.flatMap((kind) =>
-    protocol.seeds[split].map((seed) => {
-      const spec: Specification = {
-        kind,
-        split,
-        model,
-        tokenizer: protocol.tokenizer,
-        dataset: protocol.datasets[`${kind}_${split}`],
-        sampling: { seed, temperature: protocol.temperature, max_new_tokens: protocol.max_new_tokens[kind] },
-        trials: 1,
-        batch_size: protocol.batch_size,
-        device: protocol.device,
-        dtype: protocol.dtype,
-        chat_template_sha256: sha256Of(protocol.chat.chat_template),
-        chat_template_kwargs: protocol.chat_template_kwargs,
-        ...(kind === 'agent' && { max_tool_calling_iterations: protocol.max_tool_calling_iterations }),
-      };
-      const entry = {
-        kind,
-        seed,
-        split,
-        plan_sha256: plan.evaluation_plan_sha256,
-        selection_sha256,
-        spec_path: `${suite.specifications}/${kind}-${seed}.json`,
-        spec_sha256: sha256Of(jsonText(spec)),
-        path: reportPath(suite, { kind, seed }),
-      };
-      return { spec, entry };
-    }),
+    params.protocol.seeds[suite.split].map((seed) => planEvaluation(params, suite, target, { kind, seed })),
   );
 }
 

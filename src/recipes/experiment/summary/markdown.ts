@@ -2,8 +2,8 @@
 import type { Comparison } from './statistics.js';
 import type { Summary } from './summary.js';
 
-const fixed = (value: number): string => value.toFixed(3);
-const signed = (value: number): string => `${value < 0 ? '' : '+'}${fixed(value)}`;
+export const fixed = (value: number): string => value.toFixed(3);
+export const signed = (value: number): string => `${value < 0 ? '' : '+'}${fixed(value)}`;
 
 function table(header: readonly string[], rows: readonly (readonly (string | number)[])[]): string {
   return [header, header.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');

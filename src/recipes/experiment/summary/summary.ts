@@ -1,60 +1,16 @@
 /** The last stage: it compares the models on TEST, and states the chain from the frozen plan to the selected model. */
-import type { ResumeFile } from '../../../events/spool.js';
 import { fileSha256, readJson, writeFile, writeJson } from '../files.js';
 import { checkPinned } from '../frozen.js';
 import type { ItemResult } from '../python/process.js';
 import type { Pinned } from '../rules/documents.js';
 import * as layout from '../rules/layout.js';
-import type { Runtime } from '../rules/records.js';
 import type { Ancestry } from '../stages/merge.js';
-import { evaluationTarget, sealedSelection } from '../stages/specify.js';
+import { pinnedModel, sealedSelection } from '../stages/specify.js';
 import type { ExperimentWorker } from '../stages/worker.js';
 import { summaryMarkdown } from './markdown.js';
 import { comparePaired, CONFIDENCE, mean, type Comparison } from './statistics.js';
 
 type Scores = Readonly<Record<layout.Kind, number>>;
-
-/** summary.json. Users' scripts rely on these keys, so only add to them. */
-export interface Summary {
-  readonly status: 'complete';
-  readonly release_eligible: false;
-  readonly notice: string;
-  /** The digest of the evaluation plan. The preregistered digest is `experiment.plan_sha256`. */
-  readonly plan_sha256: string;
-  readonly selection_sha256: string;
-  readonly selected: Pinned;
-  readonly selected_step: number;
-  readonly dev_acceptance: boolean;
-  readonly dev: {
-    readonly math_margin: number;
-    readonly baseline: Scores;
-    readonly candidates: readonly (Scores & { readonly step: number; readonly qualifies: boolean })[];
-  };
-  readonly test: Readonly<Record<layout.Kind | 'agent_solved', Comparison>> & {
-    readonly confidence: number;
-    readonly method: string;
-  };
-  readonly holdout: { readonly prior_looks: number; readonly files: ResumeFile['holdouts'] };
-  /** The reports of each suite. */
-  readonly evidence: Readonly<Record<string, readonly Pinned[]>>;
-  readonly experiment: {
-    readonly format: string;
-    readonly run: string;
-    readonly plan_sha256: string;
-    readonly training_config_sha256: string;
-    readonly train_sha256: string;
-    readonly source_sha256: Readonly<Record<string, string>>;
-    readonly resume_qualification_sha256: string;
-    readonly qualified_runtime_binding: Runtime;
-    readonly adapter_changed_after_resume: boolean;
-    readonly checkpoint_ancestry: Readonly<Record<string, Ancestry>>;
-    readonly budget_limit_seconds: number;
-    readonly selection_rule_version: number;
-    /** The version of the tritium that prepared it, which plans from 0.1.0 do not name. */
-    readonly prepared_by: string | null;
-    readonly attempts: NonNullable<ResumeFile['attempts']>;
-  };
-}
 
 const METHOD =
   "Student's paired t interval over items, each averaged over its seeds. It covers the choice of items and the sampling, not the training seed.";
@@ -78,7 +34,7 @@ function compareOnTest(worker: ExperimentWorker, kind: layout.Kind, key: 'score'
   return comparePaired(itemScores('baseline'), itemScores('candidate'));
 }
 
-function provenance(worker: ExperimentWorker): Summary['experiment'] {
+function provenance(worker: ExperimentWorker) {
   const { plan, plan_sha256 } = worker.params;
   const { proof_sha256, runtime } = worker.resultOf(layout.PROOF_STAGE, 'qualification');
   const proof = readJson(layout.PROOF_FILE) as { adapter_changed_after_resume: boolean };
@@ -97,12 +53,14 @@ function provenance(worker: ExperimentWorker): Summary['experiment'] {
     ),
     budget_limit_seconds: plan.max_gpu_wall_seconds,
     selection_rule_version: plan.selection.rule_version ?? 1,
+    // Plans from 0.1.0 do not name the tritium that prepared them.
     prepared_by: plan.prepared_by ?? null,
     attempts: worker.resume.attempts ?? [],
   };
 }
 
-export async function summarise(worker: ExperimentWorker): Promise<void> {
+/** Returns summary.json. Users' scripts rely on its keys, so only add to them. */
+async function buildSummary(worker: ExperimentWorker) {
   const { plan } = worker.params;
   const selection = sealedSelection(worker);
   const evidence = Object.fromEntries(
@@ -111,13 +69,14 @@ export async function summarise(worker: ExperimentWorker): Promise<void> {
   for (const report of Object.values(evidence).flat()) await checkPinned('.', report);
   const devScores = (model: layout.Suite['model']) => readJson(layout.suiteOf(model, 'dev').scores) as Scores;
 
-  const summary: Summary = {
+  return {
     status: 'complete',
     release_eligible: false,
     notice: plan.notice,
+    // The preregistered digest is `experiment.plan_sha256`.
     plan_sha256: plan.evaluation_plan_sha256,
     selection_sha256: await fileSha256(layout.SELECTION_FILE),
-    selected: (await evaluationTarget(worker, layout.suiteOf('candidate', 'test'))).model,
+    selected: pinnedModel(worker, 'candidate'),
     selected_step: selection.step,
     dev_acceptance: selection.accepted,
     dev: {
@@ -139,6 +98,12 @@ export async function summarise(worker: ExperimentWorker): Promise<void> {
     evidence,
     experiment: provenance(worker),
   };
+}
+
+export type Summary = Awaited<ReturnType<typeof buildSummary>>;
+
+export async function summarise(worker: ExperimentWorker): Promise<void> {
+  const summary = await buildSummary(worker);
   const summary_sha256 = writeJson(layout.SUMMARY_FILE, summary);
   writeFile(layout.SUMMARY_TEXT_FILE, summaryMarkdown(summary));
   const { selected_step, dev_acceptance } = summary;
