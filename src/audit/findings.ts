@@ -38,24 +38,16 @@ export interface Problem {
   readonly brief?: string;
 }
 
-export interface RunVerdict {
-  readonly id: string;
-  readonly name: string;
+export interface RunVerdict extends Readonly<Pick<RunStatus, 'id' | 'name' | 'closed' | 'budget'>> {
   /** The state in the ledger, which cannot tell a running attempt from an interrupted one. */
   readonly state: RunStatus['state'];
-  readonly closed: RunStatus['closed'];
-  readonly budget: RunStatus['budget'];
   readonly attempts: number;
   /** The reason given for each amendment. */
   readonly amendments: readonly string[];
   /** The work that amendments kept although they affected it, with the code that it came from. */
   readonly kept: readonly KeptWork[];
   /** The stages with work in doubt, each with the files that changed under it, or why its outputs may be incomplete. */
-  readonly in_doubt: readonly {
-    readonly stage: string;
-    readonly paths: readonly string[];
-    readonly reason?: string;
-  }[];
+  readonly in_doubt: readonly Readonly<{ stage: string; paths: readonly string[]; reason?: string }>[];
   /** How many launches read a holdout, and after how many selections. Above 1, the run chose again after looking. */
   readonly holdout: { readonly looks: number; readonly selections: number };
   readonly attestations: number;
@@ -167,7 +159,7 @@ export function addRun(found: Verification, run: RunState, read?: ReadTotals): v
   const in_doubt = stages.flatMap(({ name: stage, doubt }) =>
     doubt ? [{ stage, paths: doubt.paths, ...(doubt.exit && { reason: doubt.exit.reason }) }] : [],
   );
-  found.runs.push({
+  const verdict: RunVerdict = {
     id,
     name,
     state,
@@ -188,23 +180,17 @@ export function addRun(found: Verification, run: RunState, read?: ReadTotals): v
     files: read?.files ?? 0,
     bytes: read?.bytes ?? 0,
     not_checked: read?.unchecked ?? [],
-  });
-  found.not_established.push(
-    ...describeUnchecked(id, read?.unchecked ?? []),
-    ...caveats(run, in_doubt, kept),
-  );
+  };
+  found.runs.push(verdict);
+  found.not_established.push(...describeUnchecked(verdict), ...caveats(verdict, run));
 }
 
-function* caveats(
-  { id, pruned, carry }: RunState,
-  inDoubt: RunVerdict['in_doubt'],
-  kept: KeptWork[],
-): Generator<string> {
-  for (const { stage, reason } of inDoubt.filter((each) => each.reason !== undefined))
+function* caveats({ id, in_doubt, kept, pruned }: RunVerdict, { carry }: RunState): Generator<string> {
+  for (const { stage, reason } of in_doubt.filter((each) => each.reason !== undefined))
     yield `Stage ${stage} of run ${id} exited 0, but ${String(reason)}. Its outputs are in doubt: they may be incomplete.`;
   for (const { stage, doubt, reason } of kept.filter((each) => each.doubt !== undefined))
     yield `Stage ${stage} of run ${id} exited 0, but ${String(doubt)}. Its outputs were accepted ("${reason}"), and may be incomplete.`;
-  for (const { stage, paths } of inDoubt.filter((each) => each.paths.length > 0))
+  for (const { stage, paths } of in_doubt.filter((each) => each.paths.length > 0))
     yield `What stage ${stage} of run ${id} wrote after ${changedText(paths)} changed is in doubt: it may not come from the frozen inputs.`;
   for (const { stage, changed, reason } of kept.filter((each) => each.changed.length > 0))
     yield `${changedText(changed)} changed while stage ${stage} of run ${id} ran, and that work was accepted ("${reason}"). What the stage read there is not known.`;
@@ -242,12 +228,12 @@ const UNCHECKED_DESCRIPTIONS: Record<Unchecked['reason'], string> = {
 };
 
 /** Returns one sentence for each reason. */
-function describeUnchecked(run: string, unchecked: readonly Unchecked[]): string[] {
+function describeUnchecked({ id, not_checked }: RunVerdict): string[] {
   return Object.entries(UNCHECKED_DESCRIPTIONS).flatMap(([reason, description]) => {
-    const paths = unchecked.filter((each) => each.reason === reason).map(({ path }) => path);
+    const paths = not_checked.filter((each) => each.reason === reason).map(({ path }) => path);
     const named = paths.slice(0, MAX_PATHS_LISTED).map(displayPath);
     if (paths.length > MAX_PATHS_LISTED)
       named.push(`and ${paths.length - MAX_PATHS_LISTED} more, which --json lists`);
-    return paths.length > 0 ? [`In run ${run}, ${description} were not checked: ${named.join(', ')}.`] : [];
+    return paths.length > 0 ? [`In run ${id}, ${description} were not checked: ${named.join(', ')}.`] : [];
   });
 }

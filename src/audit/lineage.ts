@@ -30,7 +30,7 @@ export interface Step {
   readonly outputs: FileDigest[];
   /** The earlier parts of the stage's work, which other code made and an amendment kept. */
   readonly kept: KeptWork[];
-  /** `paths` changed before the outputs were written, so `inputs` may not be their source. `reason`: may be incomplete. */
+  /** `paths` changed under the stage, so `inputs` may not be the source. `reason` is why outputs may be incomplete. */
   doubt: { readonly paths: readonly string[]; readonly reason?: string; accepted: boolean } | null;
 }
 
@@ -88,17 +88,17 @@ class Tracer {
       const seal = this.voidedSeals.get(event.data.reset);
       if (seal !== undefined) this.sealedAt.set(`${run.id}/${event.data.stage}`, seal);
     } else if (event.type === 'output.held') {
-      if (this.addMatches(run, event, 'doubtful output', this.withContents(event.data)))
-        this.addStep(run, event, [event.data]);
+      const files = this.withContents(event.data);
+      if (this.addMatches(run, event.seq, 'doubtful output', files)) this.addStep(run, event, [event.data]);
     } else if (event.type === 'checkpoint.saved') {
       const files = checkpointFiles(event.data, this.store.blobs.json);
-      if (this.addMatches(run, event, 'checkpoint', files)) this.addStep(run, event, files);
+      if (this.addMatches(run, event.seq, 'checkpoint', files)) this.addStep(run, event, files);
     } else if (event.type === 'input.frozen') {
       const maker = event.data.bytes > 0 ? this.madeBy.get(event.data.digest) : undefined;
       if (maker && maker.run !== run.id) this.frozenFrom.set(`${run.id}/${event.data.digest}`, maker.seq);
-      this.addMatches(run, event, 'input', this.withContents(event.data));
+      this.addMatches(run, event.seq, 'input', this.withContents(event.data));
     } else if (event.type === 'report.written') {
-      this.addMatches(run, event, 'report', [event.data]);
+      this.addMatches(run, event.seq, 'report', [event.data]);
     }
   };
 
@@ -115,19 +115,14 @@ class Tracer {
     const isSameWork = ({ as, run: id, step }: Occurrence): boolean =>
       as === 'doubtful output' && id === run.id && this.steps.get(step ?? 0)?.stage === event.data.stage;
     if (event.type === 'stage.kept') this.occurrences = this.occurrences.filter((seen) => !isSameWork(seen));
-    this.addMatches(run, event, 'output', files);
+    this.addMatches(run, event.seq, 'output', files);
   }
 
   private withContents(evidence: Evidence): FileDigest[] {
     return evidence.kind === 'file' ? [evidence] : [evidence, ...filesOf(evidence, this.store.blobs.json)];
   }
 
-  private addMatches(
-    run: RunState,
-    { seq }: LedgerEvent,
-    as: Occurrence['as'],
-    files: readonly FileDigest[],
-  ): boolean {
+  private addMatches(run: RunState, seq: number, as: Occurrence['as'], files: FileDigest[]): boolean {
     const matches = files.filter(({ digest }) => this.digests.includes(digest));
     const step = as === 'input' || as === 'report' ? null : seq;
     for (const { path } of matches)

@@ -62,11 +62,8 @@ export function readKeptHead(path: string): KeptHead {
 
 export function readTrust({ key, anchor = [], policy: path }: TrustOptions): Trust {
   const policy = path === undefined ? undefined : readPolicy(path);
-  return {
-    keys: key === undefined ? (policy?.logs ?? []) : [readKey(key)],
-    kept: anchor.map(readKeptHead),
-    policy,
-  };
+  const keys = key === undefined ? (policy?.logs ?? []) : [readKey(key)];
+  return { keys, kept: anchor.map(readKeptHead), policy };
 }
 
 /** Returns why the log does not extend this head, if so. A root that is unavailable is not compared. */

@@ -1,5 +1,6 @@
 /** `tritium verify` on a home: checks the chain, the rules, the signatures and then the files. It writes nothing. */
 import { setTimeout as sleep } from 'node:timers/promises';
+import type { Anchor } from '../events/statements.js';
 import { anchorMismatch, readAnchor, type AnchorFile } from '../ledger/anchors.js';
 import { unsignedLedger } from '../ledger/last-commit.js';
 import { spanHasher, type Replayed } from '../ledger/replay.js';
@@ -21,7 +22,7 @@ import {
   type Verification,
 } from './findings.js';
 import { noLedger } from './heads.js';
-import { ChainCheck, verifyIndexes, withStructureCheck, type StructureCheck } from './ledger/chain.js';
+import { ChainCheck, withStructureCheck, type StructureCheck } from './ledger/chain.js';
 import { chosenRuns, verifyRun, type Audit, type LocatedRun, type RunOptions } from './run/verify.js';
 import {
   checkKeptHeads,
@@ -47,10 +48,11 @@ interface HomeAudit extends Audit {
   readonly home: Home;
   readonly trust: Trust;
   readonly options: VerifyOptions;
+  readonly chain: ChainCheck;
 }
 
 /** The ledger may grow while a witness is contacted, so each call rereads the anchor and then the new events. */
-function liveLog({ home, store }: HomeAudit, chain: ChainCheck, first: AnchorFile): WitnessedLog {
+function liveLog({ home, store, chain }: HomeAudit, first: AnchorFile): WitnessedLog {
   return {
     newest: () => ({
       head: parseTreeHead((readAnchor(home.anchor) ?? first).anchor.head),
@@ -60,12 +62,9 @@ function liveLog({ home, store }: HomeAudit, chain: ChainCheck, first: AnchorFil
   };
 }
 
-async function verifyWitnesses(
-  audit: HomeAudit,
-  chain: ChainCheck,
-  { homeAnchor, kept }: { homeAnchor?: AnchorFile; kept: readonly string[] },
-): Promise<void> {
-  const { home, store, found, trust, options } = audit;
+/** `kept` holds the notes of the auditor's own heads, whose cosignatures count too. */
+async function verifyWitnesses(audit: HomeAudit, kept: string[], homeAnchor?: AnchorFile): Promise<void> {
+  const { home, store, found, trust, options, chain } = audit;
   const policy = trust.policy ?? homePolicy(home);
   if (!policy || found.ledger === null) return;
   // The operator controls the anchor file, so the anchor alone must not decide how much a quorum has to cover.
@@ -76,7 +75,7 @@ async function verifyWitnesses(
   const before = new Map(records);
   if (homeAnchor && !options.offline) {
     if (homeAnchor.anchor.seq < required) await sleep(ANCHORING_MS);
-    await askWitnesses(policy, records, liveLog(audit, chain, homeAnchor));
+    await askWitnesses(policy, records, liveLog(audit, homeAnchor));
   } else {
     found.not_established.push('No witness was asked, so one may have seen a later or another history.');
   }
@@ -93,25 +92,18 @@ async function verifyWitnesses(
   }
 }
 
-async function verifySignatures(
-  audit: HomeAudit,
-  chain: ChainCheck,
-  anchors: readonly AnchorFile[],
-): Promise<void> {
-  const { home, store, found, trust } = audit;
+async function verifySignatures(audit: HomeAudit, anchors: readonly AnchorFile[]): Promise<void> {
+  const { home, store, found, trust, chain } = audit;
   // An anchor is written after its commit, so read the newest events again now that all anchors are read.
   const latest = chain.catchUp();
   recordIdentity(found, latest.state);
-  const comparable = anchors.map((file) =>
-    chain.tooNew ? { ...file, anchor: { ...file.anchor, runs: [] } } : file,
-  );
-  verifyAnchors(audit, comparable, latest);
+  verifyAnchors(audit, anchors, latest);
   const kept = checkKeptHeads(found, trust, logView(store, latest)).map(({ note }) => note);
   checkPinnedKey(found, trust, latest.state);
 
   const homeAnchor = anchors.find(({ path }) => path === home.anchor);
   const isAnchorValid = !found.problems.some(({ path }) => path === home.anchor);
-  await verifyWitnesses(audit, chain, { homeAnchor: isAnchorValid ? homeAnchor : undefined, kept });
+  await verifyWitnesses(audit, kept, isAnchorValid ? homeAnchor : undefined);
   chain.anchored = homeAnchor?.anchor.seq ?? 0;
   chain.catchUp();
   if (chain.unsigned !== undefined && isAnchorValid) {
@@ -132,11 +124,10 @@ async function verifyStore(
   homeAnchors: readonly AnchorFile[],
   structure: StructureCheck,
 ): Promise<void> {
-  const { home, store, found, trust, options } = audit;
-  const chain = new ChainCheck(store, found, audit.recipes);
+  const { home, found, trust, options, chain } = audit;
   const { identity } = (await chain.replayAll()).state;
   if (!identity && homeAnchors.length + trust.kept.length + found.problems.length === 0) throw noLedger(home);
-  if (identity) await verifyIndexes(store, found, { path: home.ledger, structure });
+  if (identity) await chain.verifyIndexes(home.ledger, structure);
   const runs = (): LocatedRun[] => {
     const { state } = chain.catchUp();
     return identity && !chain.tooNew ? chosenRuns(state, options) : [];
@@ -145,7 +136,7 @@ async function verifyStore(
   const anchors = [...new Set(runs().map(folderAnchorPath))].flatMap((path) =>
     readAnchorOrReport(path, found),
   );
-  await verifySignatures(audit, chain, [...homeAnchors, ...anchors]);
+  await verifySignatures(audit, [...homeAnchors, ...anchors]);
   if (options.evidence === false)
     found.not_established.push('No input, output or checkpoint was read (--no-evidence).');
   for (const run of runs()) {
@@ -162,11 +153,11 @@ export async function verifyHome(home: Home, options: VerifyOptions = {}): Promi
   const recipes = await loadRules();
   const homeAnchors = readAnchorOrReport(home.anchor, found);
   try {
-    await withStore(home, (store) =>
-      withStructureCheck(store, (structure) =>
-        verifyStore({ home, store, found, trust, options, recipes }, homeAnchors, structure),
-      ),
-    );
+    await withStore(home, (store) => {
+      const chain = new ChainCheck(store, found, recipes);
+      const audit = { home, store, found, trust, options, recipes, chain };
+      return withStructureCheck(store, (structure) => verifyStore(audit, homeAnchors, structure));
+    });
   } catch (error) {
     reportFailure(found, error, { subject: 'ledger' });
   }
@@ -189,7 +180,7 @@ function logView(store: EventStore, { state, tree }: Replayed): LogView {
 }
 
 /** An anchor signs both the chain's hash and the tree's root, so both are checked against the same events. */
-function anchorProblem({ anchor }: AnchorFile, store: EventStore, replayed: Replayed): string | undefined {
+function anchorProblem(anchor: Anchor, store: EventStore, replayed: Replayed): string | undefined {
   let cause = anchorMismatch(anchor, store, replayed);
   const malformed = noteProblem(() => {
     const head = parseTreeHead(anchor.head);
@@ -202,11 +193,11 @@ function anchorProblem({ anchor }: AnchorFile, store: EventStore, replayed: Repl
 }
 
 /** Skips a run folder's anchor if it is another ledger's, since another home may have taken the folder over. */
-function verifyAnchors({ home, store, found }: HomeAudit, files: AnchorFile[], replayed: Replayed): void {
-  for (const file of files) {
-    const { path, anchor } = file;
+function verifyAnchors(audit: HomeAudit, files: readonly AnchorFile[], replayed: Replayed): void {
+  const { home, store, found, chain } = audit;
+  for (const { path, anchor } of files) {
     if (path !== home.anchor && anchor.ledger !== found.ledger) continue;
-    const cause = anchorProblem(file, store, replayed);
+    const cause = anchorProblem(chain.tooNew ? { ...anchor, runs: [] } : anchor, store, replayed);
     const message = `${home.ledger} disagrees with the anchor ${path}: ${String(cause)}`;
     if (cause === undefined) found.signed = Math.max(found.signed, anchor.seq);
     else report(found, { subject: 'anchor', path, message });

@@ -28,11 +28,8 @@ function recordFrom(witness: Witness, notes: readonly string[], log: LogView): W
         record = withAnswer(record, { is: 'cosigned', head, at: cosignature.at });
     } catch (error) {
       if (!(error instanceof NoteError)) throw error;
-      return {
-        is: 'disagreeing',
-        why: `a stored cosignature was altered (${error.message})`,
-        cosigned: null,
-      };
+      const why = `a stored cosignature was altered (${error.message})`;
+      return { is: 'disagreeing', why, cosigned: null };
     }
   }
   return record;
@@ -57,12 +54,9 @@ export async function askWitnesses(
   const ask = async ({ url, ...witness }: Witness): Promise<void> => {
     const before = records.get(witness.key);
     if (url === null || (before && isConflict(before))) return;
-    const request = {
-      head,
-      known: before?.cosigned?.size ?? 0,
-      signal: AbortSignal.timeout(WITNESS_TIMEOUT_MS),
-    };
-    records.set(witness.key, withAnswer(before, await requestCosignature({ ...witness, url }, log, request)));
+    const [known, signal] = [before?.cosigned?.size ?? 0, AbortSignal.timeout(WITNESS_TIMEOUT_MS)];
+    const answer = await requestCosignature({ ...witness, url }, log, { head, known, signal });
+    records.set(witness.key, withAnswer(before, answer));
   };
   await Promise.all(witnesses.map(ask));
 }

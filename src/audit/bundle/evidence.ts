@@ -41,7 +41,8 @@ type HashedFile = BothDigests & { readonly bytes: number };
 /** Returns undefined for a missing file, and `out of reach` for one that must not be opened. */
 type Reader = (file: EvidenceFile) => Promise<HashedFile | 'out of reach' | undefined>;
 
-export interface BundledRun {
+export interface BundleAudit {
+  readonly found: Verification;
   readonly bundle: BundleFile;
   readonly run: RunState;
   readonly rules: RecipeRules | undefined;
@@ -50,8 +51,7 @@ export interface BundledRun {
 }
 
 async function compareFiles(
-  found: Verification,
-  { bundle, run, withheld }: BundledRun,
+  { found, bundle, run, withheld }: BundleAudit,
   read: Reader,
 ): Promise<ReadTotals> {
   const unchecked = uncoveredLinks(run, bundle).map((path): Unchecked => ({ path, reason: 'link' }));
@@ -95,10 +95,10 @@ async function compareFiles(
   return total;
 }
 
-export async function verifyBundledFiles(found: Verification, bundled: BundledRun): Promise<ReadTotals> {
-  const { bundle, run } = bundled;
+export async function verifyBundledFiles(audit: BundleAudit): Promise<ReadTotals> {
+  const { found, bundle, run } = audit;
   const hashes = new Map<string, HashedFile>();
-  const total = await compareFiles(found, bundled, ({ digest }) => {
+  const total = await compareFiles(audit, ({ digest }) => {
     const range = bundle.files.get(digest);
     if (range && !hashes.has(digest)) {
       const hasher = new DoubleHasher();
@@ -132,11 +132,8 @@ function guessRunFolder(dir: string, bundle: BundleFile, run: RunState): string 
 }
 
 /** Checks the links in sealed folders, since a link such as `latest` decides which file gets used. */
-function checkLinks(
-  found: Verification,
-  { run, bundle }: BundledRun,
-  resolveInside: (path: string) => string | undefined,
-): void {
+function checkLinks(audit: BundleAudit, resolveInside: (path: string) => string | undefined): void {
+  const { found, bundle, run } = audit;
   const links = sealedLinks(run, bundle);
   const covered = links.filter(({ to }) => to === 'folder').map(({ path }) => path);
   for (const { path, link, digest, to } of links) {
@@ -159,12 +156,8 @@ function checkLinks(
 }
 
 /** Checks the files in `dir`. The bundle's paths are untrusted, so none is followed out of `dir`, by `..` or a link. */
-export async function verifyFilesIn(
-  found: Verification,
-  bundled: BundledRun,
-  dir: string,
-): Promise<ReadTotals> {
-  const { bundle, run } = bundled;
+export async function verifyFilesIn(audit: BundleAudit, dir: string): Promise<ReadTotals> {
+  const { found, bundle, run, rules } = audit;
   const boundary = pathIdentity(dir);
   if (!isFolder(boundary)) throw new TritiumError('input', `--dir ${dir} is not a folder; check the path`);
   const folder = findAnchoredFolder(boundary, run) ?? guessRunFolder(boundary, bundle, run);
@@ -175,13 +168,13 @@ export async function verifyFilesIn(
     const target = isPossiblePath(path) ? pathIdentity(path, folder) : undefined;
     return target !== undefined && contains(boundary, target) ? target : undefined;
   };
-  const total = await compareFiles(found, bundled, async ({ path }) => {
+  const total = await compareFiles(audit, async ({ path }) => {
     const target = resolveInside(path);
     if (target === undefined) return 'out of reach';
     const stats = statIfPresent(target);
     return stats?.isFile() ? { ...(await bothDigestsOf(target)), bytes: Number(stats.size) } : undefined;
   });
-  checkLinks(found, bundled, resolveInside);
+  checkLinks(audit, resolveInside);
   checkSelections(found, { run, blobs: bundle }, ({ path }) => {
     const target = resolveInside(path);
     return target === undefined ? undefined : readMetricFile(target);
@@ -189,8 +182,7 @@ export async function verifyFilesIn(
   const { report: written } = run;
   const reportPath = written && resolveInside(written.path);
   if (reportPath) {
-    const rendering = (): Iterable<string> | null | undefined =>
-      bundled.rules?.report?.render(readHistory(bundle, run, written.through));
+    const rendering = () => rules?.report?.render(readHistory(bundle, run, written.through));
     await checkReportFile(found, { run: run.id, path: reportPath }, [rendering]);
   }
   return total;

@@ -175,19 +175,14 @@ export class BundleFile extends BlobSource {
     return line;
   }
 
-  private addRange(
-    ranges: Map<string, ByteRange>,
-    kind: 'blobs' | 'files',
-    digest: string,
-    range: ByteRange,
-  ): void {
-    if (ranges.has(digest)) throw this.altered(`it holds ${digest} twice`);
-    if (ranges.set(digest, range).size > BUNDLE_LIMITS[kind])
+  private addRange(kind: 'blobs' | 'files', digest: string, range: ByteRange): void {
+    if (this[kind].has(digest)) throw this.altered(`it holds ${digest} twice`);
+    if (this[kind].set(digest, range).size > BUNDLE_LIMITS[kind])
       throw this.altered(`it is over the limit of ${BUNDLE_LIMITS[kind]} ${kind}`);
   }
 
   private skipFile(cursor: Cursor, { file, bytes }: Extract<Part, { file: string }>): void {
-    this.addRange(this.files, 'files', file, { offset: cursor.offset, bytes });
+    this.addRange('files', file, { offset: cursor.offset, bytes });
     if (cursor.offset + bytes >= fstatSync(this.fd).size)
       throw this.altered(`it is cut off inside the file ${file}`);
     cursor.skip(bytes);
@@ -203,7 +198,7 @@ export class BundleFile extends BlobSource {
       if ('end' in part) break;
       if ('file' in part) this.skipFile(cursor, part);
       else if (this.files.size > 0) throw this.altered(`the line at byte ${offset} follows the evidence`);
-      else if ('blob' in part) this.addRange(this.blobs, 'blobs', part.blob, { offset, bytes: line.length });
+      else if ('blob' in part) this.addRange('blobs', part.blob, { offset, bytes: line.length });
       else if (++leaves > BUNDLE_LIMITS.events)
         throw this.altered(`it is over the limit of ${BUNDLE_LIMITS.events} events`);
       else this.leavesEnd = cursor.offset;

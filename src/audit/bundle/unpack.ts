@@ -69,9 +69,10 @@ function unpackRun(file: BundleFile, run: RunState, folder: string, recipes: Rul
       for (const piece of pieces) write(piece);
     });
   }
-  const links = file.files.size > 0 ? sealedLinks(run, file) : [];
+  if (file.files.size === 0) return;
+  const links = sealedLinks(run, file);
   if (links.length > 0) create(join(folder, 'links.json'), `${JSON.stringify(links, null, 2)}\n`);
-  if (file.files.size > 0) unpackEvidence(file, run, join(folder, 'evidence'));
+  unpackEvidence(file, run, join(folder, 'evidence'));
 }
 
 export function folderOfRun(file: BundleFile, run: RunState, folder: string): string {

@@ -24,7 +24,7 @@ import {
   type TrustOptions,
 } from '../trust.js';
 import { recordsFrom, tallyWitnesses } from '../witnesses.js';
-import { verifyBundledFiles, verifyFilesIn, type BundledRun } from './evidence.js';
+import { verifyBundledFiles, verifyFilesIn, type BundleAudit } from './evidence.js';
 import { alteredBundle, BundleFile } from './file.js';
 import { checkIntegrity, foldBundle, readHistory, withheldBy, type SignedBundle } from './history.js';
 
@@ -44,17 +44,14 @@ function checkSignatures(found: Verification, trust: Trust, signed: SignedBundle
   if (policy) tallyWitnesses(found, { policy, records: recordsFrom(policy, notes, signed) }, head.size);
 }
 
-async function checkRun(
-  found: Verification,
-  bundled: BundledRun & { holdsEvidence: boolean },
-  { dir, evidence }: RunOptions,
-): Promise<void> {
-  const { bundle: file, run, holdsEvidence } = bundled;
-  validateHistory(found, run, bundled.rules, () => readHistory(file, run));
+async function checkRun(audit: BundleAudit, holdsEvidence: boolean, options: RunOptions): Promise<void> {
+  const { found, bundle, run, rules } = audit;
+  const { dir, evidence } = options;
+  validateHistory(found, run, rules, () => readHistory(bundle, run));
   if (evidence === false) return addRun(found, run);
   if (dir !== undefined && !ownsItsFiles(run)) return addRunWithoutFiles(found, run);
-  const inside = holdsEvidence ? await verifyBundledFiles(found, bundled) : undefined;
-  addRun(found, run, dir === undefined ? inside : await verifyFilesIn(found, bundled, dir));
+  const inside = holdsEvidence ? await verifyBundledFiles(audit) : undefined;
+  addRun(found, run, dir === undefined ? inside : await verifyFilesIn(audit, dir));
 }
 
 async function checkBundle(
@@ -86,7 +83,7 @@ async function checkBundle(
   const withheld = holdsEvidence ? withheldBy(signed.previous, file) : [];
   for (const run of runs) {
     const rules = recipes.get(run.recipe);
-    await checkRun(found, { bundle: file, run, rules, withheld, holdsEvidence }, options);
+    await checkRun({ found, bundle: file, run, rules, withheld }, holdsEvidence, options);
   }
 
   if (found.runs.some(({ evidence }) => evidence === 'not checked')) {

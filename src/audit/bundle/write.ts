@@ -36,13 +36,15 @@ export interface WrittenEvidence {
   readonly withheld: WithheldFile[];
 }
 
+type Line = Header | Part | Buffer;
+
 class BufferedWriter {
   private pending: Buffer[] = [];
   private pendingBytes = 0;
 
   constructor(private readonly fd: number) {}
 
-  line(value: Header | Part | Buffer): void {
+  line(value: Line): void {
     const bytes = Buffer.isBuffer(value) ? value : Buffer.from(JSON.stringify(value));
     this.pending.push(bytes, Buffer.from('\n'));
     if ((this.pendingBytes += bytes.length) >= FLUSH_BYTES) this.flush();
@@ -79,36 +81,28 @@ function* bundledRows(store: EventStore, { run, head }: BundleContents): Generat
   }
 }
 
-function writeEvents(
-  output: BufferedWriter,
-  store: EventStore,
-  hashOf: SpanHasher,
-  contents: BundleContents,
-): void {
+function* eventLines(store: EventStore, hashOf: SpanHasher, contents: BundleContents): Generator<Line> {
   const blobsWritten = new Set<string>();
   const cuts = contents.earlier.toSorted((left, right) => left - right);
   let size = 0;
   for (const row of bundledRows(store, contents)) {
     for (const end of [...cuts.filter((cut) => cut > size && cut < row.seq - 1), row.seq - 1]) {
       for (const span of completeSubtrees({ start: size, end }))
-        output.line({ skip: span.end - span.start, root: hashOf(span).toString('hex') });
+        yield { skip: span.end - span.start, root: hashOf(span).toString('hex') };
       size = end;
     }
     for (const { digest: blob } of blobsNamedBy(parseRow(row))) {
-      if (!blobsWritten.has(blob)) output.line({ blob, text: store.blobs.text(blob) });
+      if (!blobsWritten.has(blob)) yield { blob, text: store.blobs.text(blob) };
       blobsWritten.add(blob);
     }
-    output.line(row.body);
+    yield row.body;
     size = row.seq;
   }
 }
 
 /** Copies a file into the bundle while checking its digest, and returns its size. */
-async function writeFile(
-  output: BufferedWriter,
-  run: RunState,
-  { subject, digest, ...file }: EvidenceFile,
-): Promise<number> {
+async function writeFile(output: BufferedWriter, run: RunState, file: EvidenceFile): Promise<number> {
+  const { subject, digest } = file;
   const path = joinUnnormalised(run.folder, file.path);
   const hasher = new DoubleHasher();
   const stats = statIfPresent(path);
@@ -162,7 +156,7 @@ export async function writeBundle(
   try {
     const output = new BufferedWriter(fd);
     output.line({ bundle: BUNDLE_VERSION, run: contents.run, head: head.note });
-    writeEvents(output, store, spanHasher(store, tree), contents);
+    for (const line of eventLines(store, spanHasher(store, tree), contents)) output.line(line);
     const run = evidence ? state.runs.get(contents.run ?? '') : undefined;
     const written = run ? await writeEvidence(output, store, run, head) : { files: [], withheld: [] };
     output.line({ end: true });

@@ -49,7 +49,7 @@ export class ChainCheck {
     };
   }
 
-  /** Replays whole tiles while another thread hashes them. On any fault it resets, so that the plain replay names it. */
+  /** Replays whole tiles while another thread hashes them. A fault resets it, so that the plain replay names it. */
   private async replayInParallel(through: number): Promise<void> {
     const { store } = this;
     try {
@@ -90,6 +90,19 @@ export class ChainCheck {
     return replayed;
   }
 
+  /** Checks the generated columns and indexes, through which readers find a run's events and which no hash covers. */
+  async verifyIndexes(path: string, structure: StructureCheck): Promise<void> {
+    const { store, found } = this;
+    const { altered, missing } = store.schemaDifferences();
+    const cause = altered[0] === undefined ? await structure() : `${altered[0]} is not as tritium made it`;
+    if (cause !== undefined) {
+      const message = `the columns or indexes of ${path} cannot be trusted: ${cause}; restore its newest backup`;
+      report(found, { subject: 'index', path, message });
+    }
+    if (missing.length > 0)
+      found.not_established.push(`Someone has removed ${missing.join(', ')} from ${path}.`);
+  }
+
   private advance(through: number): Replayed {
     const mode = this.tooNew ? { keysOnly: true } : { inspect: this.inspect };
     try {
@@ -123,20 +136,4 @@ export async function withStructureCheck(
     // The thread holds the file open until it ends, and the caller may be about to replace or delete the file.
     await ended;
   }
-}
-
-/** Checks the generated columns and indexes, through which readers find a run's events and which no hash covers. */
-export async function verifyIndexes(
-  store: EventStore,
-  found: Verification,
-  { path, structure }: { path: string; structure: StructureCheck },
-): Promise<void> {
-  const { altered, missing } = store.schemaDifferences();
-  const cause = altered[0] === undefined ? await structure() : `${altered[0]} is not as tritium made it`;
-  if (cause !== undefined) {
-    const message = `the columns or indexes of ${path} cannot be trusted: ${cause}; restore its newest backup`;
-    report(found, { subject: 'index', path, message });
-  }
-  if (missing.length > 0)
-    found.not_established.push(`Someone has removed ${missing.join(', ')} from ${path}.`);
 }

@@ -41,11 +41,8 @@ function checkLocation({ folder, key = '' }: { folder: string; key?: string }): 
   assertLegal(isPath, 'its folder or key is not a valid path');
 }
 
-function checkRecord(
-  event: LedgerEvent<'stage.record'>,
-  recipe: string | null,
-  recipes: RulesByRecipe,
-): void {
+function checkRecord(event: LedgerEvent<'stage.record'>, state: LedgerState, recipes: RulesByRecipe): void {
+  const recipe = state.runs.get(event.run ?? '')?.recipe ?? null;
   const { kind, data } = event.data;
   const schemas = recipes.get(recipe)?.records;
   if (!schemas) return;
@@ -78,8 +75,7 @@ export function eventChecker(blobs: BlobSource, recipes: RulesByRecipe): Inspect
       checkCarry(event.data, state, blobs);
     }
     if (event.type === 'run.created' || event.type === 'run.moved') checkLocation(event.data);
-    if (event.type === 'stage.record')
-      checkRecord(event, state.runs.get(event.run ?? '')?.recipe ?? null, recipes);
+    if (event.type === 'stage.record') checkRecord(event, state, recipes);
     if (event.type === 'run.attested') checkAttestation(event, state, blobs);
     checkAmendment(event, state);
   };

@@ -20,16 +20,13 @@ export function readMetricFile(path: string): Buffer | undefined {
   return stats?.isFile() && stats.size <= MAX_METRIC_FILE_BYTES ? readFileSync(path) : undefined;
 }
 
-function claimedMetrics(
-  { candidates, provided }: FrozenSelect,
-  values: CandidateMetrics,
-): [MetricSource, number | null | undefined][] {
-  const all = [
+/** Pairs each metric that a selection names with the value that was recorded for it. */
+function claimedMetrics({ candidates, provided }: FrozenSelect, values: CandidateMetrics) {
+  return [
     ...candidates.map(({ score }, index) => [score, values.scores[index]] as const),
     ...candidates.map(({ second }, index) => [second, values.seconds?.[index]] as const),
     [provided?.baseline, values.baseline] as const,
-  ];
-  return all.flatMap(([metric, claimed]) => (metric ? [[metric, claimed]] : []));
+  ].flatMap(([metric, claimed]) => (metric ? [{ metric, claimed }] : []));
 }
 
 function metricOrNothing(bytes: Buffer, metric: MetricSource): number | null | 'nothing' {
@@ -45,7 +42,7 @@ function metricOrNothing(bytes: Buffer, metric: MetricSource): number | null | '
 export function checkSelections(found: Verification, { run, blobs }: Recorded, read: MetricFileReader): void {
   for (const { name, select } of planOf(run, blobs.json).stages) {
     const values = run.stages.get(name)?.selection;
-    for (const [metric, claimed] of select && values ? claimedMetrics(select, values) : []) {
+    for (const { metric, claimed } of select && values ? claimedMetrics(select, values) : []) {
       const sealed = run.stages.get(metric.stage)?.outputs.flatMap((output) => filesOf(output, blobs.json));
       const file = sealed?.find(({ path }) => path === metric.path);
       const bytes = file && read(file);

@@ -26,14 +26,7 @@ import { policyOf } from '../../projections/run/policy.js';
 import { planOf, stageState } from '../../projections/run/rules.js';
 import { openLaunches, ownsItsFiles, type LedgerState, type RunState } from '../../projections/run/state.js';
 import type { RulesByRecipe } from '../../recipes/recipe.js';
-import {
-  addRun,
-  report,
-  type Problem,
-  type ReadTotals,
-  type Unchecked,
-  type Verification,
-} from '../findings.js';
+import { addRun, report, type Problem, type ReadTotals, type Verification } from '../findings.js';
 import { checkSubjects } from '../ledger/attestations.js';
 import { checkReportFile, validateHistory } from './report.js';
 import { checkSelections, readMetricFile } from './selections.js';
@@ -95,17 +88,12 @@ function hasItsFolder(run: RunState, anchors: readonly AnchorFile[]): boolean {
     : isFolder(run.folder) && folderIdentity(run.folder) === run.folderId;
 }
 
-async function verifyFiles({ store, found, recipes }: Audit, run: LocatedRun): Promise<void> {
+async function verifyFiles(audit: Audit, run: LocatedRun): Promise<void> {
+  const { store, found, recipes } = audit;
   const { id, folder, recorded, report: written } = run;
   const { blobs } = store;
   const newest = (): RunState => replay(store).state.runs.get(id) ?? recorded;
-  const { problems, unsettled, ...read } = await compareFiles(store, run, newest);
-  addRun(found, run, read);
-  found.problems.push(...problems);
-  for (const path of unsettled) {
-    const note = `The checkpoint ${path} is not the one last reported, and its stage may have overwritten it.`;
-    found.not_established.push(note);
-  }
+  await compareFiles(audit, run, newest);
   await checkSubjects(found, { run, blobs }, ({ name }) =>
     bothDigestsOf(joinUnnormalised(folder, name)).catch(() => undefined),
   );
@@ -194,13 +182,9 @@ function mayBeWrittenInPlace(run: RunState, plan: FrozenPlan, file: FileDigest &
     .some(({ state, lastEndedAt }) => state === 'running' || Math.floor(changedAt) <= (lastEndedAt ?? 0));
 }
 
-/** Reads every byte of a run's inputs, sealed outputs and live checkpoints. No cache is used. */
-async function compareFiles(
-  store: EventStore,
-  run: RunState,
-  newest: () => RunState,
-): Promise<ReadTotals & { problems: Problem[]; unsettled: string[] }> {
-  const result = { files: 0, bytes: 0, unchecked: [] as Unchecked[] };
+/** Reads every byte of a run's inputs, sealed outputs and live checkpoints, with no cache, and adds its verdict. */
+async function compareFiles({ store, found }: Audit, run: RunState, newest: () => RunState): Promise<void> {
+  const read: ReadTotals = { files: 0, bytes: 0, unchecked: [] };
   const [problems, unsettled] = [[] as Problem[], [] as string[]];
   // The daemon may have pruned or replaced the file since the replay.
   const isStillRecorded = (subject: EvidenceFile['subject'], { path, digest }: FileDigest): boolean => {
@@ -220,10 +204,10 @@ async function compareFiles(
   for (const subject of ['input', 'output'] as const) {
     for (const recorded of RECORDED_FILES[subject](run)) {
       const measured = await scanner[subject](recorded.path);
-      result.files += measured?.entries.filter(({ kind }) => kind === 'file').length ?? 0;
-      result.bytes += measured?.bytes ?? 0;
+      read.files += measured?.entries.filter(({ kind }) => kind === 'file').length ?? 0;
+      read.bytes += measured?.bytes ?? 0;
       for (const { path, reason } of measured?.unchecked ?? [])
-        result.unchecked.push({ path: posix.join(recorded.path, path), reason });
+        read.unchecked.push({ path: posix.join(recorded.path, path), reason });
       const difference = differenceOf(recorded, measured, store.blobs);
       if (difference && isStillRecorded(subject, recorded)) addProblem(subject, difference);
     }
@@ -231,18 +215,23 @@ async function compareFiles(
 
   for (const file of liveCheckpointFiles(run)) {
     const path = join(run.folder, file.path);
-    const found = await digestIfPresent(path, file.digest);
-    result.files += found === null ? 0 : 1;
-    result.bytes += statSync(path, { throwIfNoEntry: false })?.size ?? 0;
-    if (found === file.digest) continue;
+    const digest = await digestIfPresent(path, file.digest);
+    read.files += digest === null ? 0 : 1;
+    read.bytes += statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+    if (digest === file.digest) continue;
     const running = openLaunches(run).length > 0;
     if (running) await sleep(REPORTING_MS);
     // Spools are read before the ledger, so a line that moves from a spool to the ledger meanwhile is still seen.
-    const announced = found !== null && isInUnreadSpool(run, found);
+    const announced = digest !== null && isInUnreadSpool(run, digest);
     if (announced || !isStillRecorded('checkpoint', file)) continue;
-    const changing = running && (await digestIfPresent(path, file.digest)) !== found;
+    const changing = running && (await digestIfPresent(path, file.digest)) !== digest;
     if (changing || mayBeWrittenInPlace(run, plan, file)) unsettled.push(path);
-    else addProblem('checkpoint', { path: file.path, expected: file.digest, found });
+    else addProblem('checkpoint', { path: file.path, expected: file.digest, found: digest });
   }
-  return { ...result, problems, unsettled };
+  addRun(found, run, read);
+  found.problems.push(...problems);
+  for (const path of unsettled) {
+    const note = `The checkpoint ${path} is not the one last reported, and its stage may have overwritten it.`;
+    found.not_established.push(note);
+  }
 }
