@@ -19,11 +19,8 @@ export function newRecoveryPath(folder: string, path: string, wallMs: number): s
   const outside = isAbsolute(path) || path.split('/').includes('..');
   const time = new Date(wallMs).toISOString().replace(/[-:]|\.\d+/g, '');
   for (let copy = 1; ; copy++) {
-    const location = join(
-      RECOVERY_FOLDER,
-      copy === 1 ? time : `${time}-${copy}`,
-      outside ? basename(path) : path,
-    );
+    const entry = copy === 1 ? time : `${time}-${copy}`;
+    const location = join(RECOVERY_FOLDER, entry, outside ? basename(path) : path);
     if (!entryExists(join(folder, location))) return location;
   }
 }

@@ -31,6 +31,7 @@ export interface GarbageSearch extends GcSource {
   readonly keepCheckpoints: number;
 }
 
+type RunSearch = GarbageSearch & { readonly run: RunState; readonly plan: FrozenPlan };
 type Candidate = Garbage & { readonly why: string | undefined };
 
 function isRealFolder(path: string): boolean {
@@ -104,11 +105,7 @@ function newerCounts(checkpoints: readonly Checkpoint[]): number[] {
   );
 }
 
-function* checkpointCandidates(
-  { references, keepCheckpoints }: GarbageSearch,
-  run: RunState,
-  plan: FrozenPlan,
-): Generator<Candidate> {
+function* checkpointCandidates({ references, keepCheckpoints, run, plan }: RunSearch): Generator<Candidate> {
   const productive = productiveStages(run, plan);
   const whyKept = (stage: FrozenStage, newer: number, paths: readonly string[]): string | undefined => {
     if (stageState(run, stage.name).doubt) return IN_DOUBT;
@@ -146,11 +143,7 @@ function* checkpointCandidates(
   }
 }
 
-function* cacheCandidates(
-  { references, recipes }: GarbageSearch,
-  run: RunState,
-  plan: FrozenPlan,
-): Generator<Candidate> {
+function* cacheCandidates({ references, recipes, run, plan }: RunSearch): Generator<Candidate> {
   const configFolder = pathIdentity(dirname(joinUnnormalised(run.folder, run.source)));
   const whyKept = (path: string, file: string): string | undefined => {
     if (!isOver(run)) return UNFINISHED;
@@ -168,7 +161,7 @@ function* cacheCandidates(
 }
 
 /** Runs in one folder share its bytecode cache. Each collects its own part, and the parts that no run uses. */
-async function bytecodeCandidates({ state, references }: GarbageSearch, run: RunState): Promise<Candidate[]> {
+async function bytecodeCandidates({ state, references, run }: RunSearch): Promise<Candidate[]> {
   const { folder } = run;
   const sharers = [...state.runs.values()].filter((each) => each.folder === folder && ownsItsFiles(each));
   const parent = dirname(bytecodeFolder(run));
@@ -185,10 +178,7 @@ async function bytecodeCandidates({ state, references }: GarbageSearch, run: Run
 }
 
 /** Lists each entry of `recovery/` once for its deletable files, and once for each reason to keep others. */
-async function recoveryCandidates(
-  { state, references, recovery }: GarbageSearch,
-  run: RunState,
-): Promise<Candidate[]> {
+async function recoveryCandidates({ state, references, recovery, run }: RunSearch): Promise<Candidate[]> {
   const isBusy = [...state.runs.values()].some((each) => each.folderId === run.folderId && openAttempt(each));
   const found: Candidate[] = [];
   for (const path of recoveryEntries(run.folder).filter((entry) => recovery.belongsTo(entry, run))) {
@@ -209,14 +199,14 @@ async function recoveryCandidates(
 
 export async function findRunGarbage(search: GarbageSearch, run: RunState): Promise<RunGarbage> {
   const { id, name, folder } = run;
-  const plan = planOf(run, search.store.blobs.json);
+  const runSearch = { ...search, run, plan: planOf(run, search.store.blobs.json) };
   const [skipped, garbage, kept] = [whySkipped(run), [] as Garbage[], [] as KeptItem[]];
   if (skipped !== null) return { id, name, folder, skipped, unfinished: false, garbage, kept };
   for (const { why, ...item } of [
-    ...checkpointCandidates(search, run, plan),
-    ...cacheCandidates(search, run, plan),
-    ...(await bytecodeCandidates(search, run)),
-    ...(await recoveryCandidates(search, run)),
+    ...checkpointCandidates(runSearch),
+    ...cacheCandidates(runSearch),
+    ...(await bytecodeCandidates(runSearch)),
+    ...(await recoveryCandidates(runSearch)),
   ]) {
     if (why !== undefined) kept.push({ ...item, why });
     else if (pathsOf(item).every((path) => isDeletable(joinUnnormalised(folder, path)))) garbage.push(item);

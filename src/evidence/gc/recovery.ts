@@ -4,6 +4,7 @@ import { dirname, join, normalize } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { errorCode } from '../../errors.js';
 import type { Evidence } from '../../events/values.js';
+import type { EventData } from '../../events/vocabulary.js';
 import type { EventStore } from '../../ledger/store.js';
 import { onDisk, readLink } from '../../platform/files/names.js';
 import { contains, entryExists, joinUnnormalised, namesIn, overlap } from '../../platform/files/paths.js';
@@ -94,13 +95,15 @@ export class RecoveryClassifier {
 
   /** A run collects the entries that it filled, and those of closed runs. */
   belongsTo(entry: string, run: RunState): boolean {
-    const movers = this.origins.moversOf(entry).filter(ownsItsFiles);
-    return movers.length === 0 || movers.includes(run);
+    const moves = this.origins.movesTo(entry).filter((move) => ownsItsFiles(move.run));
+    return moves.length === 0 || moves.some((move) => move.run === run);
   }
 
   /** Returns why the whole entry must be kept, if it must. */
   whyKept(entry: string): string | undefined {
-    return this.origins.isKnown(entry) ? undefined : FOREIGN;
+    return this.origins.movesTo(entry).length > 0 || this.origins.isMovedByRecipe(entry)
+      ? undefined
+      : FOREIGN;
   }
 
   /** Classifies each file of an entry. With `why`, all are kept for that reason and none is read. */
@@ -199,13 +202,7 @@ interface Origin {
 }
 
 type Written = Pick<Origin, 'path' | 'content'>;
-
-interface Move {
-  readonly run: RunState;
-  readonly seq: number;
-  readonly path: string;
-  readonly to: string;
-}
+type Move = Pick<Origin, 'run' | 'seq'> & EventData<'recovery.moved'>;
 
 function linkContent(target: string): string {
   return `link:${target}`;
@@ -232,27 +229,22 @@ class Origins {
     for (const run of runs) this.addRun(run);
   }
 
-  /** The runs that moved something to this entry. */
-  moversOf(entry: string): RunState[] {
-    return (this.byEntry.get(entry) ?? []).map(({ run }) => run);
-  }
-
-  isKnown(entry: string): boolean {
-    return this.byEntry.has(entry) || this.isMovedByRecipe(entry);
+  movesTo(entry: string): Move[] {
+    return this.byEntry.get(entry) ?? [];
   }
 
   /** Lists what runs had written at the path that `location` was moved from. The caller must compare the content. */
   candidatesFor(location: string): Origin[] {
     const entry = entryOf(location);
     if (this.isMovedByRecipe(entry)) return this.writtenAt(location.slice(entry.length + 1));
-    return (this.byEntry.get(entry) ?? [])
+    return this.movesTo(entry)
       .filter(({ to }) => contains(to, location))
       .flatMap(({ path, to, seq }) =>
         this.writtenAt(join(path, location.slice(to.length))).filter((origin) => origin.seq < seq),
       );
   }
 
-  private isMovedByRecipe(entry: string): boolean {
+  isMovedByRecipe(entry: string): boolean {
     return this.recipeRules.some(({ entries }) => entries.test(entry));
   }
 

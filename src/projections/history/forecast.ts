@@ -8,7 +8,7 @@ import type { RunStatus, StageStatus } from '../status.js';
 const STALL_MS = 60_000;
 const STALL_FACTOR = 5;
 
-type ProgressReport = Pick<LedgerEvent<'stage.progress'>, 'at' | 'data'>;
+type ProgressReports = readonly Pick<LedgerEvent<'stage.progress'>, 'at' | 'data'>[];
 
 export interface StageForecast {
   name: string;
@@ -39,11 +39,11 @@ interface ForecastContext {
   readonly graceSeconds: number;
   readonly wall: number;
   /** The newest reports of a stage's last launch, newest first. */
-  readonly reportsOf: (stage: string) => readonly ProgressReport[];
+  readonly reportsOf: (stage: string) => ProgressReports;
 }
 
 /** The reports since the count last restarted, as it may in each epoch. */
-function sinceLastRestart(reports: readonly ProgressReport[]): readonly ProgressReport[] {
+function sinceLastRestart(reports: ProgressReports): ProgressReports {
   const end = reports.findIndex(({ data }, index) => {
     const next = reports[index - 1]?.data ?? data;
     return data.unit !== next.unit || data.total !== next.total || data.done > next.done;
@@ -51,25 +51,21 @@ function sinceLastRestart(reports: readonly ProgressReport[]): readonly Progress
   return end < 0 ? reports : reports.slice(0, end);
 }
 
-function forecastStage(
-  { name, state }: StageStatus,
-  reports: readonly ProgressReport[],
-  wall: number,
-): StageForecast {
+function forecastStage({ name, state }: StageStatus, reports: ProgressReports, wall: number): StageForecast {
   const recent = sinceLastRestart(reports);
   const [newest, oldest] = [recent[0], recent.at(-1)];
-  if (!newest || !oldest || newest.at <= oldest.at)
-    return { name, seconds_to_go: null, silent_seconds: null };
-  const gaps = recent.map(({ at }, index) => (recent[index - 1]?.at ?? at) - at);
+  const unknown = { name, seconds_to_go: null, silent_seconds: null };
+  if (!newest || !oldest || newest.at <= oldest.at) return unknown;
+  const longestGap = Math.max(...recent.map(({ at }, index) => (recent[index - 1]?.at ?? at) - at));
   const silentMs = state === 'running' ? wall - newest.at : 0;
-  if (silentMs > Math.max(STALL_MS, STALL_FACTOR * Math.max(...gaps)))
-    return { name, seconds_to_go: null, silent_seconds: silentMs / 1000 };
+  if (silentMs > Math.max(STALL_MS, STALL_FACTOR * longestGap))
+    return { ...unknown, silent_seconds: silentMs / 1000 };
   const { done, total } = newest.data;
-  if (total === null || done === oldest.data.done) return { name, seconds_to_go: null, silent_seconds: null };
+  if (total === null || done === oldest.data.done) return unknown;
   const msEach = (newest.at - oldest.at) / (done - oldest.data.done);
   // The time since the last report counts towards the next one, up to the longest gap so far.
-  const ms = (total - done) * msEach - Math.min(silentMs, Math.max(...gaps));
-  return { name, seconds_to_go: Math.max(0, ms) / 1000, silent_seconds: null };
+  const ms = (total - done) * msEach - Math.min(silentMs, longestGap);
+  return { ...unknown, seconds_to_go: Math.max(0, ms) / 1000 };
 }
 
 const groupOf = (name: string): string => name.replace(/\[.*/s, '[');
@@ -106,10 +102,8 @@ function timeLeft({ budget }: RunStatus, { graceSeconds, wall }: ForecastContext
   const untilDeadline = ((budget.deadline ?? Infinity) - wall) / 1000;
   const least = Math.min(left, untilDeadline);
   if (least === Infinity) return { available_seconds: null, bound: null };
-  return {
-    available_seconds: Math.max(0, least - graceSeconds),
-    bound: least === left ? 'budget' : 'deadline',
-  };
+  const bound = least === left ? 'budget' : 'deadline';
+  return { available_seconds: Math.max(0, least - graceSeconds), bound };
 }
 
 export function forecastOf(run: RunStatus, context: ForecastContext): Forecast {

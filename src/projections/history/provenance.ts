@@ -19,13 +19,6 @@ export interface StatementSubject {
   readonly digest: { readonly blake3: string; readonly sha256: string };
 }
 
-export interface Statement {
-  readonly _type: string;
-  readonly subject: readonly StatementSubject[];
-  readonly predicateType: string;
-  readonly predicate: object;
-}
-
 function resourceDescriptor({ path, digest, kind }: FileDigest & Partial<Evidence>): object {
   const [algorithm = '', hex] = digest.split(':');
   // A folder's digest is that of its listing, and must not be mistaken for a file's.
@@ -35,7 +28,7 @@ function resourceDescriptor({ path, digest, kind }: FileDigest & Partial<Evidenc
 export function provenanceOf(
   build: { ledger: string; run: RunState; plan: FrozenPlan; stage: string },
   subject: readonly StatementSubject[],
-): Statement {
+): object {
   const { ledger, run, plan } = build;
   const stage = plannedStage(plan, build.stage);
   const lineage = [...ancestorsOf(plan, stage), stage];

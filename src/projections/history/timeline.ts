@@ -55,7 +55,7 @@ export class Timeline {
   readonly incidents: Incident[] = [];
   readonly amendments: Amendment[] = [];
   private previous: LedgerEvent | undefined;
-  /** The longest gap between events since the daemon was last known to be alive. It dates a crash, which has no event. */
+  /** The longest gap between events since the daemon's last sign of life. It dates a crash, which has no event. */
   private longestGap = { from: 0, ms: 0 };
   /** Whether the open attempt was told to end, by a user, a scheduler or a shutdown. */
   private isHalting = false;
@@ -89,7 +89,8 @@ export class Timeline {
         this.isHalting = false;
         return this.startLaunch(event);
       case 'job.started':
-        return this.update(data.launch, { from: data.started_at, outcome: 'running' });
+        Object.assign(this.launches.get(data.launch) ?? {}, { from: data.started_at, outcome: 'running' });
+        return;
       case 'launch.ended':
         return this.endLaunch(event);
       case 'stage.sealed':
@@ -112,17 +113,12 @@ export class Timeline {
         return this.changed.delete(data.stage)
           ? this.note(at, 'alteration', `Nothing that ${data.stage} wrote after that change was used.`)
           : this.note(at, 'amendment', `The outputs of ${data.stage} that were in doubt were discarded.`);
-      case 'run.amended':
-        this.amendments.push({
-          at,
-          reason: data.reason,
-          changes: data.changes,
-          voided: this.voided,
-          kept: this.kept,
-          restored: [],
-        });
+      case 'run.amended': {
+        const { reason, changes } = data;
+        this.amendments.push({ at, reason, changes, voided: this.voided, kept: this.kept, restored: [] });
         [this.voided, this.kept] = [[], []];
-        return this.note(at, 'amendment', `Amended: ${data.reason}`);
+        return this.note(at, 'amendment', `Amended: ${reason}`);
+      }
       case 'run.closed':
         return this.note(at, 'stop', `Closed as ${data.as}: ${data.reason}`);
       case 'evidence.altered':
@@ -170,10 +166,6 @@ export class Timeline {
     this.incidents.push({ at, kind, text });
   }
 
-  private update(launch: number, changes: Partial<LaunchSpan>): void {
-    Object.assign(this.launches.get(launch) ?? {}, changes);
-  }
-
   private startLaunch({ data: { launch, role, name }, at }: LedgerEvent<'launch.started'>): void {
     const outcome = role === 'stage' && this.isJob(name) ? 'queued' : 'running';
     const times = { submitted: at, from: at, to: at, chargedTo: at };
@@ -186,9 +178,9 @@ export class Timeline {
     if (launch.outcome === 'queued' && data.duration_ms === 0) launch.from = at;
     launch.to = launch.chargedTo = launch.from + data.duration_ms;
     launch.outcome = 'ended';
-    if (data.cause === 'stopped' && launch.role === 'stage') this.isHalting = true;
-    if (launch.role === 'stage')
-      this.unsettled.set(launch, { lost: data.cause === 'lost', explained: false });
+    if (launch.role !== 'stage') return;
+    if (data.cause === 'stopped') this.isHalting = true;
+    this.unsettled.set(launch, { lost: data.cause === 'lost', explained: false });
   }
 
   private settle({ type, data }: LedgerEvent<'stage.sealed' | 'stage.failed' | 'stage.interrupted'>): void {

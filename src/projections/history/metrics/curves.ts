@@ -48,11 +48,10 @@ export class Curves {
 
   see(event: LedgerEvent): void {
     if (event.type !== 'stage.metric') return this.restarts.see(event);
-    const { stage, launch, step } = event.data;
-    const stepped = step !== null;
+    const { launch, step } = event.data;
     for (const [name, value] of Object.entries(event.data.values)) {
-      const key = `${launch}${stepped ? '+' : '-'}${name}`;
-      const segment = this.segments.get(key) ?? this.begin(key, event, { stage, launch, name, stepped });
+      const key = `${launch}${step === null ? '-' : '+'}${name}`;
+      const segment = this.segments.get(key) ?? this.begin(key, event, name);
       if (!segment) continue;
       const { trace } = segment;
       this.pointCount -= trace.x.length;
@@ -92,18 +91,15 @@ export class Curves {
     reached.set(launch, before + (trace.x.at(-1) ?? 0));
   }
 
-  private begin(
-    key: string,
-    event: LedgerEvent<'stage.metric'>,
-    of: Omit<Segment, 'trace'>,
-  ): Segment | undefined {
-    if (this.names.size >= CURVE_LIMITS.names && !this.names.has(of.name)) {
+  private begin(key: string, event: LedgerEvent<'stage.metric'>, name: string): Segment | undefined {
+    if (this.names.size >= CURVE_LIMITS.names && !this.names.has(name)) {
       this.overflowed = true;
       return undefined;
     }
-    this.names.add(of.name);
-    this.restarts.see({ ...event, data: { ...event.data, values: { [of.name]: 0 } } });
-    const segment = { ...of, trace: new Trace() };
+    this.names.add(name);
+    this.restarts.see({ ...event, data: { ...event.data, values: { [name]: 0 } } });
+    const { stage, launch, step } = event.data;
+    const segment = { stage, launch, name, stepped: step !== null, trace: new Trace() };
     this.segments.set(key, segment);
     return segment;
   }
