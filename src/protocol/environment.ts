@@ -85,7 +85,7 @@ export function runsWithSubmitter(home: Home): string[] {
   return names.filter((name) => name.endsWith(ending)).map((name) => name.slice(0, -ending.length));
 }
 
-/** A service's variables. It often has its own interpreter, which the submitter's PYTHONPATH and the like would break. */
+/** A service often has its own interpreter, which the submitter's PYTHONPATH and similar variables would break. */
 export function serviceEnvironment(
   variables: Environment,
   service: FrozenService,

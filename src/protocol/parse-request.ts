@@ -19,17 +19,6 @@ function findInvalidText(value: unknown, path: string): string | undefined {
   return undefined;
 }
 
-function check(line: string, value: unknown): Request | string {
-  const { data, error } = requestSchema.safeParse(value);
-  if (!data)
-    return `tritiumd ${packageVersion()} cannot read the request (${firstIssue(error)}); if it is older than the client, restart it`;
-  // JSON can hold either only as an escape.
-  const path = /\\u(0000|d[89a-f])/i.test(line) ? findInvalidText(data, '') : undefined;
-  return path === undefined
-    ? data
-    : `the request's ${path.slice(1)} holds a NUL or half of a surrogate pair; remove it`;
-}
-
 /** Finds the id of a request that is nested too deeply to parse. Clients put it first or last. */
 function findId(line: string): string {
   return (
@@ -47,8 +36,15 @@ export function parseRequest(line: string): { id: string; parsed: Request | Trit
   } catch {
     return refusal('', 'the request is not JSON');
   }
-  const checked = check(line, value);
-  if (typeof checked !== 'string') return { id: checked.id, parsed: checked };
-  const { id } = (value ?? {}) as { id?: unknown };
-  return refusal(typeof id === 'string' ? id : '', checked);
+  const { data, error } = requestSchema.safeParse(value);
+  if (!data) {
+    const { id } = (value ?? {}) as { id?: unknown };
+    const message = `tritiumd ${packageVersion()} cannot read the request (${firstIssue(error)}); if it is older than the client, restart it`;
+    return refusal(typeof id === 'string' ? id : '', message);
+  }
+  // JSON can hold a NUL or a lone surrogate only as an escape.
+  const path = /\\u(0000|d[89a-f])/i.test(line) ? findInvalidText(data, '') : undefined;
+  if (path === undefined) return { id: data.id, parsed: data };
+  const message = `the request's ${path.slice(1)} holds a NUL or half of a surrogate pair; remove it`;
+  return refusal(data.id, message);
 }

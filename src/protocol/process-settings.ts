@@ -100,7 +100,7 @@ function describeUnmet(own: ProcessSettings, wanted: ProcessSettings): Map<strin
   return found;
 }
 
-/** The settings that a launch cannot get. Privileges, cpusets and RLIMIT_NICE all matter, so only a trial shows that. */
+/** The settings that a launch cannot get. Privileges, cpusets and RLIMIT_NICE all matter, so it takes a trial. */
 async function unmetSettings(wanted: ProcessSettings | undefined): Promise<string[]> {
   if (!daemon || !wanted) return [];
   const found = describeUnmet(daemon.started, wanted);

@@ -89,7 +89,7 @@ export interface Greeting {
 
 export type Reply =
   | { readonly greeting: Greeting }
-  /** The daemon is shutting down. After a `refusal` it will not serve; otherwise `replace` says whether to start another. */
+  /** The daemon is shutting down. With a `refusal` it will not serve; else `replace` says whether to start another. */
   | { readonly leaving: { readonly replace: boolean; readonly refusal?: Failure } }
   | { readonly id: string; readonly events: readonly LedgerEvent[] }
   | { readonly id: string; readonly result: unknown }

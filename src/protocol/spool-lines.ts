@@ -15,7 +15,8 @@ const MAX_MESSAGE_LENGTH = 4000;
 const SHORT_LINE = 4000;
 const TOO_LONG = `it is longer than an event may be (${MAX_BODY_BYTES} bytes)`;
 
-const step = count.nullish().transform((given) => given ?? null);
+const orNull = (given: number | null | undefined): number | null => given ?? null;
+const step = count.nullish().transform(orNull);
 const label = text.max(200);
 const insidePath = text
   .transform((path) => posix.normalize(path))
@@ -26,11 +27,7 @@ const insidePath = text
 const LINES = {
   progress: z.object({
     done: z.number().nonnegative(),
-    total: z
-      .number()
-      .positive()
-      .nullish()
-      .transform((given) => given ?? null),
+    total: z.number().positive().nullish().transform(orNull),
     unit: label.default('step'),
   }),
   metric: z.object({
@@ -103,29 +100,13 @@ function withRelativePath(file: Fields | null, folder: string): Fields | null {
     : file;
 }
 
-function withRelativePaths(fields: Fields, folder: string): Fields {
-  const relative = (file: Fields | null): unknown => withRelativePath(file, folder);
-  return Array.isArray(fields.files) ? { ...fields, files: fields.files.map(relative) } : fields;
-}
-
-function checkRecipeRecord(
-  schemas: LineContext['records'],
-  { kind, data }: { kind: string; data: unknown },
-): void {
-  if (!schemas) return;
-  if (!Object.hasOwn(schemas, kind)) throw new Error(`this run's recipe has no record of kind ${kind}`);
-  schemas[kind]?.parse(data);
-}
-
 function fits(data: unknown): boolean {
   return Buffer.byteLength(canonicalJson(data)) <= MAX_BODY_BYTES - ENVELOPE_BYTES;
 }
 
-function toDraft(
-  { type, ...fields }: Fields,
-  origin: LineOrigin,
-  { records, folder, putBlob }: LineContext,
-): Draft {
+function toDraft({ type, ...fields }: Fields, origin: LineOrigin, context: LineContext): Draft {
+  const { records, folder, putBlob } = context;
+  const relative = (file: Fields | null): unknown => withRelativePath(file, folder);
   switch (type) {
     case 'progress':
       return {
@@ -133,21 +114,21 @@ function toDraft(
         data: { ...origin, ...precompiled(LINES.progress).parse({ done: fields.step, ...fields }) },
       };
     case 'checkpoint': {
-      const data = { ...origin, ...LINES.checkpoint.parse(withRelativePaths(fields, folder)) };
+      if (Array.isArray(fields.files)) fields.files = fields.files.map(relative);
+      const data = { ...origin, ...LINES.checkpoint.parse(fields) };
       return {
         type: 'checkpoint.saved',
         data: fits(data) ? data : { ...data, files: putBlob(canonicalJson(data.files)) },
       };
     }
     case 'release':
-      return {
-        type: 'checkpoint.released',
-        data: { ...origin, ...LINES.release.parse(withRelativePath(fields, folder)) },
-      };
+      return { type: 'checkpoint.released', data: { ...origin, ...LINES.release.parse(relative(fields)) } };
     case 'record': {
       const { kind, ...rest } = fields;
       const record = LINES.record.parse({ kind, data: 'data' in rest ? rest.data : rest });
-      checkRecipeRecord(records, record);
+      if (records && !Object.hasOwn(records, record.kind))
+        throw new Error(`this run's recipe has no record of kind ${record.kind}`);
+      records?.[record.kind]?.parse(record.data);
       return { type: 'stage.record', data: { ...origin, ...record } };
     }
     case 'refusal': {

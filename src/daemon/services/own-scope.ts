@@ -16,7 +16,7 @@ const INFINITY_USEC = String(2n ** 64n - 1n);
 const MOVE_TIMEOUT_MS = 5000;
 const MOVE_POLL_MS = 5;
 
-/** Without linger, a user's manager lasts only while a login has a process left. This keeps one alive until the scope ends. */
+/** Keeps a login process alive until the scope ends. Without linger, a user's manager stops when none is left. */
 function holdSession(scope: string): void {
   const script = 'while sleep 10 && systemctl --user --quiet is-active "$1"; do :; done';
   spawn('/bin/sh', ['-c', script, 'tritiumd-session', scope], { detached: true, stdio: 'ignore' })
@@ -47,7 +47,7 @@ async function hasMovedTo(name: string): Promise<boolean> {
   return false;
 }
 
-/** Moves the daemon to a scope of its own, unless someone chose its limits: in a service, a batch job or `systemd-run`. */
+/** Moves the daemon to its own scope, unless someone chose its limits: in a service, a batch job or `systemd-run`. */
 export async function enterOwnScope(log: Log): Promise<void> {
   const from = hasUserManager() ? userUnitOf(process.pid) : undefined;
   if (!from?.name.endsWith('.scope') || from.name.startsWith('run-')) return;

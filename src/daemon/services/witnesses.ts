@@ -124,11 +124,8 @@ export class Witnesses {
     const { home, signer } = this.ledger;
     const before = this.records.get(witness.key);
     const signal = AbortSignal.timeout(ANSWER_TIMEOUT_MS);
-    const answer = await requestCosignature(witness, this.source, {
-      head,
-      known: before?.cosigned?.size ?? 0,
-      signal,
-    });
+    const known = before?.cosigned?.size ?? 0;
+    const answer = await requestCosignature(witness, this.source, { head, known, signal });
     if (this.ledger.broken) return;
     this.askedAt.set(witness.key, performance.now());
     const record = withAnswer(before, answer);

@@ -34,12 +34,10 @@ const OCCASION_TEXT: Readonly<Record<DueHook['on'], string>> = {
 };
 
 function budgetText({ spent_seconds, limit_seconds, deadline }: RunStatus['budget']): string {
-  const spent =
-    limit_seconds === null ? [] : [`${Math.round((100 * spent_seconds) / limit_seconds)}% is spent`];
-  return [
-    ...spent,
-    ...(deadline === null ? [] : [`its deadline is ${new Date(deadline).toISOString()}`]),
-  ].join(', and ');
+  const parts = [];
+  if (limit_seconds !== null) parts.push(`${Math.round((100 * spent_seconds) / limit_seconds)}% is spent`);
+  if (deadline !== null) parts.push(`its deadline is ${new Date(deadline).toISOString()}`);
+  return parts.join(', and ');
 }
 
 /** Masks tokens in a value. Old ledgers may hold some, and a hook often posts its input to other services. */
@@ -55,18 +53,9 @@ export function hookFacts(run: RunState, { seq, on, at, attempt }: DueHook, stat
   const failure = masked(ended?.outcome === on ? ended.failure : null);
   const cause = on === 'failed' || on === 'exhausted' ? failure?.message : undefined;
   const detail = on === 'budget' ? budgetText(status.budget) : cause;
-  const text = `run ${run.name} (${run.id}) ${OCCASION_TEXT[on]}${detail === undefined ? '' : `: ${detail}`}`;
-  const id = `${run.id}-${seq}`;
-  return {
-    version: 1,
-    id,
-    event: on,
-    at,
-    attempt,
-    text: text.replace(/\p{Cc}+/gu, ' '),
-    failure,
-    run: masked(status),
-  };
+  const summary = `run ${run.name} (${run.id}) ${OCCASION_TEXT[on]}${detail === undefined ? '' : `: ${detail}`}`;
+  const text = summary.replace(/\p{Cc}+/gu, ' ');
+  return { version: 1, id: `${run.id}-${seq}`, event: on, at, attempt, text, failure, run: masked(status) };
 }
 
 export function hookVariables({ id, event, text, run }: HookFacts): Environment {
@@ -80,8 +69,6 @@ export function hookVariables({ id, event, text, run }: HookFacts): Environment 
   };
 }
 
-/** When the hook is due. An end and its `hook.due` share one commit, so a crash cannot separate them. */
-
 type HookContext = Pick<RunContext, 'run' | 'settings' | 'clock'>;
 
 export function warningDue({ run, settings, clock }: HookContext): Draft[] {
@@ -91,6 +78,7 @@ export function warningDue({ run, settings, clock }: HookContext): Draft[] {
   return isDue ? [{ type: 'hook.due', data: { on: 'budget' } }] : [];
 }
 
+/** The occasions that an attempt's end brings. They share its commit, so that a crash cannot separate them. */
 export function hooksDue(context: HookContext, outcome: Outcome): Draft[] {
   const { current } = context.settings;
   // Invalid settings may want this occasion. They are checked again once they are fixed.

@@ -28,13 +28,13 @@ const GRACE_MS = 2000;
 type Hook = NonNullable<Settings['hook']>;
 type Ending = Omit<EventData<'hook.ended'>, 'due'>;
 
-/** The hook's files lie in the home, since the run's folder may be gone. Each start is numbered by the seq of its event. */
-function placeOf(home: Home, run: RunState): RunLocation {
+/** The hook's files are in the home, since the run's folder may be gone. A start is numbered by its event's seq. */
+function hookLocation(home: Home, run: RunState): RunLocation {
   return { folder: home.path, id: `${run.id}-hook` };
 }
 
 export function hookLog(home: Home, run: RunState, started: number): string {
-  return launchFiles(placeOf(home, run), started).log;
+  return launchFiles(hookLocation(home, run), started).log;
 }
 
 function judgeExit(record: ExitRecord | null, { starts }: DueHook, log: string): Ending {
@@ -107,14 +107,14 @@ export class Hooks {
     if (openAttempt(run)) ledger.append(run, warningDue({ ...this.context, run }));
     for (let due; (due = hook.due[0]);) {
       if (hook.started !== null) {
-        const [place, started] = [placeOf(ledger.home, run), hook.started];
-        const handle = executors.attach({ run: place, launch: started });
+        const [location, started] = [hookLocation(ledger.home, run), hook.started];
+        const handle = executors.attach({ run: location, launch: started });
         const { state, exit: record } = handle.observe();
         if (state === 'running') return;
         if (state === 'lost') await handle.release();
         const ending = judgeExit(record, due, hookLog(ledger.home, run, started));
         this.end(run, due, ending);
-        if (ending.outcome !== 'failed' && due.on !== 'test') this.tidy(place, started);
+        if (ending.outcome !== 'failed' && due.on !== 'test') this.removeFiles(location, started);
       } else if (!settings.current || this.runners.isWindingUp(run)) {
         return;
       } else if (settings.current.hook && (due.on === 'test' || settings.current.hook.on.includes(due.on))) {
@@ -129,8 +129,8 @@ export class Hooks {
     this.context.ledger.append(run, [{ type: 'hook.ended', data: { due: due.seq, ...ending } }]);
   }
 
-  private tidy(place: RunLocation, started: number): void {
-    const { folder } = launchFiles(place, started);
+  private removeFiles(location: RunLocation, started: number): void {
+    const { folder } = launchFiles(location, started);
     rmSync(folder, { recursive: true, force: true });
     removeIfEmpty(dirname(folder));
   }
@@ -140,11 +140,12 @@ export class Hooks {
     ledger.append(run, [{ type: 'hook.started', data: { due: due.seq } }]);
     const started = run.hook.started ?? 0;
     try {
-      const handle = executors.attach({ run: placeOf(ledger.home, run), launch: started, wake: this.poll });
+      const location = hookLocation(ledger.home, run);
+      const handle = executors.attach({ run: location, launch: started, wake: this.poll });
       try {
         handle.prepare();
         const term = { now: clock(), allowanceMs: hook.limit + GRACE_MS, graceMs: GRACE_MS };
-        handle.start(this.orderFor(run, due, hook, started), term, placementOf().settings);
+        handle.start(this.launchOrder(run, due, hook, started), term, placementOf().settings);
       } finally {
         handle.detach();
       }
@@ -153,30 +154,23 @@ export class Hooks {
     }
   }
 
-  private orderFor(run: RunState, due: DueHook, hook: Hook, started: number): LaunchOrder {
+  private launchOrder(run: RunState, due: DueHook, hook: Hook, started: number): LaunchOrder {
     const { home } = this.context.ledger;
-    const place = placeOf(home, run);
+    const location = hookLocation(home, run);
     const facts = hookFacts(run, due, liveStatus(home, run));
-    const factsFile = join(launchFiles(place, started).folder, 'facts.json');
+    const factsFile = join(launchFiles(location, started).folder, 'facts.json');
     writeFileSync(factsFile, `${JSON.stringify(facts)}\n`);
+    // A file, unlike a pipe, is still there to be read when the daemon is not.
+    const withFactsAsInput = ['/bin/sh', '-c', 'facts=$1; shift; exec "$@" < "$facts"', 'hook', factsFile];
     return {
-      // A file, unlike a pipe, is still there to be read when the daemon is not.
-      run: [
-        ...settingsPrefix(undefined),
-        '/bin/sh',
-        '-c',
-        'facts=$1; shift; exec "$@" < "$facts"',
-        'hook',
-        factsFile,
-        ...commandArguments(hook.run),
-      ],
+      run: [...settingsPrefix(undefined), ...withFactsAsInput, ...commandArguments(hook.run)],
       check: null,
       environment: {
         ...passedOn(ownEnvironment()),
         ...hookVariables(facts),
         PWD: home.path,
         TRITIUM_HOME: home.path,
-        [LAUNCH_VARIABLE]: launchId(place, started),
+        [LAUNCH_VARIABLE]: launchId(location, started),
       },
       outputs: [],
       locks: [],

@@ -27,11 +27,13 @@ export class MetricsEndpoint {
     const { settings, ledger, log } = this.context;
     if (!settings.current) return;
     const wanted = settings.current.prometheus;
-    const address =
-      wanted && `${wanted.host.includes(':') ? `[${wanted.host}]` : wanted.host}:${wanted.port}`;
-    if (address !== this.serving?.address) this.close();
-    if (!wanted || address === undefined) this.problem = undefined;
-    if (!wanted || address === undefined || this.serving) return;
+    if (!wanted) {
+      this.problem = undefined;
+      return this.close();
+    }
+    const address = `${wanted.host.includes(':') ? `[${wanted.host}]` : wanted.host}:${wanted.port}`;
+    if (address === this.serving?.address) return;
+    this.close();
     try {
       const { serveMetrics } = await import('./server.js');
       this.serving = { address, close: await serveMetrics(this.context, wanted) };

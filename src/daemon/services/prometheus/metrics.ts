@@ -26,6 +26,43 @@ type Labels = Record<string, string>;
 /** A sample with no value is left out. */
 type Sample = readonly [labels: Labels, value: number | null | undefined];
 
+/** Gauges by name, each with its help text and its value for one run or stage. */
+type Gauges<Item> = Record<string, [help: string, value: (item: Item) => Sample[1]]>;
+
+const RUN_GAUGES: Gauges<RunStatus> = {
+  tritium_run_budget_spent_seconds: ['Budget spent.', (run) => run.budget.spent_seconds],
+  tritium_run_budget_limit_seconds: ['The budget, if the run has one.', (run) => run.budget.limit_seconds],
+  tritium_run_deadline_timestamp_seconds: [
+    'The deadline, if the run has one.',
+    (run) => run.budget.deadline && run.budget.deadline / 1000,
+  ],
+  tritium_run_gpu_seconds: ['The time of each launch, times its GPUs.', (run) => run.budget.gpu_seconds],
+  tritium_run_attempts: ['Attempts begun.', (run) => run.attempts.length],
+  tritium_run_stages: ['Stages in the plan.', (run) => run.stages.length],
+  tritium_run_stages_sealed: [
+    'Stages that are sealed.',
+    (run) => run.stages.filter(({ state }) => state === 'sealed').length,
+  ],
+  tritium_run_altered_outputs: ['Sealed outputs that were last seen changed.', (run) => run.altered.length],
+};
+
+const STAGE_GAUGES: Gauges<StageStatus> = {
+  tritium_stage_running: ['1 while the stage runs.', ({ state }) => Number(state === 'running')],
+  tritium_stage_launches: ['How often the stage was started.', ({ launches }) => launches],
+  tritium_stage_progress_done: [
+    'The steps, or other units, that the stage has done.',
+    ({ progress }) => progress?.done,
+  ],
+  tritium_stage_progress_ratio: [
+    'The share of its work that the stage has done.',
+    ({ progress }) => progress?.total && progress.done / progress.total,
+  ],
+  tritium_stage_checkpoint_step: [
+    "The step of the stage's newest checkpoint.",
+    ({ checkpoints }) => checkpoints.at(-1),
+  ],
+};
+
 interface RunWithStatus {
   readonly run: RunState;
   readonly status: RunStatus;
@@ -52,12 +89,15 @@ function sum(values: readonly number[]): number {
   return values.reduce((total, value) => total + value, 0);
 }
 
-function runLabels({ run }: RunWithStatus): Labels {
-  return { run: run.id, name: run.name };
+function gauges<Item>(table: Gauges<Item>, items: readonly (readonly [Labels, Item])[]): Metric[] {
+  return Object.entries(table).flatMap(([name, [help, value]]) => {
+    const samples = items.map(([labels, item]): Sample => [labels, value(item)]);
+    return gauge(name, help, samples);
+  });
 }
 
 /** The stages to export: those that are running, or else the one that ran last. */
-function stagesShown({ run, status }: RunWithStatus): StageStatus[] {
+function stagesShown(run: RunState, status: RunStatus): StageStatus[] {
   const running = status.stages.filter(({ state }) => state === 'running');
   if (running.length > 0) return running.slice(0, MAX_STAGES_PER_RUN);
   const lastLaunch = ({ name }: StageStatus): number => run.stages.get(name)?.lastLaunch ?? 0;
@@ -68,79 +108,33 @@ function stagesShown({ run, status }: RunWithStatus): StageStatus[] {
 }
 
 function runMetrics(shown: readonly RunWithStatus[]): Metric[] {
-  const each = (name: string, help: string, value: (status: RunStatus) => Sample[1]): Metric[] =>
-    gauge(
-      name,
-      help,
-      shown.map((one) => [runLabels(one), value(one.status)]),
-    );
-  const states = shown.flatMap((one) =>
-    RUN_STATES.map((state): Sample => [{ ...runLabels(one), state }, Number(one.status.state === state)]),
+  const runs = shown.map(({ run, status }) => [{ run: run.id, name: run.name }, status] as const);
+  const states = runs.flatMap(([labels, status]) =>
+    RUN_STATES.map((state): Sample => [{ ...labels, state }, Number(status.state === state)]),
   );
   return [
-    gauge('tritium_run_state', '1 for the state that the run is in, and 0 for the others.', states),
-    each('tritium_run_budget_spent_seconds', 'Budget spent.', ({ budget }) => budget.spent_seconds),
-    each(
-      'tritium_run_budget_limit_seconds',
-      'The budget, if the run has one.',
-      ({ budget }) => budget.limit_seconds,
-    ),
-    each(
-      'tritium_run_deadline_timestamp_seconds',
-      'The deadline, if the run has one.',
-      ({ budget }) => budget.deadline && budget.deadline / 1000,
-    ),
-    each(
-      'tritium_run_gpu_seconds',
-      'The time of each launch, times its GPUs.',
-      ({ budget }) => budget.gpu_seconds,
-    ),
-    each('tritium_run_attempts', 'Attempts begun.', ({ attempts }) => attempts.length),
-    each('tritium_run_stages', 'Stages in the plan.', ({ stages }) => stages.length),
-    each(
-      'tritium_run_stages_sealed',
-      'Stages that are sealed.',
-      ({ stages }) => stages.filter(({ state }) => state === 'sealed').length,
-    ),
-    each(
-      'tritium_run_altered_outputs',
-      'Sealed outputs that were last seen changed.',
-      ({ altered }) => altered.length,
-    ),
-  ].flat();
+    ...gauge('tritium_run_state', '1 for the state that the run is in, and 0 for the others.', states),
+    ...gauges(RUN_GAUGES, runs),
+  ];
 }
 
 function stageMetrics(shown: readonly RunWithStatus[]): Metric[] {
-  const stages = shown.flatMap((one) =>
-    stagesShown(one).map((stage) => ({ stage, labels: { ...runLabels(one), stage: stage.name } })),
+  const stages = shown.flatMap(({ run, status }) =>
+    stagesShown(run, status).map(
+      (stage) => [{ run: run.id, name: run.name, stage: stage.name }, stage] as const,
+    ),
   );
-  const each = (name: string, help: string, value: (stage: StageStatus) => Sample[1]): Metric[] =>
-    gauge(
-      name,
-      help,
-      stages.map(({ stage, labels }) => [labels, value(stage)]),
-    );
-  const reported = stages.flatMap(({ stage, labels }) =>
-    Object.entries(stage.metrics).map(([metric, value]): Sample => [{ ...labels, metric }, Number(value)]),
+  const reported = stages.flatMap(([labels, { metrics }]) =>
+    Object.entries(metrics).map(([metric, value]): Sample => [{ ...labels, metric }, Number(value)]),
   );
   return [
-    each('tritium_stage_running', '1 while the stage runs.', ({ state }) => Number(state === 'running')),
-    each('tritium_stage_launches', 'How often the stage was started.', ({ launches }) => launches),
-    each(
-      'tritium_stage_progress_done',
-      'The steps, or other units, that the stage has done.',
-      ({ progress }) => progress?.done,
+    ...gauges(STAGE_GAUGES, stages),
+    ...gauge(
+      'tritium_stage_metric',
+      'The latest value of each metric that the stage has reported.',
+      reported,
     ),
-    each(
-      'tritium_stage_progress_ratio',
-      'The share of its work that the stage has done.',
-      ({ progress }) => progress?.total && progress.done / progress.total,
-    ),
-    each('tritium_stage_checkpoint_step', "The step of the stage's newest checkpoint.", ({ checkpoints }) =>
-      checkpoints.at(-1),
-    ),
-    gauge('tritium_stage_metric', 'The latest value of each metric that the stage has reported.', reported),
-  ].flat();
+  ];
 }
 
 function daemonMetrics({ ledger, settings }: Context, runs: readonly RunState[]): Metric[] {
@@ -148,23 +142,14 @@ function daemonMetrics({ ledger, settings }: Context, runs: readonly RunState[])
     (ending) => statSync(ledger.home.ledger + ending, { throwIfNoEntry: false })?.size ?? 0,
   );
   const { user, system } = process.cpuUsage();
+  const isValid = settings.current !== undefined;
+  const hooksDue = sum(runs.map(({ hook }) => hook.due.length));
+  const hookFailures = sum(runs.map(({ hook }) => hook.failures));
   return [
     gauge('tritium_build_info', "The daemon's version.", [[{ version: packageVersion() }, 1]]),
-    gauge(
-      'tritium_settings_valid',
-      '0 while settings.yaml cannot be used.',
-      Number(settings.current !== undefined),
-    ),
-    gauge(
-      'tritium_hooks_due',
-      'Occasions for which the hook has yet to be run to an end.',
-      sum(runs.map(({ hook }) => hook.due.length)),
-    ),
-    counter(
-      'tritium_hook_failures_total',
-      'Occasions for which the hook failed.',
-      sum(runs.map(({ hook }) => hook.failures)),
-    ),
+    gauge('tritium_settings_valid', '0 while settings.yaml cannot be used.', Number(isValid)),
+    gauge('tritium_hooks_due', 'Occasions for which the hook has yet to be run to an end.', hooksDue),
+    counter('tritium_hook_failures_total', 'Occasions for which the hook failed.', hookFailures),
     counter('tritium_ledger_events_total', 'Events in the ledger.', ledger.head.seq),
     gauge('tritium_ledger_size_bytes', 'The size of ledger.db with its write-ahead log.', sum(files)),
     counter('process_cpu_seconds_total', "The daemon's processor time.", (user + system) / 1e6),
