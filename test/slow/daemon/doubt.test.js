@@ -87,6 +87,7 @@ test.serial(
     await until(() => box.lines('steps').length === 1);
     sh(box, 'cp -p saved src/data.txt');
     await box.tritium('pause', '.');
+    t.deepEqual(box.status().stages[0].doubt, { paths: ['src/data.txt'], finished: false, checkpoints: [] });
     const refusal = await run(box);
     t.is(refusal.status, 3);
     t.notRegex(refusal.stderr, /amend/);

@@ -123,6 +123,7 @@ test('a pause has two ranks under torchrun, with workers, save at one step', asy
   t.like(await box.tritium('pause', id), { status: 0 });
 
   t.like(box.status(), { state: 'paused', stages: [{ checkpoints: [3] }] });
+  t.regex(box.read('train.log'), /exiting after the save/, 'tee outlived the ranks');
   const { status, stderr } = await run(box);
   t.is(status, 0, stderr);
   endsAsIfLeftAlone(t, box, 'ranks');

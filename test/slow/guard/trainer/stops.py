@@ -1,5 +1,6 @@
 """Trainings that are signalled at a chosen point, and the same ones left alone outside tritium."""
 
+import atexit
 import multiprocessing
 import os
 import signal
@@ -113,7 +114,7 @@ def paused() -> None:
         return
 
     def wait() -> None:
-        # Only the last rank hears in time, so the first must learn of the stop from it.
+        # Only the last rank gets the signal in time, so the first must learn of the stop from it.
         if os.environ["RANK"] == "0":
             signal.signal(signal.SIGTERM, lambda *_: None)
         reader, writer = os.pipe2(os.O_NONBLOCK)
@@ -124,6 +125,7 @@ def paused() -> None:
         while os.read(reader, 1)[0] != signal.SIGTERM:
             pass
 
+    atexit.register(print, "exiting after the save", flush=True)
     train("ranks", "kept", arguments, at("on_step_begin", 2, wait))
 
 
