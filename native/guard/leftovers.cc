@@ -44,9 +44,9 @@ void AddFilesOpenForWriting(const Process& process, Files& files) {
 
 // What is known of a process and its descendants. A tree has the last role that any of its parts has.
 enum class Role {
-  kHelper,    // A known monitor, a `sleep`, the reader of a pipe, or an endless loop between two turns.
-  kServer,    // A helper once it has been idle, unless it is seen writing an output.
-  kBusyLoop,  // An endless loop in the middle of a turn, which may be copying a file.
+  kHelper,      // A known monitor, a `sleep`, the reader of a pipe, or an endless loop between two turns.
+  kServer,      // A helper once it has been idle, unless it is seen writing an output.
+  kBusyHelper,  // A filter that is copying data, or an endless loop in the middle of a turn.
   kUnknown,
 };
 
@@ -57,7 +57,8 @@ bool IsEndlessHelper(const Process& process) {
 }
 
 Role RoleOf(const Process& process) {
-  if (process.is_zombie || IsMonitor(process) || IsIdleFilter(process)) return Role::kHelper;
+  if (process.is_zombie || IsMonitor(process)) return Role::kHelper;
+  if (IsPipeFilter(process)) return process.is_asleep ? Role::kHelper : Role::kBusyHelper;
   // torchrun and srun listen too, but on behalf of their tasks.
   if (IsRemoteLauncher(process)) return Role::kUnknown;
   const bool is_launcher = IsLauncher(process);
@@ -72,7 +73,7 @@ Role RoleOf(const Process& process) {
     has_children = true;
     has_endless_child |= role != Role::kHelper || IsEndlessHelper(child);
   }
-  if (IsEndlessLoop(process)) return has_children ? std::min(children, Role::kBusyLoop) : Role::kBusyLoop;
+  if (IsEndlessLoop(process)) return has_children ? std::min(children, Role::kBusyHelper) : Role::kBusyHelper;
   // A shell that waits for a helper, as in `cd logs && tensorboard`, is watched like a server: the helper may
   // yet exit. A shell that sleeps will go on to its next command.
   const bool is_wrapper = (is_launcher || IsShell(process)) && has_endless_child &&
@@ -90,7 +91,7 @@ struct ProcessSurvey {
     for (const Process& process : siblings) {
       if (process.is_zombie) continue;
       const bool is_helper =
-          is_under_helper || IsEndlessHelper(process) || (is_beside_helper && IsIdleFilter(process));
+          is_under_helper || IsEndlessHelper(process) || (is_beside_helper && IsPipeFilter(process));
       has_loop |= IsEndlessLoop(process);
       if (!is_helper) cpu_ms += process.cpu_ms;
       AddFilesOpenForWriting(process, is_helper ? written_by_helpers : written);
@@ -211,7 +212,7 @@ Leftovers::Verdict Leftovers::Scan(const std::vector<Process>& trees) {
 
   const bool are_servers_helpers = !has_server_written_ && !outputs.is_missing &&
                                    now_ms - std::max(busy_ms_, unknown_ms_) >= server_idle_ms_;
-  if (now_ms - unknown_ms_ >= kHelperWaitMs && !roles.contains(Role::kBusyLoop) &&
+  if (now_ms - unknown_ms_ >= kHelperWaitMs && !roles.contains(Role::kBusyHelper) &&
       (!has_server || are_servers_helpers)) {
     unfinished_.clear();
     return Verdict::kOnlyHelpers;

@@ -98,9 +98,8 @@ bool IsMonitor(const Process& process) {
 
 bool IsEndlessLoop(const Process& process) { return process.name == kEndlessLoopName; }
 
-bool IsIdleFilter(const Process& process) {
-  return kFilters.contains(process.name) && process.is_asleep && process.children.empty() &&
-         process.ReadsPipe();
+bool IsPipeFilter(const Process& process) {
+  return kFilters.contains(process.name) && process.children.empty() && process.ReadsPipe();
 }
 
 bool IsWorker(const Process& process) {

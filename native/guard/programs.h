@@ -27,8 +27,8 @@ bool IsMonitor(const Process& process);
 // Whether the process runs a loop such as `while true` with no way out. The default shell names those.
 bool IsEndlessLoop(const Process& process);
 
-// Whether the process is a text filter, such as tee, that is waiting on a pipe. It exits once its writer has.
-bool IsIdleFilter(const Process& process);
+// Whether the process is a text filter, such as tee, that reads a pipe. It exits once its writer has.
+bool IsPipeFilter(const Process& process);
 
 // Whether the process is a fork of its parent, or a worker of Python's multiprocessing.
 bool IsWorker(const Process& process);

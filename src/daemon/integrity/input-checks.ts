@@ -41,7 +41,7 @@ export class InputChecks {
   /** `hasNotStarted` asks a queued launch's executor, which knows of a start before the ledger does. */
   constructor(
     private readonly context: RunContext,
-    private readonly hasNotStarted: (launch: Launch) => boolean = () => false,
+    private readonly hasNotStarted: (launch: Launch) => boolean,
   ) {
     this.othersDueMs = context.clock().mono_ms + ROUTINE_GAP_MS;
   }

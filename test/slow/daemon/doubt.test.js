@@ -179,9 +179,12 @@ test.serial('a clean check is recorded after 30 s, even if the stage has reporte
   await started(box);
   await box.killDaemon();
 
+  // The library is preloaded directly, since a `faketime` that is killed leaves a semaphore behind.
+  const LD_PRELOAD = execFileSync('faketime', ['-m', 'now', 'printenv', 'LD_PRELOAD'], {
+    encoding: 'utf8',
+  }).trim();
   await box.daemon({
-    under: ['faketime', '-m', '-f', '+31s'],
-    env: { FAKETIME_DONT_FAKE_MONOTONIC: '1', NO_FAKE_STAT: '1' },
+    env: { LD_PRELOAD, FAKETIME: '+31s', FAKETIME_DONT_FAKE_MONOTONIC: '1', NO_FAKE_STAT: '1' },
   });
 
   const checked = await until(() => box.events('launch.checked')[0]);

@@ -137,17 +137,26 @@ test('a writer that fails after the command has exited fails the stage, and is n
   t.deepEqual(stageStates(box), { train: 'failed' });
 });
 
-/** Gives the exit record of a command that has first written `out/model`. */
-function recordOf(t, script, { flags = [], under } = {}) {
-  const command = shell('--run', `mkdir out; echo 1 > out/model; ${script}`);
-  return guard(new Sandbox(t), [...command, '--output', 'out', ...flags], { under }).record();
+/** Gives the exit record of a command that has first written `out/model`. `waiting` appears once the guard waits. */
+function recordOf(t, script) {
+  const box = new Sandbox(t);
+  const launch = guard(box, [
+    ...shell('--run', `mkdir out; echo 1 > out/model; ${script}`),
+    '--output',
+    'out',
+  ]);
+  launch.child.stderr.on(
+    'data',
+    () => launch.output.stderr.includes('has exited') && box.write('waiting', ''),
+  );
+  return launch.record();
 }
 
 const CRASHES = {
   'fails before its rename': [`(${AFTER_COMMAND}; exit 3; mv part out/more) &`, { code: 3 }],
   'is killed': [`(${AFTER_COMMAND}; exec sh -c 'kill -9 $$') >> out/model &`, { code: null, signal: 9 }],
   'has no shell for a parent': [
-    python('subprocess.Popen("sleep 2; exit 4", shell=True, stdout=open("out/model", "a"))'),
+    python(`subprocess.Popen("${waitFor('waiting')}; exit 4", shell=True, stdout=open("out/model", "a"))`),
     { code: 4 },
   ],
 };
@@ -161,10 +170,10 @@ for (const [how, [script, ending]] of Object.entries(CRASHES)) {
 const HARMLESS = {
   'a process that the script has just killed': 'cat /dev/zero > /dev/null & kill -9 $!',
   'a server that exits 1 when the script kills it': `${python(
-    'signal.signal(signal.SIGTERM, lambda *_: (time.sleep(1), sys.exit(1)))',
+    'signal.signal(signal.SIGTERM, lambda *_: (time.sleep(1), os._exit(1)))',
     'open("ready", "w")',
-    // Python misses a signal that comes just before a sleep, until that sleep is over.
-    'while True: time.sleep(0.1)',
+    'for _ in range(600): time.sleep(0.1)',
+    'os.abort()',
   )} & ${READY}; kill $!`,
   'a monitor': `printf '#!/bin/sh\\n: > ready; sleep 0.5; exit 9' > gpustat; chmod +x gpustat; ./gpustat & ${READY}`,
   'a worker that loses its parent': `${python(
@@ -208,7 +217,7 @@ const HELPERS = {
   'a bare sleep': 'sleep 600 &',
   'a server that logs into the output folder': `${server()} > out/server.log & ${READY}`,
   'a server behind `cd` and a pipe': `cd . && ${server()} | tee out/server.log & ${READY}`,
-  'an endless loop behind a pipe': 'while sleep 0.1; do date; done | tee out/gpu.csv &',
+  'an endless loop behind a pipe': 'while true; do date; sleep 600; done | tee out/gpu.csv &',
 };
 
 for (const [what, script] of Object.entries(HELPERS)) {
