@@ -4,7 +4,7 @@ import { freemem } from 'node:os';
 import { dirname, resolve } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { F32_BYTES } from '../../../formats/bytes.js';
-import { formatBytes } from '../../../views/format.js';
+import { counted, formatBytes } from '../../../views/format.js';
 import { layOutArtifact } from '../formats/artifact/layout.js';
 import { layOutCheckpoint } from '../formats/checkpoint.js';
 import { calibratedStudent, layOutStart } from '../formats/ladder-start.js';
@@ -28,33 +28,9 @@ import type { Engine, ModelSource, Teacher, TrainingSettings } from './engine.js
 /** The settings that a config and a frozen plan have in common. */
 export type CampaignSettings = Omit<CampaignParams, 'version' | 'from_config' | 'engine'>;
 
-export function engineTeacher(
-  params: CampaignSettings,
-  model: Model,
-  samples: SampleSettings | undefined,
-): Teacher {
+export function engineTeacher(params: CampaignSettings, model: Model, samples?: SampleSettings): Teacher {
   if (params.teacher_cache === undefined) return { kind: 'live', model: modelSource(model) };
   return samples ? { kind: 'sparse', entries: samples.entries } : { kind: 'dense' };
-}
-
-function trainingSettings(
-  params: CampaignSettings,
-  choices: Pick<TrainingSettings, 'teacher' | 'recomputeActivations'>,
-  ranks = 1,
-): TrainingSettings {
-  const { beta1, beta2, eps, weight_decay: weightDecay } = params.adam;
-  return {
-    quantiser: params.quantiser
-      ? { kind: 'ladder', gainRate: params.quantiser.gain_rate }
-      : { kind: 'absmean', planes: params.salt_planes },
-    seqLen: params.seq_len,
-    windowsPerStep: ranks * (params.windows_per_step ?? 1),
-    adam: { beta1, beta2, eps, weightDecay },
-    clipNorm: params.clip_norm ?? null,
-    compute: params.packed_compute,
-    statePolicy: params.state_policy,
-    ...choices,
-  };
 }
 
 /** Memory for Node, the tokens and the buffers, on top of the engine's. */
@@ -105,10 +81,23 @@ export async function fitTrainingSettings(
 ): Promise<TrainingSettings> {
   const choices = { auto: [false, true], always: [true], never: [false] }[params.recompute_activations];
   // The stages other than `train` run one rank, whose memory is the same as any rank's.
-  const ranks = (await engine.identify()).ranks?.length;
+  const ranks = (await engine.identify()).ranks?.length ?? 1;
+  const { beta1, beta2, eps, weight_decay: weightDecay } = params.adam;
   let problem: string | undefined;
   for (const recomputeActivations of choices) {
-    const settings = trainingSettings(params, { teacher, recomputeActivations }, ranks);
+    const settings: TrainingSettings = {
+      quantiser: params.quantiser
+        ? { kind: 'ladder', gainRate: params.quantiser.gain_rate }
+        : { kind: 'absmean', planes: params.salt_planes },
+      seqLen: params.seq_len,
+      windowsPerStep: ranks * (params.windows_per_step ?? 1),
+      adam: { beta1, beta2, eps, weightDecay },
+      clipNorm: params.clip_norm ?? null,
+      compute: params.packed_compute,
+      statePolicy: params.state_policy,
+      teacher,
+      recomputeActivations,
+    };
     problem = await describeShortage(engine, student, settings, memory);
     if (problem === undefined) return settings;
   }
@@ -160,20 +149,8 @@ export async function checkStudentFits(
 ): Promise<void> {
   if (params.quantiser) checkBits(source.dimensions, params.quantiser);
   const student = params.quantiser ? calibratedStudent(source, resolve(START_FILE)) : source.student;
-  await fitTrainingSettings(
-    engine,
-    { student, teacher: engineTeacher(params, source.model, samples) },
-    params,
-  );
-}
-
-/** A new checkpoint is complete before the oldest is pruned, so one more than is kept must fit. */
-function checkpointNeed(student: Dimensions, params: CampaignSettings, folder: string): DiskNeed {
-  const lengths = stateLengths(student, params);
-  const { shards } = layOutCheckpoint({ step: 1, shards: params.checkpoint_shards, lengths });
-  const count = Math.min(params.keep_checkpoints + 1, Math.ceil(params.steps / params.checkpoint_every));
-  const what = `${count} checkpoint${count === 1 ? '' : 's'}`;
-  return { what, path: folder, bytes: count * sum(shards.map(({ bytes }) => bytes)) };
+  const teacher = engineTeacher(params, source.model, samples);
+  await fitTrainingSettings(engine, { student, teacher }, params);
 }
 
 function artifactBytes({ model, growth, dimensions }: SourceModel, params: CampaignSettings): number {
@@ -198,14 +175,16 @@ export function diskNeeds(
   params: CampaignSettings,
   folders: { readonly run: string; readonly artifact: string },
 ): DiskNeed[] {
-  const start = {
-    what: 'the calibrated student',
-    path: folders.run,
-    bytes: layOutStart(source.dimensions).bytes,
-  };
+  const { dimensions } = source;
+  const start = { what: 'the calibrated student', path: folders.run, bytes: layOutStart(dimensions).bytes };
+  const lengths = stateLengths(dimensions, params);
+  const { shards } = layOutCheckpoint({ step: 1, shards: params.checkpoint_shards, lengths });
+  // A new checkpoint is complete before the oldest is pruned, so one more than is kept must fit.
+  const count = Math.min(params.keep_checkpoints + 1, Math.ceil(params.steps / params.checkpoint_every));
+  const checkpointBytes = sum(shards.map(({ bytes }) => bytes));
   return [
     ...(params.quantiser ? [start] : []),
-    checkpointNeed(source.dimensions, params, folders.run),
+    { what: counted(count, 'checkpoint'), path: folders.run, bytes: count * checkpointBytes },
     { what: 'the artifact', path: folders.artifact, bytes: artifactBytes(source, params) },
   ];
 }

@@ -73,26 +73,21 @@ export async function withEngine<Result>(
   }
 }
 
-/** A GPU counts as usable only once the engine has started on it. */
-async function tryGpu(
-  environment: Environment,
-  { mustWork }: { mustWork: boolean },
-): Promise<EngineSelection> {
+async function detectEngine({ engine }: EngineRequest, environment: Environment): Promise<EngineSelection> {
+  const native = (why: string) => ({ engine: undefined, environment, note: `native, ${why}` });
+  if ((await gpusSeenIn(environment)).length === 0) {
+    if (engine !== 'torch') return native('since no GPU can be seen');
+    await findPython('cpu');
+    return { engine: ON_CPU, environment, note: 'torch, on the CPU, since no GPU can be seen' };
+  }
+  // A GPU counts as usable only once the engine has started on it.
   try {
-    const { ranks } = await withEngine({ engine: ON_GPU, environment }, (engine) => engine.identify());
+    const { ranks } = await withEngine({ engine: ON_GPU, environment }, (torch) => torch.identify());
     return { engine: ON_GPU, environment, note: `torch, on ${String(ranks?.[0]?.gpu?.device_name)}` };
   } catch (error) {
-    if (mustWork || !(error instanceof TritiumError)) throw error;
-    return { engine: undefined, environment, note: `native, though a GPU can be seen: ${error.message}` };
+    if (engine === 'torch' || !(error instanceof TritiumError)) throw error;
+    return native(`though a GPU can be seen: ${error.message}`);
   }
-}
-
-async function detectEngine({ engine }: EngineRequest, environment: Environment): Promise<EngineSelection> {
-  if ((await gpusSeenIn(environment)).length > 0)
-    return tryGpu(environment, { mustWork: engine === 'torch' });
-  if (engine !== 'torch') return { engine: undefined, environment, note: 'native, since no GPU can be seen' };
-  await findPython('cpu');
-  return { engine: ON_CPU, environment, note: 'torch, on the CPU, since no GPU can be seen' };
 }
 
 function clusterChoice({ engine }: EngineRequest, { key, asked }: Cluster) {
@@ -103,22 +98,20 @@ function clusterChoice({ engine }: EngineRequest, { key, asked }: Cluster) {
     : { engine: undefined, note: `native, ${why}` };
 }
 
-export interface EngineContext {
+interface EngineContext {
   /** The engine that a started run froze. It applies if the request leaves the choice open. */
   readonly frozen?: { readonly engine: TorchChoice | undefined };
   /** Set when the stages run on a cluster, whose GPUs cannot be probed from this machine. */
   readonly cluster?: Cluster;
-  readonly environment?: Environment;
 }
 
 export async function selectEngine(
   request: EngineRequest,
-  context: EngineContext = {},
+  { frozen, cluster }: EngineContext = {},
 ): Promise<EngineSelection> {
-  const { frozen, cluster } = context;
   const timeout = request.distributed?.worker_timeout_seconds;
   const environment = {
-    ...(context.environment ?? process.env),
+    ...process.env,
     ...(timeout !== undefined && { [TIMEOUT_VARIABLE]: String(timeout) }),
   };
   if (request.engine === 'native') return { engine: undefined, environment };

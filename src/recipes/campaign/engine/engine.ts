@@ -75,8 +75,6 @@ interface LadderQuantiser {
   readonly gainRate: number;
 }
 
-type Quantiser = AbsmeanQuantiser | LadderQuantiser;
-
 export type Teacher =
   /** A cached window is seqLen x vocab f32 probabilities. */
   | { readonly kind: 'dense' }
@@ -89,7 +87,7 @@ export type Teacher =
 export type Compute = 'exact' | 'fast';
 
 export interface TrainingSettings {
-  readonly quantiser: Quantiser;
+  readonly quantiser: AbsmeanQuantiser | LadderQuantiser;
   readonly teacher: Teacher;
   readonly seqLen: number;
   /** The total over all ranks. A step's gradient is the mean over its windows. */

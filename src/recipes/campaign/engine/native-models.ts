@@ -1,29 +1,16 @@
+/** The native engine's models, each a handle in the addon. */
 import { TritiumError } from '../../../errors.js';
+import { F32_BYTES } from '../../../formats/bytes.js';
 import { PAIR_BYTES, type WindowShape } from '../formats/teacher-cache.js';
 import { callAddon, type Batch, type EngineHandle, type ModelHandle } from './addon.js';
-import type {
-  Calibration,
-  ExportStatistics,
-  FilePosition,
-  GeneratingModel,
-  ModelSource,
-  SampledWindow,
-  Scorer,
-  StateRange,
-  StepInput,
-  StepResult,
-  StepWindow,
-  Student,
-} from './engine.js';
-import { TeacherWindowReader } from './teacher-window.js';
-
-type Window = readonly number[];
+import type { Calibration, GeneratingModel, ModelSource, Scorer, StepInput, Student } from './engine.js';
+import { TeacherWindowReader, type CachedWindow } from './teacher-window.js';
 
 /** Large enough to amortise reading the weights, and small enough that the activations stay in cache. */
 const BATCH_TOKENS = 256;
 
 /** Groups consecutive windows of one length. `start` counts the tokens before a batch. */
-function* batches(windows: readonly Window[]): Generator<Batch & { start: number }> {
+function* batches(windows: readonly (readonly number[])[]): Generator<Batch & { start: number }> {
   let batch: { tokens: number[]; length: number; start: number } | undefined;
   for (const window of windows) {
     if (batch?.length === window.length && batch.tokens.length + window.length <= BATCH_TOKENS) {
@@ -37,124 +24,86 @@ function* batches(windows: readonly Window[]): Generator<Batch & { start: number
   if (batch) yield batch;
 }
 
-class NativeScorer implements Scorer {
-  constructor(protected readonly model: ModelHandle) {}
-
-  scoreWindow(tokens: Window): Promise<number> {
-    return callAddon((addon) => addon.score(this.model, tokens));
-  }
-
-  close(): Promise<void> {
-    return callAddon((addon) => addon.close(this.model));
-  }
+function nativeScorer(model: ModelHandle): Scorer {
+  return {
+    scoreWindow: (tokens) => callAddon((addon) => addon.score(model, tokens)),
+    close: () => callAddon((addon) => addon.close(model)),
+  };
 }
 
-export class NativeFixedModel extends NativeScorer implements GeneratingModel {
-  constructor(
-    model: ModelHandle,
-    private readonly vocab: number,
-  ) {
-    super(model);
-  }
+export function nativeFixedModel(model: ModelHandle, vocab: number): GeneratingModel {
+  return {
+    ...nativeScorer(model),
+    logitsAfter: (tokens) => callAddon((addon) => addon.logitsAfter(model, tokens)),
 
-  async writeProbabilities(windows: readonly Window[], { path, offset }: FilePosition): Promise<void> {
-    for (const batch of batches(windows)) {
-      const target = { path, offset: offset + batch.start * this.vocab * Float32Array.BYTES_PER_ELEMENT };
-      await callAddon((addon) => addon.predict(this.model, batch, target));
-    }
-  }
+    async writeProbabilities(windows, { path, offset }) {
+      for (const batch of batches(windows)) {
+        const target = { path, offset: offset + batch.start * vocab * F32_BYTES };
+        await callAddon((addon) => addon.predict(model, batch, target));
+      }
+    },
 
-  async writeSamples(
-    windows: readonly SampledWindow[],
-    entries: number,
-    { path, offset }: FilePosition,
-  ): Promise<void> {
-    if (windows.some(({ tokens, draws }) => tokens.length !== draws.length)) {
-      throw new TritiumError(
-        'input',
-        'a window has more or fewer draws than tokens; give one draw for each token',
-      );
-    }
-    const allDraws = windows.flatMap(({ draws }) => draws);
-    for (const batch of batches(windows.map(({ tokens }) => tokens))) {
-      const draws = allDraws.slice(batch.start, batch.start + batch.tokens.length);
-      const target = { path, offset: offset + batch.start * entries * PAIR_BYTES };
-      await callAddon((addon) => addon.sample(this.model, { ...batch, draws }, entries, target));
-    }
-  }
-
-  logitsAfter(tokens: Window): Promise<Float32Array> {
-    return callAddon((addon) => addon.logitsAfter(this.model, tokens));
-  }
+    async writeSamples(windows, entries, { path, offset }) {
+      if (windows.some(({ tokens, draws }) => tokens.length !== draws.length)) {
+        const problem = 'a window has more or fewer draws than tokens';
+        throw new TritiumError('input', `${problem}; give one draw for each token`);
+      }
+      const allDraws = windows.flatMap(({ draws }) => draws);
+      for (const batch of batches(windows.map(({ tokens }) => tokens))) {
+        const draws = allDraws.slice(batch.start, batch.start + batch.tokens.length);
+        const target = { path, offset: offset + batch.start * entries * PAIR_BYTES };
+        await callAddon((addon) => addon.sample(model, { ...batch, draws }, entries, target));
+      }
+    },
+  };
 }
 
-export class NativeStudent extends NativeScorer implements Student {
+export function nativeStudent(model: ModelHandle, perStep: number, shape: WindowShape | null): Student {
+  const scorer = nativeScorer(model);
   /** Holds the buffer of one teacher window, which the addon reads in place. */
-  private reader: TeacherWindowReader | undefined;
-  private stepping = false;
+  let reader: TeacherWindowReader | undefined;
+  let isStepping = false;
 
-  constructor(
-    model: ModelHandle,
-    private readonly windowsPerStep: number,
-    private readonly shape: WindowShape | null,
-  ) {
-    super(model);
+  async function readCached(step: number, teacher: CachedWindow | null): Promise<Float32Array> {
+    if (shape && teacher) return (reader ??= new TeacherWindowReader(shape)).read(step, teacher);
+    if (!shape && !teacher) return new Float32Array(0);
+    const problem = teacher
+      ? 'names a cached window, but the teacher is live; give null instead'
+      : 'names no cached window, but the teacher is a cache; say where it lies';
+    throw new TritiumError('input', `step ${step} ${problem}`);
   }
 
-  async *train(steps: Iterable<StepInput>): AsyncIterable<StepResult> {
-    for (const input of steps) yield await this.takeStep(input);
-  }
-
-  restore(step: number, ranges: readonly StateRange[]): Promise<void> {
-    return callAddon((addon) => addon.restore(this.model, step, ranges));
-  }
-
-  save(ranges: readonly StateRange[]): Promise<void> {
-    return callAddon((addon) => addon.save(this.model, ranges));
-  }
-
-  exportPlanes(targets: readonly FilePosition[]): Promise<ExportStatistics> {
-    return callAddon((addon) => addon.exportRows(this.model, targets));
-  }
-
-  override close(): Promise<void> {
-    this.reader = undefined;
-    return super.close();
-  }
-
-  private async takeStep({ step, lr, windows }: StepInput): Promise<StepResult> {
-    if (this.stepping) throw new Error('this student is in the middle of another step');
-    if (windows.length !== this.windowsPerStep) {
-      throw new TritiumError(
-        'input',
-        `step ${step} has ${windows.length} windows; give it ${this.windowsPerStep}`,
-      );
-    }
-    this.stepping = true;
+  async function takeStep({ step, lr, windows }: StepInput) {
+    if (isStepping) throw new Error('this student is in the middle of another step');
+    if (windows.length !== perStep)
+      throw new TritiumError('input', `step ${step} has ${windows.length} windows; give it ${perStep}`);
+    isStepping = true;
     try {
       const started = performance.now();
       let outcome = { loss: NaN };
       for (const [window, { tokens, teacher }] of windows.entries()) {
-        const cached = await this.readCached(step, teacher);
-        outcome = await callAddon((addon) => addon.step(this.model, { step, lr, window, tokens }, cached));
+        const cached = await readCached(step, teacher);
+        outcome = await callAddon((addon) => addon.step(model, { step, lr, window, tokens }, cached));
       }
       return { step, ...outcome, elapsedMs: performance.now() - started };
     } finally {
-      this.stepping = false;
+      isStepping = false;
     }
   }
 
-  private async readCached(step: number, teacher: StepWindow['teacher']): Promise<Float32Array> {
-    if (this.shape && teacher)
-      return (this.reader ??= new TeacherWindowReader(this.shape)).read(step, teacher);
-    if (!this.shape && !teacher) return new Float32Array(0);
-    throw new TritiumError(
-      'input',
-      teacher
-        ? `step ${step} names a cached window, but the teacher is live; give null instead`
-        : `step ${step} names no cached window, but the teacher is a cache; say where it lies`,
-    );
-  }
+  return {
+    ...scorer,
+    async *train(steps) {
+      for (const input of steps) yield await takeStep(input);
+    },
+    restore: (step, ranges) => callAddon((addon) => addon.restore(model, step, ranges)),
+    save: (ranges) => callAddon((addon) => addon.save(model, ranges)),
+    exportPlanes: (targets) => callAddon((addon) => addon.exportRows(model, targets)),
+    close() {
+      reader = undefined;
+      return scorer.close();
+    },
+  };
 }
 
 /** Progress counts each window once and each matrix twice. */

@@ -4,7 +4,7 @@ import { windowBytes } from '../formats/teacher-cache.js';
 import { callAddon, engineAddon, type EngineHandle } from './addon.js';
 import { usableCores } from './cores.js';
 import type { Compute, Engine, GeneratingModel } from './engine.js';
-import { calibrateNatively, NativeFixedModel, NativeStudent } from './native-models.js';
+import { calibrateNatively, nativeFixedModel, nativeStudent } from './native-models.js';
 import { windowShape } from './teacher-window.js';
 
 /** A change to the order or rounding of a mode's arithmetic needs a number that neither mode has used. */
@@ -74,12 +74,12 @@ export function createNativeEngine(options: NativeEngineOptions = {}): NativeEng
 
     async loadFixed(model, { naivePlanes } = {}) {
       const handle = await callAddon((addon) => addon.loadFixed(engine(), model, naivePlanes));
-      return new NativeFixedModel(handle, model.architecture.vocab);
+      return nativeFixedModel(handle, model.architecture.vocab);
     },
 
     async loadStudent(model, settings) {
       const handle = await callAddon((addon) => addon.loadStudent(engine(), model, settings));
-      return new NativeStudent(handle, settings.windowsPerStep, windowShape(model, settings));
+      return nativeStudent(handle, settings.windowsPerStep, windowShape(model, settings));
     },
 
     calibrate: (model, calibration) => calibrateNatively(engine(), model, calibration),

@@ -3,7 +3,7 @@ import { expectedFailure, TritiumError } from '../../../errors.js';
 import { windowBytes, windowHasher, type WindowShape } from '../formats/teacher-cache.js';
 import type { ModelSource, StepWindow, TrainingSettings } from './engine.js';
 
-type CachedWindow = NonNullable<StepWindow['teacher']>;
+export type CachedWindow = NonNullable<StepWindow['teacher']>;
 
 /** Each piece is hashed while it is still in cache, and the event loop turns between pieces. */
 const PIECE_BYTES = 1 << 21;
@@ -11,11 +11,8 @@ const PIECE_BYTES = 1 << 21;
 /** Returns the shape of a cached window, or null for a live teacher. */
 export function windowShape(model: ModelSource, { teacher, seqLen }: TrainingSettings): WindowShape | null {
   if (teacher.kind === 'live') return null;
-  return {
-    seqLen,
-    vocab: model.architecture.vocab,
-    samples: teacher.kind === 'sparse' ? teacher : undefined,
-  };
+  const samples = teacher.kind === 'sparse' ? teacher : undefined;
+  return { seqLen, vocab: model.architecture.vocab, samples };
 }
 
 function allocate(bytes: number): Float32Array {

@@ -9,20 +9,14 @@ import { packagePath } from '../../../../platform/installation.js';
 import type { TorchChoice } from '../../rules/ranks.js';
 
 type Environment = NodeJS.ProcessEnv;
-type Topology = NonNullable<TorchChoice['distributed']>;
 
 const LOOPBACK = '127.0.0.1';
 /** Variables that an enclosing torchrun may have set. */
 const INHERITED_TOPOLOGY = /^((LOCAL_|GROUP_|ROLE_)?(RANK|WORLD_SIZE)|MASTER_(ADDR|PORT)|TORCHELASTIC_.*)$/;
 
-function spansNodes({ distributed }: TorchChoice): boolean {
-  return (distributed?.nodes ?? 1) > 1;
-}
-
 /** Returns the address at which the ranks reach this process. */
-export function rendezvousHost(choice: TorchChoice, environment: Environment): string {
-  if (!spansNodes(choice)) return LOOPBACK;
-  return environment.TRITIUM_NODE_ADDRESS || hostname();
+export function rendezvousHost({ distributed }: TorchChoice, environment: Environment): string {
+  return (distributed?.nodes ?? 1) > 1 ? environment.TRITIUM_NODE_ADDRESS || hostname() : LOOPBACK;
 }
 
 /** Returns the command prefix that starts a process on another node, in this folder and with this environment. */
@@ -36,32 +30,26 @@ export function nodeCommand(environment: Environment): string {
   );
 }
 
-function torchrunArguments({ nodes, ranks_per_node }: Topology, node: number, host: string, port: number) {
-  return [
-    `--nnodes=${nodes}`,
-    `--node-rank=${node}`,
-    `--nproc-per-node=${ranks_per_node}`,
-    `--master-addr=${host}`,
-    `--master-port=${port}`,
-    // The daemon does restarts, as new launches from a checkpoint that the ledger names.
-    '--max-restarts=0',
-  ];
-}
-
 /** Returns one command for each node, this node's first. `port` is for torchrun's rendezvous. */
 export function nodeCommands(
-  choice: TorchChoice,
+  { distributed }: TorchChoice,
   { python, host, port }: { readonly python: string; readonly host: string; readonly port: number },
   environment: Environment,
 ): string[][] {
   const engine = ['-m', 'tritium_engine'];
-  const { distributed } = choice;
   if (!distributed) return [[python, ...engine, 'serve']];
   return Array.from({ length: distributed.nodes }, (_, node) => {
     const prefix = node === 0 ? '' : nodeCommand(environment);
     return [
       ...(prefix.replaceAll('{node}', String(node)).match(/\S+/g) ?? []),
-      ...[python, ...engine, 'launch', ...torchrunArguments(distributed, node, host, port)],
+      ...[python, ...engine, 'launch'],
+      `--nnodes=${distributed.nodes}`,
+      `--node-rank=${node}`,
+      `--nproc-per-node=${distributed.ranks_per_node}`,
+      `--master-addr=${host}`,
+      `--master-port=${port}`,
+      // The daemon does restarts, as new launches from a checkpoint that the ledger names.
+      '--max-restarts=0',
       ...[...engine, 'serve'],
     ];
   });
@@ -128,8 +116,8 @@ export class ChildMonitor {
   /** Returns the last line that names an error, or else the last line. A crash is named above its trace. */
   lastError(): string {
     const lines = this.tail.trim().split('\n');
-    const args = lines.findLast((line) => /^\S.*error\b/i.test(line)) ?? lines.at(-1) ?? '';
-    return args.slice(0, MAX_ERROR_CHARACTERS);
+    const last = lines.findLast((line) => /^\S.*error\b/i.test(line)) ?? lines.at(-1) ?? '';
+    return last.slice(0, MAX_ERROR_CHARACTERS);
   }
 
   async kill(): Promise<void> {

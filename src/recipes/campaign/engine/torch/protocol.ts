@@ -51,7 +51,7 @@ export const exportStatistics = z.object({
 /** `call` names a method of `Server` in server.py, and the other keys are its arguments. */
 export type Request = { readonly call: string } & Readonly<Record<string, unknown>>;
 
-export interface ConsistencyCheck {
+interface ConsistencyCheck {
   readonly what: string;
   readonly kind: FailureKind;
   readonly remedy: string;

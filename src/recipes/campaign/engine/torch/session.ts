@@ -62,10 +62,6 @@ const LEAD_MS = 2000;
 const MIN_LEAD = 2;
 const MAX_LEAD = 64;
 
-function leadAfter(elapsedMs: number): number {
-  return Math.max(MIN_LEAD, Math.min(MAX_LEAD, Math.floor(LEAD_MS / elapsedMs)));
-}
-
 /** Returns a rank's part of a step. Rank r takes the r-th of equal runs of the windows. */
 function rankShare(input: StepInput, rank: number, ranks: number): StepInput {
   const each = input.windows.length / ranks;
@@ -124,7 +120,7 @@ export class StepStream {
         const reports = await nextReports();
         if (reports.length === 0) return;
         const result = combineReports(reports, unanswered.shift());
-        this.lead = leadAfter(result.elapsedMs);
+        this.lead = Math.max(MIN_LEAD, Math.min(MAX_LEAD, Math.floor(LEAD_MS / result.elapsedMs)));
         yield result;
       }
     } finally {

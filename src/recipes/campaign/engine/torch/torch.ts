@@ -1,21 +1,15 @@
 /** The engine on PyTorch, in child processes that start with its first call. See docs/gpus.md. */
 import { z } from 'zod';
 import { TritiumError } from '../../../../errors.js';
-import { startingMemory, type StartingMemory, type TorchChoice } from '../../rules/ranks.js';
+import { startingMemory, type TorchChoice } from '../../rules/ranks.js';
 import type {
   Calibration,
   Engine,
   EngineIdentity,
-  ExportStatistics,
-  FilePosition,
   FixedModel,
   GpuNeed,
   ModelSource,
-  SampledWindow,
   Scorer,
-  StateRange,
-  StepInput,
-  StepResult,
   Student,
   TrainingSettings,
 } from '../engine.js';
@@ -27,7 +21,6 @@ import {
   requireSame,
   started,
   studentMemory,
-  type ConsistencyCheck,
   type Request,
   type Started,
 } from './protocol.js';
@@ -42,14 +35,9 @@ const MIN_START_MS = 600_000;
 /** The memory of Python and PyTorch before any model is loaded. */
 const PROCESS_BYTES = { cpu: 500e6, cuda: 2e9 };
 
-interface Running {
-  readonly session: Session;
-  readonly identity: EngineIdentity;
-}
-
 export class TorchEngine implements Engine {
   private readonly group: RankGroup;
-  private starting: Promise<Running> | undefined;
+  private starting: ReturnType<TorchEngine['start']> | undefined;
   private handles = 0;
 
   constructor(
@@ -72,22 +60,19 @@ export class TorchEngine implements Engine {
     const { session } = await this.running();
     const handle = this.handles++;
     await session.askAll({ call: 'load_fixed', handle, model, planes: options.naivePlanes ?? null });
-    return new TorchFixedModel(session, handle);
+    return torchFixedModel(session, handle);
   }
 
   async loadStudent(model: ModelSource, settings: TrainingSettings): Promise<Student> {
     const { session } = await this.running();
     const handle = this.handles++;
     const [memory] = await session.askAll({ call: 'load_student', handle, model, settings });
-    const student = new TorchStudent(session, handle, startingMemory.nullable().parse(memory) ?? undefined);
-    await student.compareWeights(CONSISTENCY_CHECKS.start);
-    return student;
+    const measured = startingMemory.nullable().parse(memory) ?? undefined;
+    await compareWeights(session, handle, 'start');
+    return { ...torchStudent(session, handle), startingMemory: measured };
   }
 
-  async *calibrate(
-    model: ModelSource,
-    calibration: Calibration,
-  ): AsyncGenerator<{ done: number; total: number }> {
+  async *calibrate(model: ModelSource, calibration: Calibration): ReturnType<Engine['calibrate']> {
     yield* (await this.running()).session.follow({ call: 'calibrate', model, calibration });
   }
 
@@ -113,11 +98,11 @@ export class TorchEngine implements Engine {
     return studentMemory.parse(await session.ask({ call: 'student_memory', model, settings }));
   }
 
-  private running(): Promise<Running> {
+  private running() {
     return (this.starting ??= this.start());
   }
 
-  private async start(): Promise<Running> {
+  private async start(): Promise<{ session: Session; identity: EngineIdentity }> {
     const { group, environment } = this;
     const { device } = this.choice;
     const threads = Math.max(1, Math.floor(chooseThreads({}) / this.ranksPerNode));
@@ -126,13 +111,8 @@ export class TorchEngine implements Engine {
     const timeoutMs = group.size > 1 ? seconds * 1000 : Infinity;
     const startMs = Math.max(timeoutMs, MIN_START_MS);
     await group.start(await findPython(device), environment, threads, startMs);
-    const answers = await new Session(group, startMs).askAll({
-      call: 'start',
-      device,
-      threads,
-      ranks: group.size,
-    });
-    const ranks = answers.map((answer) => started.parse(answer));
+    const request = { call: 'start', device, threads, ranks: group.size };
+    const ranks = (await new Session(group, startMs).askAll(request)).map((answer) => started.parse(answer));
     requireAlike(ranks);
     const [{ numerics, instructionSet, torch }] = ranks as [Started];
     const identity = {
@@ -147,79 +127,59 @@ export class TorchEngine implements Engine {
   }
 }
 
-class TorchScorer implements Scorer {
-  private isClosed = false;
-
-  constructor(
-    protected readonly session: Session,
-    protected readonly handle: number,
-  ) {}
-
-  async scoreWindow(tokens: readonly number[]): Promise<number> {
-    return z.number().parse(await this.session.ask(this.use('score_window', tokens)));
-  }
-
-  async close(): Promise<void> {
-    if (this.isClosed) return;
-    this.isClosed = true;
-    await this.session.askAll({ call: 'close', handle: this.handle }).catch((error: unknown) => {
-      // An engine that has exited holds no memory, and the cause has already been reported.
-      if (!(error instanceof TritiumError)) throw error;
-    });
-  }
-
-  protected use(method: string, ...values: unknown[]): Request {
-    return { call: 'use', handle: this.handle, method, arguments: values };
-  }
+/** Builds the request that calls a method of a loaded model. */
+function use(handle: number, method: string, ...values: unknown[]): Request {
+  return { call: 'use', handle, method, arguments: values };
 }
 
-class TorchFixedModel extends TorchScorer implements FixedModel {
-  async writeProbabilities(windows: readonly (readonly number[])[], target: FilePosition): Promise<void> {
-    await this.session.ask(this.use('write_probabilities', windows, target));
-  }
-
-  async writeSamples(
-    windows: readonly SampledWindow[],
-    entries: number,
-    target: FilePosition,
-  ): Promise<void> {
-    await this.session.ask(this.use('write_samples', windows, entries, target));
-  }
+function torchScorer(session: Session, handle: number): Scorer {
+  let isClosed = false;
+  return {
+    scoreWindow: async (tokens) => z.number().parse(await session.ask(use(handle, 'score_window', tokens))),
+    async close() {
+      if (isClosed) return;
+      isClosed = true;
+      await session.askAll({ call: 'close', handle }).catch((error: unknown) => {
+        // An engine that has exited holds no memory, and the cause has already been reported.
+        if (!(error instanceof TritiumError)) throw error;
+      });
+    },
+  };
 }
 
-class TorchStudent extends TorchScorer implements Student {
-  private readonly stream: StepStream;
+function torchFixedModel(session: Session, handle: number): FixedModel {
+  return {
+    ...torchScorer(session, handle),
+    async writeProbabilities(windows, target) {
+      await session.ask(use(handle, 'write_probabilities', windows, target));
+    },
+    async writeSamples(windows, entries, target) {
+      await session.ask(use(handle, 'write_samples', windows, entries, target));
+    },
+  };
+}
 
-  constructor(
-    session: Session,
-    handle: number,
-    readonly startingMemory?: StartingMemory,
-  ) {
-    super(session, handle);
-    this.stream = new StepStream(session, handle);
-  }
+/** Ranks exchange only gradients, so nothing else would show that their weights have drifted apart. */
+async function compareWeights(session: Session, handle: number, check: 'start' | 'weights'): Promise<void> {
+  if (session.group.size > 1)
+    requireSame(CONSISTENCY_CHECKS[check], await session.askAll(use(handle, 'weights_digest')));
+}
 
-  async restore(step: number, ranges: readonly StateRange[]): Promise<void> {
-    await this.session.askAll(this.use('restore', step, ranges));
-    await this.compareWeights(CONSISTENCY_CHECKS.start);
-  }
-
-  train(steps: Iterable<StepInput>): AsyncIterable<StepResult> {
-    return this.stream.train(steps);
-  }
-
-  async save(ranges: readonly StateRange[]): Promise<void> {
-    await this.compareWeights(CONSISTENCY_CHECKS.weights);
-    await this.session.ask(this.use('save', ranges));
-  }
-
-  async exportPlanes(targets: readonly FilePosition[]): Promise<ExportStatistics> {
-    return exportStatistics.parse(await this.session.ask(this.use('export_planes', targets)));
-  }
-
-  /** Ranks exchange only gradients, so nothing else would show that their weights have drifted apart. */
-  async compareWeights(check: ConsistencyCheck): Promise<void> {
-    if (this.session.group.size > 1)
-      requireSame(check, await this.session.askAll(this.use('weights_digest')));
-  }
+function torchStudent(session: Session, handle: number): Student {
+  const stream = new StepStream(session, handle);
+  return {
+    ...torchScorer(session, handle),
+    train: (steps) => stream.train(steps),
+    async restore(step, ranges) {
+      await session.askAll(use(handle, 'restore', step, ranges));
+      await compareWeights(session, handle, 'start');
+    },
+    async save(ranges) {
+      await compareWeights(session, handle, 'weights');
+      await session.ask(use(handle, 'save', ranges));
+    },
+    async exportPlanes(targets) {
+      return exportStatistics.parse(await session.ask(use(handle, 'export_planes', targets)));
+    },
+  };
 }
