@@ -51,12 +51,8 @@ export const campaign: Recipe = {
   stepsAfterCompletion({ stages, folder }, { pathArgument }) {
     const artifact = stages.find(({ name }) => name === 'export')?.outputs[0];
     if (!artifact) return [];
-    return [
-      {
-        command: `tritium generate ${pathArgument(resolve(folder, artifact.path))} --prompt 'Once'`,
-        purpose: 'try it',
-      },
-    ];
+    const path = pathArgument(resolve(folder, artifact.path));
+    return [{ command: `tritium generate ${path} --prompt 'Once'`, purpose: 'try it' }];
   },
   configSchema: async () => (await import('./config/schema.js')).configSchema,
   amendedSubmission: async (path) =>

@@ -85,7 +85,7 @@ async function workerPlan(original: OriginalRun, task: ReplayTask, scratch: stri
   return replaySubmission(scratch, stageWithDefaults({ name: task.stage, run: worker, gpus, ...job }));
 }
 
-function instructionSetsIn({ records }: Pick<StageMemory, 'records'>): string[] {
+function instructionSetsIn(records: StageMemory['records']): string[] {
   return records.flatMap(({ kind, data }) =>
     kind === 'segment' ? [(data as CampaignRecord<'segment'>).instruction_set] : [],
   );
@@ -93,10 +93,9 @@ function instructionSetsIn({ records }: Pick<StageMemory, 'records'>): string[] 
 
 /** Says if the run used other kernels than this machine has. Only the same kernels must give the same bits. */
 function otherKernels({ store, run }: OriginalRun, here: string | undefined): string | null {
-  const elsewhere = instructionSetsIn(readStageMemory(store, run, 'train')).find((each) => each !== here);
-  return elsewhere === undefined
-    ? null
-    : `it ran with ${elsewhere} kernels, and this machine has ${String(here)}`;
+  const { records } = readStageMemory(store, run, 'train');
+  const other = instructionSetsIn(records).find((each) => each !== here);
+  return other === undefined ? null : `it ran with ${other} kernels, and this machine has ${String(here)}`;
 }
 
 interface StepRange {
@@ -233,7 +232,7 @@ export async function campaignReexecutions(original: OriginalRun, flags: StepFla
   return [steps, ...results.map((stage) => resultReexecution(original, stage))].map((work) => ({
     ...work,
     async compare(again, id, folder) {
-      here ??= instructionSetsIn({ records: stageRecords(again, id) })[0];
+      here ??= instructionSetsIn(stageRecords(again, id))[0];
       return { ...(await work.compare(again, id, folder)), other_conditions: otherKernels(original, here) };
     },
   }));

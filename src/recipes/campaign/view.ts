@@ -4,23 +4,21 @@ import { formatBytes } from '../../views/format.js';
 import { html, type Markup } from '../../views/report/html.js';
 import { meter, table, type Fact, type ReportedRun } from '../../views/report/parts.js';
 import type { RecipeView } from '../recipe.js';
+import { studentShape } from './rules/derived.js';
 import { SCORING_STAGES } from './rules/facts.js';
-import { studentShape } from './rules/figures.js';
 import { bitsPerWeight } from './rules/ladder.js';
 import type { CampaignRecord, Evaluation, RecordKind } from './rules/records.js';
 
 /** Returns the scores so far, from the source's to the artifact's, and the artifact's size. */
 function campaignResults(records: readonly StageRecord[]) {
-  const newestFirst = <Kind extends RecordKind>(kind: Kind): CampaignRecord<Kind>[] =>
-    records
-      .flatMap((record) => (record.kind === kind ? [record.data as CampaignRecord<Kind>] : []))
-      .reverse();
-  const [[prepared], [artifact]] = [newestFirst('prepared'), newestFirst('artifact')];
+  const ofKind = <Kind extends RecordKind>(kind: Kind) =>
+    records.filter((record) => record.kind === kind).map(({ data }) => data as CampaignRecord<Kind>);
+  const [prepared, artifact] = [ofKind('prepared').at(-1), ofKind('artifact').at(-1)];
+  const latestScore = (name: string) => ofKind('score').findLast(({ evaluation }) => evaluation === name);
   const tensorBytes = artifact?.tensor_bytes;
   return {
-    scores: (Object.keys(SCORING_STAGES) as Evaluation[]).flatMap(
-      (evaluation) => newestFirst('score').find((score) => score.evaluation === evaluation) ?? [],
-    ),
+    scores: Object.keys(SCORING_STAGES).flatMap((name) => latestScore(name) ?? []),
+    source: latestScore('source-fp'),
     artifactBytes: artifact?.physical_bytes,
     bitsPerWeight: prepared && tensorBytes ? bitsPerWeight(tensorBytes, studentShape(prepared)) : undefined,
   };
@@ -34,13 +32,12 @@ const MODELS: Record<Evaluation, string> = {
   'training-salt-artifact': 'Distilled',
 };
 
-function decimals(value: number, paths: number): string {
-  return value.toLocaleString('en', { minimumFractionDigits: paths, maximumFractionDigits: paths });
+function decimals(value: number, places: number): string {
+  return value.toLocaleString('en', { minimumFractionDigits: places, maximumFractionDigits: places });
 }
 
 function headline({ history }: ReportedRun): Fact[] {
-  const { scores, bitsPerWeight } = campaignResults(history.results);
-  const source = scores.find(({ evaluation }) => evaluation === 'source-fp');
+  const { scores, source, bitsPerWeight } = campaignResults(history.results);
   const metrics = scores.toReversed().map((score) => ({
     name: `${MODELS[score.evaluation]} perplexity`,
     value: decimals(score.perplexity, 2),
@@ -53,10 +50,9 @@ function headline({ history }: ReportedRun): Fact[] {
 }
 
 function results({ history }: ReportedRun): Markup | undefined {
-  const { scores, artifactBytes, bitsPerWeight } = campaignResults(history.results);
+  const { scores, source, artifactBytes, bitsPerWeight } = campaignResults(history.results);
   const [first] = scores;
   if (!first) return undefined;
-  const source = scores.find(({ evaluation }) => evaluation === 'source-fp');
   const worst = Math.max(...scores.map(({ perplexity }) => perplexity));
   const rows = scores.map(({ evaluation, perplexity }) => [
     MODELS[evaluation],

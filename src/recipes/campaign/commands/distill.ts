@@ -5,15 +5,7 @@ import { shellPath } from '../../../formats/shell.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { LADDER_DEFAULTS as DEFAULTS, TEACHERS, WORKSPACE_PATHS } from '../distill/defaults.js';
 import type { DistillRequest, DistillSetup } from '../distill/methods.js';
-import {
-  announce,
-  planes,
-  seed,
-  TEXT_FIELD,
-  toEngineRequest,
-  withEngineFlags,
-  withRunFlags,
-} from './flags.js';
+import { announce, planes, seed, TEXT_FIELD, toEngineRequest, withEngineFlags } from './flags.js';
 import {
   downloadProgress,
   outcomeText,
@@ -22,7 +14,7 @@ import {
   windowProgress,
   withProgress,
 } from './output.js';
-import { driveCampaign, type RunFlags } from './run.js';
+import { driveCampaign, withRunFlags, type RunFlags } from './run.js';
 
 interface DistillOptions extends RunFlags, Omit<DistillRequest, 'modelFolder' | 'output'> {
   readonly output?: string;
@@ -90,7 +82,6 @@ export const examples = [
 
 export function define(command: Command): void {
   command
-
     .argument('<model>', 'a Hugging Face model folder or hub name')
     .requiredOption('--text <path>', 'what to train on: a text, a JSONL file or a folder of those')
     .option('--text-field <name>', TEXT_FIELD)

@@ -12,7 +12,7 @@ import { withExportFlags } from './flags.js';
 /** Relative to the run's folder, which is beside the output and so on its file system. */
 const DRAFT = 'draft';
 const PROGRESS_LINES = 20;
-const MEGABYTE = 1e6;
+const megabytes = (bytes: number) => Math.ceil(bytes / 1e6);
 
 type StageOptions = Pick<ExportRequest, 'format' | 'output'> & { readonly tokenizer?: string };
 
@@ -29,12 +29,7 @@ async function writeExport(
     written += bytes;
     if (written < total && written - reported < total / PROGRESS_LINES) return;
     reported = written;
-    emit({
-      type: 'progress',
-      done: Math.ceil(written / MEGABYTE),
-      total: Math.ceil(total / MEGABYTE),
-      unit: 'MB',
-    });
+    emit({ type: 'progress', done: megabytes(written), total: megabytes(total), unit: 'MB' });
   });
 }
 

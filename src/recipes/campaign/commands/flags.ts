@@ -33,14 +33,9 @@ export async function onChosenEngine<Result>(
 }
 
 export function withEngineFlags(command: Command): Command {
+  const engine = new Option('--engine <name>', 'the engine (default: auto, which uses a GPU if it can)');
   return command
-    .addOption(
-      new Option('--engine <name>', 'the engine (default: auto, which uses a GPU if it can)').choices([
-        'auto',
-        'native',
-        'torch',
-      ]),
-    )
+    .addOption(engine.choices(['auto', 'native', 'torch']))
     .option('--cuda-device <n>', 'the GPU to use, by its CUDA ordinal', wholeNumber);
 }
 
@@ -52,23 +47,13 @@ export function seed(written: string): string {
 export const planes = wholeNumberIn(1, 3);
 export const TEXT_FIELD = 'the key that holds the text of each JSONL line (default: text)';
 
-export function withRunFlags(command: Command): Command {
-  return command
-    .option('--detach', 'return once the run has started')
-    .option('--fresh', 'start again in the same folder; the old run stays in the ledger')
-    .option('--rewind <step>', 'discard the checkpoints after this step, on the record', wholeNumber);
-}
-
 export const TOKENIZER =
   "use this model's tokenizer; needed only by an artifact that has none, away from its campaign";
 
 export function withExportFlags(command: Command): Command {
+  const format = new Option('--format <format>', 'for transformers, or for llama.cpp');
   return command
-    .addOption(
-      new Option('--format <format>', 'for transformers, or for llama.cpp')
-        .choices(['hf', 'gguf'])
-        .makeOptionMandatory(),
-    )
+    .addOption(format.choices(['hf', 'gguf']).makeOptionMandatory())
     .requiredOption('--output <path>', 'a folder (hf) or file (gguf) that does not exist yet')
     .option('--tokenizer <model>', TOKENIZER);
 }

@@ -42,7 +42,6 @@ export const examples = [
 
 export function define(command: Command): void {
   command
-
     .argument('<model>', 'an artifact, a model folder or a hub name')
     .requiredOption('--prompt <text>', 'the text to continue')
     .option('--tokens <n>', 'the maximum number of tokens to write', wholeNumberIn(1), 128)

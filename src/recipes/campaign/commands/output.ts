@@ -24,7 +24,7 @@ export function windowProgress(task: string): OnProgress {
 }
 
 export const downloadProgress: OnDownload = (file, bytes, total) => {
-  const [done, all] = [bytes, total].map((count) => Math.ceil(count / 1e6)) as [number, number];
+  const [done, all] = [Math.ceil(bytes / 1e6), Math.ceil(total / 1e6)];
   if (done < all || bytes === total) advance(`fetch ${file}`, done, all, 'MB');
 };
 

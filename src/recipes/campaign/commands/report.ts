@@ -14,7 +14,6 @@ export const examples = ['campaign report --config campaign.json'];
 
 export function define(command: Command): void {
   command
-
     .requiredOption('--config <file>', "the campaign's JSON config")
     .option('--json', ALWAYS_JSON)
     .action(report);

@@ -1,12 +1,19 @@
 import type { Command } from 'commander';
 import type { DriveOptions } from '../../../cli/shared/drive-run.js';
-import { ALWAYS_JSON, printResult, type JsonFlag } from '../../../cli/shared/io.js';
+import { ALWAYS_JSON, printResult, wholeNumber, type JsonFlag } from '../../../cli/shared/io.js';
 import type { Submission } from '../../../events/frozen-plan.js';
 import type { EngineSelection } from '../engine/choice.js';
-import { announce, withRunFlags } from './flags.js';
+import { announce } from './flags.js';
 import { outcomeText, printReport, readOutcome } from './output.js';
 
 export type RunFlags = DriveOptions & JsonFlag;
+
+export function withRunFlags(command: Command): Command {
+  return command
+    .option('--detach', 'return once the run has started')
+    .option('--fresh', 'start again in the same folder; the old run stays in the ledger')
+    .option('--rewind <step>', 'discard the checkpoints after this step, on the record', wholeNumber);
+}
 
 /** Reads a config and builds its plan. `chosen` is the engine, if the caller has already selected one. */
 export async function loadCampaign(

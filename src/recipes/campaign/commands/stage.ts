@@ -25,20 +25,14 @@ const STAGES: Readonly<Record<StageName, (worker: CampaignWorker) => Promise<voi
   'score-artifact': scoreArtifact,
 };
 
-async function runStage(name: string, worker: CampaignWorker): Promise<void> {
-  if (!Object.hasOwn(STAGES, name)) throw new TritiumError('input', `a campaign has no stage ${name}`);
-  await reportingRefusals(
-    (line) => worker.emit(line),
-    () => STAGES[name as StageName](worker),
-  );
-}
-
 async function stage(name: string): Promise<void> {
   const link = openStageLink('tritium campaign run --config FILE');
   const choice = engineOfStage(name, campaignParams.parse(link.resume.params).engine);
-  await withEngine({ engine: choice, environment: process.env }, (engine) =>
-    runStage(name, new CampaignWorker(engine, link)),
-  );
+  await withEngine({ engine: choice, environment: process.env }, async (engine) => {
+    const worker = new CampaignWorker(engine, link);
+    if (!Object.hasOwn(STAGES, name)) throw new TritiumError('input', `a campaign has no stage ${name}`);
+    await reportingRefusals(worker.emit.bind(worker), () => STAGES[name as StageName](worker));
+  });
 }
 
 export function define(command: Command): void {

@@ -71,8 +71,6 @@ export async function selectCampaignEngine(
   // Fail now if nothing can start the other nodes, rather than after the stages that precede training.
   if (!cluster && (request.distributed?.nodes ?? 1) > 1) nodeCommand(process.env);
   const plan = fresh ? undefined : await frozenPlan(folder);
-  return selectEngine(request, {
-    frozen: plan && { engine: (plan.params as CampaignParams).engine },
-    cluster,
-  });
+  const frozen = plan && { engine: (plan.params as CampaignParams).engine };
+  return selectEngine(request, { frozen, cluster });
 }

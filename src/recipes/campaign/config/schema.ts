@@ -24,6 +24,7 @@ const ABSMEAN_LR = 2e-3;
 
 const notAPath = { error: 'must be a path, in quotes' };
 const path = z.string(notAPath).regex(/^[^\0]+$/, notAPath);
+const nonNegativeFloat = singleFloat('a number of at least 0', (value) => value >= 0);
 const decayRate = singleFloat(
   'a number from 0 up to, but not including, 1',
   (value) => value >= 0 && value < 1,
@@ -43,25 +44,19 @@ const adam = section({
   beta1: decayRate.default(0.9).describe('The decay of the first moment.'),
   beta2: decayRate.default(0.999).describe('The decay of the second moment.'),
   eps: positiveFloat.default(1e-8).describe('Added to the root of the second moment.'),
-  weight_decay: singleFloat('a number of at least 0', (value) => value >= 0)
-    .default(0.01)
-    .describe('Decoupled from the gradient.'),
+  weight_decay: nonNegativeFloat.default(0.01).describe('Decoupled from the gradient.'),
 });
 
 const notAFraction = { error: 'must be a number from 0 to 1' };
+const isFraction = (given: unknown) =>
+  typeof given === 'number' ? given > 0 && given < 1 : typeof given === 'string' && given.endsWith('%');
 /** Other trainers accept a fraction of the steps here, so a fraction gets its own error. */
 const warmupSteps = z
   .unknown()
   .meta({ type: 'integer', minimum: 0 })
-  .refine(
-    (given) =>
-      !(typeof given === 'number'
-        ? given > 0 && given < 1
-        : typeof given === 'string' && given.endsWith('%')),
-    {
-      error: 'is a number of steps, not a fraction; multiply it by steps',
-    },
-  )
+  .refine((given) => !isFraction(given), {
+    error: 'is a number of steps, not a fraction; multiply it by steps',
+  })
   .pipe(wholeNumber(0));
 const schedule = section({
   warmup_steps: warmupSteps.default(0).describe('Steps over which the rate rises to `adam.lr`.'),
@@ -80,7 +75,7 @@ const quantiser = section({
   calibration_windows: wholeNumber(1)
     .default(LADDER_DEFAULTS.calibrationWindows)
     .describe('How many training windows calibration looks at.'),
-  gain_rate: singleFloat('a number of at least 0', (value) => value >= 0)
+  gain_rate: nonNegativeFloat
     .default(LADDER_DEFAULTS.gainRate)
     .describe('The learning rate of the gains, as a multiple of `adam.lr`.'),
 });

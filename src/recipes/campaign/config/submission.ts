@@ -49,31 +49,17 @@ function needsTokenizer(paths: CampaignPaths): boolean {
 }
 
 function checkInputsExist(paths: CampaignPaths, configPath: string): void {
-  function requireFile(
-    key: string,
-    written: string,
-    file: string,
-    remedy: string,
-    mayBeFolder = false,
-  ): void {
+  function requireFile(key: (typeof INPUT_KEYS)[number], file: string, remedy = INPUT_REMEDIES[key]): void {
+    const mayBeFolder = key.endsWith('corpus');
     if (existsSync(file) && (mayBeFolder || statSync(file).isFile())) return;
-    throw new TritiumError(
-      'input',
-      `${configPath}: ${key} ${JSON.stringify(written)}: there is no file ${file}; ${remedy}`,
-    );
+    const setting = `${key} ${JSON.stringify(paths[key]?.written)}`;
+    throw new TritiumError('input', `${configPath}: ${setting}: there is no file ${file}; ${remedy}`);
   }
-  for (const [key, { path, written }] of entriesAt(paths, INPUT_KEYS)) {
-    const file = key === 'model_dir' ? join(path, MODEL_CONFIG_FILE) : path;
-    requireFile(key, written, file, INPUT_REMEDIES[key], key.endsWith('corpus'));
-  }
+  for (const [key, { path }] of entriesAt(paths, INPUT_KEYS))
+    requireFile(key, key === 'model_dir' ? join(path, MODEL_CONFIG_FILE) : path);
   if (!needsTokenizer(paths)) return;
-  const { path, written } = paths.model_dir;
-  requireFile(
-    'model_dir',
-    written,
-    join(path, TOKENIZER_FILE),
-    "add the model's tokenizer, or give token ids",
-  );
+  const tokenizer = join(paths.model_dir.path, TOKENIZER_FILE);
+  requireFile('model_dir', tokenizer, "add the model's tokenizer, or give token ids");
 }
 
 /**
@@ -146,13 +132,8 @@ function buildStages(
     const start = params.quantiser && ['train', 'export'].includes(stage.name) ? ['calibrate'] : [];
     const needs = previous === undefined ? [] : [...new Set(['prepare', ...start, previous])];
     const run = ['{{tritium}}', 'campaign', 'stage', stage.name];
-    return stageWithDefaults({
-      run,
-      needs,
-      inputs,
-      ...stageResources(stage.name, params.engine, executor),
-      ...stage,
-    });
+    const resources = stageResources(stage.name, params.engine, executor);
+    return stageWithDefaults({ run, needs, inputs, ...resources, ...stage });
   });
 }
 

@@ -1,14 +1,16 @@
 /** Reads a corpus, which may be token ids or text. */
 import { statSync } from 'node:fs';
+import { TritiumError } from '../../../errors.js';
 import { readRange } from '../../../formats/bytes.js';
 import { encodingOf } from '../../../platform/files/text.js';
 import type { CorpusKey } from '../config/paths.js';
 import type { CampaignSettings } from '../engine/capacity.js';
+import { readTokenCorpus } from '../formats/token-corpus.js';
 import type { Model } from '../model/model.js';
 import { readTokenizer } from '../model/tokenizer.js';
 import { isTextPath, JSON_LINES, readPieces, type TextOptions } from './documents.js';
 import { readTextTokens } from './tokenize.js';
-import { readWindows, toWindows, type Windows } from './windows.js';
+import { toWindows, type Windows } from './windows.js';
 
 const SNIFFED_BYTES = 4096;
 /** Array libraries write ids as 1.0 or 1e+03 too. */
@@ -47,12 +49,19 @@ interface CorpusRequest extends TextOptions {
   readonly modelFolder: string;
 }
 
-/** Reads a corpus as windows. A text cannot be cut to whole windows beforehand, so its remainder is dropped. */
+/** Token ids must fill whole windows. A text cannot be cut to those beforehand, so its remainder is dropped. */
 export async function readCorpus(model: Model, request: CorpusRequest): Promise<Windows> {
   const { path, seqLen, key } = request;
-  if (!isTextCorpus(path)) return readWindows(model, path, seqLen, key);
-  const tokens = await readTextTokens(path, readTokenizer(request.modelFolder), request);
-  return toWindows(model, tokens, seqLen, `${key} ${path}`);
+  const isText = isTextCorpus(path);
+  const tokens = isText
+    ? await readTextTokens(path, readTokenizer(request.modelFolder), request)
+    : readTokenCorpus(path);
+  const windows = toWindows(model, tokens, seqLen, `${key} ${path}`);
+  if (isText || tokens.length === windows.tokens.length) return windows;
+  throw new TritiumError(
+    'input',
+    `${key} ${path} has ${tokens.length} tokens, which is not a multiple of seq_len ${seqLen}; cut it to ${windows.tokens.length}`,
+  );
 }
 
 export function campaignCorpus(model: Model, params: CampaignSettings, key: CorpusKey): Promise<Windows> {

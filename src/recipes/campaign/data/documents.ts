@@ -32,7 +32,7 @@ export function isTextPath(path: string): boolean {
 }
 
 /** Returns the files to read, in order. */
-function textFiles(path: string, { onSkipped }: TextOptions = {}): string[] {
+function textFiles(path: string, { onSkipped }: TextOptions): string[] {
   if (!isFolder(path)) return [path];
   const files = visibleEntries(path).map((entry) => join(path, entry.path));
   const texts = files.filter((file) => TEXT_FILE.test(file));

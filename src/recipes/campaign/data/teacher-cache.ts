@@ -24,7 +24,6 @@ import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { modelDigest } from '../model/digest.js';
 import { readModelFolder, type FloatModel } from '../model/folder.js';
 import { modelSource } from '../model/model.js';
-import { unitDraw } from '../rules/random.js';
 import { readCorpus } from './corpus.js';
 import type { TextOptions } from './documents.js';
 import type { Windows } from './windows.js';
@@ -63,18 +62,13 @@ export function cacheNeed(header: CacheHeader, output: string): DiskNeed {
 function writeWindows(teacher: FixedModel, job: CacheJob, path: string, indices: number[]): Promise<void> {
   const { windows, header } = job;
   const target = { path, offset: windowOffset(header, indices[0] ?? 0) };
-  const batch = indices.map((index) => ({ first: index * windows.seqLen, tokens: windows.at(index) }));
-  if (!header.samples)
-    return teacher.writeProbabilities(
-      batch.map(({ tokens }) => tokens),
-      target,
-    );
-  const seed = BigInt(header.samples.seed);
-  const sampled = batch.map(({ first, tokens }) => ({
-    tokens,
-    draws: tokens.map((_, position) => unitDraw(seed, first + position)),
-  }));
-  return teacher.writeSamples(sampled, header.samples.entries, target);
+  const { samples } = header;
+  if (samples) {
+    const sampled = indices.map((index) => windows.withDraws(index, BigInt(samples.seed)));
+    return teacher.writeSamples(sampled, samples.entries, target);
+  }
+  const batch = indices.map((index) => windows.at(index));
+  return teacher.writeProbabilities(batch, target);
 }
 
 async function fill(
@@ -140,16 +134,16 @@ export interface TeacherCacheRequest extends Pick<TextOptions, 'onSkipped'> {
 }
 
 function checkedOutput({ modelDir, corpus, output }: TeacherCacheRequest): string {
-  const resolved = resolveUserPath(output);
-  let problem = whyUnwritable(resolved.path);
-  if (contains(resolveUserPath(corpus).identity, resolved.identity)) problem = 'lies inside --corpus';
-  if (resolved.identity === resolveUserPath(corpus).identity) problem = 'is the same file as --corpus';
-  const linked = modelEntries(resolveUserPath(modelDir)).find(
-    ({ identity }) => identity === resolved.identity,
-  );
+  const { path, identity } = resolveUserPath(output);
+  let problem = whyUnwritable(path);
+  const corpusIdentity = resolveUserPath(corpus).identity;
+  if (contains(corpusIdentity, identity)) problem = 'lies inside --corpus';
+  if (identity === corpusIdentity) problem = 'is the same file as --corpus';
+  const model = resolveUserPath(modelDir);
+  const linked = modelEntries(model).find((entry) => entry.identity === identity);
   if (linked) problem = `is the same file as the model's ${linked.name}`;
-  if (contains(resolveUserPath(modelDir).identity, resolved.identity)) problem = 'lies inside --model-dir';
-  if (problem === undefined) return resolved.identity;
+  if (contains(model.identity, identity)) problem = 'lies inside --model-dir';
+  if (problem === undefined) return identity;
   throw new TritiumError('input', `--output ${output} ${problem}; give it a path of its own`);
 }
 
@@ -179,9 +173,7 @@ export async function makeTeacherCache(
     seq_len: header.seqLen,
     vocab: header.vocab,
     model_digest: header.modelDigest,
-    model_config_file_digest: await hexOf(
-      join(resolveUserPath(request.modelDir).identity, MODEL_CONFIG_FILE),
-    ),
+    model_config_file_digest: await hexOf(join(resolveUserPath(modelFolder).identity, MODEL_CONFIG_FILE)),
     corpus_digest: header.corpusDigest,
     corpus_file_digest: isFolder(path) ? null : await hexOf(path),
     teacher_cache_digest: await hexOf(output),

@@ -112,7 +112,7 @@ function separator({ special, files }: Tokenizer, location: string): Uint32Array
 async function* textTokens(
   path: string,
   tokenizer: Tokenizer,
-  options: TextOptions = {},
+  options: TextOptions,
 ): AsyncGenerator<Uint32Array> {
   let anyGiven = false;
   for (const { location, pieces } of readDocuments(path, options)) {

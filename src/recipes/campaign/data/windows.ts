@@ -3,9 +3,10 @@ import { TritiumError } from '../../../errors.js';
 import { u32, u64 } from '../../../formats/bytes.js';
 import { BulkHasher } from '../../../platform/hashing/digest.js';
 import type { CorpusKey } from '../config/paths.js';
-import { readTokenCorpus } from '../formats/token-corpus.js';
+import type { SampledWindow } from '../engine/engine.js';
 import type { Model } from '../model/model.js';
 import type { CampaignParams } from '../rules/params.js';
+import { unitDraw } from '../rules/random.js';
 
 export class Windows {
   readonly count: number;
@@ -24,6 +25,12 @@ export class Windows {
 
   at(index: number): number[] {
     return Array.from(this.allTokens.subarray(index * this.seqLen, (index + 1) * this.seqLen));
+  }
+
+  /** Returns a window with a random draw for each token, which depends only on its position in the corpus. */
+  withDraws(index: number, seed: bigint): SampledWindow {
+    const tokens = this.at(index);
+    return { tokens, draws: tokens.map((_, position) => unitDraw(seed, index * this.seqLen + position)) };
   }
 
   *[Symbol.iterator](): Generator<number[]> {
@@ -69,17 +76,6 @@ export function toWindows(model: Model, tokens: Uint32Array, seqLen: number, lab
     );
   }
   return new Windows(tokens, seqLen);
-}
-
-/** Reads token ids, which must be whole windows. `key` is the config key or flag that named them. */
-export function readWindows(model: Model, path: string, seqLen: number, key: string): Windows {
-  const tokens = readTokenCorpus(path);
-  const windows = toWindows(model, tokens, seqLen, `${key} ${path}`);
-  if (tokens.length === windows.tokens.length) return windows;
-  throw new TritiumError(
-    'input',
-    `${key} ${path} has ${tokens.length} tokens, which is not a multiple of seq_len ${seqLen}; cut it to ${windows.tokens.length}`,
-  );
 }
 
 export interface Corpora {

@@ -18,7 +18,7 @@ import {
   MAX_TOKENS_READ,
   type TeacherKind,
 } from './defaults.js';
-import { sampleText, splitText, tokensWanted, type Split } from './split.js';
+import { MAX_HELD_OUT_SHARE, sampleText, splitText, type Split } from './split.js';
 
 export interface DistillRequest extends Pick<TextOptions, 'onSkipped'> {
   readonly modelFolder: string;
@@ -155,23 +155,20 @@ export async function setUpAbsmean(request: DistillRequest, model: Model): Promi
     seqLen = ABSMEAN_DEFAULTS.seqLen,
     heldOutTokens = ABSMEAN_DEFAULTS.heldOutTokens,
   } = request;
-  const { textField, windowsPerStep, lr } = request;
-  const sizes = { steps: steps * (windowsPerStep ?? 1), seqLen, heldOutTokens };
-  const needed = Math.ceil(tokensWanted(sizes)) + heldOutTokens + seqLen;
+  const { text: file, textField, heldOut, lr } = request;
+  const windows = steps * (request.windowsPerStep ?? 1);
+  // The text must fill both the steps and the held-out set.
+  const wanted = Math.max(windows * seqLen, (heldOutTokens + seqLen) / MAX_HELD_OUT_SHARE);
+  const needed = Math.ceil(wanted) + heldOutTokens + seqLen;
   // A data set is read only as far as needed. A single text is read further, so that its end can be held out.
-  const isDataSet = isFolder(request.text) || textField !== undefined;
+  const isDataSet = isFolder(file) || textField !== undefined;
   const limit = isDataSet ? needed : Math.max(needed, MAX_TOKENS_READ);
   const read = textReader(request);
-  const text = await read(request.text, limit);
-  const { heldOut } = request;
+  const text = await read(file, limit);
   const separate =
     heldOut === undefined ? undefined : toWindows(model, await read(heldOut, needed), seqLen, heldOut);
   return {
-    split: splitText(toWindows(model, text, seqLen, request.text), {
-      ...sizes,
-      separate,
-      file: request.text,
-    }),
+    split: splitText(toWindows(model, text, seqLen, file), { steps: windows, heldOutTokens, separate, file }),
     truncatedAt: text.length === limit ? limit : undefined,
     teacher: request.teacher ?? ABSMEAN_DEFAULTS.teacher,
     steps,

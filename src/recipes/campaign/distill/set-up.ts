@@ -79,18 +79,16 @@ export async function setUpCampaign(
   checkNoConflict(workspace);
 
   const output = join(folder, WORKSPACE_PATHS.teacher_cache);
-  const isNeeded = async (): Promise<boolean> =>
-    request.fresh === true || !(await hasPrunedCache(join(folder, config.checkpoint_dir)));
-  const missing = !existsSync(output) && (await isNeeded()) ? cache : undefined;
+  const isNeeded =
+    !existsSync(output) && (request.fresh || !(await hasPrunedCache(join(folder, config.checkpoint_dir))));
+  const missing = isNeeded ? cache : undefined;
   const needs = missing ? [cacheNeed(missing, output)] : [];
   if (!existsSync(join(folder, config.checkpoint_dir, SIDECAR_FILE))) {
     await checkStudentFits(engine, source, { params: config, samples });
     needs.push(...diskNeeds(source, config, { run: folder, artifact: folder }));
   }
-  checkDisk(
-    needs,
-    teacher === 'dense' ? 'lower --steps, or use --teacher sparse' : 'choose another --output',
-  );
+  const remedy = teacher === 'dense' ? 'lower --steps, or use --teacher sparse' : 'choose another --output';
+  checkDisk(needs, remedy);
 
   observer.onSetup(setup);
   writeMissingFiles(workspace);

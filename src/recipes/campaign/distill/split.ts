@@ -3,7 +3,7 @@ import { TritiumError } from '../../../errors.js';
 import { memberTest, Windows } from '../data/windows.js';
 import { permutation } from '../rules/random.js';
 
-const MAX_HELD_OUT_SHARE = 0.1;
+export const MAX_HELD_OUT_SHARE = 0.1;
 
 export interface Split {
   readonly training: Windows;
@@ -18,14 +18,6 @@ function slice(windows: Windows, first: number, count: number): Windows {
   return new Windows(tokens.subarray(first * seqLen, (first + count) * seqLen), seqLen);
 }
 
-/** Returns how many tokens a text needs to fill both the steps and the held-out set. */
-export function tokensWanted(
-  options: Readonly<Record<'steps' | 'seqLen' | 'heldOutTokens', number>>,
-): number {
-  const { steps, seqLen, heldOutTokens } = options;
-  return Math.max(steps * seqLen, (heldOutTokens + seqLen) / MAX_HELD_OUT_SHARE);
-}
-
 interface HoldOutOptions {
   readonly heldOutTokens: number;
   readonly separate?: Windows;
@@ -38,10 +30,7 @@ function share(text: Windows, tokens: number): number {
 }
 
 /** Picks the held-out candidates: the start of `separate`, or else the text's end. `rest` windows remain. */
-function holdOut(
-  text: Windows,
-  { heldOutTokens, separate, file }: HoldOutOptions,
-): { candidates: Windows; rest: number } {
+function holdOut(text: Windows, { heldOutTokens, separate, file }: HoldOutOptions) {
   if (separate)
     return { candidates: slice(separate, 0, Math.ceil(heldOutTokens / text.seqLen)), rest: text.count };
   const tail = share(text, heldOutTokens);
@@ -52,16 +41,10 @@ function holdOut(
   );
 }
 
-function joined(windows: readonly number[][], seqLen: number): Windows {
-  return new Windows(Uint32Array.from(windows.flat()), seqLen);
-}
-
 function without(candidates: Windows, seen: Windows): Windows {
   const isSeen = memberTest(seen);
-  return joined(
-    [...candidates].filter((window) => !isSeen(window)),
-    candidates.seqLen,
-  );
+  const unseen = [...candidates].filter((window) => !isSeen(window));
+  return new Windows(Uint32Array.from(unseen.flat()), candidates.seqLen);
 }
 
 function buildSplit(training: Windows, candidates: Windows, file: string): Split {

@@ -33,11 +33,8 @@ export interface ExportSummary {
   readonly types: { type: string; exact: boolean; tensors: number; weights: number; bytes: number }[];
 }
 
-export async function exportContents({
-  opened,
-  tokenizerFolder,
-  format,
-}: ExportRequest): Promise<ExportContents> {
+export async function exportContents(request: ExportRequest): Promise<ExportContents> {
+  const { opened, tokenizerFolder, format } = request;
   if (format === 'hf' && opened.kind === 'folder') {
     throw new TritiumError(
       'input',
@@ -49,10 +46,8 @@ export async function exportContents({
   return format === 'hf' ? hfContents(opened.model, tokenizer) : ggufContents(opened.model, tokenizer);
 }
 
-export function summariseExport(
-  { opened }: ExportRequest,
-  { tensors, files }: ExportContents,
-): ExportSummary {
+export function summariseExport({ opened }: ExportRequest, contents: ExportContents): ExportSummary {
+  const { tensors, files } = contents;
   const kindOf = ({ type, exact }: ExportedTensor) => `${type} ${String(exact)}`;
   const types = [...new Set(tensors.map(kindOf))].map((kind) => {
     const group = tensors.filter((tensor) => kindOf(tensor) === kind);
@@ -70,27 +65,16 @@ export function summariseExport(
   };
 }
 
-const REQUEST_FILE = 'request.json';
-
-/** A hidden folder beside the output. The output's own folder may already belong to a campaign's run. */
-function exportRunFolder(output: string): string {
-  return join(dirname(output), `.${basename(output)}.export`);
-}
-
-function pathsIn(folder: string, names: readonly string[]): string[] {
-  return names.map((name) => `${folder}/${name}`);
-}
-
+/** Returns the names of the files that are read from a tokenizer's folder. */
 function tokenizerInputs(folder: string): string[] {
-  return [
-    ...tokenizerFilesIn(folder),
-    ...(existsSync(join(folder, MODEL_CONFIG_FILE)) ? [MODEL_CONFIG_FILE] : []),
-  ];
+  const hasConfig = existsSync(join(folder, MODEL_CONFIG_FILE));
+  return [...tokenizerFilesIn(folder), ...(hasConfig ? [MODEL_CONFIG_FILE] : [])];
 }
 
 /** `output` must be absolute, with its links resolved. */
 export function exportSubmission({ opened, tokenizerFolder, format, output }: ExportRequest): Submission {
-  const folder = exportRunFolder(output);
+  // The run gets a hidden folder beside the output, whose own folder may already belong to a campaign's run.
+  const folder = join(dirname(output), `.${basename(output)}.export`);
   const fromRun = (path: string) => relative(folder, pathIdentity(path));
   const request = {
     model: fromRun(opened.path),
@@ -98,16 +82,13 @@ export function exportSubmission({ opened, tokenizerFolder, format, output }: Ex
     format,
     output: fromRun(output),
   };
-  const inputs = [
-    ...new Set([
-      ...(opened.kind === 'artifact'
-        ? [request.model]
-        : pathsIn(request.model, [MODEL_CONFIG_FILE, ...weightFiles(opened.path)])),
-      ...(tokenizerFolder === undefined
-        ? []
-        : pathsIn(fromRun(tokenizerFolder), tokenizerInputs(tokenizerFolder))),
-    ]),
-  ];
+  const modelInputs =
+    opened.kind === 'artifact'
+      ? [request.model]
+      : [MODEL_CONFIG_FILE, ...weightFiles(opened.path)].map((name) => `${request.model}/${name}`);
+  const tokenizerNames = tokenizerFolder === undefined ? [] : tokenizerInputs(tokenizerFolder);
+  const tokenizerPaths = tokenizerNames.map((name) => `${request.tokenizer ?? ''}/${name}`);
+  const inputs = [...new Set([...modelInputs, ...tokenizerPaths])];
   const args = [
     request.model,
     ...['--format', format, '--output', request.output],
@@ -123,7 +104,7 @@ export function exportSubmission({ opened, tokenizerFolder, format, output }: Ex
   return {
     folder,
     key: 'export',
-    source: REQUEST_FILE,
+    source: 'request.json',
     source_text: `${JSON.stringify(request, null, 2)}\n`,
     plan: {
       version: 1,

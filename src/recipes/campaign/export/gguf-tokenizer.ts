@@ -13,17 +13,11 @@ const normalizerSchema = step.extend({ normalizers: z.array(step).optional() }).
 const preTokenizerSchema = step.extend({ pretokenizers: z.array(step).optional() }).nullish();
 type Step = z.infer<typeof step>;
 
-interface Splitting {
-  readonly normalizers: readonly Step[];
-  readonly preTokenizers: readonly Step[];
-  readonly ignoreMerges: boolean;
-  readonly byteFallback: boolean;
-}
-
+type Metadata = Readonly<Record<string, GgufValue>>;
 type Pattern = Readonly<Record<string, unknown>>;
 
 interface KnownSplitting {
-  readonly metadata: Readonly<Record<string, GgufValue>>;
+  readonly metadata: Metadata;
   readonly normalizers?: readonly Pattern[];
   readonly preTokenizers: readonly Pattern[];
   readonly ignoreMerges?: boolean;
@@ -82,17 +76,6 @@ function matches(steps: readonly Step[], patterns: readonly Pattern[] = []): boo
   return steps.length === patterns.length && patterns.every(fits);
 }
 
-/** llama.cpp has a fixed list of named pre-tokenisers. Returns the keys that select the matching one, if any. */
-function splittingMetadata(splitting: Splitting): KnownSplitting['metadata'] | undefined {
-  return KNOWN.find(
-    (known) =>
-      matches(splitting.normalizers, known.normalizers) &&
-      matches(splitting.preTokenizers, known.preTokenizers) &&
-      splitting.ignoreMerges === (known.ignoreMerges ?? false) &&
-      splitting.byteFallback === (known.byteFallback ?? false),
-  )?.metadata;
-}
-
 const TOKEN_TYPES = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5, byte: 6 } as const;
 const BYTE_TOKEN = /^<0x[0-9A-F]{2}>$/;
 /** 0xFF, as a byte-level vocabulary spells it. */
@@ -115,31 +98,30 @@ const definitionSchema = z.object({
   }),
 });
 type Definition = z.infer<typeof definitionSchema>;
-type Metadata = Record<string, GgufValue>;
 
 function refusal({ files }: Tokenizer, problem: string): TritiumError {
   return new TritiumError('input', `${join(files.origin, TOKENIZER_FILE)} ${problem}`);
 }
 
-function splittingKeys(
-  tokenizer: Tokenizer,
-  { normalizer, pre_tokenizer: pre, model }: Definition,
-): Metadata {
-  const splitting = {
-    normalizers: normalizer?.normalizers ?? (normalizer ? [normalizer] : []),
-    preTokenizers: pre?.pretokenizers ?? (pre ? [pre] : []),
-    ignoreMerges: model.ignore_merges ?? false,
-    byteFallback: model.byte_fallback ?? false,
-  };
-  const metadata = splittingMetadata(splitting);
-  if (metadata) return metadata;
-  const steps = [...splitting.normalizers, ...splitting.preTokenizers].map(
-    ({ type, ...settings }) => `${type} ${JSON.stringify(settings)}`,
+/** llama.cpp has a fixed list of named pre-tokenisers. Returns the keys that select the matching one. */
+function splittingKeys(tokenizer: Tokenizer, definition: Definition): Metadata {
+  const { normalizer, pre_tokenizer: pre, model } = definition;
+  const normalizers = normalizer?.normalizers ?? (normalizer ? [normalizer] : []);
+  const preTokenizers = pre?.pretokenizers ?? (pre ? [pre] : []);
+  const ignoreMerges = model.ignore_merges ?? false;
+  const byteFallback = model.byte_fallback ?? false;
+  const match = KNOWN.find(
+    (known) =>
+      matches(normalizers, known.normalizers) &&
+      matches(preTokenizers, known.preTokenizers) &&
+      ignoreMerges === (known.ignoreMerges ?? false) &&
+      byteFallback === (known.byteFallback ?? false),
   );
+  if (match) return match.metadata;
   const described = [
-    ...steps,
-    `ignore_merges ${String(splitting.ignoreMerges)}`,
-    `byte_fallback ${String(splitting.byteFallback)}`,
+    ...[...normalizers, ...preTokenizers].map(({ type, ...rest }) => `${type} ${JSON.stringify(rest)}`),
+    `ignore_merges ${String(ignoreMerges)}`,
+    `byte_fallback ${String(byteFallback)}`,
   ];
   throw refusal(
     tokenizer,
@@ -151,11 +133,6 @@ function splittingKeys(
 function mergeScores(tokens: readonly string[], merges: readonly string[][]): Float32Array {
   const ranks = new Map(merges.map((pair, rank): [string, number] => [pair.join(''), rank]).reverse());
   return Float32Array.from(tokens, (token) => -(ranks.get(token) ?? merges.length));
-}
-
-async function addsFirstToken(tokenizer: Tokenizer): Promise<boolean> {
-  const { ids } = await tokenizer.encode('', { framed: true });
-  return ids.length > 0 && ids[0] === tokenizer.special.bos;
 }
 
 /** `vocab` is the number of embedding rows, some of which may have no token. */
@@ -190,6 +167,7 @@ export async function vocabularyMetadata(tokenizer: Tokenizer, vocab: number): P
     'tokenizer.ggml.padding_token_id': padding,
     'tokenizer.chat_template': readChatTemplate(tokenizer.files),
   };
+  const { ids: frame } = await tokenizer.encode('', { framed: true });
   return {
     ...splitting,
     'tokenizer.ggml.tokens': tokens,
@@ -197,7 +175,7 @@ export async function vocabularyMetadata(tokenizer: Tokenizer, vocab: number): P
     ...(byteFallback
       ? { 'tokenizer.ggml.scores': mergeScores(tokens, merges) }
       : { 'tokenizer.ggml.merges': merges.map((pair) => pair.join(' ')) }),
-    'tokenizer.ggml.add_bos_token': await addsFirstToken(tokenizer),
+    'tokenizer.ggml.add_bos_token': frame.length > 0 && frame[0] === bos,
     ...(withoutUndefined(optional) as Metadata),
   };
 }

@@ -21,7 +21,7 @@ import {
 
 type StockType = Omit<BlockType, 'maxLevel' | 'pack'>;
 
-export const F32: StockType = { name: 'F32', id: 0, fileType: 0, weights: 1, bytes: 4 };
+const F32: StockType = { name: 'F32', id: 0, fileType: 0, weights: 1, bytes: 4 };
 const F16: StockType = { name: 'F16', id: 1, fileType: 1, weights: 1, bytes: 2 };
 
 interface Encoding {
@@ -70,21 +70,16 @@ function chooseEncoding(weights: MatrixWeights, { name, cols }: Matrix): Encodin
         cols % type.weights === 0 &&
         (grid.group >= cols || grid.group % type.weights === 0),
     );
-  if (exactType)
-    return {
-      type: exactType,
-      exact: true,
-      rows: () => mapRows(grid.rows(), (row) => packRow(exactType, row)),
-    };
+  if (exactType) {
+    const pack = (row: LevelRow) => packRow(exactType, row);
+    return { type: exactType, exact: true, rows: () => mapRows(grid.rows(), pack) };
+  }
   if (weights.quantised && cols % Q8_0.weights === 0) {
     const encode = (values: Float32Array) => packRow(Q8_0, roundedToBytes(values, name));
     return { type: Q8_0, exact: false, rows: () => mapRows(weights.values(), encode) };
   }
-  return {
-    type: F16,
-    exact: grid?.maxLevel === 1,
-    rows: () => mapRows(weights.values(), (values) => roundedToHalves(values, name)),
-  };
+  const round = (values: Float32Array) => roundedToHalves(values, name);
+  return { type: F16, exact: grid?.maxLevel === 1, rows: () => mapRows(weights.values(), round) };
 }
 
 const QUANTISATION_VERSION = 2;

@@ -25,13 +25,9 @@ function jsonText(value: object): string {
 
 /** Returns config.json, with every key whose default differs in transformers written out. Floats stay floats. */
 function configText({ config, dimensions }: Model): string {
-  const stored = parseJson(
-    config.text,
-    MODEL_CONFIG_FILE,
-    (literal) => new LosslessNumber(literal),
-  ) as object;
+  const stored = parseJson(config.text, MODEL_CONFIG_FILE, (literal) => new LosslessNumber(literal));
   return jsonText({
-    ...stored,
+    ...(stored as object),
     architectures: [CLASSES[config.family]],
     model_type: config.family,
     dtype: 'float32',

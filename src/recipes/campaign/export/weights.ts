@@ -79,10 +79,8 @@ export function matrixWeights(model: Model, matrix: Matrix): MatrixWeights {
   const termsOfRows = () => readSaltRows(source, matrix, source.planes);
   if (source.planes > 1)
     return { quantised: true, values: () => mapRows(termsOfRows(), (terms) => sumOfTerms(terms, cols)) };
-  return onGrid(
-    { maxLevel: 1, group: BLOCK_TRITS, rows: () => mapRows(termsOfRows(), ([only]) => only as LevelRow) },
-    cols,
-  );
+  const onlyPlanes = () => mapRows(termsOfRows(), ([only]) => only as LevelRow);
+  return onGrid({ maxLevel: 1, group: BLOCK_TRITS, rows: onlyPlanes }, cols);
 }
 
 export function vectorWeights(model: Model, { name, length }: Vector): Float32Array {
@@ -116,14 +114,11 @@ export function cannotExport({ config }: Model, problem: string): TritiumError {
 /** The engine runs any mix of biases and q/k norms, but stock programs expect one mix for each family. */
 export function requireStockFamily(model: Model): void {
   const { config, dimensions } = model;
-  const extra =
-    dimensions.qkv_bias && config.family !== 'qwen2'
-      ? 'q/k/v biases'
-      : dimensions.qk_norm && config.family !== 'qwen3' && 'q/k norms';
-  if (extra) {
-    throw cannotExport(
+  const refusal = (extra: string) =>
+    cannotExport(
       model,
       `has ${extra}, which stock programs would not load as they are; run it with \`tritium generate\``,
     );
-  }
+  if (dimensions.qkv_bias && config.family !== 'qwen2') throw refusal('q/k/v biases');
+  if (dimensions.qk_norm && config.family !== 'qwen3') throw refusal('q/k norms');
 }

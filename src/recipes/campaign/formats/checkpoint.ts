@@ -1,5 +1,7 @@
 /** Sharded checkpoints: masters and both moments, each joined into one array and cut into equal chunks. */
 import { F32_BYTES, u64 } from '../../../formats/bytes.js';
+import type { StateRange } from '../engine/engine.js';
+import { sum } from '../rules/tensors.js';
 
 const VERSION = 1;
 const ARRAYS = ['masters', 'm', 'v'] as const;
@@ -17,12 +19,7 @@ export interface ShardLayout {
   readonly header: Buffer;
   readonly bytes: number;
   /** The rest of the file is zeros. */
-  readonly ranges: readonly {
-    readonly array: (typeof ARRAYS)[number];
-    readonly start: number;
-    readonly count: number;
-    readonly offset: number;
-  }[];
+  readonly ranges: readonly Omit<StateRange, 'path'>[];
 }
 
 interface CheckpointLayout {
@@ -35,7 +32,7 @@ function header(magic: string, fields: readonly number[]): Buffer {
 }
 
 export function layOutCheckpoint({ step, shards, lengths }: CheckpointShape): CheckpointLayout {
-  const elements = lengths.reduce((sum, length) => sum + length, 0);
+  const elements = sum(lengths);
   const chunk = Math.ceil(elements / shards);
   return {
     manifest: {

@@ -26,11 +26,11 @@ export interface GgufTensor {
   readonly bytes: number;
 }
 
-export interface GgufLayout<Tensor> {
+export interface GgufLayout {
   /** Everything before the first tensor, padding included. */
   readonly header: Buffer;
   /** Offsets count from the start of the file. */
-  readonly tensors: readonly (Tensor & { readonly offset: number })[];
+  readonly tensors: readonly (GgufTensor & { readonly offset: number })[];
   readonly fileBytes: number;
 }
 
@@ -51,10 +51,10 @@ function typedValue(value: GgufValue): Buffer[] {
 }
 
 /** Keys go in sorted order, and no padding follows the last tensor. */
-export function layOutGguf<Tensor extends GgufTensor>(
+export function layOutGguf(
   metadata: Readonly<Record<string, GgufValue>>,
-  tensors: readonly Tensor[],
-): GgufLayout<Tensor> {
+  tensors: readonly GgufTensor[],
+): GgufLayout {
   let dataBytes = 0;
   const placed = tensors.map((tensor) => {
     const offset = aligned(dataBytes);

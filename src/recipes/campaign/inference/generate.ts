@@ -91,14 +91,6 @@ interface Generation {
   readonly seed: number | null;
 }
 
-function samplingSettings({ temperature, topP, seed }: GenerationRequest): Sampling {
-  return {
-    temperature: temperature ?? (topP === undefined && seed === undefined ? 0 : 1),
-    topP: topP ?? 1,
-    seed: seed ?? randomInt(2 ** 32),
-  };
-}
-
 export async function generateText(
   engine: { loadFixed(model: ModelSource): Promise<GeneratingModel> },
   { model, tokenizer }: { readonly model: Model; readonly tokenizer: Tokenizer },
@@ -115,7 +107,11 @@ export async function generateText(
     );
   }
   checkFixedMemory(model.dimensions);
-  const sampling = samplingSettings(request);
+  const sampling = {
+    temperature: request.temperature ?? (request.topP === undefined && request.seed === undefined ? 0 : 1),
+    topP: request.topP ?? 1,
+    seed: request.seed ?? randomInt(2 ** 32),
+  };
   const stream = new TextStream(tokenizer, prompt);
   const ids: number[] = [];
   let text = '';

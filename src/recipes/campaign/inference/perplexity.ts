@@ -2,7 +2,7 @@
 import { TritiumError } from '../../../errors.js';
 import type { Windows } from '../data/windows.js';
 import type { Scorer } from '../engine/engine.js';
-import { computeScore, type Score } from '../rules/figures.js';
+import { computeScore, type Score } from '../rules/derived.js';
 import { sum } from '../rules/tensors.js';
 
 interface Scoring {

@@ -21,13 +21,9 @@ function likeliest(logits: Float32Array): number {
   return best;
 }
 
-function total(weights: Float64Array): number {
-  return weights.reduce((sum, weight) => sum + weight, 0);
-}
-
 /** Returns the first index at which the running sum exceeds this share of the total. */
 function indexOfShare(weights: Float64Array, share: number): number {
-  let left = share * total(weights);
+  let left = share * weights.reduce((sum, weight) => sum + weight, 0);
   const index = weights.findIndex((weight) => (left -= weight) < 0);
   return index >= 0 ? index : weights.findLastIndex((weight) => weight > 0);
 }

@@ -13,7 +13,7 @@ import { modelDigest } from '../model/digest.js';
 import type { OnDownload } from '../model/hub.js';
 import { modelSource } from '../model/model.js';
 import { findTokenizerFolder, loadTokenizer, openModel, type OpenedModel } from '../model/open.js';
-import type { Score } from '../rules/figures.js';
+import type { Score } from '../rules/derived.js';
 import { bitsPerWeight } from '../rules/ladder.js';
 import { scoreWindows } from './perplexity.js';
 
@@ -41,17 +41,12 @@ interface ScoreResult extends Score {
   readonly bits_per_weight?: number;
 }
 
-interface Observer {
+interface Observer extends Pick<TextOptions, 'onSkipped'> {
   readonly onDownload: OnDownload;
   readonly onScored: OnProgress;
-  readonly onSkipped?: TextOptions['onSkipped'];
 }
 
-async function readTokens(
-  request: ScoreRequest,
-  opened: OpenedModel,
-  observer: Observer,
-): Promise<Uint32Array> {
+async function readTokens(request: ScoreRequest, opened: OpenedModel, observer: Observer) {
   const { corpus, tokenizer, textField: field } = request;
   if (tokenizer === undefined && !isTextCorpus(corpus)) return readTokenCorpus(corpus, request.key);
   const folder = await findTokenizerFolder(opened, tokenizer, observer.onDownload);

@@ -31,7 +31,7 @@ function onlyIf(harmless: readonly z.core.util.Literal[], feature: string): z.Zo
     .optional();
 }
 
-const anObject = { error: 'must hold a JSON object; download or save the model again' };
+export const anObject = { error: 'must hold a JSON object; download or save the model again' };
 const familySchema = z.object(
   { model_type: oneOf(FAMILIES).optional(), architectures: z.array(z.string()).catch([]) },
   anObject,

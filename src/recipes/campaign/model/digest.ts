@@ -20,11 +20,8 @@ import { tensorOf } from './model.js';
 const SWIGLU_WITHOUT_SUB_NORMS = [1, 0, 0];
 
 /** Yields the rows of a widened MLP matrix. `rows` and `cols` are its shape after widening. */
-function* widenedRows(
-  run: FloatRun,
-  { name, rows, cols }: Matrix,
-  widening: Widening,
-): Generator<Float32Array> {
+function* widenedRows(run: FloatRun, matrix: Matrix, widening: Widening): Generator<Float32Array> {
+  const { name, rows, cols } = matrix;
   const { sourceIndices, shares } = widening;
   const stored = readFloats(run);
   if (!name.endsWith('down_proj.weight')) {
@@ -109,12 +106,8 @@ export function modelDigest(model: FloatModel, widening?: Widening): string {
 
   const scaling = config.rope.llama3;
   if (scaling) {
-    const {
-      factor,
-      low_freq_factor: low,
-      high_freq_factor: high,
-      original_max_position_embeddings: context,
-    } = scaling;
+    const { factor, low_freq_factor: low, high_freq_factor: high } = scaling;
+    const context = scaling.original_max_position_embeddings;
     hasher.update('tritium-llama3-rope-scaling-v1').update(Float64Array.of(factor, low, high, context));
   }
   return hasher.hex();

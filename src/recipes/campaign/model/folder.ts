@@ -97,11 +97,8 @@ export interface SourceModel {
 export function readSource(params: Pick<CampaignParams, 'model_dir' | 'growth'>): SourceModel {
   const model = readModelFolder(params.model_dir);
   const width = model.dimensions.intermediate;
-  const growth = planGrowth(
-    width,
-    params.growth?.intermediate_size ?? width,
-    BigInt(params.growth?.seed ?? 0),
-  );
+  const newWidth = params.growth?.intermediate_size ?? width;
+  const growth = planGrowth(width, newWidth, BigInt(params.growth?.seed ?? 0));
   const dimensions = { ...model.dimensions, intermediate: growth.new_width };
   return { model, growth, dimensions, student: modelSource(model, growth) };
 }

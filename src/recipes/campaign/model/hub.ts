@@ -85,14 +85,7 @@ async function fetchBlob(
   return blob;
 }
 
-interface Revision {
-  readonly commit: string;
-  readonly snapshot: string;
-  readonly names: readonly string[];
-  fetchFile(fileName: string): Promise<void>;
-}
-
-async function openRevision(from: Repository, commit: string, onDownload: OnDownload): Promise<Revision> {
+async function openRevision(from: Repository, commit: string, onDownload: OnDownload) {
   const listing = new Map<string, ListFileEntry>();
   for await (const file of listFiles({ ...from, revision: commit })) listing.set(file.path, file);
 
@@ -114,6 +107,8 @@ async function openRevision(from: Repository, commit: string, onDownload: OnDown
   }
   return { commit, snapshot, names: [...listing.keys()], fetchFile };
 }
+
+type Revision = Awaited<ReturnType<typeof openRevision>>;
 
 /** The empty file with which Hugging Face's libraries record that a commit has no tokenizer config. */
 function missingConfigMarker({ storage }: Repository, commit: string): string {

@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { conform } from '../../../formats/schema.js';
 import { parseJson } from '../../../formats/strict-json.js';
 import { readUserText } from '../../../platform/files/text.js';
-import { MODEL_CONFIG_FILE } from './config.js';
+import { anObject, MODEL_CONFIG_FILE } from './config.js';
 
 export const TOKENIZER_FILE = 'tokenizer.json';
 export const TOKENIZER_CONFIG_FILE = 'tokenizer_config.json';
@@ -53,7 +53,6 @@ function parseSettings<Value>(files: TokenizerFiles, name: string, schema: z.Zod
 /** A chat model's `eos_token` ends a turn, but its training documents were separated by one of these. */
 const END_OF_TEXT_NAMES = ['<|endoftext|>', '<|end_of_text|>'];
 
-const anObject = { error: 'must hold a JSON object; download or save the model again' };
 const token = z
   .union([z.string(), z.object({ content: z.string() }).transform(({ content }) => content)], {
     error: 'must be the text of a token',

@@ -31,10 +31,8 @@ export class Tokenizer {
   }
 
   get special(): SpecialTokens {
-    return (this.specials ??= readSpecialTokens(
-      this.files,
-      (text) => this.native.tokenToId(text) ?? undefined,
-    ));
+    const idOf = (text: string) => this.native.tokenToId(text) ?? undefined;
+    return (this.specials ??= readSpecialTokens(this.files, idOf));
   }
 
   /** With `framed`, the model's special tokens, such as BOS, are added around the text. */

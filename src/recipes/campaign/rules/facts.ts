@@ -3,7 +3,7 @@ import type { LedgerEvent } from '../../../events/vocabulary.js';
 import type { RunHistory } from '../../recipe.js';
 import type { CampaignParams } from './params.js';
 import { evidenceIn, type MemorySample } from './ranks.js';
-import type { CampaignRecord, Evaluation, StepValues, ValidationValues } from './records.js';
+import type { CampaignRecord, Evaluation, RecordKind, StepValues, ValidationValues } from './records.js';
 
 /** The steps that one launch trained. */
 export interface Segment extends CampaignRecord<'segment'> {
@@ -90,45 +90,32 @@ export function committedSegments(facts: CampaignFacts): Segment[] {
   return stageFacts(facts, 'train').segments.filter((each) => each.completed_step > each.resumed_from_step);
 }
 
+/** A record whose kind tells the type of its data. */
+type TypedRecord = { [Kind in RecordKind]: { kind: Kind; data: CampaignRecord<Kind> } }[RecordKind];
+
 function addRecord(facts: CampaignFacts, { data: record }: LedgerEvent<'stage.record'>): void {
   const stage = stageFacts(facts, record.stage);
+  const { kind, data } = record as unknown as TypedRecord;
   const tally = (evaluation: Evaluation) =>
     getOrCreate(stage.tallies, evaluation, (): ScoreTally => ({ windows: 0, total: 0 }));
-  switch (record.kind) {
-    case 'prepared':
-      stage.prepared = record.data as CampaignRecord<'prepared'>;
-      break;
-    case 'calibrated':
-      stage.calibrated = record.data as CampaignRecord<'calibrated'>;
-      break;
-    case 'artifact':
-      stage.artifact = record.data as CampaignRecord<'artifact'>;
-      break;
-    case 'segment': {
-      const segment = record.data as CampaignRecord<'segment'>;
-      stage.segments.push({
-        ...segment,
-        launch: record.launch,
-        attempt: facts.attempt,
-        completed_step: segment.resumed_from_step,
-        peak_resident_bytes: 0,
-      });
-      break;
-    }
-    case 'window': {
-      const window = record.data as CampaignRecord<'window'>;
-      const soFar = tally(window.evaluation);
-      if (window.index !== soFar.windows)
-        soFar.misplaced ??= { found: window.index, expected: soFar.windows };
-      soFar.windows++;
-      soFar.total += window.negative_log_likelihood;
-      break;
-    }
-    case 'score': {
-      const score = record.data as CampaignRecord<'score'>;
-      tally(score.evaluation).score = score;
-      break;
-    }
+  if (kind === 'prepared') stage.prepared = data;
+  if (kind === 'calibrated') stage.calibrated = data;
+  if (kind === 'artifact') stage.artifact = data;
+  if (kind === 'score') tally(data.evaluation).score = data;
+  if (kind === 'segment') {
+    stage.segments.push({
+      ...data,
+      launch: record.launch,
+      attempt: facts.attempt,
+      completed_step: data.resumed_from_step,
+      peak_resident_bytes: 0,
+    });
+  }
+  if (kind === 'window') {
+    const soFar = tally(data.evaluation);
+    if (data.index !== soFar.windows) soFar.misplaced ??= { found: data.index, expected: soFar.windows };
+    soFar.windows++;
+    soFar.total += data.negative_log_likelihood;
   }
 }
 
@@ -257,12 +244,9 @@ export interface Committed<Values> {
   readonly values: Values;
 }
 
-function* committedMetrics(
-  facts: CampaignFacts,
-  events: Iterable<LedgerEvent>,
-): Generator<Committed<object>> {
+function* committedMetrics({ facts, history }: PreparedCampaign): Generator<Committed<object>> {
   const byLaunch = new Map(stageFacts(facts, 'train').segments.map((segment) => [segment.launch, segment]));
-  for (const event of events) {
+  for (const event of history.events()) {
     if (event.type !== 'stage.metric') continue;
     const { launch, step, values } = event.data;
     const segment = byLaunch.get(launch);
@@ -271,22 +255,16 @@ function* committedMetrics(
 }
 
 /** Yields the steps that the final weights came from, leaving out those lost to a crash or a rewind. */
-export function* committedSteps(
-  facts: CampaignFacts,
-  events: Iterable<LedgerEvent>,
-): Generator<Committed<StepValues>> {
-  for (const metric of committedMetrics(facts, events)) {
+export function* committedSteps(campaign: PreparedCampaign): Generator<Committed<StepValues>> {
+  for (const metric of committedMetrics(campaign)) {
     if (!('validation_perplexity' in metric.values)) yield metric as Committed<StepValues>;
   }
 }
 
 /** Yields each validation once. A launch that resumes at a validation step repeats it, and the first one counts. */
-export function* committedValidations(
-  facts: CampaignFacts,
-  events: Iterable<LedgerEvent>,
-): Generator<Committed<ValidationValues>> {
+export function* committedValidations(campaign: PreparedCampaign): Generator<Committed<ValidationValues>> {
   let previous: number | undefined;
-  for (const metric of committedMetrics(facts, events)) {
+  for (const metric of committedMetrics(campaign)) {
     const { step, segment, values } = metric;
     if (!('validation_perplexity' in values)) continue;
     if (step === previous && step === segment.resumed_from_step) continue;

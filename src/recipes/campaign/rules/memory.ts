@@ -1,5 +1,5 @@
 /** The `memory` section of the report. It follows from shapes and settings alone, and nothing in it is measured. */
-import { studentShape } from './figures.js';
+import { studentShape } from './derived.js';
 import { stateLengths } from './ladder.js';
 import type { CampaignParams } from './params.js';
 import { worldSize } from './ranks.js';

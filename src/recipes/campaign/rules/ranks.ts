@@ -57,10 +57,10 @@ export function modelOfGpu({ device_name, total_memory_bytes }: GpuIdentity): Gp
 
 /** Names two ranks that share a physical GPU, if any do. */
 export function sharedGpu(ranks: readonly RankIdentity[]): string | undefined {
-  const paths = ranks.map(({ host, gpu }) => gpu && `${gpu.pci_bus_id} of ${host}`);
-  const second = paths.findIndex((location, rank) => location !== null && paths.indexOf(location) < rank);
-  const location = paths[second];
-  return location ? `ranks ${paths.indexOf(location)} and ${second} share the GPU at ${location}` : undefined;
+  const locations = ranks.map(({ host, gpu }) => gpu && `${gpu.pci_bus_id} of ${host}`);
+  const second = locations.findIndex((each, rank) => each !== null && locations.indexOf(each) < rank);
+  const shared = locations[second];
+  return shared ? `ranks ${locations.indexOf(shared)} and ${second} share the GPU at ${shared}` : undefined;
 }
 
 interface RankEvidence {

@@ -8,8 +8,7 @@ import { withTemporary } from '../formats/large-files.js';
 import { readSource } from '../model/folder.js';
 import { START_FILE } from '../rules/files.js';
 import { calibrationWindows, ladderBytes, matrixBudget, MAX_LADDER_PLANES } from '../rules/ladder.js';
-import { unitDraw } from '../rules/random.js';
-import type { CampaignRecord, Dimensions } from '../rules/records.js';
+import type { Dimensions } from '../rules/records.js';
 import { matricesOf, sum } from '../rules/tensors.js';
 import { checkEngine, preparedCorpus, type CampaignWorker } from './worker.js';
 
@@ -17,10 +16,7 @@ import { checkEngine, preparedCorpus, type CampaignWorker } from './worker.js';
 const DRAW_DOMAIN = 0x63616c6962726174n;
 const TOKENS_PER_PART = 16;
 
-function countPlanes(
-  path: string,
-  student: Dimensions,
-): Omit<CampaignRecord<'calibrated'>, 'digest' | 'windows'> {
+function countPlanes(path: string, student: Dimensions) {
   const planes = readPlanes(path, student);
   const matrices = matricesOf(student).map(({ cols }, index) => ({
     cols,
@@ -46,10 +42,7 @@ export async function calibrate(worker: CampaignWorker): Promise<void> {
   const { model, student, dimensions } = readSource(params);
   const corpus = await preparedCorpus(worker, model, 'corpus');
   const seed = BigInt(params.shuffle_seed ?? 0) ^ DRAW_DOMAIN;
-  const windows = calibrationWindows(params, corpus.count).map((window) => {
-    const tokens = corpus.at(window);
-    return { tokens, draws: tokens.map((_, position) => unitDraw(seed, window * corpus.seqLen + position)) };
-  });
+  const windows = calibrationWindows(params, corpus.count).map((window) => corpus.withDraws(window, seed));
   const matrixBytes = matrixBudget(dimensions, params.quantiser.bits);
   const { matrices, bytes } = layOutStart(dimensions);
   // The engine counts its windows first, and then matrices, which are far quicker.
@@ -58,7 +51,7 @@ export async function calibrate(worker: CampaignWorker): Promise<void> {
 
   const output = resolve(START_FILE);
   await withTemporary(output, { replace: true }, async (path) => {
-    writeFileSync(path, startHeader(bareHex(worker.resultOf('prepare', 'prepared').fingerprint)));
+    writeFileSync(path, startHeader(bareHex(worker.prepared.fingerprint)));
     truncateSync(path, bytes);
     const targets = matrices.map(({ offset }) => ({ path, offset }));
     for await (const { done, total } of engine.calibrate(student, { windows, matrixBytes, targets })) {

@@ -22,7 +22,7 @@ import type { ModelSource, StateRange, Student, TrainingSettings } from '../engi
 import { layOutCheckpoint, type CheckpointShape, type ShardLayout } from '../formats/checkpoint.js';
 import { calibratedStudent } from '../formats/ladder-start.js';
 import type { SourceModel } from '../model/folder.js';
-import { studentShape } from '../rules/figures.js';
+import { studentShape } from '../rules/derived.js';
 import { MANIFEST_FILE, START_FILE, STEP_FILE } from '../rules/files.js';
 import { stateLengths } from '../rules/ladder.js';
 import { checkEngine, type CampaignWorker } from './worker.js';
@@ -105,7 +105,7 @@ export function setAsideEarlierCheckpoints(): void {
 }
 
 export function checkpointShape(worker: CampaignWorker, step: number): CheckpointShape {
-  const lengths = stateLengths(studentShape(worker.resultOf('prepare', 'prepared')), worker.params);
+  const lengths = stateLengths(studentShape(worker.prepared), worker.params);
   return { step, shards: worker.params.checkpoint_shards, lengths };
 }
 
@@ -135,11 +135,7 @@ export async function withStudent<Result>(
   const state =
     step === 0 ? undefined : await checkedState(from.training, checkpointShape(worker, step), { mayRewind });
   const start = await untrainedStudent(worker, from.source);
-  const teacher = engineTeacher(
-    params,
-    from.source.model,
-    worker.resultOf('prepare', 'prepared').teacher_samples,
-  );
+  const teacher = engineTeacher(params, from.source.model, worker.prepared.teacher_samples);
   const settings = await fitTrainingSettings(engine, { student: start, teacher }, params);
   const student = await engine.loadStudent(start, settings);
   try {

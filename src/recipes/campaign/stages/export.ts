@@ -5,12 +5,12 @@ import { TritiumError } from '../../../errors.js';
 import { digestFile } from '../../../platform/hashing/digest.js';
 import { bareHex, digestOf } from '../../../proofs/chain.js';
 import type { ExportStatistics } from '../engine/engine.js';
-import { packageId, receiptJson, writeArtifact } from '../formats/artifact/layout.js';
+import { packageId, receiptJson, writeArtifact, type LadderContents } from '../formats/artifact/layout.js';
 import { readArtifact } from '../formats/artifact/read.js';
 import { readPlanes } from '../formats/ladder-start.js';
 import { removeTemporaries, withTemporary } from '../formats/large-files.js';
 import { readSource, type SourceModel } from '../model/folder.js';
-import { readTokenizerFiles, type TokenizerFiles } from '../model/tokenizer-files.js';
+import { readTokenizerFiles } from '../model/tokenizer-files.js';
 import { START_FILE } from '../rules/files.js';
 import { maxPlanes } from '../rules/ladder.js';
 import { newestStep, withStudent } from './checkpoints.js';
@@ -36,30 +36,22 @@ async function confirmExisting(path: string, write: Write): Promise<ExportStatis
   );
 }
 
-function readLadderContents(
-  worker: CampaignWorker,
-  source: SourceModel,
-): { planes: Uint8Array[]; tokenizer?: TokenizerFiles } | undefined {
+function readLadderContents(worker: CampaignWorker, source: SourceModel): LadderContents | undefined {
   if (!worker.params.quantiser) return undefined;
-  const { tokenizer_files: frozen } = worker.resultOf('prepare', 'prepared');
+  const { tokenizer_files: frozen } = worker.prepared;
   const tokenizer = frozen && readTokenizerFiles(worker.params.model_dir);
   // A file that appeared after `prepare` is not an input of this run.
   const texts = Object.entries(tokenizer?.texts ?? {}).filter(([name]) => frozen?.[name] !== undefined);
   return {
     planes: readPlanes(START_FILE, source.dimensions),
-    tokenizer: tokenizer && { ...tokenizer, texts: Object.fromEntries(texts) },
+    tokenizer: tokenizer && { texts: Object.fromEntries(texts) },
   };
-}
-
-function provenancePlanes(worker: CampaignWorker): number {
-  if (!worker.params.quantiser) return worker.params.salt_planes;
-  return maxPlanes(worker.resultOf('calibrate', 'calibrated'));
 }
 
 export async function exportArtifact(worker: CampaignWorker): Promise<void> {
   const { params } = worker;
   const path = params.artifact;
-  const { fingerprint, digests } = worker.resultOf('prepare', 'prepared');
+  const { fingerprint, digests } = worker.prepared;
   const training = worker.need('train');
   const completedStep = newestStep(training);
   if (training.checkpoints.length === 0)
@@ -79,7 +71,7 @@ export async function exportArtifact(worker: CampaignWorker): Promise<void> {
     sourceDigest: bareHex(digests.source_model),
     studentDigest: bareHex(digests.initial_student_model),
     completedStep,
-    planes: provenancePlanes(worker),
+    planes: params.quantiser ? maxPlanes(worker.resultOf('calibrate', 'calibrated')) : params.salt_planes,
     growth: source.growth,
   };
   const statistics = await withStudent(worker, { source, training }, (student) => {

@@ -18,7 +18,7 @@ import type { GrowthReceipt } from '../model/growth.js';
 import type { Model } from '../model/model.js';
 import { TOKENIZER_FILES } from '../model/tokenizer-files.js';
 import { readTokenizer } from '../model/tokenizer.js';
-import { bareHexes, optionalHex, studentShape } from '../rules/figures.js';
+import { bareHexes, optionalHex, studentShape } from '../rules/derived.js';
 import { withoutUndefined, type CampaignParams } from '../rules/params.js';
 import { worldSize } from '../rules/ranks.js';
 import type { CampaignRecord } from '../rules/records.js';
@@ -28,16 +28,12 @@ import { gpuModelOf, type CampaignWorker } from './worker.js';
 
 type InputSummary = Omit<CampaignRecord<'prepared'>, 'fingerprint' | 'report_schema' | 'memory'>;
 
-interface PlanSidecar extends Record<string, unknown> {
-  readonly fingerprint: string;
-}
-
 /** Builds campaign-plan.json. It omits time, location, budget and machine, so a campaign can move or run longer. */
 export function planSidecar(
   params: CampaignParams,
   summary: InputSummary,
   growth: GrowthReceipt,
-): PlanSidecar {
+): { readonly fingerprint: string } {
   const { digests } = summary;
   const { lr, beta1, beta2, eps, weight_decay } = params.adam;
   const ranks = worldSize(params.engine);
@@ -91,9 +87,7 @@ export function planSidecar(
 
 /** The worker of `prepare`, or a stand-in for it before the run is submitted. */
 export interface InspectionContext extends Pick<CampaignWorker, 'engine' | 'params'> {
-  frozenDigest(
-    ...input: Parameters<CampaignWorker['frozenDigest']>
-  ): Promise<string | undefined> | string | undefined;
+  frozenDigest(key: CorpusKey | 'model_dir', name?: string): Promise<string | undefined> | string | undefined;
 }
 
 export async function readCorpora({ params }: InspectionContext, model: Model): Promise<Corpora> {
@@ -132,11 +126,8 @@ export async function inspectInputs(
 ): Promise<{ summary: InputSummary; cache?: CacheSnapshot }> {
   const { engine, params } = context;
   const { teacher_cache: cachePath } = params;
-  const header = buildCacheHeader(
-    model,
-    training,
-    cachePath === undefined ? undefined : readSampleSettings(cachePath),
-  );
+  const samples = cachePath === undefined ? undefined : readSampleSettings(cachePath);
+  const header = buildCacheHeader(model, training, samples);
   const cache = cachePath === undefined ? undefined : snapshotCache(cachePath, header);
   const identity = await engine.identify(params.packed_compute);
   const summary: InputSummary = withoutUndefined({

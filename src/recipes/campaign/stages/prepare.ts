@@ -75,12 +75,10 @@ export async function checkFreshStart(
     return plan.inputs.includes(path) ? (await scanner.input(path))?.digest : undefined;
   };
   const source = readSource(params);
-  const { summary } = await withEngine(
-    { engine: engineOfStage('prepare', params.engine), environment },
-    async (engine) => {
-      const context = { engine, params, frozenDigest };
-      return inspectInputs(context, source, await readCorpora(context, source.model));
-    },
-  );
+  const selection = { engine: engineOfStage('prepare', params.engine), environment };
+  const { summary } = await withEngine(selection, async (engine) => {
+    const context = { engine, params, frozenDigest };
+    return inspectInputs(context, source, await readCorpora(context, source.model));
+  });
   refuseForeignOutputs(params, planSidecar(params, summary, source.growth).fingerprint, folder);
 }

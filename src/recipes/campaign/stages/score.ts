@@ -6,7 +6,7 @@ import { readArtifact } from '../formats/artifact/read.js';
 import { scoreWindows } from '../inference/perplexity.js';
 import { readSource } from '../model/folder.js';
 import { modelSource, type Model } from '../model/model.js';
-import { isGrown, naiveModelIdentity } from '../rules/figures.js';
+import { isGrown, naiveModelIdentity } from '../rules/derived.js';
 import type { Evaluation } from '../rules/records.js';
 import { untrainedStudent } from './checkpoints.js';
 import { preparedCorpus, type CampaignWorker } from './worker.js';
@@ -38,12 +38,12 @@ async function score(worker: CampaignWorker, scored: ScoredModel): Promise<void>
 
 export async function scoreSource(worker: CampaignWorker): Promise<void> {
   const { model } = readSource(worker.params);
-  const identity = worker.resultOf('prepare', 'prepared').digests.source_model;
+  const identity = worker.prepared.digests.source_model;
   await score(worker, { evaluation: 'source-fp', identity, model, weights: modelSource(model) });
 }
 
 export async function scoreGrown(worker: CampaignWorker): Promise<void> {
-  const prepared = worker.resultOf('prepare', 'prepared');
+  const { prepared } = worker;
   if (!isGrown(prepared)) return;
   const { model, student } = readSource(worker.params);
   const identity = prepared.digests.initial_student_model;
@@ -53,8 +53,7 @@ export async function scoreGrown(worker: CampaignWorker): Promise<void> {
 export async function scoreNaive(worker: CampaignWorker): Promise<void> {
   const { model, student } = readSource(worker.params);
   const naivePlanes = worker.params.salt_planes;
-  const { digests } = worker.resultOf('prepare', 'prepared');
-  const identity = naiveModelIdentity(digests.initial_student_model, naivePlanes);
+  const identity = naiveModelIdentity(worker.prepared.digests.initial_student_model, naivePlanes);
   await score(worker, { evaluation: 'naive-salt-ptq', identity, model, weights: student, naivePlanes });
 }
 

@@ -38,7 +38,7 @@ function readWindowDigests(worker: CampaignWorker): string[] {
 function teacherRows(worker: CampaignWorker): (window: number) => StepWindow['teacher'] {
   const { seq_len: seqLen, teacher_cache: path } = worker.params;
   if (path === undefined) return () => null;
-  const { source, windows, teacher_samples: samples } = worker.resultOf('prepare', 'prepared');
+  const { source, windows, teacher_samples: samples } = worker.prepared;
   const cache = { seqLen, vocab: source.vocab, windows, samples };
   const digests = readWindowDigests(worker);
   return (window) => ({ path, offset: windowOffset(cache, window), digest: digests[window] ?? '' });
@@ -102,10 +102,8 @@ async function save({ worker, student }: Training, step: number): Promise<void> 
 }
 
 /** Returns false if it was stopped first, in which case the launch that resumes at this step validates. */
-async function validateIfDue(
-  { worker, student, validation, stop }: Training,
-  step: number,
-): Promise<boolean> {
+async function validateIfDue(training: Training, step: number): Promise<boolean> {
+  const { worker, student, validation, stop } = training;
   if (!validation || !isValidated(worker.params, step)) return true;
   const losses: number[] = [];
   for (const window of validation) {

@@ -12,7 +12,7 @@ import type { Model } from '../model/model.js';
 import { SIDECAR_FILE } from '../rules/files.js';
 import { campaignParams, type CampaignParams } from '../rules/params.js';
 import { modelOfGpu, type GpuModel } from '../rules/ranks.js';
-import { CAMPAIGN_RECORDS } from '../rules/records.js';
+import { CAMPAIGN_RECORDS, type CampaignRecord } from '../rules/records.js';
 
 export class CampaignWorker extends StageWorker<CampaignParams, typeof CAMPAIGN_RECORDS> {
   constructor(
@@ -27,6 +27,10 @@ export class CampaignWorker extends StageWorker<CampaignParams, typeof CAMPAIGN_
     });
   }
 
+  get prepared(): CampaignRecord<'prepared'> {
+    return this.resultOf('prepare', 'prepared');
+  }
+
   /** Returns the digest under which the daemon froze one of the plan's paths, or a file inside it. */
   frozenDigest(key: CorpusKey | 'model_dir', name?: string): string | undefined {
     const wanted = inputPath(this.resume.params as CampaignParams, key, name);
@@ -37,7 +41,7 @@ export class CampaignWorker extends StageWorker<CampaignParams, typeof CAMPAIGN_
 /** Reads a corpus. Each stage tokenises a text again, so the tokens are checked against `prepare`'s digest. */
 export async function preparedCorpus(worker: CampaignWorker, model: Model, key: CorpusKey): Promise<Windows> {
   const windows = await campaignCorpus(model, worker.params, key);
-  if (`blake3:${windows.digest()}` === worker.resultOf('prepare', 'prepared').digests[key]) return windows;
+  if (`blake3:${windows.digest()}` === worker.prepared.digests[key]) return windows;
   throw new TritiumError(
     'altered',
     `${key} ${worker.params[key] ?? ''} gives other tokens than when the campaign began; restore it, or start again with --fresh`,
@@ -56,7 +60,7 @@ function describe(gpu: GpuModel | undefined): string {
 
 /** Refuses a different engine, numerics or GPU model, since the fingerprint promises the same bits. */
 export async function checkEngine(worker: CampaignWorker): Promise<void> {
-  const { engine: planned, gpu_model: gpu } = worker.resultOf('prepare', 'prepared');
+  const { engine: planned, gpu_model: gpu } = worker.prepared;
   const identity = await worker.engine.identify(worker.params.packed_compute);
   const { name, numerics } = identity;
   if (name !== planned.name || numerics !== planned.numerics) {

@@ -1,5 +1,5 @@
 // A campaign's events, made by hand: five steps over three windows, scored on two windows of three tokens.
-import { naiveModelIdentity } from '../../../../dist/recipes/campaign/rules/figures.js';
+import { naiveModelIdentity } from '../../../../dist/recipes/campaign/rules/derived.js';
 import { memoryGeometry } from '../../../../dist/recipes/campaign/rules/memory.js';
 
 export const digest = (byte) => `blake3:${String(byte).padStart(2, '0').repeat(32)}`;

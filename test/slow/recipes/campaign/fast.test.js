@@ -17,7 +17,7 @@ test('a campaign that began with other numerics is refused, with a remedy', asyn
   const worker = {
     engine: createNativeEngine(),
     params: { packed_compute: 'fast' },
-    resultOf: () => ({ engine: { name: 'native', numerics: 1 } }),
+    prepared: { engine: { name: 'native', numerics: 1 } },
   };
 
   await refuses(

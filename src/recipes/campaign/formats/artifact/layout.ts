@@ -43,8 +43,6 @@ export interface LadderContents {
   readonly tokenizer?: Pick<TokenizerFiles, 'texts'>;
 }
 
-type ArtifactLayout = GgufLayout<GgufTensor>;
-
 export function receiptJson(growth: GrowthReceipt): string {
   return stringify(growth) ?? '';
 }
@@ -59,7 +57,7 @@ export function layOutArtifact(
   source: Dimensions,
   provenance: Provenance,
   ladder?: LadderContents,
-): ArtifactLayout {
+): GgufLayout {
   const student = { ...source, intermediate: provenance.growth.new_width };
   const metadata = {
     'general.alignment': GGUF_ALIGNMENT,
@@ -173,12 +171,8 @@ export async function writeArtifact(
     await file.writeFile(header);
     await file.truncate(fileBytes);
     for (const { name, offset, bytes } of tensors.filter((tensor) => !isTrained(tensor))) {
-      const { bytesWritten } = await file.write(
-        Buffer.from(readFloats(tensorOf(source, name)).buffer),
-        0,
-        bytes,
-        offset,
-      );
+      const values = Buffer.from(readFloats(tensorOf(source, name)).buffer);
+      const { bytesWritten } = await file.write(values, 0, bytes, offset);
       if (bytesWritten < bytes)
         throw Object.assign(new Error(`${path} was not written whole`), { code: 'ENOSPC' });
     }

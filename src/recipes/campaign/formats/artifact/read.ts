@@ -52,11 +52,8 @@ function headerMismatch(path: string): Error {
 }
 
 /** Reads the planes of each row, with which every ladder matrix starts, since the layout depends on them. */
-function readLadder(
-  path: string,
-  dimensions: Dimensions,
-  { metadata, offsets, tokenizerTexts }: Header,
-): LadderContents {
+function readLadder(path: string, dimensions: Dimensions, header: Header): LadderContents {
+  const { metadata, offsets, tokenizerTexts } = header;
   const { size } = statSync(path);
   const planes = matricesOf(dimensions).map((matrix) => {
     const offset = offsets.get(matrix.name);
@@ -93,10 +90,8 @@ export function readArtifact(given: string): Artifact {
   const { size } = statSync(path);
   if (!readRange(path, 0, header.length).equals(header)) throw headerMismatch(path);
   if (size !== fileBytes) {
-    throw refusal(
-      path,
-      `${size < fileBytes ? 'is truncated' : 'is too long'}: it has ${size} bytes, not ${fileBytes}`,
-    );
+    const problem = size < fileBytes ? 'is truncated' : 'is too long';
+    throw refusal(path, `${problem}: it has ${size} bytes, not ${fileBytes}`);
   }
   function sourceOf({ type, offset, bytes }: (typeof tensors)[number]): TensorSource {
     if (type === F32_TYPE) return { path, offset, encoding: 'f32' };
@@ -130,13 +125,6 @@ const metadataSchema = z
     path: ['salt_planes'],
   });
 
-interface Header {
-  readonly metadata: z.infer<typeof metadataSchema>;
-  /** The offset of each tensor from the start of the file. */
-  readonly offsets: ReadonlyMap<string, number>;
-  readonly tokenizerTexts: TokenizerFiles['texts'] | undefined;
-}
-
 function readContainer(path: string): GgufHeader {
   if (readRange(path, 0, 4).toString('latin1') !== 'GGUF') throw refusal(path, 'is not a GGUF file');
   try {
@@ -146,7 +134,9 @@ function readContainer(path: string): GgufHeader {
   }
 }
 
-export function readHeader(path: string): Header {
+type Header = ReturnType<typeof readHeader>;
+
+function readHeader(path: string) {
   const header = readContainer(path);
   const ours = [...header.metadata]
     .filter(([key]) => key.startsWith(KEY_PREFIX))

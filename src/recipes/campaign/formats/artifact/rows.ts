@@ -5,7 +5,7 @@ import { isFiniteHalf } from '../../../../formats/float-arrays.js';
 import type { FilePosition } from '../../engine/engine.js';
 import { MAX_LADDER_PLANES, TRITS_PER_BYTE } from '../../rules/ladder.js';
 import { BLOCK_CODE_BYTES, BLOCK_TRITS } from '../../rules/memory.js';
-import type { Matrix } from '../../rules/tensors.js';
+import { sum, type Matrix } from '../../rules/tensors.js';
 import type { LevelRow } from '../gguf-blocks.js';
 
 export function refusal(path: string, problem: string): TritiumError {
@@ -69,10 +69,6 @@ const TRITS = Int8Array.from(
   (_, index) => (Math.floor(index / TRITS_PER_BYTE / 3 ** (index % TRITS_PER_BYTE)) % 3) - 1,
 );
 
-function codeBytes(cols: number, planes: Uint8Array): number {
-  return planes.reduce((total, count) => total + Math.ceil((count * cols) / TRITS_PER_BYTE), 0);
-}
-
 export function maxPlanesIn(planes: Uint8Array): number {
   return planes.reduce((max, count) => Math.max(max, count), 0);
 }
@@ -110,13 +106,15 @@ export function* readLadderRows(from: FilePosition, matrix: Matrix): Generator<L
   const planes = readRowPlanes(from, matrix);
   const scales = readRange(from.path, from.offset + rows, rows * SCALE_BYTES);
   let offset = from.offset + rows * (1 + SCALE_BYTES);
+  const codeBytes = (count: number) => Math.ceil((count * cols) / TRITS_PER_BYTE);
   let unread: Buffer = Buffer.alloc(0);
   for (const [row, count] of planes.entries()) {
     if (row % ROWS_PER_READ === 0) {
-      unread = readRange(from.path, offset, codeBytes(cols, planes.subarray(row, row + ROWS_PER_READ)));
+      const batchBytes = sum(Array.from(planes.subarray(row, row + ROWS_PER_READ), codeBytes));
+      unread = readRange(from.path, offset, batchBytes);
       offset += unread.length;
     }
-    const bytes = Math.ceil((count * cols) / TRITS_PER_BYTE);
+    const bytes = codeBytes(count);
     const levels = decodeLevels(unread.subarray(0, bytes), cols, count);
     if (!levels) throw damagedRow(from.path, name, row);
     const scale = scales.readUInt16LE(row * SCALE_BYTES);

@@ -17,9 +17,12 @@ export function float(value: number): Float {
   return new Float(value);
 }
 
-/** A top-level list that is produced as it is written. */
-export class LongList {
-  constructor(readonly items: Iterable<unknown>) {}
+/** A top-level list whose items are produced and rendered as it is written. */
+export class LongList<Item> {
+  constructor(
+    readonly items: Iterable<Item>,
+    readonly render: (item: Item) => unknown,
+  ) {}
 }
 
 const INDENT = '  ';
@@ -40,12 +43,12 @@ export function prettyJson(value: unknown, indent = ''): string {
   return lines.length === 0 ? open + close : `${open}\n${lines.join(',\n')}\n${indent}${close}`;
 }
 
-function* listPieces(items: Iterable<unknown>): Generator<string> {
+function* listPieces<Item>({ items, render }: LongList<Item>): Generator<string> {
   const inner = INDENT + INDENT;
   let piece = '[';
   let separator = '';
   for (const item of items) {
-    piece += `${separator}\n${inner}${prettyJson(item, inner)}`;
+    piece += `${separator}\n${inner}${prettyJson(render(item), inner)}`;
     separator = ',';
     if (piece.length >= PIECE_LENGTH) {
       yield piece;
@@ -61,7 +64,7 @@ export function* documentPieces(members: Readonly<Record<string, unknown>>): Gen
   for (const [key, value] of Object.entries(members)) {
     if (value === undefined) continue;
     yield `${separator}\n${INDENT}${JSON.stringify(key)}: `;
-    if (value instanceof LongList) yield* listPieces(value.items);
+    if (value instanceof LongList) yield* listPieces(value);
     else yield prettyJson(value, INDENT);
     separator = ',';
   }

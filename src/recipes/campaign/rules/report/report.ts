@@ -1,6 +1,7 @@
 /** Builds the JSON report from events alone. `verify` rebuilds and compares it, so new bytes need a new schema. */
 import { bareHex } from '../../../../proofs/chain.js';
 import type { RunHistory } from '../../../recipe.js';
+import { bareHexes, NAIVE_METHOD, optionalHex, studentShape } from '../derived.js';
 import {
   campaignFacts,
   committedSegments,
@@ -9,7 +10,6 @@ import {
   tallyOf,
   type PreparedCampaign,
 } from '../facts.js';
-import { bareHexes, NAIVE_METHOD, optionalHex, studentShape } from '../figures.js';
 import { bitsPerWeight } from '../ladder.js';
 import { memorySummary } from '../memory.js';
 import type { CampaignParams } from '../params.js';
@@ -29,11 +29,8 @@ import {
 } from './training.js';
 
 /** The ladder's size and quality. Each part is null until its stage has finished. */
-function quantisationSection({
-  params: { quantiser },
-  facts,
-  prepared,
-}: PreparedCampaign): object | undefined {
+function quantisationSection({ params, facts, prepared }: PreparedCampaign): object | undefined {
+  const { quantiser } = params;
   if (!quantiser) return undefined;
   const student = studentShape(prepared);
   const { calibrated } = stageFacts(facts, 'calibrate');
@@ -98,9 +95,9 @@ function inputHashes({ facts, prepared }: PreparedCampaign): object {
 }
 
 function memorySection({ params, prepared }: PreparedCampaign): object {
-  const figures = memorySummary(prepared, params);
-  const { optimizer_state_device_fraction: fraction } = figures;
-  return fraction === undefined ? figures : { ...figures, optimizer_state_device_fraction: float(fraction) };
+  const sizes = memorySummary(prepared, params);
+  const { optimizer_state_device_fraction: fraction } = sizes;
+  return fraction === undefined ? sizes : { ...sizes, optimizer_state_device_fraction: float(fraction) };
 }
 
 function artifactSection(
@@ -126,12 +123,12 @@ function evaluationSection({ history, params, facts, prepared }: PreparedCampaig
   const naive = tallyOf(facts, 'naive-salt-ptq')?.score;
   const trained = tallyOf(facts, 'training-salt-artifact')?.score;
   if (!source || !naive || !trained) return undefined;
-  const figures = (score: CampaignRecord<'score'>) => ({
+  const metrics = (score: CampaignRecord<'score'>) => ({
     negative_log_likelihood: float(score.negative_log_likelihood),
     perplexity: float(score.perplexity),
   });
   const againstSource = (score: CampaignRecord<'score'>) => ({
-    ...figures(score),
+    ...metrics(score),
     relative_perplexity_delta_percent: float((score.perplexity / source.perplexity - 1) * 100),
   });
   return {
@@ -148,7 +145,7 @@ function evaluationSection({ history, params, facts, prepared }: PreparedCampaig
       method: NAIVE_METHOD,
       model_identity: bareHex(naive.model),
       salt_planes: params.salt_planes,
-      ...figures(naive),
+      ...metrics(naive),
     },
     ...againstSource(trained),
     recovery_vs_naive_salt_ptq: float(naive.perplexity / trained.perplexity),

@@ -76,17 +76,8 @@ export function cudaMemorySegments({ facts }: PreparedCampaign): object[] {
   });
 }
 
-function lazyList<Item>(items: Iterable<Item>, render: (item: Item) => unknown): LongList {
-  function* rendered(): Generator {
-    for (const item of items) yield render(item);
-  }
-  return new LongList(rendered());
-}
-
-export function teacherSection({
-  params,
-  prepared: { teacher_samples: samples },
-}: PreparedCampaign): object | undefined {
+export function teacherSection({ params, prepared }: PreparedCampaign): object | undefined {
+  const { teacher_samples: samples } = prepared;
   if (params.teacher_cache === undefined) return { kind: 'live' };
   return samples && { kind: 'sparse', entries: samples.entries, seed: BigInt(samples.seed) };
 }
@@ -105,12 +96,12 @@ export function scheduleMembers({ params }: PreparedCampaign): Record<string, un
   };
 }
 
-export function stepLists({ history, params, facts, prepared }: PreparedCampaign): Record<string, unknown> {
+export function stepLists(campaign: PreparedCampaign): Record<string, unknown> {
+  const { params, prepared } = campaign;
   const eachStep = (render: (step: Committed<StepValues>) => unknown) =>
-    lazyList({ [Symbol.iterator]: () => committedSteps(facts, history.events()) }, render);
+    new LongList(committedSteps(campaign), render);
   const floats = (name: keyof StepValues) => eachStep(({ values }) => float(values[name] ?? NaN));
   const windowsOf = windowOrder(params, prepared.windows);
-  const validations = { [Symbol.iterator]: () => committedValidations(facts, history.events()) };
   return {
     step_timings: eachStep(({ step, segment, values }) => ({
       step,
@@ -127,7 +118,7 @@ export function stepLists({ history, params, facts, prepared }: PreparedCampaign
     validation:
       params.validate_every === undefined
         ? undefined
-        : lazyList(validations, ({ step, values }) => ({
+        : new LongList(committedValidations(campaign), ({ step, values }) => ({
             step,
             negative_log_likelihood: float(values.validation_negative_log_likelihood),
             perplexity: float(values.validation_perplexity),

@@ -1,4 +1,5 @@
 /** Checks that the steps, validations and ranks in the ledger are those that the plan calls for. */
+import { computeScore } from '../derived.js';
 import {
   committedSegments,
   committedSteps,
@@ -8,15 +9,7 @@ import {
   type PreparedCampaign,
   type Segment,
 } from '../facts.js';
-import { computeScore } from '../figures.js';
-import {
-  evidenceIn,
-  modelOfGpu,
-  sharedGpu,
-  worldSize,
-  type GpuIdentity,
-  type MemorySample,
-} from '../ranks.js';
+import { evidenceIn, sharedGpu, worldSize, type GpuIdentity, type MemorySample } from '../ranks.js';
 import type { StepValues } from '../records.js';
 import { learningRate, nextDue, windowOrder } from '../schedule.js';
 
@@ -50,7 +43,8 @@ export function* checkSegments({ params, facts }: PreparedCampaign): Problems {
 const isMagnitude = (value = NaN) => Number.isFinite(value) && value >= 0;
 
 /** Stops at the first bad step, since every later one would be reported too. */
-export function* checkTimings({ history, params, facts, prepared }: PreparedCampaign): Problems {
+export function* checkTimings(campaign: PreparedCampaign): Problems {
+  const { params, facts, prepared } = campaign;
   const windowsOf = windowOrder(params, prepared.windows);
   function problemOf(step: number, values: StepValues): string | undefined {
     const [window = 0] = windowsOf(step);
@@ -65,7 +59,7 @@ export function* checkTimings({ history, params, facts, prepared }: PreparedCamp
   }
 
   let covered = 0;
-  for (const { step, values } of committedSteps(facts, history.events())) {
+  for (const { step, values } of committedSteps(campaign)) {
     const problem = step === covered + 1 ? problemOf(step, values) : `is of step ${step}, not ${covered + 1}`;
     if (problem !== undefined) {
       yield `step_timings[${covered}] ${problem}`;
@@ -77,22 +71,20 @@ export function* checkTimings({ history, params, facts, prepared }: PreparedCamp
   if (covered !== completed) yield `step_timings cover ${covered} steps, but completed_step is ${completed}`;
 }
 
-export function* checkValidations({ history, params, facts, prepared }: PreparedCampaign): Problems {
+export function* checkValidations(campaign: PreparedCampaign): Problems {
+  const { params, facts, prepared } = campaign;
   const { validate_every: every, steps, seq_len: seqLen } = params;
   if (every === undefined) return;
   let due = 0;
-  for (const { step, values } of committedValidations(facts, history.events())) {
+  for (const { step, values } of committedValidations(campaign)) {
     if (step !== due) {
       yield `validation has step ${step} where ${due > steps ? 'it should end' : `step ${due} was next`}`;
       return;
     }
     const total = values.validation_negative_log_likelihood;
     const { perplexity } = computeScore(total, prepared.validation_windows ?? 0, seqLen);
-    yield* differences(
-      `validation[step ${step}]`,
-      { perplexity: values.validation_perplexity },
-      { perplexity },
-    );
+    const found = { perplexity: values.validation_perplexity };
+    yield* differences(`validation[step ${step}]`, found, { perplexity });
     due = step === steps ? Infinity : nextDue(step, every, steps);
   }
   // A step is saved before it is validated, so the newest validation may still be missing.
@@ -104,8 +96,8 @@ export function* checkValidations({ history, params, facts, prepared }: Prepared
 function memoryProblem(sample: MemorySample | null, gpu: GpuIdentity | null): string | undefined {
   if (!sample || !gpu)
     return sample === gpu ? undefined : `has ${sample ? 'memory but no GPU' : 'no memory sample'}`;
-  const figures = { ...sample, zero: 0, one: 1, total_memory_bytes: gpu.total_memory_bytes };
-  const ascending: (keyof typeof figures)[][] = [
+  const values = { ...sample, zero: 0, one: 1, total_memory_bytes: gpu.total_memory_bytes };
+  const ascending: (keyof typeof values)[][] = [
     ['zero', 'nvml_used', 'total_memory_bytes'],
     ['one', 'total', 'total_memory_bytes'],
     ['zero', 'free', 'total'],
@@ -115,23 +107,20 @@ function memoryProblem(sample: MemorySample | null, gpu: GpuIdentity | null): st
   for (const chain of ascending) {
     for (const [index, upper] of chain.entries()) {
       const lower = chain[index - 1];
-      if (lower && !(figures[lower] <= figures[upper]))
-        return `has impossible memory: ${lower} (${figures[lower]}) exceeds ${upper} (${figures[upper]})`;
+      if (lower && !(values[lower] <= values[upper]))
+        return `has impossible memory: ${lower} (${values[lower]}) exceeds ${upper} (${values[upper]})`;
     }
   }
   return undefined;
 }
 
-function* checkSegment({ params, prepared }: PreparedCampaign, segment: Segment, name: string): Problems {
+function* checkSegmentRanks({ params, prepared }: PreparedCampaign, segment: Segment, name: string) {
   const { ranks = [], gpu_memory: memory } = segment;
   const expected = params.engine ? worldSize(params.engine) : 0;
   if (ranks.length !== expected) yield `${name} ran on ${ranks.length} ranks of torch, not ${expected}`;
   const { device_name, total_memory_bytes } = prepared.gpu_model ?? {};
   for (const [rank, { gpu }] of ranks.entries())
-    yield* differences(`${name}.ranks[${rank}]`, gpu ? modelOfGpu(gpu) : {}, {
-      device_name,
-      total_memory_bytes,
-    });
+    yield* differences(`${name}.ranks[${rank}]`, gpu ?? {}, { device_name, total_memory_bytes });
   const shared = sharedGpu(ranks);
   if (shared !== undefined) yield `${name}: ${shared}`;
   for (const moment of ['baseline', 'loaded'] as const) {
@@ -158,18 +147,17 @@ function stepProblem({ ranks = [] }: Segment, values: StepValues, windows: numbe
 }
 
 export function* checkRanks(campaign: PreparedCampaign): Problems {
-  const { history, params, facts, prepared } = campaign;
-  const deviceOf = (isGpu: boolean) => (isGpu ? 'cuda' : 'cpu');
+  const { params, facts, prepared } = campaign;
   yield* differences(
     'engine',
-    { name: prepared.engine.name, device: deviceOf(prepared.gpu_model !== undefined) },
+    { name: prepared.engine.name, device: prepared.gpu_model === undefined ? 'cpu' : 'cuda' },
     { name: params.engine?.name ?? 'native', device: params.engine?.device ?? 'cpu' },
   );
   for (const [index, segment] of committedSegments(facts).entries())
-    yield* checkSegment(campaign, segment, `segments[${index}]`);
+    yield* checkSegmentRanks(campaign, segment, `segments[${index}]`);
   if (!params.engine) return;
   const windowsOf = windowOrder(params, prepared.windows);
-  for (const { step, segment, values } of committedSteps(facts, history.events())) {
+  for (const { step, segment, values } of committedSteps(campaign)) {
     const problem = stepProblem(segment, values, windowsOf(step));
     if (problem === undefined) continue;
     // Every later step would be reported too.

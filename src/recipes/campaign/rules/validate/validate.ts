@@ -1,5 +1,6 @@
 /** Checks that a campaign's events agree with each other and with its plan. The run may be unfinished. */
 import type { RunHistory } from '../../../recipe.js';
+import { computeScore, isGrown, naiveModelIdentity, studentShape } from '../derived.js';
 import {
   campaignFacts,
   completedStep,
@@ -8,7 +9,6 @@ import {
   tallyOf,
   type PreparedCampaign,
 } from '../facts.js';
-import { isGrown, naiveModelIdentity, computeScore, studentShape } from '../figures.js';
 import { calibrationWindows, matrixBudget, MAX_LADDER_PLANES, maxPlanes, vectorBytes } from '../ladder.js';
 import { memorySummary } from '../memory.js';
 import type { CampaignParams } from '../params.js';
