@@ -17,7 +17,7 @@ async function longLedger(t) {
   ledger.anchor();
   const { location } = ledger.store;
   ledger.close();
-  return { box, home, place, forger: new Forger(box.home) };
+  return { box, home, location, forger: new Forger(box.home) };
 }
 
 /** Edits one body, and gives its row the hash of the new one. */
@@ -53,7 +53,7 @@ const FAULTS = [
 ];
 
 test('an honest long ledger verifies, and each of its tiles has the root of its bodies', async (t) => {
-  const { home, place, forger } = await longLedger(t);
+  const { home, location, forger } = await longLedger(t);
   const bodies = forger.bodies();
 
   const roots = [];
