@@ -55,6 +55,13 @@ void Crashes::Observe(const Process& child, bool holds_output, bool changed_outp
   seen.is_writer |= changed_output || (holds_output && (seen.is_job || !child.is_fork));
 }
 
+void Crashes::NoteCommandExit() {
+  for (auto& [id, seen] : children_) {
+    seen.adopted_ms = MonotonicMs();
+    seen.was_running = false;
+  }
+}
+
 bool Crashes::IsCrash(const Process& zombie, int status) {
   const Observed& seen = Find(zombie);
   const int signal = EndingSignal(status);

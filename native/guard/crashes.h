@@ -19,6 +19,9 @@ class Crashes {
   // Records what a direct child of the guard is doing, since /proc shows little about a zombie.
   void Observe(const Process& child, bool holds_output, bool changed_output);
 
+  // Starts the time in which children may exit because the command's last lines told them to.
+  void NoteCommandExit();
+
   // `status` is as waitpid gives it.
   bool IsCrash(const Process& zombie, int status);
   // The same for a child that ends while the command still runs. The command may have killed that child, so

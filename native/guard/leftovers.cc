@@ -173,6 +173,21 @@ void Leftovers::SampleCpu(int64_t cpu_ms, int64_t now_ms) {
   sampled_ms_ = now_ms;
 }
 
+// An endless loop may copy results into an output, so it gets one whole iteration after all other work has
+// ended: from the `sleep` in which it was first seen to the next.
+bool Leftovers::HaveLoopsIterated(const Process& tree) {
+  if (!IsEndlessLoop(tree)) {
+    return std::ranges::count_if(tree.children,
+                                 [&](const Process& child) { return !HaveLoopsIterated(child); }) == 0;
+  }
+  pid_t sleep = 0;
+  ForEach(tree.children, [&](const Process& each) {
+    if (IsSleep(each)) sleep = each.pid;
+  });
+  return IsMonitorLoop(tree) || sleep == 0 ||
+         first_sleeps_.try_emplace(tree.pid, sleep).first->second != sleep;
+}
+
 Leftovers::Verdict Leftovers::Scan(const std::vector<Process>& trees) {
   ProcessSurvey processes;
   processes.written_by_helpers = helper_logs_;
@@ -196,7 +211,8 @@ Leftovers::Verdict Leftovers::Scan(const std::vector<Process>& trees) {
     const bool holds_output = HoldsAnyOf(tree, watched.open);
     crashes_.Observe(tree, holds_output, has_changed && is_alone);
     // A process that has just exited may have left a child that this scan missed.
-    const Role role = tree.is_zombie ? Role::kUnknown : RoleOf(tree);
+    Role role = tree.is_zombie ? Role::kUnknown : RoleOf(tree);
+    if (!HaveLoopsIterated(tree)) role = std::max(role, Role::kBusyHelper);
     roles.insert(role);
     has_server_written_ |= role == Role::kServer && holds_output;
     if (role == Role::kHelper) continue;
@@ -204,7 +220,10 @@ Leftovers::Verdict Leftovers::Scan(const std::vector<Process>& trees) {
       if (!IsMonitor(each)) unfinished_.insert(each.name);
     });
   }
-  if (roles.contains(Role::kUnknown)) unknown_ms_ = now_ms;
+  if (roles.contains(Role::kUnknown)) {
+    unknown_ms_ = now_ms;
+    first_sleeps_.clear();
+  }
   const bool has_server = roles.contains(Role::kServer);
   const bool has_other_writer = roles.contains(Role::kUnknown) || processes.has_loop;
   has_server_written_ |= has_server && has_changed && !has_other_writer && !had_other_writer_;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -35,6 +36,7 @@ class Leftovers {
 
  private:
   void SampleCpu(int64_t cpu_ms, int64_t now_ms);
+  bool HaveLoopsIterated(const Process& tree);
 
   std::vector<std::string> outputs_;
   Crashes& crashes_;
@@ -47,7 +49,8 @@ class Leftovers {
   std::optional<int64_t> sampled_cpu_ms_;
   std::optional<size_t> fingerprint_;
   Files helper_logs_;  // Kept between scans, since a loop may start its monitor anew for each line.
-  bool had_other_writer_ = false;  // The previous scan found an unknown process or an endless loop.
+  std::map<pid_t, pid_t> first_sleeps_;  // Each loop's first `sleep` after all other work ended.
+  bool had_other_writer_ = false;        // The previous scan found an unknown process or an endless loop.
   bool has_server_written_ = false;
   bool is_output_missing_ = false;
   std::set<std::string> unfinished_;

@@ -37,9 +37,14 @@ const std::set<std::string> kMonitors = {"Xvfb",
                                          "watch"};
 const std::set<std::string> kFilters = {"awk",  "cat", "cut", "gawk", "grep",
                                         "mawk", "sed", "tee", "tr",   "ts"};
+// Tools start these on demand, and leave them running for the next call.
+const std::set<std::string> kAgents = {
+    "dirmngr", "git-credential-cache--daemon", "keyboxd", "nvidia-cuda-mps-control", "nvidia-cuda-mps-server",
+    "scdaemon"};
 const std::set<std::string> kRemoteLaunchers = {"mpirun", "orterun", "prterun", "srun"};
 // Set in src/plan/shell/jobs.ts.
 constexpr char kEndlessLoopName[] = "endless-loop";
+constexpr char kMonitorLoopName[] = "monitor-loop";
 
 std::string BaseName(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
@@ -96,7 +101,11 @@ bool IsMonitor(const Process& process) {
   return kMonitors.contains(arguments[0]);
 }
 
-bool IsEndlessLoop(const Process& process) { return process.name == kEndlessLoopName; }
+bool IsEndlessLoop(const Process& process) {
+  return process.name == kEndlessLoopName || IsMonitorLoop(process);
+}
+
+bool IsMonitorLoop(const Process& process) { return process.name == kMonitorLoopName; }
 
 bool IsPipeFilter(const Process& process) {
   return kFilters.contains(process.name) && process.children.empty() && process.ReadsPipe();
@@ -109,6 +118,15 @@ bool IsWorker(const Process& process) {
 bool IsLibraryService(const Process& process) {
   const Arguments arguments = ProgramAndArguments(process);
   if (arguments[0] == "wandb") return HasAnyOf(arguments, {"service"});
+  if (arguments[0] == "git") return HasAnyOf(arguments, {"credential-cache--daemon", "fsmonitor--daemon"});
+  // A shared ssh connection, and the two monitors of a Ray cluster.
+  const auto shows_service = [](const std::string& argument) {
+    return (argument.starts_with("ssh: ") && argument.find("[mux]") != std::string::npos) ||
+           argument.ends_with("/ray/_private/log_monitor.py") ||
+           argument.ends_with("/ray/autoscaler/_private/monitor.py");
+  };
+  if (kAgents.contains(arguments[0]) || std::ranges::any_of(process.CommandLine(), shows_service))
+    return true;
   return arguments[0].starts_with("wandb-") || arguments[0].starts_with("torch_shm_manag") ||
          arguments[0].find(".resource_tracker import ") != std::string::npos;
 }

@@ -26,6 +26,8 @@ bool IsMonitor(const Process& process);
 
 // Whether the process runs a loop such as `while true` with no way out. The default shell names those.
 bool IsEndlessLoop(const Process& process);
+// Whether it is such a loop, and runs nothing but monitors and commands like `date`.
+bool IsMonitorLoop(const Process& process);
 
 // Whether the process is a text filter, such as tee, that reads a pipe. It exits once its writer has.
 bool IsPipeFilter(const Process& process);

@@ -107,6 +107,7 @@ bool Supervisor::ReapNotingCrashes(Crashes& crashes) {
     waitpid(ended.si_pid, &status, 0);
     if (ended.si_pid == command_ && !HasExited()) {
       SetStatus(status);
+      crashes.NoteCommandExit();
     } else if (!zombie || !HasResults()) {
       continue;
     } else if (!HasExited()) {
@@ -172,10 +173,11 @@ std::optional<Cause> Supervisor::AwaitLeftovers(Crashes& crashes) {
         break;
       }
       if (scan_at_ms == 0) {
-        std::fprintf(stderr,
-                     "tritium: the command has exited; waiting up to an hour in case these still write an "
-                     "output: %s\n",
-                     JoinNames(ProgramNames(trees)).c_str());
+        std::fprintf(
+            stderr,
+            "tritium: the command has exited; waiting until its background processes end or prove to be "
+            "helpers: %s\n",
+            JoinNames(ProgramNames(trees)).c_str());
       }
       scan_at_ms = NextScanMs(now_ms);
     }

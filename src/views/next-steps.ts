@@ -73,7 +73,7 @@ function afterFailure(run: RunStatus, context: CommandContext, blamed: string | 
 function inDoubt(stage: string, { reference, plan }: CommandContext): NextStep[] {
   const keep = `amend ${reference} --keep ${shellWord(stage)} --reason TEXT`;
   return [
-    ...(plan.amendable ? [step(keep, 'accept that work, on the record')] : []),
+    ...(plan.amendable ? [step(keep, 'accept that work, with a recorded reason')] : []),
     step(`discard ${reference}`, 'or move it to recovery/, and do it again'),
   ];
 }

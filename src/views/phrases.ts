@@ -27,7 +27,7 @@ export function witnessLine({ name, state, problem, events, at }: WitnessStatus)
 }
 
 export function commandText(command: Command): string {
-  return typeof command === 'string' ? command.trim().replace(/\s*\n\s*/g, '; ') : command.join(' ');
+  return typeof command === 'string' ? command.trim().replace(/\s*\n\s*/g, ' ⏎ ') : command.join(' ');
 }
 
 function extentText({ finished, step, launches }: KeptWork): string {

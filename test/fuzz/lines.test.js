@@ -32,7 +32,7 @@ async function givenSpool(t) {
     const after = ledger.head.seq;
     for (const piece of pieces) {
       appendFileSync(spool, piece);
-      while (readSpool({ ledger, run, plan }, run.launches.get(1), false));
+      while (readSpool({ ledger, run, plan, recipes: new Map() }, run.launches.get(1), false));
     }
     return [...ledger.store.events({ after })];
   };

@@ -94,7 +94,7 @@ async function checkBundle(
   noteKeyHolderRisk(found);
   if (file.header.run !== null) {
     found.not_established.push(
-      "Other runs are left out. Against the key's holder only the whole ledger (`audit export --all`) shows that no other try, and no other event of this run, hides among them.",
+      "Other runs are left out. Only the whole ledger (`audit export --all`) shows that the key's holder hid no other try, and no event of this run.",
     );
   }
   found.not_established.push(`Nothing after ${new Date(last.at).toISOString()} is shown.`);

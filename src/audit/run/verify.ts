@@ -26,7 +26,7 @@ import { policyOf } from '../../projections/run/policy.js';
 import { planOf, stageState } from '../../projections/run/rules.js';
 import { openLaunches, ownsItsFiles, type LedgerState, type RunState } from '../../projections/run/state.js';
 import type { RulesByRecipe } from '../../recipes/recipe.js';
-import { addRun, report, type Problem, type ReadTotals, type Verification } from '../findings.js';
+import { addRun, report, type ReadTotals, type Verification } from '../findings.js';
 import { checkSubjects } from '../ledger/attestations.js';
 import { checkReportFile, validateHistory } from './report.js';
 import { checkSelections, readMetricFile } from './selections.js';
@@ -185,7 +185,7 @@ function mayBeWrittenInPlace(run: RunState, plan: FrozenPlan, file: FileDigest &
 /** Reads every byte of a run's inputs, sealed outputs and live checkpoints, with no cache, and adds its verdict. */
 async function compareFiles({ store, found }: Audit, run: RunState, newest: () => RunState): Promise<void> {
   const read: ReadTotals = { files: 0, bytes: 0, unchecked: [] };
-  const [problems, unsettled] = [[] as Problem[], [] as string[]];
+  const unsettled: string[] = [];
   // The daemon may have pruned or replaced the file since the replay.
   const isStillRecorded = (subject: EvidenceFile['subject'], { path, digest }: FileDigest): boolean => {
     const now = newest();
@@ -196,7 +196,9 @@ async function compareFiles({ store, found }: Audit, run: RunState, newest: () =
     const path = joinUnnormalised(run.folder, difference.path);
     const kind = difference.found === null ? 'missing' : 'altered';
     const message = `the ${subject} ${describeDifference({ ...difference, path })}`;
-    problems.push({ subject, kind, run: run.id, path, seq: null, message });
+    // A file may be an input both by itself and through its folder.
+    if (!found.problems.some((each) => each.run === run.id && each.message === message))
+      found.problems.push({ subject, kind, run: run.id, path, seq: null, message });
   };
 
   const plan = planOf(run, store.blobs.json);
@@ -229,7 +231,6 @@ async function compareFiles({ store, found }: Audit, run: RunState, newest: () =
     else addProblem('checkpoint', { path: file.path, expected: file.digest, found: digest });
   }
   addRun(found, run, read);
-  found.problems.push(...problems);
   for (const path of unsettled) {
     const note = `The checkpoint ${path} is not the one last reported, and its stage may have overwritten it.`;
     found.not_established.push(note);

@@ -90,10 +90,10 @@ function garbageView(runs: readonly RunGarbage[], deleted: boolean): string {
   const garbage = runs.flatMap((run) => run.garbage);
   const [size, losses] = [formatBytes(bytesOf(garbage)), givenUp(runs)];
   const verdict = deleted
-    ? `Freed ${size}, on the record.`
+    ? `Freed ${size}, and recorded it in the ledger.`
     : `Nothing was deleted. Add --delete to free ${size}.`;
   const ending = losses.map((loss) => `  ${loss}`);
-  if (losses.length > 0) ending.unshift(deleted ? 'Given up:' : 'That gives up:');
+  if (losses.length > 0) ending.unshift(deleted ? 'No longer available:' : 'You would lose:');
   ending.push(garbage.length > 0 ? verdict : 'There is nothing to free.');
   return [...runs.map((run) => runLines(run, deleted)), ending]
     .filter((lines) => lines.length > 0)

@@ -1,6 +1,6 @@
 /** Submits and follows one launch's job. `observe` never waits: it starts the calls that are due, and reports what is known. */
-import { mkdirSync, writeFileSync } from 'node:fs';
-import type { Failure } from '../../errors.js';
+import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { errorCode, type Failure } from '../../errors.js';
 import type { ExitDoubt } from '../../events/vocabulary.js';
 import { entryExists } from '../../platform/files/paths.js';
 import { makePrivateFolder } from '../../platform/run-folder.js';
@@ -100,6 +100,8 @@ export class SlurmJob implements LaunchHandle<FrozenSlurm> {
     makePrivateFolder(this.target.run.folder);
     mkdirSync(files.folder, { recursive: true });
     if (entryExists(files.startRecord) || entryExists(files.script)) throw launchReusedError(files);
+    // A local launch that was prepared but never started may have left its lock, which would make this one look local.
+    rmSync(files.lock, { force: true });
   }
 
   start(order: LaunchOrder, limits: LaunchLimits, slurm: FrozenSlurm): void {
@@ -144,7 +146,12 @@ export class SlurmJob implements LaunchHandle<FrozenSlurm> {
   }
 
   release(): Promise<number> {
-    markGone(this.files);
+    try {
+      markGone(this.files);
+    } catch (error) {
+      // Only recovery from a lost ledger reads the marks, so a full disk must not keep the launch open.
+      if (errorCode(error) === undefined) throw error;
+    }
     return Promise.resolve(0);
   }
 

@@ -4,7 +4,7 @@
 export const NOTE_JOB = 'tritium_note_job';
 /** Ends the script if a job has already failed. Otherwise runs its arguments, or exits with the last status. */
 export const CHECK_JOBS = 'tritium_check_jobs';
-/** Precedes the condition of a loop that can never end, and renames a background shell so that the guard can tell. */
+/** Precedes the condition of a loop that can never end, and gives a background shell the name that follows it. */
 export const MARK_LOOP = 'tritium_mark_loop';
 
 /** The guard has the same list, in native/guard/programs.cc. */
@@ -16,6 +16,14 @@ const BESIDE_MONITOR = /^(?:$|(?:cd|sleep|tee|date|echo|true|:|grep)(?: |$))/;
 export function isMonitor(commands: readonly string[]): boolean {
   const work = commands.filter((command) => !BESIDE_MONITOR.test(command));
   return work.length > 0 && work.every((command) => MONITOR.test(command));
+}
+
+/** The name by which the guard knows an endless loop. One that does more than monitor may be copying to an output. */
+export function loopName(commands: readonly string[]): string {
+  const isMonitoring = (command: string): boolean =>
+    MONITOR.test(command) ||
+    /^(?:$|(?:sleep|date|echo|printf|true|false|:|free|df|du|ps|uptime)(?: |$))/.test(command);
+  return commands.every(isMonitoring) ? 'monitor-loop' : 'endless-loop';
 }
 
 /**
@@ -80,6 +88,6 @@ const ENDING = [
   '"$@"; exit $status; }',
 ];
 
-const MARKING = `${MARK_LOOP}() { [[ $BASHPID == $$ ]] || { printf endless-loop > /proc/self/comm; } 2> /dev/null || :; }`;
+const MARKING = `${MARK_LOOP}() { [[ $BASHPID == $$ ]] || { printf "$1" > /proc/self/comm; } 2> /dev/null || :; }`;
 
 export const JOB_FUNCTIONS = [...TRACKING, ...KILL_AND_DISOWN, ...WAITING, ...ENDING, MARKING];

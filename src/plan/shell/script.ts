@@ -1,6 +1,6 @@
 /** Parses a bash script to add the checks that `set -e` lacks. A script that cannot be parsed is left unchanged. */
 import { jobChecks, listChecks, loopChecks, RECHECK, type Edit, type List, type Operand } from './checks.js';
-import { CHECK_JOBS, MARK_LOOP, NOTE_JOB } from './jobs.js';
+import { CHECK_JOBS, loopName, MARK_LOOP, NOTE_JOB } from './jobs.js';
 
 const CLOSERS: ReadonlyMap<string, string> = new Map([
   ['{', '}'],
@@ -36,8 +36,8 @@ class Scanner {
   private readonly simpleCommands: string[][] = [];
   /** Where each `exit 0` starts. */
   private readonly exits: number[] = [];
-  /** Where the condition of each endless loop starts. */
-  private readonly endlessLoops: number[] = [];
+  /** The mark before the condition of each endless loop. */
+  private readonly loopMarks: Edit[] = [];
   private at = 0;
   private depth = 0;
   private hereDocuments: RegExp[] = [];
@@ -53,7 +53,7 @@ class Scanner {
       this.edits.push({ at: last.end, text: `; ${RECHECK}` });
     if (!this.edits.some(({ text }) => text.includes(NOTE_JOB))) return;
     this.edits.unshift(...this.exits.map((at) => ({ at, text: `${CHECK_JOBS} ` })));
-    this.edits.push(...this.endlessLoops.map((at) => ({ at, text: ` ${MARK_LOOP};` })));
+    this.edits.push(...this.loopMarks);
   }
 
   /** Reads commands up to and including `closer`, which is empty for the end of the script. */
@@ -157,12 +157,14 @@ class Scanner {
     }
     if (word === 'case') this.expect(/\s+in(?=\s)/y);
     if (closer !== undefined) {
-      const conditionStart = this.at;
+      const [conditionStart, firstCommand] = [this.at, this.simpleCommands.length];
       const isLoop = word === 'while' || word === 'until';
       const neverFails = isLoop && this.peek(ENDLESS_CONDITION[word]) !== undefined;
       const lists = this.commands(closer, word === 'if' || isLoop);
-      if (neverFails && !this.mayEndLoop(this.script.slice(conditionStart, this.at)))
-        this.endlessLoops.push(conditionStart);
+      if (neverFails && !this.mayEndLoop(this.script.slice(conditionStart, this.at))) {
+        const commands = this.simpleCommands.slice(firstCommand).map((each) => each.join(' '));
+        this.loopMarks.push({ at: conditionStart, text: ` ${MARK_LOOP} ${loopName(commands)};` });
+      }
       const isLast = this.peek(/[\s;]*(?:\}|$)/y) !== undefined;
       if (closer === 'done') this.edits.push(...loopChecks(lists, start, this.at, isLast));
     } else if (word === '[[') while (this.take(/\s+\]\](?=[\s;&|)]|$)/y) === undefined) this.piece();

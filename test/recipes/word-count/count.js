@@ -1,6 +1,6 @@
 import { basename, dirname } from 'node:path';
 import { driveRun } from '../../cli/shared/drive-run.js';
-import { stageOf } from '../../events/frozen-plan.js';
+import { stageWithDefaults } from '../../events/frozen-plan.js';
 import { NO_BUDGET } from '../../plan/budget-schema.js';
 import { pathIdentity } from '../../platform/files/paths.js';
 
@@ -19,7 +19,7 @@ async function count(file) {
     claims: ['count.json'],
     locks: [],
     services: [],
-    stages: [stageOf({ name: 'count', run: ['{{tritium}}', 'count-stage'], inputs })],
+    stages: [stageWithDefaults({ name: 'count', run: ['{{tritium}}', 'count-stage'], inputs })],
   };
   const folder = pathIdentity(dirname(file));
   await driveRun({ folder, key: 'word-count', source: basename(file), source_text: '', plan }, {});

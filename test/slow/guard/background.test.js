@@ -98,7 +98,15 @@ test('an endless loop that appends to a file in the output folder is killed, and
   const box = given(t, { budget: '40s', stages: { train: { run: script, outputs: ['out'] } } });
 
   t.like(await run(box), { status: 0 });
-  t.deepEqual(box.events('launch.killed')[0].data.processes, ['endless-loop', 'sleep']);
+  t.deepEqual(box.events('launch.killed')[0].data.processes, ['monitor-loop', 'sleep']);
+});
+
+test('an endless loop that copies to an output gets one more iteration after the work has ended', async (t) => {
+  const copying = `touch scratch; while true; do cp scratch model; sleep 3; done & ${waitFor('model')}`;
+  const box = given(t, { stages: { train: { run: `${copying}; seq 5 > scratch`, outputs: ['model'] } } });
+
+  t.like(await run(box), { status: 0 });
+  t.deepEqual(box.lines('model'), FIVE_LINES);
 });
 
 test('monitors are ended and named without their arguments, even one that logs into the output', async (t) => {
@@ -217,6 +225,7 @@ const HELPERS = {
   'a bare sleep': 'sleep 600 &',
   'a server that logs into the output folder': `${server()} > out/server.log & ${READY}`,
   'a server behind `cd` and a pipe': `cd . && ${server()} | tee out/server.log & ${READY}`,
+  "git's credential cache": `echo url=https://a:b@example.invalid | git credential-cache --socket "$PWD/s/socket" store`,
   'an endless loop behind a pipe': 'while true; do date; sleep 600; done | tee out/gpu.csv &',
 };
 
@@ -228,6 +237,13 @@ for (const [what, script] of Object.entries(HELPERS)) {
     t.true(record.killed.length > 0);
   });
 }
+
+test('a server that has long been detached, and that the last line kills, fails nothing', async (t) => {
+  const stopping = 'signal.signal(signal.SIGTERM, lambda *_: (time.sleep(0.2), os._exit(143)))';
+  const script = `(${server(stopping, 'open("pid", "w").write(str(os.getpid()))')} &); ${READY}; sleep 2; kill $(cat pid)`;
+
+  t.like(await hurried(t, script, 20), { cause: 'exit', code: 0, crashed: undefined });
+});
 
 const NOT_HELPERS = {
   'an idle program': [`${python('open("ready", "w"); time.sleep(600)')} & ${READY}`, ['python3']],

@@ -12,7 +12,7 @@ export function withRunFlags(command: Command): Command {
   return command
     .option('--detach', 'return once the run has started')
     .option('--fresh', 'start again in the same folder; the old run stays in the ledger')
-    .option('--rewind <step>', 'discard the checkpoints after this step, on the record', wholeNumber);
+    .option('--rewind <step>', 'discard the checkpoints after this step, and record it', wholeNumber);
 }
 
 /** Reads a config and builds its plan. `chosen` is the engine, if the caller has already selected one. */

@@ -127,7 +127,7 @@ const configKeys = {
     ),
   keep_checkpoints: wholeNumber(1)
     .default(2)
-    .describe('How many checkpoints stay. Older ones are deleted, on the record.'),
+    .describe('How many checkpoints stay. Older ones are deleted, and the ledger records it.'),
   recompute_activations: oneOf(RECOMPUTE_MODES)
     .default('auto')
     .describe('Trades time for memory. The bits are the same.'),
