@@ -273,7 +273,7 @@ test('a helper that logs into the output folder is ended, and the stage seals', 
   const box = onSlurm(t, { stages: { a: { run: script, outputs: ['out'], limit: '2m' } } });
 
   t.like(await run(box), { status: 0 });
-  t.true(box.events('launch.killed')[0].data.processes.includes('endless-loop'));
+  t.true(box.events('launch.killed')[0].data.processes.includes('monitor-loop'));
 });
 
 test('two jobs that start at different times stop at their one budget', async (t) => {
