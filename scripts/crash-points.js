@@ -30,7 +30,7 @@ function differences(outcome, expected) {
 
 async function breakEverywhere(subject, injector) {
   const { calls, failures, outcome: expected } = await trial(subject, { injector });
-  if (failures.length > 0 || expected.problems?.length !== 0 || expected.litter.length > 0)
+  if (failures.length > 0 || expected.problems?.length !== 0 || expected.junk.length > 0)
     throw new Error(`the undisturbed run went wrong: ${JSON.stringify([failures, expected])}`);
   const found = { calls: calls.length, runs: 0, struck: {}, failures: [] };
   const longest = Math.max(...calls.map(({ number }) => number));

@@ -15,7 +15,7 @@ stages:
     run: >
       python3 src/train.py data/train.txt --until {{step}}
       --checkpoints work/checkpoints --output work/models/{{step}}.json
-    inputs: [src/train.py, src/model.py]    # so mending the evaluator trains nothing again
+    inputs: [src/train.py, src/model.py]    # so fixing the evaluator trains nothing again
     needs: []
     keep: [work/checkpoints/]
     keep_checkpoints: 2

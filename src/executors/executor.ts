@@ -39,7 +39,7 @@ export interface PlanKey<Written = Partial<JobSize>, Settings = Placement['setti
   /** The keys whose values stay text as typed, even where YAML would read a number. */
   readonly textKeys: readonly string[];
   /** Fills in every default. `size` replaces the written nodes and GPUs. */
-  freeze(this: void, written: Written, size?: JobSize): Settings;
+  freeze(written: Written, size?: JobSize): Settings;
   readonly frozen: z.ZodType<Settings>;
   /** Returns why the settings cannot be used together, if so. */
   problem?(settings: Settings): string | undefined;

@@ -80,16 +80,15 @@ export interface ChosenExecutor {
 export function chosenExecutors(plan: object, stage: { gpus?: number } = {}): ChosenExecutor[] {
   const [shared, own] = [plan as Record<string, Choice>, stage as Record<string, Choice>];
   const hasOwn = EXECUTOR_KEYS.some(({ key }) => own[key]);
-  return EXECUTOR_KEYS.filter(({ key }) => own[key] ?? (!hasOwn && shared[key])).map(
-    ({ key, capabilities, freeze }) => {
-      const asked = { ...shared[key], ...(stage.gpus !== undefined && { gpus: stage.gpus }), ...own[key] };
-      return {
-        key,
-        asked,
-        freeze: (size) => placementKeys({ name: key, capabilities, settings: freeze(asked, size) }),
-      };
-    },
-  );
+  return EXECUTOR_KEYS.filter(({ key }) => own[key] ?? (!hasOwn && shared[key])).map((executor) => {
+    const { key, capabilities } = executor;
+    const asked = { ...shared[key], ...(stage.gpus !== undefined && { gpus: stage.gpus }), ...own[key] };
+    return {
+      key,
+      asked,
+      freeze: (size) => placementKeys({ name: key, capabilities, settings: executor.freeze(asked, size) }),
+    };
+  });
 }
 
 /** Returns why a frozen stage cannot run where it asks to. It trusts nothing, since a program may have built the stage. */

@@ -20,7 +20,7 @@ export interface SnapshotMark {
   readonly size: number;
 }
 
-/** Whether to save a snapshot now. Readers replay all events after it; a short ledger has none, so it is always checked in full. */
+/** Whether to save a snapshot, which spares readers a replay. A short ledger has none, so it is checked in full. */
 export function isSnapshotDue(last: SnapshotMark, seq: number, committed: number): boolean {
   const isQuiet = last.seq > 0 && committed < BUSY_COMMIT;
   const affordable = ((isQuiet ? 1 : 100) * last.size) / BYTES_PER_EVENT;

@@ -18,7 +18,7 @@ function isAddressSpaceLimited(): boolean {
 
 export const canUseWasm = !isAddressSpaceLimited() || process.execArgv.includes(SMALL_WASM_FLAGS[0]);
 
-/** Under a limit, removes WebAssembly so that Node's CommonJS loader uses its JavaScript parser. Only programs may call this, not the library. */
+/** Under a limit, removes WebAssembly so that Node parses CommonJS without it. The library must not call this. */
 export function removeCostlyWasm(): void {
   if (!canUseWasm) Reflect.deleteProperty(globalThis, 'WebAssembly');
 }

@@ -16,7 +16,7 @@ function killMarked(launchId: string): number {
   return pids.filter((pid) => pid !== process.pid && signalLaunchProcess(pid, launchId, 'SIGKILL')).length;
 }
 
-/** Kills a launch's remaining processes and returns their number. It scans again after a pause, since a process in mid-exec shows no environment. */
+/** Kills and counts a launch's remaining processes. It scans twice, since a process in mid-exec shows no environment. */
 export async function killLeftovers(launchId: string): Promise<number> {
   const found = killMarked(launchId);
   for (let quietSweeps = 0; quietSweeps < (found > 0 ? 2 : 1);) {

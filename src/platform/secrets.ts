@@ -13,7 +13,7 @@ export interface Secrets {
   readonly values: readonly string[];
 }
 
-/** Derives the key from the machine's id, since the daemon must resume unattended. This protects a copy of the home, not the machine. */
+/** Derives the key from the machine's id, since the daemon must resume unattended. It protects copies of the home. */
 function keyFor(nonce: Buffer): Buffer {
   const machine = readTextIfPresent('/etc/machine-id') ?? '';
   return Buffer.from(hkdfSync('sha256', `machine ${machine.trim()}`, nonce, 'tritium secrets v1', 32));
@@ -40,7 +40,7 @@ export function decryptSecrets(encrypted: string): Secrets | undefined {
   }
 }
 
-/** Returns the values to mask in a run's logs. Call it before reading a log: once it returns none, the daemon has erased them from the logs. */
+/** Returns the values to mask. Call it before reading a log: once there are none, the daemon has erased them there. */
 export function secretValues(home: Home, run: string): readonly string[] {
   const encrypted = /,"encrypted":"([^"]+)"\}$/.exec(readTextIfPresent(home.environment(run)) ?? '')?.[1];
   return (encrypted === undefined ? undefined : decryptSecrets(encrypted))?.values ?? [];

@@ -78,7 +78,7 @@ interface Sibling extends Span {
   readonly isLeft: boolean;
 }
 
-/** Descends from the root towards leaf `boundary - 1` until `arrived`. Returns the node reached and its path's siblings, lowest first. */
+/** Descends towards leaf `boundary - 1` until `arrived`. Returns that node and its path's siblings, lowest first. */
 function descend(size: number, boundary: number, arrived: (at: Span) => boolean): [Span, Sibling[]] {
   const siblings: Sibling[] = [];
   let at: Span = { start: 0, end: size };

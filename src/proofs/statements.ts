@@ -11,7 +11,7 @@ export interface StatementFormat<Body> {
   open(note: string): Body;
 }
 
-/** Throws "upgrade tritium" for a validly signed statement of a newer version. Every version has `public_key` in its second line. */
+/** Throws if this is a validly signed statement of a newer version. Every version has `public_key` in line two. */
 function refuseNewer(note: string, title: string): void {
   const [, kind, key] = /^(tritium \w+ v)\d+\n.*"public_key":"([^"]+)"/.exec(note) ?? [];
   if (kind === undefined || !title.startsWith(kind)) return;

@@ -1,4 +1,5 @@
 /** What the end of a stage's launch means, before its files are looked at. */
+// eslint-disable-next-line @typescript-eslint/no-restricted-imports -- It is only a table of signal numbers.
 import { constants } from 'node:os';
 import type { Failure } from '../errors.js';
 import type { Draft, EventData, ExitDoubt } from '../events/vocabulary.js';

@@ -75,7 +75,7 @@ export function checkSyncOrder(trace, run) {
   const [log, anchor] = [join(run.home, 'ledger.db-wal'), join(run.home, 'anchors/ledger.anchor')];
   const unwritten = new Map(run.events.map((event) => [event.prev, event]));
   const found = { problems: [], calls: 0, files: 0, anchors: 0, guards: 0 };
-  const demandSafe = (file, before) => {
+  const requireDurable = (file, before) => {
     const risk = disk.risk(file);
     if (risk) found.problems.push(`${before} came before ${file} was safe: ${risk}`);
   };
@@ -87,16 +87,16 @@ export function checkSyncOrder(trace, run) {
       const event = unwritten.get(prev);
       unwritten.delete(prev);
       for (const file of event ? filesNamedBy(event, run) : []) {
-        demandSafe(file, `event ${event.seq} (${event.type})`);
+        requireDurable(file, `event ${event.seq} (${event.type})`);
         found.files++;
       }
     }
     if (paths[1]?.endsWith('.anchor')) {
-      demandSafe(log, 'an anchor');
+      requireDurable(log, 'an anchor');
       found.anchors++;
     }
     if (name === 'execve' && paths[0].endsWith('/tritium-guard')) {
-      for (const file of [log, anchor]) demandSafe(file, 'a guard');
+      for (const file of [log, anchor]) requireDurable(file, 'a guard');
       found.guards++;
     }
     if (paths[1] && disk.unsyncedBytes.has(paths[0]))

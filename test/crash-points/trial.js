@@ -9,7 +9,7 @@ import { TritiumError } from '../../dist/errors.js';
 import { sha256 } from '../support/plans.js';
 
 export const FAULTS = { kill: 0, ENOSPC: constants.errno.ENOSPC, EIO: constants.errno.EIO };
-const MOST_COMMANDS = 20;
+const MAX_COMMANDS = 20;
 
 /** Compiles the library that injects the faults, and gives its path. */
 export function buildInjector(folder) {
@@ -45,7 +45,7 @@ export async function complete(box, subject) {
   const [own, client, failures] = [process.env, new Client({ home: box.home, anchors: '' }), []];
   process.env = Object.fromEntries(Object.entries(box.env).filter(([, value]) => value !== undefined));
   try {
-    while (failures.length < MOST_COMMANDS) {
+    while (failures.length < MAX_COMMANDS) {
       try {
         const { status, after } = await client.submit(subject.submission(box));
         const { state, failure } = await client.follow(status.id, { after });
@@ -79,7 +79,7 @@ export async function outcomeOf(box, subject) {
     summary: subject.summary(box),
     runs: dataOf('run.created').length,
     sealed: dataOf('stage.sealed').map(({ stage }) => stage),
-    litter: filesIn(box.root).filter(
+    junk: filesIn(box.root).filter(
       (name) => /\.tmp-|environment\.json$/.test(name) && !name.includes('recovery/'),
     ),
     problems: (await verifyHome(new Client({ home: box.home, anchors: '' }).home)).problems.map(

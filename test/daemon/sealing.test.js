@@ -108,11 +108,11 @@ for (const [change, [make, message]] of Object.entries(CHANGES_DURING_A_STAGE)) 
 }
 
 test.serial('caches and ignored files are no part of an input', async (t) => {
-  const litter =
+  const junk =
     'mkdir -p src/__pycache__ src/.git; echo x | tee src/__pycache__/a.pyc src/.git/HEAD src/run.log';
   const box = given(
     t,
-    { inputs: ['src'], ignore: ['*.log'], stages: { a: { run: litter }, b: { run: 'true' } } },
+    { inputs: ['src'], ignore: ['*.log'], stages: { a: { run: junk }, b: { run: 'true' } } },
     { 'src/a.py': '' },
   );
 

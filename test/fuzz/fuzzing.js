@@ -4,7 +4,7 @@ import { expectedFailure } from '../../dist/errors.js';
 
 const SECONDS = Number(process.env.TRITIUM_FUZZ_SECONDS ?? 0);
 const SEED = Number(process.env.TRITIUM_FUZZ_SEED ?? 1);
-const MOST_RESIDENT_KIB = 800 << 10;
+const MAX_RESIDENT_KIB = 800 << 10;
 
 /** Fails with the seed and the smallest input that breaks `predicate`, or if any input made the process swell. */
 export async function holds(t, runs, arbitraries, predicate) {
@@ -12,7 +12,7 @@ export async function holds(t, runs, arbitraries, predicate) {
   const property = fc.asyncProperty(...arbitraries, async (...values) => void (await predicate(...values)));
   const outcome = await fc.check(property, { seed: SEED, includeErrorInReport: true, ...extent });
   t.false(outcome.failed, outcome.failed ? fc.defaultReportMessage(outcome) : undefined);
-  t.true(process.resourceUsage().maxRSS < MOST_RESIDENT_KIB, 'an input took too much memory');
+  t.true(process.resourceUsage().maxRSS < MAX_RESIDENT_KIB, 'an input took too much memory');
   if (SECONDS > 0) t.log(`${outcome.numRuns} inputs`);
 }
 

@@ -5,11 +5,11 @@ import math
 import sys
 from pathlib import Path
 
-from model import ALPHABET, LONGEST_CONTEXT, Table, contexts_at, predict, read_text
+from model import ALPHABET, MAX_CONTEXT, Table, contexts_at, predict, read_text
 
 
 def evaluate(weights: Table, text: str) -> dict[str, float]:
-    positions = range(LONGEST_CONTEXT, len(text))
+    positions = range(MAX_CONTEXT, len(text))
     bits, right = 0.0, 0
     for position in positions:
         chances = predict(weights, contexts_at(text, position))

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 ALPHABET = " abcdefghijklmnopqrstuvwxyz.,"
-LONGEST_CONTEXT = 3
+MAX_CONTEXT = 3
 
 Table = dict[str, list[float]]
 
@@ -15,7 +15,7 @@ def read_text(path: Path) -> str:
 
 
 def contexts_at(text: str, position: int) -> list[str]:
-    return [text[position - length : position] for length in range(LONGEST_CONTEXT + 1)]
+    return [text[position - length : position] for length in range(MAX_CONTEXT + 1)]
 
 
 def predict(weights: Table, contexts: list[str]) -> list[float]:

@@ -8,7 +8,7 @@ import os
 import random
 from pathlib import Path
 
-from model import ALPHABET, LONGEST_CONTEXT, Table, contexts_at, predict, read_text
+from model import ALPHABET, MAX_CONTEXT, Table, contexts_at, predict, read_text
 
 CHARACTERS_PER_STEP = 500
 LEARNING_RATE = 0.25
@@ -43,7 +43,7 @@ class Trainer:
 
     def take_step(self, text: str) -> float:
         self.step += 1
-        positions = [self.random.randrange(LONGEST_CONTEXT, len(text)) for _ in range(CHARACTERS_PER_STEP)]
+        positions = [self.random.randrange(MAX_CONTEXT, len(text)) for _ in range(CHARACTERS_PER_STEP)]
         return sum(self.learn(text, position) for position in positions) / len(positions)
 
     def save(self, folder: Path) -> None:

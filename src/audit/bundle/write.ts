@@ -68,7 +68,10 @@ function parseRow({ body }: StoredEvent): LedgerEvent {
 /** Yields a run's rows in order, with the key events and the recovery that the run began from, if any. */
 function* bundledRows(store: EventStore, { run, head }: BundleContents): Generator<StoredEvent, void> {
   const through = head.size;
-  if (run === null) return yield* store.rows({ through });
+  if (run === null) {
+    yield* store.rows({ through });
+    return;
+  }
   const [created] = store.events({ run, through });
   const predecessor = created?.type === 'run.created' ? created.data.carry?.run : undefined;
   const ledgerRows = [...store.rows({ run: null, through })].filter((row) => {

@@ -37,7 +37,7 @@ export function isReadable(path: string): boolean {
   }
 }
 
-/** Whether a seal can include the link's target. `trail` has the real folders of the links that led here; a target that contains one is a loop. */
+/** Whether a seal can cover the link's target. `trail`, the real folders of the links that led here, shows loops. */
 export function canBeCovered(link: string, trail: readonly string[]): boolean {
   if (SYSTEM_PATH.test(firstHop(link, readLink(link))) || !isReadable(link)) return false;
   if (!statIfPresent(link)) return true;

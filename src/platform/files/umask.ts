@@ -22,7 +22,7 @@ export function setFolderUmask(folder: string, umask: number | undefined): void 
   submitted.set(folder, umask);
 }
 
-/** Runs `work` under the umask of the folder's submitter. Until this daemon has one, it is inferred from the mode of `.tritium/`. */
+/** Runs `work` under the umask of the folder's submitter or, with none yet, the one that `.tritium/` was made under. */
 export function withFolderUmask<Result>(folder: string, work: () => Result): Result {
   const made = join(folder, PRIVATE_FOLDER);
   return withUmask(submitted.get(folder) ?? (isFolder(made) ? ~statSync(made).mode : undefined), work);

@@ -14,7 +14,7 @@ const WRITES = [
   'writeFileSync',
 ];
 const { KILLS, KILL_ALL, KILL_STAGE, TRITIUM_HOME } = process.env;
-const [verb, stage] = process.argv.slice(-2);
+const [action, stage] = process.argv.slice(-2);
 
 /** Each launch must count the same calls, or the kills would skip some. */
 function counts(name, [, contents, options], previous) {
@@ -44,4 +44,4 @@ function killAt(stageLog) {
   syncBuiltinESMExports();
 }
 
-if (verb === 'stage' && stage === (KILL_STAGE ?? stage)) killAt(join(KILLS, stage));
+if (action === 'stage' && stage === (KILL_STAGE ?? stage)) killAt(join(KILLS, stage));

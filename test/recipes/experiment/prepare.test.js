@@ -139,6 +139,17 @@ test('prepare refuses a used folder and a TEST set that overlaps DEV, and writes
   t.false(box.exists('other'));
 });
 
+test("prepare refuses a spreadsheet's total row, which is no problem to solve", async (t) => {
+  const box = givenPrepared(t);
+  const command = prepareCommand(box, 'other');
+  appendFileSync(box.path('test.tsv'), 'Total\t91\n');
+
+  const { status, stderr } = await box.tritium(...command);
+
+  t.is(status, 2);
+  t.regex(stderr, /test\.tsv: the row "Total" is a total; delete it/);
+});
+
 test('--resume is refused before a start, and its absence after one', async (t) => {
   const box = givenPrepared(t);
   const early = await box.tritium('experiment', 'run', '--plan', PLAN, '--resume');

@@ -2,7 +2,6 @@
 import { chmodSync, readdirSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import test from 'ava';
-import { systemClock } from '../../../dist/platform/clock.js';
 import { throughShell } from '../../../dist/plan/shell/shell.js';
 import { guard, shell, words } from '../../support/guard.js';
 import { given, living, run, say, sha256, stageStates, waitFor } from '../../support/plans.js';
@@ -240,7 +239,8 @@ for (const [what, script] of Object.entries(HELPERS)) {
 
 test('a server that has long been detached, and that the last line kills, fails nothing', async (t) => {
   const stopping = 'signal.signal(signal.SIGTERM, lambda *_: (time.sleep(0.2), os._exit(143)))';
-  const script = `(${server(stopping, 'open("pid", "w").write(str(os.getpid()))')} &); ${READY}; sleep 2; kill $(cat pid)`;
+  // The short orphan wakes the guard, which then sees the server early.
+  const script = `(${server(stopping, 'open("pid", "w").write(str(os.getpid()))')} &); ${READY}; (sleep 0.1 &); sleep 2; kill $(cat pid)`;
 
   t.like(await hurried(t, script, 20), { cause: 'exit', code: 0, crashed: undefined });
 });

@@ -34,7 +34,7 @@ async function callsOfCleanRun(t, call) {
   return { serving, done: traced(box).length };
 }
 
-async function demandCompletedOnce(t, box, when) {
+async function assertCompletedOnce(t, box, when) {
   const { status, stderr } = await run(box);
   t.is(status, 0, `${when}: ${stderr}`);
   t.deepEqual(box.lines('starts'), ['a', 'b'], when);
@@ -64,7 +64,7 @@ test.serial(
       t.regex(stderr, /cannot write the ledger .*the work was stopped/);
       const acknowledged = daemon.output.stderr.match(/ sealed /g)?.length ?? 0;
       if (box.events('stage.sealed').length > acknowledged) survivors++;
-      await demandCompletedOnce(t, box, `sync ${call}`);
+      await assertCompletedOnce(t, box, `sync ${call}`);
     }
 
     t.log(
@@ -86,7 +86,7 @@ test.serial('a disk that fills at the start, the middle or the last write of a r
     t.is(status, 8, `write ${call}: ${stderr}`);
     t.regex(stderr, /disk is full/);
     t.not(box.status()?.state, 'completed');
-    await demandCompletedOnce(t, box, `write ${call}`);
+    await assertCompletedOnce(t, box, `write ${call}`);
   }
 });
 
@@ -115,7 +115,7 @@ test.serial('an anchor that cannot be written keeps the stage from starting', as
 
   t.is(box.events('launch.started').length, 1);
   t.deepEqual(box.lines('starts'), []);
-  await demandCompletedOnce(t, box, 'afterwards');
+  await assertCompletedOnce(t, box, 'afterwards');
 });
 
 test.serial('a command that is slow to follow its run still hears that the disk failed', async (t) => {
@@ -154,7 +154,7 @@ test.serial('an output that the guard lacks the space to sync is synced and seal
 
   t.deepEqual(box.events('stage.sealed'), []);
   await box.killEverything();
-  await demandCompletedOnce(t, box, 'with space');
+  await assertCompletedOnce(t, box, 'with space');
 });
 
 test.serial('a stage that exits 0 on a full disk does not run again', async (t) => {

@@ -128,7 +128,7 @@ function start(
   if (run.halting) return;
   const launch = run.launchCount + 1;
   const handle = launches.attach(launch, placementOf(stage).name);
-  let hasStarted = false;
+  let hasStarted = false as boolean;
   try {
     // The launch's folder, log and records get the submitter's umask.
     withUmask(umaskOf(processSettings), () => {

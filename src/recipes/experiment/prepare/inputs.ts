@@ -131,6 +131,8 @@ function readMathSet(path: string, wanted: number | undefined, flag: string): Ma
   if (!statSync(path).isFile())
     throw new TritiumError('input', `${path} is not a regular file; save the problems in one`);
   const problems = parseProblems(text, path);
+  const total = problems.find(({ question }) => /^(grand |sub)?(total|sum|summe|gesamt)\W*$/i.test(question));
+  if (total) throw new TritiumError('input', `${path}: the row "${total.question}" is a total; delete it`);
   if (wanted !== undefined && wanted > problems.length)
     throw new TritiumError(
       'input',

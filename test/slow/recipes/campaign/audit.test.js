@@ -43,9 +43,9 @@ test.serial(
     const text = readFileSync(campaign.path('report.json'), 'utf8');
     const launches = campaign.recorded('launch.started').length;
 
-    for (const verb of ['report', 'run']) {
+    for (const subcommand of ['report', 'run']) {
       rmSync(campaign.path('report.json'));
-      const { stdout } = await campaign.tritium('campaign', verb, '--config', 'campaign.json');
+      const { stdout } = await campaign.tritium('campaign', subcommand, '--config', 'campaign.json');
       t.deepEqual([readFileSync(campaign.path('report.json'), 'utf8'), stdout], [text, `${text}\n`]);
     }
     t.is(campaign.recorded('launch.started').length, launches);

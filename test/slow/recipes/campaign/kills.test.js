@@ -10,7 +10,7 @@ const SETTINGS = {
   growth: { intermediate_size: 50, seed: 7 },
 };
 const STAGES = ['export', 'prepare', 'score-artifact', 'score-grown', 'score-naive', 'score-source', 'train'];
-const MOST_ATTEMPTS = 200;
+const MAX_ATTEMPTS = 200;
 
 async function doomedCampaign(t, variables) {
   const campaign = await familyCampaign(t, 'qwen2', SETTINGS);
@@ -46,7 +46,7 @@ for (const victims of ['worker', 'worker, guard and daemon']) {
     const campaign = await doomedCampaign(t, { KILL_ALL: victims === 'worker' ? '' : '1' });
 
     let result;
-    for (let attempt = 0; attempt < MOST_ATTEMPTS && result?.status !== 0; attempt++) {
+    for (let attempt = 0; attempt < MAX_ATTEMPTS && result?.status !== 0; attempt++) {
       result = await campaign.run();
       if (victims === 'worker' && result.status !== 0) campaign.failed(result, 1, /ended by SIGKILL/);
     }

@@ -40,9 +40,9 @@ def answers(folder: str, prompt: str) -> dict[str, Any]:
 
 @torch.no_grad()
 def main() -> None:
-    verb, first, *folders = sys.argv[1:]
+    action, first, *folders = sys.argv[1:]
     torch.manual_seed(0)
-    if verb == "generate":
+    if action == "generate":
         print(json.dumps([answers(folder, first) for folder in folders]))
         return
     for folder, settings in json.loads(first).items():

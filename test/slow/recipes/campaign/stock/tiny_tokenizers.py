@@ -73,8 +73,8 @@ def train(text: str) -> dict[str, Tokenizer]:
 
 
 def main() -> None:
-    verb, first, *rest = sys.argv[1:]
-    if verb == "encode":
+    action, first, *rest = sys.argv[1:]
+    if action == "encode":
         tokenizer = Tokenizer.from_file(first)
         texts = [Path(path).read_text(encoding="utf-8") for path in rest]
         print(json.dumps([tokenizer.encode(text, add_special_tokens=False).ids for text in texts]))

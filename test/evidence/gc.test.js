@@ -3,9 +3,9 @@ import test from 'ava';
 import { verifyHome } from '../../dist/audit/verify.js';
 import { Client, findGarbage, verifyBundle } from '../../dist/index.js';
 import { Home } from '../../dist/platform/home.js';
+import { played, submitted } from '../daemon/upkeep.js';
 import { given, say, sha256 } from '../support/plans.js';
 import { until } from '../support/sandbox.js';
-import { played, submitted } from './upkeep.js';
 
 const state = (step) => `state ${step}`;
 const save = (step, path = `kept/${step}/weights`) =>
