@@ -100,10 +100,10 @@ bool Process::ReadsPipe() const {
 
 bool Process::ListensOnTcp() const {
   std::set<std::string> sockets;
-  std::error_code error, ignored;
+  std::error_code error, link_error;
   for (std::filesystem::directory_iterator fd(ProcPath("fd"), error), end; !error && fd != end;
        fd.increment(error)) {
-    const std::string target = std::filesystem::read_symlink(fd->path(), ignored);
+    const std::string target = std::filesystem::read_symlink(fd->path(), link_error);
     if (target.starts_with("socket:")) sockets.insert(target);
   }
   if (sockets.empty()) return false;
