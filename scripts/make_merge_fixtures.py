@@ -1,4 +1,4 @@
-"""Makes test/recipes/experiment/merge-audit/fixtures: tiny bases, LoRA adapters, and their merges by PEFT itself.
+"""Makes the merge audit's fixtures: tiny bases, LoRA adapters, and their merges by PEFT itself.
 
 python scripts/make_merge_fixtures.py
 python scripts/make_merge_fixtures.py --model MODEL --output FOLDER    one merge of a real model instead

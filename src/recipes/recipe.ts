@@ -97,7 +97,7 @@ export interface Diagnosis {
 
 /** What a recipe needs beyond tritium itself, such as a Python environment. */
 export interface RecipeDependencies<Flags = never> {
-  /** What they are for, such as "campaigns on GPUs". */
+  /** What they are for, such as "training on GPUs". */
   readonly purpose: string;
   /** A flag of `tritium setup`, such as `engine`, that installs these alone. Without one, they are the default. */
   readonly onlyWith?: string;

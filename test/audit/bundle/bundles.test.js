@@ -50,7 +50,7 @@ test('a bundle verifies with no home, and shows the failed attempt and the amend
     amendments: ['the rows were mislabelled'],
     evidence: 'not checked',
   });
-  t.regex(found.not_established.join(), /only the whole ledger .* shows that no other try/);
+  t.regex(found.not_established.join(), /Only the whole ledger .* hid no other try/);
   t.deepEqual(readdirSync(box.root), ['work']);
 });
 
