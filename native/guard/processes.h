@@ -2,6 +2,7 @@
 // that call setsid or lose their parent.
 #pragma once
 
+#include <signal.h>
 #include <sys/types.h>
 
 #include <cstdint>
@@ -28,8 +29,12 @@ struct Process {
 
   bool Ignores(int signal) const { return (ignored >> (signal - 1)) & 1; }
   bool Catches(int signal) const { return (caught >> (signal - 1)) & 1; }
-  // Whether the process has a handler, or has blocked the signal in order to wait for it.
-  bool Handles(int signal) const { return ((caught | blocked) >> (signal - 1)) & 1 && !Ignores(signal); }
+  bool Blocks(int signal) const { return (blocked >> (signal - 1)) & 1; }
+  // Whether the process has a handler, or has blocked the signal in order to wait for it. A mask that
+  // includes SIGSEGV is the blanket one that shells and libraries set for an instant around a fork.
+  bool Handles(int signal) const {
+    return (Catches(signal) || (Blocks(signal) && !Blocks(SIGSEGV))) && !Ignores(signal);
+  }
 
   std::string ProcPath(const std::string& entry) const;
   std::vector<std::string> CommandLine() const;

@@ -88,12 +88,15 @@ export function testExecutor(name, variables = {}) {
   });
 
   test(`${name} ends a launch at its allowance, with no daemon there`, async (t) => {
-    const { box, attach, start } = givenLaunch(t);
-    start(`trap '' TERM; ${SAY_STARTED}; sleep 600`, { allowanceMs: 2000, graceMs: 200 }).detach();
+    const { attach, start, started } = givenLaunch(t);
+    const first = start(`trap '' TERM; ${SAY_STARTED}; sleep 600`, { allowanceMs: 4000, graceMs: 200 });
+    // The next daemon would withdraw a submission that is still under way.
+    const [command] = await started();
+    first.detach();
 
     t.like(await untilGone(attach()), { state: 'ended', exit: { cause: 'deadline' } });
 
-    t.false(box.lines('starts').some((line) => isAlive(parseInt(line))));
+    t.false(isAlive(command));
   });
 
   test(`${name} reports a launch whose guard was killed as lost, and leaves nothing of it`, async (t) => {

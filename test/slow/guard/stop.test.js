@@ -154,3 +154,16 @@ test.serial('SIGUSR2, which nothing handles, harms neither the guard nor the com
 
   t.like(await guard(box, flags).record(), { cause: 'exit', code: 0 });
 });
+
+test.serial(
+  'a process that has blocked every signal, as around a fork, is not taken for a handler',
+  async (t) => {
+    const blocking = `import os, signal, time
+signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+os.kill(os.getppid(), signal.SIGUSR2); time.sleep(1)
+signal.pthread_sigmask(signal.SIG_SETMASK, [])`;
+    const flags = shell('--run', `exec python3 -c '${blocking}'`);
+
+    t.like(await guard(new Sandbox(t), flags).record(), { cause: 'exit', code: 0 });
+  },
+);
