@@ -72,7 +72,9 @@ async function doctor(recipes: readonly RecipeDependencies[], flags: JsonFlag): 
     diagnoseSystemd(),
     ...recipes.map((recipe) => recipe.diagnose(flags as never)),
   ]);
-  const checks = [native, ...byRecipe.flat(), ...diagnoseHome(), ...systemd];
+  const defaults = recipes.filter(({ onlyWith }) => onlyWith === undefined).length;
+  const [first, last] = [byRecipe.slice(0, defaults).flat(), byRecipe.slice(defaults).flat()];
+  const checks = [native, ...first, ...diagnoseHome(), ...systemd, ...last];
   const isMissing = ({ state }: Diagnosis): boolean => state === 'missing';
   const ok = !checks.some(isMissing);
   const unready = recipes

@@ -92,7 +92,7 @@ async function writePlanes(folder, path, planes) {
 
 /** Over all positions, and over those that llama-perplexity scores. */
 async function ourPerplexities({ model }, tokenizer) {
-  const tokens = await readTextTokens(box.path('text.txt'), tokenizer, { most: SEQ_LEN * WINDOWS });
+  const tokens = await readTextTokens(box.path('text.txt'), tokenizer, { limit: SEQ_LEN * WINDOWS });
   const scorer = await engine.loadFixed(modelSource(model));
   let [all, firstHalf] = [0, 0];
   for (const window of new Windows(tokens, SEQ_LEN)) {
@@ -143,7 +143,7 @@ ava.before(async () => {
   const all = Object.values(made).flatMap(({ gguf, hf }) => (hf ? [gguf, hf] : [gguf]));
   const flags = ['--text', box.path('text.txt'), '--seq-len', SEQ_LEN, '--windows', WINDOWS];
   const printed = await python(
-    '../../../scripts/compare_exports.py',
+    '../../../../../scripts/compare_exports.py',
     ...flags,
     ...all.map(({ path }) => path),
   );
