@@ -1,6 +1,7 @@
 // The suites under test/slow take long or need more than Node and a compiler, so .ci/run runs them: see its header.
 const slow = process.env.TRITIUM_SUITE === 'slow';
-const isLongest = (path) => Number(/(experiment.experiment|systemd.vm|daemon.anchors)\.test\.js$/.test(path));
+const isLongest = (path) =>
+  Number(/(experiment.experiment|systemd.vm|test.daemon.crashes)\.test\.js$/.test(path));
 
 export default {
   files: slow ? ['test/slow/**/*.test.js'] : ['test/**/*.test.js', '!test/slow/**'],

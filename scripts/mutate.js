@@ -13,7 +13,7 @@ const SUITES = {
   simulation: ['scripts/simulate.js', '--count', '700'],
   'directed simulation': ava('test/simulation/directed.test.js'),
   'sync order': ava('test/slow/reliability/sync-order.test.js', '--match', '*a plan*'),
-  anchors: ava('test/daemon/anchors.test.js', '--match', '*older copy of ledger.db*'),
+  anchors: ava('test/slow/daemon/anchors.test.js', '--match', '*older copy of ledger.db*'),
   budget: ava('test/daemon/budget.test.js', '--match', '*no record*'),
 };
 

@@ -2,8 +2,8 @@ import { copyFileSync, cpSync, mkdirSync, readdirSync, renameSync, rmSync, trunc
 import { join } from 'node:path';
 import test from 'ava';
 import Database from 'better-sqlite3';
-import { GATED, given, run, started } from '../support/plans.js';
-import { until } from '../support/sandbox.js';
+import { GATED, given, run, started } from '../../support/plans.js';
+import { until } from '../../support/sandbox.js';
 
 const FAILS_UNTIL_GO = {
   budget: '1h',

@@ -1,7 +1,7 @@
 import { cpSync, readdirSync, renameSync, rmSync, symlinkSync, utimesSync } from 'node:fs';
 import test from 'ava';
-import { flipByte, GATED, given, run, stageStates, started, stopped, waitFor } from '../support/plans.js';
-import { until } from '../support/sandbox.js';
+import { flipByte, GATED, given, run, stageStates, started, stopped, waitFor } from '../../support/plans.js';
+import { until } from '../../support/sandbox.js';
 
 const TWO_DIGESTS = /blake3:[0-9a-f]{64}.*blake3:[0-9a-f]{64}/;
 const WITH_SOURCES = { ...GATED, inputs: ['src/'] };
