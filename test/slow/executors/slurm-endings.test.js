@@ -211,7 +211,9 @@ async function finishedUnseen(t) {
   const box = await onNfs(t, WRITES_MODEL);
   box.write('nocto', '');
   const { id } = await running(box);
-  await until(() => box.events('job.reported').some(({ data }) => data.state === 'COMPLETED'));
+  await until(() => box.events('job.ended').length > 0);
+  // This cluster forgets a job within seconds, so the daemon may never see its final state.
+  await until(() => ['COMPLETED', null].includes(box.events('job.reported').at(-1)?.data.state));
   return { box, id };
 }
 
