@@ -10,7 +10,7 @@ const PACKAGE = join(import.meta.dirname, '..');
 
 const ava = (file, ...flags) => ['node_modules/ava/entrypoints/cli.mjs', '--fail-fast', file, ...flags];
 const SUITES = {
-  simulation: ['scripts/simulate.js', '--count', '700'],
+  simulation: ['scripts/simulate.js', '--count', '3000'],
   'directed simulation': ava('test/simulation/directed.test.js'),
   'sync order': ava('test/slow/reliability/sync-order.test.js', '--match', '*a plan*'),
   anchors: ava('test/slow/daemon/anchors.test.js', '--match', '*older copy of ledger.db*'),
