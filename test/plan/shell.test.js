@@ -161,6 +161,7 @@ test('only a loop that cannot end is marked for the guard', (t) => {
     'while true; do date >> gpu.csv; sleep 5; done',
     '(cd out && while :\ndo\n./exit-rate.py; done)',
     'until false; do date; done | tee log',
+    'while true; do nvidia-smi; sleep 1; free; sleep 1; done',
     'watch_gpu() { while sleep 5; do date; done; }; watch_gpu',
   ])
     t.true(isMarked(script), script);
@@ -173,6 +174,7 @@ test('only a loop that cannot end is marked for the guard', (t) => {
     'while true && work; do sleep 1; done',
     'while true; work; do sleep 1; done',
     'while read line; do echo $line; done',
+    'while true; do cp a out/a; sleep 5; cp b out/b; sleep 5; done',
   ])
     t.false(isMarked(script), script);
 });

@@ -18,12 +18,18 @@ export function isMonitor(commands: readonly string[]): boolean {
   return work.length > 0 && work.every((command) => MONITOR.test(command));
 }
 
-/** The name by which the guard knows an endless loop. One that does more than monitor may be copying to an output. */
-export function loopName(commands: readonly string[]): string {
+/**
+ * The name by which the guard knows an endless loop. One that does more than monitor may be copying to an output, so
+ * the guard waits from one `sleep` to the next. With several, that is no whole iteration, and the loop gets no name.
+ */
+export function loopName(commands: readonly string[]): string | undefined {
   const isMonitoring = (command: string): boolean =>
     MONITOR.test(command) ||
     /^(?:$|(?:sleep|date|echo|printf|true|false|:|free|df|du|ps|uptime)(?: |$))/.test(command);
-  return commands.every(isMonitoring) ? 'monitor-loop' : 'endless-loop';
+  if (commands.every(isMonitoring)) return 'monitor-loop';
+  return commands.filter((command) => /^(?:\S*\/)?sleep /.test(command)).length > 1
+    ? undefined
+    : 'endless-loop';
 }
 
 /**

@@ -163,7 +163,8 @@ class Scanner {
       const lists = this.commands(closer, word === 'if' || isLoop);
       if (neverFails && !this.mayEndLoop(this.script.slice(conditionStart, this.at))) {
         const commands = this.simpleCommands.slice(firstCommand).map((each) => each.join(' '));
-        this.loopMarks.push({ at: conditionStart, text: ` ${MARK_LOOP} ${loopName(commands)};` });
+        const name = loopName(commands);
+        if (name !== undefined) this.loopMarks.push({ at: conditionStart, text: ` ${MARK_LOOP} ${name};` });
       }
       const isLast = this.peek(/[\s;]*(?:\}|$)/y) !== undefined;
       if (closer === 'done') this.edits.push(...loopChecks(lists, start, this.at, isLast));
