@@ -8,6 +8,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { LedgerReader } from '../../dist/client/ledger-reader.js';
+import { forbidding } from './forbid.js';
 
 export const TRITIUM = fileURLToPath(new URL('../../bin/tritium.js', import.meta.url));
 export const TRITIUMD = fileURLToPath(new URL('../../bin/tritiumd.js', import.meta.url));
@@ -42,9 +43,10 @@ function signal(pid, name) {
 }
 
 export class Sandbox {
-  /** `tritium` is the program to run, if not this checkout's. */
-  constructor(t, { tritium = TRITIUM } = {}) {
+  /** `tritium` is the program to run, if not this checkout's. All that is spawned lacks the features in `forbid`. */
+  constructor(t, { tritium = TRITIUM, forbid = [] } = {}) {
     this.program = tritium;
+    this.forbid = forbid;
     this.root = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), 'tritium-test-')));
     this.home = join(this.root, 'home');
     this.work = join(this.root, 'work');
@@ -93,7 +95,8 @@ export class Sandbox {
 
   /** Starts a program. `done` gives its status and output, and `output` what it has written so far. */
   spawn(command, args, { env, cwd = this.work, ...options } = {}) {
-    const child = spawn(command, args, {
+    const [program, ...words] = [...forbidding(this.forbid), command, ...args];
+    const child = spawn(program, words, {
       cwd,
       env: { ...this.env, ...env },
       stdio: ['ignore', 'pipe', 'pipe'],
