@@ -2,11 +2,13 @@
 import type { Command } from '../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
+import { Displacements, type DisplacedOutput } from '../evidence/displacement.js';
 import { emptyReplay, replay } from '../ledger/replay.js';
 import type { EventStore } from '../ledger/store.js';
 import { maskedCommand } from '../plan/credentials.js';
 import { chosenValues } from '../plan/freeze-select.js';
 import { fillCommand } from '../plan/templates.js';
+import { contains } from '../platform/files/paths.js';
 import { keptWorkOf, type KeptWork } from '../projections/history/kept-work.js';
 import { doubtfulCheckpoints } from '../projections/run/doubt.js';
 import { checkpointFiles, filesOf } from '../projections/run/listings.js';
@@ -42,6 +44,8 @@ export interface Occurrence {
   readonly path: string;
   /** For an output or checkpoint: the step that made it. */
   readonly step: number | null;
+  /** Only for an output of a run whose place another has taken: where the output is now. */
+  readonly displaced?: DisplacedOutput;
 }
 
 export interface Lineage {
@@ -101,6 +105,11 @@ class Tracer {
       this.addMatches(run, event.seq, 'report', [event.data]);
     }
   };
+
+  /** Whether it is an output of its stage's last seal, rather than of one that an amendment replaced. */
+  isStandingOutput({ as, run, seq }: Occurrence): boolean {
+    return as === 'output' && this.sealedAt.get(`${run}/${String(this.steps.get(seq)?.stage)}`) === seq;
+  }
 
   private addSeal(
     run: RunState,
@@ -165,8 +174,15 @@ class Tracer {
 /** Traces one file or folder, given its digest in each algorithm that the ledger may use. */
 export function lineageOf(store: EventStore, digests: readonly string[], through: number): Lineage {
   const tracer = new Tracer(store, digests);
-  replay(store, { from: emptyReplay(), through, inspect: tracer.inspect });
-  const { occurrences: sightings, steps } = tracer;
+  const { state } = replay(store, { from: emptyReplay(), through, inspect: tracer.inspect });
+  const displacements = new Displacements(state, store);
+  const sightings = tracer.occurrences.map((seen) => {
+    const run = tracer.isStandingOutput(seen) ? state.runs.get(seen.run) : undefined;
+    const outputs = run && displacements.of(run)?.outputs();
+    const displaced = outputs?.find(({ path }) => contains(path, seen.path));
+    return displaced ? { ...seen, displaced } : seen;
+  });
+  const { steps } = tracer;
   const wanted = new Set(sightings.map(({ step }) => step));
   const ancestors = [...steps.values()].reverse().filter(({ seq, needs, inputs }) => {
     if (!wanted.has(seq)) return false;

@@ -1,5 +1,6 @@
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
+import type { DisplacedOutput } from '../evidence/displacement.js';
 import { translateCorruption } from '../ledger/database.js';
 import { findRun, liveStatus } from '../ledger/lookup.js';
 import { replay, type Replayed } from '../ledger/replay.js';
@@ -82,6 +83,14 @@ export class LedgerReader {
   /** The run's inputs that `gc` has deleted, as its plan names them. */
   prunedInputsOf(run: string): string[] {
     return [...this.stateOf(run).pruned.inputs];
+  }
+
+  /** Where the sealed outputs of a superseded run are now. It is empty for any other run. */
+  async displacedOutputsOf({ id, closed }: RunStatus): Promise<DisplacedOutput[]> {
+    if (closed?.as !== 'superseded') return [];
+    const { Displacements } = await import('../evidence/displacement.js');
+    const { state } = this.catchUp();
+    return this.reading((store) => new Displacements(state, store).of(this.stateOf(id))?.outputs() ?? []);
   }
 
   /** The seq of the newest event. */

@@ -1,6 +1,7 @@
 /** Phrases that several views share: selections, witnesses, kept work and forecasts. */
 import type { Command } from '../events/frozen-plan.js';
 import type { EventData } from '../events/vocabulary.js';
+import type { DisplacedOutput } from '../evidence/displacement.js';
 import type { WitnessStatus } from '../ledger/witness-records.js';
 import type { Forecast } from '../projections/history/forecast.js';
 import type { KeptWork } from '../projections/history/kept-work.js';
@@ -24,6 +25,14 @@ export function witnessLine({ name, state, problem, events, at }: WitnessStatus)
   return problem === null
     ? `Witness ${name} ${cosigned}.`
     : `Witness ${name} is ${state} (${problem}); it ${events > 0 ? 'last ' : ''}${cosigned}.`;
+}
+
+/** Follows the output's name in a sentence. */
+export function whereaboutsText({ state, now, by }: DisplacedOutput): string {
+  if (state === 'in place') return 'is still in its place';
+  if (state === 'moved') return `is now ${String(now)}, where run ${String(by)} moved it`;
+  if (state === 'pruned') return 'was moved to recovery/, and deleted by `tritium gc`';
+  return by === null ? 'was deleted or replaced' : 'was moved to recovery/, and is no longer there';
 }
 
 export function commandText(command: Command): string {

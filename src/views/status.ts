@@ -1,4 +1,5 @@
 /** The two screens of `status`: one run with its stages, budget, problems and next steps, or a table of many runs. */
+import type { DisplacedOutput } from '../evidence/displacement.js';
 import type { Forecast } from '../projections/history/forecast.js';
 import { doubtCause } from '../projections/run/doubt.js';
 import { briefMessage } from '../projections/run/log-pointer.js';
@@ -6,7 +7,7 @@ import type { RunStatus } from '../projections/status.js';
 import { RECIPES } from '../recipes/index.js';
 import { counted, formatSeconds } from './format.js';
 import { stepLines, type NextStep } from './next-steps.js';
-import { forecastText } from './phrases.js';
+import { forecastText, whereaboutsText } from './phrases.js';
 import {
   alignColumns,
   heightOf,
@@ -23,6 +24,7 @@ import { bar, fitRows, progressText, stageLines, stateSpan } from './stages.js';
 const LABEL_CELLS = 12;
 const MIN_STAGE_ROWS = 3;
 const MAX_MESSAGE_ROWS = 5;
+const MAX_DISPLACED_ROWS = 4;
 const URGENCY = ['running', 'queued', 'interrupted', 'failed', 'exhausted', 'paused'];
 const HEADINGS = ['RUN', 'NAME', 'STATE', 'SEALED', 'SPENT'];
 /** A narrower screen shows only a prefix of each id, which commands also accept. */
@@ -38,6 +40,7 @@ export interface RunDetails {
   /** The end of the log that explains a failure. */
   readonly log: readonly string[];
   readonly steps: readonly NextStep[];
+  readonly displaced?: readonly DisplacedOutput[];
 }
 
 /** The state to show. JSON reports every closed run as `cancelled`, but the screen says how it was closed. */
@@ -145,6 +148,16 @@ function noteLines(run: RunStatus, columns: number): Line[] {
   ];
 }
 
+/** Paths are never wrapped or cut, since users copy them. */
+function displacedLines({ displaced = [] }: RunDetails, rows: number): Line[] {
+  const shown = rows === Infinity ? displaced : displaced.slice(0, MAX_DISPLACED_ROWS);
+  const more = displaced.length - shown.length;
+  return [
+    ...shown.map((output) => [`its output ${output.path} ${whereaboutsText(output)}`]),
+    ...(more > 0 ? [[`and ${more} more, which --all lists`]] : []),
+  ];
+}
+
 export function paragraphs(...parts: readonly (readonly Line[])[]): Line[] {
   return parts.filter((part) => part.length > 0).flatMap((part, index) => (index > 0 ? [[], ...part] : part));
 }
@@ -153,7 +166,7 @@ export function paragraphs(...parts: readonly (readonly Line[])[]): Line[] {
 export function runView(details: RunDetails, { columns, rows }: Screen): Line[] {
   const { run, log, steps } = details;
   const [facts, notes] = [factLines(details, columns), noteLines(run, columns)];
-  const next = steps.length > 0 ? stepLines(steps, columns) : [];
+  const next = paragraphs(displacedLines(details, rows), steps.length > 0 ? stepLines(steps, columns) : []);
   const free = rows - paragraphs(facts, notes, next).length - 1 - (heightOf(next, columns) - next.length);
   const logRows = Math.max(1, free - Math.min(MIN_STAGE_ROWS, run.stages.length));
   const tail = log.slice(-logRows).map((line) => [`  | ${line}`]);

@@ -58,7 +58,7 @@ async function runDetails(reader: LedgerReader, run: RunStatus, isPast: boolean)
     ? (await import('../shared/failure-log.js')).logTail(reader.home, run, failed.launch)
     : [];
   const steps = nextSteps(run, commandContext(reader, run), { blamed: failed?.name, forecast });
-  return { run, folder, forecast, log, steps };
+  return { run, folder, forecast, log, steps, displaced: await reader.displacedOutputsOf(run) };
 }
 
 async function layOut(reader: LedgerReader, status: Status, screen: Screen, isPast = false): Promise<Line[]> {
@@ -80,8 +80,15 @@ function asText(lines: readonly Line[], colour: boolean, ending = ''): string {
   return lines.map((line) => `${renderLine(line, colour)}${ending}\n`).join('');
 }
 
-function withForecasts(reader: LedgerReader, status: Status, isPast = false): object {
-  const runs = status.runs.map((run) => ({ ...run, forecast: isPast ? null : reader.forecastOf(run) }));
+/** Finding displaced outputs reads other runs' events, so it is done only when one run is shown. */
+async function withDetails(reader: LedgerReader, status: Status, isPast = false): Promise<object> {
+  const [only, other] = status.runs;
+  const displaced = only && !other && !isPast ? await reader.displacedOutputsOf(only) : [];
+  const runs = status.runs.map((run) => ({
+    ...run,
+    forecast: isPast ? null : reader.forecastOf(run),
+    ...(displaced.length > 0 && { displaced }),
+  }));
   return { ...status, runs };
 }
 
@@ -100,7 +107,7 @@ async function watchStatus(reader: LedgerReader, run: string | undefined, json =
   const redraws = canRedraw(process.stdout) && !json;
   const render = async (status: Status, isLast: boolean): Promise<string> => {
     if (redraws) return frame(reader, status, isLast);
-    if (json) return `${printableJson(withForecasts(reader, status))}\n`;
+    if (json) return `${printableJson(await withDetails(reader, status))}\n`;
     return `${asText(await layOut(reader, status, screenOf(process.stdout)), false)}\n`;
   };
   for (let shown = ''; ; await new Promise((resolve) => setTimeout(resolve, WATCH_INTERVAL_MS))) {
@@ -123,7 +130,7 @@ function showStatus(run: string | undefined, { at, watch, all, json }: Flags): P
     const size = all ? { columns: Infinity, rows: Infinity } : { columns, rows: rows - PROMPT_ROWS };
     process.stdout.write(
       json
-        ? `${printableJson(withForecasts(reader, status, isPast), 2)}\n`
+        ? `${printableJson(await withDetails(reader, status, isPast), 2)}\n`
         : asText(await layOut(reader, status, { ...size, colour }, isPast), colour),
     );
   });

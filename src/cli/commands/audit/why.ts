@@ -12,7 +12,7 @@ import { measure } from '../../../platform/hashing/measure.js';
 import { Home } from '../../../platform/home.js';
 import { doubtCause } from '../../../projections/run/doubt.js';
 import { joinLines } from '../../../views/format.js';
-import { commandText, indentedKeptWork } from '../../../views/phrases.js';
+import { commandText, indentedKeptWork, whereaboutsText } from '../../../views/phrases.js';
 import { table } from '../../../views/screen.js';
 import { printResult, type JsonFlag } from '../../shared/io.js';
 
@@ -91,10 +91,11 @@ function lineageView(path: string, { sightings, steps }: Lineage): string {
     }),
   );
   return joinLines([
-    ...sightings.map(
-      (seen) =>
-        `${path} is ${ROLES[seen.as]} ${seen.path} of run ${seen.run_name} (${seen.run}), event ${seen.seq}.`,
-    ),
+    ...sightings.flatMap(({ displaced, ...seen }) => [
+      `${path} is ${ROLES[seen.as]} ${seen.path} of run ${seen.run_name} (${seen.run}), event ${seen.seq}.`,
+      !!displaced &&
+        `  A later run took that run's place. Its ${displaced.path} ${whereaboutsText(displaced)}.`,
+    ]),
     ...steps.flatMap((step) => ['', ...stageLines(step, all)]),
     ...(inputs.length > 0 ? ['', 'from the frozen inputs', ...new Set(inputs)] : []),
   ]);
