@@ -4,7 +4,7 @@ import { dirname, join, relative } from 'node:path';
 const SOURCE = join(import.meta.dirname, '../src');
 const PURE = ['errors', 'events', 'proofs', 'projections'];
 const BASE = [...PURE, 'platform', 'formats'];
-const READERS = [...BASE, 'ledger', 'evidence', 'protocol', 'plan'];
+const READERS = [...BASE, 'ledger', 'store', 'sources', 'evidence', 'protocol', 'plan'];
 
 /**
  * A part is a folder or a file, and `*` stands for the name of one recipe or executor. The longest match counts.
@@ -19,7 +19,9 @@ const ALLOWED = {
   scheduler: [...PURE, 'type recipes/recipe', 'formats/shell', 'plan/shell', 'type executors/executor'],
   platform: ['errors', 'type events', 'projections'],
   formats: ['errors', 'type events', 'platform'],
-  ledger: [...BASE, 'type recipes/recipe'],
+  store: [...BASE, 'evidence/secret-files'],
+  sources: [...READERS],
+  ledger: [...BASE, 'store', 'type recipes/recipe'],
   plan: [...BASE, 'executors/index', 'type executors/executor'],
   protocol: [...BASE, 'plan', 'type ledger', 'type evidence', 'type recipes/recipe'],
   evidence: [...READERS, 'executors/index', 'type recipes/recipe'],

@@ -1,6 +1,7 @@
 /** A plan as the ledger stores it: every default filled in, every `each` unrolled, every need explicit. */
 import { z } from 'zod';
 import { frozenSelect } from './selection.js';
+import { isolationSetting } from './sources.js';
 import { count, json, milliseconds, positive, text } from './values.js';
 
 export { SELECT_COMMAND } from './selection.js';
@@ -54,6 +55,8 @@ const frozenStage = z.strictObject({
   /** At most `width` stages of one lane run at once. */
   lane: z.strictObject({ name: text, width: positive }).nullable(),
   select: frozenSelect.optional(),
+  /** Overrides the plan's. Read it with `isolationOf`. */
+  isolation: isolationSetting.optional(),
   /** Where it runs, if not on the daemon's machine. Read these two with `placementOf`. */
   executor: placement.optional(),
   slurm: settings.optional(),
@@ -96,6 +99,10 @@ export const frozenPlan = z.strictObject({
   shell: z.union([z.literal('strict'), z.array(z.string()).min(1)]).optional(),
   /** The names of variables that every launch gets from the submitter, and whose values are masked. */
   secrets: z.array(text).optional(),
+  /** If absent, no launch is isolated. */
+  isolation: isolationSetting.optional(),
+  /** The run works on copies of its sources in a folder of its own. Its working tree is the folder of its plan file. */
+  own_folder: z.literal(true).optional(),
   services: z.array(frozenService),
   stages: z.array(frozenStage).min(1),
 });

@@ -1,5 +1,6 @@
 /** Every type of event, with the schema of its current version. docs/ledger-format.md explains them. */
 import { z } from 'zod';
+import { isolation, sourcesRead } from './sources.js';
 import {
   budget,
   count,
@@ -72,6 +73,8 @@ export const EVENT_DATA = {
   'run.closed': object({ as: z.enum(['cancelled', 'superseded', 'carried']), reason: text }),
   'input.frozen': evidence,
   'input.released': object({ path: text }),
+  /** `manifest` is the blob that lists which input files the content store holds. */
+  'sources.stored': object({ manifest: digest }),
 
   'attempt.started': object({
     attempt: positive,
@@ -98,6 +101,11 @@ export const EVENT_DATA = {
     port: positive.nullable(),
     /** The blob of the inputs' inode numbers and change times, which shows a change that was undone. */
     stamps: digest.nullable(),
+    reads: sourcesRead.optional(),
+    /** A job that is to be isolated has this in `job.started`, since only its node can say. */
+    isolation: isolation.optional(),
+    /** The blob that identifies the files that are mounted over or hidden, which shows if one is replaced. */
+    mount_points: digest.optional(),
   }),
   /** The launch's inputs were unchanged up to here. `touched` is the blob of the stamps that have changed without a write. */
   'launch.checked': object({ ...ofStage, touched: digest.nullable() }),
@@ -140,6 +148,7 @@ export const EVENT_DATA = {
     started_at: count,
     allowance_ms: milliseconds.nullable(),
     bound: bound.nullable(),
+    isolation: isolation.optional(),
   }),
   'job.ended': object({ launch, duration_ms: milliseconds }),
 
@@ -176,6 +185,8 @@ export const EVENT_DATA = {
   }),
   /** Recorded just before its launch starts. `selection` is the seq of the run's newest `selection.made`. */
   'holdout.used': evidence.extend({ ...ofStage, selection: positive }),
+  /** A holdout was replaced while it was hidden from this launch, which could then read the new file. */
+  'holdout.exposed': object({ launch, path: text }),
 
   'evidence.recorded': evidence.extend(ofStage),
   /** A launch finished, but its work is in doubt. These stand in for its evidence and seal until the user decides. */

@@ -112,6 +112,14 @@ function planPatterns(
   };
 }
 
+/** A run's inputs as a launch sees them, when it reads stored copies. Paths are normalised, and relative to the run's folder. */
+export interface InputView {
+  /** Where a path is on disk, if not in the run's folder. */
+  readonly locate?: (path: string) => string | undefined;
+  /** The links that tritium made to files that no input covers. */
+  readonly linked: ReadonlySet<string>;
+}
+
 type Options = WalkOptions & Required<Pick<WalkOptions, 'ignores'>>;
 
 /** Hashes the inputs and outputs in a run's folder, leaving out junk files and what the plan ignores. */
@@ -122,6 +130,7 @@ export class EvidenceScanner {
     private readonly ignored: readonly string[],
     private readonly cache?: DigestCache,
     private readonly recorded?: Recorded,
+    private readonly view?: InputView,
   ) {}
 
   /**
@@ -130,6 +139,12 @@ export class EvidenceScanner {
    */
   walkOptions(role: Role, path: string): Options {
     return this.rules(role, path).watching;
+  }
+
+  /** Where an input or output is on disk. */
+  rootOf(role: Role, path: string): string {
+    const located = role === 'input' ? this.view?.locate?.(posix.join(path)) : undefined;
+    return located ?? joinUnnormalised(this.folder, path);
   }
 
   input(path: string): Promise<Measured | undefined> {
@@ -161,12 +176,14 @@ export class EvidenceScanner {
     path: string,
     evidence = this.evidenceAt(role, path),
   ): { watching: Options; measuring: Options } {
-    const root = joinUnnormalised(this.folder, path);
+    const root = this.rootOf(role, path);
+    const view = role === 'input' ? this.view : undefined;
     const byPlan = planPatterns(this.ignored, role, path);
     let index: ListingIndex | undefined;
     const listed = (): ListingIndex => (index ??= indexListing(this.listingOf(evidence) ?? '[]'));
     const isLeftOut = (entry: string): boolean => {
       if (isNeverCovered(root, entry)) return true;
+      if (view?.linked.size && view.linked.has(posix.join(path, entry))) return true;
       if (role === 'output' && !evidence) return isProvenJunk(root, entry);
       const isIgnored = byPlan(entry);
       if (role === 'input' && isIgnored) return true;
@@ -182,7 +199,13 @@ export class EvidenceScanner {
       const sealed = listed().get(link);
       return sealed?.link === undefined || isCovered(sealed);
     };
-    const measuring = { followLinks: role === 'input', coversTarget, ignores: isLeftOut };
+    const locate = (entry: string): string => this.rootOf(role, entry === '' ? path : `${path}/${entry}`);
+    const measuring = {
+      followLinks: role === 'input',
+      coversTarget,
+      ignores: isLeftOut,
+      ...(view?.locate && { locate }),
+    };
     return {
       measuring,
       watching: { ...measuring, ignores: (entry) => isLeftOut(entry) || mayDisappear(entry) },
@@ -193,7 +216,7 @@ export class EvidenceScanner {
   private async measure(role: Role, path: string, seal?: Evidence): Promise<Measured | undefined> {
     const evidence = seal ?? this.evidenceAt(role, path);
     const { measuring, watching } = this.rules(role, path, evidence);
-    const now = await measure(joinUnnormalised(this.folder, path), { ...measuring, cache: this.cache });
+    const now = await measure(this.rootOf(role, path), { ...measuring, cache: this.cache });
     if (!evidence || now?.listing === undefined || now.digest === evidence.digest) return now;
     const listing = this.listingOf(evidence);
     if (listing === undefined) return now;

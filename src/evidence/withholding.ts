@@ -4,8 +4,6 @@ import { basename, isAbsolute, resolve } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { TritiumError } from '../errors.js';
 import type { WithheldFile } from '../events/statements.js';
-import { EXECUTORS } from '../executors/index.js';
-import { findTokens, holdsPlainToken } from '../formats/credentials.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import { displayPath, onDisk } from '../platform/files/names.js';
 import { contains, joinUnnormalised, pathIdentity, statIfPresent } from '../platform/files/paths.js';
@@ -15,35 +13,12 @@ import { frozenHoldouts } from '../projections/run/looks.js';
 import { planOf } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 import { evidenceFiles, isHarmlessChange, type EvidenceFile } from './files.js';
+import { holdsCredential, isSecretFile } from './secret-files.js';
 import { holdsSecretValue } from './secret-search.js';
 
 /** Larger files are data, and reading them all would hold up the export. */
 const MAX_SEARCHED_BYTES = 4n << 20n;
-const SCRIPTS = ['sh', ...EXECUTORS.flatMap(({ scriptExtension }) => scriptExtension ?? [])];
-/** These files are searched for credentials as strictly as a plan. Larger ones are data, such as a vocabulary. */
-const CONFIGURATION = new RegExp(`\\.(json|ya?ml|toml|ini|cfg|conf|properties|${SCRIPTS.join('|')})$`, 'i');
-const MAX_CONFIGURATION_BYTES = 256 << 10;
 const FILES_BETWEEN_YIELDS = 64;
-
-const SETTINGS_SUFFIX = /(\.(txt|json|ya?ml|toml|ini|cfg|conf|csv))?$/.source;
-
-/** These must not match a tokenizer's files, such as `tokens.json` and `added_tokens.json`. */
-const SECRET_NAMES = [
-  /^\.env|\.env$/,
-  /^[._]netrc$|^\.(pgpass|npmrc|pypirc|htpasswd|s3cfg|boto)$/,
-  /^id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$)/,
-  /\.(pem|key|p12|pfx|ppk|jks|keystore|kdbx)$/,
-  /^(kaggle\.json|rclone\.conf|stored_tokens|kubeconfig)$|^(service[-_]account|client_secret).*\.json$/,
-  new RegExp(
-    `(^|[._-])(token|secrets?|credentials?|passwords?|(api|access|private)[_-]?keys?)${SETTINGS_SUFFIX}`,
-  ),
-];
-const SECRET_FOLDER = /(^|\/)\.(ssh|aws|azure|gnupg|kube|docker|secrets?)\//;
-
-export function isSecretFile(path: string): boolean {
-  const name = basename(path).toLowerCase();
-  return SECRET_FOLDER.test(path) || SECRET_NAMES.some((pattern) => pattern.test(name));
-}
 
 /** An evidence file as it is on disk. */
 interface Examined {
@@ -56,14 +31,6 @@ interface Examined {
   readonly isSecret: boolean;
   readonly isOutside: boolean;
   readonly isChanged: boolean;
-}
-
-function holdsToken(path: string): boolean {
-  const bytes = readFileSync(onDisk(path));
-  if (bytes.includes(0)) return false;
-  const text = bytes.toString('latin1');
-  const isConfiguration = CONFIGURATION.test(path) && bytes.length <= MAX_CONFIGURATION_BYTES;
-  return isConfiguration ? findTokens(text).length > 0 : holdsPlainToken(text);
 }
 
 async function examine(
@@ -88,7 +55,9 @@ async function examine(
       secretFiles.has(file.digest) ||
       isSecretFile(file.path) ||
       isSecretFile(basename(real)) ||
-      (bytes !== undefined && bytes <= MAX_SEARCHED_BYTES && holdsToken(path)) ||
+      (bytes !== undefined &&
+        bytes <= MAX_SEARCHED_BYTES &&
+        holdsCredential(path, readFileSync(onDisk(path)))) ||
       (await holdsSecretValue(path, values)) === true,
     isOutside:
       !contains(folder, real) && !(isDeclaredOutside && contains(pathIdentity(file.root, folder), real)),

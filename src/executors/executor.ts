@@ -2,6 +2,7 @@
 import type { z } from 'zod';
 import type { Failure } from '../errors.js';
 import type { Command, JobSize, Placement } from '../events/frozen-plan.js';
+import type { Isolation } from '../events/sources.js';
 import type { Now } from '../events/values.js';
 import type { EventData, ExitDoubt, LedgerEvent } from '../events/vocabulary.js';
 import type { RunLocation } from '../platform/run-folder.js';
@@ -24,6 +25,8 @@ export interface Executor<Written = Partial<JobSize>, Settings = Placement['sett
   mayBeRunning(run: RunLocation, launch: number): boolean;
   /** Returns the variables that a launch inherits from its submitter. By default it inherits all of them. */
   environment?(submitted: Environment, settings: Settings): Environment;
+  /** Finds out how well a launch can be isolated. Without it, that is known only once a job has started. */
+  isolation?(): Promise<Isolation>;
   /** Throws if another launch of the stage is pointless. `events` reads the run's history. */
   admit?(run: RunState, stage: string, events: () => Iterable<LedgerEvent>): void;
   /** Returns the command prefix that starts a process on node `{node}`, if `environment` is that of one of its jobs. */
@@ -89,6 +92,19 @@ export interface LaunchOrder {
   readonly locks: readonly number[];
   /** The path of a lock that others hold for as long as they need this launch. */
   readonly whileLocked: string | null;
+  readonly sandbox?: Sandbox;
+}
+
+/** What a launch must not reach, and what it sees in place of the working tree. All paths are absolute. */
+export interface Sandbox {
+  /** A launch gets a named method or fails. With `best` or `required`, a job's guard finds out what its node allows. */
+  readonly method: 'namespaces' | 'landlock' | 'best' | 'required';
+  /** Files and folders, with links resolved. They may be missing, or inside one another. */
+  readonly hidden: readonly string[];
+  /** Files and folders inside hidden folders that can still be read and written. */
+  readonly exposed: readonly string[];
+  /** Recursive bind mounts, made in this order, and only in a namespace. */
+  readonly mounts: readonly { readonly source: string; readonly target: string }[];
 }
 
 export interface LaunchLimits {

@@ -126,6 +126,7 @@ export function freeze(written: WrittenPlan, defaultName: string): Compilation {
     locks: [],
     shell: written.shell ?? 'strict',
     ...(written.secrets.length > 0 && { secrets: [...new Set(written.secrets)].sort() }),
+    isolation: written.isolation,
     services: freezeServices(written),
     stages,
   };

@@ -1,5 +1,6 @@
 /** A plan as people write it. docs/plans.md describes each key. */
 import { z } from 'zod';
+import { isolationSetting } from '../events/sources.js';
 import { executorShape } from '../executors/index.js';
 import {
   anyText,
@@ -50,6 +51,8 @@ const output = z.preprocess(
     'a path, or {path, atomic}',
   ).meta({ type: ['object', 'string'] }),
 );
+
+const isolation = z.enum(isolationSetting.options, expecting('auto, required or none'));
 
 const notNegative = expecting('a number from 0');
 const margin = z.number(notNegative).min(0, notNegative).optional();
@@ -140,6 +143,7 @@ const stageKeys = {
     .describe('Further launches after a failure. A pause or a crash uses none.'),
   gpus: wholeNumber(0).optional().describe('How many GPUs it gets to itself. 0 hides them all.'),
   ...executorShape('stage'),
+  isolation: isolation.optional().describe("Overrides the plan's `isolation`."),
   every_attempt: flag.default(false).describe('Runs again in each attempt, as a preflight should.'),
   deterministic: flag
     .default(false)
@@ -203,6 +207,11 @@ const planKeys = {
     .optional()
     .describe(
       'What runs text commands. By default bash, failing on a failed line or a failed part of a pipe.',
+    ),
+  isolation: isolation
+    .default('auto')
+    .describe(
+      'Keeps stages from the home and from holdouts: where the kernel allows (auto), always (required), or never (none).',
     ),
   ...executorShape('plan'),
   services: z

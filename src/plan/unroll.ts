@@ -171,6 +171,7 @@ export function* unroll(plan: WrittenPlan, paths: PlanPaths, index: number): Gen
       every_attempt: written.every_attempt,
       deterministic: written.deterministic,
       lane: written.parallel === undefined ? null : { name: group, width: written.parallel },
+      ...(written.isolation && { isolation: written.isolation }),
       ...freezePlacement(plan, written),
     };
     const problem = placementProblem(stage);

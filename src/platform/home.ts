@@ -29,6 +29,10 @@ export class Home {
     return join(this.path, 'blobs');
   }
 
+  get store(): string {
+    return join(this.path, 'store');
+  }
+
   get digestCache(): string {
     return join(this.path, 'digest-cache.db');
   }

@@ -1,11 +1,20 @@
 /** The layout of `.tritium/` in a run's folder. */
 import { mkdirSync, statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { errorCode, TritiumError } from '../errors.js';
 import { syncPath } from './files/durable.js';
 
 export const PRIVATE_FOLDER = '.tritium';
 export const RECOVERY_FOLDER = 'recovery';
+/** Holds the runs that have a folder of their own, beside their plan. */
+export const RUNS_FOLDER = 'runs';
+/** In such a run's folder, the link to its working tree. Every other link there leads through this one. */
+export const PROJECT_LINK = join(PRIVATE_FOLDER, 'project');
+
+/** The folder in which the user edits a run's inputs. `run` may be a submission. */
+export function workingTree(run: { folder: string; source: string }, plan: { own_folder?: true }): string {
+  return plan.own_folder ? resolve(run.folder, dirname(run.source)) : run.folder;
+}
 
 export function folderAnchorPath(run: { folder: string; key: string }): string {
   return join(run.folder, PRIVATE_FOLDER, `${run.key}.anchor`);

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual as same } from 'node:util';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Evidence } from '../events/values.js';
-import { hasSameShell, usesShell } from '../plan/shell/shell.js';
+import { hasSameShell, keepingShell, usesShell } from '../plan/shell/shell.js';
 import { placementOf } from '../projections/run/placement.js';
 import { plannedStage, planOf, type BlobLookup } from '../projections/run/rules.js';
 import type { Basis, RunState, StageState } from '../projections/run/state.js';
@@ -56,6 +56,13 @@ function describeChanges<Item extends { name: string }>(
 
 function isMap(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+/** Returns the submitted plan without the new defaults that the stored one lacks, so that an unchanged file is no change. */
+export function keepingDefaults(before: FrozenPlan, submitted: FrozenPlan): FrozenPlan {
+  const after = keepingShell(before, submitted);
+  const { isolation, ...rest } = after;
+  return before.isolation === undefined && isolation !== 'required' ? rest : after;
 }
 
 /** Describes each difference between two plans in one phrase. */

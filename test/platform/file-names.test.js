@@ -1,5 +1,5 @@
 import test from 'ava';
-import { isSecretFile } from '../../dist/evidence/withholding.js';
+import { isSecretFile } from '../../dist/evidence/secret-files.js';
 import { decodeName, isPossiblePath, onDisk } from '../../dist/platform/files/names.js';
 
 test('every name has one spelling in well-formed text, which gives its bytes back', (t) => {

@@ -1,6 +1,7 @@
 /** The blobs that each event refers to, and their schemas. */
 import { z } from 'zod';
 import { frozenPlan } from '../../events/frozen-plan.js';
+import { manifest } from '../../events/sources.js';
 import { withheldFile } from '../../events/statements.js';
 import { digest, fileDigest, text } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
@@ -38,7 +39,9 @@ export function blobsNamedBy({ type, data }: LedgerEvent): NamedBlob[] {
     case 'output.held':
       return data.kind === 'folder' ? named(data.digest, listing) : [];
     case 'launch.started':
-      return named(data.stamps);
+      return [...named(data.stamps), ...named(data.mount_points)];
+    case 'sources.stored':
+      return named(data.manifest, manifest);
     case 'launch.checked':
       return named(data.touched);
     case 'service.ready':

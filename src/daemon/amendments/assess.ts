@@ -6,12 +6,11 @@ import type { Evidence } from '../../events/values.js';
 import { changedFiles, describeDifference, EvidenceScanner } from '../../evidence/comparison.js';
 import type { Blobs } from '../../ledger/blobs.js';
 import { launchText, refuseCredentials } from '../../plan/credentials.js';
-import { keepingShell } from '../../plan/shell/shell.js';
 import { entryExists, joinUnnormalised } from '../../platform/files/paths.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
 import { policyOf } from '../../projections/run/policy.js';
 import type { Environment } from '../../protocol/environment.js';
-import { planChanges } from '../../scheduler/amendment.js';
+import { keepingDefaults, planChanges } from '../../scheduler/amendment.js';
 import type { AmendmentFacts } from '../../scheduler/requests/amend.js';
 import type { RunContext } from '../context.js';
 import { inspectOutput, measureInputs } from '../integrity/checks.js';
@@ -51,7 +50,7 @@ export async function gatherAmendmentFacts(
   // A run that is named after its folder keeps its name when the folder moves.
   const { name } = submission.plan;
   const isNamedAfterFolder = !policyOf(submission.plan).hasPlanFile || name === basename(submission.folder);
-  const plan = { ...keepingShell(before, submission.plan), name: isNamedAfterFolder ? before.name : name };
+  const plan = { ...keepingDefaults(before, submission.plan), name: isNamedAfterFolder ? before.name : name };
   const pruned = plan.inputs.find(
     (path) => run.pruned.inputs.has(path) && !entryExists(joinUnnormalised(run.folder, path)),
   );

@@ -17,14 +17,16 @@ export interface WalkOptions {
   /** Whether a link that stands for itself, and leads out of the folder, brings its target in as well. */
   readonly coversTarget?: (path: string) => boolean;
   readonly ignores?: (path: string) => boolean;
+  /** Where an entry is on disk, for a tree whose parts lie in different folders. By default it is below the root. */
+  readonly locate?: (path: string) => string;
   readonly onSkip?: (path: string, reason: SkipReason) => void;
 }
 
 /** The part of a file's stats that is kept. Full stats for 100,000 files would take hundreds of megabytes. */
-export type FileStats = Pick<BigIntStats, 'dev' | 'ino' | 'size' | 'mtimeNs' | 'ctimeNs' | 'nlink'>;
+export type FileStats = Pick<BigIntStats, 'dev' | 'ino' | 'mode' | 'size' | 'mtimeNs' | 'ctimeNs' | 'nlink'>;
 
-function pickStats({ dev, ino, size, mtimeNs, ctimeNs, nlink }: BigIntStats): FileStats {
-  return { dev, ino, size, mtimeNs, ctimeNs, nlink };
+function pickStats({ dev, ino, mode, size, mtimeNs, ctimeNs, nlink }: BigIntStats): FileStats {
+  return { dev, ino, mode, size, mtimeNs, ctimeNs, nlink };
 }
 
 export interface Entry {
@@ -61,6 +63,11 @@ export function isNeverCovered(root: string, path: string): boolean {
   return isRecovery && entryExists(`${root}/${dirname(path)}/${PRIVATE_FOLDER}`);
 }
 
+/** The absolute path of an entry of a walk. */
+export function entryPath(root: string, path: string, { locate }: WalkOptions): string {
+  return locate?.(path) ?? (path === '' ? root : `${root}/${path}`);
+}
+
 function kindOf(stats: BigIntStats | undefined): 'file' | 'folder' | undefined {
   if (stats?.isFile()) return 'file';
   return stats?.isDirectory() ? 'folder' : undefined;
@@ -84,7 +91,7 @@ function describeLink(root: string, link: Entry, options: WalkOptions, { links }
 }
 
 function describe(root: string, path: string, options: WalkOptions, route: Route): Entry | undefined {
-  const absolute = path === '' ? root : `${root}/${path}`;
+  const absolute = entryPath(root, path, options);
   const own = statIfPresent(absolute, lstatSync);
   if (!own) return undefined;
   const isLink = own.isSymbolicLink();
@@ -126,7 +133,7 @@ function* descend(root: string, entry: Entry, options: WalkOptions, route: Route
       `${displayPath(join(root, entry.path))} links to a folder that holds it; remove or ignore it`,
     );
   }
-  const all = namesIn(`${root}/${entry.path}`);
+  const all = namesIn(entryPath(root, entry.path, options));
   const covered: string[] = [];
   for (const name of all) {
     const path = entry.path === '' ? name : `${entry.path}/${name}`;

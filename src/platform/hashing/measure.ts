@@ -8,7 +8,7 @@ import type { Evidence } from '../../events/values.js';
 import type { ListedFile } from '../../projections/run/listings.js';
 import { onDisk, realPath } from '../files/names.js';
 import { contains } from '../files/paths.js';
-import { changedAt, walk, type Entry, type SkipReason, type WalkOptions } from '../files/walk.js';
+import { changedAt, entryPath, walk, type Entry, type SkipReason, type WalkOptions } from '../files/walk.js';
 import { SETTLED_AFTER_MS, type DigestCache } from './digest-cache.js';
 import { BulkHasher, readDigest, type TimedDigest } from './digest.js';
 import { readDigests } from './workers.js';
@@ -48,7 +48,7 @@ async function walkAndHash(
   const { cache } = options;
   const entries: Entry[] = [];
   const digests: (string | undefined)[] = [];
-  const pathOf = ({ path }: Entry): string => (path === '' ? root : `${root}/${path}`);
+  const pathOf = ({ path }: Entry): string => entryPath(root, path, options);
   const noted = (entry: Entry, reading: TimedDigest | undefined): string | undefined => {
     if (reading) cache?.remember(pathOf(entry), entry.stats, reading.digest, reading.readAt);
     return reading?.digest;

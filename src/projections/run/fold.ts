@@ -15,6 +15,7 @@ import {
   startCollecting,
 } from './evidence.js';
 import { endHook, queueHook, startHook } from './hook.js';
+import { recordExposure } from './isolation.js';
 import { changeClock, endJob, reportJob, startJob } from './jobs.js';
 import {
   endAttempt,
@@ -69,6 +70,10 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'input.released':
       beginAmendment(run);
       run.inputs.delete(event.data.path);
+      return;
+    case 'sources.stored':
+      assertLegal(!openAttempt(run), 'sources were stored during an attempt');
+      run.manifests.push(event.data.manifest);
       return;
     case 'stage.reset':
       beginAmendment(run);
@@ -172,6 +177,8 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       return recordSelection(run, planOf(run, blob), event);
     case 'holdout.used':
       return recordLook(run, planOf(run, blob), event);
+    case 'holdout.exposed':
+      return recordExposure(run, event);
     case 'evidence.recorded':
       return recordOutput(run, event, blob);
     case 'stage.sealed':

@@ -1,6 +1,7 @@
 /** The transitions of jobs. A job's launch is open from its submission until it is gone, but charged only while it runs. */
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { chargedMs, stopCounting } from './budget.js';
+import { countEnforced } from './isolation.js';
 import { assertLegal, openLaunch } from './rules.js';
 import { isCharged, isQueued, openLaunches, type Job, type Launch, type RunState } from './state.js';
 
@@ -32,6 +33,8 @@ export function startJob(run: RunState, { data }: LedgerEvent<'job.started'>): v
   launch.status = { phase: 'running', spentBeforeMs: spentMs };
   job.report = { ...job.report, job: data.job };
   job.node = data.node;
+  if (data.isolation) launch.isolation = data.isolation;
+  countEnforced(run, launch);
 }
 
 export function endJob(run: RunState, { data }: LedgerEvent<'job.ended'>): void {

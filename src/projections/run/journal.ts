@@ -3,6 +3,7 @@ import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { assertAllowanceFits, chargedMs, stopCounting } from './budget.js';
 import { retireOutputs } from './evidence.js';
+import { countEnforced } from './isolation.js';
 import { failureWithLog } from './log-pointer.js';
 import { requireLooksRecorded } from './looks.js';
 import { placementOf, runsAsJob } from './placement.js';
@@ -101,7 +102,7 @@ export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<
   const spentBeforeMs = budget.spentMs - ((budget.countedTo ?? data.clock).mono_ms - data.clock.mono_ms);
   run.launchCount = data.launch;
   run.waiting = null;
-  run.launches.set(data.launch, {
+  const launch: Launch = {
     ...data,
     attempt: attempt.attempt,
     executor: placementOf(stage).name,
@@ -116,7 +117,9 @@ export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<
     spoolOffset: 0,
     checkedAt: event.at,
     touched: null,
-  });
+  };
+  run.launches.set(data.launch, launch);
+  if (!isJob) countEnforced(run, launch);
 }
 
 export function markReady(run: RunState, { data }: LedgerEvent<'service.ready'>): void {

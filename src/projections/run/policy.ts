@@ -21,6 +21,10 @@ export interface RunPolicy {
   readonly hasSimilarStages: boolean;
   /** Some inputs may be caches, which `gc` can delete. */
   readonly hasCaches: boolean;
+  /** Inputs inside the run's folder are the user's. A recipe made those itself, and they are not copied. */
+  readonly storesOwnFolder: boolean;
+  /** Stored copies are mounted over the inputs. A recipe's stages check what they read against its digests instead. */
+  readonly mountsCopies: boolean;
 }
 
 export function policyOf({ recipe }: { readonly recipe: string | null }): RunPolicy {
@@ -36,5 +40,7 @@ export function policyOf({ recipe }: { readonly recipe: string | null }): RunPol
     validatesInFirstStage: isRecipe,
     hasSimilarStages: !isRecipe,
     hasCaches: isRecipe,
+    storesOwnFolder: !isRecipe,
+    mountsCopies: !isRecipe,
   };
 }

@@ -1,6 +1,7 @@
 /** The state that a replay of the ledger yields. No list in it grows with the steps of a run. */
 import type { Failure } from '../../errors.js';
 import type { Command } from '../../events/frozen-plan.js';
+import type { Isolation, SourcesRead } from '../../events/sources.js';
 import type { Budget, Evidence, FileDigest, Measurement, Now, RunMarks } from '../../events/values.js';
 import type { Bound, EventData, ExitDoubt, Outcome } from '../../events/vocabulary.js';
 
@@ -55,6 +56,12 @@ export interface RunState {
   /** The open launches, and the stage launches that have ended but have no verdict yet. */
   readonly launches: Map<number, Launch>;
   readonly inputs: Map<string, Evidence>;
+  /** The blobs that list its stored sources, oldest first. The last is of its current inputs. */
+  readonly manifests: string[];
+  /** Its launches, grouped by what was enforced on them. */
+  readonly enforced: Enforcement[];
+  /** Each holdout that was replaced while it was hidden from a launch of the stage or service `name`. */
+  readonly exposures: (EventData<'holdout.exposed'> & { readonly name: string })[];
   /** The `keep` paths that this run wrote under its current plan. */
   readonly kept: Set<string>;
   /** Sealed outputs that were last seen changed. */
@@ -72,6 +79,13 @@ export interface RunState {
   report: EventData<'report.written'> | null;
   /** The newest attestation of each sealed output, by path. */
   readonly attestations: Map<string, EventData<'run.attested'> & { readonly seq: number }>;
+}
+
+export interface Enforcement extends Isolation {
+  readonly reads: SourcesRead;
+  launches: number;
+  /** The stages and services that those launches ran. */
+  readonly names: string[];
 }
 
 export interface DueHook {

@@ -6,7 +6,6 @@ import type { Failure } from '../../errors.js';
 import type { FrozenPlan, Submission } from '../../events/frozen-plan.js';
 import type { Budget } from '../../events/values.js';
 import type { EventData } from '../../events/vocabulary.js';
-import { keepingShell } from '../../plan/shell/shell.js';
 import { policyOf } from '../../projections/run/policy.js';
 import {
   openAttempt,
@@ -16,7 +15,7 @@ import {
   type RunState,
   type StageState,
 } from '../../projections/run/state.js';
-import { acceptanceRemedy, planChanges } from '../amendment.js';
+import { acceptanceRemedy, keepingDefaults, planChanges } from '../amendment.js';
 import { doubtFailure } from '../decide-stages.js';
 import type { Identity } from './identify.js';
 
@@ -116,7 +115,7 @@ function refuseChangedPlan(
   { submission }: ResumeFacts,
 ): Refusal | undefined {
   // The name is only a label, and by default the folder's, so renaming that folder is a move like any other.
-  const [change, ...more] = planChanges(plan, { ...keepingShell(plan, submission.plan), name: plan.name });
+  const [change, ...more] = planChanges(plan, { ...keepingDefaults(plan, submission.plan), name: plan.name });
   if (change === undefined) return undefined;
   const what = more.length > 0 ? `${change}, and ${more.length} more` : change;
   return refuse(

@@ -1,0 +1,34 @@
+/** What was enforced on a run's launches: how each was isolated, and whether it read stored copies. */
+import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
+import type { Isolation, IsolationSetting } from '../../events/sources.js';
+import type { LedgerEvent } from '../../events/vocabulary.js';
+import { assertLegal } from './rules.js';
+import type { Launch, RunState } from './state.js';
+
+/** What holds for a launch whose events do not say. */
+const UNRECORDED: Isolation = { method: 'none', reason: 'the tritium that started it isolated no stage' };
+
+/** With no stage, it returns the setting for a service. */
+export function isolationOf(plan: FrozenPlan, stage?: FrozenStage): IsolationSetting {
+  return stage?.isolation ?? plan.isolation ?? 'none';
+}
+
+/** Counts a launch as it begins to run. A job that never left its queue is not counted. */
+export function countEnforced(run: RunState, launch: Launch): void {
+  const { name, isolation: { method, reason } = UNRECORDED, reads = 'working tree' } = launch;
+  const group = run.enforced.find(
+    (each) => each.method === method && each.reason === reason && each.reads === reads,
+  );
+  if (!group) {
+    run.enforced.push({ method, ...(reason !== undefined && { reason }), reads, launches: 1, names: [name] });
+    return;
+  }
+  group.launches++;
+  if (!group.names.includes(name)) group.names.push(name);
+}
+
+export function recordExposure(run: RunState, { data }: LedgerEvent<'holdout.exposed'>): void {
+  const launch = run.launches.get(data.launch);
+  assertLegal(launch, `launch ${data.launch} is not under way`);
+  run.exposures.push({ ...data, name: launch.name });
+}

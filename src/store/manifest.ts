@@ -1,0 +1,67 @@
+/** Reads a run's manifest, and holds the limits on what is copied. */
+import { posix } from 'node:path';
+import type { Manifest, StoredFile, Uncopied } from '../events/sources.js';
+import type { BlobLookup } from '../projections/run/rules.js';
+import type { RunState } from '../projections/run/state.js';
+
+/** A larger file is copied only where the file system can clone it. */
+export const MAX_FILE_BYTES = 16 << 20;
+/** Of an input beyond either limit, only the code and config files are copied, if those are within both. */
+export const INPUT_LIMITS = { files: 50_000, bytes: 256 << 20 };
+
+const CODE =
+  /\.(py[xi]?|pxd|ipynb|(ba|z)?sh|[ch](c|pp|xx)?|cuh?|rs|go|jl|lua|r|[cm]?[jt]s|so|pth)$|(^|\/)Makefile$/i;
+const CONFIG =
+  /\.(ya?ml|toml|ini|cfg|conf|gin|jsonnet|jinja2?|j2)$|(^|\/)(requirements|[^/]*config)[^/]*\.(txt|json)$/i;
+
+export function isCodeFile(path: string): boolean {
+  return CODE.test(path);
+}
+
+export function isCodeOrConfigFile(path: string): boolean {
+  return CODE.test(path) || CONFIG.test(path);
+}
+
+/** Yields a normalised path and then each folder above it, ending in `.`, `..` or `/`. */
+export function* upwards(path: string): Generator<string> {
+  for (let at = path; ; at = posix.dirname(at)) {
+    yield at;
+    if (at === '.' || at === '/' || posix.basename(at) === '..') return;
+  }
+}
+
+/** A manifest with lookups by path. */
+export class StoredSources {
+  readonly files: ReadonlyMap<string, StoredFile>;
+  private readonly uncopied: ReadonlyMap<string, Uncopied>;
+
+  constructor(
+    readonly digest: string,
+    readonly manifest: Manifest,
+  ) {
+    this.files = new Map(manifest.files.map((file) => [file.path, file]));
+    this.uncopied = new Map(manifest.uncopied.map((each) => [each.path, each]));
+  }
+
+  /** Returns the entry that says why a path has no copy: its own, or that of a folder above it. */
+  uncopiedAt(path: string): Uncopied | undefined {
+    if (this.uncopied.size === 0 || this.files.has(path)) return undefined;
+    for (const above of upwards(path)) if (this.uncopied.has(above)) return this.uncopied.get(above);
+    return undefined;
+  }
+}
+
+const indexes = new WeakMap<Manifest, StoredSources>();
+
+export function readManifest(digest: string, blob: BlobLookup): StoredSources {
+  const manifest = blob(digest) as Manifest;
+  const sources = indexes.get(manifest) ?? new StoredSources(digest, manifest);
+  indexes.set(manifest, sources);
+  return sources;
+}
+
+/** The run's current sources. It is undefined for a run with no inputs, or one frozen before there was a content store. */
+export function storedSources({ manifests }: RunState, blob: BlobLookup): StoredSources | undefined {
+  const digest = manifests.at(-1);
+  return digest === undefined ? undefined : readManifest(digest, blob);
+}

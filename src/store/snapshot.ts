@@ -1,0 +1,197 @@
+/** Copies measured inputs into the content store, and says in a manifest what was copied and what was not. */
+import { readFileSync } from 'node:fs';
+import { basename, posix } from 'node:path';
+import { setImmediate as yieldToLoop } from 'node:timers/promises';
+import { TritiumError } from '../errors.js';
+import type { Manifest, Uncopied } from '../events/sources.js';
+import { holdsCredential, isSecretFile } from '../evidence/secret-files.js';
+import { hasJunkName } from '../platform/files/junk.js';
+import { displayPath, onDisk, realPath } from '../platform/files/names.js';
+import { joinUnnormalised, statIfPresent } from '../platform/files/paths.js';
+import { stampOf, type Entry } from '../platform/files/walk.js';
+import type { Measured } from '../platform/hashing/measure.js';
+import type { ListedFile } from '../projections/run/listings.js';
+import { digestOfBytes, type Batch, type ContentStore } from './content-store.js';
+import { INPUT_LIMITS, isCodeOrConfigFile, MAX_FILE_BYTES, upwards } from './manifest.js';
+
+const FILES_BETWEEN_YIELDS = 256;
+
+export interface MeasuredInput {
+  readonly path: string;
+  readonly measured: Measured;
+  readonly isHoldout: boolean;
+  /** A recipe keeps it in its run's folder, so it is not the user's to edit and needs no copy. */
+  readonly isOwn: boolean;
+}
+
+export interface SnapshotOptions {
+  /** The folder in which the inputs were measured. */
+  readonly folder: string;
+  /** The values of the plan's `secrets`. */
+  readonly secrets: readonly string[];
+}
+
+interface Candidate {
+  readonly path: string;
+  readonly absolute: string;
+  readonly digest: string;
+  readonly entry: Entry;
+  /** Why it is not copied. */
+  reason?: Uncopied['reason'];
+}
+
+function fileIdentity({ stats }: Entry): string {
+  return `${String(stats.dev)}:${String(stats.ino)}`;
+}
+
+function isLarge({ entry }: Candidate): boolean {
+  return entry.stats.size > MAX_FILE_BYTES;
+}
+
+function fitsLimits(files: readonly Candidate[]): boolean {
+  const bytes = files.reduce((sum, file) => sum + (isLarge(file) ? 0 : Number(file.entry.stats.size)), 0);
+  return files.length <= INPUT_LIMITS.files && bytes <= INPUT_LIMITS.bytes;
+}
+
+/** Lists an input's files, and marks those that their names or the limits rule out. */
+function candidates({ path: root, measured }: MeasuredInput, folder: string): Candidate[] {
+  const { listing, entries } = measured;
+  const listed = listing === undefined ? [{ ...measured, path: '' }] : (JSON.parse(listing) as ListedFile[]);
+  const digests = new Map(listed.map(({ path, digest }) => [path, digest]));
+  const files = entries.flatMap((entry): Candidate[] => {
+    const digest = entry.kind === 'file' ? digests.get(entry.path) : undefined;
+    const absolute = joinUnnormalised(folder, entry.path === '' ? root : `${root}/${entry.path}`);
+    return digest === undefined ? [] : [{ path: posix.join(root, entry.path), absolute, digest, entry }];
+  });
+  if (!fitsLimits(files)) {
+    const code = new Set(files.filter(({ path }) => isCodeOrConfigFile(path)));
+    if (!fitsLimits([...code])) code.clear();
+    for (const file of files) if (!code.has(file)) file.reason = 'size';
+  }
+  for (const file of files.filter(({ reason }) => !reason)) {
+    const { path, absolute, entry } = file;
+    if (isSecretFile(path) || (entry.linkStats && isSecretFile(basename(realPath(absolute)))))
+      file.reason = 'secret';
+    else if (hasJunkName(entry.path)) file.reason = 'junk';
+  }
+  return files;
+}
+
+/** Adds one file to the batch, or returns why it stays out. */
+async function copy(
+  batch: Batch,
+  file: Candidate,
+  { folder, secrets }: SnapshotOptions,
+): Promise<Candidate['reason']> {
+  const { path, absolute, digest, entry } = file;
+  const isStored = batch.has(digest, Number(entry.stats.size));
+  if (isLarge(file)) {
+    // A run's own copies are clones of the stored one, which needs all three on one file system.
+    if (statIfPresent(folder)?.dev !== entry.stats.dev) return 'size';
+    const isUnchanged = (): boolean => {
+      const stats = statIfPresent(absolute);
+      return stats !== undefined && stampOf(stats) === stampOf(entry.stats);
+    };
+    return isStored || batch.clone(digest, absolute, isUnchanged) ? undefined : 'size';
+  }
+  if (isStored) return undefined;
+  const bytes = statIfPresent(absolute) && readFileSync(onDisk(absolute));
+  if (!bytes || digestOfBytes(bytes) !== digest) {
+    throw new TritiumError(
+      'input',
+      `the input ${displayPath(path)} changed while it was being frozen; repeat the command once nothing writes to it`,
+    );
+  }
+  if (holdsCredential(path, bytes, secrets)) return 'secret';
+  await batch.write(digest, bytes);
+  return undefined;
+}
+
+/** The folders that get a copy: those above a copied file, and those with nothing in them. Any other shows through. */
+function copiedFolders(inputs: readonly MeasuredInput[], files: readonly Candidate[]): Manifest['folders'] {
+  const [aboveCopies, aboveOthers] = [new Set<string>(), new Set<string>()];
+  const mark = (folders: Set<string>, path: string): void => {
+    for (const above of upwards(path)) if (folders.size === folders.add(above).size) return;
+  };
+  for (const { path, reason } of files) mark(reason ? aboveOthers : aboveCopies, posix.dirname(path));
+  const modes = new Map<string, number>();
+  for (const { path: root, measured } of inputs) {
+    for (const { path, stats, hasIgnored } of measured.entries.filter(({ kind }) => kind === 'folder')) {
+      modes.set(posix.join(root, path), Number(stats.mode) & 0o777);
+      if (hasIgnored) mark(aboveOthers, posix.join(root, path));
+    }
+  }
+  return [...modes]
+    .filter(([path]) => aboveCopies.has(path) || !aboveOthers.has(path))
+    .map(([path, mode]) => ({ path, mode }))
+    .sort((left, right) => (left.path < right.path ? -1 : 1));
+}
+
+/** Names the files that have no copy by the topmost folder that holds nothing else, so that a data set takes one entry. */
+function topmostUncopied(
+  files: readonly Candidate[],
+  folders: ReadonlySet<string>,
+  roots: ReadonlySet<string>,
+): Uncopied[] {
+  const found = new Map<string, Uncopied>();
+  for (const { path: file, reason } of files) {
+    if (!reason) continue;
+    let path = file;
+    while (!roots.has(path) && !folders.has(posix.dirname(path))) path = posix.dirname(path);
+    // A folder counts as secret only if all of its files are.
+    if (found.get(path)?.reason !== 'size') found.set(path, { path, reason });
+  }
+  return [...found.values()];
+}
+
+/** When this resolves, the store durably holds every file that the manifest lists. */
+export async function storeInputs(
+  store: ContentStore,
+  all: readonly MeasuredInput[],
+  options: SnapshotOptions,
+): Promise<Manifest> {
+  const inputs = all.filter(({ isOwn }) => !isOwn);
+  const byPath = new Map<string, Candidate>();
+  // A file may be in two inputs, and is copied if either allows that.
+  for (const file of inputs.flatMap((input) => candidates(input, options.folder)))
+    if (!file.reason || !byPath.has(file.path)) byPath.set(file.path, file);
+  const files = [...byPath.values()];
+  await store.adding(async (batch) => {
+    const secret = new Set(files.flatMap(({ reason, digest }) => (reason === 'secret' ? [digest] : [])));
+    for (const [index, file] of files.entries()) {
+      if (secret.has(file.digest) && file.entry.stats.size > 0) file.reason ??= 'secret';
+      file.reason ??= await copy(batch, file, options);
+      if (index % FILES_BETWEEN_YIELDS === FILES_BETWEEN_YIELDS - 1) await yieldToLoop();
+    }
+  });
+
+  const held = new Set(
+    all.flatMap(({ isHoldout, measured }) => (isHoldout ? measured.entries.map(fileIdentity) : [])),
+  );
+  const folders = copiedFolders(inputs, files);
+  const roots = new Set(inputs.map(({ path }) => posix.join(path)));
+  return {
+    files: files
+      .filter(({ reason }) => !reason)
+      .map(({ path, digest, entry }) => ({
+        path,
+        digest,
+        bytes: Number(entry.stats.size),
+        mode: Number(entry.stats.mode) & 0o777,
+        mtime_ms: Number(entry.stats.mtimeNs / 1_000_000n),
+        ...(held.has(fileIdentity(entry)) && { holdout: true as const }),
+      })),
+    folders,
+    links: inputs.flatMap(({ path: root, measured }) =>
+      measured.entries.flatMap(({ kind, path, target }) =>
+        kind === 'link' && target !== undefined ? [{ path: posix.join(root, path), link: target }] : [],
+      ),
+    ),
+    uncopied: [
+      ...topmostUncopied(files, new Set(folders.map(({ path }) => path)), roots),
+      ...all.flatMap(({ path, isOwn }) =>
+        isOwn ? [{ path: posix.join(path), reason: 'own' as const }] : [],
+      ),
+    ],
+  };
+}
