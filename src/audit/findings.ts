@@ -224,6 +224,7 @@ const UNCHECKED_DESCRIPTIONS: Record<Unchecked['reason'], string> = {
   secret: 'secret files that the bundle withholds',
   holdout: 'holdouts and their copies that the bundle withholds',
   outside: "linked files from outside the run's folder that the bundle withholds",
+  gone: 'files that were deleted or replaced after the run gave them up',
   'beyond --dir': 'files behind links that lead out of --dir',
 };
 

@@ -17,7 +17,10 @@ export type Carry = z.infer<typeof carry>;
 export const withheldFile = z.strictObject({
   digest,
   path: text,
-  /** `outside` is behind a link that leaves the run's folder. `changed` is a listed junk file that has since changed. */
-  reason: z.enum(['secret', 'holdout', 'outside', 'changed']),
+  /**
+   * `outside` is behind a link that leaves the run's folder. `changed` is a listed junk file that has since changed.
+   * `gone` is a file of a superseded run, or one whose stored copy was pruned, that is no longer to be had.
+   */
+  reason: z.enum(['secret', 'holdout', 'outside', 'changed', 'gone']),
 });
 export type WithheldFile = z.infer<typeof withheldFile>;

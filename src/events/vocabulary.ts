@@ -221,6 +221,8 @@ export const EVENT_DATA = {
   'gc.finished': object({}),
   /** A `cache` is a frozen input that a recipe can make again. */
   'file.pruned': object({ path: text, kind: z.enum(['cache', 'bytecode', 'recovery']), bytes: count }),
+  /** The run gives up its stored copies of at least `min_bytes` each. `bytes` is their size. */
+  'copies.pruned': object({ min_bytes: count, bytes: count }),
 
   'hook.due': object({ on: z.enum([...occasion.options, 'test']) }),
   /** `due` is the seq of its `hook.due`. */

@@ -13,6 +13,7 @@ import { isFolder } from '../platform/run-folder.js';
 
 /** The file system commits syncs that arrive together in one write of its journal. */
 const SYNCS_AT_ONCE = 64;
+const TEMPORARY_PREFIX = '.copy.tmp-';
 const COPY_NAME = /^blake3-[0-9a-f]{64}$/;
 
 export function digestOfBytes(bytes: Buffer): string {
@@ -34,6 +35,12 @@ export class ContentStore {
   digests(): string[] {
     const names = isFolder(this.folder) ? namesIn(this.folder) : [];
     return names.filter((name) => COPY_NAME.test(name)).map((name) => name.replace('-', ':'));
+  }
+
+  /** The paths of copies that are being written, or that a crash cut short. */
+  temporaries(): string[] {
+    const names = isFolder(this.folder) ? namesIn(this.folder) : [];
+    return names.filter((name) => name.startsWith(TEMPORARY_PREFIX)).map((name) => join(this.folder, name));
   }
 
   /** Returns a copy's bytes, or undefined if it is missing or damaged. */
@@ -122,7 +129,7 @@ export class Batch {
   }
 
   private reserve(digest: string): string {
-    const temporary = join(this.store.folder, `.copy.tmp-${randomBytes(6).toString('hex')}`);
+    const temporary = join(this.store.folder, TEMPORARY_PREFIX + randomBytes(6).toString('hex'));
     this.pending.set(digest, temporary);
     return temporary;
   }

@@ -65,6 +65,12 @@ export class Runners {
     return result;
   }
 
+  /** Calls `work`, which must not await, at a moment when no folder has a request under way. */
+  async betweenTurns<Result>(work: () => Result): Promise<Result> {
+    while (this.turns.size > 0) await Promise.all(this.turns.values());
+    return work();
+  }
+
   /** Starts an attempt, recovers an interrupted one, or gives a running one the newer environment. */
   async drive(run: RunState, submitter: Submitter, request: string | null): Promise<void> {
     const { ledger } = this.context;

@@ -128,6 +128,11 @@ export function pruneFile(run: RunState, { data: { path, kind } }: LedgerEvent<'
   run.pruned.inputs.add(path);
 }
 
+export function pruneCopies(run: RunState, { data }: LedgerEvent<'copies.pruned'>): void {
+  assertLegal(isOver(run), 'stored copies were pruned while the run may still need them');
+  run.pruned.copies.push({ manifests: run.manifests.length, minBytes: data.min_bytes });
+}
+
 export function liveInputs(run: RunState): Evidence[] {
   return [...run.inputs.values()].filter(({ path }) => !run.pruned.inputs.has(path));
 }

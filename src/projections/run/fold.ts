@@ -8,6 +8,7 @@ import {
   attestOutput,
   dropCheckpoint,
   moveAside,
+  pruneCopies,
   pruneFile,
   recordOutput,
   releaseCheckpoints,
@@ -136,7 +137,7 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'job.reported':
       return reportJob(run, event);
     case 'job.started':
-      return startJob(run, event);
+      return startJob(run, planOf(run, blob), event);
     case 'job.ended':
       return endJob(run, event);
 
@@ -197,6 +198,8 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       return startCollecting(run, event);
     case 'file.pruned':
       return pruneFile(run, event);
+    case 'copies.pruned':
+      return pruneCopies(run, event);
     case 'gc.finished':
       assertLegal(run.collectingAfter !== null, 'no gc was under way');
       run.collectingAfter = null;

@@ -14,8 +14,15 @@ export function isolationOf(plan: FrozenPlan, stage?: FrozenStage): IsolationSet
 }
 
 /** Counts a launch as it begins to run. A job that never left its queue is not counted. */
-export function countEnforced(run: RunState, launch: Launch): void {
+export function countEnforced(run: RunState, plan: FrozenPlan, launch: Launch): void {
   const { name, isolation: { method, reason } = UNRECORDED, reads = 'working tree' } = launch;
+  for (const path of plan.holdouts ?? []) {
+    const holdout = run.holdouts.get(path) ?? { launches: 0, reachedBy: [] };
+    run.holdouts.set(path, holdout);
+    holdout.launches++;
+    const wasGiven = run.looks.some((look) => look.launch === launch.launch && look.path === path);
+    if (method === 'none' && !wasGiven && !holdout.reachedBy.includes(name)) holdout.reachedBy.push(name);
+  }
   const group = run.enforced.find(
     (each) => each.method === method && each.reason === reason && each.reads === reads,
   );

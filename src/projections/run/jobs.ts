@@ -1,4 +1,5 @@
 /** The transitions of jobs. A job's launch is open from its submission until it is gone, but charged only while it runs. */
+import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { chargedMs, stopCounting } from './budget.js';
 import { countEnforced } from './isolation.js';
@@ -16,7 +17,7 @@ export function reportJob(run: RunState, { data: { launch, ...report } }: Ledger
   job.report = report;
 }
 
-export function startJob(run: RunState, { data }: LedgerEvent<'job.started'>): void {
+export function startJob(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'job.started'>): void {
   const [launch, job] = openJob(run, data.launch);
   const { countedTo, spentMs } = run.budget;
   assertLegal(isQueued(launch), `the job of launch ${data.launch} started twice`);
@@ -34,7 +35,7 @@ export function startJob(run: RunState, { data }: LedgerEvent<'job.started'>): v
   job.report = { ...job.report, job: data.job };
   job.node = data.node;
   if (data.isolation) launch.isolation = data.isolation;
-  countEnforced(run, launch);
+  countEnforced(run, plan, launch);
 }
 
 export function endJob(run: RunState, { data }: LedgerEvent<'job.ended'>): void {

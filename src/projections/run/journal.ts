@@ -119,7 +119,7 @@ export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<
     touched: null,
   };
   run.launches.set(data.launch, launch);
-  if (!isJob) countEnforced(run, launch);
+  if (!isJob) countEnforced(run, plan, launch);
 }
 
 export function markReady(run: RunState, { data }: LedgerEvent<'service.ready'>): void {

@@ -62,6 +62,8 @@ export interface RunState {
   readonly enforced: Enforcement[];
   /** Each holdout that was replaced while it was hidden from a launch of the stage or service `name`. */
   readonly exposures: (EventData<'holdout.exposed'> & { readonly name: string })[];
+  /** For each holdout: how many launches ran while it was one, and which neither were given it nor were isolated. */
+  readonly holdouts: Map<string, { launches: number; readonly reachedBy: string[] }>;
   /** The `keep` paths that this run wrote under its current plan. */
   readonly kept: Set<string>;
   /** Sealed outputs that were last seen changed. */
@@ -71,7 +73,7 @@ export interface RunState {
   /** The digests of files that hold the value of one of its `secrets`. */
   readonly secretFiles: Set<string>;
   /** What has been pruned. Pruned inputs stay frozen, but need not be on disk. */
-  readonly pruned: { checkpoints: number; readonly inputs: Set<string> };
+  readonly pruned: { checkpoints: number; readonly inputs: Set<string>; readonly copies: PrunedCopies[] };
   /** While something that `gc` pruned may still be on disk: the seq after which it was recorded. */
   collectingAfter: number | null;
   readonly hook: HookState;
@@ -86,6 +88,12 @@ export interface Enforcement extends Isolation {
   launches: number;
   /** The stages and services that those launches ran. */
   readonly names: string[];
+}
+
+/** The stored copies of at least `minBytes` in the run's first `manifests` manifests. */
+export interface PrunedCopies {
+  readonly manifests: number;
+  readonly minBytes: number;
 }
 
 export interface DueHook {

@@ -34,6 +34,7 @@ const REASONS: Record<WithheldFile['reason'], string> = {
   holdout: 'a holdout, or a copy of one',
   outside: "behind a link that leaves the run's folder",
   changed: "an editor's or a tool's file that has changed or gone",
+  gone: 'deleted or replaced, and no copy is kept',
 };
 
 function cappedList(lines: readonly string[]): string[] {
