@@ -7,6 +7,9 @@ import type { FrozenPlan, FrozenStage, Submission } from '../events/frozen-plan.
 import type { Evidence } from '../events/values.js';
 import { describeDifference, differenceOf, EvidenceScanner, type Role } from '../evidence/comparison.js';
 import { suggest } from '../formats/suggest.js';
+import { inputRules } from '../evidence/filters/input-filter.js';
+import { replay } from '../ledger/replay.js';
+import { filterOf } from '../plan/inputs.js';
 import type { EventStore } from '../ledger/store.js';
 import { NO_BUDGET } from '../plan/budget-schema.js';
 import { chosenValues } from '../plan/freeze-select.js';
@@ -83,7 +86,8 @@ export async function requireIntact(
   { store, run, plan }: OriginalRun,
   named: { readonly input?: readonly Evidence[]; readonly output?: readonly Evidence[] },
 ): Promise<void> {
-  const scanner = new EvidenceScanner(run.folder, plan.ignore, undefined, { run, blobs: store.blobs });
+  const rules = plan.filters ? inputRules(replay(store).state, run, plan) : plan.ignore;
+  const scanner = new EvidenceScanner(run.folder, rules, undefined, { run, blobs: store.blobs });
   for (const subject of ['input', 'output'] as const) {
     for (const recorded of named[subject] ?? []) {
       const difference = differenceOf(recorded, await scanner[subject](recorded.path), store.blobs);
@@ -114,7 +118,7 @@ function withChoices({ run, plan }: OriginalRun, stage: FrozenStage): FrozenStag
 }
 
 function copyEvidence(
-  { run, store }: OriginalRun,
+  { run, store, plan }: OriginalRun,
   role: Role,
   evidence: Evidence,
   { folder, scratch }: { folder: string; scratch: string },
@@ -128,12 +132,14 @@ function copyEvidence(
     const stats = statIfPresent(source, role === 'input' ? statSync : lstatSync);
     return stats !== undefined && (stats.isFile() || stats.isDirectory() || stats.isSymbolicLink());
   };
-  cpSync(joinUnnormalised(run.folder, path), copy, {
-    recursive: true,
-    mode: constants.COPYFILE_FICLONE,
-    filter: isCopyable,
-    ...(role === 'input' ? { dereference: true } : { verbatimSymlinks: true }),
-  });
+  // Of a filtered folder, only the listed files are copied.
+  if (role === 'output' || !filterOf(plan, path))
+    cpSync(joinUnnormalised(run.folder, path), copy, {
+      recursive: true,
+      mode: constants.COPYFILE_FICLONE,
+      filter: isCopyable,
+      ...(role === 'input' ? { dereference: true } : { verbatimSymlinks: true }),
+    });
   // `cpSync` misses the targets of an output's links, and names that are not UTF-8.
   for (const file of filesOf(evidence, store.blobs.json)) {
     const target = pathIdentity(file.path, folder);

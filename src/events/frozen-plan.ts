@@ -73,6 +73,16 @@ const frozenService = z.strictObject({
 });
 export type FrozenService = z.infer<typeof frozenService>;
 
+/** Selects the files of an input folder that count. Outputs, `keep` paths, holdouts and the plan file never do. */
+const filter = z.strictObject({
+  path: text,
+  /** Relative to `path`. */
+  globs: z.array(text),
+  /** For `.`: besides what the globs match, every file counts that git does not ignore. */
+  project: z.boolean(),
+});
+export type Filter = z.infer<typeof filter>;
+
 export const frozenPlan = z.strictObject({
   version: z.literal(1),
   name: text,
@@ -88,6 +98,8 @@ export const frozenPlan = z.strictObject({
   parallel: positive,
   /** Relative to the run's folder unless absolute, like every other path here. */
   inputs: z.array(text),
+  /** An input folder without one counts whole. */
+  filters: z.array(filter).optional(),
   /** The inputs that a stage may use only if it comes after every `select`. */
   holdouts: z.array(text).optional(),
   ignore: z.array(text),

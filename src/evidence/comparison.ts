@@ -3,6 +3,7 @@ import { isAbsolute, posix } from 'node:path';
 import ignore from 'ignore';
 import type { Evidence } from '../events/values.js';
 import type { BlobSource } from '../ledger/blobs.js';
+import { filterOf } from '../plan/inputs.js';
 import { hasJunkName, isJunk, isProvenJunk, isShortLived } from '../platform/files/junk.js';
 import { displayPath } from '../platform/files/names.js';
 import { joinUnnormalised } from '../platform/files/paths.js';
@@ -11,6 +12,7 @@ import type { DigestCache } from '../platform/hashing/digest-cache.js';
 import { measure, syncTargets, type Measured } from '../platform/hashing/measure.js';
 import { EMPTY_FILE, isCovered, type ListedFile } from '../projections/run/listings.js';
 import type { RunState } from '../projections/run/state.js';
+import { InputFilter, type InputRules } from './filters/input-filter.js';
 
 export type Role = 'input' | 'output';
 
@@ -127,7 +129,7 @@ export class EvidenceScanner {
   /** Without `recorded`, inputs are measured as for freezing and outputs as for sealing. */
   constructor(
     private readonly folder: string,
-    private readonly ignored: readonly string[],
+    private readonly rulesOrPatterns: InputRules | readonly string[],
     private readonly cache?: DigestCache,
     private readonly recorded?: Recorded,
     private readonly view?: InputView,
@@ -170,6 +172,20 @@ export class EvidenceScanner {
     return evidence?.kind === 'folder' ? this.recorded?.blobs.text(evidence.digest) : undefined;
   }
 
+  private filterFor(
+    path: string,
+    isListed: (entry: string) => boolean,
+    isLeftOutAnyway: (entry: string) => boolean,
+  ): InputFilter | undefined {
+    const { folder, rulesOrPatterns: rules, recorded, view } = this;
+    const filter = 'plan' in rules && filterOf(rules.plan, path);
+    if (!filter) return undefined;
+    const isOwnFolder = rules.plan.own_folder === true && folder === recorded?.run.folder;
+    const isAmongCopies = (entry: string): boolean =>
+      isOwnFolder || view?.locate?.(posix.dirname(posix.join(path, entry))) !== undefined;
+    return new InputFilter(filter, { ...rules, folder, isAmongCopies, isListed, isLeftOutAnyway });
+  }
+
   /** `measuring` includes the listed junk files that `watching` leaves out, since the recorded digest covers them. */
   private rules(
     role: Role,
@@ -178,10 +194,11 @@ export class EvidenceScanner {
   ): { watching: Options; measuring: Options } {
     const root = this.rootOf(role, path);
     const view = role === 'input' ? this.view : undefined;
-    const byPlan = planPatterns(this.ignored, role, path);
+    const given = this.rulesOrPatterns;
+    const byPlan = planPatterns('plan' in given ? given.plan.ignore : given, role, path);
     let index: ListingIndex | undefined;
     const listed = (): ListingIndex => (index ??= indexListing(this.listingOf(evidence) ?? '[]'));
-    const isLeftOut = (entry: string): boolean => {
+    const isLeftOutAnyway = (entry: string): boolean => {
       if (isNeverCovered(root, entry)) return true;
       if (view?.linked.size && view.linked.has(posix.join(path, entry))) return true;
       if (role === 'output' && !evidence) return isProvenJunk(root, entry);
@@ -189,6 +206,10 @@ export class EvidenceScanner {
       if (role === 'input' && isIgnored) return true;
       return (isIgnored ?? isJunk(root, entry)) && !listed().has(entry);
     };
+    const filter = role === 'input' && this.filterFor(path, (entry) => listed().has(entry), isLeftOutAnyway);
+    const isLeftOut = filter
+      ? (entry: string) => isLeftOutAnyway(entry) || filter.leavesOut(entry)
+      : isLeftOutAnyway;
     const mayDisappear = (entry: string): boolean =>
       isJunk(root, entry) &&
       byPlan(entry) !== false &&

@@ -2,6 +2,7 @@
 import type { FrozenPlan, FrozenService } from '../events/frozen-plan.js';
 import { suggest } from '../formats/suggest.js';
 import { checkChoiceTemplates, withSelection } from './freeze-select.js';
+import { InputReader } from './inputs.js';
 import { inRunningOrder, stagesAfter } from './ordering.js';
 import { PLAN_LIMITS, problemAt, TOO_LARGE, type KeyPath } from './problems.js';
 import type { WrittenPlan } from './schema.js';
@@ -97,15 +98,26 @@ export interface Compilation {
   readonly written: WrittenPlan;
   readonly plan: FrozenPlan;
   readonly places: ReadonlyMap<string, KeyPath>;
+  readonly reader: InputReader;
 }
 
-export function freeze(written: WrittenPlan, defaultName: string): Compilation {
+export function freeze(written: WrittenPlan, defaultName: string, folder = process.cwd()): Compilation {
   checkUses(written);
   checkSecrets(written);
   const paths = (key: 'inputs' | 'holdout'): string[] =>
     written[key].map((path, item) => tidyPath(fillText(path, [key, item])));
   const [shared, holdouts] = [paths('inputs'), [...new Set(paths('holdout'))]];
-  const all = unrollAll(written, { shared, holdouts });
+  const reader = new InputReader(folder);
+  const sharedPaths = shared.map((text, item) => reader.read(text, ['inputs', item]).path);
+  for (const [item, text] of paths('holdout').entries()) {
+    if (reader.read(text, ['holdout', item]).glob !== undefined)
+      throw problemAt(
+        ['holdout', item],
+        `${text} does not exist, and a holdout cannot be a glob; name each file, or their folder`,
+      );
+  }
+  const all = unrollAll(written, { reader, shared, holdouts });
+  const filters = reader.filters();
   const stages = inRunningOrder(all.map((each) => withSelection(each, all))).map(({ stage }) => stage);
   for (const choosing of stages.filter(({ select }) => select)) {
     const after = stagesAfter(stages, choosing.name);
@@ -119,7 +131,8 @@ export function freeze(written: WrittenPlan, defaultName: string): Compilation {
     budget: written.budget,
     amendable: written.amendable,
     parallel: written.parallel ?? Math.max(1, ...written.stages.map(({ parallel }) => parallel ?? 1)),
-    inputs: [...new Set([...shared, ...stages.flatMap(({ inputs }) => inputs), ...holdouts])],
+    inputs: [...new Set([...sharedPaths, ...stages.flatMap(({ inputs }) => inputs), ...holdouts])],
+    ...(filters.length > 0 && { filters }),
     ...(holdouts.length > 0 && { holdouts }),
     ignore: written.ignore,
     claims: [],
@@ -132,5 +145,5 @@ export function freeze(written: WrittenPlan, defaultName: string): Compilation {
   };
   const places = new Map(all.map(({ stage, place }) => [stage.name, place]));
   checkReserves(plan, places);
-  return { written, plan, places };
+  return { written, plan, places, reader };
 }

@@ -4,6 +4,7 @@ import { SELECT_COMMAND } from '../events/selection.js';
 import { contains, overlap, pathIdentity } from '../platform/files/paths.js';
 import { stageHoldouts } from '../projections/run/looks.js';
 import { selectionFigures } from './freeze-select.js';
+import { filterOf } from './inputs.js';
 import { stagesAfter } from './ordering.js';
 import { mentions } from './templates.js';
 
@@ -49,8 +50,10 @@ function usesBeforeSelection(plan: FrozenPlan): HoldoutProblem[] {
 
 function holdoutLeaks(plan: FrozenPlan, folder: string, holdout: string): HoldoutProblem[] {
   const identity = pathIdentity(holdout, folder);
+  // A filter leaves out the holdouts inside its folder.
   const inputs = plan.inputs.filter(
-    (path) => path !== holdout && overlap(pathIdentity(path, folder), identity),
+    (path) =>
+      path !== holdout && (filterOf(plan, path) ? contains : overlap)(identity, pathIdentity(path, folder)),
   );
   const services = plan.services.filter(({ run, env }) =>
     [run, Object.values(env)].some((text) => mentions(text, holdout)),

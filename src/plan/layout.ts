@@ -36,16 +36,21 @@ export interface LayoutProblem {
   readonly message: string;
 }
 
+const FROZEN_FIRST = 'inputs are frozen before the first stage, so use `needs` for what a stage makes';
+
 export function layoutProblems(plan: FrozenPlan, folder: string, source: string): LayoutProblem[] {
   const taken = new PathIndex<string>();
   for (const own of [PRIVATE_FOLDER, RECOVERY_FOLDER])
     taken.add(join(folder, own), `tritium's own ${own}/; choose another path`);
   taken.add(pathIdentity(source, folder), `${source} itself; choose another path`);
-  for (const input of plan.inputs) {
-    taken.add(
-      pathIdentity(input, folder),
-      `the input ${input}; inputs are frozen before the first stage, so use \`needs\` for what a stage makes`,
-    );
+  // A filter leaves out what is written inside its folder, but the folder itself must not be written.
+  const filtered = new Map(plan.filters?.map(({ path }) => [path, pathIdentity(path, folder)]));
+  const globbedWithin = (identity: string): string | undefined => {
+    const [path] = [...filtered].find(([, inner]) => contains(identity, inner)) ?? [];
+    return path && `the inputs in ${path}; ${FROZEN_FIRST}`;
+  };
+  for (const input of plan.inputs.filter((path) => !filtered.has(path))) {
+    taken.add(pathIdentity(input, folder), `the input ${input}; ${FROZEN_FIRST}`);
   }
 
   const problems: LayoutProblem[] = [];
@@ -59,7 +64,7 @@ export function layoutProblems(plan: FrozenPlan, folder: string, source: string)
       paths.forEach((path, item) => {
         const identity = pathIdentity(path, folder);
         if (key === 'keep' && kept.has(identity)) return;
-        const clash = taken.overlapping(identity);
+        const clash = taken.overlapping(identity) ?? globbedWithin(identity);
         if (!policyOf(plan).writesOutsideFolder && (identity === folder || !contains(folder, identity))) {
           const message = `${path} is not inside the run's folder (it leads to ${identity}); choose a path inside ${folder}`;
           problems.push({ stage, key, item, message });

@@ -123,9 +123,7 @@ const stageKeys = {
   uses: listOf(text).default([]).describe('The services that it needs.'),
   inputs: listOf(text)
     .default([])
-    .describe(
-      'Further inputs. One that lies inside an input of the plan replaces that input for this stage.',
-    ),
+    .describe('Further inputs. One that an input of the plan covers replaces that input for this stage.'),
   outputs: listOf(output)
     .default([])
     .describe('Files and folders that it must write. They are hashed when it is sealed.'),
@@ -192,7 +190,7 @@ const planKeys = {
     .describe('How many stages may run at once. By default 1, or the largest of any stage.'),
   inputs: listOf(text)
     .default([])
-    .describe('Files and folders to freeze. They are checked before and after every stage.'),
+    .describe('Files, folders and globs to freeze. `.` is all but outputs, `keep` and what git ignores.'),
   holdout: listOf(text).default([]).describe('Inputs that only stages after a selection may name.'),
   ignore: listOf(text).default([]).describe('Patterns, as in .gitignore, to leave out of input folders.'),
   env: environment.describe(

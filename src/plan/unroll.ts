@@ -4,7 +4,7 @@ import type { Command, FrozenStage } from '../events/frozen-plan.js';
 import { SELECT_COMMAND } from '../events/selection.js';
 import { chosenExecutors, placementProblem } from '../executors/index.js';
 import { suggest } from '../formats/suggest.js';
-import { contains } from '../platform/files/paths.js';
+import type { InputReader } from './inputs.js';
 import { PLAN_LIMITS, problemAt, type KeyPath } from './problems.js';
 import type { WrittenPlan, WrittenStage } from './schema.js';
 import { fill, fillCommand, mentions, TemplateError, type Lookup } from './templates.js';
@@ -81,13 +81,6 @@ function* combinations(written: WrittenStage): Generator<Map<string, string>> {
   }
 }
 
-/** A stage's own input narrows a plan input that holds it. The plan's other inputs still apply to it. */
-function effectiveInputs(shared: readonly string[], own: readonly string[]): string[] {
-  const narrowed = (folder: string): boolean =>
-    own.some((path) => contains(folder, path) || (folder === '.' && !/^(\/|\.\.)/.test(path)));
-  return [...new Set([...shared.filter((path) => !narrowed(path)), ...own])];
-}
-
 function stageCommand({ run, select, each, deterministic, name, place }: WrittenStage): Command {
   if (!select && run === undefined)
     throw problemAt([...place, 'run'], 'is missing; give a shell command, or a list of words');
@@ -110,7 +103,8 @@ function freezePlacement(plan: WrittenPlan, written: WrittenStage): Partial<Froz
 }
 
 export interface PlanPaths {
-  /** The inputs of the whole plan. */
+  readonly reader: InputReader;
+  /** The inputs of the whole plan, as written. */
   readonly shared: readonly string[];
   readonly holdouts: readonly string[];
 }
@@ -160,7 +154,7 @@ export function* unroll(plan: WrittenPlan, paths: PlanPaths, index: number): Gen
       },
       needs,
       uses: [...new Set(written.uses)],
-      inputs: effectiveInputs(paths.shared, filled('inputs', written.inputs).map(tidyPath)),
+      inputs: paths.reader.ofStage(paths.shared, filled('inputs', written.inputs).map(tidyPath), place),
       outputs,
       keep: filled('keep', written.keep).map(tidyPath),
       keep_checkpoints: written.keep_checkpoints ?? null,

@@ -16,7 +16,7 @@ import {
 const ENVIRONMENT = { CUDA_VISIBLE_DEVICES: '0' };
 
 function frozen(written) {
-  return freeze(parseWrittenPlan(structuredClone(written), Object.keys(written.stages)), 'plan').plan;
+  return freeze(parseWrittenPlan(structuredClone(written), Object.keys(written.stages)), 'plan', '/').plan;
 }
 
 export class Project {

@@ -14,6 +14,7 @@ import {
 import { bothDigestsOf, type EvidenceFile } from '../../evidence/files.js';
 import { readRange } from '../../formats/bytes.js';
 import { readAnchor, type AnchorFile } from '../../ledger/anchors.js';
+import { inputRules } from '../../evidence/filters/input-filter.js';
 import { findRun } from '../../ledger/lookup.js';
 import { replay } from '../../ledger/replay.js';
 import { reportOf } from '../../ledger/report-file.js';
@@ -202,7 +203,8 @@ async function compareFiles({ store, found }: Audit, run: RunState, newest: () =
   };
 
   const plan = planOf(run, store.blobs.json);
-  const scanner = new EvidenceScanner(run.folder, plan.ignore, undefined, { run, blobs: store.blobs });
+  const rules = plan.filters ? inputRules(replay(store).state, run, plan) : plan.ignore;
+  const scanner = new EvidenceScanner(run.folder, rules, undefined, { run, blobs: store.blobs });
   for (const subject of ['input', 'output'] as const) {
     for (const recorded of RECORDED_FILES[subject](run)) {
       const measured = await scanner[subject](recorded.path);

@@ -1,16 +1,20 @@
 import { statSync } from 'node:fs';
+import { relative } from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import type { Command } from 'commander';
 import { readMetricFile } from '../../audit/run/selections.js';
 import type { TrustOptions } from '../../audit/trust.js';
 import { verifyHome } from '../../audit/verify.js';
 import { TritiumError } from '../../errors.js';
+import type { Evidence } from '../../events/values.js';
 import { readRange } from '../../formats/bytes.js';
 import { maskOf, type Mask } from '../../formats/masking.js';
 import { findRun, liveStatus } from '../../ledger/lookup.js';
 import { replay } from '../../ledger/replay.js';
 import { withStore, type EventStore } from '../../ledger/store.js';
+import { filterOf } from '../../plan/inputs.js';
 import { writeDurably } from '../../platform/files/durable.js';
+import { Glob } from '../../platform/files/globs.js';
 import { contains, entryExists, joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
 import { tailOf } from '../../platform/files/text.js';
 import { Home } from '../../platform/home.js';
@@ -19,7 +23,7 @@ import { secretValues } from '../../platform/secrets.js';
 import { CURVE_LIMITS } from '../../projections/history/metrics/curves.js';
 import { ReportHistory } from '../../projections/history/report-history.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
-import { planOf } from '../../projections/run/rules.js';
+import { planOf, type BlobLookup } from '../../projections/run/rules.js';
 import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
 import { loadViews } from '../../recipes/index.js';
 import { formatBytes, oneLine, printable } from '../../views/format.js';
@@ -86,10 +90,16 @@ function isReport(path: string): boolean {
 }
 
 /** Resolves `--output`. A report may replace only another report, and may not be written into a run's evidence. */
-function pagePath(output: string, runs: Iterable<RunState>): string {
+function pagePath(output: string, runs: Iterable<RunState>, blob: BlobLookup): string {
   const path = pathIdentity(output);
   for (const run of [...runs].filter(ownsItsFiles)) {
-    const evidence = [...run.inputs.values(), ...sealedOutputs(run)];
+    // `.` leaves a report out by itself.
+    const takesReport = ({ path: input }: Evidence): boolean => {
+      const filter = filterOf(planOf(run, blob), input);
+      const inside = relative(pathIdentity(input, run.folder), path);
+      return filter?.globs.some((glob) => new Glob(glob).covers(inside)) ?? true;
+    };
+    const evidence = [...[...run.inputs.values()].filter(takesReport), ...sealedOutputs(run)];
     const holder = evidence.find((each) => contains(pathIdentity(each.path, run.folder), path));
     if (!holder) continue;
     throw new TritiumError(
@@ -108,7 +118,7 @@ async function report(references: readonly string[], flags: Flags): Promise<void
     const { state, head } = replay(store);
     const runs = [...new Set(references.map((reference) => findRun(state, reference)))];
     return {
-      output: pagePath(flags.output, state.runs.values()),
+      output: pagePath(flags.output, state.runs.values(), store.blobs.json),
       gathered: gatherRuns({ home, store, through: head.seq }, views, runs, flags.logs),
       source: `the first ${head.seq} events of the ledger`,
     };

@@ -4,13 +4,18 @@ import { lineageOf, type Lineage, type Occurrence, type Step } from '../../../au
 import { expectedFailure, TritiumError } from '../../../errors.js';
 import { EvidenceScanner } from '../../../evidence/comparison.js';
 import { bothDigestsOf } from '../../../evidence/files.js';
+import { inputRules } from '../../../evidence/filters/input-filter.js';
 import { withAnchored } from '../../../ledger/anchored.js';
+import type { BlobSource } from '../../../ledger/blobs.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import type { WalkOptions } from '../../../platform/files/walk.js';
 import { DigestCache } from '../../../platform/hashing/digest-cache.js';
 import { measure } from '../../../platform/hashing/measure.js';
 import { Home } from '../../../platform/home.js';
+import { isFolder, workingTree } from '../../../platform/run-folder.js';
 import { doubtCause } from '../../../projections/run/doubt.js';
+import { planOf } from '../../../projections/run/rules.js';
+import type { LedgerState } from '../../../projections/run/state.js';
 import { joinLines } from '../../../views/format.js';
 import { commandText, indentedKeptWork, whereaboutsText } from '../../../views/phrases.js';
 import { table } from '../../../views/screen.js';
@@ -47,6 +52,25 @@ async function possibleDigests(given: string): Promise<string[]> {
       if (measured) digests.add(measured.digest);
     }
     return [...digests];
+  } finally {
+    cache.close();
+  }
+}
+
+/** Returns the digests of a folder under the filters of the runs that have it as `.`, or select from it by globs. */
+async function filteredDigests(given: string, state: LedgerState, blobs: BlobSource): Promise<string[]> {
+  const [path, cache] = [pathIdentity(given), new DigestCache(':memory:')];
+  const digests: string[] = [];
+  try {
+    for (const run of state.runs.values()) {
+      const plan = planOf(run, blobs.json);
+      const folder = workingTree(run, plan);
+      const filter = plan.filters?.find((each) => pathIdentity(each.path, folder) === path);
+      const scanner = new EvidenceScanner(folder, inputRules(state, run, plan), cache, { run, blobs });
+      const measured = filter && (await scanner.input(filter.path));
+      if (measured) digests.push(measured.digest);
+    }
+    return digests;
   } finally {
     cache.close();
   }
@@ -104,9 +128,11 @@ function lineageView(path: string, { sightings, steps }: Lineage): string {
 async function why(path: string, flags: JsonFlag): Promise<void> {
   const home = new Home();
   const digests = await possibleDigests(path);
-  const lineage = await withAnchored(home, ({ store, replayed }) =>
-    lineageOf(store, digests, replayed.head.seq),
-  );
+  const lineage = await withAnchored(home, async ({ store, replayed }) => {
+    const filtered = isFolder(path) ? await filteredDigests(path, replayed.state, store.blobs) : [];
+    digests.push(...new Set(filtered.filter((digest) => !digests.includes(digest))));
+    return lineageOf(store, digests, replayed.head.seq);
+  });
   if (lineage.sightings.length === 0) {
     throw new TritiumError(
       'unestablished',
