@@ -21,6 +21,7 @@ const ALLOWED = {
   formats: ['errors', 'type events', 'platform'],
   store: [...BASE, 'evidence/secret-files'],
   sources: [...READERS],
+  environment: ['errors', 'type events', 'plan/shell'],
   ledger: [...BASE, 'store', 'type recipes/recipe'],
   plan: [...BASE, 'executors/index', 'type executors/executor'],
   protocol: [...BASE, 'plan', 'type ledger', 'type evidence', 'type recipes/recipe'],
@@ -31,6 +32,7 @@ const ALLOWED = {
   daemon: [
     ...READERS,
     'scheduler',
+    'environment/probe',
     'executors/index',
     'executors/executor',
     'executors/guard',

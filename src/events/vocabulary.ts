@@ -1,5 +1,6 @@
 /** Every type of event, with the schema of its current version. docs/ledger-format.md explains them. */
 import { z } from 'zod';
+import { environmentRecorded } from './environment.js';
 import { isolation, sourcesRead } from './sources.js';
 import {
   budget,
@@ -86,6 +87,7 @@ export const EVENT_DATA = {
   'attempt.waiting': object({ stage: text, gpus: positive }),
   'attempt.halting': object({ outcome, failure }),
   'attempt.ended': object({ attempt: positive, outcome, failure: failure.nullable() }),
+  'environment.recorded': environmentRecorded,
   'budget.tick': object({ spent_ms: milliseconds, clock: instant }),
   'budget.rebased': object({ clock: instant }),
 

@@ -66,6 +66,11 @@ export class Home {
     return join(this.path, 'runs', `${run}.environment.json`);
   }
 
+  /** Exists only while git compares the run's working tree with its commit. */
+  gitScratch(run: string): string {
+    return join(this.path, 'runs', `${run}.git`);
+  }
+
   /** Held while a daemon is driving the run. */
   driverLock(run: string): string {
     return join(this.path, 'runs', `${run}.lock`);

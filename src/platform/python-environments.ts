@@ -6,13 +6,13 @@ import { join, resolve } from 'node:path';
 import { TritiumError } from '../errors.js';
 import { environmentVariable } from './home.js';
 
-export function environmentFolder(name: string): string {
-  const data = environmentVariable('XDG_DATA_HOME') ?? join(homedir(), '.local/share');
-  return resolve(environmentVariable('TRITIUM_ENVIRONMENTS') ?? join(data, 'tritium'), name);
+export function environmentFolder(name: string, variables = process.env): string {
+  const data = environmentVariable('XDG_DATA_HOME', variables) ?? join(homedir(), '.local/share');
+  return resolve(environmentVariable('TRITIUM_ENVIRONMENTS', variables) ?? join(data, 'tritium'), name);
 }
 
-export function environmentPython(name: string): string {
-  return join(environmentFolder(name), 'bin/python');
+export function environmentPython(name: string, variables = process.env): string {
+  return join(environmentFolder(name, variables), 'bin/python');
 }
 
 async function runWithOutput(command: string, args: readonly string[], remedy: string): Promise<void> {

@@ -1,9 +1,11 @@
 /** A run as `tritium status --json` shows it. Outside scripts rely on these keys: only add to them. */
 import type { Failure } from '../errors.js';
+import type { EnvironmentSummary } from '../events/environment.js';
 import type { Measurement, Now } from '../events/values.js';
 import type { Bound, Outcome } from '../events/vocabulary.js';
 import { chargedMs, remainingMs } from './run/budget.js';
 import { doubtfulCheckpoints } from './run/doubt.js';
+import { environmentStatus, type EnvironmentStatus } from './run/environment.js';
 import { checkpointsAhead } from './run/evidence.js';
 import {
   isCharged,
@@ -52,6 +54,8 @@ export interface AttemptStatus {
   ended_at: number | null;
   outcome: Outcome | null;
   spent_seconds: number;
+  /** As it was last seen in this attempt. */
+  environment: EnvironmentSummary | null;
 }
 
 export interface RunStatus {
@@ -70,6 +74,7 @@ export interface RunStatus {
     deadline: number | null;
   };
   attempts: AttemptStatus[];
+  environment: EnvironmentStatus | null;
   stages: StageStatus[];
   services: { name: string; port: number | null; ready: boolean }[];
   waiting: RunState['waiting'];
@@ -198,7 +203,9 @@ export function statusOf(run: RunState, liveness: Liveness): RunStatus {
       ended_at: ended?.at ?? null,
       outcome: ended?.outcome ?? null,
       spent_seconds: ((run.attempts[index + 1]?.spentBeforeMs ?? spentMs) - spentBeforeMs) / 1000,
+      environment: run.environments.findLast((each) => each.attempt === attempt)?.summary ?? null,
     })),
+    environment: environmentStatus(run),
     stages: [...run.stages.values()].map((stage) =>
       stageStatus(run, stage, liveness, spentMs - run.budget.spentMs),
     ),

@@ -65,6 +65,10 @@ export interface RecipeRules {
      */
     render(history: RunHistory): Iterable<string> | null;
   };
+  /** The Python that its stages start: the one in `variable`, else that of `environment` from `setup`, else python3. */
+  python?(plan: FrozenPlan): { readonly variable: string; readonly environment: string } | undefined;
+  /** Its stages refuse a runtime that would change their results, so a changed Python is only recorded. */
+  readonly checksRuntime?: boolean;
   /** The inputs that can be rebuilt from the others, which `gc` may delete once the run is over. */
   caches?(plan: FrozenPlan): string[];
   /** Describes what its stages move to recovery/ themselves, so that `gc` can tell which run wrote it. */

@@ -34,6 +34,8 @@ class Scanner {
   readonly edits: Edit[] = [];
   /** The words of each simple command so far, without its leading assignments. */
   private readonly simpleCommands: string[][] = [];
+  /** The same commands with their assignments. */
+  readonly wholeCommands: string[][] = [];
   /** Where each `exit 0` starts. */
   private readonly exits: number[] = [];
   /** The mark before the condition of each endless loop. */
@@ -70,6 +72,7 @@ class Scanner {
     let position: 'list' | 'operand' | 'pipe' | 'arguments' = 'list';
     let firstCommand = 0;
     let words: string[] = [];
+    let whole: string[] = [];
     const operandAt = (start: number): Operand => {
       const last = list.at(-1);
       if (last !== undefined && last.operator === undefined) return last;
@@ -138,6 +141,8 @@ class Scanner {
         if (isCommandStart && CLOSERS.has(word)) operand.isNested ||= word !== '{';
         else if (isCommandStart) this.simpleCommands.push(words);
         if (words.length > 0 || !ASSIGNMENT.test(word)) words.push(word);
+        if (isCommandStart) this.wholeCommands.push((whole = []));
+        whole.push(word);
         if (isCommandStart) this.compound(word, start);
         operand.end = this.at;
         position = isCommandStart && word === 'function' ? 'pipe' : 'arguments';
@@ -253,14 +258,25 @@ function inOrder(edits: readonly Edit[]): Edit[] {
   return [...edits.filter((edit) => !opens(edit)), ...opening].sort((left, right) => left.at - right.at);
 }
 
-export function withChecks(script: string): string {
+function scan(script: string): Scanner | undefined {
   const scanner = new Scanner(script);
   try {
     scanner.all();
   } catch (error) {
-    if (error instanceof UnsupportedSyntax) return script;
+    if (error instanceof UnsupportedSyntax) return undefined;
     throw error;
   }
+  return scanner;
+}
+
+/** The words of each command as they are written, in order. Returns undefined if the script cannot be parsed. */
+export function simpleCommands(script: string): string[][] | undefined {
+  return scan(script)?.wholeCommands;
+}
+
+export function withChecks(script: string): string {
+  const scanner = scan(script);
+  if (!scanner) return script;
   let [checked, done] = ['', 0];
   for (const { at, text, length = 0 } of inOrder(scanner.edits)) {
     checked += script.slice(done, at) + text;

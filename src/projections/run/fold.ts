@@ -4,6 +4,7 @@ import type { LedgerEvent } from '../../events/vocabulary.js';
 import { keepStage, resetStage, restoreStage } from './amended-work.js';
 import { countTick } from './budget.js';
 import { discardDoubt, holdOutput, holdStage, recordChange, recordCheck } from './doubt.js';
+import { recordEnvironment } from './environment.js';
 import {
   attestOutput,
   dropCheckpoint,
@@ -111,6 +112,8 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       return;
     case 'attempt.ended':
       return endAttempt(run, event);
+    case 'environment.recorded':
+      return recordEnvironment(run, event);
     case 'budget.tick':
       return countTick(run, event);
     case 'budget.rebased':

@@ -4,6 +4,7 @@ import type { Command } from '../../events/frozen-plan.js';
 import type { Isolation, SourcesRead } from '../../events/sources.js';
 import type { Budget, Evidence, FileDigest, Measurement, Now, RunMarks } from '../../events/values.js';
 import type { Bound, EventData, ExitDoubt, Outcome } from '../../events/vocabulary.js';
+import type { RecordedEnvironment } from './environment.js';
 
 export interface LedgerState {
   identity: EventData<'ledger.created'> | null;
@@ -58,6 +59,8 @@ export interface RunState {
   readonly inputs: Map<string, Evidence>;
   /** The blobs that list its stored sources, oldest first. The last is of its current inputs. */
   readonly manifests: string[];
+  /** Oldest first: one for each attempt, and one for each change of its Python. */
+  readonly environments: RecordedEnvironment[];
   /** Its launches, grouped by what was enforced on them. */
   readonly enforced: Enforcement[];
   /** Each holdout that was replaced while it was hidden from a launch of the stage or service `name`. */

@@ -9,6 +9,12 @@ export const campaignRules: RecipeRules = {
   records: CAMPAIGN_RECORDS,
   report: { path: (plan) => (plan.params as CampaignParams).report, render: campaignReport },
   validate: validateCampaign,
+  // The native engine starts no Python.
+  python: (plan) =>
+    (plan.params as CampaignParams).engine && {
+      variable: 'TRITIUM_ENGINE_PYTHON',
+      environment: 'engine',
+    },
   caches: (plan) => [(plan.params as CampaignParams).teacher_cache ?? []].flat(),
   recovery: {
     entries: /checkpoints-\w{6}$/,

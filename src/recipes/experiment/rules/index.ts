@@ -11,4 +11,6 @@ export const experimentRules: RecipeRules = {
     render: (history) => [`${JSON.stringify(experimentStatus(history), null, 2)}\n`],
   },
   validate: validateExperiment,
+  python: () => ({ variable: 'TRITIUM_PYTHON', environment: 'trainer' }),
+  checksRuntime: true,
 };

@@ -1,0 +1,35 @@
+/** The words for a run's environment and its changes, which the terminal and the report share. */
+import type { EnvironmentSummary, GitState } from '../events/environment.js';
+import type { EnvironmentChange } from '../projections/run/environment.js';
+import { counted } from './format.js';
+
+const SHORT_COMMIT = 12;
+
+function gitText({ commit, branch, dirty }: GitState): string {
+  const state = dirty === null ? '' : `, ${dirty ? 'dirty' : 'clean'}`;
+  return `commit ${commit.slice(0, SHORT_COMMIT)}${branch === null ? '' : ` on ${branch}`}${state}`;
+}
+
+export function environmentText({
+  git,
+  pythons,
+  unresolved,
+  os,
+  kernel,
+  gpu_driver,
+}: EnvironmentSummary): string {
+  return [
+    ...(git ? [gitText(git)] : []),
+    ...pythons.map(
+      ({ version, prefix, packages }) => `Python ${version} in ${prefix}, ${counted(packages, 'package')}`,
+    ),
+    ...unresolved.map((text) => `unknown Python of ${text}`),
+    `${os}, kernel ${kernel}`,
+    ...(gpu_driver === null ? [] : [`GPU driver ${gpu_driver}`]),
+  ].join('; ');
+}
+
+export function changeText({ attempt, changes, during, accepted }: Omit<EnvironmentChange, 'at'>): string {
+  const when = during.length > 0 ? `while ${during.join(', ')} ran` : `in attempt ${attempt}`;
+  return `the environment changed ${when}: ${changes.join(', ')}${accepted === null ? '' : `; accepted: ${accepted}`}`;
+}
