@@ -2,21 +2,22 @@
 import { rmSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { FrozenStage } from '../../events/frozen-plan.js';
-import type { FileDigest } from '../../events/values.js';
+import type { Evidence, FileDigest } from '../../events/values.js';
 import { sealedLinkTargets } from '../../evidence/files.js';
 import { isOursToPrune, pathAndTarget } from '../../evidence/gc/references.js';
 import { moveToRecovery, newRecoveryPath } from '../../evidence/recovery-folder.js';
 import type { EventStore } from '../../ledger/store.js';
+import { filterOf } from '../../plan/inputs.js';
 import { removeIfEmpty, syncPath } from '../../platform/files/durable.js';
 import { isVacant } from '../../platform/files/move.js';
-import { contains, entryExists, joinUnnormalised, namesIn } from '../../platform/files/paths.js';
+import { contains, entryExists, joinUnnormalised, namesIn, overlap } from '../../platform/files/paths.js';
 import { stampOf } from '../../platform/files/walk.js';
 import { algorithmOf, digestFile } from '../../platform/hashing/digest.js';
 import { isFolder } from '../../platform/run-folder.js';
 import { liveCheckpointFiles, liveInputs, surplusCheckpoints } from '../../projections/run/evidence.js';
-import { checkpointFiles } from '../../projections/run/listings.js';
+import { checkpointFiles, type ListedFile } from '../../projections/run/listings.js';
 import { policyOf } from '../../projections/run/policy.js';
-import { plannedStage, stageState } from '../../projections/run/rules.js';
+import { plannedStage, planOf, stageState } from '../../projections/run/rules.js';
 import {
   ownsItsFiles,
   type Checkpoint,
@@ -82,9 +83,17 @@ function filesOf(checkpoints: readonly Checkpoint[]): FileDigest[] {
 
 /** The paths here that other runs froze as inputs, except folders with live checkpoints, which change anyway. */
 function pathsFrozenByOtherRuns({ ledger, run }: RunContext): string[] {
+  const { json } = ledger.store.blobs;
+  // Of `.` or a glob's folder, only the listed files are inputs.
+  const placesOf = (other: RunState, input: Evidence): string[] => {
+    const roots = pathAndTarget(other.folder, input.path);
+    if (!filterOf(planOf(other, json), input.path)) return roots;
+    const near = [...new Set(roots)].filter((root) => overlap(root, run.folder));
+    return near.flatMap((root) => (json(input.digest) as ListedFile[]).map(({ path }) => join(root, path)));
+  };
   const places = [...ledger.state.runs.values()]
     .filter((other) => other !== run && ownsItsFiles(other))
-    .flatMap((other) => liveInputs(other).flatMap(({ path }) => pathAndTarget(other.folder, path)))
+    .flatMap((other) => liveInputs(other).flatMap((input) => placesOf(other, input)))
     .filter((place) => contains(run.folder, place));
   const live = places.length > 0 ? liveCheckpointFiles(run).map(({ path }) => join(run.folder, path)) : [];
   return places.filter((place) => !live.some((file) => contains(place, file)));
