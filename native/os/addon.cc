@@ -1,13 +1,18 @@
-// The system calls that Node lacks: advisory locks, peer credentials, datagram sockets, pidfds and vfork.
+// The system calls that Node lacks: advisory locks, peer credentials, datagram sockets, pidfds, vfork, and
+// `stat` in bulk.
 #include <napi.h>
 #include <sys/file.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <fstream>
 #include <string>
@@ -82,11 +87,52 @@ Napi::Value SignalIfMarked(const Napi::CallbackInfo& info) {
   return Napi::Boolean::New(info.Env(), sent);
 }
 
+void WriteStamp(const struct stat& status, int64_t* stamp) {
+  // Unsigned arithmetic wraps as a BigInt64Array does, for a time that 64 bits cannot hold.
+  const auto nanoseconds = [](const timespec& time) {
+    return static_cast<int64_t>(static_cast<uint64_t>(time.tv_sec) * 1'000'000'000U +
+                                static_cast<uint64_t>(time.tv_nsec));
+  };
+  stamp[0] = static_cast<int64_t>(status.st_ino);
+  stamp[1] = status.st_size;
+  stamp[2] = nanoseconds(status.st_mtim);
+  stamp[3] = nanoseconds(status.st_ctim);
+}
+
+// changedStamps(paths, stamps): the indexes of the paths whose stamps differ. Each path ends in a NUL, and
+// has eight numbers: its own inode, size, mtime and ctime, then those of a link's target. What is absent has
+// zeros.
+Napi::Value ChangedStamps(const Napi::CallbackInfo& info) {
+  constexpr size_t kNumbers = 8;
+  const auto paths = info[0].As<Napi::Buffer<char>>();
+  const auto stamps = info[1].As<Napi::BigInt64Array>();
+  const char* path = paths.Data();
+  const char* const end = path + paths.Length();
+  const auto count = static_cast<size_t>(std::count(path, end, '\0'));
+  if (stamps.TypedArrayType() != napi_bigint64_array || stamps.ElementLength() != count * kNumbers) {
+    throw Napi::RangeError::New(info.Env(), "each path needs eight 64-bit numbers");
+  }
+  Napi::Array changed = Napi::Array::New(info.Env());
+  for (size_t index = 0; index < count; index++, path += std::strlen(path) + 1) {
+    std::array<int64_t, kNumbers> now{};
+    struct stat status {};
+    if (lstat(path, &status) == 0) {
+      WriteStamp(status, now.data());
+      if (S_ISLNK(status.st_mode) && stat(path, &status) == 0) WriteStamp(status, now.data() + kNumbers / 2);
+    }
+    if (!std::equal(now.begin(), now.end(), stamps.Data() + index * kNumbers)) {
+      changed.Set(changed.Length(), Napi::Number::New(info.Env(), static_cast<double>(index)));
+    }
+  }
+  return changed;
+}
+
 Napi::Object Initialize(Napi::Env env, Napi::Object exports) {
   exports["tryLock"] = Napi::Function::New(env, TryLock);
   exports["inotifyOpen"] = Napi::Function::New(env, InotifyOpen);
   exports["inotifyAdd"] = Napi::Function::New(env, InotifyAdd);
   exports["inotifyRemove"] = Napi::Function::New(env, InotifyRemove);
+  exports["changedStamps"] = Napi::Function::New(env, ChangedStamps);
   exports["peerUid"] = Napi::Function::New(env, PeerUid);
   exports["sendDatagram"] = Napi::Function::New(env, SendDatagram);
   exports["signalIfMarked"] = Napi::Function::New(env, SignalIfMarked);

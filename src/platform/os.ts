@@ -14,6 +14,7 @@ interface OsAddon {
   inotifyOpen(): number;
   inotifyAdd(fd: number, path: Buffer, mask: number): number;
   inotifyRemove(fd: number, watch: number): void;
+  changedStamps(paths: Buffer, stamps: BigInt64Array): number[];
   peerUid(fd: number): number;
   sendDatagram(path: string, text: string): void;
   signalIfMarked(pid: number, environmentEntry: string, signal: number): boolean;

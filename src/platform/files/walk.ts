@@ -52,6 +52,8 @@ interface Route {
   readonly links: readonly string[];
 }
 
+const AT_ROOT: Route = { above: [], links: [] };
+
 const NEVER_COVERED = new RegExp(`(^|/)(__pycache__|\\.git|\\${PRIVATE_FOLDER})(/|$)`);
 
 /** What no digest covers, whatever the options. */
@@ -90,7 +92,12 @@ function describeLink(root: string, link: Entry, options: WalkOptions, { links }
   return { ...link, kind, stats: pickStats(stats), linkStats: link.stats };
 }
 
-function describe(root: string, path: string, options: WalkOptions, route: Route): Entry | undefined {
+export function describe(
+  root: string,
+  path: string,
+  options: WalkOptions,
+  route = AT_ROOT,
+): Entry | undefined {
   const absolute = entryPath(root, path, options);
   const own = statIfPresent(absolute, lstatSync);
   if (!own) return undefined;
@@ -116,7 +123,7 @@ function describe(root: string, path: string, options: WalkOptions, route: Route
 }
 
 /** A folder's names, each with a final slash if it is a folder's. */
-function namesIn(folder: string): string[] {
+export function markedNamesIn(folder: string): string[] {
   const children = readdirSync(onDisk(folder), { withFileTypes: true });
   if (!children.some(({ name }) => isLossy(name)))
     return children.map((child) => (child.isDirectory() ? `${child.name}/` : child.name));
@@ -133,7 +140,7 @@ function* descend(root: string, entry: Entry, options: WalkOptions, route: Route
       `${displayPath(join(root, entry.path))} links to a folder that holds it; remove or ignore it`,
     );
   }
-  const all = namesIn(entryPath(root, entry.path, options));
+  const all = markedNamesIn(entryPath(root, entry.path, options));
   const covered: string[] = [];
   for (const name of all) {
     const path = entry.path === '' ? name : `${entry.path}/${name}`;
@@ -157,9 +164,8 @@ function* descend(root: string, entry: Entry, options: WalkOptions, route: Route
  * Names that are not UTF-8 are spelt as `names.ts` says.
  */
 export function* walk(root: string, options: WalkOptions): Generator<Entry> {
-  const route: Route = { above: [], links: [] };
-  const top = describe(root, '', options, route);
-  if (top?.kind === 'folder') yield* descend(root, top, options, route);
+  const top = describe(root, '', options);
+  if (top?.kind === 'folder') yield* descend(root, top, options, AT_ROOT);
   else if (top) yield top;
 }
 

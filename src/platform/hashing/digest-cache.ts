@@ -7,6 +7,12 @@ import { changedAt, stampOf, type FileStats } from '../files/walk.js';
 export const SETTLED_AFTER_MS = 50;
 const SETTLED_AFTER_MS_IN_WHOLE_SECONDS = 2000;
 
+/** The wall time after which any further change to a file or folder moves its stamp. */
+export function settledAfter(stats: FileStats): number {
+  const coarse = stats.ctimeNs % 1_000_000_000n === 0n;
+  return changedAt(stats) + (coarse ? SETTLED_AFTER_MS_IN_WHOLE_SECONDS : SETTLED_AFTER_MS);
+}
+
 function open(path: string): Database.Database {
   const db = new Database(path);
   try {
@@ -49,10 +55,7 @@ export class DigestCache {
 
   /** `readAt` is the wall time at which reading began. */
   remember(path: string, stats: FileStats, digest: string, readAt: number): void {
-    const coarse = stats.ctimeNs % 1_000_000_000n === 0n;
-    const settled =
-      readAt - changedAt(stats) > (coarse ? SETTLED_AFTER_MS_IN_WHOLE_SECONDS : SETTLED_AFTER_MS);
-    if (settled) this.unsaved.push([path, stampOf(stats), digest]);
+    if (readAt > settledAfter(stats)) this.unsaved.push([path, stampOf(stats), digest]);
   }
 
   save(): void {
