@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "isolation/isolation.h"
 #include "options.h"
 
 namespace guard {
@@ -14,6 +15,7 @@ struct JobStart {
   int64_t wall_ms = 0;
   int64_t mono_ms = 0;
   std::optional<int64_t> allowance_ms;  // The requested allowance, cut to end by the fence.
+  std::optional<Isolation> isolation = {};
 };
 
 // Throws when the fence cannot be read, since nothing may then run.

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <exception>
 
+#include "isolation/isolation.h"
 #include "job.h"
 #include "memory.h"
 #include "options.h"
@@ -62,18 +63,44 @@ void SyncOutputs(const Options& options, Signals& signals, Ending& ending) {
   }
 }
 
+// The prefix comes first, since root can no longer raise a limit or a priority inside the sandbox.
+void WrapCommands(Options& options, const std::string& method) {
+  std::vector<std::string> words = options.prefix;
+  if (method != "none") {
+    const std::vector<std::string> enter = EnterCommand(method, options.sandbox_file);
+    words.insert(words.end(), enter.begin(), enter.end());
+  }
+  for (std::vector<std::string>* command : {&options.run, &options.check}) {
+    if (!command->empty()) command->insert(command->begin(), words.begin(), words.end());
+  }
+}
+
+Ending RefuseToRun(const Isolation& found) {
+  std::fprintf(stderr, "tritium: this stage requires isolation, but %s\n", found.reason.value_or("").c_str());
+  Ending ending;
+  ending.code = kCannotIsolateStatus;
+  ending.mono_ms = MonotonicMs() + 1;
+  return ending;
+}
+
 // Returns whether the launch succeeded.
 bool Guard(Options options) {
   std::optional<JobStart> job;
   if (options.job) job = StartOfJob(options);
   if (job && job->allowance_ms) options.deadline_ms = job->mono_ms + *job->allowance_ms;
   Signals signals(options);
+  Isolation isolation{options.isolation.value_or("none"), {}};
+  const bool is_required = isolation.method == "required";
+  if (is_required || isolation.method == "best") isolation = ProbeIsolation();
+  if (job && options.isolation) job->isolation = isolation;
+  WrapCommands(options, isolation.method);
   const Records records(options.folder);
   job ? records.WriteStart(*job) : records.WriteStart();
   records.ReserveExit();
 
   const int64_t earlier_kills = OutOfMemoryKills();
-  Ending ending = Supervisor(options, signals).Run();
+  const bool is_refused = is_required && isolation.method != "namespaces";
+  Ending ending = is_refused ? RefuseToRun(isolation) : Supervisor(options, signals).Run();
   if (ending.signal == SIGKILL || ending.code == kKilledStatus) {
     ending.out_of_memory = OutOfMemoryKills() > earlier_kills;
   }
@@ -93,9 +120,17 @@ bool Guard(Options options) {
 }  // namespace guard
 
 int main(int argc, char** argv) {
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (arguments.size() > 3 && arguments[0] == "--enter") {
+    guard::Enter(arguments[1], arguments[2], {arguments.begin() + 3, arguments.end()});
+  }
   guard::KeepLocksFromCommands();
   try {
-    const guard::Options options = guard::ParseOptions({argv + 1, argv + argc});
+    if (arguments.size() == 1 && arguments[0] == "--probe") {
+      std::puts(guard::Json(guard::ProbeIsolation()).c_str());
+      return 0;
+    }
+    const guard::Options options = guard::ParseOptions(arguments);
     // Slurm's accounting should show a job that did not succeed as failed.
     return guard::Guard(options) || !options.job ? 0 : 1;
   } catch (const std::exception& error) {

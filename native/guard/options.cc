@@ -25,6 +25,12 @@ Options ParseOptions(const std::vector<std::string>& arguments) {
       options.run.push_back(value);
     } else if (flag == "--check") {
       options.check.push_back(value);
+    } else if (flag == "--prefix") {
+      options.prefix.push_back(value);
+    } else if (flag == "--isolation") {
+      options.isolation = value;
+    } else if (flag == "--sandbox") {
+      options.sandbox_file = value;
     } else if (flag == "--heartbeat-bound-ms") {
       options.heartbeat_bound_ms = std::stoll(value);
     } else if (flag == "--last-heartbeat-ms") {

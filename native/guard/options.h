@@ -15,8 +15,13 @@ struct Options {
   std::vector<std::string> outputs;      // Synced before a success is recorded.
   std::vector<std::string> run;
   std::vector<std::string> check;
+  std::vector<std::string> prefix;           // Goes before both, and runs outside the sandbox.
   int64_t heartbeat_bound_ms = 50'000;       // How long the launch may outlive its last heartbeat.
   std::optional<int64_t> last_heartbeat_ms;  // Of the record that the daemon has already synced.
+
+  // A method, or for a job "best" or "required", which leave the choice to a probe on its node.
+  std::optional<std::string> isolation;
+  std::string sandbox_file;
 
   // A Slurm job's guard shares no clock with the daemon, so it works out its deadline as it starts.
   std::optional<std::string> job;

@@ -178,7 +178,10 @@ pid_t StartCommand(const std::vector<std::string>& command, int output) {
     dup2(output, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
   }
+  Execute(command);
+}
 
+void Execute(const std::vector<std::string>& command) {
   std::vector<char*> arguments;
   for (const std::string& argument : command) arguments.push_back(const_cast<char*>(argument.c_str()));
   arguments.push_back(nullptr);

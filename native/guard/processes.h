@@ -65,5 +65,7 @@ void ForEach(const std::vector<Process>& trees, const Visit& visit) {
 
 // Starts a command in a process group of its own. It is killed if the guard dies.
 pid_t StartCommand(const std::vector<std::string>& command, int output = -1);
+// Replaces this process with the command, or exits as a shell does when it cannot run one.
+[[noreturn]] void Execute(const std::vector<std::string>& command);
 
 }  // namespace guard

@@ -76,6 +76,11 @@ std::string Json(const Ending& ending) {
 
 }  // namespace
 
+std::string Json(const Isolation& isolation) {
+  return "{\"method\":" + JsonName(isolation.method) +
+         (isolation.reason ? ",\"reason\":" + JsonName(*isolation.reason) : "") + "}";
+}
+
 Records::Records(const std::string& folder)
     : folder_(Checked(open(folder.c_str(), O_DIRECTORY | O_CLOEXEC), folder)) {}
 
@@ -92,7 +97,8 @@ void Records::WriteStart(const JobStart& start) const {
   const std::string text = "{\"version\":1,\"job\":" + JsonName(start.job) +
                            ",\"node\":" + JsonName(start.node) + ",\"wall\":" + Json(start.wall_ms) +
                            ",\"mono_ms\":" + Json(start.mono_ms) +
-                           ",\"allowance_ms\":" + Json(start.allowance_ms) + "}\n";
+                           ",\"allowance_ms\":" + Json(start.allowance_ms) +
+                           (start.isolation ? ",\"isolation\":" + Json(*start.isolation) : "") + "}\n";
   const int file = CreateWith(folder_, "start.json", text);
   if (fsync(file) != 0 || close(file) != 0 || fsync(folder_) != 0) Checked(-1, "start.json");
 }

@@ -7,6 +7,8 @@
 
 namespace guard {
 
+std::string Json(const Isolation& isolation);
+
 // Writes the start and exit records, which a daemon may read much later. Failures throw std::system_error.
 class Records {
  public:

@@ -144,6 +144,8 @@ export interface JobStart {
   readonly mono_ms: number;
   /** The allowance that the job took, which the fence may have cut. */
   readonly allowance_ms: number | null;
+  /** What the node allowed, if the job was to be isolated. */
+  readonly isolation?: Isolation;
 }
 
 export interface JobObservation {

@@ -1,15 +1,19 @@
 /** How a guard is started, and how its records are read, wherever it runs. */
+import { execFile } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
 import { z } from 'zod';
 import { TritiumError } from '../errors.js';
 import type { Command } from '../events/frozen-plan.js';
+import { isolation, type Isolation } from '../events/sources.js';
 import { count, milliseconds, text, type Instant } from '../events/values.js';
 import { EVENT_DATA } from '../events/vocabulary.js';
 import { readTextIfPresent } from '../platform/files/durable.js';
 import { builtPath } from '../platform/installation.js';
 import type { LaunchFiles } from '../platform/run-folder.js';
 import type { Heartbeat } from '../projections/run/budget.js';
-import type { LaunchOrder } from './executor.js';
+import type { LaunchOrder, Sandbox } from './executor.js';
 
 export const RECORD_VERSION = 1;
 const versioned = z.object({ version: count });
@@ -76,7 +80,7 @@ export function commandArguments(command: Command): readonly string[] {
   return typeof command === 'string' ? ['/bin/sh', '-c', command] : command;
 }
 
-function each(flag: string, values: readonly string[]): string[] {
+export function each(flag: string, values: readonly string[]): string[] {
   return values.flatMap((value) => [flag, value]);
 }
 
@@ -85,12 +89,32 @@ export function limitFlag(flag: string, ms: number): string[] {
   return Number.isFinite(ms) ? [flag, String(ms)] : [];
 }
 
+/** Asks the guard for the strongest isolation that works on this machine. */
+export async function probeIsolation(): Promise<Isolation> {
+  const { stdout } = await promisify(execFile)(builtPath('tritium-guard'), ['--probe']);
+  return isolation.parse(JSON.parse(stdout));
+}
+
+const sandboxFile = ({ folder }: LaunchFiles): string => join(folder, 'sandbox');
+
+/** Writes the sandbox where `guardCommand` says that it is. A command line could not hold thousands of paths. */
+export function writeSandbox(files: LaunchFiles, { hidden, exposed, mounts }: Sandbox): void {
+  const words = [
+    ...each('hide', hidden),
+    ...each('expose', exposed),
+    ...mounts.flatMap(({ source, target }) => ['mount', source, target]),
+    'end',
+  ];
+  writeFileSync(sandboxFile(files), `${words.join('\0')}\0`);
+}
+
 /** Returns the guard's command line, without the flags that say when the launch must end. */
 export function guardCommand(files: LaunchFiles, order: LaunchOrder, graceMs: number): string[] {
   return [
     ...[builtPath('tritium-guard'), '--folder', files.folder, '--grace-ms', String(graceMs)],
     ...each('--while-locked', order.whileLocked === null ? [] : [order.whileLocked]),
     ...each('--output', order.outputs),
+    ...(order.sandbox ? ['--isolation', order.sandbox.method, '--sandbox', sandboxFile(files)] : []),
     ...each('--run', commandArguments(order.run)),
     ...each('--check', order.check === null ? [] : commandArguments(order.check)),
   ];

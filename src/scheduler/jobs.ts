@@ -65,7 +65,7 @@ function startCharge(run: RunState, plan: FrozenPlan, launch: Launch, seen: Obse
     monoMs >= 0
       ? { boot: (countedTo ?? now).boot, mono_ms: monoMs }
       : { boot: WALL_CLOCK, mono_ms: started_at };
-  const { job, node } = start;
+  const { job, node, isolation } = start;
   // A damaged record that claims a longer allowance must not lead to an event that the ledger refuses.
   const isCut = start.allowance_ms !== null && start.allowance_ms < (launch.allowance_ms ?? Infinity);
   const allowance_ms = isCut ? start.allowance_ms : launch.allowance_ms;
@@ -73,7 +73,16 @@ function startCharge(run: RunState, plan: FrozenPlan, launch: Launch, seen: Obse
   const bound = isCut
     ? boundOfJob(run, plan, stage, { ...clock, wall: started_at }, start.allowance_ms)
     : launch.bound;
-  const data = { launch: launch.launch, job, node, clock, started_at, allowance_ms, bound };
+  const data = {
+    launch: launch.launch,
+    job,
+    node,
+    clock,
+    started_at,
+    allowance_ms,
+    bound,
+    ...(isolation && { isolation }),
+  };
   return [{ monoMs, launch, drafts: [...tickTo(run, monoMs), { type: 'job.started', data }] }];
 }
 

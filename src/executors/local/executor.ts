@@ -3,7 +3,6 @@ import { closeSync, mkdirSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { z } from 'zod';
 import { errorMessage } from '../../errors.js';
-import type { Command } from '../../events/frozen-plan.js';
 import { positive } from '../../events/values.js';
 import { startDetached } from '../../platform/children.js';
 import { readTextIfPresent, syncPath } from '../../platform/files/durable.js';
@@ -12,14 +11,16 @@ import { killLeftovers, signalLaunchProcess } from '../../platform/processes.js'
 import { launchFiles, makePrivateFolder } from '../../platform/run-folder.js';
 import { launchId, type Executor, type Host, type LaunchHandle, type LaunchTarget } from '../executor.js';
 import {
-  commandArguments,
+  each,
   exitRecord,
   guardCommand,
   launchReusedError,
   limitFlag,
+  probeIsolation,
   readHeartbeat,
   readRecord,
   writeFirstHeartbeat,
+  writeSandbox,
 } from '../guard.js';
 
 /** For a guard that is not this daemon's child, or that may not have received a stop yet. */
@@ -49,20 +50,14 @@ function attach({ clock, log }: Host, { run, launch, wake }: LaunchTarget): Laun
     },
 
     start(order, { now, allowanceMs, graceMs }) {
-      const prefixed = (command: Command): string[] => [
-        ...(order.prefix ?? []),
-        ...commandArguments(command),
-      ];
-      const commands = {
-        run: prefixed(order.run),
-        check: order.check === null ? null : prefixed(order.check),
-      };
+      if (order.sandbox) writeSandbox(files, order.sandbox);
       const inherited = [...descriptors, ...order.locks];
       const output = openSync(files.log, 'a');
       descriptors.push(output);
       const exited = startDetached(
         [
-          ...guardCommand(files, { ...order, ...commands }, graceMs),
+          ...guardCommand(files, order, graceMs),
+          ...each('--prefix', order.prefix ?? []),
           ...limitFlag('--deadline-ms', now.mono_ms + allowanceMs),
           ...heartbeatFlags,
         ],
@@ -105,5 +100,6 @@ export const local: Executor = {
   name: 'local',
   capabilities: { queues: false, ownClock: false },
   connect: (host) => (target) => attach(host, target),
+  isolation: probeIsolation,
   mayBeRunning: (run, launch) => isLocked(launchFiles(run, launch).lock),
 };

@@ -3,6 +3,7 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { z } from 'zod';
 import { errorCode } from '../../errors.js';
+import { isolation } from '../../events/sources.js';
 import { count, milliseconds, text } from '../../events/values.js';
 import { entryExists } from '../../platform/files/paths.js';
 import { isFolder, launchFiles, type LaunchFiles, type RunLocation } from '../../platform/run-folder.js';
@@ -16,6 +17,7 @@ const startRecord = z.object({
   wall: count,
   mono_ms: milliseconds,
   allowance_ms: milliseconds.nullable(),
+  isolation: isolation.optional(),
 });
 /** `preemption_unknown` means that the guard got no answer from `squeue`. */
 const jobExitRecord = exitRecord.extend({ preemption_unknown: z.boolean().optional() });

@@ -14,7 +14,7 @@ import {
   type LaunchTarget,
   type Observation,
 } from '../executor.js';
-import { launchReusedError } from '../guard.js';
+import { launchReusedError, writeSandbox } from '../guard.js';
 import type { Cluster, ListedJob } from './cluster.js';
 import {
   jobFiles,
@@ -106,6 +106,7 @@ export class SlurmJob implements LaunchHandle<FrozenSlurm> {
 
   start(order: LaunchOrder, limits: LaunchLimits, slurm: FrozenSlurm): void {
     const request = { name: this.name, folder: this.target.run.folder, files: this.files, slurm, ...limits };
+    if (order.sandbox) writeSandbox(this.files, order.sandbox);
     writeFileSync(this.files.script, jobScript(request, order), { flush: true });
     // Slurm passes the process settings of sbatch on to the job.
     this.submit({ prefix: order.prefix, args: sbatchArguments(request), environment: order.environment });
