@@ -6,7 +6,7 @@ import { connect, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode, TritiumError, type Failure } from '../errors.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { makeFolder } from '../platform/files/durable.js';
+import { makeFolder, readTextIfPresent } from '../platform/files/durable.js';
 import { tryLock } from '../platform/files/locks.js';
 import type { Home } from '../platform/home.js';
 import { packagePath } from '../platform/installation.js';
@@ -17,6 +17,7 @@ import {
   openSocketPath,
   PROTOCOL_VERSION,
   REQUEST_TOO_LONG,
+  tokenLine,
 } from '../protocol/socket.js';
 
 const IDLE_TIMEOUT = '30s';
@@ -160,7 +161,10 @@ export class Connection {
       if (folder !== undefined) closeSync(folder);
     }
     const greeting = (await greeted) as Greeting;
-    if (greeting.protocol === PROTOCOL_VERSION && greeting.home === home.path) return connection;
+    if (greeting.protocol === PROTOCOL_VERSION && greeting.home === home.path) {
+      connection.socket.write(`${tokenLine(readTextIfPresent(home.socketToken) ?? '')}\n`);
+      return connection;
+    }
     connection.close();
     throw new TritiumError(
       'unestablished',

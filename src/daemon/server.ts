@@ -1,6 +1,7 @@
 /** The daemon's end of the socket. */
+import { randomBytes, timingSafeEqual } from 'node:crypto';
 import { once } from 'node:events';
-import { chmodSync, renameSync, rmSync, statSync } from 'node:fs';
+import { chmodSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { createServer, type Server as NetServer, type Socket } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { TritiumError } from '../errors.js';
@@ -9,7 +10,13 @@ import { packageVersion } from '../platform/installation.js';
 import { os } from '../platform/os.js';
 import { parseRequest } from '../protocol/parse-request.js';
 import type { Reply, Request } from '../protocol/requests.js';
-import { onLines, openSocketPath, PROTOCOL_VERSION, REQUEST_TOO_LONG } from '../protocol/socket.js';
+import {
+  onLines,
+  openSocketPath,
+  PROTOCOL_VERSION,
+  REQUEST_TOO_LONG,
+  tokenLine,
+} from '../protocol/socket.js';
 import { toFailure, type Log } from './log.js';
 import type { Follower } from './requests/follow.js';
 
@@ -28,6 +35,7 @@ export class Server {
   private readonly sockets = new Set<Socket>();
   /** Set once the daemon is shutting down. Clients are then sent nothing else. */
   private shutdownNotice: ShutdownNotice | undefined;
+  private readonly token = randomBytes(32).toString('hex');
   private socketFile: { path: string; ino: number } | undefined;
 
   constructor(
@@ -42,6 +50,8 @@ export class Server {
 
   /** Listens on systemd's socket or the home's. The caller holds the daemon lock, so an existing socket file is stale. */
   async listen(passedFd: number | undefined): Promise<void> {
+    // A server that only refuses may not own the home.
+    if (!this.shutdownNotice) writeFileSync(this.home.socketToken, this.token, { mode: 0o600 });
     if (passedFd !== undefined) {
       await once(this.listener.listen({ fd: passedFd }), 'listening');
       return;
@@ -86,13 +96,8 @@ export class Server {
     socket.on('error', () => socket.destroy());
     const uid = peerUid(socket);
     if (uid !== process.getuid?.()) {
-      this.log('warning', `refused a connection from user ${uid}`);
-      const refusal = {
-        kind: 'held',
-        message: `${this.home.path} is another user's home; set TRITIUM_HOME to one of your own`,
-      };
-      socket.end(`${JSON.stringify({ leaving: { replace: false, refusal } })}\n`);
-      return;
+      const message = `${this.home.path} is another user's home; set TRITIUM_HOME to one of your own`;
+      return this.refuse(socket, `from user ${uid}`, message);
     }
     const gone = new AbortController();
     this.sockets.add(socket);
@@ -108,11 +113,28 @@ export class Server {
     };
     void this.send(socket, { greeting });
     socket.on('drain', () => socket.resume());
+    let isAdmitted: boolean | undefined;
     onLines(
       socket,
-      (line) => void this.answer(socket, line, gone.signal),
+      (line) => {
+        if (isAdmitted) void this.answer(socket, line, gone.signal);
+        else isAdmitted ??= this.admit(socket, line);
+      },
       () => void this.send(socket, { id: '', error: { kind: 'input', message: REQUEST_TOO_LONG } }),
     );
+  }
+
+  private admit(socket: Socket, firstLine: string): boolean {
+    const [given, expected] = [Buffer.from(firstLine), Buffer.from(tokenLine(this.token))];
+    if (given.length === expected.length && timingSafeEqual(given, expected)) return true;
+    const message = `this client lacks the token in ${this.home.socketToken}; upgrade it if it is older than tritiumd ${packageVersion()}, or restart the daemon if that file is gone`;
+    if (!this.shutdownNotice) this.refuse(socket, 'without the token', message);
+    return false;
+  }
+
+  private refuse(socket: Socket, whose: string, message: string): void {
+    this.log('warning', `refused a connection ${whose}`);
+    socket.end(`${JSON.stringify({ leaving: { replace: false, refusal: { kind: 'held', message } } })}\n`);
   }
 
   private send(socket: Socket, reply: Reply): Promise<void> {

@@ -58,6 +58,11 @@ export class Home {
     return join(this.path, 'tritiumd.pid');
   }
 
+  /** A client proves that it can read the home by presenting this. */
+  get socketToken(): string {
+    return join(this.path, 'tritiumd.token');
+  }
+
   key(ledger: string): string {
     return join(this.path, 'keys', `${ledger.replaceAll('/', '-')}.key`);
   }

@@ -13,6 +13,11 @@ export function openSocketPath(home: Home): { fd: number; path: string } {
   return { fd, path: `/proc/self/fd/${fd}/${SOCKET_NAME}` };
 }
 
+/** A client's first line. Landlock can keep a stage from the token, but not from the socket. */
+export function tokenLine(token: string): string {
+  return JSON.stringify({ token });
+}
+
 /**
  * Calls `consume` with each complete line. A line over the limit calls `refuse` and ends the connection. `split2` would
  * rescan a long line at every chunk, and would pass on the unfinished last line of a peer that was killed.

@@ -1,5 +1,7 @@
 import { mkdirSync, statSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import test from 'ava';
 import { GATED, given, run, started, stopped, waitFor } from '../support/plans.js';
 import { TRITIUMD, until } from '../support/sandbox.js';
@@ -97,6 +99,25 @@ test.serial('a home has one daemon, on a socket of its own user, however long it
   t.is(statSync(box.home).mode & 0o777, 0o700);
   t.is(statSync(join(box.home, 'tritiumd.sock')).mode & 0o777, 0o600);
   t.is((await run(box)).status, 0);
+});
+
+test.serial('the daemon answers no request of a peer that lacks the token in its home', async (t) => {
+  const box = given(t, '');
+  await box.daemon();
+  const token = box.read('../home/tritiumd.token');
+  const request = { id: 'asked', verb: 'follow', run: 'none', after: 0 };
+  const repliesTo = (...lines) =>
+    text(
+      connect(join(box.home, 'tritiumd.sock')).end(lines.map((line) => `${JSON.stringify(line)}\n`).join('')),
+    );
+
+  for (const first of [request, { token: '' }, { token: '0'.repeat(token.length) }]) {
+    const replies = await repliesTo(first, { token }, request);
+    t.regex(replies, /lacks the token/);
+    t.notRegex(replies, /asked/);
+  }
+  t.regex(await repliesTo({ token }, request), /"id":"asked"/);
+  t.is(statSync(join(box.home, 'tritiumd.token')).mode & 0o777, 0o600);
 });
 
 test.serial('a daemon that a client started exits when idle', async (t) => {

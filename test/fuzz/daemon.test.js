@@ -1,7 +1,5 @@
 import assert from 'node:assert/strict';
 import { on } from 'node:events';
-import { connect } from 'node:net';
-import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import test from 'ava';
 import fc from 'fast-check';
@@ -22,7 +20,7 @@ const PLAN = {
 test('requests: a daemon answers each odd one, meets no defect, and keeps a ledger that verifies', async (t) => {
   const box = given(t, PLAN, { rows: '' });
   const daemon = await box.daemon({ args: ['--folder', box.work] });
-  const socket = connect(join(box.home, 'tritiumd.sock'));
+  const socket = box.connection();
   const replies = on(createInterface({ input: socket }), 'line', { close: ['close'] });
   async function ask(line) {
     socket.write(`${line}\n`);

@@ -140,6 +140,13 @@ export class Sandbox {
     return daemon;
   }
 
+  /** A connection to the daemon that has presented the token. */
+  connection() {
+    const socket = connect(join(this.home, 'tritiumd.sock'));
+    socket.write(`${JSON.stringify({ token: this.read('../home/tritiumd.token') })}\n`);
+    return socket;
+  }
+
   /** The first line that the home's socket sends. */
   async greeting() {
     const socket = connect(join(this.home, 'tritiumd.sock'));

@@ -1,7 +1,5 @@
 import { once } from 'node:events';
 import { statSync } from 'node:fs';
-import { connect } from 'node:net';
-import { join } from 'node:path';
 import test from 'ava';
 import { launchFiles } from '../../../dist/platform/run-folder.js';
 import { complete } from '../../audit/history.js';
@@ -15,7 +13,7 @@ test('another run completes while a log and a spool are flooded and its follower
     { 'other/plan.yaml': { stages: { b: { each: { n: [1, 2, 3] }, run: 'true' } } } },
   );
   const id = await started(box);
-  const follower = connect(join(box.home, 'tritiumd.sock')).on('error', () => undefined);
+  const follower = box.connection().on('error', () => undefined);
   t.teardown(() => follower.destroy());
   await once(follower, 'connect');
   follower.write(`${JSON.stringify({ id: 'stalled', verb: 'follow', run: id, after: 0 })}\n`);
