@@ -29,7 +29,9 @@ export function environmentText({
   ].join('; ');
 }
 
-export function changeText({ attempt, changes, during, accepted }: Omit<EnvironmentChange, 'at'>): string {
-  const when = during.length > 0 ? `while ${during.join(', ')} ran` : `in attempt ${attempt}`;
-  return `the environment changed ${when}: ${changes.join(', ')}${accepted === null ? '' : `; accepted: ${accepted}`}`;
+export function changeText(change: Omit<EnvironmentChange, 'at' | 'attempt'> & { attempt?: number }): string {
+  const { attempt, changes, during, accepted } = change;
+  const inAttempt = attempt === undefined ? '' : ` in attempt ${attempt}`;
+  const when = during.length > 0 ? ` while ${during.join(', ')} ran` : inAttempt;
+  return `the environment changed${when}: ${changes.join(', ')}${accepted === null ? '' : `; accepted: ${accepted}`}`;
 }

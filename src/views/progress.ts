@@ -2,6 +2,7 @@
 import type { Measurement } from '../events/values.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import type { RunStatus } from '../projections/status.js';
+import { changeText } from './environment.js';
 import { counted, formatMeasurement, formatSeconds, oneLine, printable } from './format.js';
 import { choiceText } from './phrases.js';
 import { canRedraw, clip, paint, screenOf, wantsColour, type Terminal, type Tone } from './screen.js';
@@ -165,6 +166,8 @@ export class ProgressView {
         return data.outcome === 'interrupted'
           ? `attempt ${data.attempt} was interrupted; resuming`
           : undefined;
+      case 'environment.recorded':
+        return data.changes.length > 0 ? changeText(data) : undefined;
       case 'selection.made':
         return `${data.stage} ${choiceText(data)}`;
       case 'holdout.used':

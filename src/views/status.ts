@@ -5,6 +5,7 @@ import { doubtCause } from '../projections/run/doubt.js';
 import { briefMessage } from '../projections/run/log-pointer.js';
 import type { RunStatus } from '../projections/status.js';
 import { RECIPES } from '../recipes/index.js';
+import { changeText } from './environment.js';
 import { counted, formatSeconds } from './format.js';
 import { stepLines, type NextStep } from './next-steps.js';
 import { forecastText, whereaboutsText } from './phrases.js';
@@ -113,6 +114,7 @@ function noteLines(run: RunStatus, columns: number): Line[] {
   const [altered, ...others] = run.altered;
   const [edited] = run.edited ?? [];
   const behind = run.stages.find(({ went_back_from }) => went_back_from !== undefined);
+  const change = run.environment?.changes.at(-1);
   const services = run.services.map(
     ({ name, port, ready }) => `service ${name} is ${ready ? 'ready' : 'starting'} on port ${String(port)}`,
   );
@@ -138,6 +140,7 @@ function noteLines(run: RunStatus, columns: number): Line[] {
         `stage ${behind.name} went back from step ${String(behind.went_back_from)}; its later checkpoints stay`,
       'warning',
     ),
+    ...note(change && changeText(change), run.environment?.pending ? 'warning' : undefined),
     ...note(run.hook_failure && `the hook ${run.hook_failure}`, 'warning'),
     ...note(run.closed && `closed: ${run.closed.reason}`),
     ...note(

@@ -15,6 +15,7 @@ const STAND_INS = new Map(
     [`${DIST}platform/clock.js`]: 'clock',
     [`${DIST}platform/hashing/digest.js`]: 'hashing',
     [`${DIST}platform/hashing/digest-cache.js`]: 'digest-cache',
+    [`${DIST}environment/probe.js`]: 'environment',
     [`${DIST}recipes/index.js`]: 'recipes',
     [`${DIST}daemon/server.js`]: 'server',
     [`${DIST}daemon/run/probe.js`]: 'probe',

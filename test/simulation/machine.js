@@ -24,6 +24,8 @@ export class Machine {
   trap;
   /** The Slurm cluster, in the histories that have one. */
   cluster;
+  /** The installed version of the package that every stage uses. */
+  torch = { version: 1, changedAt: 0 };
   violation;
   #queue = [];
   #pids = FIRST_PID;

@@ -6,6 +6,7 @@ import { packagePath, packageVersion } from '../../platform/installation.js';
 import { ancestryView } from './ancestry.js';
 import { budgetView } from './chart.js';
 import { differencesView } from './differences.js';
+import { environmentView } from './environment.js';
 import { html, Markup } from './html.js';
 import { amendmentsView, failuresView } from './incidents.js';
 import { metricsView } from './metrics.js';
@@ -27,6 +28,7 @@ function pageSections(runs: readonly ReportedRun[]): [string, Markup][] {
     Results: cards(runs, (run) => (run.view ? run.view.results(run) : selectionView(run))),
     Budget: budgetView(runs),
     Amendments: cards(runs, amendmentsView),
+    Environment: cards(runs, environmentView),
     Ancestry: cards(runs, ancestryView),
     Verification: cards(runs, verificationView),
   };
