@@ -29,6 +29,7 @@ const COMMANDS: Readonly<Record<string, readonly CommandEntry[]>> = {
     cancel: 'stop a run permanently',
     amend: 'accept a changed plan, input or output, and record why',
     discard: "move a run's work in doubt to recovery/",
+    checkout: 'write out the plan and sources as a run had them',
     carry: 'close a run, and sign its spent time over to a successor',
   }),
   'Monitor it:': builtIn({

@@ -115,6 +115,8 @@ export const frozenPlan = z.strictObject({
   isolation: isolationSetting.optional(),
   /** The run works on copies of its sources in a folder of its own. Its working tree is the folder of its plan file. */
   own_folder: z.literal(true).optional(),
+  /** For a plan in a checkout: the working trees that its sources came from, and that its environment may still install. */
+  origins: z.array(text).optional(),
   services: z.array(frozenService),
   stages: z.array(frozenStage).min(1),
 });
