@@ -3,6 +3,7 @@ import { TritiumError } from '../errors.js';
 import type { Submission } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import { KEPT_CHECKPOINTS } from '../evidence/gc/garbage.js';
+import { makeOwnFolder } from '../plan/own-folder.js';
 import { Home } from '../platform/home.js';
 import { os } from '../platform/os.js';
 import type { RunStatus } from '../projections/status.js';
@@ -16,6 +17,8 @@ const RESTART_TIMEOUT_MS = 10_000;
 export interface SubmitOptions {
   /** Start a new run in the same folder, and leave the old one in the ledger. */
   readonly fresh?: boolean;
+  /** Resume on the run's stored sources, although the working tree has changed. */
+  readonly frozen?: boolean;
   /** The text of a predecessor's carry, and optionally the verifier key that must have signed it. */
   readonly carry?: { readonly note: string; readonly key?: string };
   /** Discard the checkpoints of later steps. */
@@ -64,10 +67,11 @@ export class Client {
   }
 
   /** Starts, resumes or re-attaches, and returns without waiting for the run. */
-  submit(
+  async submit(
     submission: Submission,
     { environment = process.env, ...options }: SubmitOptions = {},
   ): Promise<Results['submit']> {
+    if (submission.plan.own_folder) makeOwnFolder(submission);
     const defined = Object.entries(environment).filter(
       (entry): entry is [string, string] => entry[1] !== undefined,
     );

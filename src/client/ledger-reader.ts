@@ -1,4 +1,4 @@
-import type { FrozenPlan } from '../events/frozen-plan.js';
+import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { DisplacedOutput } from '../evidence/displacement.js';
 import { translateCorruption } from '../ledger/database.js';
@@ -53,6 +53,12 @@ export class LedgerReader {
   /** The run's current plan. */
   planOf(run: string): FrozenPlan {
     return JSON.parse(this.blob(this.stateOf(run).plan)) as FrozenPlan;
+  }
+
+  /** What resumes the run on its stored plan, with `frozen`. */
+  submissionOf(run: string): Submission {
+    const { folder, key, source, sourceDigest } = this.stateOf(run);
+    return { folder, key, source, source_text: this.blob(sourceDigest), plan: this.planOf(run) };
   }
 
   /** Estimates whether the rest of a run fits its budget. Null if the run cannot continue as it is. */

@@ -1,9 +1,11 @@
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import { EvidenceScanner } from '../evidence/comparison.js';
+import { inputRules } from '../evidence/filters/input-filter.js';
 import type { Executors } from '../executors/index.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Clock } from '../platform/clock.js';
 import type { DigestCache } from '../platform/hashing/digest-cache.js';
+import { workingTree } from '../platform/run-folder.js';
 import { planOf } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 import type { RulesByRecipe } from '../recipes/recipe.js';
@@ -27,12 +29,21 @@ export interface Context {
 export interface RunContext extends Context {
   readonly run: RunState;
   readonly plan: FrozenPlan;
+  /** Measures in the run's folder. */
   readonly scanner: EvidenceScanner;
+  /** Measures the inputs where the user edits them. */
+  readonly workingTreeScanner: EvidenceScanner;
 }
 
 export function forRun(context: Context, run: RunState): RunContext {
   const { ledger, clock, cache, executors, devices, settings, log, recipes } = context;
   const plan = planOf(run, ledger.store.blobs.json);
+  const scannerIn = (folder: string): EvidenceScanner =>
+    new EvidenceScanner(folder, inputRules(ledger.state, run, plan), cache, {
+      run,
+      blobs: ledger.store.blobs,
+    });
+  const scanner = scannerIn(run.folder);
   return {
     ledger,
     clock,
@@ -44,6 +55,7 @@ export function forRun(context: Context, run: RunState): RunContext {
     recipes,
     run,
     plan,
-    scanner: new EvidenceScanner(run.folder, plan.ignore, cache, { run, blobs: ledger.store.blobs }),
+    scanner,
+    workingTreeScanner: plan.own_folder ? scannerIn(workingTree(run, plan)) : scanner,
   };
 }

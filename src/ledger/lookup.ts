@@ -24,6 +24,10 @@ function isAt(run: RunState, path: string): boolean {
   return isSource || [run.folder, dirname(source)].some((folder) => isSameFolder(folder, path));
 }
 
+function hasOwnFolder({ recipe, source }: RunState): boolean {
+  return recipe === null && dirname(source) !== '.';
+}
+
 /** Finds a run by `reference`: an id or a prefix of one, a name, a folder, or a plan or config file. */
 export function findRun(state: LedgerState, reference: string, cwd = process.cwd()): RunState {
   // As a path, an empty name would be the current folder, and a script's unset variable would cancel the run there.
@@ -34,7 +38,9 @@ export function findRun(state: LedgerState, reference: string, cwd = process.cwd
   const path = pathIdentity(reference, cwd);
   const runs = [...state.runs.values()];
   const tests = [
-    (run: RunState) => run.name === reference || isAt(run, path),
+    // A plan file or its folder stands for the run that works there, before any that has a folder of its own.
+    (run: RunState) => run.name === reference || (isAt(run, path) && !hasOwnFolder(run)),
+    (run: RunState) => isAt(run, path),
     (run: RunState) => reference.length >= MIN_ID_PREFIX && run.id.startsWith(reference),
   ];
   const matches = tests.map((test) => runs.filter(test)).find((found) => found.length > 0) ?? [];

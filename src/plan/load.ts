@@ -9,6 +9,7 @@ import { PlanDocument } from './document.js';
 import { freeze, type Compilation } from './freeze.js';
 import { holdoutProblems, type HoldoutProblem } from './holdouts.js';
 import { layoutProblems } from './layout.js';
+import { inOwnFolder } from './own-folder.js';
 import { PlanProblems, type KeyPath, type Problem } from './problems.js';
 import { parseWrittenPlan } from './schema.js';
 import { mentions } from './templates.js';
@@ -53,18 +54,22 @@ function missingInputs(compilation: Compilation, folder: string): Problem[] {
     }));
 }
 
-/**
- * Reads, checks and freezes a plan file. Errors give the line and column.
- * With `inputsMayBeMissing`, a missing input is left for the daemon to report, as it must for a run that has begun.
- */
-export function planSubmission(path: string, { inputsMayBeMissing = false } = {}): Submission {
+export interface PlanOptions {
+  /** Leaves a missing input for the daemon to report, as it must for a run that has begun. */
+  readonly inputsMayBeMissing?: boolean;
+  /** The name of a run that works on copies of its sources, in `runs/NAME/` beside the plan. */
+  readonly as?: string;
+}
+
+/** Reads, checks and freezes a plan file. Errors give the line and column. */
+export function planSubmission(path: string, { inputsMayBeMissing, as }: PlanOptions = {}): Submission {
   const text = readSettings(path, 'plan');
   const executorText = EXECUTOR_KEYS.flatMap(({ key, textKeys }) => textKeys.map((name) => `${key}.${name}`));
   const document = new PlanDocument(text, path, executorText);
   const [folder, source] = [pathIdentity(dirname(path)), basename(path)];
   try {
     const written = parseWrittenPlan(document.value, document.keysInOrder(['stages']));
-    const compilation = freeze(written, basename(folder) || source);
+    const compilation = freeze(written, basename(folder) || source, folder);
     const { plan, places } = compilation;
     const problems: Problem[] = layoutProblems(plan, folder, source).map(({ stage, key, item, message }) => ({
       place: [...(places.get(stage) ?? []), key, item],
@@ -73,8 +78,11 @@ export function planSubmission(path: string, { inputsMayBeMissing = false } = {}
     for (const problem of holdoutProblems(plan, folder))
       problems.push({ place: locateHoldoutProblem(compilation, problem), message: problem.message });
     if (problems.length === 0 && !inputsMayBeMissing) problems.push(...missingInputs(compilation, folder));
+    if (problems.length === 0 && !inputsMayBeMissing)
+      problems.push(...compilation.reader.unmatchedGlobs(plan, source));
     if (problems.length > 0) throw new PlanProblems(problems);
-    return { folder, key: source, source, source_text: text, plan };
+    const submission = { folder, key: source, source, source_text: text, plan };
+    return as === undefined ? submission : inOwnFolder(submission, as);
   } catch (error) {
     throw error instanceof PlanProblems ? document.refusal(error.problems) : error;
   }

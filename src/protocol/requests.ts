@@ -24,6 +24,8 @@ export const request = z.discriminatedUnion('verb', [
     environment: z.record(z.string(), z.string()),
     process: processSettings.optional(),
     fresh: z.boolean().default(false),
+    /** Resumes on the stored sources, whatever the working tree now holds. */
+    frozen: z.boolean().optional(),
     /** A signed carry, and the key that must have signed it. */
     carry: z.strictObject({ note: text, key: text.optional() }).optional(),
     /** Discards the checkpoints of later steps. */

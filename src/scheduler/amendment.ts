@@ -2,10 +2,12 @@
 import { isDeepStrictEqual as same } from 'node:util';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Evidence } from '../events/values.js';
+import { keepingWholeFolder } from '../plan/inputs.js';
 import { hasSameShell, keepingShell, usesShell } from '../plan/shell/shell.js';
 import { placementOf } from '../projections/run/placement.js';
+import { policyOf } from '../projections/run/policy.js';
 import { plannedStage, planOf, type BlobLookup } from '../projections/run/rules.js';
-import type { Basis, RunState, StageState } from '../projections/run/state.js';
+import { isOver, type Basis, type RunState, type StageState } from '../projections/run/state.js';
 
 /** The keys that affect what a stage makes. The others say only when and for how long it runs. */
 const KEYS_THAT_SHAPE_OUTPUTS = [
@@ -60,7 +62,7 @@ function isMap(value: unknown): value is Record<string, unknown> {
 
 /** Returns the submitted plan without the new defaults that the stored one lacks, so that an unchanged file is no change. */
 export function keepingDefaults(before: FrozenPlan, submitted: FrozenPlan): FrozenPlan {
-  const after = keepingShell(before, submitted);
+  const after = keepingWholeFolder(before, keepingShell(before, submitted));
   const { isolation, ...rest } = after;
   return before.isolation === undefined && isolation !== 'required' ? rest : after;
 }
@@ -84,6 +86,15 @@ export function planChanges(before: FrozenPlan, after: FrozenPlan): string[] {
 export function acceptanceRemedy(run: RunState, plan: FrozenPlan): string {
   const amend = plan.amendable ? `accept it with \`tritium amend ${run.id} --reason TEXT\`, ` : '';
   return `put it back, ${amend}or start again with --fresh`;
+}
+
+/** The remedy for a plan or input that has changed, where the run could go on with what it has stored. */
+export function movedOnRemedy(run: RunState, plan: FrozenPlan): string {
+  const hasCopies = policyOf(plan).mountsCopies && (run.manifests.length > 0 || plan.inputs.length === 0);
+  if (!hasCopies) return acceptanceRemedy(run, plan);
+  const frozen = isOver(run) ? '' : 'resume on the stored copies with --frozen, ';
+  const amend = plan.amendable ? `accept it with \`tritium amend ${run.id} --reason TEXT\`, ` : '';
+  return `put it back, ${frozen}${amend}or start a new run with --as NAME or --fresh`;
 }
 
 interface FileChanges {

@@ -1,5 +1,5 @@
 /** What to type next, for a run in any state. */
-import { resolve } from 'node:path';
+import { basename, resolve } from 'node:path';
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { Bound } from '../events/vocabulary.js';
 import { shellWord } from '../formats/shell.js';
@@ -32,9 +32,10 @@ interface RunFindings {
 const step = (args: string, purpose: string): NextStep => ({ command: `tritium ${args}`, purpose });
 
 export function startArguments(run: RunStatus, context: CommandContext, fresh = false): string {
+  const as = context.plan.own_folder ? ` --as ${shellWord(basename(run.folder))}` : '';
   return (
     findRecipe(run.recipe)?.startArguments(run, context, fresh) ??
-    `run ${context.pathArgument(resolve(run.folder, run.source))}${fresh ? ' --fresh' : ''}`
+    `run ${context.pathArgument(resolve(run.folder, run.source))}${as}${fresh ? ' --fresh' : ''}`
   );
 }
 

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { basename, dirname } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
 import { Client } from '../../client/client.js';
@@ -18,7 +19,9 @@ import { printResult, reasonText, repeated, RUN, type JsonFlag } from '../shared
 
 async function currentSubmission({ folder, source, recipe }: RunStatus): Promise<Submission> {
   const path = joinUnnormalised(folder, source);
-  if (recipe === null) return planSubmission(path);
+  // Only a run with a folder of its own has its plan in another.
+  if (recipe === null)
+    return planSubmission(path, { as: dirname(source) === '.' ? undefined : basename(folder) });
   const submission = await findRecipe(recipe)?.amendedSubmission?.(path);
   if (!submission)
     throw new TritiumError('input', `a run of the ${recipe} recipe cannot be amended; prepare a new one`);

@@ -3,7 +3,7 @@ import { TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import { refuseCredentials } from '../../plan/credentials.js';
-import { planSubmission } from '../../plan/load.js';
+import { planSubmission, type PlanOptions } from '../../plan/load.js';
 import { readSettings } from '../../platform/files/text.js';
 import { digestOf } from '../../proofs/chain.js';
 import { RECIPES } from '../../recipes/index.js';
@@ -12,7 +12,7 @@ import { table } from '../../views/screen.js';
 import { printResult, type JsonFlag } from '../shared/io.js';
 
 /** Reads a plan file, or points to the right command if the file belongs to a recipe. */
-export function readPlan(path: string, options?: { inputsMayBeMissing: boolean }): Submission {
+export function readPlan(path: string, options?: PlanOptions): Submission {
   const text = readSettings(path, 'plan');
   const [refusal] = RECIPES.flatMap((recipe) => recipe.refuseAsPlan?.(path, text) ?? []);
   if (refusal !== undefined) throw new TritiumError('input', refusal);

@@ -1,16 +1,52 @@
 import { existsSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
+import { withReader } from '../../client/ledger-reader.js';
+import { TritiumError } from '../../errors.js';
+import type { Submission } from '../../events/frozen-plan.js';
+import { readAnchor } from '../../ledger/anchors.js';
+import { ownFolderPath } from '../../plan/own-folder.js';
+import { pathIdentity } from '../../platform/files/paths.js';
 import { folderAnchorPath } from '../../platform/run-folder.js';
 import { formatSeconds } from '../../views/format.js';
 import { driveRun, type DriveOptions } from '../shared/drive-run.js';
 import { printResult, wholeNumber, type JsonFlag } from '../shared/io.js';
 import { readPlan } from './check.js';
 
-async function run(path: string, flags: DriveOptions & JsonFlag): Promise<void> {
+interface Flags extends DriveOptions, JsonFlag {
+  readonly as?: string;
+}
+
+/** The folder in which a plan file's run works. */
+function runFolder(path: string, name: string | undefined): string {
+  return name === undefined ? pathIdentity(dirname(path)) : ownFolderPath(dirname(path), name);
+}
+
+/** The plan as its run froze it, since the plan file may have changed too, or be gone. */
+function frozenSubmission(path: string, name: string | undefined): Promise<Submission> {
+  const [folder, key] = [runFolder(path, name), basename(path)];
+  return withReader((reader) => {
+    const anchored = readAnchor(folderAnchorPath({ folder, key }))?.anchor.runs[0]?.run;
+    const known = reader.status().runs;
+    const run =
+      known.find(({ id }) => id === anchored) ??
+      known.findLast((each) => each.folder === folder && basename(each.source) === key);
+    if (run) return { ...reader.submissionOf(run.id), folder };
+    throw new TritiumError(
+      'input',
+      `${path} has no run in ${folder} to resume; leave out --frozen to start one, or see \`tritium status\``,
+    );
+  });
+}
+
+async function run(path: string, flags: Flags): Promise<void> {
+  const { as, fresh, frozen } = flags;
   // Once a run has begun, a missing input counts as altered, and the daemon reports it with its frozen digest.
-  const begun = !flags.fresh && existsSync(folderAnchorPath({ folder: dirname(path), key: basename(path) }));
-  const status = await driveRun(readPlan(path, { inputsMayBeMissing: begun }), flags);
+  const begun = !fresh && existsSync(folderAnchorPath({ folder: runFolder(path, as), key: basename(path) }));
+  const submission = frozen
+    ? await frozenSubmission(path, as)
+    : readPlan(path, { inputsMayBeMissing: begun, as });
+  const status = await driveRun(submission, flags);
   printResult(flags, status, () =>
     flags.detach
       ? status.id
@@ -21,6 +57,8 @@ async function run(path: string, flags: DriveOptions & JsonFlag): Promise<void> 
 export const examples = [
   'run plan.yaml  # Ctrl-C pauses; repeat it to resume',
   'run plan.yaml --detach',
+  'run plan.yaml --as lr3  # on copies of its sources, in runs/lr3/',
+  'run plan.yaml --frozen  # resume as it was frozen, although you have edited since',
   'run plan.yaml --fresh  # a new run, with a new budget',
 ];
 
@@ -28,6 +66,12 @@ export function define(command: Command): void {
   command
     .argument('<plan>', 'a YAML or JSON file')
     .option('--detach', "print the run's id and leave it running in the background")
+    .option('--as <name>', 'work in runs/NAME/ beside the plan, on copies of the sources')
+    .addOption(
+      new Option('--frozen', 'resume on the stored plan and sources, although yours have changed').conflicts(
+        'fresh',
+      ),
+    )
     .option('--fresh', 'start again in the same folder; the old run stays in the ledger')
     .option('--rewind <step>', 'discard the checkpoints of later steps first', wholeNumber)
     .option('--budget-carry <file>', "start from a predecessor's spend and deadline (see `tritium carry`)")

@@ -4,16 +4,19 @@ import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
 import { changedFiles, describeDifference, EvidenceScanner } from '../../evidence/comparison.js';
+import { inputRules } from '../../evidence/filters/input-filter.js';
 import type { Blobs } from '../../ledger/blobs.js';
 import { launchText, refuseCredentials } from '../../plan/credentials.js';
 import { entryExists, joinUnnormalised } from '../../platform/files/paths.js';
+import { workingTree } from '../../platform/run-folder.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
 import { policyOf } from '../../projections/run/policy.js';
 import type { Environment } from '../../protocol/environment.js';
 import { keepingDefaults, planChanges } from '../../scheduler/amendment.js';
 import type { AmendmentFacts } from '../../scheduler/requests/amend.js';
 import type { RunContext } from '../context.js';
-import { inspectOutput, measureInputs } from '../integrity/checks.js';
+import { evidenceOf, inspectOutput } from '../integrity/checks.js';
+import { measureInputs, type MeasuredInputs } from '../sources/freeze.js';
 import { stagesToKeep } from './keep.js';
 import { stagesWithBetterWork } from './restore.js';
 
@@ -40,7 +43,7 @@ export async function gatherAmendmentFacts(
   context: RunContext,
   submission: Submission,
   { keep, variables }: { keep: readonly string[]; variables: Environment },
-): Promise<AmendmentFacts> {
+): Promise<AmendmentFacts & { measured: MeasuredInputs }> {
   const { run, ledger, cache, plan: before } = context;
   const { blobs } = ledger.store;
   refuseCredentials(submission, {
@@ -60,8 +63,14 @@ export async function gatherAmendmentFacts(
       `the input ${pruned} was pruned by \`tritium gc\`; make it again before you amend run ${run.id}`,
     );
   }
-  const scanner = new EvidenceScanner(run.folder, plan.ignore, cache, { run, blobs });
-  const inputs = await measureInputs(ledger, scanner, plan.inputs);
+  const scanner = new EvidenceScanner(
+    workingTree(submission, plan),
+    { ...inputRules(ledger.state, submission, plan), refreezes: true },
+    cache,
+    { run, blobs },
+  );
+  const measured = await measureInputs(scanner, plan.inputs);
+  const inputs = [...measured].map(([path, each]) => evidenceOf(ledger, path, each));
   const differences = [
     ...planChanges(before, plan),
     ...inputs.flatMap((input) => describeInputChange(blobs, run.inputs.get(input.path), input)),
@@ -75,5 +84,5 @@ export async function gatherAmendmentFacts(
   }
   const kept = await stagesToKeep(context, plan, keep);
   const returning = differences.length === 0 && kept.size === 0 ? await stagesWithBetterWork(context) : [];
-  return { plan, inputs, differences, altered, keep: kept, returning };
+  return { plan, inputs, measured, differences, altered, keep: kept, returning };
 }

@@ -1,21 +1,28 @@
 /** Compares a run's inputs and sealed outputs with their digests in the ledger. */
+import { posix } from 'node:path';
 import { TritiumError } from '../../errors.js';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
 import {
+  changedFiles,
   describeDifference,
   differenceOf,
   type Difference,
   type EvidenceScanner,
 } from '../../evidence/comparison.js';
 import type { Ledger } from '../../ledger/ledger.js';
+import { hasJunkName } from '../../platform/files/junk.js';
+import { contains, overlap } from '../../platform/files/paths.js';
 import type { Measured } from '../../platform/hashing/measure.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { upstreamOf } from '../../projections/run/ancestry.js';
 import { liveInputs, sealedOutputs, type SealedOutput } from '../../projections/run/evidence.js';
-import { ownsItsFiles } from '../../projections/run/state.js';
-import { acceptanceRemedy } from '../../scheduler/amendment.js';
+import { policyOf } from '../../projections/run/policy.js';
+import { ownsItsFiles, type Launch } from '../../projections/run/state.js';
+import { acceptanceRemedy, movedOnRemedy } from '../../scheduler/amendment.js';
+import { storedSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
+import type { MeasuredInputs } from '../sources/freeze.js';
 
 /** Turns a measurement into evidence, storing a folder's listing so that an event can refer to it. */
 export function evidenceOf(
@@ -27,41 +34,109 @@ export function evidenceOf(
   return { path, digest, kind, bytes };
 }
 
-export async function measureInputs(
-  ledger: Ledger,
-  scanner: EvidenceScanner,
-  paths: readonly string[],
-): Promise<Evidence[]> {
-  const inputs: Evidence[] = [];
-  for (const path of paths) {
-    const measured = await scanner.input(path);
-    if (!measured)
-      throw new TritiumError('input', `the input ${path} does not exist; create it, or correct the path`);
-    inputs.push(evidenceOf(ledger, path, measured));
-  }
-  return inputs;
+/** One place at which a launch may read its inputs. */
+export interface SourceView {
+  readonly scanner: EvidenceScanner;
+  /** The scanner's folder, relative to the run's. */
+  readonly prefix: string;
+  readonly isCopy: boolean;
+}
+
+/** Names an input of a view relative to the run's folder. */
+export function viewPath({ prefix }: SourceView, path: string): string {
+  return prefix === '.' || posix.isAbsolute(path) ? path : posix.join(prefix, path);
 }
 
 /** The first of these inputs that is not as it was frozen. */
 async function inspectInputs(
-  { run, scanner, ledger }: RunContext,
-  paths: Iterable<string>,
-): Promise<Difference | undefined> {
+  { run, ledger }: RunContext,
+  views: readonly SourceView[],
+  paths: readonly string[],
+): Promise<(Difference & { view: SourceView }) | undefined> {
   if (!isFolder(run.folder)) throw folderGone(run.folder);
-  for (const frozen of [...paths].flatMap((path) => run.inputs.get(path) ?? [])) {
-    const difference = differenceOf(frozen, await scanner.input(frozen.path), ledger.store.blobs);
-    if (difference) return difference;
+  for (const view of views) {
+    for (const frozen of paths.flatMap((path) => run.inputs.get(path) ?? [])) {
+      const difference = differenceOf(frozen, await view.scanner.input(frozen.path), ledger.store.blobs);
+      if (difference) return { ...difference, view };
+    }
   }
   return undefined;
 }
 
-export async function checkInputs(context: RunContext, paths: Iterable<string>): Promise<void> {
-  const difference = await inspectInputs(context, paths);
-  if (difference)
+function alteredInput(difference: Difference, remedy: string): TritiumError {
+  return new TritiumError('altered', `the input ${describeDifference(difference)}; ${remedy}`);
+}
+
+/** Why the run cannot do without a file of the working tree, as the start of a remedy. */
+function uncopiedNote({ run, ledger }: RunContext, { path }: Difference): string | undefined {
+  const { reason } = storedSources(run, ledger.store.blobs.json)?.uncopiedAt(posix.join(path)) ?? {};
+  if (reason === undefined) return undefined;
+  return {
+    size: 'it is too large to have a stored copy, so ',
+    secret: 'a secret file has no stored copy, so ',
+    junk: '',
+    own: '',
+  }[reason];
+}
+
+/** Throws unless a launch that reads through these views would get the frozen inputs. */
+export async function checkInputs(
+  context: RunContext,
+  { views, intent }: { views: readonly SourceView[]; intent: Pick<Launch, 'isolation'> },
+  paths: readonly string[],
+): Promise<void> {
+  const { run, plan } = context;
+  const difference = await inspectInputs(context, views, paths);
+  if (!difference) return;
+  const note = uncopiedNote(context, difference);
+  const isHoldout = plan.holdouts?.some((holdout) => contains(holdout, difference.path));
+  if (note !== undefined || isHoldout || !policyOf(plan).mountsCopies || run.manifests.length === 0)
+    throw alteredInput(difference, `${note ?? ''}${acceptanceRemedy(run, plan)}`);
+  if (difference.view.isCopy) {
     throw new TritiumError(
       'altered',
-      `the input ${describeDifference(difference)}; ${acceptanceRemedy(context.run, context.plan)}`,
+      `the run's copy of ${describeDifference(difference)}; repeat the command, which restores the copies and keeps what was changed`,
     );
+  }
+  const why = intent.isolation?.reason ?? 'it may hand its work to another machine or a server';
+  throw alteredInput(
+    difference,
+    `the next stage has to read the working tree (${why}), so ${acceptanceRemedy(run, plan)}; \`tritium checkout ${run.id} --output DIR\` gives the frozen files, and a run with --as works on copies anywhere`,
+  );
+}
+
+/** Throws unless the working tree has the frozen inputs, and returns what it measured. */
+export async function checkWorkingTree(context: RunContext): Promise<MeasuredInputs> {
+  const { run, plan, ledger, workingTreeScanner } = context;
+  if (!isFolder(run.folder)) throw folderGone(run.folder);
+  const inputs = new Map<string, Measured>();
+  for (const frozen of liveInputs(run)) {
+    const measured = await workingTreeScanner.input(frozen.path);
+    const difference = differenceOf(frozen, measured, ledger.store.blobs);
+    if (measured) inputs.set(frozen.path, measured);
+    if (!difference) continue;
+    const note = uncopiedNote(context, difference);
+    const remedy = note === undefined ? movedOnRemedy(run, plan) : note + acceptanceRemedy(run, plan);
+    throw alteredInput(difference, remedy);
+  }
+  return inputs;
+}
+
+/** The first file of an input that differs in the working tree, and has no stored copy to stand in for it. */
+export async function inspectUncopied(context: RunContext, input: Evidence): Promise<Difference | undefined> {
+  const { run, ledger, workingTreeScanner } = context;
+  const { blobs } = ledger.store;
+  const stored = storedSources(run, blobs.json);
+  const root = posix.join(input.path);
+  const isInside = ({ path }: { path: string }): boolean => root === '.' || overlap(root, path);
+  if (stored && !stored.manifest.uncopied.some(isInside)) return undefined;
+  const measured = await workingTreeScanner.input(input.path);
+  const first = differenceOf(input, measured, blobs);
+  if (!first || !stored || stored.uncopiedAt(root)) return first;
+  if (input.kind !== 'folder') return undefined;
+  return changedFiles(blobs.text(input.digest), measured?.listing ?? '[]')
+    .map((file) => ({ ...file, path: posix.join(root, file.path) }))
+    .find(({ path }) => stored.uncopiedAt(path) && !hasJunkName(path));
 }
 
 /** Measures a sealed output, and records an event if it has been altered or restored. */
@@ -90,9 +165,11 @@ export async function inspectOutput(
 /** The first of a stage's inputs, or of its upstream outputs, that differs from the ledger. */
 export async function inspectSources(
   context: RunContext,
+  views: readonly SourceView[],
   stage: FrozenStage,
 ): Promise<Difference | undefined> {
-  let difference = await inspectInputs(context, stage.inputs);
+  const found = await inspectInputs(context, views, stage.inputs);
+  let difference: Difference | undefined = found && { ...found, path: viewPath(found.view, found.path) };
   for (const output of sealedOutputs(context.run, upstreamOf(context.plan, stage)))
     difference ??= await inspectOutput(context, output);
   return difference;
@@ -108,13 +185,18 @@ export async function checkOutputs(context: RunContext, outputs: readonly Sealed
   }
 }
 
-/** The full integrity check, made before a resume changes anything and before a run completes. */
+/** Checks all that the run has no stored copy of, before a resume changes anything and before the run completes. */
 export async function checkRun(context: RunContext): Promise<void> {
-  const { run, ledger } = context;
-  await checkInputs(
-    context,
-    liveInputs(run).map(({ path }) => path),
-  );
+  const { run, plan, ledger } = context;
+  if (!isFolder(run.folder)) throw folderGone(run.folder);
+  for (const input of liveInputs(run)) {
+    const difference = await inspectUncopied(context, input);
+    if (difference)
+      throw alteredInput(
+        difference,
+        `${uncopiedNote(context, difference) ?? ''}${acceptanceRemedy(run, plan)}`,
+      );
+  }
   await checkOutputs(context, sealedOutputs(run));
   const [problem] =
     context.recipes.get(run.recipe)?.validate?.(ledger.store.history(run, ledger.head.seq)) ?? [];

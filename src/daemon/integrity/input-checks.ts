@@ -1,6 +1,7 @@
 /** Checks the inputs of a run while its stages run, and records each change as soon as it is seen. */
 import type { FrozenStage } from '../../events/frozen-plan.js';
-import { differenceOf } from '../../evidence/comparison.js';
+import type { Evidence } from '../../events/values.js';
+import { differenceOf, type Difference } from '../../evidence/comparison.js';
 import { displayPath } from '../../platform/files/names.js';
 import { isFolder } from '../../platform/run-folder.js';
 import { hasUncheckedSaves, isChecked, MAX_CHANGED_PATHS } from '../../projections/run/doubt.js';
@@ -15,7 +16,8 @@ import {
 } from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
 import { toFailure } from '../log.js';
-import { inspectSources } from './checks.js';
+import type { RunSources } from '../sources/run-sources.js';
+import { inspectSources, inspectUncopied, type SourceView } from './checks.js';
 import { LaunchInputs } from './launch-inputs.js';
 
 /** A large tree is checked less often, so that the checks take at most these shares of the time. */
@@ -26,6 +28,8 @@ const RECORD_EVERY_MS = 30_000;
 
 interface Watched {
   inputs: LaunchInputs;
+  /** How many of its mount points the last check knew to be replaced. */
+  displaced: number;
   /** The wall time at which the last check that found no change began. */
   cleanAt: number;
   /** On the monotonic clock: when the last check ended, and how long it took. */
@@ -41,21 +45,28 @@ export class InputChecks {
   /** `hasNotStarted` asks a queued launch's executor, which knows of a start before the ledger does. */
   constructor(
     private readonly context: RunContext,
+    private readonly sources: RunSources,
     private readonly hasNotStarted: (launch: Launch) => boolean,
   ) {
     this.othersDueMs = context.clock().mono_ms + ROUTINE_GAP_MS;
   }
 
   /** Starts watching for the run's next launch, and returns its stamps' blob. A `select` stage hashes instead. */
-  async begin(stage: FrozenStage): Promise<string | null> {
+  async begin(views: readonly SourceView[], stage: FrozenStage): Promise<string | null> {
     const { run, clock } = this.context;
     const launch = run.launchCount + 1;
     this.forget(launch);
     const began = clock();
     if (stage.select) return null;
-    const inputs = await LaunchInputs.stamp(this.context, stage);
+    const inputs = await LaunchInputs.stamp(this.context, views, stage);
     const endedMs = clock().mono_ms;
-    this.watched.set(launch, { inputs, cleanAt: began.wall, endedMs, tookMs: endedMs - began.mono_ms });
+    this.watched.set(launch, {
+      inputs,
+      displaced: 0,
+      cleanAt: began.wall,
+      endedMs,
+      tookMs: endedMs - began.mono_ms,
+    });
     return inputs.storeStamps();
   }
 
@@ -63,6 +74,8 @@ export class InputChecks {
   async tend(): Promise<void> {
     const { run, ledger, log } = this.context;
     for (const launch of this.watched.keys()) if (!run.launches.has(launch)) this.forget(launch);
+    this.sources.release();
+    for (const launch of openLaunches(run)) this.sources.recordExposures(launch);
     const open = openLaunches(run).filter(({ role }) => role === 'stage');
     const report = (error: unknown): void => {
       if (!ledger.broken)
@@ -81,7 +94,9 @@ export class InputChecks {
     if (!this.isWatched(launch)) return;
     await this.timeCheck(launch, async (watched, beganAt) => {
       const stage = stageState(this.context.run, launch.name);
-      const { changed, wasTouched } = await watched.inputs.compare();
+      const { changed: written, wasTouched } = await watched.inputs.compare();
+      const changed = [...new Set([...written, ...this.sources.uncovered(launch)])];
+      watched.displaced = this.sources.displacedCount(launch);
       if (changed.length > 0 || stage.doubt) return this.recordChanges(launch, changed);
       watched.cleanAt = beganAt;
       // The verdict of an ended launch already implies a clean check.
@@ -116,16 +131,16 @@ export class InputChecks {
   /** Checks a queued launch. It has read nothing yet, so a change that was undone only renews its stamps. */
   private restamp(launch: Launch): Promise<void> {
     const { context } = this;
-    const stage = plannedStage(context.plan, launch.name);
+    const [stage, views] = [plannedStage(context.plan, launch.name), this.sources.views(launch)];
     return this.timeCheck(launch, async (watched, beganAt) => {
       const { changed, wasTouched } = await watched.inputs.compare();
       if (changed.length === 0) {
         if (wasTouched) this.recordClean(launch, watched.inputs.storeTouched(), beganAt);
         return;
       }
-      const fresh = await LaunchInputs.stamp(context, stage);
+      const fresh = await LaunchInputs.stamp(context, views, stage);
       try {
-        if ((await inspectSources(context, stage)) || !this.hasNotStarted(launch)) return;
+        if ((await inspectSources(context, views, stage)) || !this.hasNotStarted(launch)) return;
         watched.inputs.close();
         watched.inputs = fresh;
         this.recordClean(launch, fresh.replaceStored(), beganAt);
@@ -168,8 +183,9 @@ export class InputChecks {
   private watchedFor(launch: Launch): Watched {
     let watched = this.watched.get(launch.launch);
     if (!watched) {
-      const inputs = LaunchInputs.adopt(this.context, plannedStage(this.context.plan, launch.name), launch);
-      watched = { inputs, cleanAt: launch.checkedAt, endedMs: -Infinity, tookMs: 0 };
+      const stage = plannedStage(this.context.plan, launch.name);
+      const inputs = LaunchInputs.adopt(this.context, this.sources.views(launch), stage, launch);
+      watched = { inputs, displaced: 0, cleanAt: launch.checkedAt, endedMs: -Infinity, tookMs: 0 };
       this.watched.set(launch.launch, watched);
     }
     return watched;
@@ -178,25 +194,29 @@ export class InputChecks {
   private isDue(launch: Launch): boolean {
     const stage = stageState(this.context.run, launch.name);
     if (!this.isWatched(launch)) return false;
-    const { inputs, endedMs, tookMs } = this.watchedFor(launch);
+    const { inputs, displaced, endedMs, tookMs } = this.watchedFor(launch);
     const waitedMs = this.context.clock().mono_ms - endedMs;
     const newest = stage.checkpoints.at(-1);
     const awaitsCheck = newest && !stage.doubt && !isChecked(stage, newest);
     if (awaitsCheck && waitedMs >= tookMs / AFTER_SAVE_SHARE - tookMs) return true;
-    return (
-      (inputs.wasWritten && !isQueued(launch)) || waitedMs >= Math.max(ROUTINE_GAP_MS, tookMs / ROUTINE_SHARE)
-    );
+    const isDisturbed = inputs.wasWritten || this.sources.displacedCount(launch) > displaced;
+    return (isDisturbed && !isQueued(launch)) || waitedMs >= Math.max(ROUTINE_GAP_MS, tookMs / ROUTINE_SHARE);
   }
 
-  /** Checks the inputs that only later stages read. An edit there voids nothing, but will stop the run. May be slow. */
+  /** Checks the inputs that only later stages read. An edit there voids nothing, but may stop the run. May be slow. */
   private async checkOthers(running: readonly Launch[]): Promise<void> {
-    const { run, plan, ledger, scanner, clock } = this.context;
+    const { run, plan, ledger, workingTreeScanner, clock } = this.context;
     const [attempt, beganMs] = [openAttempt(run), clock().mono_ms];
     const read = new Set(running.flatMap(({ name }) => plannedStage(plan, name).inputs));
+    const isOnCopies = plan.own_folder ?? running.some(({ reads }) => reads === 'copies');
+    const inspect = async (input: Evidence): Promise<Difference | undefined> =>
+      isOnCopies
+        ? inspectUncopied(this.context, input)
+        : differenceOf(input, await workingTreeScanner.input(input.path), ledger.store.blobs);
     this.othersDueMs = Infinity;
     try {
       for (const input of liveInputs(run).filter(({ path }) => !read.has(path) || run.edited.has(path))) {
-        const file = differenceOf(input, await scanner.input(input.path), ledger.store.blobs)?.path;
+        const file = (await inspect(input))?.path;
         const shown = file === undefined ? null : displayPath(file);
         if (openAttempt(run) !== attempt || !isFolder(run.folder)) return;
         if (shown !== (run.edited.get(input.path) ?? null))

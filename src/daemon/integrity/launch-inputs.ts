@@ -10,12 +10,13 @@ import type { FrozenStage } from '../../events/frozen-plan.js';
 import { deliverFileEvents, watchFile, type FileEvent } from '../../platform/files/inotify.js';
 import { decodeName, onDisk } from '../../platform/files/names.js';
 import { contains, joinUnnormalised } from '../../platform/files/paths.js';
-import { walk, type Entry, type WalkOptions } from '../../platform/files/walk.js';
+import { entryPath, walk, type Entry, type WalkOptions } from '../../platform/files/walk.js';
 import { upstreamOf } from '../../projections/run/ancestry.js';
 import { MAX_CHANGED_PATHS } from '../../projections/run/doubt.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
 import type { Launch } from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
+import { viewPath, type SourceView } from './checks.js';
 import { isHarmless, isSameStamp, stamped, type Stamped } from './stamps.js';
 
 const ENTRIES_BETWEEN_YIELDS = 256;
@@ -23,21 +24,31 @@ const ENTRIES_BETWEEN_YIELDS = 256;
 const MAX_WATCHED_FILES = 2048;
 
 interface Root {
+  /** Relative to the run's folder. */
   readonly path: string;
+  readonly absolute: string;
   readonly options: WalkOptions;
   /** A stage may keep a lock or a journal beside a sealed file. The digests show any that is left at the end. */
   readonly allowsTemporaryFiles: boolean;
 }
 
-function watchedRoots({ run, plan, scanner }: RunContext, stage: FrozenStage): Root[] {
+function watchedRoots(
+  { run, plan, scanner }: RunContext,
+  views: readonly SourceView[],
+  stage: FrozenStage,
+): Root[] {
   return [
-    ...stage.inputs.map((path) => ({
-      path,
-      options: scanner.walkOptions('input', path),
-      allowsTemporaryFiles: false,
-    })),
+    ...views.flatMap((view) =>
+      stage.inputs.map((path) => ({
+        path: viewPath(view, path),
+        absolute: view.scanner.rootOf('input', path),
+        options: view.scanner.walkOptions('input', path),
+        allowsTemporaryFiles: false,
+      })),
+    ),
     ...sealedOutputs(run, upstreamOf(plan, stage)).map(({ path }) => ({
       path,
+      absolute: scanner.rootOf('output', path),
       options: scanner.walkOptions('output', path),
       allowsTemporaryFiles: true,
     })),
@@ -62,14 +73,19 @@ export class LaunchInputs {
 
   private constructor(
     private readonly context: RunContext,
+    views: readonly SourceView[],
     stage: FrozenStage,
   ) {
-    this.roots = watchedRoots(context, stage);
+    this.roots = watchedRoots(context, views, stage);
   }
 
   /** Stamps the inputs of a launch that is about to start. */
-  static async stamp(context: RunContext, stage: FrozenStage): Promise<LaunchInputs> {
-    const inputs = new LaunchInputs(context, stage);
+  static async stamp(
+    context: RunContext,
+    views: readonly SourceView[],
+    stage: FrozenStage,
+  ): Promise<LaunchInputs> {
+    const inputs = new LaunchInputs(context, views, stage);
     try {
       for (const root of inputs.roots) await inputs.scan(root, (each) => inputs.stamps.set(each[0], each));
     } catch (error) {
@@ -81,8 +97,13 @@ export class LaunchInputs {
   }
 
   /** Loads the stored stamps of a launch that an earlier daemon started. */
-  static adopt(context: RunContext, stage: FrozenStage, { stamps, touched }: Launch): LaunchInputs {
-    const inputs = new LaunchInputs(context, stage);
+  static adopt(
+    context: RunContext,
+    views: readonly SourceView[],
+    stage: FrozenStage,
+    { stamps, touched }: Launch,
+  ): LaunchInputs {
+    const inputs = new LaunchInputs(context, views, stage);
     const stored = (blob: string | null): Stamped[] =>
       blob === null ? [] : (JSON.parse(context.ledger.store.blobs.text(blob)) as Stamped[]);
     for (const each of stored(touched)) inputs.touched.set(each[0], each);
@@ -166,13 +187,17 @@ export class LaunchInputs {
   }
 
   private absolute(path: string): string {
-    return joinUnnormalised(this.context.run.folder, path);
+    const root =
+      this.roots.find((each) => contains(posix.join(each.path), path)) ??
+      this.roots.find((each) => each.path === '.');
+    if (!root) return joinUnnormalised(this.context.run.folder, path);
+    return entryPath(root.absolute, posix.relative(root.path, path), root.options);
   }
 
   /** The first scan also sets the watches. */
   private async scan(root: Root, onStamp: (each: Stamped) => void): Promise<void> {
     let count = 0;
-    for (const entry of walk(this.absolute(root.path), root.options)) {
+    for (const entry of walk(root.absolute, root.options)) {
       const path = posix.join(root.path, entry.path);
       if (!this.isWatching) this.watch(root, entry, path);
       onStamp(stamped(path, entry));
@@ -187,7 +212,7 @@ export class LaunchInputs {
       );
       return end !== undefined && this.unwatch.push(end) > 0;
     };
-    const absolute = this.absolute(entry.path === '' ? root.path : `${root.path}/${entry.path}`);
+    const absolute = entryPath(root.absolute, entry.path, root.options);
     if (entry.path === '') {
       listen(dirname(absolute), 'entries', ({ kind, name }) => {
         if (kind === 'entry' && decodeName(name) === basename(absolute)) this.noteWritten(path);
@@ -207,6 +232,14 @@ export class LaunchInputs {
     const name = decodeName(event.name);
     const path = posix.join(folderPath, name);
     const inside = `${posix.join(folder.path, name)}${event.isFolder ? '/' : ''}`;
+    const at = (entry: string): string => entryPath(root.absolute, entry, root.options);
+    // A write to a file that has a copy mounted over it does not reach the launch.
+    if (
+      event.kind !== 'entry' &&
+      root.options.locate &&
+      at(posix.join(folder.path, name)) !== `${at(folder.path)}/${name}`
+    )
+      return;
     const counts = this.stamps.has(path) || !(root.allowsTemporaryFiles || root.options.ignores?.(inside));
     if (counts && event.kind !== 'metadata') this.noteWritten(path);
     else if (counts) this.notified.add(path);

@@ -3,6 +3,7 @@ import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import { shellWord } from '../../formats/shell.js';
 import { liveStatus } from '../../ledger/lookup.js';
+import { workingTree } from '../../platform/run-folder.js';
 import { stagesInDoubt } from '../../projections/run/doubt.js';
 import { stageState } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
@@ -10,6 +11,7 @@ import type { Environment } from '../../protocol/environment.js';
 import type { Request, Results } from '../../protocol/requests.js';
 import { decideAmendment } from '../../scheduler/requests/amend.js';
 import { amendedTerms } from '../../scheduler/requests/terms.js';
+import { storedSources } from '../../store/manifest.js';
 import { takeOverPaths } from '../admission/claims.js';
 import { withFolderClaim } from '../admission/folder-claim.js';
 import { checkFolderAnchor } from '../admission/folder-facts.js';
@@ -18,6 +20,7 @@ import { hasWorkToLose } from '../amendments/keep.js';
 import { restorableWork, restoreVoidedWork } from '../amendments/restore.js';
 import { forRun } from '../context.js';
 import { clearLooseCheckpoints } from '../integrity/set-aside.js';
+import { storeSources } from '../sources/freeze.js';
 import { storeSubmission } from './create.js';
 import { checkSubmission, runById, type Scope } from './scope.js';
 
@@ -47,8 +50,16 @@ export async function applyAmendment(
   const { changes, reset, kept, events } = decideAmendment(run, facts, ledger.store.blobs.json);
   if (changes.length === 0) return undefined;
 
-  // The run is stopped and this request holds its folder's turn, so the decision still holds after this wait.
+  // The run is stopped and this request holds its folder's turn, so the decision still holds after these waits.
   const submission = { ...submitted, plan: facts.plan };
+  const stored = await storeSources(ledger, {
+    plan: facts.plan,
+    workingTree: workingTree(submission, facts.plan),
+    inputs: facts.measured,
+    variables: options.variables,
+    // After a pruning, the store keeps only the copies that a newer manifest names.
+    before: run.pruned.copies.length > 0 ? undefined : storedSources(run, ledger.store.blobs.json),
+  });
   await takeOverPaths(scope, submission, run);
   const voided = reset.map((name) => stageState(run, name));
   const data = {
@@ -58,7 +69,7 @@ export async function applyAmendment(
     budget: amendedTerms(run, context.plan, facts.plan, clock().wall),
     changes: changes.slice(0, MAX_LISTED_CHANGES).map((change) => change.slice(0, 1000)),
   };
-  ledger.append(run, [...events, { type: 'run.amended', data }]);
+  ledger.append(run, [...events, ...stored, { type: 'run.amended', data }]);
   ledger.anchor(run);
   clearLooseCheckpoints(context, voided);
   return { changes, reset, kept, restored: await restoreVoidedWork(forRun(scope, run)) };
@@ -95,7 +106,11 @@ function nothingChanged(run: RunState): TritiumError {
 
 function checkOwnPlan(scope: Scope, run: RunState, submission: Submission): void {
   checkSubmission(scope, submission);
-  if (submission.folder !== run.folder || submission.key !== run.key)
+  if (
+    submission.folder !== run.folder ||
+    submission.key !== run.key ||
+    submission.plan.own_folder !== forRun(scope, run).plan.own_folder
+  )
     throw refusal(run, `its plan is ${run.source} in ${run.folder}`);
 }
 

@@ -6,10 +6,11 @@ import { canonicalJson } from '../../events/canonical.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import type { Draft } from '../../events/vocabulary.js';
 import { EvidenceScanner } from '../../evidence/comparison.js';
+import { inputRules } from '../../evidence/filters/input-filter.js';
 import { readAnchor } from '../../ledger/anchors.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import { refuseCredentials } from '../../plan/credentials.js';
-import { folderAnchorPath, folderIdentity } from '../../platform/run-folder.js';
+import { folderAnchorPath, folderIdentity, workingTree } from '../../platform/run-folder.js';
 import type { RunState } from '../../projections/run/state.js';
 import type { Request } from '../../protocol/requests.js';
 import { budgetTerms } from '../../scheduler/allowance.js';
@@ -18,10 +19,11 @@ import { refuseUsedCarry } from '../admission/carries.js';
 import { closeAsSuperseded, conflictingRuns } from '../admission/claims.js';
 import { requireSecrets, requireShell } from '../admission/requirements.js';
 import { forRun } from '../context.js';
-import { measureInputs } from '../integrity/checks.js';
+import { evidenceOf } from '../integrity/checks.js';
 import { clearLooseCheckpoints } from '../integrity/set-aside.js';
 import { takePlanLocks } from '../run/locks.js';
 import { hasLivingLaunch } from '../run/orphans.js';
+import { measureInputs, storeSources } from '../sources/freeze.js';
 import { runById, type Scope } from './scope.js';
 
 export function storeSubmission(
@@ -65,11 +67,21 @@ export async function createRun(
 
   // The locks come first, so that a folder in use is refused before gigabytes are read.
   const locks = takePlanLocks(plan, folder);
-  const inputs = await measureInputs(
-    ledger,
-    new EvidenceScanner(folder, plan.ignore, cache),
-    plan.inputs,
-  ).finally(() => locks.forEach((fd) => closeSync(fd)));
+  const project = workingTree(submission, plan);
+  const freeze = async (): Promise<Draft[]> => {
+    const inputs = await measureInputs(
+      new EvidenceScanner(project, inputRules(ledger.state, submission, plan), cache),
+      plan.inputs,
+    );
+    return [
+      ...[...inputs].map(([path, each]): Draft => ({
+        type: 'input.frozen',
+        data: evidenceOf(ledger, path, each),
+      })),
+      ...(await storeSources(ledger, { plan, workingTree: project, inputs, variables: environment })),
+    ];
+  };
+  const frozen = await freeze().finally(() => locks.forEach((fd) => closeSync(fd)));
 
   // Another folder's request may have claimed the paths or the carry meanwhile. Nothing is awaited from here on.
   const id = randomBytes(8).toString('hex');
@@ -90,7 +102,7 @@ export async function createRun(
       request,
     },
   };
-  ledger.append({ id }, [created, ...inputs.map((data): Draft => ({ type: 'input.frozen', data }))]);
+  ledger.append({ id }, [created, ...frozen]);
   const run = runById(scope, id);
   ledger.anchor(run);
   return run;

@@ -1,10 +1,12 @@
+import { basename } from 'node:path';
 import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import { placementProblem } from '../../executors/index.js';
 import { holdoutProblems } from '../../plan/holdouts.js';
 import { layoutProblems } from '../../plan/layout.js';
+import { ownFolderProblem } from '../../plan/own-folder.js';
 import { contains, pathIdentity } from '../../platform/files/paths.js';
-import { folderGone, isFolder } from '../../platform/run-folder.js';
+import { folderGone, isFolder, workingTree } from '../../platform/run-folder.js';
 import type { RunState } from '../../projections/run/state.js';
 import type { Context } from '../context.js';
 import type { Runners } from '../run/runners.js';
@@ -27,7 +29,8 @@ export function runById({ ledger }: Scope, id: string): RunState {
 }
 
 /** Repeats the command line's checks, since another program may have built the submission. */
-export function checkSubmission({ workFolders, recipes }: Scope, { folder, source, plan }: Submission): void {
+export function checkSubmission({ workFolders, recipes }: Scope, submission: Submission): void {
+  const { folder, source, plan } = submission;
   const refuse = (message: string): never => {
     throw new TritiumError('input', message);
   };
@@ -57,7 +60,11 @@ export function checkSubmission({ workFolders, recipes }: Scope, { folder, sourc
     const unfit = placementProblem(stage);
     if (unfit) refuse(`${source}: stage ${stage.name}: ${unfit.message}`);
   }
-  const [problem] = layoutProblems(plan, folder, source);
+  const project = workingTree(submission, plan);
+  const misfit =
+    plan.own_folder && (contains(folder, project) ? 'its own folder holds its plan' : ownFolderProblem(plan));
+  if (misfit) refuse(`${source}: ${misfit}`);
+  const [problem] = layoutProblems(plan, project, plan.own_folder ? basename(source) : source);
   if (problem) refuse(`${source}: stage ${problem.stage}: ${problem.message}`);
-  for (const { message } of holdoutProblems(plan, folder)) refuse(`${source}: ${message}`);
+  for (const { message } of holdoutProblems(plan, project)) refuse(`${source}: ${message}`);
 }

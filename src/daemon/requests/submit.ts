@@ -1,16 +1,20 @@
 /** Starts, resumes or attaches to a run: gathers the facts, and carries out what the decider answers. */
 import { TritiumError } from '../../errors.js';
+import type { FrozenPlan } from '../../events/frozen-plan.js';
 import { guardedLaunches, liveStatus } from '../../ledger/lookup.js';
 import { entryExists, joinUnnormalised } from '../../platform/files/paths.js';
 import { setFolderUmask } from '../../platform/files/umask.js';
 import { digestFile } from '../../platform/hashing/digest.js';
-import { folderIdentity } from '../../platform/run-folder.js';
-import type { RunState } from '../../projections/run/state.js';
+import { folderIdentity, workingTree } from '../../platform/run-folder.js';
+import { isolationOf } from '../../projections/run/isolation.js';
+import { placementOf } from '../../projections/run/placement.js';
+import { isOver, standingOutcome, type RunState } from '../../projections/run/state.js';
 import { passedOn } from '../../protocol/environment.js';
 import { settingsNotice, umaskOf } from '../../protocol/process-settings.js';
 import type { Request, Results } from '../../protocol/requests.js';
 import { identify } from '../../scheduler/requests/identify.js';
 import { decideResume, decideSubmit, type ResumeStep } from '../../scheduler/requests/submit.js';
+import { storedSources } from '../../store/manifest.js';
 import { openCarry } from '../admission/carries.js';
 import { takeOverPaths } from '../admission/claims.js';
 import { withFolderClaim } from '../admission/folder-claim.js';
@@ -18,9 +22,11 @@ import { gatherFolderFacts } from '../admission/folder-facts.js';
 import { requireGpus, requireSecrets } from '../admission/requirements.js';
 import { restoreVoidedWork } from '../amendments/restore.js';
 import { forRun, type RunContext } from '../context.js';
-import { checkRun } from '../integrity/checks.js';
+import { checkRun, checkWorkingTree } from '../integrity/checks.js';
 import { discardCheckpoints } from '../integrity/set-aside.js';
 import { publishReport } from '../run/actions/attempts.js';
+import { storeSources } from '../sources/freeze.js';
+import { findIsolation } from '../sources/run-sources.js';
 import { applyAmendment } from './amend.js';
 import { createRun } from './create.js';
 import { checkSubmission, type Scope } from './scope.js';
@@ -44,6 +50,30 @@ async function checkReport(context: RunContext): Promise<void> {
     'altered',
     `the report ${path} was altered; \`tritium verify\` names the field, and once the file is removed it is written again`,
   );
+}
+
+/** Checks a stopped run. If its working tree is as it was frozen, the stored copies also follow any change of mode. */
+async function checkBeforeResuming(context: RunContext, request: Request<'submit'>): Promise<void> {
+  const { run, plan, ledger } = context;
+  const inputs = request.frozen ? undefined : await checkWorkingTree(context);
+  await checkRun(context);
+  if (!inputs || isOver(run) || standingOutcome(run) === 'exhausted') return;
+  const before = storedSources(run, ledger.store.blobs.json);
+  const freezing = {
+    plan,
+    workingTree: workingTree(run, plan),
+    inputs,
+    variables: request.environment,
+    before,
+  };
+  ledger.append(run, await storeSources(ledger, freezing));
+}
+
+/** Refuses `isolation: required` where this machine cannot give it, before anything is recorded. */
+async function requireIsolation(plan: FrozenPlan): Promise<void> {
+  const strict = plan.stages.filter((stage) => isolationOf(plan, stage) === 'required');
+  for (const stage of new Map(strict.map((each) => [placementOf(each).name, each])).values())
+    await findIsolation(plan, stage);
 }
 
 /** Prepares an existing run, step by step. Returns whether it has work left, and throws if it may not continue. */
@@ -78,7 +108,7 @@ async function prepareResume(scope: Scope, run: RunState, request: Request<'subm
         await restoreVoidedWork(context);
         break;
       case 'check':
-        await checkRun(context);
+        await checkBeforeResuming(context, request);
         break;
       case 'report':
         await checkReport(context);
@@ -114,6 +144,11 @@ async function admit(
       case 'resume':
         return { run: decision.run, hasWork: await prepareResume(scope, decision.run, request) };
       case 'create': {
+        if (request.frozen)
+          throw new TritiumError(
+            'input',
+            `${submission.folder} has no run to resume; leave out --frozen to start one`,
+          );
         const { previous, inheritance: { carry } = {} } = decision;
         if (carry) notices.push(`it goes on from the ${carry.spent_ms / 1000}s that run ${carry.run} spent`);
         if (previous) notices.push(`it takes the place of run ${previous.id}, which stays in the ledger`);
@@ -129,6 +164,7 @@ export async function submit(scope: Scope, request: Request<'submit'>): Promise<
   checkSubmission(scope, request.submission);
   const variables = passedOn(request.environment);
   const submitter = { variables, gpus: await requireGpus(plan, variables), process: request.process };
+  await requireIsolation(plan);
   const unmetSettings = await settingsNotice(request.process);
   setFolderUmask(folder, umaskOf(request.process));
   const work = async (): Promise<Results['submit']> => {

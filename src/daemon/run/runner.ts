@@ -10,6 +10,7 @@ import { checkRun } from '../integrity/checks.js';
 import { InputChecks } from '../integrity/input-checks.js';
 import { finishPruning, pruneCheckpoints } from '../integrity/set-aside.js';
 import { toFailure } from '../log.js';
+import { RunSources } from '../sources/run-sources.js';
 import { giveWay } from '../spool/backlog.js';
 import { readSpool } from '../spool/reader.js';
 import { endAttempt, renewAttempt } from './actions/attempts.js';
@@ -38,6 +39,7 @@ export class Runner {
   submitter: Submitter;
   private readonly watch: LaunchWatch;
   private readonly launches: Launches;
+  private readonly sources: RunSources;
   private readonly inputChecks: InputChecks;
   private inherited: boolean;
   private qualified: boolean;
@@ -52,12 +54,15 @@ export class Runner {
     ({ submitter: this.submitter, inherited: this.inherited, qualified: this.qualified } = options);
     this.watch = new LaunchWatch(context, this.wake);
     this.launches = new Launches(context, () => this.submitter.variables, this.wake);
+    this.sources = new RunSources(context);
     this.inputChecks = new InputChecks(
       context,
+      this.sources,
       (launch) => this.launches.handle(launch).observe().state === 'queued',
     );
     this.done = this.drive().finally(() => {
       this.inputChecks.close();
+      this.sources.release({ all: true });
       this.launches.close();
       this.watch.close();
       context.devices.leave(context.run.id);
@@ -155,6 +160,7 @@ export class Runner {
       ...this.context,
       runLocks: this.options.runLocks,
       launches: this.launches,
+      sources: this.sources,
       inputChecks: this.inputChecks,
       submitted: this.submitter.variables,
       processSettings: this.submitter.process,
@@ -166,6 +172,7 @@ export class Runner {
     const { run, plan, ledger, devices } = context;
     switch (action.do) {
       case 'close':
+        this.sources.recordExposures(action.launch);
         await closeLaunch(this.launchContext(), action.launch, action.ending, this.inherited);
         this.options.runLocks.stopNeeding(action.launch.launch);
         return devices.wakeAll();

@@ -14,6 +14,7 @@ import {
   rmSync,
   writeFileSync,
 } from 'node:fs';
+import { open } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { errorCode } from '../../errors.js';
 
@@ -25,6 +26,19 @@ export function syncPath(path: string | Buffer): void {
   } finally {
     closeSync(fd);
   }
+}
+
+/** The file system commits syncs that arrive together in one write of its journal. */
+export const SYNCS_AT_ONCE = 64;
+
+/** Syncs many files and folders, without blocking. */
+export async function syncPaths(paths: readonly (string | Buffer)[]): Promise<void> {
+  const sync = async (path: string | Buffer): Promise<void> => {
+    const file = await open(path, 'r');
+    await file.sync().finally(() => file.close());
+  };
+  for (let at = 0; at < paths.length; at += SYNCS_AT_ONCE)
+    await Promise.all(paths.slice(at, at + SYNCS_AT_ONCE).map(sync));
 }
 
 /** Creates a folder with its parents, and syncs each new entry. */

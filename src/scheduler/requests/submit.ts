@@ -15,7 +15,7 @@ import {
   type RunState,
   type StageState,
 } from '../../projections/run/state.js';
-import { acceptanceRemedy, keepingDefaults, planChanges } from '../amendment.js';
+import { keepingDefaults, movedOnRemedy, planChanges } from '../amendment.js';
 import { doubtFailure } from '../decide-stages.js';
 import type { Identity } from './identify.js';
 
@@ -120,7 +120,7 @@ function refuseChangedPlan(
   const what = more.length > 0 ? `${change}, and ${more.length} more` : change;
   return refuse(
     'altered',
-    `${submission.source} is not the plan that run ${run.id} froze: ${what}; ${acceptanceRemedy(run, plan)}`,
+    `${plan.own_folder ? run.key : submission.source} is not the plan that run ${run.id} froze: ${what}; ${movedOnRemedy(run, plan)}`,
   );
 }
 

@@ -1,9 +1,11 @@
-import { readdirSync, rmSync, statSync } from './fs.js';
+import { closeSync, fsyncSync, openSync, readdirSync, rmSync, statSync } from './fs.js';
 
 export * from 'node:fs/promises';
 
 export const rm = async (path) => rmSync(path);
 export const lstat = async (path) => statSync(String(path));
 export const readdir = async (path) => readdirSync(path).map((name) => Buffer.from(name));
-/** The daemon opens a job's files only to refresh a network file system's cache. */
-export const open = async (path) => statSync(path) && { close: async () => {} };
+export async function open(path) {
+  const fd = openSync(path, 'r');
+  return { sync: async () => fsyncSync(fd), close: async () => closeSync(fd) };
+}

@@ -19,6 +19,7 @@ import { recordSecretFiles } from '../../integrity/secret-files.js';
 import { setAside } from '../../integrity/set-aside.js';
 import { eraseSecretsFromLogs } from '../../secrets.js';
 import { hooksDue } from '../../services/hook/facts.js';
+import { tidySources } from '../../sources/run-sources.js';
 
 export function attemptStart({ run }: RunContext, request: string | null): Draft {
   const data = { attempt: run.attempts.length + 1, ...thisMachine(), version: buildVersion(), request };
@@ -82,6 +83,7 @@ export async function windUp(context: RunContext): Promise<void> {
   const { run, ledger } = context;
   await recordSecretFiles(context, () => evidenceFiles(run, ledger.store.blobs, Infinity));
   try {
+    await tidySources(context);
     await publishReport(context).finally(() => ledger.anchor(run));
   } finally {
     await eraseSecretsFromLogs(context);

@@ -37,6 +37,7 @@ import type { RunContext } from '../../context.js';
 import { checkInputs, checkOutputs } from '../../integrity/checks.js';
 import type { InputChecks } from '../../integrity/input-checks.js';
 import { aroundLinkTargets, movableOutputs, setAside } from '../../integrity/set-aside.js';
+import type { RunSources } from '../../sources/run-sources.js';
 import type { Launches } from '../launches.js';
 import type { RunLocks } from '../locks.js';
 import { freePort, LOOPBACK } from '../probe.js';
@@ -45,12 +46,13 @@ import { holdoutEvents } from './select.js';
 export interface LaunchContext extends RunContext {
   readonly runLocks: RunLocks;
   readonly launches: Launches;
+  readonly sources: RunSources;
   readonly inputChecks: InputChecks;
   readonly submitted: Environment;
   readonly processSettings: ProcessSettings | undefined;
 }
 
-type Intent = Pick<EventData<'launch.started'>, 'role' | 'name' | 'gpus' | 'port' | 'stamps'>;
+type Intent = Omit<EventData<'launch.started'>, 'launch' | 'clock' | 'allowance_ms' | 'grace_ms' | 'bound'>;
 
 /** Fills in what is known only at launch: this installation, the ports of services, and what was chosen. */
 function launchLookup({ run, plan }: RunContext, port: number | null): Lookup {
@@ -69,6 +71,11 @@ function launchLookup({ run, plan }: RunContext, port: number | null): Lookup {
 
 function resolveCommand({ plan, submitted }: LaunchContext, command: Command, lookup: Lookup): string[] {
   return throughShell(plan, fillCommand(command, lookup, true), () => findBash(submitted));
+}
+
+function makeBytecodeFolder(run: RunState): string {
+  mkdirSync(bytecodeFolder(run), { recursive: true });
+  return bytecodeFolder(run);
 }
 
 function launchEnvironment(
@@ -195,8 +202,9 @@ export async function launchStage(
   const executor = findExecutor(name);
   executor.admit?.(run, stage.name, () => ledger.store.events({ run: run.id }));
   const locks = runLocks.forGuard(stage);
-  const stamps = await context.inputChecks.begin(stage);
-  await checkInputs(context, stage.inputs);
+  const sources = await context.sources.prepare(stage);
+  const stamps = await context.inputChecks.begin(sources.views, stage);
+  await checkInputs(context, sources, stage.inputs);
   await checkOutputs(context, outputsToCheck(context, stage));
   withUmask(umaskOf(context.processSettings), () => prepareOutputPaths(context, stage));
 
@@ -220,15 +228,25 @@ export async function launchStage(
       outputs: stage.outputs.map(({ path }) => path),
       locks,
       whileLocked: null,
+      sandbox: sources.sandbox([files.log, files.spool, files.resume, makeBytecodeFolder(run)]),
     };
   };
   const devices = runsAsJob(stage) ? jobDevices(stage) : [...gpus];
-  start(context, { role: 'stage', name: stage.name, gpus: devices, port: null, stamps }, makeOrder, stage);
+  const intent: Intent = {
+    role: 'stage',
+    name: stage.name,
+    gpus: devices,
+    port: null,
+    stamps,
+    ...sources.intent,
+  };
+  start(context, intent, makeOrder, stage);
 }
 
 export async function launchService(context: LaunchContext, service: FrozenService): Promise<void> {
   const { run, plan, runLocks, submitted } = context;
-  await checkInputs(context, run.inputs.keys());
+  const sources = await context.sources.prepare(service);
+  await checkInputs(context, sources, [...run.inputs.keys()]);
   const port = await freePort();
   const lookup = launchLookup(context, port);
   const makeOrder = (launch: number): LaunchOrder => {
@@ -246,7 +264,12 @@ export async function launchService(context: LaunchContext, service: FrozenServi
       outputs: [],
       locks: runLocks.forGuard(),
       whileLocked: launchFiles(run, launch).needLock,
+      sandbox: sources.sandbox([launchFiles(run, launch).log, makeBytecodeFolder(run)]),
     };
   };
-  start(context, { role: 'service', name: service.name, gpus: [], port, stamps: null }, makeOrder);
+  start(
+    context,
+    { role: 'service', name: service.name, gpus: [], port, stamps: null, ...sources.intent },
+    makeOrder,
+  );
 }

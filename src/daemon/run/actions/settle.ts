@@ -22,11 +22,12 @@ import { makeSelection } from './select.js';
 
 /** Hashes the stage's sources before it seals, since stamps can miss a change. */
 async function checkDigests(context: LaunchContext, stage: FrozenStage, launch: Launch): Promise<void> {
+  const views = context.sources.views(launch);
   if (stage.select) {
-    await checkInputs(context, stage.inputs);
+    await checkInputs(context, { views, intent: launch }, stage.inputs);
     return checkOutputs(context, sealedOutputs(context.run, stage.needs));
   }
-  const difference = await inspectSources(context, stage);
+  const difference = await inspectSources(context, views, stage);
   if (difference) context.inputChecks.recordChanges(launch, [difference.path]);
 }
 

@@ -1,0 +1,204 @@
+/** The private tree of copies that is mounted over the inputs of a run that works in place. */
+import { lstatSync, mkdirSync, rmSync, symlinkSync, writeFileSync, type BigIntStats } from 'node:fs';
+import { dirname, join, posix, relative, resolve } from 'node:path';
+import { TritiumError } from '../../errors.js';
+import { EvidenceScanner } from '../../evidence/comparison.js';
+import { inputRules } from '../../evidence/filters/input-filter.js';
+import type { Sandbox } from '../../executors/executor.js';
+import { claimedPaths } from '../../plan/layout.js';
+import { makeFolder, removeIfEmpty } from '../../platform/files/durable.js';
+import { moveDurably } from '../../platform/files/move.js';
+import { displayPath, onDisk } from '../../platform/files/names.js';
+import {
+  contains,
+  entryExists,
+  joinUnnormalised,
+  namesIn,
+  pathIdentity,
+  statIfPresent,
+} from '../../platform/files/paths.js';
+import { withFolderUmask } from '../../platform/files/umask.js';
+import { isFolder } from '../../platform/run-folder.js';
+import { isOver, type RunState } from '../../projections/run/state.js';
+import { isAtOrUnder, type Shape } from '../../sources/shape.js';
+import { Tree, type TreeOptions } from '../../sources/tree.js';
+import { upwards } from '../../store/manifest.js';
+import type { RunContext } from '../context.js';
+import {
+  layoutPath,
+  moveStranger,
+  readLayout,
+  runPrivateFolder,
+  saveLayout,
+  treeOptions,
+  type Layout,
+} from './trees.js';
+
+/** Each mount slows a launch a little. An input that needs more than this is read from the working tree. */
+const MAX_MOUNTS = 2000;
+
+function treeFolder(run: RunState): string {
+  return join(runPrivateFolder(run), 'sources');
+}
+
+function copyPath(run: RunState, path: string): string {
+  const isOutside = posix.isAbsolute(path) || contains('..', path);
+  return join(treeFolder(run), ...(isOutside ? ['outside', resolve(run.folder, path)] : ['project', path]));
+}
+
+/** Where a launch still finds the working tree's own version of a mounted folder. It exists only in the namespace. */
+function originalPath(run: RunState, mount: number): string {
+  return join(runPrivateFolder(run), 'originals', String(mount));
+}
+
+/** The topmost copies to mount. A folder that holds an output, the run's folder or the home is mounted piece by piece. */
+function mountRoots({ run, plan, ledger }: RunContext, shape: Shape): string[] {
+  const written = [...claimedPaths(plan), '.', ledger.home.path].map((path) =>
+    pathIdentity(path, run.folder),
+  );
+  const rootsAt = (path: string): string[] => {
+    if (!shape.folders.has(path)) return shape.files.has(path) ? [path] : [];
+    const real = pathIdentity(path, run.folder);
+    if (!written.some((each) => contains(real, each))) return [path];
+    return [...(shape.folders.get(path) ?? [])].flatMap(rootsAt);
+  };
+  const roots = new Set(plan.inputs.filter((path) => posix.join(path) === path).flatMap(rootsAt));
+  return [...roots].filter((path) => ![...upwards(path)].slice(1).some((above) => roots.has(above)));
+}
+
+function isEmpty(place: string, stats: BigIntStats): boolean {
+  return stats.isDirectory() ? namesIn(place).length === 0 : stats.isFile() && stats.size === 0n;
+}
+
+/** Gives the working tree what a stage wrote among its inputs, as if nothing had been mounted there. */
+function handBack(
+  context: RunContext,
+  { shape, covers }: TreeOptions,
+  path: string,
+  stats: BigIntStats,
+): void {
+  const { run } = context;
+  const [copy, original] = [copyPath(run, path), joinUnnormalised(run.folder, path)];
+  const isTaken = entryExists(original);
+  if (isEmpty(copy, stats) && (isTaken || shape.has(path) || shape.uncopied.has(path)))
+    return rmSync(onDisk(copy), { recursive: true });
+  if (shape.has(path) || (isTaken && covers(path, stats.isDirectory())))
+    return moveStranger(context, relative(run.folder, copy), path);
+  // The stage replaced an ignored file.
+  if (isTaken) moveStranger(context, path, path);
+  withFolderUmask(run.folder, () => moveDurably(copy, original));
+}
+
+function openTree(context: RunContext): { tree: Tree; shape: Shape } {
+  const options: TreeOptions = {
+    ...treeOptions(context),
+    locate: (path) => copyPath(context.run, path),
+    isReserved: () => false,
+    onStranger: (path, stats) => handBack(context, options, path, stats),
+  };
+  return { tree: new Tree(options), shape: options.shape };
+}
+
+/** Brings the tree up to date. No launch may be reading it. */
+export async function fillMountedCopies(context: RunContext): Promise<Layout> {
+  const { run } = context;
+  const { tree, shape } = openTree(context);
+  const before = readLayout(run);
+  const roots = mountRoots(context, shape);
+  const layout: Layout = { mounts: [], holes: [], linked: [], placeholders: before?.placeholders ?? [] };
+  for (const root of new Set([...(before?.mounts ?? []), ...roots])) await tree.clear(root);
+  withFolderUmask(run.folder, () => makeFolder(runPrivateFolder(run)));
+  // Folders go first, since they are what editors and git cannot displace.
+  for (const root of roots.sort(
+    (left, right) => Number(shape.files.has(left)) - Number(shape.files.has(right)),
+  )) {
+    if (layout.mounts.length + layout.holes.length >= MAX_MOUNTS) break;
+    makeFolder(dirname(copyPath(run, root)), 0o700);
+    const passed = await tree.fill(root);
+    const holes = passed.filter(({ isCovered }) => isCovered);
+    if (layout.mounts.length + layout.holes.length + holes.length >= MAX_MOUNTS) continue;
+    const mount = layout.mounts.push(root) - 1;
+    for (const { path, isCovered, isFolder: asFolder } of passed) {
+      const place = copyPath(run, path);
+      const original = join(originalPath(run, mount), posix.relative(root, path));
+      if (!isCovered) symlinkSync(onDisk(original), onDisk(place));
+      else if (asFolder) mkdirSync(onDisk(place));
+      else writeFileSync(onDisk(place), '');
+      (isCovered ? layout.holes : layout.linked).push(path);
+      tree.added(place);
+    }
+  }
+  await tree.sync();
+  withFolderUmask(run.folder, () => saveLayout(run, layout));
+  return layout;
+}
+
+/** Measures the inputs as a launch sees them under its mounts. */
+export function mountedScanner({ run, plan, cache, ledger }: RunContext, layout: Layout): EvidenceScanner {
+  const [mounts, holes] = [new Set(layout.mounts), new Set(layout.holes)];
+  // A frozen file that is gone from the working tree has no hole, and is missing from the tree as well.
+  const locate = (path: string): string | undefined =>
+    isAtOrUnder(mounts, path) && !(holes.size > 0 && isAtOrUnder(holes, path))
+      ? copyPath(run, path)
+      : undefined;
+  const view = { locate, linked: new Set(layout.linked) };
+  return new EvidenceScanner(
+    run.folder,
+    inputRules(ledger.state, run, plan),
+    cache,
+    { run, blobs: ledger.store.blobs },
+    view,
+  );
+}
+
+/** Makes something to mount on wherever an input has been deleted from the working tree. */
+function makePlaceholders(run: RunState, layout: Layout, root: string): void {
+  const asFolder = isFolder(copyPath(run, root));
+  for (const path of [...upwards(root)].reverse()) {
+    const place = joinUnnormalised(run.folder, path);
+    const needsFolder = asFolder || path !== root;
+    if (statIfPresent(place)?.isDirectory() === needsFolder) continue;
+    if (entryExists(place)) {
+      throw new TritiumError(
+        'altered',
+        `the stored copy of ${displayPath(root)} cannot be mounted, since ${displayPath(path)} is no longer a ${needsFolder ? 'folder' : 'file'}; move that away, and resume with --frozen`,
+      );
+    }
+    layout.placeholders.push(path);
+    saveLayout(run, layout);
+    if (needsFolder) mkdirSync(onDisk(place));
+    else writeFileSync(onDisk(place), '', { flag: 'wx' });
+  }
+}
+
+/** Returns the mounts for a launch that is about to start. */
+export function copyMounts({ run }: RunContext, layout: Layout): Sandbox['mounts'] {
+  const inPlace = (path: string): string => joinUnnormalised(run.folder, path);
+  const withLinks = new Set(layout.linked.flatMap((path) => [...upwards(path)]));
+  withFolderUmask(run.folder, () => layout.mounts.forEach((root) => makePlaceholders(run, layout, root)));
+  return [
+    ...layout.mounts.flatMap((root, mount) =>
+      withLinks.has(root) ? [{ source: inPlace(root), target: originalPath(run, mount) }] : [],
+    ),
+    ...layout.mounts.map((root) => ({ source: copyPath(run, root), target: inPlace(root) })),
+    ...layout.holes.map((path) => ({ source: inPlace(path), target: inPlace(path) })),
+  ];
+}
+
+/** After an attempt: hands back what stages wrote among the copies, and deletes the tree once the run is over. */
+export async function tidyMountedCopies(context: RunContext): Promise<void> {
+  const { run } = context;
+  const layout = readLayout(run);
+  if (!layout) return;
+  const { tree } = openTree(context);
+  for (const root of layout.mounts) await tree.clear(root);
+  for (const path of layout.placeholders.toReversed()) {
+    const place = joinUnnormalised(run.folder, path);
+    const stats = statIfPresent(place, lstatSync);
+    if (stats?.isFile() && stats.size === 0n) rmSync(onDisk(place));
+    else removeIfEmpty(onDisk(place));
+  }
+  if (!isOver(run)) return saveLayout(run, { ...layout, placeholders: [] });
+  rmSync(treeFolder(run), { recursive: true, force: true });
+  rmSync(layoutPath(run));
+}

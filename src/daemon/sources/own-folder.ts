@@ -1,0 +1,92 @@
+/** Fills a run's own folder with copies of its sources, and with links to the rest of its project. */
+import { mkdirSync, rmSync, symlinkSync } from 'node:fs';
+import { dirname, join, posix, relative } from 'node:path';
+import { EvidenceScanner } from '../../evidence/comparison.js';
+import { inputRules } from '../../evidence/filters/input-filter.js';
+import type { Sandbox } from '../../executors/executor.js';
+import { claimedPaths } from '../../plan/layout.js';
+import { removeIfEmpty } from '../../platform/files/durable.js';
+import { onDisk } from '../../platform/files/names.js';
+import { entryExists, namesIn } from '../../platform/files/paths.js';
+import { withFolderUmask } from '../../platform/files/umask.js';
+import {
+  PRIVATE_FOLDER,
+  PROJECT_LINK,
+  RECOVERY_FOLDER,
+  RUNS_FOLDER,
+  workingTree,
+} from '../../platform/run-folder.js';
+import { coverage, isAtOrUnder } from '../../sources/shape.js';
+import { Tree } from '../../sources/tree.js';
+import type { RunContext } from '../context.js';
+import { moveStranger, saveLayout, treeOptions, type Layout } from './trees.js';
+
+/** Measures the inputs as the run's stages see them. */
+export function ownFolderScanner(
+  { run, plan, cache, ledger }: RunContext,
+  linked: readonly string[],
+): EvidenceScanner {
+  const recorded = { run, blobs: ledger.store.blobs };
+  return new EvidenceScanner(run.folder, inputRules(ledger.state, run, plan), cache, recorded, {
+    linked: new Set(linked),
+  });
+}
+
+/** Brings the folder up to date. A copy that was edited, and a file that was added among the copies, move to recovery/. */
+export async function fillOwnFolder(context: RunContext): Promise<Layout> {
+  const { run, plan } = context;
+  const options = treeOptions(context);
+  const { shape, workingTree: project } = options;
+  const claimed = new Set(claimedPaths(plan).map((path) => posix.join(path)));
+  shape.addFolder('.');
+  for (const path of claimed) shape.addFolder(posix.dirname(path));
+  const locate = (path: string): string => join(run.folder, path);
+  const isOurs = (path: string): boolean =>
+    [PRIVATE_FOLDER, RECOVERY_FOLDER, RUNS_FOLDER].includes(path) || join(project, path) === run.folder;
+  const coversCopy = coverage(ownFolderScanner(context, []), plan);
+  const tree = new Tree({
+    ...options,
+    locate,
+    isReserved: (path) => isAtOrUnder(claimed, path) || (isOurs(path) && !shape.has(path)),
+    onStranger(path, stats) {
+      if (shape.has(path) || shape.uncopied.has(path) || coversCopy(path, stats.isDirectory()))
+        moveStranger(context, path, path);
+    },
+  });
+  for (const name of namesIn(run.folder)) await tree.clear(name);
+  // A run from a copy of the plan file would be another run in the same folder.
+  const planFile = posix.basename(run.source);
+  const passed = (await tree.fill('.')).filter(({ path }) => path !== planFile && !entryExists(locate(path)));
+  const link = (place: string, target: string): void => {
+    symlinkSync(onDisk(relative(dirname(place), target)), onDisk(place));
+    tree.added(place);
+  };
+  rmSync(locate(PROJECT_LINK), { force: true });
+  link(locate(PROJECT_LINK), project);
+  for (const { path } of passed) link(locate(path), locate(join(PROJECT_LINK, path)));
+  await tree.sync();
+  const linked = passed.flatMap(({ path, isCovered }) => (isCovered ? [] : [path]));
+  const layout = { mounts: [], holes: [], linked, placeholders: [] };
+  withFolderUmask(run.folder, () => saveLayout(run, layout));
+  return layout;
+}
+
+/**
+ * Shows the run's folder at its project's path, so that absolute paths lead to the copies. The real project stays
+ * reachable through the folder's links, and the real `runs/` at its own path.
+ */
+export function projectMounts({ run, plan }: RunContext): Sandbox['mounts'] {
+  const project = workingTree(run, plan);
+  const runs = join(project, RUNS_FOLDER);
+  mkdirSync(join(run.folder, RUNS_FOLDER), { recursive: true });
+  return [
+    { source: project, target: join(run.folder, PROJECT_LINK) },
+    { source: run.folder, target: project },
+    { source: runs, target: runs },
+  ];
+}
+
+/** Removes the mount point that `projectMounts` made, unless a stage has written there. */
+export function tidyOwnFolder({ run, plan }: RunContext): void {
+  if (!claimedPaths(plan).includes(RUNS_FOLDER)) removeIfEmpty(join(run.folder, RUNS_FOLDER));
+}

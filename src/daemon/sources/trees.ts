@@ -1,0 +1,89 @@
+/** What a run's own folder and its mounted copies have in common: where their files come from, and their record. */
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { TritiumError } from '../../errors.js';
+import type { StoredFile } from '../../events/sources.js';
+import { moveToRecovery, newRecoveryPath } from '../../evidence/recovery-folder.js';
+import { makeFolder, readTextIfPresent, writeDurably } from '../../platform/files/durable.js';
+import { onDisk } from '../../platform/files/names.js';
+import { joinUnnormalised, statIfPresent } from '../../platform/files/paths.js';
+import { PRIVATE_FOLDER, workingTree } from '../../platform/run-folder.js';
+import type { RunState } from '../../projections/run/state.js';
+import { coverage, Shape } from '../../sources/shape.js';
+import type { TreeOptions } from '../../sources/tree.js';
+import { ContentStore, digestOfBytes } from '../../store/content-store.js';
+import { MAX_FILE_BYTES, readManifest, storedSources } from '../../store/manifest.js';
+import { restoreFile } from '../../store/restore.js';
+import type { RunContext } from '../context.js';
+
+/** How a run's copies are laid out. A daemon that adopts a launch reads this, since it must not touch the copies. */
+export interface Layout {
+  /** The inputs, or parts of inputs, that a copy is mounted over. */
+  readonly mounts: string[];
+  /** The frozen files and folders under those that have no copy, and are mounted back in. */
+  readonly holes: string[];
+  /** The links to files that no input covers. */
+  readonly linked: string[];
+  /** The empty files and folders that were made in the working tree to mount on, since the input was gone. */
+  readonly placeholders: string[];
+}
+
+export function runPrivateFolder({ folder, id }: RunState): string {
+  return join(folder, PRIVATE_FOLDER, id);
+}
+
+export function layoutPath(run: RunState): string {
+  return join(runPrivateFolder(run), 'sources.json');
+}
+
+export function readLayout(run: RunState): Layout | undefined {
+  const text = readTextIfPresent(layoutPath(run));
+  return text === undefined ? undefined : (JSON.parse(text) as Layout);
+}
+
+export function saveLayout(run: RunState, layout: Layout): void {
+  const text = JSON.stringify(layout);
+  if (readTextIfPresent(layoutPath(run)) === text) return;
+  makeFolder(runPrivateFolder(run));
+  writeDurably(layoutPath(run), text);
+}
+
+/** Moves `from` to recovery/, where it is named by `path`. Both are relative to the run's folder. */
+export function moveStranger({ run, ledger, clock }: RunContext, from: string, path: string): void {
+  const to = newRecoveryPath(run.folder, path, clock().wall);
+  ledger.append(run, [{ type: 'recovery.moved', data: { path: from, to } }]);
+  moveToRecovery(run.folder, from, to);
+}
+
+/** A damaged stored copy is replaced if the working tree still has the file. */
+async function restoreOrRepair(
+  store: ContentStore,
+  file: StoredFile,
+  target: string,
+  original: string,
+): Promise<void> {
+  try {
+    await restoreFile(store, file, target);
+  } catch (error) {
+    const mayRepair = error instanceof TritiumError && file.bytes <= MAX_FILE_BYTES;
+    const bytes =
+      mayRepair && statIfPresent(original)?.size === BigInt(file.bytes) && readFileSync(onDisk(original));
+    if (!bytes || digestOfBytes(bytes) !== file.digest) throw error;
+    await store.adding((batch) => batch.write(file.digest, bytes));
+    await restoreFile(store, file, target);
+  }
+}
+
+export function treeOptions(context: RunContext): Omit<TreeOptions, 'locate' | 'isReserved' | 'onStranger'> {
+  const { run, plan, ledger, cache, workingTreeScanner } = context;
+  const [store, blob] = [new ContentStore(ledger.home.store), ledger.store.blobs.json];
+  const project = workingTree(run, plan);
+  return {
+    shape: new Shape(storedSources(run, blob), plan),
+    earlier: [...new Set(run.manifests.slice(0, -1))].map((each) => new Shape(readManifest(each, blob), {})),
+    workingTree: project,
+    covers: coverage(workingTreeScanner, plan),
+    cache,
+    restore: (file, target) => restoreOrRepair(store, file, target, joinUnnormalised(project, file.path)),
+  };
+}

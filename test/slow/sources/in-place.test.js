@@ -1,0 +1,156 @@
+import { readdirSync, renameSync, rmSync, truncateSync } from 'node:fs';
+import test from 'ava';
+import { run, stopped, waitFor } from '../../support/plans.js';
+import { until } from '../../support/sandbox.js';
+import { git, MODEL, project, saveByRename, SCORE } from './support.js';
+
+async function start(box) {
+  await box.json('run', 'plan.yaml', '--detach');
+  await until(() => box.exists('../starts'));
+}
+
+function finish(box) {
+  box.write('../go', '');
+  return stopped(box);
+}
+
+test("no edit inside src/ disturbs the README's plan, with or without a daemon", async (t) => {
+  const box = project(t);
+  git(box, 'init');
+  git(box, 'add', '.');
+  git(box, 'commit', '-m', 'first');
+  await start(box);
+  git(box, 'switch', '-c', 'other');
+  saveByRename(box, 'src/train.sh', 'exit 1');
+  box.write('src/lib/rate', 'rate 2\n');
+  box.write('data/train.txt', 'rewritten where it is\n');
+  t.deepEqual((await box.json('status')).runs[0].moved_on, [
+    'src/lib/rate',
+    'src/train.sh',
+    'data/train.txt',
+  ]);
+  await box.killDaemon();
+  git(box, 'commit', '-m', 'second', 'src');
+  git(box, 'switch', '-');
+  rmSync(box.path('src/lib'), { recursive: true });
+  rmSync(box.path('src/score.sh'));
+  box.write('src/new.sh', 'new');
+  await box.daemon();
+
+  t.like(await finish(box), { state: 'completed' });
+  t.deepEqual([box.read('work/model'), box.read('work/score')], [MODEL, SCORE]);
+  t.deepEqual(
+    box.events('launch.started').map(({ data }) => data.reads),
+    ['copies', 'copies'],
+  );
+  t.deepEqual(readdirSync(box.path('src')).sort(), ['new.sh', 'train.sh']);
+  t.is((await box.tritium('verify')).status, 0);
+  t.false(box.exists(`.tritium/${box.status().id}/sources`));
+});
+
+for (const [what, path, displace] of [
+  [
+    'a file input is saved by rename',
+    'data/train.txt',
+    (box) => saveByRename(box, 'data/train.txt', 'new rows\n'),
+  ],
+  [
+    'a folder input is moved away and back with no daemon',
+    'src',
+    async (box) => {
+      await box.killDaemon();
+      renameSync(box.path('src'), box.path('away'));
+      renameSync(box.path('away'), box.path('src'));
+      await box.daemon();
+    },
+  ],
+]) {
+  test(`work is in doubt when ${what}, and --frozen does it again on the copies`, async (t) => {
+    const box = project(t);
+    await start(box);
+    await displace(box);
+    t.deepEqual((await finish(box)).stages[0].doubt.paths, [path]);
+    t.true(box.exists('work/model'));
+
+    await box.json('discard', '.');
+    for (const name of ['src', 'data']) rmSync(box.path(name), { recursive: true });
+    t.like(await run(box, '--frozen'), { status: 0 });
+    t.deepEqual([box.read('work/model'), box.read('work/score')], [MODEL, SCORE]);
+    t.false(box.exists('src') || box.exists('data'));
+  });
+}
+
+test('what has no copy shows through and is watched, and what a stage writes among its inputs is handed back', async (t) => {
+  const files = { 'src/.env': 'A=1', 'src/big.bin': '', 'src/logs/old': 'old', 'src/state.tmp': 'before' };
+  const look = 'find src -type f -not -name "*.tmp" | sort > seen; cat src/.env src/logs/old >> seen';
+  const write =
+    'echo new > src/logs/new; echo made > src/made.tmp; rm src/state.tmp; echo after > src/state.tmp';
+  const stages = {
+    first: { run: `${look}; ${write}`, outputs: ['seen'] },
+    second: { run: `echo > ../starts; ${waitFor('../go')}; cp src/.env out`, outputs: ['out'] },
+  };
+  const box = project(t, { files, plan: { ignore: ['logs/', '*.tmp'], stages } });
+  truncateSync(box.path('src/big.bin'), 17 << 20);
+  await start(box);
+  box.write('src/.env', 'A=2');
+  t.deepEqual((await finish(box)).stages[1].doubt.paths, ['src/.env']);
+  t.is(box.read('seen'), 'src/.env\nsrc/big.bin\nsrc/lib/rate\nsrc/score.sh\nsrc/train.sh\nA=1old');
+  await until(() => box.exists('src/made.tmp') && box.read('src/state.tmp') === 'after\n');
+  t.is(box.read('src/logs/new'), 'new\n');
+  t.is(box.read(box.events('recovery.moved').at(-1).data.to), 'before');
+});
+
+test('a stage that rewrites its own source is in doubt, and the working tree keeps the original', async (t) => {
+  const box = project(t, {
+    plan: { stages: { a: { run: 'echo 9 > src/lib/rate; touch out', outputs: ['out'] } } },
+  });
+  t.is((await run(box)).status, 3);
+  t.deepEqual(box.status().stages[0].doubt.paths, ['src/lib/rate']);
+  t.is(box.read('src/lib/rate'), 'rate 1\n');
+  t.is(box.read(box.events('recovery.moved').at(-1).data.to), '9\n');
+});
+
+test('with `inputs: [.]` the folders are mounted around the outputs', async (t) => {
+  const train = {
+    run: `echo > ../starts; ${waitFor('../go')}; sh src/train.sh > src/out/model; cat top >> src/out/model`,
+    outputs: ['src/out/model'],
+  };
+  const box = project(t, { files: { top: 'top\n' }, plan: { inputs: ['.'], stages: { train } } });
+  await start(box);
+  saveByRename(box, 'src/lib/rate', 'rate 2\n');
+  box.write('top', 'edited\n');
+  t.like(await finish(box), { state: 'completed' });
+  t.is(box.read('src/out/model'), `${MODEL}top\n`);
+});
+
+test('without namespaces an edit stops the next stage, and the message says why and what to do', async (t) => {
+  const box = project(t, { forbid: ['namespaces'] });
+  await start(box);
+  box.write('src/score.sh', 'echo edited');
+  const { failure, stages } = await finish(box);
+  t.is(stages[0].state, 'sealed');
+  t.regex(
+    failure.message,
+    /src\/score.sh was altered.*has to read the working tree \(.*namespaces.*\).*tritium checkout.*--as/,
+  );
+  t.is((await run(box, '--frozen')).status, 3);
+  t.false(box.exists('work/score'));
+});
+
+test('a holdout that is replaced while it is hidden is recorded as exposed', async (t) => {
+  const stages = {
+    train: {
+      run: `echo > ../starts; ${waitFor('../go')}; echo '{"a": 1}' > dev.json`,
+      outputs: ['dev.json'],
+    },
+    choose: { select: { among: ['train'], highest: 'a' }, outputs: ['choice.json'] },
+  };
+  const box = project(t, { files: { 'test.txt': 'answers' }, plan: { holdout: ['test.txt'], stages } });
+  await start(box);
+  saveByRename(box, 'test.txt', 'answers');
+  t.like(await finish(box), { state: 'completed' });
+  t.deepEqual(
+    box.events('holdout.exposed').map(({ data }) => data),
+    [{ launch: 1, path: 'test.txt' }],
+  );
+});
