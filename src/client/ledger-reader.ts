@@ -99,6 +99,18 @@ export class LedgerReader {
     return this.reading((store) => new Displacements(state, store).of(this.stateOf(id))?.outputs() ?? []);
   }
 
+  /** The files in which the working tree differs from the run's stored sources. */
+  async movedOnPathsOf({ id, closed }: RunStatus): Promise<string[]> {
+    const run = this.stateOf(id);
+    if (closed || run.manifests.length === 0) return [];
+    const { movedOnPaths } = await import('../sources/moved-on.js');
+    return movedOnPaths(
+      this.catchUp().state,
+      run,
+      this.reading((store) => store.blobs),
+    );
+  }
+
   /** The seq of the newest event. */
   head(): number {
     return this.catchUp().head.seq;

@@ -27,6 +27,8 @@ interface RunFindings {
   /** The stage or service whose log explains a failure. */
   readonly blamed: string | undefined;
   readonly forecast: Forecast | null;
+  /** The working tree differs from the run's stored sources. */
+  readonly hasMovedOn?: boolean;
 }
 
 const step = (args: string, purpose: string): NextStep => ({ command: `tritium ${args}`, purpose });
@@ -71,6 +73,20 @@ function afterFailure(run: RunStatus, context: CommandContext, blamed: string | 
   ];
 }
 
+/** A plain `run` would refuse. */
+function afterMovingOn(run: RunStatus, context: CommandContext, blamed: string | undefined): NextStep[] {
+  const { reference, plan } = context;
+  const amendSteps = [
+    step(`amend ${reference} --dry-run`, 'which work your changes would void'),
+    step(`amend ${reference} --reason TEXT`, 'accept them, then run it again'),
+  ];
+  return [
+    ...(blamed === undefined ? [] : [step(`logs ${reference} ${shellWord(blamed)}`, 'the whole log')]),
+    step(`${startArguments(run, context)} --frozen`, 'resume on the stored copies'),
+    ...(plan.amendable ? amendSteps : []),
+  ];
+}
+
 function inDoubt(stage: string, { reference, plan }: CommandContext): NextStep[] {
   const keep = `amend ${reference} --keep ${shellWord(stage)} --reason TEXT`;
   return [
@@ -102,13 +118,15 @@ function afterCompletion(run: RunStatus, context: CommandContext): NextStep[] {
 export function nextSteps(
   run: RunStatus,
   context: CommandContext,
-  { blamed, forecast }: RunFindings,
+  { blamed, forecast, hasMovedOn }: RunFindings,
 ): NextStep[] {
   if (run.closed && run.closed.as !== 'cancelled') return [step('status', 'see the other runs')];
   const { reference, plan } = context;
   const inDoubtStage = run.stages.find(({ doubt }) => doubt);
   if (inDoubtStage && ['paused', 'failed', 'exhausted'].includes(run.state))
     return inDoubt(inDoubtStage.name, context);
+  if (hasMovedOn && policyOf(plan).mountsCopies && (run.state === 'paused' || run.state === 'failed'))
+    return afterMovingOn(run, context, blamed);
   const moreTimeSteps =
     forecast?.fits === false && plan.amendable && withMoreTime(run, context, forecast.bound);
   switch (run.state) {

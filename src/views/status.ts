@@ -24,6 +24,7 @@ import { bar, fitRows, progressText, stageLines, stateSpan } from './stages.js';
 
 const LABEL_CELLS = 12;
 const MIN_STAGE_ROWS = 3;
+const MAX_MOVED_ON_NAMED = 3;
 const MAX_MESSAGE_ROWS = 5;
 const MAX_DISPLACED_ROWS = 4;
 const URGENCY = ['running', 'queued', 'interrupted', 'failed', 'exhausted', 'paused'];
@@ -41,6 +42,8 @@ export interface RunDetails {
   /** The end of the log that explains a failure. */
   readonly log: readonly string[];
   readonly steps: readonly NextStep[];
+  /** Where the working tree differs from the run's stored sources. */
+  readonly movedOn?: readonly string[];
   readonly displaced?: readonly DisplacedOutput[];
 }
 
@@ -104,7 +107,13 @@ function doubtText({ stages }: RunStatus): string | undefined {
   return `${doubtCause(doubt.paths, doubt.reason, `stage ${String(name)}`)}, so ${what} is in doubt${doubt.remedy === undefined ? '' : `; ${doubt.remedy}`}`;
 }
 
-function noteLines(run: RunStatus, columns: number): Line[] {
+function movedOnText(paths: readonly string[]): string | false {
+  const more = paths.length - MAX_MOVED_ON_NAMED;
+  const named = `${paths.slice(0, MAX_MOVED_ON_NAMED).join(', ')}${more > 0 ? ` and ${more} more` : ''}`;
+  return paths.length > 0 && `the working tree has moved on at ${named}; the run has stored copies`;
+}
+
+function noteLines({ run, movedOn = [] }: RunDetails, columns: number): Line[] {
   const note = (text: string | false | null | undefined, tone?: Tone): Line[] => {
     const lines = text ? wrap(text, columns) : [];
     // The overflow is joined to the last row, which is then truncated.
@@ -131,6 +140,7 @@ function noteLines(run: RunStatus, columns: number): Line[] {
       'bad',
     ),
     ...note(doubtText(run), 'bad'),
+    ...note(movedOnText(movedOn.filter((path) => path !== edited))),
     ...note(
       edited && `the input ${edited} has been edited; put it back, or the run will stop where it is needed`,
       'warning',
@@ -168,7 +178,7 @@ export function paragraphs(...parts: readonly (readonly Line[])[]): Line[] {
 /** When space is short, the list of stages shrinks first, then the log. The next steps are always shown. */
 export function runView(details: RunDetails, { columns, rows }: Screen): Line[] {
   const { run, log, steps } = details;
-  const [facts, notes] = [factLines(details, columns), noteLines(run, columns)];
+  const [facts, notes] = [factLines(details, columns), noteLines(details, columns)];
   const next = paragraphs(displacedLines(details, rows), steps.length > 0 ? stepLines(steps, columns) : []);
   const free = rows - paragraphs(facts, notes, next).length - 1 - (heightOf(next, columns) - next.length);
   const logRows = Math.max(1, free - Math.min(MIN_STAGE_ROWS, run.stages.length));

@@ -57,8 +57,10 @@ async function runDetails(reader: LedgerReader, run: RunStatus, isPast: boolean)
   const log = failed
     ? (await import('../shared/failure-log.js')).logTail(reader.home, run, failed.launch)
     : [];
-  const steps = nextSteps(run, commandContext(reader, run), { blamed: failed?.name, forecast });
-  return { run, folder, forecast, log, steps, displaced: await reader.displacedOutputsOf(run) };
+  const movedOn = await reader.movedOnPathsOf(run);
+  const findings = { blamed: failed?.name, forecast, hasMovedOn: movedOn.length > 0 };
+  const steps = nextSteps(run, commandContext(reader, run), findings);
+  return { run, folder, forecast, log, steps, movedOn, displaced: await reader.displacedOutputsOf(run) };
 }
 
 async function layOut(reader: LedgerReader, status: Status, screen: Screen, isPast = false): Promise<Line[]> {
@@ -80,14 +82,16 @@ function asText(lines: readonly Line[], colour: boolean, ending = ''): string {
   return lines.map((line) => `${renderLine(line, colour)}${ending}\n`).join('');
 }
 
-/** Finding displaced outputs reads other runs' events, so it is done only when one run is shown. */
+/** Displaced outputs and the working tree take time to look at, so that is done only when one run is shown. */
 async function withDetails(reader: LedgerReader, status: Status, isPast = false): Promise<object> {
   const [only, other] = status.runs;
   const displaced = only && !other && !isPast ? await reader.displacedOutputsOf(only) : [];
+  const movedOn = only && !other && !isPast ? await reader.movedOnPathsOf(only) : [];
   const runs = status.runs.map((run) => ({
     ...run,
     forecast: isPast ? null : reader.forecastOf(run),
     ...(displaced.length > 0 && { displaced }),
+    ...(movedOn.length > 0 && { moved_on: movedOn }),
   }));
   return { ...status, runs };
 }

@@ -25,9 +25,9 @@ test("no edit inside src/ disturbs the README's plan, with or without a daemon",
   box.write('src/lib/rate', 'rate 2\n');
   box.write('data/train.txt', 'rewritten where it is\n');
   t.deepEqual((await box.json('status')).runs[0].moved_on, [
+    'data/train.txt',
     'src/lib/rate',
     'src/train.sh',
-    'data/train.txt',
   ]);
   await box.killDaemon();
   git(box, 'commit', '-m', 'second', 'src');
