@@ -2,9 +2,9 @@
 export { verifyBundle, type BundleOptions } from './audit/bundle/verify.js';
 export type { Verification } from './audit/findings.js';
 export { Client, type FollowOptions, type SubmitOptions } from './client/client.js';
-export { findGarbage, type GarbageQuery } from './client/find-garbage.js';
+export { findGarbage, findUnneededCopies, type GarbageQuery } from './client/find-garbage.js';
 export { LedgerReader, type StatusQuery } from './client/ledger-reader.js';
-export type { RunGarbage } from './evidence/gc/garbage.js';
+export type { RunGarbage, StoreGarbage } from './evidence/gc/garbage.js';
 export { EXIT_STATUS, TritiumError, type Failure, type FailureKind } from './errors.js';
 export type { FrozenPlan, Submission } from './events/frozen-plan.js';
 export type { Selection } from './events/selection.js';

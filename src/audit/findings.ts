@@ -1,11 +1,14 @@
 /** What `verify` found. `tritium verify --json` prints this: only add to it. */
 import { expectedFailure } from '../errors.js';
 import type { WithheldFile } from '../events/statements.js';
+import type { DisplacedOutput } from '../evidence/displacement.js';
 import type { WitnessStatus } from '../ledger/witness-records.js';
 import { displayPath } from '../platform/files/names.js';
 import type { Skipped } from '../platform/hashing/measure.js';
+import { enforcedOn, type Enforced } from '../projections/history/enforcement.js';
 import { keptWorkOf, type KeptWork } from '../projections/history/kept-work.js';
 import { changedText } from '../projections/run/doubt.js';
+import { environmentStatus, type EnvironmentStatus } from '../projections/run/environment.js';
 import { keyAt } from '../projections/run/keys.js';
 import type { LedgerState, RunState } from '../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
@@ -50,6 +53,14 @@ export interface RunVerdict extends Readonly<Pick<RunStatus, 'id' | 'name' | 'cl
   readonly in_doubt: readonly Readonly<{ stage: string; paths: readonly string[]; reason?: string }>[];
   /** How many launches read a holdout, and after how many selections. Above 1, the run chose again after looking. */
   readonly holdout: { readonly looks: number; readonly selections: number };
+  /** How its launches were isolated, and what that kept from them. */
+  readonly enforced: Enforced;
+  /** Null for a run from before environments were recorded. */
+  readonly environment: EnvironmentStatus | null;
+  /** Null if it has no stored copies, or if they were not looked for. */
+  readonly sources: SourcesVerdict | null;
+  /** For a superseded run whose files were checked: where its outputs are now. */
+  readonly displaced: readonly DisplacedOutput[];
   readonly attestations: number;
   /** Sealed outputs that the daemon saw change, and never saw restored. */
   readonly seen_altered: readonly string[];
@@ -60,6 +71,14 @@ export interface RunVerdict extends Readonly<Pick<RunStatus, 'id' | 'name' | 'cl
   readonly bytes: number;
   /** Files that were skipped, or withheld from the bundle. */
   readonly not_checked: readonly Unchecked[];
+}
+
+export interface SourcesVerdict {
+  /** How many stored copies were read, and how many `gc` has pruned. */
+  readonly copies: number;
+  readonly pruned: number;
+  /** The files that have been changed, added or deleted in the working tree since they were stored. */
+  readonly moved_on: readonly string[];
 }
 
 /** Totals for the files of a run that were read. */
@@ -152,7 +171,12 @@ export function noteLostRuns(found: Verification, { superseded }: LedgerState): 
 }
 
 /** Adds a run's verdict and caveats. Without `read`, its files count as not checked. */
-export function addRun(found: Verification, run: RunState, read?: ReadTotals): void {
+export function addRun(
+  found: Verification,
+  run: RunState,
+  read?: ReadTotals,
+  { sources = null, displaced = [] }: Partial<Pick<RunVerdict, 'sources' | 'displaced'>> = {},
+): void {
   const { id, name, state, closed, budget } = statusOf(run, assumedLiveness(run));
   const stages = [...run.stages.values()];
   const kept = stages.flatMap((stage) => keptWorkOf(run, stage));
@@ -173,6 +197,10 @@ export function addRun(found: Verification, run: RunState, read?: ReadTotals): v
       looks: new Set(run.looks.map(({ launch }) => launch)).size,
       selections: new Set(run.looks.map(({ selection }) => selection)).size,
     },
+    enforced: enforcedOn(run),
+    environment: environmentStatus(run),
+    sources,
+    displaced,
     attestations: run.attestations.size,
     seen_altered: [...run.altered],
     pruned: { checkpoints: run.pruned.checkpoints, inputs: [...run.pruned.inputs] },
@@ -185,7 +213,10 @@ export function addRun(found: Verification, run: RunState, read?: ReadTotals): v
   found.not_established.push(...describeUnchecked(verdict), ...caveats(verdict, run));
 }
 
-function* caveats({ id, in_doubt, kept, pruned }: RunVerdict, { carry }: RunState): Generator<string> {
+function* caveats(verdict: RunVerdict, { carry }: RunState): Generator<string> {
+  const { id, in_doubt, kept, pruned, enforced } = verdict;
+  for (const { path } of enforced.holdouts.filter(({ protection }) => protection !== 'kept'))
+    yield `Run ${id} may have read the holdout ${path} without a recorded look.`;
   for (const { stage, reason } of in_doubt.filter((each) => each.reason !== undefined))
     yield `Stage ${stage} of run ${id} exited 0, but ${String(reason)}. Its outputs are in doubt: they may be incomplete.`;
   for (const { stage, doubt, reason } of kept.filter((each) => each.doubt !== undefined))
@@ -210,7 +241,7 @@ export function conclude(found: Verification): Verification {
 /** A file that `verify` did not check. The path is written as in the ledger, with a final slash for a folder. */
 export interface Unchecked {
   readonly path: string;
-  readonly reason: Skipped['reason'] | WithheldFile['reason'] | 'beyond --dir';
+  readonly reason: Skipped['reason'] | WithheldFile['reason'] | 'changed secret' | 'beyond --dir';
 }
 
 const MAX_PATHS_LISTED = 20;
@@ -224,7 +255,8 @@ const UNCHECKED_DESCRIPTIONS: Record<Unchecked['reason'], string> = {
   secret: 'secret files that the bundle withholds',
   holdout: 'holdouts and their copies that the bundle withholds',
   outside: "linked files from outside the run's folder that the bundle withholds",
-  gone: 'files that were deleted or replaced after the run gave them up',
+  'changed secret': 'secret files that have changed or gone, of which no copy is ever kept,',
+  gone: 'files that the run gave up, and that have since been deleted or replaced,',
   'beyond --dir': 'files behind links that lead out of --dir',
 };
 

@@ -6,6 +6,7 @@ import { TritiumError } from '../errors.js';
 import type { FrozenPlan, FrozenStage, Submission } from '../events/frozen-plan.js';
 import type { Evidence } from '../events/values.js';
 import { describeDifference, differenceOf, EvidenceScanner, type Role } from '../evidence/comparison.js';
+import type { FileLocator } from '../evidence/locator.js';
 import { suggest } from '../formats/suggest.js';
 import { inputRules } from '../evidence/filters/input-filter.js';
 import { replay } from '../ledger/replay.js';
@@ -15,25 +16,23 @@ import { NO_BUDGET } from '../plan/budget-schema.js';
 import { chosenValues } from '../plan/freeze-select.js';
 import { fill, fillCommand, type Lookup } from '../plan/templates.js';
 import { onDisk } from '../platform/files/names.js';
-import {
-  contains,
-  entryExists,
-  joinUnnormalised,
-  pathIdentity,
-  statIfPresent,
-} from '../platform/files/paths.js';
+import { contains, entryExists, pathIdentity, statIfPresent } from '../platform/files/paths.js';
 import { thisMachine } from '../platform/hardware.js';
-import { PRIVATE_FOLDER } from '../platform/run-folder.js';
+import { PRIVATE_FOLDER, workingTree } from '../platform/run-folder.js';
 import { ancestorsOf } from '../projections/run/ancestry.js';
 import { sealedOutputs } from '../projections/run/evidence.js';
 import { filesOf } from '../projections/run/listings.js';
 import { stageState } from '../projections/run/rules.js';
+import { storedSources } from '../store/manifest.js';
+import { cannotReplay, restoreInput } from './replay-inputs.js';
+import { readFile } from './run/readings.js';
 import type { LocatedRun } from './run/verify.js';
 
 export interface OriginalRun {
   readonly store: EventStore;
   readonly run: LocatedRun;
   readonly plan: FrozenPlan;
+  readonly locator: FileLocator;
 }
 
 export interface Comparison {
@@ -77,19 +76,31 @@ export function replaySubmission(
   return { folder, key: 'replay', source, source_text: JSON.stringify(plan), plan };
 }
 
-export function cannotReplay(what: string): TritiumError {
-  return new TritiumError('altered', `${what}, so a replay would show nothing; put it back`);
+/** A superseded run's output is compared file by file, since it may have been moved in parts. */
+async function requireDisplacedOutput({ store, run, locator }: OriginalRun, output: Evidence): Promise<void> {
+  for (const { path, digest } of filesOf(output, store.blobs.json)) {
+    if ((await readFile(locator.inFolder(path), digest))?.digest === digest) continue;
+    throw new TritiumError(
+      'unestablished',
+      `a replay needs the output ${path} of run ${run.id}, which was deleted or replaced after a later run took its place`,
+    );
+  }
 }
 
 /** Throws unless these inputs and outputs still match the ledger. */
 export async function requireIntact(
-  { store, run, plan }: OriginalRun,
+  original: OriginalRun,
   named: { readonly input?: readonly Evidence[]; readonly output?: readonly Evidence[] },
 ): Promise<void> {
+  const { store, run, plan, locator } = original;
   const rules = plan.filters ? inputRules(replay(store).state, run, plan) : plan.ignore;
   const scanner = new EvidenceScanner(run.folder, rules, undefined, { run, blobs: store.blobs });
   for (const subject of ['input', 'output'] as const) {
     for (const recorded of named[subject] ?? []) {
+      if (subject === 'output' && locator.displacement) {
+        await requireDisplacedOutput(original, recorded);
+        continue;
+      }
       const difference = differenceOf(recorded, await scanner[subject](recorded.path), store.blobs);
       if (difference && subject === 'input' && run.pruned.inputs.has(recorded.path)) {
         throw new TritiumError(
@@ -118,7 +129,7 @@ function withChoices({ run, plan }: OriginalRun, stage: FrozenStage): FrozenStag
 }
 
 function copyEvidence(
-  { run, store, plan }: OriginalRun,
+  { store, plan, locator }: OriginalRun,
   role: Role,
   evidence: Evidence,
   { folder, scratch }: { folder: string; scratch: string },
@@ -134,7 +145,7 @@ function copyEvidence(
   };
   // Of a filtered folder, only the listed files are copied.
   if (role === 'output' || !filterOf(plan, path))
-    cpSync(joinUnnormalised(run.folder, path), copy, {
+    cpSync(locator.inFolder(path), copy, {
       recursive: true,
       mode: constants.COPYFILE_FICLONE,
       filter: isCopyable,
@@ -145,28 +156,38 @@ function copyEvidence(
     const target = pathIdentity(file.path, folder);
     if (entryExists(target) || !contains(pathIdentity(scratch), target)) continue;
     mkdirSync(onDisk(dirname(target)), { recursive: true });
-    copyFileSync(onDisk(joinUnnormalised(run.folder, file.path)), onDisk(target), constants.COPYFILE_FICLONE);
+    copyFileSync(onDisk(locator.inFolder(file.path)), onDisk(target), constants.COPYFILE_FICLONE);
   }
 }
 
 async function prepare(original: OriginalRun, stage: FrozenStage, scratch: string): Promise<Submission> {
-  const { run, plan } = original;
+  const { run, plan, store } = original;
   const written = JSON.stringify([stage.run, stage.check, stage.env]);
-  if ([run.folder, run.recorded.folder].some((folder) => written.includes(folder))) {
+  if (
+    [run, run.recorded]
+      .flatMap((each) => [each.folder, workingTree(each, plan)])
+      .some((folder) => written.includes(folder))
+  ) {
     throw new TritiumError(
       'unestablished',
       `stage ${stage.name} names the run's folder by its absolute path, so running it again could overwrite the evidence`,
     );
   }
   const ancestors = ancestorsOf(plan, stage).map(({ name }) => name);
+  const sources = storedSources(run, store.blobs.json);
+  const inputs = stage.inputs.flatMap((path) => run.inputs.get(path) ?? []);
+  // The stage reads an input with an absolute path where it lies.
+  const restorable = sources ? inputs.filter(({ path }) => !isAbsolute(path)) : [];
   const named = {
-    input: stage.inputs.flatMap((path) => run.inputs.get(path) ?? []),
+    input: inputs.filter((input) => !restorable.includes(input)),
     output: sealedOutputs(run, ancestors),
   };
   await requireIntact(original, named);
   // The copy is as deep as the run's folder, so that an input such as ../data is inside the scratch folder too.
   const folder = join(scratch, run.folder);
   mkdirSync(folder, { recursive: true });
+  if (sources)
+    for (const input of restorable) await restoreInput(original, sources, input, { folder, scratch });
   for (const subject of ['input', 'output'] as const) {
     for (const evidence of named[subject].filter((each) => !isAbsolute(each.path)))
       copyEvidence(original, subject, evidence, { folder, scratch });

@@ -1,6 +1,7 @@
 /** `tritium verify` on a home: checks the chain, the rules, the signatures and then the files. It writes nothing. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Anchor } from '../events/statements.js';
+import { Displacements } from '../evidence/displacement.js';
 import { anchorMismatch, readAnchor, type AnchorFile } from '../ledger/anchors.js';
 import { unsignedLedger } from '../ledger/last-commit.js';
 import { spanHasher, type Replayed } from '../ledger/replay.js';
@@ -12,6 +13,7 @@ import { folderAnchorPath } from '../platform/run-folder.js';
 import { noteProblem } from '../proofs/signed-note.js';
 import { parseTreeHead } from '../proofs/tree-head.js';
 import { loadRules } from '../recipes/index.js';
+import { ContentStore } from '../store/content-store.js';
 import {
   conclude,
   emptyVerification,
@@ -23,6 +25,7 @@ import {
 } from './findings.js';
 import { noLedger } from './heads.js';
 import { ChainCheck, withStructureCheck, type StructureCheck } from './ledger/chain.js';
+import { Readings } from './run/readings.js';
 import { chosenRuns, verifyRun, type Audit, type LocatedRun, type RunOptions } from './run/verify.js';
 import {
   checkKeptHeads,
@@ -139,9 +142,11 @@ async function verifyStore(
   await verifySignatures(audit, [...homeAnchors, ...anchors]);
   if (options.evidence === false)
     found.not_established.push('No input, output or checkpoint was read (--no-evidence).');
+  const { state } = chain.catchUp();
+  const displacements = new Displacements(state, audit.store);
   for (const run of runs()) {
-    await verifyRun(audit, run, { anchors, through: found.hash_linked }).catch((error: unknown) =>
-      reportFailure(found, error, { subject: 'ledger', run: run.id }),
+    await verifyRun(audit, run, { anchors, through: found.hash_linked, state, displacements }).catch(
+      (error: unknown) => reportFailure(found, error, { subject: 'ledger', run: run.id }),
     );
   }
   if (chain.tooNew) throw chain.tooNew;
@@ -155,7 +160,8 @@ export async function verifyHome(home: Home, options: VerifyOptions = {}): Promi
   try {
     await withStore(home, (store) => {
       const chain = new ChainCheck(store, found, recipes);
-      const audit = { home, store, found, trust, options, recipes, chain };
+      const [contents, readings] = [new ContentStore(home.store), new Readings()];
+      const audit = { home, store, contents, readings, found, trust, options, recipes, chain };
       return withStructureCheck(store, (structure) => verifyStore(audit, homeAnchors, structure));
     });
   } catch (error) {

@@ -1,5 +1,12 @@
+import { findStoreGarbage } from '../evidence/gc/copies.js';
 import { findRunGarbage } from '../evidence/gc/find.js';
-import { KEPT_CHECKPOINTS, type Garbage, type RunGarbage } from '../evidence/gc/garbage.js';
+import {
+  KEPT_CHECKPOINTS,
+  type CopiesChoice,
+  type Garbage,
+  type RunGarbage,
+  type StoreGarbage,
+} from '../evidence/gc/garbage.js';
 import { RecoveryClassifier } from '../evidence/gc/recovery.js';
 import { References } from '../evidence/gc/references.js';
 import { findRun } from '../ledger/lookup.js';
@@ -8,6 +15,7 @@ import { withStore } from '../ledger/store.js';
 import { Home } from '../platform/home.js';
 import { ownsItsFiles } from '../projections/run/state.js';
 import { loadRules } from '../recipes/index.js';
+import { ContentStore } from '../store/content-store.js';
 
 export interface GarbageQuery {
   readonly home?: string;
@@ -15,6 +23,19 @@ export interface GarbageQuery {
   readonly run?: string;
   /** How many of each stage's newest checkpoints to keep. */
   readonly keepCheckpoints?: number;
+}
+
+/** Lists what `Client.collectCopies` would delete from the content store. It needs no daemon and changes nothing. */
+export function findUnneededCopies(
+  query: Pick<GarbageQuery, 'home' | 'run'> & { readonly copies?: CopiesChoice } = {},
+): Promise<StoreGarbage> {
+  const home = new Home(query.home);
+  return withStore(home, (store) => {
+    const { state } = replay(store);
+    const run = query.run === undefined ? undefined : findRun(state, query.run);
+    const source = { state, blob: store.blobs.json, contents: new ContentStore(home.store) };
+    return findStoreGarbage(source, { run, copies: query.copies }).found;
+  });
 }
 
 /** Lists what `Client.collectGarbage` would delete. It needs no daemon and changes nothing. */

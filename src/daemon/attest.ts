@@ -4,6 +4,7 @@ import { TritiumError } from '../errors.js';
 import { canonicalJson } from '../events/canonical.js';
 import type { FileDigest } from '../events/values.js';
 import { describeDifference } from '../evidence/comparison.js';
+import { Displacements, isSuperseded } from '../evidence/displacement.js';
 import { bothDigestsOf, DoubleHasher, matchingDigest } from '../evidence/files.js';
 import { isShortLived } from '../platform/files/junk.js';
 import { joinUnnormalised, statIfPresent } from '../platform/files/paths.js';
@@ -21,12 +22,11 @@ import { sealEnvelope } from '../proofs/dsse.js';
 import type { RunContext } from './context.js';
 
 export function isAttestable(run: RunState): boolean {
-  return standingOutcome(run) === 'completed' && ownsItsFiles(run);
+  return standingOutcome(run) === 'completed' && (ownsItsFiles(run) || isSuperseded(run));
 }
 
 /** Hashes a sealed file with both algorithms in one pass, so that the SHA-256 is of the bytes that the ledger names. */
-async function hashSubject(run: RunState, file: FileDigest): Promise<StatementSubject> {
-  const path = joinUnnormalised(run.folder, file.path);
+async function hashSubject(file: FileDigest, path: string): Promise<StatementSubject> {
   // An empty lock file may be deleted after the seal, but its digests are known anyway.
   const isEmptyLock = file.digest === EMPTY_FILE && isShortLived(basename(file.path), true);
   const absent = isEmptyLock ? new DoubleHasher().digests() : undefined;
@@ -40,11 +40,24 @@ async function hashSubject(run: RunState, file: FileDigest): Promise<StatementSu
 /** Attests each sealed output that the current key has not attested yet. */
 export async function attestRun({ ledger, run, plan }: RunContext): Promise<void> {
   if (!isFolder(run.folder)) throw folderGone(run.folder);
+  const displacement = new Displacements(ledger.state, ledger.store).of(run);
+  const locate = (path: string): string => displacement?.locate(path) ?? joinUnnormalised(run.folder, path);
+  const lost = new Map(
+    displacement?.outputs().flatMap(({ path, state, now }) => (now ? [] : [[path, state]])),
+  );
   for (const output of sealedOutputs(run)) {
     const previous = run.attestations.get(output.path);
     if (previous && keyAt(ledger.state, previous.seq) === ledger.signer.verifierKey) continue;
+    if (lost.has(output.path)) {
+      const fate = lost.get(output.path) === 'pruned' ? 'deleted by `tritium gc`' : 'deleted or replaced';
+      throw new TritiumError(
+        'unestablished',
+        `the output ${output.path} of run ${run.id} was ${fate} after a later run took its place, so it cannot be attested`,
+      );
+    }
     const subjects = [];
-    for (const file of filesOf(output, ledger.store.blobs.json)) subjects.push(await hashSubject(run, file));
+    for (const file of filesOf(output, ledger.store.blobs.json))
+      subjects.push(await hashSubject(file, locate(file.path)));
     if (subjects.length === 0) continue;
     const { stage, path, digest } = output;
     const statement = provenanceOf({ ledger: ledger.signer.name, run, plan, stage }, subjects);

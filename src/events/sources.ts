@@ -15,6 +15,8 @@ export const manifest = z.strictObject({
       mtime_ms: z.int(),
       /** The file is a holdout or a link to one, so no launch gets a copy of it. */
       holdout: z.literal(true).optional(),
+      /** Only a link led to it, from outside the folder. An export withholds it even once that link is gone. */
+      outside: z.literal(true).optional(),
     }),
   ),
   /** The folders that hold those files, and empty ones. Parents come first. */

@@ -1,18 +1,21 @@
 /** Decides which of a run's files stay out of a bundle with evidence, unless `--include` names them. */
 import { readFileSync } from 'node:fs';
-import { basename, isAbsolute, resolve } from 'node:path';
+import { basename, posix, relative, resolve } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { TritiumError } from '../errors.js';
 import type { WithheldFile } from '../events/statements.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import { displayPath, onDisk } from '../platform/files/names.js';
-import { contains, joinUnnormalised, pathIdentity, statIfPresent } from '../platform/files/paths.js';
+import { contains, pathIdentity, statIfPresent } from '../platform/files/paths.js';
 import { algorithmOf, digestFile, readDigest } from '../platform/hashing/digest.js';
+import { workingTree } from '../platform/run-folder.js';
 import { EMPTY_FILE, filesOf } from '../projections/run/listings.js';
 import { frozenHoldouts } from '../projections/run/looks.js';
 import { planOf } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
+import { isBehindOutwardLink, storedSources, type StoredSources } from '../store/manifest.js';
 import { evidenceFiles, isHarmlessChange, type EvidenceFile } from './files.js';
+import type { FileLocator } from './locator.js';
 import { holdsCredential, isSecretFile } from './secret-files.js';
 import { holdsSecretValue } from './secret-search.js';
 
@@ -25,43 +28,73 @@ interface Examined {
   readonly file: EvidenceFile;
   /** The absolute path, with links unresolved. */
   readonly absolute: string;
+  /** Where its bytes are. */
+  readonly path: string;
   /** The digest, by which copies are recognised. */
   content: string;
   readonly bytes: bigint | undefined;
   readonly isSecret: boolean;
   readonly isOutside: boolean;
-  readonly isChanged: boolean;
+  /** Why it cannot be included, although that is no alteration. */
+  readonly loss: 'changed' | 'gone' | undefined;
 }
 
-async function examine(
-  { folder, secretFiles }: RunState,
+/** Whether an input's file was left out of the content store as a secret. It may no longer look like one. */
+export function isSecretInput(sources: StoredSources | undefined, path: string): boolean {
+  const reason = sources?.uncopiedAt(posix.normalize(path))?.reason;
+  return reason === 'secret' || (reason === 'size' && isSecretFile(path));
+}
+
+/** A run, and where to read its files. */
+export interface Exported {
+  readonly run: RunState;
+  readonly blobs: BlobSource;
+  readonly locator: FileLocator;
+}
+
+async function lossOf(
+  { locator }: Exported,
   file: EvidenceFile,
-  values: readonly string[],
-): Promise<Examined> {
-  const path = joinUnnormalised(folder, file.path);
+  isThere: boolean,
+): Promise<Examined['loss']> {
+  const isGivenUp = locator.isGivenUp(file);
+  if (locator.storedCopy(file) || !(isGivenUp || isHarmlessChange(file, null))) return undefined;
+  const found = isThere ? await digestFile(locator.pathOf(file), algorithmOf(file.digest)) : null;
+  if (found === file.digest) return undefined;
+  if (isHarmlessChange(file, found)) return 'changed';
+  return isGivenUp ? 'gone' : undefined;
+}
+
+async function examine(exported: Exported, file: EvidenceFile, values: readonly string[]): Promise<Examined> {
+  const { run, blobs, locator } = exported;
+  const path = locator.pathOf(file);
   const stats = statIfPresent(path);
   const bytes = stats?.isFile() ? stats.size : undefined;
   const real = bytes === undefined ? resolve(path) : pathIdentity(path);
-  // A path outside the folder is intended if the plan names it, but not if only a link leads there.
-  const isDeclaredOutside = isAbsolute(file.root) || file.root.split('/').includes('..');
-  const mayDiffer = isHarmlessChange(file, null);
-  const found = mayDiffer && bytes !== undefined ? await digestFile(path) : null;
+  const sources = file.subject === 'input' ? storedSources(run, blobs.json) : undefined;
+  const stored = locator.storedCopy(file) && sources?.files.get(posix.normalize(file.path));
+  // A run in a folder of its own reaches the rest of its project through links.
+  const folders = [run.folder, workingTree(run, planOf(run, blobs.json))];
+  const place = path === locator.contents.pathOf(file.digest) ? pathIdentity(file.path, run.folder) : real;
   return {
     file,
-    absolute: resolve(path),
+    absolute: resolve(run.folder, file.path),
+    path,
     content: file.digest,
     bytes,
     isSecret:
-      secretFiles.has(file.digest) ||
+      run.secretFiles.has(file.digest) ||
+      isSecretInput(sources, file.path) ||
       isSecretFile(file.path) ||
       isSecretFile(basename(real)) ||
       (bytes !== undefined &&
         bytes <= MAX_SEARCHED_BYTES &&
-        holdsCredential(path, readFileSync(onDisk(path)))) ||
+        holdsCredential(file.path, readFileSync(onDisk(path)))) ||
       (await holdsSecretValue(path, values)) === true,
-    isOutside:
-      !contains(folder, real) && !(isDeclaredOutside && contains(pathIdentity(file.root, folder), real)),
-    isChanged: mayDiffer && found !== file.digest && isHarmlessChange(file, found),
+    isOutside: stored
+      ? stored.outside === true
+      : folders.every((folder) => isBehindOutwardLink(folder, file.root, place)),
+    loss: await lossOf(exported, file, bytes !== undefined),
   };
 }
 
@@ -79,12 +112,13 @@ async function identifyCopies(all: readonly Examined[], holdouts: ReadonlySet<st
   for (const each of all) {
     if (algorithmOf(each.content) === 'blake3' || each.bytes === undefined || !sizes.has(each.bytes))
       continue;
-    each.content = (await readDigest({ path: each.absolute }))?.digest ?? each.content;
+    each.content = (await readDigest({ path: each.path }))?.digest ?? each.content;
   }
 }
 
 /** Examines all files. An active run may seal or save more meanwhile, so this repeats until none is new. */
-async function examineAll(run: RunState, blobs: BlobSource, values: readonly string[]): Promise<Examined[]> {
+async function examineAll(exported: Exported, values: readonly string[]): Promise<Examined[]> {
+  const { run, blobs } = exported;
   const seen = new Map<string, Examined>();
   const keyOf = ({ digest, path }: EvidenceFile): string => `${digest} ${path}`;
   for (;;) {
@@ -92,7 +126,7 @@ async function examineAll(run: RunState, blobs: BlobSource, values: readonly str
     const unseen = files.filter((file) => !seen.has(keyOf(file)));
     if (unseen.length === 0) return [...new Set(files.flatMap((file) => seen.get(keyOf(file)) ?? []))];
     for (const file of unseen) {
-      if (seen.set(keyOf(file), await examine(run, file, values)).size % FILES_BETWEEN_YIELDS === 0)
+      if (seen.set(keyOf(file), await examine(exported, file, values)).size % FILES_BETWEEN_YIELDS === 0)
         await yieldToLoop();
     }
     await identifyCopies([...seen.values()], holdoutDigests(run, blobs));
@@ -106,13 +140,16 @@ async function examineAll(run: RunState, blobs: BlobSource, values: readonly str
  * hold one.
  */
 export async function withheldFiles(
-  run: RunState,
-  blobs: BlobSource,
+  exported: Exported,
   include: readonly string[],
   values: readonly string[],
 ): Promise<WithheldFile[]> {
-  const all = await examineAll(run, blobs, values);
-  const named = include.map((path) => resolve(run.folder, path));
+  const { run, blobs } = exported;
+  const all = await examineAll(exported, values);
+  const tree = workingTree(run, planOf(run, blobs.json));
+  const inRunFolder = (path: string): string =>
+    contains(tree, path) && !contains(run.folder, path) ? resolve(run.folder, relative(tree, path)) : path;
+  const named = include.map((path) => inRunFolder(resolve(run.folder, path)));
   const unknown = named.find((name) => !all.some(({ absolute }) => contains(name, absolute)));
   if (unknown !== undefined) {
     throw new TritiumError(
@@ -125,8 +162,8 @@ export async function withheldFiles(
   const secrets = new Set(all.filter(({ isSecret }) => isSecret).map(({ content }) => content));
 
   const reasonFor = (examined: Examined): WithheldFile['reason'] | undefined => {
-    const { absolute, content, isOutside, isChanged } = examined;
-    if (isChanged) return 'changed';
+    const { absolute, content, isOutside, loss } = examined;
+    if (loss) return loss;
     if (content === EMPTY_FILE || named.includes(absolute)) return undefined;
     if (secrets.has(content)) return 'secret';
     const above = named.filter((name) => contains(name, absolute));
@@ -137,7 +174,7 @@ export async function withheldFiles(
   const included = new Set(all.filter((each) => !reasonFor(each)).map(({ content }) => content));
   return all.flatMap((each) => {
     const { digest, path } = each.file;
-    const reason = each.isChanged || !included.has(each.content) ? reasonFor(each) : undefined;
+    const reason = each.loss || !included.has(each.content) ? reasonFor(each) : undefined;
     return reason ? [{ digest, path, reason }] : [];
   });
 }

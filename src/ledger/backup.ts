@@ -6,6 +6,7 @@ import { makeHomePrivate } from '../platform/home-safety.js';
 import { Home } from '../platform/home.js';
 import { keyAt } from '../projections/run/keys.js';
 import type { Head } from '../proofs/chain.js';
+import { ContentStore } from '../store/content-store.js';
 import { replayAnchored } from './anchored.js';
 import { keyPath, loadSigner } from './keys.js';
 import { withStore } from './store.js';
@@ -22,10 +23,24 @@ function copyFiles(from: string, to: string): void {
   syncPath(to);
 }
 
+/** Adds the stored copies that the backup lacks, as clones where the file system can share their blocks. */
+async function copyStore(from: ContentStore, to: ContentStore): Promise<void> {
+  const present = new Set(to.digests());
+  const lacking = from.digests().filter((digest) => !present.has(digest));
+  if (lacking.length === 0) return;
+  await to.adding(async (batch) => {
+    for (const digest of lacking) await batch.copy(digest, from.pathOf(digest));
+  });
+}
+
 /** Anchors are written after their commits and blobs before, so copying in this order gives a consistent home. */
 async function copyHome(home: Home, copy: Home): Promise<Head> {
   copyFiles(home.anchors, copy.anchors);
+  const [stored, storedCopy] = [new ContentStore(home.store), new ContentStore(copy.store)];
+  // The first pass gets what `gc` deletes meanwhile, and the second what a new run stores.
+  await copyStore(stored, storedCopy);
   await withStore(home, (store) => store.copyTo(copy.ledger));
+  await copyStore(stored, storedCopy);
   copyFiles(home.blobs, copy.blobs);
   const { state, head } = await replayAnchored(copy, { fromStart: true });
   const key = keyAt(state) ?? '';

@@ -114,6 +114,19 @@ export class Batch {
     return false;
   }
 
+  /** Copies a file of another store, unless it has just been deleted. */
+  async copy(digest: string, path: string): Promise<void> {
+    if (this.pending.size >= SYNCS_AT_ONCE) await this.publish();
+    const temporary = this.reserve(digest);
+    try {
+      copyFileSync(path, temporary, constants.COPYFILE_FICLONE);
+      chmodSync(temporary, this.mode);
+    } catch (error) {
+      if (errorCode(error) !== 'ENOENT' || statIfPresent(path)) throw error;
+      this.pending.delete(digest);
+    }
+  }
+
   async publish(): Promise<void> {
     const sync = async (path: string): Promise<void> => {
       const file = await open(path, 'r');

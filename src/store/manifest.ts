@@ -1,6 +1,7 @@
 /** Reads a run's manifest, and holds the limits on what is copied. */
 import { posix } from 'node:path';
 import type { Manifest, StoredFile, Uncopied } from '../events/sources.js';
+import { contains, pathIdentity } from '../platform/files/paths.js';
 import type { BlobLookup } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 
@@ -20,6 +21,13 @@ export function isCodeFile(path: string): boolean {
 
 export function isCodeOrConfigFile(path: string): boolean {
   return CODE.test(path) || CONFIG.test(path);
+}
+
+/** Whether only a link leads from `folder` to the `real` path of a file of the input or output `root`. */
+export function isBehindOutwardLink(folder: string, root: string, real: string): boolean {
+  // A path outside the folder is intended if the plan names it.
+  const isDeclaredOutside = posix.isAbsolute(root) || root.split('/').includes('..');
+  return !contains(folder, real) && !(isDeclaredOutside && contains(pathIdentity(root, folder), real));
 }
 
 /** Yields a normalised path and then each folder above it, ending in `.`, `..` or `/`. */

@@ -7,12 +7,18 @@ import type { Manifest, Uncopied } from '../events/sources.js';
 import { holdsCredential, isSecretFile } from '../evidence/secret-files.js';
 import { hasJunkName } from '../platform/files/junk.js';
 import { displayPath, onDisk, realPath } from '../platform/files/names.js';
-import { joinUnnormalised, statIfPresent } from '../platform/files/paths.js';
+import { joinUnnormalised, pathIdentity, statIfPresent } from '../platform/files/paths.js';
 import { stampOf, type Entry } from '../platform/files/walk.js';
 import type { Measured } from '../platform/hashing/measure.js';
 import type { ListedFile } from '../projections/run/listings.js';
 import { digestOfBytes, type Batch, type ContentStore } from './content-store.js';
-import { INPUT_LIMITS, isCodeOrConfigFile, MAX_FILE_BYTES, upwards } from './manifest.js';
+import {
+  INPUT_LIMITS,
+  isBehindOutwardLink,
+  isCodeOrConfigFile,
+  MAX_FILE_BYTES,
+  upwards,
+} from './manifest.js';
 
 const FILES_BETWEEN_YIELDS = 256;
 
@@ -36,6 +42,7 @@ interface Candidate {
   readonly absolute: string;
   readonly digest: string;
   readonly entry: Entry;
+  readonly isOutside: boolean;
   /** Why it is not copied. */
   reason?: Uncopied['reason'];
 }
@@ -58,10 +65,15 @@ function candidates({ path: root, measured }: MeasuredInput, folder: string): Ca
   const { listing, entries } = measured;
   const listed = listing === undefined ? [{ ...measured, path: '' }] : (JSON.parse(listing) as ListedFile[]);
   const digests = new Map(listed.map(({ path, digest }) => [path, digest]));
+  const mayLeave =
+    entries.some(({ linkStats }) => linkStats) ||
+    isBehindOutwardLink(folder, root, pathIdentity(root, folder));
   const files = entries.flatMap((entry): Candidate[] => {
     const digest = entry.kind === 'file' ? digests.get(entry.path) : undefined;
     const absolute = joinUnnormalised(folder, entry.path === '' ? root : `${root}/${entry.path}`);
-    return digest === undefined ? [] : [{ path: posix.join(root, entry.path), absolute, digest, entry }];
+    if (digest === undefined) return [];
+    const isOutside = mayLeave && isBehindOutwardLink(folder, root, pathIdentity(absolute));
+    return [{ path: posix.join(root, entry.path), absolute, digest, entry, isOutside }];
   });
   if (!fitsLimits(files)) {
     const code = new Set(files.filter(({ path }) => isCodeOrConfigFile(path)));
@@ -173,13 +185,14 @@ export async function storeInputs(
   return {
     files: files
       .filter(({ reason }) => !reason)
-      .map(({ path, digest, entry }) => ({
+      .map(({ path, digest, entry, isOutside }) => ({
         path,
         digest,
         bytes: Number(entry.stats.size),
         mode: Number(entry.stats.mode) & 0o777,
         mtime_ms: Number(entry.stats.mtimeNs / 1_000_000n),
         ...(held.has(fileIdentity(entry)) && { holdout: true as const }),
+        ...(isOutside && { outside: true as const }),
       })),
     folders,
     links: inputs.flatMap(({ path: root, measured }) =>

@@ -1,9 +1,61 @@
 import type { RunVerdict, Verification } from '../audit/findings.js';
+import { displayPath } from '../platform/files/names.js';
+import { namesText, type HoldoutProtection } from '../projections/history/enforcement.js';
+import type { Enforcement } from '../projections/run/state.js';
+import { changeText, environmentText } from './environment.js';
 import { counted, formatBytes, formatSeconds, joinLines } from './format.js';
-import { indentedKeptWork, witnessLine } from './phrases.js';
+import { indentedKeptWork, whereaboutsText, witnessLine } from './phrases.js';
+
+function launchesText(groups: readonly Enforcement[]): string {
+  const count = groups.reduce((sum, { launches }) => sum + launches, 0);
+  return `${count} launch${count === 1 ? '' : 'es'}`;
+}
+
+/** Sorts launches by `describe`, and names their stages unless all are alike. */
+function describeLaunches(all: readonly Enforcement[], describe: (group: Enforcement) => string): string[] {
+  const kinds = [...new Set(all.map(describe))];
+  return kinds.map((kind) => {
+    const groups = all.filter((group) => describe(group) === kind);
+    const names = namesText([...new Set(groups.flatMap((group) => group.names))]);
+    return `${launchesText(groups)}${kinds.length > 1 ? ` (${names})` : ''} ${kind}`;
+  });
+}
+
+function isolationText({ method, reason }: Enforcement): string {
+  if (method === 'namespaces') return 'isolated by namespaces';
+  const why = reason === undefined ? '' : ` (${reason})`;
+  return `${method === 'landlock' ? 'isolated by Landlock alone' : 'not isolated'}${why}`;
+}
+
+function holdoutLine({ path, protection, reason }: HoldoutProtection): string {
+  return protection === 'kept'
+    ? `  kept from the holdout ${path}: every launch that was not given it was isolated`
+    : `  the holdout ${path} is declared only: ${String(reason)}`;
+}
+
+function enforcementLines({ enforced: { launches, key, holdouts }, sources }: RunVerdict): string[] {
+  const keyText = key === 'hidden' ? "none could read the ledger's key" : "the ledger's key was within reach";
+  const sourceFacts = [
+    ...describeLaunches(
+      launches,
+      ({ reads }) => `read ${reads === 'copies' ? 'stored copies' : 'the working tree'}`,
+    ),
+    !!sources?.copies && `${sources.copies} stored ${sources.copies === 1 ? 'copy' : 'copies'} checked`,
+    !!sources?.pruned && `${sources.pruned} pruned`,
+  ].filter(Boolean);
+  const movedOn = sources?.moved_on.map(displayPath) ?? [];
+  return [
+    ...(launches.length > 0
+      ? [`  ${[...describeLaunches(launches, isolationText), keyText].join('; ')}`]
+      : []),
+    ...holdouts.map(holdoutLine),
+    ...(sourceFacts.length > 0 ? [`  ${sourceFacts.join('; ')}`] : []),
+    ...(movedOn.length > 0 ? [`  the working tree has moved on: ${namesText(movedOn)}`] : []),
+  ];
+}
 
 function runLines(run: RunVerdict): string[] {
-  const { id, name, state, closed, budget, pruned, holdout } = run;
+  const { id, name, state, closed, budget, pruned, holdout, environment } = run;
   const limit = budget.limit_seconds === null ? '' : ` of ${formatSeconds(budget.limit_seconds)}`;
   const choseAgain = holdout.selections > 1 ? ', and it chose again after looking' : '';
   const facts = [
@@ -18,6 +70,10 @@ function runLines(run: RunVerdict): string[] {
   ].filter(Boolean);
   return [
     `Run ${name} (${id}): ${facts.join(', ')}.`,
+    ...enforcementLines(run),
+    ...(environment ? [`  environment: ${environmentText(environment)}`] : []),
+    ...(environment?.changes ?? []).map((change) => `  ${changeText(change)}`),
+    ...run.displaced.map((output) => `  its output ${output.path} ${whereaboutsText(output)}`),
     ...run.amendments.map((reason) => `  amended: ${reason}`),
     ...run.kept.flatMap(indentedKeptWork),
     ...run.seen_altered.map(

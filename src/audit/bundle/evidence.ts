@@ -28,6 +28,7 @@ import { isFolder } from '../../platform/run-folder.js';
 import { isCovered } from '../../projections/run/listings.js';
 import type { RunState } from '../../projections/run/state.js';
 import type { RecipeRules } from '../../recipes/recipe.js';
+import { copiesOf } from '../../store/kept-copies.js';
 import { report, type ReadTotals, type Unchecked, type Verification } from '../findings.js';
 import { checkSubjects } from '../ledger/attestations.js';
 import { checkReportFile } from '../run/report.js';
@@ -53,6 +54,7 @@ export interface BundleAudit {
 async function compareFiles(
   { found, bundle, run, withheld }: BundleAudit,
   read: Reader,
+  remedyFor: (file: EvidenceFile) => string = () => '',
 ): Promise<ReadTotals> {
   const unchecked = uncoveredLinks(run, bundle).map((path): Unchecked => ({ path, reason: 'link' }));
   const total: ReadTotals = { files: 0, bytes: 0, unchecked };
@@ -83,7 +85,7 @@ async function compareFiles(
       unchecked.push({ path, reason: reason ?? 'changed' });
       continue;
     }
-    const message = `the ${subject} ${describeDifference({ path, expected, found: digest })}`;
+    const message = `the ${subject} ${describeDifference({ path, expected, found: digest })}${remedyFor(file)}`;
     report(found, { subject, kind: hashed ? 'altered' : 'missing', run: run.id, path, message });
   }
   await checkSubjects(found, { run, blobs: bundle }, ({ name }) => byPath.get(name));
@@ -168,12 +170,18 @@ export async function verifyFilesIn(audit: BundleAudit, dir: string): Promise<Re
     const target = isPossiblePath(path) ? pathIdentity(path, folder) : undefined;
     return target !== undefined && contains(boundary, target) ? target : undefined;
   };
-  const total = await compareFiles(audit, async ({ path }) => {
+  const read: Reader = async ({ path }) => {
     const target = resolveInside(path);
     if (target === undefined) return 'out of reach';
     const stats = statIfPresent(target);
     return stats?.isFile() ? { ...(await bothDigestsOf(target)), bytes: Number(stats.size) } : undefined;
-  });
+  };
+  const { kept } = copiesOf(run, bundle.json);
+  const total = await compareFiles(audit, read, ({ subject, digest }) =>
+    subject === 'input' && kept.has(digest)
+      ? '; if the working tree has moved on, verify an export with --evidence, and leave out --dir'
+      : '',
+  );
   checkLinks(audit, resolveInside);
   checkSelections(found, { run, blobs: bundle }, ({ path }) => {
     const target = resolveInside(path);

@@ -14,7 +14,7 @@ import {
   type Verification,
 } from '../findings.js';
 import { validateHistory } from '../run/report.js';
-import { addRunWithoutFiles, type RunOptions } from '../run/verify.js';
+import { reportRunWithoutFiles, type RunOptions } from '../run/verify.js';
 import {
   checkKeptHeads,
   checkPinnedKey,
@@ -49,9 +49,10 @@ async function checkRun(audit: BundleAudit, holdsEvidence: boolean, options: Run
   const { dir, evidence } = options;
   validateHistory(found, run, rules, () => readHistory(bundle, run));
   if (evidence === false) return addRun(found, run);
-  if (dir !== undefined && !ownsItsFiles(run)) return addRunWithoutFiles(found, run);
   const inside = holdsEvidence ? await verifyBundledFiles(audit) : undefined;
-  addRun(found, run, dir === undefined ? inside : await verifyFilesIn(audit, dir));
+  if (dir !== undefined && ownsItsFiles(run)) return addRun(found, run, await verifyFilesIn(audit, dir));
+  addRun(found, run, inside);
+  if (dir !== undefined) reportRunWithoutFiles(found, run);
 }
 
 async function checkBundle(

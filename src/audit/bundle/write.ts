@@ -6,14 +6,17 @@ import { upcast } from '../../events/upcast.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { describeDifference } from '../../evidence/comparison.js';
 import { DoubleHasher, evidenceFiles, matchingDigest, type EvidenceFile } from '../../evidence/files.js';
+import { FileLocator } from '../../evidence/locator.js';
 import { replay, spanHasher } from '../../ledger/replay.js';
 import type { EventStore } from '../../ledger/store.js';
-import { joinUnnormalised, statIfPresent } from '../../platform/files/paths.js';
+import { displayPath } from '../../platform/files/names.js';
+import { statIfPresent } from '../../platform/files/paths.js';
 import { readChunks } from '../../platform/hashing/digest.js';
 import { openAttempt, type RunState } from '../../projections/run/state.js';
 import type { StoredEvent } from '../../proofs/chain.js';
 import { completeSubtrees, type SpanHasher } from '../../proofs/merkle.js';
 import type { TreeHead } from '../../proofs/tree-head.js';
+import type { ContentStore } from '../../store/content-store.js';
 import { blobsNamedBy } from '../ledger/named-blobs.js';
 import { BUNDLE_VERSION, type Header, type Part } from './file.js';
 import { withheldBy } from './history.js';
@@ -104,9 +107,14 @@ function* eventLines(store: EventStore, hashOf: SpanHasher, contents: BundleCont
 }
 
 /** Copies a file into the bundle while checking its digest, and returns its size. */
-async function writeFile(output: BufferedWriter, run: RunState, file: EvidenceFile): Promise<number> {
+async function writeFile(
+  output: BufferedWriter,
+  run: RunState,
+  locator: FileLocator,
+  file: EvidenceFile,
+): Promise<number> {
   const { subject, digest } = file;
-  const path = joinUnnormalised(run.folder, file.path);
+  const path = locator.pathOf(file);
   const hasher = new DoubleHasher();
   const stats = statIfPresent(path);
   const [isPresent, bytes] = [stats?.isFile() === true, Number(stats?.size)];
@@ -120,6 +128,8 @@ async function writeFile(output: BufferedWriter, run: RunState, file: EvidenceFi
   }
   const found = isPresent ? matchingDigest(digest, hasher.digests()) : null;
   if (found === digest) return bytes;
+  if (subject === 'input' && locator.copies.kept.has(digest))
+    throw locator.contents.damaged(digest, displayPath(file.path));
   const remedy = openAttempt(run) ? 'pause the run first' : 'put it back';
   throw new TritiumError(
     'altered',
@@ -131,6 +141,7 @@ async function writeEvidence(
   output: BufferedWriter,
   store: EventStore,
   run: RunState,
+  locator: FileLocator,
   { size }: TreeHead,
 ): Promise<WrittenEvidence> {
   const [previous] = store.events({ after: size - 2, through: size - 1 });
@@ -141,7 +152,7 @@ async function writeEvidence(
   const files = new Map<string, BundledFile>();
   for (const file of evidenceFiles(run, store.blobs)) {
     if (leftOut.has(file.path)) continue;
-    const bytes = sizes.get(file.digest) ?? (await writeFile(output, run, file));
+    const bytes = sizes.get(file.digest) ?? (await writeFile(output, run, locator, file));
     sizes.set(file.digest, bytes);
     if (!files.has(file.path)) files.set(file.path, { ...file, bytes });
   }
@@ -151,6 +162,7 @@ async function writeEvidence(
 export async function writeBundle(
   path: string,
   store: EventStore,
+  copies: ContentStore,
   contents: BundleContents,
 ): Promise<WrittenEvidence> {
   const { head, evidence } = contents;
@@ -161,7 +173,9 @@ export async function writeBundle(
     output.line({ bundle: BUNDLE_VERSION, run: contents.run, head: head.note });
     for (const line of eventLines(store, spanHasher(store, tree), contents)) output.line(line);
     const run = evidence ? state.runs.get(contents.run ?? '') : undefined;
-    const written = run ? await writeEvidence(output, store, run, head) : { files: [], withheld: [] };
+    const written = run
+      ? await writeEvidence(output, store, run, FileLocator.of({ state, store, contents: copies }, run), head)
+      : { files: [], withheld: [] };
     output.line({ end: true });
     output.flush();
     return written;

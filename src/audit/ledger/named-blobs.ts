@@ -1,5 +1,6 @@
 /** The blobs that each event refers to, and their schemas. */
 import { z } from 'zod';
+import { environmentRecord } from '../../events/environment.js';
 import { frozenPlan } from '../../events/frozen-plan.js';
 import { manifest } from '../../events/sources.js';
 import { withheldFile } from '../../events/statements.js';
@@ -40,6 +41,8 @@ export function blobsNamedBy({ type, data }: LedgerEvent): NamedBlob[] {
       return data.kind === 'folder' ? named(data.digest, listing) : [];
     case 'launch.started':
       return [...named(data.stamps), ...named(data.mount_points)];
+    case 'environment.recorded':
+      return named(data.environment, environmentRecord);
     case 'sources.stored':
       return named(data.manifest, manifest);
     case 'launch.checked':

@@ -1,36 +1,22 @@
 /** Locates the runs of a home, and checks each one's records and files. */
-import { statSync } from 'node:fs';
-import { join, posix } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { errorCode, TritiumError } from '../../errors.js';
-import type { FrozenPlan } from '../../events/frozen-plan.js';
-import type { FileDigest } from '../../events/values.js';
-import {
-  describeDifference,
-  differenceOf,
-  EvidenceScanner,
-  type Difference,
-} from '../../evidence/comparison.js';
-import { bothDigestsOf, type EvidenceFile } from '../../evidence/files.js';
-import { readRange } from '../../formats/bytes.js';
+import { TritiumError } from '../../errors.js';
+import { isSuperseded, type Displacements } from '../../evidence/displacement.js';
+import { bothDigestsOf } from '../../evidence/files.js';
 import { readAnchor, type AnchorFile } from '../../ledger/anchors.js';
-import { inputRules } from '../../evidence/filters/input-filter.js';
 import { findRun } from '../../ledger/lookup.js';
-import { replay } from '../../ledger/replay.js';
 import { reportOf } from '../../ledger/report-file.js';
-import type { EventStore } from '../../ledger/store.js';
-import { contains, entryExists, joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
-import { algorithmOf, digestFile } from '../../platform/hashing/digest.js';
-import { folderAnchorPath, folderIdentity, isFolder, launchFiles } from '../../platform/run-folder.js';
-import { liveCheckpointFiles, liveInputs, sealedOutputs } from '../../projections/run/evidence.js';
-import { policyOf } from '../../projections/run/policy.js';
-import { planOf, stageState } from '../../projections/run/rules.js';
-import { openLaunches, ownsItsFiles, type LedgerState, type RunState } from '../../projections/run/state.js';
+import { pathIdentity } from '../../platform/files/paths.js';
+import { folderAnchorPath, folderIdentity, isFolder } from '../../platform/run-folder.js';
+import { ownsItsFiles, type LedgerState, type RunState } from '../../projections/run/state.js';
 import type { RulesByRecipe } from '../../recipes/recipe.js';
-import { addRun, report, type ReadTotals, type Verification } from '../findings.js';
+import { addRun, report, type SourcesVerdict, type Verification } from '../findings.js';
 import { checkSubjects } from '../ledger/attestations.js';
+import { FileCheck, type FileAudit } from './file-check.js';
+import { checkCheckpoints, checkOutputs } from './outputs.js';
 import { checkReportFile, validateHistory } from './report.js';
 import { checkSelections, readMetricFile } from './selections.js';
+import { checkCopies, checkInputs } from './sources.js';
+import { checkSupersededFiles } from './superseded.js';
 
 const MAX_SUBFOLDER_DEPTH = 32;
 
@@ -47,9 +33,7 @@ export interface LocatedRun extends RunState {
   readonly recorded: RunState;
 }
 
-export interface Audit {
-  readonly store: EventStore;
-  readonly found: Verification;
+export interface Audit extends FileAudit {
   readonly options: RunOptions;
   readonly recipes: RulesByRecipe;
 }
@@ -89,17 +73,30 @@ function hasItsFolder(run: RunState, anchors: readonly AnchorFile[]): boolean {
     : isFolder(run.folder) && folderIdentity(run.folder) === run.folderId;
 }
 
-async function verifyFiles(audit: Audit, run: LocatedRun): Promise<void> {
-  const { store, found, recipes } = audit;
-  const { id, folder, recorded, report: written } = run;
+async function verifyFiles(
+  { store, found, recipes }: Audit,
+  check: FileCheck,
+  { recorded }: LocatedRun,
+  { isNamed, copies }: { isNamed: boolean; copies: SourcesVerdict | undefined },
+): Promise<void> {
+  const { run, locator, newest } = check;
+  const { id, folder, report: written } = run;
   const { blobs } = store;
-  const newest = (): RunState => replay(store).state.runs.get(id) ?? recorded;
-  await compareFiles(audit, run, newest);
+  const moved_on = await checkInputs(check);
+  await (isSuperseded(run) ? checkSupersededFiles(check, isNamed) : checkOutputs(check));
+  const unsettled = isSuperseded(run) ? [] : await checkCheckpoints(check);
+  const sources = copies && { ...copies, moved_on };
+  addRun(found, run, check.read, { sources, displaced: locator.displacement?.outputs() });
+  for (const path of unsettled) {
+    const note = `The checkpoint ${path} is not the one last reported, and its stage may have overwritten it.`;
+    found.not_established.push(note);
+  }
   await checkSubjects(found, { run, blobs }, ({ name }) =>
-    bothDigestsOf(joinUnnormalised(folder, name)).catch(() => undefined),
+    bothDigestsOf(locator.inFolder(name)).catch(() => undefined),
   );
-  checkSelections(found, { run, blobs }, ({ path }) => readMetricFile(joinUnnormalised(folder, path)));
-  if (!written) return;
+  checkSelections(found, { run, blobs }, ({ path }) => readMetricFile(locator.inFolder(path)));
+  // A superseded run's report has been replaced by its successor's.
+  if (!written || isSuperseded(run)) return;
   const rules = recipes.get(run.recipe);
   // The daemon writes a newer report before recording it, so the file may be either version.
   await checkReportFile(found, { run: id, path: pathIdentity(written.path, folder) }, [
@@ -109,8 +106,7 @@ async function verifyFiles(audit: Audit, run: LocatedRun): Promise<void> {
 }
 
 /** Reports a run whose files were asked for, but now belong to another run. */
-export function addRunWithoutFiles(found: Verification, run: RunState): void {
-  addRun(found, run);
+export function reportRunWithoutFiles(found: Verification, run: RunState): void {
   const message = `the ledger no longer vouches for the files of run ${run.id}, as ${String(run.closed?.reason)}; add --no-evidence to check its history alone`;
   report(found, { subject: 'folder', kind: 'unproven', run: run.id, message });
 }
@@ -118,123 +114,30 @@ export function addRunWithoutFiles(found: Verification, run: RunState): void {
 export async function verifyRun(
   audit: Audit,
   run: LocatedRun,
-  { anchors, through }: { anchors: readonly AnchorFile[]; through: number },
+  home: { anchors: readonly AnchorFile[]; through: number; state: LedgerState; displacements: Displacements },
 ): Promise<void> {
   const { store, found, options } = audit;
   const { id, folder } = run;
-  const notChecked = (why?: string): void => {
-    addRun(found, run);
-    if (why !== undefined) found.not_established.push(`The files of run ${id} were not checked: ${why}.`);
-  };
-  validateHistory(found, run, audit.recipes.get(run.recipe), () => store.history(run.recorded, through));
-  if (options.evidence === false) return notChecked();
-  const named = options.run !== undefined || options.dir !== undefined;
-  if (!ownsItsFiles(run)) return named ? addRunWithoutFiles(found, run) : notChecked(run.closed?.reason);
-  if (named && !isFolder(folder)) {
+  validateHistory(found, run, audit.recipes.get(run.recipe), () => store.history(run.recorded, home.through));
+  if (options.evidence === false) return addRun(found, run);
+  const check = new FileCheck(audit, run, home.state, home.displacements);
+  const copies = run.manifests.length > 0 ? await checkCopies(check) : undefined;
+  const isNamed = options.run !== undefined || options.dir !== undefined;
+  const hasFolder = isNamed || isSuperseded(run) ? isFolder(folder) : hasItsFolder(run, home.anchors);
+  if (hasFolder && (ownsItsFiles(run) || isSuperseded(run)))
+    return verifyFiles(audit, check, run, { isNamed, copies });
+
+  addRun(found, run, undefined, { sources: copies });
+  if (!isNamed) {
+    const why = ownsItsFiles(run)
+      ? `its folder ${folder} is gone, or now holds another run`
+      : run.closed?.reason;
+    const but = copies?.copies ? ', except for its stored copies' : '';
+    found.not_established.push(`The files of run ${id} were not checked${but}: ${String(why)}.`);
+  } else if (ownsItsFiles(run)) {
     const message = `the folder ${folder} of run ${id} is missing; if it moved, give its new path with --dir`;
     report(found, { subject: 'folder', kind: 'missing', run: id, path: folder, message });
-    return notChecked();
-  }
-  if (!named && !hasItsFolder(run, anchors))
-    return notChecked(`its folder ${folder} is gone, or now holds another run`);
-  return verifyFiles(audit, run);
-}
-
-/** How long a running stage gets to report a checkpoint that it has just overwritten. */
-const REPORTING_MS = 1000;
-
-const SPOOL_CHUNK_BYTES = 1 << 20;
-const RECORDED_FILES = { input: liveInputs, output: sealedOutputs, checkpoint: liveCheckpointFiles };
-
-async function digestIfPresent(path: string, like: string): Promise<string | null> {
-  try {
-    return await digestFile(path, algorithmOf(like));
-  } catch (error) {
-    if (['ENOENT', 'ENOTDIR', 'EISDIR'].includes(errorCode(error) ?? '')) return null;
-    throw error;
-  }
-}
-
-function isInUnreadSpool(run: RunState, digest: string): boolean {
-  return openLaunches(run).some(({ launch, spoolOffset }) => {
-    const { spool } = launchFiles(run, launch);
-    // A flooded spool may be too large to read at once.
-    for (let offset = spoolOffset; entryExists(spool); offset += SPOOL_CHUNK_BYTES) {
-      const bytes = readRange(spool, offset, SPOOL_CHUNK_BYTES + digest.length);
-      if (bytes.includes(digest)) return true;
-      if (bytes.length <= SPOOL_CHUNK_BYTES) break;
-    }
-    return false;
-  });
-}
-
-/**
- * Whether the stage may have overwritten its only checkpoint, and been stopped before reporting that. Recipes never do
- * so, and neither does a stage with several checkpoints.
- */
-function mayBeWrittenInPlace(run: RunState, plan: FrozenPlan, file: FileDigest & { stage: string }): boolean {
-  if (!policyOf(plan).overwritesCheckpoints || stageState(run, file.stage).checkpoints.length > 1)
-    return false;
-  const path = join(run.folder, file.path);
-  const changedAt = (entryExists(path) && statSync(path, { throwIfNoEntry: false })?.ctimeMs) || Infinity;
-  return plan.stages
-    .filter(({ name, keep }) => name === file.stage || keep.some((folder) => contains(folder, file.path)))
-    .map(({ name }) => stageState(run, name))
-    .some(({ state, lastEndedAt }) => state === 'running' || Math.floor(changedAt) <= (lastEndedAt ?? 0));
-}
-
-/** Reads every byte of a run's inputs, sealed outputs and live checkpoints, with no cache, and adds its verdict. */
-async function compareFiles({ store, found }: Audit, run: RunState, newest: () => RunState): Promise<void> {
-  const read: ReadTotals = { files: 0, bytes: 0, unchecked: [] };
-  const unsettled: string[] = [];
-  // The daemon may have pruned or replaced the file since the replay.
-  const isStillRecorded = (subject: EvidenceFile['subject'], { path, digest }: FileDigest): boolean => {
-    const now = newest();
-    const files: FileDigest[] = ownsItsFiles(now) ? RECORDED_FILES[subject](now) : [];
-    return files.some((file) => file.path === path && file.digest === digest);
-  };
-  const addProblem = (subject: EvidenceFile['subject'], difference: Difference): void => {
-    const path = joinUnnormalised(run.folder, difference.path);
-    const kind = difference.found === null ? 'missing' : 'altered';
-    const message = `the ${subject} ${describeDifference({ ...difference, path })}`;
-    // A file may be an input both by itself and through its folder.
-    if (!found.problems.some((each) => each.run === run.id && each.message === message))
-      found.problems.push({ subject, kind, run: run.id, path, seq: null, message });
-  };
-
-  const plan = planOf(run, store.blobs.json);
-  const rules = plan.filters ? inputRules(replay(store).state, run, plan) : plan.ignore;
-  const scanner = new EvidenceScanner(run.folder, rules, undefined, { run, blobs: store.blobs });
-  for (const subject of ['input', 'output'] as const) {
-    for (const recorded of RECORDED_FILES[subject](run)) {
-      const measured = await scanner[subject](recorded.path);
-      read.files += measured?.entries.filter(({ kind }) => kind === 'file').length ?? 0;
-      read.bytes += measured?.bytes ?? 0;
-      for (const { path, reason } of measured?.unchecked ?? [])
-        read.unchecked.push({ path: posix.join(recorded.path, path), reason });
-      const difference = differenceOf(recorded, measured, store.blobs);
-      if (difference && isStillRecorded(subject, recorded)) addProblem(subject, difference);
-    }
-  }
-
-  for (const file of liveCheckpointFiles(run)) {
-    const path = join(run.folder, file.path);
-    const digest = await digestIfPresent(path, file.digest);
-    read.files += digest === null ? 0 : 1;
-    read.bytes += statSync(path, { throwIfNoEntry: false })?.size ?? 0;
-    if (digest === file.digest) continue;
-    const running = openLaunches(run).length > 0;
-    if (running) await sleep(REPORTING_MS);
-    // Spools are read before the ledger, so a line that moves from a spool to the ledger meanwhile is still seen.
-    const announced = digest !== null && isInUnreadSpool(run, digest);
-    if (announced || !isStillRecorded('checkpoint', file)) continue;
-    const changing = running && (await digestIfPresent(path, file.digest)) !== digest;
-    if (changing || mayBeWrittenInPlace(run, plan, file)) unsettled.push(path);
-    else addProblem('checkpoint', { path: file.path, expected: file.digest, found: digest });
-  }
-  addRun(found, run, read);
-  for (const path of unsettled) {
-    const note = `The checkpoint ${path} is not the one last reported, and its stage may have overwritten it.`;
-    found.not_established.push(note);
+  } else {
+    reportRunWithoutFiles(found, run);
   }
 }

@@ -11,7 +11,7 @@ async function backup(flags: JsonFlag & { readonly output: string }): Promise<vo
   const output = newPath(flags.output);
   if (!existsSync(home.ledger)) throw noLedger(home);
   const { seq } = await backUp(home, output);
-  const text = `${output} holds ${counted(seq, 'event')}, their anchors and the ledger's secret key, so keep it private.`;
+  const text = `${output} holds ${counted(seq, 'event')}, their anchors, the runs' stored sources and the ledger's secret key, so keep it private.`;
   printResult(flags, { output, events: seq }, () => text);
 }
 

@@ -2,11 +2,14 @@
 import { expectedFailure, TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
 import type { Draft } from '../../events/vocabulary.js';
+import { isSuperseded } from '../../evidence/displacement.js';
+import { FileLocator } from '../../evidence/locator.js';
 import { withheldFiles } from '../../evidence/withholding.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { secretValues } from '../../platform/secrets.js';
 import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
 import type { Request, Results } from '../../protocol/requests.js';
+import { ContentStore } from '../../store/content-store.js';
 import { attestRun, isAttestable } from '../attest.js';
 import { forRun } from '../context.js';
 import type { Witnesses } from '../services/witnesses.js';
@@ -19,7 +22,7 @@ async function attestIfIntact(scope: Scope, run: RunState): Promise<string[]> {
     return [];
   } catch (error) {
     const failure = expectedFailure(error);
-    if (failure?.kind !== 'altered' && failure?.kind !== 'input') throw error;
+    if (!failure || !['altered', 'input', 'unestablished'].includes(failure.kind)) throw error;
     return [`not every output is attested: ${failure.message}`];
   }
 }
@@ -30,8 +33,10 @@ async function withheldEvents(
   run: RunState,
   include: readonly string[],
 ): Promise<Draft[]> {
-  const { blobs } = ledger.store;
-  const withheld = await withheldFiles(run, blobs, include, secretValues(ledger.home, run.id));
+  const { state, store, home } = ledger;
+  const { blobs } = store;
+  const locator = FileLocator.of({ state, store, contents: new ContentStore(home.store) }, run);
+  const withheld = await withheldFiles({ run, blobs, locator }, include, secretValues(ledger.home, run.id));
   if (withheld.length === 0) return [];
   return [{ type: 'evidence.withheld', data: { files: blobs.put(canonicalJson(withheld)) } }];
 }
@@ -52,7 +57,7 @@ export async function exportHead(
   const run = runById(scope, id);
   // The witnesses are waited for outside the folder's turn.
   const { signing } = await runners.inTurn(run.folder, async () => {
-    if (evidence && !ownsItsFiles(run)) {
+    if (evidence && !ownsItsFiles(run) && !isSuperseded(run)) {
       throw new TritiumError(
         'input',
         `run ${run.id} has no files of its own (${String(run.closed?.reason)}); leave out --evidence`,
@@ -72,7 +77,8 @@ export function attest(scope: Scope, request: Request<'attest'>): Promise<Result
   const run = runById(scope, request.run);
   return runners.inTurn(run.folder, async () => {
     if (!isAttestable(run)) {
-      const cause = run.closed ? `is closed (${run.closed.reason})` : 'has not completed';
+      const cause =
+        run.closed && !isSuperseded(run) ? `is closed (${run.closed.reason})` : 'has not completed';
       throw new TritiumError('input', `run ${run.id} ${cause}; only a completed run's outputs are attested`);
     }
     await attestRun(forRun(scope, run)).finally(() => ledger.anchor());

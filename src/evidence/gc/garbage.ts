@@ -36,6 +36,31 @@ export interface RunGarbage {
   readonly kept: readonly KeptItem[];
 }
 
+/** The stored copies to give up: those that are clones of large files, those of runs whose folder is gone, or all. */
+export const COPIES_CHOICES = ['large', 'gone', 'all'] as const;
+export type CopiesChoice = (typeof COPIES_CHOICES)[number];
+
+/** A run's copies of at least `min_bytes` each. Those that another run keeps stay on disk. */
+export interface CopiesPruning {
+  readonly id: string;
+  readonly name: string;
+  readonly min_bytes: number;
+  readonly copies: number;
+  readonly bytes: number;
+  /** Why the run keeps them after all. */
+  readonly why: string | null;
+}
+
+type Total = Readonly<{ files: number; bytes: number }>;
+
+export interface StoreGarbage {
+  readonly garbage: Total;
+  readonly kept: Total;
+  /** After a recovery: the copies that no run of this ledger names. They are kept too. */
+  readonly of_lost_ledger: Total;
+  readonly runs: readonly CopiesPruning[];
+}
+
 export function pathsOf(item: Garbage): readonly string[] {
   return item.kind === 'checkpoint' ? item.paths : [item.path];
 }

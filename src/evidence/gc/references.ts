@@ -3,6 +3,7 @@ import { dirname, resolve } from 'node:path';
 import { errorCode } from '../../errors.js';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { BlobSource } from '../../ledger/blobs.js';
+import { filterOf } from '../../plan/inputs.js';
 import { claimedPaths } from '../../plan/layout.js';
 import { isSameFolder } from '../../platform/files/mounts.js';
 import { contains, pathIdentity } from '../../platform/files/paths.js';
@@ -34,7 +35,7 @@ export function pathAndTarget(folder: string, path: string): string[] {
 
 export class References {
   private readonly byPath = new Map<string, Reference[]>();
-  /** Caches the link targets of each input folder, since many runs share one folder and it may be large. */
+  /** Caches the link targets or selected files of each input folder, since many runs share one folder and it may be large. */
   private readonly linkTargets = new Map<string, string[]>();
   /** Maps each bind mount of a folder to the first path by which a run reached that folder. */
   private readonly aliases = new Map<string, string>();
@@ -55,6 +56,11 @@ export class References {
 
   /** Returns why a candidate for deletion must be kept, if something else refers to it. */
   whyNeeded(run: RunState, kind: Garbage['kind'], path: string): string | undefined {
+    if (
+      planOf(run, this.blobs.json).own_folder &&
+      !pathAndTarget(run.folder, path).every((each) => contains(run.folder, each))
+    )
+      return "it is behind a link that leaves the run's folder";
     const conflicts = (reference: Reference): boolean => {
       if (reference.run !== run) return true;
       if (kind === 'checkpoint') return reference.as === 'an input' || reference.as === 'an output';
@@ -87,22 +93,25 @@ export class References {
 
   private add(reference: Reference, targets = pathAndTarget(reference.run.folder, reference.path)): void {
     for (const location of targets.map((each) => this.unaliased(each)))
-      this.byPath.set(location, [...(this.byPath.get(location) ?? []), reference]);
+      if (this.byPath.get(location)?.push(reference) === undefined) this.byPath.set(location, [reference]);
   }
 
   private addRun(run: RunState): void {
     const { folder } = run;
+    const plan = planOf(run, this.blobs.json);
     for (const input of liveInputs(run)) {
       const reference: Reference = { run, as: 'an input', path: input.path };
-      this.add(reference);
+      // A filtered input, such as `.`, is only the files that it lists.
+      const isFiltered = filterOf(plan, input.path) !== undefined;
+      if (!isFiltered) this.add(reference);
       if (input.kind === 'file') continue;
       const root = pathAndTarget(folder, input.path).at(-1) ?? folder;
-      const key = `${input.digest} ${root}`;
+      const key = `${input.digest} ${String(isFiltered)} ${root}`;
       const targets =
         this.linkTargets.get(key) ??
         filesOf({ ...input, path: root }, this.blobs.json)
           .flatMap(({ path }) => pathAndTarget(folder, path))
-          .filter((location) => !contains(root, location));
+          .filter((location) => isFiltered || !contains(root, location));
       this.linkTargets.set(key, targets);
       this.add(reference, targets);
     }
@@ -110,8 +119,7 @@ export class References {
     for (const { path, places } of sealedLinkTargets(run, this.blobs))
       this.add({ run, as: 'an output', path }, places);
     for (const { path } of liveCheckpointFiles(run)) this.add({ run, as: 'a checkpoint', path });
-    for (const path of [run.source, ...claimedPaths(planOf(run, this.blobs.json))])
-      this.add({ run, as: 'a path of its plan', path });
+    for (const path of [run.source, ...claimedPaths(plan)]) this.add({ run, as: 'a path of its plan', path });
   }
 }
 

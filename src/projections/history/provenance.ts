@@ -1,6 +1,6 @@
 /**
  * An in-toto Statement v1 with SLSA provenance v1 for one sealed output. It supports Build L1 and no more.
- * `verify` regenerates stored statements and compares them, so any change needs a new `buildType`.
+ * `verify` regenerates stored statements and compares them, so any change for runs that are already stored needs a new `buildType`.
  */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../../events/values.js';
@@ -9,6 +9,7 @@ import { ancestorsOf } from '../run/ancestry.js';
 import { sealedOutputs } from '../run/evidence.js';
 import { plannedStage, stageState } from '../run/rules.js';
 import type { RunState } from '../run/state.js';
+import { enforcedOn } from './enforcement.js';
 import { keptWorkOf } from './kept-work.js';
 
 export const STATEMENT_PAYLOAD_TYPE = 'application/vnd.in-toto+json';
@@ -23,6 +24,16 @@ function resourceDescriptor({ path, digest, kind }: FileDigest & Partial<Evidenc
   const [algorithm = '', hex] = digest.split(':');
   // A folder's digest is that of its listing, and must not be mistaken for a file's.
   return { name: path, digest: { [kind === 'folder' ? 'tritiumFolder' : algorithm]: hex } };
+}
+
+/** It holds no prose, so that messages can be reworded. */
+function isolationSummary(run: RunState): object {
+  const launches = { namespaces: 0, landlock: 0, none: 0 };
+  for (const group of run.enforced) launches[group.method] += group.launches;
+  return {
+    launches,
+    holdouts: enforcedOn(run).holdouts.map(({ path, protection }) => ({ path, protection })),
+  };
 }
 
 export function provenanceOf(
@@ -60,6 +71,7 @@ export function provenanceOf(
           attempts: run.attempts.length,
           amendments: run.amendments,
           ...(kept.length > 0 && { kept }),
+          ...(plan.isolation && { isolation: isolationSummary(run) }),
         },
         resolvedDependencies: [...inputs, ...sealedOutputs(run, stage.needs)].map(resourceDescriptor),
       },

@@ -5,13 +5,13 @@
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import {
-  cannotReplay,
   replaySubmission,
   requireIntact,
   type Comparison,
   type OriginalRun,
   type Reexecution,
 } from '../../audit/reexecution.js';
+import { cannotReplay } from '../../audit/replay-inputs.js';
 import type { LedgerReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';

@@ -1,4 +1,5 @@
 /** The top of the page: one run's key numbers as tiles, or several runs' side by side. */
+import { enforcedOn } from '../../projections/history/enforcement.js';
 import { counted, formatSeconds } from '../format.js';
 import { html, type Content, type Markup } from './html.js';
 import { byInterest } from './metrics.js';
@@ -59,6 +60,13 @@ function progressFacts({ status: { budget, stages, attempts }, history: { timeli
   ];
 }
 
+function holdoutFacts({ run }: ReportedRun): Fact[] {
+  const { holdouts } = enforcedOn(run);
+  const open = holdouts.find(({ protection }) => protection !== 'kept');
+  const detail = open?.reason ?? 'from every launch that was not given it';
+  return holdouts.length > 0 ? [{ name: 'Holdout', value: open ? 'declared only' : 'kept', detail }] : [];
+}
+
 function factText({ value, detail, share }: Fact): Markup {
   return html`<strong>${value}</strong>
     <span class="note">${detail}</span>${share !== undefined && meter(share)}`;
@@ -101,7 +109,7 @@ function alerts(reported: ReportedRun, isOneOfMany: boolean): Content {
 }
 
 function tiles(reported: ReportedRun): Markup {
-  const facts = [...progressFacts(reported), ...resultFacts(reported).slice(0, 1)];
+  const facts = [...progressFacts(reported), ...resultFacts(reported).slice(0, 1), ...holdoutFacts(reported)];
   return html`<div class="tiles">
     ${facts.map(
       (fact) =>
@@ -115,7 +123,13 @@ function tiles(reported: ReportedRun): Markup {
 
 function sideBySide(runs: readonly ReportedRun[]): Markup {
   const facts = runs.map(
-    (run) => new Map([...progressFacts(run), ...resultFacts(run)].map((fact) => [fact.name, factText(fact)])),
+    (run) =>
+      new Map(
+        [...progressFacts(run), ...resultFacts(run), ...holdoutFacts(run)].map((fact) => [
+          fact.name,
+          factText(fact),
+        ]),
+      ),
   );
   const names = [...new Set(facts.flatMap((each) => [...each.keys()]))];
   const rows = [

@@ -16,6 +16,7 @@ import { displayPath } from '../../../platform/files/names.js';
 import { entryExists } from '../../../platform/files/paths.js';
 import { keyAt } from '../../../projections/run/keys.js';
 import { parseTreeHead } from '../../../proofs/tree-head.js';
+import { ContentStore } from '../../../store/content-store.js';
 import { counted, formatBytes, printable } from '../../../views/format.js';
 import { newPath, printResult, repeated, RUN, type JsonFlag } from '../../shared/io.js';
 
@@ -80,7 +81,9 @@ async function requireValidBundle(path: string): Promise<void> {
 
 /** Resolves a path against the run's folder, as the export lists it, or failing that against the current folder. */
 function includedPath(path: string, folder: string): string {
-  return entryExists(resolve(folder, path)) ? resolve(folder, path) : resolve(path);
+  return entryExists(resolve(path)) && !entryExists(resolve(folder, path))
+    ? resolve(path)
+    : resolve(folder, path);
 }
 
 async function exportBundle(reference: string | undefined, flags: Flags): Promise<void> {
@@ -105,7 +108,12 @@ async function exportBundle(reference: string | undefined, flags: Flags): Promis
   const head = parseTreeHead(signed.head);
   const { key, files, withheld } = await withStore(client.home, async (store) => {
     const written = await publishFile(output, { replace: false }, async (path) => {
-      const contents = await writeBundle(path, store, { run, head, evidence, earlier });
+      const contents = await writeBundle(path, store, new ContentStore(client.home.store), {
+        run,
+        head,
+        evidence,
+        earlier,
+      });
       await requireValidBundle(path);
       return contents;
     });

@@ -13,12 +13,14 @@ import { chosenRuns } from '../../../audit/run/verify.js';
 import { Client } from '../../../client/client.js';
 import { withReader } from '../../../client/ledger-reader.js';
 import { EXIT_STATUS, TritiumError } from '../../../errors.js';
+import { FileLocator } from '../../../evidence/locator.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { Home } from '../../../platform/home.js';
 import { isFolder } from '../../../platform/run-folder.js';
 import { briefMessage } from '../../../projections/run/log-pointer.js';
 import { planOf } from '../../../projections/run/rules.js';
 import { findRecipe } from '../../../recipes/index.js';
+import { ContentStore } from '../../../store/content-store.js';
 import { counted, printable } from '../../../views/format.js';
 import { driveRun, RunStopped } from '../../shared/drive-run.js';
 import { printResult, RUN, wholeNumber, type JsonFlag } from '../../shared/io.js';
@@ -101,9 +103,14 @@ async function replayAll(original: OriginalRun, flags: Flags): Promise<Replay[]>
 }
 
 function replay(reference: string, flags: Flags): Promise<void> {
-  return withHeads(new Home(), async ({ store, replayed }) => {
+  const home = new Home();
+  return withHeads(home, async ({ store, replayed }) => {
     for (const run of chosenRuns(replayed.state, { run: reference, dir: flags.dir })) {
-      const replays = await replayAll({ store, run, plan: planOf(run, store.blobs.json) }, flags);
+      const locator = FileLocator.of(
+        { state: replayed.state, store, contents: new ContentStore(home.store) },
+        run,
+      );
+      const replays = await replayAll({ store, run, plan: planOf(run, store.blobs.json), locator }, flags);
       const worst =
         replays.find(({ verdict }) => verdict === 'differs') ?? replays.find(({ folder }) => folder !== null);
       printResult(flags, { ok: !worst, run: run.id, replays }, () => replays.flatMap(describe));
