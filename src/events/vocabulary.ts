@@ -103,6 +103,8 @@ export const EVENT_DATA = {
     port: positive.nullable(),
     /** The blob of the inputs' inode numbers and change times, which shows a change that was undone. */
     stamps: digest.nullable(),
+    /** If `stamps` is a blob that several launches share: the stamps that add to it, or replace some of it. */
+    touched: digest.nullish(),
     reads: sourcesRead.optional(),
     /** A job that is to be isolated has this in `job.started`, since only its node can say. */
     isolation: isolation.optional(),

@@ -101,7 +101,7 @@ export interface Compilation {
   readonly reader: InputReader;
 }
 
-export function freeze(written: WrittenPlan, defaultName: string, folder = process.cwd()): Compilation {
+export function freeze(written: WrittenPlan, defaultName: string, folder: string): Compilation {
   checkUses(written);
   checkSecrets(written);
   const paths = (key: 'inputs' | 'holdout'): string[] =>

@@ -42,6 +42,12 @@ export interface SourceView {
   readonly isCopy: boolean;
 }
 
+/** Knows which of a launch's inputs have kept every stamp since their digests were checked. */
+export interface VerifiedInputs {
+  isVerified(view: SourceView, path: string): boolean;
+  markVerified(view: SourceView, path: string): void;
+}
+
 /** Names an input of a view relative to the run's folder. */
 export function viewPath({ prefix }: SourceView, path: string): string {
   return prefix === '.' || posix.isAbsolute(path) ? path : posix.join(prefix, path);
@@ -52,12 +58,15 @@ async function inspectInputs(
   { run, ledger }: RunContext,
   views: readonly SourceView[],
   paths: readonly string[],
+  verified?: VerifiedInputs,
 ): Promise<(Difference & { view: SourceView }) | undefined> {
   if (!isFolder(run.folder)) throw folderGone(run.folder);
   for (const view of views) {
     for (const frozen of paths.flatMap((path) => run.inputs.get(path) ?? [])) {
+      if (verified?.isVerified(view, frozen.path)) continue;
       const difference = differenceOf(frozen, await view.scanner.input(frozen.path), ledger.store.blobs);
       if (difference) return { ...difference, view };
+      verified?.markVerified(view, frozen.path);
     }
   }
   return undefined;
@@ -84,9 +93,10 @@ export async function checkInputs(
   context: RunContext,
   { views, intent }: { views: readonly SourceView[]; intent: Pick<Launch, 'isolation'> },
   paths: readonly string[],
+  verified?: VerifiedInputs,
 ): Promise<void> {
   const { run, plan } = context;
-  const difference = await inspectInputs(context, views, paths);
+  const difference = await inspectInputs(context, views, paths, verified);
   if (!difference) return;
   const note = uncopiedNote(context, difference);
   const isHoldout = plan.holdouts?.some((holdout) => contains(holdout, difference.path));
@@ -167,8 +177,9 @@ export async function inspectSources(
   context: RunContext,
   views: readonly SourceView[],
   stage: FrozenStage,
+  verified?: VerifiedInputs,
 ): Promise<Difference | undefined> {
-  const found = await inspectInputs(context, views, stage.inputs);
+  const found = await inspectInputs(context, views, stage.inputs, verified);
   let difference: Difference | undefined = found && { ...found, path: viewPath(found.view, found.path) };
   for (const output of sealedOutputs(context.run, upstreamOf(context.plan, stage)))
     difference ??= await inspectOutput(context, output);

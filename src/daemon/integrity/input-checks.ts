@@ -17,8 +17,8 @@ import {
 import type { RunContext } from '../context.js';
 import { toFailure } from '../log.js';
 import type { RunSources } from '../sources/run-sources.js';
-import { inspectSources, inspectUncopied, type SourceView } from './checks.js';
-import { LaunchInputs } from './launch-inputs.js';
+import { inspectSources, inspectUncopied, type SourceView, type VerifiedInputs } from './checks.js';
+import { IdleWatches, LaunchInputs, type StoredStamps } from './launch-inputs.js';
 
 /** A large tree is checked less often, so that the checks take at most these shares of the time. */
 const ROUTINE_SHARE = 1 / 500;
@@ -39,6 +39,7 @@ interface Watched {
 
 export class InputChecks {
   private readonly watched = new Map<number, Watched>();
+  private readonly idle = new IdleWatches();
   /** When the inputs that no running stage reads are next checked. Infinity during that check. */
   private othersDueMs: number;
 
@@ -51,14 +52,14 @@ export class InputChecks {
     this.othersDueMs = context.clock().mono_ms + ROUTINE_GAP_MS;
   }
 
-  /** Starts watching for the run's next launch, and returns its stamps' blob. A `select` stage hashes instead. */
-  async begin(views: readonly SourceView[], stage: FrozenStage): Promise<string | null> {
+  /** Starts watching for the run's next launch, and returns its stamps' blobs. A `select` stage hashes instead. */
+  async begin(views: readonly SourceView[], stage: FrozenStage): Promise<StoredStamps> {
     const { run, clock } = this.context;
     const launch = run.launchCount + 1;
-    this.forget(launch);
+    this.forgetEnded();
     const began = clock();
-    if (stage.select) return null;
-    const inputs = await LaunchInputs.stamp(this.context, views, stage);
+    if (stage.select) return { stamps: null };
+    const inputs = await LaunchInputs.stamp(this.context, views, stage, this.idle);
     const endedMs = clock().mono_ms;
     this.watched.set(launch, {
       inputs,
@@ -67,13 +68,18 @@ export class InputChecks {
       endedMs,
       tookMs: endedMs - began.mono_ms,
     });
-    return inputs.storeStamps();
+    return inputs.storeStamps(this.idle);
+  }
+
+  /** What the launch's last check showed. Ask only straight after `begin` or `check`. */
+  verified(launch: number): VerifiedInputs | undefined {
+    return this.watched.get(launch)?.inputs;
   }
 
   /** Runs the checks that are due. A check that fails on a disk error is retried later. */
   async tend(): Promise<void> {
     const { run, ledger, log } = this.context;
-    for (const launch of this.watched.keys()) if (!run.launches.has(launch)) this.forget(launch);
+    this.forgetEnded();
     this.sources.release();
     for (const launch of openLaunches(run)) this.sources.recordExposures(launch);
     const open = openLaunches(run).filter(({ role }) => role === 'stage');
@@ -125,7 +131,9 @@ export class InputChecks {
   }
 
   close(): void {
-    for (const launch of this.watched.keys()) this.forget(launch);
+    for (const { inputs } of this.watched.values()) inputs.close();
+    this.watched.clear();
+    this.idle.close();
   }
 
   /** Checks a queued launch. It has read nothing yet, so a change that was undone only renews its stamps. */
@@ -169,9 +177,12 @@ export class InputChecks {
     this.context.ledger.append(this.context.run, [{ type: 'launch.checked', data }], at);
   }
 
-  private forget(launch: number): void {
-    this.watched.get(launch)?.inputs.close();
-    this.watched.delete(launch);
+  private forgetEnded(): void {
+    for (const [launch, { inputs }] of this.watched) {
+      if (this.context.run.launches.has(launch)) continue;
+      inputs.close(this.idle);
+      this.watched.delete(launch);
+    }
   }
 
   private isWatched({ name, stamps }: Launch): boolean {

@@ -10,8 +10,14 @@ import { PROJECT_LINK } from '../../platform/run-folder.js';
 import type { LedgerState, RunState } from '../../projections/run/state.js';
 import { isRedirectedOutput, isWrittenByTritium, mayBeByProduct, wasMadeDuring } from './by-products.js';
 
-/** The files that mark a run's own folder, a home, a virtual environment and a conda environment. */
-const NEVER_SOURCES = [[PROJECT_LINK], ['ledger.db', 'blobs'], ['pyvenv.cfg'], ['conda-meta']];
+/** The files that mark a run's own folder, a home, its backup, a virtual environment and a conda environment. */
+const NEVER_SOURCES = [
+  [PROJECT_LINK],
+  ['ledger.db', 'keys'],
+  ['ledger.db', 'blobs'],
+  ['pyvenv.cfg'],
+  ['conda-meta'],
+];
 
 /** What decides which files of a plan's inputs count. */
 export interface InputRules {

@@ -116,7 +116,7 @@ export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<
     failure: null,
     spoolOffset: 0,
     checkedAt: event.at,
-    touched: null,
+    touched: data.touched ?? null,
   };
   run.launches.set(data.launch, launch);
   if (!isJob) countEnforced(run, plan, launch);

@@ -204,7 +204,7 @@ export async function launchStage(
   const locks = runLocks.forGuard(stage);
   const sources = await context.sources.prepare(stage);
   const stamps = await context.inputChecks.begin(sources.views, stage);
-  await checkInputs(context, sources, stage.inputs);
+  await checkInputs(context, sources, stage.inputs, context.inputChecks.verified(run.launchCount + 1));
   await checkOutputs(context, outputsToCheck(context, stage));
   withUmask(umaskOf(context.processSettings), () => prepareOutputPaths(context, stage));
 
@@ -237,7 +237,7 @@ export async function launchStage(
     name: stage.name,
     gpus: devices,
     port: null,
-    stamps,
+    ...stamps,
     ...sources.intent,
   };
   start(context, intent, makeOrder, stage);

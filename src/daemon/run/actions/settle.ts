@@ -27,7 +27,7 @@ async function checkDigests(context: LaunchContext, stage: FrozenStage, launch: 
     await checkInputs(context, { views, intent: launch }, stage.inputs);
     return checkOutputs(context, sealedOutputs(context.run, stage.needs));
   }
-  const difference = await inspectSources(context, views, stage);
+  const difference = await inspectSources(context, views, stage, context.inputChecks.verified(launch.launch));
   if (difference) context.inputChecks.recordChanges(launch, [difference.path]);
 }
 
