@@ -66,7 +66,7 @@ void SyncOutputs(const Options& options, Signals& signals, Ending& ending) {
 // The prefix comes first, since root can no longer raise a limit or a priority inside the sandbox.
 void WrapCommands(Options& options, const std::string& method) {
   std::vector<std::string> words = options.prefix;
-  if (method != "none") {
+  if (method != "none" && method != "landlock") {
     const std::vector<std::string> enter = EnterCommand(method, options.sandbox_file);
     words.insert(words.end(), enter.begin(), enter.end());
   }
@@ -81,6 +81,12 @@ Ending RefuseToRun(const Isolation& found) {
   ending.code = kCannotIsolateStatus;
   ending.mono_ms = MonotonicMs() + 1;
   return ending;
+}
+
+Ending Supervise(const Options& options, Signals& signals, const std::string& method) {
+  return Supervisor(options, signals,
+                    method == "landlock" ? PrepareLandlock(options.sandbox_file, options.folder) : nullptr)
+      .Run();
 }
 
 // Returns whether the launch succeeded.
@@ -100,7 +106,7 @@ bool Guard(Options options) {
 
   const int64_t earlier_kills = OutOfMemoryKills();
   const bool is_refused = is_required && isolation.method != "namespaces";
-  Ending ending = is_refused ? RefuseToRun(isolation) : Supervisor(options, signals).Run();
+  Ending ending = is_refused ? RefuseToRun(isolation) : Supervise(options, signals, isolation.method);
   if (ending.signal == SIGKILL || ending.code == kKilledStatus) {
     ending.out_of_memory = OutOfMemoryKills() > earlier_kills;
   }

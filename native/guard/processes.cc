@@ -165,7 +165,8 @@ bool IsDescendant(pid_t pid) {
   return false;
 }
 
-pid_t StartCommand(const std::vector<std::string>& command, int output) {
+pid_t StartCommand(const std::vector<std::string>& command, int output,
+                   const std::function<void()>& prepare) {
   const pid_t guard_pid = getpid();
   if (const pid_t pid = Checked(fork(), "fork"); pid > 0) return pid;
   setpgid(0, 0);  // A script's `kill 0` must not reach the guard.
@@ -178,6 +179,7 @@ pid_t StartCommand(const std::vector<std::string>& command, int output) {
     dup2(output, STDOUT_FILENO);
     dup2(output, STDERR_FILENO);
   }
+  if (prepare) prepare();
   Execute(command);
 }
 

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -63,8 +64,10 @@ void ForEach(const std::vector<Process>& trees, const Visit& visit) {
   }
 }
 
-// Starts a command in a process group of its own. It is killed if the guard dies.
-pid_t StartCommand(const std::vector<std::string>& command, int output = -1);
+// Starts a command in a process group of its own. It is killed if the guard dies. `prepare` runs in the
+// child, just before the command.
+pid_t StartCommand(const std::vector<std::string>& command, int output = -1,
+                   const std::function<void()>& prepare = {});
 // Replaces this process with the command, or exits as a shell does when it cannot run one.
 [[noreturn]] void Execute(const std::vector<std::string>& command);
 

@@ -47,9 +47,10 @@ std::string JoinNames(const std::set<std::string>& names) {
 
 }  // namespace
 
-Supervisor::Supervisor(const Options& options, Signals& signals)
+Supervisor::Supervisor(const Options& options, Signals& signals, std::function<void()> isolate)
     : options_(options),
       signals_(signals),
+      isolate_(std::move(isolate)),
       heartbeat_(options),
       terminate_at_ms_(options.deadline_ms.value_or(kNever) - options.grace_ms),
       stop_at_ms_(options.stop_after_ms ? MonotonicMs() + *options.stop_after_ms : kNever) {
@@ -223,7 +224,7 @@ void Supervisor::RunCommand(const std::vector<std::string>& command) {
   ending_.code = ending_.signal = std::nullopt;
   std::optional<Cause> stop = Watch(0);
   if (options_.stop_request && ExistsNow(*options_.stop_request)) stop = Cause::kStopped;
-  if (!stop) command_ = StartCommand(command);
+  if (!stop) command_ = StartCommand(command, -1, isolate_);
   Crashes crashes(command);
   if (!stop) stop = AwaitCommand(crashes);
   std::set<std::string> killed;

@@ -20,7 +20,8 @@ namespace guard {
 // Runs a launch's command and then its check, under one deadline and one heartbeat.
 class Supervisor {
  public:
-  Supervisor(const Options& options, Signals& signals);
+  // `isolate`, if any, runs in the process of each command before that starts.
+  Supervisor(const Options& options, Signals& signals, std::function<void()> isolate);
 
   // Returns once every process that they started has exited.
   Ending Run();
@@ -43,6 +44,7 @@ class Supervisor {
 
   const Options& options_;
   Signals& signals_;
+  const std::function<void()> isolate_;
   Heartbeat heartbeat_;
   int64_t terminate_at_ms_;
   int64_t stop_at_ms_;

@@ -7,16 +7,30 @@
 #include <stdexcept>
 
 #include "../processes.h"
+#include "landlock.h"
 #include "namespaces.h"
 #include "nvidia.h"
 #include "sandbox.h"
 
 namespace guard {
+namespace {
+
+[[noreturn]] void ExitWithoutIsolation(const std::string& cause) {
+  std::fprintf(stderr,
+               "tritium: cannot isolate this launch (%s); run the plan again, or give the stage "
+               "`isolation: none`\n",
+               cause.c_str());
+  _exit(kCannotIsolateStatus);
+}
+
+}  // namespace
 
 Isolation ProbeIsolation() {
   const std::optional<std::string> no_namespaces = WhyNoNamespaces();
   if (!no_namespaces) return {"namespaces", {}};
-  return {"none", no_namespaces};
+  const std::optional<std::string> no_landlock = WhyNoLandlock();
+  if (!no_landlock) return {"landlock", no_namespaces};
+  return {"none", *no_namespaces + "; " + *no_landlock};
 }
 
 std::vector<std::string> EnterCommand(const std::string& method, const std::string& sandbox_file) {
@@ -34,13 +48,23 @@ void Enter(const std::string& method, const std::string& sandbox_file,
       throw std::invalid_argument("unknown method " + method);
     }
   } catch (const std::exception& error) {
-    std::fprintf(stderr,
-                 "tritium: cannot isolate this launch (%s); run the plan again, or give the stage "
-                 "`isolation: none`\n",
-                 error.what());
-    _exit(kCannotIsolateStatus);
+    ExitWithoutIsolation(error.what());
   }
   Execute(command);
+}
+
+std::function<void()> PrepareLandlock(const std::string& sandbox_file, const std::string& launch_folder) try {
+  const Sandbox sandbox = ReadSandbox(sandbox_file);
+  PrepareNvidiaDevices();
+  return [landlock = std::make_shared<Landlock>(sandbox, launch_folder)] {
+    try {
+      landlock->Enter();
+    } catch (const std::exception& error) {
+      ExitWithoutIsolation(error.what());
+    }
+  };
+} catch (const std::exception& error) {
+  return [cause = std::string(error.what())] { ExitWithoutIsolation(cause); };
 }
 
 }  // namespace guard
