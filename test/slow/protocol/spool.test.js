@@ -1,7 +1,7 @@
 import { appendFileSync } from 'node:fs';
 import test from 'ava';
-import { flipByte, given, run, say, sha256, started, waitFor } from '../support/plans.js';
-import { until } from '../support/sandbox.js';
+import { flipByte, given, run, say, sha256, started, waitFor } from '../../support/plans.js';
+import { until } from '../../support/sandbox.js';
 
 const metric = (step) => say({ type: 'metric', step, values: { loss: 1 / step } });
 

@@ -1,15 +1,15 @@
 import { execFileSync } from 'node:child_process';
 import { appendFileSync, cpSync, rmSync } from 'node:fs';
 import test from 'ava';
-import { Client } from '../../../dist/client/client.js';
-import { runStage } from '../../../dist/recipes/experiment/commands/stage.js';
-import { readExperiment } from '../../../dist/recipes/experiment/frozen.js';
-import { checkpointSteps } from '../../../dist/recipes/experiment/prepare/inputs.js';
-import { ExperimentWorker } from '../../../dist/recipes/experiment/stages/worker.js';
-import { experimentSubmission } from '../../../dist/recipes/experiment/submission.js';
-import { sha256 } from '../../support/plans.js';
-import { Sandbox, until } from '../../support/sandbox.js';
-import { prepareCommand, script, standInPython } from './support.js';
+import { Client } from '../../../../dist/client/client.js';
+import { runStage } from '../../../../dist/recipes/experiment/commands/stage.js';
+import { readExperiment } from '../../../../dist/recipes/experiment/frozen.js';
+import { checkpointSteps } from '../../../../dist/recipes/experiment/prepare/inputs.js';
+import { ExperimentWorker } from '../../../../dist/recipes/experiment/stages/worker.js';
+import { experimentSubmission } from '../../../../dist/recipes/experiment/submission.js';
+import { sha256 } from '../../../support/plans.js';
+import { Sandbox, until } from '../../../support/sandbox.js';
+import { prepareCommand, script, standInPython } from '../../../recipes/experiment/support.js';
 
 const PLAN = 'exp/experiment-plan.json';
 let original;

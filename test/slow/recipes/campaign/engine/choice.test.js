@@ -1,8 +1,8 @@
 import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { selectEngine } from '../../../../dist/recipes/campaign/engine/choice.js';
-import { familyCampaign } from '../campaign-folder.js';
+import { selectEngine } from '../../../../../dist/recipes/campaign/engine/choice.js';
+import { familyCampaign } from '../../../../recipes/campaign/campaign-folder.js';
 
 /** The devices are only names, which no program here opens. */
 async function campaignSeeing(t, devices, config, python = 'stand-in') {

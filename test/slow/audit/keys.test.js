@@ -4,8 +4,8 @@ import test from 'ava';
 import { verifyHome } from '../../../dist/audit/verify.js';
 import { Client, verifyBundle } from '../../../dist/index.js';
 import { given, run } from '../../support/plans.js';
-import { Forger, signedHead } from '../forgery.js';
-import { refused } from '../history.js';
+import { Forger, signedHead } from '../../audit/forgery.js';
+import { refused } from '../../audit/history.js';
 
 const PLAN = { stages: { make: { run: 'echo made > out', outputs: ['out'] } } };
 
