@@ -102,6 +102,8 @@ export class CampaignFolder extends Sandbox {
 
 export async function familyCampaign(t, family, config = {}, { heldOut = STOCK.held_out } = {}) {
   const campaign = new CampaignFolder(t);
+  // These models are too small to share out: a second thread only spins, or holds the first up on a busy machine.
+  campaign.env.TRITIUM_THREADS ??= '1';
   cpSync(join(FIXTURES, family), campaign.path('model'), { recursive: true });
   campaign.write('held-out.json', heldOut);
   campaign.configure(config);

@@ -1,5 +1,7 @@
 // Loaded through NODE_OPTIONS. A stage's nth launch dies by SIGKILL just before its nth write.
-// $KILLS/STAGE lists the calls that were cut off. With $KILL_ALL, the guard and the daemon die first.
+// $KILLS/STAGE lists the calls that were cut off. At every $KILL_ALL_EVERY-th of them, the guard and the daemon die
+// first; $KILLS/victims has a line for each kill that says which it was.
+// With $KILL_AFTER, the only kill comes just after a spool line that holds this text.
 import fs from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
 import { join } from 'node:path';
@@ -13,7 +15,7 @@ const WRITES = [
   'truncateSync',
   'writeFileSync',
 ];
-const { KILLS, KILL_ALL, KILL_STAGE, TRITIUM_HOME } = process.env;
+const { KILLS, KILL_ALL_EVERY, KILL_AFTER, TRITIUM_HOME } = process.env;
 const [action, stage] = process.argv.slice(-2);
 
 /** Each launch must count the same calls, or the kills would skip some. */
@@ -24,19 +26,22 @@ function counts(name, [, contents, options], previous) {
   return !String(contents).includes('"progress"') && !(name === 'writeFileSync' && options?.flag === 'a');
 }
 
-function die(stageLog, call) {
+function die(stageLog, call, withAll) {
+  fs.writeSync(fs.openSync(join(KILLS, 'victims'), 'a'), withAll ? 'all\n' : 'worker\n');
   fs.writeSync(fs.openSync(stageLog, 'a'), `${call}\n`);
   const daemon = Number(fs.readFileSync(join(TRITIUM_HOME, 'tritiumd.pid'), 'utf8'));
-  for (const pid of [...(KILL_ALL ? [daemon, process.ppid] : []), process.pid]) process.kill(pid, 'SIGKILL');
+  for (const pid of [...(withAll ? [daemon, process.ppid] : []), process.pid]) process.kill(pid, 'SIGKILL');
 }
 
 function killAt(stageLog) {
-  let allowed = fs.existsSync(stageLog) ? fs.readFileSync(stageLog, 'utf8').split('\n').length - 1 : 0;
+  const earlier = fs.existsSync(stageLog) ? fs.readFileSync(stageLog, 'utf8').split('\n').length - 1 : 0;
+  const withAll = KILL_ALL_EVERY !== undefined && (earlier + 1) % Number(KILL_ALL_EVERY) === 0;
+  let allowed = earlier;
   let previous;
   for (const name of WRITES) {
     const write = fs[name];
     fs[name] = (...given) => {
-      if (counts(name, given, previous) && allowed-- === 0) die(stageLog, name);
+      if (counts(name, given, previous) && allowed-- === 0) die(stageLog, name, withAll);
       previous = name;
       return write(...given);
     };
@@ -44,4 +49,13 @@ function killAt(stageLog) {
   syncBuiltinESMExports();
 }
 
-if (action === 'stage' && stage === (KILL_STAGE ?? stage)) killAt(join(KILLS, stage));
+function killAfter(stageLog) {
+  const append = fs.appendFileSync;
+  fs.appendFileSync = (path, line, options) => {
+    append(path, line, options);
+    if (line.includes(KILL_AFTER)) die(stageLog, 'none', false);
+  };
+  syncBuiltinESMExports();
+}
+
+if (action === 'stage') (KILL_AFTER ? killAfter : killAt)(join(KILLS, stage));

@@ -2,6 +2,7 @@
 import { mkdirSync, readdirSync } from 'node:fs';
 import test from 'ava';
 import { familyCampaign, flipByte, STOCK } from '../../../recipes/campaign/campaign-folder.js';
+import { IS_LONG } from '../../../support/long-form.js';
 
 const SETTINGS = {
   steps: 6,
@@ -11,6 +12,10 @@ const SETTINGS = {
 };
 const STAGES = ['export', 'prepare', 'score-artifact', 'score-grown', 'score-naive', 'score-source', 'train'];
 const MAX_ATTEMPTS = 200;
+/** The long form gives each write both kinds of kill. The short one gives it one, in turn. */
+const VICTIMS = IS_LONG
+  ? { worker: {}, 'worker, guard and daemon': { KILL_ALL_EVERY: '1' } }
+  : { 'worker, and every other time its guard and daemon,': { KILL_ALL_EVERY: '2' } };
 
 async function doomedCampaign(t, variables) {
   const campaign = await familyCampaign(t, 'qwen2', SETTINGS);
@@ -41,14 +46,15 @@ test.before(async () => {
   await campaign.remove();
 });
 
-for (const victims of ['worker', 'worker, guard and daemon']) {
+for (const [victims, variables] of Object.entries(VICTIMS)) {
   test.serial(`with the ${victims} killed at every write, the result is the same`, async (t) => {
-    const campaign = await doomedCampaign(t, { KILL_ALL: victims === 'worker' ? '' : '1' });
+    const campaign = await doomedCampaign(t, variables);
 
     let result;
     for (let attempt = 0; attempt < MAX_ATTEMPTS && result?.status !== 0; attempt++) {
       result = await campaign.run();
-      if (victims === 'worker' && result.status !== 0) campaign.failed(result, 1, /ended by SIGKILL/);
+      if (campaign.lines('kills/victims').at(-1) === 'worker' && result.status !== 0)
+        campaign.failed(result, 1, /ended by SIGKILL/);
     }
 
     const kills = Object.fromEntries(STAGES.map((stage) => [stage, campaign.lines(`kills/${stage}`)]));
@@ -66,10 +72,9 @@ for (const victims of ['worker', 'worker, guard and daemon']) {
 }
 
 test.serial('a last checkpoint that is damaged before training is sealed can be rewound', async (t) => {
-  const campaign = await doomedCampaign(t, { KILL_STAGE: 'train' });
-  while (!campaign.exists('report.json') || campaign.report().completed_step < SETTINGS.steps) {
-    campaign.failed(await campaign.run(), 1, /ended by SIGKILL/);
-  }
+  const campaign = await doomedCampaign(t, { KILL_AFTER: `"type":"checkpoint","step":${SETTINGS.steps}` });
+  campaign.failed(await campaign.run(), 1, /train was ended by SIGKILL/);
+  t.is(campaign.report().completed_step, SETTINGS.steps);
   delete campaign.env.NODE_OPTIONS;
   flipByte(campaign.path('checkpoints/step_6_shard_0000.tdcp'));
 

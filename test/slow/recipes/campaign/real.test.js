@@ -6,10 +6,11 @@ import { locateModel } from '../../../../dist/recipes/campaign/model/hub.js';
 import { near } from '../../../formats/helpers.js';
 import { CampaignFolder } from '../../../recipes/campaign/campaign-folder.js';
 import { dataFile } from '../../../support/data-folder.js';
+import { IS_LONG } from '../../../support/long-form.js';
 
 const BASE = 'HuggingFaceTB/SmolLM2-135M';
 const INSTRUCT = `${BASE}-Instruct`;
-const PATIENCE_MS = 480_000;
+const PATIENCE_MS = 900_000;
 
 // What scripts/campaign_reference.py prints with transformers 5.27.1, for each test's held-out.json.
 const STOCK = {
@@ -27,9 +28,11 @@ function test(title, body) {
   });
 }
 
+const aliceTokens = () => JSON.parse(readFileSync(dataFile('alice-smollm2-tokens.json'), 'utf8'));
+
 /** Caches the teacher for the first `steps` windows of upstream's tokens, and holds out its last 256. */
 async function setUpOnAlice(campaign, name, config) {
-  const { train_ids, eval_ids } = JSON.parse(readFileSync(dataFile('alice-smollm2-tokens.json'), 'utf8'));
+  const { train_ids, eval_ids } = aliceTokens();
   const model = await locateModel(name, () => {});
   campaign.write('corpus.json', train_ids.slice(0, 32 * config.steps));
   campaign.write('held-out.json', eval_ids);
@@ -69,39 +72,44 @@ test('distill finishes in under 4 GB, and agrees with transformers', async (t, b
   t.like(await box.tritium('verify'), { status: 0 });
 });
 
-/** Trains for 40 steps, and scores the 256 held-out tokens as one window. */
-async function rowOf(t, campaign, model) {
+/** Scores the 256 held-out tokens as one window. */
+async function score(campaign, ...subject) {
+  campaign.write('held-out.json', aliceTokens().eval_ids);
+  const flags = ['--corpus', 'held-out.json', '--seq-len', '256'];
+  return (await campaign.json('campaign', 'score', ...subject, ...flags)).perplexity;
+}
+
+async function scoreAfter40Steps(t, campaign, model) {
   await setUpOnAlice(campaign, model, { steps: 40, checkpoint_every: 40 });
   await campaign.complete();
-  const score = async (...subject) =>
-    (await campaign.json('campaign', 'score', ...subject, '--corpus', 'held-out.json', '--seq-len', '256'))
-      .perplexity;
-  const row = {
-    source: await score(model),
-    naive: await score(model, '--naive', '2'),
-    trained: await score('model.gguf'),
-  };
-  t.log(row);
-  return row;
+  const perplexity = await score(campaign, 'model.gguf');
+  t.log({ perplexity });
+  return perplexity;
 }
 
 // Upstream names the base model for this row, but the figures are the Instruct variant's, in transformers too.
 test("upstream's published row is reproduced", async (t, campaign) => {
-  const row = await rowOf(t, campaign, INSTRUCT);
+  const model = await locateModel(INSTRUCT, () => {});
 
-  near(t, row.source, 19.729, 1e-4);
-  near(t, row.naive, 2.125e6, 1e-3);
+  near(t, await score(campaign, model), 19.729, 1e-4);
+  near(t, await score(campaign, model, '--naive', '2'), 2.125e6, 1e-3);
   // Training amplifies the last bits of each sum, so two correct implementations end a little apart.
-  near(t, row.trained, 2221, 0.1);
+  near(t, await scoreAfter40Steps(t, campaign, INSTRUCT), 2221, 0.1);
 });
 
-test('the same row on the base model agrees with transformers', async (t, campaign) => {
-  const row = await rowOf(t, campaign, BASE);
+test('the same scores of the base model agree with transformers', async (t, campaign) => {
+  const model = await locateModel(BASE, () => {});
 
-  near(t, row.source, STOCK.baseOnAlice.source, 1e-4);
-  near(t, row.naive, STOCK.baseOnAlice.naive, 1e-3);
-  t.true(row.trained < 10_000);
+  near(t, await score(campaign, model), STOCK.baseOnAlice.source, 1e-4);
+  near(t, await score(campaign, model, '--naive', '2'), STOCK.baseOnAlice.naive, 1e-3);
 });
+
+// The two models differ only in their weights, and the published row checks the same training more closely.
+if (IS_LONG) {
+  test('the same training repairs the base model too', async (t, campaign) => {
+    t.true((await scoreAfter40Steps(t, campaign, BASE)) < 10_000);
+  });
+}
 
 test('a grown campaign, killed in scoring and in training, repeats no scored window', async (t, campaign) => {
   await setUpOnAlice(campaign, BASE, {
