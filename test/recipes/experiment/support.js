@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { defaultPython } from '../../../dist/recipes/experiment/python/environments.js';
+import { Sandbox, until } from '../../support/sandbox.js';
 
 export function fixture(name) {
   return fileURLToPath(new URL(`fixtures/${name}`, import.meta.url));
@@ -58,9 +59,33 @@ export function unpackStoredExperiment(box) {
   return box;
 }
 
-/** The real trainer's Python, except that it reports one fixed runtime, so that a stored experiment resumes anywhere. */
-export function portablePython(box) {
+/**
+ * Starts a Python that imports the trainer's libraries once, in a sandbox that the test's power cuts do not reach.
+ * Returns the shell words that run a script or `-m MODULE` in a fork of it.
+ */
+export async function preloadedPython(t) {
+  const box = new Sandbox(t);
+  const [python, program] = [defaultPython('trainer'), fixture('preloaded_python.py')];
+  const env = {
+    HF_HUB_DISABLE_PROGRESS_BARS: '1',
+    HF_HUB_OFFLINE: '1',
+    OMP_NUM_THREADS: '1',
+    PYTHONHASHSEED: '0',
+    PYTHONUNBUFFERED: '1',
+    USE_HUB_KERNELS: 'NO',
+  };
+  box.spawn(python, ['-B', '-P', program, 'serve', box.path('socket')], { env });
+  await until(() => box.exists('socket'));
+  return `'${python}' -B -P '${program}' run '${box.path('socket')}'`;
+}
+
+/** The real trainer's Python, except that a shell command takes the place of `-m tritium_experiment "$5"`. */
+export function wrappedPython(box, command) {
   const real = `'${defaultPython('trainer')}'`;
-  const wrapped = `exec ${real} -B -P '${fixture('portable_runtime.py')}' "$5"`;
-  return script(box, 'python', `[ "$4" = tritium_experiment ] && ${wrapped}\nexec ${real} "$@"`);
+  return script(box, 'python', `[ "$4" = tritium_experiment ] && exec ${command}\nexec ${real} "$@"`);
+}
+
+/** The real trainer's Python, except that it reports one fixed runtime, so that a stored experiment resumes anywhere. */
+export function portablePython(box, python = `'${defaultPython('trainer')}' -B -P`) {
+  return wrappedPython(box, `${python} '${fixture('portable_runtime.py')}' "$5"`);
 }

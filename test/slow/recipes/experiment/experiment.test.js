@@ -5,7 +5,12 @@ import { Client } from '../../../../dist/index.js';
 import { readExperiment } from '../../../../dist/recipes/experiment/frozen.js';
 import { defaultPython } from '../../../../dist/recipes/experiment/python/environments.js';
 import { experimentSubmission } from '../../../../dist/recipes/experiment/submission.js';
-import { fixture, prepareCommand, script } from '../../../recipes/experiment/support.js';
+import {
+  fixture,
+  preloadedPython,
+  prepareCommand,
+  wrappedPython,
+} from '../../../recipes/experiment/support.js';
 import { Sandbox, until } from '../../../support/sandbox.js';
 import { sectionOf, textOf } from '../../../views/report/pages.js';
 
@@ -167,6 +172,8 @@ test.serial(
   async (t) => {
     t.timeout(3 * TIMEOUT_MS);
     const box = givenPrepared(t);
+    // The undisturbed run started a new Python for each stage, so a fork that differed from one would show.
+    box.env.TRITIUM_PYTHON = wrappedPython(box, `${await preloadedPython(t)} -m tritium_experiment "$5"`);
     const at = (name) => box.path('exp', name);
     const killIn = async (stage, after) => {
       await reach(box, stage, after);
@@ -245,12 +252,7 @@ test.serial(
   'qualification fails on a trainer that saves no RNG state, starts again, or restores none',
   async (t) => {
     const box = givenPrepared(t);
-    const real = `'${defaultPython('trainer')}'`;
-    const python = script(
-      box,
-      'python',
-      `[ "$5" = train ] && exec ${real} -B '${fixture('faulty_trainer.py')}'\nexec ${real} "$@"`,
-    );
+    const python = wrappedPython(box, `${await preloadedPython(t)} '${fixture('faulty_trainer.py')}' "$5"`);
     const failureWith = async (FAULT, ...flags) => {
       const { status, stderr } = await box.start([...PLAIN, '--python', python, ...flags], { env: { FAULT } })
         .done;

@@ -1,11 +1,18 @@
 /** An experiment that an earlier version left in training, completed with its own frozen Python. It needs `tritium setup`. */
 import test from 'ava';
-import { portablePython, unpackStoredExperiment } from '../../../recipes/experiment/support.js';
+import {
+  portablePython,
+  preloadedPython,
+  unpackStoredExperiment,
+} from '../../../recipes/experiment/support.js';
 import { Sandbox } from '../../../support/sandbox.js';
 
 test('it resumes from its checkpoint, completes and verifies, and its summary names both versions', async (t) => {
   const box = unpackStoredExperiment(new Sandbox(t));
-  Object.assign(box.env, { OMP_NUM_THREADS: '1', TRITIUM_PYTHON: portablePython(box) });
+  Object.assign(box.env, {
+    OMP_NUM_THREADS: '1',
+    TRITIUM_PYTHON: portablePython(box, await preloadedPython(t)),
+  });
 
   const { status } = await box.json('experiment', 'run', '--plan', 'exp', '--gym', 'plain', '--resume');
 
