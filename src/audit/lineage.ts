@@ -1,4 +1,5 @@
 /** Finds content in the ledger, under any name, and traces what made it back to frozen inputs. */
+import type { EnvironmentSummary } from '../events/environment.js';
 import type { Command } from '../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
@@ -11,9 +12,10 @@ import { fillCommand } from '../plan/templates.js';
 import { contains } from '../platform/files/paths.js';
 import { keptWorkOf, type KeptWork } from '../projections/history/kept-work.js';
 import { doubtfulCheckpoints } from '../projections/run/doubt.js';
+import { changesIn, type EnvironmentChange } from '../projections/run/environment.js';
 import { checkpointFiles, filesOf } from '../projections/run/listings.js';
 import { plannedStage, planOf, stageState } from '../projections/run/rules.js';
-import { launchEnding, type LedgerState, type RunState } from '../projections/run/state.js';
+import { launchEnding, type LedgerState, type RunState, type StageState } from '../projections/run/state.js';
 
 /** A stage as it was at one event, regardless of later amendments. `tritium audit why --json` prints these. */
 export interface Step {
@@ -32,6 +34,8 @@ export interface Step {
   readonly outputs: FileDigest[];
   /** The earlier parts of the stage's work, which other code made and an amendment kept. */
   readonly kept: KeptWork[];
+  /** As it was when the stage's last launch began, with the changes since its first. */
+  readonly environment: (EnvironmentSummary & { changes: EnvironmentChange[] }) | null;
   /** `paths` changed under the stage, so `inputs` may not be the source. `reason` is why outputs may be incomplete. */
   doubt: { readonly paths: readonly string[]; readonly reason?: string; accepted: boolean } | null;
 }
@@ -62,6 +66,8 @@ class Tracer {
   private readonly voidedSeals = new Map<number, number | undefined>();
   private readonly madeBy = new Map<string, { run: string; seq: number }>();
   private readonly frozenFrom = new Map<string, number>();
+  /** By run and launch: how many environments the run had recorded when the launch began. */
+  private readonly recordedBefore = new Map<string, number>();
 
   constructor(
     private readonly store: EventStore,
@@ -73,6 +79,8 @@ class Tracer {
     if (!run) return;
     if (event.type === 'stage.sealed') {
       this.addSeal(run, event, stageState(run, event.data.stage).outputs);
+    } else if (event.type === 'launch.started') {
+      this.recordedBefore.set(`${run.id}/${event.data.launch}`, run.environments.length);
     } else if (event.type === 'input.changed') {
       const { uncheckedAfter, doubt } = stageState(run, event.data.stage);
       for (const step of this.steps.values()) {
@@ -139,6 +147,14 @@ class Tracer {
     return matches.length > 0;
   }
 
+  private environmentOf({ id, environments }: RunState, work: StageState): Step['environment'] {
+    const before = (launch: number | null): number => this.recordedBefore.get(`${id}/${String(launch)}`) ?? 0;
+    const last = environments[before(work.lastLaunch) - 1];
+    return last
+      ? { ...last.summary, changes: changesIn(environments.slice(before(work.firstLaunch))) }
+      : null;
+  }
+
   private addStep(
     run: RunState,
     { seq, at, data }: LedgerEvent<'stage.sealed' | 'stage.kept' | 'output.held' | 'checkpoint.saved'>,
@@ -163,6 +179,7 @@ class Tracer {
       inputs: inputs.map(({ path, digest }) => ({ path, digest, made_by: madeBy(digest) })),
       outputs: outputs.map(({ path, digest }) => ({ path, digest })),
       kept: keptWorkOf(run, work),
+      environment: this.environmentOf(run, work),
       doubt:
         work.doubt || exit
           ? { paths: [...(work.doubt?.paths ?? [])], ...(exit && { reason: exit.reason }), accepted: false }

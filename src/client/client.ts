@@ -23,6 +23,8 @@ export interface SubmitOptions {
   readonly carry?: { readonly note: string; readonly key?: string };
   /** Discard the checkpoints of later steps. */
   readonly rewind?: number;
+  /** Go on although the run has worked under another Python, and record this reason. */
+  readonly acceptEnvironment?: string;
   /** The environment for stages. The default is this process's. */
   readonly environment?: NodeJS.ProcessEnv;
 }
@@ -69,7 +71,7 @@ export class Client {
   /** Starts, resumes or re-attaches, and returns without waiting for the run. */
   async submit(
     submission: Submission,
-    { environment = process.env, ...options }: SubmitOptions = {},
+    { environment = process.env, acceptEnvironment, ...options }: SubmitOptions = {},
   ): Promise<Results['submit']> {
     if (submission.plan.own_folder) makeOwnFolder(submission);
     const defined = Object.entries(environment).filter(
@@ -79,6 +81,7 @@ export class Client {
       submission,
       environment: Object.fromEntries(defined),
       process: os().processSettings(),
+      accept_environment: acceptEnvironment,
       ...options,
     }));
   }

@@ -30,6 +30,8 @@ export const request = z.discriminatedUnion('verb', [
     carry: z.strictObject({ note: text, key: text.optional() }).optional(),
     /** Discards the checkpoints of later steps. */
     rewind: count.optional(),
+    /** The reason for going on under another Python. */
+    accept_environment: reason.optional(),
   }),
   z.strictObject({ id, verb: z.literal('follow'), run: runId, after: count }),
   z.strictObject({ id, verb: z.literal('halt'), run: runId, outcome: z.enum(['paused', 'cancelled']) }),

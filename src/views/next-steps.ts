@@ -95,6 +95,13 @@ function inDoubt(stage: string, { reference, plan }: CommandContext): NextStep[]
   ];
 }
 
+function afterEnvironmentChange(run: RunStatus, context: CommandContext): NextStep[] {
+  return [
+    step(`${startArguments(run, context)} --accept-environment REASON`, 'go on under the changed Python'),
+    resumeStep(run, context, 'or put it back first'),
+  ];
+}
+
 function withMoreTime(run: RunStatus, context: CommandContext, bound: Bound | null = 'budget'): NextStep[] {
   const source = context.pathArgument(resolve(run.folder, run.source));
   const key = bound === 'limit' ? 'limit' : 'budget';
@@ -127,6 +134,8 @@ export function nextSteps(
     return inDoubt(inDoubtStage.name, context);
   if (hasMovedOn && policyOf(plan).mountsCopies && (run.state === 'paused' || run.state === 'failed'))
     return afterMovingOn(run, context, blamed);
+  if (run.environment?.pending && ['paused', 'failed'].includes(run.state))
+    return afterEnvironmentChange(run, context);
   const moreTimeSteps =
     forecast?.fits === false && plan.amendable && withMoreTime(run, context, forecast.bound);
   switch (run.state) {

@@ -164,7 +164,14 @@ function rotateKey({ daemons }) {
   if (daemons.ledger) daemons.ask('rotate', { retire: daemons.ledger.signer.verifierKey, reason: 'age' });
 }
 
+function upgradePackage({ machine }) {
+  machine.note('fault', 'package upgraded');
+  machine.torch = { version: machine.torch.version + 1, changedAt: machine.read().wall };
+}
+
 const USER_ACTS = [
+  [2, upgradePackage],
+  [1, (_, project) => project.submit({ accept_environment: 'why not' })],
   [6, (_, project) => project.submit()],
   [3, (_, project) => project.halt('paused')],
   [2, (_, project) => project.halt('cancelled')],

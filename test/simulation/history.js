@@ -116,15 +116,16 @@ export class History {
     const newest = () => this.#runs().findLast((run) => invariants.folderOf(run) === project.folder);
     const ending = () => invariants.of(newest(), 'attempt.ended').at(-1)?.data;
     if (!project.wasEdited && ending()?.outcome === 'completed') return project.checkResults();
-    for (let remedies = 0, fresh = false; remedies < MAX_REMEDIES; remedies++) {
+    for (let remedies = 0, fresh = false, accept_environment; remedies < MAX_REMEDIES; remedies++) {
       let answer;
-      project.submit({ fresh }, (given) => (answer = given));
+      project.submit({ fresh, accept_environment }, (given) => (answer = given));
       await this.quiet();
       const failure = answer.failure ?? ending().failure;
       if (!failure) return project.checkResults();
       fresh = failure.kind === 'stopped';
       if (failure.kind === 'budget') project.raiseBudget(failure.message);
-      if (!failure.message.includes('is in doubt')) {
+      if (failure.message.includes('another Python')) accept_environment = 'as told';
+      else if (!failure.message.includes('is in doubt')) {
         if (failure.kind === 'budget' || failure.kind === 'altered') project.amend(newest());
       } else if (remedies === 0 && this.machine.random.chance(0.5)) project.amendKeeping(newest());
       else project.discard(newest());

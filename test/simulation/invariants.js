@@ -5,7 +5,7 @@ import { digestOf } from '../../dist/proofs/chain.js';
 import { fileOf } from './plans.js';
 
 /** The fields through which an event names a blob. */
-const BLOB_FIELDS = ['plan', 'source_digest', 'stamps', 'touched', 'answer', 'envelope'];
+const BLOB_FIELDS = ['environment', 'plan', 'source_digest', 'stamps', 'touched', 'answer', 'envelope'];
 /** How far past its true end a launch with no record may be charged, and how long a guard takes to start or end. */
 const HEARTBEAT_BOUND_MS = 50_000;
 const GUARD_SLACK_MS = 100;
@@ -32,6 +32,8 @@ export class Invariants {
   #comparedWith;
   #blobs = new Map();
   #forgiven = new Set();
+  /** The version of the package under which each launch began, by its event. */
+  #torchVersions = new WeakMap();
 
   /** `projectAt` gives the user's project in a folder. */
   constructor(machine, home, projectAt) {
@@ -224,7 +226,25 @@ export class Invariants {
     this.assert(data.cause !== 'lost' || record.cause === 'lost', `the exit record of ${id} was lost`);
   }
 
+  /** A stage goes on from a checkpoint only under the package that wrote it, unless the user has decided since. */
+  #checkPackage = (event) => {
+    const { run, data } = event;
+    const { version } = this.machine.torch;
+    this.#torchVersions.set(event, version);
+    const saved = this.of(run, 'checkpoint.saved').findLast((each) => each.data.stage === data.name);
+    const writer = saved && this.of(run, 'launch.started')[saved.data.launch - 1];
+    if (!writer || this.#torchVersions.get(writer) === version) return;
+    const isDecided = ({ run: id, type, data: { accepted, stage, as } }) =>
+      id === run &&
+      (accepted || as === 'discarded' || (/^stage\.(reset|sealed)$/.test(type) && stage === data.name));
+    this.assert(
+      this.events.slice(writer.seq).some(isDecided),
+      `${data.name} resumed under another package, unasked`,
+    );
+  };
+
   #rules = {
+    'launch.started': this.#checkPackage,
     'attempt.started': (event) => {
       if (this.events.at(-1).data.outcome !== 'interrupted') this.#appliedOnce(event);
     },

@@ -10,7 +10,7 @@ import { pathIdentity } from '../../platform/files/paths.js';
 import { folderAnchorPath } from '../../platform/run-folder.js';
 import { formatSeconds } from '../../views/format.js';
 import { driveRun, type DriveOptions } from '../shared/drive-run.js';
-import { printResult, wholeNumber, type JsonFlag } from '../shared/io.js';
+import { acceptEnvironmentOption, printResult, wholeNumber, type JsonFlag } from '../shared/io.js';
 import { readPlan } from './check.js';
 
 interface Flags extends DriveOptions, JsonFlag {
@@ -73,6 +73,7 @@ export function define(command: Command): void {
       ),
     )
     .option('--fresh', 'start again in the same folder; the old run stays in the ledger')
+    .addOption(acceptEnvironmentOption())
     .option('--rewind <step>', 'discard the checkpoints of later steps first', wholeNumber)
     .option('--budget-carry <file>', "start from a predecessor's spend and deadline (see `tritium carry`)")
     .option('--carry-key <key>', 'the verifier key that must have signed that carry')

@@ -26,6 +26,7 @@ export interface DriveOptions {
   readonly fresh?: boolean;
   readonly frozen?: boolean;
   readonly rewind?: number;
+  readonly acceptEnvironment?: string;
   /** The path of a predecessor's carry, and the verifier key that must have signed it. */
   readonly budgetCarry?: string;
   readonly carryKey?: string;
@@ -84,7 +85,7 @@ async function submitAndFollow(
   options: DriveOptions,
   client: Client,
 ): Promise<RunStatus> {
-  const { detach, fresh, frozen, rewind, budgetCarry, carryKey, environment } = options;
+  const { detach, fresh, frozen, rewind, budgetCarry, carryKey, environment, acceptEnvironment } = options;
   if (carryKey !== undefined && budgetCarry === undefined)
     throw new TritiumError('input', '--carry-key checks a carry; name that with --budget-carry');
   const view = new ProgressView(process.stderr);
@@ -95,7 +96,14 @@ async function submitAndFollow(
           note: readNote(budgetCarry, 'budget carry'),
           key: carryKey && (await import('../../audit/trust.js')).readKey(carryKey, '--carry-key'),
         };
-  const submitting = client.submit(submission, { fresh, frozen, rewind, carry, environment });
+  const submitting = client.submit(submission, {
+    fresh,
+    frozen,
+    rewind,
+    carry,
+    environment,
+    acceptEnvironment,
+  });
   const id = submitting.then(({ status }) => status.id);
   id.catch(() => undefined);
   const restoreSignals = pauseOnSignals(client, id, view);

@@ -1,6 +1,6 @@
 /** What the commands share for input and output: argument parsers, help text, `--output` and printing. */
 import { dirname } from 'node:path';
-import { InvalidArgumentError, type Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
 import { TritiumError } from '../../errors.js';
 import { entryExists, pathIdentity } from '../../platform/files/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
@@ -36,6 +36,11 @@ export const positiveNumber = numberThat((value) => value > 0, 'a number above 0
 export function reasonText(text: string): string {
   if (text.trim() !== '' && text.length <= 4000) return text;
   throw new InvalidArgumentError('Give a reason of at most 4,000 characters, to be recorded in the ledger.');
+}
+
+export function acceptEnvironmentOption(): Option {
+  const help = 'go on although its Python or packages have changed, and record why';
+  return new Option('--accept-environment <reason>', help).argParser(reasonText);
 }
 
 /** Adds the flags for what a verifier trusts, which must come from outside the ledger or bundle. */

@@ -5,9 +5,9 @@ import type { EnvironmentRecord } from '../../events/environment.js';
 import type { Command, FrozenService, FrozenStage } from '../../events/frozen-plan.js';
 import type { EventData } from '../../events/vocabulary.js';
 import { fill } from '../../plan/templates.js';
-import { joinUnnormalised, namesIn, statIfPresent } from '../../platform/files/paths.js';
+import { entryExists, joinUnnormalised, namesIn, statIfPresent } from '../../platform/files/paths.js';
 import { environmentPython } from '../../platform/python-environments.js';
-import { workingTree } from '../../platform/run-folder.js';
+import { PROJECT_LINK, workingTree } from '../../platform/run-folder.js';
 import { agreedEnvironment } from '../../projections/run/environment.js';
 import { stageState } from '../../projections/run/rules.js';
 import { serviceEnvironment, type Environment } from '../../protocol/environment.js';
@@ -56,7 +56,10 @@ export function survey(
 ): Survey {
   const { run, plan } = context;
   const subjects = parts.map((part) => subjectOf(context, submitted, part));
-  return { ...findPythons(subjects, run.folder), folder: workingTree(run, plan) };
+  const folder = workingTree(run, plan);
+  // An own folder gets its link to the project's `.venv` only at the first launch.
+  const isFilled = entryExists(joinUnnormalised(run.folder, PROJECT_LINK));
+  return { ...findPythons(subjects, isFilled ? run.folder : folder), folder };
 }
 
 export function storedRecord(

@@ -53,16 +53,18 @@ export class EnvironmentWatch {
   }
 
   /** Throws if the launch would resume the run, or the stage's saved work, under a Python that is not accepted. */
-  beforeLaunch(part: FrozenStage | FrozenService): void {
+  beforeLaunch(launch: Pick<Launch, 'role' | 'name'>): void {
     const { context } = this;
     const { run } = context;
+    const parts = this.planned(launch);
     const [latest, wasPending] = [this.latest(), run.environments.at(-1)?.pending];
-    if (latest && (wasPending || this.hasChanged(latest, [part]))) {
+    if (latest && (wasPending || this.hasChanged(latest, parts))) {
       const now = survey(context, this.submitted());
       const changes = pythonDifferences(latest, now);
       const isForeign = this.isForeign(now, changes, openLaunches(run));
       const resumes =
-        this.launchedAttempt !== run.attempts.length || ('keep' in part && hasSavedWork(context, part));
+        this.launchedAttempt !== run.attempts.length ||
+        parts.some((part) => 'keep' in part && hasSavedWork(context, part));
       // A stage that starts from nothing runs wholly under the new Python, so that need not stop an attempt.
       const pending = isForeign && (resumes || savedWork(context, latest).hasUnfinished);
       if (changes.length > 0 || pending !== wasPending) this.append(latest, now, changes, pending);
@@ -73,20 +75,22 @@ export class EnvironmentWatch {
 
   /** Call it before the launch's end is recorded. `inherited` means that it ended while no daemon watched. */
   afterLaunch(launch: Launch, ending: Ending | null, inherited: boolean): void {
-    const { run, plan, ledger } = this.context;
+    const { run, ledger } = this.context;
     const latest = this.latest();
     // A run may be stopped without its saved variables, and the daemon's own would lead to another Python.
     if (!latest || (inherited && !loadSubmitter(ledger.home, run.id))) return;
-    const parts = (launch.role === 'stage' ? plan.stages : plan.services).filter(
-      ({ name }) => name === launch.name,
-    );
-    if (!this.installs([launch]) && !this.hasChanged(latest, parts)) return;
+    if (!this.installs([launch]) && !this.hasChanged(latest, this.planned(launch))) return;
     const now = survey(this.context, this.submitted());
     const changes = pythonDifferences(latest, now);
     if (changes.length === 0) return;
     const wasDead = inherited && ending?.cause !== 'exit' && now.changedAt > this.lastHeardAt;
     const running = wasDead ? [] : openLaunches(run);
     this.append(latest, now, changes, this.isForeign(now, changes, running), running);
+  }
+
+  private planned({ role, name }: Pick<Launch, 'role' | 'name'>): (FrozenStage | FrozenService)[] {
+    const { stages, services } = this.context.plan;
+    return (role === 'stage' ? stages : services).filter((part) => part.name === name);
   }
 
   private latest(): EnvironmentRecord | undefined {

@@ -22,6 +22,7 @@ import { gatherFolderFacts } from '../admission/folder-facts.js';
 import { requireGpus, requireSecrets } from '../admission/requirements.js';
 import { restoreVoidedWork } from '../amendments/restore.js';
 import { forRun, type RunContext } from '../context.js';
+import { admitEnvironment } from '../environment/acceptance.js';
 import { checkRun, checkWorkingTree } from '../integrity/checks.js';
 import { discardCheckpoints } from '../integrity/set-aside.js';
 import { publishReport } from '../run/actions/attempts.js';
@@ -173,6 +174,7 @@ export async function submit(scope: Scope, request: Request<'submit'>): Promise<
     const after = ledger.head.seq;
     if (hasWork) {
       requireSecrets(plan, variables);
+      admitEnvironment(forRun(scope, run), variables, request.accept_environment);
       await runners.drive(run, submitter, request.id);
     } else {
       runners.failures.delete(run.id);

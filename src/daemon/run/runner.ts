@@ -6,6 +6,7 @@ import { isQueued, openAttempt, openLaunches } from '../../projections/run/state
 import type { Submitter } from '../../protocol/environment.js';
 import { decide, type Action, type World } from '../../scheduler/decide.js';
 import type { RunContext } from '../context.js';
+import { EnvironmentWatch } from '../environment/watch.js';
 import { checkRun } from '../integrity/checks.js';
 import { InputChecks } from '../integrity/input-checks.js';
 import { finishPruning, pruneCheckpoints } from '../integrity/set-aside.js';
@@ -40,6 +41,7 @@ export class Runner {
   private readonly watch: LaunchWatch;
   private readonly launches: Launches;
   private readonly sources: RunSources;
+  private readonly environment: EnvironmentWatch;
   private readonly inputChecks: InputChecks;
   private inherited: boolean;
   private qualified: boolean;
@@ -55,6 +57,7 @@ export class Runner {
     this.watch = new LaunchWatch(context, this.wake);
     this.launches = new Launches(context, () => this.submitter.variables, this.wake);
     this.sources = new RunSources(context);
+    this.environment = new EnvironmentWatch(context, () => this.submitter.variables);
     this.inputChecks = new InputChecks(
       context,
       this.sources,
@@ -114,6 +117,7 @@ export class Runner {
     }
     await this.inputChecks.tend();
     if (this.inherited) await this.launches.catchUp();
+    else if (!run.halting) await this.environment.recordAttempt();
     this.woken = false;
     const beforeLooking = clock();
     const world = this.observe();
@@ -161,6 +165,7 @@ export class Runner {
       runLocks: this.options.runLocks,
       launches: this.launches,
       sources: this.sources,
+      environment: this.environment,
       inputChecks: this.inputChecks,
       submitted: this.submitter.variables,
       processSettings: this.submitter.process,
@@ -173,6 +178,7 @@ export class Runner {
     switch (action.do) {
       case 'close':
         this.sources.recordExposures(action.launch);
+        this.environment.afterLaunch(action.launch, action.ending, this.inherited);
         await closeLaunch(this.launchContext(), action.launch, action.ending, this.inherited);
         this.options.runLocks.stopNeeding(action.launch.launch);
         return devices.wakeAll();

@@ -36,18 +36,16 @@ export function agreedEnvironment(run: RunState): RecordedEnvironment | undefine
   return run.environments.findLast(({ pending }) => !pending);
 }
 
+export function changesIn(records: readonly RecordedEnvironment[]): EnvironmentChange[] {
+  return records
+    .filter(({ changes }) => changes.length > 0)
+    .map(({ attempt, at, changes, during, accepted }) => ({ attempt, at, changes, during, accepted }));
+}
+
 /** Returns null for a run from before environments were recorded. */
 export function environmentStatus(run: RunState): EnvironmentStatus | null {
   const latest = run.environments.at(-1);
   if (!latest) return null;
-  const changes = run.environments
-    .filter((each) => each.changes.length > 0)
-    .map(({ attempt, at, changes: lines, during, accepted }) => ({
-      attempt,
-      at,
-      changes: lines,
-      during,
-      accepted,
-    }));
+  const changes = changesIn(run.environments);
   return { ...latest.summary, digest: latest.environment, pending: latest.pending && !isOver(run), changes };
 }

@@ -16,6 +16,7 @@ import { isFolder, workingTree } from '../../../platform/run-folder.js';
 import { doubtCause } from '../../../projections/run/doubt.js';
 import { planOf } from '../../../projections/run/rules.js';
 import type { LedgerState } from '../../../projections/run/state.js';
+import { changeText, environmentText } from '../../../views/environment.js';
 import { joinLines } from '../../../views/format.js';
 import { commandText, indentedKeptWork, whereaboutsText } from '../../../views/phrases.js';
 import { table } from '../../../views/screen.js';
@@ -86,17 +87,19 @@ const ROLES: Readonly<Record<Occurrence['as'], string>> = {
 
 function stageLines(step: Step, all: ReadonlyMap<number, Step>): string[] {
   const nameOf = (seq: number): string => all.get(seq)?.stage ?? `event ${seq}`;
-  const { command, needs, outputs, kept, doubt } = step;
+  const { command, needs, outputs, kept, doubt, environment } = step;
   return [
     `stage ${step.stage} of run ${step.run_name} (${step.run}), event ${step.seq}, ${new Date(step.at).toISOString()}`,
     ...table(
       [
         step.chose === null ? ['ran', commandText(command)] : ['chose', step.chose],
         ...(needs.length > 0 ? [['after', needs.map(nameOf).join(', ')]] : []),
+        ...(environment ? [['in', environmentText(environment)]] : []),
         ...outputs.map(({ path, digest }) => ['made', `${path}  ${digest}`]),
       ],
       '  ',
     ),
+    ...(environment?.changes ?? []).map((change) => `  ${changeText(change)}`),
     ...kept.flatMap(indentedKeptWork),
     ...(doubt
       ? [

@@ -34,6 +34,7 @@ import { allowanceFor, reservedMs } from '../../../scheduler/allowance.js';
 import { nextCharge } from '../../../scheduler/jobs.js';
 import { findBash } from '../../admission/requirements.js';
 import type { RunContext } from '../../context.js';
+import type { EnvironmentWatch } from '../../environment/watch.js';
 import { checkInputs, checkOutputs } from '../../integrity/checks.js';
 import type { InputChecks } from '../../integrity/input-checks.js';
 import { aroundLinkTargets, movableOutputs, setAside } from '../../integrity/set-aside.js';
@@ -47,6 +48,7 @@ export interface LaunchContext extends RunContext {
   readonly runLocks: RunLocks;
   readonly launches: Launches;
   readonly sources: RunSources;
+  readonly environment: EnvironmentWatch;
   readonly inputChecks: InputChecks;
   readonly submitted: Environment;
   readonly processSettings: ProcessSettings | undefined;
@@ -133,6 +135,7 @@ function start(
 ): void {
   const { run, launches, processSettings } = context;
   if (run.halting) return;
+  context.environment.beforeLaunch(intent);
   const launch = run.launchCount + 1;
   const handle = launches.attach(launch, placementOf(stage).name);
   let hasStarted = false as boolean;

@@ -1,6 +1,12 @@
 import type { Command } from 'commander';
 import type { DriveOptions } from '../../../cli/shared/drive-run.js';
-import { ALWAYS_JSON, printResult, wholeNumber, type JsonFlag } from '../../../cli/shared/io.js';
+import {
+  acceptEnvironmentOption,
+  ALWAYS_JSON,
+  printResult,
+  wholeNumber,
+  type JsonFlag,
+} from '../../../cli/shared/io.js';
 import type { Submission } from '../../../events/frozen-plan.js';
 import type { EngineSelection } from '../engine/choice.js';
 import { announce } from './flags.js';
@@ -12,6 +18,7 @@ export function withRunFlags(command: Command): Command {
   return command
     .option('--detach', 'return once the run has started')
     .option('--fresh', 'start again in the same folder; the old run stays in the ledger')
+    .addOption(acceptEnvironmentOption())
     .option('--rewind <step>', 'discard the checkpoints after this step, and record it', wholeNumber);
 }
 
