@@ -8,7 +8,10 @@ export const PRIVATE_FOLDER = '.tritium';
 export const RECOVERY_FOLDER = 'recovery';
 /** Holds the runs that have a folder of their own, beside their plan. */
 export const RUNS_FOLDER = 'runs';
-/** In such a run's folder, the link to its working tree. Every other link there leads through this one. */
+/**
+ * In such a run's folder, every link to the project leads through this folder, followed by the project's absolute path.
+ * On disk it holds further links. A namespace, which shows the run's folder in the project's place, has the real root here.
+ */
 export const PROJECT_LINK = join(PRIVATE_FOLDER, 'project');
 
 /** The folder in which the user edits a run's inputs. `run` may be a submission. */

@@ -28,11 +28,29 @@ const PLAN = {
   },
 };
 
+/** It runs in a folder of its own. */
+const VARIANT = {
+  shell: ['sh', '-c'],
+  inputs: ['src'],
+  stages: {
+    join: {
+      run: 'for f in src/data src/lib/more notes; do read -r a < $f; echo $a; done > out',
+      outputs: ['out'],
+    },
+  },
+};
+
 /** Each makes a sandbox. `varies` names the files whose bytes may differ, and `summary` gives what lasts of them. */
 export const SUBJECTS = {
   plan: {
     make: (t) => given(t, PLAN, { data: 'text\n' }),
     submission: (box) => planSubmission(box.path('plan.yaml')),
+    varies: /^$/,
+    summary: () => null,
+  },
+  variant: {
+    make: (t) => given(t, VARIANT, { 'src/data': 'text\n', 'src/lib/more': 'more\n', notes: 'linked\n' }),
+    submission: (box) => planSubmission(box.path('plan.yaml'), { as: 'a' }),
     varies: /^$/,
     summary: () => null,
   },

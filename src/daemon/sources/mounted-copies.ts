@@ -46,9 +46,9 @@ function copyPath(run: RunState, path: string): string {
   return join(treeFolder(run), ...(isOutside ? ['outside', resolve(run.folder, path)] : ['project', path]));
 }
 
-/** Where a launch still finds the working tree's own version of a mounted folder. It exists only in the namespace. */
-function originalPath(run: RunState, mount: number): string {
-  return join(runPrivateFolder(run), 'originals', String(mount));
+/** Where a launch finds the real root folder, and so the working tree's own files. It exists only in the namespace. */
+function realRoot(run: RunState): string {
+  return join(runPrivateFolder(run), 'root');
 }
 
 /** The topmost copies to mount. A folder that holds an output, the run's folder or the home is mounted piece by piece. */
@@ -117,10 +117,10 @@ export async function fillMountedCopies(context: RunContext): Promise<Layout> {
     const passed = await tree.fill(root);
     const holes = passed.filter(({ isCovered }) => isCovered);
     if (layout.mounts.length + layout.holes.length + holes.length >= MAX_MOUNTS) continue;
-    const mount = layout.mounts.push(root) - 1;
+    layout.mounts.push(root);
     for (const { path, isCovered, isFolder: asFolder } of passed) {
       const place = copyPath(run, path);
-      const original = join(originalPath(run, mount), posix.relative(root, path));
+      const original = join(realRoot(run), pathIdentity(root, run.folder), posix.relative(root, path));
       if (!isCovered) symlinkSync(onDisk(original), onDisk(place));
       else if (asFolder) mkdirSync(onDisk(place));
       else writeFileSync(onDisk(place), '');
@@ -174,12 +174,9 @@ function makePlaceholders(run: RunState, layout: Layout, root: string): void {
 /** Returns the mounts for a launch that is about to start. */
 export function copyMounts({ run }: RunContext, layout: Layout): Sandbox['mounts'] {
   const inPlace = (path: string): string => joinUnnormalised(run.folder, path);
-  const withLinks = new Set(layout.linked.flatMap((path) => [...upwards(path)]));
   withFolderUmask(run.folder, () => layout.mounts.forEach((root) => makePlaceholders(run, layout, root)));
   return [
-    ...layout.mounts.flatMap((root, mount) =>
-      withLinks.has(root) ? [{ source: inPlace(root), target: originalPath(run, mount) }] : [],
-    ),
+    ...(layout.linked.length > 0 ? [{ source: '/', target: realRoot(run) }] : []),
     ...layout.mounts.map((root) => ({ source: copyPath(run, root), target: inPlace(root) })),
     ...layout.holes.map((path) => ({ source: inPlace(path), target: inPlace(path) })),
   ];

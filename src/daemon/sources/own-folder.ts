@@ -5,7 +5,7 @@ import { EvidenceScanner } from '../../evidence/comparison.js';
 import { inputRules } from '../../evidence/filters/input-filter.js';
 import type { Sandbox } from '../../executors/executor.js';
 import { claimedPaths } from '../../plan/layout.js';
-import { removeIfEmpty } from '../../platform/files/durable.js';
+import { makeFolder, removeIfEmpty } from '../../platform/files/durable.js';
 import { onDisk } from '../../platform/files/names.js';
 import { entryExists, namesIn } from '../../platform/files/paths.js';
 import { withFolderUmask } from '../../platform/files/umask.js';
@@ -61,9 +61,15 @@ export async function fillOwnFolder(context: RunContext): Promise<Layout> {
     symlinkSync(onDisk(relative(dirname(place), target)), onDisk(place));
     tree.added(place);
   };
-  rmSync(locate(PROJECT_LINK), { force: true });
-  link(locate(PROJECT_LINK), project);
-  for (const { path } of passed) link(locate(path), locate(join(PROJECT_LINK, path)));
+  // One link to the whole project would be a loop, on which tools that follow links hang.
+  const relay = locate(join(PROJECT_LINK, project));
+  rmSync(locate(PROJECT_LINK), { recursive: true, force: true });
+  makeFolder(relay);
+  for (const { path } of passed) {
+    makeFolder(dirname(join(relay, path)));
+    link(join(relay, path), join(project, path));
+    link(locate(path), join(relay, path));
+  }
   await tree.sync();
   const linked = passed.flatMap(({ path, isCovered }) => (isCovered ? [] : [path]));
   const layout = { mounts: [], holes: [], linked, placeholders: [] };
@@ -80,7 +86,7 @@ export function projectMounts({ run, plan }: RunContext): Sandbox['mounts'] {
   const runs = join(project, RUNS_FOLDER);
   mkdirSync(join(run.folder, RUNS_FOLDER), { recursive: true });
   return [
-    { source: project, target: join(run.folder, PROJECT_LINK) },
+    { source: '/', target: join(run.folder, PROJECT_LINK) },
     { source: run.folder, target: project },
     { source: runs, target: runs },
   ];

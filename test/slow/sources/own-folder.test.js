@@ -1,4 +1,13 @@
-import { chmodSync, lstatSync, readdirSync, rmSync, statSync, truncateSync } from 'node:fs';
+import {
+  chmodSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  truncateSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { given, run, stopped } from '../../support/plans.js';
@@ -39,7 +48,7 @@ test('sources are real copies, the rest of the project is linked, and outputs ar
     'src/.env': 'A=1',
     'src/logs/old': 'log',
     'src/big.bin': '',
-    '.venv/cfg': 'venv',
+    '../shared/cfg': 'venv',
     'work/model': 'mine',
     'work/notes': 'notes',
   };
@@ -49,6 +58,8 @@ test('sources are real copies, the rest of the project is linked, and outputs ar
     train: { run: `${command}; echo x > stray; mkdir src/__pycache__`, outputs: ['work/model'] },
   };
   const box = project(t, { files, plan: { ignore: ['logs/'], stages } });
+  mkdirSync(box.path('.venv'));
+  symlinkSync('../../shared/cfg', box.path('.venv/cfg'));
   truncateSync(box.path('src/big.bin'), 17 << 20);
   chmodSync(box.path('src/lib'), 0o700);
   chmodSync(box.path('src/train.sh'), 0o750);
@@ -63,6 +74,7 @@ test('sources are real copies, the rest of the project is linked, and outputs ar
     ['src/lib', 'src/train.sh'].map((name) => statSync(box.path('runs/a', name)).mode & 0o777),
     [0o700, 0o750],
   );
+  t.like(await box.spawn('find', ['-L', 'runs']).done, { status: 0 }, 'no link leads in a circle');
   t.not(statSync(box.path('runs/a/src/train.sh')).ino, statSync(box.path('src/train.sh')).ino);
 });
 
