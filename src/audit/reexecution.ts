@@ -209,6 +209,9 @@ async function prepare(original: OriginalRun, stage: FrozenStage, scratch: strin
   };
   return replaySubmission(folder, alone, {
     ...(plan.shell && { shell: plan.shell }),
+    // An editable install still points at the working tree, which may have moved on.
+    ...(sources &&
+      plan.recipe === null && { origins: [...new Set([workingTree(run, plan), ...(plan.origins ?? [])])] }),
     // An auditor need not have every secret, since this stage may use none.
     ...(plan.secrets && { secrets: plan.secrets.filter((name) => process.env[name]) }),
     services: plan.services.filter(({ name }) => stage.uses.includes(name)),
