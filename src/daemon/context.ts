@@ -33,6 +33,8 @@ export interface RunContext extends Context {
   readonly scanner: EvidenceScanner;
   /** Measures the inputs where the user edits them. */
   readonly workingTreeScanner: EvidenceScanner;
+  /** Measures the inputs in any other folder. */
+  readonly scannerIn: (folder: string) => EvidenceScanner;
 }
 
 export function forRun(context: Context, run: RunState): RunContext {
@@ -56,6 +58,7 @@ export function forRun(context: Context, run: RunState): RunContext {
     run,
     plan,
     scanner,
+    scannerIn,
     workingTreeScanner: plan.own_folder ? scannerIn(workingTree(run, plan)) : scanner,
   };
 }

@@ -110,6 +110,8 @@ export const EVENT_DATA = {
     isolation: isolation.optional(),
     /** The blob that identifies the files that are mounted over or hidden, which shows if one is replaced. */
     mount_points: digest.optional(),
+    /** The trees that a checkout came from which the launch may still read, and which are therefore watched. */
+    origins: z.array(text).optional(),
   }),
   /** The launch's inputs were unchanged up to here. `touched` is the blob of the stamps that have changed without a write. */
   'launch.checked': object({ ...ofStage, touched: digest.nullable() }),

@@ -9,6 +9,7 @@ import { PlanDocument } from './document.js';
 import { freeze, type Compilation } from './freeze.js';
 import { holdoutProblems, type HoldoutProblem } from './holdouts.js';
 import { layoutProblems } from './layout.js';
+import { readOrigins } from './origins.js';
 import { inOwnFolder } from './own-folder.js';
 import { PlanProblems, type KeyPath, type Problem } from './problems.js';
 import { parseWrittenPlan } from './schema.js';
@@ -81,7 +82,9 @@ export function planSubmission(path: string, { inputsMayBeMissing, as }: PlanOpt
     if (problems.length === 0 && !inputsMayBeMissing)
       problems.push(...compilation.reader.unmatchedGlobs(plan, source));
     if (problems.length > 0) throw new PlanProblems(problems);
-    const submission = { folder, key: source, source, source_text: text, plan };
+    const origins = readOrigins(folder);
+    const frozen = { ...plan, ...(origins.length > 0 && { origins }) };
+    const submission = { folder, key: source, source, source_text: text, plan: frozen };
     return as === undefined ? submission : inOwnFolder(submission, as);
   } catch (error) {
     throw error instanceof PlanProblems ? document.refusal(error.problems) : error;

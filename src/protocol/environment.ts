@@ -9,7 +9,6 @@ import { packagePath } from '../platform/installation.js';
 import { isFolder, PRIVATE_FOLDER } from '../platform/run-folder.js';
 import { decryptSecrets, encryptSecrets, secretValues } from '../platform/secrets.js';
 import type { RunState } from '../projections/run/state.js';
-import { blake3Hex } from '../proofs/chain.js';
 import { processSettings } from './process-settings.js';
 
 export type Environment = Readonly<Record<string, string>>;
@@ -26,7 +25,7 @@ export type Submitter = Omit<z.infer<typeof saved>, 'version' | 'encrypted'>;
 
 /** These variables describe the submitting process itself, and would mislead a stage. */
 const NOT_PASSED_ON =
-  /^(TRITIUM_(EVENTS|RESUME|LAUNCH|RUN|STAGE|ATTEMPT)|NOTIFY_SOCKET|JOURNAL_STREAM|(LISTEN|WATCHDOG)_.*|OLDPWD)$/;
+  /^(TRITIUM_(EVENTS|RESUME|LAUNCH|RUN|STAGE|ATTEMPT|IMPORTS)|NOTIFY_SOCKET|JOURNAL_STREAM|(LISTEN|WATCHDOG)_.*|OLDPWD)$/;
 const KEPT_FOR_SERVICES = /^(PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|CUDA_VISIBLE_DEVICES)$/;
 
 export function filterVariables(
@@ -103,8 +102,7 @@ export function withStageModules(variables: Environment): Environment {
   return { ...variables, PYTHONPATH: given ? `${given}${delimiter}${ours}` : ours };
 }
 
-/** The folder for Python's bytecode. Python trusts a `.pyc` by size and mtime, so each set of inputs gets its own. */
+/** Where Python keeps its bytecode for launches that read sources beside the user's own `__pycache__`. */
 export function bytecodeFolder(run: RunState): string {
-  const digests = [...run.inputs.values()].map(({ path, digest }) => `${digest} ${path}`).sort();
-  return join(run.folder, PRIVATE_FOLDER, 'pycache', blake3Hex(digests.join('\n')).slice(0, 16));
+  return join(run.folder, PRIVATE_FOLDER, 'pycache', 'shared');
 }

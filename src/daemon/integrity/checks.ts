@@ -11,14 +11,15 @@ import {
   type EvidenceScanner,
 } from '../../evidence/comparison.js';
 import type { Ledger } from '../../ledger/ledger.js';
+import { originMarker } from '../../plan/origins.js';
 import { hasJunkName } from '../../platform/files/junk.js';
 import { contains, overlap } from '../../platform/files/paths.js';
 import type { Measured } from '../../platform/hashing/measure.js';
-import { folderGone, isFolder } from '../../platform/run-folder.js';
+import { folderGone, isFolder, workingTree } from '../../platform/run-folder.js';
 import { upstreamOf } from '../../projections/run/ancestry.js';
 import { liveInputs, sealedOutputs, type SealedOutput } from '../../projections/run/evidence.js';
 import { policyOf } from '../../projections/run/policy.js';
-import { ownsItsFiles, type Launch } from '../../projections/run/state.js';
+import { ownsItsFiles } from '../../projections/run/state.js';
 import { acceptanceRemedy, movedOnRemedy } from '../../scheduler/amendment.js';
 import { storedSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
@@ -40,6 +41,10 @@ export interface SourceView {
   /** The scanner's folder, relative to the run's. */
   readonly prefix: string;
   readonly isCopy: boolean;
+  /** Set if this is the working tree that a checkout came from. */
+  readonly origin?: string;
+  /** Why the launch may read there, if it is no copy. */
+  readonly why?: string;
 }
 
 /** Knows which of a launch's inputs have kept every stamp since their digests were checked. */
@@ -91,13 +96,20 @@ function uncopiedNote({ run, ledger }: RunContext, { path }: Difference): string
 /** Throws unless a launch that reads through these views would get the frozen inputs. */
 export async function checkInputs(
   context: RunContext,
-  { views, intent }: { views: readonly SourceView[]; intent: Pick<Launch, 'isolation'> },
+  { views }: { views: readonly SourceView[] },
   paths: readonly string[],
   verified?: VerifiedInputs,
 ): Promise<void> {
   const { run, plan } = context;
   const difference = await inspectInputs(context, views, paths, verified);
   if (!difference) return;
+  const { origin, why = 'it has no copies' } = difference.view;
+  if (origin !== undefined) {
+    throw alteredInput(
+      difference,
+      `that is in ${origin}, where this checkout came from, and the next stage may still read there (${why}); change that, or if nothing leads there, delete ${originMarker(workingTree(run, plan))} and start again with --fresh`,
+    );
+  }
   const note = uncopiedNote(context, difference);
   const isHoldout = plan.holdouts?.some((holdout) => contains(holdout, difference.path));
   if (note !== undefined || isHoldout || !policyOf(plan).mountsCopies || run.manifests.length === 0)
@@ -108,7 +120,6 @@ export async function checkInputs(
       `the run's copy of ${describeDifference(difference)}; repeat the command, which restores the copies and keeps what was changed`,
     );
   }
-  const why = intent.isolation?.reason ?? 'it may hand its work to another machine or a server';
   throw alteredInput(
     difference,
     `the next stage has to read the working tree (${why}), so ${acceptanceRemedy(run, plan)}; \`tritium checkout ${run.id} --output DIR\` gives the frozen files, and a run with --as works on copies anywhere`,

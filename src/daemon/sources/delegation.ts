@@ -1,20 +1,54 @@
-/** Tells from a command's text whether it may read the working tree although it is given copies. */
+/** Tells from a launch's command and sources whether it may read a working tree although it is given copies. */
 import type { FrozenService, FrozenStage } from '../../events/frozen-plan.js';
+import { entryExists, joinUnnormalised } from '../../platform/files/paths.js';
 import { workingTree } from '../../platform/run-folder.js';
+import type { Environment } from '../../protocol/environment.js';
 import type { RunContext } from '../context.js';
+import { findBypass, findLinkedScript } from '../python/bypasses.js';
+import { withRedirectedPaths } from '../python/imports.js';
+import type { LaunchCommand } from '../python/scripts.js';
 
 /** These hand the work to a server or another machine, which is outside the launch's mounts. */
 const DELEGATES =
   /(?<![\w.-])(docker|podman|nerdctl|kubectl|ssh|pdsh|srun|sbatch|systemd-run|tmux|ray job)(?![\w./-])/;
 
-/** `hasMounts` says whether the launch is sure to run in a mount namespace. */
-export function mayReadWorkingTree(
-  { run, plan }: RunContext,
+export function launchCommand(
+  context: RunContext,
   part: FrozenStage | FrozenService,
-  hasMounts: boolean,
-): boolean {
+  submitted: Environment,
+): LaunchCommand {
   const check = 'check' in part ? part.check : null;
-  const text = [part.run, check ?? [], Object.values(part.env)].flat().join(' ');
-  const isCovered = hasMounts && !DELEGATES.test(text);
-  return !isCovered && (!plan.own_folder || text.includes(`${workingTree(run, plan)}/`));
+  const lines = [part.run, check ?? [], ...Object.values(withRedirectedPaths(context, part.env))];
+  return {
+    command: lines.map((line) => [line].flat().join(' ')).join('\n'),
+    variables: { ...submitted, ...part.env },
+  };
+}
+
+/**
+ * Says why a launch may read its working tree, if it may. `withoutMounts` says why it is not sure to run in a mount
+ * namespace, if it is not.
+ */
+export function whyReadsWorkingTree(
+  context: RunContext,
+  launch: LaunchCommand,
+  withoutMounts: string | undefined,
+): string | undefined {
+  const { run, plan } = context;
+  const delegate = DELEGATES.exec(launch.command)?.[0];
+  const uncovered = withoutMounts ?? (delegate && `it may hand its work to ${delegate}`);
+  if (!plan.own_folder) return uncovered ?? findLinkedScript(context, launch);
+  return findBypass(context, launch, { tree: workingTree(run, plan), isMountedOver: !uncovered });
+}
+
+/** The trees that a checkout came from and that a launch may still read, each with the reason. */
+export function originsRead(context: RunContext, launch: LaunchCommand): Map<string, string> {
+  const { origins = [], inputs } = context.plan;
+  const found = new Map<string, string>();
+  for (const tree of origins) {
+    const hasSources = inputs.some((path) => entryExists(joinUnnormalised(tree, path)));
+    const why = hasSources ? findBypass(context, launch, { tree, isMountedOver: false }) : undefined;
+    if (why !== undefined) found.set(tree, why);
+  }
+  return found;
 }

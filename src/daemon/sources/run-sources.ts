@@ -15,9 +15,14 @@ import { frozenHoldouts, stageHoldouts } from '../../projections/run/looks.js';
 import { placementOf, runsAsJob } from '../../projections/run/placement.js';
 import { policyOf } from '../../projections/run/policy.js';
 import { openLaunches, type Launch } from '../../projections/run/state.js';
+import type { Environment } from '../../protocol/environment.js';
+import { isAtOrUnder } from '../../sources/shape.js';
+import { storedSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 import type { SourceView } from '../integrity/checks.js';
-import { mayReadWorkingTree } from './delegation.js';
+import { prepareBytecodeFolder } from '../python/bytecode.js';
+import type { LaunchCommand } from '../python/scripts.js';
+import { launchCommand, originsRead, whyReadsWorkingTree } from './delegation.js';
 import { hiddenRecords, holdoutAliases } from './hidden.js';
 import { MountWatch, stampMountPoints, type MountPoints } from './mount-points.js';
 import { copyMounts, fillMountedCopies, mountedScanner, tidyMountedCopies } from './mounted-copies.js';
@@ -28,7 +33,11 @@ const NO_LAYOUT: Layout = { mounts: [], holes: [], linked: [], placeholders: [] 
 
 export interface LaunchSources {
   readonly views: readonly SourceView[];
-  readonly intent: Pick<EventData<'launch.started'>, 'isolation' | 'mount_points'> & { reads: SourcesRead };
+  readonly intent: Pick<EventData<'launch.started'>, 'isolation' | 'mount_points' | 'origins'> & {
+    reads: SourcesRead;
+  };
+  /** Prepares the launch's PYTHONPYCACHEPREFIX, if it needs one. */
+  readonly bytecodeFolder: () => string | undefined;
   /** Call it last, once the launch's folder and the parents of its outputs exist. */
   readonly sandbox: (exposed: readonly string[]) => Sandbox | undefined;
 }
@@ -74,12 +83,17 @@ export class RunSources {
   constructor(private readonly context: RunContext) {}
 
   /** Prepares the run's next launch. */
-  async prepare(part: FrozenStage | FrozenService): Promise<LaunchSources> {
+  async prepare(part: FrozenStage | FrozenService, submitted: Environment): Promise<LaunchSources> {
     const { context } = this;
     const { run, plan, ledger } = context;
     const stage = 'needs' in part ? part : undefined;
     const isolation = await this.isolation(stage);
-    const reads = this.chooseSources(part, isolation?.method === 'namespaces');
+    const command = launchCommand(context, part, submitted);
+    const why = this.whyWorkingTree(part, command, isolation);
+    const reads: SourcesRead = why === undefined ? 'copies' : 'working tree';
+    const origins = originsRead(context, command);
+    for (const { name, origins: theirs = [] } of this.servicesOf(part))
+      for (const tree of theirs) origins.set(tree, `its service ${name} may`);
     const isMounted = reads === 'copies' && !plan.own_folder;
     const layout = isMounted || plan.own_folder ? await this.fill() : NO_LAYOUT;
     const mounts = isMounted ? copyMounts(context, layout) : [];
@@ -113,24 +127,26 @@ export class RunSources {
     const intent = {
       reads,
       ...(isolation && { isolation }),
+      ...(origins.size > 0 && { origins: [...origins.keys()] }),
       ...(hasPoints && { mount_points: ledger.store.blobs.put(JSON.stringify(points)) }),
     };
-    return { views: this.views({ reads }), intent, sandbox };
+    const views = this.views(intent).map((view) => ({ ...view, why: origins.get(view.origin ?? '') ?? why }));
+    const isOnCopies = views.every(({ isCopy }) => isCopy);
+    const bytecodeFolder = (): string | undefined =>
+      prepareBytecodeFolder(context, isOnCopies ? this.inPrivateFolder(layout) : () => false);
+    return { views, intent, bytecodeFolder, sandbox };
   }
 
   /** Where a launch may read its inputs. Each view must match the frozen digests, and is watched. */
-  views({ reads }: Pick<Launch, 'reads'>): SourceView[] {
-    const { context } = this;
-    const { run, plan, workingTreeScanner: scanner } = context;
-    const tree = { scanner, prefix: plan.own_folder ? posix.dirname(run.source) : '.', isCopy: false };
-    if (reads !== 'copies' && !plan.own_folder) return [tree];
-    const layout = this.layout ?? readLayout(run) ?? NO_LAYOUT;
-    this.copies ??= {
-      scanner: plan.own_folder ? ownFolderScanner(context, layout.linked) : mountedScanner(context, layout),
-      prefix: '.',
-      isCopy: true,
-    };
-    return reads === 'copies' ? [this.copies] : [this.copies, tree];
+  views({ reads, origins = [] }: Pick<Launch, 'reads' | 'origins'>): SourceView[] {
+    const { run, scannerIn } = this.context;
+    const others = origins.map((origin) => ({
+      scanner: scannerIn(origin),
+      prefix: posix.relative(run.folder, origin),
+      isCopy: false,
+      origin,
+    }));
+    return [...this.ownViews(reads), ...others];
   }
 
   /** The inputs whose mounted copy the launch may have lost. */
@@ -183,17 +199,56 @@ export class RunSources {
     return found;
   }
 
-  private chooseSources(part: FrozenStage | FrozenService, hasMounts: boolean): SourcesRead {
-    const { run, plan } = this.context;
-    const hasCopies = plan.own_folder ?? (policyOf(plan).mountsCopies && run.manifests.length > 0);
-    if (!hasCopies || mayReadWorkingTree(this.context, part, hasMounts)) return 'working tree';
-    // A stage's results also depend on what its services read.
-    const services = openLaunches(run).filter(
+  private ownViews(reads: SourcesRead | undefined): SourceView[] {
+    const { context } = this;
+    const { run, plan, workingTreeScanner: scanner } = context;
+    const tree = { scanner, prefix: plan.own_folder ? posix.dirname(run.source) : '.', isCopy: false };
+    if (reads !== 'copies' && !plan.own_folder) return [tree];
+    const layout = this.layout ?? readLayout(run) ?? NO_LAYOUT;
+    this.copies ??= {
+      scanner: plan.own_folder ? ownFolderScanner(context, layout.linked) : mountedScanner(context, layout),
+      prefix: '.',
+      isCopy: true,
+    };
+    return reads === 'copies' ? [this.copies] : [this.copies, tree];
+  }
+
+  /** The running services that a stage uses. Its results also depend on what they read. */
+  private servicesOf(part: FrozenStage | FrozenService): Launch[] {
+    return openLaunches(this.context.run).filter(
       ({ role, name }) => role === 'service' && 'uses' in part && part.uses.includes(name),
     );
-    const isOnCopies = (service: Launch): boolean =>
-      service.reads === 'copies' && this.uncovered(service).length === 0;
-    return services.every(isOnCopies) ? 'copies' : 'working tree';
+  }
+
+  /** Says why a launch cannot be trusted to read only the copies, if it cannot. */
+  private whyWorkingTree(
+    part: FrozenStage | FrozenService,
+    command: LaunchCommand,
+    isolation: Isolation | undefined,
+  ): string | undefined {
+    const { run, plan } = this.context;
+    const hasCopies = plan.own_folder ?? (policyOf(plan).mountsCopies && run.manifests.length > 0);
+    if (!hasCopies) return 'it has no copies to mount';
+    const withoutMounts =
+      isolation?.method === 'namespaces' ? undefined : (isolation?.reason ?? 'it runs on another machine');
+    const service = this.servicesOf(part).find(
+      (launch) => launch.reads !== 'copies' || this.uncovered(launch).length > 0,
+    );
+    return (
+      whyReadsWorkingTree(this.context, command, withoutMounts) ??
+      (service && `its service ${service.name} does`)
+    );
+  }
+
+  /** Returns a test of whether a file's copy lies in a folder that only this run writes to. */
+  private inPrivateFolder({ mounts }: Layout): (path: string) => boolean {
+    const { run, plan, ledger } = this.context;
+    const [sources, roots] = [storedSources(run, ledger.store.blobs.json), new Set(mounts)];
+    return (path) => {
+      const file = sources?.files.get(path);
+      if (!file || file.holdout) return false;
+      return plan.own_folder ? !posix.isAbsolute(path) : isAtOrUnder(roots, posix.dirname(path));
+    };
   }
 
   /** Brings the copies up to date once for each runner, unless an adopted launch is reading them. */

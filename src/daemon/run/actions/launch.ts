@@ -21,9 +21,9 @@ import { sealedOutputs, type SealedOutput } from '../../../projections/run/evide
 import { stageHoldouts } from '../../../projections/run/looks.js';
 import { placementOf, runsAsJob } from '../../../projections/run/placement.js';
 import { policyOf } from '../../../projections/run/policy.js';
-import { openLaunches, type RunState } from '../../../projections/run/state.js';
+import { openLaunches } from '../../../projections/run/state.js';
 import {
-  bytecodeFolder,
+  filterVariables,
   serviceEnvironment,
   withStageModules,
   type Environment,
@@ -38,6 +38,7 @@ import type { EnvironmentWatch } from '../../environment/watch.js';
 import { checkInputs, checkOutputs } from '../../integrity/checks.js';
 import type { InputChecks } from '../../integrity/input-checks.js';
 import { aroundLinkTargets, movableOutputs, setAside } from '../../integrity/set-aside.js';
+import { withRedirection } from '../../python/imports.js';
 import type { RunSources } from '../../sources/run-sources.js';
 import type { Launches } from '../launches.js';
 import type { RunLocks } from '../locks.js';
@@ -75,23 +76,19 @@ function resolveCommand({ plan, submitted }: LaunchContext, command: Command, lo
   return throughShell(plan, fillCommand(command, lookup, true), () => findBash(submitted));
 }
 
-function makeBytecodeFolder(run: RunState): string {
-  mkdirSync(bytecodeFolder(run), { recursive: true });
-  return bytecodeFolder(run);
-}
-
 function launchEnvironment(
-  run: RunState,
+  context: RunContext,
   launch: number,
-  base: Environment,
-  own: Environment,
+  { base, own, bytecode }: { base: Environment; own: Environment; bytecode: string | undefined },
   lookup: Lookup,
 ): Environment {
-  return {
+  const { run } = context;
+  return withRedirection(context, {
     // Python buffers its output to a file, and loses the buffer at a signal.
     PYTHONUNBUFFERED: '1',
-    ...base,
-    PYTHONPYCACHEPREFIX: bytecodeFolder(run),
+    // The submitter's own cache could be stale too.
+    ...filterVariables(base, (name) => name !== 'PYTHONPYCACHEPREFIX'),
+    ...(bytecode !== undefined && { PYTHONPYCACHEPREFIX: bytecode }),
     ...Object.fromEntries(
       Object.entries(own).map(([name, value]) => [name, fill(value, lookup, { last: true })]),
     ),
@@ -99,7 +96,7 @@ function launchEnvironment(
     TRITIUM_RUN: run.id,
     TRITIUM_ATTEMPT: String(run.attempts.length),
     [LAUNCH_VARIABLE]: launchId(run, launch),
-  };
+  });
 }
 
 /** Commits the intent, and returns the launch's limits. Returns nothing if the launch must wait or has no time left. */
@@ -205,7 +202,7 @@ export async function launchStage(
   const executor = findExecutor(name);
   executor.admit?.(run, stage.name, () => ledger.store.events({ run: run.id }));
   const locks = runLocks.forGuard(stage);
-  const sources = await context.sources.prepare(stage);
+  const sources = await context.sources.prepare(stage, submitted);
   const stamps = await context.inputChecks.begin(sources.views, stage);
   await checkInputs(context, sources, stage.inputs, context.inputChecks.verified(run.launchCount + 1));
   await checkOutputs(context, outputsToCheck(context, stage));
@@ -217,7 +214,8 @@ export async function launchStage(
     writeFileSync(files.spool, '');
     writeFileSync(files.resume, JSON.stringify(buildResumeFile(context, stage)));
     const inherited = executor.environment?.(submitted, settings) ?? submitted;
-    const base = launchEnvironment(run, launch, inherited, stage.env, lookup);
+    const bytecode = sources.bytecodeFolder();
+    const base = launchEnvironment(context, launch, { base: inherited, own: stage.env, bytecode }, lookup);
     return {
       run: resolveCommand(context, stage.run, lookup),
       check: stage.check === null ? null : resolveCommand(context, stage.check, lookup),
@@ -231,7 +229,7 @@ export async function launchStage(
       outputs: stage.outputs.map(({ path }) => path),
       locks,
       whileLocked: null,
-      sandbox: sources.sandbox([files.log, files.spool, files.resume, makeBytecodeFolder(run)]),
+      sandbox: sources.sandbox([files.log, files.spool, files.resume, bytecode ?? []].flat()),
     };
   };
   const devices = runsAsJob(stage) ? jobDevices(stage) : [...gpus];
@@ -248,26 +246,21 @@ export async function launchStage(
 
 export async function launchService(context: LaunchContext, service: FrozenService): Promise<void> {
   const { run, plan, runLocks, submitted } = context;
-  const sources = await context.sources.prepare(service);
+  const sources = await context.sources.prepare(service, submitted);
   await checkInputs(context, sources, [...run.inputs.keys()]);
   const port = await freePort();
   const lookup = launchLookup(context, port);
   const makeOrder = (launch: number): LaunchOrder => {
     runLocks.need(launch);
+    const [base, bytecode] = [serviceEnvironment(submitted, service, plan), sources.bytecodeFolder()];
     return {
       run: resolveCommand(context, service.run, lookup),
       check: null,
-      environment: launchEnvironment(
-        run,
-        launch,
-        serviceEnvironment(submitted, service, plan),
-        service.env,
-        lookup,
-      ),
+      environment: launchEnvironment(context, launch, { base, own: service.env, bytecode }, lookup),
       outputs: [],
       locks: runLocks.forGuard(),
       whileLocked: launchFiles(run, launch).needLock,
-      sandbox: sources.sandbox([launchFiles(run, launch).log, makeBytecodeFolder(run)]),
+      sandbox: sources.sandbox([launchFiles(run, launch).log, bytecode ?? []].flat()),
     };
   };
   start(

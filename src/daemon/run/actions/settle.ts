@@ -1,5 +1,4 @@
 /** Gives an ended stage launch its verdict: sealed, failed or interrupted. Work in doubt is never sealed here. */
-import { rmSync } from 'node:fs';
 import { errorCode, TritiumError, type Failure } from '../../../errors.js';
 import type { FrozenStage } from '../../../events/frozen-plan.js';
 import type { Draft, ExitDoubt } from '../../../events/vocabulary.js';
@@ -7,7 +6,6 @@ import { sealedOutputs } from '../../../projections/run/evidence.js';
 import { filesOf } from '../../../projections/run/listings.js';
 import { plannedStage, stageState } from '../../../projections/run/rules.js';
 import { launchEnding, type Launch } from '../../../projections/run/state.js';
-import { bytecodeFolder } from '../../../protocol/environment.js';
 import { describeDoubt } from '../../../scheduler/decide-stages.js';
 import { failed, verdictOf } from '../../../scheduler/verdict.js';
 import type { RunContext } from '../../context.js';
@@ -24,7 +22,7 @@ import { makeSelection } from './select.js';
 async function checkDigests(context: LaunchContext, stage: FrozenStage, launch: Launch): Promise<void> {
   const views = context.sources.views(launch);
   if (stage.select) {
-    await checkInputs(context, { views, intent: launch }, stage.inputs);
+    await checkInputs(context, { views }, stage.inputs);
     return checkOutputs(context, sealedOutputs(context.run, stage.needs));
   }
   const difference = await inspectSources(context, views, stage, context.inputChecks.verified(launch.launch));
@@ -99,8 +97,6 @@ export async function settleLaunch(context: LaunchContext, launch: Launch, tidy:
         });
   const isFinished = drafts.some(({ type }) => type === 'stage.sealed' || type === 'stage.held');
   const state = stageState(run, stage.name);
-  // The stage may have compiled the changed source.
-  if (state.doubt) rmSync(bytecodeFolder(run), { recursive: true, force: true });
   if (!isFinished && (await leftNothingInDoubt(context, state)))
     drafts.push({ type: 'doubt.discarded', data: { stage: stage.name } });
   ledger.append(run, drafts);
