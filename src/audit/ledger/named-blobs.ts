@@ -40,7 +40,7 @@ export function blobsNamedBy({ type, data }: LedgerEvent): NamedBlob[] {
     case 'output.held':
       return data.kind === 'folder' ? named(data.digest, listing) : [];
     case 'launch.started':
-      return [...named(data.stamps), ...named(data.mount_points)];
+      return [...named(data.stamps), ...named(data.touched), ...named(data.mount_points)];
     case 'environment.recorded':
       return named(data.environment, environmentRecord);
     case 'sources.stored':
