@@ -11,6 +11,7 @@ import { makeFolder, readTextIfPresent, removeTemporariesIn, syncPath } from '..
 import { refuseNetworkHome } from '../platform/home-safety.js';
 import type { Home } from '../platform/home.js';
 import { os } from '../platform/os.js';
+import { ContentStore } from '../store/content-store.js';
 import type { DaemonOptions } from './daemon.js';
 import { lockWithRetries } from './run/locks.js';
 import { endOrphans, lastHeartbeat } from './run/orphans.js';
@@ -85,6 +86,12 @@ function syncParents(path: string): void {
 export function tidyHome(home: Home): void {
   if (!existsSync(home.ledger)) syncParents(home.path);
   // Temporary keys and environments may hold secrets.
-  for (const folder of [home.anchors, home.blobs, dirname(home.key('')), dirname(home.environment(''))])
+  for (const folder of [
+    home.anchors,
+    home.blobs,
+    new ContentStore(home.store).incoming,
+    dirname(home.key('')),
+    dirname(home.environment('')),
+  ])
     removeTemporariesIn(folder);
 }

@@ -1,19 +1,24 @@
 /** A home's copies of source files, each named by its digest and stored once. */
 import { randomBytes } from 'node:crypto';
-import { chmodSync, constants, copyFileSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { open } from 'node:fs/promises';
+import {
+  chmodSync,
+  constants,
+  copyFileSync,
+  mkdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { errorCode, failureWithRemedy, type TritiumError } from '../errors.js';
-import { makeFolder, syncPath } from '../platform/files/durable.js';
+import { makeFolder, removeIfEmpty, syncPath, syncPaths, SYNCS_AT_ONCE } from '../platform/files/durable.js';
 import { onDisk } from '../platform/files/names.js';
 import { namesIn, statIfPresent } from '../platform/files/paths.js';
 import { BulkHasher } from '../platform/hashing/digest.js';
 import { protectedMode } from '../platform/home-safety.js';
 import { isFolder } from '../platform/run-folder.js';
 
-/** The file system commits syncs that arrive together in one write of its journal. */
-const SYNCS_AT_ONCE = 64;
-const TEMPORARY_PREFIX = '.copy.tmp-';
 const COPY_NAME = /^blake3-[0-9a-f]{64}$/;
 
 export function digestOfBytes(bytes: Buffer): string {
@@ -22,6 +27,11 @@ export function digestOfBytes(bytes: Buffer): string {
 
 export class ContentStore {
   constructor(readonly folder: string) {}
+
+  /** Copies are written here first, so that a crash's leftovers can be found without listing the whole store. */
+  get incoming(): string {
+    return join(this.folder, '.incoming');
+  }
 
   pathOf(digest: string): string {
     return join(this.folder, digest.replace(/[^a-z0-9]/g, '-'));
@@ -39,8 +49,7 @@ export class ContentStore {
 
   /** The paths of copies that are being written, or that a crash cut short. */
   temporaries(): string[] {
-    const names = isFolder(this.folder) ? namesIn(this.folder) : [];
-    return names.filter((name) => name.startsWith(TEMPORARY_PREFIX)).map((name) => join(this.folder, name));
+    return (isFolder(this.incoming) ? namesIn(this.incoming) : []).map((name) => join(this.incoming, name));
   }
 
   /** Returns a copy's bytes, or undefined if it is missing or damaged. */
@@ -128,21 +137,19 @@ export class Batch {
   }
 
   async publish(): Promise<void> {
-    const sync = async (path: string): Promise<void> => {
-      const file = await open(path, 'r');
-      await file.sync().finally(() => file.close());
-    };
-    await Promise.all([...this.pending.values()].map(sync));
+    await syncPaths([...this.pending.values()]);
     for (const [digest, temporary] of this.pending) renameSync(temporary, this.store.pathOf(digest));
     this.pending.clear();
   }
 
   discard(): void {
     for (const temporary of this.pending.values()) rmSync(temporary, { force: true });
+    removeIfEmpty(this.store.incoming);
   }
 
   private reserve(digest: string): string {
-    const temporary = join(this.store.folder, TEMPORARY_PREFIX + randomBytes(6).toString('hex'));
+    mkdirSync(this.store.incoming, { recursive: true, mode: 0o700 });
+    const temporary = join(this.store.incoming, `.copy.tmp-${randomBytes(6).toString('hex')}`);
     this.pending.set(digest, temporary);
     return temporary;
   }

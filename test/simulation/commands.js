@@ -55,12 +55,19 @@ class Stage extends Command {
     const { machine, launch, random } = this;
     const resume = JSON.parse(machine.disk.get(launch.env.TRITIUM_RESUME).text);
     for (const { files } of resume.checkpoints) machine.truth.resumedFrom(launch, files[0]);
-    const inputVersion = () => machine.disk.find(`${launch.folder}/${INPUT}`)?.changed;
+    const find = launch.find ?? ((path) => machine.disk.find(path));
+    const inputVersion = () => find(`${launch.folder}/${INPUT}`)?.changed;
+    launch.read = find(`${launch.folder}/${INPUT}`)?.text;
     const atStart = inputVersion();
     this.seesEdit = () => inputVersion() !== atStart;
     this.step = resume.checkpoints.at(-1)?.step ?? 0;
     const needs = Object.values(resume.needs).flatMap(({ outputs }) => outputs.map(({ path }) => path));
-    const result = resultOf(machine.disk, launch.folder, { name: resume.stage, version, needs });
+    const result = resultOf(machine.disk, launch.folder, {
+      input: launch.read,
+      name: resume.stage,
+      version,
+      needs,
+    });
 
     const lastsMs = this.misbehaves(0.15, 'stage is slow')
       ? random.between(2000, 9000)

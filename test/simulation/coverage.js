@@ -15,7 +15,7 @@ export const EXPECTED = {
     ...['report repeated', 'report comes late', 'report torn', 'report forged', 'request repeated'],
     ...['stage fails', 'stage refuses', 'stage is slow', 'SIGTERM ignored'],
     ...['service dies', 'service never ready', 'input changed and put back', 'output changed and put back'],
-    'package upgraded',
+    ...['package upgraded', 'input changed and resumed frozen'],
     ...[
       'controller down',
       'answer comes late',

@@ -38,14 +38,20 @@ export class Disk {
     return { ino: changed, changed, entries, safeEntries, text: '', safeText: '', locks: null };
   }
 
-  find(path) {
+  /** With `followsLast` false, a link at the end of the path stands for itself. */
+  find(path, followsLast = true) {
+    const names = namesIn(path);
     let node = this.top;
-    for (const name of namesIn(path)) node = node?.entries?.get(name);
+    for (let index = 0; node && index < names.length; index++) {
+      node = node.entries?.get(names[index]);
+      if (node?.link === undefined || (!followsLast && index === names.length - 1)) continue;
+      node = this.find(`/${names.slice(0, index).join('/')}/${node.link}`);
+    }
     return node;
   }
 
-  get(path) {
-    const node = this.find(path);
+  get(path, followsLast) {
+    const node = this.find(path, followsLast);
     if (!node) throw systemError('ENOENT', path);
     return node;
   }
@@ -83,6 +89,12 @@ export class Disk {
     return this.find(path) ?? this.#link(path, this.#node({ isFolder: false }));
   }
 
+  /** The link's text is relative. */
+  symlink(link, path) {
+    if (this.find(path, false)) throw systemError('EEXIST', path);
+    this.#link(path, Object.assign(this.#node({ isFolder: false }), { link }));
+  }
+
   write(path, text) {
     return Object.assign(this.touch(path), { text, changed: ++this.#changes });
   }
@@ -92,12 +104,12 @@ export class Disk {
   }
 
   rename(from, to) {
-    this.#link(to, this.get(from));
+    this.#link(to, this.get(from, false));
     this.remove(from);
   }
 
   remove(path) {
-    if (this.find(path)) this.#link(path, undefined);
+    if (this.find(path, false)) this.#link(path, undefined);
   }
 
   sync(node) {

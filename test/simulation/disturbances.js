@@ -137,7 +137,6 @@ function amendAndAmendBack(history, project) {
   let undo;
   history.unsettled++;
   changeAndAmend(history, project, () => {
-    history.changes++;
     undo = project.editInput();
     later(history, 3000, () => changeAndAmend(history, project, () => (undo(), history.unsettled--)));
   });
@@ -146,7 +145,8 @@ function amendAndAmendBack(history, project) {
 function changeAndUndo(history, what, undo, maxMs = 3000) {
   if (!undo) return;
   history.machine.note('fault', what);
-  history.changes++;
+  // An edited input has a stored copy, and so must not trouble an audit.
+  if (what.startsWith('output')) history.changes++;
   history.unsettled++;
   later(history, maxMs, () => {
     undo();
@@ -169,7 +169,17 @@ function upgradePackage({ machine }) {
   machine.torch = { version: machine.torch.version + 1, changedAt: machine.read().wall };
 }
 
+function editAndResumeFrozen(history, project) {
+  project.halt('paused');
+  later(history, 1000, () => {
+    changeAndUndo(history, 'input changed and resumed frozen', project.editInput(), 20_000);
+    project.submit({ frozen: true });
+  });
+}
+
 const USER_ACTS = [
+  [3, editAndResumeFrozen],
+  [3, (_, project) => project.replaceHoldout()],
   [2, upgradePackage],
   [1, (_, project) => project.submit({ accept_environment: 'why not' })],
   [6, (_, project) => project.submit()],
@@ -184,7 +194,7 @@ const USER_ACTS = [
   [1, rotateKey],
   [2, (history, project) => changeAndAmend(history, project, () => project.editPlan())],
   [1, (history, project) => changeAndAmend(history, project, () => project.raiseBudget())],
-  [1, (history, project) => changeAndAmend(history, project, () => (history.changes++, project.editInput()))],
+  [1, (history, project) => changeAndAmend(history, project, () => project.editInput())],
   [2, amendAndAmendBack],
   [1, (_, project) => project.discard()],
   [4, (history, project) => changeAndUndo(history, 'input changed and put back', project.editInput())],

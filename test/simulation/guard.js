@@ -10,6 +10,20 @@ function parseFlags(args) {
   return flags;
 }
 
+/** Returns how a launch finds a file. As in Linux, a mount is gone once its mount point has been replaced. */
+function mountSandbox({ disk }, file) {
+  const words = file === undefined ? [] : disk.get(file).text.split('\0');
+  const mounts = new Map();
+  words.forEach((word, index) => {
+    const [source, target] = words.slice(index + 1);
+    if (word === 'mount') mounts.set(target, { copy: disk.find(source), point: disk.find(target) });
+  });
+  return (path) => {
+    const [mount, node] = [mounts.get(path), disk.find(path)];
+    return mount && mount.point === node ? mount.copy : node;
+  };
+}
+
 export class Guard {
   #cause;
   #isOver = false;
@@ -20,6 +34,7 @@ export class Guard {
     this.machine = machine;
     this.records = flags['--folder'][0];
     this.graceMs = Number(flags['--grace-ms']);
+    this.sandbox = flags['--sandbox']?.[0];
     this.needLock = flags['--while-locked']?.[0];
     const firstBoundMs = Number(flags['--heartbeat-bound-ms']);
     this.expiresAt = Number(flags['--last-heartbeat-ms']) + machine.bootedAt + firstBoundMs;
@@ -56,6 +71,7 @@ export class Guard {
     if (this.needLock) this.#watchNeed(machine.open(this.process, machine.disk.get(this.needLock)));
     if (this.#cause) return;
     this.#after(untilStopMs, () => this.#stop('deadline'));
+    launch.find = mountSandbox(machine, this.sandbox);
     this.writer = machine.spawn();
     this.#beat();
     this.command = startCommand(machine, launch, this.process.mark, (ending) => this.#exited(ending));

@@ -19,12 +19,12 @@ const MAX_REMEDIES = 8;
 const CLUSTER_PERIOD = 5;
 
 export class History {
-  /** How often users have changed files that the ledger names, and how many of those changes are yet to be undone. */
+  /** How often users have changed sealed outputs, and how many changes to those or to inputs are yet to be undone. */
   changes = 0;
   unsettled = 0;
 
   /** By default the seed chooses the plans too. */
-  constructor(seed, { note = () => {}, plans, hasCluster } = {}) {
+  constructor(seed, { note = () => {}, plans, hasCluster, hasNamespaces } = {}) {
     const machine = (this.machine = new Machine(new Random(seed), note));
     machine.caller = machine.outside;
     const projectAt = (folder) => this.projects.find((project) => project.folder === folder);
@@ -32,6 +32,7 @@ export class History {
     this.invariants = new Invariants(machine, HOME, projectAt);
     if (hasCluster ?? seed % CLUSTER_PERIOD === CLUSTER_PERIOD - 1)
       machine.cluster = new Cluster(machine, (id) => this.invariants.handingOver(id));
+    machine.hasNamespaces = hasNamespaces ?? machine.random.chance(0.6);
     this.daemons = new Daemons(machine, this.home);
     machine.store = new Store(machine, HOME, this.invariants);
     machine.truth = new Truth(machine, (launch) => this.invariants.launching(launch));

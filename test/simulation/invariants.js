@@ -2,10 +2,20 @@
 import { evolve } from '../../dist/projections/run/fold.js';
 import { emptyState } from '../../dist/projections/run/state.js';
 import { digestOf } from '../../dist/proofs/chain.js';
-import { fileOf } from './plans.js';
+import { fileOf, INPUT } from './plans.js';
 
 /** The fields through which an event names a blob. */
-const BLOB_FIELDS = ['environment', 'plan', 'source_digest', 'stamps', 'touched', 'answer', 'envelope'];
+const BLOB_FIELDS = [
+  'environment',
+  'manifest',
+  'mount_points',
+  'plan',
+  'source_digest',
+  'stamps',
+  'touched',
+  'answer',
+  'envelope',
+];
 /** How far past its true end a launch with no record may be charged, and how long a guard takes to start or end. */
 const HEARTBEAT_BOUND_MS = 50_000;
 const GUARD_SLACK_MS = 100;
@@ -248,6 +258,12 @@ export class Invariants {
     'attempt.started': (event) => {
       if (this.events.at(-1).data.outcome !== 'interrupted') this.#appliedOnce(event);
     },
+    'sources.stored': ({ data }) => {
+      for (const { path, digest } of this.#blob(data.manifest).files) {
+        const copy = this.machine.disk.findSafe(`${this.home}/store/${digest.replace(':', '-')}`);
+        this.assert(copy && digestOf(copy.text) === digest, `the stored copy of ${path} is not synced`);
+      }
+    },
     'run.amended': this.#appliedOnce,
     'run.created': (event) => {
       const { truth } = this.machine;
@@ -288,6 +304,14 @@ export class Invariants {
       const isWasted = launch?.succeeded && data.failure.message.includes('ENOSPC') && !isCancelled;
       this.assert(!isWasted, `the finished work of ${launch?.id} was thrown away for want of space`);
     },
+    'input.changed': ({ run, data }) => {
+      const { wasEdited, hasOwnFolder } = this.projectAt(this.folderOf(run));
+      const isSource = /^(data|spare|late)\.txt$/.test(data.path);
+      this.assert(
+        !isSource || (wasEdited && !hasOwnFolder),
+        `${data.path} was doubted, but the launch saw no edit`,
+      );
+    },
     'stage.kept': ({ run, data }) => {
       const { tainted } = this.machine.truth;
       for (const [digest, launch] of tainted)
@@ -295,6 +319,9 @@ export class Invariants {
     },
     'stage.sealed': ({ run, data }, launch) => {
       this.assert(!launch?.sawEdit, `${data.stage} was sealed, but its input was edited while it ran`);
+      const frozen = this.of(run, 'input.frozen').findLast((each) => each.data.path === INPUT).data.digest;
+      const hasReadFrozen = launch?.read === undefined || digestOf(launch.read) === frozen;
+      this.assert(hasReadFrozen, `${data.stage} was sealed, but did not read the frozen input`);
       this.assert(launch?.succeeded, `${data.stage} was sealed, but its launch did not succeed`);
       const recorded = this.of(run, 'evidence.recorded').filter((each) => each.data.launch === data.launch);
       this.assert(

@@ -26,6 +26,8 @@ export class Machine {
   cluster;
   /** The installed version of the package that every stage uses. */
   torch = { version: 1, changedAt: 0 };
+  /** Whether a guard can mount copies over a launch's inputs. */
+  hasNamespaces = false;
   violation;
   #queue = [];
   #pids = FIRST_PID;

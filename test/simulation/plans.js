@@ -13,10 +13,10 @@ export const digestOf = (text) => `sha256:${hash('sha256', text)}`;
 export const fileOf = (output) => (output.endsWith('.json') ? output : `${output}/part.json`);
 
 /** It depends on the stage's version, the input and all that the stage needs, so stale work shows. */
-export function resultOf(disk, folder, { name, version, needs }) {
+export function resultOf(disk, folder, { input, name, version, needs }) {
   const read = (path) => disk.find(`${folder}/${path}`)?.text.trim();
   const used = needs.filter((path) => path !== CHOICE).sort();
-  const of = hash('md5', [name, version, read(INPUT), ...used.map(fileOf).map(read)].join());
+  const of = hash('md5', [name, version, input, ...used.map(fileOf).map(read)].join());
   return JSON.stringify({ score: parseInt(of.slice(0, 3), 16), of });
 }
 

@@ -1,5 +1,6 @@
 /** One user's folder and plan, the things that the user does to them, and what each answer must mean. */
 import { freeze } from '../../dist/plan/freeze.js';
+import { inOwnFolder } from '../../dist/plan/own-folder.js';
 import { parseWrittenPlan } from '../../dist/plan/schema.js';
 import {
   fileOf,
@@ -30,17 +31,24 @@ export class Project {
   #submissions = { sent: 0, unanswered: 0 };
   #plan;
 
-  constructor({ machine, daemons, invariants }, folder, written) {
-    Object.assign(this, { machine, daemons, invariants, folder, random: machine.random });
+  constructor({ machine, daemons, invariants }, tree, written) {
+    Object.assign(this, { machine, daemons, invariants, tree, random: machine.random });
+    this.hasOwnFolder = !written && this.random.chance(0.25);
     this.written = written ?? randomPlan(this.random, machine.read().wall);
-    machine.disk.makeFolders(folder);
+    machine.disk.makeFolders(this.folder);
+    machine.disk.syncUp(this.folder);
     if (machine.cluster) {
       if (!written) moveToCluster(this.random, this.written);
-      machine.disk.get(folder).isShared = true;
+      machine.disk.get(tree).isShared = true;
     }
     const inputs = [this.written, ...Object.values(this.written.stages)].flatMap(({ inputs = [] }) => inputs);
     for (const name of [INPUT, SPARE_INPUT, LATE_INPUT, HOLDOUT])
-      if (inputs.includes(name)) this.#save(name, folder + name);
+      if (inputs.includes(name)) this.#save(name, tree + name);
+  }
+
+  /** Where its runs work. The user edits in `tree`. */
+  get folder() {
+    return this.hasOwnFolder ? `${this.tree}/runs/a` : this.tree;
   }
 
   /** A user only ever raises it. */
@@ -49,14 +57,24 @@ export class Project {
   }
 
   get #submission() {
-    const [folder, source] = [this.folder, 'plan.yaml'];
+    const [folder, source] = [this.tree, 'plan.yaml'];
     this.#plan ??= frozen(this.written);
-    return { folder, key: source, source, source_text: JSON.stringify(this.written), plan: this.#plan };
+    const submission = {
+      folder,
+      key: source,
+      source,
+      source_text: JSON.stringify(this.written),
+      plan: this.#plan,
+    };
+    return this.hasOwnFolder ? inOwnFolder(submission, 'a') : submission;
   }
 
-  #save(name, text) {
-    this.machine.disk.write(`${this.folder}/${name}`, text);
-    this.machine.disk.syncUp(`${this.folder}/${name}`);
+  /** Some editors replace the file instead of writing into it. */
+  #save(name, text, { byRename = false } = {}) {
+    const { disk } = this.machine;
+    if (byRename) disk.remove(`${this.tree}/${name}`);
+    disk.write(`${this.tree}/${name}`, text);
+    disk.syncUp(`${this.tree}/${name}`);
   }
 
   #ask(verb, fields, hear) {
@@ -152,11 +170,20 @@ export class Project {
 
   /** Returns the way to undo it, or nothing if the plan has no such input. */
   editInput(name = INPUT) {
-    const before = this.machine.disk.find(`${this.folder}/${name}`)?.text;
+    const before = this.machine.disk.find(`${this.tree}/${name}`)?.text;
     if (before === undefined) return undefined;
     this.wasEdited = true;
-    this.#save(name, `${before}+`);
-    return () => this.#save(name, before);
+    const how = { byRename: this.random.chance(0.5) };
+    this.#save(name, `${before}+`, how);
+    return () => this.#save(name, before, how);
+  }
+
+  /** Saves the holdout again as it is, as a switch of branch may. */
+  replaceHoldout() {
+    const text = this.machine.disk.find(`${this.tree}/${HOLDOUT}`)?.text;
+    if (text === undefined) return;
+    this.wasEdited = true;
+    this.#save(HOLDOUT, text, { byRename: true });
   }
 
   /** Returns the way to undo it, or nothing if the run has sealed no output. */
@@ -173,8 +200,8 @@ export class Project {
   }
 
   move() {
-    this.machine.disk.rename(this.folder, (this.folder += '-moved'));
-    this.machine.disk.syncUp(this.folder);
+    this.machine.disk.rename(this.tree, (this.tree += '-moved'));
+    this.machine.disk.syncUp(this.tree);
   }
 
   /** After completion, each output is what the present plan makes of the present input. */
@@ -184,7 +211,12 @@ export class Project {
     const outputOf = (name) => stages.find((stage) => stage.name === name).outputs[0].path;
     for (const { name, run, needs } of stages.filter(({ select }) => !select)) {
       const { disk } = this.machine;
-      const expected = resultOf(disk, this.folder, { name, version: run[1], needs: needs.map(outputOf) });
+      const expected = resultOf(disk, this.folder, {
+        input: disk.get(`${this.tree}/${INPUT}`).text,
+        name,
+        version: run[1],
+        needs: needs.map(outputOf),
+      });
       const found = disk.findSafe(`${this.folder}/${fileOf(outputOf(name))}`)?.text.trim();
       this.machine.assert(found === expected, `the output of ${name} is ${found}, not ${expected}`);
     }

@@ -23,9 +23,10 @@ function opened(fd) {
 }
 
 class Stats {
-  constructor({ ino, entries, text, changed }, { bigint = false } = {}) {
+  constructor({ ino, entries, text, changed, link }, { bigint = false } = {}) {
     const as = bigint ? BigInt : Number;
     this.isFolder = entries !== null;
+    this.isLink = link !== undefined;
     this.dev = this.nlink = as(1);
     this.ino = this.birthtimeNs = as(ino);
     this.size = as(Buffer.byteLength(text));
@@ -38,20 +39,31 @@ class Stats {
   }
 
   isFile() {
-    return !this.isFolder;
+    return !this.isFolder && !this.isLink;
   }
 
   isSymbolicLink() {
-    return false;
+    return this.isLink;
   }
 }
 
-export function statSync(path, options) {
-  const node = options?.throwIfNoEntry === false ? disk().find(path) : disk().get(path);
+function stat(path, options, followsLast) {
+  const node = disk()[options?.throwIfNoEntry === false ? 'find' : 'get'](path, followsLast);
   return node && new Stats(node, options);
 }
 
-export const lstatSync = statSync;
+export const statSync = (path, options) => stat(path, options, true);
+export const lstatSync = (path, options) => stat(path, options, false);
+export const readlinkSync = (path) => Buffer.from(disk().get(path, false).link);
+/** Every file has the same mode, and times that follow its changes. */
+export const chmodSync = () => machine.enter();
+export const utimesSync = chmodSync;
+
+export function symlinkSync(link, path) {
+  machine.change('write', path);
+  disk().symlink(link, path);
+}
+
 export const fstatSync = (fd, options) => new Stats(opened(fd).node, options);
 export const accessSync = (path) => void disk().get(path);
 export const existsSync = (path) => (isReal(path) ? askReal('existsSync', path) : !!disk().find(path));
