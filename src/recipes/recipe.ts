@@ -54,6 +54,8 @@ export interface RunHistory {
 export interface RecipeRules {
   /** The schema of each kind of `record` line that its stages may report. Without it, any record is accepted. */
   readonly records?: Readonly<Record<string, ZodType>>;
+  /** A stage pauses its run by reporting a record of this kind. Isolation keeps it from the daemon's socket. */
+  readonly pauseRecord?: string;
   /** Returns one line for each way in which the history contradicts itself or its plan. The run may be unfinished. */
   validate?(history: RunHistory): string[];
   readonly report?: {

@@ -20,6 +20,7 @@ import {
   saveSubmitter,
   type Submitter,
 } from '../../protocol/environment.js';
+import { haltRequested } from '../../scheduler/requests/halt.js';
 import { umaskOf } from '../../protocol/process-settings.js';
 import { withFolderClaim } from '../admission/folder-claim.js';
 import { checkFolderAnchor } from '../admission/folder-facts.js';
@@ -97,9 +98,7 @@ export class Runners {
       ? undefined
       : await RunLocks.take(forRun(this.context, run), { toLaunch: false });
     if (run.halting?.outcome !== 'cancelled' && run.halting?.outcome !== outcome) {
-      const next = outcome === 'paused' ? 'repeat the command to resume it' : 'start again with --fresh';
-      const failure: Failure = { kind: 'stopped', message: `run ${run.id} was ${outcome}; ${next}` };
-      this.context.ledger.append(run, [{ type: 'attempt.halting', data: { outcome, failure } }]);
+      this.context.ledger.append(run, [haltRequested(run, outcome)]);
     }
     // The runner launches nothing, but an executor may need the environment to reach its jobs.
     const submitter = loadSubmitter(this.context.ledger.home, run.id) ?? {

@@ -4,6 +4,7 @@ import type { Draft } from '../../events/vocabulary.js';
 import { launchFiles } from '../../platform/run-folder.js';
 import type { Launch } from '../../projections/run/state.js';
 import { parseSpoolLine, rejection } from '../../protocol/spool-lines.js';
+import { haltRequested } from '../../scheduler/requests/halt.js';
 import type { RunContext } from '../context.js';
 import { spoolMask } from '../secrets.js';
 
@@ -39,8 +40,9 @@ export function readSpool(runContext: RunContext, launch: Launch, ended: boolean
   const bytes = readFrom(launchFiles(run, launch.launch).spool, launch.spoolOffset);
   if (bytes.length === 0) return false;
   const mask = spoolMask(runContext, bytes);
+  const rules = runContext.recipes.get(run.recipe);
   const context = {
-    records: runContext.recipes.get(run.recipe)?.records,
+    records: rules?.records,
     folder: run.folder,
     putBlob: (text: string) => ledger.store.blobs.put(text),
   };
@@ -64,6 +66,10 @@ export function readSpool(runContext: RunContext, launch: Launch, ended: boolean
   } else if (drafts.length === 0 && ended && start < bytes.length) {
     drafts.push(rejection(originAt(bytes.length), 'it does not end in a newline'));
   }
+  const asksToPause = drafts.some(
+    ({ type, data }) => type === 'stage.record' && data.kind === rules?.pauseRecord,
+  );
+  if (asksToPause && !run.halting) drafts.push(haltRequested(run, 'paused'));
   // Only the newest progress of a batch matters.
   const newestProgress = drafts.findLast(({ type }) => type === 'stage.progress');
   ledger.append(

@@ -186,6 +186,7 @@ export function experimentSubmission({ folder, planText, params }: Experiment): 
       ignore: ['.*'],
       claims: [layout.STATUS_FILE],
       locks: ['.experiment.lock'],
+      isolation: 'auto',
       services: [GYM],
       stages: allStages(params, shared),
     },

@@ -180,6 +180,7 @@ export function campaignSubmission(
       ignore: [],
       claims: [params.report],
       locks: [FOLDER_LOCK, lockBeside(params.report), lockBeside(params.artifact)],
+      isolation: 'auto',
       services: [],
       stages: buildStages(params, inputs, chosenExecutors(config)[0]),
     },

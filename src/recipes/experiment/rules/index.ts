@@ -6,6 +6,7 @@ import { validateExperiment } from './validate.js';
 
 export const experimentRules: RecipeRules = {
   records: EXPERIMENT_RECORDS,
+  pauseRecord: 'pause',
   report: {
     path: () => STATUS_FILE,
     render: (history) => [`${JSON.stringify(experimentStatus(history), null, 2)}\n`],

@@ -23,6 +23,7 @@ export const gymIdentity = object({
 export const EXPERIMENT_RECORDS = {
   preflight: object({ python: text, gym_python: text, gym: gymIdentity, runtime }),
   qualification: object({ proof_sha256: hash, runtime }),
+  pause: object({}),
   trained: object({ step: positive, seal_sha256: hash, runtime }),
   ancestry: object({ step: positive, seal_sha256: hash, merged_sha256: hash }),
   report: object({

@@ -1,8 +1,6 @@
 /** Resume qualification: a continuous run must equal one that was stopped and resumed, bit for bit. */
-import { randomUUID } from 'node:crypto';
-import { awaitDaemon } from '../../../client/connection.js';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { TritiumError } from '../../../errors.js';
-import { Home } from '../../../platform/home.js';
 import { writeJson } from '../files.js';
 import { PREFIX_FILE, PROOF_FILE, qualificationCheckpoint } from '../rules/layout.js';
 import { QUALIFICATION_ONLY_VARIABLE } from '../submission.js';
@@ -80,14 +78,11 @@ export function prove(worker: ExperimentWorker): void {
 const DAEMON_TIMEOUT_MS = 30_000;
 
 /** The stage after resume qualification. With --qualification-only it pauses the run, even with no client attached. */
-export async function goAhead({ resume }: ExperimentWorker): Promise<void> {
+export async function goAhead(worker: ExperimentWorker): Promise<void> {
   if (!process.env[QUALIFICATION_ONLY_VARIABLE]) return;
-  // `Client` is avoided, since it would start a daemon inside this launch if the present one died.
-  const connection = await awaitDaemon(new Home(), DAEMON_TIMEOUT_MS);
-  const pause = { id: randomUUID(), verb: 'halt', run: resume.run, outcome: 'paused' };
-  // The pause ends this process before it is answered.
-  await connection?.request(pause).catch(() => undefined);
-  connection?.close();
+  worker.record('pause', {});
+  // The pause ends this process.
+  await sleep(DAEMON_TIMEOUT_MS);
   throw new TritiumError(
     'stage',
     'no daemon accepted the request to pause; repeat the command with --resume',

@@ -4,9 +4,8 @@ import { dirname, join, resolve } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import type { StageMemory } from '../../../events/spool.js';
 import type { FileDigest } from '../../../events/values.js';
-import { makeFolder, syncPath } from '../../../platform/files/durable.js';
+import { makeFolder, removeIfEmpty, syncPath } from '../../../platform/files/durable.js';
 import { digestFile } from '../../../platform/hashing/digest.js';
-import { PRIVATE_FOLDER } from '../../../platform/run-folder.js';
 import { stoppable } from '../../stage-worker.js';
 import { readJsonLines } from '../files.js';
 import type { TrainingConfig } from '../rules/documents.js';
@@ -16,7 +15,7 @@ import { checkRuntime, readSeal, sealCheckpoint, sealSha256 } from './checkpoint
 import type { ExperimentWorker } from './worker.js';
 
 /** Where the trainer saves. Nothing in it counts until it is sealed and moved out. */
-const UNSEALED_FOLDER = join(PRIVATE_FOLDER, 'unsealed');
+const UNSEALED_FOLDER = 'training/.unsealed';
 
 /** One process of the trainer, from step 0 or a sealed checkpoint to a given step. */
 export interface Segment {
@@ -87,6 +86,7 @@ export async function* trainSegment(
       yield { step: saved, path };
     }
   }
+  removeIfEmpty(UNSEALED_FOLDER);
   if (saved !== stopStep)
     throw new TritiumError(
       'stage',
