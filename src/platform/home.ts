@@ -1,5 +1,7 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import { errorCode, TritiumError } from '../errors.js';
 import { pathIdentity } from './files/paths.js';
 
 export const SOCKET_NAME = 'tritiumd.sock';
@@ -15,6 +17,21 @@ export class Home {
     const stateFolder = named('XDG_STATE_HOME') ?? join(named('HOME') ?? homedir(), '.local/state');
     this.path = pathIdentity(path ?? named('TRITIUM_HOME') ?? join(stateFolder, 'tritium'));
     this.anchors = pathIdentity(named('TRITIUM_ANCHORS') ?? join(this.path, 'anchors'));
+    if (named('TRITIUM_LAUNCH') !== undefined) this.refuseIfHidden();
+  }
+
+  /** To an isolated stage, the home would otherwise seem to be empty or damaged. */
+  private refuseIfHidden(): void {
+    try {
+      readdirSync(this.path);
+      readFileSync(this.socketToken);
+    } catch (error) {
+      if (errorCode(error) !== 'EACCES') return;
+      throw new TritiumError(
+        'input',
+        `this stage is isolated from the home ${this.path}; give it \`isolation: none\` to use tritium in it`,
+      );
+    }
   }
 
   get ledger(): string {

@@ -44,6 +44,13 @@ export function describeExit({ code, signal }: { code: number | null; signal: nu
   return `was ended by ${name ?? `signal ${signal}`}`;
 }
 
+export function describeFailedExit(
+  { name }: Launch,
+  ended: Pick<EventData<'launch.ended'>, 'phase' | 'code' | 'signal'>,
+): string {
+  return `${ended.phase === 'check' ? 'the check of ' : ''}stage ${name} ${describeExit(ended)}`;
+}
+
 /** Whether a process was ended by one of the signals that a shutdown or a scheduler sends. */
 export function endedFromOutside({ code, signal }: { code: number | null; signal: number | null }): boolean {
   return [SIGHUP, SIGKILL, SIGTERM].includes(signal ?? (code ?? 0) - SHELL_SIGNAL_BASE);
@@ -99,5 +106,5 @@ export function verdictOf(run: RunState, launch: Launch): Verdict | InDoubt | un
   // What killed the daemon may have killed the stage too, and that is no fault of the stage's.
   const unwatched = launch.attempt < run.attempts.length && !launch.adopted;
   if (unwatched && endedFromOutside(ended)) return interrupted('crash');
-  return failedBy(`${ended.phase === 'check' ? 'the check of ' : ''}stage ${name} ${describeExit(ended)}`);
+  return failedBy(describeFailedExit(launch, ended));
 }

@@ -7,8 +7,14 @@ import { lostEndMonoMs, tickTo } from '../../../projections/run/budget.js';
 import { failureWithLog } from '../../../projections/run/log-pointer.js';
 import type { Launch, RunState } from '../../../projections/run/state.js';
 import type { Ending } from '../../../scheduler/jobs.js';
-import { backgroundDoubt, describeExit } from '../../../scheduler/verdict.js';
+import {
+  backgroundDoubt,
+  describeExit,
+  describeFailedExit,
+  endedFromOutside,
+} from '../../../scheduler/verdict.js';
 import { drainSpool } from '../../spool/backlog.js';
+import { isolationHint } from '../isolation-hint.js';
 import type { LaunchContext } from './launch.js';
 
 /** Returns the ending of a launch on this machine that left no record, after `leftovers` of its processes were killed. */
@@ -28,7 +34,7 @@ function lostEnding({ run, clock, log, launches }: LaunchContext, launch: Launch
 
 /** A service that never came up fails the run. One that dies later fails the stages that use it. */
 function startupFailure(
-  run: RunState,
+  { run, plan }: LaunchContext,
   launch: Launch,
   ending: Ending,
   inherited: boolean,
@@ -37,7 +43,8 @@ function startupFailure(
   if (launch.failure) return launch.failure;
   if (inherited || launch.stopping || (ending.cause !== 'exit' && ending.cause !== 'lost')) return undefined;
   const how = ending.cause === 'lost' ? 'lost its guard' : describeExit(ending);
-  return failureWithLog(run.id, launch, `service ${launch.name} ${how} before it was ready`);
+  const hint = isolationHint(run, plan, launch);
+  return failureWithLog(run.id, launch, `service ${launch.name} ${how} before it was ready`, hint);
 }
 
 /** Returns the events for the guard's notes, which come before `launch.ended`. */
@@ -55,6 +62,16 @@ function endNotes(run: RunState, { launch, name, role, job }: Launch, ending: En
     return fail(`left ${notes.crashed} running in the background, which then ${describeExit(ending)}`);
   // A job's executor reports this itself, with its own remedy.
   return notes?.out_of_memory && !job ? fail('ran out of memory, and the kernel killed it') : drafts;
+}
+
+/** Returns the event that fails a stage with a remedy, if isolation may have been the cause. */
+function isolationNote({ run, plan }: LaunchContext, launch: Launch, ending: Ending): Draft[] {
+  const hasFailed = ending.cause === 'exit' && ending.code !== 0 && ending.phase !== 'sync';
+  if (launch.role !== 'stage' || launch.stopping || launch.failure || !hasFailed) return [];
+  const hint = endedFromOutside(ending) ? undefined : isolationHint(run, plan, launch);
+  if (hint === undefined) return [];
+  const failure = failureWithLog(run.id, launch, describeFailedExit(launch, ending), hint);
+  return [{ type: 'launch.stopping', data: { launch: launch.launch, failure } }];
 }
 
 /** Returns the `doubt` field of `launch.ended`, if the guard's record gives a reason for one. */
@@ -75,12 +92,15 @@ export async function closeLaunch(
   const leftovers = await launches.handle(launch).release();
   const ending = known ?? lostEnding(context, launch, leftovers);
   await drainSpool(context, launch);
-  const failure = run.halting ? undefined : startupFailure(run, launch, ending, inherited);
+  const failure = run.halting ? undefined : startupFailure(context, launch, ending, inherited);
   const halt: Draft[] = failure ? [{ type: 'attempt.halting', data: { outcome: 'failed', failure } }] : [];
+  const notes = endNotes(run, launch, ending);
+  const isExplained = notes.some(({ type }) => type === 'launch.stopping');
   ledger.append(run, [
     // A job was charged when it stopped running.
     ...(launch.job ? [] : tickTo(run, launch.clock.mono_ms + ending.duration_ms)),
-    ...endNotes(run, launch, ending),
+    ...notes,
+    ...(isExplained ? [] : isolationNote(context, launch, ending)),
     { type: 'launch.ended', data: { ...ending, launch: launch.launch, ...endDoubt(run, launch) } },
     ...halt,
   ]);
