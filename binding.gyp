@@ -17,6 +17,7 @@
       'sources': [
         'native/guard/crashes.cc',
         'native/guard/heartbeat.cc',
+        'native/guard/isolation/aliases.cc',
         'native/guard/isolation/covers.cc',
         'native/guard/isolation/identity.cc',
         'native/guard/isolation/isolation.cc',

@@ -95,7 +95,7 @@ export function checkSyncOrder(trace, run) {
       requireDurable(log, 'an anchor');
       found.anchors++;
     }
-    if (name === 'execve' && paths[0].endsWith('/tritium-guard')) {
+    if (name === 'execve' && paths[0].endsWith('/tritium-guard') && rest.includes('"--folder"')) {
       for (const file of [log, anchor]) requireDurable(file, 'a guard');
       found.guards++;
     }

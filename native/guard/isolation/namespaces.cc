@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "aliases.h"
 #include "covers.h"
 #include "identity.h"
 #include "mount_sources.h"
@@ -113,7 +114,8 @@ void EnterNamespaces(const Sandbox& sandbox) {
   EnterCopyOfRoot();
   Covers covers(underneath.path() + "/proc", identity.cover_group());
 
-  const DeepestFirst hidden = RealPaths(sandbox.hidden);
+  DeepestFirst hidden = RealPaths(sandbox.hidden);
+  for (const std::string& alias : MountedAliases({hidden.begin(), hidden.end()})) hidden.insert(alias);
   View view(sandbox, covers);
   view.Hide(hidden);
   if (!sandbox.mounts.empty()) {
