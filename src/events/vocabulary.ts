@@ -156,6 +156,8 @@ export const EVENT_DATA = {
     bound: bound.nullable(),
     isolation: isolation.optional(),
   }),
+  /** The job's executor started a part of it outside its sandbox, so the launch counts as not isolated. */
+  'job.unisolated': object({ launch, reason: text }),
   'job.ended': object({ launch, duration_ms: milliseconds }),
 
   'stage.progress': object({

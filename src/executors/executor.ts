@@ -157,6 +157,8 @@ export interface JobObservation {
   /** True while a new daemon has yet to learn whether a job with no exit record still runs. */
   readonly isUnconfirmed?: boolean;
   readonly report?: JobReport;
+  /** Why a part of a job that started in a sandbox has run outside it. */
+  readonly unisolated?: string;
   /** Why the job was not accepted. */
   readonly rejection?: (stage: string) => Failure;
   /** Why an exit status of 0 may not mean that the job finished. Its outputs are then held in doubt. */

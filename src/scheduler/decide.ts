@@ -128,7 +128,7 @@ export function decide(run: RunState, plan: FrozenPlan, world: World): Action[] 
   const steps: (() => Action[])[] = [
     () => closeEnded(run, plan, world),
     () => rebaseClock(run, world),
-    () => followJobs(run, world),
+    () => followJobs(run, plan, world),
     () => (world.inherited && !halting ? [{ do: 'renew' }] : []),
     () => superviseOpen(run, plan, world),
     () => (world.qualified || halting ? [] : [{ do: 'qualify' }]),

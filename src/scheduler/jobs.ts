@@ -4,6 +4,7 @@ import type { Now } from '../events/values.js';
 import type { Draft, EventData } from '../events/vocabulary.js';
 import type { ExitRecord, JobReport, Observation } from '../executors/executor.js';
 import { chargedMs, readingOn, tickTo } from '../projections/run/budget.js';
+import { isolationOf } from '../projections/run/isolation.js';
 import { placementOf } from '../projections/run/placement.js';
 import { plannedStage } from '../projections/run/rules.js';
 import { isCharged, isQueued, openLaunches, type Launch, type RunState } from '../projections/run/state.js';
@@ -160,8 +161,22 @@ export function rebaseClock(run: RunState, { now }: World): Action[] {
   return [{ do: 'charge', drafts: [...tickTo(run, readingOn(countedTo, now)), rebased] }];
 }
 
+/** Records that a part of a job ran outside its sandbox, and fails a job that lacks the isolation which it requires. */
+function followIsolation(plan: FrozenPlan, launch: Launch, unisolated: string | undefined): Action[] {
+  if (isQueued(launch)) return [];
+  const { method = 'none', reason = 'its executor does not isolate jobs' } = launch.isolation ?? {};
+  if (unisolated !== undefined && method !== 'none') {
+    const data = { launch: launch.launch, reason: unisolated };
+    return [{ do: 'report', launch, drafts: [{ type: 'job.unisolated', data }] }];
+  }
+  const isRequired = isolationOf(plan, plannedStage(plan, launch.name)) === 'required';
+  if (!isRequired || method === 'namespaces' || launch.stopping) return [];
+  const message = `stage ${launch.name} has \`isolation: required\`, but on ${String(launch.job?.node)} ${reason}; change that, or use \`isolation: auto\``;
+  return [{ do: 'stop', launch, failure: { kind: 'unestablished', message } }];
+}
+
 /** Records each job's news, and closes the launches whose jobs are gone. Their time is charged by then. */
-export function followJobs(run: RunState, { observed }: World): Action[] {
+export function followJobs(run: RunState, plan: FrozenPlan, { observed }: World): Action[] {
   return openLaunches(run).flatMap((launch): Action[] => {
     const [seen, recorded] = [observed.get(launch.launch), launch.job?.report];
     if (!seen?.job || !recorded) return [];
@@ -176,6 +191,8 @@ export function followJobs(run: RunState, { observed }: World): Action[] {
         },
       ];
     if (rejection && !launch.stopping) return [{ do: 'stop', launch, failure: rejection(launch.name) }];
+    const isolating = followIsolation(plan, launch, seen.job.unisolated);
+    if (isolating.length > 0) return isolating;
     const ending = finalEnding(run, launch, seen);
     return ending ? [{ do: 'close', launch, ending }] : [];
   });

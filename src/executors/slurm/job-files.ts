@@ -27,12 +27,20 @@ export interface JobFiles extends LaunchFiles {
   readonly stopRequest: string;
   /** Exists once Slurm is known to have no job of this launch. */
   readonly goneMark: string;
+  /** Exists once srun has started a task for a job that has a sandbox. */
+  readonly taskMark: string;
 }
 
 export function jobFiles(run: RunLocation, launch: number): JobFiles {
   const files = launchFiles(run, launch);
   const inside = (name: string): string => join(files.folder, name);
-  return { ...files, script: inside('job.sh'), stopRequest: inside('stop'), goneMark: inside('gone') };
+  return {
+    ...files,
+    script: inside('job.sh'),
+    stopRequest: inside('stop'),
+    goneMark: inside('gone'),
+    taskMark: inside('tasks'),
+  };
 }
 
 export interface JobRecords {
@@ -41,18 +49,22 @@ export interface JobRecords {
   readonly start?: JobStart;
   readonly exit?: z.infer<typeof jobExitRecord>;
   readonly maxDurationMs?: number;
+  readonly hasTasks?: boolean;
 }
 
 export function readJobRecords(files: JobFiles): JobRecords {
   if (!isFolder(files.folder)) return { claim: 'folder gone' };
   // Opening the folder makes NFS forget which names were absent.
-  if (!readdirSync(files.folder).includes(basename(files.startRecord))) return { claim: 'none' };
+  const names = readdirSync(files.folder);
+  if (!names.includes(basename(files.startRecord))) return { claim: 'none' };
   const start = readRecord(files.startRecord, z.union([startRecord, withdrawal]));
   if (!start || 'withdrawn' in start) return { claim: start ? 'withdrawn' : 'torn' };
   const exit = readRecord(files.exitRecord, jobExitRecord);
   const heartbeat = exit ? undefined : readHeartbeat(files);
   const maxDurationMs = heartbeat && Math.max(0, heartbeat.mono_ms - start.mono_ms) + heartbeat.bound_ms;
-  return { claim: 'guard', start, exit, maxDurationMs };
+  // The mark precedes the exit record, so a listing made after reading that record holds it.
+  const hasTasks = (exit ? readdirSync(files.folder) : names).includes(basename(files.taskMark));
+  return { claim: 'guard', start, exit, maxDurationMs, hasTasks };
 }
 
 /** Creates the start record, unless a guard already has. No job of the launch can start after that. */

@@ -115,7 +115,7 @@ export class SlurmJob implements LaunchHandle<FrozenSlurm> {
   observe(): Observation {
     const nowMs = this.monoMs();
     this.readRecords(nowMs);
-    const { claim, start = null, exit: record, maxDurationMs } = this.records;
+    const { claim, start = null, exit: record, maxDurationMs, hasTasks } = this.records;
     const { refusal, unstartedAtMs } = this;
     const isRefusedOutright = refusal !== undefined && this.unansweredCalls === 0;
     const neverSubmitted = isRefusedOutright && (claim === 'withdrawn' || claim === 'folder gone');
@@ -135,6 +135,7 @@ export class SlurmJob implements LaunchHandle<FrozenSlurm> {
           refusal === undefined || start
             ? undefined
             : (stage) => rejection(this.target.run.id, stage, refusal),
+        unisolated: hasTasks ? 'srun started tasks, which Slurm runs outside the sandbox' : undefined,
         doubt: isInDoubt ? preemptionDoubt(start.job) : undefined,
       },
     };

@@ -1,5 +1,6 @@
 /** What is handed to sbatch: its options, the job's script and the job's environment. */
 import { TritiumError } from '../../errors.js';
+import { packagePath } from '../../platform/installation.js';
 import { filterVariables, type Environment } from '../../protocol/environment.js';
 import type { LaunchLimits, LaunchOrder } from '../executor.js';
 import { guardCommand, limitFlag } from '../guard.js';
@@ -106,6 +107,17 @@ function quoted(word: string): string {
   return `'${word.replaceAll("'", `'\\''`).replaceAll('\r', `'"$(printf '\\r')"'`)}'`;
 }
 
+/** Returns the script's lines that make Slurm report each task of srun, which it starts outside the job's sandbox. */
+function taskPrologLines(files: JobFiles, { sandbox }: LaunchOrder): string[] {
+  if (!sandbox) return [];
+  // srun passes variables with this prefix on to its tasks even with --export=NONE.
+  return [
+    `export SLURM_TASK_PROLOG=${quoted(packagePath('bin/slurm-task-prolog'))}`,
+    `export SLURM_TRITIUM_MARK=${quoted(files.taskMark)}`,
+    ...(sandbox.method === 'required' ? ['export SLURM_TRITIUM_REFUSE_TASKS=1'] : []),
+  ];
+}
+
 /** Returns the script that runs the guard. It holds no variable's value, since the environment travels through Slurm. */
 export function jobScript(request: JobRequest, order: LaunchOrder): string {
   const { folder, files, slurm, allowanceMs, graceMs, fence } = request;
@@ -116,6 +128,11 @@ export function jobScript(request: JobRequest, order: LaunchOrder): string {
     ...timeLimitFlags(slurm, allowanceMs, graceMs),
     ...warningFlags(slurm),
   ];
-  // Slurm would continue in /tmp if it could not enter the folder.
-  return `#!/bin/sh\ncd ${quoted(folder)} || exit\nexec ${command.map(quoted).join(' ')} --job "$SLURM_JOB_ID"\n`;
+  return [
+    '#!/bin/sh',
+    // Slurm would continue in /tmp if it could not enter the folder.
+    `cd ${quoted(folder)} || exit`,
+    ...taskPrologLines(files, order),
+    `exec ${command.map(quoted).join(' ')} --job "$SLURM_JOB_ID"\n`,
+  ].join('\n');
 }

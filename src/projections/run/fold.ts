@@ -17,7 +17,7 @@ import {
   startCollecting,
 } from './evidence.js';
 import { endHook, queueHook, startHook } from './hook.js';
-import { recordExposure } from './isolation.js';
+import { recordExposure, recountUnisolated } from './isolation.js';
 import { changeClock, endJob, reportJob, startJob } from './jobs.js';
 import {
   endAttempt,
@@ -141,6 +141,8 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       return reportJob(run, event);
     case 'job.started':
       return startJob(run, planOf(run, blob), event);
+    case 'job.unisolated':
+      return recountUnisolated(run, planOf(run, blob), event);
     case 'job.ended':
       return endJob(run, event);
 

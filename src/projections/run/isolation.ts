@@ -2,7 +2,7 @@
 import type { FrozenPlan, FrozenStage } from '../../events/frozen-plan.js';
 import type { Isolation, IsolationSetting } from '../../events/sources.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import { assertLegal } from './rules.js';
+import { assertLegal, openLaunch } from './rules.js';
 import type { Launch, RunState } from './state.js';
 
 /** What holds for a launch whose events do not say. */
@@ -32,6 +32,29 @@ export function countEnforced(run: RunState, plan: FrozenPlan, launch: Launch): 
   }
   group.launches++;
   if (!group.names.includes(name)) group.names.push(name);
+}
+
+/** Moves a job, which was counted as isolated when it started, to the launches that were not. */
+export function recountUnisolated(
+  run: RunState,
+  plan: FrozenPlan,
+  { data }: LedgerEvent<'job.unisolated'>,
+): void {
+  const launch = openLaunch(run, data.launch);
+  const group = run.enforced.find(
+    ({ method, reason, reads }) =>
+      method === launch.isolation?.method &&
+      reason === launch.isolation.reason &&
+      reads === (launch.reads ?? 'working tree'),
+  );
+  assertLegal(launch.job && group && group.method !== 'none', `launch ${data.launch} is no isolated job`);
+  if (--group.launches === 0) run.enforced.splice(run.enforced.indexOf(group), 1);
+  for (const path of plan.holdouts ?? []) {
+    const holdout = run.holdouts.get(path);
+    if (holdout) holdout.launches--;
+  }
+  launch.isolation = { method: 'none', reason: data.reason };
+  countEnforced(run, plan, launch);
 }
 
 export function recordExposure(run: RunState, { data }: LedgerEvent<'holdout.exposed'>): void {

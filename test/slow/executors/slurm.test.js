@@ -4,6 +4,7 @@ import { chmodSync, readdirSync, readFileSync, rmSync, statSync } from 'node:fs'
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import test from 'ava';
+import { forbidding } from '../../support/forbid.js';
 import { GATED, given, run, say, stopped, waitFor } from '../../support/plans.js';
 import { until } from '../../support/sandbox.js';
 import { Cluster, preloadable } from './slurm-cluster.js';
@@ -443,4 +444,39 @@ test.serial('a controller that is down for a while loses neither a running job n
     await completes(t, box);
     t.deepEqual([box.lines('starts').length, outcomes(box)], [1, ['completed']]);
   }
+});
+
+test('a job is isolated on its node, and the record says so unless srun started tasks', async (t) => {
+  const list = 'ls "$TRITIUM_HOME" > /dev/null 2>&1 && echo listed || echo hidden';
+  const stages = { alone: { run: `(${list}) > alone` }, tasks: { run: 'sh tasks.sh > tasks' } };
+  const box = onSlurm(t, { stages });
+  box.write('tasks.sh', `srun --export=NONE /bin/sh -c 'test -e ${box.home}/keys && echo listed'`);
+
+  await completes(t, box);
+
+  t.deepEqual([box.read('alone'), box.read('tasks')], ['hidden\n', 'listed\n']);
+  t.deepEqual(
+    box.events('job.started').map(({ data }) => data.isolation),
+    [{ method: 'namespaces' }, { method: 'namespaces' }],
+  );
+  t.like(box.events('job.unisolated'), [{ data: { launch: 2 } }]);
+  t.regex((await box.tritium('verify')).stdout, /srun started tasks/);
+});
+
+test('`isolation: required` exits 6 with no retry on a node without namespaces, and refuses tasks', async (t) => {
+  const plan = (run) => ({ isolation: 'required', stages: { a: { run, retries: 2 } } });
+  const [bare, withTasks] = [onSlurm(t, plan('touch ran')), onSlurm(t, plan('srun touch ran || true'))];
+  const forbid = forbidding(['namespaces']).join(' ');
+  wrapSbatch(
+    bare,
+    `for script; do :; done; sed -i 's|^exec |exec ${forbid} |' "$script"; exec ${SBATCH} "$@"`,
+  );
+
+  const results = await Promise.all([run(bare), run(withTasks)]);
+
+  t.like(results, [{ status: 6 }, { status: 6 }]);
+  t.regex(results[0].stderr, /`isolation: required`, but on n\d a seccomp filter forbids/);
+  t.regex(results[1].stderr, /`isolation: required`, but on n\d srun started tasks/);
+  for (const box of [bare, withTasks])
+    t.deepEqual([box.exists('ran'), box.events('job.started').length], [false, 1]);
 });
