@@ -20,8 +20,10 @@ const collect = (box, { id }, options) => new Client({ home: box.home }).collect
 const reasons = ({ kept }) => Object.fromEntries(kept.map((item) => [item.step ?? item.path, item.why]));
 
 test('gc shows what it would free, frees it only when told, and verify tells that from missing', async (t) => {
-  const compile = 'mkdir -p $PYTHONPYCACHEPREFIX; printf 12345 > $PYTHONPYCACHEPREFIX/a.pyc';
-  const box = given(t, training(save(1), save(2), save(3), compile, 'echo new > model'), {
+  const compile = 'printf 12345 > ${PYTHONPYCACHEPREFIX:?}/a.pyc';
+  const plan = { inputs: ['a.py'], ...training(save(1), save(2), save(3), compile, 'echo new > model') };
+  const box = given(t, plan, {
+    'a.py': '',
     model: 'an old model',
     'recovery/notes/mine.txt': 'not put here by tritium',
     'recovery/20200101T000000Z/theirs': 'put here by another home',

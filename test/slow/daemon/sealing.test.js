@@ -235,7 +235,7 @@ test.serial("a stage gets its submitter's environment, which stays out of the le
     {
       inputs: ['src'],
       env: { RATE: '1e-4' },
-      stages: { a: { run: `echo "$TOKEN $RATE $PYTHONPYCACHEPREFIX" >> starts; ${waitFor('go')}` } },
+      stages: { a: { run: `echo "$TOKEN $RATE" >> starts; ${waitFor('go')}` } },
     },
     { 'src/a.py': '1' },
   );
@@ -261,5 +261,4 @@ test.serial("a stage gets its submitter's environment, which stays out of the le
       ['newer', '1e-4'],
     ],
   );
-  t.not(before[2], after[2], 'other inputs get another bytecode cache');
 });
