@@ -120,9 +120,10 @@ export async function checkInputs(
       `the run's copy of ${describeDifference(difference)}; repeat the command, which restores the copies and keeps what was changed`,
     );
   }
+  const ownFolder = plan.own_folder ? '' : ', and a run with --as works on copies anywhere';
   throw alteredInput(
     difference,
-    `the next stage has to read the working tree (${why}), so ${acceptanceRemedy(run, plan)}; \`tritium checkout ${run.id} --output DIR\` gives the frozen files, and a run with --as works on copies anywhere`,
+    `the next stage has to read the working tree (${why}), so ${acceptanceRemedy(run, plan)}; \`tritium checkout ${run.id} --output DIR\` gives the frozen files${ownFolder}`,
   );
 }
 

@@ -91,6 +91,8 @@ export class RunSources {
     const command = launchCommand(context, part, submitted);
     const why = this.whyWorkingTree(part, command, isolation);
     const reads: SourcesRead = why === undefined ? 'copies' : 'working tree';
+    if (plan.own_folder && why !== undefined)
+      context.log('info', `run ${run.id}: ${part.name} is watched in the working tree too, since ${why}`);
     const origins = originsRead(context, command);
     for (const { name, origins: theirs = [] } of this.servicesOf(part))
       for (const tree of theirs) origins.set(tree, `its service ${name} may`);

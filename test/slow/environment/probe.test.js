@@ -77,7 +77,10 @@ test('the version and packages are those that Python reports, and none of its co
   const box = new Sandbox(t);
   const own = new Venv(box.path('own'), { Typing_Extensions: '4.1', torch: '2.5.1+cu124' }, ['--copies']);
   const layered = new Venv(box.path('layered'), { pip: '1.0' }, ['--system-site-packages']);
-  writeFileSync(join(layered.site, 'more.pth'), `${own.site}\nimport os; os.makedirs('${box.path('ran')}', exist_ok=True)\n`);
+  writeFileSync(
+    join(layered.site, 'more.pth'),
+    `${own.site}\nimport os; os.makedirs('${box.path('ran')}', exist_ok=True)\n`,
+  );
   const variables = { PATH: process.env.PATH, HOME: box.root };
 
   const found = [own.python, layered.python, 'python3'].map((python) => [

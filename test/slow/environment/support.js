@@ -41,7 +41,15 @@ export class Venv {
     const wheel = join(this.folder, `${name}-${version}-py3-none-any.whl`);
     output(PYTHON, ['-c', MAKE_WHEEL, wheel, name, version]);
     const pip = output(PYTHON, ['-c', 'import pip; print(pip.__path__[0])']);
-    return [this.python, join(pip, '__pip-runner__.py'), 'install', '--quiet', '--no-index', '--disable-pip-version-check', wheel];
+    return [
+      this.python,
+      join(pip, '__pip-runner__.py'),
+      'install',
+      '--quiet',
+      '--no-index',
+      '--disable-pip-version-check',
+      wheel,
+    ];
   }
 
   /** Leaves what pip would, in a thousandth of the time. `origin` is the content of direct_url.json. */
