@@ -178,14 +178,18 @@ ProtectKernelModules=yes
 ProtectKernelTunables=yes
 ProtectProc=invisible
 RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK
-RestrictNamespaces=yes
 RestrictRealtime=yes
 LockPersonality=yes
 SystemCallArchitectures=native
 SystemCallFilter=@system-service
-# For perf and py-spy, for CUDA memory that processes share, and for a stage to confine itself.
-SystemCallFilter=perf_event_open ptrace pidfd_getfd landlock_create_ruleset landlock_add_rule landlock_restrict_self
+# For perf and py-spy, and for CUDA memory that processes share.
+SystemCallFilter=perf_event_open ptrace pidfd_getfd
 SystemCallErrorNumber=EPERM
+
+# The guard isolates each stage in these namespaces, or else by Landlock. The kernel locks the mounts above in them.
+RestrictNamespaces=user mnt
+SystemCallFilter=mount chroot
+SystemCallFilter=landlock_create_ruleset landlock_add_rule landlock_restrict_self seccomp
 
 [Install]
 WantedBy=multi-user.target
