@@ -46,7 +46,7 @@ const ALLOWED = {
     'type recipes/recipe',
   ],
   'daemon/main': [...BASE, 'daemon', 'protocol', 'plan/budget-schema', 'recipes/index', 'executors/index'],
-  client: [...READERS, 'recipes/index'],
+  client: [...READERS, 'executors/guard', 'recipes/index'],
   audit: [...READERS, 'scheduler', 'type client', 'recipes/index', 'type recipes/recipe'],
   views: [...READERS, 'audit', 'recipes/index', 'type recipes/recipe'],
   cli: [...READERS, 'client', 'audit', 'views', 'recipes/index', 'type recipes/recipe'],

@@ -142,15 +142,15 @@ export class Connection {
     socket.on('close', () => this.end(new Disconnected(true)));
   }
 
-  /** Connects and checks the greeting. Returns undefined if no daemon is listening. */
-  static async open(home: Home): Promise<Connection | undefined> {
+  /** Connects and checks the greeting. Returns undefined if no daemon is listening. `signal` ends the connection. */
+  static async open(home: Home, signal?: AbortSignal): Promise<Connection | undefined> {
     let connection: Connection;
     let greeted: Promise<unknown>;
     let folder: number | undefined;
     try {
       const { fd, path } = openSocketPath(home);
       folder = fd;
-      const socket = connect(path);
+      const socket = connect({ path, signal });
       await once(socket, 'connect');
       connection = new Connection(socket);
       greeted = connection.expect(GREETING);

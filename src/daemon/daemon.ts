@@ -2,6 +2,7 @@
 import { existsSync, fstatSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { interval } from 'rxjs';
 import { errorMessage, TritiumError, type Failure } from '../errors.js';
+import { probeIsolation } from '../executors/guard.js';
 import { Executors } from '../executors/index.js';
 import { replayAnchored } from '../ledger/anchored.js';
 import { Ledger } from '../ledger/ledger.js';
@@ -84,6 +85,8 @@ function dispatch(
       return gc(scope, request);
     case 'test-hook':
       return testHook(scope, request);
+    case 'probe-isolation':
+      return probeIsolation();
   }
 }
 

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import type { Failure } from '../errors.js';
 import { submission } from '../events/frozen-plan.js';
+import type { Isolation } from '../events/sources.js';
 import { count, runId, text } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { RunGarbage } from '../evidence/gc/garbage.js';
@@ -53,6 +54,7 @@ export const request = z.discriminatedUnion('verb', [
   z.strictObject({ id, verb: z.literal('rotate'), retire: text, reason }),
   z.strictObject({ id, verb: z.literal('gc'), run: runId, keep_checkpoints: count }),
   z.strictObject({ id, verb: z.literal('test-hook'), run: runId }),
+  z.strictObject({ id, verb: z.literal('probe-isolation') }),
   z.strictObject({ id, verb: z.literal('dismiss') }),
 ]);
 
@@ -81,6 +83,7 @@ export interface Results {
   gc: RunGarbage;
   /** `output` is the end of what the command wrote. */
   'test-hook': { failure: string | null; output: string[] };
+  'probe-isolation': Isolation;
   dismiss: null;
 }
 

@@ -1,5 +1,7 @@
+import { realpathSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import type { Command } from 'commander';
+import { surveyIsolation } from '../../client/isolation.js';
 import { errorMessage, EXIT_STATUS } from '../../errors.js';
 import { temporaryHomeWarning } from '../../platform/home-safety.js';
 import { Home } from '../../platform/home.js';
@@ -7,10 +9,20 @@ import { builtPath } from '../../platform/installation.js';
 import { hasUserManager, lingers, systemdTool, userManagerStopTimeout } from '../../platform/systemd.js';
 import { loadDependencies } from '../../recipes/index.js';
 import type { Diagnosis, RecipeDependencies } from '../../recipes/recipe.js';
+import { DAEMON_REMEDY, namespacesRemedy } from '../../views/isolation-remedy.js';
 import { table } from '../../views/screen.js';
 import { printResult, type JsonFlag } from '../shared/io.js';
 
 const NATIVE_FILES = ['tritium-guard', 'tritium-exec', 'tritium_os.node', 'tritium_engine.node'];
+
+const ISOLATED_BY = {
+  namespaces: 'stages are isolated by namespaces',
+  landlock: 'stages are isolated by Landlock alone, and in place they read the working tree',
+  none: 'stages are not isolated, so they can read the signing key and holdouts',
+};
+
+/** `remedy` holds lines that are too long for the table, with commands to paste. */
+type Check = Diagnosis & { readonly remedy?: readonly string[] };
 
 function diagnoseNative(): Diagnosis {
   try {
@@ -24,6 +36,24 @@ function diagnoseNative(): Diagnosis {
 function diagnoseHome(): Diagnosis[] {
   const detail = temporaryHomeWarning(new Home());
   return detail === undefined ? [] : [{ name: 'home', state: 'note', detail }];
+}
+
+async function diagnoseIsolation(): Promise<Check[]> {
+  const name = 'isolation';
+  const { here, daemon, silence } = await surveyIsolation(new Home());
+  const { method, reason } = daemon ?? here;
+  const unconfirmed: Check[] =
+    silence === undefined
+      ? []
+      : [{ name, state: 'note', detail: `the daemon did not say whether that holds for it: ${silence}` }];
+  if (reason === undefined) return [{ name, state: 'ok', detail: ISOLATED_BY[method] }, ...unconfirmed];
+  const guard = realpathSync(builtPath('tritium-guard'));
+  const remedies = [
+    ...(reason === here.reason ? [] : [DAEMON_REMEDY]),
+    ...(here.reason === undefined ? [] : [namespacesRemedy(here.reason, guard)]),
+  ];
+  const remedy = remedies.flatMap((lines) => ['', ...lines]).slice(1);
+  return [{ name, state: 'note', detail: `${ISOLATED_BY[method]}: ${reason}`, remedy }, ...unconfirmed];
 }
 
 /** Returns whether a shutdown stops this service's stages cleanly, or undefined if the service is not running. */
@@ -68,13 +98,14 @@ async function diagnoseSystemd(): Promise<Diagnosis[]> {
 
 async function doctor(recipes: readonly RecipeDependencies[], flags: JsonFlag): Promise<void> {
   const native = diagnoseNative();
-  const [systemd, ...byRecipe] = await Promise.all([
+  const [isolation, systemd, ...byRecipe] = await Promise.all([
+    native.state === 'ok' ? diagnoseIsolation() : [],
     diagnoseSystemd(),
     ...recipes.map((recipe) => recipe.diagnose(flags as never)),
   ]);
   const defaults = recipes.filter(({ onlyWith }) => onlyWith === undefined).length;
   const [first, last] = [byRecipe.slice(0, defaults).flat(), byRecipe.slice(defaults).flat()];
-  const checks = [native, ...first, ...diagnoseHome(), ...systemd, ...last];
+  const checks: Check[] = [native, ...first, ...diagnoseHome(), ...systemd, ...isolation, ...last];
   const isMissing = ({ state }: Diagnosis): boolean => state === 'missing';
   const ok = !checks.some(isMissing);
   const unready = recipes
@@ -84,6 +115,7 @@ async function doctor(recipes: readonly RecipeDependencies[], flags: JsonFlag): 
     !ok && native.state === 'ok' ? ['', `tritium is ready for everything but ${unready.join(' and ')}.`] : [];
   printResult(flags, { ok, checks }, () => [
     ...table(checks.map(({ name, state, detail }) => [name, state, detail])),
+    ...checks.flatMap(({ remedy }) => (remedy ? ['', ...remedy] : [])),
     ...verdict,
   ]);
   if (!ok) process.exitCode = EXIT_STATUS.unestablished;
