@@ -57,6 +57,11 @@ size_t Caller::Read(uint64_t address, void* buffer, size_t size) const {
   return std::max<ssize_t>(0, process_vm_readv(thread(), &here, 1, &there, 1, 0));
 }
 
+void Caller::Write(uint64_t address, void* buffer, size_t size) const {
+  const iovec here{buffer, size}, there{reinterpret_cast<void*>(address), size};
+  if (IsWaiting()) process_vm_writev(thread(), &here, 1, &there, 1, 0);
+}
+
 std::string Caller::ReadPath(uint64_t address) const {
   char text[PATH_MAX];
   for (const size_t size : {kShortPathBytes, sizeof text}) {
@@ -71,9 +76,7 @@ void Caller::ActAs(const std::function<void(mode_t umask)>& action) const {
   const auto mask = StatusField(status, "Umask", 8);
   const auto users = StatusField(status, "Uid"), groups = StatusField(status, "Gid");
   if (mask.size() != 1 || users.size() != 4 || groups.size() != 4) return;
-  if (LinkTarget(AT_FDCWD, process + "/root") != "/") return;
-  // A caller that still waits has not left its id to another thread.
-  if (ioctl(listener_, kernel::kIsWaiting, &notification_.id) != 0) return;
+  if (LinkTarget(AT_FDCWD, process + "/root") != "/" || !IsWaiting()) return;
 
   std::optional<FileIdentity> identity;
   if (users.back() != geteuid() || groups.back() != getegid()) {
@@ -99,6 +102,8 @@ void Caller::ReturnFile(Fd file, bool closes_on_exec) {
 void Caller::Finish() {
   if (!is_answered_) Answer(0, 0, kernel::kContinue);
 }
+
+bool Caller::IsWaiting() const { return ioctl(listener_, kernel::kIsWaiting, &notification_.id) == 0; }
 
 void Caller::Answer(int64_t value, int error, uint32_t flags) {
   kernel::Response response{notification_.id, value, -error, flags};

@@ -23,6 +23,7 @@ class Caller {
 
   // Returns how many bytes of the caller's memory could be read.
   size_t Read(uint64_t address, void* buffer, size_t size) const;
+  void Write(uint64_t address, void* buffer, size_t size) const;
   // Empty if the string cannot be read.
   std::string ReadPath(uint64_t address) const;
 
@@ -38,6 +39,8 @@ class Caller {
   void Finish();
 
  private:
+  // If so, its id has not passed to another thread.
+  bool IsWaiting() const;
   void Answer(int64_t value, int error, uint32_t flags);
 
   const int listener_;

@@ -1,5 +1,6 @@
 #include "calls.h"
 
+#include <signal.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
@@ -92,6 +93,7 @@ class Server {
       case SYS_linkat: return Link(at(0), at(2), static_cast<int>(arg[4]));
       case SYS_execve: return PrepareToExecute(path(0));
       case SYS_execveat: return PrepareToExecute(at(0));
+      case SYS_rt_sigaction: return RestartAfterSignal(arg[1]);
       case SYS_truncate: return Truncate(path(0), static_cast<off_t>(arg[1]));
 #ifdef SYS_open
       case SYS_open: return Open(path(0), static_cast<int>(arg[1]), arg[2]);
@@ -247,6 +249,16 @@ class Server {
     }
   }
 
+  // A signal interrupts a call that the broker has not yet received, unless its handler asks for a restart.
+  // Programs expect no EINTR from opendir or mkdir, and SIGCHLD comes at any time, so its handlers all do.
+  void RestartAfterSignal(uint64_t action_address) {
+    const uint64_t address = action_address + offsetof(kernel::SignalAction, flags);
+    uint64_t flags = 0;
+    if (action_address == 0 || caller_.Read(address, &flags, sizeof flags) != sizeof flags) return;
+    flags |= SA_RESTART;
+    caller_.Write(address, &flags, sizeof flags);
+  }
+
   Caller& caller_;
   const Rules& rules_;
   Spares& spares_;
@@ -266,7 +278,9 @@ std::vector<sock_filter> BrokerFilter() {
   for (const unsigned call : kBrokeredCalls) {
     filter.insert(filter.end(), {BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), notify});
   }
-  filter.push_back(allow);
+  filter.insert(filter.end(), {BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_rt_sigaction, 0, 3),
+                               load(offsetof(seccomp_data, args)),
+                               BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SIGCHLD, 0, 1), notify, allow});
   return filter;
 }
 

@@ -23,6 +23,11 @@ constexpr int kCreateRuleset = 444;
 constexpr int kAddRule = 445;
 constexpr int kRestrictSelf = 446;
 
+// The start of what rt_sigaction takes.
+struct SignalAction {
+  uint64_t handler, flags;
+};
+
 struct OpenHow {
   uint64_t flags, mode, resolve;
 };

@@ -1,4 +1,4 @@
-"""Uses files as stages do, in the current folder, and prints what happens. Isolation must change none of it."""
+"""Uses files as stages do, in the current folder, and prints what happens, for comparison."""
 
 import ctypes
 import errno
@@ -6,10 +6,11 @@ import fcntl
 import json
 import os
 import shutil
+import signal
 import socket
-import stat
 import struct
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -34,18 +35,16 @@ def temporary_files() -> object:
     with tempfile.TemporaryDirectory(dir=".") as folder:
         fd, name = tempfile.mkstemp(dir=folder)
         os.write(fd, b"saved")
-        os.replace(name, "model")
-        os.replace("model", "src/model")
-        os.replace("src/model", "model")
+        Path(name).replace("model").replace("src/model").replace("model")
     unnamed = os.open(".", os.O_TMPFILE | os.O_WRONLY, 0o640)
     os.write(unnamed, b"unnamed")
     reopened = Path(f"/dev/fd/{unnamed}").read_text()
     os.link(f"/proc/self/fd/{unnamed}", "named", dst_dir_fd=os.open(".", os.O_PATH))
-    return [Path("model").read_text(), reopened, Path("named").read_text(), os.path.exists(folder)]
+    return [Path("model").read_text(), reopened, Path("named").read_text(), Path(folder).exists()]
 
 
 def descriptors() -> object:
-    os.makedirs("deep/er")
+    Path("deep/er").mkdir(parents=True)
     folder = os.open("deep", os.O_RDONLY)
     fd = os.open("er/../file", os.O_CREAT | os.O_EXCL | os.O_WRONLY | os.O_APPEND, dir_fd=folder)
     os.write(fd, b"0123456789")
@@ -68,16 +67,16 @@ def beneath(path: bytes) -> object:
 
 def locks() -> object:
     for _ in range(300):
-        with open("lock", "w") as file:
+        with Path("lock").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("socket")
-    return stat.S_ISSOCK(os.stat("socket").st_mode)
+    return Path("socket").is_socket()
 
 
 def errors() -> object:
-    os.symlink("loop", "loop")
-    os.symlink("model", "alias")
+    Path("loop").symlink_to("loop")
+    Path("alias").symlink_to("model")
     return [
         *(
             outcome(os.open, path, os.O_RDONLY)
@@ -96,10 +95,21 @@ def errors() -> object:
     ]
 
 
+def ending_children() -> object:
+    """A shell's glob, or Python's, takes an interrupted listing for an empty folder."""
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    send = f"import os, time\nfor _ in range(300): time.sleep(1e-3); os.kill({os.getpid()}, {signal.SIGCHLD})"
+    listings = set()
+    with subprocess.Popen([sys.executable, "-c", send]) as child:
+        while child.poll() is None:
+            listings.add(str(outcome(os.listdir, "deep/er")))
+    return sorted(listings)
+
+
 def many_programs() -> object:
     """More than the guard has spare files for, while an earlier one is still being read."""
     Path("slow").write_text("#!/bin/sh\necho ready; read go\n" + "#" * 20_000 + "\necho finished\n")
-    os.chmod("slow", 0o755)
+    Path("slow").chmod(0o755)
     with subprocess.Popen("./slow", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as slow:
         assert slow.stdout and slow.stdout.readline()
         loop = """for n in $(seq 70); do printf '#!/bin/sh\\necho %s' $n > p$n; chmod 555 p$n; ./p$n; done
@@ -109,7 +119,8 @@ def many_programs() -> object:
 
 SCRIPTS = {
     "outputs": "echo a > top; mkdir -p out/sub; echo b > out/sub/f; echo c >> top; cat top out/sub/f; ls out",
-    "moves": "mv out src/; mv src/out out2; ln top src/hard; mv src moved; cat moved/hard out2/sub/f; mv moved src",
+    "moves": "mv out src/; mv src/out out2; ln top src/hard; mv src moved;"
+    "cat moved/hard out2/sub/f; mv moved src",
     "links": "ln -s ../out2/sub src/back; cat src/back/f; ln -s made dangling; echo d > dangling; cat made",
     "copies": "cp -a out2 out3; tar cf t.tar out3; rm -r out3; tar xf t.tar; find out3 -type f; rm -r out3",
     "streams": "sh -c 'echo e > /dev/stdout' > log; cat /dev/stdin < log; echo f | cat /dev/stdin",
@@ -123,12 +134,13 @@ SCRIPTS = {
     "home": "mkdir -p ~/.triton/cache ~/.local/bin; cp run ~/.local/bin; ~/.local/bin/run >/dev/null;"
     "echo i > ~/.triton/cache/k; mv ~/.triton/cache/k .; cat k; rm -r ~/.triton ~/.local/bin",
     "users": "[ $(id -u) = 0 ] || exit 0; mkdir -m 777 open; mkdir -m 700 shut; echo j > shut/f;"
-    "setpriv --reuid 7 --regid 8 --clear-groups sh -c 'touch open/f; cat shut/f' 2>&1 || stat -c %u:%g open/f",
+    "setpriv --reuid 7 --regid 8 --clear-groups sh -c 'touch open/f; cat shut/f' 2>&1 ||"
+    "stat -c %u:%g open/f",
 }
 
 if __name__ == "__main__":
     results: dict[str, object] = {name: shell(script) for name, script in SCRIPTS.items()}
-    for use in [temporary_files, descriptors, locks, errors, many_programs]:
+    for use in [temporary_files, descriptors, locks, errors, ending_children, many_programs]:
         results[use.__name__] = use()
     results["openat2"] = [beneath(b"file"), beneath(b"../model")]
     shutil.rmtree("deep")
