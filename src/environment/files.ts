@@ -15,6 +15,9 @@ import { dirname, join } from 'node:path';
 import { errorCode } from '../errors.js';
 
 const MAX_BYTES = 1 << 16;
+const MAX_CACHED = 256;
+/** What changed this recently is not cached: pip may still be filling the folders inside it. */
+const SETTLED_MS = 2000;
 
 function unlessRefused<Result>(call: () => Result): Result | undefined {
   try {
@@ -55,6 +58,24 @@ export function headOf(path: string): string | undefined {
       closeSync(fd);
     }
   });
+}
+
+/** Wraps `read`, so that it runs again only once the path's stamp changes. A missing path gives undefined. */
+export function cachedByStamp<Value>(
+  read: (path: string, stats: Stats) => Value,
+): (path: string) => Value | undefined {
+  const cache = new Map<string, { stamp: string; value: Value }>();
+  return (path) => {
+    const stats = statsOf(path);
+    if (!stats) return undefined;
+    const stamp = `${stats.dev} ${stats.ino} ${stats.ctimeMs}`;
+    const known = cache.get(path);
+    if (known?.stamp === stamp) return known.value;
+    const value = read(path, stats);
+    if (cache.size >= MAX_CACHED) cache.clear();
+    if (Date.now() - stats.ctimeMs > SETTLED_MS) cache.set(path, { stamp, value });
+    return value;
+  };
 }
 
 /** The nearest folder, from `start` upwards, that has an entry of this name. */

@@ -1,11 +1,8 @@
 /** Lists installed Python packages by the names of their metadata folders. Starting Python would run every `.pth` file. */
 import { join, resolve } from 'node:path';
-import { headOf, listFolder, statsOf } from './files.js';
+import { cachedByStamp, headOf, listFolder } from './files.js';
 
 const METADATA = /^([\w.]+?)(?:-([\w.!+]+))?(?:-py\d.*)?\.(dist-info|egg-info|egg-link|egg)$/;
-const MAX_CACHED = 256;
-/** A folder that changed this recently is not cached: pip may still be filling the folders inside it. */
-const SETTLED_MS = 2000;
 
 export interface Package {
   readonly name: string;
@@ -20,8 +17,6 @@ export interface SiteFolder {
   /** The wall time at which an entry was last added or removed. */
   readonly changedAt: number;
 }
-
-const cache = new Map<string, { stamp: string; site: SiteFolder }>();
 
 function readPackage(folder: string, entry: string): Package[] {
   const [, written, named, kind] = METADATA.exec(entry.replace(/-(?=.*\.egg-link$)/g, '_')) ?? [];
@@ -48,19 +43,11 @@ function addedFolders(folder: string, entry: string): string[] {
 }
 
 /** Returns undefined if there is no such folder. Installing or removing a package changes the folder's stamp. */
-export function readSiteFolder(folder: string): SiteFolder | undefined {
-  const stats = statsOf(folder);
-  if (!stats?.isDirectory()) return undefined;
-  const stamp = `${stats.dev} ${stats.ino} ${stats.ctimeMs}`;
-  const known = cache.get(folder);
-  if (known?.stamp === stamp) return known.site;
+export const readSiteFolder = cachedByStamp((folder, stats): SiteFolder => {
   const entries = listFolder(folder);
-  const site = {
+  return {
     packages: entries.flatMap((entry) => readPackage(folder, entry)),
     added: entries.flatMap((entry) => addedFolders(folder, entry)),
     changedAt: stats.ctimeMs,
   };
-  if (cache.size >= MAX_CACHED) cache.clear();
-  if (Date.now() - stats.ctimeMs > SETTLED_MS) cache.set(folder, { stamp, site });
-  return site;
-}
+});

@@ -14,6 +14,8 @@ export interface Shell {
 export const UNKNOWN = '\0';
 export const ASSIGNMENT = /^(\w+)=(.*)$/s;
 
+/** How a script names its own folder. */
+const SCRIPT_FOLDER = /\$\(dirname "?\$(?:0|\{BASH_SOURCE(?:\[0\])?\})"?\)/g;
 const VARIABLE = /\\(.)|\$(\w+)|\$\{(\w+)(?::?-([^{}]*))?\}|\$\(pwd\)|\$[({].*|`.*/gs;
 
 function substitute(text: string, shell: Shell): string {
@@ -31,6 +33,7 @@ function substitute(text: string, shell: Shell): string {
 /** Removes a word's quotes and fills in its variables. A word that is one unquoted variable may give several. */
 export function expand(word: string, shell: Shell): string[] {
   const text = word
+    .replace(SCRIPT_FOLDER, () => dirname(shell.variables[0] ?? `${UNKNOWN}/.`))
     .replace(/^(\w+=)?~(?=\/|$)/, '$1${HOME}')
     .replace(
       /'([^']*)'|"((?:[^"\\]|\\.)*)"|(?:[^'"\\]|\\.)+/gs,
@@ -80,7 +83,7 @@ export function afterBuiltin([program, ...args]: readonly string[], shell: Shell
       return assign(shell, args);
     case 'source':
     case '.':
-      if (!/(^|\/)activate$/.test(first)) return shell;
+      if (!/(^|\/)activate$/.test(first)) return undefined;
       if (second !== undefined && !/^\d+$/.test(second)) return activateConda(shell, second);
       return activate(shell, dirname(dirname(resolve(shell.folder, first))));
     case 'conda':
@@ -89,6 +92,7 @@ export function afterBuiltin([program, ...args]: readonly string[], shell: Shell
       return first === 'activate' ? activateConda(shell, second ?? 'base') : undefined;
     case 'module':
     case 'ml':
+      if (!args.some((word) => /python|conda|mamba|torch|tensorflow|jax/i.test(word))) return shell;
       return { ...shell, lost: '`module` chooses it when the command runs' };
     default:
       return undefined;

@@ -31,6 +31,13 @@ test('a command leads to the Python that it would start', (t) => {
   script(box, 'active/bin/accelerate', `#!${local.python}\n`);
   script(box, 'train.py', '#!/usr/bin/env python3\n');
   script(box, 'train.sh', '#!/bin/bash\npython train.py\n');
+  script(
+    box,
+    'sub/own.sh',
+    '#!/bin/sh\ncd "$(dirname "$0")"\n. .venv/bin/activate\nexec python train.py "$@"\n',
+  );
+  script(box, 'opaque.sh', '#!/bin/sh\n./a.out; ./opaque.sh; ./opaque.sh; ./opaque.sh; ./opaque.sh\n');
+  box.write('env.sh', 'source .venv/bin/activate');
   const variables = {
     PATH: `${active.folder}/bin:/usr/bin:/bin`,
     MAMBA_ROOT_PREFIX: box.path('conda'),
@@ -54,6 +61,10 @@ test('a command leads to the Python that it would start', (t) => {
     ['./train.py', active],
     ['./train.sh', active],
     [['bash', 'train.sh'], active],
+    ['sub/own.sh --lr 1', nested],
+    ['./opaque.sh', active],
+    ['source env.sh && python train.py', local],
+    ['module load cuda; /usr/bin/env -u test python train.py', active],
     ['uv run --frozen train.py', local],
     ['conda run --no-capture-output -n ml python train.py -p 3', conda],
     ['micromamba activate ml; python train.py', conda],
