@@ -3,6 +3,7 @@ import { constants, copyFileSync, cpSync, lstatSync, mkdirSync, statSync } from 
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import type { LedgerReader } from '../client/ledger-reader.js';
 import { TritiumError } from '../errors.js';
+import type { EnvironmentRecord } from '../events/environment.js';
 import type { FrozenPlan, FrozenStage, Submission } from '../events/frozen-plan.js';
 import type { Evidence } from '../events/values.js';
 import { describeDifference, differenceOf, EvidenceScanner, type Role } from '../evidence/comparison.js';
@@ -23,6 +24,7 @@ import { ancestorsOf } from '../projections/run/ancestry.js';
 import { sealedOutputs } from '../projections/run/evidence.js';
 import { filesOf } from '../projections/run/listings.js';
 import { stageState } from '../projections/run/rules.js';
+import { atMostLines, softwareDifferences } from '../scheduler/environment.js';
 import { storedSources } from '../store/manifest.js';
 import { cannotReplay, restoreInput } from './replay-inputs.js';
 import { readFile } from './run/readings.js';
@@ -220,15 +222,36 @@ async function prepare(original: OriginalRun, stage: FrozenStage, scratch: strin
   });
 }
 
-/** Libraries and drivers are not recorded, so only the same machine counts as the same conditions. */
-function otherConditions({ run }: OriginalRun, stage: FrozenStage): string | null {
-  const then = run.attempts[(stageState(run, stage.name).lastAttempt ?? 0) - 1];
+/** The same conditions are the same machine and, if the run recorded them, the same Python, packages and driver. */
+function otherConditions(
+  { run, store }: OriginalRun,
+  stage: FrozenStage,
+  here?: EnvironmentRecord,
+): string | null {
+  const { lastAttempt } = stageState(run, stage.name);
+  const then = run.attempts[(lastAttempt ?? 0) - 1];
   const now = thisMachine();
-  if (then?.host === now.host && then.processor === now.processor) return null;
-  return `it ran on ${String(then?.host)} (${String(then?.processor)}), and this is ${now.host} (${now.processor})`;
+  if (then?.host !== now.host || then.processor !== now.processor)
+    return `it ran on ${String(then?.host)} (${String(then?.processor)}), and this is ${now.host} (${now.processor})`;
+  const recorded = run.environments.findLast(({ attempt }) => attempt === lastAttempt);
+  if (!recorded || !here) return null;
+  const differences = softwareDifferences(store.blobs.json(recorded.environment) as EnvironmentRecord, here);
+  return differences.length > 0
+    ? `its environment has changed: ${atMostLines(differences).join(', ')}`
+    : null;
 }
 
-async function compare(original: OriginalRun, stage: FrozenStage, folder: string): Promise<Comparison> {
+function replayEnvironment(again: LedgerReader, id: string): EnvironmentRecord | undefined {
+  const digest = again.statusOf(id).environment?.digest;
+  return digest === undefined ? undefined : (JSON.parse(again.blob(digest)) as EnvironmentRecord);
+}
+
+async function compare(
+  original: OriginalRun,
+  stage: FrozenStage,
+  folder: string,
+  here?: EnvironmentRecord,
+): Promise<Comparison> {
   const { run, store } = original;
   const outputs = sealedOutputs(run, [stage.name]);
   const scanner = new EvidenceScanner(folder, [], undefined, { run, blobs: store.blobs });
@@ -241,7 +264,7 @@ async function compare(original: OriginalRun, stage: FrozenStage, folder: string
       `${path} came out as ${found ?? 'nothing'}, but the ledger has ${expected ?? 'nothing'}`,
     );
   }
-  return { compared: outputs.length, differences, other_conditions: otherConditions(original, stage) };
+  return { compared: outputs.length, differences, other_conditions: otherConditions(original, stage, here) };
 }
 
 /**
@@ -270,6 +293,6 @@ export function stageReexecutions(original: OriginalRun, wanted: string | undefi
   return stages.map((stage) => ({
     what: `stage ${stage.name}`,
     prepare: (scratch) => prepare(original, stage, scratch),
-    compare: (_again, _id, folder) => compare(original, stage, folder),
+    compare: (again, id, folder) => compare(original, stage, folder, replayEnvironment(again, id)),
   }));
 }

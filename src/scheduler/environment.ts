@@ -21,7 +21,7 @@ export function commandKey({ role, name }: Pick<CommandRecord, 'role' | 'name'>)
 }
 
 function pythonText({ version, prefix }: Python): string {
-  return `Python ${version} in ${prefix}`;
+  return `Python ${version}${prefix && ` in ${prefix}`}`;
 }
 
 function packageDifferences(before: Python, after: Python): Difference[] {
@@ -119,6 +119,19 @@ export function machineDifferences(before: Machine, after: Machine): Difference[
     const [from, to] = [read(before) ?? 'none', read(after) ?? 'none'];
     return from === to ? [] : [{ kind: 'harmless', text: `${name} ${from} → ${to}` }];
   });
+}
+
+/** The differences that can change a result. Where a Python is installed cannot. */
+export function softwareDifferences(before: EnvironmentRecord, after: EnvironmentRecord): string[] {
+  const anywhere = (record: Pythons): Pythons => ({
+    ...record,
+    pythons: record.pythons.map((python) => ({ ...python, prefix: '' })),
+  });
+  const driver = machineDifferences(before, { ...before, gpu_driver: after.gpu_driver });
+  const pythons = pythonDifferences(anywhere(before), anywhere(after)).filter(
+    ({ kind }) => kind !== 'harmless',
+  );
+  return [...pythons, ...driver].map(({ text }) => text);
 }
 
 /** What a run has to lose, among the stages that use Python. */

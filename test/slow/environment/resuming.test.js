@@ -211,3 +211,17 @@ test('a run that lacked a module goes on once it has it, but not under another v
   t.is((await runIn(box, venv)).status, 0);
   t.deepEqual(changesOf(box).at(-1).changes, ['peft 0.1 added']);
 });
+
+test('a replay that differs under other packages proves nothing', async (t) => {
+  const box = given(t, { stages: { make: { run: `${SHOW} > out`, outputs: ['out'], deterministic: true } } });
+  const venv = new Venv(join(box.root, 'venv'), { torch: '1.0' });
+  await runIn(box, venv);
+  venv.put('torch', '2.0.0');
+
+  const { status, stdout } = await box.start(['audit', 'replay', box.status().id, '--scratch', box.root], {
+    env: venv.env,
+  }).done;
+
+  t.is(status, 6);
+  t.regex(stdout, /not established, since its environment has changed: torch 1\.0 → 2\.0\.0/);
+});
