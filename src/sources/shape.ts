@@ -35,6 +35,7 @@ export class Shape {
     }
     for (const { path, link } of links.filter(notHeld)) this.links.set(this.addToParent(path), link);
     for (const { path } of uncopied.filter(notHeld)) this.uncopied.add(path);
+    for (const path of held) this.uncopied.add(path);
   }
 
   has(path: string): boolean {

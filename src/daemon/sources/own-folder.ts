@@ -7,7 +7,7 @@ import type { Sandbox } from '../../executors/executor.js';
 import { claimedPaths } from '../../plan/layout.js';
 import { makeFolder, removeIfEmpty } from '../../platform/files/durable.js';
 import { onDisk } from '../../platform/files/names.js';
-import { entryExists, namesIn } from '../../platform/files/paths.js';
+import { contains, entryExists, namesIn } from '../../platform/files/paths.js';
 import { withFolderUmask } from '../../platform/files/umask.js';
 import {
   PRIVATE_FOLDER,
@@ -40,6 +40,9 @@ export async function fillOwnFolder(context: RunContext): Promise<Layout> {
   const claimed = new Set(claimedPaths(plan).map((path) => posix.join(path)));
   shape.addFolder('.');
   for (const path of claimed) shape.addFolder(posix.dirname(path));
+  // The project's `runs/` and `recovery/` are not linked whole, but an input may be in one.
+  for (const path of shape.uncopied)
+    if (contains(RUNS_FOLDER, path) || contains(RECOVERY_FOLDER, path)) shape.addFolder(posix.dirname(path));
   const locate = (path: string): string => join(run.folder, path);
   const isOurs = (path: string): boolean =>
     [PRIVATE_FOLDER, RECOVERY_FOLDER, RUNS_FOLDER].includes(path) || join(project, path) === run.folder;

@@ -168,3 +168,31 @@ test('a name that is taken or unfit, and an input above the plan, are refused an
   }
   t.deepEqual(readdirSync(box.path('runs/board')), ['events']);
 });
+
+test("a holdout, ignored data inside `.` and another run's large output all reach the stage that names them", async (t) => {
+  const inputs = ['.', 'src/cache/big', 'runs/base/model'];
+  const stages = {
+    train: {
+      run: `stat -Lc %s src/cache/big runs/base/model > sizes; echo '{"a": 1}' > dev.json`,
+      outputs: ['dev.json', 'sizes'],
+    },
+    choose: { select: { among: ['train'], highest: 'dev.json#a' }, outputs: ['choice.json'] },
+    test: { run: 'cp data/test.txt seen', outputs: ['seen'] },
+  };
+  const files = {
+    '.gitignore': 'cache/\nruns/\n',
+    'data/test.txt': 'answers',
+    'src/cache/big': '',
+    'runs/base/model': '',
+  };
+  const box = project(t, { files, plan: { inputs, holdout: ['data/test.txt'], stages } });
+  for (const name of inputs.slice(1)) truncateSync(box.path(name), 17 << 20);
+  git(box, 'init');
+  for (const [folder, flags] of [
+    ['runs/a', ['--as', 'a']],
+    ['.', []],
+  ]) {
+    t.like(await run(box, ...flags), { status: 0 });
+    t.is(box.read(`${folder}/sizes`) + box.read(`${folder}/seen`), `${17 << 20}\n${17 << 20}\nanswers`);
+  }
+});
