@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { TritiumError } from '../errors.js';
 import type { Submission } from '../events/frozen-plan.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import { KEPT_CHECKPOINTS } from '../evidence/gc/garbage.js';
+import { KEPT_CHECKPOINTS, type CopiesChoice } from '../evidence/gc/garbage.js';
 import { makeOwnFolder } from '../plan/own-folder.js';
 import { Home } from '../platform/home.js';
 import { os } from '../platform/os.js';
@@ -159,6 +159,11 @@ export class Client {
   /** Deletes what `findGarbage` lists for the run, records that, and returns what was deleted and kept. */
   collectGarbage(run: string, { keepCheckpoints = KEPT_CHECKPOINTS } = {}): Promise<Results['gc']> {
     return this.call('gc', () => ({ run, keep_checkpoints: keepCheckpoints }));
+  }
+
+  /** Deletes what `findUnneededCopies` lists. `run` is an id. */
+  collectCopies(choice: { run?: string; copies?: CopiesChoice } = {}): Promise<Results['gc-store']> {
+    return this.call('gc-store', () => choice);
   }
 
   /** Has the daemon run the home's hook once, with the facts of this run, and waits for it. */

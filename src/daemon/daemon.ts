@@ -25,6 +25,7 @@ import type { Scope } from './requests/scope.js';
 import { attest, exportHead, rotate } from './requests/signing.js';
 import { submit } from './requests/submit.js';
 import { supersede } from './requests/supersede.js';
+import { gcStore } from './requests/gc-store.js';
 import { testHook } from './requests/test-hook.js';
 import { DevicePool } from './run/devices.js';
 import { Runners } from './run/runners.js';
@@ -83,6 +84,8 @@ function dispatch(
       return rotate(scope, request);
     case 'gc':
       return gc(scope, request);
+    case 'gc-store':
+      return gcStore(scope, request);
     case 'test-hook':
       return testHook(scope, request);
     case 'probe-isolation':

@@ -227,8 +227,12 @@ export const EVENT_DATA = {
   /** What is pruned between these two is deleted before the second. `bytes` is its size. */
   'gc.started': object({ bytes: count }),
   'gc.finished': object({}),
-  /** A `cache` is a frozen input that a recipe can make again. */
-  'file.pruned': object({ path: text, kind: z.enum(['cache', 'bytecode', 'recovery']), bytes: count }),
+  /** A `cache` is a frozen input that a recipe can make again, and `sources` a closed run's tree of copies. */
+  'file.pruned': object({
+    path: text,
+    kind: z.enum(['cache', 'bytecode', 'sources', 'recovery']),
+    bytes: count,
+  }),
   /** The run gives up its stored copies of at least `min_bytes` each. `bytes` is their size. */
   'copies.pruned': object({ min_bytes: count, bytes: count }),
 

@@ -5,7 +5,7 @@ import { submission } from '../events/frozen-plan.js';
 import type { Isolation } from '../events/sources.js';
 import { count, runId, text } from '../events/values.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
-import type { RunGarbage } from '../evidence/gc/garbage.js';
+import type { RunGarbage, StoreGarbage } from '../evidence/gc/garbage.js';
 import type { RunStatus } from '../projections/status.js';
 import { processSettings } from './process-settings.js';
 
@@ -53,6 +53,12 @@ export const request = z.discriminatedUnion('verb', [
   }),
   z.strictObject({ id, verb: z.literal('rotate'), retire: text, reason }),
   z.strictObject({ id, verb: z.literal('gc'), run: runId, keep_checkpoints: count }),
+  z.strictObject({
+    id,
+    verb: z.literal('gc-store'),
+    run: runId.optional(),
+    copies: z.enum(['large', 'gone', 'all']).optional(),
+  }),
   z.strictObject({ id, verb: z.literal('test-hook'), run: runId }),
   z.strictObject({ id, verb: z.literal('probe-isolation') }),
   z.strictObject({ id, verb: z.literal('dismiss') }),
@@ -81,6 +87,7 @@ export interface Results {
   export: { head: string; notices: string[] };
   rotate: { key: string };
   gc: RunGarbage;
+  'gc-store': StoreGarbage;
   /** `output` is the end of what the command wrote. */
   'test-hook': { failure: string | null; output: string[] };
   'probe-isolation': Isolation;

@@ -6,6 +6,7 @@ import type { Evidence } from '../../events/values.js';
 import { differenceOf } from '../../evidence/comparison.js';
 import { isHarmlessChange, type EvidenceFile } from '../../evidence/files.js';
 import { isSecretInput } from '../../evidence/withholding.js';
+import { hasJunkName } from '../../platform/files/junk.js';
 import { displayPath } from '../../platform/files/names.js';
 import { joinUnnormalised, statIfPresent } from '../../platform/files/paths.js';
 import { walk } from '../../platform/files/walk.js';
@@ -13,7 +14,7 @@ import { workingTree } from '../../platform/run-folder.js';
 import { liveInputs } from '../../projections/run/evidence.js';
 import { filesOf } from '../../projections/run/listings.js';
 import { copiesOf } from '../../store/kept-copies.js';
-import { MAX_FILE_BYTES, storedSources } from '../../store/manifest.js';
+import { MAX_FILE_BYTES, storedSources, upwards } from '../../store/manifest.js';
 import { report, type SourcesVerdict } from '../findings.js';
 import type { FileCheck } from './file-check.js';
 
@@ -69,12 +70,22 @@ function addedFiles(check: FileCheck, input: Evidence, listed: ReadonlySet<strin
   const scanner = check.scannerIn(workingTree(check.run, check.plan));
   const entries = walk(scanner.rootOf('input', input.path), {
     ...scanner.walkOptions('input', input.path),
-    onSkip: (path, reason) => check.skip(posix.join(input.path, path), reason),
+    onSkip(entry, reason) {
+      // An older listing may have junk files, which are checked like the rest.
+      const path = posix.join(input.path, entry);
+      if (!listed.has(path)) check.skip(path, reason);
+    },
   });
   const paths = [...entries].flatMap(({ kind, path }) =>
     kind === 'file' ? posix.join(input.path, path) : [],
   );
   return paths.filter((path) => !listed.has(path));
+}
+
+/** A name such as `cache-2.arrow` is junk only in some folders. */
+function isJunkNow(check: FileCheck, { root, path }: EvidenceFile): boolean {
+  const { ignores } = check.scannerIn(check.run.folder).walkOptions('input', root);
+  return ignores(path.slice(root.length + 1));
 }
 
 /** Checks a file that has no stored copy where it lies. */
@@ -84,7 +95,7 @@ async function checkUncopied(check: FileCheck, file: EvidenceFile, isSecret: boo
   const found = reading?.digest ?? null;
   if (reading) check.count(reading.bytes);
   if (found === file.digest) return;
-  if (isHarmlessChange(file, found)) check.skip(file.path, 'changed');
+  if (isHarmlessChange(file, found) && isJunkNow(check, file)) check.skip(file.path, 'changed');
   else if (isSecret) check.skip(file.path, 'changed secret');
   else if (locator.copies.pruned.has(file.digest)) check.skip(file.path, 'gone');
   else if (locator.displacement) check.giveUp(file);
@@ -119,6 +130,7 @@ export async function checkInputs(check: FileCheck): Promise<string[]> {
     for (const file of filesOf(input, audit.store.blobs.json)) {
       const path = posix.normalize(file.path);
       listed.add(path);
+      if (hasJunkName(path)) for (const above of upwards(posix.dirname(path))) listed.add(`${above}/`);
       if (seen.size === seen.add(path).size) continue;
       const copy = locator.copies.kept.has(file.digest) ? sources?.files.get(path) : undefined;
       if (!copy) {

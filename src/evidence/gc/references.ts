@@ -66,7 +66,7 @@ export class References {
       if (kind === 'checkpoint') return reference.as === 'an input' || reference.as === 'an output';
       return kind !== 'cache' || reference.path !== path;
     };
-    const isFolder = kind === 'recovery' || kind === 'bytecode';
+    const isFolder = kind !== 'checkpoint' && kind !== 'cache';
     const reference = pathAndTarget(run.folder, path)
       .map((location) => this.unaliased(location))
       .flatMap((location) => [...this.atOrAbove(location), ...(isFolder ? this.inside(location) : [])])

@@ -69,7 +69,9 @@ test.serial('junk files block no stage, resume or amendment, and verify lists th
 
   box.write('src/4913', 'a sample');
   box.write('set/uv.lock', 'version = 1');
-  t.like(await verdict(box), { status: 3, blamed: ['set/uv.lock', 'src/4913'] });
+  t.like(await verdict(box), { status: 3, blamed: ['set/uv.lock'] });
+  const { runs } = JSON.parse((await box.tritium('verify', '--json')).stdout);
+  t.deepEqual(runs[0].sources.moved_on, ['src/4913']);
 });
 
 test.serial('what a stage wrote is evidence whatever its name, and whatever the plan ignores', async (t) => {

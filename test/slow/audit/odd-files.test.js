@@ -135,9 +135,12 @@ test.serial('pipes and sockets fail nothing, and a Latin-1 name is evidence like
   t.like(await verdict(box, 'bundle', '--dir', 'opened/evidence'), { status: 0 });
 
   for (const path of ['in/café', 'out/dé/café']) writeFileSync(latin(path), 'LATIN\n');
-  for (const args of [[], ['bundle', '--dir', '.']])
-    t.regex(
-      (await verdict(box, ...args)).problems,
-      /in\/caf\\xe9 was altered.*\n.*out\/d\\xe9\/caf\\xe9 was altered/,
-    );
+  t.regex(
+    (await verdict(box, 'bundle', '--dir', '.')).problems,
+    /in\/caf\\xe9 was altered.*\n.*out\/d\\xe9\/caf\\xe9 was altered/,
+  );
+  t.regex(
+    (await box.tritium('verify')).stdout,
+    /1 problem.*out\/d\\xe9\/caf\\xe9 was altered.*moved on: in\/caf\\xe9\n/s,
+  );
 });

@@ -273,7 +273,10 @@ const ILLEGAL_HISTORIES = {
     /the amendment affects train, but keeps its work/,
   ],
   'an input that was never frozen': [
-    (events) => events.splice(events.indexOf(first(events, 'input.frozen')), 1),
+    (events) =>
+      ['input.frozen', 'sources.stored'].forEach((type) =>
+        events.splice(events.indexOf(first(events, type)), 1),
+      ),
     /the input data was never frozen/,
   ],
   'a launch that outlived its allowance': [

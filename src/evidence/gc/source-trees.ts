@@ -1,0 +1,47 @@
+/** Finds the private trees of copies that runs left behind when they were cancelled or superseded between attempts. */
+import { join } from 'node:path';
+import { entryExists } from '../../platform/files/paths.js';
+import { walk } from '../../platform/files/walk.js';
+import { digestFile } from '../../platform/hashing/digest.js';
+import { PRIVATE_FOLDER } from '../../platform/run-folder.js';
+import type { RunState } from '../../projections/run/state.js';
+import { copiesOf } from '../../store/kept-copies.js';
+import type { GcSource } from './recovery.js';
+
+export interface SourceTree {
+  /** Relative to the run's folder. */
+  readonly path: string;
+  readonly bytes: number;
+  /** Why it must be kept, if it must. */
+  readonly why: string | undefined;
+}
+
+/** A tree may be deleted only if every file in it is empty, or has the content of one of its run's stored copies. */
+async function inspectTree(
+  { store }: GcSource,
+  owner: RunState,
+  root: string,
+): Promise<Omit<SourceTree, 'path'>> {
+  const { kept, pruned } = copiesOf(owner, store.blobs.json);
+  let bytes = 0;
+  let why: string | undefined;
+  for (const { kind, path, stats } of walk(root, { followLinks: false })) {
+    if (kind !== 'file' || stats.size === 0n) continue;
+    bytes += Number(stats.size);
+    const digest = await digestFile(join(root, path));
+    if (!kept.has(digest) && !pruned.has(digest))
+      why ??= 'a file in it is no copy; delete it yourself if you like';
+  }
+  return { bytes, why };
+}
+
+/** Lists the trees of all closed runs that have worked in this run's folder. */
+export async function closedSourceTrees(source: GcSource, { folder }: RunState): Promise<SourceTree[]> {
+  const trees: SourceTree[] = [];
+  for (const owner of source.state.runs.values()) {
+    const path = join(PRIVATE_FOLDER, owner.id, 'sources');
+    if (owner.closed && entryExists(join(folder, path)))
+      trees.push({ path, ...(await inspectTree(source, owner, join(folder, path))) });
+  }
+  return trees;
+}
