@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+    from _typeshed.importlib import PathEntryFinderProtocol
+
 VARIABLE = "TRITIUM_IMPORTS"
 OWN_FOLDER = os.path.dirname(os.path.abspath(__file__))
 
@@ -72,7 +74,7 @@ class Copies:
 
 
 class Finder:
-    """Corrects what the other finders find. That covers links into the working tree, and any build tool's finder."""
+    """Corrects what the other finders find. That covers links to the sources, and any tool's own finder."""
 
     def __init__(self, copies: Copies) -> None:
         self.copies = copies
@@ -111,7 +113,7 @@ class Finder:
                     return spec_of(name, copy)
         return None
 
-    def finder_for_entry(self, entry: str) -> "Any":
+    def finder_for_entry(self, entry: str) -> "PathEntryFinderProtocol":
         """A path hook, for what joins sys.path later: the script's folder, or `sys.path.insert`."""
         copy = self.copies.find(entry) if isinstance(entry, str) else None
         if copy:
@@ -190,7 +192,7 @@ def with_redirection(variables: "Mapping[Any, Any]", setting: str) -> "Mapping[A
 
 
 class SubprocessPatcher:
-    """Passes the redirection on to a child that is given another environment, once `subprocess` is imported."""
+    """Makes `subprocess`, once it is imported, pass the redirection on to a child with other variables."""
 
     def __init__(self, setting: str) -> None:
         self.setting = setting

@@ -1,6 +1,6 @@
 """Leads this Python's imports to the run's sources, and then runs the user's own sitecustomize.
 
-tritium puts this folder first on PYTHONPATH, so every Python that a stage starts runs this file, even Python 2.
+tritium puts this folder first on PYTHONPATH, so any Python that a stage starts runs it, even Python 2.
 """
 
 import os

@@ -4,6 +4,7 @@
  */
 import { existsSync } from 'node:fs';
 import { basename, delimiter, dirname, join, posix, relative } from 'node:path';
+import { readTextIfPresent } from '../../platform/files/durable.js';
 import { isReadable } from '../../platform/files/links.js';
 import { displayPath } from '../../platform/files/names.js';
 import { contains, namesIn } from '../../platform/files/paths.js';
@@ -13,7 +14,14 @@ import { ContentStore } from '../../store/content-store.js';
 import { isCodeOrConfigFile, storedSources, upwards, type StoredSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 import { copiedPaths } from './imports.js';
-import { readCode, scriptsOf, type LaunchCommand, type Script } from './scripts.js';
+import {
+  MAX_TEXT_BYTES,
+  readCode,
+  scriptsOf,
+  withoutComments,
+  type LaunchCommand,
+  type Script,
+} from './scripts.js';
 
 const PACKAGING_FILES = ['pyproject.toml', 'setup.py', 'setup.cfg'];
 const ASSIGNMENT = /\bPYTHONPATH(?:=| *:= *)((?:"[^"\n]*"|\$\([^)\n]*\)|[^\s;"])*)/g;
@@ -29,6 +37,7 @@ const DROPS_REDIRECTION = {
 };
 /** What comes before a path that is only added to Python's search path, where it is redirected. */
 const SEARCH_PATH = /sys\.path|addsitedir|PYTHONPATH=\S*$/;
+const STARTS_PROGRAMS = /subprocess|os\.(system|popen|exec)/;
 const RESOLVES_OWN_PATH =
   /^(?!.*sys\.path).*(__file__.*\.resolve\(|realpath.*(__file__|\$\{?(0|BASH_SOURCE))|readlink -[fem])/m;
 
@@ -93,20 +102,22 @@ function howDropped(
 const storedFindings = new WeakMap<StoredSources, Map<string, Findings>>();
 
 /** Searches the stored code and config files, once for each run and tree. */
-function searchSources(sources: StoredSources, store: ContentStore, pattern: RegExp): Findings {
+function searchSources(sources: StoredSources, store: ContentStore, tree: string, pattern: RegExp): Findings {
   const byPattern = storedFindings.get(sources) ?? new Map<string, Findings>();
   storedFindings.set(sources, byPattern);
   const known = byPattern.get(pattern.source);
   if (known) return known;
   const [found, copied]: [Findings, ReadonlySet<string>] = [{}, copiedPaths(sources)];
-  for (const { path, digest, holdout } of sources.manifest.files) {
+  for (const { path, digest, bytes, holdout } of sources.manifest.files) {
     // A notebook's outputs are full of paths.
-    if (holdout || !isCodeOrConfigFile(path) || /\.(ipynb|so)$/.test(path)) continue;
-    const file: Script = { name: path, text: readCode(store.pathOf(digest)) ?? '', kind: 'frozen' };
+    if (holdout || bytes > MAX_TEXT_BYTES || !isCodeOrConfigFile(path) || /\.(ipynb|so)$/.test(path))
+      continue;
+    const text = readTextIfPresent(store.pathOf(digest)) ?? '';
+    if (!text.includes(basename(tree)) && !STARTS_PROGRAMS.test(text)) continue;
+    const file: Script = { name: path, text: withoutComments(text), kind: 'frozen' };
     notePaths(found, file, pattern, copied);
     // A child inherits the redirection, unless its own command line drops it.
-    if (path.endsWith('.py') && /subprocess|os\.(system|popen|exec)/.test(file.text))
-      found.drops ??= howDropped(file, copied, false);
+    if (path.endsWith('.py') && STARTS_PROGRAMS.test(text)) found.drops ??= howDropped(file, copied, false);
   }
   byPattern.set(pattern.source, found);
   return found;
@@ -180,7 +191,7 @@ export function findBypass(
   if (isMountedOver) return undefined;
 
   const pattern = pathPattern(tree, launch.variables);
-  const found = { ...searchSources(sources, new ContentStore(ledger.home.store), pattern) };
+  const found = { ...searchSources(sources, new ContentStore(ledger.home.store), tree, pattern) };
   for (const script of scripts) notePaths(found, script, pattern, copied);
   if (found.names !== undefined) return found.names;
   const staysInFolder = !own.some(({ text }) => /\b(cd|pushd|chdir)\b/.test(text));

@@ -9,7 +9,7 @@ import { ContentStore } from '../../store/content-store.js';
 import { storedSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 
-const MAX_TEXT_BYTES = 1 << 20;
+export const MAX_TEXT_BYTES = 1 << 20;
 const MAX_SCRIPTS = 200;
 const SCRIPT_NAME = /\.(py|(ba|z)?sh|mk)$|(^|\/)Makefile$/;
 
@@ -27,11 +27,15 @@ export interface Script {
   readonly kind: 'frozen' | 'linked' | 'installed';
 }
 
+export function withoutComments(text: string): string {
+  return text.replace(/^[ \t]*#(?!!).*$/gm, '');
+}
+
 /** Returns a file's text without its comment lines, or undefined if it is not a small text file that can be read. */
 export function readCode(path: string): string | undefined {
   const stats = existsSync(path) && isReadable(path) ? statIfPresent(path) : undefined;
   const bytes = stats?.isFile() && stats.size <= MAX_TEXT_BYTES ? readFileSync(path) : undefined;
-  return bytes?.includes(0) ? undefined : bytes?.toString().replace(/^[ \t]*#(?!!).*$/gm, '');
+  return bytes && !bytes.includes(0) ? withoutComments(bytes.toString()) : undefined;
 }
 
 /** The command itself comes first. */
