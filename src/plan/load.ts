@@ -78,9 +78,9 @@ export function planSubmission(path: string, { inputsMayBeMissing, as }: PlanOpt
     }));
     for (const problem of holdoutProblems(plan, folder))
       problems.push({ place: locateHoldoutProblem(compilation, problem), message: problem.message });
-    if (problems.length === 0 && !inputsMayBeMissing) problems.push(...missingInputs(compilation, folder));
     if (problems.length === 0 && !inputsMayBeMissing)
       problems.push(...compilation.reader.unmatchedGlobs(plan, source));
+    if (problems.length === 0 && !inputsMayBeMissing) problems.push(...missingInputs(compilation, folder));
     if (problems.length > 0) throw new PlanProblems(problems);
     const origins = readOrigins(folder);
     const frozen = { ...plan, ...(origins.length > 0 && { origins }) };

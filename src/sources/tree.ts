@@ -101,6 +101,7 @@ export class Tree {
   async sync(): Promise<void> {
     await syncPaths([...this.unsynced].filter(entryExists).map(onDisk));
     this.unsynced.clear();
+    this.options.cache.save();
   }
 
   private async breathe(): Promise<void> {
@@ -113,6 +114,13 @@ export class Tree {
     // A copy must be no more readable to others than its original.
     const mode = (shape.modes.get(path) ?? Number(original() ?? 0o777) & 0o777) | constants.S_IRWXU;
     mkdirSync(onDisk(place), { mode });
+  }
+
+  private async hash(place: string, stats: BigIntStats): Promise<string> {
+    const readAt = Date.now();
+    const digest = await digestFile(place);
+    this.options.cache.remember(place, stats, digest, readAt);
+    return digest;
   }
 
   private async judge(
@@ -129,7 +137,7 @@ export class Tree {
     }
     const [file, versions] = [shape.files.get(path), earlier.flatMap(({ files }) => files.get(path) ?? [])];
     if (!stats.isFile() || (!file && versions.length === 0)) return 'stranger';
-    const digest = cache.get(place, stats) ?? (await digestFile(place));
+    const digest = cache.get(place, stats) ?? (await this.hash(place, stats));
     if (digest === file?.digest) {
       if ((Number(stats.mode) & 0o777) !== restoredMode(file.mode))
         chmodSync(onDisk(place), restoredMode(file.mode));

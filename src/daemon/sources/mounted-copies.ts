@@ -1,12 +1,20 @@
 /** The private tree of copies that is mounted over the inputs of a run that works in place. */
-import { lstatSync, mkdirSync, rmSync, symlinkSync, writeFileSync, type BigIntStats } from 'node:fs';
+import {
+  lstatSync,
+  mkdirSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+  type BigIntStats,
+} from 'node:fs';
 import { dirname, join, posix, relative, resolve } from 'node:path';
 import { TritiumError } from '../../errors.js';
 import { EvidenceScanner } from '../../evidence/comparison.js';
 import { inputRules } from '../../evidence/filters/input-filter.js';
 import type { Sandbox } from '../../executors/executor.js';
 import { claimedPaths } from '../../plan/layout.js';
-import { makeFolder, removeIfEmpty } from '../../platform/files/durable.js';
+import { makeFolder, removeIfEmpty, syncPath, writeDurably } from '../../platform/files/durable.js';
 import { moveDurably } from '../../platform/files/move.js';
 import { displayPath, onDisk } from '../../platform/files/names.js';
 import {
@@ -18,8 +26,8 @@ import {
   statIfPresent,
 } from '../../platform/files/paths.js';
 import { withFolderUmask } from '../../platform/files/umask.js';
-import { isFolder } from '../../platform/run-folder.js';
-import { isOver, type RunState } from '../../projections/run/state.js';
+import { isFolder, PRIVATE_FOLDER } from '../../platform/run-folder.js';
+import type { RunState } from '../../projections/run/state.js';
 import { isAtOrUnder, type Shape } from '../../sources/shape.js';
 import { Tree, type TreeOptions } from '../../sources/tree.js';
 import { upwards } from '../../store/manifest.js';
@@ -37,13 +45,23 @@ import {
 /** Each mount slows a launch a little. An input that needs more than this is read from the working tree. */
 const MAX_MOUNTS = 2000;
 
-function treeFolder(run: RunState): string {
-  return join(runPrivateFolder(run), 'sources');
+/** A tree with this many files is left for the plan's next attempt or run, since writing and deleting it takes noticeable time. */
+const SPARE_FROM_FILES = 256;
+/** This file marks a tree that an earlier attempt left, and so holds nothing but copies. */
+const SPARE_MARK = 'spare';
+
+// These two are called for each file of each walk, where `join` would take a fifth of the time.
+function treeFolder({ folder, id }: RunState): string {
+  return `${folder}/${PRIVATE_FOLDER}/${id}/sources`;
 }
 
 function copyPath(run: RunState, path: string): string {
   const isOutside = posix.isAbsolute(path) || contains('..', path);
-  return join(treeFolder(run), ...(isOutside ? ['outside', resolve(run.folder, path)] : ['project', path]));
+  return treeFolder(run) + (isOutside ? `/outside${resolve(run.folder, path)}` : `/project/${path}`);
+}
+
+function spareFolder({ folder, key }: RunState): string {
+  return join(folder, PRIVATE_FOLDER, `${key}.copies`);
 }
 
 /** Where a launch finds the real root folder, and so the working tree's own files. It exists only in the namespace. */
@@ -89,25 +107,52 @@ function handBack(
   withFolderUmask(run.folder, () => moveDurably(copy, original));
 }
 
-function openTree(context: RunContext): { tree: Tree; shape: Shape } {
+function openTree(context: RunContext): { tree: Tree; options: TreeOptions } {
   const options: TreeOptions = {
     ...treeOptions(context),
     locate: (path) => copyPath(context.run, path),
     isReserved: () => false,
     onStranger: (path, stats) => handBack(context, options, path, stats),
   };
-  return { tree: new Tree(options), shape: options.shape };
+  return { tree: new Tree(options), options };
+}
+
+/** Takes over any tree that the plan's last attempt left, keeping only this run's intact copies. Returns whether there was one. */
+async function takeSpareTree({ run }: RunContext, options: TreeOptions): Promise<boolean> {
+  const [spare, mark] = [spareFolder(run), join(treeFolder(run), SPARE_MARK)];
+  if (!entryExists(treeFolder(run)) && entryExists(join(spare, SPARE_MARK))) {
+    renameSync(spare, treeFolder(run));
+    for (const folder of [runPrivateFolder(run), dirname(spare)]) syncPath(folder);
+  }
+  if (!entryExists(mark)) return false;
+  const onStranger = (path: string): void => rmSync(onDisk(copyPath(run, path)), { recursive: true });
+  const tree = new Tree({ ...options, onStranger });
+  const top = copyPath(run, '.');
+  for (const name of isFolder(top) ? namesIn(top) : []) await tree.clear(name);
+  await tree.sync();
+  rmSync(mark);
+  syncPath(treeFolder(run));
+  return true;
+}
+
+function leaveSpareTree(run: RunState): void {
+  for (const folder of [spareFolder(run), join(treeFolder(run), 'outside')])
+    rmSync(folder, { recursive: true, force: true });
+  writeDurably(join(treeFolder(run), SPARE_MARK), '');
+  renameSync(treeFolder(run), spareFolder(run));
 }
 
 /** Brings the tree up to date. No launch may be reading it. */
 export async function fillMountedCopies(context: RunContext): Promise<Layout> {
   const { run } = context;
-  const { tree, shape } = openTree(context);
+  const { tree, options } = openTree(context);
+  const { shape } = options;
+  withFolderUmask(run.folder, () => makeFolder(runPrivateFolder(run)));
+  const isCleared = await takeSpareTree(context, options);
   const before = readLayout(run);
   const roots = mountRoots(context, shape);
   const layout: Layout = { mounts: [], holes: [], linked: [], placeholders: before?.placeholders ?? [] };
-  for (const root of new Set([...(before?.mounts ?? []), ...roots])) await tree.clear(root);
-  withFolderUmask(run.folder, () => makeFolder(runPrivateFolder(run)));
+  for (const root of isCleared ? [] : new Set([...(before?.mounts ?? []), ...roots])) await tree.clear(root);
   // Folders go first, since they are what editors and git cannot displace.
   for (const root of roots.sort(
     (left, right) => Number(shape.files.has(left)) - Number(shape.files.has(right)),
@@ -135,7 +180,7 @@ export async function fillMountedCopies(context: RunContext): Promise<Layout> {
 
 /** Measures the inputs as a launch sees them under its mounts. */
 export function mountedScanner({ run, plan, cache, ledger }: RunContext, layout: Layout): EvidenceScanner {
-  const [mounts, holes] = [new Set(layout.mounts), new Set(layout.holes)];
+  const [mounts, holes] = [new Set(layout.mounts), new Set([...layout.holes, ...layout.linked])];
   // A frozen file that is gone from the working tree has no hole, and is missing from the tree as well.
   const locate = (path: string): string | undefined =>
     isAtOrUnder(mounts, path) && !(holes.size > 0 && isAtOrUnder(holes, path))
@@ -182,12 +227,12 @@ export function copyMounts({ run }: RunContext, layout: Layout): Sandbox['mounts
   ];
 }
 
-/** After an attempt: hands back what stages wrote among the copies, and deletes the tree once the run is over. */
+/** After an attempt: hands back what stages wrote among the copies, and gives up the tree, since the run may never resume. */
 export async function tidyMountedCopies(context: RunContext): Promise<void> {
   const { run } = context;
   const layout = readLayout(run);
   if (!layout) return;
-  const { tree } = openTree(context);
+  const { tree, options } = openTree(context);
   for (const root of layout.mounts) await tree.clear(root);
   for (const path of layout.placeholders.toReversed()) {
     const place = joinUnnormalised(run.folder, path);
@@ -195,7 +240,8 @@ export async function tidyMountedCopies(context: RunContext): Promise<void> {
     if (stats?.isFile() && stats.size === 0n) rmSync(onDisk(place));
     else removeIfEmpty(onDisk(place));
   }
-  if (!isOver(run)) return saveLayout(run, { ...layout, placeholders: [] });
-  rmSync(treeFolder(run), { recursive: true, force: true });
+  if (run.launches.size > 0) return saveLayout(run, { ...layout, placeholders: [] });
+  if (options.shape.files.size >= SPARE_FROM_FILES && isFolder(treeFolder(run))) leaveSpareTree(run);
+  else rmSync(treeFolder(run), { recursive: true, force: true });
   rmSync(layoutPath(run));
 }
