@@ -32,6 +32,8 @@ export interface SubmitOptions {
 export interface AmendOptions {
   /** The stages that keep their seal or their checkpoints, in doubt or not. */
   readonly keep?: string[];
+  /** Amend only the plan, and keep the stored sources although the working tree has changed. */
+  readonly frozen?: boolean;
 }
 
 export interface FollowOptions {

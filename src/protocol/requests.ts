@@ -16,6 +16,8 @@ const reason = z.string().trim().min(1).max(4000);
 const keep = z.array(text).default([]);
 /** The values that the amended plan's `secrets` have for the client. The plan must not hold them. */
 const secrets = z.record(z.string(), z.string()).default({});
+/** Goes on with the stored sources, whatever the working tree now holds. */
+const frozen = z.boolean().optional();
 
 export const request = z.discriminatedUnion('verb', [
   z.strictObject({
@@ -25,8 +27,7 @@ export const request = z.discriminatedUnion('verb', [
     environment: z.record(z.string(), z.string()),
     process: processSettings.optional(),
     fresh: z.boolean().default(false),
-    /** Resumes on the stored sources, whatever the working tree now holds. */
-    frozen: z.boolean().optional(),
+    frozen,
     /** A signed carry, and the key that must have signed it. */
     carry: z.strictObject({ note: text, key: text.optional() }).optional(),
     /** Discards the checkpoints of later steps. */
@@ -36,8 +37,8 @@ export const request = z.discriminatedUnion('verb', [
   }),
   z.strictObject({ id, verb: z.literal('follow'), run: runId, after: count }),
   z.strictObject({ id, verb: z.literal('halt'), run: runId, outcome: z.enum(['paused', 'cancelled']) }),
-  z.strictObject({ id, verb: z.literal('amend'), run: runId, submission, reason, keep, secrets }),
-  z.strictObject({ id, verb: z.literal('preview-amendment'), run: runId, submission, keep, secrets }),
+  z.strictObject({ id, verb: z.literal('amend'), run: runId, submission, reason, keep, secrets, frozen }),
+  z.strictObject({ id, verb: z.literal('preview-amendment'), run: runId, submission, keep, secrets, frozen }),
   z.strictObject({ id, verb: z.literal('discard'), run: runId }),
   z.strictObject({ id, verb: z.literal('carry'), run: runId }),
   z.strictObject({ id, verb: z.literal('supersede'), folder: text, reason }),

@@ -136,6 +136,8 @@ export function nextSteps(
     return afterMovingOn(run, context, blamed);
   if (run.environment?.pending && ['paused', 'failed'].includes(run.state))
     return afterEnvironmentChange(run, context);
+  if (hasMovedOn && policyOf(plan).mountsCopies && run.state === 'exhausted' && plan.amendable)
+    return withMoreTime(run, context).map((each) => ({ ...each, command: `${each.command} --frozen` }));
   const moreTimeSteps =
     forecast?.fits === false && plan.amendable && withMoreTime(run, context, forecast.bound);
   switch (run.state) {

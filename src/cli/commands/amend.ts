@@ -17,11 +17,17 @@ import { counted, formatSeconds, joinLines } from '../../views/format.js';
 import { resumeLine } from '../shared/command-context.js';
 import { printResult, reasonText, repeated, RUN, type JsonFlag } from '../shared/io.js';
 
-async function currentSubmission({ folder, source, recipe }: RunStatus): Promise<Submission> {
+async function currentSubmission(
+  { folder, source, recipe }: RunStatus,
+  frozen?: boolean,
+): Promise<Submission> {
   const path = joinUnnormalised(folder, source);
   // Only a run with a folder of its own has its plan in another.
   if (recipe === null)
-    return planSubmission(path, { as: dirname(source) === '.' ? undefined : basename(folder) });
+    return planSubmission(path, {
+      inputsMayBeMissing: frozen,
+      as: dirname(source) === '.' ? undefined : basename(folder),
+    });
   const submission = await findRecipe(recipe)?.amendedSubmission?.(path);
   if (!submission)
     throw new TritiumError('input', `a run of the ${recipe} recipe cannot be amended; prepare a new one`);
@@ -31,6 +37,7 @@ async function currentSubmission({ folder, source, recipe }: RunStatus): Promise
 interface Flags extends JsonFlag {
   readonly reason?: string;
   readonly keep?: string[];
+  readonly frozen?: boolean;
   readonly dryRun?: boolean;
   readonly yes?: boolean;
 }
@@ -74,12 +81,12 @@ async function confirm(question: string): Promise<void> {
 }
 
 async function amend(run: string, flags: Flags): Promise<void> {
-  const { reason, dryRun, keep } = flags;
+  const { reason, dryRun, keep, frozen } = flags;
   if (reason === undefined && !dryRun)
     throw new TritiumError('input', 'say why with --reason TEXT, or see what it would void with --dry-run');
   const before = await findStatus(run);
-  const [client, submission] = [new Client(), await currentSubmission(before)];
-  const preview = () => client.previewAmendment(before.id, submission, { keep });
+  const [client, submission] = [new Client(), await currentSubmission(before, frozen)];
+  const preview = () => client.previewAmendment(before.id, submission, { keep, frozen });
   if (dryRun || reason === undefined) {
     const result = await preview();
     return printResult(flags, result, () => previewText(result));
@@ -93,7 +100,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
       );
     if (result.losing.length > 0) await confirm(`${previewText(result)}\nAmend it?`);
   }
-  const result = await client.amend(before.id, submission, reason, { keep });
+  const result = await client.amend(before.id, submission, reason, { keep, frozen });
   const { status, changes, kept, restored } = result;
   const reset = result.reset.filter(
     (name) => !restored.includes(name) && status.stages.some((stage) => stage.name === name),
@@ -102,7 +109,9 @@ async function amend(run: string, flags: Flags): Promise<void> {
   const resume = await resumeLine(status);
   // Would amending without --keep restore finished work? If there is none, the daemon refuses this preview.
   const withoutKeep =
-    kept.length > 0 ? await client.previewAmendment(before.id, submission).catch(() => undefined) : undefined;
+    kept.length > 0
+      ? await client.previewAmendment(before.id, submission, { frozen }).catch(() => undefined)
+      : undefined;
   const voidsNothing = result.reset.some((name) => restored.includes(name)) ? '' : ' voids no work, and';
   const recoverable = withoutKeep?.restored ?? [];
   printResult(flags, result, () =>
@@ -116,7 +125,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
         : `This${voidsNothing} leaves ${counted(pending, 'stage')} to run.`,
       recoverable.length > 0 &&
         `Finished work of ${recoverable.join(', ')} for this plan and these inputs is in recovery/. To have that instead, amend again without --keep.`,
-      status.state !== 'completed' && resume,
+      status.state !== 'completed' && `${resume}${frozen ? ' --frozen' : ''}`,
     ]),
   );
 }
@@ -124,6 +133,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
 export const examples = [
   'amend tune --dry-run  # what would it cost?',
   "amend tune --reason 'fix the tokeniser'  # then run it again",
+  "amend tune --frozen --reason 'more time'  # leaves your edits to the sources aside",
   "amend tune --keep train --reason 'a typo after the last step'",
 ];
 
@@ -136,6 +146,7 @@ export function define(command: Command): void {
       "keep this stage's seal or checkpoints, even if in doubt; may be repeated",
       repeated,
     )
+    .option('--frozen', 'amend only the plan, and keep the stored sources although yours have changed')
     .option('--dry-run', 'only show what has changed, and which work that would void')
     .option('--yes', 'do not ask for confirmation before voiding seals or checkpoints')
     .action(amend);

@@ -32,6 +32,10 @@ function frozenSubmission(path: string, name: string | undefined): Promise<Submi
       known.find(({ id }) => id === anchored) ??
       known.findLast((each) => each.folder === folder && basename(each.source) === key);
     if (run) return { ...reader.submissionOf(run.id), folder };
+    // Its name or id serves as well as its plan file.
+    const named =
+      name === undefined && known.some((each) => each.recipe === null && [each.name, each.id].includes(path));
+    if (named) return reader.submissionOf(path);
     throw new TritiumError(
       'input',
       `${path} has no run in ${folder} to resume; leave out --frozen to start one, or see \`tritium status\``,

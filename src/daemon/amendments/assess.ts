@@ -1,7 +1,8 @@
 /** Compares a submitted plan and the files on disk with the ledger, for `decideAmendment`. It records no event. */
 import { basename } from 'node:path';
+import { isDeepStrictEqual as same } from 'node:util';
 import { TritiumError } from '../../errors.js';
-import type { Submission } from '../../events/frozen-plan.js';
+import type { FrozenPlan, Submission } from '../../events/frozen-plan.js';
 import type { Evidence } from '../../events/values.js';
 import { changedFiles, describeDifference, EvidenceScanner } from '../../evidence/comparison.js';
 import { inputRules } from '../../evidence/filters/input-filter.js';
@@ -38,12 +39,32 @@ function describeInputChange(blobs: Blobs, before: Evidence | undefined, after: 
   return [`${digests} (${named.join(', ')})`];
 }
 
-/** `keep` is what the user gave to `--keep`. `variables` has the values of the plan's `secrets`. */
+export interface AssessOptions {
+  /** What the user gave to `--keep`. */
+  readonly keep: readonly string[];
+  /** The user's environment, which has the values of the plan's `secrets`. */
+  readonly variables: Environment;
+  /** The inputs stay as they were frozen, and are not measured. */
+  readonly frozen?: boolean;
+}
+
+/** The run's inputs, for a plan that must select the same files. */
+function unchangedInputs({ run, plan: before }: RunContext, plan: FrozenPlan): Evidence[] {
+  const key = (['inputs', 'holdouts', 'filters', 'ignore'] as const).find(
+    (each) => !same(before[each], plan[each]),
+  );
+  if (key === undefined) return plan.inputs.flatMap((path) => run.inputs.get(path) ?? []);
+  throw new TritiumError(
+    'input',
+    `--frozen keeps the stored sources, but the plan now has other \`${key === 'filters' ? 'inputs' : key}\`; put that back, or leave out --frozen`,
+  );
+}
+
 export async function gatherAmendmentFacts(
   context: RunContext,
   submission: Submission,
-  { keep, variables }: { keep: readonly string[]; variables: Environment },
-): Promise<AmendmentFacts & { measured: MeasuredInputs }> {
+  { keep, variables, frozen }: AssessOptions,
+): Promise<AmendmentFacts & { measured?: MeasuredInputs }> {
   const { run, ledger, cache, plan: before } = context;
   const { blobs } = ledger.store;
   refuseCredentials(submission, {
@@ -69,8 +90,10 @@ export async function gatherAmendmentFacts(
     cache,
     { run, blobs },
   );
-  const measured = await measureInputs(scanner, plan.inputs);
-  const inputs = [...measured].map(([path, each]) => evidenceOf(ledger, path, each));
+  const measured = frozen ? undefined : await measureInputs(scanner, plan.inputs);
+  const inputs = measured
+    ? [...measured].map(([path, each]) => evidenceOf(ledger, path, each))
+    : unchangedInputs(context, plan);
   const differences = [
     ...planChanges(before, plan),
     ...inputs.flatMap((input) => describeInputChange(blobs, run.inputs.get(input.path), input)),

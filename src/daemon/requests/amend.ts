@@ -7,7 +7,6 @@ import { workingTree } from '../../platform/run-folder.js';
 import { stagesInDoubt } from '../../projections/run/doubt.js';
 import { stageState } from '../../projections/run/rules.js';
 import type { RunState } from '../../projections/run/state.js';
-import type { Environment } from '../../protocol/environment.js';
 import type { Request, Results } from '../../protocol/requests.js';
 import { decideAmendment } from '../../scheduler/requests/amend.js';
 import { amendedTerms } from '../../scheduler/requests/terms.js';
@@ -15,7 +14,7 @@ import { storedSources } from '../../store/manifest.js';
 import { takeOverPaths } from '../admission/claims.js';
 import { withFolderClaim } from '../admission/folder-claim.js';
 import { checkFolderAnchor } from '../admission/folder-facts.js';
-import { gatherAmendmentFacts } from '../amendments/assess.js';
+import { gatherAmendmentFacts, type AssessOptions } from '../amendments/assess.js';
 import { hasWorkToLose } from '../amendments/keep.js';
 import { restorableWork, restoreVoidedWork } from '../amendments/restore.js';
 import { forRun } from '../context.js';
@@ -29,12 +28,9 @@ const MAX_LISTED_CHANGES = 50;
 
 type Amendment = Omit<Results['amend'], 'status'>;
 
-interface AmendmentOptions {
+interface AmendmentOptions extends AssessOptions {
   readonly reason: string;
   readonly request: string;
-  readonly keep: readonly string[];
-  /** The user's environment, which has the values of the plan's `secrets`. */
-  readonly variables: Environment;
 }
 
 /** Returns undefined when nothing has changed. The run must be stopped. */
@@ -52,14 +48,16 @@ export async function applyAmendment(
 
   // The run is stopped and this request holds its folder's turn, so the decision still holds after these waits.
   const submission = { ...submitted, plan: facts.plan };
-  const stored = await storeSources(ledger, {
-    plan: facts.plan,
-    workingTree: workingTree(submission, facts.plan),
-    inputs: facts.measured,
-    variables: options.variables,
-    // After a pruning, the store keeps only the copies that a newer manifest names.
-    before: run.pruned.copies.length > 0 ? undefined : storedSources(run, ledger.store.blobs.json),
-  });
+  const stored =
+    facts.measured &&
+    (await storeSources(ledger, {
+      plan: facts.plan,
+      workingTree: workingTree(submission, facts.plan),
+      inputs: facts.measured,
+      variables: options.variables,
+      // After a pruning, the store keeps only the copies that a newer manifest names.
+      before: run.pruned.copies.length > 0 ? undefined : storedSources(run, ledger.store.blobs.json),
+    }));
   await takeOverPaths(scope, submission, run);
   const voided = reset.map((name) => stageState(run, name));
   const data = {
@@ -69,7 +67,7 @@ export async function applyAmendment(
     budget: amendedTerms(run, context.plan, facts.plan, clock().wall),
     changes: changes.slice(0, MAX_LISTED_CHANGES).map((change) => change.slice(0, 1000)),
   };
-  ledger.append(run, [...events, ...stored, { type: 'run.amended', data }]);
+  ledger.append(run, [...events, ...(stored ?? []), { type: 'run.amended', data }]);
   ledger.anchor(run);
   clearLooseCheckpoints(context, voided);
   return { changes, reset, kept, restored: await restoreVoidedWork(forRun(scope, run)) };
@@ -126,7 +124,7 @@ function checkOpen(run: RunState): void {
 
 export function amend(
   scope: Scope,
-  { id: request, run: runId, submission, reason, keep, secrets: variables }: Request<'amend'>,
+  { id: request, run: runId, submission, reason, keep, frozen, secrets: variables }: Request<'amend'>,
 ): Promise<Results['amend']> {
   const { ledger, runners } = scope;
   const run = runById(scope, runId);
@@ -138,7 +136,13 @@ export function amend(
     checkAmendable(scope, run);
     await runners.requireStopped(run, 'amending it');
     checkOpen(run);
-    const amendment = await applyAmendment(scope, run, submission, { reason, request, keep, variables });
+    const amendment = await applyAmendment(scope, run, submission, {
+      reason,
+      request,
+      keep,
+      frozen,
+      variables,
+    });
     if (!amendment) throw nothingChanged(run);
     return amendment;
   };
@@ -152,7 +156,7 @@ export function amend(
 /** Returns what `amend` would answer now, without recording it. The run may be under way. */
 export function previewAmendment(
   scope: Scope,
-  { run: runId, submission, keep, secrets: variables }: Request<'preview-amendment'>,
+  { run: runId, submission, keep, frozen, secrets: variables }: Request<'preview-amendment'>,
 ): Promise<Results['preview-amendment']> {
   const { ledger, runners } = scope;
   const run = runById(scope, runId);
@@ -161,7 +165,7 @@ export function previewAmendment(
     checkAmendable(scope, run);
     checkOpen(run);
     const context = forRun(scope, run);
-    const facts = await gatherAmendmentFacts(context, submission, { keep, variables });
+    const facts = await gatherAmendmentFacts(context, submission, { keep, frozen, variables });
     const { changes, reset, kept } = decideAmendment(run, facts, ledger.store.blobs.json);
     if (changes.length === 0) throw nothingChanged(run);
     const restorable = await restorableWork(context, { ...facts, reset });

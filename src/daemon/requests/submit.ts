@@ -14,6 +14,7 @@ import { settingsNotice, umaskOf } from '../../protocol/process-settings.js';
 import type { Request, Results } from '../../protocol/requests.js';
 import { identify } from '../../scheduler/requests/identify.js';
 import { decideResume, decideSubmit, type ResumeStep } from '../../scheduler/requests/submit.js';
+import { movedOnPaths } from '../../sources/moved-on.js';
 import { storedSources } from '../../store/manifest.js';
 import { openCarry } from '../admission/carries.js';
 import { takeOverPaths } from '../admission/claims.js';
@@ -27,7 +28,7 @@ import { checkRun, checkWorkingTree } from '../integrity/checks.js';
 import { discardCheckpoints } from '../integrity/set-aside.js';
 import { publishReport } from '../run/actions/attempts.js';
 import { storeSources } from '../sources/freeze.js';
-import { findIsolation } from '../sources/run-sources.js';
+import { findIsolation, tidySources } from '../sources/run-sources.js';
 import { applyAmendment } from './amend.js';
 import { createRun } from './create.js';
 import { checkSubmission, type Scope } from './scope.js';
@@ -56,6 +57,8 @@ async function checkReport(context: RunContext): Promise<void> {
 /** Checks a stopped run. If its working tree is as it was frozen, the stored copies also follow any change of mode. */
 async function checkBeforeResuming(context: RunContext, request: Request<'submit'>): Promise<void> {
   const { run, plan, ledger } = context;
+  // A disk error may have cut this short at the end of the last attempt.
+  await tidySources(context);
   const inputs = request.frozen ? undefined : await checkWorkingTree(context);
   await checkRun(context);
   if (!inputs || isOver(run) || standingOutcome(run) === 'exhausted') return;
@@ -68,6 +71,20 @@ async function checkBeforeResuming(context: RunContext, request: Request<'submit
     before,
   };
   ledger.append(run, await storeSources(ledger, freezing));
+}
+
+/** Whoever has edited the sources must not think that the run which is under way has the edits. */
+async function refuseMovedOn({ run, plan, ledger }: RunContext): Promise<void> {
+  const isOnCopies = plan.own_folder ?? run.enforced.some(({ reads }) => reads === 'copies');
+  const [path] = isOnCopies ? await movedOnPaths(ledger.state, run, ledger.store.blobs) : [];
+  if (path === undefined) return;
+  const amend = plan.amendable
+    ? `pause it and accept the change with \`tritium amend ${run.id} --reason TEXT\`, `
+    : '';
+  throw new TritiumError(
+    'altered',
+    `run ${run.id} is under way on its stored copies, and ${path} has changed since; follow it with --frozen, ${amend}or start a new run with --as NAME`,
+  );
 }
 
 /** Refuses `isolation: required` where this machine cannot give it, before anything is recorded. */
@@ -115,9 +132,11 @@ async function prepareResume(scope: Scope, run: RunState, request: Request<'subm
         await checkReport(context);
         break;
       case 'attach':
+        if (!request.frozen && !run.requests.has(id)) await refuseMovedOn(context);
+        return true;
       case 'start':
       case 'answer':
-        return step.do !== 'answer';
+        return step.do === 'start';
     }
   }
 }

@@ -78,9 +78,16 @@ export function treeOptions(context: RunContext): Omit<TreeOptions, 'locate' | '
   const { run, plan, ledger, cache, workingTreeScanner } = context;
   const [store, blob] = [new ContentStore(ledger.home.store), ledger.store.blobs.json];
   const project = workingTree(run, plan);
+  // A run that was started again in its own folder finds its predecessors' copies there.
+  const runs = plan.own_folder
+    ? [...ledger.state.runs.values()].filter(({ folderId }) => folderId === run.folderId)
+    : [run];
+  const manifests = new Set(
+    runs.flatMap((each) => each.manifests).filter((each) => each !== run.manifests.at(-1)),
+  );
   return {
     shape: new Shape(storedSources(run, blob), plan),
-    earlier: [...new Set(run.manifests.slice(0, -1))].map((each) => new Shape(readManifest(each, blob), {})),
+    earlier: [...manifests].map((each) => new Shape(readManifest(each, blob), {})),
     workingTree: project,
     covers: coverage(workingTreeScanner, plan),
     cache,

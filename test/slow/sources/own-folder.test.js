@@ -196,3 +196,30 @@ test("a holdout, ignored data inside `.` and another run's large output all reac
     t.is(box.read(`${folder}/sizes`) + box.read(`${folder}/seen`), `${17 << 20}\n${17 << 20}\nanswers`);
   }
 });
+
+test('a live run is not joined after an edit, its plan can be amended apart from the edit, and --fresh leaves no old source', async (t) => {
+  const box = project(t, { files: { 'old.py': 'old' }, plan: { inputs: ['.'] } });
+  await startAs(box, 'a');
+  box.write('src/lib/rate', 'rate 2\n');
+  rmSync(box.path('old.py'));
+  const refused = await run(box, '--as', 'a');
+  t.is(refused.status, 3);
+  t.regex(
+    refused.stderr,
+    /under way on its stored copies, and old.py has changed since; follow it with --frozen/,
+  );
+
+  await box.json('pause', 'a');
+  box.write('plan.yaml', { ...JSON.parse(box.read('plan.yaml')), budget: '1h' });
+  t.like(await box.json('amend', 'a', '--frozen', '--reason', 'a budget'), {
+    changes: ['`budget` changed'],
+    reset: [],
+  });
+  box.write('../go', '');
+  t.like(await box.tritium('run', 'a', '--frozen'), { status: 0 });
+  t.is(box.read('runs/a/work/score'), SCORE);
+
+  t.like(await run(box, '--as', 'a', '--fresh'), { status: 0 });
+  t.is(box.read('runs/a/work/score'), 'scored\nrate 2\n');
+  t.false(box.exists('runs/a/old.py'));
+});

@@ -83,8 +83,8 @@ export async function windUp(context: RunContext): Promise<void> {
   const { run, ledger } = context;
   await recordSecretFiles(context, () => evidenceFiles(run, ledger.store.blobs, Infinity));
   try {
-    await tidySources(context);
     await publishReport(context).finally(() => ledger.anchor(run));
+    await tidySources(context);
   } finally {
     await eraseSecretsFromLogs(context);
     forgetSubmitter(ledger.home, run.id);
