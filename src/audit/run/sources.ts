@@ -82,7 +82,7 @@ function addedFiles(check: FileCheck, input: Evidence, listed: ReadonlySet<strin
   return paths.filter((path) => !listed.has(path));
 }
 
-/** A name such as `cache-2.arrow` is junk only in some folders. */
+/** A `!` pattern in the plan's `ignore` makes a file with a junk name count. */
 function isJunkNow(check: FileCheck, { root, path }: EvidenceFile): boolean {
   const { ignores } = check.scannerIn(check.run.folder).walkOptions('input', root);
   return ignores(path.slice(root.length + 1));

@@ -7,6 +7,7 @@ import type { TrustOptions } from '../../audit/trust.js';
 import { verifyHome } from '../../audit/verify.js';
 import { TritiumError } from '../../errors.js';
 import type { Evidence } from '../../events/values.js';
+import { Displacements } from '../../evidence/displacement.js';
 import { readRange } from '../../formats/bytes.js';
 import { maskOf, type Mask } from '../../formats/masking.js';
 import { findRun, liveStatus } from '../../ledger/lookup.js';
@@ -24,7 +25,7 @@ import { CURVE_LIMITS } from '../../projections/history/metrics/curves.js';
 import { ReportHistory } from '../../projections/history/report-history.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
 import { planOf, type BlobLookup } from '../../projections/run/rules.js';
-import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
+import { ownsItsFiles, type LedgerState, type RunState } from '../../projections/run/state.js';
 import { loadViews } from '../../recipes/index.js';
 import { formatBytes, oneLine, printable } from '../../views/format.js';
 import { curvesByName } from '../../views/report/metrics.js';
@@ -51,7 +52,7 @@ function uniqueLabel(run: RunState, runs: readonly RunState[]): string {
 
 /** Reads from the ledger and the run folders everything that the page shows, except the verification. */
 function gatherRuns(
-  { home, store, through }: { home: Home; store: EventStore; through: number },
+  { home, store, state, through }: { home: Home; store: EventStore; state: LedgerState; through: number },
   views: Awaited<ReturnType<typeof loadViews>>,
   runs: readonly RunState[],
   withLogs: boolean,
@@ -66,6 +67,7 @@ function gatherRuns(
     for (const event of store.events({ run: run.id, through })) history.see(event);
     history.timeline.close({ lives: status.state !== 'interrupted', now });
     history.spending.close(now, Math.round(status.budget.spent_seconds * 1000));
+    const displacement = new Displacements(state, store).of(run);
     const mask = maskOf(secretValues(home, run.id));
     const failed = history.timeline.lastFailures();
     return {
@@ -79,7 +81,7 @@ function gatherRuns(
         ? new Map(failed.map(({ launch }) => [launch, logEnd(launchFiles(run, launch).log, mask)]))
         : 'Logs were left out of this page.',
       view,
-      readOutput: (path) => readMetricFile(joinUnnormalised(run.folder, path)),
+      readOutput: (path) => readMetricFile(displacement?.locate(path) ?? joinUnnormalised(run.folder, path)),
     };
   });
 }
@@ -119,7 +121,7 @@ async function report(references: readonly string[], flags: Flags): Promise<void
     const runs = [...new Set(references.map((reference) => findRun(state, reference)))];
     return {
       output: pagePath(flags.output, state.runs.values(), store.blobs.json),
-      gathered: gatherRuns({ home, store, through: head.seq }, views, runs, flags.logs),
+      gathered: gatherRuns({ home, store, state, through: head.seq }, views, runs, flags.logs),
       source: `the first ${head.seq} events of the ledger`,
     };
   });

@@ -40,6 +40,10 @@ test('listings with junk files and bare links keep their digests, verify and res
 
   box.write('src/cache-2.arrow', 'other rows');
   box.write('out/cache-1.arrow', 'other rows');
-  t.like(await verdict(box), { status: 3, problems: 2 });
+  // The resume stored the inputs, so only the output is a problem.
+  t.like(JSON.parse((await box.tritium('verify', '--json')).stdout), {
+    problems: { length: 1, 0: { path: box.path('out/cache-1.arrow') } },
+    runs: [{ sources: { moved_on: ['src/cache-2.arrow'] } }],
+  });
   t.is((await run(box)).status, 3);
 });

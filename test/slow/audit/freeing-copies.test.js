@@ -25,7 +25,7 @@ test("gc frees leftovers, and a run's copies only when asked and when no other r
   });
   for (const name of 'abc') await box.tritium('run', `${name}/plan.yaml`);
   box.write(`../home/store/${nameOf('stray')}`, 'stray');
-  box.write('../home/store/.copy.tmp-0123456789ab', 'hal');
+  box.write('../home/store/.incoming/.copy.tmp-0123456789ab', 'hal');
   for (const name of 'ac') rmSync(box.path(name), { recursive: true });
 
   t.regex(
