@@ -1,7 +1,7 @@
-// The guard alone, under Landlock. It needs Linux 5.19, Python, and as root util-linux's setpriv.
+// The guard alone, under Landlock. It needs Linux 5.19, Python, and util-linux's unshare and setpriv.
 import { execFileSync } from 'node:child_process';
-import { cpSync, readdirSync, renameSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { chmodSync, cpSync, readdirSync, renameSync, rmSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import test from 'ava';
 import { writeSandbox } from '../../../dist/executors/guard.js';
 import { guard, shell, words } from '../../support/guard.js';
@@ -118,6 +118,25 @@ test('a holdout stays hidden when the user replaces, renames or creates it, and 
 
   t.like(await launch.done, { stdout: 'later/train.txt\ndata/new.txt\n' });
   t.like(await launch.record(), { code: 1 });
+});
+
+test('a second mount of a holdout is hidden too, and a program beyond an unlistable folder runs', async (t) => {
+  const box = project(t);
+  box.forbid = [];
+  for (const name of ['src/mirror/empty', '../user/shared/bin/empty']) box.write(name, '');
+  const tool = box.path('../user/shared/bin/tool');
+  cpSync('/bin/cat', tool);
+  chmodSync(box.path('../user'), 0o311);
+  t.teardown(() => chmodSync(box.path('../user'), 0o755));
+  const mount = ['unshare', '-Urm', 'sh', '-c', 'mount --bind data src/mirror && exec "$@"', 'sh'];
+  const under = [...mount, 'setpriv', '--bounding-set=-dac_override,-dac_read_search'];
+  const env = { PATH: `${dirname(tool)}:${process.env.PATH}` };
+  const { ino } = statSync(tool);
+
+  const launch = isolated(box, shell('--run', 'tool src/mirror/*'), { under, env });
+
+  t.like(await launch.done, { stdout: 'text\n', stderr: 'tool: src/mirror/test.txt: Permission denied\n' });
+  t.is(statSync(tool).ino, ino, 'no spare took its place');
 });
 
 test('a launch whose sandbox cannot be set up runs nothing', async (t) => {

@@ -5,9 +5,12 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <filesystem>
 #include <memory>
 
 #include "../../system.h"
+#include "../aliases.h"
 #include "kernel.h"
 
 namespace guard {
@@ -39,6 +42,7 @@ Rules::Rules(const std::vector<std::string>& hidden, const std::vector<std::stri
       ancestors_{"/"},
       rights_((kFileRights | kFolderRights) & ~(LandlockVersion() < 3 ? uint64_t{kTruncate} : 0)),
       ruleset_(Checked(static_cast<int>(syscall(kCreateRuleset, &rights_, sizeof rights_, 0)), "Landlock")) {
+  for (const std::string& alias : MountedAliases(hidden)) hidden_.insert(alias);
   std::set<std::string> ancestors_of_existing;
   for (const std::string& path : hidden_) {
     const auto info = InfoOf(AT_FDCWD, path);
@@ -53,8 +57,22 @@ Rules::Rules(const std::vector<std::string>& hidden, const std::vector<std::stri
     if (const auto info = InfoOf(AT_FDCWD, folder)) ancestor_ids_.insert(info->id);
   }
   std::erase_if(ancestors_, [&](const std::string& folder) { return IsHiddenByName(folder) == true; });
+  GrantSearchPath();
   for (const std::string& folder : ancestors_) GrantEntries(folder);
   for (const std::string& path : exposed_) GrantPath(path);
+}
+
+// A listing misses the folders of programs that are mounted on demand, or whose parent cannot be listed.
+void Rules::GrantSearchPath() {
+  const char* search_path = std::getenv("PATH");
+  std::istringstream folders(search_path != nullptr ? search_path : "");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    std::error_code error;
+    std::string path = std::filesystem::canonical(folder, error);
+    if (error || IsHiddenByName(path).has_value()) continue;
+    while (!ancestors_.contains(ParentOf(path))) path = ParentOf(path);
+    GrantPath(path);
+  }
 }
 
 // A folder that cannot be listed is left to the broker.

@@ -34,6 +34,7 @@ class Rules {
   const std::set<std::string>& ancestors() const { return ancestors_; }
 
  private:
+  void GrantSearchPath();
   void GrantEntries(const std::string& folder);
   void GrantPath(const std::string& path);
   // No value if the path is under neither a hidden nor an exposed one.

@@ -16,6 +16,7 @@ namespace guard {
 namespace {
 
 constexpr int kSparesPerMount = 64;
+constexpr int kCopyTries = 5;
 constexpr size_t kCopyBytes = 1 << 30;
 // The name in a pool from which a file is renamed into place.
 constexpr char kOutgoing[] = "outgoing";
@@ -67,8 +68,8 @@ bool IsUnused(const Fd& file) {
   return fcntl(file.get(), F_SETLEASE, F_WRLCK) == 0 && fcntl(file.get(), F_SETLEASE, F_UNLCK) == 0;
 }
 
-// Fills `copy`, which the pool has as kOutgoing, and renames it over the file if that is still unchanged.
-void ReplaceByCopy(const Fd& folder, const std::string& name, const Fd& pool, Fd copy) {
+// Fills `copy`, which the pool has as kOutgoing, and renames it over the file. Returns false if that changed.
+bool ReplaceByCopy(const Fd& folder, const std::string& name, const Fd& pool, Fd copy) {
   const Fd original = OpenIn(folder, name, O_RDONLY);
   struct stat before {
   }, after{};
@@ -85,9 +86,9 @@ void ReplaceByCopy(const Fd& folder, const std::string& name, const Fd& pool, Fd
   Checked(fstatat(folder.get(), name.c_str(), &after, AT_SYMLINK_NOFOLLOW), "stat");
   if (after.st_ino != before.st_ino || after.st_size != before.st_size ||
       after.st_mtim.tv_sec != before.st_mtim.tv_sec || after.st_mtim.tv_nsec != before.st_mtim.tv_nsec) {
-    throw std::runtime_error("it is being written");
+    return false;
   }
-  Checked(renameat(pool.get(), kOutgoing, folder.get(), name.c_str()), "rename");
+  return Checked(renameat(pool.get(), kOutgoing, folder.get(), name.c_str()), "rename") == 0;
 }
 
 }  // namespace
@@ -128,7 +129,7 @@ bool Spares::Reclaim(const Pool& pool, const Spare& spare) {
     ReplaceByCopy(folder, name, pool.folder, OpenIn(pool.folder, kOutgoing, O_WRONLY | O_CREAT | O_EXCL));
   }
   const auto info = InfoOf(file.get());
-  return info && info->links == 1 && IsUnused(file) && fchmod(file.get(), 0600) == 0;
+  return info && info->links == 1 && IsUnused(file);
 }
 
 void Spares::Substitute(const Location& program) try {
@@ -148,9 +149,15 @@ void Spares::Substitute(const Location& program) try {
   spare.program = program.path;
   unlinkat(pool.folder.get(), kOutgoing, 0);
   Checked(linkat(pool.folder.get(), spare.name.c_str(), pool.folder.get(), kOutgoing, 0), "link");
-  Fd copy = OpenIn(pool.folder, kOutgoing, O_WRONLY);
-  if (!HasId(copy.get(), "", spare.id)) throw std::runtime_error(pool.path + " has been changed");
-  ReplaceByCopy(program.folder, program.name, pool.folder, std::move(copy));
+  const Fd outgoing = OpenIn(pool.folder, kOutgoing, O_PATH);
+  if (!HasId(outgoing.get(), "", spare.id)) throw std::runtime_error(pool.path + " has been changed");
+  // The guard of a parallel stage may be substituting the same program.
+  for (int tries = 0; tries < kCopyTries; tries++) {
+    Checked(chmod(outgoing.ProcPath().c_str(), 0600), "chmod");
+    Fd copy(Checked(open(outgoing.ProcPath().c_str(), O_WRONLY | O_CLOEXEC), "open"));
+    if (ReplaceByCopy(program.folder, program.name, pool.folder, std::move(copy))) return;
+  }
+  throw std::runtime_error("it is being written");
 } catch (const std::exception& error) {
   throw std::runtime_error("under Landlock, the new program " + program.path + " cannot be executed (" +
                            error.what() + "); make it in an earlier stage, or set `isolation: none`");
