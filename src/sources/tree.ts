@@ -133,7 +133,8 @@ export class Tree {
     if (stats.isSymbolicLink()) {
       const link = readLink(place);
       const isListed = [shape, ...earlier].some(({ links }) => links.get(path) === link);
-      return isListed || link.split('/').includes(PRIVATE_FOLDER) ? 'ours' : 'stranger';
+      const leadsThrough = link.split('/').includes(PRIVATE_FOLDER) && basename(link) === basename(path);
+      return isListed || leadsThrough ? 'ours' : 'stranger';
     }
     const [file, versions] = [shape.files.get(path), earlier.flatMap(({ files }) => files.get(path) ?? [])];
     if (!stats.isFile() || (!file && versions.length === 0)) return 'stranger';
