@@ -3,6 +3,12 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { folderWith, headOf, isExecutable, listFolder, statsOf } from './files.js';
 import type { Shell } from './shell-state.js';
 
+/** Orders names such as 3.9.18 and 3.12.1 by their numbers. */
+function byVersion(left: string, right: string): number {
+  const padded = (name: string): string => name.replace(/\d+/g, (digits) => digits.padStart(8, '0'));
+  return padded(left) < padded(right) ? -1 : 1;
+}
+
 /** The value of an option, written as `--name value` or `--name=value`. */
 function option(words: readonly string[], ...names: string[]): string | undefined {
   const at = words.findIndex((word) => names.includes(word.replace(/=.*/, '')));
@@ -63,9 +69,7 @@ export function pyenvProgram(shim: string, { folder, variables }: Shell): string
   const local = folderWith('.python-version', folder);
   const chosen =
     variables.PYENV_VERSION ?? headOf(local ? join(local, '.python-version') : join(root, 'version'));
-  const installed = listFolder(join(root, 'versions')).sort(
-    new Intl.Collator('en', { numeric: true }).compare,
-  );
+  const installed = listFolder(join(root, 'versions')).sort(byVersion);
   // `3.12` stands for the newest 3.12.x.
   const complete = (version: string): string | undefined =>
     installed.includes(version) ? version : installed.findLast((name) => name.startsWith(`${version}.`));

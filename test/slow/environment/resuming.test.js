@@ -225,3 +225,21 @@ test('a replay that differs under other packages proves nothing', async (t) => {
   t.is(status, 6);
   t.regex(stdout, /not established, since its environment has changed: torch 1\.0 → 2\.0\.0/);
 });
+
+test("a run in its own folder is held to the project's virtual environment", async (t) => {
+  const box = given(t, {
+    stages: { train: { run: `.venv/bin/${SHOW} >> ck; ${waitFor('"$GO"')}`, keep: ['ck'] } },
+  });
+  const venv = new Venv(box.path('.venv'), { torch: '1.0' });
+  const shell = { env: { GO: join(box.root, 'go') } };
+  await runIn(box, shell, '--as', 'a', '--detach');
+  await until(() => box.lines('runs/a/ck').length > 0);
+  await pause(box);
+  t.like(box.status().environment, { pythons: [{ prefix: venv.folder }], changes: [] });
+  venv.put('torch', '2.0');
+
+  const { status, stderr } = await runIn(box, shell, '--as', 'a', '--detach');
+
+  t.is(status, 3);
+  t.regex(stderr, /another Python: torch 1\.0 → 2\.0;/);
+});
