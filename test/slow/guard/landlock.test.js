@@ -139,6 +139,26 @@ test('a second mount of a holdout is hidden too, and a program beyond an unlista
   t.is(statSync(tool).ino, ino, 'no spare took its place');
 });
 
+test('spares on another file system serve its new programs, count in no listing, and are cleaned up', async (t) => {
+  const box = project(t);
+  box.forbid = [];
+  box.write('../disk/mounted-over', '');
+  writeSandbox(
+    { folder: box.path('launch') },
+    { hidden: [box.path('../disk/test')], exposed: [], mounts: [] },
+  );
+  // The first guard is killed, and leaves its spares. The second stage prints the files that it finds there.
+  const script = `mount -t tmpfs none ../disk && { "$@"; rm launch/*.json launch/*.tmp; "$@"; echo left:; ls -A ../disk; }`;
+  const stage = `cd ../disk; [ -e show ] || { cp /bin/echo show; ./show first; kill -9 $PPID; exit; }
+    find . -type f -not -path '*/.tritium/*'; ls -A | wc -l`;
+
+  const { stdout } = await isolated(box, shell('--run', stage), {
+    under: ['unshare', '-Urm', 'sh', '-c', script, 'sh'],
+  }).done;
+
+  t.is(stdout, 'first\n./show\n2\nleft:\nshow\n');
+});
+
 test('a launch whose sandbox cannot be set up runs nothing', async (t) => {
   const [unreadable, forbidden] = [project(t), project(t)];
   rmSync(unreadable.path('launch/sandbox'));

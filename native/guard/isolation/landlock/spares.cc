@@ -18,6 +18,8 @@ namespace {
 constexpr int kSparesPerMount = 64;
 constexpr int kCopyTries = 5;
 constexpr size_t kCopyBytes = 1 << 30;
+// A pool may lie in an input, whose listing omits this name and empty folders.
+constexpr char kInnerFolder[] = ".tritium";
 // The name in a pool from which a file is renamed into place.
 constexpr char kOutgoing[] = "outgoing";
 
@@ -45,7 +47,7 @@ std::string PoolPrefix() {
   return std::string(".tritium-spares-") + system.nodename + "-";
 }
 
-// A guard that was killed leaves its pool behind. A pool is locked before it gets its first file.
+// A guard that was killed leaves its pool behind. A pool is locked while it is still empty.
 void RemoveAbandonedPools(const std::string& parent) {
   const std::string prefix = PoolPrefix();
   std::error_code error, ignored;
@@ -104,8 +106,11 @@ void Spares::AddPool(Rules& rules, const std::string& parent) {
   const std::string mount = MountOf(OpenPath(parent));
   std::string path = ChildOf(parent, PoolPrefix() + "XXXXXX");
   if (pools_.contains(mount) || mkdtemp(path.data()) == nullptr) return;
-  Pool& pool = pools_[mount] = {path, Fd(open(path.c_str(), O_DIRECTORY | O_CLOEXEC)), {}};
-  flock(pool.folder.get(), LOCK_EX);
+  Pool& pool = pools_[mount] = {path, Fd(open(path.c_str(), O_DIRECTORY | O_CLOEXEC)), Fd(), {}};
+  flock(pool.lock.get(), LOCK_EX);
+  fchmod(pool.lock.get(), 0755);
+  mkdirat(pool.lock.get(), kInnerFolder, 0700);
+  pool.folder = OpenIn(pool.lock, kInnerFolder, O_DIRECTORY);
   RemoveAbandonedPools(parent);
   for (int index = 0; index < kSparesPerMount; index++) {
     const std::string name = std::to_string(index);
@@ -168,6 +173,7 @@ void Spares::Remove() {
   for (const auto& [mount, pool] : pools_) {
     for (const Spare& spare : pool.spares) unlinkat(pool.folder.get(), spare.name.c_str(), 0);
     unlinkat(pool.folder.get(), kOutgoing, 0);
+    unlinkat(pool.lock.get(), kInnerFolder, AT_REMOVEDIR);
     rmdir(pool.path.c_str());
   }
   pools_.clear();

@@ -33,7 +33,8 @@ class Spares {
   };
   struct Pool {
     std::string path;
-    Fd folder;
+    Fd lock;
+    Fd folder;                 // Inside `path`, with the spares.
     std::deque<Spare> spares;  // The one that was taken longest ago comes first.
   };
 
