@@ -36,6 +36,14 @@ function endsAsIfLeftAlone(t, box, name) {
   t.true(weights('kept').equals(weights('plain')), name);
 }
 
+/** Has the next daemon, and so the next attempt, find only Landlock. */
+async function forbidNamespaces(box) {
+  await box.killDaemon('SIGTERM');
+  box.forbid = ['namespaces'];
+}
+
+const isolations = (box) => box.events('launch.started').map(({ data }) => data.isolation.method);
+
 const losses = (box) =>
   box
     .events('stage.metric')
@@ -124,9 +132,28 @@ test('a pause has two ranks under torchrun, with workers, save at one step', asy
 
   t.like(box.status(), { state: 'paused', stages: [{ checkpoints: [3] }] });
   t.regex(box.read('train.log'), /exiting after the save/, 'tee outlived the ranks');
+  await forbidNamespaces(box);
   const { status, stderr } = await run(box);
   t.is(status, 0, stderr);
   endsAsIfLeftAlone(t, box, 'ranks');
+  t.deepEqual(isolations(box), ['namespaces', 'landlock']);
+});
+
+test('in a folder of their own, two ranks and their workers run in namespaces, and under Landlock', async (t) => {
+  const place = `--nproc-per-node=2 --master-addr=127.0.0.1 --master-port=${await freePort()}`;
+  const stages = { train: { run: `torchrun ${place} src/loader.py fork` } };
+  const box = given(t, { budget: { grace: '2m' }, inputs: ['src'], env: ENV, stages });
+  cpSync(join(import.meta.dirname, 'savers'), box.path('src'), { recursive: true });
+
+  for (const ranks of [2, 4]) {
+    const { id } = await box.json('run', 'plan.yaml', '--as', 'own', '--detach');
+    await until(() => box.lines('runs/own/up').length === ranks, 'both ranks', SLOW_START_MS);
+    await box.json('pause', id);
+    t.is(box.lines('runs/own/saved').length, ranks);
+    await forbidNamespaces(box);
+  }
+
+  t.deepEqual(isolations(box), ['namespaces', 'landlock']);
 });
 
 test("a carried run goes on from its newest whole checkpoint, and a stage never from another's", async (t) => {
