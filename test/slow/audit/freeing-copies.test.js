@@ -9,7 +9,10 @@ import { given, run, say, sha256 } from '../../support/plans.js';
 
 const PLAN = { inputs: ['src'], stages: { make: { run: 'cat src/* > model', outputs: ['model'] } } };
 const nameOf = (text) => `blake3-${hashOf(text)}`;
-const stored = (box) => readdirSync(join(box.home, 'store')).sort();
+const stored = (box) =>
+  readdirSync(join(box.home, 'store'), { recursive: true })
+    .filter((name) => name !== '.incoming')
+    .sort();
 const names = (...texts) => texts.map(nameOf).sort();
 
 test("gc frees leftovers, and a run's copies only when asked and when no other run keeps them", async (t) => {
