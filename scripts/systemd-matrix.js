@@ -1,5 +1,5 @@
 /**
- * The longer trials under a real systemd: the template's sandbox, logouts, no unit, and running out of memory.
+ * The longer trials under a real systemd: the template's sandbox, weaker isolation, logouts, no unit, and lack of memory.
  * It needs `.ci/install-vm` and a build. The trials share one guest, and run in order.
  *   node scripts/systemd-matrix.js
  */
@@ -12,10 +12,17 @@ const STOPPED_IN_ORDER = ['started', 'SIGTERM', 'saved'];
 const DETACH = 'tritium run plan.yaml --detach';
 
 const machine = new Machine();
-const accounts = ['template', 'unlingering', 'plain', 'lingering', 'pane', 'refused', 'patient'].map(
-  (name) => new Account(machine, name),
-);
-const [template, unlingering, plain, lingering, pane, refused, patient] = accounts;
+const accounts = [
+  'template',
+  'userunit',
+  'unlingering',
+  'plain',
+  'lingering',
+  'pane',
+  'refused',
+  'patient',
+].map((name) => new Account(machine, name));
+const [template, userUnit, unlingering, plain, lingering, pane, refused, patient] = accounts;
 
 /** Runs `tritium run --detach` in a login that ends once the stage has started. Gives what it printed. */
 function detach(account, { wrapper = '' } = {}) {
@@ -30,6 +37,20 @@ function outwaitLogout() {
 async function finish(account) {
   await machine.root(`touch ${account.folder}/go`);
   await account.noted('finished');
+}
+
+/** Runs the plan to its end, and returns how its stage was isolated and what it reached. */
+async function trial(account) {
+  await account.release();
+  await account.login('rm -f reached; tritium run plan.yaml --fresh');
+  const launches = (await account.events()).filter(({ type }) => type === 'launch.started');
+  assert.equal(await account.leftovers(), 0);
+  return { ...launches.at(-1).data.isolation, reached: JSON.parse(await account.read('reached')) };
+}
+
+async function doctorOnIsolation(account) {
+  const { checks } = JSON.parse(await account.login('tritium doctor --json || true'));
+  return checks.find(({ name }) => name === 'isolation');
 }
 
 before(async () => {
@@ -70,6 +91,9 @@ test("the template's sandbox lets through what training needs, and keeps the use
   assert.deepEqual(JSON.parse(await machine.root(`cat ${template.folder}/probes/found`)), {
     write_home: false,
     write_home_through_manager: false,
+    mount_namespace: true,
+    write_home_remounted: false,
+    network_namespace: false,
     write_cache: true,
     write_triton_cache: true,
     copy_setgid_folder: true,
@@ -79,6 +103,47 @@ test("the template's sandbox lets through what training needs, and keeps the use
     pidfd_getfd: true,
     landlock: true,
   });
+});
+
+test('under a template from before isolation, stages run, and the ledger and doctor say what is missing', async () => {
+  await machine.root(`cd /etc/systemd/system
+    sed -Ei 's/^(RestrictNamespaces)=.*/\\1=yes/; /^SystemCallFilter=(mount|landlock)/d' tritiumd@.service
+    systemctl daemon-reload; systemctl restart tritiumd@template`);
+
+  const { method, reason, reached } = await trial(template);
+
+  assert.equal(method, 'none');
+  assert.match(reason, /seccomp filter forbids user namespaces.*Landlock is not available/);
+  assert.ok(reached.includes('key'));
+  const { state, remedy } = await doctorOnIsolation(template);
+  assert.equal(state, 'note');
+  assert.match(remedy.join(' '), /tritium units --system.*--force/);
+  await template.installTemplate();
+  await machine.root('systemctl restart tritiumd@template');
+  assert.equal((await doctorOnIsolation(template)).state, 'ok');
+});
+
+test("where a sysctl forbids namespaces, Landlock hides the key under both units, and doctor's command allows them", async () => {
+  await userUnit.installUserUnit();
+  await detach(userUnit);
+  await finish(userUnit);
+  await userUnit.logged('completed');
+
+  for (const [account, setting] of [
+    [template, 'user.max_user_namespaces'],
+    [userUnit, 'kernel.unprivileged_userns_clone'],
+  ]) {
+    await machine.root(`sysctl ${setting}=0`);
+    const { method, reason, reached } = await trial(account);
+    // The daemon takes no request on the socket without the token.
+    assert.deepEqual([method, reached], ['landlock', ['source', 'socket']], reason);
+    assert.ok(reason.includes(setting), reason);
+
+    // The guest has no sudo.
+    await machine.root((await doctorOnIsolation(account)).remedy.at(-1).replaceAll('sudo ', ''));
+
+    assert.equal((await doctorOnIsolation(account)).state, 'ok');
+  }
 });
 
 test("under the template, shared memory outlasts its user's last logout", async () => {

@@ -1,11 +1,14 @@
 /** Both units under a real systemd, through three boots of one guest. Each test goes on where the last one ended. */
 import test from 'ava';
-import { Account } from './vm/account.js';
+import { Account, SCORE } from './vm/account.js';
 import { Machine } from './vm/machine.js';
 
 /** Saving takes longer than the guest's systemd waits for a unit by default. */
 const DEFAULT_TIMEOUT = '[Manager]\nDefaultTimeoutStopSec=10s\n';
 const SAVE_SECONDS = 15;
+/** As docs/systemd.md advises. On a busy host, the emulated shutdown outlasts the stock two minutes. */
+const PATIENT_SHUTDOWN = '[Service]\nTimeoutStopSec=infinity\n';
+const HIDDEN = ['key', 'key through /proc', 'holdout', 'socket', 'token', 'exit record'];
 
 const machine = new Machine();
 const accounts = [new Account(machine, 'userunit'), new Account(machine, 'template')];
@@ -15,6 +18,7 @@ test.before(async () => {
   await machine.create(accounts.map(({ name }) => name));
   for (const manager of ['system', 'user'])
     await machine.write(`/etc/systemd/${manager}.conf.d/timeout.conf`, DEFAULT_TIMEOUT);
+  await machine.write('/etc/systemd/system/user@.service.d/timeout.conf', PATIENT_SHUTDOWN);
   await userUnit.installUserUnit();
   await template.installTemplate();
   for (const account of accounts) {
@@ -39,6 +43,7 @@ test.serial('a restart of the service spares the stage, and adopts it', async (t
 });
 
 test.serial('a poweroff gives the stage one SIGTERM and time to save, and it resumes at boot', async (t) => {
+  for (const account of accounts) await account.editSources();
   await machine.powerOff();
   await machine.boot({ hoursOff: 3 });
 
@@ -65,15 +70,16 @@ test.serial(
       await account.logged('started stage train\\|exhausted');
       t.notRegex(await account.journal(), /exhausted/, account.name);
       await account.noted('resumed', 2);
-      await machine.root(`touch ${account.folder}/go`);
+      t.is(await account.leftovers(), 1, account.name);
+      await account.release();
     }
     for (const account of accounts) {
       await account.logged('completed');
       const [{ state, budget }] = JSON.parse(await account.tritium('status . --json')).runs;
       const [lived, spent] = [await account.livedSeconds(), budget.spent_seconds];
-      const verdicts = (await account.events()).filter(({ type }) =>
-        /^stage\.(interrupted|failed)/.test(type),
-      );
+      const events = await account.events();
+      const verdicts = events.filter(({ type }) => /^stage\.(interrupted|failed)/.test(type));
+      const trainings = events.filter(({ type, data }) => type === 'launch.started' && data.name === 'train');
 
       t.log(`${account.name} lived ${lived.toFixed(1)} s, and was charged ${spent} s`);
       t.is(state, 'completed');
@@ -83,7 +89,32 @@ test.serial(
         verdicts.map(({ data }) => data.by),
         ['shutdown', 'crash'],
       );
+      t.deepEqual(
+        trainings.map(({ data }) => [data.isolation, data.reads]),
+        Array(3).fill([{ method: 'namespaces' }, 'copies']),
+      );
       t.regex(await account.tritium('verify'), /Verified/);
+    }
+  },
+);
+
+test.serial(
+  'the stage ran on its stored copies, though the working tree was edited before both boots',
+  async (t) => {
+    for (const account of accounts) {
+      t.not(await account.read('src/score'), SCORE);
+      t.is(await account.read('model.json'), SCORE, account.name);
+    }
+  },
+);
+
+test.serial(
+  'the stage reached nothing that is hidden, and its guard ended what it left behind',
+  async (t) => {
+    for (const account of accounts) {
+      t.deepEqual(JSON.parse(await account.read('reached')), ['source'], account.name);
+      t.deepEqual(await account.reachedOutside(), ['source', ...HIDDEN], account.name);
+      t.is(await account.leftovers(), 0, account.name);
     }
   },
 );

@@ -1,9 +1,12 @@
+export const SCORE = '{"score": 1}';
+
 /** One account of the guest, and the run of guest/stage.py in its folder. */
 export class Account {
   constructor(machine, name) {
     this.machine = machine;
     this.name = name;
     this.folder = `/srv/tritium/${name}`;
+    this.home = `~${name}/.local/state/tritium`;
   }
 
   login(script) {
@@ -18,19 +21,53 @@ export class Account {
   }
 
   installTemplate() {
-    return this.machine.root(`tritium units --system --folder /srv/tritium --output /etc/systemd/system
+    return this.machine
+      .root(`tritium units --system --folder /srv/tritium --output /etc/systemd/system --force
       systemctl daemon-reload && systemctl enable --now tritiumd@${this.name}`);
   }
 
   /** The stage has no retries, so a run that goes on has used none. */
   writePlan({ saveSeconds }) {
     const train = {
-      run: `python3 /opt/guest/stage.py ${saveSeconds}`,
-      outputs: ['model'],
+      run: ['python3', 'src/stage.py', String(saveSeconds)],
+      outputs: ['model.json'],
       keep: ['checkpoint'],
     };
-    const plan = { budget: { wall: '8h', grace: '10m' }, stages: { train } };
-    return this.machine.write(`${this.folder}/plan.yaml`, JSON.stringify(plan));
+    const choose = { select: { among: ['train'], highest: 'score' }, outputs: ['choice.json'] };
+    const plan = {
+      budget: { wall: '8h', grace: '10m' },
+      inputs: ['src'],
+      holdout: ['test.txt'],
+      stages: { train, choose },
+    };
+    return this.machine.root(`mkdir -p ${this.folder}/src; cd ${this.folder}
+      echo '${JSON.stringify(plan)}' > plan.yaml; echo answers > test.txt; echo '${SCORE}' > src/score
+      cp /opt/guest/{stage,reach}.py src; chown -R ${this.name}: .`);
+  }
+
+  /** Saves both sources by rename. The stage would now fail. */
+  editSources() {
+    return this.machine.root(`cd ${this.folder}/src; sed -i '1i raise SystemExit(1)' stage.py score`);
+  }
+
+  /** Lets the stage finish, which first tries to reach the key and the rest. */
+  release() {
+    return this.machine.root(`cd ${this.folder}; ls ${this.home}/keys/*.key > key; touch go`);
+  }
+
+  read(name) {
+    return this.machine.root(`cat ${this.folder}/${name}`);
+  }
+
+  /** What the stage's attempts reach when its user makes them outside any launch. */
+  async reachedOutside() {
+    const command = `python3 /opt/guest/reach.py .tritium/*/1 $(< ${this.home}/tritiumd.pid)`;
+    return JSON.parse(await this.machine.root(`cd ${this.folder}; runuser -u ${this.name} -- ${command}`));
+  }
+
+  /** How many processes that the stage left behind are alive. */
+  async leftovers() {
+    return Number(await this.machine.root(`pgrep --count --uid ${this.name} --exact tail || true`));
   }
 
   /** Waits until the stage has noted this so many times. */

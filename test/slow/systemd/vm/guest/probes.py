@@ -26,6 +26,10 @@ def write_home_through_manager() -> None:
     subprocess.run(["systemd-run", "--user", "--quiet", "--wait", "touch", HOME / "escaped"], check=True)
 
 
+def unshared(namespace: str, script: str = "true") -> None:
+    subprocess.run(["unshare", "--map-root-user", namespace, "sh", "-c", script], check=True)
+
+
 def copy_setgid_folder() -> None:
     Path("shared").mkdir()
     Path("shared").chmod(0o2775)
@@ -59,6 +63,9 @@ def works(probe: Callable[[], object]) -> bool:
 PROBES: dict[str, Callable[[], object]] = {
     "write_home": (HOME / "file").touch,
     "write_home_through_manager": write_home_through_manager,
+    "mount_namespace": lambda: unshared("--mount", "mount -t tmpfs own /mnt"),
+    "write_home_remounted": lambda: unshared("--mount", "mount -o remount,bind,rw /home; touch ~/file"),
+    "network_namespace": lambda: unshared("--net"),
     "write_cache": lambda: (HOME / ".cache/huggingface").mkdir(parents=True),
     "write_triton_cache": lambda: (HOME / ".triton/cache").mkdir(parents=True),
     "copy_setgid_folder": copy_setgid_folder,
