@@ -49,6 +49,8 @@ function isWorthShowing(name: string): boolean {
 export class Tree {
   /** What has been written since the last sync. */
   private readonly unsynced = new Set<string>();
+  /** The copies and folders that `fill` found in place. */
+  private readonly found: string[] = [];
   private visited = 0;
 
   constructor(private readonly options: TreeOptions) {}
@@ -84,6 +86,8 @@ export class Tree {
       else this.makeFolder(path, place);
       if (link === undefined) this.unsynced.add(place);
       this.unsynced.add(dirname(place));
+    } else if (link === undefined) {
+      this.found.push(place);
     }
     const children = shape.folders.get(path);
     if (!children) return [];
@@ -98,7 +102,8 @@ export class Tree {
   }
 
   /** A power cut that changed the tree under a launch would put its work in doubt. */
-  async sync(): Promise<void> {
+  async sync({ all = false } = {}): Promise<void> {
+    for (const place of all ? this.found : []) this.unsynced.add(place).add(dirname(place));
     await syncPaths([...this.unsynced].filter(entryExists).map(onDisk));
     this.unsynced.clear();
     this.options.cache.save();

@@ -14,7 +14,13 @@ import { EvidenceScanner } from '../../evidence/comparison.js';
 import { inputRules } from '../../evidence/filters/input-filter.js';
 import type { Sandbox } from '../../executors/executor.js';
 import { claimedPaths } from '../../plan/layout.js';
-import { makeFolder, removeIfEmpty, syncPath, writeDurably } from '../../platform/files/durable.js';
+import {
+  makeFolder,
+  removeIfEmpty,
+  removeTemporariesIn,
+  syncPath,
+  writeDurably,
+} from '../../platform/files/durable.js';
 import { moveDurably } from '../../platform/files/move.js';
 import { displayPath, onDisk } from '../../platform/files/names.js';
 import {
@@ -33,6 +39,7 @@ import { Tree, type TreeOptions } from '../../sources/tree.js';
 import { upwards } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 import {
+  fillDurably,
   layoutPath,
   moveStranger,
   readLayout,
@@ -143,11 +150,14 @@ function leaveSpareTree(run: RunState): void {
 }
 
 /** Brings the tree up to date. No launch may be reading it. */
-export async function fillMountedCopies(context: RunContext): Promise<Layout> {
-  const { run } = context;
+export function fillMountedCopies(context: RunContext): Promise<Layout> {
   const { tree, options } = openTree(context);
+  return fillDurably(context.run, tree, () => fillRoots(context, tree, options));
+}
+
+async function fillRoots(context: RunContext, tree: Tree, options: TreeOptions): Promise<Layout> {
+  const { run } = context;
   const { shape } = options;
-  withFolderUmask(run.folder, () => makeFolder(runPrivateFolder(run)));
   const isCleared = await takeSpareTree(context, options);
   const before = readLayout(run);
   const roots = mountRoots(context, shape);
@@ -173,8 +183,6 @@ export async function fillMountedCopies(context: RunContext): Promise<Layout> {
       tree.added(place);
     }
   }
-  await tree.sync();
-  withFolderUmask(run.folder, () => saveLayout(run, layout));
   return layout;
 }
 
@@ -231,6 +239,7 @@ export function copyMounts({ run }: RunContext, layout: Layout): Sandbox['mounts
 export async function tidyMountedCopies(context: RunContext): Promise<void> {
   const { run } = context;
   const layout = readLayout(run);
+  removeTemporariesIn(runPrivateFolder(run));
   if (!layout) return;
   const { tree, options } = openTree(context);
   for (const root of layout.mounts) await tree.clear(root);

@@ -5,10 +5,9 @@ import { EvidenceScanner } from '../../evidence/comparison.js';
 import { inputRules } from '../../evidence/filters/input-filter.js';
 import type { Sandbox } from '../../executors/executor.js';
 import { claimedPaths } from '../../plan/layout.js';
-import { makeFolder, removeIfEmpty } from '../../platform/files/durable.js';
+import { makeFolder, removeIfEmpty, removeTemporariesIn } from '../../platform/files/durable.js';
 import { onDisk } from '../../platform/files/names.js';
 import { contains, entryExists, namesIn } from '../../platform/files/paths.js';
-import { withFolderUmask } from '../../platform/files/umask.js';
 import {
   PRIVATE_FOLDER,
   PROJECT_LINK,
@@ -19,7 +18,7 @@ import {
 import { coverage, isAtOrUnder } from '../../sources/shape.js';
 import { Tree } from '../../sources/tree.js';
 import type { RunContext } from '../context.js';
-import { moveStranger, saveLayout, treeOptions, type Layout } from './trees.js';
+import { fillDurably, moveStranger, runPrivateFolder, treeOptions, type Layout } from './trees.js';
 
 /** Measures the inputs as the run's stages see them. */
 export function ownFolderScanner(
@@ -33,7 +32,7 @@ export function ownFolderScanner(
 }
 
 /** Brings the folder up to date. A copy that was edited, and a file that was added among the copies, move to recovery/. */
-export async function fillOwnFolder(context: RunContext): Promise<Layout> {
+export function fillOwnFolder(context: RunContext): Promise<Layout> {
   const { run, plan } = context;
   const options = treeOptions(context);
   const { shape, workingTree: project } = options;
@@ -56,6 +55,12 @@ export async function fillOwnFolder(context: RunContext): Promise<Layout> {
         moveStranger(context, path, path);
     },
   });
+  return fillDurably(run, tree, () => copyAndLink(context, tree));
+}
+
+async function copyAndLink({ run, plan }: RunContext, tree: Tree): Promise<Layout> {
+  const project = workingTree(run, plan);
+  const locate = (path: string): string => join(run.folder, path);
   for (const name of namesIn(run.folder)) await tree.clear(name);
   // A run from a copy of the plan file would be another run in the same folder.
   const planFile = posix.basename(run.source);
@@ -73,11 +78,8 @@ export async function fillOwnFolder(context: RunContext): Promise<Layout> {
     link(join(relay, path), join(project, path));
     link(locate(path), join(relay, path));
   }
-  await tree.sync();
   const linked = passed.flatMap(({ path, isCovered }) => (isCovered ? [] : [path]));
-  const layout = { mounts: [], holes: [], linked, placeholders: [] };
-  withFolderUmask(run.folder, () => saveLayout(run, layout));
-  return layout;
+  return { mounts: [], holes: [], linked, placeholders: [] };
 }
 
 /**
@@ -97,5 +99,6 @@ export function projectMounts({ run, plan }: RunContext): Sandbox['mounts'] {
 
 /** Removes the mount point that `projectMounts` made, unless a stage has written there. */
 export function tidyOwnFolder({ run, plan }: RunContext): void {
+  removeTemporariesIn(runPrivateFolder(run));
   if (!claimedPaths(plan).includes(RUNS_FOLDER)) removeIfEmpty(join(run.folder, RUNS_FOLDER));
 }

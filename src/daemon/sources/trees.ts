@@ -1,16 +1,22 @@
 /** What a run's own folder and its mounted copies have in common: where their files come from, and their record. */
-import { readFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { TritiumError } from '../../errors.js';
 import type { StoredFile } from '../../events/sources.js';
 import { moveToRecovery, newRecoveryPath } from '../../evidence/recovery-folder.js';
-import { makeFolder, readTextIfPresent, writeDurably } from '../../platform/files/durable.js';
+import {
+  makeFolder,
+  readTextIfPresent,
+  removeTemporariesIn,
+  writeDurably,
+} from '../../platform/files/durable.js';
 import { onDisk } from '../../platform/files/names.js';
-import { joinUnnormalised, statIfPresent } from '../../platform/files/paths.js';
+import { entryExists, joinUnnormalised, statIfPresent } from '../../platform/files/paths.js';
+import { withFolderUmask } from '../../platform/files/umask.js';
 import { PRIVATE_FOLDER, workingTree } from '../../platform/run-folder.js';
 import type { RunState } from '../../projections/run/state.js';
 import { coverage, Shape } from '../../sources/shape.js';
-import type { TreeOptions } from '../../sources/tree.js';
+import type { Tree, TreeOptions } from '../../sources/tree.js';
 import { ContentStore, digestOfBytes } from '../../store/content-store.js';
 import { MAX_FILE_BYTES, readManifest, storedSources } from '../../store/manifest.js';
 import { restoreFile } from '../../store/restore.js';
@@ -44,8 +50,24 @@ export function readLayout(run: RunState): Layout | undefined {
 export function saveLayout(run: RunState, layout: Layout): void {
   const text = JSON.stringify(layout);
   if (readTextIfPresent(layoutPath(run)) === text) return;
-  makeFolder(runPrivateFolder(run));
   writeDurably(layoutPath(run), text);
+}
+
+/**
+ * Lets `fill` write to a tree, and syncs that before its layout is saved. After a fill that was cut short, copies that
+ * look complete may not be synced, so then all of them are.
+ */
+export async function fillDurably(run: RunState, tree: Tree, fill: () => Promise<Layout>): Promise<Layout> {
+  const mark = join(runPrivateFolder(run), 'filling');
+  withFolderUmask(run.folder, () => makeFolder(runPrivateFolder(run)));
+  removeTemporariesIn(runPrivateFolder(run));
+  const wasCutShort = entryExists(mark);
+  writeFileSync(mark, '');
+  const layout = await fill();
+  await tree.sync({ all: wasCutShort });
+  withFolderUmask(run.folder, () => saveLayout(run, layout));
+  rmSync(mark);
+  return layout;
 }
 
 /** Moves `from` to recovery/, where it is named by `path`. Both are relative to the run's folder. */
