@@ -98,7 +98,10 @@ test.serial(
       textOf(sectionOf(box.read('report.html'), 'results')),
       new RegExp(`Agent reward ${before} ${after} \\S+ \\+?${low} to \\+${high} `),
     );
-    t.is((await box.tritium('verify')).status, 0);
+    t.like((await box.json('verify')).runs[0].enforced, {
+      key: 'hidden',
+      holdouts: [{ protection: 'kept' }, { protection: 'kept' }],
+    });
     t.like(json(box, 'selection/selection.json'), {
       selected: summary.selected,
       selected_step: summary.selected_step,
