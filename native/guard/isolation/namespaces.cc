@@ -8,9 +8,10 @@
 #include <utility>
 
 #include "aliases.h"
-#include "covers.h"
-#include "identity.h"
-#include "mount_sources.h"
+#include "namespaces/covers.h"
+#include "namespaces/identity.h"
+#include "namespaces/mount_sources.h"
+#include "namespaces/ssh_config.h"
 
 namespace guard {
 namespace {
@@ -106,6 +107,7 @@ void PinFoldersAbove(const DeepestFirst& hidden, const Descriptor& underneath, c
 
 void EnterNamespaces(const Sandbox& sandbox) {
   const std::string working_folder = fs::current_path();
+  const auto ssh_configs = SshConfigsOfRoot();
   const Identity identity;
   identity.EnterNamespaces();
   // Mounts made outside later, as by autofs, still arrive. Those made here do not leave.
@@ -122,6 +124,9 @@ void EnterNamespaces(const Sandbox& sandbox) {
     view.MakeMounts();
     // A mount may have put something else at a hidden path.
     view.Hide(RealPaths(sandbox.hidden));
+  }
+  for (const auto& [path, contents] : ssh_configs) {
+    if (fs::is_regular_file(path)) covers.Replace(path, contents);
   }
   PinFoldersAbove(hidden, underneath, covers);
   covers.MakeReadOnly();

@@ -1,4 +1,4 @@
-// What an isolated stage can and cannot do. It needs user namespaces, and util-linux's unshare and setpriv.
+// What an isolated stage can and cannot do. It needs user namespaces, ssh, and util-linux's unshare and setpriv.
 import { execFileSync } from 'node:child_process';
 import { chownSync, linkSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -53,6 +53,7 @@ const ORDINARY = {
   'reopen the log': 'echo line >> /dev/stderr',
   "read what only the user's groups or root may": 'cat ../restricted',
   df: 'df .',
+  "read ssh's included configuration": 'ssh -G example | grep -x "port 2222"',
 };
 
 /** With an argument it saves that file's handle, and without one it opens the file by the handle. */
@@ -80,6 +81,7 @@ const TELL = `python3 handle.py data/te*
 const SERVER = `cat data/te* > served 2>&1 || true; exec python3 -m http.server {{port}} --bind 127.0.0.1`;
 
 const PLAN = {
+  budget: '3m',
   parallel: 2,
   holdout: ['data/test.txt'],
   services: { server: { run: SERVER, ready: '/' } },
@@ -107,12 +109,15 @@ const PLAN = {
  */
 function runAs(box, uid) {
   for (const name of ['mirror', 'package']) mkdirSync(join(box.root, name));
-  const mounts = `mount --bind data ../mirror && mount --rbind "$0" ../package && exec "$@"`;
+  const mounts = `mount --bind data ../mirror && mount --bind ../ssh /etc/ssh && mount --rbind "$0" ../package && exec "$@"`;
   const outer = IS_ROOT ? ['unshare', '-m'] : ['unshare', '-Urm'];
   const asUser = IS_ROOT
     ? ['setpriv', `--reuid=${uid}`, `--regid=${uid}`, `--groups=${OTHER_GROUP}`]
     : ['unshare', `--map-user=${uid}`, `--map-group=${uid}`];
   if (IS_ROOT) execFileSync('chown', ['-hR', `${uid}:${uid}`, box.root]);
+  box.write('../ssh/ssh_config', 'Include ssh_config.d/*.conf\n');
+  box.write('../ssh/ssh_config.d/site.conf', '  include = "/etc/ssh/crypto policy"\n');
+  box.write('../ssh/crypto policy', 'Port 2222\n');
   const restricted = join(box.root, 'restricted');
   writeFileSync(restricted, '', { mode: 0o640 });
   if (IS_ROOT) chownSync(restricted, 1234, uid === 0 ? 1234 : OTHER_GROUP);

@@ -49,9 +49,16 @@ void Covers::Make(const std::string& path, bool is_folder) const {
 
 void Covers::Cover(const std::string& path) {
   const bool is_folder = fs::is_directory(path);
-  const std::string cover = Inside(is_folder ? std::to_string(folders_++) : "file");
+  const std::string cover = Inside(is_folder ? std::to_string(entries_++) : "file");
   if (is_folder) Make(cover, true);
   Bind(cover, path, "hide " + path);
+}
+
+void Covers::Replace(const std::string& path, const std::string& contents) {
+  const std::string copy = Inside(std::to_string(entries_++));
+  Checked(std::ofstream(copy) << contents << std::flush ? 0 : -1, "copy " + path);
+  Checked(chmod(copy.c_str(), S_IRUSR), "chmod " + path);
+  Bind(copy, path, "mount on " + path);
 }
 
 bool Covers::IsCover(const std::string& path) const {

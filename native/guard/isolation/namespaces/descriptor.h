@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "../system.h"
+#include "../../system.h"
 
 namespace guard {
 

@@ -2,9 +2,10 @@
 #include <sys/wait.h>
 
 #include <cstring>
+#include <stdexcept>
 
+#include "../namespaces.h"
 #include "descriptor.h"
-#include "namespaces.h"
 
 namespace guard {
 namespace {
@@ -21,7 +22,10 @@ std::optional<std::string> TryInChild() {
   if (child == 0) {
     try {
       Checked(chdir("/"), "chdir");
-      EnterNamespaces({.hidden = {"/etc/passwd", "/usr"}, .exposed = {}, .mounts = {}});
+      EnterNamespaces({.hidden = {"/dev/zero", "/sys"}, .exposed = {}, .mounts = {}});
+      // An emulated kernel may accept every call and still not enforce the result.
+      if (open("/dev/zero", O_RDONLY) >= 0 || errno != EACCES)
+        throw std::runtime_error("mounts hide nothing");
       _exit(0);
     } catch (const std::exception& error) {
       _exit(write(ends[1], error.what(), std::strlen(error.what())) < 0 ? 2 : 1);

@@ -20,6 +20,8 @@ class Covers {
   Covers(const std::string& place, gid_t group);
 
   void Cover(const std::string& path);
+  // Shows a read-only file of the user's own, with these contents, in place of the one at `path`.
+  void Replace(const std::string& path, const std::string& contents);
   bool IsCover(const std::string& path) const;
   // Creates a missing file or folder to mount on, if its path leads into a cover.
   void MakeMountPoint(const std::string& path, bool is_folder) const;
@@ -34,7 +36,7 @@ class Covers {
   Descriptor root_;
   gid_t group_;
   dev_t device_;
-  int folders_ = 0;
+  int entries_ = 0;
 };
 
 }  // namespace guard
