@@ -37,7 +37,7 @@ def share(device: str) -> None:
     """Another process writes to this one's tensor, which on a GPU takes CUDA IPC."""
     shared = torch.zeros(1024, device=device).share_memory_()
     assert shared.sum().item() == 0
-    torch.multiprocessing.spawn(add_one, (shared,))  # type: ignore[attr-defined]
+    torch.multiprocessing.spawn(add_one, (shared,))  # type: ignore[attr-defined, no-untyped-call]
     assert shared.sum().item() == 1024
 
 
