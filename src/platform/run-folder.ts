@@ -23,6 +23,11 @@ export function folderAnchorPath(run: { folder: string; key: string }): string {
   return join(run.folder, PRIVATE_FOLDER, `${run.key}.anchor`);
 }
 
+/** Where an attempt leaves a large tree of mounted copies for the plan's next one. */
+export function spareTreePath(run: { folder: string; key: string }): string {
+  return join(run.folder, PRIVATE_FOLDER, `${run.key}.copies`);
+}
+
 export interface LaunchFiles {
   readonly folder: string;
   readonly lock: string;

@@ -162,6 +162,7 @@ test('a long stage has its spend recorded in ticks as it goes', async (t) => {
 test.serial('a stage starts only after an anchor has named its deadline', async (t) => {
   const box = given(t, {
     budget: '1h',
+    isolation: 'none',
     stages: { a: { run: 'cp .tritium/plan.yaml.anchor ../home/anchors/* .' } },
   });
 

@@ -55,7 +55,7 @@ test('gc shows what it would free, frees it only when told, and verify tells tha
   t.like(await played(box), { state: 'completed' });
   t.deepEqual([box.lines('starts'), box.read('model')], [['x'], 'new\n']);
   await box.json('audit', 'export', '.', '--evidence', '--output', 'run.bundle');
-  const verdict = { ok: true, runs: [{ evidence: 'checked', files: 2, pruned: { checkpoints: 2 } }] };
+  const verdict = { ok: true, runs: [{ evidence: 'checked', files: 3, pruned: { checkpoints: 2 } }] };
   t.like(await verifyHome(new Home(box.home, {})), verdict);
   t.like(await verifyBundle(box.path('run.bundle'), {}), verdict);
   rmSync(box.path('kept/3/weights'));

@@ -42,7 +42,7 @@ const killDaemon = ({ machine, daemons }) => machine.kill(daemons.process);
 test.serial(
   'what a killed daemon never synced is not built on, and nothing that it began stays half done',
   async (t) => {
-    const { invariants } = await atEveryCall(t, {
+    const { machine, projects } = await atEveryCall(t, {
       strike: killDaemon,
       async afterwards(history) {
         const next = history.daemons.start({ onDemand: false });
@@ -51,7 +51,8 @@ test.serial(
       },
     });
 
-    t.true(invariants.events.some(({ type }) => type === 'checkpoint.dropped'));
+    const kept = `${projects[0].folder}/kept`;
+    t.deepEqual(machine.disk.filesAt(kept), [`${kept}/2`], 'the first checkpoint was pruned');
   },
 );
 

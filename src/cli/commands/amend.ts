@@ -133,7 +133,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
 export const examples = [
   'amend tune --dry-run  # what would it cost?',
   "amend tune --reason 'fix the tokeniser'  # then run it again",
-  "amend tune --frozen --reason 'more time'  # leaves your edits to the sources aside",
+  "amend tune --frozen --reason 'more time'  # the plan alone",
   "amend tune --keep train --reason 'a typo after the last step'",
 ];
 

@@ -81,7 +81,7 @@ function describeGroup(group: readonly [Item, ...Item[]], folder: string): strin
     case 'bytecode':
       return "Python's bytecode";
     case 'sources':
-      return `a closed run's tree of copies, ${first.path}`;
+      return `an unused tree of copies, ${first.path}`;
     case 'recovery':
       return first.holds?.length ? `${first.path}, with ${first.holds.join(', ')}` : first.path;
   }

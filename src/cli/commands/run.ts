@@ -62,7 +62,7 @@ export const examples = [
   'run plan.yaml  # Ctrl-C pauses; repeat it to resume',
   'run plan.yaml --detach',
   'run plan.yaml --as lr3  # on copies of its sources, in runs/lr3/',
-  'run plan.yaml --frozen  # resume as it was frozen, although you have edited since',
+  'run plan.yaml --frozen  # resume, and leave your edits aside',
   'run plan.yaml --fresh  # a new run, with a new budget',
 ];
 

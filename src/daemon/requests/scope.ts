@@ -29,7 +29,7 @@ export function runById({ ledger }: Scope, id: string): RunState {
 }
 
 /** Repeats the command line's checks, since another program may have built the submission. */
-export function checkSubmission({ workFolders, recipes }: Scope, submission: Submission): void {
+export function checkSubmission({ workFolders, recipes, ledger }: Scope, submission: Submission): void {
   const { folder, source, plan } = submission;
   const refuse = (message: string): never => {
     throw new TritiumError('input', message);
@@ -64,6 +64,10 @@ export function checkSubmission({ workFolders, recipes }: Scope, submission: Sub
   const misfit =
     plan.own_folder && (contains(folder, project) ? 'its own folder holds its plan' : ownFolderProblem(plan));
   if (misfit) refuse(`${source}: ${misfit}`);
+  if (project === ledger.home.path && plan.filters?.some((filter) => filter.project))
+    refuse(
+      `${source} has the input \`.\`, which would take in the home; set TRITIUM_HOME to another folder, or list the inputs`,
+    );
   const [problem] = layoutProblems(plan, project, plan.own_folder ? basename(source) : source);
   if (problem) refuse(`${source}: stage ${problem.stage}: ${problem.message}`);
   for (const { message } of holdoutProblems(plan, project)) refuse(`${source}: ${message}`);

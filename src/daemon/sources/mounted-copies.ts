@@ -32,7 +32,7 @@ import {
   statIfPresent,
 } from '../../platform/files/paths.js';
 import { withFolderUmask } from '../../platform/files/umask.js';
-import { isFolder, PRIVATE_FOLDER } from '../../platform/run-folder.js';
+import { isFolder, PRIVATE_FOLDER, spareTreePath } from '../../platform/run-folder.js';
 import type { RunState } from '../../projections/run/state.js';
 import { isAtOrUnder, type Shape } from '../../sources/shape.js';
 import { Tree, type TreeOptions } from '../../sources/tree.js';
@@ -65,10 +65,6 @@ function treeFolder({ folder, id }: RunState): string {
 function copyPath(run: RunState, path: string): string {
   const isOutside = posix.isAbsolute(path) || contains('..', path);
   return treeFolder(run) + (isOutside ? `/outside${resolve(run.folder, path)}` : `/project/${path}`);
-}
-
-function spareFolder({ folder, key }: RunState): string {
-  return join(folder, PRIVATE_FOLDER, `${key}.copies`);
 }
 
 /** Where a launch finds the real root folder, and so the working tree's own files. It exists only in the namespace. */
@@ -126,7 +122,7 @@ function openTree(context: RunContext): { tree: Tree; options: TreeOptions } {
 
 /** Takes over any tree that the plan's last attempt left, keeping only this run's intact copies. Returns whether there was one. */
 async function takeSpareTree({ run }: RunContext, options: TreeOptions): Promise<boolean> {
-  const [spare, mark] = [spareFolder(run), join(treeFolder(run), SPARE_MARK)];
+  const [spare, mark] = [spareTreePath(run), join(treeFolder(run), SPARE_MARK)];
   if (!entryExists(treeFolder(run)) && entryExists(join(spare, SPARE_MARK))) {
     renameSync(spare, treeFolder(run));
     for (const folder of [runPrivateFolder(run), dirname(spare)]) syncPath(folder);
@@ -143,10 +139,10 @@ async function takeSpareTree({ run }: RunContext, options: TreeOptions): Promise
 }
 
 function leaveSpareTree(run: RunState): void {
-  for (const folder of [spareFolder(run), join(treeFolder(run), 'outside')])
+  for (const folder of [spareTreePath(run), join(treeFolder(run), 'outside')])
     rmSync(folder, { recursive: true, force: true });
   writeDurably(join(treeFolder(run), SPARE_MARK), '');
-  renameSync(treeFolder(run), spareFolder(run));
+  renameSync(treeFolder(run), spareTreePath(run));
 }
 
 /** Brings the tree up to date. No launch may be reading it. */

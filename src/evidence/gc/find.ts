@@ -20,7 +20,7 @@ import { recoveryEntries } from '../recovery-folder.js';
 import { bytesOf, pathsOf, type Garbage, type KeptItem, type RunGarbage } from './garbage.js';
 import { IN_DOUBT, isDeletable, READ_ONLY, type GcSource, type RecoveryClassifier } from './recovery.js';
 import { isOursToPrune, type References } from './references.js';
-import { closedSourceTrees } from './source-trees.js';
+import { unusedSourceTrees } from './source-trees.js';
 
 const MAX_CONTENTS_NAMED = 3;
 const UNFINISHED = 'the run may still be resumed';
@@ -207,7 +207,7 @@ export async function findRunGarbage(search: GarbageSearch, run: RunState): Prom
     ...checkpointCandidates(runSearch),
     ...cacheCandidates(runSearch),
     ...(await bytecodeCandidates(runSearch)),
-    ...(await closedSourceTrees(search, run)).map((tree) => ({ kind: 'sources' as const, ...tree })),
+    ...(await unusedSourceTrees(search, run)).map((tree) => ({ kind: 'sources' as const, ...tree })),
     ...(await recoveryCandidates(runSearch)),
   ]) {
     if (why !== undefined) kept.push({ ...item, why });

@@ -1,9 +1,9 @@
-/** Finds the private trees of copies that runs left behind when they were cancelled or superseded between attempts. */
-import { join } from 'node:path';
+/** Finds the private trees of copies that runs left behind, in a crash or for their plan's next attempt. */
+import { join, relative } from 'node:path';
 import { entryExists } from '../../platform/files/paths.js';
 import { walk } from '../../platform/files/walk.js';
 import { digestFile } from '../../platform/hashing/digest.js';
-import { PRIVATE_FOLDER } from '../../platform/run-folder.js';
+import { PRIVATE_FOLDER, spareTreePath } from '../../platform/run-folder.js';
 import type { RunState } from '../../projections/run/state.js';
 import { copiesOf } from '../../store/kept-copies.js';
 import type { GcSource } from './recovery.js';
@@ -35,9 +35,15 @@ async function inspectTree(
   return { bytes, why };
 }
 
-/** Lists the trees of all closed runs that have worked in this run's folder. */
-export async function closedSourceTrees(source: GcSource, { folder }: RunState): Promise<SourceTree[]> {
+/** Lists the spare tree of this run's plan, and the trees of all closed runs that have worked in its folder. */
+export async function unusedSourceTrees(source: GcSource, run: RunState): Promise<SourceTree[]> {
+  const { folder } = run;
   const trees: SourceTree[] = [];
+  if (entryExists(spareTreePath(run)))
+    trees.push({
+      path: relative(folder, spareTreePath(run)),
+      ...(await inspectTree(source, run, spareTreePath(run))),
+    });
   for (const owner of source.state.runs.values()) {
     const path = join(PRIVATE_FOLDER, owner.id, 'sources');
     if (owner.closed && entryExists(join(folder, path)))

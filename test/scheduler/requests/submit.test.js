@@ -210,7 +210,7 @@ test('a changed plan is refused even while the run is under way, but another nam
   t.deepEqual(submitting({ parallel: 7 }), [
     refusal(
       'altered',
-      `p is not the plan that run ${ID} froze: \`parallel\` changed; put it back, accept it with \`tritium amend ${ID} --reason TEXT\`, or start again with --fresh`,
+      `p is not the plan that run ${ID} froze: \`parallel\` changed; put it back, resume on the stored copies with --frozen, accept it with \`tritium amend ${ID} --reason TEXT\`, or start a new run with --as NAME or --fresh`,
     ),
   ]);
 });

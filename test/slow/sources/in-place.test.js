@@ -154,3 +154,21 @@ test('a holdout that is replaced while it is hidden is recorded as exposed', asy
     [{ launch: 1, path: 'test.txt' }],
   );
 });
+
+test('a large tree of copies serves the next run, which sees no file of the last, and gc frees it', async (t) => {
+  const files = Object.fromEntries(
+    Array.from({ length: 300 }, (_, index) => [`src/many/${index}`, `${index}`]),
+  );
+  const box = project(t, {
+    files,
+    plan: { stages: { a: { run: 'cat src/lib/* > out', outputs: ['out'] } } },
+  });
+  t.like(await run(box), { status: 0 });
+  renameSync(box.path('src/lib/rate'), box.path('src/lib/other'));
+  box.write('src/lib/other', 'rate 2\n');
+  t.like(await run(box, '--fresh'), { status: 0 });
+  t.is(box.read('out'), 'rate 2\n');
+  t.true(box.exists('.tritium/plan.yaml.copies'));
+  await box.json('gc', '--delete');
+  t.false(box.exists('.tritium/plan.yaml.copies'));
+});
