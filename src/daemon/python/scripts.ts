@@ -1,6 +1,7 @@
 /** Finds the scripts that a launch's command names, directly or through other shell scripts. */
 import { existsSync, readFileSync } from 'node:fs';
 import { delimiter, dirname, posix, relative, resolve } from 'node:path';
+import { errorCode } from '../../errors.js';
 import { isReadable } from '../../platform/files/links.js';
 import { contains, statIfPresent } from '../../platform/files/paths.js';
 import { workingTree } from '../../platform/run-folder.js';
@@ -34,8 +35,16 @@ export function withoutComments(text: string): string {
 /** Returns a file's text without its comment lines, or undefined if it is not a small text file that can be read. */
 export function readCode(path: string): string | undefined {
   const stats = existsSync(path) && isReadable(path) ? statIfPresent(path) : undefined;
-  const bytes = stats?.isFile() && stats.size <= MAX_TEXT_BYTES ? readFileSync(path) : undefined;
-  return bytes && !bytes.includes(0) ? withoutComments(bytes.toString()) : undefined;
+  if (!stats?.isFile() || stats.size > MAX_TEXT_BYTES) return undefined;
+  // A command may name a file in /proc or /sys. Reading one may fail, or block if it claims to be empty.
+  if (Number(stats.size) === 0) return '';
+  try {
+    const bytes = readFileSync(path);
+    return bytes.includes(0) ? undefined : withoutComments(bytes.toString());
+  } catch (error) {
+    if (errorCode(error) === undefined) throw error;
+    return undefined;
+  }
 }
 
 /** The command itself comes first. */
