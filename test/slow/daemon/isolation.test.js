@@ -7,7 +7,9 @@ import { packagePath } from '../../../dist/platform/installation.js';
 import { given, run, say, waitFor } from '../../support/plans.js';
 
 const IS_ROOT = process.getuid() === 0;
-const [NOBODY, OTHER_GROUP] = [65534, 4242];
+/** ssh needs a user with an account. It must not be `nobody`, who seems to own root's files in a namespace. */
+const ORDINARY_UID = Number(execFileSync('id', ['-u', 'daemon']));
+const OTHER_GROUP = 4242;
 const HOLDOUT = 'the held-out answers\n';
 
 /** Each tries to get at something that is hidden. `$HOLDER` is a parallel stage that has the holdout open. */
@@ -134,7 +136,7 @@ function runAs(box, uid) {
   return box.spawn(program, words, { env: { HOME: box.root, PATH: '/usr/sbin:/usr/bin:/sbin:/bin' } }).done;
 }
 
-for (const [who, uid] of Object.entries({ root: 0, 'an ordinary user': NOBODY })) {
+for (const [who, uid] of Object.entries({ root: 0, 'an ordinary user': ORDINARY_UID })) {
   test(`as ${who}, a stage reaches neither the home, its records nor a holdout, and keeps the rest`, async (t) => {
     const box = given(t, PLAN, {
       'data/test.txt': HOLDOUT,
