@@ -118,7 +118,7 @@ function planPatterns(
 export interface InputView {
   /** Where a path is on disk, if not in the run's folder. */
   readonly locate?: (path: string) => string | undefined;
-  /** The links that tritium made to files that no input covers. */
+  /** What shows through from the working tree although no input covers it. */
   readonly linked: ReadonlySet<string>;
 }
 
@@ -200,7 +200,7 @@ export class EvidenceScanner {
     const listed = (): ListingIndex => (index ??= indexListing(this.listingOf(evidence) ?? '[]'));
     const isLeftOutAnyway = (entry: string): boolean => {
       if (isNeverCovered(root, entry)) return true;
-      if (view?.linked.size && view.linked.has(posix.join(path, entry))) return true;
+      if (view?.linked.size && view.linked.has(posix.join(path, entry, '.'))) return true;
       if (role === 'output' && !evidence) return isProvenJunk(root, entry);
       const isIgnored = byPlan(entry);
       if (role === 'input' && isIgnored) return true;

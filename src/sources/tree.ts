@@ -8,6 +8,7 @@ import { hasJunkName } from '../platform/files/junk.js';
 import { onDisk, readLink } from '../platform/files/names.js';
 import { entryExists, joinUnnormalised, namesIn, statIfPresent } from '../platform/files/paths.js';
 import { isReadable } from '../platform/files/links.js';
+import { withFolderUmask } from '../platform/files/umask.js';
 import type { DigestCache } from '../platform/hashing/digest-cache.js';
 import { digestFile } from '../platform/hashing/digest.js';
 import { PRIVATE_FOLDER } from '../platform/run-folder.js';
@@ -21,6 +22,7 @@ export interface TreeOptions {
   readonly shape: Shape;
   /** The run's sources before each of its amendments. Their copies are deleted. */
   readonly earlier: readonly Shape[];
+  readonly runFolder: string;
   readonly workingTree: string;
   /** Whether an input covers this entry of the working tree. */
   readonly covers: (path: string, isFolder: boolean) => boolean;
@@ -118,7 +120,7 @@ export class Tree {
     const original = (): bigint | undefined => statIfPresent(joinUnnormalised(workingTree, path))?.mode;
     // A copy must be no more readable to others than its original.
     const mode = (shape.modes.get(path) ?? Number(original() ?? 0o777) & 0o777) | constants.S_IRWXU;
-    mkdirSync(onDisk(place), { mode });
+    withFolderUmask(this.options.runFolder, () => mkdirSync(onDisk(place), { mode }));
   }
 
   private async hash(place: string, stats: BigIntStats): Promise<string> {

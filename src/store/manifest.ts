@@ -11,9 +11,8 @@ export const MAX_FILE_BYTES = 16 << 20;
 export const INPUT_LIMITS = { files: 50_000, bytes: 256 << 20 };
 
 const CODE =
-  /\.(py[xi]?|pxd|ipynb|(ba|z)?sh|[ch](c|pp|xx)?|cuh?|rs|go|jl|lua|r|[cm]?[jt]s|so|pth)$|(^|\/)Makefile$/i;
-const CONFIG =
-  /\.(ya?ml|toml|ini|cfg|conf|gin|jsonnet|jinja2?|j2)$|(^|\/)(requirements|[^/]*config)[^/]*\.(txt|json)$/i;
+  /\.(py[ix]?|pxd|ipynb|(ba|z)?sh|sbatch|[ch](c|pp|xx)?|cuh?|so|rs|go|java|scala|jl|lua|[rR]|pl|rb|[cm]?js|ts|sql|j2|jinja2?)$|(^|\/)(Makefile|Dockerfile)$/;
+const CONFIG = /\.(ya?ml|toml|ini|cfg|conf|gin|jsonnet)$|(^|\/)(requirements|[^/]*config)[^/]*\.(txt|json)$/i;
 
 export function isCodeFile(path: string): boolean {
   return CODE.test(path);

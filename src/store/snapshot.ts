@@ -8,7 +8,7 @@ import { holdsCredential, isSecretFile } from '../evidence/secret-files.js';
 import { hasJunkName } from '../platform/files/junk.js';
 import { displayPath, onDisk, realPath } from '../platform/files/names.js';
 import { joinUnnormalised, pathIdentity, statIfPresent } from '../platform/files/paths.js';
-import { stampOf, type Entry } from '../platform/files/walk.js';
+import { fileIdentity, stampOf, type Entry } from '../platform/files/walk.js';
 import type { Measured } from '../platform/hashing/measure.js';
 import type { ListedFile } from '../projections/run/listings.js';
 import { digestOfBytes, type Batch, type ContentStore } from './content-store.js';
@@ -45,10 +45,6 @@ interface Candidate {
   readonly isOutside: boolean;
   /** Why it is not copied. */
   reason?: Uncopied['reason'];
-}
-
-function fileIdentity({ stats }: Entry): string {
-  return `${String(stats.dev)}:${String(stats.ino)}`;
 }
 
 function isLarge({ entry }: Candidate): boolean {
@@ -106,7 +102,8 @@ async function copy(
     };
     return isStored || batch.clone(digest, absolute, isUnchanged) ? undefined : 'size';
   }
-  if (isStored) return undefined;
+  // What is stored held no token, but may hold a value that only this plan calls secret.
+  if (isStored && secrets.length === 0) return undefined;
   const bytes = statIfPresent(absolute) && readFileSync(onDisk(absolute));
   if (!bytes || digestOfBytes(bytes) !== digest) {
     throw new TritiumError(
@@ -115,7 +112,7 @@ async function copy(
     );
   }
   if (holdsCredential(path, bytes, secrets)) return 'secret';
-  await batch.write(digest, bytes);
+  if (!isStored) await batch.write(digest, bytes);
   return undefined;
 }
 
@@ -178,7 +175,9 @@ export async function storeInputs(
   });
 
   const held = new Set(
-    all.flatMap(({ isHoldout, measured }) => (isHoldout ? measured.entries.map(fileIdentity) : [])),
+    all.flatMap(({ isHoldout, measured }) =>
+      isHoldout ? measured.entries.map(({ stats }) => fileIdentity(stats)) : [],
+    ),
   );
   const folders = copiedFolders(inputs, files);
   const roots = new Set(inputs.map(({ path }) => posix.join(path)));
@@ -191,7 +190,7 @@ export async function storeInputs(
         bytes: Number(entry.stats.size),
         mode: Number(entry.stats.mode) & 0o777,
         mtime_ms: Number(entry.stats.mtimeNs / 1_000_000n),
-        ...(held.has(fileIdentity(entry)) && { holdout: true as const }),
+        ...(held.has(fileIdentity(entry.stats)) && { holdout: true as const }),
         ...(isOutside && { outside: true as const }),
       })),
     folders,

@@ -12,14 +12,16 @@ function gitText({ commit, branch, dirty }: GitState): string {
 
 export function environmentText({
   git,
+  frozen_git,
   pythons,
   unresolved,
   os,
   kernel,
   gpu_driver,
-}: EnvironmentSummary): string {
+}: EnvironmentSummary & { frozen_git?: GitState }): string {
   return [
-    ...(git ? [gitText(git)] : []),
+    ...(frozen_git ? [`sources from ${gitText(frozen_git)}`] : []),
+    ...(git ? [`${frozen_git ? 'working tree later at ' : ''}${gitText(git)}`] : []),
     ...pythons.map(
       ({ version, prefix, packages }) => `Python ${version} in ${prefix}, ${counted(packages, 'package')}`,
     ),

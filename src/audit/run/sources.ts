@@ -6,9 +6,10 @@ import type { Evidence } from '../../events/values.js';
 import { differenceOf } from '../../evidence/comparison.js';
 import { isHarmlessChange, type EvidenceFile } from '../../evidence/files.js';
 import { isSecretInput } from '../../evidence/withholding.js';
+import { claimedPaths } from '../../plan/layout.js';
 import { hasJunkName } from '../../platform/files/junk.js';
 import { displayPath } from '../../platform/files/names.js';
-import { joinUnnormalised, statIfPresent } from '../../platform/files/paths.js';
+import { contains, joinUnnormalised, namesIn, statIfPresent } from '../../platform/files/paths.js';
 import { walk } from '../../platform/files/walk.js';
 import { workingTree } from '../../platform/run-folder.js';
 import { liveInputs } from '../../projections/run/evidence.js';
@@ -68,12 +69,23 @@ async function isUnchangedIn({ audit }: FileCheck, folder: string, file: StoredF
 /** Lists the files that a folder input has gained in the working tree, and notes what its digest never covered. */
 function addedFiles(check: FileCheck, input: Evidence, listed: ReadonlySet<string>): string[] {
   const scanner = check.scannerIn(workingTree(check.run, check.plan));
+  const own = [check.run.key, ...check.plan.inputs, ...claimedPaths(check.plan)];
+  // `.` leaves out the plan file, outputs and ignored inputs, and the folders that hold just those.
+  const isCheckedByItself = (entry: string): boolean => {
+    const path = entry.replace(/\/$/, '');
+    if (own.includes(path)) return true;
+    const holdsOne = entry.endsWith('/') && own.some((each) => contains(path, each));
+    return (
+      holdsOne &&
+      namesIn(scanner.rootOf('input', path)).every((name) => isCheckedByItself(`${path}/${name}/`))
+    );
+  };
   const entries = walk(scanner.rootOf('input', input.path), {
     ...scanner.walkOptions('input', input.path),
     onSkip(entry, reason) {
       // An older listing may have junk files, which are checked like the rest.
       const path = posix.join(input.path, entry);
-      if (!listed.has(path)) check.skip(path, reason);
+      if (!listed.has(path) && !isCheckedByItself(path)) check.skip(path, reason);
     },
   });
   const paths = [...entries].flatMap(({ kind, path }) =>

@@ -125,7 +125,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
         : `This${voidsNothing} leaves ${counted(pending, 'stage')} to run.`,
       recoverable.length > 0 &&
         `Finished work of ${recoverable.join(', ')} for this plan and these inputs is in recovery/. To have that instead, amend again without --keep.`,
-      status.state !== 'completed' && `${resume}${frozen ? ' --frozen' : ''}`,
+      status.state !== 'completed' && resume,
     ]),
   );
 }

@@ -49,7 +49,9 @@ function describe({ run, output, plan, recipe, files, linked, omitted, absolute 
         ({ path, copy }) => `${path} is in ${copy}, but the plan still reads it by its absolute path`,
       ),
     ),
-    ...(recipe === null ? [`To run it: tritium run ${shellPath(plan)}`] : []),
+    ...(recipe === null
+      ? ['What is no input, such as a .venv, is not part of it.', `To run it: tritium run ${shellPath(plan)}`]
+      : []),
   ];
 }
 

@@ -8,6 +8,7 @@ import { readAnchor } from '../../ledger/anchors.js';
 import { ownFolderPath } from '../../plan/own-folder.js';
 import { pathIdentity } from '../../platform/files/paths.js';
 import { folderAnchorPath } from '../../platform/run-folder.js';
+import type { RunStatus } from '../../projections/status.js';
 import { formatSeconds } from '../../views/format.js';
 import { driveRun, type DriveOptions } from '../shared/drive-run.js';
 import { acceptEnvironmentOption, printResult, wholeNumber, type JsonFlag } from '../shared/io.js';
@@ -32,10 +33,11 @@ function frozenSubmission(path: string, name: string | undefined): Promise<Submi
       known.find(({ id }) => id === anchored) ??
       known.findLast((each) => each.folder === folder && basename(each.source) === key);
     if (run) return { ...reader.submissionOf(run.id), folder };
-    // Its name or id serves as well as its plan file.
-    const named =
-      name === undefined && known.some((each) => each.recipe === null && [each.name, each.id].includes(path));
-    if (named) return reader.submissionOf(path);
+    // Its name, id or own folder serves as well as its plan file.
+    const isNamed = (each: RunStatus): boolean =>
+      [each.name, each.id].includes(path) || each.folder === pathIdentity(path);
+    if (name === undefined && known.some((each) => each.recipe === null && isNamed(each)))
+      return reader.submissionOf(path);
     throw new TritiumError(
       'input',
       `${path} has no run in ${folder} to resume; leave out --frozen to start one, or see \`tritium status\``,

@@ -4,6 +4,7 @@ import { withReader, type LedgerReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import { shellPath, shellWord } from '../../formats/shell.js';
 import { contains } from '../../platform/files/paths.js';
+import { policyOf } from '../../projections/run/policy.js';
 import type { RunStatus } from '../../projections/status.js';
 import { startArguments, type CommandContext } from '../../views/next-steps.js';
 
@@ -46,5 +47,8 @@ export function commandContext(reader: LedgerReader, run: RunStatus): CommandCon
 
 /** The line that tells the user how to resume a run. */
 export function resumeLine(run: RunStatus): Promise<string> {
-  return withReader((reader) => `To continue: tritium ${startArguments(run, commandContext(reader, run))}`);
+  return withReader(async (reader) => {
+    const hasMovedOn = policyOf(run).mountsCopies && (await reader.movedOnPathsOf(run)).length > 0;
+    return `To continue: tritium ${startArguments(run, commandContext(reader, run))}${hasMovedOn ? ' --frozen' : ''}`;
+  });
 }

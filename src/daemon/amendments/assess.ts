@@ -86,7 +86,7 @@ export async function gatherAmendmentFacts(
   }
   const scanner = new EvidenceScanner(
     workingTree(submission, plan),
-    { ...inputRules(ledger.state, submission, plan), refreezes: true },
+    { ...inputRules(ledger.state, submission, plan), id: run.id, refreezes: true },
     cache,
     { run, blobs },
   );

@@ -8,6 +8,7 @@ import { digestFile } from '../../platform/hashing/digest.js';
 import { folderIdentity, workingTree } from '../../platform/run-folder.js';
 import { isolationOf } from '../../projections/run/isolation.js';
 import { placementOf } from '../../projections/run/placement.js';
+import { stageState } from '../../projections/run/rules.js';
 import { isOver, standingOutcome, type RunState } from '../../projections/run/state.js';
 import { passedOn } from '../../protocol/environment.js';
 import { settingsNotice, umaskOf } from '../../protocol/process-settings.js';
@@ -24,7 +25,7 @@ import { requireGpus, requireSecrets } from '../admission/requirements.js';
 import { restoreVoidedWork } from '../amendments/restore.js';
 import { forRun, type RunContext } from '../context.js';
 import { admitEnvironment } from '../environment/acceptance.js';
-import { checkRun, checkWorkingTree } from '../integrity/checks.js';
+import { checkInputs, checkRun, checkWorkingTree } from '../integrity/checks.js';
 import { discardCheckpoints } from '../integrity/set-aside.js';
 import { publishReport } from '../run/actions/attempts.js';
 import { storeSources } from '../sources/freeze.js';
@@ -61,7 +62,10 @@ async function checkBeforeResuming(context: RunContext, request: Request<'submit
   await tidySources(context);
   const inputs = request.frozen ? undefined : await checkWorkingTree(context);
   await checkRun(context);
-  if (!inputs || isOver(run) || standingOutcome(run) === 'exhausted') return;
+  if (request.frozen && !isOver(run)) await requireFrozenSources(context);
+  const isFinished = isOver(run) || standingOutcome(run) === 'exhausted';
+  // A finished run that was frozen before there was a content store gets its copies too.
+  if (!inputs || (isFinished && (run.manifests.length > 0 || run.pruned.inputs.size > 0))) return;
   const before = storedSources(run, ledger.store.blobs.json);
   const freezing = {
     plan,
@@ -71,6 +75,22 @@ async function checkBeforeResuming(context: RunContext, request: Request<'submit
     before,
   };
   ledger.append(run, await storeSources(ledger, freezing));
+}
+
+/** Without namespaces, a run that works in place cannot be given its copies. That is refused before an attempt starts. */
+async function requireFrozenSources(context: RunContext): Promise<void> {
+  const { run, plan, workingTreeScanner: scanner } = context;
+  const next = plan.stages.find(({ name }) => stageState(run, name).state !== 'sealed');
+  if (plan.own_folder || !next) return;
+  const isolation = await findIsolation(plan, next);
+  if (isolation?.method === 'namespaces') return;
+  const view = {
+    scanner,
+    prefix: '.',
+    isCopy: false,
+    why: isolation?.reason ?? 'it runs on another machine',
+  };
+  await checkInputs(context, { views: [view] }, next.inputs);
 }
 
 /** Whoever has edited the sources must not think that the run which is under way has the edits. */

@@ -17,6 +17,10 @@ const COMPLAINTS: readonly (readonly [needs: string, pattern: RegExp])[] = [
     'a container',
     /new[ug]idmap|snap-confine|enroot-|bwrap: |cannot (clone|re-exec|set up namespace)|(runc|crun|podman|apptainer|singularity|starter-suid)\b.*(denied|not permitted|setuid)/i,
   ],
+  [
+    'to hard-link an input, or to replace an ignored file among them',
+    /Invalid cross-device link|Device or resource busy/,
+  ],
   ['to mount', /^(fusermount3?|u?mount): /m],
   ['ssh', /Bad owner or permissions on \/etc\/ssh/],
 ];

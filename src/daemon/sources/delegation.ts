@@ -6,11 +6,27 @@ import type { Environment } from '../../protocol/environment.js';
 import type { RunContext } from '../context.js';
 import { findBypass, findLinkedScript } from '../python/bypasses.js';
 import { withRedirectedPaths } from '../python/imports.js';
-import type { LaunchCommand } from '../python/scripts.js';
+import { scriptsOf, type LaunchCommand } from '../python/scripts.js';
 
 /** These hand the work to a server or another machine, which is outside the launch's mounts. */
 const DELEGATES =
-  /(?<![\w.-])(docker|podman|nerdctl|kubectl|ssh|pdsh|srun|sbatch|systemd-run|tmux|ray job)(?![\w./-])/;
+  /docker(?:-compose)?|podman|nerdctl|kubectl|ssh|pdsh|srun|sbatch|systemd-run|tmux|ray job|(?:mpirun|mpiexec|deepspeed)(?=.* (?:-H|--?host(?:file|s)?)\b)/
+    .source;
+const IN_SHELL = new RegExp(`(?<![\\w.-])(${DELEGATES})(?![\\w./=-])`);
+/** Python names a program at the start of the command that it passes to `subprocess` or `os`. */
+const IN_PYTHON = new RegExp(
+  `(?:run|call|Popen|system|check_output|exec[lv]p?)\\(\\s*\\[?\\s*f?['"](${DELEGATES})['" ]`,
+);
+
+/** The program to which a launch's command, or one of the project's scripts that it names, may hand its work. */
+export function findDelegate(context: RunContext, launch: LaunchCommand): string | undefined {
+  for (const { name, text, kind } of scriptsOf(context, launch)) {
+    const program =
+      kind === 'installed' ? undefined : (name.endsWith('.py') ? IN_PYTHON : IN_SHELL).exec(text)?.[1];
+    if (program !== undefined) return program;
+  }
+  return undefined;
+}
 
 export function launchCommand(
   context: RunContext,
@@ -26,17 +42,15 @@ export function launchCommand(
 }
 
 /**
- * Says why a launch may read its working tree, if it may. `withoutMounts` says why it is not sure to run in a mount
+ * Says why a launch may read its working tree, if it may. `uncovered` says why not all of it is sure to run in a mount
  * namespace, if it is not.
  */
 export function whyReadsWorkingTree(
   context: RunContext,
   launch: LaunchCommand,
-  withoutMounts: string | undefined,
+  uncovered: string | undefined,
 ): string | undefined {
   const { run, plan } = context;
-  const delegate = DELEGATES.exec(launch.command)?.[0];
-  const uncovered = withoutMounts ?? (delegate && `it may hand its work to ${delegate}`);
   if (!plan.own_folder) return uncovered ?? findLinkedScript(context, launch);
   return findBypass(context, launch, { tree: workingTree(run, plan), isMountedOver: !uncovered });
 }

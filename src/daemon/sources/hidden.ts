@@ -11,11 +11,12 @@ import {
   pathIdentity,
   statIfPresent,
 } from '../../platform/files/paths.js';
-import { entryPath, walk, type Entry } from '../../platform/files/walk.js';
+import { entryPath, fileIdentity, walk, type Entry } from '../../platform/files/walk.js';
 import { PRIVATE_FOLDER, workingTree } from '../../platform/run-folder.js';
+import { filesOf } from '../../projections/run/listings.js';
 import { nonEmptyFiles } from '../../projections/run/looks.js';
 import { planOf } from '../../projections/run/rules.js';
-import { openAttempt } from '../../projections/run/state.js';
+import { openAttempt, type RunState } from '../../projections/run/state.js';
 import { storedSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 
@@ -33,7 +34,10 @@ export interface HiddenPaths {
 /** The home, and the `.tritium` folder of this run, of its project, and of every run that is under way. */
 export function hiddenRecords({ ledger, run, plan }: RunContext): HiddenPaths {
   const { path: home, anchors } = ledger.home;
-  const active = [...ledger.state.runs.values()].filter(openAttempt).map(({ folder }) => folder);
+  // The logs of a run that has read a holdout may quote it.
+  const matters = (other: RunState): boolean =>
+    openAttempt(other) !== undefined || (plan.holdouts !== undefined && other.looks.length > 0);
+  const active = [...ledger.state.runs.values()].filter(matters).map(({ folder }) => folder);
   const folders = new Set([run.folder, workingTree(run, plan), ...active]);
   const records = [...folders].map((folder) => join(folder, PRIVATE_FOLDER));
   const names = namesIn(home);
@@ -49,7 +53,7 @@ export function hiddenRecords({ ledger, run, plan }: RunContext): HiddenPaths {
 
 /** Finds the other names that files with several hard links have under a folder. */
 function hardLinks(root: string, files: readonly Entry[]): string[] {
-  const wanted = new Set(files.map(({ stats }) => `${String(stats.dev)}:${String(stats.ino)}`));
+  const wanted = new Set(files.map(({ stats }) => fileIdentity(stats)));
   const found: string[] = [];
   let searched = 0;
   for (
@@ -61,8 +65,7 @@ function hardLinks(root: string, files: readonly Entry[]): string[] {
       const stats = statIfPresent(`${folder}/${name}`, lstatSync);
       searched++;
       if (stats?.isDirectory()) folders.push(`${folder}/${name}`);
-      else if (stats && wanted.has(`${String(stats.dev)}:${String(stats.ino)}`))
-        found.push(`${folder}/${name}`);
+      else if (stats && wanted.has(fileIdentity(stats))) found.push(`${folder}/${name}`);
     }
   }
   return found;
@@ -84,6 +87,19 @@ function copiesInOtherRuns({ ledger, run, plan }: RunContext, holdout: Evidence)
   });
 }
 
+/** The files of the run's other inputs that together repeat all of a holdout. A few shared files, such as a licence, do not. */
+function copiesAmongInputs({ ledger, run, plan }: RunContext, holdout: Evidence): string[] {
+  const blob = ledger.store.blobs.json;
+  const digests = new Set(nonEmptyFiles(holdout, blob).map(({ digest }) => digest));
+  const copies = [...run.inputs.values()]
+    .filter(({ path }) => !plan.holdouts?.includes(path))
+    .flatMap((input) => filesOf(input, blob).filter(({ digest }) => digests.has(digest)));
+  if (new Set(copies.map(({ digest }) => digest)).size < digests.size) return [];
+  return copies.flatMap(({ path }) =>
+    [run.folder, workingTree(run, plan)].map((folder) => pathIdentity(path, folder)),
+  );
+}
+
 /** Every path besides its own at which a holdout's contents are known to be. */
 export function holdoutAliases(context: RunContext, holdout: Evidence): string[] {
   const { run, plan } = context;
@@ -95,7 +111,10 @@ export function holdoutAliases(context: RunContext, holdout: Evidence): string[]
   );
   const linked = entries.filter(({ kind, stats }) => kind === 'file' && stats.nlink > 1n);
   const own = pathIdentity(root);
-  return [...targets, ...hardLinks(project, linked), ...copiesInOtherRuns(context, holdout)].filter(
-    (path) => !contains(own, path),
-  );
+  return [
+    ...targets,
+    ...hardLinks(project, linked),
+    ...copiesInOtherRuns(context, holdout),
+    ...copiesAmongInputs(context, holdout),
+  ].filter((path) => !contains(own, path));
 }

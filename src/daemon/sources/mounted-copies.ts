@@ -14,15 +14,9 @@ import { EvidenceScanner } from '../../evidence/comparison.js';
 import { inputRules } from '../../evidence/filters/input-filter.js';
 import type { Sandbox } from '../../executors/executor.js';
 import { claimedPaths } from '../../plan/layout.js';
-import {
-  makeFolder,
-  removeIfEmpty,
-  removeTemporariesIn,
-  syncPath,
-  writeDurably,
-} from '../../platform/files/durable.js';
+import { makeFolder, removeTemporariesIn, syncPath, writeDurably } from '../../platform/files/durable.js';
 import { moveDurably } from '../../platform/files/move.js';
-import { displayPath, onDisk } from '../../platform/files/names.js';
+import { displayPath, onDisk, readLink } from '../../platform/files/names.js';
 import {
   contains,
   entryExists,
@@ -67,11 +61,6 @@ function copyPath(run: RunState, path: string): string {
   return treeFolder(run) + (isOutside ? `/outside${resolve(run.folder, path)}` : `/project/${path}`);
 }
 
-/** Where a launch finds the real root folder, and so the working tree's own files. It exists only in the namespace. */
-function realRoot(run: RunState): string {
-  return join(runPrivateFolder(run), 'root');
-}
-
 /** The topmost copies to mount. A folder that holds an output, the run's folder or the home is mounted piece by piece. */
 function mountRoots({ run, plan, ledger }: RunContext, shape: Shape): string[] {
   const written = [...claimedPaths(plan), '.', ledger.home.path].map((path) =>
@@ -87,8 +76,22 @@ function mountRoots({ run, plan, ledger }: RunContext, shape: Shape): string[] {
   return [...roots].filter((path) => ![...upwards(path)].slice(1).some((above) => roots.has(above)));
 }
 
+function linkText(place: string): string | undefined {
+  return statIfPresent(place, lstatSync)?.isSymbolicLink() ? readLink(place) : undefined;
+}
+
 function isEmpty(place: string, stats: BigIntStats): boolean {
   return stats.isDirectory() ? namesIn(place).length === 0 : stats.isFile() && stats.size === 0n;
+}
+
+/** Removes a file or folder that was made only to mount on, unless something has been written there since. */
+function removeStandIn(place: string): void {
+  const stats = statIfPresent(place, lstatSync);
+  if (stats && isEmpty(place, stats)) rmSync(onDisk(place), { recursive: true });
+}
+
+function removeHoles(run: RunState, { holes }: Layout): void {
+  for (const path of holes) removeStandIn(copyPath(run, path));
 }
 
 /** Gives the working tree what a stage wrote among its inputs, as if nothing had been mounted there. */
@@ -101,6 +104,7 @@ function handBack(
   const { run } = context;
   const [copy, original] = [copyPath(run, path), joinUnnormalised(run.folder, path)];
   const isTaken = entryExists(original);
+  if (stats.isSymbolicLink() && readLink(copy) === linkText(original)) return rmSync(onDisk(copy));
   if (isEmpty(copy, stats) && (isTaken || shape.has(path) || shape.uncopied.has(path)))
     return rmSync(onDisk(copy), { recursive: true });
   if (shape.has(path) || (isTaken && covers(path, stats.isDirectory())))
@@ -157,6 +161,7 @@ async function fillRoots(context: RunContext, tree: Tree, options: TreeOptions):
   const isCleared = await takeSpareTree(context, options);
   const before = readLayout(run);
   const roots = mountRoots(context, shape);
+  if (before) removeHoles(run, before);
   const layout: Layout = { mounts: [], holes: [], linked: [], placeholders: before?.placeholders ?? [] };
   for (const root of isCleared ? [] : new Set([...(before?.mounts ?? []), ...roots])) await tree.clear(root);
   // Folders go first, since they are what editors and git cannot displace.
@@ -166,16 +171,17 @@ async function fillRoots(context: RunContext, tree: Tree, options: TreeOptions):
     if (layout.mounts.length + layout.holes.length >= MAX_MOUNTS) break;
     makeFolder(dirname(copyPath(run, root)), 0o700);
     const passed = await tree.fill(root);
-    const holes = passed.filter(({ isCovered }) => isCovered);
-    if (layout.mounts.length + layout.holes.length + holes.length >= MAX_MOUNTS) continue;
+    if (layout.mounts.length + layout.holes.length + passed.length >= MAX_MOUNTS) continue;
     layout.mounts.push(root);
     for (const { path, isCovered, isFolder: asFolder } of passed) {
       const place = copyPath(run, path);
-      const original = join(realRoot(run), pathIdentity(root, run.folder), posix.relative(root, path));
-      if (!isCovered) symlinkSync(onDisk(original), onDisk(place));
+      // An ignored link is made again, and leads where it does in the working tree.
+      const link = isCovered ? undefined : linkText(joinUnnormalised(run.folder, path));
+      if (link !== undefined) symlinkSync(onDisk(link), onDisk(place));
       else if (asFolder) mkdirSync(onDisk(place));
       else writeFileSync(onDisk(place), '');
-      (isCovered ? layout.holes : layout.linked).push(path);
+      if (link === undefined) layout.holes.push(path);
+      if (!isCovered) layout.linked.push(path);
       tree.added(place);
     }
   }
@@ -190,7 +196,7 @@ export function mountedScanner({ run, plan, cache, ledger }: RunContext, layout:
     isAtOrUnder(mounts, path) && !(holes.size > 0 && isAtOrUnder(holes, path))
       ? copyPath(run, path)
       : undefined;
-  const view = { locate, linked: new Set(layout.linked) };
+  const view = { locate, linked: new Set([...layout.linked, ...(layout.added ?? [])]) };
   return new EvidenceScanner(
     run.folder,
     inputRules(ledger.state, run, plan),
@@ -224,10 +230,14 @@ function makePlaceholders(run: RunState, layout: Layout, root: string): void {
 export function copyMounts({ run }: RunContext, layout: Layout): Sandbox['mounts'] {
   const inPlace = (path: string): string => joinUnnormalised(run.folder, path);
   withFolderUmask(run.folder, () => layout.mounts.forEach((root) => makePlaceholders(run, layout, root)));
+  // An ignored file that is gone must not show as an empty one.
+  for (const path of layout.linked.filter((each) => !entryExists(inPlace(each))))
+    removeStandIn(copyPath(run, path));
   return [
-    ...(layout.linked.length > 0 ? [{ source: '/', target: realRoot(run) }] : []),
     ...layout.mounts.map((root) => ({ source: copyPath(run, root), target: inPlace(root) })),
-    ...layout.holes.map((path) => ({ source: inPlace(path), target: inPlace(path) })),
+    ...layout.holes
+      .filter((path) => entryExists(copyPath(run, path)))
+      .map((path) => ({ source: inPlace(path), target: inPlace(path) })),
   ];
 }
 
@@ -238,13 +248,9 @@ export async function tidyMountedCopies(context: RunContext): Promise<void> {
   removeTemporariesIn(runPrivateFolder(run));
   if (!layout) return;
   const { tree, options } = openTree(context);
+  removeHoles(run, layout);
   for (const root of layout.mounts) await tree.clear(root);
-  for (const path of layout.placeholders.toReversed()) {
-    const place = joinUnnormalised(run.folder, path);
-    const stats = statIfPresent(place, lstatSync);
-    if (stats?.isFile() && stats.size === 0n) rmSync(onDisk(place));
-    else removeIfEmpty(onDisk(place));
-  }
+  for (const path of layout.placeholders.toReversed()) removeStandIn(joinUnnormalised(run.folder, path));
   if (run.launches.size > 0) return saveLayout(run, { ...layout, placeholders: [] });
   if (options.shape.files.size >= SPARE_FROM_FILES && isFolder(treeFolder(run))) leaveSpareTree(run);
   else rmSync(treeFolder(run), { recursive: true, force: true });

@@ -1,13 +1,13 @@
 /** Fills a run's own folder with copies of its sources, and with links to the rest of its project. */
-import { mkdirSync, rmSync, symlinkSync } from 'node:fs';
-import { dirname, join, posix, relative } from 'node:path';
+import { mkdirSync } from 'node:fs';
+import { join, posix } from 'node:path';
 import { EvidenceScanner } from '../../evidence/comparison.js';
 import { inputRules } from '../../evidence/filters/input-filter.js';
 import type { Sandbox } from '../../executors/executor.js';
 import { claimedPaths } from '../../plan/layout.js';
-import { makeFolder, removeIfEmpty, removeTemporariesIn } from '../../platform/files/durable.js';
-import { onDisk } from '../../platform/files/names.js';
+import { removeIfEmpty, removeTemporariesIn } from '../../platform/files/durable.js';
 import { contains, entryExists, namesIn } from '../../platform/files/paths.js';
+import { withFolderUmask } from '../../platform/files/umask.js';
 import {
   PRIVATE_FOLDER,
   PROJECT_LINK,
@@ -18,6 +18,7 @@ import {
 import { coverage, isAtOrUnder } from '../../sources/shape.js';
 import { Tree } from '../../sources/tree.js';
 import type { RunContext } from '../context.js';
+import { ProjectLinks, removeMirror } from './project-links.js';
 import { fillDurably, moveStranger, runPrivateFolder, treeOptions, type Layout } from './trees.js';
 
 /** Measures the inputs as the run's stages see them. */
@@ -37,6 +38,11 @@ export function fillOwnFolder(context: RunContext): Promise<Layout> {
   const options = treeOptions(context);
   const { shape, workingTree: project } = options;
   const claimed = new Set(claimedPaths(plan).map((path) => posix.join(path)));
+  const sourceFolders = new Set(shape.folders.keys());
+  const inputs = new Set(plan.inputs.map((path) => posix.join(path)));
+  // A stage names an input or a top folder itself, and so follows its link.
+  const isAmongSources = (path: string): boolean =>
+    path.includes('/') && !inputs.has(path) && sourceFolders.has(posix.dirname(path));
   shape.addFolder('.');
   for (const path of claimed) shape.addFolder(posix.dirname(path));
   // The project's `runs/` and `recovery/` are not linked whole, but an input may be in one.
@@ -51,33 +57,30 @@ export function fillOwnFolder(context: RunContext): Promise<Layout> {
     locate,
     isReserved: (path) => isAtOrUnder(claimed, path) || (isOurs(path) && !shape.has(path)),
     onStranger(path, stats) {
+      if (stats.isDirectory() && path.includes('/')) removeMirror(locate(path));
+      if (!entryExists(locate(path))) return;
       if (shape.has(path) || shape.uncopied.has(path) || coversCopy(path, stats.isDirectory()))
         moveStranger(context, path, path);
     },
   });
-  return fillDurably(run, tree, () => copyAndLink(context, tree));
+  return fillDurably(run, tree, () => copyAndLink(context, tree, isAmongSources));
 }
 
-async function copyAndLink({ run, plan }: RunContext, tree: Tree): Promise<Layout> {
-  const project = workingTree(run, plan);
-  const locate = (path: string): string => join(run.folder, path);
+async function copyAndLink(
+  { run, plan }: RunContext,
+  tree: Tree,
+  isAmongSources: (path: string) => boolean,
+): Promise<Layout> {
   for (const name of namesIn(run.folder)) await tree.clear(name);
   // A run from a copy of the plan file would be another run in the same folder.
   const planFile = posix.basename(run.source);
-  const passed = (await tree.fill('.')).filter(({ path }) => path !== planFile && !entryExists(locate(path)));
-  const link = (place: string, target: string): void => {
-    symlinkSync(onDisk(relative(dirname(place), target)), onDisk(place));
-    tree.added(place);
-  };
-  // One link to the whole project would be a loop, on which tools that follow links hang.
-  const relay = locate(join(PROJECT_LINK, project));
-  rmSync(locate(PROJECT_LINK), { recursive: true, force: true });
-  makeFolder(relay);
-  for (const { path } of passed) {
-    makeFolder(dirname(join(relay, path)));
-    link(join(relay, path), join(project, path));
-    link(locate(path), join(relay, path));
-  }
+  const passed = (await tree.fill('.')).filter(({ path }) => path !== planFile);
+  withFolderUmask(run.folder, () => {
+    const links = new ProjectLinks(run.folder, workingTree(run, plan), tree);
+    // What is frozen comes first, since only that must be mirrored.
+    for (const each of passed.toSorted((left, right) => Number(right.isCovered) - Number(left.isCovered)))
+      links.add(each, isAmongSources(each.path));
+  });
   const linked = passed.flatMap(({ path, isCovered }) => (isCovered ? [] : [path]));
   return { mounts: [], holes: [], linked, placeholders: [] };
 }

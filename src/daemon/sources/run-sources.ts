@@ -22,12 +22,13 @@ import type { RunContext } from '../context.js';
 import type { SourceView } from '../integrity/checks.js';
 import { prepareBytecodeFolder } from '../python/bytecode.js';
 import type { LaunchCommand } from '../python/scripts.js';
-import { launchCommand, originsRead, whyReadsWorkingTree } from './delegation.js';
+import { findAdditions } from './additions.js';
+import { findDelegate, launchCommand, originsRead, whyReadsWorkingTree } from './delegation.js';
 import { hiddenRecords, holdoutAliases } from './hidden.js';
 import { MountWatch, stampMountPoints, type MountPoints } from './mount-points.js';
 import { copyMounts, fillMountedCopies, mountedScanner, tidyMountedCopies } from './mounted-copies.js';
 import { fillOwnFolder, ownFolderScanner, projectMounts, tidyOwnFolder } from './own-folder.js';
-import { readLayout, type Layout } from './trees.js';
+import { readLayout, saveLayout, type Layout } from './trees.js';
 
 const NO_LAYOUT: Layout = { mounts: [], holes: [], linked: [], placeholders: [] };
 
@@ -89,7 +90,8 @@ export class RunSources {
     const stage = 'needs' in part ? part : undefined;
     const isolation = await this.isolation(stage);
     const command = launchCommand(context, part, submitted);
-    const why = this.whyWorkingTree(part, command, isolation);
+    const enforced = isolation && this.enforcedOn(command, isolation, stage);
+    const why = this.whyWorkingTree(part, command, enforced);
     const reads: SourcesRead = why === undefined ? 'copies' : 'working tree';
     if (plan.own_folder && why !== undefined)
       context.log('info', `run ${run.id}: ${part.name} is watched in the working tree too, since ${why}`);
@@ -99,6 +101,7 @@ export class RunSources {
     const isMounted = reads === 'copies' && !plan.own_folder;
     const layout = isMounted || plan.own_folder ? await this.fill() : NO_LAYOUT;
     const mounts = isMounted ? copyMounts(context, layout) : [];
+    const added = isMounted ? this.hideAdditions(layout) : [];
     const method = isolation?.method ?? (isolationOf(plan, stage) === 'required' ? 'required' : 'best');
     const holdouts = method === 'none' ? [] : this.withheld(stage);
 
@@ -121,14 +124,14 @@ export class RunSources {
       const showsFolder = plan.own_folder && method !== 'landlock';
       return {
         method,
-        hidden: [...records.hidden, ...holdouts.flatMap(({ places }) => places)],
+        hidden: [...records.hidden, ...added, ...holdouts.flatMap(({ places }) => places)],
         exposed: [...records.exposed, ...exposed],
         mounts: showsFolder ? withFolderUmask(run.folder, () => projectMounts(context)) : mounts,
       };
     };
     const intent = {
       reads,
-      ...(isolation && { isolation }),
+      ...(enforced && { isolation: enforced }),
       ...(origins.size > 0 && { origins: [...origins.keys()] }),
       ...(hasPoints && { mount_points: ledger.store.blobs.put(JSON.stringify(points)) }),
     };
@@ -201,6 +204,20 @@ export class RunSources {
     return found;
   }
 
+  /** A launch that hands its work to a server still gets its sandbox, but the record must not claim that it held. */
+  private enforcedOn(command: LaunchCommand, found: Isolation, stage: FrozenStage | undefined): Isolation {
+    const { plan } = this.context;
+    const mayDelegate = found.method !== 'none' && policyOf(plan).hasPlanFile;
+    const delegate = mayDelegate ? findDelegate(this.context, command) : undefined;
+    if (delegate === undefined) return found;
+    const reason = `it may hand its work to ${delegate}, outside its sandbox`;
+    if (isolationOf(plan, stage) !== 'required') return { method: 'none', reason };
+    throw new TritiumError(
+      'unestablished',
+      `${stage ? `stage ${stage.name}` : 'a service'} has \`isolation: required\`, but ${reason}; give it \`isolation: auto\``,
+    );
+  }
+
   private ownViews(reads: SourcesRead | undefined): SourceView[] {
     const { context } = this;
     const { run, plan, workingTreeScanner: scanner } = context;
@@ -263,6 +280,20 @@ export class RunSources {
       [this.copies, this.isFilled] = [undefined, true];
     }
     return (this.layout ??= readLayout(run) ?? { ...NO_LAYOUT, placeholders: [] });
+  }
+
+  /** Takes newly added files out of the view of the copies, and returns the paths that a launch must not read. */
+  private hideAdditions(layout: Layout): string[] {
+    const { run } = this.context;
+    const added = findAdditions(this.context, layout.mounts);
+    if (added.some((path) => !layout.added?.includes(path))) {
+      layout.added = [...new Set([...(layout.added ?? []), ...added])];
+      saveLayout(run, layout);
+      this.copies = undefined;
+    }
+    // Hiding a link would hide its target, which may be a source.
+    const places = added.map((path) => posix.resolve(run.folder, path));
+    return places.filter((place) => pathIdentity(place) === place);
   }
 
   /** The holdouts that a launch is not given, each with all the places at which it can be read. */

@@ -26,10 +26,12 @@ import type { RunContext } from '../context.js';
 export interface Layout {
   /** The inputs, or parts of inputs, that a copy is mounted over. */
   readonly mounts: string[];
-  /** The frozen files and folders under those that have no copy, and are mounted back in. */
+  /** The files and folders under those that have no copy, and are mounted back in. */
   readonly holes: string[];
-  /** The links to files that no input covers. */
+  /** The holes and links that no input covers. */
   readonly linked: string[];
+  /** What has been added to `.` or a glob beside the mounts since the run was frozen. It is hidden, and does not count. */
+  added?: string[];
   /** The empty files and folders that were made in the working tree to mount on, since the input was gone. */
   readonly placeholders: string[];
 }
@@ -110,6 +112,7 @@ export function treeOptions(context: RunContext): Omit<TreeOptions, 'locate' | '
   return {
     shape: new Shape(storedSources(run, blob), plan),
     earlier: [...manifests].map((each) => new Shape(readManifest(each, blob), {})),
+    runFolder: run.folder,
     workingTree: project,
     covers: coverage(workingTreeScanner, plan),
     cache,

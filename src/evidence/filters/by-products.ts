@@ -3,9 +3,8 @@ import type { BigIntStats } from 'node:fs';
 import { isUtf8Path } from '../../platform/files/names.js';
 import { readRange } from '../../formats/bytes.js';
 import type { RunState } from '../../projections/run/state.js';
+import { isCodeFile } from '../../store/manifest.js';
 
-const CODE =
-  /\.(py[ix]?|ipynb|(ba|z)?sh|sbatch|c|cc|cpp|cu|cuh|h|hpp|rs|go|java|scala|jl|lua|[rR]|pl|rb|[cm]?js|ts|sql|j2|jinja2?)$|(^|\/)(Makefile|Dockerfile)$/;
 const SETTINGS = /\.(ya?ml|toml|ini|cfg|gin|jsonnet)$/;
 /** Experiment trackers keep copies of the code in these. */
 const TRACKER_FOLDER = /(^|\/)(wandb|mlruns|mlartifacts|lightning_logs|\.neptune|\.aim)\//;
@@ -40,8 +39,12 @@ export function isRedirectedOutput(entry: string, stats: BigIntStats, runs: read
 
 /** Whether a stage could have left a file of this name. `isAmongSources` says that its folder has frozen files. */
 export function mayBeByProduct(entry: string, isAmongSources: boolean): boolean {
-  if (TRACKER_FOLDER.test(entry)) return true;
-  return !CODE.test(entry) && !(isAmongSources && SETTINGS.test(entry));
+  if (isInTrackerFolder(entry)) return true;
+  return !isCodeFile(entry) && !(isAmongSources && SETTINGS.test(entry));
+}
+
+export function isInTrackerFolder(entry: string): boolean {
+  return TRACKER_FOLDER.test(entry);
 }
 
 /** Whether a file was created during an attempt of these runs, and not written between attempts since. */

@@ -8,7 +8,13 @@ import { Glob } from '../../platform/files/globs.js';
 import { entryExists, namesIn, pathIdentity, statIfPresent } from '../../platform/files/paths.js';
 import { PROJECT_LINK } from '../../platform/run-folder.js';
 import type { LedgerState, RunState } from '../../projections/run/state.js';
-import { isRedirectedOutput, isWrittenByTritium, mayBeByProduct, wasMadeDuring } from './by-products.js';
+import {
+  isInTrackerFolder,
+  isRedirectedOutput,
+  isWrittenByTritium,
+  mayBeByProduct,
+  wasMadeDuring,
+} from './by-products.js';
 
 /** The files that mark a run's own folder, a home, its backup, a virtual environment and a conda environment. */
 const NEVER_SOURCES = [
@@ -24,7 +30,9 @@ export interface InputRules {
   readonly plan: FrozenPlan;
   /** The absolute path of the plan file. */
   readonly source: string;
-  /** Every run of that file, since their by-products do not count. */
+  /** The run that is measured, unless it is being created. */
+  readonly id?: string;
+  /** Every run of that file, since their logs do not count. */
   readonly runs: () => readonly RunState[];
   /** Set for an amendment, which applies the filters to the frozen files again. */
   readonly refreezes?: boolean;
@@ -33,13 +41,13 @@ export interface InputRules {
 /** `run` may be a submission. */
 export function inputRules(
   state: Pick<LedgerState, 'runs'>,
-  run: { readonly folder: string; readonly source: string },
+  run: { readonly folder: string; readonly source: string; readonly id?: string },
   plan: FrozenPlan,
 ): InputRules {
   const source = posix.resolve(run.folder, run.source);
   const runs = (): RunState[] =>
     [...state.runs.values()].filter((each) => posix.resolve(each.folder, each.source) === source);
-  return { plan, source, runs };
+  return { plan, source, id: run.id, runs };
 }
 
 interface FilterContext extends InputRules {
@@ -114,12 +122,13 @@ export class InputFilter {
   }
 
   private isByProduct(path: string, stats: BigIntStats | undefined): boolean {
-    const { folder, isListed } = this.context;
+    const { folder, id, isListed } = this.context;
     const parent = posix.dirname(path);
     if (!mayBeByProduct(path, parent === '.' || isListed(`${parent}/`))) return false;
     if (!stats) return true;
     const runs = (this.runs ??= this.context.runs());
-    const inPlace = runs.filter((run) => run.folder === folder);
+    // The user may have made the file, so a later run freezes all but what is plainly a tracker's.
+    const inPlace = runs.filter((run) => run.folder === folder && (run.id === id || isInTrackerFolder(path)));
     const seemsOne = isRedirectedOutput(path, stats, runs) || wasMadeDuring(inPlace, stats);
     if (seemsOne) return !this.git.isTracked(path);
     return (

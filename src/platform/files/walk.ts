@@ -133,7 +133,7 @@ export function markedNamesIn(folder: string): string[] {
 }
 
 function* descend(root: string, entry: Entry, options: WalkOptions, route: Route): Generator<Entry> {
-  const identity = `${String(entry.stats.dev)}:${String(entry.stats.ino)}`;
+  const identity = fileIdentity(entry.stats);
   if (route.above.includes(identity)) {
     throw new TritiumError(
       'input',
@@ -177,6 +177,11 @@ export function visibleEntries(folder: string): Entry[] {
   if (odd)
     throw new TritiumError('input', `the name of ${folder}/${displayPath(odd.path)} is not UTF-8; rename it`);
   return entries;
+}
+
+/** The same for all of a file's names. */
+export function fileIdentity({ dev, ino }: FileStats): string {
+  return `${String(dev)}:${String(ino)}`;
 }
 
 /** Changes whenever a file's contents may have: no user can set a ctime. */

@@ -1,5 +1,5 @@
 /** The environments in which a run has worked, and what `status` and `verify` say of them. */
-import type { EnvironmentSummary } from '../../events/environment.js';
+import type { EnvironmentSummary, GitState } from '../../events/environment.js';
 import type { EventData, LedgerEvent } from '../../events/vocabulary.js';
 import { assertLegal } from './rules.js';
 import { isOver, openAttempt, type RunState } from './state.js';
@@ -17,6 +17,8 @@ export type EnvironmentChange = Pick<
 export interface EnvironmentStatus extends EnvironmentSummary {
   /** The blob that lists every package, and the Python of each command. */
   digest: string;
+  /** Only if the working tree has since gone to another commit: its state at the first attempt on the current sources. */
+  frozen_git?: GitState;
   /** The run does not resume under this Python until the user accepts it. */
   pending: boolean;
   /** Every change since the first attempt, oldest first. */
@@ -47,5 +49,12 @@ export function environmentStatus(run: RunState): EnvironmentStatus | null {
   const latest = run.environments.at(-1);
   if (!latest) return null;
   const changes = changesIn(run.environments);
-  return { ...latest.summary, digest: latest.environment, pending: latest.pending && !isOver(run), changes };
+  const { git } = run.environments.find(({ attempt }) => attempt > run.frozenAfter)?.summary ?? {};
+  return {
+    ...latest.summary,
+    ...(git && git.commit !== latest.summary.git?.commit && { frozen_git: git }),
+    digest: latest.environment,
+    pending: latest.pending && !isOver(run),
+    changes,
+  };
 }

@@ -68,6 +68,7 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'input.frozen':
       beginAmendment(run);
       run.inputs.set(event.data.path, event.data);
+      run.frozenAfter = run.attempts.length;
       return;
     case 'input.released':
       beginAmendment(run);

@@ -59,6 +59,8 @@ export interface RunState {
   readonly inputs: Map<string, Evidence>;
   /** The blobs that list its stored sources, oldest first. The last is of its current inputs. */
   readonly manifests: string[];
+  /** How many attempts it had had when an input was last frozen. */
+  frozenAfter: number;
   /** Oldest first: one for each attempt, and one for each change of its Python. */
   readonly environments: RecordedEnvironment[];
   /** Its launches, grouped by what was enforced on them. */

@@ -45,6 +45,8 @@ interface Group {
   readonly root: string;
   readonly reason: OmissionReason;
   readonly files: FileDigest[];
+  /** A stage names an input, and so follows its link. A walk would pass over a link to a folder inside one. */
+  readonly isInput?: boolean;
 }
 
 /** Whatever cannot be read counts as absent. */
@@ -63,13 +65,17 @@ function countFiles(folder: string): number {
   return count;
 }
 
-/** Links to the group's files where they still match: with one link, if its folder holds nothing else. */
-async function linkGroup(contents: Contents, { root, reason, files }: Group, tree: string): Promise<void> {
+/** Links to the group's files where they still match: with one link, if that is a whole input and holds nothing else. */
+async function linkGroup(
+  contents: Contents,
+  { root, reason, files, isInput }: Group,
+  tree: string,
+): Promise<void> {
   const matching: string[] = [];
   const others: string[] = [];
   for (const { path, digest } of files)
     ((await holds(joinUnnormalised(tree, path), digest)) ? matching : others).push(path);
-  const isWhole = others.length === 0 && countFiles(joinUnnormalised(tree, root)) === files.length;
+  const isWhole = isInput && others.length === 0 && countFiles(joinUnnormalised(tree, root)) === files.length;
   for (const path of isWhole ? [root] : matching)
     contents.linked.push({ path, to: posix.resolve(tree, path) });
   for (const path of matching.length === 0 ? [root] : others) contents.omitted.push({ path, reason });
@@ -122,7 +128,12 @@ export async function chooseContents(source: CheckoutSource): Promise<Contents> 
       if (copy && !isPruned(copy)) contents.stored.push(copy);
       else await findOriginal(contents, file, tree);
     } else if (why.reason !== 'junk') {
-      const group = groups.get(why.root) ?? { root: why.root, reason: why.reason, files: [] };
+      const group = groups.get(why.root) ?? {
+        root: why.root,
+        reason: why.reason,
+        files: [],
+        isInput: plan.inputs.includes(why.root),
+      };
       groups.set(why.root, group);
       group.files.push(file);
     }

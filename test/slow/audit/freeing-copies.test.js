@@ -116,6 +116,8 @@ test('the tree of copies that a superseded run left is freed, unless it holds an
     await run(box, ...flags);
     trees.push(`.tritium/${box.status().id}/sources`);
   }
+  // As after a crash at the end of an attempt.
+  for (const tree of trees) box.write(`${tree}/project/src/code`, 'code');
   box.write(`${trees[1]}/project/src/notes`, 'mine');
 
   await box.json('gc', '--delete');

@@ -41,7 +41,7 @@ test('in 2 GB a run seals files that threads hash, and what it recorded verifies
 
 test('a limit that would just hold one WebAssembly module is not spent on it', async (t) => {
   const size = 'grep VmSize /proc/$(cat "$TRITIUM_HOME/tritiumd.pid")/status > size';
-  const box = given(t, { stages: { look: { run: size } } });
+  const box = given(t, { isolation: 'none', stages: { look: { run: size } } });
 
   await limited(t, box, 12 * GB, [TRITIUM, 'run', 'plan.yaml']);
 

@@ -141,10 +141,13 @@ for (const [where, forbid] of Object.entries({
     box.write('../pass', '');
     box.write('nohup.out', 'more');
     await succeeds(t, run(box));
-    await succeeds(t, run(box, '--fresh'));
     t.deepEqual(frozenFiles(box, '.'), ['src/main.py']);
     t.deepEqual(box.events('input.changed'), []);
     await succeeds(t, box.tritium('verify'));
+
+    // Nothing shows that it was not the user who added the plot.
+    await run(box, '--fresh');
+    t.deepEqual(frozenFiles(box, '.'), ['src/main.py', 'src/plots/a.png']);
   });
 }
 

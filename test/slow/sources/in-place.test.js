@@ -83,8 +83,7 @@ for (const [what, path, displace] of [
 test('what has no copy shows through and is watched, and what a stage writes among its inputs is handed back', async (t) => {
   const files = { 'src/.env': 'A=1', 'src/big.bin': '', 'src/logs/old': 'old', 'src/state.tmp': 'before' };
   const look = 'find src -type f -not -name "*.tmp" | sort > seen; cat src/.env src/logs/old >> seen';
-  const write =
-    'echo new > src/logs/new; echo made > src/made.tmp; rm src/state.tmp; echo after > src/state.tmp';
+  const write = 'echo new > src/logs/new; echo made > src/made.tmp; echo after > src/state.tmp';
   const stages = {
     first: { run: `${look}; ${write}`, outputs: ['seen'] },
     second: { run: `echo > ../starts; ${waitFor('../go')}; cp src/.env out`, outputs: ['out'] },
@@ -94,10 +93,13 @@ test('what has no copy shows through and is watched, and what a stage writes amo
   await start(box);
   box.write('src/.env', 'A=2');
   t.deepEqual((await finish(box)).stages[1].doubt.paths, ['src/.env']);
-  t.is(box.read('seen'), 'src/.env\nsrc/big.bin\nsrc/lib/rate\nsrc/score.sh\nsrc/train.sh\nA=1old');
+  t.is(
+    box.read('seen'),
+    'src/.env\nsrc/big.bin\nsrc/lib/rate\nsrc/logs/old\nsrc/score.sh\nsrc/train.sh\nA=1old',
+  );
   await until(() => box.exists('src/made.tmp') && box.read('src/state.tmp') === 'after\n');
   t.is(box.read('src/logs/new'), 'new\n');
-  t.is(box.read(box.events('recovery.moved').at(-1).data.to), 'before');
+  t.deepEqual(box.events('recovery.moved'), []);
 });
 
 test('a stage that rewrites its own source is in doubt, and the working tree keeps the original', async (t) => {
@@ -133,7 +135,7 @@ test('without namespaces an edit stops the next stage, and the message says why 
     failure.message,
     /src\/score.sh was altered.*has to read the working tree \(.*namespaces.*\).*tritium checkout.*--as/,
   );
-  t.is((await run(box, '--frozen')).status, 3);
+  t.is((await run(box, '--frozen', '--detach')).status, 3);
   t.false(box.exists('work/score'));
 });
 
@@ -171,4 +173,46 @@ test('a large tree of copies serves the next run, which sees no file of the last
   t.true(box.exists('.tritium/plan.yaml.copies'));
   await box.json('gc', '--delete');
   t.false(box.exists('.tritium/plan.yaml.copies'));
+});
+
+test('an edit is in doubt if a script hands the work to docker, or if an output links to the source', async (t) => {
+  const wait = `echo > ../starts; ${waitFor('../go')}`;
+  for (const [command, method] of [
+    ['sh src/go.sh', 'none'],
+    ['mkdir out; ln -s ../src/lib out/lib', 'namespaces'],
+  ]) {
+    const files = { 'src/go.sh': 'mkdir out; command -v docker > out/found || true' };
+    const box = project(t, {
+      files,
+      plan: { stages: { a: { run: `${wait}; ${command}`, outputs: ['out'] } } },
+    });
+    await start(box);
+    box.write('src/lib/rate', 'rate 2\n');
+    t.deepEqual((await finish(box)).stages[0].doubt.paths, ['src/lib/rate']);
+    t.is(box.events('launch.started')[0].data.isolation.method, method);
+  }
+});
+
+test('a file added beside the mounts of `.`, and a copy of the holdout, are out of reach when the run resumes frozen', async (t) => {
+  const look = 'test -e ../go; for f in notes.md test.bak top; do cat $f 2> /dev/null || true; done > seen';
+  const stages = {
+    train: { run: `${look}; echo '{"a": 1}' > dev.json`, outputs: ['seen', 'dev.json'] },
+    choose: { select: { among: ['train'], highest: 'dev.json#a' }, outputs: ['choice.json'] },
+  };
+  const files = { top: 'top', 'test.txt': 'answers', 'test.bak': 'answers' };
+  const box = project(t, { files, plan: { inputs: ['.'], holdout: ['test.txt'], stages } });
+  t.is((await run(box)).status, 1);
+  box.write('notes.md', 'new');
+  box.write('../go', '');
+  t.like(await run(box, '--frozen'), { status: 0 });
+  t.is(box.read('seen'), 'top');
+  t.like(await run(box, '--as', 'a'), { status: 1 });
+  box.write('runs/go', '');
+  t.like(await run(box, '--as', 'a'), { status: 0 });
+  t.is(box.read('runs/a/seen'), 'newtop');
+  const { runs } = await box.json('verify');
+  t.deepEqual(
+    runs[0].not_checked.filter(({ path }) => path !== '.tritium/' && path !== 'runs/'),
+    [],
+  );
 });

@@ -69,7 +69,7 @@ test('sources are real copies, the rest of the project is linked, and outputs ar
   t.is(box.read('work/model'), 'mine');
   const isLink = (name) => lstatSync(box.path('runs/a', name)).isSymbolicLink();
   t.deepEqual([...Object.keys(SOURCES), 'work', 'work/model', 'stray'].filter(isLink), []);
-  t.true(['src/.env', 'src/logs', '.venv', 'work/notes'].every(isLink));
+  t.true(['src/.env', 'src/logs/old', '.venv', 'work/notes'].every(isLink));
   t.deepEqual(
     ['src/lib', 'src/train.sh'].map((name) => statSync(box.path('runs/a', name)).mode & 0o777),
     [0o700, 0o750],
@@ -222,4 +222,31 @@ test('a live run is not joined after an edit, its plan can be amended apart from
   t.like(await run(box, '--as', 'a', '--fresh'), { status: 0 });
   t.is(box.read('runs/a/work/score'), 'scored\nrate 2\n');
   t.false(box.exists('runs/a/old.py'));
+});
+
+test('a walk finds every file of an input, in an own folder, in place and in a checkout, and the umask holds', async (t) => {
+  const walk = `python3 -c "import pathlib; print(*sorted(map(str, pathlib.Path('data').rglob('*.bin'))))" > out/seen`;
+  const files = { 'data/big/deep/1.bin': '', 'data/small/2.bin': 'small', 'data/raw/3.bin': 'ignored' };
+  const stages = { a: { run: `${walk}; test -e ../go -o -e ../../../go`, outputs: ['out/seen'] } };
+  const box = given(t, { inputs: ['data'], ignore: ['raw/'], stages }, files);
+  truncateSync(box.path('data/big/deep/1.bin'), 17 << 20);
+  t.is((await run(box, '--as', 'a')).status, 1);
+  box.write('../go', '');
+  for (const [folder, flags] of [
+    ['runs/a', ['--as', 'a']],
+    ['.', []],
+  ]) {
+    t.like(await run(box, ...flags), { status: 0 });
+    t.is(box.read(`${folder}/out/seen`), 'data/big/deep/1.bin data/raw/3.bin data/small/2.bin\n');
+  }
+  t.deepEqual(
+    box.events('recovery.moved').map(({ data }) => data.path),
+    ['out/seen'],
+  );
+  for (const name of ['out', 'data/big'])
+    t.is(statSync(box.path('runs/a', name)).mode, statSync(box.path(name)).mode);
+
+  await box.json('checkout', 'a', '--output', '../old');
+  t.like(await box.tritium('run', '../old/plan.yaml'), { status: 0 });
+  t.is(box.read('../old/out/seen'), 'data/big/deep/1.bin data/small/2.bin\n');
 });

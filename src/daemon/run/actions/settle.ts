@@ -1,6 +1,7 @@
 /** Gives an ended stage launch its verdict: sealed, failed or interrupted. Work in doubt is never sealed here. */
 import { errorCode, TritiumError, type Failure } from '../../../errors.js';
 import type { FrozenStage } from '../../../events/frozen-plan.js';
+import type { Evidence } from '../../../events/values.js';
 import type { Draft, ExitDoubt } from '../../../events/vocabulary.js';
 import { sealedOutputs } from '../../../projections/run/evidence.js';
 import { filesOf } from '../../../projections/run/listings.js';
@@ -15,6 +16,7 @@ import { leftNothingInDoubt } from '../../integrity/doubtful-work.js';
 import { syncOutputs } from '../../integrity/late-sync.js';
 import { recordSecretFiles } from '../../integrity/secret-files.js';
 import { toFailure } from '../../log.js';
+import { editedLinkTargets } from '../../sources/output-links.js';
 import { refuseEscapes, type LaunchContext } from './launch.js';
 import { makeSelection } from './select.js';
 
@@ -45,15 +47,12 @@ async function seal(
     syncOutputs(run.folder, stage);
   }
   await checkDigests(context, stage, launch);
-  const { doubt } = stageState(run, stage.name);
   refuseEscapes(
     context,
     stage.outputs.map(({ path }) => path),
   );
-  const isHeld = doubt !== null || exit !== undefined;
   const drafts = makeSelection(context, stage, launch.launch);
-  // The inputs were unchanged to the end, so the checkpoints stay valid even if the outputs are discarded.
-  if (exit && !doubt) drafts.push({ type: 'launch.checked', data: { ...of, touched: launch.touched } });
+  const outputs: Evidence[] = [];
   for (const { path } of stage.outputs) {
     const measured = await scanner.output(path);
     if (!measured) {
@@ -63,10 +62,18 @@ async function seal(
         `stage ${stage.name} exited 0 but did not write its output ${path}; ${advice}`,
       );
     }
-    const data = { ...of, ...evidenceOf(ledger, path, measured) };
-    await recordSecretFiles(context, () => filesOf(data, ledger.store.blobs.json));
-    drafts.push({ type: isHeld ? 'output.held' : 'evidence.recorded', data });
+    const edited = launch.reads === 'copies' ? editedLinkTargets(context, path, measured) : [];
+    if (edited.length > 0) context.inputChecks.recordChanges(launch, edited);
+    const evidence = evidenceOf(ledger, path, measured);
+    await recordSecretFiles(context, () => filesOf(evidence, ledger.store.blobs.json));
+    outputs.push(evidence);
   }
+  const { doubt } = stageState(run, stage.name);
+  const isHeld = doubt !== null || exit !== undefined;
+  // The inputs were unchanged to the end, so the checkpoints stay valid even if the outputs are discarded.
+  if (exit && !doubt) drafts.push({ type: 'launch.checked', data: { ...of, touched: launch.touched } });
+  for (const output of outputs)
+    drafts.push({ type: isHeld ? 'output.held' : 'evidence.recorded', data: { ...of, ...output } });
   if (!isHeld) return [...drafts, { type: 'stage.sealed', data: of }];
   const failure = describeDoubt(run, plan, stage.name, { paths: doubt?.paths ?? [], exit, finished: true });
   return [...drafts, { type: 'stage.held', data: of }, failed(launch, failure)];

@@ -1,0 +1,103 @@
+/** Links a run's own folder to the parts of its project that have no copy. */
+import { lstatSync, mkdirSync, rmSync, symlinkSync } from 'node:fs';
+import { dirname, join, posix, relative } from 'node:path';
+import { TritiumError } from '../../errors.js';
+import { makeFolder, removeIfEmpty } from '../../platform/files/durable.js';
+import { isReadable } from '../../platform/files/links.js';
+import { displayPath, onDisk, readLink } from '../../platform/files/names.js';
+import { contains, entryExists, namesIn, statIfPresent } from '../../platform/files/paths.js';
+import { PRIVATE_FOLDER, PROJECT_LINK, RUNS_FOLDER } from '../../platform/run-folder.js';
+import type { PassedThrough, Tree } from '../../sources/tree.js';
+
+/** The most entries that are linked one by one for a run. Each link takes a block of the disk. */
+const MAX_MIRRORED_ENTRIES = 50_000;
+
+function isRealFolder(path: string): boolean {
+  return statIfPresent(path, lstatSync)?.isDirectory() === true;
+}
+
+/** Removes the links that mirror a folder of the project, and the folders that held only those. */
+export function removeMirror(folder: string): void {
+  for (const name of namesIn(folder)) {
+    const stats = statIfPresent(`${folder}/${name}`, lstatSync);
+    if (stats?.isDirectory()) removeMirror(`${folder}/${name}`);
+    else if (stats?.isSymbolicLink() && readLink(`${folder}/${name}`).includes(`${PROJECT_LINK}/`))
+      rmSync(onDisk(`${folder}/${name}`));
+  }
+  removeIfEmpty(onDisk(folder));
+}
+
+export class ProjectLinks {
+  /** One link to the whole project would be a loop, on which tools that follow links hang. So each entry has its own here. */
+  private readonly relay: string;
+  private room = MAX_MIRRORED_ENTRIES;
+
+  constructor(
+    private readonly folder: string,
+    private readonly project: string,
+    private readonly tree: Tree,
+  ) {
+    this.relay = join(folder, PROJECT_LINK, project);
+    rmSync(join(folder, PROJECT_LINK), { recursive: true, force: true });
+    makeFolder(this.relay);
+  }
+
+  /**
+   * Makes an entry of the project reachable. `find`, `os.walk` and `rglob` pass over a link to a folder without a word,
+   * so a folder among the sources is mirrored by real folders with a link for each file.
+   */
+  add({ path, isCovered }: PassedThrough, isAmongSources: boolean): void {
+    const isMirrored = isAmongSources && !contains(RUNS_FOLDER, path) && this.needsMirror(path, isCovered);
+    const entries = isMirrored ? this.list(path) : undefined;
+    if (isMirrored && !entries && isCovered) {
+      throw new TritiumError(
+        'input',
+        `${displayPath(path)} has no stored copy, and over ${MAX_MIRRORED_ENTRIES} files, too many to link into the run's own folder; add it to the plan's \`ignore\`, and list it in \`inputs\` by itself`,
+      );
+    }
+    makeFolder(dirname(join(this.relay, path)));
+    this.link(join(this.relay, path), join(this.project, path));
+    for (const each of entries ?? [{ path, isFolder: false }]) {
+      const place = join(this.folder, each.path);
+      if (entryExists(place)) continue;
+      if (!each.isFolder) this.link(place, join(this.relay, each.path));
+      else
+        mkdirSync(onDisk(place), {
+          mode: Number(statIfPresent(join(this.project, each.path))?.mode) | 0o700,
+        });
+      this.tree.added(place);
+    }
+  }
+
+  /** A link in the project stays a link. So does an ignored environment or git repository, which is no data. */
+  private needsMirror(path: string, isCovered: boolean): boolean {
+    const original = join(this.project, path);
+    if (!isRealFolder(original) || !isReadable(original)) return false;
+    return (
+      isCovered || !['pyvenv.cfg', 'conda-meta', 'HEAD'].some((mark) => entryExists(join(original, mark)))
+    );
+  }
+
+  /** Lists a folder of the project, parents first. Returns undefined if there is no room for so many links. */
+  private list(root: string): { path: string; isFolder: boolean }[] | undefined {
+    const entries = [{ path: root, isFolder: true }];
+    for (const { path, isFolder } of entries) {
+      for (const name of isFolder ? namesIn(join(this.project, path)) : []) {
+        const original = join(this.project, path, name);
+        if (name === PRIVATE_FOLDER || name === '__pycache__') continue;
+        entries.push({
+          path: posix.join(path, name),
+          isFolder: isRealFolder(original) && isReadable(original),
+        });
+      }
+      if (entries.length > this.room) return undefined;
+    }
+    this.room -= entries.length;
+    return entries;
+  }
+
+  private link(place: string, target: string): void {
+    symlinkSync(onDisk(relative(dirname(place), target)), onDisk(place));
+    this.tree.added(place);
+  }
+}
