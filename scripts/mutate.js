@@ -25,6 +25,19 @@ const MUTANTS = {
       'sync order': /the name of .* is not synced/,
     },
   },
+  'the sync of stored copies': {
+    edit: ['store/content-store.js', 'await syncPaths([...this.pending.values()]);', ''],
+    caughtBy: {
+      simulation: /stored copy of .* is not synced/,
+      'sync order': /store\/blake3-\w+ was (safe|named)/,
+    },
+  },
+  'the watch on mount points': {
+    edit: ['daemon/sources/run-sources.js', "this.watch(launch).replaced('copies')", '[]'],
+    caughtBy: {
+      simulation: /its input was edited while it ran|did not read the frozen input|an edited input made/,
+    },
+  },
   'the sync of each commit': {
     edit: ['ledger/database.js', 'synchronous = FULL', 'synchronous = NORMAL'],
     caughtBy: { simulation: /before its intent was synced/, 'sync order': /ledger.db-wal was safe/ },

@@ -7,6 +7,7 @@ import { Glob, hasWildcard } from '../platform/files/globs.js';
 import { contains, entryExists, joinUnnormalised, pathIdentity } from '../platform/files/paths.js';
 import { isJunk } from '../platform/files/junk.js';
 import { walk } from '../platform/files/walk.js';
+import { RUNS_FOLDER } from '../platform/run-folder.js';
 import { claimedPaths } from './layout.js';
 import type { KeyPath, Problem } from './problems.js';
 
@@ -24,9 +25,11 @@ function relativeTo(folder: string, path: string): string | undefined {
   return contains(folder, path) ? path.slice(folder.length).replace(/^\//, '') : undefined;
 }
 
-/** The real paths that no filter selects: the plan file, outputs, `keep` paths and holdouts. */
+/** The real paths that no filter selects: the plan file, outputs, `keep` paths, holdouts, and what hides runs from git. */
 export function reservedPaths(plan: FrozenPlan, folder: string, source: string): string[] {
-  return [source, ...claimedPaths(plan), ...(plan.holdouts ?? [])].map((path) => pathIdentity(path, folder));
+  return [source, `${RUNS_FOLDER}/.gitignore`, ...claimedPaths(plan), ...(plan.holdouts ?? [])].map((path) =>
+    pathIdentity(path, folder),
+  );
 }
 
 /** Reads the inputs of one plan, and collects their filters. */

@@ -59,6 +59,10 @@ function filesNamedBy(event, { home, folder, blob }) {
   const { type, data } = event;
   const blobs = blobsNamedBy(event).map(({ digest }) => join(home, 'blobs', digest.replace(':', '-')));
   let paths = [];
+  if (type === 'sources.stored')
+    paths = JSON.parse(blob(data.manifest)).files.map(({ digest }) =>
+      join(home, 'store', digest.replace(':', '-')),
+    );
   if (type === 'checkpoint.saved') paths = data.files.map(({ path }) => path);
   if (type === 'report.written' || type === 'evidence.recorded') paths = [data.path];
   if (type === 'evidence.recorded' && data.kind === 'folder')

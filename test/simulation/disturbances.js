@@ -179,7 +179,6 @@ function editAndResumeFrozen(history, project) {
 
 const USER_ACTS = [
   [3, editAndResumeFrozen],
-  [3, (_, project) => project.replaceHoldout()],
   [5, upgradePackage],
   [1, (_, project) => project.submit({ accept_environment: 'why not' })],
   [6, (_, project) => project.submit()],

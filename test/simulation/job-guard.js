@@ -69,9 +69,11 @@ export class JobGuard {
     if (isClaimed || Number.isNaN(fence) || machine.diskIsFull) return this.kill();
 
     const { wall, mono_ms } = this.clock();
+    const isolation = { method: machine.hasNamespaces ? 'namespaces' : 'none' };
     const untilFenceMs = Math.max(0, fence - Number(flags['--reserve-ms'] ?? 0) - wall);
     const allowanceMs = Math.min(untilFenceMs, Number(flags['--allowance-ms'] ?? Infinity));
-    this.#write('start', { job: job.id, node: 'n1', wall, mono_ms, allowance_ms: allowanceMs });
+    this.#write('start', { job: job.id, node: 'n1', wall, mono_ms, allowance_ms: allowanceMs, isolation });
+    if (machine.random.chance(0.1)) disk.write(`${this.records}/tasks`, '');
     this.launch = machine.truth.launched({
       ...{ folder: job.folder, env: job.env, words: flags['--run'], isJob: true },
       outputs: flags['--output'].map((path) => `${job.folder}/${path}`),

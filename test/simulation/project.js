@@ -44,6 +44,8 @@ export class Project {
     const inputs = [this.written, ...Object.values(this.written.stages)].flatMap(({ inputs = [] }) => inputs);
     for (const name of [INPUT, SPARE_INPUT, LATE_INPUT, HOLDOUT])
       if (inputs.includes(name)) this.#save(name, tree + name);
+    if (!written && this.written.holdout && this.random.chance(0.5))
+      machine.after(machine.outside, this.random.between(0, 1500), () => this.#replaceHoldout());
   }
 
   /** Where its runs work. The user edits in `tree`. */
@@ -79,7 +81,7 @@ export class Project {
 
   #ask(verb, fields, hear) {
     this.daemons.ask(verb, fields, (answer, request) => {
-      if (answer.result) this.invariants.acknowledge(fields.run ?? answer.result.status.id);
+      if (answer.result) this.invariants.acknowledge(fields.run ?? answer.result.status?.id);
       hear?.(answer, request);
     });
   }
@@ -146,6 +148,7 @@ export class Project {
 
   collectGarbage() {
     this.#ask('gc', { run: this.run, keep_checkpoints: this.random.between(0, 1) });
+    this.#ask('gc-store', this.random.chance(0.5) ? { run: this.run, copies: 'all' } : {});
   }
 
   raiseBudget(remedy = '') {
@@ -179,9 +182,8 @@ export class Project {
   }
 
   /** Saves the holdout again as it is, as a switch of branch may. */
-  replaceHoldout() {
-    const text = this.machine.disk.find(`${this.tree}/${HOLDOUT}`)?.text;
-    if (text === undefined) return;
+  #replaceHoldout() {
+    const { text } = this.machine.disk.get(`${this.tree}/${HOLDOUT}`);
     this.wasEdited = true;
     this.#save(HOLDOUT, text, { byRename: true });
   }

@@ -102,12 +102,12 @@ export class RootWatch {
     this.isWatching = true;
     // These events count for the next comparison too, since this scan may have come before their change.
     deliverFileEvents();
+    const isComplete = [hadAllEvents, this.hasAllEvents].every(Boolean);
     const changed: string[] = [];
     for (const now of moved) {
       const [path] = now;
       const before = this.stamps.get(path);
-      const onlyHarmless =
-        hadAllEvents && this.hasAllEvents && (notifiedBefore.has(path) || this.notified.has(path));
+      const onlyHarmless = isComplete && (notifiedBefore.has(path) || this.notified.has(path));
       const allowsTemporaryFiles = root.isOutput || root.hasIgnorePatterns;
       if (!before || !isHarmless(before, now, { onlyHarmless, allowsTemporaryFiles })) changed.push(path);
       else for (const map of [this.stamps, this.touched]) map.set(path, now);

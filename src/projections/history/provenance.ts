@@ -5,9 +5,8 @@
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../../events/values.js';
 import { inputsOfWork, isWhollyKept } from '../run/amended-work.js';
-import { ancestorsOf } from '../run/ancestry.js';
 import { sealedOutputs } from '../run/evidence.js';
-import { plannedStage, stageState } from '../run/rules.js';
+import { ancestorsOf, plannedStage, stageState } from '../run/rules.js';
 import type { RunState } from '../run/state.js';
 import { enforcedOn } from './enforcement.js';
 import { keptWorkOf } from './kept-work.js';

@@ -194,7 +194,8 @@ test('an edit is in doubt if a script hands the work to docker, or if an output 
 });
 
 test('a file added beside the mounts of `.`, and a copy of the holdout, are out of reach when the run resumes frozen', async (t) => {
-  const look = 'test -e ../go; for f in notes.md test.bak top; do cat $f 2> /dev/null || true; done > seen';
+  const look =
+    'test -e $LC_SANDBOX/go; for f in notes.md test.bak top; do cat $f 2> /dev/null || true; done > seen';
   const stages = {
     train: { run: `${look}; echo '{"a": 1}' > dev.json`, outputs: ['seen', 'dev.json'] },
     choose: { select: { among: ['train'], highest: 'dev.json#a' }, outputs: ['choice.json'] },
@@ -206,11 +207,13 @@ test('a file added beside the mounts of `.`, and a copy of the holdout, are out 
   box.write('../go', '');
   t.like(await run(box, '--frozen'), { status: 0 });
   t.is(box.read('seen'), 'top');
-  t.like(await run(box, '--as', 'a'), { status: 1 });
-  box.write('runs/go', '');
   t.like(await run(box, '--as', 'a'), { status: 0 });
   t.is(box.read('runs/a/seen'), 'newtop');
   const { runs } = await box.json('verify');
+  t.deepEqual(
+    runs.map(({ sources }) => sources.moved_on),
+    [['notes.md'], []],
+  );
   t.deepEqual(
     runs[0].not_checked.filter(({ path }) => path !== '.tritium/' && path !== 'runs/'),
     [],

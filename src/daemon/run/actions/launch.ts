@@ -15,12 +15,12 @@ import { packagePath } from '../../../platform/installation.js';
 import type { ProcessSettings } from '../../../platform/os.js';
 import { LAUNCH_VARIABLE } from '../../../platform/processes.js';
 import { launchFiles } from '../../../platform/run-folder.js';
-import { upstreamOf } from '../../../projections/run/ancestry.js';
 import { refuseBackwardsClock, tickTo } from '../../../projections/run/budget.js';
 import { sealedOutputs, type SealedOutput } from '../../../projections/run/evidence.js';
 import { stageHoldouts } from '../../../projections/run/looks.js';
 import { placementOf, runsAsJob } from '../../../projections/run/placement.js';
 import { policyOf } from '../../../projections/run/policy.js';
+import { upstreamOf } from '../../../projections/run/rules.js';
 import { openLaunches } from '../../../projections/run/state.js';
 import {
   filterVariables,
