@@ -148,9 +148,33 @@ def pth_entries(folder: str) -> "Iterator[str]":
                 yield os.path.abspath(os.path.join(folder, line.rstrip()))
 
 
+def site_folders() -> "list[str]":
+    return [each for each in sys.path if each.endswith(("site-packages", "dist-packages"))]
+
+
+def editable_mappings() -> "list[dict[str, str]]":
+    """The packages of each of setuptools' finders, with their paths."""
+    names = [name for name in sys.modules if name.startswith("__editable__")]
+    return [getattr(sys.modules[name], "MAPPING", {}) for name in names]
+
+
+def with_installed_runs(folders: "Mapping[str, str]") -> "dict[str, str]":
+    """Adds the other runs' folders that an editable install leads to, as after their `pip install -e .`."""
+    installed = [entry for folder in site_folders() for entry in pth_entries(folder)]
+    installed += [path for mapping in editable_mappings() for path in mapping.values()]
+    found = dict(folders)
+    for tree, own in folders.items():
+        for runs in (os.path.join(tree, "runs"), os.path.realpath(os.path.join(tree, "runs"))):
+            for path in (each for each in installed if each.startswith(runs + "/")):
+                other = os.path.join(runs, path[len(runs) + 1 :].split("/")[0])
+                if not is_same_file(other, own):
+                    found[other] = own
+    return found
+
+
 def restore_deleted_entries(copies: Copies) -> None:
     """`site` has left out the entries whose folders are gone."""
-    for folder in [each for each in sys.path if each.endswith(("site-packages", "dist-packages"))]:
+    for folder in site_folders():
         previous = folder
         for entry in pth_entries(folder):
             if entry not in sys.path and copies.find(entry):
@@ -161,8 +185,7 @@ def restore_deleted_entries(copies: Copies) -> None:
 
 def redirect_setuptools_finders(copies: Copies) -> None:
     """These finders find nothing once their sources are gone, which would leave nothing to correct."""
-    for name, module in list(sys.modules.items()):
-        mapping = getattr(module, "MAPPING", {}) if name.startswith("__editable__") else {}
+    for mapping in editable_mappings():
         for package, path in list(mapping.items()):
             # A single module is listed without its ending.
             mapping[package] = copies.find(path) or (copies.find(path + ".py") or path + ".py")[:-3]
@@ -240,7 +263,7 @@ def install() -> None:
     paths = [each.replace("%3A", ":").replace("%25", "%") for each in setting.split(":")]
     if not setting:
         return
-    copies = Copies(dict(zip(paths[::2], paths[1::2])))
+    copies = Copies(with_installed_runs(dict(zip(paths[::2], paths[1::2]))))
     restart_on_copy_of_script(copies)
     restore_deleted_entries(copies)
     redirect_setuptools_finders(copies)

@@ -75,7 +75,7 @@ class Reader {
   /** Only the project's files are read. Others, such as .bashrc, define functions whose bodies would mislead. */
   private sourced(path: string, shell: Shell, depth: number): Shell {
     const file = resolve(shell.folder, path);
-    const commands = file.startsWith(`${this.start.folder}/`) ? commandsIn(file) : undefined;
+    const commands = file.startsWith(`${this.start.folder}/`) ? commandsIn(this.copyOf(file)) : undefined;
     return this.script(commands ?? [], shell, depth, basename(path));
   }
 
@@ -108,7 +108,7 @@ class Reader {
   /** A program that was found: Python itself, a script, or a binary that is taken to start no Python. */
   private file(path: string, shell: Shell, depth: number, program: string): void {
     const name = basename(path);
-    const { interpreter, isPyenvShim } = headerOf(path) ?? {};
+    const { interpreter, isPyenvShim } = headerOf(this.copyOf(path)) ?? {};
     if (isPyenvShim) {
       const PATH = shell.variables.PATH?.split(':').filter((entry) => resolve(entry) !== dirname(path));
       const chosen = pyenvProgram(path, shell);
@@ -132,9 +132,13 @@ class Reader {
     else if (!SYSTEM_FOLDER.test(path)) this.scriptFile(path, shell, depth, program);
   }
 
+  private copyOf(path: string): string {
+    return this.start.copyOf?.(path) ?? path;
+  }
+
   private scriptFile(path: string, shell: Shell, depth: number, program: string): void {
     const known = this.uses.length;
-    this.script(commandsIn(path) ?? [], assign(shell, [`0=${path}`]), depth, program);
+    this.script(commandsIn(this.copyOf(path)) ?? [], assign(shell, [`0=${path}`]), depth, program);
     if (this.uses.length === known) this.assumePath(program, shell, depth);
   }
 
@@ -174,7 +178,7 @@ class Reader {
   private shell(args: readonly string[], shell: Shell, depth: number, program: string): void {
     const at = args.findIndex((word) => /^-\w*c\w*$/.test(word));
     if (at >= 0) return this.text(args[at + 1] ?? '', shell, depth, program);
-    const script = args.find((word) => statsOf(resolve(shell.folder, word))?.isFile());
+    const script = args.find((word) => statsOf(this.copyOf(resolve(shell.folder, word)))?.isFile());
     if (script === undefined) this.assumePath(program, shell, depth);
     else this.scriptFile(resolve(shell.folder, script), shell, depth, program);
   }

@@ -64,11 +64,15 @@ function recipePython({ candidates = [] }: Subject, shell: Shell): Use[] {
 }
 
 /** Finds the Pythons that the subjects start when they run in `folder`. */
-export function findPythons(subjects: readonly Subject[], folder: string): FoundPythons {
+export function findPythons(
+  subjects: readonly Subject[],
+  folder: string,
+  copyOf?: Shell['copyOf'],
+): FoundPythons {
   const installations = new Installations();
   const commands = subjects.flatMap((subject) => {
     const { role, name, variables } = subject;
-    const read = readCommands(subject.commands, { folder, variables });
+    const read = readCommands(subject.commands, { folder, variables, copyOf });
     const uses = [...read.uses, ...recipePython(subject, { folder, variables })];
     const all = uses.map((use) => describeUse(use, installations));
     const programs = [...new Map(all.map((program) => [JSON.stringify(program), program])).values()];

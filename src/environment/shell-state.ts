@@ -8,6 +8,8 @@ export interface Shell {
   readonly variables: Readonly<Record<string, string | undefined>>;
   /** Set once a command has changed the PATH in a way that cannot be followed: the reason. */
   readonly lost?: string;
+  /** Where to read a script, if the launch gets a stored copy of it. */
+  readonly copyOf?: (path: string) => string | undefined;
 }
 
 /** Stands for the part of a word that only running the command would give. No path or variable holds it. */

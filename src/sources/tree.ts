@@ -163,11 +163,13 @@ export class Tree {
     return names.flatMap((name): PassedThrough[] => {
       const path = posix.join(folder, name);
       if (shape.has(path) || isReserved(path)) return [];
-      const isFolder = statIfPresent(`${original}/${name}`)?.isDirectory() === true;
+      const place = `${original}/${name}`;
+      const own = statIfPresent(place, lstatSync);
+      const isLink = own?.isSymbolicLink();
+      const isFolder = (isLink && isReadable(place) ? statIfPresent(place) : own)?.isDirectory() === true;
       if (shape.uncopied.has(path)) return [{ path, isFolder, isCovered: true }];
       if (!isWorthShowing(name)) return [];
       // A link to a folder is matched against `ignore` as a file is.
-      const isLink = statIfPresent(`${original}/${name}`, lstatSync)?.isSymbolicLink();
       if (!covers(path, isFolder && !isLink)) return [{ path, isFolder, isCovered: false }];
       // Any other covered entry is newer than the frozen sources, and stays out of sight.
       return isFolder && this.holdsOnlyIgnored(path) ? [{ path, isFolder, isCovered: true }] : [];
@@ -180,6 +182,7 @@ export class Tree {
     let hasIgnored = false;
     for (const folders = [root]; folders.length > 0;) {
       const folder = folders.pop() ?? root;
+      if (!isReadable(joinUnnormalised(workingTree, folder))) return false;
       for (const name of namesIn(joinUnnormalised(workingTree, folder)).filter(isWorthShowing)) {
         const path = `${folder}/${name}`;
         const isFolder =

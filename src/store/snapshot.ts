@@ -116,7 +116,7 @@ async function copy(
   return undefined;
 }
 
-/** The folders that get a copy: those above a copied file, and those with nothing in them. Any other shows through. */
+/** The folders that get a copy: those above a copied file, and the empty ones in those or that are an input. Any other shows through. */
 function copiedFolders(inputs: readonly MeasuredInput[], files: readonly Candidate[]): Manifest['folders'] {
   const [aboveCopies, aboveOthers] = [new Set<string>(), new Set<string>()];
   const mark = (folders: Set<string>, path: string): void => {
@@ -130,8 +130,11 @@ function copiedFolders(inputs: readonly MeasuredInput[], files: readonly Candida
       if (hasIgnored) mark(aboveOthers, posix.join(root, path));
     }
   }
+  const roots = new Set(inputs.map(({ path }) => posix.join(path)));
+  const isCopied = (path: string): boolean =>
+    aboveCopies.has(path) || (!aboveOthers.has(path) && (roots.has(path) || isCopied(posix.dirname(path))));
   return [...modes]
-    .filter(([path]) => aboveCopies.has(path) || !aboveOthers.has(path))
+    .filter(([path]) => isCopied(path))
     .map(([path, mode]) => ({ path, mode }))
     .sort((left, right) => (left.path < right.path ? -1 : 1));
 }
@@ -180,6 +183,7 @@ export async function storeInputs(
     ),
   );
   const folders = copiedFolders(inputs, files);
+  const copied = new Set(folders.map(({ path }) => path));
   const roots = new Set(inputs.map(({ path }) => posix.join(path)));
   return {
     files: files
@@ -196,11 +200,13 @@ export async function storeInputs(
     folders,
     links: inputs.flatMap(({ path: root, measured }) =>
       measured.entries.flatMap(({ kind, path, target }) =>
-        kind === 'link' && target !== undefined ? [{ path: posix.join(root, path), link: target }] : [],
+        kind === 'link' && target !== undefined && copied.has(posix.dirname(posix.join(root, path)))
+          ? [{ path: posix.join(root, path), link: target }]
+          : [],
       ),
     ),
     uncopied: [
-      ...topmostUncopied(files, new Set(folders.map(({ path }) => path)), roots),
+      ...topmostUncopied(files, copied, roots),
       ...all.flatMap(({ path, isOwn }) =>
         isOwn ? [{ path: posix.join(path), reason: 'own' as const }] : [],
       ),

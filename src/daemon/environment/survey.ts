@@ -1,4 +1,5 @@
 /** Finds the Pythons that a run's commands would start for a submitter, and compares them with the run's record. */
+import { relative } from 'node:path';
 import { findPythons, type FoundPythons, type Subject } from '../../environment/probe.js';
 import { canonicalJson } from '../../events/canonical.js';
 import type { EnvironmentRecord } from '../../events/environment.js';
@@ -22,6 +23,8 @@ import {
   type Pythons,
   type SavedWork,
 } from '../../scheduler/environment.js';
+import { ContentStore } from '../../store/content-store.js';
+import { storedSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 
 export type Survey = Pythons & Pick<FoundPythons, 'changedAt'>;
@@ -54,12 +57,17 @@ export function survey(
   submitted: Environment,
   parts: readonly (FrozenStage | FrozenService)[] = [...context.plan.stages, ...context.plan.services],
 ): Survey {
-  const { run, plan } = context;
+  const { run, plan, ledger } = context;
   const subjects = parts.map((part) => subjectOf(context, submitted, part));
   const folder = workingTree(run, plan);
   // An own folder gets its link to the project's `.venv` only at the first launch.
   const isFilled = entryExists(joinUnnormalised(run.folder, PROJECT_LINK));
-  return { ...findPythons(subjects, isFilled ? run.folder : folder), folder };
+  const start = isFilled ? run.folder : folder;
+  const copyOf = (path: string): string | undefined => {
+    const file = storedSources(run, ledger.store.blobs.json)?.files.get(relative(start, path));
+    return file && new ContentStore(ledger.home.store).pathOf(file.digest);
+  };
+  return { ...findPythons(subjects, start, copyOf), folder };
 }
 
 export function storedRecord(

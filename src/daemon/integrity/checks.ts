@@ -13,7 +13,7 @@ import {
 import type { Ledger } from '../../ledger/ledger.js';
 import { originMarker } from '../../plan/origins.js';
 import { hasJunkName } from '../../platform/files/junk.js';
-import { contains, overlap } from '../../platform/files/paths.js';
+import { contains, joinUnnormalised, overlap } from '../../platform/files/paths.js';
 import type { Measured } from '../../platform/hashing/measure.js';
 import { folderGone, isFolder, workingTree } from '../../platform/run-folder.js';
 import { liveInputs, sealedOutputs, type SealedOutput } from '../../projections/run/evidence.js';
@@ -114,6 +114,12 @@ export async function checkInputs(
   const isHoldout = plan.holdouts?.some((holdout) => contains(holdout, difference.path));
   if (note !== undefined || isHoldout || !policyOf(plan).mountsCopies || run.manifests.length === 0)
     throw alteredInput(difference, `${note ?? ''}${acceptanceRemedy(run, plan)}`);
+  const isInWorkingTree =
+    !plan.own_folder &&
+    difference.view.scanner.rootOf('input', difference.path) ===
+      joinUnnormalised(run.folder, difference.path);
+  if (difference.view.isCopy && isInWorkingTree)
+    throw alteredInput(difference, `no copy can be mounted over that, so ${acceptanceRemedy(run, plan)}`);
   if (difference.view.isCopy) {
     throw new TritiumError(
       'altered',

@@ -151,23 +151,6 @@ function worksFromRealFolder(script: string): string {
   return `${displayPath(script)} is no input, and works from its real folder`;
 }
 
-/** Under a mounted folder an ignored script is a link, so Python imports from the working tree beside it. */
-export function findLinkedScript(context: RunContext, launch: LaunchCommand): string | undefined {
-  const { run, plan, ledger } = context;
-  const copied = copiedPaths(storedSources(run, ledger.store.blobs.json));
-  const isMounted = (folder: string): boolean =>
-    folder !== '.' &&
-    copied.has(folder) &&
-    plan.inputs.some((input) => input === '.' || contains(input, folder));
-  const script = scriptsOf(context, launch).find(
-    ({ name, text, kind }) =>
-      kind === 'linked' &&
-      (name.endsWith('.py') || RESOLVES_OWN_PATH.test(text)) &&
-      [...upwards(dirname(name))].some(isMounted),
-  );
-  return script && worksFromRealFolder(script.name);
-}
-
 /**
  * Says how a launch could read the sources in `tree` that it has copies of, if it could.
  * With `isMountedOver` the tree's own path leads to the copies, and only the links in the run's folder lead back.

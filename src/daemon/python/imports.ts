@@ -1,5 +1,5 @@
 /** The variables that lead a launch from the working tree to the run's folder. python/imports/ does the rest. */
-import { delimiter, isAbsolute, join, posix, relative, resolve } from 'node:path';
+import { delimiter, dirname, isAbsolute, join, posix, relative, resolve } from 'node:path';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import { claimedPaths } from '../../plan/layout.js';
 import { contains } from '../../platform/files/paths.js';
@@ -70,15 +70,21 @@ export function withRedirectedPaths({ run, plan, ledger }: RunContext, variables
   );
 }
 
-/** Returns the variables unchanged for a run that works in its working tree. */
+/** A run in place needs the redirection only beside runs with folders of their own, which may have installed theirs. */
 export function withRedirection(context: RunContext, variables: Environment): Environment {
-  const { run, plan } = context;
-  if (replacedTrees(run, plan).length === 0) return variables;
+  const { run, plan, ledger } = context;
+  const isVariant = (other: RunState): boolean =>
+    other.recipe === null &&
+    other.folder !== run.folder &&
+    resolve(other.folder, dirname(other.source)) === run.folder;
+  const hasVariants = run.recipe === null && [...ledger.state.runs.values()].some(isVariant);
+  const pairs = [...redirections(run, plan), ...(hasVariants ? [[run.folder, run.folder]] : [])];
+  if (pairs.length === 0) return variables;
   const redirected = withRedirectedPaths(context, variables);
   const escaped = (path: string): string => path.replaceAll('%', '%25').replaceAll(delimiter, '%3A');
   return {
     ...redirected,
     PYTHONPATH: [packagePath('python/imports'), redirected.PYTHONPATH].filter(Boolean).join(delimiter),
-    TRITIUM_IMPORTS: redirections(run, plan).flat().map(escaped).join(delimiter),
+    TRITIUM_IMPORTS: pairs.flat().map(escaped).join(delimiter),
   };
 }

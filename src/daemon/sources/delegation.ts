@@ -4,7 +4,7 @@ import { entryExists, joinUnnormalised } from '../../platform/files/paths.js';
 import { workingTree } from '../../platform/run-folder.js';
 import type { Environment } from '../../protocol/environment.js';
 import type { RunContext } from '../context.js';
-import { findBypass, findLinkedScript } from '../python/bypasses.js';
+import { findBypass } from '../python/bypasses.js';
 import { withRedirectedPaths } from '../python/imports.js';
 import { scriptsOf, type LaunchCommand } from '../python/scripts.js';
 
@@ -12,17 +12,19 @@ import { scriptsOf, type LaunchCommand } from '../python/scripts.js';
 const DELEGATES =
   /docker(?:-compose)?|podman|nerdctl|kubectl|ssh|pdsh|srun|sbatch|systemd-run|tmux|ray job|(?:mpirun|mpiexec|deepspeed)(?=.* (?:-H|--?host(?:file|s)?)\b)/
     .source;
-const IN_SHELL = new RegExp(`(?<![\\w.-])(${DELEGATES})(?![\\w./=-])`);
+const IN_SHELL = new RegExp(`(?<![\\w.-])(${DELEGATES})(?![\\w./=-])`, 'g');
 /** Python names a program at the start of the command that it passes to `subprocess` or `os`. */
 const IN_PYTHON = new RegExp(
   `(?:run|call|Popen|system|check_output|exec[lv]p?)\\(\\s*\\[?\\s*f?['"](${DELEGATES})['" ]`,
+  'g',
 );
 
 /** The program to which a launch's command, or one of the project's scripts that it names, may hand its work. */
-export function findDelegate(context: RunContext, launch: LaunchCommand): string | undefined {
+export function findDelegate(context: RunContext, launch: LaunchCommand, isJob: boolean): string | undefined {
   for (const { name, text, kind } of scriptsOf(context, launch)) {
-    const program =
-      kind === 'installed' ? undefined : (name.endsWith('.py') ? IN_PYTHON : IN_SHELL).exec(text)?.[1];
+    const calls = kind === 'installed' ? [] : [...text.matchAll(name.endsWith('.py') ? IN_PYTHON : IN_SHELL)];
+    // A job's executor sees for itself whether it starts tasks.
+    const program = calls.map(([, called]) => called).find((called) => !isJob || called !== 'srun');
     if (program !== undefined) return program;
   }
   return undefined;
@@ -51,7 +53,7 @@ export function whyReadsWorkingTree(
   uncovered: string | undefined,
 ): string | undefined {
   const { run, plan } = context;
-  if (!plan.own_folder) return uncovered ?? findLinkedScript(context, launch);
+  if (!plan.own_folder) return uncovered;
   return findBypass(context, launch, { tree: workingTree(run, plan), isMountedOver: !uncovered });
 }
 

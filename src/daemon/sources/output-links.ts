@@ -4,6 +4,7 @@ import { contains, joinUnnormalised, pathIdentity } from '../../platform/files/p
 import type { Measured } from '../../platform/hashing/measure.js';
 import { workingTree } from '../../platform/run-folder.js';
 import { isCovered, type ListedFile } from '../../projections/run/listings.js';
+import { isAtOrUnder } from '../../sources/shape.js';
 import { storedSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 
@@ -11,25 +12,32 @@ import type { RunContext } from '../context.js';
 export function editedLinkTargets(
   { run, plan, ledger }: RunContext,
   output: string,
-  { listing }: Measured,
+  { listing, digest, entries }: Measured,
 ): string[] {
-  const listed = JSON.parse(listing ?? '[]') as ListedFile[];
-  const links = listed.filter((file) => file.link !== undefined && isCovered(file));
+  const listed = listing === undefined ? [{ path: '', digest }] : (JSON.parse(listing) as ListedFile[]);
+  const linksWith = (covered: boolean): string[] =>
+    listed.flatMap((file: ListedFile) =>
+      file.link !== undefined && isCovered(file) === covered ? [file.path] : [],
+    );
+  const links = [...(entries[0]?.linkStats ? [''] : []), ...linksWith(true)];
   const stored = links.length > 0 ? storedSources(run, ledger.store.blobs.json) : undefined;
   if (!stored) return [];
   const project = workingTree(run, plan);
   const edited = new Set<string>();
-  for (const { path } of links) {
-    const real = pathIdentity(joinUnnormalised(run.folder, `${output}/${path}`));
+  const digests = new Map(listed.map((file) => [file.path, file.digest]));
+  // The target of a link within a linked folder is compared by itself.
+  const innerLinks = new Set(linksWith(false));
+  for (const link of links) {
+    const real = pathIdentity(joinUnnormalised(run.folder, posix.join(output, link)));
     const target = stored.files.has(real) ? real : relative(project, real);
-    const behind = listed.filter((file) => file.digest !== undefined && contains(path, file.path));
-    const found = new Map(
-      behind.map((file) => [posix.join(target, file.path.slice(path.length)), file.digest]),
-    );
     const frozen = stored.files.has(target)
       ? [target]
       : [...stored.files.keys()].filter((file) => contains(target, file));
-    for (const file of frozen) if (found.get(file) !== stored.files.get(file)?.digest) edited.add(file);
+    for (const file of frozen) {
+      const path = [link, posix.relative(target, file)].filter(Boolean).join('/');
+      if (digests.get(path) !== stored.files.get(file)?.digest && !isAtOrUnder(innerLinks, path))
+        edited.add(file);
+    }
   }
   return [...edited];
 }

@@ -18,7 +18,7 @@ function isRealFolder(path: string): boolean {
 
 /** Removes the links that mirror a folder of the project, and the folders that held only those. */
 export function removeMirror(folder: string): void {
-  for (const name of namesIn(folder)) {
+  for (const name of isReadable(folder) ? namesIn(folder) : []) {
     const stats = statIfPresent(`${folder}/${name}`, lstatSync);
     if (stats?.isDirectory()) removeMirror(`${folder}/${name}`);
     else if (stats?.isSymbolicLink() && readLink(`${folder}/${name}`).includes(`${PROJECT_LINK}/`))

@@ -1,5 +1,6 @@
 /** Decides where each launch of an attempt reads its sources and how it is isolated, and prepares both. */
 import { posix } from 'node:path';
+import { isDeepStrictEqual as same } from 'node:util';
 import { TritiumError } from '../../errors.js';
 import type { FrozenPlan, FrozenService, FrozenStage } from '../../events/frozen-plan.js';
 import type { Isolation, SourcesRead } from '../../events/sources.js';
@@ -17,7 +18,7 @@ import { policyOf } from '../../projections/run/policy.js';
 import { openLaunches, type Launch } from '../../projections/run/state.js';
 import type { Environment } from '../../protocol/environment.js';
 import { isAtOrUnder } from '../../sources/shape.js';
-import { storedSources } from '../../store/manifest.js';
+import { isCodeFile, storedSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 import type { SourceView } from '../integrity/checks.js';
 import { prepareBytecodeFolder } from '../python/bytecode.js';
@@ -90,7 +91,7 @@ export class RunSources {
     const stage = 'needs' in part ? part : undefined;
     const isolation = await this.isolation(stage);
     const command = launchCommand(context, part, submitted);
-    const enforced = isolation && this.enforcedOn(command, isolation, stage);
+    const enforced = this.enforcedOn(command, isolation, stage);
     const why = this.whyWorkingTree(part, command, enforced);
     const reads: SourcesRead = why === undefined ? 'copies' : 'working tree';
     if (plan.own_folder && why !== undefined)
@@ -99,6 +100,7 @@ export class RunSources {
     for (const { name, origins: theirs = [] } of this.servicesOf(part))
       for (const tree of theirs) origins.set(tree, `its service ${name} may`);
     const isMounted = reads === 'copies' && !plan.own_folder;
+    if (!isMounted && !plan.own_folder) await this.unfill();
     const layout = isMounted || plan.own_folder ? await this.fill() : NO_LAYOUT;
     const mounts = isMounted ? copyMounts(context, layout) : [];
     const added = isMounted ? this.hideAdditions(layout) : [];
@@ -109,7 +111,10 @@ export class RunSources {
       !stage || stage.inputs.some((path) => path === '.' || contains(root, path) || contains(path, root));
     const project = workingTree(run, plan);
     const points: MountPoints = {
-      copies: stampMountPoints(project, isMounted ? layout.mounts.filter(needed) : []),
+      copies: stampMountPoints(
+        project,
+        [...layout.mounts, ...added.filter(isCodeFile)].filter((path) => isMounted && needed(path)),
+      ),
       holdouts: stampMountPoints(
         project,
         holdouts.map(({ path }) => path),
@@ -124,7 +129,11 @@ export class RunSources {
       const showsFolder = plan.own_folder && method !== 'landlock';
       return {
         method,
-        hidden: [...records.hidden, ...added, ...holdouts.flatMap(({ places }) => places)],
+        hidden: [
+          ...records.hidden,
+          ...added.map((path) => posix.resolve(run.folder, path)),
+          ...holdouts.flatMap(({ places }) => places),
+        ],
         exposed: [...records.exposed, ...exposed],
         mounts: showsFolder ? withFolderUmask(run.folder, () => projectMounts(context)) : mounts,
       };
@@ -205,10 +214,14 @@ export class RunSources {
   }
 
   /** A launch that hands its work to a server still gets its sandbox, but the record must not claim that it held. */
-  private enforcedOn(command: LaunchCommand, found: Isolation, stage: FrozenStage | undefined): Isolation {
+  private enforcedOn(
+    command: LaunchCommand,
+    found: Isolation | undefined,
+    stage: FrozenStage | undefined,
+  ): Isolation | undefined {
     const { plan } = this.context;
-    const mayDelegate = found.method !== 'none' && policyOf(plan).hasPlanFile;
-    const delegate = mayDelegate ? findDelegate(this.context, command) : undefined;
+    const mayDelegate = found?.method !== 'none' && policyOf(plan).hasPlanFile;
+    const delegate = mayDelegate ? findDelegate(this.context, command, runsAsJob(stage)) : undefined;
     if (delegate === undefined) return found;
     const reason = `it may hand its work to ${delegate}, outside its sandbox`;
     if (isolationOf(plan, stage) !== 'required') return { method: 'none', reason };
@@ -274,26 +287,40 @@ export class RunSources {
   private async fill(): Promise<Layout> {
     const { context } = this;
     const { run, plan } = context;
-    const isInUse = [...run.launches.values()].some(({ reads }) => reads === 'copies' || plan.own_folder);
-    if (!this.isFilled && !isInUse) {
+    if (!this.isFilled && !this.isInUse()) {
       this.layout = await (plan.own_folder ? fillOwnFolder(context) : fillMountedCopies(context));
-      [this.copies, this.isFilled] = [undefined, true];
+      // A launch that still works in the working tree may add ignored files there.
+      [this.copies, this.isFilled] = [undefined, run.launches.size === 0];
     }
     return (this.layout ??= readLayout(run) ?? { ...NO_LAYOUT, placeholders: [] });
   }
 
-  /** Takes newly added files out of the view of the copies, and returns the paths that a launch must not read. */
+  /** Before a launch in the working tree, so that it finds the ignored files that mounted ones wrote, and later ones find its own. */
+  private async unfill(): Promise<void> {
+    this.isFilled = false;
+    if (this.isInUse()) return;
+    await tidyMountedCopies(this.context);
+    [this.layout, this.copies] = [undefined, undefined];
+  }
+
+  private isInUse(): boolean {
+    const { run, plan } = this.context;
+    return [...run.launches.values()].some(({ reads }) => reads === 'copies' || plan.own_folder);
+  }
+
+  /** Finds the newly added files that a launch is not to read, and takes them out of the view of the copies. */
   private hideAdditions(layout: Layout): string[] {
     const { run } = this.context;
-    const added = findAdditions(this.context, layout.mounts);
-    if (added.some((path) => !layout.added?.includes(path))) {
-      layout.added = [...new Set([...(layout.added ?? []), ...added])];
+    // Hiding a link would hide its target, which may be a source. So a new link counts as a change.
+    const added = findAdditions(this.context, layout.mounts).filter(
+      (path) => pathIdentity(path, run.folder) === posix.resolve(run.folder, path),
+    );
+    if (!same(added, layout.added ?? [])) {
+      layout.added = added;
       saveLayout(run, layout);
       this.copies = undefined;
     }
-    // Hiding a link would hide its target, which may be a source.
-    const places = added.map((path) => posix.resolve(run.folder, path));
-    return places.filter((place) => pathIdentity(place) === place);
+    return added;
   }
 
   /** The holdouts that a launch is not given, each with all the places at which it can be read. */

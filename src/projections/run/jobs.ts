@@ -34,7 +34,8 @@ export function startJob(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<
   launch.status = { phase: 'running', spentBeforeMs: spentMs };
   job.report = { ...job.report, job: data.job };
   job.node = data.node;
-  if (data.isolation) launch.isolation = data.isolation;
+  // A job that hands its work to a server was recorded as not isolated, whatever its node allows.
+  if (data.isolation) launch.isolation ??= data.isolation;
   countEnforced(run, plan, launch);
 }
 

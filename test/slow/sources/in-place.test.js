@@ -1,4 +1,4 @@
-import { readdirSync, renameSync, rmSync, truncateSync } from 'node:fs';
+import { readdirSync, renameSync, rmSync, symlinkSync, truncateSync } from 'node:fs';
 import test from 'ava';
 import { run, stopped, waitFor } from '../../support/plans.js';
 import { until } from '../../support/sandbox.js';
@@ -180,6 +180,7 @@ test('an edit is in doubt if a script hands the work to docker, or if an output 
   for (const [command, method] of [
     ['sh src/go.sh', 'none'],
     ['mkdir out; ln -s ../src/lib out/lib', 'namespaces'],
+    ['ln -s src/lib/rate out', 'namespaces'],
   ]) {
     const files = { 'src/go.sh': 'mkdir out; command -v docker > out/found || true' };
     const box = project(t, {
@@ -205,6 +206,9 @@ test('a file added beside the mounts of `.`, and a copy of the holdout, are out 
   t.is((await run(box)).status, 1);
   box.write('notes.md', 'new');
   box.write('../go', '');
+  symlinkSync('top', box.path('linked'));
+  t.regex((await run(box, '--frozen')).stderr, /the input linked was added.*no copy can be mounted/);
+  rmSync(box.path('linked'));
   t.like(await run(box, '--frozen'), { status: 0 });
   t.is(box.read('seen'), 'top');
   t.like(await run(box, '--as', 'a'), { status: 0 });
@@ -218,4 +222,16 @@ test('a file added beside the mounts of `.`, and a copy of the holdout, are out 
     runs[0].not_checked.filter(({ path }) => path !== '.tritium/' && path !== 'runs/'),
     [],
   );
+});
+
+test('mounted and unmounted stages see the ignored files that each other wrote, and an unedited linked input seals', async (t) => {
+  const stages = {
+    first: { run: 'echo 1 > src/a.tmp' },
+    second: { run: 'cp src/a.tmp src/b.tmp', isolation: 'none' },
+    third: { run: 'mkdir out; cp src/b.tmp out; ln -s ../src/lib out/lib', outputs: ['out'] },
+  };
+  const box = project(t, { plan: { ignore: ['*.tmp'], stages } });
+  symlinkSync('rate', box.path('src/lib/latest'));
+  t.like(await run(box), { status: 0 });
+  t.is(box.read('out/b.tmp'), '1\n');
 });

@@ -250,3 +250,28 @@ test('a walk finds every file of an input, in an own folder, in place and in a c
   t.like(await box.tritium('run', '../old/plan.yaml'), { status: 0 });
   t.is(box.read('../old/out/seen'), 'data/big/deep/1.bin data/small/2.bin\n');
 });
+
+test("data with an empty folder and a dangling link runs, and an install of another run's folder leads to this run's code", async (t) => {
+  const install = 'echo "$PWD/src" > "$(echo .venv/lib/*/site-packages)/it.pth"';
+  const use = '.venv/bin/python -c "import it; print(it.VALUE)" > out; test -s data/big';
+  const plan = {
+    inputs: ['src', 'data'],
+    stages: {
+      a: { run: `test -e .venv/lib/*/site-packages/it.pth || ${install}; ${use}`, outputs: ['out'] },
+    },
+  };
+  const box = given(t, plan, { 'data/big': '' });
+  truncateSync(box.path('data/big'), 17 << 20);
+  mkdirSync(box.path('data/empty'));
+  symlinkSync('nowhere', box.path('data/dangling'));
+  await box.spawn('python3', ['-m', 'venv', '--without-pip', '.venv']).done;
+  for (const [value, flags] of [
+    ['one', ['--as', 'one']],
+    ['two', ['--as', 'two']],
+    ['here', []],
+  ]) {
+    box.write('src/it.py', `VALUE = '${value}'`);
+    t.like(await run(box, ...flags), { status: 0 });
+    t.is(box.read(flags.length > 0 ? `runs/${value}/out` : 'out'), `${value}\n`);
+  }
+});
