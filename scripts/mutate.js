@@ -11,7 +11,7 @@ const PACKAGE = join(import.meta.dirname, '..');
 const ava = (file, ...flags) => ['node_modules/ava/entrypoints/cli.mjs', '--fail-fast', file, ...flags];
 const SUITES = {
   simulation: ['scripts/simulate.js', '--count', '3000'],
-  'directed simulation': ava('test/simulation/directed.test.js'),
+  'directed simulation': ava('test/slow/reliability/directed-simulation.test.js'),
   'sync order': ava('test/slow/reliability/sync-order.test.js', '--match', '*a plan*'),
   anchors: ava('test/slow/daemon/anchors.test.js', '--match', '*older copy of ledger.db*'),
   budget: ava('test/daemon/budget.test.js', '--match', '*no record*'),

@@ -2,8 +2,8 @@
 import { register } from 'node:module';
 import test from 'ava';
 
-register('./hooks.js', import.meta.url);
-const { History } = await import('./history.js');
+register('../../simulation/hooks.js', import.meta.url);
+const { History } = await import('../../simulation/history.js');
 
 const plan = (stage) => ({
   budget: { wall: '600000ms' },

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import test from 'ava';
-import { given, waitFor } from '../support/plans.js';
-import { isAlive, until } from '../support/sandbox.js';
-import { configure, played, submitted } from './upkeep.js';
+import { configure, played, submitted } from '../../daemon/upkeep.js';
+import { given, waitFor } from '../../support/plans.js';
+import { isAlive, until } from '../../support/sandbox.js';
 
 const QUICK = { name: 'tune', stages: { train: { run: 'true' } } };
 const endings = (box) => box.events('hook.ended').map(({ data }) => data.outcome);

@@ -3,8 +3,8 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import test from 'ava';
-import { GATED, given, run, started, stopped, waitFor } from '../support/plans.js';
-import { TRITIUMD, until } from '../support/sandbox.js';
+import { GATED, given, run, started, stopped, waitFor } from '../../support/plans.js';
+import { TRITIUMD, until } from '../../support/sandbox.js';
 
 test.serial('several `tritium run` of one plan at once give one execution, on one daemon', async (t) => {
   const box = given(t, GATED);

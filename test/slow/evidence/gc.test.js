@@ -1,11 +1,11 @@
 import { readdirSync, rmSync, symlinkSync } from 'node:fs';
 import test from 'ava';
-import { verifyHome } from '../../dist/audit/verify.js';
-import { Client, findGarbage, verifyBundle } from '../../dist/index.js';
-import { Home } from '../../dist/platform/home.js';
-import { played, submitted } from '../daemon/upkeep.js';
-import { given, say, sha256 } from '../support/plans.js';
-import { until } from '../support/sandbox.js';
+import { verifyHome } from '../../../dist/audit/verify.js';
+import { Client, findGarbage, verifyBundle } from '../../../dist/index.js';
+import { Home } from '../../../dist/platform/home.js';
+import { played, submitted } from '../../daemon/upkeep.js';
+import { given, say, sha256 } from '../../support/plans.js';
+import { until } from '../../support/sandbox.js';
 
 const state = (step) => `state ${step}`;
 const save = (step, path = `kept/${step}/weights`) =>

@@ -1,6 +1,6 @@
 import test from 'ava';
 import { Client, planSubmission } from 'tritium';
-import { flipByte, given, run, stageStates } from '../support/plans.js';
+import { flipByte, given, run, stageStates } from '../../support/plans.js';
 
 function planWith({ select, holdout = 'test/', ...stages } = {}) {
   return {
