@@ -48,7 +48,7 @@ export function temporaryHomeWarning({ path }: Home, folder?: string): string | 
 
 /** The home itself may be a folder with other uses, so it and the user's own files keep their modes. */
 const OUR_ENTRIES =
-  /^(ledger\.db|digest-cache\.db|tritiumd\.log)(-wal|-shm)?$|^(blobs|store|keys|anchors|runs|superseded|\.tritium)$/;
+  /^(ledger\.db|digest-cache\.db|tritiumd\.(log|token))(-wal|-shm)?$|^(blobs|store|keys|anchors|runs|superseded|\.tritium)$/;
 const OPEN_TO_OTHERS = 0o077;
 
 export function makeHomePrivate(home: Home): void {

@@ -4,8 +4,16 @@ import { readdirSync, statSync } from 'node:fs';
 import test from 'ava';
 import { given, run, say, sha256, started, stopped, waitFor } from '../../support/plans.js';
 import { until } from '../../support/sandbox.js';
-import { allow, checkedThrough, modelOf, savedThrough, stepping } from '../../support/stepping-plan.js';
+import {
+  allow,
+  checkedThrough,
+  modelOf,
+  savedThrough,
+  stepping as isolatedStepping,
+} from '../../support/stepping-plan.js';
 
+/** These stages read the working tree. test/slow/sources has the doubts of those that read copies. */
+const stepping = (t, train, rest) => isolatedStepping(t, train, { isolation: 'none', ...rest });
 const sh = (box, script) => execFileSync('sh', ['-ec', script], { cwd: box.work });
 const recovered = (box) =>
   readdirSync(box.path('recovery'), { recursive: true })
@@ -158,6 +166,7 @@ test.serial('records made after the change are left out of the resume file once 
   const box = given(
     t,
     {
+      isolation: 'none',
       inputs: ['data'],
       stages: {
         train: { run: `echo $$ >> starts; cp "$TRITIUM_RESUME" resume.json; [ -e go ] && exit 0; ${first}` },

@@ -193,7 +193,7 @@ test('nothing of a stage in doubt is deleted, even once its run is cancelled', a
     'touch began',
     waitFor('go'),
   ];
-  const box = given(t, { inputs: ['data'], ...training(commands) }, { data: 'frozen' });
+  const box = given(t, { isolation: 'none', inputs: ['data'], ...training(commands) }, { data: 'frozen' });
   await played(box);
   box.write('fixed', '');
   const { status } = await submitted(box);

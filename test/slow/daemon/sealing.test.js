@@ -93,18 +93,21 @@ const CHANGES_DURING_A_STAGE = {
 };
 
 for (const [change, [make, message]] of Object.entries(CHANGES_DURING_A_STAGE)) {
-  test.serial(`a stage does not seal if its input is ${change} while it runs`, async (t) => {
-    const box = given(t, WITH_SOURCES, { 'src/train.py': 'old' });
-    await started(box);
+  test.serial(
+    `a stage does not seal if its input is ${change} while it reads the working tree`,
+    async (t) => {
+      const box = given(t, { ...WITH_SOURCES, isolation: 'none' }, { 'src/train.py': 'old' });
+      await started(box);
 
-    make(box);
-    box.write('go', '');
+      make(box);
+      box.write('go', '');
 
-    const { failure } = await stopped(box);
-    t.is(failure.kind, 'altered');
-    t.regex(failure.message, message);
-    t.deepEqual(stageStates(box), { train: 'failed' });
-  });
+      const { failure } = await stopped(box);
+      t.is(failure.kind, 'altered');
+      t.regex(failure.message, message);
+      t.deepEqual(stageStates(box), { train: 'failed' });
+    },
+  );
 }
 
 test.serial('caches and ignored files are no part of an input', async (t) => {

@@ -3,7 +3,7 @@ import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { createServer } from 'node:net';
-import { homedir, tmpdir } from 'node:os';
+import { homedir, setPriority, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -13,6 +13,7 @@ import { packagePath } from '../../../../dist/platform/installation.js';
 
 const IMAGE = process.env.TRITIUM_VM ?? join(homedir(), '.cache/tritium-ci/vm');
 const TIMEOUT_MS = 360_000;
+const NICENESS = -10;
 const HOUR_MS = 3_600_000;
 
 const execute = promisify(execFile);
@@ -47,6 +48,14 @@ async function makeProductDisk(folder) {
   await execute('chmod', ['-R', 'a+rX', tree]);
   await execute('/sbin/mke2fs', ['-q', '-t', 'ext4', '-O', '^has_journal', '-d', tree, disk, '2G']);
   fs.rmSync(tree, { recursive: true });
+}
+
+/** The guest's timeouts run on the host's clock, so other tests' stages must not crowd it out. Only root may ask that. */
+function prioritize(pid) {
+  if (process.getuid() !== 0) return;
+  setPriority(pid, NICENESS);
+  // Where the scheduler groups processes by session, only the session's own niceness counts.
+  if (fs.existsSync(`/proc/${pid}/autogroup`)) fs.writeFileSync(`/proc/${pid}/autogroup`, String(NICENESS));
 }
 
 export class Machine {
@@ -88,7 +97,9 @@ export class Machine {
     this.#qemu = spawn('setpriv', ['--pdeathsig', 'KILL', 'qemu-system-x86_64', ...options.flat()], {
       cwd: this.#folder,
       stdio: ['ignore', 'ignore', 'inherit'],
+      detached: true,
     });
+    prioritize(this.#qemu.pid);
     this.#exited = once(this.#qemu, 'exit');
     const failed = this.#exited.then(() => Promise.reject(new Error('QEMU did not start')));
     [this.#port] = await Promise.race([once(server, 'connection'), failed]).finally(() => server.close());
