@@ -2,6 +2,7 @@
 // $KILLS/STAGE lists the calls that were cut off. At every $KILL_ALL_EVERY-th of them, the guard and the daemon die
 // first; $KILLS/victims has a line for each kill that says which it was.
 // With $KILL_AFTER, the only kill comes just after a spool line that holds this text.
+import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
 import { join } from 'node:path';
@@ -15,7 +16,7 @@ const WRITES = [
   'truncateSync',
   'writeFileSync',
 ];
-const { KILLS, KILL_ALL_EVERY, KILL_AFTER, TRITIUM_HOME } = process.env;
+const { KILLS, KILL_ALL_EVERY, KILL_AFTER } = process.env;
 const [action, stage] = process.argv.slice(-2);
 
 /** Each launch must count the same calls, or the kills would skip some. */
@@ -26,11 +27,18 @@ function counts(name, [, contents, options], previous) {
   return !String(contents).includes('"progress"') && !(name === 'writeFileSync' && options?.flag === 'a');
 }
 
+/** The home's pid file is hidden from a stage, so the daemon is found as the guard's parent. */
+function daemonPid() {
+  const [, pid] = /^PPid:\s+(\d+)/m.exec(fs.readFileSync(`/proc/${process.ppid}/status`, 'utf8'));
+  assert.match(fs.readFileSync(`/proc/${pid}/cmdline`, 'utf8'), /tritiumd/);
+  return Number(pid);
+}
+
 function die(stageLog, call, withAll) {
   fs.writeSync(fs.openSync(join(KILLS, 'victims'), 'a'), withAll ? 'all\n' : 'worker\n');
   fs.writeSync(fs.openSync(stageLog, 'a'), `${call}\n`);
-  const daemon = Number(fs.readFileSync(join(TRITIUM_HOME, 'tritiumd.pid'), 'utf8'));
-  for (const pid of [...(withAll ? [daemon, process.ppid] : []), process.pid]) process.kill(pid, 'SIGKILL');
+  for (const pid of [...(withAll ? [daemonPid(), process.ppid] : []), process.pid])
+    process.kill(pid, 'SIGKILL');
 }
 
 function killAt(stageLog) {
