@@ -11,7 +11,7 @@ import { contains, namesIn } from '../../platform/files/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
 import type { Environment } from '../../protocol/environment.js';
 import { ContentStore } from '../../store/content-store.js';
-import { isCodeOrConfigFile, storedSources, upwards, type StoredSources } from '../../store/manifest.js';
+import { isCodeOrConfigFile, storedSources, type StoredSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 import { copiedPaths } from './imports.js';
 import {

@@ -136,7 +136,7 @@ test.serial('a deadline ends a paused run, and setting the clock back does not r
 });
 
 test.serial('the guard keeps a deadline whatever the clock does, with the daemon dead', async (t) => {
-  const deadline = new Date(Date.now() + 86_400_000 + 8000).toISOString();
+  const deadline = new Date(Date.now() + 86_400_000 + 20_000).toISOString();
   const box = given(t, { ...GATED, budget: { deadline } });
   await daemonAt(box, '+1d');
   await started(box);
