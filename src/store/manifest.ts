@@ -37,6 +37,14 @@ export function* upwards(path: string): Generator<string> {
   }
 }
 
+/** Adds a path and the folders above it. It stops at one that is there already, so fill the set only this way. */
+export function addWithParents(paths: Set<string>, path: string): void {
+  for (const above of upwards(path)) {
+    if (paths.has(above)) return;
+    paths.add(above);
+  }
+}
+
 /** A manifest with lookups by path. */
 export class StoredSources {
   readonly files: ReadonlyMap<string, StoredFile>;

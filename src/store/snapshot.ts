@@ -13,11 +13,11 @@ import type { Measured } from '../platform/hashing/measure.js';
 import type { ListedFile } from '../projections/run/listings.js';
 import { digestOfBytes, type Batch, type ContentStore } from './content-store.js';
 import {
+  addWithParents,
   INPUT_LIMITS,
   isBehindOutwardLink,
   isCodeOrConfigFile,
   MAX_FILE_BYTES,
-  upwards,
 } from './manifest.js';
 
 const FILES_BETWEEN_YIELDS = 256;
@@ -116,18 +116,19 @@ async function copy(
   return undefined;
 }
 
-/** The folders that get a copy: those above a copied file, and the empty ones in those or that are an input. Any other shows through. */
+/**
+ * A folder gets a copy if it is above a copied file. An empty one does if it is an input, or its parent gets a copy.
+ * A launch sees any other folder as it is in the working tree.
+ */
 function copiedFolders(inputs: readonly MeasuredInput[], files: readonly Candidate[]): Manifest['folders'] {
   const [aboveCopies, aboveOthers] = [new Set<string>(), new Set<string>()];
-  const mark = (folders: Set<string>, path: string): void => {
-    for (const above of upwards(path)) if (folders.size === folders.add(above).size) return;
-  };
-  for (const { path, reason } of files) mark(reason ? aboveOthers : aboveCopies, posix.dirname(path));
+  for (const { path, reason } of files)
+    addWithParents(reason ? aboveOthers : aboveCopies, posix.dirname(path));
   const modes = new Map<string, number>();
   for (const { path: root, measured } of inputs) {
     for (const { path, stats, hasIgnored } of measured.entries.filter(({ kind }) => kind === 'folder')) {
       modes.set(posix.join(root, path), Number(stats.mode) & 0o777);
-      if (hasIgnored) mark(aboveOthers, posix.join(root, path));
+      if (hasIgnored) addWithParents(aboveOthers, posix.join(root, path));
     }
   }
   const roots = new Set(inputs.map(({ path }) => posix.join(path)));

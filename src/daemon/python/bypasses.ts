@@ -147,10 +147,6 @@ function mayBeInstalled(tree: string, copied: ReadonlySet<string>, variables: En
   );
 }
 
-function worksFromRealFolder(script: string): string {
-  return `${displayPath(script)} is no input, and works from its real folder`;
-}
-
 /**
  * Says how a launch could read the sources in `tree` that it has copies of, if it could.
  * With `isMountedOver` the tree's own path leads to the copies, and only the links in the run's folder lead back.
@@ -169,7 +165,8 @@ export function findBypass(
     own.map((script) => howDropped(script, copied, mayMend)).find(Boolean);
   for (const { name, text, kind } of context.plan.origins?.includes(tree) ? [] : own) {
     const leadsBack = RESOLVES_OWN_PATH.test(text) || (name.endsWith('.py') && dropped(false) !== undefined);
-    if (kind === 'linked' && leadsBack) return worksFromRealFolder(name);
+    if (kind === 'linked' && leadsBack)
+      return `${displayPath(name)} is no input, and works from its real folder`;
   }
   if (isMountedOver) return undefined;
 

@@ -7,7 +7,7 @@ import { packagePath } from '../../platform/installation.js';
 import { PROJECT_LINK, workingTree } from '../../platform/run-folder.js';
 import type { RunState } from '../../projections/run/state.js';
 import type { Environment } from '../../protocol/environment.js';
-import { storedSources, upwards, type StoredSources } from '../../store/manifest.js';
+import { addWithParents, storedSources, type StoredSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
 
 /** These say where the user or an installation lives, even if that is the project's folder. */
@@ -23,7 +23,7 @@ export function copiedPaths(sources: StoredSources | undefined): ReadonlySet<str
   if (known) return known;
   const paths = new Set<string>();
   for (const { path } of sources.manifest.files.filter(({ holdout }) => !holdout))
-    for (const above of upwards(path)) if (paths.size === paths.add(above).size) break;
+    addWithParents(paths, path);
   copiedPathSets.set(sources, paths);
   return paths;
 }

@@ -100,7 +100,7 @@ export class RunSources {
     for (const { name, origins: theirs = [] } of this.servicesOf(part))
       for (const tree of theirs) origins.set(tree, `its service ${name} may`);
     const isMounted = reads === 'copies' && !plan.own_folder;
-    if (!isMounted && !plan.own_folder) await this.unfill();
+    if (!isMounted && !plan.own_folder) await this.returnToWorkingTree();
     const layout = isMounted || plan.own_folder ? await this.fill() : NO_LAYOUT;
     const mounts = isMounted ? copyMounts(context, layout) : [];
     const added = isMounted ? this.hideAdditions(layout) : [];
@@ -295,8 +295,8 @@ export class RunSources {
     return (this.layout ??= readLayout(run) ?? { ...NO_LAYOUT, placeholders: [] });
   }
 
-  /** Before a launch in the working tree, so that it finds the ignored files that mounted ones wrote, and later ones find its own. */
-  private async unfill(): Promise<void> {
+  /** Moves the ignored files that launches wrote among the copies to the working tree, where the next launch runs. */
+  private async returnToWorkingTree(): Promise<void> {
     this.isFilled = false;
     if (this.isInUse()) return;
     await tidyMountedCopies(this.context);
