@@ -15,6 +15,9 @@ export type Command = z.infer<typeof command>;
 
 const environment = z.record(z.string(), z.string());
 
+/** Values as they were typed, so `1e-3` stays `1e-3`. */
+const parameters = z.record(z.string(), z.string());
+
 /** An executor's frozen settings. Its own schema checks the other keys. `gpus` counts those of each node. */
 const settings = z.looseObject({ nodes: positive, gpus: count.nullable() });
 export type JobSize = Pick<z.infer<typeof settings>, 'nodes' | 'gpus'>;
@@ -54,6 +57,10 @@ const frozenStage = z.strictObject({
   deterministic: z.boolean(),
   /** At most `width` stages of one lane run at once. */
   lane: z.strictObject({ name: text, width: positive }).nullable(),
+  /** For a member of `each`: its own values. Plans that were frozen before this key existed lack it. */
+  parameters: parameters.optional(),
+  /** It may fail for good without failing the run. */
+  optional: z.literal(true).optional(),
   select: frozenSelect.optional(),
   /** Overrides the plan's. Read it with `isolationOf`. */
   isolation: isolationSetting.optional(),
@@ -89,6 +96,10 @@ export const frozenPlan = z.strictObject({
   recipe: text.nullable(),
   /** A recipe's settings. Stages get them through their resume file; changing them affects every stage. */
   params: json,
+  /** The user's parameters. They are already filled into commands, `env` and paths. */
+  parameters: parameters.optional(),
+  /** The names of the `parameters` whose values came from `--set`, and not from the plan file. */
+  overridden: z.array(text).optional(),
   budget: z.strictObject({
     wall_ms: positive.nullable(),
     grace_ms: milliseconds.nullable(),
