@@ -49,6 +49,10 @@ const frozenStage = z.strictObject({
   /** How many of its reported checkpoints stay on disk. With null, none is ever pruned. */
   keep_checkpoints: positive.nullable(),
   limit_ms: positive.nullable(),
+  /** How long a launch may show no progress, metric or output. */
+  stall_ms: positive.optional(),
+  /** The most memory that a launch's processes may hold together. */
+  memory_bytes: positive.optional(),
   reserve_ms: milliseconds,
   retries: count,
   gpus: count.nullable(),

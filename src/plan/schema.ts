@@ -14,6 +14,7 @@ import {
   withoutSchemaKey,
 } from '../formats/schema.js';
 import { budgetSchema, duration, NO_BUDGET, positiveDuration } from './budget-schema.js';
+import { memoryAmount } from './memory-schema.js';
 import { PlanProblems, type KeyPath, type Problem } from './problems.js';
 
 const DEFAULT_SERVICE_TIMEOUT_MS = 180_000;
@@ -135,6 +136,12 @@ const stageKeys = {
   limit: positiveDuration
     .optional()
     .describe('The longest that one launch may take. Reaching it is a failure.'),
+  stall: positiveDuration
+    .optional()
+    .describe('How long it may show no progress, metric or output. It is then stopped, which is a failure.'),
+  memory: memoryAmount
+    .optional()
+    .describe('The most memory that its processes may hold together, such as 32G. More is a failure.'),
   reserve: duration.optional().describe('Budget that other stages may not spend until this one is sealed.'),
   retries: wholeNumber(0)
     .default(0)

@@ -159,6 +159,8 @@ export function* unroll(plan: WrittenPlan, paths: PlanPaths, index: number): Gen
       keep: filled('keep', written.keep).map(tidyPath),
       keep_checkpoints: written.keep_checkpoints ?? null,
       limit_ms: written.limit ?? null,
+      ...(written.stall !== undefined && { stall_ms: written.stall }),
+      ...(written.memory !== undefined && { memory_bytes: written.memory }),
       reserve_ms: written.reserve ?? 0,
       retries: written.retries,
       gpus: written.gpus ?? null,
