@@ -65,6 +65,8 @@ const frozenStage = z.strictObject({
   parameters: parameters.optional(),
   /** It may fail for good without failing the run. */
   optional: z.literal(true).optional(),
+  /** Its outputs are whatever it creates in the run's own folder, and stay there between launches, as `keep` paths do. */
+  collects: z.literal(true).optional(),
   select: frozenSelect.optional(),
   /** Overrides the plan's. Read it with `isolationOf`. */
   isolation: isolationSetting.optional(),
@@ -130,6 +132,11 @@ export const frozenPlan = z.strictObject({
   isolation: isolationSetting.optional(),
   /** The run works on copies of its sources in a folder of its own. Its working tree is the folder of its plan file. */
   own_folder: z.literal(true).optional(),
+  /**
+   * It was made from a command line, so nothing says where its stage writes, and all its writes are kept in its own folder.
+   * `results` are the project's paths that hold earlier results: they are neither frozen nor linked.
+   */
+  one_line: z.strictObject({ results: z.array(text) }).optional(),
   /** For a plan in a checkout: the working trees that its sources came from, and that its environment may still install. */
   origins: z.array(text).optional(),
   services: z.array(frozenService),
