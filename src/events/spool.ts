@@ -1,11 +1,12 @@
 /** The two files through which a stage and the daemon communicate: the spool and the resume file. */
 import type { LookCount } from './selection.js';
-import type { Evidence, FileDigest, Json, Measurement } from './values.js';
+import type { Evidence, FileDigest, Json, Measurement, ParamValue } from './values.js';
 
 /** A line that a stage may append to `$TRITIUM_EVENTS`. Paths are relative to the run's folder. */
 export type SpoolLine =
   | { type: 'progress'; done: number; total?: number; unit?: string }
   | { type: 'metric'; step?: number; values: Record<string, Measurement> }
+  | { type: 'params'; values: Record<string, ParamValue> }
   | { type: 'checkpoint'; step?: number; files: FileDigest[] }
   | { type: 'release'; path: string }
   | { type: 'record'; kind: string; data: Json }

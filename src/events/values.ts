@@ -19,6 +19,9 @@ export const runId = z.string().regex(/^[0-9a-f]{16}$/);
 export const measurement = z.union([z.number(), z.enum(['NaN', 'Infinity', '-Infinity'])]);
 export type Measurement = z.infer<typeof measurement>;
 
+export const paramValue = z.union([z.string(), z.number(), z.boolean(), z.null()]);
+export type ParamValue = z.infer<typeof paramValue>;
+
 export const failure = z.strictObject({
   kind: z.enum(Object.keys(EXIT_STATUS) as FailureKind[]),
   message: text,

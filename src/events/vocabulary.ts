@@ -1,6 +1,7 @@
 /** Every type of event, with the schema of its current version. docs/ledger-format.md explains them. */
 import { z } from 'zod';
 import { environmentRecorded } from './environment.js';
+import { REPORT_DATA } from './reports.js';
 import { isolation, sourcesRead } from './sources.js';
 import {
   budget,
@@ -11,7 +12,6 @@ import {
   fileDigest,
   instant,
   json,
-  measurement,
   milliseconds,
   positive,
   runId,
@@ -160,13 +160,7 @@ export const EVENT_DATA = {
   'job.unisolated': object({ launch, reason: text }),
   'job.ended': object({ launch, duration_ms: milliseconds }),
 
-  'stage.progress': object({
-    ...fromSpool,
-    done: z.number().nonnegative(),
-    total: z.number().positive().nullable(),
-    unit: text,
-  }),
-  'stage.metric': object({ ...fromSpool, step: count.nullable(), values: z.record(text, measurement) }),
+  ...REPORT_DATA,
   'stage.record': object({ ...fromSpool, kind: text, data: json }),
   'stage.refusal': object({ ...fromSpool, kind: z.enum(['input', 'altered']), message: text }),
   'spool.rejected': object({ ...fromSpool, reason: text }),

@@ -3,6 +3,7 @@ import type { Failure } from '../errors.js';
 import type { EnvironmentSummary } from '../events/environment.js';
 import type { Measurement, Now } from '../events/values.js';
 import type { Bound, Outcome } from '../events/vocabulary.js';
+import { lastMetrics } from './reported/latest.js';
 import { chargedMs, remainingMs } from './run/budget.js';
 import { doubtfulCheckpoints } from './run/doubt.js';
 import { environmentStatus, type EnvironmentStatus } from './run/environment.js';
@@ -144,7 +145,7 @@ function stageStatus(
     launches: stage.launches,
     seconds: stage.durationMs / 1000,
     progress: stage.progress,
-    metrics: Object.fromEntries(stage.metrics),
+    metrics: lastMetrics(stage),
     checkpoints: stage.checkpoints.map(({ step }) => step),
     outputs: stage.outputs.map(({ path, digest }) => ({ path, digest })),
     selection: stage.selection,

@@ -9,6 +9,7 @@ import type { Draft } from '../events/vocabulary.js';
 import { nestsTooDeeply, TOO_DEEP } from '../formats/nesting.js';
 import { MAX_BODY_BYTES } from '../proofs/chain.js';
 import type { RecipeRules } from '../recipes/recipe.js';
+import { flatParams } from './params.js';
 
 const ENVELOPE_BYTES = 400;
 const MAX_MESSAGE_LENGTH = 4000;
@@ -33,6 +34,9 @@ const LINES = {
   metric: z.object({
     step,
     values: z.record(label, measurement).refine((all) => Object.keys(all).length > 0, { error: 'is empty' }),
+  }),
+  params: z.object({
+    values: z.record(z.string(), json).refine((all) => Object.keys(all).length > 0, { error: 'is empty' }),
   }),
   checkpoint: z.object({ step, files: z.array(z.object({ path: insidePath, digest })).min(1) }),
   release: z.object({ path: insidePath }),
@@ -113,6 +117,10 @@ function toDraft({ type, ...fields }: Fields, origin: LineOrigin, context: LineC
         type: 'stage.progress',
         data: { ...origin, ...precompiled(LINES.progress).parse({ done: fields.step, ...fields }) },
       };
+    case 'params': {
+      const { values } = LINES.params.parse({ values: fields.values ?? fields });
+      return { type: 'stage.params', data: { ...origin, values: flatParams(values) } };
+    }
     case 'checkpoint': {
       if (Array.isArray(fields.files)) fields.files = fields.files.map(relative);
       const data = { ...origin, ...LINES.checkpoint.parse(fields) };
@@ -156,7 +164,7 @@ export function parseSpoolLine(line: string, origin: LineOrigin, context: LineCo
     if (typeof value !== 'object' || value === null) return rejection(origin, 'it is not a JSON object');
     const { type } = value as Fields;
     // Checking megabytes that cannot fit would hold up every other run.
-    if ((type === 'record' || type === 'metric') && line.length > 16 * MAX_BODY_BYTES)
+    if ((type === 'record' || type === 'metric' || type === 'params') && line.length > 16 * MAX_BODY_BYTES)
       return rejection(origin, TOO_LONG);
     const draft =
       type === 'metric' ? metricDraft(value as Fields, origin) : toDraft(value as Fields, origin, context);

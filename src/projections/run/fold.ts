@@ -1,6 +1,7 @@
 /** `state = fold(events)`. The fold changes its state in place, which keeps a long replay cheap. */
 import { TritiumError } from '../../errors.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
+import { recordEventFile, recordLogRead, recordReport } from '../reported/fold.js';
 import { keepStage, resetStage, restoreStage } from './amended-work.js';
 import { countTick } from './budget.js';
 import { discardDoubt, holdOutput, holdStage, recordChange, recordCheck } from './doubt.js';
@@ -34,9 +35,6 @@ import { recordLook } from './looks.js';
 import { assertLegal, openLaunch, planOf, type BlobLookup } from './rules.js';
 import { recordSelection } from './selection.js';
 import { openAttempt, type LedgerState, type RunState } from './state.js';
-
-/** A stage that invents a name for each metric must not grow the state without end. */
-const MAX_METRIC_NAMES = 64;
 
 type OwnEvent = LedgerEvent<'ledger.created' | 'key.rotated' | 'anchor.superseded'>;
 type RunEvent = Exclude<LedgerEvent, OwnEvent | LedgerEvent<'run.created'>>;
@@ -147,18 +145,16 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'job.ended':
       return endJob(run, event);
 
-    case 'stage.progress': {
-      const { done, total, unit } = event.data;
-      readSpoolLine(run, event.data).progress = { done, total, unit };
-      return;
-    }
-    case 'stage.metric': {
-      const { metrics } = readSpoolLine(run, event.data);
-      for (const [name, value] of Object.entries(event.data.values)) {
-        if (metrics.size < MAX_METRIC_NAMES || metrics.has(name)) metrics.set(name, value);
-      }
-      return;
-    }
+    case 'stage.progress':
+    case 'stage.metric':
+    case 'stage.params':
+    case 'metrics.purged':
+    case 'event_file.damaged':
+      return recordReport(run, event);
+    case 'event_file.read':
+      return recordEventFile(run, event);
+    case 'log.read':
+      return recordLogRead(run, event);
     case 'stage.record': {
       const stage = readSpoolLine(run, event.data);
       stage.recordsAfter ??= event.seq - 1;

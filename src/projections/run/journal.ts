@@ -115,6 +115,7 @@ export function startLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<
     stranded: false,
     failure: null,
     spoolOffset: 0,
+    own: { progress: false, metrics: new Set() },
     checkedAt: event.at,
     touched: data.touched ?? null,
   };
@@ -178,6 +179,7 @@ export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): vo
     assertLegal(stage.outputs.length === outputs.length, `${stage.name} was sealed without its evidence`);
     assertLegal(!select || stage.selection, `${stage.name} was sealed without its selection`);
     stage.state = 'sealed';
+    stage.logRead = null;
   } else if (event.type === 'stage.failed') {
     Object.assign(stage, { state: 'failed', failure: event.data.failure, failures: stage.failures + 1 });
   } else {

@@ -13,6 +13,8 @@ export interface RunPolicy {
   readonly importsStageModules: boolean;
   /** Secrets are masked in what stages report. A recipe's records are evidence, and must stay as they are. */
   readonly masksSpool: boolean;
+  /** Curves are also read from stages' event files and logs. A recipe's stages report all of theirs. */
+  readonly findsCurves: boolean;
   /** `amend --keep` may carry work over to changed settings or inputs. */
   readonly keepsWorkAcrossChanges: boolean;
   /** The first stage validates the inputs, so correcting what it refused is amended automatically. */
@@ -36,6 +38,7 @@ export function policyOf({ recipe }: { readonly recipe: string | null }): RunPol
     overwritesCheckpoints: !isRecipe,
     importsStageModules: !isRecipe,
     masksSpool: !isRecipe,
+    findsCurves: !isRecipe,
     keepsWorkAcrossChanges: !isRecipe,
     validatesInFirstStage: isRecipe,
     hasSimilarStages: !isRecipe,

@@ -2,7 +2,15 @@
 import type { Failure } from '../../errors.js';
 import type { Command } from '../../events/frozen-plan.js';
 import type { Isolation, SourcesRead } from '../../events/sources.js';
-import type { Budget, Evidence, FileDigest, Measurement, Now, RunMarks } from '../../events/values.js';
+import type {
+  Budget,
+  Evidence,
+  FileDigest,
+  Measurement,
+  Now,
+  ParamValue,
+  RunMarks,
+} from '../../events/values.js';
 import type { Bound, EventData, ExitDoubt, Outcome } from '../../events/vocabulary.js';
 import type { RecordedEnvironment } from './environment.js';
 
@@ -224,7 +232,13 @@ export interface StageState {
   stoppedBy: Bound | null;
   failure: Failure | null;
   progress: { done: number; total: number | null; unit: string } | null;
+  /** This and `params` are by series key. Read them with `lastMetrics` and `reportedParams`. */
   metrics: Map<string, Measurement>;
+  readonly params: Map<string, ParamValue>;
+  /** How far each TensorBoard event file has been read, by its identity. */
+  readonly eventFiles: Map<string, EventData<'event_file.read'>>;
+  /** How far the log has been read for progress bars. Null once the stage is sealed. */
+  logRead: EventData<'log.read'> | null;
   /** Its records are those after this seq. Null while it has none. */
   recordsAfter: number | null;
   /** Its records within these spans of seq were discarded, or belong to voided work. */
@@ -279,6 +293,8 @@ export interface Launch extends EventData<'launch.started'> {
   /** A reason, apart from its exit status, why it cannot seal. */
   failure: Failure | null;
   spoolOffset: number;
+  /** What it has reported through its spool, which is therefore not taken from its event files or its log. */
+  readonly own: { progress: boolean; readonly metrics: Set<string> };
   /** The wall time of its last `launch.checked`, or else of its start. */
   checkedAt: number;
   touched: string | null;
@@ -311,6 +327,9 @@ export function pendingStage(name: string): StageState {
     failure: null,
     progress: null,
     metrics: new Map(),
+    params: new Map(),
+    eventFiles: new Map(),
+    logRead: null,
     recordsAfter: null,
     voidRecords: [],
     lastSaved: 0,
