@@ -6,6 +6,7 @@ import type { WitnessStatus } from '../ledger/witness-records.js';
 import { displayPath } from '../platform/files/names.js';
 import type { Skipped } from '../platform/hashing/measure.js';
 import { enforcedOn, type Enforced } from '../projections/history/enforcement.js';
+import type { EventData } from '../events/vocabulary.js';
 import { keptWorkOf, type KeptWork } from '../projections/history/kept-work.js';
 import { changedText } from '../projections/run/doubt.js';
 import { environmentStatus, type EnvironmentStatus } from '../projections/run/environment.js';
@@ -49,6 +50,8 @@ export interface RunVerdict extends Readonly<Pick<RunStatus, 'id' | 'name' | 'cl
   readonly amendments: readonly string[];
   /** The work that amendments kept although they affected it, with the code that it came from. */
   readonly kept: readonly KeptWork[];
+  /** The stages that took an equal stage's outputs, each with the run and stage that made them. */
+  readonly reused: readonly { stage: string; made_by: EventData<'stage.reused'>['made_by'] }[];
   /** The stages with work in doubt, each with the files that changed under it, or why its outputs may be incomplete. */
   readonly in_doubt: readonly Readonly<{ stage: string; paths: readonly string[]; reason?: string }>[];
   /** How many launches read a holdout, and after how many selections. Above 1, the run chose again after looking. */
@@ -192,6 +195,7 @@ export function addRun(
     attempts: run.attempts.length,
     amendments: run.amendments,
     kept,
+    reused: stages.flatMap(({ name: stage, reused }) => (reused ? [{ stage, made_by: reused.made_by }] : [])),
     in_doubt,
     holdout: {
       looks: new Set(run.looks.map(({ launch }) => launch)).size,
@@ -225,6 +229,8 @@ function* caveats(verdict: RunVerdict, { carry }: RunState): Generator<string> {
     yield `What stage ${stage} of run ${id} wrote after ${changedText(paths)} changed is in doubt: it may not come from the frozen inputs.`;
   for (const { stage, changed, reason } of kept.filter((each) => each.changed.length > 0))
     yield `${changedText(changed)} changed while stage ${stage} of run ${id} ran, and that work was accepted ("${reason}"). What the stage read there is not known.`;
+  for (const { stage, made_by } of verdict.reused)
+    yield `Stage ${stage} of run ${id} did not run. Only the history of run ${made_by.run} shows how its outputs were made, and at what cost.`;
   for (const path of pruned.inputs)
     yield `The input ${path} of run ${id} was pruned after the run was over. Only its digest is left.`;
   if (carry)

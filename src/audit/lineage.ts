@@ -32,6 +32,8 @@ export interface Step {
   /** `made_by` is an earlier run's step that sealed the same content. */
   readonly inputs: (FileDigest & { made_by: number | null })[];
   readonly outputs: FileDigest[];
+  /** If it took an equal stage's outputs instead of running: the step that it copied them from. */
+  readonly reused: number | null;
   /** The earlier parts of the stage's work, which other code made and an amendment kept. */
   readonly kept: KeptWork[];
   /** As it was when the stage's last launch began, with the changes since its first. */
@@ -77,7 +79,7 @@ class Tracer {
   readonly inspect = (event: LedgerEvent, state: LedgerState): void => {
     const run = state.runs.get(event.run ?? '');
     if (!run) return;
-    if (event.type === 'stage.sealed') {
+    if (event.type === 'stage.sealed' || event.type === 'stage.reused') {
       this.addSeal(run, event, stageState(run, event.data.stage).outputs);
     } else if (event.type === 'launch.started') {
       this.recordedBefore.set(`${run.id}/${event.data.launch}`, run.environments.length);
@@ -121,7 +123,7 @@ class Tracer {
 
   private addSeal(
     run: RunState,
-    event: LedgerEvent<'stage.sealed' | 'stage.kept'>,
+    event: LedgerEvent<'stage.sealed' | 'stage.reused' | 'stage.kept'>,
     outputs: readonly Evidence[],
   ): void {
     const files = outputs.flatMap((output) => this.withContents(output));
@@ -157,7 +159,11 @@ class Tracer {
 
   private addStep(
     run: RunState,
-    { seq, at, data }: LedgerEvent<'stage.sealed' | 'stage.kept' | 'output.held' | 'checkpoint.saved'>,
+    {
+      seq,
+      at,
+      data,
+    }: LedgerEvent<'stage.sealed' | 'stage.reused' | 'stage.kept' | 'output.held' | 'checkpoint.saved'>,
     outputs: readonly FileDigest[],
   ): void {
     const plan = planOf(run, this.store.blobs.json);
@@ -167,6 +173,7 @@ class Tracer {
     const inputs = stage.inputs.flatMap((path) => run.inputs.get(path) ?? []);
     const madeBy = (digest: string): number | null => this.frozenFrom.get(`${run.id}/${digest}`) ?? null;
     const exit = work.doubt?.exit ?? launchEnding(run.launches.get(work.lastLaunch ?? 0))?.doubt;
+    const copied = 'copied_from' in data ? data.copied_from : undefined;
     this.steps.set(seq, {
       seq,
       at,
@@ -178,6 +185,7 @@ class Tracer {
       needs: stage.needs.flatMap((need) => this.sealedAt.get(`${run.id}/${need}`) ?? []),
       inputs: inputs.map(({ path, digest }) => ({ path, digest, made_by: madeBy(digest) })),
       outputs: outputs.map(({ path, digest }) => ({ path, digest })),
+      reused: (copied && this.sealedAt.get(`${copied.run}/${copied.stage}`)) ?? null,
       kept: keptWorkOf(run, work),
       environment: this.environmentOf(run, work),
       doubt:
@@ -201,9 +209,9 @@ export function lineageOf(store: EventStore, digests: readonly string[], through
   });
   const { steps } = tracer;
   const wanted = new Set(sightings.map(({ step }) => step));
-  const ancestors = [...steps.values()].reverse().filter(({ seq, needs, inputs }) => {
+  const ancestors = [...steps.values()].reverse().filter(({ seq, needs, reused, inputs }) => {
     if (!wanted.has(seq)) return false;
-    for (const earlier of [...needs, ...inputs.map(({ made_by }) => made_by)]) wanted.add(earlier);
+    for (const earlier of [...needs, reused, ...inputs.map(({ made_by }) => made_by)]) wanted.add(earlier);
     return true;
   });
   return { sightings, steps: ancestors };

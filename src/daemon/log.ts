@@ -50,6 +50,8 @@ export function logEvent(log: Log, event: LedgerEvent): void {
       return log('info', `${run}: job ${event.data.job} started on ${event.data.node}`);
     case 'stage.sealed':
       return log('info', `${run} sealed ${event.data.stage}`);
+    case 'stage.reused':
+      return log('info', `${run} reused ${event.data.stage} from run ${event.data.made_by.run}`);
     case 'stage.failed':
       return log('warning', `${run}: ${event.data.failure.message}`);
     case 'evidence.altered':

@@ -59,6 +59,8 @@ const frozenStage = z.strictObject({
   every_attempt: z.boolean(),
   /** Its outputs depend on nothing but its inputs and its needs' outputs, so an auditor may run it again. */
   deterministic: z.boolean(),
+  /** It may take the outputs of an equal stage that another run has sealed. */
+  reuse: z.literal(true).optional(),
   /** At most `width` stages of one lane run at once. */
   lane: z.strictObject({ name: text, width: positive }).nullable(),
   /** For a member of `each`: its own values. Plans that were frozen before this key existed lack it. */

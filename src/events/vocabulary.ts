@@ -196,6 +196,17 @@ export const EVENT_DATA = {
   'stage.held': object(ofStage),
   'doubt.discarded': object({ stage: text }),
   'stage.sealed': object(ofStage),
+  /** A copy of another stage's sealed output. These come just before their `stage.reused`. */
+  'output.reused': evidence.extend({ stage: text }),
+  /** Seals a stage without a launch. `copied_from` is `made_by`, or a stage that has reused its outputs too. */
+  'stage.reused': object({
+    stage: text,
+    made_by: object({ run: runId, name: text, stage: text }),
+    copied_from: object({ run: runId, stage: text }),
+    /** The weakest isolation of the launches that made the outputs, and the last metrics that they reported. */
+    isolation: isolation.shape.method,
+    metrics: z.record(text, measurement),
+  }),
   'stage.failed': object({ ...ofStage, failure }),
   'stage.interrupted': object({
     ...ofStage,

@@ -12,6 +12,7 @@ import { layoutProblems } from './layout.js';
 import { readOrigins } from './origins.js';
 import { inOwnFolder } from './own-folder.js';
 import { PlanProblems, type KeyPath, type Problem } from './problems.js';
+import { reuseProblem } from './reuse.js';
 import { parseWrittenPlan } from './schema.js';
 import { mentions } from './templates.js';
 import { tidyPath } from './unroll.js';
@@ -78,6 +79,10 @@ export function planSubmission(path: string, { inputsMayBeMissing, as }: PlanOpt
     }));
     for (const problem of holdoutProblems(plan, folder))
       problems.push({ place: locateHoldoutProblem(compilation, problem), message: problem.message });
+    for (const stage of plan.stages.filter(({ reuse }) => reuse)) {
+      const message = reuseProblem(plan, stage, folder);
+      if (message) problems.push({ place: [...(places.get(stage.name) ?? []), 'reuse'], message });
+    }
     if (problems.length === 0 && !inputsMayBeMissing)
       problems.push(...compilation.reader.unmatchedGlobs(plan, source));
     if (problems.length === 0 && !inputsMayBeMissing) problems.push(...missingInputs(compilation, folder));

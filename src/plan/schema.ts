@@ -150,6 +150,9 @@ const stageKeys = {
   ...executorShape('stage'),
   isolation: isolation.optional().describe("Overrides the plan's `isolation`."),
   every_attempt: flag.default(false).describe('Runs again in each attempt, as a preflight should.'),
+  reuse: flag
+    .default(false)
+    .describe('Take the outputs of an equal stage that any run of this home has sealed.'),
   deterministic: flag
     .default(false)
     .describe('It writes the same bytes every time, so `tritium audit replay` may compare.'),

@@ -166,6 +166,7 @@ export function* unroll(plan: WrittenPlan, paths: PlanPaths, index: number): Gen
       gpus: written.gpus ?? null,
       every_attempt: written.every_attempt,
       deterministic: written.deterministic,
+      ...(written.reuse && { reuse: true }),
       lane: written.parallel === undefined ? null : { name: group, width: written.parallel },
       ...(written.isolation && { isolation: written.isolation }),
       ...freezePlacement(plan, written),

@@ -42,6 +42,8 @@ export interface StageStatus {
     reason?: string;
     remedy?: string;
   };
+  /** Only if it took the outputs of an equal stage: the run and stage that made them. */
+  reused?: NonNullable<StageState['reused']>['made_by'];
   /** Only while it has started over: the step of its furthest checkpoint, which it has yet to reach again. */
   went_back_from?: number;
   /** Only while it has a job: what the job's executor said when a daemon last asked. */
@@ -162,6 +164,7 @@ function stageStatus(
       },
     }),
     ...(furthest >= 0 && state !== 'sealed' && { went_back_from: furthest }),
+    ...(stage.reused && { reused: stage.reused.made_by }),
     ...(job && { job: jobStatus(job) }),
   };
 }

@@ -7,7 +7,7 @@ import { hasSameShell, keepingShell, usesShell } from '../plan/shell/shell.js';
 import { placementOf } from '../projections/run/placement.js';
 import { policyOf } from '../projections/run/policy.js';
 import { plannedStage, planOf, type BlobLookup } from '../projections/run/rules.js';
-import { isOver, type Basis, type RunState, type StageState } from '../projections/run/state.js';
+import { isOver, workId, type Basis, type RunState, type StageState } from '../projections/run/state.js';
 
 /** The keys that affect what a stage makes. The others say only when and for how long it runs. */
 const KEYS_THAT_SHAPE_OUTPUTS = [
@@ -23,7 +23,7 @@ const KEYS_THAT_SHAPE_OUTPUTS = [
 ] as const;
 
 /** The number of devices that share the work may affect a stage's outputs, unlike where and for how long it runs. */
-function deviceCounts(stage: FrozenStage): [nodes: number, gpus: number | null] {
+export function deviceCounts(stage: FrozenStage): [nodes: number, gpus: number | null] {
   const { nodes, gpus } = placementOf(stage).settings;
   return [nodes, gpus];
 }
@@ -175,9 +175,11 @@ export function hasSameBasis(
     isSameStage(planOf(basis, blob), plan, name) &&
     basis.inputs.every(({ path, digest }) => inputs.get(path)?.digest === digest) &&
     plannedStage(plan, name).needs.every((need, index) => {
-      const { firstLaunch, state } = stages.get(need) ?? {};
+      const work = stages.get(need);
       return (
-        firstLaunch === basis.needs[index] && (state === 'sealed' || plannedStage(plan, need).every_attempt)
+        work !== undefined &&
+        workId(work) === basis.needs[index] &&
+        (work.state === 'sealed' || plannedStage(plan, need).every_attempt)
       );
     })
   );

@@ -11,6 +11,7 @@ import { openLaunches, type Doubt, type RunState } from '../projections/run/stat
 import { allowanceFor } from './allowance.js';
 import type { Action, World } from './decide.js';
 import { moreTimeRemedy } from './requests/terms.js';
+import { mayReuse } from './reuse.js';
 
 /** A stage whose guard is lost this often in a row is assumed to be the cause. */
 const MAX_CRASHES = 3;
@@ -103,7 +104,7 @@ interface Schedule {
 function schedule(
   run: RunState,
   plan: FrozenPlan,
-  { now, freeGpus }: World,
+  { now, freeGpus, unmatched }: World,
   running: readonly FrozenStage[],
 ): Schedule {
   const wanted = new Set(running.flatMap(({ uses }) => uses));
@@ -113,6 +114,9 @@ function schedule(
   let outOfTime: Failure | undefined;
   let queued: Action | undefined;
   for (const stage of readyStages(run, plan).filter((each) => hasRoomBeside(each, running, plan))) {
+    // Reusing takes no time, GPU or service.
+    if (mayReuse(run, plan, stage) && !unmatched.has(stage.name))
+      return { next: { do: 'reuse', stage }, wanted };
     const allowance = allowanceFor(run, plan, now.wall, stage);
     const bound = stageState(run, stage.name).stoppedBy ?? (typeof allowance === 'string' ? allowance : null);
     if (bound !== null) {

@@ -43,6 +43,8 @@ export interface World {
   readonly inherited: boolean;
   /** Inputs and sealed evidence have been checked in this attempt. */
   readonly qualified: boolean;
+  /** The stages with `reuse` for which no equal stage has been found. */
+  readonly unmatched: ReadonlySet<string>;
 }
 
 export type Action =
@@ -56,7 +58,7 @@ export type Action =
   | { readonly do: 'prune'; readonly stage: StageState }
   | { readonly do: 'serve'; readonly service: string }
   | { readonly do: 'launch'; readonly stage: FrozenStage; readonly gpus: readonly string[] }
-  | { readonly do: 'queue'; readonly stage: FrozenStage }
+  | { readonly do: 'queue' | 'reuse'; readonly stage: FrozenStage }
   | { readonly do: 'end'; readonly outcome: Outcome; readonly failure: Failure | null };
 
 /**

@@ -6,7 +6,7 @@ import type { WitnessStatus } from '../ledger/witness-records.js';
 import type { Forecast } from '../projections/history/forecast.js';
 import type { KeptWork } from '../projections/history/kept-work.js';
 import { changedText } from '../projections/run/doubt.js';
-import type { RunStatus } from '../projections/status.js';
+import type { RunStatus, StageStatus } from '../projections/status.js';
 import { counted, formatSeconds } from './format.js';
 import type { Tone } from './screen.js';
 
@@ -104,4 +104,8 @@ export function forecastText(run: RunStatus, forecast: Forecast): { text: string
   const rest = `${counted(untimed, 'stage')} not yet timed`;
   const text = bound ? `${toGo}, which leaves ${spare} for ${rest}` : `${toGo}, and ${rest}`;
   return { text: text + condition, tone: undefined };
+}
+
+export function reuseText({ name, run }: NonNullable<StageStatus['reused']>): string {
+  return `reused from run ${name} (${run})`;
 }

@@ -4,7 +4,7 @@ import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import type { RunStatus } from '../projections/status.js';
 import { changeText } from './environment.js';
 import { counted, formatMeasurement, formatSeconds, oneLine, printable } from './format.js';
-import { choiceText } from './phrases.js';
+import { choiceText, reuseText } from './phrases.js';
 import { canRedraw, clip, paint, screenOf, wantsColour, type Terminal, type Tone } from './screen.js';
 import { bar, jobText, progressText } from './stages.js';
 
@@ -13,6 +13,7 @@ const PLAIN_LINE_EVERY_MS = 5000;
 const MAX_REJECTIONS_SHOWN = 5;
 const TONES: Partial<Record<LedgerEvent['type'], Tone>> = {
   'stage.sealed': 'good',
+  'stage.reused': 'good',
   'stage.failed': 'bad',
   'evidence.altered': 'bad',
   'input.changed': 'bad',
@@ -151,6 +152,8 @@ export class ProgressView {
         return data.values.validation_perplexity === undefined
           ? undefined
           : `${data.stage}  step ${data.step ?? 0}  validation perplexity ${formatMeasurement(data.values.validation_perplexity)}`;
+      case 'stage.reused':
+        return `${data.stage} ${reuseText(data.made_by)}`;
       case 'launch.killed':
         return `ended what was left running in the background: ${data.processes.join(', ')}`;
       case 'stage.held':

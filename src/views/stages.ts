@@ -1,7 +1,7 @@
 /** A run's stages, one per line. */
 import type { RunStatus, StageStatus } from '../projections/status.js';
 import { formatMeasurement, formatSeconds } from './format.js';
-import { choiceText } from './phrases.js';
+import { choiceText, reuseText } from './phrases.js';
 import { alignColumns, truncateMiddle, type Line, type Span, type Tone } from './screen.js';
 
 const BAR_CELLS = 10;
@@ -52,6 +52,7 @@ function detailText(stage: StageStatus): string {
   const checkpoint = checkpoints.at(-1);
   return [
     stage.doubt && 'in doubt',
+    stage.reused && reuseText(stage.reused),
     job && jobText(job),
     progress &&
       (progress.total === null ? '' : `${bar(progress.done / progress.total)} `) + progressText(progress),

@@ -4,7 +4,7 @@ import { namesText, type HoldoutProtection } from '../projections/history/enforc
 import type { Enforcement } from '../projections/run/state.js';
 import { changeText, environmentText } from './environment.js';
 import { counted, formatBytes, formatSeconds, joinLines } from './format.js';
-import { indentedKeptWork, whereaboutsText, witnessLine } from './phrases.js';
+import { indentedKeptWork, reuseText, whereaboutsText, witnessLine } from './phrases.js';
 
 function launchesText(groups: readonly Enforcement[]): string {
   const count = groups.reduce((sum, { launches }) => sum + launches, 0);
@@ -75,6 +75,7 @@ function runLines(run: RunVerdict): string[] {
     ...(environment?.changes ?? []).map((change) => `  ${changeText(change)}`),
     ...run.displaced.map((output) => `  its output ${output.path} ${whereaboutsText(output)}`),
     ...run.amendments.map((reason) => `  amended: ${reason}`),
+    ...run.reused.map(({ stage, made_by }) => `  stage ${stage} was ${reuseText(made_by)}`),
     ...run.kept.flatMap(indentedKeptWork),
     ...run.seen_altered.map(
       (path) => `  the daemon saw its sealed output ${path} altered, and never put back`,

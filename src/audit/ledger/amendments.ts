@@ -4,7 +4,7 @@ import type { BlobSource } from '../../ledger/blobs.js';
 import { restorableBases } from '../../projections/run/amended-work.js';
 import { policyOf } from '../../projections/run/policy.js';
 import { assertLegal, planOf, stageState } from '../../projections/run/rules.js';
-import type { LedgerState, RunState } from '../../projections/run/state.js';
+import { hasWork, type LedgerState, type RunState } from '../../projections/run/state.js';
 import { affectedStages, hasSameBasis, obstacleToKeeping } from '../../scheduler/amendment.js';
 
 const AMENDMENT_EVENTS = new Set(['input.frozen', 'stage.kept', 'run.amended', 'stage.restored']);
@@ -28,7 +28,7 @@ function checkAmendment(
   }
   const isKept = (name: string): boolean => kept.has(name) && policyOf(before).keepsWorkAcrossChanges;
   const affected = affectedStages(before, after, { changedInputs, alteredStages: new Set(), isKept });
-  const notReset = affected.find((name) => stageState(run, name).launches > 0);
+  const notReset = affected.find((name) => hasWork(stageState(run, name)));
   assertLegal(notReset === undefined, `the amendment affects ${String(notReset)}, but keeps its work`);
 }
 

@@ -38,6 +38,7 @@ export function blobsNamedBy({ type, data }: LedgerEvent): NamedBlob[] {
     case 'evidence.recorded':
     case 'output.abandoned':
     case 'output.held':
+    case 'output.reused':
       return data.kind === 'folder' ? named(data.digest, listing) : [];
     case 'launch.started':
       return [...named(data.stamps), ...named(data.touched), ...named(data.mount_points)];

@@ -7,6 +7,7 @@ import { isVacant } from '../../platform/files/move.js';
 import { joinUnnormalised } from '../../platform/files/paths.js';
 import { finishedOutputs } from '../../projections/run/amended-work.js';
 import { ancestorsOf, plannedStage, stageState } from '../../projections/run/rules.js';
+import { hasWork } from '../../projections/run/state.js';
 import { obstacleToKeeping } from '../../scheduler/amendment.js';
 import { cannotKeep } from '../../scheduler/requests/amend.js';
 import type { RunContext } from '../context.js';
@@ -29,7 +30,7 @@ function stagesKeptWith({ run, plan }: RunContext, name: string): string[] {
   const companions = finishedOutputs(stageState(run, name))
     ? ancestorsOf(plan, stage)
     : plan.stages.filter(({ keep }) => keep.some((path) => stage.keep.includes(path)));
-  return companions.map((each) => each.name).filter((each) => stageState(run, each).launches > 0);
+  return companions.map((each) => each.name).filter((each) => hasWork(stageState(run, each)));
 }
 
 /** Expands one `--keep` argument to the stages that have work to keep. `train` stands for all of `train[…]`. */
@@ -42,7 +43,7 @@ function namedStages(context: RunContext, asked: string): string[] {
   const withWork = named.filter((name) => hasWorkToLose(context, name));
   if (withWork.length > 0) return withWork;
   const wasVoided = named.some(
-    (name) => stageState(run, name).launches === 0 && run.voided.some(({ stage }) => stage.name === name),
+    (name) => !hasWork(stageState(run, name)) && run.voided.some(({ stage }) => stage.name === name),
   );
   throw cannotKeep(
     asked,

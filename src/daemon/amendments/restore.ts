@@ -9,7 +9,7 @@ import { isVacant } from '../../platform/files/move.js';
 import { contains, joinUnnormalised, overlap } from '../../platform/files/paths.js';
 import { finishedOutputs, restorableBases } from '../../projections/run/amended-work.js';
 import { plannedStage, planOf } from '../../projections/run/rules.js';
-import type { VoidedWork } from '../../projections/run/state.js';
+import { hasWork, type VoidedWork } from '../../projections/run/state.js';
 import { hasSameBasis, type ProposedRun } from '../../scheduler/amendment.js';
 import type { RunContext } from '../context.js';
 import { isAsRecorded, setAside } from '../integrity/set-aside.js';
@@ -124,9 +124,7 @@ export async function restorableWork(
   const [oldest] = run.voided;
   if (!oldest) return [];
   let moves: Move[] | undefined;
-  const stages = new Map(
-    [...run.stages].filter(([name, { launches }]) => launches > 0 && !reset.includes(name)),
-  );
+  const stages = new Map([...run.stages].filter(([name, stage]) => hasWork(stage) && !reset.includes(name)));
   const proposed: ProposedRun = { plan, inputs: new Map(inputs.map((input) => [input.path, input])), stages };
   const inUse = new Set(run.kept);
   for (const name of reset) for (const path of plannedStage(context.plan, name).keep) inUse.delete(path);

@@ -20,6 +20,7 @@ const MAX_WATCHED_FILES = 4096;
 const SWEEP_EVERY_MS = 10 * 60_000;
 const REWATCH_EVENTS = new Set([
   'stage.sealed',
+  'stage.reused',
   'stage.reset',
   'stage.kept',
   'stage.restored',

@@ -17,6 +17,7 @@ import { readSpool } from '../spool/reader.js';
 import { endAttempt, renewAttempt } from './actions/attempts.js';
 import { closeLaunch } from './actions/close.js';
 import { launchService, launchStage, type LaunchContext } from './actions/launch.js';
+import { reuseOutputs } from './actions/reuse.js';
 import { settleLaunch } from './actions/settle.js';
 import { LaunchWatch } from './launch-watch.js';
 import { Launches } from './launches.js';
@@ -43,6 +44,7 @@ export class Runner {
   private readonly sources: RunSources;
   private readonly environment: EnvironmentWatch;
   private readonly inputChecks: InputChecks;
+  private readonly unmatched = new Set<string>();
   private inherited: boolean;
   private qualified: boolean;
   private hasPruned = false;
@@ -134,7 +136,7 @@ export class Runner {
     for (const launch of openLaunches(run))
       if (!isQueued(launch) && readSpool(this.context, launch, false)) this.woken = true;
     const observed = this.launches.observe();
-    const { inherited, qualified } = this;
+    const { inherited, qualified, unmatched } = this;
     const freeGpus = devices.freeFor(run.id, this.submitter.gpus);
     return {
       now: clock(),
@@ -143,6 +145,7 @@ export class Runner {
       freeGpus,
       inherited,
       qualified,
+      unmatched,
     };
   }
 
@@ -219,7 +222,17 @@ export class Runner {
           await launchService(this.launchContext(), service);
         }
         return;
+      case 'reuse':
+        if (await reuseOutputs(this.launchContext(), action.stage)) return devices.leave(run.id);
+        this.unmatched.add(action.stage.name);
+        return;
       case 'launch':
+        // The run that held the GPUs may have sealed an equal stage meanwhile.
+        if (run.waiting?.stage === action.stage.name && this.unmatched.delete(action.stage.name)) {
+          const search = (): Promise<void> => this.perform({ do: 'reuse', stage: action.stage });
+          await devices.withReserved(action.gpus, search);
+          if (!this.unmatched.has(action.stage.name)) return;
+        }
         await devices.withReserved(action.gpus, () =>
           launchStage(this.launchContext(), action.stage, action.gpus),
         );

@@ -183,6 +183,7 @@ const EVENT_TYPES = [
   'launch.ended',
   'evidence.recorded',
   'output.held',
+  'output.reused',
   'output.abandoned',
   'checkpoint.saved',
   'report.written',
@@ -279,7 +280,7 @@ class Origins {
       // The stage's command exited 0, even if something then kept it from being sealed.
       if (type === 'launch.ended' && (data.phase !== 'run' || (data.cause === 'exit' && data.code === 0)))
         finished.add(data.launch);
-      if (type === 'evidence.recorded' || type === 'output.held')
+      if (type === 'evidence.recorded' || type === 'output.held' || type === 'output.reused')
         add('output', data.stage, this.contentsOf(data));
       if (type === 'output.abandoned')
         add(finished.has(data.launch) ? 'output' : 'leftover', data.stage, this.contentsOf(data));

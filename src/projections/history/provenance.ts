@@ -45,6 +45,10 @@ export function provenanceOf(
   const everyInput = lineage.flatMap(({ name }) => inputsOfWork(run, plan, name));
   const inputs = [...new Map(everyInput.map((input) => [`${input.digest} ${input.path}`, input])).values()];
   const kept = lineage.flatMap(({ name }) => keptWorkOf(run, stageState(run, name)));
+  const reused = lineage.flatMap(({ name }) => {
+    const made_by = stageState(run, name).reused?.made_by;
+    return made_by ? [{ stage: name, made_by }] : [];
+  });
   const work = stageState(run, stage.name);
   const earlier = isWhollyKept(work) ? work.parts.at(-1) : undefined;
   const checkpoints = lineage.flatMap(({ name }) => stageState(run, name).checkpoints.at(-1)?.files ?? []);
@@ -70,6 +74,7 @@ export function provenanceOf(
           attempts: run.attempts.length,
           amendments: run.amendments,
           ...(kept.length > 0 && { kept }),
+          ...(reused.length > 0 && { reused }),
           ...(plan.isolation && { isolation: isolationSummary(run) }),
         },
         resolvedDependencies: [...inputs, ...sealedOutputs(run, stage.needs)].map(resourceDescriptor),

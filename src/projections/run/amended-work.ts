@@ -5,8 +5,10 @@ import type { LedgerEvent } from '../../events/vocabulary.js';
 import { retireOutputs, sealedOutputs } from './evidence.js';
 import { assertLegal, plannedStage, stageState } from './rules.js';
 import {
+  hasWork,
   openAttempt,
   pendingStage,
+  workId,
   type Basis,
   type RunState,
   type StageState,
@@ -14,9 +16,10 @@ import {
 } from './state.js';
 
 /** Also looks at voided work: an amendment resets stages in the plan's order, so a need may just have been reset. */
-function firstLaunchNumber(run: RunState, name: string): number | null {
+function neededWorkId(run: RunState, name: string): number | null {
+  const present = stageState(run, name);
   const voided = (): StageState | undefined => run.voided.findLast(({ stage }) => stage.name === name)?.stage;
-  return stageState(run, name).firstLaunch ?? voided()?.firstLaunch ?? null;
+  return workId(hasWork(present) ? present : (voided() ?? present));
 }
 
 function currentBasis(run: RunState, plan: FrozenPlan, name: string): Basis {
@@ -24,13 +27,13 @@ function currentBasis(run: RunState, plan: FrozenPlan, name: string): Basis {
   return {
     plan: run.plan,
     inputs: inputs.flatMap((path) => run.inputs.get(path) ?? []),
-    needs: needs.map((need) => firstLaunchNumber(run, need)),
+    needs: needs.map((need) => neededWorkId(run, need)),
   };
 }
 
 export function resetStage(run: RunState, plan: FrozenPlan, { data, seq }: LedgerEvent<'stage.reset'>): void {
   const stage = stageState(run, data.stage);
-  if (stage.launches > 0) {
+  if (hasWork(stage)) {
     for (const path of plannedStage(plan, stage.name).keep) run.kept.delete(path);
     run.voided.push({ seq, stage: { ...stage }, basis: currentBasis(run, plan, stage.name) });
   }
@@ -47,7 +50,7 @@ export function finishedOutputs({ state, outputs, doubt }: StageState): readonly
 export function keepStage(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'stage.kept'>): void {
   const stage = stageState(run, data.stage);
   const { doubt, launches, parts } = stage;
-  assertLegal(launches > 0, `${stage.name} has no work to keep`);
+  assertLegal(hasWork(stage), `${stage.name} has no work to keep`);
   const outputs = finishedOutputs(stage);
   // Work that was kept before, with none added since, still comes from the plan and inputs of that time.
   if (parts.at(-1)?.launches !== launches) {
@@ -72,7 +75,7 @@ export function keepStage(run: RunState, plan: FrozenPlan, { data }: LedgerEvent
 
 export function restoreStage(run: RunState, { data, seq }: LedgerEvent<'stage.restored'>): void {
   assertLegal(!openAttempt(run) && !run.amending, 'work was restored during an attempt or an amendment');
-  assertLegal(stageState(run, data.stage).launches === 0, `${data.stage} was restored over newer work`);
+  assertLegal(!hasWork(stageState(run, data.stage)), `${data.stage} was restored over newer work`);
   const index = run.voided.findIndex((each) => each.seq === data.reset && each.stage.name === data.stage);
   const [voided] = index < 0 ? [] : run.voided.splice(index, 1);
   assertLegal(voided, `event ${data.reset} voided no work of ${data.stage}`);

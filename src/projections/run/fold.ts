@@ -32,6 +32,7 @@ import {
 import { adoptKey } from './keys.js';
 import { amendRun, beginAmendment, createRun } from './lifecycle.js';
 import { recordLook } from './looks.js';
+import { checkCopiedSeal, recordReusedOutput, reuseStage } from './reuse.js';
 import { assertLegal, openLaunch, planOf, type BlobLookup } from './rules.js';
 import { recordSelection } from './selection.js';
 import { openAttempt, type LedgerState, type RunState } from './state.js';
@@ -188,6 +189,10 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'stage.failed':
     case 'stage.interrupted':
       return settleStage(run, planOf(run, blob), event);
+    case 'output.reused':
+      return recordReusedOutput(run, planOf(run, blob), event);
+    case 'stage.reused':
+      return reuseStage(run, planOf(run, blob), event);
     case 'evidence.altered':
       run.altered.add(event.data.path);
       return;
@@ -252,4 +257,5 @@ export function evolve(state: LedgerState, event: LedgerEvent, blob: BlobLookup)
   assertLegal(event.n === ++run.events, `the events of run ${run.id} are out of order`);
   run.latestAt = Math.max(run.latestAt, event.at);
   evolveRun(run, event, blob);
+  if (event.type === 'stage.reused') checkCopiedSeal(state, run, event);
 }

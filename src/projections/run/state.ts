@@ -182,7 +182,7 @@ export interface Doubt {
 export interface Basis {
   readonly plan: string;
   readonly inputs: readonly Evidence[];
-  /** The `firstLaunch` of each stage that it needs. */
+  /** The `workId` of each stage that it needs. */
   readonly needs: readonly (number | null)[];
 }
 
@@ -217,10 +217,9 @@ export interface StageState {
   readonly name: string;
   state: 'pending' | 'running' | 'sealed' | 'failed' | 'interrupted';
   launches: number;
-  /** Identifies this work among any that amendments voided. */
   firstLaunch: number | null;
   lastLaunch: number | null;
-  /** The attempt in which that launch began. */
+  /** The attempt in which that launch began, or in which the stage was reused. */
   lastAttempt: number | null;
   /** When the end of a launch was last recorded. */
   lastEndedAt: number | null;
@@ -254,6 +253,8 @@ export interface StageState {
   /** Whether it has ever released a checkpoint. */
   releases: boolean;
   outputs: Evidence[];
+  /** Set if it was sealed with another stage's outputs. */
+  reused: (Omit<EventData<'stage.reused'>, 'stage' | 'metrics'> & { seq: number }) | null;
   selection: (Omit<EventData<'selection.made'>, 'stage' | 'launch'> & { seq: number }) | null;
 }
 
@@ -339,8 +340,18 @@ export function pendingStage(name: string): StageState {
     checkpoints: [],
     releases: false,
     outputs: [],
+    reused: null,
     selection: null,
   };
+}
+
+export function hasWork({ launches, reused }: StageState): boolean {
+  return launches > 0 || reused !== null;
+}
+
+/** Tells a stage's work from any that amendments voided: its first launch, or minus the seq at which it was reused. */
+export function workId({ firstLaunch, reused }: StageState): number | null {
+  return reused ? -reused.seq : firstLaunch;
 }
 
 export function openAttempt(run: RunState): Attempt | undefined {

@@ -7,7 +7,7 @@ import { isWhollyKept } from '../../projections/run/amended-work.js';
 import { changedText, doubtCause, stagesInDoubt } from '../../projections/run/doubt.js';
 import { policyOf } from '../../projections/run/policy.js';
 import { planOf, stageState, type BlobLookup } from '../../projections/run/rules.js';
-import type { RunState } from '../../projections/run/state.js';
+import { hasWork, type RunState } from '../../projections/run/state.js';
 import { affectedStages, hasSameBasis } from '../amendment.js';
 import { carriedTermChanges } from './terms.js';
 
@@ -72,7 +72,7 @@ export function decideAmendment(run: RunState, facts: AmendmentFacts, blob: Blob
     },
   });
   const kept = [...run.stages.keys()].filter((name) => keeping.has(name));
-  const reset = [...affected, ...returning].filter((name) => stageState(run, name).launches > 0);
+  const reset = [...affected, ...returning].filter((name) => hasWork(stageState(run, name)));
   const released = [...run.inputs.keys()].filter((path) => !plan.inputs.includes(path));
   // The record holds only the first changes, so those that an auditor must see come first.
   const changes = [

@@ -6,7 +6,7 @@ import { fillCommand } from '../../plan/templates.js';
 import { keptWorkOf, type KeptWork } from '../../projections/history/kept-work.js';
 import { stageState } from '../../projections/run/rules.js';
 import { counted, formatBytes } from '../format.js';
-import { keptWorkLines } from '../phrases.js';
+import { keptWorkLines, reuseText } from '../phrases.js';
 import { html, type Markup } from './html.js';
 import { badge, collapsible, digestText, message, type ReportedRun } from './parts.js';
 
@@ -84,6 +84,7 @@ export function ancestryView(reported: ReportedRun): Markup {
     const [state = 'pending', row] = [status.stages[index]?.state, graph[index]];
     const title = html`<b>${stage.name}</b> ${state !== 'sealed' && badge(state)}
       ${work.doubt && badge('in doubt')}
+      ${work.reused && html`<span class="note">${reuseText(work.reused.made_by)}</span>`}
       ${selection && html`<span class="note">chose ${selection.chosen}</span>`}`;
     return html`<li>
       ${row && lanes <= MAX_LANES && rails(row, lanes, state)}

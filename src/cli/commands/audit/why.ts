@@ -88,14 +88,18 @@ const ROLES: Readonly<Record<Occurrence['as'], string>> = {
 function stageLines(step: Step, all: ReadonlyMap<number, Step>): string[] {
   const nameOf = (seq: number): string => all.get(seq)?.stage ?? `event ${seq}`;
   const { command, needs, outputs, kept, doubt, environment } = step;
+  const original = all.get(step.reused ?? 0);
+  const action = step.chose === null ? ['ran', commandText(command)] : ['chose', step.chose];
   return [
     `stage ${step.stage} of run ${step.run_name} (${step.run}), event ${step.seq}, ${new Date(step.at).toISOString()}`,
     ...table(
       [
-        step.chose === null ? ['ran', commandText(command)] : ['chose', step.chose],
+        original
+          ? ['reused', `stage ${original.stage} of run ${original.run_name}, event ${original.seq}`]
+          : action,
         ...(needs.length > 0 ? [['after', needs.map(nameOf).join(', ')]] : []),
         ...(environment ? [['in', environmentText(environment)]] : []),
-        ...outputs.map(({ path, digest }) => ['made', `${path}  ${digest}`]),
+        ...outputs.map(({ path, digest }) => [original ? 'copied' : 'made', `${path}  ${digest}`]),
       ],
       '  ',
     ),

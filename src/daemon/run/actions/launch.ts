@@ -162,7 +162,7 @@ export function refuseEscapes({ run, plan }: RunContext, paths: readonly string[
   }
 }
 
-function prepareOutputPaths(context: RunContext, stage: FrozenStage): void {
+export function prepareOutputPaths(context: RunContext, stage: FrozenStage): void {
   const { run } = context;
   const written = [...stage.outputs.map(({ path }) => path), ...stage.keep];
   refuseEscapes(context, written.map(dirname));
