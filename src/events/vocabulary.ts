@@ -12,6 +12,7 @@ import {
   fileDigest,
   instant,
   json,
+  measurement,
   milliseconds,
   positive,
   runId,
