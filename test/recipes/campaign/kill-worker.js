@@ -1,6 +1,7 @@
 // Loaded through NODE_OPTIONS. A stage's nth launch dies by SIGKILL just before its nth write.
 // $KILLS/STAGE lists the calls that were cut off. At every $KILL_ALL_EVERY-th of them, the guard and the daemon die
 // first; $KILLS/victims has a line for each kill that says which it was.
+// With $KILL_STRIDE, that many more writes pass in each launch, except in the export.
 // With $KILL_AFTER, the only kill comes just after a spool line that holds this text.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
@@ -16,7 +17,7 @@ const WRITES = [
   'truncateSync',
   'writeFileSync',
 ];
-const { KILLS, KILL_ALL_EVERY, KILL_AFTER } = process.env;
+const { KILLS, KILL_ALL_EVERY, KILL_STRIDE = '1', KILL_AFTER } = process.env;
 const [action, stage] = process.argv.slice(-2);
 
 /** Each launch must count the same calls, or the kills would skip some. */
@@ -44,7 +45,7 @@ function die(stageLog, call, withAll) {
 function killAt(stageLog) {
   const earlier = fs.existsSync(stageLog) ? fs.readFileSync(stageLog, 'utf8').split('\n').length - 1 : 0;
   const withAll = KILL_ALL_EVERY !== undefined && (earlier + 1) % Number(KILL_ALL_EVERY) === 0;
-  let allowed = earlier;
+  let allowed = earlier * (stage === 'export' ? 1 : Number(KILL_STRIDE));
   let previous;
   for (const name of WRITES) {
     const write = fs[name];

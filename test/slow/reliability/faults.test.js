@@ -1,6 +1,7 @@
 /** Disk faults, injected with strace into the real programs. */
 import { join } from 'node:path';
 import test from 'ava';
+import { IS_LONG } from '../../support/long-form.js';
 import { GATED, given, living, run, say, started, waitFor } from '../../support/plans.js';
 import { Sandbox, TRITIUM, until } from '../../support/sandbox.js';
 
@@ -51,9 +52,11 @@ test.serial(
   'EIO on the sync of each commit in turn is exit 8, and a commit that survived is not doubled',
   async (t) => {
     const { serving, done } = await callsOfCleanRun(t, 'fsync');
+    // The short form takes the last commits, from the second stage's end on.
+    const first = IS_LONG ? serving + 1 : done - 6;
     let survivors = 0;
 
-    for (let call = serving + 1; call <= done; call++) {
+    for (let call = first; call <= done; call++) {
       const box = given(t, TWO_STAGES);
       // With every later sync failing too, the daemon cannot tidy the log, as if it had lost power.
       const daemon = await box.daemon({ under: onLedger(box, 'fsync', `error=EIO:when=${call}+`) });
@@ -68,7 +71,7 @@ test.serial(
     }
 
     t.log(
-      `${done - serving} commits failed in turn; ${survivors} seals were stored though reported as failed`,
+      `${done - first + 1} commits failed in turn; ${survivors} seals were stored though reported as failed`,
     );
     t.true(survivors > 0, 'the outcome of some commit really was unknown');
   },

@@ -1,12 +1,15 @@
 import test from 'ava';
+import { IS_LONG } from '../../support/long-form.js';
 import { script } from '../../support/scripts.js';
 
-test.serial(
-  '3,000 seeded histories meet every fault and type of event, and keep every invariant',
-  async (t) => {
-    const { status, stdout, stderr } = await script('simulate', '--count', '3000');
+const HISTORIES = IS_LONG ? 10_000 : 1000;
 
-    t.like(JSON.parse(stdout || '{}'), { histories: 3000 }, stderr);
+test.serial(
+  `${HISTORIES} seeded histories meet every fault and type of event, and keep every invariant`,
+  async (t) => {
+    const { status, stdout, stderr } = await script('simulate', '--count', String(HISTORIES));
+
+    t.like(JSON.parse(stdout || '{}'), { histories: HISTORIES }, stderr);
     t.deepEqual(JSON.parse(stdout).failures, []);
     t.deepEqual(JSON.parse(stdout).never, []);
     t.is(status, 0);

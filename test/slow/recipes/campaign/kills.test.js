@@ -12,10 +12,10 @@ const SETTINGS = {
 };
 const STAGES = ['export', 'prepare', 'score-artifact', 'score-grown', 'score-naive', 'score-source', 'train'];
 const MAX_ATTEMPTS = 200;
-/** The long form gives each write both kinds of kill. The short one gives it one, in turn. */
+/** The long form gives each write both kinds of kill. The short one gives every third write one, in turn. */
 const VICTIMS = IS_LONG
   ? { worker: {}, 'worker, guard and daemon': { KILL_ALL_EVERY: '1' } }
-  : { 'worker, and every other time its guard and daemon,': { KILL_ALL_EVERY: '2' } };
+  : { 'worker, and every other time its guard and daemon,': { KILL_ALL_EVERY: '2', KILL_STRIDE: '3' } };
 
 async function doomedCampaign(t, variables) {
   const campaign = await familyCampaign(t, 'qwen2', SETTINGS);
@@ -47,28 +47,31 @@ test.before(async () => {
 });
 
 for (const [victims, variables] of Object.entries(VICTIMS)) {
-  test.serial(`with the ${victims} killed at every write, the result is the same`, async (t) => {
-    const campaign = await doomedCampaign(t, variables);
+  test.serial(
+    `with the ${victims} killed at ${IS_LONG ? 'every' : 'every third'} write, the result is the same`,
+    async (t) => {
+      const campaign = await doomedCampaign(t, variables);
 
-    let result;
-    for (let attempt = 0; attempt < MAX_ATTEMPTS && result?.status !== 0; attempt++) {
-      result = await campaign.run();
-      if (campaign.lines('kills/victims').at(-1) === 'worker' && result.status !== 0)
-        campaign.failed(result, 1, /ended by SIGKILL/);
-    }
+      let result;
+      for (let attempt = 0; attempt < MAX_ATTEMPTS && result?.status !== 0; attempt++) {
+        result = await campaign.run();
+        if (campaign.lines('kills/victims').at(-1) === 'worker' && result.status !== 0)
+          campaign.failed(result, 1, /ended by SIGKILL/);
+      }
 
-    const kills = Object.fromEntries(STAGES.map((stage) => [stage, campaign.lines(`kills/${stage}`)]));
-    t.log(STAGES.map((stage) => `${stage}: ${kills[stage].length} kills`).join(', '));
-    t.is(result.status, 0, result.stderr);
-    t.true(STAGES.every((stage) => kills[stage].length > 0));
-    t.true(['fsyncSync', 'renameSync', 'appendFileSync'].every((call) => kills.train.includes(call)));
-    t.regex(kills.export.join(), /linkSync,rmSync/, 'the artifact is left hard-linked to its temporary');
-    t.deepEqual(lasting(campaign.report()), undisturbed.result);
-    t.deepEqual(filesOf(campaign), undisturbed.files);
-    const windows = campaign.recorded('stage.record').filter(({ kind }) => kind === 'window');
-    t.is(windows.length, (4 * STOCK.held_out.length) / STOCK.seq_len);
-    t.like(await campaign.tritium('verify'), { status: 0 });
-  });
+      const kills = Object.fromEntries(STAGES.map((stage) => [stage, campaign.lines(`kills/${stage}`)]));
+      t.log(STAGES.map((stage) => `${stage}: ${kills[stage].length} kills`).join(', '));
+      t.is(result.status, 0, result.stderr);
+      t.true(STAGES.every((stage) => kills[stage].length > 0));
+      t.true(['fsyncSync', 'renameSync', 'appendFileSync'].every((call) => kills.train.includes(call)));
+      t.regex(kills.export.join(), /linkSync,rmSync/, 'the artifact is left hard-linked to its temporary');
+      t.deepEqual(lasting(campaign.report()), undisturbed.result);
+      t.deepEqual(filesOf(campaign), undisturbed.files);
+      const windows = campaign.recorded('stage.record').filter(({ kind }) => kind === 'window');
+      t.is(windows.length, (4 * STOCK.held_out.length) / STOCK.seq_len);
+      t.like(await campaign.tritium('verify'), { status: 0 });
+    },
+  );
 }
 
 test.serial('a last checkpoint that is damaged before training is sealed can be rewound', async (t) => {

@@ -104,33 +104,33 @@ test('the same scores of the base model agree with transformers', async (t, camp
   near(t, await score(campaign, model, '--naive', '2'), STOCK.baseOnAlice.naive, 1e-3);
 });
 
-// The two models differ only in their weights, and the published row checks the same training more closely.
+// The published row checks the same training more closely, and kills.test.js kills a small grown campaign.
 if (IS_LONG) {
   test('the same training repairs the base model too', async (t, campaign) => {
     t.true((await scoreAfter40Steps(t, campaign, BASE)) < 10_000);
   });
-}
 
-test('a grown campaign, killed in scoring and in training, repeats no scored window', async (t, campaign) => {
-  await setUpOnAlice(campaign, BASE, {
-    steps: 6,
-    checkpoint_every: 3,
-    growth: { intermediate_size: 2048, seed: 39 },
+  test('a grown campaign, killed in scoring and in training, repeats no scored window', async (t, campaign) => {
+    await setUpOnAlice(campaign, BASE, {
+      steps: 6,
+      checkpoint_every: 3,
+      growth: { intermediate_size: 2048, seed: 39 },
+    });
+
+    const inScoring = await campaign.interrupt(
+      'score-grown',
+      'SIGKILL',
+      () => campaign.spooled('window') >= 8 + 3,
+    );
+    const inTraining = await campaign.interrupt('train', 'SIGKILL', () => campaign.spooled('metric') >= 4);
+    const { evaluation, segments } = await campaign.complete();
+
+    t.log({ evaluation, segments });
+    campaign.failed(inScoring, 1, /score-grown was ended by SIGKILL/);
+    campaign.failed(inTraining, 1, /train was ended by SIGKILL/);
+    t.like(segments, [{ completed_step: 3 }, { resumed_from_step: 3, completed_step: 6 }]);
+    t.is(campaign.recorded('stage.record').filter(({ kind }) => kind === 'window').length, 4 * 8);
+    near(t, evaluation.grown_fp.perplexity, evaluation.source_fp_perplexity, 1e-4);
+    t.like(await campaign.tritium('verify'), { status: 0 });
   });
-
-  const inScoring = await campaign.interrupt(
-    'score-grown',
-    'SIGKILL',
-    () => campaign.spooled('window') >= 8 + 3,
-  );
-  const inTraining = await campaign.interrupt('train', 'SIGKILL', () => campaign.spooled('metric') >= 4);
-  const { evaluation, segments } = await campaign.complete();
-
-  t.log({ evaluation, segments });
-  campaign.failed(inScoring, 1, /score-grown was ended by SIGKILL/);
-  campaign.failed(inTraining, 1, /train was ended by SIGKILL/);
-  t.like(segments, [{ completed_step: 3 }, { resumed_from_step: 3, completed_step: 6 }]);
-  t.is(campaign.recorded('stage.record').filter(({ kind }) => kind === 'window').length, 4 * 8);
-  near(t, evaluation.grown_fp.perplexity, evaluation.source_fp_perplexity, 1e-4);
-  t.like(await campaign.tritium('verify'), { status: 0 });
-});
+}

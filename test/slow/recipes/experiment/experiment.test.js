@@ -11,6 +11,7 @@ import {
   prepareCommand,
   wrappedPython,
 } from '../../../recipes/experiment/support.js';
+import { IS_LONG } from '../../../support/long-form.js';
 import { Sandbox, until } from '../../../support/sandbox.js';
 import { sectionOf, textOf } from '../../../views/report/pages.js';
 
@@ -171,7 +172,7 @@ async function whileSwapped(path, other, check) {
 }
 
 test.serial(
-  'killed in every kind of stage and tampered with between, it ends as the undisturbed run did',
+  `killed in ${IS_LONG ? 'every kind of stage' : 'its long stages'} and tampered with between, it ends as the undisturbed run did`,
   async (t) => {
     t.timeout(3 * TIMEOUT_MS);
     const box = givenPrepared(t);
@@ -182,11 +183,12 @@ test.serial(
       await reach(box, stage, after);
       await cut(box);
     };
-    await killIn('preflight');
+    const killInShort = async (...stages) => {
+      for (const stage of IS_LONG ? stages : []) await killIn(stage);
+    };
+    await killInShort('preflight');
     await killIn('qualify[resumed]', '"step":3');
-    await killIn('qualify[proof]');
-    await killIn('go-ahead');
-    await killIn('specify[baseline-dev]');
+    await killInShort('qualify[proof]', 'go-ahead', 'specify[baseline-dev]');
     await killIn('evaluate[baseline-dev]', '"kind":"report"');
     await whileEdited(at('evaluation-plan/evaluations/baseline/dev/agent-1/report.json'), () =>
       expectRefusal(t, box, /agent-1\/report\.json was changed/, { upTo: 'evaluate[baseline-dev]' }),
@@ -205,8 +207,7 @@ test.serial(
       env: { OMP_NUM_THREADS: '2' },
       upTo: 'train[6]',
     });
-    await killIn('merge[6]');
-    await killIn('audit[6]');
+    await killInShort('merge[6]', 'audit[6]');
 
     const driver = await reach(box, 'train[12]', '"step":7');
     await box.kill(({ command, isGuard }) => !isGuard && command.includes('tritium_experiment.gym'));
@@ -227,10 +228,9 @@ test.serial(
       await whileEdited(at(name), () => expectRefusal(t, box, new RegExp(name.split('/').at(-1))));
 
     await box.killDaemon('SIGTERM');
-    await killIn('selection');
-    await killIn('decision');
+    await killInShort('selection', 'decision');
     await killIn('evaluate[candidate-test]', '"kind":"report"');
-    await killIn('summary');
+    await killInShort('summary');
     t.like(await box.json(...PLAIN, '--resume'), { status: 'completed' });
 
     const outcome = (of) => {
