@@ -53,6 +53,7 @@ export function define(command: Command): void {
     .option('--top-p <share>', 'draw only from the likeliest tokens that have this share together', share)
     .option('--seed <n>', 'the same seed draws the same text (default: a new one)', wholeNumber)
     .option('--chat', "make the prompt a user's turn, by the model's chat template")
+    .option('--chat-template <name>', "the same, by another of the model's templates, such as tool_use")
     .option('--tokenizer <model>', TOKENIZER)
     .option('--json', 'print JSON once the text is complete')
     .action(generate);

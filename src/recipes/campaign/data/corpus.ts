@@ -7,10 +7,10 @@ import type { CorpusKey } from '../config/paths.js';
 import type { CampaignSettings } from '../engine/capacity.js';
 import { readTokenCorpus } from '../formats/token-corpus.js';
 import type { Model } from '../model/model.js';
-import { readTokenizer } from '../model/tokenizer.js';
+import { readTokenizer, type Tokenizer, type TokenizerChoice } from '../model/tokenizer.js';
 import { isTextPath, JSON_LINES, readPieces, type TextOptions } from './documents.js';
-import { readTextTokens } from './tokenize.js';
-import { toWindows, type Windows } from './windows.js';
+import { readTextTokens, startingTokens } from './tokenize.js';
+import { toWindows, withWindowStarts, type Windows } from './windows.js';
 
 const SNIFFED_BYTES = 4096;
 /** Array libraries write ids as 1.0 or 1e+03 too. */
@@ -41,21 +41,39 @@ export function isTextCorpus(path: string): boolean {
   return !(/^\s*\{/.test(start) && (KEYED_LIST.test(start) || hasKeyedList(path)));
 }
 
+/** Lays out a text's tokens for `toWindows`, so that each window starts as a prompt does. `label` names the text. */
+export async function layOutText(
+  tokens: Uint32Array,
+  { model, tokenizer }: { readonly model: Model; readonly tokenizer: Tokenizer },
+  seqLen: number,
+  label: string,
+): Promise<Uint32Array> {
+  const laidOut = withWindowStarts(tokens, await startingTokens(tokenizer), seqLen);
+  tokenizer.requireRows(laidOut, model.dimensions.vocab, label);
+  return laidOut;
+}
+
 interface CorpusRequest extends TextOptions {
   readonly path: string;
   readonly seqLen: number;
   /** The config key or flag that named the corpus, for errors. */
   readonly key: string;
   readonly modelFolder: string;
+  readonly tokenizer?: TokenizerChoice;
+}
+
+async function readText(model: Model, request: CorpusRequest): Promise<Uint32Array> {
+  const { path, seqLen, key } = request;
+  const tokenizer = readTokenizer(request.modelFolder, request.tokenizer);
+  const tokens = await readTextTokens(path, tokenizer, request);
+  return layOutText(tokens, { model, tokenizer }, seqLen, `${key} ${path}`);
 }
 
 /** Token ids must fill whole windows. A text cannot be cut to those beforehand, so its remainder is dropped. */
 export async function readCorpus(model: Model, request: CorpusRequest): Promise<Windows> {
   const { path, seqLen, key } = request;
   const isText = isTextCorpus(path);
-  const tokens = isText
-    ? await readTextTokens(path, readTokenizer(request.modelFolder), request)
-    : readTokenCorpus(path);
+  const tokens = isText ? await readText(model, request) : readTokenCorpus(path);
   const windows = toWindows(model, tokens, seqLen, `${key} ${path}`);
   if (isText || tokens.length === windows.tokens.length) return windows;
   throw new TritiumError(
@@ -64,8 +82,13 @@ export async function readCorpus(model: Model, request: CorpusRequest): Promise<
   );
 }
 
-export function campaignCorpus(model: Model, params: CampaignSettings, key: CorpusKey): Promise<Windows> {
+export function campaignCorpus(
+  model: Model,
+  params: CampaignSettings,
+  key: CorpusKey,
+  tokenizer?: TokenizerChoice,
+): Promise<Windows> {
   const { [key]: path, seq_len: seqLen, model_dir: modelFolder, text_field: field } = params;
   if (path === undefined) throw new RangeError(`the campaign has no ${key}`);
-  return readCorpus(model, { path, seqLen, key, modelFolder, field });
+  return readCorpus(model, { path, seqLen, key, modelFolder, field, tokenizer });
 }

@@ -7,6 +7,7 @@
 import { TritiumError } from '../../../errors.js';
 import type { Encoded, Tokenizer } from '../model/tokenizer.js';
 import { readDocuments, type TextOptions } from './documents.js';
+import { startsWith } from './windows.js';
 
 const BATCH_CHARACTERS = 1 << 16;
 const OVERLAP_CHARACTERS = 1 << 11;
@@ -108,18 +109,32 @@ function separator({ special, files }: Tokenizer, location: string): Uint32Array
   );
 }
 
-/** The end-of-text token goes between documents, and no other token is added. Empty documents count for nothing. */
+/** Returns the tokens that start each document and window: those that start a prompt, such as BOS. */
+export async function startingTokens(tokenizer: Tokenizer): Promise<readonly number[]> {
+  return tokenizer.version === 1 ? [] : (await tokenizer.frame()).first;
+}
+
+/**
+ * Each document starts as a prompt does, and the end-of-text token goes between them. Empty documents count for
+ * nothing.
+ */
 async function* textTokens(
   path: string,
   tokenizer: Tokenizer,
   options: TextOptions,
 ): AsyncGenerator<Uint32Array> {
+  const first = await startingTokens(tokenizer);
   let anyGiven = false;
   for (const { location, pieces } of readDocuments(path, options)) {
-    let separated = !anyGiven;
+    let hasStarted = false;
     for await (const ids of streamIds(pieces, tokenizer)) {
-      if (!separated) yield separator(tokenizer, location);
-      separated = anyGiven = true;
+      if (!hasStarted) {
+        // Some tokenizers start a text with the token that ends one, which then separates documents by itself.
+        const startSeparates = first.length > 0 && first[0] === tokenizer.special.endOfText;
+        if (anyGiven && !startSeparates) yield separator(tokenizer, location);
+        if (!startsWith(ids, first)) yield Uint32Array.from(first);
+      }
+      hasStarted = anyGiven = true;
       yield ids;
     }
   }

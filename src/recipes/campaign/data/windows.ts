@@ -54,6 +54,32 @@ export function memberTest(windows: Windows): (window: readonly number[]) => boo
   return (window) => digests.has(windowDigest(window));
 }
 
+export function startsWith(tokens: Uint32Array, first: readonly number[]): boolean {
+  return first.every((token, index) => tokens[index] === token);
+}
+
+/** Inserts `first` wherever a window would not start with it. No token of the text is lost. */
+export function withWindowStarts(tokens: Uint32Array, first: readonly number[], seqLen: number): Uint32Array {
+  if (first.length === 0) return tokens;
+  if (seqLen <= first.length) {
+    throw new TritiumError(
+      'input',
+      `seq_len ${seqLen} leaves no room after the token that starts each window; raise it`,
+    );
+  }
+  const laidOut = new Uint32Array(Math.ceil(tokens.length / (seqLen - first.length)) * seqLen);
+  let length = 0;
+  for (let rest = tokens; rest.length > 0;) {
+    const added = startsWith(rest, first) ? [] : first;
+    const text = rest.subarray(0, seqLen - added.length);
+    laidOut.set(added, length);
+    laidOut.set(text, length + added.length);
+    length += added.length + text.length;
+    rest = rest.subarray(text.length);
+  }
+  return laidOut.subarray(0, length);
+}
+
 /** Checks tokens against the model, and cuts them into windows. `label` names them in errors. */
 export function toWindows(model: Model, tokens: Uint32Array, seqLen: number, label: string): Windows {
   const { context } = model.config;

@@ -5,10 +5,12 @@ import { entryExists } from '../../../platform/files/paths.js';
 import { isFolder } from '../../../platform/run-folder.js';
 import type { EngineRequest } from '../config/engine-keys.js';
 import { readCampaign } from '../config/paths.js';
+import { layOutText } from '../data/corpus.js';
 import { DEFAULT_TEXT_FIELD, type TextOptions } from '../data/documents.js';
 import { readTextTokens } from '../data/tokenize.js';
-import { toWindows } from '../data/windows.js';
+import { toWindows, type Windows } from '../data/windows.js';
 import type { Model } from '../model/model.js';
+import type { TokenizerVersion } from '../model/tokenizer-files.js';
 import { readTokenizer } from '../model/tokenizer.js';
 import { bitsForPlanes } from '../rules/ladder.js';
 import {
@@ -42,6 +44,7 @@ export interface DistillRequest extends Pick<TextOptions, 'onSkipped'> {
   readonly engine?: EngineRequest['engine'];
   readonly cudaDevice?: number;
   readonly fresh?: boolean;
+  readonly tokenizerVersion?: TokenizerVersion;
 }
 
 /** What a method derives from a request. */
@@ -55,11 +58,20 @@ export interface DistillSetup {
   readonly truncatedAt?: number;
 }
 
+interface TextReader {
+  readonly read: (path: string, limit: number) => Promise<Uint32Array>;
+  readonly cut: (tokens: Uint32Array, seqLen: number, label: string) => Promise<Windows>;
+}
+
 /** `distill` takes no token ids, so a .json file is JSONL whether or not a field is named. */
-function textReader(request: DistillRequest): (path: string, limit: number) => Promise<Uint32Array> {
-  const tokenizer = readTokenizer(request.modelFolder);
+function textReader(request: DistillRequest, model: Model): TextReader {
+  const tokenizer = readTokenizer(request.modelFolder, { version: request.tokenizerVersion });
   const field = request.textField ?? DEFAULT_TEXT_FIELD;
-  return (path, limit) => readTextTokens(path, tokenizer, { ...request, field, limit });
+  return {
+    read: (path, limit) => readTextTokens(path, tokenizer, { ...request, field, limit }),
+    cut: async (tokens, seqLen, label) =>
+      toWindows(model, await layOutText(tokens, { model, tokenizer }, seqLen, label), seqLen, label),
+  };
 }
 
 /** A command that names no method continues with the one in its output folder. */
@@ -102,7 +114,7 @@ export async function setUpLadder(request: DistillRequest, model: Model): Promis
     heldOutTokens = LADDER_DEFAULTS.heldOutTokens,
     seed = LADDER_DEFAULTS.seed,
   } = request;
-  const read = textReader(request);
+  const { read, cut } = textReader(request, model);
 
   const windows = steps * (request.windowsPerStep ?? 1);
   const longest = request.seqLen ?? LADDER_DEFAULTS.seqLen;
@@ -111,11 +123,11 @@ export async function setUpLadder(request: DistillRequest, model: Model): Promis
   const heldOut =
     request.heldOut === undefined ? undefined : await read(request.heldOut, heldOutTokens + longest);
   const seqLen = request.seqLen ?? defaultSeqLen(model, text, heldOut);
-  const split = sampleText(toWindows(model, text, seqLen, request.text), {
+  const split = sampleText(await cut(text, seqLen, request.text), {
     windows,
     heldOutTokens,
     validationTokens: LADDER_DEFAULTS.validationTokens,
-    separate: heldOut && toWindows(model, heldOut, seqLen, request.heldOut ?? ''),
+    separate: heldOut && (await cut(heldOut, seqLen, request.heldOut ?? '')),
     seed: BigInt(seed),
     file: request.text,
   });
@@ -163,12 +175,12 @@ export async function setUpAbsmean(request: DistillRequest, model: Model): Promi
   // A data set is read only as far as needed. A single text is read further, so that its end can be held out.
   const isDataSet = isFolder(file) || textField !== undefined;
   const limit = isDataSet ? needed : Math.max(needed, MAX_TOKENS_READ);
-  const read = textReader(request);
+  const { read, cut } = textReader(request, model);
   const text = await read(file, limit);
   const separate =
-    heldOut === undefined ? undefined : toWindows(model, await read(heldOut, needed), seqLen, heldOut);
+    heldOut === undefined ? undefined : await cut(await read(heldOut, needed), seqLen, heldOut);
   return {
-    split: splitText(toWindows(model, text, seqLen, file), { steps: windows, heldOutTokens, separate, file }),
+    split: splitText(await cut(text, seqLen, file), { steps: windows, heldOutTokens, separate, file }),
     truncatedAt: text.length === limit ? limit : undefined,
     teacher: request.teacher ?? ABSMEAN_DEFAULTS.teacher,
     steps,

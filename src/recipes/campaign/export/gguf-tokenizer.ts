@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { TritiumError } from '../../../errors.js';
 import type { GgufValue } from '../formats/gguf.js';
-import { readChatTemplate, TOKENIZER_FILE } from '../model/tokenizer-files.js';
+import { TOKENIZER_FILE } from '../model/tokenizer-files.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { withoutUndefined } from '../rules/params.js';
 
@@ -137,7 +137,7 @@ function mergeScores(tokens: readonly string[], merges: readonly string[][]): Fl
 
 /** `vocab` is the number of embedding rows, some of which may have no token. */
 export async function vocabularyMetadata(tokenizer: Tokenizer, vocab: number): Promise<Metadata> {
-  const definition = definitionSchema.safeParse(JSON.parse(tokenizer.files.texts[TOKENIZER_FILE] ?? '')).data;
+  const definition = definitionSchema.safeParse(tokenizer.definition).data;
   if (!definition)
     throw refusal(
       tokenizer,
@@ -165,7 +165,7 @@ export async function vocabularyMetadata(tokenizer: Tokenizer, vocab: number): P
     'tokenizer.ggml.eos_token_id': eos ?? (neverWritten >= 0 ? neverWritten : undefined),
     'tokenizer.ggml.unknown_token_id': unknown,
     'tokenizer.ggml.padding_token_id': padding,
-    'tokenizer.chat_template': readChatTemplate(tokenizer.files),
+    'tokenizer.chat_template': tokenizer.chatTemplates.get('default'),
   };
   const { ids: frame } = await tokenizer.encode('', { framed: true });
   return {

@@ -1,41 +1,27 @@
 /** Generates text from a prompt, one token at a time. The prompt is tokenised as transformers would. */
 import { randomInt } from 'node:crypto';
-import { errorMessage, TritiumError } from '../../../errors.js';
+import { TritiumError } from '../../../errors.js';
 import { allFinite } from '../../../formats/float-arrays.js';
 import { checkFixedMemory } from '../engine/capacity.js';
 import type { GeneratingModel, ModelSource } from '../engine/engine.js';
 import { modelSource, type Model } from '../model/model.js';
-import { readChatTemplate } from '../model/tokenizer-files.js';
 import type { Tokenizer } from '../model/tokenizer.js';
+import { renderChat } from '../tokenizer/chat.js';
 import { chooseToken, type Sampling } from './sampling.js';
 
-async function asChat(tokenizer: Tokenizer, content: string): Promise<string> {
-  const { files, special } = tokenizer;
-  const template = readChatTemplate(files);
-  if (template === undefined)
-    throw new TritiumError(
-      'input',
-      `${files.origin} has no chat template; leave out --chat, or use a chat model`,
-    );
-  const { Template } = await import('@huggingface/jinja');
-  try {
-    return new Template(template).render({
-      messages: [{ role: 'user', content }],
-      add_generation_prompt: true,
-      bos_token: tokenizer.tokenOf(special.bos) ?? '',
-      eos_token: tokenizer.tokenOf(special.eos) ?? '',
-    });
-  } catch (error) {
-    throw new TritiumError(
-      'input',
-      `the chat template of ${files.origin} failed (${errorMessage(error).replace(/\s+/g, ' ')}); write the whole turn in --prompt, without --chat`,
-    );
-  }
+function asChat(tokenizer: Tokenizer, { prompt, chatTemplate }: GenerationRequest): Promise<string> {
+  return renderChat(tokenizer, {
+    messages: [{ role: 'user', content: prompt }],
+    generationPrompt: true,
+    template: chatTemplate,
+    remedy: 'leave out --chat, and write the whole turn in --prompt',
+  });
 }
 
-async function promptTokens(tokenizer: Tokenizer, prompt: string, chat = false): Promise<number[]> {
-  // A template writes its own first token.
-  const { ids } = await tokenizer.encode(chat ? await asChat(tokenizer, prompt) : prompt, { framed: !chat });
+async function promptTokens(tokenizer: Tokenizer, request: GenerationRequest): Promise<number[]> {
+  const isChat = request.chat === true || request.chatTemplate !== undefined;
+  const text = isChat ? await asChat(tokenizer, request) : request.prompt;
+  const { ids } = await tokenizer.encode(text, { framed: !isChat });
   if (ids.length > 0) return ids;
   const first = tokenizer.special.bos ?? tokenizer.special.endOfText;
   if (first !== undefined) return [first];
@@ -78,6 +64,8 @@ export interface GenerationRequest extends Partial<Sampling> {
   readonly prompt: string;
   readonly tokens: number;
   readonly chat?: boolean;
+  /** The name of one of the model's chat templates. It implies `chat`. */
+  readonly chatTemplate?: string;
 }
 
 interface Generation {
@@ -98,7 +86,8 @@ export async function generateText(
   onText?: (text: string) => void,
 ): Promise<Generation> {
   tokenizer.requireFits(model.dimensions.vocab);
-  const prompt = await promptTokens(tokenizer, request.prompt, request.chat);
+  const prompt = await promptTokens(tokenizer, request);
+  tokenizer.requireRows(prompt, model.dimensions.vocab, 'the prompt');
   const room = model.config.context - prompt.length;
   if (room < 1) {
     throw new TritiumError(

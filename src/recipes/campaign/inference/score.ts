@@ -1,6 +1,6 @@
 /** The perplexity of a model folder, its naive quantisation or an artifact, outside any campaign. */
 import { TritiumError } from '../../../errors.js';
-import { isTextCorpus } from '../data/corpus.js';
+import { isTextCorpus, layOutText } from '../data/corpus.js';
 import type { TextOptions } from '../data/documents.js';
 import type { OnProgress } from '../data/teacher-cache.js';
 import { readTextTokens } from '../data/tokenize.js';
@@ -50,7 +50,9 @@ async function readTokens(request: ScoreRequest, opened: OpenedModel, observer: 
   const { corpus, tokenizer, textField: field } = request;
   if (tokenizer === undefined && !isTextCorpus(corpus)) return readTokenCorpus(corpus, request.key);
   const folder = await findTokenizerFolder(opened, tokenizer, observer.onDownload);
-  return readTextTokens(corpus, loadTokenizer(opened, folder), { field, onSkipped: observer.onSkipped });
+  const reader = { model: opened.model, tokenizer: loadTokenizer(opened, folder) };
+  const tokens = await readTextTokens(corpus, reader.tokenizer, { field, onSkipped: observer.onSkipped });
+  return layOutText(tokens, reader, request.seqLen, `--corpus ${corpus}`);
 }
 
 export async function scoreModel(
