@@ -37,6 +37,7 @@ class Case:
     kv_heads: int = 2
     head_dim: int = 10
     seq_len: int = 19
+    sliding_window: int | None = None
 
 
 CASES = {
@@ -50,6 +51,10 @@ CASES = {
     "llama-wide": Case(
         "llama", tied=True, planes=2, layers=1, hidden=18, intermediate=599, vocab=2333, seq_len=131
     ),
+    # The sliding window ends inside a later query block than it starts in.
+    "mistral-untied": Case("mistral", tied=False, planes=2, hidden=24, seq_len=53, sliding_window=11),
+    # Every fourth layer has no RoPE, and only those have the sliding window.
+    "smollm3-tied": Case("smollm3", tied=True, planes=2, layers=5, hidden=30, sliding_window=6),
 }
 
 
@@ -94,6 +99,10 @@ def build(case: Case) -> torch.nn.Module:
         rms_norm_eps=RMS_EPSILON,
         rope_parameters={"rope_type": "default", "rope_theta": ROPE_THETA},
         tie_word_embeddings=case.tied,
+        pad_token_id=None,
+        **(
+            {"sliding_window": case.sliding_window, "use_sliding_window": True} if case.sliding_window else {}
+        ),
     )
     model: torch.nn.Module = AutoModelForCausalLM.from_config(config, attn_implementation="eager")
     for name, parameter in model.named_parameters():
@@ -164,6 +173,19 @@ def record(case: Case) -> dict[str, Any]:
     return answers
 
 
+def layer_settings(case: Case) -> dict[str, Any]:
+    """What transformers' attention layers make of the config, for the families whose layers vary."""
+    if case.family == "mistral":
+        return {"slidingWindows": [case.sliding_window] * case.layers}
+    if case.family != "smollm3":
+        return {}
+    layers = [module for name, module in build(case).named_modules() if name.endswith("self_attn")]
+    return {
+        "slidingWindows": [layer.sliding_window or 0 for layer in layers],
+        "usesRope": [bool(layer.use_rope) for layer in layers],
+    }
+
+
 def describe(case: Case) -> dict[str, Any]:
     return {
         "geometry": {
@@ -179,6 +201,7 @@ def describe(case: Case) -> dict[str, Any]:
             "tiedHead": case.tied,
             "qkvBias": case.family == "qwen2",
             "qkNorm": case.family == "qwen3",
+            **layer_settings(case),
         },
         "settings": {"planes": case.planes, "seqLen": case.seq_len, "adam": ADAM},
     }

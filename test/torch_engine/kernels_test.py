@@ -92,7 +92,7 @@ def test_embedding(compare: Compare) -> None:
 )
 def test_qk_norm_rope(compare: Compare, shape: HeadShape, is_qwen: bool) -> None:
     def run(kernels: Kernels, make: Operands) -> list[Tensor]:
-        count, kv_count, size, length = shape
+        count, kv_count, size, length, _ = shape
         heads, projected, result = make.activation(3, 2 * length, (count + 2 * kv_count) * size)
         bias, norms = (make.f32(heads.shape[1]), make.f32(2, size)) if is_qwen else (None, None)
         constants = HeadConstants(make.f32(length, 2, size // 2), bias, norms, 0.01)
@@ -105,10 +105,17 @@ def test_qk_norm_rope(compare: Compare, shape: HeadShape, is_qwen: bool) -> None
     compare(run)
 
 
-@pytest.mark.parametrize("shape", [HeadShape(4, 2, 6, 1), HeadShape(2, 1, 64, 75), HeadShape(1, 1, 128, 35)])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        *(HeadShape(4, 2, 6, 1), HeadShape(2, 1, 64, 75), HeadShape(1, 1, 128, 35)),
+        # Sliding windows within a block and across blocks, so that whole blocks are too old for some queries.
+        *(HeadShape(1, 1, 64, 139, 5), HeadShape(1, 1, 128, 107, 41)),
+    ],
+)
 def test_attention(compare: Compare, shape: HeadShape) -> None:
     def run(kernels: Kernels, make: Operands) -> list[Tensor]:
-        count, kv_count, size, length = shape
+        count, kv_count, size, length, _ = shape
         heads = make.activation(2 * length, (count + 2 * kv_count) * size)
         attention_output, gradient = make.activation(2, 2 * length, count * size)
         logsumexp, result = make.f32(2, count, length), make.f32(2 * length, 3, count, size)

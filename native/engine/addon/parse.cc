@@ -9,10 +9,20 @@ namespace {
 constexpr size_t kMaxSize = 16'000'000;
 constexpr size_t kMaxLayers = 4096;
 
+// Parses an optional list that has one item for each layer.
+template <typename Item, typename Convert>
+std::vector<Item> parseByLayer(const Argument& given, size_t layers, Item byDefault, Convert convert) {
+  if (given.isAbsent()) return std::vector<Item>(layers, byDefault);
+  const std::vector<Item> items = given.list(convert);
+  if (items.size() != layers) given.refuse("as long as layers");
+  return items;
+}
+
 Architecture parseArchitecture(const Argument& given) {
+  const size_t layers = given["layers"].integer(1, kMaxLayers);
   const auto size = [&](const char* key) { return given[key].integer(1, kMaxSize); };
   const Architecture architecture{
-      .layers = given["layers"].integer(1, kMaxLayers),
+      .layers = layers,
       .hidden = size("hidden"),
       .intermediate = size("intermediate"),
       .vocab = size("vocab"),
@@ -24,6 +34,10 @@ Architecture parseArchitecture(const Argument& given) {
       .tiedHead = given["tiedHead"].boolean(),
       .qkvBias = given["qkvBias"].boolean(),
       .qkNorm = given["qkNorm"].boolean(),
+      .slidingWindows = parseByLayer(given["slidingWindows"], layers, size_t{0},
+                                     [](const Argument& item) { return item.integer(0, kMaxSize); }),
+      .usesRope =
+          parseByLayer(given["usesRope"], layers, true, [](const Argument& item) { return item.boolean(); }),
   };
   if (architecture.heads % architecture.kvHeads != 0) given["kvHeads"].refuse("a divisor of heads");
   if (architecture.headDim % 2 != 0) given["headDim"].refuse("even");

@@ -30,6 +30,10 @@ struct Architecture {
   bool tiedHead;
   bool qkvBias;
   bool qkNorm;
+  // By layer: how many positions a query sees, its own included, or 0 for all of them.
+  std::vector<size_t> slidingWindows;
+  // By layer: whether RoPE rotates its queries and keys.
+  std::vector<bool> usesRope;
 
   size_t queryWidth() const { return heads * headDim; }
   size_t keyWidth() const { return kvHeads * headDim; }

@@ -53,12 +53,14 @@ Qkv Attention::headQkv(const Qkv& inputs, size_t window, size_t head) const {
 // Returns the causal softmax weights[count x first + count] of queries[count x headDim], which start at
 // position `first`, against keysTransposed[headDim x positions].
 Matrix Attention::attentionWeights(const Scratch& scratch, Matrix queries, Matrix keysTransposed,
-                                   size_t first) const {
+                                   size_t first, size_t slidingWindow) const {
   const Matrix weights = scratch.weights.rowRange(0, queries.rows).colRange(0, first + queries.rows);
   matmul(processor_.kernels, weights, queries, keysTransposed);
   for (size_t row = 0; row < weights.rows; ++row) {
     const size_t visible = first + row + 1;
-    processor_.kernels.softmax(weights.row(row), visible, scale_);
+    const size_t oldest = slidingWindow != 0 && visible > slidingWindow ? visible - slidingWindow : 0;
+    std::fill_n(weights.row(row), oldest, 0.0f);
+    processor_.kernels.softmax(weights.row(row) + oldest, visible - oldest, scale_);
     std::fill(weights.row(row) + visible, weights.row(row) + weights.cols, 0.0f);
   }
   return weights;
@@ -67,27 +69,27 @@ Matrix Attention::attentionWeights(const Scratch& scratch, Matrix queries, Matri
 // One head's forward pass: out[count x headDim] for queries[count x headDim], which start at position
 // `start`.
 void Attention::attend(const Scratch& scratch, Matrix out, Matrix queries, const KeyValueCache& head,
-                       size_t start) const {
+                       size_t start, size_t slidingWindow) const {
   for (size_t first = 0; first < queries.rows; first += kQueryBlock) {
     const size_t count = std::min(kQueryBlock, queries.rows - first);
-    const Matrix weights =
-        attentionWeights(scratch, queries.rowRange(first, count), head.keysTransposed, start + first);
+    const Matrix weights = attentionWeights(scratch, queries.rowRange(first, count), head.keysTransposed,
+                                            start + first, slidingWindow);
     matmul(processor_.kernels, out.rowRange(first, count), weights, head.values.rowRange(0, weights.cols));
   }
 }
 
-void Attention::forward(Matrix attentionOutput, const Qkv& inputs) const {
+void Attention::forward(Matrix attentionOutput, const Qkv& inputs, size_t slidingWindow) const {
   processor_.pool.run(attentionOutput.rows / length_ * heads_, [&](size_t task, size_t thread) {
     const Scratch& scratch = scratch_[thread];
     const Qkv head = headQkv(inputs, task / heads_, task % heads_);
     transpose(scratch.keysTransposed, head.keys);
     attend(scratch, headView(attentionOutput, task / heads_, task % heads_), head.queries,
-           {scratch.keysTransposed, head.values}, 0);
+           {scratch.keysTransposed, head.values}, 0, slidingWindow);
   });
 }
 
-void Attention::extend(Matrix attentionOutput, const KeyValueCache& cache, const Qkv& inputs,
-                       size_t start) const {
+void Attention::extend(Matrix attentionOutput, const KeyValueCache& cache, const Qkv& inputs, size_t start,
+                       size_t slidingWindow) const {
   transpose(cache.keysTransposed.colRange(start, attentionOutput.rows), inputs.keys);
   for (size_t token = 0; token < attentionOutput.rows; ++token) {
     std::copy_n(inputs.values.row(token), inputs.values.cols, cache.values.row(start + token));
@@ -96,16 +98,18 @@ void Attention::extend(Matrix attentionOutput, const KeyValueCache& cache, const
     const size_t col = head * headDim_;
     const size_t shared = head / groupSize_ * headDim_;
     attend(scratch_[thread], attentionOutput.colRange(col, headDim_), inputs.queries.colRange(col, headDim_),
-           {cache.keysTransposed.rowRange(shared, headDim_), cache.values.colRange(shared, headDim_)}, start);
+           {cache.keysTransposed.rowRange(shared, headDim_), cache.values.colRange(shared, headDim_)}, start,
+           slidingWindow);
   });
 }
 
-void Attention::backward(const Qkv& gradients, Matrix outputGradient, const Qkv& inputs) const {
+void Attention::backward(const Qkv& gradients, Matrix outputGradient, const Qkv& inputs,
+                         size_t slidingWindow) const {
   processor_.pool.run(heads_, [&](size_t head, size_t thread) {
     const Qkv headGradients{headView(gradients.queries, 0, head), headView(gradients.keys, 0, head),
                             headView(gradients.values, 0, head)};
-    backwardHead(scratch_[thread], headGradients, headView(outputGradient, 0, head),
-                 headQkv(inputs, 0, head));
+    backwardHead(scratch_[thread], headGradients, headView(outputGradient, 0, head), headQkv(inputs, 0, head),
+                 slidingWindow);
   });
   if (groupSize_ == 1) return;
   processor_.forEachRow(length_, gradients.keys.cols, [&](size_t token) {
@@ -116,7 +120,7 @@ void Attention::backward(const Qkv& gradients, Matrix outputGradient, const Qkv&
 
 // One head's backward pass. Every matrix is [length x headDim].
 void Attention::backwardHead(const Scratch& scratch, const Qkv& gradients, Matrix outputGradient,
-                             const Qkv& inputs) const {
+                             const Qkv& inputs, size_t slidingWindow) const {
   const Kernels& kernels = processor_.kernels;
   transpose(scratch.keysTransposed, inputs.keys);
   transpose(scratch.valuesTransposed, inputs.values);
@@ -128,7 +132,7 @@ void Attention::backwardHead(const Scratch& scratch, const Qkv& gradients, Matri
     const size_t visible = first + count;
     const Matrix queries = inputs.queries.rowRange(first, count);
     const Matrix outGradient = outputGradient.rowRange(first, count);
-    const Matrix weights = attentionWeights(scratch, queries, scratch.keysTransposed, first);
+    const Matrix weights = attentionWeights(scratch, queries, scratch.keysTransposed, first, slidingWindow);
     matmulTransposed(kernels, gradients.values.rowRange(0, visible), weights, outGradient,
                      OutputMode::kAccumulate);
 

@@ -22,22 +22,24 @@ struct KeyValueCache {
 };
 
 // Causal grouped-query attention over consecutive windows of equal length. Queries are processed in blocks
-// and the backward pass recomputes their weights, so memory is linear in the length.
+// and the backward pass recomputes their weights, so memory is linear in the length. A query sees the last
+// `slidingWindow` positions, or all of them if that is 0.
 class Attention {
  public:
   Attention(Arena& arena, Processor& processor, const Architecture& architecture, size_t length);
 
   // attentionOutput[tokens x queryWidth] = softmax(queries * keys^T / sqrt(headDim)) * values, for each head.
-  void forward(Matrix attentionOutput, const Qkv& inputs) const;
+  void forward(Matrix attentionOutput, const Qkv& inputs, size_t slidingWindow) const;
 
   // Like `forward`, bit for bit, for tokens that start at position `start`. Appends their keys and values to
   // the cache.
-  void extend(Matrix attentionOutput, const KeyValueCache& cache, const Qkv& inputs, size_t start) const;
+  void extend(Matrix attentionOutput, const KeyValueCache& cache, const Qkv& inputs, size_t start,
+              size_t slidingWindow) const;
 
   // Computes one window's `gradients` from outputGradient[tokens x queryWidth]. The key and value gradients
   // need [tokens x queryWidth] of space, so that query heads can run in parallel. Their sums end up in the
   // first keyWidth columns.
-  void backward(const Qkv& gradients, Matrix outputGradient, const Qkv& inputs) const;
+  void backward(const Qkv& gradients, Matrix outputGradient, const Qkv& inputs, size_t slidingWindow) const;
 
  private:
   struct Scratch {
@@ -49,11 +51,12 @@ class Attention {
 
   Matrix headView(Matrix matrix, size_t window, size_t head) const;
   Qkv headQkv(const Qkv& inputs, size_t window, size_t head) const;
-  Matrix attentionWeights(const Scratch& scratch, Matrix queries, Matrix keysTransposed, size_t first) const;
-  void attend(const Scratch& scratch, Matrix out, Matrix queries, const KeyValueCache& head,
-              size_t start) const;
-  void backwardHead(const Scratch& scratch, const Qkv& gradients, Matrix outputGradient,
-                    const Qkv& inputs) const;
+  Matrix attentionWeights(const Scratch& scratch, Matrix queries, Matrix keysTransposed, size_t first,
+                          size_t slidingWindow) const;
+  void attend(const Scratch& scratch, Matrix out, Matrix queries, const KeyValueCache& head, size_t start,
+              size_t slidingWindow) const;
+  void backwardHead(const Scratch& scratch, const Qkv& gradients, Matrix outputGradient, const Qkv& inputs,
+                    size_t slidingWindow) const;
   void sumGroups(float* perQueryHead) const;
 
   Processor& processor_;

@@ -48,7 +48,7 @@ void ForwardPass::normForward(const RmsNorm& norm, Matrix output, Matrix input) 
 
 void ForwardPass::layerForward(size_t layer, Matrix output, const LayerActivations& a, Matrix input) const {
   beforeAttention(layer, a, input, 0);
-  attention_.forward(a.attentionOutput, a.qkv);
+  attention_.forward(a.attentionOutput, a.qkv, decoder_.architecture.slidingWindows[layer]);
   afterAttention(layer, output, a, input);
 }
 
@@ -60,7 +60,7 @@ void ForwardPass::beforeAttention(size_t layer, const LayerActivations& a, Matri
   linears_.forward(
       {{weights(kQuery), a.rawQueries}, {weights(kKey), a.rawKeys}, {weights(kValue), a.qkv.values}},
       a.attentionInput);
-  qkvForward(vectors, a, start);
+  qkvForward(layer, a, start);
 }
 
 void ForwardPass::afterAttention(size_t layer, Matrix output, const LayerActivations& a, Matrix input) const {
@@ -87,7 +87,8 @@ void ForwardPass::afterAttention(size_t layer, Matrix output, const LayerActivat
 }
 
 // Fills `qkv` from the raw projections: adds the biases, then applies the per-head norms and RoPE.
-void ForwardPass::qkvForward(const LayerVectors& vectors, const LayerActivations& a, size_t start) const {
+void ForwardPass::qkvForward(size_t layer, const LayerActivations& a, size_t start) const {
+  const LayerVectors& vectors = decoder_.vectors(layer);
   const Architecture& architecture = decoder_.architecture;
   processor_.forEachRow(a.rawQueries.rows, a.rawQueries.cols, [&](size_t token) {
     if (architecture.qkvBias) {
@@ -99,7 +100,7 @@ void ForwardPass::qkvForward(const LayerVectors& vectors, const LayerActivations
       for (size_t col = 0; col < heads.cols; col += architecture.headDim) {
         if (architecture.qkNorm)
           norm.forward(processor_.kernels, heads.row(token) + col, raw.row(token) + col);
-        rope_.forward(heads.row(token) + col, start + token % length_);
+        if (architecture.usesRope[layer]) rope_.forward(heads.row(token) + col, start + token % length_);
       }
     };
     forwardHeads(a.qkv.queries, a.rawQueries, vectors.queryNorm);

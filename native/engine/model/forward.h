@@ -58,7 +58,7 @@ class ForwardPass {
   const Attention& attention() const { return attention_; }
 
  private:
-  void qkvForward(const LayerVectors& vectors, const LayerActivations& activations, size_t start) const;
+  void qkvForward(size_t layer, const LayerActivations& activations, size_t start) const;
 
   Processor& processor_;
   const Decoder& decoder_;

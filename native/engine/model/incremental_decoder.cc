@@ -51,7 +51,7 @@ Matrix IncrementalDecoder::feed(std::span<const uint32_t> tokens) {
   for (size_t layer = 0; layer < layers_.size(); ++layer) {
     pass_.beforeAttention(layer, activations, residual, cachedTokens_.size());
     pass_.attention().extend(activations.attentionOutput, layers_[layer], activations.qkv,
-                             cachedTokens_.size());
+                             cachedTokens_.size(), decoder_.architecture.slidingWindows[layer]);
     pass_.afterAttention(layer, residual, activations, residual);
   }
   cachedTokens_.insert(cachedTokens_.end(), tokens.begin(), tokens.end());

@@ -54,8 +54,8 @@ void BackwardPass::attentionBackward(size_t layer, const LayerActivations& a, Ma
   forward_.linears().backward(attentionOutput_, {{weights(layer, kOutput), residual_}});
   sink_.onLinearGradients({{index(kOutput), residual_}}, a.attentionOutput);
 
-  forward_.attention().backward(qkv_, attentionOutput_, a.qkv);
-  qkvBackward(decoder_.vectors(layer), a);
+  forward_.attention().backward(qkv_, attentionOutput_, a.qkv, decoder_.architecture.slidingWindows[layer]);
+  qkvBackward(layer, a);
   const Matrix queries = qkv_.queries;
   const Matrix keys = qkv_.keys.colRange(0, a.qkv.keys.cols);
   const Matrix values = qkv_.values.colRange(0, a.qkv.values.cols);
@@ -69,13 +69,14 @@ void BackwardPass::attentionBackward(size_t layer, const LayerActivations& a, Ma
 
 // Backward through RoPE and the per-head norms, in place in qkv_. Biases are frozen and pass gradients
 // unchanged.
-void BackwardPass::qkvBackward(const LayerVectors& vectors, const LayerActivations& a) const {
+void BackwardPass::qkvBackward(size_t layer, const LayerActivations& a) const {
+  const LayerVectors& vectors = decoder_.vectors(layer);
   const Architecture& architecture = decoder_.architecture;
   processor_.forEachRow(a.rawQueries.rows, a.rawQueries.cols, [&](size_t token) {
     const auto backwardHeads = [&](Matrix gradients, Matrix raw, const RmsNorm& norm) {
       for (size_t col = 0; col < raw.cols; col += architecture.headDim) {
         float* head = gradients.row(token) + col;
-        forward_.rope().backward(head, token);
+        if (architecture.usesRope[layer]) forward_.rope().backward(head, token);
         if (architecture.qkNorm) norm.backward(processor_.kernels, head, raw.row(token) + col);
       }
     };

@@ -24,7 +24,7 @@ class BackwardPass {
  private:
   void mlpBackward(size_t layer, const LayerActivations& activations) const;
   void attentionBackward(size_t layer, const LayerActivations& activations, Matrix input) const;
-  void qkvBackward(const LayerVectors& vectors, const LayerActivations& activations) const;
+  void qkvBackward(size_t layer, const LayerActivations& activations) const;
   void residualBackward(size_t norm, Matrix input) const;
   const Weights& weights(size_t layer, Projection projection) const {
     return decoder_.matrix(layer, projection);

@@ -13,6 +13,7 @@ class HeadShape(NamedTuple):
     kv_heads: int
     head_dim: int
     window_length: int
+    sliding_window: int = 0  # how many positions a query sees, its own included, or 0 for all of them
 
 
 class HeadConstants(NamedTuple):

@@ -54,6 +54,8 @@ class Architecture:
     tied_head: bool
     qkv_bias: bool
     qk_norm: bool
+    sliding_windows: tuple[int, ...]  # by layer, with 0 for full attention
+    uses_rope: tuple[bool, ...]  # by layer
 
     @classmethod
     def parse(cls, given: Json) -> Self:
@@ -68,12 +70,24 @@ class Architecture:
                 "kvHeads must divide heads, and headDim must be twice the length of ropeFrequencies; "
                 "fix the model's config",
             )
+        layers = integer(given["layers"], "layers", 1, MAX_LAYERS)
+        sliding_windows = tuple(
+            integer(value, "a sliding window", 0, MAX_SIZE)
+            for value in given.get("slidingWindows", [0] * layers)
+        )
+        uses_rope = tuple(given.get("usesRope", [True] * layers))
+        if not len(sliding_windows) == len(uses_rope) == layers:
+            raise EngineError(
+                "input",
+                "slidingWindows and usesRope must have an item for each layer; fix the model's config",
+            )
         return cls(
-            integer(given["layers"], "layers", 1, MAX_LAYERS),
+            layers,
             *(hidden, intermediate, vocab, heads, kv_heads, head_dim),
             number(given["rmsEpsilon"], "rmsEpsilon", 1e-45),
             frequencies,
             *(given["tiedHead"], given["qkvBias"], given["qkNorm"]),
+            *(sliding_windows, uses_rope),
         )
 
     @property
@@ -88,8 +102,10 @@ class Architecture:
     def qkv_width(self) -> int:
         return self.query_width + 2 * self.key_width
 
-    def head_shape(self, window_length: int) -> HeadShape:
-        return HeadShape(self.heads, self.kv_heads, self.head_dim, window_length)
+    def head_shape(self, layer: int, window_length: int) -> HeadShape:
+        """A sliding window that covers every position becomes full attention, whose kernels are faster."""
+        sliding = self.sliding_windows[layer] if self.sliding_windows[layer] < window_length else 0
+        return HeadShape(self.heads, self.kv_heads, self.head_dim, window_length, sliding)
 
     @cached_property
     def matrices(self) -> list[Matrix]:

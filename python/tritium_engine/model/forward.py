@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from tritium_engine.arena import Arena
@@ -31,26 +32,37 @@ class Activations:
         self.gated = allocate(architecture.intermediate)
 
 
+def _rotation_table(arena: Arena, length: int, frequencies: NDArray[np.float64]) -> Tensor:
+    """Returns RoPE's table [position, (cosine, sine), pair]."""
+    table = arena.allocate("activations", length, 2, len(frequencies))
+    if not table.is_meta:
+        angles = np.outer(np.arange(length), frequencies)
+        table.copy_(torch.from_numpy(np.stack([np.cos(angles), np.sin(angles)], axis=1)))
+    return table
+
+
 class ForwardPass:
     def __init__(self, arena: Arena, decoder: Decoder, windows: int, length: int) -> None:
         architecture = decoder.architecture
         self.decoder = decoder
-        self.shape = architecture.head_shape(length)
+        self.shapes = [architecture.head_shape(layer, length) for layer in range(architecture.layers)]
         self.head_input = arena.allocate(
             "activations", windows * length, architecture.hidden, dtype=decoder.dtype
         )
         self._branch = arena.allocate(
             "activations", windows * length, architecture.hidden, dtype=decoder.dtype
         )
-        self._rotations = arena.allocate("activations", length, 2, architecture.head_dim // 2)
-        if not self._rotations.is_meta:
-            angles = np.outer(np.arange(length), architecture.rope_frequencies)
-            self._rotations.copy_(torch.from_numpy(np.stack([np.cos(angles), np.sin(angles)], axis=1)))
+        # A layer without RoPE rotates by an angle of zero, which changes nothing.
+        frequencies = np.array(architecture.rope_frequencies)
+        self._rotations = {
+            uses_rope: _rotation_table(arena, length, frequencies * uses_rope)
+            for uses_rope in set(architecture.uses_rope)
+        }
 
     def head_constants(self, layer: int) -> HeadConstants:
         biases, norms = self.decoder.biases, self.decoder.head_norms
         return HeadConstants(
-            self._rotations,
+            self._rotations[self.decoder.architecture.uses_rope[layer]],
             None if biases is None else biases[layer],
             None if norms is None else norms[layer],
             self.decoder.architecture.rms_epsilon,
@@ -66,16 +78,16 @@ class ForwardPass:
         epsilon = self.decoder.architecture.rms_epsilon
         branch = None
         for layer in layers:
-            slot = (layer - layers.start) % saved.slots
+            slot, shape = (layer - layers.start) % saved.slots, self.shapes[layer]
             kernels.rms_norm_forward(
                 saved.attention_input[slot], saved.residual[slot], residual, branch, norms[2 * layer], epsilon
             )
             matmul(saved.projected[slot], saved.attention_input[slot], matrices.qkv[layer].T)
             kernels.qk_norm_rope_forward(
-                saved.qkv[slot], saved.projected[slot], self.head_constants(layer), self.shape
+                saved.qkv[slot], saved.projected[slot], self.head_constants(layer), shape
             )
             kernels.attention_forward(
-                saved.attention_output[slot], saved.logsumexp[slot], saved.qkv[slot], self.shape
+                saved.attention_output[slot], saved.logsumexp[slot], saved.qkv[slot], shape
             )
             residual, branch = saved.mid_residual[slot], self._branch
             matmul(branch, saved.attention_output[slot], matrices.output[layer].T)

@@ -83,7 +83,8 @@ class BackwardPass:
 
     def _layer_backward(self, saved: Activations, layer: int, slot: int) -> None:
         """Backward through one layer's MLP and then its attention, with the activations in `slot`."""
-        kernels, matrices, shape = self._decoder.device.kernels, self._decoder.matrices, self._forward.shape
+        kernels, matrices = self._decoder.device.kernels, self._decoder.matrices
+        shape = self._forward.shapes[layer]
         matmul(self._gated, self._down[slot + 1], matrices.down[layer])
         kernels.swiglu_backward(self._gate_up[slot], self._gated, saved.gate_up[slot])
         matmul(self._normed, self._gate_up[slot], matrices.gate_up[layer])

@@ -55,6 +55,12 @@ def qkv_pointers(qkv, length, HEADS: tl.constexpr, KV_HEADS: tl.constexpr, DIM: 
 
 
 @triton.jit
+def first_key(first_query, SLIDING: tl.constexpr, BLOCK: tl.constexpr):
+    """Returns the start of the earliest block of keys that queries from `first_query` on can see."""
+    return tl.maximum(first_query + 1 - SLIDING, 0) // BLOCK * BLOCK if SLIDING else 0
+
+
+@triton.jit
 def _forward(
     attention_output,
     logsumexp,
@@ -65,6 +71,7 @@ def _forward(
     KV_HEADS: tl.constexpr,
     DIM: tl.constexpr,
     DIMS: tl.constexpr,
+    SLIDING: tl.constexpr,
     BLOCK_OUTER: tl.constexpr,
     BLOCK_INNER: tl.constexpr,
 ):
@@ -78,10 +85,15 @@ def _forward(
     row_max = tl.full([BLOCK_OUTER], float("-inf"), tl.float32)
     total = tl.zeros([BLOCK_OUTER], tl.float32)
     result = tl.zeros([BLOCK_OUTER, DIMS], tl.float32)
-    for first in range(0, tl.minimum((block + 1) * BLOCK_OUTER, length), BLOCK_INNER):
+    start = first_key(block * BLOCK_OUTER, SLIDING, BLOCK_INNER)
+    for first in range(start, tl.minimum((block + 1) * BLOCK_OUTER, length), BLOCK_INNER):
         cols = first + tl.arange(0, BLOCK_INNER)
         scores = dot(query, tl.trans(load_tile(keys, cols, length, WIDTH, DIM, DIMS))) * SCALE
         scores = tl.where(cols[None, :] <= rows[:, None], scores, float("-inf"))
+        if SLIDING:
+            # A whole block may be too old for a query. With -inf its maximum would give NaN, whereas the
+            # weights that a finite score gives decay to zero at the first visible key.
+            scores = tl.where(cols[None, :] > rows[:, None] - SLIDING, scores, -1e30)
         new_max = tl.maximum(row_max, tl.max(scores, 1))
         weights, decay = tl.exp(scores - new_max[:, None]), tl.exp(row_max - new_max)
         row_max, total = new_max, total * decay + tl.sum(weights, 1)
@@ -94,8 +106,9 @@ def _forward(
 
 
 def kernel_constants(shape: HeadShape) -> tuple[float, ...]:
-    head_count, kv_heads, head_dim, length = shape
-    return length, head_dim**-0.5, head_count, kv_heads, head_dim, max(16, next_power_of_2(head_dim))
+    head_count, kv_heads, head_dim, length, sliding_window = shape
+    padded_dim = max(16, next_power_of_2(head_dim))
+    return length, head_dim**-0.5, head_count, kv_heads, head_dim, padded_dim, sliding_window
 
 
 def forward(attention_output: Tensor, logsumexp: Tensor, qkv: Tensor, shape: HeadShape) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tritium_engine.kernels.fused.attention import (
     dot,
+    first_key,
     kernel_constants,
     load_tile,
     qkv_pointers,
@@ -55,6 +56,7 @@ def _backward(
     KV_HEADS: tl.constexpr,
     DIM: tl.constexpr,
     DIMS: tl.constexpr,
+    SLIDING: tl.constexpr,
     BLOCK_OUTER: tl.constexpr,
     BLOCK_INNER: tl.constexpr,
 ):
@@ -74,7 +76,8 @@ def _backward(
         value = load_tile(values, cols, length, WIDTH, DIM, DIMS)
         key_gradient = tl.zeros([BLOCK_OUTER, DIMS], tl.float32)
         value_gradient = tl.zeros([BLOCK_OUTER, DIMS], tl.float32)
-        for first in range(block * BLOCK_OUTER, length, BLOCK_INNER):
+        queries_end = tl.minimum((block + 1) * BLOCK_OUTER + SLIDING - 1, length) if SLIDING else length
+        for first in range(block * BLOCK_OUTER, queries_end, BLOCK_INNER):
             # Tiles are [key, query] here. A query past the end has a zero gradient, and so adds nothing.
             later = first + tl.arange(0, BLOCK_INNER)
             later_query = load_tile(queries, later, length, WIDTH, DIM, DIMS)
@@ -84,6 +87,8 @@ def _backward(
                 - tl.load(logsumexp + later, later < length, 0.0)[None, :]
             )
             probabilities = tl.where(cols[:, None] <= later[None, :], tl.exp(log_probabilities), 0.0)
+            if SLIDING:
+                probabilities = tl.where(cols[:, None] > later[None, :] - SLIDING, probabilities, 0.0)
             value_gradient += dot(probabilities, later_gradient)
             probability_grads = (
                 dot(value, tl.trans(later_gradient)) - tl.load(deltas + later, later < length, 0.0)[None, :]
@@ -100,12 +105,15 @@ def _backward(
         log_sum = tl.load(logsumexp + rows, rows < length, 0.0)[:, None]
         delta = tl.load(deltas + rows, rows < length, 0.0)[:, None]
         query_gradient = tl.zeros([BLOCK_OUTER, DIMS], tl.float32)
-        for first in range(0, tl.minimum(end, length), BLOCK_INNER):
+        keys_start = first_key(end - BLOCK_OUTER, SLIDING, BLOCK_INNER)
+        for first in range(keys_start, tl.minimum(end, length), BLOCK_INNER):
             earlier = first + tl.arange(0, BLOCK_INNER)
             earlier_key = load_tile(keys, earlier, length, WIDTH, DIM, DIMS)
             earlier_value = load_tile(values, earlier, length, WIDTH, DIM, DIMS)
             weights = tl.exp(dot(query, tl.trans(earlier_key)) * SCALE - log_sum)
             weights = tl.where(earlier[None, :] <= rows[:, None], weights, 0.0)
+            if SLIDING:
+                weights = tl.where(earlier[None, :] > rows[:, None] - SLIDING, weights, 0.0)
             query_gradient += dot(weights * (dot(gradient, tl.trans(earlier_value)) - delta), earlier_key)
         target, mask = tile(targets, rows, length, 3 * HEADS * DIM, DIM, DIMS)
         tl.store(target, query_gradient * SCALE, mask)
@@ -123,7 +131,7 @@ def backward(
 
     The other tensors are the forward pass's.
     """
-    count, _, head_dim, length = shape
+    count, _, head_dim, length, _ = shape
     all_heads, deltas = len(logsumexp) * count, torch.empty_like(logsumexp)
     _deltas[all_heads, ceil_div(length, 16)](
         deltas, output_gradient, attention_output, length, count, head_dim, next_power_of_2(head_dim), 16

@@ -111,7 +111,7 @@ def _launch(
     kernel: triton.JITFunction, tensors: tuple[Tensor, ...], constants: HeadConstants, shape: HeadShape
 ) -> None:
     rotations, bias, norms, epsilon = constants
-    head_count, kv_heads, head_dim, length = shape
+    head_count, kv_heads, head_dim, length, _ = shape
     grid = len(tensors[0]), ceil_div(head_count + 2 * kv_heads, BLOCK_HEADS.value)
     kernel[grid](
         *tensors,

@@ -1,4 +1,4 @@
-"""Causal grouped-query attention."""
+"""Causal grouped-query attention, with an optional sliding window."""
 
 import torch
 from torch import Tensor
@@ -26,7 +26,10 @@ def _scores(query: Tensor, key: Tensor, shape: HeadShape) -> Tensor:
     """Returns the scaled and causally masked scores [windows, heads, length, length]."""
     positions = torch.arange(shape.window_length, device=query.device)
     scores = (query @ key.mT).mul_(shape.head_dim**-0.5)
-    return scores.masked_fill_(positions > positions[:, None], -torch.inf)
+    hidden = positions > positions[:, None]
+    if shape.sliding_window:
+        hidden |= positions <= positions[:, None] - shape.sliding_window
+    return scores.masked_fill_(hidden, -torch.inf)
 
 
 def forward(attention_output: Tensor, logsumexp: Tensor, qkv: Tensor, shape: HeadShape) -> None:
