@@ -1,5 +1,5 @@
 /** Finds each tensor in a model's safetensors files. Only headers are read. */
-import { existsSync, readdirSync, statSync } from 'node:fs';
+import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { TritiumError } from '../errors.js';
@@ -87,35 +87,4 @@ export function weightFiles(folder: string, entries: readonly string[] = readdir
   if (entries.includes(INDEX_FILE)) return [INDEX_FILE, ...new Set([...readIndex(folder).values()].sort())];
   if (entries.includes(SINGLE_FILE)) return [SINGLE_FILE];
   return entries.filter((entry) => entry.endsWith('.safetensors')).sort();
-}
-
-function checkIndex(folder: string, tensors: ReadonlyMap<string, StoredTensor>): void {
-  const index = readIndex(folder);
-  for (const name of new Set([...index.keys(), ...tensors.keys()])) {
-    const listed = index.get(name);
-    if (listed !== undefined && join(folder, listed) === tensors.get(name)?.path) continue;
-    const problem =
-      listed === undefined ? `does not list ${name}` : `lists ${name} in ${listed}, which lacks it`;
-    throw new TritiumError('input', `${join(folder, INDEX_FILE)} ${problem}; ${FETCH_AGAIN}`);
-  }
-}
-
-export function readStoredTensors(folder: string): Map<string, StoredTensor> {
-  const shards = weightFiles(folder).filter((name) => name !== INDEX_FILE);
-  if (shards.length === 0) {
-    throw new TritiumError(
-      'input',
-      `${folder} holds no .safetensors file; save the model with transformers' save_pretrained`,
-    );
-  }
-  const tensors = new Map<string, StoredTensor>();
-  for (const [name, tensor] of shards.flatMap((shard) => readHeader(join(folder, shard)))) {
-    const earlier = tensors.get(name);
-    if (earlier) {
-      throw new TritiumError('input', `${name} is in both ${earlier.path} and ${tensor.path}; remove one`);
-    }
-    tensors.set(name, tensor);
-  }
-  if (existsSync(join(folder, INDEX_FILE))) checkIndex(folder, tensors);
-  return tensors;
 }

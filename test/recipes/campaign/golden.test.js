@@ -101,6 +101,7 @@ test('floats stay floats, and integers integers', (t) => {
   t.is([1, 10000, -0, 1e-5, 1e-6, 1.5e-7].map(floatText).join(' '), '1.0 10000.0 -0.0 0.00001 1e-6 1.5e-7');
   t.is(
     canonicalConfig('{"z": {"b": 1e-05, "a": [2, 2.0]}, "10": 1, "9": 18446744073709551615}', {
+      tied_head: false,
       vocab: 8,
       intermediate: 6,
     }),

@@ -4,7 +4,7 @@ import { basename, dirname, join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { stageWithDefaults, type FrozenStage, type Submission } from '../../../events/frozen-plan.js';
 import { chosenExecutors, type ChosenExecutor } from '../../../executors/index.js';
-import { weightFiles } from '../../../formats/safetensors.js';
+import { frozenWeightFiles } from '../../../models/weight-files.js';
 import { NO_BUDGET } from '../../../plan/budget-schema.js';
 import { makeFolder } from '../../../platform/files/durable.js';
 import { isLocked } from '../../../platform/files/locks.js';
@@ -64,7 +64,7 @@ function checkInputsExist(paths: CampaignPaths, configPath: string): void {
 
 /**
  * Lists the files to freeze. Other programs may add to a model's folder, so its files are listed one by one, and
- * tokenizer files that appeared after the run was `frozen` are left out.
+ * weights and tokenizer files that appeared after the run was `frozen` are left out.
  */
 function listInputs(params: CampaignParams, paths: CampaignPaths, frozen: readonly string[] = []): string[] {
   const folder = paths.model_dir.identity;
@@ -78,7 +78,7 @@ function listInputs(params: CampaignParams, paths: CampaignPaths, frozen: readon
     needsTokenizer(paths) || (params.quantiser && existsSync(join(folder, TOKENIZER_FILE)));
   const modelFiles = new Set([
     MODEL_CONFIG_FILE,
-    ...(existsSync(folder) ? weightFiles(folder) : []),
+    ...(existsSync(folder) ? frozenWeightFiles(folder, isFrozen) : []),
     ...(readsTokenizer ? [TOKENIZER_FILE, ...tokenizerFiles] : []),
   ]);
   return [

@@ -1,9 +1,9 @@
 /** Prepares a campaign's folder from a model and a text. Repeating it changes nothing. */
 import { existsSync, statSync } from 'node:fs';
-import { join, relative } from 'node:path';
+import { basename, join, relative } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { contains, entryExists, pathIdentity } from '../../../platform/files/paths.js';
-import { hasPrunedCache } from '../config/placement.js';
+import { frozenPlan, hasPrunedCache } from '../config/placement.js';
 import { parseCampaignConfig } from '../config/schema.js';
 import { buildCacheHeader, cacheNeed, writeTeacherCache, type OnProgress } from '../data/teacher-cache.js';
 import { checkDisk, checkStudentFits, diskNeeds } from '../engine/capacity.js';
@@ -65,7 +65,9 @@ export async function setUpCampaign(
   observer: { onSetup(setup: DistillSetup): void; readonly onCached: OnProgress },
 ): Promise<string> {
   const folder = outputFolder(request);
-  const source = readSource({ model_dir: request.modelFolder, growth: null });
+  const frozen = request.fresh ? undefined : await frozenPlan(join(folder, WORKSPACE_PATHS.checkpoint_dir));
+  const isFrozen = frozen && ((name: string) => frozen.inputs.some((input) => basename(input) === name));
+  const source = readSource({ model_dir: request.modelFolder, growth: null }, isFrozen);
   const { model } = source;
   const setup = await (chooseQuantiser(request) === 'absmean' ? setUpAbsmean : setUpLadder)(request, model);
   const configText = buildConfigText(request, setup, folder);

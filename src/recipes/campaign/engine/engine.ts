@@ -19,6 +19,10 @@ interface Architecture {
   readonly tiedHead: boolean;
   readonly qkvBias: boolean;
   readonly qkNorm: boolean;
+  /** By layer: how many positions a query sees, its own included, or 0 for all of them, which is the default. */
+  readonly slidingWindows?: readonly number[];
+  /** By layer: whether RoPE rotates its queries and keys, as it does by default. */
+  readonly usesRope?: readonly boolean[];
 }
 
 /** The start of a byte range, whose length follows from the shape. Offsets need no alignment. */

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { stageWithDefaults, type Submission } from '../../../events/frozen-plan.js';
-import { weightFiles } from '../../../formats/safetensors.js';
+import { weightFiles } from '../../../models/weight-files.js';
 import { NO_BUDGET } from '../../../plan/budget-schema.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
@@ -29,6 +29,8 @@ export interface ExportSummary {
   readonly bits_per_weight: number;
   /** Whether every weight has exactly its value in the source. */
   readonly exact: boolean;
+  /** The context that a GGUF declares, if a sliding window makes that shorter than the model's. */
+  readonly context_limit?: number;
   /** Largest first. */
   readonly types: { type: string; exact: boolean; tensors: number; weights: number; bytes: number }[];
 }
@@ -47,7 +49,7 @@ export async function exportContents(request: ExportRequest): Promise<ExportCont
 }
 
 export function summariseExport({ opened }: ExportRequest, contents: ExportContents): ExportSummary {
-  const { tensors, files } = contents;
+  const { tensors, files, contextLimit } = contents;
   const kindOf = ({ type, exact }: ExportedTensor) => `${type} ${String(exact)}`;
   const types = [...new Set(tensors.map(kindOf))].map((kind) => {
     const group = tensors.filter((tensor) => kindOf(tensor) === kind);
@@ -61,6 +63,7 @@ export function summariseExport({ opened }: ExportRequest, contents: ExportConte
     tensor_bytes: tensorBytes,
     bits_per_weight: bitsPerWeight(tensorBytes, opened.model.dimensions),
     exact: types.every(({ exact }) => exact),
+    ...(contextLimit !== undefined && { context_limit: contextLimit }),
     types: types.sort((left, right) => right.bytes - left.bytes),
   };
 }

@@ -2,6 +2,7 @@
 import { TritiumError } from '../../../errors.js';
 import { bytesOf } from '../../../formats/bytes.js';
 import { fromHalf, isFiniteHalf, toHalf } from '../../../formats/float-arrays.js';
+import { familyNamed } from '../../../models/families.js';
 import { BLOCK_TYPES, packRow, Q8_0, type BlockType, type LevelRow } from '../formats/gguf-blocks.js';
 import { aligned, layOutGguf, type GgufValue } from '../formats/gguf.js';
 import type { Model } from '../model/model.js';
@@ -135,7 +136,7 @@ function stockTensors(model: Model): StockTensor[] {
   const { config, dimensions } = model;
   const matrices = matricesOf(dimensions).map((matrix): StockTensor => {
     const encoding = chooseEncoding(matrixWeights(model, matrix), matrix);
-    const isPaired = config.family === 'llama' && /\.[qk]_proj\./.test(matrix.name);
+    const isPaired = familyNamed(config.family).gguf.pairsNeighbours && /\.[qk]_proj\./.test(matrix.name);
     return {
       ...encoding,
       name: stockName(matrix.name),
@@ -149,10 +150,21 @@ function stockTensors(model: Model): StockTensor[] {
   return [...matrices, ...vectors, ...ropeFactors(model)];
 }
 
-function architectureMetadata({ config, dimensions }: Model): Record<string, GgufValue> {
+/**
+ * llama.cpp has no sliding window for these families. Up to the window's length that makes no difference, so the file
+ * declares no longer a context.
+ */
+function contextLimit({ config }: Model): number | undefined {
+  const limit = Math.min(...(config.attention.slidingWindows ?? []).filter((window) => window > 0));
+  return limit < config.context ? limit : undefined;
+}
+
+function architectureMetadata(model: Model): Record<string, GgufValue> {
+  const { config, dimensions } = model;
+  const { architecture } = familyNamed(config.family).gguf;
   const values = {
     block_count: dimensions.layers,
-    context_length: config.context,
+    context_length: contextLimit(model) ?? config.context,
     embedding_length: dimensions.hidden,
     feed_forward_length: dimensions.intermediate,
     vocab_size: dimensions.vocab,
@@ -164,17 +176,26 @@ function architectureMetadata({ config, dimensions }: Model): Record<string, Ggu
     'rope.dimension_count': dimensions.head_dim,
     'rope.freq_base': { f32: config.rope.theta },
   };
-  return Object.fromEntries(Object.entries(values).map(([key, value]) => [`${config.family}.${key}`, value]));
+  return Object.fromEntries(Object.entries(values).map(([key, value]) => [`${architecture}.${key}`, value]));
 }
 
 function requireRunnable(model: Model): void {
-  const { family, rope } = model.config;
-  const { heads, head_dim: headDim, hidden } = model.dimensions;
+  const { family, rope, attention } = model.config;
+  const { gguf } = familyNamed(family);
+  const { heads, head_dim: headDim, hidden, layers } = model.dimensions;
   requireStockFamily(model);
   const lacking = (feature: string) =>
-    cannotExport(model, `has ${feature}, which llama.cpp's ${family} lacks; export with --format hf`);
-  if (rope.llama3 && family !== 'llama') throw lacking("Llama 3's RoPE scaling");
-  if (family === 'qwen2' && heads * headDim !== hidden) throw lacking('a head_dim of its own');
+    cannotExport(
+      model,
+      `has ${feature}, which llama.cpp's ${gguf.architecture} lacks; export with --format hf`,
+    );
+  if (rope.llama3 && !gguf.scalesRope) throw lacking("Llama 3's RoPE scaling");
+  if (!gguf.ownHeadDim && heads * headDim !== hidden) throw lacking('a head_dim of its own');
+  const stockUsesRope = (layer: number) => !gguf.noRopeInterval || (layer + 1) % gguf.noRopeInterval !== 0;
+  for (let layer = 0; layer < layers; layer++) {
+    if ((attention.usesRope?.[layer] ?? true) !== stockUsesRope(layer))
+      throw lacking('no_rope_layers of its own');
+  }
 }
 
 export async function ggufContents(model: Model, tokenizer: Tokenizer): Promise<ExportContents> {
@@ -189,7 +210,7 @@ export async function ggufContents(model: Model, tokenizer: Tokenizer): Promise<
     (left, right) => weightsIn(right) - weightsIn(left),
   );
   const metadata = {
-    'general.architecture': model.config.family,
+    'general.architecture': familyNamed(model.config.family).gguf.architecture,
     'general.file_type': commonest.fileType,
     'general.quantization_version': QUANTISATION_VERSION,
     ...architectureMetadata(model),
@@ -209,5 +230,6 @@ export async function ggufContents(model: Model, tokenizer: Tokenizer): Promise<
   return {
     tensors: tensors.map((tensor) => ({ ...tensor, type: tensor.type.name })),
     files: [{ name: '', bytes: aligned(fileBytes), chunks }],
+    contextLimit: contextLimit(model),
   };
 }

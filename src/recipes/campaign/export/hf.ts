@@ -2,6 +2,7 @@
 import { LosslessNumber, stringify } from 'lossless-json';
 import { bytesOf, F32_BYTES, u64 } from '../../../formats/bytes.js';
 import { parseJson } from '../../../formats/strict-json.js';
+import { familyNamed } from '../../../models/families.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import type { Model } from '../model/model.js';
 import { GENERATION_CONFIG_FILE, TOKENIZER_CONFIG_FILE } from '../model/tokenizer-files.js';
@@ -16,7 +17,6 @@ import {
   type ExportedFile,
 } from './weights.js';
 
-const CLASSES = { llama: 'LlamaForCausalLM', qwen2: 'Qwen2ForCausalLM', qwen3: 'Qwen3ForCausalLM' };
 const HEADER_ALIGNMENT = 8;
 
 function jsonText(value: object): string {
@@ -28,13 +28,15 @@ function configText({ config, dimensions }: Model): string {
   const stored = parseJson(config.text, MODEL_CONFIG_FILE, (literal) => new LosslessNumber(literal));
   return jsonText({
     ...(stored as object),
-    architectures: [CLASSES[config.family]],
+    architectures: [familyNamed(config.family).className],
     model_type: config.family,
     dtype: 'float32',
     torch_dtype: 'float32',
     head_dim: dimensions.head_dim,
     num_key_value_heads: dimensions.kv_heads,
     max_position_embeddings: config.context,
+    // It names a file of the source's folder.
+    transformers_weights: undefined,
   });
 }
 

@@ -1,6 +1,7 @@
 /** What both export formats share: a model's weights row by row, and the description of an export's contents. */
 import { TritiumError } from '../../../errors.js';
 import { allFinite, fromHalf, partOf, readFloats, type FloatRun } from '../../../formats/float-arrays.js';
+import { familyNamed } from '../../../models/families.js';
 import type { TensorSource } from '../engine/engine.js';
 import { maxPlanesIn, readLadderRows, readRowPlanes, readSaltRows } from '../formats/artifact/rows.js';
 import type { LevelRow } from '../formats/gguf-blocks.js';
@@ -105,6 +106,8 @@ export interface ExportedFile {
 export interface ExportContents {
   readonly tensors: readonly ExportedTensor[];
   readonly files: readonly ExportedFile[];
+  /** The context that the export declares, if that is shorter than the model's. */
+  readonly contextLimit?: number;
 }
 
 export function cannotExport({ config }: Model, problem: string): TritiumError {
@@ -114,11 +117,12 @@ export function cannotExport({ config }: Model, problem: string): TritiumError {
 /** The engine runs any mix of biases and q/k norms, but stock programs expect one mix for each family. */
 export function requireStockFamily(model: Model): void {
   const { config, dimensions } = model;
+  const family = familyNamed(config.family);
   const refusal = (extra: string) =>
     cannotExport(
       model,
       `has ${extra}, which stock programs would not load as they are; run it with \`tritium generate\``,
     );
-  if (dimensions.qkv_bias && config.family !== 'qwen2') throw refusal('q/k/v biases');
-  if (dimensions.qk_norm && config.family !== 'qwen3') throw refusal('q/k norms');
+  if (dimensions.qkv_bias && family.biases !== 'always') throw refusal('q/k/v biases');
+  if (dimensions.qk_norm && !family.qkNorm) throw refusal('q/k norms');
 }

@@ -6,9 +6,7 @@ import { BulkHasher } from '../../../platform/hashing/digest.js';
 import type { Widening } from '../engine/engine.js';
 import {
   attentionVectorsOf,
-  EMBEDDING,
   FINAL_NORM,
-  HEAD,
   LAYER_NORMS,
   layerPrefixes,
   matricesOf,
@@ -38,23 +36,8 @@ function* widenedRows(run: FloatRun, matrix: Matrix, widening: Widening): Genera
   }
 }
 
-/** Versions of transformers differ in whether they use a tied head or the embedding, so the two must be equal. */
-function checkSpareHead(model: FloatModel): void {
-  if (!model.spareHead) return;
-  const embedding = floatChunks(tensorOf(model, EMBEDDING));
-  for (const chunk of floatChunks(model.spareHead)) {
-    if (Buffer.from(chunk.buffer).equals(Buffer.from((embedding.next().value as Float32Array).buffer)))
-      continue;
-    throw new TritiumError(
-      'input',
-      `${model.spareHead.path}: ${HEAD} differs from the embedding that tie_word_embeddings ties it to; set that key to false, or remove the tensor`,
-    );
-  }
-}
-
 /** Computes the digest. Since this reads every weight, it also refuses those that are not finite. */
 export function modelDigest(model: FloatModel, widening?: Widening): string {
-  checkSpareHead(model);
   const { config } = model;
   const shape = {
     ...model.dimensions,
@@ -110,5 +93,9 @@ export function modelDigest(model: FloatModel, widening?: Widening): string {
     const context = scaling.original_max_position_embeddings;
     hasher.update('tritium-llama3-rope-scaling-v1').update(Float64Array.of(factor, low, high, context));
   }
+  const { slidingWindows, usesRope } = config.attention;
+  if (slidingWindows)
+    hasher.update('tritium-sliding-windows-v1').update(Buffer.concat(slidingWindows.map(u64)));
+  if (usesRope) hasher.update('tritium-layers-with-rope-v1').update(Uint8Array.from(usesRope, Number));
   return hasher.hex();
 }

@@ -48,6 +48,7 @@ export function modelSource({ config, dimensions, tensors }: Model, growth?: Gro
       tiedHead: dimensions.tied_head,
       qkvBias: dimensions.qkv_bias,
       qkNorm: dimensions.qk_norm,
+      ...config.attention,
     },
     tensors,
     ...(widening && { widening }),

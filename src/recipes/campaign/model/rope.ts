@@ -64,7 +64,7 @@ function scalingUnder(
   );
 }
 
-export function parseRope(config: RopeKeys, file: string): Rope {
+export function parseRope(config: RopeKeys, file: string, defaultTheta = DEFAULT_THETA): Rope {
   const thetas = [config.rope_parameters?.rope_theta, config.rope_scaling?.rope_theta, config.rope_theta]
     .filter((theta) => theta !== undefined)
     .map(Math.fround);
@@ -78,7 +78,7 @@ export function parseRope(config: RopeKeys, file: string): Rope {
       `${file}: rope_parameters, rope_scaling and rope_theta contradict one another; keep only the one that is right`,
     );
   }
-  return { theta: thetas[0] ?? DEFAULT_THETA, llama3: scalings[0] ?? null };
+  return { theta: thetas[0] ?? defaultTheta, llama3: scalings[0] ?? null };
 }
 
 /** Long wavelengths are slowed by `factor`, short ones are kept, and those between are blended. */

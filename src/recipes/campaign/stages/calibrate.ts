@@ -5,7 +5,6 @@ import { digestFile } from '../../../platform/hashing/digest.js';
 import { bareHex } from '../../../proofs/chain.js';
 import { layOutStart, readPlanes, startHeader } from '../formats/ladder-start.js';
 import { withTemporary } from '../formats/large-files.js';
-import { readSource } from '../model/folder.js';
 import { START_FILE } from '../rules/files.js';
 import { calibrationWindows, ladderBytes, matrixBudget, MAX_LADDER_PLANES } from '../rules/ladder.js';
 import type { Dimensions } from '../rules/records.js';
@@ -39,7 +38,7 @@ export async function calibrate(worker: CampaignWorker): Promise<void> {
   const { engine, params } = worker;
   if (!params.quantiser) throw new RangeError('only the ladder is calibrated');
   await checkEngine(worker);
-  const { model, student, dimensions } = readSource(params);
+  const { model, student, dimensions } = worker.readSource();
   const corpus = await preparedCorpus(worker, model, 'corpus');
   const seed = BigInt(params.shuffle_seed ?? 0) ^ DRAW_DOMAIN;
   const windows = calibrationWindows(params, corpus.count).map((window) => corpus.withDraws(window, seed));

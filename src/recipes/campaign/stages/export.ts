@@ -9,7 +9,7 @@ import { packageId, receiptJson, writeArtifact, type LadderContents } from '../f
 import { readArtifact } from '../formats/artifact/read.js';
 import { readPlanes } from '../formats/ladder-start.js';
 import { removeTemporaries, withTemporary } from '../formats/large-files.js';
-import { readSource, type SourceModel } from '../model/folder.js';
+import type { SourceModel } from '../model/folder.js';
 import { readTokenizerFiles } from '../model/tokenizer-files.js';
 import { START_FILE } from '../rules/files.js';
 import { maxPlanes } from '../rules/ladder.js';
@@ -65,7 +65,7 @@ export async function exportArtifact(worker: CampaignWorker): Promise<void> {
       `training ended at step ${completedStep} of ${params.steps}; start again with --fresh`,
     );
   }
-  const source = readSource(params);
+  const source = worker.readSource();
   const provenance = {
     fingerprint: bareHex(fingerprint),
     sourceDigest: bareHex(digests.source_model),

@@ -14,7 +14,7 @@ import { checkDisk, checkStudentFits, diskNeeds } from '../engine/capacity.js';
 import { withEngine } from '../engine/choice.js';
 import { removeTemporaries } from '../formats/large-files.js';
 import { readSampleSettings } from '../formats/teacher-cache.js';
-import { readSource } from '../model/folder.js';
+import { readSource, requireSameInTransformers } from '../model/folder.js';
 import { SIDECAR_FILE, WINDOW_DIGESTS_FILE } from '../rules/files.js';
 import { memorySummary } from '../rules/memory.js';
 import { campaignParams } from '../rules/params.js';
@@ -26,7 +26,8 @@ import type { CampaignWorker } from './worker.js';
 
 export async function prepare(worker: CampaignWorker): Promise<void> {
   const { engine, params } = worker;
-  const source = readSource(params);
+  const source = worker.readSource();
+  requireSameInTransformers(params.model_dir, source.model);
   const corpora = await readCorpora(worker, source.model);
   const [windows, ranks] = [corpora.training.count, worldSize(params.engine)];
   if (windows < ranks) {

@@ -4,7 +4,6 @@ import type { ModelSource } from '../engine/engine.js';
 import { packageId } from '../formats/artifact/layout.js';
 import { readArtifact } from '../formats/artifact/read.js';
 import { scoreWindows } from '../inference/perplexity.js';
-import { readSource } from '../model/folder.js';
 import { modelSource, type Model } from '../model/model.js';
 import { isGrown, naiveModelIdentity } from '../rules/derived.js';
 import type { Evaluation } from '../rules/records.js';
@@ -37,7 +36,7 @@ async function score(worker: CampaignWorker, scored: ScoredModel): Promise<void>
 }
 
 export async function scoreSource(worker: CampaignWorker): Promise<void> {
-  const { model } = readSource(worker.params);
+  const { model } = worker.readSource();
   const identity = worker.prepared.digests.source_model;
   await score(worker, { evaluation: 'source-fp', identity, model, weights: modelSource(model) });
 }
@@ -45,20 +44,20 @@ export async function scoreSource(worker: CampaignWorker): Promise<void> {
 export async function scoreGrown(worker: CampaignWorker): Promise<void> {
   const { prepared } = worker;
   if (!isGrown(prepared)) return;
-  const { model, student } = readSource(worker.params);
+  const { model, student } = worker.readSource();
   const identity = prepared.digests.initial_student_model;
   await score(worker, { evaluation: 'grown-fp', identity, model, weights: student });
 }
 
 export async function scoreNaive(worker: CampaignWorker): Promise<void> {
-  const { model, student } = readSource(worker.params);
+  const { model, student } = worker.readSource();
   const naivePlanes = worker.params.salt_planes;
   const identity = naiveModelIdentity(worker.prepared.digests.initial_student_model, naivePlanes);
   await score(worker, { evaluation: 'naive-salt-ptq', identity, model, weights: student, naivePlanes });
 }
 
 export async function scoreCalibrated(worker: CampaignWorker): Promise<void> {
-  const source = readSource(worker.params);
+  const source = worker.readSource();
   const identity = worker.resultOf('calibrate', 'calibrated').digest;
   const weights = await untrainedStudent(worker, source);
   await score(worker, { evaluation: 'calibrated', identity, model: source.model, weights });

@@ -8,7 +8,6 @@ import type { Windows } from '../data/windows.js';
 import type { StepInput, StepWindow, Student } from '../engine/engine.js';
 import { windowOffset } from '../formats/teacher-cache.js';
 import { checkedLoss, checkedScore } from '../inference/perplexity.js';
-import { readSource } from '../model/folder.js';
 import { WINDOW_DIGESTS_FILE } from '../rules/files.js';
 import { withoutUndefined } from '../rules/params.js';
 import { evidenceValues } from '../rules/ranks.js';
@@ -152,7 +151,7 @@ export async function train(worker: CampaignWorker): Promise<void> {
     return;
   }
 
-  const source = readSource(params);
+  const source = worker.readSource();
   const corpus = await preparedCorpus(worker, source.model, 'corpus');
   const work = {
     worker,

@@ -8,6 +8,7 @@ import { inputPath, withPathsResolved, type CorpusKey } from '../config/paths.js
 import { campaignCorpus } from '../data/corpus.js';
 import type { Windows } from '../data/windows.js';
 import type { Engine, EngineIdentity } from '../engine/engine.js';
+import { readSource, type SourceModel } from '../model/folder.js';
 import type { Model } from '../model/model.js';
 import { SIDECAR_FILE } from '../rules/files.js';
 import { campaignParams, type CampaignParams } from '../rules/params.js';
@@ -29,6 +30,11 @@ export class CampaignWorker extends StageWorker<CampaignParams, typeof CAMPAIGN_
 
   get prepared(): CampaignRecord<'prepared'> {
     return this.resultOf('prepare', 'prepared');
+  }
+
+  /** Opens the source model from the files that the run froze. */
+  readSource(): SourceModel {
+    return readSource(this.params, (name) => this.frozenDigest('model_dir', name) !== undefined);
   }
 
   /** Returns the digest under which the daemon froze one of the plan's paths, or a file inside it. */

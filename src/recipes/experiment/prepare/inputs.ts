@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { readKey } from '../../../audit/trust.js';
 import { TritiumError } from '../../../errors.js';
-import { readStoredTensors } from '../../../formats/safetensors.js';
+import { readWeights, refuseAdapter } from '../../../models/weights.js';
 import { conform } from '../../../formats/schema.js';
 import { parseJson } from '../../../formats/strict-json.js';
 import { parseDuration } from '../../../plan/budget-schema.js';
@@ -88,13 +88,14 @@ function modelFolder(given: string, flag: string): string {
 /** Checks a baseline before hours are spent on it. Only headers are read. */
 function inspectBaseline(folder: string): { vocabulary: number; stop_ids: number[] } {
   const config = readConfig(join(folder, 'config.json'), modelConfig);
-  const [name, other] =
-    [...readStoredTensors(folder)].find(([, { dtype, shape }]) => shape.length === 2 && dtype !== 'BF16') ??
-    [];
+  refuseAdapter(folder);
+  const other = [...readWeights(folder).tensors.values()].find(
+    ({ dtype, shape }) => shape.length === 2 && dtype !== 'BF16',
+  );
   if (other) {
     throw new TritiumError(
       'input',
-      `${String(name)} in ${other.path} is ${other.dtype}, and the merge audit compares BF16; load the baseline with dtype=torch.bfloat16 and save it again`,
+      `${other.name} in ${other.path} is ${other.dtype}, and an experiment trains and merges in BF16; load the baseline with dtype=torch.bfloat16 and save it again`,
     );
   }
   const generation = join(folder, 'generation_config.json');

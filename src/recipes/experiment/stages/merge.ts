@@ -2,7 +2,7 @@
 import { copyFileSync, existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
-import { INDEX_FILE, weightFiles } from '../../../formats/safetensors.js';
+import { isIndex, weightFiles } from '../../../models/weight-files.js';
 import { altered, fileSha256, folderSha256, readJson, writeFile, writeJson } from '../files.js';
 import { auditMerge } from '../merge-audit/audit.js';
 import type { Pinned } from '../rules/documents.js';
@@ -10,7 +10,7 @@ import { stepFiles } from '../rules/layout.js';
 import { ADAPTER_FILES, readSeal, sealSha256 } from './checkpoints.js';
 import type { ExperimentWorker } from './worker.js';
 
-const MODEL_FILES = ['config.json', 'generation_config.json', INDEX_FILE];
+const MODEL_FILES = ['config.json', 'generation_config.json'];
 const TOKENIZER_FILES = [
   'tokenizer.json',
   'tokenizer_config.json',
@@ -32,12 +32,16 @@ export async function merge(worker: ExperimentWorker, step: number): Promise<voi
   mkdirSync(adapter);
   for (const name of ADAPTER_FILES) copyFileSync(join(checkpoint, name), join(adapter, name));
 
+  const weights = weightFiles(baseline.path);
   const job = {
     base: baseline.path,
     adapter,
     output: merged,
-    shards: weightFiles(baseline.path).filter((name) => name !== INDEX_FILE),
-    companions: [...presentIn(baseline.path, MODEL_FILES), ...presentIn(tokenizer.path, TOKENIZER_FILES)],
+    shards: weights.filter((name) => !isIndex(name)),
+    companions: [
+      ...presentIn(baseline.path, [...MODEL_FILES, ...weights.filter(isIndex)]),
+      ...presentIn(tokenizer.path, TOKENIZER_FILES),
+    ],
   };
   for await (const { type } of worker.python('merge', job)) throw new RangeError(`a merge sends no ${type}`);
   // Whoever serves the model must prompt it as it was trained.

@@ -1,4 +1,4 @@
-import { rmSync, writeFileSync } from 'node:fs';
+import { renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import fc from 'fast-check';
@@ -73,14 +73,68 @@ test('the digest changes with each thing that changes the function', (t) => {
       {},
       { 'model.embed_tokens.weight': { ...embedding, values: embedding.values.with(31, 9) } },
     ),
-    digestWith(t, {}, biases(0.125)),
-    digestWith(t, {}, biases(0.25)),
+    digestWith(t, { attention_bias: true }, biases(0.125)),
+    digestWith(t, { attention_bias: true }, biases(0.25)),
+    ...[null, 2, 3].map((window) => digestWith(t, { model_type: 'mistral', sliding_window: window })),
+    ...[0, 1].map((hasRope) => digestWith(t, { model_type: 'smollm3', no_rope_layers: [hasRope] })),
   ];
   t.is(new Set(digests).size, digests.length);
 });
 
+test('a stored head that differs from the embedding is used, although the config ties them', (t) => {
+  const head = { 'lm_head.weight': { ...vector(32), shape: [8, 4] } };
+  t.is(digestWith(t, {}, head), digestWith(t, { tie_word_embeddings: false }, head));
+});
+
+test('a run that has started keeps the files and tensors that it started with', (t) => {
+  const tensors = { ...goldenTensors(), ...biases(1) };
+  const folder = writeModel(scratchFolder(t));
+  const frozen = {
+    'shard.safetensors': safetensorsBytes(tensors),
+    'model.safetensors.index.json': JSON.stringify({
+      weight_map: Object.fromEntries(Object.keys(tensors).map((name) => [name, 'shard.safetensors'])),
+    }),
+  };
+  for (const [name, bytes] of Object.entries(frozen)) writeFileSync(join(folder, name), bytes);
+
+  t.is(modelDigest(readModelFolder(folder)), SOURCE_DIGEST);
+  t.is(
+    modelDigest(readModelFolder(folder, (name) => name in frozen)),
+    digestWith(t, { attention_bias: true }, biases(1)),
+  );
+});
+
+test('an index that disagrees with its shards is refused, unless it only lists a tied head', async (t) => {
+  const folder = writeModel(scratchFolder(t));
+  renameSync(join(folder, 'model.safetensors'), join(folder, '1.safetensors'));
+  writeFileSync(join(folder, '2.safetensors'), safetensorsBytes({}));
+  function digestWithIndex(changes) {
+    const listed = Object.fromEntries(Object.keys(goldenTensors()).map((name) => [name, '1.safetensors']));
+    writeFileSync(
+      join(folder, 'model.safetensors.index.json'),
+      JSON.stringify({ weight_map: { ...listed, ...changes } }),
+    );
+    return modelDigest(readModelFolder(folder));
+  }
+
+  t.is(digestWithIndex({ 'lm_head.weight': '1.safetensors' }), SOURCE_DIGEST);
+  await refuses(
+    t,
+    () => digestWithIndex({ 'model.norm.weight': '2.safetensors' }),
+    /lists model\.norm\.weight in 2\.safe/,
+  );
+  await refuses(
+    t,
+    () => digestWithIndex({ 'model.norm.weight': undefined }),
+    /does not list model\.norm\.weight/,
+  );
+});
+
 for (const [config, message] of [
-  [{ model_type: 'gpt2' }, /config\.json: model_type must be "llama" or "qwen2" or "qwen3"/],
+  [
+    { model_type: 'gpt2' },
+    /config\.json: model_type must be "llama" or "mistral" or "qwen2" or "qwen3" or "smollm3"/,
+  ],
   [{ model_type: undefined }, /model_type is missing/],
   [{ rms_norm_eps: undefined }, /rms_norm_eps is missing/],
   [{ hidden_size: '4' }, /hidden_size must be a whole number/],
@@ -99,10 +153,24 @@ for (const [config, message] of [
   [{ rope_parameters: { rope_theta: 500 } }, /contradict one another/],
   [{ partial_rotary_factor: 0.5 }, /partial_rotary_factor must be 1/],
   [{ sliding_window: 4 }, /sliding_window asks for/],
-  [{ model_type: 'qwen2', sliding_window: 4, use_sliding_window: true }, /use_sliding_window asks for/],
-  [{ model_type: 'qwen2', use_sliding_window: true }, /use_sliding_window asks for/],
+  [
+    { model_type: 'qwen2', layer_types: ['sliding_attention'] },
+    /no window is in use; set .*use_sliding_window/,
+  ],
+  [{ model_type: 'mistral', sliding_window: 0 }, /sliding_window must be at least 1/],
+  [
+    { model_type: 'mistral', layer_types: ['full_attention', 'sliding_attention'] },
+    /must list each of the 1 layers/,
+  ],
+  [
+    { model_type: 'mistral', layer_types: ['chunked_attention'] },
+    /layer_types\.0 must be "full_attention" or/,
+  ],
+  [{ model_type: 'smollm3', no_rope_layers: [] }, /no_rope_layers must have a 0 or 1 for each/],
+  [{ transformers_weights: '../other.safetensors' }, /transformers_weights must name .* in the same folder/],
+  [{ transformers_weights: 'other.safetensors' }, /other\.safetensors is missing/],
   [{ is_causal: false }, /is_causal asks for/],
-  [{ layer_types: ['sliding_attention'] }, /layer_types\.0 asks for/],
+  [{ layer_types: ['sliding_attention'] }, /layer_types asks for/],
   [{ mlp_bias: true }, /mlp_bias asks for/],
   [{ quantization_config: { bits: 4 } }, /quantization_config asks for/],
 ]) {
@@ -114,9 +182,14 @@ for (const [what, tensors, message] of [
   ['an output bias', { [`${ATTENTION}.o_proj.bias`]: vector(4) }, /o_proj\.bias is not supported/],
   ['only one of its biases', { [`${ATTENTION}.q_proj.bias`]: vector(4) }, /no .*k_proj\.bias/],
   [
-    'a tied head of its own',
-    { 'lm_head.weight': { ...vector(32), shape: [8, 4] } },
-    /lm_head\.weight differs from the embedding/,
+    'biases that its config does not ask for',
+    biases(1),
+    /q_proj\.bias is stored, but .* set attention_bias to true/,
+  ],
+  [
+    'a tied head of another shape',
+    { 'lm_head.weight': { ...vector(28), shape: [7, 4] } },
+    /lm_head\.weight has shape/,
   ],
   ['no embedding', { 'model.embed_tokens.weight': undefined }, /no model\.embed_tokens\.weight/],
   ['integer weights', { 'model.norm.weight': { ...vector(4), dtype: 'I32' } }, /stored as I32/],

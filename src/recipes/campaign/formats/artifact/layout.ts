@@ -117,12 +117,12 @@ function compact(value: unknown): string {
 /** Returns the model config as an artifact embeds it: sorted keys, no whitespace, and all required keys spelt out. */
 export function canonicalConfig(
   text: string,
-  sizes: { readonly vocab: number; readonly intermediate: number },
+  sizes: { readonly vocab: number; readonly intermediate: number; readonly tied_head: boolean },
 ): string {
   return compact({
     hidden_act: 'silu',
-    tie_word_embeddings: false,
     ...(parseJson(text, 'the model config', typedNumber) as object),
+    tie_word_embeddings: sizes.tied_head,
     vocab_size: BigInt(sizes.vocab),
     intermediate_size: BigInt(sizes.intermediate),
   });

@@ -1,9 +1,9 @@
 import { writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import test from 'ava';
-import { readStoredTensors } from '../../dist/formats/safetensors.js';
+import { readWeights } from '../../dist/models/weights.js';
 import { safetensorsBytes } from '../recipes/campaign/golden-model.js';
-import { refuses, scratchFolder } from './helpers.js';
+import { refuses, scratchFolder } from '../formats/helpers.js';
 
 const holding = (name) => safetensorsBytes({ [name]: { shape: [2], values: [1, 2] } });
 const index = (map) => ({ 'model.safetensors.index.json': JSON.stringify({ weight_map: map }) });
@@ -12,13 +12,21 @@ const SHARDS = { '1.safetensors': holding('a'), '2.safetensors': holding('b') };
 function read(t, files) {
   const folder = scratchFolder(t);
   for (const [name, bytes] of Object.entries(files)) writeFileSync(join(folder, name), bytes);
-  return Object.fromEntries([...readStoredTensors(folder)].map(([name, { path }]) => [name, basename(path)]));
+  return Object.fromEntries(
+    [...readWeights(folder).tensors].map(([name, { path }]) => [name, basename(path)]),
+  );
 }
 
-test('an index comes first, then model.safetensors, then every shard', (t) => {
+test('the file that the config names comes first, then model.safetensors, then an index, then every shard', (t) => {
   const single = { 'model.safetensors': holding('c') };
-  t.deepEqual(read(t, { ...SHARDS, ...single, ...index({ b: '2.safetensors' }) }), { b: '2.safetensors' });
-  t.deepEqual(read(t, { ...SHARDS, ...single }), { c: 'model.safetensors' });
+  const indexed = { ...SHARDS, ...index({ b: '2.safetensors' }) };
+  const naming = (file) => ({ 'config.json': JSON.stringify({ transformers_weights: file }) });
+  t.deepEqual(read(t, { ...indexed, ...single, ...naming('1.safetensors') }), { a: '1.safetensors' });
+  t.deepEqual(read(t, { ...indexed, ...single, ...naming('model.safetensors.index.json') }), {
+    b: '2.safetensors',
+  });
+  t.deepEqual(read(t, { ...indexed, ...single }), { c: 'model.safetensors' });
+  t.deepEqual(read(t, indexed), { b: '2.safetensors' });
   t.deepEqual(read(t, SHARDS), { a: '1.safetensors', b: '2.safetensors' });
 });
 
@@ -26,7 +34,17 @@ const both = safetensorsBytes({ a: { shape: [1], values: [1] }, b: { shape: [1],
 const overlapping = Buffer.from(both.toString('latin1').replace('[4,8]', '[0,8]'), 'latin1');
 
 for (const [what, files, message] of [
-  ['no weights', { 'pytorch_model.bin': '' }, /holds no \.safetensors file/],
+  ['no weights', { 'model.onnx': '' }, /holds no \.safetensors file/],
+  [
+    'a pickle that transformers would load',
+    { ...SHARDS, 'pytorch_model.bin': '' },
+    /weights in pytorch_model\.bin/,
+  ],
+  [
+    'two spellings of one tensor',
+    { '1.safetensors': holding('a.b'), '2.safetensors': holding('model.a.b') },
+    /model\.a\.b is in both .*, as a\.b,/,
+  ],
   ['an empty shard', { '1.safetensors': '' }, /1\.safetensors is truncated/],
   [
     'a shard cut in its header',
@@ -49,12 +67,6 @@ for (const [what, files, message] of [
     index({ a: '../1.safetensors' }),
     /weight_map\.a must name a file in the same/,
   ],
-  [
-    'a mixed-up index',
-    { ...SHARDS, ...index({ a: '2.safetensors', b: '1.safetensors' }) },
-    /lists a in 2\.safe/,
-  ],
-  ['an incomplete index', { '1.safetensors': both, ...index({ a: '1.safetensors' }) }, /does not list b/],
 ]) {
   test(`a folder with ${what} is refused`, (t) => refuses(t, () => read(t, files), message));
 }
