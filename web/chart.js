@@ -91,7 +91,7 @@ export class Chart {
     log.hidden = this.lines.some(({ y }) => y.some((value) => value <= 0));
     figure
       ?.querySelector('.tools')
-      ?.append(this.reset, ...(this.data.kind === 'budget' ? [] : [smooth, log]));
+      ?.append(this.reset, ...(['budget', 'usage'].includes(this.data.kind) ? [] : [smooth, log]));
     this.reset.addEventListener('click', () => this.zoomTo(this.fullRange));
     this.frame.addEventListener('dblclick', () => this.zoomTo(this.fullRange));
     for (const key of figure?.querySelector('.legend')?.querySelectorAll('button') ?? []) {

@@ -47,16 +47,17 @@ const METRIC_UNIT = {
   exact: (value) => numberText(value),
 };
 
+/** @type {Unit} */
+const TIME_UNIT = {
+  tick: (ms) => durationText(ms / 1000),
+  exact: (ms) => `after ${durationText(ms / 1000)}`,
+  steps: ROUND_SECONDS.map((seconds) => 1000 * seconds),
+};
+
 /** @type {Record<ChartData['kind'], { x: Unit, y: Unit }>} */
 export const UNITS = {
   step: { x: countUnit('step'), y: METRIC_UNIT },
   report: { x: countUnit('report'), y: METRIC_UNIT },
-  budget: {
-    x: {
-      tick: (ms) => durationText(ms / 1000),
-      exact: (ms) => `after ${durationText(ms / 1000)}`,
-      steps: ROUND_SECONDS.map((seconds) => 1000 * seconds),
-    },
-    y: { tick: durationText, exact: durationText, steps: ROUND_SECONDS },
-  },
+  usage: { x: TIME_UNIT, y: METRIC_UNIT },
+  budget: { x: TIME_UNIT, y: { tick: durationText, exact: durationText, steps: ROUND_SECONDS } },
 };

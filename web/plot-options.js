@@ -88,7 +88,7 @@ export function plotOptions(kind, lines, heights) {
     legend: { show: false },
     scales: {
       x: { time: false, auto: false },
-      y: kind === 'budget' ? FROM_ZERO : {},
+      y: kind === 'budget' || kind === 'usage' ? FROM_ZERO : {},
     },
     axes: [{ ...axisOptions(UNITS[kind].x), size: 28, space: 80 }, heightAxis(UNITS[kind].y, heights)],
     series: [{}, ...lines.flatMap((line) => lineSeries(line, kind === 'budget'))],

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { environmentRecorded } from './environment.js';
 import { REPORT_DATA } from './reports.js';
 import { isolation, sourcesRead } from './sources.js';
+import { usageSample, usageTotals } from './usage.js';
 import {
   budget,
   count,
@@ -36,8 +37,8 @@ const location = { folder: text, folder_id: text };
 const outcome = z.enum(['completed', 'failed', 'exhausted', 'paused', 'cancelled', 'interrupted']);
 export type Outcome = z.infer<typeof outcome>;
 
-/** The triggers of the home's hook. `budget` means that the budget is nearly spent. */
-export const occasion = z.enum([...outcome.options, 'budget']);
+/** The triggers of the home's hook. `budget` means that the budget is nearly spent, and `stall` that a stage has stalled. */
+export const occasion = z.enum([...outcome.options, 'budget', 'stall']);
 
 /** What sets a launch's allowance. */
 const bound = z.enum(['budget', 'deadline', 'reserve', 'limit']);
@@ -122,16 +123,19 @@ export const EVENT_DATA = {
   'launch.stopping': object({ launch, failure: failure.nullable() }),
   /** The programs that were still alive after the command had exited, and that the guard had to end. */
   'launch.killed': object({ launch, processes: z.array(text).min(1) }),
+  /** `offset` is where the sample ends in the guard's file, so that none is read twice. */
+  'launch.sampled': usageSample.extend({ launch, offset: positive }),
   'launch.ended': object({
     launch,
-    /** `lost` means that the guard left no record. */
-    cause: z.enum(['exit', 'deadline', 'stopped', 'unneeded', 'lost']),
+    /** `lost` means that the guard left no record. `stall` and `memory` name the stage's key that stopped it. */
+    cause: z.enum(['exit', 'deadline', 'stopped', 'unneeded', 'lost', 'stall', 'memory']),
     phase: z.enum(['run', 'check', 'sync']),
     code: count.nullable(),
     signal: positive.nullable(),
     duration_ms: milliseconds,
     /** If present, the outputs are held in doubt instead of being sealed. */
     doubt: exitDoubt.optional(),
+    usage: usageTotals.optional(),
   }),
   'service.ready': object({ launch, answer: digest.nullable() }),
 
@@ -242,7 +246,8 @@ export const EVENT_DATA = {
   /** The run gives up its stored copies of at least `min_bytes` each. `bytes` is their size. */
   'copies.pruned': object({ min_bytes: count, bytes: count }),
 
-  'hook.due': object({ on: z.enum([...occasion.options, 'test']) }),
+  /** A `stall` has the failure of the stage that stalled. */
+  'hook.due': object({ on: z.enum([...occasion.options, 'test']), failure: failure.optional() }),
   /** `due` is the seq of its `hook.due`. */
   'hook.started': object({ due: positive }),
   /** After `lost`, the hook is still due. */

@@ -74,6 +74,11 @@ export interface LaunchHandle<Settings = Placement['settings']> {
   observe(): Observation;
   /** Asks the launch to end within its grace. It is repeated until the launch has ended. */
   stop(graceMs: number): void;
+  /**
+   * For a launch on this machine whose guard should have begun to stop it, and may be suspended. It resumes the guard,
+   * and once the allowance `isOver` it kills what the guard runs. It is repeated until the launch has ended.
+   */
+  enforce?(isOver: boolean): void;
   /** Cleans up after a launch that has ended or is lost, and returns how many stray processes it had to kill. */
   release(): Promise<number>;
   /** Frees what this daemon holds for the launch, which itself is not affected. */
@@ -93,6 +98,10 @@ export interface LaunchOrder {
   /** The path of a lock that others hold for as long as they need this launch. */
   readonly whileLocked: string | null;
   readonly sandbox?: Sandbox;
+  /** The most memory that its processes may hold together. */
+  readonly memoryBytes?: number;
+  /** It is stopped once it has written nothing for `ms`: not to its log, its spool, or any of `paths`. */
+  readonly stall?: { readonly ms: number; readonly paths: readonly string[] };
 }
 
 /** What a launch must not reach, and what it sees in place of the working tree. All paths are absolute. */

@@ -7,6 +7,7 @@ import { z } from 'zod';
 import { TritiumError } from '../errors.js';
 import type { Command } from '../events/frozen-plan.js';
 import { isolation, type Isolation } from '../events/sources.js';
+import { usageTotals } from '../events/usage.js';
 import { count, milliseconds, text, type Instant } from '../events/values.js';
 import { EVENT_DATA } from '../events/vocabulary.js';
 import { readTextIfPresent } from '../platform/files/durable.js';
@@ -35,8 +36,11 @@ export const exitNotes = z.object({
   crashed: text.optional(),
   /** A background job that outlived its shell, and failed while the command still ran. */
   crashed_early: text.optional(),
+  /** The kernel killed one of its processes for lack of memory. */
   out_of_memory: z.boolean().optional(),
+  usage: usageTotals.optional(),
 });
+export type ExitNotes = z.infer<typeof exitNotes>;
 
 const heartbeatRecord = z.object({ boot: text, mono_ms: milliseconds, bound_ms: milliseconds });
 /** How long a launch may outlive its last heartbeat. The guard writes ten in that time. */
@@ -85,8 +89,8 @@ export function each(flag: string, values: readonly string[]): string[] {
 }
 
 /** Returns the flag with its value, or nothing if there is no limit. */
-export function limitFlag(flag: string, ms: number): string[] {
-  return Number.isFinite(ms) ? [flag, String(ms)] : [];
+export function limitFlag(flag: string, limit: number): string[] {
+  return Number.isFinite(limit) ? [flag, String(limit)] : [];
 }
 
 /** Asks the guard for the strongest isolation that works on this machine. */
@@ -108,6 +112,16 @@ export function writeSandbox(files: LaunchFiles, { hidden, exposed, mounts }: Sa
   writeFileSync(sandboxFile(files), `${words.join('\0')}\0`);
 }
 
+function stallFlags({ log, spool }: LaunchFiles, { stall }: LaunchOrder): string[] {
+  if (!stall) return [];
+  return [
+    '--stall-ms',
+    String(stall.ms),
+    ...each('--watch-stream', [log, spool]),
+    ...each('--watch-path', stall.paths),
+  ];
+}
+
 /** Returns the guard's command line, without the flags that say when the launch must end. */
 export function guardCommand(files: LaunchFiles, order: LaunchOrder, graceMs: number): string[] {
   return [
@@ -115,6 +129,8 @@ export function guardCommand(files: LaunchFiles, order: LaunchOrder, graceMs: nu
     ...each('--while-locked', order.whileLocked === null ? [] : [order.whileLocked]),
     ...each('--output', order.outputs),
     ...(order.sandbox ? ['--isolation', order.sandbox.method, '--sandbox', sandboxFile(files)] : []),
+    ...limitFlag('--memory-bytes', order.memoryBytes ?? Infinity),
+    ...stallFlags(files, order),
     ...each('--run', commandArguments(order.run)),
     ...each('--check', order.check === null ? [] : commandArguments(order.check)),
   ];

@@ -7,13 +7,20 @@ import { os } from './os.js';
 export const LAUNCH_VARIABLE = 'TRITIUM_LAUNCH';
 const SWEEP_PAUSE_MS = 20;
 
-export function signalLaunchProcess(pid: number, launchId: string, signal: 'SIGTERM' | 'SIGKILL'): boolean {
+export function signalLaunchProcess(
+  pid: number,
+  launchId: string,
+  signal: 'SIGTERM' | 'SIGKILL' | 'SIGCONT',
+): boolean {
   return os().signalIfMarked(pid, `${LAUNCH_VARIABLE}=${launchId}`, constants.signals[signal]);
 }
 
-function killMarked(launchId: string): number {
+/** Kills and counts the launch's processes that one scan finds. */
+export function killMarked(launchId: string, spared?: number): number {
   const pids = readdirSync('/proc').map(Number).filter(Number.isInteger);
-  return pids.filter((pid) => pid !== process.pid && signalLaunchProcess(pid, launchId, 'SIGKILL')).length;
+  return pids.filter(
+    (pid) => pid !== process.pid && pid !== spared && signalLaunchProcess(pid, launchId, 'SIGKILL'),
+  ).length;
 }
 
 /** Kills and counts a launch's remaining processes. It scans twice, since a process in mid-exec shows no environment. */

@@ -39,6 +39,8 @@ export interface LaunchFiles {
   readonly startRecord: string;
   readonly heartbeat: string;
   readonly exitRecord: string;
+  /** The guard's samples of CPU, memory and GPU use. */
+  readonly usage: string;
   /** Holds the wall time by which all of the run's jobs must end. */
   readonly fence: string;
 }
@@ -60,6 +62,7 @@ export function launchFiles(run: RunLocation, launch: number): LaunchFiles {
     startRecord: join(folder, 'start.json'),
     heartbeat: join(folder, 'heartbeat.json'),
     exitRecord: join(folder, 'exit.json'),
+    usage: join(folder, 'usage.jsonl'),
     fence: join(folder, '../fence'),
   };
 }

@@ -19,6 +19,7 @@ import {
   type RunState,
   type StageState,
 } from './run/state.js';
+import { usageStatus, type CurrentUsage, type UsageStatus } from './usage.js';
 
 export interface StageStatus {
   name: string;
@@ -34,6 +35,8 @@ export interface StageStatus {
   failure: Failure | null;
   /** Only while it runs: for how long, which `seconds` leaves out, and how long until `bound` stops it. */
   launch?: { seconds: number; seconds_left: number | null; bound: Bound | null };
+  /** Only once a launch has been sampled, or has ended. */
+  usage?: UsageStatus;
   /** Only while it has work in doubt: the files that changed under it, and the steps of the checkpoints since. */
   doubt?: {
     paths: string[];
@@ -79,7 +82,7 @@ export interface RunStatus {
   attempts: AttemptStatus[];
   environment: EnvironmentStatus | null;
   stages: StageStatus[];
-  services: { name: string; port: number | null; ready: boolean }[];
+  services: { name: string; port: number | null; ready: boolean; usage?: CurrentUsage }[];
   waiting: RunState['waiting'];
   failure: Failure | null;
   closed: { as: string; reason: string } | null;
@@ -140,6 +143,7 @@ function stageStatus(
   if (state === 'running' && launch && isQueued(launch)) state = 'queued';
   const job = launch?.job;
   const { doubt } = stage;
+  const usage = usageStatus(stage, driven && launch && isCharged(launch) ? launch : undefined);
   const furthest = checkpointsAhead(stage).reduce((most, { step }) => Math.max(most, step ?? 0), -1);
   return {
     name: stage.name,
@@ -155,6 +159,7 @@ function stageStatus(
     ...(state === 'running' &&
       launch &&
       isCharged(launch) && { launch: launchStatus(run, launch, sinceTickMs) }),
+    ...(usage && { usage }),
     ...(doubt && {
       doubt: {
         paths: [...doubt.paths],
@@ -215,7 +220,12 @@ export function statusOf(run: RunState, liveness: Liveness): RunStatus {
     ),
     services: openLaunches(run)
       .filter(({ role, launch }) => role === 'service' && liveness.guarded.has(launch))
-      .map(({ name, port, status }) => ({ name, port, ready: status.phase === 'running' })),
+      .map(({ name, port, status, usage }) => ({
+        name,
+        port,
+        ready: status.phase === 'running',
+        ...(usage && liveness.driven && { usage: usage.now }),
+      })),
     waiting: run.waiting,
     failure: run.amended ? null : (run.attempts.at(-1)?.ended?.failure ?? null),
     closed: run.closed && { as: run.closed.as, reason: run.closed.reason },

@@ -20,7 +20,7 @@ const hook = section(
   {
     run: command.describe('Text runs through /bin/sh -c; a list runs without a shell.'),
     on: listOf(z.enum(occasion.options, { error: `must be one of ${occasion.options.join(', ')}` }))
-      .default(['completed', 'failed', 'exhausted', 'cancelled', 'budget'])
+      .default(['completed', 'failed', 'exhausted', 'cancelled', 'budget', 'stall'])
       .describe('The occasions on which it is run.'),
     budget: z
       .string(SHARE)
@@ -47,7 +47,7 @@ const prometheus = section(
 
 export const settingsSchema = section(
   {
-    hook: hook.optional().describe('A command to run when a run ends, fails or nears its budget.'),
+    hook: hook.optional().describe('A command to run when a run ends, fails, stalls or nears its budget.'),
     prometheus: prometheus.optional().describe('Serves metrics for Prometheus.'),
   },
   'a map with `hook` or `prometheus`',

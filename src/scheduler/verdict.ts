@@ -6,6 +6,7 @@ import type { Draft, EventData, ExitDoubt } from '../events/vocabulary.js';
 import { failureWithLog } from '../projections/run/log-pointer.js';
 import { succeeded } from '../projections/run/rules.js';
 import { isQueued, launchEnding, type Launch, type RunState } from '../projections/run/state.js';
+import { peakText } from '../projections/usage.js';
 
 const { SIGHUP, SIGKILL, SIGTERM } = constants.signals;
 /** A shell reports a child that a signal ended as 128 plus the signal. */
@@ -56,6 +57,10 @@ export function endedFromOutside({ code, signal }: { code: number | null; signal
   return [SIGHUP, SIGKILL, SIGTERM].includes(signal ?? (code ?? 0) - SHELL_SIGNAL_BASE);
 }
 
+export function wasKilled({ code, signal }: { code: number | null; signal: number | null }): boolean {
+  return signal === SIGKILL || code === SHELL_SIGNAL_BASE + SIGKILL;
+}
+
 export function failed({ name, launch }: Launch, failure: Failure): Verdict {
   return { type: 'stage.failed', data: { stage: name, launch, failure } };
 }
@@ -85,7 +90,9 @@ export function verdictOf(run: RunState, launch: Launch): Verdict | InDoubt | un
     if (isQueued(launch) || (ended.cause === 'deadline' && launch.bound === null))
       return interrupted('crash');
     if (meaning === 'out of memory')
-      return failedBy(`${ofStage} ran out of memory${remedy ? `; ${remedy}` : ''}`);
+      return failedBy(
+        `${ofStage} ran out of memory${peakText(ended.usage?.peak_memory_bytes)}${remedy ? `; ${remedy}` : ''}`,
+      );
     if (ended.cause === 'stopped' || (ended.cause === 'lost' && meaning === 'evicted'))
       return interrupted('scheduler');
   }

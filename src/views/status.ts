@@ -21,10 +21,12 @@ import {
   type Tone,
 } from './screen.js';
 import { bar, fitRows, progressText, stageLines, stateSpan } from './stages.js';
+import { usageTexts } from './usage.js';
 
 const LABEL_CELLS = 12;
 const MIN_STAGE_ROWS = 3;
 const MAX_MOVED_ON_NAMED = 3;
+const MAX_USAGE_ROWS = 3;
 const MAX_MESSAGE_ROWS = 5;
 const MAX_DISPLACED_ROWS = 4;
 const URGENCY = ['running', 'queued', 'interrupted', 'failed', 'exhausted', 'paused'];
@@ -94,6 +96,9 @@ function factLines({ run, folder, forecast }: RunDetails, columns: number): Line
     ...(deadline === null ? [] : fact('deadline', new Date(deadline).toISOString().replace('.000', ''))),
     ...(outlook ? fact('forecast', outlook.text, outlook.tone) : []),
     ...(gpuSeconds > 0 ? fact('GPU time', formatSeconds(gpuSeconds)) : []),
+    ...usageTexts(run.stages, MAX_USAGE_ROWS).flatMap((text, index) =>
+      fact(index === 0 ? 'usage' : '', text),
+    ),
     ...(run.attempts.length > 1 ? fact('attempts', attemptsText(run)) : []),
   ];
 }

@@ -2,7 +2,7 @@
 import { renameSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Now } from '../../events/values.js';
-import type { JobReport, LaunchHandle } from '../../executors/executor.js';
+import type { JobReport, LaunchHandle, Observation } from '../../executors/executor.js';
 import { isFolder, launchFiles } from '../../platform/run-folder.js';
 import { placementOf } from '../../projections/run/placement.js';
 import { plannedStage } from '../../projections/run/rules.js';
@@ -49,7 +49,7 @@ export class Launches {
       launches.map((launch) => {
         const handle = this.handle(launch);
         if (launch.stopping) handle.stop(launch.grace_ms);
-        const seen = handle.observe();
+        const seen = this.enforceAllowance(launch, handle.observe());
         const files = isGone(seen) && seen.job?.start ? this.visibility(launch) : undefined;
         return [launch.launch, { ...seen, files }];
       }),
@@ -92,6 +92,16 @@ export class Launches {
 
   close(): void {
     for (const launch of this.handles.keys()) this.forget(launch);
+  }
+
+  /** Backs up a guard on this machine, which keeps no deadline while it is suspended or traced. */
+  private enforceAllowance(launch: Launch, seen: Observation): Observation {
+    const { job, clock, allowance_ms, grace_ms } = launch;
+    if (job || allowance_ms === null || seen.state !== 'running') return seen;
+    const leftMs = clock.mono_ms + allowance_ms - this.context.clock().mono_ms;
+    if (leftMs <= grace_ms) this.handle(launch).enforce?.(leftMs <= 0);
+    const dueInMs = leftMs > grace_ms ? leftMs - grace_ms : leftMs;
+    return dueInMs > 0 && dueInMs < (seen.pollMs ?? Infinity) ? { ...seen, pollMs: dueInMs } : seen;
   }
 
   private visibility({ launch, name }: Launch): FileVisibility {

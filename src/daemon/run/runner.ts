@@ -22,6 +22,7 @@ import { settleLaunch } from './actions/settle.js';
 import { LaunchWatch } from './launch-watch.js';
 import { Launches } from './launches.js';
 import type { RunLocks } from './locks.js';
+import { readSamples } from './samples.js';
 
 /** Spools are polled as well as watched, since inotify misses writes from other machines. */
 const POLL_MS = 1000;
@@ -135,6 +136,8 @@ export class Runner {
     const { run, devices, clock } = this.context;
     for (const launch of openLaunches(run))
       if (!isQueued(launch) && readSpool(this.context, launch, false)) this.woken = true;
+    for (const launch of openLaunches(run))
+      if (!isQueued(launch) && readSamples(this.context, launch)) this.woken = true;
     const observed = this.launches.observe();
     const { inherited, qualified, unmatched } = this;
     const freeGpus = devices.freeFor(run.id, this.submitter.gpus);

@@ -7,7 +7,7 @@ import { positive } from '../../events/values.js';
 import { startDetached } from '../../platform/children.js';
 import { readTextIfPresent, syncPath } from '../../platform/files/durable.js';
 import { isLocked, tryLock } from '../../platform/files/locks.js';
-import { killLeftovers, signalLaunchProcess } from '../../platform/processes.js';
+import { killLeftovers, killMarked, signalLaunchProcess } from '../../platform/processes.js';
 import { launchFiles, makePrivateFolder } from '../../platform/run-folder.js';
 import { launchId, type Executor, type Host, type LaunchHandle, type LaunchTarget } from '../executor.js';
 import {
@@ -36,6 +36,9 @@ function attach({ clock, log }: Host, { run, launch, wake }: LaunchTarget): Laun
   let heartbeatFlags: string[] = [];
   let isChild = false;
   let isStopping = false;
+  /** A guard writes its start record once it can handle signals. */
+  const guardPid = (): number | undefined =>
+    isLocked(files.lock) ? readRecord(files.startRecord, startRecord)?.pid : undefined;
 
   return {
     prepare() {
@@ -85,9 +88,18 @@ function attach({ clock, log }: Host, { run, launch, wake }: LaunchTarget): Laun
 
     stop() {
       isStopping = true;
-      // A guard writes this record once it can handle the signal.
-      const started = isLocked(files.lock) && readRecord(files.startRecord, startRecord);
-      if (started) signalLaunchProcess(started.pid, id, 'SIGTERM');
+      const pid = guardPid();
+      if (pid === undefined) return;
+      signalLaunchProcess(pid, id, 'SIGTERM');
+      signalLaunchProcess(pid, id, 'SIGCONT');
+    },
+
+    enforce(isOver) {
+      const pid = guardPid();
+      if (pid === undefined) return;
+      signalLaunchProcess(pid, id, 'SIGCONT');
+      // The guard is spared, since it may be syncing the outputs of a command that finished in time.
+      if (isOver) killMarked(id, pid);
     },
 
     // A guard that left no record may have left processes.

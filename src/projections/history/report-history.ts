@@ -5,12 +5,14 @@ import { runsAsJob } from '../run/placement.js';
 import { Curves } from './metrics/curves.js';
 import { Trace } from './metrics/trace.js';
 import { Timeline } from './timeline.js';
+import { UsageCurves } from './usage.js';
 
 export type StageRecord = EventData<'stage.record'>;
 
 export class ReportHistory {
   readonly timeline: Timeline;
   readonly spending = new Spending();
+  readonly usage = new UsageCurves();
   readonly curves: Curves;
   /** A recipe's results, except those that an amendment voided. */
   results: StageRecord[] = [];
@@ -31,6 +33,7 @@ export class ReportHistory {
   see(event: LedgerEvent): void {
     this.timeline.see(event);
     this.spending.see(event);
+    this.usage.see(event);
     this.curves.see(event);
     const { type, data } = event;
     if (type === 'stage.reset') {

@@ -2,6 +2,7 @@
 import { TritiumError } from '../../errors.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { recordEventFile, recordLogRead, recordReport } from '../reported/fold.js';
+import { recordSample } from '../usage.js';
 import { keepStage, resetStage, restoreStage } from './amended-work.js';
 import { countTick } from './budget.js';
 import { discardDoubt, holdOutput, holdStage, recordChange, recordCheck } from './doubt.js';
@@ -135,6 +136,8 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
     case 'launch.killed':
       openLaunch(run, event.data.launch);
       return;
+    case 'launch.sampled':
+      return recordSample(run, event);
     case 'launch.ended':
       return endLaunch(run, planOf(run, blob), event);
     case 'job.reported':

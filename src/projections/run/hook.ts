@@ -5,9 +5,9 @@ import type { RunState } from './state.js';
 
 export function queueHook(
   { hook, attempts }: RunState,
-  { seq, at, data: { on } }: LedgerEvent<'hook.due'>,
+  { seq, at, data: { on, failure } }: LedgerEvent<'hook.due'>,
 ): void {
-  hook.due.push({ seq, at, on, attempt: attempts.length, starts: 0 });
+  hook.due.push({ seq, at, on, attempt: attempts.length, ...(failure && { failure }), starts: 0 });
   hook.warned ||= on === 'budget';
 }
 

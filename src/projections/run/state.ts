@@ -115,6 +115,7 @@ export interface DueHook {
   readonly on: EventData<'hook.due'>['on'];
   /** The run's newest attempt at that time. */
   readonly attempt: number;
+  readonly failure?: Failure;
   starts: number;
 }
 
@@ -213,6 +214,29 @@ export interface VoidedWork {
   readonly basis: Basis;
 }
 
+/** What a stage's launches have used together. */
+export interface StageUsage {
+  cpuMs: number;
+  peakBytes: number;
+  peakGpuBytes: number;
+  /** For how long its GPUs were sampled, and for how much of that they were busy. */
+  gpuMs: number;
+  gpuBusyMs: number;
+}
+
+/** What a launch used between two samples. A GPU figure is null if it used none, or none was reported. */
+export interface CurrentUsage {
+  cpu_cores: number;
+  memory_bytes: number;
+  gpu_percent: number | null;
+  gpu_memory_bytes: number | null;
+}
+
+/** A launch's newest sample. */
+export interface LaunchUsage extends Pick<EventData<'launch.sampled'>, 'offset' | 'elapsed_ms' | 'cpu_ms'> {
+  readonly now: CurrentUsage;
+}
+
 export interface StageState {
   readonly name: string;
   state: 'pending' | 'running' | 'sealed' | 'failed' | 'interrupted';
@@ -224,6 +248,7 @@ export interface StageState {
   /** When the end of a launch was last recorded. */
   lastEndedAt: number | null;
   durationMs: number;
+  usage?: StageUsage;
   /** This and the next two are reset when a user resumes the run. */
   failures: number;
   crashes: number;
@@ -294,6 +319,7 @@ export interface Launch extends EventData<'launch.started'> {
   /** A reason, apart from its exit status, why it cannot seal. */
   failure: Failure | null;
   spoolOffset: number;
+  usage?: LaunchUsage;
   /** What it has reported through its spool, which is therefore not taken from its event files or its log. */
   readonly own: { progress: boolean; readonly metrics: Set<string> };
   /** The wall time of its last `launch.checked`, or else of its start. */

@@ -14,8 +14,8 @@ export interface Mark {
 }
 
 export interface ChartData {
-  /** A budget's x is in milliseconds and its y in seconds. */
-  readonly kind: 'step' | 'report' | 'budget';
+  /** The x of a budget or of usage is in milliseconds. A budget's y is in seconds. */
+  readonly kind: 'step' | 'report' | 'budget' | 'usage';
   readonly lines: readonly Line[];
   readonly marks: readonly Mark[];
 }

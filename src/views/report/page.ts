@@ -14,6 +14,7 @@ import { badge, cards, utc, type ReportedRun } from './parts.js';
 import { selectionView } from './selection.js';
 import { summaryView, verdictLink } from './summary.js';
 import { timelineView } from './timeline.js';
+import { usageView } from './usage.js';
 import { verificationView } from './verification.js';
 
 /** The prefix that identifies our reports, so that other files are never overwritten. */
@@ -27,6 +28,7 @@ function pageSections(runs: readonly ReportedRun[]): [string, Markup][] {
     Metrics: metricsView(runs),
     Results: cards(runs, (run) => (run.view ? run.view.results(run) : selectionView(run))),
     Budget: budgetView(runs),
+    Usage: usageView(runs),
     Amendments: cards(runs, amendmentsView),
     Environment: cards(runs, environmentView),
     Ancestry: cards(runs, ancestryView),

@@ -10,7 +10,7 @@ const addon = {
     const process = machine.processes.get(pid);
     if (process?.mark !== entry) return false;
     if (signal === constants.signals.SIGKILL) machine.kill(process);
-    else machine.after(process, 1, process.onTerminate);
+    else if (signal === constants.signals.SIGTERM) machine.after(process, 1, process.onTerminate);
     return true;
   },
 };

@@ -1,11 +1,11 @@
 /** Ends a launch in the ledger once nothing of it runs: leftovers, last spool lines, then the charge. */
 import type { Failure } from '../../../errors.js';
-import type { Draft, ExitDoubt } from '../../../events/vocabulary.js';
-import { exitNotes, readRecord } from '../../../executors/guard.js';
+import type { Draft } from '../../../events/vocabulary.js';
+import { exitNotes, readRecord, type ExitNotes } from '../../../executors/guard.js';
 import { launchFiles } from '../../../platform/run-folder.js';
 import { lostEndMonoMs, tickTo } from '../../../projections/run/budget.js';
 import { failureWithLog } from '../../../projections/run/log-pointer.js';
-import type { Launch, RunState } from '../../../projections/run/state.js';
+import type { Launch } from '../../../projections/run/state.js';
 import type { Ending } from '../../../scheduler/jobs.js';
 import {
   backgroundDoubt,
@@ -13,8 +13,11 @@ import {
   describeFailedExit,
   endedFromOutside,
 } from '../../../scheduler/verdict.js';
+import { stallDue } from '../../services/hook/facts.js';
 import { drainSpool } from '../../spool/backlog.js';
 import { isolationHint } from '../isolation-hint.js';
+import { kernelKill, resourceFailure } from '../resource-failures.js';
+import { readSamples } from '../samples.js';
 import type { LaunchContext } from './launch.js';
 
 /** Returns the ending of a launch on this machine that left no record, after `leftovers` of its processes were killed. */
@@ -47,21 +50,22 @@ function startupFailure(
   return failureWithLog(run.id, launch, `service ${launch.name} ${how} before it was ready`, hint);
 }
 
-/** Returns the events for the guard's notes, which come before `launch.ended`. */
-function endNotes(run: RunState, { launch, name, role, job }: Launch, ending: Ending): Draft[] {
-  const notes = readRecord(launchFiles(run, launch).exitRecord, exitNotes);
-  const processes = notes?.killed ?? [];
-  const drafts: Draft[] =
-    processes.length > 0 ? [{ type: 'launch.killed', data: { launch, processes } }] : [];
-  const fail = (what: string): Draft[] => {
-    const failure = failureWithLog(run.id, { name }, `stage ${name} ${what}`);
-    return [...drafts, { type: 'launch.stopping', data: { launch, failure } }];
-  };
-  if (role !== 'stage' || ending.cause !== 'exit') return drafts;
-  if (notes?.crashed !== undefined && !notes.out_of_memory)
-    return fail(`left ${notes.crashed} running in the background, which then ${describeExit(ending)}`);
-  // A job's executor reports this itself, with its own remedy.
-  return notes?.out_of_memory && !job ? fail('ran out of memory, and the kernel killed it') : drafts;
+/** Returns why a launch failed, if the guard's notes say more than its exit status does. */
+function notedFailure(
+  { run, plan }: LaunchContext,
+  launch: Launch,
+  ending: Ending,
+  notes: ExitNotes,
+): Failure | undefined {
+  const subject = `${launch.role} ${launch.name}`;
+  if (launch.role === 'service')
+    return notes.out_of_memory
+      ? failureWithLog(run.id, launch, ...kernelKill(subject, ending, notes))
+      : undefined;
+  const failure = resourceFailure(run, plan, launch, ending, notes);
+  if (failure ?? (ending.cause !== 'exit' || notes.crashed === undefined)) return failure;
+  const what = `left ${String(notes.crashed)} running in the background, which then ${describeExit(ending)}`;
+  return failureWithLog(run.id, launch, `${subject} ${what}`);
 }
 
 /** Returns the event that fails a stage with a remedy, if isolation may have been the cause. */
@@ -72,13 +76,6 @@ function isolationNote({ run, plan }: LaunchContext, launch: Launch, ending: End
   if (hint === undefined) return [];
   const failure = failureWithLog(run.id, launch, describeFailedExit(launch, ending), hint);
   return [{ type: 'launch.stopping', data: { launch: launch.launch, failure } }];
-}
-
-/** Returns the `doubt` field of `launch.ended`, if the guard's record gives a reason for one. */
-function endDoubt(run: RunState, { launch }: Launch): { doubt?: ExitDoubt } {
-  const notes = readRecord(launchFiles(run, launch).exitRecord, exitNotes);
-  const doubt = notes && backgroundDoubt(notes);
-  return doubt ? { doubt } : {};
 }
 
 export async function closeLaunch(
@@ -92,17 +89,27 @@ export async function closeLaunch(
   const leftovers = await launches.handle(launch).release();
   const ending = known ?? lostEnding(context, launch, leftovers);
   await drainSpool(context, launch);
-  const failure = run.halting ? undefined : startupFailure(context, launch, ending, inherited);
-  const halt: Draft[] = failure ? [{ type: 'attempt.halting', data: { outcome: 'failed', failure } }] : [];
-  const notes = endNotes(run, launch, ending);
-  const isExplained = notes.some(({ type }) => type === 'launch.stopping');
+  while (readSamples(context, launch));
+  const notes = readRecord(launchFiles(run, launch.launch).exitRecord, exitNotes) ?? {};
+  const { killed: processes = [], usage } = notes;
+  const [noted, doubt] = [notedFailure(context, launch, ending, notes), backgroundDoubt(notes)];
+  const startup = run.halting ? undefined : startupFailure(context, launch, ending, inherited);
+  const before: Draft[] =
+    processes.length > 0 ? [{ type: 'launch.killed', data: { launch: launch.launch, processes } }] : [];
+  if (noted) before.push({ type: 'launch.stopping', data: { launch: launch.launch, failure: noted } });
+  else before.push(...isolationNote(context, launch, ending));
+  const after: Draft[] = noted && ending.cause === 'stall' ? stallDue(context, noted) : [];
+  if (startup)
+    after.push({ type: 'attempt.halting', data: { outcome: 'failed', failure: noted ?? startup } });
   ledger.append(run, [
     // A job was charged when it stopped running.
     ...(launch.job ? [] : tickTo(run, launch.clock.mono_ms + ending.duration_ms)),
-    ...notes,
-    ...(isExplained ? [] : isolationNote(context, launch, ending)),
-    { type: 'launch.ended', data: { ...ending, launch: launch.launch, ...endDoubt(run, launch) } },
-    ...halt,
+    ...before,
+    {
+      type: 'launch.ended',
+      data: { ...ending, launch: launch.launch, ...(doubt && { doubt }), ...(usage && { usage }) },
+    },
+    ...after,
   ]);
   launches.forget(launch.launch);
 }

@@ -30,6 +30,7 @@ const OCCASION_TEXT: Readonly<Record<DueHook['on'], string>> = {
   cancelled: 'was cancelled',
   interrupted: 'was interrupted, and goes on',
   budget: 'is nearing the end of its budget',
+  stall: 'has a stage that hung',
   test: 'is the subject of a test of this hook',
 };
 
@@ -48,10 +49,11 @@ function masked<Value>(value: Value): Value {
   return JSON.parse(text) as Value;
 }
 
-export function hookFacts(run: RunState, { seq, on, at, attempt }: DueHook, status: RunStatus): HookFacts {
+export function hookFacts(run: RunState, due: DueHook, status: RunStatus): HookFacts {
+  const { seq, on, at, attempt } = due;
   const ended = run.attempts[attempt - 1]?.ended;
-  const failure = masked(ended?.outcome === on ? ended.failure : null);
-  const cause = on === 'failed' || on === 'exhausted' ? failure?.message : undefined;
+  const failure = masked(due.failure ?? (ended?.outcome === on ? ended.failure : null));
+  const cause = on === 'failed' || on === 'exhausted' || on === 'stall' ? failure?.message : undefined;
   const detail = on === 'budget' ? budgetText(status.budget) : cause;
   const summary = `run ${run.name} (${run.id}) ${OCCASION_TEXT[on]}${detail === undefined ? '' : `: ${detail}`}`;
   const text = summary.replace(/\p{Cc}+/gu, ' ');
@@ -78,13 +80,20 @@ export function warningDue({ run, settings, clock }: HookContext): Draft[] {
   return isDue ? [{ type: 'hook.due', data: { on: 'budget' } }] : [];
 }
 
+/** Invalid settings may want any occasion. They are checked again once they are fixed. */
+function mayBeWanted({ settings: { current } }: HookContext, on: Outcome | 'stall'): boolean {
+  return current === undefined || current.hook?.on.includes(on) === true;
+}
+
+/** The occasion shares the commit of the stalled launch's end. */
+export function stallDue(context: HookContext, failure: Failure): Draft[] {
+  return mayBeWanted(context, 'stall') ? [{ type: 'hook.due', data: { on: 'stall', failure } }] : [];
+}
+
 /** The occasions that an attempt's end brings. They share its commit, so that a crash cannot separate them. */
 export function hooksDue(context: HookContext, outcome: Outcome): Draft[] {
-  const { current } = context.settings;
-  // Invalid settings may want this occasion. They are checked again once they are fixed.
-  const isWanted = current === undefined || current.hook?.on.includes(outcome);
   return [
     ...(outcome === 'completed' || outcome === 'cancelled' ? [] : warningDue(context)),
-    ...(isWanted ? [{ type: 'hook.due', data: { on: outcome } } as const] : []),
+    ...(mayBeWanted(context, outcome) ? [{ type: 'hook.due', data: { on: outcome } } as const] : []),
   ];
 }

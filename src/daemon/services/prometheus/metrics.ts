@@ -61,6 +61,28 @@ const STAGE_GAUGES: Gauges<StageStatus> = {
     "The step of the stage's newest checkpoint.",
     ({ checkpoints }) => checkpoints.at(-1),
   ],
+  tritium_stage_cpu_seconds: [
+    "The processor time of the stage's launches.",
+    ({ usage }) => usage?.cpu_seconds,
+  ],
+  tritium_stage_cpu_cores: ['The cores that the stage is using.', ({ usage }) => usage?.now?.cpu_cores],
+  tritium_stage_memory_bytes: ['The memory that the stage holds.', ({ usage }) => usage?.now?.memory_bytes],
+  tritium_stage_peak_memory_bytes: [
+    'The most memory that the stage has held.',
+    ({ usage }) => usage?.peak_memory_bytes,
+  ],
+  tritium_stage_gpu_busy_ratio: [
+    "How busy the stage's GPUs are, on average.",
+    ({ usage }) => usage?.now?.gpu_percent && usage.now.gpu_percent / 100,
+  ],
+  tritium_stage_gpu_memory_bytes: [
+    'The GPU memory that the stage holds.',
+    ({ usage }) => usage?.now?.gpu_memory_bytes,
+  ],
+  tritium_stage_peak_gpu_memory_bytes: [
+    'The most GPU memory that the stage has held.',
+    ({ usage }) => usage?.peak_gpu_memory_bytes,
+  ],
 };
 
 interface RunWithStatus {
