@@ -1,6 +1,7 @@
 /** A client for c2sp.org/tlog-witness. A head is public once signed, so `verify` can ask as well as the daemon. */
 import { errorCode, errorMessage } from '../errors.js';
 import { request } from '../platform/http.js';
+import { proxyFor } from '../platform/proxy.js';
 import { proveConsistency, type SpanHasher } from '../proofs/merkle.js';
 import type { Witness } from '../proofs/policy.js';
 import { NoteError } from '../proofs/signed-note.js';
@@ -9,6 +10,8 @@ import { consistencyProofText, cosignatureOn, type TreeHead } from '../proofs/tr
 const MAX_REPLY_BYTES = 16_384;
 /** Each 409 gives the witness's size. More than a few in a row mean that another client is racing us. */
 const MAX_TRIES = 5;
+/** A witness on this machine is out of a proxy's reach. */
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 
 export type WitnessAnswer =
   | { readonly is: 'cosigned'; readonly head: TreeHead; readonly at: number }
@@ -39,7 +42,8 @@ async function post(
 ): Promise<[number, string] | WitnessAnswer> {
   try {
     const headers = { 'content-type': 'text/plain;charset=UTF-8' };
-    const response = await request(`${url}/add-checkpoint`, { method: 'POST', headers, signal }, body);
+    const proxy = LOOPBACK.test(new URL(url).hostname) ? undefined : proxyFor(new URL(url));
+    const response = await request(`${url}/add-checkpoint`, { method: 'POST', headers, signal, proxy }, body);
     const chunks: Uint8Array[] = [];
     for await (const chunk of response as AsyncIterable<Uint8Array>) {
       chunks.push(chunk);

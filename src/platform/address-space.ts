@@ -5,9 +5,6 @@
  */
 import { readFileSync } from 'node:fs';
 
-/** Flags with which Node reserves at most 64 MB for a WebAssembly module. */
-export const SMALL_WASM_FLAGS = ['--disable-wasm-trap-handler', '--wasm-max-mem-pages=1024'] as const;
-
 function isAddressSpaceLimited(): boolean {
   try {
     return /^Max address space +\d/m.test(readFileSync('/proc/self/limits', 'utf8'));
@@ -16,7 +13,7 @@ function isAddressSpaceLimited(): boolean {
   }
 }
 
-export const canUseWasm = !isAddressSpaceLimited() || process.execArgv.includes(SMALL_WASM_FLAGS[0]);
+export const canUseWasm = !isAddressSpaceLimited();
 
 /** Under a limit, removes WebAssembly so that Node parses CommonJS without it. The library must not call this. */
 export function removeCostlyWasm(): void {

@@ -2,21 +2,33 @@
 import { once } from 'node:events';
 import type { IncomingMessage, RequestOptions } from 'node:http';
 import { createServer, type AddressInfo } from 'node:net';
+import { proxyOptions } from './proxy.js';
 
 /** On Node 22, importing the module would also load `fetch`. */
 export const http = process.getBuiltinModule('node:http');
 
-/** Sends a request, and does not follow redirects. */
+const PROXY_AUTHENTICATION_REQUIRED = 407;
+
+/** Sends a request, directly unless a `proxy` is given, and does not follow redirects. */
 export async function request(
   url: string,
-  options: RequestOptions = {},
+  { proxy, ...options }: RequestOptions & { readonly proxy?: URL } = {},
   body?: string,
 ): Promise<IncomingMessage> {
-  const client = new URL(url).protocol === 'https:' ? process.getBuiltinModule('node:https') : http;
-  const sent = client.request(url, { ...options, agent: false }).end(body);
+  const target = new URL(url);
+  const client = target.protocol === 'https:' ? process.getBuiltinModule('node:https') : http;
+  const route = proxy ? await proxyOptions(proxy, target, options.signal) : { agent: false };
+  const sent = client.request(url, { ...options, ...route }).end(body);
+  // The agent hands on a proxy's refusal to open a tunnel as if the server had sent it.
+  const tunnel = { status: 200 };
+  sent.once('proxyConnect', ({ statusCode }: { statusCode: number }) => (tunnel.status = statusCode));
   const [response] = (await once(sent, 'response')) as [IncomingMessage];
   // From here on, a failure reaches whoever reads the response.
   sent.on('error', (error) => response.destroy(error));
+  if (proxy && (tunnel.status !== 200 || response.statusCode === PROXY_AUTHENTICATION_REQUIRED)) {
+    response.destroy();
+    throw new Error(`the proxy answered with HTTP status ${String(response.statusCode)}`);
+  }
   return response;
 }
 

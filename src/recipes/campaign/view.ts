@@ -19,6 +19,7 @@ function campaignResults(records: readonly StageRecord[]) {
   return {
     scores: Object.keys(SCORING_STAGES).flatMap((name) => latestScore(name) ?? []),
     source: latestScore('source-fp'),
+    hubModel: prepared?.hub_model,
     artifactBytes: artifact?.physical_bytes,
     bitsPerWeight: prepared && tensorBytes ? bitsPerWeight(tensorBytes, studentShape(prepared)) : undefined,
   };
@@ -50,7 +51,7 @@ function headline({ history }: ReportedRun): Fact[] {
 }
 
 function results({ history }: ReportedRun): Markup | undefined {
-  const { scores, source, artifactBytes, bitsPerWeight } = campaignResults(history.results);
+  const { scores, source, hubModel, artifactBytes, bitsPerWeight } = campaignResults(history.results);
   const [first] = scores;
   if (!first) return undefined;
   const worst = Math.max(...scores.map(({ perplexity }) => perplexity));
@@ -65,6 +66,7 @@ function results({ history }: ReportedRun): Markup | undefined {
     <p class="note">
       On ${decimals(first.token_count, 0)} held-out tokens. Lower is better, and the bars are logarithmic.
       ${artifactBytes !== undefined && `The artifact takes ${formatBytes(artifactBytes)}${bits}.`}
+      ${hubModel && `The source is ${hubModel.name}, at commit ${hubModel.commit}.`}
     </p>`;
 }
 

@@ -1,4 +1,4 @@
-import { basename, join, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { Option, type Command } from 'commander';
 import { positiveNumber, printResult, wholeNumberIn } from '../../../cli/shared/io.js';
 import { shellPath } from '../../../formats/shell.js';
@@ -45,13 +45,14 @@ async function distill(model: string, options: DistillOptions): Promise<void> {
   const { selectCampaignEngine } = await import('../config/placement.js');
   const { setUpCampaign } = await import('../distill/set-up.js');
   const { withEngine } = await import('../engine/choice.js');
-  const { locateModel } = await import('../model/hub.js');
+  const { defaultOutput, locateSource } = await import('../distill/source.js');
   const engineRequest = await toEngineRequest(options);
+  const output = options.output ?? defaultOutput(model);
   const request = {
     ...options,
     onSkipped: warnSkipped,
-    modelFolder: await withProgress(locateModel(model, downloadProgress)),
-    output: options.output ?? `${basename(resolve(model))}-ternary`,
+    modelFolder: await withProgress(locateSource(model, output, downloadProgress)),
+    output,
   };
   const folder = pathIdentity(join(request.output, WORKSPACE_PATHS.checkpoint_dir));
   const selection = await selectCampaignEngine(engineRequest, folder, options);
@@ -82,7 +83,7 @@ export const examples = [
 
 export function define(command: Command): void {
   command
-    .argument('<model>', 'a Hugging Face model folder or hub name')
+    .argument('<model>', 'a Hugging Face model folder, or a hub name as OWNER/NAME[@REVISION]')
     .requiredOption('--text <path>', 'what to train on: a text, a JSONL file or a folder of those')
     .option('--text-field <name>', TEXT_FIELD)
     .option(

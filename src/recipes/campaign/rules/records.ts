@@ -37,6 +37,8 @@ export const CAMPAIGN_RECORDS = {
     fingerprint: blake3,
     engine: object({ name: text, numerics: count }),
     gpu_model: gpuModel.optional(),
+    /** Set when the model's folder is a snapshot in a hub cache. */
+    hub_model: object({ name: text, commit: text }).optional(),
     digests: object({
       model_config_file: blake3,
       source_model: blake3,
