@@ -36,6 +36,8 @@ const COMMANDS: Readonly<Record<string, readonly CommandEntry[]>> = {
     status: 'show the progress of runs, and what to do next',
     log: "print the ledger's events",
     logs: 'print the output of a stage or service',
+    runs: 'list runs with their parameters and last metrics, sorted and filtered',
+    diff: 'show how two runs differ: parameters, sources, packages and results',
     report: 'write an HTML report of a run, or compare several',
     metrics: "print a run's metrics as CSV, one row per step",
   }),

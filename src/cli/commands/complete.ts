@@ -6,6 +6,7 @@
 import { readFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { packagePath } from '../../platform/installation.js';
+import { ROW_STATES } from '../../projections/comparing/rows.js';
 import type { RunStatus } from '../../projections/status.js';
 import { oneLine, printable } from '../../views/format.js';
 import { loadCommand } from '../shared/command.js';
@@ -13,6 +14,8 @@ import { loadCommand } from '../shared/command.js';
 export const COMMAND_TABLE = packagePath('schemas/commands.json');
 
 /** Matched against the name that help gives a value. */
+const RUNS = /^(run|other-run|filter)$/;
+const KEYS = /^(column|comparison)$/;
 const FOLDERS = /^(dir|folders?|base|merged|adapter)$/;
 const FILES = /^(file|path|plan|bundle|model|key)$/;
 
@@ -78,9 +81,22 @@ async function runCandidates(prefix: string): Promise<Answer> {
   return byId.length > 0 ? byId.map(({ id, name }) => [id, name]) : 'files';
 }
 
+/** Completes the last item of a list such as `loss,-lr`. */
+function listCandidates(words: readonly string[], prefix: string): Answer {
+  const typed = /^(.*,)?-?/s.exec(prefix)?.[0] ?? '';
+  return words.map((word) => [typed + word, '']);
+}
+
+async function keyTitles(): Promise<string[]> {
+  const { listRuns } = await import('../../client/list-runs.js');
+  return (await listRuns({})).index.titles();
+}
+
 async function valueCandidates(value: Value, prefix: string, run: string | undefined): Promise<Answer> {
   if (value.choices) return value.choices.map((choice) => [choice, '']);
-  if (value.name === 'run') return runCandidates(prefix);
+  if (RUNS.test(value.name)) return runCandidates(prefix);
+  if (KEYS.test(value.name)) return listCandidates(await keyTitles(), prefix);
+  if (value.name === 'states') return listCandidates(ROW_STATES, prefix);
   if (value.name === 'stage' && run !== undefined)
     return (await readRuns(run)).flatMap(({ stages }) =>
       stages.map(({ name, state }): Candidate => [name, state]),
