@@ -1,7 +1,8 @@
 """Makes Python import from the run's folder whatever it would have imported from the working tree.
 
-TRITIUM_IMPORTS is a list of pairs: a working tree, and the folder that stands for it. This module runs at the
-start of any Python from 3.4 on, so it keeps to that syntax, and imports only what has been loaded already.
+TRITIUM_IMPORTS is a list of pairs: a working tree, and the folder that stands for it. A tree marked with
+`?` is another git worktree, which counts only if it is installed. This module runs at the start of any Python
+from 3.4 on, so it keeps to that syntax, and imports only what has been loaded already.
 """
 
 import os
@@ -158,10 +159,42 @@ def editable_mappings() -> "list[dict[str, str]]":
     return [getattr(sys.modules[name], "MAPPING", {}) for name in names]
 
 
+def installed_paths() -> "list[str]":
+    """Where the editable installs lead."""
+    installed = [entry for folder in site_folders() for entry in pth_entries(folder)]
+    return installed + [path for mapping in editable_mappings() for path in mapping.values()]
+
+
+def editable_projects() -> "Iterator[str]":
+    """The folders that were installed as editable, whatever finder then leads to them."""
+    for folder in (each for each in site_folders() if os.path.isdir(each)):
+        for name in (each for each in os.listdir(folder) if each.endswith(".dist-info")):
+            try:
+                with open(os.path.join(folder, name, "direct_url.json"), "rb") as file:
+                    text = os.fsdecode(file.read())
+            except OSError:
+                continue
+            if '"editable":true' in text.replace(" ", "") and "file://" in text:
+                first, *escaped = os.fsencode(text.split("file://")[1].split('"')[0]).split(b"%")
+                yield os.fsdecode(first + b"".join(bytes([int(each[:2], 16)]) + each[2:] for each in escaped))
+
+
+def with_installed_worktrees(pairs: "Mapping[str, str]") -> "dict[str, str]":
+    """Drops the worktrees that nothing installs, since a script may add one to its path on purpose."""
+    found = {tree: own for tree, own in pairs.items() if not tree.startswith("?")}
+    if len(found) == len(pairs):
+        return found
+    innermost_first = sorted(pairs, key=lambda tree: len(tree.lstrip("?")), reverse=True)
+    for path in map(os.path.realpath, installed_paths() + list(editable_projects())):
+        tree = next((each for each in innermost_first if contains(each.lstrip("?"), path)), None)
+        if tree is not None and not contains(os.path.realpath(sys.prefix), path):
+            found[tree.lstrip("?")] = pairs[tree]
+    return found
+
+
 def with_installed_runs(folders: "Mapping[str, str]") -> "dict[str, str]":
     """Adds the other runs' folders that an editable install leads to, as after their `pip install -e .`."""
-    installed = [entry for folder in site_folders() for entry in pth_entries(folder)]
-    installed += [path for mapping in editable_mappings() for path in mapping.values()]
+    installed = installed_paths()
     found = dict(folders)
     for tree, own in folders.items():
         for runs in (os.path.join(tree, "runs"), os.path.realpath(os.path.join(tree, "runs"))):
@@ -263,7 +296,7 @@ def install() -> None:
     paths = [each.replace("%3A", ":").replace("%25", "%") for each in setting.split(":")]
     if not setting:
         return
-    copies = Copies(with_installed_runs(dict(zip(paths[::2], paths[1::2]))))
+    copies = Copies(with_installed_runs(with_installed_worktrees(dict(zip(paths[::2], paths[1::2])))))
     restart_on_copy_of_script(copies)
     restore_deleted_entries(copies)
     redirect_setuptools_finders(copies)

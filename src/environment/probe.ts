@@ -5,6 +5,7 @@ import { readCommands, type Use } from './commands.js';
 import { readInstallation, type Installation } from './python.js';
 import type { Shell } from './shell-state.js';
 
+export { otherWorktrees } from './worktrees.js';
 export { gitState } from './git.js';
 export { describeMachine } from './machine.js';
 

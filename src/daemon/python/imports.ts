@@ -1,11 +1,12 @@
 /** The variables that lead a launch from the working tree to the run's folder. python/imports/ does the rest. */
 import { delimiter, dirname, isAbsolute, join, posix, relative, resolve } from 'node:path';
+import { otherWorktrees } from '../../environment/probe.js';
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import { claimedPaths } from '../../plan/layout.js';
 import { contains } from '../../platform/files/paths.js';
 import { packagePath } from '../../platform/installation.js';
 import { PROJECT_LINK, workingTree } from '../../platform/run-folder.js';
-import type { RunState } from '../../projections/run/state.js';
+import type { LedgerState, RunState } from '../../projections/run/state.js';
 import type { Environment } from '../../protocol/environment.js';
 import { addWithParents, storedSources, type StoredSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
@@ -70,15 +71,32 @@ export function withRedirectedPaths({ run, plan, ledger }: RunContext, variables
   );
 }
 
-/** A run in place needs the redirection only beside runs with folders of their own, which may have installed theirs. */
+const projectsWithVariants = new WeakMap<LedgerState, { counted: number; readonly folders: Set<string> }>();
+
+/** Whether a run with a folder of its own was made from this project. Each run of the ledger is looked at once. */
+function hasVariants(state: LedgerState, project: string): boolean {
+  const known = projectsWithVariants.get(state) ?? { counted: 0, folders: new Set<string>() };
+  projectsWithVariants.set(state, known);
+  const added = known.counted < state.runs.size ? [...state.runs.values()].slice(known.counted) : [];
+  for (const { recipe, folder, source } of added)
+    if (recipe === null && dirname(source) !== '.') known.folders.add(resolve(folder, dirname(source)));
+  known.counted = state.runs.size;
+  return known.folders.has(project);
+}
+
+/**
+ * A run in place needs the redirection only beside folders that its environment may install: other runs' own folders,
+ * and the other worktrees of its repository. A `?` marks a tree that is replaced only if it is installed.
+ */
 export function withRedirection(context: RunContext, variables: Environment): Environment {
   const { run, plan, ledger } = context;
-  const isVariant = (other: RunState): boolean =>
-    other.recipe === null &&
-    other.folder !== run.folder &&
-    resolve(other.folder, dirname(other.source)) === run.folder;
-  const hasVariants = run.recipe === null && [...ledger.state.runs.values()].some(isVariant);
-  const pairs = [...redirections(run, plan), ...(hasVariants ? [[run.folder, run.folder]] : [])];
+  const worktrees = run.recipe === null ? otherWorktrees(workingTree(run, plan)) : [];
+  const hasRivals = worktrees.length > 0 || (run.recipe === null && hasVariants(ledger.state, run.folder));
+  const pairs = [
+    ...redirections(run, plan),
+    ...(hasRivals && !plan.own_folder ? [[run.folder, run.folder]] : []),
+    ...worktrees.map((tree) => [`?${tree}`, run.folder]),
+  ];
   if (pairs.length === 0) return variables;
   const redirected = withRedirectedPaths(context, variables);
   const escaped = (path: string): string => path.replaceAll('%', '%25').replaceAll(delimiter, '%3A');

@@ -2,6 +2,7 @@
 import { machine } from '../machine.js';
 
 export const gitState = async () => null;
+export const otherWorktrees = () => [];
 export const describeMachine = () => ({ os: 'simulated', kernel: String(machine.boots), gpu_driver: null });
 
 export function findPythons(subjects) {
