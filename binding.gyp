@@ -11,9 +11,21 @@
       'sources': ['native/os/exec.cc'],
     },
     {
+      'target_name': 'tritium-own-writes',
+      'type': 'loadable_module',
+      # node-gyp names every module .node, and only a later condition overrides that.
+      'target_conditions': [['1==1', {'product_extension': 'so'}]],
+      'sources': ['native/os/own_writes.cc'],
+      # It must not load the system's libstdc++ ahead of the one that a program brings.
+      'cflags_cc!': ['-fexceptions'],
+      'cflags': ['-fno-exceptions'],
+      'ldflags': ['-Wl,--as-needed'],
+      'libraries': ['-ldl'],
+    },
+    {
       'target_name': 'tritium-guard',
       'type': 'executable',
-      'dependencies': ['tritium-exec'],
+      'dependencies': ['tritium-exec', 'tritium-own-writes'],
       'sources': [
         'native/guard/crashes.cc',
         'native/guard/heartbeat.cc',

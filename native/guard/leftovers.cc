@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "outputs.h"
 #include "programs.h"
 #include "system.h"
 
@@ -139,6 +140,10 @@ struct OutputSurvey {
     is_missing |= !fs::exists(output, error);
     for (fs::recursive_directory_iterator entry(output, error), end; !error && entry != end;
          entry.increment(error)) {
+      if (IsTritiumFolder(entry->path())) {
+        entry.disable_recursion_pending();
+        continue;
+      }
       (IsLog(entry->path().lexically_relative(output)) ? logs : results).Add(entry->path(), processes);
     }
   }

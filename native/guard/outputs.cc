@@ -47,19 +47,24 @@ bool SyncEntry(const fs::path& path) {
 
 }  // namespace
 
+bool IsTritiumFolder(const fs::path& path) { return path == "./.tritium" || path == "./recovery"; }
+
 bool SyncOutput(const std::string& path) {
   if (!fs::exists(path)) return true;
   bool is_synced = true;
   if (fs::is_directory(path)) {
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
-      if (!entry.is_symlink() && (entry.is_regular_file() || entry.is_directory())) {
-        is_synced &= SyncEntry(entry.path());
+    for (fs::recursive_directory_iterator entry(path), end; entry != end; ++entry) {
+      if (IsTritiumFolder(entry->path())) {
+        entry.disable_recursion_pending();
+      } else if (!entry->is_symlink() && (entry->is_regular_file() || entry->is_directory())) {
+        is_synced &= SyncEntry(entry->path());
       }
     }
   }
   const fs::path run_folder = fs::current_path();
   fs::path reached = fs::canonical(path);
   is_synced &= SyncEntry(reached);
+  if (reached == run_folder) return is_synced;
   const bool inside = *reached.lexically_relative(run_folder).begin() != "..";
   do {
     reached = reached.parent_path();

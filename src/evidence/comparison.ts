@@ -120,6 +120,8 @@ export interface InputView {
   readonly locate?: (path: string) => string | undefined;
   /** What shows through from the working tree although no input covers it. */
   readonly linked: ReadonlySet<string>;
+  /** Whether a change at this path is the launch's own write to a file that only it has, and so no change of an input. */
+  readonly isOwnWrite?: (path: string) => boolean;
 }
 
 type Options = WalkOptions & Required<Pick<WalkOptions, 'ignores'>>;
@@ -141,6 +143,11 @@ export class EvidenceScanner {
    */
   walkOptions(role: Role, path: string): Options {
     return this.rules(role, path).watching;
+  }
+
+  /** Set if a launch that reads through this scanner may rewrite some of its inputs. */
+  get isOwnWrite(): InputView['isOwnWrite'] {
+    return this.view?.isOwnWrite;
   }
 
   /** Where an input or output is on disk. */
@@ -238,10 +245,15 @@ export class EvidenceScanner {
     const evidence = seal ?? this.evidenceAt(role, path);
     const { measuring, watching } = this.rules(role, path, evidence);
     const now = await measure(this.rootOf(role, path), { ...measuring, cache: this.cache });
-    if (!evidence || now?.listing === undefined || now.digest === evidence.digest) return now;
+    if (!evidence || !now || now.digest === evidence.digest) return now;
+    const isOwnWrite = (entry: string): boolean =>
+      role === 'input' && this.isOwnWrite?.(posix.join(path, entry)) === true;
+    if (now.listing === undefined) return isOwnWrite('.') ? { ...now, digest: evidence.digest } : now;
     const listing = this.listingOf(evidence);
     if (listing === undefined) return now;
-    const changed = changedFiles(listing, now.listing).filter((file) => !isSameLink(file));
+    const changed = changedFiles(listing, now.listing).filter(
+      (file) => !isSameLink(file) && !isOwnWrite(file.path),
+    );
     if (!changed.every((file) => isHarmless(role, file) && watching.ignores(file.path))) return now;
     const unchecked = changed.map((file) => ({ path: file.path, reason: 'changed' as const }));
     const { digest, bytes } = evidence;

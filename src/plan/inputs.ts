@@ -25,11 +25,10 @@ function relativeTo(folder: string, path: string): string | undefined {
   return contains(folder, path) ? path.slice(folder.length).replace(/^\//, '') : undefined;
 }
 
-/** The real paths that no filter selects: the plan file, outputs, `keep` paths, holdouts, and what hides runs from git. */
+/** The real paths that no filter selects: the plan file, outputs, `keep` paths, holdouts, earlier results, and what hides runs from git. */
 export function reservedPaths(plan: FrozenPlan, folder: string, source: string): string[] {
-  return [source, `${RUNS_FOLDER}/.gitignore`, ...claimedPaths(plan), ...(plan.holdouts ?? [])].map((path) =>
-    pathIdentity(path, folder),
-  );
+  const named = [...claimedPaths(plan), ...(plan.holdouts ?? []), ...(plan.one_line?.results ?? [])];
+  return [source, `${RUNS_FOLDER}/.gitignore`, ...named].map((path) => pathIdentity(path, folder));
 }
 
 /** Reads the inputs of one plan, and collects their filters. */
@@ -79,7 +78,9 @@ export class InputReader {
 
   /** A problem for each glob that matches no file, other than those that the plan writes or holds out. */
   unmatchedGlobs(plan: FrozenPlan, source: string): Problem[] {
-    const globs = [...this.inputs].filter(([, { glob }]) => glob !== undefined);
+    // A one-line run searches for every kind of source file, and may find none.
+    const isSearch = (text: string): boolean => plan.one_line !== undefined && text.startsWith('**/');
+    const globs = [...this.inputs].filter(([text, { glob }]) => glob !== undefined && !isSearch(text));
     const reserved = globs.length > 0 ? reservedPaths(plan, this.folder, source) : [];
     const hasMatch = (input: WrittenInput): boolean => {
       const root = pathIdentity(input.path, this.folder);

@@ -9,6 +9,7 @@ import { PlanDocument } from './document.js';
 import { freeze, type Compilation } from './freeze.js';
 import { holdoutProblems, type HoldoutProblem } from './holdouts.js';
 import { layoutProblems } from './layout.js';
+import { flagRefusal, withOneLine } from './one-line/freeze.js';
 import { readOrigins } from './origins.js';
 import { inOwnFolder } from './own-folder.js';
 import { PlanProblems, type KeyPath, type Problem } from './problems.js';
@@ -61,18 +62,21 @@ export interface PlanOptions {
   readonly inputsMayBeMissing?: boolean;
   /** The name of a run that works on copies of its sources, in `runs/NAME/` beside the plan. */
   readonly as?: string;
+  /** The plan of a one-line run, which has no file. Errors then name flags, not lines. */
+  readonly text?: string;
 }
 
 /** Reads, checks and freezes a plan file. Errors give the line and column. */
-export function planSubmission(path: string, { inputsMayBeMissing, as }: PlanOptions = {}): Submission {
-  const text = readSettings(path, 'plan');
+export function planSubmission(path: string, options: PlanOptions = {}): Submission {
+  const { inputsMayBeMissing, text = readSettings(path, 'plan') } = options;
   const executorText = EXECUTOR_KEYS.flatMap(({ key, textKeys }) => textKeys.map((name) => `${key}.${name}`));
   const document = new PlanDocument(text, path, executorText);
   const [folder, source] = [pathIdentity(dirname(path)), basename(path)];
   try {
     const written = parseWrittenPlan(document.value, document.keysInOrder(['stages']));
     const compilation = freeze(written, basename(folder) || source, folder);
-    const { plan, places } = compilation;
+    const [plan, { places }] = [withOneLine(compilation), compilation];
+    const as = options.as ?? (plan.one_line && plan.name);
     const problems: Problem[] = layoutProblems(plan, folder, source).map(({ stage, key, item, message }) => ({
       place: [...(places.get(stage) ?? []), key, item],
       message,
@@ -92,6 +96,7 @@ export function planSubmission(path: string, { inputsMayBeMissing, as }: PlanOpt
     const submission = { folder, key: source, source, source_text: text, plan: frozen };
     return as === undefined ? submission : inOwnFolder(submission, as);
   } catch (error) {
-    throw error instanceof PlanProblems ? document.refusal(error.problems) : error;
+    if (!(error instanceof PlanProblems)) throw error;
+    throw options.text === undefined ? document.refusal(error.problems) : flagRefusal(error.problems);
   }
 }

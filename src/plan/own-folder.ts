@@ -33,7 +33,8 @@ export function inOwnFolder(submission: Submission, name: string): Submission {
   const { folder: project, source, plan } = submission;
   const folder = ownFolderPath(project, name);
   const problem = ownFolderProblem(plan);
-  if (problem !== undefined) throw new TritiumError('input', `${source} cannot run with --as: ${problem}`);
+  if (problem !== undefined)
+    throw new TritiumError('input', plan.one_line ? problem : `${source} cannot run with --as: ${problem}`);
   return {
     ...submission,
     folder,
@@ -46,9 +47,12 @@ export function inOwnFolder(submission: Submission, name: string): Submission {
 export function makeOwnFolder({ folder, key }: Submission): void {
   const [runs, name] = [join(folder, '..'), relative(join(folder, '..'), folder)];
   const taken = (by: string): TritiumError =>
-    new TritiumError('input', `${folder} ${by}; choose another name for --as, or move it away`);
+    new TritiumError('input', `${folder} ${by}; choose another name, or move it away`);
   if (entryExists(runs) && !isFolder(runs))
-    throw new TritiumError('input', `${runs} is not a folder, and --as keeps its runs there; move it away`);
+    throw new TritiumError(
+      'input',
+      `${runs} is not a folder, and runs with a folder of their own go there; move it away`,
+    );
   if (entryExists(folder)) {
     if (!isFolder(folder) || pathIdentity(folder) !== folder) throw taken('is a file or a link');
     const records = join(folder, PRIVATE_FOLDER);

@@ -222,6 +222,16 @@ const planKeys = {
       'Keeps stages from the home and from holdouts: where the kernel allows (auto), always (required), or never (none).',
     ),
   ...executorShape('plan'),
+  one_line: section(
+    {
+      results: listOf(text).default([]).describe('Folders of earlier results, which start empty in the run.'),
+    },
+    'a map with `results`',
+  )
+    .optional()
+    .describe(
+      'Marks the plan of a one-line run: it works in runs/NAME/, and without `outputs` seals all that it creates.',
+    ),
   services: z
     .record(placeholder, service, expecting('a map of names to services'))
     .default({})

@@ -13,7 +13,13 @@ import { DAEMON_REMEDY, namespacesRemedy } from '../../views/isolation-remedy.js
 import { table } from '../../views/screen.js';
 import { printResult, type JsonFlag } from '../shared/io.js';
 
-const NATIVE_FILES = ['tritium-guard', 'tritium-exec', 'tritium_os.node', 'tritium_engine.node'];
+const NATIVE_FILES = [
+  'tritium-guard',
+  'tritium-exec',
+  'tritium-own-writes.so',
+  'tritium_os.node',
+  'tritium_engine.node',
+];
 
 const ISOLATED_BY = {
   namespaces: 'stages are isolated by namespaces',

@@ -11,12 +11,15 @@ import { hasWork } from '../../projections/run/state.js';
 import { obstacleToKeeping } from '../../scheduler/amendment.js';
 import { cannotKeep } from '../../scheduler/requests/amend.js';
 import type { RunContext } from '../context.js';
+import { keptPaths } from '../sources/created.js';
 
 /** Whether the stage has a seal, or anything that its next launch would resume from. */
-export function hasWorkToLose({ run, plan }: RunContext, name: string): boolean {
+export function hasWorkToLose(context: RunContext, name: string): boolean {
+  const { run, plan } = context;
   const { state, launches, doubt, checkpoints, recordsAfter } = stageState(run, name);
-  const { keep, outputs } = plannedStage(plan, name);
-  const inPlace = [...keep, ...outputs.flatMap(({ path, atomic }) => (atomic ? [path] : []))];
+  const stage = plannedStage(plan, name);
+  const published = stage.outputs.flatMap(({ path, atomic }) => (atomic ? [path] : []));
+  const inPlace = [...keptPaths(context, stage), ...published];
   const hasFiles = launches > 0 && inPlace.some((path) => !isVacant(joinUnnormalised(run.folder, path)));
   return state === 'sealed' || doubt !== null || checkpoints.length > 0 || recordsAfter !== null || hasFiles;
 }

@@ -14,6 +14,7 @@ import { hasSameBasis, type ProposedRun } from '../../scheduler/amendment.js';
 import type { RunContext } from '../context.js';
 import { isAsRecorded, setAside } from '../integrity/set-aside.js';
 import { refuseEscapes } from '../run/actions/launch.js';
+import { keptPaths } from '../sources/created.js';
 
 /** What was at `path` is now at `at`. Both are relative to the run's folder. */
 interface Location {
@@ -68,9 +69,13 @@ async function findWork(
   voided: VoidedWork,
   { moves, inUse }: { moves: readonly Move[]; inUse: ReadonlySet<string> },
 ): Promise<Restoration | undefined> {
-  const { keep } = plannedStage(planOf(voided.basis, context.ledger.store.blobs.json), voided.stage.name);
-  const outputs = finishedOutputs(voided.stage);
-  const roots = [...keep, ...(outputs ?? []).map(({ path }) => path)];
+  const planned = plannedStage(planOf(voided.basis, context.ledger.store.blobs.json), voided.stage.name);
+  const [{ keep }, outputs] = [planned, finishedOutputs(voided.stage)];
+  // No event lists what an unfinished one-line run has created, so that is known only until a launch moves it aside.
+  const isInPlace =
+    context.run.launchCount === voided.stage.lastLaunch && !moves.some(({ seq }) => seq > voided.seq);
+  const unsealed = isInPlace && !outputs ? keptPaths(context, planned) : keep;
+  const roots = [...unsealed, ...(outputs ?? []).map(({ path }) => path)];
   const loose = voided.stage.checkpoints
     .flatMap(({ files }) => files.map(({ path }) => path))
     .filter((path) => !roots.some((root) => contains(root, path)));

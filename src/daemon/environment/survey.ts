@@ -26,6 +26,7 @@ import {
 import { ContentStore } from '../../store/content-store.js';
 import { storedSources } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
+import { keptPaths } from '../sources/created.js';
 
 export type Survey = Pythons & Pick<FoundPythons, 'changedAt'>;
 
@@ -78,13 +79,15 @@ export function storedRecord(
 }
 
 /** Whether a launch of the stage would go on from something that an earlier one saved. */
-export function hasSavedWork({ run }: RunContext, stage: FrozenStage): boolean {
+export function hasSavedWork(context: RunContext, stage: FrozenStage): boolean {
+  const { run } = context;
   const { checkpoints, recordsAfter, launches } = stageState(run, stage.name);
   const holdsFiles = (path: string): boolean => {
     const stats = statIfPresent(path);
     return stats !== undefined && (!stats.isDirectory() || namesIn(path).length > 0);
   };
-  const kept = launches > 0 ? stage.keep.map((path) => joinUnnormalised(run.folder, path)) : [];
+  const kept =
+    launches > 0 ? keptPaths(context, stage).map((path) => joinUnnormalised(run.folder, path)) : [];
   return checkpoints.length > 0 || recordsAfter !== null || kept.some(holdsFiles);
 }
 

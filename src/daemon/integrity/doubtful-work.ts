@@ -10,6 +10,7 @@ import { plannedStage } from '../../projections/run/rules.js';
 import type { Doubt, StageState } from '../../projections/run/state.js';
 import { doubtFailure } from '../../scheduler/decide-stages.js';
 import type { RunContext } from '../context.js';
+import { keptPaths } from '../sources/created.js';
 import { discardCheckpoints, isAsRecorded, movableOutputs, setAside } from './set-aside.js';
 
 /** File systems round their times, and a file server has a clock of its own. */
@@ -39,16 +40,19 @@ async function doubtfulUnder(
 
 /** The doubtful files that a later launch could resume from. A script can load a checkpoint that it never reported. */
 async function doubtfulPaths(
-  { run, plan }: RunContext,
+  context: RunContext,
   stage: StageState,
   { since, paths: changed }: Doubt,
 ): Promise<string[]> {
-  const { keep, outputs } = plannedStage(plan, stage.name);
+  const { run, plan } = context;
+  const planned = plannedStage(plan, stage.name);
   // A recipe resumes only from recorded files, and itself removes the others from a folder that it fills incrementally.
   const { hasLooseCheckpoints } = policyOf(plan);
   const clearsItself = (path: string): boolean =>
     hasLooseCheckpoints && stage.recordsAfter !== null && isFolder(joinUnnormalised(run.folder, path));
-  const published = outputs.flatMap(({ path, atomic }) => (atomic && !clearsItself(path) ? [path] : []));
+  const published = planned.outputs.flatMap(({ path, atomic }) =>
+    atomic && !clearsItself(path) ? [path] : [],
+  );
   const checked = new Map(
     [...run.stages.values()]
       .flatMap((each) => each.checkpoints.filter((checkpoint) => isChecked(each, checkpoint)))
@@ -59,7 +63,7 @@ async function doubtfulPaths(
     return changedAt >= since - CLOCK_MARGIN_MS && !(file && (await isAsRecorded(run, file)));
   };
   // Only a changed input casts doubt on the `keep` paths.
-  const kept = hasLooseCheckpoints || changed.length === 0 ? [] : keep;
+  const kept = hasLooseCheckpoints || changed.length === 0 ? [] : keptPaths(context, planned);
   const paths = [];
   for (const root of [...kept, ...published])
     paths.push(...(await doubtfulUnder(run.folder, root, isDoubtful, true)).paths);

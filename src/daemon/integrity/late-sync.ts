@@ -2,7 +2,6 @@
 import { closeSync, fsyncSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { errorCode, errorMessage, TritiumError } from '../../errors.js';
-import type { FrozenStage } from '../../events/frozen-plan.js';
 import { onDisk } from '../../platform/files/names.js';
 import { contains, joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
 import { walk } from '../../platform/files/walk.js';
@@ -27,9 +26,9 @@ function syncOutput(folder: string, output: string): void {
 }
 
 /** Throws the system's own error while the disk is still full, so that the seal is retried. */
-export function syncOutputs(folder: string, { name, outputs }: FrozenStage): void {
+export function syncOutputs(folder: string, name: string, outputs: readonly string[]): void {
   try {
-    for (const { path } of outputs) syncOutput(folder, path);
+    for (const path of outputs) syncOutput(folder, path);
   } catch (error) {
     if (errorCode(error) !== 'EIO') throw error;
     // A second sync could succeed without the bytes that the first one lost.

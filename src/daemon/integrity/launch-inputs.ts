@@ -60,6 +60,7 @@ function newParts(
       options: by.walkOptions(role, path),
       isOutput: role === 'output',
       hasIgnorePatterns: plan.ignore.length > 0,
+      isOwnWrite: by.isOwnWrite,
     }),
   });
   return [

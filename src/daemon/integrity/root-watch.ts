@@ -26,6 +26,8 @@ export interface Root {
   /** A stage may keep a lock or a journal beside a sealed output. The digests show any that is left at the end. */
   readonly isOutput: boolean;
   readonly hasIgnorePatterns: boolean;
+  /** Whether a change at a path is the launch's own, and does not count. */
+  readonly isOwnWrite?: (path: string) => boolean;
 }
 
 export class RootWatch {
@@ -128,7 +130,7 @@ export class RootWatch {
   }
 
   private noteWritten(path: string): void {
-    if (this.written.size < MAX_CHANGED_PATHS) this.written.add(path);
+    if (this.written.size < MAX_CHANGED_PATHS && !this.root.isOwnWrite?.(path)) this.written.add(path);
   }
 
   private locate(entry: string): string {

@@ -198,6 +198,12 @@ async function admit(
   }
 }
 
+function whyNothingRan(run: RunState): string {
+  return standingOutcome(run) === 'exhausted'
+    ? 'nothing ran, since its time is spent'
+    : 'nothing ran, since it has finished and nothing that it froze has changed (--fresh runs it again)';
+}
+
 export async function submit(scope: Scope, request: Request<'submit'>): Promise<Results['submit']> {
   const { ledger, runners, settings, metrics, hooks } = scope;
   const { folder, plan } = request.submission;
@@ -217,6 +223,7 @@ export async function submit(scope: Scope, request: Request<'submit'>): Promise<
       await runners.drive(run, submitter, request.id);
     } else {
       runners.failures.delete(run.id);
+      if (!run.requests.has(request.id)) notices.push(whyNothingRan(run));
     }
     const problems = [hasWork ? unmetSettings : undefined, settings.problem, metrics.problem, hooks.problem];
     notices.push(...problems.filter((problem) => problem !== undefined));

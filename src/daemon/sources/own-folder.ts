@@ -6,7 +6,8 @@ import { inputRules } from '../../evidence/filters/input-filter.js';
 import type { Sandbox } from '../../executors/executor.js';
 import { claimedPaths } from '../../plan/layout.js';
 import { removeIfEmpty, removeTemporariesIn } from '../../platform/files/durable.js';
-import { contains, entryExists, namesIn } from '../../platform/files/paths.js';
+import { isUtf8Path } from '../../platform/files/names.js';
+import { contains, entryExists, namesIn, pathIdentity } from '../../platform/files/paths.js';
 import { withFolderUmask } from '../../platform/files/umask.js';
 import {
   PRIVATE_FOLDER,
@@ -15,9 +16,13 @@ import {
   RUNS_FOLDER,
   workingTree,
 } from '../../platform/run-folder.js';
+import { stageState } from '../../projections/run/rules.js';
 import { coverage, isAtOrUnder } from '../../sources/shape.js';
 import { Tree } from '../../sources/tree.js';
+import { isCodeFile } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
+import { setAside } from '../integrity/set-aside.js';
+import { createdPaths } from './created.js';
 import { ProjectLinks, removeMirror } from './project-links.js';
 import { fillDurably, moveStranger, runPrivateFolder, treeOptions, type Layout } from './trees.js';
 
@@ -29,7 +34,19 @@ export function ownFolderScanner(
   const recorded = { run, blobs: ledger.store.blobs };
   return new EvidenceScanner(run.folder, inputRules(ledger.state, run, plan), cache, recorded, {
     linked: new Set(linked),
+    // Nothing tells a one-line run's earlier results from its sources, so it may write over any but code.
+    ...(plan.one_line && {
+      isOwnWrite: (path) => !isCodeFile(path) && contains(run.folder, pathIdentity(path, run.folder)),
+    }),
   });
+}
+
+/** What becomes of the files that a stage which collects its outputs finds in its folder. A carry's successor resumes from them. */
+function fateOfCreated({ run, plan }: RunContext): 'kept' | 'stale' | undefined {
+  const stage = plan.stages.find(({ collects }) => collects);
+  if (!stage) return undefined;
+  const isCarriedOn = run.carry !== null && run.voided.length === 0;
+  return isCarriedOn || stageState(run, stage.name).launches > 0 ? 'kept' : 'stale';
 }
 
 /** Brings the folder up to date. A copy that was edited, and a file that was added among the copies, move to recovery/. */
@@ -45,20 +62,22 @@ export function fillOwnFolder(context: RunContext): Promise<Layout> {
     path.includes('/') && !inputs.has(path) && sourceFolders.has(posix.dirname(path));
   shape.addFolder('.');
   for (const path of claimed) shape.addFolder(posix.dirname(path));
-  // The project's `runs/` and `recovery/` are not linked whole, but an input may be in one.
-  for (const path of shape.uncopied)
-    if (contains(RUNS_FOLDER, path) || contains(RECOVERY_FOLDER, path)) shape.addFolder(posix.dirname(path));
+  // These parts of the project are not linked, but an input may be in one.
+  const unlinked = new Set([RUNS_FOLDER, RECOVERY_FOLDER, ...(plan.one_line?.results ?? [])]);
+  for (const path of shape.uncopied) if (isAtOrUnder(unlinked, path)) shape.addFolder(posix.dirname(path));
   const locate = (path: string): string => join(run.folder, path);
   const isOurs = (path: string): boolean =>
     [PRIVATE_FOLDER, RECOVERY_FOLDER, RUNS_FOLDER].includes(path) || join(project, path) === run.folder;
   const coversCopy = coverage(ownFolderScanner(context, []), plan);
+  const keepsCreated = fateOfCreated(context) === 'kept';
   const tree = new Tree({
     ...options,
     locate,
     isReserved: (path) => isAtOrUnder(claimed, path) || (isOurs(path) && !shape.has(path)),
     onStranger(path, stats) {
-      if (stats.isDirectory() && path.includes('/')) removeMirror(locate(path));
-      if (!entryExists(locate(path))) return;
+      if (stats.isDirectory() && (plan.one_line ?? path.includes('/'))) removeMirror(locate(path));
+      if (!entryExists(locate(path)) || (keepsCreated && !isCodeFile(path) && !stats.isSymbolicLink()))
+        return;
       if (shape.has(path) || shape.uncopied.has(path) || coversCopy(path, stats.isDirectory()))
         moveStranger(context, path, path);
     },
@@ -67,19 +86,26 @@ export function fillOwnFolder(context: RunContext): Promise<Layout> {
 }
 
 async function copyAndLink(
-  { run, plan }: RunContext,
+  context: RunContext,
   tree: Tree,
   isAmongSources: (path: string) => boolean,
 ): Promise<Layout> {
+  const { run, plan } = context;
   for (const name of namesIn(run.folder)) await tree.clear(name);
+  if (fateOfCreated(context) === 'stale') setAside(context, createdPaths(context).filter(isUtf8Path));
+  const results = new Set(plan.one_line?.results);
   // A run from a copy of the plan file would be another run in the same folder.
   const planFile = posix.basename(run.source);
-  const passed = (await tree.fill('.')).filter(({ path }) => path !== planFile);
+  const passed = (await tree.fill('.')).filter(
+    ({ path, isCovered }) => path !== planFile && (isCovered || !isAtOrUnder(results, path)),
+  );
   withFolderUmask(run.folder, () => {
-    const links = new ProjectLinks(run.folder, workingTree(run, plan), tree);
+    const links = new ProjectLinks(run.folder, workingTree(run, plan), tree, plan.one_line !== undefined);
     // What is frozen comes first, since only that must be mirrored.
     for (const each of passed.toSorted((left, right) => Number(right.isCovered) - Number(left.isCovered)))
       links.add(each, isAmongSources(each.path));
+    const claimed = new Set(claimedPaths(plan));
+    for (const path of results) links.addEmpty(path, (each) => isAtOrUnder(claimed, each));
   });
   const linked = passed.flatMap(({ path, isCovered }) => (isCovered ? [] : [path]));
   return { mounts: [], holes: [], linked, placeholders: [] };

@@ -12,6 +12,9 @@ import type { PassedThrough, Tree } from '../../sources/tree.js';
 /** The most entries that are linked one by one for a run. Each link takes a block of the disk. */
 const MAX_MIRRORED_ENTRIES = 50_000;
 
+/** A one-line run mirrors any top folder up to this size, so that what it adds there is its own. A larger one is taken for data. */
+const MAX_ENTRIES_OF_TOP_FOLDER = 10_000;
+
 function isRealFolder(path: string): boolean {
   return statIfPresent(path, lstatSync)?.isDirectory() === true;
 }
@@ -36,6 +39,7 @@ export class ProjectLinks {
     private readonly folder: string,
     private readonly project: string,
     private readonly tree: Tree,
+    private readonly mirrorsTopFolders: boolean,
   ) {
     this.relay = join(folder, PROJECT_LINK, project);
     rmSync(join(folder, PROJECT_LINK), { recursive: true, force: true });
@@ -47,12 +51,14 @@ export class ProjectLinks {
    * so a folder among the sources is mirrored by real folders with a link for each file.
    */
   add({ path, isCovered }: PassedThrough, isAmongSources: boolean): void {
-    const isMirrored = isAmongSources && !contains(RUNS_FOLDER, path) && this.needsMirror(path, isCovered);
-    const entries = isMirrored ? this.list(path) : undefined;
-    if (isMirrored && !entries && isCovered) {
+    const isWanted = isAmongSources || (this.mirrorsTopFolders && !path.startsWith('.'));
+    const isMirrored = isWanted && !contains(RUNS_FOLDER, path) && this.needsMirror(path, isCovered);
+    const limit = Math.min(this.room, isAmongSources ? Infinity : MAX_ENTRIES_OF_TOP_FOLDER);
+    const entries = isMirrored ? this.list(path, limit) : undefined;
+    if (isMirrored && !entries && isCovered && isAmongSources) {
       throw new TritiumError(
         'input',
-        `${displayPath(path)} has no stored copy, and over ${MAX_MIRRORED_ENTRIES} files, too many to link into the run's own folder; add it to the plan's \`ignore\`, and list it in \`inputs\` by itself`,
+        `${displayPath(path)} has no stored copy, and over ${MAX_MIRRORED_ENTRIES} files, too many to link into the run's own folder; add it to the plan's \`ignore\`, and list it in \`inputs\` by itself, or have git ignore it`,
       );
     }
     makeFolder(dirname(join(this.relay, path)));
@@ -69,6 +75,20 @@ export class ProjectLinks {
     }
   }
 
+  /**
+   * Makes a folder of earlier results anew, without its files, since a script may expect it to exist. A subfolder with a
+   * digit in its name, such as `checkpoint-500`, is itself a result.
+   */
+  addEmpty(path: string, isClaimed: (path: string) => boolean): void {
+    if (isClaimed(path)) return;
+    const [original, place] = [join(this.project, path), join(this.folder, path)];
+    if (!statIfPresent(original)?.isDirectory() || !isReadable(original) || --this.room < 0) return;
+    if (!entryExists(place)) mkdirSync(onDisk(place), { recursive: true });
+    for (const name of isRealFolder(place) && path !== RUNS_FOLDER ? namesIn(original) : [])
+      if (!/\d|^\./.test(name) && isRealFolder(join(original, name)))
+        this.addEmpty(posix.join(path, name), isClaimed);
+  }
+
   /** A link in the project stays a link. So does an ignored environment or git repository, which is no data. */
   private needsMirror(path: string, isCovered: boolean): boolean {
     const original = join(this.project, path);
@@ -78,11 +98,13 @@ export class ProjectLinks {
     );
   }
 
-  /** Lists a folder of the project, parents first. Returns undefined if there is no room for so many links. */
-  private list(root: string): { path: string; isFolder: boolean }[] | undefined {
+  /** Lists a folder of the project, parents first. Returns undefined if it has more entries than `limit`. */
+  private list(root: string, limit: number): { path: string; isFolder: boolean }[] | undefined {
     const entries = [{ path: root, isFolder: true }];
     for (const { path, isFolder } of entries) {
-      for (const name of isFolder ? namesIn(join(this.project, path)) : []) {
+      const names = isFolder ? namesIn(join(this.project, path)) : [];
+      if (entries.length + names.length > limit) return undefined;
+      for (const name of names) {
         const original = join(this.project, path, name);
         if (name === PRIVATE_FOLDER || name === '__pycache__') continue;
         entries.push({
@@ -90,7 +112,6 @@ export class ProjectLinks {
           isFolder: isRealFolder(original) && isReadable(original),
         });
       }
-      if (entries.length > this.room) return undefined;
     }
     this.room -= entries.length;
     return entries;

@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { errorCode, TritiumError } from '../../errors.js';
 import { decodeName, isUtf8Path, onDisk } from './names.js';
-import { entryExists } from './paths.js';
+import { contains, entryExists } from './paths.js';
 
 /** A file's times may lag the clock by this much. */
 const CLOCK_TICK_MS = 10;
@@ -66,6 +66,17 @@ export class GitFiles {
   /** `folder` is absolute, with its links resolved. */
   constructor(private readonly folder: string) {
     this.shown = listShown(folder);
+  }
+
+  /** False where git ignores nothing, since it has no say here. */
+  get isRepository(): boolean {
+    return this.shown !== undefined;
+  }
+
+  trackedUnder(folder: string): string[] {
+    return [...(this.shown ?? [])].flatMap(([path, isTracked]) =>
+      isTracked && contains(folder, path) ? path : [],
+    );
   }
 
   isTracked(path: string): boolean {

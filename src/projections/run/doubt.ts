@@ -4,7 +4,7 @@
  */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
-import { assertLegal, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
+import { assertLegal, isInsideFolder, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
 import {
   launchEnding,
   openAttempt,
@@ -80,16 +80,19 @@ function beginHold(run: RunState, of: { stage: string; launch: number }): Doubt 
 export function holdOutput(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'output.held'>): void {
   const { stage, launch, ...evidence } = data;
   const doubt = beginHold(run, { stage, launch });
-  const next = plannedStage(plan, stage).outputs[doubt.outputs.length];
-  assertLegal(next?.path === evidence.path, `${evidence.path} is not the next output of ${stage}`);
+  const { outputs, collects } = plannedStage(plan, stage);
+  const isNext = collects
+    ? isInsideFolder(evidence.path)
+    : outputs[doubt.outputs.length]?.path === evidence.path;
+  assertLegal(isNext, `${evidence.path} is not the next output of ${stage}`);
   doubt.outputs.push(evidence);
 }
 
 export function holdStage(run: RunState, plan: FrozenPlan, { data }: LedgerEvent<'stage.held'>): void {
   const doubt = beginHold(run, data);
-  const { outputs, select } = plannedStage(plan, data.stage);
+  const { outputs, select, collects } = plannedStage(plan, data.stage);
   assertLegal(
-    !select && doubt.outputs.length === outputs.length,
+    !select && (collects ?? doubt.outputs.length === outputs.length),
     `${data.stage} was held without its outputs`,
   );
   doubt.finished = true;

@@ -1,10 +1,12 @@
 /** Which files the ledger vouches for at present. Pruned and superseded ones are not among them. */
+import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../../events/values.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { hasUncheckedSaves, isChecked } from './doubt.js';
 import { policyOf } from './policy.js';
 import {
   assertLegal,
+  isInsideFolder,
   plannedStage,
   planOf,
   stageLaunch,
@@ -14,6 +16,10 @@ import {
 } from './rules.js';
 import { isOver, openAttempt, type Checkpoint, type RunState, type StageState } from './state.js';
 
+function mayHaveOutput({ outputs, collects }: FrozenStage, path: string): boolean {
+  return collects ? isInsideFolder(path) : outputs.some((output) => output.path === path);
+}
+
 export function recordOutput(
   run: RunState,
   { data }: LedgerEvent<'evidence.recorded'>,
@@ -21,8 +27,10 @@ export function recordOutput(
 ): void {
   const { stage, launch, ...evidence } = data;
   assertLegal(succeeded(stageLaunch(run, data)), `launch ${launch} did not succeed, yet has evidence`);
-  const declared = plannedStage(planOf(run, blob), stage).outputs.some(({ path }) => path === evidence.path);
-  assertLegal(declared, `${evidence.path} is not an output of ${stage}`);
+  assertLegal(
+    mayHaveOutput(plannedStage(planOf(run, blob), stage), evidence.path),
+    `${evidence.path} is not an output of ${stage}`,
+  );
   const { outputs } = stageState(run, stage);
   assertLegal(!outputs.some(({ path }) => path === evidence.path), `${evidence.path} was recorded twice`);
   outputs.push(evidence);

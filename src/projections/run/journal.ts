@@ -175,8 +175,11 @@ export function settleStage(run: RunState, plan: FrozenPlan, event: Verdict): vo
     assertLegal(succeeded(launch), `${stage.name} was sealed though its launch did not succeed`);
     assertLegal(!stage.doubt, `${stage.name} was sealed though an input changed under it`);
     assertLegal(!launch.status.ending.doubt, `${stage.name} was sealed though its outputs may be incomplete`);
-    const { outputs, select } = plannedStage(plan, stage.name);
-    assertLegal(stage.outputs.length === outputs.length, `${stage.name} was sealed without its evidence`);
+    const { outputs, select, collects } = plannedStage(plan, stage.name);
+    assertLegal(
+      collects ?? stage.outputs.length === outputs.length,
+      `${stage.name} was sealed without its evidence`,
+    );
     assertLegal(!select || stage.selection, `${stage.name} was sealed without its selection`);
     stage.state = 'sealed';
     stage.logRead = null;

@@ -80,3 +80,8 @@ export function upstreamOf(plan: FrozenPlan, stage: FrozenStage): string[] {
   const ends = [...earlier.slice(0, WATCHED_AT_EACH_END), ...earlier.slice(-WATCHED_AT_EACH_END)];
   return [...new Set([...stage.needs, ...ends.map(({ name }) => name)])];
 }
+
+/** Whether a path is tidy, relative, and below the run's folder. */
+export function isInsideFolder(path: string): boolean {
+  return path.split('/').every((name) => !['', '.', '..'].includes(name));
+}

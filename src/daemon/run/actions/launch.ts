@@ -39,6 +39,7 @@ import { checkInputs, checkOutputs } from '../../integrity/checks.js';
 import type { InputChecks } from '../../integrity/input-checks.js';
 import { aroundLinkTargets, movableOutputs, setAside } from '../../integrity/set-aside.js';
 import { withRedirection } from '../../python/imports.js';
+import { withOwnWrites } from '../../sources/own-writes.js';
 import type { RunSources } from '../../sources/run-sources.js';
 import type { Launches } from '../launches.js';
 import type { RunLocks } from '../locks.js';
@@ -82,8 +83,8 @@ function launchEnvironment(
   { base, own, bytecode }: { base: Environment; own: Environment; bytecode: string | undefined },
   lookup: Lookup,
 ): Environment {
-  const { run } = context;
-  return withRedirection(context, {
+  const { run, plan } = context;
+  const variables = withRedirection(context, {
     // Python buffers its output to a file, and loses the buffer at a signal.
     PYTHONUNBUFFERED: '1',
     // The submitter's own cache could be stale too.
@@ -97,6 +98,7 @@ function launchEnvironment(
     TRITIUM_ATTEMPT: String(run.attempts.length),
     [LAUNCH_VARIABLE]: launchId(run, launch),
   });
+  return withOwnWrites(plan, variables);
 }
 
 /** Commits the intent, and returns the launch's limits. Returns nothing if the launch must wait or has no time left. */
@@ -226,7 +228,7 @@ export async function launchStage(
         TRITIUM_EVENTS: files.spool,
         TRITIUM_RESUME: files.resume,
       },
-      outputs: stage.outputs.map(({ path }) => path),
+      outputs: stage.collects ? ['.'] : stage.outputs.map(({ path }) => path),
       locks,
       whileLocked: null,
       sandbox: sources.sandbox([files.log, files.spool, files.resume, bytecode ?? []].flat()),

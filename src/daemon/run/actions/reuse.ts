@@ -74,7 +74,7 @@ async function takeOutputs(
     setAside(context, paths);
     throw new Unusable(`its ${describeDifference(difference)}`);
   }
-  syncOutputs(run.folder, stage);
+  syncOutputs(run.folder, stage.name, paths);
   return outputs;
 }
 

@@ -16,6 +16,7 @@ import { leftNothingInDoubt } from '../../integrity/doubtful-work.js';
 import { syncOutputs } from '../../integrity/late-sync.js';
 import { recordSecretFiles } from '../../integrity/secret-files.js';
 import { toFailure } from '../../log.js';
+import { outputPaths } from '../../sources/created.js';
 import { editedLinkTargets } from '../../sources/output-links.js';
 import { refuseEscapes, type LaunchContext } from './launch.js';
 import { makeSelection } from './select.js';
@@ -40,20 +41,18 @@ async function seal(
 ): Promise<Draft[]> {
   const { run, plan, ledger, scanner } = context;
   const of = { stage: stage.name, launch: launch.launch };
+  const paths = outputPaths(context, stage);
   if (launchEnding(launch)?.phase === 'sync') {
     // What the guard could not sync may not have survived the reboot.
     if (launch.clock.boot !== context.clock().boot)
       return [{ type: 'stage.interrupted', data: { ...of, by: 'crash' } }];
-    syncOutputs(run.folder, stage);
+    syncOutputs(run.folder, stage.name, paths);
   }
   await checkDigests(context, stage, launch);
-  refuseEscapes(
-    context,
-    stage.outputs.map(({ path }) => path),
-  );
+  refuseEscapes(context, paths);
   const drafts = makeSelection(context, stage, launch.launch);
   const outputs: Evidence[] = [];
-  for (const { path } of stage.outputs) {
+  for (const path of paths) {
     const measured = await scanner.output(path);
     if (!measured) {
       const advice = exit ? `${exit.reason}; ${exit.remedy}` : 'correct the command or `outputs`';
