@@ -22,6 +22,7 @@ const ALLOWED = {
     'formats/shell',
     'plan/shell',
     'plan/inputs',
+    'plan/variants/overrides',
     'type executors/executor',
   ],
   platform: ['errors', 'type events', 'projections'],

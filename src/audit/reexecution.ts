@@ -199,7 +199,7 @@ async function prepare(original: OriginalRun, stage: FrozenStage, scratch: strin
   const escaping = outside.find((path) => !contains(scratch, path));
   if (escaping !== undefined)
     throw new TritiumError('unestablished', `${escaping} would be written outside ${scratch}`);
-  const alone = {
+  const alone: FrozenStage = {
     ...withChoices(original, stage),
     needs: [],
     inputs: [],
@@ -208,6 +208,7 @@ async function prepare(original: OriginalRun, stage: FrozenStage, scratch: strin
     every_attempt: false,
     lane: null,
   };
+  delete alone.optional;
   return replaySubmission(folder, alone, {
     ...(plan.shell && { shell: plan.shell }),
     // An editable install still points at the working tree, which may have moved on.

@@ -67,6 +67,8 @@ const frozenStage = z.strictObject({
   parameters: parameters.optional(),
   /** It may fail for good without failing the run. */
   optional: z.literal(true).optional(),
+  /** It runs even if all of its `needs` are passed over. Without this it is skipped once a whole group of them is. */
+  only_follows: z.literal(true).optional(),
   /** Its outputs are whatever it creates in the run's own folder, and stay there between launches, as `keep` paths do. */
   collects: z.literal(true).optional(),
   select: frozenSelect.optional(),

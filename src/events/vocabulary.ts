@@ -218,7 +218,10 @@ export const EVENT_DATA = {
     by: z.enum(['request', 'crash', 'budget', 'scheduler', 'shutdown']),
   }),
   /** An amendment voids all that the stage had sealed, saved or recorded. */
-  'stage.reset': object({ stage: text }),
+  /** Part of an amendment, unless it is `outdated`: the work was done without a stage that has sealed since. */
+  'stage.reset': object({ stage: text, outdated: z.literal(true).optional() }),
+  /** Between attempts, an `optional` stage that was passed over gets its tries back. */
+  'stage.retried': object({ stage: text }),
 
   /** An amendment keeps the stage's seal or checkpoints, in doubt or not, although it affects the stage. */
   'stage.kept': object({ stage: text }),

@@ -7,8 +7,9 @@ import { PRIVATE_FOLDER } from '../platform/run-folder.js';
 import { policyOf } from '../projections/run/policy.js';
 
 /** A shorter secret could appear in the plan by chance. */
-const MIN_SECRET_LENGTH = 12;
-const REMEDY = 'set it in your shell, name that variable in `secrets: [NAME]`, and write "$NAME" in commands';
+export const MIN_SECRET_LENGTH = 12;
+export const SECRET_REMEDY =
+  'set it in your shell, name that variable in `secrets: [NAME]`, and write "$NAME" in commands';
 
 /** Returns all commands and variables as a launch gets them, after YAML escapes and templates are resolved. */
 export function launchText({ stages, services, shell }: FrozenPlan): string {
@@ -66,6 +67,6 @@ export function refuseCredentials(
   if (found === undefined) return;
   throw new TritiumError(
     'input',
-    `${positionIn(submission, found)}: this looks like a token or password, and a plan is stored and signed with its comments; remove it, ${REMEDY}`,
+    `${positionIn(submission, found)}: this looks like a token or password, and a plan is stored and signed with its comments; remove it, ${SECRET_REMEDY}`,
   );
 }

@@ -27,6 +27,7 @@ const TEXT_KEYS = new Set([
   'check',
   'env',
   'each',
+  'params',
   'needs',
   'uses',
   'inputs',

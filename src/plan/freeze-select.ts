@@ -41,11 +41,11 @@ function figureInFile(text: string, all: readonly Unrolled[], place: KeyPath): M
 
 function resolveFigure(
   written: string,
-  { stage, values }: Unrolled,
+  { stage, known }: Unrolled,
   all: readonly Unrolled[],
   place: KeyPath,
 ): MetricSource {
-  const text = fillText(written, place, values);
+  const text = fillText(written, place, known);
   if (text.includes('#')) return figureInFile(text, all, place);
   return { stage: stage.name, path: onlyOutput(stage, place), keys: parseKeys(text) };
 }
@@ -69,9 +69,19 @@ function resolveBaseline(
   return { stage: only.stage.name, path: onlyOutput(only.stage, place), keys: like.keys };
 }
 
-function freezeRule(written: WrittenSelect, all: readonly Unrolled[], place: KeyPath): FrozenSelect {
+function freezeRule(
+  written: WrittenSelect,
+  { known }: Unrolled,
+  all: readonly Unrolled[],
+  place: KeyPath,
+): FrozenSelect {
   const { among, goal, figure, provided } = written;
-  const members = new Set(among.flatMap((name, item) => stagesNamed(name, all, [...place, 'among', item])));
+  const members = new Set(
+    among.flatMap((name, item) => {
+      const itemPlace = [...place, 'among', item];
+      return stagesNamed(fillText(name, itemPlace, known), all, itemPlace);
+    }),
+  );
   if (members.size > MAX_CANDIDATES)
     throw problemAt(
       [...place, 'among'],
@@ -85,7 +95,13 @@ function freezeRule(written: WrittenSelect, all: readonly Unrolled[], place: Key
   }));
   const like = candidates[0]?.second;
   if (!provided || !like) return { goal, candidates, provided: null };
-  const baseline = resolveBaseline(provided.baseline, like, all, [...place, 'provided', 'baseline']);
+  const baselinePlace = [...place, 'provided', 'baseline'];
+  const baseline = resolveBaseline(
+    fillText(provided.baseline, baselinePlace, known),
+    like,
+    all,
+    baselinePlace,
+  );
   return { goal, candidates, provided: { baseline, side: provided.side, margin: provided.margin } };
 }
 
@@ -98,7 +114,7 @@ export function selectionFigures({ candidates, provided }: FrozenSelect): Metric
 export function withSelection(each: Unrolled, all: readonly Unrolled[]): Unrolled {
   const { stage, place, written } = each;
   if (!written.select) return each;
-  const select = freezeRule(written.select, all, [...place, 'select']);
+  const select = freezeRule(written.select, each, all, [...place, 'select']);
   const sources = new Set(selectionFigures(select).map((figure) => figure.stage));
   return { ...each, stage: { ...stage, select, needs: [...stage.needs, ...sources] } };
 }

@@ -10,16 +10,18 @@ import {
   fillCommandAt,
   fillEnvironment,
   fillText,
-  stageCount,
   templateLookup,
   tidyPath,
   unroll,
-  type PlanPaths,
+  type PlanFacts,
   type Unrolled,
 } from './unroll.js';
+import { stageCount } from './variants/combinations.js';
+import { checkParameterNames } from './variants/parameters.js';
+import { dispensableGroups } from './variants/sweeps.js';
 
-function freezeServices(written: WrittenPlan): FrozenService[] {
-  const lookup = templateLookup(new Map(), ['port', 'tritium']);
+function freezeServices(written: WrittenPlan, parameters: ReadonlyMap<string, string>): FrozenService[] {
+  const lookup = templateLookup(parameters, ['port', 'tritium']);
   return Object.entries(written.services).map(([name, service]) => {
     const place = ['services', name];
     if (name === 'tritium' || written.stages.some((stage) => stage.name === name)) {
@@ -77,14 +79,14 @@ function checkReserves(plan: FrozenPlan, places: ReadonlyMap<string, KeyPath>): 
   }
 }
 
-function unrollAll(written: WrittenPlan, paths: PlanPaths): Unrolled[] {
+function unrollAll(written: WrittenPlan, facts: PlanFacts): Unrolled[] {
   const count = written.stages.reduce((total, stage) => total + stageCount(stage), 0);
   if (count === 0 || count > PLAN_LIMITS.stages)
     throw problemAt(['stages'], `a plan has 1 to ${PLAN_LIMITS.stages} stages, and this one has ${count}`);
   const all = [];
   let characters = 0;
   for (const index of written.stages.keys()) {
-    for (const each of unroll(written, paths, index)) {
+    for (const each of unroll(written, facts, index)) {
       if ((characters += JSON.stringify(each.stage).length) > PLAN_LIMITS.characters)
         throw problemAt(each.place, `${TOO_LARGE}; move what every stage repeats into a script or a folder`);
       all.push(each);
@@ -104,8 +106,10 @@ export interface Compilation {
 export function freeze(written: WrittenPlan, defaultName: string, folder: string): Compilation {
   checkUses(written);
   checkSecrets(written);
+  checkParameterNames(written);
+  const parameters = new Map(Object.entries(written.params));
   const paths = (key: 'inputs' | 'holdout'): string[] =>
-    written[key].map((path, item) => tidyPath(fillText(path, [key, item])));
+    written[key].map((path, item) => tidyPath(fillText(path, [key, item], parameters)));
   const [shared, holdouts] = [paths('inputs'), [...new Set(paths('holdout'))]];
   const reader = new InputReader(folder);
   const sharedPaths = shared.map((text, item) => reader.read(text, ['inputs', item]).path);
@@ -116,7 +120,13 @@ export function freeze(written: WrittenPlan, defaultName: string, folder: string
         `${text} does not exist, and a holdout cannot be a glob; name each file, or their folder`,
       );
   }
-  const all = unrollAll(written, { reader, shared, holdouts });
+  const all = unrollAll(written, {
+    reader,
+    shared,
+    holdouts,
+    parameters,
+    dispensable: dispensableGroups(written),
+  });
   const filters = reader.filters();
   const stages = inRunningOrder(all.map((each) => withSelection(each, all))).map(({ stage }) => stage);
   for (const choosing of stages.filter(({ select }) => select)) {
@@ -128,6 +138,7 @@ export function freeze(written: WrittenPlan, defaultName: string, folder: string
     name: written.name ?? defaultName,
     recipe: null,
     params: null,
+    ...(parameters.size > 0 && { parameters: written.params }),
     budget: written.budget,
     amendable: written.amendable,
     parallel: written.parallel ?? Math.max(1, ...written.stages.map(({ parallel }) => parallel ?? 1)),
@@ -140,7 +151,7 @@ export function freeze(written: WrittenPlan, defaultName: string, folder: string
     shell: written.shell ?? 'strict',
     ...(written.secrets.length > 0 && { secrets: [...new Set(written.secrets)].sort() }),
     isolation: written.isolation,
-    services: freezeServices(written),
+    services: freezeServices(written, parameters),
     stages,
   };
   const places = new Map(all.map(({ stage, place }) => [stage.name, place]));

@@ -17,6 +17,7 @@ import { reuseProblem } from './reuse.js';
 import { parseWrittenPlan } from './schema.js';
 import { mentions } from './templates.js';
 import { tidyPath } from './unroll.js';
+import { variantName, withOverrides, type Overrides } from './variants/parameters.js';
 
 function locateItem(paths: readonly string[], path: string, list: KeyPath): KeyPath | undefined {
   const item = paths.map(tidyPath).indexOf(path);
@@ -64,19 +65,30 @@ export interface PlanOptions {
   readonly as?: string;
   /** The plan of a one-line run, which has no file. Errors then name flags, not lines. */
   readonly text?: string;
+  /** Values in place of the plan's `params`. Without `as`, the run then gets a name that is made from them. */
+  readonly set?: Overrides;
+}
+
+/** Returns the name of the run's own folder, or undefined for a run that works in place. */
+export function ownFolderName(path: string, { as, set = {} }: PlanOptions): string | undefined {
+  return as ?? (Object.keys(set).length > 0 ? variantName(path, set) : undefined);
 }
 
 /** Reads, checks and freezes a plan file. Errors give the line and column. */
 export function planSubmission(path: string, options: PlanOptions = {}): Submission {
-  const { inputsMayBeMissing, text = readSettings(path, 'plan') } = options;
+  const { inputsMayBeMissing, set = {}, text = readSettings(path, 'plan') } = options;
   const executorText = EXECUTOR_KEYS.flatMap(({ key, textKeys }) => textKeys.map((name) => `${key}.${name}`));
   const document = new PlanDocument(text, path, executorText);
   const [folder, source] = [pathIdentity(dirname(path)), basename(path)];
   try {
-    const written = parseWrittenPlan(document.value, document.keysInOrder(['stages']));
+    const written = withOverrides(
+      parseWrittenPlan(document.value, document.keysInOrder(['stages'])),
+      set,
+      path,
+    );
     const compilation = freeze(written, basename(folder) || source, folder);
     const [plan, { places }] = [withOneLine(compilation), compilation];
-    const as = options.as ?? (plan.one_line && plan.name);
+    const as = ownFolderName(path, options) ?? (plan.one_line && plan.name);
     const problems: Problem[] = layoutProblems(plan, folder, source).map(({ stage, key, item, message }) => ({
       place: [...(places.get(stage) ?? []), key, item],
       message,
@@ -92,7 +104,12 @@ export function planSubmission(path: string, options: PlanOptions = {}): Submiss
     if (problems.length === 0 && !inputsMayBeMissing) problems.push(...missingInputs(compilation, folder));
     if (problems.length > 0) throw new PlanProblems(problems);
     const origins = readOrigins(folder);
-    const frozen = { ...plan, ...(origins.length > 0 && { origins }) };
+    const overridden = Object.keys(set).sort();
+    const frozen = {
+      ...plan,
+      ...(overridden.length > 0 && { overridden }),
+      ...(origins.length > 0 && { origins }),
+    };
     const submission = { folder, key: source, source, source_text: text, plan: frozen };
     return as === undefined ? submission : inOwnFolder(submission, as);
   } catch (error) {

@@ -101,6 +101,19 @@ const select = section(
   }));
 export type WrittenSelect = z.output<typeof select>;
 
+const grid = z.record(
+  placeholder,
+  z.array(anyText, expecting('a list of values')).min(1, { error: 'needs at least one value' }),
+  expecting('a map such as {step: [64, 128]}, or a list such as [{lr: 0.1, step: 64}]'),
+);
+const combinationList = z
+  .array(
+    z
+      .record(placeholder, anyText, expecting('a combination such as {lr: 0.1, step: 64}'))
+      .refine((values) => Object.keys(values).length > 0, { error: 'needs at least one value' }),
+  )
+  .min(1, { error: 'needs at least one combination' });
+
 const stageKeys = {
   run: command.optional().describe("Text runs through the plan's `shell`; a list runs without one."),
   select: select.optional().describe('In place of `run`: choose among candidates by a frozen rule.'),
@@ -108,13 +121,12 @@ const stageKeys = {
     .optional()
     .describe('A command that must also succeed, after `run` and within the same time.'),
   each: z
-    .record(
-      placeholder,
-      z.array(anyText, expecting('a list of values')).min(1, { error: 'needs at least one value' }),
-      expecting('a map such as {step: [64, 128]}'),
-    )
+    .union([grid, combinationList])
     .default({})
-    .describe('Lists of values for {{name}}. Each combination becomes a stage, such as train[64].'),
+    .describe(
+      'Lists of values for {{name}}, or a list of combinations. Each combination becomes a stage, such as train[64].',
+    ),
+  optional: flag.default(false).describe('It may fail: the other stages go on, and `select` passes it over.'),
   parallel: wholeNumber(1)
     .optional()
     .describe('With `each`: the stages do not follow each other, and this many may run at once.'),
@@ -198,6 +210,10 @@ const planKeys = {
   parallel: wholeNumber(1)
     .optional()
     .describe('How many stages may run at once. By default 1, or the largest of any stage.'),
+  params: z
+    .record(placeholder, anyText, expecting('a map of names to values, such as {lr: 1e-3}'))
+    .default({})
+    .describe('Values for {{name}} in commands, `env` and paths. `tritium run --set` overrides them.'),
   inputs: listOf(text)
     .default([])
     .describe('Files, folders and globs to freeze. `.` is all but outputs, `keep` and what git ignores.'),
@@ -266,6 +282,13 @@ export type WrittenPlan = Omit<z.output<typeof withNamedStages>, 'stages'> & {
 
 function issueProblems(issue: z.core.$ZodIssue): Problem[] {
   const place = issue.path as KeyPath;
+  if (issue.code === 'invalid_union' && place.at(-1) === 'each') {
+    // Only the form that was meant is wrong in its parts. If neither is, the first names both forms.
+    const isMeant = (issues: z.core.$ZodIssue[]): boolean =>
+      issues.some(({ code, path }) => code !== 'invalid_type' || path.length > 0);
+    const issues = issue.errors.find(isMeant) ?? issue.errors[0] ?? [];
+    return issues.flatMap((inner) => issueProblems({ ...inner, path: [...place, ...inner.path] }));
+  }
   if (issue.code === 'invalid_key')
     return [{ place, atKey: true, message: issue.issues[0]?.message ?? issue.message }];
   if (issue.code !== 'unrecognized_keys') return [{ place, message: issue.message }];

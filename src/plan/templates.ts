@@ -72,6 +72,11 @@ export function fill(template: string, lookup: Lookup, { shell = false, last }: 
   });
 }
 
+/** Returns the names that a text asks to have filled in. */
+export function namesIn(text: string): Set<string> {
+  return new Set([...text.matchAll(TOKEN)].flatMap(([, name]) => name ?? []));
+}
+
 export function fillCommand(command: Command, lookup: Lookup, last: boolean): Command {
   if (typeof command === 'string') return fill(command, lookup, { shell: true, last });
   return command.flatMap((word) => {

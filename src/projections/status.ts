@@ -33,6 +33,8 @@ export interface StageStatus {
   outputs: { path: string; digest: string }[];
   selection: StageState['selection'];
   failure: Failure | null;
+  /** Only while the run does without it: it is `optional` and has failed, or is skipped because of such a stage. */
+  passed_over?: true;
   /** Only while it runs: for how long, which `seconds` leaves out, and how long until `bound` stops it. */
   launch?: { seconds: number; seconds_left: number | null; bound: Bound | null };
   /** Only once a launch has been sampled, or has ended. */
@@ -137,7 +139,7 @@ function stageStatus(
   sinceTickMs: number,
 ): StageStatus {
   let state: StageStatus['state'] = stage.state;
-  if (state === 'pending' && run.closed) state = 'skipped';
+  if (state === 'pending' && (run.closed ?? stage.passedOver)) state = 'skipped';
   if (state === 'running' && !driven && !guarded.has(stage.lastLaunch ?? 0)) state = 'interrupted';
   const launch = run.launches.get(stage.lastLaunch ?? 0);
   if (state === 'running' && launch && isQueued(launch)) state = 'queued';
@@ -156,6 +158,7 @@ function stageStatus(
     outputs: stage.outputs.map(({ path, digest }) => ({ path, digest })),
     selection: stage.selection,
     failure: stage.failure,
+    ...(stage.passedOver && { passed_over: true }),
     ...(state === 'running' &&
       launch &&
       isCharged(launch) && { launch: launchStatus(run, launch, sinceTickMs) }),

@@ -42,10 +42,12 @@ export function buildResumeFile(
     })),
     ...readStageMemory(ledger.store, run, stage.name),
     needs: Object.fromEntries(
-      stage.needs.map((name) => [
-        name,
-        { ...readStageMemory(ledger.store, run, name), outputs: stageState(run, name).outputs },
-      ]),
+      stage.needs
+        .filter((name) => !stageState(run, name).passedOver)
+        .map((name) => [
+          name,
+          { ...readStageMemory(ledger.store, run, name), outputs: stageState(run, name).outputs },
+        ]),
     ),
   };
 }

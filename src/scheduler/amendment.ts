@@ -4,6 +4,7 @@ import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
 import type { Evidence } from '../events/values.js';
 import { keepingWholeFolder } from '../plan/inputs.js';
 import { hasSameShell, keepingShell, usesShell } from '../plan/shell/shell.js';
+import { hasOptionalStages } from '../projections/run/optional/passed-over.js';
 import { placementOf } from '../projections/run/placement.js';
 import { policyOf } from '../projections/run/policy.js';
 import { plannedStage, planOf, type BlobLookup } from '../projections/run/rules.js';
@@ -60,17 +61,36 @@ function isMap(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+/** Leaves out the `parameters` of members that were frozen before that key existed. Their names hold the values. */
+function keepingBareMembers(before: FrozenPlan, after: FrozenPlan): FrozenPlan {
+  const bare = new Set(before.stages.filter(({ parameters }) => !parameters).map(({ name }) => name));
+  const stages = after.stages.map((stage) => {
+    const { parameters, ...rest } = stage;
+    return parameters && bare.has(stage.name) ? rest : stage;
+  });
+  return { ...after, stages };
+}
+
 /** Returns the submitted plan without the new defaults that the stored one lacks, so that an unchanged file is no change. */
 export function keepingDefaults(before: FrozenPlan, submitted: FrozenPlan): FrozenPlan {
-  const after = keepingWholeFolder(before, keepingShell(before, submitted));
+  const after = keepingWholeFolder(before, keepingShell(before, keepingBareMembers(before, submitted)));
   const { isolation, ...rest } = after;
   return before.isolation === undefined && isolation !== 'required' ? rest : after;
+}
+
+function parameterChanges({ parameters: old = {} }: FrozenPlan, { parameters = {} }: FrozenPlan): string[] {
+  const shown = (value: string | undefined): string =>
+    value === undefined ? 'nothing' : JSON.stringify(value);
+  return changedKeys(old, parameters).map(
+    (name) => `the parameter ${name} went from ${shown(old[name])} to ${shown(parameters[name])}`,
+  );
 }
 
 /** Describes each difference between two plans in one phrase. */
 export function planChanges(before: FrozenPlan, after: FrozenPlan): string[] {
   const own = changedKeys(before, after).flatMap((key) => {
     if (key === 'stages' || key === 'services') return [];
+    if (key === 'parameters') return parameterChanges(before, after);
     if (key !== 'params' || !isMap(before.params) || !isMap(after.params)) return [`\`${key}\` changed`];
     return changedKeys(before.params, after.params).map((setting) => `\`${setting}\` changed`);
   });
@@ -176,6 +196,7 @@ export function hasSameBasis(
     basis.inputs.every(({ path, digest }) => inputs.get(path)?.digest === digest) &&
     plannedStage(plan, name).needs.every((need, index) => {
       const work = stages.get(need);
+      if (basis.needs[index] === null && hasOptionalStages(plan)) return work?.state !== 'sealed';
       return (
         work !== undefined &&
         workId(work) === basis.needs[index] &&

@@ -5,6 +5,7 @@ import type { Bound } from '../events/vocabulary.js';
 import { shellWord } from '../formats/shell.js';
 import { doubtCause, stagesInDoubt } from '../projections/run/doubt.js';
 import { failureWithLog } from '../projections/run/log-pointer.js';
+import { isSettled } from '../projections/run/optional/passed-over.js';
 import { runsAsJob } from '../projections/run/placement.js';
 import { plannedStage, stageState } from '../projections/run/rules.js';
 import { openLaunches, type Doubt, type RunState } from '../projections/run/state.js';
@@ -41,7 +42,8 @@ export function doubtFailure(run: RunState, plan: FrozenPlan): Failure | undefin
 
 /** Returns the failure of the first stage that has no tries left. A refusal is final, since it would only be repeated. */
 export function finalFailure(run: RunState, plan: FrozenPlan): Failure | undefined {
-  for (const { name, state, failure, failures, crashes, doubt } of run.stages.values()) {
+  for (const { name, state, failure, failures, crashes, doubt, passedOver } of run.stages.values()) {
+    if (passedOver) continue;
     if (doubt && state !== 'running') return doubtFailure(run, plan);
     if (crashes >= MAX_CRASHES)
       return failureWithLog(run.id, { name }, `stage ${name} was cut off ${crashes} times in a row`);
@@ -55,10 +57,10 @@ export function finalFailure(run: RunState, plan: FrozenPlan): Failure | undefin
 function readyStages(run: RunState, plan: FrozenPlan): FrozenStage[] {
   const done = new Set<string>();
   return plan.stages.filter(({ name, needs }) => {
-    const { state } = stageState(run, name);
-    if (state === 'running' || !needs.every((need) => done.has(need))) return false;
-    if (state === 'sealed') done.add(name);
-    return state !== 'sealed';
+    const stage = stageState(run, name);
+    if (stage.state === 'running' || !needs.every((need) => done.has(need))) return false;
+    if (isSettled(stage)) done.add(name);
+    return !isSettled(stage);
   });
 }
 
@@ -150,7 +152,7 @@ export function startNext(run: RunState, plan: FrozenPlan, world: World): Action
   // While a stage runs here, a service costs nothing more, so it stays up for the stages still to come.
   const stillUseful = (service: string): boolean =>
     running.some((stage) => !runsAsJob(stage)) &&
-    plan.stages.some(({ name, uses }) => uses.includes(service) && stageState(run, name).state !== 'sealed');
+    plan.stages.some(({ name, uses }) => uses.includes(service) && !isSettled(stageState(run, name)));
   const idle = open.filter(
     ({ role, name, stopping }) => role === 'service' && !stopping && !wanted.has(name) && !stillUseful(name),
   );

@@ -6,6 +6,7 @@ import type { Draft, Outcome } from '../events/vocabulary.js';
 import { lostEndMonoMs } from '../projections/run/budget.js';
 import { surplusCheckpoints } from '../projections/run/evidence.js';
 import { failureWithLog } from '../projections/run/log-pointer.js';
+import { outdatedStages } from '../projections/run/optional/outdated.js';
 import { plannedStage, stageState } from '../projections/run/rules.js';
 import {
   isQueued,
@@ -123,6 +124,14 @@ function settleEnded(run: RunState, plan: FrozenPlan, { qualified }: World): Act
   ];
 }
 
+/** Voids what was done without a stage that has sealed since. Later stages go first, while their cause still shows. */
+function resetOutdated(run: RunState, plan: FrozenPlan): Action[] {
+  const drafts = outdatedStages(run, plan)
+    .reverse()
+    .map((stage): Draft => ({ type: 'stage.reset', data: { stage, outdated: true } }));
+  return drafts.length > 0 ? [{ do: 'report', drafts }] : [];
+}
+
 /** Returns the next actions. The caller performs them in order and asks again; an empty list means wait. */
 export function decide(run: RunState, plan: FrozenPlan, world: World): Action[] {
   if (!openAttempt(run)) return [];
@@ -135,6 +144,7 @@ export function decide(run: RunState, plan: FrozenPlan, world: World): Action[] 
     () => superviseOpen(run, plan, world),
     () => (world.qualified || halting ? [] : [{ do: 'qualify' }]),
     () => settleEnded(run, plan, world),
+    () => resetOutdated(run, plan),
     () => (run.evicted && !halting ? [{ do: 'renew' }] : []),
     () => startNext(run, plan, world),
   ];

@@ -21,7 +21,11 @@ export interface RunStage {
 
 /** Whether the stage may take another's outputs instead of being launched. */
 export function mayReuse(run: RunState, plan: FrozenPlan, stage: FrozenStage): boolean {
-  return !!stage.reuse && !hasWork(stageState(run, stage.name)) && stageHoldouts(plan, stage).length === 0;
+  if (!stage.reuse || hasWork(stageState(run, stage.name))) return false;
+  // Only a launch records which needs it did without, so that it can be redone once they seal.
+  return (
+    stageHoldouts(plan, stage).length === 0 && !stage.needs.some((need) => stageState(run, need).passedOver)
+  );
 }
 
 function digestsOf(files: readonly (FileDigest | undefined)[]): string[] {

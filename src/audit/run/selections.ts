@@ -21,10 +21,18 @@ export function readMetricFile(path: string): Buffer | undefined {
 }
 
 /** Pairs each metric that a selection names with the value that was recorded for it. */
-function claimedMetrics({ candidates, provided }: FrozenSelect, values: CandidateMetrics) {
+function claimedMetrics(
+  { candidates, provided }: FrozenSelect,
+  values: CandidateMetrics,
+  without: readonly string[],
+) {
+  // A candidate that was passed over has no figures, even where another stage's file holds some.
+  const present = [...candidates.entries()].filter(
+    ([, { name, score }]) => !without.includes(name) && !without.includes(score.stage),
+  );
   return [
-    ...candidates.map(({ score }, index) => [score, values.scores[index]] as const),
-    ...candidates.map(({ second }, index) => [second, values.seconds?.[index]] as const),
+    ...present.map(([index, { score }]) => [score, values.scores[index]] as const),
+    ...present.map(([index, { second }]) => [second, values.seconds?.[index]] as const),
     [provided?.baseline, values.baseline] as const,
   ].flatMap(([metric, claimed]) => (metric ? [{ metric, claimed }] : []));
 }
@@ -41,8 +49,8 @@ function metricOrNothing(bytes: Buffer, metric: MetricSource): number | null | '
 /** Skips files that are missing or altered, which the check of the run's files reports. */
 export function checkSelections(found: Verification, { run, blobs }: Recorded, read: MetricFileReader): void {
   for (const { name, select } of planOf(run, blobs.json).stages) {
-    const values = run.stages.get(name)?.selection;
-    for (const { metric, claimed } of select && values ? claimedMetrics(select, values) : []) {
+    const { selection: values, without = [] } = run.stages.get(name) ?? {};
+    for (const { metric, claimed } of select && values ? claimedMetrics(select, values, without) : []) {
       const sealed = run.stages.get(metric.stage)?.outputs.flatMap((output) => filesOf(output, blobs.json));
       const file = sealed?.find(({ path }) => path === metric.path);
       const bytes = file && read(file);

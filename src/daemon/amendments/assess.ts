@@ -13,8 +13,9 @@ import { workingTree } from '../../platform/run-folder.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
 import { policyOf } from '../../projections/run/policy.js';
 import type { Environment } from '../../protocol/environment.js';
-import { keepingDefaults, planChanges } from '../../scheduler/amendment.js';
+import { affectedStages, keepingDefaults, planChanges } from '../../scheduler/amendment.js';
 import type { AmendmentFacts } from '../../scheduler/requests/amend.js';
+import { keepingPredecessors } from '../../scheduler/sweeps/members.js';
 import type { RunContext } from '../context.js';
 import { evidenceOf, inspectOutput } from '../integrity/checks.js';
 import { measureInputs, type MeasuredInputs } from '../sources/freeze.js';
@@ -74,7 +75,12 @@ export async function gatherAmendmentFacts(
   // A run that is named after its folder keeps its name when the folder moves.
   const { name } = submission.plan;
   const isNamedAfterFolder = !policyOf(submission.plan).hasPlanFile || name === basename(submission.folder);
-  const plan = { ...keepingDefaults(before, submission.plan), name: isNamedAfterFolder ? before.name : name };
+  const submitted = {
+    ...keepingDefaults(before, submission.plan),
+    name: isNamedAfterFolder ? before.name : name,
+  };
+  const isSealed = (stage: string): boolean => run.stages.get(stage)?.state === 'sealed';
+  const plan = keepingPredecessors(before, submitted, isSealed);
   const pruned = plan.inputs.find(
     (path) => run.pruned.inputs.has(path) && !entryExists(joinUnnormalised(run.folder, path)),
   );
@@ -94,18 +100,28 @@ export async function gatherAmendmentFacts(
   const inputs = measured
     ? [...measured].map(([path, each]) => evidenceOf(ledger, path, each))
     : unchangedInputs(context, plan);
-  const differences = [
-    ...planChanges(before, plan),
-    ...inputs.flatMap((input) => describeInputChange(blobs, run.inputs.get(input.path), input)),
-  ];
+  const fileChanges = inputs.flatMap((input) =>
+    describeInputChange(blobs, run.inputs.get(input.path), input),
+  );
   const altered = new Set<string>();
   for (const output of sealedOutputs(run)) {
     const difference = await inspectOutput(context, output);
     if (!difference) continue;
     altered.add(output.stage);
-    differences.push(`the sealed output ${describeDifference(difference)}`);
+    fileChanges.push(`the sealed output ${describeDifference(difference)}`);
   }
   const kept = await stagesToKeep(context, plan, keep);
+  // A member that starts again does so in the order that the plan now gives.
+  const changed = inputs.filter(({ path, digest }) => run.inputs.get(path)?.digest !== digest);
+  const affected = new Set(
+    affectedStages(before, plan, {
+      changedInputs: new Set(changed.map(({ path }) => path)),
+      alteredStages: altered,
+      isKept: (stage) => kept.has(stage),
+    }),
+  );
+  const amended = keepingPredecessors(before, submitted, (stage) => isSealed(stage) && !affected.has(stage));
+  const differences = [...planChanges(before, amended), ...fileChanges];
   const returning = differences.length === 0 && kept.size === 0 ? await stagesWithBetterWork(context) : [];
-  return { plan, inputs, measured, differences, altered, keep: kept, returning };
+  return { plan: amended, inputs, measured, differences, altered, keep: kept, returning };
 }

@@ -30,10 +30,13 @@ export function hasWorkToLose(context: RunContext, name: string): boolean {
  */
 function stagesKeptWith({ run, plan }: RunContext, name: string): string[] {
   const stage = plannedStage(plan, name);
-  const companions = finishedOutputs(stageState(run, name))
+  const isFinished = finishedOutputs(stageState(run, name)) !== undefined;
+  const companions = isFinished
     ? ancestorsOf(plan, stage)
     : plan.stages.filter(({ keep }) => keep.some((path) => stage.keep.includes(path)));
-  return companions.map((each) => each.name).filter((each) => hasWork(stageState(run, each)));
+  const states = companions.map((each) => stageState(run, each.name));
+  // Finished work owes nothing to a stage that it did without.
+  return states.filter((each) => hasWork(each) && !(each.passedOver && isFinished)).map((each) => each.name);
 }
 
 /** Expands one `--keep` argument to the stages that have work to keep. `train` stands for all of `train[…]`. */

@@ -81,7 +81,7 @@ function recordedAmendment({ ledger }: Scope, run: RunState, request: string): A
     if (isFound && (type === 'run.amended' || type === 'attempt.started')) break;
     if (isFound && type === 'stage.restored') made.restored.push(data.stage);
     if (isFound) continue;
-    if (type === 'stage.reset') made.reset.push(data.stage);
+    if (type === 'stage.reset' && !data.outdated) made.reset.push(data.stage);
     if (type === 'stage.kept') made.kept.push(data.stage);
     if (type !== 'run.amended') continue;
     isFound = data.request === request;

@@ -7,6 +7,7 @@ import { setFolderUmask } from '../../platform/files/umask.js';
 import { digestFile } from '../../platform/hashing/digest.js';
 import { folderIdentity, workingTree } from '../../platform/run-folder.js';
 import { isolationOf } from '../../projections/run/isolation.js';
+import { isSettled } from '../../projections/run/optional/passed-over.js';
 import { placementOf } from '../../projections/run/placement.js';
 import { stageState } from '../../projections/run/rules.js';
 import { isOver, standingOutcome, type RunState } from '../../projections/run/state.js';
@@ -15,6 +16,8 @@ import { settingsNotice, umaskOf } from '../../protocol/process-settings.js';
 import type { Request, Results } from '../../protocol/requests.js';
 import { identify } from '../../scheduler/requests/identify.js';
 import { decideResume, decideSubmit, type ResumeStep } from '../../scheduler/requests/submit.js';
+import { stageList } from '../../scheduler/sweeps/redoing.js';
+import { retryEvents } from '../../scheduler/sweeps/retries.js';
 import { movedOnPaths } from '../../sources/moved-on.js';
 import { storedSources } from '../../store/manifest.js';
 import { openCarry } from '../admission/carries.js';
@@ -80,7 +83,7 @@ async function checkBeforeResuming(context: RunContext, request: Request<'submit
 /** Without namespaces, a run that works in place cannot be given its copies. That is refused before an attempt starts. */
 async function requireFrozenSources(context: RunContext): Promise<void> {
   const { run, plan, workingTreeScanner: scanner } = context;
-  const next = plan.stages.find(({ name }) => stageState(run, name).state !== 'sealed');
+  const next = plan.stages.find(({ name }) => !isSettled(stageState(run, name)));
   if (plan.own_folder || !next) return;
   const isolation = await findIsolation(plan, next);
   if (isolation?.method === 'namespaces') return;
@@ -115,14 +118,27 @@ async function requireIsolation(plan: FrozenPlan): Promise<void> {
 }
 
 /** Prepares an existing run, step by step. Returns whether it has work left, and throws if it may not continue. */
-async function prepareResume(scope: Scope, run: RunState, request: Request<'submit'>): Promise<boolean> {
+async function prepareResume(
+  scope: Scope,
+  run: RunState,
+  request: Request<'submit'>,
+  notices: string[],
+): Promise<boolean> {
   const { runners } = scope;
   const { id, submission, rewind, environment: variables } = request;
   const done = new Set<ResumeStep['do']>();
   for (;;) {
     const context = forRun(scope, run);
     const [isDriven, hasLiveLaunch] = [runners.isDriving(run), guardedLaunches(run).size > 0];
-    const facts = { request: id, submission, rewind, isDriven, hasLiveLaunch, done };
+    const facts = {
+      request: id,
+      submission,
+      rewind,
+      isDriven,
+      hasLiveLaunch,
+      wall: scope.clock().wall,
+      done,
+    };
     const step = decideResume(run, context.plan, facts);
     done.add(step.do);
     switch (step.do) {
@@ -139,6 +155,23 @@ async function prepareResume(scope: Scope, run: RunState, request: Request<'subm
         await applyAmendment(scope, run, submission, { reason, request: `${id}-amend`, keep: [], variables });
         break;
       }
+      case 'extend': {
+        const reason = `values were added to \`each\`: ${stageList(step.members)}`;
+        const options = { reason, request: `${id}-extend`, keep: [], variables, frozen: true };
+        await applyAmendment(scope, run, submission, options);
+        notices.push(`it was amended, since ${reason}`);
+        // A run that had completed was checked as one that starts nothing.
+        done.delete('check');
+        break;
+      }
+      case 'retry':
+        notices.push(...step.notices);
+        if (step.stages.length === 0) break;
+        requireSecrets(context.plan, variables);
+        scope.ledger.append(run, retryEvents(step.stages));
+        scope.ledger.anchor(run);
+        done.delete('check');
+        break;
       case 'rewind':
         for (const { stage, checkpoints } of step.discards) discardCheckpoints(context, stage, checkpoints);
         break;
@@ -182,7 +215,7 @@ async function admit(
         identity = { is: 'same', run: decision.run };
         break;
       case 'resume':
-        return { run: decision.run, hasWork: await prepareResume(scope, decision.run, request) };
+        return { run: decision.run, hasWork: await prepareResume(scope, decision.run, request, notices) };
       case 'create': {
         if (request.frozen)
           throw new TritiumError(

@@ -41,7 +41,8 @@ export function provenanceOf(
 ): object {
   const { ledger, run, plan } = build;
   const stage = plannedStage(plan, build.stage);
-  const lineage = [...ancestorsOf(plan, stage), stage];
+  const ancestors = ancestorsOf(plan, stage);
+  const lineage = [...ancestors.filter(({ name }) => !stageState(run, name).passedOver), stage];
   const everyInput = lineage.flatMap(({ name }) => inputsOfWork(run, plan, name));
   const inputs = [...new Map(everyInput.map((input) => [`${input.digest} ${input.path}`, input])).values()];
   const kept = lineage.flatMap(({ name }) => keptWorkOf(run, stageState(run, name)));
@@ -51,6 +52,7 @@ export function provenanceOf(
   });
   const work = stageState(run, stage.name);
   const earlier = isWhollyKept(work) ? work.parts.at(-1) : undefined;
+  const passedOver = ancestors.filter(({ name }) => stageState(run, name).passedOver).map(({ name }) => name);
   const checkpoints = lineage.flatMap(({ name }) => stageState(run, name).checkpoints.at(-1)?.files ?? []);
   return {
     _type: 'https://in-toto.io/Statement/v1',
@@ -63,6 +65,8 @@ export function provenanceOf(
           source: resourceDescriptor(earlier?.source ?? { path: run.source, digest: run.sourceDigest }),
           recipe: plan.recipe,
           params: plan.params,
+          // Work that was kept through an amendment may have had other values. Its `run` and `env` hold those.
+          ...(plan.parameters && !earlier && { parameters: plan.parameters }),
           stage: stage.name,
           run: earlier?.command ?? stage.run,
           env: earlier?.env ?? stage.env,
@@ -74,6 +78,7 @@ export function provenanceOf(
           attempts: run.attempts.length,
           amendments: run.amendments,
           ...(kept.length > 0 && { kept }),
+          ...(passedOver.length > 0 && { passed_over: passedOver }),
           ...(reused.length > 0 && { reused }),
           ...(plan.isolation && { isolation: isolationSummary(run) }),
         },

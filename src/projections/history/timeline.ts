@@ -98,7 +98,7 @@ export class Timeline {
       case 'stage.interrupted':
         return this.settle(event);
       case 'stage.reset':
-        return this.reset(data.stage, event.seq);
+        return data.outdated ? this.outdate(data.stage, event) : this.reset(data.stage, event.seq);
       case 'stage.held':
         return void this.held.set(data.stage, data.launch);
       case 'stage.kept':
@@ -241,12 +241,22 @@ export class Timeline {
     this.kept.push(stage);
   }
 
+  private outdate(stage: string, { seq, at }: LedgerEvent): void {
+    this.voidLaunches(stage, seq);
+    this.note(at, 'amendment', `Stage ${stage} starts again, since a stage that it did without has sealed.`);
+  }
+
   private reset(stage: string, seq: number): void {
+    if (this.voidLaunches(stage, seq) > 0) this.voided.push(stage);
+  }
+
+  /** Returns how many there were. */
+  private voidLaunches(stage: string, seq: number): number {
     const launches = [...this.launches.values()].filter(
       ({ role, name, voided }) => role === 'stage' && name === stage && !voided,
     );
     for (const launch of launches) launch.voided = true;
     this.resets.set(seq, launches);
-    if (launches.length > 0) this.voided.push(stage);
+    return launches.length;
   }
 }

@@ -24,10 +24,11 @@ function neededWorkId(run: RunState, name: string): number | null {
 
 function currentBasis(run: RunState, plan: FrozenPlan, name: string): Basis {
   const { inputs, needs } = plannedStage(plan, name);
+  const without = new Set(stageState(run, name).without);
   return {
     plan: run.plan,
     inputs: inputs.flatMap((path) => run.inputs.get(path) ?? []),
-    needs: needs.map((need) => neededWorkId(run, need)),
+    needs: needs.map((need) => (without.has(need) ? null : neededWorkId(run, need))),
   };
 }
 

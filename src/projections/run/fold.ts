@@ -34,6 +34,8 @@ import { adoptKey } from './keys.js';
 import { amendRun, beginAmendment, createRun } from './lifecycle.js';
 import { recordLook } from './looks.js';
 import { checkCopiedSeal, recordReusedOutput, reuseStage } from './reuse.js';
+import { requireOutdated } from './optional/outdated.js';
+import { retryStage, updatePassedOver } from './optional/passed-over.js';
 import { assertLegal, openLaunch, planOf, type BlobLookup } from './rules.js';
 import { recordSelection } from './selection.js';
 import { openAttempt, type LedgerState, type RunState } from './state.js';
@@ -79,8 +81,11 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       run.manifests.push(event.data.manifest);
       return;
     case 'stage.reset':
-      beginAmendment(run);
+      if (event.data.outdated) requireOutdated(run, planOf(run, blob), event.data.stage);
+      else beginAmendment(run);
       return resetStage(run, planOf(run, blob), event);
+    case 'stage.retried':
+      return retryStage(run, event);
     case 'stage.kept':
       beginAmendment(run);
       return keepStage(run, planOf(run, blob), event);
@@ -112,7 +117,7 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       run.halting = event.data;
       return;
     case 'attempt.ended':
-      return endAttempt(run, event);
+      return endAttempt(run, planOf(run, blob), event);
     case 'environment.recorded':
       return recordEnvironment(run, event);
     case 'budget.tick':
@@ -260,5 +265,6 @@ export function evolve(state: LedgerState, event: LedgerEvent, blob: BlobLookup)
   assertLegal(event.n === ++run.events, `the events of run ${run.id} are out of order`);
   run.latestAt = Math.max(run.latestAt, event.at);
   evolveRun(run, event, blob);
+  updatePassedOver(run, event, blob);
   if (event.type === 'stage.reused') checkCopiedSeal(state, run, event);
 }

@@ -6,6 +6,8 @@ import { retireOutputs } from './evidence.js';
 import { countEnforced } from './isolation.js';
 import { failureWithLog } from './log-pointer.js';
 import { requireLooksRecorded } from './looks.js';
+import { missingNeeds, outdatedStages } from './optional/outdated.js';
+import { isSettled } from './optional/passed-over.js';
 import { placementOf, runsAsJob } from './placement.js';
 import { assertLegal, openLaunch, plannedStage, stageLaunch, stageState, succeeded } from './rules.js';
 import {
@@ -32,8 +34,9 @@ export function startAttempt(
   assertLegal(unfrozen === undefined, `the input ${String(unfrozen)} was never frozen`);
   const workIsLeft = [...run.stages.values()].some(({ state }) => state !== 'sealed');
   for (const stage of run.stages.values()) {
-    // A user's resume restores the retries, but a crash does not.
-    if (data.request !== null) Object.assign(stage, { failures: 0, crashes: 0, stoppedBy: null });
+    // A user's resume restores the retries, but a crash does not. A stage that is passed over needs `stage.retried`.
+    if (data.request !== null && !stage.passedOver)
+      Object.assign(stage, { failures: 0, crashes: 0, stoppedBy: null });
     if (workIsLeft && stage.state === 'sealed' && plannedStage(plan, stage.name).every_attempt) {
       stage.state = 'pending';
       retireOutputs(run, stage);
@@ -48,13 +51,21 @@ export function startAttempt(
   run.collectingAfter = null;
 }
 
-export function endAttempt(run: RunState, { data, seq, at }: LedgerEvent<'attempt.ended'>): void {
+export function endAttempt(
+  run: RunState,
+  plan: FrozenPlan,
+  { data, seq, at }: LedgerEvent<'attempt.ended'>,
+): void {
   const attempt = openAttempt(run);
   assertLegal(attempt?.attempt === data.attempt, `attempt ${data.attempt} is not open`);
   assertLegal(data.outcome === 'interrupted' || run.launches.size === 0, 'launches were left open');
   assertLegal(
-    data.outcome !== 'completed' || [...run.stages.values()].every(({ state }) => state === 'sealed'),
+    data.outcome !== 'completed' || [...run.stages.values()].every(isSettled),
     'the run completed with a stage that is not sealed',
+  );
+  assertLegal(
+    data.outcome !== 'completed' || outdatedStages(run, plan).length === 0,
+    'the run completed with work that is out of date',
   );
   attempt.ended = { seq, at, outcome: data.outcome, failure: data.failure };
   run.halting = null;
@@ -73,8 +84,10 @@ function startStage(
   assertLegal(stage.state !== 'sealed' && stage.state !== 'running', `${name} is already ${stage.state}`);
   assertLegal(!stage.doubt, `${name} started while its earlier work was in doubt`);
   for (const need of planned.needs) {
-    assertLegal(stageState(run, need).state === 'sealed', `${name} started before ${need} was sealed`);
+    assertLegal(isSettled(stageState(run, need)), `${name} started before ${need} was sealed`);
   }
+  assertLegal(!stage.passedOver, `${name} started while it was passed over`);
+  stage.without = [...new Set([...stage.without, ...missingNeeds(run, plan, planned)])];
   requireLooksRecorded(run, plan, planned, launch);
   Object.assign(stage, { state: 'running', launches: stage.launches + 1, lastLaunch: launch, failure: null });
   stage.firstLaunch ??= launch;

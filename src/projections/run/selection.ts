@@ -65,6 +65,13 @@ export function recordSelection(
     choice?.accepted === data.accepted && select.candidates[choice.index]?.name === data.chosen,
     `the rule of ${data.stage} does not choose ${data.chosen} by those metrics`,
   );
+  select.candidates.forEach(({ name, score }, index) => {
+    const hasScore = data.scores[index] !== null;
+    assertLegal(
+      !hasScore || !stageState(run, score.stage).passedOver,
+      `${name} has a score, but was passed over`,
+    );
+  });
   const held = (plan.holdouts ?? []).map((path) => run.inputs.get(path)?.digest);
   const own = new Set(run.looks.filter(({ digest }) => held.includes(digest)).map(({ launch }) => launch));
   assertLegal(data.prior_looks >= own.size, `${data.stage} left out earlier looks at the holdout`);

@@ -47,7 +47,7 @@ export interface RunState {
   closed: (EventData<'run.closed'> & { seq: number }) | null;
   /** True between the first event of an amendment and its last. */
   amending: boolean;
-  /** Whether it was amended, or work in doubt was discarded, since its last attempt. That attempt's outcome is then void. */
+  /** Whether an amendment, a discard of work in doubt or a retry has made the outcome of its last attempt void. */
   amended: boolean;
   /** The reason given for each amendment. */
   readonly amendments: string[];
@@ -183,7 +183,7 @@ export interface Doubt {
 export interface Basis {
   readonly plan: string;
   readonly inputs: readonly Evidence[];
-  /** The `workId` of each stage that it needs. */
+  /** The `workId` of each stage that it needs, or null for one that it did without. */
   readonly needs: readonly (number | null)[];
 }
 
@@ -255,6 +255,10 @@ export interface StageState {
   /** What cut its last launch short, when that was not its own `limit`. */
   stoppedBy: Bound | null;
   failure: Failure | null;
+  /** The run does without it: it is `optional` and has no tries left, or it cannot run without such a stage. */
+  passedOver: boolean;
+  /** The needs that were passed over when it was launched. */
+  without: readonly string[];
   progress: { done: number; total: number | null; unit: string } | null;
   /** This and `params` are by series key. Read them with `lastMetrics` and `reportedParams`. */
   metrics: Map<string, Measurement>;
@@ -352,6 +356,8 @@ export function pendingStage(name: string): StageState {
     crashes: 0,
     stoppedBy: null,
     failure: null,
+    passedOver: false,
+    without: [],
     progress: null,
     metrics: new Map(),
     params: new Map(),

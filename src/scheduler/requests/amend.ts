@@ -9,6 +9,7 @@ import { policyOf } from '../../projections/run/policy.js';
 import { planOf, stageState, type BlobLookup } from '../../projections/run/rules.js';
 import { hasWork, type RunState } from '../../projections/run/state.js';
 import { affectedStages, hasSameBasis } from '../amendment.js';
+import { retriesOnAmendment, retryEvents } from '../sweeps/retries.js';
 import { carriedTermChanges } from './terms.js';
 
 export interface AmendmentFacts {
@@ -94,5 +95,7 @@ export function decideAmendment(run: RunState, facts: AmendmentFacts, blob: Blob
     ...released.map((path): Draft => ({ type: 'input.released', data: { path } })),
     ...changed.map((data): Draft => ({ type: 'input.frozen', data })),
   ];
-  return { changes, reset, kept, events };
+  if (changes.length > 0) return { changes, reset, kept, events };
+  const { stages, notices } = retriesOnAmendment(run, plan);
+  return { changes: [...notices], reset, kept, events: retryEvents(stages) };
 }

@@ -2,10 +2,12 @@
  * The rules of `tritium run`. `decideSubmit` picks the run, and `decideResume` picks the next step for one that
  * exists. A step may wait, and the run may change meanwhile, so the daemon asks again after each.
  */
+import { isDeepStrictEqual as same } from 'node:util';
 import type { Failure } from '../../errors.js';
 import type { FrozenPlan, Submission } from '../../events/frozen-plan.js';
 import type { Budget } from '../../events/values.js';
 import type { EventData } from '../../events/vocabulary.js';
+import { overridesOf, setFlags } from '../../plan/variants/overrides.js';
 import { policyOf } from '../../projections/run/policy.js';
 import {
   openAttempt,
@@ -17,6 +19,8 @@ import {
 } from '../../projections/run/state.js';
 import { keepingDefaults, movedOnRemedy, planChanges } from '../amendment.js';
 import { doubtFailure } from '../decide-stages.js';
+import { addedMembers, keepingPredecessors } from '../sweeps/members.js';
+import { retriesOnRepeat, type Retries } from '../sweeps/retries.js';
 import type { Identity } from './identify.js';
 
 /** A predecessor's spend, limit and deadline, from which its successor starts. */
@@ -90,6 +94,7 @@ export interface ResumeFacts {
   /** Whether this daemon is driving the run, and whether any of its launches is alive. */
   readonly isDriven: boolean;
   readonly hasLiveLaunch: boolean;
+  readonly wall: number;
   /** The steps that this request has taken so far. */
   readonly done: ReadonlySet<ResumeStep['do']>;
 }
@@ -98,6 +103,9 @@ export type ResumeStep =
   | Refusal
   | { readonly do: 'stop'; readonly before: string }
   | { readonly do: 'rewind'; readonly discards: { stage: StageState; checkpoints: Checkpoint[] }[] }
+  /** Records the amendment that adds these members to their groups. */
+  | { readonly do: 'extend'; readonly members: readonly string[] }
+  | ({ readonly do: 'retry' } & Retries)
   | { readonly do: 'wait' | 'amend' | 'restore' | 'check' | 'report' }
   /** The last step: join the open attempt, start a new one, or answer with the run as it is. */
   | { readonly do: 'attach' | 'start' | 'answer' };
@@ -109,18 +117,35 @@ function awaitsCorrection(run: RunState, plan: FrozenPlan): boolean {
   return policyOf(plan).validatesInFirstStage && plan.amendable && wasRefused && !hasSeal;
 }
 
-function refuseChangedPlan(
+/** Returns the submitted plan in the form in which it is compared with the run's. */
+function comparablePlan(run: RunState, plan: FrozenPlan, { submission }: ResumeFacts): FrozenPlan {
+  const wasSealed = (name: string): boolean =>
+    run.stages.get(name)?.state === 'sealed' || run.voided.some(({ stage }) => stage.name === name);
+  // The name is only a label, and by default the folder's, so renaming that folder is a move like any other.
+  return { ...keepingPredecessors(plan, keepingDefaults(plan, submission.plan), wasSealed), name: plan.name };
+}
+
+/** Other values are another variant, and no change that an amendment could accept. */
+function refuseOtherVariant(
   run: RunState,
   plan: FrozenPlan,
   { submission }: ResumeFacts,
 ): Refusal | undefined {
-  // The name is only a label, and by default the folder's, so renaming that folder is a move like any other.
-  const [change, ...more] = planChanges(plan, { ...keepingDefaults(plan, submission.plan), name: plan.name });
+  const own = overridesOf(plan);
+  if (run.closed ?? same(own, overridesOf(submission.plan))) return undefined;
+  return refuse(
+    'input',
+    `the name ${run.name} is taken by run ${run.id}, which has${setFlags(own) || ' no --set'}; give the same to resume it, choose another name with --as, or replace it with --fresh`,
+  );
+}
+
+function refuseChangedPlan(run: RunState, plan: FrozenPlan, facts: ResumeFacts): Refusal | undefined {
+  const [change, ...more] = planChanges(plan, comparablePlan(run, plan, facts));
   if (change === undefined) return undefined;
   const what = more.length > 0 ? `${change}, and ${more.length} more` : change;
   return refuse(
     'altered',
-    `${plan.own_folder ? run.key : submission.source} is not the plan that run ${run.id} froze: ${what}; ${movedOnRemedy(run, plan)}`,
+    `${plan.own_folder ? run.key : facts.submission.source} is not the plan that run ${run.id} froze: ${what}; ${movedOnRemedy(run, plan)}`,
   );
 }
 
@@ -145,6 +170,8 @@ export function decideResume(run: RunState, plan: FrozenPlan, facts: ResumeFacts
   const { rewind, isDriven, done } = facts;
   const isOpen = openAttempt(run) !== undefined;
   const isRepeat = run.requests.has(facts.request);
+  const otherVariant = refuseOtherVariant(run, plan, facts);
+  if (otherVariant) return otherVariant;
   // A stop that is under way is finished first, so that this request resumes the run. But a failing run lets its
   // other stages finish, which may take hours, so the request watches that instead.
   const isDraining = run.halting?.outcome === 'failed' && isDriven && facts.hasLiveLaunch;
@@ -156,6 +183,10 @@ export function decideResume(run: RunState, plan: FrozenPlan, facts: ResumeFacts
 
   const doubt = isOpen ? undefined : doubtFailure(run, plan);
   if (doubt) return { do: 'refuse', failure: doubt };
+  const members =
+    isOpen || done.has('extend') ? [] : addedMembers(run, plan, comparablePlan(run, plan, facts));
+  // Only the plan may have changed, so the inputs and outputs are checked before anything is recorded.
+  if (members.length > 0) return done.has('check') ? { do: 'extend', members } : { do: 'check' };
   const changed = refuseChangedPlan(run, plan, facts);
   if (changed) return changed;
   if (rewind !== undefined && !isRepeat && !done.has('rewind')) return decideRewind(run, rewind);
@@ -164,6 +195,10 @@ export function decideResume(run: RunState, plan: FrozenPlan, facts: ResumeFacts
   if (run.amended && !done.has('restore')) return { do: 'restore' };
   if (!done.has('check')) return { do: 'check' };
   const outcome = standingOutcome(run);
+  if (!done.has('retry') && !isRepeat && outcome !== 'exhausted') {
+    const retries = retriesOnRepeat(run, plan, facts.wall);
+    if (retries.notices.length > 0) return { do: 'retry', ...retries };
+  }
   if (outcome === 'completed' && !done.has('report')) return { do: 'report' };
   const isFinished =
     outcome === 'completed' || outcome === 'exhausted' || (isRepeat && outcome !== undefined);

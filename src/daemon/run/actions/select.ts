@@ -3,7 +3,7 @@ import { readFileSync, statSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import type { FrozenStage } from '../../../events/frozen-plan.js';
-import type { FrozenSelect, MetricSource, Selection } from '../../../events/selection.js';
+import type { Candidate, FrozenSelect, MetricSource, Selection } from '../../../events/selection.js';
 import type { Draft } from '../../../events/vocabulary.js';
 import { cannotSelect, MAX_METRIC_FILE_BYTES, parseMetric } from '../../../evidence/selection-metrics.js';
 import { removeTemporariesIn, writeDurably } from '../../../platform/files/durable.js';
@@ -39,17 +39,28 @@ function readSealed(
 
 function computeSelection(context: RunContext, rule: FrozenSelect): Selection {
   const { run, plan, ledger } = context;
+  const isPassedOver = (stage: string): boolean => stageState(run, stage).passedOver;
+  const isAbsent = ({ name, score }: Candidate): boolean =>
+    run.stages.get(name)?.passedOver === true || isPassedOver(score.stage);
+  const lacking = (what: string): TritiumError =>
+    new TritiumError(
+      'stage',
+      `cannot select: ${what} failed or was skipped; \`tritium status ${run.id}\` says why, and repeating the command retries what failed`,
+    );
+  if (rule.candidates.every(isAbsent)) throw lacking('every candidate');
+  if (rule.provided && isPassedOver(rule.provided.baseline.stage))
+    throw lacking(`the baseline ${rule.provided.baseline.stage}`);
   const digests = new Map<string, string>();
   const read = (figure: MetricSource | null | undefined): number | null => {
-    if (!figure) return null;
+    if (!figure || isPassedOver(figure.stage)) return null;
     const { digest, bytes } = readSealed(context, figure);
     digests.set(figure.path, digest);
     return parseMetric(bytes, figure);
   };
   const measured = rule.candidates.map((each) => ({
     ...each,
-    score: read(each.score),
-    second: read(each.second),
+    score: isAbsent(each) ? null : read(each.score),
+    second: isAbsent(each) ? null : read(each.second),
   }));
   const baseline = read(rule.provided?.baseline);
   if (rule.provided && baseline === null)
