@@ -3,7 +3,7 @@
 python scripts/compare_exports.py --text FILE [--tokenizer FOLDER] [--seq-len N] [--windows N] MODEL...
 
 perplexity              by transformers in f32, over all positions of each window, as `tritium campaign score`
-second_half_perplexity  the same, over only the positions that llama-perplexity scores
+second_half_perplexity  the same, over only the windows and positions that llama-perplexity scores
 llama_perplexity        by llama-perplexity, for a GGUF
 same_tokens             whether llama.cpp tokenises the text as --tokenizer does, for a GGUF
 bits_per_weight         from the bytes of the tensors, with their scales, and without the header
@@ -41,18 +41,42 @@ def run_llama(program: str, model: Path, text: str, *flags: str) -> str:
     return result.stdout + result.stderr
 
 
-def llama_tokens(model: Path, text: str) -> list[int]:
-    flags = ["--ids", "--no-bos", "--no-parse-special", "--log-disable"]
-    printed = run_llama("llama-tokenize", model, text, *flags)
-    return [int(token) for token in json.loads(printed[: printed.index("]") + 1])]
+def llama_tokens(model: Path, text: str) -> tuple[list[int], list[int]]:
+    """The token that starts every prompt, if there is one, and the tokens of the text."""
+
+    def tokenize(*flags: str) -> list[int]:
+        printed = run_llama(
+            "llama-tokenize", model, text, "--ids", "--no-parse-special", "--log-disable", *flags
+        )
+        return [int(token) for token in json.loads(printed[: printed.index("]") + 1])]
+
+    framed, plain = tokenize(), tokenize("--no-bos")
+    return framed[: len(framed) - len(plain)], plain
+
+
+def folder_tokens(folder: Path, text: str) -> tuple[list[int], list[int]]:
+    """The same, by a folder's tokenizer.json."""
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    framed = tokenizer.encode("a")
+    return framed.ids[: framed.special_tokens_mask.index(0)], tokenizer.encode(
+        text, add_special_tokens=False
+    ).ids
+
+
+def cut(tokens: list[int], length: int) -> torch.Tensor:
+    return torch.tensor(tokens[: len(tokens) // length * length]).view(-1, length)
+
+
+def starting_with(first: list[int], windows: torch.Tensor) -> torch.Tensor:
+    return torch.tensor([first + window for window in windows.tolist()])
 
 
 def llama_perplexity(model: Path, text: str, windows: torch.Tensor) -> float:
     count, length = map(str, windows.shape)
     flags = ["--ctx-size", length, "--batch-size", length, "--chunks", count, "--no-warmup"]
     flags += ["--threads", str(torch.get_num_threads())]
-    # Otherwise it would shift the text by one token, and replace the first of each window.
-    flags += ["--override-kv", "tokenizer.ggml.add_bos_token=bool:false"]
     # It can exit before its logging thread has written the last lines, above all on a busy machine.
     for _ in range(ATTEMPTS):
         printed = run_llama("llama-perplexity", model, text, *flags)
@@ -94,30 +118,31 @@ def losses_of(model: Any, windows: torch.Tensor) -> torch.Tensor:  # noqa: ANN40
 def compare(path: Path, text: str, arguments: argparse.Namespace) -> dict[str, object]:
     own_tokens = None if path.is_dir() else llama_tokens(path, text)
     if own_tokens is not None and arguments.tokenizer is None:
-        tokens = own_tokens
+        first, tokens = own_tokens
     else:
-        tokenizer = tokenizers.Tokenizer.from_file(str((arguments.tokenizer or path) / "tokenizer.json"))
-        tokenizer.no_truncation()
-        tokens = tokenizer.encode(text, add_special_tokens=False).ids
+        first, tokens = folder_tokens(arguments.tokenizer or path, text)
     length = arguments.seq_len
     if len(tokens) < 2 * length:
         raise SystemExit(f"{arguments.text} has {len(tokens)} tokens, but two windows are needed")
-    windows = torch.tensor(tokens[: len(tokens) // length * length]).view(-1, length)[: arguments.windows]
+    # tritium inserts the first token before each window. llama-perplexity writes it over the window's own.
+    windows = starting_with(first, cut(tokens, length - len(first))[: arguments.windows])
+    llama_windows = starting_with(first, cut(first + tokens, length)[: arguments.windows, len(first) :])
 
     model, tensor_bytes = load(path)
     losses = losses_of(model, windows)
+    llama_losses = losses_of(model, llama_windows) if first else losses
     result: dict[str, object] = {
         "model": str(path),
         "window_count": len(windows),
         "perplexity": math.exp(losses.mean()),
-        "second_half_perplexity": math.exp(losses[:, length // 2 :].mean()),
+        "second_half_perplexity": math.exp(llama_losses[:, length // 2 :].mean()),
         "tensor_bytes": tensor_bytes,
         "bits_per_weight": 8 * tensor_bytes / model.num_parameters(),
     }
     if own_tokens is not None and not arguments.no_llama_perplexity:
-        result["llama_perplexity"] = llama_perplexity(path, text, windows)
+        result["llama_perplexity"] = llama_perplexity(path, text, llama_windows)
     if own_tokens is not None and arguments.tokenizer is not None:
-        result["same_tokens"] = own_tokens == tokens
+        result["same_tokens"] = own_tokens == (first, tokens)
     return result
 
 

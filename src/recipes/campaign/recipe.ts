@@ -64,7 +64,9 @@ export const campaign: Recipe = {
 
 /** Rebuilds an export's arguments from its stage's command, whose paths are relative to the run's folder. */
 function exportArguments({ folder }: RunStatus, { plan, pathArgument }: CommandContext): string {
-  const args = [plan.stages[0]?.run ?? []].flat().slice(3);
+  const run = [plan.stages[0]?.run ?? []].flat();
+  // The tokenizer's version comes last, and only the stage takes it.
+  const args = run.slice(3, run.at(-2) === '--tokenizer-version' ? -2 : undefined);
   const isPath = (index: number): boolean => index % 2 === 0 && args[index - 1] !== '--format';
   return args
     .map((arg, index) => (isPath(index) ? pathArgument(resolve(folder, arg.replaceAll('{{{{', '{{'))) : arg))

@@ -1,6 +1,6 @@
 /** The worker of an export's one stage. */
 import { resolve } from 'node:path';
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import type { SpoolLine } from '../../../events/spool.js';
 import { appendToSpool, fromDaemon, reportingRefusals } from '../../stage-worker.js';
 import { exportContents, type ExportRequest } from '../export/export.js';
@@ -14,15 +14,24 @@ const DRAFT = 'draft';
 const PROGRESS_LINES = 20;
 const megabytes = (bytes: number) => Math.ceil(bytes / 1e6);
 
-type StageOptions = Pick<ExportRequest, 'format' | 'output'> & { readonly tokenizer?: string };
+type StageOptions = Pick<ExportRequest, 'format' | 'output'> & {
+  readonly tokenizer?: string;
+  readonly tokenizerVersion?: '2';
+};
 
 async function writeExport(
   model: string,
-  { format, output, tokenizer }: StageOptions,
+  { format, output, tokenizer, tokenizerVersion }: StageOptions,
   emit: (line: SpoolLine) => void,
 ): Promise<void> {
   const opened = await openModel(model, () => undefined);
-  const { files } = await exportContents({ opened, tokenizerFolder: tokenizer, format, output });
+  const { files } = await exportContents({
+    opened,
+    tokenizerFolder: tokenizer,
+    format,
+    output,
+    tokenizerVersion: tokenizerVersion ? 2 : 1,
+  });
   const total = sum(files.map(({ bytes }) => bytes));
   let [written, reported] = [0, 0];
   await publishExport(files, { draft: resolve(DRAFT), output: resolve(output) }, (bytes) => {
@@ -40,5 +49,8 @@ async function runExportStage(model: string, options: StageOptions): Promise<voi
 }
 
 export function define(command: Command): void {
-  withExportFlags(command).argument('<model>').action(runExportStage);
+  withExportFlags(command)
+    .argument('<model>')
+    .addOption(new Option('--tokenizer-version <n>').choices(['2']))
+    .action(runExportStage);
 }

@@ -50,6 +50,7 @@ function summaryText(output: string, summary: ExportSummary): string {
     rows.push(
       `  Its context is ${limit} tokens, the length of the model's sliding window, since llama.cpp applies none.`,
     );
+  rows.push(...summary.differences.map((difference) => `  warning: ${difference}`));
   return [`${output}  ${formatBytes(bytes)}, ${bits.toFixed(2)} bits a weight`, ...rows].join('\n');
 }
 
@@ -57,7 +58,9 @@ async function exportModel(model: string | undefined, options: ExportOptions): P
   const { driveRun } = await import('../../../cli/shared/drive-run.js');
   const { checkDisk } = await import('../engine/capacity.js');
   const { exportContents, exportSubmission, summariseExport } = await import('../export/export.js');
-  const request = await withProgress(buildRequest(model, options));
+  const newest = await withProgress(buildRequest(model, options));
+  const older = { ...newest, tokenizerVersion: 1 } as const;
+  const request = (await hasStarted(exportSubmission(older), older.output)) ? older : newest;
   const { format, output } = request;
   const summary = summariseExport(request, await exportContents(request));
   const submission = exportSubmission(request);

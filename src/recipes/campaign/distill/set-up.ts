@@ -9,7 +9,7 @@ import { buildCacheHeader, cacheNeed, writeTeacherCache, type OnProgress } from 
 import { checkDisk, checkStudentFits, diskNeeds } from '../engine/capacity.js';
 import type { Engine } from '../engine/engine.js';
 import { SPARSE_ENTRIES } from '../formats/teacher-cache.js';
-import { readSource } from '../model/folder.js';
+import { readSource, type FloatModel } from '../model/folder.js';
 import { SIDECAR_FILE } from '../rules/files.js';
 import { prettyJson } from '../rules/report/json-text.js';
 import { CONFIG_FILE, LADDER_DEFAULTS, WORKSPACE_PATHS } from './defaults.js';
@@ -58,6 +58,33 @@ function outputFolder({ output, modelFolder, text, heldOut }: DistillRequest): s
   return folder;
 }
 
+/** Works out the folder's files, and checks them against those that are there. */
+async function planWorkspace(request: DistillRequest, model: FloatModel, folder: string) {
+  const setup = await (chooseQuantiser(request) === 'absmean' ? setUpAbsmean : setUpLadder)(request, model);
+  const configText = buildConfigText(request, setup, folder);
+  const config = parseCampaignConfig(configText, 'distill');
+
+  const { split, teacher } = setup;
+  const seed = request.seed ?? LADDER_DEFAULTS.seed;
+  const samples = teacher === 'sparse' ? { entries: SPARSE_ENTRIES, seed } : undefined;
+  const cache = teacher === 'live' ? undefined : buildCacheHeader(model, split.training, samples);
+  const workspace = { folder, configText, config, split, cache };
+  checkNoConflict(workspace);
+  return { setup, workspace };
+}
+
+/** A folder whose corpus was tokenised by version 1 keeps those ids, so that its campaign resumes. */
+async function planOrResume(request: DistillRequest, model: FloatModel, folder: string) {
+  try {
+    return await planWorkspace(request, model, folder);
+  } catch (error) {
+    if (!(error instanceof TritiumError && existsSync(join(folder, WORKSPACE_PATHS.corpus)))) throw error;
+    return planWorkspace({ ...request, tokenizerVersion: 1 }, model, folder).catch(() => {
+      throw error;
+    });
+  }
+}
+
 /** Returns the path of the campaign's config. Nothing is written until every check has passed. */
 export async function setUpCampaign(
   engine: Engine,
@@ -69,16 +96,8 @@ export async function setUpCampaign(
   const isFrozen = frozen && ((name: string) => frozen.inputs.some((input) => basename(input) === name));
   const source = readSource({ model_dir: request.modelFolder, growth: null }, isFrozen);
   const { model } = source;
-  const setup = await (chooseQuantiser(request) === 'absmean' ? setUpAbsmean : setUpLadder)(request, model);
-  const configText = buildConfigText(request, setup, folder);
-  const config = parseCampaignConfig(configText, 'distill');
-
-  const { split, teacher } = setup;
-  const seed = request.seed ?? LADDER_DEFAULTS.seed;
-  const samples = teacher === 'sparse' ? { entries: SPARSE_ENTRIES, seed } : undefined;
-  const cache = teacher === 'live' ? undefined : buildCacheHeader(model, split.training, samples);
-  const workspace = { folder, configText, config, split, cache };
-  checkNoConflict(workspace);
+  const { setup, workspace } = await planOrResume(request, model, folder);
+  const { config, cache, split } = workspace;
 
   const output = join(folder, WORKSPACE_PATHS.teacher_cache);
   const isNeeded =
@@ -86,10 +105,11 @@ export async function setUpCampaign(
   const missing = isNeeded ? cache : undefined;
   const needs = missing ? [cacheNeed(missing, output)] : [];
   if (!existsSync(join(folder, config.checkpoint_dir, SIDECAR_FILE))) {
-    await checkStudentFits(engine, source, { params: config, samples });
+    await checkStudentFits(engine, source, { params: config, samples: cache?.samples });
     needs.push(...diskNeeds(source, config, { run: folder, artifact: folder }));
   }
-  const remedy = teacher === 'dense' ? 'lower --steps, or use --teacher sparse' : 'choose another --output';
+  const remedy =
+    setup.teacher === 'dense' ? 'lower --steps, or use --teacher sparse' : 'choose another --output';
   checkDisk(needs, remedy);
 
   observer.onSetup(setup);

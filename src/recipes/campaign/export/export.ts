@@ -8,7 +8,7 @@ import { NO_BUDGET } from '../../../plan/budget-schema.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { loadTokenizer, type OpenedModel } from '../model/open.js';
-import { tokenizerFilesIn } from '../model/tokenizer-files.js';
+import { TOKENIZER_VERSION, tokenizerFilesIn, type TokenizerVersion } from '../model/tokenizer-files.js';
 import { bitsPerWeight } from '../rules/ladder.js';
 import { sum } from '../rules/tensors.js';
 import { ggufContents } from './gguf.js';
@@ -21,6 +21,8 @@ export interface ExportRequest {
   readonly tokenizerFolder: string | undefined;
   readonly format: 'hf' | 'gguf';
   readonly output: string;
+  /** By default the newest. A run keeps its own, so that it writes the same bytes again. */
+  readonly tokenizerVersion?: TokenizerVersion;
 }
 
 export interface ExportSummary {
@@ -31,6 +33,8 @@ export interface ExportSummary {
   readonly exact: boolean;
   /** The context that a GGUF declares, if a sliding window makes that shorter than the model's. */
   readonly context_limit?: number;
+  /** Where the program that reads it will tokenise or stop differently from tritium. */
+  readonly differences: readonly string[];
   /** Largest first. */
   readonly types: { type: string; exact: boolean; tensors: number; weights: number; bytes: number }[];
 }
@@ -43,13 +47,13 @@ export async function exportContents(request: ExportRequest): Promise<ExportCont
       `${opened.path} is already a folder for transformers; name an artifact, or use --format gguf`,
     );
   }
-  const tokenizer = loadTokenizer(opened, tokenizerFolder);
+  const tokenizer = loadTokenizer(opened, tokenizerFolder, request.tokenizerVersion);
   tokenizer.requireFits(opened.model.dimensions.vocab);
   return format === 'hf' ? hfContents(opened.model, tokenizer) : ggufContents(opened.model, tokenizer);
 }
 
 export function summariseExport({ opened }: ExportRequest, contents: ExportContents): ExportSummary {
-  const { tensors, files, contextLimit } = contents;
+  const { tensors, files, contextLimit, differences } = contents;
   const kindOf = ({ type, exact }: ExportedTensor) => `${type} ${String(exact)}`;
   const types = [...new Set(tensors.map(kindOf))].map((kind) => {
     const group = tensors.filter((tensor) => kindOf(tensor) === kind);
@@ -64,18 +68,25 @@ export function summariseExport({ opened }: ExportRequest, contents: ExportConte
     bits_per_weight: bitsPerWeight(tensorBytes, opened.model.dimensions),
     exact: types.every(({ exact }) => exact),
     ...(contextLimit !== undefined && { context_limit: contextLimit }),
+    differences,
     types: types.sort((left, right) => right.bytes - left.bytes),
   };
 }
 
 /** Returns the names of the files that are read from a tokenizer's folder. */
-function tokenizerInputs(folder: string): string[] {
+function tokenizerInputs(folder: string, version: TokenizerVersion): string[] {
   const hasConfig = existsSync(join(folder, MODEL_CONFIG_FILE));
-  return [...tokenizerFilesIn(folder), ...(hasConfig ? [MODEL_CONFIG_FILE] : [])];
+  return [...tokenizerFilesIn(folder, version), ...(hasConfig ? [MODEL_CONFIG_FILE] : [])];
 }
 
 /** `output` must be absolute, with its links resolved. */
-export function exportSubmission({ opened, tokenizerFolder, format, output }: ExportRequest): Submission {
+export function exportSubmission({
+  opened,
+  tokenizerFolder,
+  format,
+  output,
+  tokenizerVersion: version = TOKENIZER_VERSION,
+}: ExportRequest): Submission {
   // The run gets a hidden folder beside the output, whose own folder may already belong to a campaign's run.
   const folder = join(dirname(output), `.${basename(output)}.export`);
   const fromRun = (path: string) => relative(folder, pathIdentity(path));
@@ -84,18 +95,20 @@ export function exportSubmission({ opened, tokenizerFolder, format, output }: Ex
     tokenizer: tokenizerFolder === undefined ? undefined : fromRun(tokenizerFolder),
     format,
     output: fromRun(output),
+    tokenizer_version: version === 1 ? undefined : version,
   };
   const modelInputs =
     opened.kind === 'artifact'
       ? [request.model]
       : [MODEL_CONFIG_FILE, ...weightFiles(opened.path)].map((name) => `${request.model}/${name}`);
-  const tokenizerNames = tokenizerFolder === undefined ? [] : tokenizerInputs(tokenizerFolder);
+  const tokenizerNames = tokenizerFolder === undefined ? [] : tokenizerInputs(tokenizerFolder, version);
   const tokenizerPaths = tokenizerNames.map((name) => `${request.tokenizer ?? ''}/${name}`);
   const inputs = [...new Set([...modelInputs, ...tokenizerPaths])];
   const args = [
     request.model,
     ...['--format', format, '--output', request.output],
     ...(request.tokenizer === undefined ? [] : ['--tokenizer', request.tokenizer]),
+    ...(version === 1 ? [] : ['--tokenizer-version', String(version)]),
   ];
   const stage = stageWithDefaults({
     name: 'export',

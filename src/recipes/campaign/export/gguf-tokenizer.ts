@@ -7,14 +7,20 @@ import type { GgufValue } from '../formats/gguf.js';
 import { TOKENIZER_FILE } from '../model/tokenizer-files.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { withoutUndefined } from '../rules/params.js';
-
-const step = z.looseObject({ type: z.string() });
-const normalizerSchema = step.extend({ normalizers: z.array(step).optional() }).nullish();
-const preTokenizerSchema = step.extend({ pretokenizers: z.array(step).optional() }).nullish();
-type Step = z.infer<typeof step>;
+import { DEFAULT_TEMPLATE } from '../tokenizer/chat.js';
+import { splitStep, stepsOf, WORD_PATTERNS, type Step } from '../tokenizer/definition.js';
+import { listTokens, specialTokenKeys } from './gguf-special-tokens.js';
+import { templateKeys } from './gguf-templates.js';
 
 type Metadata = Readonly<Record<string, GgufValue>>;
-type Pattern = Readonly<Record<string, unknown>>;
+type Pattern = Step;
+
+export interface GgufPart {
+  /** An undefined value is not written. */
+  readonly metadata: Readonly<Record<string, GgufValue | undefined>>;
+  /** Where llama.cpp will differ from tritium, because a GGUF has no key that could tell it otherwise. */
+  readonly differences: readonly string[];
+}
 
 interface KnownSplitting {
   readonly metadata: Metadata;
@@ -22,20 +28,14 @@ interface KnownSplitting {
   readonly preTokenizers: readonly Pattern[];
   readonly ignoreMerges?: boolean;
   readonly byteFallback?: boolean;
+  readonly difference?: string;
 }
 
 /** The defaults for keys that a step leaves out. */
 const DEFAULTS: Pattern = { use_regex: true, prepend_scheme: 'always', split: true };
 const GPT2 = { type: 'ByteLevel', add_prefix_space: false, use_regex: true };
 
-function byRegex(digits: string): Pattern[] {
-  const Regex = String.raw`(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|${digits}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+`;
-  return [
-    { type: 'Split', pattern: { Regex }, behavior: 'Isolated', invert: false },
-    { ...GPT2, use_regex: false },
-  ];
-}
-
+const byRegex = (pattern: string) => [splitStep(pattern), { ...GPT2, use_regex: false }];
 const byteLevel = (pre: string) => ({ 'tokenizer.ggml.model': 'gpt2', 'tokenizer.ggml.pre': pre });
 const sentencePiece = (spaceFirst: boolean) => ({
   byteFallback: true,
@@ -46,14 +46,32 @@ const sentencePiece = (spaceFirst: boolean) => ({
   },
 });
 
+const metaspace = (scheme: string) => ({
+  type: 'Metaspace',
+  replacement: '▁',
+  prepend_scheme: scheme,
+  split: false,
+});
+
 const KNOWN: readonly KnownSplitting[] = [
   { metadata: byteLevel('gpt-2'), preTokenizers: [GPT2] },
   { metadata: byteLevel('smollm'), preTokenizers: [{ type: 'Digits', individual_digits: true }, GPT2] },
-  { metadata: byteLevel('llama-bpe'), preTokenizers: byRegex(String.raw`\p{N}{1,3}`), ignoreMerges: true },
-  { metadata: byteLevel('dbrx'), preTokenizers: byRegex(String.raw`\p{N}{1,3}`) },
-  // llama.cpp does not normalise, so it agrees with Qwen's own tokenizer only on text that is in NFC.
-  { metadata: byteLevel('qwen2'), preTokenizers: byRegex(String.raw`\p{N}`), normalizers: [{ type: 'NFC' }] },
-  { metadata: byteLevel('qwen2'), preTokenizers: byRegex(String.raw`\p{N}`) },
+  { metadata: byteLevel('llama-bpe'), preTokenizers: byRegex(WORD_PATTERNS.llama3), ignoreMerges: true },
+  { metadata: byteLevel('dbrx'), preTokenizers: byRegex(WORD_PATTERNS.llama3) },
+  { metadata: byteLevel('qwen2'), preTokenizers: byRegex(WORD_PATTERNS.qwen) },
+  {
+    metadata: byteLevel('qwen2'),
+    preTokenizers: byRegex(WORD_PATTERNS.qwen),
+    normalizers: [{ type: 'NFC' }],
+    difference: 'llama.cpp does not normalise, so its ids differ for text that is not in NFC',
+  },
+  {
+    metadata: byteLevel('tekken'),
+    preTokenizers: byRegex(WORD_PATTERNS.tekken),
+    ignoreMerges: true,
+    difference:
+      'llama.cpp knows the case of ASCII letters only, so its ids may differ for words with other letters or with combining marks',
+  },
   {
     ...sentencePiece(true),
     preTokenizers: [],
@@ -62,10 +80,19 @@ const KNOWN: readonly KnownSplitting[] = [
       { type: 'Replace', pattern: { String: ' ' }, content: '▁' },
     ],
   },
-  ...['first', 'always', 'never'].map((scheme) => ({
-    ...sentencePiece(scheme !== 'never'),
-    preTokenizers: [{ type: 'Metaspace', replacement: '▁', prepend_scheme: scheme, split: false }],
-  })),
+  { ...sentencePiece(false), preTokenizers: [metaspace('never')] },
+  {
+    ...sentencePiece(true),
+    preTokenizers: [metaspace('always')],
+    difference:
+      'llama.cpp adds a space even before a space (prepend_scheme "always" does not), so the ids of such text differ',
+  },
+  {
+    ...sentencePiece(true),
+    preTokenizers: [metaspace('first')],
+    difference:
+      'llama.cpp adds a space after each special token and before a leading space (prepend_scheme "first" does not), so the ids of such text differ',
+  },
 ];
 
 function matches(steps: readonly Step[], patterns: readonly Pattern[] = []): boolean {
@@ -80,34 +107,29 @@ const TOKEN_TYPES = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused:
 const BYTE_TOKEN = /^<0x[0-9A-F]{2}>$/;
 /** 0xFF, as a byte-level vocabulary spells it. */
 const BYTE_OUTSIDE_UTF8 = 'ÿ';
+const MAX_LISTED = 5;
 const NO_AFFIX = z.literal(['', null]).optional();
 
-const definitionSchema = z.object({
-  added_tokens: z.array(z.object({ id: z.int(), content: z.string(), special: z.boolean() })).default([]),
-  normalizer: normalizerSchema,
-  pre_tokenizer: preTokenizerSchema,
-  model: z.object({
-    type: z.literal('BPE').optional(),
-    merges: z.array(
-      z.union([z.tuple([z.string(), z.string()]), z.string().transform((pair) => pair.split(' '))]),
-    ),
-    continuing_subword_prefix: NO_AFFIX,
-    end_of_word_suffix: NO_AFFIX,
-    ignore_merges: z.boolean().nullish(),
-    byte_fallback: z.boolean().nullish(),
-  }),
+const modelSchema = z.object({
+  type: z.literal('BPE').optional(),
+  merges: z.array(
+    z.union([z.tuple([z.string(), z.string()]), z.string().transform((pair) => pair.split(' '))]),
+  ),
+  continuing_subword_prefix: NO_AFFIX,
+  end_of_word_suffix: NO_AFFIX,
+  ignore_merges: z.boolean().nullish(),
+  byte_fallback: z.boolean().nullish(),
 });
-type Definition = z.infer<typeof definitionSchema>;
+type BpeModel = z.infer<typeof modelSchema>;
 
 function refusal({ files }: Tokenizer, problem: string): TritiumError {
   return new TritiumError('input', `${join(files.origin, TOKENIZER_FILE)} ${problem}`);
 }
 
-/** llama.cpp has a fixed list of named pre-tokenisers. Returns the keys that select the matching one. */
-function splittingKeys(tokenizer: Tokenizer, definition: Definition): Metadata {
-  const { normalizer, pre_tokenizer: pre, model } = definition;
-  const normalizers = normalizer?.normalizers ?? (normalizer ? [normalizer] : []);
-  const preTokenizers = pre?.pretokenizers ?? (pre ? [pre] : []);
+/** llama.cpp has a fixed list of named pre-tokenisers. Returns the matching one. */
+function findSplitting(tokenizer: Tokenizer, model: BpeModel): KnownSplitting {
+  const normalizers = stepsOf(tokenizer.definition.normalizer);
+  const preTokenizers = stepsOf(tokenizer.definition.pre_tokenizer);
   const ignoreMerges = model.ignore_merges ?? false;
   const byteFallback = model.byte_fallback ?? false;
   const match = KNOWN.find(
@@ -117,9 +139,11 @@ function splittingKeys(tokenizer: Tokenizer, definition: Definition): Metadata {
       ignoreMerges === (known.ignoreMerges ?? false) &&
       byteFallback === (known.byteFallback ?? false),
   );
-  if (match) return match.metadata;
+  if (match) return match;
   const described = [
-    ...[...normalizers, ...preTokenizers].map(({ type, ...rest }) => `${type} ${JSON.stringify(rest)}`),
+    ...[...normalizers, ...preTokenizers].map(
+      ({ type, ...rest }) => `${String(type)} ${JSON.stringify(rest)}`,
+    ),
     `ignore_merges ${String(ignoreMerges)}`,
     `byte_fallback ${String(byteFallback)}`,
   ];
@@ -135,47 +159,93 @@ function mergeScores(tokens: readonly string[], merges: readonly string[][]): Fl
   return Float32Array.from(tokens, (token) => -(ranks.get(token) ?? merges.length));
 }
 
-/** `vocab` is the number of embedding rows, some of which may have no token. */
-export async function vocabularyMetadata(tokenizer: Tokenizer, vocab: number): Promise<Metadata> {
-  const definition = definitionSchema.safeParse(tokenizer.definition).data;
-  if (!definition)
-    throw refusal(
-      tokenizer,
-      'is not plain BPE, which is all that a GGUF export can carry; export with --format hf',
-    );
-  const splitting = splittingKeys(tokenizer, definition);
-  const { merges, byte_fallback: byteFallback } = definition.model;
+/** A GGUF says nothing of how an added token is matched, so llama.cpp finds its exact text anywhere. */
+function matchingDifferences(tokenizer: Tokenizer, vocab: number): string[] {
+  const { added_tokens: added = [], normalizer } = tokenizer.definition;
+  const rewritesSpaces = stepsOf(normalizer).some(({ type }) => type !== 'NFC');
+  const ids = added
+    .filter(
+      (token) => token.lstrip || token.rstrip || token.single_word || (token.normalized && rewritesSpaces),
+    )
+    .map(({ id }) => id)
+    .filter((id) => id < vocab);
+  if (ids.length === 0) return [];
+  const listed = `${listTokens(tokenizer, ids.slice(0, MAX_LISTED))}${ids.length > MAX_LISTED ? ' and others' : ''}`;
+  return [
+    `llama.cpp ignores lstrip, rstrip, single_word and normalized, so its ids may differ around ${listed}`,
+  ];
+}
+
+async function version1Keys(tokenizer: Tokenizer, neverWritten: number | undefined): Promise<GgufPart> {
   const { bos, eos, unknown, padding } = tokenizer.special;
-  const added = new Map(definition.added_tokens.map(({ id, special }) => [id, special]));
+  const { ids: frame } = await tokenizer.encode('', { framed: true });
+  const metadata = {
+    'tokenizer.ggml.bos_token_id': bos,
+    'tokenizer.ggml.eos_token_id': eos ?? neverWritten,
+    'tokenizer.ggml.unknown_token_id': unknown,
+    'tokenizer.ggml.padding_token_id': padding,
+    'tokenizer.ggml.add_bos_token': frame.length > 0 && frame[0] === bos,
+    'tokenizer.chat_template': tokenizer.chatTemplates.get(DEFAULT_TEMPLATE),
+  };
+  return { metadata, differences: [] };
+}
+
+async function promptKeys(tokenizer: Tokenizer, vocab: number, byteFallback: boolean): Promise<GgufPart[]> {
+  const neverWritten = tokenizer.idOf(byteFallback ? '<0xFF>' : BYTE_OUTSIDE_UTF8);
+  if (tokenizer.version === 1) return [await version1Keys(tokenizer, neverWritten)];
+  const special = await specialTokenKeys(tokenizer, vocab, neverWritten);
+  return [special, await templateKeys(tokenizer, special)];
+}
+
+function vocabularyKeys(tokenizer: Tokenizer, model: BpeModel, vocab: number): GgufPart {
+  const { metadata: splitting, difference } = findSplitting(tokenizer, model);
+  const { merges, byte_fallback: byteFallback } = model;
+  const added = new Map(tokenizer.definition.added_tokens?.map(({ id, special }) => [id, special]));
   const texts = Array.from({ length: vocab }, (_, id) => tokenizer.tokenOf(id));
 
   function typeOf(text: string | undefined, id: number): number {
     if (text === undefined) return TOKEN_TYPES.unused;
     if (byteFallback && BYTE_TOKEN.test(text)) return TOKEN_TYPES.byte;
-    if (byteFallback && id === unknown) return TOKEN_TYPES.unknown;
+    if (byteFallback && id === tokenizer.special.unknown) return TOKEN_TYPES.unknown;
     if (!added.has(id)) return TOKEN_TYPES.normal;
     return added.get(id) ? TOKEN_TYPES.control : TOKEN_TYPES.userDefined;
   }
 
   const tokens = texts.map((text, id) => text ?? `[PAD${id}]`);
-  // Without an end token llama.cpp would stop at an ordinary one, so name one that is never generated.
-  const neverWritten = tokens.indexOf(byteFallback ? '<0xFF>' : BYTE_OUTSIDE_UTF8);
-  const optional = {
-    'tokenizer.ggml.bos_token_id': bos,
-    'tokenizer.ggml.eos_token_id': eos ?? (neverWritten >= 0 ? neverWritten : undefined),
-    'tokenizer.ggml.unknown_token_id': unknown,
-    'tokenizer.ggml.padding_token_id': padding,
-    'tokenizer.chat_template': tokenizer.chatTemplates.get('default'),
-  };
-  const { ids: frame } = await tokenizer.encode('', { framed: true });
   return {
-    ...splitting,
-    'tokenizer.ggml.tokens': tokens,
-    'tokenizer.ggml.token_type': Int32Array.from(texts, typeOf),
-    ...(byteFallback
-      ? { 'tokenizer.ggml.scores': mergeScores(tokens, merges) }
-      : { 'tokenizer.ggml.merges': merges.map((pair) => pair.join(' ')) }),
-    'tokenizer.ggml.add_bos_token': frame.length > 0 && frame[0] === bos,
-    ...(withoutUndefined(optional) as Metadata),
+    metadata: {
+      ...splitting,
+      'tokenizer.ggml.tokens': tokens,
+      'tokenizer.ggml.token_type': Int32Array.from(texts, typeOf),
+      ...(byteFallback
+        ? { 'tokenizer.ggml.scores': mergeScores(tokens, merges) }
+        : { 'tokenizer.ggml.merges': merges.map((pair) => pair.join(' ')) }),
+    },
+    differences: [
+      ...(difference === undefined ? [] : [difference]),
+      ...matchingDifferences(tokenizer, vocab),
+    ],
+  };
+}
+
+/** `vocab` is the number of embedding rows, some of which may have no token. */
+export async function ggufTokenizer(
+  tokenizer: Tokenizer,
+  vocab: number,
+): Promise<{ metadata: Metadata; differences: string[] }> {
+  const model = modelSchema.safeParse(tokenizer.definition.model).data;
+  if (!model)
+    throw refusal(
+      tokenizer,
+      'is not plain BPE, which is all that a GGUF export can carry; export with --format hf',
+    );
+  const parts = [
+    vocabularyKeys(tokenizer, model, vocab),
+    ...(await promptKeys(tokenizer, vocab, model.byte_fallback ?? false)),
+  ];
+  const entries = parts.flatMap(({ metadata }) => Object.entries(metadata));
+  return {
+    metadata: withoutUndefined(Object.fromEntries(entries)) as Metadata,
+    differences: parts.flatMap(({ differences }) => differences),
   };
 }

@@ -9,7 +9,7 @@ import type { Model } from '../model/model.js';
 import { ropeFrequencies } from '../model/rope.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { matricesOf, sum, vectorsOf, type Matrix } from '../rules/tensors.js';
-import { vocabularyMetadata } from './gguf-tokenizer.js';
+import { ggufTokenizer } from './gguf-tokenizer.js';
 import {
   cannotExport,
   mapRows,
@@ -209,12 +209,13 @@ export async function ggufContents(model: Model, tokenizer: Tokenizer): Promise<
   const [commonest = F32] = [...new Set(tensors.map(({ type }) => type))].sort(
     (left, right) => weightsIn(right) - weightsIn(left),
   );
+  const { metadata: tokenizerKeys, differences } = await ggufTokenizer(tokenizer, model.dimensions.vocab);
   const metadata = {
     'general.architecture': familyNamed(model.config.family).gguf.architecture,
     'general.file_type': commonest.fileType,
     'general.quantization_version': QUANTISATION_VERSION,
     ...architectureMetadata(model),
-    ...(await vocabularyMetadata(tokenizer, model.dimensions.vocab)),
+    ...tokenizerKeys,
   };
   const { header, fileBytes } = layOutGguf(
     metadata,
@@ -231,5 +232,6 @@ export async function ggufContents(model: Model, tokenizer: Tokenizer): Promise<
     tensors: tensors.map((tensor) => ({ ...tensor, type: tensor.type.name })),
     files: [{ name: '', bytes: aligned(fileBytes), chunks }],
     contextLimit: contextLimit(model),
+    differences,
   };
 }

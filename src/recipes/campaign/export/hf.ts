@@ -1,13 +1,13 @@
 /** Exports a folder for stock transformers. Weights are f32, the smallest float that holds them exactly. */
-import { LosslessNumber, stringify } from 'lossless-json';
+import { LosslessNumber } from 'lossless-json';
 import { bytesOf, F32_BYTES, u64 } from '../../../formats/bytes.js';
 import { parseJson } from '../../../formats/strict-json.js';
 import { familyNamed } from '../../../models/families.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import type { Model } from '../model/model.js';
-import { GENERATION_CONFIG_FILE, TOKENIZER_CONFIG_FILE } from '../model/tokenizer-files.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { matricesOf, sum, vectorsOf } from '../rules/tensors.js';
+import { hfDifferences, hfTokenizerTexts, jsonText } from './hf-tokenizer.js';
 import {
   requireStockFamily,
   mapRows,
@@ -18,10 +18,6 @@ import {
 } from './weights.js';
 
 const HEADER_ALIGNMENT = 8;
-
-function jsonText(value: object): string {
-  return `${stringify(value, null, 2) ?? ''}\n`;
-}
 
 /** Returns config.json, with every key whose default differs in transformers written out. Floats stay floats. */
 function configText({ config, dimensions }: Model): string {
@@ -38,22 +34,6 @@ function configText({ config, dimensions }: Model): string {
     // It names a file of the source's folder.
     transformers_weights: undefined,
   });
-}
-
-/** Defaults for a source that lacks these files. Without the first, transformers would use its family's tokenizer. */
-function defaultTexts(tokenizer: Tokenizer): Record<string, string> {
-  const { bos, eos, stops } = tokenizer.special;
-  return {
-    [TOKENIZER_CONFIG_FILE]: jsonText({
-      tokenizer_class: 'PreTrainedTokenizerFast',
-      bos_token: tokenizer.tokenOf(bos),
-      eos_token: tokenizer.tokenOf(eos),
-    }),
-    [GENERATION_CONFIG_FILE]: jsonText({
-      bos_token_id: bos,
-      eos_token_id: stops.length > 0 ? stops : undefined,
-    }),
-  };
 }
 
 function textFile([name, text]: [string, string]): ExportedFile {
@@ -95,8 +75,11 @@ export function hfContents(model: Model, tokenizer: Tokenizer): ExportContents {
   };
   const texts = {
     [MODEL_CONFIG_FILE]: configText(model),
-    ...defaultTexts(tokenizer),
-    ...tokenizer.files.texts,
+    ...hfTokenizerTexts(tokenizer, model.dimensions.vocab),
   };
-  return { tensors, files: [weights, ...Object.entries(texts).map(textFile)] };
+  return {
+    tensors,
+    files: [weights, ...Object.entries(texts).map(textFile)],
+    differences: hfDifferences(tokenizer, model.config.family),
+  };
 }

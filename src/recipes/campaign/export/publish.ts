@@ -62,9 +62,10 @@ export async function publishExport(
   const removeDraft = () => rmSync(draft, { recursive: true, force: true });
   removeDraft();
   try {
-    if (isFolder) mkdirSync(draft);
+    const folders = new Set(isFolder ? files.map(({ name }) => dirname(join(draft, name))) : []);
+    for (const folder of folders) mkdirSync(folder, { recursive: true });
     for (const file of files) writeFile(join(draft, file.name), file, onWritten);
-    syncPath(draft);
+    for (const path of new Set([...folders, draft])) syncPath(path);
     if (entryExists(output)) await confirmSame(draft, output);
     // Neither call replaces anything that has content.
     else (isFolder ? renameSync : linkSync)(draft, output);

@@ -71,6 +71,11 @@ export function readSampleSettings(path: string): SampleSettings | undefined {
   return { entries: Number(bytes.readBigUInt64LE(88)), seed: String(bytes.readBigUInt64LE(96)) };
 }
 
+/** Reads the digest of the windows that a cache was made from. */
+export function cachedCorpusDigest(path: string): string {
+  return readRange(path, 56, 32).toString('hex');
+}
+
 function kindText(samples: SampleSettings | undefined): string {
   return samples ? `sparse, with ${samples.entries} entries and the seed ${samples.seed}` : 'dense';
 }

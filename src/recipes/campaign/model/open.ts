@@ -8,6 +8,7 @@ import { CONFIG_FILE } from '../distill/defaults.js';
 import { readArtifact, type Artifact } from '../formats/artifact/read.js';
 import { readModelFolder, type FloatModel } from './folder.js';
 import { locateModel, type OnDownload } from './hub.js';
+import type { TokenizerVersion } from './tokenizer-files.js';
 import { readTokenizer, Tokenizer } from './tokenizer.js';
 
 export type OpenedModel =
@@ -42,8 +43,13 @@ export async function findTokenizerFolder(
   return opened.model.tokenizer ? undefined : findSourceModel(opened.path);
 }
 
-export function loadTokenizer(opened: OpenedModel, folder: string | undefined): Tokenizer {
-  if (folder !== undefined) return readTokenizer(folder);
-  if (opened.kind === 'artifact' && opened.model.tokenizer) return new Tokenizer(opened.model.tokenizer);
+export function loadTokenizer(
+  opened: OpenedModel,
+  folder: string | undefined,
+  version?: TokenizerVersion,
+): Tokenizer {
+  if (folder !== undefined) return readTokenizer(folder, { version });
+  if (opened.kind === 'artifact' && opened.model.tokenizer)
+    return new Tokenizer(opened.model.tokenizer, version);
   throw new TritiumError('input', `${opened.path} is an artifact with no tokenizer; add --tokenizer MODEL`);
 }

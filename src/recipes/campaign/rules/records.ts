@@ -54,6 +54,8 @@ export const CAMPAIGN_RECORDS = {
     }),
     /** Their digests by name, if the campaign reads them. */
     tokenizer_files: z.record(text, blake3).optional(),
+    /** How a corpus of text was tokenised. Without it, that is version 1. */
+    tokenizer_version: z.literal(2).optional(),
     /** Only for a sparse teacher cache. */
     teacher_samples: object({ entries: positive, seed: seedText }).optional(),
     source: dimensions,

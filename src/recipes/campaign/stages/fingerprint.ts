@@ -4,20 +4,26 @@ import { canonicalJson } from '../../../events/canonical.js';
 import { digestFile } from '../../../platform/hashing/digest.js';
 import { isFolder } from '../../../platform/run-folder.js';
 import { bareHex, blake3Hex, digestOf } from '../../../proofs/chain.js';
-import type { CorpusKey } from '../config/paths.js';
+import { CORPUS_KEYS, entriesAt, type CorpusKey } from '../config/paths.js';
 import { SIDECAR_FORMAT } from '../config/run-folder.js';
-import { campaignCorpus } from '../data/corpus.js';
+import { campaignCorpus, isTextCorpus } from '../data/corpus.js';
 import { buildCacheHeader } from '../data/teacher-cache.js';
 import { checkDisjoint, type Corpora } from '../data/windows.js';
 import { receiptJson } from '../formats/artifact/layout.js';
-import { readSampleSettings, snapshotCache, type CacheSnapshot } from '../formats/teacher-cache.js';
+import {
+  cachedCorpusDigest,
+  readSampleSettings,
+  snapshotCache,
+  type CacheSnapshot,
+} from '../formats/teacher-cache.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { modelDigest } from '../model/digest.js';
 import type { SourceModel } from '../model/folder.js';
 import type { GrowthReceipt } from '../model/growth.js';
+import { hubModelAt } from '../model/hub/names.js';
 import type { Model } from '../model/model.js';
-import { TOKENIZER_FILES } from '../model/tokenizer-files.js';
-import { readTokenizer } from '../model/tokenizer.js';
+import { TOKENIZER_VERSION, tokenizerFilesIn } from '../model/tokenizer-files.js';
+import { readTokenizer, type TokenizerChoice } from '../model/tokenizer.js';
 import { bareHexes, optionalHex, studentShape } from '../rules/derived.js';
 import { withoutUndefined, type CampaignParams } from '../rules/params.js';
 import { worldSize } from '../rules/ranks.js';
@@ -90,14 +96,44 @@ export interface InspectionContext extends Pick<CampaignWorker, 'engine' | 'para
   frozenDigest(key: CorpusKey | 'model_dir', name?: string): Promise<string | undefined> | string | undefined;
 }
 
-export async function readCorpora({ params }: InspectionContext, model: Model): Promise<Corpora> {
-  const training = await campaignCorpus(model, params, 'corpus');
-  const evaluation = await campaignCorpus(model, params, 'evaluation_corpus');
+/** Returns the names of the tokenizer files that the plan froze, if any. */
+async function frozenTokenizerFiles(context: InspectionContext): Promise<string[]> {
+  const frozen = [];
+  for (const name of tokenizerFilesIn(context.params.model_dir)) {
+    if ((await context.frozenDigest('model_dir', name)) !== undefined) frozen.push(name);
+  }
+  return frozen;
+}
+
+interface TokenisedCorpora extends Corpora {
+  /** Undefined if every corpus is token ids. */
+  readonly tokenizer?: TokenizerChoice;
+}
+
+/** A teacher cache is valid only for its own windows, so one that version 1 tokenised keeps its campaign on that. */
+async function readTraining(context: InspectionContext, model: Model) {
+  const { params } = context;
+  const read = async (tokenizer: TokenizerChoice) => ({
+    tokenizer,
+    training: await campaignCorpus(model, params, 'corpus', tokenizer),
+  });
+  const newest = await read({ version: TOKENIZER_VERSION, files: await frozenTokenizerFiles(context) });
+  const cached = params.teacher_cache === undefined ? undefined : cachedCorpusDigest(params.teacher_cache);
+  if (cached === undefined || cached === newest.training.digest()) return newest;
+  const older = await read({ version: 1 });
+  return cached === older.training.digest() ? older : newest;
+}
+
+export async function readCorpora(context: InspectionContext, model: Model): Promise<TokenisedCorpora> {
+  const { params } = context;
+  const { training, tokenizer } = await readTraining(context, model);
+  const evaluation = await campaignCorpus(model, params, 'evaluation_corpus', tokenizer);
   const validation = params.validation_corpus
-    ? await campaignCorpus(model, params, 'validation_corpus')
+    ? await campaignCorpus(model, params, 'validation_corpus', tokenizer)
     : undefined;
   checkDisjoint({ training, evaluation, validation }, params);
-  return { training, evaluation, validation };
+  const hasText = entriesAt(params, CORPUS_KEYS).some(([, path]) => isTextCorpus(path));
+  return { training, evaluation, validation, tokenizer: hasText ? tokenizer : undefined };
 }
 
 async function corpusDigest(context: InspectionContext, key: CorpusKey): Promise<string> {
@@ -107,14 +143,13 @@ async function corpusDigest(context: InspectionContext, key: CorpusKey): Promise
 
 /** Returns the digests of the tokenizer files that the plan froze, if any. */
 async function tokenizerDigests(context: InspectionContext): Promise<Record<string, string> | undefined> {
+  const folder = context.params.model_dir;
+  const files = await frozenTokenizerFiles(context);
+  if (files.length === 0) return undefined;
   const digests: Record<string, string> = {};
-  for (const name of TOKENIZER_FILES) {
-    if ((await context.frozenDigest('model_dir', name)) === undefined) continue;
-    digests[name] = await digestFile(join(context.params.model_dir, name));
-  }
-  if (Object.keys(digests).length === 0) return undefined;
+  for (const name of files) digests[name] = await digestFile(join(folder, name));
   // Load it now, so that an unusable tokenizer fails here rather than at the export.
-  readTokenizer(context.params.model_dir);
+  readTokenizer(folder, { files });
   return digests;
 }
 
@@ -122,7 +157,7 @@ async function tokenizerDigests(context: InspectionContext): Promise<Record<stri
 export async function inspectInputs(
   context: InspectionContext,
   { model, growth, student }: SourceModel,
-  { training, evaluation, validation }: Corpora,
+  { training, evaluation, validation, tokenizer }: TokenisedCorpora,
 ): Promise<{ summary: InputSummary; cache?: CacheSnapshot }> {
   const { engine, params } = context;
   const { teacher_cache: cachePath } = params;
@@ -133,6 +168,7 @@ export async function inspectInputs(
   const summary: InputSummary = withoutUndefined({
     engine: { name: identity.name, numerics: identity.numerics },
     gpu_model: gpuModelOf(identity),
+    hub_model: hubModelAt(params.model_dir),
     digests: withoutUndefined({
       model_config_file: await digestFile(join(params.model_dir, MODEL_CONFIG_FILE)),
       source_model: `blake3:${header.modelDigest}`,
@@ -147,6 +183,7 @@ export async function inspectInputs(
       validation_corpus: validation && `blake3:${validation.digest()}`,
     }),
     tokenizer_files: await tokenizerDigests(context),
+    tokenizer_version: tokenizer?.version === 1 ? undefined : tokenizer?.version,
     teacher_samples: header.samples,
     source: model.dimensions,
     student_intermediate: growth.new_width,

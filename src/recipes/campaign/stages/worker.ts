@@ -46,7 +46,10 @@ export class CampaignWorker extends StageWorker<CampaignParams, typeof CAMPAIGN_
 
 /** Reads a corpus. Each stage tokenises a text again, so the tokens are checked against `prepare`'s digest. */
 export async function preparedCorpus(worker: CampaignWorker, model: Model, key: CorpusKey): Promise<Windows> {
-  const windows = await campaignCorpus(model, worker.params, key);
+  const { tokenizer_version: version = 1, tokenizer_files: frozen = {} } = worker.prepared;
+  // Version 1 also reads the files that appeared after the run began.
+  const files = version === 1 ? undefined : Object.keys(frozen);
+  const windows = await campaignCorpus(model, worker.params, key, { version, files });
   if (`blake3:${windows.digest()}` === worker.prepared.digests[key]) return windows;
   throw new TritiumError(
     'altered',

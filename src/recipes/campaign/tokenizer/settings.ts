@@ -102,15 +102,24 @@ export interface TokenizerSettings {
   readonly listed: ReadonlyMap<number, AddedToken>;
 }
 
+/** Returns the class that AutoTokenizer gives every model of this type, if it is one that rebuilds the tokenizer. */
+export function forcedClass(modelType: string): TokenizerClass | undefined {
+  return knownClass(CLASS_OF_MODEL.get(modelType)?.always);
+}
+
+function knownClass(name = ''): TokenizerClass | undefined {
+  const base = name.replace(/Fast$/, '');
+  return Object.hasOwn(CLASS_TOKENS, base) ? (base as TokenizerClass) : undefined;
+}
+
 function chooseClass(
   { config, model }: Pick<TokenizerSettings, 'config' | 'model'>,
   isByteLevel: boolean,
 ): TokenizerClass | undefined {
   const { always, byDefault } = CLASS_OF_MODEL.get(model.model_type) ?? {};
-  const name = (always ?? config.tokenizer_class ?? model.tokenizer_class ?? byDefault)?.replace(/Fast$/, '');
-  if (name === undefined || !Object.hasOwn(CLASS_TOKENS, name)) return undefined;
+  const name = knownClass(always ?? config.tokenizer_class ?? model.tokenizer_class ?? byDefault);
   // Converted models often name a class that cannot read their kind of vocabulary.
-  return (name === 'LlamaTokenizer') === isByteLevel ? undefined : (name as TokenizerClass);
+  return (name === 'LlamaTokenizer') === isByteLevel ? undefined : name;
 }
 
 type Names = z.infer<typeof namesSchema>;

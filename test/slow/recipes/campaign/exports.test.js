@@ -2,7 +2,8 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import ava from 'ava';
-import { readTextTokens } from '../../../../dist/recipes/campaign/data/tokenize.js';
+import { layOutText } from '../../../../dist/recipes/campaign/data/corpus.js';
+import { readTextTokens, startingTokens } from '../../../../dist/recipes/campaign/data/tokenize.js';
 import { Windows } from '../../../../dist/recipes/campaign/data/windows.js';
 import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
 import { exportContents, summariseExport } from '../../../../dist/recipes/campaign/export/export.js';
@@ -94,15 +95,20 @@ async function writePlanes(folder, path, planes) {
 async function ourPerplexities({ model }, tokenizer) {
   const tokens = await readTextTokens(box.path('text.txt'), tokenizer, { limit: SEQ_LEN * WINDOWS });
   const scorer = await engine.loadFixed(modelSource(model));
-  let [all, firstHalf] = [0, 0];
-  for (const window of new Windows(tokens, SEQ_LEN)) {
-    all += await scorer.scoreWindow(window);
-    firstHalf += await scorer.scoreWindow(window.slice(0, SEQ_LEN / 2 + 1));
+  let [all, secondHalf] = [0, 0];
+  const laidOut = await layOutText(tokens, { model, tokenizer }, SEQ_LEN, 'text.txt');
+  for (const window of new Windows(laidOut, SEQ_LEN)) all += await scorer.scoreWindow(window);
+  // llama-perplexity writes the first token over each window's own.
+  const first = await startingTokens(tokenizer);
+  for (const cut of new Windows(tokens, SEQ_LEN)) {
+    const window = [...first, ...cut.slice(first.length)];
+    secondHalf += await scorer.scoreWindow(window);
+    secondHalf -= await scorer.scoreWindow(window.slice(0, SEQ_LEN / 2 + 1));
   }
   await scorer.close();
   return {
     all: Math.exp(all / WINDOWS / (SEQ_LEN - 1)),
-    half: Math.exp((all - firstHalf) / WINDOWS / (SEQ_LEN / 2 - 1)),
+    half: Math.exp(secondHalf / WINDOWS / (SEQ_LEN / 2 - 1)),
   };
 }
 

@@ -22,7 +22,7 @@ function firstDifference(found, expected) {
   return at < 0 && found.length !== expected.length ? expected.length : at;
 }
 
-async function agreesWithPython(t, folder) {
+async function agreesWithPython(t, folder, first = []) {
   const scratch = scratchFolder(t);
   const paths = TEXTS.map((text, index) => join(scratch, `${index}.txt`));
   paths.forEach((path, index) => writeFileSync(path, TEXTS[index]));
@@ -33,7 +33,11 @@ async function agreesWithPython(t, folder) {
   );
 
   for (const [index, text] of TEXTS.entries()) {
-    t.is(firstDifference(await readTextTokens(paths[index], tokenizer), expected[index]), -1, folder);
+    t.is(
+      firstDifference(await readTextTokens(paths[index], tokenizer), [...first, ...expected[index]]),
+      -1,
+      folder,
+    );
     for (const batch of BATCHES) {
       const chunks = [];
       for await (const chunk of streamIds(text.match(/.{1,999}/gs), tokenizer, batch)) chunks.push(chunk);
@@ -59,6 +63,7 @@ test.serial("so are those of other models' kinds of tokenizer", async (t) => {
   );
   await python('tiny_tokenizers.py', 'train', join(folder, 'training.txt'), folder);
 
-  for (const kind of ['gpt2', 'llama3', 'qwen', 'llama2', 'metaspace'])
-    await agreesWithPython(t, join(folder, kind));
+  const firstTokens = { gpt2: [], llama3: [1], qwen: [], llama2: [1], metaspace: [1] };
+  for (const [kind, first] of Object.entries(firstTokens))
+    await agreesWithPython(t, join(folder, kind), first);
 });

@@ -11,7 +11,7 @@ import type { ModelConfig } from '../../model/config.js';
 import type { FloatModel } from '../../model/folder.js';
 import type { GrowthReceipt } from '../../model/growth.js';
 import { tensorOf } from '../../model/model.js';
-import { TOKENIZER_FILE, TOKENIZER_FILES, type TokenizerFiles } from '../../model/tokenizer-files.js';
+import { isTokenizerFile, TOKENIZER_FILE, type TokenizerFiles } from '../../model/tokenizer-files.js';
 import { ladderBytes } from '../../rules/ladder.js';
 import type { Dimensions } from '../../rules/records.js';
 import { floatText } from '../../rules/report/json-text.js';
@@ -142,8 +142,11 @@ function tokenizerKeys(texts: Texts): Record<string, string[]> {
 
 /** Returns the embedded tokenizer files. Only known names are read, so an export cannot be made to write elsewhere. */
 export function tokenizerTextsIn(metadata: Readonly<Record<string, unknown>>): Texts | undefined {
+  const names = Object.keys(metadata)
+    .filter((key) => key.startsWith(FILE_KEY_PREFIX))
+    .map((key) => key.slice(FILE_KEY_PREFIX.length));
   const texts = Object.fromEntries(
-    TOKENIZER_FILES.flatMap((name) => {
+    names.filter(isTokenizerFile).flatMap((name) => {
       const pieces = z.array(z.string()).safeParse(metadata[FILE_KEY_PREFIX + name]).data;
       return pieces ? [[name, pieces.join('')]] : [];
     }),

@@ -1,0 +1,75 @@
+/** The chat templates of a GGUF file, written so that llama.cpp renders them as transformers does. */
+import { TritiumError } from '../../../errors.js';
+import type { Tokenizer } from '../model/tokenizer.js';
+import { DEFAULT_TEMPLATE, templateDefaults } from '../tokenizer/chat.js';
+import { renderTemplate, withUnixLineEnds } from '../tokenizer/jinja.js';
+import { listTokens, type SpecialTokenKeys } from './gguf-special-tokens.js';
+import type { GgufPart } from './gguf-tokenizer.js';
+
+type Variables = Readonly<Record<string, string | null | undefined>>;
+
+const turns = (...roles: string[]) => roles.map((role) => ({ role, content: 'Hello' }));
+const SAMPLE_CHATS = [turns('user'), turns('system', 'user'), turns('user', 'assistant', 'user')];
+
+/** Returns each sample's text, or undefined where the template fails. */
+function renderSamples(template: string, variables: Variables): Promise<(string | undefined)[]> {
+  const render = (messages: object[]) =>
+    renderTemplate(template, { ...variables, messages, add_generation_prompt: true }, new Date(0));
+  return Promise.all(SAMPLE_CHATS.map((messages) => render(messages).catch(() => undefined)));
+}
+
+/**
+ * llama.cpp defines only `bos_token` and `eos_token`, and `tools` only if there are some. Where that changes the
+ * text, the template is made to set the other variables itself.
+ */
+async function withOwnDefaults(template: string, wanted: Variables, given: Variables): Promise<string> {
+  const [expected, found] = await Promise.all([wanted, given].map((each) => renderSamples(template, each)));
+  if (JSON.stringify(expected) === JSON.stringify(found)) return template;
+  const statements = Object.keys({ ...given, ...wanted })
+    .filter((name) => /^\w+$/.test(name) && template.includes(name) && wanted[name] !== given[name])
+    .map((name) =>
+      wanted[name] === null
+        ? `{% set ${name} = ${name} if ${name} else none %}\n`
+        : `{% set ${name} = ${JSON.stringify(wanted[name] ?? '')} %}\n`,
+    );
+  return statements.join('') + template;
+}
+
+/** llama.cpp puts a prompt's first and last tokens around a chat too, where transformers leaves that to the template. */
+async function framingDifferences(tokenizer: Tokenizer): Promise<string[]> {
+  const template = tokenizer.chatTemplates.get(DEFAULT_TEMPLATE);
+  const [sample] = template === undefined ? [] : await renderSamples(template, templateDefaults(tokenizer));
+  if (sample === undefined) return [];
+  const { first, last } = await tokenizer.frame();
+  const textOf = (id: number) => tokenizer.tokenOf(id) ?? '';
+  const added = [
+    ...first.filter((id) => !sample.startsWith(textOf(id))),
+    ...last.filter((id) => !sample.endsWith(textOf(id))),
+  ];
+  if (added.length === 0) return [];
+  return [
+    `llama.cpp adds ${listTokens(tokenizer, added)} to a chat, although the template does not write it`,
+  ];
+}
+
+export async function templateKeys(tokenizer: Tokenizer, { bos, eos }: SpecialTokenKeys): Promise<GgufPart> {
+  const wanted = templateDefaults(tokenizer);
+  const given = { bos_token: tokenizer.tokenOf(bos) ?? '', eos_token: tokenizer.tokenOf(eos) ?? '' };
+  const metadata: Record<string, string | string[]> = {};
+  const names: string[] = [];
+  for (const [name, template] of tokenizer.chatTemplates) {
+    // llama.cpp's own converter allows no other characters in a key.
+    const suffix = name.replace(/[^A-Za-z0-9]/g, '_');
+    if (names.includes(suffix)) {
+      throw new TritiumError(
+        'input',
+        `two chat templates of ${tokenizer.files.origin} would both be named ${suffix} in a GGUF; rename one`,
+      );
+    }
+    if (name !== DEFAULT_TEMPLATE) names.push(suffix);
+    const key = name === DEFAULT_TEMPLATE ? 'tokenizer.chat_template' : `tokenizer.chat_template.${suffix}`;
+    metadata[key] = await withOwnDefaults(withUnixLineEnds(template), wanted, given);
+  }
+  if (names.length > 0) metadata['tokenizer.chat_templates'] = names;
+  return { metadata, differences: await framingDifferences(tokenizer) };
+}
