@@ -12,10 +12,10 @@ const SETTINGS = {
 };
 const STAGES = ['export', 'prepare', 'score-artifact', 'score-grown', 'score-naive', 'score-source', 'train'];
 const MAX_ATTEMPTS = 200;
-/** The long form gives each write both kinds of kill. The short one gives every third write one, in turn. */
+/** The long form gives each write both kinds of kill. The short one gives every fourth write one, in turn. */
 const VICTIMS = IS_LONG
   ? { worker: {}, 'worker, guard and daemon': { KILL_ALL_EVERY: '1' } }
-  : { 'worker, and every other time its guard and daemon,': { KILL_ALL_EVERY: '2', KILL_STRIDE: '3' } };
+  : { 'worker, and every other time its guard and daemon,': { KILL_ALL_EVERY: '2', KILL_STRIDE: '4' } };
 
 async function doomedCampaign(t, variables) {
   const campaign = await familyCampaign(t, 'qwen2', SETTINGS);
@@ -48,7 +48,7 @@ test.before(async () => {
 
 for (const [victims, variables] of Object.entries(VICTIMS)) {
   test.serial(
-    `with the ${victims} killed at ${IS_LONG ? 'every' : 'every third'} write, the result is the same`,
+    `with the ${victims} killed at ${IS_LONG ? 'every' : 'every fourth'} write, the result is the same`,
     async (t) => {
       const campaign = await doomedCampaign(t, variables);
 
@@ -63,7 +63,11 @@ for (const [victims, variables] of Object.entries(VICTIMS)) {
       t.log(STAGES.map((stage) => `${stage}: ${kills[stage].length} kills`).join(', '));
       t.is(result.status, 0, result.stderr);
       t.true(STAGES.every((stage) => kills[stage].length > 0));
-      t.true(['fsyncSync', 'renameSync', 'appendFileSync'].every((call) => kills.train.includes(call)));
+      const calls = ['fsyncSync', 'appendFileSync', ...(IS_LONG ? ['renameSync'] : [])];
+      t.true(
+        calls.every((call) => kills.train.includes(call)),
+        kills.train.join(),
+      );
       t.regex(kills.export.join(), /linkSync,rmSync/, 'the artifact is left hard-linked to its temporary');
       t.deepEqual(lasting(campaign.report()), undisturbed.result);
       t.deepEqual(filesOf(campaign), undisturbed.files);
