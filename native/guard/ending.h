@@ -8,7 +8,13 @@
 namespace guard {
 
 // kLost: the launch was cut off, though nobody asked for that and its command was not at fault.
-enum class Cause { kExit, kDeadline, kStopped, kUnneeded, kLost };
+enum class Cause { kExit, kDeadline, kStopped, kUnneeded, kLost, kStall, kMemory };
+
+struct Usage {
+  int64_t cpu_ms = 0;
+  int64_t peak_memory_bytes = 0;
+  int64_t peak_gpu_memory_bytes = 0;
+};
 
 // How a launch ended, as written to the exit record.
 struct Ending {
@@ -28,7 +34,9 @@ struct Ending {
   // A background job that outlived its shell and failed while the command still ran. It puts the outputs in
   // doubt.
   std::optional<std::string> crashed_early;
+  // The kernel killed one of its processes for lack of memory.
   bool out_of_memory = false;
+  Usage usage;
   bool preemption_unknown = false;
 
   bool succeeded() const { return cause == Cause::kExit && code == 0; }

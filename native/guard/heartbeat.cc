@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -11,7 +10,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 
 #include "job.h"
 #include "processes.h"
@@ -23,16 +21,6 @@ namespace {
 // The record has a fixed size within one sector, so that it is replaced atomically and needs no new space.
 constexpr size_t kRecordBytes = 160;
 constexpr int kPollMs = 1000;
-constexpr char kProcessName[] = "heartbeat";
-
-// Renames the writer, so that `pkill tritium` does not stop the heartbeat of a stage that survives.
-void Rename() {
-  const size_t length = ReadFile("/proc/self/cmdline").size();
-  prctl(PR_SET_NAME, kProcessName);
-  if (length < sizeof kProcessName) return;
-  std::memset(program_invocation_name, 0, length);
-  std::memcpy(program_invocation_name, kProcessName, sizeof kProcessName);
-}
 
 // The guard's locks must be released when the guard exits.
 void CloseAllBut(int file, int channel) {
@@ -105,7 +93,7 @@ void Heartbeat::EndWriter() {
 }
 
 void Heartbeat::RunWriter(int channel, pid_t guard_pid) const {
-  Rename();
+  RenameProcess("heartbeat");
   CloseAllBut(file_, channel);
   for (int64_t due_ms = last_beat_ms_ + period_ms();;) {
     pollfd hangup{channel, 0, 0};

@@ -1,7 +1,6 @@
 // The guard enforces one launch's deadline, with or without the daemon, and records how it ended.
 // The descriptors that it inherits beyond the first three are locks: they are released when it exits.
 #include <fcntl.h>
-#include <signal.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -9,7 +8,6 @@
 
 #include "isolation/isolation.h"
 #include "job.h"
-#include "memory.h"
 #include "options.h"
 #include "outputs.h"
 #include "records.h"
@@ -23,8 +21,6 @@ namespace {
 // Slurm signals a job's processes one after another, so the command may exit before the guard is signalled.
 constexpr int64_t kLateSignalMs = 250;
 constexpr int64_t kSpaceRetryMs = 1000;
-// A shell reports a child that a signal ended as 128 plus the signal.
-constexpr int kKilledStatus = 128 + SIGKILL;
 
 void KeepLocksFromCommands() {
   for (int fd = 3; fcntl(fd, F_SETFD, FD_CLOEXEC) == 0; fd++) {
@@ -104,12 +100,8 @@ bool Guard(Options options) {
   job ? records.WriteStart(*job) : records.WriteStart();
   records.ReserveExit();
 
-  const int64_t earlier_kills = OutOfMemoryKills();
   const bool is_refused = is_required && isolation.method != "namespaces";
   Ending ending = is_refused ? RefuseToRun(isolation) : Supervise(options, signals, isolation.method);
-  if (ending.signal == SIGKILL || ending.code == kKilledStatus) {
-    ending.out_of_memory = OutOfMemoryKills() > earlier_kills;
-  }
   // Outputs in doubt are not sealed in any case, and an eviction would have them made again.
   const bool is_in_doubt = ending.succeeded() && !ending.unfinished.empty();
   if (job && ending.cause == Cause::kExit && !is_in_doubt) NoteEviction(job->job, signals, ending);

@@ -35,6 +35,14 @@ Options ParseOptions(const std::vector<std::string>& arguments) {
       options.heartbeat_bound_ms = std::stoll(value);
     } else if (flag == "--last-heartbeat-ms") {
       options.last_heartbeat_ms = std::stoll(value);
+    } else if (flag == "--memory-bytes") {
+      options.memory_bytes = std::stoll(value);
+    } else if (flag == "--stall-ms") {
+      options.stall_ms = std::stoll(value);
+    } else if (flag == "--watch-stream") {
+      options.watched_streams.push_back(value);
+    } else if (flag == "--watch-path") {
+      options.watched_paths.push_back(value);
     } else if (flag == "--job") {
       options.job = value;
     } else if (flag == "--allowance-ms") {

@@ -19,6 +19,11 @@ struct Options {
   int64_t heartbeat_bound_ms = 50'000;       // How long the launch may outlive its last heartbeat.
   std::optional<int64_t> last_heartbeat_ms;  // Of the record that the daemon has already synced.
 
+  std::optional<int64_t> memory_bytes;       // The most that its processes may hold together.
+  std::optional<int64_t> stall_ms;           // How long it may leave all of the following unchanged.
+  std::vector<std::string> watched_streams;  // Files that exist, and only grow.
+  std::vector<std::string> watched_paths;    // Files and folders, which may be missing.
+
   // A method, or for a job "best" or "required", which leave the choice to a probe on its node.
   std::optional<std::string> isolation;
   std::string sandbox_file;

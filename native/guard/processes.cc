@@ -27,6 +27,7 @@ enum Field {
   kSession = 6,
   kFlags = 9,
   kFirstCpuTime = 14,
+  kFirstReapedCpuTime = 16,
   kLastCpuTime = 17,
   kThreads = 20,
   kStartTime = 22,
@@ -45,6 +46,20 @@ std::vector<Process> TakeChildren(std::multimap<pid_t, Process>& by_parent, pid_
   std::vector<Process> children;
   while (auto entry = by_parent.extract(parent)) children.push_back(std::move(entry.mapped()));
   for (Process& child : children) child.children = TakeChildren(by_parent, child.pid);
+  return children;
+}
+
+// Each thread lists its own children.
+std::vector<Process> ChildrenOfThreads(pid_t parent) {
+  std::vector<Process> children;
+  std::error_code error;
+  for (std::filesystem::directory_iterator thread("/proc/" + std::to_string(parent) + "/task", error), end;
+       !error && thread != end; thread.increment(error)) {
+    std::istringstream pids(ReadFile(thread->path() / "children"));
+    for (pid_t pid = 0; pids >> pid;) {
+      if (auto child = ReadProcess(pid)) children.push_back(std::move(*child));
+    }
+  }
   return children;
 }
 
@@ -74,7 +89,9 @@ std::optional<Process> ReadProcess(pid_t pid) {
   process.exit_status = static_cast<int>(fields[kExitStatus]);
   process.started_at = fields[kStartTime];
   for (int field = kFirstCpuTime; field <= kLastCpuTime; field++) {
-    process.cpu_ms += static_cast<int64_t>(fields[field]) * 1000 / sysconf(_SC_CLK_TCK);
+    const int64_t ms = static_cast<int64_t>(fields[field]) * 1000 / sysconf(_SC_CLK_TCK);
+    process.cpu_ms += ms;
+    if (field >= kFirstReapedCpuTime) process.reaped_cpu_ms += ms;
   }
   process.blocked = fields[kBlocked];
   process.ignored = fields[kIgnored];
@@ -141,21 +158,37 @@ std::vector<Process> AllProcesses() {
   return processes;
 }
 
-std::vector<Process> Descendants(pid_t excluded) {
+std::vector<Process> Descendants(const std::set<pid_t>& excluded) {
   std::multimap<pid_t, Process> by_parent;
   for (const Process& process : AllProcesses()) {
-    if (process.pid != excluded) by_parent.emplace(process.parent, process);
+    if (!excluded.contains(process.pid)) by_parent.emplace(process.parent, process);
   }
   return TakeChildren(by_parent, getpid());
 }
 
-std::vector<Process> Children(pid_t excluded) {
+std::vector<Process> Children(const std::set<pid_t>& excluded) {
   std::vector<Process> children;
   std::istringstream pids(ReadFile("/proc/thread-self/children"));
   for (pid_t pid = 0; pids >> pid;) {
-    if (auto child = pid != excluded ? ReadProcess(pid) : std::nullopt) children.push_back(std::move(*child));
+    if (auto child = excluded.contains(pid) ? std::nullopt : ReadProcess(pid))
+      children.push_back(std::move(*child));
   }
   return children;
+}
+
+std::vector<Process> ProcessesUnder(pid_t root, pid_t excluded) {
+  static const bool lists_children = access("/proc/thread-self/children", F_OK) == 0;
+  const std::vector<Process> all = lists_children ? std::vector<Process>() : AllProcesses();
+  std::vector<Process> found;
+  // A process that moves to another parent meanwhile may be listed twice.
+  std::set<pid_t> seen{root, excluded};
+  for (size_t next = 0; next <= found.size(); next++) {
+    const pid_t parent = next == 0 ? root : found[next - 1].pid;
+    for (const Process& each : lists_children ? ChildrenOfThreads(parent) : all) {
+      if (each.parent == parent && seen.insert(each.pid).second) found.push_back(each);
+    }
+  }
+  return found;
 }
 
 bool IsDescendant(pid_t pid) {
@@ -163,6 +196,14 @@ bool IsDescendant(pid_t pid) {
     if (process->parent == getpid()) return true;
   }
   return false;
+}
+
+void RenameProcess(const std::string& name) {
+  const size_t length = ReadFile("/proc/self/cmdline").size();
+  prctl(PR_SET_NAME, name.c_str());
+  if (length <= name.size()) return;
+  std::memset(program_invocation_name, 0, length);
+  name.copy(program_invocation_name, name.size());
 }
 
 pid_t StartCommand(const std::vector<std::string>& command, int output,

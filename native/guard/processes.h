@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,11 +21,12 @@ struct Process {
   std::string name;  // The kernel's short name, without arguments.
   bool is_zombie = false;
   bool is_asleep = false;
-  bool is_dying = false;    // Exiting, or with a fatal signal pending.
-  bool is_fork = false;     // Has not called exec since it was forked.
-  int exit_status = 0;      // Of a zombie, as waitpid gives it.
-  uint64_t started_at = 0;  // Together with the pid, identifies the process.
-  int64_t cpu_ms = 0;       // Includes the children that it has waited for.
+  bool is_dying = false;      // Exiting, or with a fatal signal pending.
+  bool is_fork = false;       // Has not called exec since it was forked.
+  int exit_status = 0;        // Of a zombie, as waitpid gives it.
+  uint64_t started_at = 0;    // Together with the pid, identifies the process.
+  int64_t cpu_ms = 0;         // Includes the children that it has waited for.
+  int64_t reaped_cpu_ms = 0;  // Those children's part of it.
   uint64_t blocked = 0, ignored = 0, caught = 0;
   std::vector<Process> children;  // Filled in by Descendants.
 
@@ -50,9 +52,12 @@ std::optional<Process> ReadProcess(pid_t pid);
 std::vector<Process> AllProcesses();
 
 // The trees under this process, except for `excluded`.
-std::vector<Process> Descendants(pid_t excluded);
+std::vector<Process> Descendants(const std::set<pid_t>& excluded);
 // Direct children only. Much cheaper, but empty on a kernel without CONFIG_PROC_CHILDREN.
-std::vector<Process> Children(pid_t excluded);
+std::vector<Process> Children(const std::set<pid_t>& excluded);
+// All descendants of any process in one list, parents first, except for `excluded`. Its cost does not grow
+// with the machine's other processes, but it may miss one while the tree changes.
+std::vector<Process> ProcessesUnder(pid_t root, pid_t excluded);
 bool IsDescendant(pid_t pid);
 
 // Visits each live process, parents first.
@@ -63,6 +68,9 @@ void ForEach(const std::vector<Process>& trees, const Visit& visit) {
     ForEach(process.children, visit);
   }
 }
+
+// Renames a helper of the guard, so that `pkill tritium` does not end it under a stage that survives.
+void RenameProcess(const std::string& name);
 
 // Starts a command in a process group of its own. It is killed if the guard dies. `prepare` runs in the
 // child, just before the command.

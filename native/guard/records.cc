@@ -14,7 +14,7 @@ namespace {
 
 // The record is padded to this size, which is that of the reserved file.
 constexpr size_t kExitRecordBytes = 1024;
-constexpr size_t kMaxNameListBytes = 300;
+constexpr size_t kMaxNameListBytes = 250;
 
 bool WriteAll(int file, const std::string& text) {
   errno = ENOSPC;  // A short write sets none.
@@ -52,10 +52,20 @@ const char* CauseName(Cause cause) {
       return "unneeded";
     case Cause::kLost:
       return "lost";
+    case Cause::kStall:
+      return "stall";
+    case Cause::kMemory:
+      return "memory";
     case Cause::kExit:
       break;
   }
   return "exit";
+}
+
+std::string Json(const Usage& usage) {
+  const int64_t gpu_bytes = usage.peak_gpu_memory_bytes;
+  return "{\"cpu_ms\":" + Json(usage.cpu_ms) + ",\"peak_memory_bytes\":" + Json(usage.peak_memory_bytes) +
+         (gpu_bytes > 0 ? ",\"peak_gpu_memory_bytes\":" + Json(gpu_bytes) : "") + "}";
 }
 
 std::string Json(const Ending& ending) {
@@ -71,7 +81,7 @@ std::string Json(const Ending& ending) {
   if (ending.crashed) text += ",\"crashed\":" + JsonName(*ending.crashed);
   if (ending.out_of_memory) text += ",\"out_of_memory\":true";
   if (ending.preemption_unknown) text += ",\"preemption_unknown\":true";
-  return text + "}\n";
+  return text + ",\"usage\":" + Json(ending.usage) + "}\n";
 }
 
 }  // namespace

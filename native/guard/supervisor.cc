@@ -52,6 +52,7 @@ Supervisor::Supervisor(const Options& options, Signals& signals, std::function<v
       signals_(signals),
       isolate_(std::move(isolate)),
       heartbeat_(options),
+      watcher_(options),
       terminate_at_ms_(options.deadline_ms.value_or(kNever) - options.grace_ms),
       stop_at_ms_(options.stop_after_ms ? MonotonicMs() + *options.stop_after_ms : kNever) {
   Checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
@@ -66,6 +67,7 @@ std::optional<Cause> Supervisor::ReasonToStop() {
   if (MonotonicMs() >= stop_at_ms_) return Cause::kStopped;
   // The heartbeat's bound does not grow with the grace, so this stop has only two periods.
   if (MonotonicMs() >= heartbeat_.ExpiryMs() - 2 * heartbeat_.period_ms()) return Cause::kLost;
+  if (watcher_.IsOverMemory()) return Cause::kMemory;
   // Keeping the lock tells a daemon that arrives now not to count on this launch.
   if (need_lock_ >= 0 && flock(need_lock_, LOCK_EX | LOCK_NB) == 0) return Cause::kUnneeded;
   return {};
@@ -75,6 +77,7 @@ std::optional<Cause> Supervisor::ReasonToStop() {
 std::optional<Cause> Supervisor::Watch(int64_t until_ms) {
   const int64_t poll_ms = need_lock_ >= 0 ? kNeedPollMs : heartbeat_.period_ms() / 5;
   signals_.WaitUntil(std::min({until_ms, terminate_at_ms_, stop_at_ms_, MonotonicMs() + poll_ms}));
+  watcher_.KeepSampling();
   if (const auto warning = signals_.TakeWarning()) {
     was_warned_ |= PassOnWarning(Tree(), options_.warn_signal.value_or(*warning), options_.job);
   }
@@ -125,8 +128,10 @@ std::optional<Cause> Supervisor::AwaitCommand(Crashes& crashes) {
   // A stop outranks an exit seen with it: a shutdown may send the command the same SIGTERM as the guard.
   while (!HasExited()) {
     if (const auto stop = Watch(kNever)) return stop;
-    for (const Process& child : Children(heartbeat_.pid())) crashes.Observe(child, false, false);
+    for (const Process& child : Children(Helpers())) crashes.Observe(child, false, false);
     ReapNotingCrashes(crashes);
+    // A command that has finished did not stall, and the wait for its background processes has its own rules.
+    if (!HasExited() && watcher_.HasStalled()) return Cause::kStall;
   }
   return {};
 }
@@ -197,7 +202,7 @@ std::optional<Cause> Supervisor::AwaitLeftovers(Crashes& crashes) {
   return ending_.crashed ? Watch(0) : std::nullopt;
 }
 
-void Supervisor::EndTree() {
+void Supervisor::EndTree(std::optional<Cause> cause) {
   const int64_t grace_ms = options_.grace_ms;
   const int64_t last_ms = options_.deadline_ms.value_or(kNever) - std::min(kKillMarginMs, grace_ms / 4);
   const int64_t began_ms = MonotonicMs();
@@ -211,7 +216,7 @@ void Supervisor::EndTree() {
       now_ms < last_call_ms ? stop.AskNext(Tree()) : stop.AskAll(Tree());
       scan_at_ms = std::min(NextScanMs(now_ms), now_ms < last_call_ms ? last_call_ms : kNever);
     }
-    if (now_ms >= kill_at_ms) break;
+    if (now_ms >= kill_at_ms || (cause == Cause::kMemory && watcher_.IsFarOverMemory())) break;
   }
   // A process that cannot be killed keeps the guard, and so its locks, alive.
   for (int64_t pause_ms = 1; Reap(); pause_ms = std::min<int64_t>(2 * pause_ms, 500)) {
@@ -222,6 +227,7 @@ void Supervisor::EndTree() {
 
 void Supervisor::RunCommand(const std::vector<std::string>& command) {
   ending_.code = ending_.signal = std::nullopt;
+  watcher_.RestartStallTimer();
   std::optional<Cause> stop = Watch(0);
   if (options_.stop_request && ExistsNow(*options_.stop_request)) stop = Cause::kStopped;
   if (!stop) command_ = StartCommand(command, -1, isolate_);
@@ -234,7 +240,7 @@ void Supervisor::RunCommand(const std::vector<std::string>& command) {
   }
   // After a warning, an exit means "I have saved", whatever its status.
   if (!stop && was_warned_ && !is_out_of_time_) stop = Cause::kStopped;
-  EndTree();
+  EndTree(stop);
 
   ending_.cause = stop.value_or(Cause::kExit);
   ending_.killed.insert(killed.begin(), killed.end());
@@ -257,6 +263,11 @@ Ending Supervisor::Run() {
   }
   // Rounded up, so that spend is never under the truth.
   ending_.mono_ms = MonotonicMs() + 1;
+  watcher_.Complete(ending_);
+  if (ending_.cause == Cause::kStall)
+    std::fputs("tritium: stopped, since it was silent for its `stall`\n", stderr);
+  if (ending_.cause == Cause::kMemory)
+    std::fputs("tritium: stopped, since it went over its `memory`\n", stderr);
   if (ending_.cause == Cause::kLost) {
     std::fputs(signals_.stop() ? "tritium: stopped, since the stage sent a signal to its own guard\n"
                                : "tritium: stopped, since the heartbeat could not be written to the disk\n",

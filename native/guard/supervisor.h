@@ -14,6 +14,7 @@
 #include "options.h"
 #include "processes.h"
 #include "signals.h"
+#include "watch/watcher.h"
 
 namespace guard {
 
@@ -34,18 +35,20 @@ class Supervisor {
   std::optional<Cause> AwaitLeftovers(Crashes& crashes);
   bool SuspendHelpers(Leftovers& leftovers, const std::vector<Process>& trees) const;
   void PutInDoubt(const Leftovers& leftovers);
-  void EndTree();
+  void EndTree(std::optional<Cause> cause);
   bool Reap();
   bool ReapNotingCrashes(Crashes& crashes);
   void SetStatus(int status);
   bool HasResults() const { return !options_.outputs.empty() || !options_.check.empty(); }
   bool HasExited() const { return ending_.code || ending_.signal; }
-  std::vector<Process> Tree() const { return Descendants(heartbeat_.pid()); }
+  std::vector<Process> Tree() const { return Descendants(Helpers()); }
+  std::set<pid_t> Helpers() const { return {heartbeat_.pid(), watcher_.pid()}; }
 
   const Options& options_;
   Signals& signals_;
   const std::function<void()> isolate_;
   Heartbeat heartbeat_;
+  Watcher watcher_;
   int64_t terminate_at_ms_;
   int64_t stop_at_ms_;
   int need_lock_ = -1;

@@ -51,7 +51,7 @@ function describeChanges<Item extends { name: string }>(
   const others = after.flatMap((item) => {
     const previous = old.get(item.name);
     if (!previous) return [`${what} ${item.name} was added`];
-    const keys = changedKeys(previous, item).map((key) => key.replace(/_ms$/, ''));
+    const keys = changedKeys(previous, item).map((key) => key.replace(/_(ms|bytes)$/, ''));
     return keys.length > 0 ? [`${what} ${item.name} has another ${keys.join(', ')}`] : [];
   });
   return [...removed, ...others];

@@ -9,6 +9,10 @@ const stage = (...lines) =>
 /** Each plan, the line and column of its mistake, the expected message, and the files beside it. */
 const MISTAKES = {
   'a budget with no unit': [`name: n\nbudget: 720\n${stage()}`, '2:9', /720 has no unit; write 720s, 720m/],
+  'a `memory` with no unit': [stage('memory: 32'), '4:13', /32 has no unit; write 32M or 32G/],
+  'a `memory` that is no amount': [stage('memory: 80%'), '4:13', /"80%" is not an amount of memory/],
+  'a `memory` of nothing': [stage('memory: 0G'), '4:13', /no program runs in 0G/],
+  'a `stall` of nothing': [stage('stall: 0s'), '4:12', /must be longer than 0s/],
   'a cycle': [
     'stages:\n  a: {run: x, needs: [c]}\n  b: {run: x}\n  c: {run: x}',
     '2:15',

@@ -13,7 +13,7 @@ export const EXPECTED = {
     ...['helper left running', 'outputs not synced for lack of space'],
     ...['write refused by a full disk', 'I/O error', 'clock jumps ahead', 'clock jumps back'],
     ...['report repeated', 'report comes late', 'report torn', 'report forged', 'request repeated'],
-    ...['stage fails', 'stage refuses', 'stage is slow', 'SIGTERM ignored'],
+    ...['stage fails', 'stage refuses', 'stage is slow', 'stage stalls', 'SIGTERM ignored'],
     ...['service dies', 'service never ready', 'input changed and put back', 'output changed and put back'],
     ...['package upgraded', 'input changed and resumed frozen'],
     ...[

@@ -3,6 +3,7 @@ import { startCommand } from './commands.js';
 
 const NEED_POLL_MS = 400;
 const KILL_MARGIN_MS = 100;
+const SAMPLE_MS = 2000;
 
 function parseFlags(args) {
   const flags = { '--output': [], '--run': [] };
@@ -35,6 +36,7 @@ export class Guard {
     this.records = flags['--folder'][0];
     this.graceMs = Number(flags['--grace-ms']);
     this.sandbox = flags['--sandbox']?.[0];
+    this.stallMs = Number(flags['--stall-ms'] ?? Infinity);
     this.needLock = flags['--while-locked']?.[0];
     const firstBoundMs = Number(flags['--heartbeat-bound-ms']);
     this.expiresAt = Number(flags['--last-heartbeat-ms']) + machine.bootedAt + firstBoundMs;
@@ -76,6 +78,29 @@ export class Guard {
     this.#beat();
     this.command = startCommand(machine, launch, this.process.mark, (ending) => this.#exited(ending));
     this.#watchHeartbeat();
+    this.#sample(SAMPLE_MS);
+    this.#watchActivity(0);
+  }
+
+  /** Each sample comes at twice the age of the last. */
+  #sample(elapsed_ms) {
+    this.#after(elapsed_ms === SAMPLE_MS ? SAMPLE_MS : elapsed_ms / 2, () => {
+      const { disk, diskIsFull } = this.machine;
+      const path = `${this.records}/usage.jsonl`;
+      const line = `${JSON.stringify({ elapsed_ms, cpu_ms: elapsed_ms, memory_bytes: 1 })}\n`;
+      if (!diskIsFull && disk.find(this.records)) disk.write(path, (disk.find(path)?.text ?? '') + line);
+      this.#sample(2 * elapsed_ms);
+    });
+  }
+
+  /** Only reports count as activity here. */
+  #watchActivity(reports) {
+    this.#after(this.stallMs, () => {
+      const { length } = this.launch.said;
+      if (length > reports) return this.#watchActivity(length);
+      if (!this.#cause && !this.#isOver) this.machine.note('fault', 'stage stalls');
+      this.#stop('stall');
+    });
   }
 
   /** The heartbeat has a process of its own, which lives as long as the launch does, with or without the guard. */

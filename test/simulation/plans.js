@@ -28,6 +28,7 @@ function randomStage(random, name, earlier, { hasService, hasBudget, selects }) 
     if (random.chance(0.7)) stage.keep_checkpoints = random.between(1, 2);
   }
   if (random.chance(0.25)) stage.limit = `${random.between(1500, 6000)}ms`;
+  else if (name === 'a') stage.stall = '2s';
   if (random.chance(0.4)) stage.retries = random.between(1, 2);
   if (hasBudget && random.chance(0.15)) stage.reserve = `${random.between(50, 300)}ms`;
   if (random.chance(0.2)) stage.gpus = 1;

@@ -1,6 +1,7 @@
 /** The transitions of attempts, launches and stages, each with the rule that makes it legal. */
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
+import { addUsage } from '../usage.js';
 import { assertAllowanceFits, chargedMs, stopCounting } from './budget.js';
 import { retireOutputs } from './evidence.js';
 import { countEnforced } from './isolation.js';
@@ -146,7 +147,8 @@ function strandUsers(run: RunState, plan: FrozenPlan, service: Launch, died: boo
     if (user.role !== 'stage' || !plannedStage(plan, user.name).uses.includes(service.name)) continue;
     user.stranded = true;
     if (died) {
-      const problem = `stage ${user.name} failed because service ${service.name} died`;
+      const cause = service.failure?.brief ?? `service ${service.name} died`;
+      const problem = `stage ${user.name} failed because ${cause}`;
       user.failure ??= failureWithLog(run.id, service, problem);
     }
   }
@@ -167,6 +169,7 @@ export function endLaunch(run: RunState, plan: FrozenPlan, event: LedgerEvent<'l
   assertLegal(data.duration_ms <= chargedMs(run, launch), `launch ${data.launch} was not charged in full`);
   launch.status = { phase: 'ended', ending: data };
   run.budget.gpuMs += data.duration_ms * launch.gpus.length;
+  if (data.usage) addUsage(run, launch, data.usage);
   stopCounting(run);
   if (launch.role === 'stage') {
     const stage = stageState(run, launch.name);

@@ -194,6 +194,11 @@ function jobDevices(stage: FrozenStage): string[] {
   return Array.from({ length: settings.nodes * (settings.gpus ?? 0) }, (_, index) => `${name}:${index}`);
 }
 
+function stallOrder({ stall_ms, collects, outputs, keep }: FrozenStage): LaunchOrder['stall'] {
+  const paths = collects ? ['.'] : [...outputs.map(({ path }) => path), ...keep];
+  return stall_ms === undefined ? undefined : { ms: stall_ms, paths };
+}
+
 export async function launchStage(
   context: LaunchContext,
   stage: FrozenStage,
@@ -229,6 +234,8 @@ export async function launchStage(
         TRITIUM_RESUME: files.resume,
       },
       outputs: stage.collects ? ['.'] : stage.outputs.map(({ path }) => path),
+      memoryBytes: stage.memory_bytes,
+      stall: stallOrder(stage),
       locks,
       whileLocked: null,
       sandbox: sources.sandbox([files.log, files.spool, files.resume, bytecode ?? []].flat()),
