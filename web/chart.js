@@ -3,12 +3,15 @@ import uPlot from 'uplot';
 import { linear, LOGARITHMIC } from './heights.js';
 import { UNITS } from './labels.js';
 import { paintMarks } from './marks.js';
-import { colourName, plotOptions, SERIES_PER_LINE } from './plot-options.js';
+import { colourName, plotOptions, SERIES_PER_LINE, strokeStyle } from './plot-options.js';
 import { bucketed } from './points.js';
 /** @import { ChartData, Line } from '../src/views/report/chart-data.js' */
 /** @import { Column, Points, Range } from './points.js' */
 
 const PIXELS_PER_BUCKET = { plain: 1.5, smooth: 16 };
+const FADED = 0.15;
+/** A tooltip with more lines than this gives each one row. */
+const MAX_DETAILED = 4;
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
@@ -97,9 +100,24 @@ export class Chart {
     for (const key of figure?.querySelector('.legend')?.querySelectorAll('button') ?? []) {
       onToggle(key, (pressed) => {
         this.hidden[pressed ? 'delete' : 'add'](key.value);
-        this.draw();
+        this.highlight(undefined);
       });
+      for (const type of ['pointerenter', 'focus'])
+        key.addEventListener(type, () => this.highlight(key.value));
+      for (const type of ['pointerleave', 'blur'])
+        key.addEventListener(type, () => this.highlight(undefined));
     }
+  }
+
+  /**
+   * Fades the lines that do not have this label.
+   * @param {string | undefined} label
+   */
+  highlight(label) {
+    const showsAll = label === undefined || this.hidden.has(label);
+    for (const [index, series] of this.plot.series.slice(1).entries())
+      series.alpha = showsAll || this.lines[Math.floor(index / SERIES_PER_LINE)]?.label === label ? 1 : FADED;
+    this.draw();
   }
 
   draw() {
@@ -148,19 +166,25 @@ export class Chart {
     const units = UNITS[this.data.kind];
     const valueText = (/** @type {number | null | undefined} */ height) =>
       units.y.exact(this.heights.value(height ?? 0));
+    const isBrief = this.lines.length - this.hidden.size > MAX_DETAILED;
+    let previousX = NaN;
     const rows = this.lines.toReversed().flatMap((line) => {
       const series = SERIES_PER_LINE * this.lines.indexOf(line) + 1;
       const [x, mean, min, max] = [0, series, series + 1, series + 2].map(
         (column) => data[column]?.[idxs?.[series] ?? -1],
       );
       if (typeof x !== 'number' || typeof mean !== 'number') return [];
-      const spread = min === max ? '' : `: mean, between ${valueText(min)} and ${valueText(max)}`;
+      const spread = min === max || isBrief ? '' : `: mean, between ${valueText(min)} and ${valueText(max)}`;
       const row = element('div', {});
       row.append(
-        element('span', { className: `key ${colourName(line)}`, textContent: line.label }),
+        element('span', {
+          className: `key ${colourName(line)} ${strokeStyle(line)?.name ?? ''}`,
+          textContent: line.label,
+        }),
         element('b', { textContent: valueText(mean) }),
-        element('small', { textContent: units.x.exact(x) + spread }),
+        element('small', { textContent: units.x.exact(x) + spread, hidden: isBrief && x === previousX }),
       );
+      previousX = x;
       return [row];
     });
     this.tip.replaceChildren(...rows);

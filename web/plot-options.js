@@ -9,13 +9,25 @@ import { themeColour } from './marks.js';
 export const SERIES_PER_LINE = 3;
 const FONT = '12px system-ui, sans-serif';
 const MAX_DOTS = 40;
+/** More filled areas than this would blend into one. */
+const MAX_FILLED = 3;
+const HUES = 10;
+const STROKES = [undefined, { name: 'dashes', dash: [9, 5] }, { name: 'dots', dash: [2, 3] }];
 
 /** @type {uPlot.Scale} */
 const FROM_ZERO = { range: (_plot, _min, max) => [0, 1.05 * max || 1] };
 
 /** @param {Line} line */
 export function colourName({ colour }) {
-  return `colour-${colour ?? 'superseded'}`;
+  return `colour-${colour === null ? 'superseded' : colour % HUES}`;
+}
+
+/**
+ * Once the hues run out, lines are dashed and then dotted.
+ * @param {Line} line
+ */
+export function strokeStyle({ colour }) {
+  return STROKES[Math.floor((colour ?? 0) / HUES)];
 }
 
 /**
@@ -56,10 +68,11 @@ function heightAxis(unit, heights) {
 
 /**
  * @param {Line} line
+ * @param {boolean} isFilled
  * @param {boolean} isBudget
  * @returns {uPlot.Series[]}
  */
-function lineSeries(line, isBudget) {
+function lineSeries(line, isFilled, isBudget) {
   const stroke = () => themeColour(colourName(line));
   /** @type {uPlot.Series.Points.Show} */
   const isSparse = (plot, index) =>
@@ -68,9 +81,10 @@ function lineSeries(line, isBudget) {
   const edge = { stroke: () => `${stroke()}50`, width: 1, pxAlign: false, points: { show: false } };
   // Superseded lines are wider, or an exact rerun of the same steps would hide them.
   const width = line.colour === null ? 4 : 1.6;
-  const fill = isBudget ? () => `${stroke()}18` : undefined;
+  const dash = strokeStyle(line)?.dash.map((length) => length * devicePixelRatio);
+  const fill = isFilled ? () => `${stroke()}18` : undefined;
   return [
-    { stroke, width, fill, pxAlign: false, points: { show: isSparse, size: 5, fill: stroke } },
+    { stroke, width, dash, fill, pxAlign: false, points: { show: isSparse, size: 5, fill: stroke } },
     edge,
     { ...edge },
   ];
@@ -91,7 +105,12 @@ export function plotOptions(kind, lines, heights) {
       y: kind === 'budget' || kind === 'usage' ? FROM_ZERO : {},
     },
     axes: [{ ...axisOptions(UNITS[kind].x), size: 28, space: 80 }, heightAxis(UNITS[kind].y, heights)],
-    series: [{}, ...lines.flatMap((line) => lineSeries(line, kind === 'budget'))],
+    series: [
+      {},
+      ...lines.flatMap((line) =>
+        lineSeries(line, kind === 'budget' && lines.length <= MAX_FILLED, kind === 'budget'),
+      ),
+    ],
     bands: lines.map((line, index) => ({
       series: [SERIES_PER_LINE * index + 3, SERIES_PER_LINE * index + 2],
       fill: () => `${themeColour(colourName(line))}30`,

@@ -5,6 +5,7 @@ import type { Command } from 'commander';
 import { readMetricFile } from '../../audit/run/selections.js';
 import type { TrustOptions } from '../../audit/trust.js';
 import { verifyHome } from '../../audit/verify.js';
+import { parseOrders, unknownKey } from '../../client/run-query.js';
 import { TritiumError } from '../../errors.js';
 import type { Evidence } from '../../events/values.js';
 import { Displacements } from '../../evidence/displacement.js';
@@ -21,6 +22,7 @@ import { tailOf } from '../../platform/files/text.js';
 import { Home } from '../../platform/home.js';
 import { launchFiles } from '../../platform/run-folder.js';
 import { secretValues } from '../../platform/secrets.js';
+import type { KeyIndex, Order } from '../../projections/comparing/keys.js';
 import { CURVE_LIMITS } from '../../projections/history/metrics/curves.js';
 import { ReportHistory } from '../../projections/history/report-history.js';
 import { sealedOutputs } from '../../projections/run/evidence.js';
@@ -31,12 +33,13 @@ import { formatBytes, oneLine, printable } from '../../views/format.js';
 import { curvesByName } from '../../views/report/metrics.js';
 import { PAGE_OPENING, reportPage } from '../../views/report/page.js';
 import type { ReportedRun } from '../../views/report/parts.js';
-import { newPath, printResult, RUN, withTrustFlags, type JsonFlag } from '../shared/io.js';
+import { newPath, printResult, repeated, RUN, withTrustFlags, type JsonFlag } from '../shared/io.js';
 
 interface Flags extends JsonFlag, TrustOptions {
   readonly output: string;
   readonly evidence: boolean;
   readonly logs: boolean;
+  readonly sort?: readonly string[];
 }
 
 const LOG_LINES = 40;
@@ -112,6 +115,14 @@ function pagePath(output: string, runs: Iterable<RunState>, blob: BlobLookup): s
   return isReport(path) ? path : newPath(output);
 }
 
+function ordersIn(index: KeyIndex, sort: Flags['sort']): Order[] {
+  return parseOrders(sort, (name, flag) => {
+    const key = index.find(name);
+    if (!key) throw unknownKey(flag, name, index.titles());
+    return key;
+  });
+}
+
 /** A run that fails verification still gets its page, with a warning at the top. */
 async function report(references: readonly string[], flags: Flags): Promise<void> {
   const [home, at] = [new Home(), Date.now()];
@@ -135,7 +146,9 @@ async function report(references: readonly string[], flags: Flags): Promise<void
     reported.push({ ...each, verification });
   }
 
-  const page = Buffer.from(reportPage(reported, { at, source }));
+  const page = Buffer.from(
+    reportPage(reported, { at, source, orders: (index) => ordersIn(index, flags.sort) }),
+  );
   writeDurably(output, page);
   const runs = reported.map(({ status: { id, name, state }, verification }) => ({
     id,
@@ -150,13 +163,19 @@ async function report(references: readonly string[], flags: Flags): Promise<void
 
 export const examples = [
   'report tune --output tune.html',
-  'report tune tune-2 --output both.html  # side by side',
+  'report tune tune-2 --output both.html  # ranked, in one page',
+  'report lr3 lr4 lr5 --sort -accuracy',
 ];
 
 export function define(command: Command): void {
   withTrustFlags(command)
     .argument('<run...>', RUN)
     .option('--output <file>', 'the HTML file to write; an existing report is replaced', 'report.html')
+    .option(
+      '--sort <column>',
+      'what ranks several runs, as for `runs`; by default, a validation metric',
+      repeated,
+    )
     .option('--no-evidence', 'verify only the ledger, not the inputs, outputs and checkpoints')
     .option('--no-logs', "leave out the ends of failed stages' logs")
     .action(report);

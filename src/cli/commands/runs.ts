@@ -76,7 +76,7 @@ export function define(command: Command): void {
         .argParser(repeated)
         .conflicts(['json', 'ids']),
     )
-    .option('--all', 'show everything, even if it overflows the screen')
+    .option('--all', 'do not shorten the table to fit the screen')
     .addOption(new Option('--csv', 'print CSV, with every parameter and metric').conflicts(['json', 'ids']))
     .addOption(new Option('--ids', 'print only their ids, for `diff` and `report`').conflicts('json'))
     .action(runs);

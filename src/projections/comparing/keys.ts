@@ -166,6 +166,9 @@ export function meets(row: RunRow, { key, operator, operand }: Condition): boole
   return operator.startsWith('<') ? value < (operand as number) : value > (operand as number);
 }
 
+/** Trainers report these, and they differ in every run. */
+const WHERE_IT_WROTE = /(^|[./_])((output|logging|log|save|root)_dir|run_name)$/;
+
 /**
  * The parameters that tell rows apart, the most telling first: those that the user gave, then reported numbers, then
  * reported text. One that only repeats an earlier one is left out, as when `--lr` is reported as `learning_rate`.
@@ -183,6 +186,7 @@ export function differingParams(rows: readonly RunRow[]): string[] {
   }
   // Scripts report different names, so a reported one that some rows merely lack tells nothing.
   const ranked = [...seen]
+    .filter(([name, { isGiven }]) => isGiven || !WHERE_IT_WROTE.test(name))
     .filter(([, { varies, isGiven, count }]) => varies || (isGiven && count < rows.length))
     .map(([name, { first, count, varies, isGiven }]) => {
       const kind = isGiven ? 0 : typeof first === 'string' ? 3 : 1;

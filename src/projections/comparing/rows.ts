@@ -5,7 +5,7 @@ import { lastMetrics } from '../reported/latest.js';
 import { stageState } from '../run/rules.js';
 import type { RunState, StageState } from '../run/state.js';
 import type { RunStatus, StageStatus } from '../status.js';
-import { membersOf, type Member } from './members.js';
+import { membersOf, scoreName, type Member } from './members.js';
 import { paramsOf, paramValue, type Param, type Params } from './params.js';
 
 export const SECONDS_PER_HOUR = 3600;
@@ -38,6 +38,8 @@ export interface RunRow extends Params {
   readonly members: number;
   /** The member that a selection chose. In a member's row it is set only if that is the one. */
   readonly chosen: string | null;
+  /** The metric by which the plan's last selection chooses. */
+  readonly goal: { readonly metric: string; readonly isHighest: boolean } | null;
 }
 
 /** A run with all that its rows are made from. */
@@ -68,6 +70,12 @@ function leadingMembers(run: RunState, members: readonly Member[]): readonly Mem
   return [chosen, sound].find(({ length }) => length > 0) ?? members;
 }
 
+function goalOf({ stages }: FrozenPlan): RunRow['goal'] {
+  const select = stages.findLast((stage) => stage.select)?.select;
+  if (!select) return null;
+  return { metric: scoreName(select.candidates[0]?.score.keys ?? []), isHighest: select.goal === 'highest' };
+}
+
 /** A sweep's row has the values and metrics of its chosen member, beside those of its other stages. */
 export function runRow({ run, plan, status }: RunFacts, members = membersOf(run, plan)): RunRow {
   const leading = new Set(leadingMembers(run, members));
@@ -96,6 +104,7 @@ export function runRow({ run, plan, status }: RunFacts, members = membersOf(run,
     metrics,
     members: members.length,
     chosen: chosen.at(-1)?.name ?? null,
+    goal: goalOf(plan),
   };
 }
 

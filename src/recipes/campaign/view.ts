@@ -42,6 +42,7 @@ function headline({ history }: ReportedRun): Fact[] {
   const metrics = scores.toReversed().map((score) => ({
     name: `${MODELS[score.evaluation]} perplexity`,
     value: decimals(score.perplexity, 2),
+    ...(score.evaluation === 'training-salt-artifact' && { cost: score.perplexity }),
     detail:
       source && score !== source && `${decimals(score.perplexity / source.perplexity, 3)}× the source's`,
   }));

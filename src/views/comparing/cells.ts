@@ -2,9 +2,27 @@
 import { valueAt, type Key } from '../../projections/comparing/keys.js';
 import type { Param } from '../../projections/comparing/params.js';
 import type { RunRow } from '../../projections/comparing/rows.js';
+import { headlineMetrics, isResult } from '../../projections/reported/headline.js';
 import { formatMeasurement, formatSeconds } from '../format.js';
 
 export const MISSING = '-';
+const SHOWN_METRICS = 4;
+
+/** The metrics that a table has room for: what selections choose by, and then the most telling. */
+export function metricsToShow(rows: readonly RunRow[]): string[] {
+  const names = new Set(rows.flatMap(({ metrics }) => [...metrics.keys()]));
+  const goals = rows.flatMap(({ goal }) => (goal && names.has(goal.metric) ? goal.metric : []));
+  // Such as the last epoch, where every run has the same.
+  const saysNothing = (name: string): boolean =>
+    rows.length > 1 &&
+    !isResult(name) &&
+    rows.every(({ metrics }) => metrics.get(name) === rows[0]?.metrics.get(name));
+  const telling = headlineMetrics(names).filter((name) => !saysNothing(name));
+  return [...new Set([...goals, ...(telling.length > 0 ? telling : headlineMetrics(names))])].slice(
+    0,
+    SHOWN_METRICS,
+  );
+}
 
 /** Seven digits hide the noise of a number that was stored in 32 bits. */
 export function paramText(param: Param): string {

@@ -7,7 +7,6 @@ import {
   type RunList,
 } from '../../projections/comparing/keys.js';
 import { shownState, type RunRow } from '../../projections/comparing/rows.js';
-import { headlineMetrics } from '../../projections/reported/headline.js';
 import { counted, formatSeconds } from '../format.js';
 import {
   alignColumns,
@@ -19,9 +18,8 @@ import {
   type Span,
 } from '../screen.js';
 import { stateSpan } from '../stages.js';
-import { cellText, gpuHoursText } from './cells.js';
+import { cellText, gpuHoursText, metricsToShow } from './cells.js';
 
-const SHOWN_METRICS = 4;
 /** More columns than this are of use only in `--csv`. */
 const MAX_PARAMS = 40;
 const SHORT_ID = 8;
@@ -35,10 +33,6 @@ interface Column {
   readonly title: string;
   readonly cells: readonly Span[];
   readonly width: number;
-}
-
-function metricsToShow(rows: readonly RunRow[]): string[] {
-  return headlineMetrics([...new Set(rows.flatMap(({ metrics }) => [...metrics.keys()]))], SHOWN_METRICS);
 }
 
 /** A single run differs from nothing, so it shows what it was given. */

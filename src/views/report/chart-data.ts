@@ -2,7 +2,7 @@
 
 export interface Line {
   readonly label: string;
-  /** The number of a colour of the style sheet. Null is for superseded work. */
+  /** Its last digit is a hue of the style sheet, and its tens choose the dashes. Null is for superseded work. */
   readonly colour: number | null;
   /** Doubles, deflated and in base64: each x as its difference from the previous one, then each y. */
   readonly points: string;

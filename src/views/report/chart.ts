@@ -4,7 +4,7 @@ import type { Points } from '../../projections/history/metrics/trace.js';
 import { formatSeconds } from '../format.js';
 import type { ChartData, Line } from './chart-data.js';
 import { html, jsonElement, type Content, type Markup } from './html.js';
-import { COLOURS, utc, type ReportedRun } from './parts.js';
+import { COLOURS, keyClasses, utc, type ReportedRun } from './parts.js';
 
 export interface Chart extends Omit<ChartData, 'lines'> {
   readonly title: string;
@@ -27,9 +27,7 @@ export function chartFigure({ title, kind, lines, marks, notes }: Chart): Markup
   };
   const keys = [...new Map(lines.map(({ label, colour }) => [label, colour]))].map(
     ([label, colour]) =>
-      html`<button class="key colour-${colour ?? 'superseded'}" value="${label}" aria-pressed="true">
-        ${label}
-      </button>`,
+      html`<button class="${keyClasses(colour)}" value="${label}" aria-pressed="true">${label}</button>`,
   );
   const markKeys = [...new Set(marks.map((mark) => mark.kind))].map(
     (each) => html`<span class="key dashed ${each}">${each}</span>`,

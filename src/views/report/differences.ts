@@ -1,6 +1,8 @@
 /** Where the plans of several runs differ: their settings, commands and inputs. */
-import type { Json } from '../../events/values.js';
 import { maskTokens } from '../../formats/credentials.js';
+import { flattened } from '../../projections/comparing/params.js';
+import { runRow } from '../../projections/comparing/rows.js';
+import { paramText } from '../comparing/cells.js';
 import { counted } from '../format.js';
 import { html, type Markup } from './html.js';
 import { digestText, runLabel, table, type ReportedRun } from './parts.js';
@@ -8,23 +10,24 @@ import { digestText, runLabel, table, type ReportedRun } from './parts.js';
 const MAX_ROWS = 40;
 const MAX_VALUE_LENGTH = 300;
 
-function flattened(name: string, value: Json): [string, string][] {
-  if (value === null) return [];
-  if (typeof value !== 'object')
-    return [[name, maskTokens(`${name}=${String(value)}`).slice(name.length + 1)]];
-  if (Array.isArray(value)) return [[name, JSON.stringify(value)]];
-  return Object.entries(value).flatMap(([key, inner]) =>
-    flattened(name === '' ? key : `${name}.${key}`, inner),
-  );
-}
+/** With more runs than this, a column for each would not fit the page. */
+const MAX_COLUMNS = 3;
 
-function settingsOf({ plan, run }: ReportedRun): Map<string, string> {
-  return new Map([
-    ...flattened('', plan.params),
+type Settings = ReadonlyMap<string, string>;
+
+function settingsOf(reported: ReportedRun): Settings {
+  const { plan, run } = reported;
+  const values = [
+    ...runRow(reported).params,
     ...plan.stages.flatMap(({ name, run: command, env }) =>
       flattened(name, { run: [command].flat().join(' '), env }),
     ),
-    ...[...run.inputs.values()].map(({ path, digest }): [string, string] => [`input ${path}`, digest]),
+  ];
+  return new Map([
+    ...values.map(
+      ([name, value]) => [name, maskTokens(`${name}=${paramText(value)}`).slice(name.length + 1)] as const,
+    ),
+    ...[...run.inputs.values()].map(({ path, digest }) => [`input ${path}`, digest] as const),
   ]);
 }
 
@@ -32,6 +35,17 @@ function valueText(value: string | undefined): Markup | string {
   if (value === undefined) return '–';
   if (/^(blake3|sha256):\w{64}$/.test(value)) return digestText(value);
   return html`<code>${value.slice(0, MAX_VALUE_LENGTH)}${value.length > MAX_VALUE_LENGTH && '…'}</code>`;
+}
+
+/** Lists each value of a setting once, with the runs that have it. */
+function groupedValues(runs: readonly ReportedRun[], values: readonly (string | undefined)[]): Markup {
+  const groups = [...new Set(values)].map((value) => {
+    const labels = runs.map((run, index) => values[index] === value && runLabel(run, index));
+    return html`<li>${valueText(value)}${labels}</li>`;
+  });
+  return html`<ul>
+    ${groups}
+  </ul>`;
 }
 
 export function differencesView(runs: readonly ReportedRun[]): Markup | undefined {
@@ -42,11 +56,13 @@ export function differencesView(runs: readonly ReportedRun[]): Markup | undefine
   );
   if (names.length === 0)
     return html`<p class="card note">Their settings, commands and inputs are the same.</p>`;
-  const rows = names
-    .slice(0, MAX_ROWS)
-    .map((name) => [name, ...settings.map((each) => valueText(each.get(name)))]);
+  const isGrouped = runs.length > MAX_COLUMNS;
+  const rows = names.slice(0, MAX_ROWS).map((name) => {
+    const values = settings.map((each) => each.get(name));
+    return [name, ...(isGrouped ? [groupedValues(runs, values)] : values.map(valueText))];
+  });
   return html`<div class="card">
-    ${table(['', ...runs.map(runLabel)], rows, 'compared')}
+    ${isGrouped ? table(['Setting', 'Values'], rows, 'grouped') : table(['', ...runs.map(runLabel)], rows, 'compared')}
     ${names.length > MAX_ROWS && html`<p class="note">And ${counted(names.length - MAX_ROWS, 'more difference')}.</p>`}
   </div>`;
 }

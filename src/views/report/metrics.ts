@@ -1,5 +1,6 @@
 /** One chart per metric, and a table of those that were reported only once. */
 import { CURVE_LIMITS, type Curve } from '../../projections/history/metrics/curves.js';
+import { headlineMetrics } from '../../projections/reported/headline.js';
 import { familyOf } from '../../projections/run/rules.js';
 import { counted } from '../format.js';
 import { chartFigure, type Chart } from './chart.js';
@@ -81,7 +82,7 @@ function singleValues({ curves }: ReportedRun): Markup | undefined {
 }
 
 export function metricsView(runs: readonly ReportedRun[]): Markup | undefined {
-  const names = [...new Set(runs.flatMap(({ curves }) => [...curves.keys()]))].sort(byInterest);
+  const names = headlineMetrics(new Set(runs.flatMap(({ curves }) => [...curves.keys()])));
   if (names.length === 0) return undefined;
   const charts = names.flatMap((name) =>
     [true, false].flatMap((stepped) => {
@@ -95,19 +96,6 @@ export function metricsView(runs: readonly ReportedRun[]): Markup | undefined {
   ${rest.length > 0 && collapsible(counted(rest.length, 'more metric'), html`<div class="charts">${rest}</div>`)}
   ${cards(runs, singleValues)}
   ${overflowed && html`<p class="note">Only the first ${CURVE_LIMITS.names} names are shown. <code>tritium metrics</code> has them all.</p>`}`;
-}
-
-const PRIORITY_METRICS = [
-  /^(train[/_.])?loss$/i,
-  /loss$/i,
-  /(reward|perplexity|accuracy)$/i,
-  /(^lr|_rate|_norm)$/i,
-];
-
-export function byInterest(left: string, right: string): number {
-  const rank = (name: string): number =>
-    [...PRIORITY_METRICS, /^/].findIndex((pattern) => pattern.test(name));
-  return rank(left) - rank(right);
 }
 
 function continues(earlier: Curve, curve: Curve): boolean {

@@ -11,8 +11,9 @@ import { html, Markup } from './html.js';
 import { amendmentsView, failuresView } from './incidents.js';
 import { metricsView } from './metrics.js';
 import { badge, cards, utc, type ReportedRun } from './parts.js';
+import { rankingView, rankRuns } from './ranking.js';
 import { selectionView } from './selection.js';
-import { summaryView, verdictLink } from './summary.js';
+import { alertsView, tilesView, verdictLink } from './summary.js';
 import { timelineView } from './timeline.js';
 import { usageView } from './usage.js';
 import { verificationView } from './verification.js';
@@ -21,11 +22,13 @@ import { verificationView } from './verification.js';
 export const PAGE_OPENING = '<!doctype html>\n<!-- tritium report -->\n';
 
 function pageSections(runs: readonly ReportedRun[]): [string, Markup][] {
+  const [metrics, isComparison] = [{ Metrics: metricsView(runs) }, runs.length > 1];
   const sections = {
+    ...(isComparison && metrics),
     Differences: differencesView(runs),
     Timeline: cards(runs, timelineView, 'stacked'),
     Failures: cards(runs, failuresView, 'stacked'),
-    Metrics: metricsView(runs),
+    ...(!isComparison && metrics),
     Results: cards(runs, (run) => (run.view ? run.view.results(run) : selectionView(run))),
     Budget: budgetView(runs),
     Usage: usageView(runs),
@@ -48,9 +51,11 @@ function runHeading(reported: ReportedRun): Markup {
 
 /** `source` says where the events came from, and follows "from" in the footer. */
 export function reportPage(
-  runs: readonly ReportedRun[],
-  { at, source }: { at: number; source: string },
+  given: readonly ReportedRun[],
+  { at, source, orders }: { at: number; source: string; orders?: Parameters<typeof rankRuns>[1] },
 ): string {
+  const ranking = rankRuns(given, orders);
+  const runs = ranking.entries.map(({ reported }) => reported);
   const { policy, style, script } = pageAssets();
   const sections = pageSections(runs);
   const page = html`<html lang="en">
@@ -69,7 +74,7 @@ export function reportPage(
         <header>
           ${runs.length > 1 ? html`<h1>${runs.length} runs compared</h1>` : runs.map(runHeading)}
         </header>
-        ${summaryView(runs)}
+        ${alertsView(runs)} ${runs.length > 1 ? rankingView(ranking) : runs.map(tilesView)}
         <noscript><p class="alert">The charts need JavaScript.</p></noscript>
         ${sections.map(
           ([title, content]) =>

@@ -9,8 +9,9 @@ import type { RecipeView } from '../../recipes/recipe.js';
 import { formatMeasurement } from '../format.js';
 import { html, type Content, type Markup } from './html.js';
 
-/** The style sheet has this many colours for lines. */
-export const COLOURS = 8;
+/** Lines have this many looks: the style sheet's ten hues, drawn solid, then dashed, then dotted. */
+export const COLOURS = 30;
+const HUES = 10;
 
 const LATEST_DATE = 8e15;
 const DIGEST_CHARACTERS = 19;
@@ -21,6 +22,8 @@ export interface Fact {
   readonly value: Content;
   readonly detail?: Content;
   readonly share?: number;
+  /** If a run's first headline has it, a report of several ranks them by it, the lowest first. */
+  readonly cost?: number;
 }
 
 export function utc(at: number): string {
@@ -80,8 +83,14 @@ export function collapsible(summary: Content, content: Content, open = false): M
   </details>`;
 }
 
+/** The classes of a legend's key. Null is for superseded work. */
+export function keyClasses(colour: number | null): string {
+  if (colour === null) return 'key colour-superseded';
+  return `key colour-${colour % HUES}${['', ' dashes', ' dots'][Math.floor(colour / HUES)] ?? ''}`;
+}
+
 export function runLabel({ label }: ReportedRun, index: number): Markup {
-  return html`<span class="key colour-${index % COLOURS}">${label}</span>`;
+  return html`<span class="${keyClasses(index % COLOURS)}">${label}</span>`;
 }
 
 /** One card per run, labelled if there are several. Undefined if no run has anything to show. */

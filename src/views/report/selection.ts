@@ -1,5 +1,6 @@
 /** The choices that a plan's `select` stages made. */
 import type { FrozenSelect } from '../../events/selection.js';
+import { scoreName } from '../../projections/comparing/members.js';
 import { choose } from '../../projections/run/selection.js';
 import { choiceText } from '../phrases.js';
 import { html, type Markup } from './html.js';
@@ -13,8 +14,7 @@ function selectionsOf({ run, plan }: ReportedRun) {
 }
 
 function figureName({ candidates }: FrozenSelect, which: 'score' | 'second'): string {
-  const keys = candidates[0]?.[which]?.keys ?? [];
-  return keys.length > 0 ? keys.join('.') : which;
+  return scoreName(candidates[0]?.[which]?.keys ?? [], which);
 }
 
 export function selectionFacts(reported: ReportedRun): Fact[] {

@@ -1,26 +1,14 @@
-/** The top of the page: one run's key numbers as tiles, or several runs' side by side. */
+/** The top of the page: alerts, and a run's key numbers. */
 import { enforcedOn } from '../../projections/history/enforcement.js';
+import { headlineMetrics } from '../../projections/reported/headline.js';
 import { counted, formatSeconds } from '../format.js';
 import { html, type Content, type Markup } from './html.js';
-import { byInterest } from './metrics.js';
-import {
-  badge,
-  message,
-  meter,
-  metricText,
-  runLabel,
-  table,
-  utc,
-  type Fact,
-  type ReportedRun,
-} from './parts.js';
+import { badge, message, meter, metricText, type Fact, type ReportedRun } from './parts.js';
 import { selectionFacts } from './selection.js';
 import { seenAltered, verdictOf } from './verification.js';
 
-const COMPARED_METRICS = 4;
-
 function lastMetrics({ curves }: ReportedRun): Fact[] {
-  return [...curves.keys()].sort(byInterest).flatMap((name) => {
+  return headlineMetrics(curves.keys()).flatMap((name) => {
     const curve = curves.get(name)?.findLast(({ standing }) => standing.x.length > 0);
     const [x, y] = [curve?.standing.x.at(-1), curve?.standing.y.at(-1)];
     if (!curve || x === undefined || y === undefined) return [];
@@ -29,14 +17,15 @@ function lastMetrics({ curves }: ReportedRun): Fact[] {
   });
 }
 
-function resultFacts(reported: ReportedRun): Fact[] {
-  return [
-    ...(reported.view?.headline(reported) ?? selectionFacts(reported)),
-    ...lastMetrics(reported).slice(0, COMPARED_METRICS),
-  ];
+/** What the run's recipe or its selections give as its results. */
+export function headlineFacts(reported: ReportedRun): Fact[] {
+  return reported.view?.headline(reported) ?? selectionFacts(reported);
 }
 
-function progressFacts({ status: { budget, stages, attempts }, history: { timeline } }: ReportedRun): Fact[] {
+export function progressFacts({
+  status: { budget, stages, attempts },
+  history: { timeline },
+}: ReportedRun): Fact[] {
   const { limit_seconds: limit, spent_seconds: spent } = budget;
   const sealed = stages.filter(({ state }) => state === 'sealed').length;
   const crashes = timeline.incidents.filter(({ kind }) => kind === 'crash').length;
@@ -60,7 +49,7 @@ function progressFacts({ status: { budget, stages, attempts }, history: { timeli
   ];
 }
 
-function holdoutFacts({ run }: ReportedRun): Fact[] {
+export function holdoutFacts({ run }: ReportedRun): Fact[] {
   const { holdouts } = enforcedOn(run);
   const open = holdouts.find(({ protection }) => protection !== 'kept');
   const detail = open?.reason ?? 'from every launch that was not given it';
@@ -108,8 +97,9 @@ function alerts(reported: ReportedRun, isOneOfMany: boolean): Content {
   );
 }
 
-function tiles(reported: ReportedRun): Markup {
-  const facts = [...progressFacts(reported), ...resultFacts(reported).slice(0, 1), ...holdoutFacts(reported)];
+export function tilesView(reported: ReportedRun): Markup {
+  const results = [...headlineFacts(reported), ...lastMetrics(reported)];
+  const facts = [...progressFacts(reported), ...results.slice(0, 1), ...holdoutFacts(reported)];
   return html`<div class="tiles">
     ${facts.map(
       (fact) =>
@@ -121,27 +111,6 @@ function tiles(reported: ReportedRun): Markup {
   </div>`;
 }
 
-function sideBySide(runs: readonly ReportedRun[]): Markup {
-  const facts = runs.map(
-    (run) =>
-      new Map(
-        [...progressFacts(run), ...resultFacts(run), ...holdoutFacts(run)].map((fact) => [
-          fact.name,
-          factText(fact),
-        ]),
-      ),
-  );
-  const names = [...new Set(facts.flatMap((each) => [...each.keys()]))];
-  const rows = [
-    ['Run', ...runs.map(({ run }) => html`<code>${run.id}</code>`)],
-    ['Started', ...runs.map(({ run }) => utc(run.createdAt))],
-    ['State', ...runs.map((run) => html`${badge(run.status.state)} ${verdictLink(run)}`)],
-    ...names.map((name) => [name, ...facts.map((each) => each.get(name) ?? '–')]),
-  ];
-  return html`<div class="card">${table(['', ...runs.map(runLabel)], rows, 'compared')}</div>`;
-}
-
-export function summaryView(runs: readonly ReportedRun[]): Markup {
-  const several = runs.length > 1;
-  return html`${runs.map((run) => alerts(run, several))}${several ? sideBySide(runs) : runs.map(tiles)}`;
+export function alertsView(runs: readonly ReportedRun[]): Content {
+  return runs.map((run) => alerts(run, runs.length > 1));
 }

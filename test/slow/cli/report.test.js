@@ -87,11 +87,11 @@ test('markup in a name, a log, a reason and a metric stays text, and a script pu
   t.regex(edited.complaints.join(), /Content Security Policy/);
 });
 
-test("runs are side by side, a chart reads out each one's value, and its legend hides a line", async (t) => {
+test("runs are ranked in rows, a chart reads out each one's value, and its legend hides a line", async (t) => {
   const { page, loss, complaints } = await opened(t, 'two.html');
   const name = MARKUP.replace('/', '');
 
-  const lastLoss = page.locator('tr', { hasText: 'Last loss' }).locator('strong');
+  const lastLoss = page.locator('.ranking td.ranked');
   t.deepEqual(await lastLoss.allTextContents(), ['0.25', '600']);
   t.regex(await page.locator('#differences').innerText(), /train\.run/);
   t.is(await tipAt(loss, 0.995), `${name} 0.25 step 6 other 600 step 6`);
