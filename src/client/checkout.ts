@@ -4,6 +4,7 @@ import type { StoredFile } from '../events/sources.js';
 import { findRun } from '../ledger/lookup.js';
 import { replay } from '../ledger/replay.js';
 import { withStore, type OpenStore } from '../ledger/store.js';
+import { overridesOf } from '../plan/variants/overrides.js';
 import { Home } from '../platform/home.js';
 import { workingTree } from '../platform/run-folder.js';
 import { standingSelection } from '../projections/run/looks.js';
@@ -32,6 +33,8 @@ export interface CheckoutResult extends Pick<Contents, 'linked' | 'omitted'> {
   /** The path of the plan file, or of a recipe's config. */
   readonly plan: string;
   readonly recipe: string | null;
+  /** The values that `--set` gave the run. The plan file has the defaults. */
+  readonly set: Readonly<Record<string, string>>;
   /** How many files were copied, apart from that one. */
   readonly files: number;
   /** The inputs that the plan names by absolute path, and where their copies are. */
@@ -95,6 +98,7 @@ export function checkOut(request: CheckoutRequest, home = new Home()): Promise<C
       output,
       plan: join(output, layout.placeOf(planPath)),
       recipe: run.recipe,
+      set: overridesOf(plan),
       files: contents.stored.length + contents.found.length,
       linked: contents.linked,
       omitted: contents.omitted,

@@ -121,7 +121,7 @@ class Stage extends Command {
   }
 
   #finish(result) {
-    if (this.misbehaves(0.08, 'stage fails')) return this.exit(1);
+    if (this.misbehaves(this.launch.env.FLAKY ? 0.6 : 0.08, 'stage fails')) return this.exit(1);
     if (this.misbehaves(0.01, 'stage refuses')) this.#say({ type: 'refusal', kind: 'input', message: 'no' });
     if (this.misbehaves(0.03, 'report torn'))
       this.machine.disk.append(this.launch.env.TRITIUM_EVENTS, '{"ty');

@@ -116,13 +116,15 @@ export class History {
     const { invariants } = this;
     const newest = () => this.#runs().findLast((run) => invariants.folderOf(run) === project.folder);
     const ending = () => invariants.of(newest(), 'attempt.ended').at(-1)?.data;
-    if (!project.wasEdited && ending()?.outcome === 'completed') return project.checkResults();
+    const check = () => project.checkResults(invariants.passedOver(newest()));
+    const isDone = !project.wasEdited && ending()?.outcome === 'completed';
+    if (isDone && invariants.passedOver(newest()).length === 0) return check();
     for (let remedies = 0, fresh = false, accept_environment; remedies < MAX_REMEDIES; remedies++) {
       let answer;
       project.submit({ fresh, accept_environment }, (given) => (answer = given));
       await this.quiet();
       const failure = answer.failure ?? ending().failure;
-      if (!failure) return project.checkResults();
+      if (!failure) return check();
       fresh = failure.kind === 'stopped';
       if (failure.kind === 'budget') project.raiseBudget(failure.message);
       if (failure.message.includes('another Python')) accept_environment = 'as told';

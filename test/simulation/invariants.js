@@ -1,4 +1,4 @@
-/** Holds each event, as it is written, to the truth. Only the comparison with a replay uses a projection. */
+/** Holds each event, as it is written, to the truth. Only `passedOver` and the comparison with a replay use a projection. */
 import { evolve } from '../../dist/projections/run/fold.js';
 import { emptyState } from '../../dist/projections/run/state.js';
 import { digestOf } from '../../dist/proofs/chain.js';
@@ -134,12 +134,22 @@ export class Invariants {
 
   /** `ledger` is the living daemon's. */
   compareWithReplay(ledger) {
+    if (ledger === this.#comparedWith && this.#replayed.seq === this.#bodies.length) return;
+    this.assert(isSame(this.#replay(), ledger.state), 'the live state is not that of a replay');
+    this.#comparedWith = ledger;
+  }
+
+  /** The stages that the run does without, by a replay. */
+  passedOver(run) {
+    const { stages } = this.#replay().runs.get(run);
+    return [...stages.values()].filter(({ passedOver }) => passedOver).map(({ name }) => name);
+  }
+
+  #replay() {
     const replayed = this.#replayed;
-    if (ledger === this.#comparedWith && replayed.seq === this.#bodies.length) return;
     while (replayed.seq < this.#bodies.length)
       evolve(replayed.state, JSON.parse(this.#bodies[replayed.seq++]), this.#blob);
-    this.assert(isSame(replayed.state, ledger.state), 'the live state is not that of a replay');
-    this.#comparedWith = ledger;
+    return replayed.state;
   }
 
   #blobPath(digest) {

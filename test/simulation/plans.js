@@ -37,6 +37,12 @@ function randomStage(random, name, earlier, { hasService, hasBudget, selects }) 
   return stage;
 }
 
+/** Makes the first stage one that often fails, and may. The second then often just follows it, and so runs without it. */
+function makeOptional(random, { a, b }) {
+  Object.assign(a, { optional: true, env: { FLAKY: '1' } });
+  if (b && random.chance(0.6)) delete b.needs;
+}
+
 export function randomPlan(random, wall) {
   const [hasService, selects] = [random.chance(0.15), random.chance(0.03)];
   const plan = { inputs: [INPUT], parallel: random.between(1, 3), stages: {} };
@@ -53,6 +59,7 @@ export function randomPlan(random, wall) {
     plan.stages[name] = randomStage(random, name, Object.keys(plan.stages), options);
   }
   if (plan.stages.b) Object.values(plan.stages).at(-1).inputs = [LATE_INPUT];
+  if (random.chance(selects ? 0.5 : 0.12)) makeOptional(random, plan.stages);
   if (!selects) return plan;
   plan.holdout = [HOLDOUT];
   plan.stages.choose = { select: { among: ['a', 'b'], highest: 'score' }, outputs: [CHOICE] };

@@ -207,17 +207,19 @@ export class Project {
   }
 
   /** After completion, each output is what the present plan makes of the present input. */
-  checkResults() {
+  checkResults(passedOver) {
     if (this.keptWork) return;
     const { stages } = this.#submission.plan;
     const outputOf = (name) => stages.find((stage) => stage.name === name).outputs[0].path;
-    for (const { name, run, needs } of stages.filter(({ select }) => !select)) {
-      const { disk } = this.machine;
+    const { disk } = this.machine;
+    // With an optional stage, the run's own account says what it did without. Stale work still shows in the results.
+    const absent = new Set(this.written.stages.a.optional ? passedOver : []);
+    for (const { name, run, needs } of stages.filter(({ name, select }) => !select && !absent.has(name))) {
       const expected = resultOf(disk, this.folder, {
         input: disk.get(`${this.tree}/${INPUT}`).text,
         name,
         version: run[1],
-        needs: needs.map(outputOf),
+        needs: needs.filter((need) => !absent.has(need)).map(outputOf),
       });
       const found = disk.findSafe(`${this.folder}/${fileOf(outputOf(name))}`)?.text.trim();
       this.machine.assert(found === expected, `the output of ${name} is ${found}, not ${expected}`);

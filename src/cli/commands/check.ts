@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
 import type { Submission } from '../../events/frozen-plan.js';
+import { shellWord } from '../../formats/shell.js';
 import { refuseCredentials } from '../../plan/credentials.js';
 import { planSubmission, type PlanOptions } from '../../plan/load.js';
 import { readSettings } from '../../platform/files/text.js';
@@ -9,7 +10,7 @@ import { digestOf } from '../../proofs/chain.js';
 import { RECIPES } from '../../recipes/index.js';
 import { counted, formatSeconds } from '../../views/format.js';
 import { table } from '../../views/screen.js';
-import { printResult, type JsonFlag } from '../shared/io.js';
+import { printResult, setOption, type JsonFlag } from '../shared/io.js';
 
 /** Reads a plan file, or points to the right command if the file belongs to a recipe. */
 export function readPlan(path: string, options?: PlanOptions): Submission {
@@ -19,14 +20,15 @@ export function readPlan(path: string, options?: PlanOptions): Submission {
   return planSubmission(path, options);
 }
 
-function check(path: string, flags: JsonFlag): void {
-  const submission = readPlan(path);
+function check(path: string, flags: JsonFlag & Pick<PlanOptions, 'set'>): void {
+  const submission = readPlan(path, { set: flags.set });
   refuseCredentials({ ...submission, source: path }, { variables: process.env });
   const { plan, folder } = submission;
   const { wall_ms, deadline } = plan.budget;
   const facts = [
     counted(plan.stages.length, 'stage'),
     counted(plan.inputs.length, 'input'),
+    ...Object.entries(plan.parameters ?? {}).map(([name, value]) => shellWord(`${name}=${value}`)),
     wall_ms === null ? 'no budget' : `a budget of ${formatSeconds(wall_ms / 1000)}`,
     ...(deadline === null ? [] : [`until ${new Date(deadline).toISOString()}`]),
   ];
@@ -40,8 +42,8 @@ function check(path: string, flags: JsonFlag): void {
   ]);
 }
 
-export const examples = ['check plan.yaml'];
+export const examples = ['check plan.yaml', 'check plan.yaml --set lr=3e-4'];
 
 export function define(command: Command): void {
-  command.argument('<plan>', 'a YAML or JSON file').action(check);
+  command.argument('<plan>', 'a YAML or JSON file').addOption(setOption()).action(check);
 }

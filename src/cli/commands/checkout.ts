@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { checkOut, type CheckoutResult } from '../../client/checkout.js';
 import { EXIT_STATUS, TritiumError } from '../../errors.js';
 import { shellPath } from '../../formats/shell.js';
+import { setFlags } from '../../plan/variants/overrides.js';
 import { displayPath } from '../../platform/files/names.js';
 import { namesIn, pathIdentity } from '../../platform/files/paths.js';
 import { isFolder } from '../../platform/run-folder.js';
@@ -37,7 +38,17 @@ function firstOf(lines: readonly string[]): string[] {
   return shown.map((line) => `  ${displayPath(line)}`);
 }
 
-function describe({ run, output, plan, recipe, files, linked, omitted, absolute }: CheckoutResult): string[] {
+function describe({
+  run,
+  output,
+  plan,
+  recipe,
+  set,
+  files,
+  linked,
+  omitted,
+  absolute,
+}: CheckoutResult): string[] {
   return [
     `${output} holds the ${recipe === null ? 'plan' : 'config'} of run ${run}, and ${counted(files, 'source file')}.`,
     ...firstOf(linked.map(({ path, to }) => `${path} is a link to ${to}, which is unchanged`)),
@@ -50,7 +61,10 @@ function describe({ run, output, plan, recipe, files, linked, omitted, absolute 
       ),
     ),
     ...(recipe === null
-      ? ['What is no input, such as a .venv, is not part of it.', `To run it: tritium run ${shellPath(plan)}`]
+      ? [
+          'What is no input, such as a .venv, is not part of it.',
+          `To run it: tritium run ${shellPath(plan)}${setFlags(set)}`,
+        ]
       : []),
   ];
 }

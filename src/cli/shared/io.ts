@@ -38,6 +38,16 @@ export function reasonText(text: string): string {
   throw new InvalidArgumentError('Give a reason of at most 4,000 characters, to be recorded in the ledger.');
 }
 
+/** A key that is given twice takes its last value. */
+export function setOption(): Option {
+  const help = "give one of the plan's `params` another value; may be repeated";
+  return new Option('--set <key=value>', help).argParser((text, previous: Record<string, string> = {}) => {
+    const at = text.indexOf('=');
+    if (at <= 0) throw new InvalidArgumentError('Give KEY=VALUE, such as lr=1e-3.');
+    return { ...previous, [text.slice(0, at)]: text.slice(at + 1) };
+  });
+}
+
 export function acceptEnvironmentOption(): Option {
   const help = 'go on although its Python or packages have changed, and record why';
   return new Option('--accept-environment <reason>', help).argParser(reasonText);
