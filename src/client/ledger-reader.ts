@@ -50,6 +50,15 @@ export class LedgerReader {
     return liveStatus(this.home, this.stateOf(run));
   }
 
+  hasRun(id: string): boolean {
+    return this.catchUp().state.runs.has(id);
+  }
+
+  /** The numbers of the run's launches that have no verdict yet. */
+  openLaunchesOf(run: string): number[] {
+    return [...this.stateOf(run).launches.keys()];
+  }
+
   /** The run's current plan. */
   planOf(run: string): FrozenPlan {
     return JSON.parse(this.blob(this.stateOf(run).plan)) as FrozenPlan;
@@ -99,14 +108,14 @@ export class LedgerReader {
     return this.reading((store) => new Displacements(state, store).of(this.stateOf(id))?.outputs() ?? []);
   }
 
-  /** The files in which the working tree differs from the run's stored sources. */
-  async movedOnPathsOf({ id, closed }: RunStatus): Promise<string[]> {
+  /** The files in which the working tree differs from the run's stored sources. Give `folder` if the run has moved there. */
+  async movedOnPathsOf({ id, closed }: RunStatus, folder?: string): Promise<string[]> {
     const run = this.stateOf(id);
     if (closed || run.manifests.length === 0) return [];
     const { movedOnPaths } = await import('../sources/moved-on.js');
     return movedOnPaths(
       this.catchUp().state,
-      run,
+      { ...run, folder: folder ?? run.folder },
       this.reading((store) => store.blobs),
     );
   }

@@ -48,6 +48,56 @@ export async function* maskedBytes(
   yield Buffer.from(mask(held), 'latin1');
 }
 
+/** Returns where a private key begins that has not ended by the end of the text, or else the text's length. */
+export function openKeyStart(text: string): number {
+  const start = text.lastIndexOf('-----BEGIN ');
+  const rest = start < 0 || text.length - start > OVERLAP ? '' : text.slice(start);
+  const isOpen = /^-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[\w+/=\s"',\\])*$/.test(rest);
+  return isOpen ? start : text.length;
+}
+
+/** Returns where the end of a masked text begins that more bytes could turn into a secret. */
+function undecidedStart(text: string, spellings: readonly string[]): number {
+  let start = text.length;
+  // A progress bar's line has no ending until the next one, so its last word must not wait.
+  // eslint-disable-next-line no-control-regex -- a bar may end in an escape
+  const isFinished = /(\]|\x1b\[[\d;?]*[A-Za-z]|\.\.)$/.test(text.slice(-32));
+  while (!isFinished && start > text.length - OVERLAP && /[^ \t\r\n]/.test(text.charAt(start - 1))) start--;
+  for (const spelling of spellings) {
+    for (let at = Math.max(0, text.length - spelling.length + 1); at < start; at++)
+      if (spelling.startsWith(text.slice(at))) start = at;
+  }
+  return start;
+}
+
+/** Masks a stream that is still being written, and holds back only what may be the start of a secret. */
+export class LiveMask {
+  /** The unfinished line, whose start gives the context of what follows, and how much of its masked form was passed on. */
+  private line = '';
+  private passed = 0;
+
+  push(bytes: Buffer, values: readonly string[], isLast = false): Buffer {
+    const spellings = spellingsOf(values).map((each) => Buffer.from(each).toString('latin1'));
+    const [mask, text] = [maskSpellings(spellings), this.line + bytes.toString('latin1')];
+    const settled = text.slice(0, openKeyStart(text));
+    const lineStart = isLast
+      ? text.length
+      : Math.max(settled.lastIndexOf('\n'), settled.lastIndexOf('\r')) + 1;
+    const lines = mask(text.slice(0, lineStart)).slice(this.passed);
+    const from = lineStart > 0 ? 0 : this.passed;
+    const rest = mask(settled.slice(lineStart));
+    const to = Math.max(from, undecidedStart(rest, spellings));
+    [this.line, this.passed] = [text.slice(lineStart), to];
+    if (this.line.length > READ_BYTES)
+      [this.line, this.passed] = [rest.slice(to) + text.slice(settled.length), 0];
+    return Buffer.from(lines + rest.slice(from, to), 'latin1');
+  }
+
+  end(values: readonly string[]): Buffer {
+    return this.push(Buffer.alloc(0), values, true);
+  }
+}
+
 /** Writes asterisks over the values. The file keeps its length, so offsets into it still hold. */
 export async function overwriteSecrets(path: string, values: readonly string[]): Promise<void> {
   const spellings = spellingsOf(values).map((each) => Buffer.from(each));

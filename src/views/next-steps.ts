@@ -34,6 +34,7 @@ interface RunFindings {
 const step = (args: string, purpose: string): NextStep => ({ command: `tritium ${args}`, purpose });
 
 export function startArguments(run: RunStatus, context: CommandContext, fresh = false): string {
+  if (context.plan.one_line) return `run ${context.reference}${fresh ? ' --fresh' : ''}`;
   const as = context.plan.own_folder ? ` --as ${shellWord(basename(run.folder))}` : '';
   return (
     findRecipe(run.recipe)?.startArguments(run, context, fresh) ??
@@ -58,11 +59,18 @@ function whileLive(run: RunStatus, context: CommandContext): NextStep[] {
   ];
 }
 
+/** A one-line run has a single stage, so an amendment that does not keep it would only start again. */
+function keepingAmendment(run: RunStatus, { reference }: CommandContext, purpose: string): NextStep {
+  return step(`amend ${reference} --keep ${shellWord(run.stages[0]?.name ?? '')} --reason TEXT`, purpose);
+}
+
 function afterFailure(run: RunStatus, context: CommandContext, blamed: string | undefined): NextStep[] {
   const { reference, plan } = context;
   const isAltered = run.failure?.kind === 'altered';
   const edited = `if you edit ${policyOf(run).hasPlanFile ? 'the plan' : 'the config'} or an input`;
   const amendSteps = [step(`amend ${reference} --reason TEXT`, isAltered ? 'to accept a change' : edited)];
+  if (plan.one_line && !isAltered)
+    amendSteps[0] = keepingAmendment(run, context, 'if you edit the code, to go on from its files');
   if (run.stages.some(({ state }) => state === 'sealed'))
     amendSteps.unshift(step(`amend ${reference} --dry-run`, 'which work an amendment would void'));
   return [
@@ -76,10 +84,12 @@ function afterFailure(run: RunStatus, context: CommandContext, blamed: string | 
 /** A plain `run` would refuse. */
 function afterMovingOn(run: RunStatus, context: CommandContext, blamed: string | undefined): NextStep[] {
   const { reference, plan } = context;
-  const amendSteps = [
-    step(`amend ${reference} --dry-run`, 'which work your changes would void'),
-    step(`amend ${reference} --reason TEXT`, 'accept them, then run it again'),
-  ];
+  const amendSteps = plan.one_line
+    ? [keepingAmendment(run, context, 'accept your changes, and keep its files')]
+    : [
+        step(`amend ${reference} --dry-run`, 'which work your changes would void'),
+        step(`amend ${reference} --reason TEXT`, 'accept them, then run it again'),
+      ];
   return [
     ...(blamed === undefined ? [] : [step(`logs ${reference} ${shellWord(blamed)}`, 'the whole log')]),
     step(`${startArguments(run, context)} --frozen`, 'resume on the stored copies'),
@@ -103,6 +113,8 @@ function afterEnvironmentChange(run: RunStatus, context: CommandContext): NextSt
 }
 
 function withMoreTime(run: RunStatus, context: CommandContext, bound: Bound | null = 'budget'): NextStep[] {
+  if (context.plan.one_line)
+    return [step(`${startArguments(run, context)} --budget TIME`, 'continue, with that much time in all')];
   const source = context.pathArgument(resolve(run.folder, run.source));
   const key = bound === 'limit' ? 'limit' : 'budget';
   return [

@@ -3,25 +3,44 @@ import { basename, dirname } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
 import { Client } from '../../client/client.js';
-import { findStatus } from '../../client/ledger-reader.js';
+import { findStatus, withReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import { shellWord } from '../../formats/shell.js';
 import { planSubmission } from '../../plan/load.js';
+import { withTerms } from '../../plan/one-line/text.js';
+import { readTextIfPresent } from '../../platform/files/durable.js';
 import { joinUnnormalised } from '../../platform/files/paths.js';
 import { policyOf } from '../../projections/run/policy.js';
 import type { RunStatus } from '../../projections/status.js';
 import type { Results } from '../../protocol/requests.js';
 import { findRecipe } from '../../recipes/index.js';
 import { counted, formatSeconds, joinLines } from '../../views/format.js';
+import { budgetOption } from '../one-line/flags.js';
 import { resumeLine } from '../shared/command-context.js';
 import { printResult, reasonText, repeated, RUN, type JsonFlag } from '../shared/io.js';
 
+/** A one-line run has no plan file, unless it was started from the one in a checkout. */
+function oneLineText(stored: Submission, path: string): string {
+  const text = readTextIfPresent(path);
+  return text?.split('\n').includes(`name: ${stored.plan.name}`) ? text : stored.source_text;
+}
+
 async function currentSubmission(
-  { folder, source, recipe }: RunStatus,
-  frozen?: boolean,
+  { id, folder, source, recipe }: RunStatus,
+  { frozen, budget }: Flags,
 ): Promise<Submission> {
   const path = joinUnnormalised(folder, source);
+  const stored = await withReader((reader) => reader.submissionOf(id));
+  if (stored.plan.one_line) {
+    const text = withTerms(oneLineText(stored, path), { budget });
+    return planSubmission(path, { text, as: basename(folder), inputsMayBeMissing: frozen });
+  }
+  if (budget !== undefined)
+    throw new TritiumError(
+      'input',
+      `--budget goes with a one-line run; change \`budget\` in ${path}, and amend without it`,
+    );
   // Only a run with a folder of its own has its plan in another.
   if (recipe === null)
     return planSubmission(path, {
@@ -36,6 +55,7 @@ async function currentSubmission(
 
 interface Flags extends JsonFlag {
   readonly reason?: string;
+  readonly budget?: string;
   readonly keep?: string[];
   readonly frozen?: boolean;
   readonly dryRun?: boolean;
@@ -85,7 +105,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
   if (reason === undefined && !dryRun)
     throw new TritiumError('input', 'say why with --reason TEXT, or see what it would void with --dry-run');
   const before = await findStatus(run);
-  const [client, submission] = [new Client(), await currentSubmission(before, frozen)];
+  const [client, submission] = [new Client(), await currentSubmission(before, flags)];
   const preview = () => client.previewAmendment(before.id, submission, { keep, frozen });
   if (dryRun || reason === undefined) {
     const result = await preview();
@@ -147,6 +167,7 @@ export function define(command: Command): void {
       repeated,
     )
     .option('--frozen', 'amend only the plan, and keep the stored sources although yours have changed')
+    .addOption(budgetOption('a new budget for a one-line run, which has no plan file to edit'))
     .option('--dry-run', 'only show what has changed, and which work that would void')
     .option('--yes', 'do not ask for confirmation before voiding seals or checkpoints')
     .action(amend);

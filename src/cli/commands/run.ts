@@ -6,15 +6,18 @@ import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import { readAnchor } from '../../ledger/anchors.js';
 import { ownFolderPath } from '../../plan/own-folder.js';
-import { pathIdentity } from '../../platform/files/paths.js';
+import { pathIdentity, statIfPresent } from '../../platform/files/paths.js';
 import { folderAnchorPath } from '../../platform/run-folder.js';
 import type { RunStatus } from '../../projections/status.js';
-import { formatSeconds } from '../../views/format.js';
+import { formatSeconds, printable } from '../../views/format.js';
+import { firstGiven, lineOptions, termOptions, type LineFlags } from '../one-line/flags.js';
+import { isPlanFile, missingDashes, refuseStream, USAGE } from '../one-line/mistakes.js';
+import { driveLine, runByName, runLine } from '../one-line/run-line.js';
 import { driveRun, type DriveOptions } from '../shared/drive-run.js';
 import { acceptEnvironmentOption, printResult, wholeNumber, type JsonFlag } from '../shared/io.js';
 import { readPlan } from './check.js';
 
-interface Flags extends DriveOptions, JsonFlag {
+interface Flags extends DriveOptions, LineFlags, JsonFlag {
   readonly as?: string;
 }
 
@@ -45,13 +48,14 @@ function frozenSubmission(path: string, name: string | undefined): Promise<Submi
   });
 }
 
-async function run(path: string, flags: Flags): Promise<void> {
+async function runPlan(path: string, flags: Flags): Promise<void> {
   const { as, fresh, frozen } = flags;
   // Once a run has begun, a missing input counts as altered, and the daemon reports it with its frozen digest.
   const begun = !fresh && existsSync(folderAnchorPath({ folder: runFolder(path, as), key: basename(path) }));
   const submission = frozen
     ? await frozenSubmission(path, as)
     : readPlan(path, { inputsMayBeMissing: begun, as });
+  if (submission.plan.one_line) return driveLine(submission, flags);
   const status = await driveRun(submission, flags);
   printResult(flags, status, () =>
     flags.detach
@@ -60,7 +64,39 @@ async function run(path: string, flags: Flags): Promise<void> {
   );
 }
 
+/** The arguments after `run`. commander drops the `--` that tells a command from a plan. */
+function typedArguments({ parent }: Command): string[] {
+  const { rawArgs = [] } = parent as { rawArgs?: string[] };
+  return rawArgs.slice(rawArgs.indexOf('run', 2) + 1);
+}
+
+async function run(flags: Flags, command: Command): Promise<void> {
+  const refusal = (message: string): TritiumError => new TritiumError('input', message);
+  const [typed, words] = [typedArguments(command), command.args];
+  const [first, second] = words;
+  if (first === undefined) throw refusal(USAGE);
+  const afterDashes = typed.includes('--') ? typed.length - typed.indexOf('--') - 1 : 0;
+  const named = { ...flags, name: flags.name ?? flags.as };
+  if (afterDashes === words.length && (second !== undefined || !isPlanFile(first)))
+    return runLine(words, named);
+
+  refuseStream(first);
+  const lineFlag = firstGiven(lineOptions().slice(1), flags);
+  const isFile = statIfPresent(first)?.isFile() === true;
+  if (second === undefined && !isFile && lineFlag === undefined && (await runByName(first, named))) return;
+  const mistake = missingDashes(first, typed);
+  if (mistake !== undefined) throw refusal(mistake);
+  if (second !== undefined) throw refusal(`nothing can follow the plan ${first}; ${USAGE}`);
+  const flag = firstGiven([...lineOptions(), ...termOptions()], flags);
+  if (flag !== undefined && (isFile || flag === lineFlag))
+    throw refusal(
+      `${flag} goes with a command after \`--\`; for a plan, ${flag === '--name' ? 'use --as' : 'write that in its file'}`,
+    );
+  return runPlan(first, flags);
+}
+
 export const examples = [
+  'run --budget 1h -- python train.py --lr 1e-3  # no plan needed',
   'run plan.yaml  # Ctrl-C pauses; repeat it to resume',
   'run plan.yaml --detach',
   'run plan.yaml --as lr3  # on copies of its sources, in runs/lr3/',
@@ -70,7 +106,9 @@ export const examples = [
 
 export function define(command: Command): void {
   command
-    .argument('<plan>', 'a YAML or JSON file')
+    .usage('[options] <plan>\n       tritium run [options] -- <command...>')
+    .argument('[plan]', "a YAML or JSON file, or a one-line run's name")
+    .argument('[command...]', 'after `--`: a program and its arguments, which pass untouched')
     .option('--detach', "print the run's id and leave it running in the background")
     .option('--as <name>', 'work in runs/NAME/ beside the plan, on copies of the sources')
     .addOption(
@@ -83,5 +121,16 @@ export function define(command: Command): void {
     .option('--rewind <step>', 'discard the checkpoints of later steps first', wholeNumber)
     .option('--budget-carry <file>', "start from a predecessor's spend and deadline (see `tritium carry`)")
     .option('--carry-key <key>', 'the verifier key that must have signed that carry')
-    .action(run);
+    .action((_plan, _command, flags: Flags) => run(flags, command));
+  command.optionsGroup('With a command:');
+  for (const option of [...lineOptions(), ...termOptions()]) command.addOption(option);
+  command.optionsGroup('Options:');
+  // Without `--`, a script's own flag is an unknown one of ours.
+  command.configureOutput({
+    outputError: (text, write) => {
+      const mistake =
+        text.includes('unknown option') && missingDashes(command.args[0], typedArguments(command));
+      write(mistake ? `tritium: ${printable(mistake)}\n` : text);
+    },
+  });
 }

@@ -20,7 +20,7 @@ export function shortFolder(path: string): string {
   return below === undefined ? path : `~/${below}`;
 }
 
-function shortPathArgument(path: string): string {
+export function shortPathArgument(path: string): string {
   if (contains(process.cwd(), path)) return shellPath(relative(process.cwd(), path) || '.');
   const below = relativeToHome(path);
   return below === undefined ? shellPath(path) : `~/${shellWord(below)}`;

@@ -119,6 +119,8 @@ export async function runProgram(
     await load(program);
     await program.parseAsync(argv);
   } catch (error) {
-    process.exitCode = reportError(error, argv.includes('--json'));
+    // What follows `--` belongs to the user's own command.
+    const own = argv.includes('--') ? argv.slice(0, argv.indexOf('--')) : argv;
+    process.exitCode = reportError(error, own.includes('--json'));
   }
 }

@@ -1,4 +1,5 @@
 /** Submits a run and follows it to its end. Plans and recipes all come through here. */
+import { fstatSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import { Client } from '../../client/client.js';
 import { withReader } from '../../client/ledger-reader.js';
@@ -20,6 +21,9 @@ import {
 import type { RunStatus } from '../../projections/status.js';
 import { ProgressView } from '../../views/progress.js';
 import { logTail } from './failure-log.js';
+import { LiveLogs, POLL_MS, tailStart } from './live-logs.js';
+
+const LINES_ON_ATTACHING = 10;
 
 export interface DriveOptions {
   readonly detach?: boolean;
@@ -32,6 +36,10 @@ export interface DriveOptions {
   readonly carryKey?: string;
   /** The environment for stages. The default is this process's. */
   readonly environment?: NodeJS.ProcessEnv;
+  /** Where to show what the stages print, in place of their progress. */
+  readonly logStream?: NodeJS.WriteStream;
+  /** Lines to say once the run is under way. */
+  readonly opening?: readonly string[];
 }
 
 /** The run stopped without completing. */
@@ -59,21 +67,51 @@ function pauseOnSignals(client: Client, run: Promise<string>, view: ProgressView
   return restore;
 }
 
+/** What a followed run is shown on: progress on standard error, and perhaps the stages' own output. */
+class Display {
+  readonly view: ProgressView;
+  logs: LiveLogs | undefined;
+  /** Whether the stages' output goes where the progress does. */
+  readonly isShared: boolean;
+
+  constructor(readonly output: (NodeJS.WriteStream & { fd?: number }) | undefined) {
+    const { stderr } = process;
+    const [theirs, ours] = [output?.fd, stderr.fd].map((fd) =>
+      fd === undefined ? undefined : fstatSync(fd),
+    );
+    this.isShared = theirs !== undefined && theirs.dev === ours?.dev && theirs.ino === ours.ino;
+    const write = (text: string): boolean => stderr.write((this.logs?.takeLineBreak() ?? '') + text);
+    this.view = new ProgressView(this.isShared ? { isTTY: stderr.isTTY, write } : stderr);
+  }
+}
+
 /** Follows a run, and shows the end of each failed launch's log, including a failed service's. */
-async function follow(client: Client, run: RunStatus, after: number, view: ProgressView): Promise<RunStatus> {
+async function follow(client: Client, run: RunStatus, after: number, display: Display): Promise<RunStatus> {
+  const { view, output, isShared } = display;
+  const logs = (display.logs = output && new LiveLogs(client.home, run, output));
+  const running = logs ? await withReader((reader) => reader.openLaunchesOf(run.id), client.home.path) : [];
+  const isAttaching = run.stages.some(({ state }) => state === 'running');
+  for (const launch of isAttaching ? running : [])
+    logs?.open(launch, { from: (path) => tailStart(path, LINES_ON_ATTACHING, '\r\n') });
   view.startFrom(run);
   const shown = new Set<number>();
   const showLog = (launch: number, heading?: string): void => {
-    const lines = shown.has(launch) ? [] : logTail(client.home, run, launch);
+    const lines = shown.has(launch) || isShared ? [] : logTail(client.home, run, launch);
     shown.add(launch);
     if (heading !== undefined && lines.length > 0) view.say(heading);
     for (const line of lines) view.say(`  | ${line}`);
   };
   const onEvent = (event: LedgerEvent): void => {
-    view.show(event);
+    if (event.type === 'launch.started') logs?.open(event.data.launch);
+    if (event.type === 'launch.ended') logs?.close(event.data.launch);
+    if (!isShared || event.type !== 'stage.progress') view.show(event);
     if (event.type === 'stage.failed' && event.data.failure.kind === 'stage') showLog(event.data.launch);
   };
-  const final = await client.follow(run.id, { after, onEvent });
+  const polling = logs && setInterval(() => logs.poll(), POLL_MS);
+  const final = await client.follow(run.id, { after, onEvent }).finally(() => {
+    clearInterval(polling);
+    logs?.closeAll();
+  });
   const failed =
     final.state === 'failed' && (await withReader((reader) => reader.failedLaunch(final), client.home.path));
   if (failed) showLog(failed.launch, `the log of ${failed.name} ends:`);
@@ -88,7 +126,8 @@ async function submitAndFollow(
   const { detach, fresh, frozen, rewind, budgetCarry, carryKey, environment, acceptEnvironment } = options;
   if (carryKey !== undefined && budgetCarry === undefined)
     throw new TritiumError('input', '--carry-key checks a carry; name that with --budget-carry');
-  const view = new ProgressView(process.stderr);
+  const display = new Display(options.logStream);
+  const { view } = display;
   const carry =
     budgetCarry === undefined
       ? undefined
@@ -110,10 +149,10 @@ async function submitAndFollow(
   try {
     const { status, after, notices } = await submitting;
     const isActive = status.state === 'running' || status.state === 'queued';
-    if (status.state !== 'exhausted')
-      view.say(
-        `run ${status.name} (${status.id}) is ${status.state}${notices.map((text) => `; ${text}`).join('')}`,
-      );
+    view.say(
+      `run ${status.name} (${status.id}) is ${status.state}${notices.map((text) => `; ${text}`).join('')}`,
+    );
+    for (const line of isActive ? (options.opening ?? []) : []) view.say(line);
     const warning = temporaryHomeWarning(client.home, status.folder);
     if (warning !== undefined) view.say(warning);
     if (detach && isActive) {
@@ -121,7 +160,7 @@ async function submitAndFollow(
       if (notice !== undefined) view.say(notice);
       return status;
     }
-    const final = await follow(client, status, after, view);
+    const final = await follow(client, status, after, display);
     if (final.state !== 'completed') throw new RunStopped(final);
     return final;
   } finally {
