@@ -1,6 +1,8 @@
 // Files as people, Windows and spreadsheets save them give the clean file's result, or a message that names the cause.
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Readable } from 'node:stream';
+import { text as readWhole } from 'node:stream/consumers';
 import test from 'ava';
 import { readKeptHead, readKey } from '../../dist/audit/trust.js';
 import { readPolicy } from '../../dist/ledger/witness-records.js';
@@ -36,8 +38,13 @@ const asJson = (value) => `${JSON.stringify(value, null, 2)}\n`;
 const readPlan = (path) => planSubmission(path, { inputsMayBeMissing: true }).plan;
 const readConfig = (path) => parseCampaignConfig(readSettings(path, 'config'), path);
 const readIds = (path) => (isTextCorpus(path) ? 'text' : [...readTokenCorpus(path)]);
-const readTexts = (path) => [...readDocuments(path)].map(({ pieces }) => [...pieces].join(''));
 const readProblems = (path) => parseProblems(readUserText(path, 'problems'), path);
+
+async function readTexts(path) {
+  const texts = [];
+  for await (const { pieces } of readDocuments(path)) texts.push(await readWhole(Readable.from(pieces)));
+  return texts;
+}
 
 /** Each file's clean text, its reader, and a part of what must be read. */
 const FILES = {
@@ -48,6 +55,7 @@ const FILES = {
   'ids.txt': ['[1, 2000]\n', readIds, [1, 2000]],
   'book.txt': ['Ishmaël\n\nThe end\n', readTexts, ['Ishmaël\n\nThe end\n']],
   'texts.jsonl': ['{"text": "café"}\n{"text": "thé"}\n', readTexts, ['café', 'thé']],
+  'texts.csv': ['id,text\n1,café\n2,"thé, vert"\n', readTexts, ['café', 'thé, vert']],
   'dev.jsonl': [
     '{"question": "Äpfel?", "answer": "#### 1,250"}\n{"question": "b", "answer": 2}\n',
     readProblems,
@@ -75,13 +83,13 @@ function saver(t) {
 for (const [name, [text, read, expected]] of Object.entries(FILES)) {
   test(`${name} reads the same however it was saved`, async (t) => {
     const save = saver(t);
-    const clean = read(save(name, text));
+    const clean = await read(save(name, text));
     // In a plain text, blank lines are content.
     const forms = { ...ENCODINGS, ...(name !== 'book.txt' && MARGINS) };
 
     t.like(clean, expected);
     for (const [form, change] of Object.entries(forms))
-      t.deepEqual(read(save(name, change(text))), clean, form);
+      t.deepEqual(await read(save(name, change(text))), clean, form);
     if (name === 'ids.txt') return;
     await refuses(t, () => read(save(name, Buffer.from(text, 'utf16le'))), /save the file as UTF-8$/);
     await refuses(t, () => read(save(name, Buffer.from(`\né${text}`, 'latin1'))), /:2: this is not UTF-8/);

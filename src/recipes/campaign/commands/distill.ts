@@ -84,7 +84,10 @@ export const examples = [
 export function define(command: Command): void {
   command
     .argument('<model>', 'a Hugging Face model folder, or a hub name as OWNER/NAME[@REVISION]')
-    .requiredOption('--text <path>', 'what to train on: a text, a JSONL file or a folder of those')
+    .requiredOption(
+      '--text <path>',
+      'what to train on: a text, JSONL, CSV or Parquet file, or a folder of those',
+    )
     .option('--text-field <name>', TEXT_FIELD)
     .option(
       '--output <dir>',

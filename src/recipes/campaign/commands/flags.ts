@@ -45,7 +45,7 @@ export function seed(written: string): string {
 }
 
 export const planes = wholeNumberIn(1, 3);
-export const TEXT_FIELD = 'the key that holds the text of each JSONL line (default: text)';
+export const TEXT_FIELD = 'the key or column that holds each text or chat (default: text, or else messages)';
 
 export const TOKENIZER =
   "use this model's tokenizer; needed only by an artifact that has none, away from its campaign";

@@ -34,7 +34,7 @@ const MAX_NAMED_FILES = 3;
 export function warnSkipped(files: readonly string[]): void {
   const more = files.length > MAX_NAMED_FILES ? ` and ${files.length - MAX_NAMED_FILES} more` : '';
   const names = files.slice(0, MAX_NAMED_FILES).join(', ');
-  console.error(printable(`skipped ${names}${more}; only .txt, .md, .jsonl and .ndjson files are read`));
+  console.error(printable(`skipped ${names}${more}; only texts and records with a text field are read`));
 }
 
 const TAIL_BYTES = 32_768;

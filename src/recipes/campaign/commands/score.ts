@@ -28,7 +28,10 @@ export const examples = [
 export function define(command: Command): void {
   withEngineFlags(command)
     .argument('<model>', 'a model folder, a hub name or an artifact')
-    .requiredOption('--corpus <file>', 'JSON token ids; a .txt, .md or .jsonl file; or a folder of those')
+    .requiredOption(
+      '--corpus <file>',
+      'JSON token ids; a text, JSONL, CSV or Parquet file; or a folder of those',
+    )
     .option('--text-field <name>', TEXT_FIELD)
     .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumberIn(2))
     .option('--naive <planes>', 'quantise the model to this many planes first, with no training', planes)

@@ -20,7 +20,10 @@ export const examples = [
 export function define(command: Command): void {
   withEngineFlags(command)
     .requiredOption('--model-dir <dir>', 'a Hugging Face model folder')
-    .requiredOption('--corpus <file>', 'JSON token ids, a .txt, .md or .jsonl file, or a folder of text')
+    .requiredOption(
+      '--corpus <file>',
+      'JSON token ids; a text, JSONL, CSV or Parquet file; or a folder of those',
+    )
     .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumberIn(1))
     .requiredOption('--output <file>', 'the cache to write; repeat the command to resume')
     .option('--sparse', 'keep an unbiased sample of each distribution, in 992 bytes a token')

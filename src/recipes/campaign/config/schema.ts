@@ -152,7 +152,7 @@ const configKeys = {
     .string(notAField)
     .min(1, notAField)
     .optional()
-    .describe('The key that holds the text of each JSONL line. By default "text".'),
+    .describe('The key or column that holds each text or chat. By default "text", or else "messages".'),
 };
 
 const uncheckedSchema = section(configKeys, undefined, { adam, schedule, quantiser });

@@ -9,7 +9,7 @@ import { NO_BUDGET } from '../../../plan/budget-schema.js';
 import { makeFolder } from '../../../platform/files/durable.js';
 import { isLocked } from '../../../platform/files/locks.js';
 import { entryExists } from '../../../platform/files/paths.js';
-import { isTextCorpus } from '../data/corpus.js';
+import { checkTextField, isTextCorpus } from '../data/corpus.js';
 import { removeTemporaries } from '../formats/large-files.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { TOKENIZER_FILE, tokenizerFilesIn } from '../model/tokenizer-files.js';
@@ -35,7 +35,8 @@ import {
 import { stageResources } from './placement.js';
 import { refuseForeignFolder } from './run-folder.js';
 
-const CORPUS_REMEDY = 'name a JSON file of token ids, a .txt, .md or .jsonl file, or a folder of those';
+const CORPUS_REMEDY =
+  'name a JSON file of token ids, a text, JSONL, CSV or Parquet file, or a folder of those';
 const INPUT_REMEDIES: Readonly<Record<(typeof INPUT_KEYS)[number], string>> = {
   model_dir: 'name a folder with config.json and safetensors weights',
   corpus: CORPUS_REMEDY,
@@ -44,11 +45,11 @@ const INPUT_REMEDIES: Readonly<Record<(typeof INPUT_KEYS)[number], string>> = {
   teacher_cache: 'make it with `tritium campaign teacher-cache`',
 };
 
-function needsTokenizer(paths: CampaignPaths): boolean {
-  return entriesAt(paths, CORPUS_KEYS).some(([, { path }]) => isTextCorpus(path));
+function needsTokenizer(paths: CampaignPaths, field: string | undefined): boolean {
+  return entriesAt(paths, CORPUS_KEYS).some(([, { path }]) => isTextCorpus(path, field));
 }
 
-function checkInputsExist(paths: CampaignPaths, configPath: string): void {
+function checkInputsExist({ paths, config, configPath }: CampaignFile): void {
   function requireFile(key: (typeof INPUT_KEYS)[number], file: string, remedy = INPUT_REMEDIES[key]): void {
     const mayBeFolder = key.endsWith('corpus');
     if (existsSync(file) && (mayBeFolder || statSync(file).isFile())) return;
@@ -57,7 +58,9 @@ function checkInputsExist(paths: CampaignPaths, configPath: string): void {
   }
   for (const [key, { path }] of entriesAt(paths, INPUT_KEYS))
     requireFile(key, key === 'model_dir' ? join(path, MODEL_CONFIG_FILE) : path);
-  if (!needsTokenizer(paths)) return;
+  const corpora = entriesAt(paths, CORPUS_KEYS).map(([, { path }]) => path);
+  checkTextField(`${configPath}: text_field`, config.text_field, corpora);
+  if (!needsTokenizer(paths, config.text_field)) return;
   const tokenizer = join(paths.model_dir.path, TOKENIZER_FILE);
   requireFile('model_dir', tokenizer, "add the model's tokenizer, or give token ids");
 }
@@ -75,7 +78,8 @@ function listInputs(params: CampaignParams, paths: CampaignPaths, frozen: readon
   );
   // A ladder's artifact carries the tokenizer, if the model has one.
   const readsTokenizer =
-    needsTokenizer(paths) || (params.quantiser && existsSync(join(folder, TOKENIZER_FILE)));
+    needsTokenizer(paths, params.text_field) ||
+    (params.quantiser && existsSync(join(folder, TOKENIZER_FILE)));
   const modelFiles = new Set([
     MODEL_CONFIG_FILE,
     ...(existsSync(folder) ? frozenWeightFiles(folder, isFrozen) : []),
@@ -157,7 +161,7 @@ export function campaignSubmission(
   checkPaths(paths, configPath);
   refuseForeignFolder(folder, configPath);
   // In the other cases the daemon gives the better error: that an input was altered, or that a lock is held.
-  if ((fresh || !hasStarted) && !lockPaths(paths).some(isLocked)) checkInputsExist(paths, configPath);
+  if ((fresh || !hasStarted) && !lockPaths(paths).some(isLocked)) checkInputsExist(campaign);
 
   const params = buildParams(campaign, engine);
   const inputs = listInputs(params, paths, frozenInputs);

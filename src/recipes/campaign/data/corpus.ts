@@ -2,13 +2,15 @@
 import { statSync } from 'node:fs';
 import { TritiumError } from '../../../errors.js';
 import { readRange } from '../../../formats/bytes.js';
-import { encodingOf } from '../../../platform/files/text.js';
 import type { CorpusKey } from '../config/paths.js';
 import type { CampaignSettings } from '../engine/capacity.js';
 import { readTokenCorpus } from '../formats/token-corpus.js';
 import type { Model } from '../model/model.js';
 import { readTokenizer, type Tokenizer, type TokenizerChoice } from '../model/tokenizer.js';
-import { isTextPath, JSON_LINES, readPieces, type TextOptions } from './documents.js';
+import { isLegacyTextPath, isTextPath, JSON_LINES, requireRecords, type TextOptions } from './documents.js';
+import { hasKnownSignature } from './readers/detect.js';
+import { CHAT_FIELD, TEXT_FIELD } from './readers/records.js';
+import { readPieces, startingText } from './readers/text.js';
 import { readTextTokens, startingTokens } from './tokenize.js';
 import { toWindows, withWindowStarts, type Windows } from './windows.js';
 
@@ -18,6 +20,8 @@ const BARE_LIST = /^\s*\[\s*\d[\d.eE+]*\s*,[\d\s,.eE+]*(\]\s*)?$/;
 const KEYED_LIST = /"train_ids"\s*:\s*\[/;
 /** Matches an object whose first list of ids, under another key, fills all the sniffed bytes. */
 const LONG_FIRST_LIST = /^\s*\{\s*"\w+"\s*:\s*\[[\d\s,]+$/;
+/** One JSON document never holds this, and JSONL does between any two lines. */
+const SECOND_OBJECT = /\}\n\s*\{/;
 
 /** Searches for the `train_ids` key, which may follow any amount of data. In JSONL it must be in the first line. */
 function hasKeyedList(path: string): boolean {
@@ -25,20 +29,40 @@ function hasKeyedList(path: string): boolean {
   for (const piece of readPieces(path)) {
     const [line = '', nextLine] = JSON_LINES.test(path) ? piece.split('\n', 2) : [piece];
     if (KEYED_LIST.test(end + line)) return true;
-    if (nextLine !== undefined) break;
+    if (nextLine !== undefined || SECOND_OBJECT.test(line)) break;
     end = line.slice(-SNIFFED_BYTES);
   }
   return false;
 }
 
+/** Whether a file whose name says nothing starts as a file of records does, or as one that is refused by name. */
+function startsAsRecords(bytes: Buffer, start: string, field: string | undefined): boolean {
+  if (hasKnownSignature(bytes)) return true;
+  if (!/^\s*[[{]/.test(start)) return field !== undefined;
+  const keys = [...start.matchAll(/"([^"]*)"\s*:\s*(?="|\[\s*\{)/g)].map(([, key]) => key);
+  return (field === undefined ? [TEXT_FIELD, CHAT_FIELD] : [field]).some((name) => keys.includes(name));
+}
+
 /** Whether a corpus is text. A file that holds a list of token ids is not, whatever its name. */
-export function isTextCorpus(path: string): boolean {
-  if (!isTextPath(path)) return false;
-  if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return true;
+export function isTextCorpus(path: string, field?: string): boolean {
+  if (!statSync(path, { throwIfNoEntry: false })?.isFile()) return isTextPath(path);
   const bytes = readRange(path, 0, SNIFFED_BYTES);
-  const start = new TextDecoder(encodingOf(bytes)).decode(bytes);
+  const start = startingText({ start: bytes });
+  if (!isTextPath(path) && !startsAsRecords(bytes, start, field)) return false;
   if (BARE_LIST.test(start) || (!JSON_LINES.test(path) && LONG_FIRST_LIST.test(start))) return false;
   return !(/^\s*\{/.test(start) && (KEYED_LIST.test(start) || hasKeyedList(path)));
+}
+
+/** Throws if a field is named, but none of the corpora has records. `setting` is the flag or key that names it. */
+export function checkTextField(setting: string, field: string | undefined, paths: readonly string[]): void {
+  if (field === undefined) return;
+  const texts = paths.filter((path) => isTextCorpus(path, field));
+  requireRecords(
+    setting,
+    field,
+    texts,
+    paths.filter((path) => !texts.includes(path)),
+  );
 }
 
 /** Lays out a text's tokens for `toWindows`, so that each window starts as a prompt does. `label` names the text. */
@@ -65,14 +89,15 @@ interface CorpusRequest extends TextOptions {
 async function readText(model: Model, request: CorpusRequest): Promise<Uint32Array> {
   const { path, seqLen, key } = request;
   const tokenizer = readTokenizer(request.modelFolder, request.tokenizer);
-  const tokens = await readTextTokens(path, tokenizer, request);
+  const isLegacy = tokenizer.version === 1 && isLegacyTextPath(path);
+  const tokens = await readTextTokens(path, tokenizer, { ...request, isLegacy });
   return layOutText(tokens, { model, tokenizer }, seqLen, `${key} ${path}`);
 }
 
 /** Token ids must fill whole windows. A text cannot be cut to those beforehand, so its remainder is dropped. */
 export async function readCorpus(model: Model, request: CorpusRequest): Promise<Windows> {
   const { path, seqLen, key } = request;
-  const isText = isTextCorpus(path);
+  const isText = isTextCorpus(path, request.field);
   const tokens = isText ? await readText(model, request) : readTokenCorpus(path);
   const windows = toWindows(model, tokens, seqLen, `${key} ${path}`);
   if (isText || tokens.length === windows.tokens.length) return windows;

@@ -1,168 +1,150 @@
-/** Streams the documents of a plain text, a JSONL file, or a folder of those. */
-import { closeSync, openSync, readSync, statSync } from 'node:fs';
-import { join } from 'node:path';
-import { errorCode, errorMessage, TritiumError } from '../../../errors.js';
-import { entryExists } from '../../../platform/files/paths.js';
-import { encodingOf } from '../../../platform/files/text.js';
+/** Streams the documents of a corpus: plain text, JSONL, CSV, TSV or Parquet, or a folder of those. */
+import { statSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { TritiumError } from '../../../errors.js';
 import { visibleEntries } from '../../../platform/files/walk.js';
 import { isFolder } from '../../../platform/run-folder.js';
+import { openFile, type OpenedFile } from './readers/bytes.js';
+import { detectFormat, TABLE_NAME, type CorpusFormat } from './readers/detect.js';
+import { readJsonLines } from './readers/json-lines.js';
+import { TEXT_FIELD, type Document } from './readers/records.js';
+import { findHeader } from './readers/table-header.js';
+import { decodePieces, startingText } from './readers/text.js';
 
-export const DEFAULT_TEXT_FIELD = 'text';
 export const JSON_LINES = /\.(jsonl|ndjson)$/i;
-/** Many data sets name their JSONL files .json, as lists of token ids are also named. */
-const JSON_FILE = /\.json$/i;
-const TEXT_FILE = /\.(txt|md|jsonl|ndjson)$/i;
+/** A .json file is left out, since in a data set's folder it is most often metadata. */
+const RECORD_FILE = /\.((jsonl|ndjson|csv|tsv)(\.gz)?|json\.gz|parquet)$/i;
+const PLAIN_FILE = /\.(txt|md)(\.gz)?$/i;
+const LEGACY_TEXT_FILE = /\.(txt|md|jsonl|ndjson)$/i;
+/** Beside a data set's records, these describe it. */
+const ABOUT_THE_DATA = /^(readme|licen[cs]e)\.(txt|md)$/i;
 
 export interface TextOptions {
-  /** The key that holds the text of each JSONL line. When it is set, a .json file is read as JSONL too. */
+  /** The key or column that holds each record's document. By default `text`, or else `messages`. */
   readonly field?: string;
   /** Called with the files of a folder that are not read, except hidden ones. */
   readonly onSkipped?: (files: readonly string[]) => void;
+  /** Reads only plain text and JSONL, told apart by name, so that a campaign of 0.1.0 keeps its ids. */
+  readonly isLegacy?: boolean;
 }
 
-interface Document {
-  /** The file and, for JSONL, the line. */
-  readonly location: string;
-  readonly pieces: Iterable<string>;
-}
-
-/** Whether the path is a folder or has a text file's extension. */
+/** Whether the path is a folder, or has the extension of a text or of a file of records. */
 export function isTextPath(path: string): boolean {
-  return TEXT_FILE.test(path) || isFolder(path);
+  return PLAIN_FILE.test(path) || RECORD_FILE.test(path) || isFolder(path);
+}
+
+/** Whether a config of 0.1.0 could have named this path as a text. */
+export function isLegacyTextPath(path: string): boolean {
+  return LEGACY_TEXT_FILE.test(path) || isFolder(path);
+}
+
+function peek<Result>(path: string, look: (file: OpenedFile) => Result): Result {
+  const file = openFile(path);
+  try {
+    return look(file);
+  } finally {
+    file.close();
+  }
+}
+
+/** A table without the text's column is taken for an index of the other files, unless there are no others. */
+function chooseFiles(files: readonly string[], field: string | undefined): string[] {
+  const isIndex = (path: string) =>
+    TABLE_NAME.test(path) &&
+    peek(
+      path,
+      (file) =>
+        detectFormat(path, file, field) === 'table' &&
+        !findHeader(startingText(file), field ?? TEXT_FIELD).hasField,
+    );
+  const hasRecords = files.some((path) => RECORD_FILE.test(path));
+  const texts = files.filter(
+    (path) =>
+      RECORD_FILE.test(path) ||
+      (PLAIN_FILE.test(path) && !(hasRecords && ABOUT_THE_DATA.test(basename(path)))),
+  );
+  return texts.every((path) => TABLE_NAME.test(path)) ? texts : texts.filter((path) => !isIndex(path));
 }
 
 /** Returns the files to read, in order. */
-function textFiles(path: string, { onSkipped }: TextOptions): string[] {
+function textFiles(path: string, { field, onSkipped, isLegacy }: TextOptions): string[] {
   if (!isFolder(path)) return [path];
   const files = visibleEntries(path).map((entry) => join(path, entry.path));
-  const texts = files.filter((file) => TEXT_FILE.test(file));
+  const texts = isLegacy ? files.filter((file) => LEGACY_TEXT_FILE.test(file)) : chooseFiles(files, field);
   if (texts.length === 0) {
     throw new TritiumError(
       'input',
-      `${path} holds no .txt, .md, .jsonl or .ndjson file; unpack or rename the texts, or name one file`,
+      `${path} holds no .txt, .md, .jsonl, .csv, .tsv or .parquet file; convert or rename the texts, or name one file`,
     );
   }
-  if (texts.length < files.length) onSkipped?.(files.filter((file) => !TEXT_FILE.test(file)));
+  const read = new Set(texts);
+  if (texts.length < files.length) onSkipped?.(files.filter((file) => !read.has(file)));
   return texts;
 }
 
-function textOfLine(line: string, field: string, location: string): string {
-  const refusal = (problem: string) => new TritiumError('input', `${location}: ${problem}`);
-  const remedy = `write one object a line, as in {${JSON.stringify(field)}: "…"}`;
-  let record: unknown;
-  try {
-    record = JSON.parse(line);
-  } catch (error) {
-    throw refusal(`this line is not JSON (${errorMessage(error).replace(/\p{Cc}/gu, ' ')}); ${remedy}`);
-  }
-  if (typeof record !== 'object' || record === null || Array.isArray(record))
-    throw refusal(`this line is not an object; ${remedy}`);
-  if (!Object.hasOwn(record, field)) {
-    const keys = JSON.stringify(Object.keys(record).slice(0, 12));
-    throw refusal(
-      `there is no ${JSON.stringify(field)} among the keys ${keys}; add it, or name another with --text-field`,
-    );
-  }
-  const text = (record as Record<string, unknown>)[field];
-  if (typeof text !== 'string') throw refusal(`${JSON.stringify(field)} is not a string; ${remedy}`);
-  if (/\p{Surrogate}/u.test(text))
-    throw refusal(
-      `${JSON.stringify(field)} holds half of a surrogate pair, which is no character; fix the line`,
-    );
-  return text;
+/** Whether the path is a pipe or a device, which cannot be read twice. */
+function isStream(path: string): boolean {
+  const stats = statSync(path, { throwIfNoEntry: false });
+  return stats !== undefined && !stats.isFile();
 }
 
-export function* readDocuments(path: string, options: TextOptions = {}): Generator<Document> {
-  for (const file of textFiles(path, options)) {
-    const isLines = JSON_LINES.test(file) || (options.field !== undefined && JSON_FILE.test(file));
-    if (!isLines) {
-      yield { location: file, pieces: readPieces(file) };
-      continue;
-    }
-    let number = 0;
-    for (const line of readLines(file)) {
-      const location = `${file}:${++number}`;
-      // Trimming also drops the byte-order marks of files that were joined with `cat`.
-      const trimmed = line.trim();
-      if (trimmed !== '')
-        yield { location, pieces: [textOfLine(trimmed, options.field ?? DEFAULT_TEXT_FIELD, location)] };
-    }
-  }
+function idleField(setting: string, paths: readonly string[]): TritiumError {
+  return new TritiumError(
+    'input',
+    `${setting} has no effect on ${paths.join(' or ')}; leave it out, or give JSONL, Parquet, or CSV whose header has that column`,
+  );
 }
 
-const READ_BYTES = 1 << 16;
-const MAX_LINE_LENGTH = 128 << 20;
+/** Throws unless one of the `texts` has records for the field to apply to. `others` are the lists of token ids. */
+export function requireRecords(
+  setting: string,
+  field: string,
+  texts: readonly string[],
+  others: readonly string[] = [],
+): void {
+  const hasRecords = (path: string) =>
+    isStream(path) || peek(path, (file) => detectFormat(path, file, field)) !== 'plain';
+  if (!texts.some((path) => textFiles(path, { field }).some(hasRecords)))
+    throw idleField(`${setting} ${JSON.stringify(field)}`, [...texts, ...others]);
+}
 
-/** Yields a file's bytes in chunks. The last chunk is empty. */
-function* byteChunks(path: string): Generator<Buffer> {
-  if (!entryExists(path)) throw new TritiumError('input', `${path}: there is no such text; check the path`);
-  if (statSync(path).isDirectory())
-    throw new TritiumError('input', `${path} is a folder; name the text file itself`);
-  const fd = openSync(path, 'r');
+function legacyFormat(path: string): CorpusFormat {
+  return JSON_LINES.test(path) || /\.json$/i.test(path) ? 'json-lines' : 'plain';
+}
+
+async function* readFile(path: string, { field, isLegacy }: TextOptions): AsyncGenerator<Document> {
+  const file = openFile(path);
   try {
-    for (let count = READ_BYTES; count > 0;) {
-      const bytes = Buffer.allocUnsafe(READ_BYTES);
-      count = readSync(fd, bytes);
-      yield bytes.subarray(0, count);
+    const pieces = decodePieces(path, file);
+    switch (isLegacy ? legacyFormat(path) : detectFormat(path, file, field)) {
+      case 'plain':
+        // `requireRecords` could not look into a pipe.
+        if (field !== undefined && !isLegacy && isStream(path)) throw idleField('--text-field', [path]);
+        yield { location: path, pieces };
+        break;
+      case 'json-lines':
+        yield* readJsonLines(path, pieces, field);
+        break;
+      case 'table': {
+        const { readTable } = await import('./readers/csv.js');
+        const column = field ?? TEXT_FIELD;
+        yield* readTable(path, pieces, findHeader(startingText(file), column), column);
+        break;
+      }
+      case 'parquet':
+        if (file.isGzip || isStream(path))
+          throw new TritiumError(
+            'input',
+            `${path} is Parquet, which is read from its end; save it as a file, without gzip around it`,
+          );
+        yield* (await import('./readers/parquet.js')).readParquet(path, field);
     }
   } finally {
-    closeSync(fd);
+    file.close();
   }
 }
 
-function linesBefore(mark: string, text: string): number {
-  return (text.split(mark, 1)[0] ?? '').split('\n').length - 1;
-}
-
-/** Yields a text file's contents in pieces, with every kind of line ending turned into `\n`. */
-export function* readPieces(path: string): Generator<string> {
-  let decoders;
-  let line = 1;
-  let afterReturn = false;
-  for (const bytes of byteChunks(path)) {
-    // The lenient decoder locates the error when the strict one fails.
-    decoders ??= {
-      strict: new TextDecoder(encodingOf(bytes), { fatal: true }),
-      lenient: new TextDecoder(encodingOf(bytes)),
-    };
-    const options = { stream: bytes.length > 0 };
-    const decoded = decoders.lenient.decode(bytes, options);
-    const text = (afterReturn ? decoded.replace(/^\n/, '') : decoded).replace(/\r\n?/g, '\n');
-    const refusal = (mark: string, problem: string) =>
-      new TritiumError(
-        'input',
-        `${path}:${line + linesBefore(mark, text)}: ${problem}; save the file as UTF-8`,
-      );
-    try {
-      decoders.strict.decode(bytes, options);
-    } catch (error) {
-      if (errorCode(error) !== 'ERR_ENCODING_INVALID_ENCODED_DATA') throw error;
-      throw refusal('\ufffd', 'this is not UTF-8 text');
-    }
-    if (text.includes('\0')) throw refusal('\0', 'this holds NUL bytes, so it is not plain text');
-    line += linesBefore('\0', text);
-    afterReturn = decoded.endsWith('\r');
-    if (text !== '') yield text;
-  }
-}
-
-function* readLines(path: string): Generator<string> {
-  let open = '';
-  let line = 1;
-  for (const piece of readPieces(path)) {
-    const [first = '', ...rest] = piece.split('\n');
-    open += first;
-    if (open.length > MAX_LINE_LENGTH) {
-      throw new TritiumError(
-        'input',
-        `${path}:${line}: this line is over the limit of ${MAX_LINE_LENGTH} characters; write one object a line, and split a longer document`,
-      );
-    }
-    line += rest.length;
-    for (const next of rest) {
-      yield open;
-      open = next;
-    }
-  }
-  yield open;
+/** A plain text's pieces must be read before the next document is asked for. */
+export async function* readDocuments(path: string, options: TextOptions = {}): AsyncGenerator<Document> {
+  for (const file of textFiles(path, options)) yield* readFile(file, options);
 }

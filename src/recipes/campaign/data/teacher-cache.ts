@@ -24,7 +24,7 @@ import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { modelDigest } from '../model/digest.js';
 import { readModelFolder, type FloatModel } from '../model/folder.js';
 import { modelSource } from '../model/model.js';
-import { readCorpus } from './corpus.js';
+import { checkTextField, readCorpus } from './corpus.js';
 import type { TextOptions } from './documents.js';
 import type { Windows } from './windows.js';
 
@@ -158,6 +158,7 @@ export async function makeTeacherCache(
     throw new TritiumError('input', '--seed is for a sparse cache; add --sparse, or leave it out');
   }
   const output = checkedOutput(request);
+  checkTextField('--text-field', field, [path]);
   const model = readModelFolder(modelFolder);
   const windows = await readCorpus(model, { ...request, path, key: '--corpus', modelFolder, field });
   checkFixedMemory(model.dimensions);

@@ -6,7 +6,9 @@
  */
 import { TritiumError } from '../../../errors.js';
 import type { Encoded, Tokenizer } from '../model/tokenizer.js';
+import { renderChat } from '../tokenizer/chat.js';
 import { readDocuments, type TextOptions } from './documents.js';
+import type { Document } from './readers/records.js';
 import { startsWith } from './windows.js';
 
 const BATCH_CHARACTERS = 1 << 16;
@@ -34,7 +36,7 @@ function betweenCharacters(text: string, index: number): number {
 
 /** Yields the ids of a text. Neither the cuts between `pieces` nor the batch size changes them. */
 export async function* streamIds(
-  pieces: Iterable<string>,
+  pieces: Iterable<string> | AsyncIterable<string>,
   tokenizer: Tokenizer,
   batchCharacters = BATCH_CHARACTERS,
 ): AsyncGenerator<Uint32Array> {
@@ -51,7 +53,7 @@ export async function* streamIds(
     );
   }
 
-  for (const piece of pieces) {
+  for await (const piece of pieces) {
     text += piece;
     while (text.length > length) {
       const end = betweenCharacters(text, length);
@@ -114,6 +116,20 @@ export async function startingTokens(tokenizer: Tokenizer): Promise<readonly num
   return tokenizer.version === 1 ? [] : (await tokenizer.frame()).first;
 }
 
+/** Some chat templates print today's date, but a corpus must give the same ids on every day. */
+const CHAT_DATE = new Date(2024, 6, 26);
+
+async function piecesOf(document: Document, tokenizer: Tokenizer) {
+  if ('pieces' in document) return document.pieces;
+  const remedy = 'give chats that its template accepts, name a text with --text-field, or use a chat model';
+  try {
+    return [await renderChat(tokenizer, { ...document.chat, now: CHAT_DATE, remedy })];
+  } catch (error) {
+    if (!(error instanceof TritiumError)) throw error;
+    throw new TritiumError(error.kind, `${document.location} is a chat, but ${error.message}`);
+  }
+}
+
 /**
  * Each document starts as a prompt does, and the end-of-text token goes between them. Empty documents count for
  * nothing.
@@ -124,17 +140,20 @@ async function* textTokens(
   options: TextOptions,
 ): AsyncGenerator<Uint32Array> {
   const first = await startingTokens(tokenizer);
-  let anyGiven = false;
-  for (const { location, pieces } of readDocuments(path, options)) {
+  const { endOfText } = tokenizer.special;
+  let needsSeparator = false;
+  for await (const document of readDocuments(path, options)) {
     let hasStarted = false;
-    for await (const ids of streamIds(pieces, tokenizer)) {
+    for await (const ids of streamIds(await piecesOf(document, tokenizer), tokenizer)) {
       if (!hasStarted) {
         // Some tokenizers start a text with the token that ends one, which then separates documents by itself.
-        const startSeparates = first.length > 0 && first[0] === tokenizer.special.endOfText;
-        if (anyGiven && !startSeparates) yield separator(tokenizer, location);
+        const startSeparates = first.length > 0 && first[0] === endOfText;
+        if (needsSeparator && !startSeparates) yield separator(tokenizer, document.location);
         if (!startsWith(ids, first)) yield Uint32Array.from(first);
       }
-      hasStarted = anyGiven = true;
+      hasStarted = true;
+      // Some chat templates end with that token themselves.
+      needsSeparator = !('chat' in document && ids.at(-1) === endOfText);
       yield ids;
     }
   }

@@ -6,7 +6,7 @@ import { isFolder } from '../../../platform/run-folder.js';
 import type { EngineRequest } from '../config/engine-keys.js';
 import { readCampaign } from '../config/paths.js';
 import { layOutText } from '../data/corpus.js';
-import { DEFAULT_TEXT_FIELD, type TextOptions } from '../data/documents.js';
+import { requireRecords, type TextOptions } from '../data/documents.js';
 import { readTextTokens } from '../data/tokenize.js';
 import { toWindows, type Windows } from '../data/windows.js';
 import type { Model } from '../model/model.js';
@@ -63,12 +63,14 @@ interface TextReader {
   readonly cut: (tokens: Uint32Array, seqLen: number, label: string) => Promise<Windows>;
 }
 
-/** `distill` takes no token ids, so a .json file is JSONL whether or not a field is named. */
 function textReader(request: DistillRequest, model: Model): TextReader {
   const tokenizer = readTokenizer(request.modelFolder, { version: request.tokenizerVersion });
-  const field = request.textField ?? DEFAULT_TEXT_FIELD;
+  const { text, heldOut, textField: field } = request;
+  const isLegacy = tokenizer.version === 1;
+  if (field !== undefined && !isLegacy)
+    requireRecords('--text-field', field, heldOut === undefined ? [text] : [text, heldOut]);
   return {
-    read: (path, limit) => readTextTokens(path, tokenizer, { ...request, field, limit }),
+    read: (path, limit) => readTextTokens(path, tokenizer, { ...request, field, isLegacy, limit }),
     cut: async (tokens, seqLen, label) =>
       toWindows(model, await layOutText(tokens, { model, tokenizer }, seqLen, label), seqLen, label),
   };

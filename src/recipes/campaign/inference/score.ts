@@ -1,7 +1,7 @@
 /** The perplexity of a model folder, its naive quantisation or an artifact, outside any campaign. */
 import { TritiumError } from '../../../errors.js';
 import { isTextCorpus, layOutText } from '../data/corpus.js';
-import type { TextOptions } from '../data/documents.js';
+import { isTextPath, requireRecords, type TextOptions } from '../data/documents.js';
 import type { OnProgress } from '../data/teacher-cache.js';
 import { readTextTokens } from '../data/tokenize.js';
 import { toWindows } from '../data/windows.js';
@@ -47,8 +47,20 @@ interface Observer extends Pick<TextOptions, 'onSkipped'> {
 }
 
 async function readTokens(request: ScoreRequest, opened: OpenedModel, observer: Observer) {
-  const { corpus, tokenizer, textField: field } = request;
-  if (tokenizer === undefined && !isTextCorpus(corpus)) return readTokenCorpus(corpus, request.key);
+  const { corpus, key, tokenizer, textField: field } = request;
+  const isKeyed = key !== undefined && !isTextPath(corpus);
+  if (tokenizer === undefined && (isKeyed || !isTextCorpus(corpus, field))) {
+    const ids = readTokenCorpus(corpus, key);
+    if (field !== undefined) requireRecords('--text-field', field, [], [corpus]);
+    return ids;
+  }
+  if (key !== undefined) {
+    throw new TritiumError(
+      'input',
+      `--key chooses a list of token ids, but ${corpus} is read as text; leave it out, or name a field with --text-field`,
+    );
+  }
+  if (field !== undefined) requireRecords('--text-field', field, [corpus]);
   const folder = await findTokenizerFolder(opened, tokenizer, observer.onDownload);
   const reader = { model: opened.model, tokenizer: loadTokenizer(opened, folder) };
   const tokens = await readTextTokens(corpus, reader.tokenizer, { field, onSkipped: observer.onSkipped });

@@ -1,7 +1,7 @@
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
-import { readPieces } from '../../../../dist/recipes/campaign/data/documents.js';
+import { readPieces } from '../../../../dist/recipes/campaign/data/readers/text.js';
 import { collectIds, readTextTokens, streamIds } from '../../../../dist/recipes/campaign/data/tokenize.js';
 import { readTokenizer } from '../../../../dist/recipes/campaign/model/tokenizer.js';
 import { refuses } from '../../../formats/helpers.js';
@@ -116,7 +116,7 @@ for (const [what, name, contents, message] of [
   ],
   ['a cut last character', 'a.txt', Buffer.from('a\n猫').subarray(0, -1), /a\.txt:2: this is not UTF-8/],
   ['NUL', 'a.txt', 'a\nb\0', /a\.txt:2: this holds NUL bytes/],
-  ['no text file', 'a.jsonl.gz', '', /holds no \.txt/],
+  ['no text file', 'a.jsonl.zst', '', /holds no \.txt/],
   ['two documents but no end-of-text token', 'a.jsonl', GOOD + GOOD, /a\.jsonl:3 is a second document/],
 ]) {
   test(`text with ${what} is refused`, async (t) => {

@@ -2,7 +2,7 @@
 import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { errorCode, TritiumError } from '../../../../errors.js';
-import { INDEX_FILE, weightFiles } from '../../../../formats/safetensors.js';
+import { isIndex, SINGLE_FILE, weightFiles, weightsEntry } from '../../../../models/weight-files.js';
 import { writeDurably } from '../../../../platform/files/durable.js';
 import { MODEL_CONFIG_FILE } from '../config.js';
 import { readModelConfig } from '../folder.js';
@@ -11,7 +11,6 @@ import { listFiles } from './api.js';
 import { fetchBlob, type Download } from './download.js';
 import { repositoryFolder } from './names.js';
 
-const SINGLE_FILE = 'model.safetensors';
 const TEMPLATE_FOLDER = 'additional_chat_templates';
 /** A name comes from the hub or from the model's index, and must not lead out of the snapshot. */
 const FETCHABLE = new RegExp(`^(${TEMPLATE_FOLDER}/)?[^/.][^/]*$`);
@@ -24,7 +23,10 @@ export function snapshotFolder(name: string, commit: string): string {
 export function isUsable(snapshot: string): boolean {
   const has = (name: string) => existsSync(join(snapshot, name));
   if (!has(MODEL_CONFIG_FILE) || !has(TOKENIZER_FILE)) return false;
-  const weights = weightFiles(snapshot, readdirSync(snapshot).filter(has));
+  const present = readdirSync(snapshot).filter(has);
+  const entry = weightsEntry(snapshot, present);
+  if (entry !== undefined && !has(entry)) return false;
+  const weights = weightFiles(snapshot, present);
   return weights.length > 0 && weights.every(has);
 }
 
@@ -88,7 +90,8 @@ export async function fetchSnapshot(from: Omit<Download, 'file'>): Promise<strin
     writeDurably(missingConfigMarker(snapshot), '');
   }
 
-  if (listing.has(INDEX_FILE)) await fetchFiles([INDEX_FILE]);
+  const entry = weightsEntry(snapshot, names);
+  if (entry !== undefined && isIndex(entry)) await fetchFiles([entry]);
   const weights = weightFiles(snapshot, names);
   await fetchFiles(weights.length > 0 ? weights : [SINGLE_FILE]);
   return snapshot;
