@@ -3,6 +3,7 @@ import { basename, resolve } from 'node:path';
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import type { Bound } from '../events/vocabulary.js';
 import { shellWord } from '../formats/shell.js';
+import { overridesOf, setFlags } from '../plan/variants/overrides.js';
 import type { Forecast } from '../projections/history/forecast.js';
 import { policyOf } from '../projections/run/policy.js';
 import type { RunStatus } from '../projections/status.js';
@@ -38,7 +39,7 @@ export function startArguments(run: RunStatus, context: CommandContext, fresh = 
   const as = context.plan.own_folder ? ` --as ${shellWord(basename(run.folder))}` : '';
   return (
     findRecipe(run.recipe)?.startArguments(run, context, fresh) ??
-    `run ${context.pathArgument(resolve(run.folder, run.source))}${as}${fresh ? ' --fresh' : ''}`
+    `run ${context.pathArgument(resolve(run.folder, run.source))}${setFlags(overridesOf(context.plan))}${as}${fresh ? ' --fresh' : ''}`
   );
 }
 
@@ -123,10 +124,20 @@ function withMoreTime(run: RunStatus, context: CommandContext, bound: Bound | nu
   ];
 }
 
+function afterPassingOver(run: RunStatus, context: CommandContext): NextStep[] {
+  const failed = run.stages.find(({ state }) => state === 'failed');
+  if (!failed) return [];
+  return [
+    step(`logs ${context.reference} ${shellWord(failed.name)}`, 'why it failed'),
+    ...(run.closed ? [] : [resumeStep(run, context, 'retry what failed')]),
+  ];
+}
+
 function afterCompletion(run: RunStatus, context: CommandContext): NextStep[] {
   const { reference } = context;
   const file = run.name.replace(/[^\w.]+/g, '-').replace(/^[-.]+|-$/g, '') || 'run';
   return [
+    ...afterPassingOver(run, context),
     ...(findRecipe(run.recipe)?.stepsAfterCompletion?.(run, context) ?? []),
     step(`report ${reference} --output ${file}.html`, 'see it in a browser'),
     step(`verify --run ${reference}`, 'check every byte'),

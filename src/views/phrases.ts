@@ -19,6 +19,17 @@ export function choiceText(
   return `chose ${chosen}${despite}${after}`;
 }
 
+const MAX_FAILED_NAMED = 4;
+
+/** Follows "completed", and names the optional stages that failed. It is empty if none did. */
+export function withoutText({ stages }: RunStatus): string {
+  const failed = stages.filter(({ state }) => state === 'failed').map(({ name }) => name);
+  const skipped = stages.filter(({ state }) => state === 'skipped').length;
+  const named = failed.length > MAX_FAILED_NAMED ? counted(failed.length, 'stage') : failed.join(', ');
+  const besides = skipped > 0 ? `, and skipped ${counted(skipped, 'stage')}` : '';
+  return failed.length > 0 ? ` without ${named}, which failed${besides}` : '';
+}
+
 export function witnessLine({ name, state, problem, events, at }: WitnessStatus): string {
   const time = new Date(Math.min(at ?? 0, 8e15)).toISOString().replace('.000', '');
   const cosigned = events > 0 ? `cosigned ${counted(events, 'event')} at ${time}` : 'has cosigned nothing';

@@ -9,6 +9,7 @@ import type { Submission } from '../../events/frozen-plan.js';
 import { shellWord } from '../../formats/shell.js';
 import { planSubmission } from '../../plan/load.js';
 import { withTerms } from '../../plan/one-line/text.js';
+import { overridesOf } from '../../plan/variants/overrides.js';
 import { readTextIfPresent } from '../../platform/files/durable.js';
 import { joinUnnormalised } from '../../platform/files/paths.js';
 import { policyOf } from '../../projections/run/policy.js';
@@ -46,6 +47,7 @@ async function currentSubmission(
     return planSubmission(path, {
       inputsMayBeMissing: frozen,
       as: dirname(source) === '.' ? undefined : basename(folder),
+      set: overridesOf(stored.plan),
     });
   const submission = await findRecipe(recipe)?.amendedSubmission?.(path);
   if (!submission)
@@ -125,7 +127,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
   const reset = result.reset.filter(
     (name) => !restored.includes(name) && status.stages.some((stage) => stage.name === name),
   );
-  const pending = status.stages.filter(({ state }) => state !== 'sealed').length;
+  const pending = status.stages.filter(({ state, passed_over }) => state !== 'sealed' && !passed_over).length;
   const resume = await resumeLine(status);
   // Would amending without --keep restore finished work? If there is none, the daemon refuses this preview.
   const withoutKeep =

@@ -5,21 +5,21 @@ import { withReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import type { Submission } from '../../events/frozen-plan.js';
 import { readAnchor } from '../../ledger/anchors.js';
+import { ownFolderName, type PlanOptions } from '../../plan/load.js';
 import { ownFolderPath } from '../../plan/own-folder.js';
 import { pathIdentity, statIfPresent } from '../../platform/files/paths.js';
 import { folderAnchorPath } from '../../platform/run-folder.js';
 import type { RunStatus } from '../../projections/status.js';
 import { formatSeconds, printable } from '../../views/format.js';
+import { withoutText } from '../../views/phrases.js';
 import { firstGiven, lineOptions, termOptions, type LineFlags } from '../one-line/flags.js';
 import { isPlanFile, missingDashes, refuseStream, USAGE } from '../one-line/mistakes.js';
 import { driveLine, runByName, runLine } from '../one-line/run-line.js';
 import { driveRun, type DriveOptions } from '../shared/drive-run.js';
-import { acceptEnvironmentOption, printResult, wholeNumber, type JsonFlag } from '../shared/io.js';
+import { acceptEnvironmentOption, printResult, setOption, wholeNumber, type JsonFlag } from '../shared/io.js';
 import { readPlan } from './check.js';
 
-interface Flags extends DriveOptions, LineFlags, JsonFlag {
-  readonly as?: string;
-}
+interface Flags extends DriveOptions, LineFlags, JsonFlag, Pick<PlanOptions, 'as' | 'set'> {}
 
 /** The folder in which a plan file's run works. */
 function runFolder(path: string, name: string | undefined): string {
@@ -48,19 +48,28 @@ function frozenSubmission(path: string, name: string | undefined): Promise<Submi
   });
 }
 
+/** Puts `--set` into a stored plan's record of it, so that the daemon refuses values that are not the run's own. */
+function claimingValues(stored: Submission, set: Flags['set']): Submission {
+  if (!set) return stored;
+  const { plan } = stored;
+  const claimed = { parameters: { ...plan.parameters, ...set }, overridden: Object.keys(set).sort() };
+  return { ...stored, plan: { ...plan, ...claimed } };
+}
+
 async function runPlan(path: string, flags: Flags): Promise<void> {
-  const { as, fresh, frozen } = flags;
+  const { set, fresh, frozen } = flags;
+  const as = ownFolderName(path, flags);
   // Once a run has begun, a missing input counts as altered, and the daemon reports it with its frozen digest.
   const begun = !fresh && existsSync(folderAnchorPath({ folder: runFolder(path, as), key: basename(path) }));
   const submission = frozen
-    ? await frozenSubmission(path, as)
-    : readPlan(path, { inputsMayBeMissing: begun, as });
+    ? claimingValues(await frozenSubmission(path, as), set)
+    : readPlan(path, { inputsMayBeMissing: begun, as, set });
   if (submission.plan.one_line) return driveLine(submission, flags);
   const status = await driveRun(submission, flags);
   printResult(flags, status, () =>
     flags.detach
       ? status.id
-      : `${status.name} completed, having spent ${formatSeconds(status.budget.spent_seconds)}`,
+      : `${status.name} completed${withoutText(status)}, having spent ${formatSeconds(status.budget.spent_seconds)}`,
   );
 }
 
@@ -77,13 +86,17 @@ async function run(flags: Flags, command: Command): Promise<void> {
   if (first === undefined) throw refusal(USAGE);
   const afterDashes = typed.includes('--') ? typed.length - typed.indexOf('--') - 1 : 0;
   const named = { ...flags, name: flags.name ?? flags.as };
-  if (afterDashes === words.length && (second !== undefined || !isPlanFile(first)))
+  if (afterDashes === words.length && (second !== undefined || !isPlanFile(first))) {
+    if (flags.set)
+      throw refusal("--set goes with a plan's `params`; give a command its values as its own arguments");
     return runLine(words, named);
+  }
 
   refuseStream(first);
   const lineFlag = firstGiven(lineOptions().slice(1), flags);
   const isFile = statIfPresent(first)?.isFile() === true;
-  if (second === undefined && !isFile && lineFlag === undefined && (await runByName(first, named))) return;
+  const mayBeName = second === undefined && !isFile && lineFlag === undefined && !flags.set;
+  if (mayBeName && (await runByName(first, named))) return;
   const mistake = missingDashes(first, typed);
   if (mistake !== undefined) throw refusal(mistake);
   if (second !== undefined) throw refusal(`nothing can follow the plan ${first}; ${USAGE}`);
@@ -100,6 +113,7 @@ export const examples = [
   'run plan.yaml  # Ctrl-C pauses; repeat it to resume',
   'run plan.yaml --detach',
   'run plan.yaml --as lr3  # on copies of its sources, in runs/lr3/',
+  'run plan.yaml --set lr=3e-4  # a variant, in runs/lr-3e-4/',
   'run plan.yaml --frozen  # resume, and leave your edits aside',
   'run plan.yaml --fresh  # a new run, with a new budget',
 ];
@@ -111,6 +125,7 @@ export function define(command: Command): void {
     .argument('[command...]', 'after `--`: a program and its arguments, which pass untouched')
     .option('--detach', "print the run's id and leave it running in the background")
     .option('--as <name>', 'work in runs/NAME/ beside the plan, on copies of the sources')
+    .addOption(setOption())
     .addOption(
       new Option('--frozen', 'resume on the stored plan and sources, although yours have changed').conflicts(
         'fresh',

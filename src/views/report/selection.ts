@@ -8,8 +8,8 @@ import { badge, metricText, table, type Fact, type ReportedRun } from './parts.j
 
 function selectionsOf({ run, plan }: ReportedRun) {
   return plan.stages.flatMap(({ name: stage, select: rule }) => {
-    const selection = run.stages.get(stage)?.selection;
-    return rule && selection ? [{ stage, rule, selection }] : [];
+    const { selection, without = [] } = run.stages.get(stage) ?? {};
+    return rule && selection ? [{ stage, rule, selection, without }] : [];
   });
 }
 
@@ -28,11 +28,17 @@ export function selectionFacts(reported: ReportedRun): Fact[] {
   });
 }
 
-function selectionTable({ stage, rule, selection }: ReturnType<typeof selectionsOf>[number]): Markup {
+function selectionTable({
+  stage,
+  rule,
+  selection,
+  without,
+}: ReturnType<typeof selectionsOf>[number]): Markup {
   const { chosen, scores, seconds, baseline } = selection;
   const qualifies = choose(rule, selection)?.qualifies ?? [];
   const rows = rule.candidates.map(({ name }, index) => [
-    html`${name} ${name === chosen && badge('chosen')} ${!qualifies[index] && badge('ruled out')}`,
+    html`${name} ${name === chosen && badge('chosen')}
+    ${!qualifies[index] && badge(without.includes(name) ? 'passed over' : 'ruled out')}`,
     metricText(scores[index] ?? null),
     ...(seconds ? [metricText(seconds[index] ?? null)] : []),
   ]);
