@@ -2,6 +2,7 @@
 import { bytesOf, readRange } from '../formats/bytes.js';
 import { FLOAT_ENCODINGS, floatChunks } from '../formats/float-arrays.js';
 import type { StoredTensor } from '../formats/safetensors.js';
+import type { LoadSettings } from './load-settings.js';
 import type { NamedTensor, Weights } from './weights.js';
 
 const CHUNK_BYTES = 1 << 19;
@@ -11,10 +12,16 @@ const TIED_MATRIX =
 /** In BERT and RoBERTa, the head and its last layer share one bias. */
 const TIED_BIAS = /(^|\.)(predictions|lm_head)\.(decoder\.)?bias$/;
 
+/** Whether the config ties two different parameters, given by `tensorKey`. */
+export function areTied({ isTied }: LoadSettings, key: string, other: string): boolean {
+  return (
+    isTied && key !== other && [TIED_MATRIX, TIED_BIAS].some((names) => names.test(key) && names.test(other))
+  );
+}
+
 /** Returns the keys of the stored tensors that the config ties to `key`, which need not be stored itself. */
 export function twinsOf({ settings, tensors }: Weights, key: string): string[] {
-  const group = settings.isTied && [TIED_MATRIX, TIED_BIAS].find((names) => names.test(key));
-  return group ? [...tensors.keys()].filter((other) => other !== key && group.test(other)) : [];
+  return [...tensors.keys()].filter((other) => areTied(settings, key, other));
 }
 
 /** Returns the tensor that a parameter gets its values from: its own, or else a twin's. */

@@ -4,8 +4,6 @@ import { TritiumError } from '../../../errors.js';
 import { conform, expecting, flag, wholeNumber } from '../../../formats/schema.js';
 import { parseJson } from '../../../formats/strict-json.js';
 
-export const ADAPTER_CONFIG_FILE = 'adapter_config.json';
-
 /** Each of these makes a merge something other than base + scale x B x A. */
 const UNSUPPORTED_KEYS = [
   'alora_invocation_tokens',

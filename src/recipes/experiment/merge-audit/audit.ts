@@ -1,18 +1,29 @@
 /** Checks that a saved model is its base with one LoRA adapter merged in, and nothing else. No model is run. */
-import { statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
+import { join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
+import { INDEX_FILE, SINGLE_FILE } from '../../../models/weight-files.js';
 import { stampOf } from '../../../platform/files/walk.js';
 import { filesIn, folderSha256 } from '../files.js';
-import { readAdapter, updatesByTensor } from './adapter.js';
-import { compareNonTarget, compareTarget, type Pair, type TargetMetrics } from './compare.js';
-import { FailedCheck, tensorsInFolder, type Check, type SavedTensor } from './saved-tensors.js';
+import { findTargets, readAdapter, withCopies, type Adapter } from './adapter.js';
+import { compareNonTarget, compareTarget, targetFloats, type TargetMetrics } from './compare.js';
+import { pairTensors, type Models, type Pair } from './pairs.js';
+import { mergeType } from './precision.js';
+import {
+  FailedCheck,
+  readBase,
+  readMerged,
+  unreadFiles,
+  type Check,
+  type SavedTensor,
+} from './saved-tensors.js';
 
 const METHOD = 'Each stored weight is compared with the base and the adapter; no model is run';
 const ROLES = ['base', 'merged', 'adapter'] as const;
 
 export type MergeFolders = Readonly<Record<(typeof ROLES)[number], string>>;
 
-type MergeMetrics = ReturnType<typeof compareFolders>;
+type MergeMetrics = ReturnType<typeof compareModels>;
 
 export interface PassedAudit extends MergeMetrics {
   readonly status: 'passed';
@@ -31,68 +42,67 @@ interface FailedAudit {
   readonly message: string;
 }
 
-function pairTensors(folders: MergeFolders): Map<string, Pair> {
-  const [base, merged] = [tensorsInFolder(folders.base), tensorsInFolder(folders.merged)];
-  const pairs = new Map<string, Pair>();
-  for (const name of new Set([...base.keys(), ...merged.keys()])) {
-    const [before, after] = [base.get(name), merged.get(name)];
-    if (!before || !after) {
-      const [has, lacks] = before ? [folders.base, folders.merged] : [folders.merged, folders.base];
-      throw new FailedCheck(
-        'missing_tensor',
-        name,
-        `is in ${has}, but not in ${lacks}; merge again from this base`,
-      );
-    }
-    pairs.set(name, { before, after });
-  }
-  return pairs;
-}
-
 function checkShapeAndDtype({ before, after }: Pair): void {
+  const isSameKind = before.floats ? after.floats !== undefined : before.dtype === after.dtype;
+  if (isSameKind && before.shape.join() === after.shape.join()) return;
   const formOf = ({ dtype, shape }: SavedTensor) => `${dtype} [${shape.join(', ')}]`;
-  if (formOf(before) === formOf(after)) return;
   const problem = `is ${formOf(before)} in the base, but ${formOf(after)} in ${after.path}`;
-  throw new FailedCheck(
-    'shape_or_dtype',
-    after.name,
-    `${problem}; a merge must keep both, so use a BF16 base and save in BF16`,
-  );
+  throw new FailedCheck('shape_or_dtype', after.name, `${problem}; merge again from this base`);
 }
 
-function compareFolders(folders: MergeFolders) {
-  const adapter = readAdapter(folders.adapter);
-  const pairs = pairTensors(folders);
+function compareModels(adapter: Adapter, models: Models) {
+  const { pairs: stored, ignored } = pairTensors(models);
+  const pairs = withCopies(adapter, stored, models);
   pairs.forEach(checkShapeAndDtype);
-  const updates = updatesByTensor(adapter, new Map([...pairs].map(([name, { before }]) => [name, before])));
+  const { updates, tied } = findTargets(adapter, pairs, models);
+  const targetPairs = [...pairs].filter(([key]) => updates.has(key)).map(([, pair]) => pair);
+  const merge = mergeType(targetPairs.map(({ after }) => targetFloats(after)));
 
   const targets: TargetMetrics[] = [];
-  for (const [name, pair] of pairs) {
-    const update = updates.get(name);
-    if (update) targets.push(compareTarget(pair, update));
-    else compareNonTarget(pair);
+  let identical = 0;
+  for (const [key, pair] of pairs) {
+    const update = updates.get(key);
+    if (update) targets.push(compareTarget(pair, update, merge));
+    else identical += Number(compareNonTarget(pair, merge));
   }
   const changed = targets.filter(({ changedElements }) => changedElements > 0).length;
   if (changed === 0) {
-    const [first = ''] = updates.keys();
-    const problem = "equals the base's, as every target does: the adapter's updates are too small for BF16";
+    const first = targetPairs[0]?.after.name ?? '';
+    const problem = `equals the base's, as every target does: the adapter's updates are too small for ${merge.toUpperCase()}`;
     throw new FailedCheck('no_update', first, `${problem}; train for longer, or at a higher rate`);
   }
   const total = (key: keyof TargetMetrics) => targets.reduce((sum, target) => sum + target[key], 0);
   const largest = (key: keyof TargetMetrics) =>
     targets.reduce((max, target) => Math.max(max, target[key]), 0);
+  const cast = pairs.size - targets.length - identical;
+  const ignoredFiles = (['base', 'merged'] as const).flatMap((role) =>
+    unreadFiles(models[role]).map((name) => `${role}/${name}`),
+  );
   return {
     all_finite: true,
     model_tensors: pairs.size,
     target_tensors: targets.length,
     changed_target_tensors: changed,
     unchanged_target_tensors: targets.length - changed,
-    identical_non_target_tensors: pairs.size - targets.length,
+    identical_non_target_tensors: identical,
     target_elements: total('elements'),
     changed_target_elements: total('changedElements'),
     max_abs_saved_delta: largest('largestDelta'),
     max_abs_merge_error: largest('largestError'),
+    // Experiments pin their audits by digest, so these keys are absent from the result of a plain BF16 merge.
+    ...(merge !== 'bf16' && { merge_dtype: merge.toUpperCase() }),
+    ...(cast > 0 && { cast_non_target_tensors: cast }),
+    ...(tied.length > 0 && { tied_targets: tied }),
+    ...(ignored.length > 0 && { ignored_tensors: ignored.map(({ name }) => name) }),
+    ...(ignoredFiles.length > 0 && { ignored_files: ignoredFiles }),
   };
+}
+
+/** Saving shards leaves an older model.safetensors in place, which then hides them. */
+function staleFileHint(folder: string): string {
+  const single = join(folder, SINGLE_FILE);
+  if (!existsSync(single) || !existsSync(join(folder, INDEX_FILE))) return '';
+  return ` (transformers loads ${single} and not the shards that ${INDEX_FILE} lists; if it is the older, remove it)`;
 }
 
 /** Returns a value that changes whenever the folder's digest may have. */
@@ -112,10 +122,12 @@ export async function auditMerge(folders: MergeFolders): Promise<PassedAudit | F
   const stamps = ROLES.map((role) => ({ folder: folders[role], stamp: folderStamp(folders[role]) }));
   let metrics: MergeMetrics;
   try {
-    metrics = compareFolders(folders);
+    const adapter = readAdapter(folders.adapter);
+    metrics = compareModels(adapter, { base: readBase(folders.base), merged: readMerged(folders.merged) });
   } catch (error) {
     if (!(error instanceof FailedCheck)) throw error;
-    const { check, tensor, message } = error;
+    const { check, tensor } = error;
+    const message = error.message + staleFileHint(folders.merged);
     return { status: 'failed', method: METHOD, check, tensor, message };
   }
   const digests = {

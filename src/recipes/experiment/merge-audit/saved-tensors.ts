@@ -1,30 +1,34 @@
-/** Lists the tensors in a folder's safetensors files. Only headers are read. */
-import { readdirSync } from 'node:fs';
-import { basename, join } from 'node:path';
+/** Opens the folders of a merge. Only headers are read. */
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { FLOAT_BYTES, FLOAT_ENCODINGS, type FloatRun } from '../../../formats/float-arrays.js';
-import {
-  INDEX_FILE,
-  readHeader,
-  readIndex,
-  weightFiles,
-  type StoredTensor,
-} from '../../../formats/safetensors.js';
+import { readHeader } from '../../../formats/safetensors.js';
 import { RepeatedKey } from '../../../formats/strict-json.js';
+import { readLoadSettings } from '../../../models/load-settings.js';
+import { twinsOf } from '../../../models/ties.js';
+import { isIndex, readIndex, safetensorsAmong, weightFiles } from '../../../models/weight-files.js';
+import {
+  DuplicateTensor,
+  indexFaults,
+  isStaleBuffer,
+  readWeights,
+  refuseAdapter,
+  tensorKey,
+  type NamedTensor,
+  type Weights,
+} from '../../../models/weights.js';
 
-export interface SavedTensor extends StoredTensor {
-  readonly name: string;
+export interface SavedTensor extends NamedTensor {
   /** Undefined for whole numbers and booleans, which are compared as bytes. */
   readonly floats: FloatRun | undefined;
 }
 
-export type SavedTensors = ReadonlyMap<string, SavedTensor>;
-
-function toSavedTensor(name: string, stored: StoredTensor): SavedTensor {
-  const { path, offset, dtype } = stored;
+export function toSavedTensor(stored: NamedTensor): SavedTensor {
+  const { name, path, offset, dtype } = stored;
   const encoding = FLOAT_ENCODINGS.get(dtype);
   if (encoding === undefined) {
-    if (/^(BOOL|[IU]\d+)$/.test(dtype)) return { ...stored, name, floats: undefined };
+    if (/^(BOOL|[IU]\d+)$/.test(dtype)) return { ...stored, floats: undefined };
     throw new TritiumError(
       'input',
       `${path}: ${name} is stored as ${dtype}, which the audit does not support; save it in BF16, F16 or F32`,
@@ -32,7 +36,7 @@ function toSavedTensor(name: string, stored: StoredTensor): SavedTensor {
   }
   const count = stored.shape.reduce((product, length) => product * length, 1);
   if (stored.bytes === count * FLOAT_BYTES[encoding]) {
-    return { ...stored, name, floats: { path, offset, encoding, count } };
+    return { ...stored, floats: { path, offset, encoding, count } };
   }
   throw new TritiumError(
     'input',
@@ -40,52 +44,79 @@ function toSavedTensor(name: string, stored: StoredTensor): SavedTensor {
   );
 }
 
-export function tensorsInFile(path: string): SavedTensor[] {
+/** Runs `read`, and turns a name that is stored twice into a failed check. */
+function failingDuplicates<Result>(path: string, read: () => Result): Result {
   try {
-    return readHeader(path).map(([name, stored]) => toSavedTensor(name, stored));
+    return read();
   } catch (error) {
+    if (error instanceof DuplicateTensor)
+      throw new FailedCheck('duplicate_tensor', error.tensor, error.problem);
     if (!(error instanceof RepeatedKey)) throw error;
-    throw new FailedCheck('duplicate_tensor', error.key, `is in ${path} twice; save the file again`);
+    throw new FailedCheck('duplicate_tensor', error.key, `is in ${path} twice; save it again`);
   }
 }
 
-/** Checks that a loader would find every tensor. One that it would not find counts as missing. */
-function checkReachable(folder: string, entries: readonly string[], tensors: SavedTensors): void {
-  const index = entries.includes(INDEX_FILE) ? readIndex(folder) : undefined;
-  for (const [name, file] of index ?? []) {
-    if (tensors.has(name)) continue;
-    const problem = `is listed in ${join(folder, INDEX_FILE)}, but ${file} does not hold it`;
-    throw new FailedCheck('missing_tensor', name, `${problem}; download or save the model again`);
-  }
-  const loaded = weightFiles(folder, entries);
-  for (const { name, path } of tensors.values()) {
-    if (index ? index.get(name) === basename(path) : loaded.includes(basename(path))) continue;
-    const problem = `is in ${path}, where ${index ? INDEX_FILE : 'a loader'} does not look for it`;
-    throw new FailedCheck('index', name, `${problem}; save the model again, in an empty folder`);
-  }
+export function tensorsInFile(path: string): SavedTensor[] {
+  return failingDuplicates(path, () => readHeader(path)).map(([name, stored]) =>
+    toSavedTensor({ ...stored, name }),
+  );
 }
 
-/** Reads every safetensors file in the folder, so that a stale one from an earlier save is noticed. */
-export function tensorsInFolder(folder: string): SavedTensors {
-  const entries = readdirSync(folder).sort();
-  const files = entries.filter((entry) => entry.endsWith('.safetensors') && !entry.startsWith('.'));
-  const tensors = new Map<string, SavedTensor>();
-  for (const tensor of files.flatMap((file) => tensorsInFile(join(folder, file)))) {
-    const earlier = tensors.get(tensor.name);
-    if (earlier) {
-      const problem = `is in both ${earlier.path} and ${tensor.path}; remove the stale file`;
-      throw new FailedCheck('duplicate_tensor', tensor.name, problem);
-    }
-    tensors.set(tensor.name, tensor);
+/** Refuses a folder whose stored weights are not those that a model would compute with. */
+function requirePlainWeights(folder: string): void {
+  refuseAdapter(folder);
+  if (!readLoadSettings(folder).isQuantised) return;
+  throw new TritiumError(
+    'input',
+    `${folder} has a quantization_config, which the audit does not support; merge into the unquantised model`,
+  );
+}
+
+/** A fault in the base says nothing about the merge, so it is bad input and fails no check. */
+export function readBase(folder: string): Weights {
+  requirePlainWeights(folder);
+  return readWeights(folder);
+}
+
+function missingFromShard(tensor: string, index: string, file: string): FailedCheck {
+  const problem = `is listed in ${index}, but ${file} does not hold it`;
+  return new FailedCheck('missing_tensor', tensor, `${problem}; download or save the model again`);
+}
+
+/** Also checks that a loader that goes by the index would find every tensor. */
+export function readMerged(folder: string): Weights {
+  requirePlainWeights(folder);
+  const files = weightFiles(folder);
+  for (const index of files.filter(isIndex).map((name) => join(folder, name))) {
+    const lost = [...readIndex(index)].find(([, file]) => !existsSync(join(folder, file)));
+    if (lost) throw missingFromShard(lost[0], index, lost[1]);
   }
-  if (tensors.size === 0) {
-    throw new TritiumError(
-      'input',
-      `${folder} holds no safetensors weights; save the model with transformers' save_pretrained`,
-    );
+  const weights = failingDuplicates(folder, () => readWeights(folder, files));
+  for (const { index, tensor, listed = '', found } of indexFaults(weights)) {
+    if (found !== undefined) throw misplaced(tensor, found, index);
+    const key = tensorKey(tensor, weights.settings);
+    if (!isStaleBuffer(weights, key) && twinsOf(weights, key).length === 0)
+      throw missingFromShard(tensor, index, listed);
   }
-  checkReachable(folder, entries, tensors);
-  return tensors;
+  return weights;
+}
+
+function misplaced(tensor: string, path: string, loader: string): FailedCheck {
+  const problem = `is in ${path}, where ${loader} does not look for it`;
+  return new FailedCheck('index', tensor, `${problem}; save the model again, in an empty folder`);
+}
+
+/** Returns the names of the folder's safetensors files that transformers does not read. */
+export function unreadFiles({ folder, files }: Weights): string[] {
+  return safetensorsAmong(readdirSync(folder)).filter((name) => !files.includes(name));
+}
+
+/** Fails if one of these parameters, which the model lacks, is in a file that transformers does not read. */
+export function failIfMisplaced(weights: Weights, keys: ReadonlySet<string>): void {
+  for (const path of unreadFiles(weights).map((name) => join(weights.folder, name))) {
+    const found = readHeader(path).find(([name]) => keys.has(tensorKey(name, weights.settings)));
+    if (found) throw misplaced(found[0], path, 'transformers');
+  }
 }
 
 /** The checks that a merge can fail. docs/merge-audit.md describes each. */
@@ -96,7 +127,6 @@ export type Check =
   | 'shape_or_dtype'
   | 'not_finite'
   | 'adapter_mismatch'
-  | 'target_not_bf16'
   | 'non_target_changed'
   | 'wrong_update'
   | 'no_update';

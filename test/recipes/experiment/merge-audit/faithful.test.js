@@ -12,6 +12,7 @@ import {
   editTensor,
   EXPECTED,
   foldersOf,
+  readTensors,
   shardsOf,
   unshard,
   writeTensors,
@@ -65,6 +66,18 @@ test("the digests are those that coreutils gives, through links and without a do
   for (const [role, cwd] of Object.entries(folders)) {
     t.is(`${audit[`${role}_sha256`]}  -\n`, execFileSync('sh', ['-c', COREUTILS], { cwd, encoding: 'utf8' }));
   }
+});
+
+test('a file that transformers does not read fails nothing, and is listed', async (t) => {
+  const folders = copyOf(t);
+  writeTensors(join(folders.merged, 'old.safetensors'), readTensors(shardsOf(folders.base)[0]));
+  writeFileSync(join(folders.base, 'consolidated.safetensors'), 'version https://git-lfs');
+
+  t.like(await auditMerge(folders), {
+    status: 'passed',
+    ...EXPECTED.plain.figures,
+    ignored_files: ['base/consolidated.safetensors', 'merged/old.safetensors'],
+  });
 });
 
 test('a folder that changes during the audit gets no digest', async (t) => {

@@ -128,7 +128,22 @@ for (const [what, spoil, check, tensor, fixture] of [
   ['a shard missing', ({ merged }) => rmSync(shardsOf(merged)[0]), 'missing_tensor', /\.(weight|bias)$/],
   ['a tensor that the base lacks', inTurn(whole('base'), drop('base', NORM)), 'missing_tensor', NORM],
   ['an A with no B', drop('adapter', B), 'missing_tensor', B],
-  ['a tensor in two files', strayFile(NORM), 'duplicate_tensor', NORM],
+  [
+    'a tensor in two shards',
+    ({ merged }) => {
+      const other = shardsOf(merged).find((path) => !new Map(readTensors(path)).has(NORM));
+      writeTensors(other, [...readTensors(other), [NORM, tensorOf(merged, NORM)]]);
+    },
+    'duplicate_tensor',
+    NORM,
+  ],
+  [
+    'its shards hidden by an older model.safetensors',
+    ({ base, merged }) =>
+      writeTensors(join(merged, 'model.safetensors'), shardsOf(base).flatMap(readTensors)),
+    'wrong_update',
+    ANY_TARGET,
+  ],
   ['a tensor twice in one file', twice('merged', NORM), 'duplicate_tensor', NORM],
   ['a factor twice in the adapter', twice('adapter', A), 'duplicate_tensor', A],
   [
@@ -146,12 +161,20 @@ for (const [what, spoil, check, tensor, fixture] of [
     'index',
     NORM,
   ],
-  ['a target saved as F32', edit('merged', TARGET, widenToF32), 'shape_or_dtype', TARGET],
   [
-    'a target that is F32 in the base too',
-    inTurn(edit('base', TARGET, widenToF32), edit('merged', TARGET, widenToF32)),
-    'target_not_bf16',
-    TARGET,
+    'floats saved as whole numbers',
+    edit('merged', NORM, (norm) => (norm.dtype = 'I16')),
+    'shape_or_dtype',
+    NORM,
+  ],
+  [
+    'a non-target saved as F32 and changed in its last bit',
+    inTurn(
+      edit('merged', NORM, widenToF32),
+      edit('merged', NORM, ({ data }) => (data[0] ^= 1)),
+    ),
+    'non_target_changed',
+    NORM,
   ],
   ['another shape', edit('merged', NORM, (norm) => (norm.shape = [3, 4])), 'shape_or_dtype', NORM],
   [
@@ -207,8 +230,8 @@ for (const [what, spoil, message] of [
   ],
   [
     'no weights',
-    ({ merged }) => shardsOf(merged).forEach((path) => rmSync(path)),
-    /merged holds no safetensors/,
+    ({ merged }) => [...shardsOf(merged), join(merged, INDEX)].forEach((path) => rmSync(path)),
+    /merged holds no \.safetensors file/,
   ],
   [
     'a file for a folder',
@@ -229,6 +252,23 @@ for (const [what, spoil, message] of [
     'a config that is not JSON',
     ({ adapter }) => writeFileSync(join(adapter, 'adapter_config.json'), '{'),
     /adapter_config\.json:1: /,
+  ],
+  ['a base that lacks a shard', ({ base }) => rmSync(shardsOf(base)[0]), /base\/model-.* is missing/],
+  ['a base with a tensor twice', twice('base', NORM), /model\.norm\.weight/],
+  [
+    'a quantised base',
+    ({ base }) => writeFileSync(join(base, 'config.json'), '{"quantization_config": {"bits": 4}}'),
+    /base has a quantization_config/,
+  ],
+  [
+    'an adapter in the merged folder',
+    ({ merged }) => writeFileSync(join(merged, 'adapter_config.json'), '{}'),
+    /merged\/adapter_config\.json makes transformers apply/,
+  ],
+  [
+    'a target of whole numbers',
+    inTurn(...['base', 'merged'].map((role) => edit(role, TARGET, (target) => (target.dtype = 'I16')))),
+    /the target .*q_proj\.weight is stored as I16/,
   ],
   ['DoRA', adapterOf('dora'), /use_dora is set, which the audit does not support/],
   ['modules_to_save', adapterOf('modules-to-save'), /modules_to_save is set/],
