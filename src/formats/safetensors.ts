@@ -1,15 +1,11 @@
-/** Finds each tensor in a model's safetensors files. Only headers are read. */
-import { readdirSync, statSync } from 'node:fs';
-import { join } from 'node:path';
+/** Finds each tensor in a safetensors file. Only the header is read. */
+import { statSync } from 'node:fs';
 import { z } from 'zod';
 import { TritiumError } from '../errors.js';
-import { readUserText } from '../platform/files/text.js';
 import { readRange } from './bytes.js';
 import { conform } from './schema.js';
 import { parseJson } from './strict-json.js';
 
-export const INDEX_FILE = 'model.safetensors.index.json';
-const SINGLE_FILE = 'model.safetensors';
 const LENGTH_BYTES = 8;
 const MAX_HEADER_BYTES = 100_000_000;
 const FETCH_AGAIN = 'download or save the model again';
@@ -31,15 +27,6 @@ const entriesSchema = z.record(
     { dtype: z.string(damaged), shape: z.array(size, damaged), data_offsets: z.tuple([size, size], damaged) },
     damaged,
   ),
-);
-const shardName = { error: 'must name a file in the same folder' };
-const indexSchema = z.object(
-  {
-    weight_map: z.record(z.string(), z.string(shardName).regex(/^[^/\0]+$/, shardName), {
-      error: 'must map each tensor to its file',
-    }),
-  },
-  damaged,
 );
 
 /** Returns the tensors of one file, in the order of their bytes. */
@@ -73,18 +60,4 @@ export function readHeader(path: string): [string, StoredTensor][] {
   if (end > stats.size) throw refusal(`is truncated: it has ${stats.size} of ${end} bytes`);
   if (end < stats.size) throw refusal(`has ${stats.size - end} bytes after its last tensor`);
   return tensors;
-}
-
-/** Returns the file that the index gives for each tensor. */
-export function readIndex(folder: string): Map<string, string> {
-  const path = join(folder, INDEX_FILE);
-  const index = conform(indexSchema, parseJson(readUserText(path, 'index'), path), path);
-  return new Map(Object.entries(index.weight_map));
-}
-
-/** Returns the entries that hold a folder's weights, with the index first. Only the index is read from `folder`. */
-export function weightFiles(folder: string, entries: readonly string[] = readdirSync(folder)): string[] {
-  if (entries.includes(INDEX_FILE)) return [INDEX_FILE, ...new Set([...readIndex(folder).values()].sort())];
-  if (entries.includes(SINGLE_FILE)) return [SINGLE_FILE];
-  return entries.filter((entry) => entry.endsWith('.safetensors')).sort();
 }
