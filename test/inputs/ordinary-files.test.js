@@ -149,7 +149,8 @@ test('token ids are known after any amount of other data, and text is not taken 
   t.deepEqual(readIds(save('ids.jsonl', `${late}\n`)), [1, 2]);
   t.is(readIds(save('notes.txt', '[1, 2] and [3] are references.')), 'text');
   t.is(readIds(save('texts.jsonl', `${JSON.stringify({ text: late })}\n`)), 'text');
-  for (const text of ['Call me Ishmael.', '{"text": "a"}\n{"text": "b"}\n'])
+  t.is(readIds(save('lines', '{"text": "a"}\n{"text": "b"}\n')), 'text');
+  for (const text of ['Call me Ishmael.', '{"body": "a"}\n{"body": "b"}\n'])
     await refuses(t, () => readIds(save('book', text)), /if it is text, name it \.txt or \.jsonl$/);
 });
 
