@@ -1,7 +1,10 @@
 """A GPU's identity and memory use, from CUDA and NVML."""
 
 import ctypes
+import math
 import time
+from collections.abc import Callable
+from pathlib import Path
 
 import torch
 
@@ -10,6 +13,8 @@ from tritium_engine.link import Message
 
 # A sample takes several driver calls, which would noticeably slow a step of a few milliseconds.
 SAMPLE_INTERVAL_SECONDS = 0.25
+GIB = 2**30
+MEMINFO = Path("/proc/meminfo")
 
 
 def open_cuda_device(ordinal: int) -> torch.device:
@@ -34,40 +39,65 @@ def _cuda_driver_version() -> int:
     return version.value
 
 
+def device_memory(device: torch.device) -> tuple[int, int]:
+    """Returns the free and the total bytes of a GPU or a MIG slice."""
+    free, total = torch.cuda.mem_get_info(device)
+    if not torch.cuda.get_device_properties(device).is_integrated:
+        return free, total
+    # Such a GPU (DGX Spark) uses the system's memory, and CUDA counts the page cache as taken.
+    sizes = dict(line.split()[:2] for line in MEMINFO.read_text().splitlines())
+    return min(total, max(free, 1024 * int(sizes["MemAvailable:"]))), total
+
+
+def _undescribed(bus: str, error: Exception) -> EngineError:
+    return EngineError("input", f"NVML cannot describe the GPU at {bus} ({error}); check that nvidia-smi can")
+
+
 class Gpu:
     def __init__(self, device: torch.device) -> None:
         import pynvml
 
         self._device = device
-        self._nvml = pynvml
         cuda = torch.cuda.get_device_properties(device)
         bus = f"{cuda.pci_domain_id:04x}:{cuda.pci_bus_id:02x}:{cuda.pci_device_id:02x}.0"
         try:
             pynvml.nvmlInit()
-            # NVML numbers devices in its own way, and ignores CUDA_VISIBLE_DEVICES.
-            self._handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus)
-            self.identity: Message = {
-                "cuda_ordinal": device.index,
-                "device_name": cuda.name,
-                "pci_bus_id": bus,
-                "cuda_driver_version": _cuda_driver_version(),
+            versions = {
                 "nvidia_driver_version": pynvml.nvmlSystemGetDriverVersion(),
                 "nvml_cuda_driver_version": pynvml.nvmlSystemGetCudaDriverVersion(),
-                "total_memory_bytes": pynvml.nvmlDeviceGetMemoryInfo(self._handle).total,
             }
         except pynvml.NVMLError as error:
-            raise EngineError(
-                "input", f"NVML cannot describe the GPU at {bus} ({error}); check that nvidia-smi can"
-            ) from error
+            raise _undescribed(bus, error) from error
+        self._nvml_used: Callable[[], int] | None = None
+        try:
+            # NVML numbers devices in its own way, and ignores CUDA_VISIBLE_DEVICES.
+            handle = pynvml.nvmlDeviceGetHandleByPciBusId(bus)
+            total = pynvml.nvmlDeviceGetMemoryInfo(handle).total
+        except (pynvml.NVMLError_NoPermission, pynvml.NVMLError_NotSupported, pynvml.NVMLError_NotFound):
+            # A MIG slice may not ask about its card, and a DGX Spark has no memory of its own.
+            total = 0
+        except pynvml.NVMLError as error:
+            raise _undescribed(bus, error) from error
+        if total > 0:
+            self._nvml_used = lambda: pynvml.nvmlDeviceGetMemoryInfo(handle).used
+        self.identity: Message = {
+            "cuda_ordinal": device.index,
+            "device_name": cuda.name,
+            "pci_bus_id": bus,
+            "cuda_driver_version": _cuda_driver_version(),
+            **versions,
+            # The fingerprint covers this, and CUDA's total changes a little with the kernel or the driver.
+            "total_memory_bytes": total or GIB * math.ceil(device_memory(device)[1] / GIB),
+        }
         self.instruction_set = f"sm_{cuda.major}{cuda.minor}"
         self.sample()
 
     def sample(self) -> Message:
-        free, total = torch.cuda.mem_get_info(self._device)
+        free, total = device_memory(self._device)
         pool = torch.cuda.memory_stats(self._device)
         self._sampled_at = time.monotonic()
         self._latest: Message = {
-            "nvml_used": self._nvml.nvmlDeviceGetMemoryInfo(self._handle).used,
+            **({"nvml_used": self._nvml_used()} if self._nvml_used else {}),
             "free": free,
             "total": total,
             "used": pool.get("allocated_bytes.all.current", 0),

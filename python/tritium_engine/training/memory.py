@@ -7,6 +7,7 @@ import torch
 from tritium_engine.arena import Arena
 from tritium_engine.device import Device
 from tritium_engine.failure import EngineError
+from tritium_engine.hardware import device_memory
 from tritium_engine.model.architecture import Architecture
 from tritium_engine.model.inference import LOGIT_TOKENS, SCORING_BYTES, Inference
 from tritium_engine.model.row_chunks import CHUNK_BYTES
@@ -50,7 +51,7 @@ def require_memory(device: Device, architecture: Architecture, settings: Setting
     torch.cuda.empty_cache()
     segments, (free, _) = (
         measure(device, architecture, settings)["device"],
-        torch.cuda.mem_get_info(device.torch_device),
+        device_memory(device.torch_device),
     )
     if (needed := sum(segments.values())) > free:
         parts = ", ".join(f"{name} {size / 2**30:.1f}" for name, size in segments.items())

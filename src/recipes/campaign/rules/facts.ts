@@ -156,7 +156,7 @@ function evolve(facts: CampaignFacts, event: LedgerEvent): void {
       }
       const latest = evidenceIn(event.data.values)[0]?.memory;
       if (segment && latest)
-        segment.seen = { latest, nvmlPeak: Math.max(segment.seen?.nvmlPeak ?? 0, latest.nvml_used) };
+        segment.seen = { latest, nvmlPeak: Math.max(segment.seen?.nvmlPeak ?? 0, latest.nvml_used ?? 0) };
       break;
     }
     case 'checkpoint.saved': {

@@ -12,7 +12,7 @@ export const torchChoice = object({
 });
 export type TorchChoice = z.infer<typeof torchChoice>;
 
-/** A GPU's identity, in the report's key order. The first four come from CUDA, and the rest from NVML. */
+/** A GPU's identity, in the report's key order. The first four come from CUDA, and the rest from NVML if it has them. */
 export const gpuIdentity = object({
   cuda_ordinal: count,
   device_name: text,
@@ -30,7 +30,8 @@ export type GpuModel = z.infer<typeof gpuModel>;
 
 /** In bytes: the whole device by NVML and by CUDA, then PyTorch's pool with its high-water marks. */
 export const memorySample = object({
-  nvml_used: count,
+  /** Absent where NVML reports no memory, as for a MIG slice or a DGX Spark. */
+  nvml_used: count.optional(),
   free: count,
   total: count,
   used: count,
@@ -81,14 +82,15 @@ export function evidenceValues(ranks: readonly RankEvidence[]): Record<string, n
   );
 }
 
-/** Reads the evidence back. A missing or non-numeric value becomes NaN, which fails every check. */
+/** Reads the evidence back. A required value that is missing or no number becomes NaN, which fails every check. */
 export function evidenceIn(values: Readonly<Record<string, Measurement | undefined>>): RankEvidence[] {
   const ranks: RankEvidence[] = [];
   for (let rank = 0; `rank${rank}.window` in values; rank++) {
     const read = (key: string) => Number(values[`rank${rank}.${key}`]);
+    const keys = MEMORY_KEYS.filter((key) => key !== 'nvml_used' || `rank${rank}.${key}` in values);
     const memory =
       `rank${rank}.total` in values
-        ? (Object.fromEntries(MEMORY_KEYS.map((key) => [key, read(key)])) as MemorySample)
+        ? (Object.fromEntries(keys.map((key) => [key, read(key)])) as MemorySample)
         : null;
     ranks.push({ window: read('window'), elapsed_us: read('elapsed_us'), memory });
   }

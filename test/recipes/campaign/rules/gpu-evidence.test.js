@@ -75,6 +75,22 @@ test("the report gives each rank's GPU and evidence, and rank 0's memory in each
   });
 });
 
+test("where NVML reports no memory, the history is valid and the report has CUDA's figures alone", (t) => {
+  const withoutNvml = (key, value) => (key.endsWith('nvml_used') ? undefined : value);
+  const history = historyWith(JSON.parse(JSON.stringify(onTwoGpus(), withoutNvml)));
+
+  const report = JSON.parse([...campaignRules.report.render(history)].join(''));
+
+  t.deepEqual(campaignRules.validate(history), []);
+  t.like(report.step_timings[1].rank_evidence[0], { nvml_used_memory_bytes: null, cuda_memory: SNAPSHOT });
+  t.like(report.cuda_memory_segments[1], {
+    nvml_used_memory_bytes_at_launch: null,
+    nvml_used_memory_latest_sample_bytes: null,
+    nvml_used_memory_sample_high_water_bytes: null,
+    latest_or_terminal: SNAPSHOT,
+  });
+});
+
 const last = (events, kind) => events.findLast(({ data }) => data.kind === kind).data.data;
 const lastStep = (events) => events.findLast(({ type }) => type === 'stage.metric').data.values;
 const inStep = (values) => (events) => Object.assign(lastStep(events), values);

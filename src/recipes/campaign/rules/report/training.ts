@@ -52,7 +52,7 @@ function rankEvidence(values: StepValues): object[] {
     rank,
     window_index: window,
     training_elapsed_ms: float(elapsed_us / 1000),
-    nvml_used_memory_bytes: memory && memory.nvml_used,
+    nvml_used_memory_bytes: memory?.nvml_used ?? null,
     cuda_memory: memory && snapshot(memory),
   }));
 }
@@ -62,13 +62,14 @@ export function cudaMemorySegments({ facts }: PreparedCampaign): object[] {
   return committedSegments(facts).flatMap(({ gpu_memory: start, seen, ...segment }) => {
     if (!start) return [];
     const latest = seen?.latest ?? start.loaded;
-    const nvmlSamples = [start.baseline.nvml_used, start.loaded.nvml_used, seen?.nvmlPeak ?? 0];
+    const atLaunch = start.baseline.nvml_used ?? null;
     return {
       resumed_from_step: segment.resumed_from_step,
       completed_step: segment.completed_step,
-      nvml_used_memory_bytes_at_launch: start.baseline.nvml_used,
-      nvml_used_memory_latest_sample_bytes: latest.nvml_used,
-      nvml_used_memory_sample_high_water_bytes: Math.max(...nvmlSamples),
+      nvml_used_memory_bytes_at_launch: atLaunch,
+      nvml_used_memory_latest_sample_bytes: latest.nvml_used ?? null,
+      nvml_used_memory_sample_high_water_bytes:
+        atLaunch === null ? null : Math.max(atLaunch, start.loaded.nvml_used ?? 0, seen?.nvmlPeak ?? 0),
       baseline: snapshot(start.baseline),
       post_setup: snapshot(start.loaded),
       latest_or_terminal: snapshot(latest),

@@ -96,7 +96,13 @@ export function* checkValidations(campaign: PreparedCampaign): Problems {
 function memoryProblem(sample: MemorySample | null, gpu: GpuIdentity | null): string | undefined {
   if (!sample || !gpu)
     return sample === gpu ? undefined : `has ${sample ? 'memory but no GPU' : 'no memory sample'}`;
-  const values = { ...sample, zero: 0, one: 1, total_memory_bytes: gpu.total_memory_bytes };
+  const values = {
+    ...sample,
+    nvml_used: sample.nvml_used ?? 0,
+    zero: 0,
+    one: 1,
+    total_memory_bytes: gpu.total_memory_bytes,
+  };
   const ascending: (keyof typeof values)[][] = [
     ['zero', 'nvml_used', 'total_memory_bytes'],
     ['one', 'total', 'total_memory_bytes'],
