@@ -28,7 +28,7 @@ function check(path: string, flags: JsonFlag & Pick<PlanOptions, 'set'>): void {
   const facts = [
     counted(plan.stages.length, 'stage'),
     counted(plan.inputs.length, 'input'),
-    ...Object.entries(plan.parameters ?? {}).map(([name, value]) => shellWord(`${name}=${value}`)),
+    ...Object.entries(plan.parameters ?? {}).map(([name, value]) => `${name}=${shellWord(value)}`),
     wall_ms === null ? 'no budget' : `a budget of ${formatSeconds(wall_ms / 1000)}`,
     ...(deadline === null ? [] : [`until ${new Date(deadline).toISOString()}`]),
   ];

@@ -9,6 +9,6 @@ export function overridesOf({ parameters = {}, overridden = [] }: FrozenPlan): R
 /** Returns the flags that give these values again, each after a space. */
 export function setFlags(overrides: Readonly<Record<string, string>>): string {
   return Object.entries(overrides)
-    .map(([name, value]) => ` --set ${shellWord(`${name}=${value}`)}`)
+    .map(([name, value]) => ` --set ${name}=${shellWord(value)}`)
     .join('');
 }
