@@ -30,6 +30,7 @@ const ALLOWED = {
   models: ['errors', 'platform', 'formats'],
   store: [...BASE, 'evidence/secret-files'],
   sources: [...READERS],
+  curves: [...BASE, 'protocol/params'],
   environment: ['errors', 'type events', 'plan/shell'],
   ledger: [...BASE, 'store', 'type recipes/recipe'],
   plan: [...BASE, 'executors/index', 'type executors/executor'],
@@ -41,6 +42,7 @@ const ALLOWED = {
   daemon: [
     ...READERS,
     'scheduler',
+    'curves',
     'environment/probe',
     'executors/index',
     'executors/executor',

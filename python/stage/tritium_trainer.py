@@ -1,4 +1,4 @@
-"""Reports a transformers `Trainer`'s progress, metrics and checkpoints to tritium, and resumes from them.
+"""Reports a transformers `Trainer`'s settings, progress, metrics and checkpoints to tritium, and resumes.
 
     trainer = Trainer(..., callbacks=[TritiumCallback()])
     trainer.train(resume_from_checkpoint=last_checkpoint(trainer.args.output_dir))
@@ -11,12 +11,14 @@ script that also runs elsewhere. There the callback does nothing, and `last_chec
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import hashlib
 import inspect
 import json
 import numbers
 import os
+import re
 import signal
 import tempfile
 import threading
@@ -42,6 +44,25 @@ _STATE_FILE = "trainer_state.json"
 _INCOMPLETE_FILE = "checkpoint-is-incomplete.txt"
 # Marks a checkpoint whose step has yet to be evaluated.
 _EVALUATION_DUE_FILE = "evaluation-is-due.txt"
+# These arguments are always reported, and the others only if they differ from their defaults.
+_MAIN_ARGUMENTS = (
+    "learning_rate",
+    "per_device_train_batch_size",
+    "gradient_accumulation_steps",
+    "num_train_epochs",
+    "max_steps",
+    "weight_decay",
+    "warmup_steps",
+    "lr_scheduler_type",
+    "optim",
+    "max_grad_norm",
+    "seed",
+)
+# Names, places and credentials, which would make every run look different.
+_UNREPORTED_ARGUMENT = re.compile(
+    r"^_|_dir$|^(push_to_)?hub_|^run_name$|^local_rank$|^resume_from_checkpoint$|^accelerator_config$"
+)
+_MAX_ARGUMENT_LENGTH = 200
 
 
 def _is_distributed() -> bool:
@@ -100,6 +121,24 @@ def _is_complete(folder: Path) -> bool:
         )
     except (OSError, ValueError, KeyError, TypeError, SafetensorError):
         return False
+
+
+def _hyper_parameters(args: TrainingArguments, model: object) -> dict[str, object]:
+    """The arguments that shape the training, with the model's name and its adapter's main settings."""
+    defaults = {field.name: field.default for field in dataclasses.fields(args)}
+    values: dict[str, object] = {}
+    for name, value in args.to_dict().items():
+        is_default = value in (defaults.get(name), [], {})
+        if name in _MAIN_ARGUMENTS or not (is_default or _UNREPORTED_ARGUMENT.search(name)):
+            is_plain = isinstance(value, (bool, int, float, type(None)))
+            values[name] = value if is_plain else str(value)[:_MAX_ARGUMENT_LENGTH]
+    if name_or_path := getattr(model, "name_or_path", None):
+        values["model"] = str(name_or_path)
+    adapter = getattr(model, "active_peft_config", None)
+    for name, setting in (("lora_r", "r"), ("lora_alpha", "lora_alpha"), ("lora_dropout", "lora_dropout")):
+        if isinstance(value := getattr(adapter, setting, None), (int, float)):
+            values[name] = value
+    return values
 
 
 class _Launch:
@@ -378,7 +417,7 @@ class TritiumCallback(TrainerCallback):
             _drop_jit_checkpoints(call["self"])
 
     def on_train_begin(
-        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **given: object
     ) -> None:
         launch = self._launch
         if launch is None or state.is_hyper_param_search:
@@ -391,6 +430,7 @@ class TritiumCallback(TrainerCallback):
                 f"the Trainer saves checkpoints in {wanted}, which the stage does not keep; "
                 "point output_dir at a folder in the stage's `keep`, apart from its `outputs`",
             )
+        launch.send({"type": "params", "values": _hyper_parameters(args, given.get("model"))})
         if self._saved is None:
             adopted = [folder for folder in launch.adopted if folder.parent == output]
             self._saved = [*launch.checkpoints(launch.resume, output), *adopted]

@@ -1,6 +1,7 @@
 /** Shows a run's events live, with a progress bar on a terminal and plain lines anywhere else. */
 import type { Measurement } from '../events/values.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
+import { headlineMetrics, isResult } from '../projections/reported/headline.js';
 import type { RunStatus } from '../projections/status.js';
 import { changeText } from './environment.js';
 import { counted, formatMeasurement, formatSeconds, oneLine, printable } from './format.js';
@@ -11,6 +12,7 @@ import { bar, jobText, progressText } from './stages.js';
 const BAR_CELLS = 20;
 const PLAIN_LINE_EVERY_MS = 5000;
 const MAX_REJECTIONS_SHOWN = 5;
+const SHOWN_RESULTS = 2;
 const TONES: Partial<Record<LedgerEvent['type'], Tone>> = {
   'stage.sealed': 'good',
   'stage.reused': 'good',
@@ -21,6 +23,7 @@ const TONES: Partial<Record<LedgerEvent['type'], Tone>> = {
   'checkpoint.saved': 'warning',
   'stage.interrupted': 'warning',
   'spool.rejected': 'warning',
+  'event_file.damaged': 'warning',
 };
 
 interface Sample {
@@ -31,12 +34,12 @@ interface Sample {
 interface Meter {
   first?: Sample;
   latest?: Sample & { readonly total: number | null; readonly unit: string };
-  loss?: Measurement;
-  reward?: Measurement;
+  /** The latest values of its most telling results. */
+  results?: Record<string, Measurement>;
   printedAt?: number;
 }
 
-function meterText(stage: string, { first, latest, loss, reward }: Meter, withBar: boolean): string {
+function meterText(stage: string, { first, latest, results = {} }: Meter, withBar: boolean): string {
   if (!first || !latest) return stage;
   const { done, total } = latest;
   const perSecond = latest.at > first.at ? ((done - first.done) * 1000) / (latest.at - first.at) : 0;
@@ -44,8 +47,7 @@ function meterText(stage: string, { first, latest, loss, reward }: Meter, withBa
     stage,
     withBar && total !== null && bar(done / total, BAR_CELLS),
     oneLine(progressText(latest)),
-    loss !== undefined && `loss ${formatMeasurement(loss)}`,
-    reward !== undefined && `reward ${formatMeasurement(reward)}`,
+    ...Object.entries(results).map(([name, value]) => `${oneLine(name)} ${formatMeasurement(value)}`),
     perSecond > 0 && (perSecond >= 1 ? `${perSecond.toFixed(1)}/s` : `${formatSeconds(1 / perSecond)} each`),
     perSecond > 0 && total !== null && total > done && `${formatSeconds((total - done) / perSecond)} left`,
   ]
@@ -61,6 +63,10 @@ function allowanceText({ allowance_ms }: { allowance_ms: number | null }): strin
 function jobReportLine(data: EventData<'job.reported'>): string | undefined {
   const isWaiting = data.meaning === 'queued' || (data.state === null && data.reason !== null);
   return isWaiting ? jobText({ ...data, id: data.job, node: null }) : undefined;
+}
+
+export function damageText({ stage, path, message }: EventData<'event_file.damaged'>): string {
+  return `${stage}: the event file ${path} ${message}`;
 }
 
 export class ProgressView {
@@ -83,8 +89,9 @@ export class ProgressView {
     if (event.type === 'stage.progress') return this.advance(event.data, event.at);
     if (event.type === 'stage.metric') {
       const meter = this.meterOf(event.data.stage);
-      meter.loss = event.data.values.loss ?? meter.loss;
-      meter.reward = event.data.values.reward ?? meter.reward;
+      const all = { ...meter.results, ...event.data.values };
+      const shown = headlineMetrics(Object.keys(all).filter(isResult), SHOWN_RESULTS);
+      meter.results = Object.fromEntries(shown.map((name) => [name, all[name] ?? 'NaN']));
     }
     if (event.type === 'launch.ended') this.durations.set(event.data.launch, event.data.duration_ms);
     if (
@@ -187,6 +194,8 @@ export class ProgressView {
         return this.rollbackWarning(data);
       case 'evidence.altered':
         return `the sealed output ${data.path} has been altered`;
+      case 'event_file.damaged':
+        return ++this.rejections > MAX_REJECTIONS_SHOWN ? undefined : damageText(data);
       case 'spool.rejected':
         return ++this.rejections > MAX_REJECTIONS_SHOWN
           ? undefined

@@ -1,12 +1,12 @@
 /** A run's stages, one per line. */
+import { headlineMetrics, isResult } from '../projections/reported/headline.js';
 import type { RunStatus, StageStatus } from '../projections/status.js';
 import { formatMeasurement, formatSeconds } from './format.js';
 import { choiceText, reuseText } from './phrases.js';
 import { alignColumns, truncateMiddle, type Line, type Span, type Tone } from './screen.js';
 
 const BAR_CELLS = 10;
-const MAX_OTHER_METRICS = 2;
-const KNOWN_METRICS = ['loss', 'reward', 'validation_perplexity'];
+const SHOWN_METRICS = 2;
 
 const TONES: Readonly<Record<string, Tone>> = {
   running: 'active',
@@ -41,8 +41,8 @@ export function jobText(status: NonNullable<StageStatus['job']>): string {
 }
 
 function metricTexts({ metrics }: StageStatus): string[] {
-  const known = KNOWN_METRICS.filter((name) => name in metrics);
-  const names = known.length > 0 ? known : Object.keys(metrics).slice(0, MAX_OTHER_METRICS);
+  const results = Object.keys(metrics).filter(isResult);
+  const names = headlineMetrics(results.length > 0 ? results : Object.keys(metrics), SHOWN_METRICS);
   return names.map((name) => `${name.replaceAll('_', ' ')} ${formatMeasurement(metrics[name] ?? 'NaN')}`);
 }
 

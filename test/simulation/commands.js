@@ -84,6 +84,12 @@ class Stage extends Command {
     this.launch.said.push(line);
   }
 
+  #print(line) {
+    const log = this.launch.env.TRITIUM_EVENTS.replace(/[^/]+$/, 'output.log');
+    this.machine.disk.touch(log);
+    this.machine.disk.append(log, `${line}\n`);
+  }
+
   #report() {
     const step = this.launch.said.length;
     const line = this.random.pick([
@@ -92,6 +98,8 @@ class Stage extends Command {
       { type: 'progress', done: step },
     ]);
     this.#say(line);
+    if (line.type === 'progress') this.#say({ type: 'params', values: { step } });
+    if (line.type === 'record') this.#print(`step ${step} loss 1`);
     if (this.misbehaves(0.15, 'report repeated')) this.#say(line);
     if (this.misbehaves(0.05, 'report forged')) this.#say({ type: 'stage.sealed', stage: this.launch.name });
     if (this.misbehaves(0.1, 'report comes late')) this.machine.truth.sayLate(this.launch, line);

@@ -3,9 +3,11 @@ import { EVENT_DATA } from '../../dist/events/vocabulary.js';
 
 /** Only recipes, the hook, bundles with evidence and `tritium recover` write these, and none of them is simulated. */
 const OUT_OF_REACH = /^(hook\..*|report\.written|anchor\.superseded|evidence\.withheld|secret\.found)$/;
+/** TensorBoard's event files are binary, and the simulated disk holds text. */
+const OF_EVENT_FILES = /^(event_file\..*|metrics\.purged)$/;
 
 export const EXPECTED = {
-  event: Object.keys(EVENT_DATA).filter((type) => !OUT_OF_REACH.test(type)),
+  event: Object.keys(EVENT_DATA).filter((type) => !OUT_OF_REACH.test(type) && !OF_EVENT_FILES.test(type)),
   fault: [
     ...['daemon killed', 'daemon stopped', 'guard killed', 'stage killed', 'stage outlives its guard'],
     ...['power cut', 'unsynced write lost', 'commit written but not synced', 'ledger rolled back'],

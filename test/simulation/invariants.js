@@ -174,11 +174,16 @@ export class Invariants {
       const stepOf = (line) => line.step ?? line.data;
       const steps = (lines) => lines.filter((line) => line.type === kind).map(stepOf);
       const recorded = this.of(run, type).flatMap((each) =>
-        each.data.launch === data.launch ? [stepOf(each.data)] : [],
+        each.data.launch === data.launch && each.data.offset ? [stepOf(each.data)] : [],
       );
       const expected = steps(launch.said).slice(0, Math.max(recorded.length, steps(surviving).length));
       this.assert(isSame(recorded, expected), `${launch.id} said ${kind} ${expected}, not ${recorded}`);
     }
+    const printed = this.of(run, 'stage.metric').filter(
+      (each) => each.data.launch === data.launch && each.data.writer,
+    );
+    const isOnceEach = new Set(printed.map((each) => each.data.step)).size === printed.length;
+    this.assert(isOnceEach, `a line of the log of ${launch.id} was recorded twice`);
   }
 
   #checkSpend({ run, data }, launch) {

@@ -13,7 +13,8 @@ import { report, type Verification } from '../findings.js';
 import { eventChecker } from './events.js';
 
 /** What a running launch reports between anchors. None of these seals, ends or amends anything. */
-const ROUTINE_EVENTS = /^(budget\.tick|stage\.(progress|metric|record)|spool\.rejected|checkpoint\..*)$/;
+const ROUTINE_EVENTS =
+  /^(budget\.tick|stage\.(progress|metric|params|record)|metrics\.purged|(event_file|log)\..*|spool\.rejected|checkpoint\..*)$/;
 
 /** Shorter ledgers are checked on one thread, since starting another costs as much as some thousands of events. */
 const MIN_EVENTS_FOR_THREADS = 16 * TILE_LEAVES;

@@ -3,10 +3,10 @@ import type { Command } from 'commander';
 import { stringify, type Options } from 'csv-stringify/sync';
 import { withReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
-import type { LedgerEvent } from '../../events/vocabulary.js';
-import { Restarts } from '../../projections/history/metrics/restarts.js';
-import { metricRows, type MetricRow } from '../../projections/history/metrics/rows.js';
+import type { EventData, LedgerEvent } from '../../events/vocabulary.js';
+import { MetricTable, type MetricRow } from '../../projections/history/metrics/rows.js';
 import { counted, printable, printableJson } from '../../views/format.js';
+import { damageText } from '../../views/progress.js';
 import { RUN, type JsonFlag } from '../shared/io.js';
 import { matchesStage, requireStage } from './logs.js';
 
@@ -27,7 +27,7 @@ const CSV: Options = {
   quoted_match: /[\n\t;]/,
 };
 
-interface MetricTable {
+interface Columns {
   readonly stages: readonly string[];
   readonly names: readonly string[];
   readonly marksSuperseded: boolean;
@@ -43,7 +43,7 @@ function* inChunks(rows: Iterable<MetricRow>): Generator<MetricRow[]> {
   if (chunk.length > 0) yield chunk;
 }
 
-function csvHeader({ names, marksSuperseded }: MetricTable): string[] {
+function csvHeader({ names, marksSuperseded }: Columns): string[] {
   const own = ['stage', 'attempt', 'launch', 'step', 'time', 'superseded'];
   const taken = new Set(own);
   const metrics = names.map((name) => {
@@ -55,7 +55,7 @@ function csvHeader({ names, marksSuperseded }: MetricTable): string[] {
   return [...own.slice(0, marksSuperseded ? undefined : -1), ...metrics];
 }
 
-function* metricsCsv(table: MetricTable, rows: Iterable<MetricRow>): Generator<string> {
+function* metricsCsv(table: Columns, rows: Iterable<MetricRow>): Generator<string> {
   const { stages, names, marksSuperseded } = table;
   // Excel needs a byte order mark to read UTF-8, but it upsets line-based tools, so ASCII output has none.
   const isAscii = [...stages, ...names].every((name) => /^\p{ASCII}*$/u.test(name));
@@ -85,18 +85,15 @@ function* metricsJson(run: string, rows: Iterable<MetricRow>): Generator<string>
   yield '\n  ]\n}\n';
 }
 
-/** The first of two passes. The header, and which rows are superseded, are known only after the last event. */
-function scanEvents(events: Iterable<LedgerEvent>, isWanted: (stage: string) => boolean) {
-  const [restarts, stages, names] = [new Restarts(), new Set<string>(), new Set<string>()];
+/** Passes the events on, and notes what they say of damaged event files. */
+function* notingDamage(
+  events: Iterable<LedgerEvent>,
+  damage: EventData<'event_file.damaged'>[],
+): Generator<LedgerEvent> {
   for (const event of events) {
-    if (event.type === 'stage.metric') {
-      stages.add(event.data.stage);
-      if (!isWanted(event.data.stage)) continue;
-      for (const name of Object.keys(event.data.values)) names.add(name);
-    }
-    restarts.see(event);
+    if (event.type === 'event_file.damaged') damage.push(event.data);
+    yield event;
   }
-  return { restarts, stages: [...stages], names: [...names] };
 }
 
 function metrics(reference: string, stage: string | undefined, { json, all }: Flags): Promise<void> {
@@ -104,8 +101,11 @@ function metrics(reference: string, stage: string | undefined, { json, all }: Fl
     const run = reader.statusOf(reference);
     const range = { run: run.id, through: reader.head() };
     const isWanted = (name: string): boolean => matchesStage(name, stage);
-    const { restarts, stages, names } = scanEvents(reader.events(range), isWanted);
-    requireStage(run, stage, stages);
+    const damage: EventData<'event_file.damaged'>[] = [];
+    const table = new MetricTable(notingDamage(reader.events(range), damage));
+    requireStage(run, stage, table.stages);
+    const stages = table.stages.filter(isWanted);
+    const names = [...new Set(stages.flatMap((each) => [...table.namesOf(each).values()]))];
     if (!json && names.length > MAX_COLUMNS) {
       throw new TritiumError(
         'input',
@@ -115,16 +115,18 @@ function metrics(reference: string, stage: string | undefined, { json, all }: Fl
 
     let leftOut = 0;
     function* rows(): Generator<MetricRow> {
-      for (const row of metricRows(reader.events(range), restarts)) {
+      for (const row of table.rows(reader.events(range))) {
         if (!isWanted(row.stage)) continue;
         if (all || !row.superseded) yield row;
         else leftOut++;
       }
     }
-    const table = { stages: stages.filter(isWanted), names, marksSuperseded: all === true };
-    const pieces = json ? metricsJson(run.id, rows()) : metricsCsv(table, rows());
+    const columns = { stages, names, marksSuperseded: all === true };
+    const pieces = json ? metricsJson(run.id, rows()) : metricsCsv(columns, rows());
     await pipeline(pieces, process.stdout, { end: false });
     if (names.length === 0) process.stderr.write('No metric has been reported.\n');
+    for (const each of damage.filter((data) => isWanted(data.stage)))
+      process.stderr.write(`${printable(damageText(each))}\n`);
     if (leftOut > 0)
       process.stderr.write(
         `Left out ${counted(leftOut, 'row')} of redone or voided work; --all keeps them.\n`,

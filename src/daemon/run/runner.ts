@@ -6,6 +6,7 @@ import { isQueued, openAttempt, openLaunches } from '../../projections/run/state
 import type { Submitter } from '../../protocol/environment.js';
 import { decide, type Action, type World } from '../../scheduler/decide.js';
 import type { RunContext } from '../context.js';
+import { CurveWatch } from '../curves/watch.js';
 import { EnvironmentWatch } from '../environment/watch.js';
 import { checkRun } from '../integrity/checks.js';
 import { InputChecks } from '../integrity/input-checks.js';
@@ -41,6 +42,7 @@ export class Runner {
   readonly done: Promise<Failure | undefined>;
   submitter: Submitter;
   private readonly watch: LaunchWatch;
+  private readonly curves: CurveWatch;
   private readonly launches: Launches;
   private readonly sources: RunSources;
   private readonly environment: EnvironmentWatch;
@@ -58,6 +60,7 @@ export class Runner {
   ) {
     ({ submitter: this.submitter, inherited: this.inherited, qualified: this.qualified } = options);
     this.watch = new LaunchWatch(context, this.wake);
+    this.curves = new CurveWatch(context);
     this.launches = new Launches(context, () => this.submitter.variables, this.wake);
     this.sources = new RunSources(context);
     this.environment = new EnvironmentWatch(context, () => this.submitter.variables);
@@ -121,11 +124,13 @@ export class Runner {
     await this.inputChecks.tend();
     if (this.inherited) await this.launches.catchUp();
     else if (!run.halting) await this.environment.recordAttempt();
+    const beforeCurves = clock();
     this.woken = false;
+    if (await this.curves.tend()) this.woken = true;
     const beforeLooking = clock();
     const world = this.observe();
     const actions = decide(run, plan, world);
-    const lookedMs = clock().mono_ms - beforeLooking.mono_ms;
+    const lookedMs = clock().mono_ms - beforeCurves.mono_ms;
     if (actions.length === 0) this.launches.moveFence(beforeLooking);
     for (const action of actions) await this.perform(action);
     this.watch.update();
@@ -185,7 +190,12 @@ export class Runner {
       case 'close':
         this.sources.recordExposures(action.launch);
         this.environment.afterLaunch(action.launch, action.ending, this.inherited);
-        await closeLaunch(this.launchContext(), action.launch, action.ending, this.inherited);
+        await closeLaunch(
+          { ...this.launchContext(), curves: this.curves },
+          action.launch,
+          action.ending,
+          this.inherited,
+        );
         this.options.runLocks.stopNeeding(action.launch.launch);
         return devices.wakeAll();
       case 'charge':

@@ -14,7 +14,7 @@ const MAX_BACKOFF_RATIO = 19;
 const MAX_WAIT_MS = 1000;
 const POLL_MS = 10;
 const REPORT_EVENT =
-  /^(stage\.(progress|metric|record|refusal)|checkpoint\.\w+|spool\.rejected|budget\.tick|launch\.sampled)$/;
+  /^(stage\.(progress|metric|params|record|refusal)|(event_file|log)\.\w+|checkpoint\.\w+|spool\.rejected|budget\.tick|launch\.sampled)$/;
 
 type Reader = Pick<RunContext, 'ledger' | 'run' | 'clock'>;
 

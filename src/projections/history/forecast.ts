@@ -7,6 +7,8 @@ import type { RunStatus, StageStatus } from '../status.js';
 /** A stage counts as stalled once it is silent for this long, and this many times its longest gap so far. */
 const STALL_MS = 60_000;
 const STALL_FACTOR = 5;
+/** The unit of a bar that covers one of an unknown number of epochs. */
+const WITHIN_EPOCH = /^epoch \d+ /;
 
 type ProgressReports = readonly Pick<LedgerEvent<'stage.progress'>, 'at' | 'data'>[];
 
@@ -121,7 +123,8 @@ export function forecastOf(run: RunStatus, context: ForecastContext): Forecast {
     const guess = (usual.get(groupOf(stage.name)) ?? 0) - (stage.launch?.seconds ?? 0);
     if (own.seconds_to_go !== null) {
       seconds.set(stage.name, own.seconds_to_go);
-      restarts ||= sinceLastRestart(reports).length < reports.length;
+      restarts ||=
+        sinceLastRestart(reports).length < reports.length || WITHIN_EPOCH.test(stage.progress?.unit ?? '');
       const { bound = null, seconds_left: left = null } = stage.launch ?? {};
       if ((bound === 'limit' || bound === 'reserve') && own.seconds_to_go > (left ?? Infinity))
         cutShort ??= { fits: false, needed_seconds: own.seconds_to_go, available_seconds: left, bound };

@@ -11,7 +11,7 @@ const RANKS = [
   new RegExp(`^(?:(?:train|${HELD_OUT}) )?(?:epoch )?${SCORE}(?: train| ${HELD_OUT})?(?: step| epoch)?$`),
   /(?:^| )loss$/,
   new RegExp(`(?:^| )${SCORE}$`),
-  new RegExp(`loss|(?:^| )${SCORE} `),
+  new RegExp(`^(?!.* (?:weight|scale|coef|factor|lambda)$).*(?:loss|\\b${SCORE} )`),
   /^lr(?: |$)|(?:^| )(?:lr|learning rate|grad norm)$/,
 ];
 const FIRST_SETTING_RANK = RANKS.length - 1;

@@ -15,6 +15,8 @@ function askReal(call, path, options) {
   return answers.get(question);
 }
 
+const { O_CREAT, O_RDWR, O_WRONLY } = real.constants;
+
 const disk = () => machine.disk;
 
 function opened(fd) {
@@ -87,8 +89,9 @@ export function readdirSync(path, options) {
 
 export function openSync(path, flags) {
   machine.enter();
-  if (flags !== 'r' && !disk().find(path)) machine.change('write', path);
-  return machine.open(machine.caller, flags === 'r' ? disk().get(path) : disk().touch(path));
+  const onlyReads = typeof flags === 'number' ? (flags & (O_WRONLY | O_RDWR | O_CREAT)) === 0 : flags === 'r';
+  if (!onlyReads && !disk().find(path)) machine.change('write', path);
+  return machine.open(machine.caller, onlyReads ? disk().get(path) : disk().touch(path));
 }
 
 export function readSync(fd, into, offset = 0, length = into.length, position = null) {

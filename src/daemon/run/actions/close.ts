@@ -1,4 +1,4 @@
-/** Ends a launch in the ledger once nothing of it runs: leftovers, last spool lines, then the charge. */
+/** Ends a launch in the ledger once nothing of it runs: leftovers, last reports, then the charge. */
 import type { Failure } from '../../../errors.js';
 import type { Draft } from '../../../events/vocabulary.js';
 import { exitNotes, readRecord, type ExitNotes } from '../../../executors/guard.js';
@@ -14,7 +14,7 @@ import {
   endedFromOutside,
 } from '../../../scheduler/verdict.js';
 import { stallDue } from '../../services/hook/facts.js';
-import { drainSpool } from '../../spool/backlog.js';
+import type { CurveWatch } from '../../curves/watch.js';
 import { isolationHint } from '../isolation-hint.js';
 import { kernelKill, resourceFailure } from '../resource-failures.js';
 import { readSamples } from '../samples.js';
@@ -79,7 +79,7 @@ function isolationNote({ run, plan }: LaunchContext, launch: Launch, ending: End
 }
 
 export async function closeLaunch(
-  context: LaunchContext,
+  context: LaunchContext & { readonly curves: CurveWatch },
   launch: Launch,
   known: Ending | null,
   inherited: boolean,
@@ -88,7 +88,7 @@ export async function closeLaunch(
   // A free lock does not prove that nothing lives, so leftovers are killed before the launch is charged.
   const leftovers = await launches.handle(launch).release();
   const ending = known ?? lostEnding(context, launch, leftovers);
-  await drainSpool(context, launch);
+  await context.curves.drain(launch);
   while (readSamples(context, launch));
   const notes = readRecord(launchFiles(run, launch.launch).exitRecord, exitNotes) ?? {};
   const { killed: processes = [], usage } = notes;

@@ -1,5 +1,7 @@
 /** A run's metrics as curves, in bounded memory. */
 import type { LedgerEvent } from '../../../events/vocabulary.js';
+import { metricRank } from '../../reported/headline.js';
+import { seriesKey, seriesNames, seriesOf } from '../../reported/series.js';
 import { Restarts, type ReportingLaunch } from './restarts.js';
 import { Trace, type Points } from './trace.js';
 
@@ -8,9 +10,9 @@ export const CURVE_LIMITS = { points: 2_000_000, names: 200 };
 /** Thinning a trace with fewer points would save too little. */
 const MIN_THINNED_POINTS = 16;
 
-/** What one launch reported under one name. */
+/** What one launch reported of one series, up to a purge. */
 interface Segment extends ReportingLaunch {
-  readonly name: string;
+  readonly series: string;
   readonly stepped: boolean;
   readonly trace: Trace;
 }
@@ -40,17 +42,24 @@ export class Curves {
   /** Whether some metrics were left out because there were too many names. */
   overflowed = false;
   private pointCount = 0;
-  private readonly names = new Set<string>();
+  /** The rank of each series that is held. */
+  private readonly ranks = new Map<string, number>();
+  private worstRank = -Infinity;
+  /** How often each writer has purged. */
+  private readonly purges = new Map<string | undefined, number>();
   private readonly segments = new Map<string, Segment>();
   private readonly restarts = new Restarts();
 
   constructor(private maxPoints = CURVE_LIMITS.points) {}
 
   see(event: LedgerEvent): void {
+    if (event.type === 'metrics.purged')
+      this.purges.set(event.data.writer, (this.purges.get(event.data.writer) ?? 0) + 1);
     if (event.type !== 'stage.metric') return this.restarts.see(event);
-    const { launch, step } = event.data;
+    const { launch, step, writer } = event.data;
+    const stretch = `${launch}.${this.purges.get(writer) ?? 0}${step === null ? '-' : '+'}`;
     for (const [name, value] of Object.entries(event.data.values)) {
-      const key = `${launch}${step === null ? '-' : '+'}${name}`;
+      const key = stretch + seriesKey(name, writer);
       const segment = this.segments.get(key) ?? this.begin(key, event, name);
       if (!segment) continue;
       const { trace } = segment;
@@ -64,8 +73,10 @@ export class Curves {
   /** Returns the curves in the order in which they began. */
   curves(): Curve[] {
     const curves = new Map<string, Curve>();
+    const names = this.namesByStage();
     for (const segment of this.segments.values()) {
-      const { stage, name, stepped, trace } = segment;
+      const { stage, series, stepped, trace } = segment;
+      const name = names.get(stage)?.get(series) ?? series;
       const key = JSON.stringify([stage, name, stepped]);
       const empty = { standing: { x: [], y: [] }, superseded: [], reached: new Map(), reported: 0, kept: 0 };
       const curve: Curve = curves.get(key) ?? { stage, name, stepped, ...empty };
@@ -77,9 +88,16 @@ export class Curves {
     return [...curves.values()].map((curve) => ({ ...curve, standing: sorted(curve.standing) }));
   }
 
+  private namesByStage(): Map<string, Map<string, string>> {
+    const keys = new Map<string, Set<string>>();
+    for (const { stage, series } of this.segments.values())
+      keys.set(stage, (keys.get(stage) ?? new Set<string>()).add(series));
+    return new Map([...keys].map(([stage, each]) => [stage, seriesNames(each)]));
+  }
+
   private extend({ standing, superseded, reached }: Curve, segment: Segment): void {
-    const { name, launch, stepped, trace } = segment;
-    const limit = this.restarts.supersededFrom(segment, name);
+    const { series, launch, stepped, trace } = segment;
+    const limit = this.restarts.supersededFrom(segment, series);
     const before = stepped ? 0 : (standing.x.at(-1) ?? 0);
     const lost: Points = { x: [], y: [] };
     trace.x.forEach((x, index) => {
@@ -92,16 +110,33 @@ export class Curves {
   }
 
   private begin(key: string, event: LedgerEvent<'stage.metric'>, name: string): Segment | undefined {
-    if (this.names.size >= CURVE_LIMITS.names && !this.names.has(name)) {
-      this.overflowed = true;
-      return undefined;
-    }
-    this.names.add(name);
+    const series = seriesKey(name, event.data.writer);
+    if (!this.admit(series)) return undefined;
     this.restarts.see({ ...event, data: { ...event.data, values: { [name]: 0 } } });
     const { stage, launch, step } = event.data;
-    const segment = { stage, launch, name, stepped: step !== null, trace: new Trace() };
+    const segment = { stage, launch, seq: event.seq, series, stepped: step !== null, trace: new Trace() };
     this.segments.set(key, segment);
     return segment;
+  }
+
+  /** When there are too many series, a more telling one takes the place of the least telling. */
+  private admit(series: string): boolean {
+    if (this.ranks.has(series)) return true;
+    const rank = metricRank(seriesOf(series).name);
+    if (this.ranks.size >= CURVE_LIMITS.names) {
+      this.overflowed = true;
+      if (rank >= this.worstRank) return false;
+      const [dropped = ''] = [...this.ranks].findLast(([, each]) => each === this.worstRank) ?? [];
+      this.ranks.delete(dropped);
+      for (const [key, segment] of this.segments) {
+        if (segment.series !== dropped) continue;
+        this.pointCount -= segment.trace.x.length;
+        this.segments.delete(key);
+      }
+    }
+    this.ranks.set(series, rank);
+    this.worstRank = Math.max(...this.ranks.values());
+    return true;
   }
 
   private thin(): void {
