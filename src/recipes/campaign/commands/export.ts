@@ -41,15 +41,11 @@ async function hasStarted({ folder, source, source_text }: Submission, output: s
 }
 
 function summaryText(output: string, summary: ExportSummary): string {
-  const { types, bytes, bits_per_weight: bits, context_limit: limit } = summary;
+  const { types, bytes, bits_per_weight: bits } = summary;
   const rows = types.map(
     (each) =>
       `  ${each.type.padEnd(6)}${String(each.tensors).padStart(5)} tensors${formatBytes(each.bytes).padStart(12)}  ${each.exact ? 'exact' : 'rounded'}`,
   );
-  if (limit !== undefined)
-    rows.push(
-      `  Its context is ${limit} tokens, the length of the model's sliding window, since llama.cpp applies none.`,
-    );
   rows.push(...summary.differences.map((difference) => `  warning: ${difference}`));
   return [`${output}  ${formatBytes(bytes)}, ${bits.toFixed(2)} bits a weight`, ...rows].join('\n');
 }

@@ -31,9 +31,7 @@ export interface ExportSummary {
   readonly bits_per_weight: number;
   /** Whether every weight has exactly its value in the source. */
   readonly exact: boolean;
-  /** The context that a GGUF declares, if a sliding window makes that shorter than the model's. */
-  readonly context_limit?: number;
-  /** Where the program that reads it will tokenise or stop differently from tritium. */
+  /** Where the program that reads it will tokenise, attend or stop differently from tritium. */
   readonly differences: readonly string[];
   /** Largest first. */
   readonly types: { type: string; exact: boolean; tensors: number; weights: number; bytes: number }[];
@@ -53,7 +51,7 @@ export async function exportContents(request: ExportRequest): Promise<ExportCont
 }
 
 export function summariseExport({ opened }: ExportRequest, contents: ExportContents): ExportSummary {
-  const { tensors, files, contextLimit, differences } = contents;
+  const { tensors, files, differences } = contents;
   const kindOf = ({ type, exact }: ExportedTensor) => `${type} ${String(exact)}`;
   const types = [...new Set(tensors.map(kindOf))].map((kind) => {
     const group = tensors.filter((tensor) => kindOf(tensor) === kind);
@@ -67,7 +65,6 @@ export function summariseExport({ opened }: ExportRequest, contents: ExportConte
     tensor_bytes: tensorBytes,
     bits_per_weight: bitsPerWeight(tensorBytes, opened.model.dimensions),
     exact: types.every(({ exact }) => exact),
-    ...(contextLimit !== undefined && { context_limit: contextLimit }),
     differences,
     types: types.sort((left, right) => right.bytes - left.bytes),
   };

@@ -159,6 +159,14 @@ function contextLimit({ config }: Model): number | undefined {
   return limit < config.context ? limit : undefined;
 }
 
+function windowDifferences(model: Model): string[] {
+  const limit = contextLimit(model);
+  if (limit === undefined) return [];
+  return [
+    `llama.cpp does not apply the model's sliding window, so the file declares a context of ${limit} tokens; do not raise it`,
+  ];
+}
+
 function architectureMetadata(model: Model): Record<string, GgufValue> {
   const { config, dimensions } = model;
   const { architecture } = familyNamed(config.family).gguf;
@@ -231,7 +239,6 @@ export async function ggufContents(model: Model, tokenizer: Tokenizer): Promise<
   return {
     tensors: tensors.map((tensor) => ({ ...tensor, type: tensor.type.name })),
     files: [{ name: '', bytes: aligned(fileBytes), chunks }],
-    contextLimit: contextLimit(model),
-    differences,
+    differences: [...windowDifferences(model), ...differences],
   };
 }

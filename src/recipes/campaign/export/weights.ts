@@ -106,10 +106,8 @@ export interface ExportedFile {
 export interface ExportContents {
   readonly tensors: readonly ExportedTensor[];
   readonly files: readonly ExportedFile[];
-  /** Where the program that reads the export will tokenise or stop differently, whatever the export says. */
+  /** Where the program that reads the export will tokenise, attend or stop differently, whatever the export says. */
   readonly differences: readonly string[];
-  /** The context that the export declares, if that is shorter than the model's. */
-  readonly contextLimit?: number;
 }
 
 export function cannotExport({ config }: Model, problem: string): TritiumError {
