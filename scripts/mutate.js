@@ -33,7 +33,7 @@ const MUTANTS = {
     },
   },
   'the watch on mount points': {
-    edit: ['daemon/sources/run-sources.js', "this.watch(launch).replaced('copies')", '[]'],
+    edit: ['daemon/sources/launch-mounts.js', "this.watch(launch).replaced('copies')", '[]'],
     caughtBy: {
       simulation: /its input was edited while it ran|did not read the frozen input|an edited input made/,
     },

@@ -11,7 +11,7 @@ const COMPARISON_SETTINGS =
   /^\s*(?:filemode|symlinks|ignorecase|autocrlf|eol|trustctime|checkstat)\s*=\s*\w+$/gim;
 
 /** Returns git's output, or undefined if it fails. The daemon's PATH comes last, since it may start with a project's. */
-function git(folder: string, args: readonly string[], variables = {}): Promise<string | undefined> {
+export function git(folder: string, args: readonly string[], variables = {}): Promise<string | undefined> {
   const PATH = `/usr/local/bin:/usr/bin:/bin:${process.env.PATH ?? ''}`;
   const env = { PATH, GIT_CONFIG_NOSYSTEM: '1', GIT_OPTIONAL_LOCKS: '0', ...variables };
   return new Promise((resolve) => {

@@ -6,6 +6,7 @@ import { readInstallation, type Installation } from './python.js';
 import type { Shell } from './shell-state.js';
 
 export { otherWorktrees } from './worktrees.js';
+export { gitObjectsHolding } from './git-objects.js';
 export { gitState } from './git.js';
 export { describeMachine } from './machine.js';
 

@@ -80,8 +80,8 @@ export class InputChecks {
   async tend(): Promise<void> {
     const { run, ledger, log } = this.context;
     this.forgetEnded();
-    this.sources.release();
-    for (const launch of openLaunches(run)) this.sources.recordExposures(launch);
+    this.sources.mounts.release();
+    for (const launch of openLaunches(run)) this.sources.mounts.recordExposures(launch);
     const open = openLaunches(run).filter(({ role }) => role === 'stage');
     const report = (error: unknown): void => {
       if (!ledger.broken)
@@ -101,8 +101,8 @@ export class InputChecks {
     await this.timeCheck(launch, async (watched, beganAt) => {
       const stage = stageState(this.context.run, launch.name);
       const { changed: written, wasTouched } = await watched.inputs.compare();
-      const changed = [...new Set([...written, ...this.sources.uncovered(launch)])];
-      watched.displaced = this.sources.displacedCount(launch);
+      const changed = [...new Set([...written, ...this.sources.mounts.uncovered(launch)])];
+      watched.displaced = this.sources.mounts.displacedCount(launch);
       if (changed.length > 0 || stage.doubt) return this.recordChanges(launch, changed);
       watched.cleanAt = beganAt;
       // The verdict of an ended launch already implies a clean check.
@@ -210,7 +210,7 @@ export class InputChecks {
     const newest = stage.checkpoints.at(-1);
     const awaitsCheck = newest && !stage.doubt && !isChecked(stage, newest);
     if (awaitsCheck && waitedMs >= tookMs / AFTER_SAVE_SHARE - tookMs) return true;
-    const isDisturbed = inputs.wasWritten || this.sources.displacedCount(launch) > displaced;
+    const isDisturbed = inputs.wasWritten || this.sources.mounts.displacedCount(launch) > displaced;
     return (isDisturbed && !isQueued(launch)) || waitedMs >= Math.max(ROUTINE_GAP_MS, tookMs / ROUTINE_SHARE);
   }
 

@@ -32,7 +32,8 @@ import { checkInputs, checkRun, checkWorkingTree } from '../integrity/checks.js'
 import { discardCheckpoints } from '../integrity/set-aside.js';
 import { publishReport } from '../run/actions/attempts.js';
 import { storeSources } from '../sources/freeze.js';
-import { findIsolation, tidySources } from '../sources/run-sources.js';
+import { findIsolation } from '../sources/isolation.js';
+import { tidySources } from '../sources/run-sources.js';
 import { applyAmendment } from './amend.js';
 import { createRun } from './create.js';
 import { checkSubmission, type Scope } from './scope.js';

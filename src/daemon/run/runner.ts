@@ -71,7 +71,7 @@ export class Runner {
     );
     this.done = this.drive().finally(() => {
       this.inputChecks.close();
-      this.sources.release({ all: true });
+      this.sources.mounts.release({ all: true });
       this.launches.close();
       this.watch.close();
       context.devices.leave(context.run.id);
@@ -188,7 +188,7 @@ export class Runner {
     const { run, plan, ledger, devices } = context;
     switch (action.do) {
       case 'close':
-        this.sources.recordExposures(action.launch);
+        this.sources.mounts.recordExposures(action.launch);
         this.environment.afterLaunch(action.launch, action.ending, this.inherited);
         await closeLaunch(
           { ...this.launchContext(), curves: this.curves },

@@ -1,19 +1,15 @@
 /** Decides where each launch of an attempt reads its sources and how it is isolated, and prepares both. */
 import { posix } from 'node:path';
 import { isDeepStrictEqual as same } from 'node:util';
-import { TritiumError } from '../../errors.js';
-import type { FrozenPlan, FrozenService, FrozenStage } from '../../events/frozen-plan.js';
+import type { FrozenService, FrozenStage } from '../../events/frozen-plan.js';
 import type { Isolation, SourcesRead } from '../../events/sources.js';
 import type { EventData } from '../../events/vocabulary.js';
 import type { Sandbox } from '../../executors/executor.js';
-import { findExecutor } from '../../executors/index.js';
-import { displayPath } from '../../platform/files/names.js';
-import { contains, joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
+import { contains, pathIdentity } from '../../platform/files/paths.js';
 import { withFolderUmask } from '../../platform/files/umask.js';
 import { isFolder, workingTree } from '../../platform/run-folder.js';
 import { isolationOf } from '../../projections/run/isolation.js';
-import { frozenHoldouts, stageHoldouts } from '../../projections/run/looks.js';
-import { placementOf, runsAsJob } from '../../projections/run/placement.js';
+import { placementOf } from '../../projections/run/placement.js';
 import { policyOf } from '../../projections/run/policy.js';
 import { openLaunches, type Launch } from '../../projections/run/state.js';
 import type { Environment } from '../../protocol/environment.js';
@@ -24,12 +20,15 @@ import type { SourceView } from '../integrity/checks.js';
 import { prepareBytecodeFolder } from '../python/bytecode.js';
 import type { LaunchCommand } from '../python/scripts.js';
 import { findAdditions } from './additions.js';
-import { findDelegate, launchCommand, originsRead, whyReadsWorkingTree } from './delegation.js';
-import { hiddenRecords, holdoutAliases } from './hidden.js';
-import { MountWatch, stampMountPoints, type MountPoints } from './mount-points.js';
+import { launchCommand, originsRead, whyReadsWorkingTree } from './delegation.js';
+import { hiddenRecords } from './hidden.js';
+import { enforcedIsolation, findIsolation } from './isolation.js';
+import { LaunchMounts } from './launch-mounts.js';
+import { stampMountPoints, type MountPoints } from './mount-points.js';
 import { copyMounts, fillMountedCopies, mountedScanner, tidyMountedCopies } from './mounted-copies.js';
 import { fillOwnFolder, ownFolderScanner, projectMounts, tidyOwnFolder } from './own-folder.js';
 import { readLayout, saveLayout, type Layout } from './trees.js';
+import { WithheldHoldouts } from './withheld.js';
 
 const NO_LAYOUT: Layout = { mounts: [], holes: [], linked: [], placeholders: [] };
 
@@ -44,29 +43,6 @@ export interface LaunchSources {
   readonly sandbox: (exposed: readonly string[]) => Sandbox | undefined;
 }
 
-/** Returns how a launch will be isolated, or undefined for a job, whose node decides. With no stage, it is a service's. */
-export async function findIsolation(plan: FrozenPlan, stage?: FrozenStage): Promise<Isolation | undefined> {
-  const setting = isolationOf(plan, stage);
-  if (setting === 'none') {
-    const isOld = (stage?.isolation ?? plan.isolation) === undefined;
-    return {
-      method: 'none',
-      reason: isOld ? 'its plan was frozen without isolation' : 'its plan has `isolation: none`',
-    };
-  }
-  const executor = findExecutor(placementOf(stage).name);
-  if (runsAsJob(stage) && !executor.isolation) return undefined;
-  const found = (await executor.isolation?.()) ?? {
-    method: 'none',
-    reason: `${executor.name} cannot isolate a launch`,
-  };
-  if (setting !== 'required' || found.method === 'namespaces') return found;
-  throw new TritiumError(
-    'unestablished',
-    `${stage?.isolation ? `stage ${stage.name}` : 'the plan'} has \`isolation: required\`, but ${String(found.reason)}; \`tritium doctor\` says how to allow it, or use \`isolation: auto\``,
-  );
-}
-
 /** Cleans up after an attempt, when none of its launches is left. */
 export async function tidySources(context: RunContext): Promise<void> {
   if (!isFolder(context.run.folder)) return;
@@ -75,14 +51,17 @@ export async function tidySources(context: RunContext): Promise<void> {
 }
 
 export class RunSources {
+  readonly mounts: LaunchMounts;
+  private readonly withheld: WithheldHoldouts;
   private layout: Layout | undefined;
   private isFilled = false;
   private copies: SourceView | undefined;
   private readonly isolations = new Map<string, Promise<Isolation | undefined>>();
-  private readonly aliases = new Map<string, string[]>();
-  private readonly watches = new Map<number, MountWatch>();
 
-  constructor(private readonly context: RunContext) {}
+  constructor(private readonly context: RunContext) {
+    this.mounts = new LaunchMounts(context);
+    this.withheld = new WithheldHoldouts(context);
+  }
 
   /** Prepares the run's next launch. */
   async prepare(part: FrozenStage | FrozenService, submitted: Environment): Promise<LaunchSources> {
@@ -91,7 +70,7 @@ export class RunSources {
     const stage = 'needs' in part ? part : undefined;
     const isolation = await this.isolation(stage);
     const command = launchCommand(context, part, submitted);
-    const enforced = this.enforcedOn(command, isolation, stage);
+    const enforced = enforcedIsolation(context, command, isolation, stage);
     const why = this.whyWorkingTree(part, command, enforced);
     const reads: SourcesRead = why === undefined ? 'copies' : 'working tree';
     if (plan.own_folder && why !== undefined)
@@ -105,7 +84,7 @@ export class RunSources {
     const mounts = isMounted ? copyMounts(context, layout) : [];
     const added = isMounted ? this.hideAdditions(layout) : [];
     const method = isolation?.method ?? (isolationOf(plan, stage) === 'required' ? 'required' : 'best');
-    const holdouts = method === 'none' ? [] : this.withheld(stage);
+    const holdouts = method === 'none' ? [] : await this.withheld.from(stage);
 
     const needed = (root: string): boolean =>
       !stage || stage.inputs.some((path) => path === '.' || contains(root, path) || contains(path, root));
@@ -121,8 +100,7 @@ export class RunSources {
       ),
     };
     const hasPoints = points.copies.length + points.holdouts.length > 0;
-    this.watches.get(run.launchCount + 1)?.close();
-    this.watches.set(run.launchCount + 1, new MountWatch(project, points, false));
+    this.mounts.watchNext(points);
     const sandbox = (exposed: readonly string[]): Sandbox | undefined => {
       if (method === 'none') return undefined;
       const records = hiddenRecords(context);
@@ -163,72 +141,12 @@ export class RunSources {
     return [...this.ownViews(reads), ...others];
   }
 
-  /** The inputs whose mounted copy the launch may have lost. */
-  uncovered(launch: Launch): string[] {
-    return this.watch(launch).replaced('copies');
-  }
-
-  /** A number that grows when one of the launch's mount points is replaced. Reads nothing from disk. */
-  displacedCount(launch: Launch): number {
-    return this.watch(launch).displacedCount;
-  }
-
-  /** Records each holdout that was replaced since it was hidden from the launch. */
-  recordExposures(launch: Launch): void {
-    const { run, ledger } = this.context;
-    if (launch.mount_points === undefined || launch.isolation?.method === 'none' || !launch.isolation) return;
-    const known = run.exposures.filter((each) => each.launch === launch.launch).map(({ path }) => path);
-    const paths = this.watch(launch).replaced('holdouts').map(displayPath);
-    const drafts = paths
-      .filter((path) => !known.includes(path))
-      .map((path) => ({ type: 'holdout.exposed' as const, data: { launch: launch.launch, path } }));
-    if (drafts.length > 0) ledger.append(run, drafts);
-  }
-
-  /** Stops watching the launches that are over, or with `all` every one. */
-  release({ all = false } = {}): void {
-    for (const [launch, watch] of this.watches) {
-      if (!all && this.context.run.launches.has(launch)) continue;
-      watch.close();
-      this.watches.delete(launch);
-    }
-  }
-
-  private watch({ launch, mount_points }: Launch): MountWatch {
-    const { run, plan, ledger } = this.context;
-    let watch = this.watches.get(launch);
-    if (!watch) {
-      const stored = mount_points === undefined ? undefined : ledger.store.blobs.json(mount_points);
-      const points = (stored as MountPoints | undefined) ?? { copies: [], holdouts: [] };
-      this.watches.set(launch, (watch = new MountWatch(workingTree(run, plan), points, true)));
-    }
-    return watch;
-  }
-
   private isolation(stage: FrozenStage | undefined): Promise<Isolation | undefined> {
     const { plan } = this.context;
     const key = `${placementOf(stage).name} ${isolationOf(plan, stage)}`;
     const found = this.isolations.get(key) ?? findIsolation(plan, stage);
     this.isolations.set(key, found);
     return found;
-  }
-
-  /** A launch that hands its work to a server still gets its sandbox, but the record must not claim that it held. */
-  private enforcedOn(
-    command: LaunchCommand,
-    found: Isolation | undefined,
-    stage: FrozenStage | undefined,
-  ): Isolation | undefined {
-    const { plan } = this.context;
-    const mayDelegate = found?.method !== 'none' && policyOf(plan).hasPlanFile;
-    const delegate = mayDelegate ? findDelegate(this.context, command, runsAsJob(stage)) : undefined;
-    if (delegate === undefined) return found;
-    const reason = `it may hand its work to ${delegate}, outside its sandbox`;
-    if (isolationOf(plan, stage) !== 'required') return { method: 'none', reason };
-    throw new TritiumError(
-      'unestablished',
-      `${stage ? `stage ${stage.name}` : 'a service'} has \`isolation: required\`, but ${reason}; give it \`isolation: auto\``,
-    );
   }
 
   private ownViews(reads: SourcesRead | undefined): SourceView[] {
@@ -264,7 +182,7 @@ export class RunSources {
     const withoutMounts =
       isolation?.method === 'namespaces' ? undefined : (isolation?.reason ?? 'it runs on another machine');
     const service = this.servicesOf(part).find(
-      (launch) => launch.reads !== 'copies' || this.uncovered(launch).length > 0,
+      (launch) => launch.reads !== 'copies' || this.mounts.uncovered(launch).length > 0,
     );
     return (
       whyReadsWorkingTree(this.context, command, withoutMounts) ??
@@ -321,19 +239,5 @@ export class RunSources {
       this.copies = undefined;
     }
     return added;
-  }
-
-  /** The holdouts that a launch is not given, each with all the places at which it can be read. */
-  private withheld(stage: FrozenStage | undefined): { path: string; places: string[] }[] {
-    const { run, plan } = this.context;
-    const given = stage ? stageHoldouts(plan, stage) : [];
-    return frozenHoldouts(run, plan)
-      .filter(({ path }) => !given.includes(path))
-      .map((holdout) => {
-        const { path } = holdout;
-        const aliases = this.aliases.get(path) ?? holdoutAliases(this.context, holdout);
-        this.aliases.set(path, aliases);
-        return { path, places: [pathIdentity(joinUnnormalised(workingTree(run, plan), path)), ...aliases] };
-      });
   }
 }

@@ -2,6 +2,7 @@
 import { machine } from '../machine.js';
 
 export const gitState = async () => null;
+export const gitObjectsHolding = async () => [];
 export const otherWorktrees = () => [];
 export const describeMachine = () => ({ os: 'simulated', kernel: String(machine.boots), gpu_driver: null });
 
