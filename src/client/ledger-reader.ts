@@ -1,4 +1,5 @@
 import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
+import type { Manifest } from '../events/sources.js';
 import type { LedgerEvent } from '../events/vocabulary.js';
 import type { DisplacedOutput } from '../evidence/displacement.js';
 import { translateCorruption } from '../ledger/database.js';
@@ -118,6 +119,13 @@ export class LedgerReader {
       { ...run, folder: folder ?? run.folder },
       this.reading((store) => store.blobs),
     );
+  }
+
+  /** The paths of the run's current sources that have a stored copy. */
+  storedPathsOf(run: string): Set<string> {
+    const manifest = this.stateOf(run).manifests.at(-1);
+    const { files = [] } = manifest === undefined ? {} : (JSON.parse(this.blob(manifest)) as Manifest);
+    return new Set(files.map(({ path }) => path));
   }
 
   /** The seq of the newest event. */

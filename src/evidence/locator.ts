@@ -2,6 +2,8 @@
 import type { StoredFile } from '../events/sources.js';
 import type { EventStore } from '../ledger/store.js';
 import { entryExists, joinUnnormalised } from '../platform/files/paths.js';
+import { workingTree } from '../platform/run-folder.js';
+import { planOf } from '../projections/run/rules.js';
 import type { LedgerState, RunState } from '../projections/run/state.js';
 import type { ContentStore } from '../store/content-store.js';
 import { copiesOf, type RunCopies } from '../store/kept-copies.js';
@@ -12,6 +14,8 @@ type InputOrOther = Pick<EvidenceFile, 'subject' | 'path' | 'digest'>;
 
 export class FileLocator {
   readonly copies: RunCopies;
+  /** Set for a one-line run, which may have replaced its link to an input by a file of its own. */
+  private readonly project: string | undefined;
 
   /** `run.folder` may be where the folder is now. `displacement` is set for a superseded run. */
   constructor(
@@ -21,6 +25,8 @@ export class FileLocator {
     readonly displacement: Displacement | undefined,
   ) {
     this.copies = copiesOf(run, store.blobs.json);
+    const plan = planOf(run, store.blobs.json);
+    this.project = plan.one_line && workingTree(run, plan);
   }
 
   static of(
@@ -35,6 +41,13 @@ export class FileLocator {
     return this.displacement?.locate(path) ?? joinUnnormalised(this.run.folder, path);
   }
 
+  /** The same for a file that may be an input. */
+  withoutCopy({ subject, path }: InputOrOther): string {
+    return subject === 'input' && this.project !== undefined
+      ? joinUnnormalised(this.project, path)
+      : this.inFolder(path);
+  }
+
   /** The stored copy of an input's file, if the run has one and it is there. */
   storedCopy({ subject, digest }: InputOrOther): StoredFile | undefined {
     const copy = subject === 'input' ? this.copies.kept.get(digest) : undefined;
@@ -43,7 +56,7 @@ export class FileLocator {
 
   /** The absolute path from which to read a file. */
   pathOf(file: InputOrOther): string {
-    return this.storedCopy(file) ? this.contents.pathOf(file.digest) : this.inFolder(file.path);
+    return this.storedCopy(file) ? this.contents.pathOf(file.digest) : this.withoutCopy(file);
   }
 
   /** Whether the run has given the file up, on the record, so that its loss is no alteration. */

@@ -63,6 +63,8 @@ function undecidedStart(text: string, spellings: readonly string[]): number {
   // eslint-disable-next-line no-control-regex -- a bar may end in an escape
   const isFinished = /(\]|\x1b\[[\d;?]*[A-Za-z]|\.\.)$/.test(text.slice(-32));
   while (!isFinished && start > text.length - OVERLAP && /[^ \t\r\n]/.test(text.charAt(start - 1))) start--;
+  const keyHeading = /-----BEGIN [A-Z -]{0,40}$/.exec(text.slice(-64))?.[0] ?? '';
+  start = Math.min(start, text.length - keyHeading.length);
   for (const spelling of spellings) {
     for (let at = Math.max(0, text.length - spelling.length + 1); at < start; at++)
       if (spelling.startsWith(text.slice(at))) start = at;

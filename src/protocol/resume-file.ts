@@ -30,7 +30,8 @@ export function buildResumeFile(
     attempt: run.attempts.length,
     attempts: run.attempts.map(({ attempt, version }) => ({ attempt, version })),
     params: plan.params,
-    keep: stage.keep,
+    // All that such a stage creates stays in place.
+    keep: stage.collects ? ['.', ...stage.keep] : stage.keep,
     others_keep: plan.stages
       .filter(({ name }) => name !== stage.name && stageState(run, name).launches > 0)
       .flatMap(({ keep }) => keep),

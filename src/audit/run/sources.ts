@@ -15,7 +15,7 @@ import { workingTree } from '../../platform/run-folder.js';
 import { liveInputs } from '../../projections/run/evidence.js';
 import { filesOf } from '../../projections/run/listings.js';
 import { copiesOf } from '../../store/kept-copies.js';
-import { MAX_FILE_BYTES, storedSources, upwards } from '../../store/manifest.js';
+import { isCodeFile, MAX_FILE_BYTES, storedSources, upwards } from '../../store/manifest.js';
 import { report, type SourcesVerdict } from '../findings.js';
 import type { FileCheck } from './file-check.js';
 
@@ -103,7 +103,7 @@ function isJunkNow(check: FileCheck, { root, path }: EvidenceFile): boolean {
 /** Checks a file that has no stored copy where it lies. */
 async function checkUncopied(check: FileCheck, file: EvidenceFile, isSecret: boolean): Promise<void> {
   const { audit, locator } = check;
-  const reading = await audit.readings.of(locator.inFolder(file.path), file.digest);
+  const reading = await audit.readings.of(locator.withoutCopy(file), file.digest);
   const found = reading?.digest ?? null;
   if (reading) check.count(reading.bytes);
   if (found === file.digest) return;
@@ -151,7 +151,9 @@ export async function checkInputs(check: FileCheck): Promise<string[]> {
         continue;
       }
       check.count(copy.bytes);
-      for (const tree of copy.holdout ? trees.slice(0, 1) : trees)
+      // A one-line run may write over its copy of any file but code.
+      const isOwnToWrite = plan.one_line !== undefined && !isCodeFile(path);
+      for (const tree of (copy.holdout ?? isOwnToWrite) ? trees.slice(0, 1) : trees)
         if (!(await unlessUnreadable(() => isUnchangedIn(check, tree, copy)))) movedOn.add(path);
     }
     if (input.kind === 'file' || trees.length === 0) continue;

@@ -10,8 +10,7 @@ import { shellWord } from '../../formats/shell.js';
 import { planSubmission } from '../../plan/load.js';
 import { withTerms } from '../../plan/one-line/text.js';
 import { overridesOf } from '../../plan/variants/overrides.js';
-import { readTextIfPresent } from '../../platform/files/durable.js';
-import { joinUnnormalised } from '../../platform/files/paths.js';
+import { entryExists, joinUnnormalised } from '../../platform/files/paths.js';
 import { policyOf } from '../../projections/run/policy.js';
 import type { RunStatus } from '../../projections/status.js';
 import type { Results } from '../../protocol/requests.js';
@@ -23,8 +22,8 @@ import { printResult, reasonText, repeated, RUN, type JsonFlag } from '../shared
 
 /** A one-line run has no plan file, unless it was started from the one in a checkout. */
 function oneLineText(stored: Submission, path: string): string {
-  const text = readTextIfPresent(path);
-  return text?.split('\n').includes(`name: ${stored.plan.name}`) ? text : stored.source_text;
+  const inFile = entryExists(path) ? planSubmission(path, { inputsMayBeMissing: true }) : undefined;
+  return (inFile?.folder === stored.folder ? inFile : stored).source_text;
 }
 
 async function currentSubmission(

@@ -9,6 +9,7 @@ import { ownFolderPath } from '../../plan/own-folder.js';
 import { namesIn } from '../../platform/files/paths.js';
 import { folderAnchorPath, isFolder } from '../../platform/run-folder.js';
 import type { RunStatus } from '../../projections/status.js';
+import { isCodeOrConfigFile } from '../../store/manifest.js';
 import { runReference } from '../shared/command-context.js';
 
 const MAX_FILES_NAMED = 3;
@@ -17,7 +18,9 @@ export interface Choice {
   readonly name: string;
   /** The run to resume, if there is one. */
   readonly run?: RunStatus;
-  /** Why this is a new run although the line has one. */
+  /** Whether it resumes on its stored sources although the project has gained files. */
+  readonly frozen?: boolean;
+  /** Why that is so, or why this is a new run although the line has one. */
   readonly notice?: string;
 }
 
@@ -45,11 +48,21 @@ function runIn(reader: LedgerReader, folder: string): RunStatus | undefined {
   return id && reader.hasRun(id) ? reader.statusOf(id) : undefined;
 }
 
+function listed(paths: readonly string[]): string {
+  const more = paths.length - MAX_FILES_NAMED;
+  return paths.slice(0, MAX_FILES_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
+}
+
+/** A new plot or note is no reason to give up a half-done run. A failed one may have lacked that very file. */
+function mayResumeDespite(reader: LedgerReader, run: RunStatus, changed: readonly string[]): boolean {
+  if (run.state === 'completed' || run.state === 'failed' || changed.some(isCodeOrConfigFile)) return false;
+  const stored = reader.storedPathsOf(run.id);
+  return !changed.some((path) => stored.has(path));
+}
+
 function editNotice(reader: LedgerReader, run: RunStatus, changed: readonly string[]): string {
-  const more = changed.length - MAX_FILES_NAMED;
-  const files = changed.slice(0, MAX_FILES_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
   const [cause, reference] = [
-    `${files} changed since run ${run.name}, so this is a new run`,
+    `${listed(changed)} changed since run ${run.name}, so this is a new run`,
     runReference(reader, run),
   ];
   if (run.state === 'completed') return cause;
@@ -96,6 +109,13 @@ export async function chooseRun(
     }
     const changed = wishes.frozen ? [] : await reader.movedOnPathsOf(run, folder);
     if (changed.length === 0) return { name, run };
+    if (mayResumeDespite(reader, run, changed))
+      return {
+        name,
+        run,
+        frozen: true,
+        notice: `it goes on without the new ${listed(changed)}; --fresh starts a run with that`,
+      };
     notice ??= editNotice(reader, run, changed);
   }
   if (wishes.frozen)

@@ -1,4 +1,5 @@
 /** Starts or resumes a one-line run, shows its output, and says where its files are. */
+import { fstatSync, readlinkSync } from 'node:fs';
 import { basename, isAbsolute, relative } from 'node:path';
 import { isDeepStrictEqual as same } from 'node:util';
 import { Client } from '../../client/client.js';
@@ -50,13 +51,18 @@ export async function driveLine(
 }
 
 /** Resumes a run in `folder`. A new budget or other terms are recorded as an amendment, which voids no work. */
-async function resume(run: RunStatus, folder: string, flags: Flags): Promise<void> {
+async function resume(
+  run: RunStatus,
+  folder: string,
+  flags: Flags,
+  notices: readonly string[] = [],
+): Promise<void> {
   const stored = { ...(await withReader((reader) => reader.submissionOf(run.id))), folder };
   const text = withTerms(stored.source_text, flags);
   const isOver = run.state === 'completed' || run.closed !== null;
-  if (text === stored.source_text || (isOver && !flags.fresh)) return driveLine(stored, flags);
+  if (text === stored.source_text || (isOver && !flags.fresh)) return driveLine(stored, flags, notices);
   const submission = oneLineSubmission(workingTree(stored, stored.plan), basename(folder), text, true);
-  if (flags.fresh || same(stored.plan, submission.plan)) return driveLine(submission, flags);
+  if (flags.fresh || same(stored.plan, submission.plan)) return driveLine(submission, flags, notices);
   if (run.state === 'running' || run.state === 'queued')
     throw new TritiumError(
       'held',
@@ -65,7 +71,10 @@ async function resume(run: RunStatus, folder: string, flags: Flags): Promise<voi
   const { changes } = await new Client().amend(run.id, submission, 'the command line gave new terms', {
     frozen: true,
   });
-  return driveLine(submission, flags, [`it was amended, and keeps its work: ${changes.join(', ')}`]);
+  return driveLine(submission, flags, [
+    ...notices,
+    `it was amended, and keeps its work: ${changes.join(', ')}`,
+  ]);
 }
 
 function projectNotices({ results, tooLarge }: Project): string[] {
@@ -79,6 +88,14 @@ function projectNotices({ results, tooLarge }: Project): string[] {
       ? [`it reads ${listed(tooLarge)} unfrozen, as too large; if its code is there, add --input PATH`]
       : []),
   ];
+}
+
+/** The files in the project to which the shell sends this command's output. They are no sources. */
+function redirectedOutput(project: string): string[] {
+  return [1, 2].flatMap((fd) => {
+    const path = fstatSync(fd).isFile() ? readlinkSync(`/proc/self/fd/${fd}`) : '';
+    return contains(project, path) ? relative(project, path) : [];
+  });
 }
 
 function lineOf(project: string, command: readonly string[], flags: LineFlags): Line {
@@ -98,12 +115,23 @@ export async function runLine(command: readonly string[], flags: Flags): Promise
   refuseCredentials(command, flags.secret);
   const project = pathIdentity('.');
   const line = lineOf(project, command, flags);
-  const { name, run, notice } = await withReader((reader) => chooseRun(reader, project, line, flags));
-  if (run) return resume(run, ownFolderPath(project, name), flags);
+  const {
+    name,
+    run,
+    notice,
+    frozen = flags.frozen,
+  } = await withReader((reader) => chooseRun(reader, project, line, flags));
+  const notices = notice === undefined ? [] : [notice];
+  if (run) return resume(run, ownFolderPath(project, name), { ...flags, frozen }, notices);
   checkProgram(command);
   const found = surveyProject(project, { ...line, written: [...line.outputs, ...line.keep] });
-  const submission = oneLineSubmission(project, name, withTerms(planText(name, line, found), flags));
-  return driveLine(submission, flags, [...(notice === undefined ? [] : [notice]), ...projectNotices(found)]);
+  const results = [...new Set([...found.results, ...redirectedOutput(project)])];
+  const submission = oneLineSubmission(
+    project,
+    name,
+    withTerms(planText(name, line, { ...found, results }), flags),
+  );
+  return driveLine(submission, flags, [...notices, ...projectNotices(found)]);
 }
 
 /** Resumes the one-line run with this name, id or folder. Returns false if there is none. */

@@ -17,6 +17,10 @@ function isScript(word: string): boolean {
   return /^[^-=][^=]*\.(py|sh)$/.test(word);
 }
 
+function isNumber(word: string): boolean {
+  return word.trim() !== '' && !Number.isNaN(Number(word));
+}
+
 export function argumentsOf(command: readonly string[]): Argument[] {
   const all: Argument[] = [];
   const script = command.findIndex(isScript);
@@ -26,7 +30,9 @@ export function argumentsOf(command: readonly string[]): Argument[] {
     const [, name, value] = flag ?? override ?? [];
     // `--tag a=b` is one setting, but Hydra's `--multirun lr=1,2` is two.
     const isValue = !flag && open?.values.length === 0 && !/^(m|multirun)$/.test(open.name ?? '');
-    if (index === script || word === '--') open = undefined;
+    // In `--lr 1e-3 data.txt` the file is no second value.
+    const isOtherKind = open?.values[0] !== undefined && isNumber(open.values[0]) !== isNumber(word);
+    if (index === script || word === '--' || isOtherKind) open = undefined;
     if (open && (isValue || name === undefined)) {
       open.values.push(word);
     } else {

@@ -43,6 +43,8 @@ export function carriedTermChanges(run: RunState, before: FrozenPlan, after: Fro
 export function moreTimeRemedy(run: RunState, plan: FrozenPlan, bound: Bound, wall: number): string {
   if (!plan.amendable) return 'its plan forbids amendments, so only a new run can have more';
   const { limit_ms, deadline, grace_ms } = run.budget.terms;
+  if (plan.one_line && deadline === null)
+    return `give it more time in all with \`tritium run ${run.id} --budget TIME\``;
   const untilDeadlineMs = (deadline ?? Infinity) - wall;
   const isDeadlineBound = bound === 'deadline' || (bound === 'reserve' && untilDeadlineMs < leftMs(run));
   const edits: string[] = [];

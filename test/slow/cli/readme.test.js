@@ -11,7 +11,7 @@ const EXAMPLE = join(ROOT, 'examples/tiny-campaign');
 const README = readFileSync(join(ROOT, 'README.md'), 'utf8');
 const blocks = (language) =>
   [...README.matchAll(new RegExp(`^\`\`\`${language}\n(.*?)^\`\`\``, 'gms'))].map(([, text]) => text);
-const [installing, ownWork, distilling, experimenting, ...others] = blocks('sh');
+const [oneLine, installing, ownWork, distilling, experimenting, ...others] = blocks('sh');
 
 async function typed(t, box, commands) {
   const script = `tritium() { "${process.execPath}" "${TRITIUM}" "$@"; }\n${commands}`;
@@ -31,6 +31,13 @@ test.serial('`npm start` distils the small teacher, and verifies it', async (t) 
   await typed(t, box, `ln -s "${ROOT}/bin" bin\n${installing.split('\n')[0].replace('npm ci && ', '')}`);
 
   t.true(box.exists('examples/tiny-campaign/out/tiny/model.gguf'));
+});
+
+test.serial('its first example runs a script with no plan', async (t) => {
+  const box = new Sandbox(t);
+  box.write('train.py', 'import sys\nprint(sys.argv[1:])\n');
+
+  t.is(await typed(t, box, oneLine), "['--lr', '1e-3']\n");
 });
 
 test.serial('its plan runs, and gives a report and a bundle that verifies', async (t) => {
