@@ -134,7 +134,7 @@ def _hyper_parameters(args: TrainingArguments, model: object) -> dict[str, objec
             values[name] = value if is_plain else str(value)[:_MAX_ARGUMENT_LENGTH]
     if name_or_path := getattr(model, "name_or_path", None):
         values["model"] = str(name_or_path)
-    adapter = getattr(model, "active_peft_config", None)
+    adapter = next(iter(getattr(model, "peft_config", {}).values()), None)
     for name, setting in (("lora_r", "r"), ("lora_alpha", "lora_alpha"), ("lora_dropout", "lora_dropout")):
         if isinstance(value := getattr(adapter, setting, None), (int, float)):
             values[name] = value

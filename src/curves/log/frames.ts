@@ -12,7 +12,7 @@ const WITHOUT_TOTAL = new RegExp(
   String.raw`(?<=^|: )(?<done>${COUNT}) ?[A-Za-z]{1,20} \[(?<elapsed>${ELAPSED})${RATE_AND_POSTFIX}`,
 );
 const POSTFIX_VALUE = new RegExp(
-  String.raw`(?:^|, )([^=,]{1,100})=(?:tensor\()?(${NUMBER})(?=[%,)]|$)`,
+  String.raw`(?:^|, )([^=,\0-\x1f]{1,50})=(?:tensor\()?(${NUMBER})(?=[%,)]|$)`,
   'gi',
 );
 const EPOCH = /\bepoch\W{0,3}(\d{1,9})(?:\s*(?:\/|of)\s*(\d{1,9}))?/i;

@@ -2,10 +2,12 @@
 import { stripVTControlCharacters } from 'node:util';
 import type { EventData } from '../../events/vocabulary.js';
 import type { Mask } from '../../formats/masking.js';
+import { RESULT_WORD } from '../../projections/reported/headline.js';
 import type { Point } from '../values.js';
 import { parseFrame, type Frame } from './frames.js';
 import { toNumber } from './numbers.js';
 import { parsePrinted, type PrintedLine } from './printed.js';
+import { thinned, UNTHINNED_POINTS } from './thinning.js';
 import { advance, beginBar, endBar, newTrack, startsAnotherBar, stepOf, type Track } from './track.js';
 
 const MAX_TRACKS = 6;
@@ -16,7 +18,7 @@ const MAX_KIND_LENGTH = 24;
 const CURSOR_UP = '\x1b[A';
 const EVALUATION = /^(?:val|eval|test|predict)/i;
 /** Nearly all other output lacks these, and is passed over at the speed of one search. */
-const MAY_MATTER = /\d:\d\d[<,]|step|iter|epoch|batch/i;
+const MAY_MATTER = new RegExp(String.raw`\[\d+(?::\d\d)+[<,]|${RESULT_WORD.source}`, 'i');
 const WRITER = 'log';
 
 export type Progress = Pick<EventData<'stage.progress'>, 'done' | 'total' | 'unit'>;
@@ -31,6 +33,8 @@ interface Memory {
   main: string | null;
   /** Each track's total when it first appeared, and the number of its first epoch. */
   tracks: { readonly kind: string; readonly total: number | null; origin: number | null }[];
+  /** If printed steps start again in each epoch: the latest epoch, the steps before it, and those of one. */
+  printed?: { readonly epoch: number; readonly base: number; readonly steps: number };
 }
 
 /** It is stored in `log.read` events, so it holds only JSON. */
@@ -47,6 +51,7 @@ export interface ParserState {
   hasCountedLines: boolean;
   /** A printed dictionary, which waits for the next drawing to learn its step. */
   waiting: [string, string][] | null;
+  pointCount: number;
   /** For printed steps that start again in each epoch. */
   readonly printed: { base: number; step: number; epoch: number | null };
 }
@@ -60,6 +65,7 @@ export function initialState(earlier?: ParserState): ParserState {
     outer: null,
     hasCountedLines: false,
     waiting: null,
+    pointCount: 0,
     printed: { base: 0, step: 0, epoch: null },
   };
 }
@@ -102,7 +108,9 @@ export class LogParser {
   take(): { points: LogPoint[]; progress: Progress | undefined } {
     const { points, progress } = this;
     [this.points, this.progress] = [[], undefined];
-    return { points, progress };
+    const isThinned = this.state.pointCount >= UNTHINNED_POINTS;
+    this.state.pointCount += points.length;
+    return { points: isThinned ? thinned(points) : points, progress };
   }
 
   private add(source: string, points: readonly Point[]): void {
@@ -202,9 +210,14 @@ export class LogParser {
   }
 
   private overallStep({ epoch, steps }: PrintedLine, step: number): number {
-    const { printed } = this.state;
-    if (epoch !== printed.epoch && epoch !== null && printed.epoch !== null && step <= printed.step)
-      printed.base += Math.max(steps ?? 0, printed.step + Number(step === 0));
+    const { printed, memory } = this.state;
+    if (epoch !== null && printed.epoch === null && memory.printed) {
+      printed.base = Math.max(0, memory.printed.base + (epoch - memory.printed.epoch) * memory.printed.steps);
+    } else if (epoch !== null && printed.epoch !== null && epoch !== printed.epoch && step <= printed.step) {
+      const length = Math.max(steps ?? 0, printed.step + Number(step === 0));
+      printed.base += length;
+      memory.printed = { epoch, base: printed.base, steps: length };
+    }
     Object.assign(printed, { step, epoch: epoch ?? printed.epoch });
     return printed.base + step;
   }

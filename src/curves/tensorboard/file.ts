@@ -70,12 +70,12 @@ export class EventFile {
     const reader = new RecordReader(source, start, context.ended);
     if (this.searched?.file === cursor.file && this.searched.from === start)
       reader.searchedTo = this.searched.to;
-    const until = reader.searchedTo + BYTES_PER_COMMIT;
+    // One batch must pass all that a rewritten file held before, since the next takes it for new.
+    const until = cursor.rewritten ? Infinity : reader.searchedTo + BYTES_PER_COMMIT;
     const events: TensorBoardEvent[] = [];
     const damage: number[] = [];
     const readBefore = cursor.rewritten ? cursor.time : -Infinity;
     let records = 0;
-    // A rewritten file is told from its old self by time, which a later batch could not do.
     for (
       let record;
       (records < RECORDS_PER_COMMIT || events.length === 0) && (record = reader.next(until));

@@ -7,6 +7,8 @@ const LOOKS_PER_POLL = 400;
 const ENTRIES_PER_LOOK = 10;
 /** A folder is listed again at most once in this many polls for each of its entries. */
 const POLLS_PER_ENTRY = 1 / 2000;
+/** An event holds its file's path, and must stay small. */
+const MAX_PATH_LENGTH = 1000;
 const SKIPPED = new Set(['.git', '.tritium', '__pycache__', 'node_modules', 'site-packages']);
 
 interface Folder {
@@ -90,6 +92,6 @@ export class EventFileSearch {
 
   private addFolder(path: string): void {
     if (this.folders.has(path) || SKIPPED.has(basename(path)) || this.excluded.has(path)) return;
-    this.round.push(this.folderAt(path));
+    if (path.length <= MAX_PATH_LENGTH) this.round.push(this.folderAt(path));
   }
 }

@@ -3,6 +3,9 @@
 const HELD_OUT = '(?:eval|evaluation|val|valid|validation|dev|test)';
 const SCORE = '(?:reward|perplexity|ppl|accuracy|acc|f1|auc|auroc|bleu|wer|miou|mse|rmse|mae)';
 
+/** A text without a match names no loss and no score. */
+export const RESULT_WORD = new RegExp(`loss|${SCORE}`, 'i');
+
 /** Most telling first. A trainer may add a word such as `step` or `epoch` at either end. */
 const RANKS = [
   /^loss$/,

@@ -95,7 +95,7 @@ export function metricsView(runs: readonly ReportedRun[]): Markup | undefined {
   return html`${charts.length > 0 && html`<div class="charts led">${charts.slice(0, SHOWN_CHARTS)}</div>`}
   ${rest.length > 0 && collapsible(counted(rest.length, 'more metric'), html`<div class="charts">${rest}</div>`)}
   ${cards(runs, singleValues)}
-  ${overflowed && html`<p class="note">Only the first ${CURVE_LIMITS.names} names are shown. <code>tritium metrics</code> has them all.</p>`}`;
+  ${overflowed && html`<p class="note">Only ${CURVE_LIMITS.names} names are shown, losses and scores first. <code>tritium metrics</code> has them all.</p>`}`;
 }
 
 function continues(earlier: Curve, curve: Curve): boolean {

@@ -97,6 +97,22 @@ test('printed lines count only with a step or an epoch, and a loss or a score', 
   for (const [log, curves] of Object.entries(cases)) t.deepEqual(parse(log).curves, curves, log);
 });
 
+test('printed steps that start again in each epoch continue after a resume', (t) => {
+  const line = (epoch) => `Epoch [${epoch}/9], Step [50/60], Loss: 1\n`;
+
+  t.deepEqual(parse(line(3), parse(line(1) + line(2)).state).curves, { 'log loss': [[170, 1]] });
+});
+
+test('a script that prints at every step is thinned, but keeps its last value and its rare ones', (t) => {
+  const lines = (from) =>
+    Array.from({ length: 10_000 }, (_, index) => `step ${from + index} loss 1\n`).join('');
+
+  const { curves } = parse(`${lines(0)}\rstep 1 val_loss 2\n${lines(10_000)}`);
+
+  t.deepEqual([curves['log loss'].length, curves['log loss'].at(-1)], [10_100, [19_999, 1]]);
+  t.deepEqual(curves['log val_loss'], [[1, 2]]);
+});
+
 test('a running stage shows its bar and curve, once each across a killed daemon, unless it reports its own', async (t) => {
   const cut = DRAWN.epochs.indexOf('\rEpoch 2/2');
   const own = `${say({ type: 'progress', done: 1, total: 9 })}; ${say({ type: 'metric', step: 1, reward: 2 })}`;

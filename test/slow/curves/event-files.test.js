@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -7,7 +8,7 @@ import { EventFile } from '../../../dist/curves/tensorboard/file.js';
 import { holdParams, reportedParams } from '../../../dist/projections/reported/latest.js';
 import { IS_LONG } from '../../support/long-form.js';
 import { given, run, waitFor } from '../../support/plans.js';
-import { until } from '../../support/sandbox.js';
+import { Sandbox, until } from '../../support/sandbox.js';
 import { curvesOf, python } from './support.js';
 
 const NAME = 'events.out.tfevents.1';
@@ -162,6 +163,25 @@ test('a curve grows while its stage runs, and continues across a killed daemon a
   );
   t.deepEqual(box.events('event_file.damaged'), []);
   t.is((await box.tritium('verify')).status, 0);
+});
+
+test("a one-line run has the curves that it writes anywhere in its folder, and none of the project's", async (t) => {
+  const box = new Sandbox(t);
+  box.write('early.py', FILES.early);
+  box.write(`old/${NAME}`, FILES.late);
+  execFileSync('git', ['init', '--quiet'], { cwd: box.work });
+
+  const { status, stderr } = await box.tritium(
+    'run',
+    '--',
+    'sh',
+    '-c',
+    `test -f old/${NAME} && ${put('early.py', `runs/a/${NAME}`)}`,
+  );
+
+  t.is(status, 0, stderr);
+  const [{ id }] = (await box.json('status')).runs;
+  t.deepEqual(await curvesOf(box, 'main', id), EXPECTED.early);
 });
 
 test('trials stay apart, a purge takes steps back, and files that are bad or not its own fail nothing', async (t) => {

@@ -8,9 +8,9 @@ export function python(name, args = [], cwd = undefined) {
 }
 
 /** Returns what `tritium metrics` gives of a stage, as `{name: [[step, value]]}`. */
-export async function curvesOf(box, stage) {
+export async function curvesOf(box, stage, run = '.') {
   const curves = {};
-  for (const { step, values } of (await box.json('metrics', '.', stage)).metrics) {
+  for (const { step, values } of (await box.json('metrics', run, stage)).metrics) {
     for (const [name, value] of Object.entries(values)) (curves[name] ??= []).push([step, value]);
   }
   return curves;

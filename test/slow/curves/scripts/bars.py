@@ -1,4 +1,4 @@
-"""Draws real tqdm bars in the ways that scripts do, and prints what each way drew as JSON. The loss is 1000 - step."""
+"""Draws tqdm bars in the ways that scripts do, and prints each drawing as JSON. The loss is 1000 - step."""
 
 import io
 import json

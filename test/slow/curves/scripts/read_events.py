@@ -1,4 +1,4 @@
-"""Prints the scalars that TensorBoard's own reader finds in each folder, as {folder: {tag: [[step, value]]}}."""
+"""Prints the scalars that TensorBoard's reader finds in each folder, as {folder: {tag: [[step, value]]}}."""
 
 import json
 import math

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import torch
 from transformers import Trainer, TrainingArguments
@@ -34,7 +35,6 @@ if is_both:
 
     trainer.add_callback(TritiumCallback())
 trainer.train()
-with open(f"{sys.argv[1]}/history.json", "w", encoding="utf-8") as file:
-    json.dump(trainer.state.log_history, file)
+Path(sys.argv[1], "history.json").write_text(json.dumps(trainer.state.log_history), encoding="utf-8")
 if is_both:
     trainer.evaluate()

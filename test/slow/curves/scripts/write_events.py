@@ -26,7 +26,9 @@ def tensor(tag: str, value: object) -> Summary:
 
 
 if "purge" in sys.argv:
-    writer.add_event(Event(wall_time=time.time(), step=first, session_log=SessionLog(status=SessionLog.START)))
+    writer.add_event(
+        Event(wall_time=time.time(), step=first, session_log=SessionLog(status=SessionLog.START))
+    )
 add(0, hparams_pb({"lr": first / 1000, "optimizer": "adam", "amp": True, "api_key": "Zq81hTk29xLm04Pw7Rv3"}))
 add(0, text_pb("notes", "no number"))
 for step in range(first, last + 1):
