@@ -52,7 +52,7 @@ Supervisor::Supervisor(const Options& options, Signals& signals, std::function<v
       signals_(signals),
       isolate_(std::move(isolate)),
       heartbeat_(options),
-      watcher_(options),
+      watcher_(options, isolate_ != nullptr),
       terminate_at_ms_(options.deadline_ms.value_or(kNever) - options.grace_ms),
       stop_at_ms_(options.stop_after_ms ? MonotonicMs() + *options.stop_after_ms : kNever) {
   Checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
@@ -76,7 +76,8 @@ std::optional<Cause> Supervisor::ReasonToStop() {
 // Waits for a signal, at most until `until_ms` or until a stop may be due. Returns any reason to stop.
 std::optional<Cause> Supervisor::Watch(int64_t until_ms) {
   const int64_t poll_ms = need_lock_ >= 0 ? kNeedPollMs : heartbeat_.period_ms() / 5;
-  signals_.WaitUntil(std::min({until_ms, terminate_at_ms_, stop_at_ms_, MonotonicMs() + poll_ms}));
+  signals_.WaitUntil(
+      std::min({until_ms, terminate_at_ms_, stop_at_ms_, watcher_.start_ms(), MonotonicMs() + poll_ms}));
   watcher_.KeepSampling();
   if (const auto warning = signals_.TakeWarning()) {
     was_warned_ |= PassOnWarning(Tree(), options_.warn_signal.value_or(*warning), options_.job);

@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kNegligibleBytes = 4 << 20;
 // Shares cost a walk of every page table, so the pause between two walks is this many times their cost.
 constexpr int64_t kUsualPause = 200;
+constexpr int64_t kPauseUnderLimit = 50;
 constexpr int64_t kPauseNearLimit = 5;
 
 int64_t Bytes(const std::string& table, const char* name) {
@@ -59,7 +60,9 @@ int64_t MemoryMeter::Measure(const std::vector<Process>& processes) {
 
   const int64_t now_ms = MonotonicMs();
   const bool may_exceed = shares_bytes_ + (sum - summed_bytes_) > limit_bytes_ - limit_bytes_ / 20;
-  if (now_ms - measured_at_ms_ >= cost_ms_ * (may_exceed ? kPauseNearLimit : kUsualPause)) {
+  // A fork that writes to its shared pages takes more memory without changing the sum.
+  const int64_t usual_pause = limit_bytes_ == kNever ? kUsualPause : kPauseUnderLimit;
+  if (now_ms - measured_at_ms_ >= cost_ms_ * (may_exceed ? kPauseNearLimit : usual_pause)) {
     const int64_t cpu_before_ms = ThreadCpuMs();
     shares_bytes_ = MeasureShares(processes);
     summed_bytes_ = sum;

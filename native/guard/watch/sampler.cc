@@ -78,8 +78,8 @@ class Sampler {
     // The file system and the GPU's driver may each hang, and must not hold up the other readings.
     if (options.stall_ms) std::thread(WatchActivity, std::cref(task_)).detach();
     bool awaits_gpus = task_.reads_gpus;
-    for (int64_t record_at_ms = AgeMs() + kMinRecordMs;;) {
-      SleepMs(std::clamp(AgeMs() / 10, kMinSampleMs, max_sample_ms));
+    for (int64_t record_at_ms = AgeMs() + kMinRecordMs;;
+         SleepMs(std::clamp(AgeMs() / 10, kMinSampleMs, max_sample_ms))) {
       Sample();
       if (MonotonicMs() >= stop_at_ms ||
           readings_.peak_memory_bytes > options.memory_bytes.value_or(kNever)) {

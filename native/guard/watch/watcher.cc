@@ -30,6 +30,8 @@ constexpr int64_t kVictimWindowMs = 60'000;
 // The kernel kills the largest process, so a launch that never held this share of the memory was not its
 // victim.
 constexpr int64_t kVictimShareDivisor = 20;
+constexpr int64_t kStartMs = 100;
+constexpr int64_t kShortLaunchMs = 2000;
 constexpr int64_t kSamplerExitMs = 1000;
 
 // The guard's locks must be released when the guard exits.
@@ -55,11 +57,12 @@ int64_t Milliseconds(const timeval& time) { return int64_t{time.tv_sec} * 1000 +
 
 }  // namespace
 
-Watcher::Watcher(const Options& options) : options_(options) {
+Watcher::Watcher(const Options& options, bool at_once)
+    : options_(options), start_ms_(MonotonicMs() + kStartMs) {
   void* shared = mmap(nullptr, sizeof(Readings), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (shared == MAP_FAILED) Checked(-1, "mmap");
   readings_ = new (shared) Readings();
-  StartSampler();
+  if (at_once) StartSampler();
 }
 
 // A sampler that hangs in the kernel is not waited for.
@@ -74,6 +77,7 @@ Watcher::~Watcher() {
 
 void Watcher::StartSampler() {
   const pid_t guard_pid = getpid();
+  start_ms_ = kNever;
   // A fork with no exit signal, which waitpid(-1) ignores, so that it sees only the launch's processes.
   pid_ = static_cast<pid_t>(syscall(SYS_clone, 0, 0, 0, 0, 0));
   if (pid_ != 0) return;
@@ -88,6 +92,7 @@ void Watcher::StartSampler() {
 }
 
 void Watcher::KeepSampling() {
+  if (start_ms_ != kNever && MonotonicMs() < start_ms_) return;
   int status = 0;
   if (pid_ > 0 && waitpid(pid_, &status, __WCLONE | WNOHANG) == 0) return;
   // The driver's library is the likeliest cause of a crash.
@@ -120,8 +125,12 @@ bool Watcher::RanOutOfMemory(const Ending& ending) const {
 void Watcher::Complete(Ending& ending) const {
   rusage reaped{};
   getrusage(RUSAGE_CHILDREN, &reaped);
-  // The kernel's mark for the largest process shows a peak between two samples, but includes mapped files.
-  const int64_t largest_bytes = int64_t{reaped.ru_maxrss} * 1024 - readings_->peak_file_bytes;
+  // The kernel's mark for the largest process includes mapped files, so it is used only where the samples
+  // may well have missed the peak.
+  const bool is_short = ending.mono_ms - readings_->began_ms < kShortLaunchMs;
+  const bool needs_mark = is_short || (!ending.succeeded() && kills_.Count() > 0);
+  const int64_t largest_bytes =
+      needs_mark ? int64_t{reaped.ru_maxrss} * 1024 - readings_->peak_file_bytes : 0;
   ending.usage = {
       std::max(readings_->cpu_ms.load(), Milliseconds(reaped.ru_utime) + Milliseconds(reaped.ru_stime)),
       std::max(readings_->peak_memory_bytes.load(), largest_bytes), readings_->peak_gpu_memory_bytes};

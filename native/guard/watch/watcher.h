@@ -17,14 +17,17 @@ namespace guard {
 
 class Watcher {
  public:
-  // Failures throw std::system_error.
-  explicit Watcher(const Options& options);
+  // The sampler starts a moment later, so that the shortest launches do not pay for it. A guard that is about
+  // to have busy threads cannot fork safely then, and must start it `at_once`. Failures throw
+  // std::system_error.
+  Watcher(const Options& options, bool at_once);
   ~Watcher();
   Watcher(const Watcher&) = delete;
   Watcher& operator=(const Watcher&) = delete;
 
-  // Replaces a sampler that has died. Call about once a second.
+  // Starts the sampler, or replaces one that has died. Call at `start_ms`, and about once a second.
   void KeepSampling();
+  int64_t start_ms() const { return start_ms_; }
   void RestartStallTimer() { readings_->quiet_ms = 0; }
 
   bool HasStalled() const { return readings_->quiet_ms >= options_.stall_ms.value_or(kNever); }
@@ -43,7 +46,8 @@ class Watcher {
   const Options& options_;
   const KernelKills kills_;
   Readings* readings_;
-  pid_t pid_ = -1;  // Negative while there is no sampler.
+  int64_t start_ms_;  // kNever once the first sampler has started.
+  pid_t pid_ = -1;    // Negative while there is no sampler.
   bool reads_gpus_ = true;
 };
 

@@ -251,3 +251,14 @@ test("an input that a node changed is noticed through NFS's cached attributes", 
   t.like(await run(box), { status: 3 });
   t.deepEqual(box.events('stage.sealed'), []);
 });
+
+test('a job is sampled on its node, and one that stalls fails instead of counting as evicted', async (t) => {
+  const work = 'for step in $(seq 15); do echo $step; sleep 0.2; done; touch worked; sleep 600';
+  const box = onSlurm(t, { run: work, stall: '2s', slurm: onSecondNode() });
+
+  const { stderr } = await run(box);
+
+  t.regex(stderr, /stage train stalled/);
+  t.true(box.exists('worked') && box.events('launch.sampled').length > 0);
+  t.like(box.status().stages[0], { state: 'failed', launches: 1 });
+});

@@ -128,7 +128,7 @@ test('a suspended guard is resumed for its deadline, with no daemon', async (t) 
   const box = new Sandbox(t);
   const flags = [...shell('--run', 'touch up; sleep 600'), '--deadline-ms', systemClock().mono_ms + 5000];
   const launch = guard(box, flags);
-  await until(() => box.exists('up'));
+  await until(() => box.exists('up') && samplerOf(box));
 
   launch.signal('SIGSTOP');
 
