@@ -71,5 +71,8 @@ export async function templateKeys(tokenizer: Tokenizer, { bos, eos }: SpecialTo
     metadata[key] = await withOwnDefaults(withUnixLineEnds(template), wanted, given);
   }
   if (names.length > 0) metadata['tokenizer.chat_templates'] = names;
-  return { metadata, differences: await framingDifferences(tokenizer) };
+  const differences = await framingDifferences(tokenizer);
+  if (names.length > 0 && !tokenizer.chatTemplates.has(DEFAULT_TEMPLATE))
+    differences.push('the model has no default chat template, so llama.cpp will choose one for a chat');
+  return { metadata, differences };
 }

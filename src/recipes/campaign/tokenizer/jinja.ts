@@ -1,5 +1,6 @@
 /** Renders a Jinja template as the environment of transformers does. */
 import type { Template } from '@huggingface/jinja';
+import { printAsPython, PYTHON_TEXT } from './python-text.js';
 
 /** Python's Jinja reads every kind of line end in a template as `\n`. */
 export function withUnixLineEnds(template: string): string {
@@ -43,6 +44,23 @@ function strftime(date: Date, format: string): string {
   });
 }
 
+/** The library deletes these tags, which lets their neighbours strip the white space inside them. */
+const GENERATION_TAG = /(\{%-?)\s*(end)?generation\s*(-?%\})/g;
+/** The library's globals cannot be passed in again, but a template may assign to them. */
+const OWN_GLOBALS = '{% set strftime_now = format_time %}\n';
+
+async function parse(source: string): Promise<Template> {
+  const { Template } = await import('@huggingface/jinja');
+  const text = withUnixLineEnds(source).replace(
+    GENERATION_TAG,
+    (_, open: string, end: string | undefined, close: string) =>
+      `${open} ${end ? 'endif' : 'if true'} ${close}`,
+  );
+  const template = new Template(OWN_GLOBALS + text);
+  printAsPython(template.parsed);
+  return template;
+}
+
 /** A corpus renders one template for each of its conversations. */
 const parsed = new Map<string, Template>();
 
@@ -51,10 +69,11 @@ export async function renderTemplate(
   variables: Readonly<Record<string, unknown>>,
   now: Date,
 ): Promise<string> {
-  const { Template } = await import('@huggingface/jinja');
-  // The library's globals cannot be passed in again, but a template may assign to them.
-  const template =
-    parsed.get(source) ?? new Template(`{% set strftime_now = format_time %}\n${withUnixLineEnds(source)}`);
+  const template = parsed.get(source) ?? (await parse(source));
   parsed.set(source, template);
-  return template.render({ ...variables, format_time: (format: string) => strftime(now, format) });
+  return template.render({
+    ...variables,
+    ...PYTHON_TEXT,
+    format_time: (format: string) => strftime(now, format),
+  });
 }

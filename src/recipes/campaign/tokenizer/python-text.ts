@@ -1,0 +1,78 @@
+/**
+ * Makes a parsed template turn values into text as Python does. The library would write JSON, and nothing for null,
+ * where a model was trained on `{'a': True}` and `None`.
+ */
+
+/** A node of the library's syntax tree, or one of its values at run time. */
+interface Tagged {
+  readonly type: string;
+  readonly value?: unknown;
+  readonly [key: string]: unknown;
+}
+
+const ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\r', '\t': '\\t', '\\': '\\\\' };
+
+function escaped(character: string): string {
+  const code = character.codePointAt(0) ?? 0;
+  const [letter, digits] = code <= 0xff ? ['x', 2] : code <= 0xffff ? ['u', 4] : ['U', 8];
+  return ESCAPES[character] ?? `\\${letter}${code.toString(16).padStart(digits, '0')}`;
+}
+
+function quoted(text: string): string {
+  const quote = text.includes("'") && !text.includes('"') ? '"' : "'";
+  return quote + text.replace(/(?! )[\\\p{C}\p{Z}]/gu, escaped).replaceAll(quote, `\\${quote}`) + quote;
+}
+
+function repr(given: Tagged): string {
+  const { type, value } = given;
+  const items = () => (value as Tagged[]).map(repr).join(', ');
+  switch (type) {
+    case 'StringValue':
+      return quoted(value as string);
+    case 'NullValue':
+      return 'None';
+    case 'BooleanValue':
+      return value ? 'True' : 'False';
+    case 'ArrayValue':
+      return `[${items()}]`;
+    case 'TupleValue':
+      return `(${items()}${(value as Tagged[]).length === 1 ? ',' : ''})`;
+    case 'ObjectValue':
+      return `{${[...(value as Map<string, Tagged>)].map(([key, each]) => `${quoted(key)}: ${repr(each)}`).join(', ')}}`;
+    default:
+      // Numbers write themselves, a whole float with its ".0".
+      return (given as { toString(): string }).toString();
+  }
+}
+
+/** The variables that a rewritten template needs. A value comes in a list, since only there does it keep its type. */
+export const PYTHON_TEXT = {
+  python_text([given]: [Tagged]): string {
+    if (given.type === 'UndefinedValue') return '';
+    return given.type === 'StringValue' ? (given.value as string) : repr(given);
+  },
+};
+
+function asText(expression: unknown): Tagged {
+  const callee = { type: 'Identifier', value: 'python_text' };
+  return { type: 'CallExpression', callee, args: [{ type: 'ArrayLiteral', value: [expression] }] };
+}
+
+/** The keys under which a node holds a list of statements and of expressions to print. */
+const BLOCKS = ['body', 'alternate', 'defaultBlock'];
+const PRINTED = /Expression$|^Identifier$|^Ternary$|^(Array|Tuple|Object)Literal$/;
+
+/** Rewrites, in place, each `{{ value }}`, `value | string` and `~` of a syntax tree. */
+export function printAsPython(tree: unknown): void {
+  if (typeof tree !== 'object' || tree === null) return;
+  (tree instanceof Map ? [...tree] : Object.values(tree)).forEach(printAsPython);
+  const node = tree as Record<string, unknown>;
+  const valueOf = (key: string) => (node[key] as Tagged | undefined)?.value;
+  if (node.type === 'FilterExpression' && valueOf('filter') === 'string') node.operand = asText(node.operand);
+  if (node.type === 'BinaryExpression' && valueOf('operator') === '~')
+    [node.left, node.right] = [asText(node.left), asText(node.right)];
+  for (const key of BLOCKS) {
+    const block = node[key] as Tagged[] | undefined;
+    if (block) node[key] = block.map((each) => (PRINTED.test(each.type) ? asText(each) : each));
+  }
+}
