@@ -12,13 +12,21 @@ from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_toke
 
 VOCABULARY = 700
 SPECIAL = ["<|endoftext|>", "<s>", "</s>", "<unk>"]
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+TEKKEN = (
+    rf"[^\r\n\p{{L}}\p{{N}}]?{UPPER}*{LOWER}+|[^\r\n\p{{L}}\p{{N}}]?{UPPER}+{LOWER}*"
+    r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
-def by_regex(digits: str) -> pre_tokenizers.PreTokenizer:
-    pattern = (
+def with_digits(digits: str) -> str:
+    return (
         rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}"
         r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
     )
+
+
+def by_regex(pattern: str) -> pre_tokenizers.PreTokenizer:
     byte_level = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     return pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(pattern), "isolated"), byte_level])
 
@@ -57,8 +65,9 @@ def train(text: str) -> dict[str, Tokenizer]:
     kinds = {
         "gpt2": byte_level(text, gpt2),
         "smollm": byte_level(text, pre_tokenizers.Sequence([pre_tokenizers.Digits(True), gpt2])),
-        "llama3": byte_level(text, by_regex(r"\p{N}{1,3}"), ignore_merges=True),
-        "qwen": byte_level(text, by_regex(r"\p{N}")),
+        "llama3": byte_level(text, by_regex(with_digits(r"\p{N}{1,3}")), ignore_merges=True),
+        "qwen": byte_level(text, by_regex(with_digits(r"\p{N}"))),
+        "tekken": byte_level(text, by_regex(TEKKEN), ignore_merges=True),
         "llama2": byte_fallback(text),
         "metaspace": byte_fallback(text),
     }
