@@ -52,6 +52,8 @@ export interface RunVerdict extends Readonly<Pick<RunStatus, 'id' | 'name' | 'cl
   readonly kept: readonly KeptWork[];
   /** The stages that took an equal stage's outputs, each with the run and stage that made them. */
   readonly reused: readonly { stage: string; made_by: EventData<'stage.reused'>['made_by'] }[];
+  /** The `optional` stages that failed, and those that were skipped because of them. */
+  readonly passed_over: readonly string[];
   /** The stages with work in doubt, each with the files that changed under it, or why its outputs may be incomplete. */
   readonly in_doubt: readonly Readonly<{ stage: string; paths: readonly string[]; reason?: string }>[];
   /** How many launches read a holdout, and after how many selections. Above 1, the run chose again after looking. */
@@ -196,6 +198,7 @@ export function addRun(
     amendments: run.amendments,
     kept,
     reused: stages.flatMap(({ name: stage, reused }) => (reused ? [{ stage, made_by: reused.made_by }] : [])),
+    passed_over: stages.filter(({ passedOver }) => passedOver).map(({ name }) => name),
     in_doubt,
     holdout: {
       looks: new Set(run.looks.map(({ launch }) => launch)).size,

@@ -116,6 +116,8 @@ export function withSelection(each: Unrolled, all: readonly Unrolled[]): Unrolle
   if (!written.select) return each;
   const select = freezeRule(written.select, each, all, [...place, 'select']);
   const sources = new Set(selectionFigures(select).map((figure) => figure.stage));
+  // Whether a candidate is passed over decides the choice too, even if another stage wrote its figures.
+  if (all.some((other) => other.stage.optional)) for (const { name } of select.candidates) sources.add(name);
   return { ...each, stage: { ...stage, select, needs: [...stage.needs, ...sources] } };
 }
 

@@ -163,6 +163,10 @@ export class ProgressView {
         return `${data.stage} ${reuseText(data.made_by)}`;
       case 'launch.killed':
         return `ended what was left running in the background: ${data.processes.join(', ')}`;
+      case 'stage.reset':
+        return (
+          data.outdated && `${data.stage} will run again, since it did without a stage that has now sealed`
+        );
       case 'stage.held':
         this.held.add(data.launch);
         return undefined;

@@ -1,5 +1,6 @@
 /** A run's stages, one per line. */
 import { headlineMetrics, isResult } from '../projections/reported/headline.js';
+import { briefMessage } from '../projections/run/log-pointer.js';
 import type { RunStatus, StageStatus } from '../projections/status.js';
 import { formatMeasurement, formatSeconds } from './format.js';
 import { choiceText, reuseText } from './phrases.js';
@@ -46,12 +47,19 @@ function metricTexts({ metrics }: StageStatus): string[] {
   return names.map((name) => `${name.replaceAll('_', ' ')} ${formatMeasurement(metrics[name] ?? 'NaN')}`);
 }
 
+function passedOverText({ name, failure }: StageStatus): string {
+  return failure
+    ? briefMessage(failure).replace(`stage ${name} `, 'it ').replace('the check of it', 'its check')
+    : 'what it needs has failed';
+}
+
 function detailText(stage: StageStatus): string {
   const { state, checkpoints, launches, selection, job } = stage;
   const progress = state === 'sealed' ? null : stage.progress;
   const checkpoint = checkpoints.at(-1);
   return [
     stage.doubt && 'in doubt',
+    stage.passed_over && passedOverText(stage),
     stage.reused && reuseText(stage.reused),
     job && jobText(job),
     progress &&

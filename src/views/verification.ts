@@ -76,6 +76,7 @@ function runLines(run: RunVerdict): string[] {
     ...run.displaced.map((output) => `  its output ${output.path} ${whereaboutsText(output)}`),
     ...run.amendments.map((reason) => `  amended: ${reason}`),
     ...run.reused.map(({ stage, made_by }) => `  stage ${stage} was ${reuseText(made_by)}`),
+    ...(run.passed_over.length > 0 ? [`  it did without ${run.passed_over.join(', ')}`] : []),
     ...run.kept.flatMap(indentedKeptWork),
     ...run.seen_altered.map(
       (path) => `  the daemon saw its sealed output ${path} altered, and never put back`,

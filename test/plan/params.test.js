@@ -87,6 +87,18 @@ test('the members of an optional sweep need only their own earlier work, and run
   t.deepEqual(plan.stages[1].lane, { name: 'train', width: 1 });
 });
 
+test('a selection waits for an optional candidate whose figure another stage writes', (t) => {
+  const plan = frozen({
+    stages: {
+      train: { each: { x: ['1', '2'] }, optional: true, run: 'x' },
+      score: { run: 'x', outputs: ['all.json'] },
+      choose: { select: { among: 'train', highest: 'all.json#{{x}}' }, outputs: ['best.json'] },
+    },
+  });
+
+  t.deepEqual(needsOf(plan).choose, ['score', 'train[1]', 'train[2]']);
+});
+
 test('mistakes in params, each and optional are refused with their place', (t) => {
   const stage = (keys) => `stages:\n  a: {run: x, ${keys}}\n`;
   const cases = [

@@ -1,7 +1,9 @@
 import test from 'ava';
 import { assumedLiveness, statusOf } from '../../dist/projections/status.js';
+import { keepingDefaults, planChanges } from '../../dist/scheduler/amendment.js';
+import { addedMembers, keepingPredecessors } from '../../dist/scheduler/sweeps/members.js';
 import { retriesOnRepeat } from '../../dist/scheduler/sweeps/retries.js';
-import { History } from '../plan/support.js';
+import { frozen, History } from '../plan/support.js';
 
 const FAILS = { code: 1 };
 const train = { each: { x: ['1', '2'] }, optional: true, run: 'x', outputs: ['{{x}}.json'] };
@@ -102,6 +104,35 @@ test('a repeat risks neither long work, nor checkpoints, nor more time than is l
     t.regex(retries(history).notices[0], why);
   }
   t.deepEqual(paused.attempt('resume').decision(), ['launch final']);
+});
+
+test('only new values are amended unasked, and not between members that continue each other', (t) => {
+  const plan = (x, keys, more) => ({ stages: { train: { each: { x }, run: 'x', ...keys } }, ...more });
+  const added = (before, after) => {
+    const { run, plan: stored } = end(new History(before).ran('train[1]').ran('train[3]'));
+    return addedMembers(
+      run,
+      stored,
+      keepingPredecessors(stored, frozen(after), () => true),
+    );
+  };
+  const [two, three, chained] = [['1', '3'], ['1', '2', '3'], { keep: ['ckpt'] }];
+
+  t.deepEqual(added(plan(two), plan(three)), ['train[2]']);
+  t.deepEqual(added(plan(two, chained), plan([...two, '4'], chained)), ['train[4]']);
+  t.deepEqual(added(plan(two, chained), plan(three, chained)), []);
+  t.deepEqual(added(plan(two), plan(['1', '2'])), []);
+  t.deepEqual(added(plan(two), plan(three, { retries: 1 })), []);
+  t.deepEqual(added(plan(two), plan(three, {}, { budget: '1h' })), []);
+  t.deepEqual(added(...[two, three].map((x) => plan(x, {}, { amendable: false }))), []);
+});
+
+test('members that were frozen without their parameters are no change', (t) => {
+  const submitted = frozen({ stages: { train: { each: train.each, run: 'x' } } });
+  const stored = structuredClone(submitted);
+  for (const stage of stored.stages) delete stage.parameters;
+
+  t.deepEqual(planChanges(stored, keepingDefaults(stored, submitted)), []);
 });
 
 test('a history is illegal if it misuses a retry, or keeps work that is out of date', (t) => {

@@ -111,7 +111,7 @@ function timeLeft({ budget }: RunStatus, { graceSeconds, wall }: ForecastContext
 export function forecastOf(run: RunStatus, context: ForecastContext): Forecast {
   const { plan, reportsOf, wall } = context;
   const usual = usualSeconds(policyOf(plan).hasSimilarStages ? run.stages : []);
-  const unsealed = run.stages.filter(({ state }) => state !== 'sealed');
+  const unsealed = run.stages.filter(({ state, passed_over }) => state !== 'sealed' && !passed_over);
   const stages: StageForecast[] = [];
   const seconds = new Map<string, number>();
   let [guessed, restarts] = [0, false];
