@@ -1,5 +1,6 @@
 /** Inspects a campaign's inputs, and fingerprints everything that determines the artifact's bytes. */
 import { join } from 'node:path';
+import { TritiumError } from '../../../errors.js';
 import { canonicalJson } from '../../../events/canonical.js';
 import { digestFile } from '../../../platform/hashing/digest.js';
 import { isFolder } from '../../../platform/run-folder.js';
@@ -120,8 +121,11 @@ async function readTraining(context: InspectionContext, model: Model) {
   const newest = await read({ version: TOKENIZER_VERSION, files: await frozenTokenizerFiles(context) });
   const cached = params.teacher_cache === undefined ? undefined : cachedCorpusDigest(params.teacher_cache);
   if (cached === undefined || cached === newest.training.digest()) return newest;
-  const older = await read({ version: 1 });
-  return cached === older.training.digest() ? older : newest;
+  // Version 1 cannot read every corpus, and its refusal would hide that the cache is another corpus's.
+  const older = await read({ version: 1 }).catch((error: unknown) => {
+    if (!(error instanceof TritiumError)) throw error;
+  });
+  return older && cached === older.training.digest() ? older : newest;
 }
 
 export async function readCorpora(context: InspectionContext, model: Model): Promise<TokenisedCorpora> {
@@ -132,7 +136,7 @@ export async function readCorpora(context: InspectionContext, model: Model): Pro
     ? await campaignCorpus(model, params, 'validation_corpus', tokenizer)
     : undefined;
   checkDisjoint({ training, evaluation, validation }, params);
-  const hasText = entriesAt(params, CORPUS_KEYS).some(([, path]) => isTextCorpus(path));
+  const hasText = entriesAt(params, CORPUS_KEYS).some(([, path]) => isTextCorpus(path, params.text_field));
   return { training, evaluation, validation, tokenizer: hasText ? tokenizer : undefined };
 }
 

@@ -18,7 +18,12 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-export function missingField(location: string, field: string, kind: string, names: readonly string[]) {
+export function missingField(
+  location: string,
+  field: string,
+  kind: string,
+  names: readonly string[],
+): TritiumError {
   const listed = JSON.stringify(names.slice(0, MAX_NAMED_FIELDS).map((name) => name.slice(0, 40)));
   return new TritiumError(
     'input',
@@ -65,7 +70,7 @@ function checkMessages(list: readonly unknown[], refusal: Refusal): Record<strin
 
 /** Tables hold a chat's tools as JSON text, since tools differ in shape. */
 function readTools(given: unknown, location: string): unknown[] | undefined {
-  let tools = given ?? [];
+  let tools: unknown = given ?? [];
   try {
     if (typeof tools === 'string') tools = JSON.parse(tools || '[]') ?? [];
   } catch {

@@ -40,7 +40,7 @@ function chunkDecoder(path: string, start: Buffer): (bytes?: Buffer) => string {
 
 /** Yields an uncompressed file's text in pieces. */
 export function* readPieces(path: string): Generator<string> {
-  let decode;
+  let decode: ReturnType<typeof chunkDecoder> | undefined;
   for (const bytes of byteChunks(path)) yield (decode ??= chunkDecoder(path, bytes))(bytes);
   decode?.();
 }
