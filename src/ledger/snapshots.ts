@@ -45,12 +45,18 @@ export function encodeSnapshot({ state, tree }: Folded): string {
   });
 }
 
+/** Restores the maps and sets of a parsed snapshot, in place. A reviver would make `JSON.parse` several times slower. */
+function revive(parsed: unknown): unknown {
+  if (typeof parsed !== 'object' || parsed === null) return parsed;
+  const object = parsed as Record<string, unknown> & { $map?: [unknown, unknown][]; $set?: unknown[] };
+  if (Array.isArray(parsed)) parsed.forEach((item, index) => (parsed[index] = revive(item)));
+  else for (const key of Object.keys(object)) object[key] = revive(object[key]);
+  if (object.$map) return new Map(object.$map);
+  return object.$set ? new Set(object.$set) : object;
+}
+
 export function decodeSnapshot(text: string): Folded {
-  const revive = (_key: string, value: { $map?: [unknown, unknown][]; $set?: unknown[] } | null): unknown => {
-    if (value?.$map) return new Map(value.$map);
-    return value?.$set ? new Set(value.$set) : value;
-  };
-  const { state, tree } = JSON.parse(text, revive) as { state: LedgerState; tree: EncodedTree };
+  const { state, tree } = revive(JSON.parse(text)) as { state: LedgerState; tree: EncodedTree };
   return { state, tree: TiledTree.decode(tree) };
 }
 
