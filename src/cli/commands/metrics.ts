@@ -1,10 +1,11 @@
 import { pipeline } from 'node:stream/promises';
 import type { Command } from 'commander';
-import { stringify, type Options } from 'csv-stringify/sync';
+import { stringify } from 'csv-stringify/sync';
 import { withReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import type { EventData, LedgerEvent } from '../../events/vocabulary.js';
 import { MetricTable, type MetricRow } from '../../projections/history/metrics/rows.js';
+import { byteOrderMarkFor, CSV_OPTIONS } from '../../views/csv.js';
 import { counted, printable, printableJson } from '../../views/format.js';
 import { damageText } from '../../views/progress.js';
 import { RUN, type JsonFlag } from '../shared/io.js';
@@ -18,14 +19,6 @@ interface Flags extends JsonFlag {
 }
 
 const ROWS_PER_CHUNK = 1000;
-const BYTE_ORDER_MARK = '\ufeff';
-
-const CSV: Options = {
-  record_delimiter: '\r\n',
-  escape_formulas: true,
-  // In some countries a spreadsheet splits on semicolons.
-  quoted_match: /[\n\t;]/,
-};
 
 interface Columns {
   readonly stages: readonly string[];
@@ -57,9 +50,7 @@ function csvHeader({ names, marksSuperseded }: Columns): string[] {
 
 function* metricsCsv(table: Columns, rows: Iterable<MetricRow>): Generator<string> {
   const { stages, names, marksSuperseded } = table;
-  // Excel needs a byte order mark to read UTF-8, but it upsets line-based tools, so ASCII output has none.
-  const isAscii = [...stages, ...names].every((name) => /^\p{ASCII}*$/u.test(name));
-  yield (isAscii ? '' : BYTE_ORDER_MARK) + stringify([csvHeader(table)], CSV);
+  yield byteOrderMarkFor([...stages, ...names]) + stringify([csvHeader(table)], CSV_OPTIONS);
   for (const chunk of inChunks(rows)) {
     const cells = chunk.map(({ stage, attempt, launch, step, at, superseded, values }) => [
       printable(stage),
@@ -70,7 +61,7 @@ function* metricsCsv(table: Columns, rows: Iterable<MetricRow>): Generator<strin
       ...(marksSuperseded ? [String(superseded)] : []),
       ...names.map((name) => (values.has(name) ? Number(values.get(name)) : null)),
     ]);
-    yield stringify(cells, CSV);
+    yield stringify(cells, CSV_OPTIONS);
   }
 }
 
