@@ -40,6 +40,14 @@ const LLAMA: Family = {
   gguf: { architecture: 'llama', pairsNeighbours: true, scalesRope: true, ownHeadDim: true },
 };
 
+const MISTRAL: Family = {
+  ...LLAMA,
+  className: 'MistralForCausalLM',
+  defaults: { num_key_value_heads: 8, max_position_embeddings: 131_072, sliding_window: 4096 },
+  biases: 'never',
+  slidingLayers: 'all',
+};
+
 const QWEN2: Family = {
   ...LLAMA,
   className: 'Qwen2ForCausalLM',
@@ -53,13 +61,9 @@ const QWEN2: Family = {
 /** By `model_type`. */
 const FAMILIES = {
   llama: LLAMA,
-  mistral: {
-    ...LLAMA,
-    className: 'MistralForCausalLM',
-    defaults: { num_key_value_heads: 8, max_position_embeddings: 131_072, sliding_window: 4096 },
-    biases: 'never',
-    slidingLayers: 'all',
-  },
+  mistral: MISTRAL,
+  // transformers loads a Mistral whose config has `layer_types` as this, and saves it so.
+  ministral: { ...MISTRAL, className: 'MinistralForCausalLM' },
   qwen2: QWEN2,
   qwen3: {
     ...QWEN2,

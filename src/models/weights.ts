@@ -13,6 +13,12 @@ const BASE_PREFIXES = ['model', 'transformer', 'bert', 'roberta', 'deberta', 'ba
 const STALE_BUFFER =
   /rotary_emb\.inv_freq$|(^|\.)position_ids$|\.(attn|attention|crossattention)\.(bias|masked_bias|causal_mask)$/;
 
+/** Weights in the published checkpoints of popular models that these classes have no place for. */
+const DROPPED_BY_CLASS: readonly (readonly [className: RegExp, key: RegExp])[] = [
+  [/^(Bert|Roberta|XLMRoberta)ForMaskedLM$/, /^(pooler|cls\.seq_relationship)\./],
+  [/^M?T5/, /^decoder\.block\.0\.layer\.1\.EncDecAttention\.relative_attention_bias\.weight$/],
+];
+
 export interface NamedTensor extends StoredTensor {
   /** As the file spells it. */
   readonly name: string;
@@ -51,6 +57,16 @@ export function tensorKey(name: string, { modelType, hasParameter }: LoadSetting
 export function isStaleBuffer({ tensors }: Weights, key: string): boolean {
   // A `bias` beside a `weight` belongs to a linear layer that happens to be called `attn`.
   return STALE_BUFFER.test(key) && !tensors.has(key.replace(/[^.]+$/, 'weight'));
+}
+
+/** Whether transformers is known not to load a stored tensor. If not, it may still drop it. */
+export function isDropped(weights: Weights, key: string): boolean {
+  const { hasParameter, className = '' } = weights.settings;
+  if (hasParameter) return !hasParameter(key);
+  return (
+    isStaleBuffer(weights, key) ||
+    DROPPED_BY_CLASS.some(([names, keys]) => names.test(className) && keys.test(key))
+  );
 }
 
 function noWeights(folder: string): TritiumError {

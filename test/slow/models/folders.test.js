@@ -106,8 +106,10 @@ async function exported(opened, { root: folder, base }, format) {
   return output;
 }
 
-test("each folder gives transformers' logits, or is refused by name", async (t) => {
+test("each folder, and its merge, gives transformers' logits, or is refused by name", async (t) => {
   for (const { base, label } of runnable()) await assertSameModel(t, await openModel(base), base, label);
+  for (const { merged, label } of runnable())
+    await assertSameModel(t, await openModel(merged), merged, label);
   for (const { base, refusal } of cases.filter((each) => each.refusal))
     await refuses(t, () => openModel(base), refusal);
   await refuses(t, () => openModel(cases[0].adapter), /adapter_config\.json makes transformers apply/);
@@ -163,9 +165,11 @@ test("PEFT's merge from each folder passes the audit", async (t) => {
     t.is(audit.status, 'passed', `${each.label}: ${audit.message}`);
     t.is(audit.unchanged_target_tensors, 0, each.label);
     if (each.layout?.startsWith('a tied head')) {
-      const isShared = each.targets.includes('lm_head') && !each.layout.endsWith('differs');
+      const isShared =
+        each.targets.includes('lm_head') && !each.is_untied_first && !each.layout.endsWith('differs');
       t.is(audit.tied_targets !== undefined, isShared, each.label);
     }
+    if (each.is_untied_first) t.is(audit.tied_targets, undefined, each.label);
   }
 });
 
@@ -204,6 +208,14 @@ test('each of those merges fails once it is spoiled', async (t) => {
       t.like(await auditMerge(folders), { status: 'failed', check }, each.label);
     }
   }
+});
+
+test('a merge whose config unties a head that it does not store fails', async (t) => {
+  const folders = copyOf(cases.find(({ layout }) => layout === 'a tied head, stored too'));
+  for (const folder of [folders.base, folders.merged]) replaceTensor(folder, 'lm_head.weight', () => []);
+  editJson(join(folders.merged, 'config.json'), (config) => ({ ...config, tie_word_embeddings: false }));
+
+  t.like(await auditMerge(folders), { check: 'missing_tensor', tensor: 'lm_head.weight' });
 });
 
 test('a merge that only the code of its model could judge is refused, and does not fail', async (t) => {

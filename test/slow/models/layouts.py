@@ -97,7 +97,7 @@ LAYOUTS: dict[str, Layout] = {
     ),
 }
 
-# Each has a tensor that transformers drops.
+# Each of these has a tensor that transformers drops.
 STRAY_BIASES = adding(stray_biases)
 GPT2_AS_PUBLISHED = edited(
     lambda tensors: without_prefix("transformer.")(tensors) | {"h.0.attn.bias": torch.ones(1, 1, 4, 4).tril()}
@@ -112,6 +112,7 @@ NEOX_AS_PUBLISHED = adding(
 BERT_AS_PUBLISHED = edited(
     lambda tensors: {
         "bert.embeddings.position_ids": torch.arange(4)[None],
+        "bert.pooler.dense.bias": torch.ones(32),
         "cls.predictions.decoder.weight": tensors["bert.embeddings.word_embeddings.weight"],
         **{
             name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): tensor

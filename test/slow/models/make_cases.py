@@ -102,12 +102,20 @@ def save_merge(base: Path, auto_class: str, targets: list[str], draw: random.Ran
     loaded_as = draw.choice(DTYPES)
     saved_as = draw.choice([loaded_as, draw.choice(DTYPES)])
     model = getattr(transformers, f"AutoModelFor{auto_class}").from_pretrained(base, dtype=loaded_as)
+    is_untied_first = "lm_head" in targets and auto_class == "CausalLM" and draw.random() < 0.3
+    if is_untied_first:
+        model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
     config = peft.LoraConfig(r=draw.choice([2, 5]), target_modules=targets, init_lora_weights=False)
     adapted = peft.get_peft_model(model, config, autocast_adapter_dtype=draw.random() < 0.7)
     adapted.save_pretrained(base.parent / "adapter")
     merged = adapted.merge_and_unload(safe_merge=draw.random() < 0.5).to(saved_as)
     draw.choice([layouts.single, layouts.sharded])(merged, base.parent / "merged")
-    return {"loaded_as": str(loaded_as), "saved_as": str(saved_as), "targets": targets}
+    return {
+        "loaded_as": str(loaded_as),
+        "saved_as": str(saved_as),
+        "targets": targets,
+        "is_untied_first": is_untied_first,
+    }
 
 
 def family_case(folder: Path, settings: Json, layout: layouts.Layout, draw: random.Random) -> Json:

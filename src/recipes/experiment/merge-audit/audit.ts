@@ -5,7 +5,7 @@ import { TritiumError } from '../../../errors.js';
 import { INDEX_FILE, SINGLE_FILE } from '../../../models/weight-files.js';
 import { stampOf } from '../../../platform/files/walk.js';
 import { filesIn, folderSha256 } from '../files.js';
-import { findTargets, readAdapter, withCopies, type Adapter } from './adapter.js';
+import { readAdapter, type Adapter } from './adapter.js';
 import { compareNonTarget, compareTarget, targetFloats, type TargetMetrics } from './compare.js';
 import { pairTensors, type Models, type Pair } from './pairs.js';
 import { mergeType } from './precision.js';
@@ -17,6 +17,7 @@ import {
   type Check,
   type SavedTensor,
 } from './saved-tensors.js';
+import { findTargets, withCopies } from './targets.js';
 
 const METHOD = 'Each stored weight is compared with the base and the adapter; no model is run';
 const ROLES = ['base', 'merged', 'adapter'] as const;

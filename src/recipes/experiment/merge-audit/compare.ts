@@ -47,11 +47,7 @@ export function compareNonTarget({ before, after }: Pair, merge: FloatEncoding):
   if (before.dtype === after.dtype && haveSameBytes(before, after)) return true;
   checkFinite(after);
   const [from, to] = [before.floats, after.floats];
-  if (
-    from &&
-    to &&
-    possibleCasts(from.encoding, merge, to.encoding).some((casts) => isCastOf(to, from, casts))
-  )
+  if (from && to && possibleCasts(merge, to.encoding).some((casts) => isCastOf(to, from, casts)))
     return false;
   const problem = `is not a target of the adapter, but differs between ${before.path} and ${after.path}`;
   throw new FailedCheck('non_target_changed', after.name, `${problem}; merge again from this base`);
@@ -111,14 +107,16 @@ function wrongUpdate(name: string, row: Row, col: number, scale: number, expecte
 export function compareTarget(pair: Pair, update: Update, merge: FloatEncoding): TargetMetrics {
   const { scale, rank } = update;
   const [from, to] = [targetFloats(pair.before).encoding, targetFloats(pair.after).encoding];
-  const casts = possibleCasts(from, merge, to).at(-1) ?? [];
+  const casts = possibleCasts(merge, to).at(-1) ?? [];
   const bounds = roundingBounds([...casts, ...(from === merge ? [] : ['f32' as const])]);
   const isAllF32 = [merge, to, update.a.floats.encoding, update.b.floats.encoding].every(
     (type) => type === 'f32',
   );
   const relative = Math.abs(scale) * (isAllF32 ? F32_UPDATE_ROUNDING : UPDATE_ROUNDING);
-  // A, B, their product and the scaled product can each underflow. Factors are taken to be at most 1.
-  const underflow = casts.includes('f16') ? F16_UNDERFLOW * (1 + Math.abs(scale) * (1 + 2 * rank)) : 0;
+  // In F16, A, B, their product and the scaled product can each underflow. Factors are taken to be at most 1.
+  const underflow = [from, merge, to].includes('f16')
+    ? F16_UNDERFLOW * (1 + Math.abs(scale) * (1 + 2 * rank))
+    : 0;
   const product = readFactors(update);
   const sums = new Float64Array(product.cols);
   const metrics = { elements: 0, changedElements: 0, largestDelta: 0, largestError: 0 };

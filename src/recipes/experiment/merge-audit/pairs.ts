@@ -1,8 +1,10 @@
 /** Pairs each parameter of the base with the merged model's, as transformers would load the two. */
 import { TritiumError } from '../../../errors.js';
 import { twinsOf } from '../../../models/ties.js';
-import { isStaleBuffer, type NamedTensor, type Weights } from '../../../models/weights.js';
+import { isDropped, type NamedTensor, type Weights } from '../../../models/weights.js';
 import { FailedCheck, failIfMisplaced, toSavedTensor, type SavedTensor } from './saved-tensors.js';
+
+const HEAD = 'lm_head.weight';
 
 export interface Pair {
   readonly before: SavedTensor;
@@ -53,7 +55,8 @@ function hasPlaceFor({ tensors }: Weights, key: string): boolean {
 function unpaired({ key, name, has, lacks }: LoneTensor): TritiumError {
   const problem = `is in ${has.folder}, but not in ${lacks.folder}`;
   const [ours, theirs] = [has.settings.className, lacks.settings.className];
-  if (ours !== undefined && theirs !== undefined && ours !== theirs) {
+  const areKnown = has.settings.hasParameter && lacks.settings.hasParameter;
+  if (!areKnown && ours !== undefined && theirs !== undefined && ours !== theirs) {
     return new TritiumError(
       'input',
       `${name} ${problem}, and the audit cannot compare a ${ours} with a ${theirs}; load the base with the class that was merged, and save it as the base`,
@@ -67,6 +70,14 @@ function unpaired({ key, name, has, lacks }: LoneTensor): TritiumError {
     'input',
     `${name} ${problem}, and the audit cannot tell whether transformers drops or renames it; load the base, save it with save_pretrained, and audit against that`,
   );
+}
+
+/** Fails if the merged model's config unties a head that neither folder stores, which would load as random numbers. */
+function checkHeadIsTied({ base, merged }: Models): void {
+  const { hasParameter, isTied } = merged.settings;
+  if (!hasParameter || isTied || !base.settings.isTied || merged.tensors.has(HEAD)) return;
+  const problem = `is not in ${merged.folder}, whose config does not tie it to the embedding`;
+  throw new FailedCheck('missing_tensor', HEAD, `${problem}; merge again from this base`);
 }
 
 export function pairTensors({ base, merged }: Models): Pairing {
@@ -83,7 +94,7 @@ export function pairTensors({ base, merged }: Models): Pairing {
       if (counterpart) {
         const [before, after] = has === base ? [tensor, counterpart] : [counterpart, tensor];
         pairs.set(key, { before: toSavedTensor(before), after: toSavedTensor(after) });
-      } else if (isStaleBuffer(has, key) || has.settings.hasParameter?.(key) === false) ignored.push(tensor);
+      } else if (isDropped(has, key)) ignored.push(tensor);
       else lone.push({ key, name: tensor.name, has, lacks: other });
     }
   }
@@ -93,5 +104,6 @@ export function pairTensors({ base, merged }: Models): Pairing {
   // If tensors may have been renamed, then those that seem to be missing prove nothing.
   const problem = problems.find((each) => !(each instanceof FailedCheck)) ?? problems[0];
   if (problem) throw problem;
+  checkHeadIsTied({ base, merged });
   return { pairs, ignored };
 }

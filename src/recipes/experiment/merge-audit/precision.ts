@@ -60,14 +60,10 @@ export function mergeType(targets: readonly FloatRun[]): FloatEncoding {
 
 /**
  * Lists the series of casts that may lead from a tensor of the base to its stored form. The last is the longest: a
- * BF16 result from another type may have been loaded and merged in F16 first.
+ * BF16 result may have been loaded and merged in F16 first.
  */
-export function possibleCasts(
-  base: FloatEncoding,
-  merge: FloatEncoding,
-  stored: FloatEncoding,
-): FloatEncoding[][] {
-  const viaHalf: FloatEncoding[][] = merge === 'bf16' && base !== 'bf16' ? [['f16', merge, stored]] : [];
+export function possibleCasts(merge: FloatEncoding, stored: FloatEncoding): FloatEncoding[][] {
+  const viaHalf: FloatEncoding[][] = merge === 'bf16' ? [['f16', merge, stored]] : [];
   return [[stored], [merge, stored], ...viaHalf];
 }
 
