@@ -1,7 +1,7 @@
 /** Compares the sources of two runs by their stored copies. It never shows what a secret file or a holdout holds. */
 import { isUtf8 } from 'node:buffer';
 import { posix } from 'node:path';
-import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
+import { formatPatch, structuredPatch } from 'diff';
 import type { FrozenPlan } from '../events/frozen-plan.js';
 import { holdsCredential, isSecretFile } from '../evidence/secret-files.js';
 import { maskOf } from '../formats/masking.js';
@@ -33,12 +33,17 @@ export interface SourceAccess {
 
 interface Version {
   readonly digest: string;
+  readonly isExecutable: boolean;
   /** Known from the ledger alone. */
   readonly reason?: NoPatchReason;
   read(): Buffer | undefined;
 }
 
-type Text = { text: string; reason?: undefined } | { reason: NoPatchReason };
+/** It has neither if the run lacks the file. */
+interface Text {
+  readonly file?: TextFile;
+  readonly reason?: NoPatchReason;
+}
 
 /** A file that is one run's holdout may be a plain source of another, so all of the home's runs count. */
 function holdoutDigests({ runs }: LedgerState, compared: readonly RunState[], blob: BlobLookup): Set<string> {
@@ -71,6 +76,7 @@ function versionsOf(run: RunState, plan: FrozenPlan, { blobs, store }: SourceAcc
     if (sources?.uncopiedAt(path)?.reason === 'junk') continue;
     versions.set(path, {
       digest,
+      isExecutable: ((sources?.files.get(path)?.mode ?? 0) & 0o100) !== 0,
       get reason() {
         return reasonFor(path, digest);
       },
@@ -81,35 +87,45 @@ function versionsOf(run: RunState, plan: FrozenPlan, { blobs, store }: SourceAcc
 }
 
 function textOf(path: string, version: Version | undefined, secrets: readonly string[]): Text {
-  if (!version) return { text: '' };
+  if (!version) return {};
   if (version.reason) return { reason: version.reason };
   const bytes = version.read();
   if (!bytes) return { reason: 'damaged' };
   if (holdsCredential(path, bytes, secrets)) return { reason: 'secret' };
-  return bytes.includes(0) || !isUtf8(bytes) ? { reason: 'binary' } : { text: bytes.toString() };
+  if (bytes.includes(0) || !isUtf8(bytes)) return { reason: 'binary' };
+  return { file: { path, text: bytes.toString(), isExecutable: version.isExecutable } };
 }
 
-/** Undefined text is a file that is not there. Returns undefined if too many lines differ. */
-function unifiedDiff(
-  [from, to]: readonly [string, string],
-  before?: string,
-  after?: string,
-): string | undefined {
-  // `patch` ends a name at a space, unless a tab follows it.
-  const header = (name: string): string | undefined => (name.includes(' ') ? ' ' : undefined);
-  return createTwoFilesPatch(
-    before === undefined ? '/dev/null' : `a/${from.replace(/^\//, '')}`,
-    after === undefined ? '/dev/null' : `b/${to.replace(/^\//, '')}`,
-    before ?? '',
-    after ?? '',
-    header(from),
-    header(to),
+/** One side of a patch. */
+interface TextFile {
+  readonly path: string;
+  readonly text: string;
+  readonly isExecutable?: boolean;
+}
+
+/** Writes git's format, which can add an empty file. Returns undefined if too many lines differ. */
+function unifiedDiff(before: TextFile | undefined, after: TextFile | undefined): string | undefined {
+  const name = (side: string, file?: TextFile): string =>
+    file ? `${side}/${file.path.replace(/^\//, '')}` : '/dev/null';
+  const mode = (file?: TextFile): string => (file?.isExecutable ? '100755' : '100644');
+  const patch = structuredPatch(
+    name('a', before),
+    name('b', after),
+    before?.text ?? '',
+    after?.text ?? '',
+    undefined,
+    undefined,
     {
       context: CONTEXT_LINES,
       maxEditLength: before && after ? MAX_CHANGED_LINES : Infinity,
-      headerOptions: FILE_HEADERS_ONLY,
     },
   );
+  const header = {
+    ...(!before && { isCreate: true, newMode: mode(after) }),
+    ...(!after && { isDelete: true, oldMode: mode(before) }),
+    isRename: before && after && before.path !== after.path,
+  };
+  return patch && formatPatch({ ...patch, ...header, isGit: true });
 }
 
 function firstReason(reasons: readonly (NoPatchReason | false | undefined)[]): NoPatchReason | undefined {
@@ -127,8 +143,8 @@ function compareFile(
   const reason = known ?? firstReason(texts.map((each) => each.reason));
   if (reason === 'secret') return { path, change, reason };
   const digests = { ...(before && { from: before.digest }), ...(after && { to: after.digest }) };
-  const [old, now] = texts.map((each) => (each.reason ? undefined : each.text));
-  const patch = reason ? undefined : unifiedDiff([path, path], before && old, after && now);
+  const [old, now] = texts.map((each) => each.file);
+  const patch = reason ? undefined : unifiedDiff(old, now);
   return { path, change, ...digests, ...(patch === undefined ? { reason: reason ?? 'large' } : { patch }) };
 }
 
@@ -140,11 +156,14 @@ function planFileChange(
   const [before, after] = runs;
   const isGenerated = runs.some((run) => planOf(run, blobs.json).one_line);
   if (isGenerated || before.sourceDigest === after.sourceDigest) return [];
-  const [from, path] = [posix.basename(before.source), posix.basename(after.source)];
+  const path = posix.basename(after.source);
   // An early plan may hold a token.
-  const [old, now] = runs.map(({ sourceDigest }) => maskOf(secrets)(blobs.text(sourceDigest)));
-  const patch = old === now ? undefined : unifiedDiff([from, path], old, now);
-  if (old === now) return [{ path, change: 'changed', reason: 'secret' }];
+  const [old, now] = runs.map(({ source, sourceDigest }) => ({
+    path: posix.basename(source),
+    text: maskOf(secrets)(blobs.text(sourceDigest)),
+  }));
+  if (old?.text === now?.text) return [{ path, change: 'changed', reason: 'secret' }];
+  const patch = unifiedDiff(old, now);
   const digests = { from: before.sourceDigest, to: after.sourceDigest };
   return [
     { path, change: 'changed', ...digests, ...(patch === undefined ? { reason: 'large' } : { patch }) },

@@ -8,7 +8,7 @@ import type { RunState } from '../run/state.js';
 export interface Member {
   /** That of its first stage. */
   readonly name: string;
-  readonly values: Readonly<Record<string, string>>;
+  values: Readonly<Record<string, string>>;
   readonly stages: FrozenStage[];
   /** What selections read from its outputs, by the key of each number. */
   readonly scores: Map<string, Measurement>;
@@ -30,9 +30,10 @@ function addScores(run: RunState, plan: FrozenPlan, byStage: ReadonlyMap<string,
   for (const { name: stage, select } of plan.stages) {
     const selection = run.stages.get(stage)?.selection;
     if (!select || !selection) continue;
-    for (const [index, { name, score, second }] of select.candidates.entries()) {
+    for (const [index, { name, values, score, second }] of select.candidates.entries()) {
       const member = byStage.get(name) ?? byStage.get(score.stage);
       if (!member) continue;
+      if (Object.keys(values).length > 0) member.values = values;
       member.isChosen ||= name === selection.chosen;
       const [first, other] = [selection.scores[index], selection.seconds?.[index]];
       if (typeof first === 'number') member.scores.set(scoreName(score.keys), first);

@@ -73,15 +73,19 @@ function section(title: string, entries: readonly (readonly Line[])[], { all }: 
   ];
 }
 
+/** How many of a patch's lines come before its first hunk. An empty file's has none. */
+function headerLength(lines: readonly string[]): number {
+  const first = lines.findIndex((line) => line.startsWith('@@'));
+  return first < 0 ? lines.length : first;
+}
+
 function sourceRow({ path, change, from, to, patch, reason }: SourceChange): Line {
   const digests = [from, to]
     .flatMap((digest) => (digest === undefined ? [] : shortDigest(digest)))
     .join(' → ');
   if (reason) return [path, change, `${NO_PATCH[reason]}${digests && ` (${digests})`}`];
-  const signs = (patch ?? '')
-    .split('\n')
-    .slice(2)
-    .map((line) => line[0]);
+  const lines = (patch ?? '').split('\n');
+  const signs = lines.slice(headerLength(lines)).map((line) => line[0]);
   const count = (sign: string): string => `${sign}${signs.filter((each) => each === sign).length}`;
   return [path, change, `${count('+')} ${count('-')}`];
 }
@@ -109,10 +113,9 @@ function visible(patch: string, isTerminal: boolean): string {
 
 function patchLines(patch: string, { colour, isTerminal }: DiffLayout): string[] {
   const tones: Readonly<Record<string, Tone>> = { '+': 'good', '-': 'bad', '@': 'active' };
-  return visible(patch, isTerminal)
-    .split('\n')
-    .slice(0, -1)
-    .map((line, index) => paint(line, index < 2 ? 'strong' : tones[line[0] ?? ''], colour));
+  const lines = visible(patch, isTerminal).split('\n').slice(0, -1);
+  const header = headerLength(lines);
+  return lines.map((line, index) => paint(line, index < header ? 'strong' : tones[line[0] ?? ''], colour));
 }
 
 export function diffText(diff: RunDiff, layout: DiffLayout): string {

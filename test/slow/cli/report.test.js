@@ -101,6 +101,51 @@ test("runs are ranked in rows, a chart reads out each one's value, and its legen
   t.deepEqual(complaints, []);
 });
 
+test('ten curves have ten colours in light and dark, and pointing at a name fades the others', async (t) => {
+  const lines = Array.from({ length: 11 }, (_, colour) => ({
+    label: `run-${colour}`,
+    colour,
+    points: { x: [0, 100], y: [colour, colour + 0.5] },
+  }));
+  const { text } = chartFigure({ title: 'loss', kind: 'step', lines, marks: [], notes: [] });
+  box.write(
+    'ten.html',
+    box.read('one.html').replace(/<figure.*?<\/figure>/s, () => text),
+  );
+  const { page, loss, complaints } = await opened(t, 'ten.html');
+  const keys = loss.locator('.legend button');
+  const swatches = () =>
+    keys.evaluateAll((all) =>
+      all
+        .slice(0, 10)
+        .map((key) =>
+          key.ownerDocument.defaultView
+            .getComputedStyle(key, '::before')
+            .backgroundColor.match(/\d+/g)
+            .map(Number),
+        ),
+    );
+
+  for (const colorScheme of ['light', 'dark']) {
+    await page.emulateMedia({ colorScheme });
+    await page.evaluate('new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))');
+    const colours = await swatches();
+
+    for (const [index, colour] of colours.entries()) {
+      const distances = colours
+        .slice(0, index)
+        .map((other) => Math.hypot(...other.map((part, at) => part - colour[at])));
+      t.true(Math.min(...distances) > 60, `${colorScheme} ${index}`);
+      t.true((await pixelsOf(loss, colour)) > 50, `${colorScheme} ${index}`);
+    }
+  }
+  t.regex(await keys.last().getAttribute('class'), /colour-0 dashes/);
+  const [, second, third] = await swatches();
+  await keys.nth(1).hover();
+  t.deepEqual([(await pixelsOf(loss, second)) > 50, await pixelsOf(loss, third)], [true, 0]);
+  t.deepEqual(complaints, []);
+});
+
 test('among a million points one spike shows, and zooming comes down to its very step', async (t) => {
   const x = Array.from({ length: 1_000_001 }, (_, step) => step);
   const lines = [

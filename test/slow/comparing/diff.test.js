@@ -38,12 +38,15 @@ test('a diff gives parameters, packages and results, and its patch turns the fir
   const texts = {
     'src/train.py': [code, code.replace('x = 3\n', '-- x\n').replace('x = 29\n', 'no newline')],
     'src/dos é.py': ['a\r\nb\r\n', 'a\r\nc\r\n'],
+    'src/__init__.py': [undefined, ''],
     'src/gone.py': ['old\n', undefined],
     'src/new/added.py': [undefined, 'new\n'],
   };
   const side = (index) =>
     Object.fromEntries(
-      Object.entries(texts).flatMap(([path, both]) => (both[index] ? [[path, both[index]]] : [])),
+      Object.entries(texts).flatMap(([path, both]) =>
+        both[index] === undefined ? [] : [[path, both[index]]],
+      ),
     );
   writeAll(box, {
     ...side(0),
@@ -82,7 +85,12 @@ test('a diff gives parameters, packages and results, and its patch turns the fir
     ['train.run', 'train.retries', 'model'],
   );
   t.deepEqual(reasons(found), {
-    ...{ 'plan.yaml': 'changed', 'src/dos é.py': 'changed', 'src/train.py': 'changed' },
+    ...{
+      'plan.yaml': 'changed',
+      'src/dos é.py': 'changed',
+      'src/train.py': 'changed',
+      'src/__init__.py': 'added',
+    },
     ...{
       'src/gone.py': 'removed',
       'src/new/added.py': 'added',

@@ -20,6 +20,8 @@ const COMMANDS = `
   logs <work
   report <work --output >new
   metrics <work
+  runs <work
+  diff <work work
   verify <bundle --key <key --anchor <anchor
   verify --policy <none --offline
   verify --run <work --dir <.
