@@ -7,7 +7,7 @@ import { changeText } from './environment.js';
 import { counted, formatMeasurement, formatSeconds, oneLine, printable } from './format.js';
 import { choiceText, reuseText } from './phrases.js';
 import { canRedraw, clip, paint, screenOf, wantsColour, type Terminal, type Tone } from './screen.js';
-import { bar, jobText, progressText } from './stages.js';
+import { bar, failureText, jobText, progressText } from './stages.js';
 
 const BAR_CELLS = 20;
 const PLAIN_LINE_EVERY_MS = 5000;
@@ -67,6 +67,13 @@ function jobReportLine(data: EventData<'job.reported'>): string | undefined {
 
 export function damageText({ stage, path, message }: EventData<'event_file.damaged'>): string {
   return `${stage}: the event file ${path} ${message}`;
+}
+
+/** The log's end explains a plain exit. Any other cause is given here, since a retry or `optional` lets the run go on. */
+function failureLine({ stage, failure }: EventData<'stage.failed'>): string {
+  const cause = failureText(stage, failure);
+  const isLeftOut = failure.kind !== 'stage' || /^it exited with status \d+$/.test(cause);
+  return isLeftOut ? `${stage} failed` : `${stage} failed: ${cause}`;
 }
 
 export class ProgressView {
@@ -171,7 +178,7 @@ export class ProgressView {
         this.held.add(data.launch);
         return undefined;
       case 'stage.failed':
-        return `${data.stage} ${this.held.has(data.launch) ? 'finished, but is not sealed' : 'failed'}`;
+        return this.held.has(data.launch) ? `${data.stage} finished, but is not sealed` : failureLine(data);
       case 'stage.interrupted':
         return `${data.stage} was ${{ request: 'stopped', crash: 'cut off', budget: 'stopped at the end of its time', scheduler: 'ended by the scheduler', shutdown: 'stopped by a shutdown or a logout' }[data.by]}`;
       case 'attempt.waiting':

@@ -1,5 +1,6 @@
 /** A run's stages, one per line. */
 import { headlineMetrics, isResult } from '../projections/reported/headline.js';
+import type { Failure } from '../errors.js';
 import { briefMessage } from '../projections/run/log-pointer.js';
 import type { RunStatus, StageStatus } from '../projections/status.js';
 import { formatMeasurement, formatSeconds } from './format.js';
@@ -47,10 +48,11 @@ function metricTexts({ metrics }: StageStatus): string[] {
   return names.map((name) => `${name.replaceAll('_', ' ')} ${formatMeasurement(metrics[name] ?? 'NaN')}`);
 }
 
-function passedOverText({ name, failure }: StageStatus): string {
-  return failure
-    ? briefMessage(failure).replace(`stage ${name} `, 'it ').replace('the check of it', 'its check')
-    : 'what it needs has failed';
+/** Says why a stage failed, in a line that has already named it. */
+export function failureText(stage: string, failure: Failure): string {
+  return briefMessage(failure)
+    .replace(`the check of stage ${stage} `, 'its check ')
+    .replace(`stage ${stage} `, 'it ');
 }
 
 function detailText(stage: StageStatus): string {
@@ -59,7 +61,8 @@ function detailText(stage: StageStatus): string {
   const checkpoint = checkpoints.at(-1);
   return [
     stage.doubt && 'in doubt',
-    stage.passed_over && passedOverText(stage),
+    stage.passed_over &&
+      (stage.failure ? failureText(stage.name, stage.failure) : 'what it needs has failed'),
     stage.reused && reuseText(stage.reused),
     job && jobText(job),
     progress &&

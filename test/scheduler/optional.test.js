@@ -107,7 +107,11 @@ test('a repeat risks neither long work, nor checkpoints, nor more time than is l
 });
 
 test('only new values are amended unasked, and not between members that continue each other', (t) => {
-  const plan = (x, keys, more) => ({ stages: { train: { each: { x }, run: 'x', ...keys } }, ...more });
+  const plan = (x, keys, more) => ({
+    name: 'n',
+    stages: { train: { each: { x }, run: 'x', ...keys } },
+    ...more,
+  });
   const added = (before, after) => {
     const { run, plan: stored } = end(new History(before).ran('train[1]').ran('train[3]'));
     return addedMembers(

@@ -70,7 +70,9 @@ async function checkBeforeResuming(context: RunContext, request: Request<'submit
   const isFinished = isOver(run) || standingOutcome(run) === 'exhausted';
   // A finished run that was frozen before there was a content store gets its copies too.
   if (!inputs || (isFinished && (run.manifests.length > 0 || run.pruned.inputs.size > 0))) return;
-  const before = storedSources(run, ledger.store.blobs.json);
+  // A completed run may have given up its copies, and then gone on with a retry or a new member.
+  const wasPruned = run.pruned.copies.some(({ manifests }) => manifests === run.manifests.length);
+  const before = wasPruned ? undefined : storedSources(run, ledger.store.blobs.json);
   const freezing = {
     plan,
     workingTree: workingTree(run, plan),

@@ -13,7 +13,7 @@ stages:
     gpus: 1
     run: |
       echo {{lr}} >> ${box.path('starts')}
-      ${waitFor(box.path('go'))}
+      ${waitFor(box.path('../go'))}
       echo {{lr}} $(cat code) > model
     outputs: [model]
 `;
@@ -55,7 +55,7 @@ test.serial(
     t.deepEqual((await box.json('amend', first.id, '--frozen', '--reason', 'more')).changes, [
       '`budget` changed',
     ]);
-    box.write('go', '');
+    box.write('../go', '');
     t.is((await box.json('run', 'plan.yaml', '--set', 'lr=3e-4', '--frozen')).id, first.id);
     for (const { id } of [second, third]) await stopped(box, id);
 

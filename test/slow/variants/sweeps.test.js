@@ -29,7 +29,7 @@ test.serial(
 
     const none = await runNoting(box);
     t.like(none, { status: 1, started: ['1', '3'] });
-    t.regex(none.stderr, /cannot select: every candidate failed/);
+    t.regex(none.stderr, /^choose failed: cannot select: every candidate failed/m);
 
     box.write('plan.yaml', sweep([1, 2, 3], optional));
     const first = await runNoting(box);
@@ -79,6 +79,11 @@ test.serial(
     box.write('plan.yaml', plan([1, 2, 3, 4, 5], { optional: true }));
     t.like(await box.json('amend', 'work', '--reason', 'go on'), { reset: ['train[4]'] });
     t.like(await runNoting(box), { status: 0, started: ['4', '5', 'final'] });
+
+    await box.json('gc', 'work', '--delete', '--copies', 'all');
+    const stored = box.events('sources.stored').length;
+    t.like(await runNoting(box), { status: 0, started: ['4'] });
+    t.is(box.events('sources.stored').length, stored + 1, 'a retry stores the sources that were given up');
 
     box.write('code', 'b');
     await box.json('amend', 'work', '--keep', 'train', '--reason', 'a fix');
