@@ -81,7 +81,8 @@ export function diffRuns(
       params: masked(paramChanges(...runs), mask),
       plan: masked(plans, mask),
       environment: old && now ? changesBetween(old.facts, now.facts) : null,
-      packages: old && now ? changesBetween(old.packages, now.packages).sort(byName) : null,
+      packages:
+        old?.packages && now?.packages ? changesBetween(old.packages, now.packages).sort(byName) : null,
       metrics: metricChanges(...runs),
       outputs: changesBetween(outputDigests(before.run), outputDigests(after.run)),
       sources,

@@ -131,6 +131,10 @@ test('the parameters that differ leave out the equal, the repeated and the merel
   });
 
   t.deepEqual(differingParams(rows), ['lr', 'warmup', 'optim']);
+  const campaigns = [{ steps: 8 }, { steps: 8, clip: 1 }].map((given) =>
+    row('c', { given, recipe: 'campaign' }),
+  );
+  t.deepEqual(differingParams([...rows, ...campaigns]), ['lr', 'warmup', 'clip', 'optim']);
 });
 
 test("runs are ranked by their selection's score, else by validation, and never by a test set", (t) => {

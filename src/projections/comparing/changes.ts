@@ -43,7 +43,7 @@ export interface RunDiff {
   readonly runs: readonly [RunRow, RunRow];
   readonly params: readonly Change[];
   readonly plan: readonly Change[];
-  /** This and `packages` are null if either run has no recorded environment. */
+  /** Null unless it was recorded for both runs, as is `packages` unless both have a known Python. */
   readonly environment: readonly Change[] | null;
   readonly packages: readonly Change[] | null;
   readonly metrics: readonly Change[];
@@ -81,7 +81,8 @@ export function metricChanges(before: RunRow, after: RunRow): Change[] {
 /** Quotes only the words that would otherwise read as several. */
 function commandText(command: string | readonly string[]): string {
   const quoted = (word: string): string => (/^$|[\s"']/.test(word) ? JSON.stringify(word) : word);
-  return typeof command === 'string' ? command : command.map(quoted).join(' ');
+  const text = typeof command === 'string' ? command : command.map(quoted).join(' ');
+  return text.replaceAll('{{{{', '{{');
 }
 
 /** A stage or service that `other` lacks is given by its command alone. */
@@ -99,11 +100,11 @@ export function planValues(plan: FrozenPlan, other: FrozenPlan): Values {
   return new Map(all.filter(([, value]) => value !== '[]'));
 }
 
-/** The environment that the run last worked in. It is undefined if none was recorded. */
+/** The environment that the run last worked in, if one was recorded. A run with no known Python has no `packages`. */
 export function environmentOf(
   run: RunState,
   blob: BlobLookup,
-): { facts: Values; packages: Values } | undefined {
+): { facts: Values; packages: Values | undefined } | undefined {
   const [recorded, attempt] = [agreedEnvironment(run), run.attempts.at(-1)];
   if (!recorded) return undefined;
   const { pythons, os, kernel, gpu_driver, git: lastGit } = blob(recorded.environment) as EnvironmentRecord;
@@ -132,7 +133,7 @@ export function environmentOf(
       editable.includes(name) ? `${version} (editable)` : version,
     ]),
   );
-  return { facts: new Map(facts), packages: new Map(packages) };
+  return { facts: new Map(facts), packages: pythons.length > 0 ? new Map(packages) : undefined };
 }
 
 /** The digest of each sealed output. */

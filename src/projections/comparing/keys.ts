@@ -166,6 +166,16 @@ export function meets(row: RunRow, { key, operator, operand }: Condition): boole
   return operator.startsWith('<') ? value < (operand as number) : value > (operand as number);
 }
 
+/** How rows use one parameter. `first` and `recipe` are those of the first row that has it. */
+interface ParamUse {
+  readonly name: string;
+  readonly first: Param;
+  readonly recipe: string | null;
+  count: number;
+  varies: boolean;
+  isGiven: boolean;
+}
+
 /** Trainers report these, and they differ in every run. */
 const WHERE_IT_WROTE = /(^|[./_])((output|logging|log|save|root)_dir|run_name)$/;
 
@@ -174,25 +184,28 @@ const WHERE_IT_WROTE = /(^|[./_])((output|logging|log|save|root)_dir|run_name)$/
  * reported text. One that only repeats an earlier one is left out, as when `--lr` is reported as `learning_rate`.
  */
 export function differingParams(rows: readonly RunRow[]): string[] {
-  const seen = new Map<string, { first: Param; count: number; varies: boolean; isGiven: boolean }>();
-  for (const { params, given } of rows) {
+  const seen = new Map<string, ParamUse>();
+  const rowsOfRecipe = new Map<string | null, number>();
+  for (const { params, given, recipe } of rows) {
+    rowsOfRecipe.set(recipe, (rowsOfRecipe.get(recipe) ?? 0) + 1);
     for (const [name, value] of params) {
-      const entry = seen.get(name) ?? { first: value, count: 0, varies: false, isGiven: false };
-      entry.count++;
-      entry.varies ||= !isSameParam(entry.first, value);
-      entry.isGiven ||= given.has(name);
-      seen.set(name, entry);
+      const use = seen.get(name) ?? { name, first: value, recipe, count: 0, varies: false, isGiven: false };
+      use.count++;
+      use.varies ||= !isSameParam(use.first, value);
+      use.isGiven ||= given.has(name);
+      seen.set(name, use);
     }
   }
-  // Scripts report different names, so a reported one that some rows merely lack tells nothing.
-  const ranked = [...seen]
-    .filter(([name, { isGiven }]) => isGiven || !WHERE_IT_WROTE.test(name))
-    .filter(([, { varies, isGiven, count }]) => varies || (isGiven && count < rows.length))
-    .map(([name, { first, count, varies, isGiven }]) => {
-      const kind = isGiven ? 0 : typeof first === 'string' ? 3 : 1;
-      return { name, count, isGiven, rank: varies ? kind : 2 };
-    })
-    .sort((left, right) => left.rank - right.rank || right.count - left.count);
+  // Scripts report different names, and recipes have different settings, so lacking one of those tells nothing.
+  const isLacked = ({ isGiven, count, recipe }: ParamUse): boolean =>
+    isGiven && count < (rowsOfRecipe.get(recipe) ?? 0);
+  const rank = ({ varies, isGiven, first }: ParamUse): number => {
+    if (!varies) return 2;
+    return isGiven ? 0 : typeof first === 'string' ? 3 : 1;
+  };
+  const ranked = [...seen.values()]
+    .filter((use) => (use.varies || isLacked(use)) && (use.isGiven || !WHERE_IT_WROTE.test(use.name)))
+    .sort((left, right) => rank(left) - rank(right) || right.count - left.count);
   const repeats = (name: string, earlier: string): boolean =>
     rows.every(({ params }) => !params.has(name) || isSameParam(params.get(name), params.get(earlier)));
   const typed = ranked.filter(({ isGiven }) => isGiven);

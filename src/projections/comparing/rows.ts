@@ -117,9 +117,11 @@ export function memberRows(facts: RunFacts): RunRow[] {
   const { run, plan, status } = facts;
   const members = membersOf(run, plan);
   const whole = runRow(facts, members);
-  if (members.length === 0) return [whole];
+  // A recipe's groups are steps of one piece of work, and only its candidates are alternatives.
+  const listed = members.filter(({ scores }) => run.recipe === null || scores.size > 0);
+  if (listed.length === 0) return [whole];
   const statuses = new Map(status.stages.map((stage) => [stage.name, stage]));
-  return members.map((member) => {
+  return listed.map((member) => {
     const stages = statesOf(run, member);
     const states = stages.map(({ name }) => statuses.get(name)?.state);
     const times = member.stages.map(({ name, gpus }) => ({ seconds: secondsOf(statuses.get(name)), gpus }));

@@ -35,10 +35,10 @@ interface Column {
   readonly width: number;
 }
 
-/** A single run differs from nothing, so it shows what it was given. */
+/** A single run differs from nothing, so it shows what it was given, unless that is a recipe's many settings. */
 function paramsToShow(rows: readonly RunRow[]): string[] {
   const [only, other] = rows;
-  return (only && !other ? [...only.given] : differingParams(rows)).slice(0, MAX_PARAMS);
+  return (only?.recipe === null && !other ? [...only.given] : differingParams(rows)).slice(0, MAX_PARAMS);
 }
 
 function distinct(keys: readonly Key[]): Key[] {

@@ -3,6 +3,7 @@ import { chmodSync, cpSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { Sandbox } from '../../support/sandbox.js';
+import { Venv } from '../environment/support.js';
 
 const TOKEN = `hf_${'aB3dE6gH9j'.repeat(4)}`;
 
@@ -14,21 +15,9 @@ function reasons({ sources }) {
   return Object.fromEntries(sources.map(({ path, change, reason }) => [path, reason ?? change]));
 }
 
-/** The files by which tritium recognises a virtual environment and its packages. */
-function install(box, versions) {
-  rmSync(box.path('.venv/lib'), { recursive: true, force: true });
-  box.write('.venv/pyvenv.cfg', 'home = /usr/bin\nversion = 3.12.1\n');
-  chmodSync(box.write('.venv/bin/python', '#!/bin/sh\n'), 0o755);
-  for (const [name, version] of Object.entries(versions))
-    box.write(
-      `.venv/lib/python3.12/site-packages/${name}-${version}.dist-info/METADATA`,
-      `Name: ${name}\nVersion: ${version}\n`,
-    );
-}
-
 test('a diff gives parameters, packages and results, and its patch turns the first sources into the second', async (t) => {
   const box = new Sandbox(t);
-  const run = `.venv/bin/python src/train.py; echo {{lr}} > model; echo '{"type":"metric","loss":{{lr}}}' >> "$TRITIUM_EVENTS"`;
+  const run = `.venv/bin/python -c pass; echo {{lr}} > model; echo '{"type":"metric","loss":{{lr}}}' >> "$TRITIUM_EVENTS"`;
   const plan = (more) => ({
     params: { lr: '0.5' },
     inputs: ['src'],
@@ -55,7 +44,7 @@ test('a diff gives parameters, packages and results, and its patch turns the fir
     'src/w.bin': Buffer.of(0, 1),
     'src/big.txt': 'a\n'.repeat(1 << 20),
   });
-  install(box, { torch: '2.5.1', numpy: '2.0.0' });
+  const venv = new Venv(box.path('.venv'), { torch: '2.5.1', numpy: '2.0.0' });
   await box.json('run', 'plan.yaml', '--as', 'one');
   cpSync(box.path('src'), box.path('../patched/src'), { recursive: true });
   cpSync(box.path('plan.yaml'), box.path('../patched/plan.yaml'));
@@ -66,7 +55,8 @@ test('a diff gives parameters, packages and results, and its patch turns the fir
     'src/w.bin': Buffer.of(0, 2),
     'src/big.txt': 'b\n'.repeat(1 << 20),
   });
-  install(box, { torch: '2.6.0', numpy: '2.0.0', peft: '0.9' });
+  venv.put('torch', '2.6.0');
+  venv.put('peft', '0.9');
   await box.json('run', 'plan.yaml', '--as', 'two', '--set', 'lr=2e-1');
   const planText = box.read('plan.yaml');
   await box.killDaemon('SIGTERM');
@@ -173,6 +163,7 @@ test("a diff shows no secret, no holdout of any run, no escape and no data set's
     { path: 'src/.env', change: 'changed', reason: 'secret' },
   );
   t.deepEqual(reasons(named), { 'src/answers.txt': 'holdout', 'src/data/7.txt': 'changed' });
+  t.is(found.packages, null);
   t.notRegex(stdout + JSON.stringify(found), /HIDDEN|ROW/);
   t.true(stdout.endsWith('-quiet\n+^[]0;title^G^Mloud\n'));
   t.regex(stdout, /and 76 more, which --all lists/);
