@@ -63,8 +63,9 @@ function notedFailure(
       ? failureWithLog(run.id, launch, ...kernelKill(subject, ending, notes))
       : undefined;
   const failure = resourceFailure(run, plan, launch, ending, notes);
-  if (failure ?? (ending.cause !== 'exit' || notes.crashed === undefined)) return failure;
-  const what = `left ${String(notes.crashed)} running in the background, which then ${describeExit(ending)}`;
+  if (failure) return failure;
+  if (ending.cause !== 'exit' || notes.crashed === undefined) return undefined;
+  const what = `left ${notes.crashed} running in the background, which then ${describeExit(ending)}`;
   return failureWithLog(run.id, launch, `${subject} ${what}`);
 }
 

@@ -5,10 +5,20 @@ import { createServer } from 'node:net';
 import test from 'ava';
 import { configure } from '../../../daemon/upkeep.js';
 import { given, living, run, say, started, waitFor } from '../../../support/plans.js';
-import { isAlive, until } from '../../../support/sandbox.js';
-import { GIB, HOLD, MIB, mockNvml, samplerOf } from './support.js';
+import { until } from '../../../support/sandbox.js';
+import { FIND_SAMPLER, GIB, HOLD, MIB, mockNvml } from './support.js';
 
 const causes = (box) => box.events('launch.ended').map(({ data }) => data.cause);
+
+const GROUP = '/sys/fs/cgroup$(sed -n "s/^0:://p" /proc/self/cgroup)';
+const counted = (count) =>
+  `mkdir -p ${GROUP}; echo ${256 * MIB} > ${GROUP}/memory.max; echo oom_kill ${count} > ${GROUP}/memory.events`;
+
+/** Starts a daemon that, like its launches, sees a mock in place of the cgroups' files. */
+function mockCgroup(box) {
+  const mocked = `mount -t tmpfs tmpfs /sys/fs/cgroup && ${counted(0)} && exec "$@"`;
+  return box.daemon({ under: ['unshare', '-Urm', 'sh', '-c', mocked, 'sh'] });
+}
 
 async function freePort() {
   const server = createServer().listen(0, '127.0.0.1');
@@ -62,7 +72,7 @@ test('samples reach the ledger once across a crash and a torn line, and show in 
   const box = given(t, {
     stages: { train: { run: `echo $$ | tee gpu-user >> starts; exec python3 ${HOLD} shared` } },
   });
-  Object.assign(box.env, mockNvml(box), { CUDA_VISIBLE_DEVICES: '0,1' });
+  Object.assign(box.env, await mockNvml(box), { CUDA_VISIBLE_DEVICES: '0,1' });
   const port = await freePort();
   configure(box, { prometheus: { port } });
   const id = await started(box);
@@ -109,16 +119,13 @@ test('samples reach the ledger once across a crash and a torn line, and show in 
 
 test('a stage whose guard is suspended again and again does not outlive its budget', async (t) => {
   const freezing = 'trap "" TERM; while :; do kill -STOP $PPID; sleep 0.001; done';
-  const script = `echo $$ >> starts; ${waitFor('freeze')}; ${freezing}`;
-  const box = given(t, { budget: '8s', stages: { train: { run: ['sh', '-c', script] } } });
-  await started(box);
-  process.kill((await until(() => samplerOf(box))).pid, 'SIGSTOP');
+  const script = `${FIND_SAMPLER}; kill -STOP $pid $PPID && touch suspended; ${freezing}`;
+  const box = given(t, { budget: '8s', stages: { train: { run: ['sh', '-c', script], isolation: 'none' } } });
 
-  box.write('freeze', '');
+  await box.json('run', 'plan.yaml', '--detach');
 
-  await until(() => !isAlive(Number(box.read('starts'))));
   await until(() => box.status().state === 'exhausted');
-  t.deepEqual(causes(box), ['deadline']);
+  t.deepEqual([box.exists('suspended'), causes(box), living(box)], [true, ['deadline'], []]);
 });
 
 test('a suspended guard obeys a pause', async (t) => {
@@ -133,9 +140,6 @@ test('a suspended guard obeys a pause', async (t) => {
 });
 
 test("a kill for lack of memory is named for its victim's stage only, also if the victim is a worker", async (t) => {
-  const group = '/sys/fs/cgroup$(sed -n "s/^0:://p" /proc/self/cgroup)';
-  const counted = (count) =>
-    `mkdir -p ${group}; echo ${256 * MIB} > ${group}/memory.max; echo oom_kill ${count} > ${group}/memory.events`;
   const beside = (command) => ({ needs: [], optional: true, run: command });
   const box = given(t, {
     parallel: 4,
@@ -148,9 +152,7 @@ test("a kill for lack of memory is named for its victim's stage only, also if th
       cuda: beside('echo "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB"; exit 1'),
     },
   });
-  // The daemon and its stages see a mock in place of the cgroups' files.
-  const mocked = `mount -t tmpfs tmpfs /sys/fs/cgroup && ${counted(0)} && exec "$@"`;
-  await box.daemon({ under: ['unshare', '-Urm', 'sh', '-c', mocked, 'sh'] });
+  await mockCgroup(box);
 
   await run(box);
 
@@ -161,4 +163,15 @@ test("a kill for lack of memory is named for its victim's stage only, also if th
   );
   t.deepEqual([small, killed], ['stage small exited with status 1', 'stage killed was ended by SIGKILL']);
   t.regex(cuda, /^stage cuda ran out of GPU memory, and exited with status 1; use a smaller batch/);
+});
+
+test('a service that the kernel kills for lack of memory is named as the cause', async (t) => {
+  const serve = `python3 -m http.server --bind 127.0.0.1 {{port}} & ${waitFor('up')}; ${counted(1)}; kill -9 $! $$`;
+  const box = given(t, {
+    services: { gym: { run: serve } },
+    stages: { train: { uses: ['gym'], run: 'touch up; sleep 600' } },
+  });
+  await mockCgroup(box);
+
+  t.regex((await run(box)).stderr, /stage train failed because service gym ran out of memory at a peak of/);
 });

@@ -4,7 +4,7 @@ import { systemClock } from '../../../../dist/platform/clock.js';
 import { guard, shell, words } from '../../../support/guard.js';
 import { waitFor } from '../../../support/plans.js';
 import { isAlive, Sandbox, until } from '../../../support/sandbox.js';
-import { GIB, HOLD, MIB, mockNvml, samplerOf } from './support.js';
+import { FIND_SAMPLER, GIB, HOLD, MIB, mockNvml, samplerOf } from './support.js';
 
 const STALL_MS = 2000;
 const STALL = ['--stall-ms', STALL_MS, '--watch-stream', 'log', '--watch-path', 'out'];
@@ -126,17 +126,16 @@ test('a launch that is far over its limit gets no grace, even after its sampler 
 
 test('a suspended guard is resumed for its deadline, with no daemon', async (t) => {
   const box = new Sandbox(t);
-  const flags = [...shell('--run', 'touch up; sleep 600'), '--deadline-ms', systemClock().mono_ms + 5000];
-  const launch = guard(box, flags);
-  await until(() => box.exists('up') && samplerOf(box));
+  const script = `${FIND_SAMPLER}; kill -STOP $PPID && touch suspended; sleep 600`;
 
-  launch.signal('SIGSTOP');
+  const { record } = guard(box, [...shell('--run', script), '--deadline-ms', systemClock().mono_ms + 8000]);
 
-  t.like(await launch.record(), { cause: 'deadline' });
+  t.like(await record(), { cause: 'deadline' });
+  t.true(box.exists('suspended'));
 });
 
 test("GPU figures are those of the launch's own processes, or in a container of its visible devices", async (t) => {
-  const library = mockNvml(new Sandbox(t));
+  const library = await mockNvml(new Sandbox(t));
   const sampled = async (script, devices, under) => {
     const box = new Sandbox(t);
     const env = { ...library, CUDA_VISIBLE_DEVICES: devices };
