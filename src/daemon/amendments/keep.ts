@@ -51,6 +51,8 @@ function namedStages(context: RunContext, asked: string): string[] {
   const wasVoided = named.some(
     (name) => !hasWork(stageState(run, name)) && run.voided.some(({ stage }) => stage.name === name),
   );
+  // `status` suggests --keep for any one-line run, without looking whether it has left files.
+  if (context.plan.one_line && !wasVoided) return [];
   throw cannotKeep(
     asked,
     wasVoided

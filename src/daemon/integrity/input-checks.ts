@@ -108,8 +108,9 @@ export class InputChecks {
       // The verdict of an ended launch already implies a clean check.
       if (launchEnding(launch)) return;
       // Files that a stage does not report are judged by their times, and a later daemon knows only the recorded checks.
-      const { keep, outputs, collects } = plannedStage(this.context.plan, stage.name);
-      const mayLeaveFiles = collects ?? (keep.length > 0 || outputs.some(({ atomic }) => atomic));
+      const { keep, outputs } = plannedStage(this.context.plan, stage.name);
+      const mayLeaveFiles =
+        this.context.plan.one_line !== undefined || keep.length > 0 || outputs.some(({ atomic }) => atomic);
       const isOverdue = mayLeaveFiles && beganAt - launch.checkedAt >= RECORD_EVERY_MS;
       if (wasTouched || hasUncheckedSaves(stage) || isOverdue)
         this.recordClean(launch, wasTouched ? watched.inputs.storeTouched() : launch.touched, beganAt);

@@ -69,5 +69,5 @@ export function outputPaths(context: RunContext, stage: FrozenStage): string[] {
 
 /** The paths that stay in place for the stage's next launch. */
 export function keptPaths(context: RunContext, stage: FrozenStage): string[] {
-  return [...stage.keep, ...(stage.collects ? createdPaths(context) : [])];
+  return [...stage.keep, ...(context.plan.one_line ? createdPaths(context) : [])];
 }

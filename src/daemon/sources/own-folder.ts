@@ -41,10 +41,10 @@ export function ownFolderScanner(
   });
 }
 
-/** What becomes of the files that a stage which collects its outputs finds in its folder. A carry's successor resumes from them. */
+/** What becomes of the files that a one-line run finds in its folder. A carry's successor resumes from them. */
 function fateOfCreated({ run, plan }: RunContext): 'kept' | 'stale' | undefined {
-  const stage = plan.stages.find(({ collects }) => collects);
-  if (!stage) return undefined;
+  const [stage] = plan.stages;
+  if (!plan.one_line || !stage) return undefined;
   const isCarriedOn = run.carry !== null && run.voided.length === 0;
   return isCarriedOn || stageState(run, stage.name).launches > 0 ? 'kept' : 'stale';
 }

@@ -226,6 +226,20 @@ test('a background writer is waited for, and a run that changes its own code is 
   t.false(box.exists('runs/odd/model'));
 });
 
+test('with --output only that is sealed, and other files outlast a failure but not --fresh', async (t) => {
+  const box = project(t, { 'train.sh': 'exit 1' });
+  const line = (...flags) => ['run', '--name', 'x', '--output', 'model', ...flags, '--', 'sh', 'train.sh'];
+
+  t.like(await box.tritium(...line()), { status: 1 });
+  box.write('train.sh', 'echo try >> tries; cp tries model; [ $(wc -l < tries) = 2 ]');
+  await box.json('amend', 'x', '--keep', 'main', '--reason', 'it left nothing to keep');
+  t.like(await box.tritium(...line('--retries', '1')), { status: 0 });
+  t.deepEqual(outputsOf(box.status()), ['model']);
+
+  t.like(await box.tritium(...line('--fresh')), { status: 1 });
+  t.is(box.read('runs/x/tries'), 'try\n');
+});
+
 test('near misses and bad flags get a remedy, and create nothing', async (t) => {
   const box = project(t, { 'train.py': '', 'plan.yaml': { stages: { a: { run: 'true' } } } });
   const cases = [
