@@ -94,7 +94,7 @@ export function planValues(plan: FrozenPlan, other: FrozenPlan): Values {
     const select = 'select' in rest &&
       rest.select && { goal: rest.select.goal, provided: rest.select.provided };
     const details = shared.has(name) ? { ...settings, select: select || null } : {};
-    return flattened(name, { run: commandText(run), ...details } as Json);
+    return flattened(name, { run: commandText(run), ...details });
   });
   const all = [...commands, ...flattened('', Object.fromEntries(own) as Json)];
   return new Map(all.filter(([, value]) => value !== '[]'));

@@ -38,8 +38,9 @@ interface Column {
 /** A recipe's main result is no metric of its stages, so it is added as one. */
 function entryOf(reported: ReportedRun): Entry {
   const row = runRow(reported);
-  const [{ name = '', cost } = {}] = headlineFacts(reported);
-  if (cost === undefined) return { ...row, reported };
+  const [headline] = headlineFacts(reported);
+  if (headline?.cost === undefined) return { ...row, reported };
+  const { name, cost } = headline;
   const metrics = new Map([[name, cost], ...row.metrics]);
   return { ...row, metrics, goal: { metric: name, isHighest: false }, reported };
 }
