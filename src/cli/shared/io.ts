@@ -41,7 +41,7 @@ export function reasonText(text: string): string {
 /** A key that is given twice takes its last value. */
 export function setOption(): Option {
   const help = "give one of the plan's `params` another value; may be repeated";
-  return new Option('--set <key=value>', help).argParser((text, previous: Record<string, string> = {}) => {
+  return new Option('--set <key=value>', help).argParser((text, previous?: Record<string, string>) => {
     const at = text.indexOf('=');
     if (at <= 0) throw new InvalidArgumentError('Give KEY=VALUE, such as lr=1e-3.');
     return { ...previous, [text.slice(0, at)]: text.slice(at + 1) };
