@@ -25,7 +25,7 @@ function stored({ files }: Tokenizer, name: string): Record<string, unknown> {
   return parseJson(settingsText(files, name), name, readNumber) as Record<string, unknown>;
 }
 
-function configText(tokenizer: Tokenizer, { named }: TokenizerSettings): string {
+function configText(tokenizer: Tokenizer, { named, config }: TokenizerSettings): string {
   const { special, definition, chatTemplates } = tokenizer;
   // A role would make an ordinary token special, and give a template a variable that it did not have.
   const byId = (id: number | undefined) =>
@@ -33,6 +33,8 @@ function configText(tokenizer: Tokenizer, { named }: TokenizerSettings): string 
       ? definition.added_tokens?.find((token) => token.id === id && token.special)?.content
       : undefined;
   const roles = TOKEN_ROLES.flatMap((role) => (named.has(role) ? [[role, named.get(role)?.content]] : []));
+  // A class that AutoTokenizer insists on would take its added tokens from this list alone.
+  const byIds = definition.added_tokens?.map(({ id, ...token }) => [id, token] as const) ?? [];
   return jsonText({
     // In transformers 4 the plain class would also return token types, which these models refuse.
     model_input_names: ['input_ids', 'attention_mask'],
@@ -40,6 +42,7 @@ function configText(tokenizer: Tokenizer, { named }: TokenizerSettings): string 
     bos_token: byId(special.bos),
     eos_token: byId(special.eos),
     ...(Object.fromEntries(roles) as object),
+    added_tokens_decoder: config.added_tokens_decoder && Object.fromEntries(byIds),
     tokenizer_class: PLAIN_CLASS,
     auto_map: undefined,
   });

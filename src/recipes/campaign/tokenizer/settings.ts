@@ -102,6 +102,16 @@ export interface TokenizerSettings {
   readonly listed: ReadonlyMap<number, AddedToken>;
 }
 
+/** Whether a token exists only because the class has it as a default. The model has never seen such a token. */
+export function isOnlyDefault(
+  files: TokenizerFiles,
+  { tokenizerClass }: TokenizerSettings,
+  text: string,
+): boolean {
+  const defaults: string[] = tokenizerClass ? Object.values(CLASS_TOKENS[tokenizerClass]) : [];
+  return defaults.includes(text) && !Object.values(files.texts).some((file) => file.includes(text));
+}
+
 /** Returns the class that AutoTokenizer gives every model of this type, if it is one that rebuilds the tokenizer. */
 export function forcedClass(modelType: string): TokenizerClass | undefined {
   return knownClass(CLASS_OF_MODEL.get(modelType)?.always);

@@ -8,7 +8,7 @@ import {
   TOKENIZER_CONFIG_FILE,
   type TokenizerFiles,
 } from '../model/tokenizer-files.js';
-import type { TokenizerSettings } from './settings.js';
+import { isOnlyDefault, type TokenizerSettings } from './settings.js';
 
 /** A chat model's `eos_token` ends a turn, but its training documents were separated by one of these. */
 const END_OF_TEXT_NAMES = ['<|endoftext|>', '<|end_of_text|>'];
@@ -50,8 +50,9 @@ export function readSpecialTokens(
   );
   const generation = parseSettings(files, GENERATION_CONFIG_FILE, idsSchema);
   const model = parseSettings(files, MODEL_CONFIG_FILE, idsSchema);
+  const isReal = (text: string) => !(settings && isOnlyDefault(files, settings, text));
   const idsOf = (tokens: (string | null | undefined)[]) =>
-    tokens.flatMap((text) => (text ? (idOf(text) ?? []) : []));
+    tokens.flatMap((text) => (text && isReal(text) ? (idOf(text) ?? []) : []));
   function named(role: keyof z.infer<typeof namesSchema>): number[] {
     const resolved = settings?.named.get(role)?.content;
     return idsOf(resolved === undefined ? names.map((each) => each[role]) : [resolved]);

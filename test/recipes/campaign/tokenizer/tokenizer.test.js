@@ -5,7 +5,7 @@ import { readCorpus } from '../../../../dist/recipes/campaign/data/corpus.js';
 import { setUpAbsmean, setUpLadder } from '../../../../dist/recipes/campaign/distill/methods.js';
 import { createNativeEngine } from '../../../../dist/recipes/campaign/engine/native.js';
 import { ggufTokenizer } from '../../../../dist/recipes/campaign/export/gguf-tokenizer.js';
-import { hfDifferences } from '../../../../dist/recipes/campaign/export/hf-tokenizer.js';
+import { hfDifferences, hfTokenizerTexts } from '../../../../dist/recipes/campaign/export/hf-tokenizer.js';
 import { generateText } from '../../../../dist/recipes/campaign/inference/generate.js';
 import { readModelFolder } from '../../../../dist/recipes/campaign/model/folder.js';
 import { readTokenizer } from '../../../../dist/recipes/campaign/model/tokenizer.js';
@@ -129,6 +129,24 @@ test('settings may be written as Python and editors write them', async (t) => {
   };
 
   t.deepEqual(readTokenizer(letterModel(t, { files }).folder).special.stops, [OVER]);
+});
+
+test("a class's default token that the files lack does not end or separate texts", async (t) => {
+  const { folder, windows } = letterModel(t, { config: { tokenizer_class: 'Qwen2Tokenizer' } });
+
+  t.deepEqual(readTokenizer(folder).special.stops, [EOS]);
+  t.deepEqual(await windows(['ab', 'c']), [[BOS, A, B, EOS]]);
+});
+
+test("an export's settings list the added tokens of every file", (t) => {
+  const { folder } = letterModel(t, { config: { added_tokens_decoder: { 8: { content: '<think>' } } } });
+
+  const texts = hfTokenizerTexts(readTokenizer(folder), 9);
+
+  t.like(JSON.parse(texts['tokenizer_config.json']).added_tokens_decoder, {
+    [OVER]: { content: '<|over|>', special: true },
+    8: { content: '<think>', special: false },
+  });
 });
 
 test('an export says where AutoTokenizer will not follow it', (t) => {
