@@ -207,6 +207,30 @@ export class LogParser {
     if (step !== null) this.add('step', [{ step: this.overallStep(line, step), values }]);
     else if (epoch !== null) this.add('epoch', [{ step: epoch, values }]);
     else this.state.waiting = values.map(([name, value]) => [name, String(value)]);
+    if (this.state.tracks.length === 0) this.showPrintedProgress(line);
+  }
+
+  /** For a script without a bar. Its steps say more than its epochs, if it prints both. */
+  private showPrintedProgress({ step, steps, epoch, epochs }: PrintedLine): void {
+    const { base, step: lastStep } = this.state.printed;
+    const totalOf = (done: number, total: number | null): number | null =>
+      total && total >= done ? total : null;
+    if (step === null) {
+      if (epoch !== null && lastStep === 0)
+        this.progress = { done: epoch, total: totalOf(epoch, epochs), unit: 'epoch' };
+      return;
+    }
+    // Beside an epoch, a total may be that of the epoch or of the run. Only a count that has started again tells.
+    if (epoch !== null && steps && (base === 0 || epochs === null)) {
+      this.progress = { done: step, total: totalOf(step, steps), unit: `epoch ${epoch} step` };
+      return;
+    }
+    const done = base + step;
+    this.progress = {
+      done,
+      total: totalOf(done, steps && steps * (base > 0 ? (epochs ?? 0) : 1)),
+      unit: 'step',
+    };
   }
 
   private overallStep({ epoch, steps }: PrintedLine, step: number): number {

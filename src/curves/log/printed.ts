@@ -18,6 +18,7 @@ export interface PrintedLine {
   /** How many steps an epoch has, if the line says. */
   readonly steps: number | null;
   readonly epoch: number | null;
+  readonly epochs: number | null;
 }
 
 const orNull = (digits: string | undefined): number | null => (digits === undefined ? null : Number(digits));
@@ -32,7 +33,7 @@ function dictionaryLine(text: string): PrintedLine | undefined {
   const values = entries.filter(([name]) => !STEP_KEY.test(name));
   const isOfTraining = step !== null || values.some(([name]) => name === 'epoch');
   return isOfTraining && values.some(([name]) => isResult(name))
-    ? { values, step, steps: null, epoch: null }
+    ? { values, step, steps: null, epoch: null, epochs: null }
     : undefined;
 }
 
@@ -47,5 +48,6 @@ export function parsePrinted(text: string): PrintedLine | undefined {
     step: orNull(step?.[1] ?? epoch?.[3]),
     steps: orNull(step?.[2] ?? epoch?.[4]),
     epoch: orNull(epoch?.[1]),
+    epochs: orNull(epoch?.[2]),
   };
 }

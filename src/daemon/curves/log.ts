@@ -30,7 +30,7 @@ function wholeLength(bytes: Buffer, isQuiet: boolean): number {
 }
 
 export class LogReader {
-  /** Whether a bar has given progress. */
+  /** Whether the log has given progress. */
   hasProgress: boolean;
   private readonly parser: LogParser;
   private readonly size = new SettledSize();
@@ -46,7 +46,8 @@ export class LogReader {
     const isOwn = logRead?.launch === launch.launch;
     this.parser = new LogParser(isOwn && stored ? stored : initialState(stored));
     this.offset = isOwn ? logRead.offset : 0;
-    this.hasProgress = this.parser.state.tracks.length > 0;
+    const { tracks, pointCount } = this.parser.state;
+    this.hasProgress = tracks.length > 0 || pointCount > 0;
   }
 
   /** Commits one batch, and returns whether there is more to read. */

@@ -97,6 +97,19 @@ test('printed lines count only with a step or an epoch, and a loss or a score', 
   for (const [log, curves] of Object.entries(cases)) t.deepEqual(parse(log).curves, curves, log);
 });
 
+test('printed steps are the progress of a script that has no bar', (t) => {
+  const cases = {
+    'step 3 loss 1\rstep 4/100 loss 1\repoch 1 val_loss 2': ['step 3/null', 'step 4/100'],
+    'epoch 2/10 loss 1': ['epoch 2/10'],
+    'Epoch [1/5], Step [50/60], Loss: 2\rEpoch [2/5], Step [50/60], Loss: 1': [
+      'epoch 1 step 50/60',
+      'step 110/300',
+    ],
+    [`${DRAWN.steps}\rstep 99 loss 1`]: counting('step', 6),
+  };
+  for (const [log, progress] of Object.entries(cases)) t.deepEqual(parse(log).progress, progress, log);
+});
+
 test('printed steps that start again in each epoch continue after a resume', (t) => {
   const line = (epoch) => `Epoch [${epoch}/9], Step [50/60], Loss: 1\n`;
 

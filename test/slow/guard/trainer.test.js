@@ -44,9 +44,11 @@ async function forbidNamespaces(box) {
 
 const isolations = (box) => box.events('launch.started').map(({ data }) => data.isolation.method);
 
+/** The callback's losses. Those of the plain training that a stage runs for comparison are read from its log. */
 const losses = (box) =>
   box
     .events('stage.metric')
+    .filter(({ data }) => data.offset !== undefined)
     .flatMap(({ data }) => (data.values.loss === undefined ? [] : [[data.step, data.values.loss]]));
 
 test('a Trainer killed in mid-save resumes from the ledger, and ends as it does outside tritium', async (t) => {
