@@ -1,0 +1,3 @@
+batch: 8
+optimizer:
+  lr: 0.01
