@@ -314,6 +314,14 @@ export class Invariants {
       const wrote = launch?.wrote ?? file?.text ?? '';
       this.assert(digest === digestOf(wrote), `${data.path} is not what its launch wrote`);
     },
+    'output.reused': ({ run, data }) => {
+      const file = this.machine.disk.findSafe(`${this.folderOf(run)}/${fileOf(data.path)}`);
+      const digest = data.kind === 'file' ? data.digest : this.#blob(data.digest)[0]?.digest;
+      this.assert(
+        file && digest === digestOf(file.text),
+        `the copy of ${data.path} is not synced, or differs`,
+      );
+    },
     'stage.failed': ({ run, data }, launch) => {
       const isCancelled = this.of(run, 'attempt.halting').some((each) => each.data.outcome === 'cancelled');
       const isWasted = launch?.succeeded && data.failure.message.includes('ENOSPC') && !isCancelled;

@@ -33,6 +33,7 @@ function randomStage(random, name, earlier, { hasService, hasBudget, selects }) 
   if (hasBudget && random.chance(0.15)) stage.reserve = `${random.between(50, 300)}ms`;
   if (random.chance(0.2)) stage.gpus = 1;
   if (!selects && earlier.length === 0 && random.chance(0.1)) stage.every_attempt = true;
+  if (!stage.keep && !stage.every_attempt) stage.reuse = true;
   if (hasService && random.chance(0.6)) stage.uses = ['gym'];
   return stage;
 }

@@ -114,13 +114,13 @@ export async function reuseOutputs(context: LaunchContext, stage: FrozenStage): 
   if (!mayReuse(run, plan, stage) || isInTheWay) return false;
   const [taker, blob] = [{ run, plan, stage }, ledger.store.blobs.json];
   const staging = join(runPrivateFolder(run), 'reuse');
+  await rm(staging, { recursive: true, force: true });
   let miss: string | undefined;
   for (const source of sealedWithSameOutputs(ledger.state, taker, blob)) {
     const work = stageState(source.run, source.stage.name);
     try {
       const why = whyNotEqual(taker, source, blob);
       if (why !== undefined) throw new Unusable(why);
-      await rm(staging, { recursive: true, force: true });
       const outputs = await takeOutputs(context, stage, source, staging);
       if (source.run.stages.get(work.name) !== work || work.state !== 'sealed')
         throw new Unusable('it was reset as its outputs were copied');
