@@ -1,11 +1,10 @@
 /** Copies the samples that a launch's guard has written into the ledger, each once. */
-import { existsSync } from 'node:fs';
 import { usageSample, type UsageSample } from '../../events/usage.js';
 import type { Draft } from '../../events/vocabulary.js';
-import { readRange } from '../../formats/bytes.js';
 import { launchFiles } from '../../platform/run-folder.js';
 import type { Launch } from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
+import { withFile } from '../curves/growing-file.js';
 
 const READ_BYTES = 32 << 10;
 const NEWLINE = 0x0a;
@@ -22,10 +21,9 @@ function parseSample(line: string): UsageSample | undefined {
 
 /** Commits one batch, and returns whether it found any. A line that a full disk or a crash has torn is skipped. */
 export function readSamples({ run, ledger }: RunContext, { launch, usage }: Launch): boolean {
-  const path = launchFiles(run, launch).usage;
-  if (!existsSync(path)) return false;
   const from = usage?.offset ?? 0;
-  const bytes = readRange(path, from, READ_BYTES);
+  const bytes = withFile(launchFiles(run, launch).usage, (file) => file.read(from, READ_BYTES));
+  if (!bytes) return false;
   const drafts: Draft[] = [];
   let elapsedMs = usage?.elapsed_ms ?? 0;
   for (let start = 0, end; (end = bytes.indexOf(NEWLINE, start)) >= 0; start = end + 1) {

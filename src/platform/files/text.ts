@@ -92,7 +92,8 @@ const MASK_CONTEXT_BYTES = 16 << 10;
 /** The last lines of a log, which may be absent. A carriage return starts a line anew, as on a terminal. */
 export function tailOf(path: string, lines: number, mask = (text: string) => text): string[] {
   const size = statSync(path, { throwIfNoEntry: false })?.size;
-  if (size === undefined) return [];
+  // A FIFO has no size either, and opening it would block.
+  if (!size) return [];
   const bytes = Buffer.alloc(Math.min(size, TAIL_BYTES + MASK_CONTEXT_BYTES));
   const fd = openSync(path, 'r');
   try {
