@@ -3,11 +3,12 @@ import { stripVTControlCharacters } from 'node:util';
 import type { EventData } from '../../events/vocabulary.js';
 import type { Mask } from '../../formats/masking.js';
 import { RESULT_WORD } from '../../projections/reported/headline.js';
+import { PRINTED } from '../../projections/reported/series.js';
 import type { Point } from '../values.js';
 import { parseFrame, type Frame } from './frames.js';
 import { toNumber } from './numbers.js';
 import { parsePrinted, type PrintedLine } from './printed.js';
-import { thinned, UNTHINNED_POINTS } from './thinning.js';
+import { thinned } from './thinning.js';
 import { advance, beginBar, endBar, newTrack, startsAnotherBar, stepOf, type Track } from './track.js';
 
 const MAX_TRACKS = 6;
@@ -19,7 +20,6 @@ const CURSOR_UP = '\x1b[A';
 const EVALUATION = /^(?:val|eval|test|predict)/i;
 /** Nearly all other output lacks these, and is passed over at the speed of one search. */
 const MAY_MATTER = new RegExp(String.raw`\[\d+(?::\d\d)+[<,]|${RESULT_WORD.source}`, 'i');
-const WRITER = 'log';
 
 export type Progress = Pick<EventData<'stage.progress'>, 'done' | 'total' | 'unit'>;
 
@@ -108,15 +108,14 @@ export class LogParser {
   take(): { points: LogPoint[]; progress: Progress | undefined } {
     const { points, progress } = this;
     [this.points, this.progress] = [[], undefined];
-    const isThinned = this.state.pointCount >= UNTHINNED_POINTS;
     this.state.pointCount += points.length;
-    return { points: isThinned ? thinned(points) : points, progress };
+    return { points: thinned(points, this.state.pointCount), progress };
   }
 
   private add(source: string, points: readonly Point[]): void {
     for (const point of points) {
       const main = (this.state.memory.main ??= source);
-      this.points.push({ ...point, writer: source === main ? WRITER : `${WRITER}/${source}` });
+      this.points.push({ ...point, writer: source === main ? PRINTED : `${PRINTED}/${source}` });
     }
   }
 
@@ -202,7 +201,8 @@ export class LogParser {
   private print(text: string): void {
     this.releaseWaiting(false);
     const line = parsePrinted(text);
-    if (!line) return;
+    // A Trainer's other lines may be text that its model wrote, such as `Step 2: loss = 20`.
+    if (!line || (this.state.hasCountedLines && !text.startsWith('{'))) return;
     const { values, step, epoch } = line;
     if (step !== null) this.add('step', [{ step: this.overallStep(line, step), values }]);
     else if (epoch !== null) this.add('epoch', [{ step: epoch, values }]);

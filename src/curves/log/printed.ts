@@ -1,16 +1,19 @@
 /** Recognises the lines in which a script prints its metrics. */
 import { isResult } from '../../projections/reported/headline.js';
-import { namedNumbers, NUMBER, toNumber, type Values } from './numbers.js';
+import { firstOfEach, GROUPED, namedNumbers, NUMBER, toNumber, type Values } from './numbers.js';
 
 const DICTIONARY_ENTRY = new RegExp(
   String.raw`['"]([^'"]{1,100})['"]: (?:np\.float\d\d\(|['"])?(${NUMBER})['")]?(?=[,}])`,
   'gi',
 );
-const COUNTER = String.raw`['"]?[ :=[#]{1,4}(\d{1,15})(?![\d.]\d)(?: ?/ ?(\d{1,15}))?`;
+const COUNT = String.raw`${GROUPED}|\d{1,15}`;
+const COUNTER = String.raw`['"]?[ :=[#]{1,4}(${COUNT})(?![\dkm]|\.\d)(?: ?/ ?(${COUNT})(?![\dkm]))?`;
 const STEP = new RegExp(String.raw`\b(?:global_step|step|iter|iteration|batch(?![ :]?=))${COUNTER}`, 'i');
 /** PyTorch's examples print `Train Epoch: 1 [640/60000 (1%)]`. */
 const EPOCH = new RegExp(String.raw`\bepoch${COUNTER}\]? ?(?:\[ *(\d{1,15})/(\d{1,15}))?`, 'i');
 const STEP_KEY = /^(?:global_)?step$/;
+/** How Python prints a script's arguments, which may include an `epoch` and the weight of a loss. */
+const ARGUMENTS = 'Namespace(';
 
 export interface PrintedLine {
   readonly values: Values;
@@ -21,7 +24,8 @@ export interface PrintedLine {
   readonly epochs: number | null;
 }
 
-const orNull = (digits: string | undefined): number | null => (digits === undefined ? null : Number(digits));
+const orNull = (digits: string | undefined): number | null =>
+  digits === undefined ? null : toNumber(digits);
 
 /** Reads a dictionary such as a transformers Trainer prints: `{'loss': '0.69', 'epoch': '0.5'}`. */
 function dictionaryLine(text: string): PrintedLine | undefined {
@@ -30,7 +34,7 @@ function dictionaryLine(text: string): PrintedLine | undefined {
     toNumber(value),
   ]);
   const step = entries.find(([name]) => STEP_KEY.test(name))?.[1] ?? null;
-  const values = entries.filter(([name]) => !STEP_KEY.test(name));
+  const values = firstOfEach(entries.filter(([name]) => !STEP_KEY.test(name)));
   const isOfTraining = step !== null || values.some(([name]) => name === 'epoch');
   return isOfTraining && values.some(([name]) => isResult(name))
     ? { values, step, steps: null, epoch: null, epochs: null }
@@ -40,6 +44,7 @@ function dictionaryLine(text: string): PrintedLine | undefined {
 /** A line counts only if it has a step or an epoch, and a loss or a score. Its other numbers could be anything. */
 export function parsePrinted(text: string): PrintedLine | undefined {
   if (text.startsWith('{')) return dictionaryLine(text);
+  if (text.includes(ARGUMENTS)) return undefined;
   const [step, epoch] = [STEP.exec(text), EPOCH.exec(text)];
   const values = (step ?? epoch) ? namedNumbers(text).filter(([name]) => isResult(name)) : [];
   if (values.length === 0) return undefined;

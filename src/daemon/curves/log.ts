@@ -6,20 +6,15 @@ import type { Json } from '../../events/values.js';
 import type { Draft } from '../../events/vocabulary.js';
 import type { Mask } from '../../formats/masking.js';
 import { launchFiles } from '../../platform/run-folder.js';
+import { isPrinted, reportedExactly } from '../../projections/reported/series.js';
 import { stageState } from '../../projections/run/rules.js';
 import type { Launch } from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
 import { SettledSize, withFile } from './growing-file.js';
 
 const READ_BYTES = 256 << 10;
-
-export interface LogRequest {
-  /** A poll notes the log's size. The reads that follow it only catch up. */
-  readonly isPoll: boolean;
-  readonly ended: boolean;
-  readonly wantsMetrics: boolean;
-  readonly mask: Mask;
-}
+/** A stage can print faster than its log is parsed, and its end must not wait for hours of that. */
+const MAX_BACKLOG_BYTES = 128 << 20;
 
 /** Returns the length of the whole lines and drawings. The last drawing is ended only by the next, so a quiet one counts. */
 function wholeLength(bytes: Buffer, isQuiet: boolean): number {
@@ -36,6 +31,7 @@ export class LogReader {
   private readonly size = new SettledSize();
   /** Ahead of the ledger's, when the log since then gave no event. */
   private offset: number;
+  private lastSize = 0;
 
   constructor(
     private readonly context: RunContext,
@@ -50,18 +46,33 @@ export class LogReader {
     this.hasProgress = tracks.length > 0 || pointCount > 0;
   }
 
+  /** Notes the log's size. A writer of event files is given one more poll, since it lags behind its bar. */
+  poll(hasEventFiles: boolean): void {
+    this.open(({ size }) => {
+      this.size.poll(hasEventFiles ? this.lastSize : size);
+      this.lastSize = size;
+    });
+  }
+
   /** Commits one batch, and returns whether there is more to read. */
-  read(request: LogRequest): boolean {
-    const { ended, wantsMetrics, mask } = request;
+  read(ended: boolean, mask: Mask): boolean {
     const { run, ledger } = this.context;
     const { launch, name: stage, own } = this.launch;
+    const series = [...stageState(run, stage).metrics.keys()];
+    // A curve that the log has begun goes on, or its last value would be out of date.
+    const wantsMetrics = own.metrics.size === 0 || series.some(isPrinted);
     if (own.progress && !wantsMetrics) return false;
-    const hasMore = this.parse(request);
+    const hasMore = this.open((source) => this.parse(source, ended, mask)) ?? false;
     if (ended && !hasMore) this.parser.end();
     const { points, progress } = this.parser.take();
+    const isExact = reportedExactly(series);
     const drafts = [
-      ...(wantsMetrics ? points : []).flatMap((point) =>
-        metricDrafts({ stage, launch, writer: point.writer }, point, mask),
+      ...(wantsMetrics ? points : []).flatMap(({ writer, step, values }) =>
+        metricDrafts(
+          { stage, launch, writer },
+          { step, values: values.filter(([name]) => !isExact(name)) },
+          mask,
+        ),
       ),
       ...this.progressDrafts(progress),
     ];
@@ -75,23 +86,28 @@ export class LogReader {
     return hasMore;
   }
 
-  private parse({ isPoll, ended, mask }: LogRequest): boolean {
-    const feed = (source: ByteSource): boolean => {
-      if (isPoll) this.size.poll(source.size);
-      const unread = (ended ? source.size : this.size.settled) - this.offset;
-      if (unread <= 0) return false;
-      const bytes = source.read(this.offset, Math.min(unread, READ_BYTES));
-      const isLast = unread <= READ_BYTES || bytes.length < READ_BYTES;
-      const length = ended && isLast ? bytes.length : wholeLength(bytes, isLast && this.size.isQuiet);
-      this.parser.feed(bytes.toString('utf8', 0, length), mask);
-      this.offset += length;
-      return !isLast;
-    };
+  private parse(source: ByteSource, ended: boolean, mask: Mask): boolean {
+    const end = ended ? source.size : this.size.settled;
+    if (end - this.offset > MAX_BACKLOG_BYTES) {
+      this.offset = end - MAX_BACKLOG_BYTES / 2;
+      this.offset += wholeLength(source.read(this.offset, READ_BYTES), false);
+    }
+    const unread = end - this.offset;
+    if (unread <= 0) return false;
+    const bytes = source.read(this.offset, Math.min(unread, READ_BYTES));
+    const isLast = unread <= READ_BYTES || bytes.length < READ_BYTES;
+    const length = ended && isLast ? bytes.length : wholeLength(bytes, isLast && this.size.isQuiet);
+    this.parser.feed(bytes.toString('utf8', 0, length), mask);
+    this.offset += length;
+    return !isLast;
+  }
+
+  private open<Result>(use: (source: ByteSource) => Result): Result | undefined {
     try {
-      return withFile(launchFiles(this.context.run, this.launch.launch).log, feed) ?? false;
+      return withFile(launchFiles(this.context.run, this.launch.launch).log, use);
     } catch (error) {
       // A curve is not worth the stage's work, and the next poll tries again.
-      if (error instanceof Error && 'errno' in error) return false;
+      if (error instanceof Error && 'errno' in error) return undefined;
       throw error;
     }
   }

@@ -41,8 +41,9 @@ class LaunchCurves {
       this.polledMs = now;
       this.eventFiles.search.poll();
       this.eventFiles.poll(false);
+      this.log.poll(this.eventFiles.isInUse);
     }
-    return (this.hasBacklog = await this.read(isPoll, false));
+    return (this.hasBacklog = await this.read(false));
   }
 
   async drain(): Promise<void> {
@@ -50,7 +51,7 @@ class LaunchCurves {
     search.beginFinalRound();
     await this.repeat(() => !search.poll());
     this.eventFiles.poll(true);
-    await this.repeat(() => this.read(false, true));
+    await this.repeat(() => this.read(true));
   }
 
   private async repeat(hasMore: () => boolean | Promise<boolean>): Promise<void> {
@@ -59,14 +60,13 @@ class LaunchCurves {
       await giveWay(this.context, clock().mono_ms - began);
   }
 
-  private async read(isPoll: boolean, ended: boolean): Promise<boolean> {
+  private async read(ended: boolean): Promise<boolean> {
     const { eventFiles, log } = this;
     const { own } = this.launch;
     const mask = ledgerMask(this.context);
-    const wantsMetrics = own.metrics.size === 0 && !eventFiles.isInUse;
-    const hasMoreLog = log.read({ isPoll, ended, wantsMetrics, mask });
     const wantsProgress = !own.progress && !log.hasProgress && !ended;
-    return (await eventFiles.read({ ended, wantsProgress, mask })) || hasMoreLog;
+    // The log gives only what the event files do not, so they are read first.
+    return (await eventFiles.read({ ended, wantsProgress, mask })) || log.read(ended, mask);
   }
 }
 

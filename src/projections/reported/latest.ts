@@ -2,7 +2,7 @@
 import type { Measurement, ParamValue } from '../../events/values.js';
 import type { StageState } from '../run/state.js';
 import { metricRank } from './headline.js';
-import { seriesKey, seriesNames, seriesOf } from './series.js';
+import { replacedSeries, seriesKey, seriesNames, seriesOf } from './series.js';
 
 /** A stage that invents a name for each value must not grow the state without end. */
 const MAX_METRICS = 64;
@@ -62,7 +62,10 @@ function byShownName<Value>(held: ReadonlyMap<string, Value>): Record<string, Va
 
 /** Returns the latest value of the stage's most telling metrics, by the names that users see. */
 export function lastMetrics({ metrics }: Pick<StageState, 'metrics'>): Record<string, Measurement> {
-  return byShownName(metrics);
+  const replaced = replacedSeries([...metrics.keys()]);
+  return byShownName(
+    replaced.size > 0 ? new Map([...metrics].filter(([key]) => !replaced.has(key))) : metrics,
+  );
 }
 
 /** Returns the hyper-parameters that the stage reported. One on which all of its writers agree is given once. */

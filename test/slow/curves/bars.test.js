@@ -35,10 +35,10 @@ test('each value of a bar lands on its step, whether it is set before or after t
     ['updated', counting('batch', 6)],
     ['endless', counting('step', null)],
   ]) {
-    t.deepEqual(parse(DRAWN[way]).curves, { 'log loss': ALL }, way);
+    t.deepEqual(parse(DRAWN[way]).curves, { 'printed loss': ALL }, way);
     t.deepEqual(parse(DRAWN[way]).progress, progress, way);
   }
-  t.deepEqual(parse(DRAWN.skipping).curves, { 'log loss': losses(2, 4, 6) });
+  t.deepEqual(parse(DRAWN.skipping).curves, { 'printed loss': losses(2, 4, 6) });
 });
 
 test('bars of epochs count as one, apart from those of loading and validation', (t) => {
@@ -46,17 +46,17 @@ test('bars of epochs count as one, apart from those of loading and validation', 
 
   t.deepEqual(progress, counting('step', 6));
   t.deepEqual(curves, {
-    'log loss': ALL,
-    'log/validation loss': [1, 2, 3, 4].map((step) => [step, 51 - step]),
+    'printed loss': ALL,
+    'printed/validation loss': [1, 2, 3, 4].map((step) => [step, 51 - step]),
   });
-  t.deepEqual(parse(DRAWN.described).curves, { 'log loss': ALL });
+  t.deepEqual(parse(DRAWN.described).curves, { 'printed loss': ALL });
   t.is(parse(DRAWN.described).progress.at(-1), 'step 6/6');
 });
 
 test('an inner bar gives the curve, and its share of the outer step', (t) => {
   const { curves, progress } = parse(DRAWN.nested);
 
-  t.deepEqual(curves, { 'log loss': ALL });
+  t.deepEqual(curves, { 'printed loss': ALL });
   t.deepEqual(
     progress,
     [0, 0.33, 0.66, 1, 1.33, 1.66, 2].map((done) => `epoch ${done}/2`),
@@ -67,30 +67,30 @@ test('the bar of a resumed script continues the steps', (t) => {
   const first = parse(DRAWN.cut_off);
   const second = parse(DRAWN.resumed, first.state);
 
-  t.deepEqual(first.curves, { 'log loss': losses(1, 2, 3, 4) });
-  t.deepEqual(second.curves, { 'log loss': losses(4, 5, 6) });
+  t.deepEqual(first.curves, { 'printed loss': losses(1, 2, 3, 4) });
+  t.deepEqual(second.curves, { 'printed loss': losses(4, 5, 6) });
   t.deepEqual(second.progress, counting('step', 6, 3));
-  t.deepEqual(parse(DRAWN.second_epoch, parse(DRAWN.epochs).state).curves['log loss'], losses(4, 5, 6));
+  t.deepEqual(parse(DRAWN.second_epoch, parse(DRAWN.epochs).state).curves['printed loss'], losses(4, 5, 6));
 });
 
 test('printed lines count only with a step or an epoch, and a loss or a score', (t) => {
   const cases = {
     'step 0: train loss 4.25, val loss 4.5, time 20ms': {
-      'log train_loss': [[0, 4.25]],
-      'log val_loss': [[0, 4.5]],
+      'printed train_loss': [[0, 4.25]],
+      'printed val_loss': [[0, 4.5]],
     },
     '[2026-01-05 10:00:01,120][__main__][INFO] - epoch=3 loss=nan acc=0.5': {
-      'log loss': [[3, NaN]],
-      'log acc': [[3, 0.5]],
+      'printed loss': [[3, NaN]],
+      'printed acc': [[3, 0.5]],
     },
     'Epoch [1/2], Step [50/60], Loss: 2.5\nEpoch [2/2], Step [50/60], Loss: 1e-1': {
-      'log loss': [
+      'printed loss': [
         [50, 2.5],
         [110, 0.1],
       ],
     },
-    'Train Epoch: 1 [640/60000 (1%)]\tLoss: 0.5': { 'log loss': [[640, 0.5]] },
-    "{'loss': '0.5', 'epoch': '1'}": { 'log loss': [[null, 0.5]], 'log epoch': [[null, 1]] },
+    'Train Epoch: 1 [640/60000 (1%)]\tLoss: 0.5': { 'printed loss': [[640, 0.5]] },
+    "{'loss': '0.5', 'epoch': '1'}": { 'printed loss': [[null, 0.5]], 'printed epoch': [[null, 1]] },
     "loss: 0.5\nstep 3 of the setup took 2.5\n{'batch_size': 8, 'epoch': 1}": {},
     'Namespace(batch_size=8, epochs=3, aux_loss=0.1)\nbatch=8 label_smoothing_loss_weight=0.1': {},
   };
@@ -113,17 +113,58 @@ test('printed steps are the progress of a script that has no bar', (t) => {
 test('printed steps that start again in each epoch continue after a resume', (t) => {
   const line = (epoch) => `Epoch [${epoch}/9], Step [50/60], Loss: 1\n`;
 
-  t.deepEqual(parse(line(3), parse(line(1) + line(2)).state).curves, { 'log loss': [[170, 1]] });
+  t.deepEqual(parse(line(3), parse(line(1) + line(2)).state).curves, { 'printed loss': [[170, 1]] });
 });
 
-test('a script that prints at every step is thinned, but keeps its last value and its rare ones', (t) => {
-  const lines = (from) =>
-    Array.from({ length: 10_000 }, (_, index) => `step ${from + index} loss 1\n`).join('');
+test('a number is given to the split and the name that its line says, at the step that it says', (t) => {
+  const cases = {
+    'epoch 1 | train | loss 0.5\nepoch 1 | valid | loss 0.7': '1 loss=0.5, 1 valid_loss=0.7',
+    'Val Epoch: 1 Loss: 0.7\n[test] epoch 1 acc 0.9': '1 val_loss=0.7, 1 test_acc=0.9',
+    'Epoch 1: train loss 5 acc 9 | val loss 6 acc 8': '1 train_loss=5, 1 acc=9, 1 val_loss=6, 1 val_acc=8',
+    'test.py:12 step 3 (next eval at 9) loss 2': '3 loss=2',
+    'step 4 policy loss 0.1 value loss 0.3': '4 policy_loss=0.1, 4 value_loss=0.3',
+    'epoch 3 loss 0.5 (best loss 0.3), best val acc 9': '3 loss=0.5, 3 best_loss=0.3, 3 best_val_acc=9',
+    'step 1,200/5,000 ppl 1,234.5': '1200 ppl=1234.5',
+    "{'step': 2, 'loss': 0.5, 'teacher': {'loss': 0.9}}": '2 loss=0.5',
+    'step 10k loss 1\nepoch 12.5 loss 1\nNamespace(epoch=10, aux_loss=0.5)': '',
+    " 50%|#| 1/2 [00:01<00:01, 1it/s]\n{'loss': 1, 'epoch': 3}\nStep 2: loss = 20": '1 loss=1, 1 epoch=3',
+  };
+  for (const [log, expected] of Object.entries(cases)) {
+    const found = Object.entries(parse(log).curves).flatMap(([key, points]) =>
+      points.map(([step, value]) => `${step} ${key.split(' ')[1]}=${value}`),
+    );
+    t.is(found.join(', '), expected, log);
+  }
+});
 
-  const { curves } = parse(`${lines(0)}\rstep 1 val_loss 2\n${lines(10_000)}`);
+test('a script that prints at every step is thinned ever more, but keeps its last value and its rare ones', (t) => {
+  const lines = (from, nameOf = () => 'loss') =>
+    Array.from({ length: 100 }, (_, index) => `step ${from + index} ${nameOf(index)} 1\n`).join('');
+  const after = (pointCount, log) => {
+    const parser = new LogParser({ ...initialState(), pointCount });
+    parser.feed(log, String);
+    return parser.take().points.map(({ step, values }) => `${step} ${values[0][0]}`);
+  };
 
-  t.deepEqual([curves['log loss'].length, curves['log loss'].at(-1)], [10_100, [19_999, 1]]);
-  t.deepEqual(curves['log val_loss'], [[1, 2]]);
+  t.is(after(9900, lines(0)).length, 100);
+  t.is(after(19_900, lines(0)).length, 50);
+  t.deepEqual(after(1e6, `step 1 val_loss 2\n${lines(0)}`), ['1 val_loss', '99 loss']);
+  t.is(
+    after(
+      1e6,
+      lines(0, (index) => `layer${index}_loss`),
+    ).length,
+    33,
+  );
+});
+
+test('of a flood in the log, only the end is read', async (t) => {
+  const flood = 'echo step 1 loss 3; truncate -s 100G /dev/stdout; echo; echo step 9 loss 2';
+  const box = given(t, { stages: { train: { run: flood } } });
+
+  t.is((await run(box)).status, 0);
+
+  t.deepEqual((await curvesOf(box, 'train')).loss.at(-1), [9, 2]);
 });
 
 test('a running stage shows its bar and curve, once each across a killed daemon, unless it reports its own', async (t) => {
@@ -144,7 +185,7 @@ test('a running stage shows its bar and curve, once each across a killed daemon,
   t.is((await run(box)).status, 0);
 
   t.deepEqual((await curvesOf(box, 'train')).loss, ALL);
-  t.is(box.events('stage.metric').filter(({ data }) => data.writer === 'log').length, 6);
+  t.is(box.events('stage.metric').filter(({ data }) => data.writer === 'printed').length, 6);
   t.deepEqual(box.status().stages[0].metrics, { reward: 2 });
   t.is(box.status().stages[0].progress.total, 9);
 });

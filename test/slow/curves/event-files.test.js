@@ -165,6 +165,26 @@ test('a curve grows while its stage runs, and continues across a killed daemon a
   t.is((await box.tritium('verify')).status, 0);
 });
 
+test('the log gives the metrics that no event file gives, and gives way once one does', async (t) => {
+  const lines = [
+    `mkdir log; head -c 100 early > log/${NAME}; echo step 1 train loss 7 acc 0.5`,
+    `${waitFor('go')}; tail -c +101 early >> log/${NAME}; echo step 2 train loss 8 acc 0.75`,
+  ];
+  const box = given(t, { stages: { train: { run: lines.join('\n'), keep: ['log/'] } } }, FILES);
+
+  await run(box, '--detach');
+  await until(() => box.status().stages[0].metrics.train_loss === 7);
+  box.write('go', '');
+  t.is((await run(box)).status, 0);
+
+  const acc = [0.5, 0.75].map((value, index) => [index + 1, value]);
+  t.deepEqual(await curvesOf(box, 'train'), { ...EXPECTED.early, acc, 'printed/train_loss': [[1, 7]] });
+  t.deepEqual(
+    Object.keys(box.status().stages[0].metrics).sort(),
+    ['acc', ...Object.keys(EXPECTED.early)].sort(),
+  );
+});
+
 test("a one-line run has the curves that it writes anywhere in its folder, and none of the project's", async (t) => {
   const box = new Sandbox(t);
   box.write('early.py', FILES.early);
