@@ -81,8 +81,9 @@ export function isolationOfWork(run: RunState, { name, reused }: StageState): Is
 
 /** Says why the outputs of a sealed stage may not come from its present definition alone, or are not all of its work. */
 function whyUnfit({ run, plan, stage }: RunStage): string | undefined {
-  const { parts, recordsAfter, launches, lastAttempt } = stageState(run, stage.name);
+  const { parts, without, recordsAfter, launches, lastAttempt } = stageState(run, stage.name);
   if (parts.length > 0) return 'an amendment kept its work across a change';
+  if (without.length > 0) return `it did without ${without.join(', ')}`;
   if (recordsAfter !== null) return 'it saved records, which later stages may need';
   if (stageHoldouts(plan, stage).length > 0) return 'it read a holdout';
   const wasRemade = ({ name, every_attempt, outputs }: FrozenStage): boolean =>

@@ -132,6 +132,19 @@ test('a stage that reads a holdout always runs, and its look is counted', async 
   t.is(box.events('holdout.used').length, 2);
 });
 
+test('work that did without a failed member is not taken by a run that has that member', async (t) => {
+  const stages = {
+    fetch: { each: { part: [1, 2] }, optional: true, run: '[ {{part}} != "$BROKEN" ]' },
+    join: { run: 'echo "$BROKEN" > all', outputs: ['all'], reuse: true },
+  };
+  const box = given(t, { stages });
+  for (const [name, broken] of Object.entries({ a: '2', b: 'none' })) {
+    box.env.BROKEN = broken;
+    await variant(box, name);
+    t.is(box.read(`runs/${name}/all`), `${broken}\n`);
+  }
+});
+
 test('an output that links into its run’s folder is not shared', async (t) => {
   const box = pipeline(t, { prepare: { run: 'sh src/prepare.sh; ln -s "$PWD/work/vocab" work/data/vocab' } });
   await variant(box, 'a');
