@@ -13,12 +13,15 @@ import { isCodeOrConfigFile } from '../../store/manifest.js';
 import { runReference } from '../shared/command-context.js';
 
 const MAX_FILES_NAMED = 3;
+/** Only at the project's top, since logs further down may be data. */
+const LOG = /^([^/]*\.(log|out|err)|([^/]*[_.-])?log\.txt)$/;
+const NOTE = /\.(md|rst|ipynb)$/;
 
 export interface Choice {
   readonly name: string;
   /** The run to resume, if there is one. */
   readonly run?: RunStatus;
-  /** Whether it resumes on its stored sources although the project has gained files. */
+  /** Whether it resumes on its stored sources although the project has changed. */
   readonly frozen?: boolean;
   /** Why that is so, or why this is a new run although the line has one. */
   readonly notice?: string;
@@ -53,11 +56,15 @@ function listed(paths: readonly string[]): string {
   return paths.slice(0, MAX_FILES_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
-/** A new plot or note is no reason to give up a half-done run. A failed one may have lacked that very file. */
-function mayResumeDespite(reader: LedgerReader, run: RunStatus, changed: readonly string[]): boolean {
-  if (run.state === 'completed' || run.state === 'failed' || changed.some(isCodeOrConfigFile)) return false;
-  const stored = reader.storedPathsOf(run.id);
-  return !changed.some((path) => stored.has(path));
+/**
+ * Whether the line still stands for this run although a file has changed. A log never counts, since `tee` or another
+ * run writes it. A note or a new plot is no reason to give up a half-done run, but a failed one may have lacked that file.
+ */
+function isHarmless(run: RunStatus, line: Line, stored: ReadonlySet<string>, path: string): boolean {
+  const isNamed = [...line.command, ...line.inputs].some((word) => word.includes(path));
+  if (LOG.test(path) && !isNamed) return true;
+  if (run.state === 'completed' || run.state === 'failed') return false;
+  return (NOTE.test(path) && !isNamed) || !(isCodeOrConfigFile(path) || stored.has(path));
 }
 
 function editNotice(reader: LedgerReader, run: RunStatus, changed: readonly string[]): string {
@@ -75,11 +82,13 @@ function editNotice(reader: LedgerReader, run: RunStatus, changed: readonly stri
   ].join('\n');
 }
 
+/** `outdated` gives the cause for each run that the daemon has refused to resume. */
 export async function chooseRun(
   reader: LedgerReader,
   project: string,
   line: Line,
   wishes: Wishes,
+  outdated: ReadonlyMap<string, string>,
 ): Promise<Choice> {
   const base = wishes.name ?? nameOf(line);
   if (wishes.fresh && wishes.name !== undefined) return { name: base };
@@ -107,16 +116,23 @@ export async function chooseRun(
       notice ??= `run ${run.name} is closed (${run.closed.reason}), so this is a new run`;
       continue;
     }
+    const cause = outdated.get(run.id);
+    if (cause !== undefined) {
+      notice ??= `${cause} since run ${run.name}, so this is a new run`;
+      continue;
+    }
     const changed = wishes.frozen ? [] : await reader.movedOnPathsOf(run, folder);
     if (changed.length === 0) return { name, run };
-    if (mayResumeDespite(reader, run, changed))
+    const stored = reader.storedPathsOf(run.id);
+    const edited = changed.filter((path) => !isHarmless(run, line, stored, path));
+    if (edited.length === 0)
       return {
         name,
         run,
         frozen: true,
-        notice: `it goes on without the new ${listed(changed)}; --fresh starts a run with that`,
+        notice: `it goes on without the change to ${listed(changed)}; --fresh starts a run with that`,
       };
-    notice ??= editNotice(reader, run, changed);
+    notice ??= editNotice(reader, run, edited);
   }
   if (wishes.frozen)
     throw new TritiumError(

@@ -15,7 +15,7 @@ import { isFolder, RUNS_FOLDER, workingTree } from '../../platform/run-folder.js
 import type { RunStatus } from '../../projections/status.js';
 import { formatSeconds, printable } from '../../views/format.js';
 import { shortPathArgument } from '../shared/command-context.js';
-import { driveRun, type DriveOptions } from '../shared/drive-run.js';
+import { driveRun, RunStopped, type DriveOptions } from '../shared/drive-run.js';
 import { printResult, type JsonFlag } from '../shared/io.js';
 import { chooseRun } from './choose-run.js';
 import type { LineFlags } from './flags.js';
@@ -79,7 +79,7 @@ async function resume(
 
 function projectNotices({ results, tooLarge }: Project): string[] {
   const listed = (paths: readonly string[]): string => paths.map((path) => `${path}/`).join(', ');
-  const hidden = results.filter((path) => path !== RUNS_FOLDER);
+  const hidden = results.filter((path) => path !== RUNS_FOLDER && isFolder(path));
   return [
     ...(hidden.length > 0
       ? [`it starts without the earlier results in ${listed(hidden)}; to read some, add --input PATH`]
@@ -111,19 +111,40 @@ function lineOf(project: string, command: readonly string[], flags: LineFlags): 
   return { command, inputs: tidy(flags.input), outputs, keep: tidy(flags.keep), gpus: flags.gpus };
 }
 
+/** Returns the cause, if the daemon refused to resume a run since an input has changed. Only it compares the large ones. */
+function changedInput(error: unknown): string | undefined {
+  if (!(error instanceof TritiumError) || error instanceof RunStopped || error.kind !== 'altered')
+    return undefined;
+  return /^the input .+?(?= \()/.exec(error.message)?.[0];
+}
+
 export async function runLine(command: readonly string[], flags: Flags): Promise<void> {
   refuseCredentials(command, flags.secret);
   const project = pathIdentity('.');
   const line = lineOf(project, command, flags);
-  const {
-    name,
-    run,
-    notice,
-    frozen = flags.frozen,
-  } = await withReader((reader) => chooseRun(reader, project, line, flags));
-  const notices = notice === undefined ? [] : [notice];
-  if (run) return resume(run, ownFolderPath(project, name), { ...flags, frozen }, notices);
-  checkProgram(command);
+  for (const outdated = new Map<string, string>(); ;) {
+    const choice = await withReader((reader) => chooseRun(reader, project, line, flags, outdated));
+    const { name, run, notice, frozen = flags.frozen } = choice;
+    const notices = notice === undefined ? [] : [notice];
+    if (!run) return start(project, name, line, flags, notices);
+    try {
+      return await resume(run, ownFolderPath(project, name), { ...flags, frozen }, notices);
+    } catch (error) {
+      const cause = changedInput(error);
+      if (cause === undefined || flags.frozen) throw error;
+      outdated.set(run.id, cause);
+    }
+  }
+}
+
+function start(
+  project: string,
+  name: string,
+  line: Line,
+  flags: Flags,
+  notices: readonly string[],
+): Promise<void> {
+  checkProgram(line.command);
   const found = surveyProject(project, { ...line, written: [...line.outputs, ...line.keep] });
   const results = [...new Set([...found.results, ...redirectedOutput(project)])];
   const submission = oneLineSubmission(
