@@ -5,11 +5,13 @@ import { EvidenceScanner } from '../../evidence/comparison.js';
 import { inputRules } from '../../evidence/filters/input-filter.js';
 import type { Sandbox } from '../../executors/executor.js';
 import { claimedPaths } from '../../plan/layout.js';
+import { usualResultFolders } from '../../plan/one-line/project.js';
 import { removeIfEmpty, removeTemporariesIn } from '../../platform/files/durable.js';
 import { isUtf8Path } from '../../platform/files/names.js';
-import { contains, entryExists, namesIn, pathIdentity } from '../../platform/files/paths.js';
+import { contains, entryExists, namesIn, pathIdentity, statIfPresent } from '../../platform/files/paths.js';
 import { withFolderUmask } from '../../platform/files/umask.js';
 import {
+  isFolder,
   PRIVATE_FOLDER,
   PROJECT_LINK,
   RECOVERY_FOLDER,
@@ -17,7 +19,7 @@ import {
   workingTree,
 } from '../../platform/run-folder.js';
 import { stageState } from '../../projections/run/rules.js';
-import { coverage, isAtOrUnder } from '../../sources/shape.js';
+import { coverage, isAtOrUnder, type Shape } from '../../sources/shape.js';
 import { Tree } from '../../sources/tree.js';
 import { isCodeFile } from '../../store/manifest.js';
 import type { RunContext } from '../context.js';
@@ -49,11 +51,28 @@ function fateOfCreated({ run, plan }: RunContext): 'kept' | 'stale' | undefined 
   return isCarriedOn || stageState(run, stage.name).launches > 0 ? 'kept' : 'stale';
 }
 
+/** The paths of the project that a one-line run does not see, with the result folders that have appeared since it began. */
+function earlierResults({ run, plan }: RunContext, shape: Shape): Set<string> {
+  if (!plan.one_line) return new Set();
+  const project = workingTree(run, plan);
+  const words = plan.stages.flatMap((stage) => stage.run).flatMap((word) => word.split(/[\s=/]/));
+  // All folders of a project that was copied elsewhere seem new.
+  const isRead = (name: string): boolean =>
+    shape.has(name) || shape.uncopied.has(name) || words.includes(name);
+  const isNew = (name: string): boolean =>
+    Number(statIfPresent(join(project, name))?.birthtimeMs) > run.createdAt;
+  return new Set([
+    ...plan.one_line.results,
+    ...usualResultFolders(project).filter((name) => isNew(name) && !isRead(name)),
+  ]);
+}
+
 /** Brings the folder up to date. A copy that was edited, and a file that was added among the copies, move to recovery/. */
 export function fillOwnFolder(context: RunContext): Promise<Layout> {
   const { run, plan } = context;
   const options = treeOptions(context);
   const { shape, workingTree: project } = options;
+  const results = earlierResults(context, shape);
   const claimed = new Set(claimedPaths(plan).map((path) => posix.join(path)));
   const sourceFolders = new Set(shape.folders.keys());
   const inputs = new Set(plan.inputs.map((path) => posix.join(path)));
@@ -62,8 +81,11 @@ export function fillOwnFolder(context: RunContext): Promise<Layout> {
     path.includes('/') && !inputs.has(path) && sourceFolders.has(posix.dirname(path));
   shape.addFolder('.');
   for (const path of claimed) shape.addFolder(posix.dirname(path));
+  // A link to the folder above, or its mirror, would show them.
+  for (const parent of [...results].map((path) => posix.dirname(path)))
+    if (!isAtOrUnder(results, parent) && isFolder(join(project, parent))) shape.addFolder(parent);
   // These parts of the project are not linked, but an input may be in one.
-  const unlinked = new Set([RUNS_FOLDER, RECOVERY_FOLDER, ...(plan.one_line?.results ?? [])]);
+  const unlinked = new Set([RUNS_FOLDER, RECOVERY_FOLDER, ...results]);
   for (const path of shape.uncopied) if (isAtOrUnder(unlinked, path)) shape.addFolder(posix.dirname(path));
   const locate = (path: string): string => join(run.folder, path);
   const isOurs = (path: string): boolean =>
@@ -82,18 +104,18 @@ export function fillOwnFolder(context: RunContext): Promise<Layout> {
         moveStranger(context, path, path);
     },
   });
-  return fillDurably(run, tree, () => copyAndLink(context, tree, isAmongSources));
+  return fillDurably(run, tree, () => copyAndLink(context, tree, results, isAmongSources));
 }
 
 async function copyAndLink(
   context: RunContext,
   tree: Tree,
+  results: ReadonlySet<string>,
   isAmongSources: (path: string) => boolean,
 ): Promise<Layout> {
   const { run, plan } = context;
   for (const name of namesIn(run.folder)) await tree.clear(name);
   if (fateOfCreated(context) === 'stale') setAside(context, createdPaths(context).filter(isUtf8Path));
-  const results = new Set(plan.one_line?.results);
   // A run from a copy of the plan file would be another run in the same folder.
   const planFile = posix.basename(run.source);
   const passed = (await tree.fill('.')).filter(

@@ -84,7 +84,8 @@ export class ProjectLinks {
     const [original, place] = [join(this.project, path), join(this.folder, path)];
     if (!statIfPresent(original)?.isDirectory() || !isReadable(original) || --this.room < 0) return;
     if (!entryExists(place)) mkdirSync(onDisk(place), { recursive: true });
-    for (const name of isRealFolder(place) && path !== RUNS_FOLDER ? namesIn(original) : [])
+    // The folders of runs are in runs/, this one's too.
+    for (const name of isRealFolder(place) && !contains(RUNS_FOLDER, path) ? namesIn(original) : [])
       if (!/\d|^\./.test(name) && isRealFolder(join(original, name)))
         this.addEmpty(posix.join(path, name), isClaimed);
   }

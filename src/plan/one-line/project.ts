@@ -26,6 +26,7 @@ const OUTPUT_FLAG =
   /(^|[-_.])(out(put)?|save|log(ging)?|results?|work|default_root|hydra\.(run|sweep))[-_.]?(dir|path|folder|file)$|^(o|out|output)$/i;
 /** Such a flag names a model to load about as often as a place to save one. */
 const CHECKPOINT_FLAG = /(ckpt|checkpoints?)[-_.]?dir$/i;
+const PLAIN_PATH = /^[\w./=,+-]{1,200}$/;
 const PLACEHOLDER = /^(\.gitkeep|\.keep|\.gitignore|README.*)$/;
 
 /** A larger file that the command names is data, and is frozen only on request. */
@@ -69,22 +70,31 @@ function namedPaths(folder: string, command: readonly string[]): NamedPath[] {
           'input',
           `${value} would lead elsewhere from the run's own folder; give it as ${join(folder, path)}, or start from a folder that holds it`,
         );
-      if (!isInsideFolder(path) || !existsSync(join(folder, path))) return [];
       const isOutput = OUTPUT_FLAG.test(name) || (CHECKPOINT_FLAG.test(name) && RESULT_FOLDER.test(path));
-      return [{ path, isOutput }];
+      const isPath = existsSync(join(folder, path)) || (isOutput && PLAIN_PATH.test(path));
+      return isInsideFolder(path) && isPath ? [{ path, isOutput }] : [];
     }),
   );
 }
 
+function isFolderWithoutCode(place: string): boolean {
+  return isReadable(place) && isFolder(place) && !namesIn(place).some((name) => CODE_NAME.test(name));
+}
+
+/** The project's top folders whose names say that they hold results, and that have no code at their top. */
+export function usualResultFolders(folder: string): string[] {
+  return namesIn(folder).filter(
+    (name) => RESULT_FOLDER.test(name) && isFolderWithoutCode(join(folder, name)),
+  );
+}
+
+/** A path that does not exist counts too, since the user may fill it before the run resumes. */
 function findResults(folder: string, git: GitFiles, outputs: string[], inputs: string[]): string[] {
   const holdsOnlyResults = (path: string): boolean =>
-    isReadable(join(folder, path)) &&
-    isFolder(join(folder, path)) &&
-    !namesIn(join(folder, path)).some((name) => CODE_NAME.test(name)) &&
+    isFolderWithoutCode(join(folder, path)) &&
     git.trackedUnder(path).every((file) => PLACEHOLDER.test(basename(file)));
-  const usual = namesIn(folder).filter((name) => RESULT_FOLDER.test(name));
-  return [...new Set([RUNS_FOLDER, ...usual, ...outputs])]
-    .filter((path) => (path === RUNS_FOLDER && !entryExists(join(folder, path))) || holdsOnlyResults(path))
+  return [...new Set([RUNS_FOLDER, ...usualResultFolders(folder), ...outputs])]
+    .filter((path) => !existsSync(join(folder, path)) || holdsOnlyResults(path))
     .filter((path) => !inputs.some((input) => input !== '.' && contains(input, path)))
     .sort();
 }

@@ -69,13 +69,21 @@ test('one line runs a script with its arguments untouched, shows its output live
   t.regex(moved.stderr, new RegExp(`\\(${id}\\) is completed; it has moved here .*nothing ran`));
 });
 
-const OVERWRITES = `import os, sys, time
+const OVERWRITES = `import ctypes, os, pathlib, sqlite3, sys, time
 tag = sys.argv[1]
 print(os.listdir("outputs"), open("data/rows").read(), open("checkpoints/base").read(), os.listdir("checkpoints"))
 for path in ["model.pt", "exp/last.pt", "metrics.json", "large.bin", "outputs/figures/loss", "checkpoints/base"]:
     open(path, "w").write(tag)
 open("history.csv", "a").write(tag)
 os.system("echo %s > exp/shell" % tag)
+resolved = pathlib.Path("exp/resolved").resolve()
+resolved.with_suffix(".tmp").write_text(tag)
+resolved.with_suffix(".tmp").replace(resolved)
+buffer = ctypes.create_string_buffer(4096)
+ctypes.CDLL(None).realpath(b"exp/canonical", buffer)
+open(buffer.value, "w").write(tag)
+sqlite3.connect("exp/study.db").execute("create table trials (loss)")
+assert os.read(os.open("data/rows", os.O_NOFOLLOW), 9) == b"mine"
 print("written")
 while not os.path.exists(sys.argv[2]): time.sleep(0.02)
 `;
@@ -87,6 +95,8 @@ for (const forbid of [[], ['namespaces']]) {
       'exp/last.pt',
       'exp/shell',
       'exp/other',
+      'exp/resolved',
+      'exp/canonical',
       'metrics.json',
       'history.csv',
       'outputs/figures/loss',
@@ -99,6 +109,7 @@ for (const forbid of [[], ['namespaces']]) {
       ...Object.fromEntries(mine.map((name) => [name, 'mine'])),
       'train.py': OVERWRITES,
       'large.bin': '',
+      'exp/study.db': '',
     };
     const box = project(
       t,
@@ -132,8 +143,11 @@ for (const forbid of [[], ['namespaces']]) {
       t.deepEqual([status, stdout], [0, "['figures'] mine mine ['base']\nwritten\n"], stderr);
       const outputs = [
         'checkpoints/base',
+        'exp/canonical',
         'exp/last.pt',
+        'exp/resolved',
         'exp/shell',
+        'exp/study.db',
         'history.csv',
         'large.bin',
         'metrics.json',
@@ -147,6 +161,7 @@ for (const forbid of [[], ['namespaces']]) {
       );
     }
     for (const name of mine) t.is(box.read(name), 'mine', name);
+    t.is(box.read('exp/study.db'), '');
     t.is(statSync(box.path('large.bin')).size, 17 << 20);
     t.like(await box.json('verify'), { ok: true, runs: [{ sources: { moved_on: [] } }] });
     box.write('runs/a/model.pt', 'forged');
@@ -206,6 +221,51 @@ test("a script's own checkpoints outlast a power cut, a spent budget and an edit
   );
   t.is(box.read(`runs/fit/recovery/${kept}`), 'step\nstep\nstep\n');
   t.like(await box.json('verify'), { ok: true });
+});
+
+test("a run never finds the user's checkpoints, whether they are nested or appear before it resumes", async (t) => {
+  const box = project(t, {
+    '.gitignore': 'exp/\noutputs/\nlate/\nckpt/\n',
+    'exp/a/mine': '',
+    'exp/b/other': '',
+    'ckpt/base': '',
+    'train.sh':
+      'for f in exp/a late outputs; do mkdir -p $f; touch $f/own; done; echo ckpt/* exp/*/* late/* outputs/*; exit 1',
+  });
+  git(box, 'init', '-q');
+  const words = '--save_dir exp/a --log_dir late --from ckpt --out runs/x'.split(' ');
+  const line = ['run', '--name', 'x', '--', 'sh', 'train.sh', ...words];
+  const seen = { status: 1, stdout: 'ckpt/base exp/a/own exp/b/other late/own outputs/own\n' };
+
+  t.like(await box.tritium(...line), seen);
+  for (const folder of ['late', 'outputs']) box.write(`${folder}/mine`, '');
+  t.like(await box.tritium(...line), seen);
+  t.is(box.events('run.created').length, 1);
+});
+
+test('a log or a note is no reason for a new run, unlike data that is too large to have a copy', async (t) => {
+  const box = project(t, {
+    'train.sh': gate({ root: '$1' }),
+    'tee.log': '',
+    'README.md': '',
+    'data.bin': '',
+  });
+  truncateSync(box.path('data.bin'), 17 << 20);
+  git(box, 'init', '-q');
+  const line = ['--name', 'x', '--', 'sh', 'train.sh', box.root];
+
+  const id = (await box.tritium('run', '--detach', ...line)).stdout.trim();
+  for (const name of ['tee.log', 'README.md']) box.write(name, 'more');
+  t.is((await box.tritium('run', '--detach', ...line)).stdout.trim(), id);
+  box.write('README.md', '');
+  box.write('../go', '');
+  await stopped(box, id);
+  t.regex((await box.tritium('run', ...line)).stderr, /nothing ran/);
+
+  truncateSync(box.path('data.bin'), 18 << 20);
+  const { status, stderr } = await box.tritium('run', ...line);
+  t.is(status, 0, stderr);
+  t.regex(stderr, /the input data.bin was altered since run x, so this is a new run/);
 });
 
 test('a background writer is waited for, and a run that changes its own code is held in doubt', async (t) => {
