@@ -5,7 +5,7 @@ import { cpSync, existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { CampaignFolder, randomTokens } from '../../recipes/campaign/campaign-folder.js';
 import { EOS, OVER, writeLetterModel } from '../../recipes/campaign/tokenizer/letters.js';
-import { DISTILL, EXPORTS } from './commands.js';
+import { CACHE, DISTILL, EXPORTS } from './commands.js';
 
 const [name, program] = process.argv.slice(2);
 const archive = join(import.meta.dirname, `${name}.tar.gz`);
@@ -26,8 +26,7 @@ try {
   const texts = { corpus: 'texts', evaluation_corpus: 'held-out.txt' };
   box.configure({ ...texts, seq_len: 8, steps: 40, keep_checkpoints: 1 });
 
-  const cached = ['--model-dir', 'model', '--corpus', 'texts', '--seq-len', '8', '--output', 'teacher.ttpr'];
-  await box.json('campaign', 'teacher-cache', ...cached);
+  await box.json(...CACHE);
   await box.json(...DISTILL);
   for (const words of EXPORTS) await box.json(...words);
   await box.interrupt('train', 'SIGKILL', () => box.spooled('metric') > 5);

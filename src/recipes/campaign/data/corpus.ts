@@ -4,6 +4,7 @@ import { TritiumError } from '../../../errors.js';
 import { readRange } from '../../../formats/bytes.js';
 import type { CorpusKey } from '../config/paths.js';
 import type { CampaignSettings } from '../engine/capacity.js';
+import { cachedCorpusDigest } from '../formats/teacher-cache.js';
 import { readTokenCorpus } from '../formats/token-corpus.js';
 import type { Model } from '../model/model.js';
 import { readTokenizer, type Tokenizer, type TokenizerChoice } from '../model/tokenizer.js';
@@ -105,6 +106,26 @@ export async function readCorpus(model: Model, request: CorpusRequest): Promise<
     'input',
     `${key} ${path} has ${tokens.length} tokens, which is not a multiple of seq_len ${seqLen}; cut it to ${windows.tokens.length}`,
   );
+}
+
+/**
+ * Reads a corpus by the `newest` rules, unless one of the `caches` was made from version 1's ids. A teacher cache is
+ * valid only for its own windows, and a stored campaign needs the very bytes that it froze.
+ */
+export async function readAsCached(
+  read: (tokenizer: TokenizerChoice) => Promise<Windows>,
+  newest: TokenizerChoice,
+  caches: readonly string[],
+): Promise<{ windows: Windows; tokenizer: TokenizerChoice }> {
+  const digests = caches.map(cachedCorpusDigest);
+  const current = { windows: await read(newest), tokenizer: newest };
+  if (digests.length === 0 || digests.includes(current.windows.digest())) return current;
+  const tokenizer = { version: 1 } as const;
+  // Version 1 cannot read every corpus, and its refusal would hide that the cache is another corpus's.
+  const windows = await read(tokenizer).catch((error: unknown) => {
+    if (!(error instanceof TritiumError)) throw error;
+  });
+  return windows && digests.includes(windows.digest()) ? { windows, tokenizer } : current;
 }
 
 export function campaignCorpus(

@@ -1,5 +1,5 @@
 /** Writes a teacher cache: the source model's next-token probabilities for each window, or samples of them. */
-import { writeFileSync } from 'node:fs';
+import { statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { makeFolder } from '../../../platform/files/durable.js';
@@ -11,7 +11,7 @@ import { stoppable } from '../../stage-worker.js';
 import { modelEntries } from '../config/paths.js';
 import { checkDisk, checkFixedMemory, type DiskNeed } from '../engine/capacity.js';
 import type { Engine, FixedModel } from '../engine/engine.js';
-import { partialBytes, PartialFile } from '../formats/large-files.js';
+import { partialBytes, PartialFile, partialPath } from '../formats/large-files.js';
 import {
   cacheBytes,
   encodeCacheHeader,
@@ -24,7 +24,7 @@ import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { modelDigest } from '../model/digest.js';
 import { readModelFolder, type FloatModel } from '../model/folder.js';
 import { modelSource } from '../model/model.js';
-import { checkTextField, readCorpus } from './corpus.js';
+import { checkTextField, readAsCached, readCorpus } from './corpus.js';
 import type { TextOptions } from './documents.js';
 import type { Windows } from './windows.js';
 
@@ -160,7 +160,11 @@ export async function makeTeacherCache(
   const output = checkedOutput(request);
   checkTextField('--text-field', field, [path]);
   const model = readModelFolder(modelFolder);
-  const windows = await readCorpus(model, { ...request, path, key: '--corpus', modelFolder, field });
+  const { windows } = await readAsCached(
+    (tokenizer) => readCorpus(model, { ...request, path, key: '--corpus', modelFolder, field, tokenizer }),
+    {},
+    [output, partialPath(output)].filter((file) => statSync(file, { throwIfNoEntry: false })?.isFile()),
+  );
   checkFixedMemory(model.dimensions);
   const samples = sparse ? { entries: SPARSE_ENTRIES, seed: seed ?? '0' } : undefined;
   const header = buildCacheHeader(model, windows, samples);

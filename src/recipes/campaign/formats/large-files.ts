@@ -50,9 +50,11 @@ export async function withTemporary<Result>(
 
 const beside = (output: string, ending: string) => join(dirname(output), `.${basename(output)}.${ending}`);
 
+export const partialPath = (output: string): string => beside(output, 'partial');
+
 /** Returns the disk space that an unfinished `output` already takes. */
 export function partialBytes(output: string): number {
-  return statSync(beside(output, 'partial'), { throwIfNoEntry: false })?.size ?? 0;
+  return statSync(partialPath(output), { throwIfNoEntry: false })?.size ?? 0;
 }
 
 function lock(path: string, output: string): number {
@@ -82,7 +84,7 @@ export class PartialFile {
     private readonly output: string,
     private readonly identity: string,
   ) {
-    this.path = beside(output, 'partial');
+    this.path = partialPath(output);
     this.progressPath = beside(output, 'progress');
     this.fd = lock(this.path, output);
     [output, this.progressPath].forEach(removeTemporaries);

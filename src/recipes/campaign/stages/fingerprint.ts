@@ -1,22 +1,16 @@
 /** Inspects a campaign's inputs, and fingerprints everything that determines the artifact's bytes. */
 import { join } from 'node:path';
-import { TritiumError } from '../../../errors.js';
 import { canonicalJson } from '../../../events/canonical.js';
 import { digestFile } from '../../../platform/hashing/digest.js';
 import { isFolder } from '../../../platform/run-folder.js';
 import { bareHex, blake3Hex, digestOf } from '../../../proofs/chain.js';
 import { CORPUS_KEYS, entriesAt, type CorpusKey } from '../config/paths.js';
 import { SIDECAR_FORMAT } from '../config/run-folder.js';
-import { campaignCorpus, isTextCorpus } from '../data/corpus.js';
+import { campaignCorpus, isTextCorpus, readAsCached } from '../data/corpus.js';
 import { buildCacheHeader } from '../data/teacher-cache.js';
 import { checkDisjoint, type Corpora } from '../data/windows.js';
 import { receiptJson } from '../formats/artifact/layout.js';
-import {
-  cachedCorpusDigest,
-  readSampleSettings,
-  snapshotCache,
-  type CacheSnapshot,
-} from '../formats/teacher-cache.js';
+import { readSampleSettings, snapshotCache, type CacheSnapshot } from '../formats/teacher-cache.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { modelDigest } from '../model/digest.js';
 import type { SourceModel } from '../model/folder.js';
@@ -111,26 +105,13 @@ interface TokenisedCorpora extends Corpora {
   readonly tokenizer?: TokenizerChoice;
 }
 
-/** A teacher cache is valid only for its own windows, so one that version 1 tokenised keeps its campaign on that. */
-async function readTraining(context: InspectionContext, model: Model) {
-  const { params } = context;
-  const read = async (tokenizer: TokenizerChoice) => ({
-    tokenizer,
-    training: await campaignCorpus(model, params, 'corpus', tokenizer),
-  });
-  const newest = await read({ version: TOKENIZER_VERSION, files: await frozenTokenizerFiles(context) });
-  const cached = params.teacher_cache === undefined ? undefined : cachedCorpusDigest(params.teacher_cache);
-  if (cached === undefined || cached === newest.training.digest()) return newest;
-  // Version 1 cannot read every corpus, and its refusal would hide that the cache is another corpus's.
-  const older = await read({ version: 1 }).catch((error: unknown) => {
-    if (!(error instanceof TritiumError)) throw error;
-  });
-  return older && cached === older.training.digest() ? older : newest;
-}
-
 export async function readCorpora(context: InspectionContext, model: Model): Promise<TokenisedCorpora> {
   const { params } = context;
-  const { training, tokenizer } = await readTraining(context, model);
+  const { windows: training, tokenizer } = await readAsCached(
+    (choice) => campaignCorpus(model, params, 'corpus', choice),
+    { version: TOKENIZER_VERSION, files: await frozenTokenizerFiles(context) },
+    params.teacher_cache === undefined ? [] : [params.teacher_cache],
+  );
   const evaluation = await campaignCorpus(model, params, 'evaluation_corpus', tokenizer);
   const validation = params.validation_corpus
     ? await campaignCorpus(model, params, 'validation_corpus', tokenizer)

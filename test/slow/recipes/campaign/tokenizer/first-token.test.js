@@ -6,7 +6,7 @@ import { Windows } from '../../../../../dist/recipes/campaign/data/windows.js';
 import { near } from '../../../../formats/helpers.js';
 import { CampaignFolder } from '../../../../recipes/campaign/campaign-folder.js';
 import { BOS, EOS } from '../../../../recipes/campaign/tokenizer/letters.js';
-import { DISTILL, EXPORTS } from '../../../../stored-formats/first-token/commands.js';
+import { CACHE, DISTILL, EXPORTS } from '../../../../stored-formats/first-token/commands.js';
 
 const ARCHIVE = join(import.meta.dirname, '../../../../stored-formats/first-token/v1.tar.gz');
 
@@ -18,22 +18,27 @@ function storedRuns(t) {
   return box;
 }
 
-test.serial('a stored campaign, distill folder and export repeat their own ids and bytes', async (t) => {
-  const box = storedRuns(t);
-  const expected = JSON.parse(box.read('expected.json'));
-  const before = box.events('run.created').length;
+test.serial(
+  'a stored cache, campaign, distill folder and export repeat their own ids and bytes',
+  async (t) => {
+    const box = storedRuns(t);
+    const expected = JSON.parse(box.read('expected.json'));
+    const before = box.events('run.created').length;
 
-  const report = await box.complete();
-  await box.json(...DISTILL);
-  for (const words of EXPORTS) await box.json(...words);
+    // A script that resumes by repeating its commands must not spoil the cache that the campaign froze.
+    await box.json(...CACHE);
+    const report = await box.complete();
+    await box.json(...DISTILL);
+    for (const words of EXPORTS) await box.json(...words);
 
-  t.true(report.resumed_from_step > 0);
-  t.like(report, { plan_fingerprint: expected.plan_fingerprint, input_hashes: expected.input_hashes });
-  near(t, report.evaluation.perplexity, expected.evaluation.perplexity, 1e-5);
-  t.deepEqual([before, box.events('run.created').length], [4, 4]);
-  for (const run of ['export-export.gguf', 'export-export.hf'])
-    t.like((await box.json('audit', 'replay', run)).replays, [{ verdict: 'reproduced' }]);
-});
+    t.true(report.resumed_from_step > 0);
+    t.like(report, { plan_fingerprint: expected.plan_fingerprint, input_hashes: expected.input_hashes });
+    near(t, report.evaluation.perplexity, expected.evaluation.perplexity, 1e-5);
+    t.deepEqual([before, box.events('run.created').length], [4, 4]);
+    for (const run of ['export-export.gguf', 'export-export.hf'])
+      t.like((await box.json('audit', 'replay', run)).replays, [{ verdict: 'reproduced' }]);
+  },
+);
 
 test.serial('a new campaign starts every window with it, unless its cache was made without', async (t) => {
   const box = storedRuns(t);
