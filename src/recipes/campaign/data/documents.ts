@@ -5,7 +5,7 @@ import { TritiumError } from '../../../errors.js';
 import { visibleEntries } from '../../../platform/files/walk.js';
 import { isFolder } from '../../../platform/run-folder.js';
 import { openFile, type OpenedFile } from './readers/bytes.js';
-import { detectFormat, TABLE_NAME, type CorpusFormat } from './readers/detect.js';
+import { detectFormat, PLAIN_NAME, TABLE_NAME, type CorpusFormat } from './readers/detect.js';
 import { readJsonLines } from './readers/json-lines.js';
 import { TEXT_FIELD, type Document } from './readers/records.js';
 import { findHeader } from './readers/table-header.js';
@@ -14,7 +14,6 @@ import { decodePieces, startingText } from './readers/text.js';
 export const JSON_LINES = /\.(jsonl|ndjson)$/i;
 /** A .json file is left out, since in a data set's folder it is most often metadata. */
 const RECORD_FILE = /\.((jsonl|ndjson|csv|tsv)(\.gz)?|json\.gz|parquet)$/i;
-const PLAIN_FILE = /\.(txt|md)(\.gz)?$/i;
 const LEGACY_TEXT_FILE = /\.(txt|md|jsonl|ndjson)$/i;
 /** Beside a data set's records, these describe it. */
 const ABOUT_THE_DATA = /^(readme|licen[cs]e)\.(txt|md)$/i;
@@ -30,7 +29,7 @@ export interface TextOptions {
 
 /** Whether the path is a folder, or has the extension of a text or of a file of records. */
 export function isTextPath(path: string): boolean {
-  return PLAIN_FILE.test(path) || RECORD_FILE.test(path) || isFolder(path);
+  return PLAIN_NAME.test(path) || RECORD_FILE.test(path) || isFolder(path);
 }
 
 /** Whether a config of 0.1.0 could have named this path as a text. */
@@ -61,7 +60,7 @@ function chooseFiles(files: readonly string[], field: string | undefined): strin
   const texts = files.filter(
     (path) =>
       RECORD_FILE.test(path) ||
-      (PLAIN_FILE.test(path) && !(hasRecords && ABOUT_THE_DATA.test(basename(path)))),
+      (PLAIN_NAME.test(path) && !(hasRecords && ABOUT_THE_DATA.test(basename(path)))),
   );
   return texts.every((path) => TABLE_NAME.test(path)) ? texts : texts.filter((path) => !isIndex(path));
 }

@@ -51,6 +51,8 @@ export type ChatMessage = Readonly<Record<string, unknown>>;
 export interface ChatRequest {
   readonly messages: readonly ChatMessage[];
   readonly tools?: readonly unknown[];
+  /** Further variables for the template, such as `enable_thinking`. */
+  readonly variables?: Readonly<Record<string, unknown>>;
   /** Ends the text with the opening of the assistant's turn. */
   readonly generationPrompt?: boolean;
   /** By default `tool_use` for a chat with tools, if the model has that template, and otherwise `default`. */
@@ -101,8 +103,9 @@ export async function renderChat(tokenizer: Tokenizer, request: ChatRequest): Pr
   refuseControlTokens(tokenizer, request);
   const variables = {
     ...templateDefaults(tokenizer),
+    ...request.variables,
+    ...(request.tools && { tools: request.tools }),
     messages: request.messages.map(normalised),
-    tools: request.tools ?? null,
     add_generation_prompt: request.generationPrompt ?? false,
   };
   try {

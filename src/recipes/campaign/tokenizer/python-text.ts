@@ -61,14 +61,17 @@ function asText(expression: unknown): Tagged {
 /** The keys under which a node holds a list of statements and of expressions to print. */
 const BLOCKS = ['body', 'alternate', 'defaultBlock'];
 const PRINTED = /Expression$|^Identifier$|^Ternary$|^(Array|Tuple|Object)Literal$/;
+/** In Jinja these take any value as its text, and an undefined one as ''. */
+const TEXT_FILTERS: readonly unknown[] = ['string', 'trim', 'upper', 'lower', 'capitalize'];
 
-/** Rewrites, in place, each `{{ value }}`, `value | string` and `~` of a syntax tree. */
+/** Rewrites, in place, each `{{ value }}`, text filter and `~` of a syntax tree. */
 export function printAsPython(tree: unknown): void {
   if (typeof tree !== 'object' || tree === null) return;
   (tree instanceof Map ? [...tree] : Object.values(tree)).forEach(printAsPython);
   const node = tree as Record<string, unknown>;
   const valueOf = (key: string) => (node[key] as Tagged | undefined)?.value;
-  if (node.type === 'FilterExpression' && valueOf('filter') === 'string') node.operand = asText(node.operand);
+  if (node.type === 'FilterExpression' && TEXT_FILTERS.includes(valueOf('filter')))
+    node.operand = asText(node.operand);
   if (node.type === 'BinaryExpression' && valueOf('operator') === '~')
     [node.left, node.right] = [asText(node.left), asText(node.right)];
   for (const key of BLOCKS) {

@@ -65,6 +65,8 @@ test('every format gives the same documents, and counts as text', async (t) => {
     '"Hi," I said',
     '5" nail',
   ]);
+  t.deepEqual(await readTexts(box.write('table-00000', table(','))), TEXTS);
+  t.deepEqual(await readTexts(box.write('notes', 'Text\nand more')), ['Text\nand more']);
   t.false(isTextCorpus(box.write('ids.json', { text: 'about', train_ids: [1, 2] })));
 });
 
@@ -154,6 +156,11 @@ test("chats go through the model's template, from JSONL and from Parquet, on any
   for (const path of paths) t.deepEqual([...(await read(path))], expected);
   box.write('model/chat_template.jinja', `${template}.`);
   t.deepEqual([...(await read(paths[0]))], [...expected, end]);
+
+  box.write('model/chat_template.jinja', '{{ enable_thinking }} {{ style is defined }}');
+  const variables = { enable_thinking: false, style: null };
+  const asked = box.write('asked.jsonl', lines([{ ...chats[0], chat_template_kwargs: variables }]));
+  t.deepEqual([...(await read(asked))], await encode('False False'));
 });
 
 test('what is no corpus, or a damaged one, is refused for what it is', async (t) => {
@@ -175,6 +182,8 @@ test('what is no corpus, or a damaged one, is refused for what it is', async (t)
     ['a.parquet', parquet('snappy'), /no "body" among the columns \["id","text","image"\]/, 'body'],
     ['a.parquet', parquet('snappy'), /a\.parquet, row 1: "image" is not a string/, 'image'],
     ['a.csv', 'id;review\n1;Good\n', /a\.csv:1: there is no "text" among the columns \["id","review"\]/],
+    ['a.csv', 'id,kind,body\n1,text,Good\n2,link,Bad\n', /a\.csv:1: there is no "text" among the columns/],
+    ['a.csv', 'id,body\n1,"A\ntext\nin lines"\n', /a\.csv:1: there is no "text" among the columns/],
     ['a.csv', 'text,text\na,b\n', /two columns are named "text"/],
     [
       'a.csv',
@@ -191,6 +200,15 @@ test('what is no corpus, or a damaged one, is refused for what it is', async (t)
       'messages',
     ],
     ['lines.txt', '{"body": "a"}\n', /lines\.txt:1: there is no "text" among the keys/],
+    ['array.txt', '[\n  {"text": "a"}\n]\n', /array\.txt is a JSON array/],
+    ['array.json', '[{"text": "a"}]', /array\.json is a JSON array/],
+    ['indented', '{\n  "text": "a"\n}\n', /indented:1: this line is not JSON/],
+    ['damaged', '{"text": "a"}\n{"te\n{"text": "b"}\n', /damaged:2: this line is not JSON/],
+    [
+      'a.jsonl',
+      '{"messages": [{"role": "user", "content": ""}], "chat_template_kwargs": 1}',
+      /not an object/,
+    ],
     ['a.jsonl', shareGpt, /a\.jsonl:1: "conversations" is a chat in ShareGPT's form/, 'conversations'],
     ['a.jsonl', '{"messages": ["Hi"]}', /its item 1 is no chat message/],
   ]) {

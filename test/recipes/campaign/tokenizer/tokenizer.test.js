@@ -118,6 +118,8 @@ test('a template writes dates and values as Python does', async (t) => {
     await renderTemplate(template, { value }, new Date(2025, 1, 3, 0, 5, 9)),
     String.raw`03 February 2025, Mon 3 Feb 25, 034, 12:05 AM, 00:05:09% {'a': [True, None, 1.5, "it's", 'é\n\xa0']} NoneFalse True`,
   );
+  // Llama 3's template trims the content of a turn that only calls a tool, and so has none.
+  t.is(await renderTemplate('[{{ turn.content | trim }}]', { turn: {} }, new Date()), '[]');
   await t.throwsAsync(renderTemplate('{{ strftime_now("%U") }}', {}, new Date()), { message: /%U/ });
 });
 

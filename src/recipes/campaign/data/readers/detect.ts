@@ -1,7 +1,7 @@
 /** Tells a corpus file's format from its first bytes and its name, and refuses what is no text. */
 import { TritiumError } from '../../../../errors.js';
 import { isGzip, type OpenedFile } from './bytes.js';
-import { isRecord } from './records.js';
+import { isRecord, TEXT_FIELD } from './records.js';
 import { findHeader } from './table-header.js';
 import { startingText } from './text.js';
 
@@ -10,9 +10,12 @@ export type CorpusFormat = 'plain' | 'json-lines' | 'table' | 'parquet';
 /** Many data sets name their JSONL files .json. */
 const JSON_NAME = /\.(jsonl|ndjson|json)(\.gz)?$/i;
 export const TABLE_NAME = /\.(csv|tsv)(\.gz)?$/i;
+export const PLAIN_NAME = /\.(txt|md)(\.gz)?$/i;
 const PARQUET_NAME = /\.parquet$/i;
 /** The magic number, and the first byte of a page header or of the footer. */
 const PARQUET_START = /^PAR1\x15/; // eslint-disable-line no-control-regex
+const JSON_OBJECT_START = /^\s*\{\s*"[^"]*"\s*:/;
+const JSON_ARRAY_START = /^\s*\[\s*\{\s*"/;
 const SNIFFED_LINES = 3;
 
 const UNPACK = 'unpack it first; only gzip is read as it is';
@@ -54,20 +57,30 @@ function isObjectLine(line: string): boolean {
 function looksLikeJsonLines(text: string): boolean {
   const lines = text.trimStart().split('\n');
   const last = lines.pop() ?? '';
-  if (lines.length === 0) return /^\{\s*"[^"]*"\s*:/.test(last);
+  if (lines.length === 0) return JSON_OBJECT_START.test(last);
   const filled = lines.map((line) => line.trim()).filter((line) => line !== '');
   return filled.slice(0, SNIFFED_LINES).every(isObjectLine);
 }
 
-/** A named `field` also reveals a table under any name, by being a column of its first line. */
+/** A file that is named as plain text counts as records only on firmer evidence than one whose name says nothing. */
 export function detectFormat(path: string, file: OpenedFile, field: string | undefined): CorpusFormat {
   const magic = file.start.toString('latin1', 0, 512);
   for (const [pattern, what, remedy] of NOT_TEXT)
     if (pattern.test(magic)) throw new TritiumError('input', `${path} is ${what}; ${remedy}`);
   if (PARQUET_START.test(magic) || PARQUET_NAME.test(path)) return 'parquet';
   const text = startingText(file);
-  if (JSON_NAME.test(path) || looksLikeJsonLines(text)) return 'json-lines';
+  if (JSON_ARRAY_START.test(text)) {
+    throw new TritiumError(
+      'input',
+      `${path} is a JSON array; write one object a line, as with \`jq -c '.[]'\`, or save it as Parquet`,
+    );
+  }
+  const isNamedPlain = PLAIN_NAME.test(path);
+  if (JSON_NAME.test(path) || (isNamedPlain ? looksLikeJsonLines(text) : JSON_OBJECT_START.test(text)))
+    return 'json-lines';
   if (TABLE_NAME.test(path)) return 'table';
   const [firstLine = ''] = text.trimStart().split('\n', 1);
-  return field !== undefined && findHeader(firstLine, field).hasField ? 'table' : 'plain';
+  const { hasField, delimiter } = findHeader(firstLine, field ?? TEXT_FIELD);
+  const isTable = hasField && (field !== undefined || (!isNamedPlain && delimiter !== undefined));
+  return isTable ? 'table' : 'plain';
 }

@@ -3,7 +3,7 @@ import { brotliDecompressSync, gunzipSync } from 'node:zlib';
 import { decompress as unzstd } from 'fzstd';
 import { asyncBufferFromFile, parquetMetadataAsync, parquetReadObjects, parquetSchema } from 'hyparquet';
 import { errorMessage, expectedFailure, TritiumError } from '../../../../errors.js';
-import { chooseField, documentOf, type Document } from './records.js';
+import { chooseField, documentOf, TEMPLATE_FIELDS, type Document } from './records.js';
 
 /** hyparquet has Snappy built in. Its own package of the other codecs needs WebAssembly. */
 const compressors = {
@@ -37,7 +37,7 @@ export async function* readParquet(path: string, named: string | undefined): Asy
   const metadata = await orRefusal(path, parquetMetadataAsync(file));
   const names = parquetSchema(metadata).children.map(({ element }) => element.name);
   const field = chooseField(names, named, path, 'columns');
-  const columns = names.filter((name) => name === field || name === 'tools');
+  const columns = names.filter((name) => name === field || TEMPLATE_FIELDS.includes(name));
 
   let rowStart = 0;
   for (const group of metadata.row_groups) {

@@ -4,6 +4,9 @@ import type { ChatRequest } from '../../tokenizer/chat.js';
 
 export const TEXT_FIELD = 'text';
 export const CHAT_FIELD = 'messages';
+const VARIABLES_FIELD = 'chat_template_kwargs';
+/** The other fields of a chat's record that go to the template, as in TRL. */
+export const TEMPLATE_FIELDS = ['tools', VARIABLES_FIELD];
 const MAX_NAMED_FIELDS = 12;
 
 export type Document = {
@@ -11,7 +14,7 @@ export type Document = {
   readonly location: string;
 } & (
   | { readonly pieces: Iterable<string> | AsyncIterable<string> }
-  | { readonly chat: Pick<ChatRequest, 'messages' | 'tools'> }
+  | { readonly chat: Pick<ChatRequest, 'messages' | 'tools' | 'variables'> }
 );
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
@@ -83,6 +86,17 @@ function readTools(given: unknown, location: string): unknown[] | undefined {
   );
 }
 
+/** A null is left out, since Parquet gives one for each key that only other rows have. */
+function readVariables(given: unknown, location: string): Record<string, unknown> {
+  const variables = given ?? {};
+  if (isRecord(variables))
+    return Object.fromEntries(Object.entries(variables).filter(([, value]) => value !== null));
+  throw new TritiumError(
+    'input',
+    `${location}: "${VARIABLES_FIELD}" is not an object; write the template's variables as one, or leave it out`,
+  );
+}
+
 /** The field holds a text, or a list of chat messages. */
 export function documentOf(record: Record<string, unknown>, field: string, location: string): Document {
   const refusal: Refusal = (problem, remedy) =>
@@ -92,7 +106,11 @@ export function documentOf(record: Record<string, unknown>, field: string, locat
     if (value.length === 0) return { location, pieces: [] };
     return {
       location,
-      chat: { messages: checkMessages(value, refusal), tools: readTools(record.tools, location) },
+      chat: {
+        messages: checkMessages(value, refusal),
+        tools: readTools(record.tools, location),
+        variables: readVariables(record[VARIABLES_FIELD], location),
+      },
     };
   }
   if (typeof value !== 'string')

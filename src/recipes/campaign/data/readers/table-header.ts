@@ -32,11 +32,24 @@ function readings(line: string, linesAbove: number): TableHeader[] {
   })).sort((left, right) => right.columns.length - left.columns.length);
 }
 
-/** Returns the first line that names the column, or failing that the first line that is not blank. */
+/** Whether a line has several cells, and one of them in this column. A title has not. */
+function isRowAbove(line: string, column: number, delimiter: string | undefined): boolean {
+  const cells = delimiter === undefined ? (readings(line, 0)[0]?.columns ?? []) : line.split(delimiter);
+  const isFilled = (cell = '') => cell.trim() !== '';
+  return isFilled(cells[column]) && cells.filter(isFilled).length > 1;
+}
+
+/** Returns the line that names the column and has only titles above it, or failing that the first line that is not blank. */
 export function findHeader(start: string, field: string): TableHeader & { readonly hasField: boolean } {
   const lines = start.split('\n', MAX_TITLE_LINES + 1);
   const candidates = lines.flatMap((line, index) => (line.trim() === '' ? [] : readings(line, index)));
-  const named = candidates.find(({ columns }) => columnsNamed(columns, field).length > 0);
+  const named = candidates.find(({ columns, linesAbove, delimiter }) => {
+    const [column] = columnsNamed(columns, field);
+    // Below another row, the word is a value, as "text" is in a column of media types.
+    return (
+      column !== undefined && !lines.slice(0, linesAbove).some((line) => isRowAbove(line, column, delimiter))
+    );
+  });
   const blank = { linesAbove: 0, delimiter: undefined, columns: [], isSpaced: false };
   return { ...(named ?? candidates[0] ?? blank), hasField: named !== undefined };
 }
