@@ -269,6 +269,14 @@ test('an unsupported model is refused before its weights are fetched', async (t)
   t.deepEqual(hub.sent, ['config.json']);
 });
 
+test('so is a repository with an adapter, which transformers would apply', async (t) => {
+  const hub = await useHub(t, { ...FILES, 'adapter_config.json': Buffer.from('{}') });
+
+  await refuses(t, locate, /acme\/tiny has adapter_config\.json/);
+
+  t.deepEqual(hub.sent, []);
+});
+
 test('an unknown name, a missing folder, a login page, no hub and offline mode each say what to do', async (t) => {
   const hub = await useHub(t);
 

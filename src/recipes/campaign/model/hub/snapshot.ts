@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, readdirSync, rmSync, symlinkSync } from 'node:fs
 import { basename, dirname, join, relative } from 'node:path';
 import { errorCode, TritiumError } from '../../../../errors.js';
 import { isIndex, SINGLE_FILE, weightFiles, weightsEntry } from '../../../../models/weight-files.js';
+import { ADAPTER_CONFIG_FILE } from '../../../../models/weights.js';
 import { writeDurably } from '../../../../platform/files/durable.js';
 import { MODEL_CONFIG_FILE } from '../config.js';
 import { readModelConfig } from '../folder.js';
@@ -57,6 +58,12 @@ export async function fetchSnapshot(from: Omit<Download, 'file'>): Promise<strin
   const snapshot = snapshotFolder(name, commit);
   const top = await listFiles(client, name, commit);
   const names = top.map(({ path }) => path);
+  if (names.includes(ADAPTER_CONFIG_FILE)) {
+    throw new TritiumError(
+      'input',
+      `${name} has ${ADAPTER_CONFIG_FILE}, which makes transformers apply a PEFT adapter; merge it with merge_and_unload and save to a folder, or download the model without the adapter's files and name that folder`,
+    );
+  }
   const nested = names.includes(TEMPLATE_FOLDER)
     ? await listFiles(client, name, commit, TEMPLATE_FOLDER)
     : [];
