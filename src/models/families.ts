@@ -13,6 +13,16 @@ interface GgufTraits {
   readonly noRopeInterval?: number;
 }
 
+/** How AutoTokenizer treats a family's tokenizer files. */
+interface TokenizerTraits {
+  /** The class that it uses, whichever the files name. */
+  readonly forcedClass?: string;
+  /** The class for files that name none. */
+  readonly defaultClass?: string;
+  /** Whether `fix_mistral_regex` applies. */
+  readonly takesRegexFix?: boolean;
+}
+
 export interface Family {
   readonly className: string;
   /** The values that transformers gives to keys that config.json lacks, where they differ from Llama's. */
@@ -26,6 +36,7 @@ export interface Family {
   readonly slidingIsOptIn: boolean;
   /** Whether `no_rope_layers` and `no_rope_layer_interval` apply. */
   readonly hasLayersWithoutRope: boolean;
+  readonly tokenizer: TokenizerTraits;
   readonly gguf: GgufTraits;
 }
 
@@ -37,6 +48,7 @@ const LLAMA: Family = {
   slidingLayers: 'none',
   slidingIsOptIn: false,
   hasLayersWithoutRope: false,
+  tokenizer: {},
   gguf: { architecture: 'llama', pairsNeighbours: true, scalesRope: true, ownHeadDim: true },
 };
 
@@ -46,6 +58,7 @@ const MISTRAL: Family = {
   defaults: { num_key_value_heads: 8, max_position_embeddings: 131_072, sliding_window: 4096 },
   biases: 'never',
   slidingLayers: 'all',
+  tokenizer: { forcedClass: 'TokenizersBackend', takesRegexFix: true },
 };
 
 const QWEN2: Family = {
@@ -55,6 +68,7 @@ const QWEN2: Family = {
   biases: 'always',
   slidingLayers: 'from max_window_layers',
   slidingIsOptIn: true,
+  tokenizer: { forcedClass: 'Qwen2Tokenizer' },
   gguf: { architecture: 'qwen2', pairsNeighbours: false, scalesRope: false, ownHeadDim: false },
 };
 
@@ -70,6 +84,7 @@ const FAMILIES = {
     className: 'Qwen3ForCausalLM',
     biases: 'with attention_bias',
     qkNorm: true,
+    tokenizer: { defaultClass: 'Qwen2Tokenizer' },
     gguf: { ...QWEN2.gguf, architecture: 'qwen3', ownHeadDim: true },
   },
   smollm3: {
@@ -94,6 +109,12 @@ export const FAMILY_NAMES = Object.keys(FAMILIES) as [FamilyName, ...FamilyName[
 
 export function familyNamed(name: FamilyName): Family {
   return FAMILIES[name];
+}
+
+/** Returns the family of a config's `model_type`, if it is one of these. */
+export function findFamily(modelType: unknown): Family | undefined {
+  const name = FAMILY_NAMES.find((each) => each === modelType);
+  return name && FAMILIES[name];
 }
 
 export function hasQkvBiases({ biases }: Family, attentionBias: boolean): boolean {

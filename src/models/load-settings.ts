@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { conform } from '../formats/schema.js';
 import { parseJson } from '../formats/strict-json.js';
 import { readUserText } from '../platform/files/text.js';
-import { FAMILY_NAMES, familyNamed, hasQkvBiases, type Family } from './families.js';
+import { findFamily, hasQkvBiases, type Family } from './families.js';
 
 export const MODEL_CONFIG_FILE = 'config.json';
 const MAX_CONFIG_BYTES = 16 << 20;
@@ -79,8 +79,7 @@ export function readLoadSettings(folder: string): LoadSettings {
     ? readConfigText(path).replace(/(?<=[\s:[,])(-?Infinity|NaN)(?=[\s,\]}])/g, 'null')
     : '{}';
   const config = conform(settingsSchema, parseJson(text, path, Number), path);
-  const name = FAMILY_NAMES.find((each) => each === config.model_type);
-  const family = name && familyNamed(name);
+  const family = findFamily(config.model_type);
   const className = config.architectures?.[0];
   const isStock = family && (className ?? family.className) === family.className && !config.auto_map;
   // Before version 5, transformers tied by default and left the key out when it was true.

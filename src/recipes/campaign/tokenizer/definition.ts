@@ -1,4 +1,5 @@
 /** The tokenizer.json that transformers works with: the file, changed by its class and settings. */
+import { findFamily } from '../../../models/families.js';
 import { addedToken, type AddedToken, type TokenizerSettings } from './settings.js';
 
 export type Step = Readonly<Record<string, unknown>>;
@@ -93,7 +94,8 @@ function mistralParts(file: Definition, { config, model }: TokenizerSettings): P
   const savedBy = Number.parseInt(
     typeof model.transformers_version === 'string' ? model.transformers_version : '4',
   );
-  if (!config.fix_mistral_regex || model.model_type !== 'mistral' || savedBy >= 5) return {};
+  const isAsked = config.fix_mistral_regex && findFamily(model.model_type)?.tokenizer.takesRegexFix;
+  if (!isAsked || savedBy >= 5) return {};
   if (Object.keys(file.model.vocab as object).length <= MIN_TEKKEN_TOKENS) return {};
   const steps = stepsOf(file.pre_tokenizer).slice(file.pre_tokenizer?.type === 'Sequence' ? 1 : 0);
   return { pre_tokenizer: { type: 'Sequence', pretokenizers: [splitStep(WORD_PATTERNS.tekken), ...steps] } };

@@ -1,5 +1,6 @@
 /** What a tokenizer's settings files declare, with the precedence and defaults that transformers 5 gives them. */
 import { z } from 'zod';
+import { findFamily } from '../../../models/families.js';
 import { anObject, MODEL_CONFIG_FILE } from '../model/config.js';
 import {
   ADDED_TOKENS_FILE,
@@ -31,13 +32,6 @@ const CLASS_TOKENS = {
   Qwen2Tokenizer: { eos_token: '<|endoftext|>', unk_token: '<|endoftext|>', pad_token: '<|endoftext|>' },
 };
 export type TokenizerClass = keyof typeof CLASS_TOKENS;
-
-/** How AutoTokenizer chooses the class of a `model_type`: always the same, or a default for files that name none. */
-const CLASS_OF_MODEL = new Map<unknown, { readonly always?: string; readonly byDefault?: string }>([
-  ['qwen2', { always: 'Qwen2Tokenizer' }],
-  ['qwen3', { byDefault: 'Qwen2Tokenizer' }],
-  ['mistral', { always: 'TokenizersBackend' }],
-]);
 
 /** In the order in which missing ones get their ids. */
 export const TOKEN_ROLES = ['bos', 'eos', 'unk', 'sep', 'pad', 'cls', 'mask'].map((role) => `${role}_token`);
@@ -114,7 +108,7 @@ export function isOnlyDefault(
 
 /** Returns the class that AutoTokenizer gives every model of this type, if it is one that rebuilds the tokenizer. */
 export function forcedClass(modelType: string): TokenizerClass | undefined {
-  return knownClass(CLASS_OF_MODEL.get(modelType)?.always);
+  return knownClass(findFamily(modelType)?.tokenizer.forcedClass);
 }
 
 function knownClass(name = ''): TokenizerClass | undefined {
@@ -126,8 +120,10 @@ function chooseClass(
   { config, model }: Pick<TokenizerSettings, 'config' | 'model'>,
   isByteLevel: boolean,
 ): TokenizerClass | undefined {
-  const { always, byDefault } = CLASS_OF_MODEL.get(model.model_type) ?? {};
-  const name = knownClass(always ?? config.tokenizer_class ?? model.tokenizer_class ?? byDefault);
+  const traits = findFamily(model.model_type)?.tokenizer;
+  const name = knownClass(
+    traits?.forcedClass ?? config.tokenizer_class ?? model.tokenizer_class ?? traits?.defaultClass,
+  );
   // Converted models often name a class that cannot read their kind of vocabulary.
   return (name === 'LlamaTokenizer') === isByteLevel ? undefined : name;
 }

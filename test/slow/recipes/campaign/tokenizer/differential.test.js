@@ -22,7 +22,7 @@ import { CANDIDATE_ENDS, chooseVariation, ROWS, writeVariation } from './variati
 
 const test = ava.serial;
 const SEED = Number(process.env.TRITIUM_SEED ?? 1);
-const CASES = Array.from({ length: IS_LONG ? 140 : 14 }, (_, index) => ({
+const CASES = Array.from({ length: IS_LONG ? 150 : 15 }, (_, index) => ({
   name: `case-${index}`,
   variation: chooseVariation(SEED, index),
 }));

@@ -44,6 +44,7 @@ const KINDS = [
   ['metaspace', 'llama', 'LlamaTokenizer', { add_prefix_space: false }],
   ['llama2', 'mistral', 'LlamaTokenizer', { legacy: false }],
   ['metaspace', 'mistral', 'LlamaTokenizer'],
+  ['llama2', 'ministral', 'LlamaTokenizer', { legacy: false }],
   ['tekken', 'mistral', 'PreTrainedTokenizerFast'],
 ];
 
