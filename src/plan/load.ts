@@ -96,7 +96,7 @@ export function planSubmission(path: string, options: PlanOptions = {}): Submiss
     for (const problem of holdoutProblems(plan, folder))
       problems.push({ place: locateHoldoutProblem(compilation, problem), message: problem.message });
     for (const stage of plan.stages.filter(({ reuse }) => reuse)) {
-      const message = reuseProblem(plan, stage, folder);
+      const message = reuseProblem(plan, stage, folder, inputsMayBeMissing);
       if (message) problems.push({ place: [...(places.get(stage.name) ?? []), 'reuse'], message });
     }
     if (problems.length === 0 && !inputsMayBeMissing)

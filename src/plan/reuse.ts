@@ -19,13 +19,20 @@ function unfrozenFile(plan: FrozenPlan, stage: FrozenStage, folder: string): str
   return [stage.run, stage.check ?? []]
     .flat()
     .flatMap((text) => text.replace(/>+\s*\S+/g, '').split(/[\s'"=;|&<(),]+/))
+    .map((word, at, words) => (words[at - 1] === '-m' ? `${word.replaceAll('.', '/')}.py` : word))
     .filter((word) => word !== '' && !isAbsolute(word) && !/(^|\/)bin\//.test(word))
     .map((word) => posix.join(word))
     .filter((path) => !covered.some((root) => root === '.' || contains(root, path)))
     .find((path) => path.length < 256 && statIfPresent(joinUnnormalised(folder, path))?.isFile());
 }
 
-export function reuseProblem(plan: FrozenPlan, stage: FrozenStage, folder: string): string | undefined {
+/** Once the run `hasBegun`, a file that the stage names may be one that it wrote. */
+export function reuseProblem(
+  plan: FrozenPlan,
+  stage: FrozenStage,
+  folder: string,
+  hasBegun = false,
+): string | undefined {
   if (stage.select || stage.every_attempt)
     return 'a `select` or `every_attempt` stage always runs; remove it';
   if (stage.outputs.length === 0) return 'the stage has no `outputs` to take; list them, or remove it';
@@ -40,9 +47,9 @@ export function reuseProblem(plan: FrozenPlan, stage: FrozenStage, folder: strin
   );
   if (unsealed)
     return `the stage comes after ${unsealed.name}, whose work cannot be compared without \`outputs\`; give it some, or change \`needs\``;
-  const file = unfrozenFile(plan, stage, folder);
+  const file = hasBegun ? undefined : unfrozenFile(plan, stage, folder);
   return (
     file &&
-    `${file} is not among the stage's \`inputs\`, so old outputs would be reused after it changed; add it`
+    `${file} is not among the stage's \`inputs\`, so old outputs would be reused after it changed; add it, or list it in \`keep\` if the stage writes it`
   );
 }

@@ -151,9 +151,18 @@ test('an output that links into its run’s folder is not shared', async (t) => 
   t.is((await variant(box, 'b')).launches, 1);
 });
 
+test('a log that the stage names and writes does not keep its run from resuming', async (t) => {
+  const box = given(t, {
+    stages: { a: { run: 'test -e log && touch x || tee log', outputs: ['x'], reuse: true } },
+  });
+  t.like(await box.tritium('run', 'plan.yaml'), { status: 1 });
+  t.like(await box.tritium('run', 'plan.yaml'), { status: 0 });
+});
+
 test('reuse is refused where it could give stale or partial work', async (t) => {
   const cases = [
     [{ a: { run: 'sh make.sh', outputs: ['x'], reuse: true } }, /make\.sh is not among the stage's `inputs`/],
+    [{ a: { run: ['python', '-m', 'lib.prep'], outputs: ['x'], reuse: true } }, /lib\/prep\.py is not among/],
     [{ a: { run: 'true', reuse: true } }, /no `outputs` to take/],
     [
       { a: { run: 'true', outputs: ['x'], keep: ['ck'], reuse: true }, b: { run: 'ls ck/' } },
@@ -162,7 +171,10 @@ test('reuse is refused where it could give stale or partial work', async (t) => 
     [{ a: { run: 'true', keep: ['ck'] }, b: { run: 'true', outputs: ['x'], reuse: true } }, /comes after a/],
   ];
   for (const [stages, message] of cases) {
-    const { status, stderr } = await given(t, { stages }, { 'make.sh': '' }).tritium('check', 'plan.yaml');
+    const { status, stderr } = await given(t, { stages }, { 'make.sh': '', 'lib/prep.py': '' }).tritium(
+      'check',
+      'plan.yaml',
+    );
     t.is(status, 2);
     t.regex(stderr, message);
   }
