@@ -4,10 +4,11 @@ import { join, posix } from 'node:path';
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { StoredFile } from '../../events/sources.js';
 import { claimedPaths } from '../../plan/layout.js';
+import { isEnvironment } from '../../plan/one-line/project.js';
 import { hasJunkName } from '../../platform/files/junk.js';
 import { isReadable } from '../../platform/files/links.js';
 import { isUtf8Path, onDisk, readLink } from '../../platform/files/names.js';
-import { entryExists, namesIn, statIfPresent } from '../../platform/files/paths.js';
+import { namesIn, statIfPresent } from '../../platform/files/paths.js';
 import { isNeverCovered } from '../../platform/files/walk.js';
 import { PROJECT_LINK, RECOVERY_FOLDER } from '../../platform/run-folder.js';
 import { Shape } from '../../sources/shape.js';
@@ -30,10 +31,6 @@ function isAsStored(file: StoredFile, place: string, stats: BigIntStats): boolea
   if (stats.size !== BigInt(file.bytes)) return false;
   if (Math.round(Number(stats.mtimeNs / 1000n) / 1000) === file.mtime_ms) return true;
   return file.bytes <= MAX_FILE_BYTES && digestOfBytes(readFileSync(onDisk(place))) === file.digest;
-}
-
-function isEnvironment(folder: string): boolean {
-  return ['pyvenv.cfg', 'conda-meta'].some((mark) => entryExists(join(folder, mark)));
 }
 
 /** Returns the topmost paths that hold only the run's own files, sorted. A copy that it has rewritten is one of them. */

@@ -2,6 +2,7 @@
 import { lstatSync, mkdirSync, rmSync, symlinkSync } from 'node:fs';
 import { dirname, join, posix, relative } from 'node:path';
 import { TritiumError } from '../../errors.js';
+import { isEnvironment } from '../../plan/one-line/project.js';
 import { makeFolder, removeIfEmpty } from '../../platform/files/durable.js';
 import { isReadable } from '../../platform/files/links.js';
 import { displayPath, onDisk, readLink } from '../../platform/files/names.js';
@@ -94,9 +95,7 @@ export class ProjectLinks {
   private needsMirror(path: string, isCovered: boolean): boolean {
     const original = join(this.project, path);
     if (!isRealFolder(original) || !isReadable(original)) return false;
-    return (
-      isCovered || !['pyvenv.cfg', 'conda-meta', 'HEAD'].some((mark) => entryExists(join(original, mark)))
-    );
+    return isCovered || !(isEnvironment(original) || entryExists(join(original, 'HEAD')));
   }
 
   /** Lists a folder of the project, parents first. Returns undefined if it has more entries than `limit`. */

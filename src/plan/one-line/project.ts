@@ -56,7 +56,8 @@ interface NamedPath {
   readonly isOutput: boolean;
 }
 
-function isEnvironment(folder: string): boolean {
+/** Whether the folder is a virtual or conda environment. */
+export function isEnvironment(folder: string): boolean {
   return ['pyvenv.cfg', 'conda-meta'].some((mark) => entryExists(join(folder, mark)));
 }
 
