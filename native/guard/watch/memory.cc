@@ -32,15 +32,28 @@ int64_t ShareBytes(const Process& process) {
   return NumberAfter(rollup, "Pss:") ? std::min(resident, Bytes(rollup, "Pss:")) : resident;
 }
 
+// Between vfork and exec, which is slow on a network file system, a child has its parent's very address
+// space. A true fork starts without its parent's pages of files. Docker forbids kcmp, which would tell
+// exactly.
+bool UsesParentsMemory(const Process& process) {
+  if (!process.is_fork) return false;
+  const std::string own = ReadFile(process.ProcPath("status"));
+  const std::string parent = ReadFile("/proc/" + std::to_string(process.parent) + "/status");
+  const auto is_same = [&](const char* name) {
+    return Bytes(own, name) > 0 && Bytes(own, name) == Bytes(parent, name);
+  };
+  return is_same("RssFile:") && is_same("VmSize:");
+}
+
 int64_t SumOfShares(const std::vector<Process>& processes) {
   int64_t bytes = 0;
-  for (const Process& process : processes) bytes += ShareBytes(process);
+  for (const Process& process : processes) bytes += UsesParentsMemory(process) ? 0 : ShareBytes(process);
   return bytes;
 }
 
 }  // namespace
 
-// Pages count twice if a process exits during the walk, or is between vfork and exec. So a jump is confirmed.
+// Pages count twice if a process exits during the walk, so a jump is confirmed.
 int64_t MemoryMeter::MeasureShares(const std::vector<Process>& processes) const {
   const int64_t bytes = SumOfShares(processes);
   const bool is_jump = bytes > limit_bytes_ || bytes > shares_bytes_ + shares_bytes_ / 10;

@@ -33,6 +33,11 @@ if how == "private":
 if how == "leak":
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     held.append(b"x" * (120 * MIB))
+if how == "spawning":
+    # The child waits for the FIFO before its exec.
+    opening = (os.POSIX_SPAWN_OPEN, 0, "fifo", os.O_RDONLY, 0)
+    os.waitpid(os.posix_spawn("/bin/true", ["true"], {}, file_actions=[opening]), 0)
+    sys.exit(0)
 for _ in range(WORKERS):
     if os.fork() == 0:
         if how == "private":

@@ -97,6 +97,16 @@ test('pages that forks share count once and mapped files not at all, and CPU tim
   );
 });
 
+test("a child that is slow to exec does not count its parent's memory again", async (t) => {
+  const box = new Sandbox(t);
+  const script = `mkfifo fifo; python3 ${HOLD} spawning & until [ -n "$(cat /proc/$!/task/$!/children)" ]; do sleep 0.1; done
+    sleep 1.5; : > fifo; wait $!`;
+
+  const { record } = guard(box, [...shell('--run', script), '--memory-bytes', 100 * MIB]);
+
+  t.like(await record(), { cause: 'exit', code: 0 });
+});
+
 test('workers that are over the limit only together are stopped, with time to save', async (t) => {
   const box = new Sandbox(t);
 
