@@ -2,7 +2,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { TritiumError } from '../../../errors.js';
-import type { Command, FrozenService, FrozenStage } from '../../../events/frozen-plan.js';
+import type { Command, FrozenPlan, FrozenService, FrozenStage } from '../../../events/frozen-plan.js';
 import type { Draft, EventData } from '../../../events/vocabulary.js';
 import { launchId, type LaunchLimits, type LaunchOrder } from '../../../executors/executor.js';
 import { findExecutor } from '../../../executors/index.js';
@@ -194,8 +194,11 @@ function jobDevices(stage: FrozenStage): string[] {
   return Array.from({ length: settings.nodes * (settings.gpus ?? 0) }, (_, index) => `${name}:${index}`);
 }
 
-function stallOrder({ stall_ms, collects, outputs, keep }: FrozenStage): LaunchOrder['stall'] {
-  const paths = collects ? ['.'] : [...outputs.map(({ path }) => path), ...keep];
+function stallOrder(
+  { one_line }: FrozenPlan,
+  { stall_ms, outputs, keep }: FrozenStage,
+): LaunchOrder['stall'] {
+  const paths = one_line ? ['.'] : [...outputs.map(({ path }) => path), ...keep];
   return stall_ms === undefined ? undefined : { ms: stall_ms, paths };
 }
 
@@ -235,7 +238,7 @@ export async function launchStage(
       },
       outputs: stage.collects ? ['.'] : stage.outputs.map(({ path }) => path),
       memoryBytes: stage.memory_bytes,
-      stall: stallOrder(stage),
+      stall: stallOrder(context.plan, stage),
       locks,
       whileLocked: null,
       sandbox: sources.sandbox([files.log, files.spool, files.resume, bytecode ?? []].flat()),

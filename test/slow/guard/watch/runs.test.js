@@ -5,7 +5,7 @@ import { createServer } from 'node:net';
 import test from 'ava';
 import { configure } from '../../../daemon/upkeep.js';
 import { given, living, run, say, started, waitFor } from '../../../support/plans.js';
-import { until } from '../../../support/sandbox.js';
+import { Sandbox, until } from '../../../support/sandbox.js';
 import { FIND_SAMPLER, GIB, HOLD, MIB, mockNvml } from './support.js';
 
 const causes = (box) => box.events('launch.ended').map(({ data }) => data.cause);
@@ -174,4 +174,22 @@ test('a service that the kernel kills for lack of memory is named as the cause',
   await mockCgroup(box);
 
   t.regex((await run(box)).stderr, /stage train failed because service gym ran out of memory at a peak of/);
+});
+
+test('a one-line run that names its output lives while it writes other files', async (t) => {
+  const box = new Sandbox(t);
+  box.write('train.sh', 'for step in $(seq 25); do echo >> curve; sleep 0.2; done; touch model');
+
+  const { status, stderr } = await box.tritium(
+    'run',
+    '--stall',
+    '3s',
+    '--output',
+    'model',
+    '--',
+    'sh',
+    'train.sh',
+  );
+
+  t.is(status, 0, stderr);
 });
