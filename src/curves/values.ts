@@ -1,12 +1,15 @@
 /** Turns values from an event file or a log into drafts that are sure to fit in the ledger. */
 import type { Measurement, ParamValue } from '../events/values.js';
 import type { Draft } from '../events/vocabulary.js';
+import { MASK } from '../formats/credentials.js';
 import type { Mask } from '../formats/masking.js';
 import { shortened } from '../protocol/params.js';
 
 /** So many of the longest names and texts fit in one event. */
 const METRICS_PER_EVENT = 32;
 const PARAMS_PER_EVENT = 16;
+/** Lightning saves every argument of a model unasked, and a password need not look like one. */
+const SECRET_NAME = /(?:passw(?:or)?d|passphrase|secret|(?:api|access|secret|private)[_-]?key)$/i;
 
 export interface ReportOrigin {
   readonly stage: string;
@@ -48,6 +51,7 @@ export function metricDrafts(origin: ReportOrigin, { step, values }: Point, mask
 function maskedParam(name: string, value: ParamValue, mask: Mask): ParamValue {
   if (typeof value === 'number') return measurementOf(value);
   if (typeof value !== 'string') return value;
+  if (value !== '' && SECRET_NAME.test(name)) return MASK;
   // Some values are recognisable as secrets only by their name, such as `api_key`.
   const named = mask(`${name}=${value}`);
   return shortened(named.startsWith(`${name}=`) ? named.slice(name.length + 1) : mask(value));

@@ -1,4 +1,5 @@
 import test from 'ava';
+import { paramDrafts } from '../../dist/curves/values.js';
 import fc from 'fast-check';
 import { Curves } from '../../dist/projections/history/metrics/curves.js';
 import { MetricTable } from '../../dist/projections/history/metrics/rows.js';
@@ -138,4 +139,12 @@ test('a params line is flattened and shortened, and an empty one is rejected', (
   });
   t.deepEqual(parse('{"type": "params", "clip": Infinity}').data.values, { clip: 'Infinity' });
   t.is(parse('{"type": "params"}').type, 'spool.rejected');
+});
+
+test('a hyper-parameter that is named as a password is masked, whatever it looks like', (t) => {
+  const params = { 'db/password': 'correct horse', client_secret: 'abc', eos_token: '</s>' };
+
+  const [{ data }] = paramDrafts({}, Object.entries(params), String);
+
+  t.deepEqual(data.values, { 'db/password': '***', client_secret: '***', eos_token: '</s>' });
 });
