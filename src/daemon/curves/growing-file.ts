@@ -30,6 +30,19 @@ export function withFile<Result>(
   }
 }
 
+/** Also returns undefined if the file cannot be read. A curve is not worth the stage's work, and the next poll tries again. */
+export function withFileIfReadable<Result>(
+  path: string,
+  use: (source: ByteSource) => Result,
+): Result | undefined {
+  try {
+    return withFile(path, use);
+  } catch (error) {
+    if (error instanceof Error && 'errno' in error) return undefined;
+    throw error;
+  }
+}
+
 /**
  * A script that reports one value in two ways writes both within moments. Each file is therefore read only as far as it
  * had grown one poll earlier, and by then the better source is known.

@@ -10,7 +10,7 @@ import { isPrinted, reportedExactly } from '../../projections/reported/series.js
 import { stageState } from '../../projections/run/rules.js';
 import type { Launch } from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
-import { SettledSize, withFile } from './growing-file.js';
+import { SettledSize, withFileIfReadable } from './growing-file.js';
 
 const READ_BYTES = 256 << 10;
 /** A stage can print faster than its log is parsed, and its end must not wait for hours of that. */
@@ -103,13 +103,7 @@ export class LogReader {
   }
 
   private open<Result>(use: (source: ByteSource) => Result): Result | undefined {
-    try {
-      return withFile(launchFiles(this.context.run, this.launch.launch).log, use);
-    } catch (error) {
-      // A curve is not worth the stage's work, and the next poll tries again.
-      if (error instanceof Error && 'errno' in error) return undefined;
-      throw error;
-    }
+    return withFileIfReadable(launchFiles(this.context.run, this.launch.launch).log, use);
   }
 
   private progressDrafts(progress: Progress | undefined): Draft[] {

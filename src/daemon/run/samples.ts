@@ -4,7 +4,7 @@ import type { Draft } from '../../events/vocabulary.js';
 import { launchFiles } from '../../platform/run-folder.js';
 import type { Launch } from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
-import { withFile } from '../curves/growing-file.js';
+import { withFileIfReadable } from '../curves/growing-file.js';
 
 const READ_BYTES = 32 << 10;
 const NEWLINE = 0x0a;
@@ -22,7 +22,7 @@ function parseSample(line: string): UsageSample | undefined {
 /** Commits one batch, and returns whether it found any. A line that a full disk or a crash has torn is skipped. */
 export function readSamples({ run, ledger }: RunContext, { launch, usage }: Launch): boolean {
   const from = usage?.offset ?? 0;
-  const bytes = withFile(launchFiles(run, launch).usage, (file) => file.read(from, READ_BYTES));
+  const bytes = withFileIfReadable(launchFiles(run, launch).usage, (file) => file.read(from, READ_BYTES));
   if (!bytes) return false;
   const drafts: Draft[] = [];
   let elapsedMs = usage?.elapsed_ms ?? 0;
