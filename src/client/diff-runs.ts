@@ -2,7 +2,7 @@
 import { isAbsolute, posix, relative } from 'node:path';
 import { TritiumError } from '../errors.js';
 import { maskOf, type Mask } from '../formats/masking.js';
-import { findRun, liveStatus } from '../ledger/lookup.js';
+import { findRun } from '../ledger/lookup.js';
 import { replay } from '../ledger/replay.js';
 import { withStore } from '../ledger/store.js';
 import { contains } from '../platform/files/paths.js';
@@ -21,9 +21,9 @@ import {
 } from '../projections/comparing/changes.js';
 import type { Param } from '../projections/comparing/params.js';
 import { runRow, type RunFacts } from '../projections/comparing/rows.js';
-import { planOf } from '../projections/run/rules.js';
 import { sourceChanges } from '../sources/diff.js';
 import { ContentStore } from '../store/content-store.js';
+import { runFacts } from './run-facts.js';
 
 /** An early plan may hold a token, which is recognised by the name before it. */
 function masked(changes: readonly Change[], mask: Mask): Change[] {
@@ -50,10 +50,7 @@ export function diffRuns(
   return withStore(home, (store) => {
     const { blobs } = store;
     const { state } = replay(store);
-    const factsOf = (reference: string): RunFacts => {
-      const run = findRun(state, reference);
-      return { run, plan: planOf(run, blobs.json), status: liveStatus(home, run) };
-    };
+    const factsOf = (reference: string): RunFacts => runFacts(home, store, findRun(state, reference));
     const [before, after] = [factsOf(references[0]), factsOf(references[1])];
     if (before.run === after.run) {
       throw new TritiumError(

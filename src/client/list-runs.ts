@@ -1,8 +1,7 @@
-/** Finds the rows of `tritium runs`. It needs no daemon, and reads no event that the snapshot covers. */
+/** Finds the rows of `tritium runs`. It needs no daemon, and replays no event that the snapshot covers. */
 import { resolve } from 'node:path';
 import { TritiumError } from '../errors.js';
 import { suggest } from '../formats/suggest.js';
-import { liveStatus } from '../ledger/lookup.js';
 import { replay } from '../ledger/replay.js';
 import { withStore } from '../ledger/store.js';
 import { Glob, hasWildcard } from '../platform/files/globs.js';
@@ -17,8 +16,8 @@ import {
   type RunFacts,
   type RunRow,
 } from '../projections/comparing/rows.js';
-import { planOf } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
+import { runFacts } from './run-facts.js';
 import {
   listItems,
   parseCondition,
@@ -89,11 +88,7 @@ export function listRuns(query: RunQuery, home = new Home()): Promise<RunList> {
   const [states, tests] = [statesIn(query.state), (query.filters ?? []).map(filterTest)];
   return withStore(home, (store) => {
     const runs = [...replay(store).state.runs.values()].reverse();
-    const factsOf = (run: RunState): RunFacts => ({
-      run,
-      plan: planOf(run, store.blobs.json),
-      status: liveStatus(home, run),
-    });
+    const factsOf = (run: RunState): RunFacts => runFacts(home, store, run);
     const named = runs.filter(
       (run) => run.createdAt >= since && (tests.length === 0 || tests.some((test) => test(run))),
     );

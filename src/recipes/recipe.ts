@@ -7,7 +7,7 @@ import type { ZodType } from 'zod';
 import type { OriginalRun, Reexecution } from '../audit/reexecution.js';
 import type { CommandEntry } from '../cli/shared/command.js';
 import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
-import type { LedgerEvent } from '../events/vocabulary.js';
+import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import type { RunStatus } from '../projections/status.js';
 import type { CommandContext, NextStep } from '../views/next-steps.js';
 import type { Markup } from '../views/report/html.js';
@@ -34,6 +34,8 @@ export interface Recipe {
   amendedSubmission?(configPath: string): Promise<Submission>;
   /** Lets `audit replay` repeat a range of training steps, in place of whole deterministic stages. */
   replaySteps?(original: OriginalRun, range: { from?: number; to?: number }): Promise<Reexecution[]>;
+  /** The metrics in the last record of a sealed stage, which `runs` and `diff` show beside the reported ones. */
+  resultMetrics?(record: EventData<'stage.record'>): [name: string, value: number][];
   view?(): Promise<RecipeView>;
   dependencies?(): Promise<RecipeDependencies>;
 }

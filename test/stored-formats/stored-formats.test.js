@@ -72,6 +72,8 @@ for (const archive of readdirSync(import.meta.dirname).filter((name) => name.end
     });
     t.is(box.read('paused/result'), 'held out\n{"score": 2}\n');
     t.is(box.read('report.json'), report);
+    const [best] = (await box.json('runs', '--sort', 'perplexity')).runs;
+    t.is(best.metrics.perplexity, JSON.parse(report).evaluation.perplexity);
     t.true(Math.abs(score.perplexity / JSON.parse(report).evaluation.perplexity - 1) < 1e-5);
   });
 }

@@ -6,12 +6,13 @@ import { readMetricFile } from '../../audit/run/selections.js';
 import type { TrustOptions } from '../../audit/trust.js';
 import { verifyHome } from '../../audit/verify.js';
 import { parseOrders, unknownKey } from '../../client/run-query.js';
+import { runFacts } from '../../client/run-facts.js';
 import { TritiumError } from '../../errors.js';
 import type { Evidence } from '../../events/values.js';
 import { Displacements } from '../../evidence/displacement.js';
 import { readRange } from '../../formats/bytes.js';
 import { maskOf, type Mask } from '../../formats/masking.js';
-import { findRun, liveStatus } from '../../ledger/lookup.js';
+import { findRun } from '../../ledger/lookup.js';
 import { replay } from '../../ledger/replay.js';
 import { withStore, type EventStore } from '../../ledger/store.js';
 import { filterOf } from '../../plan/inputs.js';
@@ -62,9 +63,9 @@ function gatherRuns(
 ): Omit<ReportedRun, 'verification'>[] {
   // Take every status first, since a run may end while the events are read.
   const now = Date.now();
-  const live = runs.map((run) => ({ run, status: liveStatus(home, run) }));
-  return live.map(({ run, status }) => {
-    const plan = planOf(run, store.blobs.json);
+  const live = runs.map((run) => runFacts(home, store, run));
+  return live.map((facts) => {
+    const { run, plan, status } = facts;
     const view = views.get(run.recipe);
     const history = new ReportHistory(plan, view?.resultKinds ?? [], CURVE_LIMITS.points / runs.length);
     for (const event of store.events({ run: run.id, through })) history.see(event);
@@ -75,9 +76,7 @@ function gatherRuns(
     const failed = history.timeline.lastFailures();
     return {
       label: uniqueLabel(run, runs),
-      run,
-      plan,
-      status,
+      ...facts,
       history,
       curves: curvesByName(history.curves.curves()),
       logs: withLogs

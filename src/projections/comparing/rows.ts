@@ -47,6 +47,8 @@ export interface RunFacts {
   readonly run: RunState;
   readonly plan: FrozenPlan;
   readonly status: RunStatus;
+  /** The metrics that its recipe's stages state in records. */
+  readonly results?: ReadonlyMap<string, number>;
 }
 
 function statesOf(run: RunState, { stages }: Pick<FrozenPlan, 'stages'>): StageState[] {
@@ -77,11 +79,14 @@ function goalOf({ stages }: FrozenPlan): RunRow['goal'] {
 }
 
 /** A sweep's row has the values and metrics of its chosen member, beside those of its other stages. */
-export function runRow({ run, plan, status }: RunFacts, members = membersOf(run, plan)): RunRow {
+export function runRow(
+  { run, plan, status, results = new Map() }: RunFacts,
+  members = membersOf(run, plan),
+): RunRow {
   const leading = new Set(leadingMembers(run, members));
   const chosen = members.filter(({ isChosen }) => isChosen);
   const passedOver = members.filter((member) => !leading.has(member));
-  const metrics = metricsOf(stagesOutside(run, passedOver));
+  const metrics = new Map([...metricsOf(stagesOutside(run, passedOver)), ...results]);
   // A later stage may report the same name for a holdout, which must not give way to the selection's score.
   const later = metricsOf(stagesOutside(run, members));
   for (const [name, score] of chosen.flatMap(({ scores }) => [...scores]))

@@ -3,6 +3,15 @@ import { resolve } from 'node:path';
 import type { RunStatus } from '../../projections/status.js';
 import type { CommandContext } from '../../views/next-steps.js';
 import type { Recipe } from '../recipe.js';
+import type { CampaignRecord, Evaluation } from './rules/records.js';
+
+const PERPLEXITY_NAMES: Record<Evaluation, string> = {
+  'source-fp': 'source_perplexity',
+  'grown-fp': 'grown_perplexity',
+  'naive-salt-ptq': 'naive_perplexity',
+  calibrated: 'calibrated_perplexity',
+  'training-salt-artifact': 'perplexity',
+};
 
 export const campaign: Recipe = {
   name: 'campaign',
@@ -58,6 +67,11 @@ export const campaign: Recipe = {
   amendedSubmission: async (path) =>
     (await (await import('./commands/run.js')).loadCampaign(path)).submission,
   replaySteps: async (original, range) => (await import('./replay.js')).campaignReexecutions(original, range),
+  resultMetrics({ kind, data }) {
+    if (kind !== 'score') return [];
+    const { evaluation, perplexity } = data as CampaignRecord<'score'>;
+    return [[PERPLEXITY_NAMES[evaluation], perplexity]];
+  },
   view: async () => (await import('./view.js')).campaignView,
   dependencies: async () => (await import('./dependencies.js')).engineDependencies,
 };

@@ -1,10 +1,8 @@
 /** Small pieces that the sections of a report share. */
 import type { Verification } from '../../audit/findings.js';
-import type { FrozenPlan } from '../../events/frozen-plan.js';
+import type { RunFacts } from '../../projections/comparing/rows.js';
 import type { Curve } from '../../projections/history/metrics/curves.js';
 import type { ReportHistory } from '../../projections/history/report-history.js';
-import type { RunState } from '../../projections/run/state.js';
-import type { RunStatus } from '../../projections/status.js';
 import type { RecipeView } from '../../recipes/recipe.js';
 import { formatMeasurement } from '../format.js';
 import { html, type Content, type Markup } from './html.js';
@@ -112,12 +110,9 @@ export function metricText(value: number | null): string {
 }
 
 /** All that a page shows of one run. */
-export interface ReportedRun {
+export interface ReportedRun extends RunFacts {
   /** The run's name, made distinct from the others on the page. */
   readonly label: string;
-  readonly run: RunState;
-  readonly plan: FrozenPlan;
-  readonly status: RunStatus;
   readonly history: ReportHistory;
   /** By the name of their metric. */
   readonly curves: ReadonlyMap<string, readonly Curve[]>;

@@ -107,7 +107,11 @@ function columnsOf(ranking: Ranking, params: readonly string[]): Column[] {
     title: 'GPU-hours',
     cell: ({ gpuSeconds }) => gpuHoursText(gpuSeconds / SECONDS_PER_HOUR),
   };
-  const metrics = keyColumns('metric', metricsToShow(entries));
+  const isHeadline = (name: string): boolean => entries.some(({ reported }) => reported.results?.has(name));
+  const metrics = keyColumns(
+    'metric',
+    metricsToShow(entries).filter((name) => !isHeadline(name)),
+  );
   // The table may scroll sideways, so what ranks it comes early.
   const decisive = metrics.filter(({ kind }) => kind === 'ranked');
   return [
