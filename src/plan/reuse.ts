@@ -1,7 +1,7 @@
 /** Refuses `reuse` on a stage whose outputs are not all that it passes on, or whose script is not among its inputs. */
 import { isAbsolute, posix } from 'node:path';
 import type { FrozenPlan, FrozenStage } from '../events/frozen-plan.js';
-import { contains, joinUnnormalised, overlap, statIfPresent } from '../platform/files/paths.js';
+import { joinUnnormalised, overlap, statIfPresent } from '../platform/files/paths.js';
 import { ancestorsOf } from '../projections/run/rules.js';
 import { claimedPaths } from './layout.js';
 import { mentions } from './templates.js';
@@ -13,17 +13,17 @@ function touches({ run, check, env, keep }: FrozenStage, path: string): boolean 
   );
 }
 
-/** The first file of the project that the stage's commands name, and whose change would go unnoticed. */
-function unfrozenFile(plan: FrozenPlan, stage: FrozenStage, folder: string): string | undefined {
+/** The first file or folder of the project that the stage's commands name, and whose change would go unnoticed. */
+function unfrozenPath(plan: FrozenPlan, stage: FrozenStage, folder: string): string | undefined {
   const covered = [...stage.inputs, ...claimedPaths(plan)];
   return [stage.run, stage.check ?? []]
     .flat()
     .flatMap((text) => text.replace(/>+\s*\S+/g, '').split(/[\s'"=;|&<(),]+/))
     .map((word, at, words) => (words[at - 1] === '-m' ? `${word.replaceAll('.', '/')}.py` : word))
     .filter((word) => word !== '' && !isAbsolute(word) && !/(^|\/)bin\//.test(word))
-    .map((word) => posix.join(word))
-    .filter((path) => !covered.some((root) => root === '.' || contains(root, path)))
-    .find((path) => path.length < 256 && statIfPresent(joinUnnormalised(folder, path))?.isFile());
+    .map((word) => posix.join(word).replace(/\/$/, ''))
+    .filter((path) => !covered.some((root) => root === '.' || overlap(root, path)))
+    .find((path) => path !== '.' && path.length < 256 && statIfPresent(joinUnnormalised(folder, path)));
 }
 
 /** Once the run `hasBegun`, a file that the stage names may be one that it wrote. */
@@ -47,7 +47,7 @@ export function reuseProblem(
   );
   if (unsealed)
     return `the stage comes after ${unsealed.name}, whose work cannot be compared without \`outputs\`; give it some, or change \`needs\``;
-  const file = hasBegun ? undefined : unfrozenFile(plan, stage, folder);
+  const file = hasBegun ? undefined : unfrozenPath(plan, stage, folder);
   return (
     file &&
     `${file} is not among the stage's \`inputs\`, so old outputs would be reused after it changed; add it, or list it in \`keep\` if the stage writes it`

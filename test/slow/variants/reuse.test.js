@@ -163,6 +163,7 @@ test('reuse is refused where it could give stale or partial work', async (t) => 
   const cases = [
     [{ a: { run: 'sh make.sh', outputs: ['x'], reuse: true } }, /make\.sh is not among the stage's `inputs`/],
     [{ a: { run: ['python', '-m', 'lib.prep'], outputs: ['x'], reuse: true } }, /lib\/prep\.py is not among/],
+    [{ a: { run: 'ls data/ > x', outputs: ['x'], reuse: true } }, /data is not among the stage's `inputs`/],
     [{ a: { run: 'true', reuse: true } }, /no `outputs` to take/],
     [
       { a: { run: 'true', outputs: ['x'], keep: ['ck'], reuse: true }, b: { run: 'ls ck/' } },
@@ -171,10 +172,11 @@ test('reuse is refused where it could give stale or partial work', async (t) => 
     [{ a: { run: 'true', keep: ['ck'] }, b: { run: 'true', outputs: ['x'], reuse: true } }, /comes after a/],
   ];
   for (const [stages, message] of cases) {
-    const { status, stderr } = await given(t, { stages }, { 'make.sh': '', 'lib/prep.py': '' }).tritium(
-      'check',
-      'plan.yaml',
-    );
+    const { status, stderr } = await given(
+      t,
+      { stages },
+      { 'data/rows': '', 'make.sh': '', 'lib/prep.py': '' },
+    ).tritium('check', 'plan.yaml');
     t.is(status, 2);
     t.regex(stderr, message);
   }
