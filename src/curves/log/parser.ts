@@ -6,10 +6,19 @@ import { RESULT_WORD } from '../../projections/reported/headline.js';
 import { PRINTED } from '../../projections/reported/series.js';
 import type { Point } from '../values.js';
 import { parseFrame, type Frame } from './frames.js';
-import { toNumber } from './numbers.js';
+import { toNumber, type Values } from './numbers.js';
 import { parsePrinted, type PrintedLine } from './printed.js';
 import { thinned } from './thinning.js';
-import { advance, beginBar, endBar, newTrack, startsAnotherBar, stepOf, type Track } from './track.js';
+import {
+  advance,
+  beginBar,
+  endBar,
+  newTrack,
+  startsAnotherBar,
+  stepAtEpochEnd,
+  stepOf,
+  type Track,
+} from './track.js';
 
 const MAX_TRACKS = 6;
 const MAX_DEPTH = 3;
@@ -18,6 +27,8 @@ const MAX_KIND_LENGTH = 24;
 /** tqdm draws a nested bar on a lower line, and then moves the cursor back up. */
 const CURSOR_UP = '\x1b[A';
 const EVALUATION = /^(?:val|eval|test|predict)/i;
+/** The source of lines that give an epoch and no step. No bar has this kind. */
+const PER_EPOCH = 'per-epoch';
 /** Nearly all other output lacks these, and is passed over at the speed of one search. */
 const MAY_MATTER = new RegExp(String.raw`\[\d+(?::\d\d)+[<,]|${RESULT_WORD.source}`, 'i');
 
@@ -205,9 +216,22 @@ export class LogParser {
     if (!line || (this.state.hasCountedLines && !text.startsWith('{'))) return;
     const { values, step, epoch } = line;
     if (step !== null) this.add('step', [{ step: this.overallStep(line, step), values }]);
-    else if (epoch !== null) this.add('epoch', [{ step: epoch, values }]);
+    else if (epoch !== null) this.addEpoch(epoch, values);
     else this.state.waiting = values.map(([name, value]) => [name, String(value)]);
     if (this.state.tracks.length === 0) this.showPrintedProgress(line);
+  }
+
+  /** Where the main curve counts steps, an epoch's summary goes at the step reached, so that both share an axis. */
+  private addEpoch(epoch: number, values: Values): void {
+    const { memory, tracks, printed, pointCount } = this.state;
+    const main = memory.main ?? PER_EPOCH;
+    if (main === PER_EPOCH || EVALUATION.test(main)) return this.add(PER_EPOCH, [{ step: epoch, values }]);
+    const track = tracks.find(({ kind }) => kind === main);
+    // Before a resumed script's first step, the line repeats old values, and would supersede all later ones.
+    if (!track && pointCount + this.points.length === 0) return;
+    const reached = track ? stepAtEpochEnd(track) : printed.base + printed.step;
+    // A bar that counts epochs lags behind the line.
+    this.add(PER_EPOCH, [{ step: Math.max(epoch, reached), values }]);
   }
 
   /** For a script without a bar. Its steps say more than its epochs, if it prints both. */

@@ -51,6 +51,11 @@ function barOf({ done, total, seconds, epoch }: Frame): Track['bar'] {
 
 export const stepOf = ({ base, bar }: Track): number => base + bar.done;
 
+/** The step at which an epoch has just ended. With `leave=False`, its own bar is not drawn at its total. */
+export function stepAtEpochEnd({ base, bar, isPerEpoch }: Track): number {
+  return base + (isPerEpoch ? (bar.total ?? bar.done) : bar.done);
+}
+
 export function startsAnotherBar({ bar, shown }: Track, frame: Frame): boolean {
   if (frame.total !== bar.total || frame.seconds < bar.seconds - MAX_LAG_SECONDS) return true;
   return frame.done === 0 && (bar.done > 0 || (shown.length > 0 && frame.values.length === 0));

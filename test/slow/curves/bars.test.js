@@ -116,6 +116,29 @@ test('printed steps that start again in each epoch continue after a resume', (t)
   t.deepEqual(parse(line(3), parse(line(1) + line(2)).state).curves, { 'printed loss': [[170, 1]] });
 });
 
+test("an epoch's summary lands on the step that training has reached, and replaces no value of a bar", (t) => {
+  const bar = (epoch, done) =>
+    `\rEpoch ${epoch}/2:  50%|#| ${done}/3 [00:01<00:01, 1it/s${done > 0 ? `, loss=${1003 - 3 * epoch - done}` : ''}]`;
+  const drawn = (epoch) => `${[0, 1, 2, 3].map((done) => bar(epoch, done)).join('')}\n`;
+  const printed = (epoch) => `Epoch [${epoch}/2], Step [3/3], Loss: 1\n`;
+  const summary = (epoch) => `Epoch ${epoch}: loss ${1000 - 3 * epoch}\n`;
+
+  t.deepEqual(parse(drawn(1) + summary(1) + drawn(2) + summary(2)).curves, {
+    'printed loss': ALL,
+    'printed/per-epoch loss': losses(3, 6),
+  });
+  for (const steps of [drawn, printed]) {
+    const first = parse(steps(1) + summary(1) + steps(2) + summary(2));
+    const resumed = parse(`Resumed from ${summary(1)}${steps(2)}${summary(2)}`, first.state);
+    t.deepEqual(first.curves['printed/per-epoch loss'], losses(3, 6));
+    t.deepEqual(resumed.curves['printed/per-epoch loss'], losses(6));
+  }
+  t.deepEqual(parse(summary(1) + summary(2)).curves['printed loss'], [
+    [1, 997],
+    [2, 994],
+  ]);
+});
+
 test('a number is given to the split and the name that its line says, at the step that it says', (t) => {
   const cases = {
     'epoch 1 | train | loss 0.5\nepoch 1 | valid | loss 0.7': '1 loss=0.5, 1 valid_loss=0.7',
