@@ -54,7 +54,7 @@ export function findRun(state: LedgerState, reference: string, cwd = process.cwd
     );
   if (!other) return run;
   const choices = current
-    .map(({ id, folder, source }) => `${id} (${joinUnnormalised(folder, source)})`)
+    .map(({ id, folder, source }) => `${id} (${pathIdentity(joinUnnormalised(folder, source))})`)
     .join(', ');
   throw new TritiumError(
     'input',

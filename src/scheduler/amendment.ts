@@ -113,8 +113,10 @@ export function movedOnRemedy(run: RunState, plan: FrozenPlan): string {
   const hasCopies = policyOf(plan).mountsCopies && (run.manifests.length > 0 || plan.inputs.length === 0);
   if (!hasCopies) return acceptanceRemedy(run, plan);
   const frozen = isOver(run) ? '' : 'resume on the stored copies with --frozen, ';
-  const amend = plan.amendable ? `accept it with \`tritium amend ${run.id} --reason TEXT\`, ` : '';
-  return `put it back, ${frozen}${amend}or start a new run with --as NAME or --fresh`;
+  // Without --keep, the amendment would set a one-line run's checkpoints aside.
+  const keep = plan.one_line && !isOver(run) ? ` --keep ${plan.stages[0]?.name}` : '';
+  const amend = plan.amendable ? `accept it with \`tritium amend ${run.id}${keep} --reason TEXT\`, ` : '';
+  return `put it back, ${frozen}${amend}or start a new run with ${plan.one_line ? '--name' : '--as'} NAME or --fresh`;
 }
 
 interface FileChanges {

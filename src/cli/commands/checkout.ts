@@ -62,7 +62,7 @@ function describe({
     ),
     ...(recipe === null
       ? [
-          'What is no input, such as a .venv, is not part of it.',
+          'What is no input, such as ignored data or a .venv, is not part of it; link or copy what the run needs.',
           `To run it: tritium run ${shellPath(plan)}${setFlags(set)}`,
         ]
       : []),

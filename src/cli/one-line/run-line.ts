@@ -10,7 +10,7 @@ import { surveyProject, type Project } from '../../plan/one-line/project.js';
 import { oneLineSubmission, planText, withTerms, type Line } from '../../plan/one-line/text.js';
 import { ownFolderPath } from '../../plan/own-folder.js';
 import { tidyPath } from '../../plan/unroll.js';
-import { contains, pathIdentity } from '../../platform/files/paths.js';
+import { contains, entryExists, pathIdentity } from '../../platform/files/paths.js';
 import { isFolder, RUNS_FOLDER, workingTree } from '../../platform/run-folder.js';
 import type { RunStatus } from '../../projections/status.js';
 import { formatSeconds, printable } from '../../views/format.js';
@@ -160,7 +160,7 @@ export async function runByName(reference: string, flags: Flags): Promise<boolea
   const found = await withReader((reader) => {
     try {
       const run = reader.statusOf(reference);
-      return reader.planOf(run.id).one_line ? { run, stored: reader.submissionOf(run.id) } : undefined;
+      return { run, stored: reader.submissionOf(run.id) };
     } catch (error) {
       if (
         error instanceof TritiumError &&
@@ -173,6 +173,14 @@ export async function runByName(reference: string, flags: Flags): Promise<boolea
   });
   if (!found) return false;
   const { run, stored } = found;
+  if (!stored.plan.one_line) {
+    const isName = [run.name, run.id].includes(reference) && !entryExists(reference);
+    if (!isName || flags.frozen || run.recipe !== null) return false;
+    throw new TritiumError(
+      'input',
+      `${reference} is a run of ${basename(run.source)}; repeat the command that started it, or add --frozen to resume it on its stored plan and sources`,
+    );
+  }
   if (flags.name === undefined) await resume(run, run.folder, flags);
   else
     await driveLine(

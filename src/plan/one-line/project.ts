@@ -15,7 +15,11 @@ import { argumentsOf } from './arguments.js';
 const CODE = 'py,pyi,pyx,pxd,sh,bash,c,cc,cpp,h,hpp,cu,cuh,rs,go,jl,lua,R,js,mjs,ts,j2,jinja';
 const SETTINGS = 'yaml,yml,toml,ini,cfg,gin,jsonnet';
 /** What is frozen where git cannot say. */
-const SOURCE_GLOBS = [`**/*.{${CODE},${SETTINGS}}`, '**/{*config*.json,requirements*.txt,Makefile}'];
+const SOURCE_GLOBS = [
+  `**/*.{${CODE},${SETTINGS}}`,
+  '**/{*config*.json,*params*.json,*settings*.json,*args.json,requirements*.txt,Makefile}',
+  '**/{conf,confs,config,configs,cfg,cfgs}/**/*.json',
+];
 const CODE_NAME = new RegExp(`\\.(${CODE.replaceAll(',', '|')})$`);
 const SETTINGS_NAME = new RegExp(`\\.(${SETTINGS.replaceAll(',', '|')})$`);
 

@@ -69,6 +69,30 @@ test('one line runs a script with its arguments untouched, shows its output live
   t.regex(moved.stderr, new RegExp(`\\(${id}\\) is completed; it has moved here .*nothing ran`));
 });
 
+test("outside git, JSON settings are frozen, and the advice after an edit keeps a failed run's files", async (t) => {
+  const settings = ['configs/model/base.json', 'hparams.json'];
+  const box = project(t, {
+    ...Object.fromEntries([...settings, 'data/rows.json'].map((name) => [name, '1'])),
+    'train.sh': 'echo step >> saved; grep -q 2 hparams.json',
+    'plan.yaml': 'stages: {only: {run: "true"}}',
+  });
+  t.is((await box.tritium('run', '--name', 'fit', '--', 'sh', 'train.sh')).status, 1);
+  for (const name of [...settings, 'data/rows.json']) box.write(name, '2');
+  t.deepEqual(
+    [...settings, 'data/rows.json'].map((name) => box.read(`runs/fit/${name}`)),
+    ['1', '1', '2'],
+  );
+
+  const refused = await box.tritium('run', 'fit');
+  const [, advice] = /`tritium (amend [^`]+)`, or start a new run with --name NAME/.exec(refused.stderr);
+  await box.json(...advice.split(' '));
+  t.is((await box.tritium('run', 'fit')).status, 0);
+  t.is(box.read('runs/fit/saved'), 'step\nstep\n');
+
+  await box.json('run', 'plan.yaml', '--as', 'variant');
+  t.regex((await box.tritium('run', 'variant')).stderr, /variant is a run of plan.yaml; .* add --frozen/);
+});
+
 const OVERWRITES = `import ctypes, os, pathlib, sqlite3, sys, time
 tag = sys.argv[1]
 print(os.listdir("outputs"), open("data/rows").read(), open("checkpoints/base").read(), os.listdir("checkpoints"))
