@@ -45,6 +45,10 @@ test('losses come before scores, settings, unknown names and timings', (t) => {
 
   t.deepEqual(headlineMetrics(order.toReversed()), order);
   t.deepEqual(headlineMetrics(['b', 'Loss/val', 'a', 'Loss/train'], 3), ['Loss/train', 'Loss/val', 'b']);
+  t.deepEqual(headlineMetrics(['train/loss', 'train/train_loss', 'eval/loss'], 2), [
+    'train/loss',
+    'eval/loss',
+  ]);
 });
 
 test('among 500 names, the loss is in the state and in the report', (t) => {

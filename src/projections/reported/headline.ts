@@ -9,7 +9,8 @@ export const RESULT_WORD = new RegExp(`loss|${SCORE}`, 'i');
 /** Most telling first. A trainer may add a word such as `step` or `epoch` at either end. */
 const RANKS = [
   /^loss$/,
-  /^(?:.+ )?train(?:ing)? (?:epoch |batch )?loss(?: step)?$|^loss train(?:ing)?(?: loss)?$/,
+  // A Trainer's `train/train_loss` is the mean of the whole run, and must not crowd out `eval/loss`.
+  /^(?!train train )(?:.+ )?train(?:ing)? (?:epoch |batch )?loss(?: step)?$|^loss train(?:ing)?(?: loss)?$/,
   new RegExp(`^(?:.+ )?${HELD_OUT} (?:epoch )?loss(?: epoch)?$|^loss ${HELD_OUT}(?: loss)?$`),
   new RegExp(`^(?:(?:train|${HELD_OUT}) )?(?:epoch )?${SCORE}(?: train| ${HELD_OUT})?(?: step| epoch)?$`),
   /(?:^| )loss$/,
