@@ -78,8 +78,21 @@ const COMMANDS: Readonly<Record<string, readonly CommandEntry[]>> = {
   }),
 };
 
+/** What to type for the verbs of other job runners. The nearest spelling would suggest `setup` for `stop`. */
+const OTHER_VERBS: readonly (readonly [RegExp, string])[] = [
+  [/^(stop|kill)$/, '`tritium pause RUN` stops a run for now, and `tritium cancel RUN` for good'],
+  [/^(start|resume|restart)$/, '`tritium run` starts a run, and resumes it when repeated'],
+  [/^(ls|list|ps)$/, '`tritium runs` lists the runs'],
+];
+
+function withRemedy(error: string): string {
+  const verb = /^error: unknown command '(\w+)'/.exec(error)?.[1] ?? '';
+  const remedy = OTHER_VERBS.find(([verbs]) => verbs.test(verb))?.[1];
+  return remedy === undefined ? error : `error: unknown command '${verb}'; ${remedy}\n`;
+}
+
 export function commandLine(): Command {
-  const program = newProgram();
+  const program = newProgram().configureOutput({ outputError: (text, write) => write(withRemedy(text)) });
   for (const [heading, entries] of Object.entries(COMMANDS))
     addCommands(program.commandsGroup(heading), entries);
   return program

@@ -133,6 +133,13 @@ test.serial('an unknown run is exit 2, with the error as JSON too', async (t) =>
   t.is(JSON.parse(stdout).error.kind, 'input');
 });
 
+test.serial("another job runner's verb is answered with the command for it", async (t) => {
+  const { status, stderr } = await box.tritium('stop', 'tune');
+
+  t.is(status, 2);
+  t.regex(stderr, /^error: unknown command 'stop'; `tritium pause RUN`/);
+});
+
 test.serial('check prints the order of stages, and a bad plan is exit 2 for check and for run', async (t) => {
   box.write('bad.yaml', 'budget: 720\nstages:\n  a: {run: x}\n');
 
