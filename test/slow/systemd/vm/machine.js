@@ -27,7 +27,7 @@ function installedPaths() {
     .map(([path]) => path);
   const built = fs
     .readdirSync(packagePath('build/Release'))
-    .filter((name) => /^tritium[^.]*(\.node)?$/.test(name));
+    .filter((name) => /^tritium[^.]*(\.node|\.so)?$/.test(name));
   const own = [
     'package.json',
     ...readJson('package.json').files,
