@@ -1,6 +1,8 @@
 /** Tells from a launch's command and sources whether it may read a working tree although it is given copies. */
+import { posix } from 'node:path';
 import type { FrozenService, FrozenStage } from '../../events/frozen-plan.js';
-import { entryExists, joinUnnormalised } from '../../platform/files/paths.js';
+import { claimedPaths } from '../../plan/layout.js';
+import { contains, entryExists, joinUnnormalised, overlap } from '../../platform/files/paths.js';
 import { workingTree } from '../../platform/run-folder.js';
 import type { Environment } from '../../protocol/environment.js';
 import type { RunContext } from '../context.js';
@@ -30,6 +32,23 @@ export function findDelegate(context: RunContext, launch: LaunchCommand, isJob: 
   return undefined;
 }
 
+/** A call of `ln` without `-s`, of `cp --link`, or of `os.link`, with its arguments. */
+const HARD_LINK =
+  /(?<![\w.-])(?:ln (?![^;&|\n]*(?<= )(?:-\w*s|--symbolic))|cp (?=[^;&|\n]*(?<= )(?:-[a-zA-Z]*l|--link))|os\.link\()[^;&|\n]*/g;
+
+/** A hard link cannot cross a mount, so such a launch would fail on mounted copies. */
+function hardLinksAnInput(context: RunContext, launch: LaunchCommand): boolean {
+  const { run, plan } = context;
+  const isInProject = (path: string): boolean =>
+    !claimedPaths(plan).some((claimed) => overlap(claimed, path)) &&
+    entryExists(joinUnnormalised(run.folder, path));
+  const isInput = (path: string): boolean =>
+    plan.inputs.some((input) => (input === '.' ? path !== '.' && isInProject(path) : contains(input, path)));
+  return scriptsOf(context, launch)
+    .flatMap(({ text, kind }) => (kind === 'installed' ? [] : (text.match(HARD_LINK) ?? [])))
+    .some((call) => call.match(/[\w.+/-]{1,255}/g)?.some((word) => isInput(posix.join(word))));
+}
+
 export function launchCommand(
   context: RunContext,
   part: FrozenStage | FrozenService,
@@ -53,7 +72,8 @@ export function whyReadsWorkingTree(
   uncovered: string | undefined,
 ): string | undefined {
   const { run, plan } = context;
-  if (!plan.own_folder) return uncovered;
+  if (!plan.own_folder)
+    return uncovered ?? (hardLinksAnInput(context, launch) ? 'it hard-links an input' : undefined);
   return findBypass(context, launch, { tree: workingTree(run, plan), isMountedOver: !uncovered });
 }
 

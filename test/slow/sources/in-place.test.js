@@ -1,6 +1,6 @@
 import { readdirSync, renameSync, rmSync, symlinkSync, truncateSync } from 'node:fs';
 import test from 'ava';
-import { run, stopped, waitFor } from '../../support/plans.js';
+import { given, run, stopped, waitFor } from '../../support/plans.js';
 import { until } from '../../support/sandbox.js';
 import { git, MODEL, project, saveByRename, SCORE } from './support.js';
 
@@ -234,4 +234,22 @@ test('mounted and unmounted stages see the ignored files that each other wrote, 
   symlinkSync('rate', box.path('src/lib/latest'));
   t.like(await run(box), { status: 0 });
   t.is(box.read('out/b.tmp'), '1\n');
+});
+
+test('a stage that hard-links an input reads the working tree, and no other does', async (t) => {
+  const stages = {
+    file: { run: 'ln -f data.txt staged; wc -w < staged > count', outputs: ['count'] },
+    folder: { run: 'cp -al src backup' },
+    symbolic: { run: 'ln -sf data.txt pointer; cp -a src copy' },
+    output: { run: 'echo 1 > model; ln model best', outputs: ['model'] },
+  };
+  const box = given(t, { inputs: ['data.txt', 'src'], stages }, { 'data.txt': 'a b', 'src/a': '' });
+
+  await box.json('run', 'plan.yaml');
+
+  t.is(box.read('count'), '2\n');
+  t.deepEqual(
+    box.events('launch.started').map(({ data }) => data.reads),
+    ['working tree', 'working tree', 'copies', 'copies'],
+  );
 });
