@@ -51,11 +51,31 @@ export const PYTHON_TEXT = {
     if (given.type === 'UndefinedValue') return '';
     return given.type === 'StringValue' ? (given.value as string) : repr(given);
   },
+  /** Python adds only a string to a string. The library would add a chat's list of content parts as its syntax. */
+  python_addend([given]: [Tagged]): string {
+    if (given.type === 'StringValue') return given.value as string;
+    const shown = given.type === 'UndefinedValue' ? 'an undefined value' : repr(given).slice(0, 60);
+    throw new Error(`it needs a string, but got ${shown}`);
+  },
 };
 
-function asText(expression: unknown): Tagged {
-  const callee = { type: 'Identifier', value: 'python_text' };
+function call(name: keyof typeof PYTHON_TEXT, expression: unknown): Tagged {
+  const callee = { type: 'Identifier', value: name };
   return { type: 'CallExpression', callee, args: [{ type: 'ArrayLiteral', value: [expression] }] };
+}
+
+const asText = (expression: unknown) => call('python_text', expression);
+
+function isSum(node: Tagged): boolean {
+  return node.type === 'BinaryExpression' && (node.operator as Tagged).value === '+';
+}
+
+/** Whether a rewritten expression is a string literal, or a sum that has one. */
+function isString(node: Tagged): boolean {
+  return (
+    node.type === 'StringLiteral' ||
+    (isSum(node) && [node.left, node.right].some((each) => isString(each as Tagged)))
+  );
 }
 
 /** The keys under which a node holds a list of statements and of expressions to print. */
@@ -64,7 +84,7 @@ const PRINTED = /Expression$|^Identifier$|^Ternary$|^(Array|Tuple|Object)Literal
 /** In Jinja these take any value as its text, and an undefined one as ''. */
 const TEXT_FILTERS: readonly unknown[] = ['string', 'trim', 'upper', 'lower', 'capitalize'];
 
-/** Rewrites, in place, each `{{ value }}`, text filter and `~` of a syntax tree. */
+/** Rewrites, in place, each `{{ value }}`, text filter, `~` and sum of strings in a syntax tree. */
 export function printAsPython(tree: unknown): void {
   if (typeof tree !== 'object' || tree === null) return;
   (tree instanceof Map ? [...tree] : Object.values(tree)).forEach(printAsPython);
@@ -74,6 +94,10 @@ export function printAsPython(tree: unknown): void {
     node.operand = asText(node.operand);
   if (node.type === 'BinaryExpression' && valueOf('operator') === '~')
     [node.left, node.right] = [asText(node.left), asText(node.right)];
+  if (isSum(tree as Tagged) && isString(tree as Tagged)) {
+    for (const side of ['left', 'right'])
+      if (!isString(node[side] as Tagged)) node[side] = call('python_addend', node[side]);
+  }
   for (const key of BLOCKS) {
     const block = node[key] as Tagged[] | undefined;
     if (block) node[key] = block.map((each) => (PRINTED.test(each.type) ? asText(each) : each));

@@ -123,6 +123,18 @@ test('a template writes dates and values as Python does', async (t) => {
   await t.throwsAsync(renderTemplate('{{ strftime_now("%U") }}', {}, new Date()), { message: /%U/ });
 });
 
+test('a template that adds a list or a number to a string fails, as in Python', async (t) => {
+  const render = (template, content) => renderTemplate(template, { content }, new Date());
+  const turn = "{{ content + ' [/INST]' + content }}";
+
+  t.is(await render(turn, 'Hi'), 'Hi [/INST]Hi');
+  t.is(await render("{{ 'n=' + (content + [1 + 1.5]) | string }}", [1]), 'n=[1, 2.5]');
+  await t.throwsAsync(render(turn, [{ type: 'text', text: 'Hi' }]), {
+    message: "it needs a string, but got [{'type': 'text', 'text': 'Hi'}]",
+  });
+  await t.throwsAsync(render("{{ '[INST]' + ' ' + content }}", 42), { message: /but got 42$/ });
+});
+
 test('settings may be written as Python and editors write them', async (t) => {
   const settings =
     '\ufeff{\r\n"model_max_length": Infinity, "pad_token": null, "add_prefix_space": null,\r\n';
