@@ -78,11 +78,13 @@ const COMMANDS: Readonly<Record<string, readonly CommandEntry[]>> = {
   }),
 };
 
-/** What to type for the verbs of other job runners. The nearest spelling would suggest `setup` for `stop`. */
+/** What to type for the verbs of other job runners, and for subcommands typed alone. The nearest spelling would suggest `setup` for `stop`. */
 const OTHER_VERBS: readonly (readonly [RegExp, string])[] = [
   [/^(stop|kill)$/, '`tritium pause RUN` stops a run for now, and `tritium cancel RUN` for good'],
   [/^(start|resume|restart)$/, '`tritium run` starts a run, and resumes it when repeated'],
   [/^(ls|list|ps)$/, '`tritium runs` lists the runs'],
+  [/^score$/, '`tritium campaign score` prints a perplexity'],
+  [/^export$/, '`tritium campaign export` exports a model, and `tritium audit export` a run'],
 ];
 
 function withRemedy(error: string): string {

@@ -138,6 +138,14 @@ test.serial("another job runner's verb is answered with the command for it", asy
 
   t.is(status, 2);
   t.regex(stderr, /^error: unknown command 'stop'; `tritium pause RUN`/);
+  t.regex((await box.tritium('export', 'model.gguf')).stderr, /`tritium campaign export`/);
+});
+
+test.serial('a second corpus is refused, since it would replace the first', async (t) => {
+  const { status, stderr } = await box.tritium('distill', '.', '--text', 'a.txt', '--text', 'b.txt');
+
+  t.is(status, 2);
+  t.regex(stderr, /It would replace a\.txt\. Put the files in one folder/);
 });
 
 test.serial('check prints the order of stages, and a bad plan is exit 2 for check and for run', async (t) => {

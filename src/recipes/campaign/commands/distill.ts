@@ -5,7 +5,7 @@ import { shellPath } from '../../../formats/shell.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { LADDER_DEFAULTS as DEFAULTS, TEACHERS, WORKSPACE_PATHS } from '../distill/defaults.js';
 import type { DistillRequest, DistillSetup } from '../distill/methods.js';
-import { announce, planes, seed, TEXT_FIELD, toEngineRequest, withEngineFlags } from './flags.js';
+import { announce, oneCorpus, planes, seed, TEXT_FIELD, toEngineRequest, withEngineFlags } from './flags.js';
 import {
   downloadProgress,
   outcomeText,
@@ -87,6 +87,7 @@ export function define(command: Command): void {
     .requiredOption(
       '--text <path>',
       'what to train on: a text, JSONL, CSV or Parquet file, or a folder of those',
+      oneCorpus,
     )
     .option('--text-field <name>', TEXT_FIELD)
     .option(
@@ -120,7 +121,7 @@ export function define(command: Command): void {
       ).choices(['ladder', 'absmean']),
     )
     .option('--planes <n>', 'use absmean, with 1 to 3 ternary planes for each matrix', planes)
-    .option('--held-out <path>', 'the text to score on (default: the end of --text)')
+    .option('--held-out <path>', 'the text to score on (default: the end of --text)', oneCorpus)
     .option(
       '--held-out-tokens <n>',
       `how much of it to score (default: ${DEFAULTS.heldOutTokens})`,

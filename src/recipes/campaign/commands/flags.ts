@@ -44,6 +44,12 @@ export function seed(written: string): string {
   throw new InvalidArgumentError('Give a whole number from 0 to 18446744073709551615.');
 }
 
+/** Parses a flag that names a corpus. Repeating it would otherwise drop all but the last one. */
+export function oneCorpus(path: string, previous: string | undefined): string {
+  if (previous === undefined) return path;
+  throw new InvalidArgumentError(`It would replace ${previous}. Put the files in one folder, and name that.`);
+}
+
 export const planes = wholeNumberIn(1, 3);
 export const TEXT_FIELD = 'the key or column that holds each text or chat (default: text, or else messages)';
 

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { ALWAYS_JSON, wholeNumberIn } from '../../../cli/shared/io.js';
 import type { ScoreRequest } from '../inference/score.js';
 import { prettyJson } from '../rules/report/json-text.js';
-import { onChosenEngine, planes, TEXT_FIELD, withEngineFlags, type EngineFlags } from './flags.js';
+import { onChosenEngine, oneCorpus, planes, TEXT_FIELD, withEngineFlags, type EngineFlags } from './flags.js';
 import { downloadProgress, warnSkipped, windowProgress, withProgress } from './output.js';
 
 async function score(model: string, options: Omit<ScoreRequest, 'model'> & EngineFlags): Promise<void> {
@@ -31,6 +31,7 @@ export function define(command: Command): void {
     .requiredOption(
       '--corpus <file>',
       'JSON token ids; a text, JSONL, CSV or Parquet file; or a folder of those',
+      oneCorpus,
     )
     .option('--text-field <name>', TEXT_FIELD)
     .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumberIn(2))

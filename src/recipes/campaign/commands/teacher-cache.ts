@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { ALWAYS_JSON, wholeNumberIn } from '../../../cli/shared/io.js';
 import type { TeacherCacheRequest } from '../data/teacher-cache.js';
 import { prettyJson } from '../rules/report/json-text.js';
-import { onChosenEngine, seed, TEXT_FIELD, withEngineFlags, type EngineFlags } from './flags.js';
+import { onChosenEngine, oneCorpus, seed, TEXT_FIELD, withEngineFlags, type EngineFlags } from './flags.js';
 import { warnSkipped, windowProgress, withProgress } from './output.js';
 
 async function teacherCache(options: TeacherCacheRequest & EngineFlags): Promise<void> {
@@ -23,6 +23,7 @@ export function define(command: Command): void {
     .requiredOption(
       '--corpus <file>',
       'JSON token ids; a text, JSONL, CSV or Parquet file; or a folder of those',
+      oneCorpus,
     )
     .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumberIn(1))
     .requiredOption('--output <file>', 'the cache to write; repeat the command to resume')
