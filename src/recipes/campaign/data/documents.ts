@@ -71,6 +71,12 @@ function textFiles(path: string, { field, onSkipped, isLegacy }: TextOptions): s
   const files = visibleEntries(path).map((entry) => join(path, entry.path));
   const texts = isLegacy ? files.filter((file) => LEGACY_TEXT_FILE.test(file)) : chooseFiles(files, field);
   if (texts.length === 0) {
+    if (files.some((file) => file.endsWith('.arrow'))) {
+      throw new TritiumError(
+        'input',
+        `${path} holds Arrow files; save them as Parquet, as with \`load_from_disk(FOLDER).to_parquet(FILE)\``,
+      );
+    }
     throw new TritiumError(
       'input',
       `${path} holds no .txt, .md, .jsonl, .csv, .tsv or .parquet file; convert or rename the texts, or name one file`,

@@ -40,6 +40,7 @@ test('every format gives the same documents, and counts as text', async (t) => {
     'packed.jsonl': gzipSync(JSONL),
     'lines.txt': JSONL,
     'lines.json': JSONL,
+    'missing.jsonl': lines([{ text: null }, { text: null, messages: null }]) + JSONL,
     'part-00000': JSONL,
     'a.csv': table(','),
     'a.CSV.gz': gzipSync(table(',')),
@@ -68,6 +69,25 @@ test('every format gives the same documents, and counts as text', async (t) => {
   t.deepEqual(await readTexts(box.write('table-00000', table(','))), TEXTS);
   t.deepEqual(await readTexts(box.write('notes', 'Text\nand more')), ['Text\nand more']);
   t.false(isTextCorpus(box.write('ids.json', { text: 'about', train_ids: [1, 2] })));
+});
+
+test('a data set that mixes texts and chats gives both', async (t) => {
+  const box = new Sandbox(t);
+  const messages = [
+    { role: 'user', content: 'Hi' },
+    { role: 'assistant', content: 'Ahoy' },
+  ];
+  const jsonl = lines([
+    { text: null, messages },
+    { text: 'The end', messages: null },
+  ]);
+
+  for (const path of [box.write('a.jsonl', jsonl), box.write('a.parquet', parquet('mixed'))]) {
+    const found = [];
+    for await (const { chat, pieces } of readDocuments(path)) found.push(chat?.messages ?? pieces);
+    t.deepEqual(found, [messages, ['The end']], path);
+    t.deepEqual(await readTexts(path, { field: 'text' }), ['The end'], path);
+  }
 });
 
 test('a named field finds records under any name and in a pipe, and is refused where it has no effect', async (t) => {

@@ -106,7 +106,7 @@ for (const [what, name, contents, message] of [
     `${GOOD}{"body": "b"}`,
     /a\.jsonl:3: there is no "text" among the keys \["body"\]/,
   ],
-  ['a field that is null', 'a.jsonl', `${GOOD}{"text": null}`, /a\.jsonl:3: "text" is not a string/],
+  ['a field that is a number', 'a.jsonl', `${GOOD}{"text": 1}`, /a\.jsonl:3: "text" is not a string/],
   ['half a character', 'a.jsonl', `${GOOD}{"text": "\\ud83d"}`, /a\.jsonl:3: .* half of a surrogate pair/],
   [
     'Latin-1',
@@ -116,6 +116,7 @@ for (const [what, name, contents, message] of [
   ],
   ['a cut last character', 'a.txt', Buffer.from('a\n猫').subarray(0, -1), /a\.txt:2: this is not UTF-8/],
   ['NUL', 'a.txt', 'a\nb\0', /a\.txt:2: this holds NUL bytes/],
+  ['only what save_to_disk writes', 'data-00000-of-00001.arrow', '', /holds Arrow files; .*to_parquet/],
   ['no text file', 'a.jsonl.zst', '', /holds no \.txt/],
   ['two documents but no end-of-text token', 'a.jsonl', GOOD + GOOD, /a\.jsonl:3 is a second document/],
 ]) {

@@ -1,6 +1,6 @@
 /** Reads JSONL, in which each line that is not blank is one object. */
 import { errorMessage, TritiumError } from '../../../../errors.js';
-import { chooseField, documentOf, isRecord, TEXT_FIELD, type Document } from './records.js';
+import { chooseField, documentOf, filledField, isRecord, TEXT_FIELD, type Document } from './records.js';
 import { MAX_LINE_LENGTH } from './text.js';
 
 async function* readLines(path: string, pieces: AsyncIterable<string>): AsyncGenerator<string> {
@@ -52,6 +52,7 @@ export async function* readJsonLines(
     const trimmed = line.trim();
     if (trimmed === '') continue;
     const record = parseLine(trimmed, named ?? TEXT_FIELD, location);
-    yield documentOf(record, chooseField(Object.keys(record), named, location, 'keys'), location);
+    const field = filledField(record, chooseField(Object.keys(record), named, location, 'keys'), named);
+    if (field !== undefined) yield documentOf(record, field, location);
   }
 }

@@ -3,7 +3,14 @@ import { brotliDecompressSync, gunzipSync } from 'node:zlib';
 import { decompress as unzstd } from 'fzstd';
 import { asyncBufferFromFile, parquetMetadataAsync, parquetReadObjects, parquetSchema } from 'hyparquet';
 import { errorMessage, expectedFailure, TritiumError } from '../../../../errors.js';
-import { chooseField, documentOf, TEMPLATE_FIELDS, type Document } from './records.js';
+import {
+  CHAT_FIELD,
+  chooseField,
+  documentOf,
+  filledField,
+  TEMPLATE_FIELDS,
+  type Document,
+} from './records.js';
 
 /** hyparquet has Snappy built in. Its own package of the other codecs needs WebAssembly. */
 const compressors = {
@@ -37,7 +44,8 @@ export async function* readParquet(path: string, named: string | undefined): Asy
   const metadata = await orRefusal(path, parquetMetadataAsync(file));
   const names = parquetSchema(metadata).children.map(({ element }) => element.name);
   const field = chooseField(names, named, path, 'columns');
-  const columns = names.filter((name) => name === field || TEMPLATE_FIELDS.includes(name));
+  const wanted = [field, named ?? CHAT_FIELD, ...TEMPLATE_FIELDS];
+  const columns = names.filter((name) => wanted.includes(name));
 
   let rowStart = 0;
   for (const group of metadata.row_groups) {
@@ -54,10 +62,11 @@ export async function* readParquet(path: string, named: string | undefined): Asy
     const options = { file, metadata, columns, rowStart, rowEnd, compressors, utf8: false };
     for (const [index, row] of (await orRefusal(path, parquetReadObjects(options))).entries()) {
       // A missing value is an empty document, as an empty cell of a CSV file is.
-      if (row[field] == null) continue;
+      const filled = filledField(row, field, named);
+      if (filled === undefined) continue;
       yield documentOf(
-        Array.isArray(row[field]) ? asJson(row) : row,
-        field,
+        Array.isArray(row[filled]) ? asJson(row) : row,
+        filled,
         `${path}, row ${rowStart + index + 1}`,
       );
     }

@@ -48,6 +48,18 @@ export function chooseField(
   throw missingField(location, named ?? TEXT_FIELD, kind, names);
 }
 
+/**
+ * Returns the field to read in one record, or undefined if its value is missing. A data set that mixes texts and
+ * chats has both fields in every record, and one of them is null.
+ */
+export function filledField(
+  record: Record<string, unknown>,
+  field: string,
+  named: string | undefined,
+): string | undefined {
+  return (named === undefined ? [field, CHAT_FIELD] : [field]).find((each) => record[each] != null);
+}
+
 type Refusal = (problem: string, remedy: string) => TritiumError;
 
 function checkMessages(list: readonly unknown[], refusal: Refusal): Record<string, unknown>[] {
