@@ -36,7 +36,15 @@ function onlyIf(harmless: readonly z.core.util.Literal[], feature: string): z.Zo
 }
 
 const familySchema = z.object(
-  { model_type: oneOf(FAMILY_NAMES).optional(), architectures: z.array(z.string()).catch([]) },
+  {
+    model_type: z
+      .enum(FAMILY_NAMES, {
+        error: ({ input }) =>
+          `is ${JSON.stringify(input)}, which is not supported; choose a model of one of these families: ${FAMILY_NAMES.join(', ')}`,
+      })
+      .optional(),
+    architectures: z.array(z.string()).catch([]),
+  },
   anObject,
 );
 

@@ -6,6 +6,7 @@ import { pathIdentity } from '../../../platform/files/paths.js';
 import { readCampaign } from '../config/paths.js';
 import { CONFIG_FILE } from '../distill/defaults.js';
 import { readArtifact, type Artifact } from '../formats/artifact/read.js';
+import { MODEL_CONFIG_FILE } from './config.js';
 import { readModelFolder, type FloatModel } from './folder.js';
 import { locateModel, type OnDownload } from './hub.js';
 import type { TokenizerVersion } from './tokenizer-files.js';
@@ -15,7 +16,19 @@ export type OpenedModel =
   | { readonly kind: 'artifact'; readonly path: string; readonly model: Artifact }
   | { readonly kind: 'folder'; readonly path: string; readonly model: FloatModel };
 
+/** Names the right path for a model's file given in place of its folder, or a campaign's folder in place of its artifact. */
+function refuseNearMiss(given: string): void {
+  if (given.endsWith('.safetensors') && statSync(given, { throwIfNoEntry: false })?.isFile())
+    throw new TritiumError('input', `${given} is only a part of a model; name its folder, ${dirname(given)}`);
+  const config = join(given, CONFIG_FILE);
+  if (existsSync(config) && !existsSync(join(given, MODEL_CONFIG_FILE))) {
+    const artifact = readCampaign(config).paths.artifact.path;
+    throw new TritiumError('input', `${given} is a campaign's folder; name its artifact, ${artifact}`);
+  }
+}
+
 export async function openModel(given: string, onDownload: OnDownload): Promise<OpenedModel> {
+  refuseNearMiss(given);
   if (statSync(given, { throwIfNoEntry: false })?.isFile())
     return { kind: 'artifact', path: given, model: readArtifact(given) };
   if (given.endsWith('.gguf'))

@@ -69,7 +69,14 @@ export function tokenizerFilesIn(folder: string, version: TokenizerVersion = TOK
 function requireTokenizerFile(folder: string): void {
   if (existsSync(join(folder, TOKENIZER_FILE))) return;
   const other = OTHER_VOCABULARIES.find((name) => existsSync(join(folder, name)));
-  if (other === undefined) return;
+  if (other === undefined) {
+    if (!existsSync(join(folder, MODEL_CONFIG_FILE))) return;
+    // A model's `save_pretrained` writes no tokenizer, so a merge is often saved without one.
+    throw new TritiumError(
+      'input',
+      `${folder} has a model but no ${TOKENIZER_FILE}; save its tokenizer there too: AutoTokenizer.from_pretrained(BASE).save_pretrained(FOLDER)`,
+    );
+  }
   throw new TritiumError(
     'input',
     `${folder} has ${other} but no ${TOKENIZER_FILE}; write one with transformers: AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)`,

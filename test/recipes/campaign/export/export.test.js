@@ -1,5 +1,5 @@
 // What stock programs make of exports is in test/slow/recipes/campaign/exports.test.js, and their runs in export-runs.test.js there.
-import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import test from 'ava';
 import { fromHalf, readFloats, toHalf } from '../../../../dist/formats/float-arrays.js';
@@ -22,6 +22,36 @@ function editedTeacher(box, name, edit) {
 async function contentsOf(path, format, tokenizerFolder) {
   return exportContents({ opened: await openModel(path), format, tokenizerFolder });
 }
+
+test('a path that is nearly a model is answered with what to name or add', async (t) => {
+  const box = new Sandbox(t);
+  cpSync(TEACHER, box.path('merged'), { recursive: true });
+  rmSync(box.path('merged/tokenizer.json'));
+  box.write('whale/campaign.json', {
+    model_dir: TEACHER,
+    corpus: 'a.txt',
+    evaluation_corpus: 'b.txt',
+    teacher: 'live',
+    checkpoint_dir: 'checkpoints',
+    report: 'report.json',
+    artifact: 'model.gguf',
+    seq_len: 8,
+    steps: 1,
+    checkpoint_every: 1,
+  });
+
+  await refuses(
+    t,
+    () => contentsOf(box.path('merged'), 'gguf', box.path('merged')),
+    /has a model but no tokenizer\.json/,
+  );
+  await refuses(t, () => openModel(join(TEACHER, 'model.safetensors')), /name its folder, .*teacher$/);
+  await refuses(
+    t,
+    () => openModel(box.path('whale')),
+    /is a campaign's folder; name its artifact, .*whale\/model\.gguf$/,
+  );
+});
 
 test('every half survives f32, and what lies between two goes to the even one', (t) => {
   const wrong = [];

@@ -264,7 +264,7 @@ test('the proxy variables are obeyed, and an error names the proxy but not its p
 test('an unsupported model is refused before its weights are fetched', async (t) => {
   const hub = await useHub(t, { ...FILES, 'config.json': Buffer.from('{"model_type": "gpt2"}') });
 
-  await refuses(t, locate, /model_type must be/);
+  await refuses(t, locate, /model_type is .*, which is not supported/);
 
   t.deepEqual(hub.sent, ['config.json']);
 });

@@ -133,7 +133,7 @@ test('an index that disagrees with its shards is refused, unless it only lists a
 for (const [config, message] of [
   [
     { model_type: 'gpt2' },
-    /config\.json: model_type must be "llama" or "mistral" or "ministral" or "qwen2" or "qwen3" or "smollm3"/,
+    /config\.json: model_type is "gpt2", which is not supported; .*: llama, mistral, ministral, qwen2, qwen3, smollm3/,
   ],
   [{ model_type: undefined }, /model_type is missing/],
   [{ rms_norm_eps: undefined }, /rms_norm_eps is missing/],
