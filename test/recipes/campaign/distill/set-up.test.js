@@ -98,7 +98,11 @@ for (const quantiser of ['ladder', 'absmean']) {
 
       t.is(box.read('out/corpus.json'), box.read('plain/corpus.json'));
       const text = box.write('list.json', [record]);
-      await refuses(t, () => setUp(box, { quantiser, text }), /list\.json:1: .* write one object a line/);
+      await refuses(
+        t,
+        () => setUp(box, { quantiser, text }),
+        /list\.json is a JSON array; write one object a line/,
+      );
     },
   );
 }
