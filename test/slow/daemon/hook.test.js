@@ -51,7 +51,10 @@ test('a hook that hangs holds up no run, is ended with its children, and is repo
   t.is(readFileSync(log, 'utf8'), 'no route\n');
   t.like(await submitted(box), {
     status: { state: 'completed' },
-    notices: [`when it was last run, the hook ${data.message}`],
+    notices: [
+      'nothing ran, since it has finished and nothing that it froze has changed (--fresh runs it again)',
+      `when it was last run, the hook ${data.message}`,
+    ],
   });
   t.regex((await box.tritium('hook')).stdout, /tune .* on completed, it was stopped at its `limit`/);
   t.is(box.status().hook_failure, data.message);
