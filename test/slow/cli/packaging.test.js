@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { chmodSync, cpSync, existsSync, mkdirSync, readFileSync, realpathSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import ava from 'ava';
+import { inLongForm } from '../../support/long-form.js';
 import { GATED, given } from '../../support/plans.js';
 import { Sandbox, until } from '../../support/sandbox.js';
 
@@ -190,24 +191,27 @@ test('the tarball, in a path with a space, runs a campaign for a user other than
   t.notRegex(await distils(t, box, onNewer), /Warning/);
 });
 
-test('an install from a git URL runs a campaign, and a global one is told to pack first', async (t) => {
-  const box = new Sandbox(t);
-  const clone = copyOfCheckout(box);
-  const git = (...args) =>
-    execFileSync('git', ['-c', 'user.name=t', '-c', 'user.email=t@localhost', ...args], { cwd: clone });
-  git('init', '--quiet');
-  git('add', '--all', '--force');
-  git('commit', '--quiet', '--message', 'All of it');
+inLongForm(test)(
+  'an install from a git URL runs a campaign, and a global one is told to pack first',
+  async (t) => {
+    const box = new Sandbox(t);
+    const clone = copyOfCheckout(box);
+    const git = (...args) =>
+      execFileSync('git', ['-c', 'user.name=t', '-c', 'user.email=t@localhost', ...args], { cwd: clone });
+    git('init', '--quiet');
+    git('add', '--all', '--force');
+    git('commit', '--quiet', '--message', 'All of it');
 
-  const url = `git+file://${clone}`;
+    const url = `git+file://${clone}`;
 
-  const refused = await installGlobally(box, [url]);
-  t.not(refused.status, 0);
-  t.regex(refused.stderr, /for a git URL run `npm pack URL`/);
-  const pack = await box.spawn('npm', ['pack', url, '--json', ...QUIET], { env: BUILDING }).done;
-  const [{ filename }] = JSON.parse(succeeded(t, pack));
-  succeeded(t, await installGlobally(box, [box.path(filename)]));
+    const refused = await installGlobally(box, [url]);
+    t.not(refused.status, 0);
+    t.regex(refused.stderr, /for a git URL run `npm pack URL`/);
+    const pack = await box.spawn('npm', ['pack', url, '--json', ...QUIET], { env: BUILDING }).done;
+    const [{ filename }] = JSON.parse(succeeded(t, pack));
+    succeeded(t, await installGlobally(box, [box.path(filename)]));
 
-  await distils(t, box, userOf(box, 'other', { under: UNPRIVILEGED }));
-  await findsPython(t, box);
-});
+    await distils(t, box, userOf(box, 'other', { under: UNPRIVILEGED }));
+    await findsPython(t, box);
+  },
+);

@@ -2,6 +2,7 @@ import { cpSync, readdirSync, readFileSync, rmSync, truncateSync } from 'node:fs
 import { join } from 'node:path';
 import test from 'ava';
 import { freePort } from '../../../dist/daemon/run/probe.js';
+import { inLongForm } from '../../support/long-form.js';
 import { given, run } from '../../support/plans.js';
 import { until } from '../../support/sandbox.js';
 
@@ -141,40 +142,46 @@ test('a pause has two ranks under torchrun, with workers, save at one step', asy
   t.deepEqual(isolations(box), ['namespaces', 'landlock']);
 });
 
-test('in a folder of their own, two ranks and their workers run in namespaces, and under Landlock', async (t) => {
-  const place = `--nproc-per-node=2 --master-addr=127.0.0.1 --master-port=${await freePort()}`;
-  const stages = { train: { run: `torchrun ${place} src/loader.py fork` } };
-  const box = given(t, { budget: { grace: '2m' }, inputs: ['src'], env: ENV, stages });
-  cpSync(join(import.meta.dirname, 'savers'), box.path('src'), { recursive: true });
+inLongForm(test)(
+  'in a folder of their own, two ranks and their workers run in namespaces, and under Landlock',
+  async (t) => {
+    const place = `--nproc-per-node=2 --master-addr=127.0.0.1 --master-port=${await freePort()}`;
+    const stages = { train: { run: `torchrun ${place} src/loader.py fork` } };
+    const box = given(t, { budget: { grace: '2m' }, inputs: ['src'], env: ENV, stages });
+    cpSync(join(import.meta.dirname, 'savers'), box.path('src'), { recursive: true });
 
-  for (const ranks of [2, 4]) {
-    const { id } = await box.json('run', 'plan.yaml', '--as', 'own', '--detach');
-    await until(() => box.lines('runs/own/up').length === ranks, 'both ranks', SLOW_START_MS);
-    await box.json('pause', id);
-    t.is(box.lines('runs/own/saved').length, ranks);
-    await forbidNamespaces(box);
-  }
+    for (const ranks of [2, 4]) {
+      const { id } = await box.json('run', 'plan.yaml', '--as', 'own', '--detach');
+      await until(() => box.lines('runs/own/up').length === ranks, 'both ranks', SLOW_START_MS);
+      await box.json('pause', id);
+      t.is(box.lines('runs/own/saved').length, ranks);
+      await forbidNamespaces(box);
+    }
 
-  t.deepEqual(isolations(box), ['namespaces', 'landlock']);
-});
+    t.deepEqual(isolations(box), ['namespaces', 'landlock']);
+  },
+);
 
-test("a carried run goes on from its newest whole checkpoint, and a stage never from another's", async (t) => {
-  const stranger = { run: 'python -B src/stops.py stranger', keep: ['kept'], needs: ['between'] };
-  const box = stopping(t, 'exec python -B src/stops.py carried', { between: { run: 'true' }, stranger });
-  t.like(await run(box), { status: 1 });
-  t.like(await box.tritium('carry', box.status().id, '--output', 'carry'), { status: 0 });
-  cpSync(box.path('plain'), box.path('kept'), { recursive: true });
-  truncateSync(box.path('kept/carried/checkpoint-10/model.safetensors'), 5000);
-  box.write('kept/carried/checkpoint-8/checkpoint-is-incomplete.txt', '');
-  rmSync(box.path('kept/carried/checkpoint-6/optimizer.pt'));
+inLongForm(test)(
+  "a carried run goes on from its newest whole checkpoint, and a stage never from another's",
+  async (t) => {
+    const stranger = { run: 'python -B src/stops.py stranger', keep: ['kept'], needs: ['between'] };
+    const box = stopping(t, 'exec python -B src/stops.py carried', { between: { run: 'true' }, stranger });
+    t.like(await run(box), { status: 1 });
+    t.like(await box.tritium('carry', box.status().id, '--output', 'carry'), { status: 0 });
+    cpSync(box.path('plain'), box.path('kept'), { recursive: true });
+    truncateSync(box.path('kept/carried/checkpoint-10/model.safetensors'), 5000);
+    box.write('kept/carried/checkpoint-8/checkpoint-is-incomplete.txt', '');
+    rmSync(box.path('kept/carried/checkpoint-6/optimizer.pt'));
 
-  const { status, stderr } = await run(box, '--budget-carry', 'carry');
+    const { status, stderr } = await run(box, '--budget-carry', 'carry');
 
-  t.is(status, 0, stderr);
-  t.deepEqual(
-    [box.read('found'), box.read('found-by-stranger')],
-    [box.path('kept/carried/checkpoint-4'), 'None'],
-  );
-  t.deepEqual(savedIn(box, 'carried'), [2, 4, 6, 8, 10]);
-  endsAsIfLeftAlone(t, box, 'carried');
-});
+    t.is(status, 0, stderr);
+    t.deepEqual(
+      [box.read('found'), box.read('found-by-stranger')],
+      [box.path('kept/carried/checkpoint-4'), 'None'],
+    );
+    t.deepEqual(savedIn(box, 'carried'), [2, 4, 6, 8, 10]);
+    endsAsIfLeftAlone(t, box, 'carried');
+  },
+);

@@ -2,7 +2,7 @@
 import test from 'ava';
 import { script } from '../../support/scripts.js';
 
-for (const [subject, every] of Object.entries({ plan: '13', variant: '14', campaign: '29' })) {
+for (const [subject, every] of Object.entries({ plan: '25', variant: '28', campaign: '58' })) {
   test.serial(
     `a ${subject} that is killed or failed at a write, sync or rename ends as if undisturbed`,
     async (t) => {

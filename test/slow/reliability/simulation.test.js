@@ -3,18 +3,25 @@ import { IS_LONG } from '../../support/long-form.js';
 import { script } from '../../support/scripts.js';
 
 const HISTORIES = IS_LONG ? 10_000 : 1000;
+/** Only one history in five has Slurm, and some of its faults are rare. */
+const WITH_SLURM = 300;
 
-test.serial(
-  `${HISTORIES} seeded histories meet every fault and type of event, and keep every invariant`,
-  async (t) => {
-    const { status, stdout, stderr } = await script('simulate', '--count', String(HISTORIES));
-
-    t.like(JSON.parse(stdout || '{}'), { histories: HISTORIES }, stderr);
+test.serial('seeded histories meet every fault and type of event, and keep every invariant', async (t) => {
+  const play = async (histories, ...flags) => {
+    const { stdout, stderr } = await script('simulate', '--count', String(histories), ...flags);
+    t.like(JSON.parse(stdout || '{}'), { histories }, stderr);
     t.deepEqual(JSON.parse(stdout).failures, []);
-    t.deepEqual(JSON.parse(stdout).never, []);
-    t.is(status, 0);
-  },
-);
+    return JSON.parse(stdout).never;
+  };
+
+  const missed = await play(HISTORIES);
+  const missedWithSlurm = await play(WITH_SLURM, '--from', String(HISTORIES + 4), '--step', '5');
+
+  t.deepEqual(
+    missed.filter((name) => missedWithSlurm.includes(name)),
+    [],
+  );
+});
 
 test.serial('a seed gives the same history alone as among others', async (t) => {
   const alone = (seed) => script('simulate', '--seed', seed);

@@ -58,7 +58,9 @@ test('one line runs a script with its arguments untouched, shows its output live
 
   await box.json('checkout', name, '--output', '../old');
   t.is(box.read('../old/lib/util.py'), '');
-  t.is((await box.tritium('run', '../old/one-line.yaml')).stdout, `${early} last`);
+  // Once the attempt has ended, the log has an asterisk for each character of the secret.
+  const rerun = await box.tritium('run', '../old/one-line.yaml');
+  t.is(rerun.stdout.replace(/\*+/, '***'), `${early} last`);
   await box.json('audit', 'export', id, '--evidence', '--output', '../run.bundle');
   t.like(await box.json('verify', '../run.bundle'), { ok: true });
 

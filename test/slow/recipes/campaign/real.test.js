@@ -6,7 +6,7 @@ import { locateModel } from '../../../../dist/recipes/campaign/model/hub.js';
 import { near } from '../../../formats/helpers.js';
 import { CampaignFolder } from '../../../recipes/campaign/campaign-folder.js';
 import { dataFile } from '../../../support/data-folder.js';
-import { IS_LONG } from '../../../support/long-form.js';
+import { inLongForm } from '../../../support/long-form.js';
 
 const BASE = 'HuggingFaceTB/SmolLM2-135M';
 const INSTRUCT = `${BASE}-Instruct`;
@@ -105,12 +105,13 @@ test('the same scores of the base model agree with transformers', async (t, camp
 });
 
 // The published row checks the same training more closely, and kills.test.js kills a small grown campaign.
-if (IS_LONG) {
-  test('the same training repairs the base model too', async (t, campaign) => {
-    t.true((await scoreAfter40Steps(t, campaign, BASE)) < 10_000);
-  });
+inLongForm(test)('the same training repairs the base model too', async (t, campaign) => {
+  t.true((await scoreAfter40Steps(t, campaign, BASE)) < 10_000);
+});
 
-  test('a grown campaign, killed in scoring and in training, repeats no scored window', async (t, campaign) => {
+inLongForm(test)(
+  'a grown campaign, killed in scoring and in training, repeats no scored window',
+  async (t, campaign) => {
     await setUpOnAlice(campaign, BASE, {
       steps: 6,
       checkpoint_every: 3,
@@ -132,5 +133,5 @@ if (IS_LONG) {
     t.is(campaign.recorded('stage.record').filter(({ kind }) => kind === 'window').length, 4 * 8);
     near(t, evaluation.grown_fp.perplexity, evaluation.source_fp_perplexity, 1e-4);
     t.like(await campaign.tritium('verify'), { status: 0 });
-  });
-}
+  },
+);

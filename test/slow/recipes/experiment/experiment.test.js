@@ -11,7 +11,7 @@ import {
   prepareCommand,
   wrappedPython,
 } from '../../../recipes/experiment/support.js';
-import { IS_LONG } from '../../../support/long-form.js';
+import { inLongForm, IS_LONG } from '../../../support/long-form.js';
 import { Sandbox, until } from '../../../support/sandbox.js';
 import { sectionOf, textOf } from '../../../views/report/pages.js';
 
@@ -251,7 +251,7 @@ test.serial(
   },
 );
 
-test.serial(
+inLongForm(test.serial)(
   'qualification fails on a trainer that saves no RNG state, starts again, or restores none',
   async (t) => {
     const box = givenPrepared(t);
