@@ -9,7 +9,8 @@ import { refuses } from '../../../formats/helpers.js';
 import { CampaignFolder } from '../../../recipes/campaign/campaign-folder.js';
 import { TEACHER, TEXT } from '../../../recipes/campaign/tiny-example.js';
 
-const distill = (box, ...flags) => box.tritium('distill', TEACHER, '--text', TEXT, ...flags);
+const distill = (box, ...flags) =>
+  box.tritium('distill', TEACHER, ...(flags.includes('--text') ? [] : ['--text', TEXT]), ...flags);
 
 test("token ids are those of Python's tokenizers, however the text was saved", async (t) => {
   const windowsText = `\ufeff${readFileSync(TEXT, 'utf8').replaceAll('\n', '\r\n')}`;
