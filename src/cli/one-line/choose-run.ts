@@ -8,11 +8,11 @@ import { isPlanOf, nameOf, ONE_LINE_PLAN, ONE_LINE_STAGE, type Line } from '../.
 import { ownFolderPath } from '../../plan/own-folder.js';
 import { namesIn } from '../../platform/files/paths.js';
 import { folderAnchorPath, isFolder } from '../../platform/run-folder.js';
+import { namesText } from '../../projections/history/enforcement.js';
 import type { RunStatus } from '../../projections/status.js';
 import { isCodeOrConfigFile } from '../../store/manifest.js';
 import { runReference } from '../shared/command-context.js';
 
-const MAX_FILES_NAMED = 3;
 /** Only at the project's top, since logs further down may be data. */
 const LOG = /^([^/]*\.(log|out|err)|([^/]*[_.-])?log\.txt)$/;
 const NOTE = /\.(md|rst|ipynb)$/;
@@ -51,11 +51,6 @@ function runIn(reader: LedgerReader, folder: string): RunStatus | undefined {
   return id && reader.hasRun(id) ? reader.statusOf(id) : undefined;
 }
 
-function listed(paths: readonly string[]): string {
-  const more = paths.length - MAX_FILES_NAMED;
-  return paths.slice(0, MAX_FILES_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
-}
-
 /**
  * Whether the line still stands for this run although a file has changed. A log never counts, since `tee` or another
  * run writes it. A note or a new plot is no reason to give up a half-done run, but a failed one may have lacked that file.
@@ -69,7 +64,7 @@ function isHarmless(run: RunStatus, line: Line, stored: ReadonlySet<string>, pat
 
 function editNotice(reader: LedgerReader, run: RunStatus, changed: readonly string[]): string {
   const [cause, reference] = [
-    `${listed(changed)} changed since run ${run.name}, so this is a new run`,
+    `${namesText(changed)} changed since run ${run.name}, so this is a new run`,
     runReference(reader, run),
   ];
   if (run.state === 'completed') return cause;
@@ -130,7 +125,7 @@ export async function chooseRun(
         name,
         run,
         frozen: true,
-        notice: `it goes on without the change to ${listed(changed)}; --fresh starts a run with that`,
+        notice: `it goes on without the change to ${namesText(changed)}; --fresh starts a run with that`,
       };
     notice ??= editNotice(reader, run, edited);
   }

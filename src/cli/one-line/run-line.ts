@@ -12,6 +12,7 @@ import { ownFolderPath } from '../../plan/own-folder.js';
 import { tidyPath } from '../../plan/unroll.js';
 import { contains, entryExists, pathIdentity } from '../../platform/files/paths.js';
 import { isFolder, RUNS_FOLDER, workingTree } from '../../platform/run-folder.js';
+import { namesText } from '../../projections/history/enforcement.js';
 import type { RunStatus } from '../../projections/status.js';
 import { formatSeconds, printable } from '../../views/format.js';
 import { shortPathArgument } from '../shared/command-context.js';
@@ -29,8 +30,7 @@ function outcomeText({ name, folder, budget, stages }: RunStatus): string {
   const paths = stages
     .flatMap(({ outputs }) => outputs)
     .map(({ path }) => (isFolder(`${folder}/${path}`) ? `${path}/` : path));
-  const more = paths.length - MAX_OUTPUTS_NAMED;
-  const named = paths.slice(0, MAX_OUTPUTS_NAMED).join(', ') + (more > 0 ? ` and ${more} more` : '');
+  const named = namesText(paths, MAX_OUTPUTS_NAMED);
   const where = `${shortPathArgument(folder)}/`;
   const outputs =
     paths.length > 0 ? `its outputs are in ${where}: ${named}` : `it created no files in ${where}`;

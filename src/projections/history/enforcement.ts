@@ -28,9 +28,9 @@ function whyDeclaredOnly(run: RunState, path: string): string | undefined {
 
 const MAX_NAMES = 3;
 
-export function namesText(names: readonly string[]): string {
-  const more = names.length - MAX_NAMES;
-  return names.slice(0, MAX_NAMES).join(', ') + (more > 0 ? ` and ${more} more` : '');
+export function namesText(names: readonly string[], max = MAX_NAMES): string {
+  const more = names.length - max;
+  return names.slice(0, max).join(', ') + (more > 0 ? ` and ${more} more` : '');
 }
 
 export function enforcedOn(run: RunState): Enforced {
