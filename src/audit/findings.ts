@@ -10,6 +10,7 @@ import type { EventData } from '../events/vocabulary.js';
 import { keptWorkOf, type KeptWork } from '../projections/history/kept-work.js';
 import { changedText } from '../projections/run/doubt.js';
 import { environmentStatus, type EnvironmentStatus } from '../projections/run/environment.js';
+import { currentSignatures } from '../projections/run/evidence.js';
 import { keyAt } from '../projections/run/keys.js';
 import type { LedgerState, RunState } from '../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
@@ -67,6 +68,8 @@ export interface RunVerdict extends Readonly<Pick<RunStatus, 'id' | 'name' | 'cl
   /** For a superseded run whose files were checked: where its outputs are now. */
   readonly displaced: readonly DisplacedOutput[];
   readonly attestations: number;
+  /** The sealed models that were signed, each with the P-256 key that checks its signature. */
+  readonly signatures: readonly Readonly<{ path: string; public_key: string }>[];
   /** Sealed outputs that the daemon saw change, and never saw restored. */
   readonly seen_altered: readonly string[];
   /** The checkpoints and inputs whose deletion is recorded, so that they do not count as missing. */
@@ -209,6 +212,7 @@ export function addRun(
     sources,
     displaced,
     attestations: run.attestations.size,
+    signatures: currentSignatures(run).map(({ path, public_key }) => ({ path, public_key })),
     seen_altered: [...run.altered],
     pruned: { checkpoints: run.pruned.checkpoints, inputs: [...run.pruned.inputs] },
     evidence: read ? 'checked' : 'not checked',
@@ -256,7 +260,7 @@ export interface Unchecked {
 const MAX_PATHS_LISTED = 20;
 
 const UNCHECKED_DESCRIPTIONS: Record<Unchecked['reason'], string> = {
-  ignored: "caches, editors' files and files that the plan ignores",
+  ignored: "caches, editors' files, added cards and signatures, and files that the plan ignores",
   special: 'pipes, sockets and devices',
   link: 'links whose targets the seal does not cover',
   unreadable: 'files behind a link that cannot be read',

@@ -54,6 +54,7 @@ const COMMANDS: Readonly<Record<string, readonly CommandEntry[]>> = {
       'audit anchor': 'print the newest signed head, for `verify --anchor`',
       'audit prove': 'print an inclusion or consistency proof for the newest signed head',
       'audit attest': "sign and print the SLSA provenance of a completed run's outputs",
+      'audit sign': 'write an OpenSSF model signature of a sealed output',
       'audit export': "write a run's history as one file that `verify` checks anywhere",
       'audit unpack': 'verify a bundle, then extract its files and its report',
       'audit why': 'find a file in the ledger by its content, and show what it was made from',

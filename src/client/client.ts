@@ -145,6 +145,11 @@ export class Client {
     return this.call('attest', () => ({ run }));
   }
 
+  /** Signs a sealed output, or a part of one, in the OpenSSF format. `LedgerReader.blob` returns the `signature`. */
+  signModel(run: string, path: string): Promise<Results['sign']> {
+    return this.call('sign', () => ({ run, path }));
+  }
+
   /** Signs the head that a run's bundle ends in, or with null the whole ledger's, and has it cosigned. */
   signHead(
     run: string | null,

@@ -26,7 +26,11 @@ export function isAttestable(run: RunState): boolean {
 }
 
 /** Hashes a sealed file with both algorithms in one pass, so that the SHA-256 is of the bytes that the ledger names. */
-async function hashSubject(file: FileDigest, path: string): Promise<StatementSubject> {
+export async function hashSubject(
+  file: FileDigest,
+  path: string,
+  purpose: 'attested' | 'signed',
+): Promise<StatementSubject> {
   // An empty lock file may be deleted after the seal, but its digests are known anyway.
   const isEmptyLock = file.digest === EMPTY_FILE && isShortLived(basename(file.path), true);
   const absent = isEmptyLock ? new DoubleHasher().digests() : undefined;
@@ -34,7 +38,7 @@ async function hashSubject(file: FileDigest, path: string): Promise<StatementSub
   const found = digest ? matchingDigest(file.digest, digest) : null;
   if (digest && found === file.digest) return { name: file.path, digest };
   const difference = describeDifference({ path, expected: file.digest, found });
-  throw new TritiumError('altered', `the sealed output ${difference}; put it back to have it attested`);
+  throw new TritiumError('altered', `the sealed output ${difference}; put it back to have it ${purpose}`);
 }
 
 /** Attests each sealed output that the current key has not attested yet. */
@@ -57,7 +61,7 @@ export async function attestRun({ ledger, run, plan }: RunContext): Promise<void
     }
     const subjects = [];
     for (const file of filesOf(output, ledger.store.blobs.json))
-      subjects.push(await hashSubject(file, locate(file.path)));
+      subjects.push(await hashSubject(file, locate(file.path), 'attested'));
     if (subjects.length === 0) continue;
     const { stage, path, digest } = output;
     const statement = provenanceOf({ ledger: ledger.signer.name, run, plan, stage }, subjects);

@@ -22,6 +22,7 @@ import { carry, discard, halt } from './requests/control.js';
 import { follow, type Follower } from './requests/follow.js';
 import { finishCollections, gc } from './requests/gc.js';
 import type { Scope } from './requests/scope.js';
+import { signOutput } from './requests/sign-model.js';
 import { attest, exportHead, rotate } from './requests/signing.js';
 import { submit } from './requests/submit.js';
 import { supersede } from './requests/supersede.js';
@@ -78,6 +79,8 @@ function dispatch(
       return supersede(scope, request);
     case 'attest':
       return attest(scope, request);
+    case 'sign':
+      return signOutput(scope, request);
     case 'export':
       return exportHead(scope, witnesses, request);
     case 'rotate':

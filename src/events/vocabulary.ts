@@ -262,6 +262,15 @@ export const EVENT_DATA = {
 
   /** `envelope` is the blob of the signed provenance of a sealed output. */
   'run.attested': object({ stage: text, path: text, digest, envelope: digest }),
+  /** `signature` is the blob of an OpenSSF signature of `path`, which is the sealed `output` or inside it. `public_key` is PEM. */
+  'model.signed': object({
+    stage: text,
+    output: text,
+    digest,
+    path: text,
+    public_key: text,
+    signature: digest,
+  }),
   /** The files with these digests hold the value of one of the plan's `secrets`. */
   'secret.found': object({ digests: z.array(digest).min(1) }),
   /** Recorded just before a `run.exported`. `files` is the blob that lists the evidence left out of that bundle. */

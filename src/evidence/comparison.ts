@@ -4,7 +4,13 @@ import ignore from 'ignore';
 import type { Evidence } from '../events/values.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import { filterOf } from '../plan/inputs.js';
-import { hasJunkName, isJunk, isProvenJunk, isShortLived } from '../platform/files/junk.js';
+import {
+  hasJunkName,
+  isCardOrSignature,
+  isJunk,
+  isProvenJunk,
+  isShortLived,
+} from '../platform/files/junk.js';
 import { displayPath } from '../platform/files/names.js';
 import { joinUnnormalised } from '../platform/files/paths.js';
 import { isNeverCovered, type WalkOptions } from '../platform/files/walk.js';
@@ -139,7 +145,8 @@ export class EvidenceScanner {
 
   /**
    * Returns options whose `ignores` works for absent paths too. Before an output is sealed, every file counts whatever
-   * its name. Afterwards all sealed files count, and so do new ones unless they are junk or the plan ignores them.
+   * its name. Afterwards all sealed files count, and so do new ones unless they are junk, a card or a signature,
+   * or the plan ignores them.
    */
   walkOptions(role: Role, path: string): Options {
     return this.rules(role, path).watching;
@@ -211,7 +218,8 @@ export class EvidenceScanner {
       if (role === 'output' && !evidence) return isProvenJunk(root, entry);
       const isIgnored = byPlan(entry);
       if (role === 'input' && isIgnored) return true;
-      return (isIgnored ?? isJunk(root, entry)) && !listed().has(entry);
+      const isAddedLater = role === 'output' && isCardOrSignature(entry);
+      return (isIgnored ?? (isAddedLater || isJunk(root, entry))) && !listed().has(entry);
     };
     const filter = role === 'input' && this.filterFor(path, (entry) => listed().has(entry), isLeftOutAnyway);
     const isLeftOut = filter

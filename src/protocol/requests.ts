@@ -4,7 +4,7 @@ import type { Failure } from '../errors.js';
 import { submission } from '../events/frozen-plan.js';
 import type { Isolation } from '../events/sources.js';
 import { count, runId, text } from '../events/values.js';
-import type { LedgerEvent } from '../events/vocabulary.js';
+import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import type { RunGarbage, StoreGarbage } from '../evidence/gc/garbage.js';
 import type { RunStatus } from '../projections/status.js';
 import { processSettings } from './process-settings.js';
@@ -43,6 +43,7 @@ export const request = z.discriminatedUnion('verb', [
   z.strictObject({ id, verb: z.literal('carry'), run: runId }),
   z.strictObject({ id, verb: z.literal('supersede'), folder: text, reason }),
   z.strictObject({ id, verb: z.literal('attest'), run: runId }),
+  z.strictObject({ id, verb: z.literal('sign'), run: runId, path: text }),
   /** With no run, it is the whole ledger's head that is signed. */
   z.strictObject({
     id,
@@ -85,6 +86,8 @@ export interface Results {
   supersede: { runs: { run: string; spent_seconds: number }[] };
   /** Each `envelope` is the digest of a blob. */
   attest: { attestations: { path: string; envelope: string }[] };
+  /** `links` are the model's symbolic links, and `extra` the files in its folder that were never sealed and that `model_signing` refuses. */
+  sign: EventData<'model.signed'> & { files: number; links: string[]; extra: string[] };
   export: { head: string; notices: string[] };
   rotate: { key: string };
   gc: RunGarbage;

@@ -64,6 +64,7 @@ function runLines(run: RunVerdict): string[] {
     `${formatSeconds(budget.spent_seconds)}${limit} spent`,
     holdout.looks > 0 && `${counted(holdout.looks, 'look')} at a holdout${choseAgain}`,
     run.attestations > 0 && counted(run.attestations, 'attestation'),
+    run.signatures.length > 0 && counted(run.signatures.length, 'model signature'),
     pruned.checkpoints > 0 && `${counted(pruned.checkpoints, 'checkpoint')} pruned`,
     pruned.inputs.length > 0 && `${counted(pruned.inputs.length, 'input')} pruned`,
     run.evidence === 'checked' && `read ${counted(run.files, 'file')} (${formatBytes(run.bytes)})`,

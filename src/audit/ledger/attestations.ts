@@ -17,6 +17,7 @@ import { assertLegal, planOf, stageState } from '../../projections/run/rules.js'
 import type { LedgerState } from '../../projections/run/state.js';
 import { openEnvelope } from '../../proofs/dsse.js';
 import { reportInconsistency, type Verification } from '../findings.js';
+import { signedSubjects } from './model-signatures.js';
 
 const envelopeSchema = z.object({
   payload: text,
@@ -58,18 +59,23 @@ export function checkAttestation(
   assertLegal(payload.toString() === canonicalJson(expected), 'its attestation misstates the run');
 }
 
-/** Checks each subject's SHA-256, which other tools rely on. Only the file's bytes can tie it to the sealed BLAKE3. */
+/** Checks each attested or signed SHA-256, which other tools rely on. Only the file's bytes can tie it to the sealed BLAKE3. */
 export async function checkSubjects(
   found: Verification,
   { run, blobs }: Recorded,
   digestsOf: (subject: StatementSubject) => Promise<BothDigests | undefined> | BothDigests | undefined,
 ): Promise<void> {
-  for (const { envelope } of run.attestations.values()) {
-    const { payload } = envelopeSchema.parse(JSON.parse(blobs.text(envelope)));
-    for (const subject of subjectsIn(Buffer.from(payload, 'base64'))) {
-      const actual = await digestsOf(subject);
+  const attested = [...run.attestations.values()].flatMap(({ envelope }) =>
+    subjectsIn(Buffer.from(envelopeSchema.parse(JSON.parse(blobs.text(envelope))).payload, 'base64')),
+  );
+  const claims = { attestation: attested, 'model signature': signedSubjects({ run, blobs }) };
+  const read = new Map<string, BothDigests | undefined>();
+  for (const [what, subjects] of Object.entries(claims)) {
+    for (const subject of subjects) {
+      if (!read.has(subject.name)) read.set(subject.name, await digestsOf(subject));
+      const actual = read.get(subject.name);
       if (actual?.blake3 !== subject.digest.blake3 || actual.sha256 === subject.digest.sha256) continue;
-      const message = `the attestation of ${subject.name} gives sha256:${subject.digest.sha256}, but the sealed file has sha256:${actual.sha256}`;
+      const message = `the ${what} of ${subject.name} gives sha256:${subject.digest.sha256}, but the sealed file has sha256:${actual.sha256}`;
       reportInconsistency(found, run, { subject: 'attestation', path: subject.name, message });
     }
   }

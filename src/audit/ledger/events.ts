@@ -16,6 +16,7 @@ import type { RulesByRecipe } from '../../recipes/recipe.js';
 import { amendmentChecker } from './amendments.js';
 import { checkAttestation } from './attestations.js';
 import { checkManifest } from './manifests.js';
+import { checkModelSignature } from './model-signatures.js';
 import { blobsNamedBy, type NamedBlob } from './named-blobs.js';
 
 /** Linux's PATH_MAX. */
@@ -78,6 +79,7 @@ export function eventChecker(blobs: BlobSource, recipes: RulesByRecipe): Inspect
     if (event.type === 'run.created' || event.type === 'run.moved') checkLocation(event.data);
     if (event.type === 'stage.record') checkRecord(event, state, recipes);
     if (event.type === 'run.attested') checkAttestation(event, state, blobs);
+    if (event.type === 'model.signed') checkModelSignature(event, state, blobs);
     if (event.type === 'sources.stored') checkManifest(event, state, blobs);
     checkAmendment(event, state);
   };

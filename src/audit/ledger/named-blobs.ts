@@ -56,6 +56,8 @@ export function blobsNamedBy({ type, data }: LedgerEvent): NamedBlob[] {
       return named(data.files, withheldFiles);
     case 'run.attested':
       return named(data.envelope);
+    case 'model.signed':
+      return named(data.signature);
     default:
       return [];
   }

@@ -7,6 +7,7 @@ import { isFolder } from '../../platform/run-folder.js';
 import { printable, printableJson } from '../../views/format.js';
 
 export const RUN = "a run's id, name or folder";
+export const SEALED_PATH = 'a sealed output of the run, or a file or folder inside one';
 export const ALWAYS_JSON = 'has no effect: the output is always JSON';
 
 export function repeated(text: string, previous: readonly string[] = []): string[] {

@@ -71,6 +71,11 @@ export function isJunk(root: string, path: string): boolean {
   return JUNK_IF_EMPTY.test(path) && !statIfPresent(`${root}/${path}`)?.size;
 }
 
+/** Whether this is the name of a model card or a signature, which can only be written once their model is sealed. */
+export function isCardOrSignature(path: string): boolean {
+  return /(^|\/)(README\.md|[^/]+\.sig)$/.test(path);
+}
+
 /** Whether the program that made such a file also removes it. */
 export function isShortLived(path: string, isEmpty: boolean): boolean {
   return EDITOR_FILE.test(path) || DELETED_FILE.test(path) || (isEmpty && path.endsWith('.lock'));

@@ -1,7 +1,7 @@
 /** Which files the ledger vouches for at present. Pruned and superseded ones are not among them. */
 import type { FrozenStage } from '../../events/frozen-plan.js';
 import type { Evidence, FileDigest } from '../../events/values.js';
-import type { LedgerEvent } from '../../events/vocabulary.js';
+import type { EventData, LedgerEvent } from '../../events/vocabulary.js';
 import { hasUncheckedSaves, isChecked } from './doubt.js';
 import { policyOf } from './policy.js';
 import {
@@ -153,10 +153,26 @@ export function retireOutputs(run: RunState, stage: StageState): void {
   stage.outputs = [];
 }
 
+function hasSealed(run: RunState, stage: string, { path, digest }: FileDigest): boolean {
+  const { state, outputs } = run.stages.get(stage) ?? {};
+  return state === 'sealed' && !!outputs?.some((output) => output.path === path && output.digest === digest);
+}
+
+export function recordSignature(run: RunState, { data }: LedgerEvent<'model.signed'>): void {
+  const sealed = hasSealed(run, data.stage, { path: data.output, digest: data.digest });
+  assertLegal(sealed, `${data.output} was signed, but ${data.stage} sealed no such output`);
+  run.signatures.set(data.path, data);
+}
+
+/** The newest signature of each model that is still sealed as it was signed. */
+export function currentSignatures(run: RunState): EventData<'model.signed'>[] {
+  return [...run.signatures.values()].filter(({ stage, output, digest }) =>
+    hasSealed(run, stage, { path: output, digest }),
+  );
+}
+
 export function attestOutput(run: RunState, { data, seq }: LedgerEvent<'run.attested'>): void {
-  const { state, outputs } = stageState(run, data.stage);
-  const sealed =
-    state === 'sealed' && outputs.some(({ path, digest }) => path === data.path && digest === data.digest);
+  const sealed = hasSealed(run, data.stage, data);
   assertLegal(sealed, `${data.path} was attested, but ${data.stage} sealed no such output`);
   run.attestations.set(data.path, { ...data, seq });
 }

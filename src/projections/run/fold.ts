@@ -14,6 +14,7 @@ import {
   pruneCopies,
   pruneFile,
   recordOutput,
+  recordSignature,
   releaseCheckpoints,
   saveCheckpoint,
   startCollecting,
@@ -224,6 +225,8 @@ function evolveRun(run: RunState, event: RunEvent, blob: BlobLookup): void {
       return;
     case 'run.attested':
       return attestOutput(run, event);
+    case 'model.signed':
+      return recordSignature(run, event);
     case 'hook.due':
       return queueHook(run, event);
     case 'hook.started':

@@ -70,6 +70,7 @@ export function createRun(state: LedgerState, event: LedgerEvent<'run.created'>,
     looks: [],
     report: null,
     attestations: new Map(),
+    signatures: new Map(),
   });
 }
 

@@ -94,6 +94,8 @@ export interface RunState {
   report: EventData<'report.written'> | null;
   /** The newest attestation of each sealed output, by path. */
   readonly attestations: Map<string, EventData<'run.attested'> & { readonly seq: number }>;
+  /** The newest model signature of each path. Its seal may have been voided since, so read them with `currentSignatures`. */
+  readonly signatures: Map<string, EventData<'model.signed'>>;
 }
 
 export interface Enforcement extends Isolation {
