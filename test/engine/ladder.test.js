@@ -152,7 +152,7 @@ test('a ladder student needs a start, a gain rate, and a target for each norm', 
   );
   await assertRefused(
     t,
-    (await engine.loadStudent(source, settings)).exportPlanes([]),
+    (await engine.loadStudent(source, settings)).exportWeights([]),
     'input',
     '8 matrices and 3 norms',
   );

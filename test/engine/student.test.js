@@ -189,7 +189,7 @@ test('a full disk is a storage failure', async (t) => {
   const student = await newStudent();
   const writes = [
     () => student.save([{ ...full, array: 'masters', start: 0, count: 1 }]),
-    () => student.exportPlanes(matricesOf(architecture).map(() => full)),
+    () => student.exportWeights(matricesOf(architecture).map(() => full)),
     async () => (await engine.loadFixed(source)).writeProbabilities([[1]], full),
   ];
   for (const write of writes) await assertRefused(t, write(), 'storage', full.path, 'No space');
@@ -198,7 +198,7 @@ test('a full disk is a storage failure', async (t) => {
 test('export refuses a scale that is too large for f16, and a wrong number of targets', async (t) => {
   const student = await newStudent({}, writeToyWith(EMBEDDING, Array(TOY.hidden).fill(65520)));
   await assertRefused(t, exportOf(student, architecture, 2), 'stage', EMBEDDING, 'row 0', 'too large');
-  await assertRefused(t, (await newStudent()).exportPlanes([]), 'input', '8 matrices');
+  await assertRefused(t, (await newStudent()).exportWeights([]), 'input', '8 matrices');
 });
 
 test('a student takes one step at a time, and none once it is closed', async (t) => {

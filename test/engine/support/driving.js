@@ -73,7 +73,7 @@ export async function exportOf(student, architecture, planes) {
     name,
     { path: scratchFile(), offset: 0, encoding: 'salt-rows', planes },
   ]);
-  const statistics = await student.exportPlanes(entries.map(([, target]) => target));
+  const statistics = await student.exportWeights(entries.map(([, target]) => target));
   return { statistics, tensors: Object.fromEntries(entries) };
 }
 

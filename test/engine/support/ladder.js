@@ -52,7 +52,7 @@ export async function ladderExportOf(student, architecture) {
     ...matricesOf(architecture).map(({ name }) => [name, target('ladder')]),
     ...streamNormsOf(architecture).map((name) => [name, target('f32')]),
   ];
-  const statistics = await student.exportPlanes(entries.map(([, position]) => position));
+  const statistics = await student.exportWeights(entries.map(([, position]) => position));
   for (const [, tensor] of entries) tensor.bytes = readFileSync(tensor.path).length - tensor.offset;
   return { statistics, tensors: Object.fromEntries(entries) };
 }

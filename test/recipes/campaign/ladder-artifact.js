@@ -59,7 +59,7 @@ export async function writeLadderArtifact(folder, path, planesOf = (name, row) =
     return { name, trained, values, bytes: Buffer.from(values.buffer) };
   });
   const student = {
-    exportPlanes(targets) {
+    exportWeights(targets) {
       const parts = [...matrices, ...vectors.filter(({ trained }) => trained)];
       if (targets.length !== parts.length)
         throw new Error(`${targets.length} targets for ${parts.length} tensors`);

@@ -3,6 +3,8 @@ import { TritiumError, type FailureKind } from '../../../errors.js';
 import { loadAddon } from '../../../platform/installation.js';
 import type {
   AdamSettings,
+  BlockGrid,
+  CalibratorOptions,
   ExportStatistics,
   FilePosition,
   ModelSource,
@@ -67,6 +69,21 @@ interface EngineAddon {
   assessNext(calibrator: ModelHandle): Promise<void>;
   allocate(calibrator: ModelHandle, matrixBytes: number): Promise<void>;
   writeStart(calibrator: ModelHandle, matrix: number, target: FilePosition): Promise<void>;
+
+  /** A block calibrator also takes `observe`. */
+  loadBlockCalibrator(
+    engine: EngineHandle,
+    model: ModelSource,
+    options: CalibratorOptions,
+  ): Promise<ModelHandle>;
+  blockCalibratorBytes(engine: EngineHandle, model: ModelSource, options: CalibratorOptions): number;
+  estimateDamage(calibrator: ModelHandle, matrix: number, grids: readonly BlockGrid[]): Promise<number[]>;
+  writeBlocks(
+    calibrator: ModelHandle,
+    matrix: number,
+    encoding: { grid: BlockGrid; hasRemainders: boolean },
+    target: FilePosition,
+  ): Promise<void>;
 
   /** The optimiser's arithmetic alone, so that tests can compare it with published values. */
   adamw(engine: EngineHandle, adam: AdamSettings, when: Moment, arrays: AdamArrays): void;

@@ -31,6 +31,20 @@ export interface FilePosition {
   readonly offset: number;
 }
 
+/** weight = scale[block] * multiplier[group] * levels[code] - offset[block] * offsetMultiplier[group] */
+export interface BlockGrid {
+  /** Ascending, and within int8. */
+  readonly levels: readonly number[];
+  /** The weights that share an f16 scale, which may be negative, and an f16 offset. A row's last block may be short. */
+  readonly blockSize: number;
+  /** The weights that share the integer multipliers: 16, 32 or 64. It divides the block size and the columns. */
+  readonly groupSize: number;
+  /** The lowest and the highest multiplier, or [1, 1] where the type has none. */
+  readonly multipliers: readonly [number, number];
+  /** 0 where the type has no offsets. */
+  readonly maxOffsetMultiplier: number;
+}
+
 export type TensorSource = FilePosition &
   (
     | { readonly encoding: 'f32' | 'f16' | 'bf16' }
@@ -39,6 +53,12 @@ export type TensorSource = FilePosition &
     | { readonly encoding: 'ladder'; readonly bytes: number }
     /** What `calibrate` writes: each row's planes as u8, each row's scale as f32, then the masters as f32. */
     | { readonly encoding: 'ladder-start' }
+    /**
+     * Whole arrays by row, without gaps: f16 scales, f16 offsets, i8 multipliers, u8 offset multipliers, u8 codes
+     * and i8 remainders. A grid without offsets has neither of their arrays. A remainder says, in 256ths of a
+     * code, how far the weight lay from its code before rounding.
+     */
+    | { readonly encoding: 'blocks'; readonly grid: BlockGrid; readonly hasRemainders?: boolean }
   );
 
 /** Net2Wider: unit j of every layer copies `sourceIndices[j]`; its `down` column is scaled by `shares[j]`. */
@@ -79,6 +99,18 @@ interface LadderQuantiser {
   readonly gainRate: number;
 }
 
+/**
+ * Each block's scale and offset, and each weight of the stream's norms, trains through a gain that starts at 1.
+ * Multipliers are fixed. The student's matrices must be `blocks`.
+ */
+interface BlockQuantiser {
+  readonly kind: 'blocks';
+  /** The gains' learning rate, as a multiple of the step's. */
+  readonly gainRate: number;
+  /** Gives each weight a master, which counts in codes. Otherwise weights have no masters, moments or gradient. */
+  readonly trainsCodes: boolean;
+}
+
 export type Teacher =
   /** A cached window is seqLen x vocab f32 probabilities. */
   | { readonly kind: 'dense' }
@@ -91,7 +123,7 @@ export type Teacher =
 export type Compute = 'exact' | 'fast';
 
 export interface TrainingSettings {
-  readonly quantiser: AbsmeanQuantiser | LadderQuantiser;
+  readonly quantiser: AbsmeanQuantiser | LadderQuantiser | BlockQuantiser;
   readonly teacher: Teacher;
   readonly seqLen: number;
   /** The total over all ranks. A step's gradient is the mean over its windows. */
@@ -190,8 +222,8 @@ export interface Student extends Scorer {
   train(steps: Iterable<StepInput>): AsyncIterable<StepResult>;
   /** Writes state into existing files. The caller writes the headers and syncs. */
   save(ranges: readonly StateRange[]): Promise<void>;
-  /** Writes each matrix's ternary rows, in canonical order, and then any trained norms, into an existing file. */
-  exportPlanes(targets: readonly FilePosition[]): Promise<ExportStatistics>;
+  /** Writes each matrix's quantised weights, in canonical order, and then any trained norms, into an existing file. */
+  exportWeights(targets: readonly FilePosition[]): Promise<ExportStatistics>;
 }
 
 export interface Calibration {
@@ -201,6 +233,22 @@ export interface Calibration {
   readonly matrixBytes: number;
   /** Where each matrix goes as `ladder-start`, in canonical order, in an existing file. */
   readonly targets: readonly FilePosition[];
+}
+
+export interface CalibratorOptions {
+  readonly seqLen: number;
+  readonly compute: Compute;
+}
+
+/** Rounds a model's matrices to block grids. `matrix` is an index in canonical order. */
+export interface BlockCalibrator {
+  /** Measures more windows of `seqLen` tokens. It cannot follow either call below. */
+  observe(windows: readonly SampledWindow[]): Promise<void>;
+  /** Returns the loss that each grid is expected to add. The values of different matrices are comparable. */
+  estimateDamage(matrix: number, grids: readonly BlockGrid[]): Promise<number[]>;
+  /** Writes the matrix as `blocks` into an existing file. */
+  quantise(matrix: number, grid: BlockGrid, target: FilePosition, hasRemainders: boolean): Promise<void>;
+  close(): Promise<void>;
 }
 
 export interface EngineIdentity {
@@ -227,6 +275,10 @@ export interface Engine {
   loadStudent(model: ModelSource, settings: TrainingSettings): Promise<Student>;
   /** Chooses each row's planes, scale and levels. It yields its progress, and needs less memory than a student. */
   calibrate(model: ModelSource, calibration: Calibration): AsyncIterable<{ done: number; total: number }>;
+  loadCalibrator(model: ModelSource, options: CalibratorOptions): Promise<BlockCalibrator>;
+  /** Returns the peak memory of such a calibrator, in bytes, without allocating it. */
+  calibratorBytes(model: ModelSource, options: CalibratorOptions): Promise<number>;
+  calibratorGpuNeed?(model: ModelSource, options: CalibratorOptions): Promise<GpuNeed | null>;
   /** Returns the peak memory of such a student, in bytes, without allocating it. */
   studentBytes(model: ModelSource, settings: TrainingSettings): Promise<number>;
   studentGpuNeed?(model: ModelSource, settings: TrainingSettings): Promise<GpuNeed | null>;

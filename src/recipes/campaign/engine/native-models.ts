@@ -3,7 +3,15 @@ import { TritiumError } from '../../../errors.js';
 import { F32_BYTES } from '../../../formats/bytes.js';
 import { PAIR_BYTES, type WindowShape } from '../formats/teacher-cache.js';
 import { callAddon, type Batch, type EngineHandle, type ModelHandle } from './addon.js';
-import type { Calibration, GeneratingModel, ModelSource, Scorer, StepInput, Student } from './engine.js';
+import type {
+  BlockCalibrator,
+  Calibration,
+  GeneratingModel,
+  ModelSource,
+  Scorer,
+  StepInput,
+  Student,
+} from './engine.js';
 import { TeacherWindowReader, type CachedWindow } from './teacher-window.js';
 
 /** Large enough to amortise reading the weights, and small enough that the activations stay in cache. */
@@ -98,11 +106,23 @@ export function nativeStudent(model: ModelHandle, perStep: number, shape: Window
     },
     restore: (step, ranges) => callAddon((addon) => addon.restore(model, step, ranges)),
     save: (ranges) => callAddon((addon) => addon.save(model, ranges)),
-    exportPlanes: (targets) => callAddon((addon) => addon.exportRows(model, targets)),
+    exportWeights: (targets) => callAddon((addon) => addon.exportRows(model, targets)),
     close() {
       reader = undefined;
       return scorer.close();
     },
+  };
+}
+
+export function nativeBlockCalibrator(calibrator: ModelHandle): BlockCalibrator {
+  return {
+    async observe(windows) {
+      for (const window of windows) await callAddon((addon) => addon.observe(calibrator, window));
+    },
+    estimateDamage: (matrix, grids) => callAddon((addon) => addon.estimateDamage(calibrator, matrix, grids)),
+    quantise: (matrix, grid, target, hasRemainders) =>
+      callAddon((addon) => addon.writeBlocks(calibrator, matrix, { grid, hasRemainders }, target)),
+    close: () => callAddon((addon) => addon.close(calibrator)),
   };
 }
 

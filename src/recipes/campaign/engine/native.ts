@@ -4,7 +4,12 @@ import { windowBytes } from '../formats/teacher-cache.js';
 import { callAddon, engineAddon, type EngineHandle } from './addon.js';
 import { usableCores } from './cores.js';
 import type { Compute, Engine, GeneratingModel } from './engine.js';
-import { calibrateNatively, nativeFixedModel, nativeStudent } from './native-models.js';
+import {
+  calibrateNatively,
+  nativeBlockCalibrator,
+  nativeFixedModel,
+  nativeStudent,
+} from './native-models.js';
 import { windowShape } from './teacher-window.js';
 
 /** A change to the order or rounding of a mode's arithmetic needs a number that neither mode has used. */
@@ -83,6 +88,19 @@ export function createNativeEngine(options: NativeEngineOptions = {}): NativeEng
     },
 
     calibrate: (model, calibration) => calibrateNatively(engine(), model, calibration),
+
+    async loadCalibrator(model, settings) {
+      return nativeBlockCalibrator(
+        await callAddon((addon) => addon.loadBlockCalibrator(engine(), model, settings)),
+      );
+    },
+
+    async calibratorBytes(model, settings) {
+      return (
+        (await callAddon((addon) => addon.blockCalibratorBytes(engine(), model, settings))) +
+        NODE_GROWTH_BYTES
+      );
+    },
 
     async studentBytes(model, settings) {
       const native = await callAddon((addon) => addon.studentBytes(engine(), model, settings));

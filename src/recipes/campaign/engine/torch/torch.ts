@@ -3,7 +3,9 @@ import { z } from 'zod';
 import { TritiumError } from '../../../../errors.js';
 import { startingMemory, type TorchChoice } from '../../rules/ranks.js';
 import type {
+  BlockCalibrator,
   Calibration,
+  CalibratorOptions,
   Engine,
   EngineIdentity,
   FixedModel,
@@ -74,6 +76,25 @@ export class TorchEngine implements Engine {
 
   async *calibrate(model: ModelSource, calibration: Calibration): ReturnType<Engine['calibrate']> {
     yield* (await this.running()).session.follow({ call: 'calibrate', model, calibration });
+  }
+
+  async loadCalibrator(model: ModelSource, options: CalibratorOptions): Promise<BlockCalibrator> {
+    const { session } = await this.running();
+    const handle = this.handles++;
+    await session.askAll({ call: 'load_calibrator', handle, model, options });
+    return {
+      observe: async (windows) => void (await session.ask(use(handle, 'observe', windows))),
+      estimateDamage: async (...given) =>
+        z.array(z.number()).parse(await session.ask(use(handle, 'estimate_damage', ...given))),
+      quantise: async (...given) => void (await session.ask(use(handle, 'quantise', ...given))),
+      close: () => torchScorer(session, handle).close(),
+    };
+  }
+
+  async calibratorBytes(model: ModelSource, options: CalibratorOptions): Promise<number> {
+    const { session } = await this.running();
+    const { host } = studentMemory.parse(await session.ask({ call: 'calibrator_memory', model, options }));
+    return this.ranksPerNode * (host + PROCESS_BYTES[this.choice.device]);
   }
 
   async studentBytes(model: ModelSource, settings: TrainingSettings): Promise<number> {
@@ -178,7 +199,7 @@ function torchStudent(session: Session, handle: number): Student {
       await compareWeights(session, handle, 'weights');
       await session.ask(use(handle, 'save', ranges));
     },
-    async exportPlanes(targets) {
+    async exportWeights(targets) {
       return exportStatistics.parse(await session.ask(use(handle, 'export_planes', targets)));
     },
   };

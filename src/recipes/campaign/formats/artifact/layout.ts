@@ -182,5 +182,5 @@ export async function writeArtifact(
   } finally {
     await file.close();
   }
-  return student.exportPlanes(tensors.filter(isTrained).map(({ offset }) => ({ path, offset })));
+  return student.exportWeights(tensors.filter(isTrained).map(({ offset }) => ({ path, offset })));
 }
