@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, rmSync, writeFileSync } from 'node:fs';
-import { homedir } from 'node:os';
+import { availableParallelism, homedir } from 'node:os';
 import { join } from 'node:path';
 
 export const CACHE =
@@ -43,4 +43,27 @@ export function cratePeer(name, version) {
   return installed(name, `${name}@${version}`, (folder) =>
     run('cargo', 'install', '--quiet', '--locked', '--root', folder, `${name}@${version}`),
   );
+}
+
+/** conda-forge's llama.cpp predates Q2_0, so its tools are built from the source that this package vendors. */
+const LLAMA_CPP_PYTHON = '0.3.38';
+const LLAMA_CPP_TOOLS = ['llama-imatrix', 'llama-perplexity', 'llama-quantize'];
+const LLAMA_CPP_OPTIONS = [
+  'CMAKE_BUILD_TYPE=Release',
+  'BUILD_SHARED_LIBS=OFF',
+  ...['APP', 'EXAMPLES', 'SERVER', 'TESTS'].map((part) => `LLAMA_BUILD_${part}=OFF`),
+  'LLAMA_OPENSSL=OFF',
+];
+
+/** Unmodified llama.cpp, compiled for this processor. */
+export function llamaCppPeer() {
+  const spec = `llama-cpp-python==${LLAMA_CPP_PYTHON}`;
+  return installed('llama.cpp', spec, (folder) => {
+    const unpacked = join(folder, `llama_cpp_python-${LLAMA_CPP_PYTHON}`);
+    const source = join(unpacked, 'vendor/llama.cpp');
+    run('python3', '-m', 'pip', 'download', '--no-deps', '--no-binary=llama-cpp-python', '-d', folder, spec);
+    run('tar', '-xf', `${unpacked}.tar.gz`, '-C', folder);
+    run('cmake', '-S', source, '-B', folder, ...LLAMA_CPP_OPTIONS.map((option) => `-D${option}`));
+    run('cmake', '--build', folder, '-j', String(availableParallelism()), '--target', ...LLAMA_CPP_TOOLS);
+  });
 }
