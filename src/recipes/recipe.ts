@@ -36,6 +36,10 @@ export interface Recipe {
   replaySteps?(original: OriginalRun, range: { from?: number; to?: number }): Promise<Reexecution[]>;
   /** The metrics in the last record of a sealed stage, which `runs` and `diff` show beside the reported ones. */
   resultMetrics?(record: EventData<'stage.record'>): [name: string, value: number][];
+  /** The hub's name and commit of the model that a run began from, if a stage's last record has them. */
+  hubModel?(
+    record: EventData<'stage.record'>,
+  ): { readonly name: string; readonly commit: string } | undefined;
   view?(): Promise<RecipeView>;
   dependencies?(): Promise<RecipeDependencies>;
 }

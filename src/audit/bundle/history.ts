@@ -12,6 +12,7 @@ import { leafHash, TreeEdge } from '../../proofs/merkle.js';
 import { NoteError } from '../../proofs/signed-note.js';
 import { parseTreeHead, type TreeHead } from '../../proofs/tree-head.js';
 import type { RulesByRecipe, RunHistory } from '../../recipes/recipe.js';
+import { Ancestry, type History } from '../ancestry/ancestry.js';
 import { eventChecker } from '../ledger/events.js';
 import { blobsNamedBy } from '../ledger/named-blobs.js';
 import { headProblem, type LogView } from '../trust.js';
@@ -39,6 +40,22 @@ export function foldBundle(file: BundleFile, recipes: RulesByRecipe): LedgerStat
   const [stray] = unnamed;
   if (stray !== undefined) throw file.altered(`it holds the blob ${stray}, which no event names`);
   return state;
+}
+
+/** Call only on a bundle that has passed. */
+export function bundleHistory(file: BundleFile): History {
+  return {
+    blobs: file,
+    fold(inspect) {
+      const state = emptyState();
+      for (const stored of storedEvents(file)) foldWithGaps(state, stored, file.json, inspect);
+      return state;
+    },
+  };
+}
+
+export function ancestryOf(file: BundleFile): Ancestry {
+  return new Ancestry(bundleHistory(file));
 }
 
 /** Returns the files that a bundle leaves out, given the event just before its `run.exported`. */

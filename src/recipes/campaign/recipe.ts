@@ -72,6 +72,8 @@ export const campaign: Recipe = {
     const { evaluation, perplexity } = data as CampaignRecord<'score'>;
     return [[PERPLEXITY_NAMES[evaluation], perplexity]];
   },
+  hubModel: ({ kind, data }) =>
+    kind === 'prepared' ? (data as CampaignRecord<'prepared'>).hub_model : undefined,
   view: async () => (await import('./view.js')).campaignView,
   dependencies: async () => (await import('./dependencies.js')).engineDependencies,
 };
