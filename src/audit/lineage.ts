@@ -196,12 +196,17 @@ class Tracer {
   }
 }
 
-/** Traces one file or folder, given its digest in each algorithm that the ledger may use. */
-export function lineageOf(store: EventStore, digests: readonly string[], through: number): Lineage {
+/** Traces one file or folder, given its digest in each algorithm that the ledger may use. `choose` narrows what is traced. */
+export function lineageOf(
+  store: EventStore,
+  digests: readonly string[],
+  through: number,
+  choose = (all: Occurrence[]): Occurrence[] => all,
+): Lineage {
   const tracer = new Tracer(store, digests);
   const { state } = replay(store, { from: emptyReplay(), through, inspect: tracer.inspect });
   const displacements = new Displacements(state, store);
-  const sightings = tracer.occurrences.map((seen) => {
+  const sightings = choose(tracer.occurrences).map((seen) => {
     const run = tracer.isStandingOutput(seen) ? state.runs.get(seen.run) : undefined;
     const outputs = run && displacements.of(run)?.outputs();
     const displaced = outputs?.find(({ path }) => contains(path, seen.path));

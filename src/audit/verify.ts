@@ -152,8 +152,12 @@ async function verifyStore(
   if (chain.tooNew) throw chain.tooNew;
 }
 
-export async function verifyHome(home: Home, options: VerifyOptions = {}): Promise<Verification> {
-  const found = emptyVerification();
+/** A caller that passes `found` can watch it fill. */
+export async function verifyHome(
+  home: Home,
+  options: VerifyOptions = {},
+  found = emptyVerification(),
+): Promise<Verification> {
   const trust = readTrust(options);
   const recipes = await loadRules();
   const homeAnchors = readAnchorOrReport(home.anchor, found);

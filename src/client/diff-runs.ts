@@ -1,7 +1,7 @@
 /** Gathers all that differs between two runs. It needs neither a daemon nor their folders. */
 import { isAbsolute, posix, relative } from 'node:path';
 import { TritiumError } from '../errors.js';
-import { maskOf, type Mask } from '../formats/masking.js';
+import { maskNamed, maskOf, type Mask } from '../formats/masking.js';
 import { findRun } from '../ledger/lookup.js';
 import { replay } from '../ledger/replay.js';
 import { withStore } from '../ledger/store.js';
@@ -28,8 +28,7 @@ import { runFacts } from './run-facts.js';
 /** An early plan may hold a token, which is recognised by the name before it. */
 function masked(changes: readonly Change[], mask: Mask): Change[] {
   return changes.map(({ name, ...sides }) => {
-    const hide = (value: Param): Param =>
-      typeof value === 'string' ? mask(`${name}=${value}`).slice(mask(name).length + 1) : value;
+    const hide = (value: Param): Param => (typeof value === 'string' ? maskNamed(name, value, mask) : value);
     return { name, ...Object.fromEntries(Object.entries(sides).map(([side, value]) => [side, hide(value)])) };
   });
 }

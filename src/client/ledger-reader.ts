@@ -27,7 +27,7 @@ export interface StatusQuery {
 export class LedgerReader {
   readonly home: Home;
   private open: OpenStore | undefined;
-  private latest: Replayed | undefined;
+  protected latest: Replayed | undefined;
 
   constructor(options: { readonly home?: string } = {}) {
     this.home = new Home(options.home);
@@ -157,7 +157,7 @@ export class LedgerReader {
     return findRun(this.catchUp().state, run);
   }
 
-  private catchUp(): Replayed {
+  protected catchUp(): Replayed {
     const from = this.latest;
     this.latest = undefined;
     // There was no ledger at the last call, so the file has to be looked for again.
@@ -165,7 +165,7 @@ export class LedgerReader {
     return (this.latest = this.reading((store) => replay(store, { from })));
   }
 
-  private reading<Result>(read: (store: OpenStore['store']) => Result): Result {
+  protected reading<Result>(read: (store: OpenStore['store']) => Result): Result {
     try {
       return read((this.open ??= openStore(this.home)).store);
     } catch (error) {

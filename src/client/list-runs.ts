@@ -8,14 +8,7 @@ import { Glob, hasWildcard } from '../platform/files/globs.js';
 import { contains, pathIdentity } from '../platform/files/paths.js';
 import { Home } from '../platform/home.js';
 import { KeyIndex, meets, sortRows, type RunList } from '../projections/comparing/keys.js';
-import {
-  memberRows,
-  ROW_STATES,
-  runRow,
-  totalsOf,
-  type RunFacts,
-  type RunRow,
-} from '../projections/comparing/rows.js';
+import { memberRows, ROW_STATES, runRow, totalsOf, type RunRow } from '../projections/comparing/rows.js';
 import type { RunState } from '../projections/run/state.js';
 import { runFacts } from './run-facts.js';
 import {
@@ -62,52 +55,76 @@ function statesIn(lists: readonly string[] | undefined): string[] {
   throw new TritiumError('input', `--state: there is no state "${unknown}"; ${suggest(unknown, ROW_STATES)}`);
 }
 
-function rowsOf(runs: readonly RunFacts[], withMembers = false): RunRow[] {
-  return withMembers ? runs.flatMap(memberRows) : runs.map((facts) => runRow(facts));
-}
-
 /** A key that only other runs have is no mistake, as when the listed ones have yet to report their loss. */
-function keyLookup(index: KeyIndex, everyRun: () => RunFacts[], withMembers = false): KeyLookup {
+function keyLookup(
+  index: KeyIndex,
+  everyRow: (withMembers: boolean) => RunRow[],
+  withMembers = false,
+): KeyLookup {
   return (name, flag, wantsNumber) => {
     const listed = index.find(name, wantsNumber);
     if (listed) return listed;
-    const runs = everyRun();
-    const whole = new KeyIndex(rowsOf(runs, withMembers));
+    const rows = everyRow(withMembers);
+    const whole = new KeyIndex(rows);
     const key = whole.find(name, wantsNumber);
-    if (key || runs.length === 0) return key ?? { kind: 'metric', name };
-    if (!withMembers && new KeyIndex(rowsOf(runs, true)).find(name))
+    if (key || rows.length === 0) return key ?? { kind: 'metric', name };
+    if (!withMembers && new KeyIndex(everyRow(true)).find(name))
       throw new TritiumError('input', `${flag}: only the members of sweeps have "${name}"; add --members`);
     throw unknownKey(flag, name, [...new Set([...index.titles(), ...whole.titles()])]);
   };
 }
 
+/** Where a query finds its rows. */
+export interface RowSource {
+  /** Newest first. */
+  readonly runs: readonly RunState[];
+  readonly rowsOf: (run: RunState, withMembers: boolean) => readonly RunRow[];
+  /** A further test that rows must pass. */
+  readonly keeps?: (row: RunRow) => boolean;
+}
+
 /** Lists the runs that match, newest first unless the query sorts them. */
-export function listRuns(query: RunQuery, home = new Home()): Promise<RunList> {
+export function selectRuns(query: RunQuery, { runs, rowsOf, keeps = () => true }: RowSource): RunList {
   const now = Date.now();
   const since = query.since === undefined ? -Infinity : parseInstant(query.since, '--since', now);
   const [states, tests] = [statesIn(query.state), (query.filters ?? []).map(filterTest)];
-  return withStore(home, (store) => {
-    const runs = [...replay(store).state.runs.values()].reverse();
-    const factsOf = (run: RunState): RunFacts => runFacts(home, store, run);
-    const named = runs.filter(
-      (run) => run.createdAt >= since && (tests.length === 0 || tests.some((test) => test(run))),
-    );
-    const candidates = rowsOf(named.map(factsOf), query.members).filter(
+  const named = runs.filter(
+    (run) => run.createdAt >= since && (tests.length === 0 || tests.some((test) => test(run))),
+  );
+  const candidates = named
+    .flatMap((run) => rowsOf(run, query.members ?? false))
+    .filter(
       ({ state, closed }) => states.length === 0 || states.includes(state) || states.includes(closed ?? ''),
-    );
-    const index = new KeyIndex(candidates);
-    const keyOf = keyLookup(index, () => runs.map(factsOf), query.members);
-    const conditions = (query.where ?? []).map((text) => parseCondition(text, keyOf, now));
-    const orders = parseOrders(query.sort, keyOf);
-    const matching = candidates.filter((row) => conditions.every((condition) => meets(row, condition)));
-    return {
-      rows: sortRows(matching, orders).slice(0, query.limit),
-      matching: matching.length,
-      totals: totalsOf(matching),
-      asked: [...orders, ...conditions].map(({ key }) => key),
-      columns: query.columns && listItems(query.columns).map((name) => keyOf(name, '--columns')),
-      index,
-      inHome: runs.length,
-    };
-  });
+    )
+    .filter(keeps);
+  const index = new KeyIndex(candidates);
+  const keyOf = keyLookup(
+    index,
+    (withMembers) => runs.flatMap((run) => rowsOf(run, withMembers)),
+    query.members,
+  );
+  const conditions = (query.where ?? []).map((text) => parseCondition(text, keyOf, now));
+  const orders = parseOrders(query.sort, keyOf);
+  const matching = candidates.filter((row) => conditions.every((condition) => meets(row, condition)));
+  return {
+    rows: sortRows(matching, orders).slice(0, query.limit),
+    matching: matching.length,
+    totals: totalsOf(matching),
+    asked: [...orders, ...conditions].map(({ key }) => key),
+    columns: query.columns && listItems(query.columns).map((name) => keyOf(name, '--columns')),
+    index,
+    inHome: runs.length,
+  };
+}
+
+export function listRuns(query: RunQuery, home = new Home()): Promise<RunList> {
+  return withStore(home, (store) =>
+    selectRuns(query, {
+      runs: [...replay(store).state.runs.values()].reverse(),
+      rowsOf(run, withMembers) {
+        const facts = runFacts(home, store, run);
+        return withMembers ? memberRows(facts) : [runRow(facts)];
+      },
+    }),
+  );
 }

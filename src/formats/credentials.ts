@@ -14,6 +14,8 @@ const ISSUED = new RegExp(
     /AIza[\w-]{35}(?![\w-])/,
     /eyJ[\w-]{10,1024}\.eyJ[\w-]{10,4096}\.[\w-]{20,1024}/,
     /hooks\.slack\.com\/services\/T\w{5,20}\/B\w{5,20}\/\w{20,64}/,
+    // A signed note's secret key, such as the ledger's.
+    /PRIVATE\+KEY\+[^\s+]{1,255}\+[\da-f]{8}\+[A-Za-z0-9+/]{44}/,
     /-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[\s"',]|\\n){0,64}[A-Za-z0-9+/]{20}(?:[A-Za-z0-9+/=\s]|\\n){0,8192}/,
   ]
     .map(({ source }) => source)

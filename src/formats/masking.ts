@@ -30,6 +30,12 @@ export function maskOf(values: readonly string[]): Mask {
   return maskSpellings(spellingsOf(values));
 }
 
+/** Masks a setting's value. Some tokens are recognised only by the name before them, such as `api_key`. */
+export function maskNamed(name: string, value: string, mask: Mask = maskTokens): string {
+  const [masked, prefix] = [mask(`${name}=${value}`), `${mask(name)}=`];
+  return masked.startsWith(prefix) ? masked.slice(prefix.length) : mask(value);
+}
+
 /** Masks the values and any credentials in a stream. All other bytes pass unchanged, whatever the encoding. */
 export async function* maskedBytes(
   source: AsyncIterable<Buffer>,

@@ -1,7 +1,7 @@
 /** Replays a ledger read-only, and checks it against its anchor and its last commit's signature. */
 import type { Home } from '../platform/home.js';
 import { anchorMismatch, homeAnchorRefusal, readAnchor, type AnchorFile } from './anchors.js';
-import { unsignedLedger, unsignedTip } from './last-commit.js';
+import { unsignedLedger, unsignedTip, type Tip } from './last-commit.js';
 import { emptyReplay, replay, type Replayed } from './replay.js';
 import { withStore, type EventStore } from './store.js';
 
@@ -9,6 +9,14 @@ export interface Anchored {
   readonly store: EventStore;
   readonly replayed: Replayed;
   readonly anchor: AnchorFile | undefined;
+}
+
+/** Throws unless the replay, which ends at `tip`, is signed and extends the anchor. Read the anchor first. */
+export function requireAnchored(home: Home, { store, replayed, anchor }: Anchored, tip: Tip): void {
+  const cause = anchor && anchorMismatch(anchor.anchor, store, replayed);
+  if (cause !== undefined) throw homeAnchorRefusal(home, cause);
+  const unsigned = unsignedTip(tip, replayed, anchor?.anchor.seq ?? 0);
+  if (unsigned !== undefined) throw unsignedLedger(home.ledger, unsigned);
 }
 
 /** Passes the checked ledger to `use`. The replay starts at a validly signed snapshot, unless `fromStart` is set. */
@@ -21,10 +29,7 @@ export async function withAnchored<Result>(
   return withStore(home, (store) => {
     const tip = store.tip();
     const replayed = replay(store, { through: tip.seq, from: fromStart ? emptyReplay() : undefined });
-    const cause = anchor && anchorMismatch(anchor.anchor, store, replayed);
-    if (cause !== undefined) throw homeAnchorRefusal(home, cause);
-    const unsigned = unsignedTip(tip, replayed, anchor?.anchor.seq ?? 0);
-    if (unsigned !== undefined) throw unsignedLedger(home.ledger, unsigned);
+    requireAnchored(home, { store, replayed, anchor }, tip);
     return use({ store, replayed, anchor });
   });
 }

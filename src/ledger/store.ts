@@ -22,6 +22,8 @@ import type { StoreLocation } from './threads.js';
 const PAGE_ROWS = 1000;
 // Bodies are read as bytes: decoding would hide an edit that leaves invalid UTF-8.
 const COLUMNS = 'seq, CAST(body AS BLOB) AS body, lower(hex(hash)) AS hash';
+/** A canonical body ends in its type and version. Searching there is several times faster than the `type` column. */
+const BODY_END = 'substr(CAST(body AS BLOB), -48)';
 
 export interface Range {
   readonly after?: number;
@@ -107,6 +109,33 @@ export class EventStore {
       .prepare<object, StoredEvent>(query)
       .all({ run, type, path: `$.data.${key}`, value, count, within });
     return [...this.decode(rows)] as LedgerEvent<Type>[];
+  }
+
+  /** Newest first: up to `count` of a run's events before a seq whose type starts with `prefix`. */
+  before(run: string, seq: number, prefix: string, count: number): LedgerEvent[] {
+    const query = `SELECT ${COLUMNS} FROM events WHERE run = ? AND seq < ? AND instr(${BODY_END}, CAST(? AS BLOB))
+      ORDER BY seq DESC LIMIT ?`;
+    return [
+      ...this.decode(
+        this.db.prepare<unknown[], StoredEvent>(query).all(run, seq, `"type":"${prefix}`, count),
+      ),
+    ];
+  }
+
+  /** A run's events, but of its metrics and progress reports only about one in `stride`, evenly scattered. */
+  sample(run: string, range: Range, stride: number): Iterable<LedgerEvent> {
+    const isNot = (type: EventType): string => `NOT instr(${BODY_END}, CAST('"type":"${type}"' AS BLOB))`;
+    // Every nth event could always be of the same metric. Multiples of the golden ratio fall into no such rhythm.
+    const isPicked = `seq * 2654435769 % 4294967296 < ${Math.ceil(2 ** 32 / stride)}`;
+    const condition = `run = ? AND (${isPicked} OR ${isNot('stage.metric')} AND ${isNot('stage.progress')})`;
+    return this.decode(this.page(condition, [run], range));
+  }
+
+  /** The seqs of a run's first event and of its last one up to `through`. */
+  extent(run: string, through: number): { first: number; last: number } {
+    const query = `SELECT (SELECT min(seq) FROM events WHERE run = @run) AS first,
+      (SELECT max(seq) FROM events WHERE run = @run AND seq <= @through) AS last`;
+    return this.db.prepare(query).get({ run, through }) as { first: number; last: number };
   }
 
   /** Returns a range of events as one row, which is several times cheaper to fetch. `count` leaves out empty bodies. */

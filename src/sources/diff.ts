@@ -1,107 +1,26 @@
 /** Compares the sources of two runs by their stored copies. It never shows what a secret file or a holdout holds. */
-import { isUtf8 } from 'node:buffer';
 import { posix } from 'node:path';
 import { formatPatch, structuredPatch } from 'diff';
-import type { FrozenPlan } from '../events/frozen-plan.js';
-import { holdsCredential, isSecretFile } from '../evidence/secret-files.js';
 import { maskOf } from '../formats/masking.js';
 import { contains } from '../platform/files/paths.js';
 import { NO_PATCH_REASONS, type NoPatchReason, type SourceChange } from '../projections/comparing/changes.js';
-import { filesOf } from '../projections/run/listings.js';
-import { frozenHoldouts, nonEmptyFiles } from '../projections/run/looks.js';
-import { planOf, type BlobLookup } from '../projections/run/rules.js';
-import type { LedgerState, RunState } from '../projections/run/state.js';
-import type { BlobSource } from '../ledger/blobs.js';
-import type { ContentStore } from '../store/content-store.js';
-import { isCodeOrConfigFile, storedSources } from '../store/manifest.js';
+import { planOf } from '../projections/run/rules.js';
+import type { RunState } from '../projections/run/state.js';
+import { isCodeOrConfigFile } from '../store/manifest.js';
+import {
+  textOf,
+  versionsOf,
+  withheldDigests,
+  type SourceAccess,
+  type TextFile,
+  type Version,
+} from './versions.js';
 
-const MAX_TEXT_BYTES = 1 << 20;
 /** The time that a comparison takes grows with the square of this. */
 const MAX_CHANGED_LINES = 4000;
 const CONTEXT_LINES = 3;
 /** If more files than this differ that are neither code nor config, they are taken for a data set. */
 const MAX_OTHER_FILES = 100;
-
-/** What both runs' sources are read with. */
-export interface SourceAccess {
-  readonly state: LedgerState;
-  readonly blobs: BlobSource;
-  readonly store: ContentStore;
-  /** The values of the runs' `secrets`, where they are still known. */
-  readonly secrets: readonly string[];
-}
-
-interface Version {
-  readonly digest: string;
-  readonly isExecutable: boolean;
-  /** Known from the ledger alone. */
-  readonly reason?: NoPatchReason;
-  read(): Buffer | undefined;
-}
-
-/** It has neither if the run lacks the file. */
-interface Text {
-  readonly file?: TextFile;
-  readonly reason?: NoPatchReason;
-}
-
-/** A file that is one run's holdout may be a plain source of another, so all of the home's runs count. */
-function holdoutDigests({ runs }: LedgerState, compared: readonly RunState[], blob: BlobLookup): Set<string> {
-  const holders = [...runs.values()].filter((run) => run.holdouts.size > 0 || compared.includes(run));
-  const holdouts = holders.flatMap((run) => [...frozenHoldouts(run, planOf(run, blob)), ...run.looks]);
-  const distinct = new Map(holdouts.map((each) => [each.digest, each]));
-  return new Set(
-    [...distinct.values()].flatMap((each) => nonEmptyFiles(each, blob)).map(({ digest }) => digest),
-  );
-}
-
-function versionsOf(run: RunState, plan: FrozenPlan, { blobs, store }: SourceAccess): Map<string, Version> {
-  const sources = storedSources(run, blobs.json);
-  const holdouts = (plan.holdouts ?? []).map((path) => posix.join(path));
-  const reasonFor = (path: string, digest: string): NoPatchReason | undefined => {
-    const [copy, uncopied] = [sources?.files.get(path), sources?.uncopiedAt(path)?.reason];
-    if (uncopied === 'secret' || isSecretFile(path) || run.secretFiles.has(digest)) return 'secret';
-    if (copy?.holdout || holdouts.some((holdout) => contains(holdout, path))) return 'holdout';
-    if (!copy) return 'uncopied';
-    if (copy.bytes > MAX_TEXT_BYTES) return 'large';
-    const isPruned = run.pruned.copies.some(
-      ({ manifests, minBytes }) => run.manifests.length <= manifests && copy.bytes >= minBytes,
-    );
-    return isPruned && !store.has(digest, copy.bytes) ? 'uncopied' : undefined;
-  };
-  const files = [...run.inputs.values()].flatMap((input) => filesOf(input, blobs.json));
-  const versions = new Map<string, Version>();
-  for (const { path: written, digest } of files) {
-    const path = posix.join(written);
-    if (sources?.uncopiedAt(path)?.reason === 'junk') continue;
-    versions.set(path, {
-      digest,
-      isExecutable: ((sources?.files.get(path)?.mode ?? 0) & 0o100) !== 0,
-      get reason() {
-        return reasonFor(path, digest);
-      },
-      read: () => store.read(digest),
-    });
-  }
-  return versions;
-}
-
-function textOf(path: string, version: Version | undefined, secrets: readonly string[]): Text {
-  if (!version) return {};
-  if (version.reason) return { reason: version.reason };
-  const bytes = version.read();
-  if (!bytes) return { reason: 'damaged' };
-  if (holdsCredential(path, bytes, secrets)) return { reason: 'secret' };
-  if (bytes.includes(0) || !isUtf8(bytes)) return { reason: 'binary' };
-  return { file: { path, text: bytes.toString(), isExecutable: version.isExecutable } };
-}
-
-/** One side of a patch. */
-interface TextFile {
-  readonly path: string;
-  readonly text: string;
-  readonly isExecutable?: boolean;
-}
 
 /** Writes git's format, which can add an empty file. Returns undefined if too many lines differ. */
 function unifiedDiff(before: TextFile | undefined, after: TextFile | undefined): string | undefined {
@@ -189,13 +108,11 @@ export function sourceChanges(
   );
   const others = differing.filter((path) => !isCodeOrConfigFile(path));
   const isData = others.length > MAX_OTHER_FILES;
-  const holdouts = holdoutDigests(access.state, runs, blob);
+  const withheld = withheldDigests(access.state, runs, blob);
   const changes = [...differing.filter(isCodeOrConfigFile), ...others].map((path) => {
     const versions = sides.map((side) => side.get(path));
     const known = firstReason([
-      ...versions.flatMap(
-        (version) => version && [version.reason, holdouts.has(version.digest) && ('holdout' as const)],
-      ),
+      ...versions.flatMap((version) => version && [version.reason, withheld.get(version.digest)]),
       isData && !isCodeOrConfigFile(path) && !paths.includes(path) && 'data',
     ]);
     return compareFile(path, versions, known, access.secrets);

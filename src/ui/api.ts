@@ -156,6 +156,8 @@ export interface Note {
 export interface Overview {
   home: string;
   daemon: boolean;
+  /** Set if the ledger is not signed, or disagrees with its anchor. A run's `notes` then say so too. */
+  ledger_problem: string | null;
   running: Row[];
   waiting: { row: Row; reason: string }[];
   gpus: { gpu: string; run: string; name: string; stage: string }[];
@@ -187,6 +189,8 @@ export interface RunHead {
   last: number;
   /** Only for a run as it stood earlier: the last event that counts. */
   at: Pick<LedgerEvent, 'seq' | 'at' | 'type'> | null;
+  /** The newest events that began or ended an attempt, settled a stage or amended the run, oldest first. */
+  milestones: { seq: number; at: number; text: string }[];
   verifying: Verifying;
 }
 

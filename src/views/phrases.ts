@@ -7,7 +7,7 @@ import type { Forecast } from '../projections/history/forecast.js';
 import type { KeptWork } from '../projections/history/kept-work.js';
 import { changedText } from '../projections/run/doubt.js';
 import type { RunStatus, StageStatus } from '../projections/status.js';
-import { counted, formatSeconds } from './format.js';
+import { counted, formatSeconds, printableJson } from './format.js';
 import type { Tone } from './screen.js';
 
 export function choiceText(
@@ -115,6 +115,12 @@ export function forecastText(run: RunStatus, forecast: Forecast): { text: string
   const rest = `${counted(untimed, 'stage')} not yet timed`;
   const text = bound ? `${toGo}, which leaves ${spare} for ${rest}` : `${toGo}, and ${rest}`;
   return { text: text + condition, tone: undefined };
+}
+
+/** An event's data as `key=value`, without what is null. */
+export function eventFields(data: object): string[] {
+  const fields = Object.entries(data).filter(([, value]) => value !== null);
+  return fields.map(([key, value]) => `${key}=${printableJson(value).replace(/^"([\w:./[\]-]+)"$/, '$1')}`);
 }
 
 export function reuseText({ name, run }: NonNullable<StageStatus['reused']>): string {

@@ -118,13 +118,15 @@ function movedOnText(paths: readonly string[]): string | false {
   return paths.length > 0 && `the working tree has moved on at ${named}; the run has stored copies`;
 }
 
-function noteLines({ run, movedOn = [] }: RunDetails, columns: number): Line[] {
-  const note = (text: string | false | null | undefined, tone?: Tone): Line[] => {
-    const lines = text ? wrap(text, columns) : [];
-    // The overflow is joined to the last row, which is then truncated.
-    const last = lines.splice(MAX_MESSAGE_ROWS - 1).join(' ');
-    return [...lines, ...(last ? [last] : [])].map((line) => [{ text: line, tone }]);
-  };
+export interface Note {
+  readonly text: string;
+  readonly tone?: 'warning' | 'bad';
+}
+
+/** What a person should know of a run, beyond its stages and budget. */
+export function runNotes(run: RunStatus, movedOn: readonly string[] = []): Note[] {
+  const note = (text: string | false | null | undefined, tone?: Note['tone']): Note[] =>
+    text ? [{ text, tone }] : [];
   const [altered, ...others] = run.altered;
   const [edited] = run.edited ?? [];
   const behind = run.stages.find(({ went_back_from }) => went_back_from !== undefined);
@@ -164,6 +166,15 @@ function noteLines({ run, movedOn = [] }: RunDetails, columns: number): Line[] {
       run.state === 'interrupted' ? 'warning' : 'bad',
     ),
   ];
+}
+
+function noteLines({ run, movedOn }: RunDetails, columns: number): Line[] {
+  return runNotes(run, movedOn).flatMap(({ text, tone }) => {
+    const lines = wrap(text, columns);
+    // The overflow is joined to the last row, which is then truncated.
+    const last = lines.splice(MAX_MESSAGE_ROWS - 1).join(' ');
+    return [...lines, ...(last ? [last] : [])].map((line) => [{ text: line, tone }]);
+  });
 }
 
 /** Paths are never wrapped or cut, since users copy them. */

@@ -4,15 +4,12 @@ import type { Command } from 'commander';
 import { withReader } from '../../client/ledger-reader.js';
 import type { LedgerEvent } from '../../events/vocabulary.js';
 import { printableJson } from '../../views/format.js';
+import { eventFields } from '../../views/phrases.js';
 import { RUN, type JsonFlag } from '../shared/io.js';
 
 function plainLine({ seq, at, run, type, data }: LedgerEvent): string {
-  const fields = Object.entries(data).filter(([, value]) => value !== null);
-  const shown = fields.map(
-    ([key, value]) => `${key}=${printableJson(value).replace(/^"([\w:./[\]-]+)"$/, '$1')}`,
-  );
   const runId = (run ?? '-').slice(0, 8).padEnd(8);
-  return [String(seq).padStart(5), new Date(at).toISOString(), runId, type, ...shown].join(' ');
+  return [String(seq).padStart(5), new Date(at).toISOString(), runId, type, ...eventFields(data)].join(' ');
 }
 
 /** With --json, each event is one line. */

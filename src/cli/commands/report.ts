@@ -1,8 +1,6 @@
 import { statSync } from 'node:fs';
 import { relative } from 'node:path';
-import { stripVTControlCharacters } from 'node:util';
 import type { Command } from 'commander';
-import { readMetricFile } from '../../audit/run/selections.js';
 import type { TrustOptions } from '../../audit/trust.js';
 import { verifyHome } from '../../audit/verify.js';
 import { parseOrders, unknownKey } from '../../client/run-query.js';
@@ -11,18 +9,14 @@ import { TritiumError } from '../../errors.js';
 import type { Evidence } from '../../events/values.js';
 import { Displacements } from '../../evidence/displacement.js';
 import { readRange } from '../../formats/bytes.js';
-import { maskOf, type Mask } from '../../formats/masking.js';
 import { findRun } from '../../ledger/lookup.js';
 import { replay } from '../../ledger/replay.js';
 import { withStore, type EventStore } from '../../ledger/store.js';
 import { filterOf } from '../../plan/inputs.js';
 import { writeDurably } from '../../platform/files/durable.js';
 import { Glob } from '../../platform/files/globs.js';
-import { contains, entryExists, joinUnnormalised, pathIdentity } from '../../platform/files/paths.js';
-import { tailOf } from '../../platform/files/text.js';
+import { contains, pathIdentity } from '../../platform/files/paths.js';
 import { Home } from '../../platform/home.js';
-import { launchFiles } from '../../platform/run-folder.js';
-import { secretValues } from '../../platform/secrets.js';
 import type { KeyIndex, Order } from '../../projections/comparing/keys.js';
 import { CURVE_LIMITS } from '../../projections/history/metrics/curves.js';
 import { ReportHistory } from '../../projections/history/report-history.js';
@@ -31,6 +25,7 @@ import { planOf, type BlobLookup } from '../../projections/run/rules.js';
 import { ownsItsFiles, type LedgerState, type RunState } from '../../projections/run/state.js';
 import { loadViews } from '../../recipes/index.js';
 import { formatBytes, oneLine, printable } from '../../views/format.js';
+import { gatherRun, uniqueLabel } from '../../views/report/gather.js';
 import { curvesByName } from '../../views/report/metrics.js';
 import { PAGE_OPENING, reportPage } from '../../views/report/page.js';
 import type { ReportedRun } from '../../views/report/parts.js';
@@ -43,17 +38,6 @@ interface Flags extends JsonFlag, TrustOptions {
   readonly sort?: readonly string[];
 }
 
-const LOG_LINES = 40;
-
-function logEnd(path: string, mask: Mask): string | undefined {
-  return entryExists(path) ? stripVTControlCharacters(tailOf(path, LOG_LINES, mask).join('\n')) : undefined;
-}
-
-function uniqueLabel(run: RunState, runs: readonly RunState[]): string {
-  const isShared = runs.some((other) => other !== run && other.name === run.name);
-  return isShared ? `${run.name} ${run.id.slice(0, 8)}` : run.name;
-}
-
 /** Reads from the ledger and the run folders everything that the page shows, except the verification. */
 function gatherRuns(
   { home, store, state, through }: { home: Home; store: EventStore; state: LedgerState; through: number },
@@ -64,27 +48,15 @@ function gatherRuns(
   // Take every status first, since a run may end while the events are read.
   const now = Date.now();
   const live = runs.map((run) => runFacts(home, store, run));
+  const displacements = new Displacements(state, store);
   return live.map((facts) => {
-    const { run, plan, status } = facts;
+    const { run, plan } = facts;
     const view = views.get(run.recipe);
     const history = new ReportHistory(plan, view?.resultKinds ?? [], CURVE_LIMITS.points / runs.length);
     for (const event of store.events({ run: run.id, through })) history.see(event);
-    history.timeline.close({ lives: status.state !== 'interrupted', now });
-    history.spending.close(now, Math.round(status.budget.spent_seconds * 1000));
-    const displacement = new Displacements(state, store).of(run);
-    const mask = maskOf(secretValues(home, run.id));
-    const failed = history.timeline.lastFailures();
-    return {
-      label: uniqueLabel(run, runs),
-      ...facts,
-      history,
-      curves: curvesByName(history.curves.curves()),
-      logs: withLogs
-        ? new Map(failed.map(({ launch }) => [launch, logEnd(launchFiles(run, launch).log, mask)]))
-        : 'Logs were left out of this page.',
-      view,
-      readOutput: (path) => readMetricFile(displacement?.locate(path) ?? joinUnnormalised(run.folder, path)),
-    };
+    const curves = curvesByName(history.curves.curves());
+    const label = uniqueLabel(run, runs);
+    return gatherRun({ ...facts, label, history, curves, view }, { home, displacements, now, withLogs });
   });
 }
 

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { closeSync, openSync, readSync } from 'node:fs';
 import { setImmediate as yieldToLoop, setTimeout as sleep } from 'node:timers/promises';
+import { getEnvironmentData, setEnvironmentData } from 'node:worker_threads';
 import { Blake3Hasher } from '@napi-rs/blake-hash';
 import { errorCode } from '../../errors.js';
 import { onDisk } from '../files/names.js';
@@ -34,14 +35,25 @@ export class BulkHasher {
 // One buffer serves every reader, because a chunk is consumed before its reader yields.
 const chunk = Buffer.allocUnsafeSlow(CHUNK_BYTES);
 
+const BYTES_READ = 'tritium: bytes read';
+
+/** Counts the bytes that this thread, and those that it starts later, read to hash them. Returns a reader of the count. */
+export function countBytesRead(): () => number {
+  const counter = new BigInt64Array(new SharedArrayBuffer(8));
+  setEnvironmentData(BYTES_READ, counter);
+  return () => Number(Atomics.load(counter, 0));
+}
+
 /** Hands a file to `consume` in chunks, which it must not keep, without starving the event loop. */
 export async function readChunks(path: string, consume: (bytes: Buffer) => unknown): Promise<void> {
+  const counter = getEnvironmentData(BYTES_READ) as BigInt64Array | undefined;
   const fd = openSync(onDisk(path), 'r');
   try {
     for (let count = 1; ; count++) {
       const length = readSync(fd, chunk);
       if (length === 0) return;
       consume(chunk.subarray(0, length));
+      if (counter) Atomics.add(counter, 0, BigInt(length));
       if (count % CHUNKS_BETWEEN_YIELDS === 0) await yieldToLoop();
     }
   } finally {

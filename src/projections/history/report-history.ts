@@ -2,6 +2,7 @@
 import type { FrozenPlan } from '../../events/frozen-plan.js';
 import type { EventData, LedgerEvent } from '../../events/vocabulary.js';
 import { runsAsJob } from '../run/placement.js';
+import type { RunStatus } from '../status.js';
 import { Curves } from './metrics/curves.js';
 import { Trace } from './metrics/trace.js';
 import { Timeline } from './timeline.js';
@@ -24,10 +25,11 @@ export class ReportHistory {
     /** The kinds of record to keep as results. */
     private readonly resultKinds: readonly string[],
     maxPoints?: number,
+    keepsTimes?: boolean,
   ) {
     const jobs = new Set(plan.stages.filter(runsAsJob).map(({ name }) => name));
     this.timeline = new Timeline((stage) => jobs.has(stage));
-    this.curves = new Curves(maxPoints);
+    this.curves = new Curves(maxPoints, keepsTimes);
   }
 
   see(event: LedgerEvent): void {
@@ -43,6 +45,16 @@ export class ReportHistory {
     }
     if (type === 'stage.restored') this.results.push(...(this.voided.get(data.reset) ?? []));
     if (type === 'stage.record' && this.resultKinds.includes(data.kind)) this.results.push(data);
+  }
+
+  /** Returns the history with its open spans ended at `now`, for drawing. This one can go on seeing events. */
+  closed({ state, budget }: RunStatus, now: number): ReportHistory {
+    const [timeline, spending] = [this.timeline.copy(), this.spending.copy()];
+    timeline.close({ lives: state !== 'interrupted', now });
+    spending.close(now, Math.round(budget.spent_seconds * 1000));
+    const { usage, curves, results } = this;
+    const closed = new ReportHistory(this.plan, this.resultKinds);
+    return Object.assign(closed, { timeline, spending, usage, curves, results });
   }
 }
 
@@ -78,6 +90,10 @@ class Spending {
     if (spentMs <= this.spentMs) return;
     this.spentMs = spentMs;
     this.mark(at);
+  }
+
+  copy(): Spending {
+    return Object.assign(new Spending(), this, { spent: this.spent.copy(), left: this.left.copy() });
   }
 
   private mark(at: number): void {

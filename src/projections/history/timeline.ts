@@ -147,6 +147,13 @@ export class Timeline {
     this.incidents.sort((left, right) => left.at - right.at);
   }
 
+  /** Returns a copy that can be closed, while this one goes on seeing events. */
+  copy(): Timeline {
+    const { attempts, launches, incidents, amendments, previous } = this;
+    const shown = structuredClone({ attempts, launches, incidents, amendments });
+    return Object.assign(new Timeline(this.isJob), shown, { previous });
+  }
+
   /** Returns each stage's last failed launch. */
   lastFailures(): LaunchSpan[] {
     const failed = [...this.launches.values()].filter(({ outcome }) => outcome === 'failed');

@@ -36,12 +36,12 @@ interface Column {
 }
 
 /** A single run differs from nothing, so it shows what it was given, unless that is a recipe's many settings. */
-function paramsToShow(rows: readonly RunRow[]): string[] {
+export function paramsToShow(rows: readonly RunRow[]): string[] {
   const [only, other] = rows;
   return (only?.recipe === null && !other ? [...only.given] : differingParams(rows)).slice(0, MAX_PARAMS);
 }
 
-function distinct(keys: readonly Key[]): Key[] {
+export function distinct(keys: readonly Key[]): Key[] {
   return keys.filter((key, index) => keys.findIndex((other) => isSameKey(key, other)) === index);
 }
 

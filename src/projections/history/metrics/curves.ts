@@ -31,17 +31,19 @@ export interface Curve {
   kept: number;
 }
 
-function sorted(points: Points): Points {
-  const { x, y } = points;
+export function sorted(points: Points): Points {
+  const { x, y, at } = points;
   if (x.every((value, index) => value >= (x[index - 1] ?? value))) return points;
   const order = [...x.keys()].sort((left, right) => (x[left] ?? 0) - (x[right] ?? 0));
-  return { x: order.map((index) => x[index] ?? 0), y: order.map((index) => y[index] ?? 0) };
+  const inOrder = (values: number[]): number[] => order.map((index) => values[index] ?? 0);
+  return { x: inOrder(x), y: inOrder(y), ...(at && { at: inOrder(at) }) };
 }
 
 export class Curves {
   /** Whether some metrics were left out because there were too many names. */
   overflowed = false;
-  private pointCount = 0;
+  /** How many points it holds. */
+  pointCount = 0;
   /** The rank of each series that is held. */
   private readonly ranks = new Map<string, number>();
   private worstRank = -Infinity;
@@ -50,7 +52,10 @@ export class Curves {
   private readonly segments = new Map<string, Segment>();
   private readonly restarts = new Restarts();
 
-  constructor(private maxPoints = CURVE_LIMITS.points) {}
+  constructor(
+    private maxPoints = CURVE_LIMITS.points,
+    private readonly keepsTimes = false,
+  ) {}
 
   see(event: LedgerEvent): void {
     if (event.type === 'metrics.purged')
@@ -64,7 +69,7 @@ export class Curves {
       if (!segment) continue;
       const { trace } = segment;
       this.pointCount -= trace.x.length;
-      trace.add(step ?? trace.added + 1, Number(value));
+      trace.add(step ?? trace.added + 1, Number(value), event.at);
       this.pointCount += trace.x.length;
     }
     if (this.pointCount > this.maxPoints) this.thin();
@@ -78,7 +83,7 @@ export class Curves {
       const { stage, series, stepped, trace } = segment;
       const name = names.get(stage)?.get(series) ?? series;
       const key = JSON.stringify([stage, name, stepped]);
-      const empty = { standing: { x: [], y: [] }, superseded: [], reached: new Map(), reported: 0, kept: 0 };
+      const empty = { standing: this.noPoints(), superseded: [], reached: new Map(), reported: 0, kept: 0 };
       const curve: Curve = curves.get(key) ?? { stage, name, stepped, ...empty };
       curves.set(key, curve);
       this.extend(curve, segment);
@@ -86,6 +91,10 @@ export class Curves {
       curve.kept += trace.x.length;
     }
     return [...curves.values()].map((curve) => ({ ...curve, standing: sorted(curve.standing) }));
+  }
+
+  private noPoints(): Points {
+    return { x: [], y: [], ...(this.keepsTimes && { at: [] }) };
   }
 
   private namesByStage(): Map<string, Map<string, string>> {
@@ -99,11 +108,12 @@ export class Curves {
     const { series, launch, stepped, trace } = segment;
     const limit = this.restarts.supersededFrom(segment, series);
     const before = stepped ? 0 : (standing.x.at(-1) ?? 0);
-    const lost: Points = { x: [], y: [] };
+    const lost = this.noPoints();
     trace.x.forEach((x, index) => {
       const points = (stepped ? x : 0) < limit ? standing : lost;
       points.x.push(before + x);
       points.y.push(trace.y[index] ?? NaN);
+      points.at?.push(trace.at?.[index] ?? 0);
     });
     if (lost.x.length > 0) superseded.push(sorted(lost));
     reached.set(launch, before + (trace.x.at(-1) ?? 0));
@@ -114,7 +124,8 @@ export class Curves {
     if (!this.admit(series)) return undefined;
     this.restarts.see({ ...event, data: { ...event.data, values: { [name]: 0 } } });
     const { stage, launch, step } = event.data;
-    const segment = { stage, launch, seq: event.seq, series, stepped: step !== null, trace: new Trace() };
+    const trace = new Trace(this.noPoints().at);
+    const segment = { stage, launch, seq: event.seq, series, stepped: step !== null, trace };
     this.segments.set(key, segment);
     return segment;
   }

@@ -3,6 +3,8 @@
 export interface Points {
   readonly x: number[];
   readonly y: number[];
+  /** The wall time of each point, where that is kept. */
+  readonly at?: number[];
 }
 
 export class Trace implements Points {
@@ -13,9 +15,13 @@ export class Trace implements Points {
   /** Two points are kept out of every `span`. */
   private span = 2;
 
-  add(x: number, y: number): void {
+  /** Pass an empty `at` to keep each point's time. */
+  constructor(readonly at?: number[]) {}
+
+  add(x: number, y: number, at = 0): void {
     const length = this.x.push(x);
     this.y.push(y);
+    this.at?.push(at);
     if (this.added++ % this.span >= 2) this.cutTo(this.keepExtremes(length - 3, length, length - 3));
   }
 
@@ -29,13 +35,20 @@ export class Trace implements Points {
     this.span *= 2;
   }
 
+  /** Returns a copy that can be added to without changing this one. */
+  copy(): Trace {
+    const { x, y, added, span } = this;
+    return Object.assign(new Trace(this.at?.slice()), { x: x.slice(), y: y.slice(), added, span });
+  }
+
   private cutTo(length: number): void {
     this.x.length = this.y.length = length;
+    if (this.at) this.at.length = length;
   }
 
   /** Moves a range's minimum and maximum to index `to`, and returns the index after them. NaN ranks highest. */
   private keepExtremes(from: number, end: number, to: number): number {
-    const { x, y } = this;
+    const { x, y, at } = this;
     const rank = (index: number): number => (Number.isNaN(y[index]) ? Infinity : (y[index] ?? 0));
     let [min, max] = [from, end - 1];
     for (let index = from; index < end; index++) {
@@ -44,6 +57,7 @@ export class Trace implements Points {
     }
     for (const index of new Set([Math.min(min, max), Math.max(min, max)])) {
       x[to] = x[index] ?? 0;
+      if (at) at[to] = at[index] ?? 0;
       y[to++] = y[index] ?? 0;
     }
     return to;
