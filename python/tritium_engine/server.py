@@ -80,6 +80,9 @@ class Server:
         for done, total in self._engine.calibrate(model, calibration):
             self._link.send({"type": "progress", "done": done, "total": total})
 
+    def compare(self, handle: int, reference: int, tokens: list[int]) -> object:
+        return self._models[handle].compare_window(self._models[reference], tokens)
+
     def use(self, handle: int, method: str, arguments: list[object]) -> object:
         return getattr(self._models[handle], method)(*arguments)
 

@@ -48,6 +48,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   add("loadStudent", loadStudent);
   add("studentBytes", studentBytes);
   add("score", score);
+  add("compare", compare);
   add("predict", predict);
   add("sample", sample);
   add("logitsAfter", logitsAfter);

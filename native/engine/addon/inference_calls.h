@@ -30,6 +30,23 @@ Napi::Value score(const Call& call) {
   });
 }
 
+Napi::Value compare(const Call& call) {
+  const auto reference = Argument(call[1], "reference").handle<Model>(kModelTag);
+  const auto tokens = parseTokens({call[2], "tokens"});
+  return startOnModel(call, [=](Processor& processor, Model& model) {
+    if (reference->engine != model.engine) throw std::logic_error("the two models are of different engines");
+    const Comparison sums = compareWindow(processor, model.decoder(), reference->decoder(), tokens);
+    return Job::Reply([sums](Napi::Env env) {
+      Napi::Object reply = Napi::Object::New(env);
+      reply["loss"] = sums.loss;
+      reply["referenceLoss"] = sums.referenceLoss;
+      reply["divergence"] = sums.divergence;
+      reply["agreements"] = static_cast<double>(sums.agreements);
+      return reply;
+    });
+  });
+}
+
 Napi::Value predict(const Call& call) {
   const Batch batch = parseBatch({call[1], "batch"});
   const FilePosition target = parsePosition({call[2], "target"});

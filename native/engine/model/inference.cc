@@ -14,11 +14,33 @@ namespace {
 // Logits are by far the widest activation, so they are computed for this many tokens at a time.
 constexpr size_t kLogitTokens = 128;
 
-double negativeLogLikelihood(const Kernels& kernels, std::span<const float> logits, uint32_t target) {
+double logSumExp(const Kernels& kernels, std::span<const float> logits) {
   const double maxLogit = kernels.maxValue(logits.data(), logits.size());
   double total = 0;
   for (float logit : logits) total += std::exp(logit - maxLogit);
-  return (maxLogit + std::log(total)) - logits[target];
+  return maxLogit + std::log(total);
+}
+
+Comparison compareToken(const Kernels& kernels, std::span<const float> logits,
+                        std::span<const float> reference, uint32_t target) {
+  requireFiniteLogits(logits);
+  requireFiniteLogits(reference);
+  const double total = logSumExp(kernels, logits), referenceTotal = logSumExp(kernels, reference);
+  double divergence = 0;
+  for (size_t id = 0; id < logits.size(); ++id) {
+    const double expected = reference[id] - referenceTotal;
+    divergence += std::exp(expected) * (expected - (logits[id] - total));
+  }
+  const auto top = [](std::span<const float> row) { return std::ranges::max_element(row) - row.begin(); };
+  return {total - logits[target], referenceTotal - reference[target], std::max(divergence, 0.0),
+          top(logits) == top(reference)};
+}
+
+// Returns the tokens that predict another. The last is only a target.
+std::span<const uint32_t> predictingTokens(const Decoder& decoder, std::span<const uint32_t> tokens) {
+  decoder.checkTokens(tokens);
+  if (tokens.size() < 2) throw Failure::input("a window of one token predicts nothing; score at least two");
+  return tokens.first(tokens.size() - 1);
 }
 
 // Calls `consume(token, probabilities)` in parallel.
@@ -46,17 +68,25 @@ Inference::Inference(Arena& arena, Processor& processor, const Decoder& decoder,
       residual_(arena.matrix(tokens, decoder.architecture.hidden)),
       logits_(arena.matrix(std::min(tokens, kLogitTokens), decoder.architecture.vocab)) {}
 
-void Inference::run(std::span<const uint32_t> tokens, const Consumer& consume) {
+void Inference::runLayers(std::span<const uint32_t> tokens) {
   pass_.prepare();
   pass_.embed(residual_, tokens);
   for (size_t layer = 0; layer < decoder_.architecture.layers; ++layer) {
     pass_.layerForward(layer, residual_, activations_, residual_);
   }
   pass_.normForward(decoder_.finalNorm(), residual_, residual_);
+}
 
+Matrix Inference::logitsFrom(size_t first) {
+  const Matrix logits = logits_.rowRange(0, std::min(kLogitTokens, residual_.rows - first));
+  pass_.linears().forward({{decoder_.head(), logits}}, residual_.rowRange(first, logits.rows));
+  return logits;
+}
+
+void Inference::run(std::span<const uint32_t> tokens, const Consumer& consume) {
+  runLayers(tokens);
   for (size_t first = 0; first < tokens.size(); first += kLogitTokens) {
-    const Matrix logits = logits_.rowRange(0, std::min(kLogitTokens, tokens.size() - first));
-    pass_.linears().forward({{decoder_.head(), logits}}, residual_.rowRange(first, logits.rows));
+    const Matrix logits = logitsFrom(first);
     processor_.forEachRow(logits.rows, logits.cols, [&](size_t row) {
       const std::span<float> values(logits.row(row), logits.cols);
       requireFiniteLogits(values);
@@ -71,16 +101,45 @@ void requireFiniteLogits(std::span<const float> logits) {
 }
 
 double scoreWindow(Processor& processor, const Decoder& decoder, std::span<const uint32_t> tokens) {
-  decoder.checkTokens(tokens);
-  if (tokens.size() < 2) throw Failure::input("a window of one token predicts nothing; score at least two");
-  // The last token is only a target.
-  std::vector<double> losses(tokens.size() - 1);
+  const auto inputs = predictingTokens(decoder, tokens);
+  std::vector<double> losses(inputs.size());
   Arena arena;
   Inference(arena, processor, decoder, losses.size(), losses.size())
-      .run(tokens.first(losses.size()), [&](size_t token, std::span<float> logits) {
-        losses[token] = negativeLogLikelihood(processor.kernels, logits, tokens[token + 1]);
+      .run(inputs, [&](size_t token, std::span<float> logits) {
+        losses[token] = logSumExp(processor.kernels, logits) - logits[tokens[token + 1]];
       });
   return std::accumulate(losses.begin(), losses.end(), 0.0);
+}
+
+Comparison compareWindow(Processor& processor, const Decoder& decoder, const Decoder& reference,
+                         std::span<const uint32_t> tokens) {
+  const size_t vocab = decoder.architecture.vocab;
+  if (reference.architecture.vocab != vocab) {
+    throw Failure::input("the two models' vocabularies differ in size; compare a model with its source");
+  }
+  const auto inputs = predictingTokens(decoder, tokens);
+  Arena arena;
+  Inference model(arena, processor, decoder, inputs.size(), inputs.size());
+  Inference other(arena, processor, reference, inputs.size(), inputs.size());
+  model.runLayers(inputs);
+  other.runLayers(inputs);
+
+  Comparison sum;
+  for (size_t first = 0; first < inputs.size(); first += kLogitTokens) {
+    const Matrix logits = model.logitsFrom(first), expected = other.logitsFrom(first);
+    std::vector<Comparison> rows(logits.rows);
+    processor.forEachRow(logits.rows, vocab, [&](size_t row) {
+      rows[row] = compareToken(processor.kernels, {logits.row(row), vocab}, {expected.row(row), vocab},
+                               tokens[first + row + 1]);
+    });
+    for (const Comparison& row : rows) {
+      sum.loss += row.loss;
+      sum.referenceLoss += row.referenceLoss;
+      sum.divergence += row.divergence;
+      sum.agreements += row.agreements;
+    }
+  }
+  return sum;
 }
 
 size_t scoringBytes(Processor& processor, const Decoder& decoder, size_t length) {

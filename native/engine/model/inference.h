@@ -20,6 +20,11 @@ class Inference {
   // Runs the model on the tokens, and calls `consume` for each one, in parallel.
   void run(std::span<const uint32_t> tokens, const Consumer& consume);
 
+  // The two halves of `run`. `logitsFrom` returns the logits of some tokens from `first` on, which stay valid
+  // until its next call, and are not checked.
+  void runLayers(std::span<const uint32_t> tokens);
+  Matrix logitsFrom(size_t first);
+
  private:
   Processor& processor_;
   const Decoder& decoder_;
@@ -33,6 +38,19 @@ void requireFiniteLogits(std::span<const float> logits);
 
 // Returns the summed negative log likelihood of all tokens of one window but the first.
 double scoreWindow(Processor& processor, const Decoder& decoder, std::span<const uint32_t> tokens);
+
+// Sums over the same tokens as scoreWindow's.
+struct Comparison {
+  double loss = 0;
+  double referenceLoss = 0;
+  // The KL divergence of the model's probabilities from the reference's.
+  double divergence = 0;
+  // The tokens at which both models rank the same next token first.
+  size_t agreements = 0;
+};
+
+Comparison compareWindow(Processor& processor, const Decoder& decoder, const Decoder& reference,
+                         std::span<const uint32_t> tokens);
 
 // Returns the memory that scoreWindow allocates.
 size_t scoringBytes(Processor& processor, const Decoder& decoder, size_t length);

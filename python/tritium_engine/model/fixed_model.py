@@ -13,7 +13,7 @@ from tritium_engine.files import File
 from tritium_engine.model import absmean
 from tritium_engine.model.architecture import MAX_SIZE
 from tritium_engine.model.decoder import Decoder
-from tritium_engine.model.inference import score_window, window_logits
+from tritium_engine.model.inference import compare_window, score_window, window_logits
 from tritium_engine.model.row_chunks import map_row_chunks
 from tritium_engine.model.samples import sample
 from tritium_engine.model.source import ModelSource, first_non_finite_row
@@ -34,6 +34,10 @@ class FixedModel:
     @running
     def score_window(self, tokens: Sequence[int]) -> float:
         return score_window(self._open(), tokens)
+
+    @running
+    def compare_window(self, reference: "FixedModel", tokens: Sequence[int]) -> dict[str, float]:
+        return compare_window(self._open(), reference._open(), tokens)
 
     @running
     def write_probabilities(self, windows: Sequence[Sequence[int]], target: Json) -> None:

@@ -50,13 +50,35 @@ def window_logits(decoder: Decoder, tokens: Sequence[int]) -> Iterator[tuple[sli
         yield slice(first, first + len(inputs)), logits
 
 
-def score_window(decoder: Decoder, tokens: Sequence[int]) -> float:
-    """Returns the summed negative log likelihood of all tokens but the first."""
+def _targets(decoder: Decoder, tokens: Sequence[int]) -> Tensor:
     targets = torch.from_numpy(check_tokens(tokens, decoder.architecture.vocab)[1:]).long()
     if len(tokens) < 2:
         raise EngineError("input", "a window of one token predicts nothing; score at least two")
-    targets = targets.to(decoder.device.torch_device)
+    return targets.to(decoder.device.torch_device)
+
+
+def score_window(decoder: Decoder, tokens: Sequence[int]) -> float:
+    """Returns the summed negative log likelihood of all tokens but the first."""
+    targets = _targets(decoder, tokens)
     return -sum(
         float(logits.double().log_softmax(1).gather(1, targets[positions, None]).sum())
         for positions, logits in window_logits(decoder, tokens[:-1])
     )
+
+
+def compare_window(decoder: Decoder, reference: Decoder, tokens: Sequence[int]) -> dict[str, float]:
+    """Returns the WindowComparison of engine.ts."""
+    if decoder.architecture.vocab != reference.architecture.vocab:
+        raise EngineError(
+            "input", "the two models' vocabularies differ in size; compare a model with its source"
+        )
+    targets = _targets(decoder, tokens)
+    sums = {"loss": 0.0, "referenceLoss": 0.0, "divergence": 0.0, "agreements": 0.0}
+    chunks = zip(window_logits(decoder, tokens[:-1]), window_logits(reference, tokens[:-1]), strict=True)
+    for (positions, logits), (_, reference_logits) in chunks:
+        found, expected = logits.double().log_softmax(1), reference_logits.double().log_softmax(1)
+        sums["loss"] -= float(found.gather(1, targets[positions, None]).sum())
+        sums["referenceLoss"] -= float(expected.gather(1, targets[positions, None]).sum())
+        sums["divergence"] += float((expected.exp() * (expected - found)).sum(1).clamp(min=0).sum())
+        sums["agreements"] += float((logits.argmax(1) == reference_logits.argmax(1)).sum())
+    return sums

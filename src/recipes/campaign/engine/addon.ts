@@ -13,6 +13,7 @@ import type {
   StepInput,
   StepResult,
   TrainingSettings,
+  WindowComparison,
 } from './engine.js';
 
 declare const handle: unique symbol;
@@ -41,6 +42,7 @@ interface EngineAddon {
   loadStudent(engine: EngineHandle, model: ModelSource, settings: TrainingSettings): Promise<ModelHandle>;
   studentBytes(engine: EngineHandle, model: ModelSource, settings: TrainingSettings): number;
   score(model: ModelHandle, tokens: Tokens): Promise<number>;
+  compare(model: ModelHandle, reference: ModelHandle, tokens: Tokens): Promise<WindowComparison>;
   predict(model: ModelHandle, batch: Batch, target: FilePosition): Promise<void>;
   sample(
     model: ModelHandle,

@@ -185,6 +185,27 @@ export interface Scorer {
   close(): Promise<void>;
 }
 
+/** Sums over the tokens that `scoreWindow` scores. */
+export interface WindowComparison {
+  readonly loss: number;
+  readonly referenceLoss: number;
+  /** The KL divergence of the model's probabilities from the reference's, in nats. */
+  readonly divergence: number;
+  /** The tokens at which both models rank the same next token first. */
+  readonly agreements: number;
+}
+
+/** A fixed model, and a reference with the same vocabulary. */
+export interface ModelPair {
+  compareWindow(tokens: readonly number[]): Promise<WindowComparison>;
+  close(): Promise<void>;
+}
+
+export interface FixedOptions {
+  /** Every matrix is first quantised to this many planes with f32 scales. */
+  readonly naivePlanes?: number;
+}
+
 export interface SampledWindow {
   readonly tokens: readonly number[];
   /** For each token, a number in [0, 1) that places its samples. */
@@ -270,8 +291,9 @@ export interface GpuNeed {
 export interface Engine {
   /** Describes the engine as it trains in that mode, by default `exact`. */
   identify(compute?: Compute): Promise<EngineIdentity>;
-  /** With `naivePlanes`, every matrix is first quantised to that many planes with f32 scales. */
-  loadFixed(model: ModelSource, options?: { readonly naivePlanes?: number }): Promise<FixedModel>;
+  loadFixed(model: ModelSource, options?: FixedOptions): Promise<FixedModel>;
+  /** The options apply to `model` alone. */
+  loadPair(model: ModelSource, reference: ModelSource, options?: FixedOptions): Promise<ModelPair>;
   loadStudent(model: ModelSource, settings: TrainingSettings): Promise<Student>;
   /** Chooses each row's planes, scale and levels. It yields its progress, and needs less memory than a student. */
   calibrate(model: ModelSource, calibration: Calibration): AsyncIterable<{ done: number; total: number }>;

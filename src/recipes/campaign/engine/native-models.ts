@@ -7,6 +7,7 @@ import type {
   BlockCalibrator,
   Calibration,
   GeneratingModel,
+  ModelPair,
   ModelSource,
   Scorer,
   StepInput,
@@ -62,6 +63,15 @@ export function nativeFixedModel(model: ModelHandle, vocab: number): GeneratingM
         const target = { path, offset: offset + batch.start * entries * PAIR_BYTES };
         await callAddon((addon) => addon.sample(model, { ...batch, draws }, entries, target));
       }
+    },
+  };
+}
+
+export function nativePair(model: ModelHandle, reference: ModelHandle): ModelPair {
+  return {
+    compareWindow: (tokens) => callAddon((addon) => addon.compare(model, reference, tokens)),
+    async close() {
+      for (const handle of [model, reference]) await nativeScorer(handle).close();
     },
   };
 }

@@ -8,6 +8,7 @@ import {
   calibrateNatively,
   nativeBlockCalibrator,
   nativeFixedModel,
+  nativePair,
   nativeStudent,
 } from './native-models.js';
 import { windowShape } from './teacher-window.js';
@@ -80,6 +81,11 @@ export function createNativeEngine(options: NativeEngineOptions = {}): NativeEng
     async loadFixed(model, { naivePlanes } = {}) {
       const handle = await callAddon((addon) => addon.loadFixed(engine(), model, naivePlanes));
       return nativeFixedModel(handle, model.architecture.vocab);
+    },
+
+    async loadPair(model, reference, { naivePlanes } = {}) {
+      const handle = await callAddon((addon) => addon.loadFixed(engine(), model, naivePlanes));
+      return nativePair(handle, await callAddon((addon) => addon.loadFixed(engine(), reference)));
     },
 
     async loadStudent(model, settings) {

@@ -41,6 +41,13 @@ export const studentMemory = z.object({
   gpu: z.object({ needed: count, free: count }).nullable(),
 });
 
+export const windowComparison = z.object({
+  loss: z.number(),
+  referenceLoss: z.number(),
+  divergence: z.number(),
+  agreements: z.number(),
+});
+
 export const exportStatistics = z.object({
   scaleMaxAbsError: z.number(),
   reconstructionMaxAbsDelta: z.number(),

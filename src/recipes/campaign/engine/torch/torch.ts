@@ -9,7 +9,9 @@ import type {
   Engine,
   EngineIdentity,
   FixedModel,
+  FixedOptions,
   GpuNeed,
+  ModelPair,
   ModelSource,
   Scorer,
   Student,
@@ -23,6 +25,7 @@ import {
   requireSame,
   started,
   studentMemory,
+  windowComparison,
   type Request,
   type Started,
 } from './protocol.js';
@@ -58,11 +61,20 @@ export class TorchEngine implements Engine {
     requireSame(CONSISTENCY_CHECKS.plan, await session.askAll({ call: 'digest_file', path }), digest);
   }
 
-  async loadFixed(model: ModelSource, options: { readonly naivePlanes?: number } = {}): Promise<FixedModel> {
+  async loadFixed(model: ModelSource, options: FixedOptions = {}): Promise<FixedModel> {
+    return torchFixedModel((await this.running()).session, await this.fixedHandle(model, options));
+  }
+
+  async loadPair(model: ModelSource, other: ModelSource, options: FixedOptions = {}): Promise<ModelPair> {
     const { session } = await this.running();
-    const handle = this.handles++;
-    await session.askAll({ call: 'load_fixed', handle, model, planes: options.naivePlanes ?? null });
-    return torchFixedModel(session, handle);
+    const [handle, reference] = [await this.fixedHandle(model, options), await this.fixedHandle(other, {})];
+    return {
+      compareWindow: async (tokens) =>
+        windowComparison.parse(await session.ask({ call: 'compare', handle, reference, tokens })),
+      async close() {
+        for (const each of [handle, reference]) await torchScorer(session, each).close();
+      },
+    };
   }
 
   async loadStudent(model: ModelSource, settings: TrainingSettings): Promise<Student> {
@@ -112,6 +124,13 @@ export class TorchEngine implements Engine {
 
   private get ranksPerNode(): number {
     return this.choice.distributed?.ranks_per_node ?? 1;
+  }
+
+  private async fixedHandle(model: ModelSource, { naivePlanes }: FixedOptions): Promise<number> {
+    const { session } = await this.running();
+    const handle = this.handles++;
+    await session.askAll({ call: 'load_fixed', handle, model, planes: naivePlanes ?? null });
+    return handle;
   }
 
   private async memoryFor(model: ModelSource, settings: TrainingSettings) {
