@@ -12,19 +12,23 @@ import {
 } from '../../../formats/schema.js';
 import { parseJson } from '../../../formats/strict-json.js';
 import { budgetSchema } from '../../../plan/budget-schema.js';
-import { LADDER_DEFAULTS } from '../distill/defaults.js';
-import { DECAYS, PACKED_COMPUTE_MODES, RECOMPUTE_MODES, STATE_POLICIES } from '../rules/params.js';
+import {
+  DECAYS,
+  PACKED_COMPUTE_MODES,
+  quantiserKind,
+  RECOMPUTE_MODES,
+  STATE_POLICIES,
+} from '../rules/params.js';
 import { ENGINE_KEYS, engineConflicts, type Conflicts } from './engine-keys.js';
+import { DEFAULT_LR, nonNegativeFloat, quantiserKeys, quantiserSection } from './quantiser-keys.js';
 
 export const MAX_PLANES = 3;
 /** A shard's number has four digits in its name. */
 const MAX_SHARDS = 10_000;
 const MAX_WINDOWS_PER_STEP = 65_536;
-const ABSMEAN_LR = 2e-3;
 
 const notAPath = { error: 'must be a path, in quotes' };
 const path = z.string(notAPath).regex(/^[^\0]+$/, notAPath);
-const nonNegativeFloat = singleFloat('a number of at least 0', (value) => value >= 0);
 const decayRate = singleFloat(
   'a number from 0 up to, but not including, 1',
   (value) => value >= 0 && value < 1,
@@ -40,7 +44,7 @@ const seed = z
 const adam = section({
   lr: positiveFloat
     .optional()
-    .describe('The peak learning rate. By default 0.002, or 0.0001 with the ladder.'),
+    .describe('The peak learning rate. By default 0.002, or 0.0001 with the ladder and 0.001 with blocks.'),
   beta1: decayRate.default(0.9).describe('The decay of the first moment.'),
   beta2: decayRate.default(0.999).describe('The decay of the second moment.'),
   eps: positiveFloat.default(1e-8).describe('Added to the root of the second moment.'),
@@ -69,17 +73,6 @@ const schedule = section({
     .describe('The share of `adam.lr` to which it falls.'),
 });
 
-const quantiser = section({
-  kind: oneOf(['ladder']).describe('The ladder gives each row as many planes as it is worth.'),
-  bits: positiveFloat.default(LADDER_DEFAULTS.bits).describe('The maximum bits a weight, scales included.'),
-  calibration_windows: wholeNumber(1)
-    .default(LADDER_DEFAULTS.calibrationWindows)
-    .describe('How many training windows calibration looks at.'),
-  gain_rate: nonNegativeFloat
-    .default(LADDER_DEFAULTS.gainRate)
-    .describe('The learning rate of the gains, as a multiple of `adam.lr`.'),
-});
-
 const notAField = { error: 'must be the name of a field, in quotes' };
 
 const configKeys = {
@@ -91,7 +84,7 @@ const configKeys = {
     .describe('From `tritium campaign teacher-cache`. Required, unless `teacher` takes its place.'),
   checkpoint_dir: path.describe("The run's own folder."),
   report: path.describe('Where the JSON report goes.'),
-  artifact: path.describe('Where the ternary model goes.'),
+  artifact: path.describe('Where the quantised model goes.'),
   seq_len: wholeNumber(2).describe('Tokens in a window.'),
   steps: wholeNumber(1).describe('Training steps.'),
   checkpoint_every: wholeNumber(1).describe(
@@ -135,7 +128,9 @@ const configKeys = {
   teacher: oneOf(['live'])
     .optional()
     .describe('"live" runs the source model at each step, in place of `teacher_cache`.'),
-  quantiser: quantiser.optional().describe('The ladder. Without this key the method is absmean.'),
+  quantiser: quantiserSection
+    .optional()
+    .describe("The ladder, or llama.cpp's blocks. Without this key the method is absmean."),
   schedule: schedule.optional().describe('How the learning rate changes. By default it is constant.'),
   clip_norm: positiveFloat.optional().describe("The maximum norm of a step's whole gradient."),
   windows_per_step: wholeNumber(1, MAX_WINDOWS_PER_STEP)
@@ -155,7 +150,7 @@ const configKeys = {
     .describe('The key or column that holds each text or chat. By default "text", or else "messages".'),
 };
 
-const uncheckedSchema = section(configKeys, undefined, { adam, schedule, quantiser });
+const uncheckedSchema = section(configKeys, undefined, { adam, schedule, quantiser: quantiserKeys });
 
 /** Yields the keys that are valid alone, but not together with the others. */
 function* conflicts(config: z.infer<typeof uncheckedSchema>): Conflicts {
@@ -176,7 +171,7 @@ export const configSchema = uncheckedSchema
       context.addIssue({ code: 'custom', path: key.split('.'), message });
   })
   .transform((config) => {
-    const { lr = config.quantiser ? LADDER_DEFAULTS.lr : ABSMEAN_LR, ...others } = config.adam;
+    const { lr = DEFAULT_LR[quantiserKind(config)], ...others } = config.adam;
     return { ...config, adam: { lr, ...others } };
   });
 

@@ -147,14 +147,14 @@ export async function checkStudentFits(
   source: SourceModel,
   { params, samples }: { readonly params: CampaignSettings; readonly samples: SampleSettings | undefined },
 ): Promise<void> {
-  if (params.quantiser) checkBits(source.dimensions, params.quantiser);
+  if (params.quantiser?.kind === 'ladder') checkBits(source.dimensions, params.quantiser);
   const student = params.quantiser ? calibratedStudent(source, resolve(START_FILE)) : source.student;
   const teacher = engineTeacher(params, source.model, samples);
   await fitTrainingSettings(engine, { student, teacher }, params);
 }
 
 function artifactBytes({ model, growth, dimensions }: SourceModel, params: CampaignSettings): number {
-  if (params.quantiser) {
+  if (params.quantiser?.kind === 'ladder') {
     const max = uniformMatrixBytes(dimensions, MAX_LADDER_PLANES);
     const matrices = Math.min(max, matrixBudget(dimensions, params.quantiser.bits));
     return LADDER_HEADER_BYTES + matrices + vectorBytes(dimensions);

@@ -1,15 +1,38 @@
 /** A campaign's settings, as its frozen plan holds them. Paths are relative to the run's folder unless absolute. */
 import { z } from 'zod';
 import { count, positive, text } from '../../../events/values.js';
+import { TRAINED_TYPES } from './blocks/types.js';
 import { torchChoice } from './ranks.js';
 
 export const STATE_POLICIES = ['resident', 'host-offload'] as const;
 export const PACKED_COMPUTE_MODES = ['exact', 'fast'] as const;
 export const RECOMPUTE_MODES = ['auto', 'always', 'never'] as const;
 export const DECAYS = ['cosine', 'none'] as const;
+export const PADDING_MODES = ['auto', 'never', 'always'] as const;
 
 /** A u64 in decimal. */
 export const seedText = z.string().regex(/^\d+$/);
+
+const ladderSettings = z.strictObject({
+  kind: z.literal('ladder'),
+  bits: z.number(),
+  calibration_windows: positive,
+  gain_rate: z.number(),
+});
+export type LadderSettings = z.infer<typeof ladderSettings>;
+
+const blockSettings = z.strictObject({
+  kind: z.literal('blocks'),
+  /** At most one of these two is set. `blockLimit` supplies the default. */
+  bits: z.number().optional(),
+  size: positive.optional(),
+  calibration_windows: positive,
+  gain_rate: z.number(),
+  train_codes: z.boolean(),
+  types: z.array(z.enum(TRAINED_TYPES)).optional(),
+  padding: z.enum(PADDING_MODES),
+});
+export type BlockSettings = z.infer<typeof blockSettings>;
 
 /** An optional key is absent unless the config uses it, so an unchanged config still matches its stored plan. */
 export const campaignParams = z.strictObject({
@@ -41,15 +64,8 @@ export const campaignParams = z.strictObject({
     weight_decay: z.number(),
   }),
   growth: z.strictObject({ intermediate_size: positive, seed: seedText }).nullable(),
-  /** With a quantiser, `salt_planes` applies only to the naive baseline. */
-  quantiser: z
-    .strictObject({
-      kind: z.literal('ladder'),
-      bits: z.number(),
-      calibration_windows: positive,
-      gain_rate: z.number(),
-    })
-    .optional(),
+  /** Absent for absmean. With the ladder, `salt_planes` applies only to the naive baseline. */
+  quantiser: z.discriminatedUnion('kind', [ladderSettings, blockSettings]).optional(),
   schedule: z
     .strictObject({ warmup_steps: count, decay: z.enum(DECAYS), final_lr_fraction: z.number() })
     .optional(),
@@ -64,7 +80,13 @@ export const campaignParams = z.strictObject({
   last_step: positive.optional(),
 });
 export type CampaignParams = z.infer<typeof campaignParams>;
-export type LadderSettings = NonNullable<CampaignParams['quantiser']>;
+
+export type QuantiserKind = 'absmean' | 'ladder' | 'blocks';
+
+/** Absmean has no `quantiser` key. The other two have one, and are calibrated before they train. */
+export function quantiserKind({ quantiser }: Pick<CampaignParams, 'quantiser'>): QuantiserKind {
+  return quantiser?.kind ?? 'absmean';
+}
 
 /** Drops undefined members, since an unused setting must not appear in a plan, a record or a fingerprint. */
 export function withoutUndefined<Members extends object>(members: Members): Members {

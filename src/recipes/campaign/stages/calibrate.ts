@@ -36,7 +36,7 @@ function countPlanes(path: string, student: Dimensions) {
 
 export async function calibrate(worker: CampaignWorker): Promise<void> {
   const { engine, params } = worker;
-  if (!params.quantiser) throw new RangeError('only the ladder is calibrated');
+  if (params.quantiser?.kind !== 'ladder') throw new RangeError('only the ladder is calibrated');
   await checkEngine(worker);
   const { model, student, dimensions } = worker.readSource();
   const corpus = await preparedCorpus(worker, model, 'corpus');

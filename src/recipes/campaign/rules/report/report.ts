@@ -31,7 +31,7 @@ import {
 /** The ladder's size and quality. Each part is null until its stage has finished. */
 function quantisationSection({ params, facts, prepared }: PreparedCampaign): object | undefined {
   const { quantiser } = params;
-  if (!quantiser) return undefined;
+  if (quantiser?.kind !== 'ladder') return undefined;
   const student = studentShape(prepared);
   const { calibrated } = stageFacts(facts, 'calibrate');
   const tensorBytes = stageFacts(facts, 'export').artifact?.tensor_bytes;

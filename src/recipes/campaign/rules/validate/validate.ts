@@ -25,7 +25,7 @@ import {
 
 function* checkCalibration({ params, facts, prepared }: PreparedCampaign): Problems {
   const { calibrated, outputs, sealed } = stageFacts(facts, 'calibrate');
-  if (!params.quantiser) return;
+  if (params.quantiser?.kind !== 'ladder') return;
   if (!calibrated) {
     if (sealed || stageFacts(facts, 'train').segments.length > 0) yield 'the student was never calibrated';
     return;
