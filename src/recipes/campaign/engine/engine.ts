@@ -2,6 +2,7 @@
  * The interface between a campaign and its engine. Calls are coarse, and carry file ranges and digests rather
  * than tensors, so that an engine can run in other processes. Every argument is plain JSON.
  */
+import type { BlockGrid } from '../rules/blocks/types.js';
 import type { MemorySample, RankIdentity, StartingMemory } from '../rules/ranks.js';
 
 /** The geometry and constants of a decoder, as its files store it (before any growth). */
@@ -31,19 +32,7 @@ export interface FilePosition {
   readonly offset: number;
 }
 
-/** weight = scale[block] * multiplier[group] * levels[code] - offset[block] * offsetMultiplier[group] */
-export interface BlockGrid {
-  /** Ascending, and within int8. */
-  readonly levels: readonly number[];
-  /** The weights that share an f16 scale, which may be negative, and an f16 offset. A row's last block may be short. */
-  readonly blockSize: number;
-  /** The weights that share the integer multipliers: 16, 32 or 64. It divides the block size and the columns. */
-  readonly groupSize: number;
-  /** The lowest and the highest multiplier, or [1, 1] where the type has none. */
-  readonly multipliers: readonly [number, number];
-  /** 0 where the type has no offsets. */
-  readonly maxOffsetMultiplier: number;
-}
+export type { BlockGrid };
 
 export type TensorSource = FilePosition &
   (

@@ -1,5 +1,18 @@
 /** llama.cpp's block types: the size of each, and the grid of values that it holds. */
-import type { BlockGrid } from '../../engine/engine.js';
+
+/** weight = scale[block] * multiplier[group] * levels[code] - offset[block] * offsetMultiplier[group] */
+export interface BlockGrid {
+  /** Ascending, and within int8. */
+  readonly levels: readonly number[];
+  /** The weights that share an f16 scale, which may be negative, and an f16 offset. A row's last block may be short. */
+  readonly blockSize: number;
+  /** The weights that share the integer multipliers: 16, 32 or 64. It divides the block size and the columns. */
+  readonly groupSize: number;
+  /** The lowest and the highest multiplier, or [1, 1] where the type has none. */
+  readonly multipliers: readonly [number, number];
+  /** 0 where the type has no offsets. */
+  readonly maxOffsetMultiplier: number;
+}
 
 export interface TensorType {
   readonly name: string;
