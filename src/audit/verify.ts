@@ -39,8 +39,9 @@ import {
 } from './trust.js';
 import { askWitnesses, recordsFrom, tallyWitnesses } from './witnesses.js';
 
-/** How long a running daemon gets to anchor a commit that was just read. */
-const ANCHORING_MS = 500;
+/** How long a running daemon gets to anchor a commit that was just read. Some wait for the next budget tick. */
+const ANCHORING_MS = 8000;
+const POLL_MS = 50;
 
 export interface VerifyOptions extends RunOptions, TrustOptions {
   /** Contact no witness, and count only stored cosignatures. */
@@ -65,6 +66,11 @@ function liveLog({ home, store, chain }: HomeAudit, first: AnchorFile): Witnesse
   };
 }
 
+async function awaitAnchoring(log: WitnessedLog, events: number): Promise<void> {
+  const until = performance.now() + ANCHORING_MS;
+  while (log.newest().head.size < events && performance.now() < until) await sleep(POLL_MS);
+}
+
 /** `kept` holds the notes of the auditor's own heads, whose cosignatures count too. */
 async function verifyWitnesses(audit: HomeAudit, kept: string[], homeAnchor?: AnchorFile): Promise<void> {
   const { home, store, found, trust, options, chain } = audit;
@@ -77,8 +83,9 @@ async function verifyWitnesses(audit: HomeAudit, kept: string[], homeAnchor?: An
   const records = recordsFrom(policy, [...notes, ...kept], logView(store, chain.catchUp()));
   const before = new Map(records);
   if (homeAnchor && !options.offline) {
-    if (homeAnchor.anchor.seq < required) await sleep(ANCHORING_MS);
-    await askWitnesses(policy, records, liveLog(audit, homeAnchor));
+    const log = liveLog(audit, homeAnchor);
+    await awaitAnchoring(log, required);
+    await askWitnesses(policy, records, log);
   } else {
     found.not_established.push('No witness was asked, so one may have seen a later or another history.');
   }

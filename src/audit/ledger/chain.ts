@@ -1,5 +1,6 @@
 /** Checks ledger.db: replays every event from the first, trusting no snapshot or index, and then checks those too. */
 import { TritiumError } from '../../errors.js';
+import { isRoutine } from '../../events/routine.js';
 import { unsignedTip } from '../../ledger/last-commit.js';
 import { emptyReplay, replay, replayTile, type Inspector, type Replayed } from '../../ledger/replay.js';
 import { encodeSnapshot, isSignedSnapshot } from '../../ledger/snapshots.js';
@@ -12,10 +13,6 @@ import type { RulesByRecipe } from '../../recipes/recipe.js';
 import { report, type Verification } from '../findings.js';
 import { eventChecker } from './events.js';
 
-/** What a running launch reports between anchors. None of these seals, ends or amends anything. */
-const ROUTINE_EVENTS =
-  /^(budget\.tick|stage\.(progress|metric|params|record)|metrics\.purged|(event_file|log)\..*|spool\.rejected|checkpoint\..*)$/;
-
 /** Shorter ledgers are checked on one thread, since starting another costs as much as some thousands of events. */
 const MIN_EVENTS_FOR_THREADS = 16 * TILE_LEAVES;
 
@@ -25,7 +22,7 @@ export class ChainCheck {
   tooNew: TritiumError | undefined;
   /** Why the events read so far do not end in the key's signature. */
   unsigned: string | undefined;
-  /** The seq of the newest event that is not one of the `ROUTINE_EVENTS`. */
+  /** The seq of the newest event that is not routine. */
   lastDecisive = 0;
   /** The seq up to which a valid anchor covers the ledger. */
   anchored = 0;
@@ -45,7 +42,7 @@ export class ChainCheck {
     return (event, state, stored) => {
       this.found.hash_linked = event.seq - 1;
       this.found.ledger = state.identity?.ledger ?? null;
-      if (!ROUTINE_EVENTS.test(event.type)) this.lastDecisive = event.seq;
+      if (!isRoutine(event.type)) this.lastDecisive = event.seq;
       checkEvent(event, state, stored);
     };
   }

@@ -1,5 +1,6 @@
 /** The daemon has one thread, so a run whose spool is flooded steps aside while other runs start and seal stages. */
 import { setImmediate as yieldToLoop, setTimeout as sleep } from 'node:timers/promises';
+import { isRoutine } from '../../events/routine.js';
 import type { Ledger } from '../../ledger/ledger.js';
 import type { Launch } from '../../projections/run/state.js';
 import type { RunContext } from '../context.js';
@@ -13,8 +14,6 @@ const MIN_BLOCKING_MS = 5;
 const MAX_BACKOFF_RATIO = 19;
 const MAX_WAIT_MS = 1000;
 const POLL_MS = 10;
-const REPORT_EVENT =
-  /^(stage\.(progress|metric|params|record|refusal)|(event_file|log)\.\w+|checkpoint\.\w+|spool\.rejected|budget\.tick|launch\.sampled)$/;
 
 type Reader = Pick<RunContext, 'ledger' | 'run' | 'clock'>;
 
@@ -30,7 +29,7 @@ function activityByRun({ ledger, clock }: Reader): Map<string | null, number> {
     // The last event tells whether the commit was only progress reports.
     next(events) {
       const last = events.at(-1);
-      if (last && !REPORT_EVENT.test(last.type)) activity.set(last.run, clock().mono_ms);
+      if (last && !isRoutine(last.type)) activity.set(last.run, clock().mono_ms);
     },
     // The daemon exits when its ledger fails.
     error: () => undefined,

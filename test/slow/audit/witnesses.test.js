@@ -192,3 +192,17 @@ test('after a rotation a witness waits for the new key, and verify during a run 
   box.write('go', '');
   t.is((await stopped(box)).state, 'completed');
 });
+
+test("a launch's samples since the last anchor need no cosignature", async (t) => {
+  const { box } = await witnessed(t);
+  await started(box);
+  const endsInSample = () => box.events().at(-1).type === 'launch.sampled';
+
+  do {
+    await box.json('run', 'plan.yaml', '--detach');
+    await until(endsInSample);
+    await box.killDaemon();
+  } while (!endsInSample());
+
+  t.like(await box.json('verify', '--policy', '../auditor.policy'), { ok: true });
+});
