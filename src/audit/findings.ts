@@ -178,12 +178,19 @@ export function noteLostRuns(found: Verification, { superseded }: LedgerState): 
   }
 }
 
+/** The runs whose histories are at hand. */
+type OtherRuns = Pick<ReadonlySet<string>, 'has'>;
+
 /** Adds a run's verdict and caveats. Without `read`, its files count as not checked. */
 export function addRun(
   found: Verification,
   run: RunState,
   read?: ReadTotals,
-  { sources = null, displaced = [] }: Partial<Pick<RunVerdict, 'sources' | 'displaced'>> = {},
+  {
+    sources = null,
+    displaced = [],
+    beside,
+  }: Partial<Pick<RunVerdict, 'sources' | 'displaced'> & { beside: OtherRuns }> = {},
 ): void {
   const { id, name, state, closed, budget } = statusOf(run, assumedLiveness(run));
   const stages = [...run.stages.values()];
@@ -221,10 +228,10 @@ export function addRun(
     not_checked: read?.unchecked ?? [],
   };
   found.runs.push(verdict);
-  found.not_established.push(...describeUnchecked(verdict), ...caveats(verdict, run));
+  found.not_established.push(...describeUnchecked(verdict), ...caveats(verdict, run, beside));
 }
 
-function* caveats(verdict: RunVerdict, { carry }: RunState): Generator<string> {
+function* caveats(verdict: RunVerdict, { carry }: RunState, beside?: OtherRuns): Generator<string> {
   const { id, in_doubt, kept, pruned, enforced } = verdict;
   for (const { path } of enforced.holdouts.filter(({ protection }) => protection !== 'kept'))
     yield `Run ${id} may have read the holdout ${path} without a recorded look.`;
@@ -236,7 +243,7 @@ function* caveats(verdict: RunVerdict, { carry }: RunState): Generator<string> {
     yield `What stage ${stage} of run ${id} wrote after ${changedText(paths)} changed is in doubt: it may not come from the frozen inputs.`;
   for (const { stage, changed, reason } of kept.filter((each) => each.changed.length > 0))
     yield `${changedText(changed)} changed while stage ${stage} of run ${id} ran, and that work was accepted ("${reason}"). What the stage read there is not known.`;
-  for (const { stage, made_by } of verdict.reused)
+  for (const { stage, made_by } of verdict.reused.filter((each) => !beside?.has(each.made_by.run)))
     yield `Stage ${stage} of run ${id} did not run. Only the history of run ${made_by.run} shows how its outputs were made, and at what cost.`;
   for (const path of pruned.inputs)
     yield `The input ${path} of run ${id} was pruned after the run was over. Only its digest is left.`;
@@ -270,6 +277,8 @@ const UNCHECKED_DESCRIPTIONS: Record<Unchecked['reason'], string> = {
   outside: "linked files from outside the run's folder that the bundle withholds",
   'changed secret': 'secret files that have changed or gone, of which no copy is ever kept,',
   gone: 'files that the run gave up, and that have since been deleted or replaced,',
+  omitted: 'files that the export left out, of which it has only the digests,',
+  unrelated: 'files of stages that did not lead to the exported run',
   'beyond --dir': 'files behind links that lead out of --dir',
 };
 

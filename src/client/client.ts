@@ -7,7 +7,7 @@ import { makeOwnFolder } from '../plan/own-folder.js';
 import { Home } from '../platform/home.js';
 import { os } from '../platform/os.js';
 import type { RunStatus } from '../projections/status.js';
-import type { Arguments, RequestKind, Results } from '../protocol/requests.js';
+import type { Request, Arguments, RequestKind, Results } from '../protocol/requests.js';
 import { awaitDaemon, Connection, Disconnected, reachDaemon } from './connection.js';
 
 /** Give up on a daemon that dies this many times with no stage event in between. */
@@ -153,9 +153,14 @@ export class Client {
   /** Signs the head that a run's bundle ends in, or with null the whole ledger's, and has it cosigned. */
   signHead(
     run: string | null,
-    { evidence = false, include = [] }: { evidence?: boolean; include?: string[] } = {},
+    {
+      evidence = false,
+      include = [],
+      omit = [],
+      ancestors = [],
+    }: Partial<Pick<Request<'export'>, 'evidence' | 'include' | 'omit' | 'ancestors'>> = {},
   ): Promise<Results['export']> {
-    return this.call('export', () => ({ run, evidence, include }));
+    return this.call('export', () => ({ run, evidence, include, omit, ancestors }));
   }
 
   /** Replaces the given key, if it is the ledger's current one, and returns the key now in force. */

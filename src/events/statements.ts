@@ -12,15 +12,19 @@ export type Anchor = z.infer<typeof anchor>;
 export const carry = z.strictObject({ ...signedBy, run: runId, name: text, spent_ms: milliseconds, budget });
 export type Carry = z.infer<typeof carry>;
 
-/** The blob of an `evidence.withheld`: the files that were left out of a bundle, and why. */
+/** The kinds of file that an export can include or leave out. */
+export const evidencePart = z.enum(['sources', 'data', 'outputs', 'checkpoints']);
+export type EvidencePart = z.infer<typeof evidencePart>;
 
+/** The blob of an `evidence.withheld`: the files that were left out of a bundle, and why. */
 export const withheldFile = z.strictObject({
   digest,
   path: text,
   /**
    * `outside` is behind a link that leaves the run's folder. `changed` is a listed junk file that has since changed.
    * `gone` is a file of a superseded run, or one whose stored copy was pruned, that is no longer to be had.
+   * `omitted` is in a part that the export was told to leave out. `unrelated` is an ancestor's, and did not lead to the run.
    */
-  reason: z.enum(['secret', 'holdout', 'outside', 'changed', 'gone']),
+  reason: z.enum(['secret', 'holdout', 'outside', 'changed', 'gone', 'omitted', 'unrelated']),
 });
 export type WithheldFile = z.infer<typeof withheldFile>;

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { basename, posix, relative, resolve } from 'node:path';
 import { setImmediate as yieldToLoop } from 'node:timers/promises';
 import { TritiumError } from '../errors.js';
-import type { WithheldFile } from '../events/statements.js';
+import type { EvidencePart, WithheldFile } from '../events/statements.js';
 import type { BlobSource } from '../ledger/blobs.js';
 import { displayPath, onDisk } from '../platform/files/names.js';
 import { contains, pathIdentity, statIfPresent } from '../platform/files/paths.js';
@@ -16,6 +16,8 @@ import type { RunState } from '../projections/run/state.js';
 import { isBehindOutwardLink, storedSources, type StoredSources } from '../store/manifest.js';
 import { evidenceFiles, isHarmlessChange, type EvidenceFile } from './files.js';
 import type { FileLocator } from './locator.js';
+import { isModelCompanion } from './model/names.js';
+import { partChooser, type LeftOut } from './parts.js';
 import { holdsCredential, isSecretFile } from './secret-files.js';
 import { holdsSecretValue } from './secret-search.js';
 
@@ -25,7 +27,10 @@ const FILES_BETWEEN_YIELDS = 64;
 
 /** An evidence file as it is on disk. */
 interface Examined {
+  readonly run: string;
   readonly file: EvidenceFile;
+  /** Set if the export did not ask for it. */
+  readonly leftOut: LeftOut;
   /** The absolute path, with links unresolved. */
   readonly absolute: string;
   /** Where its bytes are. */
@@ -50,14 +55,17 @@ export interface Exported {
   readonly run: RunState;
   readonly blobs: BlobSource;
   readonly locator: FileLocator;
+  /** For an ancestor of the exported run: its stages that led to that run. */
+  readonly stages: readonly string[] | undefined;
 }
 
 async function lossOf(
-  { locator }: Exported,
+  { locator, stages }: Exported,
   file: EvidenceFile,
   isThere: boolean,
 ): Promise<Examined['loss']> {
-  const isGivenUp = locator.isGivenUp(file);
+  // An ancestor's folder is often cleared once its output has been used.
+  const isGivenUp = stages !== undefined || locator.isGivenUp(file);
   if (locator.storedCopy(file) || !(isGivenUp || isHarmlessChange(file, null))) return undefined;
   const found = isThere ? await digestFile(locator.pathOf(file), algorithmOf(file.digest)) : null;
   if (found === file.digest) return undefined;
@@ -65,7 +73,12 @@ async function lossOf(
   return isGivenUp ? 'gone' : undefined;
 }
 
-async function examine(exported: Exported, file: EvidenceFile, values: readonly string[]): Promise<Examined> {
+async function examine(
+  exported: Exported,
+  file: EvidenceFile,
+  leftOut: LeftOut,
+  values: readonly string[],
+): Promise<Examined> {
   const { run, blobs, locator } = exported;
   const path = locator.pathOf(file);
   const stats = statIfPresent(path);
@@ -77,7 +90,9 @@ async function examine(exported: Exported, file: EvidenceFile, values: readonly 
   const folders = [run.folder, workingTree(run, planOf(run, blobs.json))];
   const place = path === locator.contents.pathOf(file.digest) ? pathIdentity(file.path, run.folder) : real;
   return {
+    run: run.id,
     file,
+    leftOut,
     absolute: resolve(run.folder, file.path),
     path,
     content: file.digest,
@@ -94,21 +109,29 @@ async function examine(exported: Exported, file: EvidenceFile, values: readonly 
     isOutside: stored
       ? stored.outside === true
       : folders.every((folder) => isBehindOutwardLink(folder, file.root, place)),
-    loss: await lossOf(exported, file, bytes !== undefined),
+    loss: leftOut ? undefined : await lossOf(exported, file, bytes !== undefined),
   };
 }
 
-/** The digests of the plan's holdouts, and of any that the run read before an amendment. */
-function holdoutDigests(run: RunState, blobs: BlobSource): Set<string> {
-  const holdouts = [...frozenHoldouts(run, planOf(run, blobs.json)), ...run.looks];
-  return new Set(holdouts.flatMap((each) => filesOf(each, blobs.json)).map(({ digest }) => digest));
+/** The digests of the plans' holdouts, and of any that a run read before an amendment. */
+function holdoutDigests(runs: readonly Exported[]): Set<string> {
+  const files = runs.flatMap(({ run, blobs }) =>
+    [...frozenHoldouts(run, planOf(run, blobs.json)), ...run.looks].flatMap((each) =>
+      filesOf(each, blobs.json),
+    ),
+  );
+  return new Set(files.map(({ digest }) => digest));
 }
 
-/** Gives possible copies of a secret or holdout their BLAKE3, since a checkpoint's SHA-256 cannot match a listing. */
+/** Whether it is an omitted input, whose copies stay out too. A model needs the tokenizer that it has from its base. */
+function barsCopies({ file, leftOut }: Examined): boolean {
+  return leftOut === 'omitted' && file.subject === 'input' && !isModelCompanion(file.path);
+}
+
+/** Gives possible copies of what must stay out their BLAKE3, since a checkpoint's SHA-256 cannot match a listing. */
 async function identifyCopies(all: readonly Examined[], holdouts: ReadonlySet<string>): Promise<void> {
-  const sizes = new Set(
-    all.filter(({ isSecret, content }) => isSecret || holdouts.has(content)).map(({ bytes }) => bytes),
-  );
+  const barred = all.filter((each) => each.isSecret || holdouts.has(each.content) || barsCopies(each));
+  const sizes = new Set(barred.map(({ bytes }) => bytes));
   for (const each of all) {
     if (algorithmOf(each.content) === 'blake3' || each.bytes === undefined || !sizes.has(each.bytes))
       continue;
@@ -117,64 +140,104 @@ async function identifyCopies(all: readonly Examined[], holdouts: ReadonlySet<st
 }
 
 /** Examines all files. An active run may seal or save more meanwhile, so this repeats until none is new. */
-async function examineAll(exported: Exported, values: readonly string[]): Promise<Examined[]> {
-  const { run, blobs } = exported;
+async function examineAll(
+  runs: readonly Exported[],
+  omit: readonly EvidencePart[],
+  values: readonly string[],
+): Promise<Examined[]> {
   const seen = new Map<string, Examined>();
-  const keyOf = ({ digest, path }: EvidenceFile): string => `${digest} ${path}`;
   for (;;) {
-    const files = evidenceFiles(run, blobs);
-    const unseen = files.filter((file) => !seen.has(keyOf(file)));
-    if (unseen.length === 0) return [...new Set(files.flatMap((file) => seen.get(keyOf(file)) ?? []))];
-    for (const file of unseen) {
-      if (seen.set(keyOf(file), await examine(exported, file, values)).size % FILES_BETWEEN_YIELDS === 0)
-        await yieldToLoop();
+    const files = runs.flatMap((exported) => {
+      const { run, blobs, stages } = exported;
+      const whyLeftOut = partChooser(run, blobs.json, { omit, stages });
+      return evidenceFiles(run, blobs).map((file) => {
+        const key = `${run.id} ${file.subject} ${file.digest} ${file.path}`;
+        return { key, exported, file, leftOut: whyLeftOut(file) };
+      });
+    });
+    const unseen = files.filter(({ key }) => !seen.has(key));
+    if (unseen.length === 0) return [...new Set(files.flatMap(({ key }) => seen.get(key) ?? []))];
+    for (const { key, exported, file, leftOut } of unseen) {
+      const examined = await examine(exported, file, leftOut, values);
+      // A file may be in two inputs, of which an ancestor's stages read only one.
+      if (leftOut !== 'unrelated' || !seen.has(key)) seen.set(key, examined);
+      if (seen.size % FILES_BETWEEN_YIELDS === 0) await yieldToLoop();
     }
-    await identifyCopies([...seen.values()], holdoutDigests(run, blobs));
+    await identifyCopies([...seen.values()], holdoutDigests(runs));
   }
 }
 
-/**
- * Lists the files to withhold. `include` is relative to the run's folder. Including a folder includes its contents,
- * except secret files, and holdouts unless the folder is one. A bundle stores by content, so all copies of a file go in
- * or stay out together. `values` are the plan's `secrets`, needed while an open attempt has yet to record which files
- * hold one.
- */
-export async function withheldFiles(
-  exported: Exported,
+/** Returns the absolute paths that `--include` may stand for: in the folder of any of the runs. */
+function includedPaths(
+  runs: readonly Exported[],
   include: readonly string[],
-  values: readonly string[],
-): Promise<WithheldFile[]> {
-  const { run, blobs } = exported;
-  const all = await examineAll(exported, values);
-  const tree = workingTree(run, planOf(run, blobs.json));
-  const inRunFolder = (path: string): string =>
-    contains(tree, path) && !contains(run.folder, path) ? resolve(run.folder, relative(tree, path)) : path;
-  const named = include.map((path) => inRunFolder(resolve(run.folder, path)));
-  const unknown = named.find((name) => !all.some(({ absolute }) => contains(name, absolute)));
-  if (unknown !== undefined) {
+  all: readonly Examined[],
+): string[] {
+  const own = runs.at(-1)?.run;
+  return include.flatMap((given) => {
+    const path = resolve(own?.folder ?? '/', given);
+    const inRunFolder = ({ run, blobs }: Exported): string => {
+      const tree = workingTree(run, planOf(run, blobs.json));
+      return contains(tree, path) && !contains(run.folder, path)
+        ? resolve(run.folder, relative(tree, path))
+        : path;
+    };
+    const names = runs
+      .map(inRunFolder)
+      .filter((name) => all.some(({ absolute }) => contains(name, absolute)));
+    if (names.length > 0) return names;
     throw new TritiumError(
       'input',
-      `${displayPath(unknown)} is not an input, sealed output or checkpoint of run ${run.id}; give --include a path that the export lists as left out`,
+      `${displayPath(path)} is not an input, sealed output or checkpoint of run ${String(own?.id)}; give --include a path that the export lists as left out`,
     );
-  }
-  const holdouts = holdoutDigests(run, blobs);
-  const holdoutPaths = (planOf(run, blobs.json).holdouts ?? []).map((path) => resolve(run.folder, path));
+  });
+}
+
+/**
+ * Lists the files to withhold, for each of `runs`, of which the last is the one exported. `include` is relative to its
+ * folder. Including a folder includes its contents, except secret files, and holdouts unless the folder is one. A bundle
+ * stores by content, so all copies of a file go in or stay out together, across runs too. `values` are the plans'
+ * `secrets`, needed while an open attempt has yet to record which files hold one.
+ */
+export async function withheldFiles(
+  runs: readonly Exported[],
+  { include, omit }: { readonly include: readonly string[]; readonly omit: readonly EvidencePart[] },
+  values: readonly string[],
+): Promise<WithheldFile[][]> {
+  const all = await examineAll(runs, omit, values);
+  const named = includedPaths(runs, include, all);
+  const holdouts = holdoutDigests(runs);
+  const holdoutPaths = runs.flatMap(({ run, blobs }) =>
+    (planOf(run, blobs.json).holdouts ?? []).map((path) => resolve(run.folder, path)),
+  );
   const secrets = new Set(all.filter(({ isSecret }) => isSecret).map(({ content }) => content));
+  const omitted = new Set(all.filter(barsCopies).map(({ content }) => content));
 
   const reasonFor = (examined: Examined): WithheldFile['reason'] | undefined => {
-    const { absolute, content, isOutside, loss } = examined;
+    const { absolute, content, isOutside, loss, leftOut } = examined;
     if (loss) return loss;
-    if (content === EMPTY_FILE || named.includes(absolute)) return undefined;
-    if (secrets.has(content)) return 'secret';
+    if (named.includes(absolute)) return undefined;
+    if (leftOut === 'unrelated') return leftOut;
     const above = named.filter((name) => contains(name, absolute));
+    if (content === EMPTY_FILE) return above.length === 0 ? leftOut : undefined;
+    if (secrets.has(content)) return 'secret';
     const namesHoldout = above.some((name) => holdoutPaths.some((holdout) => contains(holdout, name)));
     if (holdouts.has(content) && !namesHoldout) return 'holdout';
-    return isOutside && above.length === 0 ? 'outside' : undefined;
+    if (above.length > 0) return undefined;
+    if (leftOut ?? omitted.has(content)) return 'omitted';
+    return isOutside ? 'outside' : undefined;
   };
-  const included = new Set(all.filter((each) => !reasonFor(each)).map(({ content }) => content));
-  return all.flatMap((each) => {
+  const keyOf = ({ run, file }: Examined): string => `${run} ${file.digest} ${file.path}`;
+  const going = all.filter((each) => !reasonFor(each));
+  const [included, includedFiles] = [new Set(going.map(({ content }) => content)), new Set(going.map(keyOf))];
+  const withheld = new Map(runs.map(({ run }) => [run.id, new Map<string, WithheldFile>()]));
+  for (const each of all) {
     const { digest, path } = each.file;
-    const reason = each.loss || !included.has(each.content) ? reasonFor(each) : undefined;
-    return reason ? [{ digest, path, reason }] : [];
-  });
+    // A file that was not asked for is never read, even if a copy of it goes in.
+    const staysOut =
+      (each.loss ?? each.leftOut) ? !includedFiles.has(keyOf(each)) : !included.has(each.content);
+    const reason = staysOut ? reasonFor(each) : undefined;
+    if (reason) withheld.get(each.run)?.set(keyOf(each), { digest, path, reason });
+  }
+  return [...withheld.values()].map((files) => [...files.values()]);
 }

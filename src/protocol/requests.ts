@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { Failure } from '../errors.js';
 import { submission } from '../events/frozen-plan.js';
 import type { Isolation } from '../events/sources.js';
+import { evidencePart } from '../events/statements.js';
 import { count, runId, text } from '../events/values.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
 import type { RunGarbage, StoreGarbage } from '../evidence/gc/garbage.js';
@@ -52,6 +53,9 @@ export const request = z.discriminatedUnion('verb', [
     evidence: z.boolean(),
     /** Paths of evidence that would otherwise be withheld. */
     include: z.array(text).default([]),
+    omit: z.array(evidencePart).default([]),
+    /** The runs that go into the bundle too, each with the stages whose files may. */
+    ancestors: z.array(z.strictObject({ run: runId, stages: z.array(text) })).default([]),
   }),
   z.strictObject({ id, verb: z.literal('rotate'), retire: text, reason }),
   z.strictObject({ id, verb: z.literal('gc'), run: runId, keep_checkpoints: count }),

@@ -37,7 +37,7 @@ import { candidateFolders, findAnchoredFolder } from '../run/verify.js';
 import type { BundleFile } from './file.js';
 import { readHistory } from './history.js';
 
-type HashedFile = BothDigests & { readonly bytes: number };
+export type HashedFile = BothDigests & { readonly bytes: number };
 
 /** Returns undefined for a missing file, and `out of reach` for one that must not be opened. */
 type Reader = (file: EvidenceFile) => Promise<HashedFile | 'out of reach' | undefined>;
@@ -97,9 +97,12 @@ async function compareFiles(
   return total;
 }
 
-export async function verifyBundledFiles(audit: BundleAudit): Promise<ReadTotals> {
+/** `hashes` gains each file that is read, by digest, so that the runs of one bundle share the work. */
+export async function verifyBundledFiles(
+  audit: BundleAudit,
+  hashes: Map<string, HashedFile>,
+): Promise<ReadTotals> {
   const { found, bundle, run } = audit;
-  const hashes = new Map<string, HashedFile>();
   const total = await compareFiles(audit, ({ digest }) => {
     const range = bundle.files.get(digest);
     if (range && !hashes.has(digest)) {
@@ -115,9 +118,6 @@ export async function verifyBundledFiles(audit: BundleAudit): Promise<ReadTotals
     bundle.readFile(range, (chunk) => chunks.push(chunk));
     return Buffer.concat(chunks);
   });
-  const stray = [...bundle.files.keys()].find((digest) => !hashes.has(digest));
-  if (stray !== undefined)
-    throw bundle.altered(`it holds the file ${stray}, which is not evidence of the run`);
   return total;
 }
 

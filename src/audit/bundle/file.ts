@@ -11,7 +11,7 @@ import { BlobSource } from '../../ledger/blobs.js';
 import { digestOf } from '../../proofs/chain.js';
 import { Cursor } from './cursor.js';
 
-export const BUNDLE_VERSION = 1;
+const NEWEST_VERSION = 2;
 
 /** A bundle is untrusted input. Nothing in it is compressed, so its size bounds everything else. */
 const BUNDLE_LIMITS = {
@@ -25,12 +25,11 @@ const BUNDLE_LIMITS = {
 /** Every event's body starts with this, since `at` sorts first. No other line does. */
 const EVENT_PREFIX = Buffer.from('{"at":');
 
-/** With no run, the bundle holds the whole ledger. */
-const headerSchema = z.strictObject({
-  bundle: z.literal(BUNDLE_VERSION),
-  run: runId.nullable(),
-  head: text,
-});
+/** With no run, the bundle holds the whole ledger. Version 2 also holds the ancestors that the run's export names. */
+const headerSchema = z.union([
+  z.strictObject({ bundle: z.literal(1), run: runId.nullable(), head: text }),
+  z.strictObject({ bundle: z.literal(NEWEST_VERSION), run: runId, head: text }),
+]);
 export type Header = z.infer<typeof headerSchema>;
 
 const partSchema = z.union([
@@ -154,7 +153,7 @@ export class BundleFile extends BlobSource {
     const { data } = headerSchema.safeParse(value);
     if (data) return data;
     const { bundle: version } = (value ?? {}) as { bundle?: unknown };
-    if (typeof version === 'number' && version > BUNDLE_VERSION) {
+    if (typeof version === 'number' && version > NEWEST_VERSION) {
       throw new TritiumError('unestablished', `${this.path} is a version ${version} bundle; upgrade tritium`);
     }
     let opening = '';

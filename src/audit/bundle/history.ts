@@ -7,7 +7,13 @@ import { foldStored, foldWithGaps } from '../../ledger/replay.js';
 import { isKeyEvent } from '../../projections/run/keys.js';
 import { planOf } from '../../projections/run/rules.js';
 import { emptyState, type LedgerState, type RunState } from '../../projections/run/state.js';
-import { alteredEvent, blake3Hex, MAX_BODY_BYTES, NO_PREVIOUS_HASH } from '../../proofs/chain.js';
+import {
+  alteredEvent,
+  blake3Hex,
+  MAX_BODY_BYTES,
+  NO_PREVIOUS_HASH,
+  type AlteredEvent,
+} from '../../proofs/chain.js';
 import { leafHash, TreeEdge } from '../../proofs/merkle.js';
 import { NoteError } from '../../proofs/signed-note.js';
 import { parseTreeHead, type TreeHead } from '../../proofs/tree-head.js';
@@ -58,7 +64,7 @@ export function ancestryOf(file: BundleFile): Ancestry {
   return new Ancestry(bundleHistory(file));
 }
 
-/** Returns the files that a bundle leaves out, given the event just before its `run.exported`. */
+/** Returns the files that a bundle leaves out of a run, given the event just before its `run.exported`. */
 export function withheldBy(event: LedgerEvent | undefined, blobs: BlobSource): WithheldFile[] {
   return event?.type === 'evidence.withheld' ? (blobs.json(event.data.files) as WithheldFile[]) : [];
 }
@@ -86,7 +92,15 @@ export interface SignedBundle extends LogView {
   readonly head: TreeHead;
   readonly events: number;
   readonly last: LedgerEvent;
-  /** The event before the last, unless that one is left out. */
+  /** How each run's events end. It is empty for a whole ledger. */
+  readonly endings: ReadonlyMap<string, Ending>;
+}
+
+interface Ending {
+  /** The seq of the run's first event. */
+  readonly first: number;
+  readonly last: LedgerEvent;
+  /** The run's event just before its last, unless another stands between them. */
   readonly previous: LedgerEvent | undefined;
 }
 
@@ -105,8 +119,9 @@ class TreeBuilder {
   readonly state = emptyState();
   events = 0;
   last: LedgerEvent | undefined;
-  previous: LedgerEvent | undefined;
-  private runEvents = 0;
+  readonly endings = new Map<string, Ending>();
+  /** The seq of the last event that is left out. */
+  lastSkipped = 0;
   /** Unknown after a stretch of other runs' events. */
   private previousHash: string | undefined = NO_PREVIOUS_HASH;
 
@@ -118,10 +133,11 @@ class TreeBuilder {
     if (!this.edge.accepts(width)) throw alteredEvent(seq, 'it is missing, or its proof is out of place');
     this.edge.append(Buffer.from(root, 'hex'), width);
     this.previousHash = undefined;
+    this.lastSkipped = this.edge.size;
   }
 
   add(body: Buffer): void {
-    const { run } = this.file.header;
+    const { bundle: version, run } = this.file.header;
     const seq = this.edge.size + 1;
     const event = parseEvent(body, seq);
     if (event.seq !== seq)
@@ -130,18 +146,54 @@ class TreeBuilder {
       throw alteredEvent(Math.max(1, seq - 1), `its hash is not the one that event ${seq} names`);
     if (event.run === null) {
       if (isKeyEvent(event)) foldWithGaps(this.state, { event, body }, this.file.json);
-    } else if (run !== null && event.run !== run) {
-      throw alteredEvent(seq, `it belongs to run ${event.run}, but the bundle is of run ${run}`);
-    } else if (run !== null && event.n !== ++this.runEvents) {
-      throw this.file.altered(
-        `the run's event number ${this.runEvents} is missing, before event ${seq} of the ledger`,
-      );
+    } else if (run !== null) {
+      if (version === 1 && event.run !== run) throw foreignEvent(seq, event.run, run);
+      this.addToRun(event.run, event);
     }
     this.edge.append(leafHash(body));
     this.previousHash = blake3Hex(body);
     this.events++;
-    this.previous = this.last?.seq === seq - 1 ? this.last : undefined;
     this.last = event;
+  }
+
+  private addToRun(run: string, event: LedgerEvent): void {
+    const { first = event.seq, last } = this.endings.get(run) ?? {};
+    const expected = (last?.n ?? 0) + 1;
+    if (event.n !== expected) {
+      const whose = run === this.file.header.run ? "the run's" : `run ${run}'s`;
+      throw this.file.altered(
+        `${whose} event number ${expected} is missing, before event ${event.seq} of the ledger`,
+      );
+    }
+    this.endings.set(run, { first, last: event, previous: last?.seq === event.seq - 1 ? last : undefined });
+  }
+}
+
+function foreignEvent(seq: number, owner: string, run: string): AlteredEvent {
+  return alteredEvent(seq, `it belongs to run ${owner}, but the bundle is of run ${run}`);
+}
+
+/** Checks that the bundle has the runs that its export names, and that no skip can hide their later events. */
+function checkEndings(
+  file: BundleFile,
+  run: string,
+  { last, endings, lastSkipped }: TreeBuilder,
+  size: number,
+): void {
+  if (last?.type !== 'run.exported' || last.run !== run || last.seq !== size) {
+    throw file.altered(
+      "its signed head does not end in the run's export, so later events of the run may be cut off",
+    );
+  }
+  const ancestors = new Set(Array.isArray(last.data.ancestors) ? last.data.ancestors : []);
+  if ((file.header.bundle === 1) !== (ancestors.size === 0))
+    throw file.altered("its version does not fit the run's export");
+  for (const [id, { first }] of endings)
+    if (id !== run && !ancestors.has(id)) throw foreignEvent(first, id, run);
+  for (const id of ancestors) {
+    const end = endings.get(id)?.last;
+    if (end?.type !== 'run.exported' || end.seq < lastSkipped)
+      throw file.altered(`the events of the ancestor ${id} are missing or cut off`);
   }
 }
 
@@ -168,14 +220,10 @@ export function checkIntegrity(file: BundleFile, sizes: readonly number[]): Sign
     if (wanted.has(edge.size)) roots.set(edge.size, edge.root());
   }
 
-  const { last, previous, events } = builder;
+  const { last, endings, events } = builder;
   const view: LogView = { state, size: edge.size, rootAt: (size) => roots.get(size) };
   const cause = last ? headProblem(head, view) : 'it holds no event';
   if (cause !== undefined || !last) throw file.altered(String(cause));
-  if (file.header.run !== null && (last.type !== 'run.exported' || last.seq !== head.size)) {
-    throw file.altered(
-      "its signed head does not end in the run's export, so later events of the run may be cut off",
-    );
-  }
-  return { ...view, head, events, last, previous };
+  if (file.header.run !== null) checkEndings(file, file.header.run, builder, head.size);
+  return { ...view, head, events, last, endings };
 }

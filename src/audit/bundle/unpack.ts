@@ -30,7 +30,7 @@ function originalSegments(run: RunState, path: string): string[] {
 }
 
 /** Writes the files with their relative layout, starting at the deepest folder that holds them all. */
-function unpackEvidence(file: BundleFile, run: RunState, folder: string): void {
+function unpackEvidence(file: BundleFile, run: RunState, folder: string, written: Map<string, string>): void {
   const files = evidenceFiles(run, file).map((each) => ({
     ...each,
     names: originalSegments(run, each.path),
@@ -43,7 +43,6 @@ function unpackEvidence(file: BundleFile, run: RunState, folder: string): void {
   const byTarget = new Map(
     files.map(({ names, digest }) => [join(folder, ...names.slice(shared.length)), digest]),
   );
-  const written = new Map<string, string>();
   for (const [target, digest] of byTarget) {
     const [range, duplicate] = [file.files.get(digest), written.get(digest)];
     // Hard-link duplicates, so that a large file listed many times cannot fill the disk.
@@ -57,7 +56,14 @@ function unpackEvidence(file: BundleFile, run: RunState, folder: string): void {
   }
 }
 
-function unpackRun(file: BundleFile, run: RunState, folder: string, recipes: RulesByRecipe): void {
+/** `written` has a path for each file that is unpacked already, by digest. */
+function unpackRun(
+  file: BundleFile,
+  run: RunState,
+  folder: string,
+  recipes: RulesByRecipe,
+  written: Map<string, string>,
+): void {
   create(join(folder, 'plan.json'), file.text(run.plan));
   create(join(folder, 'source.txt'), file.text(run.sourceDigest));
   const envelopes = [...run.attestations.values()].map(({ envelope }) => `${file.text(envelope)}\n`);
@@ -72,11 +78,12 @@ function unpackRun(file: BundleFile, run: RunState, folder: string, recipes: Rul
   if (file.files.size === 0) return;
   const links = sealedLinks(run, file);
   if (links.length > 0) create(join(folder, 'links.json'), `${JSON.stringify(links, null, 2)}\n`);
-  unpackEvidence(file, run, join(folder, 'evidence'));
+  unpackEvidence(file, run, join(folder, 'evidence'), written);
 }
 
 export function folderOfRun(file: BundleFile, run: RunState, folder: string): string {
-  return file.header.run === null ? join(folder, run.id) : folder;
+  if (file.header.run === null) return join(folder, run.id);
+  return file.header.run === run.id ? folder : join(folder, 'ancestors', run.id);
 }
 
 export function unpackBundle(
@@ -90,5 +97,7 @@ export function unpackBundle(
     for (const leaves of file.leaves())
       if ('body' in leaves) write(Buffer.concat([leaves.body, Buffer.from('\n')]));
   });
-  for (const run of state.runs.values()) unpackRun(file, run, folderOfRun(file, run, folder), recipes);
+  const written = new Map<string, string>();
+  for (const run of state.runs.values())
+    unpackRun(file, run, folderOfRun(file, run, folder), recipes, written);
 }

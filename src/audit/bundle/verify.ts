@@ -1,9 +1,10 @@
 /** `tritium verify BUNDLE`. It needs no home, daemon, network or native addon. */
 import { TritiumError } from '../../errors.js';
 import { findRun } from '../../ledger/lookup.js';
-import { ownsItsFiles, type LedgerState } from '../../projections/run/state.js';
+import { ownsItsFiles, type LedgerState, type RunState } from '../../projections/run/state.js';
 import { AlteredEvent } from '../../proofs/chain.js';
 import { loadRules } from '../../recipes/index.js';
+import type { RulesByRecipe } from '../../recipes/recipe.js';
 import {
   addRun,
   conclude,
@@ -11,6 +12,7 @@ import {
   noteLostRuns,
   recordIdentity,
   reportFailure,
+  type RunVerdict,
   type Verification,
 } from '../findings.js';
 import { validateHistory } from '../run/report.js';
@@ -24,11 +26,14 @@ import {
   type TrustOptions,
 } from '../trust.js';
 import { recordsFrom, tallyWitnesses } from '../witnesses.js';
-import { verifyBundledFiles, verifyFilesIn, type BundleAudit } from './evidence.js';
+import { verifyBundledFiles, verifyFilesIn, type BundleAudit, type HashedFile } from './evidence.js';
 import { alteredBundle, BundleFile } from './file.js';
 import { checkIntegrity, foldBundle, readHistory, withheldBy, type SignedBundle } from './history.js';
 
-export type BundleOptions = RunOptions & TrustOptions;
+export interface BundleOptions extends RunOptions, TrustOptions {
+  /** A file or folder that must be what the run sealed. */
+  readonly subject?: string;
+}
 
 /** A callback that receives a bundle once it has passed. */
 export type BundleUse = (bundle: BundleFile, state: LedgerState, found: Verification) => Promise<void> | void;
@@ -44,15 +49,64 @@ function checkSignatures(found: Verification, trust: Trust, signed: SignedBundle
   if (policy) tallyWitnesses(found, { policy, records: recordsFrom(policy, notes, signed) }, head.size);
 }
 
-async function checkRun(audit: BundleAudit, holdsEvidence: boolean, options: RunOptions): Promise<void> {
+/** `hashes` is given if the bundle holds evidence. */
+async function checkRun(
+  audit: BundleAudit,
+  { runs: beside }: LedgerState,
+  hashes: Map<string, HashedFile> | undefined,
+  dir: string | undefined,
+): Promise<void> {
   const { found, bundle, run, rules } = audit;
-  const { dir, evidence } = options;
   validateHistory(found, run, rules, () => readHistory(bundle, run));
-  if (evidence === false) return addRun(found, run);
-  const inside = holdsEvidence ? await verifyBundledFiles(audit) : undefined;
-  if (dir !== undefined && ownsItsFiles(run)) return addRun(found, run, await verifyFilesIn(audit, dir));
-  addRun(found, run, inside);
-  if (dir !== undefined) reportRunWithoutFiles(found, run);
+  const inside = hashes && (await verifyBundledFiles(audit, hashes));
+  const isReadable = dir !== undefined && ownsItsFiles(run);
+  addRun(found, run, isReadable ? await verifyFilesIn(audit, dir) : inside, { beside });
+  if (dir !== undefined && !isReadable) reportRunWithoutFiles(found, run);
+}
+
+/** The run that `--dir` and `--subject` are about. It is undefined if a whole ledger has several, and none is named. */
+function runInQuestion(file: BundleFile, state: LedgerState, { run }: RunOptions): RunState | undefined {
+  if (run !== undefined) return findRun(state, run);
+  const [only] = state.runs.size === 1 ? state.runs.values() : [];
+  return state.runs.get(file.header.run ?? '') ?? only;
+}
+
+async function checkRuns(
+  {
+    found,
+    bundle,
+    signed,
+    state,
+  }: { found: Verification; bundle: BundleFile; signed: SignedBundle; state: LedgerState },
+  recipes: RulesByRecipe,
+  options: BundleOptions,
+): Promise<void> {
+  const { last, endings } = signed;
+  const isOfOneRun = bundle.header.run !== null;
+  const holdsEvidence = isOfOneRun && last.type === 'run.exported' && last.data.evidence;
+  if (!holdsEvidence && bundle.files.size > 0)
+    throw bundle.altered('it holds files, but was exported without evidence');
+  const asked = runInQuestion(bundle, state, options);
+  if (options.dir !== undefined && !asked) {
+    throw new TritiumError(
+      'input',
+      `${bundle.path} holds ${state.runs.size} runs; say with --run whose files --dir holds`,
+    );
+  }
+  const all = [...state.runs.values()];
+  // A subject's ancestors are judged with it.
+  const others =
+    isOfOneRun || options.subject !== undefined ? all.filter((run) => run !== asked).reverse() : [];
+  const readsFiles = options.evidence !== false;
+  const hashes = holdsEvidence && readsFiles ? new Map<string, HashedFile>() : undefined;
+  for (const run of asked ? [asked, ...others] : all) {
+    const withheld = holdsEvidence ? withheldBy(endings.get(run.id)?.previous, bundle) : [];
+    const audit = { found, bundle, run, rules: recipes.get(run.recipe), withheld };
+    await checkRun(audit, state, hashes, run === asked && readsFiles ? options.dir : undefined);
+  }
+  const stray = hashes && [...bundle.files.keys()].find((digest) => !hashes.has(digest));
+  if (stray !== undefined)
+    throw bundle.altered(`it holds the file ${stray}, which is not evidence of the run`);
 }
 
 async function checkBundle(
@@ -69,27 +123,13 @@ async function checkBundle(
   const recipes = await loadRules();
   const state = foldBundle(file, recipes);
   noteLostRuns(found, state);
-  const { last } = signed;
-  const holdsEvidence = file.header.run !== null && last.type === 'run.exported' && last.data.evidence;
-  if (!holdsEvidence && file.files.size > 0)
-    throw file.altered('it holds files, but was exported without evidence');
+  await checkRuns({ found, bundle: file, signed, state }, recipes, options);
 
-  const runs = options.run === undefined ? [...state.runs.values()] : [findRun(state, options.run)];
-  if (options.dir !== undefined && runs.length !== 1) {
-    throw new TritiumError(
-      'input',
-      `${file.path} holds ${runs.length} runs; say with --run whose files --dir holds`,
-    );
-  }
-  const withheld = holdsEvidence ? withheldBy(signed.previous, file) : [];
-  for (const run of runs) {
-    const rules = recipes.get(run.recipe);
-    await checkRun({ found, bundle: file, run, rules, withheld }, holdsEvidence, options);
-  }
-
-  if (found.runs.some(({ evidence }) => evidence === 'not checked')) {
+  const isUnread = ({ evidence }: RunVerdict): boolean => evidence === 'not checked';
+  if (found.runs.some(isUnread)) {
+    const whose = found.runs.every(isUnread) ? '' : ' of the other runs';
     found.not_established.push(
-      'No input, output or checkpoint was read: that takes --dir, or an export with --evidence.',
+      `No input, output or checkpoint${whose} was read: that takes --dir, or an export with --evidence.`,
     );
   }
   noteKeyHolderRisk(found);
@@ -98,7 +138,7 @@ async function checkBundle(
       "Other runs are left out. Only the whole ledger (`audit export --all`) shows that the key's holder hid no other try, and no event of this run.",
     );
   }
-  found.not_established.push(`Nothing after ${new Date(last.at).toISOString()} is shown.`);
+  found.not_established.push(`Nothing after ${new Date(signed.last.at).toISOString()} is shown.`);
   return state;
 }
 

@@ -18,25 +18,28 @@ import { completeSubtrees, type SpanHasher } from '../../proofs/merkle.js';
 import type { TreeHead } from '../../proofs/tree-head.js';
 import type { ContentStore } from '../../store/content-store.js';
 import { blobsNamedBy } from '../ledger/named-blobs.js';
-import { BUNDLE_VERSION, type Header, type Part } from './file.js';
+import type { Header, Part } from './file.js';
 import { withheldBy } from './history.js';
 
 const FLUSH_BYTES = 1 << 20;
 
 export interface BundleContents {
   readonly run: string | null;
+  /** The runs that the export names as its ancestors. */
+  readonly ancestors: readonly string[];
   readonly head: TreeHead;
   readonly evidence: boolean;
   /** The sizes of earlier heads that the bundle must hold proofs for. */
   readonly earlier: readonly number[];
 }
 
-export type BundledFile = EvidenceFile & { readonly bytes: number };
+export type BundledFile = EvidenceFile & { readonly bytes: number; readonly run: string };
+export type LeftOutFile = WithheldFile & { readonly run: string };
 
 /** The evidence that went into a bundle, and what stayed out. */
 export interface WrittenEvidence {
   readonly files: BundledFile[];
-  readonly withheld: WithheldFile[];
+  readonly withheld: LeftOutFile[];
 }
 
 type Line = Header | Part | Buffer;
@@ -68,23 +71,36 @@ function parseRow({ body }: StoredEvent): LedgerEvent {
   return upcast(JSON.parse(body.toString()) as LedgerEvent);
 }
 
-/** Yields a run's rows in order, with the key events and the recovery that the run began from, if any. */
-function* bundledRows(store: EventStore, { run, head }: BundleContents): Generator<StoredEvent, void> {
-  const through = head.size;
-  if (run === null) {
-    yield* store.rows({ through });
-    return;
+/** Merges lists of rows that are each in order. */
+function* merged(lists: readonly Iterable<StoredEvent>[]): Generator<StoredEvent, void> {
+  const cursors = lists.map((rows) => {
+    const iterator = rows[Symbol.iterator]() as Iterator<StoredEvent, undefined>;
+    return { iterator, row: iterator.next().value };
+  });
+  for (;;) {
+    const first = cursors.reduce((best, each) =>
+      (each.row?.seq ?? Infinity) < (best.row?.seq ?? Infinity) ? each : best,
+    );
+    if (!first.row) return;
+    yield first.row;
+    first.row = first.iterator.next().value;
   }
-  const [created] = store.events({ run, through });
-  const predecessor = created?.type === 'run.created' ? created.data.carry?.run : undefined;
+}
+
+/** Yields the runs' rows in order, with the key events and any recovery that one of the runs began from. */
+function bundledRows(store: EventStore, { run, ancestors, head }: BundleContents): Iterable<StoredEvent> {
+  const through = head.size;
+  if (run === null) return store.rows({ through });
+  const runs = [run, ...ancestors];
+  const predecessors = runs.map((id) => {
+    const [created] = store.events({ run: id, through });
+    return created?.type === 'run.created' ? created.data.carry?.run : undefined;
+  });
   const ledgerRows = [...store.rows({ run: null, through })].filter((row) => {
     const { type, data } = parseRow(row);
-    return type !== 'anchor.superseded' || data.marks.run === predecessor;
+    return type !== 'anchor.superseded' || predecessors.includes(data.marks.run);
   });
-  for (const row of store.rows({ run, through })) {
-    yield* ledgerRows.splice(0, ledgerRows.findLastIndex(({ seq }) => seq < row.seq) + 1);
-    yield row;
-  }
+  return merged([ledgerRows, ...runs.map((id) => store.rows({ run: id, through }))]);
 }
 
 function* eventLines(store: EventStore, hashOf: SpanHasher, contents: BundleContents): Generator<Line> {
@@ -139,24 +155,31 @@ async function writeFile(
 
 async function writeEvidence(
   output: BufferedWriter,
-  store: EventStore,
-  run: RunState,
-  locator: FileLocator,
+  home: Parameters<typeof FileLocator.of>[0],
+  runs: readonly RunState[],
   { size }: TreeHead,
 ): Promise<WrittenEvidence> {
-  const [previous] = store.events({ after: size - 2, through: size - 1 });
-  const withheld = withheldBy(previous, store.blobs);
-  const leftOut = new Set(withheld.map(({ path }) => path));
+  const { store } = home;
+  // Each run has at most two closing events, and one commit holds them all.
+  const closing = [...store.events({ after: Math.max(0, size - 2 * runs.length), through: size })];
+  const written: WrittenEvidence = { files: [], withheld: [] };
   const sizes = new Map<string, number>();
-  // A file may be in two inputs, or in an output and a checkpoint.
-  const files = new Map<string, BundledFile>();
-  for (const file of evidenceFiles(run, store.blobs)) {
-    if (leftOut.has(file.path)) continue;
-    const bytes = sizes.get(file.digest) ?? (await writeFile(output, run, locator, file));
-    sizes.set(file.digest, bytes);
-    if (!files.has(file.path)) files.set(file.path, { ...file, bytes });
+  for (const run of runs) {
+    const locator = FileLocator.of(home, run);
+    const previous = closing[closing.findLastIndex((event) => event.run === run.id) - 1];
+    const withheld = withheldBy(previous?.run === run.id ? previous : undefined, store.blobs);
+    const leftOut = new Set(withheld.map(({ digest, path }) => `${digest} ${path}`));
+    // A file may be in two inputs, or in an output and a checkpoint.
+    const listed = new Set<string>();
+    for (const file of evidenceFiles(run, store.blobs)) {
+      if (leftOut.has(`${file.digest} ${file.path}`)) continue;
+      const bytes = sizes.get(file.digest) ?? (await writeFile(output, run, locator, file));
+      sizes.set(file.digest, bytes);
+      if (listed.size < listed.add(file.path).size) written.files.push({ ...file, bytes, run: run.id });
+    }
+    for (const file of withheld) if (!listed.has(file.path)) written.withheld.push({ ...file, run: run.id });
   }
-  return { files: [...files.values()], withheld };
+  return written;
 }
 
 export async function writeBundle(
@@ -165,17 +188,19 @@ export async function writeBundle(
   copies: ContentStore,
   contents: BundleContents,
 ): Promise<WrittenEvidence> {
-  const { head, evidence } = contents;
+  const { run, ancestors, head, evidence } = contents;
   const { state, tree } = replay(store, { through: head.size });
   const fd = openSync(path, 'w');
   try {
     const output = new BufferedWriter(fd);
-    output.line({ bundle: BUNDLE_VERSION, run: contents.run, head: head.note });
+    output.line(
+      run !== null && ancestors.length > 0
+        ? { bundle: 2, run, head: head.note }
+        : { bundle: 1, run, head: head.note },
+    );
     for (const line of eventLines(store, spanHasher(store, tree), contents)) output.line(line);
-    const run = evidence ? state.runs.get(contents.run ?? '') : undefined;
-    const written = run
-      ? await writeEvidence(output, store, run, FileLocator.of({ state, store, contents: copies }, run), head)
-      : { files: [], withheld: [] };
+    const runs = evidence ? [run ?? '', ...ancestors].flatMap((id) => state.runs.get(id) ?? []) : [];
+    const written = await writeEvidence(output, { state, store, contents: copies }, runs, head);
     output.line({ end: true });
     output.flush();
     return written;

@@ -1,10 +1,10 @@
 /** The requests that use the ledger's key: export, attest and rotate. */
 import { expectedFailure, TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
-import type { Draft } from '../../events/vocabulary.js';
 import { isSuperseded } from '../../evidence/displacement.js';
 import { FileLocator } from '../../evidence/locator.js';
-import { withheldFiles } from '../../evidence/withholding.js';
+import { withheldFiles, type Exported } from '../../evidence/withholding.js';
+import type { Entry } from '../../ledger/ledger.js';
 import { folderGone, isFolder } from '../../platform/run-folder.js';
 import { secretValues } from '../../platform/secrets.js';
 import { ownsItsFiles, type RunState } from '../../projections/run/state.js';
@@ -27,26 +27,38 @@ async function attestIfIntact(scope: Scope, run: RunState): Promise<string[]> {
   }
 }
 
-/** The event that says what the bundle leaves out, if it leaves out anything. */
-async function withheldEvents(
-  { ledger }: Scope,
-  run: RunState,
-  include: readonly string[],
-): Promise<Draft[]> {
-  const { state, store, home } = ledger;
+/** The events that end a bundle: for each ancestor and then for the run, what is left out and that it was exported. */
+async function closingEvents(scope: Scope, run: RunState, request: Request<'export'>): Promise<Entry[]> {
+  const { state, store, home } = scope.ledger;
   const { blobs } = store;
-  const locator = FileLocator.of({ state, store, contents: new ContentStore(home.store) }, run);
-  const withheld = await withheldFiles({ run, blobs, locator }, include, secretValues(ledger.home, run.id));
-  if (withheld.length === 0) return [];
-  return [{ type: 'evidence.withheld', data: { files: blobs.put(canonicalJson(withheld)) } }];
+  const { evidence } = request;
+  const byId = new Map(request.ancestors.map(({ run: id, stages }) => [id, stages]));
+  byId.delete(run.id);
+  const runs = [...[...byId.keys()].map((id) => runById(scope, id)), run];
+  const exported = (each: RunState): Exported => ({
+    run: each,
+    blobs,
+    locator: FileLocator.of({ state, store, contents: new ContentStore(home.store) }, each),
+    stages: byId.get(each.id),
+  });
+  const values = runs.flatMap(({ id }) => secretValues(home, id));
+  const withheld = evidence ? await withheldFiles(runs.map(exported), request, values) : [];
+  return runs.flatMap(({ id }, index): Entry[] => {
+    const files = withheld[index] ?? [];
+    const ancestors = id === run.id && byId.size > 0 ? { ancestors: [...byId.keys()] } : {};
+    const end: Entry = { run: id, type: 'run.exported', data: { evidence, ...ancestors } };
+    if (files.length === 0) return [end];
+    return [{ run: id, type: 'evidence.withheld', data: { files: blobs.put(canonicalJson(files)) } }, end];
+  });
 }
 
 /** Signs the head that a bundle ends in. For one run, that head's last event says that it was exported. */
 export async function exportHead(
   scope: Scope,
   witnesses: Witnesses,
-  { run: id, evidence, include }: Request<'export'>,
+  request: Request<'export'>,
 ): Promise<Results['export']> {
+  const { run: id, evidence } = request;
   const { ledger, runners } = scope;
   const sign = async (notices: string[]): Promise<Results['export']> => {
     ledger.anchor();
@@ -65,8 +77,7 @@ export async function exportHead(
     }
     if (evidence && !isFolder(run.folder)) throw folderGone(run.folder);
     const notices = await attestIfIntact(scope, run);
-    const withheld = evidence ? await withheldEvents(scope, run, include) : [];
-    ledger.append(run, [...withheld, { type: 'run.exported', data: { evidence } }]);
+    ledger.commit(await closingEvents(scope, run, request));
     return { signing: sign(notices) };
   });
   return signing;

@@ -14,7 +14,7 @@ const LOG_MARGIN_MS = 5000;
 
 /** How a report, a bundle, an attestation and a carry file begin. */
 const OWN_OPENING =
-  /^(<!doctype html>\n<!-- tritium report -->|\{"bundle":1,|\{"payload":"eyJ|tritium carry v)/;
+  /^(<!doctype html>\n<!-- tritium report -->|\{"bundle":[12],|\{"payload":"eyJ|tritium carry v)/;
 
 function wasRunningAt(runs: readonly RunState[], time: number, marginMs = 0): boolean {
   return runs.some(({ attempts }) =>

@@ -392,7 +392,7 @@ test('bad usage is exit 2, and overwrites nothing', async (t) => {
   await t.throwsAsync(verifyBundle(bundle, { anchor: [box.path('taken')] }), {
     message: /`tritium audit anchor`/,
   });
-  const newer = saved(box, lines.with(0, lines[0].replace('"bundle":1', '"bundle":2')));
+  const newer = saved(box, lines.with(0, lines[0].replace('"bundle":1', '"bundle":3')));
   t.regex(await problemIn(newer), /^unproven: .* upgrade tritium/);
   t.is(box.read('taken'), 'mine');
 });

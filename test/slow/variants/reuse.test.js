@@ -51,7 +51,17 @@ test('a variant takes an equal stage’s outputs as copies, and the ledger names
   await box.json('audit', 'export', 'b', '--output', box.root + '/b.bundle', '--evidence');
   const bundled = await box.json('verify', box.root + '/b.bundle');
   t.deepEqual(bundled.runs[0].reused, [{ stage: 'prepare', made_by: maker }]);
-  t.true(bundled.not_established.some((line) => line.includes(`history of run ${first.id}`)));
+  t.like(bundled.runs, {
+    length: 2,
+    1: {
+      id: first.id,
+      not_checked: ['src/train.txt', 'model'].map((path) => ({ path, reason: 'unrelated' })),
+    },
+  });
+  await box.json('audit', 'export', 'b', '--output', box.root + '/alone.bundle', '--no-ancestors');
+  const asksForMaker = ({ not_established }) => not_established.join().includes(`history of run ${first.id}`);
+  t.false(asksForMaker(bundled));
+  t.true(asksForMaker(await box.json('verify', box.root + '/alone.bundle')));
   t.true((await box.json('verify')).ok);
 
   // Editing the original leaves the copy whole, and the next variant takes that.

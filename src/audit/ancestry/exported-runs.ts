@@ -1,0 +1,48 @@
+/** Chooses the runs that travel in a bundle with the one that is exported. */
+import { findTokens } from '../../formats/credentials.js';
+import type { EventStore } from '../../ledger/store.js';
+import { launchText } from '../../plan/credentials.js';
+import { planOf } from '../../projections/run/rules.js';
+import type { LedgerState, RunState } from '../../projections/run/state.js';
+import { Ancestry } from './ancestry.js';
+
+export interface Ancestor {
+  readonly run: string;
+  readonly name: string;
+  /** Its stages whose files may travel: those whose present seals led to the exported run. */
+  readonly stages: string[];
+}
+
+/** Such a plan is refused now, but a ledger may hold one from before that. */
+function hasTokenInPlan(store: EventStore, run: string): boolean {
+  return [...store.ofTypes(run, ['run.created', 'run.amended'])].some(({ type, data }) => {
+    if (type !== 'run.created' && type !== 'run.amended') return false;
+    const text = `${store.blobs.text(data.source_digest)}\n${launchText(planOf(data, store.blobs.json))}`;
+    return findTokens(text).length > 0;
+  });
+}
+
+/** Returns the run's ancestors, newest first, and a notice for each that has to stay out. */
+export function ancestorsToExport(
+  store: EventStore,
+  { runs }: LedgerState,
+  { id }: RunState,
+): { ancestors: Ancestor[]; notices: string[] } {
+  if (runs.size === 1) return { ancestors: [], notices: [] };
+  const ancestry = Ancestry.ofLedger(store);
+  const exported = ancestry.state.runs.get(id);
+  const all = new Map<string, Ancestor>();
+  for (const { run, run_name: name, stage, seq } of exported ? ancestry.stepsBehindRun(exported) : []) {
+    const ancestor = all.get(run) ?? { run, name, stages: [] };
+    if (ancestry.isStanding(seq)) ancestor.stages.unshift(stage);
+    all.set(run, ancestor);
+  }
+  const withTokens = [...all.values()].filter(({ run }) => hasTokenInPlan(store, run));
+  return {
+    ancestors: [...all.values()].filter((each) => !withTokens.includes(each)),
+    notices: withTokens.map(
+      ({ run, name }) =>
+        `the ancestor ${name} (${run}) is left out, since its plan holds a token or password; revoke that, and export that run by itself`,
+    ),
+  };
+}
