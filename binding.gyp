@@ -31,6 +31,7 @@
         'native/guard/heartbeat.cc',
         'native/guard/isolation/aliases.cc',
         'native/guard/isolation/isolation.cc',
+        'native/guard/isolation/jail.cc',
         'native/guard/isolation/landlock.cc',
         'native/guard/isolation/landlock/broker.cc',
         'native/guard/isolation/landlock/caller.cc',

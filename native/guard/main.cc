@@ -7,6 +7,7 @@
 #include <exception>
 
 #include "isolation/isolation.h"
+#include "isolation/jail.h"
 #include "job.h"
 #include "options.h"
 #include "outputs.h"
@@ -122,6 +123,8 @@ int main(int argc, char** argv) {
   if (arguments.size() > 3 && arguments[0] == "--enter") {
     guard::Enter(arguments[1], arguments[2], {arguments.begin() + 3, arguments.end()});
   }
+  if (!arguments.empty() && arguments[0] == "--jail")
+    guard::RunInJail({arguments.begin() + 1, arguments.end()});
   guard::KeepLocksFromCommands();
   try {
     if (arguments.size() == 1 && arguments[0] == "--probe") {

@@ -7,7 +7,11 @@ import { stageState } from '../projections/run/rules.js';
 import type { RunState } from '../projections/run/state.js';
 
 /** A stage's live checkpoints and records. */
-export function readStageMemory(store: EventStore, run: RunState, name: string): StageMemory {
+export function readStageMemory(
+  store: Pick<EventStore, 'records'>,
+  run: RunState,
+  name: string,
+): StageMemory {
   const { checkpoints, recordsAfter, voidRecords } = stageState(run, name);
   const records = [];
   for (const { data, seq } of recordsAfter === null ? [] : store.records(run.id, recordsAfter)) {

@@ -4,7 +4,7 @@
  */
 import type { Option } from 'commander';
 import type { ZodType } from 'zod';
-import type { OriginalRun, Reexecution } from '../audit/reexecution.js';
+import type { RecordedRun, Reexecution } from '../audit/replay/reexecution.js';
 import type { CommandEntry } from '../cli/shared/command.js';
 import type { FrozenPlan, Submission } from '../events/frozen-plan.js';
 import type { EventData, LedgerEvent } from '../events/vocabulary.js';
@@ -33,7 +33,7 @@ export interface Recipe {
   /** Builds the plan again from an edited config. Without it, its runs cannot be amended. */
   amendedSubmission?(configPath: string): Promise<Submission>;
   /** Lets `audit replay` repeat a range of training steps, in place of whole deterministic stages. */
-  replaySteps?(original: OriginalRun, range: { from?: number; to?: number }): Promise<Reexecution[]>;
+  replaySteps?(original: RecordedRun, range: { from?: number; to?: number }): Promise<Reexecution[]>;
   /** The metrics in the last record of a sealed stage, which `runs` and `diff` show beside the reported ones. */
   resultMetrics?(record: EventData<'stage.record'>): [name: string, value: number][];
   /** The hub's name and commit of the model that a run began from, if a stage's last record has them. */

@@ -1,6 +1,4 @@
-import { once } from 'node:events';
 import { basename, dirname } from 'node:path';
-import { createInterface } from 'node:readline';
 import type { Command } from 'commander';
 import { Client } from '../../client/client.js';
 import { findStatus, withReader } from '../../client/ledger-reader.js';
@@ -18,6 +16,7 @@ import { findRecipe } from '../../recipes/index.js';
 import { counted, formatSeconds, joinLines } from '../../views/format.js';
 import { budgetOption } from '../one-line/flags.js';
 import { resumeLine } from '../shared/command-context.js';
+import { confirm } from '../shared/confirm.js';
 import { printResult, reasonText, repeated, RUN, type JsonFlag } from '../shared/io.js';
 
 /** A one-line run has no plan file, unless it was started from the one in a checkout. */
@@ -92,15 +91,6 @@ function previewText(preview: Results['preview-amendment']): string {
   ]);
 }
 
-/** Throws unless the user agrees. End of input counts as no. */
-async function confirm(question: string): Promise<void> {
-  process.stderr.write(`${question} [y/N] `);
-  const lines = createInterface({ input: process.stdin, terminal: false });
-  const [answer] = (await Promise.race([once(lines, 'line'), once(lines, 'close')])) as string[];
-  lines.close();
-  if (!/^\s*y(es)?\s*$/i.test(answer ?? '')) throw new TritiumError('stopped', 'nothing was amended');
-}
-
 async function amend(run: string, flags: Flags): Promise<void> {
   const { reason, dryRun, keep, frozen } = flags;
   if (reason === undefined && !dryRun)
@@ -119,7 +109,7 @@ async function amend(run: string, flags: Flags): Promise<void> {
         'held',
         `run ${before.id} is running; run \`tritium pause ${before.id}\` before amending it`,
       );
-    if (result.losing.length > 0) await confirm(`${previewText(result)}\nAmend it?`);
+    if (result.losing.length > 0) await confirm(`${previewText(result)}\nAmend it?`, 'nothing was amended');
   }
   const result = await client.amend(before.id, submission, reason, { keep, frozen });
   const { status, changes, kept, restored } = result;

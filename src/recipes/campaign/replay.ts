@@ -2,16 +2,16 @@
  * `audit replay` for a campaign. It repeats a range of steps and, without `--to`, the export and the scores, by
  * running the campaign's own worker in a scratch folder. No engine is loaded here.
  */
-import { symlinkSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import {
   replaySubmission,
-  requireIntact,
   type Comparison,
-  type OriginalRun,
+  type RecordedRun,
   type Reexecution,
-} from '../../audit/reexecution.js';
-import { cannotReplay } from '../../audit/replay-inputs.js';
+  type Workplace,
+} from '../../audit/replay/reexecution.js';
+import { cannotReplay } from '../../audit/replay/stored-inputs.js';
 import type { LedgerReader } from '../../client/ledger-reader.js';
 import { TritiumError } from '../../errors.js';
 import { canonicalJson } from '../../events/canonical.js';
@@ -22,7 +22,6 @@ import type { LedgerEvent } from '../../events/vocabulary.js';
 import { describeDifference } from '../../evidence/comparison.js';
 import { entryExists } from '../../platform/files/paths.js';
 import { digestFile } from '../../platform/hashing/digest.js';
-import { sealedOutputs } from '../../projections/run/evidence.js';
 import { checkpointFiles } from '../../projections/run/listings.js';
 import { placementKeys, placementOf, runsAsJob } from '../../projections/run/placement.js';
 import { plannedStage, stageState } from '../../projections/run/rules.js';
@@ -41,8 +40,8 @@ interface ReplayTask {
   readonly linkedFiles?: readonly FileDigest[];
 }
 
-function buildResumeFile({ store, run, plan }: OriginalRun, task: ReplayTask): ResumeFile {
-  const params = withPathsResolved(campaignParams.parse(plan.params), run.folder);
+function buildResumeFile({ store, run, plan }: RecordedRun, task: ReplayTask, folder: string): ResumeFile {
+  const params = withPathsResolved(campaignParams.parse(plan.params), folder);
   const needs = plannedStage(plan, task.stage).needs.map(
     (name) =>
       [name, { ...readStageMemory(store, run, name), outputs: stageState(run, name).outputs }] as const,
@@ -50,7 +49,7 @@ function buildResumeFile({ store, run, plan }: OriginalRun, task: ReplayTask): R
   return {
     version: 1,
     run: run.id,
-    folder: run.folder,
+    folder,
     stage: task.stage,
     attempt: 1,
     params: { ...params, ...task.params },
@@ -64,18 +63,23 @@ function buildResumeFile({ store, run, plan }: OriginalRun, task: ReplayTask): R
 }
 
 /** Returns the calibrated student's file, if the run has one. */
-function calibrationOutputs({ run }: OriginalRun): readonly FileDigest[] {
+function calibrationOutputs({ run }: RecordedRun): readonly FileDigest[] {
   return run.stages.get('calibrate')?.outputs ?? [];
 }
 
-async function workerPlan(original: OriginalRun, task: ReplayTask, scratch: string): Promise<Submission> {
+async function workerPlan(
+  original: RecordedRun,
+  task: ReplayTask,
+  { folder, root }: Workplace,
+): Promise<Submission> {
+  const scratch = mkdtempSync(join(root, 'campaign-'));
   for (const { path, digest: expected } of task.linkedFiles ?? []) {
-    const source = join(original.run.folder, path);
+    const source = join(folder, path);
     const found = entryExists(source) ? await digestFile(source) : null;
     if (found !== expected) throw cannotReplay(describeDifference({ path: source, expected, found }));
     symlinkSync(source, join(scratch, path));
   }
-  writeFileSync(join(scratch, 'resume.json'), JSON.stringify(buildResumeFile(original, task)));
+  writeFileSync(join(scratch, 'resume.json'), JSON.stringify(buildResumeFile(original, task, folder)));
   const worker = ['env', 'TRITIUM_RESUME=resume.json', '{{tritium}}', 'campaign', 'stage', task.stage];
   const stage = plannedStage(original.plan, task.stage);
   const { gpus } = stage;
@@ -85,6 +89,15 @@ async function workerPlan(original: OriginalRun, task: ReplayTask, scratch: stri
   return replaySubmission(scratch, stageWithDefaults({ name: task.stage, run: worker, gpus, ...job }));
 }
 
+function workOf(original: RecordedRun, task: ReplayTask): Omit<Reexecution, 'what' | 'compare'> {
+  return {
+    stage: plannedStage(original.plan, task.stage),
+    checkpoint: task.linkedFiles,
+    remakesOutputs: false,
+    submissionIn: (place) => workerPlan(original, task, place),
+  };
+}
+
 function instructionSetsIn(records: StageMemory['records']): string[] {
   return records.flatMap(({ kind, data }) =>
     kind === 'segment' ? [(data as CampaignRecord<'segment'>).instruction_set] : [],
@@ -92,7 +105,7 @@ function instructionSetsIn(records: StageMemory['records']): string[] {
 }
 
 /** Says if the run used other kernels than this machine has. Only the same kernels must give the same bits. */
-function otherKernels({ store, run }: OriginalRun, here: string | undefined): string | null {
+function otherKernels({ store, run }: RecordedRun, here: string | undefined): string | null {
   const { records } = readStageMemory(store, run, 'train');
   const other = instructionSetsIn(records).find((each) => each !== here);
   return other === undefined ? null : `it ran with ${other} kernels, and this machine has ${String(here)}`;
@@ -106,7 +119,7 @@ interface StepRange {
 
 type StepFlags = Partial<Record<'from' | 'to', number>>;
 
-function chooseRange({ run }: OriginalRun, flags: StepFlags): StepRange {
+function chooseRange({ run }: RecordedRun, flags: StepFlags): StepRange {
   const kept = stageState(run, 'train').checkpoints.map((each) => ({ ...each, step: each.step ?? 0 }));
   if (kept.length === 0) {
     const when = stageState(run, 'train').state === 'sealed' ? 'left, after `tritium gc`,' : 'yet';
@@ -136,7 +149,7 @@ function savedFiles(again: LedgerReader, id: string): FileDigest[] {
   return saved ? checkpointFiles(saved.data, (digest) => JSON.parse(again.blob(digest))) : [];
 }
 
-function compare({ store, run }: OriginalRun, range: StepRange, again: LedgerReader, id: string): Comparison {
+function compare({ store, run }: RecordedRun, range: StepRange, again: LedgerReader, id: string): Comparison {
   const { to } = range;
   const recorded = lossesIn(store.events({ run: run.id, through: to.seq }), range);
   const repeated = [...lossesIn(again.events({ run: id }), range)];
@@ -157,7 +170,7 @@ function compare({ store, run }: OriginalRun, range: StepRange, again: LedgerRea
   return { compared: repeated.length + to.files.length, differences, other_conditions: null };
 }
 
-function stepsReexecution(original: OriginalRun, flags: StepFlags): Reexecution {
+function stepsReexecution(original: RecordedRun, flags: StepFlags): Reexecution {
   const range = chooseRange(original, flags);
   const { from, to } = range;
   const task: ReplayTask = {
@@ -172,7 +185,7 @@ function stepsReexecution(original: OriginalRun, flags: StepFlags): Reexecution 
   };
   return {
     what: `steps ${(from?.step ?? 0) + 1} to ${to.step}`,
-    prepare: (scratch) => workerPlan(original, task, scratch),
+    ...workOf(original, task),
     compare: (again, id) => Promise.resolve(compare(original, range, again, id)),
   };
 }
@@ -191,7 +204,7 @@ function stageRecords(again: LedgerReader, id: string): StageMemory['records'] {
   return [...again.events({ run: id })].flatMap(({ type, data }) => (type === 'stage.record' ? [data] : []));
 }
 
-function taskForStage(original: OriginalRun, stage: StageName): ReplayTask {
+function taskForStage(original: RecordedRun, stage: StageName): ReplayTask {
   const start = calibrationOutputs(original);
   if (stage !== 'export') return { stage, linkedFiles: stage === 'score-calibrated' ? start : [] };
   const state = stageState(original.run, 'train').checkpoints.at(-1)?.files ?? [];
@@ -199,14 +212,14 @@ function taskForStage(original: OriginalRun, stage: StageName): ReplayTask {
 }
 
 /** A stage's last record is its result: a file's digest and statistics, or a perplexity. */
-function resultReexecution(original: OriginalRun, stage: StageName): Reexecution {
+function resultReexecution(original: RecordedRun, stage: StageName): Reexecution {
   const { store, run } = original;
   const task = taskForStage(original, stage);
   const resultIn = (records: StageMemory['records']): Record<string, unknown> =>
     (records.at(-1)?.data ?? {}) as Record<string, unknown>;
   return {
     what: `stage ${stage}`,
-    prepare: (scratch) => workerPlan(original, task, scratch),
+    ...workOf(original, task),
     compare(again, id) {
       const recorded = resultIn(readStageMemory(store, run, stage).records);
       const repeated = Object.entries(resultIn(stageRecords(again, id)));
@@ -219,11 +232,9 @@ function resultReexecution(original: OriginalRun, stage: StageName): Reexecution
   };
 }
 
-export async function campaignReexecutions(original: OriginalRun, flags: StepFlags): Promise<Reexecution[]> {
+export function campaignReexecutions(original: RecordedRun, flags: StepFlags): Reexecution[] {
   const { run } = original;
   const steps = stepsReexecution(original, flags);
-  const named = { input: [...run.inputs.values()], output: sealedOutputs(run) };
-  await requireIntact(original, named);
   const results = RESULT_STAGES.filter(
     (name) => flags.to === undefined && run.stages.get(name)?.state === 'sealed',
   );

@@ -1,21 +1,21 @@
 /** Writes a run's frozen inputs into a replay's folder, from their stored copies where there are any. */
 import { constants, copyFileSync, cpSync, mkdirSync } from 'node:fs';
 import { dirname, posix, resolve } from 'node:path';
-import { expectedFailure, TritiumError } from '../errors.js';
-import type { Evidence } from '../events/values.js';
-import { describeDifference, EvidenceScanner } from '../evidence/comparison.js';
-import { isHarmlessChange, type EvidenceFile } from '../evidence/files.js';
-import { isSecretInput } from '../evidence/withholding.js';
-import { filterOf } from '../plan/inputs.js';
-import { onDisk } from '../platform/files/names.js';
-import { contains, entryExists, joinUnnormalised } from '../platform/files/paths.js';
-import { isNeverCovered, walk } from '../platform/files/walk.js';
-import { workingTree } from '../platform/run-folder.js';
-import { filesOf } from '../projections/run/listings.js';
-import { upwards, type StoredSources } from '../store/manifest.js';
-import { restoreFile } from '../store/restore.js';
-import type { OriginalRun } from './reexecution.js';
-import { readFile } from './run/readings.js';
+import { expectedFailure, TritiumError } from '../../errors.js';
+import type { Evidence } from '../../events/values.js';
+import { describeDifference, EvidenceScanner } from '../../evidence/comparison.js';
+import { isHarmlessChange, type EvidenceFile } from '../../evidence/files.js';
+import { isSecretInput } from '../../evidence/withholding.js';
+import { filterOf } from '../../plan/inputs.js';
+import { onDisk } from '../../platform/files/names.js';
+import { contains, entryExists, joinUnnormalised } from '../../platform/files/paths.js';
+import { isNeverCovered, walk } from '../../platform/files/walk.js';
+import { workingTree } from '../../platform/run-folder.js';
+import { filesOf } from '../../projections/run/listings.js';
+import { upwards, type StoredSources } from '../../store/manifest.js';
+import { restoreFile } from '../../store/restore.js';
+import type { OriginalRun } from './from-home.js';
+import { readFile } from '../run/readings.js';
 
 export function cannotReplay(what: string): TritiumError {
   return new TritiumError('altered', `${what}, so a replay would show nothing; put it back`);
