@@ -20,7 +20,7 @@ export default typescript.config(
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   {
-    files: ['src/**/*.ts', 'web/*.js'],
+    files: ['src/**/*.ts', 'web/**/*.js'],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     rules: {
@@ -39,7 +39,7 @@ export default typescript.config(
     },
   },
   {
-    files: ['web/*.js'],
+    files: ['web/**/*.js'],
     languageOptions: { globals: globals.browser },
     rules: {
       // Its types are in JSDoc, which this rule cannot read.

@@ -22,47 +22,88 @@ function element(tag, properties) {
   return Object.assign(document.createElement(tag), properties);
 }
 
-/**
- * @param {HTMLButtonElement} button
- * @param {(pressed: boolean) => void} toggled
- */
-function onToggle(button, toggled) {
-  button.addEventListener('click', () => {
-    button.ariaPressed = String(button.ariaPressed !== 'true');
-    toggled(button.ariaPressed === 'true');
-  });
-  return button;
+/** @param {string} textContent */
+function toggleButton(textContent) {
+  return element('button', { textContent, ariaPressed: 'false' });
 }
 
+/** @param {HTMLButtonElement} button */
+function isPressed(button) {
+  return button.ariaPressed === 'true';
+}
+
+/** @param {Event} event */
+function legendKey({ target }) {
+  return target instanceof HTMLButtonElement && target.closest('.legend') ? target : undefined;
+}
+
+/**
+ * What uPlot fixes when a plot is made.
+ * @param {readonly Line[]} lines
+ */
+function seriesKey(lines) {
+  return JSON.stringify(lines.map(({ colour, faint }) => [colour, faint]));
+}
+
+/** It keeps its zoom, toggles and hidden lines when it is given new data. A zoom fires `zoom` at its figure. */
 export class Chart {
   /** @type {Set<string>} */
   hidden = new Set();
+  /** @type {string | undefined} */
+  highlighted;
+  /** @type {Range | undefined} */
+  zoom;
   /** @type {number[]} */
   notFinite = [];
-  smooth = false;
-  logarithmic = false;
   heights = linear(1);
   tip = element('div', { className: 'tip', hidden: true });
   reset = element('button', { textContent: 'Reset zoom', hidden: true });
+  smooth = toggleButton('Smooth');
+  log = toggleButton('Log');
+  resizes = new ResizeObserver(() => this.draw());
 
   /**
+   * @param {HTMLElement} figure
    * @param {HTMLElement} frame
    * @param {ChartData} data
    * @param {(Line & Points)[]} lines
    */
-  constructor(frame, data, lines) {
+  constructor(figure, frame, data, lines) {
+    this.figure = figure;
     this.frame = frame;
     this.data = data;
     this.lines = lines;
-    const from = Math.min(...lines.map(({ x }) => x[0] ?? Infinity));
-    const to = Math.max(...lines.map(({ x }) => x.at(-1) ?? -Infinity));
-    /** @type {Range} */
-    this.range = this.fullRange = to > from ? { from, to } : { from: Math.max(0, from - 1), to: to + 1 };
     this.plot = this.newPlot();
     this.addControls();
-    new ResizeObserver(() => this.draw()).observe(frame);
-    matchMedia('(prefers-color-scheme: dark)').addEventListener('change', () => this.draw());
+    this.resizes.observe(frame);
     this.draw();
+  }
+
+  /**
+   * @param {ChartData} data
+   * @param {(Line & Points)[]} lines
+   */
+  update(data, lines) {
+    const hasOtherSeries = seriesKey(lines) !== seriesKey(this.lines);
+    this.data = data;
+    this.lines = lines;
+    if (hasOtherSeries) {
+      this.plot.destroy();
+      this.plot = this.newPlot();
+    }
+    this.draw();
+  }
+
+  destroy() {
+    this.resizes.disconnect();
+    this.plot.destroy();
+  }
+
+  /** @returns {Range} */
+  fullRange() {
+    const from = Math.min(...this.lines.map(({ x }) => x[0] ?? Infinity));
+    const to = Math.max(...this.lines.map(({ x }) => x.at(-1) ?? -Infinity));
+    return to > from ? { from, to } : { from: Math.max(0, from - 1), to: to + 1 };
   }
 
   newPlot() {
@@ -80,32 +121,30 @@ export class Chart {
   }
 
   addControls() {
-    const figure = this.frame.closest('figure');
-    const toggle = (/** @type {string} */ textContent) =>
-      element('button', { textContent, ariaPressed: 'false' });
-    const smooth = onToggle(toggle('Smooth'), (pressed) => {
-      this.smooth = pressed;
-      this.draw();
-    });
-    const log = onToggle(toggle('Log'), (pressed) => {
-      this.logarithmic = pressed;
-      this.draw();
-    });
-    log.hidden = this.lines.some(({ y }) => y.some((value) => value <= 0));
-    figure
-      ?.querySelector('.tools')
-      ?.append(this.reset, ...(['budget', 'usage'].includes(this.data.kind) ? [] : [smooth, log]));
-    this.reset.addEventListener('click', () => this.zoomTo(this.fullRange));
-    this.frame.addEventListener('dblclick', () => this.zoomTo(this.fullRange));
-    for (const key of figure?.querySelector('.legend')?.querySelectorAll('button') ?? []) {
-      onToggle(key, (pressed) => {
-        this.hidden[pressed ? 'delete' : 'add'](key.value);
-        this.highlight(undefined);
+    const { figure, reset, smooth, log } = this;
+    const toggles = ['budget', 'usage'].includes(this.data.kind) ? [] : [smooth, log];
+    smooth.className = 'smooth';
+    figure.querySelector('.tools')?.append(reset, ...toggles);
+    for (const toggle of toggles) {
+      toggle.addEventListener('click', () => {
+        toggle.ariaPressed = String(!isPressed(toggle));
+        this.draw();
       });
-      for (const type of ['pointerenter', 'focus'])
-        key.addEventListener(type, () => this.highlight(key.value));
-      for (const type of ['pointerleave', 'blur'])
-        key.addEventListener(type, () => this.highlight(undefined));
+    }
+    reset.addEventListener('click', () => this.zoomTo(undefined));
+    this.frame.addEventListener('dblclick', () => this.zoomTo(undefined));
+    // The figure listens for its legend, whose keys may come and go.
+    figure.addEventListener('click', (event) => {
+      const label = legendKey(event)?.value;
+      if (label === undefined) return;
+      if (!this.hidden.delete(label)) this.hidden.add(label);
+      this.highlight(undefined);
+    });
+    for (const type of ['pointerover', 'focusin', 'pointerout', 'focusout']) {
+      figure.addEventListener(type, (event) => {
+        const key = legendKey(event);
+        if (key) this.highlight(type.endsWith('out') ? undefined : key.value);
+      });
     }
   }
 
@@ -114,21 +153,34 @@ export class Chart {
    * @param {string | undefined} label
    */
   highlight(label) {
-    const showsAll = label === undefined || this.hidden.has(label);
-    for (const [index, series] of this.plot.series.slice(1).entries())
-      series.alpha = showsAll || this.lines[Math.floor(index / SERIES_PER_LINE)]?.label === label ? 1 : FADED;
+    this.highlighted = label;
     this.draw();
   }
 
+  showControls() {
+    const { highlighted, hidden, lines } = this;
+    const showsAll = highlighted === undefined || hidden.has(highlighted);
+    for (const [index, series] of this.plot.series.slice(1).entries())
+      series.alpha =
+        showsAll || lines[Math.floor(index / SERIES_PER_LINE)]?.label === highlighted ? 1 : FADED;
+    for (const key of this.figure.querySelector('.legend')?.querySelectorAll('button') ?? [])
+      key.ariaPressed = String(!hidden.has(key.value));
+    this.reset.hidden = !this.zoom;
+    this.log.hidden = lines.some(({ y }) => y.some((value) => value <= 0));
+  }
+
   draw() {
-    const { plot, frame, range } = this;
+    const { plot, frame } = this;
     if (frame.clientWidth === 0) return;
-    const count = frame.clientWidth / PIXELS_PER_BUCKET[this.smooth ? 'smooth' : 'plain'];
+    this.showControls();
+    const range = this.zoom ?? this.fullRange();
+    const count = frame.clientWidth / PIXELS_PER_BUCKET[isPressed(this.smooth) ? 'smooth' : 'plain'];
     const none = { x: new Float64Array(), y: new Float64Array() };
     const drawn = this.lines.map((line) => bucketed(this.hidden.has(line.label) ? none : line, range, count));
     this.notFinite = drawn.flatMap(({ notFinite }) => notFinite);
     const extremes = drawn.flatMap(({ min, max }) => [...min, ...max]).map((value) => Math.abs(value ?? 0));
-    this.heights = this.logarithmic ? LOGARITHMIC : linear(extremes.reduce((a, b) => Math.max(a, b), 0));
+    const isLogarithmic = isPressed(this.log) && !this.log.hidden;
+    this.heights = isLogarithmic ? LOGARITHMIC : linear(extremes.reduce((a, b) => Math.max(a, b), 0));
     const toHeights = (/** @type {Column} */ column) =>
       column.map((value) => (value === null ? null : this.heights.of(value)));
     plot.batch(() => {
@@ -143,11 +195,11 @@ export class Chart {
     });
   }
 
-  /** @param {Range} range */
+  /** @param {Range | undefined} range */
   zoomTo(range) {
-    this.range = range;
-    this.reset.hidden = range === this.fullRange;
+    this.zoom = range;
     this.draw();
+    this.figure.dispatchEvent(new Event('zoom', { bubbles: true }));
   }
 
   /** @param {uPlot} plot */
@@ -166,14 +218,14 @@ export class Chart {
     const units = UNITS[this.data.kind];
     const valueText = (/** @type {number | null | undefined} */ height) =>
       units.y.exact(this.heights.value(height ?? 0));
-    const isBrief = this.lines.length - this.hidden.size > MAX_DETAILED;
+    const isBrief = this.lines.filter(({ faint }) => !faint).length - this.hidden.size > MAX_DETAILED;
     let previousX = NaN;
     const rows = this.lines.toReversed().flatMap((line) => {
       const series = SERIES_PER_LINE * this.lines.indexOf(line) + 1;
       const [x, mean, min, max] = [0, series, series + 1, series + 2].map(
         (column) => data[column]?.[idxs?.[series] ?? -1],
       );
-      if (typeof x !== 'number' || typeof mean !== 'number') return [];
+      if (line.faint || typeof x !== 'number' || typeof mean !== 'number') return [];
       const spread = min === max || isBrief ? '' : `: mean, between ${valueText(min)} and ${valueText(max)}`;
       const row = element('div', {});
       row.append(

@@ -58,6 +58,7 @@ const TIME_UNIT = {
 export const UNITS = {
   step: { x: countUnit('step'), y: METRIC_UNIT },
   report: { x: countUnit('report'), y: METRIC_UNIT },
+  time: { x: TIME_UNIT, y: METRIC_UNIT },
   usage: { x: TIME_UNIT, y: METRIC_UNIT },
   budget: { x: TIME_UNIT, y: { tick: durationText, exact: durationText, steps: ROUND_SECONDS } },
 };

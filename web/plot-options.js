@@ -73,16 +73,22 @@ function heightAxis(unit, heights) {
  * @returns {uPlot.Series[]}
  */
 function lineSeries(line, isFilled, isBudget) {
-  const stroke = () => themeColour(colourName(line));
+  const colour = () => themeColour(colourName(line));
+  const stroke = () => colour() + (line.faint ? '38' : '');
   /** @type {uPlot.Series.Points.Show} */
   const isSparse = (plot, index) =>
-    !isBudget && (plot.data[index] ?? []).filter(Number.isFinite).length <= MAX_DOTS;
+    !isBudget && !line.faint && (plot.data[index] ?? []).filter(Number.isFinite).length <= MAX_DOTS;
   // A lone spike has no area, so the band needs an outline to show it.
-  const edge = { stroke: () => `${stroke()}50`, width: 1, pxAlign: false, points: { show: false } };
+  const edge = {
+    stroke: () => `${colour()}${line.faint ? '00' : '50'}`,
+    width: 1,
+    pxAlign: false,
+    points: { show: false },
+  };
   // Superseded lines are wider, or an exact rerun of the same steps would hide them.
-  const width = line.colour === null ? 4 : 1.6;
+  const width = line.colour === null ? 4 : line.faint ? 1 : 1.6;
   const dash = strokeStyle(line)?.dash.map((length) => length * devicePixelRatio);
-  const fill = isFilled ? () => `${stroke()}18` : undefined;
+  const fill = isFilled ? () => `${colour()}18` : undefined;
   return [
     { stroke, width, dash, fill, pxAlign: false, points: { show: isSparse, size: 5, fill: stroke } },
     edge,
@@ -113,14 +119,17 @@ export function plotOptions(kind, lines, heights) {
     ],
     bands: lines.map((line, index) => ({
       series: [SERIES_PER_LINE * index + 3, SERIES_PER_LINE * index + 2],
-      fill: () => `${themeColour(colourName(line))}30`,
+      fill: () => `${themeColour(colourName(line))}${line.faint ? '18' : '30'}`,
     })),
     cursor: {
       y: false,
       drag: { setScale: false, dist: 4 },
       bind: { dblclick: () => null },
       hover: { prox: 40, skip: [undefined, null] },
-      points: { size: (_plot, index) => (index % SERIES_PER_LINE === 1 ? 7 : 0) },
+      points: {
+        size: (_plot, index) =>
+          index % SERIES_PER_LINE === 1 && !lines[(index - 1) / SERIES_PER_LINE]?.faint ? 7 : 0,
+      },
     },
   };
 }

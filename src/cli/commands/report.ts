@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import { relative } from 'node:path';
 import type { Command } from 'commander';
+import type { Verification } from '../../audit/findings.js';
 import type { TrustOptions } from '../../audit/trust.js';
 import { verifyHome } from '../../audit/verify.js';
 import { parseOrders, unknownKey } from '../../client/run-query.js';
@@ -108,7 +109,7 @@ async function report(references: readonly string[], flags: Flags): Promise<void
     };
   });
   // Verifying comes second, so that it covers every event that is shown.
-  const reported: ReportedRun[] = [];
+  const reported: (ReportedRun & { verification: Verification })[] = [];
   for (const each of gathered) {
     const verification = await verifyHome(home, { ...flags, run: each.run.id, offline: true });
     const [problem] = verification.problems;

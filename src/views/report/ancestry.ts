@@ -8,7 +8,7 @@ import { stageState } from '../../projections/run/rules.js';
 import { counted, formatBytes } from '../format.js';
 import { keptWorkLines, reuseText } from '../phrases.js';
 import { html, type Markup } from './html.js';
-import { badge, collapsible, digestText, message, type ReportedRun } from './parts.js';
+import { badge, collapsible, digestText, elementId, message, type ReportedRun } from './parts.js';
 
 const LANE = 14;
 /** The middle of a row's first line. */
@@ -53,7 +53,7 @@ function origins(stage: FrozenStage, chosen: ReadonlyMap<string, string>): Marku
   </dl>`;
 }
 
-function keptView(kept: KeptWork): Markup {
+export function keptView(kept: KeptWork): Markup {
   const [heading, ...sources] = keptWorkLines(kept);
   return html`<p class="note">
     ${message(heading)} ${sources.map((source) => html`<br />${message(source)}`)}
@@ -86,7 +86,7 @@ export function ancestryView(reported: ReportedRun): Markup {
       ${work.doubt && badge('in doubt')}
       ${work.reused && html`<span class="note">${reuseText(work.reused.made_by)}</span>`}
       ${selection && html`<span class="note">chose ${selection.chosen}</span>`}`;
-    return html`<li>
+    return html`<li id="${elementId('stage', reported.label, stage.name)}">
       ${row && lanes <= MAX_LANES && rails(row, lanes, state)}
       <div class="stage">
         ${collapsible(title, origins(stage, chosen))} ${keptWorkOf(run, work).map(keptView)}

@@ -4,6 +4,8 @@ export interface Line {
   readonly label: string;
   /** Its last digit is a hue of the style sheet, and its tens choose the dashes. Null is for superseded work. */
   readonly colour: number | null;
+  /** Set in the raw values behind a smoothed line of the same label. */
+  readonly faint?: boolean;
   /** Doubles, deflated and in base64: each x as its difference from the previous one, then each y. */
   readonly points: string;
 }
@@ -14,8 +16,8 @@ export interface Mark {
 }
 
 export interface ChartData {
-  /** The x of a budget or of usage is in milliseconds. A budget's y is in seconds. */
-  readonly kind: 'step' | 'report' | 'budget' | 'usage';
+  /** The x of `time`, `budget` and `usage` is in milliseconds. A budget's y is in seconds. */
+  readonly kind: 'step' | 'report' | 'time' | 'budget' | 'usage';
   readonly lines: readonly Line[];
   readonly marks: readonly Mark[];
 }

@@ -4,7 +4,7 @@ import type { Points } from '../../projections/history/metrics/trace.js';
 import { formatSeconds } from '../format.js';
 import type { ChartData, Line } from './chart-data.js';
 import { html, jsonElement, type Content, type Markup } from './html.js';
-import { COLOURS, keyClasses, utc, type ReportedRun } from './parts.js';
+import { COLOURS, elementId, keyClasses, utc, type ReportedRun } from './parts.js';
 
 export interface Chart extends Omit<ChartData, 'lines'> {
   readonly title: string;
@@ -32,7 +32,7 @@ export function chartFigure({ title, kind, lines, marks, notes }: Chart): Markup
   const markKeys = [...new Set(marks.map((mark) => mark.kind))].map(
     (each) => html`<span class="key dashed ${each}">${each}</span>`,
   );
-  return html`<figure class="card chart">
+  return html`<figure class="card chart" id="${elementId('chart', kind, title)}">
     <figcaption>
       <h3>${title}</h3>
       <span class="tools"></span>

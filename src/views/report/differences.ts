@@ -1,11 +1,10 @@
 /** Where the plans of several runs differ: their settings, commands and inputs. */
-import { maskTokens } from '../../formats/credentials.js';
-import { flattened } from '../../projections/comparing/params.js';
+import { flattened, type Param } from '../../projections/comparing/params.js';
 import { runRow } from '../../projections/comparing/rows.js';
 import { paramText } from '../comparing/cells.js';
 import { counted } from '../format.js';
 import { html, type Markup } from './html.js';
-import { digestText, runLabel, table, type ReportedRun } from './parts.js';
+import { digestText, maskedValue, runLabel, table, type ReportedRun } from './parts.js';
 
 const MAX_ROWS = 40;
 const MAX_VALUE_LENGTH = 300;
@@ -15,18 +14,18 @@ const MAX_COLUMNS = 3;
 
 type Settings = ReadonlyMap<string, string>;
 
-function settingsOf(reported: ReportedRun): Settings {
+type Params = ReadonlyMap<string, Param>;
+
+function settingsOf(reported: ReportedRun, params: Params): Settings {
   const { plan, run } = reported;
   const values = [
-    ...runRow(reported).params,
+    ...params,
     ...plan.stages.flatMap(({ name, run: command, env }) =>
       flattened(name, { run: [command].flat().join(' '), env }),
     ),
   ];
   return new Map([
-    ...values.map(
-      ([name, value]) => [name, maskTokens(`${name}=${paramText(value)}`).slice(name.length + 1)] as const,
-    ),
+    ...values.map(([name, value]) => [name, maskedValue(name, paramText(value))] as const),
     ...[...run.inputs.values()].map(({ path, digest }) => [`input ${path}`, digest] as const),
   ]);
 }
@@ -48,9 +47,13 @@ function groupedValues(runs: readonly ReportedRun[], values: readonly (string | 
   </ul>`;
 }
 
-export function differencesView(runs: readonly ReportedRun[]): Markup | undefined {
+/** `params` has each one's parameters, which for a sweep's member are not those of its run. */
+export function differencesView(
+  runs: readonly ReportedRun[],
+  params: readonly Params[] = runs.map((run) => runRow(run).params),
+): Markup | undefined {
   if (runs.length < 2) return undefined;
-  const settings = runs.map(settingsOf);
+  const settings = runs.map((run, index) => settingsOf(run, params[index] ?? new Map()));
   const names = [...new Set(settings.flatMap((each) => [...each.keys()]))].filter(
     (name) => new Set(settings.map((each) => each.get(name))).size > 1,
   );

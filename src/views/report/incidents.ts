@@ -1,9 +1,9 @@
 /** The report's sections on failures and amendments. */
 import { html, type Markup } from './html.js';
-import { collapsible, message, utc, type ReportedRun } from './parts.js';
+import { collapsible, elementId, message, utc, type ReportedRun } from './parts.js';
 
 /** Each stage's last failure, with the end of its log. It starts collapsed if the stage is no longer failed. */
-export function failuresView({ history, status, logs }: ReportedRun): Markup | undefined {
+export function failuresView({ label, history, status, logs }: ReportedRun): Markup | undefined {
   const failures = history.timeline.lastFailures().map(({ name, launch, to, failure }) => {
     const isFailed = status.stages.some((stage) => stage.name === name && stage.state === 'failed');
     const tail = typeof logs === 'string' ? undefined : logs.get(launch);
@@ -19,6 +19,7 @@ export function failuresView({ history, status, logs }: ReportedRun): Markup | u
             : html`<p class="note">${typeof logs === 'string' ? logs : absent}</p>`
         }`,
       isFailed,
+      elementId('failure', label, launch),
     );
   });
   return failures.length > 0 ? html`${failures}` : undefined;

@@ -9,6 +9,8 @@ import { cards, collapsible, COLOURS, metricText, table, type ReportedRun } from
 
 const SHOWN_CHARTS = 5;
 const MAX_LINES = 32;
+/** Behind more smoothed lines than this, the raw values would only blur the chart. */
+const MAX_UNSMOOTHED = 8;
 
 interface PlottedCurve {
   readonly run: ReportedRun;
@@ -21,11 +23,11 @@ function isSingleValue({ stepped, standing }: Curve): boolean {
   return !stepped && standing.x.length <= 1;
 }
 
-function curvesToPlot(runs: readonly ReportedRun[], name: string, stepped: boolean): PlottedCurve[] {
+function curvesToPlot(runs: readonly ReportedRun[], name: string, kind: Chart['kind']): PlottedCurve[] {
   let spareColour = runs.length;
   return runs.flatMap((run, index) => {
-    const curves = (run.curves.get(name) ?? []).filter(
-      (curve) => curve.stepped === stepped && !isSingleValue(curve),
+    const curves = ((run.drawn ?? run.curves).get(name) ?? []).filter(
+      (curve) => (kind === 'time' || curve.stepped === (kind === 'step')) && !isSingleValue(curve),
     );
     return curves
       .sort((left, right) => right.reported - left.reported)
@@ -40,20 +42,25 @@ function curvesToPlot(runs: readonly ReportedRun[], name: string, stepped: boole
   });
 }
 
-function metricChart(title: string, stepped: boolean, plotted: readonly PlottedCurve[]): Chart {
+function metricChart(title: string, kind: Chart['kind'], plotted: readonly PlottedCurve[]): Chart {
   const standing = plotted.map(({ curve, label, colour }) => ({ label, colour, points: curve.standing }));
   const superseded = plotted.flatMap(({ curve }) =>
     curve.superseded.map((points) => ({ label: 'redone or voided', colour: null, points })),
   );
   const lines = [...standing, ...superseded.reverse()].filter(({ points }) => points.x.length > 0);
+  const unsmoothed = plotted.flatMap(({ curve, label, colour }) =>
+    curve.unsmoothed && plotted.length <= MAX_UNSMOOTHED
+      ? [{ label, colour, faint: true, points: curve.unsmoothed }]
+      : [],
+  );
   const sum = (count: (curve: Curve) => number): number =>
     plotted.reduce((total, { curve }) => total + count(curve), 0);
   const [reported, kept] = [sum((curve) => curve.reported), sum((curve) => curve.kept)];
   const notFinite = lines.some(({ points }) => !points.y.every(Number.isFinite));
   return {
     title,
-    kind: stepped ? 'step' : 'report',
-    lines: lines.slice(0, MAX_LINES),
+    kind,
+    lines: [...lines.slice(0, MAX_LINES), ...unsmoothed],
     marks: plotted.flatMap(({ run, curve }) =>
       [...curve.reached].flatMap(([launch, x]) =>
         run.history.timeline.launches.get(launch)?.outcome === 'crashed'
@@ -81,19 +88,20 @@ function singleValues({ curves }: ReportedRun): Markup | undefined {
   return byStage.size > 0 ? table(['Stage', 'Reported once'], [...byStage]) : undefined;
 }
 
-export function metricsView(runs: readonly ReportedRun[]): Markup | undefined {
+/** `isByTime` says that the curves' x is time. */
+export function metricsView(runs: readonly ReportedRun[], isByTime = false): Markup | undefined {
   const names = headlineMetrics(new Set(runs.flatMap(({ curves }) => [...curves.keys()])));
   if (names.length === 0) return undefined;
   const charts = names.flatMap((name) =>
-    [true, false].flatMap((stepped) => {
-      const plotted = curvesToPlot(runs, name, stepped);
-      return plotted.length > 0 ? [chartFigure(metricChart(name, stepped, plotted))] : [];
+    (isByTime ? (['time'] as const) : (['step', 'report'] as const)).flatMap((kind) => {
+      const plotted = curvesToPlot(runs, name, kind);
+      return plotted.length > 0 ? [chartFigure(metricChart(name, kind, plotted))] : [];
     }),
   );
   const rest = charts.slice(SHOWN_CHARTS);
   const overflowed = runs.some(({ history }) => history.curves.overflowed);
   return html`${charts.length > 0 && html`<div class="charts led">${charts.slice(0, SHOWN_CHARTS)}</div>`}
-  ${rest.length > 0 && collapsible(counted(rest.length, 'more metric'), html`<div class="charts">${rest}</div>`)}
+  ${rest.length > 0 && collapsible(counted(rest.length, 'more metric'), html`<div class="charts">${rest}</div>`, false, 'more-metrics')}
   ${cards(runs, singleValues)}
   ${overflowed && html`<p class="note">Only ${CURVE_LIMITS.names} names are shown, losses and scores first. <code>tritium metrics</code> has them all.</p>`}`;
 }
@@ -114,6 +122,7 @@ function joinCurves(earlier: Curve, curve: Curve): Curve {
     standing: {
       x: earlier.standing.x.concat(curve.standing.x),
       y: earlier.standing.y.concat(curve.standing.y),
+      ...(earlier.standing.at && { at: earlier.standing.at.concat(curve.standing.at ?? []) }),
     },
     superseded: [...earlier.superseded, ...curve.superseded],
     reached: new Map([...earlier.reached, ...curve.reached]),

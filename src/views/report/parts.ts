@@ -1,5 +1,7 @@
 /** Small pieces that the sections of a report share. */
+import { createHash } from 'node:crypto';
 import type { Verification } from '../../audit/findings.js';
+import { maskTokens } from '../../formats/credentials.js';
 import type { RunFacts } from '../../projections/comparing/rows.js';
 import type { Curve } from '../../projections/history/metrics/curves.js';
 import type { ReportHistory } from '../../projections/history/report-history.js';
@@ -74,20 +76,34 @@ export function table(header: readonly Content[], rows: readonly (readonly Conte
   </div>`;
 }
 
-export function collapsible(summary: Content, content: Content, open = false): Markup {
-  return html`<details ${open && 'open'}>
+/** An id by which a live page finds an element again after an update. No name can choose or break it. */
+export function elementId(kind: string, ...names: readonly (string | number)[]): string {
+  return `${kind}-${createHash('sha256').update(JSON.stringify(names)).digest('hex').slice(0, 12)}`;
+}
+
+export function collapsible(summary: Content, content: Content, open = false, id?: string): Markup {
+  return html`<details ${id !== undefined && html`id="${id}"`} ${open && 'open'}>
     <summary>${summary}</summary>
     ${content}
   </details>`;
 }
 
+export function hueClass(colour: number): string {
+  return `colour-${colour % HUES}`;
+}
+
+/** Masks a setting's value if its name shows it to be a credential. */
+export function maskedValue(name: string, text: string): string {
+  return maskTokens(`${name}=${text}`).slice(name.length + 1);
+}
+
 /** The classes of a legend's key. Null is for superseded work. */
 export function keyClasses(colour: number | null): string {
   if (colour === null) return 'key colour-superseded';
-  return `key colour-${colour % HUES}${['', ' dashes', ' dots'][Math.floor(colour / HUES)] ?? ''}`;
+  return `key ${hueClass(colour)}${['', ' dashes', ' dots'][Math.floor(colour / HUES)] ?? ''}`;
 }
 
-export function runLabel({ label }: ReportedRun, index: number): Markup {
+export function runLabel({ label }: Pick<ReportedRun, 'label'>, index: number): Markup {
   return html`<span class="${keyClasses(index % COLOURS)}">${label}</span>`;
 }
 
@@ -116,7 +132,10 @@ export interface ReportedRun extends RunFacts {
   readonly history: ReportHistory;
   /** By the name of their metric. */
   readonly curves: ReadonlyMap<string, readonly Curve[]>;
-  readonly verification: Verification;
+  /** What the charts draw instead, if a live page has smoothed or thinned the curves. */
+  readonly drawn?: ReadonlyMap<string, readonly Curve[]>;
+  /** Absent in the live page, until the user asks for it. */
+  readonly verification?: Verification | undefined;
   /** The ends of failed launches' logs, by launch, or why the page has none. */
   readonly logs: ReadonlyMap<number, string | undefined> | string;
   /** The view of the run's recipe, if it has one. */

@@ -82,7 +82,7 @@ function runningText({ status }: ReportedRun): string | false {
 /** What a reader must know before believing the rest. */
 function alerts(reported: ReportedRun, isOneOfMany: boolean): Content {
   const { label, status, verification } = reported;
-  const [problem] = verification.problems;
+  const problem = verification?.problems[0];
   const [altered] = verdictOf(reported) === 'altered' ? seenAltered(reported) : [];
   const lines = {
     [verdictOf(reported)]: problem
@@ -97,9 +97,10 @@ function alerts(reported: ReportedRun, isOneOfMany: boolean): Content {
   );
 }
 
-export function tilesView(reported: ReportedRun): Markup {
+/** `extra` follows the tiles that every run has. */
+export function tilesView(reported: ReportedRun, extra: readonly Fact[] = []): Markup {
   const results = [...headlineFacts(reported), ...lastMetrics(reported)];
-  const facts = [...progressFacts(reported), ...results.slice(0, 1), ...holdoutFacts(reported)];
+  const facts = [...progressFacts(reported), ...results.slice(0, 1), ...extra, ...holdoutFacts(reported)];
   return html`<div class="tiles">
     ${facts.map(
       (fact) =>

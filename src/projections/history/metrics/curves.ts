@@ -25,6 +25,8 @@ export interface Curve {
   /** The points that still count, sorted by x. So is each superseded segment. */
   readonly standing: Points;
   readonly superseded: Points[];
+  /** Only if `standing` was smoothed for a screen: the values as they were reported. */
+  readonly unsmoothed?: Points;
   /** The x that each launch reached. */
   readonly reached: Map<number, number>;
   reported: number;

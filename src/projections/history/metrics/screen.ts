@@ -71,6 +71,7 @@ export function drawnCurve(curve: Curve, drawing: Drawing): Curve {
     ...curve,
     standing,
     superseded,
+    ...(drawing.smoothing && { unsmoothed: drawnPoints(curve.standing, { ...drawing, smoothing: 0 }) }),
     // What each launch reached is a step, and means nothing on an axis of time.
     reached: drawing.since === undefined ? curve.reached : new Map(),
     kept: superseded.reduce((total, { x }) => total + x.length, standing.x.length),
