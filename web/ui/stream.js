@@ -2,8 +2,8 @@
  * Hears from the server what has changed. A browser opens only six connections to a host, so one visible tab holds
  * the stream and passes its messages on to the others.
  */
-import { HEARTBEAT_MS, STREAM } from '../../src/ui/api.js';
-/** @import { Change } from '../../src/ui/api.js' */
+import { HEARTBEAT_MS, STREAM } from '../../src/ui/routes.js';
+/** @import { Change } from '../../src/ui/routes.js' */
 
 const RETRY_MS = 1000;
 const SILENCE_MS = 3 * HEARTBEAT_MS;

@@ -1,5 +1,5 @@
 /** The runs that are ticked for a comparison. They last as long as the tab, across searches and pages. */
-import { pathOf } from '../../src/ui/api.js';
+import { pathOf } from '../../src/ui/routes.js';
 import { all, closestTo, required } from './dom.js';
 
 const STORED = 'ticked';

@@ -29,8 +29,8 @@ const IMPORTED = new Map([
     },
   ],
   [
-    '../../src/ui/api.js',
-    { path: '/assets/api.js', read: () => readFileSync(packagePath('dist/ui/api.js'), 'utf8') },
+    '../../src/ui/routes.js',
+    { path: '/assets/routes.js', read: () => readFileSync(packagePath('dist/ui/routes.js'), 'utf8') },
   ],
 ]);
 
