@@ -1,6 +1,8 @@
 #include "addon/parse.h"
 
+#include <algorithm>
 #include <cfloat>
+#include <functional>
 
 namespace tritium {
 namespace {
@@ -47,12 +49,24 @@ Architecture parseArchitecture(const Argument& given) {
   return architecture;
 }
 
+int8_t parseInt8(const Argument& given) {
+  const double value = given.finite();
+  if (value != std::trunc(value) || value < INT8_MIN || value > INT8_MAX)
+    given.refuse("a whole number from -128 to 127");
+  return static_cast<int8_t>(value);
+}
+
 TensorSource parseTensor(const Argument& tensor) {
   const auto encoding = static_cast<Encoding>(
-      tensor["encoding"].choice({"f32", "f16", "bf16", "salt-rows", "ladder", "ladder-start"}));
-  const size_t planes = encoding == Encoding::kSaltRows ? tensor["planes"].integer(1, kMaxPlanes) : 0;
-  return {parsePosition(tensor), encoding, planes,
-          encoding == Encoding::kLadder ? tensor["bytes"].integer() : 0};
+      tensor["encoding"].choice({"f32", "f16", "bf16", "salt-rows", "ladder", "ladder-start", "blocks"}));
+  TensorSource source{parsePosition(tensor), encoding};
+  if (encoding == Encoding::kSaltRows) source.planes = tensor["planes"].integer(1, kMaxPlanes);
+  if (encoding == Encoding::kLadder) source.bytes = tensor["bytes"].integer();
+  if (encoding == Encoding::kBlocks) {
+    source.grid = parseGrid(tensor["grid"]);
+    source.hasRemainders = !tensor["hasRemainders"].isAbsent() && tensor["hasRemainders"].boolean();
+  }
+  return source;
 }
 
 Widening parseWidening(const Argument& given, size_t storedWidth) {
@@ -72,9 +86,10 @@ Widening parseWidening(const Argument& given, size_t storedWidth) {
 
 QuantiserSettings parseQuantiser(const Argument& quantiser) {
   using Kind = QuantiserSettings::Kind;
-  const auto kind = static_cast<Kind>(quantiser["kind"].choice({"absmean", "ladder"}));
-  if (kind == Kind::kAbsmean) return {kind, quantiser["planes"].integer(1, kMaxPlanes), 0};
-  return {kind, 0, parseRate(quantiser["gainRate"])};
+  const auto kind = static_cast<Kind>(quantiser["kind"].choice({"absmean", "ladder", "blocks"}));
+  if (kind == Kind::kAbsmean) return {kind, quantiser["planes"].integer(1, kMaxPlanes)};
+  return {kind, 0, parseRate(quantiser["gainRate"]),
+          kind == Kind::kLadder || quantiser["trainsCodes"].boolean()};
 }
 
 TeacherSettings parseTeacher(const Argument& teacher) {
@@ -89,6 +104,28 @@ TeacherSettings parseTeacher(const Argument& teacher) {
 
 FilePosition parsePosition(const Argument& position) {
   return {position["path"].text(), position["offset"].integer()};
+}
+
+BlockGrid parseGrid(const Argument& given) {
+  const std::vector<int8_t> multipliers = given["multipliers"].list(parseInt8);
+  if (multipliers.size() != 2 || multipliers[0] > 1 || multipliers[1] < 1) {
+    given["multipliers"].refuse("a lowest and a highest value that include 1");
+  }
+  const BlockGrid grid{
+      .levels = given["levels"].list(parseInt8),
+      .blockSize = given["blockSize"].integer(1, kMaxSize),
+      .groupSize = given["groupSize"].integer(),
+      .minMultiplier = multipliers[0],
+      .maxMultiplier = multipliers[1],
+      .maxOffsetMultiplier = static_cast<int>(given["maxOffsetMultiplier"].integer(0, UINT8_MAX))};
+  if (grid.levels.size() < 2 ||
+      std::ranges::adjacent_find(grid.levels, std::greater_equal()) != grid.levels.end()) {
+    given["levels"].refuse("at least two ascending values");
+  }
+  if (grid.groupSize != 16 && grid.groupSize != 32 && grid.groupSize != 64)
+    given["groupSize"].refuse("16, 32 or 64");
+  if (grid.blockSize % grid.groupSize != 0) given["blockSize"].refuse("a multiple of groupSize");
+  return grid;
 }
 
 ModelSource parseModel(const Argument& model) {

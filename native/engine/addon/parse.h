@@ -7,6 +7,7 @@
 namespace tritium {
 
 FilePosition parsePosition(const Argument& position);
+BlockGrid parseGrid(const Argument& grid);
 ModelSource parseModel(const Argument& model);
 AdamSettings parseAdam(const Argument& adam);
 TrainingSettings parseSettings(const Argument& settings);

@@ -17,7 +17,7 @@ Napi::Value loadStudent(const Call& call) {
 
 Napi::Value studentBytes(const Call& call) {
   const auto engine = Argument(call[0], "engine").handle<Engine>(kEngineTag);
-  const size_t bytes = Student::peakBytes(engine->processor, parseModel({call[1], "model"}).loaded(),
+  const size_t bytes = Student::peakBytes(engine->processor, parseModel({call[1], "model"}),
                                           parseSettings({call[2], "settings"}));
   return Napi::Number::New(call.Env(), static_cast<double>(bytes));
 }

@@ -81,15 +81,25 @@ struct PackedTrits {
 constexpr size_t kLevelGroup = 4;
 constexpr size_t kLevelRows = 16;
 
+// weight = scale * level - offset. A scale and its offset cover 2^scaleShift columns, at least kLanes. By
+// default they cover a whole row.
 struct PackedLevels {
-  uint32_t* words;  // [paddedRows / kLevelRows][groups][kLevelRows]
-  float* scales;    // [paddedRows]
+  uint32_t* words;           // [paddedRows / kLevelRows][groups][kLevelRows]
+  float* scales;             // [paddedRows / kLevelRows][scalesPerRow][kLevelRows]
+  float* offsets = nullptr;  // like `scales`, or null for none
   size_t groups;
+  size_t scalesPerRow = 1;
+  size_t scaleShift = 63;
 
   [[gnu::always_inline]] uint32_t& word(size_t row, size_t group) const {
     return words[(row / kLevelRows * groups + group) * kLevelRows + row % kLevelRows];
   }
+  [[gnu::always_inline]] size_t scaleIndex(size_t row, size_t col) const {
+    return (row / kLevelRows * scalesPerRow + (col >> scaleShift)) * kLevelRows + row % kLevelRows;
+  }
 };
+
+enum class HalfFormat { kF16, kBf16 };
 
 // AdamW's scalars for one step.
 struct AdamStep {
@@ -131,7 +141,7 @@ struct Kernels {
   void (*requantise)(const PackedTrits& trits, size_t row, const float* masters, float* residual,
                      size_t count);
 
-  // Like `dequantise` and `dequantiseTransposed`, for ladder weights: panel[count x kPanel] = scale * level.
+  // Like `dequantise` and `dequantiseTransposed`, for ladder and block weights.
   void (*dequantiseLevels)(float* panel, const PackedLevels& levels, size_t row, size_t col, size_t count);
   void (*dequantiseLevelsTransposed)(float* panel, const PackedLevels& levels, size_t row, size_t col,
                                      size_t count);
@@ -140,6 +150,16 @@ struct Kernels {
   // Straight-through backward pass of weight = scale * level for one row. Turns gradient[count] of the
   // weights into that of masters[count] in place, and returns the scale's gradient.
   float (*levelsBackward)(float* gradient, const float* masters, size_t count, float top, float scale);
+
+  // values[count] = halves[count], which are finite. `count` is a multiple of kLanes.
+  void (*widenHalves)(float* values, const uint16_t* halves, size_t count, HalfFormat format);
+  // Clamps masters[count] to -0.5..lastCode + 0.5 in place, and rounds them to codes[count] within
+  // 0..lastCode. A NaN stays, and gets code 0. `count` is a multiple of kLanes.
+  void (*roundToCodes)(uint8_t* codes, float* masters, size_t count, float lastCode);
+  // For each group of `groupSize`, a multiple of kLanes: dots[group] = its sum of gradient * level, and,
+  // unless `sums` is null, sums[group] = its sum of the gradient.
+  void (*groupSums)(float* dots, float* sums, const float* gradient, const int8_t* levels, size_t groups,
+                    size_t groupSize);
 
   // One AdamW step on `count` elements of the state, given gradient[count].
   void (*adamw)(const AdamState& state, const float* gradient, size_t count, const AdamStep& step);

@@ -7,6 +7,7 @@
 
 #include "kernels/exponential.h"
 #include "kernels/kernels.h"
+#include "support/numbers.h"
 
 namespace tritium {
 namespace {
@@ -126,18 +127,21 @@ int8_t& levelAt(const PackedLevels& levels, size_t row, size_t col) {
   return reinterpret_cast<int8_t*>(&levels.word(row, col / kLevelGroup))[col % kLevelGroup];
 }
 
+float weightAt(const PackedLevels& levels, size_t row, size_t col) {
+  const size_t index = levels.scaleIndex(row, col);
+  return levels.scales[index] * levelAt(levels, row, col) - (levels.offsets ? levels.offsets[index] : 0);
+}
+
 void dequantiseLevels(float* panel, const PackedLevels& levels, size_t row, size_t col, size_t count) {
   for (size_t i = 0; i < count; ++i) {
-    for (size_t j = 0; j < kPanel; ++j)
-      panel[i * kPanel + j] = levels.scales[row + i] * levelAt(levels, row + i, col + j);
+    for (size_t j = 0; j < kPanel; ++j) panel[i * kPanel + j] = weightAt(levels, row + i, col + j);
   }
 }
 
 void dequantiseLevelsTransposed(float* panel, const PackedLevels& levels, size_t row, size_t col,
                                 size_t count) {
   for (size_t i = 0; i < count; ++i) {
-    for (size_t j = 0; j < kPanel; ++j)
-      panel[i * kPanel + j] = levels.scales[row + j] * levelAt(levels, row + j, col + i);
+    for (size_t j = 0; j < kPanel; ++j) panel[i * kPanel + j] = weightAt(levels, row + j, col + i);
   }
 }
 
@@ -155,6 +159,25 @@ float levelsBackward(float* gradient, const float* masters, size_t count, float 
       sumInLanes(count, [&](size_t i) { return gradient[i] * nearestLevel(masters[i], top); });
   for (size_t i = 0; i < count; ++i) gradient[i] *= scale;
   return total;
+}
+
+void widenHalves(float* values, const uint16_t* halves, size_t count, HalfFormat format) {
+  std::transform(halves, halves + count, values, format == HalfFormat::kF16 ? halfToFloat : bfloatToFloat);
+}
+
+void roundToCodes(uint8_t* codes, float* masters, size_t count, float lastCode) {
+  for (size_t i = 0; i < count; ++i) {
+    masters[i] = std::clamp(masters[i], -0.5f, lastCode + 0.5f);
+    codes[i] = masters[i] > 0 ? static_cast<uint8_t>(std::nearbyint(std::min(masters[i], lastCode))) : 0;
+  }
+}
+
+void groupSums(float* dots, float* sums, const float* gradient, const int8_t* levels, size_t groups,
+               size_t groupSize) {
+  for (size_t group = 0; group < groups; ++group, gradient += groupSize, levels += groupSize) {
+    dots[group] = sumInLanes(groupSize, [&](size_t i) { return gradient[i] * levels[i]; });
+    if (sums != nullptr) sums[group] = sumInLanes(groupSize, [&](size_t i) { return gradient[i]; });
+  }
 }
 
 void adamw(const AdamState& state, const float* gradient, size_t count, const AdamStep& step) {
@@ -230,6 +253,9 @@ constinit const Kernels kReferenceKernels = {
     .dequantiseLevelsTransposed = dequantiseLevelsTransposed,
     .quantiseLevels = quantiseLevels,
     .levelsBackward = levelsBackward,
+    .widenHalves = widenHalves,
+    .roundToCodes = roundToCodes,
+    .groupSums = groupSums,
     .adamw = adamw,
     .sum = sum,
     .dot = dot,

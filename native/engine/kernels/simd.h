@@ -56,6 +56,10 @@ inline FloatVec widenBytes(const int8_t* source) {
   const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(source));
   return _mm512_maskz_cvtepi32_ps(firstLanes(kWidth), _mm512_maskz_cvtepi8_epi32(firstLanes(kWidth), bytes));
 }
+inline UintVec widenWords(const uint16_t* source) {
+  const __m256i words = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(source));
+  return UintVec(_mm512_maskz_cvtepu16_epi32(firstLanes(kWidth), words));
+}
 inline void narrowToBytes(void* target, UintVec values) {
   const __m128i bytes = _mm512_maskz_cvtepi32_epi8(firstLanes(kWidth), __m512i(values));
   __builtin_memcpy(target, &bytes, kWidth);
@@ -75,6 +79,9 @@ inline void storeFirst(float* target, FloatVec values, size_t count) {
 }
 inline FloatVec widenBytes(const int8_t* source) {
   return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(source))));
+}
+inline UintVec widenWords(const uint16_t* source) {
+  return UintVec(_mm256_cvtepu16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source))));
 }
 inline void narrowToBytes(void* target, UintVec values) {
   const __m256i lowest = __m256i(values & 0xffu);
@@ -110,6 +117,9 @@ inline FloatVec widenBytes(const int8_t* source) {
   FloatVec values{};
   for (size_t lane = 0; lane < kWidth; ++lane) values[lane] = source[lane];
   return values;
+}
+inline UintVec widenWords(const uint16_t* source) {
+  return UintVec{source[0], source[1], source[2], source[3]};
 }
 inline void narrowToBytes(void* target, UintVec values) {
   for (size_t lane = 0; lane < kWidth; ++lane)

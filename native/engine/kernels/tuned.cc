@@ -1,5 +1,6 @@
 // The vectorised kernel table, compiled once for each instruction set; see engine.gyp.
 #include "kernels/tuned_activations.h"
+#include "kernels/tuned_blocks.h"
 #include "kernels/tuned_ladder.h"
 #include "kernels/tuned_matmul.h"
 #include "kernels/tuned_matmul_int8.h"
@@ -21,6 +22,9 @@ constexpr Kernels makeKernels(const char* name) {
       .dequantiseLevelsTransposed = dequantiseLevelsTransposed,
       .quantiseLevels = quantiseLevels,
       .levelsBackward = levelsBackward,
+      .widenHalves = widenHalves,
+      .roundToCodes = roundToCodes,
+      .groupSums = groupSums,
       .adamw = adamw,
       .sum = sum,
       .dot = dot,

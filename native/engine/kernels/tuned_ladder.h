@@ -1,4 +1,5 @@
-// Vectorised kernels for ladder weights (scale * level): dequantisation, rounding and the backward pass.
+// Vectorised kernels for weights that are levels: their dequantisation, and the ladder's rounding and
+// backward pass.
 #pragma once
 
 #include "kernels/simd.h"
@@ -17,7 +18,7 @@ inline FloatVec clamped(FloatVec values, float bound) {
   return values < -bound ? splat(-bound) : values;
 }
 
-// panel[count x kPanel] = scale * level, starting at (firstRow, col).
+// panel[count x kPanel] = scale * level - offset, starting at (firstRow, col).
 inline void dequantiseLevels(float* panel, const PackedLevels& shared, size_t firstRow, size_t col,
                              size_t count) {
   const PackedLevels levels = shared;
@@ -31,34 +32,46 @@ inline void dequantiseLevels(float* panel, const PackedLevels& shared, size_t fi
         words[row][group] = source[group * kLevelRows];
     }
     for (size_t row = 0; row < rows; ++row, panel += kPanel) {
-      const float scale = levels.scales[firstRow + first + row];
       const auto* bytes = reinterpret_cast<const int8_t*>(words[row]);
-#pragma GCC unroll 12
-      for (size_t offset = 0; offset < kPanel; offset += kWidth) {
-        FullAccess{}.store(panel + offset, scale * widenBytes(bytes + offset));
+#pragma GCC unroll 3
+      for (size_t start = 0; start < kPanel; start += kLanes) {
+        const size_t index = levels.scaleIndex(firstRow + first + row, col + start);
+        const float scale = levels.scales[index];
+        const float offset = levels.offsets ? levels.offsets[index] : 0;
+#pragma GCC unroll 4
+        for (size_t at = start; at < start + kLanes; at += kWidth) {
+          FullAccess{}.store(panel + at, scale * widenBytes(bytes + at) - offset);
+        }
+      }
+    }
+  }
+}
+
+template <bool HasOffsets>
+void dequantiseLevelColumns(float* panel, const PackedLevels levels, size_t row, size_t col, size_t count) {
+  for (size_t lane = 0; lane < kPanel; lane += kWidth) {
+    for (size_t first = 0; first < count; first += kLevelGroup) {
+      const size_t index = levels.scaleIndex(row + lane, col + first);
+      const FloatVec scales = FullAccess{}.load(levels.scales + index);
+      const FloatVec offsets = HasOffsets ? FullAccess{}.load(levels.offsets + index) : FloatVec{};
+      UintVec words;
+      __builtin_memcpy(&words, &levels.word(row + lane, (col + first) / kLevelGroup), sizeof words);
+#pragma GCC unroll 4
+      for (size_t byte = 0; byte < kLevelGroup; ++byte) {
+        if (first + byte == count) break;
+        const IntVec level = IntVec(words << (24 - 8 * byte)) >> 24;
+        FullAccess{}.store(panel + (first + byte) * kPanel + lane,
+                           scales * __builtin_convertvector(level, FloatVec) - offsets);
       }
     }
   }
 }
 
 // panel[count x kPanel] = the transpose of kPanel rows and `count` columns, starting at (row, col).
-inline void dequantiseLevelsTransposed(float* panel, const PackedLevels& shared, size_t row, size_t col,
+inline void dequantiseLevelsTransposed(float* panel, const PackedLevels& levels, size_t row, size_t col,
                                        size_t count) {
-  const PackedLevels levels = shared;
-  for (size_t offset = 0; offset < kPanel; offset += kWidth) {
-    const FloatVec scales = FullAccess{}.load(levels.scales + row + offset);
-    for (size_t first = 0; first < count; first += kLevelGroup) {
-      UintVec words;
-      __builtin_memcpy(&words, &levels.word(row + offset, (col + first) / kLevelGroup), sizeof words);
-#pragma GCC unroll 4
-      for (size_t byte = 0; byte < kLevelGroup; ++byte) {
-        if (first + byte == count) break;
-        const IntVec level = IntVec(words << (24 - 8 * byte)) >> 24;
-        FullAccess{}.store(panel + (first + byte) * kPanel + offset,
-                           scales * __builtin_convertvector(level, FloatVec));
-      }
-    }
-  }
+  if (levels.offsets) return dequantiseLevelColumns<true>(panel, levels, row, col, count);
+  dequantiseLevelColumns<false>(panel, levels, row, col, count);
 }
 
 // Clamps masters[count] in place, and stores their nearest levels in `row`.

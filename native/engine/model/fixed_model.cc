@@ -2,17 +2,10 @@
 
 #include <bit>
 
-#include "model/ladder_weights.h"
+#include "model/stored_weights.h"
 
 namespace tritium {
 namespace {
-
-ModelSource::RowConsumer copyInto(DenseWeights& weights) {
-  return [&weights](size_t first, size_t count, const float* rows) {
-    weights.setRows(first, count, rows);
-    return true;
-  };
-}
 
 ModelSource::RowConsumer quantiseInto(TernaryWeights& weights) {
   return [&weights](size_t first, size_t count, const float* rows) {
@@ -30,15 +23,13 @@ ModelSource::RowConsumer quantiseInto(TernaryWeights& weights) {
 FixedModel::FixedModel(Processor& processor, const ModelSource& source, size_t naivePlanes)
     : processor_(processor), decoder_(arena_, source.loaded()) {
   decoder_.readVectors(source);
+  if (naivePlanes == 0) {
+    StoredWeights(arena_, decoder_, source).load(processor, source);
+    return;
+  }
   for (size_t index = 0; index < decoder_.architecture.matrixCount(); ++index) {
-    if (naivePlanes > 0) {
-      source.readMatrix(index, processor.pool,
-                        quantiseInto(decoder_.addMatrix<TernaryWeights>(arena_, naivePlanes)));
-    } else if (!source.widening && source.tensor(source.stored.matrixShape(index).name).isLadder()) {
-      decoder_.addMatrix<LadderWeights>(arena_).load(processor, source, index, nullptr);
-    } else {
-      source.readMatrix(index, processor.pool, copyInto(decoder_.addMatrix<DenseWeights>(arena_)));
-    }
+    source.readMatrix(index, processor.pool,
+                      quantiseInto(decoder_.addMatrix<TernaryWeights>(arena_, naivePlanes)));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "blocks/block_file.h"
 #include "model/ladder_tensor.h"
 #include "model/salt_rows.h"
 #include "support/failure.h"
@@ -17,6 +18,9 @@ class TensorReader {
         file_(source_.position, File::Access::kRead, "tensor " + shape.name),
         cols_(shape.cols) {
     if (source_.isLadder()) ladder_.emplace(source_, shape);
+    if (source_.encoding == Encoding::kBlocks) {
+      blocks_.emplace(source_.position, File::Access::kRead, shape, source_.grid, source_.hasRemainders);
+    }
   }
 
   const File& file() const { return file_; }
@@ -28,6 +32,8 @@ class TensorReader {
       file_.read(first * cols_ * sizeof(float), target, values.size_bytes());
     } else if (source_.encoding == Encoding::kSaltRows) {
       readSaltRows(values, first, count);
+    } else if (blocks_) {
+      blocks_->readWeights(target, first, count);
     } else if (ladder_) {
       for (size_t row = 0; row < count; ++row) ladder_->readWeights(target + row * cols_, first + row);
     } else {
@@ -68,6 +74,7 @@ class TensorReader {
   File file_;
   size_t cols_;
   std::optional<LadderReader> ladder_;
+  std::optional<BlockFile> blocks_;
 };
 
 // Widens `gate` or `up`: each row is a copy of its source unit's row.
@@ -100,6 +107,11 @@ const TensorSource& ModelSource::tensor(const std::string& name) const {
   const auto found = tensors.find(name);
   if (found != tensors.end()) return found->second;
   throw Failure::input("the model lacks tensor " + name + "; use weights that match its config");
+}
+
+const TensorSource* ModelSource::findMatrix(size_t index) const {
+  const auto found = tensors.find(stored.matrixShape(index).name);
+  return found == tensors.end() ? nullptr : &found->second;
 }
 
 void ModelSource::readVector(const std::string& name, std::span<float> target) const {

@@ -8,19 +8,22 @@
 #include <string>
 #include <vector>
 
+#include "blocks/grid.h"
 #include "model/architecture.h"
 #include "support/file.h"
 #include "support/thread_pool.h"
 
 namespace tritium {
 
-enum class Encoding { kF32, kF16, kBf16, kSaltRows, kLadder, kLadderStart };
+enum class Encoding { kF32, kF16, kBf16, kSaltRows, kLadder, kLadderStart, kBlocks };
 
 struct TensorSource {
   FilePosition position;
   Encoding encoding;
-  size_t planes;  // for kSaltRows
-  size_t bytes;   // for kLadder
+  size_t planes = 0;           // for kSaltRows
+  size_t bytes = 0;            // for kLadder
+  BlockGrid grid{};            // for kBlocks
+  bool hasRemainders = false;  // for kBlocks
 
   bool isLadder() const { return encoding == Encoding::kLadder || encoding == Encoding::kLadderStart; }
 };
@@ -40,6 +43,8 @@ struct ModelSource {
   Architecture loaded() const;
 
   const TensorSource& tensor(const std::string& name) const;
+  // Returns null if the model lacks that matrix.
+  const TensorSource* findMatrix(size_t index) const;
   void readVector(const std::string& name, std::span<float> target) const;
 
   // Receives rows[count x cols], with count <= kPanel. Returns false if a row is too large to quantise.

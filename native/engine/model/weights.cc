@@ -1,10 +1,37 @@
 #include "model/weights.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "support/numbers.h"
 
 namespace tritium {
+
+namespace {
+
+// Returns a weight's place in a matrix of transposed panels.
+template <typename Element>
+Element* at(Element* panels, size_t cols, size_t row, size_t col) {
+  return panels + (row / kPanel * cols + col) * kPanel + row % kPanel;
+}
+
+// Stores narrow(values[count x cols]) from row `first` on.
+template <typename Element, typename Narrow>
+void storeRows(Element* panels, size_t cols, size_t first, size_t count, const float* values, Narrow narrow) {
+  for (size_t col = 0; col < cols; ++col) {
+    Element* target = at(panels, cols, first, col);
+    for (size_t row = 0; row < count; ++row) target[row] = narrow(values[row * cols + col]);
+  }
+}
+
+// Copies the weights of one row, from `col` to the end of its panel of columns, to target[kPanel].
+template <typename Element>
+void gatherRow(Element* target, const Element* panels, size_t cols, size_t row, size_t col) {
+  const Element* source = at(panels, cols, row, col);
+  for (size_t j = 0; j < std::min(kPanel, cols - col); ++j) target[j] = source[j * kPanel];
+}
+
+}  // namespace
 
 void Weights::copyRow(const Kernels& kernels, float* target, size_t row) const {
   float piece[kPanel];
@@ -18,21 +45,42 @@ DenseWeights::DenseWeights(Arena& arena, size_t rowCount, size_t colCount)
     : Weights(rowCount, colCount), panels_(arena.allocate<float>(roundUp(rows, kPanel) * cols)) {}
 
 void DenseWeights::setRows(size_t first, size_t count, const float* values) {
-  for (size_t col = 0; col < cols; ++col) {
-    float* target = at(first, col);
-    for (size_t row = 0; row < count; ++row) target[row] = values[row * cols + col];
-  }
+  storeRows(panels_, cols, first, count, values, std::identity());
 }
 
 const float* DenseWeights::transposedPanel(const Kernels&, float*, size_t row, size_t col, size_t) const {
-  return at(row, col);
+  return at(panels_, cols, row, col);
 }
 
 void DenseWeights::dequantise(const Kernels&, float* panel, size_t row, size_t col, size_t count) const {
-  const size_t width = std::min(kPanel, cols - col);
-  for (size_t i = 0; i < count; ++i) {
-    const float* source = at(row + i, col);
-    for (size_t j = 0; j < width; ++j) panel[i * kPanel + j] = source[j * kPanel];
+  for (size_t i = 0; i < count; ++i) gatherRow(panel + i * kPanel, panels_, cols, row + i, col);
+}
+
+HalfWeights::HalfWeights(Arena& arena, size_t rowCount, size_t colCount, HalfFormat format)
+    : Weights(rowCount, colCount),
+      format_(format),
+      panels_(arena.allocate<uint16_t>(roundUp(rows, kPanel) * cols)) {}
+
+void HalfWeights::setRows(size_t first, size_t count, const float* values) {
+  if (format_ == HalfFormat::kF16) return storeRows(panels_, cols, first, count, values, floatToSignedHalf);
+  storeRows(panels_, cols, first, count, values,
+            [](float value) { return static_cast<uint16_t>(std::bit_cast<uint32_t>(value) >> 16); });
+}
+
+const float* HalfWeights::transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
+                                          size_t count) const {
+  kernels.widenHalves(scratch, at(panels_, cols, row, col), count * kPanel, format_);
+  return scratch;
+}
+
+void HalfWeights::dequantise(const Kernels& kernels, float* panel, size_t row, size_t col,
+                             size_t count) const {
+  // Several rows are gathered before any is widened, or each load would stall on its stores.
+  uint16_t halves[kLanes * kPanel] = {};
+  for (size_t first = 0; first < count; first += kLanes) {
+    const size_t gathered = std::min(kLanes, count - first);
+    for (size_t i = 0; i < gathered; ++i) gatherRow(halves + i * kPanel, panels_, cols, row + first + i, col);
+    kernels.widenHalves(panel + first * kPanel, halves, gathered * kPanel, format_);
   }
 }
 

@@ -42,11 +42,24 @@ class DenseWeights final : public Weights {
   void dequantise(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
 
  private:
-  float* at(size_t row, size_t col) const {
-    return panels_ + (row / kPanel * cols + col) * kPanel + row % kPanel;
-  }
-
   float* panels_;
+};
+
+// f16 or bf16 weights, in the layout of DenseWeights, widened panel by panel during a matmul.
+class HalfWeights final : public Weights {
+ public:
+  HalfWeights(Arena& arena, size_t rowCount, size_t colCount, HalfFormat format);
+
+  // Stores values[count x cols], which the format must hold exactly. The rows must lie within one panel.
+  void setRows(size_t first, size_t count, const float* values);
+
+  const float* transposedPanel(const Kernels& kernels, float* scratch, size_t row, size_t col,
+                               size_t count) const override;
+  void dequantise(const Kernels& kernels, float* panel, size_t row, size_t col, size_t count) const override;
+
+ private:
+  HalfFormat format_;
+  uint16_t* panels_;
 };
 
 // Ternary planes at two bits per trit, dequantised panel by panel during a matmul.

@@ -41,4 +41,11 @@ inline uint16_t floatToHalf(float value) {
   return static_cast<uint16_t>((rebiased + 0xfff + ((rebiased >> 13) & 1)) >> 13);
 }
 
+// Like floatToHalf, for either sign.
+inline uint16_t floatToSignedHalf(float value) {
+  return static_cast<uint16_t>(floatToHalf(std::abs(value)) | (std::signbit(value) ? 0x8000 : 0));
+}
+
+inline bool isFiniteHalf(uint16_t bits) { return (bits & kHalfInfinity) != kHalfInfinity; }
+
 }  // namespace tritium

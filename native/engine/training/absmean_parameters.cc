@@ -7,7 +7,7 @@
 namespace tritium {
 
 AbsmeanParameters::AbsmeanParameters(Arena& arena, Processor& processor, Decoder& decoder, size_t planes)
-    : Parameters(arena, processor, decoder.architecture, 0), planes_(planes) {
+    : Parameters(arena, processor, decoder.architecture, true, 0), planes_(planes) {
   for (size_t index = 0; index < architecture().matrixCount(); ++index) {
     matrices_.push_back(&decoder.addMatrix<TernaryWeights>(arena, planes));
   }

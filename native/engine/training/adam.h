@@ -23,6 +23,8 @@ struct AdamSettings {
   float eps;
   float weightDecay;
 
+  AdamSettings withoutDecay() const { return {beta1, beta2, eps, 0}; }
+
   // Steps count from 1.
   AdamStep at(uint64_t step, float lr) const {
     return {.lr = lr,

@@ -6,13 +6,7 @@
 namespace tritium {
 
 LadderParameters::LadderParameters(Arena& arena, Processor& processor, Decoder& decoder, float gainRate)
-    : Parameters(arena, processor, decoder.architecture,
-                 decoder.architecture.matrixRows() + NormGains::count(decoder.architecture)),
-      gainRate_(gainRate),
-      rows_(architecture().matrixRows()),
-      startScales_(arena.allocate<float>(rows_)),
-      gainGradients_(arena.allocate<float>(rows_)),
-      norms_(arena, processor, decoder, state(), start(architecture().matrixCount()) + rows_) {
+    : GainParameters(arena, processor, decoder, true, decoder.architecture.matrixRows(), gainRate) {
   for (size_t index = 0, firstRow = 0; index < architecture().matrixCount(); ++index) {
     matrices_.push_back({&decoder.addMatrix<LadderWeights>(arena), firstRow});
     firstRow += matrices_.back().weights->rows;
@@ -21,16 +15,6 @@ LadderParameters::LadderParameters(Arena& arena, Processor& processor, Decoder& 
 
 AdamState LadderParameters::rowState(size_t matrix, size_t row) const {
   return state().at(start(matrix) + row * matrices_[matrix].weights->cols);
-}
-
-AdamState LadderParameters::gainState(size_t matrix, size_t row) const {
-  return state().at(start(matrices_.size()) + matrices_[matrix].firstRow + row);
-}
-
-AdamStep LadderParameters::gainStep(const Update& update) const {
-  AdamSettings undecayed = update.adam;
-  undecayed.weightDecay = 0;
-  return undecayed.at(update.step, update.lr * gainRate_);
 }
 
 void LadderParameters::load(const ModelSource& source) {
@@ -46,8 +30,7 @@ void LadderParameters::load(const ModelSource& source) {
     weights->load(processor_, source, matrix, rowState(matrix, 0).masters);
     std::copy_n(weights->scales(), weights->rows, startScales_ + firstRow);
   }
-  std::fill_n(gainState(0, 0).masters, rows_, 1.0f);
-  norms_.load();
+  resetGains();
 }
 
 bool LadderParameters::requantiseRows(size_t matrix, size_t first, size_t count) {
@@ -56,7 +39,7 @@ bool LadderParameters::requantiseRows(size_t matrix, size_t first, size_t count)
   for (size_t row = first; row < first + count; ++row) {
     float* masters = rowState(matrix, row).masters;
     weights->setLevels(processor_.kernels, row, masters);
-    float& gain = *gainState(matrix, row).masters;
+    float& gain = *gainState(firstRow + row).masters;
     if (gain < 0) gain = 0;
     const float scale = weights->scales()[row] =
         halfToFloat(floatToHalf(startScales_[firstRow + row] * gain));
@@ -65,7 +48,7 @@ bool LadderParameters::requantiseRows(size_t matrix, size_t first, size_t count)
   return finite;
 }
 
-void LadderParameters::quantiserBackward(size_t matrix, size_t first, Matrix gradient) {
+void LadderParameters::quantiserBackward(size_t matrix, size_t first, Matrix gradient, OutputMode) {
   const auto& [weights, firstRow] = matrices_[matrix];
   for (size_t row = first; row < first + gradient.rows; ++row) {
     const float scaleGradient =
@@ -77,9 +60,7 @@ void LadderParameters::quantiserBackward(size_t matrix, size_t first, Matrix gra
 
 bool LadderParameters::updateRows(size_t matrix, size_t first, Matrix gradient, const Update& update) {
   const Kernels& kernels = processor_.kernels;
-  clipAndStep(kernels, gainState(matrix, first),
-              {gainGradients_ + matrices_[matrix].firstRow + first, gradient.rows}, update.clip,
-              gainStep(update));
+  updateGains(matrices_[matrix].firstRow + first, gradient.rows, update);
   const AdamStep step = update.adam.at(update.step, update.lr);
   bool finite = true;
   for (size_t row = 0; row < gradient.rows; ++row) {
@@ -90,28 +71,11 @@ bool LadderParameters::updateRows(size_t matrix, size_t first, Matrix gradient, 
   return finite;
 }
 
-double LadderParameters::squaredGainGradient() const {
-  double total = norms_.squaredGradient();
-  for (double gradient : std::span(gainGradients_, rows_)) total += gradient * gradient;
-  return total;
-}
-
-ExportStatistics LadderParameters::exportTo(std::span<const FilePosition> targets) const {
-  const size_t norms = architecture().residualNormCount();
-  if (targets.size() != matrices_.size() + norms) {
-    throw Failure::input("export was given " + std::to_string(targets.size()) + " targets for " +
-                         std::to_string(matrices_.size()) + " matrices and " + std::to_string(norms) +
-                         " norms; give one for each");
-  }
-  for (size_t matrix = 0; matrix < matrices_.size(); ++matrix) {
-    const LadderWeights& weights = *matrices_[matrix].weights;
-    const File file(targets[matrix], File::Access::kWrite,
-                    "tensor " + architecture().matrixShape(matrix).name);
-    writeLadder(processor_.pool, file, weights.planes(), weights.scales(), rowState(matrix, 0).masters,
-                weights.cols);
-  }
-  norms_.exportTo(targets.last(norms));
-  return {.reconstructionElementCount = start(matrices_.size())};
+void LadderParameters::writeMatrix(size_t matrix, const FilePosition& target) const {
+  const LadderWeights& weights = *matrices_[matrix].weights;
+  const File file(target, File::Access::kWrite, "tensor " + architecture().matrixShape(matrix).name);
+  writeLadder(processor_.pool, file, weights.planes(), weights.scales(), rowState(matrix, 0).masters,
+              weights.cols);
 }
 
 }  // namespace tritium

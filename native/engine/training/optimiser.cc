@@ -15,16 +15,18 @@ Optimiser::Optimiser(Arena& arena, Processor& processor, Parameters& parameters,
     : processor_(processor),
       parameters_(parameters),
       fused_(fused),
+      storesGradient_(!fused && parameters.hasMasters()),
       weightGradients_(arena, processor, tokens, parameters.architecture().widestInput(), compute) {
   const Architecture& architecture = parameters.architecture();
   size_t tiles = 0;
   for (size_t index = 0; index < architecture.matrixCount(); ++index) {
     const auto [name, rows, cols] = architecture.matrixShape(index);
-    matrices_.push_back({{fused ? nullptr : arena.allocate<float>(rows * cols), rows, cols, cols}, tiles});
+    matrices_.push_back(
+        {{storesGradient_ ? arena.allocate<float>(rows * cols) : nullptr, rows, cols, cols}, tiles});
     tiles += ceilDiv(rows, kTileRows);
   }
   if (!fused) squaredNorms_.resize(tiles);
-  while (fused && scratch_.size() < processor.pool.size()) {
+  while (!storesGradient_ && scratch_.size() < processor.pool.size()) {
     scratch_.push_back(arena.matrix(kTileRows, architecture.widestInput()));
   }
 }
@@ -46,7 +48,7 @@ void Optimiser::onHeadAndEmbeddingGradients(Matrix logitGradient, Matrix headInp
   if (architecture.tiedHead) return;
   processor_.pool.runRanges(architecture.vocab, kTileRows, [&](size_t first, size_t count, size_t thread) {
     const Matrix tile = gradientTile(Architecture::kEmbedding, first, thread);
-    if (mode_ == OutputMode::kOverwrite) {
+    if (tileMode() == OutputMode::kOverwrite) {
       for (size_t row = 0; row < count; ++row) std::fill_n(tile.row(row), tile.cols, 0.0f);
     }
     finishTile(Architecture::kEmbedding, first, tile, lookup);
@@ -65,7 +67,7 @@ void Optimiser::computeGradients(std::initializer_list<Output> outputs, Matrix i
 
     const size_t first = index * kTileRows;
     const Matrix tile = gradientTile(output->matrix, first, thread);
-    weightGradients_.compute(tile, output->gradient.colRange(first, tile.rows), mode_, thread);
+    weightGradients_.compute(tile, output->gradient.colRange(first, tile.rows), tileMode(), thread);
     finishTile(output->matrix, first, tile, lookup);
   });
 }
@@ -73,8 +75,8 @@ void Optimiser::computeGradients(std::initializer_list<Output> outputs, Matrix i
 Matrix Optimiser::gradientTile(size_t matrix, size_t firstRow, size_t thread) const {
   const Matrix& whole = matrices_[matrix].gradient;
   const size_t count = std::min(kTileRows, whole.rows - firstRow);
-  return fused_ ? scratch_[thread].rowRange(0, count).colRange(0, whole.cols)
-                : whole.rowRange(firstRow, count);
+  return storesGradient_ ? whole.rowRange(firstRow, count)
+                         : scratch_[thread].rowRange(0, count).colRange(0, whole.cols);
 }
 
 void Optimiser::finishTile(size_t matrix, size_t firstRow, Matrix tile, const Lookup& lookup) {
@@ -83,9 +85,10 @@ void Optimiser::finishTile(size_t matrix, size_t firstRow, Matrix tile, const Lo
     if (token < firstRow || token >= firstRow + tile.rows) continue;
     addRow(tile.row(token - firstRow), lookup.gradient.row(position), tile.cols);
   }
-  if (!lastWindow_) return;
-  parameters_.quantiserBackward(matrix, firstRow, tile);
+  if (storesGradient_ && !lastWindow_) return;
+  parameters_.quantiserBackward(matrix, firstRow, tile, storesGradient_ ? OutputMode::kOverwrite : mode_);
   if (fused_) return applyTile(matrix, firstRow, tile);
+  if (!storesGradient_) return;
 
   double total = 0;
   for (size_t row = 0; row < tile.rows; ++row)

@@ -5,23 +5,23 @@
 namespace tritium {
 namespace {
 
-std::vector<size_t> matrixStarts(const Architecture& architecture) {
+std::vector<size_t> matrixStarts(const Architecture& architecture, bool withMasters) {
   std::vector<size_t> starts{0};
   for (size_t index = 0; index < architecture.matrixCount(); ++index) {
     const MatrixShape shape = architecture.matrixShape(index);
-    // Larger than any machine's memory, and small enough that no size in bytes overflows.
-    constexpr size_t kMaxElements = size_t{1} << 56;
-    starts.push_back(std::min(starts.back() + shape.rows * shape.cols, kMaxElements));
+    starts.push_back(
+        std::min(starts.back() + (withMasters ? shape.rows * shape.cols : 0), kMaxStateElements));
   }
   return starts;
 }
 
 }  // namespace
 
-Parameters::Parameters(Arena& arena, Processor& processor, const Architecture& architecture, size_t gains)
+Parameters::Parameters(Arena& arena, Processor& processor, const Architecture& architecture, bool withMasters,
+                       size_t gains)
     : processor_(processor),
       architecture_(architecture),
-      starts_(matrixStarts(architecture)),
+      starts_(matrixStarts(architecture, withMasters)),
       state_(arena, processor.pool, starts_.back() + gains) {}
 
 void Parameters::restore(std::span<const StateRange> ranges) {

@@ -17,6 +17,9 @@ struct ExportStatistics {
   size_t reconstructionElementCount = 0;
 };
 
+// Larger than any machine's memory, and small enough that no size in bytes overflows.
+constexpr size_t kMaxStateElements = size_t{1} << 56;
+
 // One step's update. Every gradient is first multiplied by `clip`.
 struct Update {
   AdamSettings adam;
@@ -26,7 +29,7 @@ struct Update {
 };
 
 // The trainable parameters, and how the decoder's weights derive from them. Each quantiser has a subclass.
-// The state holds the masters of all matrices in canonical order, followed by any gains.
+// The state holds the masters of all matrices in canonical order, if there are any, followed by any gains.
 class Parameters {
  public:
   virtual ~Parameters() = default;
@@ -38,10 +41,12 @@ class Parameters {
   virtual ExportStatistics exportTo(std::span<const FilePosition> targets) const = 0;
 
   // Backward through the quantiser: turns the weights' gradient[rows x cols] into the masters' in place, and
-  // records the gains' gradient.
-  virtual void quantiserBackward(size_t /*matrix*/, size_t /*firstRow*/, Matrix /*gradient*/) {}
-  // Applies AdamW to some rows and requantises them. Overwrites gradient[rows x cols]. Returns false if the
-  // weights are no longer finite.
+  // records the gains' gradient. With masters it is called once a step. Without them it is called for each
+  // window, and `mode` says whether to add to the gains' gradient.
+  virtual void quantiserBackward(size_t /*matrix*/, size_t /*firstRow*/, Matrix /*gradient*/,
+                                 OutputMode /*mode*/) {}
+  // Applies AdamW to some rows and requantises them. Overwrites gradient[rows x cols], of which only
+  // the shape counts without masters. Returns false if the weights are no longer finite.
   virtual bool updateRows(size_t matrix, size_t firstRow, Matrix gradient, const Update& update) = 0;
 
   // Only quantisers with gains override these three.
@@ -54,9 +59,11 @@ class Parameters {
   const Architecture& architecture() const { return architecture_; }
   // Returns the offset of a matrix's masters in the state. start(matrixCount()) is where they all end.
   size_t start(size_t matrix) const { return starts_[matrix]; }
+  bool hasMasters() const { return starts_.back() > 0; }
 
  protected:
-  Parameters(Arena& arena, Processor& processor, const Architecture& architecture, size_t gains);
+  Parameters(Arena& arena, Processor& processor, const Architecture& architecture, bool withMasters,
+             size_t gains);
 
   // Recomputes rows of weights from their masters. Returns false if they are not finite.
   virtual bool requantiseRows(size_t matrix, size_t first, size_t count) = 0;

@@ -6,13 +6,18 @@
 
 #include "support/failure.h"
 #include "training/absmean_parameters.h"
+#include "training/block_parameters.h"
 #include "training/ladder_parameters.h"
 
 namespace tritium {
 namespace {
 
 std::unique_ptr<Parameters> makeParameters(Arena& arena, Processor& processor, Decoder& decoder,
-                                           const QuantiserSettings& quantiser) {
+                                           const ModelSource& source, const QuantiserSettings& quantiser) {
+  if (quantiser.kind == QuantiserSettings::Kind::kBlocks) {
+    return std::make_unique<BlockParameters>(arena, processor, decoder, source, quantiser.gainRate,
+                                             quantiser.trainsCodes);
+  }
   if (quantiser.kind == QuantiserSettings::Kind::kLadder) {
     return std::make_unique<LadderParameters>(arena, processor, decoder, quantiser.gainRate);
   }
@@ -27,29 +32,29 @@ void requireFinite(double value, const std::string& name, uint64_t step) {
 
 }  // namespace
 
-Student::Student(Arena::Mode mode, Processor& processor, const Architecture& architecture,
+Student::Student(Arena::Mode mode, Processor& processor, const ModelSource& source,
                  const TrainingSettings& settings)
     : settings_(settings),
       arena_(mode),
-      decoder_(arena_, architecture),
-      parameters_(makeParameters(arena_, processor, decoder_, settings.quantiser)),
-      teacher_(arena_, processor, settings.teacher, settings.seqLen, architecture.vocab),
+      decoder_(arena_, source.loaded()),
+      parameters_(makeParameters(arena_, processor, decoder_, source, settings.quantiser)),
+      teacher_(arena_, processor, settings.teacher, settings.seqLen, source.stored.vocab),
       optimiser_(arena_, processor, *parameters_, settings.seqLen,
                  settings.windowsPerStep == 1 && !settings.clipNorm, settings.compute),
       pass_(arena_, processor, decoder_, optimiser_, settings.seqLen, settings.recomputeActivations,
             settings.compute) {}
 
 Student::Student(Processor& processor, const ModelSource& source, const TrainingSettings& settings)
-    : Student(Arena::Mode::kAllocate, processor, source.loaded(), settings) {
+    : Student(Arena::Mode::kAllocate, processor, source, settings) {
   decoder_.readVectors(source);
   parameters_->load(source);
   teacher_.load();
   pass_.prepare();
 }
 
-size_t Student::peakBytes(Processor& processor, const Architecture& architecture,
-                          const TrainingSettings& settings) {
-  const Student measured(Arena::Mode::kMeasure, processor, architecture, settings);
+size_t Student::peakBytes(Processor& processor, const ModelSource& source, const TrainingSettings& settings) {
+  const Student measured(Arena::Mode::kMeasure, processor, source, settings);
+  const Architecture& architecture = measured.decoder_.architecture;
   // Memory outside the arenas: each thread's stack and read buffer, a matrix's export statistics or row
   // offsets, one squared norm per tile, and each layer's names and views.
   constexpr size_t kStackBytes = size_t{1} << 20;

@@ -11,11 +11,12 @@
 namespace tritium {
 
 struct QuantiserSettings {
-  enum class Kind { kAbsmean, kLadder };
+  enum class Kind { kAbsmean, kLadder, kBlocks };
 
   Kind kind;
-  size_t planes;   // for kAbsmean
-  float gainRate;  // for kLadder
+  size_t planes = 0;        // for kAbsmean
+  float gainRate = 0;       // for kLadder and kBlocks
+  bool trainsCodes = true;  // for kBlocks
 };
 
 struct TrainingSettings {
@@ -40,8 +41,7 @@ class Student {
   Student(Processor& processor, const ModelSource& source, const TrainingSettings& settings);
 
   // Returns the peak memory of such a student while it loads, trains, scores a window of seqLen, or exports.
-  static size_t peakBytes(Processor& processor, const Architecture& architecture,
-                          const TrainingSettings& settings);
+  static size_t peakBytes(Processor& processor, const ModelSource& source, const TrainingSettings& settings);
 
   // Runs window `index` of a step forward and backward. Windows come in order, but a step may always restart
   // at 0. Only the last window updates the student, and it returns the whole step's outcome.
@@ -53,7 +53,7 @@ class Student {
   const Parameters& parameters() const;
 
  private:
-  Student(Arena::Mode mode, Processor& processor, const Architecture& architecture,
+  Student(Arena::Mode mode, Processor& processor, const ModelSource& source,
           const TrainingSettings& settings);
 
   void requireConsistent() const;

@@ -20,21 +20,14 @@ Teacher::Teacher(Arena& arena, Processor& processor, const TeacherSettings& sett
                          " and the student of " + std::to_string(vocab) +
                          "; use a teacher with the student's tokenizer");
   }
-  for (size_t index = 0; index < live_->architecture.matrixCount(); ++index) {
-    liveMatrices_.push_back(&live_->addMatrix<DenseWeights>(arena));
-  }
+  liveWeights_.emplace(arena, *live_, *settings.model);
   inference_.emplace(arena, processor, *live_, tokens, tokens);
 }
 
 void Teacher::load() {
   if (!live_) return;
   live_->readVectors(*settings_.model);
-  for (size_t index = 0; index < liveMatrices_.size(); ++index) {
-    settings_.model->readMatrix(index, processor_.pool, [&](size_t first, size_t count, const float* rows) {
-      liveMatrices_[index]->setRows(first, count, rows);
-      return true;
-    });
-  }
+  liveWeights_->load(processor_, *settings_.model);
 }
 
 std::span<const Sample> Teacher::tokenSamples(const Window& window, size_t token) const {

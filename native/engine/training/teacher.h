@@ -5,6 +5,7 @@
 
 #include "model/inference.h"
 #include "model/samples.h"
+#include "model/stored_weights.h"
 
 namespace tritium {
 
@@ -44,7 +45,7 @@ class Teacher {
   TeacherSettings settings_;
   size_t vocab_;
   std::optional<Decoder> live_;
-  std::vector<DenseWeights*> liveMatrices_;
+  std::optional<StoredWeights> liveWeights_;
   std::optional<Inference> inference_;
 };
 

@@ -1,0 +1,96 @@
+#include "blocks/block_file.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/failure.h"
+
+namespace tritium {
+
+void requireWholeGroups(const BlockGrid& grid, const MatrixShape& shape) {
+  if (shape.cols % grid.groupSize == 0) return;
+  throw Failure::input("tensor " + shape.name + " has " + std::to_string(shape.cols) +
+                       " columns, which groups of " + std::to_string(grid.groupSize) +
+                       " do not divide; use a grid with smaller groups");
+}
+
+BlockFile::BlockFile(const FilePosition& position, File::Access access, const MatrixShape& shape,
+                     BlockGrid grid, bool hasRemainders)
+    : file_(position, access, "tensor " + shape.name),
+      grid_(std::move(grid)),
+      rows_(shape.rows),
+      cols_(shape.cols),
+      hasRemainders_(hasRemainders) {
+  requireWholeGroups(grid_, shape);
+}
+
+// Calls `body(array, its elements per row, the file offset of row `first`)` for each array in the file.
+template <typename Rows, typename Body>
+void BlockFile::forEachArray(Rows& rows, size_t first, Body body) const {
+  size_t start = 0;
+  const auto visit = [&](auto& array, size_t width) {
+    body(array, width, start + first * width * sizeof array[0]);
+    start += rows_ * width * sizeof array[0];
+  };
+  visit(rows.scales, grid_.blocks(cols_));
+  if (grid_.hasOffsets()) visit(rows.offsets, grid_.blocks(cols_));
+  visit(rows.multipliers, grid_.groups(cols_));
+  if (grid_.hasOffsets()) visit(rows.offsetMultipliers, grid_.groups(cols_));
+  visit(rows.codes, cols_);
+  if (hasRemainders_) visit(rows.remainders, cols_);
+}
+
+BlockRows BlockFile::emptyRows(size_t count) const {
+  BlockRows rows;
+  forEachArray(rows, 0, [&](auto& array, size_t width, size_t) { array.resize(count * width); });
+  return rows;
+}
+
+BlockRows BlockFile::read(size_t first, size_t count) const {
+  BlockRows rows = emptyRows(count);
+  forEachArray(rows, first, [&](auto& array, size_t, size_t offset) {
+    file_.read(offset, array.data(), array.size() * sizeof array[0]);
+  });
+
+  const auto refuseAny = [&](const auto& array, auto isBad, const char* problem) {
+    const size_t index = std::ranges::find_if(array, isBad) - array.begin();
+    if (index == array.size()) return;
+    file_.refuse("row " + std::to_string(first + index / (array.size() / count)) + " has " + problem);
+  };
+  const auto isNonFinite = [](uint16_t half) { return !isFiniteHalf(half); };
+  refuseAny(rows.scales, isNonFinite, "a non-finite scale");
+  refuseAny(rows.offsets, isNonFinite, "a non-finite offset");
+  refuseAny(
+      rows.multipliers, [&](int value) { return value < grid_.minMultiplier || value > grid_.maxMultiplier; },
+      "a multiplier outside its grid");
+  refuseAny(
+      rows.offsetMultipliers, [&](int value) { return value > grid_.maxOffsetMultiplier; },
+      "an offset multiplier outside its grid");
+  refuseAny(
+      rows.codes, [&](size_t code) { return code >= grid_.levels.size(); }, "a code outside its grid");
+  refuseAny(
+      rows.remainders, [](int value) { return value < -kMaxRemainder; }, "a remainder beyond 127");
+  return rows;
+}
+
+void BlockFile::readWeights(float* weights, size_t first, size_t count) const {
+  const BlockRows rows = read(first, count);
+  const size_t groups = grid_.groups(cols_);
+  for (size_t group = 0; group < count * groups; ++group) {
+    const size_t block = group / groups * grid_.blocks(cols_) + group % groups / grid_.groupsPerBlock();
+    const float step = halfToFloat(rows.scales[block]) * rows.multipliers[group];
+    const float offset =
+        grid_.hasOffsets() ? halfToFloat(rows.offsets[block]) * rows.offsetMultipliers[group] : 0;
+    for (size_t i = group * grid_.groupSize; i < (group + 1) * grid_.groupSize; ++i) {
+      weights[i] = step * grid_.levels[rows.codes[i]] - offset;
+    }
+  }
+}
+
+void BlockFile::write(size_t first, const BlockRows& rows) const {
+  forEachArray(rows, first, [&](const auto& array, size_t, size_t offset) {
+    file_.write(offset, array.data(), array.size() * sizeof array[0]);
+  });
+}
+
+}  // namespace tritium

@@ -1,0 +1,50 @@
+// The `blocks` encoding of a matrix: the arrays of BlockRows in order, each for all rows, without gaps.
+#pragma once
+
+#include <vector>
+
+#include "blocks/grid.h"
+#include "model/architecture.h"
+#include "support/file.h"
+
+namespace tritium {
+
+// Consecutive rows of a matrix. The arrays that its encoding lacks are empty.
+struct BlockRows {
+  std::vector<uint16_t> scales;            // [rows x blocks], f16
+  std::vector<uint16_t> offsets;           // [rows x blocks], f16
+  std::vector<int8_t> multipliers;         // [rows x groups]
+  std::vector<uint8_t> offsetMultipliers;  // [rows x groups]
+  std::vector<uint8_t> codes;              // [rows x cols]
+  std::vector<int8_t> remainders;          // [rows x cols]
+};
+
+// Throws unless the grid's groups divide the matrix's columns.
+void requireWholeGroups(const BlockGrid& grid, const MatrixShape& shape);
+
+// Thread-safe.
+class BlockFile {
+ public:
+  BlockFile(const FilePosition& position, File::Access access, const MatrixShape& shape, BlockGrid grid,
+            bool hasRemainders);
+
+  // Returns `count` rows of zeros, with this file's arrays.
+  BlockRows emptyRows(size_t count) const;
+  // Throws if a value lies outside the grid.
+  BlockRows read(size_t first, size_t count) const;
+  // Reads weights[count x cols].
+  void readWeights(float* weights, size_t first, size_t count) const;
+  void write(size_t first, const BlockRows& rows) const;
+
+ private:
+  template <typename Rows, typename Body>
+  void forEachArray(Rows& rows, size_t first, Body body) const;
+
+  File file_;
+  BlockGrid grid_;
+  size_t rows_;
+  size_t cols_;
+  bool hasRemainders_;
+};
+
+}  // namespace tritium
