@@ -11,6 +11,7 @@ from tritium_engine.contract import Json
 from tritium_engine.device import Device
 from tritium_engine.failure import explain_out_of_memory
 from tritium_engine.model.fixed_model import FixedModel
+from tritium_engine.model.sampler import Sampler
 from tritium_engine.model.source import ModelSource
 from tritium_engine.peers import Peers, SingleRank
 from tritium_engine.training import memory
@@ -33,6 +34,9 @@ class Engine:
 
     def load_fixed(self, model: Json, naive_planes: int | None = None) -> FixedModel:
         return FixedModel(self.device, ModelSource(model), naive_planes)
+
+    def load_sampler(self, model: Json, text: Json) -> Sampler:
+        return Sampler(self.device, ModelSource(model), text)
 
     def load_student(self, model: Json, settings: Json) -> Student:
         """With several ranks, each step's input must hold only this rank's share of `windowsPerStep`."""

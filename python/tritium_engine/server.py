@@ -71,6 +71,10 @@ class Server:
     def load_fixed(self, handle: int, model: Message, planes: int | None) -> None:
         self._models[handle] = self._engine.load_fixed(model, planes)
 
+    def load_sampler(self, handle: int, model: Message, text: Message) -> int:
+        sampler = self._models[handle] = self._engine.load_sampler(model, text)
+        return sampler.capacity
+
     def load_student(self, handle: int, model: Message, settings: Message) -> Message | None:
         baseline = self._gpu and self._gpu.baseline()
         self._models[handle] = self._engine.load_student(model, settings)

@@ -47,12 +47,13 @@ void ForwardPass::normForward(const RmsNorm& norm, Matrix output, Matrix input) 
 }
 
 void ForwardPass::layerForward(size_t layer, Matrix output, const LayerActivations& a, Matrix input) const {
-  beforeAttention(layer, a, input, 0);
+  beforeAttention(layer, a, input, {0, length_});
   attention_.forward(a.attentionOutput, a.qkv, decoder_.architecture.slidingWindows[layer]);
   afterAttention(layer, output, a, input);
 }
 
-void ForwardPass::beforeAttention(size_t layer, const LayerActivations& a, Matrix input, size_t start) const {
+void ForwardPass::beforeAttention(size_t layer, const LayerActivations& a, Matrix input,
+                                  Positions positions) const {
   const LayerVectors& vectors = decoder_.vectors(layer);
   const auto weights = [&](Projection which) -> const Weights& { return decoder_.matrix(layer, which); };
 
@@ -60,7 +61,7 @@ void ForwardPass::beforeAttention(size_t layer, const LayerActivations& a, Matri
   linears_.forward(
       {{weights(kQuery), a.rawQueries}, {weights(kKey), a.rawKeys}, {weights(kValue), a.qkv.values}},
       a.attentionInput);
-  qkvForward(layer, a, start);
+  qkvForward(layer, a, positions);
 }
 
 void ForwardPass::afterAttention(size_t layer, Matrix output, const LayerActivations& a, Matrix input) const {
@@ -87,7 +88,7 @@ void ForwardPass::afterAttention(size_t layer, Matrix output, const LayerActivat
 }
 
 // Fills `qkv` from the raw projections: adds the biases, then applies the per-head norms and RoPE.
-void ForwardPass::qkvForward(size_t layer, const LayerActivations& a, size_t start) const {
+void ForwardPass::qkvForward(size_t layer, const LayerActivations& a, Positions positions) const {
   const LayerVectors& vectors = decoder_.vectors(layer);
   const Architecture& architecture = decoder_.architecture;
   processor_.forEachRow(a.rawQueries.rows, a.rawQueries.cols, [&](size_t token) {
@@ -100,7 +101,8 @@ void ForwardPass::qkvForward(size_t layer, const LayerActivations& a, size_t sta
       for (size_t col = 0; col < heads.cols; col += architecture.headDim) {
         if (architecture.qkNorm)
           norm.forward(processor_.kernels, heads.row(token) + col, raw.row(token) + col);
-        if (architecture.usesRope[layer]) rope_.forward(heads.row(token) + col, start + token % length_);
+        if (architecture.usesRope[layer])
+          rope_.forward(heads.row(token) + col, positions.first + token % positions.period);
       }
     };
     forwardHeads(a.qkv.queries, a.rawQueries, vectors.queryNorm);

@@ -29,6 +29,12 @@ struct LayerActivations {
   Matrix gated;            // [tokens x intermediate], silu(gate) * up
 };
 
+// Where a pass's rows lie in their windows: row i is at position `first + i % period`.
+struct Positions {
+  size_t first;
+  size_t period;
+};
+
 // The decoder's forward pass over consecutive windows of equal length. Windows do not affect each other.
 class ForwardPass {
  public:
@@ -44,9 +50,9 @@ class ForwardPass {
   void embed(Matrix residual, std::span<const uint32_t> tokens) const;
   // One transformer layer, from input[tokens x hidden] to output[tokens x hidden], which may be the same.
   void layerForward(size_t layer, Matrix output, const LayerActivations& activations, Matrix input) const;
-  // The layer's first part, for callers with a KV cache: from input[tokens x hidden] to activations.qkv. The
-  // first token is at position `start`.
-  void beforeAttention(size_t layer, const LayerActivations& activations, Matrix input, size_t start) const;
+  // The layer's first part, for callers with a KV cache: from input[tokens x hidden] to activations.qkv.
+  void beforeAttention(size_t layer, const LayerActivations& activations, Matrix input,
+                       Positions positions) const;
   // The layer's last part: from activations.attentionOutput and input[tokens x hidden] to
   // output[tokens x hidden].
   void afterAttention(size_t layer, Matrix output, const LayerActivations& activations, Matrix input) const;
@@ -58,7 +64,7 @@ class ForwardPass {
   const Attention& attention() const { return attention_; }
 
  private:
-  void qkvForward(size_t layer, const LayerActivations& activations, size_t start) const;
+  void qkvForward(size_t layer, const LayerActivations& activations, Positions positions) const;
 
   Processor& processor_;
   const Decoder& decoder_;

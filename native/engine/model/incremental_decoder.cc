@@ -49,7 +49,7 @@ Matrix IncrementalDecoder::feed(std::span<const uint32_t> tokens) {
   const LayerActivations activations = activations_.first(tokens.size());
   pass_.embed(residual, tokens);
   for (size_t layer = 0; layer < layers_.size(); ++layer) {
-    pass_.beforeAttention(layer, activations, residual, cachedTokens_.size());
+    pass_.beforeAttention(layer, activations, residual, {cachedTokens_.size(), capacity});
     pass_.attention().extend(activations.attentionOutput, layers_[layer], activations.qkv,
                              cachedTokens_.size(), decoder_.architecture.slidingWindows[layer]);
     pass_.afterAttention(layer, residual, activations, residual);

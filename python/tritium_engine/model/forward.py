@@ -32,7 +32,7 @@ class Activations:
         self.gated = allocate(architecture.intermediate)
 
 
-def _rotation_table(arena: Arena, length: int, frequencies: NDArray[np.float64]) -> Tensor:
+def rotation_table(arena: Arena, length: int, frequencies: NDArray[np.float64]) -> Tensor:
     """Returns RoPE's table [position, (cosine, sine), pair]."""
     table = arena.allocate("activations", length, 2, len(frequencies))
     if not table.is_meta:
@@ -55,7 +55,7 @@ class ForwardPass:
         # A layer without RoPE rotates by an angle of zero, which changes nothing.
         frequencies = np.array(architecture.rope_frequencies)
         self._rotations = {
-            uses_rope: _rotation_table(arena, length, frequencies * uses_rope)
+            uses_rope: rotation_table(arena, length, frequencies * uses_rope)
             for uses_rope in set(architecture.uses_rope)
         }
 
@@ -72,23 +72,27 @@ class ForwardPass:
         """residual [tokens, hidden] = the tokens' rows of the embedding [vocab, hidden]."""
         residual.copy_(self.decoder.matrices.embedding.index_select(0, tokens))
 
+    def attend(self, saved: Activations, slot: int, layer: int) -> None:
+        """Writes the slot's attention output from its qkv."""
+        self.decoder.device.kernels.attention_forward(
+            saved.attention_output[slot], saved.logsumexp[slot], saved.qkv[slot], self.shapes[layer]
+        )
+
     def layers_forward(self, out: Tensor, saved: Activations, residual: Tensor, layers: range) -> None:
         """Runs `layers` from residual [tokens, hidden] to `out`, which may be the same tensor."""
         kernels, matrices, norms = self.decoder.device.kernels, self.decoder.matrices, self.decoder.norms
         epsilon = self.decoder.architecture.rms_epsilon
         branch = None
         for layer in layers:
-            slot, shape = (layer - layers.start) % saved.slots, self.shapes[layer]
+            slot = (layer - layers.start) % saved.slots
             kernels.rms_norm_forward(
                 saved.attention_input[slot], saved.residual[slot], residual, branch, norms[2 * layer], epsilon
             )
             matmul(saved.projected[slot], saved.attention_input[slot], matrices.qkv[layer].T)
             kernels.qk_norm_rope_forward(
-                saved.qkv[slot], saved.projected[slot], self.head_constants(layer), shape
+                saved.qkv[slot], saved.projected[slot], self.head_constants(layer), self.shapes[layer]
             )
-            kernels.attention_forward(
-                saved.attention_output[slot], saved.logsumexp[slot], saved.qkv[slot], shape
-            )
+            self.attend(saved, slot, layer)
             residual, branch = saved.mid_residual[slot], self._branch
             matmul(branch, saved.attention_output[slot], matrices.output[layer].T)
 

@@ -67,6 +67,11 @@ function calibrationOutputs({ run }: RecordedRun): readonly FileDigest[] {
   return run.stages.get('calibrate')?.outputs ?? [];
 }
 
+/** Returns the file of the teacher's own text, if the run has one. */
+function generationOutputs({ run }: RecordedRun): readonly FileDigest[] {
+  return run.stages.get('generate-text')?.outputs ?? [];
+}
+
 async function workerPlan(
   original: RecordedRun,
   task: ReplayTask,
@@ -179,6 +184,7 @@ function stepsReexecution(original: RecordedRun, flags: StepFlags): Reexecution 
     checkpoints: from ? [{ step: from.step, files: from.files }] : [],
     linkedFiles: [
       ...stageState(original.run, 'prepare').outputs,
+      ...generationOutputs(original),
       ...calibrationOutputs(original),
       ...(from?.files ?? []),
     ],
@@ -192,6 +198,7 @@ function stepsReexecution(original: RecordedRun, flags: StepFlags): Reexecution 
 
 const RESULT_STAGES: readonly StageName[] = [
   'export',
+  'generate-text',
   'score-source',
   'score-grown',
   'score-naive',
@@ -206,6 +213,7 @@ function stageRecords(again: LedgerReader, id: string): StageMemory['records'] {
 
 function taskForStage(original: RecordedRun, stage: StageName): ReplayTask {
   const start = calibrationOutputs(original);
+  if (stage === 'calibrate') return { stage, linkedFiles: generationOutputs(original) };
   if (stage !== 'export') return { stage, linkedFiles: stage === 'score-calibrated' ? start : [] };
   const state = stageState(original.run, 'train').checkpoints.at(-1)?.files ?? [];
   return { stage, params: { artifact: 'model.gguf' }, linkedFiles: [...start, ...state] };

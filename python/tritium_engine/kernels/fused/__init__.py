@@ -7,6 +7,7 @@ from tritium_engine.kernels.fused import (
     absmean,
     attention,
     attention_backward,
+    decoding,
     embedding,
     ladder,
     loss,
@@ -25,6 +26,8 @@ class FusedKernels(Kernels):
     qk_norm_rope_backward = staticmethod(qk_norm_rope.backward)
     attention_forward = staticmethod(attention.forward)
     attention_backward = staticmethod(attention_backward.backward)
+    attention_decode = staticmethod(decoding.attend)
+    sample_tokens = staticmethod(decoding.sample)
     swiglu_forward = staticmethod(swiglu.forward)
     swiglu_backward = staticmethod(swiglu.backward)
     dense_loss = staticmethod(loss.dense)

@@ -7,6 +7,7 @@ head_dim.
 from tritium_engine.kernels.plain import (
     absmean,
     attention,
+    decoding,
     embedding,
     ladder,
     loss,
@@ -24,6 +25,8 @@ class Kernels:
     qk_norm_rope_backward = staticmethod(qk_norm_rope.backward)
     attention_forward = staticmethod(attention.forward)
     attention_backward = staticmethod(attention.backward)
+    attention_decode = staticmethod(decoding.attend)
+    sample_tokens = staticmethod(decoding.sample)
     swiglu_forward = staticmethod(swiglu.forward)
     swiglu_backward = staticmethod(swiglu.backward)
     dense_loss = staticmethod(loss.dense)

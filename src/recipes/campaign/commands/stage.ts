@@ -8,6 +8,7 @@ import type { StageName } from '../rules/facts.js';
 import { campaignParams } from '../rules/params.js';
 import { calibrate } from '../stages/calibrate.js';
 import { exportArtifact } from '../stages/export.js';
+import { generateTeacherText } from '../stages/generate-text.js';
 import { prepare } from '../stages/prepare.js';
 import { scoreArtifact, scoreCalibrated, scoreGrown, scoreNaive, scoreSource } from '../stages/score.js';
 import { train } from '../stages/train.js';
@@ -15,6 +16,7 @@ import { CampaignWorker } from '../stages/worker.js';
 
 const STAGES: Readonly<Record<StageName, (worker: CampaignWorker) => Promise<void>>> = {
   prepare,
+  'generate-text': generateTeacherText,
   'score-source': scoreSource,
   'score-grown': scoreGrown,
   'score-naive': scoreNaive,

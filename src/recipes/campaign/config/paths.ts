@@ -21,7 +21,7 @@ export const OUTPUT_KEYS = ['report', 'artifact'] as const;
 const PATH_KEYS = [...INPUT_KEYS, ...OUTPUT_KEYS, 'checkpoint_dir'] as const;
 type PathKey = (typeof PATH_KEYS)[number];
 export type CorpusKey = (typeof CORPUS_KEYS)[number];
-type OptionalKey = 'validation_corpus' | 'teacher_cache';
+type OptionalKey = CorpusKey | 'teacher_cache';
 
 export type CampaignPaths = Readonly<
   Record<Exclude<PathKey, OptionalKey> | 'config', ResolvedPath> & Partial<Record<OptionalKey, ResolvedPath>>

@@ -26,6 +26,8 @@ export const MAX_PLANES = 3;
 /** A shard's number has four digits in its name. */
 const MAX_SHARDS = 10_000;
 const MAX_WINDOWS_PER_STEP = 65_536;
+const MAX_GENERATED_WINDOWS = 2 ** 24;
+const DEFAULT_GENERATED_SHARE = 0.75;
 
 const notAPath = { error: 'must be a path, in quotes' };
 const path = z.string(notAPath).regex(/^[^\0]+$/, notAPath);
@@ -73,12 +75,30 @@ const schedule = section({
     .describe('The share of `adam.lr` to which it falls.'),
 });
 
+const notAShare = { error: 'must be a number above 0, and at most 1' };
+const generated = section({
+  windows: wholeNumber(1, MAX_GENERATED_WINDOWS).describe('How many windows the teacher writes.'),
+  share: z
+    .number(notAShare)
+    .gt(0, notAShare)
+    .max(1, notAShare)
+    .default(DEFAULT_GENERATED_SHARE)
+    .describe('Their part of the windows that training takes. Without a corpus it is 1.'),
+  seed: seed.prefault(0).describe('The seed of the openings and the samples.'),
+});
+
 const notAField = { error: 'must be the name of a field, in quotes' };
 
 const configKeys = {
   model_dir: path.describe('A Hugging Face model folder. Paths resolve beside this file.'),
-  corpus: path.describe('What to train on: token ids or text.'),
-  evaluation_corpus: path.describe('What to score on. None of its windows may be a training window.'),
+  corpus: path
+    .optional()
+    .describe('What to train on: token ids or text. Required, unless `generated` is set.'),
+  evaluation_corpus: path
+    .optional()
+    .describe(
+      'What to score on. None of its windows may be a training window. With `generated`, the default is a general text.',
+    ),
   teacher_cache: path
     .optional()
     .describe('From `tritium campaign teacher-cache`. Required, unless `teacher` takes its place.'),
@@ -131,6 +151,9 @@ const configKeys = {
   quantiser: quantiserSection
     .optional()
     .describe("The ladder, or llama.cpp's blocks. Without this key the method is absmean."),
+  generated: generated
+    .optional()
+    .describe('Text that the teacher writes, to train on beside `corpus` or alone.'),
   schedule: schedule.optional().describe('How the learning rate changes. By default it is constant.'),
   clip_norm: positiveFloat.optional().describe("The maximum norm of a step's whole gradient."),
   windows_per_step: wholeNumber(1, MAX_WINDOWS_PER_STEP)
@@ -150,14 +173,24 @@ const configKeys = {
     .describe('The key or column that holds each text or chat. By default "text", or else "messages".'),
 };
 
-const uncheckedSchema = section(configKeys, undefined, { adam, schedule, quantiser: quantiserKeys });
+const uncheckedSchema = section(configKeys, undefined, {
+  adam,
+  schedule,
+  generated,
+  quantiser: quantiserKeys,
+});
 
 /** Yields the keys that are valid alone, but not together with the others. */
 function* conflicts(config: z.infer<typeof uncheckedSchema>): Conflicts {
   const { steps, teacher, teacher_cache: cache } = config;
   if (config.timing_warmup_steps > steps) yield ['timing_warmup_steps', 'must not exceed steps'];
   if ((config.schedule?.warmup_steps ?? 0) > steps) yield ['schedule.warmup_steps', 'must not exceed steps'];
-  if (!cache && !teacher)
+  for (const key of ['corpus', 'evaluation_corpus'] as const) {
+    if (!config[key] && !config.generated)
+      yield [key, 'must be a path, in quotes, unless "generated" is set'];
+  }
+  if (config.generated && !teacher) yield ['generated', 'needs "teacher": "live", in place of teacher_cache'];
+  else if (!cache && !teacher)
     yield ['teacher_cache', 'must be a path, in quotes, unless "teacher": "live" takes its place'];
   if (cache && teacher) yield ['teacher', 'takes the place of teacher_cache; remove one of them'];
   if (config.validate_every && !config.validation_corpus)
@@ -172,7 +205,9 @@ export const configSchema = uncheckedSchema
   })
   .transform((config) => {
     const { lr = DEFAULT_LR[quantiserKind(config)], ...others } = config.adam;
-    return { ...config, adam: { lr, ...others } };
+    const onlyGenerated = config.generated &&
+      !config.corpus && { generated: { ...config.generated, share: 1 } };
+    return { ...config, ...onlyGenerated, adam: { lr, ...others } };
   });
 
 export type CampaignConfig = z.infer<typeof configSchema>;

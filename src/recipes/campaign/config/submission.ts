@@ -14,7 +14,14 @@ import { removeTemporaries } from '../formats/large-files.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import { TOKENIZER_FILE, tokenizerFilesIn } from '../model/tokenizer-files.js';
 import type { StageName } from '../rules/facts.js';
-import { MANIFEST_FILE, SIDECAR_FILE, START_FILE, WINDOW_DIGESTS_FILE } from '../rules/files.js';
+import {
+  MANIFEST_FILE,
+  SIDECAR_FILE,
+  START_FILE,
+  TEXT_DRAFT_FILE,
+  TEXT_FILE,
+  WINDOW_DIGESTS_FILE,
+} from '../rules/files.js';
 import { campaignParams, withoutUndefined, type CampaignParams } from '../rules/params.js';
 import type { TorchChoice } from '../rules/ranks.js';
 import {
@@ -45,8 +52,12 @@ const INPUT_REMEDIES: Readonly<Record<(typeof INPUT_KEYS)[number], string>> = {
   teacher_cache: 'make it with `tritium campaign teacher-cache`',
 };
 
-function needsTokenizer(paths: CampaignPaths, field: string | undefined): boolean {
-  return entriesAt(paths, CORPUS_KEYS).some(([, { path }]) => isTextCorpus(path, field));
+function needsTokenizer(
+  paths: CampaignPaths,
+  settings: Pick<CampaignParams, 'generated' | 'text_field'>,
+): boolean {
+  if (settings.generated) return true;
+  return entriesAt(paths, CORPUS_KEYS).some(([, { path }]) => isTextCorpus(path, settings.text_field));
 }
 
 function checkInputsExist({ paths, config, configPath }: CampaignFile): void {
@@ -60,9 +71,10 @@ function checkInputsExist({ paths, config, configPath }: CampaignFile): void {
     requireFile(key, key === 'model_dir' ? join(path, MODEL_CONFIG_FILE) : path);
   const corpora = entriesAt(paths, CORPUS_KEYS).map(([, { path }]) => path);
   checkTextField(`${configPath}: text_field`, config.text_field, corpora);
-  if (!needsTokenizer(paths, config.text_field)) return;
+  if (!needsTokenizer(paths, config)) return;
   const tokenizer = join(paths.model_dir.path, TOKENIZER_FILE);
-  requireFile('model_dir', tokenizer, "add the model's tokenizer, or give token ids");
+  const otherwise = config.generated ? 'remove "generated"' : 'give token ids';
+  requireFile('model_dir', tokenizer, `add the model's tokenizer, or ${otherwise}`);
 }
 
 /**
@@ -78,8 +90,7 @@ function listInputs(params: CampaignParams, paths: CampaignPaths, frozen: readon
   );
   // A ladder's artifact carries the tokenizer, if the model has one.
   const readsTokenizer =
-    needsTokenizer(paths, params.text_field) ||
-    (params.quantiser && existsSync(join(folder, TOKENIZER_FILE)));
+    needsTokenizer(paths, params) || (params.quantiser && existsSync(join(folder, TOKENIZER_FILE)));
   const modelFiles = new Set([
     MODEL_CONFIG_FILE,
     ...(existsSync(folder) ? frozenWeightFiles(folder, isFrozen) : []),
@@ -99,10 +110,10 @@ function buildParams({ config, paths }: CampaignFile, engine: TorchChoice | unde
     ...Object.fromEntries(settings),
     ...Object.fromEntries(files.map(([key, file]) => [key, pathFrom(paths.checkpoint_dir.identity, file)])),
     version: 1,
-    from_config: {
-      evaluation_corpus: pathFromConfig(paths, paths.evaluation_corpus),
+    from_config: withoutUndefined({
+      evaluation_corpus: paths.evaluation_corpus && pathFromConfig(paths, paths.evaluation_corpus),
       artifact: pathFromConfig(paths, paths.artifact),
-    },
+    }),
     validate_every: paths.validation_corpus && (config.validate_every ?? config.checkpoint_every),
     engine,
   }) as CampaignParams;
@@ -110,6 +121,11 @@ function buildParams({ config, paths }: CampaignFile, engine: TorchChoice | unde
 
 type Stage = Partial<FrozenStage> & { name: StageName };
 
+const GENERATION: Stage = {
+  name: 'generate-text',
+  outputs: [{ path: TEXT_FILE, atomic: false }],
+  keep: [TEXT_DRAFT_FILE],
+};
 const CALIBRATION: readonly Stage[] = [
   { name: 'calibrate', outputs: [{ path: START_FILE, atomic: false }] },
   { name: 'score-calibrated' },
@@ -123,6 +139,7 @@ function buildStages(
   const prepared = [SIDECAR_FILE, ...(params.teacher_cache === undefined ? [] : [WINDOW_DIGESTS_FILE])];
   const stages: Stage[] = [
     { name: 'prepare', outputs: prepared.map((path) => ({ path, atomic: false })) },
+    ...(params.generated ? [GENERATION] : []),
     { name: 'score-source' },
     ...(params.growth ? [{ name: 'score-grown' as const }] : []),
     { name: 'score-naive' },
@@ -134,7 +151,8 @@ function buildStages(
   return stages.map((stage, index) => {
     const previous = stages[index - 1]?.name;
     const start = params.quantiser && ['train', 'export'].includes(stage.name) ? ['calibrate'] : [];
-    const needs = previous === undefined ? [] : [...new Set(['prepare', ...start, previous])];
+    const text = params.generated && ['calibrate', 'train'].includes(stage.name) ? [GENERATION.name] : [];
+    const needs = previous === undefined ? [] : [...new Set(['prepare', ...text, ...start, previous])];
     const run = ['{{tritium}}', 'campaign', 'stage', stage.name];
     const resources = stageResources(stage.name, params.engine, executor);
     return stageWithDefaults({ run, needs, inputs, ...resources, ...stage });

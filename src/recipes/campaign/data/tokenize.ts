@@ -117,7 +117,7 @@ export async function startingTokens(tokenizer: Tokenizer): Promise<readonly num
 }
 
 /** Some chat templates print today's date, but a corpus must give the same ids on every day. */
-const CHAT_DATE = new Date(2024, 6, 26);
+export const CHAT_DATE = new Date(2024, 6, 26);
 
 async function piecesOf(document: Document, tokenizer: Tokenizer) {
   if ('pieces' in document) return document.pieces;

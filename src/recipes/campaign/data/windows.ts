@@ -8,15 +8,29 @@ import type { Model } from '../model/model.js';
 import type { CampaignParams } from '../rules/params.js';
 import { unitDraw } from '../rules/random.js';
 
-export class Windows {
-  readonly count: number;
+/** Numbered windows of one length, in memory or in a file. */
+export abstract class WindowSource {
+  constructor(
+    readonly seqLen: number,
+    readonly count: number,
+  ) {}
 
+  abstract at(index: number): number[];
+
+  /** Returns a window with a random draw for each token, which depends only on its position in the corpus. */
+  withDraws(index: number, seed: bigint): SampledWindow {
+    const tokens = this.at(index);
+    return { tokens, draws: tokens.map((_, position) => unitDraw(seed, index * this.seqLen + position)) };
+  }
+}
+
+export class Windows extends WindowSource {
   /** Tokens after the last whole window are ignored. */
   constructor(
     private readonly allTokens: Uint32Array,
-    readonly seqLen: number,
+    seqLen: number,
   ) {
-    this.count = Math.floor(allTokens.length / seqLen);
+    super(seqLen, Math.floor(allTokens.length / seqLen));
   }
 
   get tokens(): Uint32Array {
@@ -25,12 +39,6 @@ export class Windows {
 
   at(index: number): number[] {
     return Array.from(this.allTokens.subarray(index * this.seqLen, (index + 1) * this.seqLen));
-  }
-
-  /** Returns a window with a random draw for each token, which depends only on its position in the corpus. */
-  withDraws(index: number, seed: bigint): SampledWindow {
-    const tokens = this.at(index);
-    return { tokens, draws: tokens.map((_, position) => unitDraw(seed, index * this.seqLen + position)) };
   }
 
   *[Symbol.iterator](): Generator<number[]> {
@@ -54,7 +62,7 @@ export function memberTest(windows: Windows): (window: readonly number[]) => boo
   return (window) => digests.has(windowDigest(window));
 }
 
-export function startsWith(tokens: Uint32Array, first: readonly number[]): boolean {
+export function startsWith(tokens: ArrayLike<number>, first: readonly number[]): boolean {
   return first.every((token, index) => tokens[index] === token);
 }
 
@@ -113,7 +121,7 @@ export interface Corpora {
 /** Refuses corpora that share a window. People tune on validation, so it must not overlap the final score either. */
 export function checkDisjoint({ training, evaluation, validation }: Corpora, params: CampaignParams): void {
   const refusal = (key: CorpusKey, problem: string) =>
-    new TritiumError('input', `${key} ${params[key] ?? ''}: ${problem}; use other text`);
+    new TritiumError('input', `${key} ${params[key] ?? '(the general text)'}: ${problem}; use other text`);
   const notHeldOut = (problem: string) => refusal('evaluation_corpus', `${problem}, so it is not held out`);
   const firstShared = (windows: Windows, other: Windows) =>
     Array.from(windows, memberTest(other)).indexOf(true);

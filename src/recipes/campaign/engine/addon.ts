@@ -9,6 +9,7 @@ import type {
   FilePosition,
   ModelSource,
   SampledWindow,
+  SamplingStep,
   StateRange,
   StepInput,
   StepResult,
@@ -50,6 +51,8 @@ interface EngineAddon {
     entries: number,
     target: FilePosition,
   ): Promise<void>;
+  /** `length` is the most positions that the batch will reach. */
+  sampleNext(model: ModelHandle, step: SamplingStep, length: number): Promise<number[]>;
   logitsAfter(model: ModelHandle, tokens: Tokens): Promise<Float32Array>;
   /**
    * Takes a step's windows, one per call. The last call updates the student, and returns the step's result.

@@ -9,6 +9,7 @@ import { layOutArtifact } from '../formats/artifact/layout.js';
 import { layOutCheckpoint } from '../formats/checkpoint.js';
 import { calibratedStudent, layOutStart } from '../formats/ladder-start.js';
 import type { SampleSettings } from '../formats/teacher-cache.js';
+import { textOffset } from '../formats/teacher-text.js';
 import type { SourceModel } from '../model/folder.js';
 import { modelSource, type Model } from '../model/model.js';
 import { START_FILE } from '../rules/files.js';
@@ -38,7 +39,7 @@ const RUNTIME_BYTES = 150e6;
 const TRITS_PER_BYTE = 4;
 
 /** Returns the memory that is available without swapping, within this process's cgroup limit. */
-function availableMemory(): number {
+export function availableMemory(): number {
   return Math.min(freemem(), process.constrainedMemory() || Infinity);
 }
 
@@ -177,12 +178,14 @@ export function diskNeeds(
 ): DiskNeed[] {
   const { dimensions } = source;
   const start = { what: 'the calibrated student', path: folders.run, bytes: layOutStart(dimensions).bytes };
+  const text = params.generated && { ...params.generated, seqLen: params.seq_len, vocab: dimensions.vocab };
   const lengths = stateLengths(dimensions, params);
   const { shards } = layOutCheckpoint({ step: 1, shards: params.checkpoint_shards, lengths });
   // A new checkpoint is complete before the oldest is pruned, so one more than is kept must fit.
   const count = Math.min(params.keep_checkpoints + 1, Math.ceil(params.steps / params.checkpoint_every));
   const checkpointBytes = sum(shards.map(({ bytes }) => bytes));
   return [
+    ...(text ? [{ what: "the teacher's text", path: folders.run, bytes: textOffset(text) }] : []),
     ...(params.quantiser ? [start] : []),
     { what: counted(count, 'checkpoint'), path: folders.run, bytes: count * checkpointBytes },
     { what: 'the artifact', path: folders.artifact, bytes: artifactBytes(source, params) },

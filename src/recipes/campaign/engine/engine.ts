@@ -219,6 +219,25 @@ export interface GeneratingModel extends FixedModel {
   logitsAfter(tokens: readonly number[]): Promise<Float32Array>;
 }
 
+/** One position of a batch of windows, which are numbered from `first` on. */
+export interface SamplingStep {
+  readonly first: number;
+  /** 0 starts a batch, and each later step has the next one. */
+  readonly position: number;
+  /** Each window's token at that position, and a number in [0, 1) that chooses the token after it. */
+  readonly tokens: readonly number[];
+  readonly draws: readonly number[];
+}
+
+/** A model that continues many windows at once, with a KV cache. No window's tokens depend on its batch. */
+export interface Sampler {
+  /** The most windows in a batch. It may depend on the free memory. */
+  readonly capacity: number;
+  /** Returns, for each window, the first token at which the running sum of the probabilities passes its draw. */
+  sampleNext(step: SamplingStep): Promise<number[]>;
+  close(): Promise<void>;
+}
+
 /** A model in training, with its masters and moments. It scores with the quantised weights that training uses. */
 export interface Student extends Scorer {
   /** Only on a GPU. */
@@ -283,6 +302,11 @@ export interface Engine {
   loadFixed(model: ModelSource, options?: FixedOptions): Promise<FixedModel>;
   /** The options apply to `model` alone. */
   loadPair(model: ModelSource, reference: ModelSource, options?: FixedOptions): Promise<ModelPair>;
+  /** `windows` counts the whole text's, even if only some are left to write. A GPU computes in bf16. */
+  loadSampler(
+    model: ModelSource,
+    text: { readonly seqLen: number; readonly windows: number },
+  ): Promise<Sampler>;
   loadStudent(model: ModelSource, settings: TrainingSettings): Promise<Student>;
   /** Chooses each row's planes, scale and levels. It yields its progress, and needs less memory than a student. */
   calibrate(model: ModelSource, calibration: Calibration): AsyncIterable<{ done: number; total: number }>;

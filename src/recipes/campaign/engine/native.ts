@@ -11,6 +11,7 @@ import {
   nativePair,
   nativeStudent,
 } from './native-models.js';
+import { loadNativeSampler } from './native-sampler.js';
 import { windowShape } from './teacher-window.js';
 
 /** A change to the order or rounding of a mode's arithmetic needs a number that neither mode has used. */
@@ -87,6 +88,8 @@ export function createNativeEngine(options: NativeEngineOptions = {}): NativeEng
       const handle = await callAddon((addon) => addon.loadFixed(engine(), model, naivePlanes));
       return nativePair(handle, await callAddon((addon) => addon.loadFixed(engine(), reference)));
     },
+
+    loadSampler: (model, text) => loadNativeSampler(engine(), model, text),
 
     async loadStudent(model, settings) {
       const handle = await callAddon((addon) => addon.loadStudent(engine(), model, settings));

@@ -26,6 +26,7 @@ interface ScoreTally {
 
 interface StageFacts {
   prepared?: CampaignRecord<'prepared'>;
+  generated?: CampaignRecord<'generated'>;
   calibrated?: CampaignRecord<'calibrated'>;
   artifact?: CampaignRecord<'artifact'>;
   tallies: Map<Evaluation, ScoreTally>;
@@ -59,7 +60,8 @@ export const SCORING_STAGES = {
   'training-salt-artifact': 'score-artifact',
 } as const satisfies Record<Evaluation, string>;
 
-export type StageName = 'prepare' | 'calibrate' | 'train' | 'export' | (typeof SCORING_STAGES)[Evaluation];
+export type StageName =
+  'prepare' | 'generate-text' | 'calibrate' | 'train' | 'export' | (typeof SCORING_STAGES)[Evaluation];
 
 function getOrCreate<Key, Value>(map: Map<Key, Value>, key: Key, empty: () => Value): Value {
   const value = map.get(key) ?? empty();
@@ -99,6 +101,7 @@ function addRecord(facts: CampaignFacts, { data: record }: LedgerEvent<'stage.re
   const tally = (evaluation: Evaluation) =>
     getOrCreate(stage.tallies, evaluation, (): ScoreTally => ({ windows: 0, total: 0 }));
   if (kind === 'prepared') stage.prepared = data;
+  if (kind === 'generated') stage.generated = data;
   if (kind === 'calibrated') stage.calibrated = data;
   if (kind === 'artifact') stage.artifact = data;
   if (kind === 'score') tally(data.evaluation).score = data;

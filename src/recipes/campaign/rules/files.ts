@@ -3,6 +3,9 @@
 export const SIDECAR_FILE = 'campaign-plan.json';
 /** The hex digest of each teacher window, one per line. */
 export const WINDOW_DIGESTS_FILE = 'teacher-windows.txt';
+/** The windows that the teacher wrote, and their file until it is complete. */
+export const TEXT_FILE = 'teacher-text.ttxt';
+export const TEXT_DRAFT_FILE = 'teacher-text.draft';
 /** The ladder's student after calibration. */
 export const START_FILE = 'calibrated.tlst';
 /** A copy of the newest checkpoint's manifest, for programs that do not read the ledger. */

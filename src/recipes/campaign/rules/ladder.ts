@@ -65,11 +65,12 @@ export function stateLengths(model: Dimensions, { quantiser }: Pick<CampaignPara
   ];
 }
 
-/** Returns the first windows that training will use, within one epoch, so calibration adds and repeats no tokens. */
+/** Returns the first windows that training will use, each once, so calibration adds and repeats no tokens. */
 export function calibrationWindows(params: CampaignParams, windows: number): number[] {
   const perStep = windowsPerStep(params);
-  const count = Math.min(params.quantiser?.calibration_windows ?? 0, windows, params.steps * perStep);
+  const available = windows + (params.generated?.windows ?? 0);
+  const count = Math.min(params.quantiser?.calibration_windows ?? 0, available, params.steps * perStep);
   const windowsOf = windowOrder(params, windows);
   const steps = Array.from({ length: Math.ceil(count / perStep) }, (_, index) => windowsOf(index + 1));
-  return steps.flat().slice(0, count);
+  return [...new Set(steps.flat().slice(0, count))];
 }

@@ -38,14 +38,15 @@ export type BlockSettings = z.infer<typeof blockSettings>;
 export const campaignParams = z.strictObject({
   version: z.literal(1),
   model_dir: text,
-  corpus: text,
-  evaluation_corpus: text,
+  /** Only a campaign with `generated` may lack these two. */
+  corpus: text.optional(),
+  evaluation_corpus: text.optional(),
   /** Without a cache, the teacher runs on each window as it is needed. */
   teacher_cache: text.optional(),
   report: text,
   artifact: text,
   /** The two paths that enter the fingerprint, in a form that stays the same when the campaign moves. */
-  from_config: z.strictObject({ evaluation_corpus: text, artifact: text }),
+  from_config: z.strictObject({ evaluation_corpus: text.optional(), artifact: text }),
   seq_len: positive,
   steps: positive,
   salt_planes: positive,
@@ -66,6 +67,7 @@ export const campaignParams = z.strictObject({
   growth: z.strictObject({ intermediate_size: positive, seed: seedText }).nullable(),
   /** Absent for absmean. With the ladder, `salt_planes` applies only to the naive baseline. */
   quantiser: z.discriminatedUnion('kind', [ladderSettings, blockSettings]).optional(),
+  generated: z.strictObject({ windows: positive, share: z.number(), seed: seedText }).optional(),
   schedule: z
     .strictObject({ warmup_steps: count, decay: z.enum(DECAYS), final_lr_fraction: z.number() })
     .optional(),

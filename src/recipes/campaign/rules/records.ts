@@ -43,10 +43,11 @@ export const CAMPAIGN_RECORDS = {
       model_config_file: blake3,
       source_model: blake3,
       initial_student_model: blake3,
-      corpus_file: blake3,
-      corpus: blake3,
+      corpus_file: blake3.optional(),
+      corpus: blake3.optional(),
       teacher_cache: blake3.optional(),
-      evaluation_corpus_file: blake3,
+      /** Absent if the general text is scored. */
+      evaluation_corpus_file: blake3.optional(),
       evaluation_corpus: blake3,
       growth_receipt: blake3,
       validation_corpus_file: blake3.optional(),
@@ -60,13 +61,18 @@ export const CAMPAIGN_RECORDS = {
     teacher_samples: object({ entries: positive, seed: seedText }).optional(),
     source: dimensions,
     student_intermediate: positive,
-    windows: positive,
+    /** The corpus's, without those that the teacher writes. */
+    windows: count,
     evaluation_windows: positive,
     validation_windows: positive.optional(),
     /** Set for the ladder. A run without it has report schema 6, whatever its quantiser. */
     report_schema: z.literal(7).optional(),
     memory: z.record(text, count),
   }),
+  /** The teacher has written these windows, and they are on disk. `digest` is of their bytes. */
+  written: object({ first: count, windows: positive, digest: blake3 }),
+  /** The teacher's text is complete. `openings` counts its windows by the kind of their first opening. */
+  generated: object({ digest: blake3, windows: positive, openings: z.record(text, positive) }),
   /** Calibration has finished. The lists count the rows and weights with one, two, three and four planes. */
   calibrated: object({
     digest: blake3,

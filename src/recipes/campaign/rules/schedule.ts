@@ -3,7 +3,7 @@ import type { CampaignParams } from './params.js';
 import { permutation, splitMix64 } from './random.js';
 import { worldSize } from './ranks.js';
 
-type Batching = Pick<CampaignParams, 'windows_per_step' | 'shuffle_seed' | 'engine'>;
+type Batching = Pick<CampaignParams, 'windows_per_step' | 'shuffle_seed' | 'generated' | 'engine'>;
 
 /** The total over all ranks. */
 export function windowsPerStep(params: Batching): number {
@@ -14,18 +14,39 @@ export function windowPartition(params: Batching): string {
   return params.shuffle_seed === undefined ? 'contiguous-modulo-v1' : 'shuffled-epochs-splitmix64-v1';
 }
 
-/** Returns a function from a step to its windows. Steps read on through the epochs, each a pass over all windows. */
-export function windowOrder(params: Batching, windows: number): (step: number) => number[] {
-  const { shuffle_seed: seed } = params;
-  const length = windowsPerStep(params);
+/** Returns a function from a turn to its window. Turns read on through the epochs, each a pass over all windows. */
+function epochOrder(windows: number, seed: bigint | undefined): (turn: number) => number {
   let latest: { epoch: number; order: Uint32Array } | undefined;
-  function windowAt(turn: number): number {
+  return (turn) => {
     if (seed === undefined) return turn % windows;
     const epoch = Math.floor(turn / windows);
-    if (latest?.epoch !== epoch)
-      latest = { epoch, order: permutation(windows, splitMix64(BigInt(seed), epoch)) };
+    if (latest?.epoch !== epoch) latest = { epoch, order: permutation(windows, splitMix64(seed, epoch)) };
     return latest.order[turn % windows] ?? 0;
+  };
+}
+
+/** Keeps the order of the teacher's windows apart from the corpus's. It spells "generate". */
+const GENERATED_DOMAIN = 0x67656e6572617465n;
+
+/** Returns how many of the first `turns` windows that training takes are the teacher's own. */
+export function generatedTurns(turns: number, share: number): number {
+  return Math.floor(turns * share);
+}
+
+/**
+ * Returns a function from a step to its windows. The corpus has `windows` of them, and the teacher's own are
+ * numbered after those. The two kinds are interleaved evenly, and each has its own epochs.
+ */
+export function windowOrder(params: Batching, windows: number): (step: number) => number[] {
+  const seed = params.shuffle_seed === undefined ? undefined : BigInt(params.shuffle_seed);
+  const { windows: generatedWindows = 0, share = 0 } = params.generated ?? {};
+  const ofCorpus = epochOrder(windows, seed);
+  const ofTeacher = epochOrder(generatedWindows, seed === undefined ? seed : seed ^ GENERATED_DOMAIN);
+  function windowAt(turn: number): number {
+    const before = generatedTurns(turn, share);
+    return generatedTurns(turn + 1, share) > before ? windows + ofTeacher(before) : ofCorpus(turn - before);
   }
+  const length = windowsPerStep(params);
   return (step) => Array.from({ length }, (_, index) => windowAt((step - 1) * length + index));
 }
 

@@ -9,7 +9,8 @@ import { START_FILE } from '../rules/files.js';
 import { calibrationWindows, ladderBytes, matrixBudget, MAX_LADDER_PLANES } from '../rules/ladder.js';
 import type { Dimensions } from '../rules/records.js';
 import { matricesOf, sum } from '../rules/tensors.js';
-import { checkEngine, preparedCorpus, type CampaignWorker } from './worker.js';
+import { trainingText } from '../teacher-text/training-text.js';
+import { checkEngine, type CampaignWorker } from './worker.js';
 
 /** Keeps these draws apart from those of a teacher cache with the same seed. It spells "calibrat". */
 const DRAW_DOMAIN = 0x63616c6962726174n;
@@ -39,9 +40,11 @@ export async function calibrate(worker: CampaignWorker): Promise<void> {
   if (params.quantiser?.kind !== 'ladder') throw new RangeError('only the ladder is calibrated');
   await checkEngine(worker);
   const { model, student, dimensions } = worker.readSource();
-  const corpus = await preparedCorpus(worker, model, 'corpus');
+  const corpus = await trainingText(worker, model);
   const seed = BigInt(params.shuffle_seed ?? 0) ^ DRAW_DOMAIN;
-  const windows = calibrationWindows(params, corpus.count).map((window) => corpus.withDraws(window, seed));
+  const windows = calibrationWindows(params, worker.prepared.windows).map((window) =>
+    corpus.withDraws(window, seed),
+  );
   const matrixBytes = matrixBudget(dimensions, params.quantiser.bits);
   const { matrices, bytes } = layOutStart(dimensions);
   // The engine counts its windows first, and then matrices, which are far quicker.

@@ -25,7 +25,7 @@ import { worldSize } from '../rules/ranks.js';
 import type { CampaignRecord } from '../rules/records.js';
 import { windowPartition } from '../rules/schedule.js';
 import { matricesOf } from '../rules/tensors.js';
-import { gpuModelOf, type CampaignWorker } from './worker.js';
+import { corpusOrDefault, gpuModelOf, type CampaignWorker } from './worker.js';
 
 type InputSummary = Omit<CampaignRecord<'prepared'>, 'fingerprint' | 'report_schema' | 'memory'>;
 
@@ -45,12 +45,12 @@ export function planSidecar(
     model_config_file_digest: bareHex(digests.model_config_file),
     source_model_digest: bareHex(digests.source_model),
     initial_student_digest: bareHex(digests.initial_student_model),
-    corpus_digest: bareHex(digests.corpus),
-    corpus_file_digest: bareHex(digests.corpus_file),
+    corpus_digest: optionalHex(digests.corpus) ?? null,
+    corpus_file_digest: optionalHex(digests.corpus_file) ?? null,
     teacher_cache_digest: optionalHex(digests.teacher_cache) ?? null,
-    evaluation_corpus_path: params.from_config.evaluation_corpus,
+    evaluation_corpus_path: params.from_config.evaluation_corpus ?? null,
     evaluation_corpus_digest: bareHex(digests.evaluation_corpus),
-    evaluation_corpus_file_digest: bareHex(digests.evaluation_corpus_file),
+    evaluation_corpus_file_digest: optionalHex(digests.evaluation_corpus_file) ?? null,
     evaluation_windows: summary.evaluation_windows,
     artifact_path: params.from_config.artifact,
     growth,
@@ -71,6 +71,7 @@ export function planSidecar(
     ...withoutUndefined({
       teacher_samples: summary.teacher_samples,
       quantiser: params.quantiser,
+      generated: params.generated,
       schedule: params.schedule,
       clip_norm: params.clip_norm,
       windows_per_step: params.windows_per_step,
@@ -101,28 +102,31 @@ async function frozenTokenizerFiles(context: InspectionContext): Promise<string[
 }
 
 interface TokenisedCorpora extends Corpora {
-  /** Undefined if every corpus is token ids. */
+  /** Undefined if every corpus is token ids, and the teacher writes none. */
   readonly tokenizer?: TokenizerChoice;
 }
 
 export async function readCorpora(context: InspectionContext, model: Model): Promise<TokenisedCorpora> {
   const { params } = context;
   const { windows: training, tokenizer } = await readAsCached(
-    (choice) => campaignCorpus(model, params, 'corpus', choice),
+    (choice) => corpusOrDefault(model, params, 'corpus', choice),
     { version: TOKENIZER_VERSION, files: await frozenTokenizerFiles(context) },
     params.teacher_cache === undefined ? [] : [params.teacher_cache],
   );
-  const evaluation = await campaignCorpus(model, params, 'evaluation_corpus', tokenizer);
+  const evaluation = await corpusOrDefault(model, params, 'evaluation_corpus', tokenizer);
   const validation = params.validation_corpus
     ? await campaignCorpus(model, params, 'validation_corpus', tokenizer)
     : undefined;
   checkDisjoint({ training, evaluation, validation }, params);
-  const hasText = entriesAt(params, CORPUS_KEYS).some(([, path]) => isTextCorpus(path, params.text_field));
+  const hasText =
+    params.generated !== undefined ||
+    entriesAt(params, CORPUS_KEYS).some(([, path]) => isTextCorpus(path, params.text_field));
   return { training, evaluation, validation, tokenizer: hasText ? tokenizer : undefined };
 }
 
-async function corpusDigest(context: InspectionContext, key: CorpusKey): Promise<string> {
-  const path = context.params[key] ?? '';
+async function corpusDigest(context: InspectionContext, key: CorpusKey): Promise<string | undefined> {
+  const path = context.params[key];
+  if (path === undefined) return undefined;
   return isFolder(path) ? ((await context.frozenDigest(key)) ?? '') : digestFile(path);
 }
 
@@ -159,12 +163,12 @@ export async function inspectInputs(
       source_model: `blake3:${header.modelDigest}`,
       initial_student_model: `blake3:${student.widening ? modelDigest(model, student.widening) : header.modelDigest}`,
       corpus_file: await corpusDigest(context, 'corpus'),
-      corpus: `blake3:${header.corpusDigest}`,
+      corpus: params.corpus && `blake3:${header.corpusDigest}`,
       teacher_cache: cache && `blake3:${cache.digest}`,
       evaluation_corpus_file: await corpusDigest(context, 'evaluation_corpus'),
       evaluation_corpus: `blake3:${evaluation.digest()}`,
       growth_receipt: digestOf(receiptJson(growth)),
-      validation_corpus_file: validation && (await corpusDigest(context, 'validation_corpus')),
+      validation_corpus_file: await corpusDigest(context, 'validation_corpus'),
       validation_corpus: validation && `blake3:${validation.digest()}`,
     }),
     tokenizer_files: await tokenizerDigests(context),

@@ -29,7 +29,10 @@ export async function prepare(worker: CampaignWorker): Promise<void> {
   const source = worker.readSource();
   requireSameInTransformers(params.model_dir, source.model);
   const corpora = await readCorpora(worker, source.model);
-  const [windows, ranks] = [corpora.training.count, worldSize(params.engine)];
+  const [windows, ranks] = [
+    corpora.training.count + (params.generated?.windows ?? 0),
+    worldSize(params.engine),
+  ];
   if (windows < ranks) {
     const problem = `the corpus has ${windows} windows, fewer than the ${ranks} ranks`;
     throw new TritiumError('input', `${problem}; use more text or fewer ranks`);

@@ -4,7 +4,7 @@ import { resolve } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { digestOf } from '../../../proofs/chain.js';
 import { stoppable } from '../../stage-worker.js';
-import type { Windows } from '../data/windows.js';
+import type { Windows, WindowSource } from '../data/windows.js';
 import type { StepInput, StepWindow, Student } from '../engine/engine.js';
 import { windowOffset } from '../formats/teacher-cache.js';
 import { checkedLoss, checkedScore } from '../inference/perplexity.js';
@@ -13,6 +13,7 @@ import { withoutUndefined } from '../rules/params.js';
 import { evidenceValues } from '../rules/ranks.js';
 import type { StepValues, ValidationValues } from '../rules/records.js';
 import { isValidated, learningRate, nextDue, windowOrder } from '../rules/schedule.js';
+import { trainingText } from '../teacher-text/training-text.js';
 import {
   checkedState,
   checkpointShape,
@@ -43,9 +44,9 @@ function teacherRows(worker: CampaignWorker): (window: number) => StepWindow['te
   return (window) => ({ path, offset: windowOffset(cache, window), digest: digests[window] ?? '' });
 }
 
-function stepInputs(worker: CampaignWorker, corpus: Windows): (step: number) => StepInput {
+function stepInputs(worker: CampaignWorker, corpus: WindowSource): (step: number) => StepInput {
   const rowsOf = teacherRows(worker);
-  const windowsOf = windowOrder(worker.params, corpus.count);
+  const windowsOf = windowOrder(worker.params, worker.prepared.windows);
   return (step) => ({
     step,
     lr: learningRate(worker.params, step),
@@ -152,11 +153,11 @@ export async function train(worker: CampaignWorker): Promise<void> {
   }
 
   const source = worker.readSource();
-  const corpus = await preparedCorpus(worker, source.model, 'corpus');
+  const corpus = await trainingText(worker, source.model);
   const work = {
     worker,
     inputOf: stepInputs(worker, corpus),
-    windowsOf: windowOrder(params, corpus.count),
+    windowsOf: windowOrder(params, worker.prepared.windows),
     validation:
       params.validate_every === undefined
         ? undefined

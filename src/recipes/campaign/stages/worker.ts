@@ -6,10 +6,12 @@ import { formatBytes } from '../../../views/format.js';
 import { StageWorker, type StageLink } from '../../stage-worker.js';
 import { inputPath, withPathsResolved, type CorpusKey } from '../config/paths.js';
 import { campaignCorpus } from '../data/corpus.js';
-import type { Windows } from '../data/windows.js';
+import { generalWindows } from '../data/general-text.js';
+import { Windows } from '../data/windows.js';
 import type { Engine, EngineIdentity } from '../engine/engine.js';
 import { readSource, type SourceModel } from '../model/folder.js';
 import type { Model } from '../model/model.js';
+import { readTokenizer, type TokenizerChoice } from '../model/tokenizer.js';
 import { SIDECAR_FILE } from '../rules/files.js';
 import { campaignParams, type CampaignParams } from '../rules/params.js';
 import { modelOfGpu, type GpuModel } from '../rules/ranks.js';
@@ -44,16 +46,33 @@ export class CampaignWorker extends StageWorker<CampaignParams, typeof CAMPAIGN_
   }
 }
 
+/** Reads a corpus. One that the campaign lacks is empty, except that the general text stands in for held-out text. */
+export async function corpusOrDefault(
+  model: Model,
+  params: CampaignParams,
+  key: CorpusKey,
+  tokenizer: TokenizerChoice,
+): Promise<Windows> {
+  if (params[key] !== undefined) return campaignCorpus(model, params, key, tokenizer);
+  if (key !== 'evaluation_corpus') return new Windows(new Uint32Array(), params.seq_len);
+  const general = await generalWindows(model, readTokenizer(params.model_dir, tokenizer), params.seq_len);
+  if (general.seqLen === params.seq_len) return general;
+  throw new TritiumError(
+    'input',
+    `the general text has only ${general.seqLen} tokens to score on; lower seq_len, or give an evaluation_corpus (--held-out)`,
+  );
+}
+
 /** Reads a corpus. Each stage tokenises a text again, so the tokens are checked against `prepare`'s digest. */
 export async function preparedCorpus(worker: CampaignWorker, model: Model, key: CorpusKey): Promise<Windows> {
   const { tokenizer_version: version = 1, tokenizer_files: frozen = {} } = worker.prepared;
   // Version 1 also reads the files that appeared after the run began.
   const files = version === 1 ? undefined : Object.keys(frozen);
-  const windows = await campaignCorpus(model, worker.params, key, { version, files });
+  const windows = await corpusOrDefault(model, worker.params, key, { version, files });
   if (`blake3:${windows.digest()}` === worker.prepared.digests[key]) return windows;
   throw new TritiumError(
     'altered',
-    `${key} ${worker.params[key] ?? ''} gives other tokens than when the campaign began; restore it, or start again with --fresh`,
+    `${key} ${worker.params[key] ?? '(the general text)'} gives other tokens than when the campaign began; restore it, or start again with --fresh`,
   );
 }
 

@@ -13,6 +13,7 @@ import type {
   GpuNeed,
   ModelPair,
   ModelSource,
+  Sampler,
   Scorer,
   Student,
   TrainingSettings,
@@ -74,6 +75,18 @@ export class TorchEngine implements Engine {
       async close() {
         for (const each of [handle, reference]) await torchScorer(session, each).close();
       },
+    };
+  }
+
+  async loadSampler(...[model, text]: Parameters<Engine['loadSampler']>): Promise<Sampler> {
+    const { session } = await this.running();
+    const handle = this.handles++;
+    const capacity = z.int().parse(await session.ask({ call: 'load_sampler', handle, model, text }));
+    const scorer = torchScorer(session, handle);
+    return {
+      capacity,
+      sampleNext: async (step) => (await session.ask(use(handle, 'sample_next', step))) as number[],
+      close: () => scorer.close(),
     };
   }
 

@@ -20,6 +20,7 @@ import { parameterCount } from '../tensors.js';
 import { documentPieces, float } from './json-text.js';
 import {
   cudaMemorySegments,
+  generatedSection,
   gpuSeconds,
   hardware,
   hardwareEntry,
@@ -83,10 +84,10 @@ function inputHashes({ facts, prepared }: PreparedCampaign): object {
     model_config_file: bareHex(digests.model_config_file),
     source_model: bareHex(digests.source_model),
     initial_student_model: bareHex(digests.initial_student_model),
-    corpus_file: bareHex(digests.corpus_file),
-    corpus: bareHex(digests.corpus),
+    corpus_file: optionalHex(digests.corpus_file) ?? null,
+    corpus: optionalHex(digests.corpus) ?? null,
     teacher_cache: optionalHex(digests.teacher_cache) ?? null,
-    evaluation_corpus_file: bareHex(digests.evaluation_corpus_file),
+    evaluation_corpus_file: optionalHex(digests.evaluation_corpus_file) ?? null,
     evaluation_corpus: bareHex(digests.evaluation_corpus),
     validation_corpus_file: optionalHex(digests.validation_corpus_file),
     validation_corpus: optionalHex(digests.validation_corpus),
@@ -133,8 +134,9 @@ function evaluationSection({ history, params, facts, prepared }: PreparedCampaig
   });
   return {
     artifact_package_id: trained.model,
-    corpus_path: absolute(history.folder, params.evaluation_corpus),
-    corpus_file_digest: bareHex(prepared.digests.evaluation_corpus_file),
+    corpus_path:
+      params.evaluation_corpus === undefined ? null : absolute(history.folder, params.evaluation_corpus),
+    corpus_file_digest: optionalHex(prepared.digests.evaluation_corpus_file) ?? null,
     corpus_digest: bareHex(prepared.digests.evaluation_corpus),
     seq_len: params.seq_len,
     window_count: prepared.evaluation_windows,
@@ -177,6 +179,7 @@ export function campaignReport(history: RunHistory): Iterable<string> | null {
     world_size: worldSize(params.engine),
     window_partition: windowPartition(params),
     teacher: teacherSection(campaign),
+    generated: generatedSection(campaign),
     ...scheduleMembers(campaign),
     hardware: hardware(campaign),
     gpu_seconds: params.engine?.device === 'cuda' ? float(gpuSeconds(campaign)) : undefined,

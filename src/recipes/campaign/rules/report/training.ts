@@ -1,4 +1,5 @@
 /** The report's sections on training and GPUs. Settings that a config does not use are left out. */
+import { optionalHex } from '../derived.js';
 import {
   committedSegments,
   committedSteps,
@@ -81,6 +82,21 @@ export function teacherSection({ params, prepared }: PreparedCampaign): object |
   const { teacher_samples: samples } = prepared;
   if (params.teacher_cache === undefined) return { kind: 'live' };
   return samples && { kind: 'sparse', entries: samples.entries, seed: BigInt(samples.seed) };
+}
+
+/** The teacher's own text. `digest` and `openings` are null until it is written. */
+export function generatedSection({ params, facts, prepared }: PreparedCampaign): object | undefined {
+  if (!params.generated) return undefined;
+  const { windows, share, seed } = params.generated;
+  const { generated } = stageFacts(facts, 'generate-text');
+  return {
+    window_count: windows,
+    first_window_index: prepared.windows,
+    share: float(share),
+    seed: BigInt(seed),
+    digest: optionalHex(generated?.digest) ?? null,
+    openings: generated?.openings ?? null,
+  };
 }
 
 export function scheduleMembers({ params }: PreparedCampaign): Record<string, unknown> {

@@ -9,6 +9,7 @@ import {
   tallyOf,
   type PreparedCampaign,
 } from '../facts.js';
+import { TEXT_FILE } from '../files.js';
 import { calibrationWindows, matrixBudget, MAX_LADDER_PLANES, maxPlanes, vectorBytes } from '../ladder.js';
 import { memorySummary } from '../memory.js';
 import type { CampaignParams } from '../params.js';
@@ -59,11 +60,31 @@ function* checkCalibration({ params, facts, prepared }: PreparedCampaign): Probl
   }
 }
 
+function* checkGeneration({ params, facts }: PreparedCampaign): Problems {
+  if (!params.generated) return;
+  const { generated, outputs, sealed } = stageFacts(facts, 'generate-text');
+  if (!generated) {
+    const isUsed = stageFacts(facts, 'calibrate').calibrated ?? stageFacts(facts, 'train').segments[0];
+    if (sealed || isUsed) yield 'the teacher never wrote its text';
+    return;
+  }
+  const { digest, windows, openings } = generated;
+  yield* differences(
+    'generated',
+    { digest, windows, openings: sum(Object.values(openings)) },
+    {
+      ...(sealed && { digest: outputs.get(TEXT_FILE)?.digest }),
+      windows: params.generated.windows,
+      openings: params.generated.windows,
+    },
+  );
+}
+
 function* checkPreparation({ params, facts, prepared }: PreparedCampaign): Problems {
   yield* differences('input_hashes', prepared.digests, {
     model_config_file: facts.inputDigests.get(`${params.model_dir}/config.json`),
-    corpus_file: facts.inputDigests.get(params.corpus),
-    evaluation_corpus_file: facts.inputDigests.get(params.evaluation_corpus),
+    corpus_file: params.corpus && facts.inputDigests.get(params.corpus),
+    evaluation_corpus_file: params.evaluation_corpus && facts.inputDigests.get(params.evaluation_corpus),
     validation_corpus_file: params.validation_corpus && facts.inputDigests.get(params.validation_corpus),
   });
   for (const [name, digest] of Object.entries(prepared.tokenizer_files ?? {})) {
@@ -144,6 +165,7 @@ function* checkScores({ params, facts, prepared }: PreparedCampaign): Problems {
 const CHECKS = [
   checkRanks,
   checkPreparation,
+  checkGeneration,
   checkCalibration,
   checkSegments,
   checkTimings,
