@@ -43,7 +43,7 @@ export const campaign: Recipe = {
     },
     {
       path: 'campaign score',
-      description: 'print the perplexity of a model, its naive quantisation or an artifact',
+      description: "print a model's perplexity, and how close it is to another",
       load: () => import('./commands/score.js'),
     },
     { path: 'campaign stage', load: () => import('./commands/stage.js') },

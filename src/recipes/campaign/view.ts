@@ -5,6 +5,7 @@ import { html, type Markup } from '../../views/report/html.js';
 import { meter, table, type Fact, type ReportedRun } from '../../views/report/parts.js';
 import type { RecipeView } from '../recipe.js';
 import { studentShape } from './rules/derived.js';
+import { closenessCells, closenessOn, COMPARED_TEXTS } from './rules/comparison.js';
 import { SCORING_STAGES } from './rules/facts.js';
 import { bitsPerWeight } from './rules/ladder.js';
 import type { CampaignRecord, Evaluation, RecordKind } from './rules/records.js';
@@ -19,6 +20,10 @@ function campaignResults(records: readonly StageRecord[]) {
   return {
     scores: Object.keys(SCORING_STAGES).flatMap((name) => latestScore(name) ?? []),
     source: latestScore('source-fp'),
+    compared: COMPARED_TEXTS.flatMap((text) => {
+      const figures = closenessOn(text, ofKind('comparison'));
+      return figures ? [{ text, figures }] : [];
+    }),
     hubModel: prepared?.hub_model,
     artifactBytes: artifact?.physical_bytes,
     bitsPerWeight: prepared && tensorBytes ? bitsPerWeight(tensorBytes, studentShape(prepared)) : undefined,
@@ -51,8 +56,25 @@ function headline({ history }: ReportedRun): Fact[] {
     : [...metrics, { name: 'Bits a weight', value: decimals(bitsPerWeight, 2) }];
 }
 
+const TEXTS = { 'held-out': 'Held-out text', general: 'General text' };
+
+function comparisonTable({
+  compared,
+  artifactBytes,
+}: ReturnType<typeof campaignResults>): Markup | undefined {
+  if (compared.length === 0) return undefined;
+  const size = artifactBytes !== undefined && formatBytes(artifactBytes);
+  const rows = compared.map(({ text, figures }) => [TEXTS[text], ...closenessCells(figures), size]);
+  return table(
+    ['Against the source', 'KL divergence', 'Top-1 agreement', 'Perplexity', 'File'],
+    rows,
+    'figures',
+  );
+}
+
 function results({ history }: ReportedRun): Markup | undefined {
-  const { scores, source, hubModel, artifactBytes, bitsPerWeight } = campaignResults(history.results);
+  const found = campaignResults(history.results);
+  const { scores, source, hubModel, artifactBytes, bitsPerWeight } = found;
   const [first] = scores;
   if (!first) return undefined;
   const worst = Math.max(...scores.map(({ perplexity }) => perplexity));
@@ -68,7 +90,12 @@ function results({ history }: ReportedRun): Markup | undefined {
       On ${decimals(first.token_count, 0)} held-out tokens. Lower is better, and the bars are logarithmic.
       ${artifactBytes !== undefined && `The artifact takes ${formatBytes(artifactBytes)}${bits}.`}
       ${hubModel && `The source is ${hubModel.name}, at commit ${hubModel.commit}.`}
-    </p>`;
+    </p>
+    ${comparisonTable(found)}`;
 }
 
-export const campaignView: RecipeView = { resultKinds: ['prepared', 'score', 'artifact'], headline, results };
+export const campaignView: RecipeView = {
+  resultKinds: ['prepared', 'score', 'artifact', 'comparison'],
+  headline,
+  results,
+};

@@ -6,6 +6,7 @@ import { formatBytes, printable } from '../../../views/format.js';
 import { ProgressView } from '../../../views/progress.js';
 import type { OnProgress } from '../data/teacher-cache.js';
 import type { OnDownload } from '../model/hub.js';
+import { closenessCells, type Closeness } from '../rules/comparison.js';
 
 const view = new ProgressView(process.stderr);
 
@@ -53,6 +54,7 @@ interface Outcome {
     readonly bits_per_weight: number;
     readonly perplexity_over_source: number;
   };
+  readonly comparison?: Readonly<Record<'held_out' | 'general', Closeness | null>>;
 }
 
 /** Reads a completed report's last sections, skipping the step lists before them, which may be very long. */
@@ -68,7 +70,17 @@ export async function printReport(path: string): Promise<void> {
   process.stdout.write('\n');
 }
 
-export function outcomeText({ artifact, evaluation, quantisation }: Outcome): string {
+function comparisonLines({ held_out, general }: NonNullable<Outcome['comparison']>): string[] {
+  const row = (name: string, cells: readonly string[]) =>
+    `${name.padEnd(22)}${cells.map((cell) => cell.padStart(14)).join('')}`;
+  const texts = Object.entries({ 'held-out text': held_out, 'general text': general });
+  return [
+    row('against the source', ['KL divergence', 'top-1 agrees', 'perplexity']),
+    ...texts.flatMap(([name, figures]) => (figures ? [row(`  ${name}`, closenessCells(figures))] : [])),
+  ];
+}
+
+export function outcomeText({ artifact, evaluation, quantisation, comparison }: Outcome): string {
   const row = (name: string, perplexity: number) =>
     `  ${name.padEnd(20)}${perplexity.toFixed(2).padStart(14)}`;
   return [
@@ -82,6 +94,7 @@ export function outcomeText({ artifact, evaluation, quantisation }: Outcome): st
           `${quantisation.bits_per_weight.toFixed(2)} bits a weight, at ${quantisation.perplexity_over_source.toFixed(3)} times the source's perplexity`,
         ]
       : []),
+    ...(comparison ? comparisonLines(comparison) : []),
     `artifact  ${artifact.path} (${formatBytes(artifact.physical_bytes)})`,
     `package   ${artifact.package_id}`,
   ].join('\n');

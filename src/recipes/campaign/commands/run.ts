@@ -36,7 +36,7 @@ export async function loadCampaign(
   const { engine, environment } =
     chosen ?? announce(await selectCampaignEngine(campaign.config, folder, { fresh }));
   const frozen = fresh ? undefined : await frozenPlan(folder);
-  const submission = campaignSubmission(campaign, { fresh, engine, frozenInputs: frozen?.inputs });
+  const submission = campaignSubmission(campaign, { fresh, engine, frozen });
   return { submission, environment, report: campaign.paths.report.identity };
 }
 

@@ -22,12 +22,13 @@ async function score(model: string, options: Omit<ScoreRequest, 'model'> & Engin
 
 export const examples = [
   'campaign score whale/model.gguf --corpus held-out.txt --seq-len 512',
+  'campaign score Q4_K_M.gguf --against model/ --corpus held-out.txt --seq-len 512',
   'campaign score model/ --corpus held-out.txt --seq-len 512 --naive 2',
 ];
 
 export function define(command: Command): void {
   withEngineFlags(command)
-    .argument('<model>', 'a model folder, a hub name or an artifact')
+    .argument('<model>', 'a model folder, a hub name, an artifact or a stock GGUF')
     .requiredOption(
       '--corpus <file>',
       'JSON token ids; a text, JSONL, CSV or Parquet file; or a folder of those',
@@ -35,6 +36,10 @@ export function define(command: Command): void {
     )
     .option('--text-field <name>', TEXT_FIELD)
     .requiredOption('--seq-len <n>', 'tokens in a window', wholeNumberIn(2))
+    .option(
+      '--against <model>',
+      'also give KL divergence and top-1 agreement against this model, usually the source',
+    )
     .option('--naive <planes>', 'quantise the model to this many planes first, with no training', planes)
     .option('--key <name>', 'the list to use when the corpus is a JSON object (default: train_ids)')
     .option('--tokenizer <model>', "read the corpus as text, with this model's tokenizer")

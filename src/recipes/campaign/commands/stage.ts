@@ -7,6 +7,7 @@ import { withEngine } from '../engine/choice.js';
 import type { StageName } from '../rules/facts.js';
 import { campaignParams } from '../rules/params.js';
 import { calibrate } from '../stages/calibrate.js';
+import { compare } from '../stages/compare.js';
 import { exportArtifact } from '../stages/export.js';
 import { generateTeacherText } from '../stages/generate-text.js';
 import { prepare } from '../stages/prepare.js';
@@ -25,6 +26,7 @@ const STAGES: Readonly<Record<StageName, (worker: CampaignWorker) => Promise<voi
   train,
   export: exportArtifact,
   'score-artifact': scoreArtifact,
+  compare,
 };
 
 async function stage(name: string): Promise<void> {

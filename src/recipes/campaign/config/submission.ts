@@ -2,7 +2,12 @@
 import { existsSync, statSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
-import { stageWithDefaults, type FrozenStage, type Submission } from '../../../events/frozen-plan.js';
+import {
+  stageWithDefaults,
+  type FrozenPlan,
+  type FrozenStage,
+  type Submission,
+} from '../../../events/frozen-plan.js';
 import { chosenExecutors, type ChosenExecutor } from '../../../executors/index.js';
 import { frozenWeightFiles } from '../../../models/weight-files.js';
 import { NO_BUDGET } from '../../../plan/budget-schema.js';
@@ -135,7 +140,10 @@ function buildStages(
   params: CampaignParams,
   inputs: string[],
   executor: ChosenExecutor | undefined,
+  frozen: FrozenPlan | undefined,
 ): FrozenStage[] {
+  // A run that was frozen without this stage stays so, or its unchanged config would count as an amendment.
+  const compares = frozen?.stages.some(({ name }) => name === 'compare') ?? true;
   const prepared = [SIDECAR_FILE, ...(params.teacher_cache === undefined ? [] : [WINDOW_DIGESTS_FILE])];
   const stages: Stage[] = [
     { name: 'prepare', outputs: prepared.map((path) => ({ path, atomic: false })) },
@@ -147,6 +155,7 @@ function buildStages(
     { name: 'train', keep: [MANIFEST_FILE], keep_checkpoints: params.keep_checkpoints },
     { name: 'export', outputs: [{ path: params.artifact, atomic: true }] },
     { name: 'score-artifact' },
+    ...(compares ? [{ name: 'compare' as const }] : []),
   ];
   return stages.map((stage, index) => {
     const previous = stages[index - 1]?.name;
@@ -163,13 +172,13 @@ interface SubmissionOptions {
   readonly fresh?: boolean;
   /** The result of `selectCampaignEngine`. */
   readonly engine?: TorchChoice;
-  /** The inputs of the run that is being resumed. */
-  readonly frozenInputs?: readonly string[];
+  /** The plan of the run that is being resumed. */
+  readonly frozen?: FrozenPlan;
 }
 
 export function campaignSubmission(
   campaign: CampaignFile,
-  { fresh = false, engine, frozenInputs }: SubmissionOptions = {},
+  { fresh = false, engine, frozen }: SubmissionOptions = {},
 ): Submission {
   const { configPath, config, paths } = campaign;
   const folder = paths.checkpoint_dir.identity;
@@ -182,7 +191,7 @@ export function campaignSubmission(
   if ((fresh || !hasStarted) && !lockPaths(paths).some(isLocked)) checkInputsExist(campaign);
 
   const params = buildParams(campaign, engine);
-  const inputs = listInputs(params, paths, frozenInputs);
+  const inputs = listInputs(params, paths, frozen?.inputs);
   makeFolder(folder);
   makeFolder(dirname(paths.report.identity));
   return {
@@ -204,7 +213,7 @@ export function campaignSubmission(
       locks: [FOLDER_LOCK, lockBeside(params.report), lockBeside(params.artifact)],
       isolation: 'auto',
       services: [],
-      stages: buildStages(params, inputs, chosenExecutors(config)[0]),
+      stages: buildStages(params, inputs, chosenExecutors(config)[0], frozen),
     },
   };
 }

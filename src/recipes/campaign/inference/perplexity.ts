@@ -1,7 +1,8 @@
 /** Teacher-forced perplexity, one window at a time, so that scoring can be resumed. */
 import { TritiumError } from '../../../errors.js';
 import type { Windows } from '../data/windows.js';
-import type { Scorer } from '../engine/engine.js';
+import type { ModelPair, Scorer } from '../engine/engine.js';
+import type { WindowSums } from '../rules/comparison.js';
 import { computeScore, type Score } from '../rules/derived.js';
 import { sum } from '../rules/tensors.js';
 
@@ -41,4 +42,15 @@ export async function scoreWindows(scoring: Scoring): Promise<Score> {
     }
   }
   return checkedScore(losses, windows);
+}
+
+export async function compareWindow(pair: ModelPair, windows: Windows, index: number): Promise<WindowSums> {
+  const { loss, referenceLoss, divergence, agreements } = await pair.compareWindow(windows.at(index));
+  return {
+    token_count: windows.seqLen - 1,
+    negative_log_likelihood: checkedLoss(loss, index),
+    source_negative_log_likelihood: checkedLoss(referenceLoss, index),
+    kl_divergence: checkedLoss(divergence, index),
+    top1_agreements: agreements,
+  };
 }

@@ -9,7 +9,7 @@ import { readArtifact, type Artifact } from '../formats/artifact/read.js';
 import { MODEL_CONFIG_FILE } from './config.js';
 import { readModelFolder, type FloatModel } from './folder.js';
 import { locateModel, type OnDownload } from './hub.js';
-import type { TokenizerVersion } from './tokenizer-files.js';
+import { TOKENIZER_FILE, type TokenizerVersion } from './tokenizer-files.js';
 import { readTokenizer, Tokenizer } from './tokenizer.js';
 
 export type OpenedModel =
@@ -54,6 +54,11 @@ export async function findTokenizerFolder(
   if (other !== undefined) return locateModel(other, onDownload);
   if (opened.kind === 'folder') return opened.path;
   return opened.model.tokenizer ? undefined : findSourceModel(opened.path);
+}
+
+export function hasTokenizer(opened: OpenedModel): boolean {
+  if (opened.kind === 'folder') return existsSync(join(opened.path, TOKENIZER_FILE));
+  return opened.model.tokenizer !== undefined || findSourceModel(opened.path) !== undefined;
 }
 
 export function loadTokenizer(

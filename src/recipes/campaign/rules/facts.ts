@@ -30,6 +30,7 @@ interface StageFacts {
   calibrated?: CampaignRecord<'calibrated'>;
   artifact?: CampaignRecord<'artifact'>;
   tallies: Map<Evaluation, ScoreTally>;
+  comparisons: CampaignRecord<'comparison'>[];
   segments: Segment[];
   /** The step of each checkpoint that is neither pruned nor rewound, by the seq that saved it. */
   readonly checkpoints: Map<number, number>;
@@ -37,8 +38,8 @@ interface StageFacts {
   sealed: boolean;
   /** The stage finished in doubt, and an amendment that keeps it will seal it. */
   held?: boolean;
-  /** The tallies when the stage's inputs were last seen unchanged. */
-  checked?: Map<Evaluation, ScoreTally>;
+  /** The scores when the stage's inputs were last seen unchanged. */
+  checked?: Pick<StageFacts, 'tallies' | 'comparisons'>;
 }
 
 interface CampaignFacts {
@@ -61,7 +62,13 @@ export const SCORING_STAGES = {
 } as const satisfies Record<Evaluation, string>;
 
 export type StageName =
-  'prepare' | 'generate-text' | 'calibrate' | 'train' | 'export' | (typeof SCORING_STAGES)[Evaluation];
+  | 'prepare'
+  | 'generate-text'
+  | 'calibrate'
+  | 'train'
+  | 'export'
+  | 'compare'
+  | (typeof SCORING_STAGES)[Evaluation];
 
 function getOrCreate<Key, Value>(map: Map<Key, Value>, key: Key, empty: () => Value): Value {
   const value = map.get(key) ?? empty();
@@ -72,6 +79,7 @@ function getOrCreate<Key, Value>(map: Map<Key, Value>, key: Key, empty: () => Va
 export function stageFacts(facts: CampaignFacts, name: string): StageFacts {
   return getOrCreate(facts.stages, name, () => ({
     tallies: new Map(),
+    comparisons: [],
     segments: [],
     checkpoints: new Map(),
     outputs: new Map(),
@@ -104,6 +112,7 @@ function addRecord(facts: CampaignFacts, { data: record }: LedgerEvent<'stage.re
   if (kind === 'generated') stage.generated = data;
   if (kind === 'calibrated') stage.calibrated = data;
   if (kind === 'artifact') stage.artifact = data;
+  if (kind === 'comparison') stage.comparisons.push(data);
   if (kind === 'score') tally(data.evaluation).score = data;
   if (kind === 'segment') {
     stage.segments.push({
@@ -181,7 +190,7 @@ function evolve(facts: CampaignFacts, event: LedgerEvent): void {
     case 'launch.started':
     case 'launch.checked': {
       const stage = stageFacts(facts, event.type === 'launch.started' ? event.data.name : event.data.stage);
-      stage.checked = structuredClone(stage.tallies);
+      stage.checked = { tallies: structuredClone(stage.tallies), comparisons: [...stage.comparisons] };
       break;
     }
     case 'stage.held':
@@ -194,7 +203,7 @@ function evolve(facts: CampaignFacts, event: LedgerEvent): void {
     }
     case 'doubt.discarded': {
       const stage = stageFacts(facts, event.data.stage);
-      Object.assign(stage, { held: false, tallies: stage.checked ?? stage.tallies });
+      Object.assign(stage, { held: false }, stage.checked);
       stage.outputs.clear();
       break;
     }

@@ -101,6 +101,19 @@ export const CAMPAIGN_RECORDS = {
     negative_log_likelihood: magnitude,
     perplexity: z.number().positive(),
   }),
+  /** The artifact and its source have run on one window of a text, whose tokens have the digest `corpus`. */
+  comparison: object({
+    text: z.enum(['held-out', 'general']),
+    corpus: blake3,
+    window_count: positive,
+    index: count,
+    /** The rest are sums over these tokens. */
+    token_count: positive,
+    negative_log_likelihood: magnitude,
+    source_negative_log_likelihood: magnitude,
+    kl_divergence: magnitude,
+    top1_agreements: count,
+  }),
   /** The artifact is published. `provenance` is what the file itself says. */
   artifact: object({
     package_id: z.string().regex(/^trp1_[0-9a-f]{64}$/),

@@ -63,12 +63,17 @@ export async function scoreCalibrated(worker: CampaignWorker): Promise<void> {
   await score(worker, { evaluation: 'calibrated', identity, model: source.model, weights });
 }
 
-export async function scoreArtifact(worker: CampaignWorker): Promise<void> {
+/** Opens the artifact, if it still has the bytes that `export` recorded. */
+export async function exportedModel(worker: CampaignWorker): Promise<{ identity: string; model: Model }> {
   const path = worker.params.artifact;
   const identity = worker.resultOf('export', 'artifact').package_id;
   if ((await packageId(path)) !== identity) {
     throw new TritiumError('altered', `artifact ${path} has changed since it was exported; restore it`);
   }
-  const model = readArtifact(path);
+  return { identity, model: readArtifact(path) };
+}
+
+export async function scoreArtifact(worker: CampaignWorker): Promise<void> {
+  const { identity, model } = await exportedModel(worker);
   await score(worker, { evaluation: 'training-salt-artifact', identity, model, weights: modelSource(model) });
 }

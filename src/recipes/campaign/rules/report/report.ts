@@ -1,6 +1,7 @@
 /** Builds the JSON report from events alone. `verify` rebuilds and compares it, so new bytes need a new schema. */
 import { bareHex } from '../../../../proofs/chain.js';
 import type { RunHistory } from '../../../recipe.js';
+import { closenessOn, type ComparedText } from '../comparison.js';
 import { bareHexes, NAIVE_METHOD, optionalHex, studentShape } from '../derived.js';
 import {
   campaignFacts,
@@ -160,6 +161,21 @@ function evaluationSection({ history, params, facts, prepared }: PreparedCampaig
   };
 }
 
+/** Only a plan with the `compare` stage has this section. A text is null until all its windows are compared. */
+function comparisonSection({ history, facts }: PreparedCampaign): object | undefined {
+  if (!history.plan.stages.some(({ name }) => name === 'compare')) return undefined;
+  const { comparisons } = stageFacts(facts, 'compare');
+  const textSection = (text: ComparedText): object | null => {
+    const [figures, first] = [closenessOn(text, comparisons), comparisons.find((each) => each.text === text)];
+    if (!figures || !first) return null;
+    const { token_count, ...means } = figures;
+    const floats = Object.entries(means).map(([key, value]) => [key, float(value)] as const);
+    const corpus = { corpus_digest: bareHex(first.corpus), window_count: first.window_count, token_count };
+    return { ...corpus, ...Object.fromEntries(floats) };
+  };
+  return { held_out: textSection('held-out'), general: textSection('general') };
+}
+
 export function campaignReport(history: RunHistory): Iterable<string> | null {
   const facts = campaignFacts(history.events());
   const { prepared } = stageFacts(facts, 'prepare');
@@ -209,5 +225,6 @@ export function campaignReport(history: RunHistory): Iterable<string> | null {
     artifact: evaluation ? artifactSection(campaign, artifact) : null,
     evaluation: evaluation ?? null,
     quantisation: quantisationSection(campaign),
+    comparison: comparisonSection(campaign),
   });
 }

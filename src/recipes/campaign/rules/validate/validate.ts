@@ -15,6 +15,7 @@ import { memorySummary } from '../memory.js';
 import type { CampaignParams } from '../params.js';
 import type { Evaluation } from '../records.js';
 import { matricesOf, matrixLengths, sum } from '../tensors.js';
+import { checkComparison } from './comparison.js';
 import {
   checkRanks,
   checkSegments,
@@ -172,6 +173,7 @@ const CHECKS = [
   checkValidations,
   checkArtifact,
   checkScores,
+  checkComparison,
 ];
 
 export function validateCampaign(history: RunHistory): string[] {

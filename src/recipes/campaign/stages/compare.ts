@@ -1,0 +1,64 @@
+/** The `compare` stage: runs the artifact beside its source, on the held-out text and on the general text. */
+import { TritiumError } from '../../../errors.js';
+import { generalWindows } from '../data/general-text.js';
+import type { Windows } from '../data/windows.js';
+import type { ModelPair } from '../engine/engine.js';
+import { compareWindow } from '../inference/perplexity.js';
+import { modelSource, type Model } from '../model/model.js';
+import { readTokenizer } from '../model/tokenizer.js';
+import type { ComparedText } from '../rules/comparison.js';
+import { sum } from '../rules/tensors.js';
+import { exportedModel } from './score.js';
+import { preparedCorpus, type CampaignWorker } from './worker.js';
+
+/** A campaign on token ids needs no tokenizer, so a missing or unusable one only leaves this text out. */
+async function readGeneralText(
+  { params, prepared }: CampaignWorker,
+  model: Model,
+): Promise<Windows | undefined> {
+  const files = prepared.tokenizer_files && Object.keys(prepared.tokenizer_files);
+  try {
+    return await generalWindows(model, readTokenizer(params.model_dir, { files }), params.seq_len);
+  } catch (error) {
+    if (!(error instanceof TritiumError && error.kind === 'input')) throw error;
+    console.error(`the general text is not scored: ${error.message}`);
+    return undefined;
+  }
+}
+
+async function readTexts(worker: CampaignWorker, model: Model): Promise<Map<ComparedText, Windows>> {
+  const texts = new Map<ComparedText, Windows>();
+  if (worker.params.evaluation_corpus !== undefined)
+    texts.set('held-out', await preparedCorpus(worker, model, 'evaluation_corpus'));
+  const general = await readGeneralText(worker, model);
+  return general ? texts.set('general', general) : texts;
+}
+
+async function compareOn(worker: CampaignWorker, pair: ModelPair, texts: Map<ComparedText, Windows>) {
+  const known = worker.records('comparison');
+  const total = sum([...texts.values()].map(({ count }) => count));
+  let done = known.length;
+  for (const [text, windows] of texts) {
+    const corpus = `blake3:${windows.digest()}`;
+    const earlier = known.filter((record) => record.text === text);
+    if (earlier.some((record) => record.corpus !== corpus)) {
+      throw new TritiumError(
+        'altered',
+        `the ${text} text gives other tokens than when this stage began; restore the model's tokenizer`,
+      );
+    }
+    for (let index = earlier.length; index < windows.count; index++) {
+      const sums = await compareWindow(pair, windows, index);
+      worker.record('comparison', { text, corpus, window_count: windows.count, index, ...sums });
+      worker.progress(++done, total, 'window');
+    }
+  }
+}
+
+export async function compare(worker: CampaignWorker): Promise<void> {
+  const { model: source } = worker.readSource();
+  const texts = await readTexts(worker, source);
+  const { model } = await exportedModel(worker);
+  const pair = await worker.engine.loadPair(modelSource(model), modelSource(source));
+  await compareOn(worker, pair, texts).finally(() => pair.close());
+}
