@@ -38,6 +38,7 @@ const COMMANDS: Readonly<Record<string, readonly CommandEntry[]>> = {
     logs: 'print the output of a stage or service',
     runs: 'list runs with their parameters and last metrics, sorted and filtered',
     diff: 'show how two runs differ: parameters, sources, packages and results',
+    ui: 'serve a live page of every run, for a browser',
     report: 'write an HTML report of a run, or compare several',
     metrics: "print a run's metrics as CSV, one row per step",
   }),

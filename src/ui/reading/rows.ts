@@ -1,0 +1,27 @@
+/** The rows of every run. A row is made again only when its run has a new event, or may be running. */
+import { runFacts } from '../../client/run-facts.js';
+import { memberRows, runRow, type RunRow } from '../../projections/comparing/rows.js';
+import { openAttempt, type RunState } from '../../projections/run/state.js';
+import type { Follower } from './follower.js';
+
+interface Known {
+  readonly version: string;
+  own?: readonly RunRow[];
+  members?: readonly RunRow[];
+}
+
+export class Rows {
+  private readonly known = new Map<string, Known>();
+
+  constructor(private readonly ledger: Follower) {}
+
+  readonly of = (run: RunState, withMembers: boolean): readonly RunRow[] => {
+    const { ledger } = this;
+    const version = `${ledger.epoch} ${run.events}`;
+    let known = this.known.get(run.id);
+    if (known?.version !== version || openAttempt(run) || run.launches.size > 0)
+      this.known.set(run.id, (known = { version }));
+    if (withMembers) return (known.members ??= memberRows(runFacts(ledger.home, ledger.store, run)));
+    return (known.own ??= [runRow(runFacts(ledger.home, ledger.store, run))]);
+  };
+}
