@@ -24,6 +24,7 @@
         'kernels/tuned.cc',
         'model/architecture.cc',
         'model/attention.cc',
+        'model/batch_sampler.cc',
         'model/decoder.cc',
         'model/fixed_model.cc',
         'model/forward.cc',

@@ -24,6 +24,7 @@ Napi::Value createEngine(const Call& call) {
 
 Napi::Value closeModel(const Call& call) {
   return startOnModel(call, [](Processor&, Model& model) {
+    model.batch.reset();
     model.fixed.reset();
     model.training.reset();
     model.calibrating.reset();
@@ -52,6 +53,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object exports) {
   add("predict", predict);
   add("sample", sample);
   add("logitsAfter", logitsAfter);
+  add("sampleNext", sampleNext);
   add("step", step);
   add("save", save);
   add("restore", restore);

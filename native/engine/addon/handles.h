@@ -7,6 +7,7 @@
 #include "addon/argument.h"
 #include "addon/job.h"
 #include "calibration/calibrator.h"
+#include "model/batch_sampler.h"
 #include "model/fixed_model.h"
 #include "training/student.h"
 
@@ -29,6 +30,8 @@ struct Engine {
 struct Model {
   std::shared_ptr<Engine> engine;
   std::unique_ptr<FixedModel> fixed;
+  // The batch that `fixed` is continuing, if any.
+  std::unique_ptr<BatchSampler> batch;
   std::unique_ptr<Student> training;
   std::unique_ptr<Calibrator> calibrating;
 

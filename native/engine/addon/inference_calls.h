@@ -6,9 +6,12 @@
 #include "addon/handles.h"
 #include "addon/parse.h"
 #include "model/inference.h"
+#include "support/failure.h"
 
 namespace tritium {
 namespace {
+
+constexpr size_t kMaxPositions = size_t{1} << 24;
 
 Job::Reply numberReply(double number) {
   return [number](Napi::Env env) { return Napi::Number::New(env, number); };
@@ -75,6 +78,28 @@ Napi::Value logitsAfter(const Call& call) {
     return Job::Reply([logits = model.fixed->logitsAfter(tokens)](Napi::Env env) {
       Napi::Float32Array reply = Napi::Float32Array::New(env, logits.size());
       std::ranges::copy(logits, reply.Data());
+      return reply;
+    });
+  });
+}
+
+Napi::Value sampleNext(const Call& call) {
+  const Argument step(call[1], "step");
+  const size_t length = Argument(call[2], "length").integer(1, kMaxPositions);
+  const size_t position = step["position"].integer(0, length - 1);
+  const auto tokens = parseTokens(step["tokens"]);
+  const auto draws = parseDraws(step["draws"]);
+  return startOnModel(call, [=](Processor& processor, Model& model) {
+    if (!model.fixed) throw std::logic_error("this model is closed, or is a student");
+    if (position == 0) {
+      // Freed first, since two caches may not fit.
+      model.batch.reset();
+      model.batch = std::make_unique<BatchSampler>(processor, model.decoder(), tokens.size(), length);
+    }
+    if (!model.batch) throw Failure::input("no batch has begun; start at position 0");
+    return Job::Reply([next = model.batch->sampleNext(position, tokens, draws)](Napi::Env env) {
+      Napi::Array reply = Napi::Array::New(env, next.size());
+      for (uint32_t window = 0; window < next.size(); ++window) reply[window] = next[window];
       return reply;
     });
   });
