@@ -1,6 +1,6 @@
 /** Hides secret values and obvious credentials in text, streams and files. */
 import { open } from 'node:fs/promises';
-import { MASK, maskTokens } from './credentials.js';
+import { MASK, maskTokens, type Span } from './credentials.js';
 
 /** A shorter value would match ordinary words and numbers. */
 export const MIN_SECRET_LENGTH = 6;
@@ -22,8 +22,34 @@ export function spellingsOf(values: readonly string[]): string[] {
     .sort((left, right) => right.length - left.length);
 }
 
+// eslint-disable-next-line no-control-regex -- these are what it looks for
+const COLOUR = /\x1b\[[\d;]*m/g;
+
+/** Finds a value within which the colour changes, as when `rich` highlights its digits. A reader sees it whole. */
+function colouredSpans(text: string, spelling: string): Span[] {
+  if (!text.includes('\x1b[')) return [];
+  const [plain, colours] = [text.replace(COLOUR, ''), text.matchAll(COLOUR)];
+  let [colour, skipped] = [colours.next().value, 0];
+  const inText = (index: number): number => {
+    for (; colour && colour.index <= index + skipped; colour = colours.next().value)
+      skipped += colour[0].length;
+    return index + skipped;
+  };
+  const spans: Span[] = [];
+  for (let at = 0; (at = plain.indexOf(spelling, at)) >= 0; at += spelling.length)
+    spans.push({ start: inText(at), end: inText(at + spelling.length - 1) + 1 });
+  return spans;
+}
+
+function maskSpelling(given: string, spelling: string): string {
+  const text = given.replaceAll(spelling, MASK);
+  const spans = colouredSpans(text, spelling);
+  const kept = spans.map(({ start }, index) => text.slice(spans[index - 1]?.end ?? 0, start));
+  return [...kept, text.slice(spans.at(-1)?.end ?? 0)].join(MASK);
+}
+
 function maskSpellings(spellings: readonly string[]): Mask {
-  return (text) => maskTokens(spellings.reduce((masked, each) => masked.replaceAll(each, MASK), text));
+  return (text) => maskTokens(spellings.reduce(maskSpelling, text));
 }
 
 export function maskOf(values: readonly string[]): Mask {
@@ -109,7 +135,7 @@ export class LiveMask {
 /** Writes asterisks over the values. The file keeps its length, so offsets into it still hold. */
 export async function overwriteSecrets(path: string, values: readonly string[]): Promise<void> {
   const spellings = spellingsOf(values).map((each) => Buffer.from(each));
-  const buffer = Buffer.alloc(READ_BYTES + (spellings[0]?.length ?? 0));
+  const buffer = Buffer.alloc(READ_BYTES + OVERLAP + (spellings[0]?.length ?? 0));
   const file = await open(path, 'r+');
   try {
     let hasWritten = false;
@@ -120,6 +146,13 @@ export async function overwriteSecrets(path: string, values: readonly string[]):
       for (const spelling of spellings) {
         for (let at = 0; (at = bytes.indexOf(spelling, at)) >= 0 && at < READ_BYTES; at += spelling.length) {
           bytes.fill('*', at, at + spelling.length);
+          hasFound = hasWritten = true;
+        }
+        const coloured = bytes.includes(0x1b)
+          ? colouredSpans(bytes.toString('latin1'), spelling.toString('latin1'))
+          : [];
+        for (const { start, end } of coloured) {
+          bytes.fill('*', start, end);
           hasFound = hasWritten = true;
         }
       }

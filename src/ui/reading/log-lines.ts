@@ -112,7 +112,7 @@ class LogReader {
     if (this.matches(text)) this.lines.push({ offset, text: printable(shortened(text, isFragment)) });
   }
 
-  /** A colour may begin within a secret, so the line is masked once more without its escapes. */
+  /** An escape may lie within a token, so the line is masked once more without its escapes. */
   private shown(bytes: string): string {
     const { secrets, isGrowing } = this.order;
     const settled =
