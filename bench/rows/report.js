@@ -1,16 +1,10 @@
 import { statSync } from 'node:fs';
 import { launchChromium, openReport } from '../../test/support/browser.js';
 import { measurement, megabytes, milliseconds, seconds } from '../support/measurements.js';
+import { noisyLossPlan } from '../support/large-ledger.js';
 import { median, metered, tritium } from '../support/timing.js';
 
 const ROUNDS = 21;
-
-/** Returns a plan that reports a noisy loss, which compresses no better than a real one. */
-function noisyLossPlan(steps) {
-  const line = String.raw`{\"type\":\"metric\",\"step\":%d,\"loss\":%.17g}\n`;
-  const program = `BEGIN { for (n = 1; n <= ${steps}; n++) printf "${line}", n, 1 + 40 / sqrt(n + 200) + rand() / 5 }`;
-  return { stages: { train: { run: `awk '${program}' >> "$TRITIUM_EVENTS"` } } };
-}
 
 /** Runs in the page: the time to go through every point and paint the chart again. */
 async function redrawMs(frame) {

@@ -1,4 +1,4 @@
-/** A home with a large ledger, which a real daemon writes once for all the rows that need it. */
+/** Homes with large ledgers. A real daemon writes the busy one once for all the rows that need it. */
 import { join } from 'node:path';
 import { until } from '../../test/support/sandbox.js';
 import { usageOf } from './timing.js';
@@ -42,4 +42,11 @@ async function write(box, events) {
 /** Returns the ledger's sandbox, path and event count, and the daemon's resource use for writing it. */
 export function largeLedger(bench, events) {
   return bench.shared(`ledger of ${events}`, (box) => write(box, events));
+}
+
+/** Returns a plan that reports a noisy loss, which compresses no better than a real one. */
+export function noisyLossPlan(steps) {
+  const line = String.raw`{\"type\":\"metric\",\"step\":%d,\"loss\":%.17g}\n`;
+  const program = `BEGIN { for (n = 1; n <= ${steps}; n++) printf "${line}", n, 1 + 40 / sqrt(n + 200) + rand() / 5 }`;
+  return { stages: { train: { run: `awk '${program}' >> "$TRITIUM_EVENTS"` } } };
 }
