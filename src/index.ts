@@ -1,5 +1,6 @@
 /** The public API: submit, follow and query. docs/library.md has an example. */
 export { verifyBundle, type BundleOptions } from './audit/bundle/verify.js';
+export type { Origin } from './audit/ancestry/origin.js';
 export type { Verification } from './audit/findings.js';
 export { Client, type FollowOptions, type SubmitOptions } from './client/client.js';
 export { findGarbage, findUnneededCopies, type GarbageQuery } from './client/find-garbage.js';

@@ -15,6 +15,7 @@ import { keyAt } from '../projections/run/keys.js';
 import type { LedgerState, RunState } from '../projections/run/state.js';
 import { assumedLiveness, statusOf, type RunStatus } from '../projections/status.js';
 import { AlteredEvent } from '../proofs/chain.js';
+import type { SubjectVerdict } from './subject/check.js';
 
 export interface Problem {
   readonly subject:
@@ -31,7 +32,8 @@ export interface Problem {
     | 'attestation'
     | 'selection'
     | 'report'
-    | 'folder';
+    | 'folder'
+    | 'subject';
   /** `unproven` is not a sign of tampering: something that was asked for could not be shown. */
   readonly kind: 'altered' | 'missing' | 'inconsistent' | 'unproven';
   readonly run: string | null;
@@ -111,6 +113,8 @@ export interface Verification {
   extends: number | null;
   /** For a bundle: how many events it holds in full, and the time on its last. */
   bundle: { events: number; as_of: number } | null;
+  /** With `--subject`, once the bundle itself has passed. */
+  subject?: SubjectVerdict;
   readonly witnesses: WitnessStatus[];
   readonly runs: RunVerdict[];
   readonly problems: Problem[];
@@ -283,7 +287,7 @@ const UNCHECKED_DESCRIPTIONS: Record<Unchecked['reason'], string> = {
 };
 
 /** Returns one sentence for each reason. */
-function describeUnchecked({ id, not_checked }: RunVerdict): string[] {
+export function describeUnchecked({ id, not_checked }: RunVerdict): string[] {
   return Object.entries(UNCHECKED_DESCRIPTIONS).flatMap(([reason, description]) => {
     const paths = not_checked.filter((each) => each.reason === reason).map(({ path }) => path);
     const named = paths.slice(0, MAX_PATHS_LISTED).map(displayPath);

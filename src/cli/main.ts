@@ -59,7 +59,7 @@ const COMMANDS: Readonly<Record<string, readonly CommandEntry[]>> = {
       'audit card': 'write a Hugging Face model card of a sealed output, from the ledger',
       'audit export': "write a run's history as one file that `verify` checks anywhere",
       'audit unpack': 'verify a bundle, then extract its files and its report',
-      'audit why': 'find a file in the ledger by its content, and show what it was made from',
+      'audit why': 'find a file in the ledger or a bundle by its content, and show what it was made from',
       'audit replay': 'repeat training steps or a deterministic stage, and compare digests',
       'audit replay-jailed': undefined,
       'audit looks': 'list every run that was given this content, under any name',

@@ -158,9 +158,10 @@ export class Client {
       include = [],
       omit = [],
       ancestors = [],
-    }: Partial<Pick<Request<'export'>, 'evidence' | 'include' | 'omit' | 'ancestors'>> = {},
+      left_out = [],
+    }: Partial<Omit<Request<'export'>, 'id' | 'verb' | 'run'>> = {},
   ): Promise<Results['export']> {
-    return this.call('export', () => ({ run, evidence, include, omit, ancestors }));
+    return this.call('export', () => ({ run, evidence, include, omit, ancestors, left_out }));
   }
 
   /** Replaces the given key, if it is the ledger's current one, and returns the key now in force. */

@@ -276,7 +276,12 @@ export const EVENT_DATA = {
   /** Recorded just before a `run.exported`. `files` is the blob that lists the evidence left out of that bundle. */
   'evidence.withheld': object({ files: digest }),
   /** A bundle ends in this event, so that a truncated one is detected. Each of its `ancestors` gets one just before. */
-  'run.exported': object({ evidence: z.boolean(), ancestors: z.array(runId).min(1).optional() }),
+  'run.exported': object({
+    evidence: z.boolean(),
+    ancestors: z.array(runId).min(1).optional(),
+    /** The run's ancestors that the bundle does not hold. */
+    left_out: z.array(runId).min(1).optional(),
+  }),
 } as const;
 
 export type EventType = keyof typeof EVENT_DATA;

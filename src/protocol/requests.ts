@@ -56,6 +56,7 @@ export const request = z.discriminatedUnion('verb', [
     omit: z.array(evidencePart).default([]),
     /** The runs that go into the bundle too, each with the stages whose files may. */
     ancestors: z.array(z.strictObject({ run: runId, stages: z.array(text) })).default([]),
+    left_out: z.array(runId).default([]),
   }),
   z.strictObject({ id, verb: z.literal('rotate'), retire: text, reason }),
   z.strictObject({ id, verb: z.literal('gc'), run: runId, keep_checkpoints: count }),

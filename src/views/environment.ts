@@ -5,7 +5,7 @@ import { counted } from './format.js';
 
 const SHORT_COMMIT = 12;
 
-function gitText({ commit, branch, dirty }: GitState): string {
+export function gitText({ commit, branch, dirty }: GitState): string {
   const state = dirty === null ? '' : `, ${dirty ? 'dirty' : 'clean'}`;
   return `commit ${commit.slice(0, SHORT_COMMIT)}${branch === null ? '' : ` on ${branch}`}${state}`;
 }

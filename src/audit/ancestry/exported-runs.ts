@@ -22,13 +22,14 @@ function hasTokenInPlan(store: EventStore, run: string): boolean {
   });
 }
 
-/** Returns the run's ancestors, newest first, and a notice for each that has to stay out. */
+/** Returns the ancestors that travel, newest first, the ids of the others, and a notice for each that has to stay out. */
 export function ancestorsToExport(
   store: EventStore,
   { runs }: LedgerState,
   { id }: RunState,
-): { ancestors: Ancestor[]; notices: string[] } {
-  if (runs.size === 1) return { ancestors: [], notices: [] };
+  areWanted: boolean,
+): { ancestors: Ancestor[]; left_out: string[]; notices: string[] } {
+  if (runs.size === 1) return { ancestors: [], left_out: [], notices: [] };
   const ancestry = Ancestry.ofLedger(store);
   const exported = ancestry.state.runs.get(id);
   const all = new Map<string, Ancestor>();
@@ -37,9 +38,11 @@ export function ancestorsToExport(
     if (ancestry.isStanding(seq)) ancestor.stages.unshift(stage);
     all.set(run, ancestor);
   }
-  const withTokens = [...all.values()].filter(({ run }) => hasTokenInPlan(store, run));
+  const withTokens = areWanted ? [...all.values()].filter(({ run }) => hasTokenInPlan(store, run)) : [];
+  const leftOut = areWanted ? withTokens : [...all.values()];
   return {
-    ancestors: [...all.values()].filter((each) => !withTokens.includes(each)),
+    ancestors: [...all.values()].filter((each) => !leftOut.includes(each)),
+    left_out: leftOut.map(({ run }) => run),
     notices: withTokens.map(
       ({ run, name }) =>
         `the ancestor ${name} (${run}) is left out, since its plan holds a token or password; revoke that, and export that run by itself`,

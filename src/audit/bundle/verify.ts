@@ -1,4 +1,5 @@
 /** `tritium verify BUNDLE`. It needs no home, daemon, network or native addon. */
+import { existsSync } from 'node:fs';
 import { TritiumError } from '../../errors.js';
 import { findRun } from '../../ledger/lookup.js';
 import { ownsItsFiles, type LedgerState, type RunState } from '../../projections/run/state.js';
@@ -11,12 +12,15 @@ import {
   emptyVerification,
   noteLostRuns,
   recordIdentity,
+  report,
   reportFailure,
   type RunVerdict,
   type Verification,
 } from '../findings.js';
 import { validateHistory } from '../run/report.js';
 import { reportRunWithoutFiles, type RunOptions } from '../run/verify.js';
+import { checkSubject } from '../subject/check.js';
+import { requireSubject } from '../subject/given.js';
 import {
   checkKeptHeads,
   checkPinnedKey,
@@ -28,7 +32,14 @@ import {
 import { recordsFrom, tallyWitnesses } from '../witnesses.js';
 import { verifyBundledFiles, verifyFilesIn, type BundleAudit, type HashedFile } from './evidence.js';
 import { alteredBundle, BundleFile } from './file.js';
-import { checkIntegrity, foldBundle, readHistory, withheldBy, type SignedBundle } from './history.js';
+import {
+  bundleHistory,
+  checkIntegrity,
+  foldBundle,
+  readHistory,
+  withheldBy,
+  type SignedBundle,
+} from './history.js';
 
 export interface BundleOptions extends RunOptions, TrustOptions {
   /** A file or folder that must be what the run sealed. */
@@ -109,6 +120,21 @@ async function checkRuns(
     throw bundle.altered(`it holds the file ${stray}, which is not evidence of the run`);
 }
 
+async function judgeSubject(
+  found: Verification,
+  file: BundleFile,
+  state: LedgerState,
+  options: BundleOptions & { readonly subject: string },
+): Promise<void> {
+  if (found.problems.some(({ kind }) => kind !== 'unproven')) return;
+  const { subject: path, key, policy, anchor = [] } = options;
+  const run = runInQuestion(file, state, options);
+  const ownFiles = [file.path, key ?? [], policy ?? [], anchor].flat().filter((each) => existsSync(each));
+  const { verdict, differences } = await checkSubject(bundleHistory(file), { path, run, ownFiles });
+  found.subject = verdict;
+  for (const difference of differences) report(found, { ...difference, subject: 'subject', run: run?.id });
+}
+
 async function checkBundle(
   found: Verification,
   file: BundleFile,
@@ -126,19 +152,27 @@ async function checkBundle(
   await checkRuns({ found, bundle: file, signed, state }, recipes, options);
 
   const isUnread = ({ evidence }: RunVerdict): boolean => evidence === 'not checked';
-  if (found.runs.some(isUnread)) {
+  if (options.subject !== undefined)
+    await judgeSubject(found, file, state, { ...options, subject: options.subject });
+  else if (found.runs.some(isUnread)) {
     const whose = found.runs.every(isUnread) ? '' : ' of the other runs';
     found.not_established.push(
       `No input, output or checkpoint${whose} was read: that takes --dir, or an export with --evidence.`,
     );
   }
+  const { last } = signed;
+  const leftOut = file.header.run !== null && last.type === 'run.exported' ? last.data.left_out : [];
+  for (const id of leftOut ?? [])
+    found.not_established.push(
+      `The run came from run ${id}, whose code, data, cost and looks this bundle leaves out.`,
+    );
   noteKeyHolderRisk(found);
   if (file.header.run !== null) {
     found.not_established.push(
       "Other runs are left out. Only the whole ledger (`audit export --all`) shows that the key's holder hid no other try, and no event of this run.",
     );
   }
-  found.not_established.push(`Nothing after ${new Date(signed.last.at).toISOString()} is shown.`);
+  found.not_established.push(`Nothing after ${new Date(last.at).toISOString()} is shown.`);
   return state;
 }
 
@@ -150,6 +184,7 @@ export async function verifyBundle(
 ): Promise<Verification> {
   const found = emptyVerification();
   const trust = readTrust(options);
+  if (options.subject !== undefined) requireSubject(options.subject);
   try {
     await BundleFile.with(path, async (file) => {
       const state = await checkBundle(found, file, trust, options);

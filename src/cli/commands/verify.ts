@@ -1,15 +1,19 @@
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
+import type { BundleOptions } from '../../audit/bundle/verify.js';
 import type { Verification } from '../../audit/findings.js';
 import type { VerifyOptions } from '../../audit/verify.js';
-import { EXIT_STATUS } from '../../errors.js';
+import { EXIT_STATUS, TritiumError } from '../../errors.js';
 import { Home } from '../../platform/home.js';
 import { printable } from '../../views/format.js';
+import { subjectView } from '../../views/audit/subject.js';
 import { verificationView } from '../../views/verification.js';
 import { printResult, withTrustFlags, type JsonFlag } from '../shared/io.js';
 
 /** Prints what a check found, and sets the exit status by it. */
 export function printVerdict(flags: JsonFlag, found: Verification): void {
-  printResult(flags, found, () => verificationView(found));
+  printResult(flags, found, () =>
+    found.subject ? subjectView(found, found.subject) : verificationView(found),
+  );
   const [first] = found.problems;
   if (!first) return;
   process.exitCode = EXIT_STATUS[first.kind === 'unproven' ? 'unestablished' : 'altered'];
@@ -17,7 +21,16 @@ export function printVerdict(flags: JsonFlag, found: Verification): void {
   if (!process.stdout.isTTY) process.stderr.write(`tritium: ${printable(first.message)}\n`);
 }
 
-async function verify(bundle: string | undefined, flags: VerifyOptions & JsonFlag): Promise<void> {
+async function verify(
+  bundle: string | undefined,
+  flags: VerifyOptions & BundleOptions & JsonFlag,
+): Promise<void> {
+  if (bundle === undefined && flags.subject !== undefined) {
+    throw new TritiumError(
+      'input',
+      '--subject is checked against a bundle; name one, or ask the home with `tritium audit why PATH`',
+    );
+  }
   // A bundle is checked without loading SQLite, which an install that ran no scripts does not have.
   const found =
     bundle === undefined
@@ -29,12 +42,19 @@ async function verify(bundle: string | undefined, flags: VerifyOptions & JsonFla
 export const examples = [
   'verify  # the ledger, and the files of every run',
   'verify --run tune',
+  'verify tune.bundle --key ledger.key --subject model/',
   'verify tune.bundle --key ledger.key --anchor monday.head',
 ];
 
 export function define(command: Command): void {
   withTrustFlags(command)
     .argument('[bundle]', "a file from `audit export`; by default the home's ledger")
+    .addOption(
+      new Option(
+        '--subject <path>',
+        'check that this file or folder, under any name, is what the run sealed',
+      ).conflicts('dir'),
+    )
     .option('--run <run>', "check this run's files only")
     .option('--dir <dir>', "where the run's folder is now")
     .option('--no-evidence', 'check only the ledger')

@@ -31,7 +31,7 @@ async function attestIfIntact(scope: Scope, run: RunState): Promise<string[]> {
 async function closingEvents(scope: Scope, run: RunState, request: Request<'export'>): Promise<Entry[]> {
   const { state, store, home } = scope.ledger;
   const { blobs } = store;
-  const { evidence } = request;
+  const { evidence, left_out } = request;
   const byId = new Map(request.ancestors.map(({ run: id, stages }) => [id, stages]));
   byId.delete(run.id);
   const runs = [...[...byId.keys()].map((id) => runById(scope, id)), run];
@@ -43,10 +43,13 @@ async function closingEvents(scope: Scope, run: RunState, request: Request<'expo
   });
   const values = runs.flatMap(({ id }) => secretValues(home, id));
   const withheld = evidence ? await withheldFiles(runs.map(exported), request, values) : [];
+  const ancestry = {
+    ...(byId.size > 0 && { ancestors: [...byId.keys()] }),
+    ...(left_out.length > 0 && { left_out }),
+  };
   return runs.flatMap(({ id }, index): Entry[] => {
     const files = withheld[index] ?? [];
-    const ancestors = id === run.id && byId.size > 0 ? { ancestors: [...byId.keys()] } : {};
-    const end: Entry = { run: id, type: 'run.exported', data: { evidence, ...ancestors } };
+    const end: Entry = { run: id, type: 'run.exported', data: { evidence, ...(id === run.id && ancestry) } };
     if (files.length === 0) return [end];
     return [{ run: id, type: 'evidence.withheld', data: { files: blobs.put(canonicalJson(files)) } }, end];
   });

@@ -32,7 +32,7 @@ export interface Measured extends Omit<Evidence, 'path'> {
 }
 
 export interface MeasureOptions extends WalkOptions {
-  readonly cache?: DigestCache;
+  readonly cache?: Pick<DigestCache, 'get' | 'remember' | 'save'>;
 }
 
 /** When a file's digest may first be cached. A ctime from the future is not waited for. */

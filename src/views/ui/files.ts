@@ -1,5 +1,5 @@
 /** A run's frozen sources, and its outputs with their ancestry. Each is a list beside the chosen file. */
-import type { Step } from '../../audit/lineage.js';
+import type { Step } from '../../audit/ancestry/ancestry.js';
 import { doubtCause } from '../../projections/run/doubt.js';
 import { pathOf, type OutputsAnswer, type Queries, type SourcesAnswer } from '../../ui/api.js';
 import { environmentText } from '../environment.js';

@@ -17,7 +17,7 @@ import { entryExists } from '../../../platform/files/paths.js';
 import { keyAt } from '../../../projections/run/keys.js';
 import { parseTreeHead } from '../../../proofs/tree-head.js';
 import { ContentStore } from '../../../store/content-store.js';
-import { ancestorLines, contentsLines } from '../../../views/export.js';
+import { ancestorLines, contentsLines } from '../../../views/audit/export.js';
 import { formatBytes, printable } from '../../../views/format.js';
 import { newPath, printResult, repeated, RUN, type JsonFlag } from '../../shared/io.js';
 
@@ -72,10 +72,11 @@ async function exportBundle(reference: string | undefined, flags: Flags): Promis
   const {
     state,
     ancestors = [],
+    left_out = [],
     notices = [],
   } = await withHeads(client.home, ({ store, replayed }) => {
     const found = reference === undefined ? null : findRun(replayed.state, reference);
-    return { state: found, ...(found && flags.ancestors && ancestorsToExport(store, replayed.state, found)) };
+    return { state: found, ...(found && ancestorsToExport(store, replayed.state, found, flags.ancestors)) };
   });
   const run = state?.id ?? null;
 
@@ -83,6 +84,7 @@ async function exportBundle(reference: string | undefined, flags: Flags): Promis
     evidence,
     include: include.map((path) => includedPath(path, state?.folder ?? '')),
     omit,
+    left_out,
     ancestors: ancestors.map(({ run: id, stages }) => ({ run: id, stages })),
   });
   for (const notice of [...notices, ...signed.notices]) process.stderr.write(`${printable(notice)}\n`);

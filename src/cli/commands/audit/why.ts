@@ -1,6 +1,11 @@
 import { statSync } from 'node:fs';
 import type { Command } from 'commander';
-import { lineageOf, type Lineage, type Occurrence, type Step } from '../../../audit/lineage.js';
+import { Ancestry } from '../../../audit/ancestry/ancestry.js';
+import { bundleHistory } from '../../../audit/bundle/history.js';
+import { verifyBundle } from '../../../audit/bundle/verify.js';
+import { lineageIn, lineageOf, type Lineage } from '../../../audit/lineage.js';
+import { checkSubject } from '../../../audit/subject/check.js';
+import type { TrustOptions } from '../../../audit/trust.js';
 import { expectedFailure, TritiumError } from '../../../errors.js';
 import { EvidenceScanner } from '../../../evidence/comparison.js';
 import { bothDigestsOf } from '../../../evidence/files.js';
@@ -10,17 +15,18 @@ import type { BlobSource } from '../../../ledger/blobs.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import type { WalkOptions } from '../../../platform/files/walk.js';
 import { DigestCache } from '../../../platform/hashing/digest-cache.js';
-import { measure } from '../../../platform/hashing/measure.js';
+import { measure, type MeasureOptions } from '../../../platform/hashing/measure.js';
 import { Home } from '../../../platform/home.js';
 import { isFolder, workingTree } from '../../../platform/run-folder.js';
-import { doubtCause } from '../../../projections/run/doubt.js';
 import { planOf } from '../../../projections/run/rules.js';
 import type { LedgerState } from '../../../projections/run/state.js';
-import { changeText, environmentText } from '../../../views/environment.js';
-import { joinLines } from '../../../views/format.js';
-import { commandText, indentedKeptWork, whereaboutsText } from '../../../views/phrases.js';
-import { table } from '../../../views/screen.js';
-import { printResult, type JsonFlag } from '../../shared/io.js';
+import { lineageView } from '../../../views/audit/lineage.js';
+import { printResult, withTrustFlags, type JsonFlag } from '../../shared/io.js';
+import { printVerdict } from '../verify.js';
+
+interface Flags extends JsonFlag, TrustOptions {
+  readonly bundle?: string;
+}
 
 /** Returns every digest under which the ledger may have stored this file or folder. */
 async function possibleDigests(given: string): Promise<string[]> {
@@ -41,21 +47,22 @@ async function possibleDigests(given: string): Promise<string[]> {
     { followLinks: false },
     { followLinks: true },
   ];
-  // The cache lets each file be read only once.
-  const cache = new DigestCache(':memory:');
+  // Each file is read only once. A `DigestCache` would need SQLite, which an auditor may not have built.
+  const known = new Map<string, string>();
+  const cache: MeasureOptions['cache'] = {
+    get: (file) => known.get(file),
+    remember: (file, _stats, digest) => void known.set(file, digest),
+    save: () => undefined,
+  };
   const digests = new Set<string>();
-  try {
-    for (const options of variants) {
-      const measured = await measure(path, { ...options, cache }).catch((error: unknown) => {
-        // If following links fails, as on a loop, no stored digest can have followed them.
-        if (!options.followLinks || expectedFailure(error) === undefined) throw error;
-      });
-      if (measured) digests.add(measured.digest);
-    }
-    return [...digests];
-  } finally {
-    cache.close();
+  for (const options of variants) {
+    const measured = await measure(path, { ...options, cache }).catch((error: unknown) => {
+      // If following links fails, as on a loop, no stored digest can have followed them.
+      if (!options.followLinks || expectedFailure(error) === undefined) throw error;
+    });
+    if (measured) digests.add(measured.digest);
   }
+  return [...digests];
 }
 
 /** Returns the digests of a folder under the filters of the runs that have it as `.`, or select from it by globs. */
@@ -77,80 +84,66 @@ async function filteredDigests(given: string, state: LedgerState, blobs: BlobSou
   }
 }
 
-const ROLES: Readonly<Record<Occurrence['as'], string>> = {
-  output: 'the sealed output',
-  'doubtful output': 'the unsealed output',
-  checkpoint: 'the checkpoint file',
-  input: 'the frozen input',
-  report: 'the report',
-};
-
-function stageLines(step: Step, all: ReadonlyMap<number, Step>): string[] {
-  const nameOf = (seq: number): string => all.get(seq)?.stage ?? `event ${seq}`;
-  const { command, needs, outputs, kept, doubt, environment } = step;
-  const original = all.get(step.reused ?? 0);
-  const action = step.chose === null ? ['ran', commandText(command)] : ['chose', step.chose];
-  return [
-    `stage ${step.stage} of run ${step.run_name} (${step.run}), event ${step.seq}, ${new Date(step.at).toISOString()}`,
-    ...table(
-      [
-        original
-          ? ['reused', `stage ${original.stage} of run ${original.run_name}, event ${original.seq}`]
-          : action,
-        ...(needs.length > 0 ? [['after', needs.map(nameOf).join(', ')]] : []),
-        ...(environment ? [['in', environmentText(environment)]] : []),
-        ...outputs.map(({ path, digest }) => [original ? 'copied' : 'made', `${path}  ${digest}`]),
-      ],
-      '  ',
-    ),
-    ...(environment?.changes ?? []).map((change) => `  ${changeText(change)}`),
-    ...kept.flatMap(indentedKeptWork),
-    ...(doubt
-      ? [
-          `  ${doubt.accepted ? 'accepted by an amendment' : 'in doubt'}: ${doubtCause(doubt.paths, doubt.reason, 'it')}, so ${doubt.paths.length > 0 ? 'it may not come from the frozen inputs' : 'its outputs may be incomplete'}`,
-        ]
-      : []),
-  ];
-}
-
-function lineageView(path: string, { sightings, steps }: Lineage): string {
-  const all = new Map(steps.map((step) => [step.seq, step]));
-  const inputs = steps.flatMap((step) =>
-    step.inputs.map(({ path: input, digest, made_by }) => {
-      const maker = all.get(made_by ?? 0);
-      return `  ${step.run_name}: ${input}  ${digest}${maker ? `  (made by stage ${maker.stage} of run ${maker.run_name})` : ''}`;
-    }),
-  );
-  return joinLines([
-    ...sightings.flatMap(({ displaced, ...seen }) => [
-      `${path} is ${ROLES[seen.as]} ${seen.path} of run ${seen.run_name} (${seen.run}), event ${seen.seq}.`,
-      !!displaced &&
-        `  A later run took that run's place. Its ${displaced.path} ${whereaboutsText(displaced)}.`,
-    ]),
-    ...steps.flatMap((step) => ['', ...stageLines(step, all)]),
-    ...(inputs.length > 0 ? ['', 'from the frozen inputs', ...new Set(inputs)] : []),
-  ]);
-}
-
-async function why(path: string, flags: JsonFlag): Promise<void> {
-  const home = new Home();
-  const digests = await possibleDigests(path);
-  const lineage = await withAnchored(home, async ({ store, replayed }) => {
+function inHome(path: string, digests: string[]): Promise<Lineage> {
+  return withAnchored(new Home(), async ({ store, replayed }) => {
     const filtered = isFolder(path) ? await filteredDigests(path, replayed.state, store.blobs) : [];
     digests.push(...new Set(filtered.filter((digest) => !digests.includes(digest))));
     return lineageOf(store, digests, replayed.head.seq);
   });
+}
+
+/** Returns undefined, and prints why, if the bundle does not verify. */
+async function inBundle(
+  path: string,
+  digests: string[],
+  bundle: string,
+  flags: Flags,
+): Promise<Lineage | undefined> {
+  let lineage: Lineage | undefined;
+  const found = await verifyBundle(bundle, { ...flags, evidence: false }, async (file) => {
+    const history = bundleHistory(file);
+    lineage = lineageIn(history, digests);
+    if (lineage.sightings.length > 0 || !isFolder(path)) return;
+    // A card or a download's records change a folder's digest, and not what it is.
+    const { origin, outputs } = (await checkSubject(history, { path, run: undefined, ownFiles: [] })).verdict;
+    if (!origin) return;
+    const { seq, run, run_name } = origin.output;
+    const sighting = { as: 'output', seq, run, run_name, path: outputs[0]?.sealed ?? '', step: seq } as const;
+    lineage = { sightings: [sighting], steps: new Ancestry(history).stepsBehind([seq]) };
+  });
+  if (!lineage) printVerdict(flags, found);
+  else if (!found.key_pinned)
+    process.stderr.write('No --key was given, so anyone may have signed this bundle.\n');
+  return lineage;
+}
+
+async function why(path: string, flags: Flags): Promise<void> {
+  const { bundle } = flags;
+  if (bundle === undefined && (flags.key ?? flags.anchor ?? flags.policy) !== undefined)
+    throw new TritiumError('input', '--key, --anchor and --policy are for a bundle; name one with --bundle');
+  const digests = await possibleDigests(path);
+  const lineage = await (bundle === undefined
+    ? inHome(path, digests)
+    : inBundle(path, digests, bundle, flags));
+  if (!lineage) return;
   if (lineage.sightings.length === 0) {
+    const history = bundle === undefined ? `the ledger in ${new Home().path}` : `the bundle ${bundle}`;
     throw new TritiumError(
       'unestablished',
-      `the ledger in ${home.path} names nothing with the content of ${path} (${String(digests[0])}); it was made elsewhere, or has changed since`,
+      `${history} names nothing with the content of ${path} (${String(digests[0])}); it was made elsewhere, or has changed since`,
     );
   }
   printResult(flags, { path, digests, ...lineage }, () => lineageView(path, lineage));
 }
 
-export const examples = ['audit why runs/tune/model.safetensors'];
+export const examples = [
+  'audit why runs/tune/model.safetensors',
+  'audit why model/ --bundle tune.bundle --key ledger.key',
+];
 
 export function define(command: Command): void {
-  command.argument('<file>', 'a file or folder, under any name').action(why);
+  withTrustFlags(command)
+    .argument('<file>', 'a file or folder, under any name')
+    .option('--bundle <file>', "look in this bundle instead of the home's ledger")
+    .action(why);
 }

@@ -1,8 +1,8 @@
 /** What `audit export` says a bundle holds. */
-import type { Ancestor } from '../audit/ancestry/exported-runs.js';
-import type { BundledFile, LeftOutFile, WrittenEvidence } from '../audit/bundle/write.js';
-import { displayPath } from '../platform/files/names.js';
-import { counted, formatBytes } from './format.js';
+import type { Ancestor } from '../../audit/ancestry/exported-runs.js';
+import type { BundledFile, LeftOutFile, WrittenEvidence } from '../../audit/bundle/write.js';
+import { displayPath } from '../../platform/files/names.js';
+import { counted, formatBytes } from '../format.js';
 
 const MAX_LINES = 50;
 
