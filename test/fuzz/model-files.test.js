@@ -83,13 +83,13 @@ test('safetensors: a damaged file or config is refused, or the engine can score 
   });
 });
 
-test('GGUF: keys and offsets are read as they were written', (t) => {
+test('GGUF: keys and tensors are read as they were written', (t) => {
   const path = join(scratchFolder(t), 'model.gguf');
   const kept = fc.oneof(text, fc.array(text), fc.nat(), fc.bigInt(0n, 2n ** 64n - 1n));
-  const passedOver = fc.oneof(fc.boolean(), fc.int32Array(), fc.float32Array(), fc.constant({ f32: 1 }));
+  const numbers = fc.oneof(fc.boolean(), fc.int32Array(), fc.float32Array());
   const value = fc.oneof(
-    kept.map((each) => [each, each]),
-    passedOver.map((each) => [each, null]),
+    fc.oneof(kept, numbers).map((each) => [each, each]),
+    fc.float().map((f32) => [{ f32 }, f32]),
   );
   const tensor = fc.record({ name, dimensions: fc.array(fc.nat()), type: fc.nat(200), bytes: fc.nat(1e6) });
   const tensors = fc.uniqueArray(tensor, { selector: (each) => each.name });
@@ -101,7 +101,9 @@ test('GGUF: keys and offsets are read as they were written', (t) => {
 
     assert.deepEqual(readGgufHeader(path), {
       metadata: new Map(side(1)),
-      offsets: new Map(layout.tensors.map((each) => [each.name, each.offset])),
+      tensors: new Map(
+        layout.tensors.map(({ name, dimensions, type, offset }) => [name, { dimensions, type, offset }]),
+      ),
     });
   });
 });

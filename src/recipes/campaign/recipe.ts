@@ -83,7 +83,8 @@ function exportArguments({ folder }: RunStatus, { plan, pathArgument }: CommandC
   const run = [plan.stages[0]?.run ?? []].flat();
   // The tokenizer's version comes last, and only the stage takes it.
   const args = run.slice(3, run.at(-2) === '--tokenizer-version' ? -2 : undefined);
-  const isPath = (index: number): boolean => index % 2 === 0 && args[index - 1] !== '--format';
+  const isPath = (index: number): boolean =>
+    index === 0 || ['--output', '--tokenizer'].includes(args[index - 1] ?? '');
   return args
     .map((arg, index) => (isPath(index) ? pathArgument(resolve(folder, arg.replaceAll('{{{{', '{{'))) : arg))
     .join(' ');

@@ -4,11 +4,12 @@ import { formatBytes } from '../../views/format.js';
 import { html, type Markup } from '../../views/report/html.js';
 import { meter, table, type Fact, type ReportedRun } from '../../views/report/parts.js';
 import type { RecipeView } from '../recipe.js';
+import { typeTotals } from './rules/blocks/sizes.js';
 import { studentShape } from './rules/derived.js';
 import { closenessCells, closenessOn, COMPARED_TEXTS } from './rules/comparison.js';
 import { SCORING_STAGES } from './rules/facts.js';
 import { bitsPerWeight } from './rules/ladder.js';
-import type { CampaignRecord, Evaluation, RecordKind } from './rules/records.js';
+import { blockAllocation, type CampaignRecord, type Evaluation, type RecordKind } from './rules/records.js';
 
 /** Returns the scores so far, from the source's to the artifact's, and the artifact's size. */
 function campaignResults(records: readonly StageRecord[]) {
@@ -17,7 +18,9 @@ function campaignResults(records: readonly StageRecord[]) {
   const [prepared, artifact] = [ofKind('prepared').at(-1), ofKind('artifact').at(-1)];
   const latestScore = (name: string) => ofKind('score').findLast(({ evaluation }) => evaluation === name);
   const tensorBytes = artifact?.tensor_bytes;
+  const allocation = blockAllocation(ofKind('calibrated').at(-1));
   return {
+    types: prepared && allocation ? typeTotals(studentShape(prepared), allocation) : [],
     scores: Object.keys(SCORING_STAGES).flatMap((name) => latestScore(name) ?? []),
     source: latestScore('source-fp'),
     compared: COMPARED_TEXTS.flatMap((text) => {
@@ -72,6 +75,18 @@ function comparisonTable({
   );
 }
 
+function typeTable({ types }: ReturnType<typeof campaignResults>): Markup | undefined {
+  if (types.length === 0) return undefined;
+  const rows = types.map(({ type, matrices, weights, bytes }) => [
+    type,
+    decimals(matrices, 0),
+    decimals(weights, 0),
+    decimals((8 * bytes) / weights, 2),
+    formatBytes(bytes),
+  ]);
+  return table(['Block type', 'Matrices', 'Weights', 'Bits a weight', 'Size'], rows, 'figures');
+}
+
 function results({ history }: ReportedRun): Markup | undefined {
   const found = campaignResults(history.results);
   const { scores, source, hubModel, artifactBytes, bitsPerWeight } = found;
@@ -91,11 +106,11 @@ function results({ history }: ReportedRun): Markup | undefined {
       ${artifactBytes !== undefined && `The artifact takes ${formatBytes(artifactBytes)}${bits}.`}
       ${hubModel && `The source is ${hubModel.name}, at commit ${hubModel.commit}.`}
     </p>
-    ${comparisonTable(found)}`;
+    ${comparisonTable(found)} ${typeTable(found)}`;
 }
 
 export const campaignView: RecipeView = {
-  resultKinds: ['prepared', 'score', 'artifact', 'comparison'],
+  resultKinds: ['prepared', 'calibrated', 'score', 'artifact', 'comparison'],
   headline,
   results,
 };

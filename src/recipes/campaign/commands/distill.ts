@@ -1,7 +1,6 @@
 import { join, resolve } from 'node:path';
 import { Option, type Command } from 'commander';
 import { positiveNumber, printResult, wholeNumberIn } from '../../../cli/shared/io.js';
-import { shellPath } from '../../../formats/shell.js';
 import { pathIdentity } from '../../../platform/files/paths.js';
 import { LADDER_DEFAULTS as DEFAULTS, TEACHERS, WORKSPACE_PATHS } from '../distill/defaults.js';
 import type { DistillRequest, DistillSetup } from '../distill/methods.js';
@@ -28,17 +27,6 @@ function describe({ split: { training, heldOut, validation, repeated }, truncate
   console.error(
     `windows of ${training.seqLen} tokens: ${training.count} to train on, ${validated}${heldOut.count} held out${leftOut}`,
   );
-}
-
-function nextCommands(folder: string): string {
-  const at = (name: string) => shellPath(join(folder, name));
-  const artifact = at(WORKSPACE_PATHS.artifact);
-  return [
-    'to use it',
-    `  tritium generate ${artifact} --prompt 'Once upon a time'`,
-    `  tritium campaign export ${artifact} --format gguf --output ${at('llama-cpp.gguf')}`,
-    `  tritium campaign export ${artifact} --format hf --output ${at('transformers')}`,
-  ].join('\n');
 }
 
 async function distill(model: string, options: DistillOptions): Promise<void> {
@@ -69,10 +57,12 @@ async function distill(model: string, options: DistillOptions): Promise<void> {
   const completed = await driveCampaign(config, options, selection);
   if (!completed) return;
   const outcome = readOutcome(completed.report);
+  const { usageText } = await import('../distill/usage.js');
+  const usage = await usageText(request.output, outcome.quantisation?.kind === 'blocks');
   printResult(
     options,
     { ...completed, config: resolve(config), ...outcome },
-    () => `${outcomeText(outcome)}\n\n${nextCommands(request.output)}`,
+    () => `${outcomeText(outcome)}\n\n${usage}`,
   );
 }
 

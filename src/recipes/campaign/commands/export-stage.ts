@@ -14,14 +14,14 @@ const DRAFT = 'draft';
 const PROGRESS_LINES = 20;
 const megabytes = (bytes: number) => Math.ceil(bytes / 1e6);
 
-type StageOptions = Pick<ExportRequest, 'format' | 'output'> & {
+type StageOptions = Pick<ExportRequest, 'format' | 'output' | 'pad' | 'gpu'> & {
   readonly tokenizer?: string;
   readonly tokenizerVersion?: '2';
 };
 
 async function writeExport(
   model: string,
-  { format, output, tokenizer, tokenizerVersion }: StageOptions,
+  { format, output, pad, gpu, tokenizer, tokenizerVersion }: StageOptions,
   emit: (line: SpoolLine) => void,
 ): Promise<void> {
   const opened = await openModel(model, () => undefined);
@@ -30,6 +30,8 @@ async function writeExport(
     tokenizerFolder: tokenizer,
     format,
     output,
+    pad,
+    gpu,
     tokenizerVersion: tokenizerVersion ? 2 : 1,
   });
   const total = sum(files.map(({ bytes }) => bytes));

@@ -10,7 +10,7 @@ import type { ExportRequest, ExportSummary } from '../export/export.js';
 import { withExportFlags } from './flags.js';
 import { downloadProgress, withProgress } from './output.js';
 
-interface ExportOptions extends JsonFlag, Pick<ExportRequest, 'format' | 'output'> {
+interface ExportOptions extends JsonFlag, Pick<ExportRequest, 'format' | 'output' | 'pad' | 'gpu'> {
   readonly config?: string;
   readonly tokenizer?: string;
   readonly fresh?: boolean;
@@ -27,7 +27,8 @@ async function buildRequest(model: string | undefined, options: ExportOptions): 
   const lacksTokenizer = opened.kind === 'artifact' && !opened.model.tokenizer;
   const other = options.tokenizer ?? (lacksTokenizer ? paths?.model_dir.path : undefined);
   const tokenizerFolder = await findTokenizerFolder(opened, other, downloadProgress);
-  return { opened, tokenizerFolder, format: options.format, output: pathIdentity(options.output) };
+  const { format, pad, gpu } = options;
+  return { opened, tokenizerFolder, format, pad, gpu, output: pathIdentity(options.output) };
 }
 
 /** Whether this same export is in progress, or has already written its output. */
@@ -47,12 +48,13 @@ function summaryText(output: string, summary: ExportSummary): string {
       `  ${each.type.padEnd(6)}${String(each.tensors).padStart(5)} tensors${formatBytes(each.bytes).padStart(12)}  ${each.exact ? 'exact' : 'rounded'}`,
   );
   rows.push(...summary.differences.map((difference) => `  warning: ${difference}`));
+  rows.push(...summary.advice.map((advice) => `  note: ${advice}`));
   return [`${output}  ${formatBytes(bytes)}, ${bits.toFixed(2)} bits a weight`, ...rows].join('\n');
 }
 
 async function exportModel(model: string | undefined, options: ExportOptions): Promise<void> {
   const { driveRun } = await import('../../../cli/shared/drive-run.js');
-  const { checkDisk } = await import('../engine/capacity.js');
+  const { checkDisk } = await import('../engine/disk.js');
   const { exportContents, exportSubmission, summariseExport } = await import('../export/export.js');
   const newest = await withProgress(buildRequest(model, options));
   const older = { ...newest, tokenizerVersion: 1 } as const;
@@ -78,7 +80,7 @@ export const examples = [
 
 export function define(command: Command): void {
   withExportFlags(command)
-    .argument('[model]', 'an artifact, a model folder or a hub name')
+    .argument('[model]', 'an artifact or other GGUF file, a model folder or a hub name')
     .option('--config <file>', "export this campaign's artifact")
     .option('--fresh', 'start a new run for this output; the old one stays in the ledger')
     .action(exportModel);

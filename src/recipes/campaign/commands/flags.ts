@@ -61,5 +61,10 @@ export function withExportFlags(command: Command): Command {
   return command
     .addOption(format.choices(['hf', 'gguf']).makeOptionMandatory())
     .requiredOption('--output <path>', 'a folder (hf) or file (gguf) that does not exist yet')
-    .option('--tokenizer <model>', TOKENIZER);
+    .option('--tokenizer <model>', TOKENIZER)
+    .option('--gpu', 'store matrices of one plane as Q2_0, which CUDA and Metal can run')
+    .option(
+      '--pad',
+      "pad an unquantised model's widths with zeros, so that llama-quantize can use every type",
+    );
 }

@@ -6,7 +6,10 @@ import { formatBytes, printable } from '../../../views/format.js';
 import { ProgressView } from '../../../views/progress.js';
 import type { OnProgress } from '../data/teacher-cache.js';
 import type { OnDownload } from '../model/hub.js';
+import type { TypeTotal } from '../rules/blocks/sizes.js';
+import { Q2_0_CAVEAT } from '../rules/blocks/types.js';
 import { closenessCells, type Closeness } from '../rules/comparison.js';
+import type { Widths } from '../rules/records.js';
 
 const view = new ProgressView(process.stderr);
 
@@ -45,12 +48,18 @@ interface Outcome {
   readonly evaluation: {
     readonly token_count: number;
     readonly source_fp_perplexity: number;
-    readonly naive_salt_ptq: { readonly perplexity: number };
+    /** Absent for blocks. */
+    readonly naive_salt_ptq?: { readonly perplexity: number };
     readonly perplexity: number;
   };
-  /** Only for the ladder. */
+  /** Absent for absmean. */
   readonly quantisation?: {
-    readonly calibration: { readonly perplexity: number };
+    readonly kind: 'ladder' | 'blocks';
+    readonly calibration: {
+      readonly perplexity: number;
+      readonly types?: readonly TypeTotal[];
+      readonly padded_widths?: Widths | null;
+    };
     readonly bits_per_weight: number;
     readonly perplexity_over_source: number;
   };
@@ -80,13 +89,30 @@ function comparisonLines({ held_out, general }: NonNullable<Outcome['comparison'
   ];
 }
 
+function typeLines({
+  types,
+  padded_widths: widths,
+}: NonNullable<Outcome['quantisation']>['calibration']): string[] {
+  if (!types) return [];
+  const sizes = types.map(({ type, bytes }) => `${type} ${formatBytes(bytes)}`);
+  const needsNewBuild = types.some(({ type }) => type === 'Q2_0');
+  return [
+    `types     ${sizes.join(', ')}`,
+    ...(needsNewBuild ? [`warning   ${Q2_0_CAVEAT}; a larger size avoids it`] : []),
+    ...(widths
+      ? [`padded    with zeros, to widths of ${widths.hidden} and ${widths.intermediate} in the MLP`]
+      : []),
+  ];
+}
+
 export function outcomeText({ artifact, evaluation, quantisation, comparison }: Outcome): string {
+  const { naive_salt_ptq: naive } = evaluation;
   const row = (name: string, perplexity: number) =>
     `  ${name.padEnd(20)}${perplexity.toFixed(2).padStart(14)}`;
   return [
     `perplexity on ${evaluation.token_count} held-out tokens`,
     row('source', evaluation.source_fp_perplexity),
-    row('naive quantisation', evaluation.naive_salt_ptq.perplexity),
+    ...(naive ? [row('naive quantisation', naive.perplexity)] : []),
     ...(quantisation ? [row('calibrated', quantisation.calibration.perplexity)] : []),
     row('distilled', evaluation.perplexity),
     ...(quantisation
@@ -95,6 +121,7 @@ export function outcomeText({ artifact, evaluation, quantisation, comparison }: 
         ]
       : []),
     ...(comparison ? comparisonLines(comparison) : []),
+    ...(quantisation ? typeLines(quantisation.calibration) : []),
     `artifact  ${artifact.path} (${formatBytes(artifact.physical_bytes)})`,
     `package   ${artifact.package_id}`,
   ].join('\n');

@@ -48,7 +48,7 @@ function refuseForeignReport(path: string, fingerprint: string, folder: string):
 function refuseForeignArtifact(path: string, fingerprint: string): void {
   if (!existsSync(path)) return;
   try {
-    if (readArtifact(path).provenance.fingerprint === fingerprint) return;
+    if (readArtifact(path).provenance?.fingerprint === fingerprint) return;
   } catch (error) {
     if (!(error instanceof TritiumError)) throw error;
   }

@@ -22,7 +22,7 @@ import type { StageName } from '../rules/facts.js';
 import {
   MANIFEST_FILE,
   SIDECAR_FILE,
-  START_FILE,
+  START_FILES,
   TEXT_DRAFT_FILE,
   TEXT_FILE,
   WINDOW_DIGESTS_FILE,
@@ -59,9 +59,9 @@ const INPUT_REMEDIES: Readonly<Record<(typeof INPUT_KEYS)[number], string>> = {
 
 function needsTokenizer(
   paths: CampaignPaths,
-  settings: Pick<CampaignParams, 'generated' | 'text_field'>,
+  settings: Pick<CampaignParams, 'generated' | 'quantiser' | 'text_field'>,
 ): boolean {
-  if (settings.generated) return true;
+  if (settings.generated || settings.quantiser?.kind === 'blocks') return true;
   return entriesAt(paths, CORPUS_KEYS).some(([, { path }]) => isTextCorpus(path, settings.text_field));
 }
 
@@ -78,8 +78,9 @@ function checkInputsExist({ paths, config, configPath }: CampaignFile): void {
   checkTextField(`${configPath}: text_field`, config.text_field, corpora);
   if (!needsTokenizer(paths, config)) return;
   const tokenizer = join(paths.model_dir.path, TOKENIZER_FILE);
-  const otherwise = config.generated ? 'remove "generated"' : 'give token ids';
-  requireFile('model_dir', tokenizer, `add the model's tokenizer, or ${otherwise}`);
+  const otherwise = config.generated ? ', or remove "generated"' : ', or give token ids';
+  const rest = config.quantiser?.kind === 'blocks' ? ', which llama.cpp needs' : otherwise;
+  requireFile('model_dir', tokenizer, `add the model's tokenizer${rest}`);
 }
 
 /**
@@ -131,10 +132,13 @@ const GENERATION: Stage = {
   outputs: [{ path: TEXT_FILE, atomic: false }],
   keep: [TEXT_DRAFT_FILE],
 };
-const CALIBRATION: readonly Stage[] = [
-  { name: 'calibrate', outputs: [{ path: START_FILE, atomic: false }] },
-  { name: 'score-calibrated' },
-];
+/** The stages that give the student its start, and score what it is compared with. */
+function startingStages({ quantiser }: CampaignParams): Stage[] {
+  const naive: Stage[] = quantiser?.kind === 'blocks' ? [] : [{ name: 'score-naive' }];
+  if (!quantiser) return naive;
+  const outputs = [{ path: START_FILES[quantiser.kind], atomic: false }];
+  return [...naive, { name: 'calibrate', outputs }, { name: 'score-calibrated' }];
+}
 
 function buildStages(
   params: CampaignParams,
@@ -150,8 +154,7 @@ function buildStages(
     ...(params.generated ? [GENERATION] : []),
     { name: 'score-source' },
     ...(params.growth ? [{ name: 'score-grown' as const }] : []),
-    { name: 'score-naive' },
-    ...(params.quantiser ? CALIBRATION : []),
+    ...startingStages(params),
     { name: 'train', keep: [MANIFEST_FILE], keep_checkpoints: params.keep_checkpoints },
     { name: 'export', outputs: [{ path: params.artifact, atomic: true }] },
     { name: 'score-artifact' },

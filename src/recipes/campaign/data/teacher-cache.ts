@@ -9,7 +9,8 @@ import { isFolder } from '../../../platform/run-folder.js';
 import { bareHex } from '../../../proofs/chain.js';
 import { stoppable } from '../../stage-worker.js';
 import { modelEntries } from '../config/paths.js';
-import { checkDisk, checkFixedMemory, type DiskNeed } from '../engine/capacity.js';
+import { checkFixedMemory } from '../engine/capacity.js';
+import { checkDisk, type DiskNeed } from '../engine/disk.js';
 import type { Engine, FixedModel } from '../engine/engine.js';
 import { partialBytes, PartialFile, partialPath } from '../formats/large-files.js';
 import {

@@ -6,7 +6,8 @@ import { contains, entryExists, pathIdentity } from '../../../platform/files/pat
 import { frozenPlan, hasPrunedCache } from '../config/placement.js';
 import { parseCampaignConfig } from '../config/schema.js';
 import { buildCacheHeader, cacheNeed, writeTeacherCache, type OnProgress } from '../data/teacher-cache.js';
-import { checkDisk, checkStudentFits, diskNeeds } from '../engine/capacity.js';
+import { checkStudentFits, diskNeeds } from '../engine/capacity.js';
+import { checkDisk } from '../engine/disk.js';
 import type { Engine } from '../engine/engine.js';
 import { SPARSE_ENTRIES } from '../formats/teacher-cache.js';
 import { readSource, type FloatModel } from '../model/folder.js';

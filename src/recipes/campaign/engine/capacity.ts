@@ -1,10 +1,10 @@
 /** Checks, before a campaign starts, that it fits in memory and on disk, and picks engine settings that fit. */
-import { existsSync, statfsSync, statSync } from 'node:fs';
 import { freemem } from 'node:os';
-import { dirname, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { TritiumError } from '../../../errors.js';
 import { F32_BYTES } from '../../../formats/bytes.js';
 import { counted, formatBytes } from '../../../views/format.js';
+import { allocationProblem } from '../config/block-limits.js';
 import { layOutArtifact } from '../formats/artifact/layout.js';
 import { layOutCheckpoint } from '../formats/checkpoint.js';
 import { calibratedStudent, layOutStart } from '../formats/ladder-start.js';
@@ -12,18 +12,22 @@ import type { SampleSettings } from '../formats/teacher-cache.js';
 import { textOffset } from '../formats/teacher-text.js';
 import type { SourceModel } from '../model/folder.js';
 import { modelSource, type Model } from '../model/model.js';
-import { START_FILE } from '../rules/files.js';
+import { readTokenizer } from '../model/tokenizer.js';
+import { MAX_PADDING_SHARE } from '../rules/blocks/allocation.js';
+import { byteLimit } from '../rules/blocks/sizes.js';
+import { START_FILES } from '../rules/files.js';
 import {
   bitsForPlanes,
   matrixBudget,
   MAX_LADDER_PLANES,
-  stateLengths,
   uniformMatrixBytes,
   vectorBytes,
 } from '../rules/ladder.js';
 import type { CampaignParams, LadderSettings } from '../rules/params.js';
 import type { Dimensions } from '../rules/records.js';
+import { stateLengths } from '../rules/state.js';
 import { matrixLengths, sum } from '../rules/tensors.js';
+import type { DiskNeed } from './disk.js';
 import type { Engine, ModelSource, Teacher, TrainingSettings } from './engine.js';
 
 /** The settings that a config and a frozen plan have in common. */
@@ -32,6 +36,17 @@ export type CampaignSettings = Omit<CampaignParams, 'version' | 'from_config' | 
 export function engineTeacher(params: CampaignSettings, model: Model, samples?: SampleSettings): Teacher {
   if (params.teacher_cache === undefined) return { kind: 'live', model: modelSource(model) };
   return samples ? { kind: 'sparse', entries: samples.entries } : { kind: 'dense' };
+}
+
+function engineQuantiser({
+  quantiser,
+  salt_planes: planes,
+}: CampaignSettings): TrainingSettings['quantiser'] {
+  if (!quantiser) return { kind: 'absmean', planes };
+  const gainRate = quantiser.gain_rate;
+  return quantiser.kind === 'ladder'
+    ? { kind: 'ladder', gainRate }
+    : { kind: 'blocks', gainRate, trainsCodes: quantiser.train_codes };
 }
 
 /** Memory for Node, the tokens and the buffers, on top of the engine's. */
@@ -61,7 +76,12 @@ async function describeShortage(
   settings: TrainingSettings,
   memory: number,
 ): Promise<string | undefined> {
-  const smaller = 'lower seq_len, growth or the size of the model';
+  const { quantiser } = settings;
+  const freeze =
+    quantiser.kind === 'blocks' && quantiser.trainsCodes
+      ? 'set quantiser.train_codes to false in a config, or '
+      : '';
+  const smaller = `${freeze}lower seq_len, growth or the size of the model`;
   const gpu = await engine.studentGpuNeed?.(student, settings);
   if (gpu && gpu.needed > gpu.free) {
     const offload =
@@ -87,9 +107,7 @@ export async function fitTrainingSettings(
   let problem: string | undefined;
   for (const recomputeActivations of choices) {
     const settings: TrainingSettings = {
-      quantiser: params.quantiser
-        ? { kind: 'ladder', gainRate: params.quantiser.gain_rate }
-        : { kind: 'absmean', planes: params.salt_planes },
+      quantiser: engineQuantiser(params),
       seqLen: params.seq_len,
       windowsPerStep: ranks * (params.windows_per_step ?? 1),
       adam: { beta1, beta2, eps, weightDecay },
@@ -105,34 +123,8 @@ export async function fitTrainingSettings(
   throw new TritiumError('input', String(problem));
 }
 
-export interface DiskNeed {
-  readonly what: string;
-  readonly path: string;
-  readonly bytes: number;
-}
-
-function nearestExisting(path: string): string {
-  return existsSync(path) ? path : nearestExisting(dirname(path));
-}
-
-/** Checks the free space, adding up the needs that fall on the same file system. */
-export function checkDisk(needs: readonly DiskNeed[], remedy: string): void {
-  const placed = needs.map((need) => ({ ...need, path: nearestExisting(need.path) }));
-  for (const { path } of placed) {
-    const sharing = placed.filter((other) => statSync(other.path).dev === statSync(path).dev);
-    const needed = sum(sharing.map(({ bytes }) => bytes));
-    const { bavail, bsize } = statfsSync(path);
-    if (needed <= bavail * bsize) continue;
-    const parts = sharing.map(({ what, bytes }) => `${formatBytes(bytes)} for ${what}`).join(', ');
-    throw new TritiumError(
-      'input',
-      `the disk of ${path} has ${formatBytes(bavail * bsize)} free, but ${formatBytes(needed)} is needed (${parts}); free some, or ${remedy}`,
-    );
-  }
-}
-
 /** More than any supported model's tokenizer takes. */
-const LADDER_HEADER_BYTES = 32e6;
+const HEADER_BYTES = 32e6;
 
 function checkBits(student: Dimensions, { bits }: LadderSettings): void {
   if (matrixBudget(student, bits) >= uniformMatrixBytes(student, 1)) return;
@@ -142,23 +134,79 @@ function checkBits(student: Dimensions, { bits }: LadderSettings): void {
   );
 }
 
-/** Checks that the requested bits are achievable, and that the student fits in memory. */
+async function checkCalibratorFits(
+  engine: Engine,
+  model: ModelSource,
+  params: CampaignSettings,
+): Promise<void> {
+  const options = { seqLen: params.seq_len, compute: params.packed_compute };
+  const smaller = 'lower seq_len, growth or the size of the model';
+  const gpu = await engine.calibratorGpuNeed?.(model, options);
+  if (gpu && gpu.needed > gpu.free) {
+    throw new TritiumError(
+      'input',
+      `calibration needs ${formatBytes(gpu.needed)} on the GPU, but ${formatBytes(gpu.free)} is free; choose the engine "native" (--engine native), free some, or ${smaller}`,
+    );
+  }
+  const [needed, memory] = [
+    RUNTIME_BYTES + (await engine.calibratorBytes(model, options)),
+    availableMemory(),
+  ];
+  if (needed <= memory) return;
+  throw new TritiumError(
+    'input',
+    `calibration needs ${formatBytes(needed)} of memory, but ${formatBytes(memory)} is available; free some, or ${smaller}`,
+  );
+}
+
+/** Checks that the artifact can be written within the requested size, and that every stage fits in memory. */
 export async function checkStudentFits(
   engine: Engine,
   source: SourceModel,
   { params, samples }: { readonly params: CampaignSettings; readonly samples: SampleSettings | undefined },
 ): Promise<void> {
-  if (params.quantiser?.kind === 'ladder') checkBits(source.dimensions, params.quantiser);
-  const student = params.quantiser ? calibratedStudent(source, resolve(START_FILE)) : source.student;
+  const { quantiser } = params;
+  if (quantiser?.kind === 'ladder') checkBits(source.dimensions, quantiser);
+  if (quantiser?.kind === 'blocks') {
+    await allocationProblem(source, readTokenizer(source.folder), {
+      settings: quantiser,
+      seqLen: params.seq_len,
+    });
+    await checkCalibratorFits(engine, source.student, params);
+  }
+  const student =
+    quantiser?.kind === 'ladder' ? calibratedStudent(source, resolve(START_FILES.ladder)) : source.student;
   const teacher = engineTeacher(params, source.model, samples);
   await fitTrainingSettings(engine, { student, teacher }, params);
+  if (quantiser?.kind !== 'blocks' || teacher.kind === 'live') return;
+  // `compare` loads the source beside the artifact, which takes no more than frozen codes with a live teacher.
+  const frozen = {
+    ...params,
+    quantiser: { ...quantiser, train_codes: false },
+    recompute_activations: 'always',
+  } as const;
+  await fitTrainingSettings(
+    engine,
+    { student, teacher: { kind: 'live', model: modelSource(source.model) } },
+    frozen,
+  );
 }
 
+/** In the engines' `blocks` encoding no type takes more: a code, and Q2_K's multipliers and scales. */
+const BLOCK_BYTES_PER_WEIGHT = 1.15;
+/** More than Q8_0 takes with padding, so that a generous limit does not ask for room that cannot be used. */
+const MAX_BLOCK_BITS = 16;
+
 function artifactBytes({ model, growth, dimensions }: SourceModel, params: CampaignSettings): number {
+  if (params.quantiser?.kind === 'blocks')
+    return (
+      HEADER_BYTES +
+      Math.min(byteLimit(dimensions, params.quantiser), byteLimit(dimensions, { bits: MAX_BLOCK_BITS }))
+    );
   if (params.quantiser?.kind === 'ladder') {
     const max = uniformMatrixBytes(dimensions, MAX_LADDER_PLANES);
     const matrices = Math.min(max, matrixBudget(dimensions, params.quantiser.bits));
-    return LADDER_HEADER_BYTES + matrices + vectorBytes(dimensions);
+    return HEADER_BYTES + matrices + vectorBytes(dimensions);
   }
   const blank = '0'.repeat(64);
   return layOutArtifact(model.config, model.dimensions, {
@@ -171,13 +219,27 @@ function artifactBytes({ model, growth, dimensions }: SourceModel, params: Campa
   }).fileBytes;
 }
 
+/** The calibrated student and, for blocks, the unpacked weights that the export and the scores pass through. */
+function studentNeeds(student: Dimensions, { quantiser }: CampaignSettings, path: string): DiskNeed[] {
+  const what = 'the calibrated student';
+  if (!quantiser) return [];
+  if (quantiser.kind === 'ladder') return [{ what, path, bytes: layOutStart(student).bytes }];
+  const weights = sum(matrixLengths(student));
+  const encoded = Math.ceil(BLOCK_BYTES_PER_WEIGHT * weights);
+  // A score unpacks the artifact with its padding.
+  const padded = quantiser.padding === 'never' ? encoded : Math.ceil((1 + MAX_PADDING_SHARE) * encoded);
+  return [
+    { what, path, bytes: encoded + (quantiser.train_codes ? weights : 0) },
+    { what: 'scratch space', path, bytes: padded + vectorBytes(student) },
+  ];
+}
+
 export function diskNeeds(
   source: SourceModel,
   params: CampaignSettings,
   folders: { readonly run: string; readonly artifact: string },
 ): DiskNeed[] {
   const { dimensions } = source;
-  const start = { what: 'the calibrated student', path: folders.run, bytes: layOutStart(dimensions).bytes };
   const text = params.generated && { ...params.generated, seqLen: params.seq_len, vocab: dimensions.vocab };
   const lengths = stateLengths(dimensions, params);
   const { shards } = layOutCheckpoint({ step: 1, shards: params.checkpoint_shards, lengths });
@@ -186,7 +248,7 @@ export function diskNeeds(
   const checkpointBytes = sum(shards.map(({ bytes }) => bytes));
   return [
     ...(text ? [{ what: "the teacher's text", path: folders.run, bytes: textOffset(text) }] : []),
-    ...(params.quantiser ? [start] : []),
+    ...studentNeeds(dimensions, params, folders.run),
     { what: counted(count, 'checkpoint'), path: folders.run, bytes: count * checkpointBytes },
     { what: 'the artifact', path: folders.artifact, bytes: artifactBytes(source, params) },
   ];

@@ -8,7 +8,8 @@ import { TOKENIZER_FILE } from '../model/tokenizer-files.js';
 import type { Tokenizer } from '../model/tokenizer.js';
 import { withoutUndefined } from '../rules/params.js';
 import { DEFAULT_TEMPLATE } from '../tokenizer/chat.js';
-import { splitStep, stepsOf, WORD_PATTERNS, type Step } from '../tokenizer/definition.js';
+import { stepsOf, type Step } from '../tokenizer/definition.js';
+import { KNOWN_SPLITTINGS, TOKEN_TYPES, type KnownSplitting } from '../tokenizer/gguf-splittings.js';
 import { listTokens, specialTokenKeys } from './gguf-special-tokens.js';
 import { templateKeys } from './gguf-templates.js';
 
@@ -22,78 +23,8 @@ export interface GgufPart {
   readonly differences: readonly string[];
 }
 
-interface KnownSplitting {
-  readonly metadata: Metadata;
-  readonly normalizers?: readonly Pattern[];
-  readonly preTokenizers: readonly Pattern[];
-  readonly ignoreMerges?: boolean;
-  readonly byteFallback?: boolean;
-  readonly difference?: string;
-}
-
 /** The defaults for keys that a step leaves out. */
 const DEFAULTS: Pattern = { use_regex: true, prepend_scheme: 'always', split: true };
-const GPT2 = { type: 'ByteLevel', add_prefix_space: false, use_regex: true };
-
-const byRegex = (pattern: string) => [splitStep(pattern), { ...GPT2, use_regex: false }];
-const byteLevel = (pre: string) => ({ 'tokenizer.ggml.model': 'gpt2', 'tokenizer.ggml.pre': pre });
-const sentencePiece = (spaceFirst: boolean) => ({
-  byteFallback: true,
-  metadata: {
-    'tokenizer.ggml.model': 'llama',
-    'tokenizer.ggml.pre': 'default',
-    'tokenizer.ggml.add_space_prefix': spaceFirst,
-  },
-});
-
-const metaspace = (scheme: string) => ({
-  type: 'Metaspace',
-  replacement: '▁',
-  prepend_scheme: scheme,
-  split: false,
-});
-
-const KNOWN: readonly KnownSplitting[] = [
-  { metadata: byteLevel('gpt-2'), preTokenizers: [GPT2] },
-  { metadata: byteLevel('smollm'), preTokenizers: [{ type: 'Digits', individual_digits: true }, GPT2] },
-  { metadata: byteLevel('llama-bpe'), preTokenizers: byRegex(WORD_PATTERNS.llama3), ignoreMerges: true },
-  { metadata: byteLevel('dbrx'), preTokenizers: byRegex(WORD_PATTERNS.llama3) },
-  { metadata: byteLevel('qwen2'), preTokenizers: byRegex(WORD_PATTERNS.qwen) },
-  {
-    metadata: byteLevel('qwen2'),
-    preTokenizers: byRegex(WORD_PATTERNS.qwen),
-    normalizers: [{ type: 'NFC' }],
-    difference: 'llama.cpp does not normalise, so its ids differ for text that is not in NFC',
-  },
-  {
-    metadata: byteLevel('tekken'),
-    preTokenizers: byRegex(WORD_PATTERNS.tekken),
-    ignoreMerges: true,
-    difference:
-      'llama.cpp knows the case of ASCII letters only, so its ids may differ for words with other letters or with combining marks',
-  },
-  {
-    ...sentencePiece(true),
-    preTokenizers: [],
-    normalizers: [
-      { type: 'Prepend', prepend: '▁' },
-      { type: 'Replace', pattern: { String: ' ' }, content: '▁' },
-    ],
-  },
-  { ...sentencePiece(false), preTokenizers: [metaspace('never')] },
-  {
-    ...sentencePiece(true),
-    preTokenizers: [metaspace('always')],
-    difference:
-      'llama.cpp adds a space even before a space (prepend_scheme "always" does not), so the ids of such text differ',
-  },
-  {
-    ...sentencePiece(true),
-    preTokenizers: [metaspace('first')],
-    difference:
-      'llama.cpp adds a space after each special token and before a leading space (prepend_scheme "first" does not), so the ids of such text differ',
-  },
-];
 
 function matches(steps: readonly Step[], patterns: readonly Pattern[] = []): boolean {
   const fits = (pattern: Pattern, index: number) =>
@@ -103,7 +34,6 @@ function matches(steps: readonly Step[], patterns: readonly Pattern[] = []): boo
   return steps.length === patterns.length && patterns.every(fits);
 }
 
-const TOKEN_TYPES = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5, byte: 6 } as const;
 const BYTE_TOKEN = /^<0x[0-9A-F]{2}>$/;
 /** 0xFF, as a byte-level vocabulary spells it. */
 const BYTE_OUTSIDE_UTF8 = 'ÿ';
@@ -132,7 +62,7 @@ function findSplitting(tokenizer: Tokenizer, model: BpeModel): KnownSplitting {
   const preTokenizers = stepsOf(tokenizer.definition.pre_tokenizer);
   const ignoreMerges = model.ignore_merges ?? false;
   const byteFallback = model.byte_fallback ?? false;
-  const match = KNOWN.find(
+  const match = KNOWN_SPLITTINGS.find(
     (known) =>
       matches(normalizers, known.normalizers) &&
       matches(preTokenizers, known.preTokenizers) &&

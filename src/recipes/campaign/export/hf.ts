@@ -3,10 +3,19 @@ import { LosslessNumber } from 'lossless-json';
 import { bytesOf, F32_BYTES, u64 } from '../../../formats/bytes.js';
 import { parseJson } from '../../../formats/strict-json.js';
 import { familyNamed } from '../../../models/families.js';
+import type { Description } from '../formats/stock/config.js';
 import { MODEL_CONFIG_FILE } from '../model/config.js';
 import type { Model } from '../model/model.js';
 import type { Tokenizer } from '../model/tokenizer.js';
-import { matricesOf, sum, vectorsOf } from '../rules/tensors.js';
+import {
+  cropRows,
+  cropValues,
+  paddedLength,
+  paddedMatrices,
+  paddedVectors,
+  widthsOf,
+} from '../rules/blocks/padding.js';
+import { sum } from '../rules/tensors.js';
 import { hfDifferences, hfTokenizerTexts, jsonText } from './hf-tokenizer.js';
 import {
   requireStockFamily,
@@ -20,7 +29,7 @@ import {
 const HEADER_ALIGNMENT = 8;
 
 /** Returns config.json, with every key whose default differs in transformers written out. Floats stay floats. */
-function configText({ config, dimensions }: Model): string {
+function configText({ config, dimensions }: Description): string {
   const stored = parseJson(config.text, MODEL_CONFIG_FILE, (literal) => new LosslessNumber(literal));
   return jsonText({
     ...(stored as object),
@@ -40,22 +49,33 @@ function textFile([name, text]: [string, string]): ExportedFile {
   return { name, bytes: Buffer.byteLength(text), chunks: () => [Buffer.from(text)] };
 }
 
-export function hfContents(model: Model, tokenizer: Tokenizer): ExportContents {
+/** With `source`, the model's padding is left out again, since transformers refuses most padded widths. */
+export function hfContents(model: Model, tokenizer: Tokenizer, source: Description = model): ExportContents {
   requireStockFamily(model);
+  const widths = widthsOf(model.dimensions);
   const tensors = [
-    ...matricesOf(model.dimensions).map((matrix) => ({
-      name: matrix.name,
-      shape: [matrix.rows, matrix.cols],
-      weights: matrix.rows * matrix.cols,
-      values: () => matrixWeights(model, matrix).values(),
-    })),
-    ...vectorsOf(model.dimensions).map((vector) => ({
-      name: vector.name,
-      shape: [vector.length],
-      weights: vector.length,
-      values: () => [vectorWeights(model, vector)],
-    })),
-  ].map((tensor) => ({ ...tensor, type: 'F32', exact: true, bytes: tensor.weights * F32_BYTES }));
+    ...paddedMatrices(source.dimensions, widths).map(({ matrix, rows, cols }) => {
+      const stored = { name: matrix.name, rows: paddedLength(rows), cols: paddedLength(cols) };
+      return {
+        name: matrix.name,
+        shape: [matrix.rows, matrix.cols],
+        weights: matrix.rows * matrix.cols,
+        exact: true,
+        values: () =>
+          mapRows(cropRows(matrixWeights(model, stored).values(), rows), (row) => cropValues(row, cols)),
+      };
+    }),
+    ...paddedVectors(source.dimensions, widths).map(({ vector, axis, factor }) => {
+      const stored = { name: vector.name, length: paddedLength(axis) };
+      return {
+        name: vector.name,
+        shape: [vector.length],
+        weights: vector.length,
+        exact: factor === 1,
+        values: () => [cropValues(vectorWeights(model, stored), axis).map((value) => value / factor)],
+      };
+    }),
+  ].map((tensor) => ({ ...tensor, type: 'F32', bytes: tensor.weights * F32_BYTES }));
 
   let end = 0;
   const entries = tensors.map(({ name, type, shape, bytes }): [string, object] => [
@@ -74,12 +94,12 @@ export function hfContents(model: Model, tokenizer: Tokenizer): ExportContents {
     },
   };
   const texts = {
-    [MODEL_CONFIG_FILE]: configText(model),
+    [MODEL_CONFIG_FILE]: configText(source),
     ...hfTokenizerTexts(tokenizer, model.dimensions.vocab),
   };
   return {
     tensors,
     files: [weights, ...Object.entries(texts).map(textFile)],
-    differences: hfDifferences(tokenizer, model.config.family),
+    differences: hfDifferences(tokenizer, source.config.family),
   };
 }

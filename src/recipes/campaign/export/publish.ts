@@ -18,13 +18,13 @@ import type { ExportedFile } from './weights.js';
 
 const WRITE_BYTES = 4 << 20;
 
-function writeFile(path: string, file: ExportedFile, onWritten: (bytes: number) => void): void {
-  const fd = openSync(path, 'wx');
+export function writeChunks(path: string, file: ExportedFile, onWritten?: (bytes: number) => void): void {
+  const fd = openSync(path, 'w');
   let waiting: Uint8Array[] = [];
   let waitingBytes = 0;
   function flush(): void {
     writeFileSync(fd, Buffer.concat(waiting));
-    onWritten(waitingBytes);
+    onWritten?.(waitingBytes);
     [waiting, waitingBytes] = [[], 0];
   }
   try {
@@ -64,7 +64,7 @@ export async function publishExport(
   try {
     const folders = new Set(isFolder ? files.map(({ name }) => dirname(join(draft, name))) : []);
     for (const folder of folders) mkdirSync(folder, { recursive: true });
-    for (const file of files) writeFile(join(draft, file.name), file, onWritten);
+    for (const file of files) writeChunks(join(draft, file.name), file, onWritten);
     for (const path of new Set([...folders, draft])) syncPath(path);
     if (entryExists(output)) await confirmSame(draft, output);
     // Neither call replaces anything that has content.

@@ -4,7 +4,8 @@ import { allFinite, fromHalf, partOf, readFloats, type FloatRun } from '../../..
 import { familyNamed } from '../../../models/families.js';
 import type { TensorSource } from '../engine/engine.js';
 import { maxPlanesIn, readLadderRows, readRowPlanes, readSaltRows } from '../formats/artifact/rows.js';
-import type { LevelRow } from '../formats/gguf-blocks.js';
+import { readBlockRows, rowValues } from '../formats/blocks/encoding.js';
+import type { LevelRow } from '../formats/blocks/levels.js';
 import { tensorOf, type Model } from '../model/model.js';
 import { BLOCK_TRITS } from '../rules/memory.js';
 import type { Matrix, Vector } from '../rules/tensors.js';
@@ -74,6 +75,13 @@ export function matrixWeights(model: Model, matrix: Matrix): MatrixWeights {
   if (source.encoding === 'ladder') {
     const maxLevel = (3 ** maxPlanesIn(readRowPlanes(source, matrix)) - 1) / 2;
     return onGrid({ maxLevel, group: cols, rows: () => readLadderRows(source, matrix) }, cols);
+  }
+  if (source.encoding === 'blocks') {
+    const { grid } = source;
+    return {
+      quantised: true,
+      values: () => mapRows(readBlockRows(source, grid, matrix), (row) => rowValues(grid, row)),
+    };
   }
   if (source.encoding !== 'salt-rows')
     return { quantised: false, values: () => floatRows(asFloatRun(source, rows * cols), matrix) };

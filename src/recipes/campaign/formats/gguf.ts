@@ -1,9 +1,9 @@
-/** Lays out and reads GGUF headers, version 3, as far as artifacts and their exports need. */
+/** Lays out and reads GGUF headers, version 3. */
 import { statSync } from 'node:fs';
 import { bytesOf, countedText, readRange, u32, u64 } from '../../../formats/bytes.js';
+import { aligned, GGUF_ALIGNMENT } from '../rules/blocks/sizes.js';
 
 const GGUF_VERSION = 3;
-export const GGUF_ALIGNMENT = 32;
 
 /** A number is stored as a u32 and a bigint as a u64. */
 export type GgufValue =
@@ -32,10 +32,6 @@ export interface GgufLayout {
   /** Offsets count from the start of the file. */
   readonly tensors: readonly (GgufTensor & { readonly offset: number })[];
   readonly fileBytes: number;
-}
-
-export function aligned(offset: number): number {
-  return Math.ceil(offset / GGUF_ALIGNMENT) * GGUF_ALIGNMENT;
 }
 
 function typedValue(value: GgufValue): Buffer[] {
@@ -89,17 +85,34 @@ const MAX_HEADER_BYTES = 128 << 20;
 /** Limits the keys, tensors, dimensions and list items together. Counts are also checked against the file's size. */
 const MAX_ITEMS = 4_000_000;
 const READ_BYTES = 1 << 20;
-/** The size of each value type, by its number. Strings and lists have no fixed size. */
-const VALUE_BYTES = [1, 1, 2, 2, 4, 4, 4, 1, undefined, undefined, 8, 8, 8];
+/** How each type of number is stored, by the type's number. */
+const NUMBER_ARRAYS = new Map(
+  Object.entries({
+    0: Uint8Array,
+    1: Int8Array,
+    2: Uint16Array,
+    3: Int16Array,
+    4: Uint32Array,
+    5: Int32Array,
+    6: Float32Array,
+    7: Uint8Array,
+    10: BigUint64Array,
+    11: BigInt64Array,
+    12: Float64Array,
+  }),
+);
 
 /** A damaged header. The message is a clause, such as "it is cut off". */
 export class GgufError extends Error {}
 
+/** Integers of 64 bits are bigints, and a list of numbers or booleans is a typed array. */
+type ReadValue = string | string[] | boolean | number | bigint | ArrayBufferView;
+type ListedTensor = Omit<GgufTensor, 'name' | 'bytes'> & { readonly offset: number };
+
 export interface GgufHeader {
-  /** Strings, lists of strings, u32 and u64. A value of any other type is skipped, and given as null. */
-  readonly metadata: ReadonlyMap<string, string | string[] | number | bigint | null>;
-  /** The offset of each tensor from the start of the file. */
-  readonly offsets: ReadonlyMap<string, number>;
+  readonly metadata: ReadonlyMap<string, ReadValue>;
+  /** By name. Offsets count from the start of the file. */
+  readonly tensors: ReadonlyMap<string, ListedTensor>;
 }
 
 class HeaderReader {
@@ -145,24 +158,23 @@ class HeaderReader {
     return items;
   }
 
-  value(): string | string[] | number | bigint | null {
+  value(): ReadValue {
     const type = this.u32();
     if (type === VALUE_TYPES.string) return this.text();
-    if (type === VALUE_TYPES.u32) return this.u32();
-    if (type === VALUE_TYPES.u64) return this.u64();
     const [itemType, count] = type === VALUE_TYPES.array ? [this.u32(), this.u64()] : [type, 1n];
     if (itemType === VALUE_TYPES.string) return this.repeat(count, () => this.text());
-    const itemBytes = VALUE_BYTES[itemType];
-    if (itemBytes === undefined) throw new GgufError(`it has a value of the unknown type ${itemType}`);
-    this.take(itemBytes * Number(count));
-    return null;
+    const Numbers = NUMBER_ARRAYS.get(String(itemType));
+    if (!Numbers) throw new GgufError(`it has a value of the unknown type ${itemType}`);
+    // The copy is aligned for its type.
+    const values = new Numbers(new Uint8Array(this.take(Numbers.BYTES_PER_ELEMENT * Number(count))).buffer);
+    if (type === VALUE_TYPES.array) return values;
+    return type === VALUE_TYPES.bool ? values[0] !== 0 : (values[0] ?? 0);
   }
 
-  tensor(): [name: string, offset: number] {
+  tensor(): ListedTensor & { readonly name: string } {
     const name = this.text();
-    this.repeat(BigInt(this.u32()), () => this.u64());
-    this.u32();
-    return [name, Number(this.u64())];
+    const dimensions = this.repeat(BigInt(this.u32()), () => Number(this.u64()));
+    return { name, dimensions, type: this.u32(), offset: Number(this.u64()) };
   }
 }
 
@@ -175,6 +187,14 @@ export function readGgufHeader(path: string): GgufHeader {
   const [tensorCount, keyCount] = [reader.u64(), reader.u64()];
   const metadata = new Map(reader.repeat(keyCount, () => [reader.text(), reader.value()] as const));
   const tensors = reader.repeat(tensorCount, () => reader.tensor());
-  const dataStart = aligned(reader.offset);
-  return { metadata, offsets: new Map(tensors.map(([name, offset]) => [name, dataStart + offset])) };
+  const alignment = metadata.get('general.alignment') ?? GGUF_ALIGNMENT;
+  if (typeof alignment !== 'number' || !Number.isInteger(Math.log2(alignment)) || alignment < 1)
+    throw new GgufError('its alignment is no power of two');
+  const dataStart = Math.ceil(reader.offset / alignment) * alignment;
+  return {
+    metadata,
+    tensors: new Map(
+      tensors.map(({ name, ...tensor }) => [name, { ...tensor, offset: dataStart + tensor.offset }]),
+    ),
+  };
 }

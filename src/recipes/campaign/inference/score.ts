@@ -22,7 +22,6 @@ import {
 } from '../model/open.js';
 import { closenessOf, type WindowSums } from '../rules/comparison.js';
 import type { Score } from '../rules/derived.js';
-import { bitsPerWeight } from '../rules/ladder.js';
 import { checkedScore, compareWindow, scoreWindows } from './perplexity.js';
 
 export interface ScoreRequest {
@@ -192,7 +191,7 @@ export async function scoreModel(
     ...score,
     ...(opened.kind === 'artifact' && {
       tensor_bytes: opened.model.tensorBytes,
-      bits_per_weight: bitsPerWeight(opened.model.tensorBytes, opened.model.dimensions),
+      bits_per_weight: opened.model.bitsPerWeight,
     }),
   };
 }

@@ -138,6 +138,7 @@ export function readModelFolder(path: string, isFrozen?: IsFrozen): FloatModel {
 }
 
 export interface SourceModel {
+  readonly folder: string;
   readonly model: FloatModel;
   readonly growth: GrowthReceipt;
   /** The student's dimensions, after any growth. */
@@ -155,5 +156,5 @@ export function readSource(
   const newWidth = params.growth?.intermediate_size ?? width;
   const growth = planGrowth(width, newWidth, BigInt(params.growth?.seed ?? 0));
   const dimensions = { ...model.dimensions, intermediate: growth.new_width };
-  return { model, growth, dimensions, student: modelSource(model, growth) };
+  return { folder: params.model_dir, model, growth, dimensions, student: modelSource(model, growth) };
 }

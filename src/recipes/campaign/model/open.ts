@@ -1,4 +1,4 @@
-/** Opens the model that `score`, `generate` or `export` was given: an artifact, a folder or a hub name. */
+/** Opens the model that `score`, `generate` or `export` was given: a GGUF file, a folder or a hub name. */
 import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { TritiumError } from '../../../errors.js';
@@ -69,5 +69,9 @@ export function loadTokenizer(
   if (folder !== undefined) return readTokenizer(folder, { version });
   if (opened.kind === 'artifact' && opened.model.tokenizer)
     return new Tokenizer(opened.model.tokenizer, version);
-  throw new TritiumError('input', `${opened.path} is an artifact with no tokenizer; add --tokenizer MODEL`);
+  const isStock = opened.kind === 'artifact' && opened.model.stock;
+  const problem = isStock
+    ? 'has no tokenizer of a kind that tritium can rebuild'
+    : 'is an artifact with no tokenizer';
+  throw new TritiumError('input', `${opened.path} ${problem}; add --tokenizer MODEL`);
 }

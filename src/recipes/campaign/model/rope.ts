@@ -95,3 +95,11 @@ export function ropeFrequencies({ theta, llama3 }: Rope, headDim: number): numbe
     return llama3 ? scaledForLlama3(frequency, llama3) : frequency;
   });
 }
+
+/** Returns what llama.cpp divides each plain frequency by, to get the scaled one. */
+export function ropeFactors(rope: Rope, headDim: number): number[] {
+  const scaled = ropeFrequencies(rope, headDim);
+  return ropeFrequencies({ ...rope, llama3: null }, headDim).map(
+    (plain, pair) => plain / (scaled[pair] ?? NaN),
+  );
+}

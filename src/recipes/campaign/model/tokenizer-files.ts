@@ -53,6 +53,10 @@ export function templateNameOf(path: string): string | undefined {
   return NAMED_TEMPLATE.exec(path)?.[1];
 }
 
+export function templateFileOf(name: string): string {
+  return `${TEMPLATES_FOLDER}/${name}.jinja`;
+}
+
 export function isTokenizerFile(path: string): boolean {
   return TOKENIZER_FILES.includes(path) || NAMED_TEMPLATE.test(path);
 }

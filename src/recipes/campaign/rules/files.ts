@@ -6,8 +6,8 @@ export const WINDOW_DIGESTS_FILE = 'teacher-windows.txt';
 /** The windows that the teacher wrote, and their file until it is complete. */
 export const TEXT_FILE = 'teacher-text.ttxt';
 export const TEXT_DRAFT_FILE = 'teacher-text.draft';
-/** The ladder's student after calibration. */
-export const START_FILE = 'calibrated.tlst';
+/** The student after calibration, by quantiser. */
+export const START_FILES = { ladder: 'calibrated.tlst', blocks: 'calibrated.tbst' } as const;
 /** A copy of the newest checkpoint's manifest, for programs that do not read the ledger. */
 export const MANIFEST_FILE = 'manifest.tdcp';
 /** Matches the manifest and shards of any checkpoint. */

@@ -1,16 +1,8 @@
 /** The sizes of a ladder model, in which each row has one scale and its own number of planes. */
 import type { CampaignParams } from './params.js';
-import type { CampaignRecord, Dimensions } from './records.js';
+import type { Dimensions, LadderCalibration } from './records.js';
 import { windowOrder, windowsPerStep } from './schedule.js';
-import {
-  F32_BYTES,
-  matricesOf,
-  matrixLengths,
-  parameterCount,
-  streamNormsOf,
-  sum,
-  vectorsOf,
-} from './tensors.js';
+import { F32_BYTES, matricesOf, parameterCount, sum, vectorsOf } from './tensors.js';
 
 export const MAX_LADDER_PLANES = 4;
 export const TRITS_PER_BYTE = 5;
@@ -51,18 +43,8 @@ export function bitsForPlanes(model: Dimensions, planes: number): number {
 }
 
 /** Returns the largest number of planes in any row, which an artifact's provenance gives as `salt_planes`. */
-export function maxPlanes(calibrated: CampaignRecord<'calibrated'>): number {
+export function maxPlanes(calibrated: LadderCalibration): number {
   return calibrated.rows_by_planes.findLastIndex((rows) => rows > 0) + 1;
-}
-
-/** The parts of each state array: the masters and, for the ladder, the gains of the rows and of the norms. */
-export function stateLengths(model: Dimensions, { quantiser }: Pick<CampaignParams, 'quantiser'>): number[] {
-  if (!quantiser) return matrixLengths(model);
-  return [
-    ...matrixLengths(model),
-    ...matricesOf(model).map(({ rows }) => rows),
-    ...streamNormsOf(model).map(({ length }) => length),
-  ];
 }
 
 /** Returns the first windows that training will use, each once, so calibration adds and repeats no tokens. */

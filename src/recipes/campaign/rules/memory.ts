@@ -1,9 +1,9 @@
 /** The `memory` section of the report. It follows from shapes and settings alone, and nothing in it is measured. */
 import { studentShape } from './derived.js';
-import { stateLengths } from './ladder.js';
 import type { CampaignParams } from './params.js';
 import { worldSize } from './ranks.js';
 import type { CampaignRecord, Dimensions } from './records.js';
+import { masterLengths, stateLengths } from './state.js';
 import { F32_BYTES, matricesOf, matrixLengths, sum, type Matrix } from './tensors.js';
 
 export const BLOCK_TRITS = 256;
@@ -84,12 +84,16 @@ export function memoryGeometry(student: Dimensions, settings: GeometrySettings):
   };
 }
 
-/** Schema 7 gives the ladder's training state: what a checkpoint stores, and where each rank keeps its copy. */
-function ladderMemory(student: Dimensions, params: CampaignParams): Record<string, number> {
-  const trained = sum(stateLengths(student, params));
+/** Schema 7 gives the training state: what a checkpoint stores, and where each rank keeps its copy. */
+function stateMemory(
+  student: Dimensions,
+  params: CampaignParams,
+  calibrated?: CampaignRecord<'calibrated'>,
+): Record<string, number> {
+  const trained = sum(stateLengths(student, params, calibrated));
   const stateBytes = (elements: number) => 3 * F32_BYTES * elements;
   // Offloading moves only the matrices' state. The gains stay on the GPU.
-  const offloaded = params.state_policy === 'host-offload' ? sum(matrixLengths(student)) : 0;
+  const offloaded = params.state_policy === 'host-offload' ? sum(masterLengths(student, params)) : 0;
   const onGpu = params.engine?.device === 'cuda' ? trained - offloaded : 0;
   return {
     trained_parameter_count: trained,
@@ -101,10 +105,17 @@ function ladderMemory(student: Dimensions, params: CampaignParams): Record<strin
   };
 }
 
-/** The `prepared` record selects the schema, so that a stored run's report keeps its bytes. */
+/**
+ * The `prepared` record selects the schema, so that a stored run's report keeps its bytes. A block student's
+ * figures are upper bounds until it is `calibrated`.
+ */
 export function memorySummary(
   prepared: Omit<CampaignRecord<'prepared'>, 'memory'>,
   params: CampaignParams,
+  calibrated?: CampaignRecord<'calibrated'>,
 ): Record<string, number> {
-  return (prepared.report_schema === 7 ? ladderMemory : memoryGeometry)(studentShape(prepared), params);
+  const student = studentShape(prepared);
+  return prepared.report_schema === 7
+    ? stateMemory(student, params, calibrated)
+    : memoryGeometry(student, params);
 }

@@ -1,6 +1,7 @@
 /** The records that a campaign's stages report. Steps are metrics instead, which keeps resume files small. */
 import { z } from 'zod';
 import { count, digest, positive, text } from '../../../events/values.js';
+import { TRAINED_TYPES } from './blocks/types.js';
 import { seedText } from './params.js';
 import { gpuModel, rankIdentity, startingMemory } from './ranks.js';
 
@@ -30,6 +31,29 @@ const evaluation = z.enum([
   'training-salt-artifact',
 ]);
 export type Evaluation = z.infer<typeof evaluation>;
+
+/** The widths that padding may raise. */
+const widths = dimensions.pick({ hidden: true, intermediate: true, heads: true });
+export type Widths = z.infer<typeof widths>;
+
+const calibration = object({ digest: blake3, windows: positive, matrix_bytes: positive });
+
+/** The lists count the rows and weights with one, two, three and four planes. */
+const ladderCalibration = calibration.extend({
+  rows_by_planes: z.array(count),
+  weights_by_planes: z.array(count),
+});
+export type LadderCalibration = z.infer<typeof ladderCalibration>;
+
+/** Each matrix's type, in canonical order, and the artifact's widths with any padding. */
+const blockCalibration = calibration.extend({ types: z.array(z.enum(TRAINED_TYPES)), widths });
+export type BlockCalibration = z.infer<typeof blockCalibration>;
+
+export function blockAllocation(
+  calibrated?: LadderCalibration | BlockCalibration,
+): BlockCalibration | undefined {
+  return calibrated && 'types' in calibrated ? calibrated : undefined;
+}
 
 export const CAMPAIGN_RECORDS = {
   /** Every input has passed its checks. */
@@ -65,7 +89,7 @@ export const CAMPAIGN_RECORDS = {
     windows: count,
     evaluation_windows: positive,
     validation_windows: positive.optional(),
-    /** Set for the ladder. A run without it has report schema 6, whatever its quantiser. */
+    /** Set for the ladder and for blocks. A run without it has report schema 6, whatever its quantiser. */
     report_schema: z.literal(7).optional(),
     memory: z.record(text, count),
   }),
@@ -73,14 +97,8 @@ export const CAMPAIGN_RECORDS = {
   written: object({ first: count, windows: positive, digest: blake3 }),
   /** The teacher's text is complete. `openings` counts its windows by the kind of their first opening. */
   generated: object({ digest: blake3, windows: positive, openings: z.record(text, positive) }),
-  /** Calibration has finished. The lists count the rows and weights with one, two, three and four planes. */
-  calibrated: object({
-    digest: blake3,
-    windows: positive,
-    matrix_bytes: positive,
-    rows_by_planes: z.array(count),
-    weights_by_planes: z.array(count),
-  }),
+  /** Calibration has finished. */
+  calibrated: z.union([ladderCalibration, blockCalibration]),
   /** A launch starts training. What may differ between machines is recorded here, not in the fingerprint. */
   segment: object({
     resumed_from_step: count,
@@ -119,7 +137,7 @@ export const CAMPAIGN_RECORDS = {
     package_id: z.string().regex(/^trp1_[0-9a-f]{64}$/),
     digest: blake3,
     physical_bytes: positive,
-    /** Only for the ladder. */
+    /** Absent for absmean. */
     tensor_bytes: positive.optional(),
     scale_max_abs_error: magnitude,
     reconstruction_max_abs_delta: magnitude,
@@ -131,7 +149,8 @@ export const CAMPAIGN_RECORDS = {
       initial_student_model: blake3,
       growth_receipt: blake3,
       completed_step: positive,
-      salt_planes: positive,
+      /** Absent for blocks. */
+      salt_planes: positive.optional(),
     }),
   }),
 } as const;

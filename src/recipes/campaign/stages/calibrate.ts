@@ -1,15 +1,19 @@
-/** The `calibrate` stage: quantises the source to the ladder, using its behaviour on some training windows. */
+/** The `calibrate` stage: quantises the source, using its behaviour on some training windows. */
 import { truncateSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { digestFile } from '../../../platform/hashing/digest.js';
 import { bareHex } from '../../../proofs/chain.js';
+import type { SampledWindow } from '../engine/engine.js';
 import { layOutStart, readPlanes, startHeader } from '../formats/ladder-start.js';
 import { withTemporary } from '../formats/large-files.js';
-import { START_FILE } from '../rules/files.js';
+import type { SourceModel } from '../model/folder.js';
+import { START_FILES } from '../rules/files.js';
 import { calibrationWindows, ladderBytes, matrixBudget, MAX_LADDER_PLANES } from '../rules/ladder.js';
+import type { LadderSettings } from '../rules/params.js';
 import type { Dimensions } from '../rules/records.js';
 import { matricesOf, sum } from '../rules/tensors.js';
 import { trainingText } from '../teacher-text/training-text.js';
+import { calibrateBlocks } from './calibrate-blocks.js';
 import { checkEngine, type CampaignWorker } from './worker.js';
 
 /** Keeps these draws apart from those of a teacher cache with the same seed. It spells "calibrat". */
@@ -35,23 +39,20 @@ function countPlanes(path: string, student: Dimensions) {
   };
 }
 
-export async function calibrate(worker: CampaignWorker): Promise<void> {
+async function calibrateLadder(
+  worker: CampaignWorker,
+  { student, dimensions }: SourceModel,
+  settings: LadderSettings,
+  windows: readonly SampledWindow[],
+): Promise<void> {
   const { engine, params } = worker;
-  if (params.quantiser?.kind !== 'ladder') throw new RangeError('only the ladder is calibrated');
-  await checkEngine(worker);
-  const { model, student, dimensions } = worker.readSource();
-  const corpus = await trainingText(worker, model);
-  const seed = BigInt(params.shuffle_seed ?? 0) ^ DRAW_DOMAIN;
-  const windows = calibrationWindows(params, worker.prepared.windows).map((window) =>
-    corpus.withDraws(window, seed),
-  );
-  const matrixBytes = matrixBudget(dimensions, params.quantiser.bits);
+  const matrixBytes = matrixBudget(dimensions, settings.bits);
   const { matrices, bytes } = layOutStart(dimensions);
   // The engine counts its windows first, and then matrices, which are far quicker.
-  const windowParts = Math.ceil(corpus.seqLen / TOKENS_PER_PART);
+  const windowParts = Math.ceil(params.seq_len / TOKENS_PER_PART);
   const weighed = (count: number) => count + (windowParts - 1) * Math.min(count, windows.length);
 
-  const output = resolve(START_FILE);
+  const output = resolve(START_FILES.ladder);
   await withTemporary(output, { replace: true }, async (path) => {
     writeFileSync(path, startHeader(bareHex(worker.prepared.fingerprint)));
     truncateSync(path, bytes);
@@ -65,4 +66,19 @@ export async function calibrate(worker: CampaignWorker): Promise<void> {
     windows: windows.length,
     ...countPlanes(output, dimensions),
   });
+}
+
+export async function calibrate(worker: CampaignWorker): Promise<void> {
+  const { params } = worker;
+  const { quantiser } = params;
+  if (!quantiser) throw new RangeError('absmean is not calibrated');
+  await checkEngine(worker);
+  const source = worker.readSource();
+  const corpus = await trainingText(worker, source.model);
+  const seed = BigInt(params.shuffle_seed ?? 0) ^ DRAW_DOMAIN;
+  const windows = calibrationWindows(params, worker.prepared.windows).map((window) =>
+    corpus.withDraws(window, seed),
+  );
+  if (quantiser.kind === 'ladder') await calibrateLadder(worker, source, quantiser, windows);
+  else await calibrateBlocks(worker, source, quantiser, windows);
 }

@@ -19,12 +19,14 @@ import { RECOVERY_FOLDER } from '../../../platform/run-folder.js';
 import { digestOf } from '../../../proofs/chain.js';
 import { engineTeacher, fitTrainingSettings } from '../engine/capacity.js';
 import type { ModelSource, StateRange, Student, TrainingSettings } from '../engine/engine.js';
+import { blockStudent } from '../formats/blocks/start.js';
 import { layOutCheckpoint, type CheckpointShape, type ShardLayout } from '../formats/checkpoint.js';
 import { calibratedStudent } from '../formats/ladder-start.js';
 import type { SourceModel } from '../model/folder.js';
 import { studentShape } from '../rules/derived.js';
-import { MANIFEST_FILE, START_FILE, STEP_FILE } from '../rules/files.js';
-import { stateLengths } from '../rules/ladder.js';
+import { MANIFEST_FILE, START_FILES, STEP_FILE } from '../rules/files.js';
+import { blockAllocation, type CampaignRecord } from '../rules/records.js';
+import { stateLengths } from '../rules/state.js';
 import { checkEngine, type CampaignWorker } from './worker.js';
 
 const TEMPORARY = /^\..*\.tdcp\.tmp-/;
@@ -104,21 +106,29 @@ export function setAsideEarlierCheckpoints(): void {
   console.error(`moved ${earlier.length} files of earlier checkpoints to ${resolve(folder)}`);
 }
 
+function calibrationOf(worker: CampaignWorker): CampaignRecord<'calibrated'> | undefined {
+  return worker.params.quantiser && worker.resultOf('calibrate', 'calibrated');
+}
+
 export function checkpointShape(worker: CampaignWorker, step: number): CheckpointShape {
-  const lengths = stateLengths(studentShape(worker.prepared), worker.params);
+  const lengths = stateLengths(studentShape(worker.prepared), worker.params, calibrationOf(worker));
   return { step, shards: worker.params.checkpoint_shards, lengths };
 }
 
 /** Returns the student at step 0. */
 export async function untrainedStudent(worker: CampaignWorker, source: SourceModel): Promise<ModelSource> {
-  if (!worker.params.quantiser) return source.student;
-  const path = resolve(START_FILE);
-  if (existsSync(path) && (await digestFile(path)) === worker.resultOf('calibrate', 'calibrated').digest)
-    return calibratedStudent(source, path);
-  throw new TritiumError(
-    'altered',
-    `${path} is not what calibration wrote; restore it, or start again with --fresh`,
-  );
+  const { quantiser } = worker.params;
+  const calibrated = calibrationOf(worker);
+  if (!quantiser || !calibrated) return source.student;
+  const path = resolve(START_FILES[quantiser.kind]);
+  if (!existsSync(path) || (await digestFile(path)) !== calibrated.digest) {
+    throw new TritiumError(
+      'altered',
+      `${path} is not what calibration wrote; restore it, or start again with --fresh`,
+    );
+  }
+  if (quantiser.kind === 'ladder') return calibratedStudent(source, path);
+  return blockStudent(source, path, blockAllocation(calibrated)?.types ?? [], quantiser.train_codes);
 }
 
 /** Loads the newest checkpoint in `training`, or the untrained student if there is none, and frees it after. */

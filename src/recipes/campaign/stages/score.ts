@@ -70,7 +70,7 @@ export async function exportedModel(worker: CampaignWorker): Promise<{ identity:
   if ((await packageId(path)) !== identity) {
     throw new TritiumError('altered', `artifact ${path} has changed since it was exported; restore it`);
   }
-  return { identity, model: readArtifact(path) };
+  return { identity, model: readArtifact(path, process.cwd()) };
 }
 
 export async function scoreArtifact(worker: CampaignWorker): Promise<void> {

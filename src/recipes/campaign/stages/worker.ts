@@ -11,7 +11,7 @@ import { Windows } from '../data/windows.js';
 import type { Engine, EngineIdentity } from '../engine/engine.js';
 import { readSource, type SourceModel } from '../model/folder.js';
 import type { Model } from '../model/model.js';
-import { readTokenizer, type TokenizerChoice } from '../model/tokenizer.js';
+import { readTokenizer, type Tokenizer, type TokenizerChoice } from '../model/tokenizer.js';
 import { SIDECAR_FILE } from '../rules/files.js';
 import { campaignParams, type CampaignParams } from '../rules/params.js';
 import { modelOfGpu, type GpuModel } from '../rules/ranks.js';
@@ -74,6 +74,11 @@ export async function preparedCorpus(worker: CampaignWorker, model: Model, key: 
     'altered',
     `${key} ${worker.params[key] ?? '(the general text)'} gives other tokens than when the campaign began; restore it, or start again with --fresh`,
   );
+}
+
+/** Reads the tokenizer from the files that `prepare` recorded, leaving out any that have appeared since. */
+export function frozenTokenizer({ params, prepared }: CampaignWorker): Tokenizer {
+  return readTokenizer(params.model_dir, { files: Object.keys(prepared.tokenizer_files ?? {}) });
 }
 
 /** The ranks were checked to be alike, so rank 0's GPU stands for all. */

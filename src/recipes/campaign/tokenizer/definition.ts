@@ -43,15 +43,20 @@ function byteLevelStep({ config }: TokenizerSettings, usesRegex: boolean): Step 
   return { type: 'ByteLevel', add_prefix_space: spaceFirst, trim_offsets: true, use_regex: usesRegex };
 }
 
-function asLlama({ model }: Definition, { config }: TokenizerSettings): Partial<Definition> {
-  const spaceFirst = config.add_prefix_space ?? true;
-  const scheme = config.legacy ? 'always' : 'first';
+/** Returns SentencePiece's decoder. `spaceFirst` says that encoding adds a space, which this removes. */
+export function byteFallbackDecoder(spaceFirst: boolean): Step {
   const decoders = [
     { type: 'Replace', pattern: { String: '▁' }, content: ' ' },
     { type: 'ByteFallback' },
     { type: 'Fuse' },
     ...(spaceFirst ? [{ type: 'Strip', content: ' ', start: 1, stop: 0 }] : []),
   ];
+  return { type: 'Sequence', decoders };
+}
+
+function asLlama({ model }: Definition, { config }: TokenizerSettings): Partial<Definition> {
+  const spaceFirst = config.add_prefix_space ?? true;
+  const scheme = config.legacy ? 'always' : 'first';
   return {
     normalizer: null,
     pre_tokenizer: {
@@ -60,7 +65,7 @@ function asLlama({ model }: Definition, { config }: TokenizerSettings): Partial<
       prepend_scheme: spaceFirst ? scheme : 'never',
       split: false,
     },
-    decoder: { type: 'Sequence', decoders },
+    decoder: byteFallbackDecoder(spaceFirst),
     model: { ...model, byte_fallback: true },
   };
 }

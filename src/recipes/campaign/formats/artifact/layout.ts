@@ -12,11 +12,12 @@ import type { FloatModel } from '../../model/folder.js';
 import type { GrowthReceipt } from '../../model/growth.js';
 import { tensorOf } from '../../model/model.js';
 import { isTokenizerFile, TOKENIZER_FILE, type TokenizerFiles } from '../../model/tokenizer-files.js';
+import { GGUF_ALIGNMENT } from '../../rules/blocks/sizes.js';
 import { ladderBytes } from '../../rules/ladder.js';
 import type { Dimensions } from '../../rules/records.js';
 import { floatText } from '../../rules/report/json-text.js';
 import { matricesOf, streamNormsOf, vectorsOf } from '../../rules/tensors.js';
-import { GGUF_ALIGNMENT, layOutGguf, type GgufLayout, type GgufTensor } from '../gguf.js';
+import { layOutGguf, type GgufLayout, type GgufTensor } from '../gguf.js';
 import { saltRowBytes } from './rows.js';
 
 export const KEY_PREFIX = 'tritium.training_salt.';
@@ -134,7 +135,7 @@ const PIECE = /.{1,32768}\ufeff*/gsu;
 
 type Texts = TokenizerFiles['texts'];
 
-function tokenizerKeys(texts: Texts): Record<string, string[]> {
+export function tokenizerKeys(texts: Texts): Record<string, string[]> {
   return Object.fromEntries(
     Object.entries(texts).map(([name, text]) => [FILE_KEY_PREFIX + name, text.match(PIECE) ?? []]),
   );

@@ -1,7 +1,7 @@
-/** Reads and checks an artifact's header. The engine checks the rows as it loads them. */
+/** Opens a GGUF file as a model, and checks its header. The engine checks the rows as it loads them. */
 import { statSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { z } from 'zod';
-import { TritiumError } from '../../../../errors.js';
 import { hash } from '../../../../events/values.js';
 import { readRange } from '../../../../formats/bytes.js';
 import { parseJson } from '../../../../formats/strict-json.js';
@@ -12,9 +12,13 @@ import { parseModelConfig } from '../../model/config.js';
 import { planGrowth, withEqualShares, type GrowthReceipt } from '../../model/growth.js';
 import { dimensionsOf, type Model } from '../../model/model.js';
 import type { TokenizerFiles } from '../../model/tokenizer-files.js';
+import { bitsPerWeight } from '../../rules/ladder.js';
 import type { Dimensions } from '../../rules/records.js';
 import { matricesOf, sum } from '../../rules/tensors.js';
 import { GgufError, readGgufHeader, type GgufHeader } from '../gguf.js';
+import type { Description } from '../stock/config.js';
+import type { StockProvenance } from '../stock/provenance.js';
+import { readStockModel } from '../stock/read.js';
 import {
   F32_TYPE,
   KEY_PREFIX,
@@ -28,9 +32,14 @@ import {
 import { maxPlanesIn, readRowPlanes, refusal } from './rows.js';
 
 export interface Artifact extends Model {
-  readonly provenance: Provenance;
+  /** Undefined for a file that no campaign wrote. */
+  readonly provenance?: Provenance | StockProvenance;
+  /** Set for a file that llama.cpp runs. `source` is the model without any padding, if tritium wrote the file. */
+  readonly stock?: { readonly source?: Description };
   /** The size of all tensors, scales included. */
   readonly tensorBytes: number;
+  /** Padding counts among the bits, but not among the weights. */
+  readonly bitsPerWeight: number;
   readonly tokenizer?: TokenizerFiles;
 }
 
@@ -53,10 +62,10 @@ function headerMismatch(path: string): Error {
 
 /** Reads the planes of each row, with which every ladder matrix starts, since the layout depends on them. */
 function readLadder(path: string, dimensions: Dimensions, header: Header): LadderContents {
-  const { metadata, offsets, tokenizerTexts } = header;
+  const { metadata, tensors, tokenizerTexts } = header;
   const { size } = statSync(path);
   const planes = matricesOf(dimensions).map((matrix) => {
-    const offset = offsets.get(matrix.name);
+    const offset = tensors.get(matrix.name)?.offset;
     if (offset === undefined) throw headerMismatch(path);
     if (offset + matrix.rows > size) throw refusal(path, `is truncated: it ends before ${matrix.name}`);
     return readRowPlanes({ path, offset }, matrix);
@@ -66,12 +75,19 @@ function readLadder(path: string, dimensions: Dimensions, header: Header): Ladde
   return { planes, tokenizer: tokenizerTexts && { texts: tokenizerTexts } };
 }
 
-export function readArtifact(given: string): Artifact {
+/** A file for llama.cpp is unpacked into `scratchFolder` when its tensors are first used. */
+export function readArtifact(given: string, scratchFolder = tmpdir()): Artifact {
   const path = pathIdentity(given);
-  const claimed = readHeader(path);
+  const container = readContainer(path);
+  const isTernary = [...container.metadata.keys()].some((key) => key.startsWith(KEY_PREFIX));
+  return isTernary ? readTernary(path, container) : readStockModel({ path, ...container }, scratchFolder);
+}
+
+function readTernary(path: string, container: GgufHeader): Artifact {
+  const claimed = readHeader(path, container);
   const { metadata } = claimed;
   const config = parseModelConfig(metadata.hf_config_json, `${path} (model config)`);
-  const dimensions = dimensionsOf(config, config.vocab ?? 0, [...claimed.offsets.keys()]);
+  const dimensions = dimensionsOf(config, config.vocab ?? 0, [...claimed.tensors.keys()]);
   if (metadata.format.endsWith('swiglu.v1') && (dimensions.qkv_bias || dimensions.qk_norm)) {
     throw refusal(path, 'lacks the biases or q/k norms of its model, which format v1 cannot hold');
   }
@@ -99,12 +115,14 @@ export function readArtifact(given: string): Artifact {
       ? { path, offset, encoding: 'ladder', bytes }
       : { path, offset, encoding: 'salt-rows', planes: provenance.planes };
   }
+  const tensorBytes = sum(tensors.map(({ bytes }) => bytes));
   return {
     config,
     dimensions,
     tensors: Object.fromEntries(tensors.map((tensor) => [tensor.name, sourceOf(tensor)])),
     provenance,
-    tensorBytes: sum(tensors.map(({ bytes }) => bytes)),
+    tensorBytes,
+    bitsPerWeight: bitsPerWeight(tensorBytes, dimensions),
     tokenizer: ladder?.tokenizer && { ...ladder.tokenizer, origin: path, modelConfig: config.text },
   };
 }
@@ -136,13 +154,10 @@ function readContainer(path: string): GgufHeader {
 
 type Header = ReturnType<typeof readHeader>;
 
-function readHeader(path: string) {
-  const header = readContainer(path);
+function readHeader(path: string, header: GgufHeader) {
   const ours = [...header.metadata]
     .filter(([key]) => key.startsWith(KEY_PREFIX))
     .map(([key, value]): [string, unknown] => [key.slice(KEY_PREFIX.length), value]);
-  if (ours.length === 0)
-    throw new TritiumError('input', `${path} is a GGUF file for llama.cpp; name a campaign's own artifact`);
   const metadata = metadataSchema.safeParse(Object.fromEntries(ours));
   if (!metadata.success) {
     const key = String(metadata.error.issues[0]?.path[0]);
@@ -150,7 +165,7 @@ function readHeader(path: string) {
   }
   return {
     metadata: metadata.data,
-    offsets: header.offsets,
+    tensors: header.tensors,
     tokenizerTexts: tokenizerTextsIn(Object.fromEntries(header.metadata)),
   };
 }

@@ -6,7 +6,7 @@ import type { FilePosition } from '../../engine/engine.js';
 import { MAX_LADDER_PLANES, TRITS_PER_BYTE } from '../../rules/ladder.js';
 import { BLOCK_CODE_BYTES, BLOCK_TRITS } from '../../rules/memory.js';
 import { sum, type Matrix } from '../../rules/tensors.js';
-import type { LevelRow } from '../gguf-blocks.js';
+import type { LevelRow } from '../blocks/levels.js';
 
 export function refusal(path: string, problem: string): TritiumError {
   return new TritiumError('input', `${path} ${problem}; use a file that a campaign exported`);

@@ -100,6 +100,8 @@ export const TRAINED_TYPES = [
 ] as const satisfies BlockTypeName[];
 export type TrainedTypeName = (typeof TRAINED_TYPES)[number];
 
+export const Q2_0_CAVEAT = 'Q2_0 needs a llama.cpp of August 2026 or later, and is slow on x86 processors';
+
 /** Students leave out the level -128, as llama.cpp's own quantiser does, since its kernels negate bytes. */
 export function trainedType(name: TrainedTypeName): BlockType {
   const type = blockType(name);

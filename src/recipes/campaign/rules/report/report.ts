@@ -11,7 +11,6 @@ import {
   tallyOf,
   type PreparedCampaign,
 } from '../facts.js';
-import { bitsPerWeight } from '../ladder.js';
 import { memorySummary } from '../memory.js';
 import type { CampaignParams } from '../params.js';
 import { worldSize } from '../ranks.js';
@@ -19,6 +18,7 @@ import type { CampaignRecord } from '../records.js';
 import { windowPartition } from '../schedule.js';
 import { parameterCount } from '../tensors.js';
 import { documentPieces, float } from './json-text.js';
+import { quantisationSection } from './quantisation.js';
 import {
   cudaMemorySegments,
   generatedSection,
@@ -29,40 +29,6 @@ import {
   stepLists,
   teacherSection,
 } from './training.js';
-
-/** The ladder's size and quality. Each part is null until its stage has finished. */
-function quantisationSection({ params, facts, prepared }: PreparedCampaign): object | undefined {
-  const { quantiser } = params;
-  if (quantiser?.kind !== 'ladder') return undefined;
-  const student = studentShape(prepared);
-  const { calibrated } = stageFacts(facts, 'calibrate');
-  const tensorBytes = stageFacts(facts, 'export').artifact?.tensor_bytes;
-  const [source, start, end] = (['source-fp', 'calibrated', 'training-salt-artifact'] as const).map(
-    (evaluation) => tallyOf(facts, evaluation)?.score,
-  );
-  const ratioOf = (score: typeof source) =>
-    source && score ? float(score.perplexity / source.perplexity) : null;
-  return {
-    kind: quantiser.kind,
-    configured_bits: float(quantiser.bits),
-    gain_rate: float(quantiser.gain_rate),
-    parameter_count: parameterCount(student),
-    calibration: calibrated
-      ? {
-          digest: bareHex(calibrated.digest),
-          window_count: calibrated.windows,
-          rows_by_planes: calibrated.rows_by_planes,
-          weights_by_planes: calibrated.weights_by_planes,
-          negative_log_likelihood: start ? float(start.negative_log_likelihood) : null,
-          perplexity: start ? float(start.perplexity) : null,
-          perplexity_over_source: ratioOf(start),
-        }
-      : null,
-    tensor_bytes: tensorBytes ?? null,
-    bits_per_weight: tensorBytes === undefined ? null : float(bitsPerWeight(tensorBytes, student)),
-    perplexity_over_source: ratioOf(end),
-  };
-}
 
 /** Distinguishes our reports from other programs' reports of the same schema. */
 export const REPORT_PRODUCER = 'tritium-ledger';
@@ -96,8 +62,8 @@ function inputHashes({ facts, prepared }: PreparedCampaign): object {
   };
 }
 
-function memorySection({ params, prepared }: PreparedCampaign): object {
-  const sizes = memorySummary(prepared, params);
+function memorySection({ params, facts, prepared }: PreparedCampaign): object {
+  const sizes = memorySummary(prepared, params, stageFacts(facts, 'calibrate').calibrated);
   const { optimizer_state_device_fraction: fraction } = sizes;
   return fraction === undefined ? sizes : { ...sizes, optimizer_state_device_fraction: float(fraction) };
 }
@@ -124,7 +90,8 @@ function evaluationSection({ history, params, facts, prepared }: PreparedCampaig
   const grown = tallyOf(facts, 'grown-fp')?.score;
   const naive = tallyOf(facts, 'naive-salt-ptq')?.score;
   const trained = tallyOf(facts, 'training-salt-artifact')?.score;
-  if (!source || !naive || !trained) return undefined;
+  // A block campaign scores no naive baseline.
+  if (!source || !trained || (!naive && params.quantiser?.kind !== 'blocks')) return undefined;
   const metrics = (score: CampaignRecord<'score'>) => ({
     negative_log_likelihood: float(score.negative_log_likelihood),
     perplexity: float(score.perplexity),
@@ -144,14 +111,14 @@ function evaluationSection({ history, params, facts, prepared }: PreparedCampaig
     token_count: trained.token_count,
     source_fp_negative_log_likelihood: float(source.negative_log_likelihood),
     source_fp_perplexity: float(source.perplexity),
-    naive_salt_ptq: {
+    naive_salt_ptq: naive && {
       method: NAIVE_METHOD,
       model_identity: bareHex(naive.model),
       salt_planes: params.salt_planes,
       ...metrics(naive),
     },
     ...againstSource(trained),
-    recovery_vs_naive_salt_ptq: float(naive.perplexity / trained.perplexity),
+    recovery_vs_naive_salt_ptq: naive && float(naive.perplexity / trained.perplexity),
     grown_fp: grown && {
       model_identity: bareHex(grown.model),
       source_parameter_count: parameterCount(prepared.source),

@@ -10,12 +10,13 @@ import {
   type PreparedCampaign,
 } from '../facts.js';
 import { TEXT_FILE } from '../files.js';
-import { calibrationWindows, matrixBudget, MAX_LADDER_PLANES, maxPlanes, vectorBytes } from '../ladder.js';
+import { maxPlanes } from '../ladder.js';
 import { memorySummary } from '../memory.js';
 import type { CampaignParams } from '../params.js';
 import type { Evaluation } from '../records.js';
-import { matricesOf, matrixLengths, sum } from '../tensors.js';
+import { matrixLengths, sum } from '../tensors.js';
 import { checkComparison } from './comparison.js';
+import { checkCalibration } from './calibration.js';
 import {
   checkRanks,
   checkSegments,
@@ -24,42 +25,6 @@ import {
   differences,
   type Problems,
 } from './training.js';
-
-function* checkCalibration({ params, facts, prepared }: PreparedCampaign): Problems {
-  const { calibrated, outputs, sealed } = stageFacts(facts, 'calibrate');
-  if (params.quantiser?.kind !== 'ladder') return;
-  if (!calibrated) {
-    if (sealed || stageFacts(facts, 'train').segments.length > 0) yield 'the student was never calibrated';
-    return;
-  }
-  const student = studentShape(prepared);
-  const { rows_by_planes: rows, weights_by_planes: weights, matrix_bytes: bytes } = calibrated;
-  yield* differences(
-    'quantisation.calibration',
-    {
-      digest: calibrated.digest,
-      windows: calibrated.windows,
-      kinds: rows.length,
-      rows: sum(rows),
-      weights: sum(weights),
-    },
-    {
-      ...(sealed && { digest: [...outputs.values()][0]?.digest }),
-      windows: calibrationWindows(params, prepared.windows).length,
-      kinds: MAX_LADDER_PLANES,
-      rows: sum(matricesOf(student).map((matrix) => matrix.rows)),
-      weights: sum(matrixLengths(student)),
-    },
-  );
-  const budget = matrixBudget(student, params.quantiser.bits);
-  if (bytes > budget)
-    yield `the matrices take ${bytes} bytes, but ${params.quantiser.bits} bits allow ${budget}`;
-  const { artifact } = stageFacts(facts, 'export');
-  if (artifact) {
-    const expected = { tensor_bytes: bytes + vectorBytes(student) };
-    yield* differences('quantisation', { tensor_bytes: artifact.tensor_bytes }, expected);
-  }
-}
 
 function* checkGeneration({ params, facts }: PreparedCampaign): Problems {
   if (!params.generated) return;
@@ -100,8 +65,14 @@ function* checkPreparation({ params, facts, prepared }: PreparedCampaign): Probl
   yield* differences('memory', prepared.memory, memorySummary(prepared, params));
 }
 
-function* checkArtifact({ params, facts, prepared }: PreparedCampaign): Problems {
+function expectedPlanes({ params, facts }: PreparedCampaign): number | undefined {
   const { calibrated } = stageFacts(facts, 'calibrate');
+  if (!calibrated) return params.salt_planes;
+  return 'types' in calibrated ? undefined : maxPlanes(calibrated);
+}
+
+function* checkArtifact(campaign: PreparedCampaign): Problems {
+  const { params, facts, prepared } = campaign;
   const { artifact, outputs, sealed } = stageFacts(facts, 'export');
   if (!artifact) {
     if (sealed) yield 'export is sealed, but recorded no artifact';
@@ -116,7 +87,7 @@ function* checkArtifact({ params, facts, prepared }: PreparedCampaign): Problems
     initial_student_model: prepared.digests.initial_student_model,
     growth_receipt: prepared.digests.growth_receipt,
     completed_step: params.steps,
-    salt_planes: calibrated ? maxPlanes(calibrated) : params.salt_planes,
+    salt_planes: expectedPlanes(campaign),
   });
   const file = outputs.get(params.artifact);
   const { digest, physical_bytes, reconstruction_element_count } = artifact;
