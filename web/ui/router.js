@@ -7,14 +7,15 @@ import { showTrouble } from './trouble.js';
 /** @import { Cause } from './patch.js' */
 
 const RETRY_MS = 2000;
-/** The least time between updates, as a multiple of the time that the last one took, and at most. */
-const REST = { factor: 1, maxMs: 1000 };
+/** After a load the page rests for as long as it took, up to this, so that a slow server is not kept busy. */
+const MAX_REST_MS = 1000;
 
 /** The path and query that the page was last loaded for. */
 let shown = new URL(location.href);
 /** @type {AbortController | undefined} */
 let loading;
 let isStale = false;
+let retry = 0;
 
 /**
  * Returns whether the page was shown.
@@ -28,7 +29,8 @@ async function fetchAndShow(cause, signal) {
   if (signal.aborted) return false;
   if (text === undefined || !response?.headers.get('content-type')?.startsWith('text/html')) {
     showTrouble('page', response?.status === 401 ? 'token' : 'lost');
-    setTimeout(refresh, RETRY_MS);
+    clearTimeout(retry);
+    retry = setTimeout(refresh, RETRY_MS);
     return false;
   }
   showTrouble('page', undefined);
@@ -42,6 +44,7 @@ async function fetchAndShow(cause, signal) {
   return true;
 }
 
+/** Lets the rest of the script act on what is shown, and draws its charts. */
 export async function announce() {
   document.dispatchEvent(new Event('shown'));
   await drawFigures();
@@ -69,7 +72,7 @@ async function load(cause, afterwards) {
         loading = undefined;
         if (isStale) refresh();
       },
-      Math.min(REST.maxMs, REST.factor * (performance.now() - began)),
+      Math.min(MAX_REST_MS, performance.now() - began),
     );
   }
 }

@@ -14,20 +14,17 @@ const MAX_COLUMNS = 3;
 
 type Settings = ReadonlyMap<string, string>;
 
-type Params = ReadonlyMap<string, Param>;
+export function paramSettings(params: Iterable<readonly [string, Param]>): Settings {
+  return new Map([...params].map(([name, value]) => [name, maskedValue(name, paramText(value))]));
+}
 
-function settingsOf(reported: ReportedRun, params: Params): Settings {
-  const { plan, run } = reported;
-  const values = [
-    ...params,
-    ...plan.stages.flatMap(({ name, run: command, env }) =>
-      flattened(name, { run: [command].flat().join(' '), env }),
-    ),
-  ];
-  return new Map([
-    ...values.map(([name, value]) => [name, maskedValue(name, paramText(value))] as const),
-    ...[...run.inputs.values()].map(({ path, digest }) => [`input ${path}`, digest] as const),
-  ]);
+/** A run's commands, their environments, and the digests of its inputs. */
+export function planSettings({ plan, run }: ReportedRun): Settings {
+  const commands = plan.stages.flatMap(({ name, run: command, env }) =>
+    flattened(name, { run: [command].flat().join(' '), env }),
+  );
+  const inputs = [...run.inputs.values()].map(({ path, digest }) => [`input ${path}`, digest] as const);
+  return new Map([...paramSettings(commands), ...inputs]);
 }
 
 function valueText(value: string | undefined): Markup | string {
@@ -47,25 +44,29 @@ function groupedValues(runs: readonly ReportedRun[], values: readonly (string | 
   </ul>`;
 }
 
-/** `params` has each one's parameters, which for a sweep's member are not those of its run. */
-export function differencesView(
+/** The settings that are not the same in every run, if there are any. */
+export function settingsTable(
   runs: readonly ReportedRun[],
-  params: readonly Params[] = runs.map((run) => runRow(run).params),
+  settings: readonly Settings[],
 ): Markup | undefined {
-  if (runs.length < 2) return undefined;
-  const settings = runs.map((run, index) => settingsOf(run, params[index] ?? new Map()));
   const names = [...new Set(settings.flatMap((each) => [...each.keys()]))].filter(
     (name) => new Set(settings.map((each) => each.get(name))).size > 1,
   );
-  if (names.length === 0)
-    return html`<p class="card note">Their settings, commands and inputs are the same.</p>`;
+  if (names.length === 0) return undefined;
   const isGrouped = runs.length > MAX_COLUMNS;
   const rows = names.slice(0, MAX_ROWS).map((name) => {
     const values = settings.map((each) => each.get(name));
     return [name, ...(isGrouped ? [groupedValues(runs, values)] : values.map(valueText))];
   });
-  return html`<div class="card">
-    ${isGrouped ? table(['Setting', 'Values'], rows, 'grouped') : table(['', ...runs.map(runLabel)], rows, 'compared')}
-    ${names.length > MAX_ROWS && html`<p class="note">And ${counted(names.length - MAX_ROWS, 'more difference')}.</p>`}
-  </div>`;
+  return html`${isGrouped ? table(['Setting', 'Values'], rows, 'grouped') : table(['', ...runs.map(runLabel)], rows, 'compared')}
+  ${names.length > MAX_ROWS && html`<p class="note">And ${counted(names.length - MAX_ROWS, 'more difference')}.</p>`}`;
+}
+
+export function differencesView(runs: readonly ReportedRun[]): Markup | undefined {
+  if (runs.length < 2) return undefined;
+  const settings = runs.map((run) => new Map([...paramSettings(runRow(run).params), ...planSettings(run)]));
+  const differing = settingsTable(runs, settings);
+  return differing
+    ? html`<div class="card">${differing}</div>`
+    : html`<p class="card note">Their settings, commands and inputs are the same.</p>`;
 }

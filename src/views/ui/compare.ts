@@ -4,7 +4,7 @@ import { headlineMetrics } from '../../projections/reported/headline.js';
 import { pathOf, type CompareAnswer, type Queries } from '../../ui/api.js';
 import { metricText, MISSING, paramText } from '../comparing/cells.js';
 import { counted, formatSeconds } from '../format.js';
-import { differencesView } from '../report/differences.js';
+import { paramSettings, planSettings, settingsTable } from '../report/differences.js';
 import { html, type Markup } from '../report/html.js';
 import { metricsView } from '../report/metrics.js';
 import { collapsible, maskedValue, elementId, runLabel, type ReportedRun } from '../report/parts.js';
@@ -68,6 +68,23 @@ function rowsView(query: Query, { rows, params }: CompareAnswer): Markup {
   </div>`;
 }
 
+function differencesView({ params }: CompareAnswer, reported: readonly ReportedRun[]): Markup | undefined {
+  if (reported.length < 2) return undefined;
+  const settings = reported.map((_run, index) =>
+    paramSettings(
+      params.flatMap(({ name, values }) => {
+        const value = values[index] ?? null;
+        return value === null ? [] : [[name, value] as const];
+      }),
+    ),
+  );
+  const plans = settingsTable(reported, reported.map(planSettings));
+  return html`<div class="card differing">
+    ${settingsTable(reported, settings) ?? html`<p class="note">Their parameters are the same.</p>`}
+    ${plans && collapsible('Commands and inputs that differ', plans, false, 'differing-plans')}
+  </div>`;
+}
+
 function changeView(to: string, { path, change, patch, reason }: SourceChange, index: number): Markup {
   return collapsible(
     html`<code>${path}</code> <span class="note">${change}</span>`,
@@ -99,7 +116,7 @@ function sourcesView({ rows, sources }: CompareAnswer): Markup | undefined {
 }
 
 export function compareView(query: Query, answer: CompareAnswer, reported: readonly ReportedRun[]): Markup {
-  const { rows, params, scatter } = answer;
+  const { rows, scatter } = answer;
   if (rows.length === 0)
     return html`<div class="card empty">
       <h1>Nothing to compare yet</h1>
@@ -108,21 +125,13 @@ export function compareView(query: Query, answer: CompareAnswer, reported: reado
         here.
       </p>
     </div>`;
-  const paramsByRow = rows.map(
-    (_row, index) =>
-      new Map(
-        params.flatMap(({ name, values }) =>
-          values[index] === null || values[index] === undefined ? [] : [[name, values[index]] as const],
-        ),
-      ),
-  );
   const hasScatter = scatter.params.length > 0 && scatter.metrics.length > 0;
   const sections = {
     Metrics:
       metricsView(reported, query.x === 'time') ??
       html`<p class="card note">None of them has reported a metric.</p>`,
     'Metric against parameter': hasScatter ? scatterView(answer) : undefined,
-    Differences: differencesView(reported, paramsByRow),
+    Differences: differencesView(answer, reported),
     Sources: sourcesView(answer),
   };
   const options = (names: readonly string[]): Option[] => names.map((name) => [name, name]);
@@ -137,7 +146,9 @@ export function compareView(query: Query, answer: CompareAnswer, reported: reado
     </form>`,
   };
   return html`<header class="title">
-      <h1>Comparing ${rows.length}</h1>
+      <h1>
+        Comparing ${counted(rows.length, rows.some(({ member }) => member === undefined) ? 'run' : 'member')}
+      </h1>
       <span class="actions"
         ><a
           class="button"

@@ -106,8 +106,8 @@ export function pager({ page, pages }: Paging, pathTo: (page: number) => string)
 
 export function commandLine({ command, purpose }: NextStep): Markup {
   return html`<div class="command">
-    <code>${command}</code><button class="copy" aria-label="Copy the command">Copy</button>
-    <span class="note">${purpose}</span>
+    <span class="line"><code>${command}</code><span class="note">${message(purpose)}</span></span>
+    <button class="copy" aria-label="Copy the command">Copy</button>
   </div>`;
 }
 

@@ -1,7 +1,8 @@
 /** The panel above the table: what needs a person, what runs, what waits, and who holds each GPU. */
 import type { Overview } from '../../ui/api.js';
+import { counted } from '../format.js';
 import { html, type Content, type Markup } from '../report/html.js';
-import { elementId } from '../report/parts.js';
+import { collapsible, elementId } from '../report/parts.js';
 import { commandLine, noteAlert, numberText, runLink, sentence } from './controls.js';
 import { forecastView, progressView, stateBadges } from './progress.js';
 
@@ -30,7 +31,8 @@ function attentionItem({ row, notes, steps }: Overview['attention'][number]): Ma
   return html`<li id="${elementId('attention', row.key)}">
     <div class="line">${runLink(row.id, row.name)} ${stateBadges(row)}</div>
     ${notes.slice(0, 2).map(({ text }) => html`<p class="note">${sentence(text)}</p>`)}
-    ${steps.slice(0, 2).map(commandLine)}
+    ${steps.slice(0, 1).map(commandLine)}
+    ${steps.length > 1 && collapsible(counted(steps.length - 1, 'more command'), steps.slice(1).map(commandLine))}
   </li>`;
 }
 
@@ -49,16 +51,17 @@ export function overviewView(overview: Overview): Markup {
     .slice(0, MAX_LISTED)
     .map(
       ({ row, reason }) =>
-        html`<li>${runLink(row.id, row.name)} <span class="note">${sentence(reason)}</span></li>`,
+        html`<li class="line">
+          ${runLink(row.id, row.name)} <span class="note">${sentence(reason)}</span>
+        </li>`,
     );
   const holders = gpus
     .slice(0, MAX_GPUS)
     .map(
       ({ gpu, run, name, stage }) =>
         html`<li class="line">
-          <code class="chip" title="${gpu}">${gpu}</code>${runLink(run, name)}<span class="note"
-            >${stage}</span
-          >
+          <code class="chip" title="${gpu}">${/^\d+$/.test(gpu) && 'GPU '}${gpu}</code
+          >${runLink(run, name)}<span class="note">${stage}</span>
         </li>`,
     );
   return html`${problem !== null && noteAlert({ text: problem, tone: 'bad' })}

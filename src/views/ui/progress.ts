@@ -22,14 +22,12 @@ export function progressText({ unit, done, total }: NonNullable<StageStatus['pro
 export function progressView({ stages: { sealed, total, running } }: Row): Markup {
   const share = running.reduce((sum, { progress }) => sum + (shareOf(progress) ?? 0), sealed) / total;
   const [first] = running;
-  const stages = `${sealed} of ${total} sealed`;
-  const doing =
-    running.length > 1
-      ? `${running.length} running`
-      : first?.progress
-        ? progressText(first.progress)
-        : first?.name;
-  const text = doing === undefined ? stages : total > 1 ? `${stages}, ${doing}` : doing;
+  const text =
+    running.length === 1 && first
+      ? [total > 1 && first.name, first.progress && progressText(first.progress)]
+          .filter(Boolean)
+          .join(', ') || first.name
+      : `${sealed} of ${total} sealed${first ? `, ${running.length} running` : ''}`;
   return html`<span class="gauge">${text}${meter(share, first ? '' : 'muted')}</span>`;
 }
 
@@ -50,9 +48,7 @@ export function forecastView(forecast: ForecastNote | null): Content {
   const { fits, needed_seconds: needed, untimed, text } = forecast;
   if (forecast.stages.some(({ silent_seconds }) => silent_seconds !== null))
     return html`<span class="toned warning" title="${text}">silent</span>`;
-  const toGo =
-    hasEstimate(forecast) && `${untimed > 0 ? 'over ' : ''}${formatSeconds(Math.ceil(needed))} to go`;
-  if (fits === false)
-    return html`<span class="toned bad" title="${text}">${toGo && `${toGo}, `}will not fit</span>`;
+  const toGo = hasEstimate(forecast) && `${untimed > 0 ? '>' : ''}${formatSeconds(Math.ceil(needed))} to go`;
+  if (fits === false) return html`<span class="toned bad" title="${text}">will not fit</span>`;
   return toGo && html`<span title="${text}">${toGo}</span>`;
 }

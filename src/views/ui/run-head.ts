@@ -1,4 +1,5 @@
 /** What every view of one run starts with: its title, tabs, alerts, and the control that looks into its past. */
+import { basename } from 'node:path';
 import { pathOf, VERIFY, type PastQuery, type RunHead, type ViewName } from '../../ui/api.js';
 import { counted } from '../format.js';
 import { html, type Content, type Markup } from '../report/html.js';
@@ -69,6 +70,7 @@ function pastControl(
   const earlier = milestones.findLast((each) => each.seq < seq);
   const later = milestones.find((each) => each.seq > seq && each.seq < last);
   return html`<form class="past" id="past" aria-label="The run as it stood earlier">
+    <label class="note" for="at">History</label>
     ${linkButton('earlier', earlier && pathAt(earlier.seq), '‹ Earlier', '[')}
     <input
       type="range"
@@ -76,7 +78,7 @@ function pastControl(
       name="at"
       min="${first}"
       max="${last}"
-      value="${seq}"
+      value="${query.at ?? last}"
       data-default="${last}"
       aria-label="Show the run as it stood after this event"
     />
@@ -93,8 +95,19 @@ function pastAlert({ at, milestones }: RunHead): Content {
   </p>`;
 }
 
+/** The commands to type, if the run needs a person. */
+function stepsView({ status, notes, steps, forecast }: RunHead): Content {
+  const overrun = forecast?.fits === false && noteAlert({ text: `it ${forecast.text}`, tone: 'warning' });
+  const isStopped = !['running', 'queued', 'completed', 'cancelled'].includes(status.state);
+  const isNeeded = isStopped || overrun !== false || notes.some(({ tone }) => tone);
+  return [
+    overrun,
+    isNeeded && steps.length > 0 && html`<div class="card steps">${steps.map(commandLine)}</div>`,
+  ];
+}
+
 export function runHead(view: RunViewName, query: PastQuery, head: RunHead): Markup {
-  const { status, at, notes, steps } = head;
+  const { status, at, notes } = head;
   const { id, name, closed } = status;
   const tabs = (Object.keys(TABS) as RunViewName[]).map(
     (tab, index) =>
@@ -106,10 +119,6 @@ export function runHead(view: RunViewName, query: PastQuery, head: RunHead): Mar
         >${TABS[tab]}</a
       >`,
   );
-  const needsPerson =
-    at === null &&
-    (notes.some(({ tone }) => tone) ||
-      !['running', 'queued', 'completed', 'cancelled'].includes(status.state));
   return html`<header id="run-head">
       <div class="title">
         <h1>${name}</h1>
@@ -119,7 +128,9 @@ export function runHead(view: RunViewName, query: PastQuery, head: RunHead): Mar
           ${at === null && verifyButton(head, 'verify')}
         </span>
       </div>
-      <p class="note">Run <code>${id}</code> of ${status.source}, in <code>${status.folder}</code></p>
+      <p class="note">
+        Run <code>${id}</code> of ${basename(status.source)}, in <code>${status.folder}</code>
+      </p>
     </header>
     <div class="tabs" id="tabs">
       <nav aria-label="Views of the run">${tabs}</nav>
@@ -127,6 +138,6 @@ export function runHead(view: RunViewName, query: PastQuery, head: RunHead): Mar
     </div>
     <div id="alerts">
       ${pastAlert(head)} ${verifyingAlert(head)} ${notes.map(noteAlert)}
-      ${needsPerson && steps.length > 0 && html`<div class="card steps">${steps.map(commandLine)}</div>`}
+      ${view === 'run' && at === null && stepsView(head)}
     </div>`;
 }

@@ -10,7 +10,7 @@ import { reportSections, sectionLinks, sectionsView } from '../report/sections.j
 import { tilesView } from '../report/summary.js';
 import { jobText } from '../stages.js';
 import { usageTexts } from '../usage.js';
-import { age, sampleNote, sentence, smoothingField } from './controls.js';
+import { age, sampleNote, smoothingField } from './controls.js';
 import { hasEstimate, progressText, shareOf } from './progress.js';
 import { verifyButton } from './run-head.js';
 
@@ -19,7 +19,7 @@ const SHOWN_PARAMS = 16;
 
 function forecastFacts({ forecast }: RunAnswer): Fact[] {
   if (!forecast || !hasEstimate(forecast)) return [];
-  const verdict = forecast.fits === null ? '' : forecast.fits ? ', which fits' : ', which will not fit';
+  const verdict = forecast.fits === null ? '' : forecast.fits ? ', fits' : ', will not fit';
   const value = `${forecast.untimed > 0 ? '>' : ''}${formatSeconds(Math.ceil(forecast.needed_seconds))}`;
   return [{ name: 'Forecast', value, detail: `to go${verdict}` }];
 }
@@ -50,7 +50,7 @@ function underWay({ status, forecast }: RunAnswer): Markup | false {
         ${stages.slice(0, MAX_STAGES).map(stageItem)}
       </ul>
       ${stages.length > MAX_STAGES && html`<p class="note">And ${counted(stages.length - MAX_STAGES, 'more stage')}.</p>`}
-      ${forecast && html`<p class="note ${forecast.fits === false && 'toned bad'}">Forecast: ${sentence(forecast.text)}</p>`}
+      ${forecast && forecast.fits !== false && html`<p class="note">Forecast: ${forecast.text}</p>`}
     </div>`
   );
 }

@@ -5,7 +5,7 @@ import { metricText, paramText } from '../comparing/cells.js';
 import { html, type Markup } from '../report/html.js';
 import { hueClass, maskedValue, percent } from '../report/parts.js';
 
-const TICKS = 5;
+const TICKS = 8;
 const MAX_LABEL_LENGTH = 16;
 /** Positive values that span this ratio get a logarithmic axis, as learning rates do. */
 const LOGARITHMIC_RATIO = 30;
