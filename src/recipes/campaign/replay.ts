@@ -28,9 +28,10 @@ import { plannedStage, stageState } from '../../projections/run/rules.js';
 import type { Checkpoint } from '../../projections/run/state.js';
 import { readStageMemory } from '../../protocol/resume-file.js';
 import { withPathsResolved } from './config/paths.js';
+import type { CampaignRecord } from './rules/records.js';
+import { closenessOn, COMPARED_TEXTS } from './rules/comparison.js';
 import type { StageName } from './rules/facts.js';
 import { campaignParams, type CampaignParams } from './rules/params.js';
-import type { CampaignRecord } from './rules/records.js';
 
 interface ReplayTask {
   readonly stage: StageName;
@@ -205,6 +206,7 @@ const RESULT_STAGES: readonly StageName[] = [
   'calibrate',
   'score-calibrated',
   'score-artifact',
+  'compare',
 ];
 
 function stageRecords(again: LedgerReader, id: string): StageMemory['records'] {
@@ -219,12 +221,17 @@ function taskForStage(original: RecordedRun, stage: StageName): ReplayTask {
   return { stage, params: { artifact: 'model.gguf' }, linkedFiles: [...start, ...state] };
 }
 
-/** A stage's last record is its result: a file's digest and statistics, or a perplexity. */
+/** A stage's last record is its result: a file's digest and statistics, or a perplexity. `compare` has one a text. */
+function resultIn(records: StageMemory['records']): Record<string, unknown> {
+  const last = records.at(-1);
+  if (last?.kind !== 'comparison') return (last?.data ?? {}) as Record<string, unknown>;
+  const windows = records.map(({ data }) => data as CampaignRecord<'comparison'>);
+  return Object.fromEntries(COMPARED_TEXTS.map((text) => [text, closenessOn(text, windows) ?? null]));
+}
+
 function resultReexecution(original: RecordedRun, stage: StageName): Reexecution {
   const { store, run } = original;
   const task = taskForStage(original, stage);
-  const resultIn = (records: StageMemory['records']): Record<string, unknown> =>
-    (records.at(-1)?.data ?? {}) as Record<string, unknown>;
   return {
     what: `stage ${stage}`,
     ...workOf(original, task),

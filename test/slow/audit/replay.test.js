@@ -143,6 +143,7 @@ test("a campaign's artifact and scores are made again too, so a signed fake arti
     { what: 'stage score-source', verdict: 'reproduced', compared: 5 },
     { what: 'stage score-naive', verdict: 'reproduced' },
     { what: 'stage score-artifact' },
+    { what: 'stage compare' },
   ]);
 });
 

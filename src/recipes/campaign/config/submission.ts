@@ -158,7 +158,7 @@ function buildStages(
     { name: 'train', keep: [MANIFEST_FILE], keep_checkpoints: params.keep_checkpoints },
     { name: 'export', outputs: [{ path: params.artifact, atomic: true }] },
     { name: 'score-artifact' },
-    ...(compares ? [{ name: 'compare' as const }] : []),
+    ...(compares ? [{ name: 'compare' as const, needs: ['prepare', 'export', 'score-artifact'] }] : []),
   ];
   return stages.map((stage, index) => {
     const previous = stages[index - 1]?.name;

@@ -134,9 +134,9 @@ export function crashedAndResumed() {
 }
 
 /** `drafts` is a list, or a function that yields one afresh. An event's seq is its place, from 1. */
-export function historyOf(drafts, params = PARAMS) {
+export function historyOf(drafts, params = PARAMS, stages = []) {
   return {
-    plan: { params },
+    plan: { params, stages },
     folder: '/whale/checkpoints',
     *events() {
       let seq = 0;

@@ -10,7 +10,16 @@ const SETTINGS = {
   checkpoint_shards: 2,
   growth: { intermediate_size: 50, seed: 7 },
 };
-const STAGES = ['export', 'prepare', 'score-artifact', 'score-grown', 'score-naive', 'score-source', 'train'];
+const STAGES = [
+  'compare',
+  'export',
+  'prepare',
+  'score-artifact',
+  'score-grown',
+  'score-naive',
+  'score-source',
+  'train',
+];
 const MAX_ATTEMPTS = 200;
 /** The long form gives each write both kinds of kill. The short one gives every fourth write one, in turn. */
 const VICTIMS = IS_LONG

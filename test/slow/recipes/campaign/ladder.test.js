@@ -101,7 +101,15 @@ test('undisturbed, it gives the same artifact, keeps to its bits, and is reprodu
     );
   // The cosine must still be that of all 24 steps.
   t.deepEqual(await replay('--from', '0', '--to', '16'), ['steps 1 to 16: reproduced']);
-  const stages = ['export', 'score-source', 'score-naive', 'calibrate', 'score-calibrated', 'score-artifact'];
+  const stages = [
+    'export',
+    'score-source',
+    'score-naive',
+    'calibrate',
+    'score-calibrated',
+    'score-artifact',
+    'compare',
+  ];
   t.deepEqual(await replay(), [
     'steps 17 to 24: reproduced',
     ...stages.map((name) => `stage ${name}: reproduced`),

@@ -45,7 +45,10 @@ for (const [family, traits] of Object.entries(FAMILIES)) {
         const fixed = await engine.loadFixed(model, { naivePlanes });
         const figures = [await fixed.scoreWindow(HELD_OUT), ...(await probabilitiesOf(fixed, [HELD_OUT]))];
         await fixed.close();
-        return figures;
+        const pair = await engine.loadPair(model, model, { naivePlanes });
+        const { loss, referenceLoss, divergence, agreements } = await pair.compareWindow(HELD_OUT);
+        await pair.close();
+        return [...figures, loss, referenceLoss, divergence, agreements];
       });
       assertAllNear(t, found, expected, 2e-5);
     }

@@ -1,0 +1,66 @@
+/** Stock llama.cpp's tools: its quantiser, and its measure of how far a file is from the unquantised model. */
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+
+export const WINDOW_TOKENS = 512;
+const WINDOW_FLAGS = ['-c', WINDOW_TOKENS, '-b', WINDOW_TOKENS];
+const MIB = 2 ** 20;
+
+function figure(output, pattern) {
+  const found = pattern.exec(output);
+  if (!found) throw new Error(`llama.cpp printed nothing like ${pattern}:\n${output.slice(-2000)}`);
+  return Number(found[1]);
+}
+
+export class LlamaCpp {
+  constructor(folder, threads) {
+    Object.assign(this, { folder, threads });
+  }
+
+  async run(tool, ...args) {
+    const options = { maxBuffer: 64 * MIB };
+    const { stdout, stderr } = await promisify(execFile)(join(this.folder, tool), args.map(String), options);
+    return stdout + stderr;
+  }
+
+  async writeImportanceMatrix(model, text, output) {
+    const flags = ['-m', model, '-f', text, '-o', output, '--no-ppl', '-t', this.threads];
+    await this.run('llama-imatrix', ...flags, ...WINDOW_FLAGS);
+  }
+
+  /** Returns the bytes that a recipe's tensors would take, and a key that equal recipes share. */
+  async plan(model, importance, { flags, type }) {
+    const output = await this.run(
+      'llama-quantize',
+      '--dry-run',
+      '--imatrix',
+      importance,
+      ...flags,
+      model,
+      type,
+    );
+    const tensors = output.split('\n').filter((line) => /^\[\s*\d+\/\s*\d+\]/.test(line));
+    return { bytes: MIB * figure(output, /quant size\s*=\s*([\d.]+) MiB/), key: tensors.join() };
+  }
+
+  async quantise(model, importance, { flags, type }, output) {
+    await this.run('llama-quantize', '--imatrix', importance, ...flags, model, output, type, this.threads);
+  }
+
+  /** Saves a model's probabilities on the first windows of a text, for `compare`. */
+  async saveProbabilities(model, text, windows, output) {
+    const flags = ['-m', model, '-f', text, '--chunks', windows, '--kl-divergence-base', output];
+    await this.run('llama-perplexity', ...flags, '-t', this.threads, ...WINDOW_FLAGS);
+  }
+
+  async compare(model, probabilities) {
+    const flags = ['-m', model, '--kl-divergence-base', probabilities, '--kl-divergence'];
+    const output = await this.run('llama-perplexity', ...flags, '-t', this.threads, ...WINDOW_FLAGS);
+    return {
+      kl: figure(output, /Mean\s+KLD:\s*([\d.]+)/),
+      top1: figure(output, /Same top p:\s*([\d.]+)/) / 100,
+      perplexityRatio: figure(output, /Mean PPL\(Q\)\/PPL\(base\)\s*:\s*([\d.]+)/),
+    };
+  }
+}
