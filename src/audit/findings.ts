@@ -33,9 +33,10 @@ export interface Problem {
     | 'selection'
     | 'report'
     | 'folder'
-    | 'subject';
-  /** `unproven` is not a sign of tampering: something that was asked for could not be shown. */
-  readonly kind: 'altered' | 'missing' | 'inconsistent' | 'unproven';
+    | 'subject'
+    | 'gate';
+  /** Two are no sign of tampering. `unproven`: what was asked for could not be shown. `refused`: a gate's rule is broken. */
+  readonly kind: 'altered' | 'missing' | 'inconsistent' | 'unproven' | 'refused';
   readonly run: string | null;
   readonly path: string | null;
   /** The first bad event, where one can be named. */
@@ -98,6 +99,13 @@ export interface ReadTotals {
   readonly unchecked: Unchecked[];
 }
 
+export interface RuleVerdict {
+  /** As a gate's file has it, such as `max_looks: 1`. */
+  readonly rule: string;
+  readonly verdict: 'met' | 'broken' | 'not established';
+  readonly reasons: readonly string[];
+}
+
 export interface Verification {
   ok: boolean;
   ledger: string | null;
@@ -115,6 +123,8 @@ export interface Verification {
   bundle: { events: number; as_of: number } | null;
   /** With `--subject`, once the bundle itself has passed. */
   subject?: SubjectVerdict;
+  /** With an auditor's rules, once all else has passed. */
+  gate?: readonly RuleVerdict[];
   readonly witnesses: WitnessStatus[];
   readonly runs: RunVerdict[];
   readonly problems: Problem[];

@@ -85,18 +85,34 @@ function runLines(run: RunVerdict): string[] {
   ];
 }
 
-function headline({ ok, problems }: Verification): string {
+/** Names the gate's rules that were met. The others are among the problems. */
+export function metRulesText({ gate = [] }: Verification): string | false {
+  const met = gate.filter(({ verdict }) => verdict === 'met').map(({ rule }) => rule);
+  return met.length > 0 && `met: ${met.join(', ')}`;
+}
+
+/** The words for a history that is genuine, but that a gate's rule refuses. */
+export function refusalText({ problems }: Verification): string | undefined {
+  return problems.some(({ kind }) => kind === 'refused') ? 'Intact, but refused by your rules' : undefined;
+}
+
+function headline(found: Verification): string {
+  const { ok, problems } = found;
   if (ok) return 'Verified.';
   const onlyUnproven = problems.every(({ kind }) => kind === 'unproven');
-  return onlyUnproven ? 'Not established.' : `Not verified: ${counted(problems.length, 'problem')}.`;
+  return onlyUnproven
+    ? 'Not established.'
+    : `${refusalText(found) ?? 'Not verified'}: ${counted(problems.length, 'problem')}.`;
 }
 
 export function verificationView(found: Verification): string {
   const { ledger, hash_linked, signed, witnessed, bundle } = found;
   const caveats = found.not_established.map((line) => `  ${line}`);
+  const met = metRulesText(found);
   return joinLines([
     headline(found),
     ...found.problems.map(({ kind, message }) => `  ${kind}: ${message}`),
+    met && `Rules ${met}.`,
     `${ledger === null ? 'The ledger' : `Ledger ${ledger}`}: ${counted(hash_linked, 'event')} hash-linked, ${signed} signed, ${witnessed} witnessed.`,
     !!bundle && bundle.events < signed && `  The bundle holds ${bundle.events} of them in full.`,
     found.key_pinned && '  It is signed by the key that you gave, or by one that this key endorsed.',

@@ -7,6 +7,7 @@ import { Home } from '../../platform/home.js';
 import { printable } from '../../views/format.js';
 import { subjectView } from '../../views/audit/subject.js';
 import { verificationView } from '../../views/verification.js';
+import { addGateFlags, gatesOf, type GateFlags } from '../shared/gate-flags.js';
 import { printResult, withTrustFlags, type JsonFlag } from '../shared/io.js';
 
 /** Prints what a check found, and sets the exit status by it. */
@@ -23,12 +24,20 @@ export function printVerdict(flags: JsonFlag, found: Verification): void {
 
 async function verify(
   bundle: string | undefined,
-  flags: VerifyOptions & BundleOptions & JsonFlag,
+  flags: VerifyOptions & BundleOptions & GateFlags & JsonFlag,
 ): Promise<void> {
   if (bundle === undefined && flags.subject !== undefined) {
     throw new TritiumError(
       'input',
       '--subject is checked against a bundle; name one, or ask the home with `tritium audit why PATH`',
+    );
+  }
+  const gates = await gatesOf(flags);
+  if (gates.length > 0) {
+    const { gateBundle, gateHome } = await import('../../audit/gate/verify.js');
+    return printVerdict(
+      flags,
+      await (bundle === undefined ? gateHome(new Home(), flags, gates) : gateBundle(bundle, flags, gates)),
     );
   }
   // A bundle is checked without loading SQLite, which an install that ran no scripts does not have.
@@ -44,6 +53,7 @@ export const examples = [
   'verify --run tune',
   'verify tune.bundle --key ledger.key --subject model/',
   'verify tune.bundle --key ledger.key --anchor monday.head',
+  'verify tune.bundle --key ledger.key --max-amendments 0 --max-looks 1',
 ];
 
 export function define(command: Command): void {
@@ -60,4 +70,5 @@ export function define(command: Command): void {
     .option('--no-evidence', 'check only the ledger')
     .option('--offline', 'do not contact witnesses')
     .action(verify);
+  addGateFlags(command);
 }

@@ -7,6 +7,7 @@ import { displayPath } from '../../platform/files/names.js';
 import { namesText } from '../../projections/history/enforcement.js';
 import { gitText } from '../environment.js';
 import { counted, formatBytes, formatSeconds, joinLines } from '../format.js';
+import { metRulesText, refusalText } from '../verification.js';
 
 const MAX_LINES = 10;
 const MAX_NAMES = 6;
@@ -152,7 +153,7 @@ export function subjectView(found: Verification, subject: SubjectVerdict): strin
     problems.length > MAX_LINES && `  and ${problems.length - MAX_LINES} more, which --json lists`,
   ];
   const isUnproven = problems.every(({ kind }) => kind === 'unproven');
-  const failure = isUnproven ? 'Not established' : 'Not verified';
+  const failure = isUnproven ? 'Not established' : (refusalText(found) ?? 'Not verified');
   if (!origin || !first) {
     const cause = isUnproven ? 'cannot be checked in full' : 'differs from what was sealed';
     return joinLines([
@@ -162,7 +163,13 @@ export function subjectView(found: Verification, subject: SubjectVerdict): strin
     ]);
   }
   const identity = `${outputText(first)} of run ${origin.output.run_name} (${origin.output.run}).`;
-  const facts = [...originFacts(origin), ...subjectFacts(subject), ['signed by', signerText(found)]];
+  const met = metRulesText(found);
+  const facts = [
+    ...originFacts(origin),
+    ...subjectFacts(subject),
+    ['signed by', signerText(found)],
+    ...(met ? [['your rules', met]] : []),
+  ];
   // The run's other files are beside the question.
   const ofOtherFiles = new Set(found.runs.flatMap(describeUnchecked));
   return joinLines([
