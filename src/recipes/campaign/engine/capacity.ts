@@ -6,6 +6,7 @@ import { F32_BYTES } from '../../../formats/bytes.js';
 import { counted, formatBytes } from '../../../views/format.js';
 import { allocationProblem } from '../config/block-limits.js';
 import { layOutArtifact } from '../formats/artifact/layout.js';
+import type { Artifact } from '../formats/artifact/read.js';
 import { layOutCheckpoint } from '../formats/checkpoint.js';
 import { calibratedStudent, layOutStart } from '../formats/ladder-start.js';
 import type { SampleSettings } from '../formats/teacher-cache.js';
@@ -58,15 +59,25 @@ export function availableMemory(): number {
   return Math.min(freemem(), process.constrainedMemory() || Infinity);
 }
 
-/** Checks the memory for a model that only scores or teaches, which holds little but its weights. */
-export function checkFixedMemory(model: Dimensions, naivePlanes?: number, memory = availableMemory()): void {
-  const bytesPerWeight = naivePlanes === undefined ? F32_BYTES : naivePlanes / TRITS_PER_BYTE;
-  const needed = RUNTIME_BYTES + bytesPerWeight * sum(matrixLengths(model));
+function checkWeightsFit(weightBytes: number, memory: number): void {
+  const needed = RUNTIME_BYTES + weightBytes;
   if (needed <= memory) return;
   throw new TritiumError(
     'input',
     `the model needs ${formatBytes(needed)} of memory, but ${formatBytes(memory)} is available; free some, or use a smaller model`,
   );
+}
+
+/** Checks the memory for a model that only scores or teaches, which holds little but its weights. */
+export function checkFixedMemory(model: Dimensions, naivePlanes?: number, memory = availableMemory()): void {
+  const bytesPerWeight = naivePlanes === undefined ? F32_BYTES : naivePlanes / TRITS_PER_BYTE;
+  checkWeightsFit(bytesPerWeight * sum(matrixLengths(model)), memory);
+}
+
+/** The same for a model that may be a file for llama.cpp, whose blocks stay blocks in memory. */
+export function checkModelMemory(model: Pick<Artifact, 'dimensions' | 'stock'>, naivePlanes?: number): void {
+  if (model.stock) checkWeightsFit(model.stock.unpackedBytes, availableMemory());
+  else checkFixedMemory(model.dimensions, naivePlanes);
 }
 
 /** Says why a student does not fit in memory, or returns undefined if it does. */

@@ -2,7 +2,7 @@
 import { randomInt } from 'node:crypto';
 import { TritiumError } from '../../../errors.js';
 import { allFinite } from '../../../formats/float-arrays.js';
-import { checkFixedMemory } from '../engine/capacity.js';
+import { checkModelMemory } from '../engine/capacity.js';
 import type { GeneratingModel, ModelSource } from '../engine/engine.js';
 import { modelSource, type Model } from '../model/model.js';
 import type { Tokenizer } from '../model/tokenizer.js';
@@ -95,7 +95,7 @@ export async function generateText(
       `the prompt has ${prompt.length} tokens, which leaves no room in the model's context of ${model.config.context}; shorten it`,
     );
   }
-  checkFixedMemory(model.dimensions);
+  checkModelMemory(model);
   const sampling = {
     temperature: request.temperature ?? (request.topP === undefined && request.seed === undefined ? 0 : 1),
     topP: request.topP ?? 1,

@@ -6,7 +6,7 @@ import { isTextPath, requireRecords, type TextOptions } from '../data/documents.
 import type { OnProgress } from '../data/teacher-cache.js';
 import { readTextTokens } from '../data/tokenize.js';
 import { toWindows, type Windows } from '../data/windows.js';
-import { checkFixedMemory } from '../engine/capacity.js';
+import { checkModelMemory } from '../engine/capacity.js';
 import type { Engine } from '../engine/engine.js';
 import { packageId } from '../formats/artifact/layout.js';
 import { readTokenCorpus } from '../formats/token-corpus.js';
@@ -107,7 +107,7 @@ async function openModels({ model, against, naive }: ScoreRequest, observer: Obs
   const opened = await openModel(model, observer.onDownload);
   if (opened.kind === 'artifact' && naive !== undefined)
     throw new TritiumError('input', `${opened.path} is already quantised; leave out --naive`);
-  checkFixedMemory(opened.model.dimensions, naive);
+  checkModelMemory(opened.model, naive);
   if (against === undefined) return [opened];
   const reference = await openModel(against, observer.onDownload);
   const [vocab, other] = [opened.model.dimensions.vocab, reference.model.dimensions.vocab];
@@ -117,7 +117,7 @@ async function openModels({ model, against, naive }: ScoreRequest, observer: Obs
       `${model} has ${vocab} tokens in its vocabulary, but ${against} has ${other}; compare a model with its source`,
     );
   }
-  checkFixedMemory(reference.model.dimensions);
+  checkModelMemory(reference.model);
   return [opened, reference];
 }
 

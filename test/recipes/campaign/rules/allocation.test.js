@@ -1,7 +1,11 @@
 import test from 'ava';
 import fc from 'fast-check';
 import { parseSize } from '../../../../dist/recipes/campaign/config/sizes.js';
-import { allocate, candidateTypes, minimumBytes } from '../../../../dist/recipes/campaign/rules/blocks/allocation.js';
+import {
+  allocate,
+  candidateTypes,
+  minimumBytes,
+} from '../../../../dist/recipes/campaign/rules/blocks/allocation.js';
 import { chooseOptions } from '../../../../dist/recipes/campaign/rules/blocks/knapsack.js';
 import { fullPadding } from '../../../../dist/recipes/campaign/rules/blocks/padding.js';
 import { bitsFor, defaultBlockBits } from '../../../../dist/recipes/campaign/rules/blocks/sizes.js';
@@ -22,7 +26,12 @@ const NARROW = { ...SMALL, intermediate: 576 };
 const HEADER_BYTES = 10_000;
 
 function problemOf(model, settings) {
-  return { model, settings: { padding: 'auto', ...settings }, ownHeadDim: model !== QWEN, headerBytes: HEADER_BYTES };
+  return {
+    model,
+    settings: { padding: 'auto', ...settings },
+    ownHeadDim: model !== QWEN,
+    headerBytes: HEADER_BYTES,
+  };
 }
 
 /** Returns the allocation, and the bytes of its tensors. Matrices differ in how much their errors matter. */
@@ -33,7 +42,9 @@ function allocated(model, settings) {
     return Object.fromEntries(types.map((type) => [type, TYPES[type][1] * rows * cols * (1 + (index % 3))]));
   });
   const { types, widths } = allocate(problem, damages);
-  const matrices = matricesOf({ ...model, ...widths }).map(({ rows, cols }, index) => (rows * cols * TYPES[types[index]][0]) / 8);
+  const matrices = matricesOf({ ...model, ...widths }).map(
+    ({ rows, cols }, index) => (rows * cols * TYPES[types[index]][0]) / 8,
+  );
   return { types, widths, bytes: sum(matrices) + 4 * widths.hidden * (2 * model.layers + 1) };
 }
 
@@ -43,12 +54,19 @@ test('the knapsack finds what trying every choice finds', (t) => {
   const total = (chosen, key) => sum(chosen.map((each) => each[key]));
 
   const check = (options, budget) => {
-    const all = options.reduce((choices, list) => choices.flatMap((chosen) => list.map((next) => [...chosen, next])), [[]]);
-    const damages = all.filter((chosen) => total(chosen, 'bytes') <= budget).map((chosen) => total(chosen, 'damage'));
+    const all = options.reduce(
+      (choices, list) => choices.flatMap((chosen) => list.map((next) => [...chosen, next])),
+      [[]],
+    );
+    const damages = all
+      .filter((chosen) => total(chosen, 'bytes') <= budget)
+      .map((chosen) => total(chosen, 'damage'));
     const chosen = chooseOptions(options, budget);
     if (!chosen) return damages.length === 0;
     const isOneOfEach = options.every((list, index) => list.includes(chosen[index]));
-    return isOneOfEach && total(chosen, 'bytes') <= budget && total(chosen, 'damage') === Math.min(...damages);
+    return (
+      isOneOfEach && total(chosen, 'bytes') <= budget && total(chosen, 'damage') === Math.min(...damages)
+    );
   };
 
   t.notThrows(() => fc.assert(fc.property(lists, fc.nat(150), check)));
@@ -63,7 +81,8 @@ test('bits and sizes are nearly used up and never exceeded, down to the minimum'
       t.true(bytes <= limit && bytes > 0.98 * limit, `${bytes} of ${limit}`);
     }
     const smallest = minimumBytes(problemOf(model, { size: 1 }));
-    for (const size of [smallest, 2 * smallest]) t.true(allocated(model, { size }).bytes + HEADER_BYTES <= size);
+    for (const size of [smallest, 2 * smallest])
+      t.true(allocated(model, { size }).bytes + HEADER_BYTES <= size);
     t.throws(() => allocated(model, { size: smallest - 1 }));
   }
 });
@@ -94,7 +113,15 @@ test('the default leaves room for the norms beside 4.5-bit types, where no small
 });
 
 test('sizes are read as people write them', (t) => {
-  const sizes = { '80MB': 80e6, '80 mb': 80e6, '80M': 80e6, '4.1MB': 4.1e6, '4.5GiB': 4.5 * 2 ** 30, '.5kB': 500, 1234: 1234 };
+  const sizes = {
+    '80MB': 80e6,
+    '80 mb': 80e6,
+    '80M': 80e6,
+    '4.1MB': 4.1e6,
+    '4.5GiB': 4.5 * 2 ** 30,
+    '.5kB': 500,
+    1234: 1234,
+  };
   for (const [written, bytes] of Object.entries(sizes)) t.is(parseSize(written), bytes, written);
   for (const written of ['', 'MB', '0', '-1MB', '4.5', '1,5GB', '80 bits', '1e9', '9999999TB'])
     t.is(parseSize(written), undefined, written);

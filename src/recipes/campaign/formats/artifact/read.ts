@@ -34,8 +34,13 @@ import { maxPlanesIn, readRowPlanes, refusal } from './rows.js';
 export interface Artifact extends Model {
   /** Undefined for a file that no campaign wrote. */
   readonly provenance?: Provenance | StockProvenance;
-  /** Set for a file that llama.cpp runs. `source` is the model without any padding, if tritium wrote the file. */
-  readonly stock?: { readonly source?: Description };
+  /** Set for a file that llama.cpp runs. */
+  readonly stock?: {
+    /** The model without any padding, if tritium wrote the file. */
+    readonly source?: Description;
+    /** The size of its tensors in the engines' encodings. */
+    readonly unpackedBytes: number;
+  };
   /** The size of all tensors, scales included. */
   readonly tensorBytes: number;
   /** Padding counts among the bits, but not among the weights. */

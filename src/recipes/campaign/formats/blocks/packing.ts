@@ -13,48 +13,101 @@ interface PartCodec {
   unpack(packed: Uint8Array, values: Uint8Array | Int8Array): void;
 }
 
-/** A field, with the byte and the bit of each of its values worked out. */
-function placeField({ at, bits, stride, from = 0, to = 0, only }: Field, perBlock: number) {
-  const [first, count] = only ?? [0, perBlock];
+/** The same for one field of a part, which has `length` values. */
+interface FieldMover {
+  pack(values: DataView, packed: DataView, length: number): void;
+  unpack(packed: DataView, values: DataView, length: number): void;
+}
+
+interface BlockShape {
+  /** How many of the part's values a block has, and the block's size. */
+  readonly values: number;
+  readonly bytes: number;
+}
+
+/** Works out the place in the part, the byte and the bit of every `step`-th value of a field. */
+function placeField({ at, bits, stride, to = 0, only }: Field, block: BlockShape, step: number) {
+  const [first, count] = only ?? [0, block.values];
   const perByte = Math.floor(8 / bits);
+  const indices = Int32Array.from({ length: count / step }, (_, index) => index * step);
   const runOf = (index: number) => Math.floor(index / stride);
   return {
-    first,
-    from,
-    mask: 2 ** bits - 1,
-    bytes: Uint8Array.from(
-      { length: count },
-      (_, index) => at + Math.floor(runOf(index) / perByte) * stride + (index % stride),
-    ),
-    shifts: Uint8Array.from({ length: count }, (_, index) => to + (runOf(index) % perByte) * bits),
+    places: indices.map((index) => first + index),
+    bytes: indices.map((index) => at + Math.floor(runOf(index) / perByte) * stride + (index % stride)),
+    shifts: indices.map((index) => to + (runOf(index) % perByte) * bits),
   };
 }
 
-function fieldCodec(fields: readonly Field[], perBlock: number, blockBytes: number, bias: number): PartCodec {
-  const placed = fields.map((field) => placeField(field, perBlock));
+/** Moves one value at a time. `bias` is added before packing; taking it off again is left to the caller. */
+function byteMover(field: Field, block: BlockShape, bias: number): FieldMover {
+  const { places, bytes, shifts } = placeField(field, block, 1);
+  const [from, mask] = [field.from ?? 0, 2 ** field.bits - 1];
   return {
-    pack(values, packed) {
-      for (const { first, from, mask, bytes, shifts } of placed) {
-        for (let at = 0, start = first; start < values.length; at += blockBytes, start += perBlock) {
-          for (let index = 0; index < bytes.length; index++) {
-            const byte = at + (bytes[index] ?? 0);
-            const bits = (((values[start + index] ?? 0) + bias) >> from) & mask;
-            packed[byte] = (packed[byte] ?? 0) | (bits << (shifts[index] ?? 0));
-          }
+    pack(values, packed, length) {
+      for (let at = 0, start = 0; start < length; at += block.bytes, start += block.values) {
+        for (let index = 0; index < places.length; index++) {
+          const byte = at + (bytes[index] ?? 0);
+          const bits = ((values.getUint8(start + (places[index] ?? 0)) + bias) >> from) & mask;
+          packed.setUint8(byte, packed.getUint8(byte) | (bits << (shifts[index] ?? 0)));
         }
       }
     },
-    unpack(packed, values) {
-      // The arrays wrap, so the fields can be added to the negated bias in any order.
-      if (bias !== 0) values.fill(-bias);
-      for (const { first, from, mask, bytes, shifts } of placed) {
-        for (let at = 0, start = first; start < values.length; at += blockBytes, start += perBlock) {
-          for (let index = 0; index < bytes.length; index++) {
-            const bits = ((packed[at + (bytes[index] ?? 0)] ?? 0) >> (shifts[index] ?? 0)) & mask;
-            values[start + index] = (values[start + index] ?? 0) + (bits << from);
-          }
+    unpack(packed, values, length) {
+      for (let at = 0, start = 0; start < length; at += block.bytes, start += block.values) {
+        for (let index = 0; index < places.length; index++) {
+          const place = start + (places[index] ?? 0);
+          const bits = (packed.getUint8(at + (bytes[index] ?? 0)) >> (shifts[index] ?? 0)) & mask;
+          values.setUint8(place, values.getUint8(place) + (bits << from));
         }
       }
+    },
+  };
+}
+
+const WORD_BYTES = 4;
+
+/** Moves four values at a time, which is most of the work. It needs a stride that four divides, and no bias. */
+function wordMover(field: Field, block: BlockShape): FieldMover {
+  const { places, bytes, shifts } = placeField(field, block, WORD_BYTES);
+  const [from, mask] = [field.from ?? 0, ((2 ** field.bits - 1) * 0x01010101) | 0];
+  return {
+    pack(values, packed, length) {
+      for (let at = 0, start = 0; start < length; at += block.bytes, start += block.values) {
+        for (let index = 0; index < places.length; index++) {
+          const byte = at + (bytes[index] ?? 0);
+          const bits = (values.getInt32(start + (places[index] ?? 0), true) >>> from) & mask;
+          packed.setInt32(byte, packed.getInt32(byte, true) | (bits << (shifts[index] ?? 0)), true);
+        }
+      }
+    },
+    unpack(packed, values, length) {
+      for (let at = 0, start = 0; start < length; at += block.bytes, start += block.values) {
+        for (let index = 0; index < places.length; index++) {
+          const place = start + (places[index] ?? 0);
+          const bits = (packed.getInt32(at + (bytes[index] ?? 0), true) >>> (shifts[index] ?? 0)) & mask;
+          values.setInt32(place, values.getInt32(place, true) | (bits << from), true);
+        }
+      }
+    },
+  };
+}
+
+function viewOf({ buffer, byteOffset, length }: Uint8Array | Int8Array): DataView {
+  return new DataView(buffer, byteOffset, length);
+}
+
+function fieldCodec(fields: readonly Field[], block: BlockShape, bias: number): PartCodec {
+  const movers = fields.map((field) =>
+    bias === 0 && field.stride % WORD_BYTES === 0 ? wordMover(field, block) : byteMover(field, block, bias),
+  );
+  return {
+    pack(values, packed) {
+      for (const mover of movers) mover.pack(viewOf(values), viewOf(packed), values.length);
+    },
+    unpack(packed, values) {
+      // Bytes wrap, so the fields can be added to the negated bias.
+      if (bias !== 0) values.fill(-bias);
+      for (const mover of movers) mover.unpack(viewOf(packed), viewOf(values), values.length);
     },
   };
 }
@@ -110,9 +163,11 @@ export function blockCodec(type: BlockType): BlockCodec {
   const groups = weights / grid.groupSize;
   const codeBias = layout.storesLevels ? (grid.levels[0] ?? 0) : 0;
   const codes =
-    layout.codes === 'trits' ? tritCodec(type) : fieldCodec(layout.codes, weights, bytes, codeBias);
+    layout.codes === 'trits'
+      ? tritCodec(type)
+      : fieldCodec(layout.codes, { values: weights, bytes }, codeBias);
   const groupCodec = (fields?: readonly Field[], bias = 0) =>
-    fields ? fieldCodec(fields, groups, bytes, bias) : ONES;
+    fields ? fieldCodec(fields, { values: groups, bytes }, bias) : ONES;
   const multipliers = groupCodec(layout.multipliers, layout.multiplierBias);
   const offsetMultipliers = groupCodec(layout.offsetMultipliers);
   const { scale: scaleAt, offset: offsetAt = 0 } = layout;

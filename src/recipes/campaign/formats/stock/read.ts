@@ -9,7 +9,7 @@ import { damaged, describeStockModel, unsupported, type Description, type StockF
 import { BF16, F16, F32, isPaired, ROPE_FACTORS, stockName } from './names.js';
 import { provenanceIn } from './provenance.js';
 import { stockTokenizerFiles } from './tokenizer.js';
-import { unpackTensors, type StoredTensor, type StoredType } from './unpack.js';
+import { unpackedBytes, unpackTensors, type StoredTensor, type StoredType } from './unpack.js';
 
 const FLOAT_TYPES: readonly StoredType[] = [
   { ...F32, encoding: 'f32' },
@@ -88,7 +88,7 @@ export function readStockModel(file: StockFile, scratchFolder: string): Artifact
   return {
     config,
     dimensions,
-    stock: { source },
+    stock: { source, unpackedBytes: sum(stored.map(unpackedBytes)) },
     provenance: provenanceIn(metadata),
     tensorBytes,
     bitsPerWeight: bitsPerWeight(tensorBytes, source?.dimensions ?? dimensions),

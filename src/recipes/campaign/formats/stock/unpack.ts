@@ -22,10 +22,14 @@ export interface StoredTensor extends Matrix {
   readonly pairedBy?: number;
 }
 
+export function unpackedBytes(tensor: StoredTensor): number {
+  const { type, rows, cols } = tensor;
+  return 'grid' in type ? encodedBytes(type.grid, tensor) : storedBytes(type, rows * cols);
+}
+
 /** Floats in their own order are read where they lie, and take none. */
 function scratchBytes(tensor: StoredTensor): number {
-  if ('grid' in tensor.type) return encodedBytes(tensor.type.grid, tensor);
-  return tensor.pairedBy ? storedBytes(tensor.type, tensor.rows * tensor.cols) : 0;
+  return 'grid' in tensor.type || tensor.pairedBy ? unpackedBytes(tensor) : 0;
 }
 
 /** Yields the stored bytes of a few rows at a time, in transformers' order. */

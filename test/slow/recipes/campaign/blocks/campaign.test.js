@@ -30,32 +30,41 @@ function blockCampaign(t, quantiser = QUANTISER) {
 let disturbed;
 
 // It runs alone and first, so that nothing delays its signals.
-test.serial('killed while it calibrates, trains and exports, it completes and leaves nothing behind', async (t) => {
-  const campaign = blockCampaign(t);
+test.serial(
+  'killed while it calibrates, trains and exports, it completes and leaves nothing behind',
+  async (t) => {
+    const campaign = blockCampaign(t);
 
-  t.like(await campaign.interrupt('calibrate', 'SIGKILL', () => true), { status: 1 });
-  t.like(await campaign.interrupt('train', 'SIGKILL', () => campaign.spooled('metric') > 7), { status: 1 });
-  flipByte(campaign.path('checkpoints/calibrated.tbst'));
-  campaign.failed(await campaign.run(), 3, /calibrated\.tbst/);
-  flipByte(campaign.path('checkpoints/calibrated.tbst'));
-  t.like(await campaign.interrupt('export', 'SIGKILL', () => true), { status: 1 });
-  disturbed = await campaign.complete();
+    t.like(await campaign.interrupt('calibrate', 'SIGKILL', () => true), { status: 1 });
+    t.like(await campaign.interrupt('train', 'SIGKILL', () => campaign.spooled('metric') > 7), { status: 1 });
+    flipByte(campaign.path('checkpoints/calibrated.tbst'));
+    campaign.failed(await campaign.run(), 3, /calibrated\.tbst/);
+    flipByte(campaign.path('checkpoints/calibrated.tbst'));
+    t.like(await campaign.interrupt('export', 'SIGKILL', () => true), { status: 1 });
+    disturbed = await campaign.complete();
 
-  t.true(disturbed.segments.length > 1);
-  t.deepEqual(readdirSync(campaign.work, { recursive: true }).filter((name) => /scratch|\.tmp/.test(name)), []);
-  t.like(await campaign.tritium('verify'), { status: 0 });
-});
+    t.true(disturbed.segments.length > 1);
+    t.deepEqual(
+      readdirSync(campaign.work, { recursive: true }).filter((name) => /scratch|\.tmp/.test(name)),
+      [],
+    );
+    t.like(await campaign.tritium('verify'), { status: 0 });
+  },
+);
 
 test('undisturbed, it gives the same bytes, keeps to its size, and is reproduced stage by stage', async (t) => {
   const campaign = blockCampaign(t);
 
   const report = await campaign.complete();
 
-  for (const key of ['step_losses', 'validation', 'quantisation', 'comparison']) t.deepEqual(disturbed[key], report[key]);
+  for (const key of ['step_losses', 'validation', 'quantisation', 'comparison'])
+    t.deepEqual(disturbed[key], report[key]);
   t.is(disturbed.artifact.package_id, report.artifact.package_id);
   const { size } = statSync(campaign.path('model.gguf'));
   t.true(size <= 230_000 && size > 225_000, `${size} bytes`);
-  const shards = [0, 1].map((shard) => statSync(campaign.path(`checkpoints/step_${STEPS}_shard_000${shard}.tdcp`)).size);
+  const shards = [0, 1].map(
+    (shard) => statSync(campaign.path(`checkpoints/step_${STEPS}_shard_000${shard}.tdcp`)).size,
+  );
   near(t, shards[0] + shards[1], report.memory.training_state_bytes, 1e-4);
   const flags = ['--corpus', 'validation.txt', '--seq-len', '64'];
   const scored = await campaign.json('campaign', 'score', 'model.gguf', ...flags);
@@ -76,7 +85,11 @@ test('too few bits are refused with the minimum, which distill then meets with Q
 
   const [bySize, byBits] = [await distill('--size', '10kB'), await distill('--bits', '2')];
 
-  campaign.failed(bySize, 2, /10000 bytes are too few for this model in llama.cpp's types; ask for at least \d+ \(/);
+  campaign.failed(
+    bySize,
+    2,
+    /10000 bytes are too few for this model in llama.cpp's types; ask for at least \d+ \(/,
+  );
   campaign.failed(byBits, 2, /2 bits a weight are too few/);
   t.false(campaign.exists('small'));
   const [, minimum] = /at least ([\d.]+)/.exec(byBits.stderr);
@@ -85,7 +98,10 @@ test('too few bits are refused with the minimum, which distill then meets with Q
   t.regex(stdout, /Q2_0 needs a llama.cpp of August 2026.*\n {2}llama-completion -m small\/model.gguf/s);
   const { quantisation, memory } = JSON.parse(campaign.read('small/report.json'));
   t.true(quantisation.bits_per_weight <= Number(minimum) && quantisation.bits_per_weight > minimum - 0.02);
-  t.is(quantisation.train_codes, memory.trained_parameter_count > parameterCount(readModelFolder(TEACHER).dimensions));
+  t.is(
+    quantisation.train_codes,
+    memory.trained_parameter_count > parameterCount(readModelFolder(TEACHER).dimensions),
+  );
 });
 
 test('what would stop the export is refused before any work', async (t) => {
@@ -94,7 +110,10 @@ test('what would stop the export is refused before any work', async (t) => {
 
   await refused(/the allowed types do not fit all of this model's rows, whose widths are 96, 256/);
   campaign.configure({ quantiser: { kind: 'blocks' } });
-  campaign.write('model/tokenizer.json', { ...JSON.parse(campaign.read('model/tokenizer.json')), normalizer: { type: 'Lowercase' } });
+  campaign.write('model/tokenizer.json', {
+    ...JSON.parse(campaign.read('model/tokenizer.json')),
+    normalizer: { type: 'Lowercase' },
+  });
   await refused(/splits text in a way that llama.cpp is not known to have .*; distil it with the ladder/);
   rmSync(campaign.path('model/tokenizer.json'));
   await refused(/add the model's tokenizer, which llama.cpp needs/);
